@@ -1,0 +1,82 @@
+"""Errors, warnings, and the few helpers that every message is built from."""
+
+from __future__ import annotations
+
+import difflib
+import unicodedata
+from collections.abc import Iterable
+
+_LONGEST_QUOTE = 80
+_BIDI_CONTROLS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+
+
+class LeastwiseError(Exception):
+    """Base of every error that leastwise raises on purpose."""
+
+
+class DataError(LeastwiseError, ValueError):
+    """The data or a model file cannot be used as it is. The command exits with 1."""
+
+
+class UsageError(LeastwiseError, ValueError):
+    """A formula, an argument or a combination of them is wrong. The command exits with 2."""
+
+
+class LeastwiseWarning(UserWarning):
+    """A result was given, but there is a reason to doubt it."""
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a user's text cannot drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(
+        char.encode("unicode_escape").decode()
+        if unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") or char in _BIDI_CONTROLS
+        else char
+        for char in text
+    )
+
+
+def quoted(value: object) -> str:
+    """A name or a cell as a message shows it: in quotes, printable, and cut if very long."""
+    text = str(value)
+    if len(text) > _LONGEST_QUOTE:
+        text = text[: _LONGEST_QUOTE - 3] + "..."
+    return f"'{printable(text)}'"
+
+
+def listed(values: Iterable[object], most: int = 8, joiner: str = "and") -> str:
+    """`'a', 'b' and 'c'`, with all after the first `most` counted instead of named."""
+    everything = list(values)
+    names = [quoted(value) for value in everything[:most]]
+    if len(everything) > most:
+        names.append(f"{len(everything) - most:,} more")
+    return f" {joiner} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """`1 row`, `2,500 rows`."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known names most like `name`, or else the first few."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    close = difflib.get_close_matches(name.casefold(), by_folded, n=3)
+    if close:
+        return f"Did you mean {listed((by_folded[match] for match in close), joiner='or')}?"
+    return f"Choose from {listed(by_folded.values(), most=12, joiner='or')}."
+
+
+def option(name: str, value: object = None) -> str:
+    """An option as both kinds of user type it: `--cov hc3 (Python: cov='hc3')`."""
+    flag = "--" + name.replace("_", "-")
+    if value is None:
+        return f"{flag} (Python: {name}=)"
+    if isinstance(value, bool):
+        return f"{flag if value else '--no-' + flag[2:]} (Python: {name}={value})"
+    word = str(value)
+    is_bare = word.replace(".", "").replace("-", "").isalnum()
+    shown = quoted(value) if isinstance(value, str) else word
+    return f"{flag} {word if is_bare else shown} (Python: {name}={shown})"

@@ -1,0 +1,1 @@
+"""Reading: files, frames and streams as chunks of typed columns."""
