@@ -60,10 +60,10 @@ class Double:
         return _normalised(partial.high, partial.low + low_error)
 
     def __sub__(self, other: Any) -> Double:
-        return self + -other
+        return self.__add__(-other)
 
     def __rsub__(self, other: Any) -> Double:
-        return -self + other
+        return (-self).__add__(other)
 
     def __mul__(self, other: Any) -> Double:
         if not isinstance(other, Double):
