@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 from leastwise.progress import progress
+from leastwise.spool import Spool
 from leastwise.threads import in_order
 
 T = TypeVar("T", covariant=True)
@@ -51,6 +52,20 @@ class Stream(Generic[T]):
         summaries = self.map(summarise)
         return self.runner.sum(summaries) if self.runner else merge_all(summaries)
 
+    def cached(self, size: Callable[[T], int]) -> Stream[T]:
+        """Do the steps now and keep their results, of `size` bytes each, for the passes to come.
+
+        The items must have a length. Each becomes a part, so `parts` gives random access.
+        """
+        if self.runner:
+            return self.runner.cached(self)
+        spool: Spool[Any] = Spool()
+        rows = 0
+        for item in self:
+            spool.append(item, size(item))
+            rows += len(item)  # type: ignore[arg-type]
+        return Stream([_Spooled(spool, index) for index in range(len(spool))], rows)
+
     def on(self, runner: Runner | None) -> Stream[T]:
         return replace(self, runner=runner)
 
@@ -79,6 +94,15 @@ class Held:
 
     def read(self, position: int) -> Iterator[Sized]:
         yield self.piece
+
+
+@dataclass(frozen=True)
+class _Spooled:
+    spool: Spool[Sized]
+    index: int
+
+    def read(self, position: int) -> Iterator[Sized]:
+        yield self.spool[self.index]
 
 
 def merge(left: Any, right: Any) -> Any:

@@ -1,0 +1,132 @@
+"""Least squares from cross-products, with an estimate of how many digits are right."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.doubledouble import FULL_DEPTH, Double, rounded
+from leastwise.summaries import Cholesky, CrossProducts, factorise
+from leastwise.summaries.gram import rounding
+
+WANTED_DIGITS = 10
+_MOST_DIGITS = 15.0
+_WANTED_ERROR = 10.0**-WANTED_DIGITS
+# Up to this many cells, double-double costs a few milliseconds, so it is always used.
+_SMALL_CELLS = 20_000
+_SMALL_COLUMNS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares:
+    """The b that minimises Σ w (y − b₀ − x·b)² + Σ ridgeⱼ bⱼ²."""
+
+    products: CrossProducts  # without the ridge
+    factor: Cholesky
+    intercept: bool
+
+    @classmethod
+    def solve(
+        cls, products: CrossProducts, intercept: bool, ridge: Floats | None = None
+    ) -> LeastSquares:
+        penalised = products
+        if ridge is not None:
+            penalised = replace(products, sums=products.sums + np.diag(np.r_[0.0, ridge, 0.0]))
+        return cls(products, factorise(penalised, intercept), intercept)
+
+    @cached_property
+    def coef(self) -> Floats:
+        """Of [1, x]: NaN where a column was dropped, and 0 first if there is no intercept."""
+        coef = 0.0 - self.factor.in_data_units(self.factor.relations[self._response])[:-1]
+        coef[1:][~self.factor.kept[1:-1]] = np.nan
+        return coef
+
+    @property
+    def explained_squares(self) -> float:
+        """About the mean if there is an intercept, else about zero."""
+        return float(np.sum(self.factor.projection[1:] ** 2))
+
+    @property
+    def digits(self) -> float:
+        if not self._coef_error:
+            return _MOST_DIGITS
+        return float(np.clip(np.floor(-10 * np.log10(self._coef_error)) / 10, 0, _MOST_DIGITS))
+
+    @property
+    def has_precise_residual(self) -> bool:
+        """Whether the residual sum of squares survived its cancellation."""
+        return self._residual_noise**2 <= _WANTED_ERROR * self.factor.residual_squares
+
+    def depth_needed(self) -> int:
+        """The precision (see `CrossProducts.of`) at which these float64 sums should be redone."""
+        if not self.factor.is_certain:
+            return FULL_DEPTH
+        variances = self._inverse.diagonal()
+        variance_errors = self._amplification / np.where(variances > 0, variances, 1.0)
+        error = max(self._coef_error, variance_errors.max())
+        if error <= _WANTED_ERROR:
+            return 0
+        # Aim well past the mark: another slice is cheaper than another pass.
+        enough = (d for d in (1, 2) if error * rounding(d) / rounding(0) <= _WANTED_ERROR / 100)
+        return next(enough, FULL_DEPTH)
+
+    @property
+    def _response(self) -> int:
+        return len(self.factor.kept) - 1
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        whitener = rounded(self.factor.whitener)
+        return whitener @ whitener.T
+
+    @cached_property
+    def _amplification(self) -> Floats:
+        """Σₖ (G⁻¹ⱼₖ eₖ)² for each j, where e is the summary's noise."""
+        scaled = self._inverse * self.factor.products.noise
+        result: Floats = np.einsum("jk,jk->j", scaled, scaled)
+        return result
+
+    @cached_property
+    def _residual_noise(self) -> float:
+        relation = rounded(self.factor.relations[self._response])
+        return float(np.linalg.norm(relation * self.factor.products.noise))
+
+    @cached_property
+    def _coef_error(self) -> float:
+        """‖s ⊙ δb‖ / ‖s ⊙ b‖ over the slopes, where s holds the columns' spreads.
+
+        To first order δb = G⁻¹ δG c with c = [−b, 1]. Taking each δGᵢₖ to be as large as its
+        bound eᵢ eₖ, with unrelated signs, |δbⱼ| = ‖G⁻¹ⱼ ⊙ e‖ ‖c ⊙ e‖.
+        """
+        products = self.products
+        spreads = products.spreads
+        # A constant column, which only a model with no intercept keeps, is measured by its size.
+        scales = np.where(spreads > 0, spreads, np.abs(products.means))
+        measured = self.factor.kept.copy()
+        measured[0] &= not measured[1:].any()
+        error = self._residual_noise * np.linalg.norm(
+            (scales * np.sqrt(self._amplification))[measured]
+        )
+        size = np.linalg.norm((scales[:-1] * self.coef)[measured[:-1]])
+        # Slopes too small to change any prediction are zero, and are judged as such.
+        size = max(size, np.finfo(float).eps * scales[-1])
+        return float(error / size) if error else 0.0
+
+
+def solve_precisely(
+    products: CrossProducts,
+    solve: Callable[[CrossProducts], LeastSquares],
+    sum_again: Callable[[int], CrossProducts],
+) -> tuple[LeastSquares, int]:
+    """Solve from float64 sums, or from better ones if those are not enough. Returns their depth."""
+    columns = len(products.origin)
+    if columns <= _SMALL_COLUMNS and products.rows * columns <= _SMALL_CELLS:
+        return solve(sum_again(FULL_DEPTH)), FULL_DEPTH
+    assert not isinstance(products.sums, Double)
+    fit = solve(products)
+    depth = fit.depth_needed()
+    return (solve(sum_again(depth)) if depth else fit), depth

@@ -1,0 +1,123 @@
+"""Factorising cross-products, in their own precision, and finding the columns that repeat."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arrays import Floats, Mask
+from leastwise.doubledouble import Double, Numbers, like, rounded, sqrt
+from leastwise.summaries.crossproducts import CrossProducts
+
+# Columns that repeat others come out under 1e-16 on this scale, and real ones over 1e-10.
+RANK_TOLERANCE = 1e-13
+_LEAF_COLUMNS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Cholesky:
+    """Rᵀ R = Σ w z zᵀ over the kept columns of z = [1, x, y] − origin.
+
+    Columns are taken in order, and each is regressed on the kept ones before it. The response is
+    simply the last column, and is never kept: its regression is the least-squares fit.
+    """
+
+    products: CrossProducts
+    kept: Mask
+    whitener: Numbers  # R⁻¹, so that z @ whitener is orthonormal; zero where not kept
+    projection: Floats  # of the response on each of those orthonormal columns
+    # For each column j that was not kept, c with cⱼ = 1 such that z @ c is its residual.
+    relations: dict[int, Numbers]
+    residual_squares: float  # of the response; 0 if it is lost in the sums' rounding
+    is_certain: bool  # whether the sums were precise enough to settle what is kept
+
+    def in_data_units(self, coef: Numbers) -> Floats:
+        """From coefficients of z to those of [1, x, y]: only the constant's changes."""
+        table = coef if len(coef.shape) == 2 else coef[:, None]
+        result = rounded(table).copy()
+        result[0] = rounded(table[:1] - self.products.origin[None, :] @ table)[0]
+        return result.reshape(coef.shape)
+
+
+def factorise(products: CrossProducts, intercept: bool = True) -> Cholesky:
+    """Drop column j when ‖z @ c‖ ≤ RANK_TOLERANCE · Σ |cₖ| ‖xₖ‖, with the norms taken from zero.
+
+    That is the size of the error in the data themselves. Norms about the mean would keep
+    `end - start` beside both timestamps on the strength of their rounding alone.
+    """
+    if not intercept:
+        products = products.moved(np.zeros_like(products.origin))
+    return _Elimination(products, intercept).run()
+
+
+class _Elimination:
+    """Row operations that turn [G | I] into [R | R⁻ᵀ], halving so that most work is in BLAS."""
+
+    def __init__(self, products: CrossProducts, intercept: bool) -> None:
+        self.products, self.size = products, len(products.origin)
+        sums = rounded(products.sums)
+        # Powers of two bring every column to about unit norm at no cost in rounding.
+        self.scale = np.ldexp(1.0, -np.frexp(np.sqrt(np.abs(sums.diagonal())))[1])
+        self.work = like(products.sums, np.zeros((self.size, 2 * self.size)))
+        self.work[:, : self.size] = products.sums * self.scale[:, None] * self.scale
+        self.work[np.arange(self.size), self.size + np.arange(self.size)] = 1.0
+        self.norms = np.sqrt(products.weight) * np.hypot(products.means, products.spreads)
+        self.first = 0 if intercept else 1
+        self.kept = np.zeros(self.size, dtype=np.bool_)
+        self.relations: dict[int, Numbers] = {}
+        self.residual_squares = 0.0
+        self.is_certain = True
+
+    def run(self) -> Cholesky:
+        self.work[: self.first] = 0.0
+        self._eliminate(self.first, self.size)
+        whitener = (self.work[:, self.size :] * self.scale).T
+        projection = rounded(self.work)[:, self.size - 1] / self.scale[-1]
+        return Cholesky(
+            self.products,
+            self.kept,
+            whitener,
+            projection,
+            self.relations,
+            self.residual_squares,
+            self.is_certain,
+        )
+
+    def _eliminate(self, start: int, stop: int) -> None:
+        # Row j is zero before column j of G and after column j of I: one run of the work array.
+        work, size = self.work, self.size
+        if stop - start <= (_LEAF_COLUMNS if isinstance(work, Double) else 1):
+            for j in range(start, stop):
+                if self._pivot(j) and j + 1 < stop:
+                    row = work[j, j + 1 : size + j + 1]
+                    work[j + 1 : stop, j + 1 : size + j + 1] -= row[: stop - j - 1, None] * row
+            return
+        middle = (start + stop) // 2
+        self._eliminate(start, middle)
+        if self.kept[start:middle].any():
+            rows = work[start:middle, middle : size + middle]
+            work[middle:stop, middle : size + middle] -= rows[:, : stop - middle].T @ rows
+        self._eliminate(middle, stop)
+
+    def _pivot(self, j: int) -> bool:
+        """Keep column j and normalise its row, or record what it repeats and clear the row."""
+        work, size, upto = self.work, self.size, slice(j + 1)
+        coef = rounded(work)[j, size : size + j + 1] * self.scale[upto]
+        residual = np.sqrt(max(rounded(work)[j, j], 0.0))
+        sizes = np.abs(coef)
+        noise = sizes @ self.products.noise[upto]
+        sizes[0] = abs(coef[0] - coef @ self.products.origin[upto])
+        tolerance = RANK_TOLERANCE * (sizes @ self.norms[upto])
+
+        if j == size - 1:
+            self.residual_squares = (residual / self.scale[j]) ** 2 if residual > noise else 0.0
+        elif residual > max(tolerance, noise):
+            work[j, j : size + j + 1] *= 1.0 / sqrt(work[j, j])
+            self.kept[j] = True
+            return True
+        elif noise > tolerance:
+            self.is_certain = False
+        self.relations[j] = work[j, size:] * (self.scale / self.scale[j])
+        work[j] = 0.0
+        return False

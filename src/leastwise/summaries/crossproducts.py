@@ -1,0 +1,137 @@
+"""All that least squares needs to know about some rows."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints
+from leastwise.doubledouble import Double, Numbers, like, rounded
+from leastwise.matrix import Batch
+from leastwise.summaries.gram import gram, rounding
+
+_SAMPLE_ROWS = 15
+
+
+@dataclass(frozen=True, eq=False)
+class CrossProducts:
+    """Σ w z zᵀ over the rows, where z = [1, x, y] − origin.
+
+    Measuring from a point inside the data keeps large means from swamping small spreads. The
+    summary also carries a bound on its own rounding, from which a fit can tell its accuracy.
+    """
+
+    sums: Numbers
+    origin: Floats  # 0 for the constant
+    noise: Floats  # sums[i, j] is within about noise[i] * noise[j] of the truth
+    rows: int
+    log_weights: float = 0.0  # Σ log w, for the likelihood
+    # Identities of the columns of x. Summaries that have them merge even if their columns differ.
+    keys: tuple[Hashable, ...] | None = None
+
+    @classmethod
+    def of(
+        cls, batch: Batch, depth: int = 0, keys: Sequence[Hashable] | None = None
+    ) -> CrossProducts:
+        """Summarise a batch, in float64 or, for `depth` 1 to 3, with 6 to 17 more digits."""
+        origin = _typical_row(batch)
+        # Overflow is left in the sums for the solver to report, by column.
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            sums = gram(batch, origin, depth)
+            noise = np.sqrt(rounding(depth) * np.abs(rounded(sums).diagonal()))
+            logs = 0.0 if batch.weights is None else float(np.log(batch.weights).sum())
+        return cls(sums, origin, noise, len(batch), logs, None if keys is None else tuple(keys))
+
+    @property
+    def weight(self) -> float:
+        return float(rounded(self.sums)[0, 0])
+
+    @property
+    def means(self) -> Floats:
+        """Of [1, x, y], weighted."""
+        return self.origin + rounded(self.sums)[0] / self.weight
+
+    @property
+    def spreads(self) -> Floats:
+        """The weighted population standard deviations of [1, x, y]."""
+        diagonal = np.diag_indices(len(self.origin))
+        squares = self.sums[diagonal] - self.sums[0] * (self.sums[0] / self.sums[0, 0])
+        squares = np.where(rounded(squares) > self.noise**2, rounded(squares), 0.0)
+        return np.sqrt(squares / self.weight)
+
+    def __add__(self, other: CrossProducts) -> CrossProducts:
+        if self.keys != other.keys:
+            assert self.keys is not None and other.keys is not None
+            keys = tuple(dict.fromkeys(self.keys + other.keys))
+            return self.select(keys) + other.select(keys)
+        heavy, light = (self, other) if self.weight >= other.weight else (other, self)
+        with np.errstate(over="ignore", invalid="ignore"):
+            light = replace(light, sums=like(heavy.sums, light.sums)).moved(heavy.origin)
+            sums = heavy.sums + light.sums
+        noise = np.hypot(heavy.noise, light.noise)
+        rows, logs = self.rows + other.rows, self.log_weights + other.log_weights
+        return CrossProducts(sums, heavy.origin, noise, rows, logs, self.keys)
+
+    def moved(self, origin: Floats) -> CrossProducts:
+        """The same rows, measured from another origin.
+
+        With z′ = z + d and s = Σ w z: Σ w z′z′ᵀ = Σ w z zᵀ + d uᵀ + u dᵀ, u = s + d Σw / 2.
+        """
+        at = np.flatnonzero(origin != self.origin)
+        if not len(at):
+            return self
+        step = like(self.sums, self.origin) - origin
+        update = step[at, None] * (self.sums[0] + step * (self.sums[0, 0] * 0.5))
+        sums = self.sums.copy()
+        # A slice where possible: indexing a large table by a list copies it twice.
+        rows = slice(at[0], at[-1] + 1) if at[-1] - at[0] + 1 == len(at) else at
+        sums[rows] += update
+        sums[:, rows] += update.T
+        noise = self.noise + np.abs(rounded(step)) * self.noise[0]
+        return replace(self, sums=sums, origin=origin, noise=noise)
+
+    def centred(self) -> CrossProducts:
+        return self.moved(np.r_[0.0, self.means[1:]])
+
+    def take(self, columns: Ints) -> CrossProducts:
+        """Only these columns of x, in this order; −1 stands for a column of zeros."""
+        at = np.r_[0, columns + 1, len(self.origin) - 1]
+        absent = np.r_[False, columns < 0, False]
+        sums = self.sums[at][:, at]
+        sums[absent], sums[:, absent] = 0.0, 0.0
+        origin, noise = np.where(absent, 0.0, [self.origin[at], self.noise[at]])
+        return CrossProducts(sums, origin, noise, self.rows, self.log_weights)
+
+    def select(self, keys: Sequence[Hashable]) -> CrossProducts:
+        """The columns with these keys. One that these rows never had is all zeros."""
+        assert self.keys is not None
+        if tuple(keys) == self.keys:
+            return self
+        place = {key: index for index, key in enumerate(self.keys)}
+        columns = np.array([place.get(key, -1) for key in keys], dtype=np.intp)
+        return replace(self.take(columns), keys=tuple(keys))
+
+    def transformed(self, basis: Floats) -> CrossProducts:
+        """The summary of [1, x] @ basis, where the first column of `basis` keeps the constant."""
+        full = np.eye(len(self.origin))
+        full[:-1, :-1] = basis
+        # [1, x] = z + origin, so the constant's row carries the origin's image. Whatever of that
+        # a float64 can hold becomes the new origin, and only the remainder stays in the map.
+        image = (Double(self.origin[None, :]) @ full)[0] + full[0]
+        origin = np.r_[0.0, image.high[1:]]
+        full[0] = rounded(image - origin)
+
+        noise = self.noise @ np.abs(full)
+        return replace(self, sums=full.T @ self.sums @ full, origin=origin, noise=noise)
+
+
+def _typical_row(batch: Batch) -> Floats:
+    """Medians of a few rows. Unlike means they keep whole numbers whole and constants exact."""
+    origin = np.zeros(batch.x.width + 2)
+    if len(batch):
+        step = max(len(batch) // _SAMPLE_ROWS, 1)
+        sample = np.sort(np.column_stack([batch.x.dense[::step], batch.y[::step]]), axis=0)
+        origin[np.r_[batch.x.dense_at + 1, -1]] = sample[len(sample) // 2]
+    return origin

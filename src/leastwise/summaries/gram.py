@@ -1,0 +1,179 @@
+"""The hot loop: Zᵀ Z for one batch, where Z = √w ⊙ [1, X − origin, y − origin]."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints
+from leastwise.doubledouble import Double, Numbers, rounded, split
+from leastwise.matrix import Batch
+from leastwise.stream import merge_all
+
+# Below this width a register-tiled kernel beats BLAS; from this many rows it is worth its import.
+_NARROW_COLUMNS = 24
+_KERNEL_ROWS = 2**18
+_BLOCK_CELLS = 2**17
+_SPARSE_BLOCK_ROWS = 2**14
+
+
+def gram(batch: Batch, origin: Floats, depth: int = 0) -> Numbers:
+    """Zᵀ Z in float64, or for `depth` above 0 in double-double, from that many exact slices.
+
+    The origin of a sparse column must be 0.
+    """
+    if depth:
+        return merge_all(_sliced_gram(block, depth) for block in _exact_blocks(batch, origin))
+    if _suits_kernel(batch):
+        from leastwise.summaries.kernels import narrow_gram
+
+        return narrow_gram(batch.x.dense, batch.y, batch.weights, origin)
+    return merge_all(block.cross(block) for block in _blocks(batch, origin))
+
+
+def rounding(depth: int) -> float:
+    """A bound u on the error of `gram`: entry i, j is within u ‖zᵢ‖ ‖zⱼ‖ of the truth.
+
+    Float64 sums run a few hundred terms before they are pooled, and are typically far better
+    than this. Each exact slice gains 20 bits, until double-double's own precision is reached.
+    """
+    return 2.0 ** -min(46 + 20 * depth, 102)
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Rows of Z: the columns `at` are dense, and those of X that are not lie in `sparse`."""
+
+    dense: Floats
+    at: Ints
+    sparse: Any
+
+    def cross(self, other: _Block) -> Floats:
+        corner: Floats = self.dense.T @ other.dense
+        if self.sparse is None:
+            return corner
+        sums = np.zeros((self.sparse.shape[1] + 2,) * 2)
+        sums[1:-1, 1:-1] = (self.sparse.T @ other.sparse).toarray()
+        side = self.sparse.T @ other.dense
+        sums[1:-1, self.at] += side
+        sums[self.at, 1:-1] += (side if other is self else other.sparse.T @ self.dense).T
+        sums[np.ix_(self.at, self.at)] = corner
+        return sums
+
+
+def _suits_kernel(batch: Batch) -> bool:
+    x = batch.x
+    return x.sparse is None and x.width <= _NARROW_COLUMNS and len(batch) >= _KERNEL_ROWS
+
+
+def _slices(batch: Batch) -> Iterator[Batch]:
+    """Runs of rows that fit the cache, yet are long beside the table that each one fills."""
+    width = batch.x.width + 2
+    if batch.x.sparse is None:
+        rows = int(np.clip(max(_BLOCK_CELLS // width, 8 * width), 1024, 4096))
+    else:
+        rows = max(_SPARSE_BLOCK_ROWS, width**2 // 16)
+    return (batch[start : start + rows] for start in range(0, max(len(batch), 1), rows))
+
+
+def _blocks(batch: Batch, origin: Floats) -> Iterator[_Block]:
+    """Z in float64. The blocks share one buffer, so each must be used before the next is made."""
+    at = _dense_places(batch)
+    shift, buffer = origin[at], None
+    for rows in _slices(batch):
+        x, sparse = rows.x.dense, rows.x.sparse
+        if buffer is None:
+            # Follow the input's order, unless SciPy will want rows.
+            by_column = sparse is None and x.strides[0] < x.strides[1]
+            buffer = np.empty((len(rows), len(at)), order="F" if by_column else "C")
+        dense = buffer[: len(rows)]
+        dense[:, 0] = 1.0
+        np.subtract(x, shift[1:-1], out=dense[:, 1:-1])
+        np.subtract(rows.y, shift[-1], out=dense[:, -1])
+        if rows.weights is not None:
+            roots = np.sqrt(rows.weights)
+            dense *= roots[:, None]
+            if sparse is not None:
+                sparse = _refilled(sparse, sparse.data * _per_entry(sparse, roots))
+        yield _Block(dense, at, sparse)
+
+
+@dataclass(frozen=True)
+class _ExactBlock:
+    """Rows of Z in double-double; `entries` are those of the sparse `pattern`."""
+
+    dense: Double
+    at: Ints
+    pattern: Any
+    entries: Double
+
+    def rounded(self) -> _Block:
+        return self._block(self.dense.high, self.entries.high)
+
+    def split(self) -> tuple[_Block, _ExactBlock]:
+        columns = np.arange(0) if self.pattern is None else self.pattern.indices
+        norms = np.sqrt(np.bincount(columns, self.entries.high**2))
+        head, tail = split(self.dense)
+        entries_head, entries_tail = split(self.entries, norms[columns])
+        rest = _ExactBlock(tail, self.at, self.pattern, entries_tail)
+        return self._block(head, entries_head), rest
+
+    def _block(self, dense: Floats, entries: Floats) -> _Block:
+        sparse = None if self.pattern is None else _refilled(self.pattern, entries)
+        return _Block(dense, self.at, sparse)
+
+
+def _exact_blocks(batch: Batch, origin: Floats) -> Iterator[_ExactBlock]:
+    at = _dense_places(batch)
+    for rows in _slices(batch):
+        x, low = rows.x, rows.x.low
+        dense = Double(np.column_stack([np.ones(len(rows)), x.dense, rows.y]))
+        entries = Double(np.zeros(0) if x.sparse is None else x.sparse.data)
+        if low is not None:
+            dense.low[:, 1:-1] = low.dense
+            if low.sparse is not None:
+                entries = Double(entries.high, low.sparse.data)
+        dense -= origin[at]
+        if rows.weights is not None:
+            # Rounding the root changes a weight in its last bit, which is harmless. Rounding the
+            # products would change each row's direction, which is not.
+            roots = np.sqrt(rows.weights)
+            dense *= roots[:, None]
+            if x.sparse is not None:
+                entries *= _per_entry(x.sparse, roots)
+        yield _ExactBlock(dense, at, x.sparse, entries)
+
+
+def _sliced_gram(block: _ExactBlock, depth: int) -> Double:
+    """With Z = H + T, Zᵀ Z = Hᵀ H + Hᵀ T + Tᵀ H + Tᵀ T.
+
+    Products of heads are exact. T is some 2⁻²⁰ of Z, so Hᵀ T needs one slice fewer and Tᵀ T two.
+    """
+    heads, tails = [], [block]
+    for _ in range(depth):
+        head, tail = tails[-1].split()
+        heads.append(head)
+        tails.append(tail)
+    levels = (depth + 1) // 2
+    rest = tails[levels].rounded()
+    squares, crosses = Double(rest.cross(rest)), Double(0.0)
+    for level, head in enumerate(heads[:levels]):
+        squares += head.cross(head)
+        for other in (*heads[level + 1 : depth - level], tails[depth - level].rounded()):
+            crosses += head.cross(other)
+    return squares + (crosses + crosses.T)
+
+
+def _dense_places(batch: Batch) -> Ints:
+    return np.concatenate([[0], batch.x.dense_at + 1, [batch.x.width + 1]])
+
+
+def _per_entry(sparse: Any, per_row: Floats) -> Floats:
+    return np.repeat(per_row, np.diff(sparse.indptr))
+
+
+def _refilled(sparse: Any, entries: Numbers) -> Any:
+    return type(sparse)((rounded(entries), sparse.indices, sparse.indptr), shape=sparse.shape)
