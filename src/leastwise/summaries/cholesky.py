@@ -62,7 +62,6 @@ class _Elimination:
         self.work = like(products.sums, np.zeros((self.size, 2 * self.size)))
         self.work[:, : self.size] = products.sums * self.scale[:, None] * self.scale
         self.work[np.arange(self.size), self.size + np.arange(self.size)] = 1.0
-        self.norms = np.sqrt(products.weight) * np.hypot(products.means, products.spreads)
         self.first = 0 if intercept else 1
         self.kept = np.zeros(self.size, dtype=np.bool_)
         self.relations: dict[int, Numbers] = {}
@@ -108,7 +107,7 @@ class _Elimination:
         sizes = np.abs(coef)
         noise = sizes @ self.products.noise[upto]
         sizes[0] = abs(coef[0] - coef @ self.products.origin[upto])
-        tolerance = RANK_TOLERANCE * (sizes @ self.norms[upto])
+        tolerance = RANK_TOLERANCE * (sizes @ self.products.norms[upto])
 
         if j == size - 1:
             self.residual_squares = (residual / self.scale[j]) ** 2 if residual > noise else 0.0

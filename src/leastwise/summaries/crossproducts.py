@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -48,18 +49,25 @@ class CrossProducts:
     def weight(self) -> float:
         return float(rounded(self.sums)[0, 0])
 
-    @property
+    @cached_property
     def means(self) -> Floats:
         """Of [1, x, y], weighted."""
-        return self.origin + rounded(self.sums)[0] / self.weight
+        means: Floats = self.origin + rounded(self.sums)[0] / self.weight
+        return means
 
-    @property
+    @cached_property
     def spreads(self) -> Floats:
         """The weighted population standard deviations of [1, x, y]."""
         diagonal = np.diag_indices(len(self.origin))
         squares = self.sums[diagonal] - self.sums[0] * (self.sums[0] / self.sums[0, 0])
         squares = np.where(rounded(squares) > self.noise**2, rounded(squares), 0.0)
         return np.sqrt(squares / self.weight)
+
+    @cached_property
+    def norms(self) -> Floats:
+        """√(Σ w v²) for each column v of [1, x, y], measured from zero."""
+        norms: Floats = np.sqrt(self.weight) * np.hypot(self.means, self.spreads)
+        return norms
 
     def __add__(self, other: CrossProducts) -> CrossProducts:
         if self.keys != other.keys:

@@ -13,9 +13,9 @@ from leastwise.doubledouble import Double, Numbers, rounded, split
 from leastwise.matrix import Batch
 from leastwise.stream import merge_all
 
-# Below this width a register-tiled kernel beats BLAS; from this many rows it is worth its import.
+# Below this width a register-tiled kernel beats BLAS; from this many cells it is worth its import.
 _NARROW_COLUMNS = 24
-_KERNEL_ROWS = 2**18
+_KERNEL_CELLS = 2**22
 _BLOCK_CELLS = 2**17
 _SPARSE_BLOCK_ROWS = 2**14
 
@@ -66,7 +66,7 @@ class _Block:
 
 def _suits_kernel(batch: Batch) -> bool:
     x = batch.x
-    return x.sparse is None and x.width <= _NARROW_COLUMNS and len(batch) >= _KERNEL_ROWS
+    return x.sparse is None and x.width <= _NARROW_COLUMNS and x.size >= _KERNEL_CELLS
 
 
 def _slices(batch: Batch) -> Iterator[Batch]:

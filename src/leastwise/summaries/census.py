@@ -1,0 +1,59 @@
+"""What a pass learns about the rows apart from their cross-products."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from leastwise.arrays import Floats
+
+_BLOCK_CELLS = 2**16
+_FOLDED_CELLS = 2**10
+
+
+@dataclass(frozen=True, eq=False)
+class Extent:
+    """The least and greatest value of each column; NaN for a column that holds a NaN."""
+
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, table: Floats) -> Extent:
+        rows, width = table.shape
+        low, high = np.full(width, np.inf), np.full(width, -np.inf)
+        if not table.size:
+            return cls(low, high)
+        # NumPy vectorises along a row, so short rows are laid end to end to make long ones.
+        fold = max(_FOLDED_CELLS // width, 1) if table.flags.c_contiguous else 1
+        step = rows if table.flags.f_contiguous else max(_BLOCK_CELLS // (fold * width), 64) * fold
+        for start in range(0, rows, step):
+            block = table[start : start + step]  # read twice, so it had better fit the cache
+            if len(block) % fold == 0:
+                block = block.reshape(-1, fold * width)
+            np.minimum(low, block.min(axis=0).reshape(-1, width).min(axis=0), out=low)
+            np.maximum(high, block.max(axis=0).reshape(-1, width).max(axis=0), out=high)
+        return cls(low, high)
+
+    def __add__(self, other: Extent) -> Extent:
+        return Extent(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    rows: int  # that are fitted
+    dropped: int = 0  # for a missing cell
+    weightless: int = 0
+    gaps: Counter[str] = field(default_factory=Counter)  # missing cells by column
+    extent: Extent | None = None  # of the numeric inputs, in the fitted rows
+
+    def __add__(self, other: Census) -> Census:
+        return Census(
+            self.rows + other.rows,
+            self.dropped + other.dropped,
+            self.weightless + other.weightless,
+            self.gaps + other.gaps,
+            self.extent + other.extent if self.extent and other.extent else None,
+        )
