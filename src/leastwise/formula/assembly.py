@@ -1,0 +1,174 @@
+"""Putting the values of factors together into a `Matrix`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints
+from leastwise.doubledouble import Double, Numbers, rounded
+from leastwise.errors import DataError, listed, nearest, option, quoted
+from leastwise.formula.evaluation import Evaluation
+from leastwise.formula.factors import Role
+from leastwise.formula.layout import Axis, Block, Layout
+from leastwise.formula.levels import spelled
+from leastwise.matrix import Matrix
+
+# Up to this many cells, dummy columns cost less than importing scipy.sparse.
+_SMALL = 2**19
+_ONE = np.array(1.0)
+
+
+def assemble(layout: Layout, evaluation: Evaluation, compact: bool) -> Matrix:
+    rows = len(evaluation.chunk)
+    for axis in layout.axes:  # even one with no columns can meet a level that it does not know
+        if axis.factor.has_levels and not len(axis):
+            known_places(axis, evaluation)
+    blocks = [block for block in layout.blocks if block.width]
+    wide = [block for block in blocks if block.axes[0].factor.is_wide]
+    is_small = not (compact or wide) and rows * layout.width <= _SMALL
+    dense = [block for block in blocks if is_small or not block.is_sparse]
+    slotted = [block for block in blocks if block.is_sparse and not is_small and block not in wide]
+    dense_at = np.array(
+        [column for block in dense for column in range(block.start, block.start + block.width)],
+        dtype=np.intp,
+    )
+    high, low = _dense(dense, evaluation)
+    sparse, sparse_low = _slotted(slotted, evaluation, layout.width) if slotted else (None, None)
+    for block in wide:
+        more = _wide(block, evaluation, layout.width)
+        sparse = more if sparse is None else sparse + more
+    if low is None and sparse_low is None:
+        return Matrix(high, dense_at, sparse)
+    if sparse is not None and sparse_low is None:
+        sparse_low = sparse * 0.0
+    remainders = Matrix(np.zeros_like(high) if low is None else low, dense_at, sparse_low)
+    return Matrix(high, dense_at, sparse, remainders)
+
+
+def known_places(axis: Axis, evaluation: Evaluation, cure: str | None = None) -> tuple[Ints, Ints]:
+    """As `Evaluation.places`, but a level that is not on the axis is an error."""
+    places, codes = evaluation.places(axis)
+    if places.min(initial=0) >= 0:
+        return places, codes
+    factor = axis.factor
+    row = int(places[codes].argmin())
+    level = spelled(evaluation.labels(factor)[0][codes[row]], factor.kind)
+    known = [spelled(label, factor.kind) for label in axis.labels[:2000]]
+    found = f"{factor.subject} has {quoted(level)} at {evaluation.chunk.locate(row)}"
+    if factor.role is Role.ORDINAL:
+        raise DataError(
+            f"{found}, which is not among its ordinal levels {listed(known)}.\n"
+            f"Add it to the list or correct the cell; to predict, {option('unseen', 'null')} "
+            "leaves such rows empty."
+        )
+    cure = cure or f"Or pass {option('unseen', 'null')} to leave such predictions empty."
+    raise DataError(f"{found}, a level that the fit never saw.\n{nearest(level, known)} {cure}")
+
+
+def _dense(blocks: list[Block], evaluation: Evaluation) -> tuple[Floats, Floats | None]:
+    rows = len(evaluation.chunk)
+    allocate = np.zeros if any(block.is_sparse for block in blocks) else np.empty
+    high = allocate((rows, sum(block.width for block in blocks)), order="F")
+    low = None
+    start = 0
+    for block in blocks:
+        for offset, values in _slots(block, evaluation):
+            cells: Any = np.arange(rows) if block.is_sparse else slice(None), start + offset
+            high[cells] = rounded(values)
+            if isinstance(values, Double) and values.low.any():
+                low = np.zeros(high.shape, order="F") if low is None else low
+                low[cells] = values.low
+        start += block.width
+    return high, low
+
+
+def _slotted(blocks: list[Block], evaluation: Evaluation, width: int) -> tuple[Any, Any]:
+    """CSR with the same number of entries in every row: a baseline's is a stored zero."""
+    slots = [
+        (block.start, offset, values)
+        for block in blocks
+        for offset, values in _slots(block, evaluation)
+    ]
+    shape = len(evaluation.chunk), len(slots)
+    indices, high, low = np.empty(shape, dtype=np.int32), np.empty(shape), None
+    for slot, (start, offset, values) in enumerate(slots):
+        np.add(offset, start, out=indices[:, slot])
+        high[:, slot] = rounded(values)
+        if isinstance(values, Double) and values.low.any():
+            low = np.zeros(shape) if low is None else low
+            low[:, slot] = values.low
+    starts = np.arange(0, high.size + 1, len(slots), dtype=np.int32)
+    return (
+        _csr(high, indices, starts, width),
+        None if low is None else _csr(low, indices, starts, width),
+    )
+
+
+def _wide(block: Block, evaluation: Evaluation, width: int) -> Any:
+    lengths, columns, values = evaluation.entries(block.axes[0].factor)
+    starts = np.append(0, np.cumsum(lengths, dtype=np.int64))
+    is_known = columns < block.width  # a feature that training never had has no weight
+    starts = np.append(0, np.cumsum(is_known))[starts].astype(np.int32)
+    indices = (columns[is_known] + block.start).astype(np.int32)
+    matrix = _csr(values[is_known], indices, starts, width)
+    matrix.sum_duplicates()
+    return matrix
+
+
+def _csr(values: Floats, indices: Ints, starts: Ints, width: int) -> Any:
+    from scipy.sparse import csr_array
+
+    return csr_array((values.ravel(), indices.ravel(), starts), shape=(len(starts) - 1, width))
+
+
+def _slots(block: Block, evaluation: Evaluation) -> Iterator[tuple[Any, Numbers]]:
+    """The entries of a row, in order: each one's column in the block, and its value.
+
+    Categories multiply no columns: they only choose, row by row, where the products of the
+    other factors go.
+    """
+    chosen: Any = 0
+    is_present: Any = None
+    numeric = []
+    for axis, stride in zip(block.axes, block.strides, strict=True):
+        if axis.factor.role is not Role.CATEGORY:
+            numeric.append((stride, _columns(axis, evaluation)))
+            continue
+        places, codes = known_places(axis, evaluation)
+        if axis.omitted is not None:
+            has_column = (places != axis.omitted).take(codes)
+            is_present = has_column if is_present is None else is_present & has_column
+            places = np.where(places == axis.omitted, 0, places - (places > axis.omitted))
+        chosen = chosen + (places * stride).take(codes)
+    for offset, values in _products(numeric, evaluation):
+        if len(numeric) > 1 and not np.isfinite(rounded(values)).all():
+            inputs = dict.fromkeys(name for axis in block.axes for name in axis.factor.inputs)
+            evaluation.check(values, ":".join(axis.factor.name for axis in block.axes), [*inputs])
+        yield chosen + offset, values if is_present is None else values * is_present
+
+
+def _products(
+    numeric: list[tuple[int, list[Numbers]]], evaluation: Evaluation
+) -> Iterator[tuple[int, Numbers]]:
+    if not numeric:
+        yield 0, _ONE
+        return
+    *earlier, (stride, columns) = numeric
+    for place, column in enumerate(columns):
+        if not earlier:
+            yield place * stride, column
+            continue
+        for offset, values in _products(earlier, evaluation):
+            yield offset + place * stride, evaluation.multiply(values, column)
+
+
+def _columns(axis: Axis, evaluation: Evaluation) -> list[Numbers]:
+    if axis.factor.role is Role.NUMBERS:
+        return evaluation.columns(axis.factor)
+    # An ordinal's column is 1 from its level upward, so its weight is the step up to that level.
+    places, codes = known_places(axis, evaluation)
+    steps = range(len(axis.labels) - len(axis), len(axis.labels))
+    return [(places >= step).astype(np.float64).take(codes) for step in steps]

@@ -1,0 +1,88 @@
+"""Which categories in a term leave out their baseline, so that no column repeats others.
+
+A category with all its levels spans the constant and its contrasts. So a term with k categories
+spans 2ᵏ pieces, one for each choice of the categories that contribute contrasts. Each piece goes
+to the first term that spans it, and a term's pieces are then joined as far as they can be. This
+is the rule of patsy and formulaic; R's differs only where R's gives redundant columns.
+"""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from leastwise.errors import quoted
+from leastwise.formula.factors import Factor
+from leastwise.formula.formula import Formula
+from leastwise.formula.tokens import fault
+
+MOST_CATEGORIES = 8
+
+
+class Coded(NamedTuple):
+    factor: Factor
+    is_reduced: bool  # whether the baseline has no column
+
+
+# Its columns are all the products of one column from each factor.
+Piece: TypeAlias = tuple[Coded, ...]
+
+
+@dataclass(frozen=True)
+class CodedTerm:
+    factors: tuple[Factor, ...]
+    pieces: tuple[Piece, ...]
+
+    @property
+    def name(self) -> str:
+        return ":".join(factor.name for factor in self.factors)
+
+
+def code(formula: Formula, factors: dict[str, Factor]) -> tuple[CodedTerm, ...]:
+    spanned: set[frozenset[Coded]] = {frozenset()} if formula.intercept else set()
+    terms = []
+    for product in formula.products:
+        members = tuple(factors[key] for key in product)
+        _check(formula, members)
+        choices = [
+            [(Coded(factor, True),), ()] if factor.has_levels else [(Coded(factor, False),)]
+            for factor in members
+        ]
+        pieces = [sum(choice, ()) for choice in itertools.product(*choices)]
+        fresh = [piece for piece in pieces if frozenset(piece) not in spanned]
+        spanned.update(map(frozenset, fresh))
+        terms.append(CodedTerm(members, tuple(_joined(fresh))))
+    return tuple(terms)
+
+
+def _joined(pieces: list[Piece]) -> list[Piece]:
+    """A piece, and the same times the contrasts of g, are together that piece times all of g."""
+    done: list[Piece] = []
+    for piece in sorted(pieces, key=len):
+        for smaller in done:
+            extra = set(piece).difference(smaller) if len(smaller) + 1 == len(piece) else ()
+            if len(extra) == 1 and all(coded.is_reduced for coded in extra):
+                done.remove(smaller)
+                whole = tuple(Coded(one.factor, False) if one in extra else one for one in piece)
+                done = _joined([*done, whole])
+                break
+        else:
+            done.append(piece)
+    return done
+
+
+def _check(formula: Formula, members: tuple[Factor, ...]) -> None:
+    for factor in members:
+        if factor.is_wide and len(members) > 1:
+            message = (
+                f"{quoted(factor.name)} is sparse, and cannot be in an interaction.\n"
+                "Add it as a term of its own."
+            )
+            raise fault(formula.text, factor.node.at, message)
+    if sum(factor.has_levels for factor in members) > MOST_CATEGORIES:
+        message = (
+            f"a term multiplies more than {MOST_CATEGORIES} categories.\n"
+            "Use interactions of a lower order."
+        )
+        raise fault(formula.text, members[-1].node.at, message)

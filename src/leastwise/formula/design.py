@@ -1,0 +1,309 @@
+"""A formula together with all that it has learned: the recipe from rows to a matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats, Mask
+from leastwise.errors import DataError, UsageError, nearest, quoted
+from leastwise.formula import learning, saving, scrutiny
+from leastwise.formula.assembly import assemble, known_places
+from leastwise.formula.coding import CodedTerm, Piece, code
+from leastwise.formula.evaluation import Evaluation, require_enough
+from leastwise.formula.factors import Factor, Role, factor, factors
+from leastwise.formula.formula import Formula
+from leastwise.formula.layout import Axis, Layout, Names, Term, axis_of
+from leastwise.formula.levels import Levels
+from leastwise.formula.syntax import Call
+from leastwise.formula.tokens import fault
+from leastwise.matrix import Matrix
+from leastwise.sources.table import Chunk, Kind, Want
+from leastwise.stream import Stream
+from leastwise.transforms.categories import Level
+from leastwise.transforms.polynomials import Polynomial
+
+
+class TooWide(Exception):
+    """A saturated matrix would have more columns than allowed; `args[0]` is how many."""
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Made in three steps: `plan`, `learn`, `with_levels`. The intercept is never a column."""
+
+    source: Formula
+    kinds: Mapping[str, Kind]
+    outcome: Factor
+    coded: tuple[CodedTerm, ...]
+    states: Mapping[str, Any] = field(default_factory=dict)  # by the text of the call
+    levels: Levels = field(default_factory=Levels)
+
+    @classmethod
+    def plan(cls, formula: Formula, kinds: Mapping[str, Kind]) -> Design:
+        outcome = factor(formula.text, formula.response, kinds)
+        if outcome.is_wide:
+            message = "the response cannot be a sparse column.\nPut it on the right side."
+            raise fault(formula.text, outcome.node.at, message)
+        coded = code(formula, factors(formula, kinds))
+        return cls(formula, {name: kinds[name] for name in formula.wants}, outcome, coded)
+
+    @property
+    def formula(self) -> str:
+        return self.source.text
+
+    @property
+    def intercept(self) -> bool:
+        return self.source.intercept
+
+    @property
+    def inputs(self) -> list[str]:
+        return list(dict.fromkeys(name for one in self._factors for name in one.inputs))
+
+    @property
+    def response_inputs(self) -> list[str]:
+        return list(self.outcome.inputs)
+
+    @property
+    def response_name(self) -> str:
+        return self.outcome.name
+
+    @property
+    def is_classifier(self) -> bool:
+        return self.outcome.has_levels
+
+    @property
+    def is_wide(self) -> bool:
+        return any(one.is_wide for one in self._factors)
+
+    def wants(self, with_response: bool) -> dict[str, Want]:
+        """How to read new rows so that they are of the kinds trained on."""
+        names = self.response_inputs + self.inputs if with_response else self.inputs
+        special = {Kind.TEXT: Want.TEXT, Kind.SPARSE: Want.ANY}
+        return {name: special.get(self.kinds[name], Want.NUMBER) for name in names}
+
+    def as_classifier(self) -> Design:
+        if self.is_classifier:
+            return self
+        return replace(self, outcome=replace(self.outcome, role=Role.CATEGORY))
+
+    def keeping(self, term_names: Collection[str]) -> Design:
+        """Only these terms, each coded as it is now."""
+        by_name, kept = {term.name: term for term in self.coded}, set(term_names)
+        for name in sorted(kept - by_name.keys()):
+            raise UsageError(f"there is no term {quoted(name)}.\n{nearest(name, by_name)}")
+        return replace(self, coded=tuple(by_name[name] for name in by_name if name in kept))
+
+    # Learning
+
+    @property
+    def learns(self) -> bool:
+        return bool(self.learners)
+
+    @cached_property
+    def learners(self) -> dict[str, Call]:
+        return learning.learners(one.node for one in (self.outcome, *self._factors))
+
+    def learn(self, chunks: Stream[Chunk], *, for_pooling: bool = False) -> Design:
+        """With the states of `center`, `scale`, `poly` and `bs` taken from these rows.
+
+        With `for_pooling` the rows are a share of the whole, to be `pooled` with others: they may
+        be too few to fit alone, the `frozen` states stay as they are, and no levels are kept.
+        """
+        kept = [key for key in self.frozen if key in self.states] if for_pooling else []
+        known = {key: self.states[key] for key in kept}
+        states = learning.learn(self.learners, known, self.kinds, chunks)
+        if for_pooling:
+            return replace(self, states=states, levels=Levels())
+        for key, state in states.items():
+            require_enough(self.learners[key], state)
+        return replace(self, states=states)
+
+    def levels_in(self, chunk: Chunk) -> Levels:
+        return self._levels(self._evaluation(chunk))
+
+    def with_levels(self, levels: Levels) -> Design:
+        scrutiny.check_classes(self.outcome, levels)
+        for one in self._categories:
+            scrutiny.check_base(one, levels)
+        design = replace(self, levels=levels)
+        scrutiny.check_width(design._layout)
+        return design
+
+    def level_warnings(self) -> list[str]:
+        warnings: list[str] = []
+        for one in self._categories:
+            warnings += scrutiny.case_variants(one, self.levels)
+            if one is not self.outcome:
+                warnings += scrutiny.single_level(one, self.levels)
+        return list(dict.fromkeys(warnings))
+
+    def identifiers(self, n_rows: int) -> list[str]:
+        """The categorical columns that have nearly a level for each row."""
+        suspects = (one for one in self._factors if one.role is Role.CATEGORY)
+        found = [one for one in suspects if scrutiny.is_identifier(one, self.levels, n_rows)]
+        return list(dict.fromkeys(name for one in found for name in one.inputs))
+
+    # Columns
+
+    @property
+    def classes(self) -> list[Level] | None:
+        return list(self._classes.labels) if self.is_classifier else None
+
+    @property
+    def width(self) -> int:
+        return self._layout.width
+
+    @property
+    def names(self) -> Sequence[str]:
+        return Names(self._layout)
+
+    @property
+    def keys(self) -> list[str]:
+        """What each column is, whatever other levels exist and whichever is the baseline."""
+        return self._layout.keys()
+
+    @property
+    def terms(self) -> list[Term]:
+        blocks, terms = iter(self._layout.blocks), []
+        start = 0
+        for term in self.coded:
+            end = start + sum(next(blocks).width for _ in term.pieces)
+            inputs = dict.fromkeys(name for one in term.factors for name in one.inputs)
+            terms.append(Term(term.name, range(start, end), tuple(inputs)))
+            start = end
+        return terms
+
+    # Rows
+
+    def matrix(self, chunk: Chunk, *, precise: bool = False, compact: bool = False) -> Matrix:
+        """`precise` does arithmetic in double-double; `compact` keeps even few rows sparse."""
+        return assemble(self._layout, self._evaluation(chunk, precise), compact)
+
+    def response(self, chunk: Chunk) -> Floats:
+        evaluation = self._evaluation(chunk)
+        if not self.is_classifier:
+            return evaluation.floats(self.outcome.node)
+        cure = "Correct the cell, or fit again with rows of that class."
+        places, codes = known_places(self._classes, evaluation, cure)
+        return places.astype(np.float64).take(codes)
+
+    def unseen(self, chunk: Chunk) -> Mask:
+        """The rows that `matrix` would refuse for a level."""
+        evaluation = self._evaluation(chunk)
+        mask = np.zeros(len(chunk), dtype=bool)
+        for axis in self._layout.axes:
+            if axis.factor.has_levels:
+                places, codes = evaluation.places(axis)
+                mask |= (places < 0).take(codes)
+        return mask
+
+    def saturated(
+        self,
+        chunk: Chunk,
+        *,
+        precise: bool = False,
+        compact: bool = False,
+        most_columns: int | None = None,
+    ) -> tuple[list[str], Matrix, Levels]:
+        """A column for every level in the chunk, so that it can be summed before the other
+        chunks' levels are known. Any column of the final design is among these, or is 0 here."""
+        evaluation = self._evaluation(chunk, precise)
+        levels = self._levels(evaluation)
+        layout = Layout(self._saturated_pieces, levels)
+        if most_columns is not None and layout.width > most_columns:
+            raise TooWide(layout.width)
+        scrutiny.check_width(layout)
+        return layout.keys(), assemble(layout, evaluation, compact), levels
+
+    # Pooling
+
+    @property
+    def frozen(self) -> list[str]:
+        """The learned calls whose columns under one state say too little of those under another."""
+        moving = {one.key for one in self._moving}
+        return [key for key in self.learners if key not in moving]
+
+    def same_frozen(self, other: Design) -> bool:
+        return all(self.states.get(key) == other.states.get(key) for key in self.frozen)
+
+    def pooled(self, other: Design) -> Design:
+        """As if learned from the rows of both, but for the `frozen` states, which stay ours."""
+        self._check_poolable(other)
+        states = dict(self.states)
+        for one, transform in self._moving.items():
+            states[one.key] = transform.pooled(self.states[one.key], other.states[one.key])
+        return replace(self, states=states).with_levels(self.levels + other.levels)
+
+    def change_of_basis(self, old: Design, keys: Sequence[str]) -> Floats | None:
+        """T with [1, saturated columns `keys`] = [1, the same under `old`] T; None if T = I."""
+        return learning.change_of_basis(self._moving, old.states, self.states, keys)
+
+    # Saving
+
+    def to_dict(self) -> dict[str, Any]:
+        return saving.to_dict(self)
+
+    @classmethod
+    def from_dict(cls, saved: Any) -> Design:
+        return saving.from_dict(cls, saved)
+
+    @cached_property
+    def _factors(self) -> list[Factor]:
+        return list(dict.fromkeys(one for term in self.coded for one in term.factors))
+
+    @cached_property
+    def _categories(self) -> list[Factor]:
+        return [one for one in (self.outcome, *self._factors) if one.has_levels]
+
+    @cached_property
+    def _moving(self) -> dict[Factor, Polynomial]:
+        return learning.movable(self.outcome, self._factors)
+
+    @property
+    def _pieces(self) -> list[Piece]:
+        return [piece for term in self.coded for piece in term.pieces]
+
+    @cached_property
+    def _saturated_pieces(self) -> list[Piece]:
+        return learning.saturated(self._pieces, self._moving)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(self._pieces, self.levels)
+
+    @cached_property
+    def _classes(self) -> Axis:
+        """A base comes first, since classes are compared with the first."""
+        labels = axis_of(self.outcome, self.levels).labels
+        return Axis(self.outcome, sorted(labels, key=lambda one: one != self.outcome.base), None)
+
+    def _evaluation(self, chunk: Chunk, precise: bool = False) -> Evaluation:
+        return Evaluation(chunk, self.kinds, self.states, precise)
+
+    def _levels(self, evaluation: Evaluation) -> Levels:
+        levels = evaluation.levels([self.outcome, *self._factors])
+        scrutiny.check_classes(self.outcome, levels)
+        return levels
+
+    def _check_poolable(self, other: Design) -> None:
+        ours, theirs = (
+            (one.outcome.key, one.is_classifier, one.intercept, [term.name for term in one.coded])
+            for one in (self, other)
+        )
+        if ours != theirs:
+            raise UsageError(
+                f"{quoted(self.formula)} and {quoted(other.formula)} have different terms.\n"
+                "Only fits of the same formula to the same columns can be pooled."
+            )
+        for name in self.wants(with_response=True):
+            if self.kinds[name] != other.kinds[name]:
+                raise DataError(
+                    f"column {quoted(name)} is of kind {self.kinds[name]} in one fit and "
+                    f"{other.kinds[name]} in the other.\n"
+                    "Give the second lot of rows to `update`, which reads them as the first were."
+                )

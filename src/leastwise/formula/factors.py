@@ -1,0 +1,161 @@
+"""The factors of a formula once the kinds of its columns are known: what each stands for."""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from leastwise.errors import DataError, nearest, quoted
+from leastwise.formula import arithmetic
+from leastwise.formula.formula import Formula
+from leastwise.formula.levels import as_level
+from leastwise.formula.syntax import (
+    COMPARISON,
+    Atom,
+    Call,
+    Chain,
+    Name,
+    Node,
+    backticked,
+    columns,
+    show,
+    walk,
+)
+from leastwise.formula.tokens import fault
+from leastwise.sources.table import Kind, Want
+from leastwise.transforms.base import Numeric
+from leastwise.transforms.categories import Category, Level, Ordinal
+from leastwise.transforms.elementwise import Identity
+from leastwise.transforms.words import Words
+
+
+class Role(enum.Enum):
+    NUMBERS = enum.auto()
+    CATEGORY = enum.auto()
+    ORDINAL = enum.auto()
+    WORDS = enum.auto()
+    SPARSE = enum.auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    key: str  # one spelling, which no other factor has
+    name: str  # as shown
+    role: Role
+    node: Node  # for a category, the expression that gives its labels
+    kind: Kind  # of that expression
+    inputs: tuple[str, ...]
+    size: int | None = None  # the numbered columns of a basis, or the buckets of words
+    base: Level | None = None
+    steps: tuple[Level, ...] = ()  # the levels of an ordinal
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether its columns, with none left out, would repeat the intercept."""
+        return self.role in (Role.CATEGORY, Role.ORDINAL)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.role in (Role.WORDS, Role.SPARSE)
+
+    @property
+    def subject(self) -> str:
+        """How a message speaks of the values."""
+        if isinstance(self.node, Name):
+            return f"column {quoted(self.node.name)}"
+        return quoted(show(self.node))
+
+
+def factor(formula: str, atom: Atom, kinds: Mapping[str, Kind]) -> Factor:
+    _check_kinds(formula, atom, kinds)
+    key, kind = show(atom), _kind(atom, kinds)
+    name = atom.name if isinstance(atom, Name) else key
+    role = {Kind.NUMBER: Role.NUMBERS, Kind.DATE: Role.NUMBERS, Kind.SPARSE: Role.SPARSE}
+    result = Factor(key, name, role.get(kind, Role.CATEGORY), atom, kind, tuple(columns(atom)))
+    if isinstance(atom, Name):
+        return result
+    if isinstance(atom.transform, Numeric):
+        return replace(result, size=atom.transform.basis_size)
+    if isinstance(atom.transform, Words):
+        return replace(result, role=Role.WORDS, size=2**atom.transform.bits)
+    kind = _kind(atom.argument, kinds)
+    result = replace(result, role=Role.CATEGORY, node=atom.argument, kind=kind)
+    match atom.transform:
+        case Category(base=base) if base is not None:
+            return replace(result, base=_level(formula, atom, base, result.subject, kind))
+        case Ordinal(levels=written):
+            steps = tuple(_level(formula, atom, step, result.subject, kind) for step in written)
+            if len(set(steps)) < len(steps):
+                raise fault(formula, atom.at, "a level is listed twice.\nList each level once.")
+            return replace(result, role=Role.ORDINAL, steps=steps)
+    return result
+
+
+def factors(formula: Formula, kinds: Mapping[str, Kind]) -> dict[str, Factor]:
+    """Those of the right side. A column keeps its backticks if it could be taken for something
+    else: the intercept, another factor, or a term that starts with another factor."""
+    found = {key: factor(formula.text, atom, kinds) for key, atom in formula.atoms.items()}
+    calls = {key for key, atom in formula.atoms.items() if isinstance(atom, Call)}
+    names = {one.name for one in found.values()}
+    starts_of_calls = {start for key in calls for start in _starts(key)}
+    for key in found.keys() - calls:
+        name = found[key].name
+        if (
+            name == "Intercept"
+            or "`" in name
+            or name in calls
+            or name in starts_of_calls
+            or not names.isdisjoint(_starts(name))
+        ):
+            found[key] = replace(found[key], name=backticked(name))
+    return found
+
+
+def _starts(name: str) -> list[str]:
+    return [name[: match.start()] for match in re.finditer(r"[\[:]", name[:1000])]
+
+
+def _kind(node: Node, kinds: Mapping[str, Kind]) -> Kind:
+    match node:
+        case Name():
+            return kinds[node.name]
+        case Call(transform=Identity()):
+            return _kind(node.argument, kinds)
+        case Chain() if node.precedence <= COMPARISON:
+            return Kind.BOOLEAN
+    return Kind.NUMBER
+
+
+def _check_kinds(formula: str, atom: Atom, kinds: Mapping[str, Kind]) -> None:
+    for column, want in arithmetic.wants(atom):
+        subject = f"column {quoted(column.name)}"
+        if column.name not in kinds:
+            raise DataError(f"there is no {subject}.\n{nearest(column.name, kinds)}")
+        kind = kinds[column.name]
+        if kind is Kind.SPARSE and column is not atom:
+            message = f"{subject} is sparse, so it cannot be inside a function.\nUse it as it is."
+            raise fault(formula, column.at, message)
+        if (want, kind) == (Want.NUMBER, Kind.TEXT):
+            raise DataError(
+                f"{quoted(show(atom))} needs numbers, but {subject} holds text.\n"
+                "Use the column by itself, as a category."
+            )
+    for node in walk(atom):
+        if isinstance(node, Chain) and (sides := arithmetic.text_comparison(node)):
+            column, text = sides
+            subject, kind = f"column {quoted(column.name)}", kinds[column.name]
+            _level(formula, text, text.value, subject, kind)
+            if kind is Kind.TEXT and node.links[0].sign not in ("==", "!="):
+                message = f"{subject} holds text, which has no order.\nCompare with '==' or '!='."
+                raise fault(formula, node.links[0].at, message)
+
+
+def _level(formula: str, place: Node, written: Level, subject: str, kind: Kind) -> Level:
+    level = as_level(written, kind)
+    if level is None:
+        example = {Kind.DATE: '"2024-12-31"', Kind.BOOLEAN: "True"}.get(kind, "2")
+        message = f"{subject} holds {kind}s, and {quoted(written)} is not one."
+        raise fault(formula, place.at, f"{message}\nWrite a value such as {example}.")
+    return level

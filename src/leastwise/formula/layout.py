@@ -1,0 +1,155 @@
+"""Where each column of a design stands, and what it is called."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from leastwise.formula.coding import Piece
+from leastwise.formula.factors import Factor, Role
+from leastwise.formula.levels import Levels, spelled
+from leastwise.transforms.categories import Level
+
+KEY_JOINER = ":"
+
+
+@dataclass(frozen=True)
+class Term:
+    name: str
+    columns: range
+    inputs: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """The columns of one factor: one per label, but for the baseline's if it is left out."""
+
+    factor: Factor
+    labels: Sequence[Any]  # levels, or numbers, or the one None of a plain column
+    omitted: int | None
+
+    def __len__(self) -> int:
+        return len(self.labels) - (self.omitted is not None)
+
+    @cached_property
+    def places(self) -> dict[Level, int]:
+        return {level: place for place, level in enumerate(self.labels)}
+
+    def name(self, column: int) -> str:
+        label = self._label(column)
+        if label is None:
+            return self.factor.name
+        if "]" in label:  # so that a level cannot pass for the start of an interaction
+            label = re.sub(r"\](?=\\*:)", r"]\\", label)
+        return f"{self.factor.name}[{'' if self.omitted is None else 'T.'}{label}]"
+
+    def key(self, column: int) -> str:
+        label = self._label(column)
+        key = self.factor.key if label is None else f"{self.factor.key}[{label}]"
+        return key.replace("%", "%25").replace(KEY_JOINER, "%3A")
+
+    def _label(self, column: int) -> str | None:
+        label = self.labels[column + (self.omitted is not None and column >= self.omitted)]
+        if label is None:
+            return None
+        return spelled(label, self.factor.kind) if self.factor.has_levels else str(label)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Consecutive columns: the products of one from each axis, the first changing fastest."""
+
+    axes: tuple[Axis, ...]
+    start: int
+    width: int
+
+    @cached_property
+    def strides(self) -> list[int]:
+        return [math.prod(map(len, self.axes[:place])) for place in range(len(self.axes))]
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        return any(axis.factor.role not in (Role.NUMBERS, Role.ORDINAL) for axis in self.axes)
+
+    def name(self, column: int) -> str:
+        steps = zip(self.axes, self.strides, strict=True)
+        return ":".join(axis.name(column // stride % len(axis)) for axis, stride in steps)
+
+    def keys(self) -> Iterable[str]:
+        """Factors come sorted, so that a:b and b:a have the same keys."""
+        parts = [list(map(axis.key, range(len(axis)))) for axis in reversed(self.axes)]
+        if len(parts) == 1:
+            return parts[0]
+        order = sorted(range(len(parts)), key=lambda place: self.axes[~place].factor.key)
+        return (
+            KEY_JOINER.join(chosen[place] for place in order)
+            for chosen in itertools.product(*parts)
+        )
+
+
+class Layout:
+    """One block for each piece, side by side."""
+
+    def __init__(self, pieces: Iterable[Piece], levels: Levels) -> None:
+        self.blocks: list[Block] = []
+        self.width = 0
+        axes: dict[tuple[Factor, bool], Axis] = {}
+        for piece in pieces:
+            for coded in piece:
+                if coded not in axes:
+                    axes[coded] = axis_of(coded.factor, levels, coded.is_reduced)
+            chosen = tuple(axes[coded] for coded in piece)
+            self.blocks.append(Block(chosen, self.width, math.prod(map(len, chosen))))
+            self.width += self.blocks[-1].width
+        self.axes = list(axes.values())
+
+    def keys(self) -> list[str]:
+        return [key for block in self.blocks for key in block.keys()]  # noqa: SIM118
+
+
+def axis_of(factor: Factor, levels: Levels, is_reduced: bool = False) -> Axis:
+    labels: Sequence[Any]
+    match factor.role:
+        case Role.NUMBERS:
+            labels = [None] if factor.size is None else range(1, factor.size + 1)
+        case Role.CATEGORY:
+            labels = levels.ordered(factor.key)
+        case Role.ORDINAL:
+            labels = factor.steps
+        case Role.WORDS | Role.SPARSE:
+            labels = range(factor.size or levels.widths.get(factor.key, 0))
+    if not (is_reduced and labels):
+        return Axis(factor, labels, None)
+    return Axis(factor, labels, labels.index(factor.base) if factor.base in labels else 0)
+
+
+class Names(Sequence[str]):
+    """The names of a layout's columns, each made when it is asked for."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+
+    def __len__(self) -> int:
+        return self._layout.width
+
+    def __getitem__(self, index: Any) -> Any:
+        column = range(len(self))[index]
+        if isinstance(column, range):
+            return [self[one] for one in column]
+        blocks = self._layout.blocks
+        block = blocks[bisect.bisect_right(blocks, column, key=lambda block: block.start) - 1]
+        return block.name(column - block.start)
+
+    def __iter__(self) -> Iterator[str]:
+        for block in self._layout.blocks:
+            first = block.axes[0]
+            if first.factor.is_wide:  # a million of them, so the short way
+                yield from (f"{first.factor.name}[{label}]" for label in first.labels)
+            else:
+                yield from map(block.name, range(block.width))

@@ -1,0 +1,186 @@
+"""What operators mean between terms: the right side of a formula as a list of products."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+from leastwise import limits
+from leastwise.errors import UsageError, quoted
+from leastwise.formula.syntax import (
+    POWER,
+    SUM,
+    Atom,
+    Call,
+    Chain,
+    Dot,
+    Link,
+    Literal,
+    Name,
+    Negation,
+    Node,
+    show,
+    walk,
+)
+from leastwise.formula.tokens import fault
+
+# Factors as `show` spells them, in the order written. The empty product is the intercept.
+Product: TypeAlias = tuple[str, ...]
+_Terms: TypeAlias = dict[frozenset[str], Product]
+
+_INTERCEPT: frozenset[str] = frozenset()
+MOST_FACTORS = 32
+# Terms can repeat or cancel, so their number alone does not bound the time that they take.
+_MOST_STEPS = 40 * limits.TERMS
+
+
+class Expansion:
+    """The terms of `right`, where '.' stands for the columns `others`."""
+
+    def __init__(self, formula: str, right: Node, others: Sequence[str]) -> None:
+        self._formula = formula
+        self._others = others
+        self._steps = 0
+        self.atoms: dict[str, Atom] = {}
+        terms = self._sum(right, is_outermost=True)
+        self.intercept = terms.pop(_INTERCEPT, None) is not None
+        self.products = tuple(sorted(terms.values(), key=len))
+
+    def _terms(self, node: Node) -> _Terms:
+        match node:
+            case Name() | Call():
+                key = show(node)
+                self.atoms.setdefault(key, node)
+                return {frozenset([key]): (key,)}
+            case Dot():
+                terms: _Terms = {}
+                for name in self._others:
+                    self._include(terms, self._terms(Name(node.at, name)), node.at)
+                return terms
+            case Literal(value=1) if type(node.value) is int:
+                return {_INTERCEPT: ()}
+            case Literal():
+                raise self._misplaced_literal(node)
+            case Negation():
+                message = "only a whole term can be taken away.\nFor a negative, write I(-x)."
+                raise fault(self._formula, node.at, message)
+        if node.precedence == SUM:
+            return self._sum(node, is_outermost=False)
+        if node.precedence == POWER:
+            return self._power(node)
+        terms = self._terms(node.first)
+        for link in node.links:
+            if link.sign not in ("*", ":"):
+                raise self._misplaced_arithmetic(node, link)
+            right = self._terms(link.operand)
+            products = self._products(terms, right, link.at)
+            if link.sign == ":":
+                terms = products
+            else:
+                self._include(terms, right, link.at)
+                self._include(terms, products, link.at)
+        return terms
+
+    def _sum(self, node: Node, is_outermost: bool) -> _Terms:
+        terms: _Terms = {_INTERCEPT: ()} if is_outermost else {}
+        for is_added, operand in _signed(node):
+            if isinstance(operand, Literal) and show(operand) in ("0", "1"):
+                if is_added == bool(operand.value):
+                    terms[_INTERCEPT] = ()
+                elif is_outermost:
+                    terms.pop(_INTERCEPT, None)
+                else:
+                    raise self._misplaced_literal(operand)
+            elif is_added:
+                self._include(terms, self._terms(operand), operand.at)
+            else:
+                for factors in self._terms(operand):
+                    terms.pop(factors, None)
+        return terms
+
+    def _power(self, node: Chain) -> _Terms:
+        [link] = node.links
+        base = self._terms(node.first)
+        if len(base) == 1 and not any(isinstance(part, Dot) for part in walk(node.first)):
+            column, power = show(node.first, POWER + 1), show(link.operand, POWER)
+            raise fault(
+                self._formula,
+                link.at,
+                f"outside I(), '{link.sign}' makes interactions, and one column has none.\n"
+                f"Write {quoted(f'I({column}^{power})')} for the power, "
+                f"or {quoted(f'poly({column}, {power})')} for all powers up to it.",
+            )
+        order = link.operand.value if isinstance(link.operand, Literal) else None
+        if type(order) is not int or order < 1:
+            message = (
+                "the order of interactions must be a whole number from 1.\n"
+                "Write (a + b + c)^2, or put arithmetic inside I()."
+            )
+            raise fault(self._formula, link.operand.at, message)
+        terms = base
+        for _ in range(min(order, len(base)) - 1):
+            terms = self._products(terms, base, link.at)
+        return terms
+
+    def _products(self, left: _Terms, right: _Terms, at: int) -> _Terms:
+        terms: _Terms = {}
+        for factors, product in left.items():
+            for more_factors, more in right.items():
+                if (both := factors | more_factors) not in terms:
+                    terms[both] = product + tuple(key for key in more if key not in factors)
+                    if len(both) > MOST_FACTORS:
+                        message = f"a term has over {MOST_FACTORS} factors.\nMultiply fewer."
+                        raise fault(self._formula, at, message)
+            self._spend(len(right), terms, at)
+        return terms
+
+    def _include(self, terms: _Terms, more: _Terms, at: int) -> None:
+        for factors, product in more.items():
+            terms.setdefault(factors, product)
+        self._spend(len(more), terms, at)
+
+    def _spend(self, steps: int, terms: _Terms, at: int) -> None:
+        self._steps += steps
+        if len(terms) - (_INTERCEPT in terms) > limits.TERMS or self._steps > _MOST_STEPS:
+            raise fault(
+                self._formula,
+                at,
+                f"the formula expands to too many terms; the limit is {limits.TERMS:,}.\n"
+                "Use fewer columns, or interactions of a lower order.",
+            )
+
+    def _misplaced_literal(self, node: Literal) -> UsageError:
+        if isinstance(node.value, str):
+            message = (
+                "text in quotes is not a term.\n"
+                f"A column's name goes in backticks: {quoted(f'`{node.value}`')}."
+            )
+        elif node.value in (0, 1):
+            message = (
+                "the intercept can only be removed outside all brackets and products.\n"
+                "Write y ~ 0 + x."
+            )
+        else:
+            message = (
+                f"the number {node.value} is not a term.\nArithmetic goes inside I(), as in "
+                f"I({node.value} * x), and a column's name in backticks: `{node.value}`."
+            )
+        return fault(self._formula, node.at, message)
+
+    def _misplaced_arithmetic(self, node: Chain, link: Link) -> UsageError:
+        cure = f"Write {quoted(f'I({show(node)})')}, or put a name with signs in backticks."
+        if link.sign == "|":
+            cure = "There are no random effects; for one intercept per group, add C(group)."
+        return fault(self._formula, link.at, f"'{link.sign}' does not join terms.\n{cure}")
+
+
+def _signed(node: Node) -> Iterator[tuple[bool, Node]]:
+    """The operands of a sum, each with whether it is added."""
+    links: Sequence[Link] = ()
+    if isinstance(node, Chain) and node.precedence == SUM:
+        node, links = node.first, node.links
+    for link in Link(node.at, "+", node), *links:
+        is_added, operand = link.sign == "+", link.operand
+        while isinstance(operand, Negation):
+            is_added, operand = not is_added, operand.operand
+        yield is_added, operand

@@ -1,0 +1,69 @@
+"""What the formula layer may ask of a function."""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from leastwise.arrays import Floats
+from leastwise.doubledouble import Numbers
+from leastwise.errors import UsageError
+
+State = TypeVar("State")
+
+# Each `yield` asks for a pass: it hands over a function that summarises the values of one chunk,
+# and gets back the sum of the summaries.
+Passes: TypeAlias = Generator[Callable[[Floats], Any], Any, State]
+
+
+class Transform:
+    """A function of the formula language, with all its arguments but the first."""
+
+
+class Numeric(Transform, ABC):
+    """Turns a column of numbers into one, or into a basis of several."""
+
+    @property
+    def basis_size(self) -> int | None:
+        """How many numbered columns it gives; None for a single one, which can be an argument."""
+        return None
+
+    @abstractmethod
+    def apply(self, values: Numbers, state: Any) -> list[Numbers]: ...
+
+    def advice(self) -> str:
+        """What to do about a result that is not finite."""
+        return "Rescale the column, or correct the cell."
+
+
+class Learner(Numeric, Generic[State]):
+    """A function that takes some numbers, its state, from the training rows."""
+
+    @abstractmethod
+    def learn(self) -> Passes[State]: ...
+
+    @abstractmethod
+    def shortfall(self, state: State) -> str | None:
+        """If the rows were too few or too alike, the rest of a message that starts with a name."""
+
+    @abstractmethod
+    def restore(self, saved: dict[str, Any]) -> State:
+        """A state from its fields as JSON holds them; ValueError or TypeError if they are unfit."""
+
+
+def check_whole(name: str, value: object, least: int, most: int) -> None:
+    if type(value) is not int or not least <= value <= most:
+        raise UsageError(
+            f"{name} cannot be {value!r}.\nGive a whole number from {least} to {most:,}."
+        )
+
+
+def finite_numbers(saved: object) -> tuple[float, ...]:
+    """A list from a model file, checked."""
+    if not isinstance(saved, list) or not all(
+        type(number) in (int, float) and abs(number) <= sys.float_info.max for number in saved
+    ):
+        raise ValueError("expected finite numbers")
+    return tuple(map(float, saved))
