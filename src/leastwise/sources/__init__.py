@@ -1,1 +1,20 @@
 """Reading: files, frames and streams as chunks of typed columns."""
+
+from leastwise.sources.data import as_source
+from leastwise.sources.formats import Scan, scan
+from leastwise.sources.source import settled
+from leastwise.sources.table import SPARSE_TYPE, Chunk, Kind, Source, Table, Want, verbatim
+
+__all__ = [
+    "SPARSE_TYPE",
+    "Chunk",
+    "Kind",
+    "Scan",
+    "Source",
+    "Table",
+    "Want",
+    "as_source",
+    "scan",
+    "settled",
+    "verbatim",
+]

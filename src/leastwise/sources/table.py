@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 
 from leastwise.stream import Stream
 
+SPARSE_TYPE = pl.List(pl.Struct({"index": pl.Int32, "value": pl.Float64}))
+_VERBATIM_MARK = "\x1f"
+
 
 class Kind(enum.StrEnum):
     """What a column holds, and so the type that it has in a chunk. A missing cell is null."""
@@ -21,6 +24,7 @@ class Kind(enum.StrEnum):
     DATE = "date"  # Float64: days since 1970-01-01
     BOOLEAN = "boolean"  # Boolean
     TEXT = "text"  # String or Categorical; Enum where the column declares an order
+    SPARSE = "sparse"  # SPARSE_TYPE: a row's entries, by their column numbers as written
 
 
 class Want(enum.Enum):
@@ -31,6 +35,15 @@ class Want(enum.Enum):
     LABEL = enum.auto()  # a category: its own kind if every cell agrees, else TEXT
     TEXT = enum.auto()  # TEXT, even where cells look like numbers
     VERBATIM = enum.auto()  # String, to be copied to the output: nothing is parsed or missing
+
+
+def verbatim(name: str) -> str:
+    """A second key for a column, so that it can be wanted both as a predictor and as it stands."""
+    return name + _VERBATIM_MARK
+
+
+def column_name(key: str) -> str:
+    return key.removesuffix(_VERBATIM_MARK)
 
 
 @dataclass(frozen=True)

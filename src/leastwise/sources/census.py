@@ -1,0 +1,154 @@
+"""Telling a column's kind by counting what its cells look like."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass
+from operator import add
+
+import polars as pl
+
+from leastwise.sources import dates
+from leastwise.sources.cells import DRESSED_NUMBER, Spelling, booleans, spelled
+from leastwise.sources.table import SPARSE_TYPE, Kind, Want
+
+# From here on float64 skips whole numbers, and two labels could fall on one.
+_FIRST_INEXACT = 2.0**53
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a column's cells are to be taken."""
+
+    kind: Kind
+    day_first: bool | None = None
+
+
+@dataclass(frozen=True)
+class Census:
+    """Counts of cells. Those of two pieces of a column add up to that of both."""
+
+    filled: int = 0
+    numbers: int = 0
+    dressed_numbers: int = 0  # `$5`, `1,200`, `7%`
+    inexact: int = 0
+    booleans: int = 0
+    declared: int = 0  # stored as a category
+    date_like: int = 0
+    formatted: int = 0  # dates in the user's format
+    plain_dates: int = 0  # dates whichever of day and month comes first
+    day_first: int = 0  # dates, if the day comes first
+    month_first: int = 0
+
+    def __add__(self, other: Census) -> Census:
+        return Census(*map(add, astuple(self), astuple(other)))
+
+    @property
+    def quantities(self) -> int:
+        return self.numbers + self.dressed_numbers + self.date_like
+
+    @property
+    def is_mostly_quantities(self) -> bool:
+        return 2 * self.quantities > self.filled
+
+    def verdict(self, want: Want) -> tuple[Reading, bool]:
+        """The reading that these cells call for, and whether every one of them bears it out."""
+        if self.declared and want is not Want.NUMBER:
+            return Reading(Kind.TEXT), True
+        if not self.filled:
+            return Reading(Kind.NUMBER), False
+        if self.formatted == self.filled:
+            return Reading(Kind.DATE), True
+        if self.numbers == self.filled:
+            return Reading(Kind.TEXT if want is Want.LABEL and self.inexact else Kind.NUMBER), True
+        if self.booleans == self.filled:
+            return Reading(Kind.BOOLEAN), True
+        order = None if self.day_first == self.month_first else self.day_first > self.month_first
+        readable = self.plain_dates if order is None else max(self.day_first, self.month_first)
+        if readable == self.filled:
+            return Reading(Kind.DATE, order), True
+        if want is Want.LABEL:
+            return Reading(Kind.TEXT), self.day_first < self.filled
+        if want is Want.ANY and not self.is_mostly_quantities:
+            return Reading(Kind.TEXT), True
+        if 2 * self.date_like > self.quantities:
+            return Reading(Kind.DATE, order), False
+        is_boolean = 2 * self.booleans > self.filled
+        return Reading(Kind.BOOLEAN if is_boolean else Kind.NUMBER), False
+
+
+def stored_kind(dtype: pl.DataType) -> Kind | None:
+    """The kind that a type vouches for. Text has none: its cells have to be looked at."""
+    if dtype.is_numeric() or dtype == pl.Duration:
+        return Kind.NUMBER
+    if dtype.is_temporal():
+        return Kind.DATE
+    if dtype == pl.Boolean:
+        return Kind.BOOLEAN
+    return Kind.SPARSE if dtype == SPARSE_TYPE else None
+
+
+def is_category(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.Categorical | pl.Enum)
+
+
+def inexact(numbers: pl.Series) -> pl.Series:
+    return (numbers.abs() >= _FIRST_INEXACT) & numbers.is_finite()
+
+
+def take_census(column: pl.Series, spelling: Spelling) -> Census:
+    count = len(column) - column.null_count()
+    match stored_kind(column.dtype):
+        case Kind.NUMBER if column.dtype.is_float():
+            count = int(column.is_not_nan().sum())
+            return Census(count, numbers=count)
+        case Kind.NUMBER:
+            too_long = inexact(column.cast(pl.Float64)).sum() if column.dtype.is_integer() else 0
+            return Census(count, numbers=count, inexact=int(too_long))
+        case Kind.DATE:
+            return Census(
+                count, date_like=count, plain_dates=count, day_first=count, month_first=count
+            )
+        case Kind.BOOLEAN:
+            return Census(count, booleans=count)
+    return _census_of_text(spelled(column), spelling) + Census(declared=is_category(column.dtype))
+
+
+def _census_of_text(column: pl.Series, spelling: Spelling) -> Census:
+    date_format = spelling.options.date_format
+    numbers = spelling.bare_numbers(column)
+    is_bare = numbers.null_count() == column.null_count() and not date_format
+    if is_bare and 0 < numbers.abs().sum() < _FIRST_INEXACT and not spelling.options.missing:
+        count = len(column) - column.null_count()
+        return Census(count, numbers=count)
+
+    distinct = column.alias("cell").value_counts()
+    distinct = distinct.with_columns(spelling.filled(distinct["cell"])).drop_nulls()
+    cells, repeats = distinct.get_columns()
+
+    def count_of(chosen: pl.Series) -> int:
+        return int(repeats.filter(chosen).sum())
+
+    numbers = spelling.numbers(cells)
+    census = Census(
+        int(repeats.sum()),
+        numbers=count_of(numbers.is_not_null()),
+        inexact=count_of(inexact(numbers)),
+        booleans=count_of(booleans(cells).is_not_null()),
+    )
+    is_word = numbers.is_null()
+    if not (date_format or (is_word & cells.str.contains("[0-9]")).any()):
+        return census
+    is_date = dates.looks_like_dates(cells)
+    if date_format:
+        is_formatted = dates.in_format(cells, date_format).is_not_null()
+        is_date |= is_formatted & is_word
+        census += Census(formatted=count_of(is_formatted))
+    is_dressed = cells.str.contains(DRESSED_NUMBER) & is_word & ~is_date
+    census += Census(dressed_numbers=count_of(is_dressed), date_like=count_of(is_date))
+    if not census.date_like:
+        return census
+    plain, day_first, month_first = (
+        count_of(dates.dates(cells, order, date_format).is_not_null())
+        for order in (None, True, False)
+    )
+    return census + Census(plain_dates=plain, day_first=day_first, month_first=month_first)

@@ -1,0 +1,231 @@
+"""CSV and its relatives. Polars parses a block at a time, once its records are known to be whole."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from leastwise import limits
+from leastwise.errors import DataError, counted, option, quoted
+from leastwise.sources import layout, records
+from leastwise.sources.cells import Spelling
+from leastwise.sources.files import File, undecodable
+from leastwise.sources.options import Options
+from leastwise.sources.records import Records
+from leastwise.sources.sheet import Block, Sheet
+
+BLOCK_BYTES = 16 * 2**20
+HEAD_BYTES = 2**16
+_PIPE_BLOCK_BYTES = 2**20  # so that a slow writer's rows do not wait long
+_HEAD_LINES = 30  # beyond those skipped; for very long lines
+_STYLE_ROWS = 200  # looked at for the decimal mark and the like
+_IN_QUOTES = r'^\s*"((?:[^"]|""|\\")*)"\s*$'
+
+
+class Delimited(Sheet):
+    def __init__(self, file: File, options: Options, expected: Sequence[str]) -> None:
+        self._file, self._options = file, options
+        self.origin, self.travels = file.origin, file.travels
+        lines = self._head()
+        header = layout.best_header(
+            layout.text_candidates(lines, expected, options, file.suffix), expected
+        )
+        if header is None:
+            raise DataError(
+                f"{self.origin} is empty{' below the skipped lines' if options.skip else ''}.\n"
+                "It needs a header, and rows below it."
+            )
+        assert header.dialect
+        layout.check_header(header.cells, expected, self.origin)
+        self._dialect, self._header_lines = header.dialect, options.skip + header.end
+        self._strips_quotes = options.quote is ... and not self._dialect.quote
+        body = [line for line in lines[header.end :][:_STYLE_ROWS] if line.strip()]
+        # Splitting rows in Python is slow, and seldom needed.
+        may_have_commas = self._dialect.separator != "," or any('"' in line for line in body)
+        is_plain = all(header.cells) and not (may_have_commas and "," in "".join(body))
+        rows = [self._dialect.cells(line) for line in body[: 2 if is_plain else None]]
+        self.names = list(header.cells)
+        if body and body[0].startswith('"') and _have_labels(rows, len(self.names)):
+            self.names.insert(0, "")
+        self._named = len(layout.without_trailing_blanks(self.names))
+        decimal = options.decimal or layout.decimal_mark(rows)
+        self.spelling = Spelling(options, is_typed=False, decimal=decimal)
+        self.warnings = layout.unnamed_columns(self.names, rows, self.origin)
+        self.rows = file.text_size() * len(body) // sum(len(line) + 1 for line in body or [""])
+
+    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
+        return self._read(places, numeric, BLOCK_BYTES if self.travels else _PIPE_BLOCK_BYTES)
+
+    def sample(self, places: Sequence[int]) -> Block:
+        return next(self._read(places, (), HEAD_BYTES))
+
+    def _head(self) -> list[str]:
+        """The first lines after those to be skipped."""
+        self._returns_end_lines = False
+        start = next(self._file.text(self._options.encoding, HEAD_BYTES), b"")
+        self._returns_end_lines = b"\r" in start and b"\n" not in start
+        head = b""
+        for text in self._lines(HEAD_BYTES, self._options.skip):
+            if (head := head + text).count(b"\n") > _HEAD_LINES or len(head) > BLOCK_BYTES:
+                break
+        if b"\0" in head[:HEAD_BYTES]:
+            raise undecodable(self.origin, self._options.encoding, 1)
+        return self._decoded(head, self._options.skip).split("\n")
+
+    def _lines(self, size: int, skip: int) -> Iterator[bytes]:
+        """Runs of whole lines, without the first `skip` of them."""
+        pieces = self._file.text(self._options.encoding, size)
+        if self._returns_end_lines:
+            pieces = (piece.replace(b"\r", b"\n") for piece in pieces)
+        for number, text in enumerate(records.lines(pieces, self.origin)):
+            start = len(records.BOM) if not number and text.startswith(records.BOM) else 0
+            while skip and start < len(text):
+                start, skip = text.find(b"\n", start) + 1 or len(text), skip - 1
+            if start < len(text):
+                yield text[start:]
+
+    def _read(self, places: Sequence[int], numeric: Collection[int], size: int) -> Iterator[Block]:
+        line, row, rest = self._header_lines, 0, b""
+        for text in self._lines(size, self._header_lines):
+            is_cut = not text.endswith(b"\n")
+            found, rest = records.cut(rest + text + b"\n" * is_cut, self._dialect)
+            if len(rest) > limits.LINE_BYTES:
+                raise records.too_long(self.origin)
+            text = found.text
+            frame = self._parsed_unchecked(found, places, numeric)
+            line_count = len(found.newlines) if frame is None else frame.height
+            if frame is None and (text := self._even(found, line, row, is_cut)):
+                frame = self._parsed(text, places, numeric) if numeric else None
+                if frame is None:
+                    numeric = ()  # what spoilt one block is likely to be in the next
+                    frame = self._as_text(text, places, found, line)
+            line += line_count
+            if frame is not None:
+                row += frame.height
+                last = text[text.rfind(b"\n", 0, -1) + 1 :].decode(errors="replace")
+                columns = dict(zip(places, map(self._unquoted, frame), strict=False))
+                yield Block(columns, frame.height, self._dialect.cells(last))
+        if rest:
+            raise DataError(
+                f"a quote opens in row {row + 1:,} of {self.origin} (line {line + 1:,}), and "
+                f"never closes.\nThe file may be cut off. If the quote is text, pass "
+                f"{option('quote', '')}."
+            )
+        if not row:
+            yield Block({place: pl.Series(dtype=pl.String) for place in places}, 0)
+
+    def _parsed_unchecked(
+        self, found: Records, places: Sequence[int], numeric: Collection[int]
+    ) -> pl.DataFrame | None:
+        """The rows, if parsing alone proves them even.
+
+        Polars refuses a long row when it parses every column, and a short one ends in a null.
+        """
+        if found.has_quotes or len(places) < len(self.names) or len(self.names) - 1 not in numeric:
+            return None
+        frame = self._parsed(found.text, places, numeric)
+        return None if frame is None or frame[:, -1].has_nulls() else frame
+
+    def _parsed(
+        self, text: bytes, places: Sequence[int], numeric: Collection[int]
+    ) -> pl.DataFrame | None:
+        has_comma = self.spelling.decimal == ","
+        if has_comma and numeric and b"." in text:  # Polars would take 1.234 for a fraction
+            return None
+        types = (pl.Float64 if place in numeric else pl.String for place in range(len(self.names)))
+        with contextlib.suppress(pl.exceptions.PolarsError):
+            return pl.read_csv(
+                b"\n" + text if text.startswith(_MISTAKEN_FOR_ARCHIVES) else text,
+                skip_lines=text.startswith(_MISTAKEN_FOR_ARCHIVES),
+                has_header=False,
+                schema={str(place): dtype for place, dtype in enumerate(types)},
+                columns=None if len(places) == len(self.names) else list(places or [0]),
+                separator=self._dialect.separator,
+                quote_char=self._dialect.quote,
+                decimal_comma=has_comma,
+            )
+        return None
+
+    def _as_text(
+        self, text: bytes, places: Sequence[int], found: Records, line: int
+    ) -> pl.DataFrame:
+        frame = self._parsed(text, places, ())
+        if frame is None:
+            self._decoded(found.text, line)
+            raise DataError(
+                f"{self.origin} cannot be read as a table below line {line:,}.\n"
+                f"Check {option('separator')} and {option('quote')}."
+            )
+        return frame
+
+    def _even(self, found: Records, line: int, row: int, is_cut: bool) -> bytes:
+        """The text without blank rows, and with the header's number of cells in each other."""
+        if not found.text:
+            return b""
+        separator, width = self._dialect.separator.encode(), len(self.names)
+        padding = separator + b" \t\r\n"
+        filler = padding + (b'"' if width > 1 else b"")
+        widths = found.widths()
+        odd = np.flatnonzero((widths != width) | found.may_be_blank(filler))
+        kept, done, blanks = [], 0, 0
+        for index, start, end, count in zip(
+            *(values.tolist() for values in (odd, found.starts[odd], found.ends[odd], widths[odd])),
+            strict=True,
+        ):
+            record = found.text[start:end]
+            if not record.strip(filler):
+                blanks += 1
+                record = b""
+            elif count != width:
+                filled = record.rstrip(padding)
+                filled_count = count - record.count(separator, len(filled))
+                if count < self._named or filled_count > self._named:
+                    line += found.text.count(b"\n", 0, start) + 1
+                    raise self._ragged(record, count, line, row + index - blanks + 1, is_cut)
+                record = filled + separator * (width - filled_count) + b"\n"
+            kept += [found.text[done:start], record]
+            done = end
+        return b"".join([*kept, found.text[done:]]) if kept else found.text
+
+    def _ragged(self, record: bytes, count: int, line: int, row: int, is_cut: bool) -> DataError:
+        if is_cut and count < self._named:
+            cure = "It is the last line and has no end: the file may be cut off. Copy it again."
+        elif self._strips_quotes and b'"' in record:
+            cure = f"If quoted cells hold tabs or line breaks, pass {option('quote', chr(34))}."
+        elif count > self._named:
+            cure = "Correct the line: a cell that holds the separator needs quotes around it."
+        else:
+            cure = "Correct the line, or delete it."
+        shown = quoted(record.decode(errors="replace").strip())
+        return DataError(
+            f"row {row:,} of {self.origin} (line {line:,}) has {counted(count, 'cell')}, "
+            f"but the header has {self._named:,}: {shown}.\n{cure}"
+        )
+
+    def _unquoted(self, column: pl.Series) -> pl.Series:
+        if not (self._strips_quotes and column.dtype == pl.String):
+            return column
+        if not column.str.contains('"', literal=True).any():
+            return column
+        inside = column.str.extract(_IN_QUOTES).str.replace_many(['""', '\\"'], ['"', '"'])
+        return inside.fill_null(column)
+
+    def _decoded(self, text: bytes, lines_above: int) -> str:
+        try:
+            return text.decode()
+        except UnicodeDecodeError as fault:
+            line = lines_above + text.count(b"\n", 0, fault.start) + 1
+            raise undecodable(self.origin, self._options.encoding, line) from None
+
+
+# Polars looks for a zlib header at the start of whatever it is given.
+_MISTAKEN_FOR_ARCHIVES = (b"x^", b"x\x01")
+
+
+def _have_labels(rows: Sequence[Sequence[str]], width: int) -> bool:
+    """Whether each row starts with a label that the header leaves out, as R writes tables."""
+    is_one_longer = all(len(row) == width + 1 and row[-1] for row in rows)
+    return is_one_longer and len({row[0] for row in rows}) == len(rows)

@@ -1,0 +1,121 @@
+"""What a format has to provide: a `Sheet` of named columns, read in blocks as they are stored."""
+
+from __future__ import annotations
+
+import abc
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from leastwise.errors import DataError, nearest, option, quoted
+from leastwise.sources.cells import Spelling
+
+SAMPLE_ROWS = 1_000
+PART_BLOCKS = 8
+_BLOCK_ROWS = 2**17
+_BLOCK_CELLS = 2**22
+_FEWEST_ROWS = 2**10
+# What R and pandas call the row labels that they save beside the data.
+_INDEX_NAME = re.compile(r"|Unnamed: 0|__index_level_\d+__")
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows of the columns that were asked for, by their places in the sheet."""
+
+    columns: dict[int, pl.Series]
+    height: int
+    last_row: Sequence[str] = ()  # all its cells, in formats where people add a row of totals
+
+    @classmethod
+    def of(cls, places: Sequence[int], frame: pl.DataFrame) -> Block:
+        return cls(dict(zip(places, frame.get_columns(), strict=False)), frame.height)
+
+
+class Sheet(abc.ABC):
+    """One file or frame, or a run of its rows, with its header found."""
+
+    origin: str
+    names: Sequence[str]
+    spelling: Spelling
+    rows: int | None = None  # an estimate
+    first_row = 0
+    warnings: Sequence[str] = ()
+    travels = True  # whether another process can read it
+
+    @abc.abstractmethod
+    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
+        """At least one block. Text at the `numeric` places may be parsed, if that is faster."""
+
+    @abc.abstractmethod
+    def sample(self, places: Sequence[int]) -> Block:
+        """Some first rows."""
+
+    def split(self, places: Sequence[int]) -> Sequence[Sheet]:
+        """Runs of rows that can be read apart. They need keep only the columns at `places`."""
+        return [self]
+
+
+# Opens a sheet, given the names that its header is expected to have.
+Opener = Callable[[Sequence[str]], Sheet]
+
+
+def block_rows(width: int) -> int:
+    return max(min(_BLOCK_ROWS, _BLOCK_CELLS // max(width, 1)), _FEWEST_ROWS)
+
+
+def folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def matches(names: Sequence[str], expected: Sequence[str]) -> dict[str, list[int]]:
+    """The places of each expected name: exactly or, failing that, up to case and outer spaces."""
+    exact: dict[str, list[int]] = {}
+    for place, name in enumerate(names):
+        exact.setdefault(name.strip(), []).append(place)
+    found = {name: exact[name] for name in expected if name in exact}
+    if absent := [name for name in expected if name not in found]:
+        loose: dict[str, list[int]] = {}
+        for place, name in enumerate(names):
+            loose.setdefault(folded(name), []).append(place)
+        found |= {name: loose[folded(name)] for name in absent if folded(name) in loose}
+    return found
+
+
+def header(sheet: Sheet, expected: Sequence[str]) -> list[str]:
+    """The names in the caller's spelling, without columns of row labels unless asked for."""
+    spellings: dict[int, list[str]] = {}
+    for name, places in matches(sheet.names, expected).items():
+        spellings.setdefault(places[0], []).append(name)
+    names: list[str] = []
+    for place, name in enumerate(map(str.strip, sheet.names)):
+        names += spellings.get(place, [] if _INDEX_NAME.fullmatch(name) else [name])
+    return list(dict.fromkeys(names))
+
+
+def locate(sheet: Sheet, wanted: Sequence[str]) -> list[int]:
+    """The one place of each wanted column."""
+    found = matches(sheet.names, wanted)
+    for name in wanted:
+        if name not in found:
+            raise DataError(f"{sheet.origin} has no column {quoted(name)}.\n{_advice(sheet, name)}")
+        if len(found[name]) > 1:
+            numbers = " and ".join(str(place + 1) for place in found[name][:2])
+            raise DataError(
+                f"columns {numbers} of {sheet.origin} are both called {quoted(name)}.\n"
+                "Rename one of them."
+            )
+    return [found[name][0] for name in wanted]
+
+
+def _advice(sheet: Sheet, name: str) -> str:
+    known = header(sheet, ())
+    if not known:
+        return "It has no named columns at all."
+    if sheet.spelling.is_typed:
+        return nearest(name, known)
+    if len(known) == 1 and folded(name) in folded(known[0]):
+        return f"Its header is the one cell {quoted(known[0])}: pass {option('separator')}."
+    return nearest(name, known)

@@ -1,0 +1,62 @@
+"""Noticing a last row that adds up the rows above it."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from leastwise.errors import DataError, quoted
+
+_LABEL = re.compile(
+    r"\b((sub)?totals?|totale|totaal|sums?|summe|somme|suma|summa|gesamt\w*|insgesamt|all)\b|合計|合计",
+    re.IGNORECASE,
+)
+# Without a label, fewer rows or columns than these could well add up by chance.
+_FEWEST_ROWS = 6
+_FEWEST_COLUMNS = 2
+# A spreadsheet adds up unrounded values, so its total is a little off the sum of those shown.
+_TOLERANCE = 1e-3
+
+
+class Totals:
+    """Running sums of one file's numeric columns."""
+
+    def __init__(self, origin: str) -> None:
+        self._origin = origin
+        self._rows = 0
+        self._sums: dict[str, float] = {}
+        self._last: dict[str, float | None] = {}
+        self._last_row: Sequence[str] = ()
+
+    def add(self, numbers: Sequence[pl.Series], height: int, last_row: Sequence[str]) -> None:
+        if not last_row:
+            return
+        self._rows += height
+        self._last_row = last_row
+        for column in numbers:
+            self._sums[column.name] = self._sums.get(column.name, 0.0) + float(column.sum())
+            self._last[column.name] = column[-1]
+
+    def review(self) -> list[str]:
+        """Refuse a row that adds up and says so; warn of one that only adds up."""
+        adds_up = [
+            math.isclose(last, self._sums[name] - last, rel_tol=_TOLERANCE)
+            for name, last in self._last.items()
+            if last
+        ]
+        if self._rows < 3 or not any(adds_up):
+            return []
+        row = f"row {self._rows:,} of {self._origin}"
+        for cell in self._last_row:
+            if _LABEL.search(cell):
+                raise DataError(
+                    f"{row}, labelled {quoted(cell.strip())}, holds the totals of the rows above."
+                    "\nDelete that row: it is no observation."
+                )
+        if self._rows < _FEWEST_ROWS or sum(adds_up) < _FEWEST_COLUMNS or not all(adds_up):
+            return []
+        shown = quoted(", ".join(self._last_row))
+        return [f"{row} ({shown}) equals the sum of the rows above. If it holds totals, delete it."]
