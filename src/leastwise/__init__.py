@@ -1,5 +1,58 @@
-"""Linear models from a formula and a file of any size."""
+"""Linear models from a formula and a file of any size.
+
+    import leastwise as lw
+
+    model = lw.fit("log(price) ~ log(area) + town", "sales.csv")
+    model.predict("listings.csv")
+
+The names in `__all__`, and `leastwise.estimators`, are public. Every other module is private.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from leastwise.errors import DataError, LeastwiseError, LeastwiseWarning, UsageError
 
-__all__ = ["DataError", "LeastwiseError", "LeastwiseWarning", "UsageError"]
+if TYPE_CHECKING:
+    from leastwise.fitting import fit, fit_arrays
+    from leastwise.losses import Loss
+    from leastwise.model import Model, load
+    from leastwise.solvers import GD, SGD, Constant, Halving, Harmonic, minimize
+    from leastwise.sources import scan
+
+__all__ = [
+    "GD",
+    "SGD",
+    "Constant",
+    "DataError",
+    "Halving",
+    "Harmonic",
+    "LeastwiseError",
+    "LeastwiseWarning",
+    "Loss",
+    "Model",
+    "UsageError",
+    "fit",
+    "fit_arrays",
+    "load",
+    "minimize",
+    "scan",
+]
+
+# Searched in this order on a name's first use, so that `leastwise --help` imports none of them.
+_HOMES = ("sources", "losses", "solvers", "model", "fitting")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home in _HOMES if name in __all__ else ():
+            module = importlib.import_module(f"{__name__}.{home}")
+            if name in module.__all__:
+                return globals().setdefault(name, getattr(module, name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

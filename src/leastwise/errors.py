@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import difflib
+import inspect
 import unicodedata
+import warnings
 from collections.abc import Iterable
 
 _LONGEST_QUOTE = 80
@@ -24,6 +26,15 @@ class UsageError(LeastwiseError, ValueError):
 
 class LeastwiseWarning(UserWarning):
     """A result was given, but there is a reason to doubt it."""
+
+
+def announce(messages: Iterable[str]) -> None:
+    """Issue warnings, in the name of the first caller outside this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
+        frame, level = frame.f_back, level + 1
+    for message in messages:
+        warnings.warn(message, LeastwiseWarning, stacklevel=level)
 
 
 def printable(text: str) -> str:

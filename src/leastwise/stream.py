@@ -66,6 +66,10 @@ class Stream(Generic[T]):
             rows += len(item)  # type: ignore[arg-type]
         return Stream([_Spooled(spool, index) for index in range(len(spool))], rows)
 
+    def head(self, rows: int) -> Stream[T]:
+        """The first pieces, up to the one that brings the count to `rows`."""
+        return Stream([_Head(self, rows)], rows, self.steps)
+
     def on(self, runner: Runner | None) -> Stream[T]:
         return replace(self, runner=runner)
 
@@ -94,6 +98,19 @@ class Held:
 
     def read(self, position: int) -> Iterator[Sized]:
         yield self.piece
+
+
+@dataclass(frozen=True)
+class _Head:
+    stream: Stream[Any]
+    rows: int
+
+    def read(self, position: int) -> Iterator[Sized]:
+        for piece in self.stream._pieces():
+            yield piece
+            position += len(piece)
+            if position >= self.rows:
+                return
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ class LeastSquares:
 
     products: CrossProducts  # without the ridge
     factor: Cholesky
-    intercept: bool
+    ridge: Floats | None
 
     @classmethod
     def solve(
@@ -36,7 +36,7 @@ class LeastSquares:
         penalised = products
         if ridge is not None:
             penalised = replace(products, sums=products.sums + np.diag(np.r_[0.0, ridge, 0.0]))
-        return cls(products, factorise(penalised, intercept), intercept)
+        return cls(products, factorise(penalised, intercept), ridge)
 
     @cached_property
     def coef(self) -> Floats:
@@ -48,7 +48,11 @@ class LeastSquares:
     @property
     def explained_squares(self) -> float:
         """About the mean if there is an intercept, else about zero."""
-        return float(np.sum(self.factor.projection[1:] ** 2))
+        return float(np.sum(self.factor.projection[1:] ** 2)) + self._penalty
+
+    @property
+    def residual_squares(self) -> float:
+        return max(self.factor.residual_squares - self._penalty, 0.0)
 
     @property
     def digits(self) -> float:
@@ -73,6 +77,10 @@ class LeastSquares:
         # Aim well past the mark: another slice is cheaper than another pass.
         enough = (d for d in (1, 2) if error * rounding(d) / rounding(0) <= _WANTED_ERROR / 100)
         return next(enough, FULL_DEPTH)
+
+    @property
+    def _penalty(self) -> float:
+        return 0.0 if self.ridge is None else float(np.nansum(self.ridge * self.coef[1:] ** 2))
 
     @property
     def _response(self) -> int:

@@ -1,0 +1,123 @@
+"""The commands: thin fronts for the Python calls."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import sys
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+import leastwise as lw
+from leastwise.cli import options, process
+from leastwise.errors import announce
+
+if TYPE_CHECKING:
+    from leastwise.sources import Scan
+
+
+def main() -> NoReturn:
+    process.run(commands)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="leastwise")
+def commands() -> None:
+    """Linear models from a formula and a file of any size.
+
+    \b
+      leastwise fit 'log(price) ~ area + town' sales.csv -o model.json
+      leastwise predict model.json listings.csv --interval prediction
+
+    DATA is one or more CSV, TSV, gzip, Parquet, Arrow, xlsx or svmlight files, or - for standard
+    input. New here? Try `leastwise demo`.
+    """
+
+
+@commands.command()
+@click.argument("formula")
+@options.output("Save the model here.", "MODEL")
+@options.as_json
+@options.fitting(covariance=True)
+@options.reading
+def fit(
+    formula: str,
+    data: Scan,
+    output: str | None,
+    as_json: bool,
+    options: dict[str, Any],
+    batch_rows: int | None,
+) -> None:
+    """Fit FORMULA to DATA and print the coefficients."""
+    process.protect(output, data.paths)
+    deliver(lw.fit(formula, data, batch_rows=batch_rows, **options), output, as_json)
+
+
+@commands.command()
+@click.argument("model")
+@click.option("--interval", type=click.Choice(["confidence", "prediction"]), help="Add its bounds.")
+@click.option("--level", type=float, default=0.95, help="Of the interval.  [default: 0.95]")
+@click.option("--keep", multiple=True, metavar="COL", help="Copy this column to the output.")
+@options.unseen
+@options.output("Write the CSV here instead of to standard output.", "FILE")
+@options.reading
+def predict(model: str, data: Scan, output: str | None, **choices: Any) -> None:
+    """Write a prediction for each row of DATA, as CSV."""
+    from leastwise.model.prediction import Predictions
+    from leastwise.outputs import replacing
+    from leastwise.report.spreadsheet import write_predictions
+    from leastwise.report.wording import response_note
+
+    process.protect(output, [model, *data.paths])
+    predictions = Predictions(lw.load(model)._fit, data, **choices)
+    with replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as file:
+        write_predictions(predictions, file)
+    announce(predictions.warnings)
+    if note := response_note(predictions.fit):
+        process.say("note", note[0].lower() + note[1:])
+
+
+@commands.command()
+@click.argument("model")
+@options.unseen
+@options.as_json
+@options.reading
+def score(model: str, data: Scan, as_json: bool, **choices: Any) -> None:
+    """Measure a saved model's error on DATA."""
+    from leastwise.model import prediction
+    from leastwise.report import text
+
+    scores, warnings = prediction.score(lw.load(model)._fit, data, **choices)
+    announce(warnings)
+    click.echo(to_json(scores) if as_json else text.scores(scores))
+
+
+@commands.command()
+@click.argument("model")
+@options.as_json
+def show(model: str, as_json: bool) -> None:
+    """Print a saved model."""
+    loaded = lw.load(model)
+    announce(loaded.warnings)
+    deliver(loaded, None, as_json)
+
+
+@commands.command()
+def demo() -> None:
+    """Fit and explain the example data, the Palmer penguins."""
+    from leastwise.cli.demo import walk_through
+
+    click.echo(walk_through())
+
+
+def deliver(model: lw.Model, output: str | None, as_json: bool) -> None:
+    from leastwise.report.text import summary
+
+    if output is not None:
+        model.save(output)
+    click.echo(to_json(model.to_dict()) if as_json else summary(model._fit, with_warnings=False))
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, indent=2, allow_nan=False)

@@ -1,0 +1,146 @@
+"""The flags that several commands share, and what they turn into."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from leastwise.errors import UsageError
+
+if TYPE_CHECKING:
+    from leastwise.solvers import GD, SGD
+
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
+
+_READING: dict[str, dict[str, Any]] = {
+    "encoding": {"metavar": "NAME", "help": "Of a text file, such as cp1252.  [default: utf-8]"},
+    "separator": {"metavar": "CHAR", "help": "Between cells.  [default: found in the file]"},
+    "quote": {"metavar": "CHAR", "help": "Around cells; '' for none."},
+    "decimal": {"metavar": "CHAR", "help": "The decimal mark, . or ,"},
+    "date_format": {"metavar": "FORMAT", "help": "Such as %d/%m/%Y."},
+    "skip": {"type": int, "metavar": "N", "help": "Lines to pass over above the header."},
+    "missing": {"multiple": True, "metavar": "TEXT", "help": "Another spelling of a missing cell."},
+    "keep_na": {"is_flag": True, "help": "In a text column, NA is a level."},
+    "sheet": {"metavar": "NAME", "help": "Of an xlsx workbook."},
+}
+_DESCENT: dict[str, dict[str, Any]] = {
+    "step": {"metavar": "SIZE", "help": "gd, sgd: a number, auto, or for sgd cv."},
+    "start": {"metavar": "B0,B1,...", "help": "gd, sgd: the first weights, intercept first."},
+    "tol": {"type": float, "help": "gd: stop when a step moves less than this."},
+    "max_iter": {"type": int, "metavar": "N", "help": "gd: the most steps."},
+    "restarts": {"type": int, "metavar": "N", "help": "gd: further, random starts."},
+    "epochs": {"type": int, "metavar": "N", "help": "sgd: passes over the data."},
+    "batch": {"type": int, "metavar": "N", "help": "sgd: rows for each step."},
+    "sampling": {"metavar": "NAME", "help": "sgd: how rows are drawn.  [default: shuffle]"},
+    "average": {"negated": True, "help": "sgd: average the later iterates.  [default: yes]"},
+    "max_rows": {
+        "type": int,
+        "metavar": "N",
+        "help": "sgd: end an endless stream after this many.",
+    },
+}
+_FITTING: dict[str, dict[str, Any]] = {
+    "loss": {"metavar": "NAME", "help": "auto, squared, logistic, exponential or multinomial."},
+    "solver": {"metavar": "NAME", "help": "auto, direct, newton, newton-cg, lbfgs, cg, gd or sgd."},
+    "weights": {"metavar": "COL", "help": "The column of precision weights."},
+    "alpha": {"type": float, "help": "The strength of the penalty.  [default: 0]"},
+    "l1_ratio": {"type": float, "help": "0 for ridge, 1 for the lasso."},
+    "standardize": {
+        "negated": True,
+        "help": "Penalise columns scaled by their sd.  [default: yes]",
+    },
+    "seed": {"type": int, "metavar": "N", "help": "For whatever is random.  [default: 0]"},
+}
+_COVARIANCE: dict[str, dict[str, Any]] = {
+    "cov": {"metavar": "NAME", "help": "classical, or hc0 to hc3 for robust standard errors."},
+    "cluster": {"metavar": "COL", "help": "Cluster the standard errors by this column."},
+}
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
+unseen = click.option(
+    "--unseen",
+    type=click.Choice(["error", "null"]),
+    default="error",
+    help="What a level that the fit never saw gives.  [default: error]",
+)
+
+
+def output(what: str, metavar: str, required: bool = False) -> Decorator:
+    kind = click.Path(dir_okay=False, readable=False)
+    return click.option("-o", "--output", type=kind, metavar=metavar, required=required, help=what)
+
+
+def reading(command: Command) -> Command:
+    """Adds DATA... and the reading flags; the command gets `data`, a scan, and `batch_rows`."""
+
+    @functools.wraps(command)
+    def with_scan(data: tuple[str, ...], **arguments: Any) -> None:
+        from leastwise.sources import scan
+
+        given = _taken(arguments, _READING)
+        command(data=scan(list(data), **given), **arguments)
+
+    rows = click.IntRange(min=1)
+    flagged = click.option("--batch-rows", type=rows, metavar="N", help="Rows to read at a time.")
+    return click.argument("data", nargs=-1, required=True)(_flags(_READING)(flagged(with_scan)))
+
+
+def fitting(covariance: bool) -> Decorator:
+    """Adds the flags of a fit; the command gets `options`, the Python arguments that were given."""
+    table = _FITTING | _COVARIANCE if covariance else _FITTING
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_options(**arguments: Any) -> None:
+            options = _taken(arguments, table)
+            if descent := _taken(arguments, _DESCENT):
+                options["solver"] = _descent(options.get("solver"), descent)
+            command(options=options, **arguments)
+
+        return _flags(table | _DESCENT)(with_options)
+
+    return decorate
+
+
+def _flags(table: dict[str, dict[str, Any]]) -> Decorator:
+    def decorate(command: Command) -> Command:
+        for name, settings in reversed(table.items()):
+            flag, rest = name.replace("_", "-"), dict(settings)
+            spelling = f"--{flag}/--no-{flag}" if rest.pop("negated", False) else f"--{flag}"
+            command = click.option(spelling, name, default=None, **rest)(command)
+        return command
+
+    return decorate
+
+
+def _taken(arguments: dict[str, Any], names: dict[str, Any]) -> dict[str, Any]:
+    """Remove these flags from `arguments`, and return those that the user gave."""
+    values = {name: arguments.pop(name) for name in names}
+    return {name: value for name, value in values.items() if value not in (None, ())}
+
+
+def _descent(solver: str | None, given: dict[str, Any]) -> GD | SGD:
+    import inspect
+
+    from leastwise.solvers import GD, SGD
+
+    kinds = {"gd": GD, "sgd": SGD}
+    for name in given:
+        takers = [key for key, kind in kinds.items() if name in inspect.signature(kind).parameters]
+        if solver not in takers:
+            raise UsageError(
+                f"--{name.replace('_', '-')} is for --solver {' or '.join(takers)}.\n"
+                "Name that solver, or leave the flag out."
+            )
+    try:
+        if given.get("step", "auto") not in ("auto", "cv"):
+            given["step"] = float(given["step"])
+        if "start" in given:
+            given["start"] = [float(weight) for weight in given["start"].split(",")]
+    except ValueError as fault:
+        raise UsageError(f"--step and --start take numbers: {fault}.") from None
+    return GD(**given) if solver == "gd" else SGD(**given)

@@ -1,0 +1,87 @@
+"""How the process talks and ends: messages, exit codes, signals and closed pipes."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from leastwise.errors import LeastwiseError, LeastwiseWarning, UsageError, printable, quoted
+
+_SIGNALLED = 128  # shells report a death by signal n as this plus n
+
+
+def run(command: click.Command) -> NoReturn:
+    signal.signal(signal.SIGINT, _stop)
+    signal.signal(signal.SIGTERM, _stop)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    warnings.simplefilter("always", LeastwiseWarning)
+    warnings.showwarning = lambda message, *where, **more: say("warning", message)
+    status = _status_of(command)
+    with contextlib.suppress(OSError):
+        sys.stderr.flush()
+    # Every file is closed by now. A normal exit would wait for threads that are deep in a long
+    # product after Ctrl-C, and spend a tenth of a short run on unloading libraries.
+    os._exit(status)
+
+
+def say(kind: str, message: object) -> None:
+    lines = f"{kind}: {message}".split("\n")
+    click.echo("\n".join(map(printable, lines)), err=True)
+
+
+def protect(output: str | None, inputs: Iterable[str | os.PathLike[str]]) -> None:
+    """Refuse, before the work starts, an output that would replace an input or has no folder."""
+    if output is None:
+        return
+    target = Path(output).expanduser()
+    if not target.resolve().parent.is_dir():
+        raise UsageError(
+            f"cannot write {quoted(output)}: there is no such folder.\nCreate it first."
+        )
+    for path in inputs if target.is_file() else ():
+        source = Path("/dev/stdin" if path == "-" else path)
+        if source.exists() and source.samefile(target):
+            raise UsageError(
+                f"{quoted(output)} is both an input and the output, so the input would be lost.\n"
+                "Give the output another name."
+            )
+
+
+def _status_of(command: click.Command) -> int:
+    try:
+        try:
+            command.main(prog_name="leastwise", standalone_mode=False)
+        finally:
+            sys.stdout.flush()
+    except click.ClickException as fault:
+        fault.show()
+        return fault.exit_code
+    except LeastwiseError as fault:
+        say("error", fault)
+        return 2 if isinstance(fault, UsageError) else 1
+    except BrokenPipeError:  # the reader has all that it wants
+        return 0
+    except OSError as fault:
+        say("error", f"{fault.strerror or fault}: {quoted(fault.filename or 'standard output')}.")
+        return 1
+    except MemoryError:
+        say("error", "out of memory.\nUse fewer terms, or a smaller --batch-rows.")
+        return 1
+    except SystemExit as ending:
+        if isinstance(ending.__context__, BrokenPipeError):  # caught by Click first
+            return 0
+        return ending.code if isinstance(ending.code, int) else 1
+    return 0
+
+
+def _stop(number: int, frame: Any) -> NoReturn:
+    # An exception, so that half-written files are removed on the way out.
+    raise SystemExit(_SIGNALLED + number)

@@ -1,0 +1,278 @@
+"""Rows from a caller's arrays, dense or sparse, viewed in slices and never copied whole."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from numbers import Real
+from typing import Any, overload
+
+import numpy as np
+
+from leastwise import limits
+from leastwise.arrays import Floats, Mask
+from leastwise.dataset.dataset import Dataset
+from leastwise.errors import DataError, UsageError, counted, option
+from leastwise.matrix import Batch, Matrix
+from leastwise.stream import Held, Runner, Stream
+from leastwise.summaries.census import Census, Extent
+
+_BATCH_CELLS = 2**23
+
+
+@dataclass(frozen=True)
+class ColumnNames(Sequence[str]):
+    """x0, x1, ..., spelled only when asked for."""
+
+    width: int
+
+    def __len__(self) -> int:
+        return self.width
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        chosen = range(self.width)[index]
+        return [f"x{j}" for j in chosen] if isinstance(chosen, range) else f"x{chosen}"
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self[:])
+
+
+@dataclass(frozen=True)
+class ArrayDesign:
+    """Stands where a formula's `Design` would: every column is a term, as it is."""
+
+    width: int
+    intercept: bool
+    classes: list[Any] | None = None
+    is_wide: bool = False  # sparse
+
+    formula = None
+    response_name = "y"
+
+    @property
+    def is_classifier(self) -> bool:
+        return self.classes is not None
+
+    @property
+    def names(self) -> Sequence[str]:
+        return ColumnNames(self.width)
+
+    @property
+    def keys(self) -> Sequence[Hashable]:
+        return range(self.width)
+
+    def level_warnings(self) -> list[str]:
+        return []
+
+    def identifiers(self, rows: int) -> list[str]:
+        return []
+
+
+@dataclass(frozen=True)
+class ArrayCoder:
+    design: ArrayDesign
+
+    def admit(self, batch: Batch) -> tuple[Batch, Census]:
+        read = len(batch)
+        extent, gaps = Extent.of(batch.x.dense), Counter[str]()
+        if not _is_finite(batch, extent):
+            is_complete, gaps = complete_rows(batch)
+            batch = batch[is_complete]
+        complete = len(batch)
+        if batch.weights is not None and batch.weights.min(initial=1.0) <= 0:
+            if batch.weights[row := batch.weights.argmin()] < 0:
+                raise DataError(
+                    f"weights must not be negative, but row {batch.positions[row] + 1:,} has "
+                    f"{batch.weights[row]:g}.\nCorrect it, or set it to 0 to leave the row out."
+                )
+            batch = batch[batch.weights > 0]
+        if len(batch) < read:
+            extent = Extent.of(batch.x.dense)
+        return batch, Census(len(batch), read - complete, complete - len(batch), gaps, extent)
+
+    def levels_in(self, batch: Batch) -> Any:
+        classes = self.design.classes
+        return classes and np.bincount(batch.y.astype(np.intp), minlength=len(classes))
+
+    def with_levels(self, counts: Any) -> ArrayCoder:
+        if counts is not None and not counts.all():
+            assert self.design.classes is not None
+            raise DataError(
+                f"every row of class {self.design.classes[counts.argmin()]!r} has a missing value "
+                "or a weight of 0.\nRemove those rows, or fill them."
+            )
+        return self
+
+    def batch(self, batch: Batch, precise: bool = False) -> Batch:
+        return batch
+
+    def saturated(
+        self, batch: Batch, precise: bool, most_columns: int | None
+    ) -> tuple[Batch, Sequence[Hashable], Any]:
+        return batch, self.design.keys, self.levels_in(batch)
+
+
+def open_arrays(
+    x: Any,
+    y: Any,
+    *,
+    intercept: bool = True,
+    weights: Any = None,
+    cluster: Any = None,
+    classes: bool = False,
+    batch_rows: int | None = None,
+    runner: Runner | None = None,
+) -> Dataset:
+    matrix = as_matrix(x)
+    rows = len(matrix)
+    response, labels = _response(per_row(y, "y", rows), classes)
+    whole = Batch(matrix, response)
+    if weights is not None:
+        whole = replace(whole, weights=as_numbers(per_row(weights, "weights", rows), "weights"))
+    if cluster is not None:
+        codes = label_codes(per_row(cluster, "cluster", rows))[0]
+        whole = replace(whole, y=np.where(np.isnan(codes), np.nan, whole.y), clusters=codes)
+    design = ArrayDesign(matrix.width, intercept, labels, matrix.sparse is not None)
+    return Dataset(sliced(whole, batch_rows).on(runner), ArrayCoder(design), is_in_memory=True)
+
+
+def sliced(whole: Batch, batch_rows: int | None) -> Stream[Batch]:
+    """Equal slices, a power of two of them, so that they share out evenly over the cores."""
+    if batch_rows is None:
+        slices = whole.x.size / _BATCH_CELLS
+        if whole.x.sparse is None:  # each must also be long beside the summary that it makes
+            slices = min(slices, len(whole) / (32 * whole.x.width + 1))
+        batch_rows = math.ceil(len(whole) / 2 ** math.ceil(math.log2(max(slices, 1)))) or 1
+    starts = range(0, max(len(whole), 1), batch_rows)
+    return Stream([Held(whole[start : start + batch_rows]) for start in starts], len(whole))
+
+
+def as_matrix(x: Any) -> Matrix:
+    if hasattr(x, "tocsr"):
+        from scipy.sparse import csr_array
+
+        if x.ndim != 2:
+            raise UsageError("a sparse X must have two dimensions: rows × columns.")
+        sparse = csr_array(x, dtype=np.float64)
+        if not sparse.has_canonical_format:
+            sparse = sparse.copy()
+            sparse.sum_duplicates()
+        matrix = Matrix.of(sparse)
+    else:
+        dense = _unmasked(x, "X")
+        if dense.dtype not in (np.float32, np.float64) and dense.dtype.kind not in "iub":
+            dense = as_numbers(dense, "X")
+        if dense.ndim not in (1, 2):
+            raise UsageError(f"X must be rows × columns, but its shape is {dense.shape}.")
+        matrix = Matrix.of(dense if dense.ndim == 2 else dense[:, None])
+    if matrix.width > limits.COLUMNS:
+        raise DataError(f"X has {matrix.width:,} columns; the limit is {limits.COLUMNS:,}.")
+    return matrix
+
+
+def per_row(values: Any, name: str, rows: int) -> Any:
+    array = _unmasked(values, name)
+    if array.shape not in ((rows,), (rows, 1)):
+        raise UsageError(
+            f"{name} must have one value for each of X's {counted(rows, 'row')}, "
+            f"but its shape is {array.shape}."
+        )
+    return array.reshape(rows)
+
+
+def as_numbers(array: Any, name: str) -> Floats:
+    cure = "For text, dates and categories, give a table and a formula to `fit`."
+    if array.dtype.kind not in "fiubO":
+        raise DataError(f"{name} must hold real numbers, not {array.dtype}.\n{cure}")
+    try:
+        return np.asarray(array, dtype=np.float64)
+    except (TypeError, ValueError) as fault:
+        raise DataError(f"{name} must hold real numbers: {fault}.\n{cure}") from None
+
+
+def complete_rows(batch: Batch) -> tuple[Mask, Counter[str]]:
+    """Which rows are free of NaN, and how many each column has. Infinity is an error."""
+    is_complete, gaps = np.ones(len(batch), dtype=np.bool_), Counter[str]()
+    for rows, values, names in _suspect_cells(batch):
+        if np.isinf(values).any():
+            cell = np.isinf(values).argmax()
+            raise DataError(
+                f"column '{names[cell]}' has {values[cell]} in row "
+                f"{batch.positions[rows[cell]] + 1:,}.\n"
+                "Correct it, or make it NaN to leave the row out."
+            )
+        is_complete[rows] = False
+        gaps.update(names)
+    return is_complete, gaps
+
+
+def _suspect_cells(batch: Batch) -> Iterator[tuple[Any, Floats, list[str]]]:
+    """The cells that are not finite: their rows, their values and their columns' names."""
+    dense, sparse = batch.x.dense, batch.x.sparse
+    rows, columns = np.divmod(np.flatnonzero(~np.isfinite(dense)), max(dense.shape[1], 1))
+    yield rows, dense[rows, columns], [f"x{j}" for j in columns]
+    if sparse is not None:
+        cells = np.flatnonzero(~np.isfinite(sparse.data))
+        rows = np.searchsorted(sparse.indptr, cells, side="right") - 1
+        yield rows, sparse.data[cells], [f"x{j}" for j in sparse.indices[cells]]
+    for name, values in (("y", batch.y), ("weights", batch.weights)):
+        if values is not None:
+            rows = np.flatnonzero(~np.isfinite(values))
+            yield rows, values[rows], [name] * len(rows)
+
+
+def _is_finite(batch: Batch, extent: Extent) -> bool:
+    entries = None if batch.x.sparse is None else batch.x.sparse.data
+    parts = (extent.low, extent.high, batch.y, batch.weights, entries)
+    return all(np.isfinite(part).all() for part in parts if part is not None)
+
+
+def _unmasked(values: Any, name: str) -> Any:
+    if hasattr(values, "filled") and hasattr(values, "mask"):  # a masked array
+        return values.astype(np.float64).filled(np.nan)
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise DataError(f"the rows of {name} differ in length.\nMake it rectangular.") from None
+
+
+def _response(y: Any, classes: bool) -> tuple[Floats, list[Any] | None]:
+    is_text = y.dtype.kind == "O" and any(isinstance(label, str | bool) for label in y)
+    if not (classes or is_text or y.dtype.kind in "USb"):
+        return as_numbers(y, "y"), None
+    codes, labels = label_codes(y)
+    if len(labels) > limits.CLASSES:
+        raise DataError(
+            f"y has {len(labels):,} different values, and the limit is {limits.CLASSES:,} classes."
+            f"\nIf it is a quantity, use {option('loss', 'squared')} on numbers."
+        )
+    return codes, labels
+
+
+def label_codes(labels: Any) -> tuple[Floats, list[Any]]:
+    """Each label's place among the sorted distinct ones, NaN where it is missing."""
+    is_present = slice(None) if labels.dtype.kind not in "fO" else _is_present(labels)
+    try:
+        distinct = np.unique(labels[is_present])
+    except TypeError:
+        raise DataError("the labels mix text and numbers.\nMake them all one kind.") from None
+    codes = np.full(len(labels), np.nan)
+    codes[is_present] = np.searchsorted(distinct, labels[is_present])
+    values = distinct.tolist()
+    if all(isinstance(value, float) and value.is_integer() for value in values):
+        values = [int(value) for value in values]
+    return codes, values
+
+
+def _is_present(labels: Any) -> Any:
+    if labels.dtype.kind == "f":
+        return ~np.isnan(labels)
+    is_label = (isinstance(x, str | Real | np.bool_ | date) and x == x for x in labels)
+    return np.fromiter(is_label, dtype=np.bool_)

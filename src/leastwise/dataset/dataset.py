@@ -1,0 +1,197 @@
+"""The passes that every fit makes over its rows, whether they come from a table or from arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+from leastwise.errors import DataError, counted, option, quoted
+from leastwise.formula import Design, TooWide
+from leastwise.matrix import Batch
+from leastwise.stream import Stream, merge
+from leastwise.summaries import CrossProducts
+from leastwise.summaries.census import Census
+
+if TYPE_CHECKING:
+    from leastwise.dataset.arrays import ArrayDesign
+
+AnyDesign: TypeAlias = "Design | ArrayDesign"
+
+# The rows of an endless stream from which levels and transforms are learned.
+STREAM_HEAD_ROWS = 50_000
+
+
+class Coder(Protocol):
+    """Turns pieces of data into batches. It is small, and travels to wherever they are read."""
+
+    @property
+    def design(self) -> AnyDesign: ...
+
+    def admit(self, piece: Any) -> tuple[Any, Census]:
+        """The rows that can be fitted, and a count of all."""
+
+    def levels_in(self, piece: Any) -> Any: ...
+
+    def with_levels(self, levels: Any) -> Coder: ...
+
+    def batch(self, piece: Any, precise: bool = False) -> Batch: ...
+
+    def saturated(
+        self, piece: Any, precise: bool, most_columns: int | None
+    ) -> tuple[Batch, Sequence[Hashable], Any]:
+        """A batch with a column for every level in the piece; their keys; those levels."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    pieces: Stream[Any]
+    coder: Coder
+    is_in_memory: bool  # so that batches are views, and keeping them would gain nothing
+    reading_warnings: list[str] = field(default_factory=list)
+    known_census: Census | None = None
+    single_pass: _SinglePass | None = None
+
+    @property
+    def design(self) -> AnyDesign:
+        return self.coder.design
+
+    @property
+    def census(self) -> Census:
+        assert self.known_census is not None, "no pass has been made yet"
+        return (self.single_pass and self.single_pass.census) or self.known_census
+
+    @property
+    def is_stream(self) -> bool:
+        """Whether the rows arrive once, and can be read again only from a copy."""
+        return not all(getattr(part, "travels", True) for part in self.pieces.parts)
+
+    @property
+    def warnings(self) -> list[str]:
+        census, found = self.census, [*self.reading_warnings, *self.design.level_warnings()]
+        if census.dropped > census.rows:
+            total = census.dropped + census.rows + census.weightless
+            found.append(f"dropped {census.dropped:,} of {total:,} rows. {_gaps(census)}")
+        return found
+
+    def surveyed(self) -> Dataset:
+        """With the rows counted and the levels fixed: a pass, unless one has been made."""
+        if self.known_census is not None:
+            return self
+        return self._knowing(*self.pieces.sum(partial(_survey, self.coder)))
+
+    def summarised(
+        self, depth: int = 0, most_columns: int | None = None
+    ) -> tuple[Dataset, CrossProducts]:
+        """Survey and sum in one pass. The sums have a column for every level, baselines too.
+
+        Raises `TooWide` as soon as the levels make more than `most_columns`.
+        """
+        summarise = partial(_summarise, self.coder, depth, most_columns)
+        census, levels, sums = self.pieces.sum(summarise)
+        return self._knowing(census, levels), sums.products
+
+    def once(self, max_rows: int) -> Dataset:
+        """For a stream that may never end: levels come from its head, and no rows are kept."""
+        surveyed = replace(
+            self, pieces=self.pieces.head(min(max_rows, STREAM_HEAD_ROWS))
+        ).surveyed()
+        single_pass = _SinglePass(self.pieces, surveyed.coder, max_rows)
+        return replace(surveyed, pieces=self.pieces, single_pass=single_pass)
+
+    def batches(self, precise: bool = False) -> Stream[Batch]:
+        pieces = self.pieces
+        if self.census.dropped or self.census.weightless or not self.is_in_memory:
+            pieces = pieces.map(partial(admitted, self.coder))
+        return pieces.map(partial(self.coder.batch, precise=precise))
+
+    def kept_batches(self) -> Stream[Batch]:
+        """For many passes: only the first one reads and parses."""
+        if self.single_pass is not None:
+            return Stream([self.single_pass], self.single_pass.max_rows)
+        return self.batches() if self.is_in_memory else self.batches().cached(_size)
+
+    def _knowing(self, census: Census, levels: Any) -> Dataset:
+        require_rows(census)
+        return replace(self, coder=self.coder.with_levels(levels), known_census=census)
+
+
+@dataclass
+class _SinglePass:
+    """The first `max_rows` usable rows of a stream, counted as they go by."""
+
+    pieces: Stream[Any]
+    coder: Coder
+    max_rows: int
+    census: Census | None = None
+
+    def read(self, position: int) -> Iterator[Batch]:
+        rows, self.census = 0, None
+        for piece in self.pieces:
+            piece, census = self.coder.admit(piece)
+            batch = self.coder.batch(piece)[: self.max_rows - rows]
+            rows += len(batch)
+            self.census = merge(self.census, replace(census, rows=len(batch)))
+            yield batch
+            if rows == self.max_rows:
+                return
+
+
+@dataclass(frozen=True)
+class _CappedSums:
+    products: CrossProducts
+    most_columns: int | None
+
+    def __add__(self, other: _CappedSums) -> _CappedSums:
+        ours, theirs = self.products.keys or (), other.products.keys or ()
+        if ours != theirs and self.most_columns and len({*ours, *theirs}) > self.most_columns:
+            raise TooWide(len({*ours, *theirs}))
+        return _CappedSums(self.products + other.products, self.most_columns)
+
+
+def admitted(coder: Coder, piece: Any) -> Any:
+    return coder.admit(piece)[0]
+
+
+def require_rows(census: Census) -> None:
+    if census.rows:
+        return
+    if census.dropped:
+        raise DataError(f"no rows are left: every one has a missing cell. {_gaps(census)}")
+    if census.weightless:
+        raise DataError("no rows are left: every weight is 0.\nGive some row a positive weight.")
+    raise DataError("the data has no rows.\nCheck that it is the file or table that you meant.")
+
+
+def _survey(coder: Coder, piece: Any) -> tuple[Census, Any]:
+    piece, census = coder.admit(piece)
+    return census, coder.levels_in(piece)
+
+
+def _summarise(
+    coder: Coder, depth: int, most_columns: int | None, piece: Any
+) -> tuple[Census, Any, _CappedSums]:
+    piece, census = coder.admit(piece)
+    batch, keys, levels = coder.saturated(piece, depth > 0, most_columns)
+    products = CrossProducts.of(signed(coder, batch), depth, keys)
+    return census, levels, _CappedSums(products, most_columns)
+
+
+def signed(coder: Coder, batch: Batch) -> Batch:
+    """The response as least squares sees it: two classes are −1 and +1."""
+    return replace(batch, y=2 * batch.y - 1) if coder.design.is_classifier else batch
+
+
+def _size(batch: Batch) -> int:
+    return 12 * batch.x.size + 24 * len(batch)
+
+
+def _gaps(census: Census) -> str:
+    worst = census.gaps.most_common(5)
+    worst = [(name, count) for name, count in worst if count * 20 >= worst[0][1]]
+    counts = ", ".join(f"{quoted(name)} in {counted(count, 'row')}" for name, count in worst)
+    return (
+        f"Cells are missing from {counts}.\nLeave such columns out of the formula or fill them; "
+        f"if NA is a real level, pass {option('keep_na', True)}."
+    )

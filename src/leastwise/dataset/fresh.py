@@ -1,0 +1,138 @@
+"""New rows for a fitted design: to predict, or, with their response, to score."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats, Mask
+from leastwise.dataset import arrays, tables
+from leastwise.dataset.arrays import ArrayCoder, ArrayDesign
+from leastwise.dataset.dataset import AnyDesign
+from leastwise.errors import DataError, UsageError, counted, listed
+from leastwise.formula import Design
+from leastwise.matrix import Batch
+from leastwise.sources import Chunk, Want, as_source, verbatim
+from leastwise.stream import Stream
+from leastwise.summaries.census import Extent
+
+
+@dataclass(frozen=True, eq=False)
+class FreshRows:
+    """Consecutive rows of the data, of which the `usable` ones are in `batch`."""
+
+    batch: Batch  # its y is 0 where no response was asked for
+    usable: Mask
+    position: int
+    inputs: Floats | pl.DataFrame  # the usable rows of `input_names(design)`, untransformed
+    extent: Extent  # of those
+    copied: pl.DataFrame | None = None  # all rows of the columns that go to the output unchanged
+
+    def input(self, index: int) -> Floats:
+        if isinstance(self.inputs, pl.DataFrame):
+            return self.inputs.to_series(index).to_numpy()
+        return self.inputs[:, index]
+
+
+def input_names(design: AnyDesign) -> Sequence[str]:
+    """The columns whose range a census records."""
+    if isinstance(design, ArrayDesign):
+        return [] if design.is_wide else design.names
+    return tables.numeric_inputs(design)
+
+
+def fresh_rows(
+    design: AnyDesign,
+    data: Any,
+    y: Any = None,
+    *,
+    with_response: bool = False,
+    unseen: str = "error",
+    keep: Sequence[str] = (),
+    batch_rows: int | None = None,
+) -> tuple[Stream[FreshRows], list[str]]:
+    """The rows, and a list to which reading adds its warnings."""
+    if unseen not in ("error", "null"):
+        raise UsageError(f"unseen must be 'error' or 'null', not {unseen!r}.")
+    if isinstance(design, ArrayDesign):
+        whole = _array_batch(design, data, y, with_response)
+        return arrays.sliced(whole, batch_rows).map(partial(_from_batch, design)), []
+    if y is not None:
+        raise UsageError("a model with a formula takes its response from the data; leave y out.")
+    has_na_level = any("NA" in levels for levels in design.levels.counts.values())
+    source = as_source(data, keep_na=has_na_level, rereadable=False)
+    wants = design.wants(with_response)
+    table = source.open(wants | {verbatim(name): Want.VERBATIM for name in keep}, batch_rows)
+    convert = partial(_from_chunk, design, tuple(wants), tuple(keep), with_response, unseen)
+    return table.chunks.map(convert), table.warnings
+
+
+def _from_chunk(
+    design: Design,
+    required: Sequence[str],
+    keep: Sequence[str],
+    with_response: bool,
+    unseen: str,
+    chunk: Chunk,
+) -> FreshRows:
+    usable, _ = tables.complete_rows(chunk.frame, required)
+    rows = chunk.filter(usable)
+    if unseen == "null":
+        is_known = ~design.unseen(rows)
+        usable[usable], rows = is_known, rows.filter(is_known)
+    y = design.response(rows) if with_response else np.zeros(len(rows))
+    names = tables.numeric_inputs(design)
+    return FreshRows(
+        Batch(
+            design.matrix(rows), y, places=rows.position if rows.kept is None else rows.positions
+        ),
+        usable,
+        chunk.position,
+        pl.DataFrame([rows.frame.get_column(name) for name in names]),
+        tables.extent_of(rows.frame, names),
+        pl.DataFrame({name: chunk.frame[verbatim(name)] for name in keep}) if keep else None,
+    )
+
+
+def _array_batch(design: ArrayDesign, x: Any, y: Any, with_response: bool) -> Batch:
+    if isinstance(x, str) or hasattr(x, "__fspath__") or hasattr(x, "paths"):
+        raise UsageError(
+            "this model was fitted to arrays, so it has no names by which to read a file.\n"
+            "Pass an array from Python, or fit again with a formula."
+        )
+    matrix = arrays.as_matrix(x)
+    if matrix.width != design.width:
+        raise DataError(
+            f"the model has {counted(design.width, 'column')}, but X has {matrix.width:,}.\n"
+            "Give X as rows × columns, with the columns of the fit; one row is [[a, b, ...]]."
+        )
+    if not with_response:
+        return Batch(matrix, np.zeros(len(matrix)))
+    if y is None:
+        raise UsageError("this model was fitted to arrays, so it needs y as well as X.")
+    y = arrays.per_row(y, "y", len(matrix))
+    if design.classes is None:
+        return Batch(matrix, arrays.as_numbers(y, "y"))
+    codes, labels = arrays.label_codes(y)
+    if strangers := [label for label in labels if label not in design.classes]:
+        raise DataError(
+            f"y has {listed(strangers)}, but the model's classes are {listed(design.classes)}.\n"
+            "Remove those rows, or fit again with them."
+        )
+    places = np.array([*map(design.classes.index, labels), np.nan])
+    return Batch(matrix, places[np.nan_to_num(codes, nan=-1).astype(np.intp)])
+
+
+def _from_batch(design: ArrayDesign, batch: Batch) -> FreshRows:
+    assert isinstance(batch.places, int)
+    rows, census = ArrayCoder(design).admit(batch)
+    usable = np.full(len(batch), not census.dropped)
+    if census.dropped:
+        usable[rows.positions - batch.places] = True
+    assert census.extent is not None
+    return FreshRows(rows, usable, batch.places, rows.x.dense, census.extent)

@@ -1,0 +1,86 @@
+"""Which way a dataset is fitted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from leastwise.dataset import AnyDesign, Dataset
+from leastwise.errors import DataError, listed
+from leastwise.fitting.iterative import fit_iteratively
+from leastwise.fitting.least_squares import fit_least_squares
+from leastwise.formula import TooWide
+from leastwise.losses import Loss, classifies, get_loss
+from leastwise.model import Fit, Settings
+from leastwise.solvers import GD, SGD, choose
+
+# Up to this width, least squares starts summing before it has seen every level.
+_UNSURVEYED_COLUMNS = 1500
+
+
+@dataclass(frozen=True)
+class Request:
+    settings: Settings
+    loss: str | Loss = "auto"
+    solver: str | GD | SGD = "auto"
+    resume: dict[str, Any] | None = None  # where an earlier SGD fit stopped
+
+    @property
+    def needs_classes(self) -> bool:
+        return classifies(self.loss)
+
+    @property
+    def max_rows(self) -> int | None:
+        """Where to stop reading, for a stream that may have no end."""
+        return self.solver.max_rows if isinstance(self.solver, SGD) else None
+
+    def loss_for(self, design: AnyDesign) -> Loss:
+        classes = design.classes
+        count = None if classes is None else len(classes)
+        return get_loss(self.loss, count, design.response_name, classes or ())
+
+    def solver_for(self, design: AnyDesign, width: int) -> Any:
+        penalty = self.settings.alpha, self.settings.l1_ratio
+        return choose(self.solver, self.loss_for(design), width, design.is_wide, *penalty)
+
+
+def fit_dataset(data: Dataset, request: Request) -> Fit:
+    products = None
+    if _is_plain_least_squares(data.design, request):
+        try:
+            data, products = data.summarised(most_columns=_UNSURVEYED_COLUMNS)
+        except TooWide:
+            data = data.surveyed()
+    if request.max_rows is not None and data.is_stream:
+        data = data.once(request.max_rows)
+    data = data.surveyed()
+    design, settings = data.design, request.settings
+    cautions = _about_identifiers(design, data.census.rows, settings)
+    loss, solver = request.loss_for(design), request.solver_for(design, design.width)
+    if solver == "direct":
+        fit = fit_least_squares(data, products or data.summarised()[1], loss, settings)
+    else:
+        fit = fit_iteratively(data, loss, solver, settings, request.resume)
+    return replace(fit, warnings=(*data.warnings, *cautions, *fit.warnings))
+
+
+def _is_plain_least_squares(design: AnyDesign, request: Request) -> bool:
+    """Whether the direct solver will be chosen, unless the levels prove very many."""
+    if design.is_classifier or design.is_wide:
+        return False
+    return bool(request.solver_for(design, max(design.width, 1)) == "direct")
+
+
+def _about_identifiers(design: AnyDesign, rows: int, settings: Settings) -> list[str]:
+    names = design.identifiers(rows)
+    if not names:
+        return []
+    message = (
+        f"{listed(names)} {'have' if names[1:] else 'has'} a different value in nearly every row, "
+        "like an ID. As a category that takes a coefficient for each row, and predicts nothing.\n"
+        f"Leave it out, as in y ~ . - {names[0] if names[0].isidentifier() else '`column`'}"
+        "; for free text, use words()."
+    )
+    if settings.alpha:
+        return [message]
+    raise DataError(message)

@@ -1,0 +1,1 @@
+"""How sure a fit is: covariances, the statistics of the whole, and tests."""

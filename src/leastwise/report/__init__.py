@@ -1,0 +1,1 @@
+"""Showing a fit to people: text, HTML and pictures."""

@@ -1,0 +1,67 @@
+"""Predictions as CSV, in which a user's text stays text when a spreadsheet opens it."""
+
+from __future__ import annotations
+
+import csv
+import io
+from typing import IO
+
+import numpy as np
+import polars as pl
+
+from leastwise.errors import UsageError, printable, quoted
+from leastwise.model.prediction import Predicted, Predictions, likeliest
+
+# Spreadsheets run a cell that starts with one of these, unless it is just a number.
+_FORMULA_START = r"^(?:\s*[=+\-@＝＋－＠]|[\t\r])"
+_NUMBER = r"^\s*[+\-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+\-]?[0-9]+)?\s*$"
+
+
+def write_predictions(predictions: Predictions, file: IO[bytes]) -> None:
+    for index, part in enumerate(predictions):
+        frame = _frame(part)
+        frame = frame.with_columns(
+            _as_text(column, file.isatty()) for column in frame if column.dtype == pl.String
+        )
+        if index == 0:
+            header = io.StringIO()
+            names = _as_text(pl.Series(frame.columns), file.isatty())
+            csv.writer(header, lineterminator="\n").writerow(names)
+            file.write(header.getvalue().encode())
+        # Through a buffer, so that a closed pipe or a full disk raises Python's own error.
+        rows = io.BytesIO()
+        frame.write_csv(rows, include_header=False)
+        file.write(rows.getbuffer())
+
+
+def _frame(part: Predicted) -> pl.DataFrame:
+    classes = part.fit.design.classes
+    if part.margins is not None:
+        results = part.interval()
+    elif classes is None:
+        results = pl.DataFrame({"prediction": part.values()}, nan_to_null=True)
+    else:
+        places = np.full(len(part.usable), len(classes))
+        places[part.usable] = likeliest(part.scores)
+        labels = pl.Series([*map(str, classes), None]).gather(places)
+        shares = zip(classes, part.probabilities().T, strict=True)
+        results = pl.DataFrame(
+            {"prediction": labels} | {f"p_{label}": share for label, share in shares},
+            nan_to_null=True,
+        )
+    numbers = pl.Series("row", part.position + 1 + np.arange(len(part.usable)))
+    copied = [] if part.copied is None else part.copied.get_columns()
+    for column in copied:
+        if column.name in ("row", *results.columns):
+            raise UsageError(
+                f"--keep {quoted(column.name)} would clash with the output's own column of that "
+                "name.\nRename it in the data."
+            )
+    return pl.DataFrame([numbers, *copied, *results])
+
+
+def _as_text(cells: pl.Series, on_terminal: bool) -> pl.Series:
+    if on_terminal:
+        cells = cells.map_elements(printable, return_dtype=pl.String)
+    is_live = cells.str.contains(_FORMULA_START) & ~cells.str.contains(_NUMBER)
+    return ("'" + cells).zip_with(is_live, cells).alias(cells.name) if is_live.any() else cells

@@ -1,0 +1,104 @@
+"""Tables and paragraphs for a terminal 80 columns wide. A user's text is always made printable."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from leastwise.errors import counted, printable
+from leastwise.model import Fit
+from leastwise.report.wording import Summary, figure
+
+WIDTH = 80
+_GAP = "  "
+_INTERVAL_COLUMNS = 2
+
+
+def summary(fit: Fit, with_warnings: bool = True) -> str:
+    parts = Summary.of(fit)
+    header, rows = parts.header, parts.rows
+    # Long names matter more than the interval, which follows from the columns before it.
+    if len(header) > 2 + _INTERVAL_COLUMNS and _natural_width([header, *rows]) > WIDTH:
+        header, *rows = (row[:-_INTERVAL_COLUMNS] for row in (header, *rows))
+    warnings = [f"Warning: {warning}" for warning in fit.warnings if with_warnings]
+    return sections(
+        paragraphs([parts.title, *parts.lead]),
+        table(header, rows),
+        _flowed(parts.figures) + paragraphs(parts.notes),
+        paragraphs(line for warning in warnings for line in warning.split("\n")),
+    )
+
+
+def scores(found: dict[str, Any]) -> str:
+    gaps = f"; {found['n_dropped']:,} more could not be scored" if found["n_dropped"] else ""
+    names = [name for name in ("mse", "rmse", "r_squared", "error", "log_loss") if name in found]
+    rows = [[name, "" if found[name] is None else figure(found[name], 6)] for name in names]
+    confusion = []
+    if "confusion" in found:
+        labels = [str(label) for label in found["classes"]]
+        counts = zip(labels, found["confusion"], strict=True)
+        body = [[label, *(f"{count:,}" for count in row)] for label, row in counts]
+        confusion = table(["true \\ predicted", *labels], body)
+    lead = f"Scored on {counted(found['n_obs'], 'row')}{gaps}."
+    return sections([lead], table(["score", "value"], rows), confusion)
+
+
+def sections(*groups: list[str]) -> str:
+    return "\n\n".join("\n".join(lines) for lines in groups if lines)
+
+
+def paragraphs(texts: Iterable[str]) -> list[str]:
+    return [
+        line
+        for text in texts
+        for line in textwrap.wrap(printable(text), WIDTH, break_on_hyphens=False)
+    ]
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    """Names on the left and figures on the right. A name that is too long gets its own lines."""
+    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = _widths(cells)
+    room = WIDTH - sum(widths[1:]) - len(_GAP) * (len(widths) - 1)
+    if room >= _columns(cells[0][0]):
+        widths[0] = min(widths[0], room)
+    lines = []
+    for name, *figures in cells:
+        if _columns(name) > widths[0]:
+            lines += textwrap.wrap(name, WIDTH, break_on_hyphens=False)
+            name = ""
+        padded = [
+            " " * (w - _columns(text)) + text for text, w in zip(figures, widths[1:], strict=True)
+        ]
+        lines.append(_GAP.join([name + " " * (widths[0] - _columns(name)), *padded]).rstrip())
+    lines.insert(1, "-" * _columns(lines[0]))
+    return lines
+
+
+def _flowed(items: Iterable[str]) -> list[str]:
+    """Several to a line, none of them broken."""
+    lines: list[str] = []
+    for item in items:
+        if lines and len(lines[-1]) + 3 + len(item) <= WIDTH:
+            lines[-1] += "   " + item
+        else:
+            lines.append(item)
+    return lines
+
+
+def _natural_width(rows: Sequence[Sequence[str]]) -> int:
+    widths = _widths(rows)
+    return sum(widths) + len(_GAP) * (len(widths) - 1)
+
+
+def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(_columns, column)) for column in zip(*rows, strict=True)]
+
+
+def _columns(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)

@@ -1,0 +1,157 @@
+"""The words and figures of a fit's summary, whatever they are then drawn in."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.errors import counted, listed, quoted
+from leastwise.model import Fit
+
+_MOST_TERMS_SHOWN = 200
+_LARGEST_TERMS_SHOWN = 20
+_MODELS = {
+    "squared": "Least squares",
+    "logistic": "Logistic regression",
+    "multinomial": "Multinomial logistic regression",
+}
+
+
+def figure(value: float, digits: int = 4) -> str:
+    """Significant digits, with an exponent only for the very small and the very large."""
+    if math.isnan(value):
+        return ""
+    if value == 0 or math.isinf(value):
+        return f"{value + 0.0:g}"
+    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])
+    if -4 < exponent < 7:
+        return f"{value:.{max(digits - 1 - exponent, 0)}f}"
+    return f"{value:.{digits - 1}e}"
+
+
+def p_value(value: float) -> str:
+    if math.isnan(value):
+        return ""
+    return "<1e-16" if value < 1e-16 else f"{value:.1e}" if value < 0.001 else f"{value:.3f}"
+
+
+@dataclass(frozen=True)
+class Summary:
+    title: str
+    lead: list[str]
+    header: list[str]
+    rows: list[list[str]]
+    figures: list[str]
+    notes: list[str]
+
+    @classmethod
+    def of(cls, fit: Fit) -> Summary:
+        title = fit.design.formula or f"y ~ {counted(fit.design.width, 'column')}"
+        header, rows, cut = _table(fit)
+        return cls(title, _lead(fit), header, rows, _figures(fit), [*cut, *_notes(fit)])
+
+
+def _lead(fit: Fit) -> list[str]:
+    census, settings, classes = fit.census, fit.settings, fit.design.classes
+    first = _MODELS.get(fit.loss.name, f"A linear model with the {fit.loss.name} loss")
+    first += f" on {counted(census.rows, 'row')}"
+    if settings.weights is not None:
+        first += f", weighted by {quoted(settings.weights)}"
+    if census.dropped:
+        first += f"; {census.dropped:,} more had a missing cell"
+    lead = [first + "."]
+    if classes is not None:
+        compared = quoted(classes[1]) if len(classes) == 2 else "each class"
+        lead.append(f"Positive coefficients favour {compared} over {quoted(classes[0])}.")
+    if settings.alpha:
+        kind = {0.0: "Ridge", 1.0: "Lasso"}.get(settings.l1_ratio, "Elastic net")
+        ratio = f", l1_ratio {settings.l1_ratio:g}" if kind == "Elastic net" else ""
+        columns = "standardised columns" if settings.standardize else "the columns as they are"
+        lead.append(f"{kind} penalty, alpha {settings.alpha:.4g}{ratio}, on {columns}.")
+    return lead
+
+
+def _table(fit: Fit) -> tuple[list[str], list[list[str]], list[str]]:
+    table, cut = fit.table(), []
+    shown = np.arange(len(fit.estimates))
+    if len(shown) > _MOST_TERMS_SHOWN:
+        # Raw sizes compare only where the columns share a unit, as a penalty on them assumes.
+        by_spread = fit.spreads is not None and fit.settings.standardize
+        sizes = np.nan_to_num(np.abs(table["standardized" if by_spread else "estimate"]))
+        sizes[0] = np.inf if fit.design.intercept else sizes[0]
+        largest = np.argpartition(-sizes, _LARGEST_TERMS_SHOWN)[:_LARGEST_TERMS_SHOWN]
+        cut = [
+            f"These are the {_LARGEST_TERMS_SHOWN} largest of {len(shown):,} terms"
+            f"{', by standardised size' if by_spread else ''}. --json and tidy() give all."
+        ]
+        shown = largest[np.argsort(-sizes[largest], kind="stable")]
+    header = ["term", "estimate"]
+    rows = [[fit.term(j), figure(table["estimate"][j]) or "dropped"] for j in shown.tolist()]
+    if fit.covariance is not None:
+        header += ["std error", "z" if math.isinf(fit.covariance.df) else "t", "p", "2.5%", "97.5%"]
+        for row, j in zip(rows, shown, strict=True):
+            statistic = table["statistic"][j]
+            row += [
+                figure(table["std_error"][j]),
+                f"{statistic:.2f}" if abs(statistic) < 1e4 else figure(statistic, 2),
+                p_value(table["p_value"][j]),
+                figure(table["conf_low"][j]),
+                figure(table["conf_high"][j]),
+            ]
+    return header, rows, cut
+
+
+def _figures(fit: Fit) -> list[str]:
+    stats, figures = fit.statistics, []
+    if stats.r_squared is not None:
+        text = f"{'' if fit.design.intercept else 'uncentred '}R-squared {stats.r_squared:.4f}"
+        if stats.adj_r_squared is not None:
+            text += f" (adjusted {stats.adj_r_squared:.4f})"
+        figures.append(text)
+    if stats.sigma is not None and stats.rank is not None:
+        figures.append(f"residual sd {figure(stats.sigma)} on {fit.census.rows - stats.rank:,} df")
+    if stats.f_statistic is not None and stats.rank is not None and fit.covariance is not None:
+        from scipy.special import fdtrc
+
+        slopes, df = stats.rank - fit.design.intercept, fit.covariance.df
+        p = p_value(fdtrc(slopes, df, stats.f_statistic))
+        figures.append(f"F {figure(stats.f_statistic)} on {slopes:,} and {df:,.0f} df (p {p})")
+    named = {"log-likelihood": stats.log_likelihood, "AIC": stats.aic, "BIC": stats.bic}
+    return figures + [f"{name} {value:.1f}" for name, value in named.items() if value is not None]
+
+
+def _notes(fit: Fit) -> list[str]:
+    notes, covariance = [], fit.covariance
+    if covariance is not None and covariance.clusters is not None:
+        notes.append(
+            f"Standard errors are clustered by {quoted(fit.settings.cluster)} "
+            f"({covariance.clusters:,} clusters)."
+        )
+    elif covariance is not None and covariance.kind != "classical":
+        notes.append(f"Standard errors are robust ({covariance.kind.upper()}).")
+    elif fit.settings.alpha:
+        notes.append("A penalised fit has no standard errors.")
+    if (note := response_note(fit)) is not None:
+        notes.append(note)
+    solver = f"Solver: {fit.solver}"
+    if fit.iterations is not None:
+        outcome = "converged" if fit.converged else "NOT converged"
+        solver += f", {outcome} after {counted(fit.iterations, 'iteration')}"
+    if fit.digits is not None:
+        solver += f"; at least {counted(math.floor(fit.digits), 'digit')} correct"
+    return [*notes, solver + "."]
+
+
+def response_note(fit: Fit) -> str | None:
+    """Says so if predictions are of a transformed response."""
+    design = fit.design
+    if design.formula is None or design.is_classifier:
+        return None
+    if list(design.response_inputs) == [design.response_name]:
+        return None
+    return (
+        f"Predictions are of {quoted(design.response_name)}, not of "
+        f"{listed(design.response_inputs)}."
+    )
