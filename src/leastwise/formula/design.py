@@ -134,6 +134,10 @@ class Design:
         scrutiny.check_width(design._layout)
         return design
 
+    def has_level(self, level: str) -> bool:
+        """Whether any category, or the response, has this level."""
+        return any(level in seen for seen in self.levels.counts.values())
+
     def level_warnings(self) -> list[str]:
         warnings: list[str] = []
         for one in self._categories:
@@ -279,7 +283,8 @@ class Design:
     @cached_property
     def _classes(self) -> Axis:
         """A base comes first, since classes are compared with the first."""
-        labels = axis_of(self.outcome, self.levels).labels
+        seen = self.levels.counts.get(self.outcome.key, {})
+        labels = [label for label in axis_of(self.outcome, self.levels).labels if label in seen]
         return Axis(self.outcome, sorted(labels, key=lambda one: one != self.outcome.base), None)
 
     def _evaluation(self, chunk: Chunk, precise: bool = False) -> Evaluation:
@@ -290,20 +295,21 @@ class Design:
         scrutiny.check_classes(self.outcome, levels)
         return levels
 
+    def _gist(self) -> object:
+        """What the saturated columns are, whatever the order of terms and factors."""
+        pieces = {frozenset(coded.factor.key for coded in piece) for piece in self._pieces}
+        return self.outcome.key, self.is_classifier, self.intercept, pieces
+
     def _check_poolable(self, other: Design) -> None:
-        ours, theirs = (
-            (one.outcome.key, one.is_classifier, one.intercept, [term.name for term in one.coded])
-            for one in (self, other)
-        )
-        if ours != theirs:
-            raise UsageError(
-                f"{quoted(self.formula)} and {quoted(other.formula)} have different terms.\n"
-                "Only fits of the same formula to the same columns can be pooled."
-            )
         for name in self.wants(with_response=True):
-            if self.kinds[name] != other.kinds[name]:
+            if self.kinds[name] != other.kinds.get(name, self.kinds[name]):
                 raise DataError(
                     f"column {quoted(name)} is of kind {self.kinds[name]} in one fit and "
                     f"{other.kinds[name]} in the other.\n"
                     "Give the second lot of rows to `update`, which reads them as the first were."
                 )
+        if self._gist() != other._gist():
+            raise UsageError(
+                f"{quoted(self.formula)} and {quoted(other.formula)} have different terms.\n"
+                "Only fits of the same formula to the same columns can be pooled."
+            )

@@ -81,7 +81,7 @@ class Block:
         steps = zip(self.axes, self.strides, strict=True)
         return ":".join(axis.name(column // stride % len(axis)) for axis, stride in steps)
 
-    def keys(self) -> Iterable[str]:
+    def column_keys(self) -> Iterable[str]:
         """Factors come sorted, so that a:b and b:a have the same keys."""
         parts = [list(map(axis.key, range(len(axis)))) for axis in reversed(self.axes)]
         if len(parts) == 1:
@@ -110,7 +110,7 @@ class Layout:
         self.axes = list(axes.values())
 
     def keys(self) -> list[str]:
-        return [key for block in self.blocks for key in block.keys()]  # noqa: SIM118
+        return [key for block in self.blocks for key in block.column_keys()]
 
 
 def axis_of(factor: Factor, levels: Levels, is_reduced: bool = False) -> Axis:
@@ -126,7 +126,8 @@ def axis_of(factor: Factor, levels: Levels, is_reduced: bool = False) -> Axis:
             labels = range(factor.size or levels.widths.get(factor.key, 0))
     if not (is_reduced and labels):
         return Axis(factor, labels, None)
-    return Axis(factor, labels, labels.index(factor.base) if factor.base in labels else 0)
+    base: Any = factor.base
+    return Axis(factor, labels, labels.index(base) if base in labels else 0)
 
 
 class Names(Sequence[str]):

@@ -63,7 +63,8 @@ def from_dict(cls: type[Design], saved: Any) -> Design:
 def _restored(cls: type[Design], saved: dict[str, Any]) -> Design:
     formula = parse(_typed(saved["formula"], str))
     dot = _texts(saved["dot"])
-    formula = formula.expand([*dot, *formula.names], reserved={*formula.names} - {*dot})
+    rest = {*formula.names} - {*dot}
+    formula = formula.expand([*dot, *rest], reserved=rest)
     kinds = _typed(saved["kinds"], dict)
     design = cls.plan(formula, {name: _kind(kinds[name]) for name in formula.wants})
     if _typed(saved["classifier"], bool):

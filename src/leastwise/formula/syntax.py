@@ -108,7 +108,7 @@ def backticked(name: str) -> str:
 
 
 def show(node: Node, least: int = 0) -> str:
-    """Spaced as Python would, and in brackets if it binds less tightly than `least`."""
+    """Spaced as Python would, but for x^2, and in brackets if it binds less tightly than `least`."""
     match node:
         case Name(name=name):
             return name if is_bare(name) and name not in TRUTHS else backticked(name)
@@ -125,7 +125,8 @@ def show(node: Node, least: int = 0) -> str:
             left, right = (POWER + 1, POWER) if own == POWER else (own, own + 1)
             if own <= COMPARISON:
                 left = right = SUM
-            text = show(node.first, left) + "".join(
-                f" {link.sign} {show(link.operand, right)}" for link in node.links
-            )
+            text = show(node.first, left)
+            for link in node.links:
+                sign = link.sign if link.sign == "^" else f" {link.sign} "
+                text += sign + show(link.operand, right)
     return f"({text})" if own < least else text

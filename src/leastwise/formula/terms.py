@@ -178,7 +178,7 @@ def _signed(node: Node) -> Iterator[tuple[bool, Node]]:
     """The operands of a sum, each with whether it is added."""
     links: Sequence[Link] = ()
     if isinstance(node, Chain) and node.precedence == SUM:
-        node, links = node.first, node.links
+        links, node = node.links, node.first
     for link in Link(node.at, "+", node), *links:
         is_added, operand = link.sign == "+", link.operand
         while isinstance(operand, Negation):

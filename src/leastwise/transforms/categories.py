@@ -14,6 +14,8 @@ from leastwise.transforms.base import Transform
 
 Level: TypeAlias = str | bool | int | float
 
+_FEW_ROWS = 1000
+
 
 @dataclass(frozen=True)
 class Category(Transform):
@@ -39,9 +41,37 @@ class Ordinal(Transform):
             )
 
 
-def distinct(column: pl.Series) -> tuple[pl.Series, Ints]:
-    """The distinct values of a column with no nulls, and each row's place among them."""
-    values = column.unique()
-    return values, column.replace_strict(
-        values, np.arange(len(values)), return_dtype=pl.Int64
-    ).to_numpy() if len(column) else np.arange(0)
+def distinct(column: pl.Series, seed: int = 0) -> tuple[pl.Series, Ints]:
+    """The distinct values of a column with no nulls, and each row's place among them.
+
+    Rows are dealt into slots, by their physical code or else by a hash, and one row stands for
+    each slot. The few that differ from their slot's are dealt again. This takes half the time of
+    Polars' `unique` and a lookup.
+    """
+    if len(column) <= _FEW_ROWS:
+        places: dict[Level, int] = {}
+        codes = [places.setdefault(value, len(places)) for value in column.to_list()]
+        dtype = pl.Float64 if column.dtype.is_float() else pl.String
+        return pl.Series(list(places), dtype=dtype), np.array(codes, dtype=np.int32)
+    if isinstance(column.dtype, pl.Categorical | pl.Enum):
+        physical = column.to_physical().to_numpy().astype(np.intp)
+        if physical.max() < 4 * len(column):
+            return _by_slot(column, physical)
+        column = column.cast(pl.String)
+    bits = len(column).bit_length() - 1
+    values, slotted = _by_slot(column, (column.hash(seed).to_numpy() >> 64 - bits).view(np.int64))
+    differs = values.gather(slotted.view(np.uint32)) != column
+    if differs.any():
+        more, later = distinct(column.filter(differs), seed + 1)
+        slotted[differs.arg_true().to_numpy()] = later + len(values)
+        values = pl.concat([values, more])
+    return values, slotted
+
+
+def _by_slot(column: pl.Series, slots: Ints) -> tuple[pl.Series, Ints]:
+    table = np.full(slots.max() + 1, -1, dtype=np.int32)
+    table[slots] = np.arange(len(column), dtype=np.int32)
+    used = np.flatnonzero(table >= 0)
+    values = column.gather(table[used])
+    table[used] = np.arange(len(used))
+    return values, table.take(slots)

@@ -42,7 +42,9 @@ class _Histogram:
 
     def __add__(self, other: _Histogram) -> _Histogram:
         shift = max(self.shift, other.shift)
-        bins = np.concatenate([part.bins >> (shift - part.shift) for part in (self, other)])
+        bins = np.concatenate(
+            [part.bins >> np.uint64(shift - part.shift) for part in (self, other)]
+        )
         order = np.argsort(bins, kind="stable")
         return self.of_sorted(bins[order], np.append(self.counts, other.counts)[order], shift)
 

@@ -1,0 +1,60 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from leastwise.formula import Design, parse
+from leastwise.sources.table import Chunk, Kind
+from leastwise.stream import Held, Stream
+
+
+class Bench:
+    """Takes a frame through the stages by hand, with no source in between."""
+
+    @staticmethod
+    def chunk(data):
+        frame = pl.DataFrame(data).with_columns(pl.selectors.numeric().cast(pl.Float64))
+        return Chunk(frame, "data.csv", 0, 0)
+
+    def stream(self, data, batch=None):
+        frame = self.chunk(data).frame
+        batch = batch or max(len(frame), 1)
+        starts = range(0, len(frame) + batch, batch)  # the last chunk is empty
+        return Stream([Held(Chunk(frame[at : at + batch], "data.csv", at, at)) for at in starts])
+
+    def plan(self, formula, data, **kinds):
+        frame = self.chunk(data).frame
+        known = {pl.Float64: Kind.NUMBER, pl.Boolean: Kind.BOOLEAN, pl.List: Kind.SPARSE}
+        found = {name: known.get(t.base_type(), Kind.TEXT) for name, t in frame.schema.items()}
+        return Design.plan(parse(formula).expand(frame.columns), found | kinds)
+
+    def design(self, formula, data, batch=None, **kinds):
+        chunks = self.stream(data, batch)
+        design = self.plan(formula, data, **kinds).learn(chunks)
+        return design.with_levels(chunks.sum(design.levels_in))
+
+    def columns(self, formula, data, batch=None, **kinds):
+        design = self.design(formula, data, batch, **kinds)
+        values = design.matrix(self.chunk(data)).to_numpy()
+        return dict(zip(design.names, values.T.tolist(), strict=True))
+
+    @staticmethod
+    def table(rows, seed=0):
+        rng = np.random.default_rng(seed)
+        return pl.DataFrame(
+            {
+                "y": rng.normal(size=rows),
+                "x": rng.uniform(1, 5, rows),
+                "z": rng.normal(10, 3, rows),
+                "m n": rng.uniform(1, 2, rows),
+                "k": rng.choice([2, 10, 33], rows),
+                "a": rng.choice(["p", "q"], rows),
+                "b": rng.choice(["w", "U", "v"], rows),
+                "c": rng.choice(["é", "z z"], rows),
+                "t": rng.random(rows) < 0.5,
+            }
+        )
+
+
+@pytest.fixture(scope="session")
+def bench():
+    return Bench()
