@@ -88,10 +88,8 @@ class Column:
                 "That could be more than one date, or none. "
                 f"Say how dates are written, as in {option('date_format', '%d/%m/%Y')}."
             )
-        if self.reading.kind is Kind.NUMBER and re.match(DRESSED_NUMBER, cell):
-            if cause := _dressing(cell, spelling):
-                return cause
-        return f"Correct the cell, or pass {option('missing', cell)}."
+        dressing = _dressing(cell, spelling) if self.reading.kind is Kind.NUMBER else None
+        return dressing or f"Correct the cell, or pass {option('missing', cell)}."
 
     def _parsed(self, cells: pl.Series, spelling: Spelling) -> pl.Series:
         if self.reading.kind is Kind.NUMBER:
@@ -167,6 +165,8 @@ def _tidied(cells: pl.Series, spelling: Spelling) -> pl.Series:
 
 def _dressing(cell: str, spelling: Spelling) -> str | None:
     """What keeps a number from being read, and the cure."""
+    if not re.match(DRESSED_NUMBER, cell):
+        return None
     plain = "Save the column as plain numbers"
     if "%" in cell:
         return f"A percent sign could mean either 5 or 0.05. {plain}."

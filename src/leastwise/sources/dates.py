@@ -72,7 +72,7 @@ def dates(filled: pl.Series, day_first: bool | None, date_format: str | None) ->
         parts = filled.str.to_lowercase().str.extract_groups(pattern).struct.unnest()
         if parts.null_count().row(0) != (len(parts),) * parts.width:
             instant = _date(calendar, day_first) + _time_of_day()
-            found = found.fill_null(parts.select(instant.cast(pl.Int64)).to_series().pipe(_in_days))
+            found = found.fill_null(days(parts.select(instant.cast(pl.Datetime("us"))).to_series()))
     return found
 
 
@@ -118,10 +118,6 @@ def _time_of_day() -> pl.Expr:
     minutes = hour * 60 + minute + pl.when(pl.col("sign") == "-").then(zone).otherwise(-zone)
     ticks = ((minutes * 60 + second) * 1e6).round().cast(pl.Int64)
     return pl.when(is_real & (second < 61)).then(ticks)
-
-
-def _in_days(microseconds: pl.Series) -> pl.Series:
-    return days(microseconds.cast(pl.Datetime("us")))
 
 
 def _share(ticks: pl.Series, a_day: int) -> pl.Series:

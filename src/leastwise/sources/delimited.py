@@ -1,4 +1,4 @@
-"""CSV and its relatives. Polars parses a block at a time, once its records are known to be whole."""
+"""CSV and its relatives, parsed by Polars a block of whole records at a time."""
 
 from __future__ import annotations
 
@@ -19,10 +19,19 @@ from leastwise.sources.sheet import Block, Sheet
 
 BLOCK_BYTES = 16 * 2**20
 HEAD_BYTES = 2**16
-_PIPE_BLOCK_BYTES = 2**20  # so that a slow writer's rows do not wait long
 _HEAD_LINES = 30  # beyond those skipped; for very long lines
-_STYLE_ROWS = 200  # looked at for the decimal mark and the like
 _IN_QUOTES = r'^\s*"((?:[^"]|""|\\")*)"\s*$'
+# Polars would take these for the start of a zlib archive, or drop them.
+_SIGNATURES = (b"x^", b"x\x01", "\ufeff".encode())
+_OTHER_FORMATS = {
+    b"PAR1": "a Parquet file.\nGive it a name that ends in .parquet.",
+    b"ARROW1": "an Arrow file.\nGive it a name that ends in .arrow.",
+    b"PK\x03\x04": "a zip archive.\nUnpack it or, if it is a workbook, end its name in .xlsx.",
+    **dict.fromkeys(
+        [b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"],
+        "compressed, but not with gzip.\nUnpack it, or pipe it in unpacked and name - as the data.",
+    ),
+}
 
 
 class Delimited(Sheet):
@@ -34,15 +43,12 @@ class Delimited(Sheet):
             layout.text_candidates(lines, expected, options, file.suffix), expected
         )
         if header is None:
-            raise DataError(
-                f"{self.origin} is empty{' below the skipped lines' if options.skip else ''}.\n"
-                "It needs a header, and rows below it."
-            )
+            raise layout.empty(self.origin, options)
         assert header.dialect
         layout.check_header(header.cells, expected, self.origin)
         self._dialect, self._header_lines = header.dialect, options.skip + header.end
         self._strips_quotes = options.quote is ... and not self._dialect.quote
-        body = [line for line in lines[header.end :][:_STYLE_ROWS] if line.strip()]
+        body = [line for line in lines[header.end :][: layout.STYLE_ROWS] if line.strip()]
         # Splitting rows in Python is slow, and seldom needed.
         may_have_commas = self._dialect.separator != "," or any('"' in line for line in body)
         is_plain = all(header.cells) and not (may_have_commas and "," in "".join(body))
@@ -57,15 +63,17 @@ class Delimited(Sheet):
         self.rows = file.text_size() * len(body) // sum(len(line) + 1 for line in body or [""])
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
-        return self._read(places, numeric, BLOCK_BYTES if self.travels else _PIPE_BLOCK_BYTES)
+        return self._read(places, numeric, self._file.piece_bytes(BLOCK_BYTES))
 
     def sample(self, places: Sequence[int]) -> Block:
         return next(self._read(places, (), HEAD_BYTES))
 
     def _head(self) -> list[str]:
         """The first lines after those to be skipped."""
-        self._returns_end_lines = False
         start = next(self._file.text(self._options.encoding, HEAD_BYTES), b"")
+        for signature, what in _OTHER_FORMATS.items():
+            if start.startswith(signature):
+                raise DataError(f"{self.origin} is not text, but {what}")
         self._returns_end_lines = b"\r" in start and b"\n" not in start
         head = b""
         for text in self._lines(HEAD_BYTES, self._options.skip):
@@ -80,12 +88,7 @@ class Delimited(Sheet):
         pieces = self._file.text(self._options.encoding, size)
         if self._returns_end_lines:
             pieces = (piece.replace(b"\r", b"\n") for piece in pieces)
-        for number, text in enumerate(records.lines(pieces, self.origin)):
-            start = len(records.BOM) if not number and text.startswith(records.BOM) else 0
-            while skip and start < len(text):
-                start, skip = text.find(b"\n", start) + 1 or len(text), skip - 1
-            if start < len(text):
-                yield text[start:]
+        return records.lines(pieces, self.origin, skip)
 
     def _read(self, places: Sequence[int], numeric: Collection[int], size: int) -> Iterator[Block]:
         line, row, rest = self._header_lines, 0, b""
@@ -138,8 +141,8 @@ class Delimited(Sheet):
         types = (pl.Float64 if place in numeric else pl.String for place in range(len(self.names)))
         with contextlib.suppress(pl.exceptions.PolarsError):
             return pl.read_csv(
-                b"\n" + text if text.startswith(_MISTAKEN_FOR_ARCHIVES) else text,
-                skip_lines=text.startswith(_MISTAKEN_FOR_ARCHIVES),
+                b"\n" + text if text.startswith(_SIGNATURES) else text,
+                skip_lines=text.startswith(_SIGNATURES),
                 has_header=False,
                 schema={str(place): dtype for place, dtype in enumerate(types)},
                 columns=None if len(places) == len(self.names) else list(places or [0]),
@@ -219,10 +222,6 @@ class Delimited(Sheet):
         except UnicodeDecodeError as fault:
             line = lines_above + text.count(b"\n", 0, fault.start) + 1
             raise undecodable(self.origin, self._options.encoding, line) from None
-
-
-# Polars looks for a zlib header at the start of whatever it is given.
-_MISTAKEN_FOR_ARCHIVES = (b"x^", b"x\x01")
 
 
 def _have_labels(rows: Sequence[Sequence[str]], width: int) -> bool:

@@ -17,9 +17,12 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from leastwise.errors import DataError, nearest, option, printable
+import polars as pl
+
+from leastwise.errors import DataError, nearest, option, printable, quoted
 from leastwise.sources.replay import Replay
 
+POLARS_FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 _PIPE_BYTES = 2**18
 _GZIP_RATIO = 3
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -32,7 +35,7 @@ class File(abc.ABC):
 
     @property
     def suffix(self) -> str:
-        return Path(self.origin.lower().removesuffix(".gz")).suffix
+        return Path(self.origin.lower().removesuffix(".gz").removesuffix(".gzip")).suffix
 
     @abc.abstractmethod
     def stored(self) -> contextlib.AbstractContextManager[IO[bytes]]:
@@ -40,7 +43,18 @@ class File(abc.ABC):
 
     @abc.abstractmethod
     def for_polars(self) -> contextlib.AbstractContextManager[str | bytes]:
-        """What Polars' readers take in its place."""
+        """What Polars' readers take in its place. Their faults become ours."""
+
+    def polars_faults(self) -> contextlib.AbstractContextManager[None]:
+        return polars_faults(self.origin)
+
+    def starts_with(self, signature: bytes) -> bool:
+        with self.open() as stream:
+            return stream.read(len(signature)) == signature
+
+    def piece_bytes(self, best: int) -> int:
+        """How much to ask for at once."""
+        return best
 
     @contextlib.contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -89,15 +103,20 @@ class DiskFile(File):
 
     @contextlib.contextmanager
     def stored(self) -> Iterator[IO[bytes]]:
-        with self.for_polars(), self._path.open("rb") as stream:
+        with self._unchanged(), self._path.open("rb") as stream:
             yield stream
 
     @contextlib.contextmanager
     def for_polars(self) -> Iterator[str]:
+        with self._unchanged(), self.polars_faults():
+            yield str(self._path)
+
+    @contextlib.contextmanager
+    def _unchanged(self) -> Iterator[None]:
         self._check_unchanged()
         try:
-            yield str(self._path)
-        except Exception:
+            yield
+        except Exception:  # perhaps only a symptom
             self._check_unchanged()
             raise
         self._check_unchanged()
@@ -123,8 +142,14 @@ class Pipe(File):
     def stored(self) -> IO[bytes]:
         return io.BufferedReader(Joined(self._pieces))
 
-    def for_polars(self) -> contextlib.AbstractContextManager[bytes]:
-        return contextlib.nullcontext(b"".join(self._pieces))
+    @contextlib.contextmanager
+    def for_polars(self) -> Iterator[bytes]:
+        with self.polars_faults():
+            yield b"".join(self._pieces)
+
+    def piece_bytes(self, best: int) -> int:
+        """Little, so that a slow writer's rows do not wait long."""
+        return min(best, 4 * _PIPE_BYTES)
 
 
 class Joined(io.RawIOBase):
@@ -160,12 +185,32 @@ def local_file(path: str, rereadable: bool) -> File:
 def expand(path: str) -> list[str]:
     """The files that a pattern stands for, in order of name. A file's own name is no pattern."""
     path = os.path.expanduser(path)  # noqa: PTH111
-    if not re.search(r"[*?[]", path) or os.path.lexists(path):
+    if not is_pattern(path) or os.path.lexists(path):
         return [path]
     found = sorted(glob.glob(path, recursive=True))  # noqa: PTH207
     if files := [name for name in found if not Path(name).is_dir()]:
         return files
-    raise DataError(f"no file matches {printable(path)}.\nCheck the folder and the pattern.")
+    raise no_match(path)
+
+
+def is_pattern(path: str) -> bool:
+    return bool(re.search(r"[*?[]", path))
+
+
+def no_match(pattern: str) -> DataError:
+    return DataError(f"no file matches {printable(pattern)}.\nCheck the folder and the pattern.")
+
+
+@contextlib.contextmanager
+def polars_faults(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except POLARS_FAULTS as fault:
+        reason = str(fault).strip().partition("\n")[0]
+        raise DataError(
+            f"could not read {origin}: {quoted(reason)}.\n"
+            "It may be cut off or damaged: check that Polars can read it."
+        ) from fault
 
 
 def undecodable(origin: str, encoding: str, line: int) -> DataError:

@@ -9,7 +9,7 @@ from functools import partial
 from types import EllipsisType
 
 from leastwise.errors import UsageError
-from leastwise.sources import columnar, files
+from leastwise.sources import columnar, excel, files, remote, svmlight
 from leastwise.sources.delimited import Delimited
 from leastwise.sources.options import Options, encoding_named, separator_named
 from leastwise.sources.sheet import Sheet
@@ -20,6 +20,9 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 # Any other suffix is delimited text.
 _FORMATS: dict[str, Callable[[files.File, Options, Sequence[str]], Sheet]] = {
     **dict.fromkeys([".parquet", ".pq", ".parq"], columnar.Parquet),
+    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], columnar.arrow),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], excel.Worksheet),
+    **dict.fromkeys([".svm", ".svmlight", ".libsvm"], svmlight.Svmlight),
 }
 
 
@@ -75,11 +78,18 @@ def scan(
     given = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
     if not given or not all(isinstance(path, str | os.PathLike) and path for path in given):
         raise UsageError("no file was named.\nGive a path, a pattern, or a list of them.")
-    return Scan([name for path in given for name in files.expand(os.fspath(path))], options)
+    return Scan([name for path in given for name in _expand(os.fspath(path))], options)
+
+
+def _expand(path: str) -> list[str]:
+    return remote.expand(path) if remote.is_url(path) else files.expand(path)
 
 
 def inputs(paths: Sequence[str], options: Options, rereadable: bool) -> list[Input]:
-    found = [files.local_file(path, rereadable) for path in paths]
+    found = [
+        remote.S3Object(path) if remote.is_url(path) else files.local_file(path, rereadable)
+        for path in paths
+    ]
     return [
         Input(partial(_FORMATS.get(file.suffix, Delimited), file, options), file.size)
         for file in found

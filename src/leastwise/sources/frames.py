@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -12,6 +11,7 @@ import polars as pl
 
 from leastwise.errors import DataError, UsageError, counted, quoted
 from leastwise.sources.cells import Spelling
+from leastwise.sources.files import polars_faults
 from leastwise.sources.options import Options
 from leastwise.sources.replay import Replay
 from leastwise.sources.series import as_series, rows_of
@@ -54,6 +54,16 @@ class Frame(Sheet):
             )
             for start in range(0, self.rows or 1, step)
         ]
+
+    def copy(self) -> Frame:
+        """The same rows as Polars columns that share no memory with these."""
+        columns = self._block(range(len(self.names)), 0, self.rows).columns.values()
+        return Frame(self.names, [column[np.arange(self.rows)] for column in columns], self.rows)
+
+    def measure(self) -> tuple[int, int]:
+        """The rows and bytes of a frame of Polars columns."""
+        sizes = (int(column.estimated_size()) + _COLUMN_OVERHEAD for column in self._columns)
+        return self.rows, sum(sizes)
 
     def _block(self, places: Sequence[int], start: int, stop: int) -> Block:
         columns = {place: as_series(rows_of(self._columns[place], start, stop)) for place in places}
@@ -105,8 +115,9 @@ class Query(Sheet):
         self.names = self._schema.names()
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
-        for batch in batches(self._selected(places), block_rows(len(places)), self.origin):
-            yield Block.of(places, batch)
+        with polars_faults(self.origin):
+            for batch in batches(self._selected(places), block_rows(len(places))):
+                yield Block.of(places, batch)
 
     def sample(self, places: Sequence[int]) -> Block:
         with polars_faults(self.origin):
@@ -124,7 +135,7 @@ class FrameStream(Sheet):
     travels = False
 
     def __init__(self, frames: Iterable[Any], rereadable: bool) -> None:
-        self._frames = Replay(_converted(frames), _measure, rereadable)
+        self._frames = Replay(_converted(frames), Frame.measure, rereadable)
         first = next(iter(self._frames), None)
         if first is None:
             raise DataError(
@@ -137,7 +148,7 @@ class FrameStream(Sheet):
         names = [self.names[place].strip() for place in places]
         for number, piece in enumerate(self._frames, start=1):
             piece.origin = f"frame {number:,} of {ORIGIN}"
-            own = locate(piece, names)
+            own = places if piece.names == self.names else locate(piece, names)
             for block in piece.blocks(own):
                 columns = {place: block.columns[at] for place, at in zip(places, own, strict=True)}
                 yield Block(columns, block.height)
@@ -150,34 +161,19 @@ class FrameStream(Sheet):
         return Block(columns, min(block.height, SAMPLE_ROWS))
 
 
-def arrow_frames(stream: Any, origin: str = ORIGIN) -> Iterator[pl.DataFrame]:
-    with polars_faults(origin):
-        query = pl.scan_arrow_c_stream(stream)
-        width = len(query.collect_schema())
-    return batches(query, block_rows(width), origin)
+def arrow_frames(stream: Any) -> Iterator[pl.LazyFrame]:
+    with polars_faults(ORIGIN):
+        yield pl.scan_arrow_c_stream(stream)
 
 
-def batches(query: pl.LazyFrame, rows: int, origin: str) -> Iterator[pl.DataFrame]:
+def batches(query: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
     """A query's rows in order, as at least one frame."""
     is_empty = True
-    with polars_faults(origin):
-        for batch in query.collect_batches(chunk_size=rows):
-            is_empty = False
-            yield batch
-        if is_empty:
-            yield pl.DataFrame(schema=query.collect_schema())
-
-
-@contextlib.contextmanager
-def polars_faults(origin: str) -> Iterator[None]:
-    try:
-        yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as fault:
-        reason = str(fault).strip().partition("\n")[0]
-        raise DataError(
-            f"could not read {origin}: {quoted(reason)}.\n"
-            "Check that it is whole, and that Polars can read it."
-        ) from fault
+    for batch in query.collect_batches(chunk_size=rows):
+        is_empty = False
+        yield batch
+    if is_empty:
+        yield pl.DataFrame(schema=query.collect_schema())
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Frame:
@@ -230,14 +226,12 @@ def _converted(frames: Iterable[Any]) -> Iterator[Frame]:
     """Each frame as Polars columns of its own: its maker may fill the same arrays again."""
     for data in frames:
         if isinstance(data, pl.LazyFrame):
-            yield from map(frame, batches(data, block_rows(len(data.collect_schema())), ORIGIN))
+            with polars_faults(ORIGIN):
+                yield from map(frame, batches(data, block_rows(len(data.collect_schema()))))
         elif isinstance(data, pl.DataFrame):
             yield frame(data)
         elif is_frame(data):
-            whole = frame(data)
-            block = whole._block(range(len(whole.names)), 0, whole.rows)
-            columns = [_owned(column) for column in block.columns.values()]
-            yield Frame(whole.names, columns, whole.rows)
+            yield frame(data).copy()
         elif hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
             yield frame(pl.DataFrame(data))
         else:
@@ -245,12 +239,3 @@ def _converted(frames: Iterable[Any]) -> Iterator[Frame]:
                 f"the data has an item of type {type(data).__name__}.\n"
                 "Give frames or dicts of columns."
             )
-
-
-def _owned(column: pl.Series) -> pl.Series:
-    return column.gather(np.arange(len(column)))
-
-
-def _measure(piece: Frame) -> tuple[int, int]:
-    sizes = (int(column.estimated_size()) + _COLUMN_OVERHEAD for column in piece._columns)
-    return piece.rows, sum(sizes)

@@ -13,6 +13,7 @@ from leastwise.sources.records import Dialect
 from leastwise.sources.sheet import folded, matches
 
 HEADER_LINES = 200  # how far down a header is looked for
+STYLE_ROWS = 200  # looked at for the decimal mark and the like
 _SEPARATORS = ["\t", ";", "|", ",", " "]  # those least likely to be part of a name come first
 _COMMENT = "#"
 _NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
@@ -67,6 +68,11 @@ def text_candidates(
             yield Candidate(
                 _uncommented(cells, dialect, expected), dialect.cells(below), end, dialect
             )
+
+
+def empty(origin: str, options: Options) -> DataError:
+    below = " below the skipped lines" if options.skip else ""
+    return DataError(f"{origin} is empty{below}.\nIt needs a header, and rows below it.")
 
 
 def check_header(names: Sequence[str], expected: Sequence[str], origin: str) -> None:

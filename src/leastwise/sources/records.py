@@ -16,7 +16,7 @@ from leastwise.errors import DataError, option
 Bits = NDArray[np.uint64]  # one bit for each byte of a text
 Places = NDArray[np.int64]
 
-BOM = "\ufeff".encode()
+_BOM = "\ufeff".encode()
 _CACHE_BYTES = 2**18
 _ONE = np.uint64(1)
 _NEWLINE, _RETURN, _SPACE, _TAB = b"\n\r \t"
@@ -112,7 +112,8 @@ class Records:
         counts = np.bitwise_count(separators)
         word, bit = self.ends >> 6, (self.ends & 63).astype(np.uint64)
         later = np.bitwise_count(separators[word] >> bit)
-        return np.diff(np.cumsum(counts, dtype=np.int64)[word] - later, prepend=0) + 1
+        before: Places = np.cumsum(counts, dtype=np.int64)[word] - later
+        return np.diff(before, prepend=0) + 1
 
     def may_be_blank(self, filler: bytes) -> NDArray[np.bool_]:
         """Which records start and end with `filler`: a quick test that every blank one passes."""
@@ -120,20 +121,17 @@ class Records:
         is_filler[list(filler)] = True
         text, last = np.frombuffer(self.text, np.uint8), self.ends - 1
         probes = (self.starts, np.minimum(self.starts + 1, last), np.maximum(last - 1, self.starts))
-        return np.all([is_filler[text[places]] for places in probes], axis=0)  # type: ignore[no-any-return]
+        return np.asarray(np.all([is_filler[text[places]] for places in probes], axis=0))
 
 
-def lines(pieces: Iterable[bytes], origin: str) -> Iterator[bytes]:
-    """Pieces of text cut at the ends of lines instead. Only the very last may lack a newline."""
-    rest = b""
-    for piece in pieces:
-        if end := piece.rfind(b"\n") + 1:
-            yield b"".join([rest, memoryview(piece)[:end]])
-            rest = piece[end:]
-        elif len(rest := rest + piece) > limits.LINE_BYTES:
-            raise too_long(origin)
-    if rest:
-        yield rest
+def lines(pieces: Iterable[bytes], origin: str, skip: int) -> Iterator[bytes]:
+    """Runs of whole lines, less the first `skip`. Only the very last may lack a newline."""
+    for number, text in enumerate(_whole_lines(pieces, origin)):
+        start = len(_BOM) if not number and text.startswith(_BOM) else 0
+        while skip and start < len(text):
+            start, skip = text.find(b"\n", start) + 1 or len(text), skip - 1
+        if start < len(text):
+            yield text[start:]
 
 
 def cut(text: bytes, dialect: Dialect) -> tuple[Records, bytes]:
@@ -154,8 +152,22 @@ def cut(text: bytes, dialect: Dialect) -> tuple[Records, bytes]:
 def too_long(origin: str) -> DataError:
     return DataError(
         f"{origin} has a line of more than {limits.LINE_BYTES >> 20} MB.\n"
-        f"Check that it is a table of text, and if a quote is left open, pass {option('quote', '')}."
+        f"If it is a table, and a quote is left open, pass {option('quote', '')}."
     )
+
+
+def _whole_lines(pieces: Iterable[bytes], origin: str) -> Iterator[bytes]:
+    rest = bytearray()
+    for piece in pieces:
+        first_end = piece.find(b"\n")
+        if len(rest) + (len(piece) if first_end < 0 else first_end) > limits.LINE_BYTES:
+            raise too_long(origin)
+        if end := piece.rfind(b"\n") + 1:
+            yield b"".join([rest, memoryview(piece)[:end]])
+            rest.clear()
+        rest += piece[end:]
+    if rest:
+        yield bytes(rest)
 
 
 def _equal(text: bytes, byte: int) -> Iterator[NDArray[np.bool_]]:
@@ -172,7 +184,8 @@ def _bits(text: bytes, byte: int) -> Bits:
 
 
 def _at(bits: Bits, places: Places) -> NDArray[np.bool_]:
-    return (bits[places >> 6] >> (places & 63).astype(np.uint64) & _ONE).astype(bool)
+    shifted: Bits = bits[places >> 6] >> (places & 63).astype(np.uint64)
+    return (shifted & _ONE).astype(np.bool_)
 
 
 def _after(bits: Bits) -> Bits:
@@ -207,4 +220,4 @@ def _single_spaced(text: bytes, quote: str | None) -> bytes:
     is_cell = ~is_gap & (array != _NEWLINE)
     keep = ~is_gap
     keep[1:] |= is_cell[:-1]
-    return np.where(is_gap, np.uint8(_SPACE), array)[keep].tobytes().replace(b" \n", b"\n")
+    return bytes(np.where(is_gap, np.uint8(_SPACE), array)[keep]).replace(b" \n", b"\n")

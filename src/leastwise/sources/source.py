@@ -104,8 +104,8 @@ class SheetPart:
                 column = Column(column.key, column.want, column.reading)
             try:
                 typed.append(column.convert(block.columns[place], sheet.spelling).alias(column.key))
-            except Misfit as misfit:
-                misfits.append((misfit.index or 0, column, misfit))
+            except Misfit as fault:
+                misfits.append((fault.index or 0, column, fault))
         if not misfits:
             return pl.DataFrame(typed) if typed else pl.DataFrame(height=block.height)
         index, column, misfit = min(misfits, key=lambda found: found[0])
@@ -195,9 +195,10 @@ class Sheets:
                 )
             if kind := stored_kind(cells.dtype):
                 reading, is_clear = Reading(kind), True
+            elif is_category(cells.dtype) and want is not Want.NUMBER:
+                reading, is_clear = Reading(Kind.TEXT), True
             else:
-                census = take_census(cells, sheet.spelling)
-                reading, is_clear = census.verdict(want)
+                reading, is_clear = take_census(cells, sheet.spelling).verdict(want)
             self._known[key, want] = Column(key, want, reading, is_guess=want is not Want.NUMBER)
             if not is_clear:
                 doubtful.append((key, want))
@@ -234,7 +235,7 @@ class Sheets:
 
 def _digits_as_text(name: str, cells: pl.Series, sheet: Sheet) -> list[str]:
     """Where nothing like an `NA` explains why numbers were stored as text, it may be meant."""
-    if not sheet.spelling.is_typed or cells.dtype != pl.String or is_category(cells.dtype):
+    if not sheet.spelling.is_typed or cells.dtype != pl.String:
         return []
     if not sheet.spelling.bare_numbers(cells).null_count() == cells.null_count() < len(cells):
         return []

@@ -1,0 +1,89 @@
+"""The svmlight format: on each line a label, then `index:value` for the entries that are not 0."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+import polars as pl
+
+from leastwise import limits
+from leastwise.errors import DataError, quoted
+from leastwise.sources import records
+from leastwise.sources.cells import Spelling
+from leastwise.sources.files import File
+from leastwise.sources.options import Options
+from leastwise.sources.sheet import Block, Sheet
+from leastwise.sources.table import SPARSE_TYPE
+
+BLOCK_BYTES = 8 * 2**20
+_HEAD_BYTES = 2**16
+_IGNORED = {b"#": rb"#[^\n]*", b"qid:": rb"qid:\S*", b"\n ": rb"(?<=\n) +"}
+_SPACES = bytes.maketrans(b"\t\r", b"  ")
+_TOKEN = pl.Schema({"index": pl.Int32, "value": pl.Float64, "y": pl.Float64})
+_ROW = pl.Schema({"y": pl.Float64(), "x": SPARSE_TYPE})
+
+
+class Svmlight(Sheet):
+    names = ("y", "x")
+
+    def __init__(self, file: File, options: Options, expected: Sequence[str]) -> None:
+        self._file, self._options = file, options
+        self.origin, self.travels = file.origin, file.travels
+        self.spelling = Spelling(options, is_typed=True)
+        head = next(file.text(options.encoding, _HEAD_BYTES), b"")
+        self.rows = file.text_size() * head.count(b"\n") // max(len(head), 1)
+
+    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
+        line, rows = self._options.skip, 0
+        pieces = self._file.text(self._options.encoding, self._file.piece_bytes(BLOCK_BYTES))
+        for text in records.lines(pieces, self.origin, self._options.skip):
+            frame = _parsed(text)
+            if frame is None:
+                raise self._fault(text.split(b"\n"), line)
+            line += text.count(b"\n")
+            rows += frame.height
+            yield Block({place: frame.to_series(place) for place in places}, frame.height)
+        if not rows:
+            yield self.sample(places)
+
+    def sample(self, places: Sequence[int]) -> Block:
+        return Block({place: pl.Series(dtype=_ROW.dtypes()[place]) for place in places}, 0)
+
+    def _fault(self, lines: Sequence[bytes], lines_above: int) -> DataError:
+        """Find the first bad line by halving."""
+        while half := len(lines) // 2:
+            if _parsed(b"\n".join(lines[:half])) is None:
+                lines = lines[:half]
+            else:
+                lines, lines_above = lines[half:], lines_above + half
+        return DataError(
+            f"line {lines_above + 1:,} of {self.origin} is not in the svmlight format: "
+            f"{quoted(lines[0].decode(errors='replace').strip())}.\nA line is one number, then "
+            f"pairs such as 7:0.5, with indices from 0 to {limits.COLUMNS - 1:,}."
+        )
+
+
+def _parsed(text: bytes) -> pl.DataFrame | None:
+    """Put each token on a line of its own, so that the CSV parser reads `index:value:label`."""
+    text = b"\n" + text.translate(_SPACES)
+    for sign, pattern in _IGNORED.items():
+        if sign in text:
+            text = re.sub(pattern, b"", text)
+    text = b"::" + text.replace(b"\n", b"\n::").replace(b" ", b"\n")
+    index, value, y = map(pl.col, _TOKEN)
+    is_entry = index.is_between(0, limits.COLUMNS - 1) & value.is_not_nan() & y.is_null()
+    is_sound = (index.is_null() & value.is_null()) | is_entry.fill_null(False)
+    with contextlib.suppress(pl.exceptions.PolarsError):
+        tokens = pl.read_csv(text, has_header=False, separator=":", quote_char=None, schema=_TOKEN)
+        if tokens.select(is_sound.all()).item():
+            return (
+                tokens.lazy()
+                .filter(index.is_not_null() | y.is_not_null())
+                .group_by(row=y.is_not_null().cum_sum().set_sorted(), maintain_order=True)
+                .agg(y.first(), x=pl.struct(index, value).slice(1))
+                .drop("row")
+                .collect(engine="in-memory")
+            )
+    return None
