@@ -91,7 +91,7 @@ def _iso(filled: pl.Series) -> pl.Series:
 def _date(calendar: str, day_first: bool | None) -> pl.Expr:
     """Midnight in microseconds. A year of two digits leaves the century open, and gives null."""
     if not calendar:
-        return pl.lit(0, pl.Int64)
+        return pl.when(pl.col("hour").is_not_null()).then(pl.lit(0, pl.Int64))
     year = pl.when(pl.col("year").str.len_bytes() == 4).then("year")
     day = pl.col("day").cast(pl.Int64)
     month = pl.col("month")

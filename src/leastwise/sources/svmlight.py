@@ -71,6 +71,8 @@ def _parsed(text: bytes) -> pl.DataFrame | None:
     for sign, pattern in _IGNORED.items():
         if sign in text:
             text = re.sub(pattern, b"", text)
+    if b" :" in text:  # it could pass for a blank or a label below
+        return None
     text = b"::" + text.replace(b"\n", b"\n::").replace(b" ", b"\n")
     index, value, y = map(pl.col, _TOKEN)
     is_entry = index.is_between(0, limits.COLUMNS - 1) & value.is_not_nan() & y.is_null()

@@ -1,0 +1,45 @@
+import polars as pl
+import pytest
+
+from leastwise.sources import Want, as_source, delimited, settled
+
+
+@pytest.fixture
+def read():
+    """All rows as one frame, with the table as `.table` of the function."""
+
+    def read(data, names=None, want=Want.ANY, batch_rows=None, expected=(), **options):
+        source = as_source(data, **options)
+
+        def work():
+            read.table = source.open(
+                dict.fromkeys(names or source.header(expected), want), batch_rows
+            )
+            return pl.concat([chunk.frame for chunk in read.table.chunks])
+
+        return settled(source, work)
+
+    return read
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="data.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+@pytest.fixture(params=["whole", "in pieces"])
+def any_block_size(request, monkeypatch):
+    """Blocks so small that every quirk falls on a boundary, and most cells beyond the sample."""
+    if request.param == "in pieces":
+        monkeypatch.setattr(delimited, "BLOCK_BYTES", 29)
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**14)
+    monkeypatch.setattr(delimited, "HEAD_BYTES", 2**8)

@@ -1,0 +1,89 @@
+import gzip
+import io
+import os
+import traceback
+
+import boto3
+import polars as pl
+import pytest
+from moto.server import ThreadedMotoServer
+
+from leastwise import DataError, UsageError
+from leastwise.sources import scan
+
+FRAME = pl.DataFrame({"x": [1.5, 2.0, 4.0], "g": ["a", 'say "b",\n\ntwice', "é"]})
+KEY, SECRET = "AKIAMADEUPFORTESTS00", "made-up-secret"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def bucket():
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith("AWS_") or name.lower().endswith("_proxy"):
+                patch.delenv(name)
+        for name, value in {
+            "ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
+            "ACCESS_KEY_ID": KEY,
+            "SECRET_ACCESS_KEY": SECRET,
+            "REGION": "us-east-1",
+            "DEFAULT_REGION": "us-east-1",
+            "EC2_METADATA_DISABLED": "true",
+            "CONFIG_FILE": os.devnull,
+            "SHARED_CREDENTIALS_FILE": os.devnull,
+        }.items():
+            patch.setenv("AWS_" + name, value)
+        client = boto3.Session().client("s3")
+        client.create_bucket(Bucket="data")
+        FRAME.write_parquet(parquet := io.BytesIO())
+        text = FRAME.write_csv(separator=";").encode()
+        for key, body in {
+            "a.parquet": parquet.getvalue(),
+            "b.parquet": parquet.getvalue(),
+            "a.csv": text,
+            "b.csv": text,
+            "a.csv.gz": gzip.compress(text),
+            "latin.txt": text.decode().encode("cp1252"),
+        }.items():
+            client.put_object(Bucket="data", Key=key, Body=body)
+        yield
+    server.stop()
+
+
+@pytest.mark.parametrize(
+    ("name", "copies"), [("a.parquet", 1), ("*.parquet", 2), ("*.csv", 2), ("a.csv.gz", 1)]
+)
+def test_objects_read_as_files_do(name, copies, read):
+    assert read(f"s3://data/{name}").rows() == FRAME.rows() * copies
+    assert len(read.table.chunks.parts) == copies
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("absent.parquet", "no such object"),
+        ("absent.csv", "no such object"),
+        ("*.tsv", "no file matches"),
+        ("latin.txt", "not UTF-8"),
+    ],
+)
+def test_faults_pass_on_nothing_from_the_server(name, message, read):
+    with pytest.raises(DataError, match=message) as caught:
+        read(f"s3://data/{name}")
+    assert "127.0.0.1" not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        f"s3://{KEY}:{SECRET}@data/a.csv",
+        f"s3://{KEY}:a/{SECRET}@data/a.csv",
+        f"s3://data/a.csv?X-Amz-Signature={SECRET}",
+        f"https://{KEY}:{SECRET}@127.0.0.1/a.csv?{SECRET}",
+    ],
+)
+def test_credentials_in_an_address_are_refused_and_not_shown(url):
+    with pytest.raises(UsageError, match=r"a\.csv") as caught:
+        scan(url)
+    assert KEY not in str(caught.value) and SECRET not in str(caught.value)
