@@ -16,9 +16,10 @@ from typing import TYPE_CHECKING, Any
 from leastwise.errors import DataError, LeastwiseError, LeastwiseWarning, UsageError
 
 if TYPE_CHECKING:
-    from leastwise.fitting import fit, fit_arrays
+    from leastwise.fitting import fit, fit_arrays, merge
     from leastwise.losses import Loss
     from leastwise.model import Model, load
+    from leastwise.selection import cross_validate, select
     from leastwise.solvers import GD, SGD, Constant, Halving, Harmonic, minimize
     from leastwise.sources import scan
 
@@ -34,15 +35,18 @@ __all__ = [
     "Loss",
     "Model",
     "UsageError",
+    "cross_validate",
     "fit",
     "fit_arrays",
     "load",
+    "merge",
     "minimize",
     "scan",
+    "select",
 ]
 
 # Searched in this order on a name's first use, so that `leastwise --help` imports none of them.
-_HOMES = ("sources", "losses", "solvers", "model", "fitting")
+_HOMES = ("sources", "losses", "solvers", "model", "fitting", "selection")
 
 if not TYPE_CHECKING:
 

@@ -30,6 +30,8 @@ class Runner(Protocol):
 
     def cached(self, stream: Stream[U]) -> Stream[U]: ...
 
+    def number(self, stream: Stream[Any]) -> None: ...
+
 
 @dataclass(frozen=True)
 class Stream(Generic[T]):
@@ -71,7 +73,19 @@ class Stream(Generic[T]):
         return Stream([_Head(self, rows)], rows, self.steps)
 
     def on(self, runner: Runner | None) -> Stream[T]:
-        return replace(self, runner=runner)
+        """Have the runner do the sums, unless the rows can only be read by this process."""
+        return replace(self, runner=runner) if self.travels else self
+
+    @property
+    def travels(self) -> bool:
+        """False for rows that arrive here once, as from standard input."""
+        return all(getattr(part, "travels", True) for part in self.parts)
+
+    def numbered(self) -> Stream[T]:
+        """With positions that hold from the first pass. Workers must count their parts for that."""
+        if self.runner:
+            self.runner.number(self)
+        return self
 
     def __iter__(self) -> Iterator[T]:
         rows = 0

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import sys
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 import leastwise as lw
-from leastwise.cli import options, process
+from leastwise.cli import choosing, options, pooling, process
+from leastwise.cli.results import deliver, fit_and_deliver, to_json
 from leastwise.errors import announce
 
 if TYPE_CHECKING:
@@ -38,20 +39,22 @@ def commands() -> None:
 @commands.command()
 @click.argument("formula")
 @options.output("Save the model here.", "MODEL")
+@options.report
 @options.as_json
 @options.fitting(covariance=True)
+@options.client
 @options.reading
 def fit(
     formula: str,
     data: Scan,
     output: str | None,
+    report: str | None,
     as_json: bool,
     options: dict[str, Any],
-    batch_rows: int | None,
+    **where: Any,
 ) -> None:
     """Fit FORMULA to DATA and print the coefficients."""
-    process.protect(output, data.paths)
-    deliver(lw.fit(formula, data, batch_rows=batch_rows, **options), output, as_json)
+    fit_and_deliver(partial(lw.fit, formula, **options, **where), data, output, report, as_json)
 
 
 @commands.command()
@@ -82,6 +85,7 @@ def predict(model: str, data: Scan, output: str | None, **choices: Any) -> None:
 @click.argument("model")
 @options.unseen
 @options.as_json
+@options.client
 @options.reading
 def score(model: str, data: Scan, as_json: bool, **choices: Any) -> None:
     """Measure a saved model's error on DATA."""
@@ -111,13 +115,5 @@ def demo() -> None:
     click.echo(walk_through())
 
 
-def deliver(model: lw.Model, output: str | None, as_json: bool) -> None:
-    from leastwise.report.text import summary
-
-    if output is not None:
-        model.save(output)
-    click.echo(to_json(model.to_dict()) if as_json else summary(model._fit, with_warnings=False))
-
-
-def to_json(value: Any) -> str:
-    return json.dumps(value, indent=2, allow_nan=False)
+for command in (choosing.cv, choosing.select, pooling.update, pooling.merge):
+    commands.add_command(command)

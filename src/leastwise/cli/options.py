@@ -61,6 +61,12 @@ _COVARIANCE: dict[str, dict[str, Any]] = {
 }
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
+report = click.option(
+    "--report",
+    type=click.Path(dir_okay=False, readable=False),
+    metavar="HTML",
+    help="Write a page of findings and pictures here.",
+)
 unseen = click.option(
     "--unseen",
     type=click.Choice(["error", "null"]),
@@ -72,6 +78,20 @@ unseen = click.option(
 def output(what: str, metavar: str, required: bool = False) -> Decorator:
     kind = click.Path(dir_okay=False, readable=False)
     return click.option("-o", "--output", type=kind, metavar=metavar, required=required, help=what)
+
+
+def client(command: Command) -> Command:
+    """Adds --client; the command gets `client`, connected for as long as it runs, or None."""
+
+    @functools.wraps(command)
+    def with_client(client: str | None, **arguments: Any) -> None:
+        from leastwise.cluster import connected
+
+        with connected(client) as connection:
+            command(client=connection, **arguments)
+
+    text = "Have this Dask scheduler's workers read the data."
+    return click.option("--client", metavar="ADDRESS", help=text)(with_client)
 
 
 def reading(command: Command) -> Command:

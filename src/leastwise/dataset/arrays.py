@@ -15,7 +15,7 @@ import numpy as np
 from leastwise import limits
 from leastwise.arrays import Floats, Mask
 from leastwise.dataset.dataset import Dataset
-from leastwise.errors import DataError, UsageError, counted, option
+from leastwise.errors import DataError, UsageError, counted, listed, option
 from leastwise.matrix import Batch, Matrix
 from leastwise.stream import Held, Runner, Stream
 from leastwise.summaries.census import Census, Extent
@@ -78,6 +78,7 @@ class ArrayDesign:
 @dataclass(frozen=True)
 class ArrayCoder:
     design: ArrayDesign
+    has_given_classes: bool = False  # so that these rows need not show them all
 
     def admit(self, batch: Batch) -> tuple[Batch, Census]:
         read = len(batch)
@@ -99,7 +100,9 @@ class ArrayCoder:
 
     def levels_in(self, batch: Batch) -> Any:
         classes = self.design.classes
-        return classes and np.bincount(batch.y.astype(np.intp), minlength=len(classes))
+        if classes is None or self.has_given_classes:
+            return None
+        return np.bincount(batch.y.astype(np.intp), minlength=len(classes))
 
     def with_levels(self, counts: Any) -> ArrayCoder:
         if counts is not None and not counts.all():
@@ -127,12 +130,17 @@ def open_arrays(
     weights: Any = None,
     cluster: Any = None,
     classes: bool = False,
+    labels: list[Any] | None = None,
     batch_rows: int | None = None,
     runner: Runner | None = None,
 ) -> Dataset:
-    matrix = as_matrix(x)
+    """With `classes`, a y of numbers is taken as classes; `labels` says beforehand which exist."""
+    matrix, has_given_classes = as_matrix(x), labels is not None
     rows = len(matrix)
-    response, labels = _response(per_row(y, "y", rows), classes)
+    if labels is None:
+        response, labels = _response(per_row(y, "y", rows), classes)
+    else:
+        response = class_places(per_row(y, "y", rows), labels)
     whole = Batch(matrix, response)
     if weights is not None:
         whole = replace(whole, weights=as_numbers(per_row(weights, "weights", rows), "weights"))
@@ -140,7 +148,10 @@ def open_arrays(
         codes = label_codes(per_row(cluster, "cluster", rows))[0]
         whole = replace(whole, y=np.where(np.isnan(codes), np.nan, whole.y), clusters=codes)
     design = ArrayDesign(matrix.width, intercept, labels, matrix.sparse is not None)
-    return Dataset(sliced(whole, batch_rows).on(runner), ArrayCoder(design), is_in_memory=True)
+    batches = sliced(whole, batch_rows).on(runner)
+    if runner is not None:  # the rows are sent once, and stay on the workers
+        batches = runner.cached(batches)
+    return Dataset(batches, ArrayCoder(design, has_given_classes), is_in_memory=True)
 
 
 def sliced(whole: Batch, batch_rows: int | None) -> Stream[Batch]:
@@ -254,6 +265,18 @@ def _response(y: Any, classes: bool) -> tuple[Floats, list[Any] | None]:
             f"\nIf it is a quantity, use {option('loss', 'squared')} on numbers."
         )
     return codes, labels
+
+
+def class_places(y: Any, classes: list[Any]) -> Floats:
+    """Each label's place among classes that are known already, NaN where it is missing."""
+    codes, labels = label_codes(y)
+    if strangers := [label for label in labels if label not in classes]:
+        raise DataError(
+            f"y has {listed(strangers)}, but the model's classes are {listed(classes)}.\n"
+            "Remove those rows, or fit again with them."
+        )
+    places: Floats = np.array([*map(classes.index, labels), np.nan])
+    return places[np.nan_to_num(codes, nan=-1).astype(np.intp)]
 
 
 def label_codes(labels: Any) -> tuple[Floats, list[Any]]:

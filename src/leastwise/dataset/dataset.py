@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from leastwise.errors import DataError, counted, option, quoted
@@ -52,6 +53,7 @@ class Dataset:
     reading_warnings: list[str] = field(default_factory=list)
     known_census: Census | None = None
     single_pass: _SinglePass | None = None
+    earlier: tuple[Census, Any] | None = None  # the census and levels of rows fitted before
 
     @property
     def design(self) -> AnyDesign:
@@ -65,7 +67,7 @@ class Dataset:
     @property
     def is_stream(self) -> bool:
         """Whether the rows arrive once, and can be read again only from a copy."""
-        return not all(getattr(part, "travels", True) for part in self.pieces.parts)
+        return not self.pieces.travels
 
     @property
     def warnings(self) -> list[str]:
@@ -80,6 +82,10 @@ class Dataset:
         if self.known_census is not None:
             return self
         return self._knowing(*self.pieces.sum(partial(_survey, self.coder)))
+
+    def counted(self) -> Dataset:
+        """With the rows counted and the levels left as they are."""
+        return replace(self, known_census=self.pieces.sum(partial(_count, self.coder)))
 
     def summarised(
         self, depth: int = 0, most_columns: int | None = None
@@ -110,9 +116,10 @@ class Dataset:
         """For many passes: only the first one reads and parses."""
         if self.single_pass is not None:
             return Stream([self.single_pass], self.single_pass.max_rows)
-        return self.batches() if self.is_in_memory else self.batches().cached(_size)
+        return self.batches() if self.is_in_memory else self.batches().cached(attrgetter("nbytes"))
 
     def _knowing(self, census: Census, levels: Any) -> Dataset:
+        census, levels = merge(self.earlier, (census, levels))
         require_rows(census)
         return replace(self, coder=self.coder.with_levels(levels), known_census=census)
 
@@ -164,6 +171,10 @@ def require_rows(census: Census) -> None:
     raise DataError("the data has no rows.\nCheck that it is the file or table that you meant.")
 
 
+def _count(coder: Coder, piece: Any) -> Census:
+    return coder.admit(piece)[1]
+
+
 def _survey(coder: Coder, piece: Any) -> tuple[Census, Any]:
     piece, census = coder.admit(piece)
     return census, coder.levels_in(piece)
@@ -181,10 +192,6 @@ def _summarise(
 def signed(coder: Coder, batch: Batch) -> Batch:
     """The response as least squares sees it: two classes are −1 and +1."""
     return replace(batch, y=2 * batch.y - 1) if coder.design.is_classifier else batch
-
-
-def _size(batch: Batch) -> int:
-    return 12 * batch.x.size + 24 * len(batch)
 
 
 def _gaps(census: Census) -> str:

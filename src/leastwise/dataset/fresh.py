@@ -14,10 +14,11 @@ from leastwise.arrays import Floats, Mask
 from leastwise.dataset import arrays, tables
 from leastwise.dataset.arrays import ArrayCoder, ArrayDesign
 from leastwise.dataset.dataset import AnyDesign
-from leastwise.errors import DataError, UsageError, counted, listed
+from leastwise.dataset.more import source_for
+from leastwise.errors import DataError, UsageError, counted
 from leastwise.formula import Design
 from leastwise.matrix import Batch
-from leastwise.sources import Chunk, Want, as_source, verbatim
+from leastwise.sources import Chunk, Want, verbatim
 from leastwise.stream import Stream
 from leastwise.summaries.census import Extent
 
@@ -64,8 +65,7 @@ def fresh_rows(
         return arrays.sliced(whole, batch_rows).map(partial(_from_batch, design)), []
     if y is not None:
         raise UsageError("a model with a formula takes its response from the data; leave y out.")
-    has_na_level = any("NA" in levels for levels in design.levels.counts.values())
-    source = as_source(data, keep_na=has_na_level, rereadable=False)
+    source = source_for(design, data, rereadable=False)
     wants = design.wants(with_response)
     table = source.open(wants | {verbatim(name): Want.VERBATIM for name in keep}, batch_rows)
     convert = partial(_from_chunk, design, tuple(wants), tuple(keep), with_response, unseen)
@@ -118,14 +118,7 @@ def _array_batch(design: ArrayDesign, x: Any, y: Any, with_response: bool) -> Ba
     y = arrays.per_row(y, "y", len(matrix))
     if design.classes is None:
         return Batch(matrix, arrays.as_numbers(y, "y"))
-    codes, labels = arrays.label_codes(y)
-    if strangers := [label for label in labels if label not in design.classes]:
-        raise DataError(
-            f"y has {listed(strangers)}, but the model's classes are {listed(design.classes)}.\n"
-            "Remove those rows, or fit again with them."
-        )
-    places = np.array([*map(design.classes.index, labels), np.nan])
-    return Batch(matrix, places[np.nan_to_num(codes, nan=-1).astype(np.intp)])
+    return Batch(matrix, arrays.class_places(y, design.classes))
 
 
 def _from_batch(design: ArrayDesign, batch: Batch) -> FreshRows:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from numbers import Integral
 from typing import Any
 
+from leastwise.cluster import runner_for
 from leastwise.dataset import open_arrays, open_table
 from leastwise.errors import UsageError, announce
 from leastwise.fitting.route import Request, fit_dataset
@@ -64,6 +65,7 @@ def fit(
             cluster=cluster,
             classes=request.needs_classes,
             batch_rows=checked_batch_rows(batch_rows),
+            runner=runner_for(client),
             endless=request.max_rows is not None,
         )
         return fit_dataset(dataset, request)
@@ -103,6 +105,7 @@ def fit_arrays(
         cluster=cluster,
         classes=request.needs_classes,
         batch_rows=checked_batch_rows(batch_rows),
+        runner=runner_for(client),
     )
     return published(fit_dataset(dataset, request))
 

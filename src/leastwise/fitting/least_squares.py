@@ -37,7 +37,7 @@ def fit_least_squares(
         sums[depth] = data.summarised(depth)[1]
         return sums[depth]
 
-    _check_range(products, design)
+    check_range(products, design)
     solution, depth = solve_precisely(products, partial(solve, design, settings), sum_again)
     factor = solution.factor
     residuals = Residuals(factor.relations[design.width + 1], factor.products.origin)
@@ -135,7 +135,7 @@ def _doubts(
     return doubts
 
 
-def _check_range(products: CrossProducts, design: AnyDesign) -> None:
+def check_range(products: CrossProducts, design: AnyDesign) -> None:
     chosen = products.select(design.keys)
     sums = rounded(chosen.sums)
     with np.errstate(over="ignore", invalid="ignore"):

@@ -27,6 +27,12 @@ class Batch:
         return len(self.y)
 
     @property
+    def nbytes(self) -> int:
+        """Roughly, for deciding what to keep in memory."""
+        sparse = self.x.size - self.x.dense.size
+        return self.x.dense.nbytes + 12 * sparse + 24 * len(self)
+
+    @property
     def positions(self) -> Ints:
         if isinstance(self.places, int):
             return np.arange(self.places, self.places + len(self))

@@ -23,6 +23,7 @@ from leastwise.inference.statistics import Statistics
 from leastwise.losses import LOSSES, Loss, get_loss
 from leastwise.model.encoding import decode, encode, optional, typed
 from leastwise.model.fit import Fit, Settings
+from leastwise.model.selected import Selection
 from leastwise.outputs import replacing
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census, Extent
@@ -134,6 +135,7 @@ def _encode(fit: Fit) -> dict[str, Any]:
         "covariance": fit.covariance and _encode_covariance(fit.covariance),
         "summary": fit.products and _encode_products(fit.products),
         "state": fit.state,
+        "selection": fit.selection and fit.selection.to_dict(),
     }
 
 
@@ -156,7 +158,9 @@ def _decode(content: dict[str, Any]) -> Fit:
         name: optional(value, int if name == "rank" else float)
         for name, value in typed(content["statistics"], dict).items()
     }
-    covariance, summary = (optional(content[key], dict) for key in ("covariance", "summary"))
+    covariance, summary, selection = (
+        optional(content[key], dict) for key in ("covariance", "summary", "selection")
+    )
     return Fit(
         design=design,
         settings=Settings(**content["settings"]),
@@ -174,6 +178,7 @@ def _decode(content: dict[str, Any]) -> Fit:
         null_direction=array("null_direction", width),
         products=None if summary is None else _decode_products(summary, census.rows),
         state=optional(content["state"], dict),
+        selection=None if selection is None else Selection.from_dict(selection),
     )
 
 
@@ -205,7 +210,7 @@ class _AbsentLoss(Loss):
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def value(self, *arguments: Any) -> NoReturn:  # type: ignore[override]
+    def value(self, *arguments: Any) -> NoReturn:
         raise UsageError(
             f"this needs the loss {quoted(self.name)}, and a model file holds no code.\n"
             "Use the model that `fit` returned, or only predict."

@@ -17,6 +17,7 @@ from leastwise.inference.covariance import Covariance
 from leastwise.inference.sandwich import KINDS
 from leastwise.inference.statistics import Statistics
 from leastwise.losses import Loss
+from leastwise.model.selected import Selection
 from leastwise.solvers import History
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census
@@ -90,6 +91,7 @@ class Fit:
     products: CrossProducts | None = None  # of a direct fit, with a column for every level
     state: dict[str, Any] | None = None  # from which SGD goes on
     history: History | None = None
+    selection: Selection | None = None
 
     @cached_property
     def terms(self) -> tuple[str, ...]:
@@ -175,6 +177,7 @@ class Fit:
             "converged": self.converged,
             "classes": None if self.design.classes is None else list(self.design.classes),
             "warnings": list(self.warnings),
+            **({} if self.selection is None else {"path": self.selection.rows()}),
         }
 
     def _keyed(self, values: Floats) -> dict[str, float | None]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,10 @@ from leastwise.model import file, prediction
 from leastwise.model.fit import Fit
 from leastwise.model.prediction import Predicted, Predictions
 from leastwise.solvers import History
+
+if TYPE_CHECKING:
+    from leastwise.diagnostics import Finding
+    from leastwise.report.plots import Plots
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,6 +123,11 @@ class Model:
         """The course of an iterative fit. It is not saved."""
         return self._fit.history
 
+    @property
+    def path(self) -> pl.DataFrame | None:
+        """The candidates from which `select` chose this model."""
+        return None if self._fit.selection is None else self._fit.selection.frame()
+
     def tidy(self) -> pl.DataFrame:
         """The coefficient table, with 95% intervals; null where a figure does not apply."""
         terms = pl.Series(self._fit.terms, dtype=pl.String)
@@ -164,14 +174,74 @@ class Model:
         parts = self._predicted(data, interval=str(kind), level=level, unseen=unseen)
         return pl.concat(part.interval() for part in parts)
 
-    def score(self, data: Any, y: Any = None, *, unseen: str = "error") -> dict[str, Any]:
+    def score(
+        self, data: Any, y: Any = None, *, unseen: str = "error", client: Any = None
+    ) -> dict[str, Any]:
         """`mse`, `rmse` and `r_squared`; or for classes `error`, `log_loss` and `confusion`.
 
         `y` is for a model that was fitted to arrays.
         """
-        scores, warnings = prediction.score(self._fit, data, y, unseen=unseen)
+        scores, warnings = prediction.score(self._fit, data, y, unseen=unseen, client=client)
         announce(warnings)
         return scores
+
+    def test(self, hypothesis: str | Sequence[str]) -> Any:
+        """A Wald test of linear restrictions, such as `"a = b"`, under the model's covariance."""
+        from leastwise.diagnostics import wald_test
+
+        return wald_test(self._fit, hypothesis)
+
+    def anova(self) -> pl.DataFrame:
+        """One test for each term of the formula."""
+        from leastwise.diagnostics import anova
+
+        return anova(self._fit)
+
+    def vif(self, data: Any = None) -> pl.DataFrame:
+        """How far collinearity inflates the variance of each term."""
+        from leastwise.diagnostics import vif
+
+        return vif(self._fit, data)
+
+    def diagnose(self, data: Any, y: Any = None, weights: Any = None) -> pl.DataFrame:
+        """For each row: `fitted, residual, studentized, leverage, cooks_distance`."""
+        from leastwise.diagnostics import diagnose
+
+        return diagnose(self._fit, data, y, weights)
+
+    def findings(self, data: Any, y: Any = None, weights: Any = None) -> list[Finding]:
+        """Reasons to doubt the model that its training rows show, each with a remedy."""
+        from leastwise.diagnostics import examine
+
+        return examine(self._fit, data, y, weights).findings
+
+    @property
+    def plot(self) -> Plots:
+        """Pictures, as Matplotlib figures: `model.plot.residuals(data)` and others."""
+        from leastwise.report.plots import Plots
+
+        return Plots(self._fit)
+
+    def report(self, path: str | os.PathLike[str], data: Any, y: Any = None) -> None:
+        """Write one self-contained HTML page on the model and its training rows."""
+        from leastwise.report.page import write_report
+
+        write_report(self._fit, path, data, y)
+
+    def update(
+        self,
+        data: Any,
+        y: Any = None,
+        weights: Any = None,
+        *,
+        batch_rows: int | None = None,
+        client: Any = None,
+    ) -> Model:
+        """A new model that has also seen these rows: exactly so for direct least squares, and by
+        going on from where it stopped for SGD. `y` and `weights` are for arrays."""
+        from leastwise.fitting.pooling import update
+
+        return update(self._fit, data, y, weights, batch_rows=batch_rows, client=client)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON. An earlier file stays as it was unless all goes well."""

@@ -14,12 +14,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Ints, Mask
+from leastwise.cluster import runner_for
 from leastwise.dataset.fresh import FreshRows, fresh_rows, input_names
 from leastwise.errors import DataError, UsageError, counted, listed, option, quoted
 from leastwise.matrix import Matrix
 from leastwise.metrics import Confusion, SquaredErrors
 from leastwise.model.fit import Fit
-from leastwise.stream import Runner
 
 INTERVALS = ("confidence", "prediction")
 # An input is well outside the training range when it passes an end by this share of the range.
@@ -153,14 +153,14 @@ def score(
     *,
     unseen: str = "error",
     batch_rows: int | None = None,
-    runner: Runner | None = None,
+    client: Any = None,
 ) -> tuple[dict[str, Any], list[str]]:
     """Test scores, in which every usable row counts the same, and warnings."""
     design = fit.design
     rows, reading_warnings = fresh_rows(
         design, data, y, with_response=True, unseen=unseen, batch_rows=batch_rows
     )
-    errors, read, doubts = rows.on(runner).sum(partial(_score, fit))
+    errors, read, doubts = rows.on(runner_for(client)).sum(partial(_score, fit))
     if not errors.rows:
         raise DataError("no rows can be scored: there are none, or each has a missing cell.")
     found = (

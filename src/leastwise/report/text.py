@@ -22,10 +22,16 @@ def summary(fit: Fit, with_warnings: bool = True) -> str:
     if len(header) > 2 + _INTERVAL_COLUMNS and _natural_width([header, *rows]) > WIDTH:
         header, *rows = (row[:-_INTERVAL_COLUMNS] for row in (header, *rows))
     warnings = [f"Warning: {warning}" for warning in fit.warnings if with_warnings]
+    candidates = []
+    if fit.selection is not None:
+        from leastwise.report.ranking import path_table
+
+        candidates = path_table(fit.selection)
     return sections(
         paragraphs([parts.title, *parts.lead]),
         table(header, rows),
         _flowed(parts.figures) + paragraphs(parts.notes),
+        candidates,
         paragraphs(line for warning in warnings for line in warning.split("\n")),
     )
 

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.doubledouble import FULL_DEPTH, Double, rounded
+from leastwise.doubledouble import FULL_DEPTH, rounded
 from leastwise.summaries import Cholesky, CrossProducts, factorise
 from leastwise.summaries.gram import rounding
 
@@ -56,9 +56,13 @@ class LeastSquares:
 
     @property
     def digits(self) -> float:
-        if not self._coef_error:
-            return _MOST_DIGITS
-        return float(np.clip(np.floor(-10 * np.log10(self._coef_error)) / 10, 0, _MOST_DIGITS))
+        return _digits(self._coef_error)
+
+    @property
+    def error_digits(self) -> float:
+        """Likewise for the standard errors."""
+        squares = self.factor.residual_squares
+        return _digits(max(self._variance_error, squares and self._residual_noise**2 / squares) / 2)
 
     @property
     def has_precise_residual(self) -> bool:
@@ -69,9 +73,7 @@ class LeastSquares:
         """The precision (see `CrossProducts.of`) at which these float64 sums should be redone."""
         if not self.factor.is_certain:
             return FULL_DEPTH
-        variances = self._inverse.diagonal()
-        variance_errors = self._amplification / np.where(variances > 0, variances, 1.0)
-        error = max(self._coef_error, variance_errors.max())
+        error = max(self._coef_error, self._variance_error)
         if error <= _WANTED_ERROR:
             return 0
         # Aim well past the mark: another slice is cheaper than another pass.
@@ -97,6 +99,12 @@ class LeastSquares:
         scaled = self._inverse * self.factor.products.noise
         result: Floats = np.einsum("jk,jk->j", scaled, scaled)
         return result
+
+    @property
+    def _variance_error(self) -> float:
+        """The largest relative error on the diagonal of G⁻¹."""
+        variances = self._inverse.diagonal()
+        return float(np.max(self._amplification / np.where(variances > 0, variances, 1.0)))
 
     @cached_property
     def _residual_noise(self) -> float:
@@ -125,6 +133,11 @@ class LeastSquares:
         return float(error / size) if error else 0.0
 
 
+def _digits(relative_error: float) -> float:
+    tenths = np.floor(-10 * np.log10(max(relative_error, 10**-_MOST_DIGITS)))
+    return float(max(tenths / 10, 0.0))
+
+
 def solve_precisely(
     products: CrossProducts,
     solve: Callable[[CrossProducts], LeastSquares],
@@ -134,7 +147,6 @@ def solve_precisely(
     columns = len(products.origin)
     if columns <= _SMALL_COLUMNS and products.rows * columns <= _SMALL_CELLS:
         return solve(sum_again(FULL_DEPTH)), FULL_DEPTH
-    assert not isinstance(products.sums, Double)
     fit = solve(products)
     depth = fit.depth_needed()
     return (solve(sum_again(depth)) if depth else fit), depth

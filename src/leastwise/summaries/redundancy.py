@@ -56,7 +56,7 @@ def null_direction(factor: Cholesky) -> Floats | None:
     if not len(dropped):
         return None
     norms, mixture = factor.products.norms, np.zeros(len(factor.kept))
-    for j in dropped:
+    for j in dropped.tolist():
         size = norms[j] / norms[0] or 1.0
         mixture += (1 + np.sqrt(j + 0.1) % 1) / size * _relation(factor, j)
     return mixture[:-1]
@@ -79,8 +79,8 @@ def _relation(factor: Cholesky, j: int) -> Floats:
 
 def _explain(factor: Cholesky, j: int, names: Sequence[str]) -> str:
     coef = -_relation(factor, j)[:j]
-    others = np.flatnonzero(coef[1:]) + 1
-    if not len(others):
+    others = (np.flatnonzero(coef[1:]) + 1).tolist()
+    if not others:
         return (
             f"dropped {quoted(names[j - 1])}: it is the same in every row, "
             "so its effect cannot be told from the intercept's."
