@@ -146,6 +146,13 @@ def test_precise_columns_have_thirty_digits(bench):
     assert bench.design("y ~ x + a", data).matrix(bench.chunk(data), precise=True).low is None
 
 
+def test_levels_and_comparisons_do_not_depend_on_the_precision(bench):
+    data = Y | {"x": [0.1, 0.7, 0.1, 3], "z": [1e-20, 1e-20, 0, 2]}
+    design = bench.design("y ~ C(x + z - x) + I((x + z - x > 0) * 2)", data)
+    precise, plain = (design.matrix(bench.chunk(data), precise=on).dense for on in (True, False))
+    assert precise.tolist() == plain.tolist() == [[0, 0], [0, 0], [0, 0], [1, 2]]
+
+
 def test_no_two_columns_share_a_name(bench):
     data = Y | dict.fromkeys(["Intercept", "log(x)", "x", "x:h", "g[T.b]", "kg (net)"], Y["y"])
     data |= {"g": ["a", "b", "b]:h[T.v", "a"], "h": ["u", "v", "u", "v"]}

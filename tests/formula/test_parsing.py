@@ -156,32 +156,16 @@ SCRAPS = [
     *["**", "==", "1e308", "0.5", "True", "'p'", "raw=", "base=", "['p','q']", "[2,10,33]"],
     *(f"{name}(" for name in ["I", "C", "log", "exp", "scale", "poly", "bs", "ordinal", "words"]),
 ]
+WRAPPERS = ["({})", "-{}", "I({})", "C({})", "log({})", "exp({})", "scale({})", "center({})"]
+WRAPPERS += ["poly({},2)", "poly({},3,True)", "bs({},4)", "C({},2)", "C({},'q')"]
+WRAPPERS += ["ordinal({},[0,1])", "words({},3)"]
 expressions = st.recursive(
     st.sampled_from([*"xzyabkt.012", "'p'", "1e308", "0.5", "True"]),
     lambda inner: (
         st.builds("{}{}{}".format, inner, st.sampled_from([*"+-*/:^<&", "=="]), inner)
         | st.builds(
             str.format,
-            st.sampled_from(
-                [
-                    "({})",
-                    "-{}",
-                    "I({})",
-                    "I({})",
-                    "C({})",
-                    "log({})",
-                    "exp({})",
-                    "scale({})",
-                    "center({})",
-                    "poly({},2)",
-                    "poly({},3,True)",
-                    "bs({},4)",
-                    "C({},2)",
-                    "C({},'q')",
-                    "ordinal({},[0,1])",
-                    "words({},3)",
-                ]
-            ),
+            st.sampled_from(WRAPPERS),
             inner,
         )
     ),

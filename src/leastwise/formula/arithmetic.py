@@ -44,7 +44,7 @@ _LARGEST_EXACT_POWER = 1024
 
 
 def operate(sign: str, left: Numbers, right: Numbers) -> Numbers:
-    """In the higher precision of the two; a test gives 1 or 0, and looks at float64 values only."""
+    """In the higher precision of the two. A test gives 1 or 0."""
     result: Numbers
     if sign in _ARITHMETIC:
         result = _ARITHMETIC[sign](like(right, left), right)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -130,9 +131,8 @@ def _slots(block: Block, evaluation: Evaluation) -> Iterator[tuple[Any, Numbers]
     Categories multiply no columns: they only choose, row by row, where the products of the
     other factors go.
     """
-    chosen: Any = 0
     is_present: Any = None
-    numeric = []
+    numeric, moves = [], []
     for axis, stride in zip(block.axes, block.strides, strict=True):
         if axis.factor.role is not Role.CATEGORY:
             numeric.append((stride, _columns(axis, evaluation)))
@@ -142,12 +142,15 @@ def _slots(block: Block, evaluation: Evaluation) -> Iterator[tuple[Any, Numbers]
             has_column = (places != axis.omitted).take(codes)
             is_present = has_column if is_present is None else is_present & has_column
             places = np.where(places == axis.omitted, 0, places - (places > axis.omitted))
-        chosen = chosen + (places * stride).take(codes)
+        moves.append((places * stride).take(codes))
+    chosen = reduce(np.add, moves) if moves else 0
     for offset, values in _products(numeric, evaluation):
         if len(numeric) > 1 and not np.isfinite(rounded(values)).all():
             inputs = dict.fromkeys(name for axis in block.axes for name in axis.factor.inputs)
             evaluation.check(values, ":".join(axis.factor.name for axis in block.axes), [*inputs])
-        yield chosen + offset, values if is_present is None else values * is_present
+        if is_present is not None:
+            values = values * is_present
+        yield chosen + offset if offset else chosen, values
 
 
 def _products(

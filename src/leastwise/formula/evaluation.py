@@ -15,7 +15,17 @@ from leastwise.formula.arithmetic import TESTS, operate, text_comparison
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.layout import Axis
 from leastwise.formula.levels import Levels, as_level, plain
-from leastwise.formula.syntax import Call, Chain, Literal, Name, Negation, Node, columns, show
+from leastwise.formula.syntax import (
+    COMPARISON,
+    Call,
+    Chain,
+    Literal,
+    Name,
+    Negation,
+    Node,
+    columns,
+    show,
+)
 from leastwise.sources.table import Chunk, Kind
 from leastwise.transforms.base import Learner, Numeric
 from leastwise.transforms.categories import Level, distinct
@@ -42,6 +52,10 @@ class Evaluation:
         self._labels: dict[Factor, tuple[list[Level], Ints]] = {}
 
     def floats(self, node: Node) -> Floats:
+        """In float64 throughout, so that a row's level or the outcome of a comparison is the
+        same in a precise fit as at prediction."""
+        if self._precise:
+            return Evaluation(self.chunk, self._kinds, self._states).floats(node)
         with np.errstate(all="ignore"):
             return rounded(self._numbers(node))
 
@@ -129,6 +143,8 @@ class Evaluation:
             case Call():
                 return self._call(node)[0]
         assert isinstance(node, Chain)
+        if self._precise and node.precedence <= COMPARISON:
+            return self.floats(node)
         if sides := text_comparison(node):
             return self._compare(node, *sides)
         result = self._numbers(node.first)

@@ -108,7 +108,7 @@ def backticked(name: str) -> str:
 
 
 def show(node: Node, least: int = 0) -> str:
-    """Spaced as Python would, but for x^2, and in brackets if it binds less tightly than `least`."""
+    """Spaced as in Python, but for x^2; in brackets if it binds less tightly than `least`."""
     match node:
         case Name(name=name):
             return name if is_bare(name) and name not in TRUTHS else backticked(name)

@@ -40,6 +40,7 @@ class Expansion:
     def __init__(self, formula: str, right: Node, others: Sequence[str]) -> None:
         self._formula = formula
         self._others = others
+        self._dot_terms: _Terms = {}
         self._steps = 0
         self.atoms: dict[str, Atom] = {}
         terms = self._sum(right, is_outermost=True)
@@ -53,10 +54,7 @@ class Expansion:
                 self.atoms.setdefault(key, node)
                 return {frozenset([key]): (key,)}
             case Dot():
-                terms: _Terms = {}
-                for name in self._others:
-                    self._include(terms, self._terms(Name(node.at, name)), node.at)
-                return terms
+                return dict(self._dot(node.at))
             case Literal(value=1) if type(node.value) is int:
                 return {_INTERCEPT: ()}
             case Literal():
@@ -80,6 +78,13 @@ class Expansion:
                 self._include(terms, right, link.at)
                 self._include(terms, products, link.at)
         return terms
+
+    def _dot(self, at: int) -> _Terms:
+        if not self._dot_terms:
+            for name in self._others:
+                self._include(self._dot_terms, self._terms(Name(at, name)), at)
+        self._spend(len(self._dot_terms), self._dot_terms, at)
+        return self._dot_terms
 
     def _sum(self, node: Node, is_outermost: bool) -> _Terms:
         terms: _Terms = {_INTERCEPT: ()} if is_outermost else {}

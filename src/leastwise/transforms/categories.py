@@ -52,7 +52,7 @@ def distinct(column: pl.Series, seed: int = 0) -> tuple[pl.Series, Ints]:
         places: dict[Level, int] = {}
         codes = [places.setdefault(value, len(places)) for value in column.to_list()]
         dtype = pl.Float64 if column.dtype.is_float() else pl.String
-        return pl.Series(list(places), dtype=dtype), np.array(codes, dtype=np.int32)
+        return pl.Series(list(places), dtype=dtype), np.array(codes, dtype=np.intp)
     if isinstance(column.dtype, pl.Categorical | pl.Enum):
         physical = column.to_physical().to_numpy().astype(np.intp)
         if physical.max() < 4 * len(column):
@@ -60,7 +60,7 @@ def distinct(column: pl.Series, seed: int = 0) -> tuple[pl.Series, Ints]:
         column = column.cast(pl.String)
     bits = len(column).bit_length() - 1
     values, slotted = _by_slot(column, (column.hash(seed).to_numpy() >> 64 - bits).view(np.int64))
-    differs = values.gather(slotted.view(np.uint32)) != column
+    differs = values.gather(slotted.astype(np.uint32)) != column
     if differs.any():
         more, later = distinct(column.filter(differs), seed + 1)
         slotted[differs.arg_true().to_numpy()] = later + len(values)
@@ -69,8 +69,8 @@ def distinct(column: pl.Series, seed: int = 0) -> tuple[pl.Series, Ints]:
 
 
 def _by_slot(column: pl.Series, slots: Ints) -> tuple[pl.Series, Ints]:
-    table = np.full(slots.max() + 1, -1, dtype=np.int32)
-    table[slots] = np.arange(len(column), dtype=np.int32)
+    table = np.full(slots.max() + 1, -1)
+    table[slots] = np.arange(len(column))
     used = np.flatnonzero(table >= 0)
     values = column.gather(table[used])
     table[used] = np.arange(len(used))
