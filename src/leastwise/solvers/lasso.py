@@ -1,0 +1,171 @@
+"""The lasso and the elastic net from a Gram matrix, by an active-set method.
+
+Once it is known which weights are not zero, and their signs, the minimum solves a linear system.
+So the work is to find that set, and the answer is as exact as any linear solve. Unlike coordinate
+descent, this is not slowed by correlated columns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints, Mask
+from leastwise.solvers.curvature import inverse_root
+
+_ROUNDING = 4 * np.finfo(float).eps
+# Added to the unit diagonal for the steps, never for the gradient. Along a flat direction a step
+# is then long but finite, and ends where a weight reaches zero.
+_DAMPING = 1e-12
+_FEWEST_JOINERS = 8
+_SHARES = (1.0, 0.3, 0.1, 0.01)  # of a step, tried before stopping at the first change of sign
+
+
+def lasso_path(
+    gram: Floats, moments: Floats, alphas: Sequence[float] | Floats, l1_ratio: float
+) -> Floats:
+    """Minimise bᵀ G b / 2 − m·b + alpha (l1_ratio ‖b‖₁ + (1 − l1_ratio) ‖b‖² / 2) for each alpha.
+
+    Returns alphas × columns. Each fit starts from the last, so falling alphas are quickest.
+    """
+    search, ones = ActiveSet(gram, moments), np.ones(len(moments))
+    path = np.empty((len(alphas), len(moments)))
+    for coef, alpha in zip(path, alphas, strict=True):
+        coef[:] = search.minimum(alpha * l1_ratio * ones, alpha * (1 - l1_ratio) * ones)
+    return path
+
+
+class ActiveSet:
+    """Minimises bᵀ G b / 2 − m·b + Σⱼ (l1ⱼ |bⱼ| + ridgeⱼ bⱼ² / 2), for one penalty after another.
+
+    G is positive semidefinite. Inside, the weights are scaled so that its diagonal is 1.
+    """
+
+    def __init__(self, gram: Floats, moments: Floats, start: Floats | None = None) -> None:
+        is_used = gram.diagonal() > 0
+        self._sizes = np.sqrt(np.where(is_used, gram.diagonal(), 1.0))
+        shrink = is_used / self._sizes
+        self._gram = gram * shrink
+        self._gram *= shrink[:, None]
+        self._moments = moments * shrink
+        self._weights = np.zeros(len(moments)) if start is None else start * is_used * self._sizes
+        self._inverse: _Inverse | None = None
+
+    def minimum(self, l1: Floats, ridge: Floats) -> Floats:
+        l1, ridge = l1 / self._sizes, ridge / self._sizes**2
+        weights, inverse = self._weights, self._inverse
+        if inverse is None or not np.array_equal(ridge, inverse.ridge):
+            self._inverse = inverse = _Inverse(self._gram, ridge, np.flatnonzero(weights))
+        signs, gradient = np.sign(weights), self._gradient(ridge)
+        # The tolerance starts at the gradient's rounding, and widens only when progress stops.
+        rounding, last_error, last_value = _ROUNDING, np.inf, np.inf
+        while True:
+            self._descend(inverse, gradient, signs, l1)
+            gradient, at = self._gradient(ridge), inverse.at
+            excess = np.abs(gradient) - l1
+            excess[at] = 0.0
+            magnitudes = np.abs(weights)
+            tolerance = rounding * (np.abs(self._moments) + magnitudes.sum())
+            residuals = np.abs(gradient + l1 * signs)[at]
+            error = residuals.max(initial=0.0)
+            joiners = np.flatnonzero(excess > tolerance + error)
+            if len(joiners):
+                value = weights @ (gradient - self._moments) / 2 + l1 @ magnitudes
+                rounding *= 1 if value < last_value else 2
+                last_error, last_value = np.inf, min(value, last_value)
+                most = max(len(at) // 2, _FEWEST_JOINERS)
+                joiners = joiners[np.argsort(-excess[joiners])[:most]]
+                signs[joiners] = -np.sign(gradient[joiners])
+                inverse.add(joiners)
+            elif not (residuals > tolerance[at]).any():
+                result: Floats = weights / self._sizes
+                return result
+            elif error < 0.9 * last_error:
+                last_error = error
+            elif inverse.is_fresh:
+                rounding *= 4
+            else:
+                inverse.renew(at)
+
+    def _gradient(self, ridge: Floats) -> Floats:
+        weights, at = self._weights, np.flatnonzero(self._weights)
+        product = (
+            weights[at] @ self._gram[at] if 4 * len(at) < len(weights) else weights @ self._gram
+        )
+        gradient: Floats = product + ridge * weights - self._moments
+        return gradient
+
+    def _descend(self, inverse: _Inverse, gradient: Floats, signs: Floats, l1: Floats) -> None:
+        """Go to the minimum over the active weights, dropping those that would change sign."""
+        weights = self._weights
+        while len(at := inverse.at):
+            slope = gradient + l1 * signs
+            step, own = -inverse.times(slope[at]), weights[at]
+            crosses = ((own + step) * signs[at] <= 0) & (l1[at] > 0)
+            if not crosses.any():
+                weights[at] += step
+                return
+            leaves = crosses & (own == 0)
+            if not leaves.any():
+                weights[at] = self._short_of_crossing(inverse, slope, step, crosses)
+                gradient, leaves = self._gradient(inverse.ridge), crosses & (weights[at] == 0)
+            inverse.remove(leaves)
+
+    def _short_of_crossing(
+        self, inverse: _Inverse, slope: Floats, step: Floats, crosses: Mask
+    ) -> Floats:
+        """A lower point along the step, with weights held at zero once they reach it."""
+        at, move = inverse.at, np.zeros(len(slope))
+        own = self._weights[at]
+        reach = np.divide(-own, step, out=np.full(len(at), np.inf), where=crosses)
+        first = reach.min()
+        for share in _SHARES:
+            if np.count_nonzero(reach <= share) < 2:
+                break
+            move[at] = np.where(reach <= share, -own, share * step)
+            if move @ (slope + (self._gram @ move + inverse.ridge * move) / 2) < 0:
+                return own + move[at]
+        return np.where(reach <= first, 0.0, own + first * step)
+
+
+class _Inverse:
+    """F with F Fᵀ = (G + ridge + damping)⁻¹ over the columns `at`, as they come and go."""
+
+    def __init__(self, gram: Floats, ridge: Floats, at: Ints) -> None:
+        self.ridge, self._gram, self._damping = ridge, gram, _DAMPING
+        self.renew(at)
+
+    def times(self, vector: Floats) -> Floats:
+        return self._root @ (vector @ self._root)
+
+    def renew(self, at: Ints) -> None:
+        self.at, self.is_fresh = at, True
+        self._root, is_definite = inverse_root(self._block(at))
+        while not is_definite and self._damping < 1:  # G is rounded, and not quite semidefinite
+            self._damping *= 100
+            self._root, is_definite = inverse_root(self._block(at))
+
+    def add(self, new: Ints) -> None:
+        """F ← [F, −F W R; 0, R], where W = Fᵀ G[at, new] and R Rᵀ = (G[new, new] − WᵀW)⁻¹."""
+        shared = self._root.T @ self._gram[new][:, self.at].T
+        corner, is_definite = inverse_root(self._block(new) - shared.T @ shared)
+        at, (rows, columns) = np.concatenate([self.at, new]), self._root.shape
+        if not is_definite or columns > 2 * len(at):
+            self.renew(at)
+            return
+        root = np.zeros((len(at), columns + len(new)))
+        root[:rows, :columns], root[rows:, columns:] = self._root, corner
+        root[:rows, columns:] = self._root @ -(shared @ corner)
+        self.at, self._root, self.is_fresh = at, root, False
+
+    def remove(self, leaves: Mask) -> None:
+        """Project the rows of F that stay away from those that leave."""
+        basis, root = np.linalg.qr(self._root[leaves].T)[0], self._root[~leaves]
+        root -= (root @ basis) @ basis.T
+        self.at, self._root, self.is_fresh = self.at[~leaves], root, False
+
+    def _block(self, at: Ints) -> Floats:
+        block = self._gram[at][:, at]
+        np.einsum("ii->i", block)[:] += self.ridge[at] + self._damping
+        return block
