@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import threading
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -61,6 +62,8 @@ ALIKE = {
     "pandas index": each_line(lambda line: line, ["," + LINES[0], *("0," + x for x in LINES[1:])]),
     "R table": '"price" "area" "town"\n"1" 1.5 20 "Zürich"\n"2" 2.25 31 "Évora"\n"3" -4 7 "Bath"\n',
     "R tsv": each_line(in_quotes).replace(",", "\t"),
+    "decomposed accents": unicodedata.normalize("NFD", CLEAN),
+    "zero-width spaces": CLEAN.replace("Bath", "\u200bBath"),
     "minus sign": CLEAN.replace("-", "−"),
     "leading zeros": CLEAN.replace(",7,", ",007,"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -100,6 +103,8 @@ REFUSED = {
     "comma or thousands": ("price;area\n1,250;3\n2,500;4\n", "--decimal ','"),
     "points among commas": ("price;area\n1.250;3,5\n2.500;4,25\n", "'1.250'(?s:.*)thousands"),
     "currency": ("price,area\n$5,1\n$6.50,2\n", r"'price'.*'\$5'(?s:.*)currency"),
+    "units": ("price,area\n5,10 m²\n6,20 m²\n", "no unit"),
+    "brackets": ("price,area\n(5.25),1\n6,2\n", "minus sign"),
     "percent": ("price,area\n5%,1\n6.5 %,2\n", "percent"),
     "totals": (CLEAN + "-0.25,58,Grand total\n", "row 4 .* labelled 'Grand total'"),
     "other separator": (CLEAN.replace(",", "~"), "--separator"),
@@ -123,10 +128,12 @@ def test_ragged_rows_of_numbers(row, read, save):
         read(save("a,b\n" + "1,2\n" * 20 + row + "\n3,4\n"))
 
 
-def test_unlabelled_totals_get_a_warning(read, save):
+def test_doubtful_totals_get_a_warning(read, save):
     read(save("a,b\n" + "1,2\n" * 9 + "9,18\n"), batch_rows=2)
     assert ["row 10 " in warning for warning in read.table.warnings] == [True]
-    read(save("a,b,c\n" + "1,2,x\n" * 9 + "9,17,y\n3,1,Total\n"))
+    read(save("a,b,c\n" + "1,2,x\n" * 9 + "3,1,Total\n"))
+    assert "Total" in read.table.warnings[0]
+    read(save("a,b,c\n" + "1,2,x\n" * 9 + "9,17,y\n"))
     assert read.table.warnings == []
 
 

@@ -107,6 +107,14 @@ def test_a_workbook_is_cleaned_as_text_is(read, workbook):
     assert read.table.warnings == []
 
 
+def test_decimal_commas_typed_into_a_workbook(read, workbook):
+    assert read(workbook(data=[["x"], ["1,5"], [2]]))["x"].to_list() == [1.5, 2]
+    path = workbook(data=[["x", "y"], ["1,5", "1.250"], [2.25, 3]])
+    assert read(scan(path, decimal=","), ["x"])["x"].to_list() == [1.5, 2.25]
+    with pytest.raises(DataError, match="thousands"):
+        read(scan(path, decimal=","), ["y"])
+
+
 def test_sheets(read, workbook):
     path = workbook(first=[["x"], [1]], second=[["x", "g"], [2, "a"], [3, "b"], [5, "Total"]])
     assert read(path, ["x"]).item() == 1

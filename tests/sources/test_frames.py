@@ -163,9 +163,11 @@ def test_pandas_without_pyarrow():
     script = (
         "import sys; sys.modules['pyarrow'] = None\n"
         "import pandas as pd; from leastwise.sources import *\n"
-        "f = pd.DataFrame({'s': ['a', None], 'i': pd.array([None, 1]), 't': pd.to_datetime([0, None])})\n"
+        "f = pd.DataFrame({'s': ['a', None], 'i': pd.array([None, 1])})\n"
+        "f['t'] = pd.to_datetime([0, None])\n"
         "f['c'] = f.s.astype('category')\n"
-        "print(*(c.frame.rows() for c in as_source(f).open(dict.fromkeys(f, Want.ANY), None).chunks))"
+        "[chunk] = as_source(f).open(dict.fromkeys(f, Want.ANY), None).chunks\n"
+        "print(chunk.frame.rows())"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.strip() == "[('a', None, 0.0, 'a'), (None, 1.0, None, None)]", done.stderr

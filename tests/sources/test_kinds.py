@@ -32,6 +32,12 @@ def test_missing_cells(column):
     assert column(["", "NA"]) == (Kind.NUMBER, [None, None])
 
 
+@pytest.mark.parametrize("others", [0, 600])
+def test_invisible_differences_make_no_level(others, column):
+    cells = ["São Paulo", "Sa\u0303o\u00a0Paulo\u200b"] + [f"a{n}" for n in range(others)]
+    assert column(cells)[1][:2] == ["São Paulo"] * 2
+
+
 def test_booleans(column):
     assert column(["TRUE", "f", "T", "False", "NA"]) == (Kind.BOOLEAN, [True, False] * 2 + [None])
     assert column(["yes", "No"]) == (Kind.TEXT, ["yes", "No"])

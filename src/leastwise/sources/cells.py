@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,14 +13,18 @@ from leastwise.sources.options import Options
 
 # Beside numbers, dates or booleans these mean "no value", in any letter case.
 _NO_VALUE = ["", "na", "?", "n/a", "#n/a", "nan", "null", "nat"]
-_BOOLEANS = {"true": True, "t": True, "false": False, "f": False}
+BOOLEANS = {"true": True, "t": True, "false": False, "f": False}
+# Characters that make two cells differ though they look the same.
+_INVISIBLE = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": ""}
+_VISIBLE = str.maketrans(_INVISIBLE)
 
+UNIT = r" (?:[kmc]?m[2²3³]?|[km]?g|lbs?|oz|m?[lL]|ft|sq ?ft|km/h|mph|kWh?|ms)| ?°[CF]?"
 CURRENCY = r"[$¢£¤¥\u20a0-\u20bf]|[A-Z]{1,2}\$|USD|EUR|GBP|CHF|JPY"
 GROUPED = r"[0-9]{1,3}(?:[,.'’_ \u00a0\u2009\u202f][0-9]{2,3})+(?:[.,][0-9]+)?"
-# A number as it is shown to people: grouped, in brackets, with a currency or a percent sign.
+# A number as it is shown to people: grouped, in brackets, with a currency, a unit or a percent sign.
 DRESSED_NUMBER = (
     rf"^[-+−(]?(?:{CURRENCY})?\s*[-+−(]?(?:{GROUPED}|[0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?)"
-    rf"\s*(?:%|{CURRENCY})?[-)]?$"
+    rf"\s*(?:%|{CURRENCY}|{UNIT})?[-)]?$"
 )
 
 
@@ -45,11 +50,14 @@ class Spelling:
                 gaps.append(float(token.replace(self.decimal, ".")))
         return gaps
 
+    def is_gap(self, cell: str) -> bool:
+        """Whether a tidy cell is missing, in a column that is not text."""
+        return cell in self.text_gaps or cell.lower() in _NO_VALUE
+
     def filled(self, cells: pl.Series) -> pl.Series:
         """The cells trimmed, and null where a column of numbers would have a gap."""
-        cell = pl.first().str.strip_chars()
-        is_gap = cell.str.to_lowercase().is_in(_NO_VALUE) | cell.is_in(self.text_gaps)
-        return cells.to_frame().select(pl.when(~is_gap).then(cell)).to_series()
+        cells = tidied(cells, self.text_gaps)
+        return cells.set(cells.str.to_lowercase().is_in(_NO_VALUE).fill_null(False), None)
 
     def bare_numbers(self, cells: pl.Series) -> pl.Series:
         """Null where a cell is anything but a number with nothing around it."""
@@ -61,9 +69,25 @@ class Spelling:
         return self.bare_numbers(filled.str.replace("−", "-", literal=True))
 
 
+def tidy(text: str) -> str:
+    """Trimmed, with plain spaces and with accents composed."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.translate(_VISIBLE))
+    return text.strip()
+
+
+def tidied(cells: pl.Series, gaps: list[str]) -> pl.Series:
+    """`tidy` for a whole column, with null in place of the `gaps`."""
+    cells = cells.cast(pl.String)
+    if cells.str.len_bytes().sum() != cells.str.len_chars().sum():
+        cells = cells.str.replace_many(_INVISIBLE).str.normalize("NFC")
+    cell = pl.first().str.strip_chars()
+    return cells.to_frame().select(pl.when(~cell.is_in(gaps)).then(cell)).to_series()
+
+
 def booleans(filled: pl.Series) -> pl.Series:
     lowered = filled.str.to_lowercase()
-    return lowered.replace_strict(_BOOLEANS, default=None, return_dtype=pl.Boolean)
+    return lowered.replace_strict(BOOLEANS, default=None, return_dtype=pl.Boolean)
 
 
 def spelled(column: pl.Series) -> pl.Series:

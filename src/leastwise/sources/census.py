@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass
+import re
+from collections import Counter
+from dataclasses import dataclass
 from operator import add
 
+import numpy as np
 import polars as pl
 
+from leastwise.arrays import Mask
 from leastwise.sources import dates
-from leastwise.sources.cells import DRESSED_NUMBER, Spelling, booleans, spelled
+from leastwise.sources.cells import BOOLEANS, CURRENCY, DRESSED_NUMBER, Spelling, spelled, tidy
 from leastwise.sources.table import SPARSE_TYPE, Kind, Want
 
 # From here on float64 skips whole numbers, and two labels could fall on one.
 _FIRST_INEXACT = 2.0**53
+# Every number and date starts like this, and few words do.
+_MAY_BE_QUANTITY = re.compile(
+    rf"[-+−]?inf(inity)?$|(?=.*[0-9])([\W\d]|{CURRENCY}|{dates.FIRST_WORDS})", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +48,7 @@ class Census:
     month_first: int = 0
 
     def __add__(self, other: Census) -> Census:
-        return Census(*map(add, astuple(self), astuple(other)))
+        return Census(*map(add, vars(self).values(), vars(other).values()))
 
     @property
     def quantities(self) -> int:
@@ -91,8 +99,9 @@ def is_category(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.Categorical | pl.Enum)
 
 
-def inexact(numbers: pl.Series) -> pl.Series:
-    return (numbers.abs() >= _FIRST_INEXACT) & numbers.is_finite()
+def inexact(numbers: pl.Series) -> Mask:
+    sizes = np.abs(numbers.to_numpy())
+    return np.asarray((sizes >= _FIRST_INEXACT) & (sizes < np.inf))
 
 
 def take_census(column: pl.Series, spelling: Spelling) -> Census:
@@ -114,30 +123,38 @@ def take_census(column: pl.Series, spelling: Spelling) -> Census:
 
 
 def _census_of_text(column: pl.Series, spelling: Spelling) -> Census:
+    """Bare numbers are counted at once, and words one distinct cell at a time."""
+    census, options = Census(), spelling.options
+    if not (options.missing or options.date_format):
+        numbers = spelling.bare_numbers(column)
+        is_other = np.isnan(numbers.to_numpy())
+        if count := len(column) - int(is_other.sum()):
+            census = Census(count, numbers=count, inexact=int(inexact(numbers).sum()))
+            column = column.filter(is_other) if is_other.any() else column.clear()
+    words, booleans, others = 0, 0, Counter[str]()
+    for written, repeats in Counter(column.to_list()).items():
+        if written is None or spelling.is_gap(cell := tidy(written)):
+            continue
+        if cell.lower() in BOOLEANS:
+            booleans += repeats
+        elif options.date_format or _MAY_BE_QUANTITY.match(cell):
+            others[cell] += repeats
+        else:
+            words += repeats
+    census += Census(words + booleans + others.total(), booleans=booleans)
+    return census + _quantities_among(others, spelling) if others else census
+
+
+def _quantities_among(counts: Counter[str], spelling: Spelling) -> Census:
     date_format = spelling.options.date_format
-    numbers = spelling.bare_numbers(column)
-    is_bare = numbers.null_count() == column.null_count() and not date_format
-    if is_bare and 0 < numbers.abs().sum() < _FIRST_INEXACT and not spelling.options.missing:
-        count = len(column) - column.null_count()
-        return Census(count, numbers=count)
+    cells, repeats = pl.Series(values=list(counts)), np.array(list(counts.values()))
 
-    distinct = column.alias("cell").value_counts()
-    distinct = distinct.with_columns(spelling.filled(distinct["cell"])).drop_nulls()
-    cells, repeats = distinct.get_columns()
-
-    def count_of(chosen: pl.Series) -> int:
-        return int(repeats.filter(chosen).sum())
+    def count_of(chosen: pl.Series | Mask) -> int:
+        return int(repeats[np.asarray(chosen)].sum())
 
     numbers = spelling.numbers(cells)
-    census = Census(
-        int(repeats.sum()),
-        numbers=count_of(numbers.is_not_null()),
-        inexact=count_of(inexact(numbers)),
-        booleans=count_of(booleans(cells).is_not_null()),
-    )
     is_word = numbers.is_null()
-    if not (date_format or (is_word & cells.str.contains("[0-9]")).any()):
-        return census
+    census = Census(numbers=count_of(~is_word), inexact=count_of(inexact(numbers)))
     is_date = dates.looks_like_dates(cells)
     if date_format:
         is_formatted = dates.in_format(cells, date_format).is_not_null()

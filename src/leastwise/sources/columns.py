@@ -6,11 +6,23 @@ import math
 import re
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
-from leastwise.errors import option, quoted
+from leastwise.arrays import Mask
+from leastwise.errors import option, printable, quoted
 from leastwise.sources import dates
-from leastwise.sources.cells import CURRENCY, DRESSED_NUMBER, GROUPED, Spelling, booleans, spelled
+from leastwise.sources.cells import (
+    CURRENCY,
+    DRESSED_NUMBER,
+    GROUPED,
+    UNIT,
+    Spelling,
+    booleans,
+    spelled,
+    tidied,
+    tidy,
+)
 from leastwise.sources.census import Reading, inexact, is_category, stored_kind, take_census
 from leastwise.sources.table import Kind, Want, column_name
 
@@ -71,13 +83,9 @@ class Column:
     def complaint(self, cell: str, place: str, spelling: Spelling) -> str:
         """The message for a cell that does not fit."""
         verb = "must hold" if self.want is Want.NUMBER else "holds"
-        cure = self._cure(cell, spelling)
-        if self.want is Want.ANY and self.reading.kind is Kind.NUMBER:
-            name = self.name if self.name.isidentifier() else f"`{self.name}`"
-            cure += f" If the column is a category, write {quoted(f'C({name})')[1:-1]}."
         return (
             f"column {quoted(self.name)} {verb} {_CONTENTS[self.reading.kind]}, "
-            f"but {place} has {quoted(cell)}.\n{cure}"
+            f"but {place} has {quoted(cell)}.\n{self._cure(cell, spelling)}"
         )
 
     def _cure(self, cell: str, spelling: Spelling) -> str:
@@ -88,15 +96,21 @@ class Column:
                 "That could be more than one date, or none. "
                 f"Say how dates are written, as in {option('date_format', '%d/%m/%Y')}."
             )
-        dressing = _dressing(cell, spelling) if self.reading.kind is Kind.NUMBER else None
-        return dressing or f"Correct the cell, or pass {option('missing', cell)}."
+        if self.reading.kind is Kind.NUMBER and (dressing := _dressing(cell, spelling)):
+            return dressing
+        cure = f"Correct the cell, or pass {option('missing', cell)}."
+        if self.want is not Want.ANY:
+            return cure
+        name = printable(self.name if self.name.isidentifier() else f"`{self.name}`")
+        return f"{cure} For a category, write C({name})."
 
     def _parsed(self, cells: pl.Series, spelling: Spelling) -> pl.Series:
         if self.reading.kind is Kind.NUMBER:
             values = spelling.bare_numbers(cells)
             if values.null_count() == cells.null_count():
                 return values
-            if spelling.filled(cells.filter(values.is_null()).unique()).is_null().all():
+            others = _distinct(cells.filter(values.is_null()))
+            if all(cell is None or spelling.is_gap(cell) for cell in others):
                 return values
         filled = spelling.filled(cells)
         match self.reading.kind:
@@ -114,10 +128,7 @@ class Column:
     def _text(self, stored: pl.Series, spelling: Spelling) -> pl.Series:
         """Only the distinct cells are looked at, since as a rule there is nothing to change."""
         cells = stored if is_category(stored.dtype) else spelled(stored)
-        if isinstance(cells.dtype, pl.Enum):
-            distinct = cells.dtype.categories
-        else:
-            distinct = (cells.unique() if len(cells) > _FEW_CELLS else cells).cast(pl.String)
+        distinct = cells.dtype.categories if isinstance(cells.dtype, pl.Enum) else _distinct(cells)
         if (
             self.is_guess
             and self.want is Want.ANY
@@ -126,13 +137,18 @@ class Column:
             and take_census(cells, spelling).is_mostly_quantities
         ):
             raise Misfit
-        if _is_tidy(distinct, spelling):
+        gaps = spelling.text_gaps
+        if _is_tidy(distinct, gaps):
             return cells
-        tidied = _tidied(cells, spelling)
         if isinstance(cells.dtype, pl.Enum):
-            levels = _tidied(distinct, spelling).drop_nulls().unique(maintain_order=True)
-            return tidied.cast(pl.Enum(levels))
-        return tidied
+            levels = tidied(distinct, gaps).drop_nulls().unique(maintain_order=True)
+            return tidied(cells, gaps).cast(pl.Enum(levels))
+        return tidied(cells, gaps)
+
+
+def _distinct(cells: pl.Series) -> pl.Series:
+    """Every cell at least once."""
+    return (cells.unique() if len(cells) > _FEW_CELLS else cells).cast(pl.String)
 
 
 def _widened(stored: pl.Series) -> pl.Series:
@@ -142,25 +158,20 @@ def _widened(stored: pl.Series) -> pl.Series:
         stored = stored.cast(pl.String)
     elif not stored.dtype.is_numeric():
         return stored
-    return stored.cast(pl.Float64)
+    return stored.cast(pl.Float64).rechunk()  # once here, or NumPy copies it at every look
 
 
-def _refuse_first(is_wrong: pl.Series, cells: pl.Series) -> None:
+def _refuse_first(is_wrong: pl.Series | Mask, cells: pl.Series) -> None:
     if is_wrong.any():
-        index = int(is_wrong.arg_true()[0])
+        index = int(np.argmax(np.asarray(is_wrong)))
         raise Misfit(index, str(cells[index]))
 
 
-def _is_tidy(distinct: pl.Series, spelling: Spelling) -> bool:
+def _is_tidy(distinct: pl.Series, gaps: list[str]) -> bool:
     if len(distinct) > _FEW_CELLS:
-        return _tidied(distinct, spelling).equals(distinct)
+        return tidied(distinct, gaps).equals(distinct)
     cells = set(distinct.to_list()) - {None}
-    return cells.isdisjoint(spelling.text_gaps) and all(cell == cell.strip() for cell in cells)
-
-
-def _tidied(cells: pl.Series, spelling: Spelling) -> pl.Series:
-    cell = pl.first().cast(pl.String).str.strip_chars()
-    return cells.to_frame().select(pl.when(~cell.is_in(spelling.text_gaps)).then(cell)).to_series()
+    return cells.isdisjoint(gaps) and all(cell == tidy(cell) for cell in cells)
 
 
 def _dressing(cell: str, spelling: Spelling) -> str | None:
@@ -172,6 +183,10 @@ def _dressing(cell: str, spelling: Spelling) -> str | None:
         return f"A percent sign could mean either 5 or 0.05. {plain}."
     if re.search(CURRENCY, cell):
         return f"{plain}, with no currency sign."
+    if re.search(UNIT, cell):
+        return f"{plain}, with no unit, or put a category inside C()."
+    if cell.endswith((")", "-")):
+        return f"{plain}, with a minus sign before the negative ones."
     other = "," if spelling.decimal == "." else "."
     mark = f"if '{other}' is the decimal mark, pass {option('decimal', other)}"
     has_one_mark = re.fullmatch(rf"[-+]?[0-9]*[{other}][0-9]+([eE].*)?", cell)

@@ -14,7 +14,9 @@ _MONTH_NUMBERS = {
     for spelling in (name, name[:3], name[:4], f"{number}", f"{number:02}")
 }
 _NAMED = "|".join(spelling for spelling in _MONTH_NUMBERS if spelling.isalpha())
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
+_WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
+FIRST_WORDS = f"{_NAMED}|{_WEEKDAYS}"  # with which a date can begin
+_WEEKDAY = rf"(?:(?:{_WEEKDAYS})[a-z]*\.?,? +)?"
 _DAY = r"(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?"
 _YEAR = r"(?P<year>[0-9]{4}|[0-9]{2})"
 _CLOCK = (

@@ -79,9 +79,10 @@ class Delimited(Sheet):
         for text in self._lines(HEAD_BYTES, self._options.skip):
             if (head := head + text).count(b"\n") > _HEAD_LINES or len(head) > BLOCK_BYTES:
                 break
-        if b"\0" in head[:HEAD_BYTES]:
+        lines = self._decoded(head, self._options.skip).split("\n")
+        if head.count(b"\0") > len(lines):
             raise undecodable(self.origin, self._options.encoding, 1)
-        return self._decoded(head, self._options.skip).split("\n")
+        return lines
 
     def _lines(self, size: int, skip: int) -> Iterator[bytes]:
         """Runs of whole lines, without the first `skip` of them."""

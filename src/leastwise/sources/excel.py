@@ -30,7 +30,7 @@ class Worksheet(Sheet):
         try:
             book = fastexcel.read_excel(content)
             title, header, warnings = self._choose(book, options, expected)
-            cells = _exact_cells(book, title, options.skip + header.end)
+            cells, decimal = _exact_cells(book, title, options.skip + header.end, options.decimal)
         except fastexcel.FastExcelError as fault:
             raise DataError(
                 f"{self.origin} is damaged, or is no workbook.\n"
@@ -42,7 +42,7 @@ class Worksheet(Sheet):
         self.rows = self._cells.height
         first_rows = _rows(self._cells.head(layout.STYLE_ROWS))
         self.warnings = warnings + layout.unnamed_columns(self.names, first_rows, self.origin)
-        self.spelling = Spelling(options, is_typed=False, decimal=options.decimal or ".")
+        self.spelling = Spelling(options, is_typed=False, decimal=decimal)
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
         step = block_rows(len(places))
@@ -95,14 +95,25 @@ def _cells(
     return pl.DataFrame(sheet) if sheet.width else pl.DataFrame()
 
 
-def _exact_cells(book: fastexcel.ExcelReader, title: str, skip: int) -> pl.DataFrame:
-    """The cells as text. The library rounds a number as it spells it, so those are spelled here."""
-    columns = []
+def _exact_cells(
+    book: fastexcel.ExcelReader, title: str, skip: int, decimal: str | None
+) -> tuple[pl.DataFrame, str]:
+    """The cells as text, and the decimal mark of numbers typed as text, which all then share."""
     as_text, as_numbers = (_cells(book, title, dtype)[skip:] for dtype in ("string", "float"))
+    decimal = decimal or layout.decimal_mark(_rows(as_text.head(layout.STYLE_ROWS)))
+    columns = []
     for text, numbers in zip(as_text, as_numbers, strict=True):
+        # The library rounds a number as it spells it.
         is_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
         columns.append(spelled(numbers).zip_with(is_rounded, text))
-    return pl.DataFrame(columns)
+    if decimal == ",":
+        # Asked for truth values, the library gives them for stored numbers, and not for text.
+        as_truths = _cells(book, title, "boolean")[skip:]
+        columns = [
+            text.zip_with(truths.is_null(), text.str.replace(".", ",", literal=True))
+            for text, truths in zip(columns, as_truths, strict=True)
+        ]
+    return pl.DataFrame(columns), decimal
 
 
 def _rows(cells: pl.DataFrame) -> list[list[str]]:

@@ -78,10 +78,10 @@ def empty(origin: str, options: Options) -> DataError:
 def check_header(names: Sequence[str], expected: Sequence[str], origin: str) -> None:
     """Refuse a row of numbers that has none of the expected names."""
     numbers = sum(bool(_NUMBER.fullmatch(name)) for name in names)
-    if 2 * numbers >= sum(map(bool, names)) and not matches(names, expected):
-        lacking = f", and no column {quoted(expected[0])}" if expected else ""
+    if expected and 2 * numbers >= sum(map(bool, names)) and not matches(names, expected):
         raise DataError(
-            f"{origin} has no header{lacking}: it starts with {quoted(', '.join(names))}.\n"
+            f"{origin} has no header, and so no column {quoted(expected[0])}: "
+            f"it starts with {quoted(', '.join(names))}.\n"
             f"Add a line of column names or, if there is one further down, pass {option('skip')}."
         )
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from leastwise.errors import DataError, nearest, option, quoted
-from leastwise.sources.cells import Spelling
+from leastwise.sources.cells import Spelling, tidy
 
 SAMPLE_ROWS = 1_000
 PART_BLOCKS = 8
@@ -67,7 +67,7 @@ def block_rows(width: int) -> int:
 
 
 def folded(name: str) -> str:
-    return name.strip().casefold()
+    return tidy(name).casefold()
 
 
 def matches(names: Sequence[str], expected: Sequence[str]) -> dict[str, list[int]]:
@@ -114,8 +114,6 @@ def _advice(sheet: Sheet, name: str) -> str:
     known = header(sheet, ())
     if not known:
         return "It has no named columns at all."
-    if sheet.spelling.is_typed:
-        return nearest(name, known)
-    if len(known) == 1 and folded(name) in folded(known[0]):
+    if not sheet.spelling.is_typed and len(known) == 1 and folded(name) in folded(known[0]):
         return f"Its header is the one cell {quoted(known[0])}: pass {option('separator')}."
     return nearest(name, known)

@@ -11,9 +11,10 @@ import polars as pl
 from leastwise.errors import DataError, quoted
 
 _LABEL = re.compile(
-    r"\b((sub)?totals?|totale|totaal|sums?|summe|somme|suma|summa|gesamt\w*|insgesamt|all)\b|合計|合计",
+    r"\b((sub)?totals?|totale|totaal|sums?|summe|somme|suma|summa|gesamt\w*|insgesamt|all)\b",
     re.IGNORECASE,
 )
+_PLAIN_LABEL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 # Without a label, fewer rows or columns than these could well add up by chance.
 _FEWEST_ROWS = 6
 _FEWEST_COLUMNS = 2
@@ -41,22 +42,22 @@ class Totals:
             self._last[column.name] = column[-1]
 
     def review(self) -> list[str]:
-        """Refuse a row that adds up and says so; warn of one that only adds up."""
+        """Refuse a row that adds up and says so; warn of one that does only either."""
         adds_up = [
             math.isclose(last, self._sums[name] - last, rel_tol=_TOLERANCE)
             for name, last in self._last.items()
             if last
         ]
-        if self._rows < 3 or not any(adds_up):
-            return []
         row = f"row {self._rows:,} of {self._origin}"
-        for cell in self._last_row:
-            if _LABEL.search(cell):
-                raise DataError(
-                    f"{row}, labelled {quoted(cell.strip())}, holds the totals of the rows above."
-                    "\nDelete that row: it is no observation."
-                )
-        if self._rows < _FEWEST_ROWS or sum(adds_up) < _FEWEST_COLUMNS or not all(adds_up):
+        labels = [cell for cell in self._last_row if _LABEL.search(cell)]
+        if labels and self._rows > 2 and any(adds_up):
+            raise DataError(
+                f"{row}, labelled {quoted(labels[0])}, holds the totals of the rows above."
+                "\nDelete that row: it is no observation."
+            )
+        is_labelled = any(map(_PLAIN_LABEL.fullmatch, labels))
+        is_sum = self._rows >= _FEWEST_ROWS and len(adds_up) >= _FEWEST_COLUMNS and all(adds_up)
+        if not (is_labelled or is_sum):
             return []
         shown = quoted(", ".join(self._last_row))
-        return [f"{row} ({shown}) equals the sum of the rows above. If it holds totals, delete it."]
+        return [f"{row} looks like a row of totals: {shown}. If it is one, delete it."]
