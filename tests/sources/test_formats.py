@@ -37,7 +37,6 @@ def tiny_blocks(monkeypatch):
     monkeypatch.setattr(sheet, "_BLOCK_ROWS", 4)
     monkeypatch.setattr(sheet, "_FEWEST_ROWS", 4)
     monkeypatch.setattr(columnar, "_BLOCK_BYTES", 600)
-    monkeypatch.setattr(columnar, "_SMALL_BYTES", 0)
     monkeypatch.setattr(svmlight, "BLOCK_BYTES", 500)
 
 
@@ -67,6 +66,12 @@ def test_one_parquet_file_makes_many_parts(read, tmp_path):
     FRAME[:50].write_parquet(path)
     with pytest.raises(DataError, match="changed"):
         list(read.table.chunks)
+
+
+@pytest.mark.parametrize("rows", [15, 16, 17, 32])
+def test_a_later_parquet_file_is_read_to_its_end(rows, read, tmp_path):
+    FRAME[:rows].write_parquet(path := tmp_path / "data.parquet")
+    assert read([path, path]).rows() == FRAME[:rows].rows() * 2
 
 
 def test_formats_mix(read, save, tmp_path):

@@ -21,7 +21,7 @@ _VISIBLE = str.maketrans(_INVISIBLE)
 UNIT = r" (?:[kmc]?m[2²3³]?|[km]?g|lbs?|oz|m?[lL]|ft|sq ?ft|km/h|mph|kWh?|ms)| ?°[CF]?"
 CURRENCY = r"[$¢£¤¥\u20a0-\u20bf]|[A-Z]{1,2}\$|USD|EUR|GBP|CHF|JPY"
 GROUPED = r"[0-9]{1,3}(?:[,.'’_ \u00a0\u2009\u202f][0-9]{2,3})+(?:[.,][0-9]+)?"
-# A number as it is shown to people: grouped, in brackets, with a currency, a unit or a percent sign.
+# A number as people show it: grouped, in brackets, with a currency, a unit or a percent sign.
 DRESSED_NUMBER = (
     rf"^[-+−(]?(?:{CURRENCY})?\s*[-+−(]?(?:{GROUPED}|[0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?)"
     rf"\s*(?:%|{CURRENCY}|{UNIT})?[-)]?$"

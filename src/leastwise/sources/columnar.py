@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import itertools
+import math
 import struct
 from collections.abc import Collection, Iterator, Sequence
 from typing import IO
@@ -13,18 +15,18 @@ import polars as pl
 from leastwise.errors import DataError
 from leastwise.sources.cells import Spelling
 from leastwise.sources.files import File
-from leastwise.sources.frames import batches
 from leastwise.sources.options import Options
 from leastwise.sources.sheet import PART_BLOCKS, SAMPLE_ROWS, Block, Sheet, block_rows
 
 _MESSAGE_MARK = b"\xff\xff\xff\xff"
 _RECORD_BATCH = 3  # Arrow's number for that type of message
 _BLOCK_BYTES = 16 * 2**20
-_SMALL_BYTES = 2**20
+# A row group that a slice cuts is decoded twice, so slices are made long beside the usual group.
+_BLOCKS_AT_ONCE = 4
 
 
 class Parquet(Sheet):
-    """Read in runs of rows: Polars reads far ahead of its consumer, but not past a run's end."""
+    """Read in slices, since Polars' own batches run hundreds of megabytes ahead of their use."""
 
     def __init__(self, file: File, options: Options, expected: Sequence[str]) -> None:
         self._file = file
@@ -35,13 +37,17 @@ class Parquet(Sheet):
         self.names = self._schema.names()
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
-        with self._query() as query:
-            run = query.slice(self.first_row, self.rows).select(pl.nth(places or [0]))
-            is_small = 0 < self._file.size < _SMALL_BYTES
-            step = block_rows(len(places))
-            for frame in [run.collect()] if is_small else batches(run, step):
-                for start in range(0, frame.height or 1, step):
-                    yield Block.of(places, frame.slice(start, step))
+        step = block_rows(len(places))
+        end = math.inf if self.rows is None else self.first_row + self.rows
+        for start in itertools.count(self.first_row, _BLOCKS_AT_ONCE * step):
+            count = int(min(_BLOCKS_AT_ONCE * step, end - start))
+            with self._query() as query:
+                frame = query.slice(start, count).select(pl.nth(places or [0])).collect()
+            height = frame.height
+            yield from _blocks_of(frame, places)
+            del frame  # before the next is read
+            if height < count or start + count == end:
+                return
 
     def sample(self, places: Sequence[int]) -> Block:
         """The type of a column says it all, unless it is text."""
@@ -87,10 +93,8 @@ class ArrowStream(Sheet):
         self.names = next(self._frames(None, 1)).columns
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
-        step = block_rows(len(places))
         for frame in self._frames(list(places or [0]), _BLOCK_BYTES):
-            for start in range(0, frame.height or 1, step):
-                yield Block.of(places, frame.slice(start, step))
+            yield from _blocks_of(frame, places)
 
     def sample(self, places: Sequence[int]) -> Block:
         return Block.of(places, next(self._frames(list(places), 1)).head(SAMPLE_ROWS))
@@ -119,6 +123,12 @@ def arrow(file: File, options: Options, expected: Sequence[str]) -> Sheet:
     """Arrow's two formats go by the same suffixes."""
     is_stream = file.starts_with(_MESSAGE_MARK)
     return (ArrowStream if is_stream else ArrowFile)(file, options, expected)
+
+
+def _blocks_of(frame: pl.DataFrame, places: Sequence[int]) -> Iterator[Block]:
+    step = block_rows(len(places))
+    for start in range(0, frame.height or 1, step):
+        yield Block.of(places, frame.slice(start, step))
 
 
 def _messages(stream: IO[bytes], origin: str) -> Iterator[tuple[bool, bytes]]:
