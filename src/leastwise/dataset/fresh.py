@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -33,6 +33,7 @@ class FreshRows:
     inputs: Floats | pl.DataFrame  # the usable rows of `input_names(design)`, untransformed
     extent: Extent  # of those
     copied: pl.DataFrame | None = None  # all rows of the columns that go to the output unchanged
+    frame: pl.DataFrame | None = None  # the usable rows of a table, as read
 
     def input(self, index: int) -> Floats:
         if isinstance(self.inputs, pl.DataFrame):
@@ -70,6 +71,51 @@ def fresh_rows(
     table = source.open(wants | {verbatim(name): Want.VERBATIM for name in keep}, batch_rows)
     convert = partial(_from_chunk, design, tuple(wants), tuple(keep), with_response, unseen)
     return table.chunks.map(convert), table.warnings
+
+
+def rows_as_fitted(
+    design: AnyDesign,
+    data: Any,
+    y: Any = None,
+    weights: Any = None,
+    *,
+    weighted_by: str | None = None,
+    clustered_by: str | None = None,
+    batch_rows: int | None = None,
+) -> Stream[FreshRows]:
+    """With response and weights, for several passes. A row is usable if a fit would take it."""
+    if isinstance(design, ArrayDesign):
+        whole = _array_batch(design, data, y, with_response=True)
+        if (weights is None) != (weighted_by is None):
+            raise UsageError(
+                f"this model was fitted {'with' if weighted_by else 'without'} weights.\n"
+                f"{'Give them here too, as weights=' if weighted_by else 'Leave weights out'}."
+            )
+        if weights is not None:
+            weights = arrays.as_numbers(arrays.per_row(weights, "weights", len(whole)), "weights")
+        batches = arrays.sliced(replace(whole, weights=weights), batch_rows)
+        return batches.map(partial(_from_batch, design))
+    if y is not None or weights is not None:
+        raise UsageError(
+            "a model with a formula takes its response and weights from the data; leave them out."
+        )
+    source = source_for(design, data, rereadable=True)
+    wants = design.wants(with_response=True) | ({weighted_by: Want.NUMBER} if weighted_by else {})
+    if clustered_by is not None and clustered_by in source.header(list(wants)):
+        wants.setdefault(clustered_by, Want.LABEL)
+    coder = tables.TableCoder(design, tuple(wants), weighted_by)
+    return source.open(wants, batch_rows).chunks.map(partial(_as_fitted, coder))
+
+
+def _as_fitted(coder: tables.TableCoder, chunk: Chunk) -> FreshRows:
+    rows, census = coder.admit(chunk)
+    usable = np.full(len(chunk), rows.kept is None)
+    if rows.kept is not None:
+        usable[rows.kept] = True
+    inputs = pl.DataFrame([rows.frame[name] for name in tables.numeric_inputs(coder.design)])
+    assert census.extent is not None
+    batch = coder.batch(rows)
+    return FreshRows(batch, usable, chunk.position, inputs, census.extent, frame=rows.frame)
 
 
 def _from_chunk(
@@ -124,8 +170,8 @@ def _array_batch(design: ArrayDesign, x: Any, y: Any, with_response: bool) -> Ba
 def _from_batch(design: ArrayDesign, batch: Batch) -> FreshRows:
     assert isinstance(batch.places, int)
     rows, census = ArrayCoder(design).admit(batch)
-    usable = np.full(len(batch), not census.dropped)
-    if census.dropped:
+    usable = np.full(len(batch), len(rows) == len(batch))
+    if len(rows) < len(batch):
         usable[rows.positions - batch.places] = True
     assert census.extent is not None
     return FreshRows(rows, usable, batch.places, rows.x.dense, census.extent)

@@ -1,0 +1,35 @@
+"""A reason to doubt a model, and the phrases that such reasons share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What is wrong, how that is known, and what would help. All four are plain text."""
+
+    kind: str  # leak, few_rows, influence, curvature, spread, drift, dependence or collinearity
+    title: str
+    evidence: str
+    advice: str
+
+    def __str__(self) -> str:
+        return f"{self.title}.\n{self.evidence}\n{self.advice}"
+
+
+def chance(p_value: float) -> str:
+    return "p < 0.0001" if p_value < 1e-4 else f"p = {p_value:.2g}"
+
+
+def percent(share: float) -> str:
+    """Never rounded up to 100%."""
+    for decimals in range(5):
+        if round(100 * share, decimals) < 100:
+            return f"{share:.{decimals}%}"
+    return "over 99.9999%"
+
+
+def figure(value: float) -> str:
+    """Three digits, or a whole number where that is as short."""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
