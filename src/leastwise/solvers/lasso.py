@@ -75,7 +75,9 @@ class ActiveSet:
                 rounding *= 1 if value < last_value else 2
                 last_error, last_value = np.inf, min(value, last_value)
                 most = max(len(at) // 2, _FEWEST_JOINERS)
-                joiners = joiners[np.argsort(-excess[joiners])[:most]]
+                joiners = inverse.without_twins(
+                    np.sort(joiners[np.argsort(-excess[joiners])[:most]])
+                )
                 signs[joiners] = -np.sign(gradient[joiners])
                 inverse.add(joiners)
             elif not (residuals > tolerance[at]).any():
@@ -138,6 +140,12 @@ class _Inverse:
 
     def times(self, vector: Floats) -> Floats:
         return self._root @ (vector @ self._root)
+
+    def without_twins(self, columns: Ints) -> Ints:
+        """Copies of one column would share its weight, so the first stands for them all."""
+        is_twin = np.abs(self._gram[columns][:, columns]) >= 1 + self.ridge[columns] - _DAMPING
+        result: Ints = columns[~np.triu(is_twin, 1).any(axis=0)]
+        return result
 
     def renew(self, at: Ints) -> None:
         self.at, self.is_fresh = at, True

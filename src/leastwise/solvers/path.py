@@ -1,0 +1,109 @@
+"""Fits along falling penalties, each started from the last."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.objective import Objective, Survey
+from leastwise.solvers.lbfgs import lbfgs
+from leastwise.solvers.narrowing import narrowed
+from leastwise.solvers.prepare import objective_of
+from leastwise.solvers.problem import Descent, Problem, Solution
+from leastwise.solvers.proximal import ProximalNewton, unit_penalty
+from leastwise.solvers.table import SOLVERS, choose
+
+_TOLERANCE = 1e-7  # of the optimality conditions: a path is for comparing its fits
+_LARGEST_NEWTON = 200  # weights; from a warm start, a few products beat a larger table
+_RIDGE_TOP = 1e3
+
+
+def penalty_path(problem: Problem, alphas: Iterable[float]) -> Iterator[Solution]:
+    """The solution at each alpha, in place of the problem's own. The rows are surveyed once."""
+    whole = _unpenalised(problem)
+    columns = whole.coordinates.columns
+    used = narrowed(whole, columns, keep_rows=True)
+    descents = _with_l1 if problem.l1_ratio else _with_ridge
+    for solver, objective, descent in descents(used, problem, alphas):
+        survey, point = objective.survey, descent.point
+        coef = np.zeros((problem.loss.outputs, 1 + problem.width))
+        coef[:, np.r_[0, columns + 1]] = objective.coefficients(point.weights)
+        yield Solution(
+            coef=coef,
+            solver=solver,
+            converged=descent.converged,
+            iterations=len(descent.trace),
+            history=descent.trace.history(lambda path: path, 10**9),
+            warnings=[] if descent.converged else [f"{solver} did not converge."],
+            rows=survey.rows,
+            weight=survey.weight,
+            loss_sum=survey.weight
+            * (point.value - float(objective.penalty @ point.weights**2) / 2),
+            null_loss_sum=survey.null_loss_sum(problem.loss, problem.intercept),
+        )
+
+
+def largest_alpha(problem: Problem) -> float:
+    """The least alpha at which every slope is 0: maxⱼ |∂f/∂bⱼ| / l1_ratio at the best constant.
+
+    No ridge does that, so for one it is an alpha that dwarfs the loss's curvature in any column.
+    """
+    objective = _unpenalised(problem)
+    units = unit_penalty(objective, problem, 1.0).l1
+    is_slope, weights = units > 0, objective.start
+    if problem.intercept:  # for a user's loss, the start is only a guess at the best constant
+        constant = narrowed(objective, np.arange(0), keep_rows=False)
+        weights[~is_slope] = lbfgs(constant).point.weights
+    if problem.l1_ratio:
+        pulls = np.abs(objective.at(weights).gradient[is_slope]) / units[is_slope]
+        return float(pulls.max(initial=0.0)) / problem.l1_ratio
+    curvatures = np.ones(objective.size)
+    if problem.loss.has_second_derivative:
+        curvatures = objective.hessian_diagonal(weights)
+    return _RIDGE_TOP * float((curvatures[is_slope] / units[is_slope] ** 2).max(initial=0.0) or 1)
+
+
+def _unpenalised(problem: Problem) -> Objective:
+    survey = Survey.of(problem.batches, problem.loss, problem.standardize)
+    return objective_of(replace(problem, alpha=0.0), survey)
+
+
+def _with_l1(
+    objective: Objective, problem: Problem, alphas: Iterable[float]
+) -> Iterator[tuple[str, Objective, Descent]]:
+    search = ProximalNewton(objective, problem)
+    for alpha in alphas:
+        yield "proximal-newton", objective, search.descend(float(alpha), _TOLERANCE)
+
+
+def _with_ridge(
+    used: Objective, problem: Problem, alphas: Iterable[float]
+) -> Iterator[tuple[str, Objective, Descent]]:
+    solver = "newton" if used.size <= _LARGEST_NEWTON else "newton-cg"
+    if not problem.loss.has_second_derivative:
+        solver = "lbfgs"
+    elif problem.loss.is_quadratic and solver == "newton-cg":
+        solver = "cg"
+    run, coef = SOLVERS[solver].run, used.coefficients(used.start)
+    assert run is not None
+    for alpha in alphas:
+        cold = objective_of(replace(problem, alpha=float(alpha)), used.survey)
+        parts = used.rows, cold.weight, cold.loss, cold.survey, cold.coordinates, cold.ridge
+        objective = _Warm(*parts, coef)
+        descent = run(objective)
+        coef = objective.coefficients(descent.point.weights)
+        yield solver, objective, descent
+
+
+@dataclass(frozen=True, eq=False)
+class _Warm(Objective):
+    """An objective whose solvers start from these coefficients."""
+
+    coef: Floats
+
+    @property
+    def start(self) -> Floats:
+        return self.coordinates.weights(self.coef).ravel()
