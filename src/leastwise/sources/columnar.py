@@ -21,8 +21,8 @@ from leastwise.sources.sheet import PART_BLOCKS, SAMPLE_ROWS, Block, Sheet, bloc
 _MESSAGE_MARK = b"\xff\xff\xff\xff"
 _RECORD_BATCH = 3  # Arrow's number for that type of message
 _BLOCK_BYTES = 16 * 2**20
-# A row group that a slice cuts is decoded twice, so slices are made long beside the usual group.
-_BLOCKS_AT_ONCE = 4
+# A row group that a slice cuts is decoded twice. Longer slices save little more, and cost memory.
+_BLOCKS_AT_ONCE = 2
 
 
 class Parquet(Sheet):
