@@ -11,6 +11,8 @@ from typing import IO
 
 from leastwise.errors import DataError, quoted
 
+_OPEN_FILES = Path("/proc/self/fd")
+
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
@@ -35,13 +37,25 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
 @contextlib.contextmanager
 def _draft_of(target: Path) -> Iterator[IO[bytes]]:
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.part")
+    nameless = _nameless_file(target.parent)
     try:
-        with draft.open("xb") as file:
+        with nameless or draft.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if nameless:
+                # Only given a descriptor does Python call linkat, which follows the symbolic link.
+                os.link(f"{_OPEN_FILES}/{file.fileno()}", draft, src_dir_fd=file.fileno())
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _nameless_file(folder: Path) -> IO[bytes] | None:
+    """Where the system has them, a file that vanishes even if the process is killed."""
+    if hasattr(os, "O_TMPFILE") and _OPEN_FILES.is_dir():
+        with contextlib.suppress(OSError):
+            return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    return None

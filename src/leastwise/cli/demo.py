@@ -40,7 +40,7 @@ def walk_through() -> str:
     commands = [
         f"  cp {shlex.quote(str(path))} .",
         f"  leastwise fit '{_FORMULA}' penguins.csv \\",
-        "      -o model.json",
+        "      -o model.json --report report.html",
         "  leastwise predict model.json penguins.csv --interval prediction",
     ]
     return sections(
@@ -49,4 +49,5 @@ def walk_through() -> str:
         *(paragraphs([text]) for text in reading),
         ["To do the same yourself:"],
         commands,
+        ["Then open report.html, which checks the fit and draws it."],
     )

@@ -58,9 +58,12 @@ def protect(output: str | None, inputs: Iterable[str | os.PathLike[str]]) -> Non
 def _status_of(command: click.Command) -> int:
     try:
         try:
-            command.main(prog_name="leastwise", standalone_mode=False)
+            with command.make_context("leastwise", sys.argv[1:]) as context:
+                command.invoke(context)
         finally:
             sys.stdout.flush()
+    except click.exceptions.Exit as ending:
+        return ending.exit_code
     except click.ClickException as fault:
         fault.show()
         return fault.exit_code
@@ -76,8 +79,6 @@ def _status_of(command: click.Command) -> int:
         say("error", "out of memory.\nUse fewer terms, or a smaller --batch-rows.")
         return 1
     except SystemExit as ending:
-        if isinstance(ending.__context__, BrokenPipeError):  # caught by Click first
-            return 0
         return ending.code if isinstance(ending.code, int) else 1
     return 0
 

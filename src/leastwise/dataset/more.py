@@ -15,8 +15,7 @@ from leastwise.stream import Runner
 
 def source_for(design: Design, data: Any, rereadable: bool) -> Source:
     """Where the fit had a level `NA`, so do later files, with no need to say so again."""
-    has_na_level = any("NA" in levels for levels in design.levels.counts.values())
-    return as_source(data, keep_na=has_na_level, rereadable=rereadable)
+    return as_source(data, keep_na=design.has_level("NA"), rereadable=rereadable)
 
 
 def open_more(

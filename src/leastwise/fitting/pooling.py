@@ -12,6 +12,7 @@ from typing import Any
 
 from leastwise.cluster import runner_for
 from leastwise.dataset import AnyDesign, ArrayDesign, Dataset, open_arrays
+from leastwise.dataset.fresh import input_names
 from leastwise.dataset.more import open_more
 from leastwise.errors import DataError, UsageError, counted, listed, option, quoted
 from leastwise.fitting import least_squares
@@ -22,7 +23,7 @@ from leastwise.model import Fit, Model
 from leastwise.solvers import SGD
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares, solve_precisely
 from leastwise.summaries import CrossProducts
-from leastwise.summaries.census import Census
+from leastwise.summaries.census import Census, Extent
 
 _REFIT = "Fit again on all the rows"
 
@@ -61,7 +62,7 @@ def merge(models: Iterable[Model]) -> Model:
         _require_alike(fits[0], fit)
     design = functools.reduce(_pooled, (fit.design for fit in fits))
     products = functools.reduce(operator.add, (_sums_under(design, fit) for fit in fits))
-    census = functools.reduce(operator.add, (fit.census for fit in fits))
+    census = functools.reduce(operator.add, (_census_under(design, fit) for fit in fits))
     solution = least_squares.solve(design, fits[0].settings, products)
     return published(_described(fits[0], solution, products, design, census))
 
@@ -139,6 +140,13 @@ def _sums_under(design: AnyDesign, fit: Fit) -> CrossProducts:
         if basis is not None:
             return products.transformed(basis)
     return products
+
+
+def _census_under(design: AnyDesign, fit: Fit) -> Census:
+    """Files may have their columns in different orders, and so may `y ~ .`."""
+    extent, place = fit.census.extent, {n: j for j, n in enumerate(input_names(fit.design))}
+    order = [place[name] for name in input_names(design)]
+    return replace(fit.census, extent=extent and Extent(extent.low[order], extent.high[order]))
 
 
 def _pooled(ours: AnyDesign, theirs: AnyDesign) -> AnyDesign:

@@ -26,7 +26,7 @@ class Covariance:
 
     @cached_property
     def std_errors(self) -> Floats:
-        errors: Floats = np.linalg.norm(self.factor, axis=1)
+        errors: Floats = np.linalg.norm(np.ascontiguousarray(self.factor), axis=1)
         return errors if self.unknown is None else np.where(self.unknown, np.nan, errors)
 
     @cached_property

@@ -72,7 +72,7 @@ def _relation(factor: Cholesky, j: int) -> Floats:
     relation = factor.in_data_units(about_origin)
     spreads = np.where(products.spreads > 0, products.spreads, np.abs(products.means))
     is_real = np.abs(relation) * spreads > _NEGLIGIBLE_SHARE * spreads[j]
-    is_real[0] &= abs(relation[0]) > 1e-12 * np.abs(rounded(about_origin) * products.origin).sum()
+    is_real[0] &= abs(relation[0]) > 1e-9 * np.abs(rounded(about_origin) * products.origin).sum()
     is_real[j] = True
     return np.where(is_real, relation, 0.0)
 

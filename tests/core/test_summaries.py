@@ -1,0 +1,102 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+from leastwise.doubledouble import Double, rounded
+from leastwise.matrix import Batch, Matrix
+from leastwise.metrics import SquaredErrors
+from leastwise.summaries import CrossProducts
+from leastwise.summaries.census import Extent
+from leastwise.summaries.kernels import narrow_gram
+
+
+def batch_of(rows, seed, is_weighted, is_mixed):
+    """Small whole numbers and square weights, so that NumPy's own sums are exact."""
+    rng = np.random.default_rng(seed)
+    x = rng.integers(-9, 10, (rows, 5)) + np.array([0.0, 1000, 0, 0, -77])
+    matrix = Matrix.of(x)
+    if is_mixed:
+        matrix = Matrix(x[:, [1, 4]], np.array([1, 4]), sparse.csr_array(x * [1, 0, 1, 1, 0]))
+    weights = rng.integers(1, 4, rows) ** 2.0 if is_weighted else None
+    return Batch(matrix, rng.integers(50, 60, rows).astype(float), weights)
+
+
+def plain_sums(batch):
+    z = np.column_stack([np.ones(len(batch)), batch.x.to_numpy(), batch.y])
+    return z.T @ (z if batch.weights is None else z * batch.weights[:, None])
+
+
+def from_zero(products):
+    return rounded(products.moved(np.zeros_like(products.origin)).sums)
+
+
+@settings(max_examples=80)
+@given(st.integers(0, 60), st.integers(0, 60), st.booleans(), st.booleans(), st.integers(0, 3))
+def test_two_merged_halves_equal_the_whole(rows, cut, is_weighted, is_mixed, depth):
+    whole = batch_of(rows, cut, is_weighted, is_mixed)
+    merged = CrossProducts.of(whole[:cut], depth) + CrossProducts.of(whole[cut:], depth)
+    assert merged.rows == rows
+    np.testing.assert_array_equal(from_zero(merged), plain_sums(whole))
+
+
+def test_summaries_of_different_columns_merge_by_key():
+    first, second = batch_of(9, 1, False, False), batch_of(7, 2, False, False)
+    merged = CrossProducts.of(first, keys="abcde") + CrossProducts.of(second, keys="fedcb")
+    x = np.zeros((16, 7))
+    x[:9, :5], x[9:, 5:0:-1] = first.x.dense, second.x.dense
+    expected = plain_sums(Batch(Matrix.of(x), np.r_[first.y, second.y]))
+    np.testing.assert_array_equal(from_zero(merged.select("abcdefg")), expected)
+
+
+def test_a_change_of_basis_equals_summing_the_changed_columns():
+    batch = batch_of(30, 3, True, False)
+    basis = np.triu(np.random.default_rng(0).integers(-3, 4, (6, 6))).astype(float)
+    basis[0, 0] = 1
+    changed = replace(batch, x=Matrix.of(basis[0, 1:] + batch.x.dense @ basis[1:, 1:]))
+    for depth in (0, 3):
+        products = CrossProducts.of(batch, depth).transformed(basis)
+        np.testing.assert_array_equal(from_zero(products), plain_sums(changed))
+
+
+@pytest.mark.parametrize("depth", [0, 1, 2])
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_noise_bounds_the_rounding_even_when_errors_all_lean_one_way(depth, is_sparse):
+    rows = 100_000
+    x = np.column_stack([np.resize([0.0, 0.1, 0.1], rows), np.resize([0.7, 0.0], rows)])
+    matrix = Matrix.of(sparse.csr_array(x) if is_sparse else x)
+    batch = Batch(matrix, np.resize([0.3, 1.1, 0.9, 1.1, 0.3], rows), np.full(rows, 0.25))
+    products, truth = CrossProducts.of(batch, depth), CrossProducts.of(batch, 3)
+    errors = np.abs(rounded(truth.sums - products.sums))
+    assert isinstance(truth.sums, Double)
+    assert (errors <= np.outer(products.noise, products.noise)).all()
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_the_compiled_kernel_sums_what_numpy_does(is_weighted):
+    batch = batch_of(17_001, 4, is_weighted, False)
+    sums = narrow_gram(batch.x.dense, batch.y, batch.weights, np.zeros(7))
+    np.testing.assert_array_equal(sums, plain_sums(batch))
+
+
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, lambda x: x[::2, ::2]])
+def test_extent(layout):
+    x = np.random.default_rng(5).normal(size=(70_001, 3))
+    x[60_000, 2] = np.nan
+    x = layout(x)
+    extent = Extent.of(x[:500]) + Extent.of(x[500:])
+    np.testing.assert_array_equal([extent.low, extent.high], [x.min(axis=0), x.max(axis=0)])
+
+
+@given(st.integers(0, 20))
+def test_squared_errors_merge(cut):
+    y, predictions = np.random.default_rng(cut).normal(1e6, 1, (2, 20))
+    merged = SquaredErrors.of(y[:cut], predictions[:cut]) + SquaredErrors.of(
+        y[cut:], predictions[cut:]
+    )
+    mse = np.mean((y - predictions) ** 2)
+    expected = {"mse": mse, "rmse": mse**0.5, "r_squared": 1 - mse / y.var()}
+    assert merged.scores(centred=True) == pytest.approx(expected, rel=1e-8)

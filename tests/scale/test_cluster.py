@@ -1,0 +1,135 @@
+"""On real worker processes, at the loopback address."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from oracles import assert_same_fit, table
+
+import leastwise as lw
+from leastwise.cluster import Cluster
+from leastwise.sources import Want, as_source
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+FRAME = table(1200).sort_values("g", ascending=False)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module", params=["csv", "parquet"])
+def files(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parts")
+    for number in range(12):
+        part = FRAME[100 * number : 100 * number + 100]
+        getattr(part, f"to_{request.param}")(folder / f"{number:02}.{request.param}", index=False)
+    return str(folder / f"*.{request.param}")
+
+
+@pytest.mark.parametrize("options", [{}, {"cov": "hc3", "weights": "w"}, {"cluster": "site"}])
+def test_least_squares(client, files, options):
+    formula = "y ~ poly(x, 2) + bs(z, 4) + g"
+    assert_same_fit(
+        lw.fit(formula, files, client=client, **options), lw.fit(formula, FRAME, **options)
+    )
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("h ~ x + g", {"solver": "newton"}),
+        ("h ~ x + g", {"solver": "lbfgs", "alpha": 0.1}),
+        ("h ~ x + g", {"solver": "newton-cg", "alpha": 0.1}),
+        ("y ~ x + g", {"solver": "cg", "alpha": 0.1}),
+        ("y ~ x", {"solver": "gd"}),
+        ("y ~ x + g", {"alpha": 0.1, "l1_ratio": 1}),
+    ],
+)
+def test_iterative_solvers(client, formula, options):
+    remote = lw.fit(formula, dd.from_pandas(FRAME, npartitions=2), client=client, **options)
+    np.testing.assert_allclose(remote.coef, lw.fit(formula, FRAME, **options).coef, atol=1e-7)
+
+
+def test_choosing_and_scoring(client, files):
+    local = lw.cross_validate(["y ~ x", "y ~ x + g"], FRAME, folds=4)
+    remote = lw.cross_validate(["y ~ x", "y ~ x + g"], files, folds=4, client=client)
+    np.testing.assert_allclose(remote.scores, local.scores, rtol=1e-10)
+    chosen = lw.select("y ~ x + z + w + g", files, method="forward", client=client)
+    assert_same_fit(chosen, lw.select("y ~ x + z + w + g", FRAME, method="forward"))
+    assert chosen.score(files, client=client) == pytest.approx(chosen.score(FRAME))
+
+
+def test_arrays(client):
+    x, y = FRAME[["x", "z"]].to_numpy(), FRAME.y.to_numpy()
+    assert_same_fit(lw.fit_arrays(x, y, client=client, batch_rows=500), lw.fit_arrays(x, y))
+
+
+def test_the_workers_do_the_reading(client, files):
+    chunks = as_source(files).open({"x": Want.NUMBER}, None).chunks.on(Cluster(client))
+    readers = chunks.numbered().sum(lambda chunk: [(os.getpid(), chunk.position)])
+    assert {pid for pid, _ in readers} <= set(client.run(os.getpid).values())
+    assert [position for _, position in readers] == list(range(0, 1200, 100))
+
+
+def test_a_bad_cell_on_a_worker_gets_the_usual_message(client, tmp_path):
+    FRAME.to_csv(tmp_path / "a.csv", index=False)
+    (tmp_path / "b.csv").write_text("x,y\n1,2\n3,4\n5 approx,6\n")
+    with pytest.raises(lw.DataError, match=r"row 3 of .*b\.csv has '5 approx'"):
+        lw.fit("y ~ x", str(tmp_path / "*.csv"), client=client)
+
+
+def test_the_command_takes_an_address(client, run, tmp_path):
+    FRAME.to_csv(tmp_path / "data.csv", index=False)
+    done = run("fit", "y ~ x", "data.csv", "--client", client.scheduler.address, "--json")
+    assert json.loads(done.stdout)["coef"] == pytest.approx(
+        lw.fit("y ~ x", FRAME).to_dict()["coef"]
+    )
+
+
+def test_a_worker_killed_mid_fit_changes_nothing(client, files, tmp_path):
+    marker, home = tmp_path / "killed", os.getpid()
+
+    class Fatal(lw.Loss):
+        """Squared loss that kills the first worker to use it, with the batches kept there."""
+
+        def value(self, y, scores):
+            if os.getpid() != home and not marker.exists():
+                marker.touch()
+                os.kill(os.getpid(), 9)
+            return (y - scores) ** 2 / 2
+
+        def derivative(self, y, scores):
+            return scores - y
+
+    model = lw.fit("y ~ x + g", files, loss=Fatal(), client=client)
+    assert marker.exists()
+    np.testing.assert_allclose(model.coef, lw.fit("y ~ x + g", FRAME).coef, rtol=1e-6)
+
+
+def test_an_unreachable_scheduler(run):
+    with socket.socket() as reserved:  # bound but not listening, so the port is ours and refuses
+        reserved.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
+        done = run("fit", "y ~ x", "-", "--client", address, input="", status=1)
+    assert "no Dask scheduler answers" in done.stderr
+
+
+def test_a_missing_extra():
+    code = "import sys; sys.modules['distributed'] = None; from leastwise.cli import main; main()"
+    command = [sys.executable, "-c", code, "fit", "y ~ x", "-", "--client", "tcp://127.0.0.1:1"]
+    done = subprocess.run(command, capture_output=True, text=True, input="")
+    assert done.returncode == 2 and "[dask]" in done.stderr
