@@ -14,22 +14,73 @@ from leastwise.cli.results import fit_and_deliver, to_json
 if TYPE_CHECKING:
     from leastwise.sources import Scan
 
+_METHODS = ["best", "forward", "backward", "ridge", "lasso", "enet", "pcr"]
+
+
+def _folds(text: str) -> int | str:
+    if text != "loo" and not text.removeprefix("-").isdecimal():
+        raise ValueError("give a whole number, or loo.")
+    return text if text == "loo" else int(text)
+
+
+def _numbers(text: str) -> list[float]:
+    return [float(number) for number in text.split(",")]
+
+
+folds = click.option(
+    "--folds", type=_folds, metavar="N|loo", help="How many, or one for each row.  [default: 10]"
+)
+fold_column = click.option(
+    "--fold-column", metavar="COL", help="Hold out the rows of each of its values in turn."
+)
+
 
 @click.command()
 @click.argument("formula")
+@click.option("--vs", multiple=True, metavar="FORMULA", help="Another formula to compare with it.")
+@folds
+@fold_column
+@click.option(
+    "--holdout", type=float, metavar="SHARE", help="Test once, on this share of the rows."
+)
 @options.as_json
 @options.fitting(covariance=False)
 @options.client
 @options.reading
-def cv(formula: str, data: Scan, as_json: bool, options: dict[str, Any], **where: Any) -> None:
-    """Estimate the test error of FORMULA by cross-validation."""
-    result = lw.cross_validate(formula, data, **options, **where)
-    click.echo(to_json(result.to_dict()) if as_json else result)
+def cv(
+    formula: str,
+    vs: tuple[str, ...],
+    data: Scan,
+    as_json: bool,
+    options: dict[str, Any],
+    **choices: Any,
+) -> None:
+    """Estimate the test error of FORMULA, and rank it among others."""
+    from leastwise.report.ranking import ranking
+
+    result = lw.cross_validate([formula, *vs], data, **options, **choices)
+    click.echo(to_json(result.to_dict()) if as_json else ranking(result, with_warnings=False))
 
 
 @click.command()
 @click.argument("formula")
-@click.option("--method", required=True)
+@click.option("--method", type=click.Choice(_METHODS), required=True, help="How to search.")
+@click.option(
+    "--criterion",
+    type=click.Choice(["cv", "aic", "bic"]),
+    default="cv",
+    help="What to choose by.  [default: cv]",
+)
+@click.option(
+    "--rule",
+    type=click.Choice(["min", "1se"]),
+    default="min",
+    help="The least error, or the simplest within one standard error of it.  [default: min]",
+)
+@click.option("--size", type=int, metavar="K", help="Take this many terms or components.")
+@click.option("--alphas", type=_numbers, metavar="A,B,...", help="The penalties to try.")
+@folds
+@fold_column
 @options.output("Save the chosen model here.", "MODEL")
 @options.report
 @options.as_json

@@ -15,6 +15,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, require_rows
 from leastwise.errors import DataError, quoted
 from leastwise.formula import Design, Formula
+from leastwise.formula.formula import _STRICTEST_FIRST
 from leastwise.matrix import Batch, Matrix
 from leastwise.sources import Chunk, Kind, Source, Want
 from leastwise.stream import Runner
@@ -33,22 +34,57 @@ def open_table(
     endless: bool = False,
 ) -> Dataset:
     """Read the header, plan the design, and let its transforms learn from the complete rows."""
-    roles = {name: want for name, want in ((cluster, Want.LABEL), (weights, Want.NUMBER)) if name}
-    formula = formula.expand(source.header([*formula.names, *roles]), reserved=tuple(roles))
-    wants = roles | formula.wants
-    if weights:
-        wants[weights] = Want.NUMBER
+    [data] = plan_tables(
+        [formula],
+        source,
+        weights=weights,
+        cluster=cluster,
+        classes=classes,
+        batch_rows=batch_rows,
+        runner=runner,
+    )
+    return learned(data, endless)
+
+
+def plan_tables(
+    formulas: Sequence[Formula],
+    source: Source,
+    *,
+    weights: str | None = None,
+    cluster: str | None = None,
+    fold_column: str | None = None,
+    classes: bool = False,
+    batch_rows: int | None = None,
+    runner: Runner | None = None,
+) -> list[Dataset]:
+    """A dataset for each formula, all of the rows that every one can use. None has learned yet."""
+    roles = [(fold_column, Want.LABEL), (cluster, Want.LABEL), (weights, Want.NUMBER)]
+    reserved = {name: want for name, want in roles if name}
+    names = dict.fromkeys(name for formula in formulas for name in formula.names)
+    header = source.header([*names, *reserved])
+    formulas = [formula.expand(header, reserved=tuple(reserved)) for formula in formulas]
+    wants = dict(reserved)
+    for formula in formulas:
+        for name, want in formula.wants.items():
+            wants[name] = min(want, wants.get(name, want), key=_STRICTEST_FIRST.index)
     table = source.open(wants, batch_rows)
-    design = Design.plan(formula, table.kinds)
+    designs = [Design.plan(formula, table.kinds) for formula in formulas]
     if classes:
-        design = design.as_classifier()
-    coder = TableCoder(design, tuple(table.kinds), weights, cluster)
-    data = Dataset(table.chunks.on(runner), coder, False, table.warnings)
-    if not design.learns:
+        designs = [design.as_classifier() for design in designs]
+    chunks, required = table.chunks.on(runner), tuple(table.kinds)
+    coders = [TableCoder(design, required, weights, cluster) for design in designs]
+    return [Dataset(chunks, coder, False, table.warnings) for coder in coders]
+
+
+def learned(data: Dataset, endless: bool = False) -> Dataset:
+    """With the design's transforms taught by the complete rows."""
+    coder = data.coder
+    assert isinstance(coder, TableCoder)
+    if not coder.design.learns:
         return data
     chunks = data.pieces.head(STREAM_HEAD_ROWS) if endless and data.is_stream else data.pieces
     try:
-        design = design.learn(chunks.map(partial(admitted, coder)))
+        design = coder.design.learn(chunks.map(partial(admitted, coder)))
     except DataError:
         # Too few values to learn from is only a symptom, if gaps have taken every row.
         require_rows(chunks.sum(lambda chunk: coder.admit(chunk)[1]))

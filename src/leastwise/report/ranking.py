@@ -1,19 +1,111 @@
-"""The candidates of a selection, as text."""
+"""Compared formulas, and the candidates of a selection, as text."""
 
 from __future__ import annotations
 
-from leastwise.model.selected import Selection
-from leastwise.report.text import paragraphs, table
+import math
+from typing import TYPE_CHECKING
+
+from leastwise.errors import counted, quoted
+from leastwise.model.selected import Candidate, Selection
+from leastwise.report.text import paragraphs, sections, table
 from leastwise.report.wording import figure
+
+if TYPE_CHECKING:
+    from leastwise.selection.comparison import Comparison
+
+_METRICS = {"mse": "Mean squared error", "error": "Share misclassified"}
+_METHODS = {
+    "best": "Best subsets",
+    "forward": "Forward stepwise",
+    "backward": "Backward stepwise",
+    "ridge": "Ridge path",
+    "lasso": "Lasso path",
+    "enet": "Elastic-net path",
+    "pcr": "Principal components",
+}
+_MOST_CANDIDATES = 16
+_MOST_CHANGES = 4
+
+
+def ranking(result: Comparison, with_warnings: bool = True) -> str:
+    lead = f"{_METRICS[result.metric]} by {result.method}, on {counted(result.n_obs, 'row')}"
+    if result.weights is not None:
+        lead += f", weighted by {quoted(result.weights)}"
+    if result.n_dropped:
+        lead += f"; {result.n_dropped:,} more had a missing cell"
+    figures = result.train_errors, result.scores, result.std_errors
+    rows = [[result.formulas[j], *(figure(one[j]) for one in figures)] for j in result.ranking]
+    notes = []
+    if len(rows) > 1:
+        best, *others = result.ranking
+        limit = result.scores[best] + result.std_errors[best]
+        notes.append(f"Best: {result.best}")
+        if close := sum(result.scores[other] <= limit for other in others):
+            notes.append(f"Within one standard error of it: {counted(close, 'other formula')}.")
+    warnings = [f"Warning: {warning}" for warning in result.warnings if with_warnings]
+    return sections(
+        paragraphs([lead + "."]),
+        table(["formula", "train error", "test error", "std error"], rows),
+        paragraphs(notes),
+        paragraphs(line for warning in warnings for line in warning.split("\n")),
+    )
 
 
 def path_table(selection: Selection) -> list[str]:
-    rows = [
-        [
-            f"{row['size']}{' *' * row['chosen']}",
-            "" if row["score"] is None else figure(row["score"]),
-        ]
-        for row in selection.rows()
-    ]
-    note = f"Chosen by {selection.method}. Any standard errors ignore that choice."
-    return [*table(["size", selection.criterion], rows), *paragraphs([note])]
+    candidates, shown = selection.candidates, _shown(selection)
+    score = "test error" if selection.criterion == "cv" else selection.criterion.upper()
+    columns = {
+        "size": [str(candidates[place].size) for place in shown],
+        "train error": [_figure(candidates[place].train_error) for place in shown],
+        score: [_figure(candidates[place].score) for place in shown],
+        "std error": [_figure(candidates[place].std_error) for place in shown],
+        "": ["<-" * (place == selection.chosen) for place in shown],
+    }
+    if candidates[0].alpha is not None:
+        columns = {"alpha": [_figure(candidates[place].alpha) for place in shown]} | columns
+    elif candidates[0].terms is not None:
+        earlier = [None, *(candidates[place] for place in shown)]
+        columns = {"terms": list(map(_change, earlier, earlier[1:]))} | columns
+    columns = {name: cells for name, cells in columns.items() if any(cells)}
+    title = f"{_METHODS.get(selection.method, selection.method)}, {_reason(selection)}."
+    notes = []
+    if len(shown) < len(candidates):
+        notes.append(f"These are {len(shown)} of {len(candidates):,}; --json and path give all.")
+    if candidates[0].terms is not None:
+        notes.append(
+            "The standard errors and p-values above ignore the selection, so they flatter."
+        )
+    body = table(list(columns), list(zip(*columns.values(), strict=True)))
+    return [*paragraphs([title]), *body, *paragraphs(notes)]
+
+
+def _reason(selection: Selection) -> str:
+    if selection.rule == "size":
+        return "at the size asked for"
+    if selection.criterion != "cv":
+        return f"chosen for the least {selection.criterion.upper()}"
+    if selection.rule == "1se":
+        return "the simplest within one standard error of the least test error"
+    return "chosen for the least cross-validated error"
+
+
+def _shown(selection: Selection) -> list[int]:
+    count, chosen = len(selection.candidates), selection.chosen
+    if count <= _MOST_CANDIDATES:
+        return list(range(count))
+    spread = range(0, count, math.ceil(count / (_MOST_CANDIDATES - 4)))
+    return sorted({*spread, count - 1, *range(max(chosen - 1, 0), min(chosen + 2, count))})
+
+
+def _change(before: Candidate | None, after: Candidate | None) -> str:
+    """`+ a - b`: how a subset differs from the one on the line above."""
+    old, new = (before and before.terms) or [], (after and after.terms) or []
+    changes = [f"+ {name}" for name in new if name not in old]
+    changes += [f"- {name}" for name in old if name not in new]
+    if len(changes) > _MOST_CHANGES:
+        changes[_MOST_CHANGES - 1 :] = [f"and {len(changes) - _MOST_CHANGES + 1:,} more"]
+    return " ".join(changes) or "(none)"
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else figure(value)

@@ -1,0 +1,161 @@
+"""Which rows are held out together. A row's fold never depends on how the data is read."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastwise.arrays import Ints
+from leastwise.dataset.tables import cluster_codes
+from leastwise.errors import counted, quoted
+from leastwise.sources import Chunk
+from leastwise.transforms.categories import Level, distinct
+
+
+class Folds(ABC):
+    @abstractmethod
+    def of(self, chunk: Chunk) -> Ints:
+        """The fold of each row."""
+
+    @abstractmethod
+    def description(self, count: int) -> str:
+        """How the test error was found, given the number of folds that have rows."""
+
+    def name(self, fold: int) -> str:
+        return f"fold {fold + 1:,}"
+
+    def is_tested(self, fold: int) -> bool:
+        return True
+
+    def split(self, chunk: Chunk) -> Iterator[tuple[int, Chunk]]:
+        """The rows of each fold in the chunk, from one gather."""
+        if not len(chunk):
+            return
+        folds = self.of(chunk)
+        # NumPy sorts short integers by radix, several times faster.
+        order = np.argsort(folds.astype(np.min_scalar_type(folds.max())), kind="stable")
+        frame, folds = chunk.frame[order], folds[order]
+        places = order if chunk.kept is None else chunk.kept[order]
+        starts = [0, *(np.flatnonzero(np.diff(folds)) + 1).tolist()]
+        for start, end in zip(starts, [*starts[1:], len(folds)], strict=True):
+            yield int(folds[start]), replace(chunk, frame=frame[start:end], kept=places[start:end])
+
+
+@dataclass(frozen=True)
+class Shuffled(Folds):
+    """Each run of `count` consecutive rows is dealt one to a fold, in a random order."""
+
+    count: int
+    seed: int
+
+    def of(self, chunk: Chunk) -> Ints:
+        positions = chunk.positions
+        if not len(positions):
+            return positions
+        start = positions.min() // self.count * self.count
+        end = (positions.max() // self.count + 1) * self.count
+        draws = _draws(np.arange(start, end), self.seed).reshape(-1, self.count)
+        folds: Ints = draws.argsort(axis=1).ravel()[positions - start]
+        return folds
+
+    def description(self, count: int) -> str:
+        return f"{count:,}-fold cross-validation"
+
+
+@dataclass(frozen=True)
+class Holdout(Folds):
+    """Fold 1 is held out. The smaller fold takes one random row of every 1 / its share."""
+
+    share: float
+    seed: int
+
+    def of(self, chunk: Chunk) -> Ints:
+        smaller = Fraction(max(min(self.share, 1 - self.share), 1e-6)).limit_denominator(10**6)
+        some, every = smaller.as_integer_ratio()
+        positions = chunk.positions
+        run = positions * some // every
+        start, end = -(-run * every // some), -(-(run + 1) * every // some)
+        is_drawn = positions == start + _draws(run, self.seed) % (end - start)
+        folds: Ints = (is_drawn == (self.share <= 0.5)).astype(np.intp)
+        return folds
+
+    def description(self, count: int) -> str:
+        return f"holding out {100 * self.share:.4g}% of the rows"
+
+    def name(self, fold: int) -> str:
+        return "the held-out rows"
+
+    def is_tested(self, fold: int) -> bool:
+        return fold == 1
+
+
+class EachRow(Folds):
+    def of(self, chunk: Chunk) -> Ints:
+        return chunk.positions
+
+    def description(self, count: int) -> str:
+        return "leave-one-out cross-validation"
+
+    def name(self, fold: int) -> str:
+        return f"row {fold + 1:,}"
+
+
+@dataclass(frozen=True)
+class Groups(Folds):
+    """Rows with the same value in a column stay together."""
+
+    column: str
+    places: dict[Level, int]  # the fold of each value
+
+    @classmethod
+    def dealt(cls, column: str, values: list[Level], count: int, seed: int) -> Groups:
+        order = np.arange(len(values))
+        if count < len(values):
+            order = _draws(order, seed).argsort() % count
+        return cls(column, dict(zip(values, order.tolist(), strict=True)))
+
+    def of(self, chunk: Chunk) -> Ints:
+        values, codes = distinct(chunk.frame.get_column(self.column))
+        return np.array([self.places[value] for value in values.to_list()], dtype=np.intp)[codes]
+
+    def description(self, count: int) -> str:
+        return f"cross-validation over {counted(count, 'fold')} from {quoted(self.column)}"
+
+    def name(self, fold: int) -> str:
+        values = [value for value, place in self.places.items() if place == fold]
+        if len(values) > 1:
+            return super().name(fold)
+        return f"the rows where {quoted(self.column)} is {quoted(values[0])}"
+
+
+@dataclass(frozen=True)
+class HashedGroups(Folds):
+    """Like `Groups`, for values too many to list."""
+
+    column: str
+    count: int
+    seed: int
+
+    def of(self, chunk: Chunk) -> Ints:
+        return _draws(cluster_codes(chunk.frame.get_column(self.column)), self.seed) % self.count
+
+    def description(self, count: int) -> str:
+        return Groups(self.column, {}).description(count)
+
+
+def _draws(counters: NDArray[Any], seed: int) -> Ints:
+    """A random 63-bit number for each counter: SplitMix64, started from the seed."""
+    start = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    state = counters.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + start
+    for shift, multiplier in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        state ^= state >> np.uint64(shift)
+        state *= np.uint64(multiplier)
+    state ^= state >> np.uint64(31)
+    draws: Ints = (state >> np.uint64(1)).view(np.int64)
+    return draws

@@ -1,0 +1,131 @@
+"""Leave-one-out for least squares with no refits: without row i, its residual is rᵢ / (1 − hᵢ)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.dataset import Dataset
+from leastwise.dataset.tables import TableCoder, learned
+from leastwise.doubledouble import FULL_DEPTH, like, rounded
+from leastwise.errors import counted
+from leastwise.fitting import least_squares
+from leastwise.fitting.route import Request
+from leastwise.formula import Design
+from leastwise.inference.residuals import Residuals
+from leastwise.matrix import Batch
+from leastwise.selection.study import Strangers, coder_of, is_least_squares, kept
+from leastwise.selection.tally import Tally
+from leastwise.solvers.direct import LeastSquares, solve_precisely
+from leastwise.sources import Chunk
+from leastwise.summaries.redundancy import redundancy_warnings
+from leastwise.transforms.categories import Level
+
+_BLOCK_CELLS = 2**16
+_MOST_COLUMNS = 3_000
+# 1 − h under this is rounding, by the depth of the sums.
+_NO_FREEDOM = {False: 1e-9, True: 1e-18}
+
+
+@dataclass(frozen=True, eq=False)
+class LeftOut:
+    datasets: list[Dataset]
+    train_errors: list[float]
+    tally: Tally
+    warnings: list[str]
+
+
+def has_shortcut(design: Design, request: Request) -> bool:
+    """Whether the columns span the same space whichever row is left out of their learning.
+
+    center(x):z under another mean gains a multiple of z, so z must be a term too.
+    """
+    if request.settings.alpha or design.frozen or not is_least_squares(design, request):
+        return False
+    terms = {frozenset(factor.key for factor in term.factors) for term in design.coded}
+    spanned = terms | {frozenset()} if design.intercept else terms
+    return all(term - {key} in spanned for term in terms for key in term & design.learners.keys())
+
+
+def leave_one_out(planned: Sequence[Dataset], request: Request) -> LeftOut:
+    """Raises `TooWide` if the levels prove too many for cross-products."""
+    solved = [
+        _solved(learned(data), request) for data in (kept(planned) if planned[1:] else planned)
+    ]
+    datasets, fits = [data for data, _ in solved], [fit for _, fit in solved]
+    tally, residual_squares = datasets[0].pieces.sum(partial(_tally, fits))
+    designs = [fit.coder.design for fit in fits]
+    strangers = Strangers.of((design, _single_rows(design)) for design in designs)
+    if not tally.units:
+        raise strangers.refusal()
+    warnings = [
+        warning
+        for fit in fits
+        for warning in redundancy_warnings(fit.solution.factor, fit.coder.design.names)
+    ]
+    if pinned := datasets[0].census.rows - tally.units:
+        warnings += strangers.warnings
+        warnings.append(
+            f"the test error leaves out {counted(pinned, 'row')} of leverage 1.\nSuch a row alone "
+            "settles some coefficient, so the other rows cannot predict it."
+        )
+    train_errors = residual_squares / fits[0].solution.products.weight
+    return LeftOut(datasets, train_errors.tolist(), tally, warnings)
+
+
+@dataclass(frozen=True, eq=False)
+class _Solved:
+    coder: TableCoder
+    solution: LeastSquares
+    depth: int
+
+    def residuals(self, chunk: Chunk) -> tuple[Floats, Floats]:
+        """r and 1 − h, which is 0 where it is only rounding."""
+        factor, batch = self.solution.factor, self.coder.batch(chunk, self.depth > 0)
+        residuals = Residuals(factor.relations[batch.x.width + 1], factor.products.origin)(batch)
+        step = max(_BLOCK_CELLS // (batch.x.width + 1), 256)
+        blocks = (batch[start : start + step] for start in range(0, len(batch), step))
+        freedom = np.concatenate([np.zeros(0), *map(self._freedom, blocks)])
+        return residuals, np.where(freedom > _NO_FREEDOM[self.depth == FULL_DEPTH], freedom, 0.0)
+
+    def _freedom(self, batch: Batch) -> Floats:
+        """1 − w ‖([1, x] − origin) R⁻¹‖², in the precision of R."""
+        factor, x = self.solution.factor, batch.x
+        whitener = factor.whitener[:-1][:, factor.kept]
+        rows = like(whitener, np.column_stack([np.ones(len(x)), x.to_numpy()]))
+        if x.low is not None:
+            rows.low[:, 1:] = x.low.to_numpy()
+        whitened = (rows - factor.products.origin[:-1]) @ whitener
+        if batch.weights is not None:
+            whitened = whitened * np.sqrt(batch.weights)[:, None]
+        leverages = (whitened * whitened) @ np.ones((whitener.shape[1], 1))
+        return rounded(1.0 - leverages)[:, 0]
+
+
+def _solved(data: Dataset, request: Request) -> tuple[Dataset, _Solved]:
+    data, products = data.summarised(most_columns=_MOST_COLUMNS)
+    least_squares.check_range(products, data.design)
+    solve = partial(least_squares.solve, data.design, request.settings)
+    solution, depth = solve_precisely(products, solve, lambda depth: data.summarised(depth)[1])
+    return data, _Solved(coder_of(data), solution, depth)
+
+
+def _single_rows(design: Design) -> dict[str, set[Level]]:
+    counts = design.levels.counts
+    return {key: {level for level in counts[key] if counts[key][level] == 1} for key in counts}
+
+
+def _tally(fits: Sequence[_Solved], chunk: Chunk) -> tuple[Tally, Floats]:
+    coder = fits[0].coder
+    chunk = coder.admit(chunk)[0]
+    residuals, freedom = np.stack([fit.residuals(chunk) for fit in fits], axis=-1)
+    weights = np.ones(len(chunk))
+    if coder.weights is not None:
+        weights = chunk.frame.get_column(coder.weights).to_numpy().astype(np.float64)
+    is_free = freedom.all(axis=1)
+    errors = (residuals[is_free] / freedom[is_free]) ** 2
+    return Tally.of_rows(errors, weights[is_free]), weights @ residuals**2

@@ -1,0 +1,59 @@
+"""Errors row by row, for the fits that cross-products cannot stand in for."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints
+from leastwise.dataset import Dataset
+from leastwise.dataset.tables import TableCoder
+from leastwise.formula import Design
+from leastwise.matrix import Batch
+from leastwise.model.prediction import likeliest
+from leastwise.selection.study import Study, coder_of
+from leastwise.selection.tally import Tally
+from leastwise.sources import Chunk
+from leastwise.stream import Stream
+
+
+def held_out_batches(study: Study, data: Dataset, fold: int, trained: Dataset) -> Stream[Batch]:
+    """A fold's rows in the columns and classes of the fit without it; −1 for any other class."""
+    whole, coder = coder_of(data).design, coder_of(trained)
+    places = None
+    if whole.classes is not None:
+        known = {label: place for place, label in enumerate(coder.design.classes or ())}
+        places = np.array([known.get(label, -1) for label in whole.classes])
+        key, levels = whole.outcome.key, coder.design.levels
+        counts = {**levels.counts, key: whole.levels.counts[key]}
+        coder = replace(coder, design=replace(coder.design, levels=replace(levels, counts=counts)))
+    batches = study.held_out(data, fold).map(partial(_batch, coder, places))
+    return batches.cached(attrgetter("nbytes"))
+
+
+def errors_of(batches: Stream[Batch], design: Design, coef: Floats) -> Tally:
+    """The squared or 0-1 errors of coefficients laid out as in a `Fit`."""
+    slopes = np.ascontiguousarray(np.nan_to_num(coef.T, nan=0.0))
+    slopes = slopes[:, 0] if len(coef) == 1 else slopes
+    return batches.sum(partial(_errors, design.is_classifier, slopes))
+
+
+def has_one_class(design: Design) -> bool:
+    """A fit without some fold may know only one class. It then predicts that one, as 0 does."""
+    return design.classes is not None and len(design.classes) < 2
+
+
+def _batch(coder: TableCoder, places: Ints | None, chunk: Chunk) -> Batch:
+    batch = coder.batch(chunk)
+    if places is None:
+        return batch
+    return replace(batch, y=places[batch.y.astype(np.intp)].astype(np.float64))
+
+
+def _errors(is_classifier: bool, slopes: Floats, batch: Batch) -> Tally:
+    scores = batch.x.matvec(slopes[1:]) + slopes[0]
+    errors = 1.0 * (likeliest(scores) != batch.y) if is_classifier else (batch.y - scores) ** 2
+    return Tally.of_rows(errors, batch.weights)

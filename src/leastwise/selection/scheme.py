@@ -1,0 +1,150 @@
+"""From the user's `folds`, `fold_column` and `holdout` to folds that the data can bear."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral, Real
+
+import numpy as np
+
+from leastwise.dataset.dataset import require_rows
+from leastwise.dataset.tables import TableCoder
+from leastwise.errors import DataError, UsageError, option, quoted
+from leastwise.formula import Levels
+from leastwise.selection.folds import EachRow, Folds, Groups, HashedGroups, Holdout, Shuffled
+from leastwise.selection.shares import SUMMED_CELLS
+from leastwise.sources import Chunk
+from leastwise.stream import Stream
+from leastwise.summaries.census import Census
+from leastwise.transforms.categories import Level, distinct
+
+DEFAULT_FOLDS = 10
+_MOST_FOLDS = 10_000
+_MOST_REFITS = 2_000
+_ALWAYS_AFFORDABLE = 100
+# Folds × rows: each refit reads every row, and each summary costs a little in every chunk.
+_REFITTED_ROWS = 4 * 10**6
+_SUMMED_ROWS = 10**9
+
+
+@dataclass(frozen=True)
+class Scheme:
+    folds: int | str | None = None
+    column: str | None = None
+    holdout: float | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        folds, holdout = self.folds, self.holdout
+        is_count = isinstance(folds, Integral) and folds >= 2
+        if not (is_count or folds is None or (isinstance(folds, str) and folds == "loo")):
+            raise UsageError(
+                f"folds must be a whole number, 2 or more, or 'loo', not {folds!r}.\n"
+                f"To take the folds from a column, pass {option('fold_column')}."
+            )
+        if not isinstance(self.column, str | None):
+            raise UsageError("fold_column must be the name of a column.\nAdd it to the data.")
+        if holdout is None:
+            return
+        if not (isinstance(holdout, Real) and 0 < holdout < 1):
+            raise UsageError(
+                f"holdout must lie between 0 and 1, not {holdout!r}.\n"
+                "It is the share of the rows to test on, such as 0.2."
+            )
+        if folds is not None or self.column is not None:
+            raise UsageError(
+                "holdout makes one random split, so it does not go with folds or fold_column.\n"
+                "Give one or the other."
+            )
+
+    @property
+    def count(self) -> int:
+        """The folds asked for, where that is a number."""
+        return int(self.folds) if isinstance(self.folds, Integral) else DEFAULT_FOLDS
+
+    @property
+    def is_each_row(self) -> bool:
+        return self.folds == "loo" and self.column is None
+
+    def dealt(
+        self, chunks: Stream[Chunk], coders: Sequence[TableCoder], is_summed: bool
+    ) -> tuple[Folds, list[str]]:
+        """The folds, and warnings. Where the data decides their number, that takes a pass."""
+        if self.holdout is not None:
+            return Holdout(float(self.holdout), self.seed), []
+        if self.column is None and not self.is_each_row and self.count <= _MOST_FOLDS:
+            return Shuffled(self.count, self.seed), []
+        census, levels, groups = chunks.sum(partial(_survey, coders, self.column))
+        require_rows(census)
+        most = np.clip(_REFITTED_ROWS // census.rows, _ALWAYS_AFFORDABLE, _MOST_REFITS)
+        if is_summed:
+            designs = map(TableCoder.with_levels, coders, levels)
+            cells = sum((coder.design.width + 2) ** 2 for coder in designs)
+            most = max(
+                most, min(_SUMMED_ROWS // census.rows, SUMMED_CELLS // 2 // cells, _MOST_FOLDS)
+            )
+        if self.column is not None:
+            return self._grouped(self.column, groups.values, int(most))
+        if self.is_each_row and census.rows <= most:
+            return EachRow(), []
+        self.require_enough(census.rows)
+        raise UsageError(
+            f"{census.rows if self.is_each_row else self.count:,} folds would take as many fits, "
+            f"which is too slow on {census.rows:,} rows.\nPass {option('folds', DEFAULT_FOLDS)}. "
+            "Only plain least squares has a shortcut for 'loo'."
+        )
+
+    def require_enough(self, rows: int) -> None:
+        if rows < 2:
+            raise DataError("there is only 1 row.\nA test error takes one to fit and one to test.")
+        if self.count > rows and not (self.holdout or self.column or self.is_each_row):
+            raise DataError(
+                f"there are more folds ({self.count:,}) than usable rows ({rows:,}).\n"
+                f"Pass fewer, or {option('folds', 'loo')} for one to each row."
+            )
+
+    def _grouped(
+        self, column: str, values: frozenset[Level] | None, most: int
+    ) -> tuple[Folds, list[str]]:
+        warnings, count = [], self.count
+        if not isinstance(self.folds, Integral):
+            if values is not None and len(values) <= most:
+                count = len(values)
+            else:
+                warnings.append(
+                    f"{quoted(column)} has more than {most:,} values, too many to hold out one by "
+                    f"one, so they were dealt whole into {count} folds.\n"
+                    f"Choose that number with {option('folds')}."
+                )
+        if values is None:
+            return HashedGroups(column, min(count, _MOST_FOLDS), self.seed), warnings
+        if len(values) < 2:
+            raise DataError(
+                f"the fold column {quoted(column)} has the same value in every row used.\n"
+                "It needs two values or more, one for each fold."
+            )
+        return Groups.dealt(column, sorted(values), count, self.seed), warnings
+
+
+@dataclass(frozen=True)
+class _Values:
+    values: frozenset[Level] | None  # None once there are too many to be folds
+
+    def __add__(self, other: _Values) -> _Values:
+        if self.values is None or other.values is None:
+            return _Values(None)
+        return _Values.of(self.values | other.values)
+
+    @classmethod
+    def of(cls, values: frozenset[Level]) -> _Values:
+        return cls(values if len(values) <= _MOST_FOLDS else None)
+
+
+def _survey(
+    coders: Sequence[TableCoder], column: str | None, chunk: Chunk
+) -> tuple[Census, tuple[Levels, ...], _Values]:
+    chunk, census = coders[0].admit(chunk)
+    values = [] if column is None else distinct(chunk.frame.get_column(column))[0].to_list()
+    return census, tuple(coder.levels_in(chunk) for coder in coders), _Values.of(frozenset(values))

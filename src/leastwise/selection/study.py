@@ -1,0 +1,231 @@
+"""Data dealt into folds: the rows to train on without each fold, and the rows to test on."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Mask
+from leastwise.dataset import Dataset
+from leastwise.dataset.dataset import admitted, require_rows
+from leastwise.dataset.tables import TableCoder, learned
+from leastwise.errors import DataError, counted, listed, option
+from leastwise.fitting.route import Request
+from leastwise.formula import Design, Levels, TooWide
+from leastwise.formula.factors import Factor, Role
+from leastwise.formula.levels import spelled
+from leastwise.selection.folds import Folds
+from leastwise.selection.scheme import Scheme
+from leastwise.selection.shares import Shares, summarise
+from leastwise.sources import Chunk
+from leastwise.stream import Stream
+from leastwise.transforms.categories import Level
+
+_MOST_DOUBTS = 3
+
+
+def coder_of(data: Dataset) -> TableCoder:
+    assert isinstance(data.coder, TableCoder)
+    return data.coder
+
+
+def is_least_squares(design: Design, request: Request) -> bool:
+    """Whether cross-products are all that a fit to numbers needs."""
+    if design.is_classifier or design.is_wide:
+        return False
+    return bool(request.solver_for(design, max(design.width, 1)) == "direct")
+
+
+def kept(datasets: Sequence[Dataset]) -> list[Dataset]:
+    """For many passes: only the first one reads and parses."""
+    chunks = datasets[0].pieces.cached(lambda chunk: int(chunk.frame.estimated_size()))
+    return [replace(data, pieces=chunks) for data in datasets]
+
+
+@dataclass(frozen=True, eq=False)
+class Strangers:
+    """The levels that occur in one fold only. No fit without that fold can predict their rows."""
+
+    designs: list[Design]  # each knows every level but those
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, found: Iterable[tuple[Design, dict[str, set[Level]]]]) -> Strangers:
+        designs, warnings = [], []
+        for design, lonely in found:
+            counts = dict(design.levels.counts)
+            for factor in _categories(design):
+                if levels := lonely.get(factor.key):
+                    counts[factor.key] = {
+                        level: count
+                        for level, count in counts[factor.key].items()
+                        if level not in levels
+                    }
+                    warnings.append(_about_strangers(design, factor, levels))
+            if counts != design.levels.counts:
+                designs.append(replace(design, levels=replace(design.levels, counts=counts)))
+            if design.is_classifier and (classes := lonely.get(design.outcome.key)):
+                warnings.append(_about_strangers(design, design.outcome, classes))
+        return cls(designs, list(dict.fromkeys(warnings)))
+
+    def absent(self, chunk: Chunk) -> Mask:
+        mask = np.ones(len(chunk), dtype=np.bool_)
+        for design in self.designs:
+            mask &= ~design.unseen(chunk)
+        return mask
+
+    def refusal(self) -> DataError:
+        cause = self.warnings[0].partition("\n")[0] if self.warnings else "each has leverage 1."
+        return DataError(
+            f"no held-out row can be predicted: {cause}\n"
+            "Use fewer terms, and leave out any category that is an ID or that defines the folds."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """One or more formulas on the same rows and folds."""
+
+    datasets: list[Dataset]  # each has learned from all the rows
+    shares: Sequence[Shares]
+    folds: Folds
+    strangers: Strangers
+    notes: list[str]
+    doubts: dict[str, set[int]] = field(default_factory=dict)  # the folds that gave each warning
+
+    @classmethod
+    def of(cls, planned: Sequence[Dataset], scheme: Scheme, request: Request) -> Study:
+        designs = [coder_of(data).design for data in planned]
+        # A hold-out is one fit, and its standard error needs the rows' own errors.
+        is_summed = [
+            scheme.holdout is None and is_least_squares(design, request) and not design.frozen
+            for design in designs
+        ]
+        if not all(is_summed) or sum(design.learns for design in designs) > 1:
+            planned = kept(planned)
+        chunks = planned[0].pieces.numbered()
+        datasets = [learned(data) for data in planned]
+        coders = [coder_of(data) for data in datasets]
+        folds, notes = scheme.dealt(chunks, coders, all(is_summed))
+        try:
+            depths = [0 if summed else None for summed in is_summed]
+            census, shares = chunks.sum(partial(summarise, coders, depths, folds))
+        except TooWide:
+            datasets = kept(datasets) if all(is_summed) else datasets
+            work = partial(summarise, coders, [None] * len(coders), folds)
+            census, shares = datasets[0].pieces.sum(work)
+        require_rows(census)
+        scheme.require_enough(census.rows)
+        if len(shares[0].by_fold) < 2:
+            raise DataError(
+                f"the {census.rows:,} usable rows all fell on one side of the split.\n"
+                f"Pass {option('folds', 'loo')}, or use more rows."
+            )
+        coders = [
+            coder.with_levels(one.levels()) for coder, one in zip(coders, shares, strict=True)
+        ]
+        datasets = [
+            replace(data, coder=coder, known_census=census)
+            for data, coder in zip(datasets, coders, strict=True)
+        ]
+        strangers = Strangers.of(
+            (coder.design, _lonely(one, folds)) for coder, one in zip(coders, shares, strict=True)
+        )
+        return cls(datasets, shares, folds, strangers, notes)
+
+    @property
+    def tested(self) -> list[int]:
+        return [fold for fold in sorted(self.shares[0].by_fold) if self.folds.is_tested(fold)]
+
+    @property
+    def warnings(self) -> list[str]:
+        doubts = [
+            f"without {self.folds.name(min(folds))}"
+            + (f", and likewise {counted(len(folds) - 1, 'other')}" if len(folds) > 1 else "")
+            + f": {warning}"
+            for warning, folds in list(self.doubts.items())[:_MOST_DOUBTS]
+        ]
+        return [*self.notes, *self.strangers.warnings, *doubts]
+
+    def doubt(self, fold: int, warnings: Iterable[str], known: Sequence[str] = ()) -> None:
+        """Note what a fit without this fold warned of, unless the fit to all rows did too."""
+        for warning in warnings:
+            if warning not in known:
+                self.doubts.setdefault(warning, set()).add(fold)
+
+    def training(self, data: Dataset, fold: int) -> Dataset:
+        """The rows outside a fold, with all that the design learns taken from them alone."""
+        coder = coder_of(data)
+        blank = _LenientCoder(**vars(coder) | {"design": replace(coder.design, levels=Levels())})
+        rows = data.pieces.map(partial(admitted, coder)).map(partial(_outside, self.folds, fold))
+        return learned(Dataset(rows, blank, False))
+
+    def scorable(self, data: Dataset) -> Stream[Chunk]:
+        rows = data.pieces.map(partial(admitted, data.coder))
+        return rows.map(partial(_without, self.strangers))
+
+    def held_out(self, data: Dataset, fold: int) -> Stream[Chunk]:
+        return self.scorable(data).map(partial(_inside, self.folds, fold))
+
+    @contextlib.contextmanager
+    def without(self, fold: int) -> Iterator[None]:
+        """Says which fold an error is owed to."""
+        try:
+            yield
+        except DataError as fault:
+            raise DataError(f"without {self.folds.name(fold)}: {fault}") from None
+
+
+class _LenientCoder(TableCoder):
+    """Where a fold takes every row of the base that the formula names, the first level is base."""
+
+    def with_levels(self, levels: Levels) -> TableCoder:
+        return replace(self, design=replace(self.design, levels=levels))
+
+
+def _inside(folds: Folds, fold: int, chunk: Chunk) -> Chunk:
+    return chunk.filter(folds.of(chunk) == fold)
+
+
+def _outside(folds: Folds, fold: int, chunk: Chunk) -> Chunk:
+    return chunk.filter(folds.of(chunk) != fold)
+
+
+def _without(strangers: Strangers, chunk: Chunk) -> Chunk:
+    return chunk.filter(strangers.absent(chunk))
+
+
+def _categories(design: Design) -> list[Factor]:
+    factors = (factor for term in design.coded for factor in term.factors)
+    return [factor for factor in dict.fromkeys(factors) if factor.role is Role.CATEGORY]
+
+
+def _lonely(shares: Shares, folds: Folds) -> dict[str, set[Level]]:
+    """By factor, the levels that one tested fold has and no other."""
+    homes, lonely = Counter[tuple[str, Level]](), dict[str, set[Level]]()
+    for fold, share in shares.by_fold.items():
+        for key, counts in share.levels.counts.items():
+            homes.update(dict.fromkeys(((key, one) for one in counts), 2 - folds.is_tested(fold)))
+    for (key, level), count in homes.items():
+        if count == 1:
+            lonely.setdefault(key, set()).add(level)
+    return lonely
+
+
+def _about_strangers(design: Design, factor: Factor, levels: set[Level]) -> str:
+    rows = counted(sum(design.levels.counts[factor.key][level] for level in levels), "row")
+    names = listed((spelled(level, factor.kind) for level in sorted(levels)), most=4)
+    if factor is design.outcome:
+        return (
+            f"the response has the class {names} in one fold only.\nA fit without that fold cannot "
+            f"predict it, which adds {rows} to the errors. Merge rare classes, or add rows."
+        )
+    return (
+        f"{factor.subject} has the level {names} in one fold only.\nA fit without that fold cannot "
+        f"predict it, so the test error leaves out {rows}. Merge rare levels to test on them all."
+    )

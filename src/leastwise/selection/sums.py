@@ -1,0 +1,149 @@
+"""Least squares without a fold, and its error on that fold, from cross-products alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.dataset import Dataset
+from leastwise.dataset.tables import TableCoder
+from leastwise.doubledouble import FULL_DEPTH, Numbers, like, rounded
+from leastwise.fitting.least_squares import check_range
+from leastwise.formula import Design
+from leastwise.selection.shares import Shares, summarise
+from leastwise.selection.study import Study, coder_of
+from leastwise.selection.tally import Tally
+from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares
+from leastwise.sources import Chunk
+from leastwise.stream import Stream
+from leastwise.summaries import CrossProducts
+
+T = TypeVar("T")
+
+
+class Imprecise(Exception):
+    """The sums must be done again, at the depth `args[0]`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """The rows outside and inside a fold, in the columns that those outside would give."""
+
+    fold: int
+    design: Design
+    training: CrossProducts
+    held_out: CrossProducts | None  # None if none of its rows can be predicted
+
+
+@dataclass(frozen=True, eq=False)
+class FoldSums:
+    study: Study
+    data: Dataset
+    shares: Shares
+    depth: int = 0
+
+    @classmethod
+    def precisely(cls, study: Study, index: int, work: Callable[[FoldSums], T]) -> T:
+        """Do the work on one formula's float64 sums, and on better ones if it asks for them."""
+        sums = cls(study, study.datasets[index], study.shares[index])
+        try:
+            return work(sums)
+        except Imprecise as need:
+            deeper = replace(sums, depth=need.args[0])
+        if sums._is_pooled:
+            deeper = replace(deeper, shares=deeper._summed(sums.data.pieces))
+        return work(deeper)
+
+    def whole(self) -> CrossProducts:
+        """Of all the rows, with a column for every level."""
+        products = self.shares.whole.products or self.data.summarised(self.depth)[1]
+        check_range(products, self.data.design)
+        return products
+
+    def splits(self) -> Iterator[Split]:
+        return self._pooled() if self._is_pooled else map(self._summed_afresh, self.study.tested)
+
+    def require_precision(self, solution: LeastSquares) -> None:
+        if not self.depth and (depth := solution.depth_needed()):
+            raise Imprecise(depth)
+
+    def squared_errors(self, products: CrossProducts, origin: Floats, relations: Numbers) -> Floats:
+        """Σ w r² = cᵀ S c, where r = ([1, x, y] − origin) · c, for each column c of `relations`."""
+        products = products.moved(origin)
+        terms = relations * (products.sums @ relations)
+        squares = rounded(np.ones((1, len(origin))) @ terms)[0]
+        noise = np.sum((rounded(relations) * products.noise[:, None]) ** 2, axis=0)
+        # One fold's error may vanish by chance; what matters is the noise in the pooled error.
+        share = min(products.rows / self.data.census.rows * 100, 1.0)
+        if not self.depth and np.any(noise * share > 10.0**-WANTED_DIGITS * squares):
+            raise Imprecise(FULL_DEPTH)
+        errors: Floats = np.maximum(squares, 0.0)
+        return errors
+
+    def tally(self, split: Split, origin: Floats, relations: Numbers) -> Tally:
+        if split.held_out is None:
+            return Tally.of_fold(0.0, np.zeros(relations.shape[1]))
+        squares = self.squared_errors(split.held_out, origin, relations)
+        return Tally.of_fold(split.held_out.weight, squares)
+
+    @property
+    def _is_pooled(self) -> bool:
+        return next(iter(self.shares.by_fold.values())).products is not None
+
+    def _summed(self, chunks: Stream[Chunk]) -> Shares:
+        work = partial(summarise, [coder_of(self.data)], [self.depth], self.study.folds)
+        return chunks.sum(work)[1][0]
+
+    def _pooled(self) -> Iterator[Split]:
+        summed, scorable = coder_of(self.data).design, self.shares
+        if self.study.strangers.designs:
+            scorable = self._summed(self.study.scorable(self.data))
+        keys = [str(key) for key in self.whole().keys or ()]
+        for fold, others in self.shares.complements():
+            states = (others.lesson or summed).states
+            design = replace(summed, states=states, levels=others.levels)
+            with self.study.without(fold):
+                basis = design.change_of_basis(summed, keys)
+            held = scorable.by_fold[fold].products if fold in scorable.by_fold else None
+            assert others.products is not None
+            convert = partial(_in_columns, keys, basis, design.keys)
+            yield Split(fold, design, convert(others.products), held and convert(held))
+
+    def _summed_afresh(self, fold: int) -> Split:
+        with self.study.without(fold):
+            training, products = self.study.training(self.data, fold).summarised(self.depth)
+        coder = coder_of(training)
+        held = self.study.held_out(self.data, fold).sum(partial(_products, coder, self.depth))
+        held = replace(held, keys=tuple(coder.design.keys))
+        return Split(
+            fold, coder.design, products.select(coder.design.keys), held if held.rows else None
+        )
+
+
+def relations_of(
+    products: CrossProducts, intercept: bool, slopes: Floats
+) -> tuple[Floats, Numbers]:
+    """An origin, and c = [−b₀, −b, 1] about it for each column b of `slopes`, with the best b₀."""
+    ones = np.ones((1, slopes.shape[1]))
+    relations = like(products.sums, np.vstack([0 * ones, -slopes, ones]))
+    if not intercept:
+        return np.zeros_like(products.origin), relations
+    relations[:1] = -(products.sums[:1] @ relations) / products.sums[0, 0]
+    return products.origin, relations
+
+
+def _in_columns(
+    summed: list[str], basis: Floats | None, wanted: list[str], products: CrossProducts
+) -> CrossProducts:
+    if basis is not None:
+        products = products.select(summed).transformed(basis)
+    return products.select(wanted)
+
+
+def _products(coder: TableCoder, depth: int, chunk: Chunk) -> CrossProducts:
+    return CrossProducts.of(coder.batch(chunk, depth > 0), depth)
