@@ -14,7 +14,7 @@ from leastwise.solvers.narrowing import narrowed
 from leastwise.solvers.prepare import objective_of
 from leastwise.solvers.problem import Descent, Problem, Solution
 from leastwise.solvers.proximal import ProximalNewton, unit_penalty
-from leastwise.solvers.table import SOLVERS, choose
+from leastwise.solvers.table import SOLVERS
 
 _TOLERANCE = 1e-7  # of the optimality conditions: a path is for comparing its fits
 _LARGEST_NEWTON = 200  # weights; from a warm start, a few products beat a larger table

@@ -18,7 +18,7 @@ from leastwise.progress import progress
 from leastwise.solvers.lasso import ActiveSet
 from leastwise.solvers.linesearch import backtrack
 from leastwise.solvers.narrowing import compacted, narrowed
-from leastwise.solvers.orthant import Penalty, rough_minimum
+from leastwise.solvers.orthant import Penalty, ProductSearch
 from leastwise.solvers.prepare import standard_scale
 from leastwise.solvers.problem import Descent, Problem, Trace
 
@@ -26,10 +26,11 @@ _MOST_ITERATIONS = 300
 # Sizes of the working set, in weights. Beyond the second, its Hessian is never formed.
 _SMALLEST_SET = 128
 _LARGEST_TABLE = 2_000
-# Violations of the optimality conditions, as shares of a weight's L1 penalty. The second will do
-# where there is no table, or where rounding allows no better.
+# Violations of the optimality conditions, as shares of a weight's L1 penalty. The loose one will
+# do once steps have stopped gaining, or have come to take hundreds of passes each.
 _TOLERANCE = 1e-10
-_LOOSE_TOLERANCE = 1e-6
+_LOOSE_TOLERANCE = 1e-3
+_PATIENCE = 5  # steps that fail to halve the violation
 _SLOW = 0.1  # a table is renewed when a step leaves more than this share of the violation
 
 
@@ -68,48 +69,49 @@ class ProximalNewton:
         self._objective = compacted(replace(objective, ridge=np.zeros_like(objective.ridge)))
         self._point = self._objective.at(self._objective.start)
         self._working: _WorkingSet | None = None
-        self._caution = 0.1  # the damping of a step, per unit of violation
+        self._caution = 0.1  # a factor on the damping
+        self._is_labouring = False
 
     def descend(self, alpha: float, tolerance: float = _TOLERANCE) -> Descent:
         """The point's value and gradient are the loss's; the trace includes the penalty."""
         penalty, trace = alpha * self._unit_penalty, Trace(self._point.weights)
-        least, stalls, last = np.inf, 0, np.inf
+        least, last, stalls, self._is_labouring = np.inf, np.inf, 0, False
         with progress("proximal Newton") as show:
             while len(trace) < _MOST_ITERATIONS:
-                point, working = self._point, self._working
-                violations = np.abs(penalty.violations(point.weights, point.gradient))
-                is_exact = working is None or working.suits_table
-                if self._is_optimal(penalty, tolerance if is_exact else _LOOSE_TOLERANCE):
+                is_spent = stalls >= _PATIENCE or self._is_labouring
+                if self._is_optimal(penalty, _LOOSE_TOLERANCE if is_spent else tolerance):
                     break
+                violations = self._violations(penalty)
                 worst = float(violations.max())
-                stalls, least = 0 if worst < least / 2 else stalls + 1, min(worst, least)
-                if stalls >= 3 and self._is_optimal(penalty, _LOOSE_TOLERANCE):
-                    break
                 working = self._working = self._working_set(penalty, violations)
-                is_renewed = worst > _SLOW * last and not self._objective.loss.is_quadratic
-                if is_renewed := is_renewed or working.table is None:
+                if worst > _SLOW * last and not self._objective.loss.is_quadratic:
                     working.table = None
-                step = self._move(penalty, self._target(working, penalty, worst))
+                is_fresh = working.table is None
+                step = self._move(penalty, self._target(working, penalty, violations))
                 if step is None:
-                    if is_renewed:
+                    if is_fresh:
                         break
                     working.table = None
                     continue
                 self._caution = max(self._caution / 3, 1e-3) if step == 1 else self._caution * 5
-                last, weights = worst, self._point.weights
+                stalls = 0 if worst < least / 2 else stalls + 1
+                least, last, weights = min(worst, least), worst, self._point.weights
                 trace.add(weights, self._point.value + penalty.value(weights), step)
                 show(None, f"iteration {len(trace)}, {np.count_nonzero(weights):,} terms in use")
         cure = f"Try a larger {option('alpha')}, or a smaller {option('l1_ratio')}."
         return Descent(self._point, self._is_optimal(penalty, _LOOSE_TOLERANCE), trace, cure)
 
+    def _violations(self, penalty: Penalty) -> Floats:
+        return np.abs(penalty.violations(self._point.weights, self._point.gradient))
+
     def _is_optimal(self, penalty: Penalty, tolerance: float) -> bool:
-        objective, weights = self._objective, self._point.weights
-        level = objective.survey.unit + float(np.linalg.norm(weights))
+        objective, unit, l1 = self._objective, self._objective.survey.unit, penalty.l1
+        level = unit + float(np.linalg.norm(self._point.weights))
         rounding = np.finfo(float).eps * (16 + objective.cancellation) * level
         # An intercept has no penalty of its own, and is held to the mildest.
-        l1 = np.maximum(penalty.l1, penalty.l1.min(where=penalty.l1 > 0, initial=level))
-        allowed = tolerance * np.minimum(l1 * penalty.l1.any(), objective.survey.unit) + rounding
-        return bool((np.abs(penalty.violations(weights, self._point.gradient)) <= allowed).all())
+        mildest = l1.min(where=l1 > 0, initial=unit) if l1.any() else 0.0
+        allowed = tolerance * np.clip(l1, mildest, unit) + rounding
+        return bool((self._violations(penalty) <= allowed).all())
 
     def _working_set(self, penalty: Penalty, violations: Floats) -> _WorkingSet:
         """The last if it still serves; else the columns in use, and as many of the most wanted."""
@@ -122,10 +124,9 @@ class ProximalNewton:
 
         is_used = by_column(np.abs(point.weights)) > 0
         if (working := self._working) is not None:
-            # Twins of columns in use are always on the verge, and must not force a new set.
+            # A copy of a column in use has the same violation, and is no reason for a new set.
             wants = by_column(violations)
-            inside = max(wants[working.columns].max(initial=0.0), 1e-300)
-            if wants.max(initial=0.0) <= 1.001 * inside:
+            if wants.max(initial=0.0) <= 1.001 * wants[working.columns].max(initial=0.0):
                 return working
         used, most = int(is_used.sum()), _LARGEST_TABLE // outputs - first
         count = max(2 * used, _SMALLEST_SET // outputs, 8)
@@ -137,30 +138,26 @@ class ProximalNewton:
         chosen = objective.coordinates.columns[columns]
         return _WorkingSet(columns, at, narrowed(objective, chosen, len(at) > _LARGEST_TABLE))
 
-    def _target(self, working: _WorkingSet, penalty: Penalty, violation: float) -> Floats:
+    def _target(self, working: _WorkingSet, penalty: Penalty, violations: Floats) -> Floats:
         """The minimum of the penalised quadratic. Its damping fades with the violation, so it
         tames the early steps and leaves the last ones Newton's."""
         objective, at = working.objective, working.at
         start, gradient, penalty = self._point.weights[at], self._point.gradient[at], penalty[at]
-        damping = self._caution * violation / objective.survey.unit
-        target = np.zeros(self._objective.size)
+        damping = self._caution * _damping(objective, violations[at])
+        target, self._is_labouring = np.zeros(self._objective.size), False
         if working.suits_table:
             if working.table is None:
                 working.table = _convex_hessian(objective, start)
             damping *= not objective.loss.is_quadratic
-            table = working.table + damping * np.eye(len(at))
+            table = working.table + np.diag(damping)
             search = ActiveSet(table, table @ start - gradient, start)
             target[at] = search.minimum(penalty.l1, penalty.ridge)
         else:
             product = objective.hessian_product(start)
             diagonal = objective.hessian_diagonal(start) + damping
-            target[at] = rough_minimum(
-                lambda vector: product(vector) + damping * vector,
-                diagonal,
-                start,
-                gradient,
-                penalty,
-            )
+            rough = ProductSearch(lambda v: product(v) + damping * v, diagonal, penalty)
+            target[at] = rough.rough_minimum(start, gradient)
+            self._is_labouring = rough.rounds > 1
         return target
 
     def _move(self, penalty: Penalty, target: Floats) -> float | None:
@@ -186,6 +183,18 @@ class ProximalNewton:
             return None
         self._point = reached
         return found[1]
+
+
+def _damping(objective: Objective, violations: Floats) -> Floats:
+    """The curvature at which each weight's violation would move a score by about one unit.
+
+    A column that is zero in most rows moves the others' scores all the further.
+    """
+    survey = objective.survey
+    stored = survey.columns.stored[objective.coordinates.columns]
+    reach = np.r_[np.ones(int(objective.coordinates.intercept)), np.sqrt(survey.weight / stored)]
+    result: Floats = violations * np.tile(reach, objective.loss.outputs) + violations.max()
+    return result / survey.unit
 
 
 def _convex_hessian(objective: Objective, weights: Floats) -> Floats:

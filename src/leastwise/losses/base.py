@@ -1,0 +1,77 @@
+"""What every loss provides."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.errors import UsageError, quoted
+
+
+class Loss(ABC):
+    """The cost of giving a row with response y the score s = b₀ + x·b.
+
+    Subclass it with `value` and `derivative`, which work on whole arrays. Add
+    `second_derivative` for Newton's method and standard errors. For classes, y is the place of
+    the row's class in sorted order: 0 or 1 where there are two.
+    """
+
+    name: str = "custom"
+    classifies: ClassVar[bool] = False  # whether a response of numbers is taken as classes
+    is_likelihood: ClassVar[bool] = False  # whether `value` is −log P(y | s)
+    is_quadratic: ClassVar[bool] = False  # whether the second derivative is 1 everywhere
+    can_separate: ClassVar[bool] = False  # whether it falls without end as a margin grows
+    most_classes: ClassVar[int | None] = 2
+    n_classes: int | None = None  # set by the fit
+
+    # `derivative` for one row, in the subset of Python that Numba compiles: given y, a pointer to
+    # the scores and their number, it overwrites the scores.
+    row_derivative: ClassVar[Callable[[float, Any, int], None] | None] = None
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
+        if "derivative" in vars(cls):
+            # Shortcuts inherited from another loss would not describe this one.
+            for shortcut in ("row_derivative", "is_quadratic", "value_and_derivative"):
+                setattr(cls, shortcut, vars(cls).get(shortcut, vars(Loss)[shortcut]))
+
+    @abstractmethod
+    def value(self, y: Floats, scores: Floats) -> Floats:
+        """The loss of each row. Scores have shape (n,), or (n, K − 1) for K > 2 classes."""
+
+    @abstractmethod
+    def derivative(self, y: Floats, scores: Floats) -> Floats:
+        """∂ loss / ∂ s, in the shape of the scores."""
+
+    def second_derivative(self, y: Floats, scores: Floats) -> Floats:
+        """∂² loss / ∂ s², of shape (n,) or (n, K − 1, K − 1)."""
+        raise NotImplementedError
+
+    def value_and_derivative(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        """Both at once, for losses in which they share their work."""
+        return self.value(y, scores), self.derivative(y, scores)
+
+    def probabilities(self, scores: Floats) -> Floats:
+        """Rows × classes."""
+        raise UsageError(
+            f"the loss {quoted(self.name)} gives no probabilities.\n"
+            "Give it a method probabilities(scores), or predict the classes."
+        )
+
+    def best_constant(self, shares: Floats) -> Floats:
+        """The scores that best fit classes of these shares, or failing that a place to start."""
+        return np.zeros(self.outputs)
+
+    @property
+    def outputs(self) -> int:
+        """The scores per row."""
+        return max((self.n_classes or 0) - 1, 1)
+
+    @property
+    def has_second_derivative(self) -> bool:
+        return type(self).second_derivative is not Loss.second_derivative

@@ -1,0 +1,43 @@
+"""The loss of boosting, for two classes."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.losses.base import Loss
+from leastwise.losses.logistic import Logistic
+
+# Past this exponent the loss goes on along its tangent, so that even its square stays finite.
+_STEEPEST = 200.0
+
+
+class Exponential(Loss):
+    """exp(−t s) with t = ±1. The best score is half the log-odds."""
+
+    name = "exponential"
+    classifies = can_separate = True
+
+    def value(self, y: Floats, scores: Floats) -> Floats:
+        beyond = np.maximum((1.0 - 2.0 * y) * scores - _STEEPEST, 0.0)
+        return self.second_derivative(y, scores) * (1.0 + beyond)
+
+    def derivative(self, y: Floats, scores: Floats) -> Floats:
+        return (1.0 - 2.0 * y) * self.second_derivative(y, scores)
+
+    def second_derivative(self, y: Floats, scores: Floats) -> Floats:
+        return np.exp(np.minimum((1.0 - 2.0 * y) * scores, _STEEPEST))
+
+    def probabilities(self, scores: Floats) -> Floats:
+        return Logistic().probabilities(2.0 * scores)
+
+    def best_constant(self, shares: Floats) -> Floats:
+        return Logistic().best_constant(shares) / 2.0
+
+    @staticmethod
+    def row_derivative(y: float, scores: Any, outputs: int) -> None:
+        against = 1.0 - 2.0 * y
+        scores[0] = against * math.exp(min(against * scores[0], _STEEPEST))

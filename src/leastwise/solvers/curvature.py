@@ -1,0 +1,45 @@
+"""Solving with a Hessian that may be singular or, for a user's loss, indefinite."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leastwise.arrays import Floats
+
+_FLAT = 1e-14  # a curvature this small beside the others is only rounding
+_LEAF = 64
+
+
+def inverse_root(hessian: Floats) -> tuple[Floats, bool]:
+    """F with F Fᵀ = H⁻¹, and whether H is positive definite.
+
+    If it is not, F Fᵀ inverts |H| in the directions that are not flat, so −F Fᵀ g leads downhill.
+    """
+    sizes = np.sqrt(np.abs(hessian.diagonal()))
+    sizes[sizes == 0] = 1.0
+    balanced = hessian / sizes / sizes[:, None]
+    try:
+        lower = np.linalg.cholesky(balanced)
+        if (lower.diagonal() ** 2 > _FLAT).all():
+            return _inverted(lower).T / sizes[:, None], True
+    except np.linalg.LinAlgError:
+        pass
+    values, vectors = np.linalg.eigh(balanced)
+    kept = np.abs(values) > _FLAT * np.abs(values).max()
+    return vectors[:, kept] / np.sqrt(np.abs(values[kept])) / sizes[:, None], False
+
+
+def newton_step(root: Floats, gradient: Floats) -> Floats:
+    return -(root @ (gradient @ root))
+
+
+def _inverted(lower: Floats) -> Floats:
+    """By halves: NumPy's own inverse does not know that the matrix is triangular."""
+    if len(lower) <= _LEAF:
+        return np.asarray(np.linalg.inv(lower), dtype=np.float64)
+    half = len(lower) // 2
+    result = np.zeros_like(lower)
+    result[:half, :half] = first = _inverted(lower[:half, :half])
+    result[half:, half:] = second = _inverted(lower[half:, half:])
+    result[half:, :half] = -second @ lower[half:, :half] @ first
+    return result

@@ -1,0 +1,29 @@
+"""What the solvers that never form a Hessian have in common."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.objective import Objective
+
+_FEW_WEIGHTS = 2_000
+_FEW_CELLS = 2**20
+
+
+def negligible_fall(objective: Objective, value: float, first_value: float) -> float:
+    """A fall in the objective that is not worth another pass.
+
+    The weights of a narrow model are read one by one, so they are taken to about ten digits, as
+    are any whose passes cost little. A large, wide model is judged by its objective.
+    """
+    is_modest = objective.size <= _FEW_WEIGHTS or objective.survey.cells <= _FEW_CELLS
+    return (1e-20 if is_modest else 3e-8) * max(abs(value), 1e-6 * abs(first_value))
+
+
+def jacobi(objective: Objective, weights: Floats) -> Floats:
+    """The inverse of the Hessian's diagonal, kept finite where the loss is flat."""
+    if not objective.loss.has_second_derivative:
+        return np.ones_like(weights)
+    diagonal = objective.hessian_diagonal(weights)
+    return 1.0 / np.maximum(diagonal, 1e-8 * diagonal.max(initial=0.0) or 1.0)

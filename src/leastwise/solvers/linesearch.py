@@ -1,0 +1,48 @@
+"""How far to go along a direction."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.objective import Point
+
+_ENOUGH = 1e-4  # of the fall that the slope promises
+_MOST_TRIALS = 60
+_VALUE_NOISE = 1e-11
+
+
+def backtrack(
+    evaluate: Callable[[Floats], Point],
+    point: Point,
+    direction: Floats,
+    step: float = 1.0,
+    strictly: bool = False,
+) -> tuple[Point, float] | None:
+    """The first step, from `step` down, that lowers the value enough; None if there is none.
+
+    Near a minimum, values differ by less than their rounding while gradients are still good.
+    So unless `strictly`, a step also passes if the mean of the slopes at its ends shows a fall.
+    """
+    slope = float(point.gradient @ direction)
+    if not slope < 0:
+        return None
+    for _ in range(_MOST_TRIALS):
+        weights = point.weights + step * direction
+        if np.array_equal(weights, point.weights):
+            break
+        trial = evaluate(weights)
+        rise = trial.value - point.value
+        if not (math.isfinite(rise) and np.isfinite(trial.gradient).all()):
+            step /= 100
+            continue
+        if abs(rise) <= _VALUE_NOISE * abs(point.value) and not (strictly and rise > 0):
+            rise = step * (slope + float(trial.gradient @ direction)) / 2
+        if rise <= _ENOUGH * step * slope:
+            return trial, step
+        # To the bottom of the parabola through what is known, within reason.
+        step *= min(max(-step * slope / (2 * (rise - step * slope)), 0.1), 0.5)
+    return None

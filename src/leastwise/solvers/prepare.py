@@ -1,0 +1,82 @@
+"""From a problem to an objective: scales, the penalty, and the columns that are worth fitting."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats, Mask
+from leastwise.doubledouble import FULL_DEPTH
+from leastwise.errors import DataError, listed
+from leastwise.matrix import Batch
+from leastwise.objective import Coordinates, Objective, Survey
+from leastwise.solvers.options import GD, SGD, start_coefficients
+from leastwise.solvers.problem import Problem
+from leastwise.summaries import Cholesky, CrossProducts, factorise
+
+
+def objective_of(problem: Problem, survey: Survey) -> Objective:
+    """In coordinates where every weight has about the same curvature, whatever `standardize` says.
+
+    Columns that cannot change a score, being zero or the intercept over again, are left out.
+    """
+    moments = survey.columns
+    spreads = moments.spreads
+    sizes = spreads if problem.intercept else np.hypot(spreads, moments.means)
+    if not np.isfinite(sizes).all():
+        names = listed(problem.names[j] for j in np.flatnonzero(~np.isfinite(sizes)))
+        raise DataError(f"the squares of {names} overflow.\nDivide by a power of ten first.")
+    ridge = problem.alpha * (1 - problem.l1_ratio) * standard_scale(problem, survey) ** 2
+    coordinates = Coordinates(
+        problem.intercept,
+        np.flatnonzero(sizes),
+        moments.means * problem.intercept,
+        np.where(sizes > 0, np.hypot(sizes, np.sqrt(ridge)), 1.0),
+    )
+    rows = survey.sample if survey.is_whole else problem.batches
+    return Objective(rows, survey.weight, problem.loss, survey, coordinates, ridge)
+
+
+def standard_scale(problem: Problem, survey: Survey) -> Floats:
+    """What each column is divided by, as far as the penalty and a user's step are concerned."""
+    spreads = survey.columns.spreads
+    return np.where(problem.standardize & (spreads > 0), spreads, 1.0)
+
+
+def given_step_coordinates(objective: Objective, problem: Problem) -> Coordinates:
+    scale = standard_scale(problem, objective.survey)
+    if problem.standardize:
+        return replace(objective.coordinates, scale=scale)
+    return Coordinates(problem.intercept, np.arange(len(scale)), np.zeros_like(scale), scale)
+
+
+def first_weights(objective: Objective, problem: Problem, options: GD | SGD) -> Floats:
+    """The user's start; else zeros for a user's step, as in the books; else the best constant."""
+    if options.start is None:
+        return objective.start if isinstance(options.step, str) else np.zeros(objective.size)
+    outputs = problem.loss.outputs
+    coef = start_coefficients(options.start, outputs, problem.width, problem.intercept)
+    return objective.coordinates.weights(coef).ravel()
+
+
+def design_factor(objective: Objective) -> Cholesky:
+    """The factor that tells which columns repeat others. A sample of full rank speaks for all."""
+    survey, intercept = objective.survey, objective.coordinates.intercept
+    factor = factorise(_products(0, survey.sample), intercept)
+    if not survey.is_whole and not factor.kept[1:-1].all():
+        factor = factorise(objective.sum(partial(_products, 0)), intercept)
+    if not factor.is_certain:
+        factor = factorise(objective.sum(partial(_products, FULL_DEPTH)), intercept)
+    return factor
+
+
+def restricted(objective: Objective, kept: Mask) -> Objective:
+    coordinates = objective.coordinates
+    columns = coordinates.columns[kept[coordinates.columns]]
+    return replace(objective, coordinates=replace(coordinates, columns=columns))
+
+
+def _products(depth: int, batch: Batch) -> CrossProducts:
+    return CrossProducts.of(batch, depth)

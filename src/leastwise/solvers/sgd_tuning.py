@@ -1,0 +1,101 @@
+"""The scales and the step that let SGD run untuned."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.losses import Squared
+from leastwise.matrix.pieces import row_weights, squared
+from leastwise.objective import Coordinates, Objective, passes
+from leastwise.solvers.prepare import given_step_coordinates
+from leastwise.solvers.problem import Problem
+
+# The sum of all steps times the curvature: enough to settle directions a thousand times flatter.
+_JOURNEY = 2_000.0
+_TUNING_ROWS = 2**13
+_POWER_ITERATIONS = 8
+
+
+def step_coordinates(objective: Objective, problem: Problem, is_given: bool) -> Coordinates:
+    """Over all columns. Sparse ones are not centred, or every step would move them all."""
+    moments, is_dense = objective.survey.columns, np.zeros(problem.width, dtype=np.bool_)
+    is_dense[objective.survey.sample.x.dense_at] = True
+    if is_given:
+        coordinates = given_step_coordinates(objective, problem)
+        scale = coordinates.scale
+    else:
+        # Scaled by its sd, a rare column would be huge where it occurs and force tiny steps on
+        # all; left as it is, it would hardly learn. The geometric mean of the two is AdaGrad's.
+        coordinates = objective.coordinates
+        squares = (moments.spreads**2 + moments.means**2 + objective.ridge) / np.sqrt(
+            frequencies(objective)
+        )
+        scale = np.where(is_dense | (moments.stored == 0), coordinates.scale, np.sqrt(squares))
+        scale[scale == 0] = 1.0
+    centre = coordinates.centre * is_dense
+    return Coordinates(problem.intercept, np.arange(problem.width), centre, scale)
+
+
+def frequencies(objective: Objective) -> Floats:
+    """The share of rows that store each column, and at least one row's."""
+    moments = objective.survey.columns
+    return np.maximum(moments.stored / moments.weight, 1 / objective.survey.rows)
+
+
+def loss_curvature(objective: Objective) -> float:
+    """The slope of the loss's derivative, about zero or about the best constant if that is more."""
+    loss, survey = objective.loss, objective.survey
+    if loss.is_quadratic:
+        return 1.0
+    y, nudge = survey.sample.y, survey.unit * np.eye(loss.outputs)[0]
+
+    def slopes(scores: Floats) -> Floats:
+        tiled = np.tile(scores, (len(y), 1))
+        return np.reshape(
+            loss.derivative(y, tiled[:, 0] if len(scores) == 1 else tiled), (len(y), -1)
+        )
+
+    rises = [
+        float(np.mean((slopes(at + nudge) - slopes(at - nudge))[:, 0]))
+        for at in (np.zeros(loss.outputs), survey.constant(loss))
+    ]
+    return max(*rises, 0.0) / (2 * survey.unit) or 1.0
+
+
+def automatic_step(objective: Objective, curvature: float, batch: int, steps: int | None) -> float:
+    """1 / (2 L R²), after Bach and Moulines (2013), and less where the steps are many.
+
+    L is the loss's curvature, and R² = E r⁴ / E r² for the rows' weighted norms r, which heeds
+    heavy tails. A large step biases the average, through any loss but the squared one and through
+    rows so long that their step must be cut, so a long run takes no more than it needs.
+    """
+    coordinates, sample = objective.coordinates, objective.survey.sample
+    if not objective.survey.is_whole:
+        sample = sample[:: max(len(sample) // _TUNING_ROWS, 1)]
+    x = squared(passes.shifted(sample.x, coordinates.centre))
+    weights = row_weights(sample)
+    norms = (x.matvec(coordinates.scale**-2.0) + coordinates.intercept) * weights / weights.mean()
+    if not norms.any():
+        return 1.0
+    radius = float(norms @ norms / norms.sum())
+    if batch > 1:
+        radius += (_largest_variance(objective.on(sample)) - radius) * (1 - 1 / batch)
+    step = 1 / (2 * radius)
+    if steps is not None:
+        harmless = batch / float(norms.max()) if objective.loss.is_quadratic else 0.0
+        step = min(step, max(_JOURNEY / steps, harmless))
+    is_penalised = objective.ridge.any()  # the scales keep each weight's ridge under 1
+    return min(step / curvature, 0.5) if is_penalised else step / curvature
+
+
+def _largest_variance(objective: Objective) -> float:
+    """The largest eigenvalue of E z zᵀ, by the power method."""
+    plain = replace(objective, loss=Squared(), ridge=np.zeros_like(objective.ridge))
+    vector = np.random.default_rng(0).normal(size=plain.size)
+    product = plain.hessian_product(vector)
+    for _ in range(_POWER_ITERATIONS):
+        vector = product(vector / np.linalg.norm(vector))
+    return float(np.linalg.norm(vector))

@@ -1,0 +1,108 @@
+"""The solvers by name, what each can serve, and which one "auto" means."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from leastwise import limits
+from leastwise.errors import UsageError, nearest, option, quoted
+from leastwise.losses import Loss
+from leastwise.solvers.cg import conjugate_gradients, newton_cg
+from leastwise.solvers.gd import gradient_descent
+from leastwise.solvers.lbfgs import lbfgs
+from leastwise.solvers.newton import newton
+from leastwise.solvers.options import GD, SGD
+from leastwise.solvers.problem import Descent
+from leastwise.solvers.sgd import stochastic_descent
+
+Solver = str | GD | SGD
+
+# With a penalty there are no standard errors to pay for, so tables stop sooner.
+_PENALISED_SPARSE_DIRECT = 2_000
+_PENALISED_NEWTON = 500
+
+
+@dataclass(frozen=True)
+class Method:
+    title: str
+    # Takes the objective and, if it has settings, the problem and those. "direct" has its own door.
+    run: Callable[..., Descent] | None
+    settings: type[GD | SGD] | None = None
+    needs_quadratic: bool = False
+    needs_second_derivative: bool = False
+    needs_table: bool = False  # of weights × weights
+    serves_l1: bool = False
+
+
+SOLVERS = {
+    "direct": Method("the direct solver", None, needs_quadratic=True, needs_table=True),
+    "newton": Method("Newton's method", newton, needs_second_derivative=True, needs_table=True),
+    "cg": Method("conjugate gradients", conjugate_gradients, needs_quadratic=True),
+    "newton-cg": Method("Newton-CG", newton_cg, needs_second_derivative=True),
+    "lbfgs": Method("L-BFGS", lbfgs),
+    "gd": Method("gradient descent", gradient_descent, GD),
+    "sgd": Method("SGD", stochastic_descent, SGD),
+}
+
+
+def choose(
+    solver: Solver,
+    loss: Loss,
+    width: int,
+    is_sparse: bool,
+    alpha: float = 0.0,
+    l1_ratio: float = 0.0,
+) -> Solver:
+    """Resolve "auto" to the first solver that serves, and refuse any other that does not."""
+    name = name_of(solver)
+    has_l1 = alpha > 0 and l1_ratio > 0
+    obstacles = {key: _obstacle(key, loss, width, has_l1) for key in SOLVERS}
+    able = [key for key, obstacle in obstacles.items() if not obstacle]
+    if alpha > 0:
+        too_slow = {
+            "direct": is_sparse and width > _PENALISED_SPARSE_DIRECT,
+            "newton": loss.outputs * width > _PENALISED_NEWTON,
+        }
+        able = [key for key in able if not too_slow.get(key)]
+    cure = f"Pass {option('solver', able[0]) if able else option('l1_ratio', 0)}."
+    if name == "auto":
+        if not able:
+            raise UsageError(f"no solver serves this loss with an L1 penalty.\n{cure}")
+        return able[0]
+    if obstacles[name]:
+        raise UsageError(f"the solver {quoted(name)} {obstacles[name]}.\n{cure}")
+    return solver
+
+
+def name_of(solver: Solver) -> str:
+    if isinstance(solver, GD | SGD):
+        return solver.name
+    if not isinstance(solver, str):
+        raise UsageError(
+            f"{quoted(solver)} is not a solver.\nPass a name, or an instance such as GD() or SGD()."
+        )
+    if solver != "auto" and solver not in SOLVERS:
+        raise UsageError(
+            f"there is no solver {quoted(solver)}.\n{nearest(solver, ['auto', *SOLVERS])}"
+        )
+    return solver
+
+
+def _obstacle(name: str, loss: Loss, width: int, has_l1: bool) -> str | None:
+    method, weights = SOLVERS[name], loss.outputs * width
+    if has_l1 and not method.serves_l1:
+        return "cannot serve an L1 penalty"
+    if method.needs_quadratic and not loss.is_quadratic:
+        return f"serves only the squared loss, not {quoted(loss.name)}"
+    if method.run is None and loss.outputs > 1:
+        return "serves only numbers or two classes"
+    if method.needs_second_derivative and not loss.has_second_derivative:
+        return f"needs a second derivative, which the loss {quoted(loss.name)} does not give"
+    # The limit is at least this anywhere, and finding it takes an import.
+    if method.needs_table and weights > 500 and weights > limits.dense_width():
+        return (
+            f"needs tables of {weights:,} × {weights:,}, and this machine's memory allows "
+            f"{limits.dense_width():,} columns at most"
+        )
+    return None
