@@ -1,0 +1,110 @@
+"""The pictures of a report: which ones, what to say under each, and their form in the page."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from leastwise.errors import LeastwiseError
+from leastwise.report.plots import classes, coefficients, curves, descent, errors, surfaces
+from leastwise.report.plots.subject import Subject
+from leastwise.report.plots.suitability import suits
+
+_MOST_EFFECTS = 2
+_MOST_BYTES = 1_500_000
+# Lines and letters stay vectors, in the reader's own fonts. Only crowds of dots become pixels.
+_SVG = {"svg.fonttype": "none", "svg.hashsalt": "leastwise", "svg.image_inline": True}
+_DOTS_PER_INCH = 130
+
+_CAPTIONS = {
+    "curve": "The curve should pass through the middle of the rows from end to end.",
+    "boundary": "Each shaded region is given to one class. A row in another's region is an error.",
+    "plane": "The surface should have as many rows above it as below it, in every part.",
+    "effect": "How the prediction moves with this input while the others stay at typical values.",
+    "cross_validation": "Lower is better. Where the curve is flat, a simpler model does as well.",
+    "paths": "Terms that leave zero early, and stay away from it, carry the prediction.",
+    "coefficients": "Further from zero is a stronger effect; an interval across zero may be none.",
+    "observed": "The closer the rows lie to the dashed line, the better the predictions.",
+    "confusion": "Rows on the diagonal are classified rightly. The rest show what is mistaken.",
+    "residuals": "Hope for a level band. A bend is a missed curve; a funnel is unequal spread.",
+    "qq": "Ends that leave the line mean more large errors than prediction intervals allow for.",
+    "roc": "The nearer to the top left corner, the better the model ranks the rows.",
+    "calibration": "On the dashed line, a class given 70% turns up 70% of the time.",
+    "influence": "Rows far right and far from zero pull hardest. A distance near 1 is large.",
+    "history": "A loss that has levelled off has gone as low as this solver will take it.",
+}
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    title: str
+    caption: str
+    source: str  # a data URL
+    width: int
+    height: int
+
+    @classmethod
+    def of(cls, figure: Figure, caption: str) -> Exhibit:
+        image = io.BytesIO()
+        with matplotlib.rc_context(_SVG):
+            blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            figure.savefig(image, format="svg", dpi=_DOTS_PER_INCH, metadata=blank)
+        source = "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+        width, height = (round(96 * inches) for inches in figure.get_size_inches())
+        return cls(figure.get_suptitle(), caption, source, width, height)
+
+
+def exhibits(subject: Subject) -> tuple[list[Exhibit], list[str]]:
+    """The pictures that suit the model, and why any of them could not be shown."""
+    shown, excuses, room = [], [], _MOST_BYTES
+    for kind, draw in _plan(subject):
+        try:
+            exhibit = Exhibit.of(draw(), _CAPTIONS[kind])
+        except LeastwiseError as fault:
+            excuses.append(f"One picture is left out: {str(fault).splitlines()[0]}")
+            continue
+        if len(exhibit.source) > room:
+            excuses.append(f"“{exhibit.title}” is left out, to keep this page small.")
+            continue
+        shown.append(exhibit)
+        room -= len(exhibit.source)
+    return shown, excuses
+
+
+def _plan(subject: Subject) -> Iterator[tuple[str, Callable[[], Figure]]]:
+    fit = subject.fit
+
+    def suitable(**pictures: Callable[[Subject], Figure]) -> list[tuple[str, Callable[[], Figure]]]:
+        return [
+            (name, partial(draw, subject)) for name, draw in pictures.items() if suits(name, fit)
+        ]
+
+    yield from suitable(curve=curves.curve, boundary=surfaces.boundary, plane=surfaces.plane)
+    if fit.selection is not None and suits("cross_validation", fit):
+        yield "cross_validation", partial(coefficients.cross_validation, fit.selection)
+    if fit.selection is not None and suits("paths", fit):
+        yield "paths", partial(coefficients.paths, fit.selection)
+    if suits("effect", fit) and not suits("curve", fit):
+        for name in subject.strongest_inputs[:_MOST_EFFECTS]:
+            yield "effect", partial(curves.effect, subject, name)
+    if subject.classes and suits("predictions", fit):
+        yield "confusion", partial(classes.confusion, subject)
+        yield from suitable(roc=classes.roc, calibration=classes.calibration)
+    elif not subject.classes:
+        yield "observed", partial(errors.observed_against_fitted, subject)
+        yield from suitable(residuals=errors.residuals, qq=errors.qq)
+    if subject.examination.is_training:
+        yield from suitable(influence=errors.influence)
+    # Counts of words share a unit already, and standardising would favour the rarest.
+    yield (
+        "coefficients",
+        partial(coefficients.estimates, fit, not fit.design.is_wide, subject.words),
+    )
+    if suits("history", fit) and (fit.solver in ("gd", "sgd") or not fit.converged):
+        yield "history", partial(descent.history, [descent.Run.of_fit(fit)])

@@ -1,0 +1,123 @@
+"""The error to expect on new rows, got as cheaply as the model allows."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leastwise.dataset import ArrayDesign
+from leastwise.errors import LeastwiseError, LeastwiseWarning, counted, quoted
+from leastwise.model import Fit
+from leastwise.model.selected import Selection
+from leastwise.report.plots.subject import Subject
+from leastwise.selection import cross_validate
+
+# The work, in entries of the design, up to which a fit is repeated ten times, and five times.
+_TEN_REFITS, _FIVE_REFITS = 2 * 10**5, 10**7
+_WORDS_PER_ROW, _WORK_PER_COEFFICIENT = 100, 10
+
+
+@dataclass(frozen=True)
+class Generalisation:
+    """Mean squared errors or, for a classifier, shares of the rows that are misclassified."""
+
+    note: str  # how the test error was measured, or why it was not
+    test: float | None = None
+    std_error: float | None = None
+    train: float | None = None
+
+    @classmethod
+    def of(cls, subject: Subject) -> Generalisation:
+        fit, examination = subject.fit, subject.examination
+        here = examination.scores.get("error" if subject.classes else "mse")
+        if not examination.is_training:
+            note = (
+                f"These {counted(examination.rows, 'row')} are not just those that were fitted, so "
+                "nothing was refitted. If the model has seen none of them, this is a test error."
+            )
+            return cls(note, here)
+        if fit.selection is not None:
+            return _of_selection(fit.selection)
+        if isinstance(fit.design, ArrayDesign) and fit.design.is_wide:
+            return cls("A sparse array is not cross-validated. Score rows that you kept back.")
+        try:
+            return _by_refitting(subject)
+        except LeastwiseError as fault:
+            return cls(f"It could not be measured: {fault}", train=here)
+
+
+def _of_selection(selection: Selection) -> Generalisation:
+    chosen = selection.candidates[selection.chosen]
+    if selection.criterion != "cv" or chosen.score is None:
+        note = (
+            "This model was chosen without cross-validation, and refitting only the chosen terms "
+            "would flatter them. Select with the criterion 'cv' to get a test error."
+        )
+        return Generalisation(note, train=chosen.train_error)
+    note = (
+        f"From the selection itself, in which each fold made its own choice. As the pick of "
+        f"{counted(len(selection.candidates), 'candidate')}, it is slightly optimistic."
+    )
+    return Generalisation(note, chosen.score, chosen.std_error, chosen.train_error)
+
+
+def _by_refitting(subject: Subject) -> Generalisation:
+    fit, settings = subject.fit, subject.fit.settings
+    formula, data = fit.design.formula, subject.data
+    if formula is None:
+        formula, data = _as_table(subject)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", LeastwiseWarning)  # they go on the page instead
+        result = cross_validate(
+            formula,
+            data,
+            **_scheme(fit),
+            loss=fit.loss,
+            solver="sgd" if fit.solver == "sgd" else "auto",
+            weights=settings.weights,
+            alpha=settings.alpha,
+            l1_ratio=settings.l1_ratio,
+            standardize=settings.standardize,
+            seed=settings.seed,
+        )
+    notes = [f"Measured by {result.method}, so no row is scored by a fit that has seen it."]
+    if settings.weights is not None:
+        notes.append(f"Errors are weighted by {quoted(settings.weights)}.")
+    if fit.solver in ("gd", "sgd"):
+        notes.append("Those fits ran with default solver settings.")
+    notes += [f"Note: {one}" for one in result.warnings if one not in fit.warnings][:2]
+    error = float(result.std_errors[0])
+    return Generalisation(
+        " ".join(notes),
+        float(result.scores[0]),
+        error if math.isfinite(error) else None,
+        float(result.train_errors[0]),
+    )
+
+
+def _scheme(fit: Fit) -> dict[str, Any]:
+    """Least squares gets ten folds from one pass. Other fits pay for each, so the dear get few."""
+    rows, cluster = fit.census.rows, fit.settings.cluster
+    entries = _WORDS_PER_ROW * len(fit.coef) if fit.design.is_wide else fit.coef.size
+    work = rows * entries + _WORK_PER_COEFFICIENT * fit.coef.size
+    if fit.solver == "direct" and not fit.design.is_classifier:
+        work = 0
+    folds = 10 if work <= _TEN_REFITS else 5
+    clusters = None if fit.covariance is None else fit.covariance.clusters
+    if clusters and fit.design.formula is not None:  # rows of a cluster give each other away
+        return {"folds": min(folds, clusters), "fold_column": cluster}
+    return {"folds": min(folds, max(rows, 2))} if work <= _FIVE_REFITS else {"holdout": 0.2}
+
+
+def _as_table(subject: Subject) -> tuple[str, dict[str, Any]]:
+    """A dense array as named columns, and the formula that fits them alike."""
+    design = subject.fit.design
+    columns = np.asarray(subject.data).reshape(-1, design.width).T
+    table = dict(zip(design.names, columns, strict=True)) | {"y": np.ravel(subject.y)}
+    if subject.fit.settings.weights is not None:
+        table["weights"] = np.ravel(subject.weights)
+    return f"{'C(y)' if design.is_classifier else 'y'} ~ {int(design.intercept)} + .", table

@@ -1,0 +1,77 @@
+"""The report: one HTML file that needs nothing else."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from leastwise.dataset.more import source_for
+from leastwise.diagnostics import Examination, Finding
+from leastwise.errors import printable
+from leastwise.formula import Design
+from leastwise.model import Fit
+from leastwise.outputs import replacing
+from leastwise.report.gallery import exhibits
+from leastwise.report.generalisation import Generalisation
+from leastwise.report.notebook import templates
+from leastwise.report.plots.subject import Subject
+from leastwise.report.story import Story
+from leastwise.report.wording import Summary
+
+# With these the page stays small, however long the names and however many the warnings.
+_LONGEST_NAME, _LONGEST_TITLE, _LONGEST_PARAGRAPH = 200, 400, 1500
+_MOST_DOUBTS = 20
+
+
+def write_report(
+    fit: Fit, path: str | os.PathLike[str], data: Any, y: Any = None, weights: Any = None
+) -> None:
+    if isinstance(fit.design, Design):
+        data = source_for(fit.design, data, rereadable=True)  # a stream is read more than once
+    with replacing(path) as file:  # opened first, so that a bad path costs no work
+        file.write(_page(Subject(fit, data, y, weights)).encode())
+
+
+def _page(subject: Subject) -> str:
+    fit, examination, summary = subject.fit, subject.examination, Summary.of(subject.fit)
+    doubts = [*map(_as_finding, fit.warnings), *examination.findings]
+    errors = Generalisation.of(subject)
+    story, (pictures, excuses) = Story(subject, errors, len(doubts)), exhibits(subject)
+    rows = [
+        [_cut(subject.words.get(term, term), _LONGEST_NAME), *figures]
+        for term, *figures in summary.rows
+    ]
+    template = templates().get_template("page.html")
+    return template.render(
+        title=_cut(summary.title, _LONGEST_TITLE),
+        summary=replace(summary, rows=rows),
+        story=story,
+        doubts=doubts[:_MOST_DOUBTS],
+        errors=errors,
+        pictures=pictures,
+        about_pictures=" ".join([*_about_rows(examination), *excuses]),
+        cut=lambda text: _cut(" ".join(text.split("\n")), _LONGEST_PARAGRAPH),
+    )
+
+
+def _about_rows(examination: Examination) -> list[str]:
+    notes, shown = [], examination.sample.height
+    if examination.is_training:
+        notes.append("These show the rows that were fitted, which flatters the model.")
+    if shown < examination.rows:
+        notes.append(
+            f"Where rows are dots, {shown:,} of the {examination.rows:,} are drawn: a random "
+            "sample, and the most extreme, which therefore look commoner than they are."
+        )
+    return notes
+
+
+def _as_finding(warning: str) -> Finding:
+    what, _, cure = warning.partition("\n")
+    return Finding("warning", "A warning from the fit", what[:1].upper() + what[1:], cure)
+
+
+def _cut(text: str, longest: int) -> str:
+    text = printable(text)
+    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[-longest // 2 :]}"

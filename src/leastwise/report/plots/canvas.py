@@ -1,0 +1,231 @@
+"""What all pictures share: the figure, its colours, its margins, and text that stays text.
+
+Margins are worked out from the widths of a few labels. A layout engine would draw everything twice.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
+from matplotlib.textpath import text_to_path
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, ScalarFormatter
+from numpy.typing import ArrayLike
+
+from leastwise.errors import printable
+
+# Okabe and Ito's palette, which stays distinct under each kind of colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+BLUE, RED, GREEN = COLOURS[:3]
+INK, GREY, FAINT = "#1F2933", "#66727F", "#E4E8EC"
+MARKERS = "o^sDvP"
+TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+_WIDTH, HEIGHT = 5.6, 4.0  # inches, like all lengths here
+_EDGE, _KEY_ROW, _KEY_HANDLE = 0.14, 0.21, 0.52
+_SMALL, _NORMAL, _LARGE = 9.0, 10.0, 11.5  # points
+_LONGEST_NAME = 3.4
+
+Key = list[tuple[Any, str]]  # an artist, or a tuple of them, and what it stands for
+
+
+@contextlib.contextmanager
+def _quiet_glyphs() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
+        yield
+
+
+class Picture(Figure):
+    """A figure that a notebook shows without pyplot, and that is silent about missing glyphs."""
+
+    def draw(self, renderer: Any) -> None:
+        with _quiet_glyphs():
+            super().draw(renderer)
+
+    def get_tightbbox(self, *args: Any, **kwargs: Any) -> Any:
+        with _quiet_glyphs():
+            return super().get_tightbbox(*args, **kwargs)
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+
+def blank(height: float = HEIGHT) -> Axes:
+    axes = _figure(height).add_subplot(facecolor="white", axisbelow=True)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[:].set_color(GREY)
+    axes.tick_params(labelsize=_SMALL, colors=GREY, labelcolor=INK, length=0, pad=5)
+    axes.grid(color=FAINT, linewidth=0.7)
+    for axis in (axes.xaxis, axes.yaxis):
+        _number(axis)
+    return axes
+
+
+def blank_space() -> Any:
+    """Three dimensions, in which things are drawn in the order given."""
+    axes = _figure(HEIGHT).add_subplot(projection="3d", computed_zorder=False)
+    axes.set_facecolor("none")
+    axes.grid(False)
+    axes.tick_params(labelsize=_SMALL - 1, colors=GREY, labelcolor=INK, pad=0)
+    for axis in (axes.xaxis, axes.yaxis, axes.zaxis):  # type: ignore[attr-defined]
+        _number(axis, ticks=4)
+        axis.pane.set(facecolor="#F3F6F8", edgecolor="#C5CDD5")
+        axis.line.set_color(GREY)
+    return axes
+
+
+def finished(axes: Axes, title: str, x: str, y: str, key: Key | None = None) -> Figure:
+    """Label the picture, put its key under the title, and fit the margins to both."""
+    figure = axes.figure
+    assert isinstance(figure, Figure)
+    left = 0.82
+    if _has_names(axes.yaxis):
+        left = 0.48 + max(_width(one.get_text(), _SMALL) for one in axes.get_yticklabels())
+        figure.set_figwidth(max(_WIDTH, left + 2.9))
+    width, height = figure.get_size_inches()
+    top = _head(figure, title, key or [])
+    figure.subplots_adjust(left / width, 0.6 / height, 1 - 0.26 / width, 1 - top / height)
+    style = {"size": _NORMAL, "color": INK, **TEXT}
+    axes.set_xlabel(clipped(x, width - 0.4, _NORMAL), **style)
+    axes.set_ylabel(clipped(y, height - 0.5, _NORMAL), **style)
+    # A label that is left to place itself measures every tick first.
+    across, up = axes.get_position().size * (width, height)
+    spill = max(_width(axes.get_xlabel(), _NORMAL) / 2 - across / 2 - 0.2, 0.0)
+    axes.xaxis.set_label_coords(0.5 - spill / across, -0.31 / up)
+    axes.yaxis.set_label_coords((0.27 - left) / across, 0.5)
+    return figure
+
+
+def finished_space(axes: Any, title: str, labels: Sequence[str], key: Key) -> Figure:
+    figure: Figure = axes.figure
+    top = _head(figure, title, key)
+    figure.subplots_adjust(0.0, 0.07, 0.97, 1 - (top - 0.4) / figure.get_figheight())
+    for axis, label in zip((axes.xaxis, axes.yaxis, axes.zaxis), labels, strict=True):
+        axis.set_label_text(clipped(label, 2.6), size=_SMALL, color=INK, **TEXT)
+    return figure
+
+
+def colour(place: int) -> str:
+    return COLOURS[place % len(COLOURS)]
+
+
+def dots(axes: Axes, *at: ArrayLike, group: int = 0, among: int, **style: Any) -> Line2D:
+    """Rows as one artist, the smaller and paler the more of them there are in the picture."""
+    size, alpha = (5.5, 0.8) if among <= 100 else (4.0, 0.55) if among <= 800 else (3.0, 0.4)
+    marker = MARKERS[group % len(MARKERS)]
+    usual = {"marker": marker, "markersize": size, "alpha": alpha, "color": colour(group)}
+    usual |= {"linestyle": "", "markeredgewidth": 0, "rasterized": among > 400}
+    return axes.plot(*at, **usual | style)[0]
+
+
+def guide(axes: Axes, through: tuple[float, float], slope: float) -> Artist:
+    """The line on which things would lie if all were well."""
+    return axes.axline(through, slope=slope, color=GREY, linewidth=1, linestyle=(0, (4, 3)))
+
+
+def note(axes: Axes, text: str, at: tuple[float, float], offset: float) -> None:
+    """A few words that start `offset` points to the right of a place, or end to its left."""
+    style = {"size": _SMALL - 0.5, "color": INK, "va": "center", "textcoords": "offset points"}
+    axes.annotate(text, at, (offset, 0), ha="left" if offset > 0 else "right", **style)
+
+
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
+    """Names down the left side, the first on top."""
+    axes.set_yticks(range(len(names)), [clipped(name) for name in names], **TEXT)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.yaxis.set_gid("names")
+
+
+def height_for(rows: int) -> float:
+    return max(1.36 + 0.165 * rows, HEIGHT if rows > 3 else 3.0)
+
+
+def logarithmic(axis: Axis) -> None:
+    """A log scale with plain labels: the usual ones need the slow parser of mathematics."""
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+    low, high = sorted(axis.get_view_interval())
+    axis.set_major_locator(LogLocator(numticks=7, subs=(1, 2, 5) if high < 150 * low else (1,)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_locator(NullLocator())
+
+
+def whole_numbers(axis: Axis) -> None:
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+
+
+def clipped(text: str, room: float = _LONGEST_NAME, size: float = _SMALL) -> str:
+    """Printable, and without its middle if it is too long: names often differ only at the end."""
+    text = printable(text).replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")  # not XML
+    width = _width(text[:300], size)
+    if width <= room:
+        return text
+    half = max(int(min(len(text), 300) * room / width) // 2 - 1, 1)
+    return f"{text[:half]}…{text[-half:]}"
+
+
+def _figure(height: float) -> Figure:
+    return Picture((_WIDTH, height), dpi=110, facecolor="white", layout="none")
+
+
+def _number(axis: Axis, ticks: int = 6) -> None:
+    formatter = ScalarFormatter(useMathText=False)
+    formatter.set_powerlimits((-4, 6))
+    axis.set_major_formatter(formatter)
+    axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+
+
+def _has_names(axis: Axis) -> bool:
+    return axis.get_gid() == "names"
+
+
+def _head(figure: Figure, title: str, key: Key) -> float:
+    """Write the title and the key, and say how much height they take."""
+    width, height = figure.get_size_inches()
+    room = width - 2 * _EDGE
+    style = {"size": _LARGE, "color": INK, "weight": "bold", "ha": "left", **TEXT}
+    title = clipped(title, room / 1.15, _LARGE)  # bold is that much wider
+    figure.suptitle(title, x=_EDGE / width, y=1 - 0.1 / height, **style)
+    if not key:
+        return 0.5
+    labels = [clipped(label, room - _KEY_HANDLE) for _, label in key]
+    widths = [_width(label, _SMALL) + _KEY_HANDLE for label in labels]
+    columns = len(key) if sum(widths) <= room else max(int(room / max(widths)), 1)
+    # The labels go in afterwards, since a legend may skip one that starts with an underscore.
+    legend = figure.legend(
+        [artist for artist, _ in key],
+        [" "] * len(key),
+        loc="upper left",
+        bbox_to_anchor=(_EDGE / width, 1 - 0.38 / height),
+        ncols=columns,
+        fontsize=_SMALL,
+        frameon=False,
+        borderpad=0,
+        borderaxespad=0,
+        columnspacing=1.4,
+        handlelength=1.8,
+        handletextpad=0.6,
+    )
+    for text, handle, label in zip(legend.get_texts(), legend.legend_handles, labels, strict=True):
+        text.set(text=label, color=INK, **TEXT)
+        if isinstance(handle, Line2D):
+            handle.set(alpha=1.0, markersize=5.5, rasterized=False)
+    return 0.55 + _KEY_ROW * math.ceil(len(key) / columns)
+
+
+def _width(text: str, size: float) -> float:
+    with _quiet_glyphs():
+        font = FontProperties(size=size)
+        return float(text_to_path.get_text_width_height_descent(text, font, False)[0]) / 72

@@ -1,0 +1,108 @@
+"""The coefficients, and how a selection arrived at them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from leastwise.arrays import Floats
+from leastwise.model import Fit
+from leastwise.model.selected import Selection
+from leastwise.report.plots import canvas
+from leastwise.report.plots.canvas import BLUE, GREY, INK, RED, Key
+
+_MOST_TERMS = 16
+_METRICS = {"mse": "mean squared error", "error": "share of rows misclassified"}
+
+
+def estimates(fit: Fit, standardized: bool, aliases: Mapping[str, str]) -> Figure:
+    """Without the intercept, unless it is all there is."""
+    table = fit.table()
+    values, margins = table["estimate"], table["conf_high"] - table["estimate"]
+    is_shown = ~np.isnan(values)
+    if fit.design.intercept and is_shown.sum() > len(fit.coef):
+        is_shown[:: fit.design.width + 1] = False
+    standardized &= bool(np.isfinite(table["standardized"][is_shown]).all())
+    if standardized:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            margins = margins * table["standardized"] / values
+        values = table["standardized"]
+    shown, title = np.flatnonzero(is_shown), "The coefficients"
+    if len(shown) > _MOST_TERMS:
+        title = f"The {_MOST_TERMS} largest of {len(shown):,} coefficients"
+        shown = shown[np.argpartition(-np.abs(values[shown]), _MOST_TERMS)[:_MOST_TERMS]]
+        shown = shown[np.argsort(-values[shown], kind="stable")]
+    values, margins, places = values[shown], margins[shown], np.arange(len(shown))
+
+    axes = canvas.blank(canvas.height_for(len(shown)))
+    axes.axvline(0, color=GREY, linewidth=1)
+    key: Key = [(canvas.dots(axes, values, places, among=0, alpha=1), "estimate")]
+    if np.isfinite(margins).any():
+        bars = axes.hlines(places, values - margins, values + margins, BLUE, linewidth=1.6)
+        key.append((bars, "95% interval"))
+    canvas.name_rows(axes, [aliases.get(name, name) for name in map(fit.term, shown.tolist())])
+    label = "standardised coefficient" if standardized else "coefficient"
+    return canvas.finished(axes, title, label, "term", key if key[1:] else None)
+
+
+def cross_validation(selection: Selection) -> Figure:
+    axes, (x, label) = canvas.blank(), _complexity(selection)
+    scores, errors, train = np.array(
+        [(one.score, one.std_error, one.train_error) for one in selection.candidates], dtype=float
+    ).T
+    is_cv = selection.criterion == "cv"
+    name = "cross-validated" if is_cv else selection.criterion.upper()
+    line = axes.plot(x, scores, color=BLUE, marker="o", markersize=3.5 if len(x) < 40 else 0)[0]
+    key: Key = [(line, name)]
+    if np.isfinite(errors).any():
+        band = axes.fill_between(x, scores - errors, scores + errors, color=BLUE, alpha=0.18, lw=0)
+        key.append((band, "± 1 std error"))
+    if is_cv and np.isfinite(train).any():
+        key.append((axes.plot(x, train, color=RED, linestyle=(0, (4, 2)))[0], "training"))
+    key += _choice(axes, selection, x)
+    title = f"The {name}{' error' * is_cv} of each candidate"
+    return canvas.finished(axes, title, label, _METRICS[selection.metric] if is_cv else name, key)
+
+
+def paths(selection: Selection) -> Figure:
+    axes, (x, label) = canvas.blank(), _complexity(selection)
+    table = np.nan_to_num(selection.paths)
+    # The terms that matter in the chosen model get the colours; then those that grow largest.
+    ranked = np.lexsort((-np.abs(table).max(axis=0), -np.abs(table[selection.chosen])))
+    named, rest = np.split(ranked, [len(canvas.COLOURS) - 1])
+    axes.axhline(0, color=GREY, linewidth=1)
+    key: Key = [
+        (
+            axes.plot(x, table[:, j], color=canvas.colour(k), lw=1.8, zorder=3)[0],
+            selection.traced[j],
+        )
+        for k, j in enumerate(named)
+    ]
+    if len(rest):
+        broken = np.vstack([table[:, rest], np.full(len(rest), np.nan)]).T.ravel()
+        others = axes.plot(np.tile(np.r_[x, np.nan], len(rest)), broken, color="#B4BDC7", lw=0.8)
+        key.append((others[0], f"{len(rest):,} more"))
+    key += _choice(axes, selection, x)
+    return canvas.finished(axes, "The coefficients' paths", label, "standardised coefficient", key)
+
+
+def _complexity(selection: Selection) -> tuple[Floats, str]:
+    candidates = selection.candidates
+    if all(one.alpha for one in candidates):
+        return np.array([one.alpha for one in candidates]), "alpha (a weaker penalty to the right)"
+    unit = "principal components" if selection.method == "pcr" else "terms"
+    return np.array([one.size for one in candidates], dtype=float), f"number of {unit}"
+
+
+def _choice(axes: Axes, selection: Selection, x: Floats) -> Key:
+    """Mark the chosen candidate, on an axis that runs from the simplest."""
+    line = axes.axvline(x[selection.chosen], color=INK, linewidth=1.2, linestyle=":")
+    if all(one.alpha for one in selection.candidates):
+        canvas.logarithmic(axes.xaxis)
+        axes.invert_xaxis()
+    else:
+        canvas.whole_numbers(axes.xaxis)
+    return [(line, "chosen")]

@@ -1,0 +1,151 @@
+"""The fit along one input: the data with their curve, and an input's effect."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from leastwise.arrays import Floats
+from leastwise.report.plots import canvas
+from leastwise.report.plots.canvas import GREY, Key
+from leastwise.report.plots.inputs import commonest, evenly, varied
+from leastwise.report.plots.subject import Subject
+from leastwise.sources import Kind
+
+_GRID = 240
+_MOST_LEVELS = 30
+
+
+def curve(subject: Subject) -> Figure:
+    inputs, rows = subject.inputs, subject.examination.inputs
+    name, axes = inputs.numbers[0], canvas.blank()
+    title, key = "The data and the fitted curve", Key()
+    if not inputs.categories:
+        key = _along(axes, subject, subject.typical_row, evenly(rows[name], _GRID))
+        _observed(axes, subject, rows[name].to_numpy(), subject["observed"], 0)
+    else:
+        category = rows[inputs.categories[0]]
+        levels = commonest(category, len(canvas.COLOURS)).sort()
+        if len(levels) < category.n_unique():
+            title = f"The data and curves of the {len(levels)} commonest levels"
+        for group, level in enumerate(levels):
+            own = (category == level).to_numpy()
+            x, row = rows[name].filter(own), varied(subject.typical_row, levels.slice(group, 1))
+            line = _along(axes, subject, row, evenly(x, _GRID), group)[0][0]
+            marks = _observed(axes, subject, x.to_numpy(), subject["observed"][own], group)
+            key.append(((line, marks), inputs.spelled(category.name, level)))
+    return _finished(axes, subject, title, name, key)
+
+
+def effect(subject: Subject, name: str) -> Figure:
+    """Rows are drawn as partial residuals: the curve's height there plus the row's own error."""
+    column = subject.examination.inputs[name]
+    if name in subject.inputs.categories:
+        return _by_level(subject, column)
+    axes = canvas.blank()
+    key = _along(axes, subject, subject.typical_row, evenly(column, _GRID))
+    if subject.classes:
+        rug = {"marker": "|", "markersize": 7, "markeredgewidth": 0.8, "color": GREY}
+        canvas.dots(axes, column.to_numpy(), np.full(len(column), -0.035), among=len(column), **rug)
+    else:
+        marks = _observed(axes, subject, column.to_numpy(), _partial(subject, column), 0)
+        key.append((marks, "rows, other inputs allowed for"))
+    return _finished(axes, subject, f"The effect of {name}", name, key)
+
+
+def on_axis(axis: Any, subject: Subject, name: str) -> None:
+    """Dates count days from 1970, as Matplotlib's do."""
+    if subject.inputs.kind(name) is Kind.DATE:
+        locator = AutoDateLocator(minticks=3, maxticks=7)
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(ConciseDateFormatter(locator))
+
+
+def _finished(axes: Axes, subject: Subject, title: str, name: str, key: Key) -> Figure:
+    on_axis(axes.xaxis, subject, name)
+    if subject.classes:
+        axes.set_ylim(-0.07, 1.07)
+    return canvas.finished(axes, title, name, _predicted_name(subject), key)
+
+
+def _predicted_name(subject: Subject) -> str:
+    if len(subject.classes) == 2:
+        return f"probability of {subject.classes[1]}"
+    return "probability" if subject.classes else subject.response
+
+
+def _predicted(subject: Subject, rows: pl.DataFrame) -> list[tuple[str, Floats, Floats | None]]:
+    """For each line to draw: its name, its values, and the two ends of their intervals."""
+    values, margins = subject.inputs.predict(rows, with_band=True)
+    ends = None if margins is None else np.array([values - margins, values + margins])
+    if not subject.classes:
+        return [("fit", values, ends)]
+    chances = subject.fit.loss.probabilities
+    if len(subject.classes) == 2:
+        ends = None if ends is None else np.array([chances(end)[:, 1] for end in ends])
+        return [("fit", chances(values)[:, 1], ends)]
+    table = chances(values)
+    shown = subject.classes[: len(canvas.COLOURS)]
+    return [(label, table[:, place], None) for place, label in enumerate(shown)]
+
+
+def _along(
+    axes: Axes, subject: Subject, row: pl.DataFrame, grid: pl.Series, group: int | None = None
+) -> Key:
+    key, x, lines = Key(), grid.to_numpy(), _predicted(subject, varied(row, grid))
+    for place, (label, values, ends) in enumerate(lines, group or 0):
+        colour = canvas.INK if group is None and len(lines) == 1 else canvas.colour(place)
+        key.append((axes.plot(x, values, color=colour, linewidth=2, zorder=3)[0], label))
+        if ends is not None:
+            band = axes.fill_between(x, *ends, color=colour, alpha=0.18, linewidth=0, zorder=2.5)
+            key.append((band, "95% confidence"))
+    return key
+
+
+def _observed(axes: Axes, subject: Subject, x: Floats, y: Floats, group: int) -> Any:
+    among = subject.examination.sample.height
+    if len(subject.classes) <= 2:
+        return canvas.dots(axes, x, y, group=group, among=among)
+    for place in range(min(len(subject.classes), len(canvas.COLOURS))):
+        own = x[y == place]
+        canvas.dots(
+            axes, own, np.full(len(own), -0.015 * (1 + place % 3)), group=place, among=among
+        )
+    return None
+
+
+def _partial(subject: Subject, column: pl.Series) -> Floats:
+    held = subject.inputs.predict(varied(subject.typical_row, column))[0]
+    partial: Floats = held + (subject["observed"] - subject["score"])
+    return partial
+
+
+def _by_level(subject: Subject, column: pl.Series) -> Figure:
+    levels = commonest(column, _MOST_LEVELS).sort()
+    lines = _predicted(subject, varied(subject.typical_row, levels))
+    if column.dtype in (pl.String, pl.Categorical):  # others have an order of their own
+        levels = levels.gather(np.argsort(-lines[-1][1], kind="stable"))
+        lines = _predicted(subject, varied(subject.typical_row, levels))
+    axes, key, places = canvas.blank(canvas.height_for(len(levels))), Key(), np.arange(len(levels))
+    for group, (label, values, ends) in enumerate(lines):
+        style = {"color": canvas.INK} if len(lines) == 1 else {}
+        marks = canvas.dots(axes, values, places, group=group, among=0, alpha=1, zorder=4, **style)
+        key.append((marks, label))
+        if ends is not None:
+            bars = axes.hlines(places, *ends, color=canvas.INK, linewidth=1.6, zorder=3)
+            key.append((bars, "95% confidence"))
+    if not subject.classes:
+        place_of = {level: place for place, level in enumerate(levels)}
+        at = np.array([place_of.get(level, np.nan) for level in column])
+        at += np.random.default_rng(0).uniform(-0.25, 0.25, len(at))
+        marks = canvas.dots(axes, _partial(subject, column), at, among=len(at))
+        key.append((marks, "rows, other inputs allowed for"))
+    canvas.name_rows(axes, [subject.inputs.spelled(column.name, level) for level in levels])
+    cut = f": {len(levels)} commonest levels" if len(levels) < column.n_unique() else ""
+    title = f"The effect of {column.name}{cut}"
+    return canvas.finished(axes, title, _predicted_name(subject), column.name, key)

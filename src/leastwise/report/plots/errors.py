@@ -1,0 +1,95 @@
+"""Where a fit goes wrong: predictions against the truth, residuals, and influential rows."""
+
+from __future__ import annotations
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.special import ndtri
+
+from leastwise.arrays import Floats
+from leastwise.errors import UsageError
+from leastwise.report.plots import canvas
+from leastwise.report.plots.canvas import GREY, RED, Key
+from leastwise.report.plots.subject import Subject
+
+_NAMED_ROWS = 3
+_ROWS_PER_BIN = 15
+
+
+def observed_against_fitted(subject: Subject) -> Figure:
+    axes, fitted = canvas.blank(), subject["fitted"]
+    marks = canvas.dots(axes, fitted, subject["observed"], among=len(fitted))
+    key: Key = [(marks, "rows"), (canvas.guide(axes, (fitted[0], fitted[0]), 1), "a perfect fit")]
+    name = subject.response
+    return canvas.finished(axes, "Observed against fitted", f"fitted {name}", name, key)
+
+
+def residuals(subject: Subject) -> Figure:
+    fitted, values, label = subject["fitted"], subject["residual"], "residual"
+    x_label = f"fitted {subject.response}"
+    if subject.classes:
+        x_label, label = f"fitted probability of {subject.classes[1]}", "deviance residual"
+    elif subject.fit.settings.weights is not None and np.isfinite(subject["studentized"]).any():
+        values, label = subject["studentized"], "studentised residual"  # these allow for weights
+    axes = canvas.blank()
+    axes.axhline(0, color=GREY, linewidth=1)
+    key: Key = [(canvas.dots(axes, fitted, values, among=len(fitted)), "rows")]
+    is_typical = subject["is_typical"] & np.isfinite(values)
+    if is_typical.sum() >= 3 * _ROWS_PER_BIN and not subject.classes:
+        trend = _binned_means(fitted[is_typical], values[is_typical])
+        key.append((axes.plot(*trend, color=RED, linewidth=2)[0], "their local mean"))
+    _name_rows(axes, subject, fitted, values, np.abs(values))
+    return canvas.finished(axes, "Residuals against the fit", x_label, label, key)
+
+
+def qq(subject: Subject) -> Figure:
+    axes, quantiles = canvas.blank(), subject.examination.residual_quantiles
+    expected = ndtri(quantiles.probabilities)
+    marks = canvas.dots(axes, expected, quantiles.values, among=min(len(expected), 400), alpha=0.8)
+    key: Key = [(marks, "rows"), (canvas.guide(axes, (0, 0), 1), "normal errors")]
+    title = "Residuals against a normal distribution (Q-Q)"
+    return canvas.finished(axes, title, "normal quantile", "standardised residual", key)
+
+
+def influence(subject: Subject) -> Figure:
+    leverage, values, distance = (subject[n] for n in ("leverage", "studentized", "cooks_distance"))
+    if not (np.isfinite(distance) & np.isfinite(values)).any():
+        raise UsageError(
+            "the influence of these rows is not defined: the fit is exact, or too wide.\n"
+            "plot.predictions suits this model."
+        )
+    axes = canvas.blank()
+    axes.axhline(0, color=GREY, linewidth=1)
+    key: Key = [(canvas.dots(axes, leverage, values, among=len(values)), "rows")]
+    top = _name_rows(axes, subject, leverage, values, distance)
+    ring = {"s": 70, "facecolors": "none", "edgecolors": RED, "linewidths": 1.4, "zorder": 3}
+    rings = axes.scatter(leverage[top], values[top], **ring)
+    key.append((rings, f"largest Cook's distances, up to {distance[top[0]]:.2g}"))
+    return canvas.finished(axes, "The influence of rows", "leverage", "studentised residual", key)
+
+
+def _binned_means(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """In bins of as many rows each, but for narrower ones at the ends, where a bend shows first."""
+    count = min(len(x) // _ROWS_PER_BIN, round(len(x) ** 0.33))
+    shares = (1 - np.cos(np.linspace(0, np.pi, count + 1))) / 4 + np.linspace(0, 0.5, count + 1)
+    bins = np.split(np.argsort(x, kind="stable"), (shares[1:-1] * len(x)).astype(np.intp))
+    return np.array([x[at].mean() for at in bins]), np.array([y[at].mean() for at in bins])
+
+
+def _name_rows(axes: Axes, subject: Subject, x: Floats, y: Floats, sizes: Floats) -> list[int]:
+    """Number the rows of the largest sizes, unless one's number would cover another's."""
+    is_drawn = np.isfinite(x + y + sizes)
+    top = np.flatnonzero(is_drawn)[np.argsort(-sizes[is_drawn], kind="stable")[:_NAMED_ROWS]]
+    (left, right), (bottom, roof) = axes.get_xlim(), axes.get_ylim()
+    taken: list[tuple[float, float]] = []
+    for at in top:
+        across, up = (x[at] - left) / (right - left), (y[at] - bottom) / (roof - bottom)
+        sides = (1, -1) if across < 0.5 else (-1, 1)
+        for side in sides[: 1 + (0.18 < across < 0.82)]:
+            middle = across + 0.09 * side
+            if all(abs(middle - a) > 0.16 or abs(up - b) > 0.045 for a, b in taken):
+                canvas.note(axes, f"row {subject['row'][at]:,.0f}", (x[at], y[at]), 7 * side)
+                taken.append((middle, up))
+                break
+    return list(top)

@@ -1,0 +1,111 @@
+"""A fit's objective as a function of one or two of its weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats, Mask
+from leastwise.dataset.fresh import FreshRows
+from leastwise.diagnostics.measures import read
+from leastwise.errors import DataError
+from leastwise.matrix.pieces import row_weights
+from leastwise.model import Fit
+from leastwise.model.prediction import scores
+from leastwise.report.plots.subject import Subject
+
+_SAMPLED_ROWS = 2000
+_BLOCK_POINTS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    y: Floats
+    weights: Floats
+    scores: Floats
+    columns: Floats  # weights shown × the shape of the scores: ∂ score / ∂ weight
+
+    def __add__(self, other: _Rows) -> _Rows:
+        return _Rows(
+            np.concatenate([self.y, other.y]),
+            np.concatenate([self.weights, other.weights]),
+            np.concatenate([self.scores, other.scores]),
+            np.concatenate([self.columns, other.columns], axis=1),
+        )
+
+    def __getitem__(self, rows: Mask) -> _Rows:
+        return _Rows(self.y[rows], self.weights[rows], self.scores[rows], self.columns[:, rows])
+
+    def sums(self, fit: Fit) -> Floats:
+        """Σ w times: 1, the loss, and its slope along each weight shown."""
+        values, slopes = fit.loss.value_and_derivative(self.y, self.scores)
+        along = (self.columns * slopes).sum(axis=tuple(range(2, self.columns.ndim)))
+        return np.vstack([np.ones(len(values)), values, along]) @ self.weights
+
+
+@dataclass(frozen=True, eq=False)
+class Landscape:
+    """f(b + d) ≈ fₛ(b + d) + f(b) − fₛ(b) + (∇f(b) − ∇fₛ(b))·d, where fₛ is the loss on a sample.
+
+    The height and slope at the fit b are thus those of all rows, and the lowest point stays where
+    the solver found it. Few rows are all in the sample, and then it is exact everywhere.
+    """
+
+    fit: Fit
+    shown: list[int]
+    sample: _Rows
+    correction: Floats
+
+    @classmethod
+    def of(cls, subject: Subject, shown: list[int]) -> Landscape:
+        fit = subject.fit
+        rows = read(fit, subject.data, subject.y, subject.weights, batch_rows=None)
+        sample, sums = rows.sum(partial(_summarise, fit, shown))
+        if not len(sample.y):
+            raise DataError("too few rows are usable.\nGive the rows that the model was fitted to.")
+        sampled = sample.sums(fit)
+        return cls(fit, shown, sample, sums[1:] / sums[0] - sampled[1:] / sampled[0])
+
+    def __call__(self, points: Floats) -> Floats:
+        moves, rows = points - np.nan_to_num(self.fit.estimates[self.shown]), self.sample
+        losses = []
+        for block in np.split(moves, range(_BLOCK_POINTS, len(moves), _BLOCK_POINTS)):
+            moved = rows.scores + np.tensordot(block, rows.columns, 1)
+            values = self.fit.loss.value(np.tile(rows.y, len(block)), np.concatenate(moved))
+            losses.append(values.reshape(len(block), -1) @ rows.weights / rows.weights.sum())
+        tilt = self.correction[0] + moves @ self.correction[1:]
+        heights: Floats = np.concatenate(losses) + tilt + self._penalty(points)
+        return heights
+
+    def _penalty(self, points: Floats) -> Floats | float:
+        fit, settings = self.fit, self.fit.settings
+        if not settings.alpha:
+            return 0.0
+        scales = np.ones(fit.coef.shape)
+        if settings.standardize and fit.spreads is not None:
+            scales *= fit.spreads[:-1]
+        scales[:, 0] = 0.0
+
+        def penalty(sizes: Floats) -> Floats:
+            mixed = settings.l1_ratio * sizes + (1 - settings.l1_ratio) * sizes**2 / 2
+            return np.asarray(settings.alpha * mixed.sum(axis=-1))
+
+        scales = fit.by_term(scales)
+        held = np.delete(np.nan_to_num(np.abs(fit.estimates * scales)), self.shown)
+        return penalty(np.abs(points * scales[self.shown])) + penalty(held)
+
+
+def _summarise(fit: Fit, shown: list[int], fresh: FreshRows) -> tuple[_Rows, Floats]:
+    batch = fresh.batch
+    values = scores(fit, batch.x)
+    columns = np.zeros((len(shown), len(batch), len(fit.coef)))
+    for column, place in zip(columns, shown, strict=True):
+        output, at = divmod(place, fit.design.width + fit.design.intercept)
+        unit = np.eye(1, fit.design.width + 1, at + 1 - fit.design.intercept)[0]
+        column[:, output] = batch.x.matvec(unit[1:]) + unit[0]
+    rows = _Rows(batch.y, row_weights(batch), values, columns.reshape(len(shown), *values.shape))
+    # Multiples of the golden ratio fall evenly, and in step with no pattern in the rows.
+    is_sampled = batch.positions * (5**0.5 - 1) / 2 % 1 < _SAMPLED_ROWS / fit.census.rows
+    return rows[is_sampled], rows.sums(fit)

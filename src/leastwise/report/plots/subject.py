@@ -1,0 +1,79 @@
+"""A fit together with the rows that its pictures show."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.diagnostics import Examination, examine
+from leastwise.formula import Design
+from leastwise.formula.factors import Role
+from leastwise.model import Fit
+from leastwise.report.plots.inputs import Inputs
+from leastwise.transforms.words import Words
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """The rows are read when a picture first needs them, and then once for all pictures."""
+
+    fit: Fit
+    data: Any = None
+    y: Any = None
+    weights: Any = None
+
+    @cached_property
+    def examination(self) -> Examination:
+        return examine(self.fit, self.data, self.y, self.weights)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return Inputs(self.fit)
+
+    @cached_property
+    def typical_row(self) -> pl.DataFrame:
+        return self.inputs.typical(self._typical_rows)
+
+    @cached_property
+    def strongest_inputs(self) -> list[str]:
+        return self.inputs.ranked(self._typical_rows)
+
+    @cached_property
+    def words(self) -> dict[str, str]:
+        """`words(text)[“free”]` for `words(text)[70513]`: each bucket's commonest sampled word."""
+        design, names = self.fit.design, {}
+        if not isinstance(design, Design):
+            return {}
+        for factor in (term.factors[0] for term in design.coded):
+            if factor.role is Role.WORDS and factor.size:
+                text = self.examination.inputs[factor.inputs[0]].cast(pl.String).str.join(" ")
+                found = pl.Series("word", re.findall(r"\w+", text.item().lower()), pl.String)
+                words = found.value_counts().sort("count", "word")["word"]
+                lengths, buckets = Words(factor.size.bit_length() - 1).buckets(words)
+                for word, bucket in zip(np.repeat(words.to_numpy(), lengths), buckets, strict=True):
+                    names[f"{factor.name}[{bucket}]"] = f"{factor.name}[“{word}”]"
+        starts = [f"{label}|" for label in self.classes[1:]] if self.classes[2:] else [""]
+        return {start + term: start + name for start in starts for term, name in names.items()}
+
+    @cached_property
+    def _typical_rows(self) -> pl.DataFrame:
+        """The extreme rows stand in only where gaps have left no others in the sample."""
+        rows, is_typical = self.examination.inputs, self["is_typical"]
+        return rows.filter(is_typical) if rows.width and is_typical.any() else rows
+
+    @property
+    def classes(self) -> list[str]:
+        return [str(label) for label in self.fit.design.classes or ()]
+
+    @property
+    def response(self) -> str:
+        return self.fit.design.response_name
+
+    def __getitem__(self, name: str) -> Any:
+        """A column of the examination's sample, as an array."""
+        return self.examination.sample[name].to_numpy()

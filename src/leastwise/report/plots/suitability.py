@@ -1,0 +1,90 @@
+"""Which pictures can be drawn of which models."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from leastwise.diagnostics.measures import gives_probabilities, is_shrunk
+from leastwise.errors import UsageError
+from leastwise.model import Fit
+from leastwise.report.plots.inputs import Inputs
+
+
+def _has_inputs(fit: Fit, numbers: int, most_categories: int = 0) -> bool:
+    inputs = Inputs(fit)
+    return len(inputs.numbers) == numbers and len(inputs.categories) <= most_categories
+
+
+def _has_curve(fit: Fit) -> bool:
+    return _has_predictions(fit) and _has_inputs(fit, 1, most_categories=int(len(fit.coef) == 1))
+
+
+def _has_influence(fit: Fit) -> bool:
+    is_likely_class = fit.design.is_classifier and fit.loss.is_likelihood
+    return not is_shrunk(fit) and (is_likely_class or bool(fit.statistics.sigma))
+
+
+def _has_residuals(fit: Fit) -> bool:
+    return not fit.design.is_classifier or (len(fit.coef) == 1 and gives_probabilities(fit))
+
+
+def _has_predictions(fit: Fit) -> bool:
+    return not fit.design.is_classifier or gives_probabilities(fit)
+
+
+def _has_scores(fit: Fit) -> bool:
+    candidates = fit.selection.candidates if fit.selection else []
+    return any(one.score is not None for one in candidates)
+
+
+def _is_projection(fit: Fit) -> bool:
+    is_plain = fit.products is not None and not is_shrunk(fit)
+    return is_plain and bool(fit.slopes[1:].any())
+
+
+# What each picture needs, as a test and in words, from the most telling picture to the least.
+_NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
+    "curve": (_has_curve, "one numeric input, and besides it one category at most"),
+    "boundary": (
+        lambda fit: fit.design.is_classifier and _has_inputs(fit, 2),
+        "a classifier with two inputs, both numeric",
+    ),
+    "plane": (
+        lambda fit: not fit.design.is_classifier and _has_inputs(fit, 2),
+        "a numeric response and two inputs, both numeric",
+    ),
+    "effect": (
+        lambda fit: _has_predictions(fit) and bool(Inputs(fit).names),
+        "inputs that are numbers or categories",
+    ),
+    "predictions": (_has_predictions, "a numeric response, or classes with probabilities"),
+    "coefficients": (lambda fit: True, "a model"),
+    "roc": (gives_probabilities, "a classifier that gives probabilities"),
+    "calibration": (gives_probabilities, "a classifier that gives probabilities"),
+    "residuals": (_has_residuals, "a numeric response, or two classes with probabilities"),
+    "qq": (lambda fit: not fit.design.is_classifier, "a numeric response"),
+    "influence": (_has_influence, "least squares or a logistic regression, with no penalty"),
+    "projection": (_is_projection, "least squares solved directly, with a slope and no penalty"),
+    "contours": (lambda fit: len(fit.estimates) > 0, "a coefficient"),
+    "history": (
+        lambda fit: fit.history is not None and len(fit.history.loss) > 0,
+        "an iterative solver, and a model that was not loaded from a file",
+    ),
+    "cross_validation": (_has_scores, "a model that `select` chose by its score"),
+    "paths": (
+        lambda fit: fit.selection is not None and bool(fit.selection.traced),
+        "a model that `select` chose",
+    ),
+}
+
+
+def suits(picture: str, fit: Fit) -> bool:
+    return _NEEDS[picture][0](fit)
+
+
+def require(picture: str, fit: Fit) -> None:
+    if not suits(picture, fit):
+        suitable = ", ".join(f"plot.{name}" for name in _NEEDS if suits(name, fit))
+        raise UsageError(
+            f"plot.{picture} needs {_NEEDS[picture][1]}.\nThese suit this model: {suitable}."
+        )

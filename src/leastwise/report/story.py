@@ -1,0 +1,166 @@
+"""What a report says of a model in words, and the few figures that it leads with."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arrays import Ints
+from leastwise.diagnostics.finding import figure, percent
+from leastwise.errors import counted, listed, quoted
+from leastwise.formula import Design
+from leastwise.report import wording
+from leastwise.report.generalisation import Generalisation
+from leastwise.report.plots.subject import Subject
+
+
+@dataclass(frozen=True, eq=False)
+class Story:
+    subject: Subject
+    errors: Generalisation
+    doubts: int
+
+    def paragraphs(self) -> list[str]:
+        groups = [[self._fit(), self._test()], [self._inputs(), self._slope()], [self._verdict()]]
+        return [" ".join(filter(None, group)) for group in groups if any(group)]
+
+    def headlines(self) -> list[tuple[str, str]]:
+        fit, examination, test = self.subject.fit, self.subject.examination, self.errors.test
+        used = np.count_nonzero(np.nan_to_num(fit.estimates))
+        found = [("rows fitted", f"{fit.census.rows:,}"), ("coefficients in use", f"{used:,}")]
+        if len(self.subject.classes) == 2 and examination.roc:
+            found.append((f"AUC {self._examined}", f"{examination.roc[0].auc:.3f}"))
+        elif not self.subject.classes and fit.statistics.r_squared is not None:
+            found.append(("R-squared", f"{fit.statistics.r_squared:.3f}"))
+        if test is not None:
+            label = "error" if self.subject.classes else "RMSE"
+            found.append((f"{label} {self._tested}", self._shown(test)))
+        return found
+
+    def error_table(self) -> tuple[list[str], list[list[str]]]:
+        errors, is_classifier = self.errors, bool(self.subject.classes)
+        cases = [
+            (self._tested.capitalize(), errors.test, errors.std_error),
+            ("On the rows fitted", errors.train, None),
+            (f"Always guessing {self._guess}", self._baseline, None),
+        ]
+        spell = _share if is_classifier else wording.figure
+        rows = [
+            [label, spell(value), "" if error is None else spell(error)]
+            + ([] if is_classifier else [spell(math.sqrt(max(value, 0.0)))])
+            for label, value, error in cases
+            if value is not None
+        ]
+        if is_classifier:
+            return ["", "misclassified", "std error"], rows
+        return ["", "mean squared error", "std error", "RMSE"], rows
+
+    @property
+    def _tested(self) -> str:
+        return "on held-out rows" if self.subject.examination.is_training else "on these rows"
+
+    @property
+    def _examined(self) -> str:
+        return "on the rows fitted" if self.subject.examination.is_training else "on these rows"
+
+    @property
+    def _guess(self) -> str:
+        if self.subject.classes:
+            return quoted(self.subject.classes[int(self._class_counts.argmax())])
+        return "the mean" if self.subject.fit.design.intercept else "zero"
+
+    @property
+    def _class_counts(self) -> Ints:
+        return np.array([sum(row) for row in self.subject.examination.scores["confusion"]])
+
+    @property
+    def _baseline(self) -> float | None:
+        """The error of a model with no inputs. Weighted errors could not be compared with it."""
+        scores = self.subject.examination.scores
+        if self.subject.fit.settings.weights is not None or not scores:
+            return None
+        if self.subject.classes:
+            return float(1 - self._class_counts.max() / self._class_counts.sum())
+        unexplained = 1 - (1 if scores["r_squared"] is None else scores["r_squared"])
+        return scores["mse"] / unexplained if unexplained > 1e-12 else None
+
+    def _shown(self, error: float) -> str:
+        return _share(error) if self.subject.classes else figure(math.sqrt(max(error, 0.0)))
+
+    def _fit(self) -> str:
+        subject, fit = self.subject, self.subject.fit
+        name, rows = quoted(subject.response), counted(fit.census.rows, "row")
+        if subject.classes:
+            classes = listed(subject.classes, most=4, joiner="or")
+            return f"The model learned from {rows} whether {name} is {classes}."
+        share = fit.statistics.r_squared
+        if not fit.design.width:
+            return f"The model has no inputs: it predicts the same {name} for each of {rows}."
+        if share is None or not fit.design.intercept:
+            return f"The model learned to predict {name} from {rows}."
+        share_in_words = "all" if share >= 1 else percent(max(share, 0.0))
+        return f"The model accounts for {share_in_words} of the variation in {name} over {rows}."
+
+    def _test(self) -> str:
+        test, baseline = self.errors.test, self._baseline
+        if test is None:
+            return ""
+        text = "misclassifies" if self.subject.classes else "typically misses by"
+        text = f"{self._tested.capitalize()} it {text} {self._shown(test)}"
+        if baseline is None or not self.subject.fit.design.width:
+            return text + "."
+        guessing = f"always guessing {self._guess}"
+        if test >= baseline:
+            return f"{text}, which is no better than {guessing} ({self._shown(baseline)})."
+        return f"{text}, against {self._shown(baseline)} for {guessing}."
+
+    def _inputs(self) -> str:
+        ranked = self.subject.strongest_inputs
+        if len(ranked) < 2:
+            return ""
+        then = listed(ranked[1:3])
+        return f"Its predictions depend most on {quoted(ranked[0])}, and then on {then}."
+
+    def _slope(self) -> str:
+        """Of the strongest input that enters the model as it is, and only so."""
+        fit, classes = self.subject.fit, self.subject.classes
+        if classes and fit.loss.name != "logistic":
+            return ""
+        plain = (name for name in self.subject.strongest_inputs[:3] if self._is_plain(name))
+        if (name := next(plain, None)) is None:
+            return ""
+        place, table = fit.terms.index(name), fit.table()
+        values = np.array([table[key][place] for key in ("estimate", "conf_low", "conf_high")])
+        if not (fit.converged and values[0]) or (classes and np.nanmax(np.abs(values)) > 20):
+            return ""
+        if classes:
+            values = np.exp(values)
+            change = f"{values[0]:.4g} times the odds of {quoted(classes[1])}"
+            ends = [f"{end:.4g}" for end in values[1:]]
+        else:
+            direction = "higher" if values[0] > 0 else "lower"
+            values = np.r_[abs(values[0]), np.sort(values[1:] * np.sign(values[0]))]
+            change = f"{quoted(self.subject.response)} {direction} by {figure(values[0])}"
+            ends = [figure(end) for end in values[1:]]
+        interval = "" if np.isnan(values[1]) else f" (95% interval {ends[0]} to {ends[1]})"
+        start = "Other inputs being equal, one" if self.subject.inputs.names[1:] else "One"
+        return f"{start} more unit of {quoted(name)} goes with {change}{interval}."
+
+    def _is_plain(self, name: str) -> bool:
+        design = self.subject.fit.design
+        if not isinstance(design, Design):
+            return True
+        terms = [term.name for term in design.terms if name in term.inputs]
+        return terms == [name] and name in self.subject.inputs.numbers
+
+    def _verdict(self) -> str:
+        if not self.doubts:
+            return ""
+        verb = "is" if self.doubts == 1 else "are"
+        return f"There {verb} {counted(self.doubts, 'finding')} to read before you rely on it."
+
+
+def _share(value: float) -> str:
+    return f"{value:.1%}" if value >= 0.01 or not value else f"{100 * value:.2g}%"
