@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,6 +9,7 @@ import click
 import leastwise as lw
 from leastwise.cli import options
 from leastwise.cli.results import fit_and_deliver, to_json
+from leastwise.errors import announce
 
 if TYPE_CHECKING:
     from leastwise.sources import Scan
@@ -97,5 +97,11 @@ def select(
     **choices: Any,
 ) -> None:
     """Choose among the terms of FORMULA, or choose a penalty."""
-    choose = partial(lw.select, formula, **options, **choices)
+    from leastwise.selection.choice import SELECTION_CAVEAT
+
+    def choose(source: Any) -> lw.Model:
+        model = lw.select(formula, source, **options, **choices)
+        announce({SELECTION_CAVEAT}.intersection(model.warnings))
+        return model
+
     fit_and_deliver(choose, data, output, report, as_json)

@@ -71,10 +71,6 @@ def path_table(selection: Selection) -> list[str]:
     notes = []
     if len(shown) < len(candidates):
         notes.append(f"These are {len(shown)} of {len(candidates):,}; --json and path give all.")
-    if candidates[0].terms is not None:
-        notes.append(
-            "The standard errors and p-values above ignore the selection, so they flatter."
-        )
     body = table(list(columns), list(zip(*columns.values(), strict=True)))
     return [*paragraphs([title]), *body, *paragraphs(notes)]
 

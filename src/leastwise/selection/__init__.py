@@ -4,6 +4,7 @@
 Least squares then works from a summary of each fold (`sums`); all else is refitted (`refits`).
 """
 
+from leastwise.selection.choice import select
 from leastwise.selection.validation import cross_validate
 
-__all__ = ["cross_validate"]
+__all__ = ["cross_validate", "select"]

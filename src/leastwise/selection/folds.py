@@ -95,6 +95,19 @@ class Holdout(Folds):
         return fold == 1
 
 
+class Undivided(Folds):
+    """For a choice that needs no test error."""
+
+    def of(self, chunk: Chunk) -> Ints:
+        return np.zeros(len(chunk), dtype=np.intp)
+
+    def description(self, count: int) -> str:
+        return "testing on no rows"
+
+    def is_tested(self, fold: int) -> bool:
+        return False
+
+
 class EachRow(Folds):
     def of(self, chunk: Chunk) -> Ints:
         return chunk.positions

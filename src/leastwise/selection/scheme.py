@@ -89,20 +89,26 @@ class Scheme:
             return self._grouped(self.column, groups.values, int(most))
         if self.is_each_row and census.rows <= most:
             return EachRow(), []
-        self.require_enough(census.rows)
+        self.require_enough(census.rows, self.count)
         raise UsageError(
             f"{census.rows if self.is_each_row else self.count:,} folds would take as many fits, "
             f"which is too slow on {census.rows:,} rows.\nPass {option('folds', DEFAULT_FOLDS)}. "
             "Only plain least squares has a shortcut for 'loo'."
         )
 
-    def require_enough(self, rows: int) -> None:
+    def require_enough(self, rows: int, filled: int) -> None:
+        """`filled` is the number of folds that got any of the rows."""
         if rows < 2:
             raise DataError("there is only 1 row.\nA test error takes one to fit and one to test.")
         if self.count > rows and not (self.holdout or self.column or self.is_each_row):
             raise DataError(
                 f"there are more folds ({self.count:,}) than usable rows ({rows:,}).\n"
                 f"Pass fewer, or {option('folds', 'loo')} for one to each row."
+            )
+        if filled < 2:
+            raise DataError(
+                f"the {rows:,} usable rows all fell on one side of the split.\n"
+                f"Pass {option('folds', 'loo')}, or use more rows."
             )
 
     def _grouped(

@@ -14,12 +14,12 @@ from leastwise.arrays import Mask
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import admitted, require_rows
 from leastwise.dataset.tables import TableCoder, learned
-from leastwise.errors import DataError, counted, listed, option
-from leastwise.fitting.route import Request
+from leastwise.errors import DataError, counted, listed
+from leastwise.fitting.route import Request, _about_identifiers
 from leastwise.formula import Design, Levels, TooWide
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.levels import spelled
-from leastwise.selection.folds import Folds
+from leastwise.selection.folds import Folds, Undivided
 from leastwise.selection.scheme import Scheme
 from leastwise.selection.shares import Shares, summarise
 from leastwise.sources import Chunk
@@ -99,11 +99,12 @@ class Study:
     doubts: dict[str, set[int]] = field(default_factory=dict)  # the folds that gave each warning
 
     @classmethod
-    def of(cls, planned: Sequence[Dataset], scheme: Scheme, request: Request) -> Study:
+    def of(cls, planned: Sequence[Dataset], scheme: Scheme | None, request: Request) -> Study:
+        """Without a scheme, no row is held out."""
         designs = [coder_of(data).design for data in planned]
         # A hold-out is one fit, and its standard error needs the rows' own errors.
         is_summed = [
-            scheme.holdout is None and is_least_squares(design, request) and not design.frozen
+            is_least_squares(design, request) and not (design.frozen or (scheme and scheme.holdout))
             for design in designs
         ]
         if not all(is_summed) or sum(design.learns for design in designs) > 1:
@@ -111,7 +112,7 @@ class Study:
         chunks = planned[0].pieces.numbered()
         datasets = [learned(data) for data in planned]
         coders = [coder_of(data) for data in datasets]
-        folds, notes = scheme.dealt(chunks, coders, all(is_summed))
+        folds, notes = scheme.dealt(chunks, coders, all(is_summed)) if scheme else (Undivided(), [])
         try:
             depths = [0 if summed else None for summed in is_summed]
             census, shares = chunks.sum(partial(summarise, coders, depths, folds))
@@ -120,12 +121,8 @@ class Study:
             work = partial(summarise, coders, [None] * len(coders), folds)
             census, shares = datasets[0].pieces.sum(work)
         require_rows(census)
-        scheme.require_enough(census.rows)
-        if len(shares[0].by_fold) < 2:
-            raise DataError(
-                f"the {census.rows:,} usable rows all fell on one side of the split.\n"
-                f"Pass {option('folds', 'loo')}, or use more rows."
-            )
+        if scheme is not None:
+            scheme.require_enough(census.rows, len(shares[0].by_fold))
         coders = [
             coder.with_levels(one.levels()) for coder, one in zip(coders, shares, strict=True)
         ]
@@ -136,11 +133,19 @@ class Study:
         strangers = Strangers.of(
             (coder.design, _lonely(one, folds)) for coder, one in zip(coders, shares, strict=True)
         )
+        for coder in coders:
+            notes += _about_identifiers(coder.design, census.rows, request.settings)
         return cls(datasets, shares, folds, strangers, notes)
 
     @property
     def tested(self) -> list[int]:
         return [fold for fold in sorted(self.shares[0].by_fold) if self.folds.is_tested(fold)]
+
+    @property
+    def fewest_rows(self) -> int:
+        """That any fit is trained on."""
+        held = (self.shares[0].by_fold[fold].rows for fold in self.tested)
+        return self.datasets[0].census.rows - max(held, default=0)
 
     @property
     def warnings(self) -> list[str]:
@@ -161,7 +166,7 @@ class Study:
     def training(self, data: Dataset, fold: int) -> Dataset:
         """The rows outside a fold, with all that the design learns taken from them alone."""
         coder = coder_of(data)
-        blank = _LenientCoder(**vars(coder) | {"design": replace(coder.design, levels=Levels())})
+        blank = _LenientCoder(**vars(coder)).with_levels(Levels())
         rows = data.pieces.map(partial(admitted, coder)).map(partial(_outside, self.folds, fold))
         return learned(Dataset(rows, blank, False))
 

@@ -1,0 +1,154 @@
+"""Least squares on subsets of the columns, from one triangular factor of them all.
+
+With ZᵀZ the centred cross-products of [x, y], a fit to some columns of Z is the fit to the same
+columns of the data. Working on Z by orthogonal steps loses half the digits that ZᵀZ would.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints
+from leastwise.doubledouble import rounded
+from leastwise.errors import UsageError, option
+from leastwise.selection.searches import Judge, Records, Subset
+from leastwise.solvers.direct import LeastSquares
+
+# A ridge that gives a repeated column a direction of its own, in which it explains nothing.
+_NUDGE = 1e-11
+_SURELY_INDEPENDENT = 1e-8
+# Up to this many terms, a whole search takes less time than importing Numba.
+_UNCOMPILED_TERMS = 13
+# Sorting a node's terms pays for itself only where its branch is large.
+_UNSORTED_TERMS = 24
+_MOST_SORTED_LEVELS = 10
+_MOST_EFFORT = 1e11
+
+
+def triangle_of(solution: LeastSquares) -> Floats:
+    """Z = R⁻ᵀ G, less the constant's row and column. A dropped column's row is zero."""
+    factor = solution.factor
+    triangle = np.triu(rounded(factor.whitener.T @ factor.products.sums))[1:, 1:]
+    triangle[-1, -1] = np.sqrt(factor.residual_squares)
+    if factor.kept[0]:
+        triangle[:, factor.products.spreads[1:] == 0] = 0.0
+    return triangle
+
+
+class SquaresJudge(Judge):
+    """The deviance is n log(RSS / the RSS of no terms)."""
+
+    def __init__(self, solution: LeastSquares, columns: Sequence[range], price: float) -> None:
+        super().__init__(columns, price)
+        self._solution, self._rows = solution, solution.products.rows
+        triangle = triangle_of(solution)
+        self._norms = np.linalg.norm(triangle, axis=0)
+        self._norms[self._norms == 0] = 1.0
+        self._exact = self._z = triangle / self._norms
+        if self._z.diagonal().min() < _NUDGE:
+            self._z = _factor(np.vstack([self._z, _NUDGE * np.eye(len(triangle))]))
+        self._entered: Subset = ()
+        self._left = self._z.copy()  # of each column, once the entered terms are projected out
+        self._effort = _MOST_EFFORT
+
+    def deviance(self, subset: Subset) -> float:
+        return float(self._deviances(self._triangle(subset)[-1, -1] ** 2))
+
+    def with_each(self, subset: Subset, others: Subset) -> Floats:
+        """Each subset must begin with the one before, as in a forward search."""
+        left = self._left
+        for term in subset[len(self._entered) :]:
+            basis = np.linalg.qr(left[:, self.columns[term]])[0]
+            left -= basis @ (basis.T @ left)
+        self._entered = subset
+        residuals = left[:, -1:] - self._projections(left, others, left[:, -1])
+        return self._deviances(np.einsum("ij,ij->j", residuals, residuals))
+
+    def without_each(self, fixed: Subset, free: Subset) -> Floats:
+        """Dropping a term adds to the RSS the response's projection on its rows of R⁻¹."""
+        triangle = self._triangle(free, given=fixed)
+        duals = np.zeros((len(triangle) - 1, len(self._z)))
+        duals[:, self.columns_of(free)] = np.linalg.inv(triangle[:-1, :-1]).T
+        losses = self._projections(duals, free, triangle[:-1, -1])
+        return self._deviances(triangle[-1, -1] ** 2 + np.einsum("ij,ij->j", losses, losses))
+
+    def finishes(self, fixed: Subset, free: Subset, records: Records) -> bool:
+        terms = len(self.columns)
+        sorted_levels = np.clip(terms - _UNSORTED_TERMS, 1, _MOST_SORTED_LEVELS)
+        if terms <= _UNCOMPILED_TERMS or len(free) > terms - sorted_levels:
+            return False
+        from leastwise.selection.kernels import search
+
+        costs = np.exp(records.costs / self._rows)
+        self._effort = search(
+            np.ascontiguousarray(self._triangle(free, given=fixed)),
+            np.array(free, dtype=np.intp),
+            self.widths,
+            np.exp(self.tolls / self._rows),
+            np.array(fixed, dtype=np.intp),
+            costs,
+            records.members,
+            self._effort,
+        )
+        if self._effort <= 0:
+            raise UsageError(
+                "so many subsets fit about equally well that the exact search was given up.\n"
+                f"Pass {option('method', 'forward')} or {option('method', 'lasso')}."
+            )
+        records.costs[:] = self._deviances(costs)
+        return True
+
+    def slopes(self, subsets: Sequence[Subset]) -> tuple[Floats, Ints]:
+        """Columns × subsets, in the data's units; and how many columns each subset keeps."""
+        is_nested = all(set(small) <= set(large) for small, large in itertools.pairwise(subsets))
+        parts = [self._nested(chain) for chain in ([subsets] if is_nested else zip(subsets))]
+        return np.hstack([part[0] for part in parts]), np.hstack([part[1] for part in parts])
+
+    def _nested(self, subsets: Sequence[Subset]) -> tuple[Floats, Ints]:
+        """With columns in their order of entry, the first k have slopes R⁻¹[:, :k] (Qᵀy)[:k]."""
+        at = self.columns_of(list(dict.fromkeys(itertools.chain(*subsets))))
+        triangle = _factor(self._exact[:, np.r_[at, -1]])
+        sound = int(np.r_[np.abs(triangle.diagonal()[:-1]) > _SURELY_INDEPENDENT, False].argmin())
+        leading = np.cumsum(np.linalg.inv(triangle[:sound, :sound]) * triangle[:sound, -1], axis=1)
+        leading *= self._norms[-1] / self._norms[at[:sound], None]
+        slopes = np.zeros((len(self._z) - 1, len(subsets)))
+        ranks = np.array([self.widths[list(subset)].sum() for subset in subsets], dtype=np.intp)
+        for place, subset in enumerate(subsets):
+            if ranks[place] > sound:  # some column may repeat others: let the solver decide
+                columns, whole = self.columns_of(sorted(subset)), self._solution
+                fit = LeastSquares.solve(whole.products.take(columns), bool(whole.factor.kept[0]))
+                slopes[columns, place] = np.nan_to_num(fit.coef[1:])
+                ranks[place] = fit.factor.kept[1:].sum()
+            elif ranks[place]:
+                slopes[at[:sound], place] = leading[:, ranks[place] - 1]
+        return slopes, ranks
+
+    def _triangle(self, subset: Subset, given: Subset = ()) -> Floats:
+        """The factor of the subset's columns and the response, with `given` projected out."""
+        at = np.append(self.columns_of(given + subset), -1)
+        skipped = self.widths[list(given)].sum()
+        return _factor(self._z[:, at])[skipped:, skipped:]
+
+    def _projections(self, vectors: Floats, terms: Subset, target: Floats) -> Floats:
+        """Of `target` on each term's columns of `vectors`."""
+        projections = np.zeros((len(target), len(terms)))
+        widths = self.widths[list(terms)]
+        single = vectors[
+            :, [self.columns[terms[place]][0] for place in np.flatnonzero(widths == 1)]
+        ]
+        shares = target @ single / np.einsum("ij,ij->j", single, single)
+        projections[:, widths == 1] = single * shares
+        for place in np.flatnonzero(widths > 1):
+            basis = np.linalg.qr(vectors[:, self.columns[terms[place]]])[0]
+            projections[:, place] = basis @ (target @ basis)
+        return projections
+
+    def _deviances(self, squares: Floats) -> Floats:
+        return self._rows * np.log(squares)
+
+
+def _factor(columns: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(columns, mode="r"))

@@ -1,0 +1,177 @@
+"""Every method's candidates for least squares, from the folds' cross-products and no more."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.doubledouble import rounded
+from leastwise.formula import Design
+from leastwise.model import Settings
+from leastwise.selection.plan import Plan
+from leastwise.selection.searches import SEARCHES, Subset
+from leastwise.selection.study import coder_of
+from leastwise.selection.subsets import SquaresJudge, triangle_of
+from leastwise.selection.sums import FoldSums, relations_of
+from leastwise.selection.tally import Tally
+from leastwise.selection.trial import Step, Trial, falling, require_rows_to_start, too_long
+from leastwise.solvers.direct import LeastSquares
+from leastwise.solvers.lasso import lasso_path
+from leastwise.stream import merge_all
+from leastwise.summaries import CrossProducts
+
+_PENALTIES = 100
+# Bounds make these many terms feasible at every size, given more rows than columns.
+_BOUNDED_TERMS = 40
+_BOUNDED_COLUMNS = 120
+_UNBOUNDED_EFFORT = 2e10  # subsets × columns²
+_LEAST_SQUARES = float(np.finfo(float).tiny)
+
+
+@dataclass(frozen=True, eq=False)
+class _Fits:
+    slopes: Floats  # columns × candidates
+    freedom: Floats  # the effective number of slopes in each
+    subsets: list[Subset] | None = None
+
+
+def summed_trial(plan: Plan, settings: Settings, sums: FoldSums) -> Trial:
+    design = coder_of(sums.data).design
+    whole = sums.whole().select(design.keys)
+    require_rows_to_start(plan, design.width + design.intercept, sums.study.fewest_rows)
+    method = _Method(plan, settings, sums, _largest(plan, design, sums.study.fewest_rows))
+    if plan.is_penalty and plan.alphas is None:
+        method = replace(method, plan=replace(plan, alphas=method.penalties(whole, design)))
+    fits = method.fits(whole, design)
+    squares = sums.squared_errors(whole, *relations_of(whole, design.intercept, fits.slopes))
+    steps = [method.step(fits, place, one, whole, design) for place, one in enumerate(squares)]
+    if not plan.is_penalty and not design.intercept:
+        steps = steps[1:]
+    tally = method.tested(len(squares), len(steps)) if sums.study.tested else None
+    return Trial(steps, whole.spreads[1:-1], tally)
+
+
+def _largest(plan: Plan, design: Design, rows: int) -> int:
+    if not plan.is_subset:
+        return design.width
+    terms, width = len(design.terms), design.width
+    largest = plan.largest(terms, max(rows - design.intercept - 1, 1), is_quick=True)
+    is_bounded = terms <= _BOUNDED_TERMS and width <= min(_BOUNDED_COLUMNS, rows - 2)
+    subsets = math.comb(terms, min(largest, terms // 2))
+    if plan.method == "best" and not is_bounded and subsets * width**2 > _UNBOUNDED_EFFORT:
+        raise too_long(
+            plan, terms, f"there are some 10^{math.log10(subsets):.0f} subsets to rule out"
+        )
+    return largest
+
+
+@dataclass(frozen=True, eq=False)
+class _Method:
+    plan: Plan
+    settings: Settings
+    sums: FoldSums
+    largest: int
+
+    def fits(self, products: CrossProducts, design: Design) -> _Fits:
+        if self.plan.is_subset:
+            columns = [term.columns for term in design.terms]
+            price = self.plan.price(products.rows)
+            judge = SquaresJudge(self._solved(products, design), columns, price)
+            subsets = SEARCHES[self.plan.method](judge, self.largest)
+            slopes, ranks = judge.slopes(subsets)
+            return _Fits(slopes, ranks.astype(np.float64), subsets)
+        if self.settings.l1_ratio:
+            return self._lasso(products, design)
+        return self._shrunk(products, design)
+
+    def tested(self, count: int, last: int) -> Tally:
+        """The whole method is run again without each fold. Only its `last` candidates count."""
+        tallies = []
+        for split in self.sums.splits():
+            slopes = self.fits(split.training, split.design).slopes
+            # Fewer rows may have fewer principal components.
+            slopes = slopes[:, np.minimum(np.arange(count - last, count), slopes.shape[1] - 1)]
+            relations = relations_of(split.training, split.design.intercept, slopes)
+            tallies.append(self.sums.tally(split, *relations))
+        return merge_all(tallies)
+
+    def step(
+        self, fits: _Fits, place: int, squares: float, products: CrossProducts, design: Design
+    ) -> Step:
+        slopes, alphas, rows = fits.slopes[:, place], self.plan.alphas, products.rows
+        at, variance = np.flatnonzero(slopes), max(squares / rows, _LEAST_SQUARES)
+        return Step(
+            at,
+            slopes[at],
+            squares / products.weight,
+            rows * (math.log(2 * math.pi * variance) + 1) - products.log_weights,
+            fits.freedom[place] + design.intercept + 1,
+            place if alphas is None else len(at),
+            None if alphas is None else float(alphas[place]),
+            None if fits.subsets is None else fits.subsets[place],
+        )
+
+    def penalties(self, products: CrossProducts, design: Design) -> Floats:
+        """From where the slopes vanish, or for ridge nearly so, to where little is shrunk."""
+        gram, moments = self._moments(products, design)
+        variances = gram.diagonal()[gram.diagonal() > 0]
+        evenness = variances.min() / variances.max() if len(variances) else 1.0
+        if not self.settings.l1_ratio:
+            return falling(1e3 * variances.max(initial=0.0), 1e-9 * evenness, _PENALTIES)
+        share = 1e-4 * math.sqrt(evenness) if products.rows > design.width else 1e-2
+        return falling(np.abs(moments).max() / self.settings.l1_ratio, share, _PENALTIES)
+
+    def _lasso(self, products: CrossProducts, design: Design) -> _Fits:
+        alphas, ratio = self.plan.alphas, self.settings.l1_ratio
+        assert alphas is not None
+        gram, moments = self._moments(products, design)
+        path = lasso_path(gram, moments, alphas, ratio)
+        freedom = np.count_nonzero(path, axis=1).astype(np.float64)
+        if ratio < 1 and self.plan.criterion != "cv":
+            # The trace of the ridge's hat matrix on the columns in use.
+            for place, used in enumerate(path != 0):
+                values = np.maximum(np.linalg.eigvalsh(gram[used][:, used]), 0.0)
+                freedom[place] = np.sum(values / (values + alphas[place] * (1 - ratio)))
+        return _Fits((path / self._scales(products)).T, freedom)
+
+    def _shrunk(self, products: CrossProducts, design: Design) -> _Fits:
+        """b = Σ fₖ vₖ (vₖ·m) / λₖ over the principal axes vₖ of the columns.
+
+        Ridge has fₖ = λₖ / (λₖ + alpha); regression on components has 1 for the first few, then 0.
+        """
+        alphas, scales = self.plan.alphas, self._scales(products)
+        if alphas is not None and self.settings.standardize:
+            gram, moments = self._moments(products, design)
+            values, axes = np.linalg.eigh(gram)
+            values, pulls = np.maximum(values, 0.0), moments @ axes
+        else:  # small eigenvalues matter here, and only the factor has them right
+            solution = self._solved(products, design)
+            triangle = triangle_of(solution)[solution.factor.kept[1:]] / math.sqrt(products.weight)
+            left, roots, right = np.linalg.svd(triangle[:, :-1] / scales, full_matrices=False)
+            values, axes, pulls = roots**2, right.T, roots * (triangle[:, -1] @ left)
+        if alphas is None:
+            inverses = np.triu(np.ones((len(values), len(values) + 1)), 1) / values[:, None]
+        else:
+            inverses = 1 / (values[:, None] + alphas)
+        return _Fits(axes @ (inverses * pulls[:, None]) / scales[:, None], values @ inverses)
+
+    def _solved(self, products: CrossProducts, design: Design) -> LeastSquares:
+        solution = LeastSquares.solve(products, design.intercept)
+        self.sums.require_precision(solution)
+        return solution
+
+    def _scales(self, products: CrossProducts) -> Floats:
+        spreads = products.spreads[1:-1]
+        return np.where(self.settings.standardize & (spreads > 0), spreads, 1.0)
+
+    def _moments(self, products: CrossProducts, design: Design) -> tuple[Floats, Floats]:
+        """The mean products of the scaled columns with each other, and with the response."""
+        shrink = np.append(1 / self._scales(products), 1.0)
+        if design.intercept:
+            shrink *= products.spreads[1:] > 0
+        moved = products.centred() if design.intercept else products.moved(0 * products.origin)
+        table = rounded(moved.sums)[1:, 1:] * shrink * shrink[:, None] / products.weight
+        return table[:-1, :-1], table[:-1, -1]

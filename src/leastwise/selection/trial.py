@@ -1,0 +1,102 @@
+"""The candidates that a method offers on all the rows, and how they fared on held-out ones."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints
+from leastwise.errors import UsageError, option
+from leastwise.model.selected import Candidate
+from leastwise.selection.plan import Plan
+from leastwise.selection.searches import Subset
+from leastwise.selection.tally import Tally
+
+_MOST_TRACED = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One candidate. Its slopes are kept sparse, since a design may have millions of columns."""
+
+    at: Ints  # places in outputs × columns, flattened
+    slopes: Floats
+    train_error: float
+    deviance: float  # −2 log L
+    parameters: float  # as AIC counts them
+    size: int
+    alpha: float | None = None
+    subset: Subset | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    steps: list[Step]
+    spreads: Floats  # of the columns
+    tally: Tally | None
+
+    def candidates(self, plan: Plan, names: list[str], rows: int) -> list[Candidate]:
+        errors = scores = np.full(len(self.steps), np.nan)
+        if plan.criterion != "cv":
+            price = plan.price(rows)
+            scores = np.array([step.deviance + price * step.parameters for step in self.steps])
+        elif self.tally is not None:
+            scores, errors = self.tally.mean, self.tally.std_error
+        return [
+            Candidate(
+                step.size,
+                step.alpha,
+                None if step.subset is None else [names[term] for term in sorted(step.subset)],
+                *map(_finite, (step.train_error, score, error)),
+            )
+            for step, score, error in zip(self.steps, scores, errors, strict=True)
+        ]
+
+    def traced(self) -> tuple[Ints, Floats]:
+        """The slopes that grow largest, and their paths, on standardised columns."""
+        paths = [step.slopes * self.spreads[step.at % len(self.spreads)] for step in self.steps]
+        peaks = np.zeros(max(step.at.max(initial=0) for step in self.steps) + 1)
+        for step, path in zip(self.steps, paths, strict=True):
+            peaks[step.at] = np.maximum(peaks[step.at], np.abs(path))
+        places = np.sort(np.argsort(-peaks, kind="stable")[: min(_MOST_TRACED, np.sum(peaks > 0))])
+        table = np.zeros((len(paths), len(places)))
+        for row, step, path in zip(table, self.steps, paths, strict=True):
+            _, ours, theirs = np.intersect1d(places, step.at, return_indices=True)
+            row[ours] = path[theirs]
+        return places, table
+
+
+def falling(top: float, share: float, count: int) -> Floats:
+    """Penalties from `top` down to that share of it, evenly in their logarithm."""
+    return (top or 1.0) * np.geomspace(1.0, share, count)
+
+
+def require_rows_to_start(plan: Plan, columns: int, rows: int) -> None:
+    """Some choices lean on the fit with every column."""
+    if columns < rows:
+        return
+    facts = f"there are {columns:,} columns and a fit has only {rows:,} rows"
+    if plan.method == "backward":
+        raise UsageError(
+            f"a backward search starts from all the terms, but {facts}.\n"
+            f"Pass {option('method', 'forward')} or {option('method', 'lasso')}."
+        )
+    if plan.criterion != "cv" and plan.size is None:
+        raise UsageError(
+            f"{facts}, so {plan.criterion.upper()} would favour a fit through every row.\n"
+            f"Pass {option('criterion', 'cv')}."
+        )
+
+
+def too_long(plan: Plan, terms: int, reason: str) -> UsageError:
+    cures = [option("method", name) for name in ("forward", "lasso")[plan.method != "best" :]]
+    return UsageError(
+        f"the search {plan.method!r} over {terms:,} terms could not finish: {reason}.\n"
+        f"Pass {' or '.join(cures)}{'' if plan.method == 'backward' else ', or a small size'}."
+    )
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
