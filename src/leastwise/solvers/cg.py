@@ -38,7 +38,7 @@ def conjugate_gradients(objective: Objective) -> Descent:
 
 
 def newton_cg(objective: Objective) -> Descent:
-    """Each Newton step is solved for only until another iteration adds little to its gain (Nash)."""
+    """Each Newton step is refined only until another iteration adds little to its gain (Nash)."""
     point = start = objective.at(objective.start)
     trace = Trace(start.weights)
     with progress("Newton-CG") as show:

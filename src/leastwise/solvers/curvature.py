@@ -19,7 +19,7 @@ def inverse_root(hessian: Floats) -> tuple[Floats, bool]:
     sizes[sizes == 0] = 1.0
     balanced = hessian / sizes / sizes[:, None]
     try:
-        lower = np.linalg.cholesky(balanced)
+        lower = np.asarray(np.linalg.cholesky(balanced), dtype=np.float64)
         if (lower.diagonal() ** 2 > _FLAT).all():
             return _inverted(lower).T / sizes[:, None], True
     except np.linalg.LinAlgError:

@@ -25,7 +25,7 @@ class Brake:
 
     @classmethod
     def has_diverged(cls, loss: float, reference: float, steps: int, slack: float) -> bool:
-        """Whether so many steps have left the loss over the reference by more than `slack` of it."""
+        """Whether these steps have left the loss over the reference by more than `slack` of it."""
         is_above = loss - reference > slack * abs(reference)
         return cls.has_run_away(loss, reference) or (steps >= _FEW_STEPS and is_above)
 

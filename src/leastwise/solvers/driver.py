@@ -94,6 +94,8 @@ def solve(problem: Problem, solver: Solver) -> Solution:
     point = descent.point
     loss_sum = survey.weight * (point.value - float(own.penalty @ point.weights**2) / 2)
     rows, weight = descent.visited or (survey.rows, survey.weight)
+    is_measured = np.isclose(survey.columns.weight, survey.weight, rtol=1e-12, atol=0)
+    spreads = np.r_[0.0, survey.columns.spreads, survey.response.spreads]
     coef[:, 1:][:, ~kept] = np.nan
     return Solution(
         coef=coef,
@@ -109,6 +111,7 @@ def solve(problem: Problem, solver: Solver) -> Solution:
             None if problem.one_pass else survey.null_loss_sum(problem.loss, problem.intercept)
         ),
         digits=verdict.digits,
+        spreads=spreads if is_complete and is_measured else None,
         whitener=whitener,
         separated=verdict.separation.terms if verdict.separation else None,
         state=descent.state,

@@ -43,7 +43,7 @@ class Penalty:
 
 
 class ProductSearch:
-    """Lowers gᵀd + dᵀH d / 2 + penalty(θ), where d = θ − start and H is positive definite.
+    """Lowers gᵀd + dᵀH d / 2 + penalty(θ), where d = θ − start.
 
     Accelerated shrinkage is quick to find which weights are zero, and conjugate gradients in the
     others are quick where columns are correlated, so the two take turns.
@@ -85,7 +85,8 @@ class ProductSearch:
             self._stiffness *= 0.98
             moved, change = trial - weights, gradient_ahead + image - gradient
             weights, gradient = trial, gradient + change
-            if self._size(weights, gradient) <= goal:
+            # Where a user's loss bends downwards, the quadratic has no minimum to run to.
+            if self._size(weights, gradient) <= goal or moved @ change < 0:
                 break
             run = run + 1 if (curvature * step) @ moved > 0 else 0
             momentum = run / (run + 3)

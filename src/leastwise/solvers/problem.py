@@ -61,6 +61,7 @@ class Solution:
     loss_sum: float | None
     null_loss_sum: float | None
     digits: float | None = None
+    spreads: Floats | None = None  # of [1, x, y], where all rows were measured
     # F with F Fᵀ = (Σ w ∇² loss)⁻¹, its rows in the order of coef.ravel().
     whitener: Floats | None = None
     # In the shape of `coef`: the terms with no finite estimate. A separated fit has not

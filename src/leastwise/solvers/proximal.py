@@ -30,7 +30,8 @@ _LARGEST_TABLE = 2_000
 # do once steps have stopped gaining, or have come to take hundreds of passes each.
 _TOLERANCE = 1e-10
 _LOOSE_TOLERANCE = 1e-3
-_PATIENCE = 5  # steps that fail to halve the violation
+_PATIENCE = 5  # steps that hardly lower the violation
+_RETRIES = 3  # with more damping, of steps that gain nothing
 _SLOW = 0.1  # a table is renewed when a step leaves more than this share of the violation
 
 
@@ -75,7 +76,8 @@ class ProximalNewton:
     def descend(self, alpha: float, tolerance: float = _TOLERANCE) -> Descent:
         """The point's value and gradient are the loss's; the trace includes the penalty."""
         penalty, trace = alpha * self._unit_penalty, Trace(self._point.weights)
-        least, last, stalls, self._is_labouring = np.inf, np.inf, 0, False
+        least = last = np.inf
+        stalls, failures, self._is_labouring = 0, 0, False
         with progress("proximal Newton") as show:
             while len(trace) < _MOST_ITERATIONS:
                 is_spent = stalls >= _PATIENCE or self._is_labouring
@@ -89,12 +91,12 @@ class ProximalNewton:
                 is_fresh = working.table is None
                 step = self._move(penalty, self._target(working, penalty, violations))
                 if step is None:
-                    if is_fresh:
+                    if is_fresh and (failures := failures + 1) > _RETRIES:
                         break
-                    working.table = None
+                    working.table, self._caution = None, self._caution * 30
                     continue
                 self._caution = max(self._caution / 3, 1e-3) if step == 1 else self._caution * 5
-                stalls = 0 if worst < least / 2 else stalls + 1
+                stalls, failures = 0 if worst < 0.9 * least else stalls + 1, 0
                 least, last, weights = min(worst, least), worst, self._point.weights
                 trace.add(weights, self._point.value + penalty.value(weights), step)
                 show(None, f"iteration {len(trace)}, {np.count_nonzero(weights):,} terms in use")

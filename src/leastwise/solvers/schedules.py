@@ -57,7 +57,8 @@ class Halving(Schedule):
 
     def sizes(self, k: Ints) -> Floats:
         # Stage j begins at k = stage (2ʲ − 1).
-        return np.ldexp(float(self.step), 1 - np.frexp(k // int(self.stage) + 1)[1])
+        halved: Floats = np.ldexp(float(self.step), 1 - np.frexp(k // int(self.stage) + 1)[1])
+        return halved
 
 
 def step_sizes(step: float | Callable[[int], float], first: int, count: int) -> Floats:

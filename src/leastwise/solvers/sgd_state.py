@@ -29,7 +29,7 @@ class State:
     factor: float = 1.0  # on every step, after divergence
 
     def to_dict(self) -> dict[str, Any]:
-        """Columns that were never used are left out. A user's function is kept as its next value."""
+        """Unused columns are left out. A user's function is kept as its next value."""
         coordinates, step = self.coordinates, self.options.step
         tables = [getattr(self.walk, name).reshape(-1, coordinates.size) for name in _SUMS]
         is_used = np.any(tables, axis=(0, 1))
