@@ -89,7 +89,7 @@ class Cluster:
             self._await_worker()
         _, lengths = self._lengths.get(id(stream.parts), (None, [0] * len(stream.parts)))
         starts = [0, *itertools.accumulate(lengths)][:-1]
-        parts = [part.future if isinstance(part, _OnWorker) else part for part in stream.parts]
+        parts = [part.sent(self.client) if hasattr(part, "sent") else part for part in stream.parts]
         # Sent once, not with every task: the steps hold the design and the current weights.
         steps = self.client.submit(_Steps.unwrapped, _Steps(stream.steps), pure=False)
         keys = [f"leastwise-{uuid.uuid4().hex}" for _ in parts]
@@ -166,6 +166,9 @@ class _Kept:
 @dataclass(frozen=True)
 class _OnWorker:
     future: Any
+
+    def sent(self, client: Any) -> Any:
+        return self.future
 
     def read(self, position: int) -> Iterator[Sized]:
         """For work that must go row by row, such as SGD: the items come to the client."""

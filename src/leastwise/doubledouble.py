@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.device import as_floats
 
 _SPLITTER = 2.0**27 + 1
 # Slices needed for a matrix product to be as precise as a Double can hold.
@@ -23,8 +24,8 @@ class Double:
     __array_ufunc__ = None  # so that `ndarray + Double` comes to `__radd__`
 
     def __init__(self, high: Any, low: Any = None) -> None:
-        self.high: Floats = np.asarray(high, dtype=np.float64)
-        self.low: Floats = np.zeros_like(self.high) if low is None else np.asarray(low)
+        self.high: Floats = as_floats(high)
+        self.low: Floats = np.zeros_like(self.high) if low is None else as_floats(low)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -143,7 +144,7 @@ def split(value: Double, norms: Floats | None = None) -> tuple[Floats, Double]:
     grid units below 2⁵³, so it is exact in float64 in whatever order it is added up.
     """
     if norms is None:
-        norms = np.sqrt(np.einsum("ij,ij->j", value.high, value.high))
+        norms = np.sqrt(np.square(value.high).sum(axis=0))
     # Adding 1.5 × 2ᵏ rounds to a multiple of 2ᵏ⁻⁵².
     lift = np.ldexp(1.5, np.frexp(norms)[1] + 26)
     head = (value.high + lift) - lift

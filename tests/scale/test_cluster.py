@@ -100,7 +100,7 @@ def test_the_command_takes_an_address(client, run, tmp_path):
     )
 
 
-def test_a_worker_killed_mid_fit_changes_nothing(client, files, tmp_path):
+def test_a_worker_killed_mid_fit_changes_nothing(client, tmp_path):
     marker, home = tmp_path / "killed", os.getpid()
 
     class Fatal(lw.Loss):
@@ -115,9 +115,11 @@ def test_a_worker_killed_mid_fit_changes_nothing(client, files, tmp_path):
         def derivative(self, y, scores):
             return scores - y
 
-    model = lw.fit("y ~ x + g", files, loss=Fatal(), client=client)
+    frame = table(90_000)  # too many rows for a solver to fetch them all as its sample
+    parts = dd.from_pandas(frame, npartitions=4)
+    model = lw.fit("y ~ x + g", parts, loss=Fatal(), client=client)
     assert marker.exists()
-    np.testing.assert_allclose(model.coef, lw.fit("y ~ x + g", FRAME).coef, rtol=1e-6)
+    np.testing.assert_allclose(model.coef, lw.fit("y ~ x + g", frame).coef, rtol=1e-6)
 
 
 def test_an_unreachable_scheduler(run):

@@ -15,6 +15,7 @@ import numpy as np
 from leastwise import limits
 from leastwise.arrays import Floats, Mask
 from leastwise.dataset.dataset import Dataset
+from leastwise.device import OnDevice, adopt, as_floats, beside
 from leastwise.errors import DataError, UsageError, counted, listed, option
 from leastwise.matrix import Batch, Matrix
 from leastwise.stream import Held, Runner, Stream
@@ -141,12 +142,13 @@ def open_arrays(
         response, labels = _response(per_row(y, "y", rows), classes)
     else:
         response = class_places(per_row(y, "y", rows), labels)
-    whole = Batch(matrix, response)
+    whole = Batch(matrix, beside(matrix.dense, response))
     if weights is not None:
-        whole = replace(whole, weights=as_numbers(per_row(weights, "weights", rows), "weights"))
+        numbers = as_numbers(per_row(weights, "weights", rows), "weights")
+        whole = replace(whole, weights=beside(matrix.dense, numbers))
     if cluster is not None:
-        codes = label_codes(per_row(cluster, "cluster", rows))[0]
-        whole = replace(whole, y=np.where(np.isnan(codes), np.nan, whole.y), clusters=codes)
+        codes = np.asarray(label_codes(per_row(cluster, "cluster", rows))[0])
+        whole = replace(whole, y=whole.y + 0.0 * codes, clusters=codes)  # NaN drops the row
     design = ArrayDesign(matrix.width, intercept, labels, matrix.sparse is not None)
     batches = sliced(whole, batch_rows).on(runner)
     if runner is not None:  # the rows are sent once, and stay on the workers
@@ -203,9 +205,10 @@ def as_numbers(array: Any, name: str) -> Floats:
     if array.dtype.kind not in "fiubO":
         raise DataError(f"{name} must hold real numbers, not {array.dtype}.\n{cure}")
     try:
-        return np.asarray(array, dtype=np.float64)
+        numbers: Floats = as_floats(array)
     except (TypeError, ValueError) as fault:
         raise DataError(f"{name} must hold real numbers: {fault}.\n{cure}") from None
+    return numbers
 
 
 def complete_rows(batch: Batch) -> tuple[Mask, Counter[str]]:
@@ -246,6 +249,8 @@ def _is_finite(batch: Batch, extent: Extent) -> bool:
 
 
 def _unmasked(values: Any, name: str) -> Any:
+    if isinstance(values := adopt(values), OnDevice):
+        return values
     if hasattr(values, "filled") and hasattr(values, "mask"):  # a masked array
         return values.astype(np.float64).filled(np.nan)
     try:
@@ -281,21 +286,25 @@ def class_places(y: Any, classes: list[Any]) -> Floats:
 
 def label_codes(labels: Any) -> tuple[Floats, list[Any]]:
     """Each label's place among the sorted distinct ones, NaN where it is missing."""
-    is_present = slice(None) if labels.dtype.kind not in "fO" else _is_present(labels)
+    is_missing = _is_missing(labels)
+    has_gaps = is_missing.any()
+    present = labels[~is_missing] if has_gaps else labels
     try:
-        distinct = np.unique(labels[is_present])
+        distinct = np.unique(present)
     except TypeError:
         raise DataError("the labels mix text and numbers.\nMake them all one kind.") from None
-    codes = np.full(len(labels), np.nan)
-    codes[is_present] = np.searchsorted(distinct, labels[is_present])
+    codes = np.searchsorted(distinct, present).astype(np.float64)
+    if has_gaps:
+        codes, known = np.full(len(labels), np.nan), codes
+        codes[~is_missing] = known
     values = distinct.tolist()
     if all(isinstance(value, float) and value.is_integer() for value in values):
         values = [int(value) for value in values]
     return codes, values
 
 
-def _is_present(labels: Any) -> Any:
-    if labels.dtype.kind == "f":
-        return ~np.isnan(labels)
-    is_label = (isinstance(x, str | Real | np.bool_ | date) and x == x for x in labels)
-    return np.fromiter(is_label, dtype=np.bool_)
+def _is_missing(labels: Any) -> Any:
+    if labels.dtype.kind == "O":
+        is_label = (isinstance(x, str | Real | np.bool_ | date) and x == x for x in labels)
+        return ~np.fromiter(is_label, dtype=np.bool_)
+    return np.isnan(labels) if labels.dtype.kind == "f" else np.False_

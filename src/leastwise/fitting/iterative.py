@@ -53,7 +53,7 @@ def fit_iteratively(
         converged=solution.converged,
         iterations=solution.iterations,
         warnings=tuple(solution.warnings),
-        spreads=getattr(solution, "spreads", None),
+        spreads=solution.spreads,
         state=solution.state,
         history=solution.history,
     )

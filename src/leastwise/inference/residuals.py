@@ -30,7 +30,7 @@ class Residuals:
             of_sparse[at] = 0.0
             residuals = x.sparse @ of_sparse[1:-1]
             offset = offset - of_sparse @ self.origin
-        step = max(_BLOCK_CELLS // len(at), 64)
+        step = len(batch) + 1 if x.is_on_device else max(_BLOCK_CELLS // len(at), 64)
         for start in range(0, len(batch), step):
             rows = slice(start, start + step)
             if isinstance(self.relation, Double):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
+from leastwise.device import OnDevice
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +28,8 @@ class Matrix:
 
     @classmethod
     def of(cls, array: Any) -> Matrix:
-        """Wrap a two-dimensional NumPy array or a CSR array."""
-        if isinstance(array, np.ndarray):
+        """Wrap a two-dimensional dense array or a CSR array."""
+        if isinstance(array, np.ndarray | OnDevice):
             return cls(array, np.arange(array.shape[1]))
         return cls(np.empty((array.shape[0], 0)), np.arange(0), array)
 
@@ -38,6 +39,10 @@ class Matrix:
     @property
     def width(self) -> int:
         return int(self.dense.shape[1] if self.sparse is None else self.sparse.shape[1])
+
+    @property
+    def is_on_device(self) -> bool:
+        return isinstance(self.dense, OnDevice)
 
     @property
     def size(self) -> int:
@@ -50,7 +55,7 @@ class Matrix:
         return Matrix(
             self.dense[rows],
             self.dense_at,
-            None if self.sparse is None else self.sparse[rows],
+            None if self.sparse is None else _rows_of(self.sparse, rows),
             None if self.low is None else self.low[rows],
         )
 
@@ -77,3 +82,19 @@ class Matrix:
         full: Floats = self.sparse.toarray()
         full[:, self.dense_at] = self.dense
         return full
+
+
+def _rows_of(sparse: Any, rows: slice | Ints | Mask) -> Any:
+    """Consecutive rows are a view. SciPy's own slicing, and its constructor, would copy them."""
+    if not isinstance(rows, slice) or rows.step not in (None, 1):
+        return sparse[rows]
+    start, stop, _ = rows.indices(sparse.shape[0])
+    starts = sparse.indptr[start : max(start, stop) + 1]
+    part = type(sparse)((len(starts) - 1, sparse.shape[1]), dtype=sparse.dtype)
+    entries = slice(starts[0], starts[-1])
+    part.data, part.indices, part.indptr = (
+        sparse.data[entries],
+        sparse.indices[entries],
+        starts - starts[0],
+    )
+    return part

@@ -32,7 +32,7 @@ def scores(fit: Fit, x: Matrix) -> Floats:
     slopes = fit.slopes[:, 0] if len(fit.coef) == 1 else fit.slopes
     result = x.matvec(slopes[1:])
     result += slopes[0]
-    return result
+    return np.asarray(result)
 
 
 def likeliest(class_scores: Floats) -> Ints:

@@ -10,7 +10,7 @@ from typing import Any, cast
 import polars as pl
 
 from leastwise.errors import UsageError
-from leastwise.sources import frames
+from leastwise.sources import frames, partitions
 from leastwise.sources.formats import Scan, inputs, scan
 from leastwise.sources.sheet import Sheet
 from leastwise.sources.source import Input, Sheets
@@ -60,6 +60,7 @@ def _is_arrow_stream(data: object) -> bool:
 _KINDS: list[tuple[Callable[[Any], bool], Callable[[Any, bool], Sheet]]] = [
     (frames.is_frame, lambda data, _: frames.frame(data)),
     (lambda data: isinstance(data, pl.LazyFrame), lambda data, _: frames.Query(data)),
+    (partitions.is_dask, lambda data, _: partitions.Partitions.of(data)),
     (_is_arrow_stream, lambda data, again: frames.FrameStream(frames.arrow_frames(data), again)),
     (lambda data: isinstance(data, Iterator) or _is_list(data), frames.FrameStream),
 ]

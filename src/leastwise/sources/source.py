@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -12,6 +12,7 @@ from leastwise.errors import DataError, quoted
 from leastwise.progress import progress
 from leastwise.sources.census import Census, Reading, is_category, stored_kind, take_census
 from leastwise.sources.columns import Column, Misfit
+from leastwise.sources.partitions import Partitions
 from leastwise.sources.replay import HEAD_ROWS
 from leastwise.sources.sheet import Block, Opener, Sheet, header, locate, matches
 from leastwise.sources.table import Chunk, Kind, Source, Table, Want, column_name
@@ -67,6 +68,17 @@ class SheetPart:
     def travels(self) -> bool:
         """Whether it can be pickled. A stream has to be read by the process that holds it."""
         return not isinstance(self.sheet, Sheet) or self.sheet.travels
+
+    def sent(self, client: Any) -> Any:
+        """What to hand a Dask task: this part or, if the cluster makes its rows, a future of it."""
+        if not isinstance(self.sheet, Partitions):
+            return self
+        bare = replace(self, sheet=self.sheet.filled([]))
+        return client.submit(SheetPart._filled, bare, client.compute(self.sheet.pieces), pure=False)
+
+    def _filled(self, frames: Sequence[Any]) -> SheetPart:
+        assert isinstance(self.sheet, Partitions)
+        return replace(self, sheet=self.sheet.filled(frames))
 
     def read(self, position: int) -> Iterator[Chunk]:
         names = [column.name for column in self.columns]

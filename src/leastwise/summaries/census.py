@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.device import OnDevice
 
 _BLOCK_CELLS = 2**16
 _FOLDED_CELLS = 2**10
@@ -26,6 +27,8 @@ class Extent:
         low, high = np.full(width, np.inf), np.full(width, -np.inf)
         if not table.size:
             return cls(low, high)
+        if isinstance(table, OnDevice):
+            return cls(table.min(axis=0), table.max(axis=0))
         # NumPy vectorises along a row, so short rows are laid end to end to make long ones.
         fold = max(_FOLDED_CELLS // width, 1) if table.flags.c_contiguous else 1
         step = rows if table.flags.f_contiguous else max(_BLOCK_CELLS // (fold * width), 64) * fold

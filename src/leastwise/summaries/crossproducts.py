@@ -11,7 +11,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints
 from leastwise.doubledouble import Double, Numbers, like, rounded
 from leastwise.matrix import Batch
-from leastwise.summaries.gram import gram, rounding
+from leastwise.summaries.gram import column_rounding, gram
 
 _SAMPLE_ROWS = 15
 
@@ -41,7 +41,7 @@ class CrossProducts:
         # Overflow is left in the sums for the solver to report, by column.
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             sums = gram(batch, origin, depth)
-            noise = np.sqrt(rounding(depth) * np.abs(rounded(sums).diagonal()))
+            noise = np.sqrt(column_rounding(batch, depth) * np.abs(rounded(sums).diagonal()))
             logs = 0.0 if batch.weights is None else float(np.log(batch.weights).sum())
         return cls(sums, origin, noise, len(batch), logs, None if keys is None else tuple(keys))
 

@@ -17,7 +17,8 @@ from leastwise.stream import merge_all
 _NARROW_COLUMNS = 24
 _KERNEL_CELLS = 2**22
 _BLOCK_CELLS = 2**17
-_SPARSE_BLOCK_ROWS = 2**14
+_SPARSE_BLOCK_ROWS = 2**15
+_RUN_ROWS = 2**10  # sparse columns are summed against dense ones in runs of this length
 
 
 def gram(batch: Batch, origin: Floats, depth: int = 0) -> Numbers:
@@ -38,9 +39,27 @@ def rounding(depth: int) -> float:
     """A bound u on the error of `gram`: entry i, j is within u ‖zᵢ‖ ‖zⱼ‖ of the truth.
 
     Float64 sums run a few hundred terms before they are pooled, and are typically far better
-    than this. Each exact slice gains 20 bits, until double-double's own precision is reached.
+    than this. Each exact slice gains 18 bits or more.
     """
-    return 2.0 ** -min(46 + 20 * depth, 102)
+    return 2.0 ** -(46 + 18 * depth)
+
+
+def column_rounding(batch: Batch, depth: int) -> Floats:
+    """u for each column of Z, so that entry i, j is within √(uᵢ uⱼ) ‖zᵢ‖ ‖zⱼ‖ of the truth.
+
+    SciPy adds a sparse column's entries one by one, and the errors of m equal terms pile up to
+    about m/6 units in the last place. Plain counts are exact, and a rare level has few terms.
+    """
+    bounds, sparse = np.full(batch.x.width + 2, rounding(depth)), batch.x.sparse
+    if sparse is not None and len(batch):
+        entries = np.bincount(sparse.indices, sparse.data != 0, minlength=batch.x.width)
+        are_counts = not depth and batch.weights is None and np.isin(sparse.data, (0, 1)).all()
+        rows = _RUN_ROWS if are_counts else _block_rows(batch)
+        terms = np.minimum(entries, rows) if len(batch) < 2 * rows else entries * rows / len(batch)
+        scales = np.maximum(terms / 600, 1 / 16 if are_counts else 1 / 4)
+        scales[batch.x.dense_at] = 1.0
+        bounds[1:-1] *= scales
+    return bounds
 
 
 @dataclass(frozen=True)
@@ -57,25 +76,48 @@ class _Block:
             return corner
         sums = np.zeros((self.sparse.shape[1] + 2,) * 2)
         sums[1:-1, 1:-1] = (self.sparse.T @ other.sparse).toarray()
-        side = self.sparse.T @ other.dense
+        side = _sparse_by_dense(self.sparse, other.dense)
         sums[1:-1, self.at] += side
-        sums[self.at, 1:-1] += (side if other is self else other.sparse.T @ self.dense).T
+        sums[self.at, 1:-1] += (
+            side if other is self else _sparse_by_dense(other.sparse, self.dense)
+        ).T
         sums[np.ix_(self.at, self.at)] = corner
         return sums
 
 
+def _sparse_by_dense(sparse: Any, dense: Floats) -> Floats:
+    """Sᵀ D. Each run of rows sums into columns of its own, which keeps the running sums short."""
+    rows, width = sparse.shape
+    bounds = np.append(sparse.indptr[:-1:_RUN_ROWS], sparse.nnz)
+    runs = len(bounds) - 1
+    offsets = np.repeat(width * np.arange(runs, dtype=sparse.indices.dtype), np.diff(bounds))
+    spread = type(sparse)(
+        (sparse.data, sparse.indices + offsets, sparse.indptr), (rows, runs * width)
+    ).T
+    if dense.flags.c_contiguous:
+        return np.array((spread @ dense).reshape(runs, width, dense.shape[1]).sum(axis=0))
+    # SciPy would first copy it row by row, which takes longer than all the products.
+    return np.array([(spread @ column).reshape(runs, width).sum(axis=0) for column in dense.T]).T
+
+
 def _suits_kernel(batch: Batch) -> bool:
     x = batch.x
-    return x.sparse is None and x.width <= _NARROW_COLUMNS and x.size >= _KERNEL_CELLS
+    is_plain = x.sparse is None and not x.is_on_device
+    return is_plain and x.width <= _NARROW_COLUMNS and x.size >= _KERNEL_CELLS
+
+
+def _block_rows(batch: Batch) -> int:
+    """Few enough to fit the cache, yet many beside the table that each block fills."""
+    width = batch.x.width + 2
+    if batch.x.is_on_device:
+        return max(len(batch), 1)
+    if batch.x.sparse is None:
+        return min(max(_BLOCK_CELLS // width, 8 * width, 1024), 4096)
+    return max(_SPARSE_BLOCK_ROWS, width**2 // 16)
 
 
 def _slices(batch: Batch) -> Iterator[Batch]:
-    """Runs of rows that fit the cache, yet are long beside the table that each one fills."""
-    width = batch.x.width + 2
-    if batch.x.sparse is None:
-        rows = int(np.clip(max(_BLOCK_CELLS // width, 8 * width), 1024, 4096))
-    else:
-        rows = max(_SPARSE_BLOCK_ROWS, width**2 // 16)
+    rows = _block_rows(batch)
     return (batch[start : start + rows] for start in range(0, max(len(batch), 1), rows))
 
 
@@ -85,14 +127,16 @@ def _blocks(batch: Batch, origin: Floats) -> Iterator[_Block]:
     shift, buffer = origin[at], None
     for rows in _slices(batch):
         x, sparse = rows.x.dense, rows.x.sparse
-        if buffer is None:
-            # Follow the input's order, unless SciPy will want rows.
-            by_column = sparse is None and x.strides[0] < x.strides[1]
-            buffer = np.empty((len(rows), len(at)), order="F" if by_column else "C")
-        dense = buffer[: len(rows)]
-        dense[:, 0] = 1.0
-        np.subtract(x, shift[1:-1], out=dense[:, 1:-1])
-        np.subtract(rows.y, shift[-1], out=dense[:, -1])
+        if rows.x.is_on_device:
+            dense = np.column_stack([rows.y * 0.0 + 1.0, x, rows.y]) - shift
+        else:
+            if buffer is None:
+                by_column = x.strides[0] <= x.strides[1]  # copying is quickest in the same order
+                buffer = np.empty((len(rows), len(at)), order="F" if by_column else "C")
+            dense = buffer[: len(rows)]
+            dense[:, 0] = 1.0
+            np.subtract(x, shift[1:-1], out=dense[:, 1:-1])
+            np.subtract(rows.y, shift[-1], out=dense[:, -1])
         if rows.weights is not None:
             roots = np.sqrt(rows.weights)
             dense *= roots[:, None]

@@ -1,0 +1,53 @@
+"""A Dask DataFrame, read one partition at a time."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from leastwise.sources import frames
+from leastwise.sources.sheet import SAMPLE_ROWS, Block, Sheet
+
+
+def is_dask(data: object) -> bool:
+    module = sys.modules.get("dask.dataframe")
+    return module is not None and isinstance(data, module.DataFrame)
+
+
+@dataclass
+class Partitions(Sheet):
+    names: Sequence[str]
+    pieces: Sequence[Any]  # pandas frames, or Dask's recipes for them
+    whole: Any = None
+    origin: str = frames.ORIGIN
+    spelling = frames.Frame.spelling
+
+    @classmethod
+    def of(cls, data: Any) -> Partitions:
+        return cls([str(name) for name in data.columns], data.to_delayed(), data)
+
+    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
+        for piece in self.pieces:
+            rows = piece if frames.is_pandas(piece) else piece.compute()
+            yield from frames.frame(rows).blocks(places)
+
+    def sample(self, places: Sequence[int]) -> Block:
+        return frames.frame(self.whole.partitions[0].map_partitions(_head).compute()).sample(places)
+
+    def split(self, places: Sequence[int]) -> Sequence[Sheet]:
+        """Choosing the columns first lets Dask read no others."""
+        names = [self.names[place] for place in places]
+        pieces = self.whole[[self.whole.columns[place] for place in places]].to_delayed()
+        return [
+            Partitions(names, [piece], origin=f"partition {number} of {frames.ORIGIN}")
+            for number, piece in enumerate(pieces)
+        ]
+
+    def filled(self, pieces: Sequence[Any]) -> Partitions:
+        return replace(self, pieces=pieces)
+
+
+def _head(partition: Any) -> Any:
+    return partition.head(SAMPLE_ROWS)
