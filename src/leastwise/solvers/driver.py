@@ -72,15 +72,32 @@ def solve(problem: Problem, solver: Solver) -> Solution:
                 "the start.\nLeave step and start at their defaults to have such columns dropped."
             )
 
-    descent = method.run(objective) if options is None else method.run(objective, problem, options)
-    own = replace(objective, coordinates=descent.coordinates or objective.coordinates)
-    coef = own.coefficients(descent.point.weights)
+    if options is not None:
+        descent = method.run(objective, problem, options)
+    else:
+        descent = method.run(objective, problem) if method.serves_l1 else method.run(objective)
+    coef = _own(objective, descent).coefficients(descent.point.weights)
     verdict = _Verdict(descent.converged)
     if has_full_rank or (problem.alpha and descent.point.hessian is not None):
         verdict = _by_hessian(problem, objective, descent, coef, isinstance(options, SGD))
     elif is_complete and not (is_narrow or problem.alpha):
         verdict = _when_wide(problem, objective, descent, coef)
-    warnings += descent.warnings + verdict.warnings
+    solution = described(problem, objective, method, descent, verdict)
+    solution.coef[:, 1:][:, ~kept] = np.nan
+    return replace(solution, warnings=warnings + solution.warnings)
+
+
+def described(
+    problem: Problem,
+    objective: Objective,
+    method: Method,
+    descent: Descent,
+    verdict: _Verdict | None = None,
+) -> Solution:
+    """Where a solver ended, in the data's units. With no verdict, its own word is taken."""
+    verdict, survey = verdict or _Verdict(descent.converged), objective.survey
+    own, is_complete = _own(objective, descent), not (problem.one_pass or problem.resume)
+    coef, warnings = own.coefficients(descent.point.weights), descent.warnings + verdict.warnings
     if not verdict.converged and verdict.separation is None:
         warnings.append(_unconverged(problem, method, descent))
 
@@ -96,7 +113,6 @@ def solve(problem: Problem, solver: Solver) -> Solution:
     rows, weight = descent.visited or (survey.rows, survey.weight)
     is_measured = np.isclose(survey.columns.weight, survey.weight, rtol=1e-12, atol=0)
     spreads = np.r_[0.0, survey.columns.spreads, survey.response.spreads]
-    coef[:, 1:][:, ~kept] = np.nan
     return Solution(
         coef=coef,
         solver=next(name for name, known in SOLVERS.items() if known is method),
@@ -116,6 +132,10 @@ def solve(problem: Problem, solver: Solver) -> Solution:
         separated=verdict.separation.terms if verdict.separation else None,
         state=descent.state,
     )
+
+
+def _own(objective: Objective, descent: Descent) -> Objective:
+    return replace(objective, coordinates=descent.coordinates or objective.coordinates)
 
 
 def _resolved(problem: Problem, solver: Solver) -> tuple[Method, GD | SGD | None]:

@@ -71,15 +71,15 @@ class ActiveSet:
             error = residuals.max(initial=0.0)
             joiners = np.flatnonzero(excess > tolerance + error)
             if len(joiners):
-                value = weights @ (gradient - self._moments) / 2 + l1 @ magnitudes
+                value = float(weights @ (gradient - self._moments) / 2 + l1 @ magnitudes)
                 rounding *= 1 if value < last_value else 2
                 last_error, last_value = np.inf, min(value, last_value)
                 most = max(len(at) // 2, _FEWEST_JOINERS)
-                joiners = inverse.without_twins(
+                chosen = inverse.without_twins(
                     np.sort(joiners[np.argsort(-excess[joiners])[:most]])
                 )
-                signs[joiners] = -np.sign(gradient[joiners])
-                inverse.add(joiners)
+                signs[chosen] = -np.sign(gradient[chosen])
+                inverse.add(chosen)
             elif not (residuals > tolerance[at]).any():
                 result: Floats = weights / self._sizes
                 return result

@@ -9,12 +9,13 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.objective import Objective, Survey
+from leastwise.solvers.driver import described
 from leastwise.solvers.lbfgs import lbfgs
-from leastwise.solvers.narrowing import narrowed
+from leastwise.solvers.narrowing import compacted, narrowed
 from leastwise.solvers.prepare import objective_of
-from leastwise.solvers.problem import Descent, Problem, Solution
+from leastwise.solvers.problem import Problem, Solution
 from leastwise.solvers.proximal import ProximalNewton, unit_penalty
-from leastwise.solvers.table import SOLVERS
+from leastwise.solvers.table import SOLVERS, choose, name_of
 
 _TOLERANCE = 1e-7  # of the optimality conditions: a path is for comparing its fits
 _LARGEST_NEWTON = 200  # weights; from a warm start, a few products beat a larger table
@@ -24,25 +25,13 @@ _RIDGE_TOP = 1e3
 def penalty_path(problem: Problem, alphas: Iterable[float]) -> Iterator[Solution]:
     """The solution at each alpha, in place of the problem's own. The rows are surveyed once."""
     whole = _unpenalised(problem)
-    columns = whole.coordinates.columns
-    used = narrowed(whole, columns, keep_rows=True)
-    descents = _with_l1 if problem.l1_ratio else _with_ridge
-    for solver, objective, descent in descents(used, problem, alphas):
-        survey, point = objective.survey, descent.point
+    used = compacted(whole)
+    wide, narrow = (np.r_[0, each.coordinates.columns + 1] for each in (whole, used))
+    for solution in (_with_l1 if problem.l1_ratio else _with_ridge)(used, problem, alphas):
         coef = np.zeros((problem.loss.outputs, 1 + problem.width))
-        coef[:, np.r_[0, columns + 1]] = objective.coefficients(point.weights)
-        yield Solution(
-            coef=coef,
-            solver=solver,
-            converged=descent.converged,
-            iterations=len(descent.trace),
-            history=descent.trace.history(lambda path: path, 10**9),
-            warnings=[] if descent.converged else [f"{solver} did not converge."],
-            rows=survey.rows,
-            weight=survey.weight,
-            loss_sum=survey.weight
-            * (point.value - float(objective.penalty @ point.weights**2) / 2),
-            null_loss_sum=survey.null_loss_sum(problem.loss, problem.intercept),
+        coef[:, wide] = solution.coef[:, narrow]
+        yield replace(
+            solution, coef=coef, spreads=None, history=replace(solution.history, coef=None)
         )
 
 
@@ -71,31 +60,31 @@ def _unpenalised(problem: Problem) -> Objective:
     return objective_of(replace(problem, alpha=0.0), survey)
 
 
-def _with_l1(
-    objective: Objective, problem: Problem, alphas: Iterable[float]
-) -> Iterator[tuple[str, Objective, Descent]]:
+def _with_l1(objective: Objective, problem: Problem, alphas: Iterable[float]) -> Iterator[Solution]:
+    solver = choose("auto", problem.loss, problem.width, False, 1.0, problem.l1_ratio)
     search = ProximalNewton(objective, problem)
-    for alpha in alphas:
-        yield "proximal-newton", objective, search.descend(float(alpha), _TOLERANCE)
+    for alpha in map(float, alphas):
+        descent = search.descend(alpha, _TOLERANCE)
+        yield described(replace(problem, alpha=alpha), objective, SOLVERS[name_of(solver)], descent)
 
 
-def _with_ridge(
-    used: Objective, problem: Problem, alphas: Iterable[float]
-) -> Iterator[tuple[str, Objective, Descent]]:
-    solver = "newton" if used.size <= _LARGEST_NEWTON else "newton-cg"
+def _with_ridge(used: Objective, problem: Problem, alphas: Iterable[float]) -> Iterator[Solution]:
     if not problem.loss.has_second_derivative:
-        solver = "lbfgs"
-    elif problem.loss.is_quadratic and solver == "newton-cg":
-        solver = "cg"
-    run, coef = SOLVERS[solver].run, used.coefficients(used.start)
-    assert run is not None
+        method = SOLVERS["lbfgs"]
+    elif used.size <= _LARGEST_NEWTON:
+        method = SOLVERS["newton"]
+    else:
+        method = SOLVERS["cg" if problem.loss.is_quadratic else "newton-cg"]
+    assert method.run is not None
+    coef = used.coefficients(used.start)
     for alpha in alphas:
-        cold = objective_of(replace(problem, alpha=float(alpha)), used.survey)
+        problem = replace(problem, alpha=float(alpha))
+        cold = objective_of(problem, used.survey)
         parts = used.rows, cold.weight, cold.loss, cold.survey, cold.coordinates, cold.ridge
         objective = _Warm(*parts, coef)
-        descent = run(objective)
-        coef = objective.coefficients(descent.point.weights)
-        yield solver, objective, descent
+        solution = described(problem, objective, method, method.run(objective))
+        coef = solution.coef
+        yield solution
 
 
 @dataclass(frozen=True, eq=False)

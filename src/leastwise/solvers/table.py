@@ -14,6 +14,7 @@ from leastwise.solvers.lbfgs import lbfgs
 from leastwise.solvers.newton import newton
 from leastwise.solvers.options import GD, SGD
 from leastwise.solvers.problem import Descent
+from leastwise.solvers.proximal import proximal_newton
 from leastwise.solvers.sgd import stochastic_descent
 
 Solver = str | GD | SGD
@@ -26,7 +27,8 @@ _PENALISED_NEWTON = 500
 @dataclass(frozen=True)
 class Method:
     title: str
-    # Takes the objective and, if it has settings, the problem and those. "direct" has its own door.
+    # Takes the objective; the problem too if it serves L1; and both and its settings if it has any.
+    # "direct" has its own door.
     run: Callable[..., Descent] | None
     settings: type[GD | SGD] | None = None
     needs_quadratic: bool = False
@@ -41,6 +43,9 @@ SOLVERS = {
     "cg": Method("conjugate gradients", conjugate_gradients, needs_quadratic=True),
     "newton-cg": Method("Newton-CG", newton_cg, needs_second_derivative=True),
     "lbfgs": Method("L-BFGS", lbfgs),
+    "proximal-newton": Method(
+        "proximal Newton", proximal_newton, needs_second_derivative=True, serves_l1=True
+    ),
     "gd": Method("gradient descent", gradient_descent, GD),
     "sgd": Method("SGD", stochastic_descent, SGD),
 }
@@ -68,7 +73,7 @@ def choose(
     cure = f"Pass {option('solver', able[0]) if able else option('l1_ratio', 0)}."
     if name == "auto":
         if not able:
-            raise UsageError(f"no solver serves this loss with an L1 penalty.\n{cure}")
+            raise UsageError(f"an L1 penalty needs a loss with a second derivative.\n{cure}")
         return able[0]
     if obstacles[name]:
         raise UsageError(f"the solver {quoted(name)} {obstacles[name]}.\n{cure}")
