@@ -1,0 +1,267 @@
+"""`Regressor` and `Classifier`: `fit_arrays` as scikit-learn estimators."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastwise.arrays import Floats
+from leastwise.dataset import open_arrays
+from leastwise.dataset.arrays import as_matrix, label_codes
+from leastwise.errors import DataError, UsageError, listed
+from leastwise.fitting.api import checked_batch_rows, published
+from leastwise.fitting.route import Request, fit_dataset
+from leastwise.losses import Loss, get_loss
+from leastwise.model import Model, Settings
+from leastwise.model.prediction import likeliest, scores
+from leastwise.solvers import GD, SGD, choose
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils.metaestimators import available_if
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+except ImportError as fault:
+    raise ImportError(
+        "leastwise.estimators needs scikit-learn 1.6 or later.\n"
+        "Install it with: pip install 'leastwise[sklearn]'"
+    ) from fault
+
+__all__ = ["Classifier", "Regressor"]
+
+_Rows = tuple[Any, Any, Floats | None]  # X, y and the weights
+
+
+def _can_continue(estimator: _Linear) -> bool:
+    """Pipelines ask whether `partial_fit` exists, so it is absent where it could only fail."""
+    solver, is_regressor = estimator.solver, isinstance(estimator, Regressor)
+    solvers = ["auto", "sgd", "direct"] if is_regressor else ["auto", "sgd"]
+    if not (isinstance(solver, SGD) or solver in solvers):
+        raise AttributeError(f"partial_fit needs the solver {listed(solvers, joiner='or')}.")
+    if (estimator.alpha and estimator.l1_ratio) or estimator.cov != "classical":
+        raise AttributeError("partial_fit serves neither an L1 penalty nor a robust cov.")
+    return True
+
+
+class _Linear(BaseEstimator):  # type: ignore[misc]
+    model_: Model
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 0.0,
+        l1_ratio: float = 0.0,
+        intercept: bool = True,
+        standardize: bool = True,
+        loss: str | Loss = "auto",
+        solver: str | GD | SGD = "auto",
+        cov: str = "classical",
+        batch_rows: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.intercept = intercept
+        self.standardize = standardize
+        self.loss = loss
+        self.solver = solver
+        self.cov = cov
+        self.batch_rows = batch_rows
+        self.seed = seed
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def _rows(self, x: Any, y: Any, weights: Any, reset: bool) -> _Rows:
+        if reset:  # a fit that fails must not leave the last model under new feature names
+            self.__dict__.pop("model_", None)
+        x, y = validate_data(self, x, y, reset=reset, accept_sparse="csr")
+        if weights is None:
+            return x, y, None
+        weights = np.full(len(y), weights) if np.isscalar(weights) else weights
+        weights = check_array(weights, ensure_2d=False, dtype=float, input_name="sample_weight")
+        if weights.shape != y.shape:
+            raise UsageError(f"sample_weight must have shape {y.shape}, not {weights.shape}.")
+        if not weights.any():
+            raise DataError("every sample weight is zero.\nGive some rows a positive weight.")
+        return x, y, weights
+
+    def _scores(self, x: Any) -> Floats:
+        """Without the model's warnings of extrapolation, which a search would repeat by fold."""
+        check_is_fitted(self)
+        x = validate_data(self, x, reset=False, accept_sparse="csr")
+        return scores(self.model_._fit, as_matrix(x))
+
+    def _fit(
+        self,
+        rows: _Rows,
+        solver: str | GD | SGD,
+        labels: list[Any] | None = None,
+        cluster: Any = None,
+        is_batch: bool = False,
+    ) -> Self:
+        x, y, weights = rows
+        settings = Settings(
+            None if weights is None else "weights",
+            self.cov,
+            None if cluster is None else "cluster",
+            self.alpha,
+            self.l1_ratio,
+            self.standardize,
+            self.seed,
+        )
+        data = open_arrays(
+            x,
+            y,
+            intercept=bool(self.intercept),
+            weights=weights,
+            cluster=cluster,
+            labels=labels,
+            batch_rows=checked_batch_rows(self.batch_rows),
+        )
+        if is_batch:  # as the head of a stream, it is not judged for rank or separation
+            data = data.once(len(y))
+        self.model_ = published(fit_dataset(data, Request(settings, self.loss, solver)))
+        return self
+
+    def _fit_more(self, rows: _Rows) -> Self:
+        if self.model_.solver in ("direct", "sgd"):
+            self.model_ = self.model_.update(*rows, batch_rows=self.batch_rows)
+            return self
+        # Other solvers leave nothing to go on from but their coefficients.
+        return self._start_sgd(rows, self.model_.classes, np.nan_to_num(self.model_.coef))
+
+    def _start_sgd(
+        self, rows: _Rows, labels: list[Any] | None = None, start: Floats | None = None
+    ) -> Self:
+        """One epoch a batch by default, since more would fit that batch and forget the others."""
+        sgd = self.solver if isinstance(self.solver, SGD) else SGD()
+        sgd = replace(sgd, epochs=sgd.epochs or 1, start=sgd.start if start is None else start)
+        return self._fit(rows, sgd, labels, is_batch=sgd.epochs == 1)
+
+    def _coefficients(self) -> Floats:
+        """Outputs × [1, x], with 0 for a dropped column."""
+        check_is_fitted(self)
+        return self.model_._fit.slopes.T.copy()
+
+
+class Regressor(RegressorMixin, _Linear):  # type: ignore[misc]
+    """A linear model of numbers. The arguments are those of `leastwise.fit_arrays`.
+
+    Attributes:
+        coef_: one slope for each column; 0 where a column was dropped.
+        intercept_: a number.
+        model_: the `leastwise.Model`, with its standard errors, summary and warnings.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, cluster: Any = None) -> Self:
+        """`cluster` labels the rows whose errors go together."""
+        return self._fit(self._numbers(X, y, sample_weight, True), self.solver, cluster=cluster)
+
+    @available_if(_can_continue)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows: exactly for direct least squares, and otherwise by SGD."""
+        is_first = not self.__sklearn_is_fitted__()
+        rows = self._numbers(X, y, sample_weight, is_first)
+        if not is_first:
+            return self._fit_more(rows)
+        loss, is_sparse = get_loss(self.loss, None), not isinstance(rows[0], np.ndarray)
+        solver = choose(self.solver, loss, self.n_features_in_, is_sparse, self.alpha)
+        return self._fit(rows, solver) if solver == "direct" else self._start_sgd(rows)
+
+    def predict(self, X: Any) -> Floats:
+        return self._scores(X)
+
+    @property
+    def coef_(self) -> Floats:
+        return self._coefficients()[0, 1:]
+
+    @property
+    def intercept_(self) -> float:
+        return float(self._coefficients()[0, 0])
+
+    def _numbers(self, x: Any, y: Any, weights: Any, reset: bool) -> _Rows:
+        x, y, weights = self._rows(x, y, weights, reset)
+        return x, check_array(y, ensure_2d=False, dtype=float, input_name="y"), weights
+
+
+class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
+    """A linear model of classes. The arguments are those of `leastwise.fit_arrays`.
+
+    Attributes:
+        classes_: the labels, sorted.
+        coef_: 1 × columns for two classes. For more, classes × columns, the first row being 0.
+        intercept_: one for each row of `coef_`.
+        model_: the `leastwise.Model`, with its standard errors, summary and warnings.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, cluster: Any = None) -> Self:
+        """`cluster` labels the rows whose errors go together."""
+        x, y, weights = self._labels(X, y, sample_weight, True)
+        if weights is not None:  # rows of weight 0 are as good as absent, and so are their labels
+            y = np.where(weights == 0, y[weights.argmax()], y)
+        self.classes_ = np.unique(y)
+        return self._fit((x, y, weights), self.solver, self._class_list(), cluster)
+
+    @available_if(_can_continue)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows by SGD. The first call must name all the `classes`; no batch need have all."""
+        is_first = not self.__sklearn_is_fitted__()
+        rows = self._labels(X, y, sample_weight, is_first)
+        if is_first:
+            if classes is None:
+                raise UsageError("the first call of partial_fit needs classes=.\nList them all.")
+            self.classes_ = np.unique(classes)
+            return self._start_sgd(rows, self._class_list())
+        if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise UsageError(
+                f"classes must stay {listed(self.classes_)}, as they were at first.\n"
+                "To change them, start again with a clone."
+            )
+        return self._fit_more(rows)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        places = likeliest(self._scores(X))
+        labels: NDArray[Any] = self.classes_[places]
+        return labels
+
+    def predict_proba(self, X: Any) -> Floats:
+        found = self._scores(X)
+        return self.model_._fit.loss.probabilities(found)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def decision_function(self, X: Any) -> Floats:
+        """The later class's score for two classes; for more, rows × classes."""
+        found = self._scores(X)
+        return found if found.ndim == 1 else np.insert(found, 0, 0.0, axis=1)
+
+    @property
+    def coef_(self) -> Floats:
+        return self._by_class()[:, 1:]
+
+    @property
+    def intercept_(self) -> Floats:
+        return self._by_class()[:, 0]
+
+    def _by_class(self) -> Floats:
+        coef = self._coefficients()
+        return coef if len(coef) == 1 else np.insert(coef, 0, 0.0, axis=0)
+
+    def _labels(self, x: Any, y: Any, weights: Any, reset: bool) -> _Rows:
+        rows = self._rows(x, y, weights, reset)
+        check_classification_targets(rows[1])
+        return rows
+
+    def _class_list(self) -> list[Any]:
+        return label_codes(self.classes_)[1]
