@@ -122,7 +122,7 @@ def _selected(planned: Dataset, plan: Plan, scheme: Scheme | None, request: Requ
     if plan.is_subset:
         plan.check_size(least, len(names), "term")
     searching = Request(replace(request.settings, l1_ratio=0.0), request.loss)
-    study = Study.of([planned], scheme, searching)
+    study = Study.of([planned], scheme, searching, with_extent=True)
     design = coder_of(study.datasets[0]).design
     if not design.width:
         raise UsageError("no term of the formula varies in these rows.\nAdd one that does.")

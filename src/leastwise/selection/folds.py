@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -33,18 +33,15 @@ class Folds(ABC):
     def is_tested(self, fold: int) -> bool:
         return True
 
-    def split(self, chunk: Chunk) -> Iterator[tuple[int, Chunk]]:
-        """The rows of each fold in the chunk, from one gather."""
-        if not len(chunk):
-            return
+    def sorting(self, chunk: Chunk) -> tuple[Ints, dict[int, slice]]:
+        """An order that brings each fold's rows together, and where each fold then lies."""
         folds = self.of(chunk)
         # NumPy sorts short integers by radix, several times faster.
-        order = np.argsort(folds.astype(np.min_scalar_type(folds.max())), kind="stable")
-        frame, folds = chunk.frame[order], folds[order]
-        places = order if chunk.kept is None else chunk.kept[order]
-        starts = [0, *(np.flatnonzero(np.diff(folds)) + 1).tolist()]
-        for start, end in zip(starts, [*starts[1:], len(folds)], strict=True):
-            yield int(folds[start]), replace(chunk, frame=frame[start:end], kept=places[start:end])
+        order = np.argsort(folds.astype(np.min_scalar_type(folds.max(initial=0))), kind="stable")
+        folds = folds[order]
+        starts = np.flatnonzero(np.diff(folds, prepend=-1)).tolist()
+        runs = itertools.pairwise([*starts, len(folds)])
+        return order, {int(folds[start]): slice(start, end) for start, end in runs}
 
 
 @dataclass(frozen=True)

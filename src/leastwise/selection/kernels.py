@@ -15,31 +15,28 @@ from leastwise.jit import kernel
 
 @kernel
 def search(
-    triangle: Floats,
+    factors: Floats,
     terms: Ints,
-    widths: Ints,
+    starts: Ints,
     tolls: Floats,
     fixed: Ints,
+    paid: Floats,
     costs: Floats,
     members: Mask,
     effort: float,
 ) -> float:
     """Lower `costs`, and set `members`, by the subsets with all of `fixed` and any of `terms`.
 
-    Here a cost is the residual sum of squares times the terms' `tolls`. Returns what is left of
-    `effort`, counted in cells of the factors; it stops early if that runs out.
+    Here a cost is the residual sum of squares times the terms' `tolls`. `factors` has a table for
+    each depth, the root's first, in which term j has the columns from `starts[j]`. `paid[d, j]` is
+    for the tolls before place j at depth d; the caller gives those of `fixed`. Returns what is
+    left of `effort`, counted in cells of the factors; it stops early if that runs out.
     """
-    count, last, largest = len(terms), len(triangle) - 1, len(costs) - 1
+    count, last, largest = len(terms), factors.shape[1] - 1, len(costs) - 1
     # Dropping a term moves nothing to its right, so a node's columns are the root's from some
     # term on, and its factor stays in their rows.
-    starts = np.zeros(count + 1, dtype=np.intp)
-    starts[1:] = np.cumsum(widths[terms])
-    factors = np.empty((count + 1, last + 1, last + 1))
-    factors[0] = triangle
     dropped = np.full(count + 1, -1)  # by depth: the term whose loss made the node
     branch = np.full(count + 1, -1)  # the child last visited, or −1 on arrival
-    paid = np.ones((count + 1, count + 1))  # the tolls of a node's terms before each place
-    paid[0, 0] = np.prod(tolls[fixed])
 
     depth = 0
     while depth >= 0 and effort > 0:
@@ -65,7 +62,7 @@ def search(
         for size in range(base + j + 1, min(base + count - 1, largest) + 1):
             if bound < costs[size]:
                 _drop(factor, starts[j], starts[j + 1], factors[depth + 1])
-                effort -= (last - starts[j]) ** 2 * max(widths[terms[j]], 1)
+                effort -= (last - starts[j]) ** 2 * max(starts[j + 1] - starts[j], 1)
                 depth += 1
                 dropped[depth], branch[depth], paid[depth, j + 1] = j, -1, paid[depth - 1, j]
                 break
@@ -74,7 +71,8 @@ def search(
 
 @kernel
 def _mark(members: Mask, fixed: Ints, leading: Ints, dropped: Ints, terms: Ints) -> None:
-    members[:] = False
+    for term in range(len(members)):
+        members[term] = False
     for term in fixed:
         members[term] = True
     for term in leading:

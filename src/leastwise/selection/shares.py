@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-import operator
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 
+import numpy as np
+
+from leastwise.arrays import Ints
 from leastwise.dataset.tables import TableCoder
 from leastwise.formula import Design, Levels, TooWide
+from leastwise.formula.factors import Role
+from leastwise.formula.syntax import columns
+from leastwise.matrix import Batch, Matrix
 from leastwise.selection.folds import Folds
 from leastwise.sources import Chunk
 from leastwise.stream import Held, Stream, merge, merge_all
 from leastwise.summaries import CrossProducts
-from leastwise.summaries.census import Census
 
 # The most that the cross-products of all folds may hold between them.
 SUMMED_CELLS = 2**24
@@ -68,30 +73,52 @@ class Shares:
             yield fold, merge(earlier, later.pop())
             earlier = merge(earlier, self.by_fold[fold])
 
-    def levels(self) -> Levels:
-        return reduce(operator.add, (share.levels for share in self.by_fold.values()))
-
 
 def summarise(
     coders: Sequence[TableCoder], depths: Sequence[int | None], folds: Folds, chunk: Chunk
-) -> tuple[Census, tuple[Shares, ...]]:
+) -> tuple[Shares, ...]:
     """A depth is the precision of a formula's cross-products, or None to go without them."""
-    chunk, census = coders[0].admit(chunk)
-    pieces = dict(folds.split(chunk))
-    most_columns = int((SUMMED_CELLS / max(len(pieces), 1)) ** 0.5)
-    return census, tuple(
-        Shares(
-            {fold: _share(coder, depth, most_columns, piece) for fold, piece in pieces.items()}
-        ).checked()
+    order, runs = folds.sorting(chunk)
+    return tuple(
+        _shares(coder, depth, chunk, order, runs).checked()
         for coder, depth in zip(coders, depths, strict=True)
     )
 
 
-def _share(coder: TableCoder, depth: int | None, most_columns: int, piece: Chunk) -> Share:
-    if depth is None:
-        return Share(len(piece), coder.levels_in(piece))
-    batch, keys, levels = coder.saturated(piece, depth > 0, most_columns)
-    share = Share(len(piece), levels, CrossProducts.of(batch, depth, keys))
-    if not coder.design.learns:
-        return share
-    return replace(share, lesson=coder.design.learn(Stream([Held(piece)]), for_pooling=True))
+def _shares(
+    coder: TableCoder, depth: int | None, chunk: Chunk, order: Ints, runs: dict[int, slice]
+) -> Shares:
+    if not runs:
+        return Shares({})
+    design = coder.design
+    shares = {fold: Share(run.stop - run.start, Levels()) for fold, run in runs.items()}
+    has_lessons = design.learns and depth is not None
+    if names := _learned_inputs(design):
+        frame, places = chunk.frame[names][order], chunk.positions[order] - chunk.position
+        for fold, run in runs.items():
+            piece = replace(chunk, frame=frame[run], kept=places[run])
+            lesson = design.learn(Stream([Held(piece)]), for_pooling=True) if has_lessons else None
+            shares[fold] = Share(len(piece), design.levels_in(piece), lesson=lesson)
+    if depth is not None:
+        batch, keys, _ = coder.saturated(chunk, depth > 0, math.isqrt(SUMMED_CELLS // len(runs)))
+        weights = None if batch.weights is None else batch.weights[order]
+        batch = Batch(_reordered(batch.x, order), batch.y[order], weights)
+        for fold, run in runs.items():
+            shares[fold] = replace(shares[fold], products=CrossProducts.of(batch[run], depth, keys))
+    return Shares(shares)
+
+
+def _learned_inputs(design: Design) -> list[str]:
+    """The columns from which levels, centres and scales come."""
+    factors = [design.outcome, *(factor for term in design.coded for factor in term.factors)]
+    names = [name for one in factors if one.role is not Role.NUMBERS for name in one.inputs]
+    return list(dict.fromkeys(names + columns(*design.learners.values())))
+
+
+def _reordered(x: Matrix, order: Ints) -> Matrix:
+    """Overwrites the dense part of x: column by column, the gather stays in the cache."""
+    scratch = np.empty(len(order))
+    for column in x.dense.T:
+        column[:] = column.take(order, out=scratch, mode="clip")
+    sparse = None if x.sparse is None else x.sparse[order]
+    return Matrix(x.dense, x.dense_at, sparse, None if x.low is None else x.low[order])

@@ -24,6 +24,7 @@ from leastwise.selection.scheme import Scheme
 from leastwise.selection.shares import Shares, summarise
 from leastwise.sources import Chunk
 from leastwise.stream import Stream
+from leastwise.summaries.census import Census
 from leastwise.transforms.categories import Level
 
 _MOST_DOUBTS = 3
@@ -39,6 +40,10 @@ def is_least_squares(design: Design, request: Request) -> bool:
     if design.is_classifier or design.is_wide:
         return False
     return bool(request.solver_for(design, max(design.width, 1)) == "direct")
+
+
+def usable(data: Dataset) -> Stream[Chunk]:
+    return data.pieces.map(partial(admitted, _gate(coder_of(data))))
 
 
 def kept(datasets: Sequence[Dataset]) -> list[Dataset]:
@@ -99,8 +104,10 @@ class Study:
     doubts: dict[str, set[int]] = field(default_factory=dict)  # the folds that gave each warning
 
     @classmethod
-    def of(cls, planned: Sequence[Dataset], scheme: Scheme | None, request: Request) -> Study:
-        """Without a scheme, no row is held out."""
+    def of(
+        cls, planned: Sequence[Dataset], scheme: Scheme | None, request: Request, with_extent: bool
+    ) -> Study:
+        """Without a scheme, no row is held out. A model that is kept needs its inputs' extent."""
         designs = [coder_of(data).design for data in planned]
         # A hold-out is one fit, and its standard error needs the rows' own errors.
         is_summed = [
@@ -113,18 +120,19 @@ class Study:
         datasets = [learned(data) for data in planned]
         coders = [coder_of(data) for data in datasets]
         folds, notes = scheme.dealt(chunks, coders, all(is_summed)) if scheme else (Undivided(), [])
+        gate = coders[0] if with_extent else _gate(coders[0])
         try:
             depths = [0 if summed else None for summed in is_summed]
-            census, shares = chunks.sum(partial(summarise, coders, depths, folds))
+            census, shares = chunks.sum(partial(_summarise, gate, coders, depths, folds))
         except TooWide:
             datasets = kept(datasets) if all(is_summed) else datasets
-            work = partial(summarise, coders, [None] * len(coders), folds)
+            work = partial(_summarise, gate, coders, [None] * len(coders), folds)
             census, shares = datasets[0].pieces.sum(work)
         require_rows(census)
         if scheme is not None:
             scheme.require_enough(census.rows, len(shares[0].by_fold))
         coders = [
-            coder.with_levels(one.levels()) for coder, one in zip(coders, shares, strict=True)
+            coder.with_levels(one.whole.levels) for coder, one in zip(coders, shares, strict=True)
         ]
         datasets = [
             replace(data, coder=coder, known_census=census)
@@ -167,12 +175,11 @@ class Study:
         """The rows outside a fold, with all that the design learns taken from them alone."""
         coder = coder_of(data)
         blank = _LenientCoder(**vars(coder)).with_levels(Levels())
-        rows = data.pieces.map(partial(admitted, coder)).map(partial(_outside, self.folds, fold))
+        rows = usable(data).map(partial(_outside, self.folds, fold))
         return learned(Dataset(rows, blank, False))
 
     def scorable(self, data: Dataset) -> Stream[Chunk]:
-        rows = data.pieces.map(partial(admitted, data.coder))
-        return rows.map(partial(_without, self.strangers))
+        return usable(data).map(partial(_without, self.strangers))
 
     def held_out(self, data: Dataset, fold: int) -> Stream[Chunk]:
         return self.scorable(data).map(partial(_inside, self.folds, fold))
@@ -191,6 +198,22 @@ class _LenientCoder(TableCoder):
 
     def with_levels(self, levels: Levels) -> TableCoder:
         return replace(self, design=replace(self.design, levels=levels))
+
+
+def _gate(coder: TableCoder) -> TableCoder:
+    """Admits the same rows but, having no terms, spends no time on the extent of their inputs."""
+    return replace(coder, design=coder.design.keeping([]))
+
+
+def _summarise(
+    gate: TableCoder,
+    coders: Sequence[TableCoder],
+    depths: Sequence[int | None],
+    folds: Folds,
+    chunk: Chunk,
+) -> tuple[Census, tuple[Shares, ...]]:
+    chunk, census = gate.admit(chunk)
+    return census, summarise(coders, depths, folds, chunk)
 
 
 def _inside(folds: Folds, fold: int, chunk: Chunk) -> Chunk:

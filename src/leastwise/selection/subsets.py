@@ -31,7 +31,9 @@ _MOST_EFFORT = 1e11
 def triangle_of(solution: LeastSquares) -> Floats:
     """Z = R⁻ᵀ G, less the constant's row and column. A dropped column's row is zero."""
     factor = solution.factor
-    triangle = np.triu(rounded(factor.whitener.T @ factor.products.sums))[1:, 1:]
+    rows = np.zeros(factor.whitener.shape)
+    rows[factor.kept] = rounded(factor.whitener[:, factor.kept].T @ factor.products.sums)
+    triangle = np.triu(rows[1:, 1:])
     triangle[-1, -1] = np.sqrt(factor.residual_squares)
     if factor.kept[0]:
         triangle[:, factor.products.spreads[1:] == 0] = 0.0
@@ -82,13 +84,16 @@ class SquaresJudge(Judge):
             return False
         from leastwise.selection.kernels import search
 
-        costs = np.exp(records.costs / self._rows)
+        costs, triangle = np.exp(records.costs / self._rows), self._triangle(free, given=fixed)
+        factors = np.empty((len(free) + 1, *triangle.shape))
+        factors[0] = triangle
         self._effort = search(
-            np.ascontiguousarray(self._triangle(free, given=fixed)),
+            factors,
             np.array(free, dtype=np.intp),
-            self.widths,
+            np.append(0, np.cumsum(self.widths[list(free)])),
             np.exp(self.tolls / self._rows),
             np.array(fixed, dtype=np.intp),
+            np.full((len(factors),) * 2, np.exp(self.toll(fixed) / self._rows)),
             costs,
             records.members,
             self._effort,

@@ -16,7 +16,7 @@ from leastwise.doubledouble import FULL_DEPTH, Numbers, like, rounded
 from leastwise.fitting.least_squares import check_range
 from leastwise.formula import Design
 from leastwise.selection.shares import Shares, summarise
-from leastwise.selection.study import Study, coder_of
+from leastwise.selection.study import Study, coder_of, usable
 from leastwise.selection.tally import Tally
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares
 from leastwise.sources import Chunk
@@ -56,7 +56,7 @@ class FoldSums:
         except Imprecise as need:
             deeper = replace(sums, depth=need.args[0])
         if sums._is_pooled:
-            deeper = replace(deeper, shares=deeper._summed(sums.data.pieces))
+            deeper = replace(deeper, shares=deeper._summed(usable(sums.data)))
         return work(deeper)
 
     def whole(self) -> CrossProducts:
@@ -78,9 +78,10 @@ class FoldSums:
         terms = relations * (products.sums @ relations)
         squares = rounded(np.ones((1, len(origin))) @ terms)[0]
         noise = np.sum((rounded(relations) * products.noise[:, None]) ** 2, axis=0)
-        # One fold's error may vanish by chance; what matters is the noise in the pooled error.
-        share = min(products.rows / self.data.census.rows * 100, 1.0)
-        if not self.depth and np.any(noise * share > 10.0**-WANTED_DIGITS * squares):
+        # With too few rows a training error of 0 is no news, and a small fold's may be chance.
+        rows = self.data.census.rows
+        matters = min(100 * products.rows / rows, 1.0) * (rows >= len(origin))
+        if not self.depth and np.any(matters * noise > 10.0**-WANTED_DIGITS * squares):
             raise Imprecise(FULL_DEPTH)
         errors: Floats = np.maximum(squares, 0.0)
         return errors
@@ -97,7 +98,7 @@ class FoldSums:
 
     def _summed(self, chunks: Stream[Chunk]) -> Shares:
         work = partial(summarise, [coder_of(self.data)], [self.depth], self.study.folds)
-        return chunks.sum(work)[1][0]
+        return chunks.sum(work)[0]
 
     def _pooled(self) -> Iterator[Split]:
         summed, scorable = coder_of(self.data).design, self.shares

@@ -124,7 +124,7 @@ def _compared(planned: list[Dataset], scheme: Scheme, request: Request) -> Compa
             found = leave_one_out(planned, request)
             figures = found.tally.mean, found.tally.std_error, np.array(found.train_errors)
             return _described(found.datasets, *figures, EachRow().description(0), found.warnings)
-    study, results = Study.of(planned, scheme, request), []
+    study, results = Study.of(planned, scheme, request, with_extent=False), []
     for index, data in enumerate(study.datasets):
         is_summed = scheme.holdout is None and is_least_squares(coder_of(data).design, request)
         if is_summed and not (request.settings.alpha and request.settings.l1_ratio):
