@@ -24,6 +24,13 @@ def test_a_difference_of_two_timestamps_is_dropped_and_explained(rows):
     np.testing.assert_allclose(model.coef[:3], lw.fit("y ~ start + end", frame).coef)
 
 
+def test_in_float64_a_repeat_is_confirmed_and_a_near_repeat_is_kept():
+    frame = table(30_000).assign(both=lambda f: f.x + f.z)
+    assert fit_warned("y ~ x + z + both", frame, "it equals x + z").digits < 15
+    frame["both"] += 1e-9 * frame.w
+    assert lw.fit("y ~ x + z + both", frame).digits >= 10
+
+
 def test_a_change_of_unit_is_spelled_out():
     frame = table().assign(f=lambda f: 32 + 1.8 * f.x)
     fit_warned("y ~ x + z + f", frame, "it equals 32 + 1.8 * x,")

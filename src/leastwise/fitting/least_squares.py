@@ -38,7 +38,9 @@ def fit_least_squares(
         return sums[depth]
 
     check_range(products, design)
-    solution, depth = solve_precisely(products, partial(solve, design, settings), sum_again)
+    solution, depth = solve_precisely(
+        products, partial(solve, design, settings), sum_again, data.batches()
+    )
     factor = solution.factor
     residuals = Residuals(factor.relations[design.width + 1], factor.products.origin)
     batches = data.batches(precise=depth > 0).map(partial(signed, data.coder))

@@ -91,7 +91,7 @@ def _continued(fit: Fit, more: Dataset) -> Fit:
     more = more.counted()
     if not more.census.rows:
         return fit
-    result = fit_iteratively(more, fit.loss, SGD.resuming(fit.state), fit.settings, fit.state)
+    result = fit_iteratively(more, fit.loss, SGD(), fit.settings, fit.state)
     kept = list(fit.design.learners) if isinstance(fit.design, Design) else []
     return replace(
         result,

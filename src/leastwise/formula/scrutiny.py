@@ -12,6 +12,7 @@ from leastwise.formula.levels import Levels, spelled
 from leastwise.sources.table import Kind
 
 _FEWEST_IDENTIFIERS = 20
+_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
 def check_base(factor: Factor, levels: Levels) -> None:
@@ -64,10 +65,12 @@ def case_variants(factor: Factor, levels: Levels) -> Iterator[str]:
         return
     spellings: dict[str, list[str]] = {}
     for level in map(str, levels.counts.get(factor.key, ())):
-        spellings.setdefault(level.casefold(), []).append(level)
+        spellings.setdefault(level.casefold().translate(_STRAIGHT_QUOTES), []).append(level)
     if alike := sorted(sorted(group) for group in spellings.values() if len(group) > 1):
         more = f", and {counted(len(alike) - 1, 'more such group')}" if len(alike) > 1 else ""
+        how = "letter case" if len({one.casefold() for one in alike[0]}) == 1 else "curly quotes"
         yield (
-            f"{factor.subject} has levels that differ only by letter case: {listed(alike[0])}"
+            f"{factor.subject} has levels that differ only by {how}: "
+            f"{listed(alike[0])}"
             f"{more}. They are kept apart; if they mean the same, spell them alike."
         )

@@ -18,7 +18,7 @@ _MOST_BLOCK_ROWS = 2**14
 def blocks(batch: Batch, fewest_rows: int = 1) -> Iterator[Batch]:
     """Runs of dense rows that stay in the cache. Cutting sparse rows would copy them."""
     rows = max(min(_BLOCK_CELLS // (batch.x.width + 1), _MOST_BLOCK_ROWS), fewest_rows)
-    if batch.x.sparse is not None or len(batch) <= rows:
+    if batch.x.sparse is not None or batch.x.is_on_device or len(batch) <= rows:
         yield batch
     else:
         yield from (batch[start : start + rows] for start in range(0, len(batch), rows))

@@ -92,7 +92,7 @@ def weighted_gram(batch: Batch, second: Floats, origin: Floats) -> Floats:
 def shifted(x: Matrix, origin: Origin) -> Matrix:
     if isinstance(origin, np.ndarray):
         return Matrix(x.dense - origin[x.dense_at], x.dense_at, x.sparse)
-    if x.dense.dtype == np.float64 and x.dense.itemsize in x.dense.strides:
+    if x.is_on_device or (x.dense.dtype == np.float64 and x.dense.itemsize in x.dense.strides):
         return x
     return Matrix(x.dense.astype(np.float64), x.dense_at, x.sparse)  # as BLAS wants it
 

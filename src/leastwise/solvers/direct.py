@@ -10,6 +10,8 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.doubledouble import FULL_DEPTH, rounded
+from leastwise.matrix import Batch
+from leastwise.stream import Stream
 from leastwise.summaries import Cholesky, CrossProducts, factorise
 from leastwise.summaries.gram import rounding
 
@@ -71,7 +73,7 @@ class LeastSquares:
 
     def depth_needed(self) -> int:
         """The precision (see `CrossProducts.of`) at which these float64 sums should be redone."""
-        if not self.factor.is_certain:
+        if self.factor.doubts:
             return FULL_DEPTH
         error = max(self._coef_error, self._variance_error)
         if error <= _WANTED_ERROR:
@@ -142,11 +144,17 @@ def solve_precisely(
     products: CrossProducts,
     solve: Callable[[CrossProducts], LeastSquares],
     sum_again: Callable[[int], CrossProducts],
+    batches: Stream[Batch] | None = None,
 ) -> tuple[LeastSquares, int]:
-    """Solve from float64 sums, or from better ones if those are not enough. Returns their depth."""
+    """Solve from float64 sums, or from better ones if those are not enough. Returns their depth.
+
+    `batches` are the rows that were summed, if all of them are still to be had.
+    """
     columns = len(products.origin)
     if columns <= _SMALL_COLUMNS and products.rows * columns <= _SMALL_CELLS:
         return solve(sum_again(FULL_DEPTH)), FULL_DEPTH
     fit = solve(products)
+    if batches is not None:
+        fit = replace(fit, factor=fit.factor.confirmed(batches.sum))
     depth = fit.depth_needed()
     return (solve(sum_again(depth)) if depth else fit), depth

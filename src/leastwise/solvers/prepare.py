@@ -67,7 +67,7 @@ def design_factor(objective: Objective) -> Cholesky:
     factor = factorise(_products(0, survey.sample), intercept)
     if not survey.is_whole and not factor.kept[1:-1].all():
         factor = factorise(objective.sum(partial(_products, 0)), intercept)
-    if not factor.is_certain:
+    if factor.confirmed(objective.sum).doubts:
         factor = factorise(objective.sum(partial(_products, FULL_DEPTH)), intercept)
     return factor
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.doubledouble import Double, Numbers, like, rounded, sqrt
+from leastwise.matrix import Batch
+from leastwise.matrix.pieces import row_weights
 from leastwise.summaries.crossproducts import CrossProducts
 
 # Columns that repeat others come out under 1e-16 on this scale, and real ones over 1e-10.
@@ -30,7 +34,8 @@ class Cholesky:
     # For each column j that was not kept, c with cⱼ = 1 such that z @ c is its residual.
     relations: dict[int, Numbers]
     residual_squares: float  # of the response; 0 if it is lost in the sums' rounding
-    is_certain: bool  # whether the sums were precise enough to settle what is kept
+    # Dropped columns whose residual is lost in the sums' rounding, and the most that it may be.
+    doubts: dict[int, float]
 
     def in_data_units(self, coef: Numbers) -> Floats:
         """From coefficients of z to those of [1, x, y]: only the constant's changes."""
@@ -38,6 +43,26 @@ class Cholesky:
         result = rounded(table).copy()
         result[0] = rounded(table[:1] - self.products.origin[None, :] @ table)[0]
         return result.reshape(coef.shape)
+
+    def confirmed(self, sum_over_rows: Callable[[Callable[[Batch], Floats]], Floats]) -> Cholesky:
+        """Lift the doubts if the rows show that every one of those residuals is small enough.
+
+        That takes a pass, but a far cheaper one than summing in double-double.
+        """
+        if not self.doubts:
+            return self
+        relations = np.column_stack([rounded(self.relations[j]) for j in self.doubts])
+        squares = sum_over_rows(partial(_residual_squares, self.in_data_units(relations)[:-1]))
+        is_confirmed = (np.sqrt(squares) <= list(self.doubts.values())).all()
+        return replace(self, doubts={}) if is_confirmed else self
+
+
+def _residual_squares(relations: Floats, batch: Batch) -> Floats:
+    squares, step = np.zeros(relations.shape[1]), max(2**20 // len(relations), 2048)
+    for start in range(0, len(batch), step):
+        rows = batch[start : start + step]
+        squares += row_weights(rows) @ np.square(rows.x.matvec(relations[1:]) + relations[0])
+    return squares
 
 
 def factorise(products: CrossProducts, intercept: bool = True) -> Cholesky:
@@ -66,7 +91,7 @@ class _Elimination:
         self.kept = np.zeros(self.size, dtype=np.bool_)
         self.relations: dict[int, Numbers] = {}
         self.residual_squares = 0.0
-        self.is_certain = True
+        self.doubts: dict[int, float] = {}
 
     def run(self) -> Cholesky:
         self.work[: self.first] = 0.0
@@ -80,7 +105,7 @@ class _Elimination:
             projection,
             self.relations,
             self.residual_squares,
-            self.is_certain,
+            self.doubts,
         )
 
     def _eliminate(self, start: int, stop: int) -> None:
@@ -116,7 +141,7 @@ class _Elimination:
             self.kept[j] = True
             return True
         elif noise > tolerance:
-            self.is_certain = False
+            self.doubts[j] = tolerance / self.scale[j]
         self.relations[j] = work[j, size:] * (self.scale / self.scale[j])
         work[j] = 0.0
         return False

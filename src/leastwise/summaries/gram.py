@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.doubledouble import Double, Numbers, rounded, split
+from leastwise.doubledouble import Double, Numbers, split
 from leastwise.matrix import Batch
+from leastwise.matrix.pieces import refilled
 from leastwise.stream import merge_all
 
 # Below this width a register-tiled kernel beats BLAS; from this many cells it is worth its import.
@@ -141,7 +142,7 @@ def _blocks(batch: Batch, origin: Floats) -> Iterator[_Block]:
             roots = np.sqrt(rows.weights)
             dense *= roots[:, None]
             if sparse is not None:
-                sparse = _refilled(sparse, sparse.data * _per_entry(sparse, roots))
+                sparse = refilled(sparse, sparse.data * _per_entry(sparse, roots))
         yield _Block(dense, at, sparse)
 
 
@@ -166,7 +167,7 @@ class _ExactBlock:
         return self._block(head, entries_head), rest
 
     def _block(self, dense: Floats, entries: Floats) -> _Block:
-        sparse = None if self.pattern is None else _refilled(self.pattern, entries)
+        sparse = None if self.pattern is None else refilled(self.pattern, entries)
         return _Block(dense, self.at, sparse)
 
 
@@ -217,7 +218,3 @@ def _dense_places(batch: Batch) -> Ints:
 
 def _per_entry(sparse: Any, per_row: Floats) -> Floats:
     return np.repeat(per_row, np.diff(sparse.indptr))
-
-
-def _refilled(sparse: Any, entries: Numbers) -> Any:
-    return type(sparse)((rounded(entries), sparse.indices, sparse.indptr), shape=sparse.shape)
