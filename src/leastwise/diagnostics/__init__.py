@@ -2,7 +2,21 @@
 
 from leastwise.diagnostics.examination import Examination, Quantiles, examine
 from leastwise.diagnostics.finding import Finding
+from leastwise.diagnostics.inflation import vif
 from leastwise.diagnostics.measures import diagnose
 from leastwise.diagnostics.probabilities import Calibration, Roc
+from leastwise.diagnostics.wald import WaldTest, anova, wald_test
 
-__all__ = ["Calibration", "Examination", "Finding", "Quantiles", "Roc", "diagnose", "examine"]
+__all__ = [
+    "Calibration",
+    "Examination",
+    "Finding",
+    "Quantiles",
+    "Roc",
+    "WaldTest",
+    "anova",
+    "diagnose",
+    "examine",
+    "vif",
+    "wald_test",
+]

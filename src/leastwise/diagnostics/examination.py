@@ -10,6 +10,8 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
+from leastwise.dataset.fresh import FreshRows
+from leastwise.diagnostics.checks import Case, findings
 from leastwise.diagnostics.finding import Finding
 from leastwise.diagnostics.measures import COLUMNS, Gauge, read
 from leastwise.diagnostics.probabilities import Calibration, Roc
@@ -49,7 +51,7 @@ class Examination:
 def examine(
     fit: Fit, data: Any, y: Any = None, weights: Any = None, *, batch_rows: int | None = None
 ) -> Examination:
-    """Read the rows once, in flat memory, and say what they show about the fit."""
+    """Say what the rows show about the fit, in flat memory and, as a rule, in one pass."""
     rows = read(fit, data, y, weights, batch_rows)
     gauge = Gauge.of(fit, rows)
     tally, count = rows.sum(partial(_tally, gauge))
@@ -60,7 +62,7 @@ def examine(
     sample, inputs = _shown(tally.sample)
     is_training = _is_training(fit, tally)
     return Examination(
-        findings=[],
+        findings=findings(Case(gauge, tally, rows, is_training)),
         sample=sample,
         inputs=inputs,
         rows=tally.rows,
@@ -72,7 +74,7 @@ def examine(
     )
 
 
-def _tally(gauge: Gauge, rows: Any) -> tuple[Tally | None, int]:
+def _tally(gauge: Gauge, rows: FreshRows) -> tuple[Tally | None, int]:
     return Tally.of(gauge, rows), len(rows.usable)
 
 

@@ -1,0 +1,24 @@
+"""The searches for findings, one subject to a file. Each asks for size as well as significance."""
+
+from __future__ import annotations
+
+from leastwise.diagnostics.checks.case import Case
+from leastwise.diagnostics.checks.curvature import Curvature, curvature
+from leastwise.diagnostics.checks.influence import influence
+from leastwise.diagnostics.checks.order import order
+from leastwise.diagnostics.checks.spread import spread
+from leastwise.diagnostics.checks.structure import collinearity, few_rows, leak
+from leastwise.diagnostics.finding import Finding
+
+__all__ = ["Case", "findings"]
+
+
+def findings(case: Case) -> list[Finding]:
+    """The gravest first. One defect can mimic another, so later checks allow for curvature."""
+    given_away = leak(case)
+    found = [given_away, few_rows(case)]
+    if given_away is None and case.has_residuals:
+        bends: Curvature | None = curvature(case)
+        found += [influence(case, bends), bends and bends.finding, spread(case, bends)]
+        found += order(case, bends)
+    return [finding for finding in (*found, collinearity(case)) if finding]

@@ -1,0 +1,91 @@
+"""What the checks have to go on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.dataset.fresh import FreshRows, input_names
+from leastwise.diagnostics.measures import MOST_COLUMNS, Gauge, is_shrunk
+from leastwise.diagnostics.sample import Sample
+from leastwise.diagnostics.tally import Tally
+from leastwise.diagnostics.terms import Term, plain_response, terms_of
+from leastwise.matrix import Batch
+from leastwise.metrics import SquaredErrors
+from leastwise.model import Fit
+from leastwise.stream import Stream
+from leastwise.summaries import CrossProducts
+
+_FEWEST_ROWS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    gauge: Gauge
+    tally: Tally
+    rows: Stream[FreshRows]
+    is_training: bool
+
+    @property
+    def fit(self) -> Fit:
+        return self.gauge.fit
+
+    @property
+    def is_optimum(self) -> bool:
+        """Whether the residuals are uncorrelated with every column, as a plain fit leaves them."""
+        fit = self.fit
+        return self.is_training and fit.converged and fit.solver != "sgd" and not is_shrunk(fit)
+
+    @property
+    def has_residuals(self) -> bool:
+        """Whether they are more than rounding, and enough of them are free to show a pattern."""
+        tally, rank = self.tally, self.fit.statistics.rank if self.is_training else None
+        if tally.rows - (rank or 0) < _FEWEST_ROWS:
+            return False
+        if not isinstance(tally.errors, SquaredErrors):
+            return not tally.deviance < 1e-4  # classes that are separated
+        size = max(abs(tally.response.low[0]), abs(tally.response.high[0]))
+        noise = max(1e-20 * tally.errors.squares, tally.rows * (1e-14 * size) ** 2)
+        return bool(tally.errors.errors > noise and tally.errors.squares > 0)
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether the columns are few enough to be compared with each other."""
+        design = self.fit.design
+        is_small = 0 < design.width <= MOST_COLUMNS
+        return is_small and not design.is_wide and len(self.typical) >= _FEWEST_ROWS
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        return terms_of(self.fit.design)
+
+    @cached_property
+    def typical(self) -> Sample:
+        """All rows if they are few, or else a uniform sample; in the order of the data."""
+        return self.tally.sample[np.flatnonzero(self.tally.sample.is_typical)]
+
+    @cached_property
+    def batch(self) -> Batch:
+        return self.typical.batch(self.fit)
+
+    @cached_property
+    def numbers(self) -> dict[str, Floats]:
+        """The numeric inputs of the typical rows."""
+        frame = self.typical.frame()
+        return {name: frame[name].to_numpy() for name in input_names(self.fit.design)}
+
+    @cached_property
+    def products(self) -> CrossProducts:
+        """Of the training rows where the model holds them, and otherwise of the typical rows."""
+        products = self.fit.products
+        return products.select(self.fit.design.keys) if products else CrossProducts.of(self.batch)
+
+    @property
+    def loggable_response(self) -> str | None:
+        """The response's spelling, if its logarithm could be fitted instead."""
+        design = self.fit.design
+        is_positive = not design.is_classifier and self.tally.response.low[0] > 0
+        return plain_response(design) if is_positive and design.intercept else None

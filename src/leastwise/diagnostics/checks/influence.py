@@ -1,0 +1,125 @@
+"""A few rows that pull the fit away from all the others."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints
+from leastwise.diagnostics.checks.case import Case
+from leastwise.diagnostics.checks.curvature import Curvature
+from leastwise.diagnostics.finding import Finding, figure
+from leastwise.diagnostics.sample import largest
+from leastwise.errors import counted, option, quoted
+from leastwise.losses import Squared
+
+_LEVEL = 0.01
+_SHIFT = 2.0  # in standard errors
+_LARGEST_GROUP = 8
+_MOST_NAMED = 8
+
+
+def influence(case: Case, bends: Curvature | None) -> Finding | None:
+    """Such a row both moves the fit and disagrees with it. Leverage alone is no fault."""
+    if not (case.is_training and case.gauge.has_influence):
+        return None
+    figures = case.tally.sample.figures
+    rows = _lone_rows(case)
+    if len(group := _group(case)):
+        rows = np.union1d(rows, group)
+    if bends is not None and len(case.typical) == case.tally.rows:
+        rows = rows[np.abs(bends.residuals[rows]) > 3 * np.std(bends.residuals)]
+    if not len(rows):
+        return None
+    rows = rows[np.argsort(-figures["cooks_distance"][rows], kind="stable")]
+    numbers = [f"{position + 1}" for position in np.sort(figures["position"][rows[:_MOST_NAMED]])]
+    numbers += [f"{len(rows) - _MOST_NAMED:,} more"] * (len(rows) > _MOST_NAMED)
+    named = " and ".join(filter(None, [", ".join(numbers[:-1]), numbers[-1]]))
+    worst, is_one = rows[0], len(rows) == 1
+    evidence = (
+        f"Row {figures['position'][worst] + 1} has a studentised residual of "
+        f"{figures['studentized'][worst]:.1f}, a leverage of {figures['leverage'][worst]:.2g} and "
+        f"a Cook's distance of {figure(figures['cooks_distance'][worst])}."
+    )
+    return Finding(
+        "influence",
+        f"Row {named} sways the fit" if is_one else f"Rows {named} sway the fit",
+        f"{evidence} {_consequence(case, rows)}",
+        f"Look for a mistake in {'this row' if is_one else 'these rows'}, such as a wrong unit or "
+        "a code for a missing value. If there is none, compare with a fit that leaves "
+        f"{'it' if is_one else 'them'} out: a weight of 0 with {option('weights')} does that.",
+    )
+
+
+def _lone_rows(case: Case) -> Ints:
+    """Outliers by Bonferroni's rule, with half of the level shared out by leverage."""
+    from scipy.special import stdtr
+
+    figures, rank, rows = case.tally.sample.figures, case.gauge.rank, case.tally.rows
+    df = rows - rank - 1 if case.fit.statistics.sigma else math.inf
+    p_values = 2 * stdtr(df, -np.abs(figures["studentized"]))
+    is_outlier = p_values < _LEVEL / 2 * (1 / rows + figures["leverage"] / rank)
+    return np.flatnonzero(is_outlier & (rank * figures["cooks_distance"] > _SHIFT**2))
+
+
+def _group(case: Case) -> Ints:
+    """Rows that hide each other: the 2, 3, ... of most leverage, tested by leaving them all out.
+
+    Their residuals from the others' fit are d = (I − H)⁻¹ e, and RSS falls by e·d.
+    """
+    from scipy.special import fdtrc
+
+    fit, figures, found = case.fit, case.tally.sample.figures, np.arange(0)
+    if not (_is_least_squares(case) and case.is_narrow):
+        return found
+    assert fit.statistics.sigma is not None
+    rank, variance, least = case.gauge.rank, fit.statistics.sigma**2, _LEVEL / 2 / _LARGEST_GROUP
+    leverage = np.where(np.isnan(figures["studentized"]), np.nan, figures["leverage"])
+    rows = largest(leverage, min(_LARGEST_GROUP, (case.tally.rows - rank) // 8))
+    roots, errors = _whitened(case, rows)
+    for size in range(2, len(rows) + 1):
+        remainder = np.eye(size) - roots[:size] @ roots[:size].T
+        if np.linalg.eigvalsh(remainder)[0] < 1e-8:
+            break
+        inverse, df = np.linalg.inv(remainder), case.tally.rows - rank - size
+        deleted = inverse @ errors[:size]
+        fall = errors[:size] @ deleted
+        rest = max(variance * (df + size) - fall, 1e-12 * variance) / df
+        p_value = fdtrc(size, df, fall / size / rest)
+        shift = np.sum((deleted @ roots[:size]) ** 2) / variance
+        if p_value <= least and shift > _SHIFT**2:
+            least, found = p_value, rows[:size][deleted**2 > 9 * rest * inverse.diagonal()]
+    return found
+
+
+def _is_least_squares(case: Case) -> bool:
+    return isinstance(case.fit.loss, Squared) and not case.fit.design.is_classifier
+
+
+def _whitened(case: Case, rows: Ints) -> tuple[Floats, Floats]:
+    """√w [1, x] F for these rows, whose products are the hat matrix; and their √w e."""
+    sample, whitener = case.tally.sample[rows], case.gauge.whitener
+    assert whitener is not None
+    roots = np.sqrt(sample.figures["weight"])
+    whitened = sample.batch(case.fit).x.matvec(whitener[1:]) + whitener[0]
+    return whitened * roots[:, None], sample.figures["residual"] * roots
+
+
+def _consequence(case: Case, rows: Ints) -> str:
+    """The coefficient that moves most without the rows: by F Zᵀ (I − Z Zᵀ)⁻¹ e."""
+    fit, whitener = case.fit, case.gauge.whitener
+    assert whitener is not None
+    if not (_is_least_squares(case) and case.is_narrow):
+        shift = math.sqrt(case.gauge.rank * case.tally.sample.figures["cooks_distance"][rows[0]])
+        return f"Without it, the coefficients would move by about {figure(shift)} standard errors."
+    roots, errors = _whitened(case, rows)
+    moves = whitener @ (roots.T @ np.linalg.lstsq(np.eye(len(rows)) - roots @ roots.T, errors)[0])
+    sizes = np.maximum(np.linalg.norm(whitener, axis=1), np.finfo(float).tiny)
+    place = int(np.abs(moves / sizes)[1:].argmax())
+    now = fit.coef[0, place + 1]
+    return (
+        f"Without {'it' if len(rows) == 1 else 'these ' + counted(len(rows), 'row')}, the "
+        f"coefficient of {quoted(fit.design.names[place])} would be "
+        f"{figure(now - moves[place + 1])} instead of {figure(now)}."
+    )

@@ -1,0 +1,169 @@
+"""Patterns in the order of the rows: drift from start to end, and neighbours that go together."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.diagnostics.checks.case import Case
+from leastwise.diagnostics.checks.curvature import Curvature
+from leastwise.diagnostics.finding import Finding, chance
+from leastwise.diagnostics.tally import followed_classes
+from leastwise.errors import option, quoted
+from leastwise.metrics import Confusion
+
+_LEVEL = 0.005
+_DRIFT_SHARE = 0.02
+_CORRELATION = 0.2
+# Of the best step among all places, a search this many times over would do as well by chance.
+_TRIES = 25
+
+
+@dataclass(frozen=True)
+class _Drift:
+    squares: float  # that it explains
+    z_squared: float  # if rows were independent
+    change: float  # in the mean residual
+    step_at: int | None  # the rows before a step; None for a steady trend
+
+
+def order(case: Case, bends: Curvature | None) -> list[Finding]:
+    if _order_is_explained(case, bends):
+        return []
+    count = len(case.tally.neighbours.first) - 1
+    by_kind = {one.kind: one for j in reversed(range(count)) for one in _in_series(case, j, count)}
+    return [by_kind[kind] for kind in ("drift", "dependence") if kind in by_kind]
+
+
+def _in_series(case: Case, series: int, count: int) -> list[Finding]:
+    from scipy.special import ndtr
+
+    tally, fit, found = case.tally, case.fit, []
+    rows, sums, squares = tally.course.sums[[0, 1 + series, 1 + count + series]]
+    n, mean = tally.rows, sums.sum() / tally.rows
+    total = squares.sum() - n * mean**2
+    products, product_squares = tally.neighbours.sums[:, series]
+    if not (total > 0 and product_squares > 0):
+        return []
+    products -= (n - 1) * mean**2
+    subject = "residuals"
+    if count > 1 and fit.design.classes:
+        subject += f" of class {quoted(fit.design.classes[followed_classes(fit)[series]])}"
+
+    drift = _drift(rows, sums - rows * mean, squares - mean * (2 * sums - rows * mean), case)
+    # Neighbours that go together wander, so they make a drift of any size likelier. Taking the
+    # drift out biases their correlation down, by about what is added here.
+    rest = (products - drift.squares) / max(total - drift.squares, 1e-12 * total)
+    rest = min(max(rest + (3 + 12 * max(rest, 0)) / n, 0.0), 0.999)
+    p_value = min(2 * _TRIES * ndtr(-math.sqrt(drift.z_squared * (1 - rest) / (1 + rest))), 1.0)
+    if p_value < _LEVEL / count and drift.squares > _DRIFT_SHARE * total:
+        found.append(_drift_finding(drift, subject, math.sqrt(total / n), p_value))
+        products, total = products - drift.squares, total - drift.squares
+
+    # Fitting alone can make residuals alternate, by up to this much.
+    slack = min(fit.design.width + 1, n / 2) / n if case.is_training else 0.0
+    if products < 0:
+        products = min(products + total * slack / (1 - slack), 0.0)
+    correlation = products / max(total, np.finfo(float).tiny)
+    # Few rows are judged as normal; a wide spread in some stretch of many, by its own products.
+    variance = max(total**2 / (n + 2), min(product_squares - products**2 / n, product_squares))
+    p_value = 2 * ndtr(-abs(products) / math.sqrt(variance))
+    if p_value < _LEVEL / count and abs(correlation) > _CORRELATION and not fit.settings.cluster:
+        found.append(_dependence_finding(case, subject, correlation, p_value))
+    return found
+
+
+def _drift(rows: Floats, sums: Floats, squares: Floats, case: Case) -> _Drift:
+    """A line or one step, whichever explains more. For a contrast c, z = Σ c e / √(Σ c² e²)."""
+    n, before = rows.sum(), np.cumsum(rows)
+    ranks = (before - rows / 2) / n - 0.5
+    along, length = ranks @ sums, ranks**2 @ rows
+    line = _Drift(along**2 / length, along**2 / (ranks**2 @ squares), along / length, None)
+    shares = before / n
+    places = np.flatnonzero((shares >= 0.05) & (shares <= 0.95))
+    if not len(places):
+        return line
+    shares, early = shares[places], np.cumsum(sums)[places]
+    best = int((early**2 / (shares * (1 - shares))).argmax())
+    share, along, at = shares[best], early[best], places[best] + 1
+    length = n * share * (1 - share)
+    variance = (1 - share) ** 2 * squares[:at].sum() + share**2 * squares[at:].sum()
+    variance = max(variance, length * squares.sum() / n)
+    step = _Drift(
+        along**2 / length, along**2 / variance, -along / length, int(case.tally.course.edges[at])
+    )
+    # A step has its place to choose, and so must do clearly better.
+    return step if step.squares > line.squares + 4 * squares.sum() / n else line
+
+
+def _drift_finding(drift: _Drift, subject: str, deviation: float, p_value: float) -> Finding:
+    if drift.step_at is None:
+        where, term = "from the first rows to the last", "the date or the row number"
+    else:
+        where = f"after about row {drift.step_at:,}"
+        term = "a column that marks the rows after that point"
+    return Finding(
+        "drift",
+        "The later rows are not like the earlier ones",
+        f"The {subject} {'rise' if drift.change > 0 else 'fall'} by "
+        f"{abs(drift.change) / deviation:.2g} standard deviations {where} ({chance(p_value)}).",
+        f"Something that the model lacks changes along the data. Add it, or else {term}, as a "
+        "term. Judge the model on later rows than it was fitted to: random folds will flatter it.",
+    )
+
+
+def _dependence_finding(case: Case, subject: str, correlation: float, p_value: float) -> Finding:
+    follows = correlation > 0
+    harm = "So the rows hold less information than their number suggests"
+    if case.fit.covariance is not None:
+        harm += ", and the standard errors are likely to be too small"
+    advice = "If they are a series in time, add the previous row's response as a term."
+    if case.fit.covariance is not None:
+        advice = f"name that column with {option('cluster')}. {advice}"
+    else:
+        advice = f"cross-validate with that column as {option('fold_column')}. {advice}"
+    return Finding(
+        "dependence",
+        "Residuals follow their neighbours" if follows else "Residuals alternate from row to row",
+        f"The {subject} have a correlation of {correlation:.2f} with those of the next row "
+        f"({chance(p_value)}). "
+        + (f"{harm}." if follows else "The model takes the rows to be independent."),
+        f"If the rows come in groups, such as a place, a person or a day, {advice}",
+    )
+
+
+def _order_is_explained(case: Case, bends: Curvature | None) -> bool:
+    """Whether sorting alone would give the residuals a pattern."""
+    tally = case.tally
+    rises, falls = tally.neighbours.rises, tally.neighbours.falls
+    if isinstance(tally.errors, Confusion):
+        counts = tally.errors.counts.sum(axis=1)
+        expected = tally.rows - float(counts @ counts) / tally.rows
+        by_response = rises + falls < max(0.1 * expected, len(counts))
+    else:
+        by_response = min(rises, falls) <= 0.1 * max(rises, falls)
+    # A series that grows with time is in order of its response too, but not because of it.
+    if by_response and (case.fit.design.is_classifier or not _has_sorted_input(case)):
+        return True
+    if bends is not None and any(_is_smooth(values) for values in bends.along):
+        return True
+    # A penalty leaves a share of the fitted values in the residuals.
+    return not case.is_optimum and _is_smooth(case.typical.figures["score"])
+
+
+def _has_sorted_input(case: Case) -> bool:
+    if not case.is_narrow:
+        return False
+    steps = (np.diff(values) for values in case.numbers.values())
+    return any(
+        ((step >= 0).all() or (step <= 0).all()) and np.count_nonzero(step) > len(step) / 2
+        for step in steps
+    )
+
+
+def _is_smooth(values: Floats) -> bool:
+    """Whether successive values have a correlation over a half."""
+    return len(values) > 1 and bool(np.mean(np.diff(values) ** 2) < np.var(values))

@@ -1,0 +1,75 @@
+"""The ways in which a numeric input might enter a formula, from the simplest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.transforms.splines import Knots, Spline
+
+
+@dataclass(frozen=True)
+class Shape:
+    terms: tuple[str, ...]  # with {0} for the input
+    columns: Callable[[Floats], Floats]  # rows × columns, which span what those terms do
+
+
+def probes(values: Floats, least: float) -> list[Shape]:
+    """A few shapes that between them notice most curves. `least` is the lowest value of all."""
+    found = [_powers(values, 2), *_concave(least)[:1]]
+    return found + [_spline(values, 6) if len(values) >= 60 else _powers(values, 3)]
+
+
+def replacements(values: Floats, least: float) -> list[Shape]:
+    """Shapes to stand in the place of the input's present terms."""
+    found = [*_concave(least), Shape(("I({0}^2)",), _square)]
+    if np.abs(values).max() < 20:
+        found.append(Shape(("exp({0})",), partial(_single, np.exp)))
+    distinct = len(np.unique(values))
+    found += [_powers(values, degree) for degree in (2, 3, 4) if degree < distinct]
+    return found + [
+        _spline(values, df) for df in (6, 10, 16) if df < min(distinct, len(values) / 10) / 2
+    ]
+
+
+def additions(values: Floats, least: float) -> list[Shape]:
+    """Shapes to go beside terms that have to stay."""
+    powers = [
+        Shape(tuple(f"I({{0}}^{k})" for k in range(2, degree + 1)), _powers(values, degree).columns)
+        for degree in (2, 3, 4)
+    ]
+    return [*_concave(least), *powers]
+
+
+def _concave(least: float) -> list[Shape]:
+    functions: dict[str, np.ufunc] = {}
+    if least > 0:
+        functions = {"log({0})": np.log, "sqrt({0})": np.sqrt, "I(1 / {0})": np.reciprocal}
+    elif least == 0:
+        functions = {"log1p({0})": np.log1p, "sqrt({0})": np.sqrt}
+    return [Shape((term,), partial(_single, function)) for term, function in functions.items()]
+
+
+def _single(function: np.ufunc, values: Floats) -> Floats:
+    return np.asarray(function(values))[:, None]
+
+
+def _square(values: Floats) -> Floats:
+    return values[:, None] ** 2
+
+
+def _powers(values: Floats, degree: int) -> Shape:
+    centre, scale = float(values.mean()), float(values.std())
+    return Shape(
+        (f"poly({{0}}, {degree})",),
+        lambda x: np.cumprod(np.broadcast_to((x - centre) / scale, (degree, len(x))), axis=0).T,
+    )
+
+
+def _spline(values: Floats, df: int) -> Shape:
+    knots = Knots(tuple(np.quantile(values, np.linspace(0, 1, df - 1)).tolist()))
+    return Shape((f"bs({{0}}, {df})",), lambda x: np.array(Spline(df).apply(x, knots)).T)

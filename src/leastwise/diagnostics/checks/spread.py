@@ -1,0 +1,109 @@
+"""Residuals whose size changes with the fitted value."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.diagnostics.checks.case import Case
+from leastwise.diagnostics.checks.curvature import Curvature
+from leastwise.diagnostics.finding import Finding, chance
+from leastwise.diagnostics.histogram import Histogram
+from leastwise.diagnostics.tally import spread_by_fit
+from leastwise.diagnostics.terms import refit
+from leastwise.errors import option
+
+_LEVEL = 0.005
+_RATIO = 1.4
+
+
+@dataclass(frozen=True)
+class _Trend:
+    ratio: float  # of the mean size of a residual, in the top third of fitted values to the bottom
+    p_value: float
+    fitted: tuple[float, float]  # the means of those thirds
+
+    @property
+    def matters(self) -> bool:
+        return self.p_value < _LEVEL and not 1 / _RATIO < self.ratio < _RATIO
+
+
+def spread(case: Case, bends: Curvature | None) -> Finding | None:
+    """Robust errors already allow for it, so a model that has them is not told."""
+    fit = case.fit
+    if case.tally.spread is None or fit.settings.is_robust:
+        return None
+    trend = _trend(case.tally.spread)
+    if trend is None or not trend.matters:
+        return None
+    if bends is not None:
+        figures = case.typical.figures
+        fitted = figures["observed"] - bends.residuals / np.sqrt(figures["weight"])
+        rest = _trend(spread_by_fit(fitted, bends.residuals, figures["leverage"]))
+        if rest is None or not rest.matters:
+            return None
+    grows, has_errors = trend.ratio > 1, fit.covariance is not None
+    ends = ("highest", "lowest") if grows else ("lowest", "highest")
+    cures = [f"Pass {option('cov', 'hc3')} for standard errors that allow for it."] * has_errors
+    if transformed := _steadier_response(case, trend):
+        cures.append(
+            f"{'Or fit' if cures else 'Fit'} {transformed}, whose spread should be more even."
+            + refit(fit.design, response=transformed)
+        )
+    return Finding(
+        "spread",
+        f"The spread of the residuals {'grows' if grows else 'shrinks'} with the fitted value",
+        f"Residuals are {max(trend.ratio, 1 / trend.ratio):.1f} times as large among the "
+        f"{ends[0]} third of fitted values as among the {ends[1]} third ({chance(trend.p_value)}). "
+        + (
+            "Standard errors and intervals assume one spread for all rows."
+            if has_errors
+            else "So some predictions are much less sure than the overall error suggests."
+        ),
+        " ".join(cures) or f"Give the noisier rows less weight, with {option('weights')}.",
+    )
+
+
+def _trend(histogram: Histogram) -> _Trend | None:
+    """Correlate |e| − m e with the rank of the fitted value (Glejser's test, on ranks).
+
+    m, the slope of |e| on e, takes out what skewed errors would add by way of the fitted slopes.
+    """
+    from scipy.special import stdtr
+
+    is_used, edges = histogram.sums[0] > 0, histogram.edges
+    counts, sizes, errors, squares, signed = histogram.sums[:, is_used]
+    rows, ends, middles = counts.sum(), np.cumsum(counts), (edges[1:] + edges[:-1])[is_used] / 2
+    variance = squares.sum() - errors.sum() ** 2 / rows
+    if len(counts) < 2 or not variance > 0:
+        return None
+    covariance = signed.sum() - sizes.sum() * errors.sum() / rows
+    total = squares.sum() - sizes.sum() ** 2 / rows
+    ranks = ends - counts / 2 - rows / 2
+    # Half of the slope is near the imbalance of signs, which is the exact correction.
+    m = covariance / variance / 2
+    total += m * m * variance - 2 * m * covariance
+    explained = (ranks @ (sizes - m * errors)) ** 2 / (ranks**2 @ counts)
+    if not total > explained:
+        return None
+    p_value = 2 * stdtr(rows - 2, -math.sqrt(explained / (total - explained) * (rows - 2)))
+    low, high = ends <= rows / 3, ends - counts >= 2 * rows / 3
+    low[0] = high[-1] = True
+    bottom, top = (
+        max(sizes[one].sum() / counts[one].sum(), 1e-6 * sizes.sum() / rows) for one in (low, high)
+    )
+    least, most = (float(np.average(middles[one], weights=counts[one])) for one in (low, high))
+    return _Trend(float(top / bottom), float(p_value), (least, most))
+
+
+def _steadier_response(case: Case, trend: _Trend) -> str | None:
+    """If the spread goes as the fitted value to the power q, that of y^(1 − q) is even."""
+    response, (least, most) = case.loggable_response, trend.fitted
+    if response is None or trend.ratio < 1 or most <= least:
+        return None
+    if least > 0 and math.log(trend.ratio) > 2.5 * math.log(most / least):
+        return None
+    is_mild = least > 0 and math.log(trend.ratio) < 0.65 * math.log(most / least)
+    return f"{'sqrt' if is_mild else 'log'}({response})"

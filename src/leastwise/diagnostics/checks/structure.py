@@ -1,0 +1,213 @@
+"""Faults in the choice of terms: too many, too much alike, or too good to be true."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats, Ints
+from leastwise.dataset import ArrayDesign
+from leastwise.diagnostics.checks.case import Case
+from leastwise.diagnostics.finding import Finding, figure, percent
+from leastwise.diagnostics.inflation import log_inflations
+from leastwise.diagnostics.measures import is_shrunk
+from leastwise.diagnostics.terms import Term, refit
+from leastwise.doubledouble import rounded
+from leastwise.errors import counted, listed, option, quoted
+from leastwise.metrics import Confusion
+from leastwise.summaries import CrossProducts, factorise
+
+_ROWS_PER_SLOPE = 4
+_RAREST_CLASS_PER_SLOPE = 2
+_INFLATED = 10
+_WELL_KNOWN = 20  # standard errors from 0: a coefficient known to 10% needs no warning
+_GIVEN_AWAY = 0.99
+_SORTED_CLASSES = 0.04
+
+
+def few_rows(case: Case) -> Finding | None:
+    fit, errors = case.fit, case.tally.errors
+    if is_shrunk(fit):
+        return None
+    slopes, rows = int(np.isfinite(fit.coef[0, 1:]).sum()), fit.census.rows
+    subject, is_short = counted(rows, "row"), rows < _ROWS_PER_SLOPE * slopes
+    if not is_short and case.is_training and isinstance(errors, Confusion):
+        counts = errors.counts.sum(axis=1)
+        rows, label = int(counts.min()), (fit.design.classes or [])[counts.argmin()]
+        subject = f"{counted(rows, 'row')} of class {quoted(label)}"
+        is_short = rows < _RAREST_CLASS_PER_SLOPE * slopes
+    if not is_short:
+        return None
+    return Finding(
+        "few_rows",
+        "There are too few rows for so many terms",
+        f"The model estimates {counted(slopes, 'slope')} from {subject}: {rows / slopes:.2g} for "
+        "each, where 10 is a usual minimum. It will follow noise, and do worse on new rows than "
+        "on these.",
+        f"Use fewer terms, or add a penalty with {option('alpha')}. Selecting with "
+        f"{option('method', 'ridge')} chooses its strength by cross-validation.",
+    )
+
+
+def collinearity(case: Case) -> Finding | None:
+    """Among distinct inputs only: that x goes with x² or with x:z is the formula's own doing."""
+    fit = case.fit
+    if is_shrunk(fit) or not case.is_narrow or not (fit.products or case.is_training):
+        return None
+    by_input: dict[tuple[str, ...], Term] = {}
+    for term in case.terms:
+        is_main = len(term.factors) == 1 and not any(set(term.inputs) & set(k) for k in by_input)
+        if is_main and np.isfinite(fit.coef[0, 1:][term.columns]).any():
+            by_input[term.inputs] = term
+    terms = list(by_input.values())
+    if len(terms) < 2:
+        return None
+    logs = _inflations(case, terms)
+    errors = np.nan_to_num(fit.std_errors, nan=np.inf).reshape(len(fit.coef), -1)
+    is_known = np.abs(fit.estimates).reshape(errors.shape) > _WELL_KNOWN * errors
+    is_known = is_known.all(axis=0)[int(fit.design.intercept) :]
+    inflated = [j for j in np.argsort(-logs, kind="stable") if logs[j] >= math.log(_INFLATED)]
+    if all(is_known[terms[j].columns].all() for j in inflated):
+        return None
+    worst, names = terms[inflated[0]], [terms[j].name for j in inflated]
+    if len(names) == 1:
+        title = f"{quoted(worst.name)} nearly repeats other terms"
+    else:
+        title = f"{listed(names, most=4)} are nearly collinear"
+    penalty = f"add a ridge penalty with {option('alpha')}"
+    if len(inflated) > 6:
+        advice = f"So many terms overlap that it is best to {penalty}, or to select among them."
+    else:
+        spare = _spare(case, terms)
+        advice = f"Leave out {listed(term.name for term in spare)}, or {penalty}." + refit(
+            fit.design, [t.spelling for t in case.terms if _uses_any(t, spare)]
+        )
+    inflation = math.exp(logs[inflated[0]])
+    return Finding(
+        "collinearity",
+        title,
+        f"The other terms account for {percent(1 - 1 / inflation)} of the variation in "
+        f"{quoted(worst.name)}: its variance is inflated {figure(inflation)} times, and its "
+        f"standard error {figure(math.sqrt(inflation))} times. Predictions do not suffer, but "
+        "the separate effects of such terms are hard to tell apart.",
+        advice,
+    )
+
+
+def _uses_any(term: Term, others: list[Term]) -> bool:
+    return any(set(term.inputs) & set(other.inputs) for other in others)
+
+
+def _inflations(case: Case, terms: list[Term]) -> Floats:
+    """log VIF per column of each term; 0 where unrelated columns could reach it by chance."""
+    from scipy.special import fdtri
+
+    columns = np.array([column for term in terms for column in term.columns])
+    ends = np.cumsum([len(term.columns) for term in terms]).tolist()
+    groups = [range(end - len(term.columns), end) for term, end in zip(terms, ends, strict=True)]
+    logs, counts = log_inflations(case.products.take(columns), groups, intercept=True)
+    logs = np.where(counts > 0, logs / np.maximum(counts, 1), 0.0)
+    others, free = max(counts.sum() - 1, 1), max(case.products.rows - counts.sum(), 1)
+    by_chance = 1 + others / free * fdtri(others, free, 1 - 0.005 / len(terms))
+    return np.where(logs > math.log(by_chance), logs, 0.0)
+
+
+def _spare(case: Case, terms: list[Term]) -> list[Term]:
+    """Terms without which the rest are not inflated: the worst first, and of equals the later."""
+    terms, spare = list(terms), []
+    while len(terms) > 1 and (logs := _inflations(case, terms)).max() >= math.log(_INFLATED):
+        spare.append(terms.pop(int(np.flatnonzero(logs >= logs.max() - 0.1)[-1])))
+    return spare
+
+
+def leak(case: Case) -> Finding | None:
+    design = case.fit.design
+    if not case.is_narrow:
+        return None
+    found = _uses_response(case)
+    if found is None and len({name for term in case.terms for name in term.inputs}) > 1:
+        found = _sorts_classes(case) if design.is_classifier else _explains_all(case)
+    if found is None:
+        return None
+    term, evidence = found
+    tainted = [other.spelling for other in case.terms if set(term.inputs) <= set(other.inputs)]
+    return Finding(
+        "leak",
+        f"{quoted(term.name)} may give the response away",
+        evidence,
+        f"If it is worked out from {quoted(design.response_name)}, or is known only afterwards, "
+        "the model is useless for prediction however good it looks: leave it out."
+        + refit(design, tainted),
+    )
+
+
+def _uses_response(case: Case) -> tuple[Term, str] | None:
+    design = case.fit.design
+    if isinstance(design, ArrayDesign):
+        return None
+    for term in case.terms:
+        if set(design.response_inputs) <= set(term.inputs):
+            return term, f"It is made from {listed(design.response_inputs)}, as the response is."
+    return None
+
+
+def _explains_all(case: Case) -> tuple[Term, str] | None:
+    """One column leaves the other inputs nothing to add, though they matter without it."""
+    from scipy.special import fdtrc
+
+    products = case.products.centred()
+    sums, rows = rounded(products.sums), products.rows
+    sizes = np.sqrt(np.maximum(sums.diagonal(), np.finfo(float).tiny))
+    shares = (sums[1:-1, -1] / sizes[1:-1] / sizes[-1]) ** 2
+    best = int(shares.argmax())
+    term = next(term for term in case.terms if best in term.columns)
+    others = [j for t in case.terms if not set(t.inputs) & set(term.inputs) for j in t.columns]
+    free = rows - len(others) - 2
+    if shares[best] < _GIVEN_AWAY or not term.is_numeric or not others or free < 5:
+        return None
+    if shares[best] < 1 - 1e-9:
+        without, both = _unexplained(products, others), _unexplained(products, [best, *others])
+        f_without = (sums[-1, -1] / max(without, 1e-300) - 1) * (free + 1) / len(others)
+        f_with = (sums[-1, -1] * (1 - shares[best]) / max(both, 1e-300) - 1) * free / len(others)
+        is_needless = fdtrc(len(others), free, f_with) > 0.01 or f_with * len(others) < 0.05 * free
+        does_matter = (
+            fdtrc(len(others), free + 1, f_without) < 0.001 and without < 0.9 * sums[-1, -1]
+        )
+        if not (is_needless and does_matter):
+            return None
+    return term, (
+        f"By itself it explains {percent(shares[best])} of the variation in "
+        f"{quoted(case.fit.design.response_name)}, and leaves the other terms next to nothing to add."
+    )
+
+
+def _unexplained(products: CrossProducts, columns: list[int]) -> float:
+    return factorise(products.take(np.array(columns))).residual_squares
+
+
+def _sorts_classes(case: Case) -> tuple[Term, str] | None:
+    """Rows in order of one input change class far less often than rows in any order would."""
+    sample, frame = case.typical, case.typical.frame()
+    shuffled = np.argsort(sample.figures["lot"])  # so that ties keep nothing of the file's order
+    classes: Ints = sample.figures["observed"].astype(np.intp)[shuffled]
+    counts = np.bincount(classes)
+    expected = len(classes) - float(counts @ counts) / len(classes)
+    if expected < 20:
+        return None
+    for term in case.terms:
+        if len(term.inputs) == 1:
+            column = frame[term.inputs[0]].gather(shuffled)
+            keys = (column if column.dtype.is_numeric() else column.cast(pl.String)).rank("ordinal")
+            changes = np.count_nonzero(np.diff(classes[np.argsort(keys.to_numpy())]))
+            needed = np.count_nonzero(counts) - 1
+            if not term.is_numeric and 10 * len(term.columns) < expected:
+                needed = max(needed, len(term.columns))
+            if changes - needed <= _SORTED_CLASSES * expected:
+                return term, (
+                    f"By itself it all but settles the class: with {counted(len(classes), 'row')} "
+                    f"in order of {quoted(term.inputs[0])}, the class changes "
+                    f"{counted(int(changes), 'time')}, against {expected:,.0f} in a random order."
+                )
+    return None

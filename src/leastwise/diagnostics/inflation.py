@@ -1,0 +1,83 @@
+"""Variance inflation: how much less well a term is known for overlapping with the others."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise import limits
+from leastwise.arrays import Floats, Ints
+from leastwise.dataset import ArrayDesign
+from leastwise.dataset.fresh import fresh_rows
+from leastwise.diagnostics.measures import read
+from leastwise.diagnostics.terms import terms_of
+from leastwise.doubledouble import rounded
+from leastwise.errors import DataError, UsageError, counted
+from leastwise.model import Fit
+from leastwise.summaries import CrossProducts, factorise
+
+
+def vif(fit: Fit, data: Any = None) -> pl.DataFrame:
+    """`term, df, vif, std_error_factor`, from the model's own sums or else those of the data."""
+    products, terms = _products(fit, data), terms_of(fit.design)
+    logs, counts = log_inflations(products, [term.columns for term in terms], fit.design.intercept)
+    with np.errstate(over="ignore"):
+        factors = {
+            "vif": np.exp(logs),
+            "std_error_factor": np.exp(logs / np.maximum(2 * counts, 1)),
+        }
+    names = pl.Series([term.name for term in terms], dtype=pl.String)
+    return pl.DataFrame({"term": names, "df": counts, **factors})
+
+
+def log_inflations(
+    products: CrossProducts, groups: Sequence[Sequence[int]], intercept: bool
+) -> tuple[Floats, Ints]:
+    """log(det Sⱼⱼ · det (S⁻¹)ⱼⱼ) for each group j of columns, and how many of those count.
+
+    S holds the cross-products, about the means if there is an intercept. For one column this is
+    −log(1 − R²). A column that repeats earlier ones is left out; a group with no other is infinite.
+    """
+    factor = factorise(products, intercept)
+    whitener = rounded(factor.whitener)
+    logs, counts = np.full(len(groups), np.inf), np.zeros(len(groups), dtype=np.int64)
+    for j, group in enumerate(groups):
+        columns = np.array([column for column in group if factor.kept[column + 1]], dtype=np.intp)
+        if len(columns):
+            alone = rounded(factorise(products.take(columns), intercept).whitener).diagonal()[1:-1]
+            among = np.linalg.qr(whitener[columns + 1].T, mode="r").diagonal()
+            logs[j], counts[j] = 2 * np.log(np.abs(among / alone)).sum(), len(columns)
+    return logs, counts
+
+
+def _products(fit: Fit, data: Any) -> CrossProducts:
+    design = fit.design
+    has_weights_apart = isinstance(design, ArrayDesign) and fit.settings.weights is not None
+    if fit.products is not None and (data is None or has_weights_apart):
+        return fit.products.select(design.keys)
+    if design.width > limits.dense_width():
+        raise UsageError(
+            f"variance inflation needs a table of columns × columns, and this model has "
+            f"{counted(design.width, 'column')}.\nAsk it of a model with fewer."
+        )
+    if has_weights_apart:
+        raise UsageError(
+            "this model does not hold the weighted sums of its columns.\n"
+            "Ask it of a least-squares fit to the same X and weights: the response plays no part."
+        )
+    if data is None:
+        raise UsageError(
+            "only a direct least-squares fit holds the sums of its columns.\n"
+            "Pass the training rows: model.vif(data)."
+        )
+    if isinstance(design, ArrayDesign):
+        rows = fresh_rows(design, data)[0]
+    else:
+        rows = read(fit, data, None, None, None)
+    products = rows.sum(lambda some: CrossProducts.of(some.batch, depth=1))
+    if not products.rows:
+        raise DataError("no rows can be used: there are none, or each has a missing cell.")
+    return products

@@ -1,0 +1,171 @@
+"""Wald tests under a model's own covariance: of any linear restrictions, and of each term."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats
+from leastwise.diagnostics.hypotheses import restrictions
+from leastwise.diagnostics.terms import terms_of
+from leastwise.errors import UsageError, counted, listed, option, printable, quoted
+from leastwise.inference.covariance import Covariance
+from leastwise.model import Fit
+
+# A direction whose variance is under the square of this, given the others, has none.
+_SINGULAR = 1e-7
+
+
+@dataclass(frozen=True, repr=False)
+class WaldTest:
+    """The test of a hypothesis. A small `p_value` is evidence against it."""
+
+    hypothesis: str
+    statistic: float  # F, or chi-squared where `df_denominator` is None
+    df: int
+    df_denominator: int | None
+    p_value: float
+    estimate: float | None = None  # of the left side less the right, for one restriction
+    std_error: float | None = None
+
+    def __repr__(self) -> str:
+        law = f"chi-squared({self.df})"
+        if self.df_denominator is not None:
+            law = f"F({self.df}, {self.df_denominator})"
+        p_value = f"p = {self.p_value:.3g}" if self.p_value > 1e-300 else "p < 1e-300"
+        sentence = (
+            f"The hypothesis {printable(self.hypothesis)} is "
+            f"{'' if self.p_value < 0.05 else 'not '}rejected at the 5% level: "
+            f"{law} = {self.statistic:.4g}, {p_value}."
+        )
+        if self.estimate is None:
+            return sentence
+        return (
+            f"{sentence} Its left side less its right is {self.estimate:.4g}, "
+            f"with a standard error of {self.std_error:.4g}."
+        )
+
+
+def wald_test(fit: Fit, hypothesis: str | Sequence[str]) -> WaldTest:
+    """For R b = q:  W = (R b − q)ᵀ (R V Rᵀ)⁻¹ (R b − q), and F = W / the number of restrictions."""
+    covariance = _covariance(fit)
+    rows = restrictions(hypothesis, fit.terms)
+    text = hypothesis if isinstance(hypothesis, str) else ", ".join(hypothesis)
+    used = np.flatnonzero(rows[:, :-1].any(axis=0))
+    _check_terms(fit, used)
+    _check_independent(text, rows[:, np.r_[used, -1]])
+    gaps = rows[:, used] @ fit.estimates[used] + rows[:, -1]
+    factor = rows[:, used] @ covariance.factor[fit.by_term(np.arange(fit.coef.size))[used]]
+    whitened = _whitened(gaps, factor, covariance)
+    if whitened is None:
+        raise UsageError(
+            f"the covariance is singular for {quoted(text)}, as with an exact fit, or with no more "
+            "clusters than restrictions.\nTest fewer restrictions at once."
+        )
+    statistic, p_value = _judged(whitened, covariance)
+    single = (float(gaps[0]), float(np.linalg.norm(factor))) if len(gaps) == 1 else (None, None)
+    return WaldTest(text.strip(), statistic, len(gaps), _denominator(covariance), p_value, *single)
+
+
+def anova(fit: Fit) -> pl.DataFrame:
+    """Type II: each term is tested given all others but the interactions that contain it.
+
+    Its statistic is that of the term and those interactions together, less that of them alone.
+    """
+    covariance, terms, coef = _covariance(fit), terms_of(fit.design), fit.coef.ravel()
+    places = np.arange(coef.size).reshape(fit.coef.shape)[:, 1:]
+    fitted = [(at := places[:, term.columns].ravel())[~np.isnan(coef[at])] for term in terms]
+    interactions = [
+        (set(t.factors), at) for t, at in zip(terms, fitted, strict=True) if t.factors[1:]
+    ]
+    sigma = fit.statistics.sigma if covariance.kind == "classical" else None
+    denominator, table = _denominator(covariance), []
+    for term, own in zip(terms, fitted, strict=True):
+        at = np.concatenate([*(at for more, at in interactions if more > set(term.factors)), own])
+        row: dict[str, Any] = {"term": term.name, "df": len(own), "df_denominator": denominator}
+        if len(own) and np.isfinite(covariance.std_errors[at]).all():
+            whitened = _whitened(coef[at], covariance.factor[at], covariance)
+            if whitened is not None:
+                whitened = whitened[-len(own) :]
+                row["statistic"], row["p_value"] = _judged(whitened, covariance)
+                row["sum_of_squares"] = sigma and float(whitened @ whitened) * sigma**2
+        table.append(row | {"test": "F" if denominator else "chi-squared", "type": "II"})
+    schema: dict[str, Any] = {"term": pl.String, "sum_of_squares": pl.Float64}
+    schema |= {"df": pl.Int64, "df_denominator": pl.Int64, "statistic": pl.Float64}
+    schema |= {"p_value": pl.Float64, "test": pl.String, "type": pl.String}
+    return pl.DataFrame(table, schema=schema)
+
+
+def _covariance(fit: Fit) -> Covariance:
+    if fit.covariance is None:
+        raise UsageError(
+            "tests need standard errors, and this model has none.\n"
+            f"Fit without a penalty, with {option('solver', 'auto')} and more rows than terms."
+        )
+    return fit.covariance
+
+
+def _denominator(covariance: Covariance) -> int | None:
+    return None if math.isinf(covariance.df) else int(covariance.df)
+
+
+def _whitened(gaps: Floats, factor: Floats, covariance: Covariance) -> Floats | None:
+    """Each gap in standard errors, given those before it; their covariance is factor factorᵀ."""
+    sizes = np.linalg.norm(factor, axis=1)
+    if len(gaps) > min(factor.shape[1], (covariance.clusters or math.inf) - 1) or not sizes.all():
+        return None
+    root = np.linalg.qr(factor.T / sizes, mode="r")
+    # A classical factor has full rank however ill-conditioned it is; a sandwich's may not.
+    if np.abs(root.diagonal()).min() <= _SINGULAR * (covariance.kind != "classical"):
+        return None
+    return np.asarray(np.linalg.solve(root.T, gaps / sizes), dtype=np.float64)
+
+
+def _judged(whitened: Floats, covariance: Covariance) -> tuple[float, float]:
+    from scipy.special import chdtrc, fdtrc
+
+    squares, count = float(whitened @ whitened), len(whitened)
+    if math.isinf(covariance.df):
+        return squares, float(chdtrc(count, squares))
+    return squares / count, float(fdtrc(count, covariance.df, squares / count))
+
+
+def _check_terms(fit: Fit, used: Any) -> None:
+    if dropped := [fit.terms[j] for j in used if np.isnan(fit.estimates[j])]:
+        raise UsageError(
+            f"the fit dropped {listed(dropped)}, which other terms repeat, so there is no "
+            "coefficient to test.\nTest the terms that were kept."
+        )
+    if unknown := [fit.terms[j] for j in used if np.isnan(fit.std_errors[j])]:
+        raise UsageError(
+            f"there is no standard error for {listed(unknown)}, so no test.\n"
+            "The model's warnings say why."
+        )
+
+
+def _check_independent(text: str, rows: Floats) -> None:
+    sizes = np.abs(rows[:, :-1]).max(axis=1, initial=0.0)
+    if not sizes.all():
+        raise UsageError(
+            f"a restriction in {quoted(text)} has no term, or its terms cancel.\n"
+            "Name a coefficient, as in 'a = 0'; a name that looks like a number goes in backticks."
+        )
+    rows = rows / sizes[:, None]
+    rows = rows / np.maximum(np.abs(rows).max(axis=0), np.finfo(float).tiny)
+    rank = int(np.linalg.matrix_rank(rows[:, :-1]))
+    if rank == len(rows):
+        return
+    if np.linalg.matrix_rank(rows) > rank:
+        raise UsageError(
+            f"the restrictions in {quoted(text)} contradict each other.\n"
+            "No coefficients can meet them all: leave one out."
+        )
+    raise UsageError(
+        f"the restrictions in {quoted(text)} are redundant: some follow from the others.\n"
+        f"Leave out {counted(len(rows) - rank, 'restriction')}."
+    )
