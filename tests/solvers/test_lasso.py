@@ -84,10 +84,15 @@ def violation(coef, x, y, *, loss, alpha, l1_ratio, weights=None, intercept=True
     coef = coef.reshape(-1, intercept + x.shape[1])
     shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
     scale = np.sqrt(shares @ (x - shares @ x) ** 2) * standardize
-    scale[scale < 1e-12] = 1.0
+    scale[(scale == 0) | (np.ptp(x, axis=0) == 0)] = 1.0
     slopes = coef[:, int(intercept) :]
     pulls = shares[:, None] * row_slopes(loss, y, x @ slopes.T + intercept * coef[:, 0])
-    found = breach(pulls.T @ x / scale, slopes * scale, alpha * l1_ratio, alpha * (1 - l1_ratio))
+    found = breach(
+        pulls.T @ (x - intercept * (shares @ x)) / scale,
+        slopes * scale,
+        alpha * l1_ratio,
+        alpha * (1 - l1_ratio),
+    )
     return max(found.max(), intercept * abs(pulls.sum(axis=0)).max()) / alpha
 
 
