@@ -7,6 +7,7 @@ import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -19,7 +20,7 @@ from leastwise.report.plots.suitability import suits
 _MOST_EFFECTS = 2
 _MOST_BYTES = 1_500_000
 # Lines and letters stay vectors, in the reader's own fonts. Only crowds of dots become pixels.
-_SVG = {"svg.fonttype": "none", "svg.hashsalt": "leastwise", "svg.image_inline": True}
+_SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "leastwise", "svg.image_inline": True}
 _DOTS_PER_INCH = 130
 
 _CAPTIONS = {

@@ -11,6 +11,7 @@ import numpy as np
 
 from leastwise.dataset import ArrayDesign
 from leastwise.errors import LeastwiseError, LeastwiseWarning, counted, quoted
+from leastwise.formula import Design
 from leastwise.model import Fit
 from leastwise.model.selected import Selection
 from leastwise.report.plots.subject import Subject
@@ -108,7 +109,8 @@ def _scheme(fit: Fit) -> dict[str, Any]:
         work = 0
     folds = 10 if work <= _TEN_REFITS else 5
     clusters = None if fit.covariance is None else fit.covariance.clusters
-    if clusters and fit.design.formula is not None:  # rows of a cluster give each other away
+    # Rows of a cluster give each other away. But a cluster that is a term cannot be held out.
+    if clusters and isinstance(fit.design, Design) and cluster not in fit.design.inputs:
         return {"folds": min(folds, clusters), "fold_column": cluster}
     return {"folds": min(folds, max(rows, 2))} if work <= _FIVE_REFITS else {"holdout": 0.2}
 

@@ -28,8 +28,11 @@ class Story:
 
     def headlines(self) -> list[tuple[str, str]]:
         fit, examination, test = self.subject.fit, self.subject.examination, self.errors.test
-        used = np.count_nonzero(np.nan_to_num(fit.estimates))
-        found = [("rows fitted", f"{fit.census.rows:,}"), ("coefficients in use", f"{used:,}")]
+        used = int(np.count_nonzero(np.nan_to_num(fit.estimates)))
+        found = [
+            ("rows fitted", f"{fit.census.rows:,}"),
+            (f"coefficient{'s' * (used != 1)} in use", f"{used:,}"),
+        ]
         if len(self.subject.classes) == 2 and examination.roc:
             found.append((f"AUC {self._examined}", f"{examination.roc[0].auc:.3f}"))
         elif not self.subject.classes and fit.statistics.r_squared is not None:
@@ -44,8 +47,9 @@ class Story:
         cases = [
             (self._tested.capitalize(), errors.test, errors.std_error),
             ("On the rows fitted", errors.train, None),
-            (f"Always guessing {self._guess}", self._baseline, None),
         ]
+        if self._baseline is not None:
+            cases.append((f"Always guessing {self._guess}", self._baseline, None))
         spell = _share if is_classifier else wording.figure
         rows = [
             [label, spell(value), "" if error is None else spell(error)]
@@ -79,9 +83,11 @@ class Story:
     def _baseline(self) -> float | None:
         """The error of a model with no inputs. Weighted errors could not be compared with it."""
         scores = self.subject.examination.scores
-        if self.subject.fit.settings.weights is not None or not scores:
+        if self.subject.fit.settings.weights is not None:
             return None
         if self.subject.classes:
+            if "confusion" not in scores:  # a user's loss that gives no probabilities
+                return None
             return float(1 - self._class_counts.max() / self._class_counts.sum())
         unexplained = 1 - (1 if scores["r_squared"] is None else scores["r_squared"])
         return scores["mse"] / unexplained if unexplained > 1e-12 else None

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from leastwise.solvers.gd import descend, is_near_minimum
 from leastwise.solvers.options import GD, SGD, as_weights
 from leastwise.solvers.problem import Descent, History
 from leastwise.solvers.schedules import check_count
+
+if TYPE_CHECKING:
+    from leastwise.report.plots import MinimumPlots
 
 UserObjective = Callable[[Floats, Ints | None], tuple[Any, Any]]
 
@@ -48,6 +51,13 @@ class Minimum:
     history: History
     warnings: list[str]
     _objective: UserObjective = field(repr=False)
+
+    @property
+    def plot(self) -> MinimumPlots:
+        """Pictures, as Matplotlib figures: `plot.contours()` and `plot.history()`."""
+        from leastwise.report.plots import MinimumPlots
+
+        return MinimumPlots(self)
 
 
 def minimize(

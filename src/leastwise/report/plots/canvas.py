@@ -12,6 +12,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -29,7 +30,8 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 BLUE, RED, GREEN = COLOURS[:3]
 INK, GREY, FAINT = "#1F2933", "#66727F", "#E4E8EC"
 MARKERS = "o^sDvP"
-TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+Style = dict[str, Any]
+TEXT: Style = {"parse_math": False, "usetex": False}
 
 _WIDTH, HEIGHT = 5.6, 4.0  # inches, like all lengths here
 _EDGE, _KEY_ROW, _KEY_HANDLE = 0.14, 0.21, 0.52
@@ -80,7 +82,7 @@ def blank_space() -> Any:
     axes.set_facecolor("none")
     axes.grid(False)
     axes.tick_params(labelsize=_SMALL - 1, colors=GREY, labelcolor=INK, pad=0)
-    for axis in (axes.xaxis, axes.yaxis, axes.zaxis):  # type: ignore[attr-defined]
+    for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
         _number(axis, ticks=4)
         axis.pane.set(facecolor="#F3F6F8", edgecolor="#C5CDD5")
         axis.line.set_color(GREY)
@@ -102,7 +104,7 @@ def finished(axes: Axes, title: str, x: str, y: str, key: Key | None = None) -> 
     axes.set_xlabel(clipped(x, width - 0.4, _NORMAL), **style)
     axes.set_ylabel(clipped(y, height - 0.5, _NORMAL), **style)
     # A label that is left to place itself measures every tick first.
-    across, up = axes.get_position().size * (width, height)
+    across, up = width - left - 0.26, height - top - 0.6
     spill = max(_width(axes.get_xlabel(), _NORMAL) / 2 - across / 2 - 0.2, 0.0)
     axes.xaxis.set_label_coords(0.5 - spill / across, -0.31 / up)
     axes.yaxis.set_label_coords((0.27 - left) / across, 0.5)
@@ -126,7 +128,7 @@ def dots(axes: Axes, *at: ArrayLike, group: int = 0, among: int, **style: Any) -
     """Rows as one artist, the smaller and paler the more of them there are in the picture."""
     size, alpha = (5.5, 0.8) if among <= 100 else (4.0, 0.55) if among <= 800 else (3.0, 0.4)
     marker = MARKERS[group % len(MARKERS)]
-    usual = {"marker": marker, "markersize": size, "alpha": alpha, "color": colour(group)}
+    usual: Style = {"marker": marker, "markersize": size, "alpha": alpha, "color": colour(group)}
     usual |= {"linestyle": "", "markeredgewidth": 0, "rasterized": among > 400}
     return axes.plot(*at, **usual | style)[0]
 
@@ -138,8 +140,8 @@ def guide(axes: Axes, through: tuple[float, float], slope: float) -> Artist:
 
 def note(axes: Axes, text: str, at: tuple[float, float], offset: float) -> None:
     """A few words that start `offset` points to the right of a place, or end to its left."""
-    style = {"size": _SMALL - 0.5, "color": INK, "va": "center", "textcoords": "offset points"}
-    axes.annotate(text, at, (offset, 0), ha="left" if offset > 0 else "right", **style)
+    style: Style = {"size": _SMALL - 0.5, "color": INK, "ha": "left" if offset > 0 else "right"}
+    axes.annotate(text, at, (offset, 0), textcoords="offset points", va="center", **style)
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:
@@ -177,7 +179,9 @@ def clipped(text: str, room: float = _LONGEST_NAME, size: float = _SMALL) -> str
 
 
 def _figure(height: float) -> Figure:
-    return Picture((_WIDTH, height), dpi=110, facecolor="white", layout="none")
+    figure = Picture((_WIDTH, height), dpi=110, facecolor="white")
+    figure.set_layout_engine("none")
+    return figure
 
 
 def _number(axis: Axis, ticks: int = 6) -> None:
@@ -202,7 +206,9 @@ def _head(figure: Figure, title: str, key: Key) -> float:
         return 0.5
     labels = [clipped(label, room - _KEY_HANDLE) for _, label in key]
     widths = [_width(label, _SMALL) + _KEY_HANDLE for label in labels]
-    columns = len(key) if sum(widths) <= room else max(int(room / max(widths)), 1)
+    columns = len(key)
+    while columns > 1 and sum(map(max, np.array_split(widths, columns))) > room:
+        columns -= 1
     # The labels go in afterwards, since a legend may skip one that starts with an underscore.
     legend = figure.legend(
         [artist for artist, _ in key],

@@ -62,6 +62,8 @@ def cross_validation(selection: Selection) -> Figure:
         key.append((band, "± 1 std error"))
     if is_cv and np.isfinite(train).any():
         key.append((axes.plot(x, train, color=RED, linestyle=(0, (4, 2)))[0], "training"))
+    if is_cv and 0 < 30 * np.nanmin(scores) < np.nanmax(scores):
+        canvas.logarithmic(axes.yaxis)
     key += _choice(axes, selection, x)
     title = f"The {name}{' error' * is_cv} of each candidate"
     return canvas.finished(axes, title, label, _METRICS[selection.metric] if is_cv else name, key)

@@ -12,13 +12,13 @@ from matplotlib.figure import Figure
 
 from leastwise.arrays import Floats
 from leastwise.report.plots import canvas
-from leastwise.report.plots.canvas import GREY, Key
+from leastwise.report.plots.canvas import GREY, Key, Style
 from leastwise.report.plots.inputs import commonest, evenly, varied
 from leastwise.report.plots.subject import Subject
 from leastwise.sources import Kind
 
 _GRID = 240
-_MOST_LEVELS = 30
+_MOST_LEVELS = 28
 
 
 def curve(subject: Subject) -> Figure:
@@ -39,6 +39,7 @@ def curve(subject: Subject) -> Figure:
             line = _along(axes, subject, row, evenly(x, _GRID), group)[0][0]
             marks = _observed(axes, subject, x.to_numpy(), subject["observed"][own], group)
             key.append(((line, marks), inputs.spelled(category.name, level)))
+    _keep_in_view(axes, subject["observed"])
     return _finished(axes, subject, title, name, key)
 
 
@@ -50,7 +51,7 @@ def effect(subject: Subject, name: str) -> Figure:
     axes = canvas.blank()
     key = _along(axes, subject, subject.typical_row, evenly(column, _GRID))
     if subject.classes:
-        rug = {"marker": "|", "markersize": 7, "markeredgewidth": 0.8, "color": GREY}
+        rug: Style = {"marker": "|", "markersize": 7, "markeredgewidth": 0.8, "color": GREY}
         canvas.dots(axes, column.to_numpy(), np.full(len(column), -0.035), among=len(column), **rug)
     else:
         marks = _observed(axes, subject, column.to_numpy(), _partial(subject, column), 0)
@@ -61,9 +62,9 @@ def effect(subject: Subject, name: str) -> Figure:
 def on_axis(axis: Any, subject: Subject, name: str) -> None:
     """Dates count days from 1970, as Matplotlib's do."""
     if subject.inputs.kind(name) is Kind.DATE:
-        locator = AutoDateLocator(minticks=3, maxticks=7)
+        locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
         axis.set_major_locator(locator)
-        axis.set_major_formatter(ConciseDateFormatter(locator))
+        axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
 
 
 def _finished(axes: Axes, subject: Subject, title: str, name: str, key: Key) -> Figure:
@@ -71,6 +72,13 @@ def _finished(axes: Axes, subject: Subject, title: str, name: str, key: Key) -> 
     if subject.classes:
         axes.set_ylim(-0.07, 1.07)
     return canvas.finished(axes, title, name, _predicted_name(subject), key)
+
+
+def _keep_in_view(axes: Axes, values: Floats) -> None:
+    """A curve that runs wild between the rows must not squash them flat."""
+    if room := float(np.ptp(values)) / 2:
+        low, high = axes.get_ylim()
+        axes.set_ylim(max(low, values.min() - room), min(high, values.max() + room))
 
 
 def _predicted_name(subject: Subject) -> str:
@@ -133,7 +141,7 @@ def _by_level(subject: Subject, column: pl.Series) -> Figure:
         lines = _predicted(subject, varied(subject.typical_row, levels))
     axes, key, places = canvas.blank(canvas.height_for(len(levels))), Key(), np.arange(len(levels))
     for group, (label, values, ends) in enumerate(lines):
-        style = {"color": canvas.INK} if len(lines) == 1 else {}
+        style: Style = {"color": canvas.INK} if len(lines) == 1 else {}
         marks = canvas.dots(axes, values, places, group=group, among=0, alpha=1, zorder=4, **style)
         key.append((marks, label))
         if ends is not None:
@@ -141,7 +149,7 @@ def _by_level(subject: Subject, column: pl.Series) -> Figure:
             key.append((bars, "95% confidence"))
     if not subject.classes:
         place_of = {level: place for place, level in enumerate(levels)}
-        at = np.array([place_of.get(level, np.nan) for level in column])
+        at = np.array([place_of.get(level, np.nan) for level in column], dtype=float)
         at += np.random.default_rng(0).uniform(-0.25, 0.25, len(at))
         marks = canvas.dots(axes, _partial(subject, column), at, among=len(at))
         key.append((marks, "rows, other inputs allowed for"))

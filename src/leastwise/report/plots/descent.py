@@ -13,14 +13,14 @@ from matplotlib.lines import Line2D
 from leastwise.arrays import Floats
 from leastwise.model import Fit
 from leastwise.report.plots import canvas
-from leastwise.report.plots.canvas import Key
+from leastwise.report.plots.canvas import Key, Style
 from leastwise.solvers import History, Minimum
 
 _GRID = 61
 _LEVELS = 13
-_MOST_MARKED = 150
+_MOST_MARKED = 80
 
-# Maps points × weights shown to the loss at each, with other weights held at their fitted values.
+# Maps points × weights shown to the loss at each point.
 Surface = Callable[[Floats], Floats]
 
 
@@ -37,7 +37,7 @@ class Run:
 
     @classmethod
     def of_minimum(cls, minimum: Minimum) -> Run:
-        return cls._of(minimum.solver, minimum.coef, minimum.history)
+        return cls._of("run", minimum.coef, minimum.history)
 
     @classmethod
     def _of(cls, solver: str, coef: Floats, history: History | None) -> Run:
@@ -72,25 +72,27 @@ def contours(surface: Surface, runs: Sequence[Run], shown: list[int], names: lis
         _shade(axes, across, up, np.ma.masked_invalid(heights))
     key = Key()
     for group, (run, path) in enumerate(zip(runs, paths, strict=True)):
-        key.append((_trail(axes, *path.T, group), run.label))
-    style = {"linestyle": "", "markeredgecolor": canvas.INK, "markerfacecolor": "white"}
+        key.append((_trail(axes, path[:, 0], path[:, 1], group), run.label))
+    style: Style = {"linestyle": "", "markeredgecolor": canvas.INK, "markerfacecolor": "white"}
     if starts := [path[0] for path in paths if len(path) > 1]:
         key.append((axes.plot(*np.transpose(starts), marker="s", ms=7, **style)[0], "start"))
     ends = np.transpose([path[-1] for path in paths])
     key.append((axes.plot(*ends, marker="*", ms=12, **style)[0], "end"))
     title = "The loss and the path down it" if starts else "The loss around the fit"
+    if (count := runs[0].path.shape[1]) > len(shown):
+        title += f", in {len(shown)} of {count:,} weights"
     return canvas.finished(axes, title, names[0], [*names, "loss"][1], key)
 
 
 def history(runs: Sequence[Run]) -> Figure:
     axes, key = canvas.blank(), Key()
     for group, run in enumerate(runs):
-        iterations = np.arange(1, len(run.losses) + 1)
+        iterations = np.arange(1.0, len(run.losses) + 1)
         key.append((_trail(axes, iterations, run.losses, group), run.label))
     losses = np.concatenate([run.losses for run in runs])
     if losses.min() > 0 and losses.max() > 10 * losses.min():
         canvas.logarithmic(axes.yaxis)
-    if max(len(run.losses) for run in runs) > 300:
+    if max(len(run.losses) for run in runs) > 50:
         canvas.logarithmic(axes.xaxis)
     else:
         canvas.whole_numbers(axes.xaxis)
@@ -115,7 +117,7 @@ def _shade(axes: Axes, across: Floats, up: Floats, heights: Floats) -> None:
         levels = lowest + (highest - lowest) * np.linspace(0, 1, _LEVELS) ** 3
         greys = np.linspace(0.82, 1.0, _LEVELS - 1)[:, None] ** [1.15, 1.0, 0.85]
         axes.contourf(across, up, heights, levels, colors=greys)
-        style = {"colors": "#9AA5B1", "linewidths": 0.6, "linestyles": "solid"}
+        style: Style = {"colors": "#9AA5B1", "linewidths": 0.6, "linestyles": "solid"}
         axes.contour(across, up, heights, levels[1:-1], **style)
     axes.grid(False)
 
@@ -125,5 +127,5 @@ def _trail(axes: Axes, x: Floats, y: Floats, group: int) -> Line2D:
     if len(x) > _MOST_MARKED:
         marked = np.unique(np.geomspace(1, len(x), _MOST_MARKED).astype(np.intp) - 1)
     marker = canvas.MARKERS[group % len(canvas.MARKERS)]
-    style = {"color": canvas.colour(group), "linewidth": 1.4, "markersize": 3.5}
+    style: Style = {"color": canvas.colour(group), "linewidth": 1.4, "markersize": 3.5}
     return axes.plot(x, y, marker=marker, markevery=marked.tolist(), **style)[0]

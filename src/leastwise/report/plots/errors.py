@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError
 from leastwise.report.plots import canvas
-from leastwise.report.plots.canvas import GREY, RED, Key
+from leastwise.report.plots.canvas import GREY, RED, Key, Style
 from leastwise.report.plots.subject import Subject
 
 _NAMED_ROWS = 3
@@ -63,8 +63,8 @@ def influence(subject: Subject) -> Figure:
     axes.axhline(0, color=GREY, linewidth=1)
     key: Key = [(canvas.dots(axes, leverage, values, among=len(values)), "rows")]
     top = _name_rows(axes, subject, leverage, values, distance)
-    ring = {"s": 70, "facecolors": "none", "edgecolors": RED, "linewidths": 1.4, "zorder": 3}
-    rings = axes.scatter(leverage[top], values[top], **ring)
+    ring: Style = {"s": 70, "facecolors": "none", "edgecolors": RED, "linewidths": 1.4}
+    rings = axes.scatter(leverage[top], values[top], zorder=3, **ring)
     key.append((rings, f"largest Cook's distances, up to {distance[top[0]]:.2g}"))
     return canvas.finished(axes, "The influence of rows", "leverage", "studentised residual", key)
 
@@ -73,8 +73,10 @@ def _binned_means(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """In bins of as many rows each, but for narrower ones at the ends, where a bend shows first."""
     count = min(len(x) // _ROWS_PER_BIN, round(len(x) ** 0.33))
     shares = (1 - np.cos(np.linspace(0, np.pi, count + 1))) / 4 + np.linspace(0, 0.5, count + 1)
-    bins = np.split(np.argsort(x, kind="stable"), (shares[1:-1] * len(x)).astype(np.intp))
-    return np.array([x[at].mean() for at in bins]), np.array([y[at].mean() for at in bins])
+    bins = np.searchsorted(np.quantile(x, shares[1:-1]), x)  # equal values share a bin
+    rows = np.bincount(bins)
+    across, up = (np.bincount(bins, one)[rows > 0] / rows[rows > 0] for one in (x, y))
+    return across, up
 
 
 def _name_rows(axes: Axes, subject: Subject, x: Floats, y: Floats, sizes: Floats) -> list[int]:

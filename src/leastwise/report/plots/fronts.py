@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from matplotlib.figure import Figure
 
+from leastwise.arrays import Floats
 from leastwise.errors import UsageError, nearest, quoted
 from leastwise.model import Fit, Model
 from leastwise.report.plots import (
@@ -148,7 +150,6 @@ class MinimumPlots:
 
     def contours(
         self,
-        objective: Callable[..., Any],
         *,
         terms: Sequence[str] | None = None,
         others: Sequence[Minimum] | Mapping[str, Minimum] = (),
@@ -162,17 +163,22 @@ class MinimumPlots:
         names = [f"w{place}" for place in range(len(coef))]
         shown = _places(terms, names, descent.most_travelled(runs, intercept=False))
 
-        def surface(points: Any) -> Any:
+        def surface(points: Floats) -> Floats:
             weights = np.tile(coef, (len(points), 1))
             weights[:, shown] = points
-            with np.errstate(all="ignore"):  # the picture may reach beyond the function's domain
-                return np.array([float(objective(one, None)[0]) for one in weights])
+            return np.array([self._value(one) for one in weights])
 
         return descent.contours(surface, runs, shown, [names[place] for place in shown])
 
     def history(self, *, others: Sequence[Minimum] | Mapping[str, Minimum] = ()) -> Figure:
         """The function's value after each iteration."""
         return descent.history(self._runs(others))
+
+    def _value(self, weights: Floats) -> float:
+        """NaN where the picture reaches beyond the function's domain."""
+        with np.errstate(all="ignore"), contextlib.suppress(ArithmeticError, ValueError):
+            return float(np.ravel(self._minimum._objective(weights, None)[0])[0])
+        return np.nan
 
     def _runs(self, others: Any) -> list[Run]:
         return _runs(self._minimum, _by_label(others, Minimum), Run.of_minimum)

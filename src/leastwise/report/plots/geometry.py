@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from leastwise.arrays import Floats
 from leastwise.doubledouble import rounded
 from leastwise.model import Fit
 from leastwise.report.plots import canvas
-from leastwise.report.plots.canvas import BLUE, GREY, INK, RED, Key
+from leastwise.report.plots.canvas import BLUE, GREEN, GREY, INK, RED, Key
 from leastwise.report.wording import figure
 
 
@@ -69,36 +70,35 @@ def projection(fit: Fit) -> Figure:
     low[2], high[2] = 0.0, max(1.1 * residual, 0.25 * size)
     corners = [(low[0], low[1]), (high[0], low[1]), (high[0], high[1]), (low[0], high[1])]
     span = Poly3DCollection([[(*corner, 0) for corner in corners]], color=BLUE, alpha=0.12)
-    axes.add_collection3d(span)
+    axes.add_collection3d(span).set_clip_on(False)
 
-    for name, tip in tips.items():
-        _arrow(axes, origin, tip, GREY, 1.3)
-        text = canvas.clipped(name, 1.8)
-        axes.text(*tip, f"\n{text}", size=8.5, color=INK, ha="center", va="top", **canvas.TEXT)
+    columns: Key = [
+        (_arrow(axes, origin, tip, colour, 1.3), f"column {name}")
+        for (name, tip), colour in zip(tips.items(), (GREY, GREEN), strict=False)
+    ]
     side = min(0.07 * size, 0.4 * residual)
     back, up = -side * fitted / np.linalg.norm(fitted), np.array([0, 0, side])
     axes.plot(*np.transpose(fitted + np.array([back, back + up, up])), color=INK, linewidth=0.9)
     name = f"{fit.design.response_name}{', centred' if scene.is_centred else ''}"
     key: Key = [
-        (_arrow(axes, origin, observed, INK), f"y = {name}"),
-        (_arrow(axes, origin, fitted, BLUE), "fit: its projection"),
+        (_arrow(axes, origin, observed, INK), name),
+        (_arrow(axes, origin, fitted, BLUE), "its projection: the fit"),
         (_arrow(axes, fitted, observed, RED), f"residual, of length {figure(residual, 3)}"),
+        *columns,
     ]
     if np.count_nonzero(~np.isnan(fit.estimates)) > 1:
-        key.append((axes.fill([], [], color=BLUE, alpha=0.12)[0], "span of the columns"))
+        key.append((Patch(color=BLUE, alpha=0.12), "span of the columns"))
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), zlim=(0, high[2]))
     axes.set(xticks=[], yticks=[], zticks=[], proj_type="ortho")
-    axes.set_box_aspect(high - low, zoom=1.15)
+    axes.set_box_aspect(high - low, zoom=1.22)
     bearing = np.degrees(np.arctan2(fitted[1], fitted[0]))
     axes.view_init(24, bearing - (65 if fitted[1] >= 0 else 115))
     for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
         axis.labelpad = -12
-    labels = [f"along {next(iter(tips))}", "across it", "out of the span"]
+    labels = [f"along {canvas.clipped(next(iter(tips)), 1.5)}", "across it", "out of the span"]
     return canvas.finished_space(axes, "Least squares as a projection", labels, key)
 
 
 def _arrow(axes: Any, start: Floats, end: Floats, colour: str, width: float = 2.2) -> Any:
-    line = np.transpose([start, end])
-    return axes.plot(
-        *line, color=colour, linewidth=width, marker="o", markevery=[1], ms=2.4 * width
-    )[0]
+    style = {"color": colour, "linewidth": width, "markersize": 2.4 * width, "clip_on": False}
+    return axes.plot(*np.transpose([start, end]), marker="o", markevery=[1], **style)[0]

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Mask
+from leastwise.diagnostics.measures import gives_probabilities
 from leastwise.errors import UsageError, nearest, quoted
 from leastwise.formula import Design
 from leastwise.formula.levels import plain, spelled
@@ -103,7 +104,8 @@ class Inputs:
         )
 
     def ranked(self, rows: pl.DataFrame) -> list[str]:
-        """The inputs that move the scores, by the variance over `rows` of the terms they are in."""
+        """The inputs that matter, by how far the predictions for `rows` move when the sum of the
+        terms that an input is in is held at its median."""
         design = self.fit.design
         if not self.names or not 0 < design.width <= _MOST_COLUMNS_RANKED:
             return []
@@ -115,9 +117,23 @@ class Inputs:
                     columns[name] += term.columns
         else:
             columns = {name: [place] for place, name in enumerate(self.names)}
-        slopes = self.fit.slopes[1:]
-        sizes = {name: (x[:, at] @ slopes[at]).var(axis=0).sum() for name, at in columns.items()}
-        return sorted(filter(sizes.__getitem__, sizes), key=sizes.__getitem__, reverse=True)
+        slopes = self.fit.slopes
+        total = x @ slopes[1:] + slopes[0]
+        usual = self._outcome(total)
+
+        def change(name: str) -> float:
+            part = x[:, columns[name]] @ slopes[1:][columns[name]]
+            without = self._outcome(total - (part - np.median(part, axis=0)))
+            return float(np.mean((usual - without) ** 2))
+
+        changes = {name: change(name) for name in self.names}
+        return sorted(filter(changes.get, changes), key=changes.__getitem__, reverse=True)
+
+    def _outcome(self, values: Floats) -> Floats:
+        """Probabilities where there are any: a huge score of a row that is sure anyway is idle."""
+        if not gives_probabilities(self.fit):
+            return values
+        return self.fit.loss.probabilities(values[:, 0] if values.shape[1] == 1 else values)
 
     def _coded(self, rows: pl.DataFrame) -> tuple[Matrix, Mask]:
         design = self.fit.design

@@ -25,7 +25,7 @@ class _Rows:
     y: Floats
     weights: Floats
     scores: Floats
-    columns: Floats  # weights shown × the shape of the scores: ∂ score / ∂ weight
+    columns: Floats  # weights moved × the shape of the scores: ∂ score / ∂ weight
 
     def __add__(self, other: _Rows) -> _Rows:
         return _Rows(
@@ -39,7 +39,7 @@ class _Rows:
         return _Rows(self.y[rows], self.weights[rows], self.scores[rows], self.columns[:, rows])
 
     def sums(self, fit: Fit) -> Floats:
-        """Σ w times: 1, the loss, and its slope along each weight shown."""
+        """Σ w times: 1, the loss, and its slope along each weight moved."""
         values, slopes = fit.loss.value_and_derivative(self.y, self.scores)
         along = (self.columns * slopes).sum(axis=tuple(range(2, self.columns.ndim)))
         return np.vstack([np.ones(len(values)), values, along]) @ self.weights
@@ -57,19 +57,29 @@ class Landscape:
     shown: list[int]
     sample: _Rows
     correction: Floats
+    following: Floats  # weights shown × weights moved: how the intercepts go along
 
     @classmethod
     def of(cls, subject: Subject, shown: list[int]) -> Landscape:
-        fit = subject.fit
+        """Other weights are held. But an intercept that is not shown keeps the mean score as it
+        is: held too, it would turn every loss into a narrow trench that no solver had to cross."""
+        fit, terms = subject.fit, subject.fit.design.width + subject.fit.design.intercept
+        follows = fit.design.intercept and all(place % terms for place in shown)
+        moved = shown + [place - place % terms for place in shown if follows]
         rows = read(fit, subject.data, subject.y, subject.weights, batch_rows=None)
-        sample, sums = rows.sum(partial(_summarise, fit, shown))
+        sample, sums = rows.sum(partial(_summarise, fit, moved))
         if not len(sample.y):
             raise DataError("too few rows are usable.\nGive the rows that the model was fitted to.")
-        sampled = sample.sums(fit)
-        return cls(fit, shown, sample, sums[1:] / sums[0] - sampled[1:] / sampled[0])
+        following, sampled = np.eye(len(shown)), sample.sums(fit)
+        if follows:
+            columns = sample.columns.reshape(len(moved), len(sample.y), -1).sum(axis=2)
+            means = np.average(columns[: len(shown)], axis=1, weights=sample.weights)
+            following = np.hstack([following, -np.diag(means)])
+        return cls(fit, shown, sample, sums[1:] / sums[0] - sampled[1:] / sampled[0], following)
 
     def __call__(self, points: Floats) -> Floats:
-        moves, rows = points - np.nan_to_num(self.fit.estimates[self.shown]), self.sample
+        moves = (points - np.nan_to_num(self.fit.estimates[self.shown])) @ self.following
+        rows = self.sample
         losses = []
         for block in np.split(moves, range(_BLOCK_POINTS, len(moves), _BLOCK_POINTS)):
             moved = rows.scores + np.tensordot(block, rows.columns, 1)
@@ -97,15 +107,15 @@ class Landscape:
         return penalty(np.abs(points * scales[self.shown])) + penalty(held)
 
 
-def _summarise(fit: Fit, shown: list[int], fresh: FreshRows) -> tuple[_Rows, Floats]:
+def _summarise(fit: Fit, moved: list[int], fresh: FreshRows) -> tuple[_Rows, Floats]:
     batch = fresh.batch
     values = scores(fit, batch.x)
-    columns = np.zeros((len(shown), len(batch), len(fit.coef)))
-    for column, place in zip(columns, shown, strict=True):
+    columns = np.zeros((len(moved), len(batch), len(fit.coef)))
+    for column, place in zip(columns, moved, strict=True):
         output, at = divmod(place, fit.design.width + fit.design.intercept)
         unit = np.eye(1, fit.design.width + 1, at + 1 - fit.design.intercept)[0]
         column[:, output] = batch.x.matvec(unit[1:]) + unit[0]
-    rows = _Rows(batch.y, row_weights(batch), values, columns.reshape(len(shown), *values.shape))
+    rows = _Rows(batch.y, row_weights(batch), values, columns.reshape(len(moved), *values.shape))
     # Multiples of the golden ratio fall evenly, and in step with no pattern in the rows.
     is_sampled = batch.positions * (5**0.5 - 1) / 2 % 1 < _SAMPLED_ROWS / fit.census.rows
     return rows[is_sampled], rows.sums(fit)
