@@ -48,7 +48,7 @@ def log_inflations(
         columns = np.array([column for column in group if factor.kept[column + 1]], dtype=np.intp)
         if len(columns):
             alone = rounded(factorise(products.take(columns), intercept).whitener).diagonal()[1:-1]
-            among = np.linalg.qr(whitener[columns + 1].T, mode="r").diagonal()
+            among = np.linalg.qr(whitener[columns + 1].T).R.diagonal()
             logs[j], counts[j] = 2 * np.log(np.abs(among / alone)).sum(), len(columns)
     return logs, counts
 

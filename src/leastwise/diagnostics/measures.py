@@ -235,7 +235,7 @@ def _whitener(fit: Fit, hessian: CrossProducts | Floats) -> Floats | None:
     scales = np.divide(is_fitted.ravel(), sizes, out=np.zeros_like(sizes), where=sizes > 0)
     values, vectors = np.linalg.eigh(hessian * scales * scales[:, None])
     is_kept = values > 1e-13
-    return scales[:, None] * vectors[:, is_kept] / np.sqrt(values[is_kept])
+    return np.asarray(scales[:, None] * vectors[:, is_kept] / np.sqrt(values[is_kept]))
 
 
 def _in_place(gauge: Gauge, rows: FreshRows) -> pl.DataFrame:

@@ -69,6 +69,10 @@ class Sample:
         return Sample(figures, inputs, self.quota, self.end)
 
     @property
+    def positions(self) -> Ints:
+        return self.figures["position"].astype(np.intp)
+
+    @property
     def is_typical(self) -> Mask:
         return self.figures["lot"] < self.quota / self.end
 
@@ -116,5 +120,4 @@ def _lots(positions: Ints) -> Floats:
     bits = (positions + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     bits ^= bits >> np.uint64(31)
     bits *= np.uint64(0xBF58476D1CE4E5B9)
-    lots: Floats = (bits >> np.uint64(11)).view(np.int64) * 2.0**-53
-    return lots
+    return np.asarray((bits >> np.uint64(11)).view(np.int64) * 2.0**-53, dtype=np.float64)

@@ -106,10 +106,10 @@ class Tally:
 
 
 def spread_by_fit(fitted: Floats, errors: Floats, leverage: Floats) -> Histogram:
-    """By fitted value: Σ |e|, Σ e, Σ e² and Σ e |e|, where e is freed of its row's leverage."""
+    """By fitted value: Σ |e|, Σ e, Σ e², Σ e |e| and Σ sign e, for e freed of its leverage."""
     errors = errors / np.sqrt(np.where(leverage < 0.99, 1 - leverage, 1.0))
     sizes = np.abs(errors)
-    return Histogram.of(fitted, sizes, errors, sizes * sizes, errors * sizes)
+    return Histogram.of(fitted, sizes, errors, sizes * sizes, errors * sizes, np.sign(errors))
 
 
 def unit(fit: Fit) -> float:

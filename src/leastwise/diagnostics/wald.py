@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Ints
 from leastwise.diagnostics.hypotheses import restrictions
 from leastwise.diagnostics.terms import terms_of
 from leastwise.errors import UsageError, counted, listed, option, printable, quoted
@@ -60,7 +60,8 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str]) -> WaldTest:
     _check_terms(fit, used)
     _check_independent(text, rows[:, np.r_[used, -1]])
     gaps = rows[:, used] @ fit.estimates[used] + rows[:, -1]
-    factor = rows[:, used] @ covariance.factor[fit.by_term(np.arange(fit.coef.size))[used]]
+    places = fit.by_term(np.arange(fit.coef.size, dtype=np.float64)).astype(np.intp)
+    factor = rows[:, used] @ covariance.factor[places[used]]
     whitened = _whitened(gaps, factor, covariance)
     if whitened is None:
         raise UsageError(
@@ -119,7 +120,7 @@ def _whitened(gaps: Floats, factor: Floats, covariance: Covariance) -> Floats | 
     sizes = np.linalg.norm(factor, axis=1)
     if len(gaps) > min(factor.shape[1], (covariance.clusters or math.inf) - 1) or not sizes.all():
         return None
-    root = np.linalg.qr(factor.T / sizes, mode="r")
+    root = np.linalg.qr(factor.T / sizes).R
     # A classical factor has full rank however ill-conditioned it is; a sandwich's may not.
     if np.abs(root.diagonal()).min() <= _SINGULAR * (covariance.kind != "classical"):
         return None
@@ -135,7 +136,7 @@ def _judged(whitened: Floats, covariance: Covariance) -> tuple[float, float]:
     return squares / count, float(fdtrc(count, covariance.df, squares / count))
 
 
-def _check_terms(fit: Fit, used: Any) -> None:
+def _check_terms(fit: Fit, used: Ints) -> None:
     if dropped := [fit.terms[j] for j in used if np.isnan(fit.estimates[j])]:
         raise UsageError(
             f"the fit dropped {listed(dropped)}, which other terms repeat, so there is no "

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from leastwise.diagnostics.checks.case import Case
-from leastwise.diagnostics.checks.curvature import Curvature, curvature
-from leastwise.diagnostics.checks.influence import influence
+from leastwise.diagnostics.checks.curvature import curvature
+from leastwise.diagnostics.checks.influence import influence, odd_rows
 from leastwise.diagnostics.checks.order import order
 from leastwise.diagnostics.checks.spread import spread
 from leastwise.diagnostics.checks.structure import collinearity, few_rows, leak
@@ -18,7 +18,12 @@ def findings(case: Case) -> list[Finding]:
     given_away = leak(case)
     found = [given_away, few_rows(case)]
     if given_away is None and case.has_residuals:
-        bends: Curvature | None = curvature(case)
-        found += [influence(case, bends), bends and bends.finding, spread(case, bends)]
+        odd = odd_rows(case)
+        bends = curvature(case, case.tally.sample.positions[odd])
+        found += [
+            influence(case, odd, bends),
+            bends.finding if bends else None,
+            spread(case, bends),
+        ]
         found += order(case, bends)
     return [finding for finding in (*found, collinearity(case)) if finding]

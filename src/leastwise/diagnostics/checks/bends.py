@@ -13,14 +13,15 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.diagnostics.checks import shapes
 from leastwise.diagnostics.checks.case import Case
-from leastwise.diagnostics.checks.span import Span
+from leastwise.diagnostics.checks.span import Span, extended, small_logistic, working
 from leastwise.diagnostics.terms import spelled
+from leastwise.matrix import Batch
 
 _LEVEL = 0.012
 _MOST_BENDS = 4
 _MOST_INPUTS = 60
 _MOST_PAIRED = 10
-_PRICE_OF_A_COLUMN = 0.002  # the least share of the deviance that one more must remove
+_PRICE_OF_A_COLUMN = 0.004  # the least share of the deviance that one more must remove
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +36,22 @@ class Bend:
 @dataclass(frozen=True, eq=False)
 class Search:
     case: Case
-    span: Span
+    batch: Batch  # the design's columns, and then those of the bends found so far
     scores: Floats
+    span: Span
     residuals: Floats  # scaled, and orthogonal to the span
     deviance: float
-    searches: int = 1  # that share the level: one for each class
+    searches: int  # that share the level: one for each class
+
+    @classmethod
+    def at(cls, case: Case, batch: Batch, scores: Floats, searches: int = 1) -> Search:
+        design = case.fit.design
+        problem, deviance = working(batch, scores, design.is_classifier)
+        span = Span.of(problem, design.intercept)
+        residuals = span.outside(problem.y[:, None])[:, 0]
+        if not design.is_classifier:
+            scores, deviance = batch.y - residuals / span.roots, float(residuals @ residuals)
+        return cls(case, batch, scores, span, residuals, deviance, searches)
 
     @property
     def least_share(self) -> float:
@@ -64,19 +76,24 @@ class Search:
         return found, search
 
     def after(self, bend: Bend) -> Search:
-        directions = self.span.directions(bend.columns(self.case.numbers, self.scores))
-        along = directions.T @ self.residuals
-        return replace(
-            self,
-            span=self.span.including(directions),
-            residuals=self.residuals - directions @ along,
-            deviance=max(self.deviance - along @ along, self.deviance * self._most_explained),
-        )
+        columns, scores = bend.columns(self.case.numbers, self.scores), self.scores
+        if self.case.fit.design.is_classifier:
+            scores, _ = self._refitted(
+                scores, columns, self.span.directions(columns), self.residuals
+            )
+        batch = replace(self.batch, x=extended(self.batch.x, columns))
+        return Search.at(self.case, batch, scores, self.searches)
 
-    @property
-    def _most_explained(self) -> float:
-        """What must be left of the deviance: a classifier's is only estimated by its expansion."""
-        return 0.25 if self.case.fit.design.is_classifier else 1e-12
+    def _refitted(
+        self, kept: Floats, columns: Floats, directions: Floats, residuals: Floats
+    ) -> tuple[Floats, float]:
+        """A classifier's scores and deviance with new columns beside the `kept` part of its score.
+
+        The other terms can move only together, and along the first Newton step.
+        """
+        step = directions @ (directions.T @ residuals) / self.span.roots
+        columns = np.column_stack([np.ones(len(kept)), kept, step, columns])
+        return small_logistic(self.batch, columns, self.scores)
 
     @cached_property
     def _least(self) -> dict[str, float]:
@@ -117,7 +134,7 @@ class Search:
             return gain, 1.0
         is_classifier = self.case.fit.design.is_classifier
         errors = self.residuals if is_classifier else self.residuals - directions @ along
-        rest = np.maximum(1 - self.span.including(directions).leverage, 1e-6)
+        rest = np.maximum(1 - self.span.leverage - np.sum(directions**2, axis=1), 1e-6)
         shares = directions * (errors / rest)[:, None]
         meat = shares.T @ shares + 1e-14 * gain * np.eye(count)
         robust = float(along @ np.linalg.solve(meat, along))
@@ -130,31 +147,29 @@ class Search:
         """The shape that leaves the least deviance, at a price for each column as in BIC."""
         case, values, spelling = self.case, self.case.numbers[name], spelled(name)
         using = [term for term in case.terms if name in term.inputs]
+        own = [column for term in using for column in term.columns]
         options = [(False, shape) for shape in shapes.additions(values, self._least[name])]
-        freed = self.span.owed_to([j for term in using for j in term.columns])
         if case.fit.design.intercept and all(t.inputs == (name,) and t.is_numeric for t in using):
-            if [term.spelling for term in using] != [spelling]:
-                options = [one for one in options if not one[1].terms[0].startswith("I({0}^")]
-            options[:0] = [
-                (True, shape) for shape in shapes.replacements(values, self._least[name])
-            ]
-        owed = freed.T @ (self.scores * self.span.roots + self.residuals)
-        without = self.residuals + freed @ (freed.T @ (self.scores * self.span.roots))
+            replacements = shapes.replacements(values, self._least[name])
+            options = [(True, shape) for shape in replacements] + options[:1]
+        freed, scaled = self.span.owed_to(own), self.scores * self.span.roots
+        without = self.residuals + freed @ (freed.T @ scaled)
+        rest = self.scores - self.span.part(self.scores, own)
         price = max(math.log(len(values)) / len(values), _PRICE_OF_A_COLUMN)
 
-        def cost(option: tuple[bool, shapes.Shape]) -> float:
-            replaces, shape = option
-            directions = self.span.directions(shape.columns(values), freed if replaces else None)
-            along = directions.T @ (without if replaces else self.residuals)
-            gain = along @ along - replaces * (owed @ owed)
-            count = directions.shape[1] - replaces * freed.shape[1]
-            # Of shapes that span the same, the first wins.
-            charge = price * count + 1e-6 * options.index(option)
+        def cost(replaces: bool, shape: shapes.Shape) -> float:
+            columns, residuals = shape.columns(values), without if replaces else self.residuals
+            directions = self.span.directions(columns, freed if replaces else None)
             if case.fit.design.is_classifier:
-                return float(charge - gain / self.deviance)
-            return charge + math.log(max(1 - gain / self.deviance, 1e-9))
+                kept = rest if replaces else self.scores
+                left = self._refitted(kept, columns, directions, residuals)[1]
+            else:
+                left = float(residuals @ residuals - np.sum((directions.T @ residuals) ** 2))
+            # Where they do about as well, a shape that replaces is the easier to read.
+            count: float = directions.shape[1] - (freed.shape[1] + 0.5) * replaces
+            return math.log(max(left / self.deviance, 1e-9)) + price * count
 
-        replaces, shape = min(options, key=cost)
+        replaces, shape = min(options, key=lambda option: cost(*option))
         low, high = values.min(), values.max()
         return Bend(
             (name,),

@@ -13,6 +13,7 @@ from leastwise.diagnostics.measures import MOST_COLUMNS, Gauge, is_shrunk
 from leastwise.diagnostics.sample import Sample
 from leastwise.diagnostics.tally import Tally
 from leastwise.diagnostics.terms import Term, plain_response, terms_of
+from leastwise.losses import Squared
 from leastwise.matrix import Batch
 from leastwise.metrics import SquaredErrors
 from leastwise.model import Fit
@@ -32,6 +33,10 @@ class Case:
     @property
     def fit(self) -> Fit:
         return self.gauge.fit
+
+    @property
+    def is_least_squares(self) -> bool:
+        return isinstance(self.fit.loss, Squared) and not self.fit.design.is_classifier
 
     @property
     def is_optimum(self) -> bool:

@@ -7,20 +7,21 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Ints
 from leastwise.dataset import ArrayDesign
 from leastwise.dataset.fresh import FreshRows, input_names
 from leastwise.diagnostics.checks.bends import Bend, Search
 from leastwise.diagnostics.checks.case import Case
-from leastwise.diagnostics.checks.span import Span, linearised
+from leastwise.diagnostics.checks.span import extended, linearised, working
 from leastwise.diagnostics.finding import Finding, chance, percent
 from leastwise.diagnostics.tally import followed_classes
 from leastwise.diagnostics.terms import refit
 from leastwise.errors import listed, printable, quoted
-from leastwise.losses import Squared
-from leastwise.matrix import Matrix
+from leastwise.matrix.pieces import row_weights
 from leastwise.model import Fit
 from leastwise.summaries import CrossProducts, factorise
+
+_NO_SAY = 1e-12  # as a weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,110 +29,105 @@ class Curvature:
     """The finding, and what other checks need in order not to report the same defect again."""
 
     finding: Finding
-    residuals: Floats  # of the typical rows, weighted, once the bends are fitted
+    fitted: Floats  # of the typical rows, once the advice is followed
+    residuals: Floats  # likewise, and weighted
     along: list[Floats]  # what they bend along, in those rows
 
 
-def curvature(case: Case) -> Curvature | None:
+def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
+    """The rows at the positions `odd_rows` get no say, or a curve would be bent to reach them."""
     fit = case.fit
-    is_least_squares = isinstance(fit.loss, Squared) and not fit.design.is_classifier
-    if not (case.is_narrow and (is_least_squares or case.tally.classes)):
+    if not (case.is_narrow and (case.is_least_squares or case.tally.classes)):
         return None
     places = followed_classes(fit) or range(1)
+    is_odd = np.isin(case.typical.positions, odd_rows)
+    weights = row_weights(case.batch)
+    rows = replace(case.batch, weights=np.where(is_odd, _NO_SAY * weights, weights))
     for place in places:
-        working, scores, deviance = linearised(fit, case.batch, place)
-        span = Span.of(working, fit.design.intercept)
-        residuals = span.outside(working.y[:, None])[:, 0]
-        if is_least_squares:
-            deviance = float(residuals @ residuals)
-        search = Search(case, span, scores, residuals, deviance, len(places))
+        search = Search.at(case, *linearised(fit, rows, place), len(places))
         bends, mended = search.run()
         if not bends:
             continue
-        share = 1 - mended.deviance / deviance
+        share = 1 - mended.deviance / search.deviance
         if len(case.typical) < case.tally.rows:
-            share = _share_of_all(case, bends, place)
+            share = _share_of_all(case, bends, place, odd_rows)
         if share > search.least_share:
-            along = [case.numbers[name] for bend in bends for name in bend.inputs] or [scores]
-            finding = _finding(case, bends, share, _better_response(search, mended))
-            return Curvature(finding, mended.residuals, along)
+            along = [case.numbers[name] for bend in bends for name in bend.inputs]
+            after_log, mended = _after_log(search, mended) or (None, mended)
+            residuals = mended.residuals / np.where(is_odd, np.sqrt(_NO_SAY), 1.0)
+            finding = _finding(case, bends, share, after_log)
+            return Curvature(finding, mended.scores, residuals, along or [search.scores])
     return None
 
 
-def _share_of_all(case: Case, bends: list[Bend], place: int) -> float:
+def _share_of_all(case: Case, bends: list[Bend], place: int, odd_rows: Ints) -> float:
     """Of the deviance, that the bends' columns would remove. This reads the rows once more."""
     fit = case.fit
-    products, deviance = case.rows.sum(partial(_extended_sums, fit, bends, place))
+    products, deviance = case.rows.sum(partial(_extended_sums, fit, bends, place, odd_rows))
     factor = factorise(products, fit.design.intercept)
     gain = float(np.sum(factor.projection[1 + fit.design.width : -1] ** 2))
     return min(gain / (deviance if fit.design.is_classifier else gain + factor.residual_squares), 1)
 
 
 def _extended_sums(
-    fit: Fit, bends: list[Bend], place: int, rows: FreshRows
+    fit: Fit, bends: list[Bend], place: int, odd_rows: Ints, rows: FreshRows
 ) -> tuple[CrossProducts, float]:
-    working, scores, deviance = linearised(fit, rows.batch, place)
-    wanted, x = {name for bend in bends for name in bend.inputs}, working.x
-    names = enumerate(input_names(fit.design))
-    numbers = {name: rows.input(j).astype(np.float64) for j, name in names if name in wanted}
-    more = np.hstack([bend.columns(numbers, scores) for bend in bends])
-    width, sparse = x.width + more.shape[1], x.sparse
-    if sparse is not None:
-        sparse = type(sparse)((sparse.data, sparse.indices, sparse.indptr), shape=(len(x), width))
-    x = Matrix(np.hstack([x.dense, more]), np.r_[x.dense_at, x.width : width], sparse)
-    return CrossProducts.of(replace(working, x=x)), deviance
+    batch, scores = linearised(fit, rows.batch, place)
+    weights = row_weights(batch) * np.where(np.isin(batch.positions, odd_rows), _NO_SAY, 1.0)
+    problem, deviance = working(replace(batch, weights=weights), scores, fit.design.is_classifier)
+    wanted, names = {name for bend in bends for name in bend.inputs}, input_names(fit.design)
+    numbers = {n: rows.input(j).astype(np.float64) for j, n in enumerate(names) if n in wanted}
+    x = extended(problem.x, np.hstack([bend.columns(numbers, scores) for bend in bends]))
+    return CrossProducts.of(replace(problem, x=x)), deviance
 
 
-def _better_response(search: Search, mended: Search) -> str | None:
-    """log(y), if that alone straightens everything and is about as likely as the bends are.
+def _after_log(search: Search, mended: Search) -> tuple[list[Bend], Search] | None:
+    """The bends that log(y) would leave, if it alone does about as well as fitting them all.
 
     Scaled by the geometric mean of y, its sum of squares compares with that of y (Box and Cox).
     """
-    response, span = search.case.loggable_response, search.span
-    if response is None:
+    if search.case.loggable_response is None:
         return None
-    logs = np.log(search.case.batch.y)
+    logs = np.log(search.batch.y)
     logs = (logs - logs.mean()) * np.exp(logs.mean())
-    residuals = span.outside(logs[:, None])[:, 0]
-    deviance = float(residuals @ residuals)
-    if deviance > mended.deviance * (1 + 2 * mended.span.added.shape[1] / span.free):
+    logged = Search.at(search.case, replace(search.batch, y=logs), logs * 0.0)
+    if logged.deviance > mended.deviance * (search.span.free / mended.span.free) ** 2:
         return None
-    logged = Search(search.case, span, logs - residuals / span.roots, residuals, deviance)
-    return f"log({response})" if deviance < 1e-20 * search.deviance or not logged.run()[0] else None
+    if logged.deviance < 1e-20 * search.deviance:
+        return [], logged
+    bends, logged = logged.run()
+    return [bend for bend in bends if bend.add], logged
 
 
-def _finding(case: Case, bends: list[Bend], share: float, response: str | None) -> Finding:
+def _finding(case: Case, bends: list[Bend], share: float, after_log: list[Bend] | None) -> Finding:
     design, names = case.fit.design, [name for bend in bends for name in bend.inputs]
-    title = f"The model misses a curve in {listed(names)}"
-    pattern = f"The residuals bend along {'this column' if len(names) == 1 else 'these columns'}"
-    if len(bends[0].inputs) != 1:
-        title, pattern = (
-            "The terms do not simply add up",
-            "The residuals bend along the fitted value",
-        )
-    if len(bends[0].inputs) == 2:
+    title, axis = f"The model misses a curve in {listed(names)}", "the fitted value"
+    if not names:
+        title = "The terms do not simply add up"
+    elif len(bends[0].inputs) == 2:
         title = f"The effect of {quoted(names[0])} depends on {quoted(names[1])}"
+    else:
+        axis = "this column" if len(names) == 1 else "these columns"
     measure = "deviance" if design.is_classifier else "squared error"
     evidence = (
-        f"{pattern} ({chance(max(bend.p_value for bend in bends))}). Allowing for that would "
-        f"remove {'about ' * design.is_classifier}{percent(share)} of the {measure}."
+        f"The residuals bend along {axis} ({chance(max(bend.p_value for bend in bends))}). "
+        f"Allowing for that would remove {'about ' * design.is_classifier}{percent(share)} of "
+        f"the {measure}."
     )
-    if response is not None:
-        advice = f"Fit {printable(response)}, which straightens it: the effects multiply."
-        advice += refit(design, response=response)
-    elif not names:
-        advice = "Add interactions of the strongest terms, as in a:b"
-        advice += "." if design.is_classifier else ", or transform the response."
-    else:
-        steps = "; ".join(
-            f"use {' + '.join(bend.add)} in place of {' + '.join(bend.remove)}"
-            if bend.remove
-            else f"add {' + '.join(bend.add)}"
-            for bend in bends
-        )
-        advice = printable(f"{steps[0].upper()}{steps[1:]}.")
-        remove = [term for bend in bends for term in bend.remove]
-        advice += refit(design, remove, [term for bend in bends for term in bend.add])
-        if isinstance(design, ArrayDesign):
-            advice += " Make those columns in X, or fit a formula to a table."
+    if after_log is None and not names:
+        otherwise = "" if design.is_classifier else ", or transform the response"
+        advice = f"Add interactions of the strongest terms, as in a:b{otherwise}."
+        return Finding("curvature", title, evidence, advice)
+    response, steps = None, []
+    if after_log is not None:
+        response, bends = f"log({case.loggable_response})", after_log
+        steps.append(f"fit {response}, since the effects seem to multiply")
+    for bend in bends:
+        new, old = " + ".join(bend.add), " + ".join(bend.remove)
+        steps.append(f"use {new} in place of {old}" if old else f"add {new}")
+    advice = printable("; ".join(steps))
+    remove, add = [t for bend in bends for t in bend.remove], [t for b in bends for t in b.add]
+    advice = f"{advice[0].upper()}{advice[1:]}.{refit(design, remove, add, response)}"
+    if add and isinstance(design, ArrayDesign):
+        advice += " Make those columns in X, or fit a formula to a table."
     return Finding("curvature", title, evidence, advice)

@@ -12,7 +12,6 @@ from leastwise.diagnostics.checks.curvature import Curvature
 from leastwise.diagnostics.finding import Finding, figure
 from leastwise.diagnostics.sample import largest
 from leastwise.errors import counted, option, quoted
-from leastwise.losses import Squared
 
 _LEVEL = 0.01
 _SHIFT = 2.0  # in standard errors
@@ -20,16 +19,21 @@ _LARGEST_GROUP = 8
 _MOST_NAMED = 8
 
 
-def influence(case: Case, bends: Curvature | None) -> Finding | None:
-    """Such a row both moves the fit and disagrees with it. Leverage alone is no fault."""
+def odd_rows(case: Case) -> Ints:
+    """The places in the sample of rows that both move the fit and disagree with it.
+
+    Leverage alone is no fault.
+    """
     if not (case.is_training and case.gauge.has_influence):
-        return None
+        return np.arange(0)
+    return np.union1d(_lone_rows(case), _group(case))
+
+
+def influence(case: Case, rows: Ints, bends: Curvature | None) -> Finding | None:
     figures = case.tally.sample.figures
-    rows = _lone_rows(case)
-    if len(group := _group(case)):
-        rows = np.union1d(rows, group)
-    if bends is not None and len(case.typical) == case.tally.rows:
-        rows = rows[np.abs(bends.residuals[rows]) > 3 * np.std(bends.residuals)]
+    if bends is not None and len(case.typical) == case.tally.rows and case.is_least_squares:
+        # Rows that the missing curve would reach are that finding's doing.
+        rows = rows[np.abs(bends.residuals[rows]) > 4 * np.std(np.delete(bends.residuals, rows))]
     if not len(rows):
         return None
     rows = rows[np.argsort(-figures["cooks_distance"][rows], kind="stable")]
@@ -60,7 +64,9 @@ def _lone_rows(case: Case) -> Ints:
     df = rows - rank - 1 if case.fit.statistics.sigma else math.inf
     p_values = 2 * stdtr(df, -np.abs(figures["studentized"]))
     is_outlier = p_values < _LEVEL / 2 * (1 / rows + figures["leverage"] / rank)
-    return np.flatnonzero(is_outlier & (rank * figures["cooks_distance"] > _SHIFT**2))
+    shifts = rank * figures["cooks_distance"]  # squared, in standard errors
+    found = np.flatnonzero(is_outlier & (shifts > 1))
+    return found if shifts[found].sum() > _SHIFT**2 else found[:0]
 
 
 def _group(case: Case) -> Ints:
@@ -70,13 +76,14 @@ def _group(case: Case) -> Ints:
     """
     from scipy.special import fdtrc
 
-    fit, figures, found = case.fit, case.tally.sample.figures, np.arange(0)
-    if not (_is_least_squares(case) and case.is_narrow):
+    fit, figures = case.fit, case.tally.sample.figures
+    found: Ints = np.arange(0)
+    if not (case.is_least_squares and case.is_narrow):
         return found
     assert fit.statistics.sigma is not None
     rank, variance, least = case.gauge.rank, fit.statistics.sigma**2, _LEVEL / 2 / _LARGEST_GROUP
     leverage = np.where(np.isnan(figures["studentized"]), np.nan, figures["leverage"])
-    rows = largest(leverage, min(_LARGEST_GROUP, (case.tally.rows - rank) // 8))
+    rows = largest(leverage, min(_LARGEST_GROUP, (case.tally.rows - rank) // 4))
     roots, errors = _whitened(case, rows)
     for size in range(2, len(rows) + 1):
         remainder = np.eye(size) - roots[:size] @ roots[:size].T
@@ -84,17 +91,13 @@ def _group(case: Case) -> Ints:
             break
         inverse, df = np.linalg.inv(remainder), case.tally.rows - rank - size
         deleted = inverse @ errors[:size]
-        fall = errors[:size] @ deleted
+        fall = float(errors[:size] @ deleted)
         rest = max(variance * (df + size) - fall, 1e-12 * variance) / df
         p_value = fdtrc(size, df, fall / size / rest)
         shift = np.sum((deleted @ roots[:size]) ** 2) / variance
         if p_value <= least and shift > _SHIFT**2:
             least, found = p_value, rows[:size][deleted**2 > 9 * rest * inverse.diagonal()]
     return found
-
-
-def _is_least_squares(case: Case) -> bool:
-    return isinstance(case.fit.loss, Squared) and not case.fit.design.is_classifier
 
 
 def _whitened(case: Case, rows: Ints) -> tuple[Floats, Floats]:
@@ -110,7 +113,7 @@ def _consequence(case: Case, rows: Ints) -> str:
     """The coefficient that moves most without the rows: by F Zᵀ (I − Z Zᵀ)⁻¹ e."""
     fit, whitener = case.fit, case.gauge.whitener
     assert whitener is not None
-    if not (_is_least_squares(case) and case.is_narrow):
+    if not (case.is_least_squares and case.is_narrow):
         shift = math.sqrt(case.gauge.rank * case.tally.sample.figures["cooks_distance"][rows[0]])
         return f"Without it, the coefficients would move by about {figure(shift)} standard errors."
     roots, errors = _whitened(case, rows)

@@ -69,7 +69,7 @@ def _in_series(case: Case, series: int, count: int) -> list[Finding]:
         products = min(products + total * slack / (1 - slack), 0.0)
     correlation = products / max(total, np.finfo(float).tiny)
     # Few rows are judged as normal; a wide spread in some stretch of many, by its own products.
-    variance = max(total**2 / (n + 2), min(product_squares - products**2 / n, product_squares))
+    variance = max(total**2 / (n + 2), product_squares - products**2 / n)
     p_value = 2 * ndtr(-abs(products) / math.sqrt(variance))
     if p_value < _LEVEL / count and abs(correlation) > _CORRELATION and not fit.settings.cluster:
         found.append(_dependence_finding(case, subject, correlation, p_value))
@@ -120,11 +120,11 @@ def _dependence_finding(case: Case, subject: str, correlation: float, p_value: f
     harm = "So the rows hold less information than their number suggests"
     if case.fit.covariance is not None:
         harm += ", and the standard errors are likely to be too small"
-    advice = "If they are a series in time, add the previous row's response as a term."
+    advice = f"cross-validate with that column as {option('fold_column')}."
     if case.fit.covariance is not None:
-        advice = f"name that column with {option('cluster')}. {advice}"
-    else:
-        advice = f"cross-validate with that column as {option('fold_column')}. {advice}"
+        advice = f"name that column with {option('cluster')}."
+    if not case.fit.design.is_classifier:
+        advice += " If they are a series in time, add the previous row's values as terms."
     return Finding(
         "dependence",
         "Residuals follow their neighbours" if follows else "Residuals alternate from row to row",

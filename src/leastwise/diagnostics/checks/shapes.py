@@ -20,8 +20,8 @@ class Shape:
 
 def probes(values: Floats, least: float) -> list[Shape]:
     """A few shapes that between them notice most curves. `least` is the lowest value of all."""
-    found = [_powers(values, 2), *_concave(least)[:1]]
-    return found + [_spline(values, 6) if len(values) >= 60 else _powers(values, 3)]
+    flexible = _spline(values, 6) if len(values) >= 60 else _powers(values, 3)
+    return [_powers(values, 2), *_concave(least)[:1], flexible]
 
 
 def replacements(values: Floats, least: float) -> list[Shape]:
@@ -66,7 +66,7 @@ def _powers(values: Floats, degree: int) -> Shape:
     centre, scale = float(values.mean()), float(values.std())
     return Shape(
         (f"poly({{0}}, {degree})",),
-        lambda x: np.cumprod(np.broadcast_to((x - centre) / scale, (degree, len(x))), axis=0).T,
+        lambda x: np.polynomial.hermite_e.hermevander((x - centre) / scale, degree)[:, 1:],
     )
 
 

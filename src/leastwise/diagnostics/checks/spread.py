@@ -39,10 +39,9 @@ def spread(case: Case, bends: Curvature | None) -> Finding | None:
     if trend is None or not trend.matters:
         return None
     if bends is not None:
-        figures = case.typical.figures
-        fitted = figures["observed"] - bends.residuals / np.sqrt(figures["weight"])
-        rest = _trend(spread_by_fit(fitted, bends.residuals, figures["leverage"]))
-        if rest is None or not rest.matters:
+        leverage = case.typical.figures["leverage"]
+        rest = _trend(spread_by_fit(bends.fitted, bends.residuals, leverage))
+        if rest is None or not rest.matters or (rest.ratio > 1) != (trend.ratio > 1):
             return None
     grows, has_errors = trend.ratio > 1, fit.covariance is not None
     ends = ("highest", "lowest") if grows else ("lowest", "highest")
@@ -69,12 +68,12 @@ def spread(case: Case, bends: Curvature | None) -> Finding | None:
 def _trend(histogram: Histogram) -> _Trend | None:
     """Correlate |e| − m e with the rank of the fitted value (Glejser's test, on ranks).
 
-    m, the slope of |e| on e, takes out what skewed errors would add by way of the fitted slopes.
+    m, the mean sign of e, allows for what skewed errors add by way of the fitted coefficients.
     """
     from scipy.special import stdtr
 
     is_used, edges = histogram.sums[0] > 0, histogram.edges
-    counts, sizes, errors, squares, signed = histogram.sums[:, is_used]
+    counts, sizes, errors, squares, signed, signs = histogram.sums[:, is_used]
     rows, ends, middles = counts.sum(), np.cumsum(counts), (edges[1:] + edges[:-1])[is_used] / 2
     variance = squares.sum() - errors.sum() ** 2 / rows
     if len(counts) < 2 or not variance > 0:
@@ -82,8 +81,7 @@ def _trend(histogram: Histogram) -> _Trend | None:
     covariance = signed.sum() - sizes.sum() * errors.sum() / rows
     total = squares.sum() - sizes.sum() ** 2 / rows
     ranks = ends - counts / 2 - rows / 2
-    # Half of the slope is near the imbalance of signs, which is the exact correction.
-    m = covariance / variance / 2
+    m = signs.sum() / rows
     total += m * m * variance - 2 * m * covariance
     explained = (ranks @ (sizes - m * errors)) ** 2 / (ranks**2 @ counts)
     if not total > explained:

@@ -67,9 +67,9 @@ def collinearity(case: Case) -> Finding | None:
     logs = _inflations(case, terms)
     errors = np.nan_to_num(fit.std_errors, nan=np.inf).reshape(len(fit.coef), -1)
     is_known = np.abs(fit.estimates).reshape(errors.shape) > _WELL_KNOWN * errors
-    is_known = is_known.all(axis=0)[int(fit.design.intercept) :]
+    is_known = is_known[:, int(fit.design.intercept) :]
     inflated = [j for j in np.argsort(-logs, kind="stable") if logs[j] >= math.log(_INFLATED)]
-    if all(is_known[terms[j].columns].all() for j in inflated):
+    if all(is_known[:, terms[j].columns].all() for j in inflated):
         return None
     worst, names = terms[inflated[0]], [terms[j].name for j in inflated]
     if len(names) == 1:
@@ -179,7 +179,7 @@ def _explains_all(case: Case) -> tuple[Term, str] | None:
             return None
     return term, (
         f"By itself it explains {percent(shares[best])} of the variation in "
-        f"{quoted(case.fit.design.response_name)}, and leaves the other terms next to nothing to add."
+        f"{quoted(case.fit.design.response_name)}, and the other terms add next to nothing."
     )
 
 
@@ -201,7 +201,7 @@ def _sorts_classes(case: Case) -> tuple[Term, str] | None:
             column = frame[term.inputs[0]].gather(shuffled)
             keys = (column if column.dtype.is_numeric() else column.cast(pl.String)).rank("ordinal")
             changes = np.count_nonzero(np.diff(classes[np.argsort(keys.to_numpy())]))
-            needed = np.count_nonzero(counts) - 1
+            needed = int(np.count_nonzero(counts)) - 1
             if not term.is_numeric and 10 * len(term.columns) < expected:
                 needed = max(needed, len(term.columns))
             if changes - needed <= _SORTED_CLASSES * expected:

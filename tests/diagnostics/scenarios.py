@@ -1,0 +1,111 @@
+"""Generated data that is sound, or has one known defect.
+
+Run it to measure the rates of findings: python tests/diagnostics/scenarios.py ROWS SEEDS
+"""
+
+import sys
+import warnings
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+import leastwise as lw
+
+
+def base(rng, n):
+    return pl.DataFrame(
+        {
+            "x": rng.normal(size=n),
+            "z": rng.uniform(-2, 2, n),
+            "s": rng.lognormal(size=n),
+            "g": rng.permutation(np.resize(list("aaabbc"), n)),
+            "w": rng.uniform(0.2, 5, n),
+            "e": rng.normal(size=n),
+            "u": rng.logistic(size=n),
+            "k": rng.exponential(size=n),
+            "t": np.arange(n) / n,
+        }
+    )
+
+
+x, z, s, g, w, e, u, k, t = map(pl.col, "xzsgweukt")
+LINE = 1 + 2 * x - z
+WANDER = e.ewm_mean(alpha=0.4, adjust=False) / 0.4  # AR(1) with a correlation of 0.6
+ROW = pl.int_range(pl.len())
+
+
+def scenario(formula, response, sort=None, changes=(), **options):
+    def make(rng, n):
+        data = base(rng, n).with_columns(y=response).with_columns(**dict(changes))
+        return formula, data.sort(sort) if sort else data, options
+
+    return make
+
+
+SOUND = {
+    "plain": scenario("y ~ x + z", LINE + e),
+    "skewed input": scenario("y ~ x + s", 20 + x + s + e),
+    "skewed errors": scenario("y ~ x + z", LINE + k),
+    "categories": scenario("y ~ x + g", x + 2 * (g == "b") + e),
+    "polynomial": scenario("y ~ s + I(s^2) + z", s + 0.3 * s**2 + z + e),
+    "interaction": scenario("y ~ x * s", x + s + x * s + e),
+    "weights": scenario("y ~ x + z", LINE + e / w.sqrt(), weights="w"),
+    "sorted by input": scenario("y ~ x + z", LINE + e, "x"),
+    "sorted by response": scenario("y ~ x + z", LINE + e, "y"),
+    "ridge, sorted": scenario("y ~ x + z", LINE + e, "x", alpha=0.5),
+    "logistic": scenario("y ~ x + z", x - 0.5 * z + u > 0),
+    "logistic, skewed": scenario("y ~ x + s", x + 0.7 * s + u > 1, "s"),
+    "logistic, by class": scenario("y ~ x + g", x + (g == "b") + u > 0, "y"),
+}
+FLAWED = {
+    "square": ("curvature", scenario("y ~ x + z", LINE + 0.7 * z**2 + e)),
+    "logarithm": ("curvature", scenario("y ~ x + s", x + 2 * s.log() + e)),
+    "exponential response": ("curvature", scenario("y ~ x + z", (0.3 * LINE + 0.1 * e).exp())),
+    "product": ("curvature", scenario("y ~ x + z", LINE + x * z + e)),
+    "logistic square": ("curvature", scenario("y ~ x + z", x + z**2 + u > 1.3)),
+    "fan": ("spread", scenario("y ~ z", (6 + 2 * z) * (1 + 0.15 * e))),
+    "autoregression": ("dependence", scenario("y ~ x + z", LINE + WANDER)),
+    "trend": ("drift", scenario("y ~ x + z", LINE + 2 * t + e)),
+    "step": ("drift", scenario("y ~ x + z", LINE + 1.5 * (t > 0.7) + e)),
+    "one wild row": (
+        "influence",
+        scenario("y ~ x + z", LINE + e, changes={"x": x + 30 * (ROW == 7)}),
+    ),
+    "four wild rows": (
+        "influence",
+        scenario("y ~ x + z", LINE + e, changes={"x": x + 30 * ROW.is_in([1, 5, 9, 15])}),
+    ),
+    "twins": ("collinearity", scenario("y ~ x + z + s", LINE + e, changes={"s": x + 0.02 * u})),
+    "leak": ("leak", scenario("y ~ x + z + s", LINE + e, changes={"s": pl.col("y") + 0.02 * u})),
+    "class leak": ("leak", scenario("y ~ x + s", x + u > 0, changes={"s": pl.col("y") + 0.1 * e})),
+}
+
+
+def findings(formula, data, options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", lw.LeastwiseWarning)  # few rows may separate the classes
+        return lw.fit(formula, data, **options).findings(data)
+
+
+def kinds(name, rows, seeds):
+    """The kinds found, for each seed."""
+    make = SOUND.get(name) or FLAWED[name][1]
+    generators = (np.random.default_rng([rows, seed, *name.encode()]) for seed in seeds)
+    return [[one.kind for one in findings(*make(rng, rows))] for rng in generators]
+
+
+if __name__ == "__main__":
+    rows, count = map(int, sys.argv[1:3])
+    false = 0
+    for name in SOUND:
+        found = kinds(name, rows, range(count))
+        false += sum(map(bool, found))
+        tally = dict(Counter(kind for one in found for kind in one))
+        print(f"{name:22}false {sum(map(bool, found)) / count:6.1%} {tally}")
+    print(f"all sound data: {false} of {count * len(SOUND)}")
+    for name, (kind, _) in FLAWED.items():
+        found = kinds(name, rows, range(max(count // 2, 1)))
+        hit, alone = np.mean([(kind in one, one == [kind]) for one in found], axis=0)
+        others = dict(Counter(other for one in found for other in one if other != kind))
+        print(f"{name:22}found {hit:6.1%}, alone {alone:6.1%} {others}")
