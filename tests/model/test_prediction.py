@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from oracles import table
+from scipy.sparse import csr_array
 from sklearn import metrics
 
 import leastwise as lw
@@ -91,3 +92,10 @@ def test_a_model_cannot_be_changed():
         MODEL.coef[0] = 1
     MODEL.terms.clear()
     assert MODEL.terms[0] == "Intercept"
+
+
+def test_dense_and_sparse_rows_serve_either_kind_of_model():
+    x = FRAME[["x", "z"]].to_numpy()
+    expected = lw.fit_arrays(x, FRAME.y).predict(x)
+    for fitted, given in ((x, csr_array(x)), (csr_array(x), x)):
+        np.testing.assert_allclose(lw.fit_arrays(fitted, FRAME.y).predict(given), expected)

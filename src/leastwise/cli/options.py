@@ -45,7 +45,10 @@ _DESCENT: dict[str, dict[str, Any]] = {
 }
 _FITTING: dict[str, dict[str, Any]] = {
     "loss": {"metavar": "NAME", "help": "auto, squared, logistic, exponential or multinomial."},
-    "solver": {"metavar": "NAME", "help": "auto, direct, newton, newton-cg, lbfgs, cg, gd or sgd."},
+    "solver": {
+        "metavar": "NAME",
+        "help": "auto, direct, newton, newton-cg, proximal-newton, lbfgs, cg, gd or sgd.",
+    },
     "weights": {"metavar": "COL", "help": "The column of precision weights."},
     "alpha": {"type": float, "help": "The strength of the penalty.  [default: 0]"},
     "l1_ratio": {"type": float, "help": "0 for ridge, 1 for the lasso."},

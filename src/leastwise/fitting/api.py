@@ -42,7 +42,8 @@ def fit(
             a dict of columns; or an iterator of frames. It is read in batches and never changed.
         loss: "squared", "logistic", "exponential", "multinomial" or a `Loss`. "auto" goes by the
             response: squared for numbers, and otherwise by the number of classes.
-        solver: "auto", "direct", "newton", "newton-cg", "lbfgs", "cg", "gd", "sgd", `GD` or `SGD`.
+        solver: "auto", "direct", "newton", "newton-cg", "proximal-newton", "lbfgs", "cg", "gd",
+            "sgd", or a `GD` or `SGD` with settings.
         weights: the column of precision weights.
         cov: "classical", or "hc0" to "hc3" for errors of unequal spread.
         cluster: the column that groups rows whose errors go together.

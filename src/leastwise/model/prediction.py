@@ -190,7 +190,9 @@ class _Doubts:
     @classmethod
     def of(cls, fit: Fit, rows: FreshRows) -> _Doubts:
         outside, unsettled, x = Counter[int](), 0, rows.batch.x
-        if (trained := fit.census.extent) is not None:
+        trained = fit.census.extent
+        # Sparse arrays have no ranges, and may meet a model of dense ones or the reverse.
+        if trained is not None and len(trained.low) == len(rows.extent.low):
             margin = _MARGIN * (trained.high - trained.low)
             low, high = trained.low - margin, trained.high + margin
             for j in np.flatnonzero((rows.extent.low < low) | (rows.extent.high > high)).tolist():

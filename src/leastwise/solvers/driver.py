@@ -41,7 +41,10 @@ def solve(problem: Problem, solver: Solver) -> Solution:
     method, options = _resolved(problem, solver)
     assert method.run is not None
     has_given_step = options is not None and not isinstance(options.step, str)
-    is_exact = problem.standardize and (problem.alpha > 0 or has_given_step)
+    # SGD makes so few passes that one more for the columns' spreads would show.
+    is_exact = not isinstance(options, SGD) or (
+        problem.standardize and (problem.alpha > 0 or has_given_step)
+    )
     if problem.one_pass:
         head, problem = with_head(problem)
         survey = Survey.of(head, problem.loss, is_exact)

@@ -95,7 +95,8 @@ class Walker:
 
             for each in rounds:
                 if each is not known:
-                    known, reference = each, max(each.loss(start), each.null_loss)
+                    losses = each.loss(start), each.loss(self.walk.weights), each.null_loss
+                    known, reference = each, max(losses)
                 if not math.isfinite(reference):
                     raise DataError("the loss is not finite at the start.\nStart elsewhere.")
                 last_loss = self._complete(each, reference, report)

@@ -28,6 +28,7 @@ from leastwise.solvers.epochs import (
 from leastwise.solvers.options import SGD
 from leastwise.solvers.prepare import first_weights
 from leastwise.solvers.problem import Descent, Problem
+from leastwise.solvers.schedules import Constant
 from leastwise.solvers.sgd_state import State
 from leastwise.solvers.sgd_tuning import (
     automatic_step,
@@ -56,6 +57,8 @@ def stochastic_descent(objective: Objective, problem: Problem, options: SGD) -> 
     else:
         state = State.resumed(problem, options)
         epochs = options.epochs or min(epochs, state.options.epochs or epochs)
+        if not problem.loss.is_quadratic:
+            state = _gentler(state, epochs * survey.rows)
     own = replace(objective, coordinates=state.coordinates)
     advance = _advance(own, state, _movable(objective, problem, options))
     walker = Walker(state.options, advance, state.walk, problem.seed, Brake(state.factor))
@@ -106,6 +109,15 @@ def _first_state(objective: Objective, problem: Problem, options: SGD) -> State:
         steps = rows and math.ceil(rows / options.batch)
         options = replace(options, step=automatic_step(own, curvature, options.batch, steps))
     return State(options, own.coordinates, walk, survey.weight / survey.rows, curvature)
+
+
+def _gentler(state: State, rows: int) -> State:
+    """A constant step biases the average by about its size, so an automatic one falls as 1/√k."""
+    options = state.options
+    if state.curvature is None or not isinstance(options.step, Constant):
+        return state
+    enough = 2 / (state.curvature * math.sqrt(state.walk.steps + rows / options.batch))
+    return replace(state, options=replace(options, step=min(options.step(0), enough)))
 
 
 def _planned_rows(problem: Problem, options: SGD, in_all_epochs: int) -> int | None:
@@ -204,8 +216,9 @@ def _is_close(objective: Objective, point: Point, is_partial: bool) -> bool:
     if objective.loss.has_second_derivative:
         is_sampled = survey.sample.x.sparse is None and len(survey.sample) > 20 * objective.size
         probed = objective.on(survey.sample) if is_sampled else objective
+        probes = _PROBES * (4 if survey.is_whole else 1)  # passes over so few rows cost nothing
         steps = iterates(probed, point, np.zeros_like(point.weights))
-        gain = sum(fall for _, fall in itertools.islice(steps, _PROBES))
+        gain = sum(fall for _, fall in itertools.islice(steps, probes))
     else:
         gain = float(point.gradient @ point.gradient) / (2 * loss_curvature(objective))
     # The weights answer to other rows too, so these rows alone could always do a little better.
