@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -25,8 +26,8 @@ from leastwise.model.selected import Candidate, Selection
 from leastwise.selection.plan import Plan
 from leastwise.selection.refitted_paths import refitted_trial
 from leastwise.selection.scheme import Scheme
-from leastwise.selection.study import Study, coder_of, is_least_squares
-from leastwise.selection.summed_paths import summed_trial
+from leastwise.selection.study import MOST_SUMMED_COLUMNS, Study, coder_of, has_l1, is_least_squares
+from leastwise.selection.summed_paths import largest_subset, summed_trial
 from leastwise.selection.sums import FoldSums
 from leastwise.selection.trial import Step, Trial
 from leastwise.solvers import GD, SGD
@@ -34,8 +35,6 @@ from leastwise.solvers.table import name_of
 from leastwise.sources import as_source, settled
 from leastwise.summaries.census import Extent
 
-# Beyond this, as with a category of thousands of levels, tables cost more than sparse refits.
-_MOST_SUMMED_COLUMNS = 2_000
 _STILL_FALLING = 0.99
 SELECTION_CAVEAT = (
     "the standard errors and p-values ignore the selection, so the terms look surer than they are."
@@ -121,14 +120,16 @@ def _selected(planned: Dataset, plan: Plan, scheme: Scheme | None, request: Requ
         raise UsageError("the formula has no terms to choose among.\nAdd some, or write y ~ .")
     if plan.is_subset:
         plan.check_size(least, len(names), "term")
-    searching = Request(replace(request.settings, l1_ratio=0.0), request.loss)
-    study = Study.of([planned], scheme, searching, with_extent=True)
+        # Before any row is read, on the kindest guess at the columns and rows.
+        largest_subset(plan, len(names), len(names), sys.maxsize)
+    searching = Request(request.settings, request.loss)
+    study = Study.of([planned], scheme, searching, is_search=True)
     design = coder_of(study.datasets[0]).design
     if not design.width:
         raise UsageError("no term of the formula varies in these rows.\nAdd one that does.")
     if plan.is_penalty:
         plan.check_size(0, design.width * request.loss_for(design).outputs, "coefficient")
-    if is_least_squares(design, searching) and design.width <= _MOST_SUMMED_COLUMNS:
+    if is_least_squares(design, searching) and design.width <= MOST_SUMMED_COLUMNS:
         trial = FoldSums.precisely(study, 0, partial(summed_trial, plan, request.settings))
     else:
         trial = refitted_trial(plan, request, study)
@@ -151,9 +152,11 @@ def _refitted(study: Study, plan: Plan, step: Step, names: list[str], request: R
         data = _keeping(data, [names[term] for term in step.subset])
     request = replace(request, settings=replace(request.settings, alpha=step.alpha or 0.0))
     design, products = coder_of(data).design, study.shares[0].whole.products
-    if plan.method == "pcr":
-        fit = _on_components(FoldSums(study, data, study.shares[0]), step, request)
-    elif products is not None and is_least_squares(design, request):
+    is_summed = is_least_squares(design, request)
+    if plan.method == "pcr" or (is_summed and has_l1(request.settings)):
+        solver = "pcr" if plan.method == "pcr" else "active-set"
+        fit = _as_found(FoldSums(study, data, study.shares[0]), step, request, solver)
+    elif is_summed and products is not None:
         fit = fit_least_squares(data, products, request.loss_for(design), request.settings)
     else:
         return fit_dataset(data, request)
@@ -172,7 +175,8 @@ def _keeping(data: Dataset, names: list[str]) -> Dataset:
     )
 
 
-def _on_components(sums: FoldSums, step: Step, request: Request) -> Fit:
+def _as_found(sums: FoldSums, step: Step, request: Request, solver: str) -> Fit:
+    """A candidate that has no standard errors, and so needs no further pass."""
     design, census = sums.data.design, sums.data.census
     products, coef = sums.whole().select(design.keys), np.zeros(design.width + 1)
     coef[step.at + 1] = step.slopes
@@ -184,7 +188,7 @@ def _on_components(sums: FoldSums, step: Step, request: Request) -> Fit:
         design=design,
         settings=request.settings,
         loss=request.loss_for(design),
-        solver="pcr",
+        solver=solver,
         coef=coef[None, :],
         census=census,
         statistics=Statistics(float(1 - step.train_error / total) if total else None),

@@ -9,12 +9,14 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from leastwise.arrays import Ints
 from leastwise.dataset.tables import cluster_codes
 from leastwise.errors import counted, quoted
-from leastwise.sources import Chunk
+from leastwise.formula.levels import plain
+from leastwise.sources import Chunk, Kind
 from leastwise.transforms.categories import Level, distinct
 
 
@@ -131,8 +133,8 @@ class Groups(Folds):
         return cls(column, dict(zip(values, order.tolist(), strict=True)))
 
     def of(self, chunk: Chunk) -> Ints:
-        values, codes = distinct(chunk.frame.get_column(self.column))
-        return np.array([self.places[value] for value in values.to_list()], dtype=np.intp)[codes]
+        values, codes = values_in(chunk, self.column)
+        return np.array([self.places[value] for value in values], dtype=np.intp)[codes]
 
     def description(self, count: int) -> str:
         return f"cross-validation over {counted(count, 'fold')} from {quoted(self.column)}"
@@ -157,6 +159,13 @@ class HashedGroups(Folds):
 
     def description(self, count: int) -> str:
         return Groups(self.column, {}).description(count)
+
+
+def values_in(chunk: Chunk, column: str) -> tuple[list[Level], Ints]:
+    """The distinct values of a fold column, and each row's place among them."""
+    cells = chunk.frame.get_column(column)
+    values, codes = distinct(cells.cast(str) if cells.dtype == pl.Boolean else cells)
+    return [plain(value, Kind.NUMBER) for value in values.to_list()], codes
 
 
 def _draws(counters: NDArray[Any], seed: int) -> Ints:

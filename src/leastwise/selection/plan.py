@@ -106,8 +106,9 @@ class Plan:
                 "size is 0, and the formula has no intercept.\nGive a size of 1 or more."
             )
 
-    def largest(self, terms: int, room: int, is_quick: bool) -> int:
-        """The size at which a search stops, where the rows leave `room` for so many terms."""
+    def largest(self, terms: int, rows: int, is_quick: bool) -> int:
+        """The size at which a search stops. More terms than rows would say nothing."""
+        room = max(rows - 2, 1)
         if self.size is None:
             return min(terms, room)
         is_short = is_quick and (self.method != "best" or terms <= _FULL_PATH_TERMS)

@@ -79,7 +79,7 @@ def _check(plan: Plan, design: Design, problem: Problem) -> None:
 
 def _largest(plan: Plan, design: Design, study: Study) -> int:
     terms = len(design.terms)
-    largest = plan.largest(terms, max(study.fewest_rows - 2, 1), is_quick=False)
+    largest = plan.largest(terms, study.fewest_rows, is_quick=False)
     fits = (len(study.tested) + 1) * {
         "best": sum(math.comb(terms, size) for size in range(largest + 1)),
         "forward": sum(terms - size for size in range(largest)),

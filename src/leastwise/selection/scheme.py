@@ -13,12 +13,20 @@ from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.tables import TableCoder
 from leastwise.errors import DataError, UsageError, option, quoted
 from leastwise.formula import Levels
-from leastwise.selection.folds import EachRow, Folds, Groups, HashedGroups, Holdout, Shuffled
+from leastwise.selection.folds import (
+    EachRow,
+    Folds,
+    Groups,
+    HashedGroups,
+    Holdout,
+    Shuffled,
+    values_in,
+)
 from leastwise.selection.shares import SUMMED_CELLS
 from leastwise.sources import Chunk
 from leastwise.stream import Stream
 from leastwise.summaries.census import Census
-from leastwise.transforms.categories import Level, distinct
+from leastwise.transforms.categories import Level
 
 DEFAULT_FOLDS = 10
 _MOST_FOLDS = 10_000
@@ -69,7 +77,7 @@ class Scheme:
         return self.folds == "loo" and self.column is None
 
     def dealt(
-        self, chunks: Stream[Chunk], coders: Sequence[TableCoder], is_summed: bool
+        self, chunks: Stream[Chunk], coders: Sequence[TableCoder], is_cheap: bool
     ) -> tuple[Folds, list[str]]:
         """The folds, and warnings. Where the data decides their number, that takes a pass."""
         if self.holdout is not None:
@@ -79,7 +87,7 @@ class Scheme:
         census, levels, groups = chunks.sum(partial(_survey, coders, self.column))
         require_rows(census)
         most = np.clip(_REFITTED_ROWS // census.rows, _ALWAYS_AFFORDABLE, _MOST_REFITS)
-        if is_summed:
+        if is_cheap:
             designs = map(TableCoder.with_levels, coders, levels)
             cells = sum((coder.design.width + 2) ** 2 for coder in designs)
             most = max(
@@ -152,5 +160,5 @@ def _survey(
     coders: Sequence[TableCoder], column: str | None, chunk: Chunk
 ) -> tuple[Census, tuple[Levels, ...], _Values]:
     chunk, census = coders[0].admit(chunk)
-    values = [] if column is None else distinct(chunk.frame.get_column(column))[0].to_list()
+    values = [] if column is None else values_in(chunk, column)[0]
     return census, tuple(coder.levels_in(chunk) for coder in coders), _Values.of(frozenset(values))

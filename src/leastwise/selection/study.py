@@ -19,6 +19,7 @@ from leastwise.fitting.route import Request, _about_identifiers
 from leastwise.formula import Design, Levels, TooWide
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.levels import spelled
+from leastwise.model import Settings
 from leastwise.selection.folds import Folds, Undivided
 from leastwise.selection.scheme import Scheme
 from leastwise.selection.shares import Shares, summarise
@@ -27,6 +28,8 @@ from leastwise.stream import Stream
 from leastwise.summaries.census import Census
 from leastwise.transforms.categories import Level
 
+# Beyond this, as with a category of thousands of levels, a path is quicker on the sparse rows.
+MOST_SUMMED_COLUMNS = 2_000
 _MOST_DOUBTS = 3
 
 
@@ -35,10 +38,16 @@ def coder_of(data: Dataset) -> TableCoder:
     return data.coder
 
 
+def has_l1(settings: Settings) -> bool:
+    return bool(settings.alpha and settings.l1_ratio)
+
+
 def is_least_squares(design: Design, request: Request) -> bool:
     """Whether cross-products are all that a fit to numbers needs."""
     if design.is_classifier or design.is_wide:
         return False
+    if has_l1(request.settings) and request.solver == "auto":
+        return design.width <= MOST_SUMMED_COLUMNS
     return bool(request.solver_for(design, max(design.width, 1)) == "direct")
 
 
@@ -105,9 +114,13 @@ class Study:
 
     @classmethod
     def of(
-        cls, planned: Sequence[Dataset], scheme: Scheme | None, request: Request, with_extent: bool
+        cls, planned: Sequence[Dataset], scheme: Scheme | None, request: Request, is_search: bool
     ) -> Study:
-        """Without a scheme, no row is held out. A model that is kept needs its inputs' extent."""
+        """Without a scheme, no row is held out.
+
+        A search costs more than a fit for each fold, and ends in a model, which needs the extent
+        of its inputs.
+        """
         designs = [coder_of(data).design for data in planned]
         # A hold-out is one fit, and its standard error needs the rows' own errors.
         is_summed = [
@@ -119,8 +132,9 @@ class Study:
         chunks = planned[0].pieces.numbered()
         datasets = [learned(data) for data in planned]
         coders = [coder_of(data) for data in datasets]
-        folds, notes = scheme.dealt(chunks, coders, all(is_summed)) if scheme else (Undivided(), [])
-        gate = coders[0] if with_extent else _gate(coders[0])
+        is_cheap = all(is_summed) and not is_search
+        folds, notes = scheme.dealt(chunks, coders, is_cheap) if scheme else (Undivided(), [])
+        gate = coders[0] if is_search else _gate(coders[0])
         try:
             depths = [0 if summed else None for summed in is_summed]
             census, shares = chunks.sum(partial(_summarise, gate, coders, depths, folds))

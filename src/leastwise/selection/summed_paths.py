@@ -41,8 +41,11 @@ class _Fits:
 def summed_trial(plan: Plan, settings: Settings, sums: FoldSums) -> Trial:
     design = coder_of(sums.data).design
     whole = sums.whole().select(design.keys)
-    require_rows_to_start(plan, design.width + design.intercept, sums.study.fewest_rows)
-    method = _Method(plan, settings, sums, _largest(plan, design, sums.study.fewest_rows))
+    rows = sums.study.fewest_rows
+    require_rows_to_start(plan, design.width + design.intercept, rows)
+    method = _Method(
+        plan, settings, sums, largest_subset(plan, len(design.coded), design.width, rows)
+    )
     if plan.is_penalty and plan.alphas is None:
         method = replace(method, plan=replace(plan, alphas=method.penalties(whole, design)))
     fits = method.fits(whole, design)
@@ -54,14 +57,14 @@ def summed_trial(plan: Plan, settings: Settings, sums: FoldSums) -> Trial:
     return Trial(steps, whole.spreads[1:-1], tally)
 
 
-def _largest(plan: Plan, design: Design, rows: int) -> int:
-    if not plan.is_subset:
-        return design.width
-    terms, width = len(design.terms), design.width
-    largest = plan.largest(terms, max(rows - design.intercept - 1, 1), is_quick=True)
+def largest_subset(plan: Plan, terms: int, width: int, rows: int) -> int:
+    """The size at which a search stops. Refuses an exact one that could not finish."""
+    largest = plan.largest(terms, rows, is_quick=True)
     is_bounded = terms <= _BOUNDED_TERMS and width <= min(_BOUNDED_COLUMNS, rows - 2)
+    if plan.method != "best" or is_bounded:
+        return largest
     subsets = math.comb(terms, min(largest, terms // 2))
-    if plan.method == "best" and not is_bounded and subsets * width**2 > _UNBOUNDED_EFFORT:
+    if subsets * width**2 > _UNBOUNDED_EFFORT:
         raise too_long(
             plan, terms, f"there are some 10^{math.log10(subsets):.0f} subsets to rule out"
         )

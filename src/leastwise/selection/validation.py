@@ -25,9 +25,11 @@ from leastwise.model import Settings
 from leastwise.selection.comparison import Comparison
 from leastwise.selection.folds import EachRow
 from leastwise.selection.leverage import has_shortcut, leave_one_out
+from leastwise.selection.plan import Plan
 from leastwise.selection.refits import errors_of, has_one_class, held_out_batches
 from leastwise.selection.scheme import Scheme
-from leastwise.selection.study import Study, coder_of, is_least_squares
+from leastwise.selection.study import Study, coder_of, has_l1, is_least_squares
+from leastwise.selection.summed_paths import summed_trial
 from leastwise.selection.sums import FoldSums
 from leastwise.selection.tally import Tally
 from leastwise.solvers import GD, SGD
@@ -124,11 +126,12 @@ def _compared(planned: list[Dataset], scheme: Scheme, request: Request) -> Compa
             found = leave_one_out(planned, request)
             figures = found.tally.mean, found.tally.std_error, np.array(found.train_errors)
             return _described(found.datasets, *figures, EachRow().description(0), found.warnings)
-    study, results = Study.of(planned, scheme, request, with_extent=False), []
+    study, results = Study.of(planned, scheme, request, is_search=False), []
     for index, data in enumerate(study.datasets):
         is_summed = scheme.holdout is None and is_least_squares(coder_of(data).design, request)
-        if is_summed and not (request.settings.alpha and request.settings.l1_ratio):
-            results.append(FoldSums.precisely(study, index, partial(_from_sums, request.settings)))
+        if is_summed:
+            route = _lasso if has_l1(request.settings) and data.design.width else _from_sums
+            results.append(FoldSums.precisely(study, index, partial(route, request.settings)))
         else:
             results.append(_by_refits(study, data, request))
         if not results[-1].tally.units:
@@ -183,6 +186,12 @@ def _from_sums(settings: Settings, sums: FoldSums) -> _Result:
         relation = factor.relations[split.design.width + 1][:, None]
         tallies.append(sums.tally(split, factor.products.origin, relation))
     return _Result(squares / whole.products.weight, merge_all(tallies), known)
+
+
+def _lasso(settings: Settings, sums: FoldSums) -> _Result:
+    trial = summed_trial(Plan.of("enet", "cv", "min", None, [settings.alpha]), settings, sums)
+    assert trial.tally is not None
+    return _Result(trial.steps[0].train_error, trial.tally, ())
 
 
 def _by_refits(study: Study, data: Dataset, request: Request) -> _Result:
