@@ -28,7 +28,9 @@ def test_sound_data_seldom_has_a_finding():
 @pytest.mark.parametrize("name", scenarios.FLAWED)
 def test_each_defect_is_found_alone_and_its_advice_cures_it(name):
     formula, data, options = made(name)
-    [finding] = scenarios.findings(formula, data, options)
+    finding, *others = scenarios.findings(formula, data, options)
+    # Errors that multiply also spread out: that is a second defect, not an echo of the first.
+    assert all((name, one.kind) == ("exponential response", "spread") for one in others)
     assert finding.kind == scenarios.FLAWED[name][0]
     if better := finding.advice.partition("Try: ")[2]:
         assert finding.kind not in [one.kind for one in scenarios.findings(better, data, options)]

@@ -29,8 +29,9 @@ class Curvature:
     """The finding, and what other checks need in order not to report the same defect again."""
 
     finding: Finding
-    fitted: Floats  # of the typical rows, once the advice is followed
+    fitted: Floats  # of the typical rows, once the bends are fitted
     residuals: Floats  # likewise, and weighted
+    advised: Floats  # the residuals under the advice, which may also be to fit log(y)
     along: list[Floats]  # what they bend along, in those rows
 
 
@@ -53,10 +54,11 @@ def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
             share = _share_of_all(case, bends, place, odd_rows)
         if share > search.least_share:
             along = [case.numbers[name] for bend in bends for name in bend.inputs]
-            after_log, mended = _after_log(search, mended) or (None, mended)
-            residuals = mended.residuals / np.where(is_odd, np.sqrt(_NO_SAY), 1.0)
+            along = along or [search.scores]
+            after_log, advised = _after_log(search, mended) or (None, mended)
+            residuals = np.where(is_odd, _NO_SAY**-0.5, 1.0) * [mended.residuals, advised.residuals]
             finding = _finding(case, bends, share, after_log)
-            return Curvature(finding, mended.scores, residuals, along or [search.scores])
+            return Curvature(finding, mended.scores, residuals[0], residuals[1], along)
     return None
 
 

@@ -33,7 +33,7 @@ def influence(case: Case, rows: Ints, bends: Curvature | None) -> Finding | None
     figures = case.tally.sample.figures
     if bends is not None and len(case.typical) == case.tally.rows and case.is_least_squares:
         # Rows that the missing curve would reach are that finding's doing.
-        rows = rows[np.abs(bends.residuals[rows]) > 4 * np.std(np.delete(bends.residuals, rows))]
+        rows = rows[np.abs(bends.advised[rows]) > 4 * np.std(np.delete(bends.advised, rows))]
     if not len(rows):
         return None
     rows = rows[np.argsort(-figures["cooks_distance"][rows], kind="stable")]

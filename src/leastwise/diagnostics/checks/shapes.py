@@ -64,10 +64,12 @@ def _square(values: Floats) -> Floats:
 
 def _powers(values: Floats, degree: int) -> Shape:
     centre, scale = float(values.mean()), float(values.std())
-    return Shape(
-        (f"poly({{0}}, {degree})",),
-        lambda x: np.polynomial.hermite_e.hermevander((x - centre) / scale, degree)[:, 1:],
-    )
+
+    def columns(x: Floats) -> Floats:
+        powers = np.polynomial.hermite_e.hermevander((x - centre) / scale, degree)
+        return np.asarray(powers[:, 1:], dtype=np.float64)
+
+    return Shape((f"poly({{0}}, {degree})",), columns)
 
 
 def _spline(values: Floats, df: int) -> Shape:

@@ -47,7 +47,7 @@ def working(batch: Batch, values: Floats, is_class: bool) -> tuple[Batch, float]
 
 def small_logistic(batch: Batch, columns: Floats, start: Floats) -> tuple[Floats, float]:
     """The scores and deviance of a few columns, by Newton's method from scores near `start`."""
-    basis = orthonormal(columns / np.maximum(np.linalg.norm(columns, axis=0), _TINY))
+    basis = _orthonormal(_unit_length(columns, np.ones(len(batch))))
     values = np.zeros(len(batch))
     step, (_, deviance) = basis @ (basis.T @ start), working(batch, values, is_class=True)
     length = 1.0
@@ -64,7 +64,15 @@ def small_logistic(batch: Batch, columns: Floats, start: Floats) -> tuple[Floats
     return values, deviance
 
 
-def orthonormal(columns: Floats) -> Floats:
+def _unit_length(columns: Floats, roots: Floats) -> Floats:
+    """So that each has length 1 once its rows are scaled by `roots`."""
+    columns = np.asfortranarray(columns)
+    columns = columns / np.maximum(np.abs(columns).max(axis=0), _TINY)  # or squares could overflow
+    result: Floats = columns / np.maximum(np.sqrt(roots**2 @ columns**2), _TINY)
+    return result
+
+
+def _orthonormal(columns: Floats) -> Floats:
     """A basis for columns whose lengths were 1 before anything was taken from them."""
     values, vectors = np.linalg.eigh(columns.T @ columns)
     is_new = values > _NEGLIGIBLE
@@ -109,11 +117,11 @@ class Span:
 
     def directions(self, columns: Floats, freed: Floats | None = None) -> Floats:
         """An orthonormal basis for what the columns add to the span, or to it less `freed`."""
-        columns = columns / np.maximum(np.sqrt(self.roots**2 @ columns**2), _TINY)
+        columns = _unit_length(columns, self.roots)
         rest = self.outside(columns)
         if freed is not None:
             rest += freed @ (freed.T @ (columns * self.roots[:, None]))
-        return orthonormal(rest)
+        return _orthonormal(rest)
 
     def owed_to(self, columns: Sequence[int]) -> Floats:
         """An orthonormal basis for what the span would lose without these columns of the design."""
