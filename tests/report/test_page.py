@@ -67,7 +67,7 @@ def test_a_regression_leads_with_words_and_findings(rows, report):
 def test_the_summary_reads_a_falling_slope_and_odds(rows, report):
     falling = rows.with_columns(a=-pl.col("a"))
     slope = lw.fit("y ~ a", falling).tidy().row(1, named=True)
-    low, middle, high = (f"{-slope[key]:.3g}" for key in ("conf_high", "estimate", "conf_low"))
+    low, middle, high = (f"{-slope[key]:.2f}" for key in ("conf_high", "estimate", "conf_low"))
     sentence = f"goes with 'y' lower by {middle} (95% interval {low} to {high})"
     assert sentence in report(lw.fit("y ~ a", falling), falling).text
     model = lw.fit("two ~ a", rows)

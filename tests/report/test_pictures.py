@@ -186,8 +186,9 @@ def test_many_rows_are_sampled_but_the_extreme_one_is_kept():
     x, y = np.random.default_rng(0).normal(size=(2, 50_000))
     y[31_234] = 40
     figure = lw.fit_arrays(x, y).plot.residuals(x, y)
-    drawn = lines(figure)[1]
-    assert len(drawn) <= 3000 and drawn[:, 1].max() > 39
+    _, typical, extreme, _ = lines(figure)
+    assert len(typical) + len(extreme) <= 3000 and extreme[:, 1].max() > 39
+    assert typical[:, 1].std() == pytest.approx(1, abs=0.05)
     assert "row 31,235" in texts(figure)
 
 

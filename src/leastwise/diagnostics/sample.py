@@ -49,7 +49,7 @@ class Sample:
         )
         # Rows with gaps draw lots too, so allow for as many as the fit met.
         quota *= min(1 + fit.census.dropped // fit.census.rows, 10)
-        return cls(figures, inputs, int(quota), rows.position + len(rows.usable))._thinned()
+        return cls(figures, inputs, int(quota), int(figures["position"][-1]) + 1)._thinned()
 
     def __len__(self) -> int:
         return len(self.figures["lot"])

@@ -24,7 +24,7 @@ _SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "leastwise", "svg.image_inl
 _DOTS_PER_INCH = 130
 
 _CAPTIONS = {
-    "curve": "The curve should pass through the middle of the rows from end to end.",
+    "curve": "What the model predicts along its input. It should follow the rows from end to end.",
     "boundary": "Each shaded region is given to one class. A row in another's region is an error.",
     "plane": "The surface should have as many rows above it as below it, in every part.",
     "effect": "How the prediction moves with this input while the others stay at typical values.",
@@ -32,7 +32,7 @@ _CAPTIONS = {
     "paths": "Terms that leave zero early, and stay away from it, carry the prediction.",
     "coefficients": "Further from zero is a stronger effect; an interval across zero may be none.",
     "observed": "The closer the rows lie to the dashed line, the better the predictions.",
-    "confusion": "Rows on the diagonal are classified rightly. The rest show what is mistaken.",
+    "confusion": "The diagonal is classified rightly. Darker cells hold more of a true class.",
     "residuals": "Hope for a level band. A bend is a missed curve; a funnel is unequal spread.",
     "qq": "Ends that leave the line mean more large errors than prediction intervals allow for.",
     "roc": "The nearer to the top left corner, the better the model ranks the rows.",

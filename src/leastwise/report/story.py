@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Ints
-from leastwise.diagnostics.finding import figure, percent
+from leastwise.diagnostics.finding import percent
 from leastwise.errors import counted, listed, quoted
 from leastwise.formula import Design
 from leastwise.report import wording
@@ -93,7 +93,7 @@ class Story:
         return scores["mse"] / unexplained if unexplained > 1e-12 else None
 
     def _shown(self, error: float) -> str:
-        return _share(error) if self.subject.classes else figure(math.sqrt(max(error, 0.0)))
+        return _share(error) if self.subject.classes else _amount(math.sqrt(max(error, 0.0)))
 
     def _fit(self) -> str:
         subject, fit = self.subject, self.subject.fit
@@ -148,8 +148,8 @@ class Story:
         else:
             direction = "higher" if values[0] > 0 else "lower"
             values = np.r_[abs(values[0]), np.sort(values[1:] * np.sign(values[0]))]
-            change = f"{quoted(self.subject.response)} {direction} by {figure(values[0])}"
-            ends = [figure(end) for end in values[1:]]
+            change = f"{quoted(self.subject.response)} {direction} by {_amount(values[0])}"
+            ends = [_amount(end) for end in values[1:]]
         interval = "" if np.isnan(values[1]) else f" (95% interval {ends[0]} to {ends[1]})"
         start = "Other inputs being equal, one" if self.subject.inputs.names[1:] else "One"
         return f"{start} more unit of {quoted(name)} goes with {change}{interval}."
@@ -166,6 +166,11 @@ class Story:
             return ""
         verb = "is" if self.doubts == 1 else "are"
         return f"There {verb} {counted(self.doubts, 'finding')} to read before you rely on it."
+
+
+def _amount(value: float) -> str:
+    """Three digits, or a whole number with its thousands marked."""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else wording.figure(value, 3)
 
 
 def _share(value: float) -> str:

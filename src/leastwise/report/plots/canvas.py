@@ -138,10 +138,15 @@ def guide(axes: Axes, through: tuple[float, float], slope: float) -> Artist:
     return axes.axline(through, slope=slope, color=GREY, linewidth=1, linestyle=(0, (4, 3)))
 
 
-def note(axes: Axes, text: str, at: tuple[float, float], offset: float) -> None:
-    """A few words that start `offset` points to the right of a place, or end to its left."""
-    style: Style = {"size": _SMALL - 0.5, "color": INK, "ha": "left" if offset > 0 else "right"}
-    axes.annotate(text, at, (offset, 0), textcoords="offset points", va="center", **style)
+def note(axes: Axes, text: str, at: tuple[float, float], offset: tuple[float, float]) -> None:
+    """A few words beside a place, `offset` points away."""
+    style: Style = {"size": _SMALL - 0.5, "color": INK, "ha": "left" if offset[0] > 0 else "right"}
+    axes.annotate(text, at, offset, textcoords="offset points", va="center", **style)
+
+
+def first_of(classes: int, most: int = len(COLOURS)) -> str:
+    """The end of a title, if there are more classes than the picture has room for."""
+    return f" ({most} of {classes} classes)" if classes > most else ""
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:

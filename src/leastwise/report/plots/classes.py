@@ -37,7 +37,7 @@ def confusion(subject: Subject) -> Figure:
     canvas.name_rows(axes, names)
     axes.set_ylim(edges[-1], edges[0])
     axes.spines[:].set_visible(False)
-    cut = f": the {len(shown)} largest" if len(shown) < len(subject.classes) else ""
+    cut = canvas.first_of(len(subject.classes), _MOST_CLASSES)
     name = subject.response
     return canvas.finished(axes, f"True and predicted classes{cut}", f"predicted {name}", name)
 
@@ -53,7 +53,8 @@ def roc(subject: Subject) -> Figure:
         key.append((line, f"{one.label}: AUC {one.auc:.3f}"))
     key.append((canvas.guide(axes, (0, 0), 1), "guessing"))
     axes.set(xlim=_UNIT, ylim=_UNIT)
-    title = "ROC curves: each class against the rest" if subject.classes[2:] else "The ROC curve"
+    title = "ROC curves, each against the rest" if subject.classes[2:] else "The ROC curve"
+    title += canvas.first_of(len(subject.classes))
     return canvas.finished(axes, title, "false positive rate", "true positive rate", key)
 
 
@@ -71,5 +72,5 @@ def calibration(subject: Subject) -> Figure:
         key.append((marks, str(one.label)))
     key += [(bars, "95% interval"), (canvas.guide(axes, (0, 0), 1), "well calibrated")]
     axes.set(xlim=_UNIT, ylim=_UNIT)
-    title, y_label = "The calibration of the probabilities", "share of rows in the class"
-    return canvas.finished(axes, title, "predicted probability", y_label, key)
+    title = f"The calibration of the probabilities{canvas.first_of(len(subject.classes))}"
+    return canvas.finished(axes, title, "predicted probability", "share of rows in the class", key)

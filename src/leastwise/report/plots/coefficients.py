@@ -55,7 +55,7 @@ def cross_validation(selection: Selection) -> Figure:
     ).T
     is_cv = selection.criterion == "cv"
     name = "cross-validated" if is_cv else selection.criterion.upper()
-    line = axes.plot(x, scores, color=BLUE, marker="o", markersize=3.5 if len(x) < 40 else 0)[0]
+    line = axes.plot(x, scores, color=BLUE, marker="o" if len(x) < 40 else "", markersize=3.5)[0]
     key: Key = [(line, name)]
     if np.isfinite(errors).any():
         band = axes.fill_between(x, scores - errors, scores + errors, color=BLUE, alpha=0.18, lw=0)

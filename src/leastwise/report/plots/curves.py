@@ -19,6 +19,7 @@ from leastwise.sources import Kind
 
 _GRID = 240
 _MOST_LEVELS = 28
+_PARTIAL = "rows, other inputs allowed for"
 
 
 def curve(subject: Subject) -> Figure:
@@ -27,7 +28,10 @@ def curve(subject: Subject) -> Figure:
     title, key = "The data and the fitted curve", Key()
     if not inputs.categories:
         key = _along(axes, subject, subject.typical_row, evenly(rows[name], _GRID))
-        _observed(axes, subject, rows[name].to_numpy(), subject["observed"], 0)
+        if subject.classes[2:]:
+            _rugs(axes, rows[name].to_numpy(), subject["observed"])
+        else:
+            key += subject.scatter(axes, rows[name].to_numpy(), subject["observed"])
     else:
         category = rows[inputs.categories[0]]
         levels = commonest(category, len(canvas.COLOURS)).sort()
@@ -37,7 +41,8 @@ def curve(subject: Subject) -> Figure:
             own = (category == level).to_numpy()
             x, row = rows[name].filter(own), varied(subject.typical_row, levels.slice(group, 1))
             line = _along(axes, subject, row, evenly(x, _GRID), group)[0][0]
-            marks = _observed(axes, subject, x.to_numpy(), subject["observed"][own], group)
+            y = subject["observed"][own]
+            marks = canvas.dots(axes, x.to_numpy(), y, group=group, among=rows.height)
             key.append(((line, marks), inputs.spelled(category.name, level)))
     _keep_in_view(axes, subject["observed"])
     return _finished(axes, subject, title, name, key)
@@ -54,8 +59,7 @@ def effect(subject: Subject, name: str) -> Figure:
         rug: Style = {"marker": "|", "markersize": 7, "markeredgewidth": 0.8, "color": GREY}
         canvas.dots(axes, column.to_numpy(), np.full(len(column), -0.035), among=len(column), **rug)
     else:
-        marks = _observed(axes, subject, column.to_numpy(), _partial(subject, column), 0)
-        key.append((marks, "rows, other inputs allowed for"))
+        key += subject.scatter(axes, column.to_numpy(), _partial(subject, column), _PARTIAL)
     return _finished(axes, subject, f"The effect of {name}", name, key)
 
 
@@ -71,6 +75,7 @@ def _finished(axes: Axes, subject: Subject, title: str, name: str, key: Key) -> 
     on_axis(axes.xaxis, subject, name)
     if subject.classes:
         axes.set_ylim(-0.07, 1.07)
+    title += canvas.first_of(len(subject.classes))
     return canvas.finished(axes, title, name, _predicted_name(subject), key)
 
 
@@ -115,16 +120,12 @@ def _along(
     return key
 
 
-def _observed(axes: Axes, subject: Subject, x: Floats, y: Floats, group: int) -> Any:
-    among = subject.examination.sample.height
-    if len(subject.classes) <= 2:
-        return canvas.dots(axes, x, y, group=group, among=among)
-    for place in range(min(len(subject.classes), len(canvas.COLOURS))):
-        own = x[y == place]
-        canvas.dots(
-            axes, own, np.full(len(own), -0.015 * (1 + place % 3)), group=place, among=among
-        )
-    return None
+def _rugs(axes: Axes, x: Floats, classes: Floats) -> None:
+    """The rows of each class, in its colour, along the bottom."""
+    for place in range(len(canvas.COLOURS)):
+        own = x[classes == place]
+        height = np.full(len(own), -0.015 * (1 + place % 3))
+        canvas.dots(axes, own, height, group=place, among=len(x))
 
 
 def _partial(subject: Subject, column: pl.Series) -> Floats:
@@ -151,9 +152,8 @@ def _by_level(subject: Subject, column: pl.Series) -> Figure:
         place_of = {level: place for place, level in enumerate(levels)}
         at = np.array([place_of.get(level, np.nan) for level in column], dtype=float)
         at += np.random.default_rng(0).uniform(-0.25, 0.25, len(at))
-        marks = canvas.dots(axes, _partial(subject, column), at, among=len(at))
-        key.append((marks, "rows, other inputs allowed for"))
+        key += subject.scatter(axes, _partial(subject, column), at, _PARTIAL)
     canvas.name_rows(axes, [subject.inputs.spelled(column.name, level) for level in levels])
     cut = f": {len(levels)} commonest levels" if len(levels) < column.n_unique() else ""
-    title = f"The effect of {column.name}{cut}"
+    title = f"The effect of {column.name}{cut}{canvas.first_of(len(subject.classes))}"
     return canvas.finished(axes, title, _predicted_name(subject), column.name, key)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -19,8 +21,8 @@ _ROWS_PER_BIN = 15
 
 def observed_against_fitted(subject: Subject) -> Figure:
     axes, fitted = canvas.blank(), subject["fitted"]
-    marks = canvas.dots(axes, fitted, subject["observed"], among=len(fitted))
-    key: Key = [(marks, "rows"), (canvas.guide(axes, (fitted[0], fitted[0]), 1), "a perfect fit")]
+    key = subject.scatter(axes, fitted, subject["observed"])
+    key.append((canvas.guide(axes, (fitted[0], fitted[0]), 1), "a perfect fit"))
     name = subject.response
     return canvas.finished(axes, "Observed against fitted", f"fitted {name}", name, key)
 
@@ -34,7 +36,7 @@ def residuals(subject: Subject) -> Figure:
         values, label = subject["studentized"], "studentised residual"  # these allow for weights
     axes = canvas.blank()
     axes.axhline(0, color=GREY, linewidth=1)
-    key: Key = [(canvas.dots(axes, fitted, values, among=len(fitted)), "rows")]
+    key = subject.scatter(axes, fitted, values)
     is_typical = subject["is_typical"] & np.isfinite(values)
     if is_typical.sum() >= 3 * _ROWS_PER_BIN and not subject.classes:
         trend = _binned_means(fitted[is_typical], values[is_typical])
@@ -61,7 +63,7 @@ def influence(subject: Subject) -> Figure:
         )
     axes = canvas.blank()
     axes.axhline(0, color=GREY, linewidth=1)
-    key: Key = [(canvas.dots(axes, leverage, values, among=len(values)), "rows")]
+    key = subject.scatter(axes, leverage, values)
     top = _name_rows(axes, subject, leverage, values, distance)
     ring: Style = {"s": 70, "facecolors": "none", "edgecolors": RED, "linewidths": 1.4}
     rings = axes.scatter(leverage[top], values[top], zorder=3, **ring)
@@ -80,18 +82,19 @@ def _binned_means(x: Floats, y: Floats) -> tuple[Floats, Floats]:
 
 
 def _name_rows(axes: Axes, subject: Subject, x: Floats, y: Floats, sizes: Floats) -> list[int]:
-    """Number the rows of the largest sizes, unless one's number would cover another's."""
+    """Number the rows of the largest sizes, each where it covers no other's number."""
     is_drawn = np.isfinite(x + y + sizes)
     top = np.flatnonzero(is_drawn)[np.argsort(-sizes[is_drawn], kind="stable")[:_NAMED_ROWS]]
     (left, right), (bottom, roof) = axes.get_xlim(), axes.get_ylim()
     taken: list[tuple[float, float]] = []
     for at in top:
         across, up = (x[at] - left) / (right - left), (y[at] - bottom) / (roof - bottom)
-        sides = (1, -1) if across < 0.5 else (-1, 1)
-        for side in sides[: 1 + (0.18 < across < 0.82)]:
-            middle = across + 0.09 * side
-            if all(abs(middle - a) > 0.16 or abs(up - b) > 0.045 for a, b in taken):
-                canvas.note(axes, f"row {subject['row'][at]:,.0f}", (x[at], y[at]), 7 * side)
-                taken.append((middle, up))
+        sides = ((1, -1) if across < 0.5 else (-1, 1))[: 1 + (0.18 < across < 0.82)]
+        for lift, side in itertools.product((0, -1, 1) if up > 0.5 else (0, 1, -1), sides):
+            spot = across + 0.09 * side, up + 0.06 * lift
+            if all(abs(spot[0] - a) > 0.16 or abs(spot[1] - b) > 0.045 for a, b in taken):
+                number = f"row {subject['row'][at]:,.0f}"
+                canvas.note(axes, number, (x[at], y[at]), (7 * side, 11 * lift))
+                taken.append(spot)
                 break
     return list(top)

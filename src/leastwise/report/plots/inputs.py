@@ -21,7 +21,7 @@ from leastwise.model.prediction import scores
 from leastwise.sources import Chunk, Kind
 
 _MOST_COLUMNS_RANKED = 5_000
-_ROWS_RANKED_ON = 1_000
+_CELLS_RANKED_ON = 2**21
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,9 @@ class Inputs:
         design = self.fit.design
         if not self.names or not 0 < design.width <= _MOST_COLUMNS_RANKED:
             return []
-        x = self._coded(rows.gather_every(rows.height // _ROWS_RANKED_ON + 1))[0].to_numpy()
+        x = self._coded(rows.gather_every(rows.height * design.width // _CELLS_RANKED_ON + 1))[
+            0
+        ].to_numpy()
         columns: dict[str, list[int]] = {name: [] for name in self.names}
         if isinstance(design, Design):
             for term in design.terms:

@@ -9,13 +9,18 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from matplotlib.axes import Axes
 
+from leastwise.arrays import Floats
 from leastwise.diagnostics import Examination, examine
 from leastwise.formula import Design
 from leastwise.formula.factors import Role
 from leastwise.model import Fit
+from leastwise.report.plots.canvas import GREY, Key, dots
 from leastwise.report.plots.inputs import Inputs
 from leastwise.transforms.words import Words
+
+_THIN = 3  # rows of the data to one of the sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +78,17 @@ class Subject:
     @property
     def response(self) -> str:
         return self.fit.design.response_name
+
+    def scatter(self, axes: Axes, x: Floats, y: Floats, label: str = "rows") -> Key:
+        """Draw the sample. Where it is a small share of the rows, the extreme ones are set apart:
+        they would pass for bands of outliers."""
+        if self.examination.rows <= _THIN * len(x):
+            return [(dots(axes, x, y, among=len(x)), label)]
+        usual = self["is_typical"]
+        return [
+            (dots(axes, x[usual], y[usual], among=len(x)), label),
+            (dots(axes, x[~usual], y[~usual], among=len(x), marker="D", color=GREY), "extremes"),
+        ]
 
     def __getitem__(self, name: str) -> Any:
         """A column of the examination's sample, as an array."""
