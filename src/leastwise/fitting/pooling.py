@@ -40,7 +40,10 @@ def update(
     continues = fit.state is not None
     if not continues:
         _require_sums(fit)
-    where = {"batch_rows": checked_batch_rows(batch_rows), "runner": runner_for(client)}
+    where: dict[str, Any] = {
+        "batch_rows": checked_batch_rows(batch_rows),
+        "runner": runner_for(client),
+    }
     if isinstance(fit.design, ArrayDesign):
         more = _more_arrays(fit, fit.design, data, y, weights, where)
     elif y is None and weights is None:

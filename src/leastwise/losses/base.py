@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -28,9 +27,9 @@ class Loss(ABC):
     most_classes: ClassVar[int | None] = 2
     n_classes: int | None = None  # set by the fit
 
-    # `derivative` for one row, in the subset of Python that Numba compiles: given y, a pointer to
-    # the scores and their number, it overwrites the scores.
-    row_derivative: ClassVar[Callable[[float, Any, int], None] | None] = None
+    # A static method: `derivative` for one row, in the subset of Python that Numba compiles.
+    # Given y, a pointer to the scores and their number, it overwrites the scores.
+    row_derivative: ClassVar[Any] = None
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):

@@ -60,7 +60,7 @@ class SquaredOnClasses(Squared):
         return result
 
     def best_constant(self, shares: Floats) -> Floats:
-        return np.subtract(shares[1:], shares[0])
+        return shares[1:] - float(shares[0])
 
     @staticmethod
     def row_derivative(y: float, scores: Any, outputs: int) -> None:

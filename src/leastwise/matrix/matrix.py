@@ -29,7 +29,7 @@ class Matrix:
     @classmethod
     def of(cls, array: Any) -> Matrix:
         """Wrap a two-dimensional dense array or a CSR array."""
-        if isinstance(array, np.ndarray | OnDevice):
+        if not hasattr(array, "indptr"):
             return cls(array, np.arange(array.shape[1]))
         return cls(np.empty((array.shape[0], 0)), np.arange(0), array)
 

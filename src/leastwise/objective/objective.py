@@ -125,7 +125,7 @@ class Objective:
             shift = np.r_[0.0, coordinates.centre - self._origin]
             table = np.abs(table - shift * (2 * first - shift * first[:, :1])) / self.weight
         table[:, 1:] /= coordinates.scale**2
-        diagonal = table[:, np.r_[0, at + 1][1 - coordinates.intercept :]].ravel()
+        diagonal: Floats = table[:, np.r_[0, at + 1][1 - coordinates.intercept :]].ravel()
         return diagonal + self.penalty
 
     def in_weights(self, table: Floats) -> Floats:

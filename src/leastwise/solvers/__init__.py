@@ -2,7 +2,7 @@
 
 from leastwise.losses import Loss
 from leastwise.solvers.driver import solve
-from leastwise.solvers.minimize import Minimum, minimize
+from leastwise.solvers.minimisation import Minimum, minimize
 from leastwise.solvers.options import GD, SGD
 from leastwise.solvers.problem import History, Problem, Solution
 from leastwise.solvers.schedules import Constant, Halving, Harmonic

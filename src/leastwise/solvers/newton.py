@@ -66,7 +66,7 @@ def _iterate(
             size, fall = objective.relative_size(step, point.weights), -point.gradient @ step / 2
             # Steps that gain nothing yet do not shrink are rounding, or a run to infinity.
             is_slow = size > _SLOW * last_size
-            stalls += is_exact and is_slow and fall <= negligible
+            stalls += bool(is_exact and is_slow and fall <= negligible)
             if is_exact and (size <= tolerance or stalls >= 2):
                 is_near = size <= max(tolerance, 1e-5) and (is_definite or not point.gradient.any())
                 if is_near:

@@ -26,7 +26,7 @@ def objective_of(problem: Problem, survey: Survey) -> Objective:
     spreads = moments.spreads
     sizes = spreads if problem.intercept else np.hypot(spreads, moments.means)
     if not np.isfinite(sizes).all():
-        names = listed(problem.names[j] for j in np.flatnonzero(~np.isfinite(sizes)))
+        names = listed(problem.names[j] for j in np.flatnonzero(~np.isfinite(sizes)).tolist())
         raise DataError(f"the squares of {names} overflow.\nDivide by a power of ten first.")
     ridge = problem.alpha * (1 - problem.l1_ratio) * standard_scale(problem, survey) ** 2
     coordinates = Coordinates(

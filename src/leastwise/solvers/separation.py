@@ -54,7 +54,7 @@ def find_separation(
     sizes[0] /= 1 + np.abs(coordinates.centre / coordinates.scale)[coordinates.columns].sum()
     terms = np.linalg.norm(free, axis=0) * sizes > 1e-6
     importance = np.abs(objective.coefficients(weights)[:, 1:]).max(axis=0) * coordinates.scale
-    at_fault = np.flatnonzero(terms[:, 1:].any(axis=0))
+    at_fault: Ints = np.flatnonzero(terms[:, 1:].any(axis=0))
     at_fault = at_fault[np.argsort(-importance[at_fault], kind="stable")]
     if not tied:
         at_fault = _fewest(objective, at_fault)
@@ -247,8 +247,9 @@ def _signs(margins: _Margins, batch: Batch) -> tuple[int, Floats, Floats]:
         x, members = block.x, np.eye(classes)[block.y.astype(np.intp)]
 
         def count(sign: float) -> Floats:
+            dense = (sign * x.dense > 0).astype(np.float64)
             sparse = None if x.sparse is None else refilled(x.sparse, sign * x.sparse.data > 0)
-            return Matrix((sign * x.dense > 0) * 1.0, x.dense_at, sparse).rmatvec(members)
+            return Matrix(dense, x.dense_at, sparse).rmatvec(members)
 
         return int(margins.open(block, classes).sum()), count(1.0), count(-1.0)
 

@@ -72,9 +72,11 @@ class _Block:
     sparse: Any
 
     def cross(self, other: _Block) -> Floats:
-        corner: Floats = self.dense.T @ other.dense
         if self.sparse is None:
-            return corner
+            return self.dense.T @ other.dense
+        # A block with sparse columns is long, and BLAS may add a narrow one's rows one by one.
+        runs = (slice(at, at + _RUN_ROWS) for at in range(0, len(self.dense) or 1, _RUN_ROWS))
+        corner = merge_all(self.dense[run].T @ other.dense[run] for run in runs)
         sums = np.zeros((self.sparse.shape[1] + 2,) * 2)
         sums[1:-1, 1:-1] = (self.sparse.T @ other.sparse).toarray()
         side = _sparse_by_dense(self.sparse, other.dense)
