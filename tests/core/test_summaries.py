@@ -11,7 +11,7 @@ from leastwise.matrix import Batch, Matrix
 from leastwise.metrics import SquaredErrors
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Extent
-from leastwise.summaries.kernels import narrow_gram
+from leastwise.summaries.gram import measured_gram
 
 
 def batch_of(rows, seed, is_weighted, is_mixed):
@@ -62,24 +62,54 @@ def test_a_change_of_basis_equals_summing_the_changed_columns():
         np.testing.assert_array_equal(from_zero(products), plain_sums(changed))
 
 
-@pytest.mark.parametrize("depth", [0, 1, 2])
+@pytest.mark.parametrize(("depth", "is_large"), [(0, False), (0, True), (1, False), (2, False)])
 @pytest.mark.parametrize("is_sparse", [False, True])
-def test_noise_bounds_the_rounding_even_when_errors_all_lean_one_way(depth, is_sparse):
+def test_noise_bounds_the_rounding_even_when_errors_all_lean_one_way(depth, is_large, is_sparse):
     rows = 100_000
     x = np.column_stack([np.resize([0.0, 0.1, 0.1], rows), np.resize([0.7, 0.0], rows)])
     matrix = Matrix.of(sparse.csr_array(x) if is_sparse else x)
     batch = Batch(matrix, np.resize([0.3, 1.1, 0.9, 1.1, 0.3], rows), np.full(rows, 0.25))
+    batch = replace(batch, is_of_large_data=is_large)
     products, truth = CrossProducts.of(batch, depth), CrossProducts.of(batch, 3)
     errors = np.abs(rounded(truth.sums - products.sums))
     assert isinstance(truth.sums, Double)
     assert (errors <= np.outer(products.noise, products.noise)).all()
 
 
+@pytest.mark.parametrize("width", [1, 6, 7, 15, 30, 230])
 @pytest.mark.parametrize("is_weighted", [False, True])
-def test_the_compiled_kernel_sums_what_numpy_does(is_weighted):
-    batch = batch_of(17_001, 4, is_weighted, False)
-    sums = narrow_gram(batch.x.dense, batch.y, batch.weights, np.zeros(7))
-    np.testing.assert_array_equal(sums, plain_sums(batch))
+@pytest.mark.parametrize(
+    "layout",
+    [lambda x: x.copy(), lambda x: x.astype(np.float32), lambda x: x, lambda x: x[::-1, ::-1]],
+)
+def test_the_compiled_kernel_sums_and_measures_what_numpy_does(width, is_weighted, layout):
+    rng = np.random.default_rng(width)
+    among_gaps = np.full((4_500, width + 3), np.nan)
+    among_gaps[:, 2:-1] = rng.integers(-99, 99, (4_500, width)) + np.arange(width)
+    x, y = layout(among_gaps[:, 2:-1]), rng.integers(0, 9, 4_500).astype(float)
+    weights = rng.integers(1, 4, 4_500) ** 2.0 if is_weighted else None
+    origin = np.r_[0.0, rng.integers(-9, 9, width + 1)]
+    sums, extent = measured_gram(Batch(Matrix.of(x), y, weights), origin)
+    centred = Batch(Matrix.of(x - origin[1:-1]), y - origin[-1], weights)
+    np.testing.assert_array_equal(sums, plain_sums(centred))
+    np.testing.assert_array_equal([extent.low, extent.high], [x.min(axis=0), x.max(axis=0)])
+
+
+@pytest.mark.parametrize("rows", [0, 1, 70_001])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_the_compiled_kernel_sums_sparse_columns_beside_dense_ones(rows, is_weighted):
+    batch = replace(batch_of(rows, 4, is_weighted, True), is_of_large_data=True)
+    np.testing.assert_array_equal(from_zero(CrossProducts.of(batch)), plain_sums(batch))
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf, np.inf, 0.0])
+@pytest.mark.parametrize("part", ["x", "y", "weights"])
+def test_unchecked_rows_are_summed_only_if_they_prove_clean(part, value):
+    parts = {"x": np.ones((2**19, 8)), "y": np.ones(2**19), "weights": np.ones(2**19)}
+    parts[part][400_001] = value
+    batch = Batch(Matrix.of(parts["x"]), parts["y"], parts["weights"], is_of_large_data=True)
+    is_clean = value == 0 and part != "weights"
+    assert (CrossProducts.of_unchecked(batch, range(8)) is not None) == is_clean
 
 
 @pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, lambda x: x[::2, ::2]])

@@ -22,6 +22,7 @@ from leastwise.stream import Held, Runner, Stream
 from leastwise.summaries.census import Census, Extent
 
 _BATCH_CELLS = 2**23
+_LARGE_CELLS = 2**22
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,9 @@ class ArrayCoder:
     design: ArrayDesign
     has_given_classes: bool = False  # so that these rows need not show them all
 
-    def admit(self, batch: Batch) -> tuple[Batch, Census]:
+    def admit(self, batch: Batch, measured: bool = True) -> tuple[Batch, Census]:
         read = len(batch)
-        extent, gaps = Extent.of(batch.x.dense), Counter[str]()
+        extent, gaps = _extent(batch), Counter[str]()
         if not _is_finite(batch, extent):
             is_complete, gaps = complete_rows(batch)
             batch = batch[is_complete]
@@ -95,8 +96,8 @@ class ArrayCoder:
                     f"{batch.weights[row]:g}.\nCorrect it, or set it to 0 to leave the row out."
                 )
             batch = batch[batch.weights > 0]
-        if len(batch) < read:
-            extent = Extent.of(batch.x.dense)
+        if measured and len(batch) < read:
+            extent = _extent(batch)
         return batch, Census(len(batch), read - complete, complete - len(batch), gaps, extent)
 
     def levels_in(self, batch: Batch) -> Any:
@@ -142,7 +143,9 @@ def open_arrays(
         response, labels = _response(per_row(y, "y", rows), classes)
     else:
         response = class_places(per_row(y, "y", rows), labels)
-    whole = Batch(matrix, beside(matrix.dense, response))
+    whole = Batch(
+        matrix, beside(matrix.dense, response), is_of_large_data=matrix.size >= _LARGE_CELLS
+    )
     if weights is not None:
         numbers = as_numbers(per_row(weights, "weights", rows), "weights")
         whole = replace(whole, weights=beside(matrix.dense, numbers))
@@ -240,6 +243,16 @@ def _suspect_cells(batch: Batch) -> Iterator[tuple[Any, Floats, list[str]]]:
         if values is not None:
             rows = np.flatnonzero(~np.isfinite(values))
             yield rows, values[rows], [name] * len(rows)
+
+
+def _extent(batch: Batch) -> Extent:
+    if not (batch.suits_kernels and batch.x.dense.size):
+        return Extent.of(batch.x.dense)
+    from leastwise.summaries.kernels import column_sums
+
+    sums, _, extent = column_sums(replace(batch, weights=None), np.zeros(batch.x.width))
+    # The kernel passes over a NaN, which shows in its sums alone.
+    return extent if np.isfinite(sums).all() else Extent.of(batch.x.dense)
 
 
 def _is_finite(batch: Batch, extent: Extent) -> bool:

@@ -30,8 +30,8 @@ class Coder(Protocol):
     @property
     def design(self) -> AnyDesign: ...
 
-    def admit(self, piece: Any) -> tuple[Any, Census]:
-        """The rows that can be fitted, and a count of all."""
+    def admit(self, piece: Any, measured: bool = True) -> tuple[Any, Census]:
+        """The rows that can be fitted, and a count of all; if `measured`, with their extent."""
 
     def levels_in(self, piece: Any) -> Any: ...
 
@@ -158,7 +158,7 @@ class _CappedSums:
 
 
 def admitted(coder: Coder, piece: Any) -> Any:
-    return coder.admit(piece)[0]
+    return coder.admit(piece, measured=False)[0]
 
 
 def require_rows(census: Census) -> None:
@@ -183,6 +183,11 @@ def _survey(coder: Coder, piece: Any) -> tuple[Census, Any]:
 def _summarise(
     coder: Coder, depth: int, most_columns: int | None, piece: Any
 ) -> tuple[Census, Any, _CappedSums]:
+    if isinstance(piece, Batch) and not depth:  # a caller's array: a look for gaps costs a pass
+        found = CrossProducts.of_unchecked(signed(coder, piece), coder.design.keys)
+        if found is not None:
+            census = Census(len(piece), extent=found[1])
+            return census, coder.levels_in(piece), _CappedSums(found[0], most_columns)
     piece, census = coder.admit(piece)
     batch, keys, levels = coder.saturated(piece, depth > 0, most_columns)
     products = CrossProducts.of(signed(coder, batch), depth, keys)

@@ -15,11 +15,14 @@ from leastwise.arrays import Floats, Mask
 from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, require_rows
 from leastwise.errors import DataError, quoted
 from leastwise.formula import Design, Formula
-from leastwise.formula.formula import _STRICTEST_FIRST
+from leastwise.formula.formula import strictest
 from leastwise.matrix import Batch, Matrix
 from leastwise.sources import Chunk, Kind, Source, Want
 from leastwise.stream import Runner
 from leastwise.summaries.census import Census, Extent
+
+# A file is often fitted once in a process, which must then win back the import of Numba.
+_LARGE_CELLS = 2**25
 
 
 def open_table(
@@ -66,13 +69,14 @@ def plan_tables(
     wants = dict(reserved)
     for formula in formulas:
         for name, want in formula.wants.items():
-            wants[name] = min(want, wants.get(name, want), key=_STRICTEST_FIRST.index)
+            wants[name] = strictest(want, wants.get(name, want))
     table = source.open(wants, batch_rows)
     designs = [Design.plan(formula, table.kinds) for formula in formulas]
     if classes:
         designs = [design.as_classifier() for design in designs]
     chunks, required = table.chunks.on(runner), tuple(table.kinds)
-    coders = [TableCoder(design, required, weights, cluster) for design in designs]
+    is_large = (chunks.expected_rows or 0) * len(required) >= _LARGE_CELLS
+    coders = [TableCoder(design, required, weights, cluster, is_large) for design in designs]
     return [Dataset(chunks, coder, False, table.warnings) for coder in coders]
 
 
@@ -98,15 +102,16 @@ class TableCoder:
     required: tuple[str, ...]  # a row that lacks any of these is dropped
     weights: str | None = None
     cluster: str | None = None
+    is_large: bool = False
 
-    def admit(self, chunk: Chunk) -> tuple[Chunk, Census]:
+    def admit(self, chunk: Chunk, measured: bool = True) -> tuple[Chunk, Census]:
         read = len(chunk)
         is_complete, gaps = complete_rows(chunk.frame, self.required)
         chunk = chunk.filter(is_complete)
         complete = len(chunk)
         if self.weights is not None:
             chunk = chunk.filter(self._checked_weights(chunk) > 0)
-        extent = extent_of(chunk.frame, numeric_inputs(self.design))
+        extent = extent_of(chunk.frame, numeric_inputs(self.design)) if measured else None
         return chunk, Census(len(chunk), read - complete, complete - len(chunk), gaps, extent)
 
     def levels_in(self, chunk: Chunk) -> Any:
@@ -132,6 +137,7 @@ class TableCoder:
             None if self.weights is None else _floats(frame[self.weights]),
             None if self.cluster is None else cluster_codes(frame[self.cluster]),
             chunk.position if chunk.kept is None else chunk.positions,
+            self.is_large,
         )
 
     def _checked_weights(self, chunk: Chunk) -> Floats:

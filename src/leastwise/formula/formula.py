@@ -15,8 +15,10 @@ from leastwise.sources.table import Want
 from leastwise.transforms.base import Numeric
 from leastwise.transforms.words import Words
 
-# Of several uses of one column, the strictest decides how it is read.
-_STRICTEST_FIRST = [Want.NUMBER, Want.TEXT, Want.ANY, Want.LABEL]
+
+def strictest(*wants: Want) -> Want:
+    """Of several uses of one column, the one that decides how it is read."""
+    return min(wants, key=[Want.NUMBER, Want.TEXT, Want.ANY, Want.LABEL].index)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,7 @@ class Formula:
                         "Leave one of the two terms out."
                     )
                     raise fault(self.text, column.at, message)
-        return {name: min(found, key=_STRICTEST_FIRST.index) for name, found in uses.items()}
+        return {name: strictest(*found) for name, found in uses.items()}
 
     def expand(self, header: Sequence[str], reserved: Collection[str] = ()) -> Formula:
         """With '.' as every column of `header` but the response's and the `reserved` ones."""

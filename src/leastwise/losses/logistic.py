@@ -18,7 +18,7 @@ class Logistic(Loss):
     classifies = is_likelihood = can_separate = True
 
     def value(self, y: Floats, scores: Floats) -> Floats:
-        return self.value_and_derivative(y, scores)[0]
+        return np.log1p(np.exp(-np.abs(scores))) + np.maximum((1.0 - 2.0 * y) * scores, 0.0)
 
     def derivative(self, y: Floats, scores: Floats) -> Floats:
         return self.value_and_derivative(y, scores)[1]

@@ -22,6 +22,7 @@ class Batch:
     clusters: NDArray[Any] | None = None
     # The rows' places in the whole data, from 0; one number where they are consecutive.
     places: Ints | int = 0
+    is_of_large_data: bool = False  # so that compiled loops are worth their import
 
     def __len__(self) -> int:
         return len(self.y)
@@ -31,6 +32,11 @@ class Batch:
         """Roughly, for deciding what to keep in memory."""
         sparse = self.x.size - self.x.dense.size
         return self.x.dense.nbytes + 12 * sparse + 24 * len(self)
+
+    @property
+    def suits_kernels(self) -> bool:
+        x = self.x
+        return self.is_of_large_data and not x.is_on_device and x.dense.dtype.kind == "f"
 
     @property
     def positions(self) -> Ints:
@@ -50,4 +56,5 @@ class Batch:
             None if self.weights is None else self.weights[rows],
             None if self.clusters is None else self.clusters[rows],
             places,
+            self.is_of_large_data,
         )

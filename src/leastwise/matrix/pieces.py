@@ -38,7 +38,8 @@ def joined(batches: Sequence[Batch]) -> Batch:
     if any(batch.weights is not None for batch in batches):
         weights = np.concatenate([row_weights(batch) for batch in batches])
     y = np.concatenate([batch.y for batch in batches], dtype=np.float64)
-    return Batch(Matrix(dense, first.dense_at, sparse), y, weights)
+    is_large = batches[0].is_of_large_data
+    return Batch(Matrix(dense, first.dense_at, sparse), y, weights, is_of_large_data=is_large)
 
 
 def stacked(pieces: Sequence[Any]) -> Any:

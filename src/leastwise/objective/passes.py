@@ -19,6 +19,7 @@ from leastwise.stream import merge_all
 from leastwise.summaries.gram import gram
 
 _KERNEL_ENTRIES = 2**20  # from this many, a compiled loop is worth its import
+_KERNEL_ROWS = 2**14
 Origin = Floats | float  # 0 for sparse columns; a plain 0 where nothing need be subtracted
 
 
@@ -27,23 +28,27 @@ def derivatives(
 ) -> tuple[float, Floats, Floats | None]:
     """Σ w loss and its gradient and, about an origin of its own, perhaps its Hessian."""
 
+    is_compiled = _suits_kernel(loss, origin, batch)
+
     def of(block: Batch) -> tuple[float, Floats, Floats | None]:
-        x = shifted(block.x, origin)
-        fitted = scores(x, coef)
-        values, slopes = loss.value_and_derivative(block.y, fitted)
+        if is_compiled:
+            fitted, sums = _fused_gradient(loss, coef[0], block)
+            values = loss.value(block.y, fitted)
+        else:
+            x = shifted(block.x, origin)
+            fitted = scores(x, coef)
+            values, slopes = loss.value_and_derivative(block.y, fitted)
+            sums = column_sums(x, _weighted(block, slopes))
         hessian = None
         if hessian_origin is not None:
             second = _weighted(block, loss.second_derivative(block.y, fitted))
             hessian = weighted_gram(block, second, hessian_origin)
-        return (
-            float(_weighted(block, values).sum()),
-            column_sums(x, _weighted(block, slopes)),
-            hessian,
-        )
+        return float(_weighted(block, values).sum()), sums, hessian
 
+    fewest = _KERNEL_ROWS if is_compiled else 1 if hessian_origin is None else 4 * coef.size
     # A trial step may overflow. Its loss is then not finite, and the solver steps back.
     with np.errstate(over="ignore", invalid="ignore"):
-        return merge_all(map(of, blocks(batch, 1 if hessian_origin is None else 4 * coef.size)))
+        return merge_all(map(of, blocks(batch, fewest)))
 
 
 def hessian_product(
@@ -126,11 +131,30 @@ def column_sums(x: Matrix, values: Floats) -> Floats:
     return sums
 
 
-def _fused_product(x: Matrix, second: Floats, vector: Floats) -> Floats:
-    from leastwise.matrix.kernels import sandwich
+def _suits_kernel(loss: Loss, origin: Origin, batch: Batch) -> bool:
+    x, is_simple = batch.x, loss.outputs == 1 and loss.row_derivative and not np.ndim(origin)
+    return bool(
+        is_simple and batch.suits_kernels and x.sparse is None and x.dense.flags.c_contiguous
+    )
 
-    sums, rows = np.zeros(len(vector)), x.sparse
+
+def _fused_gradient(loss: Loss, coef: Floats, batch: Batch) -> tuple[Floats, Floats]:
+    """The scores, and the gradient."""
+    from leastwise.losses.compiled import Derivative
+    from leastwise.objective.kernels import dense_gradient
+
+    fitted, address = np.empty(len(batch)), Derivative(loss).address
+    sums = dense_gradient(batch.x.dense, batch.y, row_weights(batch), coef.copy(), address, fitted)
+    return fitted, sums[None]
+
+
+def _fused_product(x: Matrix, second: Floats, vector: Floats) -> Floats:
+    from leastwise.objective.kernels import sandwich
+
+    pairs, rows = np.empty((len(vector), 2)), x.sparse
+    pairs[:, 0], pairs[:, 1] = vector, 0.0
     moves = x.dense @ vector[1 + x.dense_at] + vector[0]
-    sandwich(rows.indptr, rows.indices, rows.data, second, vector[1:], moves, sums[1:])
+    sandwich(rows.indptr, rows.indices, rows.data, second, moves, pairs[1:])
+    sums = pairs[:, 1]
     sums[0], sums[1 + x.dense_at] = moves.sum(), moves @ x.dense
     return sums[None]

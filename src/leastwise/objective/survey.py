@@ -35,10 +35,11 @@ class Moments:
         if not len(batch):
             return None
         with np.errstate(over="ignore", invalid="ignore"):
-            return merge_all(cls._of(block.x, row_weights(block)) for block in blocks(batch))
+            return merge_all(map(cls._of, [batch] if batch.suits_kernels else blocks(batch)))
 
     @classmethod
-    def _of(cls, x: Matrix, weights: Floats) -> Moments:
+    def _of(cls, batch: Batch) -> Moments:
+        x, weights = batch.x, row_weights(batch)
         weight = float(weights.sum())
         means, squares, stored = np.zeros((3, x.width))
         if x.sparse is not None:
@@ -50,10 +51,15 @@ class Moments:
             squares = refilled(x.sparse, np.square(gaps, out=gaps)).T @ weights + absent * means**2
         # Measured from one of the rows, a constant column is exactly zero.
         origin = x.dense[weights.argmax()].astype(np.float64)
-        gaps = x.dense - origin
-        shift = weights @ gaps / weight
-        means[x.dense_at], stored[x.dense_at] = origin + shift, weight
-        squares[x.dense_at] = weights @ np.square(gaps, out=gaps) - weight * shift**2
+        if batch.suits_kernels and len(origin):
+            from leastwise.summaries.kernels import column_sums
+
+            first, second, _ = column_sums(batch, origin)
+        else:
+            gaps = x.dense - origin
+            first, second = weights @ gaps, weights @ np.square(gaps, out=gaps)
+        means[x.dense_at], stored[x.dense_at] = origin + first / weight, weight
+        squares[x.dense_at] = second - weight * (first / weight) ** 2
         return cls(weight, means, np.maximum(squares, 0.0), stored)
 
     def __add__(self, other: Moments) -> Moments:

@@ -121,7 +121,7 @@ def _single_rows(design: Design) -> dict[str, set[Level]]:
 
 def _tally(fits: Sequence[_Solved], chunk: Chunk) -> tuple[Tally, Floats]:
     coder = fits[0].coder
-    chunk = coder.admit(chunk)[0]
+    chunk = coder.admit(chunk, measured=False)[0]
     residuals, freedom = np.stack([fit.residuals(chunk) for fit in fits], axis=-1)
     weights = np.ones(len(chunk))
     if coder.weights is not None:

@@ -159,6 +159,6 @@ class _Values:
 def _survey(
     coders: Sequence[TableCoder], column: str | None, chunk: Chunk
 ) -> tuple[Census, tuple[Levels, ...], _Values]:
-    chunk, census = coders[0].admit(chunk)
+    chunk, census = coders[0].admit(chunk, measured=False)
     values = [] if column is None else values_in(chunk, column)[0]
     return census, tuple(coder.levels_in(chunk) for coder in coders), _Values.of(frozenset(values))

@@ -102,7 +102,7 @@ def _shares(
     if depth is not None:
         batch, keys, _ = coder.saturated(chunk, depth > 0, math.isqrt(SUMMED_CELLS // len(runs)))
         weights = None if batch.weights is None else batch.weights[order]
-        batch = Batch(_reordered(batch.x, order), batch.y[order], weights)
+        batch = Batch(_reordered(batch.x, order), batch.y[order], weights, None, 0, coder.is_large)
         for fold, run in runs.items():
             shares[fold] = replace(shares[fold], products=CrossProducts.of(batch[run], depth, keys))
     return Shares(shares)

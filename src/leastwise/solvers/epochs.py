@@ -18,6 +18,7 @@ from leastwise.solvers.problem import Trace
 from leastwise.solvers.schedules import step_sizes
 
 _FOLDS = 3
+_MANY_ROWS = 2**18
 _CANDIDATES = 4.0 ** np.arange(-3, 3)  # times the automatic step
 _NOISE_ALLOWED = 1.0  # over the loss at the start, as a share of it
 
@@ -147,7 +148,14 @@ def visits(rows: int, sampling: str, random: np.random.Generator) -> Ints:
     """The rows of one epoch."""
     if sampling == "order":
         return np.arange(rows)
-    return random.permutation(rows) if sampling == "shuffle" else random.integers(rows, size=rows)
+    if sampling == "random":
+        return random.integers(rows, size=rows)
+    if rows < _MANY_ROWS:
+        return random.permutation(rows)
+    # Sorting row numbers under random high bits is quicker than swaps that miss the cache.
+    low = (1 << rows.bit_length()) - 1
+    order: Ints = np.sort(random.integers(2**63, size=rows) & ~low | np.arange(rows)) & low
+    return order
 
 
 def epochs_for(options: SGD, rows: int, enough_rows: int, most: int) -> int:

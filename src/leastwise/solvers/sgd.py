@@ -135,15 +135,16 @@ def _movable(objective: Objective, problem: Problem, options: SGD) -> Ints:
 
 
 def _advance(objective: Objective, state: State, movable: Ints) -> Advance:
-    from leastwise.solvers.sgd_kernel import Derivative, take_steps
+    from leastwise.losses.compiled import Derivative
+    from leastwise.solvers.sgd_kernel import take_steps
 
     coordinates, sample, loss = state.coordinates, objective.survey.sample, objective.loss
     first, at = int(coordinates.intercept), sample.x.dense_at
     inverse = np.zeros(len(coordinates.scale))
     inverse[movable] = 1 / coordinates.scale[movable]
     ridge = objective.ridge * inverse**2
-    places = np.r_[np.arange(first), at + first].astype(np.intp)
-    dense_terms = places, coordinates.centre[at], inverse[at], np.r_[np.zeros(first), ridge[at]]
+    places = np.r_[at + first, np.arange(first)].astype(np.intp)
+    dense_terms = places, coordinates.centre[at], inverse[at], np.r_[ridge[at], np.zeros(first)]
     nothing = np.zeros(0)
     sparse_terms = nothing, nothing, 0.0
     if sample.x.sparse is not None:
@@ -160,11 +161,13 @@ def _advance(objective: Objective, state: State, movable: Ints) -> Advance:
 
     def advance(chunk: Chunk, steps: Floats, weights: Floats, sums: Floats) -> None:
         batch, sparse = chunk.data, chunk.data.x.sparse
+        dense = np.ascontiguousarray(batch.x.dense, dtype=np.float64).view()
+        dense.flags.writeable = False  # or a read-only array would be compiled for apart
         stored = (no_index, no_index, nothing)
         if sparse is not None:
             stored = sparse.indptr, sparse.indices, np.asarray(sparse.data, dtype=np.float64)
         take_steps(
-            (batch.x.dense, *stored, batch.y, nothing if batch.weights is None else batch.weights),
+            (dense, *stored, batch.y, nothing if batch.weights is None else batch.weights),
             state.mean_weight,
             chunk.order,
             steps,

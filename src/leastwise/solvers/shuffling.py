@@ -25,7 +25,8 @@ from leastwise.threads import in_order
 
 POOL_CELLS = 2**22  # are shuffled in memory at a time
 _HEAD_ROWS = 100_000
-_CHUNK_CELLS = 2**19  # one compiled call: within the cache, and short enough for Ctrl-C
+_CHUNK_CELLS = 2**22  # one compiled call: short enough for Ctrl-C
+_GATHERED_CELLS = 2**19  # or, where its rows must be copied first, for the cache
 _SHORTEST_VIEW = 1_000
 
 
@@ -33,35 +34,39 @@ class Pool:
     """Batches in memory, among whose rows any order can be followed without copying them all."""
 
     def __init__(self, batches: Sequence[Batch]) -> None:
-        self.batches = batches
-        self.starts = np.cumsum([0, *map(len, batches)])
+        self.parts = _rejoined([batch.x for batch in batches])
+        self.starts = np.cumsum([0, *map(len, self.parts)])
         self.y = np.concatenate([batch.y for batch in batches], dtype=np.float64)
         is_weighted = any(batch.weights is not None for batch in batches)
         self.weights = np.concatenate(list(map(row_weights, batches))) if is_weighted else None
 
     def chunks(self, sampling: str, batch: int, random: np.random.Generator) -> Iterator[Chunk]:
-        order, first = visits(len(self.y), sampling, random), self.batches[0].x
+        order, first = visits(len(self.y), sampling, random), self.parts[0]
+        # Rows that lie far apart in memory are better fetched by other threads, ahead of the steps.
+        is_scattered = sampling != "order" and first.dense.size > 2 * POOL_CELLS
+        is_direct = len(self.parts) == 1 and _is_ready(first) and not is_scattered
         # The weights of sparse columns are all brought up to date after each chunk.
-        cells = max(_CHUNK_CELLS, 4 * first.width)
-        rows = (
-            cells * len(order) // (sum(each.x.size for each in self.batches) + 4 * len(order) + 1)
-        )
+        cells = max(_CHUNK_CELLS if is_direct else _GATHERED_CELLS, 4 * first.width)
+        rows = cells * len(order) // (sum(x.size for x in self.parts) + 4 * len(order) + 1)
         rows = max(rows // batch, 1) * batch
         runs = (order[start : start + rows] for start in range(0, len(order), rows))
-        if len(self.batches) == 1 and _is_ready(first):
+        if is_direct:
             return (Chunk(Batch(first, self.y, self.weights), run) for run in runs)
         return in_order(self._gathered, runs)
 
     def _gathered(self, run: Ints) -> Chunk:
-        ranking = np.argsort(run)
-        rows, order = run[ranking], np.empty_like(run)
-        order[ranking] = np.arange(len(run))
-        first, cuts = self.batches[0].x, np.searchsorted(rows, self.starts)
+        from leastwise.solvers.sgd_kernel import gather
+
+        first, rows, order, cuts = self.parts[0], run, np.arange(len(run)), np.array([0, len(run)])
+        if len(self.parts) > 1:
+            ranking = np.argsort(run)
+            rows, order[ranking] = run[ranking], np.arange(len(run))
+            cuts = np.searchsorted(rows, self.starts)
         dense, sparse = np.empty((len(rows), len(first.dense_at))), []
-        for batch, start, low, high in zip(self.batches, self.starts, cuts, cuts[1:], strict=False):
-            x, own = batch.x, rows[low:high] - start
+        for x, start, low, high in zip(self.parts, self.starts, cuts, cuts[1:], strict=False):
+            own = rows[low:high] - start
             if _is_ready(x):
-                x.dense.take(own, axis=0, out=dense[low:high], mode="clip")
+                gather(x.dense, own, dense[low:high])
             else:
                 dense[low:high] = x.dense[own]
             if x.sparse is not None:
@@ -165,6 +170,20 @@ def _is_in_memory(stream: Stream[Batch], survey: Survey) -> bool:
     readings = [next(iter(last)).x for _ in range(2)]
     first, second = (x.dense if x.sparse is None else x.sparse.data for x in readings)
     return bool(np.may_share_memory(first, second))
+
+
+def _rejoined(parts: list[Matrix]) -> list[Matrix]:
+    """Consecutive slices of one dense array, as one view again."""
+    first = parts[0].dense
+    for before, x in zip([None, *parts], parts, strict=False):
+        if x.sparse is not None or not _is_ready(x) or x.dense.base is not first.base:
+            return parts
+        if before and x.dense.ctypes.data != before.dense.ctypes.data + before.dense.nbytes:
+            return parts
+    if first.base is None or len(first) < 2:
+        return parts
+    shape = sum(map(len, parts)), first.shape[1]
+    return [Matrix(np.lib.stride_tricks.as_strided(first, shape), parts[0].dense_at)]
 
 
 def _is_ready(x: Matrix) -> bool:

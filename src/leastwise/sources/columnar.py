@@ -15,18 +15,17 @@ import polars as pl
 from leastwise.errors import DataError
 from leastwise.sources.cells import Spelling
 from leastwise.sources.files import File
+from leastwise.sources.frames import batches
 from leastwise.sources.options import Options
 from leastwise.sources.sheet import PART_BLOCKS, SAMPLE_ROWS, Block, Sheet, block_rows
 
 _MESSAGE_MARK = b"\xff\xff\xff\xff"
 _RECORD_BATCH = 3  # Arrow's number for that type of message
 _BLOCK_BYTES = 16 * 2**20
-# A row group that a slice cuts is decoded twice. Longer slices save little more, and cost memory.
-_BLOCKS_AT_ONCE = 2
 
 
 class Parquet(Sheet):
-    """Read in slices, since Polars' own batches run hundreds of megabytes ahead of their use."""
+    """Read a part at a time, since Polars decodes far ahead of the batches that are in use."""
 
     def __init__(self, file: File, options: Options, expected: Sequence[str]) -> None:
         self._file = file
@@ -39,13 +38,14 @@ class Parquet(Sheet):
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
         step = block_rows(len(places))
         end = math.inf if self.rows is None else self.first_row + self.rows
-        for start in itertools.count(self.first_row, _BLOCKS_AT_ONCE * step):
-            count = int(min(_BLOCKS_AT_ONCE * step, end - start))
+        for start in itertools.count(self.first_row, PART_BLOCKS * step):
+            count, height = int(min(PART_BLOCKS * step, end - start)), 0
             with self._query() as query:
-                frame = query.slice(start, count).select(pl.nth(places or [0])).collect()
-            height = frame.height
-            yield from _blocks_of(frame, places)
-            del frame  # before the next is read
+                part = query.slice(start, count).select(pl.nth(places or [0]))
+                # Whole row groups, where they suit: a block that spans two must be copied.
+                for frame in _at_least(step // 2, batches(part)):
+                    height += frame.height
+                    yield from _blocks_of(frame, places)
             if height < count or start + count == end:
                 return
 
@@ -123,6 +123,17 @@ def arrow(file: File, options: Options, expected: Sequence[str]) -> Sheet:
     """Arrow's two formats go by the same suffixes."""
     is_stream = file.starts_with(_MESSAGE_MARK)
     return (ArrowStream if is_stream else ArrowFile)(file, options, expected)
+
+
+def _at_least(rows: int, frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    held, height = [], 0
+    for frame in frames:
+        held.append(frame)
+        if (height := height + frame.height) >= rows:
+            yield pl.concat(held)
+            held, height = [], 0
+    if held:
+        yield pl.concat(held)
 
 
 def _blocks_of(frame: pl.DataFrame, places: Sequence[int]) -> Iterator[Block]:

@@ -100,8 +100,11 @@ class Delimited(Sheet):
                 raise records.too_long(self.origin)
             text = found.text
             frame = self._parsed_unchecked(found, places, numeric)
-            line_count = len(found.newlines) if frame is None else frame.height
-            if frame is None and (text := self._even(found, line, row, is_cut)):
+            is_even = frame is not None and _is_proved_even(frame, numeric)
+            line_count = frame.height if frame is not None and is_even else len(found.newlines)
+            if not is_even and (text := self._even(found, line, row, is_cut)) is not found.text:
+                frame = None
+            if frame is None and text:
                 frame = self._parsed(text, places, numeric) if numeric else None
                 if frame is None:
                     numeric = ()  # what spoilt one block is likely to be in the next
@@ -124,14 +127,10 @@ class Delimited(Sheet):
     def _parsed_unchecked(
         self, found: Records, places: Sequence[int], numeric: Collection[int]
     ) -> pl.DataFrame | None:
-        """The rows, if parsing alone proves them even.
-
-        Polars refuses a long row when it parses every column, and a short one ends in a null.
-        """
-        if found.has_quotes or len(places) < len(self.names) or len(self.names) - 1 not in numeric:
+        """The rows, where parsing them may spare us the counting of their cells."""
+        if found.has_quotes or len(places) < len(self.names) or not (numeric and found.text):
             return None
-        frame = self._parsed(found.text, places, numeric)
-        return None if frame is None or frame[:, -1].has_nulls() else frame
+        return self._parsed(found.text, places, numeric)
 
     def _parsed(
         self, text: bytes, places: Sequence[int], numeric: Collection[int]
@@ -223,6 +222,12 @@ class Delimited(Sheet):
         except UnicodeDecodeError as fault:
             line = lines_above + text.count(b"\n", 0, fault.start) + 1
             raise undecodable(self.origin, self._options.encoding, line) from None
+
+
+def _is_proved_even(frame: pl.DataFrame, numeric: Collection[int]) -> bool:
+    """Polars refuses a long row. A short one ends in a null, and a blank one has no number."""
+    has_gaps = [column.has_nulls() for column in frame]
+    return not (has_gaps[-1] or all(has_gaps[place] for place in numeric))
 
 
 def _have_labels(rows: Sequence[Sequence[str]], width: int) -> bool:

@@ -166,7 +166,7 @@ def arrow_frames(stream: Any) -> Iterator[pl.LazyFrame]:
         yield pl.scan_arrow_c_stream(stream)
 
 
-def batches(query: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
+def batches(query: pl.LazyFrame, rows: int | None = None) -> Iterator[pl.DataFrame]:
     """A query's rows in order, as at least one frame."""
     is_empty = True
     for batch in query.collect_batches(chunk_size=rows):

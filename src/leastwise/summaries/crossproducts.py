@@ -11,9 +11,11 @@ import numpy as np
 from leastwise.arrays import Floats, Ints
 from leastwise.doubledouble import Double, Numbers, like, rounded
 from leastwise.matrix import Batch
-from leastwise.summaries.gram import column_rounding, gram
+from leastwise.summaries.census import Extent
+from leastwise.summaries.gram import column_rounding, gram, measured_gram, suits_kernel
 
 _SAMPLE_ROWS = 15
+_PROBED_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +41,37 @@ class CrossProducts:
         """Summarise a batch, in float64 or, for `depth` 1 to 3, with 6 to 17 more digits."""
         origin = _typical_row(batch)
         # Overflow is left in the sums for the solver to report, by column.
-        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            sums = gram(batch, origin, depth)
-            noise = np.sqrt(column_rounding(batch, depth) * np.abs(rounded(sums).diagonal()))
-            logs = 0.0 if batch.weights is None else float(np.log(batch.weights).sum())
+        with np.errstate(all="ignore"):
+            return cls._around(gram(batch, origin, depth), origin, batch, depth, keys)
+
+    @classmethod
+    def of_unchecked(
+        cls, batch: Batch, keys: Sequence[Hashable]
+    ) -> tuple[CrossProducts, Extent] | None:
+        """Sum and measure rows in one reading, if that can be done and proves them fit for use.
+
+        A NaN, an infinity or a weight that is not positive would leave its trace in the summary.
+        """
+        if not (suits_kernel(batch) and np.isfinite(batch.x.dense[:_PROBED_ROWS]).all()):
+            return None
+        origin = _typical_row(batch)
+        with np.errstate(all="ignore"):
+            sums, extent = measured_gram(batch, origin)
+            products = cls._around(sums, origin, batch, 0, keys)
+        is_clean = np.isfinite(products.noise).all() and np.isfinite(products.log_weights)
+        return (products, extent) if is_clean else None
+
+    @classmethod
+    def _around(
+        cls,
+        sums: Numbers,
+        origin: Floats,
+        batch: Batch,
+        depth: int,
+        keys: Sequence[Hashable] | None,
+    ) -> CrossProducts:
+        noise = np.sqrt(column_rounding(batch, depth) * np.abs(rounded(sums).diagonal()))
+        logs = 0.0 if batch.weights is None else float(np.log(batch.weights).sum())
         return cls(sums, origin, noise, len(batch), logs, None if keys is None else tuple(keys))
 
     @property

@@ -13,10 +13,10 @@ from leastwise.doubledouble import Double, Numbers, split
 from leastwise.matrix import Batch
 from leastwise.matrix.pieces import refilled
 from leastwise.stream import merge_all
+from leastwise.summaries.census import Extent
 
-# Below this width a register-tiled kernel beats BLAS; from this many cells it is worth its import.
-_NARROW_COLUMNS = 24
-_KERNEL_CELLS = 2**22
+_TILED_COLUMNS = 200  # up to here BLAS spends much of its time packing, and a kernel beats it
+_TILED_ROWS = 2**17
 _BLOCK_CELLS = 2**17
 _SPARSE_BLOCK_ROWS = 2**15
 _RUN_ROWS = 2**10  # sparse columns are summed against dense ones in runs of this length
@@ -29,11 +29,36 @@ def gram(batch: Batch, origin: Floats, depth: int = 0) -> Numbers:
     """
     if depth:
         return merge_all(_sliced_gram(block, depth) for block in _exact_blocks(batch, origin))
-    if _suits_kernel(batch):
-        from leastwise.summaries.kernels import narrow_gram
-
-        return narrow_gram(batch.x.dense, batch.y, batch.weights, origin)
+    if suits_kernel(batch):
+        return measured_gram(batch, origin)[0]
     return merge_all(block.cross(block) for block in _blocks(batch, origin))
+
+
+def suits_kernel(batch: Batch) -> bool:
+    return batch.suits_kernels and (
+        batch.x.sparse is None or len(batch.x.dense_at) <= _TILED_COLUMNS
+    )
+
+
+def measured_gram(batch: Batch, origin: Floats) -> tuple[Floats, Extent]:
+    """For a batch that `suits_kernel`: the extent of its dense columns comes at no cost."""
+    from leastwise.summaries.kernels import packed, tiled_products
+
+    at, is_dense = _dense_places(batch), batch.x.sparse is None
+
+    def by_blas(rows: Batch) -> tuple[Floats, Extent]:
+        z, extent = packed(rows, origin)
+        return z.T @ z, extent
+
+    def by_tiles(rows: Batch) -> tuple[Floats, Extent]:
+        corner, side, table, extent = tiled_products(rows, origin[at])
+        return corner if is_dense else _together(at, corner, side, side, table), extent
+
+    if len(batch.x.dense_at) > _TILED_COLUMNS:
+        return merge_all(map(by_blas, _slices(batch)))
+    return merge_all(
+        map(by_tiles, _slices(batch, _TILED_ROWS if is_dense or _are_counts(batch) else None))
+    )
 
 
 def rounding(depth: int) -> float:
@@ -48,19 +73,25 @@ def rounding(depth: int) -> float:
 def column_rounding(batch: Batch, depth: int) -> Floats:
     """u for each column of Z, so that entry i, j is within √(uᵢ uⱼ) ‖zᵢ‖ ‖zⱼ‖ of the truth.
 
-    SciPy adds a sparse column's entries one by one, and the errors of m equal terms pile up to
+    A sparse column's entries are added one by one, and the errors of m equal terms pile up to
     about m/6 units in the last place. Plain counts are exact, and a rare level has few terms.
     """
     bounds, sparse = np.full(batch.x.width + 2, rounding(depth)), batch.x.sparse
     if sparse is not None and len(batch):
         entries = np.bincount(sparse.indices, sparse.data != 0, minlength=batch.x.width)
-        are_counts = not depth and batch.weights is None and np.isin(sparse.data, (0, 1)).all()
+        are_counts = not depth and _are_counts(batch)
         rows = _RUN_ROWS if are_counts else _block_rows(batch)
         terms = np.minimum(entries, rows) if len(batch) < 2 * rows else entries * rows / len(batch)
         scales = np.maximum(terms / 600, 1 / 16 if are_counts else 1 / 4)
         scales[batch.x.dense_at] = 1.0
         bounds[1:-1] *= scales
     return bounds
+
+
+def _are_counts(batch: Batch) -> bool:
+    """Whether the sparse columns' products with each other are exact in any order."""
+    entries = batch.x.sparse.data
+    return batch.weights is None and bool((entries == (entries != 0)).all())
 
 
 @dataclass(frozen=True)
@@ -77,15 +108,19 @@ class _Block:
         # A block with sparse columns is long, and BLAS may add a narrow one's rows one by one.
         runs = (slice(at, at + _RUN_ROWS) for at in range(0, len(self.dense) or 1, _RUN_ROWS))
         corner = merge_all(self.dense[run].T @ other.dense[run] for run in runs)
-        sums = np.zeros((self.sparse.shape[1] + 2,) * 2)
-        sums[1:-1, 1:-1] = (self.sparse.T @ other.sparse).toarray()
         side = _sparse_by_dense(self.sparse, other.dense)
-        sums[1:-1, self.at] += side
-        sums[self.at, 1:-1] += (
-            side if other is self else _sparse_by_dense(other.sparse, self.dense)
-        ).T
-        sums[np.ix_(self.at, self.at)] = corner
-        return sums
+        top = side if other is self else _sparse_by_dense(other.sparse, self.dense)
+        return _together(self.at, corner, side, top, (self.sparse.T @ other.sparse).toarray())
+
+
+def _together(at: Ints, corner: Floats, side: Floats, top: Floats, table: Floats) -> Floats:
+    """One table, from the products dense × dense, sparse × dense, the reverse, sparse × sparse."""
+    sums = np.zeros((len(table) + 2,) * 2)
+    sums[1:-1, 1:-1] = table
+    sums[1:-1, at] += side
+    sums[at, 1:-1] += top.T
+    sums[np.ix_(at, at)] = corner
+    return sums
 
 
 def _sparse_by_dense(sparse: Any, dense: Floats) -> Floats:
@@ -103,12 +138,6 @@ def _sparse_by_dense(sparse: Any, dense: Floats) -> Floats:
     return np.array([(spread @ column).reshape(runs, width).sum(axis=0) for column in dense.T]).T
 
 
-def _suits_kernel(batch: Batch) -> bool:
-    x = batch.x
-    is_plain = x.sparse is None and not x.is_on_device
-    return is_plain and x.width <= _NARROW_COLUMNS and x.size >= _KERNEL_CELLS
-
-
 def _block_rows(batch: Batch) -> int:
     """Few enough to fit the cache, yet many beside the table that each block fills."""
     width = batch.x.width + 2
@@ -119,8 +148,8 @@ def _block_rows(batch: Batch) -> int:
     return max(_SPARSE_BLOCK_ROWS, width**2 // 16)
 
 
-def _slices(batch: Batch) -> Iterator[Batch]:
-    rows = _block_rows(batch)
+def _slices(batch: Batch, rows: int | None = None) -> Iterator[Batch]:
+    rows = rows or _block_rows(batch)
     return (batch[start : start + rows] for start in range(0, max(len(batch), 1), rows))
 
 
