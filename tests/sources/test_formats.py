@@ -11,7 +11,7 @@ import scipy.sparse
 import xlsxwriter
 from sklearn.datasets import dump_svmlight_file
 
-from leastwise import DataError
+from leastwise import DataError, fit
 from leastwise.sources import SPARSE_TYPE, Kind, columnar, scan, sheet, svmlight
 
 FRAME = pl.DataFrame({"x": np.arange(100.0), "g": list("abcd") * 25})
@@ -176,3 +176,15 @@ def test_svmlight_as_people_type_it(read, save):
 def test_bad_svmlight(line, read, save):
     with pytest.raises(DataError, match=f"line 201 of .*'{line}'"):
         read(save("1 1:1\n" * 200 + line + "\n1 1:1\n", "data.svm"))
+
+
+def test_many_small_files_are_pooled_yet_named_in_messages(tmp_path):
+    for number in range(40):
+        rows = "".join(f"{x},{3 * x + number % 2},g{number % 2}\n" for x in range(1, number % 7))
+        (tmp_path / f"{number:02}.csv").write_text(f"x,y,g\n,1,g0\n{rows}")
+    model = fit("y ~ x + g", tmp_path / "*.csv")
+    assert model.coef == pytest.approx([0, 3, 1], abs=1e-12)
+    assert model.n_dropped == 40
+    (tmp_path / "23.csv").write_text("g,y,x\ng0,1,\ng0,2,2\ng1,3,0\n")
+    with pytest.raises(DataError, match=r"row 3 of .*23\.csv"):
+        fit("y ~ log(x) + g", tmp_path / "*.csv")

@@ -143,9 +143,7 @@ def open_arrays(
         response, labels = _response(per_row(y, "y", rows), classes)
     else:
         response = class_places(per_row(y, "y", rows), labels)
-    whole = Batch(
-        matrix, beside(matrix.dense, response), is_of_large_data=matrix.size >= _LARGE_CELLS
-    )
+    whole = Batch(matrix, beside(matrix.dense, response))
     if weights is not None:
         numbers = as_numbers(per_row(weights, "weights", rows), "weights")
         whole = replace(whole, weights=beside(matrix.dense, numbers))
@@ -161,6 +159,7 @@ def open_arrays(
 
 def sliced(whole: Batch, batch_rows: int | None) -> Stream[Batch]:
     """Equal slices, a power of two of them, so that they share out evenly over the cores."""
+    whole = replace(whole, is_of_large_data=whole.x.size >= _LARGE_CELLS)
     if batch_rows is None:
         slices = whole.x.size / _BATCH_CELLS
         if whole.x.sparse is None:  # each must also be long beside the summary that it makes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -102,6 +103,12 @@ def is_category(dtype: pl.DataType) -> bool:
 def inexact(numbers: pl.Series) -> Mask:
     sizes = np.abs(numbers.to_numpy())
     return np.asarray((sizes >= _FIRST_INEXACT) & (sizes < np.inf))
+
+
+@functools.lru_cache(maxsize=2**12)
+def is_plain_word(cell: str) -> bool:
+    """Tidy, and nothing like a number or a date. The same levels come in block after block."""
+    return cell == tidy(cell) and not _MAY_BE_QUANTITY.match(cell)
 
 
 def take_census(column: pl.Series, spelling: Spelling) -> Census:

@@ -23,7 +23,14 @@ from leastwise.sources.cells import (
     tidied,
     tidy,
 )
-from leastwise.sources.census import Reading, inexact, is_category, stored_kind, take_census
+from leastwise.sources.census import (
+    Reading,
+    inexact,
+    is_category,
+    is_plain_word,
+    stored_kind,
+    take_census,
+)
 from leastwise.sources.table import Kind, Want, column_name
 
 _FEW_CELLS = 512  # up to here Python is done before Polars has planned a query
@@ -129,6 +136,12 @@ class Column:
         """Only the distinct cells are looked at, since as a rule there is nothing to change."""
         cells = stored if is_category(stored.dtype) else spelled(stored)
         distinct = cells.dtype.categories if isinstance(cells.dtype, pl.Enum) else _distinct(cells)
+        gaps = spelling.text_gaps
+        if self.want is not Want.TEXT and len(distinct) <= _FEW_CELLS:
+            levels = set(distinct.to_list()) - {None}
+            is_plain = levels.isdisjoint(gaps) and all(map(is_plain_word, levels))
+            if is_plain and not spelling.options.date_format:
+                return cells
         if (
             self.is_guess
             and self.want is Want.ANY
@@ -137,12 +150,11 @@ class Column:
             and take_census(cells, spelling).is_mostly_quantities
         ):
             raise Misfit
-        gaps = spelling.text_gaps
         if _is_tidy(distinct, gaps):
             return cells
         if isinstance(cells.dtype, pl.Enum):
-            levels = tidied(distinct, gaps).drop_nulls().unique(maintain_order=True)
-            return tidied(cells, gaps).cast(pl.Enum(levels))
+            order = tidied(distinct, gaps).drop_nulls().unique(maintain_order=True)
+            return tidied(cells, gaps).cast(pl.Enum(order))
         return tidied(cells, gaps)
 
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from leastwise.errors import DataError, quoted
 from leastwise.progress import progress
+from leastwise.sources.bundle import bundled
 from leastwise.sources.census import Census, Reading, is_category, stored_kind, take_census
 from leastwise.sources.columns import Column, Misfit
 from leastwise.sources.partitions import Partitions
@@ -148,15 +149,16 @@ class Sheets:
         first = self._first_sheet(names)
         warnings = self._guess(first, [pair for pair in wanted.items() if pair not in self._known])
         columns = [self._known[pair] for pair in wanted.items()]
+        shares, file_sizes = zip(*self._shares(names), strict=True)
         parts = [
             SheetPart(sheet, columns, batch_rows, self._horizon(sheet), warnings)
-            for sheet in self._shares(names)
+            for sheet in shares
         ]
         rows, sizes = first.rows, [each.size for each in self._inputs]
         if rows and len(sizes) > 1:
             rows = rows * sum(sizes) // sizes[0] if sizes[0] else rows * len(sizes)
         kinds = {column.key: column.reading.kind for column in columns}
-        return Table(kinds, Stream(parts, rows), warnings)
+        return Table(kinds, Stream(list(bundled(parts, file_sizes)), rows), warnings)
 
     def revise(self, contradiction: Contradiction) -> bool:
         """Settle the column by all its cells. False if the guess was right and the cell wrong."""
@@ -172,13 +174,15 @@ class Sheets:
             self._first = self._inputs[0].open(expected)
         return self._first
 
-    def _shares(self, names: Sequence[str]) -> Iterator[Sheet | Opener]:
+    def _shares(self, names: Sequence[str]) -> Iterator[tuple[Sheet | Opener, int]]:
+        """Each with its size in bytes, if it is a whole file."""
         for number, each in enumerate(self._inputs):
             if number and 0 < each.size < _SPLIT_BYTES:
-                yield each.open
+                yield each.open, each.size
             else:
                 sheet = each.open(names) if number else self._first_sheet(names)
-                yield from sheet.split(sorted(set(locate(sheet, names))))
+                runs = sheet.split(sorted(set(locate(sheet, names))))
+                yield from ((run, 0 if runs[1:] else each.size) for run in runs)
 
     def _horizon(self, sheet: Sheet | Opener) -> int | None:
         """How far a pass can go and still be begun again."""
@@ -226,7 +230,7 @@ class Sheets:
         counts = [Census()] * len(pairs)
         rows = 0
         with progress("checking types") as show:
-            for share in self._shares(self._names()):
+            for share, _ in self._shares(self._names()):
                 sheet = share if isinstance(share, Sheet) else share(self._names())
                 places, horizon = locate(sheet, names), self._horizon(sheet)
                 for block in sheet.blocks(sorted(set(places))):

@@ -55,6 +55,8 @@ class Chunk:
     first_row: int  # rows of the origin before this chunk
     position: int  # rows of the whole table before this chunk
     kept: NDArray[np.int64] | None = None  # after `filter`: the rows' places in the chunk as read
+    # Where it goes on with other files: the place, the origin and the first row of each.
+    later: tuple[tuple[int, str, int], ...] = ()
 
     def __len__(self) -> int:
         return self.frame.height
@@ -73,7 +75,9 @@ class Chunk:
     def locate(self, index: int) -> str:
         """`row 3,001 of sales.csv`, counting data rows from 1."""
         place = index if self.kept is None else int(self.kept[index])
-        return f"row {self.first_row + place + 1:,} of {self.origin}"
+        spans = [(0, self.origin, self.first_row), *self.later]
+        start, origin, first_row = next(span for span in reversed(spans) if span[0] <= place)
+        return f"row {first_row + place - start + 1:,} of {origin}"
 
 
 @dataclass(frozen=True)
