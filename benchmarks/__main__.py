@@ -59,7 +59,7 @@ def draw(results, path):
 def main():
     parser = argparse.ArgumentParser(description="Race leastwise against its peers.")
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(programme(1))}")
-    parser.add_argument("--quick", action="store_true", help="a tenth of the rows; no targets")
+    parser.add_argument("--quick", action="store_true", help="the races on a tenth of the rows")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     parser.add_argument("--chart", metavar="PNG", help="draw the ratios")
     options = parser.parse_args()
@@ -67,13 +67,14 @@ def main():
     installed = {one.name.replace("_", "-"): one.version for one in metadata.distributions()}
     print(f"{thread_count()} threads, Python {platform.python_version()}")
     print(", ".join(f"{name} {installed.get(name, 'absent')}" for name in PACKAGES.split()))
-    for name in options.names or entries:
+    usual = [name for name in entries if name.startswith("S") or not options.quick]
+    for name in options.names or usual:
         entry = entries[name]()
         if isinstance(entry, Race):
             entry.target = None if options.quick else entry.target
             if options.alone:
                 entry.contenders = {OURS: entry.contenders[OURS]}
-            results[name] = entry.run()
+            results[name] = entry.run(rounds=3, budget=1) if options.quick else entry.run()
             print(f"\n{name}: {results[name]}", flush=True)
         else:
             print(f"\n{name}:")

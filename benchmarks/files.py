@@ -126,12 +126,16 @@ def start_up_notes():
 
 def flat_memory(rows):
     """The same work on a CSV file, and on one that holds its rows ten times over."""
+    yield from tenfold(rows, fit=fit)
+    yield from tenfold(
+        rows * 2 // 5,
+        cv=lambda path: command("cv", FORMULA, path, "--json"),
+        sgd=lambda path: fit(path, "--solver", "sgd", "--epochs", 1),
+    )
+
+
+def tenfold(rows, **jobs):
     small = sales_file(rows, "csv")
-    jobs = {
-        "fit": lambda path: fit(path),
-        "cv": lambda path: command("cv", FORMULA, path, "--json"),
-        "sgd": lambda path: fit(path, "--solver", "sgd", "--epochs", 1),
-    }
     with tempfile.NamedTemporaryFile(dir=DATA, suffix=".csv") as large, small.open("rb") as source:
         large.write(source.readline())
         start = source.tell()
@@ -140,20 +144,16 @@ def flat_memory(rows):
             shutil.copyfileobj(source, large)
         large.flush()
         for name, job in jobs.items():
-            job(small)()
-            once, tenfold = job(small)(), job(large.name)()
-            yield (
-                f"{name}: {rows:,} rows take {once.seconds:.1f} s and {once.peak / 1e6:.0f} MB; "
-                "ten "
-                f"times as many, {tenfold.seconds:.1f} s and {tenfold.peak / 1e6:.0f} MB"
-            )
+            runs = [job(path)() for path in (small, small, large.name)][1:]
+            once, more = (f"{run.seconds:.1f} s and {run.peak / 1e6:.0f} MB" for run in runs)
+            yield f"{name}: {rows:,} rows take {once}; ten times as many, {more}"
 
 
 def report(rows):
     path = sales_file(rows, "parquet")
     with tempfile.NamedTemporaryFile(suffix=".html") as page:
         jobs = [fit(path), fit(path, "--report", page.name)]
-        rounds = [[job() for job in jobs] for _ in range(4)][1:]
+        rounds = [[job() for job in jobs] for _ in range(3)][1:]
         bare, full = np.median([[run.seconds for run in runs] for runs in rounds], axis=0)
     peak = max(runs[1].peak for runs in rounds)
     yield (
@@ -163,7 +163,7 @@ def report(rows):
 
 
 def scaling(rows):
-    """One Dask worker against two, each with one thread, on one Parquet file named many times."""
+    """One Dask worker against two, each on one core, on one Parquet file named many times."""
     path = sales_file(rows, "parquet")
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 
@@ -171,14 +171,12 @@ def scaling(rows):
         arguments = ["-m", "benchmarks.workers", workers, FORMULA, *[path] * copies]
         return process(sys.executable, *arguments, env=one_thread)().answer
 
-    one, two, longer = run(1, 4), run(2, 4), run(2, 16)
-    ratio = one["seconds"] / two["seconds"]
+    one, two, longer = run(1, 2), run(2, 2), run(2, 8)
     yield (
-        f"{4 * rows:,} rows take {one['seconds']:.2f} s on one worker and {two['seconds']:.2f} "
-        "s on "
-        f"two: {ratio:.2f} times as fast (target: 1.7)"
+        f"{2 * rows:,} rows take {one['seconds']:.2f} s on one worker and {two['seconds']:.2f} on "
+        f"two: {one['seconds'] / two['seconds']:.2f} times as fast (target: 1.7)"
     )
     yield (
         f"the client peaks at {two['peak'] / 1e6:.0f} MB, and at {longer['peak'] / 1e6:.0f} MB on "
-        f"{16 * rows:,} rows, which take {longer['seconds']:.2f} s"
+        f"{8 * rows:,} rows, which take {longer['seconds']:.2f} s"
     )

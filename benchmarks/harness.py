@@ -17,8 +17,8 @@ import numpy as np
 
 OURS = "leastwise"
 DATA = Path(__file__).parent / "data"
-ROUNDS = 7
-BUDGET_SECONDS = 10  # a contender that has used this much sits out the remaining rounds
+ROUNDS = 5
+BUDGET_SECONDS = 10  # a peer that has used this much sits out the remaining rounds
 
 # Starts a command and reports its time and peak memory. A child inherits its parent's peak, so the
 # parent must be a small process like this one.
@@ -47,15 +47,16 @@ class Race:
     target: float | None = None  # the fastest peer's time over ours
     limit: tuple[str, Callable[[], Run]] | None = None
 
-    def run(self):
+    def run(self, rounds=ROUNDS, budget=BUDGET_SECONDS):
         entrants = self.contenders | ({"limit": self.limit[1]} if self.limit else {})
         runs = {name: [] for name in entrants}
-        for round_number in range(1 + ROUNDS):
+        for round_number in range(1 + rounds):
             for name, entrant in entrants.items():
-                if sum(run.seconds for run in runs[name]) < BUDGET_SECONDS:
+                is_ours = name in (OURS, "limit") and len(runs[name]) < 3
+                if is_ours or sum(run.seconds for run in runs[name]) < budget:
                     run = entrant()
                     # The first round warms up. It counts only for a peer too slow to run twice.
-                    if round_number or (run.seconds > BUDGET_SECONDS and name != OURS):
+                    if round_number or (run.seconds > budget and name != OURS):
                         runs[name].append(run)
         results = {
             name: {

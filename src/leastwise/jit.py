@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
+
+from leastwise.arrays import Floats
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -14,9 +17,20 @@ _FAST_SUMS = {"reassoc", "contract", "nsz"}
 
 
 def kernel(function: F) -> F:
-    """Compile on first call, free of the GIL, and keep the result on disk where that is allowed."""
-    options = {"nogil": True, "fastmath": _FAST_SUMS, "error_model": "numpy"}
+    """Compile on first call, free of the GIL."""
+    return cast(F, cached(partial(numba.njit, nogil=True, fastmath=_FAST_SUMS), function))
+
+
+def cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    """Apply one of Numba's decorators, and keep the result on disk where that is allowed."""
     try:
-        return cast(F, numba.njit(cache=True, **options)(function))
+        return compiler(cache=True, error_model="numpy")(function)
     except RuntimeError:  # neither the package nor the user's cache folder can be written
-        return cast(F, numba.njit(**options)(function))
+        return compiler(error_model="numpy")(function)
+
+
+def read_only(array: Floats) -> Floats:
+    """A view to pass to a kernel, which is compiled apart for arrays that may be written."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -24,8 +24,9 @@ from leastwise.stream import Stream
 
 
 def fit_iteratively(
-    data: Dataset, loss: Loss, solver: Any, settings: Settings, resume: dict[str, Any] | None
+    data: Dataset, loss: Loss, solver: Any, settings: Settings, resume: dict[str, Any] | None = None
 ) -> Fit:
+    """`resume` is where an earlier SGD fit stopped."""
     design, batches = data.design, data.kept_batches()
     problem = Problem(
         batches,

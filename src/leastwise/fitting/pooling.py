@@ -23,7 +23,7 @@ from leastwise.model import Fit, Model
 from leastwise.solvers import SGD
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares, solve_precisely
 from leastwise.summaries import CrossProducts
-from leastwise.summaries.census import Census, Extent
+from leastwise.summaries.census import Census
 
 _REFIT = "Fit again on all the rows"
 
@@ -147,9 +147,7 @@ def _sums_under(design: AnyDesign, fit: Fit) -> CrossProducts:
 
 def _census_under(design: AnyDesign, fit: Fit) -> Census:
     """Files may have their columns in different orders, and so may `y ~ .`."""
-    extent, place = fit.census.extent, {n: j for j, n in enumerate(input_names(fit.design))}
-    order = [place[name] for name in input_names(design)]
-    return replace(fit.census, extent=extent and Extent(extent.low[order], extent.high[order]))
+    return fit.census.for_inputs(input_names(design), input_names(fit.design))
 
 
 def _pooled(ours: AnyDesign, theirs: AnyDesign) -> AnyDesign:

@@ -23,7 +23,6 @@ class Request:
     settings: Settings
     loss: str | Loss = "auto"
     solver: str | GD | SGD = "auto"
-    resume: dict[str, Any] | None = None  # where an earlier SGD fit stopped
 
     @property
     def needs_classes(self) -> bool:
@@ -46,7 +45,7 @@ class Request:
 
 def fit_dataset(data: Dataset, request: Request) -> Fit:
     products = None
-    if _is_plain_least_squares(data.design, request):
+    if is_plain_least_squares(data.design, request):
         try:
             data, products = data.summarised(most_columns=_UNSURVEYED_COLUMNS)
         except TooWide:
@@ -55,23 +54,23 @@ def fit_dataset(data: Dataset, request: Request) -> Fit:
         data = data.once(request.max_rows)
     data = data.surveyed()
     design, settings = data.design, request.settings
-    cautions = _about_identifiers(design, data.census.rows, settings)
+    cautions = about_identifiers(design, data.census.rows, settings)
     loss, solver = request.loss_for(design), request.solver_for(design, design.width)
     if solver == "direct":
         fit = fit_least_squares(data, products or data.summarised()[1], loss, settings)
     else:
-        fit = fit_iteratively(data, loss, solver, settings, request.resume)
+        fit = fit_iteratively(data, loss, solver, settings)
     return replace(fit, warnings=(*data.warnings, *cautions, *fit.warnings))
 
 
-def _is_plain_least_squares(design: AnyDesign, request: Request) -> bool:
+def is_plain_least_squares(design: AnyDesign, request: Request) -> bool:
     """Whether the direct solver will be chosen, unless the levels prove very many."""
     if design.is_classifier or design.is_wide:
         return False
     return bool(request.solver_for(design, max(design.width, 1)) == "direct")
 
 
-def _about_identifiers(design: AnyDesign, rows: int, settings: Settings) -> list[str]:
+def about_identifiers(design: AnyDesign, rows: int, settings: Settings) -> list[str]:
     names = design.identifiers(rows)
     if not names:
         return []

@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from leastwise.jit import cached
 from leastwise.losses.base import Loss
 
 _SIGNATURE = types.void(types.float64, types.CPointer(types.float64), types.intp)
@@ -48,10 +49,7 @@ class Derivative:
 
 @functools.cache
 def _compiled(function: Callable[..., None]) -> Any:
-    try:
-        return numba.cfunc(_SIGNATURE, cache=True, error_model="numpy")(function)
-    except RuntimeError:  # there is nowhere to keep it
-        return numba.cfunc(_SIGNATURE, error_model="numpy")(function)
+    return cached(functools.partial(numba.cfunc, _SIGNATURE), function)
 
 
 def _call_derivative(typing: Any, address: Any, y: Any, scores: Any, outputs: Any) -> Any:

@@ -20,6 +20,7 @@ from leastwise.solvers import History
 
 if TYPE_CHECKING:
     from leastwise.diagnostics import Finding
+    from leastwise.diagnostics.wald import WaldTest
     from leastwise.report.plots import Plots
 
 
@@ -185,7 +186,7 @@ class Model:
         announce(warnings)
         return scores
 
-    def test(self, hypothesis: str | Sequence[str]) -> Any:
+    def test(self, hypothesis: str | Sequence[str]) -> WaldTest:
         """A Wald test of linear restrictions, such as `"a = b"`, under the model's covariance."""
         from leastwise.diagnostics import wald_test
 

@@ -33,7 +33,6 @@ from leastwise.selection.trial import Step, Trial
 from leastwise.solvers import GD, SGD
 from leastwise.solvers.table import name_of
 from leastwise.sources import as_source, settled
-from leastwise.summaries.census import Extent
 
 _STILL_FALLING = 0.99
 SELECTION_CAVEAT = (
@@ -164,15 +163,10 @@ def _refitted(study: Study, plan: Plan, step: Step, names: list[str], request: R
 
 
 def _keeping(data: Dataset, names: list[str]) -> Dataset:
-    coder, census = coder_of(data), data.census
+    coder = coder_of(data)
     design = coder.design.keeping(names)
-    assert census.extent is not None
-    order = {name: place for place, name in enumerate(numeric_inputs(coder.design))}
-    at = [order[name] for name in numeric_inputs(design)]
-    extent = Extent(census.extent.low[at], census.extent.high[at])
-    return replace(
-        data, coder=replace(coder, design=design), known_census=replace(census, extent=extent)
-    )
+    census = data.census.for_inputs(numeric_inputs(design), numeric_inputs(coder.design))
+    return replace(data, coder=replace(coder, design=design), known_census=census)
 
 
 def _as_found(sums: FoldSums, step: Step, request: Request, solver: str) -> Fit:

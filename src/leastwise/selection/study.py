@@ -15,7 +15,7 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import admitted, require_rows
 from leastwise.dataset.tables import TableCoder, learned
 from leastwise.errors import DataError, counted, listed
-from leastwise.fitting.route import Request, _about_identifiers
+from leastwise.fitting.route import Request, about_identifiers, is_plain_least_squares
 from leastwise.formula import Design, Levels, TooWide
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.levels import spelled
@@ -44,11 +44,9 @@ def has_l1(settings: Settings) -> bool:
 
 def is_least_squares(design: Design, request: Request) -> bool:
     """Whether cross-products are all that a fit to numbers needs."""
-    if design.is_classifier or design.is_wide:
-        return False
     if has_l1(request.settings) and request.solver == "auto":
-        return design.width <= MOST_SUMMED_COLUMNS
-    return bool(request.solver_for(design, max(design.width, 1)) == "direct")
+        return not (design.is_classifier or design.is_wide) and design.width <= MOST_SUMMED_COLUMNS
+    return is_plain_least_squares(design, request)
 
 
 def usable(data: Dataset) -> Stream[Chunk]:
@@ -156,7 +154,7 @@ class Study:
             (coder.design, _lonely(one, folds)) for coder, one in zip(coders, shares, strict=True)
         )
         for coder in coders:
-            notes += _about_identifiers(coder.design, census.rows, request.settings)
+            notes += about_identifiers(coder.design, census.rows, request.settings)
         return cls(datasets, shares, folds, strangers, notes)
 
     @property

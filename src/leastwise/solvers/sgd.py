@@ -135,6 +135,7 @@ def _movable(objective: Objective, problem: Problem, options: SGD) -> Ints:
 
 
 def _advance(objective: Objective, state: State, movable: Ints) -> Advance:
+    from leastwise.jit import read_only
     from leastwise.losses.compiled import Derivative
     from leastwise.solvers.sgd_kernel import take_steps
 
@@ -161,8 +162,7 @@ def _advance(objective: Objective, state: State, movable: Ints) -> Advance:
 
     def advance(chunk: Chunk, steps: Floats, weights: Floats, sums: Floats) -> None:
         batch, sparse = chunk.data, chunk.data.x.sparse
-        dense = np.ascontiguousarray(batch.x.dense, dtype=np.float64).view()
-        dense.flags.writeable = False  # or a read-only array would be compiled for apart
+        dense = read_only(np.ascontiguousarray(batch.x.dense, dtype=np.float64))
         stored = (no_index, no_index, nothing)
         if sparse is not None:
             stored = sparse.indptr, sparse.indices, np.asarray(sparse.data, dtype=np.float64)

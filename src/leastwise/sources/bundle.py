@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _BUNDLE_BYTES = 8 * 2**20
 _SMALL_BYTES = 2**20
+_FEWEST_PARTS = 16  # are left, to share out among workers
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def bundled(parts: Sequence[SheetPart], sizes: Sequence[int]) -> Iterator[SheetP
         if not is_small or len(members) == 1:
             yield from members
             continue
-        step = _BUNDLE_BYTES * len(own) // sum(own)
+        step = min(_BUNDLE_BYTES * len(own) // sum(own), len(own) // _FEWEST_PARTS + 1)
         yield from (Bundle(members[at : at + step]) for at in range(0, len(members), step))
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -51,6 +52,12 @@ class Census:
     weightless: int = 0
     gaps: Counter[str] = field(default_factory=Counter)  # missing cells by column
     extent: Extent | None = None  # of the numeric inputs, in the fitted rows
+
+    def for_inputs(self, wanted: Sequence[str], present: Sequence[str]) -> Census:
+        """With the extent of some of its inputs, or of all in another order."""
+        place = {name: index for index, name in enumerate(present)}
+        at, extent = [place[name] for name in wanted], self.extent
+        return replace(self, extent=extent and Extent(extent.low[at], extent.high[at]))
 
     def __add__(self, other: Census) -> Census:
         return Census(

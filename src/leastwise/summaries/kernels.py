@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.jit import kernel
+from leastwise.jit import kernel, read_only
 from leastwise.matrix import Batch
 from leastwise.simd import (
     LANES,
@@ -73,11 +73,8 @@ def column_sums(batch: Batch, origin: Floats) -> tuple[Floats, Floats, Extent]:
 
 
 def _rows(batch: Batch) -> Rows:
-    """All read-only, or each mixture would be compiled apart."""
     roots = np.zeros(0) if batch.weights is None else np.sqrt(batch.weights)
-    x, y = batch.x.dense.view(), np.ascontiguousarray(batch.y).view()
-    x.flags.writeable = y.flags.writeable = False
-    return x, y, roots
+    return read_only(batch.x.dense), read_only(np.ascontiguousarray(batch.y)), roots
 
 
 def _marks(origin: Floats) -> Floats:

@@ -1,0 +1,45 @@
+"""Files of format version 1, and what their models gave when they were saved from the penguins."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import leastwise as lw
+
+FOLDER = Path(__file__).parent / "version-1"
+KINDS = sorted(path.name.split(".")[0] for path in FOLDER.glob("*.expected.json"))
+ROWS = FOLDER / "rows.csv"
+
+pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_it_opens_whole_and_predicts_the_same(kind):
+    model = lw.load(FOLDER / f"{kind}.json")
+    expected = json.loads((FOLDER / f"{kind}.expected.json").read_text())
+    rows = (
+        ROWS if model.formula else pl.read_csv(ROWS)["bill_length_mm", "bill_depth_mm"].to_numpy()
+    )
+    for key, value in expected["fit"].items():
+        is_rounded = key == "std_error" and value is not None  # worked out again on loading
+        assert model.to_dict()[key] == (pytest.approx(value, rel=1e-12) if is_rounded else value)
+    assert model.predict(rows).tolist() == pytest.approx(expected["predictions"], rel=1e-12)
+    if model.classes:
+        np.testing.assert_allclose(model.predict_proba(rows), expected["probabilities"], atol=1e-12)
+    if "upper" in expected:
+        np.testing.assert_allclose(model.predict_interval(rows)["upper"], expected["upper"], 1e-10)
+
+
+def test_its_sums_still_take_more_rows(penguins):
+    model = lw.load(FOLDER / "least-squares.json")
+    whole = lw.fit(model.formula, [penguins, ROWS])
+    np.testing.assert_allclose(model.update(ROWS).coef, whole.coef, rtol=1e-10)
+
+
+def test_its_sgd_still_goes_on(penguins):
+    model = lw.load(FOLDER / "sgd.json").update(penguins)
+    least = lw.fit(model.formula, penguins).score(penguins)["mse"]
+    assert model.score(penguins)["mse"] < 1.02 * least
