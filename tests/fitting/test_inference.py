@@ -110,8 +110,8 @@ def test_ridge_equals_scikit_learn(standardize):
 def test_logistic_errors_equal_statsmodels(cov):
     frame = table(400).assign(y=lambda f: (f.y + 8 * np.sin(np.arange(400)) > 21).astype(int))
     kinds = {"classical": "nonrobust", "hc0": "HC0", "cluster": "cluster"}
-    groups = {"groups": frame.site} if cov == "cluster" else None
-    peer = smf.logit("y ~ x + g", frame).fit(cov_type=kinds[cov], cov_kwds=groups, disp=0)
+    groups = {"cov_kwds": {"groups": frame.site}} if cov == "cluster" else {}
+    peer = smf.logit("y ~ x + g", frame).fit(cov_type=kinds[cov], disp=0, **groups)
     model = ours("y ~ x + g", frame, False, cov, loss="logistic")
     np.testing.assert_allclose(model.std_error, peer.bse[model.terms], rtol=1e-6)
     assert [model.log_likelihood, model.aic] == pytest.approx([peer.llf, peer.aic])

@@ -24,10 +24,13 @@ def test_it_opens_whole_and_predicts_the_same(kind):
         ROWS if model.formula else pl.read_csv(ROWS)["bill_length_mm", "bill_depth_mm"].to_numpy()
     )
     for key, value in expected["fit"].items():
-        is_rounded = key == "std_error" and value is not None  # worked out again on loading
-        assert model.to_dict()[key] == (pytest.approx(value, rel=1e-12) if is_rounded else value)
-    assert model.predict(rows).tolist() == pytest.approx(expected["predictions"], rel=1e-12)
-    if model.classes:
+        if key == "std_error" and value is not None:  # worked out again on loading
+            value = {term: one and pytest.approx(one, rel=1e-12) for term, one in value.items()}
+        assert model.to_dict()[key] == value
+    if not model.classes:
+        np.testing.assert_allclose(model.predict(rows), expected["predictions"], rtol=1e-12)
+    else:
+        assert model.predict(rows).tolist() == expected["predictions"]
         np.testing.assert_allclose(model.predict_proba(rows), expected["probabilities"], atol=1e-12)
     if "upper" in expected:
         np.testing.assert_allclose(model.predict_interval(rows)["upper"], expected["upper"], 1e-10)
