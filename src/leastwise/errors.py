@@ -84,7 +84,7 @@ def option(name: str, value: object = None) -> str:
     """An option as both kinds of user type it: `--cov hc3 (Python: cov='hc3')`."""
     flag = "--" + name.replace("_", "-")
     if value is None:
-        return f"{flag} (Python: {name}=)"
+        return f"{flag} (Python: {name}=...)"
     if isinstance(value, bool):
         return f"{flag if value else '--no-' + flag[2:]} (Python: {name}={value})"
     word = str(value)

@@ -69,6 +69,8 @@ def path_table(selection: Selection) -> list[str]:
     columns = {name: cells for name, cells in columns.items() if any(cells)}
     title = f"{_METHODS.get(selection.method, selection.method)}, {_reason(selection)}."
     notes = []
+    if selection.rule != "size" and not candidates[selection.chosen].size:
+        notes.append("No term earned its place, so this model predicts the same for all rows.")
     if len(shown) < len(candidates):
         notes.append(f"These are {len(shown)} of {len(candidates):,}; --json and path give all.")
     body = table(list(columns), list(zip(*columns.values(), strict=True)))

@@ -27,10 +27,13 @@ def summary(fit: Fit, with_warnings: bool = True) -> str:
         from leastwise.report.ranking import path_table
 
         candidates = path_table(fit.selection)
+    notes = list(parts.notes)
+    if any(row[0].startswith("words(") for row in rows):
+        notes.append("A model keeps words as hashes; its report spells them out.")
     return sections(
         paragraphs([parts.title, *parts.lead]),
         table(header, rows),
-        _flowed(parts.figures) + paragraphs(parts.notes),
+        _flowed(parts.figures) + paragraphs(notes),
         candidates,
         paragraphs(line for warning in warnings for line in warning.split("\n")),
     )
