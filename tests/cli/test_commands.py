@@ -145,7 +145,12 @@ def test_the_demo_explains_and_gives_credit(run):
     ],
 )
 def test_a_small_job_imports_nothing_heavy(tmp_path, arguments, spared):
-    command = [sys.executable, "-X", "importtime", "-m", "leastwise", *arguments]
-    log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
-    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    def imports_of(*words):
+        command = [sys.executable, "-X", "importtime", *words]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+        return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+    imported = imports_of("-m", "leastwise", *arguments)
+    if "scipy.special" in imported:  # which before SciPy 1.17 brings more of SciPy with it
+        imported -= imports_of("-c", "import scipy.special")
     assert "click" in imported and not imported & set(spared.split())

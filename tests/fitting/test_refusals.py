@@ -65,3 +65,10 @@ def test_an_id_is_not_a_category(rows):
     frame = table(rows).assign(customer=[f"c{row}" for row in range(rows)])
     with pytest.raises(lw.DataError, match=r"'customer'.*like an ID"):
         lw.fit("y ~ .", frame)
+
+
+@pytest.mark.parametrize("twin", ["Male", "male.", "ｍａｌｅ"])
+def test_levels_that_look_alike_are_pointed_out(twin):
+    data = {"y": [1, 2, 4, 3, 7, 5], "sex": ["male", "female", twin] * 2}
+    with pytest.warns(lw.LeastwiseWarning, match="levels that differ only by"):
+        assert len(lw.fit("y ~ sex", data).terms) == 3

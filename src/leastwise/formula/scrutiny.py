@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterator
 
 from leastwise import limits
@@ -65,10 +66,12 @@ def case_variants(factor: Factor, levels: Levels) -> Iterator[str]:
         return
     spellings: dict[str, list[str]] = {}
     for level in map(str, levels.counts.get(factor.key, ())):
-        spellings.setdefault(level.casefold().translate(_STRAIGHT_QUOTES), []).append(level)
+        plain = unicodedata.normalize("NFKC", level).casefold().translate(_STRAIGHT_QUOTES)
+        spellings.setdefault(plain.removesuffix("."), []).append(level)
     if alike := sorted(sorted(group) for group in spellings.values() if len(group) > 1):
         more = f", and {counted(len(alike) - 1, 'more such group')}" if len(alike) > 1 else ""
-        how = "letter case" if len({one.casefold() for one in alike[0]}) == 1 else "curly quotes"
+        is_case = len({one.casefold() for one in alike[0]}) == 1
+        how = "letter case" if is_case else "a last full stop, curly quotes or wide letters"
         yield (
             f"{factor.subject} has levels that differ only by {how}: "
             f"{listed(alike[0])}"
