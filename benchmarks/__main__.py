@@ -76,13 +76,13 @@ def main():
                 entry.contenders = {OURS: entry.contenders[OURS]}
             results[name] = entry.run(rounds=3, budget=1) if options.quick else entry.run()
             print(f"\n{name}: {results[name]}", flush=True)
+            if options.chart:
+                draw(results, options.chart)
         else:
             print(f"\n{name}:")
             for line in entry or ["skipped: it needs R with the package leaps"]:
                 print(f"  {line}", flush=True)
         del entry
-    if options.chart:
-        draw(results, options.chart)
     return 0 if all(result.is_right for result in results.values()) else 1
 
 
