@@ -81,3 +81,18 @@ def test_a_long_shuffle_visits_each_row_once_in_no_order():
     order = visits(2**18, "shuffle", np.random.default_rng(0))
     np.testing.assert_array_equal(np.sort(order), np.arange(2**18))
     assert abs(np.corrcoef(order, np.arange(2**18))[0, 1]) < 0.01
+
+
+def test_cross_validation_by_a_column_with_gaps():
+    x, y, _ = made(5_000, 3)
+    folds = np.random.default_rng(0).integers(0, 6, 5_000)
+    x[folds == 4, 0] = np.nan  # a fold with no usable rows; and 5 stands for a gap
+    frame = pl.DataFrame(x).with_columns(y=y, fold=pl.Series(folds).replace(5, None))
+    z, errors = np.c_[np.ones(5_000), x], []
+    for fold in range(4):
+        train, test = (folds < 4) & (folds != fold), folds == fold
+        coef = np.linalg.lstsq(z[train], y[train])[0]
+        errors += list(y[test] - z[test] @ coef)
+    result = lw.cross_validate("y ~ .", frame, fold_column="fold")
+    assert result.scores[0] == pytest.approx(np.mean(np.square(errors)), rel=1e-10)
+    assert "4 folds" in result.method

@@ -55,3 +55,23 @@ def test_more_columns_than_rows():
     assert np.isnan(model.coef).tolist() == [False] * 20 + [True] * 71
     np.testing.assert_allclose(model.predict(data), data["y"], atol=1e-10)
     assert model.sigma is None
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("noise", [0.0, 1.0])
+@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+def test_wide_fits_with_and_without_a_repeated_column(intercept, noise, repeats):
+    rng = np.random.default_rng(0)
+    x = rng.normal(1, 1, (600, 150))
+    y = x[:, :90] @ rng.normal(size=90) + noise * rng.normal(size=600)
+    if repeats:
+        x[:, 100] = 0.1 * x[:, 3] - x[:, 70]
+    model = lw.fit_arrays(x, y, intercept=intercept)
+    z = np.c_[np.ones((600, int(intercept))), np.delete(x, [100] * repeats, axis=1)]
+    expected, [squares], *_ = np.linalg.lstsq(z, y)
+    is_kept = np.isfinite(model.coef)
+    assert np.flatnonzero(~is_kept).tolist() == [100 + intercept] * repeats
+    np.testing.assert_allclose(model.coef[is_kept], expected, atol=1e-11)
+    variances = squares / (600 - z.shape[1]) * np.linalg.inv(z.T @ z).diagonal()
+    np.testing.assert_allclose(model.std_error[is_kept], np.sqrt(variances), atol=1e-11)

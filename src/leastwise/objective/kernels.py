@@ -31,6 +31,7 @@ def dense_gradient(
             for j in range(whole, width):
                 score += run[r, np.uint64(j)] * coef[np.uint64(1 + j)]
             scores[start + r] = slopes[r] = score
+        for r in range(len(run)):
             for j in range(0, 8 * width, LINE):
                 prefetch(address(run, width * (_RUN_ROWS + r)) + j)
             differentiate(derivative, y[start + r], address(slopes, r), 1)

@@ -24,6 +24,7 @@ from leastwise.selection.folds import (
 )
 from leastwise.selection.shares import SUMMED_CELLS
 from leastwise.sources import Chunk
+from leastwise.sources.source import narrowed
 from leastwise.stream import Stream
 from leastwise.summaries.census import Census
 from leastwise.transforms.categories import Level
@@ -84,6 +85,11 @@ class Scheme:
             return Holdout(float(self.holdout), self.seed), []
         if self.column is None and not self.is_each_row and self.count <= _MOST_FOLDS:
             return Shuffled(self.count, self.seed), []
+        if self.column is not None and not isinstance(self.folds, Integral):
+            # A few values are a fold each whatever the rest of the table holds.
+            values = narrowed(chunks, self.column).sum(partial(_values, self.column)).values
+            if values is not None and 2 < len(values) <= _ALWAYS_AFFORDABLE:
+                return self._grouped(self.column, values, _ALWAYS_AFFORDABLE)
         census, levels, groups = chunks.sum(partial(_survey, coders, self.column))
         require_rows(census)
         most = np.clip(_REFITTED_ROWS // census.rows, _ALWAYS_AFFORDABLE, _MOST_REFITS)
@@ -156,9 +162,14 @@ class _Values:
         return cls(values if len(values) <= _MOST_FOLDS else None)
 
 
+def _values(column: str, chunk: Chunk) -> _Values:
+    filled = chunk.filter(chunk.frame.get_column(column).is_not_null().to_numpy())
+    return _Values.of(frozenset(values_in(filled, column)[0]))
+
+
 def _survey(
     coders: Sequence[TableCoder], column: str | None, chunk: Chunk
 ) -> tuple[Census, tuple[Levels, ...], _Values]:
     chunk, census = coders[0].admit(chunk, measured=False)
-    values = [] if column is None else values_in(chunk, column)[0]
-    return census, tuple(coder.levels_in(chunk) for coder in coders), _Values.of(frozenset(values))
+    values = _Values(frozenset()) if column is None else _values(column, chunk)
+    return census, tuple(coder.levels_in(chunk) for coder in coders), values

@@ -7,8 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
 from leastwise.arrays import Ints
 from leastwise.dataset.tables import TableCoder
 from leastwise.formula import Design, Levels, TooWide
@@ -102,7 +100,7 @@ def _shares(
     if depth is not None:
         batch, keys, _ = coder.saturated(chunk, depth > 0, math.isqrt(SUMMED_CELLS // len(runs)))
         weights = None if batch.weights is None else batch.weights[order]
-        batch = Batch(_reordered(batch.x, order), batch.y[order], weights, None, 0, coder.is_large)
+        batch = Batch(_reordered(batch, order), batch.y[order], weights, None, 0, coder.is_large)
         for fold, run in runs.items():
             shares[fold] = replace(shares[fold], products=CrossProducts.of(batch[run], depth, keys))
     return Shares(shares)
@@ -115,10 +113,15 @@ def _learned_inputs(design: Design) -> list[str]:
     return list(dict.fromkeys(names + columns(*design.learners.values())))
 
 
-def _reordered(x: Matrix, order: Ints) -> Matrix:
-    """Overwrites the dense part of x: column by column, the gather stays in the cache."""
-    scratch = np.empty(len(order))
-    for column in x.dense.T:
-        column[:] = column.take(order, out=scratch, mode="clip")
+def _reordered(batch: Batch, order: Ints) -> Matrix:
+    """Overwrites the dense part of x: column by column, the work stays in the cache."""
+    x = batch.x
+    if batch.suits_kernels:
+        from leastwise.matrix.kernels import reorder_rows
+
+        reorder_rows(x.dense, order)
+    else:
+        for column in x.dense.T:
+            column[:] = column[order]
     sparse = None if x.sparse is None else x.sparse[order]
     return Matrix(x.dense, x.dense_at, sparse, None if x.low is None else x.low[order])

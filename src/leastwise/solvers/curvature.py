@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.summaries.cholesky import inverted
 
 _FLAT = 1e-14  # a curvature this small beside the others is only rounding
-_LEAF = 64
 
 
 def inverse_root(hessian: Floats) -> tuple[Floats, bool]:
@@ -21,7 +21,7 @@ def inverse_root(hessian: Floats) -> tuple[Floats, bool]:
     try:
         lower = np.asarray(np.linalg.cholesky(balanced), dtype=np.float64)
         if (lower.diagonal() ** 2 > _FLAT).all():
-            return _inverted(lower).T / sizes[:, None], True
+            return inverted(lower).T / sizes[:, None], True
     except np.linalg.LinAlgError:
         pass
     values, vectors = np.linalg.eigh(balanced)
@@ -31,15 +31,3 @@ def inverse_root(hessian: Floats) -> tuple[Floats, bool]:
 
 def newton_step(root: Floats, gradient: Floats) -> Floats:
     return -(root @ (gradient @ root))
-
-
-def _inverted(lower: Floats) -> Floats:
-    """By halves: NumPy's own inverse does not know that the matrix is triangular."""
-    if len(lower) <= _LEAF:
-        return np.asarray(np.linalg.inv(lower), dtype=np.float64)
-    half = len(lower) // 2
-    result = np.zeros_like(lower)
-    result[:half, :half] = first = _inverted(lower[:half, :half])
-    result[half:, half:] = second = _inverted(lower[half:, half:])
-    result[half:, :half] = -second @ lower[half:, :half] @ first
-    return result

@@ -146,15 +146,3 @@ def _settle(
             sums[k, first + j] += weights[k, first + j] * (elapsed - touched[j])
             weights[k, first + j] *= fade
         touched[j] = 0.0
-
-
-@kernel
-def gather(dense: Floats, rows: Ints, out: Floats) -> None:
-    """out ← dense[rows]. NumPy would wait for each row to come from memory in its turn."""
-    width = dense.shape[1]
-    for r, i in enumerate(rows):
-        coming = address(dense, rows[min(r + _AHEAD, len(rows) - 1)] * width)
-        for j in range(0, 8 * width + LINE - 8, LINE):
-            prefetch(coming + j)
-        for j in range(width):
-            out[r, np.uint64(j)] = dense[i, np.uint64(j)]

@@ -55,7 +55,7 @@ class Pool:
         return in_order(self._gathered, runs)
 
     def _gathered(self, run: Ints) -> Chunk:
-        from leastwise.solvers.sgd_kernel import gather
+        from leastwise.matrix.kernels import gather
 
         first, rows, order, cuts = self.parts[0], run, np.arange(len(run)), np.array([0, len(run)])
         if len(self.parts) > 1:

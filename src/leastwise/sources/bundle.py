@@ -28,6 +28,9 @@ class Bundle:
     def warnings(self) -> list[str]:
         return self.parts[0].warnings
 
+    def only(self, key: str) -> Bundle:
+        return Bundle([part.only(key) for part in self.parts])
+
     def read(self, position: int) -> Iterator[Chunk]:
         held: list[Chunk] = []
         for part in self.parts:

@@ -77,6 +77,10 @@ class SheetPart:
         bare = replace(self, sheet=self.sheet.filled([]))
         return client.submit(SheetPart._filled, bare, client.compute(self.sheet.pieces), pure=False)
 
+    def only(self, key: str) -> SheetPart:
+        """One column, for a look ahead of the real pass, which is left to give the warnings."""
+        return replace(self, columns=[one for one in self.columns if one.key == key], warnings=[])
+
     def _filled(self, frames: Sequence[Any]) -> SheetPart:
         assert isinstance(self.sheet, Partitions)
         return replace(self, sheet=self.sheet.filled(frames))
@@ -247,6 +251,12 @@ class Sheets:
 
     def _names(self) -> list[str]:
         return [column.name for column in self._known.values()]
+
+
+def narrowed(chunks: Stream[Chunk], key: str) -> Stream[Chunk]:
+    """A table's rows with that column, and with no other unless they have been read already."""
+    parts = [part.only(key) if hasattr(part, "only") else part for part in chunks.parts]
+    return replace(chunks, parts=parts)
 
 
 def _digits_as_text(name: str, cells: pl.Series, sheet: Sheet) -> list[str]:

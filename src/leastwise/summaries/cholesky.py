@@ -17,6 +17,7 @@ from leastwise.summaries.crossproducts import CrossProducts
 # Columns that repeat others come out under 1e-16 on this scale, and real ones over 1e-10.
 RANK_TOLERANCE = 1e-13
 _LEAF_COLUMNS = 16
+_WIDE_COLUMNS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +77,18 @@ def factorise(products: CrossProducts, intercept: bool = True) -> Cholesky:
     return _Elimination(products, intercept).run()
 
 
+def inverted(lower: Floats) -> Floats:
+    """By halves: NumPy's own inverse does not know that the matrix is triangular."""
+    if len(lower) <= _WIDE_COLUMNS:
+        return np.asarray(np.linalg.inv(lower), dtype=np.float64)
+    half = len(lower) // 2
+    result = np.zeros_like(lower)
+    result[:half, :half] = first = inverted(lower[:half, :half])
+    result[half:, half:] = second = inverted(lower[half:, half:])
+    result[half:, :half] = -second @ lower[half:, :half] @ first
+    return result
+
+
 class _Elimination:
     """Row operations that turn [G | I] into [R | R⁻ᵀ], halving so that most work is in BLAS."""
 
@@ -95,7 +108,8 @@ class _Elimination:
 
     def run(self) -> Cholesky:
         self.work[: self.first] = 0.0
-        self._eliminate(self.first, self.size)
+        if isinstance(self.work, Double) or self.size <= _WIDE_COLUMNS or not self._keep_all():
+            self._eliminate(self.first, self.size)
         whitener = (self.work[:, self.size :] * self.scale).T
         projection = rounded(self.work)[:, self.size - 1] / self.scale[-1]
         return Cholesky(
@@ -107,6 +121,37 @@ class _Elimination:
             self.residual_squares,
             self.doubts,
         )
+
+    def _keep_all(self) -> bool:
+        """Have LAPACK do it all, if every column then proves worth keeping."""
+        work, size, first = rounded(self.work), self.size, self.first
+        table = work[first:, first:size].copy()
+        table[-1, -1] += 1.0  # so that a perfect fit is no failure
+        try:
+            lower = np.asarray(np.linalg.cholesky(table), dtype=np.float64)
+        except np.linalg.LinAlgError:
+            return False
+        inverse = np.zeros((size - 1 - first, size))
+        inverse[:, first:-1] = inverted(lower[:-1, :-1])
+        # A row of the inverse is a column's relation to those before it, over its residual.
+        if not (np.maximum(*self._floors(inverse)) < 1).all():
+            return False
+        projection = lower[-1, :-1]
+        work[first:-1, size - 1], work[first:-1, size:] = projection, inverse
+        work[-1, size - 1] -= projection @ projection
+        work[-1, size:] -= projection @ inverse
+        self.kept[first:-1] = True
+        self._pivot(size - 1)
+        return True
+
+    def _floors(self, relations: Floats) -> tuple[Floats, Floats]:
+        """The residuals that the rounding of the sums, and that of the data, could explain."""
+        products, upto = self.products, slice(relations.shape[-1])
+        coef = relations * self.scale[upto]
+        sizes = np.abs(coef)
+        noise = sizes @ products.noise[upto]
+        sizes[..., 0] = np.abs(coef[..., 0] - coef @ products.origin[upto])
+        return noise, RANK_TOLERANCE * (sizes @ products.norms[upto])
 
     def _eliminate(self, start: int, stop: int) -> None:
         # Row j is zero before column j of G and after column j of I: one run of the work array.
@@ -126,13 +171,9 @@ class _Elimination:
 
     def _pivot(self, j: int) -> bool:
         """Keep column j and normalise its row, or record what it repeats and clear the row."""
-        work, size, upto = self.work, self.size, slice(j + 1)
-        coef = rounded(work)[j, size : size + j + 1] * self.scale[upto]
+        work, size = self.work, self.size
         residual = np.sqrt(max(rounded(work)[j, j], 0.0))
-        sizes = np.abs(coef)
-        noise = sizes @ self.products.noise[upto]
-        sizes[0] = abs(coef[0] - coef @ self.products.origin[upto])
-        tolerance = RANK_TOLERANCE * (sizes @ self.products.norms[upto])
+        noise, tolerance = map(float, self._floors(rounded(work)[j, size : size + j + 1]))
 
         if j == size - 1:
             self.residual_squares = (residual / self.scale[j]) ** 2 if residual > noise else 0.0

@@ -46,16 +46,12 @@ def measured_gram(batch: Batch, origin: Floats) -> tuple[Floats, Extent]:
 
     at, is_dense = _dense_places(batch), batch.x.sparse is None
 
-    def by_blas(rows: Batch) -> tuple[Floats, Extent]:
-        z, extent = packed(rows, origin)
-        return z.T @ z, extent
-
     def by_tiles(rows: Batch) -> tuple[Floats, Extent]:
         corner, side, table, extent = tiled_products(rows, origin[at])
         return corner if is_dense else _together(at, corner, side, side, table), extent
 
     if len(batch.x.dense_at) > _TILED_COLUMNS:
-        return merge_all(map(by_blas, _slices(batch)))
+        return merge_all((z.T @ z, extent) for z, extent in packed(_slices(batch), origin))
     return merge_all(
         map(by_tiles, _slices(batch, _TILED_ROWS if is_dense or _are_counts(batch) else None))
     )

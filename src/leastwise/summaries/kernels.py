@@ -7,6 +7,7 @@ once, and the reading is hidden behind the arithmetic.
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -56,12 +57,15 @@ def tiled_products(batch: Batch, origin: Floats) -> tuple[Floats, Floats, Floats
     return corner, sums[padded:, :width], table, Extent(*marks[1:, 1 : width - 1])
 
 
-def packed(batch: Batch, origin: Floats) -> tuple[Floats, Extent]:
-    """D itself, for BLAS to multiply, and the extent."""
-    marks, width = _marks(origin), len(origin)
-    block = np.empty((len(batch), marks.shape[1]))
-    _pack_all(_rows(batch), marks, block)
-    return block[:, :width], Extent(*marks[1:, 1 : width - 1])
+def packed(batches: Iterable[Batch], origin: Floats) -> Iterator[tuple[Floats, Extent]]:
+    """D itself, for BLAS to multiply, and the extent. Each D overwrites the one before."""
+    block = None
+    for batch in batches:
+        marks, width = _marks(origin), len(origin)
+        if block is None:
+            block = np.empty((len(batch), marks.shape[1]))
+        _pack_all(_rows(batch), marks, block)
+        yield block[: len(batch), :width], Extent(*marks[1:, 1 : width - 1])
 
 
 def column_sums(batch: Batch, origin: Floats) -> tuple[Floats, Floats, Extent]:

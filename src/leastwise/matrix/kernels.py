@@ -1,0 +1,36 @@
+"""Compiled moves of dense rows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints
+from leastwise.jit import kernel
+from leastwise.simd import LINE, address, prefetch
+
+_AHEAD = 6  # rows
+
+
+@kernel
+def reorder_rows(table: Floats, order: Ints) -> None:
+    """table ← table[order]. Reading in turn and writing to a few folds misses the cache least."""
+    places, scratch = np.empty(len(order), dtype=np.uint32), np.empty(len(order))
+    for place, row in enumerate(order):
+        places[row] = place
+    for j in range(table.shape[1]):
+        for row in range(len(order)):
+            scratch[places[row]] = table[row, j]
+        for row in range(len(order)):
+            table[row, j] = scratch[row]
+
+
+@kernel
+def gather(dense: Floats, rows: Ints, out: Floats) -> None:
+    """out ← dense[rows]. NumPy would wait for each row to come from memory in its turn."""
+    width = dense.shape[1]
+    for r, i in enumerate(rows):
+        coming = address(dense, rows[min(r + _AHEAD, len(rows) - 1)] * width)
+        for j in range(0, 8 * width + LINE - 8, LINE):
+            prefetch(coming + j)
+        for j in range(width):
+            out[r, np.uint64(j)] = dense[i, np.uint64(j)]
