@@ -2,6 +2,7 @@
 
 import argparse
 import platform
+import re
 import sys
 from importlib import metadata
 
@@ -40,13 +41,16 @@ def programme(shrink):
 def draw(results, path):
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(8, 0.36 * len(results) + 1), layout="constrained")
+    figure = Figure(figsize=(9, 0.36 * len(results) + 1), layout="constrained")
     axes = figure.subplots()
     for place, result in enumerate(results.values()):
         peer, ratio = min(result.ratios.items(), key=lambda item: item[1])
         axes.barh(place, ratio - 1, left=1, color="#0072B2" if ratio >= 1 else "#D55E00")
         axes.text(1.06 * max(ratio, 1), place, f"{ratio:.1f}× {peer}", va="center", size=9)
-    labels = [f"{name}  {result.work.split(' (')[0][:44]}" for name, result in results.items()]
+    labels = [
+        f"{name.split('-')[0]}  {re.split(r' [(]|; |, [0-9]+ MB', result.work)[0]}"
+        for name, result in results.items()
+    ]
     axes.set_yticks(range(len(results)), labels, size=8)
     axes.set(xscale="log", xlim=(0.7, 900), xlabel="the fastest peer's time over ours")
     axes.set_xticks([1, 3, 10, 30, 100], ["1", "3", "10", "30", "100"])
