@@ -10,6 +10,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
+from leastwise.dataset.dataset import admitted
 from leastwise.dataset.tables import TableCoder, learned
 from leastwise.doubledouble import FULL_DEPTH, like, rounded
 from leastwise.errors import counted
@@ -121,7 +122,7 @@ def _single_rows(design: Design) -> dict[str, set[Level]]:
 
 def _tally(fits: Sequence[_Solved], chunk: Chunk) -> tuple[Tally, Floats]:
     coder = fits[0].coder
-    chunk = coder.admit(chunk, measured=False)[0]
+    chunk = admitted(coder, chunk)
     residuals, freedom = np.stack([fit.residuals(chunk) for fit in fits], axis=-1)
     weights = np.ones(len(chunk))
     if coder.weights is not None:

@@ -100,7 +100,8 @@ def _shares(
     if depth is not None:
         batch, keys, _ = coder.saturated(chunk, depth > 0, math.isqrt(SUMMED_CELLS // len(runs)))
         weights = None if batch.weights is None else batch.weights[order]
-        batch = Batch(_reordered(batch, order), batch.y[order], weights, None, 0, coder.is_large)
+        x, y = _reordered(batch, order), batch.y[order]
+        batch = Batch(x, y, weights, is_of_large_data=batch.is_of_large_data)
         for fold, run in runs.items():
             shares[fold] = replace(shares[fold], products=CrossProducts.of(batch[run], depth, keys))
     return Shares(shares)

@@ -48,11 +48,12 @@ def bundled(parts: Sequence[SheetPart], sizes: Sequence[int]) -> Iterator[SheetP
     """With each run of small files as bundles. A size of 0 is unknown."""
     for is_small, run in itertools.groupby(zip(parts, sizes, strict=True), _is_small):
         members, own = zip(*run, strict=True)
-        if not is_small or len(members) == 1:
+        step = len(own) // _FEWEST_PARTS + 1
+        if is_small and step > 1:
+            step = min(step, _BUNDLE_BYTES * len(own) // sum(own))
+            yield from (Bundle(members[at : at + step]) for at in range(0, len(members), step))
+        else:
             yield from members
-            continue
-        step = min(_BUNDLE_BYTES * len(own) // sum(own), len(own) // _FEWEST_PARTS + 1)
-        yield from (Bundle(members[at : at + step]) for at in range(0, len(members), step))
 
 
 def _is_small(pair: tuple[SheetPart, int]) -> bool:
