@@ -8,7 +8,7 @@ from importlib import metadata
 
 from benchmarks import arrays, choosing, files, sweep
 from benchmarks.harness import OURS, Race
-from leastwise.threads import thread_count
+from leastwise.running.threads import thread_count
 
 PACKAGES = "numpy scipy polars numba scikit-learn scikit-learn-intelex statsmodels glum pyfixest"
 

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import leastwise as lw
 from benchmarks.harness import OURS, Race, call, distance_from
-from leastwise.threads import thread_count
+from leastwise.running.threads import thread_count
 
 
 def regression(rows, columns):

@@ -7,8 +7,8 @@ import statsmodels.api as sm
 from oracles import table
 
 import leastwise as lw
-from leastwise.doubledouble import rounded
 from leastwise.losses import LOSSES
+from leastwise.matrix.doubledouble import rounded
 from leastwise.transforms import FUNCTIONS
 from leastwise.transforms.base import Numeric
 

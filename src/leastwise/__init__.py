@@ -16,11 +16,12 @@ from typing import TYPE_CHECKING, Any
 from leastwise.errors import DataError, LeastwiseError, LeastwiseWarning, UsageError
 
 if TYPE_CHECKING:
-    from leastwise.fitting import fit, fit_arrays, merge
+    from leastwise.api.fitting import fit, fit_arrays, merge
+    from leastwise.api.minimum import minimize
+    from leastwise.api.model import Model, load
+    from leastwise.api.selection import cross_validate, select
     from leastwise.losses import Loss
-    from leastwise.model import Model, load
-    from leastwise.selection import cross_validate, select
-    from leastwise.solvers import GD, SGD, Constant, Halving, Harmonic, minimize
+    from leastwise.solvers import GD, SGD, Constant, Halving, Harmonic
     from leastwise.sources import scan
 
 __all__ = [
@@ -46,14 +47,22 @@ __all__ = [
 ]
 
 # Searched in this order on a name's first use, so that `leastwise --help` imports none of them.
-_HOMES = ("sources", "losses", "solvers", "model", "fitting", "selection")
+_HOMES = (
+    "sources",
+    "losses",
+    "solvers",
+    "api.minimum",
+    "api.model",
+    "api.fitting",
+    "api.selection",
+)
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         for home in _HOMES if name in __all__ else ():
             module = importlib.import_module(f"{__name__}.{home}")
-            if name in module.__all__:
+            if hasattr(module, name):
                 return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -8,15 +8,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from leastwise.api.model import Model, announced
 from leastwise.arrays import Floats
 from leastwise.dataset import open_arrays
 from leastwise.dataset.arrays import as_matrix, label_codes
 from leastwise.errors import DataError, UsageError, listed
-from leastwise.fitting.api import checked_batch_rows, published
 from leastwise.fitting.route import Request, fit_dataset
 from leastwise.losses import Loss, get_loss
-from leastwise.model import Model, Settings
-from leastwise.model.prediction import likeliest, scores
+from leastwise.results.prediction import likeliest, scores
 from leastwise.solvers import GD, SGD, choose
 
 try:
@@ -109,14 +108,11 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         is_batch: bool = False,
     ) -> Self:
         x, y, weights = rows
-        settings = Settings(
-            None if weights is None else "weights",
-            self.cov,
-            None if cluster is None else "cluster",
-            self.alpha,
-            self.l1_ratio,
-            self.standardize,
-            self.seed,
+        request = Request.of(
+            self.get_params(),
+            solver=solver,
+            weights=None if weights is None else "weights",
+            cluster=None if cluster is None else "cluster",
         )
         data = open_arrays(
             x,
@@ -125,11 +121,11 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
             weights=weights,
             cluster=cluster,
             labels=labels,
-            batch_rows=checked_batch_rows(self.batch_rows),
+            **request.reading,
         )
         if is_batch:  # as the head of a stream, it is not judged for rank or separation
             data = data.once(len(y))
-        self.model_ = published(fit_dataset(data, Request(settings, self.loss, solver)))
+        self.model_ = announced(fit_dataset(data, request))
         return self
 
     def _fit_more(self, rows: _Rows) -> Self:

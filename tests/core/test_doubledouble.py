@@ -4,7 +4,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from leastwise.doubledouble import Double, sqrt
+from leastwise.matrix.doubledouble import Double, sqrt
 
 
 def exact(number):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
-from leastwise.spool import Spool
-from leastwise.stream import Held, Stream, merge_all
-from leastwise.threads import in_order
+from leastwise.running.spool import Spool
+from leastwise.running.stream import Held, Stream, merge_all
+from leastwise.running.threads import in_order
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 7, 8, 13])

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from leastwise.doubledouble import Double, rounded
+from leastwise.inference.metrics import SquaredErrors
 from leastwise.matrix import Batch, Matrix
-from leastwise.metrics import SquaredErrors
+from leastwise.matrix.doubledouble import Double, rounded
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Extent
 from leastwise.summaries.gram import measured_gram

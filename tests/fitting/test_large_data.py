@@ -8,8 +8,8 @@ import statsmodels.formula.api as smf
 
 import leastwise as lw
 from leastwise.dataset import arrays, tables
-from leastwise.solvers import shuffling
-from leastwise.solvers.epochs import visits
+from leastwise.solvers.sgd import shuffling
+from leastwise.solvers.sgd.epochs import visits
 
 pytestmark = pytest.mark.xdist_group("kernels")  # so that one process compiles them
 

@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 from leastwise.formula import Design, parse
+from leastwise.running.stream import Held, Stream
 from leastwise.sources.table import Chunk, Kind
-from leastwise.stream import Held, Stream
 
 
 class Bench:

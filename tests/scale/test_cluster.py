@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 from oracles import assert_same_fit, table
 
 import leastwise as lw
-from leastwise.cluster import Cluster
+from leastwise.running.cluster import Cluster
 from leastwise.sources import Want, as_source
 
 pytestmark = pytest.mark.xdist_group("cluster")

@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from oracles import assert_same_fit, correct_digits, exact_least_squares
 
 import leastwise as lw
-from leastwise.device import OnDevice
+from leastwise.running.device import OnDevice
 
 ROWS = 300_000
 

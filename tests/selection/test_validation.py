@@ -248,7 +248,7 @@ def test_a_fold_column_may_be_of_any_kind_and_is_no_predictor(dtype):
 def test_a_category_too_wide_for_summaries_of_every_fold(monkeypatch):
     data = table()
     expected = lw.cross_validate("y ~ poly(x, 2) * g", data, alpha=0.1).scores
-    monkeypatch.setattr("leastwise.selection.shares.SUMMED_CELLS", 100)
+    monkeypatch.setattr("leastwise.selection.summaries.SUMMED_CELLS", 100)
     assert lw.cross_validate("y ~ poly(x, 2) * g", data, alpha=0.1).scores == pytest.approx(
         expected
     )

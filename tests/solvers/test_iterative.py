@@ -7,11 +7,12 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from leastwise import UsageError
+from leastwise import Loss, UsageError, minimize
 from leastwise.losses import get_loss
 from leastwise.matrix import Batch, Matrix
-from leastwise.solvers import GD, SGD, Halving, Harmonic, Loss, Problem, minimize, shuffling, solve
-from leastwise.stream import Held, Stream
+from leastwise.running.stream import Held, Stream
+from leastwise.solvers import GD, SGD, Halving, Harmonic, Problem, solve
+from leastwise.solvers.sgd import shuffling
 
 
 def posed(x, y, loss="auto", classes=None, weights=None, rows=10**6, **options):

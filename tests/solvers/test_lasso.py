@@ -12,8 +12,9 @@ from sklearn.linear_model import ElasticNet, LogisticRegression
 import leastwise as lw
 from leastwise.dataset import open_arrays
 from leastwise.losses import classifies, get_loss
-from leastwise.solvers import Problem, proximal, solve
-from leastwise.solvers.lasso import lasso_path
+from leastwise.solvers import Problem, solve
+from leastwise.solvers.lasso import proximal
+from leastwise.solvers.lasso.active_set import lasso_path
 from leastwise.solvers.path import largest_alpha, penalty_path
 
 

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from leastwise.sources import Want, as_source, delimited, settled
+from leastwise.sources import Want, as_source, delimited, revising_kinds
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def read():
             )
             return pl.concat([chunk.frame for chunk in read.table.chunks])
 
-        return settled(source, work)
+        return revising_kinds(source, work)
 
     return read
 

@@ -67,10 +67,10 @@ def fit(
 @options.reading
 def predict(model: str, data: Scan, output: str | None, **choices: Any) -> None:
     """Write a prediction for each row of DATA, as CSV."""
-    from leastwise.model.prediction import Predictions
     from leastwise.outputs import replacing
     from leastwise.report.spreadsheet import write_predictions
     from leastwise.report.wording import response_note
+    from leastwise.results.prediction import Predictions
 
     process.protect(output, [model, *data.paths])
     predictions = Predictions(lw.load(model)._fit, data, **choices)
@@ -89,8 +89,8 @@ def predict(model: str, data: Scan, output: str | None, **choices: Any) -> None:
 @options.reading
 def score(model: str, data: Scan, as_json: bool, **choices: Any) -> None:
     """Measure a saved model's error on DATA."""
-    from leastwise.model import prediction
     from leastwise.report import text
+    from leastwise.results import prediction
 
     scores, warnings = prediction.score(lw.load(model)._fit, data, **choices)
     announce(warnings)

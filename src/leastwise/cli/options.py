@@ -88,7 +88,7 @@ def client(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_client(client: str | None, **arguments: Any) -> None:
-        from leastwise.cluster import connected
+        from leastwise.running.cluster import connected
 
         with connected(client) as connection:
             command(client=connection, **arguments)

@@ -13,7 +13,7 @@ from leastwise.cli import process
 from leastwise.errors import UsageError
 
 if TYPE_CHECKING:
-    from leastwise.model import Model
+    from leastwise.api.model import Model
     from leastwise.sources import Scan
 
 

@@ -2,6 +2,5 @@
 
 from leastwise.dataset.arrays import ArrayDesign, open_arrays
 from leastwise.dataset.dataset import AnyDesign, Dataset
-from leastwise.dataset.tables import open_table
 
-__all__ = ["AnyDesign", "ArrayDesign", "Dataset", "open_arrays", "open_table"]
+__all__ = ["AnyDesign", "ArrayDesign", "Dataset", "open_arrays"]

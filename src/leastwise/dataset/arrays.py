@@ -15,10 +15,10 @@ import numpy as np
 from leastwise import limits
 from leastwise.arrays import Floats, Mask
 from leastwise.dataset.dataset import Dataset
-from leastwise.device import OnDevice, adopt, as_floats, beside
 from leastwise.errors import DataError, UsageError, counted, listed, option
 from leastwise.matrix import Batch, Matrix
-from leastwise.stream import Held, Runner, Stream
+from leastwise.running.device import OnDevice, adopt, as_floats, beside
+from leastwise.running.stream import Held, Runner, Stream
 from leastwise.summaries.census import Census, Extent
 
 _BATCH_CELLS = 2**23
@@ -287,9 +287,9 @@ def _response(y: Any, classes: bool) -> tuple[Floats, list[Any] | None]:
 def class_places(y: Any, classes: list[Any]) -> Floats:
     """Each label's place among classes that are known already, NaN where it is missing."""
     codes, labels = label_codes(y)
-    if strangers := [label for label in labels if label not in classes]:
+    if unseen := [label for label in labels if label not in classes]:
         raise DataError(
-            f"y has {listed(strangers)}, but the model's classes are {listed(classes)}.\n"
+            f"y has {listed(unseen)}, but the model's classes are {listed(classes)}.\n"
             "Remove those rows, or fit again with them."
         )
     places: Floats = np.array([*map(classes.index, labels), np.nan])

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 from leastwise.errors import DataError, counted, option, quoted
 from leastwise.formula import Design, TooWide
 from leastwise.matrix import Batch
-from leastwise.stream import Stream, merge
+from leastwise.running.stream import Stream, merge
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census
 

@@ -18,8 +18,8 @@ from leastwise.dataset.more import source_for
 from leastwise.errors import DataError, UsageError, counted
 from leastwise.formula import Design
 from leastwise.matrix import Batch
+from leastwise.running.stream import Stream
 from leastwise.sources import Chunk, Want, verbatim
-from leastwise.stream import Stream
 from leastwise.summaries.census import Extent
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from leastwise.dataset.dataset import Dataset, admitted
 from leastwise.dataset.tables import TableCoder
 from leastwise.formula import Design
+from leastwise.running.stream import Runner
 from leastwise.sources import Source, Want, as_source
-from leastwise.stream import Runner
 
 
 def source_for(design: Design, data: Any, rereadable: bool) -> Source:

@@ -17,36 +17,12 @@ from leastwise.errors import DataError, quoted
 from leastwise.formula import Design, Formula
 from leastwise.formula.formula import strictest
 from leastwise.matrix import Batch, Matrix
+from leastwise.running.stream import Runner
 from leastwise.sources import Chunk, Kind, Source, Want
-from leastwise.stream import Runner
 from leastwise.summaries.census import Census, Extent
 
 # A file is often fitted once in a process, which must then win back the import of Numba.
 _LARGE_CELLS = 2**25
-
-
-def open_table(
-    formula: Formula,
-    source: Source,
-    *,
-    weights: str | None = None,
-    cluster: str | None = None,
-    classes: bool = False,
-    batch_rows: int | None = None,
-    runner: Runner | None = None,
-    endless: bool = False,
-) -> Dataset:
-    """Read the header, plan the design, and let its transforms learn from the complete rows."""
-    [data] = plan_tables(
-        [formula],
-        source,
-        weights=weights,
-        cluster=cluster,
-        classes=classes,
-        batch_rows=batch_rows,
-        runner=runner,
-    )
-    return learned(data, endless)
 
 
 def plan_tables(

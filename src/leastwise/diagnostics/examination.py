@@ -13,13 +13,13 @@ from leastwise.arrays import Floats
 from leastwise.dataset.fresh import FreshRows
 from leastwise.diagnostics.checks import Case, findings
 from leastwise.diagnostics.finding import Finding
-from leastwise.diagnostics.measures import COLUMNS, Gauge, read
+from leastwise.diagnostics.measures import COLUMNS, Influence, read
 from leastwise.diagnostics.probabilities import Calibration, Roc
+from leastwise.diagnostics.residual_sums import ResidualSums, judged_classes, unit
 from leastwise.diagnostics.sample import EXTREMES, Sample, largest
-from leastwise.diagnostics.tally import Tally, judged_classes, unit
 from leastwise.errors import DataError
-from leastwise.metrics import Confusion
-from leastwise.model import Fit
+from leastwise.inference.metrics import Confusion
+from leastwise.results import Fit
 
 _TYPICAL_ROWS_SHOWN = 2_500
 _MIDDLE_QUANTILES = 250
@@ -53,50 +53,50 @@ def examine(
 ) -> Examination:
     """Say what the rows show about the fit, in flat memory and, as a rule, in one pass."""
     rows = read(fit, data, y, weights, batch_rows)
-    gauge = Gauge.of(fit, rows)
-    tally, count = rows.sum(partial(_tally, gauge))
-    if tally is None:
+    influence = Influence.of(fit, rows)
+    totals, count = rows.sum(partial(_sums, influence))
+    if totals is None:
         raise DataError("no rows can be examined: there are none, or each has a missing cell.")
     labels = [(fit.design.classes or [])[place] for place in judged_classes(fit)]
-    classes = list(zip(tally.classes, labels, strict=False))
-    sample, inputs = _shown(tally.sample)
-    is_training = _is_training(fit, tally)
+    classes = list(zip(totals.classes, labels, strict=False))
+    sample, inputs = _shown(totals.sample)
+    is_training = _is_training(fit, totals)
     return Examination(
-        findings=findings(Case(gauge, tally, rows, is_training)),
+        findings=findings(Case(influence, totals, rows, is_training)),
         sample=sample,
         inputs=inputs,
-        rows=tally.rows,
+        rows=totals.rows,
         is_training=is_training,
-        residual_quantiles=_quantiles(gauge, tally),
+        residual_quantiles=_quantiles(influence, totals),
         roc=[curve for one, label in classes if (curve := one.roc(label))],
         calibration=[one.calibration(label) for one, label in classes],
-        scores=_scores(fit, tally) | {"n_obs": tally.rows, "n_dropped": count - tally.rows},
+        scores=_scores(fit, totals) | {"n_obs": totals.rows, "n_dropped": count - totals.rows},
     )
 
 
-def _tally(gauge: Gauge, rows: FreshRows) -> tuple[Tally | None, int]:
-    return Tally.of(gauge, rows), len(rows.usable)
+def _sums(influence: Influence, rows: FreshRows) -> tuple[ResidualSums | None, int]:
+    return ResidualSums.of(influence, rows), len(rows.usable)
 
 
-def _is_training(fit: Fit, tally: Tally) -> bool:
+def _is_training(fit: Fit, totals: ResidualSums) -> bool:
     """A model keeps no rows, but it knows their number, their range and how well it fits them."""
-    stats, trained, expected = fit.statistics, fit.census.extent, tally.deviance
+    stats, trained, expected = fit.statistics, fit.census.extent, totals.deviance
     if fit.design.is_classifier:
         if fit.loss.is_likelihood and stats.log_likelihood is not None:
             expected = -2 * stats.log_likelihood
     elif stats.sigma is not None and stats.rank is not None:
         expected = stats.sigma**2 * (fit.census.rows - stats.rank)
     return (
-        tally.rows == fit.census.rows
-        and (trained is None or np.array_equal(trained.low, tally.extent.low))
-        and not abs(tally.deviance - expected) > 1e-5 * expected + 1e-12 * unit(fit) ** 2
+        totals.rows == fit.census.rows
+        and (trained is None or np.array_equal(trained.low, totals.extent.low))
+        and not abs(totals.deviance - expected) > 1e-5 * expected + 1e-12 * unit(fit) ** 2
     )
 
 
-def _scores(fit: Fit, tally: Tally) -> dict[str, Any]:
-    if isinstance(tally.errors, Confusion):
-        return tally.errors.scores(fit.design.classes or ())
-    return {} if tally.errors is None else tally.errors.scores(centred=fit.design.intercept)
+def _scores(fit: Fit, totals: ResidualSums) -> dict[str, Any]:
+    if isinstance(totals.errors, Confusion):
+        return totals.errors.scores(fit.design.classes or ())
+    return {} if totals.errors is None else totals.errors.scores(centred=fit.design.intercept)
 
 
 def _shown(sample: Sample) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -110,20 +110,20 @@ def _shown(sample: Sample) -> tuple[pl.DataFrame, pl.DataFrame]:
     return pl.DataFrame(table, nan_to_null=True), shown.frame()
 
 
-def _quantiles(gauge: Gauge, tally: Tally) -> Quantiles:
+def _quantiles(influence: Influence, totals: ResidualSums) -> Quantiles:
     """The tails are the extreme rows themselves; between them, values come from the histogram."""
     from scipy.special import ndtr, ndtri
 
-    if tally.residuals is None:
+    if totals.residuals is None:
         return Quantiles(np.zeros(0), np.zeros(0))
-    below = np.r_[0, np.cumsum(tally.residuals.sums[0])]
-    count, kept = below[-1], tally.sample.figures["standardized"]
+    below = np.r_[0, np.cumsum(totals.residuals.sums[0])]
+    count, kept = below[-1], totals.sample.figures["standardized"]
     values = np.sort(kept[np.isfinite(kept)])
     ranks = np.arange(len(values)) + 0.5
     if count > max(len(values), 2 * EXTREMES):
         reach = -ndtri((EXTREMES + 0.5) / count)
         middle = count * ndtr(np.linspace(-reach, reach, _MIDDLE_QUANTILES))
-        between = np.sinh(np.interp(middle, below, tally.residuals.edges))
+        between = np.sinh(np.interp(middle, below, totals.residuals.edges))
         between = np.clip(between, values[EXTREMES - 1], values[-EXTREMES])
         values = np.r_[values[:EXTREMES], between, values[-EXTREMES:]]
         ranks = np.r_[ranks[:EXTREMES], middle, count - ranks[:EXTREMES][::-1]]
@@ -131,6 +131,6 @@ def _quantiles(gauge: Gauge, tally: Tally) -> Quantiles:
         middle = np.linspace(EXTREMES, count - EXTREMES - 1, _MIDDLE_QUANTILES).astype(np.intp)
         places = np.r_[:EXTREMES, middle, -EXTREMES:0]
         values, ranks = values[places], ranks[places]
-    if not gauge.has_influence and tally.deviance:
-        values = values * unit(gauge.fit) / np.sqrt(tally.deviance / tally.rows)
+    if not influence.is_defined and totals.deviance:
+        values = values * unit(influence.fit) / np.sqrt(totals.deviance / totals.rows)
     return Quantiles(ranks / count, values)

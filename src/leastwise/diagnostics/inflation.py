@@ -14,9 +14,9 @@ from leastwise.dataset import ArrayDesign
 from leastwise.dataset.fresh import fresh_rows
 from leastwise.diagnostics.measures import read
 from leastwise.diagnostics.terms import terms_of
-from leastwise.doubledouble import rounded
 from leastwise.errors import DataError, UsageError, counted
-from leastwise.model import Fit
+from leastwise.matrix.doubledouble import rounded
+from leastwise.results import Fit
 from leastwise.summaries import CrossProducts, factorise
 
 

@@ -17,10 +17,10 @@ from leastwise.inference.residuals import Residuals
 from leastwise.losses import Loss, Squared
 from leastwise.matrix import Batch
 from leastwise.matrix.pieces import row_weights
-from leastwise.model import Fit
-from leastwise.model.prediction import scores
 from leastwise.objective.passes import weighted_gram
-from leastwise.stream import Stream
+from leastwise.results import Fit
+from leastwise.results.prediction import scores
+from leastwise.running.stream import Stream
 from leastwise.summaries import CrossProducts, factorise
 
 COLUMNS = ("fitted", "residual", "studentized", "leverage", "cooks_distance")
@@ -35,7 +35,7 @@ def diagnose(
 ) -> pl.DataFrame:
     """`COLUMNS` for each row of the data, taken as one of those that were fitted."""
     rows = read(fit, data, y, weights, batch_rows)
-    return pl.concat(rows.map(partial(_in_place, Gauge.of(fit, rows))), rechunk=True)
+    return pl.concat(rows.map(partial(_in_place, Influence.of(fit, rows))), rechunk=True)
 
 
 def read(fit: Fit, data: Any, y: Any, weights: Any, batch_rows: int | None) -> Stream[FreshRows]:
@@ -74,7 +74,7 @@ class Measures:
 
 
 @dataclass(frozen=True, eq=False)
-class Gauge:
+class Influence:
     """Measures rows against a fit."""
 
     fit: Fit
@@ -82,7 +82,7 @@ class Gauge:
     residuals: Residuals | None = None
 
     @classmethod
-    def of(cls, fit: Fit, rows: Stream[FreshRows]) -> Gauge:
+    def of(cls, fit: Fit, rows: Stream[FreshRows]) -> Influence:
         """This reads the rows only if the fit has neither its sums nor a classical covariance."""
         settings, covariance, sigma = fit.settings, fit.covariance, fit.statistics.sigma
         is_ridge = settings.alpha > 0 and settings.l1_ratio == 0
@@ -100,7 +100,7 @@ class Gauge:
         return cls(fit, _whitener(fit, rows.sum(partial(_hessian, fit))))
 
     @cached_property
-    def has_influence(self) -> bool:
+    def is_defined(self) -> bool:
         """Whether studentised residuals and Cook's distances are defined."""
         fit = self.fit
         has_scale = bool(fit.statistics.sigma) or fit.loss.is_likelihood
@@ -149,7 +149,7 @@ class Gauge:
         if not fit.loss.is_quadratic:
             leverage = leverage * fit.loss.second_derivative(batch.y, found.scores)
         found = replace(found, leverage=leverage)
-        if not self.has_influence:
+        if not self.is_defined:
             return found
         rest = np.where(leverage < _LEVERAGE_OF_ONE, 1 - leverage, np.nan)
         if not isinstance(fit.loss, Squared):
@@ -193,7 +193,7 @@ class Gauge:
                 (steps * moves).sum(axis=(1, 2)),
             )
         found = replace(found, leverage=leverage)
-        return self._after_one_step(found, gain, shift) if self.has_influence else found
+        return self._after_one_step(found, gain, shift) if self.is_defined else found
 
     def _after_one_step(self, found: Measures, gain: Floats, shift: Floats) -> Measures:
         """One Newton step without the row: `gain` is the fall in the other rows' deviance, and
@@ -238,8 +238,8 @@ def _whitener(fit: Fit, hessian: CrossProducts | Floats) -> Floats | None:
     return np.asarray(scales[:, None] * vectors[:, is_kept] / np.sqrt(values[is_kept]))
 
 
-def _in_place(gauge: Gauge, rows: FreshRows) -> pl.DataFrame:
-    measures, table = gauge(rows.batch), np.full((len(COLUMNS), len(rows.usable)), np.nan)
+def _in_place(influence: Influence, rows: FreshRows) -> pl.DataFrame:
+    measures, table = influence(rows.batch), np.full((len(COLUMNS), len(rows.usable)), np.nan)
     for column, name in zip(table, COLUMNS, strict=True):
         column[rows.usable] = getattr(measures, name)
     return pl.DataFrame(dict(zip(COLUMNS, table, strict=True)), nan_to_null=True)

@@ -36,12 +36,12 @@ class Calibration:
 
 
 @dataclass(frozen=True, eq=False)
-class ClassTally:
+class ClassSums:
     ranking: Histogram  # of the log-odds, with the rows that are of the class
     tenths: Floats  # rows, Σ probability and rows of the class, by tenths of probability
 
     @classmethod
-    def of(cls, probabilities: Floats, place: int, is_member: Floats) -> ClassTally:
+    def of(cls, probabilities: Floats, place: int, is_member: Floats) -> ClassSums:
         own = probabilities[:, place]
         others = probabilities[:, 1 - place] if probabilities.shape[1] == 2 else 1 - own
         with np.errstate(divide="ignore"):
@@ -51,8 +51,8 @@ class ClassTally:
         # asinh keeps a few certain rows from making the bins coarse for all the others.
         return cls(Histogram.of(np.arcsinh(odds), is_member), np.array(tenths))
 
-    def __add__(self, other: ClassTally) -> ClassTally:
-        return ClassTally(self.ranking + other.ranking, self.tenths + other.tenths)
+    def __add__(self, other: ClassSums) -> ClassSums:
+        return ClassSums(self.ranking + other.ranking, self.tenths + other.tenths)
 
     def roc(self, label: Any) -> Roc | None:
         """None unless there are rows both of the class and not. Rows in one bin count as tied."""

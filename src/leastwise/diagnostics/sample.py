@@ -13,7 +13,7 @@ from leastwise.dataset.fresh import FreshRows
 from leastwise.diagnostics.measures import COLUMNS, Measures
 from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.pieces import row_weights
-from leastwise.model import Fit
+from leastwise.results import Fit
 from leastwise.sources import Chunk
 
 EXTREMES = 125  # of each kind

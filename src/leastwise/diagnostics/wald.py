@@ -15,7 +15,7 @@ from leastwise.diagnostics.hypotheses import restrictions
 from leastwise.diagnostics.terms import terms_of
 from leastwise.errors import UsageError, counted, listed, option, printable, quoted
 from leastwise.inference.covariance import Covariance
-from leastwise.model import Fit
+from leastwise.results import Fit
 
 # A direction whose variance is under the square of this, given the others, has none.
 _SINGULAR = 1e-7

@@ -1,6 +1,1 @@
-"""From a dataset to a fit: choosing the route, and the public calls."""
-
-from leastwise.fitting.api import fit, fit_arrays
-from leastwise.fitting.pooling import merge
-
-__all__ = ["fit", "fit_arrays", "merge"]
+"""From a dataset to a fit: the plan, the estimate, and all that is inferred from it."""

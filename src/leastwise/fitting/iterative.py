@@ -17,10 +17,10 @@ from leastwise.inference.sandwich import Bread
 from leastwise.inference.statistics import Statistics
 from leastwise.losses import Loss, Squared
 from leastwise.matrix import Batch
-from leastwise.model import Fit, Settings
-from leastwise.model.prediction import scores
+from leastwise.results import Fit, Settings
+from leastwise.results.prediction import scores
+from leastwise.running.stream import Stream
 from leastwise.solvers import Problem, Solution, solve
-from leastwise.stream import Stream
 
 
 def fit_iteratively(

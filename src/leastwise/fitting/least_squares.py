@@ -9,7 +9,6 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.dataset import AnyDesign, Dataset
 from leastwise.dataset.dataset import signed
-from leastwise.doubledouble import rounded
 from leastwise.errors import DataError, option, quoted
 from leastwise.fitting.robust import with_sandwich
 from leastwise.inference.covariance import Covariance
@@ -17,7 +16,8 @@ from leastwise.inference.residuals import Residuals
 from leastwise.inference.sandwich import Bread
 from leastwise.inference.statistics import Statistics
 from leastwise.losses import Loss
-from leastwise.model import Fit, Settings
+from leastwise.matrix.doubledouble import rounded
+from leastwise.results import Fit, Settings
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares, solve_precisely
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census

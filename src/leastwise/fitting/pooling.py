@@ -5,21 +5,20 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from leastwise.cluster import runner_for
 from leastwise.dataset import AnyDesign, ArrayDesign, Dataset, open_arrays
 from leastwise.dataset.fresh import input_names
 from leastwise.dataset.more import open_more
 from leastwise.errors import DataError, UsageError, counted, listed, option, quoted
 from leastwise.fitting import least_squares
-from leastwise.fitting.api import checked_batch_rows, published
 from leastwise.fitting.iterative import fit_iteratively
+from leastwise.fitting.route import Request
 from leastwise.formula import Design
-from leastwise.model import Fit, Model
+from leastwise.results import Fit
 from leastwise.solvers import SGD
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares, solve_precisely
 from leastwise.summaries import CrossProducts
@@ -28,22 +27,11 @@ from leastwise.summaries.census import Census
 _REFIT = "Fit again on all the rows"
 
 
-def update(
-    fit: Fit,
-    data: Any,
-    y: Any = None,
-    weights: Any = None,
-    *,
-    batch_rows: int | None = None,
-    client: Any = None,
-) -> Model:
+def update(fit: Fit, data: Any, y: Any, weights: Any, batch_rows: int | None, client: Any) -> Fit:
     continues = fit.state is not None
     if not continues:
         _require_sums(fit)
-    where: dict[str, Any] = {
-        "batch_rows": checked_batch_rows(batch_rows),
-        "runner": runner_for(client),
-    }
+    where = Request(fit.settings, batch_rows=batch_rows, client=client).reading
     if isinstance(fit.design, ArrayDesign):
         more = _more_arrays(fit, fit.design, data, y, weights, where)
     elif y is None and weights is None:
@@ -51,15 +39,10 @@ def update(
     else:
         raise UsageError("a model with a formula takes y and weights from the data.")
     result = _continued(fit, more) if continues else _with_more_sums(fit, more)
-    return published(replace(result, warnings=(*more.reading_warnings, *result.warnings)))
+    return replace(result, warnings=(*more.reading_warnings, *result.warnings))
 
 
-def merge(models: Iterable[Model]) -> Model:
-    """Pool least-squares fits of one formula to separate rows into the fit to all of them."""
-    given = [] if isinstance(models, Model | str) else list(models)
-    if not given or not all(isinstance(model, Model) for model in given):
-        raise UsageError("merge takes a list of models.\nRead saved ones with `load` first.")
-    fits = [model._fit for model in given]
+def merged(fits: Sequence[Fit]) -> Fit:
     for fit in fits:
         _require_sums(fit)
         _require_alike(fits[0], fit)
@@ -67,7 +50,7 @@ def merge(models: Iterable[Model]) -> Model:
     products = functools.reduce(operator.add, (_sums_under(design, fit) for fit in fits))
     census = functools.reduce(operator.add, (_census_under(design, fit) for fit in fits))
     solution = least_squares.solve(design, fits[0].settings, products)
-    return published(_described(fits[0], solution, products, design, census))
+    return _described(fits[0], solution, products, design, census)
 
 
 def _with_more_sums(fit: Fit, more: Dataset) -> Fit:

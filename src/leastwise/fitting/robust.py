@@ -10,8 +10,8 @@ from leastwise.arrays import Floats
 from leastwise.errors import UsageError, option
 from leastwise.inference.sandwich import Bread, clustered, robust
 from leastwise.matrix import Batch
-from leastwise.model import Fit
-from leastwise.stream import Stream
+from leastwise.results import Fit
+from leastwise.running.stream import Stream
 
 
 def with_sandwich(fit: Fit, batches: Stream[Batch], bread: Bread, slopes: Floats | None) -> Fit:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from numbers import Integral
 from typing import Any
 
 from leastwise.dataset import AnyDesign, Dataset
-from leastwise.errors import DataError, listed
+from leastwise.dataset.tables import plan_tables
+from leastwise.errors import DataError, UsageError, listed
 from leastwise.fitting.iterative import fit_iteratively
 from leastwise.fitting.least_squares import fit_least_squares
-from leastwise.formula import TooWide
+from leastwise.formula import Formula, TooWide
 from leastwise.losses import Loss, classifies, get_loss
-from leastwise.model import Fit, Settings
+from leastwise.results import Fit, Settings
+from leastwise.running.cluster import runner_for
 from leastwise.solvers import GD, SGD, choose
+from leastwise.sources import Source
 
 # Up to this width, least squares starts summing before it has seen every level.
 _UNSURVEYED_COLUMNS = 1500
@@ -23,6 +28,41 @@ class Request:
     settings: Settings
     loss: str | Loss = "auto"
     solver: str | GD | SGD = "auto"
+    batch_rows: int | None = None
+    client: Any = None
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any], **changes: Any) -> Request:
+        """From the arguments of a public call, which have the names of these fields."""
+
+        def picked(kind: Any) -> dict[str, Any]:
+            return {one.name: given[one.name] for one in fields(kind) if one.name in given}
+
+        given = {**arguments, **changes}
+        return cls(Settings(**picked(Settings)), **picked(cls))
+
+    def __post_init__(self) -> None:
+        if (rows := self.batch_rows) is not None:
+            if not isinstance(rows, Integral) or rows < 1:
+                raise UsageError(f"batch_rows must be a whole number, 1 or more, not {rows!r}.")
+            object.__setattr__(self, "batch_rows", int(rows))
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return {"batch_rows": self.batch_rows, "runner": runner_for(self.client)}
+
+    def tables(
+        self, formulas: Sequence[Formula], source: Source, fold_column: str | None = None
+    ) -> list[Dataset]:
+        return plan_tables(
+            formulas,
+            source,
+            weights=self.settings.weights,
+            cluster=self.settings.cluster,
+            fold_column=fold_column,
+            classes=self.needs_classes,
+            **self.reading,
+        )
 
     @property
     def needs_classes(self) -> bool:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.doubledouble import Double, Numbers, like, rounded
 from leastwise.errors import quoted
 from leastwise.formula.syntax import (
     COMPARISON,
@@ -24,6 +23,7 @@ from leastwise.formula.syntax import (
     show,
 )
 from leastwise.formula.tokens import fault
+from leastwise.matrix.doubledouble import Double, Numbers, like, rounded
 from leastwise.sources.table import Want
 from leastwise.transforms.base import Learner, Numeric
 from leastwise.transforms.categories import Category, Ordinal

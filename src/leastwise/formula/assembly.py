@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.doubledouble import Double, Numbers, rounded
 from leastwise.errors import DataError, listed, nearest, option, quoted
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Role
-from leastwise.formula.layout import Axis, Block, Layout
+from leastwise.formula.layout import Axis, ColumnGroup, Layout
 from leastwise.formula.levels import spelled
 from leastwise.matrix import Matrix
+from leastwise.matrix.doubledouble import Double, Numbers, rounded
 
 # Up to this many cells, dummy columns cost less than importing scipy.sparse.
 _SMALL = 2**19
@@ -27,19 +27,19 @@ def assemble(layout: Layout, evaluation: Evaluation, compact: bool) -> Matrix:
     for axis in layout.axes:  # even one with no columns can meet a level that it does not know
         if axis.factor.has_levels and not len(axis):
             known_places(axis, evaluation)
-    blocks = [block for block in layout.blocks if block.width]
-    wide = [block for block in blocks if block.axes[0].factor.is_wide]
+    groups = [group for group in layout.groups if group.width]
+    wide = [group for group in groups if group.axes[0].factor.is_wide]
     is_small = not (compact or wide) and rows * layout.width <= _SMALL
-    dense = [block for block in blocks if is_small or not block.is_sparse]
-    slotted = [block for block in blocks if block.is_sparse and not is_small and block not in wide]
+    dense = [group for group in groups if is_small or not group.is_sparse]
+    slotted = [group for group in groups if group.is_sparse and not is_small and group not in wide]
     dense_at = np.array(
-        [column for block in dense for column in range(block.start, block.start + block.width)],
+        [column for group in dense for column in range(group.start, group.start + group.width)],
         dtype=np.intp,
     )
     high, low = _dense(dense, evaluation)
     sparse, sparse_low = _slotted(slotted, evaluation, layout.width) if slotted else (None, None)
-    for block in wide:
-        more = _wide(block, evaluation, layout.width)
+    for group in wide:
+        more = _wide(group, evaluation, layout.width)
         sparse = more if sparse is None else sparse + more
     if low is None and sparse_low is None:
         return Matrix(high, dense_at, sparse)
@@ -69,29 +69,29 @@ def known_places(axis: Axis, evaluation: Evaluation, cure: str | None = None) ->
     raise DataError(f"{found}, a level that the fit never saw.\n{nearest(level, known)} {cure}")
 
 
-def _dense(blocks: list[Block], evaluation: Evaluation) -> tuple[Floats, Floats | None]:
+def _dense(groups: list[ColumnGroup], evaluation: Evaluation) -> tuple[Floats, Floats | None]:
     rows = len(evaluation.chunk)
-    allocate = np.zeros if any(block.is_sparse for block in blocks) else np.empty
-    high = allocate((rows, sum(block.width for block in blocks)), order="F")
+    allocate = np.zeros if any(group.is_sparse for group in groups) else np.empty
+    high = allocate((rows, sum(group.width for group in groups)), order="F")
     low = None
     start = 0
-    for block in blocks:
-        for offset, values in _slots(block, evaluation):
-            cells: Any = np.arange(rows) if block.is_sparse else slice(None), start + offset
+    for group in groups:
+        for offset, values in _slots(group, evaluation):
+            cells: Any = np.arange(rows) if group.is_sparse else slice(None), start + offset
             high[cells] = rounded(values)
             if isinstance(values, Double) and values.low.any():
                 low = np.zeros(high.shape, order="F") if low is None else low
                 low[cells] = values.low
-        start += block.width
+        start += group.width
     return high, low
 
 
-def _slotted(blocks: list[Block], evaluation: Evaluation, width: int) -> tuple[Any, Any]:
+def _slotted(groups: list[ColumnGroup], evaluation: Evaluation, width: int) -> tuple[Any, Any]:
     """CSR with the same number of entries in every row: a baseline's is a stored zero."""
     slots = [
-        (block.start, offset, values)
-        for block in blocks
-        for offset, values in _slots(block, evaluation)
+        (group.start, offset, values)
+        for group in groups
+        for offset, values in _slots(group, evaluation)
     ]
     shape = len(evaluation.chunk), len(slots)
     indices, high, low = np.empty(shape, dtype=np.int32), np.empty(shape), None
@@ -108,12 +108,12 @@ def _slotted(blocks: list[Block], evaluation: Evaluation, width: int) -> tuple[A
     )
 
 
-def _wide(block: Block, evaluation: Evaluation, width: int) -> Any:
-    lengths, columns, values = evaluation.entries(block.axes[0].factor)
+def _wide(group: ColumnGroup, evaluation: Evaluation, width: int) -> Any:
+    lengths, columns, values = evaluation.entries(group.axes[0].factor)
     starts = np.append(0, np.cumsum(lengths, dtype=np.int64))
-    is_known = columns < block.width  # a feature that training never had has no weight
+    is_known = columns < group.width  # a feature that training never had has no weight
     starts = np.append(0, np.cumsum(is_known))[starts].astype(np.int32)
-    indices = (columns[is_known] + block.start).astype(np.int32)
+    indices = (columns[is_known] + group.start).astype(np.int32)
     matrix = _csr(values[is_known], indices, starts, width)
     matrix.sum_duplicates()
     return matrix
@@ -125,15 +125,15 @@ def _csr(values: Floats, indices: Ints, starts: Ints, width: int) -> Any:
     return csr_array((values.ravel(), indices.ravel(), starts), shape=(len(starts) - 1, width))
 
 
-def _slots(block: Block, evaluation: Evaluation) -> Iterator[tuple[Any, Numbers]]:
-    """The entries of a row, in order: each one's column in the block, and its value.
+def _slots(group: ColumnGroup, evaluation: Evaluation) -> Iterator[tuple[Any, Numbers]]:
+    """The entries of a row, in order: each one's column in the group, and its value.
 
     Categories multiply no columns: they only choose, row by row, where the products of the
     other factors go.
     """
     is_present: Any = None
     numeric, moves = [], []
-    for axis, stride in zip(block.axes, block.strides, strict=True):
+    for axis, stride in zip(group.axes, group.strides, strict=True):
         if axis.factor.role is not Role.CATEGORY:
             numeric.append((stride, _columns(axis, evaluation)))
             continue
@@ -146,8 +146,8 @@ def _slots(block: Block, evaluation: Evaluation) -> Iterator[tuple[Any, Numbers]
     chosen = reduce(np.add, moves) if moves else 0
     for offset, values in _products(numeric, evaluation):
         if len(numeric) > 1 and not np.isfinite(rounded(values)).all():
-            inputs = dict.fromkeys(name for axis in block.axes for name in axis.factor.inputs)
-            evaluation.check(values, ":".join(axis.factor.name for axis in block.axes), [*inputs])
+            inputs = dict.fromkeys(name for axis in group.axes for name in axis.factor.inputs)
+            evaluation.check(values, ":".join(axis.factor.name for axis in group.axes), [*inputs])
         if is_present is not None:
             values = values * is_present
         yield chosen + offset if offset else chosen, values

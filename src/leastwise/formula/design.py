@@ -11,7 +11,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import DataError, UsageError, nearest, quoted
-from leastwise.formula import learning, saving, scrutiny
+from leastwise.formula import learning, level_checks, saving
 from leastwise.formula.assembly import assemble, known_places
 from leastwise.formula.coding import CodedTerm, Piece, code
 from leastwise.formula.evaluation import Evaluation, require_enough
@@ -22,8 +22,8 @@ from leastwise.formula.levels import Levels
 from leastwise.formula.syntax import Call
 from leastwise.formula.tokens import fault
 from leastwise.matrix import Matrix
+from leastwise.running.stream import Stream
 from leastwise.sources.table import Chunk, Kind, Want
-from leastwise.stream import Stream
 from leastwise.transforms.categories import Level
 from leastwise.transforms.polynomials import Polynomial
 
@@ -127,11 +127,11 @@ class Design:
         return self._levels(self._evaluation(chunk))
 
     def with_levels(self, levels: Levels) -> Design:
-        scrutiny.check_classes(self.outcome, levels)
+        level_checks.check_classes(self.outcome, levels)
         for one in self._categories:
-            scrutiny.check_base(one, levels)
+            level_checks.check_base(one, levels)
         design = replace(self, levels=levels)
-        scrutiny.check_width(design._layout)
+        level_checks.check_width(design._layout)
         return design
 
     def has_level(self, level: str) -> bool:
@@ -141,15 +141,15 @@ class Design:
     def level_warnings(self) -> list[str]:
         warnings: list[str] = []
         for one in self._categories:
-            warnings += scrutiny.case_variants(one, self.levels)
+            warnings += level_checks.case_variants(one, self.levels)
             if one is not self.outcome:
-                warnings += scrutiny.single_level(one, self.levels)
+                warnings += level_checks.single_level(one, self.levels)
         return list(dict.fromkeys(warnings))
 
     def identifiers(self, n_rows: int) -> list[str]:
         """The categorical columns that have nearly a level for each row."""
         suspects = (one for one in self._factors if one.role is Role.CATEGORY)
-        found = [one for one in suspects if scrutiny.is_identifier(one, self.levels, n_rows)]
+        found = [one for one in suspects if level_checks.is_identifier(one, self.levels, n_rows)]
         return list(dict.fromkeys(name for one in found for name in one.inputs))
 
     # Columns
@@ -173,10 +173,10 @@ class Design:
 
     @property
     def terms(self) -> list[Term]:
-        blocks, terms = iter(self._layout.blocks), []
+        groups, terms = iter(self._layout.groups), []
         start = 0
         for term in self.coded:
-            end = start + sum(next(blocks).width for _ in term.pieces)
+            end = start + sum(next(groups).width for _ in term.pieces)
             inputs = dict.fromkeys(name for one in term.factors for name in one.inputs)
             terms.append(Term(term.name, range(start, end), tuple(inputs)))
             start = end
@@ -221,7 +221,7 @@ class Design:
         layout = Layout(self._saturated_pieces, levels)
         if most_columns is not None and layout.width > most_columns:
             raise TooWide(layout.width)
-        scrutiny.check_width(layout)
+        level_checks.check_width(layout)
         return layout.keys(), assemble(layout, evaluation, compact), levels
 
     # Pooling
@@ -292,7 +292,7 @@ class Design:
 
     def _levels(self, evaluation: Evaluation) -> Levels:
         levels = evaluation.levels([self.outcome, *self._factors])
-        scrutiny.check_classes(self.outcome, levels)
+        level_checks.check_classes(self.outcome, levels)
         return levels
 
     def _gist(self) -> object:

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Ints
-from leastwise.doubledouble import Numbers, doubled, rounded
 from leastwise.errors import DataError, quoted
 from leastwise.formula.arithmetic import TESTS, operate, text_comparison
 from leastwise.formula.factors import Factor, Role
@@ -26,6 +25,7 @@ from leastwise.formula.syntax import (
     columns,
     show,
 )
+from leastwise.matrix.doubledouble import Numbers, doubled, rounded
 from leastwise.sources.table import Chunk, Kind
 from leastwise.transforms.base import Learner, Numeric
 from leastwise.transforms.categories import Level, distinct

@@ -62,7 +62,7 @@ class Axis:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class ColumnGroup:
     """Consecutive columns: the products of one from each axis, the first changing fastest."""
 
     axes: tuple[Axis, ...]
@@ -94,10 +94,10 @@ class Block:
 
 
 class Layout:
-    """One block for each piece, side by side."""
+    """One group for each piece, side by side."""
 
     def __init__(self, pieces: Iterable[Piece], levels: Levels) -> None:
-        self.blocks: list[Block] = []
+        self.groups: list[ColumnGroup] = []
         self.width = 0
         axes: dict[tuple[Factor, bool], Axis] = {}
         for piece in pieces:
@@ -105,12 +105,12 @@ class Layout:
                 if coded not in axes:
                     axes[coded] = axis_of(coded.factor, levels, coded.is_reduced)
             chosen = tuple(axes[coded] for coded in piece)
-            self.blocks.append(Block(chosen, self.width, math.prod(map(len, chosen))))
-            self.width += self.blocks[-1].width
+            self.groups.append(ColumnGroup(chosen, self.width, math.prod(map(len, chosen))))
+            self.width += self.groups[-1].width
         self.axes = list(axes.values())
 
     def keys(self) -> list[str]:
-        return [key for block in self.blocks for key in block.column_keys()]
+        return [key for group in self.groups for key in group.column_keys()]
 
 
 def axis_of(factor: Factor, levels: Levels, is_reduced: bool = False) -> Axis:
@@ -143,14 +143,14 @@ class Names(Sequence[str]):
         column = range(len(self))[index]
         if isinstance(column, range):
             return [self[one] for one in column]
-        blocks = self._layout.blocks
-        block = blocks[bisect.bisect_right(blocks, column, key=lambda block: block.start) - 1]
-        return block.name(column - block.start)
+        groups = self._layout.groups
+        group = groups[bisect.bisect_right(groups, column, key=lambda group: group.start) - 1]
+        return group.name(column - group.start)
 
     def __iter__(self) -> Iterator[str]:
-        for block in self._layout.blocks:
-            first = block.axes[0]
+        for group in self._layout.groups:
+            first = group.axes[0]
             if first.factor.is_wide:  # a million of them, so the short way
                 yield from (f"{first.factor.name}[{label}]" for label in first.labels)
             else:
-                yield from map(block.name, range(block.width))
+                yield from map(group.name, range(group.width))

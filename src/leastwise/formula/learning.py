@@ -17,8 +17,8 @@ from leastwise.formula.factors import Factor, Role
 from leastwise.formula.layout import KEY_JOINER, axis_of
 from leastwise.formula.levels import Levels
 from leastwise.formula.syntax import Call, Node, walk
+from leastwise.running.stream import Stream
 from leastwise.sources.table import Chunk, Kind
-from leastwise.stream import Stream
 from leastwise.transforms.base import Learner
 from leastwise.transforms.polynomials import Polynomial
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.doubledouble import Double, Numbers, rounded
 from leastwise.matrix import Batch
+from leastwise.matrix.doubledouble import Double, Numbers, rounded
 
 _BLOCK_CELLS = 2**16
 

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
-from leastwise.doubledouble import Numbers, like, rounded
 from leastwise.errors import DataError, counted, option
 from leastwise.inference.covariance import Covariance, RowVariances
 from leastwise.matrix import Batch
-from leastwise.stream import Stream
+from leastwise.matrix.doubledouble import Numbers, like, rounded
+from leastwise.running.stream import Stream
 from leastwise.summaries import CrossProducts
 
 KINDS = ("classical", "hc0", "hc1", "hc2", "hc3")

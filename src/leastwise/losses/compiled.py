@@ -13,8 +13,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from leastwise.jit import cached
 from leastwise.losses.base import Loss
+from leastwise.running.jit import cached
 
 _SIGNATURE = types.void(types.float64, types.CPointer(types.float64), types.intp)
 _CALLBACK = ctypes.CFUNCTYPE(

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.jit import kernel
-from leastwise.simd import LINE, address, prefetch
+from leastwise.running.jit import kernel
+from leastwise.running.simd import LINE, address, prefetch
 
 _AHEAD = 6  # rows
 

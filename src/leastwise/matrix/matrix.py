@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.device import OnDevice
+from leastwise.running.device import OnDevice
 
 
 @dataclass(frozen=True, eq=False)

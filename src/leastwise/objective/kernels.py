@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.jit import kernel
 from leastwise.losses.compiled import differentiate
-from leastwise.simd import LANES, LINE, address, load, prefetch, spread, store, total, zeros
+from leastwise.running.jit import kernel
+from leastwise.running.simd import LANES, LINE, address, load, prefetch, spread, store, total, zeros
 
 _ENTRIES_AHEAD = 48
 _RUN_ROWS = 32  # stay in the cache between their two uses

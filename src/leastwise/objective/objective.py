@@ -16,7 +16,7 @@ from leastwise.matrix.pieces import row_weights
 from leastwise.objective import passes
 from leastwise.objective.coordinates import Coordinates
 from leastwise.objective.survey import Survey
-from leastwise.stream import Stream
+from leastwise.running.stream import Stream
 
 S = TypeVar("S")
 

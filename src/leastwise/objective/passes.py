@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.doubledouble import rounded
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix
+from leastwise.matrix.doubledouble import rounded
 from leastwise.matrix.pieces import blocks, row_weights, squared
-from leastwise.stream import merge_all
+from leastwise.running.stream import merge_all
 from leastwise.summaries.gram import gram
 
 _KERNEL_ENTRIES = 2**20  # from this many, a compiled loop is worth its import

@@ -12,7 +12,7 @@ from leastwise.errors import DataError
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.pieces import blocks, joined, refilled, row_weights
-from leastwise.stream import Stream, merge_all
+from leastwise.running.stream import Stream, merge_all
 
 _SAMPLE_ROWS = 2**15
 _SAMPLE_CELLS = 2**22

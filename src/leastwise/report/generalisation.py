@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from leastwise.dataset import ArrayDesign
-from leastwise.errors import LeastwiseError, LeastwiseWarning, counted, quoted
+from leastwise.errors import LeastwiseError, counted, quoted
+from leastwise.fitting.route import Request
 from leastwise.formula import Design
-from leastwise.model import Fit
-from leastwise.model.selected import Selection
 from leastwise.report.plots.subject import Subject
-from leastwise.selection import cross_validate
+from leastwise.results import Fit
+from leastwise.results.selected import Selection
+from leastwise.selection.scheme import Scheme
+from leastwise.selection.validation import compared
 
 # The work, in entries of the design, up to which a fit is repeated ten times, and five times.
 _TEN_REFITS, _FIVE_REFITS = 2 * 10**5, 10**7
@@ -71,20 +72,10 @@ def _by_refitting(subject: Subject) -> Generalisation:
     formula, data = fit.design.formula, subject.data
     if formula is None:
         formula, data = _as_table(subject)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", LeastwiseWarning)  # they go on the page instead
-        result = cross_validate(
-            formula,
-            data,
-            **_scheme(fit),
-            loss=fit.loss,
-            solver="sgd" if fit.solver == "sgd" else "auto",
-            weights=settings.weights,
-            alpha=settings.alpha,
-            l1_ratio=settings.l1_ratio,
-            standardize=settings.standardize,
-            seed=settings.seed,
-        )
+    request = Request(
+        replace(settings, cluster=None), fit.loss, "sgd" if fit.solver == "sgd" else "auto"
+    )
+    result = compared(formula, data, request, replace(_scheme(fit), seed=settings.seed))
     notes = [f"Measured by {result.method}, so no row is scored by a fit that has seen it."]
     if settings.weights is not None:
         notes.append(f"Errors are weighted by {quoted(settings.weights)}.")
@@ -100,7 +91,7 @@ def _by_refitting(subject: Subject) -> Generalisation:
     )
 
 
-def _scheme(fit: Fit) -> dict[str, Any]:
+def _scheme(fit: Fit) -> Scheme:
     """Least squares gets ten folds from one pass. Other fits pay for each, so the dear get few."""
     rows, cluster = fit.census.rows, fit.settings.cluster
     entries = _WORDS_PER_ROW * len(fit.coef) if fit.design.is_wide else fit.coef.size
@@ -111,8 +102,8 @@ def _scheme(fit: Fit) -> dict[str, Any]:
     clusters = None if fit.covariance is None else fit.covariance.clusters
     # Rows of a cluster give each other away. But a cluster that is a term cannot be held out.
     if clusters and isinstance(fit.design, Design) and cluster not in fit.design.inputs:
-        return {"folds": min(folds, clusters), "fold_column": cluster}
-    return {"folds": min(folds, max(rows, 2))} if work <= _FIVE_REFITS else {"holdout": 0.2}
+        return Scheme(min(folds, clusters), cluster)
+    return Scheme(min(folds, max(rows, 2))) if work <= _FIVE_REFITS else Scheme(holdout=0.2)
 
 
 def _as_table(subject: Subject) -> tuple[str, dict[str, Any]]:

@@ -6,8 +6,8 @@ import functools
 
 import jinja2
 
-from leastwise.model import Fit
 from leastwise.report.wording import Summary
+from leastwise.results import Fit
 
 
 @functools.cache

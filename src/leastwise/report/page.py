@@ -10,7 +10,6 @@ from leastwise.dataset.more import source_for
 from leastwise.diagnostics import Examination, Finding
 from leastwise.errors import printable
 from leastwise.formula import Design
-from leastwise.model import Fit
 from leastwise.outputs import replacing
 from leastwise.report.gallery import exhibits
 from leastwise.report.generalisation import Generalisation
@@ -18,6 +17,7 @@ from leastwise.report.notebook import templates
 from leastwise.report.plots.subject import Subject
 from leastwise.report.story import Story
 from leastwise.report.wording import Summary
+from leastwise.results import Fit
 
 # With these the page stays small, however long the names and however many the warnings.
 _LONGEST_NAME, _LONGEST_TITLE, _LONGEST_PARAGRAPH = 200, 400, 1500

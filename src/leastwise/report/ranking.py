@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from leastwise.errors import counted, quoted
-from leastwise.model.selected import Candidate, Selection
 from leastwise.report.text import paragraphs, sections, table
 from leastwise.report.wording import figure
-
-if TYPE_CHECKING:
-    from leastwise.selection.comparison import Comparison
+from leastwise.results.selected import Candidate, Selection
+from leastwise.selection.comparison import TestErrors
 
 _METRICS = {"mse": "Mean squared error", "error": "Share misclassified"}
 _METHODS = {
@@ -27,7 +24,7 @@ _MOST_CANDIDATES = 16
 _MOST_CHANGES = 4
 
 
-def ranking(result: Comparison, with_warnings: bool = True) -> str:
+def ranking(result: TestErrors, with_warnings: bool = True) -> str:
     lead = f"{_METRICS[result.metric]} by {result.method}, on {counted(result.n_obs, 'row')}"
     if result.weights is not None:
         lead += f", weighted by {quoted(result.weights)}"

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.errors import UsageError, printable, quoted
-from leastwise.model.prediction import Predicted, Predictions, likeliest
+from leastwise.results.prediction import Predicted, Predictions, likeliest
 
 # Spreadsheets run a cell that starts with one of these, unless it is just a number.
 _FORMULA_START = r"^(?:\s*[=+\-@＝＋－＠]|[\t\r])"

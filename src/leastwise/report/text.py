@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from leastwise.errors import counted, printable
-from leastwise.model import Fit
 from leastwise.report.wording import Summary, figure
+from leastwise.results import Fit
 
 WIDTH = 80
 _GAP = "  "

@@ -3,8 +3,3 @@
 `folds` says which rows are held out together, and a `Study` is data that has been dealt so.
 Least squares then works from a summary of each fold (`sums`); all else is refitted (`refits`).
 """
-
-from leastwise.selection.choice import select
-from leastwise.selection.validation import cross_validate
-
-__all__ = ["cross_validate", "select"]

@@ -10,7 +10,7 @@ from leastwise.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class TestErrors:
     """The test errors of some formulas. Every array is in the order of `formulas`."""
 
     formulas: list[str]
@@ -41,12 +41,3 @@ class Comparison:
             for name in ("scores", "std_errors", "train_errors")
         }
         return vars(self) | figures | {"best": self.best}
-
-    def summary(self) -> str:
-        """The ranking, in 80 columns."""
-        from leastwise.report.ranking import ranking
-
-        return ranking(self)
-
-    def __repr__(self) -> str:
-        return self.summary()

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.jit import kernel
+from leastwise.running.jit import kernel
 
 
 @kernel

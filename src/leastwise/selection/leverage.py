@@ -12,15 +12,15 @@ from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import admitted
 from leastwise.dataset.tables import TableCoder, learned
-from leastwise.doubledouble import FULL_DEPTH, like, rounded
 from leastwise.errors import counted
 from leastwise.fitting import least_squares
 from leastwise.fitting.route import Request
 from leastwise.formula import Design
 from leastwise.inference.residuals import Residuals
 from leastwise.matrix import Batch
-from leastwise.selection.study import Strangers, coder_of, is_least_squares, kept
-from leastwise.selection.tally import Tally
+from leastwise.matrix.doubledouble import FULL_DEPTH, like, rounded
+from leastwise.selection.held_out import MeanError
+from leastwise.selection.study import UnseenLevels, coder_of, is_least_squares, kept
 from leastwise.solvers.direct import LeastSquares, solve_precisely
 from leastwise.sources import Chunk
 from leastwise.summaries.redundancy import redundancy_warnings
@@ -36,7 +36,7 @@ _NO_FREEDOM = {False: 1e-9, True: 1e-18}
 class LeftOut:
     datasets: list[Dataset]
     train_errors: list[float]
-    tally: Tally
+    errors: MeanError
     warnings: list[str]
 
 
@@ -58,24 +58,24 @@ def leave_one_out(planned: Sequence[Dataset], request: Request) -> LeftOut:
         _solved(learned(data), request) for data in (kept(planned) if planned[1:] else planned)
     ]
     datasets, fits = [data for data, _ in solved], [fit for _, fit in solved]
-    tally, residual_squares = datasets[0].pieces.sum(partial(_tally, fits))
+    errors, residual_squares = datasets[0].pieces.sum(partial(_errors, fits))
     designs = [fit.coder.design for fit in fits]
-    strangers = Strangers.of((design, _single_rows(design)) for design in designs)
-    if not tally.units:
-        raise strangers.refusal()
+    unseen = UnseenLevels.of((design, _single_rows(design)) for design in designs)
+    if not errors.units:
+        raise unseen.refusal()
     warnings = [
         warning
         for fit in fits
         for warning in redundancy_warnings(fit.solution.factor, fit.coder.design.names)
     ]
-    if pinned := datasets[0].census.rows - tally.units:
-        warnings += strangers.warnings
+    if pinned := datasets[0].census.rows - errors.units:
+        warnings += unseen.warnings
         warnings.append(
             f"the test error leaves out {counted(pinned, 'row')} of leverage 1.\nSuch a row alone "
             "settles some coefficient, so the other rows cannot predict it."
         )
     train_errors = residual_squares / fits[0].solution.products.weight
-    return LeftOut(datasets, train_errors.tolist(), tally, warnings)
+    return LeftOut(datasets, train_errors.tolist(), errors, warnings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +120,7 @@ def _single_rows(design: Design) -> dict[str, set[Level]]:
     return {key: {level for level in counts[key] if counts[key][level] == 1} for key in counts}
 
 
-def _tally(fits: Sequence[_Solved], chunk: Chunk) -> tuple[Tally, Floats]:
+def _errors(fits: Sequence[_Solved], chunk: Chunk) -> tuple[MeanError, Floats]:
     coder = fits[0].coder
     chunk = admitted(coder, chunk)
     residuals, freedom = np.stack([fit.residuals(chunk) for fit in fits], axis=-1)
@@ -129,4 +129,4 @@ def _tally(fits: Sequence[_Solved], chunk: Chunk) -> tuple[Tally, Floats]:
         weights = chunk.frame.get_column(coder.weights).to_numpy().astype(np.float64)
     is_free = freedom.all(axis=1)
     errors = (residuals[is_free] / freedom[is_free]) ** 2
-    return Tally.of_rows(errors, weights[is_free]), weights @ residuals**2
+    return MeanError.of_rows(errors, weights[is_free]), weights @ residuals**2

@@ -13,11 +13,11 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.tables import TableCoder
 from leastwise.formula import Design
 from leastwise.matrix import Batch
-from leastwise.model.prediction import likeliest
+from leastwise.results.prediction import likeliest
+from leastwise.running.stream import Stream
+from leastwise.selection.held_out import MeanError
 from leastwise.selection.study import Study, coder_of
-from leastwise.selection.tally import Tally
 from leastwise.sources import Chunk
-from leastwise.stream import Stream
 
 
 def held_out_batches(study: Study, data: Dataset, fold: int, trained: Dataset) -> Stream[Batch]:
@@ -34,7 +34,7 @@ def held_out_batches(study: Study, data: Dataset, fold: int, trained: Dataset) -
     return batches.cached(attrgetter("nbytes"))
 
 
-def errors_of(batches: Stream[Batch], design: Design, coef: Floats) -> Tally:
+def errors_of(batches: Stream[Batch], design: Design, coef: Floats) -> MeanError:
     """The squared or 0-1 errors of coefficients laid out as in a `Fit`."""
     slopes = np.ascontiguousarray(np.nan_to_num(coef.T, nan=0.0))
     slopes = slopes[:, 0] if len(coef) == 1 else slopes
@@ -53,7 +53,7 @@ def _batch(coder: TableCoder, places: Ints | None, chunk: Chunk) -> Batch:
     return replace(batch, y=places[batch.y.astype(np.intp)].astype(np.float64))
 
 
-def _errors(is_classifier: bool, slopes: Floats, batch: Batch) -> Tally:
+def _errors(is_classifier: bool, slopes: Floats, batch: Batch) -> MeanError:
     scores = batch.x.matvec(slopes[1:]) + slopes[0]
     errors = 1.0 * (likeliest(scores) != batch.y) if is_classifier else (batch.y - scores) ** 2
-    return Tally.of_rows(errors, batch.weights)
+    return MeanError.of_rows(errors, batch.weights)

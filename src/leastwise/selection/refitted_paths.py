@@ -18,15 +18,15 @@ from leastwise.formula import Design
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix
 from leastwise.objective import Survey
-from leastwise.selection.plan import Plan
+from leastwise.running.stream import merge_all
+from leastwise.selection.held_out import MeanError
 from leastwise.selection.refits import errors_of, has_one_class, held_out_batches
 from leastwise.selection.searches import SEARCHES, Judge, Subset
+from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of
-from leastwise.selection.tally import Tally
 from leastwise.selection.trial import Step, Trial, falling, require_rows_to_start, too_long
 from leastwise.solvers import Problem, solve
 from leastwise.solvers.path import largest_alpha, penalty_path
-from leastwise.stream import merge_all
 
 _PENALTIES = 40
 _MOST_FITS = 12_000
@@ -41,52 +41,54 @@ class _Fitted:
     subset: Subset | None = None
 
 
-def refitted_trial(plan: Plan, request: Request, study: Study) -> Trial:
+def refitted_trial(strategy: Strategy, request: Request, study: Study) -> Trial:
     [data] = study.datasets
     design, problem = coder_of(data).design, _problem(data, request)
-    _check(plan, design, problem)
-    require_rows_to_start(plan, design.width + design.intercept, study.fewest_rows)
-    largest = _largest(plan, design, study) if plan.is_subset else 0
-    if plan.is_penalty and plan.alphas is None:
+    _check(strategy, design, problem)
+    require_rows_to_start(strategy, design.width + design.intercept, study.fewest_rows)
+    largest = _largest(strategy, design, study) if strategy.is_subset else 0
+    if strategy.is_penalty and strategy.alphas is None:
         share = 1e-8 if not problem.l1_ratio else 1e-3 if study.fewest_rows > design.width else 1e-2
-        plan = replace(plan, alphas=falling(largest_alpha(problem), share, _PENALTIES))
+        strategy = replace(strategy, alphas=falling(largest_alpha(problem), share, _PENALTIES))
     steps = [
-        _step(plan, place, fitted, errors_of(problem.batches, design, fitted.coef), design)
-        for place, fitted in enumerate(_fits(plan, problem, data, largest))
+        _step(strategy, place, fitted, errors_of(problem.batches, design, fitted.coef), design)
+        for place, fitted in enumerate(_fits(strategy, problem, data, largest))
     ]
-    tallies = [_tested(plan, request, study, fold, largest, len(steps)) for fold in study.tested]
+    by_fold = [
+        _tested(strategy, request, study, fold, largest, len(steps)) for fold in study.tested
+    ]
     spreads = Survey.of(problem.batches, problem.loss, True).columns.spreads
-    return Trial(steps, spreads, merge_all(tallies) if tallies else None)
+    return Trial(steps, spreads, merge_all(by_fold) if by_fold else None)
 
 
-def _check(plan: Plan, design: Design, problem: Problem) -> None:
+def _check(strategy: Strategy, design: Design, problem: Problem) -> None:
     is_wide = design.is_wide or design.width > _MOST_SEARCHED_COLUMNS
-    if plan.method == "pcr" or (plan.is_subset and is_wide):
-        needs = "least squares on numbers, and " * (plan.method == "pcr" and not design.is_wide)
+    if strategy.method == "pcr" or (strategy.is_subset and is_wide):
+        needs = "least squares on numbers, and " * (strategy.method == "pcr" and not design.is_wide)
         raise UsageError(
-            f"the method {quoted(plan.method)} is for {needs}dense columns that are not too many.\n"
-            f"Pass {option('method', 'lasso')} or {option('method', 'ridge')}."
+            f"the method {quoted(strategy.method)} is for {needs}dense columns that are not too "
+            f"many.\nPass {option('method', 'lasso')} or {option('method', 'ridge')}."
         )
-    if plan.criterion != "cv" and not (
-        problem.loss.is_likelihood and (plan.is_subset or problem.l1_ratio == 1)
+    if strategy.criterion != "cv" and not (
+        problem.loss.is_likelihood and (strategy.is_subset or problem.l1_ratio == 1)
     ):
         raise UsageError(
-            f"{plan.criterion.upper()} needs a likelihood and a count of coefficients, which "
-            f"{quoted(plan.method)} with the {problem.loss.name} loss does not give here.\n"
+            f"{strategy.criterion.upper()} needs a likelihood and a count of coefficients, which "
+            f"{quoted(strategy.method)} with the {problem.loss.name} loss does not give here.\n"
             f"Pass {option('criterion', 'cv')}."
         )
 
 
-def _largest(plan: Plan, design: Design, study: Study) -> int:
+def _largest(strategy: Strategy, design: Design, study: Study) -> int:
     terms = len(design.terms)
-    largest = plan.largest(terms, study.fewest_rows, is_quick=False)
+    largest = strategy.largest(terms, study.fewest_rows, is_quick=False)
     fits = (len(study.tested) + 1) * {
         "best": sum(math.comb(terms, size) for size in range(largest + 1)),
         "forward": sum(terms - size for size in range(largest)),
         "backward": terms * (terms + 1) // 2,
-    }[plan.method]
+    }[strategy.method]
     if fits > _MOST_FITS:
-        raise too_long(plan, terms, f"with this loss it may take over {_MOST_FITS:,} fits")
+        raise too_long(strategy, terms, f"with this loss it may take over {_MOST_FITS:,} fits")
     return largest
 
 
@@ -103,17 +105,19 @@ def _problem(data: Dataset, request: Request) -> Problem:
     )
 
 
-def _fits(plan: Plan, problem: Problem, data: Dataset, largest: int) -> Iterator[_Fitted]:
-    if plan.alphas is not None:
-        for solution in penalty_path(problem, plan.alphas):
+def _fits(strategy: Strategy, problem: Problem, data: Dataset, largest: int) -> Iterator[_Fitted]:
+    if strategy.alphas is not None:
+        for solution in penalty_path(problem, strategy.alphas):
             yield _Fitted(solution.coef, 2 * (solution.loss_sum or 0.0), solution.converged)
         return
     columns = [term.columns for term in coder_of(data).design.terms]
-    judge = _RefittingJudge(problem, columns, plan.price(data.census.rows))
-    yield from map(judge.fitted, SEARCHES[plan.method](judge, largest)[not problem.intercept :])
+    judge = _RefittingJudge(problem, columns, strategy.price(data.census.rows))
+    yield from map(judge.fitted, SEARCHES[strategy.method](judge, largest)[not problem.intercept :])
 
 
-def _step(plan: Plan, place: int, fitted: _Fitted, errors: Tally, design: Design) -> Step:
+def _step(
+    strategy: Strategy, place: int, fitted: _Fitted, errors: MeanError, design: Design
+) -> Step:
     slopes = np.nan_to_num(fitted.coef[:, 1:]).ravel()
     at = np.flatnonzero(slopes)
     return Step(
@@ -123,14 +127,14 @@ def _step(plan: Plan, place: int, fitted: _Fitted, errors: Tally, design: Design
         fitted.deviance,
         len(at) + len(fitted.coef) * design.intercept,
         len(at) if fitted.subset is None else len(fitted.subset),
-        None if plan.alphas is None else float(plan.alphas[place]),
+        None if strategy.alphas is None else float(strategy.alphas[place]),
         fitted.subset,
     )
 
 
 def _tested(
-    plan: Plan, request: Request, study: Study, fold: int, largest: int, count: int
-) -> Tally:
+    strategy: Strategy, request: Request, study: Study, fold: int, largest: int, count: int
+) -> MeanError:
     [data] = study.datasets
     with study.without(fold):
         training = study.training(data, fold).surveyed()
@@ -138,13 +142,13 @@ def _tested(
         held = held_out_batches(study, data, fold, training)
         fits = iter([_Fitted(np.zeros((1, design.width + 1)), 0.0, True)] * count)
         if not has_one_class(design):
-            fits = _fits(plan, _problem(training, request), training, largest)
-        tallies = []
+            fits = _fits(strategy, _problem(training, request), training, largest)
+        by_fold = []
         for fitted in fits:
-            tallies.append(errors_of(held, design, fitted.coef))
-            if plan.is_penalty and not fitted.converged:
+            by_fold.append(errors_of(held, design, fitted.coef))
+            if strategy.is_penalty and not fitted.converged:
                 study.doubt(fold, ["some fits did not converge, so their test errors are rough."])
-    return Tally.of_fold(tallies[0].weight, np.array([tally.total for tally in tallies]))
+    return MeanError.of_fold(by_fold[0].weight, np.array([errors.total for errors in by_fold]))
 
 
 class _RefittingJudge(Judge):
@@ -188,4 +192,4 @@ def _only(columns: Ints, batch: Batch) -> Batch:
 
 def _at_zero(loss: Loss, batch: Batch) -> float:
     scores = np.zeros(len(batch) if loss.outputs == 1 else (len(batch), loss.outputs))
-    return float(Tally.of_rows(loss.value(batch.y, scores), batch.weights).total)
+    return float(MeanError.of_rows(loss.value(batch.y, scores), batch.weights).total)

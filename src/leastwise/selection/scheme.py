@@ -13,6 +13,7 @@ from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.tables import TableCoder
 from leastwise.errors import DataError, UsageError, option, quoted
 from leastwise.formula import Levels
+from leastwise.running.stream import Stream
 from leastwise.selection.folds import (
     EachRow,
     Folds,
@@ -22,10 +23,9 @@ from leastwise.selection.folds import (
     Shuffled,
     values_in,
 )
-from leastwise.selection.shares import SUMMED_CELLS
+from leastwise.selection.summaries import SUMMED_CELLS
 from leastwise.sources import Chunk
 from leastwise.sources.source import narrowed
-from leastwise.stream import Stream
 from leastwise.summaries.census import Census
 from leastwise.transforms.categories import Level
 

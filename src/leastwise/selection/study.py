@@ -19,12 +19,12 @@ from leastwise.fitting.route import Request, about_identifiers, is_plain_least_s
 from leastwise.formula import Design, Levels, TooWide
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.levels import spelled
-from leastwise.model import Settings
+from leastwise.results import Settings
+from leastwise.running.stream import Stream
 from leastwise.selection.folds import Folds, Undivided
 from leastwise.selection.scheme import Scheme
-from leastwise.selection.shares import Shares, summarise
+from leastwise.selection.summaries import FoldSummaries, summarise
 from leastwise.sources import Chunk
-from leastwise.stream import Stream
 from leastwise.summaries.census import Census
 from leastwise.transforms.categories import Level
 
@@ -60,14 +60,14 @@ def kept(datasets: Sequence[Dataset]) -> list[Dataset]:
 
 
 @dataclass(frozen=True, eq=False)
-class Strangers:
+class UnseenLevels:
     """The levels that occur in one fold only. No fit without that fold can predict their rows."""
 
     designs: list[Design]  # each knows every level but those
     warnings: list[str]
 
     @classmethod
-    def of(cls, found: Iterable[tuple[Design, dict[str, set[Level]]]]) -> Strangers:
+    def of(cls, found: Iterable[tuple[Design, dict[str, set[Level]]]]) -> UnseenLevels:
         designs, warnings = [], []
         for design, lonely in found:
             counts = dict(design.levels.counts)
@@ -78,11 +78,11 @@ class Strangers:
                         for level, count in counts[factor.key].items()
                         if level not in levels
                     }
-                    warnings.append(_about_strangers(design, factor, levels))
+                    warnings.append(_about_unseen(design, factor, levels))
             if counts != design.levels.counts:
                 designs.append(replace(design, levels=replace(design.levels, counts=counts)))
             if design.is_classifier and (classes := lonely.get(design.outcome.key)):
-                warnings.append(_about_strangers(design, design.outcome, classes))
+                warnings.append(_about_unseen(design, design.outcome, classes))
         return cls(designs, list(dict.fromkeys(warnings)))
 
     def absent(self, chunk: Chunk) -> Mask:
@@ -104,9 +104,9 @@ class Study:
     """One or more formulas on the same rows and folds."""
 
     datasets: list[Dataset]  # each has learned from all the rows
-    shares: Sequence[Shares]
+    summaries: Sequence[FoldSummaries]
     folds: Folds
-    strangers: Strangers
+    unseen: UnseenLevels
     notes: list[str]
     doubts: dict[str, set[int]] = field(default_factory=dict)  # the folds that gave each warning
 
@@ -135,36 +135,38 @@ class Study:
         gate = coders[0] if is_search else _gate(coders[0])
         try:
             depths = [0 if summed else None for summed in is_summed]
-            census, shares = chunks.sum(partial(_summarise, gate, coders, depths, folds))
+            census, summaries = chunks.sum(partial(_summarise, gate, coders, depths, folds))
         except TooWide:
             datasets = kept(datasets) if all(is_summed) else datasets
             work = partial(_summarise, gate, coders, [None] * len(coders), folds)
-            census, shares = datasets[0].pieces.sum(work)
+            census, summaries = datasets[0].pieces.sum(work)
         require_rows(census)
         if scheme is not None:
-            scheme.require_enough(census.rows, len(shares[0].by_fold))
+            scheme.require_enough(census.rows, len(summaries[0].by_fold))
         coders = [
-            coder.with_levels(one.whole.levels) for coder, one in zip(coders, shares, strict=True)
+            coder.with_levels(one.whole.levels)
+            for coder, one in zip(coders, summaries, strict=True)
         ]
         datasets = [
             replace(data, coder=coder, known_census=census)
             for data, coder in zip(datasets, coders, strict=True)
         ]
-        strangers = Strangers.of(
-            (coder.design, _lonely(one, folds)) for coder, one in zip(coders, shares, strict=True)
+        unseen = UnseenLevels.of(
+            (coder.design, _lonely(one, folds))
+            for coder, one in zip(coders, summaries, strict=True)
         )
         for coder in coders:
             notes += about_identifiers(coder.design, census.rows, request.settings)
-        return cls(datasets, shares, folds, strangers, notes)
+        return cls(datasets, summaries, folds, unseen, notes)
 
     @property
     def tested(self) -> list[int]:
-        return [fold for fold in sorted(self.shares[0].by_fold) if self.folds.is_tested(fold)]
+        return [fold for fold in sorted(self.summaries[0].by_fold) if self.folds.is_tested(fold)]
 
     @property
     def fewest_rows(self) -> int:
         """That any fit is trained on."""
-        held = (self.shares[0].by_fold[fold].rows for fold in self.tested)
+        held = (self.summaries[0].by_fold[fold].rows for fold in self.tested)
         return self.datasets[0].census.rows - max(held, default=0)
 
     @property
@@ -175,7 +177,7 @@ class Study:
             + f": {warning}"
             for warning, folds in list(self.doubts.items())[:_MOST_DOUBTS]
         ]
-        return [*self.notes, *self.strangers.warnings, *doubts]
+        return [*self.notes, *self.unseen.warnings, *doubts]
 
     def doubt(self, fold: int, warnings: Iterable[str], known: Sequence[str] = ()) -> None:
         """Note what a fit without this fold warned of, unless the fit to all rows did too."""
@@ -191,7 +193,7 @@ class Study:
         return learned(Dataset(rows, blank, False))
 
     def scorable(self, data: Dataset) -> Stream[Chunk]:
-        return usable(data).map(partial(_without, self.strangers))
+        return usable(data).map(partial(_without, self.unseen))
 
     def held_out(self, data: Dataset, fold: int) -> Stream[Chunk]:
         return self.scorable(data).map(partial(_inside, self.folds, fold))
@@ -223,7 +225,7 @@ def _summarise(
     depths: Sequence[int | None],
     folds: Folds,
     chunk: Chunk,
-) -> tuple[Census, tuple[Shares, ...]]:
+) -> tuple[Census, tuple[FoldSummaries, ...]]:
     chunk, census = gate.admit(chunk)
     return census, summarise(coders, depths, folds, chunk)
 
@@ -236,8 +238,8 @@ def _outside(folds: Folds, fold: int, chunk: Chunk) -> Chunk:
     return chunk.filter(folds.of(chunk) != fold)
 
 
-def _without(strangers: Strangers, chunk: Chunk) -> Chunk:
-    return chunk.filter(strangers.absent(chunk))
+def _without(unseen: UnseenLevels, chunk: Chunk) -> Chunk:
+    return chunk.filter(unseen.absent(chunk))
 
 
 def _categories(design: Design) -> list[Factor]:
@@ -245,11 +247,11 @@ def _categories(design: Design) -> list[Factor]:
     return [factor for factor in dict.fromkeys(factors) if factor.role is Role.CATEGORY]
 
 
-def _lonely(shares: Shares, folds: Folds) -> dict[str, set[Level]]:
+def _lonely(summaries: FoldSummaries, folds: Folds) -> dict[str, set[Level]]:
     """By factor, the levels that one tested fold has and no other."""
     homes, lonely = Counter[tuple[str, Level]](), dict[str, set[Level]]()
-    for fold, share in shares.by_fold.items():
-        for key, counts in share.levels.counts.items():
+    for fold, summary in summaries.by_fold.items():
+        for key, counts in summary.levels.counts.items():
             homes.update(dict.fromkeys(((key, one) for one in counts), 2 - folds.is_tested(fold)))
     for (key, level), count in homes.items():
         if count == 1:
@@ -257,7 +259,7 @@ def _lonely(shares: Shares, folds: Folds) -> dict[str, set[Level]]:
     return lonely
 
 
-def _about_strangers(design: Design, factor: Factor, levels: set[Level]) -> str:
+def _about_unseen(design: Design, factor: Factor, levels: set[Level]) -> str:
     rows = counted(sum(design.levels.counts[factor.key][level] for level in levels), "row")
     names = listed((spelled(level, factor.kind) for level in sorted(levels)), most=4)
     if factor is design.outcome:

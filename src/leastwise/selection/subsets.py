@@ -12,8 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.doubledouble import rounded
 from leastwise.errors import UsageError, option
+from leastwise.matrix.doubledouble import rounded
 from leastwise.selection.searches import Judge, Records, Subset
 from leastwise.solvers.direct import LeastSquares
 

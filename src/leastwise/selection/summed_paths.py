@@ -8,19 +8,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.doubledouble import rounded
 from leastwise.formula import Design
-from leastwise.model import Settings
-from leastwise.selection.plan import Plan
+from leastwise.matrix.doubledouble import rounded
+from leastwise.results import Settings
+from leastwise.running.stream import merge_all
+from leastwise.selection.held_out import MeanError
 from leastwise.selection.searches import SEARCHES, Subset
+from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import coder_of
 from leastwise.selection.subsets import SquaresJudge, triangle_of
 from leastwise.selection.sums import FoldSums, relations_of
-from leastwise.selection.tally import Tally
 from leastwise.selection.trial import Step, Trial, falling, require_rows_to_start, too_long
 from leastwise.solvers.direct import LeastSquares
-from leastwise.solvers.lasso import lasso_path
-from leastwise.stream import merge_all
+from leastwise.solvers.lasso.active_set import lasso_path
 from leastwise.summaries import CrossProducts
 
 _PENALTIES = 100
@@ -38,73 +38,73 @@ class _Fits:
     subsets: list[Subset] | None = None
 
 
-def summed_trial(plan: Plan, settings: Settings, sums: FoldSums) -> Trial:
+def summed_trial(strategy: Strategy, settings: Settings, sums: FoldSums) -> Trial:
     design = coder_of(sums.data).design
     whole = sums.whole().select(design.keys)
     rows = sums.study.fewest_rows
-    require_rows_to_start(plan, design.width + design.intercept, rows)
+    require_rows_to_start(strategy, design.width + design.intercept, rows)
     method = _Method(
-        plan, settings, sums, largest_subset(plan, len(design.coded), design.width, rows)
+        strategy, settings, sums, largest_subset(strategy, len(design.coded), design.width, rows)
     )
-    if plan.is_penalty and plan.alphas is None:
-        method = replace(method, plan=replace(plan, alphas=method.penalties(whole, design)))
+    if strategy.is_penalty and strategy.alphas is None:
+        method = replace(method, strategy=replace(strategy, alphas=method.penalties(whole, design)))
     fits = method.fits(whole, design)
     squares = sums.squared_errors(whole, *relations_of(whole, design.intercept, fits.slopes))
     steps = [method.step(fits, place, one, whole, design) for place, one in enumerate(squares)]
-    if not plan.is_penalty and not design.intercept:
+    if not strategy.is_penalty and not design.intercept:
         steps = steps[1:]
-    tally = method.tested(len(squares), len(steps)) if sums.study.tested else None
-    return Trial(steps, whole.spreads[1:-1], tally)
+    errors = method.tested(len(squares), len(steps)) if sums.study.tested else None
+    return Trial(steps, whole.spreads[1:-1], errors)
 
 
-def largest_subset(plan: Plan, terms: int, width: int, rows: int) -> int:
+def largest_subset(strategy: Strategy, terms: int, width: int, rows: int) -> int:
     """The size at which a search stops. Refuses an exact one that could not finish."""
-    largest = plan.largest(terms, rows, is_quick=True)
+    largest = strategy.largest(terms, rows, is_quick=True)
     is_bounded = terms <= _BOUNDED_TERMS and width <= min(_BOUNDED_COLUMNS, rows - 2)
-    if plan.method != "best" or is_bounded:
+    if strategy.method != "best" or is_bounded:
         return largest
     subsets = math.comb(terms, min(largest, terms // 2))
     if subsets * width**2 > _UNBOUNDED_EFFORT:
         raise too_long(
-            plan, terms, f"there are some 10^{math.log10(subsets):.0f} subsets to rule out"
+            strategy, terms, f"there are some 10^{math.log10(subsets):.0f} subsets to rule out"
         )
     return largest
 
 
 @dataclass(frozen=True, eq=False)
 class _Method:
-    plan: Plan
+    strategy: Strategy
     settings: Settings
     sums: FoldSums
     largest: int
 
     def fits(self, products: CrossProducts, design: Design) -> _Fits:
-        if self.plan.is_subset:
+        if self.strategy.is_subset:
             columns = [term.columns for term in design.terms]
-            price = self.plan.price(products.rows)
+            price = self.strategy.price(products.rows)
             judge = SquaresJudge(self._solved(products, design), columns, price)
-            subsets = SEARCHES[self.plan.method](judge, self.largest)
+            subsets = SEARCHES[self.strategy.method](judge, self.largest)
             slopes, ranks = judge.slopes(subsets)
             return _Fits(slopes, ranks.astype(np.float64), subsets)
         if self.settings.l1_ratio:
             return self._lasso(products, design)
         return self._shrunk(products, design)
 
-    def tested(self, count: int, last: int) -> Tally:
+    def tested(self, count: int, last: int) -> MeanError:
         """The whole method is run again without each fold. Only its `last` candidates count."""
-        tallies = []
+        by_fold = []
         for split in self.sums.splits():
             slopes = self.fits(split.training, split.design).slopes
             # Fewer rows may have fewer principal components.
             slopes = slopes[:, np.minimum(np.arange(count - last, count), slopes.shape[1] - 1)]
             relations = relations_of(split.training, split.design.intercept, slopes)
-            tallies.append(self.sums.tally(split, *relations))
-        return merge_all(tallies)
+            by_fold.append(self.sums.errors(split, *relations))
+        return merge_all(by_fold)
 
     def step(
         self, fits: _Fits, place: int, squares: float, products: CrossProducts, design: Design
     ) -> Step:
-        slopes, alphas, rows = fits.slopes[:, place], self.plan.alphas, products.rows
+        slopes, alphas, rows = fits.slopes[:, place], self.strategy.alphas, products.rows
         at, variance = np.flatnonzero(slopes), max(squares / rows, _LEAST_SQUARES)
         return Step(
             at,
@@ -128,12 +128,12 @@ class _Method:
         return falling(np.abs(moments).max() / self.settings.l1_ratio, share, _PENALTIES)
 
     def _lasso(self, products: CrossProducts, design: Design) -> _Fits:
-        alphas, ratio = self.plan.alphas, self.settings.l1_ratio
+        alphas, ratio = self.strategy.alphas, self.settings.l1_ratio
         assert alphas is not None
         gram, moments = self._moments(products, design)
         path = lasso_path(gram, moments, alphas, ratio)
         freedom = np.count_nonzero(path, axis=1).astype(np.float64)
-        if ratio < 1 and self.plan.criterion != "cv":
+        if ratio < 1 and self.strategy.criterion != "cv":
             # The trace of the ridge's hat matrix on the columns in use.
             for place, used in enumerate(path != 0):
                 values = np.maximum(np.linalg.eigvalsh(gram[used][:, used]), 0.0)
@@ -145,7 +145,7 @@ class _Method:
 
         Ridge has fₖ = λₖ / (λₖ + alpha); regression on components has 1 for the first few, then 0.
         """
-        alphas, scales = self.plan.alphas, self._scales(products)
+        alphas, scales = self.strategy.alphas, self._scales(products)
         if alphas is not None and self.settings.standardize:
             gram, moments = self._moments(products, design)
             values, axes = np.linalg.eigh(gram)

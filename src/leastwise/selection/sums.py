@@ -12,15 +12,15 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
 from leastwise.dataset.tables import TableCoder
-from leastwise.doubledouble import FULL_DEPTH, Numbers, like, rounded
 from leastwise.fitting.least_squares import check_range
 from leastwise.formula import Design
-from leastwise.selection.shares import Shares, summarise
+from leastwise.matrix.doubledouble import FULL_DEPTH, Numbers, like, rounded
+from leastwise.running.stream import Stream
+from leastwise.selection.held_out import MeanError
 from leastwise.selection.study import Study, coder_of, usable
-from leastwise.selection.tally import Tally
+from leastwise.selection.summaries import FoldSummaries, summarise
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares
 from leastwise.sources import Chunk
-from leastwise.stream import Stream
 from leastwise.summaries import CrossProducts
 
 T = TypeVar("T")
@@ -44,24 +44,24 @@ class Split:
 class FoldSums:
     study: Study
     data: Dataset
-    shares: Shares
+    summaries: FoldSummaries
     depth: int = 0
 
     @classmethod
     def precisely(cls, study: Study, index: int, work: Callable[[FoldSums], T]) -> T:
         """Do the work on one formula's float64 sums, and on better ones if it asks for them."""
-        sums = cls(study, study.datasets[index], study.shares[index])
+        sums = cls(study, study.datasets[index], study.summaries[index])
         try:
             return work(sums)
         except Imprecise as need:
             deeper = replace(sums, depth=need.args[0])
         if sums._is_pooled:
-            deeper = replace(deeper, shares=deeper._summed(usable(sums.data)))
+            deeper = replace(deeper, summaries=deeper._summed(usable(sums.data)))
         return work(deeper)
 
     def whole(self) -> CrossProducts:
         """Of all the rows, with a column for every level."""
-        products = self.shares.whole.products or self.data.summarised(self.depth)[1]
+        products = self.summaries.whole.products or self.data.summarised(self.depth)[1]
         check_range(products, self.data.design)
         return products
 
@@ -86,26 +86,26 @@ class FoldSums:
         errors: Floats = np.maximum(squares, 0.0)
         return errors
 
-    def tally(self, split: Split, origin: Floats, relations: Numbers) -> Tally:
+    def errors(self, split: Split, origin: Floats, relations: Numbers) -> MeanError:
         if split.held_out is None:
-            return Tally.of_fold(0.0, np.zeros(relations.shape[1]))
+            return MeanError.of_fold(0.0, np.zeros(relations.shape[1]))
         squares = self.squared_errors(split.held_out, origin, relations)
-        return Tally.of_fold(split.held_out.weight, squares)
+        return MeanError.of_fold(split.held_out.weight, squares)
 
     @property
     def _is_pooled(self) -> bool:
-        return next(iter(self.shares.by_fold.values())).products is not None
+        return next(iter(self.summaries.by_fold.values())).products is not None
 
-    def _summed(self, chunks: Stream[Chunk]) -> Shares:
+    def _summed(self, chunks: Stream[Chunk]) -> FoldSummaries:
         work = partial(summarise, [coder_of(self.data)], [self.depth], self.study.folds)
         return chunks.sum(work)[0]
 
     def _pooled(self) -> Iterator[Split]:
-        summed, scorable = coder_of(self.data).design, self.shares
-        if self.study.strangers.designs:
+        summed, scorable = coder_of(self.data).design, self.summaries
+        if self.study.unseen.designs:
             scorable = self._summed(self.study.scorable(self.data))
         keys = [str(key) for key in self.whole().keys or ()]
-        for fold, others in self.shares.complements():
+        for fold, others in self.summaries.complements():
             states = (others.lesson or summed).states
             design = replace(summed, states=states, levels=others.levels)
             with self.study.without(fold):

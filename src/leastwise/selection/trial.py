@@ -9,10 +9,10 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError, option
-from leastwise.model.selected import Candidate
-from leastwise.selection.plan import Plan
+from leastwise.results.selected import Candidate
+from leastwise.selection.held_out import MeanError
 from leastwise.selection.searches import Subset
-from leastwise.selection.tally import Tally
+from leastwise.selection.strategy import Strategy
 
 _MOST_TRACED = 50
 
@@ -35,15 +35,15 @@ class Step:
 class Trial:
     steps: list[Step]
     spreads: Floats  # of the columns
-    tally: Tally | None
+    errors: MeanError | None
 
-    def candidates(self, plan: Plan, names: list[str], rows: int) -> list[Candidate]:
+    def candidates(self, strategy: Strategy, names: list[str], rows: int) -> list[Candidate]:
         errors = scores = np.full(len(self.steps), np.nan)
-        if plan.criterion != "cv":
-            price = plan.price(rows)
+        if strategy.criterion != "cv":
+            price = strategy.price(rows)
             scores = np.array([step.deviance + price * step.parameters for step in self.steps])
-        elif self.tally is not None:
-            scores, errors = self.tally.mean, self.tally.std_error
+        elif self.errors is not None:
+            scores, errors = self.errors.mean, self.errors.std_error
         return [
             Candidate(
                 step.size,
@@ -73,28 +73,28 @@ def falling(top: float, share: float, count: int) -> Floats:
     return (top or 1.0) * np.geomspace(1.0, share, count)
 
 
-def require_rows_to_start(plan: Plan, columns: int, rows: int) -> None:
+def require_rows_to_start(strategy: Strategy, columns: int, rows: int) -> None:
     """Some choices lean on the fit with every column."""
     if columns < rows:
         return
     facts = f"there are {columns:,} columns and a fit has only {rows:,} rows"
-    if plan.method == "backward":
+    if strategy.method == "backward":
         raise UsageError(
             f"a backward search starts from all the terms, but {facts}.\n"
             f"Pass {option('method', 'forward')} or {option('method', 'lasso')}."
         )
-    if plan.criterion != "cv" and plan.size is None:
+    if strategy.criterion != "cv" and strategy.size is None:
         raise UsageError(
-            f"{facts}, so {plan.criterion.upper()} would favour a fit through every row.\n"
+            f"{facts}, so {strategy.criterion.upper()} would favour a fit through every row.\n"
             f"Pass {option('criterion', 'cv')}."
         )
 
 
-def too_long(plan: Plan, terms: int, reason: str) -> UsageError:
-    cures = [option("method", name) for name in ("forward", "lasso")[plan.method != "best" :]]
+def too_long(strategy: Strategy, terms: int, reason: str) -> UsageError:
+    cures = [option("method", name) for name in ("forward", "lasso")[strategy.method != "best" :]]
     return UsageError(
-        f"the search {plan.method!r} over {terms:,} terms could not finish: {reason}.\n"
-        f"Pass {' or '.join(cures)}{'' if plan.method == 'backward' else ', or a small size'}."
+        f"the search {strategy.method!r} over {terms:,} terms could not finish: {reason}.\n"
+        f"Pass {' or '.join(cures)}{'' if strategy.method == 'backward' else ', or a small size'}."
     )
 
 

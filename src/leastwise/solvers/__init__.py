@@ -1,8 +1,6 @@
 """The solvers. They see a stream of batches and know nothing of formulas or files."""
 
-from leastwise.losses import Loss
 from leastwise.solvers.driver import solve
-from leastwise.solvers.minimisation import Minimum, minimize
 from leastwise.solvers.options import GD, SGD
 from leastwise.solvers.problem import History, Problem, Solution
 from leastwise.solvers.schedules import Constant, Halving, Harmonic
@@ -16,12 +14,9 @@ __all__ = [
     "Halving",
     "Harmonic",
     "History",
-    "Loss",
-    "Minimum",
     "Problem",
     "Solution",
     "Solver",
     "choose",
-    "minimize",
     "solve",
 ]

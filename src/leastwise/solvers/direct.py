@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.doubledouble import FULL_DEPTH, rounded
 from leastwise.matrix import Batch
-from leastwise.stream import Stream
+from leastwise.matrix.doubledouble import FULL_DEPTH, rounded
+from leastwise.running.stream import Stream
 from leastwise.summaries import Cholesky, CrossProducts, factorise
 from leastwise.summaries.gram import rounding
 

@@ -15,7 +15,7 @@ from leastwise.solvers.options import GD, SGD
 from leastwise.solvers.prepare import design_factor, objective_of, restricted
 from leastwise.solvers.problem import Descent, Problem, Solution
 from leastwise.solvers.separation import Separation, find_separation, plain_separation
-from leastwise.solvers.shuffling import with_head
+from leastwise.solvers.sgd.shuffling import with_head
 from leastwise.solvers.table import SOLVERS, Method, Solver, choose, name_of
 from leastwise.summaries.redundancy import redundancy_warnings
 

@@ -10,11 +10,11 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.objective import Objective, Survey
 from leastwise.solvers.driver import described
-from leastwise.solvers.lbfgs import lbfgs
+from leastwise.solvers.lasso.proximal import ProximalNewton, unit_penalty
 from leastwise.solvers.narrowing import compacted, narrowed
 from leastwise.solvers.prepare import objective_of
 from leastwise.solvers.problem import Problem, Solution
-from leastwise.solvers.proximal import ProximalNewton, unit_penalty
+from leastwise.solvers.smooth.lbfgs import lbfgs
 from leastwise.solvers.table import SOLVERS, choose, name_of
 
 _TOLERANCE = 1e-7  # of the optimality conditions: a path is for comparing its fits

@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
-from leastwise.doubledouble import FULL_DEPTH
 from leastwise.errors import DataError, listed
 from leastwise.matrix import Batch
+from leastwise.matrix.doubledouble import FULL_DEPTH
 from leastwise.objective import Coordinates, Objective, Survey
 from leastwise.solvers.options import GD, SGD, start_coefficients
 from leastwise.solvers.problem import Problem

@@ -12,7 +12,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.objective import Coordinates, Point
-from leastwise.stream import Stream
+from leastwise.running.stream import Stream
 
 _MOST_TRACED_WEIGHTS = 100
 

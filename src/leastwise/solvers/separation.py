@@ -18,7 +18,7 @@ from leastwise.errors import counted, listed, option, quoted
 from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.pieces import blocks, joined, refilled
 from leastwise.objective import Objective, passes
-from leastwise.stream import merge_all
+from leastwise.running.stream import merge_all
 
 # Margins, for well-scaled weights of at most 1.
 _ZERO = 1e-9

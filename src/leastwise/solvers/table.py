@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from leastwise import limits
 from leastwise.errors import UsageError, nearest, option, quoted
 from leastwise.losses import Loss
-from leastwise.solvers.cg import conjugate_gradients, newton_cg
-from leastwise.solvers.gd import gradient_descent
-from leastwise.solvers.lbfgs import lbfgs
-from leastwise.solvers.newton import newton
+from leastwise.solvers.lasso.proximal import proximal_newton
 from leastwise.solvers.options import GD, SGD
 from leastwise.solvers.problem import Descent
-from leastwise.solvers.proximal import proximal_newton
-from leastwise.solvers.sgd import stochastic_descent
+from leastwise.solvers.sgd.descent import stochastic_descent
+from leastwise.solvers.smooth.cg import conjugate_gradients, newton_cg
+from leastwise.solvers.smooth.gd import gradient_descent
+from leastwise.solvers.smooth.lbfgs import lbfgs
+from leastwise.solvers.smooth.newton import newton
 
 Solver = str | GD | SGD
 

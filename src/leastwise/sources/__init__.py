@@ -2,7 +2,7 @@
 
 from leastwise.sources.data import as_source
 from leastwise.sources.formats import Scan, scan
-from leastwise.sources.source import settled
+from leastwise.sources.source import revising_kinds
 from leastwise.sources.table import SPARSE_TYPE, Chunk, Kind, Source, Table, Want, verbatim
 
 __all__ = [
@@ -14,7 +14,7 @@ __all__ = [
     "Table",
     "Want",
     "as_source",
+    "revising_kinds",
     "scan",
-    "settled",
     "verbatim",
 ]

@@ -17,7 +17,7 @@ from leastwise.sources.cells import Spelling
 from leastwise.sources.files import File
 from leastwise.sources.frames import batches
 from leastwise.sources.options import Options
-from leastwise.sources.sheet import PART_BLOCKS, SAMPLE_ROWS, Block, Sheet, block_rows
+from leastwise.sources.sheet import PART_BLOCKS, SAMPLE_ROWS, Cells, Sheet, block_rows
 
 _MESSAGE_MARK = b"\xff\xff\xff\xff"
 _RECORD_BATCH = 3  # Arrow's number for that type of message
@@ -35,7 +35,7 @@ class Parquet(Sheet):
             self._schema = query.collect_schema()
         self.names = self._schema.names()
 
-    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
+    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         step = block_rows(len(places))
         end = math.inf if self.rows is None else self.first_row + self.rows
         for start in itertools.count(self.first_row, PART_BLOCKS * step):
@@ -49,15 +49,15 @@ class Parquet(Sheet):
             if height < count or start + count == end:
                 return
 
-    def sample(self, places: Sequence[int]) -> Block:
+    def sample(self, places: Sequence[int]) -> Cells:
         """The type of a column says it all, unless it is text."""
         types = self._schema.dtypes()
         columns = {place: pl.Series(dtype=types[place]) for place in places}
         if text := [place for place in places if types[place] == pl.String]:
             with self._query() as query:
                 first_rows = query.select(pl.nth(text)).head(SAMPLE_ROWS).collect()
-            columns |= Block.of(text, first_rows).columns
-        return Block(columns, 0)
+            columns |= Cells.of(text, first_rows).columns
+        return Cells(columns, 0)
 
     def split(self, places: Sequence[int]) -> Sequence[Sheet]:
         with self._query() as query:
@@ -92,12 +92,12 @@ class ArrowStream(Sheet):
         self.spelling = Spelling(options, is_typed=True, decimal=options.decimal or ".")
         self.names = next(self._frames(None, 1)).columns
 
-    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
+    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         for frame in self._frames(list(places or [0]), _BLOCK_BYTES):
             yield from _blocks_of(frame, places)
 
-    def sample(self, places: Sequence[int]) -> Block:
-        return Block.of(places, next(self._frames(list(places), 1)).head(SAMPLE_ROWS))
+    def sample(self, places: Sequence[int]) -> Cells:
+        return Cells.of(places, next(self._frames(list(places), 1)).head(SAMPLE_ROWS))
 
     def _frames(self, places: list[int] | None, size: int) -> Iterator[pl.DataFrame]:
         preamble, pending = b"", bytearray()  # the schema and dictionaries; the rows
@@ -136,10 +136,10 @@ def _at_least(rows: int, frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFram
         yield pl.concat(held)
 
 
-def _blocks_of(frame: pl.DataFrame, places: Sequence[int]) -> Iterator[Block]:
+def _blocks_of(frame: pl.DataFrame, places: Sequence[int]) -> Iterator[Cells]:
     step = block_rows(len(places))
     for start in range(0, frame.height or 1, step):
-        yield Block.of(places, frame.slice(start, step))
+        yield Cells.of(places, frame.slice(start, step))
 
 
 def _messages(stream: IO[bytes], origin: str) -> Iterator[tuple[bool, bytes]]:

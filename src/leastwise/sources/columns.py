@@ -23,13 +23,13 @@ from leastwise.sources.cells import (
     tidied,
     tidy,
 )
-from leastwise.sources.census import (
+from leastwise.sources.kinds import (
     Reading,
+    count_kinds,
     inexact,
     is_category,
     is_plain_word,
     stored_kind,
-    take_census,
 )
 from leastwise.sources.table import Kind, Want, column_name
 
@@ -146,8 +146,8 @@ class Column:
             self.is_guess
             and self.want is Want.ANY
             and not is_category(cells.dtype)
-            and take_census(distinct, spelling).quantities
-            and take_census(cells, spelling).is_mostly_quantities
+            and count_kinds(distinct, spelling).quantities
+            and count_kinds(cells, spelling).is_mostly_quantities
         ):
             raise Misfit
         if _is_tidy(distinct, gaps):

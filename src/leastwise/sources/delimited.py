@@ -15,7 +15,7 @@ from leastwise.sources.cells import Spelling
 from leastwise.sources.files import File, undecodable
 from leastwise.sources.options import Options
 from leastwise.sources.records import Records
-from leastwise.sources.sheet import Block, Sheet
+from leastwise.sources.sheet import Cells, Sheet
 
 BLOCK_BYTES = 16 * 2**20
 HEAD_BYTES = 2**16
@@ -62,10 +62,10 @@ class Delimited(Sheet):
         self.warnings = layout.unnamed_columns(self.names, rows, self.origin)
         self.rows = file.text_size() * len(body) // sum(len(line) + 1 for line in body or [""])
 
-    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
+    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         return self._read(places, numeric, self._file.piece_bytes(BLOCK_BYTES))
 
-    def sample(self, places: Sequence[int]) -> Block:
+    def sample(self, places: Sequence[int]) -> Cells:
         return next(self._read(places, (), HEAD_BYTES))
 
     def _head(self) -> list[str]:
@@ -91,7 +91,7 @@ class Delimited(Sheet):
             pieces = (piece.replace(b"\r", b"\n") for piece in pieces)
         return records.lines(pieces, self.origin, skip)
 
-    def _read(self, places: Sequence[int], numeric: Collection[int], size: int) -> Iterator[Block]:
+    def _read(self, places: Sequence[int], numeric: Collection[int], size: int) -> Iterator[Cells]:
         line, row, rest = self._header_lines, 0, b""
         for text in self._lines(size, self._header_lines):
             is_cut = not text.endswith(b"\n")
@@ -114,7 +114,7 @@ class Delimited(Sheet):
                 row += frame.height
                 last = text[text.rfind(b"\n", 0, -1) + 1 :].decode(errors="replace")
                 columns = dict(zip(places, map(self._unquoted, frame), strict=False))
-                yield Block(columns, frame.height, self._dialect.cells(last))
+                yield Cells(columns, frame.height, self._dialect.cells(last))
         if rest:
             raise DataError(
                 f"a quote opens in row {row + 1:,} of {self.origin} (line {line + 1:,}), and "
@@ -122,7 +122,7 @@ class Delimited(Sheet):
                 f"{option('quote', '')}."
             )
         if not row:
-            yield Block({place: pl.Series(dtype=pl.String) for place in places}, 0)
+            yield Cells({place: pl.Series(dtype=pl.String) for place in places}, 0)
 
     def _parsed_unchecked(
         self, found: Records, places: Sequence[int], numeric: Collection[int]

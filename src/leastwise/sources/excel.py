@@ -12,7 +12,7 @@ from leastwise.sources import layout
 from leastwise.sources.cells import Spelling, spelled
 from leastwise.sources.files import File
 from leastwise.sources.options import Options
-from leastwise.sources.sheet import SAMPLE_ROWS, Block, Sheet, block_rows, folded, matches
+from leastwise.sources.sheet import SAMPLE_ROWS, Cells, Sheet, block_rows, folded, matches
 
 if TYPE_CHECKING:
     import fastexcel
@@ -44,24 +44,24 @@ class Worksheet(Sheet):
         self.warnings = warnings + layout.unnamed_columns(self.names, first_rows, self.origin)
         self.spelling = Spelling(options, is_typed=False, decimal=decimal)
 
-    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
+    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         step = block_rows(len(places))
         for start in range(0, self.rows or 1, step):
             yield _block(self._cells.slice(start, step), places)
 
-    def sample(self, places: Sequence[int]) -> Block:
+    def sample(self, places: Sequence[int]) -> Cells:
         return _block(self._cells.head(SAMPLE_ROWS), places)
 
     def _choose(
         self, book: fastexcel.ExcelReader, options: Options, expected: Sequence[str]
-    ) -> tuple[str, layout.Candidate, list[str]]:
+    ) -> tuple[str, layout.Guess, list[str]]:
         """The first sheet with the most of the expected names, and its header."""
         headers = {}
         for title in self._titles(book.sheet_names, options.sheet):
             top = _cells(book, title, "string", n_rows=options.skip + layout.HEADER_LINES)
             filled = [(n, row) for n, row in enumerate(_rows(top[options.skip :]), 1) if any(row)]
             candidates = (
-                layout.Candidate(row, below, end)
+                layout.Guess(row, below, end)
                 for (end, row), (_, below) in zip(filled, filled[1:] + filled[-1:], strict=True)
             )
             if header := layout.best_header(candidates, expected):
@@ -120,6 +120,6 @@ def _rows(cells: pl.DataFrame) -> list[list[str]]:
     return [[(cell or "").strip() for cell in row] for row in cells.rows()]
 
 
-def _block(cells: pl.DataFrame, places: Sequence[int]) -> Block:
+def _block(cells: pl.DataFrame, places: Sequence[int]) -> Cells:
     columns = {place: cells.to_series(place) for place in places}
-    return Block(columns, cells.height, _rows(cells.tail(1))[0] if cells.height else ())
+    return Cells(columns, cells.height, _rows(cells.tail(1))[0] if cells.height else ())

@@ -15,7 +15,7 @@ from leastwise.sources.files import polars_faults
 from leastwise.sources.options import Options
 from leastwise.sources.replay import Replay
 from leastwise.sources.series import as_series, rows_of
-from leastwise.sources.sheet import PART_BLOCKS, SAMPLE_ROWS, Block, Sheet, block_rows, locate
+from leastwise.sources.sheet import PART_BLOCKS, SAMPLE_ROWS, Cells, Sheet, block_rows, locate
 
 ORIGIN = "the data"
 _SPELLING = Spelling(Options(), is_typed=True)
@@ -33,12 +33,12 @@ class Frame(Sheet):
         """`columns[place]` is a column."""
         self.names, self._columns, self.rows, self.first_row = names, columns, rows, first_row
 
-    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
+    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         step = block_rows(len(places))
         for start in range(0, self.rows or 1, step):
             yield self._block(places, start, start + step)
 
-    def sample(self, places: Sequence[int]) -> Block:
+    def sample(self, places: Sequence[int]) -> Cells:
         return self._block(places, 0, SAMPLE_ROWS)
 
     def split(self, places: Sequence[int]) -> Sequence[Sheet]:
@@ -65,9 +65,9 @@ class Frame(Sheet):
         sizes = (int(column.estimated_size()) + _COLUMN_OVERHEAD for column in self._columns)
         return self.rows, sum(sizes)
 
-    def _block(self, places: Sequence[int], start: int, stop: int) -> Block:
+    def _block(self, places: Sequence[int], start: int, stop: int) -> Cells:
         columns = {place: as_series(rows_of(self._columns[place], start, stop)) for place in places}
-        return Block(columns, min(stop, self.rows) - start)
+        return Cells(columns, min(stop, self.rows) - start)
 
 
 class _PandasColumns:
@@ -114,14 +114,14 @@ class Query(Sheet):
             self._schema = query.collect_schema()
         self.names = self._schema.names()
 
-    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
+    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         with polars_faults(self.origin):
             for batch in batches(self._selected(places), block_rows(len(places))):
-                yield Block.of(places, batch)
+                yield Cells.of(places, batch)
 
-    def sample(self, places: Sequence[int]) -> Block:
+    def sample(self, places: Sequence[int]) -> Cells:
         with polars_faults(self.origin):
-            return Block.of(places, self._selected(places).head(SAMPLE_ROWS).collect())
+            return Cells.of(places, self._selected(places).head(SAMPLE_ROWS).collect())
 
     def _selected(self, places: Sequence[int]) -> pl.LazyFrame:
         return self._query.select(pl.nth(places or [0]))
@@ -144,21 +144,21 @@ class FrameStream(Sheet):
             )
         self.names = first.names
 
-    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
+    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         names = [self.names[place].strip() for place in places]
         for number, piece in enumerate(self._frames, start=1):
             piece.origin = f"frame {number:,} of {ORIGIN}"
             own = places if piece.names == self.names else locate(piece, names)
             for block in piece.blocks(own):
                 columns = {place: block.columns[at] for place, at in zip(places, own, strict=True)}
-                yield Block(columns, block.height)
+                yield Cells(columns, block.height)
 
-    def sample(self, places: Sequence[int]) -> Block:
+    def sample(self, places: Sequence[int]) -> Cells:
         for block in self.blocks(places):
             if block.height:
                 break
         columns = {place: column.head(SAMPLE_ROWS) for place, column in block.columns.items()}
-        return Block(columns, min(block.height, SAMPLE_ROWS))
+        return Cells(columns, min(block.height, SAMPLE_ROWS))
 
 
 def arrow_frames(stream: Any) -> Iterator[pl.LazyFrame]:

@@ -23,7 +23,7 @@ _DECIMAL_COMMA, _DECIMAL_POINT = (re.compile(_DECIMAL.format(mark)) for mark in 
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Guess:
     """A row that might be the header."""
 
     cells: Sequence[str]
@@ -32,7 +32,7 @@ class Candidate:
     dialect: Dialect | None = None
 
 
-def best_header(candidates: Iterable[Candidate], expected: Sequence[str]) -> Candidate | None:
+def best_header(candidates: Iterable[Guess], expected: Sequence[str]) -> Guess | None:
     """The first row with the most expected names, preferring one shaped like the row below it."""
     best, best_score = None, (-1, False, False, False)
     for candidate in candidates:
@@ -52,7 +52,7 @@ def best_header(candidates: Iterable[Candidate], expected: Sequence[str]) -> Can
 
 def text_candidates(
     lines: Sequence[str], expected: Sequence[str], options: Options, suffix: str
-) -> Iterable[Candidate]:
+) -> Iterable[Guess]:
     filled = [number for number, line in enumerate(lines) if line.strip(' \t\r,;|"')]
     for number in filled[:HEADER_LINES]:
         end = number + 1
@@ -65,9 +65,7 @@ def text_candidates(
         separator = options.separator or _separator(line, below, expected, suffix)
         dialect = Dialect(separator, _quote(options, separator, suffix))
         if any(cells := dialect.cells(line)):
-            yield Candidate(
-                _uncommented(cells, dialect, expected), dialect.cells(below), end, dialect
-            )
+            yield Guess(_uncommented(cells, dialect, expected), dialect.cells(below), end, dialect)
 
 
 def empty(origin: str, options: Options) -> DataError:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from leastwise.sources import frames
-from leastwise.sources.sheet import SAMPLE_ROWS, Block, Sheet
+from leastwise.sources.sheet import SAMPLE_ROWS, Cells, Sheet
 
 
 def is_dask(data: object) -> bool:
@@ -28,12 +28,12 @@ class Partitions(Sheet):
     def of(cls, data: Any) -> Partitions:
         return cls([str(name) for name in data.columns], data.to_delayed(), data)
 
-    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
+    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         for piece in self.pieces:
             rows = piece if frames.is_pandas(piece) else piece.compute()
             yield from frames.frame(rows).blocks(places)
 
-    def sample(self, places: Sequence[int]) -> Block:
+    def sample(self, places: Sequence[int]) -> Cells:
         return frames.frame(self.whole.partitions[0].map_partitions(_head).compute()).sample(places)
 
     def split(self, places: Sequence[int]) -> Sequence[Sheet]:

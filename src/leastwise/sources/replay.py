@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 from leastwise.errors import DataError
-from leastwise.spool import Spool
+from leastwise.running.spool import Spool
 
 T = TypeVar("T")
 

@@ -22,7 +22,7 @@ _INDEX_NAME = re.compile(r"|Unnamed: 0|__index_level_\d+__")
 
 
 @dataclass(frozen=True)
-class Block:
+class Cells:
     """Some rows of the columns that were asked for, by their places in the sheet."""
 
     columns: dict[int, pl.Series]
@@ -30,7 +30,7 @@ class Block:
     last_row: Sequence[str] = ()  # all its cells, in formats where people add a row of totals
 
     @classmethod
-    def of(cls, places: Sequence[int], frame: pl.DataFrame) -> Block:
+    def of(cls, places: Sequence[int], frame: pl.DataFrame) -> Cells:
         return cls(dict(zip(places, frame.get_columns(), strict=False)), frame.height)
 
 
@@ -46,11 +46,11 @@ class Sheet(abc.ABC):
     travels = True  # whether another process can read it
 
     @abc.abstractmethod
-    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
+    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         """At least one block. Text at the `numeric` places may be parsed, if that is faster."""
 
     @abc.abstractmethod
-    def sample(self, places: Sequence[int]) -> Block:
+    def sample(self, places: Sequence[int]) -> Cells:
         """Some first rows."""
 
     def split(self, places: Sequence[int]) -> Sequence[Sheet]:

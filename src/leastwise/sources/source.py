@@ -9,16 +9,16 @@ from typing import Any, TypeVar
 import polars as pl
 
 from leastwise.errors import DataError, quoted
-from leastwise.progress import progress
+from leastwise.running.progress import progress
+from leastwise.running.stream import Stream
 from leastwise.sources.bundle import bundled
-from leastwise.sources.census import Census, Reading, is_category, stored_kind, take_census
 from leastwise.sources.columns import Column, Misfit
+from leastwise.sources.kinds import KindCounts, Reading, count_kinds, is_category, stored_kind
 from leastwise.sources.partitions import Partitions
 from leastwise.sources.replay import HEAD_ROWS
-from leastwise.sources.sheet import Block, Opener, Sheet, header, locate, matches
+from leastwise.sources.sheet import Cells, Opener, Sheet, header, locate, matches
 from leastwise.sources.table import Chunk, Kind, Source, Table, Want, column_name
 from leastwise.sources.totals import Totals
-from leastwise.stream import Stream
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ class Contradiction(DataError):
         return Contradiction, (str(self), self.column, self.has_cell)
 
 
-def settled(source: Source, work: Callable[[], T]) -> T:
+def revising_kinds(source: Source, work: Callable[[], T]) -> T:
     """Run `work`, which opens the source, again whenever a column's kind had to be revised."""
     while True:
         try:
@@ -111,7 +111,7 @@ class SheetPart:
         self.warnings.extend(warning for warning in noticed if warning not in self.warnings)
 
     def _typed(
-        self, sheet: Sheet, block: Block, places: Sequence[int], row: int, position: int
+        self, sheet: Sheet, block: Cells, places: Sequence[int], row: int, position: int
     ) -> pl.DataFrame:
         can_restart = self.horizon is None or position < self.horizon
         typed = []
@@ -218,7 +218,7 @@ class Sheets:
             elif is_category(cells.dtype) and want is not Want.NUMBER:
                 reading, is_clear = Reading(Kind.TEXT), True
             else:
-                reading, is_clear = take_census(cells, sheet.spelling).verdict(want)
+                reading, is_clear = count_kinds(cells, sheet.spelling).verdict(want)
             self._known[key, want] = Column(key, want, reading, is_guess=want is not Want.NUMBER)
             if not is_clear:
                 doubtful.append((key, want))
@@ -231,7 +231,7 @@ class Sheets:
 
     def _settle(self, pairs: Sequence[tuple[str, Want]]) -> None:
         names = [column_name(key) for key, _ in pairs]
-        counts = [Census()] * len(pairs)
+        counts = [KindCounts()] * len(pairs)
         rows = 0
         with progress("checking types") as show:
             for share, _ in self._shares(self._names()):
@@ -239,7 +239,7 @@ class Sheets:
                 places, horizon = locate(sheet, names), self._horizon(sheet)
                 for block in sheet.blocks(sorted(set(places))):
                     counts = [
-                        count + take_census(block.columns[place], sheet.spelling)
+                        count + count_kinds(block.columns[place], sheet.spelling)
                         for count, place in zip(counts, places, strict=True)
                     ]
                     rows += block.height

@@ -14,7 +14,7 @@ from leastwise.sources import records
 from leastwise.sources.cells import Spelling
 from leastwise.sources.files import File
 from leastwise.sources.options import Options
-from leastwise.sources.sheet import Block, Sheet
+from leastwise.sources.sheet import Cells, Sheet
 from leastwise.sources.table import SPARSE_TYPE
 
 BLOCK_BYTES = 8 * 2**20
@@ -35,7 +35,7 @@ class Svmlight(Sheet):
         head = next(file.text(options.encoding, _HEAD_BYTES), b"")
         self.rows = file.text_size() * head.count(b"\n") // max(len(head), 1)
 
-    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Block]:
+    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         line, rows = self._options.skip, 0
         pieces = self._file.text(self._options.encoding, self._file.piece_bytes(BLOCK_BYTES))
         for text in records.lines(pieces, self.origin, self._options.skip):
@@ -44,12 +44,12 @@ class Svmlight(Sheet):
                 raise self._fault(text.split(b"\n"), line)
             line += text.count(b"\n")
             rows += frame.height
-            yield Block({place: frame.to_series(place) for place in places}, frame.height)
+            yield Cells({place: frame.to_series(place) for place in places}, frame.height)
         if not rows:
             yield self.sample(places)
 
-    def sample(self, places: Sequence[int]) -> Block:
-        return Block({place: pl.Series(dtype=_ROW.dtypes()[place]) for place in places}, 0)
+    def sample(self, places: Sequence[int]) -> Cells:
+        return Cells({place: pl.Series(dtype=_ROW.dtypes()[place]) for place in places}, 0)
 
     def _fault(self, lines: Sequence[bytes], lines_above: int) -> DataError:
         """Find the first bad line by halving."""

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from leastwise.stream import Stream
+from leastwise.running.stream import Stream
 
 SPARSE_TYPE = pl.List(pl.Struct({"index": pl.Int32, "value": pl.Float64}))
 _VERBATIM_MARK = "\x1f"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.device import OnDevice
+from leastwise.running.device import OnDevice
 
 _BLOCK_CELLS = 2**16
 _FOLDED_CELLS = 2**10

@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
-from leastwise.doubledouble import Double, Numbers, like, rounded, sqrt
 from leastwise.matrix import Batch
+from leastwise.matrix.doubledouble import Double, Numbers, like, rounded, sqrt
 from leastwise.matrix.pieces import row_weights
 from leastwise.summaries.crossproducts import CrossProducts
 

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.doubledouble import Double, Numbers, like, rounded
 from leastwise.matrix import Batch
+from leastwise.matrix.doubledouble import Double, Numbers, like, rounded
 from leastwise.summaries.census import Extent
 from leastwise.summaries.gram import column_rounding, gram, measured_gram, suits_kernel
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.doubledouble import Double, Numbers, split
 from leastwise.matrix import Batch
+from leastwise.matrix.doubledouble import Double, Numbers, split
 from leastwise.matrix.pieces import refilled
-from leastwise.stream import merge_all
+from leastwise.running.stream import merge_all
 from leastwise.summaries.census import Extent
 
 _TILED_COLUMNS = 200  # up to here BLAS spends much of its time packing, and a kernel beats it
@@ -91,14 +91,14 @@ def _are_counts(batch: Batch) -> bool:
 
 
 @dataclass(frozen=True)
-class _Block:
+class _Rounded:
     """Rows of Z: the columns `at` are dense, and those of X that are not lie in `sparse`."""
 
     dense: Floats
     at: Ints
     sparse: Any
 
-    def cross(self, other: _Block) -> Floats:
+    def cross(self, other: _Rounded) -> Floats:
         if self.sparse is None:
             return self.dense.T @ other.dense
         # A block with sparse columns is long, and BLAS may add a narrow one's rows one by one.
@@ -149,7 +149,7 @@ def _slices(batch: Batch, rows: int | None = None) -> Iterator[Batch]:
     return (batch[start : start + rows] for start in range(0, max(len(batch), 1), rows))
 
 
-def _blocks(batch: Batch, origin: Floats) -> Iterator[_Block]:
+def _blocks(batch: Batch, origin: Floats) -> Iterator[_Rounded]:
     """Z in float64. The blocks share one buffer, so each must be used before the next is made."""
     at = _dense_places(batch)
     shift, buffer = origin[at], None
@@ -170,11 +170,11 @@ def _blocks(batch: Batch, origin: Floats) -> Iterator[_Block]:
             dense *= roots[:, None]
             if sparse is not None:
                 sparse = refilled(sparse, sparse.data * _per_entry(sparse, roots))
-        yield _Block(dense, at, sparse)
+        yield _Rounded(dense, at, sparse)
 
 
 @dataclass(frozen=True)
-class _ExactBlock:
+class _Exact:
     """Rows of Z in double-double; `entries` are those of the sparse `pattern`."""
 
     dense: Double
@@ -182,23 +182,23 @@ class _ExactBlock:
     pattern: Any
     entries: Double
 
-    def rounded(self) -> _Block:
+    def rounded(self) -> _Rounded:
         return self._block(self.dense.high, self.entries.high)
 
-    def split(self) -> tuple[_Block, _ExactBlock]:
+    def split(self) -> tuple[_Rounded, _Exact]:
         columns = np.arange(0) if self.pattern is None else self.pattern.indices
         norms = np.sqrt(np.bincount(columns, self.entries.high**2))
         head, tail = split(self.dense)
         entries_head, entries_tail = split(self.entries, norms[columns])
-        rest = _ExactBlock(tail, self.at, self.pattern, entries_tail)
+        rest = _Exact(tail, self.at, self.pattern, entries_tail)
         return self._block(head, entries_head), rest
 
-    def _block(self, dense: Floats, entries: Floats) -> _Block:
+    def _block(self, dense: Floats, entries: Floats) -> _Rounded:
         sparse = None if self.pattern is None else refilled(self.pattern, entries)
-        return _Block(dense, self.at, sparse)
+        return _Rounded(dense, self.at, sparse)
 
 
-def _exact_blocks(batch: Batch, origin: Floats) -> Iterator[_ExactBlock]:
+def _exact_blocks(batch: Batch, origin: Floats) -> Iterator[_Exact]:
     at = _dense_places(batch)
     for rows in _slices(batch):
         x, low = rows.x, rows.x.low
@@ -216,10 +216,10 @@ def _exact_blocks(batch: Batch, origin: Floats) -> Iterator[_ExactBlock]:
             dense *= roots[:, None]
             if x.sparse is not None:
                 entries *= _per_entry(x.sparse, roots)
-        yield _ExactBlock(dense, at, x.sparse, entries)
+        yield _Exact(dense, at, x.sparse, entries)
 
 
-def _sliced_gram(block: _ExactBlock, depth: int) -> Double:
+def _sliced_gram(block: _Exact, depth: int) -> Double:
     """With Z = H + T, Zᵀ Z = Hᵀ H + Hᵀ T + Tᵀ H + Tᵀ T.
 
     Products of heads are exact. T is some 2⁻²⁰ of Z, so Hᵀ T needs one slice fewer and Tᵀ T two.

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.jit import kernel, read_only
 from leastwise.matrix import Batch
-from leastwise.simd import (
+from leastwise.running.jit import kernel, read_only
+from leastwise.running.simd import (
     LANES,
     LINE,
     address,

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.doubledouble import rounded
 from leastwise.errors import counted, listed, option, printable, quoted
+from leastwise.matrix.doubledouble import rounded
 from leastwise.summaries.cholesky import Cholesky
 
 _MOST_EXPLAINED = 10

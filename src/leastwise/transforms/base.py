@@ -8,8 +8,8 @@ from collections.abc import Callable, Generator
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from leastwise.arrays import Floats
-from leastwise.doubledouble import Numbers
 from leastwise.errors import UsageError
+from leastwise.matrix.doubledouble import Numbers
 
 State = TypeVar("State")
 

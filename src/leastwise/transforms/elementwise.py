@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.doubledouble import Numbers, rounded
+from leastwise.matrix.doubledouble import Numbers, rounded
 from leastwise.transforms.base import Numeric
 
 

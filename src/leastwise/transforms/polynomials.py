@@ -15,8 +15,8 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Floats
-from leastwise.doubledouble import Numbers
 from leastwise.errors import UsageError, counted
+from leastwise.matrix.doubledouble import Numbers
 from leastwise.transforms.base import Learner, Numeric, Passes, check_whole, finite_numbers
 from leastwise.transforms.recurrence import Quadrature, Recurrence
 

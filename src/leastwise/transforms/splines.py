@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from leastwise import limits
-from leastwise.doubledouble import Numbers, rounded
+from leastwise.matrix.doubledouble import Numbers, rounded
 from leastwise.transforms.base import Learner, Passes, check_whole, finite_numbers
 from leastwise.transforms.quantiles import quantiles
 

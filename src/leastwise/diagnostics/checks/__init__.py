@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.curvature import curvature
-from leastwise.diagnostics.checks.influence import influence, odd_rows
+from leastwise.diagnostics.checks.influence import influential, odd_rows
 from leastwise.diagnostics.checks.order import order
 from leastwise.diagnostics.checks.spread import spread
 from leastwise.diagnostics.checks.structure import collinearity, few_rows, leak
@@ -19,9 +19,9 @@ def findings(case: Case) -> list[Finding]:
     found = [given_away, few_rows(case)]
     if given_away is None and case.has_residuals:
         odd = odd_rows(case)
-        bends = curvature(case, case.tally.sample.positions[odd])
+        bends = curvature(case, case.totals.sample.positions[odd])
         found += [
-            influence(case, odd, bends),
+            influential(case, odd, bends),
             bends.finding if bends else None,
             spread(case, bends),
         ]

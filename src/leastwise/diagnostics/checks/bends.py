@@ -97,7 +97,7 @@ class Search:
 
     @cached_property
     def _least(self) -> dict[str, float]:
-        return dict(zip(self.case.numbers, self.case.tally.extent.low.tolist(), strict=True))
+        return dict(zip(self.case.numbers, self.case.totals.extent.low.tolist(), strict=True))
 
     @property
     def _inputs(self) -> list[str]:

@@ -9,15 +9,15 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.dataset.fresh import FreshRows, input_names
-from leastwise.diagnostics.measures import MOST_COLUMNS, Gauge, is_shrunk
+from leastwise.diagnostics.measures import MOST_COLUMNS, Influence, is_shrunk
+from leastwise.diagnostics.residual_sums import ResidualSums
 from leastwise.diagnostics.sample import Sample
-from leastwise.diagnostics.tally import Tally
 from leastwise.diagnostics.terms import Term, plain_response, terms_of
+from leastwise.inference.metrics import SquaredErrors
 from leastwise.losses import Squared
 from leastwise.matrix import Batch
-from leastwise.metrics import SquaredErrors
-from leastwise.model import Fit
-from leastwise.stream import Stream
+from leastwise.results import Fit
+from leastwise.running.stream import Stream
 from leastwise.summaries import CrossProducts
 
 _FEWEST_ROWS = 8
@@ -25,14 +25,14 @@ _FEWEST_ROWS = 8
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    gauge: Gauge
-    tally: Tally
+    influence: Influence
+    totals: ResidualSums
     rows: Stream[FreshRows]
     is_training: bool
 
     @property
     def fit(self) -> Fit:
-        return self.gauge.fit
+        return self.influence.fit
 
     @property
     def is_least_squares(self) -> bool:
@@ -47,14 +47,14 @@ class Case:
     @property
     def has_residuals(self) -> bool:
         """Whether they are more than rounding, and enough of them are free to show a pattern."""
-        tally, rank = self.tally, self.fit.statistics.rank if self.is_training else None
-        if tally.rows - (rank or 0) < _FEWEST_ROWS:
+        totals, rank = self.totals, self.fit.statistics.rank if self.is_training else None
+        if totals.rows - (rank or 0) < _FEWEST_ROWS:
             return False
-        if not isinstance(tally.errors, SquaredErrors):
-            return not tally.deviance < 1e-4  # classes that are separated
-        size = max(abs(tally.response.low[0]), abs(tally.response.high[0]))
-        noise = max(1e-20 * tally.errors.squares, tally.rows * (1e-14 * size) ** 2)
-        return bool(tally.errors.errors > noise and tally.errors.squares > 0)
+        if not isinstance(totals.errors, SquaredErrors):
+            return not totals.deviance < 1e-4  # classes that are separated
+        size = max(abs(totals.response.low[0]), abs(totals.response.high[0]))
+        noise = max(1e-20 * totals.errors.squares, totals.rows * (1e-14 * size) ** 2)
+        return bool(totals.errors.errors > noise and totals.errors.squares > 0)
 
     @property
     def is_narrow(self) -> bool:
@@ -70,7 +70,7 @@ class Case:
     @cached_property
     def typical(self) -> Sample:
         """All rows if they are few, or else a uniform sample; in the order of the data."""
-        return self.tally.sample[np.flatnonzero(self.tally.sample.is_typical)]
+        return self.totals.sample[np.flatnonzero(self.totals.sample.is_typical)]
 
     @cached_property
     def batch(self) -> Batch:
@@ -92,5 +92,5 @@ class Case:
     def loggable_response(self) -> str | None:
         """The response's spelling, if its logarithm could be fitted instead."""
         design = self.fit.design
-        is_positive = not design.is_classifier and self.tally.response.low[0] > 0
+        is_positive = not design.is_classifier and self.totals.response.low[0] > 0
         return plain_response(design) if is_positive and design.intercept else None

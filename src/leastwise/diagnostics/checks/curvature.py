@@ -14,11 +14,11 @@ from leastwise.diagnostics.checks.bends import Bend, Search
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.span import extended, linearised, working
 from leastwise.diagnostics.finding import Finding, chance, percent
-from leastwise.diagnostics.tally import followed_classes
+from leastwise.diagnostics.residual_sums import followed_classes
 from leastwise.diagnostics.terms import refit
 from leastwise.errors import listed, printable, quoted
 from leastwise.matrix.pieces import row_weights
-from leastwise.model import Fit
+from leastwise.results import Fit
 from leastwise.summaries import CrossProducts, factorise
 
 _NO_SAY = 1e-12  # as a weight
@@ -38,7 +38,7 @@ class Curvature:
 def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
     """The rows at the positions `odd_rows` get no say, or a curve would be bent to reach them."""
     fit = case.fit
-    if not (case.is_narrow and (case.is_least_squares or case.tally.classes)):
+    if not (case.is_narrow and (case.is_least_squares or case.totals.classes)):
         return None
     places = followed_classes(fit) or range(1)
     is_odd = np.isin(case.typical.positions, odd_rows)
@@ -50,7 +50,7 @@ def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
         if not bends:
             continue
         share = 1 - mended.deviance / search.deviance
-        if len(case.typical) < case.tally.rows:
+        if len(case.typical) < case.totals.rows:
             share = _share_of_all(case, bends, place, odd_rows)
         if share > search.least_share:
             along = [case.numbers[name] for bend in bends for name in bend.inputs]

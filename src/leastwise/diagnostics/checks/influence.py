@@ -24,14 +24,14 @@ def odd_rows(case: Case) -> Ints:
 
     Leverage alone is no fault.
     """
-    if not (case.is_training and case.gauge.has_influence):
+    if not (case.is_training and case.influence.is_defined):
         return np.arange(0)
     return np.union1d(_lone_rows(case), _group(case))
 
 
-def influence(case: Case, rows: Ints, bends: Curvature | None) -> Finding | None:
-    figures = case.tally.sample.figures
-    if bends is not None and len(case.typical) == case.tally.rows and case.is_least_squares:
+def influential(case: Case, rows: Ints, bends: Curvature | None) -> Finding | None:
+    figures = case.totals.sample.figures
+    if bends is not None and len(case.typical) == case.totals.rows and case.is_least_squares:
         # Rows that the missing curve would reach are that finding's doing.
         rows = rows[np.abs(bends.advised[rows]) > 4 * np.std(np.delete(bends.advised, rows))]
     if not len(rows):
@@ -60,7 +60,7 @@ def _lone_rows(case: Case) -> Ints:
     """Outliers by Bonferroni's rule, with half of the level shared out by leverage."""
     from scipy.special import stdtr
 
-    figures, rank, rows = case.tally.sample.figures, case.gauge.rank, case.tally.rows
+    figures, rank, rows = case.totals.sample.figures, case.influence.rank, case.totals.rows
     df = rows - rank - 1 if case.fit.statistics.sigma else math.inf
     p_values = 2 * stdtr(df, -np.abs(figures["studentized"]))
     is_outlier = p_values < _LEVEL / 2 * (1 / rows + figures["leverage"] / rank)
@@ -76,20 +76,24 @@ def _group(case: Case) -> Ints:
     """
     from scipy.special import fdtrc
 
-    fit, figures = case.fit, case.tally.sample.figures
+    fit, figures = case.fit, case.totals.sample.figures
     found: Ints = np.arange(0)
     if not (case.is_least_squares and case.is_narrow):
         return found
     assert fit.statistics.sigma is not None
-    rank, variance, least = case.gauge.rank, fit.statistics.sigma**2, _LEVEL / 2 / _LARGEST_GROUP
+    rank, variance, least = (
+        case.influence.rank,
+        fit.statistics.sigma**2,
+        _LEVEL / 2 / _LARGEST_GROUP,
+    )
     leverage = np.where(np.isnan(figures["studentized"]), np.nan, figures["leverage"])
-    rows = largest(leverage, min(_LARGEST_GROUP, (case.tally.rows - rank) // 4))
+    rows = largest(leverage, min(_LARGEST_GROUP, (case.totals.rows - rank) // 4))
     roots, errors = _whitened(case, rows)
     for size in range(2, len(rows) + 1):
         remainder = np.eye(size) - roots[:size] @ roots[:size].T
         if np.linalg.eigvalsh(remainder)[0] < 1e-8:
             break
-        inverse, df = np.linalg.inv(remainder), case.tally.rows - rank - size
+        inverse, df = np.linalg.inv(remainder), case.totals.rows - rank - size
         deleted = inverse @ errors[:size]
         fall = float(errors[:size] @ deleted)
         rest = max(variance * (df + size) - fall, 1e-12 * variance) / df
@@ -102,7 +106,7 @@ def _group(case: Case) -> Ints:
 
 def _whitened(case: Case, rows: Ints) -> tuple[Floats, Floats]:
     """√w [1, x] F for these rows, whose products are the hat matrix; and their √w e."""
-    sample, whitener = case.tally.sample[rows], case.gauge.whitener
+    sample, whitener = case.totals.sample[rows], case.influence.whitener
     assert whitener is not None
     roots = np.sqrt(sample.figures["weight"])
     whitened = sample.batch(case.fit).x.matvec(whitener[1:]) + whitener[0]
@@ -111,10 +115,12 @@ def _whitened(case: Case, rows: Ints) -> tuple[Floats, Floats]:
 
 def _consequence(case: Case, rows: Ints) -> str:
     """The coefficient that moves most without the rows: by F Zᵀ (I − Z Zᵀ)⁻¹ e."""
-    fit, whitener = case.fit, case.gauge.whitener
+    fit, whitener = case.fit, case.influence.whitener
     assert whitener is not None
     if not (case.is_least_squares and case.is_narrow):
-        shift = math.sqrt(case.gauge.rank * case.tally.sample.figures["cooks_distance"][rows[0]])
+        shift = math.sqrt(
+            case.influence.rank * case.totals.sample.figures["cooks_distance"][rows[0]]
+        )
         return f"Without it, the coefficients would move by about {figure(shift)} standard errors."
     roots, errors = _whitened(case, rows)
     moves = whitener @ (roots.T @ np.linalg.lstsq(np.eye(len(rows)) - roots @ roots.T, errors)[0])

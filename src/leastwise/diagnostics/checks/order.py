@@ -11,9 +11,9 @@ from leastwise.arrays import Floats
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.curvature import Curvature
 from leastwise.diagnostics.finding import Finding, chance
-from leastwise.diagnostics.tally import followed_classes
+from leastwise.diagnostics.residual_sums import followed_classes
 from leastwise.errors import option, quoted
-from leastwise.metrics import Confusion
+from leastwise.inference.metrics import Confusion
 
 _LEVEL = 0.005
 _DRIFT_SHARE = 0.02
@@ -33,7 +33,7 @@ class _Drift:
 def order(case: Case, bends: Curvature | None) -> list[Finding]:
     if _order_is_explained(case, bends):
         return []
-    count = len(case.tally.neighbours.first) - 1
+    count = len(case.totals.neighbours.first) - 1
     by_kind = {one.kind: one for j in reversed(range(count)) for one in _in_series(case, j, count)}
     return [by_kind[kind] for kind in ("drift", "dependence") if kind in by_kind]
 
@@ -41,11 +41,11 @@ def order(case: Case, bends: Curvature | None) -> list[Finding]:
 def _in_series(case: Case, series: int, count: int) -> list[Finding]:
     from scipy.special import ndtr
 
-    tally, fit, found = case.tally, case.fit, []
-    rows, sums, squares = tally.course.sums[[0, 1 + series, 1 + count + series]]
-    n, mean = tally.rows, sums.sum() / tally.rows
+    totals, fit, found = case.totals, case.fit, []
+    rows, sums, squares = totals.course.sums[[0, 1 + series, 1 + count + series]]
+    n, mean = totals.rows, sums.sum() / totals.rows
     total = squares.sum() - n * mean**2
-    products, product_squares = tally.neighbours.sums[:, series]
+    products, product_squares = totals.neighbours.sums[:, series]
     if not (total > 0 and product_squares > 0):
         return []
     products -= (n - 1) * mean**2
@@ -93,7 +93,7 @@ def _drift(rows: Floats, sums: Floats, squares: Floats, case: Case) -> _Drift:
     variance = (1 - share) ** 2 * squares[:at].sum() + share**2 * squares[at:].sum()
     variance = max(variance, length * squares.sum() / n)
     step = _Drift(
-        along**2 / length, along**2 / variance, -along / length, int(case.tally.course.edges[at])
+        along**2 / length, along**2 / variance, -along / length, int(case.totals.course.edges[at])
     )
     # A step has its place to choose, and so must do clearly better.
     return step if step.squares > line.squares + 4 * squares.sum() / n else line
@@ -137,11 +137,11 @@ def _dependence_finding(case: Case, subject: str, correlation: float, p_value: f
 
 def _order_is_explained(case: Case, bends: Curvature | None) -> bool:
     """Whether sorting alone would give the residuals a pattern."""
-    tally = case.tally
-    rises, falls = tally.neighbours.rises, tally.neighbours.falls
-    if isinstance(tally.errors, Confusion):
-        counts = tally.errors.counts.sum(axis=1)
-        expected = tally.rows - float(counts @ counts) / tally.rows
+    totals = case.totals
+    rises, falls = totals.neighbours.rises, totals.neighbours.falls
+    if isinstance(totals.errors, Confusion):
+        counts = totals.errors.counts.sum(axis=1)
+        expected = totals.rows - float(counts @ counts) / totals.rows
         by_response = rises + falls < max(0.1 * expected, len(counts))
     else:
         by_response = min(rises, falls) <= 0.1 * max(rises, falls)

@@ -15,8 +15,8 @@ from leastwise.inference.covariance import RowVariances
 from leastwise.losses.logistic import Logistic
 from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.pieces import row_weights
-from leastwise.model import Fit
-from leastwise.model.prediction import scores
+from leastwise.results import Fit
+from leastwise.results.prediction import scores
 from leastwise.summaries import CrossProducts, factorise
 
 _LEAST_CURVATURE = 1e-4

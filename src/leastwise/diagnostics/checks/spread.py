@@ -11,7 +11,7 @@ from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.curvature import Curvature
 from leastwise.diagnostics.finding import Finding, chance
 from leastwise.diagnostics.histogram import Histogram
-from leastwise.diagnostics.tally import spread_by_fit
+from leastwise.diagnostics.residual_sums import spread_by_fit
 from leastwise.diagnostics.terms import refit
 from leastwise.errors import option
 
@@ -33,9 +33,9 @@ class _Trend:
 def spread(case: Case, bends: Curvature | None) -> Finding | None:
     """Robust errors already allow for it, so a model that has them is not told."""
     fit = case.fit
-    if case.tally.spread is None or fit.settings.is_robust:
+    if case.totals.spread is None or fit.settings.is_robust:
         return None
-    trend = _trend(case.tally.spread)
+    trend = _trend(case.totals.spread)
     if trend is None or not trend.matters:
         return None
     if bends is not None:

@@ -14,9 +14,9 @@ from leastwise.diagnostics.finding import Finding, figure, percent
 from leastwise.diagnostics.inflation import log_inflations
 from leastwise.diagnostics.measures import is_shrunk
 from leastwise.diagnostics.terms import Term, refit
-from leastwise.doubledouble import rounded
 from leastwise.errors import counted, listed, option, quoted
-from leastwise.metrics import Confusion
+from leastwise.inference.metrics import Confusion
+from leastwise.matrix.doubledouble import rounded
 from leastwise.summaries import CrossProducts, factorise
 
 _ROWS_PER_SLOPE = 4
@@ -28,7 +28,7 @@ _SORTED_CLASSES = 0.04
 
 
 def few_rows(case: Case) -> Finding | None:
-    fit, errors = case.fit, case.tally.errors
+    fit, errors = case.fit, case.totals.errors
     if is_shrunk(fit):
         return None
     slopes, rows = int(np.isfinite(fit.coef[0, 1:]).sum()), fit.census.rows

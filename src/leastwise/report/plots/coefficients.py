@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.arrays import Floats
-from leastwise.model import Fit
-from leastwise.model.selected import Selection
 from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import BLUE, GREY, INK, RED, Key
+from leastwise.results import Fit
+from leastwise.results.selected import Selection
 
 _MOST_TERMS = 16
 _METRICS = {"mse": "mean squared error", "error": "share of rows misclassified"}

@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from leastwise.arrays import Floats
-from leastwise.model import Fit
 from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import Key, Style
-from leastwise.solvers import History, Minimum
+from leastwise.results import Fit
+from leastwise.solvers import History
 
 _GRID = 61
 _LEVELS = 13
@@ -33,14 +33,10 @@ class Run:
 
     @classmethod
     def of_fit(cls, fit: Fit) -> Run:
-        return cls._of(fit.solver, fit.estimates, fit.history)
+        return cls.of(fit.solver, fit.estimates, fit.history)
 
     @classmethod
-    def of_minimum(cls, minimum: Minimum) -> Run:
-        return cls._of("run", minimum.coef, minimum.history)
-
-    @classmethod
-    def _of(cls, solver: str, coef: Floats, history: History | None) -> Run:
+    def of(cls, solver: str, coef: Floats, history: History | None) -> Run:
         path = coef[None, :]
         if history is not None and history.coef is not None:
             # Restarts, or the mean that SGD returns, may end elsewhere than the last iterate.

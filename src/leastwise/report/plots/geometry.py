@@ -15,11 +15,11 @@ from matplotlib.patches import Patch
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from leastwise.arrays import Floats
-from leastwise.doubledouble import rounded
-from leastwise.model import Fit
+from leastwise.matrix.doubledouble import rounded
 from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import BLUE, GREEN, GREY, INK, RED, Key
 from leastwise.report.wording import figure
+from leastwise.results import Fit
 
 
 @dataclass(frozen=True, eq=False)

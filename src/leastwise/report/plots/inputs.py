@@ -16,8 +16,8 @@ from leastwise.formula import Design
 from leastwise.formula.levels import plain, spelled
 from leastwise.formula.syntax import Name
 from leastwise.matrix import Matrix
-from leastwise.model import Fit
-from leastwise.model.prediction import scores
+from leastwise.results import Fit
+from leastwise.results.prediction import scores
 from leastwise.sources import Chunk, Kind
 
 _MOST_COLUMNS_RANKED = 5_000

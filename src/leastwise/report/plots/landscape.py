@@ -12,9 +12,9 @@ from leastwise.dataset.fresh import FreshRows
 from leastwise.diagnostics.measures import read
 from leastwise.errors import DataError
 from leastwise.matrix.pieces import row_weights
-from leastwise.model import Fit
-from leastwise.model.prediction import scores
 from leastwise.report.plots.subject import Subject
+from leastwise.results import Fit
+from leastwise.results.prediction import scores
 
 _SAMPLED_ROWS = 2000
 _BLOCK_POINTS = 64

@@ -15,9 +15,9 @@ from leastwise.arrays import Floats
 from leastwise.diagnostics import Examination, examine
 from leastwise.formula import Design
 from leastwise.formula.factors import Role
-from leastwise.model import Fit
 from leastwise.report.plots.canvas import GREY, Key, dots
 from leastwise.report.plots.inputs import Inputs
+from leastwise.results import Fit
 from leastwise.transforms.words import Words
 
 _THIN = 3  # rows of the data to one of the sample

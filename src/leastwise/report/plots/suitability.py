@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from leastwise.diagnostics.measures import gives_probabilities, is_shrunk
 from leastwise.errors import UsageError
-from leastwise.model import Fit
 from leastwise.report.plots.inputs import Inputs
+from leastwise.results import Fit
 
 
 def _has_inputs(fit: Fit, numbers: int, most_categories: int = 0) -> bool:
@@ -19,7 +19,7 @@ def _has_curve(fit: Fit) -> bool:
     return _has_predictions(fit) and _has_inputs(fit, 1, most_categories=int(len(fit.coef) == 1))
 
 
-def _has_influence(fit: Fit) -> bool:
+def _is_defined(fit: Fit) -> bool:
     is_likely_class = fit.design.is_classifier and fit.loss.is_likelihood
     return not is_shrunk(fit) and (is_likely_class or bool(fit.statistics.sigma))
 
@@ -63,7 +63,7 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
     "calibration": (gives_probabilities, "a classifier that gives probabilities"),
     "residuals": (_has_residuals, "a numeric response, or two classes with probabilities"),
     "qq": (lambda fit: not fit.design.is_classifier, "a numeric response"),
-    "influence": (_has_influence, "least squares or a logistic regression, with no penalty"),
+    "influence": (_is_defined, "least squares or a logistic regression, with no penalty"),
     "projection": (_is_projection, "least squares solved directly, with a slope and no penalty"),
     "contours": (lambda fit: len(fit.estimates) > 0, "a coefficient"),
     "history": (

@@ -1,0 +1,270 @@
+"""The public result of a fit."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from leastwise.arrays import Floats
+from leastwise.errors import UsageError, announce, option
+from leastwise.results import file, prediction
+from leastwise.results.fit import Fit
+from leastwise.results.prediction import Predicted, Predictions
+from leastwise.solvers import History
+
+if TYPE_CHECKING:
+    from leastwise.api.plots import Plots
+    from leastwise.diagnostics import Finding
+    from leastwise.diagnostics.wald import WaldTest
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A fitted linear model. It is immutable and holds no rows.
+
+    Make one with `fit`, `fit_arrays`, `select` or `load`. A figure that does not apply is None.
+    """
+
+    _fit: Fit
+
+    @property
+    def formula(self) -> str | None:
+        return self._fit.design.formula
+
+    @property
+    def loss(self) -> str:
+        return self._fit.loss.name
+
+    @property
+    def solver(self) -> str:
+        """The solver that ran."""
+        return self._fit.solver
+
+    @property
+    def terms(self) -> list[str]:
+        """The names of the coefficients, the intercept first."""
+        return list(self._fit.terms)
+
+    @property
+    def coef(self) -> Floats:
+        """In the order of `terms` and the units of the data; NaN where a term was dropped."""
+        return self._fit.estimates
+
+    @property
+    def std_error(self) -> Floats:
+        """In the order of `terms`; NaN where there is none."""
+        return self._fit.std_errors
+
+    @property
+    def classes(self) -> list[Any] | None:
+        classes = self._fit.design.classes
+        return None if classes is None else list(classes)
+
+    @property
+    def n_obs(self) -> int:
+        """The rows that were fitted."""
+        return self._fit.census.rows
+
+    @property
+    def n_dropped(self) -> int:
+        """The rows that were left out for a missing cell."""
+        return self._fit.census.dropped
+
+    @property
+    def r_squared(self) -> float | None:
+        return self._fit.statistics.r_squared
+
+    @property
+    def adj_r_squared(self) -> float | None:
+        return self._fit.statistics.adj_r_squared
+
+    @property
+    def sigma(self) -> float | None:
+        """The residual standard deviation."""
+        return self._fit.statistics.sigma
+
+    @property
+    def f_statistic(self) -> float | None:
+        """For the test that all slopes are 0, under the model's own covariance."""
+        return self._fit.statistics.f_statistic
+
+    @property
+    def log_likelihood(self) -> float | None:
+        return self._fit.statistics.log_likelihood
+
+    @property
+    def aic(self) -> float | None:
+        return self._fit.statistics.aic
+
+    @property
+    def bic(self) -> float | None:
+        return self._fit.statistics.bic
+
+    @property
+    def digits(self) -> float | None:
+        """At least this many significant digits of the coefficients, taken together, are right."""
+        return self._fit.digits
+
+    @property
+    def converged(self) -> bool:
+        return self._fit.converged
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._fit.warnings)
+
+    @property
+    def history(self) -> History | None:
+        """The course of an iterative fit. It is not saved."""
+        return self._fit.history
+
+    @property
+    def path(self) -> pl.DataFrame | None:
+        """The candidates from which `select` chose this model."""
+        return None if self._fit.selection is None else self._fit.selection.frame()
+
+    def tidy(self) -> pl.DataFrame:
+        """The coefficient table, with 95% intervals; null where a figure does not apply."""
+        terms = pl.Series(self._fit.terms, dtype=pl.String)
+        return pl.DataFrame({"term": terms, **self._fit.table()}, nan_to_null=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fit as strict JSON values: what `leastwise fit --json` prints."""
+        return self._fit.to_dict()
+
+    def summary(self) -> str:
+        """The printed table, in 80 columns."""
+        from leastwise.report.text import summary
+
+        return summary(self._fit)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        from leastwise.report.notebook import summary
+
+        return summary(self._fit)
+
+    def predict(self, data: Any, *, unseen: str = "error") -> NDArray[Any]:
+        """A number or class label for each row, in order; NaN or None for a row with a gap.
+
+        A level that the fit never saw is an error or, with `unseen="null"`, counts as a gap.
+        """
+        return _joined([part.values() for part in self._predicted(data, unseen=unseen)])
+
+    def predict_proba(self, data: Any, *, unseen: str = "error") -> Floats:
+        """Rows × classes, in the order of `classes`."""
+        if self.classes is None:
+            raise UsageError(
+                "probabilities need a classifier, and this model predicts numbers.\n"
+                f"Use predict, or fit with {option('loss', 'logistic')}."
+            )
+        return _joined([part.probabilities() for part in self._predicted(data, unseen=unseen)])
+
+    def predict_interval(
+        self, data: Any, kind: str = "prediction", level: float = 0.95, *, unseen: str = "error"
+    ) -> pl.DataFrame:
+        """`prediction, lower, upper`: for a new observation or, as `confidence`, for their mean."""
+        parts = self._predicted(data, interval=str(kind), level=level, unseen=unseen)
+        return pl.concat(part.interval() for part in parts)
+
+    def score(
+        self, data: Any, y: Any = None, *, unseen: str = "error", client: Any = None
+    ) -> dict[str, Any]:
+        """`mse`, `rmse` and `r_squared`; or for classes `error`, `log_loss` and `confusion`.
+
+        `y` is for a model that was fitted to arrays.
+        """
+        scores, warnings = prediction.score(self._fit, data, y, unseen=unseen, client=client)
+        announce(warnings)
+        return scores
+
+    def test(self, hypothesis: str | Sequence[str]) -> WaldTest:
+        """A Wald test of linear restrictions, such as `"a = b"`, under the model's covariance."""
+        from leastwise.diagnostics import wald_test
+
+        return wald_test(self._fit, hypothesis)
+
+    def anova(self) -> pl.DataFrame:
+        """One test for each term of the formula."""
+        from leastwise.diagnostics import anova
+
+        return anova(self._fit)
+
+    def vif(self, data: Any = None) -> pl.DataFrame:
+        """How far collinearity inflates the variance of each term."""
+        from leastwise.diagnostics import vif
+
+        return vif(self._fit, data)
+
+    def diagnose(self, data: Any, y: Any = None, weights: Any = None) -> pl.DataFrame:
+        """For each row: `fitted, residual, studentized, leverage, cooks_distance`."""
+        from leastwise.diagnostics import diagnose
+
+        return diagnose(self._fit, data, y, weights)
+
+    def findings(self, data: Any, y: Any = None, weights: Any = None) -> list[Finding]:
+        """Reasons to doubt the model that its training rows show, each with a remedy."""
+        from leastwise.diagnostics import examine
+
+        return examine(self._fit, data, y, weights).findings
+
+    @property
+    def plot(self) -> Plots:
+        """Pictures, as Matplotlib figures: `model.plot.residuals(data)` and others."""
+        from leastwise.api.plots import Plots
+
+        return Plots(self._fit)
+
+    def report(self, path: str | os.PathLike[str], data: Any, y: Any = None) -> None:
+        """Write one self-contained HTML page on the model and its training rows."""
+        from leastwise.report.page import write_report
+
+        write_report(self._fit, path, data, y)
+
+    def update(
+        self,
+        data: Any,
+        y: Any = None,
+        weights: Any = None,
+        *,
+        batch_rows: int | None = None,
+        client: Any = None,
+    ) -> Model:
+        """A new model that has also seen these rows: exactly so for direct least squares, and by
+        going on from where it stopped for SGD. `y` and `weights` are for arrays."""
+        from leastwise.fitting.pooling import update
+
+        return announced(update(self._fit, data, y, weights, batch_rows, client))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON. An earlier file stays as it was unless all goes well."""
+        file.save(self._fit, path)
+
+    def _predicted(self, data: Any, **options: Any) -> list[Predicted]:
+        predictions = Predictions(self._fit, data, **options)
+        parts = list(predictions)
+        announce(predictions.warnings)
+        return parts
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a saved model. Nothing in the file is executed."""
+    return Model(file.load(path))
+
+
+def announced(fit: Fit) -> Model:
+    """The model, once its warnings have been issued."""
+    announce(fit.warnings)
+    return Model(fit)
+
+
+def _joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -1,0 +1,225 @@
+"""What users call: `model.plot.<name>(...)`, and the same for the result of `minimize`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from leastwise.api.minimum import Minimum
+from leastwise.api.model import Model
+from leastwise.arrays import Floats
+from leastwise.errors import UsageError, nearest, quoted
+from leastwise.report.plots import (
+    classes,
+    coefficients,
+    curves,
+    descent,
+    errors,
+    geometry,
+    surfaces,
+)
+from leastwise.report.plots.descent import Run
+from leastwise.report.plots.landscape import Landscape
+from leastwise.report.plots.subject import Subject
+from leastwise.report.plots.suitability import require
+from leastwise.results import Fit
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Plots:
+    """Pictures of a model. `data` is usually the rows it was fitted to; of many rows, a sample
+    that keeps the extreme ones is drawn. `y` and `weights` are for a model fitted to arrays."""
+
+    _fit: Fit
+
+    def curve(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+        """The data, with the fitted curve and its 95% confidence band."""
+        return curves.curve(self._subject("curve", data, y, weights))
+
+    def boundary(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+        """The data over two inputs, with the region in which each class is predicted."""
+        return surfaces.boundary(self._subject("boundary", data, y, weights))
+
+    def plane(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+        """The data over two inputs in three dimensions, with the fitted plane or surface."""
+        return surfaces.plane(self._subject("plane", data, y, weights))
+
+    def effect(self, name: str, data: Any, y: Any = None, weights: Any = None) -> Figure:
+        """The prediction as one input varies, the others held at a median or commonest level."""
+        subject = self._subject("effect", data, y, weights)
+        return curves.effect(subject, subject.inputs.named(name))
+
+    def predictions(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+        """Observed against fitted values; for a classifier, true against predicted classes."""
+        draw = classes.confusion if self._fit.design.classes else errors.observed_against_fitted
+        return draw(self._subject("predictions", data, y, weights))
+
+    def residuals(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+        """Residuals against fitted values, with their local mean."""
+        return errors.residuals(self._subject("residuals", data, y, weights))
+
+    def qq(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+        """The quantiles of the studentised residuals against those of a normal distribution."""
+        return errors.qq(self._subject("qq", data, y, weights))
+
+    def influence(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+        """Studentised residuals against leverage, with the most influential rows numbered."""
+        return errors.influence(self._subject("influence", data, y, weights))
+
+    def roc(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+        """The true against the false positive rate, at every threshold."""
+        return classes.roc(self._subject("roc", data, y, weights))
+
+    def calibration(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+        """How often a class occurs, against the probability that it was given."""
+        return classes.calibration(self._subject("calibration", data, y, weights))
+
+    def coefficients(self, *, standardized: bool = False) -> Figure:
+        """The largest coefficients, with their 95% intervals."""
+        return coefficients.estimates(self._fit, standardized, {})
+
+    def projection(self) -> Figure:
+        """Instance space: y, its projection onto the span of the columns, and the residual."""
+        require("projection", self._fit)
+        return geometry.projection(self._fit)
+
+    def contours(
+        self,
+        data: Any,
+        y: Any = None,
+        weights: Any = None,
+        *,
+        terms: Sequence[str] | None = None,
+        others: Sequence[Model] | Mapping[str, Model] = (),
+    ) -> Figure:
+        """Weight space: the loss over two `terms`, and the path that the solver took.
+
+        `others` are more fits of the same terms, whose paths are drawn too. A dict names them.
+        """
+        fit, runs = self._fit, self._runs(others)
+        require("contours", fit)
+        for _, other in _by_label(others, Model):
+            if other._fit.terms != fit.terms:
+                raise UsageError(
+                    "the models have different terms, so they share no weight space.\n"
+                    "Fit them with one formula, or compare them with plot.history."
+                )
+        shown = _places(terms, fit.terms, descent.most_travelled(runs, fit.design.intercept))
+        surface = Landscape.of(Subject(fit, data, y, weights), shown)
+        return descent.contours(surface, runs, shown, [f"weight of {fit.term(j)}" for j in shown])
+
+    def history(self, *, others: Sequence[Model] | Mapping[str, Model] = ()) -> Figure:
+        """The loss after each iteration, for this fit and any `others`."""
+        for fit in (self._fit, *(other._fit for _, other in _by_label(others, Model))):
+            require("history", fit)
+        return descent.history(self._runs(others))
+
+    def cross_validation(self) -> Figure:
+        """The score of each candidate from which `select` chose."""
+        require("cross_validation", self._fit)
+        assert self._fit.selection is not None
+        return coefficients.cross_validation(self._fit.selection)
+
+    def paths(self) -> Figure:
+        """How the standardised coefficients change from one candidate of `select` to the next."""
+        require("paths", self._fit)
+        assert self._fit.selection is not None
+        return coefficients.paths(self._fit.selection)
+
+    def _subject(self, picture: str, data: Any, y: Any, weights: Any) -> Subject:
+        require(picture, self._fit)
+        return Subject(self._fit, data, y, weights)
+
+    def _runs(self, others: Any) -> list[Run]:
+        fits = [(label, other._fit) for label, other in _by_label(others, Model)]
+        return _runs(self._fit, fits, Run.of_fit)
+
+
+@dataclass(frozen=True, eq=False)
+class MinimumPlots:
+    """Pictures of a minimisation. `others` are more results of `minimize`; a dict names them."""
+
+    _minimum: Minimum
+
+    def contours(
+        self,
+        *,
+        terms: Sequence[str] | None = None,
+        others: Sequence[Minimum] | Mapping[str, Minimum] = (),
+    ) -> Figure:
+        """The function that was minimised over two `terms`, named w0, w1, ..., and the path."""
+        coef, runs = self._minimum.coef, self._runs(others)
+        if any(run.path.shape[1] != len(coef) for run in runs):
+            raise UsageError(
+                "the results have different numbers of weights.\nCompare them with plot.history."
+            )
+        names = [f"w{place}" for place in range(len(coef))]
+        shown = _places(terms, names, descent.most_travelled(runs, intercept=False))
+
+        def surface(points: Floats) -> Floats:
+            weights = np.tile(coef, (len(points), 1))
+            weights[:, shown] = points
+            return np.array([self._value(one) for one in weights])
+
+        return descent.contours(surface, runs, shown, [names[place] for place in shown])
+
+    def history(self, *, others: Sequence[Minimum] | Mapping[str, Minimum] = ()) -> Figure:
+        """The function's value after each iteration."""
+        return descent.history(self._runs(others))
+
+    def _value(self, weights: Floats) -> float:
+        """NaN where the picture reaches beyond the function's domain."""
+        with np.errstate(all="ignore"), contextlib.suppress(ArithmeticError, ValueError):
+            return float(np.ravel(self._minimum._objective(weights, None)[0])[0])
+        return np.nan
+
+    def _runs(self, others: Any) -> list[Run]:
+        return _runs(
+            self._minimum,
+            _by_label(others, Minimum),
+            lambda one: Run.of("run", one.coef, one.history),
+        )
+
+
+def _by_label(others: Any, kind: type[T]) -> list[tuple[str | None, T]]:
+    if isinstance(others, Mapping):
+        pairs: list[tuple[str | None, Any]] = [(str(label), one) for label, one in others.items()]
+    else:
+        pairs = [(None, one) for one in (others if isinstance(others, Sequence) else [others])]
+    if not all(isinstance(one, kind) for _, one in pairs):
+        raise UsageError(
+            f"others must be a list or dict, each of whose items is a {kind.__name__}."
+        )
+    return pairs
+
+
+def _runs(own: T, others: list[tuple[str | None, T]], run_of: Callable[[T], Run]) -> list[Run]:
+    """Runs are named for their solvers, and numbered where that would not tell them apart."""
+    results = others if any(one is own for _, one in others) else [(None, own), *others]
+    runs, seen = [], Counter[str]()
+    for label, result in results:
+        run = run_of(result)
+        label = label or run.label
+        seen[label] += 1
+        runs.append(replace(run, label=label if seen[label] == 1 else f"{label} ({seen[label]})"))
+    return runs
+
+
+def _places(terms: Sequence[str] | None, names: Sequence[str], default: list[int]) -> list[int]:
+    if terms is None:
+        return default
+    terms = [terms] if isinstance(terms, str) else list(terms)
+    for term in terms:
+        if term not in names:
+            raise UsageError(f"there is no term {quoted(term)}.\n{nearest(str(term), names)}")
+    if not 1 <= len(set(terms)) == len(terms) <= 2:
+        raise UsageError("terms must name one weight, or two different ones.")
+    return [names.index(term) for term in terms]

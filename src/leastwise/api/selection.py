@@ -1,0 +1,119 @@
+"""`cross_validate` and `select`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from leastwise.api.model import Model
+from leastwise.errors import announce
+from leastwise.fitting.route import Request
+from leastwise.losses import Loss
+from leastwise.report.ranking import ranking
+from leastwise.selection.choice import SELECTION_CAVEAT, selected
+from leastwise.selection.comparison import TestErrors
+from leastwise.selection.scheme import Scheme
+from leastwise.selection.strategy import Strategy
+from leastwise.selection.validation import compared
+from leastwise.solvers import GD, SGD
+
+
+class Comparison(TestErrors):
+    """The result of `cross_validate`."""
+
+    def summary(self) -> str:
+        """The ranking, in 80 columns."""
+        return ranking(self)
+
+    __repr__ = summary
+
+
+def cross_validate(
+    formulas: str | Iterable[str],
+    data: Any,
+    *,
+    folds: int | str | None = None,
+    fold_column: str | None = None,
+    holdout: float | None = None,
+    loss: str | Loss = "auto",
+    solver: str | GD | SGD = "auto",
+    weights: str | None = None,
+    cov: str = "classical",
+    cluster: str | None = None,
+    alpha: float = 0.0,
+    l1_ratio: float = 0.0,
+    standardize: bool = True,
+    batch_rows: int | None = None,
+    seed: int = 0,
+    client: Any = None,
+) -> Comparison:
+    """Estimate the test error of one formula, or of several on the same rows and folds.
+
+    The score is the mean squared error, or for classes the share misclassified, over all held-out
+    rows; with `weights`, the weighted mean. Print the result for a ranking.
+
+    Args:
+        formulas: one, or a list with the same response.
+        data: as for `fit`.
+        folds: how many (10 by default), or "loo" to leave out one row at a time.
+        fold_column: hold out the rows of each of its values in turn. With `folds` too, its values
+            are dealt whole into that many folds.
+        holdout: instead of folds, test once on this share of the rows.
+        seed: for dealing the rows.
+
+    The other arguments are those of `fit`. `cov` and `cluster` change no prediction.
+    """
+    request = Request.of(locals())
+    result = compared(formulas, data, request, Scheme(folds, fold_column, holdout, seed))
+    announce(result.warnings)
+    return Comparison(**vars(result))
+
+
+def select(
+    formula: str,
+    data: Any,
+    *,
+    method: str,
+    criterion: str = "cv",
+    rule: str = "min",
+    size: int | None = None,
+    alphas: Sequence[float] | None = None,
+    folds: int | str | None = None,
+    fold_column: str | None = None,
+    loss: str | Loss = "auto",
+    solver: str | GD | SGD = "auto",
+    weights: str | None = None,
+    cov: str = "classical",
+    cluster: str | None = None,
+    alpha: float = 0.0,
+    l1_ratio: float | None = None,
+    standardize: bool = True,
+    batch_rows: int | None = None,
+    seed: int = 0,
+    client: Any = None,
+) -> Model:
+    """Choose terms, a penalty or a number of components. `model.path` lists the candidates.
+
+    Args:
+        formula: with every term that may be used.
+        data: as for `fit`.
+        method: "best", "forward" or "backward" for subsets of the terms; "ridge", "lasso" or
+            "enet" for a penalty; "pcr" for principal components.
+        criterion: "cv", which repeats the whole search without each fold; "aic"; or "bic".
+        rule: "min" for the least score, or "1se" for the simplest within a standard error of it.
+        size: take this many terms, components or non-zero coefficients instead of choosing.
+        alphas: the penalties to try, in place of a path that suits the data. `alpha` stays 0.
+        folds, fold_column: as for `cross_validate`.
+        l1_ratio: for "enet", where it is 0.5 unless given.
+
+    The other arguments are those of `fit`. `solver`, `cov` and `cluster` serve the final fit only.
+    """
+    request = Request.of(locals(), l1_ratio=0.0)
+    strategy = Strategy.of(method, criterion, rule, size, alphas)
+    request = replace(request, settings=strategy.fit_settings(request.settings, l1_ratio))
+    fit = selected(formula, data, request, strategy, Scheme(folds, fold_column, None, seed))
+    announce(fit.warnings)
+    # Every such fit has this fault, so it is kept with the model but interrupts nobody.
+    caveats = () if fit.covariance is None else (SELECTION_CAVEAT,)
+    return Model(replace(fit, warnings=(*fit.warnings, *caveats)))

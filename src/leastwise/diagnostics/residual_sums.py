@@ -1,0 +1,145 @@
+"""All that one pass over the rows gathers for an examination."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.dataset.fresh import FreshRows
+from leastwise.diagnostics.histogram import Histogram
+from leastwise.diagnostics.measures import Influence, Measures
+from leastwise.diagnostics.probabilities import ClassSums
+from leastwise.diagnostics.sample import Sample
+from leastwise.inference.metrics import Confusion, SquaredErrors
+from leastwise.losses import Squared
+from leastwise.matrix import Batch
+from leastwise.results import Fit
+from leastwise.results.prediction import likeliest
+from leastwise.running.stream import merge
+from leastwise.summaries.census import Extent
+
+_MOST_CLASSES_FOLLOWED = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """Sums over pairs of successive rows, for each series of residuals."""
+
+    first: Floats  # the first row's residuals, and then its response
+    last: Floats
+    sums: Floats  # Σ eᵢ eᵢ₊₁ and Σ (eᵢ eᵢ₊₁)², by series
+    rises: int  # of the response
+    falls: int
+
+    @classmethod
+    def of(cls, series: Floats, y: Floats) -> Neighbours:
+        products = series[:, 1:] * series[:, :-1]
+        with np.errstate(over="ignore"):
+            sums = np.array([products.sum(axis=1), np.vecdot(products, products)])
+        rises, falls = np.count_nonzero(y[1:] > y[:-1]), np.count_nonzero(y[1:] < y[:-1])
+        first, last = np.r_[series[:, 0], y[0]], np.r_[series[:, -1], y[-1]]
+        return cls(first, last, sums, int(rises), int(falls))
+
+    def __add__(self, other: Neighbours) -> Neighbours:
+        pair = np.column_stack([self.last, other.first])
+        seam = Neighbours.of(pair[:-1], pair[-1])
+        return Neighbours(
+            self.first,
+            other.last,
+            self.sums + seam.sums + other.sums,
+            self.rises + seam.rises + other.rises,
+            self.falls + seam.falls + other.falls,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ResidualSums:
+    rows: int
+    extent: Extent  # of the numeric inputs
+    response: Extent
+    deviance: float  # the weighted sum of squared residuals
+    errors: SquaredErrors | Confusion | None
+    sample: Sample
+    residuals: Histogram | None  # of asinh(standardized residual)
+    spread: Histogram | None  # see `spread_by_fit`
+    course: Histogram  # by position: Σ e for each series of residuals, then Σ e² for each
+    neighbours: Neighbours
+    classes: tuple[ClassSums, ...]
+
+    @classmethod
+    def of(cls, influence: Influence, rows: FreshRows) -> ResidualSums | None:
+        fit, batch = influence.fit, rows.batch
+        if not len(batch):
+            return None
+        measures = influence(batch)
+        standardized = measures.studentized
+        if not influence.is_defined:
+            standardized = measures.weighted / unit(fit)
+        known = standardized[np.isfinite(standardized)]
+        series, spread, classes = _series(fit, batch, measures), None, []
+        errors: SquaredErrors | Confusion | None = None
+        if not fit.design.is_classifier:
+            errors = SquaredErrors.of(batch.y, measures.scores)
+            if isinstance(fit.loss, Squared):
+                spread = spread_by_fit(measures.scores, series[0], measures.leverage)
+        elif (chances := measures.probabilities) is not None:
+            errors = Confusion.of(batch.y.astype(np.intp), likeliest(measures.scores), chances)
+            classes = [ClassSums.of(chances, k, 1.0 * (batch.y == k)) for k in judged_classes(fit)]
+        return cls(
+            len(batch),
+            rows.extent,
+            Extent.of(batch.y[:, None]),
+            float(measures.weighted @ measures.weighted),
+            errors,
+            Sample.of(fit, rows, measures, standardized),
+            Histogram.of(np.arcsinh(known)) if len(known) else None,
+            spread,
+            Histogram.of(batch.positions.astype(np.float64), *series, *series**2),
+            Neighbours.of(series, batch.y),
+            tuple(classes),
+        )
+
+    def __add__(self, other: ResidualSums) -> ResidualSums:
+        return ResidualSums(
+            *(merge(vars(self)[one.name], vars(other)[one.name]) for one in fields(self))
+        )
+
+
+def spread_by_fit(fitted: Floats, errors: Floats, leverage: Floats) -> Histogram:
+    """By fitted value: Σ |e|, Σ e, Σ e², Σ e |e| and Σ sign e, for e freed of its leverage."""
+    errors = errors / np.sqrt(np.where(leverage < 0.99, 1 - leverage, 1.0))
+    sizes = np.abs(errors)
+    return Histogram.of(fitted, sizes, errors, sizes * sizes, errors * sizes, np.sign(errors))
+
+
+def unit(fit: Fit) -> float:
+    """A size for residuals that is known before they are, and keeps their powers in range."""
+    if fit.design.is_classifier or fit.spreads is None:
+        return 1.0
+    return float(fit.spreads[-1]) or 1.0
+
+
+def judged_classes(fit: Fit) -> range:
+    """Each is judged against the rest. Of two classes, the later says all."""
+    count = len(fit.design.classes or ())
+    return range(count == 2, count)
+
+
+def followed_classes(fit: Fit) -> range:
+    """Those whose residuals are searched for patterns."""
+    return judged_classes(fit)[:_MOST_CLASSES_FOLLOWED]
+
+
+def _series(fit: Fit, batch: Batch, measures: Measures) -> Floats:
+    """Series × rows: residuals that average 0 wherever the model is right."""
+    if measures.probabilities is not None:
+        places = np.array(followed_classes(fit))
+        series = (batch.y == places[:, None]) - measures.probabilities.T[places]
+    elif isinstance(fit.loss, Squared):
+        return measures.weighted[None, :] / unit(fit)
+    else:
+        series = -np.atleast_2d(fit.loss.derivative(batch.y, measures.scores).T)
+    result: Floats = series if batch.weights is None else series * np.sqrt(batch.weights)
+    return result

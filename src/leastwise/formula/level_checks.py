@@ -1,0 +1,79 @@
+"""What the levels of a design may show to be wrong, or doubtful."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterator
+
+from leastwise import limits
+from leastwise.errors import DataError, counted, listed, nearest, quoted
+from leastwise.formula.factors import Factor
+from leastwise.formula.layout import Layout
+from leastwise.formula.levels import Levels, spelled
+from leastwise.sources.table import Kind
+
+_FEWEST_IDENTIFIERS = 20
+_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
+
+
+def check_base(factor: Factor, levels: Levels) -> None:
+    seen = levels.counts.get(factor.key)
+    if seen and factor.base is not None and factor.base not in seen:
+        base = spelled(factor.base, factor.kind)
+        known = [spelled(level, factor.kind) for level in levels.ordered(factor.key)[:2000]]
+        raise DataError(
+            f"the base {quoted(base)} is not a level of {factor.subject} in the rows used.\n"
+            + nearest(base, known)
+        )
+
+
+def check_classes(response: Factor, levels: Levels) -> None:
+    if len(levels.counts.get(response.key, ())) > limits.CLASSES:
+        raise DataError(
+            f"the response, {response.subject}, has more than {limits.CLASSES:,} classes.\n"
+            "Group the rare classes; or, if it is a quantity, fit it as a number."
+        )
+
+
+def check_width(layout: Layout) -> None:
+    if layout.width > limits.COLUMNS:
+        widest = max(layout.groups, key=lambda group: group.width)
+        sizes = " × ".join(
+            f"{quoted(one.factor.name)} ({len(one.labels):,})" for one in widest.axes
+        )
+        raise DataError(
+            f"the formula makes {layout.width:,} columns, most of all from {sizes}; the limit is "
+            f"{limits.COLUMNS:,}.\nLeave that term out, above all if a column in it is an ID."
+        )
+
+
+def is_identifier(factor: Factor, levels: Levels, n_rows: int) -> bool:
+    """Whether most rows have a level to themselves, or nearly."""
+    return len(levels.counts.get(factor.key, ())) >= max(_FEWEST_IDENTIFIERS, 0.8 * n_rows)
+
+
+def single_level(factor: Factor, levels: Levels) -> Iterator[str]:
+    if len(seen := levels.counts.get(factor.key, {})) == 1:
+        [level] = seen
+        yield (
+            f"{factor.subject} is {quoted(spelled(level, factor.kind))} in every row used, "
+            "so its effect cannot be estimated."
+        )
+
+
+def case_variants(factor: Factor, levels: Levels) -> Iterator[str]:
+    if factor.kind is not Kind.TEXT:
+        return
+    spellings: dict[str, list[str]] = {}
+    for level in map(str, levels.counts.get(factor.key, ())):
+        plain = unicodedata.normalize("NFKC", level).casefold().translate(_STRAIGHT_QUOTES)
+        spellings.setdefault(plain.removesuffix("."), []).append(level)
+    if alike := sorted(sorted(group) for group in spellings.values() if len(group) > 1):
+        more = f", and {counted(len(alike) - 1, 'more such group')}" if len(alike) > 1 else ""
+        is_case = len({one.casefold() for one in alike[0]}) == 1
+        how = "letter case" if is_case else "a last full stop, curly quotes or wide letters"
+        yield (
+            f"{factor.subject} has levels that differ only by {how}: "
+            f"{listed(alike[0])}"
+            f"{more}. They are kept apart; if they mean the same, spell them alike."
+        )

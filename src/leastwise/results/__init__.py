@@ -1,0 +1,5 @@
+"""The result of a fit: what it holds, how it predicts, and its file."""
+
+from leastwise.results.fit import Fit, Settings
+
+__all__ = ["Fit", "Settings"]

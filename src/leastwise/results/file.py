@@ -1,0 +1,275 @@
+"""The model file: versioned JSON that holds no rows and runs no code. See docs/model-file.md."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import math
+import os
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from leastwise import limits
+from leastwise.dataset import AnyDesign, ArrayDesign
+from leastwise.dataset.fresh import input_names
+from leastwise.errors import DataError, LeastwiseError, UsageError, quoted
+from leastwise.formula import Design
+from leastwise.inference.covariance import Covariance
+from leastwise.inference.statistics import Statistics
+from leastwise.losses import LOSSES, Loss, get_loss
+from leastwise.matrix.doubledouble import Double, rounded
+from leastwise.outputs import replacing
+from leastwise.results.encoding import decode, encode, optional, typed
+from leastwise.results.fit import Fit, Settings
+from leastwise.results.selected import Selection
+from leastwise.summaries import CrossProducts
+from leastwise.summaries.census import Census, Extent
+
+FORMAT = "leastwise-model"
+VERSION = 1
+_REFIT = "Use a good copy of the file, or fit the model again."
+
+
+def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    content = {"format": FORMAT, "version": VERSION, **_encode(fit)}
+    content["sha256"] = _checksum(content)
+    # One line for each part: easy to look through, and quick for a million coefficients.
+    lines = (f' "{key}": {json.dumps(value, allow_nan=False)}' for key, value in content.items())
+    text = "{\n" + ",\n".join(lines) + "\n}\n"
+    if len(text) > limits.MODEL_FILE_BYTES:
+        raise DataError(f"the model is too large to save: {_too_large(len(text))}")
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    content, name = _read(Path(path).expanduser()), quoted(path)
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise DataError(f"{name} is not a leastwise model.\nSave one with `leastwise fit -o`.")
+    if type(version := content.get("version")) is int and version > VERSION:
+        raise DataError(
+            f"{name} has format version {version}, and this leastwise reads up to {VERSION}.\n"
+            "Upgrade leastwise to open it."
+        )
+    try:
+        if content.pop("sha256", None) != _checksum(content) or version != VERSION:
+            raise ValueError("it was edited after it was saved, as its checksum shows")
+        return _decode(content)
+    except KeyError as fault:
+        raise DataError(f"{name} is damaged: it lacks {quoted(fault.args[0])}.\n{_REFIT}") from None
+    except (LeastwiseError, ValueError, TypeError, IndexError, OverflowError) as fault:
+        reason = str(fault).partition("\n")[0].rstrip(".")
+        raise DataError(f"{name} is damaged: {reason}.\n{_REFIT}") from None
+
+
+def _read(path: Path) -> Any:
+    name = quoted(path)
+    try:
+        if (size := path.stat().st_size) > limits.MODEL_FILE_BYTES:
+            raise DataError(f"{name} cannot be a model: {_too_large(size)}")
+        with path.open("rb") as file:
+            # A data file given in the model's place may be huge, and shows at once what it is.
+            is_object = b"{" in file.peek(1)[:256]
+            content = json.load(file) if is_object else None
+        if _nesting_exceeds(content, limits.MODEL_FILE_NESTING):
+            raise RecursionError
+    except OSError as fault:
+        raise DataError(
+            f"could not read the model {name}: {fault.strerror}.\nCheck the path."
+        ) from None
+    except RecursionError:
+        raise DataError(
+            f"{name} cannot be a model: it nests deeper than {limits.MODEL_FILE_NESTING} levels.\n"
+            + _REFIT
+        ) from None
+    except DataError:
+        raise
+    except ValueError as fault:
+        raise DataError(f"{name} is cut off, or is not JSON: {fault}.\n{_REFIT}") from None
+    return content
+
+
+def _too_large(size: int) -> str:
+    return f"{size:,} bytes, and the limit is {limits.MODEL_FILE_BYTES:,}.\nFit fewer terms."
+
+
+def _nesting_exceeds(value: Any, levels: int) -> bool:
+    layer = [value]
+    for _ in range(levels + 1):
+        containers = (
+            v.values() if type(v) is dict else v for v in layer if type(v) in (dict, list)
+        )
+        layer = [inner for container in containers for inner in container]
+    return bool(layer)
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    """Of the values, not their layout, so that line ends and indentation may change."""
+    canonical = json.dumps(content, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return hashlib.sha256(canonical.encode()).hexdigest()
+
+
+def _encode(fit: Fit) -> dict[str, Any]:
+    design, extent = fit.design, fit.census.extent
+    return {
+        "design" if isinstance(design, Design) else "arrays": (
+            design.to_dict() if isinstance(design, Design) else dataclasses.asdict(design)
+        ),
+        "settings": dataclasses.asdict(fit.settings),
+        "loss": fit.loss.name,
+        "solver": fit.solver,
+        "n_obs": fit.census.rows,
+        "n_dropped": fit.census.dropped,
+        "statistics": dataclasses.asdict(fit.statistics),
+        "digits": fit.digits,
+        "converged": fit.converged,
+        "iterations": fit.iterations,
+        "warnings": list(fit.warnings),
+        "coef": encode(fit.coef),
+        "ranges": extent and encode(np.array([extent.low, extent.high])),
+        "spreads": encode(fit.spreads),
+        "null_direction": encode(fit.null_direction),
+        "covariance": fit.covariance and _encode_covariance(fit.covariance),
+        "summary": fit.products and _encode_products(fit.products),
+        "state": fit.state,
+        "selection": fit.selection and fit.selection.to_dict(),
+    }
+
+
+def _decode(content: dict[str, Any]) -> Fit:
+    design = _decode_design(content)
+    classes, width = design.classes, design.width + 1
+    outputs = 1 if classes is None else len(classes) - 1
+    coef = decode(content["coef"], outputs, width, gaps=True)
+
+    def array(key: str, *shape: int) -> Any:
+        return None if content[key] is None else decode(content[key], *shape)
+
+    ranges = array("ranges", 2, len(input_names(design)))
+    census = Census(
+        typed(content["n_obs"], int),
+        typed(content["n_dropped"], int),
+        extent=None if ranges is None else Extent(*ranges),
+    )
+    statistics: dict[str, Any] = {
+        name: optional(value, int if name == "rank" else float)
+        for name, value in typed(content["statistics"], dict).items()
+    }
+    covariance, summary, selection = (
+        optional(content[key], dict) for key in ("covariance", "summary", "selection")
+    )
+    return Fit(
+        design=design,
+        settings=Settings(**content["settings"]),
+        loss=_decode_loss(typed(content["loss"], str), classes),
+        solver=typed(content["solver"], str),
+        coef=coef,
+        census=census,
+        statistics=Statistics(**statistics),
+        covariance=None if covariance is None else _decode_covariance(covariance, coef.size),
+        digits=optional(content["digits"], float),
+        converged=typed(content["converged"], bool),
+        iterations=optional(content["iterations"], int),
+        warnings=tuple(typed(text, str) for text in typed(content["warnings"], list)),
+        spreads=array("spreads", width + 1),
+        null_direction=array("null_direction", width),
+        products=None if summary is None else _decode_products(summary, census.rows),
+        state=optional(content["state"], dict),
+        selection=None if selection is None else Selection.from_dict(selection),
+    )
+
+
+def _decode_design(content: dict[str, Any]) -> AnyDesign:
+    if "arrays" not in content:
+        return Design.from_dict(content["design"])
+    arrays = typed(content["arrays"], dict)
+    classes = optional(arrays["classes"], list)
+    if classes is not None and not all(isinstance(c, str | int | float) for c in classes):
+        raise ValueError("a class is neither text nor a number")
+    return ArrayDesign(
+        typed(arrays["width"], int),
+        typed(arrays["intercept"], bool),
+        classes,
+        typed(arrays["is_wide"], bool),
+    )
+
+
+def _decode_loss(name: str, classes: list[Any] | None) -> Loss:
+    count = None if classes is None else len(classes)
+    return get_loss(name if name in LOSSES else _AbsentLoss(name), count)
+
+
+class _AbsentLoss(Loss):
+    """Stands for a user's own loss, whose code no file holds. Predicting does not need it."""
+
+    most_classes = None
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def value(self, *arguments: Any) -> NoReturn:
+        raise UsageError(
+            f"this needs the loss {quoted(self.name)}, and a model file holds no code.\n"
+            "Use the model that `fit` returned, or only predict."
+        )
+
+    derivative = probabilities = value  # type: ignore[assignment]
+
+
+def _encode_covariance(covariance: Covariance) -> dict[str, Any]:
+    unknown = covariance.unknown
+    return {
+        "kind": covariance.kind,
+        "df": None if math.isinf(covariance.df) else covariance.df,
+        "clusters": covariance.clusters,
+        "unknown": [] if unknown is None else np.flatnonzero(unknown).tolist(),
+        "factor": encode(covariance.factor),
+    }
+
+
+def _decode_covariance(content: dict[str, Any], size: int) -> Covariance:
+    unknown = np.zeros(size, dtype=np.bool_)
+    unknown[[typed(place, int) for place in typed(content["unknown"], list)]] = True
+    return Covariance(
+        decode(content["factor"], size, None),
+        optional(content["df"], float) or math.inf,
+        typed(content["kind"], str),
+        optional(content["clusters"], int),
+        unknown,
+    )
+
+
+def _encode_products(products: CrossProducts) -> dict[str, Any]:
+    sums = products.sums
+    return {
+        "keys": products.keys,
+        "origin": encode(products.origin),
+        "noise": encode(products.noise),
+        "log_weights": products.log_weights,
+        "high": encode(np.triu(rounded(sums))),
+        "low": encode(np.triu(sums.low)) if isinstance(sums, Double) else None,
+    }
+
+
+def _decode_products(content: dict[str, Any], rows: int) -> CrossProducts:
+    keys = tuple(
+        key if type(key) is int else typed(key, str) for key in typed(content["keys"], list)
+    )
+    size = len(keys) + 2
+
+    def symmetric(key: str) -> Any:
+        upper = decode(content[key], size, size)
+        return upper + np.triu(upper, 1).T
+
+    high = symmetric("high")
+    return CrossProducts(
+        high if content["low"] is None else Double(high, symmetric("low")),
+        decode(content["origin"], size),
+        decode(content["noise"], size),
+        rows,
+        typed(content["log_weights"], float),
+        keys,
+    )

@@ -1,0 +1,194 @@
+"""Everything that a fit found. `Model` is its public face; the layers above work on this."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.dataset import AnyDesign
+from leastwise.errors import UsageError, nearest, option
+from leastwise.inference.covariance import Covariance
+from leastwise.inference.sandwich import KINDS
+from leastwise.inference.statistics import Statistics
+from leastwise.losses import Loss
+from leastwise.results.selected import Selection
+from leastwise.solvers import History
+from leastwise.summaries import CrossProducts
+from leastwise.summaries.census import Census
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The choices that define a fit, as against those that only steer the work."""
+
+    weights: str | None = None  # the column's name; for arrays, "weights"
+    cov: str = "classical"
+    cluster: str | None = None
+    alpha: float = 0.0
+    l1_ratio: float = 0.0
+    standardize: bool = True
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for role in ("weights", "cluster"):
+            if not isinstance(getattr(self, role), str | None):
+                raise UsageError(f"{role} must be the name of a column.\nAdd it to the data.")
+        if self.cov not in KINDS:
+            raise UsageError(f"there is no cov {self.cov!r}.\n{nearest(str(self.cov), KINDS)}")
+        if self.cluster is not None and self.cov not in ("classical", "hc1"):
+            raise UsageError(
+                f"cov {self.cov!r} does not combine with cluster.\n"
+                "Leave cov out: clustered errors already allow for unequal spread."
+            )
+        if not (isinstance(self.alpha, Real) and 0 <= self.alpha < math.inf):
+            raise UsageError(f"alpha must be a number, 0 or more, not {self.alpha!r}.")
+        if not (isinstance(self.l1_ratio, Real) and 0 <= self.l1_ratio <= 1):
+            raise UsageError(
+                f"l1_ratio must be from 0 (ridge) to 1 (lasso), not {self.l1_ratio!r}."
+            )
+        if not (isinstance(self.seed, Integral) and self.seed >= 0):
+            raise UsageError(f"seed must be a whole number, 0 or more, not {self.seed!r}.")
+        if self.alpha and self.is_robust:
+            raise UsageError(
+                "a penalised fit has no standard errors, so cov and cluster do not apply.\n"
+                f"Leave out either those or {option('alpha')}."
+            )
+        for name, kind in (
+            ("alpha", float),
+            ("l1_ratio", float),
+            ("standardize", bool),
+            ("seed", int),
+        ):
+            object.__setattr__(self, name, kind(getattr(self, name)))
+
+    @property
+    def is_robust(self) -> bool:
+        return self.cov != "classical" or self.cluster is not None
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    design: AnyDesign
+    settings: Settings
+    loss: Loss
+    solver: str
+    coef: Floats  # outputs × [1, x]: NaN where dropped, and 0 first if there is no intercept
+    census: Census
+    statistics: Statistics
+    covariance: Covariance | None = None
+    digits: float | None = None
+    converged: bool = True
+    iterations: int | None = None
+    warnings: tuple[str, ...] = ()
+    spreads: Floats | None = None  # the standard deviations of [1, x, y]
+    null_direction: Floats | None = None  # see `redundancy.null_direction`
+    products: CrossProducts | None = None  # of a direct fit, with a column for every level
+    state: dict[str, Any] | None = None  # from which SGD goes on
+    history: History | None = None
+    selection: Selection | None = None
+
+    @cached_property
+    def terms(self) -> tuple[str, ...]:
+        names = ("Intercept",) * self.design.intercept + tuple(self.design.names)
+        return tuple(prefix + name for prefix in self._prefixes for name in names)
+
+    def term(self, place: int) -> str:
+        """`terms[place]`, without spelling a million others."""
+        design = self.design
+        output, column = divmod(place, design.width + design.intercept)
+        name = (
+            design.names[column - design.intercept] if column >= design.intercept else "Intercept"
+        )
+        return self._prefixes[output] + name
+
+    @cached_property
+    def _prefixes(self) -> list[str]:
+        later_classes = (self.design.classes or [])[1:]
+        return [f"{label}|" for label in later_classes] if len(later_classes) > 1 else [""]
+
+    def by_term(self, values: Floats) -> Floats:
+        """Values laid out as `coef` is, as a read-only array in the order of `terms`."""
+        flat = values.reshape(self.coef.shape)[:, 0 if self.design.intercept else 1 :].flatten()
+        flat.flags.writeable = False
+        return flat
+
+    @cached_property
+    def estimates(self) -> Floats:
+        return self.by_term(self.coef)
+
+    @cached_property
+    def std_errors(self) -> Floats:
+        errors = np.nan if self.covariance is None else self.covariance.std_errors
+        return self.by_term(np.where(np.isnan(self.coef.ravel()), np.nan, errors))
+
+    @cached_property
+    def slopes(self) -> Floats:
+        """[1, x] × outputs, ready to multiply: a dropped term counts for nothing."""
+        return np.ascontiguousarray(np.nan_to_num(self.coef.T, nan=0.0))
+
+    def table(self, level: float = 0.95) -> dict[str, Floats]:
+        """The columns of the coefficient table, NaN where one does not apply."""
+        estimates, errors = self.estimates, self.std_errors
+        statistics = p_values = margins = np.full(len(estimates), np.nan)
+        if self.covariance is not None:
+            with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit
+                statistics = estimates / errors
+            p_values = self.covariance.p_values(statistics)
+            margins = errors * self.covariance.critical_value(level)
+        return {
+            "estimate": estimates,
+            "std_error": errors,
+            "statistic": statistics,
+            "p_value": p_values,
+            "conf_low": estimates - margins,
+            "conf_high": estimates + margins,
+            "standardized": self._standardized(),
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        statistics = {
+            name: getattr(self.statistics, name)
+            for name in (
+                "r_squared",
+                "adj_r_squared",
+                "sigma",
+                "f_statistic",
+                "log_likelihood",
+                "aic",
+                "bic",
+            )
+        }
+        return {
+            "formula": self.design.formula,
+            "loss": self.loss.name,
+            "solver": self.solver,
+            "n_obs": self.census.rows,
+            "n_dropped": self.census.dropped,
+            "coef": self._keyed(self.estimates),
+            "std_error": None if self.covariance is None else self._keyed(self.std_errors),
+            **statistics,
+            "digits": self.digits,
+            "converged": self.converged,
+            "classes": None if self.design.classes is None else list(self.design.classes),
+            "warnings": list(self.warnings),
+            **({} if self.selection is None else {"path": self.selection.rows()}),
+        }
+
+    def _keyed(self, values: Floats) -> dict[str, float | None]:
+        return {
+            term: value if math.isfinite(value) else None
+            for term, value in zip(self.terms, values.tolist(), strict=True)
+        }
+
+    def _standardized(self) -> Floats:
+        """b · sd(x) / sd(y); for a classifier, b · sd(x)."""
+        if self.spreads is None:
+            return np.full(len(self.estimates), np.nan)
+        of_response = 1.0 if self.design.is_classifier else self.spreads[-1] or np.nan
+        return self.by_term(self.coef * np.r_[np.nan, self.spreads[1:-1] / of_response])

@@ -1,0 +1,81 @@
+"""The candidates from which a selected model was chosen."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from leastwise.arrays import Floats
+from leastwise.results.encoding import decode, encode, optional, typed
+
+
+@dataclass(frozen=True)
+class Candidate:
+    size: int  # its terms, principal components or non-zero coefficients
+    alpha: float | None  # on a path of penalties
+    terms: list[str] | None  # of a subset
+    train_error: float | None
+    score: float | None  # by the criterion: the cross-validated error, AIC or BIC
+    std_error: float | None  # of a cross-validated score
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    method: str
+    criterion: str
+    rule: str
+    metric: str  # what the errors are: "mse", or "error" for the 0-1 loss
+    candidates: list[Candidate]  # from the simplest
+    chosen: int
+    traced: list[str]  # the coefficients, or the largest few, whose paths are kept
+    paths: Floats  # candidates × traced, on standardised columns
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [
+            vars(candidate) | {"chosen": place == self.chosen}
+            for place, candidate in enumerate(self.candidates)
+        ]
+
+    def frame(self) -> pl.DataFrame:
+        figures = dict.fromkeys(("train_error", "score", "std_error"), pl.Float64)
+        schema: dict[str, Any] = {
+            "size": pl.Int64,
+            "alpha": pl.Float64,
+            "terms": pl.List(pl.String),
+        }
+        return pl.DataFrame(self.rows(), schema=schema | figures | {"chosen": pl.Boolean})
+
+    def to_dict(self) -> dict[str, Any]:
+        candidates = [vars(candidate) for candidate in self.candidates]
+        return vars(self) | {"candidates": candidates, "paths": encode(self.paths)}
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Selection:
+        candidates = [
+            Candidate(
+                typed(one["size"], int),
+                optional(one["alpha"], float),
+                None if one["terms"] is None else _names(one["terms"]),
+                optional(one["train_error"], float),
+                optional(one["score"], float),
+                optional(one["std_error"], float),
+            )
+            for one in typed(saved["candidates"], list)
+        ]
+        traced = _names(saved["traced"])
+        return cls(
+            typed(saved["method"], str),
+            typed(saved["criterion"], str),
+            typed(saved["rule"], str),
+            typed(saved["metric"], str),
+            candidates,
+            range(len(candidates))[typed(saved["chosen"], int)],
+            traced,
+            decode(saved["paths"], len(candidates), len(traced)),
+        )
+
+
+def _names(saved: Any) -> list[str]:
+    return [typed(name, str) for name in typed(saved, list)]

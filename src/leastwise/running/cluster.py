@@ -1,0 +1,181 @@
+"""A stream's sums on a Dask cluster: workers read their own parts, and summaries travel."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import uuid
+from collections.abc import Callable, Iterator, Sequence, Sized
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from leastwise.errors import DataError, UsageError, quoted
+from leastwise.running.progress import progress
+from leastwise.running.stream import Part, Stream, merge_all
+
+T = TypeVar("T")
+
+_CONNECT_SECONDS = 5
+_FAN_IN = 8
+
+
+def runner_for(client: Any) -> Cluster | None:
+    if client is None:
+        return None
+    if not hasattr(client, "submit") or not hasattr(client, "nthreads"):
+        raise UsageError(
+            f"client must be a dask.distributed.Client, not {quoted(client)}.\n"
+            "Make one with Client(address)."
+        )
+    return Cluster(client)
+
+
+@contextlib.contextmanager
+def connected(address: str | None) -> Iterator[Any]:
+    """A client of the scheduler at this address, if there is an address."""
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise UsageError(
+            "--client needs Dask, which is not installed.\nInstall leastwise with its extra [dask]."
+        ) from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError):
+        raise DataError(
+            f"no Dask scheduler answers at {quoted(address)}.\n"
+            "Start one with `dask scheduler`, and give the address that it prints."
+        ) from None
+    with client:
+        yield client
+
+
+@dataclass
+class Cluster:
+    """One task for each part, and a tree of tasks to merge. Dask reruns whatever a worker loses."""
+
+    client: Any
+    # The rows of each part, once a pass has counted them, by the identity of the list of parts.
+    _lengths: dict[int, tuple[Sequence[Part], list[int]]] = field(default_factory=dict)
+
+    def sum(self, stream: Stream[T]) -> T:
+        layer = self._submit(_sum_part, stream)
+        leaves = list(layer)
+        while len(layer) > 1:
+            groups = (layer[start : start + _FAN_IN] for start in range(0, len(layer), _FAN_IN))
+            layer = [self.client.submit(merge_all, group, pure=False) for group in groups]
+        self._wait(leaves)
+        summary: T
+        summary, lengths, noticed = self._result(layer[0])
+        self._lengths[id(stream.parts)] = stream.parts, lengths
+        # Warnings about a file arise where it is read; all of a table's parts share one list.
+        known = getattr(stream.parts[0], "warnings", [])
+        known.extend(warning for warning in dict.fromkeys(noticed) if warning not in known)
+        return summary
+
+    def cached(self, stream: Stream[T]) -> Stream[T]:
+        kept = self._submit(_Kept.of, stream.numbered())
+        return Stream([_OnWorker(future) for future in kept], stream.expected_rows, runner=self)
+
+    def number(self, stream: Stream[Any]) -> None:
+        if id(stream.parts) not in self._lengths and len(stream.parts) > 1:
+            self.sum(Stream(stream.parts, steps=(len,)))
+
+    def _submit(self, task: Callable[..., Any], stream: Stream[Any]) -> list[Any]:
+        if not self.client.nthreads():
+            self._await_worker()
+        _, lengths = self._lengths.get(id(stream.parts), (None, [0] * len(stream.parts)))
+        starts = [0, *itertools.accumulate(lengths)][:-1]
+        parts = [part.sent(self.client) if hasattr(part, "sent") else part for part in stream.parts]
+        # Sent once, not with every task: the steps hold the design and the current weights.
+        steps = self.client.submit(_Steps.unwrapped, _Steps(stream.steps), pure=False)
+        keys = [f"leastwise-{uuid.uuid4().hex}" for _ in parts]
+        return list(self.client.map(task, parts, starts, steps=steps, key=keys))
+
+    def _await_worker(self) -> None:
+        try:
+            self.client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
+        except TimeoutError:
+            raise DataError(
+                "the Dask cluster has no workers.\nStart some with `dask worker ADDRESS`."
+            ) from None
+
+    def _wait(self, futures: list[Any]) -> None:
+        from distributed import as_completed
+
+        with progress("reading") as show:
+            for done, future in enumerate(as_completed(futures, loop=self.client.loop), start=1):
+                if future.status == "error":
+                    # The first in the order of the data, as a local fit would report.
+                    for earlier in futures:
+                        if earlier.exception() is not None:
+                            self._result(earlier)
+                show(done / len(futures), f"{done:,} of {len(futures):,} parts")
+
+    def _result(self, future: Any) -> Any:
+        from concurrent.futures import CancelledError
+
+        from distributed import KilledWorker
+
+        try:
+            return future.result()
+        except (KilledWorker, CancelledError) as fault:
+            raise DataError(
+                f"the Dask cluster could not finish: {fault}\n"
+                "See the workers' logs; if they ran out of memory, pass a smaller batch_rows."
+            ) from None
+
+
+@dataclass(frozen=True)
+class _Steps:
+    """Opaque to Dask, which would take a tuple that starts with a function for a call."""
+
+    steps: tuple[Callable[[Any], Any], ...]
+
+    def unwrapped(self) -> _Steps:
+        return self
+
+    def over(self, part: Part, position: int) -> Iterator[tuple[int, Any]]:
+        for piece in part.read(position):
+            count = len(piece)
+            for step in self.steps:
+                piece = step(piece)
+            yield count, piece
+
+
+@dataclass(frozen=True)
+class _Kept:
+    """A part's items, in a worker's memory, which Dask spills to its disk when it must."""
+
+    items: list[Sized]
+
+    @classmethod
+    def of(cls, part: Part, position: int, steps: _Steps) -> _Kept:
+        return cls([item for _, item in steps.over(part, position)])
+
+    def read(self, position: int) -> Iterator[Sized]:
+        return iter(self.items)
+
+    def __sizeof__(self) -> int:
+        return sum(getattr(item, "nbytes", 0) for item in self.items)
+
+
+@dataclass(frozen=True)
+class _OnWorker:
+    future: Any
+
+    def sent(self, client: Any) -> Any:
+        return self.future
+
+    def read(self, position: int) -> Iterator[Sized]:
+        """For work that must go row by row, such as SGD: the items come to the client."""
+        kept: _Kept = self.future.result()
+        return kept.read(position)
+
+
+def _sum_part(part: Part, position: int, steps: _Steps) -> tuple[Any, list[int], list[str]]:
+    rows, summary = merge_all(steps.over(part, position))
+    return summary, [rows], list(getattr(part, "warnings", []))

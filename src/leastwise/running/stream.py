@@ -1,0 +1,164 @@
+"""The one loop: read parts, map a function over their items, and merge the results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar
+
+from leastwise.running.progress import progress
+from leastwise.running.spool import Spool
+from leastwise.running.threads import in_order
+
+T = TypeVar("T", covariant=True)
+U = TypeVar("U")
+S = TypeVar("S")
+
+
+class Part(Protocol):
+    """A share of the rows that one worker can read by itself: a file, a row group, a slice."""
+
+    def read(self, position: int) -> Iterator[Sized]:
+        """Yield the rows in pieces, given how many rows of the whole come before this part."""
+
+
+class Runner(Protocol):
+    """Where a stream's work is done, if not on this machine's threads."""
+
+    def sum(self, stream: Stream[S]) -> S: ...
+
+    def cached(self, stream: Stream[U]) -> Stream[U]: ...
+
+    def number(self, stream: Stream[Any]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Stream(Generic[T]):
+    """Items that can be gone through any number of times, always in the same order.
+
+    Parts are read one after another; the steps run on all cores. Every source yields at least
+    one piece, if only an empty one, so a sum always has a value.
+    """
+
+    parts: Sequence[Part]
+    expected_rows: int | None = None  # an estimate, for the progress bar
+    steps: tuple[Callable[[Any], Any], ...] = ()
+    runner: Runner | None = field(default=None, repr=False)
+
+    def map(self, step: Callable[[T], U]) -> Stream[U]:
+        return Stream(self.parts, self.expected_rows, (*self.steps, step), self.runner)
+
+    def sum(self, summarise: Callable[[T], S]) -> S:
+        """Summarise each item and merge the summaries with `+`; tuples merge place by place."""
+        summaries = self.map(summarise)
+        return self.runner.sum(summaries) if self.runner else merge_all(summaries)
+
+    def cached(self, size: Callable[[T], int]) -> Stream[T]:
+        """Do the steps now and keep their results, of `size` bytes each, for the passes to come.
+
+        The items must have a length. Each becomes a part, so `parts` gives random access.
+        """
+        if self.runner:
+            return self.runner.cached(self)
+        spool: Spool[Any] = Spool()
+        rows = 0
+        for item in self:
+            spool.append(item, size(item))
+            rows += len(item)  # type: ignore[arg-type]
+        return Stream([_Spooled(spool, index) for index in range(len(spool))], rows)
+
+    def head(self, rows: int) -> Stream[T]:
+        """The first pieces, up to the one that brings the count to `rows`."""
+        return Stream([_Head(self, rows)], rows, self.steps)
+
+    def on(self, runner: Runner | None) -> Stream[T]:
+        """Have the runner do the sums, unless the rows can only be read by this process."""
+        return replace(self, runner=runner) if self.travels else self
+
+    @property
+    def travels(self) -> bool:
+        """False for rows that arrive here once, as from standard input."""
+        return all(getattr(part, "travels", True) for part in self.parts)
+
+    def numbered(self) -> Stream[T]:
+        """With positions that hold from the first pass. Workers must count their parts for that."""
+        if self.runner:
+            self.runner.number(self)
+        return self
+
+    def __iter__(self) -> Iterator[T]:
+        rows = 0
+        with progress("reading") as show:
+            for count, item in in_order(partial(_run, self.steps), self._pieces()):
+                rows += count
+                share = min(rows / self.expected_rows, 1.0) if self.expected_rows else None
+                show(share, f"{rows:,} rows")
+                yield item
+
+    def _pieces(self) -> Iterator[Sized]:
+        position = 0
+        for part in self.parts:
+            for piece in part.read(position):
+                position += len(piece)
+                yield piece
+
+
+@dataclass(frozen=True)
+class Held:
+    """A part that is one piece already in memory."""
+
+    piece: Sized
+
+    def read(self, position: int) -> Iterator[Sized]:
+        yield self.piece
+
+
+@dataclass(frozen=True)
+class _Head:
+    stream: Stream[Any]
+    rows: int
+
+    def read(self, position: int) -> Iterator[Sized]:
+        for piece in self.stream._pieces():
+            yield piece
+            position += len(piece)
+            if position >= self.rows:
+                return
+
+
+@dataclass(frozen=True)
+class _Spooled:
+    spool: Spool[Sized]
+    index: int
+
+    def read(self, position: int) -> Iterator[Sized]:
+        yield self.spool[self.index]
+
+
+def merge(left: Any, right: Any) -> Any:
+    if left is None or right is None:
+        return right if left is None else left
+    if type(left) is tuple:
+        return tuple(map(merge, left, right))
+    return left + right
+
+
+def merge_all(summaries: Iterable[S]) -> S:
+    """Merge in order and in a balanced tree, so that rounding grows with log(n), not n."""
+    subtrees: list[S] = []
+    for count, summary in enumerate(summaries, start=1):
+        subtrees.append(summary)
+        # As in a binary counter: each trailing zero of the count is a carry.
+        for _ in range((count & -count).bit_length() - 1):
+            subtrees[-2:] = [merge(*subtrees[-2:])]
+    while len(subtrees) > 1:
+        subtrees[-2:] = [merge(*subtrees[-2:])]
+    return subtrees[0]
+
+
+def _run(steps: Sequence[Callable[[Any], Any]], piece: Any) -> tuple[int, Any]:
+    count = len(piece)
+    for step in steps:
+        piece = step(piece)
+    return count, piece

@@ -1,0 +1,139 @@
+"""What `select` was asked for, checked; and the rule that picks one candidate."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.errors import UsageError, counted, nearest, option, quoted
+from leastwise.results import Settings
+from leastwise.results.selected import Candidate
+from leastwise.selection.searches import SEARCHES
+
+L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "enet": 0.5}
+_CHOICES = {
+    "method": [*SEARCHES, *L1_RATIOS, "pcr"],
+    "criterion": ["cv", "aic", "bic"],
+    "rule": ["min", "1se"],
+}
+# With a size given, an exact search of more terms than this stops at that size.
+_FULL_PATH_TERMS = 20
+_TIE = 1e-9
+_EXACT_FIT = 1e-24  # of the largest error
+
+
+@dataclass(frozen=True, eq=False)
+class Strategy:
+    method: str
+    criterion: str
+    rule: str
+    size: int | None
+    alphas: Floats | None  # falling
+
+    @classmethod
+    def of(cls, method: str, criterion: str, rule: str, size: Any, alphas: Any) -> Strategy:
+        for (name, known), value in zip(_CHOICES.items(), (method, criterion, rule), strict=True):
+            if value not in known:
+                raise UsageError(
+                    f"there is no {name} {quoted(value)}.\n{nearest(str(value), known)}"
+                )
+        if rule == "1se" and (criterion != "cv" or size is not None):
+            raise UsageError(
+                "the rule '1se' chooses by the standard error of cross-validation.\n"
+                "Leave out either the rule, or size and criterion."
+            )
+        if size is not None and not (isinstance(size, int | np.integer) and size >= 0):
+            raise UsageError(f"size must be a whole number, 0 or more, not {size!r}.")
+        if size is not None and method == "ridge":
+            raise UsageError(
+                "ridge keeps every term, so size does not apply.\n"
+                f"Leave it out, or pass {option('method', 'lasso')}."
+            )
+        if alphas is not None and method not in L1_RATIOS:
+            raise UsageError(
+                f"the method {quoted(method)} has no penalty.\nLeave out {option('alphas')}."
+            )
+        size = None if size is None else int(size)
+        return cls(method, criterion, rule, size, None if alphas is None else _penalties(alphas))
+
+    @property
+    def is_subset(self) -> bool:
+        return self.method in SEARCHES
+
+    @property
+    def is_penalty(self) -> bool:
+        return self.method in L1_RATIOS
+
+    def fit_settings(self, settings: Settings, l1_ratio: float | None) -> Settings:
+        """With the method's l1_ratio and, in place of the alpha still to be chosen, 1."""
+        if settings.alpha:
+            raise UsageError(
+                "select chooses alpha itself.\nName the candidates with "
+                f"{option('alphas')}, or give one alpha to `fit`."
+            )
+        own = L1_RATIOS.get(self.method, 0.0)
+        if self.method == "enet" and l1_ratio is not None:
+            own = l1_ratio
+        if l1_ratio not in (None, own):
+            raise UsageError(
+                f"l1_ratio {l1_ratio!r} does not go with the method {quoted(self.method)}.\n"
+                f"Leave it out, or pass {option('method', 'enet')}."
+            )
+        if settings.is_robust and not self.is_subset:
+            raise UsageError(
+                f"a fit by {quoted(self.method)} has no standard errors, so cov and cluster do not "
+                "apply.\nLeave them out."
+            )
+        return replace(settings, alpha=float(self.is_penalty), l1_ratio=own)
+
+    def price(self, rows: int) -> float:
+        """What the criterion charges for a coefficient."""
+        return {"cv": 0.0, "aic": 2.0, "bic": math.log(rows)}[self.criterion]
+
+    def check_size(self, least: int, most: int, noun: str) -> None:
+        if self.size is not None and self.size > most:
+            raise UsageError(
+                f"size is {self.size:,}, but there can be no more than {counted(most, noun)}.\n"
+                "Give a smaller size, or none to have it chosen."
+            )
+        if self.size is not None and self.size < least:
+            raise UsageError(
+                "size is 0, and the formula has no intercept.\nGive a size of 1 or more."
+            )
+
+    def largest(self, terms: int, rows: int, is_quick: bool) -> int:
+        """The size at which a search stops. More terms than rows would say nothing."""
+        room = max(rows - 2, 1)
+        if self.size is None:
+            return min(terms, room)
+        is_short = is_quick and (self.method != "best" or terms <= _FULL_PATH_TERMS)
+        return max(min(terms, room), self.size) if is_short else self.size
+
+    def choose(self, candidates: Sequence[Candidate]) -> int:
+        """Candidates come from the simplest, and of those that tie the first wins."""
+        if self.size is not None:
+            too_large = (j for j, one in enumerate(candidates) if one.size > self.size)
+            return max(next(too_large, len(candidates)) - 1, 0)
+        scores = np.array([math.inf if one.score is None else one.score for one in candidates])
+        least = int(scores.argmin())
+        margin = _TIE * abs(scores[least])
+        if self.criterion == "cv":
+            margin += _EXACT_FIT * (candidates[0].train_error or 0.0)
+        if self.rule == "1se":
+            margin += candidates[least].std_error or 0.0
+        return int(np.argmax(scores <= scores[least] + margin))
+
+
+def _penalties(alphas: Any) -> Floats:
+    try:
+        values = np.unique(np.array(alphas, dtype=np.float64))[::-1]
+    except (TypeError, ValueError):
+        values = np.zeros(0)
+    if not (len(values) and np.all((values > 0) & np.isfinite(values))):
+        raise UsageError(f"alphas must be a list of positive numbers, not {quoted(alphas)}.")
+    return values

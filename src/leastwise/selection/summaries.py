@@ -1,0 +1,130 @@
+"""The pass that summarises every fold, for every formula, at once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from leastwise.arrays import Ints
+from leastwise.dataset.tables import TableCoder
+from leastwise.formula import Design, Levels, TooWide
+from leastwise.formula.factors import Role
+from leastwise.formula.syntax import columns
+from leastwise.matrix import Batch, Matrix
+from leastwise.running.stream import Held, Stream, merge, merge_all
+from leastwise.selection.folds import Folds
+from leastwise.sources import Chunk
+from leastwise.summaries import CrossProducts
+
+# The most that the cross-products of all folds may hold between them.
+SUMMED_CELLS = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class FoldSummary:
+    """What some rows show of one formula. The last two are for least squares alone."""
+
+    rows: int
+    levels: Levels
+    products: CrossProducts | None = None  # of the columns as learned from all the rows
+    lesson: Design | None = None  # with `center`, `scale` and `poly` learned from these rows
+
+    def __add__(self, other: FoldSummary) -> FoldSummary:
+        return FoldSummary(
+            self.rows + other.rows,
+            self.levels + other.levels,
+            merge(self.products, other.products),
+            self.lesson.pooled(other.lesson) if self.lesson and other.lesson else None,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class FoldSummaries:
+    by_fold: dict[int, FoldSummary]
+
+    def __add__(self, other: FoldSummaries) -> FoldSummaries:
+        ours, theirs = self.by_fold, other.by_fold
+        both = {fold: ours[fold] + theirs[fold] for fold in ours.keys() & theirs.keys()}
+        return FoldSummaries(ours | theirs | both).checked()
+
+    def checked(self) -> FoldSummaries:
+        sums = [summary.products for summary in self.by_fold.values() if summary.products]
+        width = len({key for products in sums for key in products.keys or ()})
+        if len(sums) * width**2 > SUMMED_CELLS:
+            raise TooWide(width)
+        return self
+
+    @cached_property
+    def whole(self) -> FoldSummary:
+        return merge_all(self.by_fold[fold] for fold in sorted(self.by_fold))
+
+    def complements(self) -> Iterator[tuple[int, FoldSummary]]:
+        """Each fold, with the sum of all the others. Subtracting it would cancel digits."""
+        folds = sorted(self.by_fold)
+        later: list[FoldSummary | None] = [None]
+        for fold in reversed(folds[1:]):
+            later.append(merge(self.by_fold[fold], later[-1]))
+        earlier = None
+        for fold in folds:
+            yield fold, merge(earlier, later.pop())
+            earlier = merge(earlier, self.by_fold[fold])
+
+
+def summarise(
+    coders: Sequence[TableCoder], depths: Sequence[int | None], folds: Folds, chunk: Chunk
+) -> tuple[FoldSummaries, ...]:
+    """A depth is the precision of a formula's cross-products, or None to go without them."""
+    order, runs = folds.sorting(chunk)
+    return tuple(
+        _summaries(coder, depth, chunk, order, runs).checked()
+        for coder, depth in zip(coders, depths, strict=True)
+    )
+
+
+def _summaries(
+    coder: TableCoder, depth: int | None, chunk: Chunk, order: Ints, runs: dict[int, slice]
+) -> FoldSummaries:
+    if not runs:
+        return FoldSummaries({})
+    design = coder.design
+    summaries = {fold: FoldSummary(run.stop - run.start, Levels()) for fold, run in runs.items()}
+    has_lessons = design.learns and depth is not None
+    if names := _learned_inputs(design):
+        frame, places = chunk.frame[names][order], chunk.positions[order] - chunk.position
+        for fold, run in runs.items():
+            piece = replace(chunk, frame=frame[run], kept=places[run])
+            lesson = design.learn(Stream([Held(piece)]), for_pooling=True) if has_lessons else None
+            summaries[fold] = FoldSummary(len(piece), design.levels_in(piece), lesson=lesson)
+    if depth is not None:
+        batch, keys, _ = coder.saturated(chunk, depth > 0, math.isqrt(SUMMED_CELLS // len(runs)))
+        weights = None if batch.weights is None else batch.weights[order]
+        x, y = _reordered(batch, order), batch.y[order]
+        batch = Batch(x, y, weights, is_of_large_data=batch.is_of_large_data)
+        for fold, run in runs.items():
+            summaries[fold] = replace(
+                summaries[fold], products=CrossProducts.of(batch[run], depth, keys)
+            )
+    return FoldSummaries(summaries)
+
+
+def _learned_inputs(design: Design) -> list[str]:
+    """The columns from which levels, centres and scales come."""
+    factors = [design.outcome, *(factor for term in design.coded for factor in term.factors)]
+    names = [name for one in factors if one.role is not Role.NUMBERS for name in one.inputs]
+    return list(dict.fromkeys(names + columns(*design.learners.values())))
+
+
+def _reordered(batch: Batch, order: Ints) -> Matrix:
+    """Overwrites the dense part of x: column by column, the work stays in the cache."""
+    x = batch.x
+    if batch.suits_kernels:
+        from leastwise.matrix.kernels import reorder_rows
+
+        reorder_rows(x.dense, order)
+    else:
+        for column in x.dense.T:
+            column[:] = column[order]
+    sparse = None if x.sparse is None else x.sparse[order]
+    return Matrix(x.dense, x.dense_at, sparse, None if x.low is None else x.low[order])

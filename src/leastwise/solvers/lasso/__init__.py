@@ -1,0 +1,1 @@
+"""Solvers for an L1 penalty."""

@@ -1,0 +1,210 @@
+"""The lasso and the elastic net for any smooth loss: proximal Newton on a working set.
+
+A pass for the whole gradient shows which columns break the optimality conditions. The loss is
+replaced by a quadratic in those and the ones in use, that is minimised under the penalty, and a
+line search goes towards its minimum.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints
+from leastwise.errors import option
+from leastwise.objective import Objective, Point
+from leastwise.running.progress import progress
+from leastwise.solvers.lasso.active_set import ActiveSet
+from leastwise.solvers.lasso.orthant import Penalty, ProductSearch
+from leastwise.solvers.narrowing import compacted, narrowed
+from leastwise.solvers.prepare import standard_scale
+from leastwise.solvers.problem import Descent, Problem, Trace
+from leastwise.solvers.smooth.linesearch import backtrack
+
+_MOST_ITERATIONS = 300
+# Sizes of the working set, in weights. Beyond the second, its Hessian is never formed.
+_SMALLEST_SET = 128
+_LARGEST_TABLE = 2_000
+# Violations of the optimality conditions, as shares of a weight's L1 penalty. The loose one will
+# do once steps have stopped gaining, or have come to take hundreds of passes each.
+_TOLERANCE = 1e-10
+_LOOSE_TOLERANCE = 1e-3
+_PATIENCE = 5  # steps that hardly lower the violation
+_RETRIES = 3  # with more damping, of steps that gain nothing
+_SLOW = 0.1  # a table is renewed when a step leaves more than this share of the violation
+
+
+def proximal_newton(objective: Objective, problem: Problem) -> Descent:
+    descent = ProximalNewton(objective, problem).descend(problem.alpha)
+    point = descent.point  # the driver's objective includes the ridge
+    value = point.value + float(objective.penalty @ point.weights**2) / 2
+    return replace(descent, point=replace(point, value=value))
+
+
+def unit_penalty(objective: Objective, problem: Problem, l1_ratio: float) -> Penalty:
+    """The penalty on the objective's weights at alpha = 1."""
+    coordinates = objective.coordinates
+    units = (standard_scale(problem, objective.survey) / coordinates.scale)[coordinates.columns]
+    units = np.tile(np.r_[np.zeros(int(coordinates.intercept)), units], objective.loss.outputs)
+    return Penalty(l1_ratio * units, (1 - l1_ratio) * units**2)
+
+
+@dataclass(eq=False)
+class _WorkingSet:
+    columns: Ints  # places among the columns that have weights
+    at: Ints  # the places of their weights, and of the intercepts
+    objective: Objective
+    table: Floats | None = None  # the Hessian, here or not long ago
+
+    @property
+    def suits_table(self) -> bool:
+        return len(self.at) <= _LARGEST_TABLE
+
+
+class ProximalNewton:
+    """Fits one alpha after another, each from the weights, gradient and Hessian of the last."""
+
+    def __init__(self, objective: Objective, problem: Problem) -> None:
+        self._unit_penalty = unit_penalty(objective, problem, problem.l1_ratio)
+        self._objective = compacted(replace(objective, ridge=np.zeros_like(objective.ridge)))
+        self._point = self._objective.at(self._objective.start)
+        self._working: _WorkingSet | None = None
+        self._caution = 0.1  # a factor on the damping
+        self._is_labouring = False
+
+    def descend(self, alpha: float, tolerance: float = _TOLERANCE) -> Descent:
+        """The point's value and gradient are the loss's; the trace includes the penalty."""
+        penalty, trace = alpha * self._unit_penalty, Trace(self._point.weights)
+        least = last = np.inf
+        stalls, failures, self._is_labouring = 0, 0, False
+        with progress("proximal Newton") as show:
+            while len(trace) < _MOST_ITERATIONS:
+                is_spent = stalls >= _PATIENCE or self._is_labouring
+                if self._is_optimal(penalty, _LOOSE_TOLERANCE if is_spent else tolerance):
+                    break
+                violations = self._violations(penalty)
+                worst = float(violations.max())
+                working = self._working = self._working_set(penalty, violations)
+                if worst > _SLOW * last and not self._objective.loss.is_quadratic:
+                    working.table = None
+                is_fresh = working.table is None
+                step = self._move(penalty, self._target(working, penalty, violations))
+                if step is None:
+                    if is_fresh and (failures := failures + 1) > _RETRIES:
+                        break
+                    working.table, self._caution = None, self._caution * 30
+                    continue
+                self._caution = max(self._caution / 3, 1e-3) if step == 1 else self._caution * 5
+                stalls, failures = 0 if worst < 0.9 * least else stalls + 1, 0
+                least, last, weights = min(worst, least), worst, self._point.weights
+                trace.add(weights, self._point.value + penalty.value(weights), step)
+                show(None, f"iteration {len(trace)}, {np.count_nonzero(weights):,} terms in use")
+        cure = f"Try a larger {option('alpha')}, or a smaller {option('l1_ratio')}."
+        return Descent(self._point, self._is_optimal(penalty, _LOOSE_TOLERANCE), trace, cure)
+
+    def _violations(self, penalty: Penalty) -> Floats:
+        return np.abs(penalty.violations(self._point.weights, self._point.gradient))
+
+    def _is_optimal(self, penalty: Penalty, tolerance: float) -> bool:
+        objective, unit, l1 = self._objective, self._objective.survey.unit, penalty.l1
+        level = unit + float(np.linalg.norm(self._point.weights))
+        rounding = np.finfo(float).eps * (16 + objective.cancellation) * level
+        # An intercept has no penalty of its own, and is held to the mildest.
+        mildest = l1.min(where=l1 > 0, initial=unit) if l1.any() else 0.0
+        allowed = tolerance * np.clip(l1, mildest, unit) + rounding
+        return bool((self._violations(penalty) <= allowed).all())
+
+    def _working_set(self, penalty: Penalty, violations: Floats) -> _WorkingSet:
+        """The last if it still serves; else the columns in use, and as many of the most wanted."""
+        objective, point = self._objective, self._point
+        outputs, first = objective.loss.outputs, int(objective.coordinates.intercept)
+
+        def by_column(values: Floats) -> Floats:
+            largest: Floats = values.reshape(outputs, -1)[:, first:].max(axis=0)
+            return largest
+
+        is_used = by_column(np.abs(point.weights)) > 0
+        if (working := self._working) is not None:
+            # A copy of a column in use has the same violation, and is no reason for a new set.
+            wants = by_column(violations)
+            if wants.max(initial=0.0) <= 1.001 * wants[working.columns].max(initial=0.0):
+                return working
+        used, most = int(is_used.sum()), _LARGEST_TABLE // outputs - first
+        count = max(2 * used, _SMALLEST_SET // outputs, 8)
+        count = min(count, most) if 1.2 * used < most else count
+        wants = np.where(is_used, np.inf, by_column(np.abs(point.gradient) - penalty.l1))
+        columns = np.sort(np.argsort(-wants, kind="stable")[:count])
+        places = np.arange(objective.size).reshape(outputs, -1)
+        at = places[:, np.r_[np.arange(first), columns + first]].ravel()
+        chosen = objective.coordinates.columns[columns]
+        return _WorkingSet(columns, at, narrowed(objective, chosen, len(at) > _LARGEST_TABLE))
+
+    def _target(self, working: _WorkingSet, penalty: Penalty, violations: Floats) -> Floats:
+        """The minimum of the penalised quadratic. Its damping fades with the violation, so it
+        tames the early steps and leaves the last ones Newton's."""
+        objective, at = working.objective, working.at
+        start, gradient, penalty = self._point.weights[at], self._point.gradient[at], penalty[at]
+        damping = self._caution * _damping(objective, violations[at])
+        target, self._is_labouring = np.zeros(self._objective.size), False
+        if working.suits_table:
+            if working.table is None:
+                working.table = _convex_hessian(objective, start)
+            damping *= not objective.loss.is_quadratic
+            table = working.table + np.diag(damping)
+            search = ActiveSet(table, table @ start - gradient, start)
+            target[at] = search.minimum(penalty.l1, penalty.ridge)
+        else:
+            product = objective.hessian_product(start)
+            diagonal = objective.hessian_diagonal(start) + damping
+            rough = ProductSearch(lambda v: product(v) + damping * v, diagonal, penalty)
+            target[at] = rough.rough_minimum(start, gradient)
+            self._is_labouring = rough.rounds > 1
+        return target
+
+    def _move(self, penalty: Penalty, target: Floats) -> float | None:
+        """Go towards the target, and return the share of the way; None if nothing is gained.
+
+        The search is over the loss plus the penalty's chord, which is smooth and an upper bound.
+        """
+        start = reached = self._point
+        direction, rise = target - start.weights, penalty.change(start.weights, target)
+        base = penalty.value(start.weights)
+
+        def on_line(share: Floats, point: Point) -> Point:
+            slope = np.array([point.gradient @ direction + rise])
+            return Point(share, point.value + base + float(share[0]) * rise, slope)
+
+        def evaluate(share: Floats) -> Point:
+            nonlocal reached
+            reached = self._objective.at(start.weights + share * direction)
+            return on_line(share, reached)
+
+        found = backtrack(evaluate, on_line(np.zeros(1), start), np.ones(1))
+        if found is None:
+            return None
+        self._point = reached
+        return found[1]
+
+
+def _damping(objective: Objective, violations: Floats) -> Floats:
+    """The curvature at which each weight's violation would move a score by about one unit.
+
+    A column that is zero in most rows moves the others' scores all the further.
+    """
+    survey = objective.survey
+    stored = survey.columns.stored[objective.coordinates.columns]
+    reach = np.r_[np.ones(int(objective.coordinates.intercept)), np.sqrt(survey.weight / stored)]
+    result: Floats = violations * np.tile(reach, objective.loss.outputs) + violations.max()
+    return result / survey.unit
+
+
+def _convex_hessian(objective: Objective, weights: Floats) -> Floats:
+    """The Hessian H or, for a user's loss that may bend either way, |H|."""
+    hessian, loss = objective.at(weights, hessian=True).hessian, objective.loss
+    assert hessian is not None
+    if loss.is_quadratic or loss.can_separate:
+        return hessian
+    values, vectors = np.linalg.eigh(hessian)
+    result: Floats = (vectors * np.abs(values)) @ vectors.T
+    return result

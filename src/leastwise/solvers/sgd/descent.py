@@ -1,0 +1,231 @@
+"""Stochastic gradient descent for linear models."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints
+from leastwise.matrix import Batch
+from leastwise.matrix.pieces import row_weights
+from leastwise.objective import Objective, Point
+from leastwise.solvers.divergence import Brake
+from leastwise.solvers.options import SGD
+from leastwise.solvers.prepare import first_weights
+from leastwise.solvers.problem import Descent, Problem
+from leastwise.solvers.schedules import Constant
+from leastwise.solvers.sgd.epochs import (
+    Advance,
+    Round,
+    Visit,
+    Walk,
+    Walker,
+    cross_validated_step,
+    epochs_for,
+)
+from leastwise.solvers.sgd.shuffling import Pool, Shuffler, regrouped
+from leastwise.solvers.sgd.state import State
+from leastwise.solvers.sgd.steps import (
+    automatic_step,
+    frequencies,
+    loss_curvature,
+    step_coordinates,
+)
+from leastwise.solvers.smooth.cg import iterates
+
+# By default: about this many rows, or a fiftieth of them where the loss runs in Python.
+_ENOUGH_ROWS = 10**7
+_MOST_EPOCHS = 500
+_TRIAL_ROWS = 200_000
+_WATCHED_ROWS = 2**13
+_FARTHEST_MOVE = 4.0  # of a row's own score, in one automatic step
+_CLOSE = 0.01  # to the least loss, as a share of it
+_PROBES = 8
+
+
+def stochastic_descent(objective: Objective, problem: Problem, options: SGD) -> Descent:
+    survey = objective.survey
+    enough = _ENOUGH_ROWS if problem.loss.row_derivative else _ENOUGH_ROWS // 50
+    epochs = epochs_for(options, survey.rows, enough, _MOST_EPOCHS)
+    if problem.resume is None:
+        state = _first_state(objective, problem, replace(options, epochs=epochs))
+    else:
+        state = State.resumed(problem, options)
+        epochs = options.epochs or min(epochs, state.options.epochs or epochs)
+        if not problem.loss.is_quadratic:
+            state = _gentler(state, epochs * survey.rows)
+    own = replace(objective, coordinates=state.coordinates)
+    advance = _advance(own, state, _movable(objective, problem, options))
+    walker = Walker(state.options, advance, state.walk, problem.seed, Brake(state.factor))
+    planned = _planned_rows(problem, options, epochs * survey.rows)
+    if options.step == "cv" and problem.resume is None:
+
+        def loss_on(rows: Ints) -> Callable[[Floats], float]:
+            return _loss_on(own, survey.sample[rows])
+
+        visited = min(planned or _TRIAL_ROWS, _TRIAL_ROWS, enough // 10)
+        step = cross_validated_step(walker, survey.sample, len(survey.sample), visited, loss_on)
+        walker.options = replace(walker.options, step=step)
+
+    if problem.one_pass:
+        stretches = _Stretches(own, problem, walker.options)
+        trace = walker.run(stretches, planned)
+        own, seen = own.on(stretches.last), (stretches.rows, stretches.weight)
+    else:
+        shuffler = Shuffler(problem, survey, walker.options.sampling, walker.options.batch)
+        each = _round(own, shuffler.chunks, survey.sample)
+        trace, seen = walker.run(itertools.repeat(each, epochs), planned), None
+
+    point = own.at(walker.walk.estimate(walker.options.average))
+    if seen is None:
+        trace.losses[-1] = point.value
+    is_lowered = walker.brake.factor < state.factor and not isinstance(options.step, str)
+    state = replace(state, options=walker.options, walk=walker.walk, factor=walker.brake.factor)
+    return Descent(
+        point,
+        _is_close(own, point, is_partial=problem.one_pass or problem.resume is not None),
+        trace,
+        "Give it more epochs or more rows"
+        + ("." if isinstance(options.step, str) else ", or use step='auto'."),
+        walker.warnings() if is_lowered else [],
+        state.coordinates,
+        state.to_dict(),
+        seen,
+    )
+
+
+def _first_state(objective: Objective, problem: Problem, options: SGD) -> State:
+    survey, is_given = objective.survey, not isinstance(options.step, str)
+    own = replace(objective, coordinates=step_coordinates(objective, problem, is_given))
+    walk, curvature = Walk.starting(first_weights(own, problem, options)), None
+    if not is_given:
+        curvature = loss_curvature(own)
+        rows = _planned_rows(problem, options, (options.epochs or 1) * survey.rows)
+        steps = rows and math.ceil(rows / options.batch)
+        options = replace(options, step=automatic_step(own, curvature, options.batch, steps))
+    return State(options, own.coordinates, walk, survey.weight / survey.rows, curvature)
+
+
+def _gentler(state: State, rows: int) -> State:
+    """A constant step biases the average by about its size, so an automatic one falls as 1/√k."""
+    options = state.options
+    if state.curvature is None or not isinstance(options.step, Constant):
+        return state
+    enough = 2 / (state.curvature * math.sqrt(state.walk.steps + rows / options.batch))
+    return replace(state, options=replace(options, step=min(options.step(0), enough)))
+
+
+def _planned_rows(problem: Problem, options: SGD, in_all_epochs: int) -> int | None:
+    if problem.one_pass:
+        return options.max_rows
+    return min(options.max_rows or in_all_epochs, in_all_epochs)
+
+
+def _movable(objective: Objective, problem: Problem, options: SGD) -> Ints:
+    """A column that is idle in the rows seen so far may not stay so."""
+    is_literal = not (isinstance(options.step, str) or problem.standardize)
+    if problem.one_pass or problem.resume or is_literal:
+        return np.arange(problem.width)
+    return objective.coordinates.columns
+
+
+def _advance(objective: Objective, state: State, movable: Ints) -> Advance:
+    from leastwise.losses.compiled import Derivative
+    from leastwise.running.jit import read_only
+    from leastwise.solvers.sgd.kernel import take_steps
+
+    coordinates, sample, loss = state.coordinates, objective.survey.sample, objective.loss
+    first, at = int(coordinates.intercept), sample.x.dense_at
+    inverse = np.zeros(len(coordinates.scale))
+    inverse[movable] = 1 / coordinates.scale[movable]
+    ridge = objective.ridge * inverse**2
+    places = np.r_[at + first, np.arange(first)].astype(np.intp)
+    dense_terms = places, coordinates.centre[at], inverse[at], np.r_[ridge[at], np.zeros(first)]
+    nothing = np.zeros(0)
+    sparse_terms = nothing, nothing, 0.0
+    if sample.x.sparse is not None:
+        common = float(ridge.max(initial=0.0))
+        if np.allclose(ridge[movable], common, rtol=1e-12, atol=0):
+            sparse_terms = inverse, np.zeros_like(ridge), common
+        else:  # paid only in the rows that have the column, so in larger sums
+            sparse_terms = inverse, ridge / frequencies(objective), 0.0
+    limits = math.inf, math.inf
+    if state.curvature:
+        farthest = math.inf if loss.is_quadratic else _FARTHEST_MOVE * objective.survey.unit
+        limits = 1 / state.curvature, farthest
+    derivative, no_index = Derivative(loss), np.zeros(0, dtype=np.int32)
+
+    def advance(chunk: Visit, steps: Floats, weights: Floats, sums: Floats) -> None:
+        batch, sparse = chunk.data, chunk.data.x.sparse
+        dense = read_only(np.ascontiguousarray(batch.x.dense, dtype=np.float64))
+        stored = (no_index, no_index, nothing)
+        if sparse is not None:
+            stored = sparse.indptr, sparse.indices, np.asarray(sparse.data, dtype=np.float64)
+        take_steps(
+            (dense, *stored, batch.y, nothing if batch.weights is None else batch.weights),
+            state.mean_weight,
+            chunk.order,
+            steps,
+            state.options.batch,
+            derivative.address,
+            dense_terms,
+            sparse_terms,
+            limits,
+            weights.reshape(loss.outputs, -1),
+            sums.reshape(loss.outputs, -1),
+        )
+        derivative.check()
+
+    return advance
+
+
+def _loss_on(objective: Objective, rows: Batch) -> Callable[[Floats], float]:
+    watched = objective.on(rows)
+    return lambda weights: watched.at(weights).value
+
+
+def _round(
+    objective: Objective, chunks: Callable[[np.random.Generator], Iterator[Visit]], rows: Batch
+) -> Round:
+    if len(rows) >= 2 * _WATCHED_ROWS:
+        rows = rows[np.arange(0, len(rows), len(rows) // _WATCHED_ROWS)]
+    loss = _loss_on(objective, rows)
+    return Round(chunks, loss, loss(objective.start))
+
+
+class _Stretches:
+    """The rounds of a single pass: one pool of rows after another, each forgotten in its turn."""
+
+    def __init__(self, objective: Objective, problem: Problem, options: SGD) -> None:
+        self.objective, self.problem, self.options = objective, problem, options
+        self.rows, self.weight, self.last = 0, 0.0, objective.survey.sample
+
+    def __iter__(self) -> Iterator[Round]:
+        sampling, batch = self.options.sampling, self.options.batch
+        for rows in regrouped(self.problem.batches, batch, self.options.max_rows):
+            self.rows, self.weight = self.rows + len(rows), self.weight + row_weights(rows).sum()
+            self.last, pool = rows, Pool([rows])
+            yield _round(self.objective, partial(pool.chunks, sampling, batch), rows)
+
+
+def _is_close(objective: Objective, point: Point, is_partial: bool) -> bool:
+    """Whether a Newton step, roughly solved for, would gain under a hundredth of the loss."""
+    survey = objective.survey
+    if objective.loss.has_second_derivative:
+        is_sampled = survey.sample.x.sparse is None and len(survey.sample) > 20 * objective.size
+        probed = objective.on(survey.sample) if is_sampled else objective
+        probes = _PROBES * (4 if survey.is_whole else 1)  # passes over so few rows cost nothing
+        steps = iterates(probed, point, np.zeros_like(point.weights))
+        gain = sum(fall for _, fall in itertools.islice(steps, probes))
+    else:
+        gain = float(point.gradient @ point.gradient) / (2 * loss_curvature(objective))
+    # The weights answer to other rows too, so these rows alone could always do a little better.
+    rows = len(objective.rows) if isinstance(objective.rows, Batch) else survey.rows
+    share = _CLOSE + is_partial * 3 * objective.size / rows
+    floor = 1e-6 * abs(objective.on(survey.sample[:_WATCHED_ROWS]).at(objective.start).value)
+    return gain <= share * abs(point.value) + floor

@@ -1,0 +1,196 @@
+"""The loop of SGD, whatever the function: schedules, averaging, divergence, the choice of step."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints
+from leastwise.errors import DataError
+from leastwise.running.progress import progress
+from leastwise.solvers.divergence import Brake
+from leastwise.solvers.options import SGD
+from leastwise.solvers.problem import Trace
+from leastwise.solvers.schedules import step_sizes
+
+_FOLDS = 3
+_MANY_ROWS = 2**18
+_CANDIDATES = 4.0 ** np.arange(-3, 3)  # times the automatic step
+_NOISE_ALLOWED = 1.0  # over the loss at the start, as a share of it
+
+
+@dataclass(frozen=True, eq=False)
+class Visit:
+    data: Any
+    order: Ints  # the rows of `data` to visit
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """An epoch, or a stretch of an endless stream. It is repeated if the loss diverges in it."""
+
+    chunks: Callable[[np.random.Generator], Iterable[Visit]]
+    loss: Callable[[Floats], float]
+    null_loss: float = -math.inf  # of a model that knows nothing
+
+
+# Takes a step of each size along the chunk's rows. It moves the weights in place, and adds each
+# iterate to the sum that it is given last.
+Advance = Callable[[Visit, Floats, Floats, Floats], None]
+
+
+@dataclass(eq=False)
+class Walk:
+    """All that SGD remembers.
+
+    The sums of iterates turn over whenever the count of steps doubles, so their mean always
+    covers the later half to three quarters, with no need to know when the walk will end.
+    """
+
+    weights: Floats
+    recent: Floats
+    earlier: Floats
+    steps: int = 0
+
+    @classmethod
+    def starting(cls, weights: Floats) -> Walk:
+        return cls(weights.copy(), np.zeros_like(weights), np.zeros_like(weights))
+
+    def copy(self) -> Walk:
+        return Walk(self.weights.copy(), self.recent.copy(), self.earlier, self.steps)
+
+    def estimate(self, average: bool) -> Floats:
+        if not (average and self.steps):
+            return self.weights
+        forgotten = (1 << (self.steps - 1).bit_length()) // 4
+        return (self.earlier + self.recent) / (self.steps - forgotten)
+
+    def steps_until_turn(self) -> int:
+        """Turn the sums over if that is due, and say how long they can then run."""
+        if self.steps.bit_count() == 1:
+            self.earlier, self.recent = self.recent, np.zeros_like(self.recent)
+        return (1 << self.steps.bit_length()) - self.steps
+
+
+@dataclass(eq=False)
+class Walker:
+    options: SGD  # with the step settled
+    advance: Advance
+    walk: Walk
+    seed: int
+    brake: Brake = field(default_factory=Brake)
+    visited: int = 0
+
+    def run(self, rounds: Iterable[Round], planned_rows: int | None) -> Trace:
+        start = self.walk.estimate(self.options.average).copy()
+        trace, known, reference = Trace(start), None, 0.0
+        with progress("SGD") as show, np.errstate(all="ignore"):
+
+            def report() -> None:
+                share = min(self.visited / planned_rows, 1.0) if planned_rows else None
+                show(share, f"{self.visited:,} rows")
+
+            for each in rounds:
+                if each is not known:
+                    losses = each.loss(start), each.loss(self.walk.weights), each.null_loss
+                    known, reference = each, max(losses)
+                if not math.isfinite(reference):
+                    raise DataError("the loss is not finite at the start.\nStart elsewhere.")
+                last_loss = self._complete(each, reference, report)
+                estimate = self.walk.estimate(self.options.average)
+                loss = each.loss(estimate) if self.options.average else last_loss
+                trace.add(estimate, loss, self.step_at(max(self.walk.steps - 1, 0)))
+                if self.visited == self.options.max_rows:
+                    break
+        return trace
+
+    def step_at(self, k: int) -> float:
+        return float(self._sizes(k, 1)[0])
+
+    def warnings(self) -> list[str]:
+        return self.brake.warnings(self.step_at(0) / self.brake.factor, callable(self.options.step))
+
+    def _complete(self, each: Round, reference: float, report: Callable[[], None]) -> float:
+        saved, visited = self.walk, self.visited
+        while True:
+            self.walk, self.visited = saved.copy(), visited
+            for chunk in each.chunks(np.random.default_rng([self.seed, saved.steps])):
+                self._follow(chunk)
+                report()
+                is_lost = not np.isfinite(self.walk.weights).all()
+                if is_lost or self.visited == self.options.max_rows:
+                    break
+            loss = each.loss(self.walk.weights)
+            if not self.brake.has_diverged(loss, reference, self.walk.steps, _NOISE_ALLOWED):
+                return loss
+            self.brake.lower(loss)
+
+    def _follow(self, chunk: Visit) -> None:
+        walk, batch, most = self.walk, self.options.batch, self.options.max_rows
+        order = chunk.order if most is None else chunk.order[: most - self.visited]
+        self.visited += len(order)
+        while len(order):
+            count = min(walk.steps_until_turn(), math.ceil(len(order) / batch))
+            part, order = Visit(chunk.data, order[: count * batch]), order[count * batch :]
+            self.advance(part, self._sizes(walk.steps, count), walk.weights, walk.recent)
+            walk.steps += count
+
+    def _sizes(self, first: int, count: int) -> Floats:
+        assert not isinstance(self.options.step, str)
+        return self.brake.factor * step_sizes(self.options.step, first, count)
+
+
+def visits(rows: int, sampling: str, random: np.random.Generator) -> Ints:
+    """The rows of one epoch."""
+    if sampling == "order":
+        return np.arange(rows)
+    if sampling == "random":
+        return random.integers(rows, size=rows)
+    if rows < _MANY_ROWS:
+        return random.permutation(rows)
+    # Sorting row numbers under random high bits is quicker than swaps that miss the cache.
+    low = (1 << rows.bit_length()) - 1
+    order: Ints = np.sort(random.integers(2**63, size=rows) & ~low | np.arange(rows)) & low
+    return order
+
+
+def epochs_for(options: SGD, rows: int, enough_rows: int, most: int) -> int:
+    """As asked; else enough to visit `enough_rows`, but at least 3 and at most `most`."""
+    if options.epochs is not None:
+        return options.epochs
+    if options.max_rows is not None:
+        return math.ceil(options.max_rows / rows)
+    return min(max(math.ceil(enough_rows / rows), 3), most)
+
+
+def round_over(data: Any, rows: Ints, sampling: str, loss: Callable[[Floats], float]) -> Round:
+    return Round(lambda random: [Visit(data, rows[visits(len(rows), sampling, random)])], loss)
+
+
+def cross_validated_step(
+    walker: Walker,
+    data: Any,
+    rows: int,
+    visited: int,
+    loss_on: Callable[[Ints], Callable[..., float]],
+) -> float:
+    """Of some multiples of the walker's step, the one with the least loss on held-out rows."""
+    options, step = walker.options, walker.step_at(0)
+    if rows < _FOLDS:
+        return step
+    folds = np.random.default_rng(walker.seed).permutation(rows) % _FOLDS
+    totals = np.zeros(len(_CANDIDATES))
+    for fold in range(_FOLDS):
+        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        each, held_out = round_over(data, train, options.sampling, loss_on(train)), loss_on(test)
+        for place, multiple in enumerate(_CANDIDATES):
+            settings = replace(options, step=step * multiple, max_rows=visited)
+            trial = Walker(settings, walker.advance, walker.walk.copy(), walker.seed)
+            trial.run([each] * math.ceil(visited / len(train)), None)
+            is_stable = trial.brake.factor == 1
+            totals[place] += held_out(trial.walk.estimate(options.average)) if is_stable else np.inf
+    return step * float(_CANDIDATES[totals.argmin()])

@@ -1,0 +1,148 @@
+"""The compiled steps of SGD."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints
+from leastwise.losses.compiled import differentiate
+from leastwise.running.jit import kernel
+from leastwise.running.simd import (
+    LANES,
+    LINE,
+    address,
+    aligned,
+    load,
+    prefetch,
+    spread,
+    store,
+    total,
+    zeros,
+)
+
+_AHEAD = 6  # rows
+_FADED = 1e-4
+
+
+@kernel
+def take_steps(
+    rows: tuple[Floats, Ints, Ints, Floats, Floats, Floats],
+    mean_weight: float,
+    order: Ints,
+    steps: Floats,
+    batch: int,
+    derivative: int,
+    dense_terms: tuple[Ints, Floats, Floats, Floats],
+    sparse_terms: tuple[Floats, Floats, float],
+    limits: tuple[float, float],
+    weights: Floats,
+    sums: Floats,
+) -> None:
+    """θ ← θ − a (mean over a batch of w ∂loss/∂s z + ridge ⊙ θ), and sums += θ, for each step a.
+
+    Dense terms, the intercept last, are given by their places in θ, centres, inverse scales and
+    ridges. A step costs nothing for a sparse column that its rows lack: the weight is held as
+    `fade` × v, so that a common ridge only lowers `fade`, and its sum is brought up to date from
+    the running total of `fade` when it is next touched. A ridge of its own acts at those touches.
+
+    `limits` bound a w ‖z‖², and the move in a row's own score.
+    """
+    dense, starts, columns, entries, y, row_weights = rows
+    places, centre, inverse, dense_ridge = dense_terms
+    sparse_inverse, touch_ridge, common_ridge = sparse_terms
+    outputs, width, first = len(weights), len(places), len(places) - dense.shape[1]
+    padded, held, pair = -(-width // (2 * LANES)) * 2 * LANES, min(batch, len(order)), zeros(2)
+    theta, theta_sums = aligned(outputs, padded), aligned(outputs, padded)
+    z, slopes, ridge = aligned(held, padded), np.zeros((held, outputs)), aligned(1, padded)
+    for j in range(width):
+        ridge[0, j] = dense_ridge[j]
+        for r in range(held):
+            z[r, j] = 1.0
+        for k in range(outputs):
+            theta[k, j], weights[k, places[j]] = weights[k, places[j]], 0.0
+    is_sparse = len(starts) > 0
+    fade, elapsed, touched = 1.0, 0.0, np.zeros(len(sparse_inverse))
+
+    for t, step in enumerate(steps):
+        size = min(batch, len(order) - t * batch)
+        for r in range(size):
+            i = order[t * batch + r]
+            coming = order[min(t * batch + r + _AHEAD, len(order) - 1)]
+            for j in range(0, dense.strides[0] + LINE - 8, LINE):
+                prefetch(address(dense, coming * dense.shape[1]) + j)
+            prefetch(address(y, coming))
+            squares, whole = zeros(1), dense.shape[1] // LANES * LANES
+            for j in range(0, whole, LANES):
+                values = load(dense, i * dense.shape[1] + j, squares) - load(centre, j, squares)
+                values = values * load(inverse, j, squares)
+                store(z, r * padded + j, values)
+                squares += values * values
+            norm = first + total(squares)
+            for j in range(whole, dense.shape[1]):
+                z[r, j] = value = (dense[i, j] - centre[j]) * inverse[j]
+                norm += value * value
+            for k in range(outputs):
+                score = pair
+                for j in range(0, padded, 2 * LANES):
+                    score += load(theta, k * padded + j, pair) * load(z, r * padded + j, pair)
+                slopes[r, k] = total(score)
+            if is_sparse:
+                prefetch(address(entries, starts[coming]))
+                prefetch(address(columns, starts[coming]))
+                for at in range(starts[i], starts[i + 1]):
+                    value = entries[at] * sparse_inverse[columns[at]]
+                    norm += value * value
+                    for k in range(outputs):
+                        slopes[r, k] += fade * weights[k, first + columns[at]] * value
+            differentiate(derivative, y[i], address(slopes, r * outputs), outputs)
+            rate = step / size * ((row_weights[i] if len(row_weights) else 1.0) / mean_weight)
+            if rate * norm > limits[0]:
+                rate = limits[0] / norm
+            for k in range(outputs):
+                slopes[r, k] *= rate
+                if abs(slopes[r, k]) * norm > limits[1]:
+                    slopes[r, k] = np.copysign(limits[1] / norm, slopes[r, k])
+
+        for k in range(outputs):
+            for j in range(0, padded, 2 * LANES):
+                moved = load(theta, k * padded + j, pair)
+                moved -= spread(step, pair) * load(ridge, j, pair) * moved
+                for r in range(size):
+                    moved -= spread(slopes[r, k], pair) * load(z, r * padded + j, pair)
+                store(theta, k * padded + j, moved)
+                store(theta_sums, k * padded + j, load(theta_sums, k * padded + j, pair) + moved)
+        if not is_sparse:
+            continue
+        fade *= 1.0 - step * common_ridge
+        if abs(fade) < _FADED:
+            _settle(weights, sums, first, touched, elapsed, fade)
+            fade, elapsed = 1.0, 0.0
+        for r in range(size):
+            i = order[t * batch + r]
+            for at in range(starts[i], starts[i + 1]):
+                j = columns[at]
+                value = entries[at] * sparse_inverse[j] / fade
+                kept = 1.0 / (1.0 + step / size * touch_ridge[j])
+                for k in range(outputs):
+                    sums[k, first + j] += weights[k, first + j] * (elapsed - touched[j])
+                    weights[k, first + j] = (weights[k, first + j] - slopes[r, k] * value) * kept
+                touched[j] = elapsed
+        elapsed += fade
+
+    _settle(weights, sums, first, touched, elapsed, fade)
+    for k in range(outputs):
+        for j in range(width):
+            weights[k, places[j]] = theta[k, j]
+            sums[k, places[j]] += theta_sums[k, j]
+
+
+@kernel
+def _settle(
+    weights: Floats, sums: Floats, first: int, touched: Floats, elapsed: float, fade: float
+) -> None:
+    """Bring every sparse weight, and its sum, up to date."""
+    for j in range(len(touched)):
+        for k in range(len(weights)):
+            sums[k, first + j] += weights[k, first + j] * (elapsed - touched[j])
+            weights[k, first + j] *= fade
+        touched[j] = 0.0

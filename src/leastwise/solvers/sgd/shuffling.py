@@ -1,0 +1,190 @@
+"""Handing SGD its rows in random order, in memory that does not grow with them.
+
+Rows are mixed one by one across the whole data: with runs of neighbours, a file sorted by its
+label would pull the weights towards one class after another.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.arrays import Ints
+from leastwise.matrix import Batch, Matrix
+from leastwise.matrix.pieces import joined, row_weights, stacked
+from leastwise.objective import Survey
+from leastwise.running.spool import Spool
+from leastwise.running.stream import Held, Stream
+from leastwise.running.threads import in_order
+from leastwise.solvers.problem import Problem
+from leastwise.solvers.sgd.epochs import Visit, visits
+
+POOL_CELLS = 2**22  # are shuffled in memory at a time
+_HEAD_ROWS = 100_000
+_CHUNK_CELLS = 2**22  # one compiled call: short enough for Ctrl-C
+_GATHERED_CELLS = 2**19  # or, where its rows must be copied first, for the cache
+_SHORTEST_VIEW = 1_000
+
+
+class Pool:
+    """Batches in memory, among whose rows any order can be followed without copying them all."""
+
+    def __init__(self, batches: Sequence[Batch]) -> None:
+        self.parts = _rejoined([batch.x for batch in batches])
+        self.starts = np.cumsum([0, *map(len, self.parts)])
+        self.y = np.concatenate([batch.y for batch in batches], dtype=np.float64)
+        is_weighted = any(batch.weights is not None for batch in batches)
+        self.weights = np.concatenate(list(map(row_weights, batches))) if is_weighted else None
+
+    def chunks(self, sampling: str, batch: int, random: np.random.Generator) -> Iterator[Visit]:
+        order, first = visits(len(self.y), sampling, random), self.parts[0]
+        # Rows that lie far apart in memory are better fetched by other threads, ahead of the steps.
+        is_scattered = sampling != "order" and first.dense.size > 2 * POOL_CELLS
+        is_direct = len(self.parts) == 1 and _is_ready(first) and not is_scattered
+        # The weights of sparse columns are all brought up to date after each chunk.
+        cells = max(_CHUNK_CELLS if is_direct else _GATHERED_CELLS, 4 * first.width)
+        rows = cells * len(order) // (sum(x.size for x in self.parts) + 4 * len(order) + 1)
+        rows = max(rows // batch, 1) * batch
+        runs = (order[start : start + rows] for start in range(0, len(order), rows))
+        if is_direct:
+            return (Visit(Batch(first, self.y, self.weights), run) for run in runs)
+        return in_order(self._gathered, runs)
+
+    def _gathered(self, run: Ints) -> Visit:
+        from leastwise.matrix.kernels import gather
+
+        first, rows, order, cuts = self.parts[0], run, np.arange(len(run)), np.array([0, len(run)])
+        if len(self.parts) > 1:
+            ranking = np.argsort(run)
+            rows, order[ranking] = run[ranking], np.arange(len(run))
+            cuts = np.searchsorted(rows, self.starts)
+        dense, sparse = np.empty((len(rows), len(first.dense_at))), []
+        for x, start, low, high in zip(self.parts, self.starts, cuts, cuts[1:], strict=False):
+            own = rows[low:high] - start
+            if _is_ready(x):
+                gather(x.dense, own, dense[low:high])
+            else:
+                dense[low:high] = x.dense[own]
+            if x.sparse is not None:
+                sparse.append(x.sparse[own])
+        x = Matrix(dense, first.dense_at, stacked(sparse) if sparse else None)
+        weights = None if self.weights is None else self.weights[rows]
+        return Visit(Batch(x, self.y[rows], weights), order)
+
+
+class Shuffler:
+    """The chunks of one epoch after another."""
+
+    def __init__(self, problem: Problem, survey: Survey, sampling: str, batch: int) -> None:
+        self.stream, self.sampling, self.batch = problem.batches, sampling, batch
+        self.pool: Pool | None = None
+        self.buckets: list[list[int]] = []
+        self.spool: Spool[Batch] = Spool(budget=16 * POOL_CELLS)
+        cells = survey.cells + 4 * survey.rows
+        if survey.is_whole:
+            self.pool = Pool([survey.sample])
+        elif _is_in_memory(self.stream, survey):
+            self.pool = Pool([batch for batch in self.stream if len(batch)])
+        elif cells <= POOL_CELLS:
+            self.pool = Pool([joined(list(self.stream))])
+        elif sampling != "order":
+            self._deal(math.ceil(cells / POOL_CELLS), np.random.default_rng([problem.seed, 1]))
+
+    def chunks(self, random: np.random.Generator) -> Iterator[Visit]:
+        for pool in self._pools(random):
+            yield from pool.chunks(self.sampling, self.batch, random)
+
+    def _pools(self, random: np.random.Generator) -> Iterable[Pool]:
+        if self.pool is not None:
+            return [self.pool]
+        if not self.buckets:
+            return (Pool([rows]) for rows in regrouped(self.stream, self.batch))
+        return map(self._load, random.permutation(len(self.buckets)))
+
+    def _load(self, bucket: int) -> Pool:
+        return Pool([joined([self.spool[index] for index in self.buckets[bucket]])])
+
+    def _deal(self, count: int, random: np.random.Generator) -> None:
+        """Deal the rows at random into buckets on disk. Each is then a fair sample of them all."""
+        buckets: list[list[int]] = [[] for _ in range(count)]
+        for rows in regrouped(self.stream, 1):
+            hands = np.array_split(random.permutation(len(rows)), count)
+            for bucket, hand in zip(random.permutation(count), hands, strict=True):
+                if len(hand):
+                    weights = None if rows.weights is None else rows.weights[hand]
+                    piece = Batch(rows.x[hand], rows.y[hand], weights)
+                    buckets[bucket].append(len(self.spool))
+                    self.spool.append(piece, 12 * piece.x.size + 16 * len(piece))
+        self.buckets = [bucket for bucket in buckets if bucket]
+
+
+def regrouped(batches: Iterable[Batch], multiple: int, most: int | None = None) -> Iterator[Batch]:
+    """The first `most` rows, in order, in pools whose lengths are multiples of `multiple`."""
+    held: list[Batch] = []
+    rows, room, left = 0, 0, math.inf if most is None else most
+    for batch in batches:
+        while len(batch):
+            if not rows:
+                fitting = POOL_CELLS * len(batch) // (batch.x.size + 4 * len(batch))
+                room = int(min(max(fitting // multiple, 1) * multiple, left))
+            held.append(batch[: room - rows])
+            batch, rows = batch[room - rows :], rows + len(held[-1])
+            if rows == room:
+                pool, held, left, rows = joined(held), [], left - rows, 0
+                yield pool
+                if not left:
+                    return
+    if rows:
+        yield joined(held)
+
+
+def with_head(problem: Problem) -> tuple[Stream[Batch], Problem]:
+    """The first rows of a stream that can be read only once, and the problem with them put back."""
+    rest, head, rows, cells = iter(problem.batches), [], 0, 0
+    for batch in rest:
+        head.append(batch)
+        rows, cells = rows + len(batch), cells + batch.x.size
+        if rows >= _HEAD_ROWS or cells >= POOL_CELLS:
+            break
+    whole: Stream[Batch] = Stream([_Remainder(itertools.chain(head, rest))])
+    return Stream([Held(joined(head))], rows), replace(problem, batches=whole)
+
+
+@dataclass(frozen=True)
+class _Remainder:
+    batches: Iterator[Batch]
+
+    def read(self, position: int) -> Iterator[Batch]:
+        return self.batches
+
+
+def _is_in_memory(stream: Stream[Batch], survey: Survey) -> bool:
+    """Whether holding all batches costs nothing: two readings of the last give the same memory."""
+    if survey.rows < _SHORTEST_VIEW * len(stream.parts):
+        return False
+    last = replace(stream, parts=stream.parts[-1:])
+    readings = [next(iter(last)).x for _ in range(2)]
+    first, second = (x.dense if x.sparse is None else x.sparse.data for x in readings)
+    return bool(np.may_share_memory(first, second))
+
+
+def _rejoined(parts: list[Matrix]) -> list[Matrix]:
+    """Consecutive slices of one dense array, as one view again."""
+    first = parts[0].dense
+    for before, x in zip([None, *parts], parts, strict=False):
+        if x.sparse is not None or not _is_ready(x) or x.dense.base is not first.base:
+            return parts
+        if before and x.dense.ctypes.data != before.dense.ctypes.data + before.dense.nbytes:
+            return parts
+    if first.base is None or len(first) < 2:
+        return parts
+    shape = sum(map(len, parts)), first.shape[1]
+    return [Matrix(np.lib.stride_tricks.as_strided(first, shape), parts[0].dense_at)]
+
+
+def _is_ready(x: Matrix) -> bool:
+    return bool(x.dense.dtype == np.float64 and x.dense.flags.c_contiguous)

@@ -1,0 +1,1 @@
+"""Solvers for a smooth objective, which use all the rows in every step."""

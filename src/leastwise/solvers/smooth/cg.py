@@ -1,0 +1,86 @@
+"""Conjugate gradients, for least squares and inside Newton's method. Neither forms a Hessian."""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.objective import Objective, Point
+from leastwise.running.progress import progress
+from leastwise.solvers.problem import Descent, Trace
+from leastwise.solvers.smooth.hessian_free import jacobi, negligible_fall
+from leastwise.solvers.smooth.linesearch import backtrack
+
+_MOST_ITERATIONS = 20_000
+_MOST_NEWTON_STEPS = 200
+_MOST_INNER_ITERATIONS = 500
+_WINDOW = 8
+
+
+def conjugate_gradients(objective: Objective) -> Descent:
+    """Each step's fall is known exactly, and the last few add up to about what is still to gain."""
+    start = objective.at(objective.start)
+    trace, weights, value = Trace(start.weights), start.weights.copy(), start.value
+    falls = deque[float](maxlen=_WINDOW)
+    with progress("conjugate gradients") as show:
+        for step, fall in itertools.islice(iterates(objective, start, weights), _MOST_ITERATIONS):
+            value = max(value - fall, 0.0)
+            falls.append(fall)
+            trace.add(weights, value, step)
+            show(None, f"iteration {len(trace):,}, loss {value:.8g}")
+            if sum(falls) <= negligible_fall(objective, value, start.value):
+                break
+    return Descent(objective.at(weights), len(trace) < _MOST_ITERATIONS, trace)
+
+
+def newton_cg(objective: Objective) -> Descent:
+    """Each Newton step is refined only until another iteration adds little to its gain (Nash)."""
+    point = start = objective.at(objective.start)
+    trace = Trace(start.weights)
+    with progress("Newton-CG") as show:
+        while len(trace) < _MOST_NEWTON_STEPS:
+            direction, gain, count = np.zeros_like(point.weights), 0.0, 0
+            inner = itertools.islice(iterates(objective, point, direction), _MOST_INNER_ITERATIONS)
+            for count, (_, fall) in enumerate(inner, start=1):
+                gain += fall
+                if count * fall <= 0.05 * gain:
+                    break
+            if not count:  # no curvature to go by
+                direction = -point.gradient * objective.survey.unit
+                gain = float(-point.gradient @ direction)
+            is_last = gain <= negligible_fall(objective, point.value, start.value)
+            found = backtrack(objective.at, point, direction)
+            if found is not None:
+                point = found[0]
+                trace.add(point.weights, point.value, found[1])
+                show(None, f"iteration {len(trace)}, loss {point.value:.8g}")
+            if is_last or found is None:
+                return Descent(point, is_last, trace)
+    return Descent(point, False, trace)
+
+
+def iterates(objective: Objective, point: Point, x: Floats) -> Iterator[tuple[float, float]]:
+    """Add the solution of H d = −g to `x`, bit by bit. Yields each step, and the fall that it
+    brings in gᵀd + dᵀH d / 2."""
+    product = objective.hessian_product(point.weights)
+    preconditioner = jacobi(objective, point.weights)
+    residual = -point.gradient
+    direction = preconditioner * residual
+    size, scratch = float(residual @ direction), np.empty_like(x)
+    smallest = 1e-60 * size
+    while size > smallest:
+        image = product(direction)
+        curvature = float(direction @ image)
+        if not curvature > 0:
+            return
+        step = size / curvature
+        x += np.multiply(direction, step, out=scratch)
+        yield step, step * size / 2
+        residual -= np.multiply(image, step, out=scratch)
+        previous, size = size, float(residual @ np.multiply(preconditioner, residual, out=scratch))
+        direction *= size / previous
+        direction += scratch

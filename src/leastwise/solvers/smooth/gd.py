@@ -1,0 +1,141 @@
+"""Gradient descent, on a linear model's objective or on any smooth function."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.errors import DataError
+from leastwise.objective import Objective, Point
+from leastwise.running.progress import progress
+from leastwise.solvers.divergence import Brake
+from leastwise.solvers.options import GD
+from leastwise.solvers.prepare import first_weights, given_step_coordinates
+from leastwise.solvers.problem import Descent, Problem, Trace
+from leastwise.solvers.schedules import step_sizes
+from leastwise.solvers.smooth.linesearch import backtrack
+
+Function = Callable[[Floats], Point]
+
+_PATIENCE = 50  # steps spent above the starting loss before that counts as divergence
+_RESTART_SPREAD = 3.0
+_NEAR = 1e-4  # of a minimum, relative to the weights
+_BOUNDLESS = 1e50
+
+
+def gradient_descent(objective: Objective, problem: Problem, options: GD) -> Descent:
+    if options.step != "auto":
+        objective = replace(objective, coordinates=given_step_coordinates(objective, problem))
+    start = first_weights(objective, problem, options)
+    descent = descend(objective.at, start, options, objective.survey.unit, problem.seed)
+    return replace(descent, coordinates=objective.coordinates)
+
+
+def descend(function: Function, start: Floats, options: GD, unit: float, seed: int) -> Descent:
+    """The best of the runs from `start` and from random starts. `unit` is a weight of some size."""
+    random = np.random.default_rng(seed)
+    spread = _RESTART_SPREAD * np.maximum(np.abs(start), unit)
+    run = _with_own_steps if options.step == "auto" else _with_given_steps
+    best: Descent | None = None
+    with progress("gradient descent") as show, np.errstate(all="ignore"):
+
+        def report(trace: Trace) -> None:
+            show(None, f"step {len(trace):,}, loss {trace.losses[-1]:.6g}")
+
+        for attempt in range(1 + options.restarts):
+            point = function(start + spread * random.normal(size=len(start)) if attempt else start)
+            if math.isfinite(point.value) and np.isfinite(point.gradient).all():
+                descent = run(function, point, options, unit, report)
+                best = descent if best is None or descent.point.value < best.point.value else best
+    if best is None:
+        raise DataError("the loss or its gradient is not finite at the start.\nStart elsewhere.")
+    return best
+
+
+def is_near_minimum(function: Function, point: Point, reach: float) -> bool:
+    """Whether the slope has turned within `reach` downhill: the gradient is then small beside the
+    curvature, whatever the function's scale."""
+    norm = np.linalg.norm(point.gradient)
+    if not norm:
+        return True
+    beyond = function(point.weights - reach / norm * point.gradient)
+    return bool(beyond.gradient @ point.gradient <= 0)
+
+
+def _with_own_steps(
+    function: Function, point: Point, options: GD, unit: float, report: Callable[[Trace], None]
+) -> Descent:
+    """Barzilai–Borwein steps, cut back until the loss falls.
+
+    With s the last move and y the change in the gradient, sᵀs / sᵀy is a long step and sᵀy / yᵀy
+    a short one. The long one is taken only when the two nearly agree, which means that the
+    gradient lies along one axis of the bowl; short ones bring it there.
+    """
+    trace, shorts = Trace(point.weights), deque[float](maxlen=5)
+    step = 0.1 * unit / float(np.linalg.norm(point.gradient) or 1.0)
+    longest = 0.0
+    while len(trace) < options.max_iter:
+        found = backtrack(function, point, -point.gradient, step, strictly=True)
+        if found is None:
+            break
+        moved, change = found[0].weights - point.weights, found[0].gradient - point.gradient
+        point, step = found
+        trace.add(point.weights, point.value, step)
+        report(trace)
+        if (bend := float(moved @ change)) > 0:
+            long, short = float(moved @ moved) / bend, bend / float(change @ change)
+            shorts.append(short)
+            step = long if short > 0.8 * long else min(shorts)
+        else:
+            step *= 2
+        if np.abs(point.weights).max() > _BOUNDLESS * unit:
+            return Descent(point, False, trace, "The loss seems to have no minimum.")
+        # A short step says nothing of the distance left, so judge by the longest that worked.
+        longest = max(longest, found[1], step)
+        if longest * np.linalg.norm(point.gradient) < options.tol * unit:
+            break
+    return _judged(function, point, trace, options, unit)
+
+
+def _with_given_steps(
+    function: Function, start: Point, options: GD, unit: float, report: Callable[[Trace], None]
+) -> Descent:
+    assert not isinstance(options.step, str)
+    brake = Brake()
+    # Rounding alone may lift a loss that starts at its minimum.
+    ceiling = start.value + 1e-9 * abs(start.value) + (1e-12 * unit) ** 2
+    while True:
+        point, trace, above = start, Trace(start.weights), 0
+        while len(trace) < options.max_iter and above < _PATIENCE:
+            step = brake.factor * float(step_sizes(options.step, len(trace), 1)[0])
+            before, point = point, function(point.weights - step * point.gradient)
+            trace.add(point.weights, point.value, step)
+            report(trace)
+            above += point.value > ceiling and point.value >= before.value
+            move = np.linalg.norm(point.weights - before.weights)
+            if brake.has_run_away(point.value, ceiling) or (step and move < options.tol):
+                break
+        if above < _PATIENCE and not brake.has_diverged(point.value, ceiling, len(trace), 0.0):
+            descent = _judged(function, point, trace, options, unit)
+            first = float(step_sizes(options.step, 0, 1)[0])
+            return replace(descent, warnings=brake.warnings(first, callable(options.step)))
+        brake.lower(point.value)
+
+
+def _judged(function: Function, point: Point, trace: Trace, options: GD, unit: float) -> Descent:
+    reach = _NEAR * max(unit, float(np.linalg.norm(point.weights)))
+    is_cut_short = len(trace) == options.max_iter
+    if is_cut_short:
+        cure = "Raise max_iter" if options.step == "auto" else "Raise max_iter, or use step='auto'"
+    elif options.step == "auto":
+        cure = "Its steps stopped lowering the loss: check that the loss is smooth, or lower tol"
+    else:
+        cure = "Its steps became tiny, but the gradient is not: use a larger step, or step='auto'"
+    # Steps of its own choosing leave the gradient pointing across the valley, not along it.
+    can_tell = not (is_cut_short and options.step == "auto")
+    return Descent(point, can_tell and is_near_minimum(function, point, reach), trace, cure + ".")
