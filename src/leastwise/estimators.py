@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from leastwise.api.model import Model, announced
 from leastwise.arrays import Floats
-from leastwise.dataset import open_arrays
+from leastwise.dataset import Given, open_arrays
 from leastwise.dataset.arrays import as_matrix, label_codes
 from leastwise.errors import DataError, UsageError, listed
-from leastwise.fitting.route import Request, fit_dataset
+from leastwise.fitting.plan import Request
+from leastwise.fitting.route import fit_dataset
 from leastwise.losses import Loss, get_loss
-from leastwise.results.prediction import likeliest, scores
-from leastwise.solvers import GD, SGD, choose
+from leastwise.matrix import Batch
+from leastwise.solvers import GD, SGD
+from leastwise.solvers.table import choose
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -97,7 +99,7 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         """Without the model's warnings of extrapolation, which a search would repeat by fold."""
         check_is_fitted(self)
         x = validate_data(self, x, reset=False, accept_sparse="csr")
-        return scores(self.model_._fit, as_matrix(x))
+        return self.model_._fit.scores(Batch(as_matrix(x), np.zeros(x.shape[0])))
 
     def _fit(
         self,
@@ -108,21 +110,9 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         is_batch: bool = False,
     ) -> Self:
         x, y, weights = rows
-        request = Request.of(
-            self.get_params(),
-            solver=solver,
-            weights=None if weights is None else "weights",
-            cluster=None if cluster is None else "cluster",
-        )
-        data = open_arrays(
-            x,
-            y,
-            intercept=bool(self.intercept),
-            weights=weights,
-            cluster=cluster,
-            labels=labels,
-            **request.reading,
-        )
+        given = Given.of(x, y, weights=weights, cluster=cluster)
+        request = Request.of(self.get_params(), solver=solver, **{one: one for one in given.roles})
+        data = open_arrays(given, bool(self.intercept), labels, **request.reading)
         if is_batch:  # as the head of a stream, it is not judged for rank or separation
             data = data.once(len(y))
         self.model_ = announced(fit_dataset(data, request))
@@ -130,7 +120,10 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
 
     def _fit_more(self, rows: _Rows) -> Self:
         if self.model_.solver in ("direct", "sgd"):
-            self.model_ = self.model_.update(*rows, batch_rows=self.batch_rows)
+            x, y, weights = rows
+            if weights is None and self.model_._fit.settings.weights:
+                weights = np.ones(len(y))
+            self.model_ = self.model_.update(x, y, weights, batch_rows=self.batch_rows)
             return self
         # Other solvers leave nothing to go on from but their coefficients.
         return self._start_sgd(rows, self.model_.classes, np.nan_to_num(self.model_.coef))
@@ -174,7 +167,8 @@ class Regressor(RegressorMixin, _Linear):  # type: ignore[misc]
         return self._fit(rows, solver) if solver == "direct" else self._start_sgd(rows)
 
     def predict(self, X: Any) -> Floats:
-        return self._scores(X)
+        scores = self._scores(X)
+        return self.model_._fit.loss.mean(scores)
 
     @property
     def coef_(self) -> Floats:
@@ -225,7 +219,8 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         return self._fit_more(rows)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        places = likeliest(self._scores(X))
+        scores = self._scores(X)
+        places = self.model_._fit.loss.likeliest(scores)
         labels: NDArray[Any] = self.classes_[places]
         return labels
 

@@ -7,6 +7,8 @@ import math
 import sys
 from pathlib import Path
 
+from leastwise.tuning import SMALL_TABLE_COLUMNS
+
 FORMULA_LENGTH = 200_000
 FORMULA_NESTING = 50
 TERMS = 20_000
@@ -35,6 +37,11 @@ def memory() -> int:
         if _CGROUP_LIMIT.exists() and (cap := _CGROUP_LIMIT.read_text().strip()).isdigit():
             caps.append(int(cap))
     return int(min(cap for cap in caps if cap > 0))
+
+
+def holds_table(columns: int) -> bool:
+    """Finding the memory takes an import, which a small table is spared."""
+    return columns <= SMALL_TABLE_COLUMNS or columns <= dense_width()
 
 
 def dense_width() -> int:

@@ -6,8 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
+from leastwise.formula import ArrayDesign
 from leastwise.inference.metrics import SquaredErrors
-from leastwise.matrix import Batch, Matrix
+from leastwise.matrix import Batch, Matrix, Roles
+from leastwise.matrix.blocks import Sparse
 from leastwise.matrix.doubledouble import Double, rounded
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Extent
@@ -20,9 +22,11 @@ def batch_of(rows, seed, is_weighted, is_mixed):
     x = rng.integers(-9, 10, (rows, 5)) + np.array([0.0, 1000, 0, 0, -77])
     matrix = Matrix.of(x)
     if is_mixed:
-        matrix = Matrix(x[:, [1, 4]], np.array([1, 4]), sparse.csr_array(x * [1, 0, 1, 1, 0]))
+        matrix = Matrix(
+            x[:, [1, 4]], np.array([1, 4]), Sparse(sparse.csr_array(x * [1, 0, 1, 1, 0]))
+        )
     weights = rng.integers(1, 4, rows) ** 2.0 if is_weighted else None
-    return Batch(matrix, rng.integers(50, 60, rows).astype(float), weights)
+    return Batch(matrix, rng.integers(50, 60, rows).astype(float), Roles(weights))
 
 
 def plain_sums(batch):
@@ -68,7 +72,7 @@ def test_noise_bounds_the_rounding_even_when_errors_all_lean_one_way(depth, is_l
     rows = 100_000
     x = np.column_stack([np.resize([0.0, 0.1, 0.1], rows), np.resize([0.7, 0.0], rows)])
     matrix = Matrix.of(sparse.csr_array(x) if is_sparse else x)
-    batch = Batch(matrix, np.resize([0.3, 1.1, 0.9, 1.1, 0.3], rows), np.full(rows, 0.25))
+    batch = Batch(matrix, np.resize([0.3, 1.1, 0.9, 1.1, 0.3], rows), Roles(np.full(rows, 0.25)))
     batch = replace(batch, is_of_large_data=is_large)
     products, truth = CrossProducts.of(batch, depth), CrossProducts.of(batch, 3)
     errors = np.abs(rounded(truth.sums - products.sums))
@@ -89,8 +93,8 @@ def test_the_compiled_kernel_sums_and_measures_what_numpy_does(width, is_weighte
     x, y = layout(among_gaps[:, 2:-1]), rng.integers(0, 9, 4_500).astype(float)
     weights = rng.integers(1, 4, 4_500) ** 2.0 if is_weighted else None
     origin = np.r_[0.0, rng.integers(-9, 9, width + 1)]
-    sums, extent = measured_gram(Batch(Matrix.of(x), y, weights), origin)
-    centred = Batch(Matrix.of(x - origin[1:-1]), y - origin[-1], weights)
+    sums, extent = measured_gram(Batch(Matrix.of(x), y, Roles(weights)), origin)
+    centred = Batch(Matrix.of(x - origin[1:-1]), y - origin[-1], Roles(weights))
     np.testing.assert_array_equal(sums, plain_sums(centred))
     np.testing.assert_array_equal([extent.low, extent.high], [x.min(axis=0), x.max(axis=0)])
 
@@ -107,7 +111,7 @@ def test_the_compiled_kernel_sums_sparse_columns_beside_dense_ones(rows, is_weig
 def test_unchecked_rows_are_summed_only_if_they_prove_clean(part, value):
     parts = {"x": np.ones((2**19, 8)), "y": np.ones(2**19), "weights": np.ones(2**19)}
     parts[part][400_001] = value
-    batch = Batch(Matrix.of(parts["x"]), parts["y"], parts["weights"], is_of_large_data=True)
+    batch = Batch(Matrix.of(parts["x"]), parts["y"], Roles(parts["weights"]), is_of_large_data=True)
     is_clean = value == 0 and part != "weights"
     assert (CrossProducts.of_unchecked(batch, range(8)) is not None) == is_clean
 
@@ -129,4 +133,4 @@ def test_squared_errors_merge(cut):
     )
     mse = np.mean((y - predictions) ** 2)
     expected = {"mse": mse, "rmse": mse**0.5, "r_squared": 1 - mse / y.var()}
-    assert merged.scores(centred=True) == pytest.approx(expected, rel=1e-8)
+    assert merged.scores(ArrayDesign(1, intercept=True)) == pytest.approx(expected, rel=1e-8)

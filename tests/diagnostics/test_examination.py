@@ -6,6 +6,7 @@ from scipy.sparse import random_array
 from sklearn.metrics import roc_auc_score
 
 import leastwise as lw
+from leastwise.dataset import Given
 from leastwise.diagnostics import examine
 
 
@@ -19,7 +20,7 @@ def large():
 
 def test_the_sample_is_bounded_and_keeps_the_extremes(large):
     model = lw.fit("y ~ x + g", large)
-    found, every = examine(model._fit, large), model.diagnose(large)
+    found, every = examine(model._fit, Given(large)), model.diagnose(large)
     rows = found.sample["row"] - 1
     assert len(rows) <= 3000 and found.sample["is_typical"].sum() == 2500
     assert found.inputs.equals(large["x", "g"][rows])
@@ -36,7 +37,7 @@ def test_the_sample_is_bounded_and_keeps_the_extremes(large):
 @pytest.mark.parametrize("response", ["y", "c"])
 def test_batches_change_nothing(large, response):
     fit = lw.fit(f"{response} ~ x + g", large)._fit
-    whole, cut = examine(fit, large), examine(fit, large, batch_rows=1777)
+    whole, cut = examine(fit, Given(large)), examine(fit, Given(large), batch_rows=1777)
     assert whole.findings == cut.findings and whole.findings[0].kind == "dependence"
     assert_allclose(whole.sample, cut.sample, atol=1e-10)
     assert_allclose(whole.residual_quantiles.values, cut.residual_quantiles.values, atol=1e-10)
@@ -44,7 +45,11 @@ def test_batches_change_nothing(large, response):
 
 def test_roc_and_calibration_stand_for_all_rows(large):
     model = lw.fit("c ~ x", large)
-    found, p, truth = examine(model._fit, large), model.predict_proba(large)[:, 1], large["c"]
+    found, p, truth = (
+        examine(model._fit, Given(large)),
+        model.predict_proba(large)[:, 1],
+        large["c"],
+    )
     assert found.roc[0].auc == pytest.approx(roc_auc_score(truth, p), abs=1e-5)
     [bins] = found.calibration
     assert bins.count.tolist() == np.histogram(p, 10, (0, 1))[0].tolist()
@@ -54,11 +59,11 @@ def test_roc_and_calibration_stand_for_all_rows(large):
 def test_other_rows_are_recognised_and_blamed_for_no_influence(data):
     fit = lw.fit("y ~ x", data)._fit
     other = data.assign(y=data.y + 50 * (data.index == data.x.idxmax()))
-    assert examine(fit, data).is_training and not examine(fit, other).is_training
-    assert "influence" not in [one.kind for one in examine(fit, other).findings]
-    assert examine(fit, data[:1]).findings == []
+    assert examine(fit, Given(data)).is_training and not examine(fit, Given(other)).is_training
+    assert "influence" not in [one.kind for one in examine(fit, Given(other)).findings]
+    assert examine(fit, Given(data[:1])).findings == []
     with pytest.raises(lw.DataError, match="no rows"):
-        examine(fit, data[:0])
+        examine(fit, Given(data[:0]))
 
 
 @pytest.mark.parametrize(
@@ -76,7 +81,7 @@ def test_other_rows_are_recognised_and_blamed_for_no_influence(data):
 )
 def test_every_kind_of_model_can_be_examined(data, formula, options):
     model = lw.fit(formula, data, **options)
-    found = examine(model._fit, data)
+    found = examine(model._fit, Given(data))
     assert found.is_training and found.rows == len(found.sample) == len(data)
     assert found.scores.keys() == model.score(data).keys()
     assert len(found.roc) == {0: 0, 2: 1, 3: 3}[len(model.classes or ())]
@@ -85,6 +90,6 @@ def test_every_kind_of_model_can_be_examined(data, formula, options):
 def test_arrays_give_their_columns_only_if_dense():
     rng = np.random.default_rng(0)
     x, y = random_array((200, 3), density=0.5, rng=rng).tocsr(), rng.normal(size=200)
-    assert examine(lw.fit_arrays(x, y)._fit, x, y).inputs.is_empty()
+    assert examine(lw.fit_arrays(x, y)._fit, Given(x, y)).inputs.is_empty()
     x = x.toarray()
-    assert_allclose(examine(lw.fit_arrays(x, y)._fit, x, y).inputs["x0", "x1", "x2"], x)
+    assert_allclose(examine(lw.fit_arrays(x, y)._fit, Given(x, y)).inputs["x0", "x1", "x2"], x)

@@ -5,6 +5,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import leastwise as lw
+from leastwise.dataset import Given
 from leastwise.diagnostics import diagnose
 
 FORMULA = "y ~ x + z + g"
@@ -59,7 +60,7 @@ def test_rows_that_were_not_fitted_are_null_whatever_the_batches(data):
     data = data.astype({"firm": float})
     data.loc[3, "x"], data.loc[8, "w"], data.loc[9, "firm"] = np.nan, 0, np.nan
     model = lw.fit(FORMULA, data, weights="w", cluster="firm")
-    found = diagnose(model._fit, data, batch_rows=1)
+    found = diagnose(model._fit, Given(data), batch_rows=1)
     assert found["fitted"].is_null().arg_true().to_list() == [3, 8, 9]
     assert_allclose(found.to_numpy(), model.diagnose(data).to_numpy(), rtol=1e-9)
 

@@ -7,7 +7,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 import leastwise as lw
-from leastwise.dataset import arrays, tables
+from leastwise import tuning
 from leastwise.solvers.sgd import shuffling
 from leastwise.solvers.sgd.epochs import visits
 
@@ -16,8 +16,7 @@ pytestmark = pytest.mark.xdist_group("kernels")  # so that one process compiles 
 
 @pytest.fixture(autouse=True)
 def all_data_is_large(monkeypatch):
-    monkeypatch.setattr(arrays, "_LARGE_CELLS", 0)
-    monkeypatch.setattr(tables, "_LARGE_CELLS", 0)
+    monkeypatch.setattr(tuning, "COMPILED_CELLS", 0)
 
 
 def made(rows, columns):

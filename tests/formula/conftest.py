@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from leastwise.formula import Design, parse
+from leastwise.formula import FormulaDesign, parse
 from leastwise.running.stream import Held, Stream
 from leastwise.sources.table import Chunk, Kind
 
@@ -25,7 +25,7 @@ class Bench:
         frame = self.chunk(data).frame
         known = {pl.Float64: Kind.NUMBER, pl.Boolean: Kind.BOOLEAN, pl.List: Kind.SPARSE}
         found = {name: known.get(t.base_type(), Kind.TEXT) for name, t in frame.schema.items()}
-        return Design.plan(parse(formula).expand(frame.columns), found | kinds)
+        return FormulaDesign.plan(parse(formula).expand(frame.columns), found | kinds)
 
     def design(self, formula, data, batch=None, **kinds):
         chunks = self.stream(data, batch)

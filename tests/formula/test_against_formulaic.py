@@ -40,7 +40,7 @@ def agree(bench, right, seed=0, batch=None):
         theirs.model_spec.column_names
     )
     expected = np.asarray(theirs, dtype=float)[:, int(design.intercept) :]
-    for options in {}, {"compact": True}, {"compact": True, "precise": True}:
+    for options in {}, {"is_large": True}, {"is_large": True, "precise": True}:
         matrix = design.matrix(bench.chunk(data), **options)
         np.testing.assert_allclose(matrix.to_numpy(), expected, rtol=1e-9, atol=1e-11)
         assert matrix.sparse is None or matrix.sparse.has_canonical_format

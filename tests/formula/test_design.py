@@ -10,6 +10,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 from leastwise import DataError, UsageError
 from leastwise.formula import Levels
+from leastwise.formula.saving import from_dict, to_dict
 from leastwise.sources.table import Kind, Want
 from leastwise.transforms.categories import distinct
 
@@ -133,8 +134,8 @@ def test_what_is_not_finite_is_an_error(bench, term, bad, words, precise):
 def test_precise_columns_have_thirty_digits(bench):
     data = bench.table(5)
     design = bench.design("y ~ 0 + I(x^7 / z - 1) + poly(x, 2, raw=True) + x:z:a", data)
-    for compact in False, True:
-        matrix = design.matrix(bench.chunk(data), precise=True, compact=compact)
+    for is_large in False, True:
+        matrix = design.matrix(bench.chunk(data), precise=True, is_large=is_large)
         rows = zip(
             matrix.to_numpy(), matrix.low.to_numpy(), data.iter_rows(named=True), strict=True
         )
@@ -179,7 +180,7 @@ def test_terms_and_keeping(bench):
         ("a:b", range(6, 8), ("a", "b")),
     ]
     kept = design.keeping(["a:b", "z"])
-    kept = pickle.loads(pickle.dumps(kept.from_dict(kept.to_dict())))
+    kept = pickle.loads(pickle.dumps(from_dict(to_dict(kept))))
     assert list(kept.names) == design.names[5:]
     assert kept.wants(with_response=False) == {"z": Want.NUMBER, "a": Want.TEXT, "b": Want.TEXT}
     fewer = bench.chunk(data.select("z", "a", "b"))
@@ -251,7 +252,7 @@ def test_a_sparse_column(bench):
         "g[T.b]": [0, 1, 0, 1],
     }
     design = bench.design("y ~ .", data)
-    design = design.from_dict(design.to_dict())
+    design = from_dict(to_dict(design))
     fresh = {"x": rows([(3, 9.0), (1, 4.0)], [(70, 1.0)]), "g": ["a", "b"]}
     assert design.matrix(bench.chunk(fresh)).to_numpy().tolist() == [[0, 4, 0, 0], [0, 0, 0, 1]]
     with pytest.raises(DataError, match="inf at row 2"):
@@ -269,10 +270,11 @@ def test_declared_orders_merge():
 def test_a_small_design_needs_no_scipy():
     script = """
 import sys, polars as pl
-from leastwise.formula import Design, parse
+from leastwise.formula import FormulaDesign, parse
+from leastwise.formula.saving import from_dict, to_dict
 from leastwise.sources.table import Chunk, Kind
 chunk = Chunk(pl.DataFrame({"y": [1.0, 2.0], "g": ["a", "b"]}), "data", 0, 0)
-design = Design.plan(parse("y ~ g"), {"y": Kind.NUMBER, "g": Kind.TEXT})
+design = FormulaDesign.plan(parse("y ~ g"), {"y": Kind.NUMBER, "g": Kind.TEXT})
 design.saturated(chunk, precise=True)
 assert not {"scipy.sparse", "numba", "pandas"} & set(sys.modules)
 """

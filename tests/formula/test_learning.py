@@ -1,5 +1,3 @@
-import pickle
-
 import mpmath
 import numpy as np
 import polars as pl
@@ -9,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.interpolate import BSpline
 
 from leastwise import DataError, UsageError
-from leastwise.formula import TooWide
+from leastwise.formula.saving import from_dict, to_dict
 from leastwise.transforms import quantiles
 
 
@@ -61,7 +59,7 @@ def test_knots_are_exact_quantiles_in_bounded_memory(bench, monkeypatch, shape, 
     x = np.random.default_rng(2).normal(size=2001)
     x = {"normal": x, "ties": x.round(1), "cluster": np.append(1 + 1e-12 * x, [-1e300, 9])}[shape]
     design = bench.design("y ~ bs(x, 9)", {"y": x, "x": x}, batch)
-    knots = design.to_dict()["learned"]["bs(x, 9)"]["knots"]
+    knots = to_dict(design)["learned"]["bs(x, 9)"]["knots"]
     np.testing.assert_allclose(knots, np.quantile(x, np.linspace(0, 1, 8)), rtol=1e-13)
     np.testing.assert_array_less(
         np.sort(x)[np.arange(8) * (len(x) - 1) // 7], np.nextafter(knots, np.inf)
@@ -93,7 +91,7 @@ def test_calls_share_a_pass_unless_nested(bench):
     ]:
         design, chunks = bench.plan(f"y ~ {right}", data), Counting()
         design.learn(chunks)
-        assert (chunks.passes, design.learns) == (passes, passes > 0)
+        assert (chunks.passes, design.learners) == (passes, passes > 0)
 
 
 def spread(design, chunk, keys, **options):
@@ -117,11 +115,11 @@ formulas = st.builds(
 
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(formulas, st.integers(0, 6), st.booleans())
-def test_final_columns_are_among_the_saturated_ones(bench, formula, rows, compact):
+def test_final_columns_are_among_the_saturated_ones(bench, formula, rows, is_large):
     data = bench.table(40)
     design, chunk = bench.design(formula, data), bench.chunk(data[:rows])
     unfixed = bench.plan(formula, data).learn(bench.stream(data))
-    picked = spread(unfixed, chunk, design.keys, compact=compact)[:, 1:]
+    picked = spread(unfixed, chunk, design.keys, is_large=is_large)[:, 1:]
     np.testing.assert_allclose(picked, design.matrix(chunk).to_numpy(), rtol=1e-14)
     assert unfixed.saturated(chunk)[2] == design.levels_in(chunk)
 
@@ -131,7 +129,7 @@ def test_final_columns_are_among_the_saturated_ones(bench, formula, rows, compac
 def test_pooled_parts_equal_the_whole(bench, formula, rows):
     data = bench.table(50).with_columns(pl.col("z") + 5 * (pl.int_range(50) < rows))
     whole, old = bench.design(formula, data), bench.design(formula, data[rows:])
-    old = old.from_dict(old.to_dict())
+    old = from_dict(to_dict(old))
     new = old.learn(bench.stream(data[:rows]), for_pooling=True)
     pooled = old.pooled(new).with_levels(old.levels + old.levels_in(bench.chunk(data[:rows])))
     chunk = bench.chunk(data)
@@ -166,6 +164,4 @@ def test_too_wide(bench):
     data = bench.table(60)
     design = bench.plan("y ~ a * b", data)
     assert design.saturated(bench.chunk(data), most_columns=11)[1].width == 11
-    with pytest.raises(TooWide) as caught:
-        design.saturated(bench.chunk(data), most_columns=10)
-    assert pickle.loads(pickle.dumps(caught.value)).args == (11,)
+    assert design.saturated(bench.chunk(data), most_columns=10)[1] is None

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leastwise import DataError, LeastwiseError, UsageError
-from leastwise.formula import Design, parse
+from leastwise.formula import parse
+from leastwise.formula.saving import from_dict, to_dict
 from leastwise.sources.table import Want
 
 
@@ -190,6 +191,6 @@ def test_any_text_gives_finite_columns_or_our_own_error(bench, text, precise):
         assert (abs(matrix.dense) < float("inf")).all()
         assert len(set(design.names)) == len(set(design.keys)) == matrix.width
         try:
-            assert Design.from_dict(design.to_dict()).keys == design.keys
+            assert from_dict(to_dict(design)).keys == design.keys
         except LeastwiseError as error:
             raise AssertionError("a design must load again") from error

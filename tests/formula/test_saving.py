@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leastwise import DataError, LeastwiseError
-from leastwise.formula import Design
+from leastwise.formula.saving import from_dict, to_dict
 
 FORMULA = "t ~ . - y + poly(x, 2):a + bs(z, 4) + C(k) + scale(`m n`) + ordinal(a, ['q', 'p'])"
 
@@ -20,19 +20,19 @@ def data(bench):
 
 @pytest.fixture(scope="module")
 def saved(bench, data):
-    return json.loads(json.dumps(bench.design(FORMULA, data).to_dict(), allow_nan=False))
+    return json.loads(json.dumps(to_dict(bench.design(FORMULA, data)), allow_nan=False))
 
 
 def test_a_round_trip_is_exact(bench, data, saved):
-    design, loaded = bench.design(FORMULA, data), Design.from_dict(saved)
-    assert loaded.to_dict() == design.to_dict() == saved
+    design, loaded = bench.design(FORMULA, data), from_dict(saved)
+    assert to_dict(loaded) == to_dict(design) == saved
     assert (list(loaded.names), loaded.classes) == (list(design.names), [False, True])
     chunk = bench.chunk(data)
     assert np.array_equal(loaded.matrix(chunk).dense, design.matrix(chunk).dense)
 
 
 def test_the_first_format_still_opens(bench):
-    design = Design.from_dict(
+    design = from_dict(
         {
             "formula": "y ~ . + scale(x):g",
             "dot": ["g"],
@@ -54,7 +54,7 @@ def test_levels_out_of_order_are_not_put_right_quietly(saved):
     edited = copy.deepcopy(saved)
     edited["levels"]["a"]["values"].reverse()
     with pytest.raises(DataError, match="damaged: levels are out of order"):
-        Design.from_dict(edited)
+        from_dict(edited)
 
 
 def paths(value, path=()):
@@ -90,13 +90,13 @@ def test_any_damage_gives_a_working_design_or_a_data_error(bench, data, saved, a
     else:
         parent[last] = value
     try:
-        design = Design.from_dict(holder.get("design"))
+        design = from_dict(holder.get("design"))
     except DataError as error:
         assert "damaged" in str(error)
         return
     assert len(list(design.names)) == design.width
-    json.dumps(design.to_dict(), allow_nan=False)
-    if design.kinds == Design.from_dict(saved).kinds:
+    json.dumps(to_dict(design), allow_nan=False)
+    if design.kinds == from_dict(saved).kinds:
         try:
             assert np.isfinite(design.matrix(bench.chunk(data)).dense).all()
         except LeastwiseError as error:

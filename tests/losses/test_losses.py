@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -15,11 +17,19 @@ def case(request):
     return loss, y, 2 * random.normal(size=(40, loss.outputs)).squeeze()
 
 
+def hessians(loss, y, scores):
+    second, coupling = loss.second_derivative(y, scores), loss.coupling(scores)
+    if scores.ndim == 1:
+        return second
+    apart = 0 if coupling is None else -np.einsum("ik,im->ikm", coupling, coupling)
+    return np.where(np.eye(loss.outputs), second[:, :, None], apart)
+
+
 def test_derivatives_equal_differences(case):
     loss, y, scores = case
     for function, derivative in (
         (loss.value, loss.derivative),
-        (loss.derivative, loss.second_derivative),
+        (loss.derivative, partial(hessians, loss)),
     ):
         nudges = 1e-5 * np.eye(loss.outputs)
         rises = [function(y, scores + h) - function(y, scores - h) for h in nudges]

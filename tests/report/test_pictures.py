@@ -15,6 +15,7 @@ from scipy.stats import norm
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 import leastwise as lw
+from leastwise.dataset import Given
 from leastwise.report.plots.landscape import Landscape
 from leastwise.report.plots.subject import Subject
 
@@ -203,7 +204,7 @@ def test_the_landscape_is_the_penalised_weighted_loss(rows):
         penalty = 0.3 * variances @ np.square(slopes) / 2
         return np.average(np.logaddexp(0, -margins), weights=w) + penalty
 
-    subject, point = Subject(model._fit, rows), np.array([[0.7, -2.0]])
+    subject, point = Subject(model._fit, Given(rows)), np.array([[0.7, -2.0]])
     assert Landscape.of(subject, [0, 1])(point) == pytest.approx(loss(0.7, -2.0, model.coef[2]))
     shift = (point[0] - model.coef[1:]) @ np.average([a, b], axis=1, weights=w)
     expected = loss(model.coef[0] - shift, 0.7, -2.0)
@@ -215,7 +216,7 @@ def test_a_sampled_landscape_is_lowest_at_the_fit():
     x, y = random.normal(size=(30_000, 2)), random.normal(size=30_000)
     model = lw.fit_arrays(x, y)
     around = model.coef[1:] + 1e-4 * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])
-    heights = Landscape.of(Subject(model._fit, x, y), [1, 2])(around)
+    heights = Landscape.of(Subject(model._fit, Given(x, y)), [1, 2])(around)
     assert heights.argmin() == 0
     assert heights[0] == pytest.approx(np.mean((y - model.predict(x)) ** 2) / 2)
 

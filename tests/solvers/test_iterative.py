@@ -1,5 +1,6 @@
 import itertools
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,14 +10,18 @@ from scipy import sparse
 
 from leastwise import Loss, UsageError, minimize
 from leastwise.losses import get_loss
-from leastwise.matrix import Batch, Matrix
+from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.running.stream import Held, Stream
-from leastwise.solvers import GD, SGD, Halving, Harmonic, Problem, solve
+from leastwise.solvers import GD, SGD, Halving, Harmonic, Problem, driver
 from leastwise.solvers.sgd import shuffling
 
 
+def solve(problem, solver):
+    return driver.solve(replace(problem, solver=solver))
+
+
 def posed(x, y, loss="auto", classes=None, weights=None, rows=10**6, **options):
-    whole = Batch(Matrix.of(x), np.asarray(y, float), weights)
+    whole = Batch(Matrix.of(x), np.asarray(y, float), Roles(weights))
     parts = [Held(whole[at : at + rows]) for at in range(0, len(whole), rows)]
     names = [f"x{j}" for j in range(x.shape[1])]
     return Problem(Stream(parts, len(whole)), get_loss(loss, classes), names, True, **options)
@@ -37,8 +42,10 @@ def test_classifiers_equal_statsmodels(solver, n, classes):
     fit = solve(posed(x, y, classes=classes, rows=n // 3), solver)
     assert fit.converged and not fit.warnings
     assert_allclose(fit.coef, peer.params.T, rtol=1e-4 if solver == "gd" else 1e-6)
-    assert_allclose(np.linalg.norm(fit.whitener, axis=1), peer.bse.T.ravel(), rtol=1e-6)
-    assert_allclose([fit.loss_sum, fit.null_loss_sum], [-peer.llf, -peer.llnull], rtol=1e-7)
+    assert_allclose(
+        np.linalg.norm(fit.bread.variances.factor, axis=1), peer.bse.T.ravel(), rtol=1e-6
+    )
+    assert_allclose([fit.loss_sum, fit.loss_sum + fit.gain], [-peer.llf, -peer.llnull], rtol=1e-7)
 
 
 def test_a_timestamp_keeps_its_digits_and_a_repeat_is_dropped():
@@ -69,7 +76,7 @@ def test_separation_is_named():
     assert complete.startswith("complete separation") and "by 'x1'," in complete
     quasi = solve(posed(np.c_[x, (y == 1) & (x[:, 1] > 0)], y, classes=3), "newton")
     assert "quasi-complete separation" in quasi.warnings[0] and "'x3'" in quasi.warnings[0]
-    assert quasi.separated[:, 4].all() and not quasi.separated[:, :4].any()
+    assert (quasi.bread.unknown.reshape(2, 5) == (np.arange(5) == 4)).all()
 
 
 def test_the_best_line_through_a_spike_stays_put():
@@ -119,7 +126,7 @@ def test_an_endless_stream():
 
     problem = Problem(Stream([Endless()]), get_loss("auto", None), "abc", True, one_pass=True)
     fit = solve(problem, SGD(max_rows=150_500))
-    assert fit.rows == 150_500
+    assert fit.state["steps"] == 150_500
     assert_allclose(fit.coef[0], [2, 0, 3, 0], atol=1e-6)
 
 

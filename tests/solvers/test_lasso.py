@@ -10,7 +10,7 @@ from scipy import sparse, special
 from sklearn.linear_model import ElasticNet, LogisticRegression
 
 import leastwise as lw
-from leastwise.dataset import open_arrays
+from leastwise.dataset import Given, open_arrays
 from leastwise.losses import classifies, get_loss
 from leastwise.solvers import Problem, solve
 from leastwise.solvers.lasso import proximal
@@ -98,7 +98,7 @@ def violation(coef, x, y, *, loss, alpha, l1_ratio, weights=None, intercept=True
 
 
 def posed(x, y, loss, l1_ratio, intercept=True, standardize=True):
-    data = open_arrays(x, y, classes=classifies(loss), batch_rows=100).surveyed()
+    data = open_arrays(Given(x, y), classes=classifies(loss), batch_rows=100).surveyed()
     classes = data.design.classes
     loss = get_loss(loss, classes and len(classes))
     return Problem(
@@ -197,7 +197,7 @@ def test_logistic_regression_matches_scikit_learn(l1_ratio):
 
 @pytest.mark.parametrize("is_sparse", [False, True])
 def test_rows_too_many_for_one_sample_are_streamed(is_sparse, monkeypatch):
-    monkeypatch.setattr("leastwise.objective.survey._SAMPLE_ROWS", 50)
+    monkeypatch.setattr("leastwise.tuning.SAMPLE_ROWS", 50)
     x, y, _ = rows("logistic", n=600, p=400, density=0.2)
     x[:, 180:] = 0.0
     options = {"loss": "logistic", "alpha": 0.02, "l1_ratio": 1.0}
@@ -276,7 +276,7 @@ def test_a_wide_ridge_path_equals_separate_fits(loss):
     x[:, 600:] = 0.0
     problem, alphas = posed(sparse.csr_array(x), y, loss, 0.0), [3.0, 0.3]
     for alpha, solution in zip(alphas, penalty_path(problem, alphas), strict=True):
-        alone = solve(replace(problem, alpha=alpha), "lbfgs")
+        alone = solve(replace(problem, alpha=alpha, solver="lbfgs"))
         np.testing.assert_allclose(solution.coef, alone.coef, atol=1e-7)
         assert solution.loss_sum == pytest.approx(alone.loss_sum, rel=1e-6)
 

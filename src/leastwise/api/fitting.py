@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from leastwise.api.model import Model, announced
-from leastwise.dataset import open_arrays
+from leastwise.dataset import Given, open_arrays
 from leastwise.dataset.tables import learned
 from leastwise.errors import UsageError
+from leastwise.fitting.plan import Request
 from leastwise.fitting.pooling import merged
-from leastwise.fitting.route import Request, fit_dataset
+from leastwise.fitting.route import fit_dataset
 from leastwise.formula import parse
 from leastwise.losses import Loss
 from leastwise.results import Fit
@@ -87,20 +88,9 @@ def fit_arrays(
 
     `weights` and `cluster` are arrays too. A row with a NaN is dropped and counted.
     """
-    request = Request.of(
-        locals(),
-        weights=None if weights is None else "weights",
-        cluster=None if cluster is None else "cluster",
-    )
-    dataset = open_arrays(
-        X,
-        y,
-        intercept=bool(intercept),
-        weights=weights,
-        cluster=cluster,
-        classes=request.needs_classes,
-        **request.reading,
-    )
+    given = Given.of(X, y, weights=weights, cluster=cluster)
+    request = Request.of(locals(), **{role: role for role in given.roles})
+    dataset = open_arrays(given, bool(intercept), request.needs_classes or None, **request.reading)
     return announced(fit_dataset(dataset, request))
 
 

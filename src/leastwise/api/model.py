@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from leastwise.arrays import Floats
+from leastwise.dataset import Given
 from leastwise.errors import UsageError, announce, option
 from leastwise.results import file, prediction
 from leastwise.results.fit import Fit
@@ -208,13 +209,13 @@ class Model:
         """For each row: `fitted, residual, studentized, leverage, cooks_distance`."""
         from leastwise.diagnostics import diagnose
 
-        return diagnose(self._fit, data, y, weights)
+        return diagnose(self._fit, Given.of(data, y, weights=weights))
 
     def findings(self, data: Any, y: Any = None, weights: Any = None) -> list[Finding]:
         """Reasons to doubt the model that its training rows show, each with a remedy."""
         from leastwise.diagnostics import examine
 
-        return examine(self._fit, data, y, weights).findings
+        return examine(self._fit, Given.of(data, y, weights=weights)).findings
 
     @property
     def plot(self) -> Plots:
@@ -223,11 +224,13 @@ class Model:
 
         return Plots(self._fit)
 
-    def report(self, path: str | os.PathLike[str], data: Any, y: Any = None) -> None:
+    def report(
+        self, path: str | os.PathLike[str], data: Any, y: Any = None, weights: Any = None
+    ) -> None:
         """Write one self-contained HTML page on the model and its training rows."""
         from leastwise.report.page import write_report
 
-        write_report(self._fit, path, data, y)
+        write_report(self._fit, path, Given.of(data, y, weights=weights))
 
     def update(
         self,
@@ -242,7 +245,7 @@ class Model:
         going on from where it stopped for SGD. `y` and `weights` are for arrays."""
         from leastwise.fitting.pooling import update
 
-        return announced(update(self._fit, data, y, weights, batch_rows, client))
+        return announced(update(self._fit, Given.of(data, y, weights=weights), batch_rows, client))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON. An earlier file stays as it was unless all goes well."""

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from leastwise.api.minimum import Minimum
 from leastwise.api.model import Model
 from leastwise.arrays import Floats
+from leastwise.dataset import Given
 from leastwise.errors import UsageError, nearest, quoted
 from leastwise.report.plots import (
     classes,
@@ -113,7 +114,7 @@ class Plots:
                     "Fit them with one formula, or compare them with plot.history."
                 )
         shown = _places(terms, fit.terms, descent.most_travelled(runs, fit.design.intercept))
-        surface = Landscape.of(Subject(fit, data, y, weights), shown)
+        surface = Landscape.of(Subject(fit, Given.of(data, y, weights=weights)), shown)
         return descent.contours(surface, runs, shown, [f"weight of {fit.term(j)}" for j in shown])
 
     def history(self, *, others: Sequence[Model] | Mapping[str, Model] = ()) -> Figure:
@@ -136,7 +137,7 @@ class Plots:
 
     def _subject(self, picture: str, data: Any, y: Any, weights: Any) -> Subject:
         require(picture, self._fit)
-        return Subject(self._fit, data, y, weights)
+        return Subject(self._fit, Given.of(data, y, weights=weights))
 
     def _runs(self, others: Any) -> list[Run]:
         fits = [(label, other._fit) for label, other in _by_label(others, Model)]

@@ -8,7 +8,7 @@ from typing import Any
 
 from leastwise.api.model import Model
 from leastwise.errors import announce
-from leastwise.fitting.route import Request
+from leastwise.fitting.plan import Request
 from leastwise.losses import Loss
 from leastwise.report.ranking import ranking
 from leastwise.selection.choice import SELECTION_CAVEAT, selected

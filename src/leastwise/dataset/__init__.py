@@ -1,6 +1,7 @@
 """Data and a design together, as a stream of batches that can be read again and again."""
 
-from leastwise.dataset.arrays import ArrayDesign, open_arrays
-from leastwise.dataset.dataset import AnyDesign, Dataset
+from leastwise.dataset.arrays import open_arrays
+from leastwise.dataset.dataset import Dataset, Given, Rows
+from leastwise.dataset.reopening import reopened
 
-__all__ = ["AnyDesign", "ArrayDesign", "Dataset", "open_arrays"]
+__all__ = ["Dataset", "Given", "Rows", "open_arrays", "reopened"]

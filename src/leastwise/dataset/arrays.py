@@ -5,76 +5,25 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from numbers import Real
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
+import polars as pl
 
-from leastwise import limits
-from leastwise.arrays import Floats, Mask
-from leastwise.dataset.dataset import Dataset
+from leastwise import limits, tuning
+from leastwise.arrays import Floats, Ints, Mask
+from leastwise.dataset.dataset import Dataset, Given
 from leastwise.errors import DataError, UsageError, counted, listed, option
-from leastwise.matrix import Batch, Matrix
+from leastwise.formula import ArrayDesign
+from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.running.device import OnDevice, adopt, as_floats, beside
 from leastwise.running.stream import Held, Runner, Stream
 from leastwise.summaries.census import Census, Extent
 
-_BATCH_CELLS = 2**23
-_LARGE_CELLS = 2**22
-
-
-@dataclass(frozen=True)
-class ColumnNames(Sequence[str]):
-    """x0, x1, ..., spelled only when asked for."""
-
-    width: int
-
-    def __len__(self) -> int:
-        return self.width
-
-    @overload
-    def __getitem__(self, index: int) -> str: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[str]: ...
-    def __getitem__(self, index: int | slice) -> str | list[str]:
-        chosen = range(self.width)[index]
-        return [f"x{j}" for j in chosen] if isinstance(chosen, range) else f"x{chosen}"
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self[:])
-
-
-@dataclass(frozen=True)
-class ArrayDesign:
-    """Stands where a formula's `Design` would: every column is a term, as it is."""
-
-    width: int
-    intercept: bool
-    classes: list[Any] | None = None
-    is_wide: bool = False  # sparse
-
-    formula = None
-    response_name = "y"
-
-    @property
-    def is_classifier(self) -> bool:
-        return self.classes is not None
-
-    @property
-    def names(self) -> Sequence[str]:
-        return ColumnNames(self.width)
-
-    @property
-    def keys(self) -> Sequence[Hashable]:
-        return range(self.width)
-
-    def level_warnings(self) -> list[str]:
-        return []
-
-    def identifiers(self, rows: int) -> list[str]:
-        return []
+_USES = 8  # an array is already in a running program, which will fit it again
 
 
 @dataclass(frozen=True)
@@ -123,50 +72,54 @@ class ArrayCoder:
     ) -> tuple[Batch, Sequence[Hashable], Any]:
         return batch, self.design.keys, self.levels_in(batch)
 
+    def inputs(self, batch: Batch, rows: Ints) -> pl.DataFrame:
+        columns = np.asarray(batch.x.dense[rows], dtype=np.float64).T
+        return pl.DataFrame(dict(zip(self.design.inputs, columns, strict=True)))
+
+    def number(self, batch: Batch, index: int) -> Floats:
+        return batch.x.dense[:, index]
+
 
 def open_arrays(
-    x: Any,
-    y: Any,
-    *,
+    given: Given,
     intercept: bool = True,
-    weights: Any = None,
-    cluster: Any = None,
-    classes: bool = False,
-    labels: list[Any] | None = None,
+    classes: list[Any] | bool | None = None,
+    *,
     batch_rows: int | None = None,
     runner: Runner | None = None,
 ) -> Dataset:
-    """With `classes`, a y of numbers is taken as classes; `labels` says beforehand which exist."""
-    matrix, has_given_classes = as_matrix(x), labels is not None
-    rows = len(matrix)
-    if labels is None:
-        response, labels = _response(per_row(y, "y", rows), classes)
+    """`classes` lists those that exist, or says whether y is classes; if None, y's type does."""
+    matrix, labels = as_matrix(given.data), classes if isinstance(classes, list) else None
+    rows, roles = len(matrix), {}
+    if given.y is None:
+        response = np.zeros(rows)
+    elif labels is None:
+        response, labels = _response(per_row(given.y, "y", rows), classes)
     else:
-        response = class_places(per_row(y, "y", rows), labels)
-    whole = Batch(matrix, beside(matrix.dense, response))
-    if weights is not None:
-        numbers = as_numbers(per_row(weights, "weights", rows), "weights")
-        whole = replace(whole, weights=beside(matrix.dense, numbers))
-    if cluster is not None:
-        codes = np.asarray(label_codes(per_row(cluster, "cluster", rows))[0])
-        whole = replace(whole, y=whole.y + 0.0 * codes, clusters=codes)  # NaN drops the row
+        response = class_places(per_row(given.y, "y", rows), labels)
+    response = beside(matrix.dense, response)
+    for role, values in given.roles.items():
+        if role == "cluster":
+            roles[role] = np.asarray(label_codes(per_row(values, role, rows))[0])
+            response = response + 0.0 * roles[role]  # NaN drops the row
+        else:
+            roles[role] = beside(matrix.dense, as_numbers(per_row(values, role, rows), role))
+    whole = Batch(matrix, response, Roles(**roles), 0, tuning.is_large(matrix.size, _USES))
     design = ArrayDesign(matrix.width, intercept, labels, matrix.sparse is not None)
     batches = sliced(whole, batch_rows).on(runner)
     if runner is not None:  # the rows are sent once, and stay on the workers
         batches = runner.cached(batches)
-    return Dataset(batches, ArrayCoder(design, has_given_classes), is_in_memory=True)
+    return Dataset(batches, ArrayCoder(design, isinstance(classes, list)), is_in_memory=True)
 
 
 def sliced(whole: Batch, batch_rows: int | None) -> Stream[Batch]:
     """Equal slices, a power of two of them, so that they share out evenly over the cores."""
-    whole = replace(whole, is_of_large_data=whole.x.size >= _LARGE_CELLS)
     if batch_rows is None:
-        slices = whole.x.size / _BATCH_CELLS
-        if whole.x.sparse is None:  # each must also be long beside the summary that it makes
+        slices = whole.x.size / tuning.BATCH_CELLS
+        if whole.x.block is None:  # each must also be long beside the summary that it makes
             slices = min(slices, len(whole) / (32 * whole.x.width + 1))
         batch_rows = math.ceil(len(whole) / 2 ** math.ceil(math.log2(max(slices, 1)))) or 1
-    starts = range(0, max(len(whole), 1), batch_rows)
-    return Stream([Held(whole[start : start + batch_rows]) for start in starts], len(whole))
+    return Stream([Held(whole[run]) for run in tuning.runs(len(whole), batch_rows)], len(whole))
 
 
 def as_matrix(x: Any) -> Matrix:
@@ -249,13 +202,13 @@ def _extent(batch: Batch) -> Extent:
         return Extent.of(batch.x.dense)
     from leastwise.summaries.kernels import column_sums
 
-    sums, _, extent = column_sums(replace(batch, weights=None), np.zeros(batch.x.width))
+    sums, _, extent = column_sums(batch.having(weights=None), np.zeros(batch.x.width))
     # The kernel passes over a NaN, which shows in its sums alone.
     return extent if np.isfinite(sums).all() else Extent.of(batch.x.dense)
 
 
 def _is_finite(batch: Batch, extent: Extent) -> bool:
-    entries = None if batch.x.sparse is None else batch.x.sparse.data
+    entries = batch.x.sparse.data if batch.x.block else None
     parts = (extent.low, extent.high, batch.y, batch.weights, entries)
     return all(np.isfinite(part).all() for part in parts if part is not None)
 
@@ -271,9 +224,9 @@ def _unmasked(values: Any, name: str) -> Any:
         raise DataError(f"the rows of {name} differ in length.\nMake it rectangular.") from None
 
 
-def _response(y: Any, classes: bool) -> tuple[Floats, list[Any] | None]:
+def _response(y: Any, classes: Any) -> tuple[Floats, list[Any] | None]:
     is_text = y.dtype.kind == "O" and any(isinstance(label, str | bool) for label in y)
-    if not (classes or is_text or y.dtype.kind in "USb"):
+    if classes is False or not (classes or is_text or y.dtype.kind in "USb"):
         return as_numbers(y, "y"), None
     codes, labels = label_codes(y)
     if len(labels) > limits.CLASSES:

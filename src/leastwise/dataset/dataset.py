@@ -2,33 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError, counted, option, quoted
-from leastwise.formula import Design, TooWide
+from leastwise.formula import Design
 from leastwise.matrix import Batch
 from leastwise.running.stream import Stream, merge
 from leastwise.summaries import CrossProducts
-from leastwise.summaries.census import Census
-
-if TYPE_CHECKING:
-    from leastwise.dataset.arrays import ArrayDesign
-
-AnyDesign: TypeAlias = "Design | ArrayDesign"
+from leastwise.summaries.census import Census, Extent
 
 # The rows of an endless stream from which levels and transforms are learned.
 STREAM_HEAD_ROWS = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """Rows as a user hands them over. Only arrays have their response and roles apart."""
+
+    data: Any
+    y: Any = None
+    roles: Mapping[str, Any] = field(default_factory=dict)  # by the name of the argument
+
+    @classmethod
+    def of(cls, data: Any, y: Any = None, **roles: Any) -> Given:
+        return cls(data, y, {name: one for name, one in roles.items() if one is not None})
 
 
 class Coder(Protocol):
     """Turns pieces of data into batches. It is small, and travels to wherever they are read."""
 
     @property
-    def design(self) -> AnyDesign: ...
+    def design(self) -> Design: ...
 
     def admit(self, piece: Any, measured: bool = True) -> tuple[Any, Census]:
         """The rows that can be fitted, and a count of all; if `measured`, with their extent."""
@@ -41,8 +52,40 @@ class Coder(Protocol):
 
     def saturated(
         self, piece: Any, precise: bool, most_columns: int | None
-    ) -> tuple[Batch, Sequence[Hashable], Any]:
-        """A batch with a column for every level in the piece; their keys; those levels."""
+    ) -> tuple[Batch | None, Sequence[Hashable], Any]:
+        """A batch with a column for every level, unless too many; their keys; those levels."""
+
+    def inputs(self, piece: Any, rows: Ints) -> pl.DataFrame:
+        """Of some rows, as they were read."""
+
+    def number(self, piece: Any, index: int) -> Floats:
+        """One of the design's numeric inputs."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A piece of the data as it was `read`, of whose rows the `admitted` ones are in `batch`."""
+
+    coder: Coder
+    read: Any
+    admitted: Any
+    batch: Batch  # its y is 0 where no response was asked for
+    extent: Extent
+
+    @classmethod
+    def of(cls, coder: Coder, piece: Any) -> Rows:
+        rows, census = coder.admit(piece)
+        assert census.extent is not None
+        return cls(coder, piece, rows, coder.batch(rows), census.extent)
+
+    @property
+    def usable(self) -> Mask:
+        if len(self.batch) == len(self.read):
+            return np.ones(len(self.batch), dtype=np.bool_)
+        return np.isin(self.read.positions, self.batch.positions)
+
+    def number(self, index: int) -> Floats:
+        return self.coder.number(self.admitted, index)
 
 
 @dataclass(frozen=True)
@@ -56,7 +99,7 @@ class Dataset:
     earlier: tuple[Census, Any] | None = None  # the census and levels of rows fitted before
 
     @property
-    def design(self) -> AnyDesign:
+    def design(self) -> Design:
         return self.coder.design
 
     @property
@@ -87,12 +130,10 @@ class Dataset:
         """With the rows counted and the levels left as they are."""
         return replace(self, known_census=self.pieces.sum(partial(_count, self.coder)))
 
-    def summarised(
-        self, depth: int = 0, most_columns: int | None = None
-    ) -> tuple[Dataset, CrossProducts]:
+    def summarised(self, depth: int = 0, most_columns: int | None = None) -> tuple[Dataset, Any]:
         """Survey and sum in one pass. The sums have a column for every level, baselines too.
 
-        Raises `TooWide` as soon as the levels make more than `most_columns`.
+        They are None if the levels make more than `most_columns`.
         """
         summarise = partial(_summarise, self.coder, depth, most_columns)
         census, levels, sums = self.pieces.sum(summarise)
@@ -112,11 +153,14 @@ class Dataset:
             pieces = pieces.map(partial(admitted, self.coder))
         return pieces.map(partial(self.coder.batch, precise=precise))
 
+    def rows(self) -> Stream[Rows]:
+        return self.pieces.map(partial(Rows.of, self.coder))
+
     def kept_batches(self) -> Stream[Batch]:
         """For many passes: only the first one reads and parses."""
         if self.single_pass is not None:
             return Stream([self.single_pass], self.single_pass.max_rows)
-        return self.batches() if self.is_in_memory else self.batches().cached(attrgetter("nbytes"))
+        return self.batches() if self.is_in_memory else self.batches().cached()
 
     def _knowing(self, census: Census, levels: Any) -> Dataset:
         census, levels = merge(self.earlier, (census, levels))
@@ -147,14 +191,14 @@ class _SinglePass:
 
 @dataclass(frozen=True)
 class _CappedSums:
-    products: CrossProducts
+    products: CrossProducts | None
     most_columns: int | None
 
     def __add__(self, other: _CappedSums) -> _CappedSums:
-        ours, theirs = self.products.keys or (), other.products.keys or ()
-        if ours != theirs and self.most_columns and len({*ours, *theirs}) > self.most_columns:
-            raise TooWide(len({*ours, *theirs}))
-        return _CappedSums(self.products + other.products, self.most_columns)
+        ours, theirs, most = self.products, other.products, self.most_columns
+        if not (ours and theirs) or (most and len({*ours.keys, *theirs.keys}) > most):
+            return replace(self, products=None)
+        return replace(self, products=ours + theirs)
 
 
 def admitted(coder: Coder, piece: Any) -> Any:
@@ -190,13 +234,13 @@ def _summarise(
             return census, coder.levels_in(piece), _CappedSums(found[0], most_columns)
     piece, census = coder.admit(piece)
     batch, keys, levels = coder.saturated(piece, depth > 0, most_columns)
-    products = CrossProducts.of(signed(coder, batch), depth, keys)
+    products = None if batch is None else CrossProducts.of(signed(coder, batch), depth, keys)
     return census, levels, _CappedSums(products, most_columns)
 
 
 def signed(coder: Coder, batch: Batch) -> Batch:
     """The response as least squares sees it: two classes are −1 and +1."""
-    return replace(batch, y=2 * batch.y - 1) if coder.design.is_classifier else batch
+    return batch if coder.design.classes is None else replace(batch, y=2 * batch.y - 1)
 
 
 def _gaps(census: Census) -> str:

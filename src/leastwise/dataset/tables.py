@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,34 +11,33 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Mask
+from leastwise import tuning
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, require_rows
 from leastwise.errors import DataError, quoted
-from leastwise.formula import Design, Formula
+from leastwise.formula import Formula, FormulaDesign
 from leastwise.formula.formula import strictest
-from leastwise.matrix import Batch, Matrix
+from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.running.stream import Runner
-from leastwise.sources import Chunk, Kind, Source, Want
+from leastwise.sources import Chunk, Source, Want
 from leastwise.summaries.census import Census, Extent
 
-# A file is often fitted once in a process, which must then win back the import of Numba.
-_LARGE_CELLS = 2**25
+# How to read the column that has each role.
+WANTS = {"fold": Want.LABEL, "cluster": Want.LABEL, "weights": Want.NUMBER}
 
 
 def plan_tables(
     formulas: Sequence[Formula],
     source: Source,
+    roles: Mapping[str, str],
     *,
-    weights: str | None = None,
-    cluster: str | None = None,
-    fold_column: str | None = None,
     classes: bool = False,
+    passes: int = 1,
     batch_rows: int | None = None,
     runner: Runner | None = None,
 ) -> list[Dataset]:
     """A dataset for each formula, all of the rows that every one can use. None has learned yet."""
-    roles = [(fold_column, Want.LABEL), (cluster, Want.LABEL), (weights, Want.NUMBER)]
-    reserved = {name: want for name, want in roles if name}
+    reserved = {roles[role]: want for role, want in WANTS.items() if role in roles}
     names = dict.fromkeys(name for formula in formulas for name in formula.names)
     header = source.header([*names, *reserved])
     formulas = [formula.expand(header, reserved=tuple(reserved)) for formula in formulas]
@@ -47,12 +46,12 @@ def plan_tables(
         for name, want in formula.wants.items():
             wants[name] = strictest(want, wants.get(name, want))
     table = source.open(wants, batch_rows)
-    designs = [Design.plan(formula, table.kinds) for formula in formulas]
+    designs = [FormulaDesign.plan(formula, table.kinds) for formula in formulas]
     if classes:
         designs = [design.as_classifier() for design in designs]
     chunks, required = table.chunks.on(runner), tuple(table.kinds)
-    is_large = (chunks.expected_rows or 0) * len(required) >= _LARGE_CELLS
-    coders = [TableCoder(design, required, weights, cluster, is_large) for design in designs]
+    is_large = tuning.is_large((chunks.expected_rows or 0) * len(required), passes)
+    coders = [TableCoder(design, required, roles, is_large) for design in designs]
     return [Dataset(chunks, coder, False, table.warnings) for coder in coders]
 
 
@@ -60,7 +59,7 @@ def learned(data: Dataset, endless: bool = False) -> Dataset:
     """With the design's transforms taught by the complete rows."""
     coder = data.coder
     assert isinstance(coder, TableCoder)
-    if not coder.design.learns:
+    if not coder.design.learners:
         return data
     chunks = data.pieces.head(STREAM_HEAD_ROWS) if endless and data.is_stream else data.pieces
     try:
@@ -72,22 +71,34 @@ def learned(data: Dataset, endless: bool = False) -> Dataset:
     return replace(data, coder=replace(coder, design=design))
 
 
+def relearned(data: Dataset) -> Dataset:
+    """With the transforms of a fitted design taught by these rows too, where its sums allow."""
+    coder = data.coder
+    if not (isinstance(coder, TableCoder) and coder.design.learners):
+        return data
+    share = coder.design.learn(data.pieces.map(partial(admitted, coder)), for_pooling=True)
+    return replace(data, coder=replace(coder, design=coder.design.pooled(share)))
+
+
 @dataclass(frozen=True)
 class TableCoder:
-    design: Design
+    design: FormulaDesign
     required: tuple[str, ...]  # a row that lacks any of these is dropped
-    weights: str | None = None
-    cluster: str | None = None
+    roles: Mapping[str, str]  # the column that has each
     is_large: bool = False
+    with_response: bool = True
+    drops_unseen: bool = False  # whether a level that the design lacks counts as a gap
 
     def admit(self, chunk: Chunk, measured: bool = True) -> tuple[Chunk, Census]:
         read = len(chunk)
         is_complete, gaps = complete_rows(chunk.frame, self.required)
         chunk = chunk.filter(is_complete)
+        if self.drops_unseen:
+            chunk = chunk.filter(~self.design.unseen(chunk))
         complete = len(chunk)
-        if self.weights is not None:
+        if "weights" in self.roles:
             chunk = chunk.filter(self._checked_weights(chunk) > 0)
-        extent = extent_of(chunk.frame, numeric_inputs(self.design)) if measured else None
+        extent = extent_of(chunk.frame, self.design.numeric_inputs) if measured else None
         return chunk, Census(len(chunk), read - complete, complete - len(chunk), gaps, extent)
 
     def levels_in(self, chunk: Chunk) -> Any:
@@ -97,32 +108,43 @@ class TableCoder:
         return replace(self, design=self.design.with_levels(levels))
 
     def batch(self, chunk: Chunk, precise: bool = False) -> Batch:
-        return self._batch(chunk, self.design.matrix(chunk, precise=precise))
+        return self._batch(
+            chunk, self.design.matrix(chunk, precise=precise, is_large=self.is_large)
+        )
 
     def saturated(
         self, chunk: Chunk, precise: bool, most_columns: int | None
-    ) -> tuple[Batch, Sequence[Hashable], Any]:
-        keys, x, levels = self.design.saturated(chunk, precise=precise, most_columns=most_columns)
-        return self._batch(chunk, x), keys, levels
+    ) -> tuple[Batch | None, Sequence[Hashable], Any]:
+        keys, x, levels = self.design.saturated(
+            chunk, precise=precise, is_large=self.is_large, most_columns=most_columns
+        )
+        return None if x is None else self._batch(chunk, x), keys, levels
+
+    def inputs(self, chunk: Chunk, rows: Ints) -> pl.DataFrame:
+        return pl.DataFrame([chunk.frame[name].gather(rows) for name in self.design.inputs])
+
+    def number(self, chunk: Chunk, index: int) -> Floats:
+        return _floats(chunk.frame[self.design.numeric_inputs[index]])
+
+    def roles_of(self, chunk: Chunk) -> Roles:
+        roles = {
+            role: (cluster_codes if role == "cluster" else _floats)(chunk.frame[name])
+            for role, name in self.roles.items()
+            if role != "fold"
+        }
+        return Roles(**roles)
 
     def _batch(self, chunk: Chunk, x: Matrix) -> Batch:
-        frame = chunk.frame
-        return Batch(
-            x,
-            self.design.response(chunk),
-            None if self.weights is None else _floats(frame[self.weights]),
-            None if self.cluster is None else cluster_codes(frame[self.cluster]),
-            chunk.position if chunk.kept is None else chunk.positions,
-            self.is_large,
-        )
+        y = self.design.response(chunk) if self.with_response else np.zeros(len(chunk))
+        places = chunk.position if chunk.kept is None else chunk.positions
+        return Batch(x, y, self.roles_of(chunk), places, self.is_large)
 
     def _checked_weights(self, chunk: Chunk) -> Floats:
-        assert self.weights is not None
-        weights = _floats(chunk.frame[self.weights])
+        weights = _floats(chunk.frame[self.roles["weights"]])
         if len(bad := np.flatnonzero((weights < 0) | np.isinf(weights))):
             raise DataError(
-                f"the weights in column {quoted(self.weights)} must be finite and not negative, "
-                f"but {chunk.locate(bad[0])} has {weights[bad[0]]:g}.\n"
+                f"the weights in column {quoted(self.roles['weights'])} must be finite and not "
+                f"negative, but {chunk.locate(bad[0])} has {weights[bad[0]]:g}.\n"
                 "Correct the cell, or set it to 0 to leave the row out."
             )
         return weights
@@ -137,10 +159,6 @@ def complete_rows(frame: pl.DataFrame, names: Iterable[str]) -> tuple[Mask, Coun
             gaps[name] = missing
             is_complete &= column.is_not_null().to_numpy()
     return is_complete, gaps
-
-
-def numeric_inputs(design: Design) -> list[str]:
-    return [name for name in design.inputs if design.kinds[name] in (Kind.NUMBER, Kind.DATE)]
 
 
 def extent_of(frame: pl.DataFrame, names: Sequence[str]) -> Extent:

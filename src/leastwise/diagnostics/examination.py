@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
-from leastwise.dataset.fresh import FreshRows
+from leastwise.dataset import Given, Rows
 from leastwise.diagnostics.checks import Case, findings
 from leastwise.diagnostics.finding import Finding
 from leastwise.diagnostics.measures import COLUMNS, Influence, read
@@ -18,7 +18,6 @@ from leastwise.diagnostics.probabilities import Calibration, Roc
 from leastwise.diagnostics.residual_sums import ResidualSums, judged_classes, unit
 from leastwise.diagnostics.sample import EXTREMES, Sample, largest
 from leastwise.errors import DataError
-from leastwise.inference.metrics import Confusion
 from leastwise.results import Fit
 
 _TYPICAL_ROWS_SHOWN = 2_500
@@ -48,11 +47,9 @@ class Examination:
     scores: dict[str, Any]  # as from `Model.score`
 
 
-def examine(
-    fit: Fit, data: Any, y: Any = None, weights: Any = None, *, batch_rows: int | None = None
-) -> Examination:
+def examine(fit: Fit, given: Given, batch_rows: int | None = None) -> Examination:
     """Say what the rows show about the fit, in flat memory and, as a rule, in one pass."""
-    rows = read(fit, data, y, weights, batch_rows)
+    rows = read(fit, given, batch_rows)
     influence = Influence.of(fit, rows)
     totals, count = rows.sum(partial(_sums, influence))
     if totals is None:
@@ -70,33 +67,27 @@ def examine(
         residual_quantiles=_quantiles(influence, totals),
         roc=[curve for one, label in classes if (curve := one.roc(label))],
         calibration=[one.calibration(label) for one, label in classes],
-        scores=_scores(fit, totals) | {"n_obs": totals.rows, "n_dropped": count - totals.rows},
+        scores=totals.errors.scores(fit.design)
+        | {"n_obs": totals.rows, "n_dropped": count - totals.rows},
     )
 
 
-def _sums(influence: Influence, rows: FreshRows) -> tuple[ResidualSums | None, int]:
-    return ResidualSums.of(influence, rows), len(rows.usable)
+def _sums(influence: Influence, rows: Rows) -> tuple[ResidualSums | None, int]:
+    return ResidualSums.of(influence, rows), len(rows.read)
 
 
 def _is_training(fit: Fit, totals: ResidualSums) -> bool:
     """A model keeps no rows, but it knows their number, their range and how well it fits them."""
     stats, trained, expected = fit.statistics, fit.census.extent, totals.deviance
-    if fit.design.is_classifier:
-        if fit.loss.is_likelihood and stats.log_likelihood is not None:
-            expected = -2 * stats.log_likelihood
-    elif stats.sigma is not None and stats.rank is not None:
+    if fit.loss.has_deviance and stats.log_likelihood is not None:
+        expected = -2 * stats.log_likelihood
+    elif stats.sigma is not None and stats.rank is not None and not fit.loss.n_classes:
         expected = stats.sigma**2 * (fit.census.rows - stats.rank)
     return (
         totals.rows == fit.census.rows
         and (trained is None or np.array_equal(trained.low, totals.extent.low))
         and not abs(totals.deviance - expected) > 1e-5 * expected + 1e-12 * unit(fit) ** 2
     )
-
-
-def _scores(fit: Fit, totals: ResidualSums) -> dict[str, Any]:
-    if isinstance(totals.errors, Confusion):
-        return totals.errors.scores(fit.design.classes or ())
-    return {} if totals.errors is None else totals.errors.scores(centred=fit.design.intercept)
 
 
 def _shown(sample: Sample) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -107,7 +98,7 @@ def _shown(sample: Sample) -> tuple[pl.DataFrame, pl.DataFrame]:
     shown = sample[places]
     columns = {name: shown.figures[name] for name in ("observed", "score", *COLUMNS)}
     table = {"row": shown.figures["position"] + 1, **columns, "is_typical": is_typical[places]}
-    return pl.DataFrame(table, nan_to_null=True), shown.frame()
+    return pl.DataFrame(table, nan_to_null=True), shown.inputs
 
 
 def _quantiles(influence: Influence, totals: ResidualSums) -> Quantiles:

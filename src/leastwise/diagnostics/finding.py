@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+
+from leastwise.errors import printable
+from leastwise.formula import Design
+
+_LONGEST_FORMULA = 240
 
 
 @dataclass(frozen=True)
@@ -16,6 +22,17 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.title}.\n{self.evidence}\n{self.advice}"
+
+
+def refit(
+    design: Design,
+    remove: Collection[str] = (),
+    add: Sequence[str] = (),
+    response: str | None = None,
+) -> str:
+    """A last sentence that gives the changed formula; empty if there is none, or it is too long."""
+    formula = design.rewritten(remove, add, response)
+    return f" Try: {printable(formula)}" if formula and len(formula) <= _LONGEST_FORMULA else ""
 
 
 def chance(p_value: float) -> str:

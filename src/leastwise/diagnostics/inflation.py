@@ -10,10 +10,8 @@ import polars as pl
 
 from leastwise import limits
 from leastwise.arrays import Floats, Ints
-from leastwise.dataset import ArrayDesign
-from leastwise.dataset.fresh import fresh_rows
+from leastwise.dataset import Given, reopened
 from leastwise.diagnostics.measures import read
-from leastwise.diagnostics.terms import terms_of
 from leastwise.errors import DataError, UsageError, counted
 from leastwise.matrix.doubledouble import rounded
 from leastwise.results import Fit
@@ -22,7 +20,7 @@ from leastwise.summaries import CrossProducts, factorise
 
 def vif(fit: Fit, data: Any = None) -> pl.DataFrame:
     """`term, df, vif, std_error_factor`, from the model's own sums or else those of the data."""
-    products, terms = _products(fit, data), terms_of(fit.design)
+    products, terms = _products(fit, data), fit.design.terms
     logs, counts = log_inflations(products, [term.columns for term in terms], fit.design.intercept)
     with np.errstate(over="ignore"):
         factors = {
@@ -55,10 +53,10 @@ def log_inflations(
 
 def _products(fit: Fit, data: Any) -> CrossProducts:
     design = fit.design
-    has_weights_apart = isinstance(design, ArrayDesign) and fit.settings.weights is not None
+    has_weights_apart = design.formula is None and fit.settings.weights is not None
     if fit.products is not None and (data is None or has_weights_apart):
         return fit.products.select(design.keys)
-    if design.width > limits.dense_width():
+    if not limits.holds_table(design.width):
         raise UsageError(
             f"variance inflation needs a table of columns × columns, and this model has "
             f"{counted(design.width, 'column')}.\nAsk it of a model with fewer."
@@ -73,10 +71,11 @@ def _products(fit: Fit, data: Any) -> CrossProducts:
             "only a direct least-squares fit holds the sums of its columns.\n"
             "Pass the training rows: model.vif(data)."
         )
-    if isinstance(design, ArrayDesign):
-        rows = fresh_rows(design, data)[0]
-    else:
-        rows = read(fit, data, None, None, None)
+    rows = (
+        read(fit, Given(data))
+        if design.formula
+        else reopened(design, Given(data), with_response=False).rows()
+    )
     products = rows.sum(lambda some: CrossProducts.of(some.batch, depth=1))
     if not products.rows:
         raise DataError("no rows can be used: there are none, or each has a missing cell.")

@@ -7,16 +7,14 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.dataset.fresh import FreshRows
+from leastwise.dataset import Rows
 from leastwise.diagnostics.histogram import Histogram
 from leastwise.diagnostics.measures import Influence, Measures
 from leastwise.diagnostics.probabilities import ClassSums
 from leastwise.diagnostics.sample import Sample
-from leastwise.inference.metrics import Confusion, SquaredErrors
-from leastwise.losses import Squared
+from leastwise.inference.metrics import Confusion, SquaredErrors, errors_of
 from leastwise.matrix import Batch
 from leastwise.results import Fit
-from leastwise.results.prediction import likeliest
 from leastwise.running.stream import merge
 from leastwise.summaries.census import Extent
 
@@ -60,7 +58,7 @@ class ResidualSums:
     extent: Extent  # of the numeric inputs
     response: Extent
     deviance: float  # the weighted sum of squared residuals
-    errors: SquaredErrors | Confusion | None
+    errors: SquaredErrors | Confusion
     sample: Sample
     residuals: Histogram | None  # of asinh(standardized residual)
     spread: Histogram | None  # see `spread_by_fit`
@@ -69,7 +67,7 @@ class ResidualSums:
     classes: tuple[ClassSums, ...]
 
     @classmethod
-    def of(cls, influence: Influence, rows: FreshRows) -> ResidualSums | None:
+    def of(cls, influence: Influence, rows: Rows) -> ResidualSums | None:
         fit, batch = influence.fit, rows.batch
         if not len(batch):
             return None
@@ -79,20 +77,16 @@ class ResidualSums:
             standardized = measures.weighted / unit(fit)
         known = standardized[np.isfinite(standardized)]
         series, spread, classes = _series(fit, batch, measures), None, []
-        errors: SquaredErrors | Confusion | None = None
-        if not fit.design.is_classifier:
-            errors = SquaredErrors.of(batch.y, measures.scores)
-            if isinstance(fit.loss, Squared):
-                spread = spread_by_fit(measures.scores, series[0], measures.leverage)
-        elif (chances := measures.probabilities) is not None:
-            errors = Confusion.of(batch.y.astype(np.intp), likeliest(measures.scores), chances)
+        if (chances := measures.probabilities) is not None:
             classes = [ClassSums.of(chances, k, 1.0 * (batch.y == k)) for k in judged_classes(fit)]
+        elif fit.loss.is_quadratic:
+            spread = spread_by_fit(measures.scores, series[0], measures.leverage)
         return cls(
             len(batch),
             rows.extent,
             Extent.of(batch.y[:, None]),
             float(measures.weighted @ measures.weighted),
-            errors,
+            errors_of(fit.loss, batch, measures.scores),
             Sample.of(fit, rows, measures, standardized),
             Histogram.of(np.arcsinh(known)) if len(known) else None,
             spread,
@@ -116,7 +110,7 @@ def spread_by_fit(fitted: Floats, errors: Floats, leverage: Floats) -> Histogram
 
 def unit(fit: Fit) -> float:
     """A size for residuals that is known before they are, and keeps their powers in range."""
-    if fit.design.is_classifier or fit.spreads is None:
+    if fit.loss.n_classes or fit.loss.has_deviance or fit.spreads is None:
         return 1.0
     return float(fit.spreads[-1]) or 1.0
 
@@ -137,9 +131,8 @@ def _series(fit: Fit, batch: Batch, measures: Measures) -> Floats:
     if measures.probabilities is not None:
         places = np.array(followed_classes(fit))
         series = (batch.y == places[:, None]) - measures.probabilities.T[places]
-    elif isinstance(fit.loss, Squared):
+    elif fit.loss.is_quadratic:
         return measures.weighted[None, :] / unit(fit)
     else:
         series = -np.atleast_2d(fit.loss.derivative(batch.y, measures.scores).T)
-    result: Floats = series if batch.weights is None else series * np.sqrt(batch.weights)
-    return result
+    return np.asarray(series * np.sqrt(batch.row_weights))

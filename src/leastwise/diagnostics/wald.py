@@ -12,7 +12,6 @@ import polars as pl
 
 from leastwise.arrays import Floats, Ints
 from leastwise.diagnostics.hypotheses import restrictions
-from leastwise.diagnostics.terms import terms_of
 from leastwise.errors import UsageError, counted, listed, option, printable, quoted
 from leastwise.inference.covariance import Covariance
 from leastwise.results import Fit
@@ -78,7 +77,7 @@ def anova(fit: Fit) -> pl.DataFrame:
 
     Its statistic is that of the term and those interactions together, less that of them alone.
     """
-    covariance, terms, coef = _covariance(fit), terms_of(fit.design), fit.coef.ravel()
+    covariance, terms, coef = _covariance(fit), fit.design.terms, fit.coef.ravel()
     places = np.arange(coef.size).reshape(fit.coef.shape)[:, 1:]
     fitted = [(at := places[:, term.columns].ravel())[~np.isnan(coef[at])] for term in terms]
     interactions = [

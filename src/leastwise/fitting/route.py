@@ -1,116 +1,97 @@
-"""Which way a dataset is fitted."""
+"""From a dataset to an estimate, by the solver that the plan names."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from numbers import Integral
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
-from leastwise.dataset import AnyDesign, Dataset
-from leastwise.dataset.tables import plan_tables
-from leastwise.errors import DataError, UsageError, listed
-from leastwise.fitting.iterative import fit_iteratively
-from leastwise.fitting.least_squares import fit_least_squares
-from leastwise.formula import Formula, TooWide
-from leastwise.losses import Loss, classifies, get_loss
+import numpy as np
+
+from leastwise import tuning
+from leastwise.dataset import Dataset
+from leastwise.dataset.dataset import signed
+from leastwise.errors import DataError, listed, quoted
+from leastwise.fitting.inference import inferred
+from leastwise.fitting.plan import Request, is_summed, plan
+from leastwise.formula import Design
+from leastwise.matrix.doubledouble import rounded
 from leastwise.results import Fit, Settings
-from leastwise.running.cluster import runner_for
-from leastwise.solvers import GD, SGD, choose
-from leastwise.sources import Source
+from leastwise.solvers import Estimate, Problem, solve
+from leastwise.solvers.direct import LeastSquares, solve_precisely
+from leastwise.summaries import CrossProducts
 
-# Up to this width, least squares starts summing before it has seen every level.
-_UNSURVEYED_COLUMNS = 1500
-
-
-@dataclass(frozen=True)
-class Request:
-    settings: Settings
-    loss: str | Loss = "auto"
-    solver: str | GD | SGD = "auto"
-    batch_rows: int | None = None
-    client: Any = None
-
-    @classmethod
-    def of(cls, arguments: Mapping[str, Any], **changes: Any) -> Request:
-        """From the arguments of a public call, which have the names of these fields."""
-
-        def picked(kind: Any) -> dict[str, Any]:
-            return {one.name: given[one.name] for one in fields(kind) if one.name in given}
-
-        given = {**arguments, **changes}
-        return cls(Settings(**picked(Settings)), **picked(cls))
-
-    def __post_init__(self) -> None:
-        if (rows := self.batch_rows) is not None:
-            if not isinstance(rows, Integral) or rows < 1:
-                raise UsageError(f"batch_rows must be a whole number, 1 or more, not {rows!r}.")
-            object.__setattr__(self, "batch_rows", int(rows))
-
-    @property
-    def reading(self) -> dict[str, Any]:
-        return {"batch_rows": self.batch_rows, "runner": runner_for(self.client)}
-
-    def tables(
-        self, formulas: Sequence[Formula], source: Source, fold_column: str | None = None
-    ) -> list[Dataset]:
-        return plan_tables(
-            formulas,
-            source,
-            weights=self.settings.weights,
-            cluster=self.settings.cluster,
-            fold_column=fold_column,
-            classes=self.needs_classes,
-            **self.reading,
-        )
-
-    @property
-    def needs_classes(self) -> bool:
-        return classifies(self.loss)
-
-    @property
-    def max_rows(self) -> int | None:
-        """Where to stop reading, for a stream that may have no end."""
-        return self.solver.max_rows if isinstance(self.solver, SGD) else None
-
-    def loss_for(self, design: AnyDesign) -> Loss:
-        classes = design.classes
-        count = None if classes is None else len(classes)
-        return get_loss(self.loss, count, design.response_name, classes or ())
-
-    def solver_for(self, design: AnyDesign, width: int) -> Any:
-        penalty = self.settings.alpha, self.settings.l1_ratio
-        return choose(self.solver, self.loss_for(design), width, design.is_wide, *penalty)
+# Squares must stay clear of float64's ends, with room for double-double's second half.
+_LARGEST, _SMALLEST = 1e135, 1e-135
 
 
-def fit_dataset(data: Dataset, request: Request) -> Fit:
-    products = None
-    if is_plain_least_squares(data.design, request):
-        try:
-            data, products = data.summarised(most_columns=_UNSURVEYED_COLUMNS)
-        except TooWide:
-            data = data.surveyed()
+def fit_dataset(data: Dataset, request: Request, products: CrossProducts | None = None) -> Fit:
+    """`products` are the float64 sums of the rows, if a pass has made them already."""
+    settings = request.settings
+    if not (data.known_census or settings.has_l1) and is_summed(request, data.design):
+        # Least squares starts summing before it has seen every level.
+        data, products = data.summarised(most_columns=tuning.TABLE_COLUMNS)
     if request.max_rows is not None and data.is_stream:
         data = data.once(request.max_rows)
     data = data.surveyed()
-    design, settings = data.design, request.settings
-    cautions = about_identifiers(design, data.census.rows, settings)
-    loss, solver = request.loss_for(design), request.solver_for(design, design.width)
-    if solver == "direct":
-        fit = fit_least_squares(data, products or data.summarised()[1], loss, settings)
+    cautions = about_identifiers(data.design, data.census.rows, settings)
+    chosen = plan(request, data.design)
+    if chosen.solver == "direct":
+        estimate = _by_sums(data, products or data.summarised()[1], settings)
     else:
-        fit = fit_iteratively(data, loss, solver, settings)
+        estimate = solve(posed(data, request))
+    fit = inferred(estimate, data.design, data.census, chosen.loss, settings)
     return replace(fit, warnings=(*data.warnings, *cautions, *fit.warnings))
 
 
-def is_plain_least_squares(design: AnyDesign, request: Request) -> bool:
-    """Whether the direct solver will be chosen, unless the levels prove very many."""
-    if design.is_classifier or design.is_wide:
-        return False
-    return bool(request.solver_for(design, max(design.width, 1)) == "direct")
+def posed(data: Dataset, request: Request) -> Problem:
+    design, settings, chosen = data.design, request.settings, plan(request, data.design)
+    return Problem(
+        data.kept_batches(),
+        chosen.loss,
+        design.names,
+        design.intercept,
+        settings.alpha,
+        settings.l1_ratio,
+        settings.standardize,
+        settings.seed,
+        one_pass=data.single_pass is not None,
+        solver=chosen.solver,
+    )
 
 
-def about_identifiers(design: AnyDesign, rows: int, settings: Settings) -> list[str]:
+def least_squares(design: Design, settings: Settings, products: CrossProducts) -> LeastSquares:
+    """Pick the design's columns out of the sums, and solve."""
+    own = products.select(design.keys)
+    return LeastSquares.solve(own, design.intercept, settings.alpha, settings.standardize)
+
+
+def _by_sums(data: Dataset, products: CrossProducts, settings: Settings) -> Estimate:
+    check_range(products, data.design)
+    solver = partial(least_squares, data.design, settings)
+    solution, products, depth = solve_precisely(
+        products, solver, lambda depth: data.summarised(depth)[1], data.batches()
+    )
+    rows = data.batches(precise=depth > 0).map(partial(signed, data.coder))
+    return replace(solution.estimate(data.design.names, rows, depth), products=products)
+
+
+def check_range(products: CrossProducts, design: Design) -> None:
+    chosen = products.select(design.keys)
+    sums = rounded(chosen.sums)
+    with np.errstate(over="ignore", invalid="ignore"):
+        # The sums of the values survive where those of their squares vanish.
+        sizes = np.abs(chosen.origin) + (np.sqrt(np.abs(sums.diagonal())) + np.abs(sums[0]))
+    is_extreme = ~(sizes < _LARGEST) | ((sizes > 0) & (sizes < _SMALLEST))
+    if is_extreme.any():
+        place = int(is_extreme.argmax())
+        names = ["the weights", *map(quoted, [*design.names, design.response_name])]
+        raise DataError(
+            f"the values of {names[place]} are too {'small' if sizes[place] < 1 else 'large'} "
+            "to be squared in float64.\nChange their unit, or take logs."
+        )
+
+
+def about_identifiers(design: Design, rows: int, settings: Settings) -> list[str]:
     names = design.identifiers(rows)
     if not names:
         return []

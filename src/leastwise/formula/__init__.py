@@ -4,9 +4,10 @@ text ─tokens, parser─▶ syntax tree ─terms─▶ `Formula` ─factors, co
 `Design` + levels ─layout─▶ columns;  columns + a chunk ─evaluation, assembly─▶ `Matrix`
 """
 
-from leastwise.formula.design import Design, TooWide
+from leastwise.formula.base import ArrayDesign, Design
+from leastwise.formula.design import FormulaDesign
 from leastwise.formula.formula import Formula, parse
 from leastwise.formula.layout import Term
 from leastwise.formula.levels import Levels
 
-__all__ = ["Design", "Formula", "Levels", "Term", "TooWide", "parse"]
+__all__ = ["ArrayDesign", "Design", "Formula", "FormulaDesign", "Levels", "Term", "parse"]

@@ -15,6 +15,7 @@ from leastwise.formula.factors import Role
 from leastwise.formula.layout import Axis, ColumnGroup, Layout
 from leastwise.formula.levels import spelled
 from leastwise.matrix import Matrix
+from leastwise.matrix.blocks import Codes, Sparse, csr_of
 from leastwise.matrix.doubledouble import Double, Numbers, rounded
 
 # Up to this many cells, dummy columns cost less than importing scipy.sparse.
@@ -22,14 +23,14 @@ _SMALL = 2**19
 _ONE = np.array(1.0)
 
 
-def assemble(layout: Layout, evaluation: Evaluation, compact: bool) -> Matrix:
+def assemble(layout: Layout, evaluation: Evaluation, is_large: bool) -> Matrix:
     rows = len(evaluation.chunk)
     for axis in layout.axes:  # even one with no columns can meet a level that it does not know
         if axis.factor.has_levels and not len(axis):
             known_places(axis, evaluation)
     groups = [group for group in layout.groups if group.width]
     wide = [group for group in groups if group.axes[0].factor.is_wide]
-    is_small = not (compact or wide) and rows * layout.width <= _SMALL
+    is_small = not (is_large or wide) and rows * layout.width <= _SMALL
     dense = [group for group in groups if is_small or not group.is_sparse]
     slotted = [group for group in groups if group.is_sparse and not is_small and group not in wide]
     dense_at = np.array(
@@ -37,16 +38,22 @@ def assemble(layout: Layout, evaluation: Evaluation, compact: bool) -> Matrix:
         dtype=np.intp,
     )
     high, low = _dense(dense, evaluation)
-    sparse, sparse_low = _slotted(slotted, evaluation, layout.width) if slotted else (None, None)
-    for group in wide:
-        more = _wide(group, evaluation, layout.width)
-        sparse = more if sparse is None else sparse + more
+    roles = {axis.factor.role for group in slotted for axis in group.axes}
+    block: Codes | Sparse | None = None
+    sparse_low = None
+    if roles == {Role.CATEGORY} and not wide:
+        block = Codes(_codes(slotted, evaluation), layout.width, is_large)
+    elif slotted or wide:
+        parts = [_wide(group, evaluation, layout.width) for group in wide]
+        if slotted:
+            sparse, sparse_low = _slotted(slotted, evaluation, layout.width)
+            parts.append(sparse)
+        block = Sparse(sum(parts[1:], parts[0]))
     if low is None and sparse_low is None:
-        return Matrix(high, dense_at, sparse)
-    if sparse is not None and sparse_low is None:
-        sparse_low = sparse * 0.0
-    remainders = Matrix(np.zeros_like(high) if low is None else low, dense_at, sparse_low)
-    return Matrix(high, dense_at, sparse, remainders)
+        return Matrix(high, dense_at, block)
+    rest = block and Sparse(block.csr * 0.0 if sparse_low is None else sparse_low)
+    remainders = Matrix(np.zeros_like(high) if low is None else low, dense_at, rest)
+    return Matrix(high, dense_at, block, remainders)
 
 
 def known_places(axis: Axis, evaluation: Evaluation, cure: str | None = None) -> tuple[Ints, Ints]:
@@ -86,6 +93,14 @@ def _dense(groups: list[ColumnGroup], evaluation: Evaluation) -> tuple[Floats, F
     return high, low
 
 
+def _codes(groups: list[ColumnGroup], evaluation: Evaluation) -> Ints:
+    codes = np.empty((len(evaluation.chunk), len(groups)), dtype=np.int32)
+    for column, group in zip(codes.T, groups, strict=True):
+        [(offset, is_present)] = _slots(group, evaluation)
+        np.multiply(offset + (group.start + 1), rounded(is_present), out=column, casting="unsafe")
+    return codes
+
+
 def _slotted(groups: list[ColumnGroup], evaluation: Evaluation, width: int) -> tuple[Any, Any]:
     """CSR with the same number of entries in every row: a baseline's is a stored zero."""
     slots = [
@@ -103,8 +118,8 @@ def _slotted(groups: list[ColumnGroup], evaluation: Evaluation, width: int) -> t
             low[:, slot] = values.low
     starts = np.arange(0, high.size + 1, len(slots), dtype=np.int32)
     return (
-        _csr(high, indices, starts, width),
-        None if low is None else _csr(low, indices, starts, width),
+        csr_of(high, indices, starts, width),
+        None if low is None else csr_of(low, indices, starts, width),
     )
 
 
@@ -114,15 +129,9 @@ def _wide(group: ColumnGroup, evaluation: Evaluation, width: int) -> Any:
     is_known = columns < group.width  # a feature that training never had has no weight
     starts = np.append(0, np.cumsum(is_known))[starts].astype(np.int32)
     indices = (columns[is_known] + group.start).astype(np.int32)
-    matrix = _csr(values[is_known], indices, starts, width)
+    matrix = csr_of(values[is_known], indices, starts, width)
     matrix.sum_duplicates()
     return matrix
-
-
-def _csr(values: Floats, indices: Ints, starts: Ints, width: int) -> Any:
-    from scipy.sparse import csr_array
-
-    return csr_array((values.ravel(), indices.ravel(), starts), shape=(len(starts) - 1, width))
 
 
 def _slots(group: ColumnGroup, evaluation: Evaluation) -> Iterator[tuple[Any, Numbers]]:

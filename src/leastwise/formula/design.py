@@ -1,5 +1,7 @@
 """A formula together with all that it has learned: the recipe from rows to a matrix."""
 
+# The base holds as plain attributes what is worked out here.
+# mypy: disable-error-code="override"
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
@@ -11,29 +13,27 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import DataError, UsageError, nearest, quoted
-from leastwise.formula import learning, level_checks, saving
+from leastwise.formula import learning, level_checks
 from leastwise.formula.assembly import assemble, known_places
+from leastwise.formula.base import Design
 from leastwise.formula.coding import CodedTerm, Piece, code
 from leastwise.formula.evaluation import Evaluation, require_enough
 from leastwise.formula.factors import Factor, Role, factor, factors
 from leastwise.formula.formula import Formula
-from leastwise.formula.layout import Axis, Layout, Names, Term, axis_of
+from leastwise.formula.layout import Axis, Layout, Term, axis_of
 from leastwise.formula.levels import Levels
-from leastwise.formula.syntax import Call
+from leastwise.formula.syntax import Call, Name, show
 from leastwise.formula.tokens import fault
 from leastwise.matrix import Matrix
+from leastwise.matrix.names import Names
 from leastwise.running.stream import Stream
 from leastwise.sources.table import Chunk, Kind, Want
 from leastwise.transforms.categories import Level
 from leastwise.transforms.polynomials import Polynomial
 
 
-class TooWide(Exception):
-    """A saturated matrix would have more columns than allowed; `args[0]` is how many."""
-
-
 @dataclass(frozen=True, eq=False)
-class Design:
+class FormulaDesign(Design):
     """Made in three steps: `plan`, `learn`, `with_levels`. The intercept is never a column."""
 
     source: Formula
@@ -44,7 +44,7 @@ class Design:
     levels: Levels = field(default_factory=Levels)
 
     @classmethod
-    def plan(cls, formula: Formula, kinds: Mapping[str, Kind]) -> Design:
+    def plan(cls, formula: Formula, kinds: Mapping[str, Kind]) -> FormulaDesign:
         outcome = factor(formula.text, formula.response, kinds)
         if outcome.is_wide:
             message = "the response cannot be a sparse column.\nPut it on the right side."
@@ -62,7 +62,7 @@ class Design:
 
     @property
     def inputs(self) -> list[str]:
-        return list(dict.fromkeys(name for one in self._factors for name in one.inputs))
+        return list(dict.fromkeys(name for one in self.factors for name in one.inputs))
 
     @property
     def response_inputs(self) -> list[str]:
@@ -73,12 +73,25 @@ class Design:
         return self.outcome.name
 
     @property
-    def is_classifier(self) -> bool:
-        return self.outcome.has_levels
+    def plain_response(self) -> str | None:
+        return self.outcome.key if isinstance(self.outcome.node, Name) else None
+
+    @cached_property
+    def numeric_inputs(self) -> list[str]:
+        return [name for name in self.inputs if self.kinds[name] in (Kind.NUMBER, Kind.DATE)]
+
+    @property
+    def category_inputs(self) -> list[str]:
+        nodes = [one.node for one in self.factors if one.has_levels]
+        coded = {node.name for node in nodes if isinstance(node, Name)}
+        return [name for name in self.inputs if name in coded or name not in self.numeric_inputs]
+
+    def kind(self, name: str) -> Kind:
+        return self.kinds[name]
 
     @property
     def is_wide(self) -> bool:
-        return any(one.is_wide for one in self._factors)
+        return any(one.is_wide for one in self.factors)
 
     def wants(self, with_response: bool) -> dict[str, Want]:
         """How to read new rows so that they are of the kinds trained on."""
@@ -86,29 +99,34 @@ class Design:
         special = {Kind.TEXT: Want.TEXT, Kind.SPARSE: Want.ANY}
         return {name: special.get(self.kinds[name], Want.NUMBER) for name in names}
 
-    def as_classifier(self) -> Design:
-        if self.is_classifier:
+    def as_classifier(self) -> FormulaDesign:
+        if self.outcome.has_levels:
             return self
         return replace(self, outcome=replace(self.outcome, role=Role.CATEGORY))
 
-    def keeping(self, term_names: Collection[str]) -> Design:
+    def keeping(self, term_names: Collection[str]) -> FormulaDesign:
         """Only these terms, each coded as it is now."""
         by_name, kept = {term.name: term for term in self.coded}, set(term_names)
         for name in sorted(kept - by_name.keys()):
             raise UsageError(f"there is no term {quoted(name)}.\n{nearest(name, by_name)}")
         return replace(self, coded=tuple(by_name[name] for name in by_name if name in kept))
 
-    # Learning
+    def rewritten(self, remove: Collection[str], add: Sequence[str], response: str | None) -> str:
+        kept = [term.spelling for term in self.terms if term.spelling not in remove]
+        right = " + ".join(["0"] * (not self.intercept) + kept + list(add)) or "1"
+        if self.source.others and len(self.coded) == len(self.source.products):
+            # A formula with '.' is shorter as it was written.
+            changes = [*(f"- {term}" for term in remove), *(f"+ {term}" for term in add)]
+            right = " ".join([show(self.source.right), *changes])
+        return f"{response or self.outcome.key} ~ {right}"
 
-    @property
-    def learns(self) -> bool:
-        return bool(self.learners)
+    # Learning
 
     @cached_property
     def learners(self) -> dict[str, Call]:
-        return learning.learners(one.node for one in (self.outcome, *self._factors))
+        return learning.learners(one.node for one in (self.outcome, *self.factors))
 
-    def learn(self, chunks: Stream[Chunk], *, for_pooling: bool = False) -> Design:
+    def learn(self, chunks: Stream[Chunk], *, for_pooling: bool = False) -> FormulaDesign:
         """With the states of `center`, `scale`, `poly` and `bs` taken from these rows.
 
         With `for_pooling` the rows are a share of the whole, to be `pooled` with others: they may
@@ -126,17 +144,13 @@ class Design:
     def levels_in(self, chunk: Chunk) -> Levels:
         return self._levels(self._evaluation(chunk))
 
-    def with_levels(self, levels: Levels) -> Design:
+    def with_levels(self, levels: Levels) -> FormulaDesign:
         level_checks.check_classes(self.outcome, levels)
         for one in self._categories:
             level_checks.check_base(one, levels)
         design = replace(self, levels=levels)
         level_checks.check_width(design._layout)
         return design
-
-    def has_level(self, level: str) -> bool:
-        """Whether any category, or the response, has this level."""
-        return any(level in seen for seen in self.levels.counts.values())
 
     def level_warnings(self) -> list[str]:
         warnings: list[str] = []
@@ -147,8 +161,7 @@ class Design:
         return list(dict.fromkeys(warnings))
 
     def identifiers(self, n_rows: int) -> list[str]:
-        """The categorical columns that have nearly a level for each row."""
-        suspects = (one for one in self._factors if one.role is Role.CATEGORY)
+        suspects = (one for one in self.factors if one.role is Role.CATEGORY)
         found = [one for one in suspects if level_checks.is_identifier(one, self.levels, n_rows)]
         return list(dict.fromkeys(name for one in found for name in one.inputs))
 
@@ -156,7 +169,7 @@ class Design:
 
     @property
     def classes(self) -> list[Level] | None:
-        return list(self._classes.labels) if self.is_classifier else None
+        return list(self._classes.labels) if self.outcome.has_levels else None
 
     @property
     def width(self) -> int:
@@ -164,11 +177,10 @@ class Design:
 
     @property
     def names(self) -> Sequence[str]:
-        return Names(self._layout)
+        return Names(self.width, self._layout.name)
 
     @property
     def keys(self) -> list[str]:
-        """What each column is, whatever other levels exist and whichever is the baseline."""
         return self._layout.keys()
 
     @property
@@ -178,26 +190,27 @@ class Design:
         for term in self.coded:
             end = start + sum(next(groups).width for _ in term.pieces)
             inputs = dict.fromkeys(name for one in term.factors for name in one.inputs)
-            terms.append(Term(term.name, range(start, end), tuple(inputs)))
+            keys, roles = zip(*((one.key, one.role) for one in term.factors), strict=True)
+            is_numeric = set(roles) == {Role.NUMBERS}
+            terms.append(Term(term.name, range(start, end), tuple(inputs), keys, is_numeric))
             start = end
         return terms
 
     # Rows
 
-    def matrix(self, chunk: Chunk, *, precise: bool = False, compact: bool = False) -> Matrix:
-        """`precise` does arithmetic in double-double; `compact` keeps even few rows sparse."""
-        return assemble(self._layout, self._evaluation(chunk, precise), compact)
+    def matrix(self, chunk: Chunk, *, precise: bool = False, is_large: bool = False) -> Matrix:
+        """`precise` does arithmetic in double-double; `is_large` is said of the whole data."""
+        return assemble(self._layout, self._evaluation(chunk, precise), is_large)
 
     def response(self, chunk: Chunk) -> Floats:
         evaluation = self._evaluation(chunk)
-        if not self.is_classifier:
+        if not self.outcome.has_levels:
             return evaluation.floats(self.outcome.node)
         cure = "Correct the cell, or fit again with rows of that class."
         places, codes = known_places(self._classes, evaluation, cure)
         return places.astype(np.float64).take(codes)
 
     def unseen(self, chunk: Chunk) -> Mask:
-        """The rows that `matrix` would refuse for a level."""
         evaluation = self._evaluation(chunk)
         mask = np.zeros(len(chunk), dtype=bool)
         for axis in self._layout.axes:
@@ -211,62 +224,51 @@ class Design:
         chunk: Chunk,
         *,
         precise: bool = False,
-        compact: bool = False,
+        is_large: bool = False,
         most_columns: int | None = None,
-    ) -> tuple[list[str], Matrix, Levels]:
+    ) -> tuple[list[str], Matrix | None, Levels]:
         """A column for every level in the chunk, so that it can be summed before the other
-        chunks' levels are known. Any column of the final design is among these, or is 0 here."""
+        chunks' levels are known. Any column of the final design is among these, or is 0 here.
+        There is no matrix if it would have more than `most_columns`."""
         evaluation = self._evaluation(chunk, precise)
         levels = self._levels(evaluation)
         layout = Layout(self._saturated_pieces, levels)
         if most_columns is not None and layout.width > most_columns:
-            raise TooWide(layout.width)
+            return [], None, levels
         level_checks.check_width(layout)
-        return layout.keys(), assemble(layout, evaluation, compact), levels
+        return layout.keys(), assemble(layout, evaluation, is_large), levels
 
     # Pooling
 
     @property
     def frozen(self) -> list[str]:
-        """The learned calls whose columns under one state say too little of those under another."""
         moving = {one.key for one in self._moving}
         return [key for key in self.learners if key not in moving]
 
-    def same_frozen(self, other: Design) -> bool:
+    def same_frozen(self, other: FormulaDesign) -> bool:
         return all(self.states.get(key) == other.states.get(key) for key in self.frozen)
 
-    def pooled(self, other: Design) -> Design:
-        """As if learned from the rows of both, but for the `frozen` states, which stay ours."""
+    def pooled(self, other: FormulaDesign) -> FormulaDesign:
         self._check_poolable(other)
         states = dict(self.states)
         for one, transform in self._moving.items():
             states[one.key] = transform.pooled(self.states[one.key], other.states[one.key])
         return replace(self, states=states).with_levels(self.levels + other.levels)
 
-    def change_of_basis(self, old: Design, keys: Sequence[str]) -> Floats | None:
-        """T with [1, saturated columns `keys`] = [1, the same under `old`] T; None if T = I."""
+    def change_of_basis(self, old: FormulaDesign, keys: Sequence[str]) -> Floats | None:
         return learning.change_of_basis(self._moving, old.states, self.states, keys)
 
-    # Saving
-
-    def to_dict(self) -> dict[str, Any]:
-        return saving.to_dict(self)
-
-    @classmethod
-    def from_dict(cls, saved: Any) -> Design:
-        return saving.from_dict(cls, saved)
-
     @cached_property
-    def _factors(self) -> list[Factor]:
+    def factors(self) -> list[Factor]:
         return list(dict.fromkeys(one for term in self.coded for one in term.factors))
 
     @cached_property
     def _categories(self) -> list[Factor]:
-        return [one for one in (self.outcome, *self._factors) if one.has_levels]
+        return [one for one in (self.outcome, *self.factors) if one.has_levels]
 
     @cached_property
     def _moving(self) -> dict[Factor, Polynomial]:
-        return learning.movable(self.outcome, self._factors)
+        return learning.movable(self.outcome, self.factors)
 
     @property
     def _pieces(self) -> list[Piece]:
@@ -291,16 +293,18 @@ class Design:
         return Evaluation(chunk, self.kinds, self.states, precise)
 
     def _levels(self, evaluation: Evaluation) -> Levels:
-        levels = evaluation.levels([self.outcome, *self._factors])
+        levels = evaluation.levels([self.outcome, *self.factors])
         level_checks.check_classes(self.outcome, levels)
         return levels
 
     def _gist(self) -> object:
         """What the saturated columns are, whatever the order of terms and factors."""
         pieces = {frozenset(coded.factor.key for coded in piece) for piece in self._pieces}
-        return self.outcome.key, self.is_classifier, self.intercept, pieces
+        return self.outcome.key, self.outcome.has_levels, self.intercept, pieces
 
-    def _check_poolable(self, other: Design) -> None:
+    def _check_poolable(self, other: FormulaDesign) -> None:
+        if not isinstance(other, FormulaDesign):
+            super().pooled(other)
         for name in self.wants(with_response=True):
             if self.kinds[name] != other.kinds.get(name, self.kinds[name]):
                 raise DataError(

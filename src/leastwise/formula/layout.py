@@ -6,9 +6,10 @@ import bisect
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from leastwise.formula.coding import Piece
@@ -24,6 +25,12 @@ class Term:
     name: str
     columns: range
     inputs: tuple[str, ...]
+    factors: tuple[str, ...]  # as a formula spells them
+    is_numeric: bool = True
+
+    @property
+    def spelling(self) -> str:
+        return ":".join(self.factors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +85,8 @@ class ColumnGroup:
         return any(axis.factor.role not in (Role.NUMBERS, Role.ORDINAL) for axis in self.axes)
 
     def name(self, column: int) -> str:
+        if self.axes[0].factor.is_wide:  # a million of them, so the short way
+            return f"{self.axes[0].factor.name}[{column}]"
         steps = zip(self.axes, self.strides, strict=True)
         return ":".join(axis.name(column // stride % len(axis)) for axis, stride in steps)
 
@@ -109,6 +118,10 @@ class Layout:
             self.width += self.groups[-1].width
         self.axes = list(axes.values())
 
+    def name(self, column: int) -> str:
+        group = self.groups[bisect.bisect_right(self.groups, column, key=attrgetter("start")) - 1]
+        return group.name(column - group.start)
+
     def keys(self) -> list[str]:
         return [key for group in self.groups for key in group.column_keys()]
 
@@ -128,29 +141,3 @@ def axis_of(factor: Factor, levels: Levels, is_reduced: bool = False) -> Axis:
         return Axis(factor, labels, None)
     base: Any = factor.base
     return Axis(factor, labels, labels.index(base) if base in labels else 0)
-
-
-class Names(Sequence[str]):
-    """The names of a layout's columns, each made when it is asked for."""
-
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
-
-    def __len__(self) -> int:
-        return self._layout.width
-
-    def __getitem__(self, index: Any) -> Any:
-        column = range(len(self))[index]
-        if isinstance(column, range):
-            return [self[one] for one in column]
-        groups = self._layout.groups
-        group = groups[bisect.bisect_right(groups, column, key=lambda group: group.start) - 1]
-        return group.name(column - group.start)
-
-    def __iter__(self) -> Iterator[str]:
-        for group in self._layout.groups:
-            first = group.axes[0]
-            if first.factor.is_wide:  # a million of them, so the short way
-                yield from (f"{first.factor.name}[{label}]" for label in first.labels)
-            else:
-                yield from map(group.name, range(group.width))

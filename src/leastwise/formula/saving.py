@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 from leastwise import limits
 from leastwise.errors import DataError, quoted
+from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.formula import parse
 from leastwise.formula.levels import Levels, plain
+from leastwise.saved import typed
 from leastwise.sources.table import Kind
 from leastwise.transforms.base import Learner, check_whole, finite_numbers
 from leastwise.transforms.categories import Level
 
-if TYPE_CHECKING:
-    from leastwise.formula.design import Design
 
-T = TypeVar("T")
-
-
-def to_dict(design: Design) -> dict[str, Any]:
+def to_dict(design: FormulaDesign) -> dict[str, Any]:
     levels: dict[str, dict[str, Any]] = {}
-    for factor in _factors(design):
+    for factor in dict.fromkeys([design.outcome, *design.factors]):
         if factor.role is Role.SPARSE:
             levels[factor.key] = {"width": design.levels.widths.get(factor.key, 0)}
         elif factor.has_levels:
@@ -36,7 +33,7 @@ def to_dict(design: Design) -> dict[str, Any]:
         "formula": design.formula,
         "dot": list(design.source.others),
         "kinds": {name: kind.value for name, kind in design.kinds.items()},
-        "classifier": design.is_classifier,
+        "classifier": design.outcome.has_levels,
         "kept": [term.name for term in design.coded] if is_subset else None,
         "levels": levels,
         "learned": {
@@ -49,9 +46,9 @@ def to_dict(design: Design) -> dict[str, Any]:
     }
 
 
-def from_dict(cls: type[Design], saved: Any) -> Design:
+def from_dict(saved: Any) -> FormulaDesign:
     try:
-        return _restored(cls, _typed(saved, dict))
+        return _restored(typed(saved, dict))
     except (KeyError, TypeError, ValueError) as error:  # our own errors are ValueErrors too
         reason = f"it lacks {quoted(error.args[0])}" if isinstance(error, KeyError) else str(error)
         raise DataError(
@@ -60,36 +57,36 @@ def from_dict(cls: type[Design], saved: Any) -> Design:
         ) from error
 
 
-def _restored(cls: type[Design], saved: dict[str, Any]) -> Design:
-    formula = parse(_typed(saved["formula"], str))
-    dot = _texts(saved["dot"])
+def _restored(saved: dict[str, Any]) -> FormulaDesign:
+    formula = parse(typed(saved["formula"], str))
+    dot = typed(saved["dot"], list[str])
     rest = {*formula.names} - {*dot}
     formula = formula.expand([*dot, *rest], reserved=rest)
-    kinds = _typed(saved["kinds"], dict)
-    design = cls.plan(formula, {name: _kind(kinds[name]) for name in formula.wants})
-    if _typed(saved["classifier"], bool):
+    kinds = typed(saved["kinds"], dict)
+    design = FormulaDesign.plan(formula, {name: _kind(kinds[name]) for name in formula.wants})
+    if typed(saved["classifier"], bool):
         design = design.as_classifier()
     if saved["kept"] is not None:
-        design = design.keeping(_texts(saved["kept"]))
+        design = design.keeping(typed(saved["kept"], list[str]))
     states = {}
     for key, call in design.learners.items():
         assert isinstance(call.transform, Learner)
-        states[key] = call.transform.restore(_typed(_typed(saved["learned"], dict)[key], dict))
+        states[key] = call.transform.restore(typed(typed(saved["learned"], dict)[key], dict))
     return replace(design, states=states).with_levels(_levels(design, saved["levels"]))
 
 
-def _levels(design: Design, saved: Any) -> Levels:
+def _levels(design: FormulaDesign, saved: Any) -> Levels:
     counts, declared, widths = {}, {}, {}
-    for factor in _factors(design):
+    for factor in dict.fromkeys([design.outcome, *design.factors]):
         if not (factor.has_levels or factor.role is Role.SPARSE):
             continue
-        entry = _typed(_typed(saved, dict)[factor.key], dict)
+        entry = typed(typed(saved, dict)[factor.key], dict)
         if factor.role is Role.SPARSE:
             check_whole("a width", entry["width"], 0, limits.COLUMNS)
             widths[factor.key] = entry["width"]
             continue
         values = _values(factor, entry["values"])
-        for count in _typed(entry["counts"], list):
+        for count in typed(entry["counts"], list):
             check_whole("a count", count, 1, 2**63)
         counts[factor.key] = dict(zip(values, entry["counts"], strict=True))
         if "declared" in entry:
@@ -104,30 +101,16 @@ def _levels(design: Design, saved: Any) -> Levels:
 def _values(factor: Factor, saved: Any) -> list[Level]:
     values: list[Level]
     if factor.kind is Kind.TEXT:
-        values = [*_texts(saved)]
+        values = typed(saved, list[str])
     else:
-        numbers = [int(one) if isinstance(one, bool) else one for one in _typed(saved, list)]
+        numbers = [int(one) if isinstance(one, bool) else one for one in typed(saved, list)]
         values = [plain(number, factor.kind) for number in finite_numbers(numbers)]
     if len(set(values)) < len(values):
         raise ValueError(f"{factor.subject} has a level twice")
     return values
 
 
-def _factors(design: Design) -> list[Factor]:
-    return [*dict.fromkeys([design.outcome, *(f for term in design.coded for f in term.factors)])]
-
-
 def _kind(saved: Any) -> Kind:
-    if _typed(saved, str) not in list(Kind):
+    if typed(saved, str) not in list(Kind):
         raise ValueError(f"{quoted(saved)} is not a kind of column")
     return Kind(saved)
-
-
-def _texts(saved: Any) -> list[str]:
-    return [_typed(item, str) for item in _typed(saved, list)]
-
-
-def _typed(value: Any, expected: type[T]) -> T:
-    if not isinstance(value, expected):
-        raise TypeError(f"expected {expected.__name__}, but found {type(value).__name__}")
-    return value

@@ -107,6 +107,10 @@ def backticked(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
+def spelled(column: str) -> str:
+    return show(Name(0, column))
+
+
 def show(node: Node, least: int = 0) -> str:
     """Spaced as in Python, but for x^2; in brackets if it binds less tightly than `least`."""
     match node:

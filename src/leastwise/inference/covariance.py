@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Floats, Ints, Mask
-from leastwise.matrix import Matrix
-
-_BLOCK_CELLS = 2**18
+from leastwise.arrays import Floats, Mask
+from leastwise.summaries.variances import RowVariances
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,50 +40,3 @@ class Covariance:
         from scipy.special import stdtrit
 
         return -float(stdtrit(self.df, (1 - level) / 2))
-
-
-@dataclass(frozen=True, eq=False)
-class RowVariances:
-    """‖[1, x] F‖² for each row x: the variance of its score, or its leverage."""
-
-    factor: Floats
-    _rotations: dict[bytes, tuple[Floats, Floats]] = field(default_factory=dict)
-
-    def __call__(self, x: Matrix) -> Floats:
-        factor, variances = self.factor, np.zeros(len(x))
-        if x.sparse is not None:
-            factor, rest = self._rotated(x.dense_at)
-            variances = _sparse_quadratic(x.sparse, rest)
-        step = max(_BLOCK_CELLS // (factor.shape[1] + 1), 2048)
-        for start in range(0, len(x), step):
-            scores = x[start : start + step].matvec(factor[1:]) + factor[0]
-            variances[start : start + step] += np.einsum("ij,ij->i", scores, scores)
-        return variances
-
-    def _rotated(self, dense_at: Ints) -> tuple[Floats, Floats]:
-        """Split F into F Q, where Q spans the dense columns' rows, and the Gram of the remainder.
-
-        Only sparse columns reach the remainder, so a row costs a few look-ups there instead of a
-        product as wide as the model.
-        """
-        key = dense_at.tobytes()
-        if key not in self._rotations:
-            basis = np.linalg.qr(self.factor[np.r_[0, dense_at + 1]].T)[0]
-            near = self.factor @ basis
-            far = (self.factor - near @ basis.T)[1:]
-            self._rotations[key] = near, far @ far.T
-        return self._rotations[key]
-
-
-def _sparse_quadratic(sparse: Any, table: Floats) -> Floats:
-    """sᵀ T s for each row s of a CSR array, by pairing its entries with those `lag` further on."""
-    columns, values, starts = sparse.indices, sparse.data, sparse.indptr
-    lengths = np.diff(starts)
-    rows = np.repeat(np.arange(len(lengths)), lengths)
-    terms = values**2 * table.diagonal()[columns]
-    first = np.arange(len(rows))
-    for lag in range(1, lengths.max(initial=0)):
-        first = first[first + lag < starts[rows[first] + 1]]
-        second = first + lag
-        terms[first] += 2 * values[first] * values[second] * table[columns[first], columns[second]]
-    return np.bincount(rows, terms, minlength=len(lengths)).astype(np.float64, copy=False)

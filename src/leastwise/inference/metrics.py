@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
+from leastwise.formula import Design
+from leastwise.losses import Loss
+from leastwise.matrix import Batch
 
 # A certain, wrong answer costs this much log loss instead of making the mean infinite.
-_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+
+
+def errors_of(loss: Loss, batch: Batch, scores: Floats) -> SquaredErrors | Confusion:
+    if loss.n_classes:
+        return Confusion.of(loss, batch.y.astype(np.intp), scores)
+    return SquaredErrors.of(batch.y, loss.mean(scores))
 
 
 @dataclass(frozen=True)
@@ -34,9 +42,9 @@ class SquaredErrors:
         squares = self.squares + other.squares + gap**2 * self.rows * share
         return SquaredErrors(rows, self.errors + other.errors, self.mean + gap * share, squares)
 
-    def scores(self, centred: bool) -> dict[str, Any]:
+    def scores(self, design: Design) -> dict[str, Any]:
         mse = self.errors / self.rows
-        total = self.squares if centred else self.squares + self.rows * self.mean**2
+        total = self.squares if design.intercept else self.squares + self.rows * self.mean**2
         r_squared = 1 - self.errors / total if total else None
         return {"mse": mse, "rmse": mse**0.5, "r_squared": r_squared}
 
@@ -44,14 +52,16 @@ class SquaredErrors:
 @dataclass(frozen=True, eq=False)
 class Confusion:
     counts: Ints  # true class × predicted class
-    surprise: float  # Σ −log P(true class)
+    surprise: float  # Σ −log P(true class); NaN if the loss gives no probabilities
 
     @classmethod
-    def of(cls, truth: Ints, predicted: Ints, probabilities: Floats) -> Confusion:
-        classes = probabilities.shape[1]
-        counts = np.bincount(truth * classes + predicted, minlength=classes**2)
-        of_truth = np.maximum(probabilities[np.arange(len(truth)), truth], _LEAST_PROBABILITY)
-        return cls(counts.reshape(classes, classes), float(np.sum(-np.log(of_truth))))
+    def of(cls, loss: Loss, truth: Ints, scores: Floats) -> Confusion:
+        classes, chances = loss.outputs + 1, np.array(np.nan)
+        counts = np.bincount(truth * classes + loss.likeliest(scores), minlength=classes**2)
+        if loss.gives_probabilities:
+            chances = loss.probabilities(scores)[np.arange(len(truth)), truth]
+        surprise = -np.log(np.maximum(chances, LEAST_PROBABILITY)).sum()
+        return cls(counts.reshape(classes, classes), float(surprise))
 
     @property
     def rows(self) -> int:
@@ -60,10 +70,10 @@ class Confusion:
     def __add__(self, other: Confusion) -> Confusion:
         return Confusion(self.counts + other.counts, self.surprise + other.surprise)
 
-    def scores(self, classes: Sequence[Any]) -> dict[str, Any]:
+    def scores(self, design: Design) -> dict[str, Any]:
         return {
             "error": (self.rows - int(self.counts.trace())) / self.rows,
-            "log_loss": self.surprise / self.rows,
-            "classes": list(classes),
+            "log_loss": None if np.isnan(self.surprise) else self.surprise / self.rows,
+            "classes": list(design.classes or ()),
             "confusion": self.counts.tolist(),
         }

@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.losses import Loss
+from leastwise.solvers import Estimate
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,19 @@ class Statistics:
     aic: float | None = None
     bic: float | None = None
     rank: int | None = None  # the coefficients estimated, where no penalty blurs the count
+
+    @classmethod
+    def of(cls, estimate: Estimate, loss: Loss, rows: int, intercept: bool) -> Statistics:
+        total, gain, rank = estimate.loss_sum, estimate.gain, None
+        if total is None or gain is None:
+            return cls()
+        if estimate.bread is not None:
+            rank = int(np.isfinite(estimate.coef[:, 1 - intercept :]).sum())
+        if loss.is_quadratic and loss.outputs == 1:
+            return cls.of_squares(2 * gain, 2 * total, rows, rank, intercept, estimate.log_weights)
+        if not loss.is_likelihood:
+            return cls(rank=rank)
+        return cls(log_likelihood=-total) if rank is None else cls.of_likelihood(-total, rank, rows)
 
     @classmethod
     def of_likelihood(cls, log_likelihood: float, parameters: int, rows: int) -> Statistics:
@@ -33,7 +51,6 @@ class Statistics:
         cls,
         explained: float,
         residual: float,
-        *,
         rows: int,
         rank: int | None,
         intercept: bool,
@@ -52,13 +69,11 @@ class Statistics:
         if residual:
             spread = math.log(2 * math.pi) + 1 + math.log(residual) - math.log(rows)
             likelihood = cls.of_likelihood((log_weights - rows * spread) / 2, rank + 1, rows)
-        return cls(
-            r_squared,
-            1 - variance / (total / (rows - intercept)) if total else None,
-            math.sqrt(variance),
-            explained / slopes / variance if slopes and residual else None,
-            likelihood.log_likelihood,
-            likelihood.aic,
-            likelihood.bic,
-            rank,
+        return replace(
+            likelihood,
+            r_squared=r_squared,
+            adj_r_squared=1 - variance / (total / (rows - intercept)) if total else None,
+            sigma=math.sqrt(variance),
+            f_statistic=explained / slopes / variance if slopes and residual else None,
+            rank=rank,
         )

@@ -19,7 +19,7 @@ class Exponential(Loss):
     """exp(−t s) with t = ±1. The best score is half the log-odds."""
 
     name = "exponential"
-    classifies = can_separate = True
+    classifies = can_separate = is_convex = True
 
     def value(self, y: Floats, scores: Floats) -> Floats:
         beyond = np.maximum((1.0 - 2.0 * y) * scores - _STEEPEST, 0.0)

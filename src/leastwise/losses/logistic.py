@@ -15,7 +15,7 @@ class Logistic(Loss):
     """log(1 + exp(−t s)) with t = ±1. Only exp(−|s|) is ever formed, so nothing overflows."""
 
     name = "logistic"
-    classifies = is_likelihood = can_separate = True
+    classifies = is_likelihood = has_deviance = can_separate = is_convex = True
 
     def value(self, y: Floats, scores: Floats) -> Floats:
         return np.log1p(np.exp(-np.abs(scores))) + np.maximum((1.0 - 2.0 * y) * scores, 0.0)

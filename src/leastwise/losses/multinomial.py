@@ -15,7 +15,7 @@ class Multinomial(Loss):
     """log Σₖ exp(sₖ) − s_y, where the first class has the score 0."""
 
     name = "multinomial"
-    classifies = is_likelihood = can_separate = True
+    classifies = is_likelihood = has_deviance = can_separate = is_convex = True
     most_classes = None
 
     def value(self, y: Floats, scores: Floats) -> Floats:
@@ -36,14 +36,14 @@ class Multinomial(Loss):
         return value, (odds[1:] / (others + own_odds)).T.reshape(scores.shape)
 
     def second_derivative(self, y: Floats, scores: Floats) -> Floats:
-        """diag(p) − p pᵀ."""
+        """The diagonal of diag(p) − p pᵀ. Only the largest p can have lost the digits of 1 − p."""
         p = self.probabilities(scores)
-        variances = (p * (p @ (1.0 - np.eye(p.shape[1]))))[:, 1:]
-        if scores.ndim == 1:
-            return variances[:, 0]
-        second = -p[:, 1:, None] * p[:, None, 1:]
-        np.einsum("ikk->ik", second)[:] = variances
-        return second
+        rest, largest = 1.0 - p, (np.arange(len(p)), p.argmax(axis=1))
+        rest[largest] = np.where(np.arange(p.shape[1]) == largest[1][:, None], 0.0, p).sum(axis=1)
+        return (p * rest)[:, 1:].reshape(scores.shape)
+
+    def coupling(self, scores: Floats) -> Floats | None:
+        return self.probabilities(scores)[:, 1:] if scores.ndim > 1 else None
 
     def probabilities(self, scores: Floats) -> Floats:
         odds = np.exp(_below_largest(scores))

@@ -14,12 +14,8 @@ class Squared(Loss):
     """(y − s)² / 2."""
 
     name = "squared"
-    is_quadratic = True
+    is_quadratic = is_convex = True
     most_classes = None
-
-    def targets(self, y: Floats) -> Floats:
-        """What the scores should equal."""
-        return y
 
     def value(self, y: Floats, scores: Floats) -> Floats:
         squares = 0.5 * self.derivative(y, scores) ** 2
@@ -29,8 +25,10 @@ class Squared(Loss):
         return scores - self.targets(y)
 
     def second_derivative(self, y: Floats, scores: Floats) -> Floats:
-        one = 1.0 if scores.ndim == 1 else np.eye(self.outputs)
-        return np.broadcast_to(one, (len(y), *np.shape(one)))
+        return np.broadcast_to(1.0, scores.shape)
+
+    def best_constant(self, shares: Floats) -> Floats:
+        return shares
 
     @staticmethod
     def row_derivative(y: float, scores: Any, outputs: int) -> None:

@@ -1,6 +1,6 @@
-"""Rows as numbers: a matrix of dense and sparse columns, and a batch of them with its response."""
+"""Rows as numbers: a matrix made of blocks of columns, and a batch of them with its response."""
 
-from leastwise.matrix.batch import Batch
+from leastwise.matrix.batch import Batch, Roles, joined
 from leastwise.matrix.matrix import Matrix
 
-__all__ = ["Batch", "Matrix"]
+__all__ = ["Batch", "Matrix", "Roles", "joined"]

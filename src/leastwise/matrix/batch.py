@@ -1,15 +1,29 @@
-"""Rows that are ready for a solver."""
+"""Rows that are ready for a solver: taking some, joining them, and their scores."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
+from leastwise.matrix.blocks import Sparse
 from leastwise.matrix.matrix import Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Roles:
+    """What a row has besides its columns and its response. Each is a value for every row."""
+
+    weights: Floats | None = None
+    cluster: NDArray[Any] | None = None
+
+    def present(self) -> dict[str, Any]:
+        return {name: values for name, values in vars(self).items() if values is not None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,8 +32,7 @@ class Batch:
 
     x: Matrix
     y: Floats  # the response; for classes, each row's place in the list of classes
-    weights: Floats | None = None
-    clusters: NDArray[Any] | None = None
+    roles: Roles = Roles()
     # The rows' places in the whole data, from 0; one number where they are consecutive.
     places: Ints | int = 0
     is_of_large_data: bool = False  # so that compiled loops are worth their import
@@ -30,8 +43,8 @@ class Batch:
     @property
     def nbytes(self) -> int:
         """Roughly, for deciding what to keep in memory."""
-        sparse = self.x.size - self.x.dense.size
-        return self.x.dense.nbytes + 12 * sparse + 24 * len(self)
+        per_entry = 12 if isinstance(self.x.block, Sparse) else 4
+        return self.x.dense.nbytes + per_entry * (self.x.size - self.x.dense.size) + 24 * len(self)
 
     @property
     def suits_kernels(self) -> bool:
@@ -44,17 +57,78 @@ class Batch:
             return np.arange(self.places, self.places + len(self))
         return self.places
 
+    @property
+    def weights(self) -> Floats | None:
+        return self.roles.weights
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def weighted(self, values: Floats) -> Floats:
+        """Values for each row, or rows of them, times the weights."""
+        return values if self.weights is None else (values.T * self.weights).T
+
+    def total(self, values: Floats) -> float:
+        return float(self.weighted(values).sum())
+
+    def having(self, **roles: Any) -> Batch:
+        return replace(self, roles=replace(self.roles, **roles))
+
+    def scores(self, coef: Floats) -> Floats:
+        """b₀ + x·b, for outputs × [1, x] coefficients: one for each row, or rows × outputs."""
+        return self.x.matvec(coef[0] if len(coef) == 1 else coef.T)
+
     def __getitem__(self, rows: slice | Ints | Mask) -> Batch:
         places: Ints | int
         if isinstance(rows, slice) and rows.step is None and isinstance(self.places, int):
             places = self.places + rows.indices(len(self))[0]
         else:
             places = self.positions[rows]
-        return Batch(
-            self.x[rows],
-            self.y[rows],
-            None if self.weights is None else self.weights[rows],
-            None if self.clusters is None else self.clusters[rows],
-            places,
-            self.is_of_large_data,
-        )
+        roles = Roles(**{name: values[rows] for name, values in self.roles.present().items()})
+        return Batch(self.x[rows], self.y[rows], roles, places, self.is_of_large_data)
+
+    def cut(self, length: int) -> Iterator[Batch]:
+        if len(self) <= length or self.x.is_on_device:
+            return iter([self])
+        return (self[run] for run in tuning.runs(len(self), length))
+
+    def blocks(self, fewest: int = 256) -> Iterator[Batch]:
+        """Runs of rows that stay in the cache, and are long beside a sum for each column."""
+        if isinstance(self.x.block, Sparse):  # their entries lie all over the cache anyway
+            return iter([self])
+        fewest = max(fewest, 8 * self.x.width if self.x.block else 0)
+        return self.cut(tuning.block_rows(self.x.size // max(len(self), 1), fewest))
+
+    def lots(self) -> Floats:
+        """For each row a number in [0, 1) that depends on its position alone, to sample by."""
+        return np.asarray(draws(self.positions) * 2.0**-63, dtype=np.float64)
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    """The rows of all, in float64 and row by row in memory, without their places."""
+    first, *later = batches = [batch for batch in batches if len(batch)] or batches[:1]
+    dense, block = first.x.dense, first.x.block
+    if later:
+        dense = np.empty((sum(map(len, batches)), dense.shape[1]))
+        np.concatenate([batch.x.dense for batch in batches], out=dense)
+        block = block and block.joined([batch.x.block for batch in later])
+    x = Matrix(np.ascontiguousarray(dense, dtype=np.float64), first.x.dense_at, block)
+    roles = {
+        name: np.concatenate([getattr(batch.roles, name) for batch in batches])
+        for name in first.roles.present()
+    }
+    y = np.concatenate([batch.y for batch in batches], dtype=np.float64)
+    return Batch(x, y, Roles(**roles), is_of_large_data=first.is_of_large_data)
+
+
+def draws(counters: NDArray[Any], seed: int = 0) -> Ints:
+    """A random 63-bit number for each counter: SplitMix64, started from the seed."""
+    state = counters.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    state += np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    for shift, multiplier in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        state ^= state >> np.uint64(shift)
+        state *= np.uint64(multiplier)
+    state ^= state >> np.uint64(31)
+    numbers: Ints = (state >> np.uint64(1)).view(np.int64)
+    return numbers

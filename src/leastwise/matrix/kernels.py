@@ -1,4 +1,4 @@
-"""Compiled moves of dense rows."""
+"""Compiled moves of dense rows, and products with a block of codes."""
 
 from __future__ import annotations
 
@@ -22,6 +22,24 @@ def reorder_rows(table: Floats, order: Ints) -> None:
             scratch[places[row]] = table[row, j]
         for row in range(len(order)):
             table[row, j] = scratch[row]
+
+
+@kernel
+def look_up(codes: Ints, table: Floats) -> Floats:
+    sums = np.zeros(len(codes))
+    for i in range(len(codes)):
+        for k in range(codes.shape[1]):
+            sums[i] += table[np.uint32(codes[i, k])]
+    return sums
+
+
+@kernel
+def sum_by_code(codes: Ints, values: Floats, size: int) -> Floats:
+    sums = np.zeros(size)
+    for i in range(len(codes)):
+        for k in range(codes.shape[1]):
+            sums[np.uint32(codes[i, k])] += values[i]
+    return sums
 
 
 @kernel

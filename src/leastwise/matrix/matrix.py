@@ -1,13 +1,15 @@
-"""A design matrix whose columns are each stored dense or sparse."""
+"""A design matrix whose columns are stored dense, as codes, or sparse."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
+from leastwise.matrix.blocks import Codes, Sparse, csr_of, refilled
 from leastwise.running.device import OnDevice
 
 
@@ -15,14 +17,13 @@ from leastwise.running.device import OnDevice
 class Matrix:
     """Rows × `width`, without the intercept's column, which every user implies.
 
-    `dense` holds the columns `dense_at`, in any memory order and any real type: a caller's array
-    is viewed, never copied whole. `sparse`, a SciPy CSR array of the full width with no repeated
-    entries, holds the others: categories as one entry per row, words, or sparse input.
+    `dense` holds the columns `dense_at`, in any memory order and any real type, here or on a GPU:
+    a caller's array is viewed, never copied whole. `block` holds the others.
     """
 
     dense: Floats
     dense_at: Ints
-    sparse: Any = None
+    block: Codes | Sparse | None = None
     # What rounding to float64 took off each entry, in the same layout, where it was asked for.
     low: Matrix | None = None
 
@@ -31,14 +32,14 @@ class Matrix:
         """Wrap a two-dimensional dense array or a CSR array."""
         if not hasattr(array, "indptr"):
             return cls(array, np.arange(array.shape[1]))
-        return cls(np.empty((array.shape[0], 0)), np.arange(0), array)
+        return cls(np.empty((array.shape[0], 0)), np.arange(0), Sparse(array))
 
     def __len__(self) -> int:
         return len(self.dense)
 
     @property
     def width(self) -> int:
-        return int(self.dense.shape[1] if self.sparse is None else self.sparse.shape[1])
+        return self.block.width if self.block else int(self.dense.shape[1])
 
     @property
     def is_on_device(self) -> bool:
@@ -47,54 +48,61 @@ class Matrix:
     @property
     def size(self) -> int:
         """The entries stored."""
-        return int(self.dense.size + (0 if self.sparse is None else self.sparse.nnz))
+        return int(self.dense.size + (self.block.size if self.block else 0))
+
+    @property
+    def sparse(self) -> Any:
+        """The block's entries as a CSR array, or None."""
+        return self.block and self.block.csr
 
     def __getitem__(self, rows: slice | Ints | Mask) -> Matrix:
         if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
             return self
-        return Matrix(
-            self.dense[rows],
-            self.dense_at,
-            None if self.sparse is None else _rows_of(self.sparse, rows),
-            None if self.low is None else self.low[rows],
-        )
+        low = None if self.low is None else self.low[rows]
+        return Matrix(self.dense[rows], self.dense_at, self.block and self.block[rows], low)
 
     def matvec(self, coef: Floats) -> Floats:
-        """X b, for a vector or a matrix b."""
-        if self.sparse is None:
-            return self.dense @ coef
-        product: Floats = self.sparse @ coef
-        if len(self.dense_at):
-            product += self.dense @ coef[self.dense_at]
+        """[1, X] b, for a vector or a matrix b."""
+        if self.block is None:
+            product = self.dense @ coef[1:]
+        else:
+            product = self.block.matvec(coef[1:])
+            if len(self.dense_at):
+                product += self.dense @ coef[self.dense_at + 1]
+        product += coef[0]
         return product
 
     def rmatvec(self, values: Floats) -> Floats:
-        """Xᵀ v, for a vector or a matrix v."""
-        if self.sparse is None:
-            return self.dense.T @ values
-        product: Floats = self.sparse.T @ values
-        product[self.dense_at] = self.dense.T @ values
+        """[1, X]ᵀ v, for a vector or a matrix v."""
+        product = np.empty((1 + self.width, *values.shape[1:]))
+        if self.block:
+            product[1:] = self.block.rmatvec(values)
+        product[0], product[self.dense_at + 1] = values.sum(axis=0), self.dense.T @ values
         return product
 
+    def mapped(self, function: Callable[[Floats], Floats]) -> Matrix:
+        """With a function of each entry, which must take 0 to 0."""
+        block = self.block and Sparse(refilled(self.sparse, function(self.sparse.data)))
+        return Matrix(function(self.dense.astype(np.float64, copy=False)), self.dense_at, block)
+
+    def take(self, columns: Ints) -> Matrix:
+        """Only these columns, given in rising order."""
+        is_taken = np.isin(self.dense_at, columns)
+        has_block = self.block and is_taken.sum() < len(columns)
+        block = Sparse(self.sparse[:, columns]) if has_block else None
+        at = np.searchsorted(columns, self.dense_at[is_taken])
+        return Matrix(self.dense.compress(is_taken, axis=1), at, block)
+
+    def extended(self, columns: Floats) -> Matrix:
+        """With more dense columns at the end."""
+        width, csr = self.width + columns.shape[1], self.sparse
+        block = self.block and Sparse(csr_of(csr.data, csr.indices, csr.indptr, width))
+        dense = np.hstack([self.dense, columns])
+        return Matrix(dense, np.r_[self.dense_at, self.width : width], block)
+
     def to_numpy(self) -> Floats:
-        if self.sparse is None:
+        if self.block is None:
             return np.asarray(self.dense, dtype=np.float64)
         full: Floats = self.sparse.toarray()
         full[:, self.dense_at] = self.dense
         return full
-
-
-def _rows_of(sparse: Any, rows: slice | Ints | Mask) -> Any:
-    """Consecutive rows are a view. SciPy's own slicing, and its constructor, would copy them."""
-    if not isinstance(rows, slice) or rows.step not in (None, 1):
-        return sparse[rows]
-    start, stop, _ = rows.indices(sparse.shape[0])
-    starts = sparse.indptr[start : max(start, stop) + 1]
-    part = type(sparse)((len(starts) - 1, sparse.shape[1]), dtype=sparse.dtype)
-    entries = slice(starts[0], starts[-1])
-    part.data, part.indices, part.indptr = (
-        sparse.data[entries],
-        sparse.indices[entries],
-        starts - starts[0],
-    )
-    return part

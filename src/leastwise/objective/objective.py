@@ -9,14 +9,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Ints
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
-from leastwise.matrix.pieces import row_weights
 from leastwise.objective import passes
 from leastwise.objective.coordinates import Coordinates
 from leastwise.objective.survey import Survey
 from leastwise.running.stream import Stream
+from leastwise.summaries.census import Extent
 
 S = TypeVar("S")
 
@@ -48,10 +48,11 @@ class Objective:
     survey: Survey
     coordinates: Coordinates
     ridge: Floats  # of each column's coefficient, in the data's units
+    warm_start: Floats | None = None  # coefficients
 
     def on(self, batch: Batch) -> Objective:
         """The same function of other rows."""
-        return replace(self, rows=batch, weight=float(row_weights(batch).sum()))
+        return replace(self, rows=batch, weight=float(batch.row_weights.sum()))
 
     def sum(self, summarise: Callable[[Batch], S]) -> S:
         return summarise(self.rows) if isinstance(self.rows, Batch) else self.rows.sum(summarise)
@@ -62,18 +63,37 @@ class Objective:
 
     @property
     def start(self) -> Floats:
-        """The weights of the model that ignores the columns."""
-        weights = np.zeros((self.loss.outputs, self.coordinates.size))
-        if self.coordinates.intercept:
-            weights[:, 0] = self.survey.constant(self.loss)
-        return weights.ravel()
+        """The weights of the warm start, or else of the model that ignores the columns."""
+        if self.warm_start is not None:
+            return self.coordinates.weights(self.warm_start).ravel()
+        return self._constant.copy()
+
+    def per_weight(self, slopes: Floats, level: float = 0.0) -> Floats:
+        """A value for each column, laid out as the weights are."""
+        first, own = np.full(int(self.coordinates.intercept), level), self.coordinates.columns
+        return np.tile(np.r_[first, slopes[own]], self.loss.outputs)
+
+    def narrowed(self, columns: Ints, keep_rows: bool = False) -> Objective:
+        """As if the rows had only these columns, given in rising order: the others cost nothing.
+
+        With `keep_rows`, the narrow rows are made once and spooled, which pays over many passes.
+        """
+        old, survey, take = self.coordinates, self.survey, partial(_with_columns, columns)
+        if len(columns) == len(old.scale):
+            return self
+        if isinstance(self.rows, Batch):
+            rows: Stream[Batch] | Batch = take(self.rows)
+        else:
+            rows = self.rows.map(take).cached() if keep_rows else self.rows.map(take)
+        survey = replace(survey, sample=take(survey.sample), columns=survey.columns.take(columns))
+        at = np.arange(len(columns))
+        coordinates = Coordinates(old.intercept, at, old.centre[columns], old.scale[columns])
+        return Objective(rows, self.weight, self.loss, survey, coordinates, self.ridge[columns])
 
     @cached_property
     def penalty(self) -> Floats:
         """The ridge on each weight."""
-        coordinates = self.coordinates
-        slopes = (self.ridge / coordinates.scale**2)[coordinates.columns]
-        return np.tile(np.r_[np.zeros(int(coordinates.intercept)), slopes], self.loss.outputs)
+        return self.per_weight(self.ridge / self.coordinates.scale**2)
 
     def coefficients(self, weights: Floats, origin: passes.Origin = 0.0) -> Floats:
         """Outputs × (1 + width) along the last two axes, for the columns [1, x − origin]."""
@@ -81,9 +101,11 @@ class Objective:
         return self.coordinates.coefficients(weights.reshape(shape), origin)
 
     def relative_size(self, step: Floats, weights: Floats) -> float:
-        """A step beside the weights or, where those are small, beside a score that matters."""
-        size = max(self.survey.unit, np.abs(weights - self.start).max(initial=0.0))
-        return float(np.abs(step).max(initial=0.0) / size)
+        """The most that a step moves a weight, beside that weight or, where it is small, beside
+        the weight that would matter to the score of its column's farthest row."""
+        reach = self.per_weight(self.reach / self.coordinates.scale, 1.0)
+        sizes = np.maximum(self.survey.unit / reach, np.abs(weights - self._constant))
+        return float((np.abs(step) / sizes).max(initial=0.0))
 
     def at(self, weights: Floats, hessian: bool = False) -> Point:
         coef = self.coefficients(weights, self._origin)
@@ -141,6 +163,21 @@ class Objective:
         return centre
 
     @cached_property
+    def _constant(self) -> Floats:
+        weights = np.zeros((self.loss.outputs, self.coordinates.size))
+        weights[:, : self.coordinates.intercept] = self.survey.constant[:, None]
+        return weights.ravel()
+
+    @cached_property
+    def reach(self) -> Floats:
+        """About how far each column's farthest row lies from the others."""
+        moments, x = self.survey.columns, self.survey.sample.x
+        rarity = np.sqrt(moments.weight / np.where(moments.stored > 0, moments.stored, np.inf))
+        reach, extent = moments.spreads * rarity, Extent.of(x.dense)
+        reach[x.dense_at] = np.maximum(reach[x.dense_at], (extent.high - extent.low) / 2)
+        return np.maximum(reach, self.coordinates.scale)
+
+    @cached_property
     def _origin(self) -> passes.Origin:
         at = self.coordinates.columns
         is_far = np.abs(self.dense_centre[at]) > _FAR * self.survey.columns.spreads[at]
@@ -156,3 +193,7 @@ class Objective:
         result = self.coordinates.gradient(sums, self._origin).ravel()
         result /= self.weight
         return result
+
+
+def _with_columns(columns: Ints, batch: Batch) -> Batch:
+    return replace(batch, x=batch.x.take(columns))

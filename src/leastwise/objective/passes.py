@@ -5,21 +5,23 @@ Coefficients and sums are outputs × (1 + width), for the columns [1, x − orig
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
 from dataclasses import replace
 
 import numpy as np
 
+from leastwise import tuning
 from leastwise.arrays import Floats
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix
+from leastwise.matrix.blocks import Sparse
 from leastwise.matrix.doubledouble import rounded
-from leastwise.matrix.pieces import blocks, row_weights, squared
 from leastwise.running.stream import merge_all
 from leastwise.summaries.gram import gram
 
-_KERNEL_ENTRIES = 2**20  # from this many, a compiled loop is worth its import
+_PRODUCTS = 32  # with one batch, at the least, in a solve by conjugate gradients
 _KERNEL_ROWS = 2**14
+
 Origin = Floats | float  # 0 for sparse columns; a plain 0 where nothing need be subtracted
 
 
@@ -27,28 +29,28 @@ def derivatives(
     loss: Loss, origin: Origin, coef: Floats, hessian_origin: Floats | None, batch: Batch
 ) -> tuple[float, Floats, Floats | None]:
     """Σ w loss and its gradient and, about an origin of its own, perhaps its Hessian."""
-
-    is_compiled = _suits_kernel(loss, origin, batch)
+    x, is_simple = batch.x, loss.outputs == 1 and loss.row_derivative and not np.ndim(origin)
+    is_compiled = is_simple and batch.suits_kernels and not x.block and x.dense.flags.c_contiguous
 
     def of(block: Batch) -> tuple[float, Floats, Floats | None]:
         if is_compiled:
-            fitted, sums = _fused_gradient(loss, coef[0], block)
-            values = loss.value(block.y, fitted)
+            scores, sums = _fused_gradient(loss, coef[0], block)
+            values = loss.value(block.y, scores)
         else:
-            x = shifted(block.x, origin)
-            fitted = scores(x, coef)
-            values, slopes = loss.value_and_derivative(block.y, fitted)
-            sums = column_sums(x, _weighted(block, slopes))
+            rows = shifted(block, origin)
+            scores = rows.scores(coef)
+            values, slopes = loss.value_and_derivative(block.y, scores)
+            sums = column_sums(rows.x, block.weighted(slopes))
         hessian = None
         if hessian_origin is not None:
-            second = _weighted(block, loss.second_derivative(block.y, fitted))
-            hessian = weighted_gram(block, second, hessian_origin)
-        return float(_weighted(block, values).sum()), sums, hessian
+            second = loss.second_derivative(block.y, scores)
+            hessian = weighted_gram(block, second, loss.coupling(scores), hessian_origin)
+        return block.total(values), sums, hessian
 
-    fewest = _KERNEL_ROWS if is_compiled else 1 if hessian_origin is None else 4 * coef.size
+    fewest = _KERNEL_ROWS if is_compiled else 256 if hessian_origin is None else 4 * coef.size
     # A trial step may overflow. Its loss is then not finite, and the solver steps back.
     with np.errstate(over="ignore", invalid="ignore"):
-        return merge_all(map(of, blocks(batch, fewest)))
+        return merge_all(map(of, batch.blocks(fewest)))
 
 
 def hessian_product(
@@ -56,15 +58,21 @@ def hessian_product(
 ) -> Floats:
     """Σ w z zᵀ ∇²loss v. A quadratic loss needs no `coef`."""
 
-    def of(x: Matrix, second: Floats) -> Floats:
-        if second.ndim == 1 and x.sparse is not None and x.sparse.nnz >= _KERNEL_ENTRIES:
-            return _fused_product(x, second, vector[0])
-        moves = scores(x, vector)
-        return column_sums(
-            x, second * moves if second.ndim == 1 else np.einsum("ikl,il->ik", second, moves)
-        )
+    def of(rows: Batch) -> Floats:
+        x, second, coupling = rows.x, np.ones(1), None
+        if coef is not None:
+            scores = rows.scores(coef)
+            second, coupling = loss.second_derivative(rows.y, scores), loss.coupling(scores)
+        if isinstance(x.block, Sparse) and len(vector) == 1 and tuning.is_large(x.size, _PRODUCTS):
+            return _fused_product(x, second * rows.row_weights, vector[0])
+        moves = x.matvec(vector[0] if len(vector) == 1 else vector.T)
+        bends = second * moves
+        if coupling is not None:
+            shares = coupling * moves
+            bends -= coupling * (shares.sum(axis=1, keepdims=True) - shares)
+        return column_sums(x, rows.weighted(bends))
 
-    return merge_all(of(*block) for block in _curvatures(loss, origin, coef, batch))
+    return merge_all(of(shifted(block, origin)) for block in batch.blocks())
 
 
 def hessian_diagonal(
@@ -72,70 +80,57 @@ def hessian_diagonal(
 ) -> tuple[Floats, Floats]:
     """Σ h z and Σ h z², where h = w ∂²loss/∂sₖ²."""
 
-    def of(x: Matrix, second: Floats) -> tuple[Floats, Floats]:
-        own = np.abs(second if second.ndim == 1 else np.einsum("ikk->ik", second))
-        return column_sums(x, own), column_sums(squared(x), own)
+    def of(rows: Batch) -> tuple[Floats, Floats]:
+        own = rows.weighted(np.abs(loss.second_derivative(rows.y, rows.scores(coef))))
+        return column_sums(rows.x, own), column_sums(rows.x.mapped(np.square), own)
 
-    return merge_all(of(*block) for block in _curvatures(loss, origin, coef, batch))
+    return merge_all(of(shifted(block, origin)) for block in batch.blocks())
 
 
-def weighted_gram(batch: Batch, second: Floats, origin: Floats) -> Floats:
-    """Σ H ⊗ z zᵀ, of shape (outputs, 1 + width) twice, for a number or a matrix H per row."""
-    outputs = 1 if second.ndim == 1 else second.shape[1]
-    second = second.reshape(len(batch), outputs, outputs)
-    total = np.zeros((outputs, batch.x.width + 1) * 2)
-    for k, m in zip(*np.triu_indices(outputs), strict=True):
+def weighted_gram(batch: Batch, second: Floats, coupling: Floats | None, origin: Floats) -> Floats:
+    """Σ w H ⊗ z zᵀ, of shape (outputs, 1 + width) twice, where Hₖₖ = secondₖ and Hₖₘ = −uₖ uₘ.
+
+    With many outputs, the parts off the diagonal are one product of the rows u ⊗ z.
+    """
+
+    def table(weights: Floats) -> Floats:
+        weights, total = batch.weighted(weights), np.zeros((size, size))
         for sign in (1.0, -1.0):  # `gram` takes the weights' roots
-            weights = np.maximum(sign * second[:, k, m], 0.0)
-            if weights.any():
-                sums = gram(replace(batch, weights=weights), np.r_[0.0, origin, 0.0])
-                total[k, :, m] += sign * rounded(sums)[:-1, :-1]
-        total[m, :, k] = total[k, :, m]
+            if (sign * weights).max(initial=0.0) > 0:
+                rows = batch.having(weights=np.maximum(sign * weights, 0.0))
+                total += sign * rounded(gram(rows, np.r_[0.0, origin, 0.0]))[:-1, :-1]
+        return total
+
+    x, size = batch.x, batch.x.width + 1
+    if second.ndim == 1:
+        return table(second)[None, :, None]
+    outputs = second.shape[1]
+    total = np.zeros((outputs, size) * 2)
+    if coupling is not None and outputs > 3 and len(x) * size < 30 * (x.size + len(x)):
+        flat, roots = total.reshape(outputs * size, -1), np.sqrt(batch.row_weights)[:, None]
+        for run in tuning.runs(len(x), max(tuning.POOL_CELLS // len(flat), 1024)):
+            z = np.insert(x[run].to_numpy() - origin, 0, 1.0, axis=1) * np.asarray(roots[run])
+            rows = (np.asarray(coupling[run])[:, :, None] * z[:, None, :]).reshape(-1, len(flat))
+            flat -= rows.T @ rows
+    elif coupling is not None:
+        for k, m in itertools.combinations(range(outputs), 2):
+            total[k, :, m] = total[m, :, k] = -table(coupling[:, k] * coupling[:, m])
+    for k in range(outputs):
+        total[k, :, k] = table(second[:, k])
     return total
 
 
-def shifted(x: Matrix, origin: Origin) -> Matrix:
+def shifted(batch: Batch, origin: Origin) -> Batch:
+    x, dense = batch.x, batch.x.dense
     if isinstance(origin, np.ndarray):
-        return Matrix(x.dense - origin[x.dense_at], x.dense_at, x.sparse)
-    if x.is_on_device or (x.dense.dtype == np.float64 and x.dense.itemsize in x.dense.strides):
-        return x
-    return Matrix(x.dense.astype(np.float64), x.dense_at, x.sparse)  # as BLAS wants it
-
-
-def scores(x: Matrix, coef: Floats) -> Floats:
-    table = coef[0] if len(coef) == 1 else coef.T
-    result = x.matvec(table[1:])
-    result += table[0]
-    return result
-
-
-def _curvatures(
-    loss: Loss, origin: Origin, coef: Floats | None, batch: Batch
-) -> Iterator[tuple[Matrix, Floats]]:
-    for block in blocks(batch):
-        x = shifted(block.x, origin)
-        if coef is None and loss.outputs == 1:
-            yield x, row_weights(block)
-        else:
-            at = np.zeros((len(x), loss.outputs)) if coef is None else scores(x, coef)
-            yield x, _weighted(block, loss.second_derivative(block.y, at))
-
-
-def _weighted(batch: Batch, values: Floats) -> Floats:
-    return values if batch.weights is None else (values.T * batch.weights).T
+        dense = dense - origin[x.dense_at]
+    elif x.is_on_device or (dense.dtype == np.float64 and dense.itemsize in dense.strides):
+        return batch
+    return replace(batch, x=Matrix(dense.astype(np.float64, copy=False), x.dense_at, x.block))
 
 
 def column_sums(x: Matrix, values: Floats) -> Floats:
-    sums = np.empty((1 if values.ndim == 1 else values.shape[1], 1 + x.width))
-    sums[:, 0], sums[:, 1:] = values.sum(axis=0), x.rmatvec(values).T
-    return sums
-
-
-def _suits_kernel(loss: Loss, origin: Origin, batch: Batch) -> bool:
-    x, is_simple = batch.x, loss.outputs == 1 and loss.row_derivative and not np.ndim(origin)
-    return bool(
-        is_simple and batch.suits_kernels and x.sparse is None and x.dense.flags.c_contiguous
-    )
+    return np.atleast_2d(x.rmatvec(values).T)
 
 
 def _fused_gradient(loss: Loss, coef: Floats, batch: Batch) -> tuple[Floats, Floats]:
@@ -143,9 +138,9 @@ def _fused_gradient(loss: Loss, coef: Floats, batch: Batch) -> tuple[Floats, Flo
     from leastwise.losses.compiled import Derivative
     from leastwise.objective.kernels import dense_gradient
 
-    fitted, address = np.empty(len(batch)), Derivative(loss).address
-    sums = dense_gradient(batch.x.dense, batch.y, row_weights(batch), coef.copy(), address, fitted)
-    return fitted, sums[None]
+    scores, address = np.empty(len(batch)), Derivative(loss).address
+    sums = dense_gradient(batch.x.dense, batch.y, batch.row_weights, coef.copy(), address, scores)
+    return scores, sums[None]
 
 
 def _fused_product(x: Matrix, second: Floats, vector: Floats) -> Floats:

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise import tuning
+from leastwise.arrays import Floats, Ints
 from leastwise.errors import DataError
 from leastwise.losses import Loss
-from leastwise.matrix import Batch, Matrix
-from leastwise.matrix.pieces import blocks, joined, refilled, row_weights
+from leastwise.matrix import Batch, Matrix, joined
+from leastwise.matrix.blocks import Codes, refilled
 from leastwise.running.stream import Stream, merge_all
 
-_SAMPLE_ROWS = 2**15
-_SAMPLE_CELLS = 2**22
-# 2⁶⁴ over the golden ratio. Its multiples spread evenly, and follow no period in the data.
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ROUNDING = 8 * np.finfo(float).eps
 
 
@@ -35,14 +32,18 @@ class Moments:
         if not len(batch):
             return None
         with np.errstate(over="ignore", invalid="ignore"):
-            return merge_all(map(cls._of, [batch] if batch.suits_kernels else blocks(batch)))
+            return merge_all(map(cls._of, [batch] if batch.suits_kernels else batch.blocks()))
 
     @classmethod
     def _of(cls, batch: Batch) -> Moments:
-        x, weights = batch.x, row_weights(batch)
+        x, weights = batch.x, batch.row_weights
         weight = float(weights.sum())
         means, squares, stored = np.zeros((3, x.width))
-        if x.sparse is not None:
+        if isinstance(x.block, Codes):
+            stored = x.block.rmatvec(weights)
+            means = stored / weight
+            squares = means * np.where(stored < weight * (1 - 1e-12), weight - stored, 0.0)
+        elif x.block:
             means = x.sparse.T @ weights / weight
             stored = refilled(x.sparse, np.ones(x.sparse.nnz)).T @ weights
             gaps = means[x.sparse.indices]
@@ -69,6 +70,11 @@ class Moments:
             squares = self.squares + other.squares + self.weight * share * gap**2
         return Moments(weight, self.means + share * gap, squares, self.stored + other.stored)
 
+    def take(self, columns: Ints) -> Moments:
+        return Moments(
+            self.weight, self.means[columns], self.squares[columns], self.stored[columns]
+        )
+
     @property
     def spreads(self) -> Floats:
         """Population standard deviations; 0 where they are only rounding."""
@@ -81,25 +87,34 @@ class Survey:
     rows: int
     cells: int  # the entries stored
     response: Moments
-    class_weights: Floats | None
+    log_weights: float  # Σ log w
     sample: Batch  # spread evenly over the rows; all of them where they are few
     columns: Moments  # of all rows or of the sample
+    constant: Floats  # the best scores that ignore the columns; without a formula, the sample's
+    unit: float  # the size of a score that matters
 
     @classmethod
     def of(cls, batches: Stream[Batch], loss: Loss, exact: bool) -> Survey:
         """Unless `exact`, the sample's moments stand in for those of dense columns."""
         expected = batches.expected_rows or batches.sum(len)
         look = partial(_look, loss.n_classes, exact, max(expected, 1))
-        rows, cells, response, class_weights, pieces, columns = batches.sum(look)
+        rows, cells, response, shares, logs, pieces, columns = batches.sum(look)
         if response is None:
             raise DataError("there are no rows to fit.\nCheck the data, and its gaps and weights.")
         sample = joined(pieces)
         columns = columns or Moments.of(sample)
         assert columns is not None
-        if not exact and sample.x.sparse is None and len(sample) < rows:
+        if not exact and sample.x.block is None and len(sample) < rows:
             # A column that is flat in the sample may not be so elsewhere.
             columns = columns if columns.spreads.all() else batches.sum(Moments.of) or columns
-        return cls(rows, cells, response, class_weights, sample, columns)
+        shares = response.means if shares is None else shares / response.weight
+        is_finite = loss.n_classes is None or shares.all()
+        constant = loss.best_constant(shares) if is_finite else np.zeros(loss.outputs)
+        spread = float(response.spreads[0] or abs(response.means[0]) or 1.0)
+        unit = spread if _is_in_units_of_y(loss, sample.y[:64], spread) else 1.0
+        if constant is None:
+            constant = _best_constant(loss, sample, float(response.means[0]) * (unit != 1), unit)
+        return cls(rows, cells, response, logs, sample, columns, constant, unit)
 
     @property
     def weight(self) -> float:
@@ -109,45 +124,49 @@ class Survey:
     def is_whole(self) -> bool:
         return len(self.sample) == self.rows
 
-    @property
-    def unit(self) -> float:
-        """The size of a score that matters."""
-        if self.class_weights is not None:
-            return 1.0
-        return float(self.response.spreads[0] or abs(self.response.means[0]) or 1.0)
 
-    def constant(self, loss: Loss) -> Floats:
-        """The best scores that ignore the columns; for a user's loss, a guess at them."""
-        if self.class_weights is None:
-            return self.response.means
-        if not self.class_weights.all():
-            return np.zeros(loss.outputs)
-        return loss.best_constant(self.class_weights / self.weight)
+def _is_in_units_of_y(loss: Loss, y: Floats, step: float) -> bool:
+    """Whether the loss depends on y − s alone."""
+    if loss.n_classes:
+        return False
+    with np.errstate(all="ignore"):
+        here, there = (loss.derivative(y + move, y[::-1] + move) for move in (0.0, step))
+        return bool(np.isfinite(here).all() and np.allclose(here, there, rtol=1e-3, atol=0))
 
-    def null_loss_sum(self, loss: Loss, intercept: bool) -> float | None:
-        scores = self.constant(loss) * intercept
-        if self.class_weights is not None:
-            classes = np.arange(len(self.class_weights), dtype=np.float64)
-            tiled = np.tile(scores, (len(classes), 1)).squeeze()
-            return float(self.class_weights @ loss.value(classes, tiled))
-        if not loss.is_quadratic:
-            return None
-        gap = self.response.means[0] - scores[0]
-        return float(self.response.squares[0] + self.weight * gap**2) / 2
+
+def _best_constant(loss: Loss, rows: Batch, start: float, unit: float) -> Floats:
+    """Go downhill by doubling steps until the slope turns, and then by halving ones."""
+
+    def is_past(score: float) -> bool:
+        with np.errstate(all="ignore"):
+            slope = rows.total(loss.derivative(rows.y, np.full(len(rows), score)))
+        return not slope * step < 0
+
+    step = unit
+    step = -step if is_past(start) else step
+    for _ in range(60):
+        if is_past(start + step):
+            break
+        start, step = start + step, 2 * step
+    else:
+        return np.zeros(1)
+    while abs(step := step / 2) > 1e-6 * unit:
+        start += 0.0 if is_past(start + step) else step
+    return np.array([start])
 
 
 def _look(
     n_classes: int | None, exact: bool, expected: int, batch: Batch
-) -> tuple[int, int, Moments | None, Floats | None, list[Batch], Moments | None]:
-    response = Moments.of(Batch(Matrix.of(batch.y[:, None]), batch.y, batch.weights))
+) -> tuple[int, int, Moments | None, Floats | None, float, list[Batch], Moments | None]:
+    response = Moments.of(replace(batch, x=Matrix.of(batch.y[:, None]), is_of_large_data=False))
     class_weights = None
     if n_classes is not None:
         counts = np.bincount(batch.y.astype(np.intp), batch.weights, n_classes)
         class_weights = counts.astype(np.float64)
-    wanted = min(_SAMPLE_ROWS, _SAMPLE_CELLS * len(batch) / max(batch.x.size, 1))
+    wanted = min(tuning.SAMPLE_ROWS, tuning.POOL_CELLS * len(batch) / max(batch.x.size, 1))
     sample = batch
     if 0 < 2 * wanted < expected:
-        draws = batch.positions.astype(np.uint64) * _GOLDEN
-        sample = batch[np.flatnonzero(draws < np.uint64(2.0**64 * wanted / expected))]
-    columns = Moments.of(batch) if exact or batch.x.sparse is not None else None
-    return len(batch), batch.x.size, response, class_weights, [sample], columns
+        sample = batch[np.flatnonzero(batch.lots() < wanted / expected)]
+    logs = 0.0 if batch.weights is None else float(np.log(batch.weights).sum())
+    columns = Moments.of(batch) if exact or batch.x.block else None
+    return len(batch), batch.x.size, response, class_weights, logs, [sample], columns

@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.dataset import ArrayDesign
 from leastwise.errors import LeastwiseError, counted, quoted
-from leastwise.fitting.route import Request
-from leastwise.formula import Design
+from leastwise.fitting.plan import Request
 from leastwise.report.plots.subject import Subject
 from leastwise.results import Fit
 from leastwise.results.selected import Selection
@@ -44,7 +42,7 @@ class Generalisation:
             return cls(note, here)
         if fit.selection is not None:
             return _of_selection(fit.selection)
-        if isinstance(fit.design, ArrayDesign) and fit.design.is_wide:
+        if fit.design.formula is None and fit.design.is_wide:
             return cls("A sparse array is not cross-validated. Score rows that you kept back.")
         try:
             return _by_refitting(subject)
@@ -69,7 +67,7 @@ def _of_selection(selection: Selection) -> Generalisation:
 
 def _by_refitting(subject: Subject) -> Generalisation:
     fit, settings = subject.fit, subject.fit.settings
-    formula, data = fit.design.formula, subject.data
+    formula, data = fit.design.formula, subject.given.data
     if formula is None:
         formula, data = _as_table(subject)
     request = Request(
@@ -96,12 +94,12 @@ def _scheme(fit: Fit) -> Scheme:
     rows, cluster = fit.census.rows, fit.settings.cluster
     entries = _WORDS_PER_ROW * len(fit.coef) if fit.design.is_wide else fit.coef.size
     work = rows * entries + _WORK_PER_COEFFICIENT * fit.coef.size
-    if fit.solver == "direct" and not fit.design.is_classifier:
+    if fit.solver == "direct" and not fit.loss.n_classes:
         work = 0
     folds = 10 if work <= _TEN_REFITS else 5
     clusters = None if fit.covariance is None else fit.covariance.clusters
     # Rows of a cluster give each other away. But a cluster that is a term cannot be held out.
-    if clusters and isinstance(fit.design, Design) and cluster not in fit.design.inputs:
+    if clusters and fit.design.formula and cluster not in fit.design.inputs:
         return Scheme(min(folds, clusters), cluster)
     return Scheme(min(folds, max(rows, 2))) if work <= _FIVE_REFITS else Scheme(holdout=0.2)
 
@@ -109,8 +107,7 @@ def _scheme(fit: Fit) -> Scheme:
 def _as_table(subject: Subject) -> tuple[str, dict[str, Any]]:
     """A dense array as named columns, and the formula that fits them alike."""
     design = subject.fit.design
-    columns = np.asarray(subject.data).reshape(-1, design.width).T
-    table = dict(zip(design.names, columns, strict=True)) | {"y": np.ravel(subject.y)}
-    if subject.fit.settings.weights is not None:
-        table["weights"] = np.ravel(subject.weights)
-    return f"{'C(y)' if design.is_classifier else 'y'} ~ {int(design.intercept)} + .", table
+    columns = np.asarray(subject.given.data).reshape(-1, design.width).T
+    table = dict(zip(design.names, columns, strict=True)) | {"y": np.ravel(subject.given.y)}
+    table |= {role: np.ravel(values) for role, values in subject.given.roles.items()}
+    return f"{'C(y)' if design.classes else 'y'} ~ {int(design.intercept)} + .", table

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from typing import Any
 
-from leastwise.dataset.more import source_for
+from leastwise.dataset import Given
+from leastwise.dataset.reopening import source_for
 from leastwise.diagnostics import Examination, Finding
 from leastwise.errors import printable
-from leastwise.formula import Design
 from leastwise.outputs import replacing
 from leastwise.report.gallery import exhibits
 from leastwise.report.generalisation import Generalisation
@@ -24,13 +23,11 @@ _LONGEST_NAME, _LONGEST_TITLE, _LONGEST_PARAGRAPH = 200, 400, 1500
 _MOST_DOUBTS = 20
 
 
-def write_report(
-    fit: Fit, path: str | os.PathLike[str], data: Any, y: Any = None, weights: Any = None
-) -> None:
-    if isinstance(fit.design, Design):
-        data = source_for(fit.design, data, rereadable=True)  # a stream is read more than once
+def write_report(fit: Fit, path: str | os.PathLike[str], given: Given) -> None:
+    if fit.design.formula:  # a stream is read more than once
+        given = replace(given, data=source_for(fit.design, given.data, rereadable=True))
     with replacing(path) as file:  # opened first, so that a bad path costs no work
-        file.write(_page(Subject(fit, data, y, weights)).encode())
+        file.write(_page(Subject(fit, given)).encode())
 
 
 def _page(subject: Subject) -> str:

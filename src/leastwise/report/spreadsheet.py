@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import csv
 import io
+from collections.abc import Sequence
 from typing import IO
 
 import numpy as np
 import polars as pl
 
 from leastwise.errors import UsageError, printable, quoted
-from leastwise.results.prediction import Predicted, Predictions, likeliest
+from leastwise.results.prediction import Predicted, Predictions
+from leastwise.sources import verbatim
 
 # Spreadsheets run a cell that starts with one of these, unless it is just a number.
 _FORMULA_START = r"^(?:\s*[=+\-@＝＋－＠]|[\t\r])"
@@ -19,7 +21,7 @@ _NUMBER = r"^\s*[+\-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+\-]?[0-9]+)?\s*$"
 
 def write_predictions(predictions: Predictions, file: IO[bytes]) -> None:
     for index, part in enumerate(predictions):
-        frame = _frame(part)
+        frame = _frame(part, predictions.keep)
         frame = frame.with_columns(
             _as_text(column, file.isatty()) for column in frame if column.dtype == pl.String
         )
@@ -34,7 +36,7 @@ def write_predictions(predictions: Predictions, file: IO[bytes]) -> None:
         file.write(rows.getbuffer())
 
 
-def _frame(part: Predicted) -> pl.DataFrame:
+def _frame(part: Predicted, keep: Sequence[str]) -> pl.DataFrame:
     classes = part.fit.design.classes
     if part.margins is not None:
         results = part.interval()
@@ -42,15 +44,15 @@ def _frame(part: Predicted) -> pl.DataFrame:
         results = pl.DataFrame({"prediction": part.values()}, nan_to_null=True)
     else:
         places = np.full(len(part.usable), len(classes))
-        places[part.usable] = likeliest(part.scores)
+        places[part.usable] = part.fit.loss.likeliest(part.scores)
         labels = pl.Series([*map(str, classes), None]).gather(places)
         shares = zip(classes, part.probabilities().T, strict=True)
         results = pl.DataFrame(
             {"prediction": labels} | {f"p_{label}": share for label, share in shares},
             nan_to_null=True,
         )
-    numbers = pl.Series("row", part.position + 1 + np.arange(len(part.usable)))
-    copied = [] if part.copied is None else part.copied.get_columns()
+    numbers = pl.Series("row", part.rows.read.positions + 1)
+    copied = [part.rows.read.frame[verbatim(name)].alias(name) for name in dict.fromkeys(keep)]
     for column in copied:
         if column.name in ("row", *results.columns):
             raise UsageError(

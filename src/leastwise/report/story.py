@@ -10,7 +10,6 @@ import numpy as np
 from leastwise.arrays import Ints
 from leastwise.diagnostics.finding import percent
 from leastwise.errors import counted, listed, quoted
-from leastwise.formula import Design
 from leastwise.report import wording
 from leastwise.report.generalisation import Generalisation
 from leastwise.report.plots.subject import Subject
@@ -86,8 +85,6 @@ class Story:
         if self.subject.fit.settings.weights is not None:
             return None
         if self.subject.classes:
-            if "confusion" not in scores:  # a user's loss that gives no probabilities
-                return None
             return float(1 - self._class_counts.max() / self._class_counts.sum())
         unexplained = 1 - (1 if scores["r_squared"] is None else scores["r_squared"])
         return scores["mse"] / unexplained if unexplained > 1e-12 else None
@@ -155,10 +152,7 @@ class Story:
         return f"{start} more unit of {quoted(name)} goes with {change}{interval}."
 
     def _is_plain(self, name: str) -> bool:
-        design = self.subject.fit.design
-        if not isinstance(design, Design):
-            return True
-        terms = [term.name for term in design.terms if name in term.inputs]
+        terms = [term.name for term in self.subject.fit.design.terms if name in term.inputs]
         return terms == [name] and name in self.subject.inputs.numbers
 
     def _verdict(self) -> str:

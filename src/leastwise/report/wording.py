@@ -147,9 +147,7 @@ def _notes(fit: Fit) -> list[str]:
 def response_note(fit: Fit) -> str | None:
     """Says so if predictions are of a transformed response."""
     design = fit.design
-    if design.formula is None or design.is_classifier:
-        return None
-    if list(design.response_inputs) == [design.response_name]:
+    if design.classes or list(design.response_inputs) == [design.response_name]:
         return None
     return (
         f"Predictions are of {quoted(design.response_name)}, not of "

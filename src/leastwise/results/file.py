@@ -13,18 +13,16 @@ from typing import Any, NoReturn
 import numpy as np
 
 from leastwise import limits
-from leastwise.dataset import AnyDesign, ArrayDesign
-from leastwise.dataset.fresh import input_names
 from leastwise.errors import DataError, LeastwiseError, UsageError, quoted
-from leastwise.formula import Design
+from leastwise.formula import ArrayDesign, FormulaDesign, saving
 from leastwise.inference.covariance import Covariance
 from leastwise.inference.statistics import Statistics
 from leastwise.losses import LOSSES, Loss, get_loss
 from leastwise.matrix.doubledouble import Double, rounded
 from leastwise.outputs import replacing
-from leastwise.results.encoding import decode, encode, optional, typed
 from leastwise.results.fit import Fit, Settings
 from leastwise.results.selected import Selection
+from leastwise.saved import decode, encode, typed
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census, Extent
 
@@ -115,8 +113,10 @@ def _checksum(content: dict[str, Any]) -> str:
 def _encode(fit: Fit) -> dict[str, Any]:
     design, extent = fit.design, fit.census.extent
     return {
-        "design" if isinstance(design, Design) else "arrays": (
-            design.to_dict() if isinstance(design, Design) else dataclasses.asdict(design)
+        **(
+            {"design": saving.to_dict(design)}
+            if isinstance(design, FormulaDesign)
+            else {"arrays": vars(design)}
         ),
         "settings": dataclasses.asdict(fit.settings),
         "loss": fit.loss.name,
@@ -140,7 +140,11 @@ def _encode(fit: Fit) -> dict[str, Any]:
 
 
 def _decode(content: dict[str, Any]) -> Fit:
-    design = _decode_design(content)
+    design = (
+        typed(content["arrays"], ArrayDesign)
+        if "arrays" in content
+        else saving.from_dict(content["design"])
+    )
     classes, width = design.classes, design.width + 1
     outputs = 1 if classes is None else len(classes) - 1
     coef = decode(content["coef"], outputs, width, gaps=True)
@@ -148,18 +152,14 @@ def _decode(content: dict[str, Any]) -> Fit:
     def array(key: str, *shape: int) -> Any:
         return None if content[key] is None else decode(content[key], *shape)
 
-    ranges = array("ranges", 2, len(input_names(design)))
+    ranges = array("ranges", 2, len(design.numeric_inputs))
     census = Census(
         typed(content["n_obs"], int),
         typed(content["n_dropped"], int),
         extent=None if ranges is None else Extent(*ranges),
     )
-    statistics: dict[str, Any] = {
-        name: optional(value, int if name == "rank" else float)
-        for name, value in typed(content["statistics"], dict).items()
-    }
     covariance, summary, selection = (
-        optional(content[key], dict) for key in ("covariance", "summary", "selection")
+        typed(content[key], dict | None) for key in ("covariance", "summary", "selection")
     )
     return Fit(
         design=design,
@@ -168,32 +168,17 @@ def _decode(content: dict[str, Any]) -> Fit:
         solver=typed(content["solver"], str),
         coef=coef,
         census=census,
-        statistics=Statistics(**statistics),
+        statistics=typed(content["statistics"], Statistics),
         covariance=None if covariance is None else _decode_covariance(covariance, coef.size),
-        digits=optional(content["digits"], float),
+        digits=typed(content["digits"], float | None),
         converged=typed(content["converged"], bool),
-        iterations=optional(content["iterations"], int),
-        warnings=tuple(typed(text, str) for text in typed(content["warnings"], list)),
+        iterations=typed(content["iterations"], int | None),
+        warnings=typed(content["warnings"], tuple[str]),
         spreads=array("spreads", width + 1),
         null_direction=array("null_direction", width),
         products=None if summary is None else _decode_products(summary, census.rows),
-        state=optional(content["state"], dict),
+        state=typed(content["state"], dict | None),
         selection=None if selection is None else Selection.from_dict(selection),
-    )
-
-
-def _decode_design(content: dict[str, Any]) -> AnyDesign:
-    if "arrays" not in content:
-        return Design.from_dict(content["design"])
-    arrays = typed(content["arrays"], dict)
-    classes = optional(arrays["classes"], list)
-    if classes is not None and not all(isinstance(c, str | int | float) for c in classes):
-        raise ValueError("a class is neither text nor a number")
-    return ArrayDesign(
-        typed(arrays["width"], int),
-        typed(arrays["intercept"], bool),
-        classes,
-        typed(arrays["is_wide"], bool),
     )
 
 
@@ -232,12 +217,12 @@ def _encode_covariance(covariance: Covariance) -> dict[str, Any]:
 
 def _decode_covariance(content: dict[str, Any], size: int) -> Covariance:
     unknown = np.zeros(size, dtype=np.bool_)
-    unknown[[typed(place, int) for place in typed(content["unknown"], list)]] = True
+    unknown[typed(content["unknown"], list[int])] = True
     return Covariance(
         decode(content["factor"], size, None),
-        optional(content["df"], float) or math.inf,
+        typed(content["df"], float | None) or math.inf,
         typed(content["kind"], str),
-        optional(content["clusters"], int),
+        typed(content["clusters"], int | None),
         unknown,
     )
 
@@ -255,9 +240,7 @@ def _encode_products(products: CrossProducts) -> dict[str, Any]:
 
 
 def _decode_products(content: dict[str, Any], rows: int) -> CrossProducts:
-    keys = tuple(
-        key if type(key) is int else typed(key, str) for key in typed(content["keys"], list)
-    )
+    keys = typed(content["keys"], tuple[str | int])
     size = len(keys) + 2
 
     def symmetric(key: str) -> Any:

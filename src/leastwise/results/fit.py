@@ -11,16 +11,19 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.dataset import AnyDesign
 from leastwise.errors import UsageError, nearest, option
+from leastwise.formula import Design
 from leastwise.inference.covariance import Covariance
-from leastwise.inference.sandwich import KINDS
+from leastwise.inference.sandwich import SANDWICHES
 from leastwise.inference.statistics import Statistics
 from leastwise.losses import Loss
+from leastwise.matrix import Batch
 from leastwise.results.selected import Selection
 from leastwise.solvers import History
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census
+
+ROLES = ("weights", "cluster")  # the arguments that name a column
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,11 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for role in ("weights", "cluster"):
+        for role in ROLES:
             if not isinstance(getattr(self, role), str | None):
                 raise UsageError(f"{role} must be the name of a column.\nAdd it to the data.")
-        if self.cov not in KINDS:
-            raise UsageError(f"there is no cov {self.cov!r}.\n{nearest(str(self.cov), KINDS)}")
+        if not isinstance(self.cov, str) or self.cov not in SANDWICHES:
+            raise UsageError(f"there is no cov {self.cov!r}.\n{nearest(str(self.cov), SANDWICHES)}")
         if self.cluster is not None and self.cov not in ("classical", "hc1"):
             raise UsageError(
                 f"cov {self.cov!r} does not combine with cluster.\n"
@@ -68,13 +71,21 @@ class Settings:
             object.__setattr__(self, name, kind(getattr(self, name)))
 
     @property
+    def roles(self) -> dict[str, str]:
+        return {role: name for role in ROLES if (name := getattr(self, role)) is not None}
+
+    @property
+    def has_l1(self) -> bool:
+        return bool(self.alpha and self.l1_ratio)
+
+    @property
     def is_robust(self) -> bool:
         return self.cov != "classical" or self.cluster is not None
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    design: AnyDesign
+    design: Design
     settings: Settings
     loss: Loss
     solver: str
@@ -132,6 +143,14 @@ class Fit:
         """[1, x] × outputs, ready to multiply: a dropped term counts for nothing."""
         return np.ascontiguousarray(np.nan_to_num(self.coef.T, nan=0.0))
 
+    def scores(self, batch: Batch) -> Floats:
+        return np.asarray(batch.scores(self.slopes.T))
+
+    @property
+    def is_shrunk(self) -> bool:
+        """Whether a penalty, or a choice of components, holds the coefficients back."""
+        return self.settings.alpha > 0 or self.solver == "pcr"
+
     def table(self, level: float = 0.95) -> dict[str, Floats]:
         """The columns of the coefficient table, NaN where one does not apply."""
         estimates, errors = self.estimates, self.std_errors
@@ -152,18 +171,7 @@ class Fit:
         }
 
     def to_dict(self) -> dict[str, Any]:
-        statistics = {
-            name: getattr(self.statistics, name)
-            for name in (
-                "r_squared",
-                "adj_r_squared",
-                "sigma",
-                "f_statistic",
-                "log_likelihood",
-                "aic",
-                "bic",
-            )
-        }
+        statistics = {name: one for name, one in vars(self.statistics).items() if name != "rank"}
         return {
             "formula": self.design.formula,
             "loss": self.loss.name,
@@ -190,5 +198,5 @@ class Fit:
         """b · sd(x) / sd(y); for a classifier, b · sd(x)."""
         if self.spreads is None:
             return np.full(len(self.estimates), np.nan)
-        of_response = 1.0 if self.design.is_classifier else self.spreads[-1] or np.nan
+        of_response = 1.0 if self.loss.n_classes else self.spreads[-1] or np.nan
         return self.by_term(self.coef * np.r_[np.nan, self.spreads[1:-1] / of_response])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
@@ -13,11 +13,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from leastwise.arrays import Floats, Ints, Mask
-from leastwise.dataset.fresh import FreshRows, fresh_rows, input_names
+from leastwise.arrays import Floats, Mask
+from leastwise.dataset import Given, Rows, reopened
 from leastwise.errors import DataError, UsageError, counted, listed, option, quoted
-from leastwise.inference.metrics import Confusion, SquaredErrors
-from leastwise.matrix import Matrix
+from leastwise.inference.metrics import Confusion, SquaredErrors, errors_of
 from leastwise.results.fit import Fit
 from leastwise.running.cluster import runner_for
 
@@ -27,41 +26,28 @@ _MARGIN = 0.25
 _MOST_COLUMNS_NAMED = 5
 
 
-def scores(fit: Fit, x: Matrix) -> Floats:
-    """b₀ + x·b: one per row, or rows × outputs for more than two classes."""
-    slopes = fit.slopes[:, 0] if len(fit.coef) == 1 else fit.slopes
-    result = x.matvec(slopes[1:])
-    result += slopes[0]
-    return np.asarray(result)
-
-
-def likeliest(class_scores: Floats) -> Ints:
-    """The class of the highest score, where the first class scores 0."""
-    if class_scores.ndim == 1:
-        return (class_scores > 0).astype(np.intp)
-    return np.where(class_scores.max(axis=1) > 0, class_scores.argmax(axis=1) + 1, 0)
-
-
 @dataclass(frozen=True, eq=False)
 class Predicted:
     """Predictions for consecutive rows. `scores` and `margins` are of the usable ones alone."""
 
     fit: Fit
-    usable: Mask
-    position: int
+    rows: Rows
     scores: Floats
     margins: Floats | None
-    copied: pl.DataFrame | None
+
+    @cached_property
+    def usable(self) -> Mask:
+        return self.rows.usable
 
     def values(self) -> NDArray[Any]:
         """Numbers, NaN for a row with a gap; or class labels, None for such a row."""
         classes = self.fit.design.classes
         if classes is None:
-            return self._in_place(self.scores)
+            return self._in_place(self.fit.loss.mean(self.scores))
         if self.usable.all():
-            return np.array(classes)[likeliest(self.scores)]
+            return np.array(classes)[self.fit.loss.likeliest(self.scores)]
         labels = np.full(len(self.usable), None)
-        labels[self.usable] = np.array(classes, dtype=object)[likeliest(self.scores)]
+        labels[self.usable] = np.array(classes, dtype=object)[self.fit.loss.likeliest(self.scores)]
         return labels
 
     def probabilities(self) -> Floats:
@@ -100,28 +86,29 @@ class Predictions:
 
     def __iter__(self) -> Iterator[Predicted]:
         fit, critical = self.fit, self._critical_value()
-        rows, reading_warnings = fresh_rows(
-            fit.design, self.data, unseen=self.unseen, keep=self.keep, batch_rows=self.batch_rows
-        )
+        options: dict[str, Any] = {
+            "unseen": self.unseen,
+            "keep": self.keep,
+            "batch_rows": self.batch_rows,
+        }
+        data = reopened(fit.design, Given(self.data), with_response=False, **options)
         doubts = _Doubts()
-        for predicted, more in rows.map(partial(self._predict, critical)):
+        for predicted, more in data.rows().map(partial(self._predict, critical)):
             doubts += more
             yield predicted
-        self.warnings += [*reading_warnings, *doubts.warnings(fit)]
+        self.warnings += [*data.reading_warnings, *doubts.warnings(fit)]
         if self.interval == "prediction" and fit.settings.weights is not None:
             self.warnings.append(
                 "the model is weighted, and these intervals are for new rows of weight 1."
             )
 
-    def _predict(self, critical: float, rows: FreshRows) -> tuple[Predicted, _Doubts]:
+    def _predict(self, critical: float, rows: Rows) -> tuple[Predicted, _Doubts]:
         fit, margins = self.fit, None
         if self.interval is not None:
             assert fit.covariance is not None and fit.statistics.sigma is not None
             noise = fit.statistics.sigma**2 if self.interval == "prediction" else 0.0
             margins = critical * np.sqrt(fit.covariance.of_scores(rows.batch.x) + noise)
-        values = scores(fit, rows.batch.x)
-        predicted = Predicted(fit, rows.usable, rows.position, values, margins, rows.copied)
-        return predicted, _Doubts.of(fit, rows)
+        return Predicted(fit, rows, fit.scores(rows.batch), margins), _Doubts.of(fit, rows)
 
     def _critical_value(self) -> float:
         if self.interval is None:
@@ -132,7 +119,7 @@ class Predictions:
             )
         if not (isinstance(self.level, Real) and 0 < self.level < 1):
             raise UsageError(f"level must lie between 0 and 1, such as 0.95, not {self.level!r}.")
-        if self.fit.design.is_classifier:
+        if self.fit.loss.n_classes:
             raise UsageError(
                 "intervals are for numeric predictions, and this model is a classifier.\n"
                 "Its class probabilities say how sure it is."
@@ -156,30 +143,19 @@ def score(
     client: Any = None,
 ) -> tuple[dict[str, Any], list[str]]:
     """Test scores, in which every usable row counts the same, and warnings."""
-    design = fit.design
-    rows, reading_warnings = fresh_rows(
-        design, data, y, with_response=True, unseen=unseen, batch_rows=batch_rows
+    data = reopened(
+        fit.design, Given(data, y), unseen=unseen, batch_rows=batch_rows, runner=runner_for(client)
     )
-    errors, read, doubts = rows.on(runner_for(client)).sum(partial(_score, fit))
+    errors, read, doubts = data.rows().sum(partial(_score, fit))
     if not errors.rows:
         raise DataError("no rows can be scored: there are none, or each has a missing cell.")
-    found = (
-        errors.scores(design.classes or ())
-        if isinstance(errors, Confusion)
-        else errors.scores(centred=design.intercept)
-    )
     counts = {"n_obs": errors.rows, "n_dropped": read - errors.rows}
-    return found | counts, [*reading_warnings, *doubts.warnings(fit)]
+    return errors.scores(fit.design) | counts, [*data.reading_warnings, *doubts.warnings(fit)]
 
 
-def _score(fit: Fit, rows: FreshRows) -> tuple[SquaredErrors | Confusion, int, _Doubts]:
-    values, y = scores(fit, rows.batch.x), rows.batch.y
-    errors = (
-        Confusion.of(y.astype(np.intp), likeliest(values), fit.loss.probabilities(values))
-        if fit.design.is_classifier
-        else SquaredErrors.of(y, values)
-    )
-    return errors, len(rows.usable), _Doubts.of(fit, rows)
+def _score(fit: Fit, rows: Rows) -> tuple[SquaredErrors | Confusion, int, _Doubts]:
+    errors = errors_of(fit.loss, rows.batch, fit.scores(rows.batch))
+    return errors, len(rows.read), _Doubts.of(fit, rows)
 
 
 @dataclass(frozen=True)
@@ -188,7 +164,7 @@ class _Doubts:
     unsettled: int = 0  # rows that depend on a dropped term
 
     @classmethod
-    def of(cls, fit: Fit, rows: FreshRows) -> _Doubts:
+    def of(cls, fit: Fit, rows: Rows) -> _Doubts:
         outside, unsettled, x = Counter[int](), 0, rows.batch.x
         trained = fit.census.extent
         # Sparse arrays have no ranges, and may meet a model of dense ones or the reverse.
@@ -196,14 +172,13 @@ class _Doubts:
             margin = _MARGIN * (trained.high - trained.low)
             low, high = trained.low - margin, trained.high + margin
             for j in np.flatnonzero((rows.extent.low < low) | (rows.extent.high > high)).tolist():
-                values = rows.input(j)
+                values = rows.number(j)
                 outside[j] = int(np.count_nonzero((values < low[j]) | (values > high[j])))
         if (direction := fit.null_direction) is not None:
-            magnitudes = Matrix(
-                np.abs(x.dense), x.dense_at, None if x.sparse is None else abs(x.sparse)
+            sizes, breaches = (
+                x.mapped(np.abs).matvec(np.abs(direction)),
+                np.abs(x.matvec(direction)),
             )
-            sizes = magnitudes.matvec(np.abs(direction[1:])) + abs(direction[0])
-            breaches = np.abs(x.matvec(direction[1:]) + direction[0])
             unsettled = int(np.count_nonzero(breaches > 1e-6 * sizes))
         return cls(outside, unsettled)
 
@@ -213,7 +188,7 @@ class _Doubts:
     def warnings(self, fit: Fit) -> list[str]:
         found = []
         if self.outside:
-            names, trained = input_names(fit.design), fit.census.extent
+            names, trained = fit.design.numeric_inputs, fit.census.extent
             assert trained is not None
             ranked = sorted(self.outside.items(), key=lambda item: (-item[1], item[0]))
             lines = [

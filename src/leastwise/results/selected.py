@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from leastwise.arrays import Floats
-from leastwise.results.encoding import decode, encode, optional, typed
+from leastwise.saved import decode, encode, typed
 
 
 @dataclass(frozen=True)
@@ -53,29 +53,14 @@ class Selection:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Selection:
-        candidates = [
-            Candidate(
-                typed(one["size"], int),
-                optional(one["alpha"], float),
-                None if one["terms"] is None else _names(one["terms"]),
-                optional(one["train_error"], float),
-                optional(one["score"], float),
-                optional(one["std_error"], float),
-            )
-            for one in typed(saved["candidates"], list)
-        ]
-        traced = _names(saved["traced"])
-        return cls(
-            typed(saved["method"], str),
-            typed(saved["criterion"], str),
-            typed(saved["rule"], str),
-            typed(saved["metric"], str),
-            candidates,
-            range(len(candidates))[typed(saved["chosen"], int)],
-            traced,
-            decode(saved["paths"], len(candidates), len(traced)),
+        candidates, traced = (
+            typed(saved["candidates"], list[Candidate]),
+            typed(saved["traced"], list[str]),
         )
-
-
-def _names(saved: Any) -> list[str]:
-    return [typed(name, str) for name in typed(saved, list)]
+        return cls(
+            **{key: typed(saved[key], str) for key in ("method", "criterion", "rule", "metric")},
+            candidates=candidates,
+            chosen=range(len(candidates))[typed(saved["chosen"], int)],
+            traced=traced,
+            paths=decode(saved["paths"], len(candidates), len(traced)),
+        )

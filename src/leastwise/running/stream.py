@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import attrgetter
 from typing import Any, Generic, Protocol, TypeVar
 
 from leastwise.running.progress import progress
@@ -54,7 +55,7 @@ class Stream(Generic[T]):
         summaries = self.map(summarise)
         return self.runner.sum(summaries) if self.runner else merge_all(summaries)
 
-    def cached(self, size: Callable[[T], int]) -> Stream[T]:
+    def cached(self, size: Callable[[T], int] = attrgetter("nbytes")) -> Stream[T]:
         """Do the steps now and keep their results, of `size` bytes each, for the passes to come.
 
         The items must have a length. Each becomes a part, so `parts` gives random access.

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from leastwise import tuning
 from leastwise.dataset import Dataset
-from leastwise.dataset.tables import numeric_inputs
 from leastwise.errors import LeastwiseError, UsageError, counted, option
-from leastwise.fitting.least_squares import fit_least_squares
-from leastwise.fitting.route import Request, fit_dataset
+from leastwise.fitting.plan import Request, is_summed, plan
+from leastwise.fitting.route import fit_dataset
 from leastwise.formula import parse
 from leastwise.inference.statistics import Statistics
 from leastwise.results import Fit
@@ -22,7 +22,7 @@ from leastwise.results.selected import Candidate, Selection
 from leastwise.selection.refitted_paths import refitted_trial
 from leastwise.selection.scheme import Scheme
 from leastwise.selection.strategy import Strategy
-from leastwise.selection.study import MOST_SUMMED_COLUMNS, Study, coder_of, has_l1, is_least_squares
+from leastwise.selection.study import Study, coder_of
 from leastwise.selection.summed_paths import largest_subset, summed_trial
 from leastwise.selection.sums import FoldSums
 from leastwise.selection.trial import Step, Trial
@@ -67,11 +67,11 @@ def _selected(planned: Dataset, strategy: Strategy, scheme: Scheme | None, reque
     if not design.width:
         raise UsageError("no term of the formula varies in these rows.\nAdd one that does.")
     if strategy.is_penalty:
-        strategy.check_size(0, design.width * request.loss_for(design).outputs, "coefficient")
-    if is_least_squares(design, searching) and design.width <= MOST_SUMMED_COLUMNS:
+        strategy.check_size(0, design.width * plan(request, design).loss.outputs, "coefficient")
+    if is_summed(searching, design) and design.width <= tuning.TABLE_COLUMNS:
         trial = FoldSums.precisely(study, 0, partial(summed_trial, strategy, request.settings))
     else:
-        trial = refitted_trial(strategy, request, study)
+        trial = refitted_trial(strategy, searching, study)
     if trial.errors is not None and not trial.errors.units:
         raise study.unseen.refusal()
     if strategy.method == "pcr":
@@ -92,22 +92,17 @@ def _refitted(
     if step.subset is not None:
         data = _keeping(data, [names[term] for term in step.subset])
     request = replace(request, settings=replace(request.settings, alpha=step.alpha or 0.0))
-    design, products = coder_of(data).design, study.summaries[0].whole.products
-    is_summed = is_least_squares(design, request)
-    if strategy.method == "pcr" or (is_summed and has_l1(request.settings)):
+    are_enough = is_summed(request, data.design)
+    if strategy.method == "pcr" or (are_enough and request.settings.has_l1):
         solver = "pcr" if strategy.method == "pcr" else "active-set"
-        fit = _as_found(FoldSums(study, data, study.summaries[0]), step, request, solver)
-    elif is_summed and products is not None:
-        fit = fit_least_squares(data, products, request.loss_for(design), request.settings)
-    else:
-        return fit_dataset(data, request)
-    return replace(fit, warnings=(*data.warnings, *fit.warnings))
+        return _as_found(FoldSums(study, data, study.summaries[0]), step, request, solver)
+    return fit_dataset(data, request, study.summaries[0].whole.products if are_enough else None)
 
 
 def _keeping(data: Dataset, names: list[str]) -> Dataset:
     coder = coder_of(data)
     design = coder.design.keeping(names)
-    census = data.census.for_inputs(numeric_inputs(design), numeric_inputs(coder.design))
+    census = data.census.for_inputs(design.numeric_inputs, coder.design.numeric_inputs)
     return replace(data, coder=replace(coder, design=design), known_census=census)
 
 
@@ -123,12 +118,13 @@ def _as_found(sums: FoldSums, step: Step, request: Request, solver: str) -> Fit:
     return Fit(
         design=design,
         settings=request.settings,
-        loss=request.loss_for(design),
+        loss=plan(request, design).loss,
         solver=solver,
         coef=coef[None, :],
         census=census,
         statistics=Statistics(float(1 - step.train_error / total) if total else None),
         spreads=products.spreads,
+        warnings=tuple(sums.data.warnings),
     )
 
 
@@ -141,7 +137,7 @@ def _record(
         strategy.method,
         strategy.criterion,
         strategy.rule if strategy.size is None else "size",
-        "error" if whole.design.is_classifier else "mse",
+        "error" if whole.loss.n_classes else "mse",
         candidates,
         chosen,
         [whole.term(place) for place in (places + intercepts).tolist()],

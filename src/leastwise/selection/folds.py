@@ -6,16 +6,15 @@ import itertools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from leastwise.arrays import Ints
 from leastwise.dataset.tables import cluster_codes
 from leastwise.errors import counted, quoted
 from leastwise.formula.levels import plain
+from leastwise.matrix.batch import draws
 from leastwise.sources import Chunk, Kind
 from leastwise.transforms.categories import Level, distinct
 
@@ -59,8 +58,8 @@ class Shuffled(Folds):
             return positions
         start = positions.min() // self.count * self.count
         end = (positions.max() // self.count + 1) * self.count
-        draws = _draws(np.arange(start, end), self.seed).reshape(-1, self.count)
-        folds: Ints = draws.argsort(axis=1).ravel()[positions - start]
+        lots = draws(np.arange(start, end), self.seed).reshape(-1, self.count)
+        folds: Ints = lots.argsort(axis=1).ravel()[positions - start]
         return folds
 
     def description(self, count: int) -> str:
@@ -80,7 +79,7 @@ class Holdout(Folds):
         positions = chunk.positions
         run = positions * some // every
         start, end = -(-run * every // some), -(-(run + 1) * every // some)
-        is_drawn = positions == start + _draws(run, self.seed) % (end - start)
+        is_drawn = positions == start + draws(run, self.seed) % (end - start)
         folds: Ints = (is_drawn == (self.share <= 0.5)).astype(np.intp)
         return folds
 
@@ -129,7 +128,7 @@ class Groups(Folds):
     def dealt(cls, column: str, values: list[Level], count: int, seed: int) -> Groups:
         order = np.arange(len(values))
         if count < len(values):
-            order = _draws(order, seed).argsort() % count
+            order = draws(order, seed).argsort() % count
         return cls(column, dict(zip(values, order.tolist(), strict=True)))
 
     def of(self, chunk: Chunk) -> Ints:
@@ -155,7 +154,7 @@ class HashedGroups(Folds):
     seed: int
 
     def of(self, chunk: Chunk) -> Ints:
-        return _draws(cluster_codes(chunk.frame.get_column(self.column)), self.seed) % self.count
+        return draws(cluster_codes(chunk.frame.get_column(self.column)), self.seed) % self.count
 
     def description(self, count: int) -> str:
         return Groups(self.column, {}).description(count)
@@ -166,15 +165,3 @@ def values_in(chunk: Chunk, column: str) -> tuple[list[Level], Ints]:
     cells = chunk.frame.get_column(column)
     values, codes = distinct(cells.cast(str) if cells.dtype == pl.Boolean else cells)
     return [plain(value, Kind.NUMBER) for value in values.to_list()], codes
-
-
-def _draws(counters: NDArray[Any], seed: int) -> Ints:
-    """A random 63-bit number for each counter: SplitMix64, started from the seed."""
-    start = np.random.SeedSequence(seed).generate_state(1, np.uint64)
-    state = counters.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + start
-    for shift, multiplier in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        state ^= state >> np.uint64(shift)
-        state *= np.uint64(multiplier)
-    state ^= state >> np.uint64(31)
-    draws: Ints = (state >> np.uint64(1)).view(np.int64)
-    return draws

@@ -8,26 +8,26 @@ from functools import partial
 
 import numpy as np
 
+from leastwise import limits
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import admitted
 from leastwise.dataset.tables import TableCoder, learned
 from leastwise.errors import counted
-from leastwise.fitting import least_squares
-from leastwise.fitting.route import Request
-from leastwise.formula import Design
-from leastwise.inference.residuals import Residuals
+from leastwise.fitting.plan import Request, is_summed
+from leastwise.fitting.route import check_range, least_squares
+from leastwise.formula import FormulaDesign
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import FULL_DEPTH, like, rounded
 from leastwise.selection.held_out import MeanError
-from leastwise.selection.study import UnseenLevels, coder_of, is_least_squares, kept
+from leastwise.selection.study import UnseenLevels, coder_of, kept
 from leastwise.solvers.direct import LeastSquares, solve_precisely
 from leastwise.sources import Chunk
+from leastwise.summaries import CrossProducts
 from leastwise.summaries.redundancy import redundancy_warnings
 from leastwise.transforms.categories import Level
+from leastwise.tuning import block_rows
 
-_BLOCK_CELLS = 2**16
-_MOST_COLUMNS = 3_000
 # 1 − h under this is rounding, by the depth of the sums.
 _NO_FREEDOM = {False: 1e-9, True: 1e-18}
 
@@ -40,23 +40,26 @@ class LeftOut:
     warnings: list[str]
 
 
-def has_shortcut(design: Design, request: Request) -> bool:
+def has_shortcut(design: FormulaDesign, request: Request) -> bool:
     """Whether the columns span the same space whichever row is left out of their learning.
 
     center(x):z under another mean gains a multiple of z, so z must be a term too.
     """
-    if request.settings.alpha or design.frozen or not is_least_squares(design, request):
+    if request.settings.alpha or design.frozen or not is_summed(request, design):
         return False
     terms = {frozenset(factor.key for factor in term.factors) for term in design.coded}
     spanned = terms | {frozenset()} if design.intercept else terms
     return all(term - {key} in spanned for term in terms for key in term & design.learners.keys())
 
 
-def leave_one_out(planned: Sequence[Dataset], request: Request) -> LeftOut:
-    """Raises `TooWide` if the levels prove too many for cross-products."""
-    solved = [
-        _solved(learned(data), request) for data in (kept(planned) if planned[1:] else planned)
-    ]
+def leave_one_out(planned: Sequence[Dataset], request: Request) -> LeftOut | None:
+    """None if the levels prove too many for cross-products."""
+    solved = []
+    for data in kept(planned) if planned[1:] else planned:
+        data, products = learned(data).summarised(most_columns=limits.dense_width())
+        if products is None:
+            return None
+        solved.append((data, _solved(data, products, request)))
     datasets, fits = [data for data, _ in solved], [fit for _, fit in solved]
     errors, residual_squares = datasets[0].pieces.sum(partial(_errors, fits))
     designs = [fit.coder.design for fit in fits]
@@ -86,11 +89,12 @@ class _Solved:
 
     def residuals(self, chunk: Chunk) -> tuple[Floats, Floats]:
         """r and 1 − h, which is 0 where it is only rounding."""
-        factor, batch = self.solution.factor, self.coder.batch(chunk, self.depth > 0)
-        residuals = Residuals(factor.relations[batch.x.width + 1], factor.products.origin)(batch)
-        step = max(_BLOCK_CELLS // (batch.x.width + 1), 256)
-        blocks = (batch[start : start + step] for start in range(0, len(batch), step))
-        freedom = np.concatenate([np.zeros(0), *map(self._freedom, blocks)])
+        batch = self.coder.batch(chunk, self.depth > 0)
+        residuals, blocks = (
+            self.solution.factor.residuals(batch),
+            batch.cut(block_rows(batch.x.width)),
+        )
+        freedom = np.concatenate(list(map(self._freedom, blocks)))
         return residuals, np.where(freedom > _NO_FREEDOM[self.depth == FULL_DEPTH], freedom, 0.0)
 
     def _freedom(self, batch: Batch) -> Floats:
@@ -107,15 +111,14 @@ class _Solved:
         return rounded(1.0 - leverages)[:, 0]
 
 
-def _solved(data: Dataset, request: Request) -> tuple[Dataset, _Solved]:
-    data, products = data.summarised(most_columns=_MOST_COLUMNS)
-    least_squares.check_range(products, data.design)
-    solve = partial(least_squares.solve, data.design, request.settings)
-    solution, depth = solve_precisely(products, solve, lambda depth: data.summarised(depth)[1])
-    return data, _Solved(coder_of(data), solution, depth)
+def _solved(data: Dataset, products: CrossProducts, request: Request) -> _Solved:
+    check_range(products, data.design)
+    solve = partial(least_squares, data.design, request.settings)
+    solution, _, depth = solve_precisely(products, solve, lambda depth: data.summarised(depth)[1])
+    return _Solved(coder_of(data), solution, depth)
 
 
-def _single_rows(design: Design) -> dict[str, set[Level]]:
+def _single_rows(design: FormulaDesign) -> dict[str, set[Level]]:
     counts = design.levels.counts
     return {key: {level for level in counts[key] if counts[key][level] == 1} for key in counts}
 
@@ -124,9 +127,7 @@ def _errors(fits: Sequence[_Solved], chunk: Chunk) -> tuple[MeanError, Floats]:
     coder = fits[0].coder
     chunk = admitted(coder, chunk)
     residuals, freedom = np.stack([fit.residuals(chunk) for fit in fits], axis=-1)
-    weights = np.ones(len(chunk))
-    if coder.weights is not None:
-        weights = chunk.frame.get_column(coder.weights).to_numpy().astype(np.float64)
+    weights = coder.roles_of(chunk).present().get("weights", np.ones(len(chunk)))
     is_free = freedom.all(axis=1)
     errors = (residuals[is_free] / freedom[is_free]) ** 2
     return MeanError.of_rows(errors, weights[is_free]), weights @ residuals**2

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter
 
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Dataset
 from leastwise.dataset.tables import TableCoder
-from leastwise.formula import Design
+from leastwise.formula import FormulaDesign
+from leastwise.losses import Loss
 from leastwise.matrix import Batch
-from leastwise.results.prediction import likeliest
 from leastwise.running.stream import Stream
 from leastwise.selection.held_out import MeanError
 from leastwise.selection.study import Study, coder_of
@@ -31,17 +30,15 @@ def held_out_batches(study: Study, data: Dataset, fold: int, trained: Dataset) -
         counts = {**levels.counts, key: whole.levels.counts[key]}
         coder = replace(coder, design=replace(coder.design, levels=replace(levels, counts=counts)))
     batches = study.held_out(data, fold).map(partial(_batch, coder, places))
-    return batches.cached(attrgetter("nbytes"))
+    return batches.cached()
 
 
-def errors_of(batches: Stream[Batch], design: Design, coef: Floats) -> MeanError:
+def errors_of(batches: Stream[Batch], loss: Loss, coef: Floats) -> MeanError:
     """The squared or 0-1 errors of coefficients laid out as in a `Fit`."""
-    slopes = np.ascontiguousarray(np.nan_to_num(coef.T, nan=0.0))
-    slopes = slopes[:, 0] if len(coef) == 1 else slopes
-    return batches.sum(partial(_errors, design.is_classifier, slopes))
+    return batches.sum(partial(_errors, loss, np.nan_to_num(coef)))
 
 
-def has_one_class(design: Design) -> bool:
+def has_one_class(design: FormulaDesign) -> bool:
     """A fit without some fold may know only one class. It then predicts that one, as 0 does."""
     return design.classes is not None and len(design.classes) < 2
 
@@ -53,7 +50,11 @@ def _batch(coder: TableCoder, places: Ints | None, chunk: Chunk) -> Batch:
     return replace(batch, y=places[batch.y.astype(np.intp)].astype(np.float64))
 
 
-def _errors(is_classifier: bool, slopes: Floats, batch: Batch) -> MeanError:
-    scores = batch.x.matvec(slopes[1:]) + slopes[0]
-    errors = 1.0 * (likeliest(scores) != batch.y) if is_classifier else (batch.y - scores) ** 2
+def _errors(loss: Loss, coef: Floats, batch: Batch) -> MeanError:
+    scores = batch.scores(coef)
+    errors = (
+        1.0 * (loss.likeliest(scores) != batch.y)
+        if loss.n_classes
+        else (batch.y - loss.mean(scores)) ** 2
+    )
     return MeanError.of_rows(errors, batch.weights)

@@ -6,15 +6,16 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import attrgetter
 
 import numpy as np
 
+from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Dataset
 from leastwise.errors import UsageError, option, quoted
-from leastwise.fitting.route import Request
-from leastwise.formula import Design
+from leastwise.fitting.plan import Request, plan
+from leastwise.fitting.route import posed
+from leastwise.formula import FormulaDesign
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix
 from leastwise.objective import Survey
@@ -30,7 +31,6 @@ from leastwise.solvers.path import largest_alpha, penalty_path
 
 _PENALTIES = 40
 _MOST_FITS = 12_000
-_MOST_SEARCHED_COLUMNS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class _Fitted:
 
 def refitted_trial(strategy: Strategy, request: Request, study: Study) -> Trial:
     [data] = study.datasets
-    design, problem = coder_of(data).design, _problem(data, request)
+    design, problem = coder_of(data).design, posed(data, request)
     _check(strategy, design, problem)
     require_rows_to_start(strategy, design.width + design.intercept, study.fewest_rows)
     largest = _largest(strategy, design, study) if strategy.is_subset else 0
@@ -51,7 +51,9 @@ def refitted_trial(strategy: Strategy, request: Request, study: Study) -> Trial:
         share = 1e-8 if not problem.l1_ratio else 1e-3 if study.fewest_rows > design.width else 1e-2
         strategy = replace(strategy, alphas=falling(largest_alpha(problem), share, _PENALTIES))
     steps = [
-        _step(strategy, place, fitted, errors_of(problem.batches, design, fitted.coef), design)
+        _step(
+            strategy, place, fitted, errors_of(problem.batches, problem.loss, fitted.coef), design
+        )
         for place, fitted in enumerate(_fits(strategy, problem, data, largest))
     ]
     by_fold = [
@@ -61,8 +63,8 @@ def refitted_trial(strategy: Strategy, request: Request, study: Study) -> Trial:
     return Trial(steps, spreads, merge_all(by_fold) if by_fold else None)
 
 
-def _check(strategy: Strategy, design: Design, problem: Problem) -> None:
-    is_wide = design.is_wide or design.width > _MOST_SEARCHED_COLUMNS
+def _check(strategy: Strategy, design: FormulaDesign, problem: Problem) -> None:
+    is_wide = design.is_wide or design.width > tuning.SMALL_TABLE_COLUMNS
     if strategy.method == "pcr" or (strategy.is_subset and is_wide):
         needs = "least squares on numbers, and " * (strategy.method == "pcr" and not design.is_wide)
         raise UsageError(
@@ -79,7 +81,7 @@ def _check(strategy: Strategy, design: Design, problem: Problem) -> None:
         )
 
 
-def _largest(strategy: Strategy, design: Design, study: Study) -> int:
+def _largest(strategy: Strategy, design: FormulaDesign, study: Study) -> int:
     terms = len(design.terms)
     largest = strategy.largest(terms, study.fewest_rows, is_quick=False)
     fits = (len(study.tested) + 1) * {
@@ -92,22 +94,9 @@ def _largest(strategy: Strategy, design: Design, study: Study) -> int:
     return largest
 
 
-def _problem(data: Dataset, request: Request) -> Problem:
-    design, settings = data.design, request.settings
-    return Problem(
-        data.kept_batches(),
-        request.loss_for(design),
-        design.names,
-        design.intercept,
-        l1_ratio=settings.l1_ratio,
-        standardize=settings.standardize,
-        seed=settings.seed,
-    )
-
-
 def _fits(strategy: Strategy, problem: Problem, data: Dataset, largest: int) -> Iterator[_Fitted]:
     if strategy.alphas is not None:
-        for solution in penalty_path(problem, strategy.alphas):
+        for solution in penalty_path(replace(problem, solver="auto"), strategy.alphas):
             yield _Fitted(solution.coef, 2 * (solution.loss_sum or 0.0), solution.converged)
         return
     columns = [term.columns for term in coder_of(data).design.terms]
@@ -116,7 +105,7 @@ def _fits(strategy: Strategy, problem: Problem, data: Dataset, largest: int) -> 
 
 
 def _step(
-    strategy: Strategy, place: int, fitted: _Fitted, errors: MeanError, design: Design
+    strategy: Strategy, place: int, fitted: _Fitted, errors: MeanError, design: FormulaDesign
 ) -> Step:
     slopes = np.nan_to_num(fitted.coef[:, 1:]).ravel()
     at = np.flatnonzero(slopes)
@@ -142,10 +131,10 @@ def _tested(
         held = held_out_batches(study, data, fold, training)
         fits = iter([_Fitted(np.zeros((1, design.width + 1)), 0.0, True)] * count)
         if not has_one_class(design):
-            fits = _fits(strategy, _problem(training, request), training, largest)
+            fits = _fits(strategy, posed(training, request), training, largest)
         by_fold = []
         for fitted in fits:
-            by_fold.append(errors_of(held, design, fitted.coef))
+            by_fold.append(errors_of(held, plan(request, data.design).loss, fitted.coef))
             if strategy.is_penalty and not fitted.converged:
                 study.doubt(fold, ["some fits did not converge, so their test errors are rough."])
     return MeanError.of_fold(by_fold[0].weight, np.array([errors.total for errors in by_fold]))
@@ -156,8 +145,7 @@ class _RefittingJudge(Judge):
 
     def __init__(self, problem: Problem, columns: Sequence[range], price: float) -> None:
         super().__init__(columns, price * problem.loss.outputs)
-        batches = problem.batches.map(_dense).cached(attrgetter("nbytes"))
-        self._problem = replace(problem, batches=batches)
+        self._problem = replace(problem, batches=problem.batches.map(_dense).cached())
         self._known: dict[Subset, _Fitted] = {}
 
     def deviance(self, subset: Subset) -> float:
@@ -177,7 +165,7 @@ class _RefittingJudge(Judge):
                 coef, 2 * problem.batches.sum(partial(_at_zero, problem.loss)), True, subset
             )
         batches, names = problem.batches.map(partial(_only, at)), [problem.names[j] for j in at]
-        solution = solve(replace(problem, batches=batches, names=names), "auto")
+        solution = solve(replace(problem, batches=batches, names=names, solver="auto"))
         coef[:, np.append(0, at + 1)] = solution.coef
         return _Fitted(coef, 2 * (solution.loss_sum or 0.0), solution.converged, subset)
 
@@ -191,5 +179,6 @@ def _only(columns: Ints, batch: Batch) -> Batch:
 
 
 def _at_zero(loss: Loss, batch: Batch) -> float:
-    scores = np.zeros(len(batch) if loss.outputs == 1 else (len(batch), loss.outputs))
-    return float(MeanError.of_rows(loss.value(batch.y, scores), batch.weights).total)
+    return batch.total(
+        loss.value(batch.y, batch.scores(np.zeros((loss.outputs, batch.x.width + 1))))
+    )

@@ -15,11 +15,11 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import admitted, require_rows
 from leastwise.dataset.tables import TableCoder, learned
 from leastwise.errors import DataError, counted, listed
-from leastwise.fitting.route import Request, about_identifiers, is_plain_least_squares
-from leastwise.formula import Design, Levels, TooWide
+from leastwise.fitting.plan import Request, is_summed
+from leastwise.fitting.route import about_identifiers
+from leastwise.formula import FormulaDesign, Levels
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.levels import spelled
-from leastwise.results import Settings
 from leastwise.running.stream import Stream
 from leastwise.selection.folds import Folds, Undivided
 from leastwise.selection.scheme import Scheme
@@ -28,25 +28,12 @@ from leastwise.sources import Chunk
 from leastwise.summaries.census import Census
 from leastwise.transforms.categories import Level
 
-# Beyond this, as with a category of thousands of levels, a path is quicker on the sparse rows.
-MOST_SUMMED_COLUMNS = 2_000
 _MOST_DOUBTS = 3
 
 
 def coder_of(data: Dataset) -> TableCoder:
     assert isinstance(data.coder, TableCoder)
     return data.coder
-
-
-def has_l1(settings: Settings) -> bool:
-    return bool(settings.alpha and settings.l1_ratio)
-
-
-def is_least_squares(design: Design, request: Request) -> bool:
-    """Whether cross-products are all that a fit to numbers needs."""
-    if has_l1(request.settings) and request.solver == "auto":
-        return not (design.is_classifier or design.is_wide) and design.width <= MOST_SUMMED_COLUMNS
-    return is_plain_least_squares(design, request)
 
 
 def usable(data: Dataset) -> Stream[Chunk]:
@@ -63,11 +50,11 @@ def kept(datasets: Sequence[Dataset]) -> list[Dataset]:
 class UnseenLevels:
     """The levels that occur in one fold only. No fit without that fold can predict their rows."""
 
-    designs: list[Design]  # each knows every level but those
+    designs: list[FormulaDesign]  # each knows every level but those
     warnings: list[str]
 
     @classmethod
-    def of(cls, found: Iterable[tuple[Design, dict[str, set[Level]]]]) -> UnseenLevels:
+    def of(cls, found: Iterable[tuple[FormulaDesign, dict[str, set[Level]]]]) -> UnseenLevels:
         designs, warnings = [], []
         for design, lonely in found:
             counts = dict(design.levels.counts)
@@ -81,7 +68,7 @@ class UnseenLevels:
                     warnings.append(_about_unseen(design, factor, levels))
             if counts != design.levels.counts:
                 designs.append(replace(design, levels=replace(design.levels, counts=counts)))
-            if design.is_classifier and (classes := lonely.get(design.outcome.key)):
+            if classes := lonely.get(design.outcome.key):
                 warnings.append(_about_unseen(design, design.outcome, classes))
         return cls(designs, list(dict.fromkeys(warnings)))
 
@@ -121,25 +108,22 @@ class Study:
         """
         designs = [coder_of(data).design for data in planned]
         # A hold-out is one fit, and its standard error needs the rows' own errors.
-        is_summed = [
-            is_least_squares(design, request) and not (design.frozen or (scheme and scheme.holdout))
+        are_summed = [
+            is_summed(request, design) and not (design.frozen or (scheme and scheme.holdout))
             for design in designs
         ]
-        if not all(is_summed) or sum(design.learns for design in designs) > 1:
+        if not all(are_summed) or sum(bool(design.learners) for design in designs) > 1:
             planned = kept(planned)
         chunks = planned[0].pieces.numbered()
         datasets = [learned(data) for data in planned]
         coders = [coder_of(data) for data in datasets]
-        is_cheap = all(is_summed) and not is_search
+        is_cheap = all(are_summed) and not is_search
         folds, notes = scheme.dealt(chunks, coders, is_cheap) if scheme else (Undivided(), [])
         gate = coders[0] if is_search else _gate(coders[0])
-        try:
-            depths = [0 if summed else None for summed in is_summed]
-            census, summaries = chunks.sum(partial(_summarise, gate, coders, depths, folds))
-        except TooWide:
-            datasets = kept(datasets) if all(is_summed) else datasets
-            work = partial(_summarise, gate, coders, [None] * len(coders), folds)
-            census, summaries = datasets[0].pieces.sum(work)
+        depths = [0 if summed else None for summed in are_summed]
+        census, summaries = chunks.sum(partial(_summarise, gate, coders, depths, folds))
+        if all(are_summed) and not all(one.has_products for one in summaries):
+            datasets = kept(datasets)
         require_rows(census)
         if scheme is not None:
             scheme.require_enough(census.rows, len(summaries[0].by_fold))
@@ -242,9 +226,8 @@ def _without(unseen: UnseenLevels, chunk: Chunk) -> Chunk:
     return chunk.filter(unseen.absent(chunk))
 
 
-def _categories(design: Design) -> list[Factor]:
-    factors = (factor for term in design.coded for factor in term.factors)
-    return [factor for factor in dict.fromkeys(factors) if factor.role is Role.CATEGORY]
+def _categories(design: FormulaDesign) -> list[Factor]:
+    return [factor for factor in design.factors if factor.role is Role.CATEGORY]
 
 
 def _lonely(summaries: FoldSummaries, folds: Folds) -> dict[str, set[Level]]:
@@ -259,7 +242,7 @@ def _lonely(summaries: FoldSummaries, folds: Folds) -> dict[str, set[Level]]:
     return lonely
 
 
-def _about_unseen(design: Design, factor: Factor, levels: set[Level]) -> str:
+def _about_unseen(design: FormulaDesign, factor: Factor, levels: set[Level]) -> str:
     rows = counted(sum(design.levels.counts[factor.key][level] for level in levels), "row")
     names = listed((spelled(level, factor.kind) for level in sorted(levels)), most=4)
     if factor is design.outcome:

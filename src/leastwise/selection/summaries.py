@@ -9,10 +9,10 @@ from functools import cached_property
 
 from leastwise.arrays import Ints
 from leastwise.dataset.tables import TableCoder
-from leastwise.formula import Design, Levels, TooWide
+from leastwise.formula import FormulaDesign, Levels
 from leastwise.formula.factors import Role
 from leastwise.formula.syntax import columns
-from leastwise.matrix import Batch, Matrix
+from leastwise.matrix import Batch
 from leastwise.running.stream import Held, Stream, merge, merge_all
 from leastwise.selection.folds import Folds
 from leastwise.sources import Chunk
@@ -29,13 +29,13 @@ class FoldSummary:
     rows: int
     levels: Levels
     products: CrossProducts | None = None  # of the columns as learned from all the rows
-    lesson: Design | None = None  # with `center`, `scale` and `poly` learned from these rows
+    lesson: FormulaDesign | None = None  # with `center`, `scale` and `poly` learned from these rows
 
     def __add__(self, other: FoldSummary) -> FoldSummary:
         return FoldSummary(
             self.rows + other.rows,
             self.levels + other.levels,
-            merge(self.products, other.products),
+            self.products + other.products if self.products and other.products else None,
             self.lesson.pooled(other.lesson) if self.lesson and other.lesson else None,
         )
 
@@ -50,11 +50,18 @@ class FoldSummaries:
         return FoldSummaries(ours | theirs | both).checked()
 
     def checked(self) -> FoldSummaries:
+        """Without any cross-products, once they are too large for some fold or for all together."""
         sums = [summary.products for summary in self.by_fold.values() if summary.products]
-        width = len({key for products in sums for key in products.keys or ()})
-        if len(sums) * width**2 > SUMMED_CELLS:
-            raise TooWide(width)
-        return self
+        width = len({key for products in sums for key in products.keys})
+        if not sums or (len(sums) == len(self.by_fold) and len(sums) * width**2 <= SUMMED_CELLS):
+            return self
+        return FoldSummaries(
+            {k: FoldSummary(one.rows, one.levels) for k, one in self.by_fold.items()}
+        )
+
+    @property
+    def has_products(self) -> bool:
+        return all(summary.products for summary in self.by_fold.values())
 
     @cached_property
     def whole(self) -> FoldSummary:
@@ -90,7 +97,7 @@ def _summaries(
         return FoldSummaries({})
     design = coder.design
     summaries = {fold: FoldSummary(run.stop - run.start, Levels()) for fold, run in runs.items()}
-    has_lessons = design.learns and depth is not None
+    has_lessons = bool(design.learners) and depth is not None
     if names := _learned_inputs(design):
         frame, places = chunk.frame[names][order], chunk.positions[order] - chunk.position
         for fold, run in runs.items():
@@ -99,9 +106,9 @@ def _summaries(
             summaries[fold] = FoldSummary(len(piece), design.levels_in(piece), lesson=lesson)
     if depth is not None:
         batch, keys, _ = coder.saturated(chunk, depth > 0, math.isqrt(SUMMED_CELLS // len(runs)))
-        weights = None if batch.weights is None else batch.weights[order]
-        x, y = _reordered(batch, order), batch.y[order]
-        batch = Batch(x, y, weights, is_of_large_data=batch.is_of_large_data)
+        if batch is None:
+            return FoldSummaries(summaries)
+        batch = _reordered(batch, order)
         for fold, run in runs.items():
             summaries[fold] = replace(
                 summaries[fold], products=CrossProducts.of(batch[run], depth, keys)
@@ -109,14 +116,14 @@ def _summaries(
     return FoldSummaries(summaries)
 
 
-def _learned_inputs(design: Design) -> list[str]:
+def _learned_inputs(design: FormulaDesign) -> list[str]:
     """The columns from which levels, centres and scales come."""
-    factors = [design.outcome, *(factor for term in design.coded for factor in term.factors)]
+    factors = [design.outcome, *design.factors]
     names = [name for one in factors if one.role is not Role.NUMBERS for name in one.inputs]
     return list(dict.fromkeys(names + columns(*design.learners.values())))
 
 
-def _reordered(batch: Batch, order: Ints) -> Matrix:
+def _reordered(batch: Batch, order: Ints) -> Batch:
     """Overwrites the dense part of x: column by column, the work stays in the cache."""
     x = batch.x
     if batch.suits_kernels:
@@ -126,5 +133,5 @@ def _reordered(batch: Batch, order: Ints) -> Matrix:
     else:
         for column in x.dense.T:
             column[:] = column[order]
-    sparse = None if x.sparse is None else x.sparse[order]
-    return Matrix(x.dense, x.dense_at, sparse, None if x.low is None else x.low[order])
+    rest = replace(batch, x=replace(x, dense=x.dense[:, :0]))[order]
+    return replace(rest, x=replace(rest.x, dense=x.dense))

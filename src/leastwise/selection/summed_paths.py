@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.formula import Design
+from leastwise.formula import FormulaDesign
 from leastwise.matrix.doubledouble import rounded
 from leastwise.results import Settings
 from leastwise.running.stream import merge_all
@@ -78,7 +78,7 @@ class _Method:
     sums: FoldSums
     largest: int
 
-    def fits(self, products: CrossProducts, design: Design) -> _Fits:
+    def fits(self, products: CrossProducts, design: FormulaDesign) -> _Fits:
         if self.strategy.is_subset:
             columns = [term.columns for term in design.terms]
             price = self.strategy.price(products.rows)
@@ -102,7 +102,12 @@ class _Method:
         return merge_all(by_fold)
 
     def step(
-        self, fits: _Fits, place: int, squares: float, products: CrossProducts, design: Design
+        self,
+        fits: _Fits,
+        place: int,
+        squares: float,
+        products: CrossProducts,
+        design: FormulaDesign,
     ) -> Step:
         slopes, alphas, rows = fits.slopes[:, place], self.strategy.alphas, products.rows
         at, variance = np.flatnonzero(slopes), max(squares / rows, _LEAST_SQUARES)
@@ -117,7 +122,7 @@ class _Method:
             None if fits.subsets is None else fits.subsets[place],
         )
 
-    def penalties(self, products: CrossProducts, design: Design) -> Floats:
+    def penalties(self, products: CrossProducts, design: FormulaDesign) -> Floats:
         """From where the slopes vanish, or for ridge nearly so, to where little is shrunk."""
         gram, moments = self._moments(products, design)
         variances = gram.diagonal()[gram.diagonal() > 0]
@@ -127,7 +132,7 @@ class _Method:
         share = 1e-4 * math.sqrt(evenness) if products.rows > design.width else 1e-2
         return falling(np.abs(moments).max() / self.settings.l1_ratio, share, _PENALTIES)
 
-    def _lasso(self, products: CrossProducts, design: Design) -> _Fits:
+    def _lasso(self, products: CrossProducts, design: FormulaDesign) -> _Fits:
         alphas, ratio = self.strategy.alphas, self.settings.l1_ratio
         assert alphas is not None
         gram, moments = self._moments(products, design)
@@ -138,14 +143,14 @@ class _Method:
             for place, used in enumerate(path != 0):
                 values = np.maximum(np.linalg.eigvalsh(gram[used][:, used]), 0.0)
                 freedom[place] = np.sum(values / (values + alphas[place] * (1 - ratio)))
-        return _Fits((path / self._scales(products)).T, freedom)
+        return _Fits((path / products.scales(self.settings.standardize)).T, freedom)
 
-    def _shrunk(self, products: CrossProducts, design: Design) -> _Fits:
+    def _shrunk(self, products: CrossProducts, design: FormulaDesign) -> _Fits:
         """b = Σ fₖ vₖ (vₖ·m) / λₖ over the principal axes vₖ of the columns.
 
         Ridge has fₖ = λₖ / (λₖ + alpha); regression on components has 1 for the first few, then 0.
         """
-        alphas, scales = self.strategy.alphas, self._scales(products)
+        alphas, scales = self.strategy.alphas, products.scales(self.settings.standardize)
         if alphas is not None and self.settings.standardize:
             gram, moments = self._moments(products, design)
             values, axes = np.linalg.eigh(gram)
@@ -161,18 +166,14 @@ class _Method:
             inverses = 1 / (values[:, None] + alphas)
         return _Fits(axes @ (inverses * pulls[:, None]) / scales[:, None], values @ inverses)
 
-    def _solved(self, products: CrossProducts, design: Design) -> LeastSquares:
+    def _solved(self, products: CrossProducts, design: FormulaDesign) -> LeastSquares:
         solution = LeastSquares.solve(products, design.intercept)
         self.sums.require_precision(solution)
         return solution
 
-    def _scales(self, products: CrossProducts) -> Floats:
-        spreads = products.spreads[1:-1]
-        return np.where(self.settings.standardize & (spreads > 0), spreads, 1.0)
-
-    def _moments(self, products: CrossProducts, design: Design) -> tuple[Floats, Floats]:
+    def _moments(self, products: CrossProducts, design: FormulaDesign) -> tuple[Floats, Floats]:
         """The mean products of the scaled columns with each other, and with the response."""
-        shrink = np.append(1 / self._scales(products), 1.0)
+        shrink = np.append(1 / products.scales(self.settings.standardize), 1.0)
         if design.intercept:
             shrink *= products.spreads[1:] > 0
         moved = products.centred() if design.intercept else products.moved(0 * products.origin)

@@ -12,8 +12,8 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
 from leastwise.dataset.tables import TableCoder
-from leastwise.fitting.least_squares import check_range
-from leastwise.formula import Design
+from leastwise.fitting.route import check_range
+from leastwise.formula import FormulaDesign
 from leastwise.matrix.doubledouble import FULL_DEPTH, Numbers, like, rounded
 from leastwise.running.stream import Stream
 from leastwise.selection.held_out import MeanError
@@ -35,7 +35,7 @@ class Split:
     """The rows outside and inside a fold, in the columns that those outside would give."""
 
     fold: int
-    design: Design
+    design: FormulaDesign
     training: CrossProducts
     held_out: CrossProducts | None  # None if none of its rows can be predicted
 
@@ -55,7 +55,7 @@ class FoldSums:
             return work(sums)
         except Imprecise as need:
             deeper = replace(sums, depth=need.args[0])
-        if sums._is_pooled:
+        if sums.summaries.has_products:
             deeper = replace(deeper, summaries=deeper._summed(usable(sums.data)))
         return work(deeper)
 
@@ -66,7 +66,11 @@ class FoldSums:
         return products
 
     def splits(self) -> Iterator[Split]:
-        return self._pooled() if self._is_pooled else map(self._summed_afresh, self.study.tested)
+        return (
+            self._pooled()
+            if self.summaries.has_products
+            else map(self._summed_afresh, self.study.tested)
+        )
 
     def require_precision(self, solution: LeastSquares) -> None:
         if not self.depth and (depth := solution.depth_needed()):
@@ -92,10 +96,6 @@ class FoldSums:
         squares = self.squared_errors(split.held_out, origin, relations)
         return MeanError.of_fold(split.held_out.weight, squares)
 
-    @property
-    def _is_pooled(self) -> bool:
-        return next(iter(self.summaries.by_fold.values())).products is not None
-
     def _summed(self, chunks: Stream[Chunk]) -> FoldSummaries:
         work = partial(summarise, [coder_of(self.data)], [self.depth], self.study.folds)
         return chunks.sum(work)[0]
@@ -104,7 +104,7 @@ class FoldSums:
         summed, scorable = coder_of(self.data).design, self.summaries
         if self.study.unseen.designs:
             scorable = self._summed(self.study.scorable(self.data))
-        keys = [str(key) for key in self.whole().keys or ()]
+        keys = [str(key) for key in self.whole().keys]
         for fold, others in self.summaries.complements():
             states = (others.lesson or summed).states
             design = replace(summed, states=states, levels=others.levels)

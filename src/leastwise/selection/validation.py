@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,9 +12,9 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
 from leastwise.errors import UsageError, quoted
-from leastwise.fitting import least_squares
-from leastwise.fitting.route import Request, fit_dataset
-from leastwise.formula import Formula, TooWide, parse
+from leastwise.fitting.plan import Request, is_summed, plan
+from leastwise.fitting.route import fit_dataset, least_squares
+from leastwise.formula import Formula, parse
 from leastwise.formula.syntax import show
 from leastwise.results import Settings
 from leastwise.running.stream import merge_all
@@ -26,7 +25,7 @@ from leastwise.selection.leverage import has_shortcut, leave_one_out
 from leastwise.selection.refits import errors_of, has_one_class, held_out_batches
 from leastwise.selection.scheme import Scheme
 from leastwise.selection.strategy import Strategy
-from leastwise.selection.study import Study, coder_of, has_l1, is_least_squares
+from leastwise.selection.study import Study, coder_of
 from leastwise.selection.summed_paths import summed_trial
 from leastwise.selection.sums import FoldSums
 from leastwise.sources import as_source, revising_kinds
@@ -67,16 +66,16 @@ def _parsed(formulas: Any) -> list[Formula]:
 
 
 def _compared(planned: list[Dataset], scheme: Scheme, request: Request) -> TestErrors:
-    if scheme.is_each_row and all(has_shortcut(coder_of(one).design, request) for one in planned):
-        with contextlib.suppress(TooWide):
-            found = leave_one_out(planned, request)
-            figures = found.errors.mean, found.errors.std_error, np.array(found.train_errors)
-            return _described(found.datasets, *figures, EachRow().description(0), found.warnings)
+    is_short = scheme.is_each_row and all(
+        has_shortcut(coder_of(one).design, request) for one in planned
+    )
+    if is_short and (found := leave_one_out(planned, request)):
+        figures = found.errors.mean, found.errors.std_error, np.array(found.train_errors)
+        return _described(found.datasets, *figures, EachRow().description(0), found.warnings)
     study, results = Study.of(planned, scheme, request, is_search=False), []
     for index, data in enumerate(study.datasets):
-        is_summed = scheme.holdout is None and is_least_squares(coder_of(data).design, request)
-        if is_summed:
-            route = _lasso if has_l1(request.settings) and data.design.width else _from_sums
+        if scheme.holdout is None and is_summed(request, data.design):
+            route = _lasso if request.settings.has_l1 and data.design.width else _from_sums
             results.append(FoldSums.precisely(study, index, partial(route, request.settings)))
         else:
             results.append(_by_refits(study, data, request))
@@ -104,28 +103,28 @@ def _described(
     about_data = [warning for data in datasets for warning in data.warnings]
     return TestErrors(
         [coder_of(data).design.formula for data in datasets],
-        "error" if first.design.is_classifier else "mse",
+        "mse" if first.design.classes is None else "error",
         scores,
         std_errors,
         train_errors,
         method,
         first.census.rows,
         first.census.dropped,
-        coder_of(first).weights,
+        coder_of(first).roles.get("weights"),
         list(dict.fromkeys(about_data + warnings)),
     )
 
 
 def _from_sums(settings: Settings, sums: FoldSums) -> _Result:
     design = sums.data.design
-    whole = least_squares.solve(design, settings, sums.whole())
+    whole = least_squares(design, settings, sums.whole())
     sums.require_precision(whole)
     factor = whole.factor
     relation = factor.relations[design.width + 1][:, None]
     [squares] = sums.squared_errors(whole.products, factor.products.origin, relation)
     known, by_fold = redundancy_warnings(factor, design.names), []
     for split in sums.splits():
-        solution = least_squares.solve(split.design, settings, split.training)
+        solution = least_squares(split.design, settings, split.training)
         sums.require_precision(solution)
         factor = solution.factor
         sums.study.doubt(split.fold, redundancy_warnings(factor, split.design.names), known)
@@ -143,10 +142,10 @@ def _lasso(settings: Settings, sums: FoldSums) -> _Result:
 def _by_refits(study: Study, data: Dataset, request: Request) -> _Result:
     design, by_fold = coder_of(data).design, []
     is_holdout = len(study.tested) == 1
-    request.loss_for(design)  # refuses a response that no fold could make fit
+    loss = plan(request, design).loss  # refuses a response that no fold could make fit
     if not is_holdout:
         whole = fit_dataset(data, request)
-        train_error, known = errors_of(data.batches(), design, whole.coef).mean, whole.warnings
+        train_error, known = errors_of(data.batches(), loss, whole.coef).mean, whole.warnings
     for fold in study.tested:
         with study.without(fold):
             training = study.training(data, fold).surveyed()
@@ -154,9 +153,9 @@ def _by_refits(study: Study, data: Dataset, request: Request) -> _Result:
             if not has_one_class(coder_of(training).design):
                 fit = fit_dataset(training, request)
                 coef, warnings = fit.coef, fit.warnings
-        rows = errors_of(held_out_batches(study, data, fold, training), design, coef)
+        rows = errors_of(held_out_batches(study, data, fold, training), loss, coef)
         if is_holdout:
-            return _Result(float(errors_of(training.batches(), design, coef).mean), rows, warnings)
+            return _Result(float(errors_of(training.batches(), loss, coef).mean), rows, warnings)
         study.doubt(fold, warnings, known)
         by_fold.append(MeanError.of_fold(rows.weight, rows.total))
     return _Result(float(train_error), merge_all(by_fold), known)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.errors import option
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import FULL_DEPTH, rounded
 from leastwise.running.stream import Stream
+from leastwise.solvers.problem import Bread, Estimate
 from leastwise.summaries import Cholesky, CrossProducts, factorise
 from leastwise.summaries.gram import rounding
+from leastwise.summaries.redundancy import null_direction, redundancy_warnings
 
 WANTED_DIGITS = 10
 _MOST_DIGITS = 15.0
@@ -33,10 +36,12 @@ class LeastSquares:
 
     @classmethod
     def solve(
-        cls, products: CrossProducts, intercept: bool, ridge: Floats | None = None
+        cls, products: CrossProducts, intercept: bool, alpha: float = 0.0, standardize: bool = True
     ) -> LeastSquares:
-        penalised = products
-        if ridge is not None:
+        """The objective is RSS / (2 Σw) + alpha ‖s ⊙ b‖² / 2, so the ridge is alpha Σw s²."""
+        penalised, ridge = products, None
+        if alpha:
+            ridge = alpha * products.weight * products.scales(standardize) ** 2
             penalised = replace(products, sums=products.sums + np.diag(np.r_[0.0, ridge, 0.0]))
         return cls(products, factorise(penalised, intercept), ridge)
 
@@ -46,6 +51,41 @@ class LeastSquares:
         coef = 0.0 - self.factor.in_data_units(self.factor.relations[self._response])[:-1]
         coef[1:][~self.factor.kept[1:-1]] = np.nan
         return coef
+
+    def estimate(
+        self, names: Sequence[str], rows: Stream[Batch] | None = None, depth: int = 0
+    ) -> Estimate:
+        """`rows` are those that were summed, at this depth, if they are still to be had."""
+        factor, squares, bread = self.factor, self.residual_squares, None
+        residuals, warnings = factor.residuals, redundancy_warnings(factor, names)
+        if rows is not None and not (depth or self.has_precise_residual):
+            squares = rows.sum(residuals.squares)
+        if self.ridge is None:
+            whitener, whitened = (
+                factor.whitener[:-1][:, factor.kept],
+                factor.projection[factor.kept],
+            )
+            origin = residuals.origin[:-1]
+            bread = Bread(whitener, origin, residuals.derivatives, whitened, depth)
+        if self.digits < WANTED_DIGITS:
+            warnings.append(
+                f"the terms are so nearly collinear that as few as {self.digits:.0f} digits of the "
+                "coefficients may be right.\n"
+                f"Centre the inputs, use poly(x, d) for powers, or add {option('alpha')}."
+            )
+        return Estimate(
+            self.coef[None, :],
+            "direct",
+            squares / 2,
+            self.explained_squares / 2,
+            self.products.log_weights,
+            warnings,
+            digits=self.digits,
+            bread=bread,
+            rows=rows,
+            spreads=self.products.spreads,
+            null_direction=null_direction(factor),
+        )
 
     @property
     def explained_squares(self) -> float:
@@ -145,16 +185,19 @@ def solve_precisely(
     solve: Callable[[CrossProducts], LeastSquares],
     sum_again: Callable[[int], CrossProducts],
     batches: Stream[Batch] | None = None,
-) -> tuple[LeastSquares, int]:
-    """Solve from float64 sums, or from better ones if those are not enough. Returns their depth.
+) -> tuple[LeastSquares, CrossProducts, int]:
+    """Solve from float64 sums, or from better ones if those are not enough. Also gives the sums
+    that served, and their depth.
 
     `batches` are the rows that were summed, if all of them are still to be had.
     """
     columns = len(products.origin)
-    if columns <= _SMALL_COLUMNS and products.rows * columns <= _SMALL_CELLS:
-        return solve(sum_again(FULL_DEPTH)), FULL_DEPTH
-    fit = solve(products)
-    if batches is not None:
-        fit = replace(fit, factor=fit.factor.confirmed(batches.sum))
-    depth = fit.depth_needed()
-    return (solve(sum_again(depth)) if depth else fit), depth
+    depth = FULL_DEPTH
+    if columns > _SMALL_COLUMNS or products.rows * columns > _SMALL_CELLS:
+        fit = solve(products)
+        if batches is not None:
+            fit = replace(fit, factor=fit.factor.confirmed(batches.sum))
+        if not (depth := fit.depth_needed()):
+            return fit, products, 0
+    products = sum_again(depth)
+    return solve(products), products, depth

@@ -74,6 +74,9 @@ class SGD:
         _settle(self, batch=1, **optional)
 
 
+Solver = str | GD | SGD
+
+
 def as_weights(start: Any) -> Floats:
     try:
         weights = np.array(start, dtype=np.float64).ravel()

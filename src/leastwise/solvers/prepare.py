@@ -7,14 +7,17 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Floats, Mask
+from leastwise.arrays import Floats, Ints
 from leastwise.errors import DataError, listed
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import FULL_DEPTH
+from leastwise.matrix.names import Names
 from leastwise.objective import Coordinates, Objective, Survey
+from leastwise.running.stream import Held, Stream
 from leastwise.solvers.options import GD, SGD, start_coefficients
 from leastwise.solvers.problem import Problem
 from leastwise.summaries import Cholesky, CrossProducts, factorise
+from leastwise.tuning import TABLE_COLUMNS
 
 
 def objective_of(problem: Problem, survey: Survey) -> Objective:
@@ -54,6 +57,8 @@ def given_step_coordinates(objective: Objective, problem: Problem) -> Coordinate
 
 def first_weights(objective: Objective, problem: Problem, options: GD | SGD) -> Floats:
     """The user's start; else zeros for a user's step, as in the books; else the best constant."""
+    if objective.warm_start is not None:
+        return objective.start
     if options.start is None:
         return objective.start if isinstance(options.step, str) else np.zeros(objective.size)
     outputs = problem.loss.outputs
@@ -72,10 +77,21 @@ def design_factor(objective: Objective) -> Cholesky:
     return factor
 
 
-def restricted(objective: Objective, kept: Mask) -> Objective:
-    coordinates = objective.coordinates
-    columns = coordinates.columns[kept[coordinates.columns]]
-    return replace(objective, coordinates=replace(coordinates, columns=columns))
+def compacted(objective: Objective, problem: Problem) -> tuple[Objective, Problem, Ints | None]:
+    """Rid of the columns that no row uses, if those are most of very many; and the others."""
+    used, names = objective.coordinates.columns, problem.names
+    is_literal = isinstance(problem.solver, GD | SGD) and (
+        problem.solver.start is not None or problem.solver.step not in ("auto", "cv")
+    )
+    if is_literal or not problem.is_complete or len(names) < max(2 * len(used), TABLE_COLUMNS):
+        return objective, problem, None
+    narrow = objective.narrowed(used, keep_rows=True)
+    batches = Stream([Held(narrow.rows)]) if isinstance(narrow.rows, Batch) else narrow.rows
+    return (
+        narrow,
+        replace(problem, batches=batches, names=Names(len(used), lambda j: names[used[j]])),
+        used,
+    )
 
 
 def _products(depth: int, batch: Batch) -> CrossProducts:

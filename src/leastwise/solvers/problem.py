@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,12 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
-from leastwise.objective import Coordinates, Point
+from leastwise.matrix.doubledouble import Numbers, like, rounded
+from leastwise.objective import Coordinates, Objective, Point
 from leastwise.running.stream import Stream
+from leastwise.solvers.options import Solver
+from leastwise.summaries import CrossProducts
+from leastwise.summaries.variances import RowVariances
 
 _MOST_TRACED_WEIGHTS = 100
 
@@ -30,11 +35,17 @@ class Problem:
     standardize: bool = True
     seed: int = 0
     one_pass: bool = False  # the batches can be gone through once only, and may never end
-    resume: dict[str, Any] | None = None  # the `state` of an earlier SGD solution
+    resume: dict[str, Any] | None = None  # the `state` of an earlier SGD estimate
+    solver: Solver = "auto"
 
     @property
     def width(self) -> int:
         return len(self.names)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the batches are all the rows that the coefficients answer to."""
+        return not (self.one_pass or self.resume)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,26 +58,55 @@ class History:
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Bread:
+    """The curvature at an estimate, and its rows' slopes: all that any covariance needs."""
+
+    whitener: Numbers  # W with W Wᵀ = (Σ w ∇² loss)⁻¹, for [1, x] − origin, output by output
+    origin: Floats
+    # For each row, the unweighted loss's slope (rows × outputs) and, if one output, its curvature.
+    derivatives: Callable[[Batch], tuple[Floats, Floats | float]]
+    whitened: Floats | None = None  # c such that the coefficients are W c
+    depth: int = 0  # the precision that the estimate's own sums needed
+    unknown: Mask | None = None  # the coefficients that have no finite estimate
+
+    @property
+    def outputs(self) -> int:
+        return len(self.whitener) // len(self.origin)
+
+    def about(self, origin: Floats) -> Numbers:
+        """W for columns measured from another origin: only the constants' rows change."""
+        moved, width = self.whitener.copy(), len(origin)
+        step = (like(moved, origin) - self.origin)[None, :]
+        for start in range(0, len(moved), width):
+            moved[start : start + 1] += step @ self.whitener[start : start + width]
+        return moved
+
+    @cached_property
+    def variances(self) -> RowVariances:
+        """Its `factor` is W in the data's units."""
+        return RowVariances(rounded(self.about(np.zeros_like(self.origin))))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """What every solver returns."""
+
     coef: Floats  # outputs × (1 + width), in the data's units; NaN where a column was dropped
     solver: str
-    converged: bool
-    iterations: int
-    history: History
-    warnings: list[str]
-    rows: int
-    weight: float
-    # Σ w loss without the penalty, at `coef` and for the best constant (for zero, without an
-    # intercept). None after a single pass; the second also for a user's loss on numbers.
+    # Σ w loss without the penalty, and how far that is below the best constant's (below zero's,
+    # without an intercept). None where they do not speak for all the rows.
     loss_sum: float | None
-    null_loss_sum: float | None
+    gain: float | None
+    log_weights: float = 0.0  # Σ log w
+    warnings: Sequence[str] = ()
+    converged: bool = True
     digits: float | None = None
+    bread: Bread | None = None
+    rows: Stream[Batch] | None = None  # as the bread takes them, if they are still to be had
     spreads: Floats | None = None  # of [1, x, y], where all rows were measured
-    # F with F Fᵀ = (Σ w ∇² loss)⁻¹, its rows in the order of coef.ravel().
-    whitener: Floats | None = None
-    # In the shape of `coef`: the terms with no finite estimate. A separated fit has not
-    # converged, yet its whitener holds for the other terms.
-    separated: Mask | None = None
+    null_direction: Floats | None = None  # see `redundancy.null_direction`
+    products: CrossProducts | None = None  # of a direct fit, with a column for every level
+    history: History | None = None
     state: dict[str, Any] | None = None  # for `Problem.resume`
 
 
@@ -104,4 +144,13 @@ class Descent:
     warnings: list[str] = field(default_factory=list)
     coordinates: Coordinates | None = None  # of the point and the trace, if not the objective's
     state: dict[str, Any] | None = None
-    visited: tuple[int, float] | None = None  # the rows and weight of a single pass
+
+    def on(self, objective: Objective) -> Objective:
+        """The objective, in the coordinates of the point."""
+        return replace(objective, coordinates=self.coordinates or objective.coordinates)
+
+    def weights_in(self, objective: Objective) -> Floats:
+        if self.coordinates is None:
+            return self.point.weights
+        coef = self.on(objective).coefficients(self.point.weights)
+        return objective.coordinates.weights(coef).ravel()

@@ -5,32 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from leastwise import limits
+from leastwise import limits, tuning
 from leastwise.errors import UsageError, nearest, option, quoted
 from leastwise.losses import Loss
+from leastwise.objective import Objective
 from leastwise.solvers.lasso.proximal import proximal_newton
-from leastwise.solvers.options import GD, SGD
-from leastwise.solvers.problem import Descent
+from leastwise.solvers.options import GD, SGD, Solver
+from leastwise.solvers.problem import Descent, Problem
 from leastwise.solvers.sgd.descent import stochastic_descent
 from leastwise.solvers.smooth.cg import conjugate_gradients, newton_cg
 from leastwise.solvers.smooth.gd import gradient_descent
 from leastwise.solvers.smooth.lbfgs import lbfgs
 from leastwise.solvers.smooth.newton import newton
 
-Solver = str | GD | SGD
-
-# With a penalty there are no standard errors to pay for, so tables stop sooner.
-_PENALISED_SPARSE_DIRECT = 2_000
-_PENALISED_NEWTON = 500
-
 
 @dataclass(frozen=True)
 class Method:
     title: str
-    # Takes the objective; the problem too if it serves L1; and both and its settings if it has any.
-    # "direct" has its own door.
-    run: Callable[..., Descent] | None
-    settings: type[GD | SGD] | None = None
+    run: Callable[[Objective, Problem], Descent] | None  # "direct" works from sums instead
     needs_quadratic: bool = False
     needs_second_derivative: bool = False
     needs_table: bool = False  # of weights × weights
@@ -46,8 +38,8 @@ SOLVERS = {
     "proximal-newton": Method(
         "proximal Newton", proximal_newton, needs_second_derivative=True, serves_l1=True
     ),
-    "gd": Method("gradient descent", gradient_descent, GD),
-    "sgd": Method("SGD", stochastic_descent, SGD),
+    "gd": Method("gradient descent", gradient_descent),
+    "sgd": Method("SGD", stochastic_descent),
 }
 
 
@@ -66,8 +58,9 @@ def choose(
     able = [key for key, obstacle in obstacles.items() if not obstacle]
     if alpha > 0:
         too_slow = {
-            "direct": is_sparse and width > _PENALISED_SPARSE_DIRECT,
-            "newton": loss.outputs * width > _PENALISED_NEWTON,
+            # With a penalty there are no standard errors to pay for, so tables stop sooner.
+            "direct": is_sparse and width > tuning.TABLE_COLUMNS,
+            "newton": loss.outputs * width > tuning.SMALL_TABLE_COLUMNS,
         }
         able = [key for key in able if not too_slow.get(key)]
     cure = f"Pass {option('solver', able[0]) if able else option('l1_ratio', 0)}."
@@ -77,7 +70,7 @@ def choose(
         return able[0]
     if obstacles[name]:
         raise UsageError(f"the solver {quoted(name)} {obstacles[name]}.\n{cure}")
-    return solver
+    return GD() if solver == "gd" else SGD() if solver == "sgd" else solver
 
 
 def name_of(solver: Solver) -> str:
@@ -104,8 +97,7 @@ def _obstacle(name: str, loss: Loss, width: int, has_l1: bool) -> str | None:
         return "serves only numbers or two classes"
     if method.needs_second_derivative and not loss.has_second_derivative:
         return f"needs a second derivative, which the loss {quoted(loss.name)} does not give"
-    # The limit is at least this anywhere, and finding it takes an import.
-    if method.needs_table and weights > 500 and weights > limits.dense_width():
+    if method.needs_table and not limits.holds_table(weights):
         return (
             f"needs tables of {weights:,} × {weights:,}, and this machine's memory allows "
             f"{limits.dense_width():,} columns at most"

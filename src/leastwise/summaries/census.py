@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from leastwise import tuning
 from leastwise.arrays import Floats
 from leastwise.running.device import OnDevice
 
-_BLOCK_CELLS = 2**16
 _FOLDED_CELLS = 2**10
 
 
@@ -32,7 +32,7 @@ class Extent:
             return cls(table.min(axis=0), table.max(axis=0))
         # NumPy vectorises along a row, so short rows are laid end to end to make long ones.
         fold = max(_FOLDED_CELLS // width, 1) if table.flags.c_contiguous else 1
-        step = rows if table.flags.f_contiguous else max(_BLOCK_CELLS // (fold * width), 64) * fold
+        step = rows if table.flags.f_contiguous else tuning.block_rows(2 * fold * width, 64) * fold
         for start in range(0, rows, step):
             block = table[start : start + step]  # read twice, so it had better fit the cache
             if len(block) % fold == 0:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import Double, Numbers, like, rounded, sqrt
-from leastwise.matrix.pieces import row_weights
+from leastwise.running.stream import merge_all
 from leastwise.summaries.crossproducts import CrossProducts
+from leastwise.summaries.residuals import Residuals
 
 # Columns that repeat others come out under 1e-16 on this scale, and real ones over 1e-10.
 RANK_TOLERANCE = 1e-13
+_FLAT = 1e-14  # a curvature this small beside the others is only rounding
 _LEAF_COLUMNS = 16
 _WIDE_COLUMNS = 64
 
@@ -45,6 +47,15 @@ class Cholesky:
         result[0] = rounded(table[:1] - self.products.origin[None, :] @ table)[0]
         return result.reshape(coef.shape)
 
+    @cached_property
+    def root(self) -> Floats:
+        """F with F Fᵀ the inverse of the cross-products of [1, x], over the kept columns."""
+        return self.in_data_units(self.whitener)[:-1][:, self.kept]
+
+    @property
+    def residuals(self) -> Residuals:
+        return Residuals(self.relations[len(self.kept) - 1], self.products.origin)
+
     def confirmed(self, sum_over_rows: Callable[[Callable[[Batch], Floats]], Floats]) -> Cholesky:
         """Lift the doubts if the rows show that every one of those residuals is small enough.
 
@@ -59,11 +70,8 @@ class Cholesky:
 
 
 def _residual_squares(relations: Floats, batch: Batch) -> Floats:
-    squares, step = np.zeros(relations.shape[1]), max(2**20 // len(relations), 2048)
-    for start in range(0, len(batch), step):
-        rows = batch[start : start + step]
-        squares += row_weights(rows) @ np.square(rows.x.matvec(relations[1:]) + relations[0])
-    return squares
+    blocks = batch.blocks()
+    return merge_all(rows.row_weights @ np.square(rows.x.matvec(relations)) for rows in blocks)
 
 
 def factorise(products: CrossProducts, intercept: bool = True) -> Cholesky:
@@ -87,6 +95,25 @@ def inverted(lower: Floats) -> Floats:
     result[half:, half:] = second = inverted(lower[half:, half:])
     result[half:, :half] = -second @ lower[half:, :half] @ first
     return result
+
+
+def inverse_root(hessian: Floats) -> tuple[Floats, bool]:
+    """F with F Fᵀ = H⁻¹, and whether H is positive definite.
+
+    If it is not, F Fᵀ inverts |H| in the directions that are not flat, so −F Fᵀ g leads downhill.
+    """
+    sizes = np.sqrt(np.abs(hessian.diagonal()))
+    sizes[sizes == 0] = 1.0
+    balanced = hessian / sizes / sizes[:, None]
+    try:
+        lower = np.asarray(np.linalg.cholesky(balanced), dtype=np.float64)
+        if (lower.diagonal() ** 2 > _FLAT).all():
+            return inverted(lower).T / sizes[:, None], True
+    except np.linalg.LinAlgError:
+        pass
+    values, vectors = np.linalg.eigh(balanced)
+    kept = np.abs(values) > _FLAT * np.abs(values).max()
+    return vectors[:, kept] / np.sqrt(np.abs(values[kept])) / sizes[:, None], False
 
 
 class _Elimination:

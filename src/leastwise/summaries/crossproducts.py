@@ -32,12 +32,10 @@ class CrossProducts:
     rows: int
     log_weights: float = 0.0  # Σ log w, for the likelihood
     # Identities of the columns of x. Summaries that have them merge even if their columns differ.
-    keys: tuple[Hashable, ...] | None = None
+    keys: tuple[Hashable, ...] = ()
 
     @classmethod
-    def of(
-        cls, batch: Batch, depth: int = 0, keys: Sequence[Hashable] | None = None
-    ) -> CrossProducts:
+    def of(cls, batch: Batch, depth: int = 0, keys: Sequence[Hashable] = ()) -> CrossProducts:
         """Summarise a batch, in float64 or, for `depth` 1 to 3, with 6 to 17 more digits."""
         origin = _typical_row(batch)
         # Overflow is left in the sums for the solver to report, by column.
@@ -68,11 +66,11 @@ class CrossProducts:
         origin: Floats,
         batch: Batch,
         depth: int,
-        keys: Sequence[Hashable] | None,
+        keys: Sequence[Hashable],
     ) -> CrossProducts:
         noise = np.sqrt(column_rounding(batch, depth) * np.abs(rounded(sums).diagonal()))
         logs = 0.0 if batch.weights is None else float(np.log(batch.weights).sum())
-        return cls(sums, origin, noise, len(batch), logs, None if keys is None else tuple(keys))
+        return cls(sums, origin, noise, len(batch), logs, tuple(keys))
 
     @property
     def weight(self) -> float:
@@ -92,6 +90,10 @@ class CrossProducts:
         squares = np.where(rounded(squares) > self.noise**2, rounded(squares), 0.0)
         return np.sqrt(squares / self.weight)
 
+    def scales(self, standardize: bool) -> Floats:
+        """What each column of x is divided by, as far as a penalty is concerned."""
+        return np.where(standardize & (self.spreads[1:-1] > 0), self.spreads[1:-1], 1.0)
+
     @cached_property
     def norms(self) -> Floats:
         """√(Σ w v²) for each column v of [1, x, y], measured from zero."""
@@ -100,7 +102,6 @@ class CrossProducts:
 
     def __add__(self, other: CrossProducts) -> CrossProducts:
         if self.keys != other.keys:
-            assert self.keys is not None and other.keys is not None
             keys = tuple(dict.fromkeys(self.keys + other.keys))
             return self.select(keys) + other.select(keys)
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
@@ -143,7 +144,6 @@ class CrossProducts:
 
     def select(self, keys: Sequence[Hashable]) -> CrossProducts:
         """The columns with these keys. One that these rows never had is all zeros."""
-        assert self.keys is not None
         if tuple(keys) == self.keys:
             return self
         place = {key: index for index, key in enumerate(self.keys)}

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.matrix import Batch
+from leastwise.matrix.blocks import Codes, refilled
 from leastwise.matrix.doubledouble import Double, Numbers, split
-from leastwise.matrix.pieces import refilled
 from leastwise.running.stream import merge_all
 from leastwise.summaries.census import Extent
 
 _TILED_COLUMNS = 200  # up to here BLAS spends much of its time packing, and a kernel beats it
 _TILED_ROWS = 2**17
-_BLOCK_CELLS = 2**17
 _SPARSE_BLOCK_ROWS = 2**15
 _RUN_ROWS = 2**10  # sparse columns are summed against dense ones in runs of this length
 
@@ -36,7 +36,7 @@ def gram(batch: Batch, origin: Floats, depth: int = 0) -> Numbers:
 
 def suits_kernel(batch: Batch) -> bool:
     return batch.suits_kernels and (
-        batch.x.sparse is None or len(batch.x.dense_at) <= _TILED_COLUMNS
+        batch.x.block is None or len(batch.x.dense_at) <= _TILED_COLUMNS
     )
 
 
@@ -44,7 +44,7 @@ def measured_gram(batch: Batch, origin: Floats) -> tuple[Floats, Extent]:
     """For a batch that `suits_kernel`: the extent of its dense columns comes at no cost."""
     from leastwise.summaries.kernels import packed, tiled_products
 
-    at, is_dense = _dense_places(batch), batch.x.sparse is None
+    at, is_dense = _dense_places(batch), batch.x.block is None
 
     def by_tiles(rows: Batch) -> tuple[Floats, Extent]:
         corner, side, table, extent = tiled_products(rows, origin[at])
@@ -72,9 +72,9 @@ def column_rounding(batch: Batch, depth: int) -> Floats:
     A sparse column's entries are added one by one, and the errors of m equal terms pile up to
     about m/6 units in the last place. Plain counts are exact, and a rare level has few terms.
     """
-    bounds, sparse = np.full(batch.x.width + 2, rounding(depth)), batch.x.sparse
-    if sparse is not None and len(batch):
-        entries = np.bincount(sparse.indices, sparse.data != 0, minlength=batch.x.width)
+    bounds = np.full(batch.x.width + 2, rounding(depth))
+    if batch.x.block and len(batch):
+        entries = batch.x.block.counts()
         are_counts = not depth and _are_counts(batch)
         rows = _RUN_ROWS if are_counts else _block_rows(batch)
         terms = np.minimum(entries, rows) if len(batch) < 2 * rows else entries * rows / len(batch)
@@ -86,8 +86,9 @@ def column_rounding(batch: Batch, depth: int) -> Floats:
 
 def _are_counts(batch: Batch) -> bool:
     """Whether the sparse columns' products with each other are exact in any order."""
-    entries = batch.x.sparse.data
-    return batch.weights is None and bool((entries == (entries != 0)).all())
+    if batch.weights is not None or isinstance(batch.x.block, Codes):
+        return batch.weights is None
+    return bool(np.isin(batch.x.sparse.data, (0.0, 1.0)).all())
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class _Rounded:
         if self.sparse is None:
             return self.dense.T @ other.dense
         # A block with sparse columns is long, and BLAS may add a narrow one's rows one by one.
-        runs = (slice(at, at + _RUN_ROWS) for at in range(0, len(self.dense) or 1, _RUN_ROWS))
+        runs = tuning.runs(len(self.dense), _RUN_ROWS)
         corner = merge_all(self.dense[run].T @ other.dense[run] for run in runs)
         side = _sparse_by_dense(self.sparse, other.dense)
         top = side if other is self else _sparse_by_dense(other.sparse, self.dense)
@@ -137,16 +138,13 @@ def _sparse_by_dense(sparse: Any, dense: Floats) -> Floats:
 def _block_rows(batch: Batch) -> int:
     """Few enough to fit the cache, yet many beside the table that each block fills."""
     width = batch.x.width + 2
-    if batch.x.is_on_device:
-        return max(len(batch), 1)
-    if batch.x.sparse is None:
-        return min(max(_BLOCK_CELLS // width, 8 * width, 1024), 4096)
+    if batch.x.block is None:
+        return min(tuning.block_rows(width, max(8 * width, 1024)), 4096)
     return max(_SPARSE_BLOCK_ROWS, width**2 // 16)
 
 
 def _slices(batch: Batch, rows: int | None = None) -> Iterator[Batch]:
-    rows = rows or _block_rows(batch)
-    return (batch[start : start + rows] for start in range(0, max(len(batch), 1), rows))
+    return batch.cut(rows or _block_rows(batch))
 
 
 def _blocks(batch: Batch, origin: Floats) -> Iterator[_Rounded]:
@@ -203,7 +201,7 @@ def _exact_blocks(batch: Batch, origin: Floats) -> Iterator[_Exact]:
     for rows in _slices(batch):
         x, low = rows.x, rows.x.low
         dense = Double(np.column_stack([np.ones(len(rows)), x.dense, rows.y]))
-        entries = Double(np.zeros(0) if x.sparse is None else x.sparse.data)
+        entries = Double(np.zeros(0) if x.block is None else x.sparse.data)
         if low is not None:
             dense.low[:, 1:-1] = low.dense
             if low.sparse is not None:
@@ -214,7 +212,7 @@ def _exact_blocks(batch: Batch, origin: Floats) -> Iterator[_Exact]:
             # products would change each row's direction, which is not.
             roots = np.sqrt(rows.weights)
             dense *= roots[:, None]
-            if x.sparse is not None:
+            if x.block:
                 entries *= _per_entry(x.sparse, roots)
         yield _Exact(dense, at, x.sparse, entries)
 

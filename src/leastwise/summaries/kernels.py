@@ -14,6 +14,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints
 from leastwise.matrix import Batch
+from leastwise.matrix.blocks import Codes
 from leastwise.running.jit import kernel, read_only
 from leastwise.running.simd import (
     LANES,
@@ -37,8 +38,7 @@ _POOLED_ROWS = 16 * _ROWS
 
 # The dense columns of X; y; and the roots of the weights, or nothing.
 Rows = tuple[Floats, Floats, Floats]
-# Sparse columns in CSR's three arrays, and a table for their products with each other.
-Entries = tuple[Ints, Ints, Floats, Floats]
+Entries = tuple[Ints, Ints, Floats]  # sparse columns, in CSR's three arrays
 
 
 def tiled_products(batch: Batch, origin: Floats) -> tuple[Floats, Floats, Floats, Extent]:
@@ -46,15 +46,20 @@ def tiled_products(batch: Batch, origin: Floats) -> tuple[Floats, Floats, Floats
 
     D = √w ⊙ ([1, dense columns, y] − origin), and S = √w ⊙ the sparse columns.
     """
-    marks, sparse = _marks(origin), batch.x.sparse
-    width, padded, more = len(origin), marks.shape[1], 0 if sparse is None else sparse.shape[1]
+    marks, rest = _marks(origin), batch.x.block
+    width, padded, more = len(origin), marks.shape[1], rest.width + 1 if rest else 0
+    # The first row of the block's sums, and of its table, takes whatever has the code 0.
     table, sums = np.zeros((more, more)), np.zeros((padded + more, padded))
-    entries = None if sparse is None else (sparse.indptr, sparse.indices, sparse.data, table)
+    codes = rest.codes if isinstance(rest, Codes) else None
+    entries = (rest.csr.indptr, rest.csr.indices, rest.csr.data) if rest and codes is None else None
     block, running = aligned(_ROWS, padded), aligned(*sums.shape)
-    _sum_all(_rows(batch), entries, marks, block, running, sums)
+    _sum_all(_rows(batch), codes, entries, table, marks, block, running, sums)
+    if codes is not None:
+        table += table.T
+        np.fill_diagonal(table, sums[padded:, 0])
     lower = sums[:width, :width]
     corner = np.where(np.tri(width, dtype=np.bool_), lower, lower.T)
-    return corner, sums[padded:, :width], table, Extent(*marks[1:, 1 : width - 1])
+    return corner, sums[padded + 1 :, :width], table[1:, 1:], Extent(*marks[1:, 1 : width - 1])
 
 
 def packed(batches: Iterable[Batch], origin: Floats) -> Iterator[tuple[Floats, Extent]]:
@@ -90,7 +95,14 @@ def _marks(origin: Floats) -> Floats:
 
 @kernel
 def _sum_all(
-    rows: Rows, entries: Entries | None, marks: Floats, block: Floats, running: Floats, sums: Floats
+    rows: Rows,
+    codes: Ints | None,
+    entries: Entries | None,
+    table: Floats,
+    marks: Floats,
+    block: Floats,
+    running: Floats,
+    sums: Floats,
 ) -> None:
     x, padded = rows[0], block.shape[1]
     down = x.strides[0] if _lies_by_row(x) else 0
@@ -100,7 +112,9 @@ def _sum_all(
         coming = address(x, 0) + stop * down
         _add_products(block[: stop - start], x.shape[1] + 2, running, coming, _ROWS * down)
         if entries is not None:
-            _add_entries(entries, start, block[: stop - start], running[padded:])
+            _add_entries(entries, start, block[: stop - start], running[padded:], table)
+        if codes is not None:
+            _add_codes(codes[start:stop], block, running[padded:], table)
         if stop % _POOLED_ROWS == 0 or stop == len(x):
             for i in range(len(sums)):
                 for j in range(padded):
@@ -221,16 +235,32 @@ def _add_tile(
 
 
 @kernel
-def _add_entries(entries: Entries, start: int, block: Floats, sums: Floats) -> None:
-    """A sparse entry adds its row of the block to its column's sums."""
-    starts, columns, values, table = entries
-    (rows, padded), like = block.shape, zeros(1)
-    for r in range(rows):
+def _add_entries(entries: Entries, start: int, block: Floats, sums: Floats, table: Floats) -> None:
+    starts, columns, values = entries
+    for r in range(len(block)):
         root, first, last = block[r, 0], starts[start + r], starts[start + r + 1]
         for at in range(first, last):
-            column, value = columns[at], values[at] * root
-            for j in range(0, padded, LANES):
-                product = load(block, r * padded + j, like) * spread(value, like)
-                store(sums, column * padded + j, load(sums, column * padded + j, like) + product)
+            column, value = columns[at] + 1, values[at] * root
+            _add_row(block, r, value, sums, column)
             for other in range(first, last):
-                table[column, columns[other]] += value * (values[other] * root)
+                table[column, columns[other] + 1] += value * (values[other] * root)
+
+
+@kernel
+def _add_codes(codes: Ints, block: Floats, sums: Floats, table: Floats) -> None:
+    """Each pair of categories is counted once, on one side of the table's diagonal."""
+    for r in range(len(codes)):
+        root = block[r, 0]
+        for k in range(codes.shape[1]):
+            _add_row(block, r, root, sums, codes[r, k])
+            for other in range(k):
+                table[np.uint32(codes[r, k]), np.uint32(codes[r, other])] += root * root
+
+
+@kernel
+def _add_row(block: Floats, r: int, value: float, sums: Floats, column: int) -> None:
+    """An entry adds its row of the block to its column's sums."""
+    padded, like = block.shape[1], zeros(1)
+    for j in range(0, padded, LANES):
+        product = load(block, r * padded + j, like) * spread(value, like)
+        store(sums, column * padded + j, load(sums, column * padded + j, like) + product)

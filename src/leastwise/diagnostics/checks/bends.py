@@ -13,8 +13,9 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.diagnostics.checks import shapes
 from leastwise.diagnostics.checks.case import Case
-from leastwise.diagnostics.checks.span import Span, extended, small_logistic, working
-from leastwise.diagnostics.terms import spelled
+from leastwise.diagnostics.checks.span import Span, small_fit, working
+from leastwise.formula.syntax import spelled
+from leastwise.losses import Loss
 from leastwise.matrix import Batch
 
 _LEVEL = 0.012
@@ -38,25 +39,25 @@ class Search:
     case: Case
     batch: Batch  # the design's columns, and then those of the bends found so far
     scores: Floats
+    loss: Loss
     span: Span
     residuals: Floats  # scaled, and orthogonal to the span
     deviance: float
     searches: int  # that share the level: one for each class
 
     @classmethod
-    def at(cls, case: Case, batch: Batch, scores: Floats, searches: int = 1) -> Search:
-        design = case.fit.design
-        problem, deviance = working(batch, scores, design.is_classifier)
-        span = Span.of(problem, design.intercept)
+    def at(cls, case: Case, batch: Batch, scores: Floats, loss: Loss, searches: int = 1) -> Search:
+        problem, deviance = working(batch, scores, loss)
+        span = Span.of(problem, case.fit.design.intercept)
         residuals = span.outside(problem.y[:, None])[:, 0]
-        if not design.is_classifier:
+        if loss.is_quadratic:
             scores, deviance = batch.y - residuals / span.roots, float(residuals @ residuals)
-        return cls(case, batch, scores, span, residuals, deviance, searches)
+        return cls(case, batch, scores, loss, span, residuals, deviance, searches)
 
     @property
     def least_share(self) -> float:
         """A class says less than a number, so the same misfit removes less of its deviance."""
-        return 0.01 if self.case.fit.design.is_classifier else 0.02
+        return 0.02 if self.loss.is_quadratic else 0.01
 
     def run(self) -> tuple[list[Bend], Search]:
         """The worst bend first, and then the worst given that, so that none is blamed twice."""
@@ -77,23 +78,23 @@ class Search:
 
     def after(self, bend: Bend) -> Search:
         columns, scores = bend.columns(self.case.numbers, self.scores), self.scores
-        if self.case.fit.design.is_classifier:
+        if not self.loss.is_quadratic:
             scores, _ = self._refitted(
                 scores, columns, self.span.directions(columns), self.residuals
             )
-        batch = replace(self.batch, x=extended(self.batch.x, columns))
-        return Search.at(self.case, batch, scores, self.searches)
+        batch = replace(self.batch, x=self.batch.x.extended(columns))
+        return Search.at(self.case, batch, scores, self.loss, self.searches)
 
     def _refitted(
         self, kept: Floats, columns: Floats, directions: Floats, residuals: Floats
     ) -> tuple[Floats, float]:
-        """A classifier's scores and deviance with new columns beside the `kept` part of its score.
+        """The scores and deviance with new columns beside the `kept` part of its score.
 
         The other terms can move only together, and along the first Newton step.
         """
         step = directions @ (directions.T @ residuals) / self.span.roots
         columns = np.column_stack([np.ones(len(kept)), kept, step, columns])
-        return small_logistic(self.batch, columns, self.scores)
+        return small_fit(self.batch, self.loss, columns, self.scores)
 
     @cached_property
     def _least(self) -> dict[str, float]:
@@ -132,13 +133,12 @@ class Search:
         gain, free = float(along @ along), self.span.free - count
         if free < 4 or gain <= self.least_share * self.deviance:
             return gain, 1.0
-        is_classifier = self.case.fit.design.is_classifier
-        errors = self.residuals if is_classifier else self.residuals - directions @ along
+        errors = self.residuals if self.loss.is_likelihood else self.residuals - directions @ along
         rest = np.maximum(1 - self.span.leverage - np.sum(directions**2, axis=1), 1e-6)
         shares = directions * (errors / rest)[:, None]
         meat = shares.T @ shares + 1e-14 * gain * np.eye(count)
         robust = float(along @ np.linalg.solve(meat, along))
-        if is_classifier:
+        if self.loss.is_likelihood:
             return gain, float(chdtrc(count, min(gain, robust)))
         classical = gain * free / max(float(errors @ errors), 1e-14 * gain)
         return gain, float(fdtrc(count, free, min(classical, robust) / count))
@@ -160,7 +160,7 @@ class Search:
         def cost(replaces: bool, shape: shapes.Shape) -> float:
             columns, residuals = shape.columns(values), without if replaces else self.residuals
             directions = self.span.directions(columns, freed if replaces else None)
-            if case.fit.design.is_classifier:
+            if not self.loss.is_quadratic:
                 kept = rest if replaces else self.scores
                 left = self._refitted(kept, columns, directions, residuals)[1]
             else:

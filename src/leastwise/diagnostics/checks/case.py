@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
+from leastwise import tuning
 from leastwise.arrays import Floats
-from leastwise.dataset.fresh import FreshRows, input_names
-from leastwise.diagnostics.measures import MOST_COLUMNS, Influence, is_shrunk
+from leastwise.dataset import Rows
+from leastwise.diagnostics.measures import Influence
 from leastwise.diagnostics.residual_sums import ResidualSums
 from leastwise.diagnostics.sample import Sample
-from leastwise.diagnostics.terms import Term, plain_response, terms_of
+from leastwise.formula import Term
 from leastwise.inference.metrics import SquaredErrors
-from leastwise.losses import Squared
 from leastwise.matrix import Batch
 from leastwise.results import Fit
 from leastwise.running.stream import Stream
@@ -27,7 +27,7 @@ _FEWEST_ROWS = 8
 class Case:
     influence: Influence
     totals: ResidualSums
-    rows: Stream[FreshRows]
+    rows: Stream[Rows]
     is_training: bool
 
     @property
@@ -36,13 +36,13 @@ class Case:
 
     @property
     def is_least_squares(self) -> bool:
-        return isinstance(self.fit.loss, Squared) and not self.fit.design.is_classifier
+        return self.fit.loss.is_quadratic and not self.fit.loss.n_classes
 
     @property
     def is_optimum(self) -> bool:
         """Whether the residuals are uncorrelated with every column, as a plain fit leaves them."""
         fit = self.fit
-        return self.is_training and fit.converged and fit.solver != "sgd" and not is_shrunk(fit)
+        return self.is_training and fit.converged and fit.solver != "sgd" and not fit.is_shrunk
 
     @property
     def has_residuals(self) -> bool:
@@ -60,12 +60,12 @@ class Case:
     def is_narrow(self) -> bool:
         """Whether the columns are few enough to be compared with each other."""
         design = self.fit.design
-        is_small = 0 < design.width <= MOST_COLUMNS
+        is_small = 0 < design.width <= tuning.TABLE_COLUMNS
         return is_small and not design.is_wide and len(self.typical) >= _FEWEST_ROWS
 
     @cached_property
     def terms(self) -> list[Term]:
-        return terms_of(self.fit.design)
+        return self.fit.design.terms
 
     @cached_property
     def typical(self) -> Sample:
@@ -79,8 +79,8 @@ class Case:
     @cached_property
     def numbers(self) -> dict[str, Floats]:
         """The numeric inputs of the typical rows."""
-        frame = self.typical.frame()
-        return {name: frame[name].to_numpy() for name in input_names(self.fit.design)}
+        frame = self.typical.inputs
+        return {name: frame[name].to_numpy() for name in self.fit.design.numeric_inputs}
 
     @cached_property
     def products(self) -> CrossProducts:
@@ -92,5 +92,5 @@ class Case:
     def loggable_response(self) -> str | None:
         """The response's spelling, if its logarithm could be fitted instead."""
         design = self.fit.design
-        is_positive = not design.is_classifier and self.totals.response.low[0] > 0
-        return plain_response(design) if is_positive and design.intercept else None
+        is_positive = self.is_least_squares and self.totals.response.low[0] > 0
+        return design.plain_response if is_positive and design.intercept else None

@@ -8,16 +8,13 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.dataset import ArrayDesign
-from leastwise.dataset.fresh import FreshRows, input_names
+from leastwise.dataset import Rows
 from leastwise.diagnostics.checks.bends import Bend, Search
 from leastwise.diagnostics.checks.case import Case
-from leastwise.diagnostics.checks.span import extended, linearised, working
-from leastwise.diagnostics.finding import Finding, chance, percent
+from leastwise.diagnostics.checks.span import linearised, working
+from leastwise.diagnostics.finding import Finding, chance, percent, refit
 from leastwise.diagnostics.residual_sums import followed_classes
-from leastwise.diagnostics.terms import refit
 from leastwise.errors import listed, printable, quoted
-from leastwise.matrix.pieces import row_weights
 from leastwise.results import Fit
 from leastwise.summaries import CrossProducts, factorise
 
@@ -42,8 +39,8 @@ def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
         return None
     places = followed_classes(fit) or range(1)
     is_odd = np.isin(case.typical.positions, odd_rows)
-    weights = row_weights(case.batch)
-    rows = replace(case.batch, weights=np.where(is_odd, _NO_SAY * weights, weights))
+    weights = case.batch.row_weights
+    rows = case.batch.having(weights=np.where(is_odd, _NO_SAY * weights, weights))
     for place in places:
         search = Search.at(case, *linearised(fit, rows, place), len(places))
         bends, mended = search.run()
@@ -68,18 +65,18 @@ def _share_of_all(case: Case, bends: list[Bend], place: int, odd_rows: Ints) -> 
     products, deviance = case.rows.sum(partial(_extended_sums, fit, bends, place, odd_rows))
     factor = factorise(products, fit.design.intercept)
     gain = float(np.sum(factor.projection[1 + fit.design.width : -1] ** 2))
-    return min(gain / (deviance if fit.design.is_classifier else gain + factor.residual_squares), 1)
+    return min(gain / (gain + factor.residual_squares if case.is_least_squares else deviance), 1)
 
 
 def _extended_sums(
-    fit: Fit, bends: list[Bend], place: int, odd_rows: Ints, rows: FreshRows
+    fit: Fit, bends: list[Bend], place: int, odd_rows: Ints, rows: Rows
 ) -> tuple[CrossProducts, float]:
-    batch, scores = linearised(fit, rows.batch, place)
-    weights = row_weights(batch) * np.where(np.isin(batch.positions, odd_rows), _NO_SAY, 1.0)
-    problem, deviance = working(replace(batch, weights=weights), scores, fit.design.is_classifier)
-    wanted, names = {name for bend in bends for name in bend.inputs}, input_names(fit.design)
-    numbers = {n: rows.input(j).astype(np.float64) for j, n in enumerate(names) if n in wanted}
-    x = extended(problem.x, np.hstack([bend.columns(numbers, scores) for bend in bends]))
+    batch, scores, loss = linearised(fit, rows.batch, place)
+    weights = batch.row_weights * np.where(np.isin(batch.positions, odd_rows), _NO_SAY, 1.0)
+    problem, deviance = working(batch.having(weights=weights), scores, loss)
+    wanted, names = {name for bend in bends for name in bend.inputs}, fit.design.numeric_inputs
+    numbers = {n: rows.number(j).astype(np.float64) for j, n in enumerate(names) if n in wanted}
+    x = problem.x.extended(np.hstack([bend.columns(numbers, scores) for bend in bends]))
     return CrossProducts.of(replace(problem, x=x)), deviance
 
 
@@ -92,7 +89,7 @@ def _after_log(search: Search, mended: Search) -> tuple[list[Bend], Search] | No
         return None
     logs = np.log(search.batch.y)
     logs = (logs - logs.mean()) * np.exp(logs.mean())
-    logged = Search.at(search.case, replace(search.batch, y=logs), logs * 0.0)
+    logged = Search.at(search.case, replace(search.batch, y=logs), logs * 0.0, search.loss)
     if logged.deviance > mended.deviance * (search.span.free / mended.span.free) ** 2:
         return None
     if logged.deviance < 1e-20 * search.deviance:
@@ -110,14 +107,14 @@ def _finding(case: Case, bends: list[Bend], share: float, after_log: list[Bend] 
         title = f"The effect of {quoted(names[0])} depends on {quoted(names[1])}"
     else:
         axis = "this column" if len(names) == 1 else "these columns"
-    measure = "deviance" if design.is_classifier else "squared error"
+    measure = "squared error" if case.is_least_squares else "deviance"
     evidence = (
         f"The residuals bend along {axis} ({chance(max(bend.p_value for bend in bends))}). "
-        f"Allowing for that would remove {'about ' * design.is_classifier}{percent(share)} of "
-        f"the {measure}."
+        f"Allowing for that would remove {'about ' * (not case.is_least_squares)}"
+        f"{percent(share)} of the {measure}."
     )
     if after_log is None and not names:
-        otherwise = "" if design.is_classifier else ", or transform the response"
+        otherwise = ", or transform the response" * case.is_least_squares
         advice = f"Add interactions of the strongest terms, as in a:b{otherwise}."
         return Finding("curvature", title, evidence, advice)
     response, steps = None, []
@@ -130,6 +127,6 @@ def _finding(case: Case, bends: list[Bend], share: float, after_log: list[Bend] 
     advice = printable("; ".join(steps))
     remove, add = [t for bend in bends for t in bend.remove], [t for b in bends for t in b.add]
     advice = f"{advice[0].upper()}{advice[1:]}.{refit(design, remove, add, response)}"
-    if add and isinstance(design, ArrayDesign):
+    if add and design.formula is None:
         advice += " Make those columns in X, or fit a formula to a table."
     return Finding("curvature", title, evidence, advice)

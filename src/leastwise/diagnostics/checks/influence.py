@@ -107,16 +107,14 @@ def _group(case: Case) -> Ints:
 def _whitened(case: Case, rows: Ints) -> tuple[Floats, Floats]:
     """√w [1, x] F for these rows, whose products are the hat matrix; and their √w e."""
     sample, whitener = case.totals.sample[rows], case.influence.whitener
-    assert whitener is not None
     roots = np.sqrt(sample.figures["weight"])
-    whitened = sample.batch(case.fit).x.matvec(whitener[1:]) + whitener[0]
+    whitened = sample.batch(case.fit).x.matvec(whitener)
     return whitened * roots[:, None], sample.figures["residual"] * roots
 
 
 def _consequence(case: Case, rows: Ints) -> str:
     """The coefficient that moves most without the rows: by F Zᵀ (I − Z Zᵀ)⁻¹ e."""
     fit, whitener = case.fit, case.influence.whitener
-    assert whitener is not None
     if not (case.is_least_squares and case.is_narrow):
         shift = math.sqrt(
             case.influence.rank * case.totals.sample.figures["cooks_distance"][rows[0]]

@@ -123,7 +123,7 @@ def _dependence_finding(case: Case, subject: str, correlation: float, p_value: f
     advice = f"cross-validate with that column as {option('fold_column')}."
     if case.fit.covariance is not None:
         advice = f"name that column with {option('cluster')}."
-    if not case.fit.design.is_classifier:
+    if not case.fit.loss.n_classes:
         advice += " If they are a series in time, add the previous row's values as terms."
     return Finding(
         "dependence",
@@ -146,7 +146,7 @@ def _order_is_explained(case: Case, bends: Curvature | None) -> bool:
     else:
         by_response = min(rises, falls) <= 0.1 * max(rises, falls)
     # A series that grows with time is in order of its response too, but not because of it.
-    if by_response and (case.fit.design.is_classifier or not _has_sorted_input(case)):
+    if by_response and (case.fit.loss.n_classes or not _has_sorted_input(case)):
         return True
     if bends is not None and any(_is_smooth(values) for values in bends.along):
         return True

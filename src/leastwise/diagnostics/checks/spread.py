@@ -9,10 +9,9 @@ import numpy as np
 
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.curvature import Curvature
-from leastwise.diagnostics.finding import Finding, chance
+from leastwise.diagnostics.finding import Finding, chance, refit
 from leastwise.diagnostics.histogram import Histogram
 from leastwise.diagnostics.residual_sums import spread_by_fit
-from leastwise.diagnostics.terms import refit
 from leastwise.errors import option
 
 _LEVEL = 0.005

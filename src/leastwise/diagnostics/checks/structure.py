@@ -8,13 +8,11 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Ints
-from leastwise.dataset import ArrayDesign
 from leastwise.diagnostics.checks.case import Case
-from leastwise.diagnostics.finding import Finding, figure, percent
+from leastwise.diagnostics.finding import Finding, figure, percent, refit
 from leastwise.diagnostics.inflation import log_inflations
-from leastwise.diagnostics.measures import is_shrunk
-from leastwise.diagnostics.terms import Term, refit
 from leastwise.errors import counted, listed, option, quoted
+from leastwise.formula import Term
 from leastwise.inference.metrics import Confusion
 from leastwise.matrix.doubledouble import rounded
 from leastwise.summaries import CrossProducts, factorise
@@ -29,7 +27,7 @@ _SORTED_CLASSES = 0.04
 
 def few_rows(case: Case) -> Finding | None:
     fit, errors = case.fit, case.totals.errors
-    if is_shrunk(fit):
+    if fit.is_shrunk:
         return None
     slopes, rows = int(np.isfinite(fit.coef[0, 1:]).sum()), fit.census.rows
     subject, is_short = counted(rows, "row"), rows < _ROWS_PER_SLOPE * slopes
@@ -54,7 +52,7 @@ def few_rows(case: Case) -> Finding | None:
 def collinearity(case: Case) -> Finding | None:
     """Among distinct inputs only: that x goes with x² or with x:z is the formula's own doing."""
     fit = case.fit
-    if is_shrunk(fit) or not case.is_narrow or not (fit.products or case.is_training):
+    if fit.is_shrunk or not case.is_narrow or not (fit.products or case.is_training):
         return None
     by_input: dict[tuple[str, ...], Term] = {}
     for term in case.terms:
@@ -128,7 +126,7 @@ def leak(case: Case) -> Finding | None:
         return None
     found = _uses_response(case)
     if found is None and len({name for term in case.terms for name in term.inputs}) > 1:
-        found = _sorts_classes(case) if design.is_classifier else _explains_all(case)
+        found = _sorts_classes(case) if design.classes else _explains_all(case)
     if found is None:
         return None
     term, evidence = found
@@ -145,8 +143,6 @@ def leak(case: Case) -> Finding | None:
 
 def _uses_response(case: Case) -> tuple[Term, str] | None:
     design = case.fit.design
-    if isinstance(design, ArrayDesign):
-        return None
     for term in case.terms:
         if set(design.response_inputs) <= set(term.inputs):
             return term, f"It is made from {listed(design.response_inputs)}, as the response is."
@@ -189,7 +185,7 @@ def _unexplained(products: CrossProducts, columns: list[int]) -> float:
 
 def _sorts_classes(case: Case) -> tuple[Term, str] | None:
     """Rows in order of one input change class far less often than rows in any order would."""
-    sample, frame = case.typical, case.typical.frame()
+    sample, frame = case.typical, case.typical.inputs
     shuffled = np.argsort(sample.figures["lot"])  # so that ties keep nothing of the file's order
     classes: Ints = sample.figures["observed"].astype(np.intp)[shuffled]
     counts = np.bincount(classes)

@@ -65,7 +65,7 @@ def effect(subject: Subject, name: str) -> Figure:
 
 def on_axis(axis: Any, subject: Subject, name: str) -> None:
     """Dates count days from 1970, as Matplotlib's do."""
-    if subject.inputs.kind(name) is Kind.DATE:
+    if subject.fit.design.kind(name) is Kind.DATE:
         locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
         axis.set_major_locator(locator)
         axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]

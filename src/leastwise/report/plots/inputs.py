@@ -10,15 +10,11 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Mask
-from leastwise.diagnostics.measures import gives_probabilities
 from leastwise.errors import UsageError, nearest, quoted
-from leastwise.formula import Design
 from leastwise.formula.levels import plain, spelled
-from leastwise.formula.syntax import Name
-from leastwise.matrix import Matrix
+from leastwise.matrix import Batch
 from leastwise.results import Fit
-from leastwise.results.prediction import scores
-from leastwise.sources import Chunk, Kind
+from leastwise.sources import Chunk
 
 _MOST_COLUMNS_RANKED = 5_000
 _CELLS_RANKED_ON = 2**21
@@ -32,36 +28,19 @@ class Inputs:
 
     @cached_property
     def names(self) -> list[str]:
-        design = self.fit.design
-        if design.is_wide:
-            return []
-        return design.inputs if isinstance(design, Design) else list(design.names)
+        return [] if self.fit.design.is_wide else list(self.fit.design.inputs)
 
     @cached_property
     def categories(self) -> list[str]:
-        design = self.fit.design
-        if not isinstance(design, Design):
-            return []
-        coded = {
-            factor.node.name
-            for term in design.coded
-            for factor in term.factors
-            if factor.has_levels and isinstance(factor.node, Name)
-        }
-        return [n for n in self.names if n in coded or self.kind(n) in (Kind.TEXT, Kind.BOOLEAN)]
+        return list(self.fit.design.category_inputs) if self.names else []
 
     @cached_property
     def numbers(self) -> list[str]:
         return [name for name in self.names if name not in self.categories]
 
-    def kind(self, name: str) -> Kind:
-        design = self.fit.design
-        return design.kinds[name] if isinstance(design, Design) else Kind.NUMBER
-
     def named(self, name: str) -> str:
         """The input of this name, or the one input of the term of this name."""
-        design = self.fit.design
-        terms = design.terms if isinstance(design, Design) else []
+        terms = self.fit.design.terms
         known = {term.name: term.inputs[0] for term in terms if len(term.inputs) == 1}
         known |= {one: one for one in self.names}
         if not isinstance(name, str):
@@ -74,22 +53,22 @@ class Inputs:
         return known[name]
 
     def spelled(self, name: str, value: Any) -> str:
-        return spelled(plain(value, self.kind(name)), self.kind(name))
+        return spelled(plain(value, self.fit.design.kind(name)), self.fit.design.kind(name))
 
     def predict(self, rows: pl.DataFrame, with_band: bool = False) -> tuple[Floats, Floats | None]:
         """Scores, and the half-widths of their 95% confidence intervals where there are any.
 
         A made-up row can have a level that the fit never saw. Its figures are NaN.
         """
-        fit, (x, is_known) = self.fit, self._coded(rows)
-        known = scores(fit, x)
+        fit, (batch, is_known) = self.fit, self._coded(rows)
+        known = fit.scores(batch)
         values = np.full((rows.height, *known.shape[1:]), np.nan)
         values[is_known] = known
         covariance = fit.covariance
         if not with_band or covariance is None or covariance.unknown is not None or known.ndim > 1:
             return values, None
         margins = np.full(rows.height, np.nan)
-        margins[is_known] = covariance.critical_value(0.95) * np.sqrt(covariance.of_scores(x))
+        margins[is_known] = covariance.critical_value(0.95) * np.sqrt(covariance.of_scores(batch.x))
         return values, margins
 
     def typical(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -109,23 +88,19 @@ class Inputs:
         design = self.fit.design
         if not self.names or not 0 < design.width <= _MOST_COLUMNS_RANKED:
             return []
-        x = self._coded(rows.gather_every(rows.height * design.width // _CELLS_RANKED_ON + 1))[
+        batch = self._coded(rows.gather_every(rows.height * design.width // _CELLS_RANKED_ON + 1))[
             0
-        ].to_numpy()
+        ]
         columns: dict[str, list[int]] = {name: [] for name in self.names}
-        if isinstance(design, Design):
-            for term in design.terms:
-                for name in term.inputs:
-                    columns[name] += term.columns
-        else:
-            columns = {name: [place] for place, name in enumerate(self.names)}
-        slopes = self.fit.slopes
-        total = x @ slopes[1:] + slopes[0]
+        for term in design.terms:
+            for name in term.inputs:
+                columns[name] += term.columns
+        x, slopes, total = batch.x.to_numpy(), self.fit.slopes, self.fit.scores(batch)
         usual = self._outcome(total)
 
         def change(name: str) -> float:
             part = x[:, columns[name]] @ slopes[1:][columns[name]]
-            without = self._outcome(total - (part - np.median(part, axis=0)))
+            without = self._outcome(total - (part - np.median(part, axis=0)).reshape(total.shape))
             return float(np.mean((usual - without) ** 2))
 
         changes = {name: change(name) for name in self.names}
@@ -133,17 +108,13 @@ class Inputs:
 
     def _outcome(self, values: Floats) -> Floats:
         """Probabilities where there are any: a huge score of a row that is sure anyway is idle."""
-        if not gives_probabilities(self.fit):
-            return values
-        return self.fit.loss.probabilities(values[:, 0] if values.shape[1] == 1 else values)
+        loss = self.fit.loss
+        return loss.probabilities(values) if loss.gives_probabilities else values
 
-    def _coded(self, rows: pl.DataFrame) -> tuple[Matrix, Mask]:
-        design = self.fit.design
-        if not isinstance(design, Design):
-            return Matrix.of(rows.select(self.names).to_numpy()), np.ones(rows.height, np.bool_)
-        chunk = Chunk(rows, "the picture's grid", 0, 0)
+    def _coded(self, rows: pl.DataFrame) -> tuple[Batch, Mask]:
+        design, chunk = self.fit.design, Chunk(rows, "the picture's grid", 0, 0)
         is_known = ~design.unseen(chunk)
-        return design.matrix(chunk.filter(is_known)), is_known
+        return Batch(design.matrix(chunk.filter(is_known)), np.zeros(is_known.sum())), is_known
 
 
 def commonest(column: pl.Series, most: int) -> pl.Series:

@@ -8,35 +8,33 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
-from leastwise.dataset.fresh import FreshRows
+from leastwise.dataset import Rows
 from leastwise.diagnostics.measures import read
 from leastwise.errors import DataError
-from leastwise.matrix.pieces import row_weights
 from leastwise.report.plots.subject import Subject
 from leastwise.results import Fit
-from leastwise.results.prediction import scores
 
 _SAMPLED_ROWS = 2000
 _BLOCK_POINTS = 64
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows:
+class _Moved:
     y: Floats
     weights: Floats
     scores: Floats
     columns: Floats  # weights moved × the shape of the scores: ∂ score / ∂ weight
 
-    def __add__(self, other: _Rows) -> _Rows:
-        return _Rows(
+    def __add__(self, other: _Moved) -> _Moved:
+        return _Moved(
             np.concatenate([self.y, other.y]),
             np.concatenate([self.weights, other.weights]),
             np.concatenate([self.scores, other.scores]),
             np.concatenate([self.columns, other.columns], axis=1),
         )
 
-    def __getitem__(self, rows: Mask) -> _Rows:
-        return _Rows(self.y[rows], self.weights[rows], self.scores[rows], self.columns[:, rows])
+    def __getitem__(self, rows: Mask) -> _Moved:
+        return _Moved(self.y[rows], self.weights[rows], self.scores[rows], self.columns[:, rows])
 
     def sums(self, fit: Fit) -> Floats:
         """Σ w times: 1, the loss, and its slope along each weight moved."""
@@ -55,7 +53,7 @@ class Landscape:
 
     fit: Fit
     shown: list[int]
-    sample: _Rows
+    sample: _Moved
     correction: Floats
     following: Floats  # weights shown × weights moved: how the intercepts go along
 
@@ -66,7 +64,7 @@ class Landscape:
         fit, terms = subject.fit, subject.fit.design.width + subject.fit.design.intercept
         follows = fit.design.intercept and all(place % terms for place in shown)
         moved = shown + [place - place % terms for place in shown if follows]
-        rows = read(fit, subject.data, subject.y, subject.weights, batch_rows=None)
+        rows = read(fit, subject.given)
         sample, sums = rows.sum(partial(_summarise, fit, moved))
         if not len(sample.y):
             raise DataError("too few rows are usable.\nGive the rows that the model was fitted to.")
@@ -107,15 +105,14 @@ class Landscape:
         return penalty(np.abs(points * scales[self.shown])) + penalty(held)
 
 
-def _summarise(fit: Fit, moved: list[int], fresh: FreshRows) -> tuple[_Rows, Floats]:
-    batch = fresh.batch
-    values = scores(fit, batch.x)
+def _summarise(fit: Fit, moved: list[int], some: Rows) -> tuple[_Moved, Floats]:
+    batch = some.batch
+    values = fit.scores(batch)
     columns = np.zeros((len(moved), len(batch), len(fit.coef)))
     for column, place in zip(columns, moved, strict=True):
         output, at = divmod(place, fit.design.width + fit.design.intercept)
         unit = np.eye(1, fit.design.width + 1, at + 1 - fit.design.intercept)[0]
-        column[:, output] = batch.x.matvec(unit[1:]) + unit[0]
-    rows = _Rows(batch.y, row_weights(batch), values, columns.reshape(len(moved), *values.shape))
-    # Multiples of the golden ratio fall evenly, and in step with no pattern in the rows.
-    is_sampled = batch.positions * (5**0.5 - 1) / 2 % 1 < _SAMPLED_ROWS / fit.census.rows
+        column[:, output] = batch.x.matvec(unit)
+    rows = _Moved(batch.y, batch.row_weights, values, columns.reshape(len(moved), *values.shape))
+    is_sampled = batch.lots() < _SAMPLED_ROWS / fit.census.rows
     return rows[is_sampled], rows.sums(fit)

@@ -12,9 +12,8 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from leastwise.arrays import Floats
+from leastwise.dataset import Given
 from leastwise.diagnostics import Examination, examine
-from leastwise.formula import Design
-from leastwise.formula.factors import Role
 from leastwise.report.plots.canvas import GREY, Key, dots
 from leastwise.report.plots.inputs import Inputs
 from leastwise.results import Fit
@@ -28,13 +27,11 @@ class Subject:
     """The rows are read when a picture first needs them, and then once for all pictures."""
 
     fit: Fit
-    data: Any = None
-    y: Any = None
-    weights: Any = None
+    given: Given
 
     @cached_property
     def examination(self) -> Examination:
-        return examine(self.fit, self.data, self.y, self.weights)
+        return examine(self.fit, self.given)
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -52,16 +49,14 @@ class Subject:
     def words(self) -> dict[str, str]:
         """`words(text)[“free”]` for `words(text)[70513]`: each bucket's commonest sampled word."""
         design, names = self.fit.design, {}
-        if not isinstance(design, Design):
-            return {}
-        for factor in (term.factors[0] for term in design.coded):
-            if factor.role is Role.WORDS and factor.size:
-                text = self.examination.inputs[factor.inputs[0]].cast(pl.String).str.join(" ")
+        for term in design.terms if design.formula and design.is_wide else ():
+            if term.name.startswith("words("):
+                text = self.examination.inputs[term.inputs[0]].cast(pl.String).str.join(" ")
                 found = pl.Series("word", re.findall(r"\w+", text.item().lower()), pl.String)
                 words = found.value_counts().sort("count", "word")["word"]
-                lengths, buckets = Words(factor.size.bit_length() - 1).buckets(words)
+                lengths, buckets = Words(len(term.columns).bit_length() - 1).buckets(words)
                 for word, bucket in zip(np.repeat(words.to_numpy(), lengths), buckets, strict=True):
-                    names[f"{factor.name}[{bucket}]"] = f"{factor.name}[“{word}”]"
+                    names[f"{term.name}[{bucket}]"] = f"{term.name}[“{word}”]"
         starts = [f"{label}|" for label in self.classes[1:]] if self.classes[2:] else [""]
         return {start + term: start + name for start in starts for term, name in names.items()}
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from leastwise.diagnostics.measures import gives_probabilities, is_shrunk
 from leastwise.errors import UsageError
 from leastwise.report.plots.inputs import Inputs
 from leastwise.results import Fit
@@ -20,16 +19,19 @@ def _has_curve(fit: Fit) -> bool:
 
 
 def _is_defined(fit: Fit) -> bool:
-    is_likely_class = fit.design.is_classifier and fit.loss.is_likelihood
-    return not is_shrunk(fit) and (is_likely_class or bool(fit.statistics.sigma))
+    return not fit.is_shrunk and (fit.loss.has_deviance or bool(fit.statistics.sigma))
 
 
 def _has_residuals(fit: Fit) -> bool:
-    return not fit.design.is_classifier or (len(fit.coef) == 1 and gives_probabilities(fit))
+    return not fit.loss.n_classes or (len(fit.coef) == 1 and fit.loss.gives_probabilities)
 
 
 def _has_predictions(fit: Fit) -> bool:
-    return not fit.design.is_classifier or gives_probabilities(fit)
+    return not fit.loss.n_classes or fit.loss.gives_probabilities
+
+
+def _has_probabilities(fit: Fit) -> bool:
+    return fit.loss.gives_probabilities
 
 
 def _has_scores(fit: Fit) -> bool:
@@ -38,7 +40,7 @@ def _has_scores(fit: Fit) -> bool:
 
 
 def _is_projection(fit: Fit) -> bool:
-    is_plain = fit.products is not None and not is_shrunk(fit)
+    is_plain = fit.products is not None and not fit.is_shrunk
     return is_plain and bool(fit.slopes[1:].any())
 
 
@@ -46,11 +48,11 @@ def _is_projection(fit: Fit) -> bool:
 _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
     "curve": (_has_curve, "one numeric input, and besides it one category at most"),
     "boundary": (
-        lambda fit: fit.design.is_classifier and _has_inputs(fit, 2),
+        lambda fit: bool(fit.loss.n_classes) and _has_inputs(fit, 2),
         "a classifier with two inputs, both numeric",
     ),
     "plane": (
-        lambda fit: not fit.design.is_classifier and _has_inputs(fit, 2),
+        lambda fit: not fit.loss.n_classes and _has_inputs(fit, 2),
         "a numeric response and two inputs, both numeric",
     ),
     "effect": (
@@ -59,10 +61,10 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
     ),
     "predictions": (_has_predictions, "a numeric response, or classes with probabilities"),
     "coefficients": (lambda fit: True, "a model"),
-    "roc": (gives_probabilities, "a classifier that gives probabilities"),
-    "calibration": (gives_probabilities, "a classifier that gives probabilities"),
+    "roc": (_has_probabilities, "a classifier that gives probabilities"),
+    "calibration": (_has_probabilities, "a classifier that gives probabilities"),
     "residuals": (_has_residuals, "a numeric response, or two classes with probabilities"),
-    "qq": (lambda fit: not fit.design.is_classifier, "a numeric response"),
+    "qq": (lambda fit: not fit.loss.n_classes, "a numeric response"),
     "influence": (_is_defined, "least squares or a logistic regression, with no penalty"),
     "projection": (_is_projection, "least squares solved directly, with a slope and no penalty"),
     "contours": (lambda fit: len(fit.estimates) > 0, "a coefficient"),

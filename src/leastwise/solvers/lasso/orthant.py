@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
+from leastwise.solvers.smooth.cg import iterates
 
 _MOST_ROUNDS = 5
 _MOST_STEPS = 100  # of either kind, in a round
@@ -110,16 +112,9 @@ class ProductSearch:
 
     def _newton_step(self, slope: Floats, scale: Floats, goal: float) -> Floats:
         """Solve (H + ridge) d = −slope roughly, over the weights whose preconditioner is not 0."""
-        step, residual = np.zeros_like(slope), -slope
-        direction = scale * residual
-        size = float(residual @ direction)
-        for _ in range(_MOST_STEPS):
-            image = self._product(direction) + self._penalty.ridge * direction
-            curvature = float(direction @ image)
-            if size <= goal / 2 or not curvature > 0:
+        step, ridge = np.zeros_like(slope), self._penalty.ridge
+        steps = iterates(lambda v: self._product(v) + ridge * v, scale, slope, step)
+        for length, fall in itertools.islice(steps, _MOST_STEPS):
+            if 2 * fall / length <= goal / 2:  # the size of the residual that it began with
                 break
-            step += size / curvature * direction
-            residual -= size / curvature * image
-            previous, size = size, float(residual @ (scale * residual))
-            direction = scale * residual + size / previous * direction
         return step

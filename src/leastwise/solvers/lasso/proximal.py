@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import option
 from leastwise.objective import Objective, Point
 from leastwise.running.progress import progress
 from leastwise.solvers.lasso.active_set import ActiveSet
 from leastwise.solvers.lasso.orthant import Penalty, ProductSearch
-from leastwise.solvers.narrowing import compacted, narrowed
 from leastwise.solvers.prepare import standard_scale
 from leastwise.solvers.problem import Descent, Problem, Trace
 from leastwise.solvers.smooth.linesearch import backtrack
@@ -25,7 +25,7 @@ from leastwise.solvers.smooth.linesearch import backtrack
 _MOST_ITERATIONS = 300
 # Sizes of the working set, in weights. Beyond the second, its Hessian is never formed.
 _SMALLEST_SET = 128
-_LARGEST_TABLE = 2_000
+_LARGEST_TABLE = tuning.TABLE_COLUMNS
 # Violations of the optimality conditions, as shares of a weight's L1 penalty. The loose one will
 # do once steps have stopped gaining, or have come to take hundreds of passes each.
 _TOLERANCE = 1e-10
@@ -44,9 +44,9 @@ def proximal_newton(objective: Objective, problem: Problem) -> Descent:
 
 def unit_penalty(objective: Objective, problem: Problem, l1_ratio: float) -> Penalty:
     """The penalty on the objective's weights at alpha = 1."""
-    coordinates = objective.coordinates
-    units = (standard_scale(problem, objective.survey) / coordinates.scale)[coordinates.columns]
-    units = np.tile(np.r_[np.zeros(int(coordinates.intercept)), units], objective.loss.outputs)
+    units = objective.per_weight(
+        standard_scale(problem, objective.survey) / objective.coordinates.scale
+    )
     return Penalty(l1_ratio * units, (1 - l1_ratio) * units**2)
 
 
@@ -67,7 +67,7 @@ class ProximalNewton:
 
     def __init__(self, objective: Objective, problem: Problem) -> None:
         self._unit_penalty = unit_penalty(objective, problem, problem.l1_ratio)
-        self._objective = compacted(replace(objective, ridge=np.zeros_like(objective.ridge)))
+        self._objective = replace(objective, ridge=np.zeros_like(objective.ridge))
         self._point = self._objective.at(self._objective.start)
         self._working: _WorkingSet | None = None
         self._caution = 0.1  # a factor on the damping
@@ -138,7 +138,7 @@ class ProximalNewton:
         places = np.arange(objective.size).reshape(outputs, -1)
         at = places[:, np.r_[np.arange(first), columns + first]].ravel()
         chosen = objective.coordinates.columns[columns]
-        return _WorkingSet(columns, at, narrowed(objective, chosen, len(at) > _LARGEST_TABLE))
+        return _WorkingSet(columns, at, objective.narrowed(chosen, len(at) > _LARGEST_TABLE))
 
     def _target(self, working: _WorkingSet, penalty: Penalty, violations: Floats) -> Floats:
         """The minimum of the penalised quadratic. Its damping fades with the violation, so it
@@ -193,9 +193,8 @@ def _damping(objective: Objective, violations: Floats) -> Floats:
     A column that is zero in most rows moves the others' scores all the further.
     """
     survey = objective.survey
-    stored = survey.columns.stored[objective.coordinates.columns]
-    reach = np.r_[np.ones(int(objective.coordinates.intercept)), np.sqrt(survey.weight / stored)]
-    result: Floats = violations * np.tile(reach, objective.loss.outputs) + violations.max()
+    stored = np.maximum(survey.columns.stored, np.finfo(float).tiny) / survey.weight
+    result: Floats = violations * objective.per_weight(stored**-0.5, 1.0) + violations.max()
     return result / survey.unit
 
 
@@ -203,7 +202,7 @@ def _convex_hessian(objective: Objective, weights: Floats) -> Floats:
     """The Hessian H or, for a user's loss that may bend either way, |H|."""
     hessian, loss = objective.at(weights, hessian=True).hessian, objective.loss
     assert hessian is not None
-    if loss.is_quadratic or loss.can_separate:
+    if loss.is_convex:
         return hessian
     values, vectors = np.linalg.eigh(hessian)
     result: Floats = (vectors * np.abs(values)) @ vectors.T

@@ -12,7 +12,6 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints
 from leastwise.matrix import Batch
-from leastwise.matrix.pieces import row_weights
 from leastwise.objective import Objective, Point
 from leastwise.solvers.divergence import Brake
 from leastwise.solvers.options import SGD
@@ -36,7 +35,7 @@ from leastwise.solvers.sgd.steps import (
     loss_curvature,
     step_coordinates,
 )
-from leastwise.solvers.smooth.cg import iterates
+from leastwise.solvers.smooth.cg import newton_iterates
 
 # By default: about this many rows, or a fiftieth of them where the loss runs in Python.
 _ENOUGH_ROWS = 10**7
@@ -48,8 +47,9 @@ _CLOSE = 0.01  # to the least loss, as a share of it
 _PROBES = 8
 
 
-def stochastic_descent(objective: Objective, problem: Problem, options: SGD) -> Descent:
-    survey = objective.survey
+def stochastic_descent(objective: Objective, problem: Problem) -> Descent:
+    survey, options = objective.survey, problem.solver
+    assert isinstance(options, SGD)
     enough = _ENOUGH_ROWS if problem.loss.row_derivative else _ENOUGH_ROWS // 50
     epochs = epochs_for(options, survey.rows, enough, _MOST_EPOCHS)
     if problem.resume is None:
@@ -75,27 +75,26 @@ def stochastic_descent(objective: Objective, problem: Problem, options: SGD) -> 
     if problem.one_pass:
         stretches = _Stretches(own, problem, walker.options)
         trace = walker.run(stretches, planned)
-        own, seen = own.on(stretches.last), (stretches.rows, stretches.weight)
+        own = own.on(stretches.last)
     else:
         shuffler = Shuffler(problem, survey, walker.options.sampling, walker.options.batch)
         each = _round(own, shuffler.chunks, survey.sample)
-        trace, seen = walker.run(itertools.repeat(each, epochs), planned), None
+        trace = walker.run(itertools.repeat(each, epochs), planned)
 
     point = own.at(walker.walk.estimate(walker.options.average))
-    if seen is None:
+    if not problem.one_pass:
         trace.losses[-1] = point.value
     is_lowered = walker.brake.factor < state.factor and not isinstance(options.step, str)
     state = replace(state, options=walker.options, walk=walker.walk, factor=walker.brake.factor)
     return Descent(
         point,
-        _is_close(own, point, is_partial=problem.one_pass or problem.resume is not None),
+        _is_close(own, point, is_partial=not problem.is_complete),
         trace,
         "Give it more epochs or more rows"
         + ("." if isinstance(options.step, str) else ", or use step='auto'."),
         walker.warnings() if is_lowered else [],
         state.coordinates,
         state.to_dict(),
-        seen,
     )
 
 
@@ -129,7 +128,7 @@ def _planned_rows(problem: Problem, options: SGD, in_all_epochs: int) -> int | N
 def _movable(objective: Objective, problem: Problem, options: SGD) -> Ints:
     """A column that is idle in the rows seen so far may not stay so."""
     is_literal = not (isinstance(options.step, str) or problem.standardize)
-    if problem.one_pass or problem.resume or is_literal:
+    if not problem.is_complete or is_literal:
         return np.arange(problem.width)
     return objective.coordinates.columns
 
@@ -148,7 +147,7 @@ def _advance(objective: Objective, state: State, movable: Ints) -> Advance:
     dense_terms = places, coordinates.centre[at], inverse[at], np.r_[ridge[at], np.zeros(first)]
     nothing = np.zeros(0)
     sparse_terms = nothing, nothing, 0.0
-    if sample.x.sparse is not None:
+    if sample.x.block:
         common = float(ridge.max(initial=0.0))
         if np.allclose(ridge[movable], common, rtol=1e-12, atol=0):
             sparse_terms = inverse, np.zeros_like(ridge), common
@@ -203,12 +202,11 @@ class _Stretches:
 
     def __init__(self, objective: Objective, problem: Problem, options: SGD) -> None:
         self.objective, self.problem, self.options = objective, problem, options
-        self.rows, self.weight, self.last = 0, 0.0, objective.survey.sample
+        self.last = objective.survey.sample
 
     def __iter__(self) -> Iterator[Round]:
         sampling, batch = self.options.sampling, self.options.batch
         for rows in regrouped(self.problem.batches, batch, self.options.max_rows):
-            self.rows, self.weight = self.rows + len(rows), self.weight + row_weights(rows).sum()
             self.last, pool = rows, Pool([rows])
             yield _round(self.objective, partial(pool.chunks, sampling, batch), rows)
 
@@ -217,10 +215,10 @@ def _is_close(objective: Objective, point: Point, is_partial: bool) -> bool:
     """Whether a Newton step, roughly solved for, would gain under a hundredth of the loss."""
     survey = objective.survey
     if objective.loss.has_second_derivative:
-        is_sampled = survey.sample.x.sparse is None and len(survey.sample) > 20 * objective.size
+        is_sampled = survey.sample.x.block is None and len(survey.sample) > 20 * objective.size
         probed = objective.on(survey.sample) if is_sampled else objective
         probes = _PROBES * (4 if survey.is_whole else 1)  # passes over so few rows cost nothing
-        steps = iterates(probed, point, np.zeros_like(point.weights))
+        steps = newton_iterates(probed, point, np.zeros_like(point.weights))
         gain = sum(fall for _, fall in itertools.islice(steps, probes))
     else:
         gain = float(point.gradient @ point.gradient) / (2 * loss_curvature(objective))

@@ -14,19 +14,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.arrays import Ints
-from leastwise.matrix import Batch, Matrix
-from leastwise.matrix.pieces import joined, row_weights, stacked
+from leastwise.matrix import Batch, Matrix, joined
+from leastwise.matrix.blocks import Sparse
 from leastwise.objective import Survey
 from leastwise.running.spool import Spool
 from leastwise.running.stream import Held, Stream
 from leastwise.running.threads import in_order
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.sgd.epochs import Visit, visits
+from leastwise.tuning import CACHE_CELLS, POOL_CELLS, runs
 
-POOL_CELLS = 2**22  # are shuffled in memory at a time
 _HEAD_ROWS = 100_000
-_CHUNK_CELLS = 2**22  # one compiled call: short enough for Ctrl-C
-_GATHERED_CELLS = 2**19  # or, where its rows must be copied first, for the cache
 _SHORTEST_VIEW = 1_000
 
 
@@ -36,23 +34,22 @@ class Pool:
     def __init__(self, batches: Sequence[Batch]) -> None:
         self.parts = _rejoined([batch.x for batch in batches])
         self.starts = np.cumsum([0, *map(len, self.parts)])
-        self.y = np.concatenate([batch.y for batch in batches], dtype=np.float64)
-        is_weighted = any(batch.weights is not None for batch in batches)
-        self.weights = np.concatenate(list(map(row_weights, batches))) if is_weighted else None
+        self.rows = joined([replace(one, x=Matrix.of(np.empty((len(one), 0)))) for one in batches])
 
     def chunks(self, sampling: str, batch: int, random: np.random.Generator) -> Iterator[Visit]:
-        order, first = visits(len(self.y), sampling, random), self.parts[0]
+        order, first = visits(len(self.rows), sampling, random), self.parts[0]
         # Rows that lie far apart in memory are better fetched by other threads, ahead of the steps.
         is_scattered = sampling != "order" and first.dense.size > 2 * POOL_CELLS
         is_direct = len(self.parts) == 1 and _is_ready(first) and not is_scattered
         # The weights of sparse columns are all brought up to date after each chunk.
-        cells = max(_CHUNK_CELLS if is_direct else _GATHERED_CELLS, 4 * first.width)
+        # A call must be short enough for Ctrl-C and, where its rows are copied, for the cache.
+        cells = max(POOL_CELLS if is_direct else 4 * CACHE_CELLS, 4 * first.width)
         rows = cells * len(order) // (sum(x.size for x in self.parts) + 4 * len(order) + 1)
         rows = max(rows // batch, 1) * batch
-        runs = (order[start : start + rows] for start in range(0, len(order), rows))
+        orders = (order[run] for run in runs(len(order), rows))
         if is_direct:
-            return (Visit(Batch(first, self.y, self.weights), run) for run in runs)
-        return in_order(self._gathered, runs)
+            return (Visit(replace(self.rows, x=first), run) for run in orders)
+        return in_order(self._gathered, orders)
 
     def _gathered(self, run: Ints) -> Visit:
         from leastwise.matrix.kernels import gather
@@ -62,18 +59,17 @@ class Pool:
             ranking = np.argsort(run)
             rows, order[ranking] = run[ranking], np.arange(len(run))
             cuts = np.searchsorted(rows, self.starts)
-        dense, sparse = np.empty((len(rows), len(first.dense_at))), []
+        dense, blocks = np.empty((len(rows), len(first.dense_at))), []
         for x, start, low, high in zip(self.parts, self.starts, cuts, cuts[1:], strict=False):
             own = rows[low:high] - start
             if _is_ready(x):
                 gather(x.dense, own, dense[low:high])
             else:
                 dense[low:high] = x.dense[own]
-            if x.sparse is not None:
-                sparse.append(x.sparse[own])
-        x = Matrix(dense, first.dense_at, stacked(sparse) if sparse else None)
-        weights = None if self.weights is None else self.weights[rows]
-        return Visit(Batch(x, self.y[rows], weights), order)
+            if x.block:
+                blocks.append(x.block[own])
+        x = Matrix(dense, first.dense_at, blocks[0].joined(blocks[1:]) if blocks else None)
+        return Visit(replace(self.rows[rows], x=x), order)
 
 
 class Shuffler:
@@ -115,10 +111,8 @@ class Shuffler:
             hands = np.array_split(random.permutation(len(rows)), count)
             for bucket, hand in zip(random.permutation(count), hands, strict=True):
                 if len(hand):
-                    weights = None if rows.weights is None else rows.weights[hand]
-                    piece = Batch(rows.x[hand], rows.y[hand], weights)
                     buckets[bucket].append(len(self.spool))
-                    self.spool.append(piece, 12 * piece.x.size + 16 * len(piece))
+                    self.spool.append(piece := rows[hand], piece.nbytes)
         self.buckets = [bucket for bucket in buckets if bucket]
 
 
@@ -168,7 +162,7 @@ def _is_in_memory(stream: Stream[Batch], survey: Survey) -> bool:
         return False
     last = replace(stream, parts=stream.parts[-1:])
     readings = [next(iter(last)).x for _ in range(2)]
-    first, second = (x.dense if x.sparse is None else x.sparse.data for x in readings)
+    first, second = (x.sparse.data if isinstance(x.block, Sparse) else x.dense for x in readings)
     return bool(np.may_share_memory(first, second))
 
 
@@ -176,7 +170,7 @@ def _rejoined(parts: list[Matrix]) -> list[Matrix]:
     """Consecutive slices of one dense array, as one view again."""
     first = parts[0].dense
     for before, x in zip([None, *parts], parts, strict=False):
-        if x.sparse is not None or not _is_ready(x) or x.dense.base is not first.base:
+        if x.block or not _is_ready(x) or x.dense.base is not first.base:
             return parts
         if before and x.dense.ctypes.data != before.dense.ctypes.data + before.dense.nbytes:
             return parts

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.losses import Squared
-from leastwise.matrix.pieces import row_weights, squared
 from leastwise.objective import Coordinates, Objective, passes
 from leastwise.solvers.prepare import given_step_coordinates
 from leastwise.solvers.problem import Problem
@@ -60,7 +60,7 @@ def loss_curvature(objective: Objective) -> float:
 
     rises = [
         float(np.mean((slopes(at + nudge) - slopes(at - nudge))[:, 0]))
-        for at in (np.zeros(loss.outputs), survey.constant(loss))
+        for at in (np.zeros(loss.outputs), survey.constant)
     ]
     return max(*rises, 0.0) / (2 * survey.unit) or 1.0
 
@@ -75,9 +75,11 @@ def automatic_step(objective: Objective, curvature: float, batch: int, steps: in
     coordinates, sample = objective.coordinates, objective.survey.sample
     if not objective.survey.is_whole:
         sample = sample[:: max(len(sample) // _TUNING_ROWS, 1)]
-    x = squared(passes.shifted(sample.x, coordinates.centre))
-    weights = row_weights(sample)
-    norms = (x.matvec(coordinates.scale**-2.0) + coordinates.intercept) * weights / weights.mean()
+    x = passes.shifted(sample, coordinates.centre).x.mapped(np.square)
+    weights = sample.row_weights
+    norms = (
+        x.matvec(np.r_[coordinates.intercept, coordinates.scale**-2.0]) * weights / weights.mean()
+    )
     if not norms.any():
         return 1.0
     radius = float(norms @ norms / norms.sum())
@@ -87,6 +89,8 @@ def automatic_step(objective: Objective, curvature: float, batch: int, steps: in
     if steps is not None:
         harmless = batch / float(norms.max()) if objective.loss.is_quadratic else 0.0
         step = min(step, max(_JOURNEY / steps, harmless))
+        if not (objective.loss.is_quadratic or objective.loss.n_classes):
+            step = min(step, 2 * math.sqrt(batch / steps))  # their curvature has no bound
     is_penalised = objective.ridge.any()  # the scales keep each weight's ridge under 1
     return min(step / curvature, 0.5) if is_penalised else step / curvature
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.objective import Objective, Point
 from leastwise.running.progress import progress
-from leastwise.solvers.problem import Descent, Trace
+from leastwise.solvers.problem import Descent, Problem, Trace
 from leastwise.solvers.smooth.hessian_free import jacobi, negligible_fall
 from leastwise.solvers.smooth.linesearch import backtrack
 
@@ -21,13 +21,15 @@ _MOST_INNER_ITERATIONS = 500
 _WINDOW = 8
 
 
-def conjugate_gradients(objective: Objective) -> Descent:
+def conjugate_gradients(objective: Objective, problem: Problem) -> Descent:
     """Each step's fall is known exactly, and the last few add up to about what is still to gain."""
     start = objective.at(objective.start)
     trace, weights, value = Trace(start.weights), start.weights.copy(), start.value
     falls = deque[float](maxlen=_WINDOW)
     with progress("conjugate gradients") as show:
-        for step, fall in itertools.islice(iterates(objective, start, weights), _MOST_ITERATIONS):
+        for step, fall in itertools.islice(
+            newton_iterates(objective, start, weights), _MOST_ITERATIONS
+        ):
             value = max(value - fall, 0.0)
             falls.append(fall)
             trace.add(weights, value, step)
@@ -37,14 +39,16 @@ def conjugate_gradients(objective: Objective) -> Descent:
     return Descent(objective.at(weights), len(trace) < _MOST_ITERATIONS, trace)
 
 
-def newton_cg(objective: Objective) -> Descent:
+def newton_cg(objective: Objective, problem: Problem) -> Descent:
     """Each Newton step is refined only until another iteration adds little to its gain (Nash)."""
     point = start = objective.at(objective.start)
     trace = Trace(start.weights)
     with progress("Newton-CG") as show:
         while len(trace) < _MOST_NEWTON_STEPS:
             direction, gain, count = np.zeros_like(point.weights), 0.0, 0
-            inner = itertools.islice(iterates(objective, point, direction), _MOST_INNER_ITERATIONS)
+            inner = itertools.islice(
+                newton_iterates(objective, point, direction), _MOST_INNER_ITERATIONS
+            )
             for count, (_, fall) in enumerate(inner, start=1):
                 gain += fall
                 if count * fall <= 0.05 * gain:
@@ -63,12 +67,17 @@ def newton_cg(objective: Objective) -> Descent:
     return Descent(point, False, trace)
 
 
-def iterates(objective: Objective, point: Point, x: Floats) -> Iterator[tuple[float, float]]:
+def newton_iterates(objective: Objective, point: Point, x: Floats) -> Iterator[tuple[float, float]]:
+    product = objective.hessian_product(point.weights)
+    return iterates(product, jacobi(objective, point.weights), point.gradient, x)
+
+
+def iterates(
+    product: Callable[[Floats], Floats], preconditioner: Floats, gradient: Floats, x: Floats
+) -> Iterator[tuple[float, float]]:
     """Add the solution of H d = −g to `x`, bit by bit. Yields each step, and the fall that it
     brings in gᵀd + dᵀH d / 2."""
-    product = objective.hessian_product(point.weights)
-    preconditioner = jacobi(objective, point.weights)
-    residual = -point.gradient
+    residual = -gradient
     direction = preconditioner * residual
     size, scratch = float(residual @ direction), np.empty_like(x)
     smallest = 1e-60 * size

@@ -28,7 +28,9 @@ _NEAR = 1e-4  # of a minimum, relative to the weights
 _BOUNDLESS = 1e50
 
 
-def gradient_descent(objective: Objective, problem: Problem, options: GD) -> Descent:
+def gradient_descent(objective: Objective, problem: Problem) -> Descent:
+    options = problem.solver
+    assert isinstance(options, GD)
     if options.step != "auto":
         objective = replace(objective, coordinates=given_step_coordinates(objective, problem))
     start = first_weights(objective, problem, options)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from leastwise import tuning
 from leastwise.arrays import Floats
 from leastwise.objective import Objective
 
-_FEW_WEIGHTS = 2_000
 _FEW_CELLS = 2**20
 
 
@@ -17,7 +17,7 @@ def negligible_fall(objective: Objective, value: float, first_value: float) -> f
     The weights of a narrow model are read one by one, so they are taken to about ten digits, as
     are any whose passes cost little. A large, wide model is judged by its objective.
     """
-    is_modest = objective.size <= _FEW_WEIGHTS or objective.survey.cells <= _FEW_CELLS
+    is_modest = objective.size <= tuning.TABLE_COLUMNS or objective.survey.cells <= _FEW_CELLS
     return (1e-20 if is_modest else 3e-8) * max(abs(value), 1e-6 * abs(first_value))
 
 

@@ -7,23 +7,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from leastwise import tuning
 from leastwise.arrays import Floats
 from leastwise.objective import Objective
 from leastwise.running.progress import progress
-from leastwise.solvers.problem import Descent, Trace
+from leastwise.solvers.problem import Descent, Problem, Trace
 from leastwise.solvers.smooth.hessian_free import jacobi, negligible_fall
 from leastwise.solvers.smooth.linesearch import backtrack
 
 _MOST_ITERATIONS = 10_000
-_MEMORY_CELLS = 2**23
 _RESCALE_EVERY = 20
 _STALLED = 1e-13  # a promised fall, beside the first value, that rounding may well hide
 
 
-def lbfgs(objective: Objective) -> Descent:
+def lbfgs(objective: Objective, problem: Problem) -> Descent:
     point = start = objective.at(objective.start)
     trace = Trace(start.weights)
-    memory = int(np.clip(_MEMORY_CELLS // max(objective.size, 1), 5, 30))
+    memory = int(np.clip(tuning.BATCH_CELLS // max(objective.size, 1), 5, 30))
     pairs = deque[tuple[Floats, Floats, float]](maxlen=memory)
     falls = deque[float](maxlen=3)
     with progress("L-BFGS") as show:

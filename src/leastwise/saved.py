@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import base64
+import dataclasses
 import math
-from typing import Any, TypeVar
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from leastwise.arrays import Floats
-
-T = TypeVar("T")
 
 _MOST_READABLE = 10_000
 _LITTLE_ENDIAN = np.dtype("<f8")
@@ -51,16 +51,22 @@ def decode(value: Any, *shape: int | None, gaps: bool = False) -> Floats:
     return array
 
 
-def typed(value: Any, kind: type[T]) -> T:
+def typed(value: Any, kind: Any) -> Any:
+    """A JSON value, if it is of this type: a scalar, list, tuple, dict, union or dataclass."""
+    origin, inner = get_origin(kind), get_args(kind)
+    if origin is UnionType:
+        fitting = [one for one in inner if one is type(value)]
+        return typed(value, (fitting or inner)[0])
+    if origin in (list, tuple):
+        return origin(typed(item, inner[0]) for item in typed(value, list))
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        hints = get_type_hints(kind)
+        return kind(**{key: typed(one, hints[key]) for key, one in typed(value, dict).items()})
     if kind is float and type(value) is int:
         value = float(value)
     if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
         raise ValueError(f"a value is not of the type {kind.__name__}")
     return value
-
-
-def optional(value: Any, kind: type[T]) -> T | None:
-    return None if value is None else typed(value, kind)
 
 
 def _upper(size: int) -> Any:

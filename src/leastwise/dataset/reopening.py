@@ -1,0 +1,76 @@
+"""More rows for a design that has been fitted: to predict, to score, to examine or to add."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from leastwise.dataset.arrays import open_arrays
+from leastwise.dataset.dataset import Dataset, Given
+from leastwise.dataset.tables import WANTS, TableCoder
+from leastwise.errors import DataError, UsageError, counted
+from leastwise.formula import Design, FormulaDesign
+from leastwise.running.stream import Runner
+from leastwise.sources import Source, Want, as_source, verbatim
+
+
+def reopened(
+    design: Design,
+    given: Given,
+    roles: Mapping[str, str] | None = None,
+    *,
+    with_response: bool = True,
+    unseen: str = "error",
+    keep: Sequence[str] = (),
+    batch_rows: int | None = None,
+    runner: Runner | None = None,
+) -> Dataset:
+    """With the fit's `roles`, the rows are taken as a fit would, and may be read many times."""
+    if unseen not in ("error", "null"):
+        raise UsageError(f"unseen must be 'error' or 'null', not {unseen!r}.")
+    if not isinstance(design, FormulaDesign):
+        _check_arrays(given, roles or {}, with_response)
+        data = open_arrays(
+            given, design.intercept, design.classes or False, batch_rows=batch_rows, runner=runner
+        )
+        if data.design.width != design.width:
+            raise DataError(
+                f"the model has {counted(design.width, 'column')}, but X has "
+                f"{data.design.width:,}.\n"
+                "Give X as rows × columns, with the columns of the fit; one row is [[a, b, ...]]."
+            )
+        return data
+    if given.y is not None or given.roles:
+        raise UsageError(
+            "a model with a formula takes its response and weights from the data; leave them out."
+        )
+    source, wants = source_for(design, given.data, roles is not None), design.wants(with_response)
+    roles = dict(roles or {})
+    if "cluster" in roles and roles["cluster"] not in source.header(list(wants)):
+        del roles["cluster"]  # it would only say which rows have gaps
+    wants = {name: WANTS[role] for role, name in roles.items()} | wants
+    table = source.open(wants | {verbatim(name): Want.VERBATIM for name in keep}, batch_rows)
+    coder = TableCoder(design, tuple(wants), roles, False, with_response, unseen == "null")
+    return Dataset(table.chunks.on(runner), coder, False, table.warnings)
+
+
+def source_for(design: Design, data: Any, rereadable: bool) -> Source:
+    """Where the fit had a level `NA`, so do later files, with no need to say so again."""
+    keep_na = any("NA" in seen for seen in design.levels.counts.values())
+    return as_source(data, keep_na=keep_na, rereadable=rereadable)
+
+
+def _check_arrays(given: Given, roles: Mapping[str, str], with_response: bool) -> None:
+    x = given.data
+    if isinstance(x, str) or hasattr(x, "__fspath__") or hasattr(x, "paths"):
+        raise UsageError(
+            "this model was fitted to arrays, so it has no names by which to read a file.\n"
+            "Pass an array from Python, or fit again with a formula."
+        )
+    if with_response and given.y is None:
+        raise UsageError("this model was fitted to arrays, so it needs y as well as X.")
+    for role in (roles.keys() - {"cluster"}) ^ given.roles.keys():
+        cure = f"Give them here too, as {role}=" if role in roles else f"Leave {role} out"
+        raise UsageError(
+            f"this model was fitted {'with' if role in roles else 'without'} {role}.\n{cure}."
+        )

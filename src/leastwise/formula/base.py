@@ -1,0 +1,100 @@
+"""What the layers above may ask of a design. The answers here are the simplest: those of arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats, Mask
+from leastwise.errors import UsageError
+from leastwise.formula.layout import Term
+from leastwise.formula.levels import Levels
+from leastwise.matrix import Matrix
+from leastwise.matrix.names import Names
+from leastwise.sources.table import Chunk, Kind
+
+
+class Design:
+    """The recipe from rows to a matrix. Every column is a term and an input, as it is."""
+
+    width: int
+    intercept: bool
+    classes: list[Any] | None
+    is_wide: bool  # whether the columns are words, or came sparse
+    formula: str | None = None
+    response_name: str = "y"
+    plain_response: str | None = "y"  # as a formula spells it, if it is a column as it stands
+    response_inputs: Sequence[str] = ("y",)
+    category_inputs: Sequence[str] = ()
+    learners: Collection[str] = ()  # the calls that take a state from the rows
+    frozen: Sequence[str] = ()  # those of them whose sums cannot be moved to another state
+    levels: Levels = Levels()
+
+    @property
+    def names(self) -> Sequence[str]:
+        return Names(self.width, "x{}".format)
+
+    @property
+    def keys(self) -> Sequence[Hashable]:
+        """What each column is, whatever other levels exist and whichever is the baseline."""
+        return range(self.width)
+
+    @property
+    def terms(self) -> list[Term]:
+        return [Term(one, range(j, j + 1), (one,), (one,)) for j, one in enumerate(self.names)]
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        return [] if self.is_wide else self.names
+
+    @property
+    def numeric_inputs(self) -> Sequence[str]:
+        """The columns whose range a census records."""
+        return self.inputs
+
+    def kind(self, name: str) -> Kind:
+        return Kind.NUMBER
+
+    def matrix(self, chunk: Chunk) -> Matrix:
+        return Matrix.of(chunk.frame.select(self.names).to_numpy())
+
+    def unseen(self, chunk: Chunk) -> Mask:
+        """The rows that `matrix` would refuse for a level."""
+        return np.zeros(len(chunk), dtype=np.bool_)
+
+    def level_warnings(self) -> list[str]:
+        return []
+
+    def identifiers(self, n_rows: int) -> list[str]:
+        """The categorical columns that have nearly a level for each row."""
+        return []
+
+    def rewritten(
+        self, remove: Collection[str], add: Sequence[str], response: str | None
+    ) -> str | None:
+        """The formula with other terms or another response, if there is a formula."""
+        return None
+
+    def pooled(self, other: Any) -> Design:
+        """As if learned from the rows of both, but for the `frozen` states, which stay ours."""
+        if self != other:
+            raise UsageError("the models have different columns.\nOnly fits of one design merge.")
+        return self
+
+    def same_frozen(self, other: Any) -> bool:
+        return True
+
+    def change_of_basis(self, old: Any, keys: Sequence[Any]) -> Floats | None:
+        """T with [1, saturated columns `keys`] = [1, the same under `old`] T; None if T = I."""
+        return None
+
+
+@dataclass(frozen=True)
+class ArrayDesign(Design):
+    width: int
+    intercept: bool
+    classes: list[str | int | float | bool] | None = None
+    is_wide: bool = False

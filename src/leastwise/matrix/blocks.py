@@ -1,0 +1,111 @@
+"""The columns that are not stored dense. A block is as wide as its matrix, and 0 in the others."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse:
+    """Words, sparse input, or numbers by category: a SciPy CSR array with no repeated entries."""
+
+    csr: Any
+
+    @property
+    def width(self) -> int:
+        return int(self.csr.shape[1])
+
+    @property
+    def size(self) -> int:
+        return int(self.csr.nnz)
+
+    def __getitem__(self, rows: slice | Ints | Mask) -> Sparse:
+        """Consecutive rows are a view. SciPy's own slicing, and its constructor, would copy."""
+        csr = self.csr
+        if not isinstance(rows, slice) or rows.step not in (None, 1):
+            return Sparse(csr[rows])
+        start, stop, _ = rows.indices(csr.shape[0])
+        starts = csr.indptr[start : max(start, stop) + 1]
+        part, entries = type(csr)((len(starts) - 1, self.width)), slice(starts[0], starts[-1])
+        part.data, part.indices = csr.data[entries], csr.indices[entries]
+        part.indptr = starts - starts[0]
+        return Sparse(part)
+
+    def joined(self, later: Sequence[Any]) -> Sparse:
+        from scipy.sparse import vstack
+
+        return Sparse(vstack([block.csr for block in (self, *later)], format="csr"))
+
+    def matvec(self, coef: Floats) -> Floats:
+        return np.asarray(self.csr @ coef)
+
+    def rmatvec(self, values: Floats) -> Floats:
+        return np.asarray(self.csr.T @ values)
+
+    def counts(self) -> Floats:
+        """The entries of each column that are not 0."""
+        return np.bincount(self.csr.indices, self.csr.data != 0, self.width).astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Codes:
+    """Dummy columns: for each row and category, 1 + the column that holds a 1; 0 for a baseline."""
+
+    codes: Ints  # rising along a row, but for the zeros
+    width: int
+    is_large: bool = False  # the data, so that compiled loops are worth their import
+
+    @property
+    def size(self) -> int:
+        return self.codes.size
+
+    @cached_property
+    def csr(self) -> Any:
+        is_set = self.codes > 0
+        starts = np.append(0, np.cumsum(is_set.sum(axis=1))).astype(np.int32)
+        return csr_of(np.ones(starts[-1]), self.codes[is_set] - 1, starts, self.width)
+
+    def __getitem__(self, rows: slice | Ints | Mask) -> Codes:
+        return replace(self, codes=np.ascontiguousarray(self.codes[rows]))
+
+    def joined(self, later: Sequence[Any]) -> Codes:
+        return replace(self, codes=np.concatenate([block.codes for block in (self, *later)]))
+
+    def matvec(self, coef: Floats) -> Floats:
+        table = np.insert(coef, 0, 0.0, axis=0)
+        if self.is_large and coef.ndim == 1:
+            from leastwise.matrix.kernels import look_up
+
+            return look_up(self.codes, table)
+        return np.asarray(sum(table.take(codes, axis=0) for codes in self.codes.T))
+
+    def rmatvec(self, values: Floats) -> Floats:
+        if values.ndim > 1:
+            return np.asarray(self.csr.T @ values)
+        if self.is_large:
+            from leastwise.matrix.kernels import sum_by_code
+
+            return sum_by_code(self.codes, np.array(values), self.width + 1)[1:]
+        sums = sum(np.bincount(codes, values, self.width + 1) for codes in self.codes.T)
+        return np.asarray(sums, dtype=np.float64)[1:]
+
+    def counts(self) -> Floats:
+        return self.rmatvec(np.ones(len(self.codes)))
+
+
+def csr_of(values: Floats, columns: Ints, starts: Ints, width: int) -> Any:
+    from scipy.sparse import csr_array
+
+    return csr_array((values.ravel(), columns.ravel(), starts), shape=(len(starts) - 1, width))
+
+
+def refilled(csr: Any, entries: Floats) -> Any:
+    """A sparse array of the same pattern, with other entries."""
+    return csr_of(entries, csr.indices, csr.indptr, csr.shape[1])

@@ -1,0 +1,84 @@
+"""Judging where a solver ended: whether at the minimum, to how many digits, or if there is none."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from leastwise.arrays import Floats, Mask
+from leastwise.errors import option
+from leastwise.objective import Objective, Point
+from leastwise.solvers.options import SGD
+from leastwise.solvers.problem import Descent, Problem
+from leastwise.solvers.separation import find_separation, plain_separation
+from leastwise.summaries.cholesky import inverse_root
+
+# Newton steps still to go, relative to the weights.
+_SURELY_THERE = 1e-6
+_SURELY_NOT = 1e-3
+_MOST_DIGITS = 14.0
+
+
+@dataclass
+class Verdict:
+    converged: bool
+    warnings: list[str] = field(default_factory=list)
+    digits: float | None = None
+    root: Floats | None = None  # of the inverse Hessian
+    separated: Mask | None = None  # in the shape of the coefficients: those that run to infinity
+
+
+def by_hessian(problem: Problem, objective: Objective, descent: Descent) -> Verdict:
+    """One Newton step tells how far the minimum is, and whether there may be none."""
+    point, verdict = descent.point, Verdict(descent.converged)
+    is_suspect = objective.loss.can_separate and not problem.alpha
+    # SGD ends near the minimum, never at it: standard errors would leave out its own noise.
+    if objective.loss.has_second_derivative and not isinstance(problem.solver, SGD):
+        if point.hessian is None:
+            point = objective.at(descent.weights_in(objective), hessian=True)
+        assert point.hessian is not None
+        root, is_definite = inverse_root(point.hessian)
+        step = -(root @ (point.gradient @ root))
+        distance = objective.relative_size(step, point.weights) if is_definite else np.inf
+        verdict.converged = distance <= (_SURELY_NOT if descent.converged else _SURELY_THERE)
+        # The variances of well-scaled weights: huge ones mean that the loss is all but flat.
+        is_flat = np.einsum("ij,ij->i", root, root).max(initial=0.0) > 1e8
+        is_suspect &= not verdict.converged or is_flat
+        if verdict.converged:
+            verdict.root, verdict.digits = root, _digits(objective, point, root, step)
+    end = point if problem.solver == "newton" else None
+    if is_suspect and (found := find_separation(objective, end, problem.names)):
+        verdict = Verdict(False, [found.warning], separated=found.terms)
+        if point.hessian is not None and descent.coordinates is None and found.identified.size:
+            root, is_definite = inverse_root(found.identified.T @ point.hessian @ found.identified)
+            verdict.root = found.identified @ root if is_definite else None
+    return verdict
+
+
+def when_wide(problem: Problem, objective: Objective, descent: Descent) -> Verdict:
+    coef = descent.on(objective).coefficients(descent.point.weights)
+    if objective.loss.can_separate and (found := plain_separation(objective, coef, problem.names)):
+        return Verdict(False, [found.warning], separated=found.terms)
+    verdict, used = Verdict(descent.converged), objective.coordinates.size
+    if used > objective.survey.rows:
+        verdict.warnings.append(
+            f"there are more columns in use ({used:,}) than rows, so many weights fit equally "
+            f"well.\nAdd a ridge penalty with {option('alpha', 0.001)}."
+        )
+    return verdict
+
+
+def _digits(objective: Objective, point: Point, root: Floats, step: Floats) -> float:
+    """The error is the step still to go, plus what the gradient's rounding does through H⁻¹."""
+    coordinates, survey = objective.coordinates, objective.survey
+    spreads, is_alone = survey.columns.spreads, not len(coordinates.columns)
+    shares = objective.per_weight(np.where(spreads > 0, spreads / coordinates.scale, 1.0), is_alone)
+    level = survey.unit + float(np.linalg.norm(point.weights))
+    rounding = np.finfo(float).eps * (4 + objective.cancellation) * level
+    noise = rounding * np.linalg.norm(shares[:, None] * root) * np.linalg.norm(root)
+    error = 2 * np.linalg.norm(shares * step) + noise
+    size = np.linalg.norm(shares * point.weights)
+    if not size > error:
+        return 0.0
+    return float(min(np.floor(10 * np.log10(size / error)) / 10, _MOST_DIGITS))

@@ -1,0 +1,29 @@
+"""Sizes that were found by timing. They steer the work; `limits` has the bounds on input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+# Up to this many columns, a table of columns × columns is worth making for what it tells.
+TABLE_COLUMNS = 2_000
+# Up to this many, it is also the quickest way to a penalised fit, and fits any machine's memory.
+SMALL_TABLE_COLUMNS = 500
+
+CACHE_CELLS = 2**17  # a block of rows that is worked on several times over
+POOL_CELLS = 2**22  # rows held together in memory: a sample, or a stretch to shuffle
+BATCH_CELLS = 2**23  # a slice of a caller's array
+SAMPLE_ROWS = 2**15
+COMPILED_CELLS = 2**25  # visited, from which compiled loops win back the import of Numba
+
+
+def is_large(cells: int, passes: int = 1) -> bool:
+    return cells * passes >= COMPILED_CELLS
+
+
+def block_rows(width: int, fewest: int = 256) -> int:
+    return max(min(CACHE_CELLS // (width + 1), SAMPLE_ROWS // 2), fewest)
+
+
+def runs(rows: int, length: int) -> Iterator[slice]:
+    """Consecutive slices that cover the rows; one even where there are none."""
+    return (slice(start, start + length) for start in range(0, max(rows, 1), length))
