@@ -27,6 +27,7 @@ from leastwise.matrix.doubledouble import Double, Numbers, like, rounded
 from leastwise.sources.table import Want
 from leastwise.transforms.base import Learner, Numeric
 from leastwise.transforms.categories import Category, Ordinal
+from leastwise.transforms.elementwise import Offset, Trials
 from leastwise.transforms.words import Words
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
@@ -127,6 +128,11 @@ def _constant(formula: str, node: Node) -> Any:
         case Negation():
             value = _constant(formula, node.operand)
             value = None if value is None else -value
+        case Call(transform=Offset() | Trials()):
+            message = (
+                f"{quoted(node.text)} cannot be inside a function.\nPut the function inside it."
+            )
+            raise fault(formula, node.at, message)
         case Call(transform=Numeric(basis_size=None) as transform):
             value = _constant(formula, node.argument)
             if isinstance(transform, Learner):

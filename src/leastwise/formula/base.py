@@ -25,6 +25,7 @@ class Design:
     classes: list[Any] | None
     is_wide: bool  # whether the columns are words, or came sparse
     formula: str | None = None
+    has_trials: bool = False  # whether the response is cbind(successes, failures)
     response_name: str = "y"
     plain_response: str | None = "y"  # as a formula spells it, if it is a column as it stands
     response_inputs: Sequence[str] = ("y",)
@@ -61,9 +62,16 @@ class Design:
     def matrix(self, chunk: Chunk) -> Matrix:
         return Matrix.of(chunk.frame.select(self.names).to_numpy())
 
+    def offset(self, chunk: Chunk) -> Floats | None:
+        return None
+
     def unseen(self, chunk: Chunk) -> Mask:
         """The rows that `matrix` would refuse for a level."""
         return np.zeros(len(chunk), dtype=np.bool_)
+
+    def dummies(self) -> list[Term]:
+        """The terms that are one category, with a baseline that has no column."""
+        return []
 
     def level_warnings(self) -> list[str]:
         return []

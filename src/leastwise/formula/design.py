@@ -21,14 +21,15 @@ from leastwise.formula.evaluation import Evaluation, require_enough
 from leastwise.formula.factors import Factor, Role, factor, factors
 from leastwise.formula.formula import Formula
 from leastwise.formula.layout import Axis, Layout, Term, axis_of
-from leastwise.formula.levels import Levels
-from leastwise.formula.syntax import Call, Name, show
+from leastwise.formula.levels import Levels, plain
+from leastwise.formula.syntax import Call, Chain, Name, is_call, show
 from leastwise.formula.tokens import fault
 from leastwise.matrix import Matrix
 from leastwise.matrix.names import Names
 from leastwise.running.stream import Stream
 from leastwise.sources.table import Chunk, Kind, Want
 from leastwise.transforms.categories import Level
+from leastwise.transforms.elementwise import Trials
 from leastwise.transforms.polynomials import Polynomial
 
 
@@ -40,6 +41,9 @@ class FormulaDesign(Design):
     kinds: Mapping[str, Kind]
     outcome: Factor
     coded: tuple[CodedTerm, ...]
+    offsets: tuple[Factor, ...] = ()
+    # The response is numbers, taken as classes unless the rows show more than two values.
+    may_be_shares: bool = False
     states: Mapping[str, Any] = field(default_factory=dict)  # by the text of the call
     levels: Levels = field(default_factory=Levels)
 
@@ -50,7 +54,8 @@ class FormulaDesign(Design):
             message = "the response cannot be a sparse column.\nPut it on the right side."
             raise fault(formula.text, outcome.node.at, message)
         coded = code(formula, factors(formula, kinds))
-        return cls(formula, {name: kinds[name] for name in formula.wants}, outcome, coded)
+        offsets = tuple(factor(formula.text, atom, kinds) for atom in formula.offsets)
+        return cls(formula, {name: kinds[name] for name in formula.wants}, outcome, coded, offsets)
 
     @property
     def formula(self) -> str:
@@ -62,7 +67,8 @@ class FormulaDesign(Design):
 
     @property
     def inputs(self) -> list[str]:
-        return list(dict.fromkeys(name for one in self.factors for name in one.inputs))
+        used = (*self.factors, *self.offsets)
+        return list(dict.fromkeys(name for one in used for name in one.inputs))
 
     @property
     def response_inputs(self) -> list[str]:
@@ -71,6 +77,10 @@ class FormulaDesign(Design):
     @property
     def response_name(self) -> str:
         return self.outcome.name
+
+    @property
+    def has_trials(self) -> bool:
+        return is_call(self.outcome.node, Trials)
 
     @property
     def plain_response(self) -> str | None:
@@ -99,10 +109,11 @@ class FormulaDesign(Design):
         special = {Kind.TEXT: Want.TEXT, Kind.SPARSE: Want.ANY}
         return {name: special.get(self.kinds[name], Want.NUMBER) for name in names}
 
-    def as_classifier(self) -> FormulaDesign:
-        if self.outcome.has_levels:
+    def as_classifier(self, may_be_shares: bool = False) -> FormulaDesign:
+        if self.outcome.has_levels or self.has_trials:
             return self
-        return replace(self, outcome=replace(self.outcome, role=Role.CATEGORY))
+        outcome = replace(self.outcome, role=Role.CATEGORY)
+        return replace(self, outcome=outcome, may_be_shares=may_be_shares)
 
     def keeping(self, term_names: Collection[str]) -> FormulaDesign:
         """Only these terms, each coded as it is now."""
@@ -113,6 +124,7 @@ class FormulaDesign(Design):
 
     def rewritten(self, remove: Collection[str], add: Sequence[str], response: str | None) -> str:
         kept = [term.spelling for term in self.terms if term.spelling not in remove]
+        kept += [one.key for one in self.offsets]
         right = " + ".join(["0"] * (not self.intercept) + kept + list(add)) or "1"
         if self.source.others and len(self.coded) == len(self.source.products):
             # A formula with '.' is shorter as it was written.
@@ -124,9 +136,11 @@ class FormulaDesign(Design):
 
     @cached_property
     def learners(self) -> dict[str, Call]:
-        return learning.learners(one.node for one in (self.outcome, *self.factors))
+        return learning.learners(one.node for one in (self.outcome, *self.factors, *self.offsets))
 
-    def learn(self, chunks: Stream[Chunk], *, for_pooling: bool = False) -> FormulaDesign:
+    def learn(
+        self, chunks: Stream[Chunk], frequency: str | None = None, *, for_pooling: bool = False
+    ) -> FormulaDesign:
         """With the states of `center`, `scale`, `poly` and `bs` taken from these rows.
 
         With `for_pooling` the rows are a share of the whole, to be `pooled` with others: they may
@@ -134,7 +148,7 @@ class FormulaDesign(Design):
         """
         kept = [key for key in self.frozen if key in self.states] if for_pooling else []
         known = {key: self.states[key] for key in kept}
-        states = learning.learn(self.learners, known, self.kinds, chunks)
+        states = learning.learn(self.learners, known, self.kinds, chunks, frequency)
         if for_pooling:
             return replace(self, states=states, levels=Levels())
         for key, state in states.items():
@@ -145,6 +159,9 @@ class FormulaDesign(Design):
         return self._levels(self._evaluation(chunk))
 
     def with_levels(self, levels: Levels) -> FormulaDesign:
+        if self.may_be_shares and (seen := levels.counts.get(self.outcome.key)):
+            outcome = replace(self.outcome, role=Role.CATEGORY if len(seen) < 3 else Role.NUMBERS)
+            return replace(self, outcome=outcome, may_be_shares=False).with_levels(levels)
         level_checks.check_classes(self.outcome, levels)
         for one in self._categories:
             level_checks.check_base(one, levels)
@@ -202,8 +219,37 @@ class FormulaDesign(Design):
         """`precise` does arithmetic in double-double; `is_large` is said of the whole data."""
         return assemble(self._layout, self._evaluation(chunk, precise), is_large)
 
+    def dummies(self) -> list[Term]:
+        return [
+            term
+            for term, coded in zip(self.terms, self.coded, strict=True)
+            if [[(one.factor.role, one.is_reduced) for one in piece] for piece in coded.pieces]
+            == [[(Role.CATEGORY, True)]]
+        ]
+
+    def offset(self, chunk: Chunk) -> Floats | None:
+        parts = [self._evaluation(chunk).floats(one.node) for one in self.offsets]
+        return np.sum(parts, axis=0) if parts else None
+
+    def trials(self, chunk: Chunk) -> tuple[Floats, Floats]:
+        """For a response of counts: the successes, and the successes and failures together."""
+        call, evaluation = self.outcome.node, self._evaluation(chunk)
+        assert isinstance(call, Call) and isinstance(call.argument, Chain)
+        counts = [
+            np.broadcast_to(evaluation.floats(one), len(chunk)) for one in call.argument.operands
+        ]
+        for node, values in zip(call.argument.operands, counts, strict=True):
+            if len(bad := np.flatnonzero(values < 0)):
+                raise DataError(
+                    f"cbind takes counts, but {quoted(show(node))} is {values[bad[0]]:g} at "
+                    f"{chunk.locate(bad[0])}.\nCorrect the cell, or empty it to leave the row out."
+                )
+        return counts[0], counts[0] + counts[1]
+
     def response(self, chunk: Chunk) -> Floats:
         evaluation = self._evaluation(chunk)
+        if self.has_trials:
+            return np.divide(*self.trials(chunk))
         if not self.outcome.has_levels:
             return evaluation.floats(self.outcome.node)
         cure = "Correct the cell, or fit again with rows of that class."
@@ -268,7 +314,7 @@ class FormulaDesign(Design):
 
     @cached_property
     def _moving(self) -> dict[Factor, Polynomial]:
-        return learning.movable(self.outcome, self.factors)
+        return learning.movable([self.outcome, *self.offsets], self.factors)
 
     @property
     def _pieces(self) -> list[Piece]:
@@ -293,14 +339,23 @@ class FormulaDesign(Design):
         return Evaluation(chunk, self.kinds, self.states, precise)
 
     def _levels(self, evaluation: Evaluation) -> Levels:
-        levels = evaluation.levels([self.outcome, *self.factors])
+        levels = evaluation.levels([self.outcome, *self.factors][self.may_be_shares :])
+        if self.may_be_shares:  # three of its values are enough to tell
+            values, counts = np.unique(
+                evaluation.floats(self.outcome.node) + 0.0, return_counts=True
+            )
+            few = [plain(value, self.outcome.kind) for value in values[:3].tolist()]
+            return levels + Levels(
+                {self.outcome.key: dict(zip(few, counts[:3].tolist(), strict=True))}
+            )
         level_checks.check_classes(self.outcome, levels)
         return levels
 
     def _gist(self) -> object:
         """What the saturated columns are, whatever the order of terms and factors."""
         pieces = {frozenset(coded.factor.key for coded in piece) for piece in self._pieces}
-        return self.outcome.key, self.outcome.has_levels, self.intercept, pieces
+        offsets = {one.key for one in self.offsets}
+        return self.outcome.key, self.outcome.has_levels, self.intercept, pieces, offsets
 
     def _check_poolable(self, other: FormulaDesign) -> None:
         if not isinstance(other, FormulaDesign):

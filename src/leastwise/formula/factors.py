@@ -121,7 +121,7 @@ def _kind(node: Node, kinds: Mapping[str, Kind]) -> Kind:
     match node:
         case Name():
             return kinds[node.name]
-        case Call(transform=Identity()):
+        case Call() if type(node.transform) is Identity:
             return _kind(node.argument, kinds)
         case Chain() if node.precedence <= COMPARISON:
             return Kind.BOOLEAN

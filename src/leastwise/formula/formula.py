@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from leastwise.errors import DataError, UsageError, nearest, quoted
 from leastwise.formula import arithmetic
 from leastwise.formula.parser import parse_sides
-from leastwise.formula.syntax import Atom, Call, Dot, Name, Node, columns, show, walk
+from leastwise.formula.syntax import Atom, Call, Dot, Name, Node, columns, is_call, show, walk
 from leastwise.formula.terms import Expansion, Product
 from leastwise.formula.tokens import fault
 from leastwise.sources.table import Want
 from leastwise.transforms.base import Numeric
+from leastwise.transforms.elementwise import Offset, Trials
 from leastwise.transforms.words import Words
 
 
@@ -30,6 +31,7 @@ class Formula:
     intercept: bool
     products: tuple[Product, ...]  # the terms, lower orders first
     atoms: Mapping[str, Atom]  # their factors
+    offsets: tuple[Atom, ...]
 
     @property
     def names(self) -> list[str]:
@@ -40,7 +42,7 @@ class Formula:
     def wants(self) -> dict[str, Want]:
         """The columns that a fit reads, and what each must be."""
         uses: dict[str, set[Want]] = {}
-        for atom in self.response, *self.atoms.values():
+        for atom in self.response, *self.atoms.values(), *self.offsets:
             for column, want in arithmetic.wants(atom):
                 uses.setdefault(column.name, set()).add(want)
                 if uses[column.name] >= {Want.NUMBER, Want.TEXT}:
@@ -52,8 +54,8 @@ class Formula:
         return {name: strictest(*found) for name, found in uses.items()}
 
     def expand(self, header: Sequence[str], reserved: Collection[str] = ()) -> Formula:
-        """With '.' as every column of `header` but the response's and the `reserved` ones."""
-        taken = {*columns(self.response), *reserved}
+        """With '.' as every column of `header` that has no other role and is not `reserved`."""
+        taken = {*columns(self.response, *self.offsets), *reserved}
         has_dot = any(isinstance(node, Dot) for node in walk(self.right))
         others = [name for name in header if name not in taken] if has_dot else []
         formula = _expanded(self.text, self.response, self.right, others)
@@ -82,13 +84,25 @@ def _expanded(text: str, response: Atom, right: Node, others: Sequence[str]) -> 
     expansion = Expansion(text, right, others)
     for atom in expansion.atoms.values():
         arithmetic.check(text, atom)
-    atoms = {key: expansion.atoms[key] for product in expansion.products for key in product}
-    if (key := show(response),) in expansion.products:
+    products, offsets = [], []
+    for product in expansion.products:
+        for atom in map(expansion.atoms.__getitem__, product):
+            if is_call(atom, Trials):
+                message = "cbind is for the response.\nWrite cbind(successes, failures) ~ terms."
+                raise fault(text, atom.at, message)
+            if is_call(atom, Offset) and product[1:]:
+                message = "an offset cannot be in an interaction.\nMultiply inside its brackets."
+                raise fault(text, atom.at, message)
+        if is_call(atom, Offset):
+            offsets.append(atom)
+        else:
+            products.append(product)
+    atoms = {key: expansion.atoms[key] for product in products for key in product}
+    if (key := show(response),) in products:
         message = f"the response {quoted(key)} is also a term.\nRemove it from the right side."
         raise fault(text, atoms[key].at, message)
-    return Formula(
-        text, response, right, tuple(others), expansion.intercept, expansion.products, atoms
-    )
+    terms = expansion.intercept, tuple(products), atoms, tuple(offsets)
+    return Formula(text, response, right, tuple(others), *terms)
 
 
 def _response(text: str, left: Node) -> Atom:
@@ -105,5 +119,7 @@ def _response(text: str, left: Node) -> Atom:
                 f"{quoted(left.text)} stands for several columns.\nFit one response at a time."
             )
             raise fault(text, left.at, message)
+        case Call(transform=Offset()):
+            raise fault(text, left.at, "an offset is a term.\nPut it on the right side.")
     arithmetic.check(text, left)
     return left

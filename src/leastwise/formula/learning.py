@@ -17,7 +17,8 @@ from leastwise.formula.factors import Factor, Role
 from leastwise.formula.layout import KEY_JOINER, axis_of
 from leastwise.formula.levels import Levels
 from leastwise.formula.syntax import Call, Node, walk
-from leastwise.running.stream import Stream
+from leastwise.matrix.batch import repetitions
+from leastwise.running.stream import Stream, merge_all
 from leastwise.sources.table import Chunk, Kind
 from leastwise.transforms.base import Learner
 from leastwise.transforms.polynomials import Polynomial
@@ -38,6 +39,7 @@ def learn(
     known: Mapping[str, Any],
     kinds: Mapping[str, Kind],
     chunks: Stream[Chunk],
+    frequency: str | None = None,
 ) -> dict[str, Any]:
     """The states of all `calls`. Those whose arguments can be computed share each pass."""
     states = dict(known)
@@ -50,7 +52,7 @@ def learn(
                 passes[key] = call.transform.learn()
                 asked[key] = next(passes[key])
         tasks = [(calls[key].argument, summarise) for key, summarise in asked.items()]
-        sums = chunks.sum(partial(_summaries, tasks, kinds, dict(states)))
+        sums = chunks.sum(partial(_summaries, tasks, kinds, dict(states), frequency))
         for key, total in zip(list(asked), sums, strict=True):
             try:
                 asked[key] = passes[key].send(total)
@@ -64,16 +66,20 @@ def _summaries(
     tasks: list[tuple[Node, Callable[[Floats], Any]]],
     kinds: Mapping[str, Kind],
     states: Mapping[str, Any],
+    frequency: str | None,
     chunk: Chunk,
 ) -> tuple[Any, ...]:
     evaluation = Evaluation(chunk, kinds, states)
-    return tuple(summarise(evaluation.floats(node)) for node, summarise in tasks)
+    columns = [(evaluation.floats(node), summarise) for node, summarise in tasks]
+    counts = None if frequency is None else chunk.frame[frequency].to_numpy()
+    runs = [slice(None)] if counts is None else (rows for rows, _ in repetitions(counts))
+    return merge_all(tuple(summarise(one[rows]) for one, summarise in columns) for rows in runs)
 
 
-def movable(response: Factor, factors: Sequence[Factor]) -> dict[Factor, Polynomial]:
+def movable(others: Sequence[Factor], factors: Sequence[Factor]) -> dict[Factor, Polynomial]:
     """The factors whose sums can be moved to another state by a linear map: polynomials that
-    are nowhere inside another function, nor in the response."""
-    outermost, inner = {}, [response.node]
+    are nowhere inside another function, nor in the `others`: the response and offsets."""
+    outermost, inner = {}, [one.node for one in others]
     for factor in factors:
         match factor.node:
             case Call(transform=Polynomial() as transform) if factor.role is Role.NUMBERS:

@@ -29,6 +29,7 @@ from leastwise.transforms import FUNCTIONS
 from leastwise.transforms.base import Transform
 
 _SHAPE = "A formula is the response, '~', and the terms: y ~ x + z."
+_CBIND = "cbind takes two counts.\nWrite cbind(successes, failures)."
 # What other programs call our functions.
 _ELSEWHERE = {
     "ln": "log",
@@ -130,6 +131,15 @@ class _Parser:
             self._keyword()
         self._open_calls += 1
         argument = self._expression()
+        shown = show(argument)
+        if function.text == "cbind":
+            if not self._takes(","):
+                raise self._fault(_CBIND, function)
+            failures = self._expression()
+            if self._sees(","):
+                raise self._fault(_CBIND, function)
+            argument = Chain(argument.at, argument, (Link(failures.at, "+", failures),))
+            shown += f", {show(failures)}"
         self._open_calls -= 1
         settings = []
         while self._takes(",") and not self._sees(")"):
@@ -139,7 +149,7 @@ class _Parser:
             transform = _bind(function.text, settings)
         except UsageError as error:
             raise self._fault(str(error), function) from None
-        text = ", ".join([show(argument), *map(str, settings)])
+        text = ", ".join([shown, *map(str, settings)])
         return Call(function.at, transform, argument, f"{function.text}({text})")
 
     def _keyword(self) -> str | None:

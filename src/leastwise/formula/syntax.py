@@ -86,6 +86,10 @@ Node: TypeAlias = Name | Literal | Dot | Call | Negation | Chain
 Atom: TypeAlias = Name | Call
 
 
+def is_call(node: Node, kind: type[Transform]) -> bool:
+    return isinstance(node, Call) and isinstance(node.transform, kind)
+
+
 def walk(node: Node) -> Iterator[Node]:
     """A node and all below it, in the order written."""
     yield node

@@ -19,7 +19,10 @@ from leastwise.matrix.matrix import Matrix
 class Roles:
     """What a row has besides its columns and its response. Each is a value for every row."""
 
-    weights: Floats | None = None
+    weights: Floats | None = None  # precision weights × frequency × trials
+    frequency: Floats | None = None  # how many rows each stands for
+    trials: Floats | None = None  # of which y is the share that succeeded
+    offset: Floats | None = None  # added to the scores
     cluster: NDArray[Any] | None = None
 
     def present(self) -> dict[str, Any]:
@@ -44,7 +47,11 @@ class Batch:
     def nbytes(self) -> int:
         """Roughly, for deciding what to keep in memory."""
         per_entry = 12 if isinstance(self.x.block, Sparse) else 4
-        return self.x.dense.nbytes + per_entry * (self.x.size - self.x.dense.size) + 24 * len(self)
+        return (
+            self.x.dense.nbytes
+            + per_entry * (self.x.size - self.x.dense.size)
+            + 8 * (2 + len(self.roles.present())) * len(self)
+        )
 
     @property
     def suits_kernels(self) -> bool:
@@ -65,6 +72,29 @@ class Batch:
     def row_weights(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights
 
+    @property
+    def count(self) -> int:
+        """The rows that these stand for."""
+        return len(self) if self.roles.frequency is None else int(self.roles.frequency.sum())
+
+    @property
+    def log_weights(self) -> float:
+        """Σ log w over the rows that these stand for."""
+        if self.weights is None:
+            return 0.0
+        logs, frequency = np.log(self.per_copy(self.weights)), self.roles.frequency
+        return float(logs.sum() if frequency is None else logs @ frequency)
+
+    def per_copy(self, values: Floats) -> Floats:
+        """Of something that a row adds to a sum, the part of one of the rows it stands for."""
+        return values if self.roles.frequency is None else values / self.roles.frequency
+
+    def single(self) -> Batch:
+        """With each row standing for itself alone."""
+        if self.roles.frequency is None:
+            return self
+        return self.having(weights=self.per_copy(self.row_weights), frequency=None)
+
     def weighted(self, values: Floats) -> Floats:
         """Values for each row, or rows of them, times the weights."""
         return values if self.weights is None else (values.T * self.weights).T
@@ -76,8 +106,11 @@ class Batch:
         return replace(self, roles=replace(self.roles, **roles))
 
     def scores(self, coef: Floats) -> Floats:
-        """b₀ + x·b, for outputs × [1, x] coefficients: one for each row, or rows × outputs."""
-        return self.x.matvec(coef[0] if len(coef) == 1 else coef.T)
+        """b₀ + x·b + offset, for outputs × [1, x] coefficients: rows, or rows × outputs."""
+        return self.with_offset(self.x.matvec(coef[0] if len(coef) == 1 else coef.T))
+
+    def with_offset(self, scores: Floats) -> Floats:
+        return scores if self.roles.offset is None else (scores.T + self.roles.offset).T
 
     def __getitem__(self, rows: slice | Ints | Mask) -> Batch:
         places: Ints | int
@@ -120,6 +153,16 @@ def joined(batches: Sequence[Batch]) -> Batch:
     }
     y = np.concatenate([batch.y for batch in batches], dtype=np.float64)
     return Batch(x, y, Roles(**roles), is_of_large_data=first.is_of_large_data)
+
+
+def repetitions(frequency: Floats) -> Iterator[tuple[Ints, Ints]]:
+    """In runs that fit in memory: the row that each repeated row is, and which copy of it."""
+    ends = np.cumsum(frequency, dtype=np.int64)
+    total = int(ends[-1]) if len(ends) else 0
+    for run in tuning.runs(total, tuning.CACHE_CELLS):
+        places = np.arange(*run.indices(total))
+        rows = np.searchsorted(ends, places, side="right")
+        yield rows, ends[rows] - 1 - places
 
 
 def draws(counters: NDArray[Any], seed: int = 0) -> Ints:

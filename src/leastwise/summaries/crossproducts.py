@@ -69,8 +69,7 @@ class CrossProducts:
         keys: Sequence[Hashable],
     ) -> CrossProducts:
         noise = np.sqrt(column_rounding(batch, depth) * np.abs(rounded(sums).diagonal()))
-        logs = 0.0 if batch.weights is None else float(np.log(batch.weights).sum())
-        return cls(sums, origin, noise, len(batch), logs, tuple(keys))
+        return cls(sums, origin, noise, batch.count, batch.log_weights, tuple(keys))
 
     @property
     def weight(self) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.transforms.base import Transform
 from leastwise.transforms.categories import Category, Ordinal
-from leastwise.transforms.elementwise import Elementwise, Identity
+from leastwise.transforms.elementwise import Elementwise, Identity, Offset, Trials
 from leastwise.transforms.polynomials import Center, Scale, poly
 from leastwise.transforms.splines import Spline
 from leastwise.transforms.words import Words
@@ -26,6 +26,8 @@ FUNCTIONS: dict[str, Callable[..., Transform]] = {
     "sin": partial(Elementwise, np.sin, "that are finite"),
     "cos": partial(Elementwise, np.cos, "that are finite"),
     "I": Identity,
+    "offset": Offset,
+    "cbind": Trials,
     "center": Center,
     "scale": Scale,
     "poly": poly,

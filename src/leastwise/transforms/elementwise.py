@@ -32,3 +32,11 @@ class Identity(Numeric):
 
     def apply(self, values: Numbers, state: None) -> list[Numbers]:
         return [values]
+
+
+class Offset(Identity):
+    """`offset(x)`: a term whose coefficient is 1."""
+
+
+class Trials(Identity):
+    """`cbind(successes, failures)` as the response. Its argument is their sum."""
