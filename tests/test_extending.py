@@ -13,8 +13,8 @@ from leastwise.transforms import FUNCTIONS
 from leastwise.transforms.base import Numeric
 
 
-class Poisson(lw.Loss):
-    name = "poisson"
+class Counts(lw.Loss):
+    name = "counts"
     is_likelihood = True
 
     def value(self, y, scores):
@@ -36,12 +36,12 @@ class Hinge(Numeric):
 
 
 def test_a_new_loss_and_a_new_function(monkeypatch, tmp_path):
-    monkeypatch.setitem(LOSSES, "poisson", Poisson)
+    monkeypatch.setitem(LOSSES, "counts", Counts)
     monkeypatch.setitem(FUNCTIONS, "hinge", Hinge)
     frame = table()
     bend = np.maximum(frame.x - 10, 0)
     frame["count"] = np.random.default_rng(0).poisson(np.exp(0.5 + 0.3 * bend))
-    lw.fit("count ~ hinge(x, 10)", frame, loss="poisson").save(tmp_path / "model.json")
+    lw.fit("count ~ hinge(x, 10)", frame, loss="counts").save(tmp_path / "model.json")
     model = lw.load(tmp_path / "model.json")
     peer = sm.Poisson(frame["count"], sm.add_constant(bend)).fit(disp=0)
     assert model.terms == ["Intercept", "hinge(x, 10)"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,10 +13,10 @@ from leastwise.api.model import Model, announced
 from leastwise.arrays import Floats
 from leastwise.dataset import Given, open_arrays
 from leastwise.dataset.arrays import as_matrix, label_codes
-from leastwise.errors import DataError, UsageError, listed
+from leastwise.errors import DataError, LeastwiseError, UsageError, listed
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
-from leastwise.losses import Loss, get_loss
+from leastwise.losses import Loss, get_loss, named
 from leastwise.matrix import Batch
 from leastwise.solvers import GD, SGD
 from leastwise.solvers.table import choose
@@ -45,6 +46,13 @@ def _can_continue(estimator: _Linear) -> bool:
     if (estimator.alpha and estimator.l1_ratio) or estimator.cov != "classical":
         raise AttributeError("partial_fit serves neither an L1 penalty nor a robust cov.")
     return True
+
+
+def _gives_probabilities(estimator: _Linear) -> bool:
+    try:
+        return get_loss(estimator.loss, 2).gives_probabilities
+    except LeastwiseError:  # `fit` will say what is wrong
+        return True
 
 
 class _Linear(BaseEstimator):  # type: ignore[misc]
@@ -112,7 +120,9 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         x, y, weights = rows
         given = Given.of(x, y, weights=weights, cluster=cluster)
         request = Request.of(self.get_params(), solver=solver, **{one: one for one in given.roles})
-        data = open_arrays(given, bool(self.intercept), labels, **request.reading)
+        data = open_arrays(
+            given, bool(self.intercept), labels or False, loss=named(self.loss), **request.reading
+        )
         if is_batch:  # as the head of a stream, it is not judged for rank or separation
             data = data.once(len(y))
         self.model_ = announced(fit_dataset(data, request))
@@ -165,6 +175,12 @@ class Regressor(RegressorMixin, _Linear):  # type: ignore[misc]
         loss, is_sparse = get_loss(self.loss, None), not isinstance(rows[0], np.ndarray)
         solver = choose(self.solver, loss, self.n_features_in_, is_sparse, self.alpha)
         return self._fit(rows, solver) if solver == "direct" else self._start_sgd(rows)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        with contextlib.suppress(LeastwiseError):
+            tags.target_tags.positive_only = not get_loss(self.loss, None).admits(-np.ones(1)).all()
+        return tags
 
     def predict(self, X: Any) -> Floats:
         scores = self._scores(X)
@@ -224,13 +240,15 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         labels: NDArray[Any] = self.classes_[places]
         return labels
 
+    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         found = self._scores(X)
         return self.model_._fit.loss.probabilities(found)
 
+    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Floats:
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+            return np.asarray(np.log(self.predict_proba(X)))
 
     def decision_function(self, X: Any) -> Floats:
         """The later class's score for two classes; for more, rows × classes."""

@@ -10,6 +10,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from leastwise import limits
 from leastwise.arrays import Floats
 
 _MOST_READABLE = 10_000
@@ -25,6 +26,9 @@ def encode(array: Floats | None) -> Any:
     layout, values = "full", array
     if array.ndim == 2 and len(array) == array.shape[1] and not np.tril(array, -1).any():
         layout, values = "upper", array[_upper(len(array))]
+    elif 8 * np.count_nonzero(array) < array.size:  # as for words, of which few are ever seen
+        places = np.flatnonzero(array)
+        layout, values = "sparse", np.r_[places, array.ravel()[places]]
     packed = base64.b64encode(values.astype(_LITTLE_ENDIAN, copy=False).tobytes()).decode()
     return {"shape": list(array.shape), "layout": layout, "base64": packed}
 
@@ -39,6 +43,15 @@ def decode(value: Any, *shape: int | None, gaps: bool = False) -> Floats:
                 raise ValueError("a triangle has the wrong number of entries")
             array = np.zeros((size, size))
             array[_upper(size)] = values
+        elif value["layout"] == "sparse":
+            size, (places, values) = (
+                math.prod(typed(value["shape"], list[int])),
+                array.reshape(2, -1),
+            )
+            if 8 * size > limits.memory():
+                raise ValueError("an array is too large")
+            array = np.zeros(size)
+            array[places.astype(np.intp)] = values
         array = array.reshape(value["shape"]).astype(np.float64, copy=False)
     else:
         array = np.array(typed(value, list), dtype=np.float64)

@@ -128,8 +128,8 @@ def test_extent(layout):
 @given(st.integers(0, 20))
 def test_squared_errors_merge(cut):
     y, predictions = np.random.default_rng(cut).normal(1e6, 1, (2, 20))
-    merged = SquaredErrors.of(y[:cut], predictions[:cut]) + SquaredErrors.of(
-        y[cut:], predictions[cut:]
+    merged = SquaredErrors.of(y[:cut], predictions[:cut], np.ones(cut)) + SquaredErrors.of(
+        y[cut:], predictions[cut:], np.ones(20 - cut)
     )
     mse = np.mean((y - predictions) ** 2)
     expected = {"mse": mse, "rmse": mse**0.5, "r_squared": 1 - mse / y.var()}

@@ -101,7 +101,8 @@ def test_clusters_are_held_out_whole(rows, report):
 
 def test_a_loss_without_probabilities_gets_what_is_left(rows, report):
     page = report(lw.fit("two ~ a + b", rows, loss=SquaredHinge()), rows)
-    assert list(page.pictures) == ["The classes and the boundary between them", "The coefficients"]
+    assert {"The classes and the boundary between them", "The effect of a"} < set(page.pictures)
+    assert not [title for title in page.pictures if "probab" in title or "ROC" in title]
 
 
 def test_hashed_words_are_spelled_out(rows, report):

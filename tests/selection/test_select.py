@@ -12,6 +12,7 @@ import pytest
 
 import leastwise as lw
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*rank the candidates differently")
 SHARED = Path(__file__).parents[3] / "shared" / "data"
 TERMS = ["a", "b", "proxy", "g", "poly(c, 2)", "noise"]
 RIGHT = " + ".join(TERMS)

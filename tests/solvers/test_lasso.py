@@ -11,7 +11,7 @@ from sklearn.linear_model import ElasticNet, LogisticRegression
 
 import leastwise as lw
 from leastwise.dataset import Given, open_arrays
-from leastwise.losses import classifies, get_loss
+from leastwise.losses import get_loss
 from leastwise.solvers import Problem, solve
 from leastwise.solvers.lasso import proximal
 from leastwise.solvers.lasso.active_set import lasso_path
@@ -54,11 +54,14 @@ LOSSES = ["squared", "logistic", "exponential", "multinomial", Huber(), Cauchy()
 each_loss = pytest.mark.parametrize("loss", LOSSES, ids=lambda loss: getattr(loss, "name", loss))
 
 
+CLASSIFIERS = ("logistic", "exponential", "multinomial")
+
+
 def rows(loss="squared", n=300, p=12, density=1.0):
     random = np.random.default_rng(0)
     x = (random.normal(size=(n, p)) + 0.5) * (random.random((n, p)) < density)
     y = x[:, :4] @ [2, -1, 1, -0.5] / np.sqrt(density) + random.normal(size=n)
-    if classifies(loss):
+    if loss in CLASSIFIERS:
         y = np.digitize(y, [-0.5, 1.5] if loss == "multinomial" else [0.5])
     return x * random.uniform(0.3, 3, p), y, random.uniform(0.2, 2, n)
 
@@ -98,7 +101,7 @@ def violation(coef, x, y, *, loss, alpha, l1_ratio, weights=None, intercept=True
 
 
 def posed(x, y, loss, l1_ratio, intercept=True, standardize=True):
-    data = open_arrays(Given(x, y), classes=classifies(loss), batch_rows=100).surveyed()
+    data = open_arrays(Given(x, y), classes=loss in CLASSIFIERS, batch_rows=100).surveyed()
     classes = data.design.classes
     loss = get_loss(loss, classes and len(classes))
     return Problem(

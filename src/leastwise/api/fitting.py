@@ -13,7 +13,7 @@ from leastwise.fitting.plan import Request
 from leastwise.fitting.pooling import merged
 from leastwise.fitting.route import fit_dataset
 from leastwise.formula import parse
-from leastwise.losses import Loss
+from leastwise.losses import Loss, named
 from leastwise.results import Fit
 from leastwise.solvers import GD, SGD
 from leastwise.sources import as_source, revising_kinds
@@ -26,6 +26,7 @@ def fit(
     loss: str | Loss = "auto",
     solver: str | GD | SGD = "auto",
     weights: str | None = None,
+    frequency: str | None = None,
     cov: str = "classical",
     cluster: str | None = None,
     alpha: float = 0.0,
@@ -43,12 +44,14 @@ def fit(
         formula: the response, `~`, and the terms.
         data: a path, glob or list of paths; a `scan`; a pandas or Polars frame; an Arrow stream;
             a dict of columns; or an iterator of frames. It is read in batches and never changed.
-        loss: "squared", "logistic", "exponential", "multinomial" or a `Loss`. "auto" goes by the
-            response: squared for numbers, and otherwise by the number of classes.
-        solver: "auto", "direct", "newton", "newton-cg", "proximal-newton", "lbfgs", "cg", "gd",
-            "sgd", or a `GD` or `SGD` with settings.
+        loss: "squared", "huber", "quantile(0.9)"; "poisson", "negative_binomial", "gamma",
+            "tweedie(1.5)"; "logistic", "probit", "cloglog", "exponential", "hinge", "multinomial";
+            or a `Loss`. "auto" goes by the response: squared for numbers, else logistic.
+        solver: "auto", "direct", "newton", "newton-cg", "proximal-newton", "interior-point",
+            "lbfgs", "cg", "gd", "sgd", or a `GD` or `SGD` with settings.
         weights: the column of precision weights.
-        cov: "classical", or "hc0" to "hc3" for errors of unequal spread.
+        frequency: the column that says how many rows each stands for.
+        cov: "classical"; "hc0" to "hc3" for errors of unequal spread; or "quasi".
         cluster: the column that groups rows whose errors go together.
         alpha: the strength of the penalty, which never applies to the intercept.
         l1_ratio: 0 for ridge, 1 for the lasso, in between for the elastic net.
@@ -75,6 +78,7 @@ def fit_arrays(
     loss: str | Loss = "auto",
     solver: str | GD | SGD = "auto",
     weights: Any = None,
+    frequency: Any = None,
     cov: str = "classical",
     cluster: Any = None,
     alpha: float = 0.0,
@@ -86,11 +90,11 @@ def fit_arrays(
 ) -> Model:
     """Like `fit`, for a dense or SciPy sparse `X` of rows × columns, named x0, x1, ...
 
-    `weights` and `cluster` are arrays too. A row with a NaN is dropped and counted.
+    `weights`, `frequency` and `cluster` are arrays. A row with a NaN is dropped and counted.
     """
-    given = Given.of(X, y, weights=weights, cluster=cluster)
+    given = Given.of(X, y, weights=weights, frequency=frequency, cluster=cluster)
     request = Request.of(locals(), **{role: role for role in given.roles})
-    dataset = open_arrays(given, bool(intercept), request.needs_classes or None, **request.reading)
+    dataset = open_arrays(given, bool(intercept), loss=named(loss), **request.reading)
     return announced(fit_dataset(dataset, request))
 
 

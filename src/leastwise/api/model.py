@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from leastwise.arrays import Floats
 from leastwise.dataset import Given
 from leastwise.errors import UsageError, announce, option
+from leastwise.losses import Loss
 from leastwise.results import file, prediction
 from leastwise.results.fit import Fit
 from leastwise.results.prediction import Predicted, Predictions
@@ -40,7 +41,12 @@ class Model:
 
     @property
     def loss(self) -> str:
-        return self._fit.loss.name
+        return self._fit.loss.spelling()
+
+    @property
+    def loss_parameters(self) -> dict[str, Any]:
+        """Given or estimated, such as Huber's `delta`; for your own loss, its attributes."""
+        return self._fit.loss.saved_parameters()
 
     @property
     def solver(self) -> str:
@@ -108,6 +114,25 @@ class Model:
         return self._fit.statistics.bic
 
     @property
+    def deviance(self) -> float | None:
+        return self._fit.statistics.deviance
+
+    @property
+    def null_deviance(self) -> float | None:
+        """Of the model with no terms, but with the intercept and any offset."""
+        return self._fit.statistics.null_deviance
+
+    @property
+    def dispersion(self) -> float | None:
+        """The factor on the variance that the loss assumes: 1, or Pearson's estimate."""
+        return self._fit.statistics.dispersion
+
+    @property
+    def theta(self) -> float | None:
+        """Of the negative binomial, whose variance is μ + μ² / theta."""
+        return self._fit.statistics.theta
+
+    @property
     def digits(self) -> float | None:
         """At least this many significant digits of the coefficients, taken together, are right."""
         return self._fit.digits
@@ -130,20 +155,25 @@ class Model:
         """The candidates from which `select` chose this model."""
         return None if self._fit.selection is None else self._fit.selection.frame()
 
-    def tidy(self) -> pl.DataFrame:
-        """The coefficient table, with 95% intervals; null where a figure does not apply."""
+    def tidy(self, *, level: float = 0.95, exponentiate: bool = False) -> pl.DataFrame:
+        """The coefficient table, with intervals; null where a figure does not apply.
+
+        With `exponentiate`, the estimate and its interval are odds ratios or rate ratios.
+        """
         terms = pl.Series(self._fit.terms, dtype=pl.String)
-        return pl.DataFrame({"term": terms, **self._fit.table()}, nan_to_null=True)
+        return pl.DataFrame(
+            {"term": terms, **self._fit.table(level, exponentiate)}, nan_to_null=True
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The fit as strict JSON values: what `leastwise fit --json` prints."""
         return self._fit.to_dict()
 
-    def summary(self) -> str:
+    def summary(self, *, exponentiate: bool = False) -> str:
         """The printed table, in 80 columns."""
         from leastwise.report.text import summary
 
-        return summary(self._fit)
+        return summary(self._fit, exponentiate=exponentiate)
 
     def __repr__(self) -> str:
         return self.summary()
@@ -154,7 +184,7 @@ class Model:
         return summary(self._fit)
 
     def predict(self, data: Any, *, unseen: str = "error") -> NDArray[Any]:
-        """A number or class label for each row, in order; NaN or None for a row with a gap.
+        """A mean or class label for each row, in order; NaN or None for a row with a gap.
 
         A level that the fit never saw is an error or, with `unseen="null"`, counts as a gap.
         """
@@ -172,7 +202,8 @@ class Model:
     def predict_interval(
         self, data: Any, kind: str = "prediction", level: float = 0.95, *, unseen: str = "error"
     ) -> pl.DataFrame:
-        """`prediction, lower, upper`: for a new observation or, as `confidence`, for their mean."""
+        """`prediction, lower, upper`: for a new observation or, as `confidence`, for a mean or a
+        probability."""
         parts = self._predicted(data, interval=str(kind), level=level, unseen=unseen)
         return pl.concat(part.interval() for part in parts)
 
@@ -205,17 +236,21 @@ class Model:
 
         return vif(self._fit, data)
 
-    def diagnose(self, data: Any, y: Any = None, weights: Any = None) -> pl.DataFrame:
+    def diagnose(
+        self, data: Any, y: Any = None, weights: Any = None, *, frequency: Any = None
+    ) -> pl.DataFrame:
         """For each row: `fitted, residual, studentized, leverage, cooks_distance`."""
         from leastwise.diagnostics import diagnose
 
-        return diagnose(self._fit, Given.of(data, y, weights=weights))
+        return diagnose(self._fit, Given.of(data, y, weights=weights, frequency=frequency))
 
-    def findings(self, data: Any, y: Any = None, weights: Any = None) -> list[Finding]:
+    def findings(
+        self, data: Any, y: Any = None, weights: Any = None, *, frequency: Any = None
+    ) -> list[Finding]:
         """Reasons to doubt the model that its training rows show, each with a remedy."""
         from leastwise.diagnostics import examine
 
-        return examine(self._fit, Given.of(data, y, weights=weights)).findings
+        return examine(self._fit, Given.of(data, y, weights=weights, frequency=frequency)).findings
 
     @property
     def plot(self) -> Plots:
@@ -225,12 +260,18 @@ class Model:
         return Plots(self._fit)
 
     def report(
-        self, path: str | os.PathLike[str], data: Any, y: Any = None, weights: Any = None
+        self,
+        path: str | os.PathLike[str],
+        data: Any,
+        y: Any = None,
+        weights: Any = None,
+        *,
+        frequency: Any = None,
     ) -> None:
         """Write one self-contained HTML page on the model and its training rows."""
         from leastwise.report.page import write_report
 
-        write_report(self._fit, path, Given.of(data, y, weights=weights))
+        write_report(self._fit, path, Given.of(data, y, weights=weights, frequency=frequency))
 
     def update(
         self,
@@ -238,6 +279,7 @@ class Model:
         y: Any = None,
         weights: Any = None,
         *,
+        frequency: Any = None,
         batch_rows: int | None = None,
         client: Any = None,
     ) -> Model:
@@ -245,7 +287,14 @@ class Model:
         going on from where it stopped for SGD. `y` and `weights` are for arrays."""
         from leastwise.fitting.pooling import update
 
-        return announced(update(self._fit, Given.of(data, y, weights=weights), batch_rows, client))
+        return announced(
+            update(
+                self._fit,
+                Given.of(data, y, weights=weights, frequency=frequency),
+                batch_rows,
+                client,
+            )
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON. An earlier file stays as it was unless all goes well."""
@@ -258,9 +307,12 @@ class Model:
         return parts
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Read a saved model. Nothing in the file is executed."""
-    return Model(file.load(path))
+def load(path: str | os.PathLike[str], *, loss: Loss | type[Loss] | None = None) -> Model:
+    """Read a saved model. Nothing in the file is executed.
+
+    `loss` is for a model of your own loss, if its class cannot be found or made again.
+    """
+    return Model(file.load(path, loss))
 
 
 def announced(fit: Fit) -> Model:

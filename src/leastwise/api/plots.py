@@ -37,51 +37,53 @@ T = TypeVar("T")
 @dataclass(frozen=True, eq=False)
 class Plots:
     """Pictures of a model. `data` is usually the rows it was fitted to; of many rows, a sample
-    that keeps the extreme ones is drawn. `y` and `weights` are for a model fitted to arrays."""
+    that keeps the extreme ones is drawn. `y`, `weights` and `frequency` are for arrays."""
 
     _fit: Fit
 
-    def curve(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+    def curve(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
         """The data, with the fitted curve and its 95% confidence band."""
-        return curves.curve(self._subject("curve", data, y, weights))
+        return curves.curve(self._subject("curve", data, y, weights, roles))
 
-    def boundary(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+    def boundary(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
         """The data over two inputs, with the region in which each class is predicted."""
-        return surfaces.boundary(self._subject("boundary", data, y, weights))
+        return surfaces.boundary(self._subject("boundary", data, y, weights, roles))
 
-    def plane(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+    def plane(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
         """The data over two inputs in three dimensions, with the fitted plane or surface."""
-        return surfaces.plane(self._subject("plane", data, y, weights))
+        return surfaces.plane(self._subject("plane", data, y, weights, roles))
 
-    def effect(self, name: str, data: Any, y: Any = None, weights: Any = None) -> Figure:
+    def effect(
+        self, name: str, data: Any, y: Any = None, weights: Any = None, **roles: Any
+    ) -> Figure:
         """The prediction as one input varies, the others held at a median or commonest level."""
-        subject = self._subject("effect", data, y, weights)
+        subject = self._subject("effect", data, y, weights, roles)
         return curves.effect(subject, subject.inputs.named(name))
 
-    def predictions(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+    def predictions(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
         """Observed against fitted values; for a classifier, true against predicted classes."""
         draw = classes.confusion if self._fit.design.classes else errors.observed_against_fitted
-        return draw(self._subject("predictions", data, y, weights))
+        return draw(self._subject("predictions", data, y, weights, roles))
 
-    def residuals(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+    def residuals(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
         """Residuals against fitted values, with their local mean."""
-        return errors.residuals(self._subject("residuals", data, y, weights))
+        return errors.residuals(self._subject("residuals", data, y, weights, roles))
 
-    def qq(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+    def qq(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
         """The quantiles of the studentised residuals against those of a normal distribution."""
-        return errors.qq(self._subject("qq", data, y, weights))
+        return errors.qq(self._subject("qq", data, y, weights, roles))
 
-    def influence(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+    def influence(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
         """Studentised residuals against leverage, with the most influential rows numbered."""
-        return errors.influence(self._subject("influence", data, y, weights))
+        return errors.influence(self._subject("influence", data, y, weights, roles))
 
-    def roc(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+    def roc(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
         """The true against the false positive rate, at every threshold."""
-        return classes.roc(self._subject("roc", data, y, weights))
+        return classes.roc(self._subject("roc", data, y, weights, roles))
 
-    def calibration(self, data: Any, y: Any = None, weights: Any = None) -> Figure:
+    def calibration(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
         """How often a class occurs, against the probability that it was given."""
-        return classes.calibration(self._subject("calibration", data, y, weights))
+        return classes.calibration(self._subject("calibration", data, y, weights, roles))
 
     def coefficients(self, *, standardized: bool = False) -> Figure:
         """The largest coefficients, with their 95% intervals."""
@@ -100,6 +102,7 @@ class Plots:
         *,
         terms: Sequence[str] | None = None,
         others: Sequence[Model] | Mapping[str, Model] = (),
+        **roles: Any,
     ) -> Figure:
         """Weight space: the loss over two `terms`, and the path that the solver took.
 
@@ -114,7 +117,7 @@ class Plots:
                     "Fit them with one formula, or compare them with plot.history."
                 )
         shown = _places(terms, fit.terms, descent.most_travelled(runs, fit.design.intercept))
-        surface = Landscape.of(Subject(fit, Given.of(data, y, weights=weights)), shown)
+        surface = Landscape.of(Subject(fit, Given.of(data, y, weights=weights, **roles)), shown)
         return descent.contours(surface, runs, shown, [f"weight of {fit.term(j)}" for j in shown])
 
     def history(self, *, others: Sequence[Model] | Mapping[str, Model] = ()) -> Figure:
@@ -135,9 +138,9 @@ class Plots:
         assert self._fit.selection is not None
         return coefficients.paths(self._fit.selection)
 
-    def _subject(self, picture: str, data: Any, y: Any, weights: Any) -> Subject:
+    def _subject(self, picture: str, data: Any, y: Any, weights: Any, roles: Any) -> Subject:
         require(picture, self._fit)
-        return Subject(self._fit, Given.of(data, y, weights=weights))
+        return Subject(self._fit, Given.of(data, y, weights=weights, **roles))
 
     def _runs(self, others: Any) -> list[Run]:
         fits = [(label, other._fit) for label, other in _by_label(others, Model)]

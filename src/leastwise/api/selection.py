@@ -35,10 +35,12 @@ def cross_validate(
     *,
     folds: int | str | None = None,
     fold_column: str | None = None,
+    metric: str | None = None,
     holdout: float | None = None,
     loss: str | Loss = "auto",
     solver: str | GD | SGD = "auto",
     weights: str | None = None,
+    frequency: str | None = None,
     cov: str = "classical",
     cluster: str | None = None,
     alpha: float = 0.0,
@@ -50,8 +52,8 @@ def cross_validate(
 ) -> Comparison:
     """Estimate the test error of one formula, or of several on the same rows and folds.
 
-    The score is the mean squared error, or for classes the share misclassified, over all held-out
-    rows; with `weights`, the weighted mean. Print the result for a ranking.
+    The score is the mean of the metric over all held-out rows; with `weights`, the weighted
+    mean. Print the result for a ranking.
 
     Args:
         formulas: one, or a list with the same response.
@@ -60,6 +62,8 @@ def cross_validate(
         fold_column: hold out the rows of each of its values in turn. With `folds` too, its values
             are dealt whole into that many folds.
         holdout: instead of folds, test once on this share of the rows.
+        metric: "mse", "mae", "deviance", "loss", "error", "log_loss", "brier" or "auc". By default
+            "mse" for least squares, "error" for classes, and "loss" for counts, amounts and so on.
         seed: for dealing the rows.
 
     The other arguments are those of `fit`. `cov` and `cluster` change no prediction.
@@ -81,9 +85,11 @@ def select(
     alphas: Sequence[float] | None = None,
     folds: int | str | None = None,
     fold_column: str | None = None,
+    metric: str | None = None,
     loss: str | Loss = "auto",
     solver: str | GD | SGD = "auto",
     weights: str | None = None,
+    frequency: str | None = None,
     cov: str = "classical",
     cluster: str | None = None,
     alpha: float = 0.0,
@@ -104,7 +110,7 @@ def select(
         rule: "min" for the least score, or "1se" for the simplest within a standard error of it.
         size: take this many terms, components or non-zero coefficients instead of choosing.
         alphas: the penalties to try, in place of a path that suits the data. `alpha` stays 0.
-        folds, fold_column: as for `cross_validate`.
+        folds, fold_column, metric: as for `cross_validate`.
         l1_ratio: for "enet", where it is 0.5 unless given.
 
     The other arguments are those of `fit`. `solver`, `cov` and `cluster` serve the final fit only.

@@ -34,12 +34,17 @@ fold_column = click.option(
     "--fold-column", metavar="COL", help="Hold out the rows of each of its values in turn."
 )
 
+metric = click.option(
+    "--metric", metavar="NAME", help="mse, mae, deviance, loss, error, log_loss, brier or auc."
+)
+
 
 @click.command()
 @click.argument("formula")
 @click.option("--vs", multiple=True, metavar="FORMULA", help="Another formula to compare with it.")
 @folds
 @fold_column
+@metric
 @click.option(
     "--holdout", type=float, metavar="SHARE", help="Test once, on this share of the rows."
 )
@@ -81,6 +86,7 @@ def cv(
 @click.option("--alphas", type=_numbers, metavar="A,B,...", help="The penalties to try.")
 @folds
 @fold_column
+@metric
 @options.output("Save the chosen model here.", "MODEL")
 @options.report
 @options.as_json

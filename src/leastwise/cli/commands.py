@@ -40,6 +40,7 @@ def commands() -> None:
 @click.argument("formula")
 @options.output("Save the model here.", "MODEL")
 @options.report
+@options.exponentiate
 @options.as_json
 @options.fitting(covariance=True)
 @options.client
@@ -50,11 +51,14 @@ def fit(
     output: str | None,
     report: str | None,
     as_json: bool,
+    exponentiate: bool,
     options: dict[str, Any],
     **where: Any,
 ) -> None:
     """Fit FORMULA to DATA and print the coefficients."""
-    fit_and_deliver(partial(lw.fit, formula, **options, **where), data, output, report, as_json)
+    fit_and_deliver(
+        partial(lw.fit, formula, **options, **where), data, output, report, as_json, exponentiate
+    )
 
 
 @commands.command()
@@ -100,11 +104,12 @@ def score(model: str, data: Scan, as_json: bool, **choices: Any) -> None:
 @commands.command()
 @click.argument("model")
 @options.as_json
-def show(model: str, as_json: bool) -> None:
+@options.exponentiate
+def show(model: str, as_json: bool, exponentiate: bool) -> None:
     """Print a saved model."""
     loaded = lw.load(model)
     announce(loaded.warnings)
-    deliver(loaded, None, as_json)
+    deliver(loaded, None, as_json, exponentiate)
 
 
 @commands.command()

@@ -44,12 +44,18 @@ _DESCENT: dict[str, dict[str, Any]] = {
     },
 }
 _FITTING: dict[str, dict[str, Any]] = {
-    "loss": {"metavar": "NAME", "help": "auto, squared, logistic, exponential or multinomial."},
+    "loss": {
+        "metavar": "NAME",
+        "help": "auto, squared, huber, quantile(TAU), poisson, negative_binomial, gamma, "
+        "tweedie(P), logistic, probit, cloglog, exponential, hinge or multinomial.",
+    },
     "solver": {
         "metavar": "NAME",
-        "help": "auto, direct, newton, newton-cg, proximal-newton, lbfgs, cg, gd or sgd.",
+        "help": "auto, direct, newton, newton-cg, proximal-newton, interior-point, lbfgs, "
+        "cg, gd or sgd.",
     },
     "weights": {"metavar": "COL", "help": "The column of precision weights."},
+    "frequency": {"metavar": "COL", "help": "The column of how many rows each stands for."},
     "alpha": {"type": float, "help": "The strength of the penalty.  [default: 0]"},
     "l1_ratio": {"type": float, "help": "0 for ridge, 1 for the lasso."},
     "standardize": {
@@ -59,11 +65,12 @@ _FITTING: dict[str, dict[str, Any]] = {
     "seed": {"type": int, "metavar": "N", "help": "For whatever is random.  [default: 0]"},
 }
 _COVARIANCE: dict[str, dict[str, Any]] = {
-    "cov": {"metavar": "NAME", "help": "classical, or hc0 to hc3 for robust standard errors."},
+    "cov": {"metavar": "NAME", "help": "classical; hc0 to hc3 for robust errors; or quasi."},
     "cluster": {"metavar": "COL", "help": "Cluster the standard errors by this column."},
 }
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
+exponentiate = click.option("--exponentiate", is_flag=True, help="Show odds ratios or rate ratios.")
 report = click.option(
     "--report",
     type=click.Path(dir_okay=False, readable=False),

@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 
 
 def fit_and_deliver(
-    fit: Callable[[Any], Model], data: Scan, output: str | None, report: str | None, as_json: bool
+    fit: Callable[[Any], Model],
+    data: Scan,
+    output: str | None,
+    report: str | None,
+    as_json: bool,
+    exponentiate: bool = False,
 ) -> None:
     from leastwise.sources import as_source
 
@@ -31,16 +36,20 @@ def fit_and_deliver(
     model = fit(source)
     if report is not None:
         model.report(report, source)
-    deliver(model, output, as_json)
+    deliver(model, output, as_json, exponentiate)
 
 
-def deliver(model: Model, output: str | None, as_json: bool) -> None:
+def deliver(model: Model, output: str | None, as_json: bool, exponentiate: bool = False) -> None:
     """Save the model if asked to, and print it. Its warnings have gone to standard error."""
     from leastwise.report.text import summary
 
     if output is not None:
         model.save(output)
-    click.echo(to_json(model.to_dict()) if as_json else summary(model._fit, with_warnings=False))
+    click.echo(
+        to_json(model._fit.to_dict(exponentiate))
+        if as_json
+        else summary(model._fit, False, exponentiate)
+    )
 
 
 def to_json(value: Any) -> str:

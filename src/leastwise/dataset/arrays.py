@@ -15,9 +15,10 @@ import polars as pl
 
 from leastwise import limits, tuning
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.dataset.dataset import Dataset, Given
+from leastwise.dataset.dataset import Dataset, Given, check_role
 from leastwise.errors import DataError, UsageError, counted, listed, option
 from leastwise.formula import ArrayDesign
+from leastwise.losses import Loss, check_response
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.running.device import OnDevice, adopt, as_floats, beside
 from leastwise.running.stream import Held, Runner, Stream
@@ -30,14 +31,19 @@ _USES = 8  # an array is already in a running program, which will fit it again
 class ArrayCoder:
     design: ArrayDesign
     has_given_classes: bool = False  # so that these rows need not show them all
+    loss: Loss | None = None  # which must admit the response
 
     def admit(self, batch: Batch, measured: bool = True) -> tuple[Batch, Census]:
-        read = len(batch)
+        read, whole = len(batch), batch
         extent, gaps = _extent(batch), Counter[str]()
         if not _is_finite(batch, extent):
             is_complete, gaps = complete_rows(batch)
             batch = batch[is_complete]
-        complete = len(batch)
+        complete, dropped = len(batch), read - len(batch)
+        if dropped and whole.roles.frequency is not None:
+            dropped = int(np.nan_to_num(whole.roles.frequency[~is_complete], nan=1.0).sum())
+        if self.design.classes is None:
+            check_response(self.loss, batch.y, "y", lambda row: f"row {batch.positions[row] + 1:,}")
         if batch.weights is not None and batch.weights.min(initial=1.0) <= 0:
             if batch.weights[row := batch.weights.argmin()] < 0:
                 raise DataError(
@@ -47,7 +53,7 @@ class ArrayCoder:
             batch = batch[batch.weights > 0]
         if measured and len(batch) < read:
             extent = _extent(batch)
-        return batch, Census(len(batch), read - complete, complete - len(batch), gaps, extent)
+        return batch, Census(batch.count, dropped, complete - len(batch), gaps, extent)
 
     def levels_in(self, batch: Batch) -> Any:
         classes = self.design.classes
@@ -85,6 +91,7 @@ def open_arrays(
     intercept: bool = True,
     classes: list[Any] | bool | None = None,
     *,
+    loss: Loss | None = None,
     batch_rows: int | None = None,
     runner: Runner | None = None,
 ) -> Dataset:
@@ -94,7 +101,10 @@ def open_arrays(
     if given.y is None:
         response = np.zeros(rows)
     elif labels is None:
-        response, labels = _response(per_row(given.y, "y", rows), classes)
+        y = per_row(given.y, "y", rows)
+        if classes is None and loss is not None and loss.classifies:
+            classes = not (loss.takes_shares and y.dtype.kind in "fiu" and _has_three_values(y))
+        response, labels = _response(y, classes)
     else:
         response = class_places(per_row(given.y, "y", rows), labels)
     response = beside(matrix.dense, response)
@@ -103,13 +113,21 @@ def open_arrays(
             roles[role] = np.asarray(label_codes(per_row(values, role, rows))[0])
             response = response + 0.0 * roles[role]  # NaN drops the row
         else:
-            roles[role] = beside(matrix.dense, as_numbers(per_row(values, role, rows), role))
-    whole = Batch(matrix, response, Roles(**roles), 0, tuning.is_large(matrix.size, _USES))
+            values = as_numbers(per_row(values, role, rows), role)
+            if role == "frequency":
+                check_role(
+                    role,
+                    np.where(np.isnan(values), 0, values),
+                    "the array",
+                    lambda row: f"row {row + 1:,}",
+                )
+            roles[role] = beside(matrix.dense, values)
+    whole = Batch(matrix, response, Roles.of(**roles), 0, tuning.is_large(matrix.size, _USES))
     design = ArrayDesign(matrix.width, intercept, labels, matrix.sparse is not None)
     batches = sliced(whole, batch_rows).on(runner)
     if runner is not None:  # the rows are sent once, and stay on the workers
         batches = runner.cached(batches)
-    return Dataset(batches, ArrayCoder(design, isinstance(classes, list)), is_in_memory=True)
+    return Dataset(batches, ArrayCoder(design, isinstance(classes, list), loss), is_in_memory=True)
 
 
 def sliced(whole: Batch, batch_rows: int | None) -> Stream[Batch]:
@@ -222,6 +240,11 @@ def _unmasked(values: Any, name: str) -> Any:
         return np.asarray(values)
     except ValueError:
         raise DataError(f"the rows of {name} differ in length.\nMake it rectangular.") from None
+
+
+def _has_three_values(y: Any) -> bool:
+    values = as_floats(y[~np.isnan(y)] if y.dtype.kind == "f" and np.isnan(y).any() else y)
+    return bool(len(values) and ((values > values.min()) * (values < values.max())).any())
 
 
 def _response(y: Any, classes: Any) -> tuple[Floats, list[Any] | None]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol
@@ -70,19 +70,26 @@ class Rows:
     read: Any
     admitted: Any
     batch: Batch  # its y is 0 where no response was asked for
-    extent: Extent
+    census: Census
 
     @classmethod
     def of(cls, coder: Coder, piece: Any) -> Rows:
         rows, census = coder.admit(piece)
-        assert census.extent is not None
-        return cls(coder, piece, rows, coder.batch(rows), census.extent)
+        return cls(coder, piece, rows, coder.batch(rows), census)
+
+    @property
+    def extent(self) -> Extent:
+        assert self.census.extent is not None
+        return self.census.extent
 
     @property
     def usable(self) -> Mask:
         if len(self.batch) == len(self.read):
             return np.ones(len(self.batch), dtype=np.bool_)
         return np.isin(self.read.positions, self.batch.positions)
+
+    def inputs(self, rows: Ints) -> pl.DataFrame:
+        return self.coder.inputs(self.admitted, rows)
 
     def number(self, index: int) -> Floats:
         return self.coder.number(self.admitted, index)
@@ -183,7 +190,7 @@ class _SinglePass:
             piece, census = self.coder.admit(piece)
             batch = self.coder.batch(piece)[: self.max_rows - rows]
             rows += len(batch)
-            self.census = merge(self.census, replace(census, rows=len(batch)))
+            self.census = merge(self.census, replace(census, rows=batch.count))
             yield batch
             if rows == self.max_rows:
                 return
@@ -203,6 +210,20 @@ class _CappedSums:
 
 def admitted(coder: Coder, piece: Any) -> Any:
     return coder.admit(piece, measured=False)[0]
+
+
+def check_role(role: str, values: Floats, name: str, locate: Callable[[int], str]) -> None:
+    """Refuse weights, or frequencies, that cannot be."""
+    is_bad, rule = (values < 0) | np.isinf(values), "finite and not negative"
+    if role == "frequency":
+        is_bad, rule = is_bad | (values != np.floor(values)), "whole numbers, 0 or more"
+    if is_bad.any():
+        row = int(is_bad.argmax())
+        other = f" A weight that is no count goes in {option('weights')}." * (role == "frequency")
+        raise DataError(
+            f"the {role.replace('cy', 'cies')} in {name} must be {rule}, but {locate(row)} has "
+            f"{values[row]:g}.\nCorrect the cell, or set it to 0 to leave the row out.{other}"
+        )
 
 
 def require_rows(census: Census) -> None:
@@ -227,7 +248,8 @@ def _survey(coder: Coder, piece: Any) -> tuple[Census, Any]:
 def _summarise(
     coder: Coder, depth: int, most_columns: int | None, piece: Any
 ) -> tuple[Census, Any, _CappedSums]:
-    if isinstance(piece, Batch) and not depth:  # a caller's array: a look for gaps costs a pass
+    # In a caller's array, a look for gaps would cost a pass.
+    if isinstance(piece, Batch) and not depth and piece.roles.frequency is None:
         found = CrossProducts.of_unchecked(signed(coder, piece), coder.design.keys)
         if found is not None:
             census = Census(len(piece), extent=found[1])
@@ -239,8 +261,9 @@ def _summarise(
 
 
 def signed(coder: Coder, batch: Batch) -> Batch:
-    """The response as least squares sees it: two classes are −1 and +1."""
-    return batch if coder.design.classes is None else replace(batch, y=2 * batch.y - 1)
+    """The response as least squares sees it: two classes are −1 and +1, less any offset."""
+    y = batch.y if coder.design.classes is None else 2 * batch.y - 1
+    return replace(batch, y=y if batch.roles.offset is None else y - batch.roles.offset)
 
 
 def _gaps(census: Census) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from leastwise.dataset.arrays import open_arrays
@@ -10,6 +10,7 @@ from leastwise.dataset.dataset import Dataset, Given
 from leastwise.dataset.tables import WANTS, TableCoder
 from leastwise.errors import DataError, UsageError, counted
 from leastwise.formula import Design, FormulaDesign
+from leastwise.losses import Loss
 from leastwise.running.stream import Runner
 from leastwise.sources import Source, Want, as_source, verbatim
 
@@ -19,19 +20,29 @@ def reopened(
     given: Given,
     roles: Mapping[str, str] | None = None,
     *,
+    loss: Loss | None = None,
     with_response: bool = True,
+    optional: Collection[str] = ("cluster",),
     unseen: str = "error",
     keep: Sequence[str] = (),
     batch_rows: int | None = None,
     runner: Runner | None = None,
 ) -> Dataset:
-    """With the fit's `roles`, the rows are taken as a fit would, and may be read many times."""
+    """With the fit's `roles`, the rows are taken as a fit would, and may be read many times.
+
+    The `optional` roles are left out where the data lack them.
+    """
     if unseen not in ("error", "null"):
         raise UsageError(f"unseen must be 'error' or 'null', not {unseen!r}.")
     if not isinstance(design, FormulaDesign):
-        _check_arrays(given, roles or {}, with_response)
+        _check_arrays(given, (roles or {}).keys() - set(optional), with_response)
         data = open_arrays(
-            given, design.intercept, design.classes or False, batch_rows=batch_rows, runner=runner
+            given,
+            design.intercept,
+            design.classes or False,
+            loss=loss,
+            batch_rows=batch_rows,
+            runner=runner,
         )
         if data.design.width != design.width:
             raise DataError(
@@ -46,11 +57,12 @@ def reopened(
         )
     source, wants = source_for(design, given.data, roles is not None), design.wants(with_response)
     roles = dict(roles or {})
-    if "cluster" in roles and roles["cluster"] not in source.header(list(wants)):
-        del roles["cluster"]  # it would only say which rows have gaps
+    for role in roles.keys() & optional:
+        if roles[role] not in source.header(list(wants)):
+            del roles[role]
     wants = {name: WANTS[role] for role, name in roles.items()} | wants
     table = source.open(wants | {verbatim(name): Want.VERBATIM for name in keep}, batch_rows)
-    coder = TableCoder(design, tuple(wants), roles, False, with_response, unseen == "null")
+    coder = TableCoder(design, tuple(wants), roles, loss, False, with_response, unseen == "null")
     return Dataset(table.chunks.on(runner), coder, False, table.warnings)
 
 
@@ -60,7 +72,7 @@ def source_for(design: Design, data: Any, rereadable: bool) -> Source:
     return as_source(data, keep_na=keep_na, rereadable=rereadable)
 
 
-def _check_arrays(given: Given, roles: Mapping[str, str], with_response: bool) -> None:
+def _check_arrays(given: Given, roles: set[str], with_response: bool) -> None:
     x = given.data
     if isinstance(x, str) or hasattr(x, "__fspath__") or hasattr(x, "paths"):
         raise UsageError(
@@ -69,7 +81,7 @@ def _check_arrays(given: Given, roles: Mapping[str, str], with_response: bool) -
         )
     if with_response and given.y is None:
         raise UsageError("this model was fitted to arrays, so it needs y as well as X.")
-    for role in (roles.keys() - {"cluster"}) ^ given.roles.keys():
+    for role in sorted(roles ^ given.roles.keys()):
         cure = f"Give them here too, as {role}=" if role in roles else f"Leave {role} out"
         raise UsageError(
             f"this model was fitted {'with' if role in roles else 'without'} {role}.\n{cure}."

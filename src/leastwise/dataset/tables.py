@@ -13,17 +13,23 @@ import polars as pl
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, require_rows
+from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, check_role, require_rows
 from leastwise.errors import DataError, quoted
 from leastwise.formula import Formula, FormulaDesign
 from leastwise.formula.formula import strictest
+from leastwise.losses import Loss, check_response
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.running.stream import Runner
 from leastwise.sources import Chunk, Source, Want
 from leastwise.summaries.census import Census, Extent
 
 # How to read the column that has each role.
-WANTS = {"fold": Want.LABEL, "cluster": Want.LABEL, "weights": Want.NUMBER}
+WANTS = {
+    "fold": Want.LABEL,
+    "cluster": Want.LABEL,
+    "weights": Want.NUMBER,
+    "frequency": Want.NUMBER,
+}
 
 
 def plan_tables(
@@ -31,7 +37,7 @@ def plan_tables(
     source: Source,
     roles: Mapping[str, str],
     *,
-    classes: bool = False,
+    loss: Loss | None = None,
     passes: int = 1,
     batch_rows: int | None = None,
     runner: Runner | None = None,
@@ -47,11 +53,11 @@ def plan_tables(
             wants[name] = strictest(want, wants.get(name, want))
     table = source.open(wants, batch_rows)
     designs = [FormulaDesign.plan(formula, table.kinds) for formula in formulas]
-    if classes:
-        designs = [design.as_classifier() for design in designs]
+    if loss is not None and loss.classifies:
+        designs = [design.as_classifier(loss.takes_shares) for design in designs]
     chunks, required = table.chunks.on(runner), tuple(table.kinds)
     is_large = tuning.is_large((chunks.expected_rows or 0) * len(required), passes)
-    coders = [TableCoder(design, required, roles, is_large) for design in designs]
+    coders = [TableCoder(design, required, roles, loss, is_large) for design in designs]
     return [Dataset(chunks, coder, False, table.warnings) for coder in coders]
 
 
@@ -63,7 +69,9 @@ def learned(data: Dataset, endless: bool = False) -> Dataset:
         return data
     chunks = data.pieces.head(STREAM_HEAD_ROWS) if endless and data.is_stream else data.pieces
     try:
-        design = coder.design.learn(chunks.map(partial(admitted, coder)))
+        design = coder.design.learn(
+            chunks.map(partial(admitted, coder)), coder.roles.get("frequency")
+        )
     except DataError:
         # Too few values to learn from is only a symptom, if gaps have taken every row.
         require_rows(chunks.sum(lambda chunk: coder.admit(chunk)[1]))
@@ -76,7 +84,8 @@ def relearned(data: Dataset) -> Dataset:
     coder = data.coder
     if not (isinstance(coder, TableCoder) and coder.design.learners):
         return data
-    share = coder.design.learn(data.pieces.map(partial(admitted, coder)), for_pooling=True)
+    chunks = data.pieces.map(partial(admitted, coder))
+    share = coder.design.learn(chunks, coder.roles.get("frequency"), for_pooling=True)
     return replace(data, coder=replace(coder, design=coder.design.pooled(share)))
 
 
@@ -85,21 +94,31 @@ class TableCoder:
     design: FormulaDesign
     required: tuple[str, ...]  # a row that lacks any of these is dropped
     roles: Mapping[str, str]  # the column that has each
+    loss: Loss | None = None  # which must admit the response
     is_large: bool = False
     with_response: bool = True
     drops_unseen: bool = False  # whether a level that the design lacks counts as a gap
 
     def admit(self, chunk: Chunk, measured: bool = True) -> tuple[Chunk, Census]:
-        read = len(chunk)
+        read = self._count(chunk)
         is_complete, gaps = complete_rows(chunk.frame, self.required)
         chunk = chunk.filter(is_complete)
         if self.drops_unseen:
             chunk = chunk.filter(~self.design.unseen(chunk))
         complete = len(chunk)
-        if "weights" in self.roles:
-            chunk = chunk.filter(self._checked_weights(chunk) > 0)
+        dropped = read - self._count(chunk)
+        for role in ("weights", "frequency"):
+            if role in self.roles:
+                name, values = (
+                    f"column {quoted(self.roles[role])}",
+                    _floats(chunk.frame[self.roles[role]]),
+                )
+                check_role(role, values, name, chunk.locate)
+                chunk = chunk.filter(values > 0)
+        if self.with_response and self.design.has_trials:
+            chunk = chunk.filter(self.design.trials(chunk)[1] > 0)
         extent = extent_of(chunk.frame, self.design.numeric_inputs) if measured else None
-        return chunk, Census(len(chunk), read - complete, complete - len(chunk), gaps, extent)
+        return chunk, Census(self._count(chunk), dropped, complete - len(chunk), gaps, extent)
 
     def levels_in(self, chunk: Chunk) -> Any:
         return self.design.levels_in(chunk)
@@ -132,22 +151,23 @@ class TableCoder:
             for role, name in self.roles.items()
             if role != "fold"
         }
-        return Roles(**roles)
+        if self.with_response and self.design.has_trials:
+            roles["trials"] = self.design.trials(chunk)[1]
+        return Roles.of(**roles, offset=self.design.offset(chunk))
 
     def _batch(self, chunk: Chunk, x: Matrix) -> Batch:
         y = self.design.response(chunk) if self.with_response else np.zeros(len(chunk))
+        if self.with_response and self.design.classes is None:
+            check_response(self.loss, y, self.design.response_name, chunk.locate)
         places = chunk.position if chunk.kept is None else chunk.positions
         return Batch(x, y, self.roles_of(chunk), places, self.is_large)
 
-    def _checked_weights(self, chunk: Chunk) -> Floats:
-        weights = _floats(chunk.frame[self.roles["weights"]])
-        if len(bad := np.flatnonzero((weights < 0) | np.isinf(weights))):
-            raise DataError(
-                f"the weights in column {quoted(self.roles['weights'])} must be finite and not "
-                f"negative, but {chunk.locate(bad[0])} has {weights[bad[0]]:g}.\n"
-                "Correct the cell, or set it to 0 to leave the row out."
-            )
-        return weights
+    def _count(self, chunk: Chunk) -> int:
+        """The rows that these stand for. One of unknown frequency counts once."""
+        if "frequency" not in self.roles:
+            return len(chunk)
+        counts = _floats(chunk.frame[self.roles["frequency"]])
+        return int(np.nan_to_num(counts, nan=1.0, posinf=1.0, neginf=1.0).sum())
 
 
 def complete_rows(frame: pl.DataFrame, names: Iterable[str]) -> tuple[Mask, Counter[str]]:

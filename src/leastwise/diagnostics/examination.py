@@ -51,7 +51,7 @@ def examine(fit: Fit, given: Given, batch_rows: int | None = None) -> Examinatio
     """Say what the rows show about the fit, in flat memory and, as a rule, in one pass."""
     rows = read(fit, given, batch_rows)
     influence = Influence.of(fit, rows)
-    totals, count = rows.sum(partial(_sums, influence))
+    totals, dropped = rows.sum(partial(_sums, influence))
     if totals is None:
         raise DataError("no rows can be examined: there are none, or each has a missing cell.")
     labels = [(fit.design.classes or [])[place] for place in judged_classes(fit)]
@@ -67,22 +67,19 @@ def examine(fit: Fit, given: Given, batch_rows: int | None = None) -> Examinatio
         residual_quantiles=_quantiles(influence, totals),
         roc=[curve for one, label in classes if (curve := one.roc(label))],
         calibration=[one.calibration(label) for one, label in classes],
-        scores=totals.errors.scores(fit.design)
-        | {"n_obs": totals.rows, "n_dropped": count - totals.rows},
+        scores=totals.errors.scores(fit.design) | {"n_obs": totals.rows, "n_dropped": dropped},
     )
 
 
 def _sums(influence: Influence, rows: Rows) -> tuple[ResidualSums | None, int]:
-    return ResidualSums.of(influence, rows), len(rows.read)
+    return ResidualSums.of(influence, rows), rows.census.dropped
 
 
 def _is_training(fit: Fit, totals: ResidualSums) -> bool:
     """A model keeps no rows, but it knows their number, their range and how well it fits them."""
     stats, trained, expected = fit.statistics, fit.census.extent, totals.deviance
-    if fit.loss.has_deviance and stats.log_likelihood is not None:
-        expected = -2 * stats.log_likelihood
-    elif stats.sigma is not None and stats.rank is not None and not fit.loss.n_classes:
-        expected = stats.sigma**2 * (fit.census.rows - stats.rank)
+    if stats.deviance is not None and (fit.loss.has_deviance or not fit.loss.n_classes):
+        expected = stats.deviance
     return (
         totals.rows == fit.census.rows
         and (trained is None or np.array_equal(trained.low, totals.extent.low))

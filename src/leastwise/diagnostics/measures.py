@@ -14,6 +14,7 @@ from leastwise.dataset import Given, Rows, reopened
 from leastwise.fitting.route import least_squares
 from leastwise.inference.metrics import LEAST_PROBABILITY
 from leastwise.inference.sandwich import LEVERAGE_OF_ONE
+from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.objective.passes import weighted_gram
 from leastwise.results import Fit
@@ -33,7 +34,9 @@ def diagnose(fit: Fit, given: Given, batch_rows: int | None = None) -> pl.DataFr
 
 
 def read(fit: Fit, given: Given, batch_rows: int | None = None) -> Stream[Rows]:
-    return reopened(fit.design, given, fit.settings.roles, batch_rows=batch_rows).rows()
+    return reopened(
+        fit.design, given, fit.settings.roles, loss=fit.loss, batch_rows=batch_rows
+    ).rows()
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,14 +64,14 @@ class Influence:
     @classmethod
     def of(cls, fit: Fit, rows: Stream[Rows]) -> Influence:
         """This reads the rows only if the fit has neither its sums nor a classical covariance."""
-        covariance, sigma = fit.covariance, fit.statistics.sigma
+        covariance, dispersion, loss = fit.covariance, fit.statistics.dispersion, fit.loss
         if fit.products is not None and not fit.settings.has_l1:
             factor = least_squares(fit.design, fit.settings, fit.products).factor
             return cls(fit, RowVariances(factor.root), factor.residuals)
-        if covariance is not None and covariance.kind == "classical" and sigma != 0:
-            return cls(fit, RowVariances(covariance.factor / (sigma or 1.0)))
+        if covariance is not None and covariance.kind in ("classical", "quasi") and dispersion:
+            return cls(fit, RowVariances(covariance.factor / np.sqrt(dispersion)))
         is_wide = fit.coef.size > tuning.TABLE_COLUMNS
-        if fit.is_shrunk or is_wide or not fit.loss.has_second_derivative:
+        if fit.is_shrunk or is_wide or not (loss.has_second_derivative or loss.in_units_of_y):
             return cls(fit, None)
         root = _root(fit, rows.sum(partial(_hessian, fit)))
         return cls(fit, RowVariances(root) if root.size else None)
@@ -76,7 +79,7 @@ class Influence:
     @property
     def is_defined(self) -> bool:
         """Whether studentised residuals and Cook's distances are."""
-        has_scale = bool(self.fit.statistics.sigma) or self.fit.loss.is_likelihood
+        has_scale = bool(self.fit.statistics.dispersion) or self.fit.loss.is_likelihood
         return self.variances is not None and has_scale and not self.fit.is_shrunk
 
     @property
@@ -89,6 +92,8 @@ class Influence:
         return int(self.whitener.shape[1])
 
     def __call__(self, batch: Batch) -> Measures:
+        """Of a row that stands for several, the figures are those of one of them."""
+        batch = batch.single()
         found = self._residuals(batch, self.fit.scores(batch))
         if self.variances is None:
             return found
@@ -102,7 +107,11 @@ class Influence:
         loss, y, roots = self.fit.loss, batch.y, np.sqrt(batch.row_weights)
         fitted, chances, unknown = loss.mean(scores), None, (np.full(len(y), np.nan),) * 3
         if not (loss.n_classes or loss.has_deviance):
-            residual = y - fitted if self.residuals is None else self.residuals(batch)
+            residual = (
+                y - fitted
+                if self.residuals is None
+                else self.residuals(replace(batch, y=-batch.with_offset(-y)))
+            )
             return Measures(scores, None, fitted, residual, residual * roots, *unknown)
         if loss.gives_probabilities:
             chances = loss.probabilities(scores)
@@ -122,21 +131,27 @@ class Influence:
         D = e² h / (k σ² (1 − h)²).
         """
         fit, loss, y = self.fit, self.fit.loss, batch.y
-        leverage = batch.weighted(variances * loss.second_derivative(y, found.scores))
+        leverage = batch.weighted(variances * _curvature(loss, y, found.scores))
         found = replace(found, leverage=leverage)
         if not self.is_defined:
             return found
         rest = np.where(leverage < LEVERAGE_OF_ONE, 1 - leverage, np.nan)
+        df = fit.census.rows - self.rank
         if not fit.statistics.sigma:
             gain = batch.weighted(loss.derivative(y, found.scores)) ** 2 * variances / rest
-            return self._after_one_step(found, gain, gain / rest)
+            found = self._after_one_step(found, gain, gain / rest)
+            if (dispersion := fit.statistics.dispersion or 1.0) == 1:
+                return found
+            others = ((fit.statistics.deviance or 0.0) - found.residual**2 / rest) / (df - 1)
+            studentized, cooks = (
+                found.studentized / np.sqrt(others),
+                found.cooks_distance / dispersion,
+            )
+            return replace(found, studentized=studentized, cooks_distance=cooks)
         errors = found.weighted
         if loss.n_classes:
             errors = np.sqrt(batch.row_weights) * -loss.derivative(y, found.scores)
-        df, standardized = (
-            fit.census.rows - self.rank,
-            errors / (fit.statistics.sigma * np.sqrt(rest)),
-        )
+        standardized = errors / (fit.statistics.sigma * np.sqrt(rest))
         studentized = standardized * np.sqrt((df - 1 or np.nan) / (df - standardized**2))
         cooks = standardized**2 * leverage / (self.rank * rest)
         return replace(found, studentized=studentized, cooks_distance=cooks)
@@ -176,11 +191,16 @@ class Influence:
         return replace(found, studentized=studentized, cooks_distance=shift / self.rank)
 
 
+def _curvature(loss: Loss, y: Floats, scores: Floats) -> Floats:
+    """A robust loss has the leverages of least squares: its own would be 0 for any far row."""
+    return np.ones(scores.shape) if loss.in_units_of_y else loss.fisher_information(y, scores)
+
+
 def _hessian(fit: Fit, rows: Rows) -> CrossProducts | Floats:
     batch, scores = rows.batch, fit.scores(rows.batch)
-    second = fit.loss.second_derivative(batch.y, scores)
+    second = _curvature(fit.loss, batch.y, scores)
     if second.ndim == 1:
-        return CrossProducts.of(batch.having(weights=batch.weighted(second)))
+        return CrossProducts.of(batch.having(weights=batch.weighted(second), frequency=None))
     return weighted_gram(batch, second, fit.loss.coupling(scores), np.zeros(fit.design.width))
 
 

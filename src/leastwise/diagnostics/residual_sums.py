@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Rows
 from leastwise.diagnostics.histogram import Histogram
 from leastwise.diagnostics.measures import Influence, Measures
@@ -14,11 +14,13 @@ from leastwise.diagnostics.probabilities import ClassSums
 from leastwise.diagnostics.sample import Sample
 from leastwise.inference.metrics import Confusion, SquaredErrors, errors_of
 from leastwise.matrix import Batch
+from leastwise.matrix.batch import repetitions
 from leastwise.results import Fit
-from leastwise.running.stream import merge
+from leastwise.running.stream import merge, merge_all
 from leastwise.summaries.census import Extent
 
 _MOST_CLASSES_FOLLOWED = 10
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples fall evenly between 0 and 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +70,23 @@ class ResidualSums:
 
     @classmethod
     def of(cls, influence: Influence, rows: Rows) -> ResidualSums | None:
-        fit, batch = influence.fit, rows.batch
+        """A row that stands for several is taken that many times."""
+        batch, frequency = rows.batch, rows.batch.roles.frequency
         if not len(batch):
             return None
+        if frequency is None:
+            return cls._of(influence, rows, batch, np.arange(len(batch)), batch.lots())
+        single, lots = batch.single(), batch.lots()
+        return merge_all(
+            cls._of(influence, rows, single[at], at, (lots[at] + copies * _GOLDEN) % 1)
+            for at, copies in repetitions(np.asarray(frequency))
+        )
+
+    @classmethod
+    def _of(
+        cls, influence: Influence, rows: Rows, batch: Batch, at: Ints, lots: Floats
+    ) -> ResidualSums:
+        fit = influence.fit
         measures = influence(batch)
         standardized = measures.studentized
         if not influence.is_defined:
@@ -87,7 +103,7 @@ class ResidualSums:
             Extent.of(batch.y[:, None]),
             float(measures.weighted @ measures.weighted),
             errors_of(fit.loss, batch, measures.scores),
-            Sample.of(fit, rows, measures, standardized),
+            Sample.of(fit, batch, measures, standardized, lots, lambda kept: rows.inputs(at[kept])),
             Histogram.of(np.arcsinh(known)) if len(known) else None,
             spread,
             Histogram.of(batch.positions.astype(np.float64), *series, *series**2),
@@ -135,4 +151,7 @@ def _series(fit: Fit, batch: Batch, measures: Measures) -> Floats:
         return measures.weighted[None, :] / unit(fit)
     else:
         series = -np.atleast_2d(fit.loss.derivative(batch.y, measures.scores).T)
+        if fit.loss.has_deviance:  # Pearson's residuals
+            information = fit.loss.fisher_information(batch.y, measures.scores)
+            series = series / np.sqrt(np.maximum(information, np.finfo(float).tiny))
     return np.asarray(series * np.sqrt(batch.row_weights))

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.dataset import Rows
 from leastwise.diagnostics.measures import COLUMNS, Measures
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.results import Fit
@@ -29,12 +29,21 @@ class Sample:
     inputs: pl.DataFrame
     quota: int
     end: int  # rows of the data up to the last of these
+    seen: int  # the rows that these were chosen from, which frequencies can make more than that
 
     @classmethod
-    def of(cls, fit: Fit, rows: Rows, measures: Measures, standardized: Floats) -> Sample:
-        batch, scores = rows.batch, measures.scores
+    def of(
+        cls,
+        fit: Fit,
+        batch: Batch,
+        measures: Measures,
+        standardized: Floats,
+        lots: Floats,
+        inputs: Callable[[Ints], pl.DataFrame],
+    ) -> Sample:
+        scores = measures.scores
         figures = {name: getattr(measures, name) for name in COLUMNS}
-        figures |= {"position": batch.positions, "lot": batch.lots()}
+        figures |= {"position": batch.positions, "lot": lots}
         figures |= {"observed": batch.y, "weight": batch.row_weights}
         figures["standardized"] = standardized
         figures["score"] = scores if scores.ndim == 1 else scores.max(axis=1, initial=0.0)
@@ -43,9 +52,11 @@ class Sample:
         )
         # Rows with gaps draw lots too, so allow for as many as the fit met.
         quota *= min(1 + fit.census.dropped // fit.census.rows, 10)
-        every = cls(figures, pl.DataFrame(), int(quota), int(figures["position"][-1]) + 1)
+        every = cls(
+            figures, pl.DataFrame(), int(quota), int(figures["position"][-1]) + 1, len(batch)
+        )
         at = every._kept
-        return replace(every[at], inputs=rows.coder.inputs(rows.admitted, at))
+        return replace(every[at], inputs=inputs(at))
 
     def __len__(self) -> int:
         return len(self.figures["lot"])
@@ -53,13 +64,13 @@ class Sample:
     def __add__(self, other: Sample) -> Sample:
         figures = {name: np.r_[ours, other.figures[name]] for name, ours in self.figures.items()}
         inputs = pl.concat([self.inputs, other.inputs], how="vertical_relaxed")
-        both = Sample(figures, inputs, self.quota, other.end)
+        both = Sample(figures, inputs, self.quota, other.end, self.seen + other.seen)
         return both[both._kept]
 
     def __getitem__(self, rows: Ints) -> Sample:
         inputs = self.inputs[rows] if self.inputs.width else self.inputs
         figures = {name: values[rows] for name, values in self.figures.items()}
-        return Sample(figures, inputs, self.quota, self.end)
+        return Sample(figures, inputs, self.quota, self.end, self.seen)
 
     @property
     def positions(self) -> Ints:
@@ -67,7 +78,7 @@ class Sample:
 
     @property
     def is_typical(self) -> Mask:
-        return self.figures["lot"] < self.quota / self.end
+        return self.figures["lot"] < self.quota / max(self.end, self.seen)
 
     @property
     def is_extreme(self) -> Mask:
@@ -78,10 +89,11 @@ class Sample:
 
     def batch(self, fit: Fit) -> Batch:
         """These rows as the design codes them. A sparse array's have not been kept."""
-        x = Matrix.of(np.empty((len(self), 0)))
-        if self.inputs.width:
-            x = fit.design.matrix(Chunk(self.inputs, "the data", 0, 0))
-        return Batch(x, self.figures["observed"], Roles(self.figures["weight"]))
+        x, chunk = Matrix.of(np.empty((len(self), 0))), Chunk(self.inputs, "the data", 0, 0)
+        roles = Roles(self.figures["weight"], offset=fit.design.offset(chunk))
+        return Batch(
+            fit.design.matrix(chunk) if self.inputs.width else x, self.figures["observed"], roles
+        )
 
     @property
     def _kept(self) -> Ints:

@@ -10,7 +10,6 @@ from leastwise.formula import Design
 from leastwise.inference.covariance import Covariance
 from leastwise.inference.sandwich import SANDWICHES, Clustered
 from leastwise.inference.statistics import Statistics
-from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.results import Fit, Settings
 from leastwise.running.stream import Stream, merge
@@ -19,15 +18,12 @@ from leastwise.solvers.problem import Bread
 from leastwise.summaries.census import Census
 
 
-def inferred(
-    estimate: Estimate, design: Design, census: Census, loss: Loss, settings: Settings
-) -> Fit:
-    statistics = Statistics.of(estimate, loss, census.rows, design.intercept)
+def inferred(estimate: Estimate, design: Design, census: Census, settings: Settings) -> Fit:
+    statistics = Statistics.of(estimate, census.rows, design.intercept, settings.cov == "quasi")
     shared = vars(estimate).keys() & Fit.__dataclass_fields__.keys()
     fit = Fit(
         design=design,
         settings=settings,
-        loss=loss,
         census=census,
         statistics=statistics,
         iterations=len(estimate.history.loss) if estimate.history else None,
@@ -39,7 +35,7 @@ def inferred(
             "there are as many coefficients as rows, so the fit passes through every row and has "
             "no standard errors.\nUse fewer terms or more rows."
         )
-    elif loss.is_quadratic and estimate.loss_sum == estimate.gain == 0:
+    elif fit.loss.is_quadratic and estimate.loss_sum == estimate.gain == 0:
         doubts.append(
             f"{quoted(design.response_name)} is the same in every row: there is nothing to explain."
         )
@@ -51,20 +47,22 @@ def inferred(
 
 
 def _with_covariance(fit: Fit, bread: Bread, batches: Stream[Batch] | None) -> Fit:
-    stats, settings, rows, factor = (
-        fit.statistics,
-        fit.settings,
-        fit.census.rows,
-        bread.variances.factor,
+    stats, settings, loss, rows = fit.statistics, fit.settings, fit.loss, fit.census.rows
+    is_scaled = stats.sigma is not None or loss.has_dispersion or settings.cov == "quasi"
+    df = (
+        rows - (stats.rank or 0)
+        if is_scaled or (loss.in_units_of_y and not loss.n_classes)
+        else math.inf
     )
-    df = math.inf if stats.sigma is None else rows - (stats.rank or 0)
     kind = settings.cov if settings.cluster is None else "cluster"
-    if kind == "classical" and stats.sigma is None and not fit.loss.is_likelihood:
-        kind = "hc0"  # the inverse Hessian is a covariance only under a likelihood
+    if kind == "classical" and stats.dispersion is None:
+        kind = loss.default_sandwich  # the inverse Hessian is a covariance only under a likelihood
     sandwich = Clustered() if kind == "cluster" else SANDWICHES[kind]
     if sandwich is None:
-        scale = 1.0 if stats.sigma is None else stats.sigma
-        return replace(fit, covariance=Covariance(scale * factor, df, kind, None, bread.unknown))
+        scale = stats.sigma or math.sqrt(stats.dispersion or 0.0)
+        return replace(
+            fit, covariance=Covariance(scale * bread.factor, df, kind, None, bread.unknown)
+        )
     assert batches is not None
     meat = sandwich.meat(bread, batches, rows)
     df, unknown = meat.clusters - 1 if meat.clusters else df, merge(bread.unknown, meat.unknown)
@@ -73,7 +71,7 @@ def _with_covariance(fit: Fit, bread: Bread, batches: Stream[Batch] | None) -> F
         f_statistic = meat.wald(bread.whitened[fit.design.intercept :])
     return replace(
         fit,
-        covariance=Covariance(factor @ meat.root, df, kind, meat.clusters, unknown),
+        covariance=Covariance(bread.factor @ meat.root, df, kind, meat.clusters, unknown),
         statistics=replace(stats, f_statistic=f_statistic),
         warnings=(*fit.warnings, *meat.warnings),
     )

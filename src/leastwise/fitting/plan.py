@@ -10,9 +10,9 @@ from typing import Any
 from leastwise import tuning
 from leastwise.dataset import Dataset
 from leastwise.dataset.tables import plan_tables
-from leastwise.errors import UsageError
+from leastwise.errors import UsageError, option, quoted
 from leastwise.formula import Design, Formula
-from leastwise.losses import Loss, classifies, get_loss
+from leastwise.losses import Loss, Squared, get_loss, named
 from leastwise.results import Settings
 from leastwise.running.cluster import runner_for
 from leastwise.solvers import SGD, Solver
@@ -29,6 +29,7 @@ class Request:
     solver: Solver = "auto"
     batch_rows: int | None = None
     client: Any = None
+    metric: str | None = None
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any], **changes: Any) -> Request:
@@ -41,6 +42,8 @@ class Request:
         return cls(Settings(**picked(Settings)), **picked(cls))
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "metric", self.metric and str(self.metric).lower())
+        named(self.loss)  # refuses a wrong one before any row is read
         if (rows := self.batch_rows) is not None:
             if not isinstance(rows, Integral) or rows < 1:
                 raise UsageError(f"batch_rows must be a whole number, 1 or more, not {rows!r}.")
@@ -58,14 +61,14 @@ class Request:
             formulas,
             source,
             roles,
-            classes=self.needs_classes,
-            passes=1 if self.loss in ("auto", "squared") else _PASSES,
+            loss=named(self.loss),
+            passes=1 if self.is_quadratic else _PASSES,
             **self.reading,
         )
 
     @property
-    def needs_classes(self) -> bool:
-        return classifies(self.loss)
+    def is_quadratic(self) -> bool:
+        return (named(self.loss) or Squared()).is_quadratic
 
     @property
     def max_rows(self) -> int | None:
@@ -85,12 +88,34 @@ def plan(request: Request, design: Design) -> Plan:
     """Before its levels are known a design is narrower than it will be, and may lack classes."""
     settings, classes = request.settings, design.classes
     count = None if classes is None else len(classes)
-    loss = get_loss(request.loss, count, design.response_name, classes or ())
+    asked = named(request.loss) or ("logistic" if design.has_trials else "auto")
+    loss = get_loss(asked, count, design.response_name, classes or ())
+    _check(request, design, loss)
     width = max(design.width, 1)
     solver = choose(request.solver, loss, width, design.is_wide, settings.alpha, settings.l1_ratio)
     is_lasso = settings.has_l1 and request.solver == "auto" and width <= tuning.TABLE_COLUMNS
-    is_plain = loss.is_quadratic and not (classes or design.is_wide)
+    is_plain = loss.is_quadratic and not (classes or design.is_wide or request.metric == "mae")
     return Plan(loss, solver, is_plain and (is_lasso or solver == "direct"))
+
+
+def _check(request: Request, design: Design, loss: Loss) -> None:
+    name, settings = quoted(loss.name), request.settings
+    if design.has_trials and not loss.takes_shares:
+        raise UsageError(
+            f"cbind(successes, failures) is a share, which the loss {name} does not take.\n"
+            f"Pass {option('loss', 'logistic')}, or fit one response at a time."
+        )
+    if loss.needs_penalty and not settings.alpha:
+        raise UsageError(
+            f"the loss {name} needs a penalty, which is what makes its margin wide.\nPass "
+            f"{option('alpha', 0.01)}, or select with {option('method', 'ridge')}."
+        )
+    has_variance = loss.is_likelihood or loss.has_dispersion or loss.is_quadratic
+    if settings.cov == "quasi" and (loss.outputs > 1 or not has_variance):
+        raise UsageError(
+            f"cov 'quasi' rescales the variance that a loss gives to one response, and {name} "
+            f"gives none.\nPass {option('cov', 'hc1')}."
+        )
 
 
 def is_summed(request: Request, design: Design) -> bool:

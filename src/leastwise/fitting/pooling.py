@@ -17,6 +17,7 @@ from leastwise.fitting.inference import inferred
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import check_range, least_squares, posed
 from leastwise.formula import Design
+from leastwise.losses.parametric import held_fixed
 from leastwise.results import Fit
 from leastwise.solvers import SGD, solve
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares, solve_precisely
@@ -32,8 +33,8 @@ def update(fit: Fit, given: Given, batch_rows: int | None, client: Any) -> Fit:
     # Arrays may bring weights to a model whose rows had none.
     brought: dict[str, Any] = {role: role for role in given.roles}
     fit = replace(fit, settings=replace(fit.settings, **brought))
-    request = Request(fit.settings, fit.loss, SGD(), batch_rows, client)
-    more = reopened(fit.design, given, fit.settings.roles, **request.reading)
+    request = Request(fit.settings, held_fixed(fit.loss), SGD(), batch_rows, client)
+    more = reopened(fit.design, given, fit.settings.roles, loss=fit.loss, **request.reading)
     if more.design.is_wide != fit.design.is_wide:
         raise DataError("X is sparse in one lot of rows and dense in the other.\nConvert one.")
     if fit.state is None:
@@ -71,15 +72,16 @@ def _continued(fit: Fit, more: Dataset, request: Request) -> Fit:
     if not more.census.rows:
         return fit
     estimate = solve(replace(posed(more, request), resume=fit.state))
-    result = inferred(estimate, fit.design, fit.census + more.census, fit.loss, fit.settings)
-    return replace(result, warnings=(*_kept_fixed(list(fit.design.learners)), *result.warnings))
+    result = inferred(estimate, fit.design, fit.census + more.census, fit.settings)
+    warnings = (*_kept_fixed(list(fit.design.learners)), *result.warnings)
+    return replace(result, loss=fit.loss, warnings=warnings)
 
 
 def _described(
     first: Fit, solution: LeastSquares, products: CrossProducts, design: Design, census: Census
 ) -> Fit:
-    estimate = replace(solution.estimate(design.names), products=products)
-    fit = inferred(estimate, design, census, first.loss, first.settings)
+    estimate = replace(solution.estimate(first.loss, design.names), products=products)
+    fit = inferred(estimate, design, census, first.settings)
     notes = [*design.level_warnings(), *_kept_fixed(design.frozen)]
     digits = min(solution.digits, solution.error_digits)
     if digits < WANTED_DIGITS:

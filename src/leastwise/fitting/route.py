@@ -10,10 +10,11 @@ import numpy as np
 from leastwise import tuning
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import signed
-from leastwise.errors import DataError, listed, quoted
+from leastwise.errors import DataError, listed, option, quoted
 from leastwise.fitting.inference import inferred
 from leastwise.fitting.plan import Request, is_summed, plan
 from leastwise.formula import Design
+from leastwise.losses import Loss
 from leastwise.matrix.doubledouble import rounded
 from leastwise.results import Fit, Settings
 from leastwise.solvers import Estimate, Problem, solve
@@ -34,12 +35,17 @@ def fit_dataset(data: Dataset, request: Request, products: CrossProducts | None 
         data = data.once(request.max_rows)
     data = data.surveyed()
     cautions = about_identifiers(data.design, data.census.rows, settings)
+    if settings.l1_ratio and not settings.alpha:
+        cautions.append(
+            "l1_ratio has no effect while alpha is 0, so nothing was penalised.\n"
+            f"Give the penalty a strength with {option('alpha')}, or choose one with `select`."
+        )
     chosen = plan(request, data.design)
     if chosen.solver == "direct":
-        estimate = _by_sums(data, products or data.summarised()[1], settings)
+        estimate = _by_sums(data, products or data.summarised()[1], chosen.loss, settings)
     else:
         estimate = solve(posed(data, request))
-    fit = inferred(estimate, data.design, data.census, chosen.loss, settings)
+    fit = inferred(estimate, data.design, data.census, settings)
     return replace(fit, warnings=(*data.warnings, *cautions, *fit.warnings))
 
 
@@ -56,6 +62,8 @@ def posed(data: Dataset, request: Request) -> Problem:
         settings.seed,
         one_pass=data.single_pass is not None,
         solver=chosen.solver,
+        dummies=[(term.name, term.columns) for term in design.dummies()],
+        precise=None if data.is_in_memory else data.batches(precise=True),
     )
 
 
@@ -65,14 +73,14 @@ def least_squares(design: Design, settings: Settings, products: CrossProducts) -
     return LeastSquares.solve(own, design.intercept, settings.alpha, settings.standardize)
 
 
-def _by_sums(data: Dataset, products: CrossProducts, settings: Settings) -> Estimate:
+def _by_sums(data: Dataset, products: CrossProducts, loss: Loss, settings: Settings) -> Estimate:
     check_range(products, data.design)
     solver = partial(least_squares, data.design, settings)
     solution, products, depth = solve_precisely(
         products, solver, lambda depth: data.summarised(depth)[1], data.batches()
     )
     rows = data.batches(precise=depth > 0).map(partial(signed, data.coder))
-    return replace(solution.estimate(data.design.names, rows, depth), products=products)
+    return replace(solution.estimate(loss, data.design.names, rows, depth), products=products)
 
 
 def check_range(products: CrossProducts, design: Design) -> None:

@@ -29,6 +29,7 @@ class Design:
     response_name: str = "y"
     plain_response: str | None = "y"  # as a formula spells it, if it is a column as it stands
     response_inputs: Sequence[str] = ("y",)
+    offsets: Sequence[Any] = ()
     category_inputs: Sequence[str] = ()
     learners: Collection[str] = ()  # the calls that take a state from the rows
     frozen: Sequence[str] = ()  # those of them whose sums cannot be moved to another state

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,35 +16,41 @@ from leastwise.matrix import Batch
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
-def errors_of(loss: Loss, batch: Batch, scores: Floats) -> SquaredErrors | Confusion:
+def errors_of(
+    loss: Loss, batch: Batch, scores: Floats, weights: Floats | None = None
+) -> SquaredErrors | Confusion:
+    """Every row counts the same, unless it stands for several rows or trials by its `weights`."""
+    y, weights = np.asarray(batch.y), np.ones(len(batch)) if weights is None else weights
     if loss.n_classes:
-        return Confusion.of(loss, batch.y.astype(np.intp), scores)
-    return SquaredErrors.of(batch.y, loss.mean(scores))
+        return Confusion.of(loss, y.astype(np.intp), scores, weights)
+    return replace(SquaredErrors.of(y, loss.mean(scores), weights), rows=batch.count)
 
 
 @dataclass(frozen=True)
 class SquaredErrors:
     rows: int
-    errors: float  # Σ (y − prediction)²
+    weight: float
+    errors: float  # Σ w (y − prediction)²
     mean: float  # of y
-    squares: float  # Σ (y − mean)²
+    squares: float  # Σ w (y − mean)²
 
     @classmethod
-    def of(cls, y: Floats, predictions: Floats) -> SquaredErrors:
-        mean = float(y.mean()) if len(y) else 0.0
-        return cls(
-            len(y), float(np.sum((y - predictions) ** 2)), mean, float(np.sum((y - mean) ** 2))
-        )
+    def of(cls, y: Floats, predictions: Floats, weights: Floats) -> SquaredErrors:
+        weight = float(weights.sum())
+        mean = float(weights @ y) / (weight or 1.0)
+        errors, squares = (float(weights @ (y - one) ** 2) for one in (predictions, mean))
+        return cls(len(y), weight, errors, mean, squares)
 
     def __add__(self, other: SquaredErrors) -> SquaredErrors:
-        rows, gap = self.rows + other.rows, other.mean - self.mean
-        share = other.rows / rows if rows else 0.0
-        squares = self.squares + other.squares + gap**2 * self.rows * share
-        return SquaredErrors(rows, self.errors + other.errors, self.mean + gap * share, squares)
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / weight if weight else 0.0
+        squares = self.squares + other.squares + gap**2 * self.weight * share
+        rows, errors = self.rows + other.rows, self.errors + other.errors
+        return SquaredErrors(rows, weight, errors, self.mean + gap * share, squares)
 
     def scores(self, design: Design) -> dict[str, Any]:
-        mse = self.errors / self.rows
-        total = self.squares if design.intercept else self.squares + self.rows * self.mean**2
+        mse = self.errors / self.weight
+        total = self.squares if design.intercept else self.squares + self.weight * self.mean**2
         r_squared = 1 - self.errors / total if total else None
         return {"mse": mse, "rmse": mse**0.5, "r_squared": r_squared}
 
@@ -55,13 +61,13 @@ class Confusion:
     surprise: float  # Σ −log P(true class); NaN if the loss gives no probabilities
 
     @classmethod
-    def of(cls, loss: Loss, truth: Ints, scores: Floats) -> Confusion:
+    def of(cls, loss: Loss, truth: Ints, scores: Floats, counts: Floats) -> Confusion:
         classes, chances = loss.outputs + 1, np.array(np.nan)
-        counts = np.bincount(truth * classes + loss.likeliest(scores), minlength=classes**2)
+        table = np.bincount(truth * classes + loss.likeliest(scores), counts, classes**2)
         if loss.gives_probabilities:
             chances = loss.probabilities(scores)[np.arange(len(truth)), truth]
-        surprise = -np.log(np.maximum(chances, LEAST_PROBABILITY)).sum()
-        return cls(counts.reshape(classes, classes), float(surprise))
+        surprise = -(counts * np.log(np.maximum(chances, LEAST_PROBABILITY))).sum()
+        return cls(table.astype(np.int64).reshape(classes, classes), float(surprise))
 
     @property
     def rows(self) -> int:

@@ -75,7 +75,7 @@ class Robust:
         matrix = scale * rounded(whitener.T @ products.sums[:-1, :-1] @ whitener)
         if not pinned:
             return Meat(matrix)
-        unknown = reach > 1e-6 * np.sum(bread.variances.factor**2, axis=1)
+        unknown = reach > 1e-6 * np.sum(bread.factor**2, axis=1)
         return Meat(matrix, None, unknown, [_leverage_warning(f"hc{self.number}", pinned, unknown)])
 
 
@@ -99,8 +99,8 @@ class Clustered:
         return Meat(matrix, clusters, warnings=[warning] * (clusters < _FEW_CLUSTERS))
 
 
-# By the value of `cov`. The classical meat is the identity times the dispersion, and needs no rows.
-SANDWICHES: dict[str, Sandwich | None] = {"classical": None} | {
+# By the value of `cov`. The classical meat is the identity times a dispersion, and needs no rows.
+SANDWICHES: dict[str, Sandwich | None] = {"classical": None, "quasi": None} | {
     f"hc{number}": Robust(number) for number in range(4)
 }
 
@@ -110,22 +110,30 @@ def _weighted_sums(
 ) -> tuple[CrossProducts, list[int], Floats | None]:
     """Σ g² z zᵀ; the rows of leverage 1; and how far those reach into each coefficient."""
     slopes, curvatures = bread.derivatives(batch)
-    shares, pinned, reach = batch.weighted(slopes[:, 0]) ** 2, [], None
+    squares = (
+        slopes[:, 0] ** 2 if bread.slope_variance is None else batch.y * 0.0 + bread.slope_variance
+    )
+    shares, pinned, reach = batch.per_copy(batch.weighted(batch.weighted(squares))), [], None
     if power:
-        leverages = batch.weighted(curvatures * bread.variances(batch.x))
+        leverages = batch.per_copy(batch.weighted(curvatures * bread.variances(batch.x)))
         is_pinned = leverages > LEVERAGE_OF_ONE
         shares /= np.where(is_pinned, np.inf, 1 - leverages) ** power
         if is_pinned.any():
             factor, pinned = bread.variances.factor, batch.positions[is_pinned].tolist()
             directions = batch.x[is_pinned].matvec(factor)
             directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-            reach = np.sum((factor @ directions.T) ** 2, axis=1)
-    return CrossProducts.of(batch.having(weights=shares), bread.depth), pinned, reach
+            reach = np.sum((bread.factor @ directions.T) ** 2, axis=1)
+    return (
+        CrossProducts.of(batch.having(weights=shares, frequency=None), bread.depth),
+        pinned,
+        reach,
+    )
 
 
 def _outer_gradients(bread: Bread, batch: Batch) -> Floats:
     def of(rows: Batch) -> Floats:
         slopes = rows.weighted(bread.derivatives(rows)[0])
+        slopes = slopes * np.sqrt(rows.per_copy(np.ones(len(rows))))[:, None]
         factors = np.split(bread.variances.factor, bread.outputs)
         whitened = sum(slopes[:, k, None] * rows.x.matvec(one) for k, one in enumerate(factors))
         return np.asarray(np.transpose(whitened) @ whitened)

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from leastwise.losses import Loss
+from leastwise.losses.parametric import Parametric
+from leastwise.matrix import Batch
 from leastwise.solvers import Estimate
+from leastwise.solvers.problem import Bread
 
 
 @dataclass(frozen=True)
@@ -20,20 +24,39 @@ class Statistics:
     log_likelihood: float | None = None
     aic: float | None = None
     bic: float | None = None
+    deviance: float | None = None
+    null_deviance: float | None = None
+    dispersion: float | None = None
+    theta: float | None = None
     rank: int | None = None  # the coefficients estimated, where no penalty blurs the count
 
     @classmethod
-    def of(cls, estimate: Estimate, loss: Loss, rows: int, intercept: bool) -> Statistics:
-        total, gain, rank = estimate.loss_sum, estimate.gain, None
-        if total is None or gain is None:
-            return cls()
+    def of(
+        cls, estimate: Estimate, rows: int, intercept: bool, is_quasi: bool = False
+    ) -> Statistics:
+        loss, total, gain, rank = estimate.loss, estimate.loss_sum, estimate.gain, None
         if estimate.bread is not None:
             rank = int(np.isfinite(estimate.coef[:, 1 - intercept :]).sum())
+        is_shaped = isinstance(loss, Parametric) and loss.in_likelihood
+        found = cls(rank=rank, theta=loss.saved_parameters()["theta"] if is_shaped else None)
+        if total is None:
+            return found
         if loss.is_quadratic and loss.outputs == 1:
-            return cls.of_squares(2 * gain, 2 * total, rows, rank, intercept, estimate.log_weights)
-        if not loss.is_likelihood:
-            return cls(rank=rank)
-        return cls(log_likelihood=-total) if rank is None else cls.of_likelihood(-total, rank, rows)
+            assert gain is not None
+            found = cls.of_squares(2 * gain, 2 * total, rows, rank, intercept, estimate.log_weights)
+            found = replace(found, dispersion=found.sigma and found.sigma**2)
+        elif loss.has_dispersion or is_quasi:
+            found = replace(found, dispersion=_pearson(estimate, rows - (rank or rows)))
+        elif loss.is_likelihood:
+            found = replace(found, dispersion=1.0)
+        if gain is not None:
+            found = replace(found, deviance=2 * total, null_deviance=2 * (total + gain))
+        if is_quasi or (value := log_likelihood(estimate)) is None:
+            return found
+        if rank is None:
+            return replace(found, log_likelihood=value)
+        known = cls.of_likelihood(value, rank + other_parameters(loss), rows)
+        return replace(found, log_likelihood=value, aic=known.aic, bic=known.bic)
 
     @classmethod
     def of_likelihood(cls, log_likelihood: float, parameters: int, rows: int) -> Statistics:
@@ -77,3 +100,39 @@ class Statistics:
             f_statistic=explained / slopes / variance if slopes and residual else None,
             rank=rank,
         )
+
+
+def log_likelihood(estimate: Estimate) -> float | None:
+    """log L = the saturated model's − deviance / (2 φ). An unknown φ is deviance / Σ w, as in R."""
+    loss, total, rows = estimate.loss, estimate.loss_sum, estimate.rows
+    if total is None or rows is None or not loss.has_log_likelihood:
+        return None
+    if loss.n_classes or not loss.overrides("saturated_log_likelihood"):
+        return -total
+    dispersion = 2 * total / rows.sum(_weight) if loss.has_dispersion else 1.0
+    if not dispersion > 0:
+        return None
+    value = rows.sum(partial(loss.saturated_log_likelihood, dispersion=dispersion))
+    return value - total / dispersion
+
+
+def other_parameters(loss: Loss) -> int:
+    """Those of the likelihood that are estimated, apart from the coefficients."""
+    is_free = isinstance(loss, Parametric) and loss.in_likelihood and loss.is_estimated
+    return int(is_free or loss.has_dispersion)
+
+
+def _pearson(estimate: Estimate, df: int) -> float | None:
+    """Σ w (y − μ)² / V(μ) / df, in which each square is slope² / information."""
+    if estimate.bread is None or estimate.rows is None or df < 1:
+        return None
+    return estimate.rows.sum(partial(_pearson_squares, estimate.bread)) / df
+
+
+def _pearson_squares(bread: Bread, batch: Batch) -> float:
+    slopes, information = bread.derivatives(batch)
+    return batch.total(slopes[:, 0] ** 2 / np.maximum(information, np.finfo(float).tiny))
+
+
+def _weight(batch: Batch) -> float:
+    return float(batch.row_weights.sum())

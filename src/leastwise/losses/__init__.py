@@ -3,64 +3,51 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 
+import numpy as np
+
+from leastwise.arrays import Floats
 from leastwise.errors import DataError, UsageError, listed, nearest, option, quoted
 from leastwise.losses.base import Loss
+from leastwise.losses.cloglog import Cloglog
 from leastwise.losses.exponential import Exponential
+from leastwise.losses.gamma import Gamma
+from leastwise.losses.hinge import Hinge
+from leastwise.losses.huber import Huber
 from leastwise.losses.logistic import Logistic
 from leastwise.losses.multinomial import Multinomial
+from leastwise.losses.negative_binomial import NegativeBinomial
+from leastwise.losses.parametric import Parametric
+from leastwise.losses.poisson import Poisson
+from leastwise.losses.probit import Probit
+from leastwise.losses.quantile import Quantile
 from leastwise.losses.squared import Squared, SquaredOnClasses
+from leastwise.losses.tweedie import Tweedie
 
-__all__ = ["LOSSES", "Loss", "Squared", "classifies", "get_loss"]
+__all__ = ["LOSSES", "Loss", "Squared", "check_response", "get_loss", "named"]
 
 LOSSES: dict[str, type[Loss]] = {
-    "squared": Squared,
-    "logistic": Logistic,
-    "exponential": Exponential,
-    "multinomial": Multinomial,
+    kind.name: kind
+    for kind in (
+        *(Squared, Huber, Quantile),
+        *(Poisson, NegativeBinomial, Gamma, Tweedie),
+        *(Logistic, Probit, Cloglog, Exponential, Hinge, Multinomial),
+    )
 }
+_SYNONYMS = {"binomial": "logistic", "logit": "logistic", "gaussian": "squared"}
+_ELSEWHERE = {
+    "quasipoisson": f"Use 'poisson' with {option('cov', 'quasi')}.",
+    "quasibinomial": f"Use 'logistic' with {option('cov', 'quasi')}.",
+    "median": "Use 'quantile(0.5)'.",
+    **dict.fromkeys(("tobit", "cox", "survival", "ordinal"), "That kind of model is not offered."),
+}
+_SPELLING = re.compile(r"\s*([\w -]*?)\s*(?:\(\s*(?:(\w+)\s*=)?(.*)\)\s*)?", re.DOTALL)
 
 
-def classifies(loss: str | Loss) -> bool:
-    """Whether this loss takes a response of numbers as classes. An unknown one is refused."""
-    return loss != "auto" and _instance(loss).classifies
-
-
-def get_loss(
-    loss: str | Loss,
-    n_classes: int | None,
-    response: str = "y",
-    classes: Sequence[object] = (),
-) -> Loss:
-    """The loss for a response of `n_classes` classes, or of numbers. The rest is for messages."""
-    if loss == "auto":
-        loss = "squared" if n_classes is None else "multinomial" if n_classes > 2 else "logistic"
-    found = _instance(loss)
-    if n_classes is None:
-        if found.classifies:
-            raise UsageError(
-                f"the loss {quoted(found.name)} needs classes, but {quoted(response)} is taken as "
-                f"numbers.\nWrite C({response}), or pass {option('loss', 'squared')}."
-            )
-        return found
-    shown = f" ({listed(classes)})" if len(classes) else ""
-    if n_classes < 2:
-        raise DataError(
-            f"the response {quoted(response)} has only one class{shown}.\n"
-            "A classifier needs rows of at least two classes."
-        )
-    if n_classes > (found.most_classes or n_classes):
-        raise DataError(
-            f"the loss {quoted(found.name)} is for two classes, but {quoted(response)} has "
-            f"{n_classes:,}{shown}.\nCorrect the labels, or pass {option('loss', 'multinomial')}."
-        )
-    found = SquaredOnClasses() if type(found) is Squared else copy.copy(found)
-    vars(found)["n_classes"] = n_classes  # a user's loss may be a frozen dataclass
-    return found
-
-
-def _instance(loss: str | Loss) -> Loss:
+def named(loss: str | Loss) -> Loss | None:
+    """The loss that a user's argument stands for; None for "auto"."""
     if isinstance(loss, Loss):
         return loss
     if not isinstance(loss, str):
@@ -68,6 +55,68 @@ def _instance(loss: str | Loss) -> Loss:
             f"{quoted(loss)} is not a loss.\n"
             "Pass a name, or an instance of your own subclass of leastwise.Loss."
         )
-    if loss not in LOSSES:
-        raise UsageError(f"there is no loss {quoted(loss)}.\n{nearest(loss, ['auto', *LOSSES])}")
-    return LOSSES[loss]()
+    match = _SPELLING.fullmatch(loss[:200].lower())
+    name, keyword, inside = match.groups() if match else (loss, None, None)
+    name = _SYNONYMS.get(name, re.sub("[ -]", "_", name))
+    if name == "auto" and inside is None:
+        return None
+    if name not in LOSSES:
+        cure = _ELSEWHERE.get(name.replace("_", "")) or nearest(name, ["auto", *LOSSES])
+        raise UsageError(f"there is no loss {quoted(loss)}.\n{cure}")
+    kind = LOSSES[name]
+    if inside is None or not inside.strip():
+        return kind()
+    if not issubclass(kind, Parametric):
+        raise UsageError(f"the loss {quoted(name)} has no parameter.\nLeave out the brackets.")
+    try:
+        value = float(inside) if kind.parameter_name.startswith(keyword or "") else np.nan
+    except ValueError:
+        value = np.nan
+    return kind(value)
+
+
+def get_loss(
+    loss: str | Loss, n_classes: int | None, response: str = "y", classes: Sequence[object] = ()
+) -> Loss:
+    """The loss for a response of `n_classes` classes, or of numbers. The rest is for messages."""
+    found = named(loss) or (
+        Squared() if n_classes is None else Multinomial() if n_classes > 2 else Logistic()
+    )
+    shown = f" ({listed(classes)})" if len(classes) else ""
+    if n_classes is None:
+        if found.classifies and not found.takes_shares:
+            raise UsageError(
+                f"the loss {quoted(found.name)} needs classes, but {quoted(response)} is taken as "
+                f"numbers.\nWrite C({response}), or pass {option('loss', 'squared')}."
+            )
+    elif found.most_classes == 0:
+        raise DataError(
+            f"the loss {quoted(found.name)} needs numbers, but {quoted(response)} holds classes"
+            f"{shown}.\nGive it as numbers, or pass {option('loss', 'auto')}."
+        )
+    elif n_classes < 2:
+        raise DataError(
+            f"the response {quoted(response)} has only one class{shown}.\n"
+            "A classifier needs rows of at least two classes."
+        )
+    elif n_classes > (found.most_classes or n_classes):
+        raise DataError(
+            f"the loss {quoted(found.name)} is for two classes, but {quoted(response)} has "
+            f"{n_classes:,}{shown}.\nCorrect the labels, or pass {option('loss', 'multinomial')}."
+        )
+    if n_classes != found.n_classes:
+        found = SquaredOnClasses() if type(found) is Squared else copy.copy(found)
+        vars(found)["n_classes"] = n_classes  # a user's loss may be a frozen dataclass
+    return found
+
+
+def check_response(loss: Loss | None, y: Floats, name: str, locate: Callable[[int], str]) -> None:
+    """Refuse a response of numbers that the loss cannot take."""
+    if loss is None or (is_admitted := loss.admits(y)).all():
+        return
+    row = int(np.asarray(is_admitted).argmin())
+    other = f"; for more classes, pass {option('loss', 'multinomial')}" * loss.classifies
+    raise DataError(
+        f"the loss {quoted(loss.name)} takes {loss.response_range}, but {quoted(name)} is "
+        f"{y[row]:g} at {locate(row)}.\nCorrect the cell, or empty it to leave the row out{other}."
+    )

@@ -1,50 +1,62 @@
-"""What every loss provides."""
+"""What a loss says of itself. All that differs from one kind of model to another is here."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import UsageError, quoted
+from leastwise.matrix import Batch
+
+# Sums a function of y and the fitted scores over the rows, with their weights.
+Total = Callable[[Callable[[Floats, Floats], Floats]], Floats]
 
 
 class Loss(ABC):
     """The cost of giving a row with response y the score s = b₀ + x·b.
 
     Subclass it with `value` and `derivative`, which work on whole arrays. Add
-    `second_derivative` for Newton's method and standard errors. For classes, y is the place of
-    the row's class in sorted order: 0 or 1 where there are two.
+    `second_derivative` for Newton's method and standard errors, and `mean` if a prediction is not
+    the score itself. For classes, y is the place of the row's class in sorted order: 0 or 1 where
+    there are two.
     """
 
     name: str = "custom"
+    metric: str | None = None  # by which to cross-validate; if None, "mse" or "error"
     classifies: ClassVar[bool] = False  # whether a response of numbers is taken as classes
-    is_likelihood: ClassVar[bool] = False  # whether `value` is −log P(y | s)
-    is_quadratic: ClassVar[bool] = False  # whether the second derivative is 1 everywhere
-    can_separate: ClassVar[bool] = False  # whether some rows have a `recession`
-    most_classes: ClassVar[int | None] = 2
-    has_deviance: ClassVar[bool] = False  # whether `value` is half of it: 0 for a perfect score
-    is_convex: ClassVar[bool] = False  # whether it is known to be
-    n_classes: int | None = None  # set by the fit
+    is_likelihood: ClassVar[bool] = False  # whether `value` is −log P(y | s), up to a term in y
 
-    # A static method: `derivative` for one row, in the subset of Python that Numba compiles.
-    # Given y, a pointer to the scores and their number, it overwrites the scores.
+    # The rest is for the losses of this package.
+    model_title: ClassVar[str | None] = None
+    exponentiated_title: ClassVar[str | None] = None  # what exp(coefficient) is
+    response_range: ClassVar[str] = ""  # in words, the numbers that it `admits`
+    most_classes: ClassVar[int | None] = 2  # None for any number
+    takes_shares: ClassVar[bool] = False  # as well as two classes
+    in_units_of_y: ClassVar[bool | None] = None  # whether it depends on y − s alone, if known
+    is_quadratic: ClassVar[bool] = False  # whether the second derivative is 1 everywhere
+    is_convex: ClassVar[bool] = False
+    has_deviance: ClassVar[bool] = False  # whether `value` is half of it: 0 for a perfect score
+    has_dispersion: ClassVar[bool] = False  # whether that is a likelihood's, times an unknown
+    can_separate: ClassVar[bool] = False  # whether some rows have a `recession`
+    needs_penalty: ClassVar[bool] = False
+    default_sandwich: ClassVar[str] = "hc0"  # where there is no likelihood
+    # A static method: `derivative` for one row, in the subset of Python that Numba compiles. Given
+    # y, a pointer to the scores, their number and the loss's parameter, it overwrites the scores.
     row_derivative: ClassVar[Any] = None
+
+    n_classes: int | None = None  # set by the fit
+    slope_variance: float | None = None  # of `derivative`, if the model fixes it for every row
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__
         if "derivative" in vars(cls):
             # Shortcuts inherited from another loss would not describe this one.
-            for shortcut in (
-                "row_derivative",
-                "is_quadratic",
-                "is_convex",
-                "has_deviance",
-                "value_and_derivative",
-            ):
+            for shortcut in ("row_derivative", "is_quadratic", "value_and_derivative"):
                 setattr(cls, shortcut, vars(cls).get(shortcut, vars(Loss)[shortcut]))
 
     @abstractmethod
@@ -59,21 +71,35 @@ class Loss(ABC):
         """∂² loss / ∂ s², in the shape of the scores."""
         raise NotImplementedError
 
+    def mean(self, scores: Floats) -> Floats:
+        """What a score predicts; for two classes, the later one's probability if there is one."""
+        return self.probabilities(scores)[:, -1] if self.gives_probabilities else scores
+
+    def probabilities(self, scores: Floats) -> Floats:
+        """Rows × classes."""
+        raise UsageError(
+            f"the loss {quoted(self.name)} gives no probabilities.\n"
+            "Predict the classes, or fit a loss that has them, such as 'logistic'."
+        )
+
     def value_and_derivative(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
         """Both at once, for losses in which they share their work."""
         return self.value(y, scores), self.derivative(y, scores)
+
+    def fisher_information(self, y: Floats, scores: Floats) -> Floats:
+        """The second derivative that is expected at these scores, for standard errors."""
+        return self.second_derivative(y, scores)
 
     def coupling(self, scores: Floats) -> Floats | None:
         """For several scores, u such that ∂² loss / ∂sₖ ∂sₘ = −uₖ uₘ; None where that is 0."""
         return None
 
+    def admits(self, y: Floats) -> Mask:
+        return np.array(True)
+
     def recession(self, y: Floats) -> Floats:
         """For one score: +1 where the loss falls without end as it rises, −1 as it falls, or 0."""
         return 2.0 * y - 1.0
-
-    def mean(self, scores: Floats) -> Floats:
-        """What a score predicts; for two classes, the later one's probability if there is one."""
-        return self.probabilities(scores)[:, -1] if self.gives_probabilities else scores
 
     def likeliest(self, scores: Floats) -> Ints:
         """The class of the highest score, where the first class scores 0."""
@@ -81,20 +107,36 @@ class Loss(ABC):
             return (scores > 0).astype(np.intp)
         return np.where(scores.max(axis=1) > 0, scores.argmax(axis=1) + 1, 0)
 
-    def targets(self, y: Floats) -> Floats:
-        """For a quadratic loss, what the scores should equal."""
-        return y
-
-    def probabilities(self, scores: Floats) -> Floats:
-        """Rows × classes."""
-        raise UsageError(
-            f"the loss {quoted(self.name)} gives no probabilities.\n"
-            "Give it a method probabilities(scores), or predict the classes."
-        )
-
     def best_constant(self, shares: Floats) -> Floats | None:
         """The best scores for classes of these shares, or for numbers of this mean, if known."""
         return None
+
+    def saturated_log_likelihood(self, batch: Batch, dispersion: float) -> float:
+        """Σ w log P(y | a perfect score): what `value` leaves out."""
+        return 0.0
+
+    def held_out_value(self, y: Floats, scores: Floats, common: Loss) -> Floats:
+        """The loss by which to compare fits, of which one has the loss `common`."""
+        return common.value(y, scores)
+
+    def calibrated(self, total: Total, rows: int) -> Loss:
+        """With whatever its `fisher_information` must take from the fit's residuals."""
+        return self
+
+    def typical_curvature(self) -> float:
+        """For a loss in the units of y: what turns its slope into a residual."""
+        return 1.0
+
+    def spelling(self) -> str:
+        return self.name
+
+    def saved_parameters(self) -> dict[str, Any]:
+        """Its attributes, as far as JSON can hold them."""
+        return {
+            key: value.item() if isinstance(value, np.generic) else value
+            for key, value in vars(self).items()
+            if key != "n_classes" and _is_plain(value)
+        }
 
     @property
     def outputs(self) -> int:
@@ -103,8 +145,23 @@ class Loss(ABC):
 
     @property
     def gives_probabilities(self) -> bool:
-        return bool(self.n_classes) and type(self).probabilities is not Loss.probabilities
+        return bool(self.n_classes) and self.overrides("probabilities")
+
+    @property
+    def has_log_likelihood(self) -> bool:
+        return self.is_likelihood or self.overrides("saturated_log_likelihood")
 
     @property
     def has_second_derivative(self) -> bool:
-        return type(self).second_derivative is not Loss.second_derivative
+        return self.overrides("second_derivative")
+
+    def overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Loss, method)
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, float | np.floating):
+        return bool(np.isfinite(value))
+    if type(value) is list:
+        return all(type(one) in (int, float, str) and _is_plain(one) for one in value)
+    return isinstance(value, str | int | np.integer | np.bool_ | None)

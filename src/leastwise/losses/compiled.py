@@ -9,16 +9,15 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from leastwise.losses.base import Loss
+from leastwise.losses.parametric import Parametric
 from leastwise.running.jit import cached
 
-_SIGNATURE = types.void(types.float64, types.CPointer(types.float64), types.intp)
+_SIGNATURE = types.void(types.float64, types.CPointer(types.float64), types.intp, types.float64)
 _CALLBACK = ctypes.CFUNCTYPE(
-    None, ctypes.c_double, ctypes.POINTER(ctypes.c_double), ctypes.c_ssize_t
+    None, ctypes.c_double, ctypes.POINTER(ctypes.c_double), ctypes.c_ssize_t, ctypes.c_double
 )
 
 
@@ -30,13 +29,14 @@ class Derivative:
         self._fault: BaseException | None = None
         function = type(loss).row_derivative
         self._function = _compiled(function).ctypes if function else _CALLBACK(self._in_python)
-        self.address = ctypes.cast(self._function, ctypes.c_void_p).value or 0
+        address = ctypes.cast(self._function, ctypes.c_void_p).value or 0
+        self.handle = address, float(loss.parameter) if isinstance(loss, Parametric) else 0.0
 
     def check(self) -> None:
         if self._fault is not None:
             raise self._fault
 
-    def _in_python(self, y: float, scores: Any, outputs: int) -> None:
+    def _in_python(self, y: float, scores: Any, outputs: int, parameter: float) -> None:
         if self._fault is not None:
             return
         try:
@@ -50,17 +50,3 @@ class Derivative:
 @functools.cache
 def _compiled(function: Callable[..., None]) -> Any:
     return cached(functools.partial(numba.cfunc, _SIGNATURE), function)
-
-
-def _call_derivative(typing: Any, address: Any, y: Any, scores: Any, outputs: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = builder.inttoptr(values[2], ir.DoubleType().as_pointer())
-        shape = ir.FunctionType(ir.VoidType(), [ir.DoubleType(), pointer.type, values[3].type])
-        function = builder.inttoptr(values[0], shape.as_pointer())
-        builder.call(function, [values[1], pointer, values[3]])
-
-    return types.void(types.intp, types.float64, types.intp, types.intp), generate
-
-
-# Given a `Derivative`'s address, y, the address of the scores and their number.
-differentiate: Any = intrinsic(_call_derivative)

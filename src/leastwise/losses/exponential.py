@@ -38,6 +38,6 @@ class Exponential(Loss):
         return Logistic().best_constant(shares) / 2.0
 
     @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int) -> None:
+    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
         against = 1.0 - 2.0 * y
         scores[0] = against * math.exp(min(against * scores[0], _STEEPEST))

@@ -1,4 +1,4 @@
-"""Logistic regression for two classes."""
+"""Logistic regression."""
 
 from __future__ import annotations
 
@@ -8,22 +8,44 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.losses.base import Loss
+from leastwise.losses.binomial import Binomial
 
 
-class Logistic(Loss):
-    """log(1 + exp(−t s)) with t = ±1. Only exp(−|s|) is ever formed, so nothing overflows."""
+class Logistic(Binomial):
+    """p = 1 / (1 + exp(−s)). Only exp(−|s|) is ever formed, so nothing overflows."""
 
     name = "logistic"
-    classifies = is_likelihood = has_deviance = can_separate = is_convex = True
+    model_title, exponentiated_title = "Logistic regression", "odds ratio"
+
+    @property
+    def metric(self) -> str | None:  # type: ignore[override]
+        return None if self.n_classes else "loss"
+
+    def logs(self, scores: Floats) -> tuple[Floats, Floats]:
+        shared = np.log1p(np.exp(-np.abs(scores)))
+        return np.minimum(scores, 0.0) - shared, -np.maximum(scores, 0.0) - shared
+
+    def hazards(self, scores: Floats) -> tuple[Floats, Floats]:
+        q, p = np.exp(np.minimum(-scores, 0.0)), np.exp(np.minimum(scores, 0.0))
+        return q / (p + q), p / (p + q)
+
+    def bends(self, scores: Floats) -> tuple[Floats, Floats]:
+        odds = np.exp(-np.abs(scores))
+        return (odds / (1.0 + odds) ** 2,) * 2
+
+    def link(self, p: float) -> float:
+        return math.log(p / (1 - p))
+
+    # The commonest of iterative fits, so what two classes allow is worked out more cheaply.
 
     def value(self, y: Floats, scores: Floats) -> Floats:
+        if not self.n_classes:
+            return super().value(y, scores)
         return np.log1p(np.exp(-np.abs(scores))) + np.maximum((1.0 - 2.0 * y) * scores, 0.0)
 
-    def derivative(self, y: Floats, scores: Floats) -> Floats:
-        return self.value_and_derivative(y, scores)[1]
-
     def value_and_derivative(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        if not self.n_classes:
+            return super().value_and_derivative(y, scores)
         against = 1.0 - 2.0 * y
         error = against * scores
         odds = np.exp(-np.abs(scores))
@@ -31,18 +53,14 @@ class Logistic(Loss):
         return value, against * np.maximum(odds, error > 0) / (1.0 + odds)
 
     def second_derivative(self, y: Floats, scores: Floats) -> Floats:
-        odds = np.exp(-np.abs(scores))
-        return odds / (1.0 + odds) ** 2
+        return self.bends(scores)[0]
+
+    fisher_information = second_derivative
 
     def probabilities(self, scores: Floats) -> Floats:
-        odds = np.exp(np.minimum(np.column_stack([-scores, scores]), 0.0))
-        result: Floats = odds / odds.sum(axis=1, keepdims=True)
-        return result
-
-    def best_constant(self, shares: Floats) -> Floats:
-        return np.diff(np.log(shares))
+        return np.column_stack(self.hazards(scores))
 
     @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int) -> None:
-        against = 1.0 - 2.0 * y
-        scores[0] = against / (1.0 + math.exp(min(-against * scores[0], 700.0)))
+    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
+        odds = math.exp(-abs(scores[0]))
+        scores[0] = ((1 - y) - y * odds if scores[0] > 0 else (1 - y) * odds - y) / (1 + odds)

@@ -17,6 +17,7 @@ class Multinomial(Loss):
     name = "multinomial"
     classifies = is_likelihood = has_deviance = can_separate = is_convex = True
     most_classes = None
+    model_title, exponentiated_title = "Multinomial logistic regression", "odds ratio"
 
     def value(self, y: Floats, scores: Floats) -> Floats:
         return self.value_and_derivative(y, scores)[0]
@@ -55,7 +56,7 @@ class Multinomial(Loss):
         return result
 
     @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int) -> None:
+    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
         largest = 0.0
         for k in range(outputs):
             largest = max(largest, scores[k])

@@ -14,8 +14,13 @@ class Squared(Loss):
     """(y − s)² / 2."""
 
     name = "squared"
-    is_quadratic = is_convex = True
+    model_title = "Least squares"
+    is_quadratic = is_convex = in_units_of_y = True
     most_classes = None
+
+    def targets(self, y: Floats) -> Floats:
+        """What the scores should equal."""
+        return y
 
     def value(self, y: Floats, scores: Floats) -> Floats:
         squares = 0.5 * self.derivative(y, scores) ** 2
@@ -31,7 +36,7 @@ class Squared(Loss):
         return shares
 
     @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int) -> None:
+    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
         scores[0] -= y
 
 
@@ -61,6 +66,6 @@ class SquaredOnClasses(Squared):
         return shares[1:] - float(shares[0])
 
     @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int) -> None:
+    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
         for k in range(outputs):
             scores[k] -= (y == k + 1) - (y == 0)

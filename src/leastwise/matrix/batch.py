@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,9 +22,18 @@ class Roles:
 
     weights: Floats | None = None  # precision weights × frequency × trials
     frequency: Floats | None = None  # how many rows each stands for
+    multipliers: Floats | None = None  # of a solver that keeps a slope for each row
     trials: Floats | None = None  # of which y is the share that succeeded
     offset: Floats | None = None  # added to the scores
     cluster: NDArray[Any] | None = None
+
+    @classmethod
+    def of(cls, **roles: Any) -> Roles:
+        """From precision weights, which are multiplied by the frequency and the trials."""
+        factors = [roles[name] for name in ("weights", "frequency", "trials") if name in roles]
+        return cls(
+            **roles | {"weights": math.prod(factors[1:], start=factors[0]) if factors else None}
+        )
 
     def present(self) -> dict[str, Any]:
         return {name: values for name, values in vars(self).items() if values is not None}

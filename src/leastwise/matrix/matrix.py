@@ -100,6 +100,16 @@ class Matrix:
         dense = np.hstack([self.dense, columns])
         return Matrix(dense, np.r_[self.dense_at, self.width : width], block)
 
+    def replaced(self, columns: Ints, values: Floats) -> Matrix:
+        """With dense values in the place of these columns."""
+        stays, block = ~np.isin(self.dense_at, columns), self.block
+        if block and not np.isin(columns, self.dense_at).all():
+            csr = self.sparse
+            block = Sparse(refilled(csr, csr.data * ~np.isin(csr.indices, columns)))
+        at = np.r_[self.dense_at[stays], columns]
+        dense = np.hstack([np.asarray(self.dense)[:, stays], values])
+        return Matrix(dense.take(np.argsort(at), axis=1), np.sort(at), block)
+
     def to_numpy(self) -> Floats:
         if self.block is None:
             return np.asarray(self.dense, dtype=np.float64)

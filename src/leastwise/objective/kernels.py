@@ -5,9 +5,19 @@ from __future__ import annotations
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.losses.compiled import differentiate
 from leastwise.running.jit import kernel
-from leastwise.running.simd import LANES, LINE, address, load, prefetch, spread, store, total, zeros
+from leastwise.running.simd import (
+    LANES,
+    LINE,
+    address,
+    differentiate,
+    load,
+    prefetch,
+    spread,
+    store,
+    total,
+    zeros,
+)
 
 _ENTRIES_AHEAD = 48
 _RUN_ROWS = 32  # stay in the cache between their two uses
@@ -15,9 +25,14 @@ _RUN_ROWS = 32  # stay in the cache between their two uses
 
 @kernel
 def dense_gradient(
-    x: Floats, y: Floats, weights: Floats, coef: Floats, derivative: int, scores: Floats
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    coef: Floats,
+    derivative: tuple[int, float],
+    scores: Floats,
 ) -> Floats:
-    """Σ w ∂loss/∂s [1, x], for s = [1, x] · coef, which is left in `scores`."""
+    """Σ w ∂loss/∂s [1, x], for s = `scores` + [1, x] · coef, which is left in `scores`."""
     (rows, width), like = x.shape, zeros(1)
     whole = width // LANES * LANES
     sums, slopes = np.zeros(1 + width), np.zeros(_RUN_ROWS)
@@ -27,7 +42,7 @@ def dense_gradient(
             products = like
             for j in range(0, whole, LANES):
                 products += load(run, r * width + j, like) * load(coef, 1 + j, like)
-            score = coef[0] + total(products)
+            score = scores[start + r] + coef[0] + total(products)
             for j in range(whole, width):
                 score += run[r, np.uint64(j)] * coef[np.uint64(1 + j)]
             scores[start + r] = slopes[r] = score

@@ -49,6 +49,8 @@ class Objective:
     coordinates: Coordinates
     ridge: Floats  # of each column's coefficient, in the data's units
     warm_start: Floats | None = None  # coefficients
+    # Where the rows are [1, x] B: B, and the spreads of the data's own columns.
+    basis: tuple[Floats, Floats] | None = None
 
     def on(self, batch: Batch) -> Objective:
         """The same function of other rows."""
@@ -74,17 +76,11 @@ class Objective:
         return np.tile(np.r_[first, slopes[own]], self.loss.outputs)
 
     def narrowed(self, columns: Ints, keep_rows: bool = False) -> Objective:
-        """As if the rows had only these columns, given in rising order: the others cost nothing.
-
-        With `keep_rows`, the narrow rows are made once and spooled, which pays over many passes.
-        """
+        """As if the rows had only these columns, given in rising order: the others cost nothing."""
         old, survey, take = self.coordinates, self.survey, partial(_with_columns, columns)
         if len(columns) == len(old.scale):
             return self
-        if isinstance(self.rows, Batch):
-            rows: Stream[Batch] | Batch = take(self.rows)
-        else:
-            rows = self.rows.map(take).cached() if keep_rows else self.rows.map(take)
+        rows = self.mapped(take, keep_rows)
         survey = replace(survey, sample=take(survey.sample), columns=survey.columns.take(columns))
         at = np.arange(len(columns))
         coordinates = Coordinates(old.intercept, at, old.centre[columns], old.scale[columns])
@@ -99,6 +95,28 @@ class Objective:
         """Outputs × (1 + width) along the last two axes, for the columns [1, x − origin]."""
         shape = (*weights.shape[:-1], self.loss.outputs, self.coordinates.size)
         return self.coordinates.coefficients(weights.reshape(shape), origin)
+
+    def in_data_units(self, weights: Floats) -> Floats:
+        """The coefficients of the data's own columns."""
+        coef = self.coefficients(weights)
+        return coef if self.basis is None else coef @ self.basis[0].T
+
+    def total(self, weights: Floats, function: Callable[[Floats, Floats], Floats]) -> Floats:
+        """Σ w f(y, s)."""
+        coef = self.coefficients(weights, self._origin)
+        return self.sum(partial(passes.row_totals, function, self._origin, coef))
+
+    def information(self, weights: Floats) -> Floats:
+        """The Hessian of the loss that is expected."""
+        coef = self.coefficients(weights, self.dense_centre)
+        table = self.sum(partial(passes.information, self.loss, self.dense_centre, coef))
+        return self.in_weights(table) / self.weight
+
+    def mapped(self, step: Callable[[Batch], Batch], keep: bool = False) -> Stream[Batch] | Batch:
+        """With `keep`, the new rows are made once and spooled, which pays over many passes."""
+        if isinstance(self.rows, Batch):
+            return step(self.rows)
+        return self.rows.map(step).cached() if keep else self.rows.map(step)
 
     def relative_size(self, step: Floats, weights: Floats) -> float:
         """The most that a step moves a weight, beside that weight or, where it is small, beside

@@ -6,6 +6,7 @@ Coefficients and sums are outputs × (1 + width), for the columns [1, x − orig
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -51,6 +52,28 @@ def derivatives(
     # A trial step may overflow. Its loss is then not finite, and the solver steps back.
     with np.errstate(over="ignore", invalid="ignore"):
         return merge_all(map(of, batch.blocks(fewest)))
+
+
+def information(loss: Loss, origin: Floats, coef: Floats, batch: Batch) -> Floats:
+    """The Hessian that is expected."""
+
+    def of(block: Batch) -> Floats:
+        second = loss.fisher_information(block.y, shifted(block, origin).scores(coef))
+        return weighted_gram(block, second, None, origin)
+
+    return merge_all(map(of, batch.blocks(4 * coef.size)))
+
+
+def row_totals(
+    function: Callable[[Floats, Floats], Floats], origin: Origin, coef: Floats, batch: Batch
+) -> Floats:
+    """Σ w f(y, s), for a function that gives a few numbers for each row."""
+
+    def of(rows: Batch) -> Floats:
+        y, scores = np.asarray(rows.y), np.asarray(shifted(rows, origin).scores(coef))
+        return np.asarray(np.asarray(rows.row_weights) @ function(y, scores))
+
+    return merge_all(map(of, batch.blocks()))
 
 
 def hessian_product(
@@ -138,8 +161,8 @@ def _fused_gradient(loss: Loss, coef: Floats, batch: Batch) -> tuple[Floats, Flo
     from leastwise.losses.compiled import Derivative
     from leastwise.objective.kernels import dense_gradient
 
-    scores, address = np.empty(len(batch)), Derivative(loss).address
-    sums = dense_gradient(batch.x.dense, batch.y, batch.row_weights, coef.copy(), address, scores)
+    scores, handle = batch.with_offset(np.zeros(len(batch))), Derivative(loss).handle
+    sums = dense_gradient(batch.x.dense, batch.y, batch.row_weights, coef.copy(), handle, scores)
     return scores, sums[None]
 
 

@@ -85,6 +85,7 @@ class Moments:
 @dataclass(frozen=True, eq=False)
 class Survey:
     rows: int
+    count: int  # the rows that those stand for
     cells: int  # the entries stored
     response: Moments
     log_weights: float  # Σ log w
@@ -98,7 +99,7 @@ class Survey:
         """Unless `exact`, the sample's moments stand in for those of dense columns."""
         expected = batches.expected_rows or batches.sum(len)
         look = partial(_look, loss.n_classes, exact, max(expected, 1))
-        rows, cells, response, shares, logs, pieces, columns = batches.sum(look)
+        rows, count, cells, response, shares, logs, pieces, columns = batches.sum(look)
         if response is None:
             raise DataError("there are no rows to fit.\nCheck the data, and its gaps and weights.")
         sample = joined(pieces)
@@ -111,10 +112,19 @@ class Survey:
         is_finite = loss.n_classes is None or shares.all()
         constant = loss.best_constant(shares) if is_finite else np.zeros(loss.outputs)
         spread = float(response.spreads[0] or abs(response.means[0]) or 1.0)
-        unit = spread if _is_in_units_of_y(loss, sample.y[:64], spread) else 1.0
-        if constant is None:
-            constant = _best_constant(loss, sample, float(response.means[0]) * (unit != 1), unit)
-        return cls(rows, cells, response, logs, sample, columns, constant, unit)
+        is_direct = _is_in_units_of_y(loss, sample.y[:64], spread)
+        unit = (
+            (spread if loss.is_quadratic else _robust_spread(sample.y) or spread)
+            if is_direct
+            else 1.0
+        )
+        if sample.roles.offset is not None:
+            shift = np.average(sample.roles.offset, weights=sample.weights)
+            constant = (response.means * is_direct if constant is None else constant) - shift
+        if constant is None or (sample.roles.offset is not None and loss.outputs == 1):
+            start = (response.means * is_direct if constant is None else constant)[0]
+            constant = _best_constant(loss, sample, float(start), unit)
+        return cls(rows, count, cells, response, logs, sample, columns, constant, unit)
 
     @property
     def weight(self) -> float:
@@ -125,10 +135,20 @@ class Survey:
         return len(self.sample) == self.rows
 
 
+def _robust_spread(values: Floats) -> float:
+    return float(np.ptp(middle(values[:, None]))) / 2
+
+
+def middle(table: Floats) -> Floats:
+    """About the 16th, 50th and 84th percentile of each column: the mean and ± 1 sd, if normal."""
+    few = np.sort(table[:: max(len(table) // 512, 1)], axis=0)
+    return few.take([int(share * len(few)) for share in (0.16, 0.5, 0.84)], axis=0)
+
+
 def _is_in_units_of_y(loss: Loss, y: Floats, step: float) -> bool:
     """Whether the loss depends on y − s alone."""
-    if loss.n_classes:
-        return False
+    if loss.n_classes or loss.in_units_of_y is not None:
+        return not loss.n_classes and bool(loss.in_units_of_y)
     with np.errstate(all="ignore"):
         here, there = (loss.derivative(y + move, y[::-1] + move) for move in (0.0, step))
         return bool(np.isfinite(here).all() and np.allclose(here, there, rtol=1e-3, atol=0))
@@ -139,7 +159,7 @@ def _best_constant(loss: Loss, rows: Batch, start: float, unit: float) -> Floats
 
     def is_past(score: float) -> bool:
         with np.errstate(all="ignore"):
-            slope = rows.total(loss.derivative(rows.y, np.full(len(rows), score)))
+            slope = rows.total(loss.derivative(rows.y, rows.with_offset(np.full(len(rows), score))))
         return not slope * step < 0
 
     step = unit
@@ -157,7 +177,7 @@ def _best_constant(loss: Loss, rows: Batch, start: float, unit: float) -> Floats
 
 def _look(
     n_classes: int | None, exact: bool, expected: int, batch: Batch
-) -> tuple[int, int, Moments | None, Floats | None, float, list[Batch], Moments | None]:
+) -> tuple[int, int, int, Moments | None, Floats | None, float, list[Batch], Moments | None]:
     response = Moments.of(replace(batch, x=Matrix.of(batch.y[:, None]), is_of_large_data=False))
     class_weights = None
     if n_classes is not None:
@@ -167,6 +187,14 @@ def _look(
     sample = batch
     if 0 < 2 * wanted < expected:
         sample = batch[np.flatnonzero(batch.lots() < wanted / expected)]
-    logs = 0.0 if batch.weights is None else float(np.log(batch.weights).sum())
     columns = Moments.of(batch) if exact or batch.x.block else None
-    return len(batch), batch.x.size, response, class_weights, logs, [sample], columns
+    return (
+        len(batch),
+        batch.count,
+        batch.x.size,
+        response,
+        class_weights,
+        batch.log_weights,
+        [sample],
+        columns,
+    )

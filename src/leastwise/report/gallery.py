@@ -28,7 +28,7 @@ _CAPTIONS = {
     "boundary": "Each shaded region is given to one class. A row in another's region is an error.",
     "plane": "The surface should have as many rows above it as below it, in every part.",
     "effect": "How the prediction moves with this input while the others stay at typical values.",
-    "cross_validation": "Lower is better. Where the curve is flat, a simpler model does as well.",
+    "cross_validation": "Where the curve is flat, a simpler model does as well as the best.",
     "paths": "Terms that leave zero early, and stay away from it, carry the prediction.",
     "coefficients": "Further from zero is a stronger effect; an interval across zero may be none.",
     "observed": "The closer the rows lie to the dashed line, the better the predictions.",
@@ -94,10 +94,10 @@ def _plan(subject: Subject) -> Iterator[tuple[str, Callable[[], Figure]]]:
     if suits("effect", fit) and not suits("curve", fit):
         for name in subject.strongest_inputs[:_MOST_EFFECTS]:
             yield "effect", partial(curves.effect, subject, name)
-    if subject.classes and suits("predictions", fit):
+    if subject.classes:
         yield "confusion", partial(classes.confusion, subject)
         yield from suitable(roc=classes.roc, calibration=classes.calibration)
-    elif not subject.classes:
+    else:
         yield "observed", partial(errors.observed_against_fitted, subject)
         yield from suitable(residuals=errors.residuals, qq=errors.qq)
     if subject.examination.is_training:

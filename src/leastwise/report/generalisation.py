@@ -13,6 +13,7 @@ from leastwise.fitting.plan import Request
 from leastwise.report.plots.subject import Subject
 from leastwise.results import Fit
 from leastwise.results.selected import Selection
+from leastwise.selection.metrics import metric_for
 from leastwise.selection.scheme import Scheme
 from leastwise.selection.validation import compared
 
@@ -23,31 +24,36 @@ _WORDS_PER_ROW, _WORK_PER_COEFFICIENT = 100, 10
 
 @dataclass(frozen=True)
 class Generalisation:
-    """Mean squared errors or, for a classifier, shares of the rows that are misclassified."""
-
+    metric: str
     note: str  # how the test error was measured, or why it was not
     test: float | None = None
     std_error: float | None = None
     train: float | None = None
+    baseline: float | None = None  # of a model with no terms, where it was cross-validated too
 
     @classmethod
     def of(cls, subject: Subject) -> Generalisation:
         fit, examination = subject.fit, subject.examination
-        here = examination.scores.get("error" if subject.classes else "mse")
+        metric = metric_for(None, fit.loss)
+        if not examination.is_training and metric not in examination.scores:
+            metric = "error" if subject.classes else "mse"
+        here = examination.scores.get(metric)
         if not examination.is_training:
             note = (
                 f"These {counted(examination.rows, 'row')} are not just those that were fitted, so "
                 "nothing was refitted. If the model has seen none of them, this is a test error."
             )
-            return cls(note, here)
+            return cls(metric, note, here)
         if fit.selection is not None:
             return _of_selection(fit.selection)
         if fit.design.formula is None and fit.design.is_wide:
-            return cls("A sparse array is not cross-validated. Score rows that you kept back.")
+            return cls(
+                metric, "A sparse array is not cross-validated. Score rows that you kept back."
+            )
         try:
             return _by_refitting(subject)
         except LeastwiseError as fault:
-            return cls(f"It could not be measured: {fault}", train=here)
+            return cls(metric, f"It could not be measured: {fault}", train=here)
 
 
 def _of_selection(selection: Selection) -> Generalisation:
@@ -57,12 +63,14 @@ def _of_selection(selection: Selection) -> Generalisation:
             "This model was chosen without cross-validation, and refitting only the chosen terms "
             "would flatter them. Select with the criterion 'cv' to get a test error."
         )
-        return Generalisation(note, train=chosen.train_error)
+        return Generalisation(selection.metric, note, train=chosen.train_error)
     note = (
         f"From the selection itself, in which each fold made its own choice. As the pick of "
         f"{counted(len(selection.candidates), 'candidate')}, it is slightly optimistic."
     )
-    return Generalisation(note, chosen.score, chosen.std_error, chosen.train_error)
+    return Generalisation(
+        selection.metric, note, chosen.score, chosen.std_error, chosen.train_error
+    )
 
 
 def _by_refitting(subject: Subject) -> Generalisation:
@@ -73,7 +81,11 @@ def _by_refitting(subject: Subject) -> Generalisation:
     request = Request(
         replace(settings, cluster=None), fit.loss, "sgd" if fit.solver == "sgd" else "auto"
     )
-    result = compared(formula, data, request, replace(_scheme(fit), seed=settings.seed))
+    formulas, design = [formula], fit.design
+    if metric_for(None, fit.loss) not in ("mse", "error") and design.intercept:
+        bare = design.rewritten([term.spelling for term in design.terms], (), None)
+        formulas.append(bare or formula.removesuffix(" + ."))
+    result = compared(formulas, data, request, replace(_scheme(fit), seed=settings.seed))
     notes = [f"Measured by {result.method}, so no row is scored by a fit that has seen it."]
     if settings.weights is not None:
         notes.append(f"Errors are weighted by {quoted(settings.weights)}.")
@@ -82,10 +94,12 @@ def _by_refitting(subject: Subject) -> Generalisation:
     notes += [f"Note: {one}" for one in result.warnings if one not in fit.warnings][:2]
     error = float(result.std_errors[0])
     return Generalisation(
+        result.metric,
         " ".join(notes),
         float(result.scores[0]),
         error if math.isfinite(error) else None,
         float(result.train_errors[0]),
+        float(result.scores[1]) if formulas[1:] else None,
     )
 
 

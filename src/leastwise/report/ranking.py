@@ -9,8 +9,8 @@ from leastwise.report.text import paragraphs, sections, table
 from leastwise.report.wording import figure
 from leastwise.results.selected import Candidate, Selection
 from leastwise.selection.comparison import TestErrors
+from leastwise.selection.metrics import METRICS
 
-_METRICS = {"mse": "Mean squared error", "error": "Share misclassified"}
 _METHODS = {
     "best": "Best subsets",
     "forward": "Forward stepwise",
@@ -25,24 +25,35 @@ _MOST_CHANGES = 4
 
 
 def ranking(result: TestErrors, with_warnings: bool = True) -> str:
-    lead = f"{_METRICS[result.metric]} by {result.method}, on {counted(result.n_obs, 'row')}"
+    metric = METRICS[result.metric]
+    title = metric.title[0].upper() + metric.title[1:]
+    lead = f"{title} by {result.method}, on {counted(result.n_obs, 'row')}"
     if result.weights is not None:
         lead += f", weighted by {quoted(result.weights)}"
     if result.n_dropped:
         lead += f"; {result.n_dropped:,} more had a missing cell"
-    figures = result.train_errors, result.scores, result.std_errors
-    rows = [[result.formulas[j], *(figure(one[j]) for one in figures)] for j in result.ranking]
+    word = "AUC" if metric.sign < 0 else "error"
+    columns = {
+        f"train {word}": result.train_errors,
+        f"test {word}": result.scores,
+        "std error": result.std_errors,
+    }
+    if result.losses is not None:
+        columns["test loss"] = result.losses
+    rows = [
+        [result.formulas[j], *(figure(one[j]) for one in columns.values())] for j in result.ranking
+    ]
     notes = []
     if len(rows) > 1:
         best, *others = result.ranking
-        limit = result.scores[best] + result.std_errors[best]
+        limit = metric.sign * result.scores[best] + result.std_errors[best]
         notes.append(f"Best: {result.best}")
-        if close := sum(result.scores[other] <= limit for other in others):
+        if close := sum(metric.sign * result.scores[other] <= limit for other in others):
             notes.append(f"Within one standard error of it: {counted(close, 'other formula')}.")
     warnings = [f"Warning: {warning}" for warning in result.warnings if with_warnings]
     return sections(
         paragraphs([lead + "."]),
-        table(["formula", "train error", "test error", "std error"], rows),
+        table(["formula", *columns], rows),
         paragraphs(notes),
         paragraphs(line for warning in warnings for line in warning.split("\n")),
     )
@@ -50,12 +61,14 @@ def ranking(result: TestErrors, with_warnings: bool = True) -> str:
 
 def path_table(selection: Selection) -> list[str]:
     candidates, shown = selection.candidates, _shown(selection)
-    score = "test error" if selection.criterion == "cv" else selection.criterion.upper()
+    word = "AUC" if METRICS[selection.metric].sign < 0 else "error"
+    score = f"test {word}" if selection.criterion == "cv" else selection.criterion.upper()
     columns = {
         "size": [str(candidates[place].size) for place in shown],
-        "train error": [_figure(candidates[place].train_error) for place in shown],
+        f"train {word}": [_figure(candidates[place].train_error) for place in shown],
         score: [_figure(candidates[place].score) for place in shown],
         "std error": [_figure(candidates[place].std_error) for place in shown],
+        "test loss": [_figure(candidates[place].loss) for place in shown],
         "": ["<-" * (place == selection.chosen) for place in shown],
     }
     if candidates[0].alpha is not None:
@@ -79,9 +92,13 @@ def _reason(selection: Selection) -> str:
         return "at the size asked for"
     if selection.criterion != "cv":
         return f"chosen for the least {selection.criterion.upper()}"
+    metric = METRICS[selection.metric]
+    best, what = "least" if metric.sign > 0 else "greatest", metric.title
+    if selection.metric in ("mse", "error"):
+        what = "error"
     if selection.rule == "1se":
-        return "the simplest within one standard error of the least test error"
-    return "chosen for the least cross-validated error"
+        return f"the simplest within one standard error of the {best} test {what}"
+    return f"chosen for the {best} cross-validated {what}"
 
 
 def _shown(selection: Selection) -> list[int]:

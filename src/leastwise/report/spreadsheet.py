@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Sequence
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -46,7 +46,8 @@ def _frame(part: Predicted, keep: Sequence[str]) -> pl.DataFrame:
         places = np.full(len(part.usable), len(classes))
         places[part.usable] = part.fit.loss.likeliest(part.scores)
         labels = pl.Series([*map(str, classes), None]).gather(places)
-        shares = zip(classes, part.probabilities().T, strict=True)
+        chances: Any = part.probabilities().T if part.fit.loss.gives_probabilities else []
+        shares = zip(classes, chances, strict=False)
         results = pl.DataFrame(
             {"prediction": labels} | {f"p_{label}": share for label, share in shares},
             nan_to_null=True,

@@ -13,6 +13,7 @@ from leastwise.errors import counted, listed, quoted
 from leastwise.report import wording
 from leastwise.report.generalisation import Generalisation
 from leastwise.report.plots.subject import Subject
+from leastwise.selection.metrics import METRICS
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,28 +38,31 @@ class Story:
         elif not self.subject.classes and fit.statistics.r_squared is not None:
             found.append(("R-squared", f"{fit.statistics.r_squared:.3f}"))
         if test is not None:
-            label = "error" if self.subject.classes else "RMSE"
+            label = {"error": "error", "mse": "RMSE"}.get(self.errors.metric, self._title)
             found.append((f"{label} {self._tested}", self._shown(test)))
         return found
 
     def error_table(self) -> tuple[list[str], list[list[str]]]:
-        errors, is_classifier = self.errors, bool(self.subject.classes)
+        errors, metric = self.errors, self.errors.metric
         cases = [
             (self._tested.capitalize(), errors.test, errors.std_error),
             ("On the rows fitted", errors.train, None),
         ]
         if self._baseline is not None:
             cases.append((f"Always guessing {self._guess}", self._baseline, None))
-        spell = _share if is_classifier else wording.figure
+        spell = _share if metric == "error" else wording.figure
         rows = [
             [label, spell(value), "" if error is None else spell(error)]
-            + ([] if is_classifier else [spell(math.sqrt(max(value, 0.0)))])
+            + ([spell(math.sqrt(max(value, 0.0)))] if metric == "mse" else [])
             for label, value, error in cases
             if value is not None
         ]
-        if is_classifier:
-            return ["", "misclassified", "std error"], rows
-        return ["", "mean squared error", "std error", "RMSE"], rows
+        title = "misclassified" if metric == "error" else self._title
+        return ["", title, "std error", *["RMSE"] * (metric == "mse")], rows
+
+    @property
+    def _title(self) -> str:
+        return METRICS[self.errors.metric].title
 
     @property
     def _tested(self) -> str:
@@ -70,6 +74,8 @@ class Story:
 
     @property
     def _guess(self) -> str:
+        if self.errors.baseline is not None:
+            return "without the terms"
         if self.subject.classes:
             return quoted(self.subject.classes[int(self._class_counts.argmax())])
         return "the mean" if self.subject.fit.design.intercept else "zero"
@@ -82,6 +88,8 @@ class Story:
     def _baseline(self) -> float | None:
         """The error of a model with no inputs. Weighted errors could not be compared with it."""
         scores = self.subject.examination.scores
+        if self.errors.metric not in ("mse", "error"):
+            return self.errors.baseline
         if self.subject.fit.settings.weights is not None:
             return None
         if self.subject.classes:
@@ -90,7 +98,9 @@ class Story:
         return scores["mse"] / unexplained if unexplained > 1e-12 else None
 
     def _shown(self, error: float) -> str:
-        return _share(error) if self.subject.classes else _amount(math.sqrt(max(error, 0.0)))
+        if self.errors.metric == "error":
+            return _share(error)
+        return _amount(math.sqrt(max(error, 0.0)) if self.errors.metric == "mse" else error)
 
     def _fit(self) -> str:
         subject, fit = self.subject, self.subject.fit
@@ -110,7 +120,10 @@ class Story:
         test, baseline = self.errors.test, self._baseline
         if test is None:
             return ""
-        text = "misclassifies" if self.subject.classes else "typically misses by"
+        verbs = {"error": "misclassifies", "mse": "typically misses by"}
+        text = verbs.get(
+            self.errors.metric, f"has a{'n' * self._title.startswith('a')} {self._title} of"
+        )
         text = f"{self._tested.capitalize()} it {text} {self._shown(test)}"
         if baseline is None or not self.subject.fit.design.width:
             return text + "."
@@ -129,18 +142,20 @@ class Story:
     def _slope(self) -> str:
         """Of the strongest input that enters the model as it is, and only so."""
         fit, classes = self.subject.fit, self.subject.classes
-        if classes and fit.loss.name != "logistic":
+        ratio, is_direct = fit.loss.exponentiated_title, not (classes or fit.loss.overrides("mean"))
+        if len(fit.coef) > 1 or not (ratio or is_direct):
             return ""
         plain = (name for name in self.subject.strongest_inputs[:3] if self._is_plain(name))
         if (name := next(plain, None)) is None:
             return ""
         place, table = fit.terms.index(name), fit.table()
         values = np.array([table[key][place] for key in ("estimate", "conf_low", "conf_high")])
-        if not (fit.converged and values[0]) or (classes and np.nanmax(np.abs(values)) > 20):
+        if not (fit.converged and values[0]) or (ratio and np.nanmax(np.abs(values)) > 20):
             return ""
-        if classes:
-            values = np.exp(values)
-            change = f"{values[0]:.4g} times the odds of {quoted(classes[1])}"
+        if ratio:
+            values, what = np.exp(values), ratio.split()[0] if fit.loss.classifies else "mean"
+            outcome = quoted(classes[1] if classes else self.subject.response)
+            change = f"{values[0]:.4g} times the {what} of {outcome}"
             ends = [f"{end:.4g}" for end in values[1:]]
         else:
             direction = "higher" if values[0] > 0 else "lower"
@@ -153,7 +168,8 @@ class Story:
 
     def _is_plain(self, name: str) -> bool:
         terms = [term.name for term in self.subject.fit.design.terms if name in term.inputs]
-        return terms == [name] and name in self.subject.inputs.numbers
+        is_offset = any(name in one.inputs for one in self.subject.fit.design.offsets)
+        return terms == [name] and not is_offset and name in self.subject.inputs.numbers
 
     def _verdict(self) -> str:
         if not self.doubts:

@@ -15,11 +15,12 @@ _GAP = "  "
 _INTERVAL_COLUMNS = 2
 
 
-def summary(fit: Fit, with_warnings: bool = True) -> str:
-    parts = Summary.of(fit)
+def summary(fit: Fit, with_warnings: bool = True, exponentiate: bool = False) -> str:
+    parts = Summary.of(fit, exponentiate)
     header, rows = parts.header, parts.rows
     # Long names matter more than the interval, which follows from the columns before it.
-    if len(header) > 2 + _INTERVAL_COLUMNS and _natural_width([header, *rows]) > WIDTH:
+    is_too_wide = len(header) > 2 + _INTERVAL_COLUMNS and _natural_width([header, *rows]) > WIDTH
+    if is_too_wide and not exponentiate:
         header, *rows = (row[:-_INTERVAL_COLUMNS] for row in (header, *rows))
     warnings = [f"Warning: {warning}" for warning in fit.warnings if with_warnings]
     candidates = []
@@ -41,7 +42,11 @@ def summary(fit: Fit, with_warnings: bool = True) -> str:
 
 def scores(found: dict[str, Any]) -> str:
     gaps = f"; {found['n_dropped']:,} more could not be scored" if found["n_dropped"] else ""
-    names = [name for name in ("mse", "rmse", "r_squared", "error", "log_loss") if name in found]
+    names = [
+        name
+        for name in ("mse", "rmse", "r_squared", "error", "log_loss", "deviance", "loss")
+        if name in found
+    ]
     rows = [[name, "" if found[name] is None else figure(found[name], 6)] for name in names]
     confusion = []
     if "confusion" in found:

@@ -8,15 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.errors import counted, listed, quoted
+from leastwise.losses.parametric import Parametric
 from leastwise.results import Fit
 
 _MOST_TERMS_SHOWN = 200
 _LARGEST_TERMS_SHOWN = 20
-_MODELS = {
-    "squared": "Least squares",
-    "logistic": "Logistic regression",
-    "multinomial": "Multinomial logistic regression",
-}
 
 
 def figure(value: float, digits: int = 4) -> str:
@@ -47,24 +43,36 @@ class Summary:
     notes: list[str]
 
     @classmethod
-    def of(cls, fit: Fit) -> Summary:
+    def of(cls, fit: Fit, exponentiate: bool = False) -> Summary:
         title = fit.design.formula or f"y ~ {counted(fit.design.width, 'column')}"
-        header, rows, cut = _table(fit)
-        return cls(title, _lead(fit), header, rows, _figures(fit), [*cut, *_notes(fit)])
+        header, rows, cut = _table(fit, exponentiate)
+        return cls(
+            title,
+            _lead(fit, "Ratios above 1" if exponentiate else "Positive coefficients"),
+            header,
+            rows,
+            _figures(fit),
+            [*cut, *_notes(fit)],
+        )
 
 
-def _lead(fit: Fit) -> list[str]:
+def _lead(fit: Fit, signs: str) -> list[str]:
     census, settings, classes = fit.census, fit.settings, fit.design.classes
-    first = _MODELS.get(fit.loss.name, f"A linear model with the {fit.loss.name} loss")
+    first = fit.loss.model_title or f"A linear model with the {fit.loss.name} loss"
     first += f" on {counted(census.rows, 'row')}"
     if settings.weights is not None:
         first += f", weighted by {quoted(settings.weights)}"
+    if settings.frequency is not None:
+        first += f", as counted by {quoted(settings.frequency)}"
     if census.dropped:
         first += f"; {census.dropped:,} more had a missing cell"
     lead = [first + "."]
+    if isinstance(loss := fit.loss, Parametric):
+        how = ", as estimated" * loss.is_estimated
+        lead.append(f"{loss.parameter_name.capitalize()} is {loss.parameter:.6g}{how}.")
     if classes is not None:
         compared = quoted(classes[1]) if len(classes) == 2 else "each class"
-        lead.append(f"Positive coefficients favour {compared} over {quoted(classes[0])}.")
+        lead.append(f"{signs} favour {compared} over {quoted(classes[0])}.")
     if settings.alpha:
         kind = {0.0: "Ridge", 1.0: "Lasso"}.get(settings.l1_ratio, "Elastic net")
         ratio = f", l1_ratio {settings.l1_ratio:g}" if kind == "Elastic net" else ""
@@ -73,13 +81,13 @@ def _lead(fit: Fit) -> list[str]:
     return lead
 
 
-def _table(fit: Fit) -> tuple[list[str], list[list[str]], list[str]]:
-    table, cut = fit.table(), []
+def _table(fit: Fit, exponentiate: bool) -> tuple[list[str], list[list[str]], list[str]]:
+    table, cut = fit.table(exponentiate=exponentiate), []
     shown = np.arange(len(fit.estimates))
     if len(shown) > _MOST_TERMS_SHOWN:
         # Raw sizes compare only where the columns share a unit, as a penalty on them assumes.
         by_spread = fit.spreads is not None and fit.settings.standardize
-        sizes = np.nan_to_num(np.abs(table["standardized" if by_spread else "estimate"]))
+        sizes = np.nan_to_num(np.abs(table["standardized"] if by_spread else fit.estimates))
         sizes[0] = np.inf if fit.design.intercept else sizes[0]
         largest = np.argpartition(-sizes, _LARGEST_TERMS_SHOWN)[:_LARGEST_TERMS_SHOWN]
         cut = [
@@ -87,7 +95,7 @@ def _table(fit: Fit) -> tuple[list[str], list[list[str]], list[str]]:
             f"{', by standardised size' if by_spread else ''}. --json and tidy() give all."
         ]
         shown = largest[np.argsort(-sizes[largest], kind="stable")]
-    header = ["term", "estimate"]
+    header = ["term", fit.ratio_title if exponentiate else "estimate"]
     rows = [[fit.term(j), figure(table["estimate"][j]) or "dropped"] for j in shown.tolist()]
     if fit.covariance is not None:
         header += ["std error", "z" if math.isinf(fit.covariance.df) else "t", "p", "2.5%", "97.5%"]
@@ -100,6 +108,8 @@ def _table(fit: Fit) -> tuple[list[str], list[list[str]], list[str]]:
                 figure(table["conf_low"][j]),
                 figure(table["conf_high"][j]),
             ]
+    if exponentiate:  # a standard error is of the logarithm
+        header, *rows = (row[:2] + row[3:] for row in (header, *rows))
     return header, rows, cut
 
 
@@ -118,6 +128,12 @@ def _figures(fit: Fit) -> list[str]:
         slopes, df = stats.rank - fit.design.intercept, fit.covariance.df
         p = p_value(fdtrc(slopes, df, stats.f_statistic))
         figures.append(f"F {figure(stats.f_statistic)} on {slopes:,} and {df:,.0f} df (p {p})")
+    if fit.loss.has_deviance and stats.deviance is not None:
+        on = "" if stats.rank is None else f" on {fit.census.rows - stats.rank:,} df"
+        null = "" if stats.null_deviance is None else f" (null {figure(stats.null_deviance, 5)})"
+        figures.append(f"deviance {figure(stats.deviance, 5)}{on}{null}")
+        if stats.dispersion not in (None, 1):
+            figures.append(f"dispersion {figure(stats.dispersion)}")
     named = {"log-likelihood": stats.log_likelihood, "AIC": stats.aic, "BIC": stats.bic}
     return figures + [f"{name} {value:.1f}" for name, value in named.items() if value is not None]
 
@@ -129,6 +145,8 @@ def _notes(fit: Fit) -> list[str]:
             f"Standard errors are clustered by {quoted(fit.settings.cluster)} "
             f"({covariance.clusters:,} clusters)."
         )
+    elif covariance is not None and covariance.kind == "quasi":
+        notes.append("Standard errors are scaled by Pearson's dispersion.")
     elif covariance is not None and covariance.kind != "classical":
         notes.append(f"Standard errors are robust ({covariance.kind.upper()}).")
     elif fit.settings.alpha:
@@ -147,6 +165,8 @@ def _notes(fit: Fit) -> list[str]:
 def response_note(fit: Fit) -> str | None:
     """Says so if predictions are of a transformed response."""
     design = fit.design
+    if design.has_trials:
+        return "Predictions are the probability of a success."
     if design.classes or list(design.response_inputs) == [design.response_name]:
         return None
     return (

@@ -8,16 +8,16 @@ import json
 import math
 import os
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from leastwise import limits
-from leastwise.errors import DataError, LeastwiseError, UsageError, quoted
+from leastwise.errors import DataError, LeastwiseError, quoted
 from leastwise.formula import ArrayDesign, FormulaDesign, saving
 from leastwise.inference.covariance import Covariance
 from leastwise.inference.statistics import Statistics
-from leastwise.losses import LOSSES, Loss, get_loss
+from leastwise.losses.saving import WrongLoss, restored_loss, saved_loss
 from leastwise.matrix.doubledouble import Double, rounded
 from leastwise.outputs import replacing
 from leastwise.results.fit import Fit, Settings
@@ -27,7 +27,7 @@ from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census, Extent
 
 FORMAT = "leastwise-model"
-VERSION = 1
+VERSION = 2
 _REFIT = "Use a good copy of the file, or fit the model again."
 
 
@@ -43,7 +43,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         file.write(text.encode())
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
+def load(path: str | os.PathLike[str], loss: Any = None) -> Fit:
     content, name = _read(Path(path).expanduser()), quoted(path)
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise DataError(f"{name} is not a leastwise model.\nSave one with `leastwise fit -o`.")
@@ -53,11 +53,13 @@ def load(path: str | os.PathLike[str]) -> Fit:
             "Upgrade leastwise to open it."
         )
     try:
-        if content.pop("sha256", None) != _checksum(content) or version != VERSION:
+        if content.pop("sha256", None) != _checksum(content) or version not in (1, VERSION):
             raise ValueError("it was edited after it was saved, as its checksum shows")
-        return _decode(content)
+        return _decode(content if version == VERSION else _from_version_1(content), loss)
     except KeyError as fault:
         raise DataError(f"{name} is damaged: it lacks {quoted(fault.args[0])}.\n{_REFIT}") from None
+    except WrongLoss:
+        raise
     except (LeastwiseError, ValueError, TypeError, IndexError, OverflowError) as fault:
         reason = str(fault).partition("\n")[0].rstrip(".")
         raise DataError(f"{name} is damaged: {reason}.\n{_REFIT}") from None
@@ -119,7 +121,7 @@ def _encode(fit: Fit) -> dict[str, Any]:
             else {"arrays": vars(design)}
         ),
         "settings": dataclasses.asdict(fit.settings),
-        "loss": fit.loss.name,
+        "loss": saved_loss(fit.loss),
         "solver": fit.solver,
         "n_obs": fit.census.rows,
         "n_dropped": fit.census.dropped,
@@ -139,7 +141,22 @@ def _encode(fit: Fit) -> dict[str, Any]:
     }
 
 
-def _decode(content: dict[str, Any]) -> Fit:
+def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
+    """It names the loss and no more, and any name but these four was a user's own."""
+    name, stats = typed(content["loss"], str), typed(content["statistics"], Statistics)
+    is_own = name not in ("squared", "logistic", "exponential", "multinomial")
+    loss = {"name": name, "parameters": {}, "class": "" if is_own else None, "means": None}
+    if name in ("logistic", "multinomial") and stats.log_likelihood is not None:
+        stats = dataclasses.replace(stats, deviance=-2 * stats.log_likelihood)
+    if stats.sigma is not None and stats.rank is not None:
+        deviance = stats.sigma**2 * (typed(content["n_obs"], int) - stats.rank)
+        stats = dataclasses.replace(stats, deviance=deviance, dispersion=stats.sigma**2)
+    elif stats.log_likelihood is not None:
+        stats = dataclasses.replace(stats, dispersion=1.0)
+    return content | {"loss": loss, "statistics": vars(stats)}
+
+
+def _decode(content: dict[str, Any], loss: Any) -> Fit:
     design = (
         typed(content["arrays"], ArrayDesign)
         if "arrays" in content
@@ -164,7 +181,7 @@ def _decode(content: dict[str, Any]) -> Fit:
     return Fit(
         design=design,
         settings=Settings(**content["settings"]),
-        loss=_decode_loss(typed(content["loss"], str), classes),
+        loss=restored_loss(typed(content["loss"], dict), classes, loss),
         solver=typed(content["solver"], str),
         coef=coef,
         census=census,
@@ -180,28 +197,6 @@ def _decode(content: dict[str, Any]) -> Fit:
         state=typed(content["state"], dict | None),
         selection=None if selection is None else Selection.from_dict(selection),
     )
-
-
-def _decode_loss(name: str, classes: list[Any] | None) -> Loss:
-    count = None if classes is None else len(classes)
-    return get_loss(name if name in LOSSES else _AbsentLoss(name), count)
-
-
-class _AbsentLoss(Loss):
-    """Stands for a user's own loss, whose code no file holds. Predicting does not need it."""
-
-    most_classes = None
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def value(self, *arguments: Any) -> NoReturn:
-        raise UsageError(
-            f"this needs the loss {quoted(self.name)}, and a model file holds no code.\n"
-            "Use the model that `fit` returned, or only predict."
-        )
-
-    derivative = probabilities = value  # type: ignore[assignment]
 
 
 def _encode_covariance(covariance: Covariance) -> dict[str, Any]:

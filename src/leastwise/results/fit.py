@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.errors import UsageError, nearest, option
+from leastwise.errors import UsageError, listed, option, quoted
 from leastwise.formula import Design
 from leastwise.inference.covariance import Covariance
 from leastwise.inference.sandwich import SANDWICHES
@@ -23,7 +23,15 @@ from leastwise.solvers import History
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census
 
-ROLES = ("weights", "cluster")  # the arguments that name a column
+ROLES = ("weights", "frequency", "cluster")  # the arguments that name a column
+
+
+_RATIO_COLUMNS = ("estimate", "conf_low", "conf_high")
+
+
+def check_level(level: Any) -> None:
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise UsageError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
 
 
 @dataclass(frozen=True)
@@ -37,13 +45,20 @@ class Settings:
     l1_ratio: float = 0.0
     standardize: bool = True
     seed: int = 0
+    frequency: str | None = None
 
     def __post_init__(self) -> None:
         for role in ROLES:
             if not isinstance(getattr(self, role), str | None):
                 raise UsageError(f"{role} must be the name of a column.\nAdd it to the data.")
-        if not isinstance(self.cov, str) or self.cov not in SANDWICHES:
-            raise UsageError(f"there is no cov {self.cov!r}.\n{nearest(str(self.cov), SANDWICHES)}")
+        cov = str(self.cov).lower()
+        object.__setattr__(self, "cov", "hc1" if cov == "robust" else cov)
+        if self.cov not in SANDWICHES:
+            kinds = listed(SANDWICHES, joiner="or")
+            raise UsageError(
+                f"there is no cov {quoted(cov)}.\nChoose from {kinds}; for rows whose errors go "
+                f"together, pass {option('cluster')}."
+            )
         if self.cluster is not None and self.cov not in ("classical", "hc1"):
             raise UsageError(
                 f"cov {self.cov!r} does not combine with cluster.\n"
@@ -151,8 +166,22 @@ class Fit:
         """Whether a penalty, or a choice of components, holds the coefficients back."""
         return self.settings.alpha > 0 or self.solver == "pcr"
 
-    def table(self, level: float = 0.95) -> dict[str, Floats]:
+    @property
+    def ratio_title(self) -> str:
+        """What exp(coefficient) is; refused where it is nothing."""
+        loss = self.loss
+        if loss.in_units_of_y and self.design.response_name.startswith("log("):
+            return "ratio"
+        if loss.exponentiated_title or (loss.in_units_of_y is None and loss.overrides("mean")):
+            return loss.exponentiated_title or "exp(estimate)"
+        raise UsageError(
+            f"under the loss {quoted(loss.name)} a coefficient is not the logarithm of a ratio.\n"
+            "Leave out exponentiate, or fit a loss such as 'logistic' or 'poisson'."
+        )
+
+    def table(self, level: float = 0.95, exponentiate: bool = False) -> dict[str, Floats]:
         """The columns of the coefficient table, NaN where one does not apply."""
+        check_level(level)
         estimates, errors = self.estimates, self.std_errors
         statistics = p_values = margins = np.full(len(estimates), np.nan)
         if self.covariance is not None:
@@ -160,7 +189,7 @@ class Fit:
                 statistics = estimates / errors
             p_values = self.covariance.p_values(statistics)
             margins = errors * self.covariance.critical_value(level)
-        return {
+        table = {
             "estimate": estimates,
             "std_error": errors,
             "statistic": statistics,
@@ -169,18 +198,26 @@ class Fit:
             "conf_high": estimates + margins,
             "standardized": self._standardized(),
         }
+        if exponentiate and self.ratio_title:
+            with np.errstate(over="ignore"):
+                table |= {key: np.exp(table[key]) for key in _RATIO_COLUMNS}
+        return table
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, exponentiate: bool = False) -> dict[str, Any]:
         statistics = {name: one for name, one in vars(self.statistics).items() if name != "rank"}
+        table = self.table(exponentiate=True) if exponentiate else {}
+        ratios = {key: self._keyed(table[key]) for key in _RATIO_COLUMNS if key in table}
         return {
             "formula": self.design.formula,
-            "loss": self.loss.name,
+            "loss": self.loss.spelling(),
+            "loss_parameters": self.loss.saved_parameters(),
             "solver": self.solver,
             "n_obs": self.census.rows,
             "n_dropped": self.census.dropped,
             "coef": self._keyed(self.estimates),
             "std_error": None if self.covariance is None else self._keyed(self.std_errors),
             **statistics,
+            **({"exponentiated": ratios} if ratios else {}),
             "digits": self.digits,
             "converged": self.converged,
             "classes": None if self.design.classes is None else list(self.design.classes),
@@ -195,8 +232,11 @@ class Fit:
         }
 
     def _standardized(self) -> Floats:
-        """b · sd(x) / sd(y); for a classifier, b · sd(x)."""
+        """b · sd(x) / sd(y); where a score is not in the units of y, b · sd(x)."""
         if self.spreads is None:
             return np.full(len(self.estimates), np.nan)
-        of_response = 1.0 if self.loss.n_classes else self.spreads[-1] or np.nan
+        has_own_units = self.loss.n_classes or self.loss.in_units_of_y is False
+        of_response = (
+            1.0 if has_own_units or self.loss.overrides("mean") else self.spreads[-1] or np.nan
+        )
         return self.by_term(self.coef * np.r_[np.nan, self.spreads[1:-1] / of_response])

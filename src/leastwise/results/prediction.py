@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,9 @@ from numpy.typing import NDArray
 from leastwise.arrays import Floats, Mask
 from leastwise.dataset import Given, Rows, reopened
 from leastwise.errors import DataError, UsageError, counted, listed, option, quoted
+from leastwise.inference.mean_error import MeanError
 from leastwise.inference.metrics import Confusion, SquaredErrors, errors_of
-from leastwise.results.fit import Fit
+from leastwise.results.fit import Fit, check_level
 from leastwise.running.cluster import runner_for
 
 INTERVALS = ("confidence", "prediction")
@@ -55,11 +55,9 @@ class Predicted:
 
     def interval(self) -> pl.DataFrame:
         assert self.margins is not None
-        columns = {
-            "prediction": self.scores,
-            "lower": self.scores - self.margins,
-            "upper": self.scores + self.margins,
-        }
+        mean = self.fit.loss.mean
+        ends = np.sort([mean(self.scores - self.margins), mean(self.scores + self.margins)], axis=0)
+        columns = {"prediction": mean(self.scores), "lower": ends[0], "upper": ends[1]}
         filled = {name: self._in_place(values) for name, values in columns.items()}
         return pl.DataFrame(filled, nan_to_null=True)
 
@@ -105,8 +103,8 @@ class Predictions:
     def _predict(self, critical: float, rows: Rows) -> tuple[Predicted, _Doubts]:
         fit, margins = self.fit, None
         if self.interval is not None:
-            assert fit.covariance is not None and fit.statistics.sigma is not None
-            noise = fit.statistics.sigma**2 if self.interval == "prediction" else 0.0
+            assert fit.covariance is not None
+            noise = (fit.statistics.sigma or 0.0) ** 2 if self.interval == "prediction" else 0.0
             margins = critical * np.sqrt(fit.covariance.of_scores(rows.batch.x) + noise)
         return Predicted(fit, rows, fit.scores(rows.batch), margins), _Doubts.of(fit, rows)
 
@@ -117,18 +115,29 @@ class Predictions:
             raise UsageError(
                 f"an interval is {listed(INTERVALS, joiner='or')}, not {self.interval!r}."
             )
-        if not (isinstance(self.level, Real) and 0 < self.level < 1):
-            raise UsageError(f"level must lie between 0 and 1, such as 0.95, not {self.level!r}.")
-        if self.fit.loss.n_classes:
+        check_level(self.level)
+        fit, loss = self.fit, self.fit.loss
+        if loss.outputs > 1 or (loss.n_classes and not loss.gives_probabilities):
             raise UsageError(
-                "intervals are for numeric predictions, and this model is a classifier.\n"
-                "Its class probabilities say how sure it is."
+                "an interval is for one number or probability, and this classifier gives "
+                f"{'several' if loss.outputs > 1 else 'none'}.\n"
+                "Fit 'logistic' to one class against the rest."
             )
-        if self.fit.covariance is None or self.fit.statistics.sigma is None:
+        if self.interval == "prediction" and (loss.n_classes or not loss.is_quadratic):
+            what = "a classifier" if loss.n_classes else f"fitted with the loss {quoted(loss.name)}"
+            raise UsageError(
+                f"prediction intervals assume normal errors, and this model is {what}.\n"
+                "For one on the mean or the probability, ask for the kind 'confidence'."
+            )
+        if fit.covariance is not None and not fit.converged:
+            raise UsageError(
+                "this model has no finite fit, so it has no intervals.\n"
+                "Its warnings say what to do."
+            )
+        if self.fit.covariance is None:
             raise UsageError(
                 "intervals need standard errors, and this model has none.\n"
-                f"Fit without a penalty, with {option('solver', 'direct')} and more rows than "
-                "terms."
+                f"Fit without a penalty, with {option('solver', 'auto')} and more rows than terms."
             )
         return self.fit.covariance.critical_value(self.level)
 
@@ -143,19 +152,41 @@ def score(
     client: Any = None,
 ) -> tuple[dict[str, Any], list[str]]:
     """Test scores, in which every usable row counts the same, and warnings."""
+    counted_by = {role: name for role, name in fit.settings.roles.items() if role == "frequency"}
     data = reopened(
-        fit.design, Given(data, y), unseen=unseen, batch_rows=batch_rows, runner=runner_for(client)
+        fit.design,
+        Given(data, y),
+        counted_by or None,
+        loss=fit.loss,
+        optional=counted_by,
+        unseen=unseen,
+        batch_rows=batch_rows,
+        runner=runner_for(client),
     )
-    errors, read, doubts = data.rows().sum(partial(_score, fit))
+    errors, losses, dropped, doubts = data.rows().sum(partial(_score, fit))
     if not errors.rows:
         raise DataError("no rows can be scored: there are none, or each has a missing cell.")
-    counts = {"n_obs": errors.rows, "n_dropped": read - errors.rows}
+    counts = {"n_obs": errors.rows, "n_dropped": dropped}
+    if fit.loss.metric == "loss":
+        counts = {"loss": float(losses.mean[0])} | counts
+        if fit.loss.has_deviance:
+            counts = {"deviance": float(losses.mean[1])} | counts
     return errors.scores(fit.design) | counts, [*data.reading_warnings, *doubts.warnings(fit)]
 
 
-def _score(fit: Fit, rows: Rows) -> tuple[SquaredErrors | Confusion, int, _Doubts]:
-    errors = errors_of(fit.loss, rows.batch, fit.scores(rows.batch))
-    return errors, len(rows.read), _Doubts.of(fit, rows)
+def _score(
+    fit: Fit, rows: Rows
+) -> tuple[SquaredErrors | Confusion, MeanError | None, int, _Doubts]:
+    loss, batch, scores, losses = fit.loss, rows.batch, fit.scores(rows.batch), None
+    if loss.metric == "loss":
+        values = loss.held_out_value(batch.y, scores, loss), 2 * loss.value(batch.y, scores)
+        losses = MeanError.of_rows(np.column_stack(values), batch)
+    return (
+        errors_of(loss, batch, scores, batch.weights),
+        losses,
+        rows.census.dropped,
+        _Doubts.of(fit, rows),
+    )
 
 
 @dataclass(frozen=True)

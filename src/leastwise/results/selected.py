@@ -19,6 +19,7 @@ class Candidate:
     train_error: float | None
     score: float | None  # by the criterion: the cross-validated error, AIC or BIC
     std_error: float | None  # of a cross-validated score
+    loss: float | None = None  # the cross-validated loss, where that is not the score over again
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +27,21 @@ class Selection:
     method: str
     criterion: str
     rule: str
-    metric: str  # what the errors are: "mse", or "error" for the 0-1 loss
+    metric: str  # what the errors are
     candidates: list[Candidate]  # from the simplest
     chosen: int
     traced: list[str]  # the coefficients, or the largest few, whose paths are kept
     paths: Floats  # candidates × traced, on standardised columns
 
+    @property
+    def has_losses(self) -> bool:
+        return any(one.loss is not None for one in self.candidates)
+
     def rows(self) -> list[dict[str, Any]]:
+        left_out = () if self.has_losses else ("loss",)
         return [
-            vars(candidate) | {"chosen": place == self.chosen}
+            {key: one for key, one in vars(candidate).items() if key not in left_out}
+            | {"chosen": place == self.chosen}
             for place, candidate in enumerate(self.candidates)
         ]
 
@@ -45,7 +52,8 @@ class Selection:
             "alpha": pl.Float64,
             "terms": pl.List(pl.String),
         }
-        return pl.DataFrame(self.rows(), schema=schema | figures | {"chosen": pl.Boolean})
+        losses = {"loss": pl.Float64} if self.has_losses else {}
+        return pl.DataFrame(self.rows(), schema=schema | figures | {"chosen": pl.Boolean} | losses)
 
     def to_dict(self) -> dict[str, Any]:
         candidates = [vars(candidate) for candidate in self.candidates]

@@ -127,6 +127,20 @@ def prefetch(typing: Any, address: Any) -> Any:
     return types.void(types.intp), generate
 
 
+@_instruction
+def differentiate(typing: Any, handle: Any, y: Any, scores: Any, outputs: Any) -> Any:
+    """Call a loss's `row_derivative`, given its address and parameter, and the scores' address."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, parameter = (builder.extract_value(values[0], place) for place in (0, 1))
+        pointer = builder.inttoptr(values[2], ir.DoubleType().as_pointer())
+        arguments = [values[1], pointer, values[3], parameter]
+        shape = ir.FunctionType(ir.VoidType(), [one.type for one in arguments])
+        builder.call(builder.inttoptr(address, shape.as_pointer()), arguments)
+
+    return types.void(handle, types.float64, types.intp, types.intp), generate
+
+
 def _pointer(context: Any, builder: Any, array: Any, values: Any, form: Any) -> Any:
     start = context.make_array(array)(context, builder, values[0]).data
     return builder.bitcast(builder.gep(start, [values[1]]), form.as_pointer())

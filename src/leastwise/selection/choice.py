@@ -19,6 +19,14 @@ from leastwise.formula import parse
 from leastwise.inference.statistics import Statistics
 from leastwise.results import Fit
 from leastwise.results.selected import Candidate, Selection
+from leastwise.selection.metrics import (
+    LOSS_CURE,
+    METRICS,
+    from_squares,
+    is_coarse,
+    metric_for,
+    repeats_loss,
+)
 from leastwise.selection.refitted_paths import refitted_trial
 from leastwise.selection.scheme import Scheme
 from leastwise.selection.strategy import Strategy
@@ -39,6 +47,11 @@ SELECTION_CAVEAT = (
 def selected(formula: str, data: Any, request: Request, strategy: Strategy, scheme: Scheme) -> Fit:
     parsed, source = parse(formula), as_source(data)
     name_of(request.solver)  # refuses a wrong one before the search, not after
+    if request.metric and strategy.criterion != "cv":
+        raise UsageError(
+            f"a metric is for cross-validation, and the criterion is {strategy.criterion!r}.\n"
+            "Leave out one of the two."
+        )
 
     def work() -> Fit:
         [planned] = request.tables([parsed], source, scheme.column)
@@ -61,26 +74,38 @@ def _selected(planned: Dataset, strategy: Strategy, scheme: Scheme | None, reque
         strategy.check_size(least, len(names), "term")
         # Before any row is read, on the kindest guess at the columns and rows.
         largest_subset(strategy, len(names), len(names), sys.maxsize)
-    searching = Request(request.settings, request.loss)
+    searching = replace(request, solver="auto")
     study = Study.of([planned], scheme, searching, is_search=True)
     design = coder_of(study.datasets[0]).design
     if not design.width:
         raise UsageError("no term of the formula varies in these rows.\nAdd one that does.")
+    loss = plan(request, design).loss
+    metric = metric_for(request.metric, loss)
     if strategy.is_penalty:
-        strategy.check_size(0, design.width * plan(request, design).loss.outputs, "coefficient")
+        strategy.check_size(0, design.width * loss.outputs, "coefficient")
+    factor = 1.0  # from the train errors to the metric
     if is_summed(searching, design) and design.width <= tuning.TABLE_COLUMNS:
         trial = FoldSums.precisely(study, 0, partial(summed_trial, strategy, request.settings))
+        factor = METRICS[metric].of_squares or 1.0
+        trial = replace(trial, errors=trial.errors and from_squares(metric, trial.errors))
     else:
-        trial = refitted_trial(strategy, searching, study)
-    if trial.errors is not None and not trial.errors.units:
-        raise study.unseen.refusal()
+        trial = refitted_trial(strategy, searching, study, metric)
+    if trial.errors is not None:
+        study.require_tested(trial.errors, metric)
     if strategy.method == "pcr":
         strategy.check_size(least, trial.steps[-1].size, "component")
-    candidates = trial.candidates(strategy, names, study.datasets[0].census.rows)
-    chosen = strategy.choose(candidates)
-    fit = _refitted(study, strategy, trial.steps[chosen], names, request)
-    doubts = [*fit.warnings, *study.warnings, *_doubts(strategy, candidates, chosen)]
-    selection = _record(strategy, trial, candidates, chosen, replace(fit, design=design))
+    rows, with_loss = study.datasets[0].census.rows, not repeats_loss(metric, loss)
+    candidates = [
+        replace(one, train_error=one.train_error and factor * one.train_error)
+        for one in trial.candidates(strategy, names, rows, with_loss)
+    ]
+    sign = METRICS[metric].sign if strategy.criterion == "cv" else 1
+    chosen = strategy.choose(candidates, sign)
+    fit = _refitted(study, strategy, trial.steps[chosen], names, replace(request, metric=None))
+    doubts = [*fit.warnings, *study.warnings, *_doubts(strategy, candidates, chosen, sign)]
+    if with_loss and is_coarse(request.metric) and strategy.size is None:
+        doubts += _against_loss(strategy, trial, chosen, metric)
+    selection = _record(strategy, trial, metric, candidates, chosen, replace(fit, design=design))
     return replace(fit, selection=selection, warnings=tuple(dict.fromkeys(doubts)))
 
 
@@ -129,7 +154,12 @@ def _as_found(sums: FoldSums, step: Step, request: Request, solver: str) -> Fit:
 
 
 def _record(
-    strategy: Strategy, trial: Trial, candidates: list[Candidate], chosen: int, whole: Fit
+    strategy: Strategy,
+    trial: Trial,
+    metric: str,
+    candidates: list[Candidate],
+    chosen: int,
+    whole: Fit,
 ) -> Selection:
     places, paths = trial.traced()
     intercepts = (places // whole.design.width + 1) * whole.design.intercept
@@ -137,7 +167,7 @@ def _record(
         strategy.method,
         strategy.criterion,
         strategy.rule if strategy.size is None else "size",
-        "error" if whole.loss.n_classes else "mse",
+        metric,
         candidates,
         chosen,
         [whole.term(place) for place in (places + intercepts).tolist()],
@@ -145,7 +175,25 @@ def _record(
     )
 
 
-def _doubts(strategy: Strategy, candidates: list[Candidate], chosen: int) -> list[str]:
+def _against_loss(strategy: Strategy, trial: Trial, chosen: int, metric: str) -> list[str]:
+    """Neighbours on a path differ too little to be worth a word, and '1se' gives up some loss."""
+    if trial.errors is None:
+        return []
+    losses, least = trial.errors.mean[:, 1], int(trial.errors.mean[:, 1].argmin())
+    slack = abs(losses[least]) * (1 - _STILL_FALLING if strategy.is_penalty else 1e-9)
+    slack += trial.errors.std_error[least, 1] if strategy.rule == "1se" else 0.0
+    if not losses[chosen] > losses[least] + slack:
+        return []
+    step = trial.steps[least]
+    which = f"size {step.size:,}" if step.alpha is None else f"alpha {step.alpha:.4g}"
+    return [
+        f"the {METRICS[metric].title} and the loss rank the candidates differently: the one of "
+        f"{which} has a loss of {losses[least]:.4g}, and the one chosen {losses[chosen]:.4g}.\n"
+        + LOSS_CURE
+    ]
+
+
+def _doubts(strategy: Strategy, candidates: list[Candidate], chosen: int, sign: int) -> list[str]:
     found, cure = candidates[chosen], f"Name other penalties with {option('alphas')}."
     if not strategy.is_penalty:
         return []
@@ -159,6 +207,10 @@ def _doubts(strategy: Strategy, candidates: list[Candidate], chosen: int) -> lis
     is_last = (
         0 < chosen == len(candidates) - 1 and strategy.criterion == "cv" and strategy.alphas is None
     )
-    if is_last and (found.score or 0.0) < _STILL_FALLING * (candidates[-2].score or 0.0):
+    if (
+        is_last
+        and sign > 0
+        and (found.score or 0.0) < _STILL_FALLING * (candidates[-2].score or 0.0)
+    ):
         return [f"the test error was still falling at the least penalty tried.\n{cure}"]
     return []

@@ -7,6 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from leastwise.arrays import Floats
+from leastwise.selection.metrics import METRICS
+
+
+def ranked(scores: Floats, losses: Floats) -> list[int]:
+    """From the least score, and then the least loss. Figures that differ by rounding alone tie."""
+    keys = [
+        [float(f"{figure:.9e}") for figure in pair] for pair in zip(scores, losses, strict=True)
+    ]
+    return sorted(range(len(keys)), key=keys.__getitem__)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -14,7 +23,7 @@ class TestErrors:
     """The test errors of some formulas. Every array is in the order of `formulas`."""
 
     formulas: list[str]
-    metric: str  # "mse", or "error" for the share of rows that are misclassified
+    metric: str
     scores: Floats
     std_errors: Floats  # NaN where only one fold or row could be scored
     train_errors: Floats
@@ -23,21 +32,24 @@ class TestErrors:
     n_dropped: int
     weights: str | None
     warnings: list[str]
+    losses: Floats | None  # the mean held-out loss, where that is not the metric over again
 
     @property
     def best(self) -> str:
-        """The formula with the least test error; of several that tie, the first."""
+        """The formula with the best score; of several that tie, the one with the least loss."""
         return self.formulas[self.ranking[0]]
 
     @property
     def ranking(self) -> list[int]:
-        """The places of the formulas, from the best. Scores that differ by rounding alone tie."""
-        return sorted(range(len(self.scores)), key=lambda one: float(f"{self.scores[one]:.9e}"))
+        """The places of the formulas, from the best."""
+        scores = METRICS[self.metric].sign * self.scores
+        return ranked(scores, scores if self.losses is None else self.losses)
 
     def to_dict(self) -> dict[str, Any]:
         """As strict JSON values: what `leastwise cv --json` prints."""
         figures = {
             name: [one if math.isfinite(one) else None for one in getattr(self, name).tolist()]
-            for name in ("scores", "std_errors", "train_errors")
+            for name in ("scores", "std_errors", "train_errors", "losses")
+            if getattr(self, name) is not None
         }
         return vars(self) | figures | {"best": self.best}

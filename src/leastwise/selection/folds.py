@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Ints
+from leastwise.arrays import Floats, Ints
 from leastwise.dataset.tables import cluster_codes
 from leastwise.errors import counted, quoted
 from leastwise.formula.levels import plain
 from leastwise.matrix.batch import draws
 from leastwise.sources import Chunk, Kind
 from leastwise.transforms.categories import Level, distinct
+
+_FOLD = "\x1ffold"  # a name that no column has
 
 
 class Folds(ABC):
@@ -45,15 +47,46 @@ class Folds(ABC):
         return order, {int(folds[start]): slice(start, end) for start, end in runs}
 
 
+class Random(Folds):
+    """Dealt by position, unless `split` has given the rows their folds already."""
+
+    @abstractmethod
+    def dealt(self, positions: Ints) -> Ints: ...
+
+    @abstractmethod
+    def shares(self, counts: Floats, positions: Ints) -> Floats:
+        """Rows × folds: how many of the rows that each stands for go to each fold."""
+
+    def of(self, chunk: Chunk) -> Ints:
+        if _FOLD in chunk.frame.columns:
+            return chunk.frame[_FOLD].to_numpy()
+        return self.dealt(chunk.positions)
+
+    def split(self, frequency: str, into: str, chunk: Chunk) -> Chunk:
+        """A row for each fold that gets any. One whose frequency is unusable is left whole."""
+        counts = chunk.frame[frequency].to_numpy().astype(np.float64)
+        is_usable = np.isfinite(counts) & (counts > 0) & (counts == np.floor(counts))
+        shares = self.shares(np.where(is_usable, counts, 1.0), chunk.positions)
+        rows, folds = np.nonzero(shares)
+        own = pl.Series(into, np.where(is_usable[rows], shares[rows, folds], counts[rows]))
+        frame = chunk.frame[rows].with_columns(own.fill_nan(None), pl.Series(_FOLD, folds))
+        return replace(chunk, frame=frame, kept=chunk.positions[rows] - chunk.position)
+
+
 @dataclass(frozen=True)
-class Shuffled(Folds):
+class Shuffled(Random):
     """Each run of `count` consecutive rows is dealt one to a fold, in a random order."""
 
     count: int
     seed: int
 
-    def of(self, chunk: Chunk) -> Ints:
-        positions = chunk.positions
+    def shares(self, counts: Floats, positions: Ints) -> Floats:
+        turns = (
+            np.arange(self.count) + draws(positions, self.seed)[:, None] % self.count
+        ) % self.count
+        return np.asarray((counts[:, None] + turns) // self.count)
+
+    def dealt(self, positions: Ints) -> Ints:
         if not len(positions):
             return positions
         start = positions.min() // self.count * self.count
@@ -67,16 +100,19 @@ class Shuffled(Folds):
 
 
 @dataclass(frozen=True)
-class Holdout(Folds):
+class Holdout(Random):
     """Fold 1 is held out. The smaller fold takes one random row of every 1 / its share."""
 
     share: float
     seed: int
 
-    def of(self, chunk: Chunk) -> Ints:
+    def shares(self, counts: Floats, positions: Ints) -> Floats:
+        held = np.floor(counts * self.share + draws(positions, self.seed) * 2.0**-63)
+        return np.column_stack([counts - held, held])
+
+    def dealt(self, positions: Ints) -> Ints:
         smaller = Fraction(max(min(self.share, 1 - self.share), 1e-6)).limit_denominator(10**6)
         some, every = smaller.as_integer_ratio()
-        positions = chunk.positions
         run = positions * some // every
         start, end = -(-run * every // some), -(-(run + 1) * every // some)
         is_drawn = positions == start + draws(run, self.seed) % (end - start)

@@ -11,15 +11,15 @@ import numpy as np
 from leastwise import limits
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
-from leastwise.dataset.dataset import admitted
+from leastwise.dataset.dataset import admitted, signed
 from leastwise.dataset.tables import TableCoder, learned
 from leastwise.errors import counted
 from leastwise.fitting.plan import Request, is_summed
 from leastwise.fitting.route import check_range, least_squares
 from leastwise.formula import FormulaDesign
-from leastwise.matrix import Batch
+from leastwise.inference.mean_error import MeanError
+from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.doubledouble import FULL_DEPTH, like, rounded
-from leastwise.selection.held_out import MeanError
 from leastwise.selection.study import UnseenLevels, coder_of, kept
 from leastwise.solvers.direct import LeastSquares, solve_precisely
 from leastwise.sources import Chunk
@@ -89,7 +89,7 @@ class _Solved:
 
     def residuals(self, chunk: Chunk) -> tuple[Floats, Floats]:
         """r and 1 − h, which is 0 where it is only rounding."""
-        batch = self.coder.batch(chunk, self.depth > 0)
+        batch = signed(self.coder, self.coder.batch(chunk, self.depth > 0)).single()
         residuals, blocks = (
             self.solution.factor.residuals(batch),
             batch.cut(block_rows(batch.x.width)),
@@ -127,7 +127,7 @@ def _errors(fits: Sequence[_Solved], chunk: Chunk) -> tuple[MeanError, Floats]:
     coder = fits[0].coder
     chunk = admitted(coder, chunk)
     residuals, freedom = np.stack([fit.residuals(chunk) for fit in fits], axis=-1)
-    weights = coder.roles_of(chunk).present().get("weights", np.ones(len(chunk)))
+    rows = Batch(Matrix.of(residuals), residuals[:, 0], coder.roles_of(chunk))
     is_free = freedom.all(axis=1)
     errors = (residuals[is_free] / freedom[is_free]) ** 2
-    return MeanError.of_rows(errors, weights[is_free]), weights @ residuals**2
+    return MeanError.of_rows(errors, rows[is_free]), rows.row_weights @ residuals**2

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,20 +13,23 @@ from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Dataset
 from leastwise.errors import UsageError, option, quoted
-from leastwise.fitting.plan import Request, plan
+from leastwise.fitting.plan import Request
 from leastwise.fitting.route import posed
 from leastwise.formula import FormulaDesign
+from leastwise.inference.mean_error import MeanError
+from leastwise.inference.statistics import log_likelihood, other_parameters
 from leastwise.losses import Loss
+from leastwise.losses.parametric import held_fixed, is_estimated
 from leastwise.matrix import Batch, Matrix
 from leastwise.objective import Survey
 from leastwise.running.stream import merge_all
-from leastwise.selection.held_out import MeanError
-from leastwise.selection.refits import errors_of, has_one_class, held_out_batches
+from leastwise.selection.metrics import Scorer
+from leastwise.selection.refits import for_all_classes, has_one_class, held_out_batches
 from leastwise.selection.searches import SEARCHES, Judge, Subset
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of
 from leastwise.selection.trial import Step, Trial, falling, require_rows_to_start, too_long
-from leastwise.solvers import Problem, solve
+from leastwise.solvers import Estimate, Problem, solve
 from leastwise.solvers.path import largest_alpha, penalty_path
 
 _PENALTIES = 40
@@ -36,12 +39,19 @@ _MOST_FITS = 12_000
 @dataclass(frozen=True, eq=False)
 class _Fitted:
     coef: Floats
-    deviance: float
-    converged: bool
+    loss: Loss
+    deviance: float = 0.0  # −2 log L or, where there is no likelihood, twice the summed loss
+    converged: bool = True
     subset: Subset | None = None
 
+    @classmethod
+    def of(cls, estimate: Estimate) -> _Fitted:
+        likelihood = log_likelihood(estimate)
+        half = estimate.loss_sum or 0.0 if likelihood is None else -likelihood
+        return cls(estimate.coef, estimate.loss, 2 * half, estimate.converged)
 
-def refitted_trial(strategy: Strategy, request: Request, study: Study) -> Trial:
+
+def refitted_trial(strategy: Strategy, request: Request, study: Study, metric: str) -> Trial:
     [data] = study.datasets
     design, problem = coder_of(data).design, posed(data, request)
     _check(strategy, design, problem)
@@ -50,14 +60,17 @@ def refitted_trial(strategy: Strategy, request: Request, study: Study) -> Trial:
     if strategy.is_penalty and strategy.alphas is None:
         share = 1e-8 if not problem.l1_ratio else 1e-3 if study.fewest_rows > design.width else 1e-2
         strategy = replace(strategy, alphas=falling(largest_alpha(problem), share, _PENALTIES))
+    fits, scorer = _fits(strategy, problem, data, largest), Scorer(metric, problem.loss)
+    if is_estimated(problem.loss):  # the fullest candidate lends its theta or delta to all
+        fits = list(fits)
+        scorer = Scorer(metric, fits[-1].loss)
     steps = [
-        _step(
-            strategy, place, fitted, errors_of(problem.batches, problem.loss, fitted.coef), design
-        )
-        for place, fitted in enumerate(_fits(strategy, problem, data, largest))
+        _step(strategy, place, fitted, scorer(problem.batches, fitted.coef, fitted.loss), design)
+        for place, fitted in enumerate(fits)
     ]
     by_fold = [
-        _tested(strategy, request, study, fold, largest, len(steps)) for fold in study.tested
+        _tested(strategy, request, study, scorer, fold, largest, len(steps))
+        for fold in study.tested
     ]
     spreads = Survey.of(problem.batches, problem.loss, True).columns.spreads
     return Trial(steps, spreads, merge_all(by_fold) if by_fold else None)
@@ -66,13 +79,16 @@ def refitted_trial(strategy: Strategy, request: Request, study: Study) -> Trial:
 def _check(strategy: Strategy, design: FormulaDesign, problem: Problem) -> None:
     is_wide = design.is_wide or design.width > tuning.SMALL_TABLE_COLUMNS
     if strategy.method == "pcr" or (strategy.is_subset and is_wide):
-        needs = "least squares on numbers, and " * (strategy.method == "pcr" and not design.is_wide)
+        needs = "least squares on numbers, by the squared error, and " * (
+            strategy.method == "pcr" and not design.is_wide
+        )
         raise UsageError(
             f"the method {quoted(strategy.method)} is for {needs}dense columns that are not too "
             f"many.\nPass {option('method', 'lasso')} or {option('method', 'ridge')}."
         )
+    is_likely = problem.loss.has_log_likelihood
     if strategy.criterion != "cv" and not (
-        problem.loss.is_likelihood and (strategy.is_subset or problem.l1_ratio == 1)
+        is_likely and (strategy.is_subset or problem.l1_ratio == 1)
     ):
         raise UsageError(
             f"{strategy.criterion.upper()} needs a likelihood and a count of coefficients, which "
@@ -94,14 +110,12 @@ def _largest(strategy: Strategy, design: FormulaDesign, study: Study) -> int:
     return largest
 
 
-def _fits(strategy: Strategy, problem: Problem, data: Dataset, largest: int) -> Iterator[_Fitted]:
+def _fits(strategy: Strategy, problem: Problem, data: Dataset, largest: int) -> Iterable[_Fitted]:
     if strategy.alphas is not None:
-        for solution in penalty_path(replace(problem, solver="auto"), strategy.alphas):
-            yield _Fitted(solution.coef, 2 * (solution.loss_sum or 0.0), solution.converged)
-        return
+        return map(_Fitted.of, penalty_path(replace(problem, solver="auto"), strategy.alphas))
     columns = [term.columns for term in coder_of(data).design.terms]
     judge = _RefittingJudge(problem, columns, strategy.price(data.census.rows))
-    yield from map(judge.fitted, SEARCHES[strategy.method](judge, largest)[not problem.intercept :])
+    return map(judge.fitted, SEARCHES[strategy.method](judge, largest)[not problem.intercept :])
 
 
 def _step(
@@ -112,9 +126,9 @@ def _step(
     return Step(
         at,
         slopes[at],
-        float(errors.mean),
+        float(errors.mean[0]) if errors.units else math.nan,
         fitted.deviance,
-        len(at) + len(fitted.coef) * design.intercept,
+        len(at) + len(fitted.coef) * design.intercept + other_parameters(fitted.loss),
         len(at) if fitted.subset is None else len(fitted.subset),
         None if strategy.alphas is None else float(strategy.alphas[place]),
         fitted.subset,
@@ -122,52 +136,62 @@ def _step(
 
 
 def _tested(
-    strategy: Strategy, request: Request, study: Study, fold: int, largest: int, count: int
+    strategy: Strategy,
+    request: Request,
+    study: Study,
+    scorer: Scorer,
+    fold: int,
+    largest: int,
+    count: int,
 ) -> MeanError:
     [data] = study.datasets
     with study.without(fold):
         training = study.training(data, fold).surveyed()
         design = coder_of(training).design
         held = held_out_batches(study, data, fold, training)
-        fits = iter([_Fitted(np.zeros((1, design.width + 1)), 0.0, True)] * count)
+        fits: Iterable[_Fitted] = [_Fitted(np.zeros((1, design.width + 1)), scorer.common)] * count
         if not has_one_class(design):
             fits = _fits(strategy, posed(training, request), training, largest)
-        by_fold = []
+        each = []
         for fitted in fits:
-            by_fold.append(errors_of(held, plan(request, data.design).loss, fitted.coef))
+            coef = for_all_classes(fitted.coef, design, data.design)
+            each.append(scorer(held, coef, fitted.loss))
             if strategy.is_penalty and not fitted.converged:
                 study.doubt(fold, ["some fits did not converge, so their test errors are rough."])
-    return MeanError.of_fold(by_fold[0].weight, np.array([errors.total for errors in by_fold]))
+    return study.as_fold(fold, replace(each[0], total=np.array([errors.total for errors in each])))
 
 
 class _RefittingJudge(Judge):
-    """The deviance is twice the summed loss."""
+    """In the search, every subset has the theta or delta of the fit with all terms."""
 
     def __init__(self, problem: Problem, columns: Sequence[range], price: float) -> None:
         super().__init__(columns, price * problem.loss.outputs)
-        self._problem = replace(problem, batches=problem.batches.map(_dense).cached())
+        batches = problem.batches.map(_dense).cached()
+        self._problem = replace(problem, batches=batches, solver="auto", precise=None, dummies=())
+        loss = problem.loss
+        self._common = held_fixed(solve(self._problem).loss) if is_estimated(loss) else loss
         self._known: dict[Subset, _Fitted] = {}
 
     def deviance(self, subset: Subset) -> float:
-        return self.fitted(subset).deviance
-
-    def fitted(self, subset: Subset) -> _Fitted:
         subset = tuple(sorted(subset))
         if subset not in self._known:
-            self._known[subset] = self._solved(subset)
-        return self._known[subset]
+            self._known[subset] = self._solved(subset, self._common)
+        return self._known[subset].deviance
 
-    def _solved(self, subset: Subset) -> _Fitted:
+    def fitted(self, subset: Subset) -> _Fitted:
+        subset, loss = tuple(sorted(subset)), self._problem.loss
+        is_known = subset in self._known and loss is self._common
+        return self._known[subset] if is_known else self._solved(subset, loss)
+
+    def _solved(self, subset: Subset, loss: Loss) -> _Fitted:
         problem, at = self._problem, self.columns_of(subset)
-        coef = np.zeros((problem.loss.outputs, problem.width + 1))
-        if not (len(at) or problem.intercept):
-            return _Fitted(
-                coef, 2 * problem.batches.sum(partial(_at_zero, problem.loss)), True, subset
-            )
+        coef = np.zeros((loss.outputs, problem.width + 1))
+        if not (len(at) or problem.intercept):  # no candidate, and no better than any
+            return _Fitted(coef, loss, math.inf, subset=subset)
         batches, names = problem.batches.map(partial(_only, at)), [problem.names[j] for j in at]
-        solution = solve(replace(problem, batches=batches, names=names, solver="auto"))
-        coef[:, np.append(0, at + 1)] = solution.coef
-        return _Fitted(coef, 2 * (solution.loss_sum or 0.0), solution.converged, subset)
+        fitted = _Fitted.of(solve(replace(problem, batches=batches, names=names, loss=loss)))
+        coef[:, np.append(0, at + 1)] = fitted.coef
+        return replace(fitted, coef=coef, subset=subset)
 
 
 def _dense(batch: Batch) -> Batch:
@@ -176,9 +200,3 @@ def _dense(batch: Batch) -> Batch:
 
 def _only(columns: Ints, batch: Batch) -> Batch:
     return replace(batch, x=Matrix.of(batch.x.dense[:, columns]))
-
-
-def _at_zero(loss: Loss, batch: Batch) -> float:
-    return batch.total(
-        loss.value(batch.y, batch.scores(np.zeros((loss.outputs, batch.x.width + 1))))
-    )

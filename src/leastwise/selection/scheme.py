@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral, Real
 
 import numpy as np
 
+from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.tables import TableCoder
 from leastwise.errors import DataError, UsageError, option, quoted
@@ -76,6 +77,33 @@ class Scheme:
     @property
     def is_each_row(self) -> bool:
         return self.folds == "loo" and self.column is None
+
+    def split(self, planned: Sequence[Dataset]) -> Sequence[Dataset]:
+        """The rows that one row stands for are dealt apart, as they would be if written out."""
+        coders = [data.coder for data in planned if isinstance(data.coder, TableCoder)]
+        if (name := coders[0].roles.get("frequency")) is None or self.column is not None:
+            return planned
+        if self.is_each_row or self.count > _MOST_FOLDS:
+            raise UsageError(
+                "with frequency, only plain least squares can leave out one row at a time.\n"
+                f"Pass {option('folds', DEFAULT_FOLDS)}."
+            )
+        is_shared = name == coders[0].roles.get("weights") or any(
+            name in one.design.kinds for one in coders
+        )
+        own = name + " " * is_shared
+        folds = (
+            Holdout(float(self.holdout), self.seed)
+            if self.holdout
+            else Shuffled(self.count, self.seed)
+        )
+        pieces = planned[0].pieces.numbered().map(partial(folds.split, name, own))
+        return [
+            replace(
+                data, pieces=pieces, coder=replace(coder, roles={**coder.roles, "frequency": own})
+            )
+            for data, coder in zip(planned, coders, strict=True)
+        ]
 
     def dealt(
         self, chunks: Stream[Chunk], coders: Sequence[TableCoder], is_cheap: bool

@@ -114,18 +114,29 @@ class Strategy:
         is_short = is_quick and (self.method != "best" or terms <= _FULL_PATH_TERMS)
         return max(min(terms, room), self.size) if is_short else self.size
 
-    def choose(self, candidates: Sequence[Candidate]) -> int:
-        """Candidates come from the simplest, and of those that tie the first wins."""
+    def choose(self, candidates: Sequence[Candidate], sign: int = 1) -> int:
+        """Candidates come from the simplest. A tie goes to the least loss, then to the first.
+
+        `sign` is −1 if a greater cross-validated score is better.
+        """
         if self.size is not None:
             too_large = (j for j, one in enumerate(candidates) if one.size > self.size)
             return max(next(too_large, len(candidates)) - 1, 0)
-        scores = np.array([math.inf if one.score is None else one.score for one in candidates])
+        scores = np.array(
+            [math.inf if one.score is None else sign * one.score for one in candidates]
+        )
         least = int(scores.argmin())
         margin = _TIE * abs(scores[least])
         if self.criterion == "cv":
             margin += _EXACT_FIT * (candidates[0].train_error or 0.0)
+        losses = np.array([math.inf if one.loss is None else one.loss for one in candidates])
+        losses[scores > scores[least] + margin] = np.inf
         if self.rule == "1se":
-            margin += candidates[least].std_error or 0.0
+            return int(
+                np.argmax(scores <= scores[least] + margin + (candidates[least].std_error or 0.0))
+            )
+        if np.isfinite(losses).any():
+            return int(np.argmax(losses <= losses.min() + _TIE * abs(losses.min())))
         return int(np.argmax(scores <= scores[least] + margin))
 
 

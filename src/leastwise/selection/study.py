@@ -14,12 +14,13 @@ from leastwise.arrays import Mask
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import admitted, require_rows
 from leastwise.dataset.tables import TableCoder, learned
-from leastwise.errors import DataError, counted, listed
+from leastwise.errors import DataError, counted, listed, option
 from leastwise.fitting.plan import Request, is_summed
 from leastwise.fitting.route import about_identifiers
 from leastwise.formula import FormulaDesign, Levels
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.levels import spelled
+from leastwise.inference.mean_error import MeanError
 from leastwise.running.stream import Stream
 from leastwise.selection.folds import Folds, Undivided
 from leastwise.selection.scheme import Scheme
@@ -106,6 +107,7 @@ class Study:
         A search costs more than a fit for each fold, and ends in a model, which needs the extent
         of its inputs.
         """
+        planned = scheme.split(planned) if scheme else planned
         designs = [coder_of(data).design for data in planned]
         # A hold-out is one fit, and its standard error needs the rows' own errors.
         are_summed = [
@@ -168,6 +170,22 @@ class Study:
         for warning in warnings:
             if warning not in known:
                 self.doubts.setdefault(warning, set()).add(fold)
+
+    def as_fold(self, fold: int, errors: MeanError) -> MeanError:
+        """From the errors of a fold's rows to the fold as one unit."""
+        if not errors.units and not self.unseen.designs:
+            self.doubt(fold, ["the held-out rows are all of one class, so they have no AUC."])
+        return MeanError.of_fold(errors.weight, errors.total)
+
+    def require_tested(self, errors: MeanError, metric: str) -> None:
+        if errors.units:
+            return
+        if metric == "auc":
+            raise DataError(
+                "no fold has rows of both classes, so none has an AUC.\n"
+                f"Use fewer folds, or pass {option('metric', 'log_loss')}."
+            )
+        raise self.unseen.refusal()
 
     def training(self, data: Dataset, fold: int) -> Dataset:
         """The rows outside a fold, with all that the design learns taken from them alone."""

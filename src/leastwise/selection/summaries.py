@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from leastwise.arrays import Ints
+from leastwise.dataset.dataset import signed
 from leastwise.dataset.tables import TableCoder
 from leastwise.formula import FormulaDesign, Levels
 from leastwise.formula.factors import Role
@@ -99,16 +100,22 @@ def _summaries(
     summaries = {fold: FoldSummary(run.stop - run.start, Levels()) for fold, run in runs.items()}
     has_lessons = bool(design.learners) and depth is not None
     if names := _learned_inputs(design):
+        frequency = coder.roles.get("frequency")
+        names = list(dict.fromkeys([*names, frequency or names[0]]))
         frame, places = chunk.frame[names][order], chunk.positions[order] - chunk.position
         for fold, run in runs.items():
             piece = replace(chunk, frame=frame[run], kept=places[run])
-            lesson = design.learn(Stream([Held(piece)]), for_pooling=True) if has_lessons else None
+            lesson = (
+                design.learn(Stream([Held(piece)]), frequency, for_pooling=True)
+                if has_lessons
+                else None
+            )
             summaries[fold] = FoldSummary(len(piece), design.levels_in(piece), lesson=lesson)
     if depth is not None:
         batch, keys, _ = coder.saturated(chunk, depth > 0, math.isqrt(SUMMED_CELLS // len(runs)))
         if batch is None:
             return FoldSummaries(summaries)
-        batch = _reordered(batch, order)
+        batch = _reordered(signed(coder, batch), order)
         for fold, run in runs.items():
             summaries[fold] = replace(
                 summaries[fold], products=CrossProducts.of(batch[run], depth, keys)

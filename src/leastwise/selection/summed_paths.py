@@ -9,10 +9,10 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.formula import FormulaDesign
+from leastwise.inference.mean_error import MeanError
 from leastwise.matrix.doubledouble import rounded
 from leastwise.results import Settings
 from leastwise.running.stream import merge_all
-from leastwise.selection.held_out import MeanError
 from leastwise.selection.searches import SEARCHES, Subset
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import coder_of

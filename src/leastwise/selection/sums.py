@@ -11,12 +11,13 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
+from leastwise.dataset.dataset import signed
 from leastwise.dataset.tables import TableCoder
 from leastwise.fitting.route import check_range
 from leastwise.formula import FormulaDesign
+from leastwise.inference.mean_error import MeanError
 from leastwise.matrix.doubledouble import FULL_DEPTH, Numbers, like, rounded
 from leastwise.running.stream import Stream
-from leastwise.selection.held_out import MeanError
 from leastwise.selection.study import Study, coder_of, usable
 from leastwise.selection.summaries import FoldSummaries, summarise
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares
@@ -147,4 +148,4 @@ def _in_columns(
 
 
 def _products(coder: TableCoder, depth: int, chunk: Chunk) -> CrossProducts:
-    return CrossProducts.of(coder.batch(chunk, depth > 0), depth)
+    return CrossProducts.of(signed(coder, coder.batch(chunk, depth > 0)), depth)

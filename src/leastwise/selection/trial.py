@@ -9,8 +9,8 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError, option
+from leastwise.inference.mean_error import MeanError
 from leastwise.results.selected import Candidate
-from leastwise.selection.held_out import MeanError
 from leastwise.selection.searches import Subset
 from leastwise.selection.strategy import Strategy
 
@@ -35,23 +35,26 @@ class Step:
 class Trial:
     steps: list[Step]
     spreads: Floats  # of the columns
-    errors: MeanError | None
+    errors: MeanError | None  # of each step; from a `Scorer`, its metric and its loss
 
-    def candidates(self, strategy: Strategy, names: list[str], rows: int) -> list[Candidate]:
-        errors = scores = np.full(len(self.steps), np.nan)
+    def candidates(
+        self, strategy: Strategy, names: list[str], rows: int, with_loss: bool
+    ) -> list[Candidate]:
+        errors = scores = losses = np.full(len(self.steps), np.nan)
         if strategy.criterion != "cv":
             price = strategy.price(rows)
             scores = np.array([step.deviance + price * step.parameters for step in self.steps])
         elif self.errors is not None:
-            scores, errors = self.errors.mean, self.errors.std_error
+            scores, errors = self.errors.mean[:, 0], self.errors.std_error[:, 0]
+            losses = self.errors.mean[:, 1] if with_loss else losses
         return [
             Candidate(
                 step.size,
                 step.alpha,
                 None if step.subset is None else [names[term] for term in sorted(step.subset)],
-                *map(_finite, (step.train_error, score, error)),
+                *map(_finite, (step.train_error, score, error, loss)),
             )
-            for step, score, error in zip(self.steps, scores, errors, strict=True)
+            for step, score, error, loss in zip(self.steps, scores, errors, losses, strict=True)
         ]
 
     def traced(self) -> tuple[Ints, Floats]:

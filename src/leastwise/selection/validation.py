@@ -9,20 +9,34 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
-from leastwise.errors import UsageError, quoted
+from leastwise.errors import UsageError, listed, quoted
 from leastwise.fitting.plan import Request, is_summed, plan
 from leastwise.fitting.route import fit_dataset, least_squares
 from leastwise.formula import Formula, parse
 from leastwise.formula.syntax import show
+from leastwise.inference.mean_error import MeanError
+from leastwise.losses.parametric import is_estimated
 from leastwise.results import Settings
 from leastwise.running.stream import merge_all
-from leastwise.selection.comparison import TestErrors
+from leastwise.selection.comparison import TestErrors, ranked
 from leastwise.selection.folds import EachRow
-from leastwise.selection.held_out import MeanError
 from leastwise.selection.leverage import has_shortcut, leave_one_out
-from leastwise.selection.refits import errors_of, has_one_class, held_out_batches
+from leastwise.selection.metrics import (
+    LOSS_CURE,
+    METRICS,
+    Scorer,
+    from_squares,
+    is_coarse,
+    metric_for,
+    repeats_loss,
+)
+from leastwise.selection.refits import (
+    as_all_classes,
+    for_all_classes,
+    has_one_class,
+    held_out_batches,
+)
 from leastwise.selection.scheme import Scheme
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of
@@ -44,7 +58,7 @@ def compared(formulas: Any, data: Any, request: Request, scheme: Scheme) -> Test
 @dataclass(frozen=True, eq=False)
 class _Result:
     train_error: float
-    errors: MeanError
+    errors: MeanError  # the metric, and the loss
     warnings: Sequence[str]
 
 
@@ -70,49 +84,72 @@ def _compared(planned: list[Dataset], scheme: Scheme, request: Request) -> TestE
         has_shortcut(coder_of(one).design, request) for one in planned
     )
     if is_short and (found := leave_one_out(planned, request)):
-        figures = found.errors.mean, found.errors.std_error, np.array(found.train_errors)
-        return _described(found.datasets, *figures, EachRow().description(0), found.warnings)
+        metric = metric_for(request.metric, plan(request, planned[0].design).loss)
+        errors = from_squares(metric, found.errors)
+        results = [
+            _Result(
+                train * (METRICS[metric].of_squares or 0),
+                replace(errors, total=total, squares=squares),
+                found.warnings,
+            )
+            for train, total, squares in zip(
+                found.train_errors, errors.total, errors.squares, strict=True
+            )
+        ]
+        return _described(found.datasets, request, results, EachRow().description(0), [])
     study, results = Study.of(planned, scheme, request, is_search=False), []
+    # The widest formula lends its theta or delta to all.
+    widest = max(study.datasets, key=lambda data: (data.design.width, data.design.formula))
+    loss = plan(request, widest.design).loss  # refuses a response that no fold could make fit
+    metric = metric_for(request.metric, loss)
+    scorer = Scorer(metric, fit_dataset(widest, request).loss if is_estimated(loss) else loss)
     for index, data in enumerate(study.datasets):
         if scheme.holdout is None and is_summed(request, data.design):
             route = _lasso if request.settings.has_l1 and data.design.width else _from_sums
-            results.append(FoldSums.precisely(study, index, partial(route, request.settings)))
+            result = FoldSums.precisely(study, index, partial(route, request.settings))
+            train_error = result.train_error * (METRICS[metric].of_squares or 0)
+            results.append(
+                _Result(train_error, from_squares(metric, result.errors), result.warnings)
+            )
         else:
-            results.append(_by_refits(study, data, request))
-        if not results[-1].errors.units:
-            raise study.unseen.refusal()
-    return _described(
-        study.datasets,
-        np.hstack([result.errors.mean for result in results]),
-        np.hstack([result.errors.std_error for result in results]),
-        np.array([result.train_error for result in results]),
-        study.folds.description(len(study.tested)),
-        [*(warning for result in results for warning in result.warnings), *study.warnings],
-    )
+            results.append(_by_refits(study, data, request, scorer))
+        study.require_tested(results[-1].errors, metric)
+    method = study.folds.description(len(study.tested))
+    return _described(study.datasets, request, results, method, study.warnings)
 
 
 def _described(
     datasets: list[Dataset],
-    scores: Floats,
-    std_errors: Floats,
-    train_errors: Floats,
+    request: Request,
+    results: list[_Result],
     method: str,
     warnings: list[str],
 ) -> TestErrors:
-    first = datasets[0]
-    about_data = [warning for data in datasets for warning in data.warnings]
-    return TestErrors(
+    first, loss = datasets[0], plan(request, datasets[0].design).loss
+    metric = metric_for(request.metric, loss)
+    scores, losses = np.vstack([result.errors.mean for result in results]).T
+    earlier = [text for data in datasets for text in data.warnings]
+    earlier += [text for result in results for text in result.warnings]
+    found = TestErrors(
         [coder_of(data).design.formula for data in datasets],
-        "mse" if first.design.classes is None else "error",
+        metric,
         scores,
-        std_errors,
-        train_errors,
+        np.vstack([result.errors.std_error for result in results])[:, 0],
+        np.array([result.train_error for result in results]),
         method,
         first.census.rows,
         first.census.dropped,
-        coder_of(first).roles.get("weights"),
-        list(dict.fromkeys(about_data + warnings)),
+        request.settings.weights,
+        list(dict.fromkeys(earlier + warnings)),
+        None if repeats_loss(metric, loss) else losses,
     )
+    by_loss = ranked(losses, losses)
+    if found.losses is not None and by_loss != found.ranking and is_coarse(request.metric):
+        found.warnings.append(
+            f"the {METRICS[metric].title} and the loss rank the formulas differently: by the loss, "
+            f"the order is {listed(found.formulas[j] for j in by_loss)}.\n{LOSS_CURE}"
+        )
+    return found
 
 
 def _from_sums(settings: Settings, sums: FoldSums) -> _Result:
@@ -139,23 +176,27 @@ def _lasso(settings: Settings, sums: FoldSums) -> _Result:
     return _Result(trial.steps[0].train_error, trial.errors, ())
 
 
-def _by_refits(study: Study, data: Dataset, request: Request) -> _Result:
-    design, by_fold = coder_of(data).design, []
-    is_holdout = len(study.tested) == 1
-    loss = plan(request, design).loss  # refuses a response that no fold could make fit
+def _by_refits(study: Study, data: Dataset, request: Request, scorer: Scorer) -> _Result:
+    by_fold, is_holdout = [], len(study.tested) == 1
     if not is_holdout:
         whole = fit_dataset(data, request)
-        train_error, known = errors_of(data.batches(), loss, whole.coef).mean, whole.warnings
+        train_error = scorer(data.batches(), whole.coef, whole.loss).mean[0]
     for fold in study.tested:
         with study.without(fold):
             training = study.training(data, fold).surveyed()
-            coef, warnings = np.zeros((1, training.design.width + 1)), tuple[str, ...]()
-            if not has_one_class(coder_of(training).design):
+            coef, loss, warnings = (
+                np.zeros((1, training.design.width + 1)),
+                scorer.common,
+                tuple[str, ...](),
+            )
+            if not has_one_class(training.design):
                 fit = fit_dataset(training, request)
-                coef, warnings = fit.coef, fit.warnings
-        rows = errors_of(held_out_batches(study, data, fold, training), loss, coef)
+                coef, loss, warnings = fit.coef, fit.loss, fit.warnings
+        coef = for_all_classes(coef, training.design, data.design)
+        errors = scorer(held_out_batches(study, data, fold, training), coef, loss)
         if is_holdout:
-            return _Result(float(errors_of(training.batches(), loss, coef).mean), rows, warnings)
-        study.doubt(fold, warnings, known)
-        by_fold.append(MeanError.of_fold(rows.weight, rows.total))
-    return _Result(float(train_error), merge_all(by_fold), known)
+            train = scorer(as_all_classes(data, training, training.pieces), coef, loss)
+            return _Result(float(train.mean[0]) if train.units else np.nan, errors, warnings)
+        study.doubt(fold, warnings, whole.warnings)
+        by_fold.append(study.as_fold(fold, errors))
+    return _Result(float(train_error), merge_all(by_fold), whole.warnings)

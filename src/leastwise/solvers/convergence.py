@@ -25,7 +25,8 @@ class Verdict:
     converged: bool
     warnings: list[str] = field(default_factory=list)
     digits: float | None = None
-    root: Floats | None = None  # of the inverse Hessian
+    identified: Floats | None = None  # a basis of the weights that can have standard errors
+    root: Floats | None = None  # of the inverse Hessian, if that is all of them
     separated: Mask | None = None  # in the shape of the coefficients: those that run to infinity
 
 
@@ -46,19 +47,19 @@ def by_hessian(problem: Problem, objective: Objective, descent: Descent) -> Verd
         is_flat = np.einsum("ij,ij->i", root, root).max(initial=0.0) > 1e8
         is_suspect &= not verdict.converged or is_flat
         if verdict.converged:
-            verdict.root, verdict.digits = root, _digits(objective, point, root, step)
+            verdict.identified, verdict.root = np.eye(len(root)), root
+            verdict.digits = _digits(objective, point, root, step)
     end = point if problem.solver == "newton" else None
     if is_suspect and (found := find_separation(objective, end, problem.names)):
         verdict = Verdict(False, [found.warning], separated=found.terms)
         if point.hessian is not None and descent.coordinates is None and found.identified.size:
-            root, is_definite = inverse_root(found.identified.T @ point.hessian @ found.identified)
-            verdict.root = found.identified @ root if is_definite else None
+            verdict.identified = found.identified
     return verdict
 
 
 def when_wide(problem: Problem, objective: Objective, descent: Descent) -> Verdict:
     coef = descent.on(objective).coefficients(descent.point.weights)
-    if objective.loss.can_separate and (found := plain_separation(objective, coef, problem.names)):
+    if objective.loss.can_separate and (found := plain_separation(objective, coef, problem)):
         return Verdict(False, [found.warning], separated=found.terms)
     verdict, used = Verdict(descent.converged), objective.coordinates.size
     if used > objective.survey.rows:
@@ -71,14 +72,20 @@ def when_wide(problem: Problem, objective: Objective, descent: Descent) -> Verdi
 
 def _digits(objective: Objective, point: Point, root: Floats, step: Floats) -> float:
     """The error is the step still to go, plus what the gradient's rounding does through H⁻¹."""
+    assert point.hessian is not None
     coordinates, survey = objective.coordinates, objective.survey
-    spreads, is_alone = survey.columns.spreads, not len(coordinates.columns)
-    shares = objective.per_weight(np.where(spreads > 0, spreads / coordinates.scale, 1.0), is_alone)
-    level = survey.unit + float(np.linalg.norm(point.weights))
+    spreads = survey.columns.spreads if objective.basis is None else objective.basis[1]
+    sizes = np.r_[not len(coordinates.columns), np.where(spreads > 0, spreads, coordinates.scale)]
+
+    def length(weights: Floats) -> float:
+        return float(np.linalg.norm(objective.in_data_units(weights) * sizes))
+
+    level = (survey.unit + float(np.linalg.norm(point.weights))) * max(
+        point.hessian.diagonal().min(), 1.0
+    )
     rounding = np.finfo(float).eps * (4 + objective.cancellation) * level
-    noise = rounding * np.linalg.norm(shares[:, None] * root) * np.linalg.norm(root)
-    error = 2 * np.linalg.norm(shares * step) + noise
-    size = np.linalg.norm(shares * point.weights)
+    error = 2 * length(step) + rounding * length(root.T) * np.linalg.norm(root)
+    size = length(point.weights)
     if not size > error:
         return 0.0
     return float(min(np.floor(10 * np.log10(size / error)) / 10, _MOST_DIGITS))

@@ -10,6 +10,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.errors import option
+from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import FULL_DEPTH, rounded
 from leastwise.running.stream import Stream
@@ -53,7 +54,7 @@ class LeastSquares:
         return coef
 
     def estimate(
-        self, names: Sequence[str], rows: Stream[Batch] | None = None, depth: int = 0
+        self, loss: Loss, names: Sequence[str], rows: Stream[Batch] | None = None, depth: int = 0
     ) -> Estimate:
         """`rows` are those that were summed, at this depth, if they are still to be had."""
         factor, squares, bread = self.factor, self.residual_squares, None
@@ -76,6 +77,7 @@ class LeastSquares:
         return Estimate(
             self.coef[None, :],
             "direct",
+            loss,
             squares / 2,
             self.explained_squares / 2,
             self.products.log_weights,

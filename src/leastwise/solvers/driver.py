@@ -10,16 +10,23 @@ import numpy as np
 
 from leastwise import limits, tuning
 from leastwise.arrays import Floats, Ints
-from leastwise.errors import UsageError, counted, option
+from leastwise.errors import DataError, UsageError, counted, option
 from leastwise.losses import Loss
+from leastwise.losses.kinked import Kinked
+from leastwise.losses.parametric import Parametric, is_estimated
 from leastwise.matrix import Batch
 from leastwise.objective import Objective, Survey, passes
+from leastwise.solvers.conditioning import conditioned
 from leastwise.solvers.convergence import Verdict, by_hessian, when_wide
+from leastwise.solvers.kinked.multipliers import by_multipliers
 from leastwise.solvers.options import GD, SGD
+from leastwise.solvers.parameters import with_parameter
 from leastwise.solvers.prepare import compacted, design_factor, objective_of
 from leastwise.solvers.problem import Bread, Descent, Estimate, Problem
 from leastwise.solvers.sgd.shuffling import with_head
+from leastwise.solvers.smooth.newton import newton
 from leastwise.solvers.table import SOLVERS, choose, name_of
+from leastwise.summaries.cholesky import inverse_root
 from leastwise.summaries.redundancy import null_direction, redundancy_warnings
 
 
@@ -27,12 +34,20 @@ def solve(problem: Problem) -> Estimate:
     """Where "auto" would mean "direct", Newton's method stands in."""
     problem = resolved(problem)
     solver, method = problem.solver, SOLVERS[name_of(problem.solver)]
-    assert method.run is not None
     has_step = isinstance(solver, GD | SGD) and not isinstance(solver.step, str)
     # SGD makes so few passes that one more for the columns' spreads would show.
     is_exact = not isinstance(solver, SGD) or (problem.standardize and (problem.alpha or has_step))
     head, problem = with_head(problem) if problem.one_pass else (problem.batches, problem)
     whole = objective_of(problem, Survey.of(head, problem.loss, bool(is_exact)))
+    if (
+        problem.loss.can_separate
+        and problem.is_complete
+        and not whole.survey.response.means[0]
+        and not problem.loss.n_classes
+    ):
+        raise DataError(
+            "the response is 0 in every row, so no finite fit is best.\nCheck the column."
+        )
     weights = problem.loss.outputs * problem.width
     is_narrow = method.needs_table or (
         weights <= tuning.TABLE_COLUMNS and limits.holds_table(weights)
@@ -42,11 +57,14 @@ def solve(problem: Problem) -> Estimate:
     kept, warnings, direction = np.ones(problem.width, dtype=np.bool_), [], None
     has_full_rank = False
     if is_narrow and problem.is_complete and not problem.alpha:
-        factor, coordinates = design_factor(objective), objective.coordinates
+        factor = design_factor(objective)
         # Steps that are to be checked by hand must move every weight.
         is_literal = getattr(solver, "start", None) or (has_step and not problem.standardize)
         if not is_literal:
             kept, warnings = factor.kept[1:-1], redundancy_warnings(factor, problem.names)
+            if not (has_step or isinstance(solver, SGD)):
+                objective, problem = conditioned(objective, problem, factor)
+            coordinates = objective.coordinates
             columns = coordinates.columns[kept[coordinates.columns]]
             objective = replace(objective, coordinates=replace(coordinates, columns=columns))
         has_full_rank, direction = bool(factor.kept[1:-1][kept].all()), null_direction(factor)
@@ -56,9 +74,14 @@ def solve(problem: Problem) -> Estimate:
                 "the start.\nLeave step and start at their defaults to have such columns dropped."
             )
 
-    descent = method.run(objective, problem)
+    objective, descent = descended(objective, problem)
     verdict = Verdict(descent.converged)
-    if has_full_rank or (problem.alpha and descent.point.hessian is not None):
+    if isinstance(loss := objective.loss, Kinked):
+        if descent.converged and not isinstance(solver, SGD):
+            total = partial(objective.total, descent.weights_in(objective))
+            objective = replace(objective, loss=loss.calibrated(total, objective.survey.count))
+            verdict.identified = np.eye(objective.size) if has_full_rank else None
+    elif has_full_rank or (problem.alpha and descent.point.hessian is not None):
         verdict = by_hessian(problem, objective, descent)
     elif problem.is_complete and not (is_narrow or problem.alpha):
         verdict = when_wide(problem, objective, descent)
@@ -68,7 +91,7 @@ def solve(problem: Problem) -> Estimate:
     spreads = np.r_[0.0, whole.survey.columns.spreads, whole.survey.response.spreads]
     return replace(
         widened(estimate, used, len(whole.ridge)),
-        gain=None if estimate.loss_sum is None else _null_loss(objective) - estimate.loss_sum,
+        gain=_gain(objective, estimate),
         warnings=[*warnings, *estimate.warnings],
         spreads=spreads if problem.is_complete and is_measured else None,
         null_direction=direction if has_full_rank else None,
@@ -86,6 +109,44 @@ def resolved(problem: Problem) -> Problem:
     return replace(problem, solver="newton" if solver == "direct" else solver)
 
 
+def descended(objective: Objective, problem: Problem) -> tuple[Objective, Descent]:
+    """Run the problem's solver. The objective comes back with its loss's parameter estimated."""
+    if not is_estimated(objective.loss):
+        return objective, _run(problem, objective)
+    survey, quickest = (
+        objective.survey,
+        replace(problem, solver="auto", one_pass=False, resume=None),
+    )
+    quickest, is_sampled = resolved(quickest), isinstance(problem.solver, SGD)
+    rows = objective
+    if is_sampled:  # whoever asks for SGD wants few passes
+        rows = replace(
+            objective.on(survey.sample), survey=replace(survey, count=survey.sample.count)
+        )
+    rank = int(problem.intercept) if problem.alpha else objective.size
+    tolerance = 1e-10 if quickest.solver == "newton" else 1e-5
+    rows, is_settled = with_parameter(rows, partial(_run, quickest), rank, tolerance)
+    start = rows.warm_start if problem.solver == quickest.solver else objective.warm_start
+    objective = replace(objective, loss=rows.loss, warm_start=start)
+    descent = _run(problem, objective)
+    loss = objective.loss
+    assert isinstance(loss, Parametric)
+    descent.warnings += loss.doubts()
+    if not is_settled:
+        descent.converged = False
+        descent.cure = f"Its {loss.parameter_name} did not settle: give one in brackets."
+    return objective, descent
+
+
+def _run(problem: Problem, objective: Objective) -> Descent:
+    solver, method = problem.solver, SOLVERS[name_of(problem.solver)]
+    assert method.run is not None
+    is_literal = isinstance(solver, SGD) or (isinstance(solver, GD) and solver.step != "auto")
+    if isinstance(objective.loss, Kinked) and not (is_literal or method.needs_kink):
+        return by_multipliers(method.run, objective, problem)
+    return method.run(objective, replace(problem, loss=objective.loss))
+
+
 def described(
     problem: Problem, objective: Objective, descent: Descent, verdict: Verdict | None = None
 ) -> Estimate:
@@ -97,18 +158,19 @@ def described(
         warnings.append(_unconverged(problem, descent))
 
     def terms(path: Floats) -> Floats:
-        return own.coefficients(path)[..., 1 - problem.intercept :].reshape(len(path), -1)
+        return own.in_data_units(path)[..., 1 - problem.intercept :].reshape(len(path), -1)
 
-    coef = own.coefficients(point.weights)
+    coef = own.in_data_units(point.weights)
     loss_sum = own.weight * (point.value - float(own.penalty @ point.weights**2) / 2)
     return Estimate(
         coef,
         name_of(problem.solver),
+        objective.loss,
         loss_sum if problem.is_complete else None,
         None,
         objective.survey.log_weights,
         warnings,
-        verdict.converged,
+        bool(verdict.converged),
         verdict.digits,
         None if problem.alpha else _bread(objective, descent, verdict),
         problem.batches,
@@ -129,39 +191,62 @@ def widened(estimate: Estimate, used: Ints | None, width: int) -> Estimate:
 
 
 def _bread(objective: Objective, descent: Descent, verdict: Verdict) -> Bread | None:
-    if (root := verdict.root) is None:
+    if (identified := verdict.identified) is None:
         return None
-    origin, weights, size = objective.dense_centre, descent.weights_in(objective), objective.weight
-    columns = objective.coefficients(root.T, origin) / math.sqrt(size)
-    is_testable = objective.loss.is_quadratic and not np.tril(root, -1).any()
+    loss, origin, weights = objective.loss, objective.dense_centre, descent.weights_in(objective)
+    root, size = verdict.root, math.sqrt(objective.weight)
+    if root is None or type(loss).fisher_information not in (
+        Loss.fisher_information,
+        type(loss).second_derivative,
+    ):
+        table = (
+            objective.information(weights)
+            if loss.outputs == 1
+            else objective.at(weights, True).hessian
+        )
+        assert table is not None
+        root, is_definite = inverse_root(identified.T @ table @ identified)
+        if not is_definite:
+            return None
+        root = identified @ root
+    columns = objective.coefficients(root.T, origin) / size
+    is_testable = loss.is_quadratic and not np.tril(root, -1).any()
+    unknown, basis = verdict.separated, objective.basis and objective.basis[0]
+    if unknown is not None and basis is not None:
+        unknown = unknown @ np.abs(basis.T) > 0
     return Bread(
         columns.reshape(len(columns), -1).T,
         np.r_[0.0, origin],
-        partial(_derivatives, objective.loss, origin, objective.coefficients(weights, origin)),
-        np.linalg.solve(root, weights) * math.sqrt(size) if is_testable else None,
-        unknown=None if verdict.separated is None else verdict.separated.ravel(),
+        partial(_derivatives, loss, origin, objective.coefficients(weights, origin)),
+        np.linalg.solve(root, weights) * size if is_testable else None,
+        unknown=None if unknown is None else unknown.ravel(),
+        slope_variance=loss.slope_variance,
+        basis=basis,
     )
 
 
 def _derivatives(loss: Loss, origin: Floats, coef: Floats, batch: Batch) -> tuple[Floats, Floats]:
     scores = passes.shifted(batch, origin).scores(coef)
     slopes = loss.derivative(batch.y, scores)
-    return slopes.reshape(len(batch), len(coef)), loss.second_derivative(batch.y, scores)
+    return slopes.reshape(len(batch), len(coef)), loss.fisher_information(batch.y, scores)
 
 
-def _null_loss(objective: Objective) -> float:
-    constant = objective.survey.constant * objective.coordinates.intercept
-    return objective.sum(partial(_loss_of_constant, objective.loss, constant))
+def _gain(objective: Objective, estimate: Estimate) -> float | None:
+    loss, survey = objective.loss, objective.survey
+    if estimate.loss_sum is None or not (loss.has_deviance or loss.is_quadratic):
+        return None
+    constant = survey.constant * objective.coordinates.intercept
+    if objective.coordinates.intercept and survey.sample.roles.offset is not None:
+        alone = objective.narrowed(np.arange(0))  # no formula gives the best constant
+        constant = newton(replace(alone, warm_start=survey.constant[:, None])).point.weights
+    return objective.sum(partial(_loss_of_constant, loss, constant)) - estimate.loss_sum
 
 
 def _loss_of_constant(loss: Loss, constant: Floats, batch: Batch) -> float:
     def of(rows: Batch) -> float:
         zeros = rows.y * 0.0
-        return rows.total(
-            loss.value(
-                rows.y, zeros[:, None] + constant if loss.outputs > 1 else zeros + constant[0]
-            )
-        )
+        scores = zeros[:, None] + constant if loss.outputs > 1 else zeros + constant[0]
+        return rows.total(loss.value(rows.y, rows.with_offset(scores)))
 
     return sum(map(of, batch.blocks()))
 

@@ -7,13 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from leastwise.losses.kinked import smooth
+from leastwise.losses.parametric import is_estimated
 from leastwise.objective import Objective, Survey
-from leastwise.solvers.driver import described, resolved, widened
+from leastwise.solvers.driver import descended, described, resolved, widened
 from leastwise.solvers.lasso.proximal import ProximalNewton, unit_penalty
 from leastwise.solvers.prepare import compacted, objective_of
 from leastwise.solvers.problem import Estimate, Problem
 from leastwise.solvers.smooth.lbfgs import lbfgs
-from leastwise.solvers.table import SOLVERS, name_of
 
 _TOLERANCE = 1e-7  # of the optimality conditions: a path is for comparing its fits
 _RIDGE_TOP = 1e3
@@ -23,16 +24,20 @@ def penalty_path(problem: Problem, alphas: Iterable[float]) -> Iterator[Estimate
     """The estimate at each alpha, in place of the problem's own. The rows are surveyed once."""
     width, coef = problem.width, None
     objective, problem, used = compacted(_unpenalised(problem), problem)
-    search = ProximalNewton(objective, problem) if problem.l1_ratio else None
+    loss, search = problem.loss, None
+    if problem.l1_ratio and loss.has_second_derivative and not is_estimated(loss):
+        problem = resolved(replace(problem, alpha=1.0))  # one search keeps its Hessian throughout
+        objective = objective_of(replace(problem, alpha=0.0), objective.survey)
+        search = ProximalNewton(objective, problem)
     for alpha in map(float, alphas):
-        penalised = resolved(replace(problem, alpha=alpha))
-        run = SOLVERS[name_of(penalised.solver)].run
-        assert run is not None
+        penalised = resolved(replace(problem, alpha=alpha, loss=loss))
         if search is None:
             objective = replace(objective_of(penalised, objective.survey), warm_start=coef)
-        descent = search.descend(alpha, _TOLERANCE) if search else run(objective, penalised)
+            objective, descent = descended(objective, penalised)
+        else:
+            descent = search.descend(alpha, _TOLERANCE)
         estimate = described(penalised, objective, descent)
-        coef = estimate.coef
+        coef, loss = estimate.coef, estimate.loss
         yield widened(estimate, used, width)
 
 
@@ -42,7 +47,15 @@ def largest_alpha(problem: Problem) -> float:
     No ridge does that, so for one it is an alpha that dwarfs the loss's curvature in any column.
     """
     objective = _unpenalised(problem)
-    units = unit_penalty(objective, problem, 1.0).l1
+    units, unit = unit_penalty(objective, problem, 1.0).l1, objective.survey.unit
+    if is_estimated(problem.loss) and problem.intercept:
+        alone = objective.narrowed(np.arange(0))
+        objective = replace(
+            objective, loss=descended(alone, replace(problem, solver="newton", names=()))[0].loss
+        )
+    objective = replace(
+        objective, loss=smooth(objective.loss, unit * (0.01 if problem.l1_ratio else 4))
+    )
     is_slope, weights = units > 0, objective.start
     if problem.intercept:  # for a user's loss, the start is only a guess at the best constant
         weights[~is_slope] = lbfgs(objective.narrowed(np.arange(0)), problem).point.weights
@@ -50,7 +63,7 @@ def largest_alpha(problem: Problem) -> float:
         pulls = np.abs(objective.at(weights).gradient[is_slope]) / units[is_slope]
         return float(pulls.max(initial=0.0)) / problem.l1_ratio
     curvatures = np.ones(objective.size)
-    if problem.loss.has_second_derivative:
+    if objective.loss.has_second_derivative:
         curvatures = objective.hessian_diagonal(weights)
     return _RIDGE_TOP * float((curvatures[is_slope] / units[is_slope] ** 2).max(initial=0.0) or 1)
 

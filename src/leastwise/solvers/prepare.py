@@ -13,11 +13,14 @@ from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import FULL_DEPTH
 from leastwise.matrix.names import Names
 from leastwise.objective import Coordinates, Objective, Survey
+from leastwise.objective.survey import middle
 from leastwise.running.stream import Held, Stream
 from leastwise.solvers.options import GD, SGD, start_coefficients
 from leastwise.solvers.problem import Problem
 from leastwise.summaries import Cholesky, CrossProducts, factorise
 from leastwise.tuning import TABLE_COLUMNS
+
+_SWAMPED = 100.0  # a column's sd over that of its middle rows
 
 
 def objective_of(problem: Problem, survey: Survey) -> Objective:
@@ -31,11 +34,19 @@ def objective_of(problem: Problem, survey: Survey) -> Objective:
     if not np.isfinite(sizes).all():
         names = listed(problem.names[j] for j in np.flatnonzero(~np.isfinite(sizes)).tolist())
         raise DataError(f"the squares of {names} overflow.\nDivide by a power of ten first.")
+    centre = moments.means * problem.intercept
+    if "newton" in str(problem.solver) and not problem.loss.is_quadratic:
+        # Such a loss may be done with a far row, and then only the spread of the others counts.
+        at, (low, median, high) = survey.sample.x.dense_at, middle(survey.sample.x.dense)
+        usual = (high - low) / 2 if problem.intercept else np.maximum(abs(low), abs(high))
+        is_swamped = (usual > 0) & (sizes[at] > _SWAMPED * usual)
+        sizes[at[is_swamped]] = usual[is_swamped]
+        centre[at[is_swamped]] = median[is_swamped] * problem.intercept
     ridge = problem.alpha * (1 - problem.l1_ratio) * standard_scale(problem, survey) ** 2
     coordinates = Coordinates(
         problem.intercept,
         np.flatnonzero(sizes),
-        moments.means * problem.intercept,
+        centre,
         np.where(sizes > 0, np.hypot(sizes, np.sqrt(ridge)), 1.0),
     )
     rows = survey.sample if survey.is_whole else problem.batches
@@ -87,11 +98,10 @@ def compacted(objective: Objective, problem: Problem) -> tuple[Objective, Proble
         return objective, problem, None
     narrow = objective.narrowed(used, keep_rows=True)
     batches = Stream([Held(narrow.rows)]) if isinstance(narrow.rows, Batch) else narrow.rows
-    return (
-        narrow,
-        replace(problem, batches=batches, names=Names(len(used), lambda j: names[used[j]])),
-        used,
-    )
+    ends = [(name, np.searchsorted(used, [at.start, at.stop])) for name, at in problem.dummies]
+    dummies = [(name, range(*pair)) for name, pair in ends]
+    names = Names(len(used), lambda j: problem.names[used[j]])
+    return narrow, replace(problem, batches=batches, names=names, dummies=dummies), used
 
 
 def _products(depth: int, batch: Batch) -> CrossProducts:

@@ -37,6 +37,8 @@ class Problem:
     one_pass: bool = False  # the batches can be gone through once only, and may never end
     resume: dict[str, Any] | None = None  # the `state` of an earlier SGD estimate
     solver: Solver = "auto"
+    dummies: Sequence[tuple[str, range]] = ()  # the categories that have a baseline
+    precise: Stream[Batch] | None = None  # the batches with what rounding took off them
 
     @property
     def width(self) -> int:
@@ -68,6 +70,8 @@ class Bread:
     whitened: Floats | None = None  # c such that the coefficients are W c
     depth: int = 0  # the precision that the estimate's own sums needed
     unknown: Mask | None = None  # the coefficients that have no finite estimate
+    slope_variance: float | None = None  # see `Loss`
+    basis: Floats | None = None  # B, if the rows are [1, x] B and not the data's own
 
     @property
     def outputs(self) -> int:
@@ -83,8 +87,16 @@ class Bread:
 
     @cached_property
     def variances(self) -> RowVariances:
-        """Its `factor` is W in the data's units."""
+        """Of the scores of the rows, over the dispersion."""
         return RowVariances(rounded(self.about(np.zeros_like(self.origin))))
+
+    @cached_property
+    def factor(self) -> Floats:
+        """W in the data's units."""
+        factor = self.variances.factor
+        if self.basis is None:
+            return factor
+        return np.vstack([self.basis @ part for part in np.split(factor, self.outputs)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +105,7 @@ class Estimate:
 
     coef: Floats  # outputs × (1 + width), in the data's units; NaN where a column was dropped
     solver: str
+    loss: Loss  # with whatever parameter was estimated
     # Σ w loss without the penalty, and how far that is below the best constant's (below zero's,
     # without an intercept). None where they do not speak for all the rows.
     loss_sum: float | None
@@ -126,6 +139,11 @@ class Trace:
         self.steps.append(step)
         if self.path:
             self.path.append(weights.copy())
+
+    def extend(self, later: Trace) -> None:
+        self.losses += later.losses
+        self.steps += later.steps
+        self.path += later.path[1:]
 
     def history(self, to_terms: Callable[[Floats], Floats], terms: int) -> History:
         is_traced = self.path and terms <= _MOST_TRACED_WEIGHTS

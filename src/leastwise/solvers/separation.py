@@ -14,11 +14,12 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.errors import counted, listed, option, quoted
+from leastwise.errors import counted, option, quoted
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.objective import Objective, Point, passes
 from leastwise.running.stream import merge_all
+from leastwise.solvers.problem import Problem
 from leastwise.solvers.smooth.newton import newton
 from leastwise.summaries.cholesky import inverse_root
 
@@ -76,22 +77,28 @@ def find_separation(
     at_fault = _ranked(objective, objective.coefficients(end.weights), terms[:, 1:].any(axis=0))
     if is_complete := not table.any():
         at_fault = _fewest(objective, at_fault)
-    warning = _warning(names, at_fault, None if is_complete else rows)
+    warning = _warning(objective.loss, names, at_fault, None if is_complete else rows)
     return Separation(warning, terms, vectors[:, ~is_free] / sizes[:, None])
 
 
-def plain_separation(objective: Objective, coef: Floats, names: Sequence[str]) -> Separation | None:
+def plain_separation(objective: Objective, coef: Floats, problem: Problem) -> Separation | None:
     """For a model too wide for a Hessian: the two kinds that can be seen in one pass.
 
-    The fit itself may get every row right, or a column of one sign may never occur in some class.
+    The fit itself may get every row right; or a column of one sign, or the baseline of a category,
+    may never occur in some class.
     """
     tied, above, below = objective.sum(partial(_signs, objective.loss, coef))
     is_lopsided = (above.any(axis=1) != below.any(axis=1)) & ~(above + below).all(axis=1)
-    if tied and not is_lopsided[1:].any():
-        return None
-    terms = np.zeros(coef.shape, dtype=np.bool_)
+    terms, baselines = np.zeros(coef.shape, dtype=np.bool_), []
     terms[:, 1:] = is_lopsided[1:] if tied else coef[:, 1:].any(axis=0)
-    warning = _warning(names, _ranked(objective, coef, terms[0, 1:]), 0 if tied else None)
+    at_fault = _ranked(objective, coef, terms[0, 1:])
+    for name, columns in problem.dummies if tied else ():
+        if (rows := above[0] - above[1:][columns].sum(axis=0)).any() and not rows.all():
+            baselines.append(f"the baseline of {quoted(name)}")
+            terms[:, 0] = terms[:, 1:][:, columns] = True
+    if tied and not terms.any():
+        return None
+    warning = _warning(objective.loss, problem.names, at_fault, 0 if tied else None, baselines)
     return Separation(warning, terms, np.empty((0, 0)))
 
 
@@ -116,16 +123,21 @@ def _fewest(objective: Objective, ranked: Ints) -> Ints:
     return ranked
 
 
-def _warning(names: Sequence[str], columns: Ints, rows: int | None) -> str:
+def _warning(
+    loss: Loss, names: Sequence[str], columns: Ints, rows: int | None, baselines: Sequence[str] = ()
+) -> str:
     """`rows` are those separated: None for all, 0 for some."""
-    shown = [names[j] for j in columns[:8]] or ["Intercept"]
-    terms = listed(shown)
-    if len(columns) > len(shown):
-        terms = f"{', '.join(map(quoted, shown))} and {len(columns) - len(shown):,} more"
-    if rows is None:
+    shown = [*baselines, *(quoted(names[j]) for j in columns[:8])] or ["'Intercept'"]
+    shown += [f"{len(columns) - 8:,} more"] * (len(columns) > 8)
+    terms = " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    which = counted(rows, "row") if rows else "some rows"
+    if not loss.classifies:
+        claim = (
+            f"separation: the response is 0 in {which} that can be told from all others by {terms}"
+        )
+    elif rows is None:
         claim = f"complete separation: the classes are told apart without error by {terms}"
     else:
-        which = counted(rows, "row") if rows else "some rows"
         claim = f"quasi-complete separation: for {which}, a class is ruled out by {terms}"
     return (
         f"{claim}, so no finite coefficients fit best. The sizes shown for them are arbitrary, "
@@ -176,7 +188,10 @@ def _signs(loss: Loss, coef: Floats, batch: Batch) -> tuple[int, Floats, Floats]
         tied = (_margins(loss, block.y, block.scores(coef)) <= 0).sum() - len(block) * (
             len(coef) > 1
         )
-        members = np.eye(len(coef) + 1)[np.asarray(block.y, dtype=np.intp)]
+        if len(coef) > 1:
+            members = np.eye(len(coef) + 1)[np.asarray(block.y, dtype=np.intp)]
+        else:  # a row that would have its score go neither way is as one of each class
+            members = (loss.recession(block.y)[:, None] * [-1, 1] >= 0).astype(np.float64)
         above, below = (
             block.x.mapped(partial(_exceeds, sign)).rmatvec(members) for sign in (1, -1)
         )

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from leastwise import limits, tuning
 from leastwise.errors import UsageError, nearest, option, quoted
 from leastwise.losses import Loss
+from leastwise.losses.kinked import Kinked
 from leastwise.objective import Objective
+from leastwise.solvers.kinked.reduction import interior_point
 from leastwise.solvers.lasso.proximal import proximal_newton
 from leastwise.solvers.options import GD, SGD, Solver
 from leastwise.solvers.problem import Descent, Problem
@@ -27,10 +29,18 @@ class Method:
     needs_second_derivative: bool = False
     needs_table: bool = False  # of weights × weights
     serves_l1: bool = False
+    needs_kink: bool = False
 
 
 SOLVERS = {
     "direct": Method("the direct solver", None, needs_quadratic=True, needs_table=True),
+    "interior-point": Method(
+        "the interior-point method",
+        interior_point,
+        needs_table=True,
+        serves_l1=True,
+        needs_kink=True,
+    ),
     "newton": Method("Newton's method", newton, needs_second_derivative=True, needs_table=True),
     "cg": Method("conjugate gradients", conjugate_gradients, needs_quadratic=True),
     "newton-cg": Method("Newton-CG", newton_cg, needs_second_derivative=True),
@@ -60,6 +70,7 @@ def choose(
         too_slow = {
             # With a penalty there are no standard errors to pay for, so tables stop sooner.
             "direct": is_sparse and width > tuning.TABLE_COLUMNS,
+            "interior-point": width > tuning.SMALL_TABLE_COLUMNS,
             "newton": loss.outputs * width > tuning.SMALL_TABLE_COLUMNS,
         }
         able = [key for key in able if not too_slow.get(key)]
@@ -95,7 +106,11 @@ def _obstacle(name: str, loss: Loss, width: int, has_l1: bool) -> str | None:
         return f"serves only the squared loss, not {quoted(loss.name)}"
     if method.run is None and loss.outputs > 1:
         return "serves only numbers or two classes"
-    if method.needs_second_derivative and not loss.has_second_derivative:
+    if method.needs_kink and not isinstance(loss, Kinked):
+        return f"serves only the quantile and hinge losses, not {quoted(loss.name)}"
+    if method.needs_second_derivative and not (
+        loss.has_second_derivative or isinstance(loss, Kinked)
+    ):
         return f"needs a second derivative, which the loss {quoted(loss.name)} does not give"
     if method.needs_table and not limits.holds_table(weights):
         return (

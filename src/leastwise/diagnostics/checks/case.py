@@ -92,5 +92,7 @@ class Case:
     def loggable_response(self) -> str | None:
         """The response's spelling, if its logarithm could be fitted instead."""
         design = self.fit.design
-        is_positive = self.is_least_squares and self.totals.response.low[0] > 0
+        is_positive = (
+            self.is_least_squares and self.totals.response.low[0] > 0 and not design.offsets
+        )
         return design.plain_response if is_positive and design.intercept else None

@@ -35,7 +35,9 @@ class Curvature:
 def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
     """The rows at the positions `odd_rows` get no say, or a curve would be bent to reach them."""
     fit = case.fit
-    if not (case.is_narrow and (case.is_least_squares or case.totals.classes)):
+    if not (
+        case.is_narrow and (case.totals.classes or fit.loss.has_deviance or fit.loss.in_units_of_y)
+    ):
         return None
     places = followed_classes(fit) or range(1)
     is_odd = np.isin(case.typical.positions, odd_rows)
@@ -65,7 +67,15 @@ def _share_of_all(case: Case, bends: list[Bend], place: int, odd_rows: Ints) -> 
     products, deviance = case.rows.sum(partial(_extended_sums, fit, bends, place, odd_rows))
     factor = factorise(products, fit.design.intercept)
     gain = float(np.sum(factor.projection[1 + fit.design.width : -1] ** 2))
-    return min(gain / (gain + factor.residual_squares if case.is_least_squares else deviance), 1)
+    return min(
+        gain
+        / (
+            gain + factor.residual_squares
+            if fit.loss.in_units_of_y and not fit.loss.n_classes
+            else deviance
+        ),
+        1,
+    )
 
 
 def _extended_sums(
@@ -107,7 +117,9 @@ def _finding(case: Case, bends: list[Bend], share: float, after_log: list[Bend] 
         title = f"The effect of {quoted(names[0])} depends on {quoted(names[1])}"
     else:
         axis = "this column" if len(names) == 1 else "these columns"
-    measure = "squared error" if case.is_least_squares else "deviance"
+    measure = (
+        "deviance" if case.fit.loss.has_deviance or case.fit.loss.n_classes else "squared error"
+    )
     evidence = (
         f"The residuals bend along {axis} ({chance(max(bend.p_value for bend in bends))}). "
         f"Allowing for that would remove {'about ' * (not case.is_least_squares)}"

@@ -37,10 +37,11 @@ def influential(case: Case, rows: Ints, bends: Curvature | None) -> Finding | No
     if not len(rows):
         return None
     rows = rows[np.argsort(-figures["cooks_distance"][rows], kind="stable")]
-    numbers = [f"{position + 1}" for position in np.sort(figures["position"][rows[:_MOST_NAMED]])]
-    numbers += [f"{len(rows) - _MOST_NAMED:,} more"] * (len(rows) > _MOST_NAMED)
+    positions = list(dict.fromkeys(figures["position"][rows].tolist()))
+    numbers = [f"{position + 1}" for position in sorted(positions[:_MOST_NAMED])]
+    numbers += [f"{len(positions) - _MOST_NAMED:,} more"] * (len(positions) > _MOST_NAMED)
     named = " and ".join(filter(None, [", ".join(numbers[:-1]), numbers[-1]]))
-    worst, is_one = rows[0], len(rows) == 1
+    worst, is_one = rows[0], len(positions) == 1
     evidence = (
         f"Row {figures['position'][worst] + 1} has a studentised residual of "
         f"{figures['studentized'][worst]:.1f}, a leverage of {figures['leverage'][worst]:.2g} and "
@@ -61,10 +62,17 @@ def _lone_rows(case: Case) -> Ints:
     from scipy.special import stdtr
 
     figures, rank, rows = case.totals.sample.figures, case.influence.rank, case.totals.rows
-    df = rows - rank - 1 if case.fit.statistics.sigma else math.inf
-    p_values = 2 * stdtr(df, -np.abs(figures["studentized"]))
+    is_known = case.fit.statistics.dispersion in (1, None)
+    df = math.inf if is_known else rows - rank - 1
+    # Where all counts vary more than the loss allows, a row must stand out among them.
+    excess = (
+        max(case.totals.deviance / (rows - rank), 1.0)
+        if is_known and not case.fit.loss.n_classes
+        else 1.0
+    )
+    p_values = 2 * stdtr(df, -np.abs(figures["studentized"]) / math.sqrt(excess))
     is_outlier = p_values < _LEVEL / 2 * (1 / rows + figures["leverage"] / rank)
-    shifts = rank * figures["cooks_distance"]  # squared, in standard errors
+    shifts = rank * figures["cooks_distance"] / excess  # squared, in standard errors
     found = np.flatnonzero(is_outlier & (shifts > 1))
     return found if shifts[found].sum() > _SHIFT**2 else found[:0]
 

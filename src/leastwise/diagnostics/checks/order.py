@@ -31,7 +31,7 @@ class _Drift:
 
 
 def order(case: Case, bends: Curvature | None) -> list[Finding]:
-    if _order_is_explained(case, bends):
+    if case.fit.settings.frequency or _order_is_explained(case, bends):
         return []
     count = len(case.totals.neighbours.first) - 1
     by_kind = {one.kind: one for j in reversed(range(count)) for one in _in_series(case, j, count)}

@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.losses import Loss
-from leastwise.losses.logistic import Logistic
+from leastwise.losses import Loss, Squared, get_loss
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.results import Fit
 from leastwise.summaries import CrossProducts, factorise
@@ -25,28 +24,43 @@ _NEGLIGIBLE = 1e-11  # the share of a column's square that is only rounding
 
 
 def linearised(fit: Fit, batch: Batch, place: int) -> tuple[Batch, Floats, Loss]:
-    """The rows, their scores and a loss of one score; for classes, one against the rest."""
-    scores = fit.scores(batch)
-    if not fit.loss.gives_probabilities:
-        return batch, scores, fit.loss
-    p = np.clip(fit.loss.probabilities(scores)[:, place], 1e-15, 1 - 1e-15)
-    return replace(batch, y=1.0 * (batch.y == place)), np.log(p / (1 - p)), Logistic()
+    """The rows, their scores less any offset, and a loss of one score.
+
+    For classes that is one against the rest; for a robust loss, least squares on its slopes.
+    """
+    loss, scores = fit.loss, fit.scores(batch)
+    if loss.gives_probabilities:
+        p = np.clip(loss.probabilities(scores)[:, place], 1e-15, 1 - 1e-15)
+        batch, scores, loss = (
+            replace(batch, y=1.0 * (batch.y == place)),
+            np.log(p / (1 - p)),
+            get_loss("logistic", 2),
+        )
+    elif loss.in_units_of_y:
+        y = (
+            batch.y
+            if loss.is_quadratic
+            else scores - loss.derivative(batch.y, scores) / loss.typical_curvature()
+        )
+        less = replace(batch, y=-batch.with_offset(-y)).having(offset=None)
+        return less, -batch.with_offset(-scores), Squared()
+    return batch, -batch.with_offset(-scores), loss
 
 
 def working(batch: Batch, scores: Floats, loss: Loss) -> tuple[Batch, float]:
     """The working residuals and weights at these scores, and the deviance."""
-    values, slopes = loss.value_and_derivative(batch.y, scores)
-    curvature = np.maximum(loss.second_derivative(batch.y, scores), _LEAST_CURVATURE)
-    return Batch(batch.x, -slopes / curvature, Roles(batch.weighted(curvature))), 2 * batch.total(
-        values
-    )
+    with np.errstate(over="ignore", invalid="ignore"):  # a trial step
+        values, slopes = loss.value_and_derivative(batch.y, scores := batch.with_offset(scores))
+        curvature = np.maximum(loss.fisher_information(batch.y, scores), _LEAST_CURVATURE)
+        residuals, deviance = -slopes / curvature, 2 * batch.total(values)
+    return Batch(batch.x, residuals, Roles(batch.weighted(curvature))), deviance
 
 
 def small_fit(batch: Batch, loss: Loss, columns: Floats, start: Floats) -> tuple[Floats, float]:
     """The scores and deviance of a few columns, by Newton's method from scores near `start`."""
     basis = _orthonormal(_unit_length(columns, np.ones(len(batch))))
-    values, length = np.zeros(len(batch)), 1.0
-    step, (_, deviance) = basis @ (basis.T @ start), working(batch, values, loss)
+    values, length = np.full(len(batch), start.mean()), 1.0
+    step, (_, deviance) = basis @ (basis.T @ start) - values, working(batch, values, loss)
     for _ in range(_MOST_STEPS):
         problem, trial = working(batch, values + length * step, loss)
         if not trial < deviance:

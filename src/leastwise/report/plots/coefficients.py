@@ -13,9 +13,9 @@ from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import BLUE, GREY, INK, RED, Key
 from leastwise.results import Fit
 from leastwise.results.selected import Selection
+from leastwise.selection.metrics import METRICS
 
 _MOST_TERMS = 16
-_METRICS = {"mse": "mean squared error", "error": "share of rows misclassified"}
 
 
 def estimates(fit: Fit, standardized: bool, aliases: Mapping[str, str]) -> Figure:
@@ -66,7 +66,9 @@ def cross_validation(selection: Selection) -> Figure:
         canvas.logarithmic(axes.yaxis)
     key += _choice(axes, selection, x)
     title = f"The {name}{' error' * is_cv} of each candidate"
-    return canvas.finished(axes, title, label, _METRICS[selection.metric] if is_cv else name, key)
+    return canvas.finished(
+        axes, title, label, METRICS[selection.metric].title if is_cv else name, key
+    )
 
 
 def paths(selection: Selection) -> Figure:

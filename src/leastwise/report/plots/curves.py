@@ -11,6 +11,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from leastwise.arrays import Floats
+from leastwise.losses.log_link import LogLink
 from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import GREY, Key, Style
 from leastwise.report.plots.inputs import commonest, evenly, varied
@@ -44,7 +45,8 @@ def curve(subject: Subject) -> Figure:
             y = subject["observed"][own]
             marks = canvas.dots(axes, x.to_numpy(), y, group=group, among=rows.height)
             key.append(((line, marks), inputs.spelled(category.name, level)))
-    _keep_in_view(axes, subject["observed"])
+    if subject.fit.loss.gives_probabilities or not subject.classes:
+        _keep_in_view(axes, subject["observed"])
     return _finished(axes, subject, title, name, key)
 
 
@@ -73,7 +75,7 @@ def on_axis(axis: Any, subject: Subject, name: str) -> None:
 
 def _finished(axes: Axes, subject: Subject, title: str, name: str, key: Key) -> Figure:
     on_axis(axes.xaxis, subject, name)
-    if subject.classes:
+    if subject.fit.loss.gives_probabilities:
         axes.set_ylim(-0.07, 1.07)
     title += canvas.first_of(len(subject.classes))
     return canvas.finished(axes, title, name, _predicted_name(subject), key)
@@ -88,7 +90,8 @@ def _keep_in_view(axes: Axes, values: Floats) -> None:
 
 def _predicted_name(subject: Subject) -> str:
     if len(subject.classes) == 2:
-        return f"probability of {subject.classes[1]}"
+        what = "probability" if subject.fit.loss.gives_probabilities else "score"
+        return f"{what} of {subject.classes[1]}"
     return "probability" if subject.classes else subject.response
 
 
@@ -96,13 +99,12 @@ def _predicted(subject: Subject, rows: pl.DataFrame) -> list[tuple[str, Floats, 
     """For each line to draw: its name, its values, and the two ends of their intervals."""
     values, margins = subject.inputs.predict(rows, with_band=True)
     ends = None if margins is None else np.array([values - margins, values + margins])
-    if not subject.classes:
-        return [("fit", values, ends)]
-    chances = subject.fit.loss.probabilities
-    if len(subject.classes) == 2:
-        ends = None if ends is None else np.array([chances(end)[:, 1] for end in ends])
-        return [("fit", chances(values)[:, 1], ends)]
-    table = chances(values)
+    loss = subject.fit.loss
+    if values.ndim == 1:
+        return [
+            ("fit", loss.mean(values), None if ends is None else np.array([*map(loss.mean, ends)]))
+        ]
+    table = loss.probabilities(values)
     shown = subject.classes[: len(canvas.COLOURS)]
     return [(label, table[:, place], None) for place, label in enumerate(shown)]
 
@@ -130,8 +132,10 @@ def _rugs(axes: Axes, x: Floats, classes: Floats) -> None:
 
 def _partial(subject: Subject, column: pl.Series) -> Floats:
     held = subject.inputs.predict(varied(subject.typical_row, column))[0]
-    partial: Floats = held + (subject["observed"] - subject["score"])
-    return partial
+    loss, observed, fitted = subject.fit.loss, subject["observed"], subject["fitted"]
+    if isinstance(loss, LogLink):  # effects multiply
+        return np.asarray(loss.mean(held - subject["score"]) * observed)
+    return np.asarray(loss.mean(held) + (observed - fitted))
 
 
 def _by_level(subject: Subject, column: pl.Series) -> Figure:

@@ -12,7 +12,7 @@ import polars as pl
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import UsageError, nearest, quoted
 from leastwise.formula.levels import plain, spelled
-from leastwise.matrix import Batch
+from leastwise.matrix import Batch, Roles
 from leastwise.results import Fit
 from leastwise.sources import Chunk
 
@@ -114,7 +114,9 @@ class Inputs:
     def _coded(self, rows: pl.DataFrame) -> tuple[Batch, Mask]:
         design, chunk = self.fit.design, Chunk(rows, "the picture's grid", 0, 0)
         is_known = ~design.unseen(chunk)
-        return Batch(design.matrix(chunk.filter(is_known)), np.zeros(is_known.sum())), is_known
+        chunk = chunk.filter(is_known)
+        roles = Roles(offset=design.offset(chunk))
+        return Batch(design.matrix(chunk), np.zeros(len(chunk)), roles), is_known
 
 
 def commonest(column: pl.Series, most: int) -> pl.Series:

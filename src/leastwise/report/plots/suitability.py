@@ -15,7 +15,7 @@ def _has_inputs(fit: Fit, numbers: int, most_categories: int = 0) -> bool:
 
 
 def _has_curve(fit: Fit) -> bool:
-    return _has_predictions(fit) and _has_inputs(fit, 1, most_categories=int(len(fit.coef) == 1))
+    return _has_inputs(fit, 1, most_categories=int(len(fit.coef) == 1))
 
 
 def _is_defined(fit: Fit) -> bool:
@@ -23,11 +23,7 @@ def _is_defined(fit: Fit) -> bool:
 
 
 def _has_residuals(fit: Fit) -> bool:
-    return not fit.loss.n_classes or (len(fit.coef) == 1 and fit.loss.gives_probabilities)
-
-
-def _has_predictions(fit: Fit) -> bool:
-    return not fit.loss.n_classes or fit.loss.gives_probabilities
+    return len(fit.coef) == 1
 
 
 def _has_probabilities(fit: Fit) -> bool:
@@ -56,16 +52,16 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
         "a numeric response and two inputs, both numeric",
     ),
     "effect": (
-        lambda fit: _has_predictions(fit) and bool(Inputs(fit).names),
+        lambda fit: bool(Inputs(fit).names),
         "inputs that are numbers or categories",
     ),
-    "predictions": (_has_predictions, "a numeric response, or classes with probabilities"),
+    "predictions": (lambda fit: True, "a model"),
     "coefficients": (lambda fit: True, "a model"),
     "roc": (_has_probabilities, "a classifier that gives probabilities"),
     "calibration": (_has_probabilities, "a classifier that gives probabilities"),
-    "residuals": (_has_residuals, "a numeric response, or two classes with probabilities"),
+    "residuals": (_has_residuals, "a numeric response, or two classes"),
     "qq": (lambda fit: not fit.loss.n_classes, "a numeric response"),
-    "influence": (_is_defined, "least squares or a logistic regression, with no penalty"),
+    "influence": (_is_defined, "least squares or a loss with a deviance, and no penalty"),
     "projection": (_is_projection, "least squares solved directly, with a slope and no penalty"),
     "contours": (lambda fit: len(fit.estimates) > 0, "a coefficient"),
     "history": (

@@ -7,6 +7,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from leastwise.arrays import Floats
+from leastwise.losses.binomial import Binomial
 from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import Key
 from leastwise.report.plots.curves import on_axis
@@ -19,7 +20,8 @@ _MOST_STEMS = 100
 def boundary(subject: Subject) -> Figure:
     across, up, values = _over_grid(subject, 120)
     names, rows, axes = subject.inputs.numbers, subject.examination.inputs, canvas.blank()
-    table = np.dstack([np.zeros(across.shape), values])
+    even = subject.fit.loss.link(0.5) if isinstance(subject.fit.loss, Binomial) else 0.0
+    table = np.dstack([np.full(across.shape, even), values])
     key, observed = Key(), subject["observed"]
     for place in np.unique(observed).astype(int).tolist():
         # A class's lead over the best of the rest is smooth enough to contour; a label is not.
@@ -39,10 +41,11 @@ def boundary(subject: Subject) -> Figure:
 
 
 def plane(subject: Subject) -> Figure:
-    across, up, values = _over_grid(subject, 13)
+    across, up, scores = _over_grid(subject, 13)
+    values = subject.fit.loss.mean(scores.ravel()).reshape(scores.shape)
     names, axes = subject.inputs.numbers, canvas.blank_space()
     x, y = subject.examination.inputs.select(names).to_numpy().T
-    observed, fitted = subject["observed"], subject["score"]
+    observed, fitted = subject["observed"], subject["fitted"]
     above = observed >= fitted
     if len(x) <= _MOST_STEMS:
         ends = ((x, x), (y, y), (observed, fitted))

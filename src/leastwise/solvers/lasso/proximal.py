@@ -109,7 +109,10 @@ class ProximalNewton:
     def _is_optimal(self, penalty: Penalty, tolerance: float) -> bool:
         objective, unit, l1 = self._objective, self._objective.survey.unit, penalty.l1
         level = unit + float(np.linalg.norm(self._point.weights))
-        rounding = np.finfo(float).eps * (16 + objective.cancellation) * level
+        sizes = objective.per_weight(objective.survey.columns.spreads / objective.coordinates.scale)
+        rounding = (
+            np.finfo(float).eps * (16 + objective.cancellation) * level * np.maximum(sizes, 1)
+        )
         # An intercept has no penalty of its own, and is held to the mildest.
         mildest = l1.min(where=l1 > 0, initial=unit) if l1.any() else 0.0
         allowed = tolerance * np.clip(l1, mildest, unit) + rounding

@@ -12,12 +12,13 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints
 from leastwise.matrix import Batch
-from leastwise.objective import Objective, Point
+from leastwise.objective import Objective
 from leastwise.solvers.divergence import Brake
 from leastwise.solvers.options import SGD
 from leastwise.solvers.prepare import first_weights
 from leastwise.solvers.problem import Descent, Problem
 from leastwise.solvers.schedules import Constant
+from leastwise.solvers.sgd.distance import distance_in_errors, is_close
 from leastwise.solvers.sgd.epochs import (
     Advance,
     Round,
@@ -35,7 +36,6 @@ from leastwise.solvers.sgd.steps import (
     loss_curvature,
     step_coordinates,
 )
-from leastwise.solvers.smooth.cg import newton_iterates
 
 # By default: about this many rows, or a fiftieth of them where the loss runs in Python.
 _ENOUGH_ROWS = 10**7
@@ -43,8 +43,7 @@ _MOST_EPOCHS = 500
 _TRIAL_ROWS = 200_000
 _WATCHED_ROWS = 2**13
 _FARTHEST_MOVE = 4.0  # of a row's own score, in one automatic step
-_CLOSE = 0.01  # to the least loss, as a share of it
-_PROBES = 8
+_MOST_DOUBLINGS = 3
 
 
 def stochastic_descent(objective: Objective, problem: Problem) -> Descent:
@@ -82,15 +81,27 @@ def stochastic_descent(objective: Objective, problem: Problem) -> Descent:
         trace = walker.run(itertools.repeat(each, epochs), planned)
 
     point = own.at(walker.walk.estimate(walker.options.average))
+    errors = distance_in_errors(objective, own, point) if problem.is_complete else 0.0
+    # Left to choose the epochs, it goes on for as long again, a few times, if that is not enough.
+    for doubling in range(_MOST_DOUBLINGS * (options.epochs is None is options.max_rows)):
+        if errors <= 1:
+            break
+        more = walker.run(itertools.repeat(each, epochs << doubling), None)
+        trace.extend(more)
+        point = own.at(walker.walk.estimate(walker.options.average))
+        errors = distance_in_errors(objective, own, point)
+    cure = f"It ended up to {errors:.1f} standard errors from the minimum. " * (
+        1 < errors < math.inf
+    )
     if not problem.one_pass:
         trace.losses[-1] = point.value
     is_lowered = walker.brake.factor < state.factor and not isinstance(options.step, str)
     state = replace(state, options=walker.options, walk=walker.walk, factor=walker.brake.factor)
     return Descent(
         point,
-        _is_close(own, point, is_partial=not problem.is_complete),
+        errors <= 1 and is_close(own, point, is_partial=not problem.is_complete),
         trace,
-        "Give it more epochs or more rows"
+        f"{cure}Give it more epochs or more rows"
         + ("." if isinstance(options.step, str) else ", or use step='auto'."),
         walker.warnings() if is_lowered else [],
         state.coordinates,
@@ -165,13 +176,16 @@ def _advance(objective: Objective, state: State, movable: Ints) -> Advance:
         stored = (no_index, no_index, nothing)
         if sparse is not None:
             stored = sparse.indptr, sparse.indices, np.asarray(sparse.data, dtype=np.float64)
+        roles = batch.roles.present()
+        per_row = batch.y, roles.get("weights", nothing), roles.get("offset", nothing)
+        y, row_weights, offsets = (read_only(np.ascontiguousarray(one)) for one in per_row)
         take_steps(
-            (dense, *stored, batch.y, nothing if batch.weights is None else batch.weights),
+            (dense, *stored, y, row_weights, offsets),
             state.mean_weight,
             chunk.order,
             steps,
             state.options.batch,
-            derivative.address,
+            derivative.handle,
             dense_terms,
             sparse_terms,
             limits,
@@ -209,21 +223,3 @@ class _Stretches:
         for rows in regrouped(self.problem.batches, batch, self.options.max_rows):
             self.last, pool = rows, Pool([rows])
             yield _round(self.objective, partial(pool.chunks, sampling, batch), rows)
-
-
-def _is_close(objective: Objective, point: Point, is_partial: bool) -> bool:
-    """Whether a Newton step, roughly solved for, would gain under a hundredth of the loss."""
-    survey = objective.survey
-    if objective.loss.has_second_derivative:
-        is_sampled = survey.sample.x.block is None and len(survey.sample) > 20 * objective.size
-        probed = objective.on(survey.sample) if is_sampled else objective
-        probes = _PROBES * (4 if survey.is_whole else 1)  # passes over so few rows cost nothing
-        steps = newton_iterates(probed, point, np.zeros_like(point.weights))
-        gain = sum(fall for _, fall in itertools.islice(steps, probes))
-    else:
-        gain = float(point.gradient @ point.gradient) / (2 * loss_curvature(objective))
-    # The weights answer to other rows too, so these rows alone could always do a little better.
-    rows = len(objective.rows) if isinstance(objective.rows, Batch) else survey.rows
-    share = _CLOSE + is_partial * 3 * objective.size / rows
-    floor = 1e-6 * abs(objective.on(survey.sample[:_WATCHED_ROWS]).at(objective.start).value)
-    return gain <= share * abs(point.value) + floor

@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.losses.compiled import differentiate
 from leastwise.running.jit import kernel
 from leastwise.running.simd import (
     LANES,
     LINE,
     address,
     aligned,
+    differentiate,
     load,
     prefetch,
     spread,
@@ -26,12 +26,12 @@ _FADED = 1e-4
 
 @kernel
 def take_steps(
-    rows: tuple[Floats, Ints, Ints, Floats, Floats, Floats],
+    rows: tuple[Floats, Ints, Ints, Floats, Floats, Floats, Floats],
     mean_weight: float,
     order: Ints,
     steps: Floats,
     batch: int,
-    derivative: int,
+    derivative: tuple[int, float],
     dense_terms: tuple[Ints, Floats, Floats, Floats],
     sparse_terms: tuple[Floats, Floats, float],
     limits: tuple[float, float],
@@ -47,7 +47,7 @@ def take_steps(
 
     `limits` bound a w ‖z‖², and the move in a row's own score.
     """
-    dense, starts, columns, entries, y, row_weights = rows
+    dense, starts, columns, entries, y, row_weights, offsets = rows
     places, centre, inverse, dense_ridge = dense_terms
     sparse_inverse, touch_ridge, common_ridge = sparse_terms
     outputs, width, first = len(weights), len(places), len(places) - dense.shape[1]
@@ -85,7 +85,7 @@ def take_steps(
                 score = pair
                 for j in range(0, padded, 2 * LANES):
                     score += load(theta, k * padded + j, pair) * load(z, r * padded + j, pair)
-                slopes[r, k] = total(score)
+                slopes[r, k] = total(score) + (offsets[i] if len(offsets) else 0.0)
             if is_sparse:
                 prefetch(address(entries, starts[coming]))
                 prefetch(address(columns, starts[coming]))

@@ -46,21 +46,21 @@ def frequencies(objective: Objective) -> Floats:
 
 
 def loss_curvature(objective: Objective) -> float:
-    """The slope of the loss's derivative, about zero or about the best constant if that is more."""
+    """The slope of the loss's derivative, about the best constant or, for classes, about zero."""
     loss, survey = objective.loss, objective.survey
     if loss.is_quadratic:
         return 1.0
     y, nudge = survey.sample.y, survey.unit * np.eye(loss.outputs)[0]
 
     def slopes(scores: Floats) -> Floats:
-        tiled = np.tile(scores, (len(y), 1))
+        tiled = survey.sample.with_offset(np.tile(scores, (len(y), 1)))
         return np.reshape(
             loss.derivative(y, tiled[:, 0] if len(scores) == 1 else tiled), (len(y), -1)
         )
 
     rises = [
         float(np.mean((slopes(at + nudge) - slopes(at - nudge))[:, 0]))
-        for at in (np.zeros(loss.outputs), survey.constant)
+        for at in (np.zeros(loss.outputs), survey.constant)[not loss.n_classes :]
     ]
     return max(*rises, 0.0) / (2 * survey.unit) or 1.0
 

@@ -47,6 +47,14 @@ def newton(objective: Objective, problem: Problem | None = None) -> Descent:
     return _iterate(objective, start, None, tolerance, _MOST_ITERATIONS)
 
 
+def rough_newton(objective: Objective, tolerance: float) -> Descent:
+    """A few steps from the start, with the sample's Hessian for the first."""
+    point, is_cheap = objective.at(objective.start), isinstance(objective.rows, Batch)
+    rows = objective if is_cheap else objective.on(objective.survey.sample)
+    hessian = rows.at(point.weights, hessian=True).hessian
+    return _iterate(objective, point, hessian, tolerance, _SAMPLE_ITERATIONS)
+
+
 def _iterate(
     objective: Objective, point: Point, hessian: Floats | None, tolerance: float, most: int
 ) -> Descent:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.matrix import Batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,10 +20,10 @@ class MeanError:
     squares: Floats  # Σ w e²
 
     @classmethod
-    def of_rows(cls, errors: Floats, weights: Floats | None) -> MeanError:
-        weights = np.ones(len(errors)) if weights is None else weights
+    def of_rows(cls, errors: Floats, batch: Batch) -> MeanError:
+        weights = batch.row_weights
         with np.errstate(over="ignore"):
-            return cls(len(errors), float(weights.sum()), weights @ errors, weights @ errors**2)
+            return cls(batch.count, float(weights.sum()), weights @ errors, weights @ errors**2)
 
     @classmethod
     def of_fold(cls, weight: float, total: Floats) -> MeanError:

@@ -1,0 +1,43 @@
+"""The area under the ROC curve, from a summary that merges."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arrays import Floats
+
+_MOST_SCORES = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """The weight of each class at each distinct score. Past a million, scores lose last bits."""
+
+    scores: Floats  # rising
+    weights: Floats  # of the first class, and of the later
+    bits: int = 53
+
+    @classmethod
+    def of(cls, scores: Floats, y: Floats, weights: Floats) -> Ranking:
+        return cls(scores, weights * np.array([1 - y, y]))._pooled()
+
+    def __add__(self, other: Ranking) -> Ranking:
+        weights, bits = np.hstack([self.weights, other.weights]), min(self.bits, other.bits)
+        return Ranking(np.r_[self.scores, other.scores], weights, bits)._pooled()
+
+    def auc(self) -> float | None:
+        """The chance that a row of the later class outscores one of the first; a tie is a half."""
+        first, later = self.weights
+        pairs = float(first.sum() * later.sum())
+        return float(later @ (np.cumsum(first) - first / 2)) / pairs if pairs else None
+
+    def _pooled(self) -> Ranking:
+        digits, exponents = np.frexp(self.scores)
+        cut = np.ldexp(np.floor(np.ldexp(digits, self.bits)), exponents - self.bits)
+        scores, places = np.unique(cut, return_inverse=True)
+        weights = np.array([np.bincount(places, one, len(scores)) for one in self.weights], float)
+        if len(scores) > _MOST_SCORES:
+            return Ranking(scores, weights, min(self.bits - 2, 24))._pooled()
+        return Ranking(scores, weights, self.bits)

@@ -1,0 +1,48 @@
+"""The complementary log-log link: the chance of at least one event, at a rate of exp(s)."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.losses.binomial import Binomial
+
+_REACH = 200.0  # beyond it the loss goes on along its tangent, and stays finite
+
+
+class Cloglog(Binomial):
+    """q = exp(−exp(s))."""
+
+    name = "cloglog"
+    model_title, exponentiated_title = "Complementary log-log regression", "hazard ratio"
+
+    def logs(self, scores: Floats) -> tuple[Floats, Floats]:
+        rate = _rate(scores)
+        near_one = np.log1p(-np.exp(-np.maximum(rate, 1.0)))
+        log_p = np.where(rate > 1, near_one, np.log(-np.expm1(-rate))) + np.minimum(
+            scores + _REACH, 0
+        )
+        return log_p, -rate * (1.0 + np.maximum(scores - _REACH, 0.0))
+
+    def hazards(self, scores: Floats) -> tuple[Floats, Floats]:
+        rate = _rate(scores)
+        return rate * np.exp(-rate) / -np.expm1(-rate), rate
+
+    def bends(self, scores: Floats) -> tuple[Floats, Floats]:
+        of_p, rate = self.hazards(scores)
+        return of_p * np.where(rate < 1e-8, rate / 2, of_p + rate - 1.0), rate
+
+    def link(self, p: float) -> float:
+        return math.log(-math.log1p(-p))
+
+    @staticmethod
+    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
+        rate = math.exp(min(max(scores[0], -_REACH), _REACH))
+        scores[0] = rate * ((1 - y) + y * math.exp(-rate) / math.expm1(-rate))
+
+
+def _rate(scores: Floats) -> Floats:
+    return np.exp(np.minimum(np.maximum(scores, -_REACH), _REACH))

@@ -1,0 +1,70 @@
+"""The method of multipliers, by which any smooth solver finds the minimum of a kinked loss.
+
+Each round minimises the loss with its corner rounded, and then shifts every row's corner so that
+the slope found there falls on the true kink. The rounding need not vanish for the fit to be exact.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.losses.kinked import Kinked, Smoothed
+from leastwise.matrix import Batch
+from leastwise.objective import Objective
+from leastwise.solvers.problem import Descent, Problem, Trace
+
+_MOST_ROUNDS = 60
+_NARROWEST = 1e-2  # corner, in units of the score. Narrower ones slow the inner solver.
+_GAP = 1e-6  # between the objective and its bound from below, as a share of it
+
+
+def by_multipliers(
+    run: Callable[[Objective, Problem], Descent], objective: Objective, problem: Problem
+) -> Descent:
+    loss, unit, trace = objective.loss, objective.survey.unit, Trace(objective.start)
+    assert isinstance(loss, Kinked)
+    known, width = replace(objective, rows=objective.mapped(_without_slopes)), unit
+    for _ in range(_MOST_ROUNDS):
+        rounded = Smoothed(loss, width)
+        inner = replace(known, rows=known.mapped(partial(_shifted, width)), loss=rounded)
+        descent = run(inner, replace(problem, loss=rounded))
+        coef, point = (
+            descent.on(inner).coefficients(descent.point.weights),
+            objective.at(descent.weights_in(objective)),
+        )
+        known = replace(
+            known, rows=known.mapped(partial(_updated, rounded, coef), True), warm_start=coef
+        )
+        trace.add(point.weights, point.value, width)
+        gap = known.sum(partial(_gap, loss, coef)) / known.weight
+        if is_close := gap <= _GAP * max(point.value, 1e-3 * unit):
+            break
+        width = max(width / 3, _NARROWEST * unit)
+    return Descent(point, is_close and descent.converged, trace)
+
+
+def _without_slopes(batch: Batch) -> Batch:
+    """A multiplier is a row's slope less the middle one, so it lies within ± 1/2."""
+    return batch.having(multipliers=batch.y * 0.0)
+
+
+def _shifted(width: float, batch: Batch) -> Batch:
+    assert batch.roles.multipliers is not None
+    return batch.having(offset=batch.with_offset(width * batch.roles.multipliers))
+
+
+def _updated(loss: Smoothed, coef: Floats, batch: Batch) -> Batch:
+    slopes = loss.derivative(batch.y, _shifted(loss.width, batch).scores(coef))
+    return batch.having(multipliers=slopes - loss.kinked.middle_slope(batch.y))
+
+
+def _gap(loss: Kinked, coef: Floats, batch: Batch) -> float:
+    """Σ w (loss − slope × u). The slopes balance, so no weights do better by more than this."""
+    assert batch.roles.multipliers is not None
+    gaps = batch.scores(coef) - loss.kink(batch.y)
+    return batch.total(np.abs(gaps) / 2 - batch.roles.multipliers * gaps)

@@ -1,0 +1,136 @@
+"""The exact minimum over any number of rows, from the few that lie near the fit.
+
+A smoothed fit tells which side most rows are on. There the loss is linear, so their sum is one row.
+The small problem is solved, and a pass checks the sides (Portnoy and Koenker, 1997).
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats, Mask
+from leastwise.losses.kinked import Kinked, Smoothed
+from leastwise.matrix import Batch, joined
+from leastwise.objective import Objective, passes
+from leastwise.running.stream import merge_all
+from leastwise.solvers.kinked.interior_point import Programme, minimum
+from leastwise.solvers.lasso.proximal import ProximalNewton, unit_penalty
+from leastwise.solvers.problem import Descent, Problem, Trace
+from leastwise.solvers.smooth.newton import rough_newton
+
+_NEAR_ROWS = 4.0  # are kept, times √(rows × weights)
+_SAMPLED_PER_WEIGHT = 40  # rows of the sample in the first rounded corner
+_NARROWING = 6.0  # of the corner, from one smoothed fit to the next
+_MOST_ROUNDS = 30
+
+
+def interior_point(objective: Objective, problem: Problem) -> Descent:
+    loss, origin, unit = objective.loss, objective.dense_centre, objective.survey.unit
+    assert isinstance(loss, Kinked)
+    l1 = problem.alpha * unit_penalty(objective, problem, problem.l1_ratio).l1
+    trace = Trace(objective.start)
+    if isinstance(objective.rows, Batch):
+        weights, converged = _solved(objective, objective.rows, None, l1, objective.start, unit)
+    else:
+        weights, width = _smoothed_fit(objective, problem)
+        fits, converged = [objective.coefficients(weights, origin)], False
+        for _ in range(_MOST_ROUNDS):
+            near, far, strays = objective.sum(partial(_reduced, loss, origin, fits, width))
+            if fits[1:] and not strays:
+                break
+            ending, converged = _solved(objective, joined(near), far, l1, weights, width / 2)
+            fits.append(objective.coefficients(ending, origin))
+        weights, converged = ending, converged and not strays
+    point = objective.at(weights)
+    trace.add(weights, point.value + float(l1 @ np.abs(weights)), 1.0)
+    return Descent(point, converged, trace)
+
+
+def _smoothed_fit(objective: Objective, problem: Problem) -> tuple[Floats, float]:
+    """Weights near the minimum, and the width of a corner that holds few enough rows."""
+    loss, survey, size = objective.loss, objective.survey, objective.size
+    assert isinstance(loss, Kinked)
+    wanted = _NEAR_ROWS * math.sqrt(size / survey.rows)
+    sampled = min(max(_SAMPLED_PER_WEIGHT * size / len(survey.sample), wanted), 0.5)
+    stages = [(objective.on(survey.sample), share) for share in _falling(0.5, sampled)]
+    stages += [(objective, share) for share in _falling(sampled, min(wanted, sampled))]
+    weights = objective.start
+    for rows, share in stages:
+        coef = objective.coefficients(weights)
+        gaps = np.abs(survey.sample.scores(coef) - loss.kink(survey.sample.y))
+        width = 2 * float(np.quantile(gaps, share)) + 1e-6 * survey.unit
+        rounded = replace(rows, loss=Smoothed(loss, width), warm_start=coef)
+        if problem.alpha and problem.l1_ratio:
+            weights = ProximalNewton(rounded, problem).descend(problem.alpha, 1e-2).point.weights
+        else:
+            weights = rough_newton(rounded, 0.05 * width / survey.unit).point.weights
+    return weights, width
+
+
+def _falling(first: float, last: float) -> Floats:
+    return np.geomspace(last, first, 1 + math.ceil(math.log(first / last, _NARROWING) - 0.3))[::-1]
+
+
+def _reduced(
+    loss: Kinked, origin: Floats, fits: list[Floats], width: float, batch: Batch
+) -> tuple[list[Batch], Floats, int]:
+    """The rows to keep; Σ w λ [1, x, kink] of the others; and how many only the last fit moved.
+
+    A row is kept if it is near its kink in the first fit, or on the other side of it in any.
+    """
+
+    def of(block: Batch) -> tuple[list[Batch], Floats, int]:
+        rows, kinks = passes.shifted(block, origin), loss.kink(block.y)
+        first, *later = (np.asarray(rows.scores(coef) - kinks) for coef in fits)
+        is_near, before = np.abs(first) <= width / 2, 0
+        for gaps in later:
+            before, is_near = is_near.sum(), is_near | (gaps * first < 0)
+        slopes = block.weighted((loss.middle_slope(block.y) + np.sign(first) / 2) * ~is_near)
+        far = np.append(rows.x.rmatvec(slopes), slopes @ -block.with_offset(-kinks))
+        return [block[np.flatnonzero(is_near)]], far, int(is_near.sum() - before)
+
+    return merge_all(map(of, batch.blocks()))
+
+
+def _solved(
+    objective: Objective, near: Batch, far: Floats | None, l1: Floats, start: Floats, width: float
+) -> tuple[Floats, bool]:
+    """The far rows, whose losses are 0 or more, count as max(0, their sum): a bound from below."""
+    loss, origin, count = objective.loss, objective.dense_centre, len(near)
+    assert isinstance(loss, Kinked)
+    x, shares = passes.shifted(near, origin).x, near.row_weights / objective.weight
+    gradient = partial(objective.coordinates.gradient, origin=origin)
+    is_penalised: Mask = l1 > 0
+    extra = np.eye(objective.size)[is_penalised]
+    kinks = [-near.with_offset(-loss.kink(near.y)), np.zeros(len(extra))]
+    middles, turns = [shares * loss.middle_slope(near.y), kinks[1]], [shares, 2 * l1[is_penalised]]
+    if far is not None:
+        extra = np.vstack([extra, gradient(far[:-1]) / objective.weight])
+        kinks, middles, turns = (
+            [*kinks, far[-1:] / objective.weight],
+            [*middles, np.array([0.5])],
+            [*turns, np.ones(1)],
+        )
+
+    def gram(stiffness: Floats) -> Floats:
+        table = passes.weighted_gram(near.having(weights=None), stiffness[:count], None, origin)
+        return np.asarray(objective.in_weights(table) + extra.T * stiffness[count:] @ extra)
+
+    programme = Programme(
+        lambda weights: np.append(
+            x.matvec(objective.coefficients(weights, origin)[0]), extra @ weights
+        ),
+        lambda values: gradient(x.rmatvec(values[:count])) + values[count:] @ extra,
+        gram,
+        np.concatenate(kinks),
+        np.concatenate(middles),
+        np.concatenate(turns),
+        objective.penalty,
+    )
+    weights, is_tight, converged = minimum(programme, start, width, objective.survey.unit)
+    weights[np.flatnonzero(is_penalised)[is_tight[count:][: is_penalised.sum()]]] = 0.0
+    return weights, converged

@@ -1,0 +1,48 @@
+"""Estimating a loss's own parameter, such as theta or delta, together with the coefficients."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.losses.parametric import Parametric
+from leastwise.objective import Objective
+from leastwise.solvers.problem import Descent
+
+_MOST_ROUNDS = 60
+_LONGEST_STEP = 3.0  # in the logarithm
+_LEAST = 1e-12  # in units of the score, where the parameter has them
+
+
+def with_parameter(
+    objective: Objective, run: Callable[[Objective], Descent], rank: int, tolerance: float
+) -> tuple[Objective, bool]:
+    """With the estimated loss and a start at its fit, and whether the search ended.
+
+    Refitting and refining in turn would converge slowly, so the secant method looks for the zero
+    of h(φ) = log refined(exp φ) − φ, within the bracket that the signs of h give.
+    """
+    loss, unit = objective.loss, objective.survey.unit
+    assert isinstance(loss, Parametric)
+    at = math.log(unit if objective.warm_start is None else loss.parameter)
+    low, high, before = math.log(_LEAST * unit), math.inf, None
+    for _ in range(_MOST_ROUNDS):
+        objective = replace(objective, loss=(loss := loss.at(math.exp(at))))
+        weights = run(objective).weights_in(objective)
+        objective = replace(objective, warm_start=objective.coefficients(weights))
+        refined = loss.refined(partial(objective.total, weights), objective.survey.count, rank)
+        step = gap = math.log(max(refined, _LEAST * unit)) - at
+        low, high = (at, high) if gap > 0 else (low, at)
+        if before is not None and (slope := (gap - before[1]) / (at - before[0])) < 0:
+            longest = max(abs(gap), _LONGEST_STEP)
+            step = float(np.clip(-gap / slope, -longest, longest))
+        elif before is not None:
+            step = math.copysign(max(abs(gap), 2 * abs(at - before[0])), gap)
+        if abs(step) <= tolerance or high - low <= tolerance:
+            return objective, True
+        before, at = (at, gap), at + step if low < at + step < high else (low + high) / 2
+    return objective, False
