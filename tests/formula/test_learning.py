@@ -91,7 +91,7 @@ def test_calls_share_a_pass_unless_nested(bench):
     ]:
         design, chunks = bench.plan(f"y ~ {right}", data), Counting()
         design.learn(chunks)
-        assert (chunks.passes, design.learners) == (passes, passes > 0)
+        assert (chunks.passes, bool(design.learners)) == (passes, passes > 0)
 
 
 def spread(design, chunk, keys, **options):

@@ -86,24 +86,23 @@ def test_wants():
         ("y ~ x@)", "Remove the bracket"),
         ("y ~ @`x", "never closed"),
         ("y ~ x@$z", "no meaning"),
-        ("y ~ @np.log(x)", "Did you mean 'log'"),
+        ("y ~ @math.log(x)", "Did you mean 'log'"),
         ("y ~ @__import__('os')", "no function"),
-        ("y ~ @factor(g)", "Did you mean 'C'"),
         ("y ~ x@^2", "'I(x^2)' for the power, or 'poly(x, 2)'"),
         ("y ~ (a + b)^@0.5", "whole number"),
-        ("y ~ a @/ b", "'I(a / b)'"),
+        ("y ~ a @/ 2", "'I(a / 2)'"),
         ("y ~ x + (1 @| g)", "random effects"),
         ("y ~ @2 * x", "I(2 * x)"),
         ("y ~ @'x'", "backticks"),
         ("y ~ z:(x - @1)", "intercept"),
         ("y ~ @0", "no terms"),
         ("y ~ x + @y", "also a term"),
-        ("@a + b ~ x", "one column"),
+        ("@1 + 2 ~ x", "must be a column"),
         ("@poly(y, 2) ~ x", "several columns"),
         ("y ~ log(@poly(x, 2))", "several columns"),
         ("y ~ log(@.)", "inside a function"),
         ("y ~ @log(2)", "uses no column"),
-        ("y ~ @log(x, 2)", "too many arguments"),
+        ("y ~ @sqrt(x, 2)", "too many arguments"),
         ("y ~ @bs(x)", "needs 'df'"),
         ("y ~ @bs(x, 2)", "df cannot be 2"),
         ("y ~ @poly(x, 2, rwa=True)", "no argument 'rwa'"),
@@ -155,15 +154,18 @@ def test_limits(right, words):
 SCRAPS = [
     *"~+-*/:^().,[]=<>&|`'\" 012xzyabkt",
     *["**", "==", "1e308", "0.5", "True", "'p'", "raw=", "base=", "['p','q']", "[2,10,33]"],
+    *["%", "%%", "%in%", "pi", "Inf", "Treatment", "Q(", "ns(", "cut(", "ifelse(", "pmax(", "c("],
     *(f"{name}(" for name in ["I", "C", "log", "exp", "scale", "poly", "bs", "ordinal", "words"]),
 ]
 WRAPPERS = ["({})", "-{}", "I({})", "C({})", "log({})", "exp({})", "scale({})", "center({})"]
 WRAPPERS += ["poly({},2)", "poly({},3,True)", "bs({},4)", "C({},2)", "C({},'q')"]
-WRAPPERS += ["ordinal({},[0,1])", "words({},3)"]
+WRAPPERS += ["ordinal({},[0,1])", "words({},3)", "ns({},2)", "cut({},2)", "cut({},[0,3,9])"]
+WRAPPERS += ["ifelse({},x,1)", "ifelse(t,{},'p')", "ifelse(1,'p',{})", "pmax({},2)", "round({},1)"]
+WRAPPERS += ["({} %in% [2,3])", "({} %in% 'p')", "factor({},[0,1])", "month({})", "offset({})"]
 expressions = st.recursive(
-    st.sampled_from([*"xzyabkt.012", "'p'", "1e308", "0.5", "True"]),
+    st.sampled_from([*"xzyabkt.012", "'p'", "1e308", "0.5", "True", "pi"]),
     lambda inner: (
-        st.builds("{}{}{}".format, inner, st.sampled_from([*"+-*/:^<&", "=="]), inner)
+        st.builds("{}{}{}".format, inner, st.sampled_from([*"+-*/:^<&%", "==", "%%"]), inner)
         | st.builds(
             str.format,
             st.sampled_from(WRAPPERS),

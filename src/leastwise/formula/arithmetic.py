@@ -16,6 +16,7 @@ from leastwise.formula.syntax import (
     Chain,
     Dot,
     Literal,
+    Members,
     Name,
     Negation,
     Node,
@@ -23,11 +24,13 @@ from leastwise.formula.syntax import (
     show,
 )
 from leastwise.formula.tokens import fault
-from leastwise.matrix.doubledouble import Double, Numbers, like, rounded
+from leastwise.matrix.doubledouble import Numbers, like, rounded
 from leastwise.sources.table import Want
-from leastwise.transforms.base import Learner, Numeric
+from leastwise.transforms.bands import Bands
+from leastwise.transforms.base import Combination, Learner, Numeric
 from leastwise.transforms.categories import Category, Ordinal
-from leastwise.transforms.elementwise import Offset, Trials
+from leastwise.transforms.combinations import Choice, power
+from leastwise.transforms.elementwise import Identity, Offset, Trials
 from leastwise.transforms.words import Words
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
@@ -40,8 +43,9 @@ TESTS: dict[str, Callable[[Any, Any], Any]] = {
     ">=": operator.ge,
     "&": np.logical_and,
     "|": np.logical_or,
+    "%in%": np.isin,
 }
-_LARGEST_EXACT_POWER = 1024
+REMAINDERS = ("%", "%%")
 
 
 def operate(sign: str, left: Numbers, right: Numbers) -> Numbers:
@@ -51,24 +55,39 @@ def operate(sign: str, left: Numbers, right: Numbers) -> Numbers:
         result = _ARITHMETIC[sign](like(right, left), right)
     elif sign in TESTS:
         result = TESTS[sign](rounded(left), rounded(right)).astype(np.float64)
-    elif isinstance(left, Double) and _is_small_whole(rounded(right)):
-        result = left ** int(rounded(right))
+    elif sign in REMAINDERS:
+        result = np.mod(rounded(left), rounded(right))
     else:
-        result = rounded(left) ** rounded(right)
+        result = power(left, right)
     return result
 
 
-def _is_small_whole(power: Any) -> bool:
-    return not np.ndim(power) and abs(power) <= _LARGEST_EXACT_POWER and float(power).is_integer()
-
-
-def text_comparison(node: Node) -> tuple[Name, Literal] | None:
-    """The two sides of `town == "Ely"`, in whichever order they were written."""
-    if isinstance(node, Chain) and node.precedence == COMPARISON:
-        for column, text in node.operands, node.operands[::-1]:
-            if isinstance(column, Name) and isinstance(text, Literal) and type(text.value) is str:
-                return column, text
+def text_comparison(node: Node) -> tuple[Name, tuple[Any, ...]] | None:
+    """The column and the constants of `town == "Ely"`, in either order, or of `town %in% [...]`.
+    What the constants mean depends on the column's kind."""
+    match node:
+        case Chain(operands=[Name() as column, Members(values=values)]):
+            return column, values
+        case Chain(
+            operands=[Name() as column, Literal(value=str(text))]
+            | [Literal(value=str(text)), Name() as column]
+        ) if node.precedence == COMPARISON:
+            return column, (text,)
     return None
+
+
+def is_text(node: Node) -> bool:
+    """Whether it gives labels of its own, whatever the data: cut(x, 3), ifelse(t, "a", "b")."""
+    match node:
+        case Literal():
+            return isinstance(node.value, str)
+        case Call(transform=Bands() as bands):
+            return bands.labels is not False
+        case Call(transform=Choice()):
+            return any(map(is_text, node.arguments[1:]))
+        case Call(transform=Identity()) if not isinstance(node.transform, Offset):
+            return isinstance(node.argument, Call) and is_text(node.argument)
+    return False
 
 
 def wants(node: Node, want: Want = Want.ANY) -> Iterator[tuple[Name, Want]]:
@@ -83,10 +102,14 @@ def wants(node: Node, want: Want = Want.ANY) -> Iterator[tuple[Name, Want]]:
             yield from wants(node.argument, Want.TEXT)
         case Call(transform=Category() | Ordinal()):
             yield from wants(node.argument, Want.LABEL)
-        case Call(argument=child) | Negation(operand=child):
-            yield from wants(child, Want.NUMBER)
-        case Chain():
-            for operand in node.operands:
+        case Call(transform=Choice()) if is_text(node):
+            yield from wants(node.argument, Want.NUMBER)
+            for branch in node.arguments[1:]:
+                yield from wants(branch, Want.TEXT)
+        case Negation():
+            yield from wants(node.operand, Want.NUMBER)
+        case Chain(operands=operands) | Call(arguments=operands):
+            for operand in operands:
                 yield from wants(operand, Want.NUMBER)
 
 
@@ -97,8 +120,37 @@ def check(formula: str, atom: Atom) -> None:
     if isinstance(atom.transform, Words) and not isinstance(atom.argument, Name):
         raise fault(formula, atom.argument.at, "words takes a column.\nWrite words(text).")
     with np.errstate(all="ignore"):
-        _constant(formula, atom.argument)
+        is_category = isinstance(atom.transform, Category | Ordinal)
+        if is_category and isinstance(atom.argument, Call) and is_text(atom.argument):
+            _check_text(formula, atom.argument)
+        elif is_text(atom):
+            _check_text(formula, atom)
+        else:
+            for argument in atom.arguments:
+                _constant(formula, argument)
     _check_varies(formula, atom)
+
+
+def _check_text(formula: str, node: Node) -> None:
+    match node:
+        case Name() | Literal(value=str()):
+            pass
+        case _ if not is_text(node):
+            message = (
+                f"one branch of ifelse is text, but {quoted(show(node))} is a number.\n"
+                "Make both text in quotes, or both numbers."
+            )
+            raise fault(formula, node.at, message)
+        case Call(transform=Choice(), arguments=(test, *branches)):
+            _constant(formula, test)
+            _check_varies(formula, node)
+            for branch in branches:
+                _check_text(formula, branch)
+        case Call(transform=Bands()):
+            _constant(formula, node.argument)
+            _check_varies(formula, node)
+        case Call():
+            _check_text(formula, node.argument)
 
 
 def _check_varies(formula: str, call: Call) -> None:
@@ -125,6 +177,9 @@ def _constant(formula: str, node: Node) -> Any:
             raise fault(formula, node.at, message)
         case Literal():
             value = np.float64(node.value)
+        case Members():
+            for member in node.values:
+                _constant(formula, Literal(node.at, member))
         case Negation():
             value = _constant(formula, node.operand)
             value = None if value is None else -value
@@ -133,6 +188,18 @@ def _constant(formula: str, node: Node) -> Any:
                 f"{quoted(node.text)} cannot be inside a function.\nPut the function inside it."
             )
             raise fault(formula, node.at, message)
+        case Call() if is_text(node):
+            message = (
+                f"{quoted(node.text)} is a category, so it cannot be used as a number.\n"
+                "Make it a term of its own, or multiply it by another with ':'."
+            )
+            raise fault(formula, node.at, message)
+        case Call(transform=Combination() as combination):
+            values = [_constant(formula, argument) for argument in node.arguments]
+            if isinstance(combination, Choice):
+                _check_varies(formula, node)
+            if all(one is not None for one in values):
+                value = combination.combine(*values)
         case Call(transform=Numeric(basis_size=None) as transform):
             value = _constant(formula, node.argument)
             if isinstance(transform, Learner):

@@ -22,7 +22,7 @@ from leastwise.formula.factors import Factor, Role, factor, factors
 from leastwise.formula.formula import Formula
 from leastwise.formula.layout import Axis, Layout, Term, axis_of
 from leastwise.formula.levels import Levels, plain
-from leastwise.formula.syntax import Call, Chain, Name, is_call, show
+from leastwise.formula.syntax import Call, Name, is_call, show
 from leastwise.formula.tokens import fault
 from leastwise.matrix import Matrix
 from leastwise.matrix.names import Names
@@ -141,7 +141,7 @@ class FormulaDesign(Design):
     def learn(
         self, chunks: Stream[Chunk], frequency: str | None = None, *, for_pooling: bool = False
     ) -> FormulaDesign:
-        """With the states of `center`, `scale`, `poly` and `bs` taken from these rows.
+        """With the states of the functions that learn taken from these rows.
 
         With `for_pooling` the rows are a share of the whole, to be `pooled` with others: they may
         be too few to fit alone, the `frozen` states stay as they are, and no levels are kept.
@@ -170,7 +170,8 @@ class FormulaDesign(Design):
         return design
 
     def level_warnings(self) -> list[str]:
-        warnings: list[str] = []
+        numbers = {one.key for one in self.factors if one.role is Role.NUMBERS}
+        warnings = [one.warning for one in self.source.doubts if numbers.issuperset(one.factors)]
         for one in self._categories:
             warnings += level_checks.case_variants(one, self.levels)
             if one is not self.outcome:
@@ -234,11 +235,9 @@ class FormulaDesign(Design):
     def trials(self, chunk: Chunk) -> tuple[Floats, Floats]:
         """For a response of counts: the successes, and the successes and failures together."""
         call, evaluation = self.outcome.node, self._evaluation(chunk)
-        assert isinstance(call, Call) and isinstance(call.argument, Chain)
-        counts = [
-            np.broadcast_to(evaluation.floats(one), len(chunk)) for one in call.argument.operands
-        ]
-        for node, values in zip(call.argument.operands, counts, strict=True):
+        assert isinstance(call, Call)
+        counts = [np.broadcast_to(evaluation.floats(one), len(chunk)) for one in call.arguments]
+        for node, values in zip(call.arguments, counts, strict=True):
             if len(bad := np.flatnonzero(values < 0)):
                 raise DataError(
                     f"cbind takes counts, but {quoted(show(node))} is {values[bad[0]]:g} at "
@@ -355,7 +354,14 @@ class FormulaDesign(Design):
         """What the saturated columns are, whatever the order of terms and factors."""
         pieces = {frozenset(coded.factor.key for coded in piece) for piece in self._pieces}
         offsets = {one.key for one in self.offsets}
-        return self.outcome.key, self.outcome.has_levels, self.intercept, pieces, offsets
+        return (
+            self.outcome.key,
+            self.outcome.has_levels,
+            self.intercept,
+            pieces,
+            offsets,
+            {*self.inputs},
+        )
 
     def _check_poolable(self, other: FormulaDesign) -> None:
         if not isinstance(other, FormulaDesign):

@@ -2,36 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Ints
-from leastwise.errors import DataError, quoted
-from leastwise.formula.arithmetic import TESTS, operate, text_comparison
+from leastwise.arrays import Floats, Ints, Mask
+from leastwise.errors import DataError, listed, quoted
+from leastwise.formula.arithmetic import REMAINDERS, TESTS, is_text, operate, text_comparison
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.layout import Axis
-from leastwise.formula.levels import Levels, as_level, plain
+from leastwise.formula.levels import Levels, as_level, plain, spelled
 from leastwise.formula.syntax import (
-    COMPARISON,
     Call,
     Chain,
     Literal,
+    Members,
     Name,
     Negation,
     Node,
     columns,
     show,
 )
-from leastwise.matrix.doubledouble import Numbers, doubled, rounded
+from leastwise.matrix.doubledouble import Double, Numbers, doubled, rounded
 from leastwise.sources.table import Chunk, Kind
-from leastwise.transforms.base import Learner, Numeric
+from leastwise.transforms.bands import Bands
+from leastwise.transforms.base import Combination, Learner, Numeric
 from leastwise.transforms.categories import Level, distinct
+from leastwise.transforms.combinations import Choice
 from leastwise.transforms.words import Words, flattened
 
 _ADVICE = "Correct the cell or leave such rows out; if the result is too large, rescale."
+# No fit has this level, so at prediction it is an unseen one like any other.
+_OUTSIDE = "a value outside the breaks"
 
 
 class Evaluation:
@@ -73,7 +78,7 @@ class Evaluation:
         """The levels of a category that are in the chunk, and each row's place among them."""
         if factor not in self._labels:
             if factor.kind is Kind.TEXT:
-                values, codes = distinct(self.chunk.frame.get_column(factor.inputs[0]))
+                values, codes = distinct(self._texts(factor.node))
                 levels = values.to_list()
             else:
                 values, codes = distinct(pl.Series(self.floats(factor.node) + 0.0))  # no −0
@@ -102,16 +107,21 @@ class Evaluation:
         return lengths, pairs.struct.field("index").to_numpy(), values
 
     def levels(self, factors: list[Factor]) -> Levels:
-        counts, declared, widths = {}, {}, {}
+        counts, widths = {}, {}
+        declared: dict[str, tuple[Level, ...]] = {}
         for factor in factors:
             if factor.role is Role.SPARSE:
                 widths[factor.key] = int(self.entries(factor)[1].max(initial=-1)) + 1
             elif factor.has_levels:
                 levels, codes = self.labels(factor)
                 counts[factor.key] = dict(zip(levels, np.bincount(codes).tolist(), strict=True))
-                dtype = self.chunk.frame.get_column(factor.inputs[0]).dtype
-                if factor.kind is Kind.TEXT and isinstance(dtype, pl.Enum):
-                    declared[factor.key] = tuple(dtype.categories.to_list())
+                if factor.role is Role.CATEGORY and factor.steps:
+                    self._check_listed(factor)
+                    declared[factor.key] = factor.steps
+                elif factor.kind is Kind.TEXT and (order := self._order(factor.node)):
+                    declared[factor.key] = order
+                if _OUTSIDE in counts[factor.key]:
+                    self._texts(factor.node, is_strict=True)
         return Levels(counts, declared, widths)
 
     def multiply(self, left: Numbers, right: Numbers) -> Numbers:
@@ -138,12 +148,14 @@ class Evaluation:
                 return self._column(node.name)
             case Literal():
                 return np.array(node.value, dtype=np.float64)
+            case Members():
+                return np.array(node.values, dtype=np.float64)
             case Negation():
                 return -self._numbers(node.operand)
             case Call():
                 return self._call(node)[0]
         assert isinstance(node, Chain)
-        if self._precise and node.precedence <= COMPARISON:
+        if self._precise and (node.is_test or any(one.sign in REMAINDERS for one in node.links)):
             return self.floats(node)
         if sides := text_comparison(node):
             return self._compare(node, *sides)
@@ -162,25 +174,102 @@ class Evaluation:
         return values
 
     def _call(self, call: Call) -> list[Numbers]:
-        transform, state = call.transform, None
-        assert isinstance(transform, Numeric)
-        if isinstance(transform, Learner):
-            state = self._states[call.text]
-            require_enough(call, state)
-        results = transform.apply(self._lifted(self._numbers(call.argument)), state)
+        transform = call.transform
+        if isinstance(transform, Choice):
+            return [self._chosen(call)]
+        compute = self.floats if transform.has_jumps else self._numbers
+        values = [self._lifted(compute(argument)) for argument in call.arguments]
+        if isinstance(transform, Combination):
+            results = [transform.combine(*values)]
+        else:
+            assert isinstance(transform, Numeric)
+            results = transform.apply(values[0], self._state(call))
         for result in results:
             self.check(result, call.text, columns(call), transform.advice())
         return results
 
-    def _compare(self, node: Chain, column: Name, text: Literal) -> Floats:
-        kind = self._kinds[column.name]
+    def _state(self, call: Call) -> Any:
+        if not isinstance(call.transform, Learner):
+            return None
+        require_enough(call, self._states[call.text])
+        return self._states[call.text]
+
+    def _branches(self, call: Call) -> Iterator[tuple[Mask, Evaluation, Node]]:
+        """Each branch of `ifelse` on its own rows: ifelse(x > 0, log(x), 0) never takes log(0)."""
+        is_true = np.broadcast_to(self.floats(call.argument) != 0, len(self.chunk))
+        used = replace(self.chunk, frame=self.chunk.frame[columns(call)])
+        for rows, branch in zip([is_true.copy(), ~is_true], call.arguments[1:], strict=True):
+            part = Evaluation(used.filter(rows), self._kinds, self._states, self._precise)
+            yield rows, part, branch
+
+    def _chosen(self, call: Call) -> Numbers:
+        high, low = np.zeros((2, len(self.chunk)))
+        for rows, evaluation, branch in self._branches(call):
+            values = doubled(evaluation._numbers(branch))
+            high[rows], low[rows] = values.high, values.low
+        return Double(high, low) if self._precise else high
+
+    def _texts(self, node: Node, is_strict: bool = False) -> pl.Series:
+        """The labels of a column of text, or of an expression that `is_text`."""
+        match node:
+            case Name():
+                return self.chunk.frame.get_column(node.name)
+            case Literal():
+                return pl.repeat(str(node.value), len(self.chunk), eager=True)
+            case Call(transform=Bands() as bands):
+                if is_strict:
+                    self.floats(node)
+                state = self._state(node)
+                places = bands.places(self.floats(node.argument), state)
+                return pl.Series([_OUTSIDE, *bands.names(state)]).gather(places + 1)
+            case Call(transform=Choice()):
+                parts = [
+                    (np.flatnonzero(rows), evaluation._texts(branch, is_strict).cast(pl.String))
+                    for rows, evaluation, branch in self._branches(node)
+                ]
+                order = np.concatenate([rows for rows, _ in parts]).argsort()
+                return pl.concat([texts for _, texts in parts]).gather(order)
+        assert isinstance(node, Call)
+        return self._texts(node.argument, is_strict)
+
+    def _order(self, node: Node) -> tuple[Level, ...]:
+        """The order of its labels, if it declares one."""
+        match node:
+            case Name() if isinstance(dtype := self.chunk.frame[node.name].dtype, pl.Enum):
+                return tuple(dtype.categories.to_list())
+            case Call(transform=Bands() as bands):
+                return tuple(bands.names(self._state(node)))
+            case Call(arguments=[only]) if is_text(only):
+                return self._order(only)
+        return ()
+
+    def _check_listed(self, factor: Factor) -> None:
+        levels, codes = self.labels(factor)
+        is_listed = np.array([level in factor.steps for level in levels], dtype=np.bool_)
+        if not is_listed.all():
+            row = int(is_listed[codes].argmin())
+            level, *known = (
+                spelled(one, factor.kind) for one in (levels[codes[row]], *factor.steps)
+            )
+            raise DataError(
+                f"{factor.subject} has {quoted(level)} at {self.chunk.locate(row)}, which is not "
+                f"among its levels {listed(known)}.\nAdd it to the list, or correct the cell."
+            )
+
+    def _compare(self, node: Chain, column: Name, written: tuple[Level, ...]) -> Floats:
+        kind, sign = self._kinds[column.name], node.links[0].sign
         cells: Any
         if kind is Kind.TEXT:
             cells = self.chunk.frame.get_column(column.name).cast(pl.String)
         else:
             cells = self._column(column.name)
-        sides = cells, as_level(text.value, kind)
-        outcome = TESTS[node.links[0].sign](*(sides if node.first is column else sides[::-1]))
+        levels: list[Any] = [as_level(value, kind) for value in written]
+        if sign != "%in%":
+            outcome = TESTS[sign](*(cells, levels[0])[:: 1 if node.first is column else -1])
+        else:
+            outcome = (
+                cells.is_in(levels) if kind is Kind.TEXT and levels else np.isin(cells, levels)
+            )
         return np.asarray(outcome).astype(np.float64)
 
     def _lifted(self, values: Numbers) -> Numbers:

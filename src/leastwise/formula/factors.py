@@ -12,10 +12,10 @@ from leastwise.formula import arithmetic
 from leastwise.formula.formula import Formula
 from leastwise.formula.levels import as_level
 from leastwise.formula.syntax import (
-    COMPARISON,
     Atom,
     Call,
     Chain,
+    Lagged,
     Name,
     Node,
     backticked,
@@ -25,9 +25,11 @@ from leastwise.formula.syntax import (
 )
 from leastwise.formula.tokens import fault
 from leastwise.sources.table import Kind, Want
-from leastwise.transforms.base import Numeric
+from leastwise.transforms.base import Combination, Numeric
 from leastwise.transforms.categories import Category, Level, Ordinal
+from leastwise.transforms.dates import DatePart
 from leastwise.transforms.elementwise import Identity
+from leastwise.transforms.lag import Lag
 from leastwise.transforms.words import Words
 
 
@@ -49,7 +51,7 @@ class Factor:
     inputs: tuple[str, ...]
     size: int | None = None  # the numbered columns of a basis, or the buckets of words
     base: Level | None = None
-    steps: tuple[Level, ...] = ()  # the levels of an ordinal
+    steps: tuple[Level, ...] = ()  # the levels, if the formula lists them
 
     @property
     def has_levels(self) -> bool:
@@ -71,10 +73,10 @@ class Factor:
 def factor(formula: str, atom: Atom, kinds: Mapping[str, Kind]) -> Factor:
     _check_kinds(formula, atom, kinds)
     key, kind = show(atom), _kind(atom, kinds)
-    name = atom.name if isinstance(atom, Name) else key
+    name = str(atom.name) if isinstance(atom, Name) else key
     role = {Kind.NUMBER: Role.NUMBERS, Kind.DATE: Role.NUMBERS, Kind.SPARSE: Role.SPARSE}
     result = Factor(key, name, role.get(kind, Role.CATEGORY), atom, kind, tuple(columns(atom)))
-    if isinstance(atom, Name):
+    if isinstance(atom, Name) or isinstance(atom.transform, Combination):
         return result
     if isinstance(atom.transform, Numeric):
         return replace(result, size=atom.transform.basis_size)
@@ -82,22 +84,27 @@ def factor(formula: str, atom: Atom, kinds: Mapping[str, Kind]) -> Factor:
         return replace(result, role=Role.WORDS, size=2**atom.transform.bits)
     kind = _kind(atom.argument, kinds)
     result = replace(result, role=Role.CATEGORY, node=atom.argument, kind=kind)
-    match atom.transform:
-        case Category(base=base) if base is not None:
-            return replace(result, base=_level(formula, atom, base, result.subject, kind))
-        case Ordinal(levels=written):
-            steps = tuple(_level(formula, atom, step, result.subject, kind) for step in written)
-            if len(set(steps)) < len(steps):
-                raise fault(formula, atom.at, "a level is listed twice.\nList each level once.")
-            return replace(result, role=Role.ORDINAL, steps=steps)
-    return result
+    assert isinstance(atom.transform, Category | Ordinal)
+    written = atom.transform.levels or ()
+    steps = tuple(_level(formula, atom, step, result.subject, kind) for step in written)
+    if len(set(steps)) < len(steps):
+        raise fault(formula, atom.at, "a level is listed twice.\nList each level once.")
+    if isinstance(atom.transform, Ordinal):
+        return replace(result, role=Role.ORDINAL, steps=steps)
+    if (base := atom.transform.base) is not None:
+        base = _level(formula, atom, base, result.subject, kind)
+    return replace(result, base=base, steps=steps)
 
 
 def factors(formula: Formula, kinds: Mapping[str, Kind]) -> dict[str, Factor]:
     """Those of the right side. A column keeps its backticks if it could be taken for something
     else: the intercept, another factor, or a term that starts with another factor."""
     found = {key: factor(formula.text, atom, kinds) for key, atom in formula.atoms.items()}
-    calls = {key for key, atom in formula.atoms.items() if isinstance(atom, Call)}
+    calls = {
+        key
+        for key, atom in formula.atoms.items()
+        if isinstance(atom, Call) or isinstance(atom.name, Lagged)
+    }
     names = {one.name for one in found.values()}
     starts_of_calls = {start for key in calls for start in _starts(key)}
     for key in found.keys() - calls:
@@ -121,9 +128,11 @@ def _kind(node: Node, kinds: Mapping[str, Kind]) -> Kind:
     match node:
         case Name():
             return kinds[node.name]
-        case Call() if type(node.transform) is Identity:
+        case Call() if arithmetic.is_text(node):
+            return Kind.TEXT
+        case Call() if type(node.transform) in (Identity, Lag):
             return _kind(node.argument, kinds)
-        case Chain() if node.precedence <= COMPARISON:
+        case Chain(is_test=True):
             return Kind.BOOLEAN
     return Kind.NUMBER
 
@@ -143,11 +152,18 @@ def _check_kinds(formula: str, atom: Atom, kinds: Mapping[str, Kind]) -> None:
                 "Use the column by itself, as a category."
             )
     for node in walk(atom):
-        if isinstance(node, Chain) and (sides := arithmetic.text_comparison(node)):
-            column, text = sides
+        if isinstance(node, Call) and isinstance(node.transform, DatePart):
+            if [kinds[name] for name in columns(node)].count(Kind.DATE) != 1:
+                raise DataError(
+                    f"{quoted(node.text)} needs a date, and {quoted(show(node.argument))} is not "
+                    "one.\nUse the number as it is, or write the cells as dates: 2024-12-31."
+                )
+        elif isinstance(node, Chain) and (sides := arithmetic.text_comparison(node)):
+            column, values = sides
             subject, kind = f"column {quoted(column.name)}", kinds[column.name]
-            _level(formula, text, text.value, subject, kind)
-            if kind is Kind.TEXT and node.links[0].sign not in ("==", "!="):
+            for value in values:
+                _level(formula, node.operands[node.first is column], value, subject, kind)
+            if kind is Kind.TEXT and node.links[0].sign not in ("==", "!=", "%in%"):
                 message = f"{subject} holds text, which has no order.\nCompare with '==' or '!='."
                 raise fault(formula, node.links[0].at, message)
 

@@ -3,17 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from leastwise.errors import DataError, UsageError, nearest, quoted
-from leastwise.formula import arithmetic
+from leastwise.formula import arithmetic, clashes
 from leastwise.formula.parser import parse_sides
-from leastwise.formula.syntax import Atom, Call, Dot, Name, Node, columns, is_call, show, walk
-from leastwise.formula.terms import Expansion, Product
+from leastwise.formula.syntax import (
+    CONSTANTS,
+    Atom,
+    Call,
+    Dot,
+    Lagged,
+    Name,
+    Node,
+    backticked,
+    columns,
+    is_call,
+    show,
+    source_of,
+    walk,
+)
+from leastwise.formula.terms import Doubt, Expansion, Product
 from leastwise.formula.tokens import fault
 from leastwise.sources.table import Want
 from leastwise.transforms.base import Numeric
-from leastwise.transforms.elementwise import Offset, Trials
+from leastwise.transforms.elementwise import Identity, Offset, Trials
 from leastwise.transforms.words import Words
 
 
@@ -32,51 +46,78 @@ class Formula:
     products: tuple[Product, ...]  # the terms, lower orders first
     atoms: Mapping[str, Atom]  # their factors
     offsets: tuple[Atom, ...]
+    doubts: tuple[Doubt, ...]
 
     @property
     def names(self) -> list[str]:
-        """The columns mentioned, the response's first."""
-        return columns(self.response, self.right)
+        """The columns of the data that are mentioned, the response's first."""
+        return list(dict.fromkeys(map(source_of, columns(self.response, self.right))))
 
     @property
     def wants(self) -> dict[str, Want]:
         """The columns that a fit reads, and what each must be."""
         uses: dict[str, set[Want]] = {}
+        by_source: dict[str, set[Want]] = {}
         for atom in self.response, *self.atoms.values(), *self.offsets:
             for column, want in arithmetic.wants(atom):
                 uses.setdefault(column.name, set()).add(want)
-                if uses[column.name] >= {Want.NUMBER, Want.TEXT}:
+                by_source.setdefault(source := source_of(column.name), set()).add(want)
+                if by_source[source] >= {Want.NUMBER, Want.TEXT}:
                     message = (
-                        f"column {quoted(column.name)} is used both as text and as a number.\n"
+                        f"column {quoted(source)} is used both as text and as a number.\n"
                         "Leave one of the two terms out."
                     )
                     raise fault(self.text, column.at, message)
         return {name: strictest(*found) for name, found in uses.items()}
 
     def expand(self, header: Sequence[str], reserved: Collection[str] = ()) -> Formula:
-        """With '.' as every column of `header` that has no other role and is not `reserved`."""
-        taken = {*columns(self.response, *self.offsets), *reserved}
+        """Read again in the light of the data's columns, which win over `pi` and the like, and
+        with '.' as every one that has no other role and is not `reserved`."""
+        text, misread = clashes.settled(self.text, header)
+        constants = CONSTANTS.keys() - header
+        is_same = text == self.text and constants.isdisjoint(self.names)
+        formula = self if is_same else parse(text, constants)
+        for name in misread:
+            if missing := [one for one in formula.names if one in name and one not in header]:
+                raise DataError(
+                    f"there is no column {quoted(missing[0])}.\n"
+                    f"The column {quoted(name)} goes in backticks: {backticked(name)}."
+                )
+        formula = formula.dotted(header, reserved)
+        return replace(formula, doubts=(*map(_misread, misread), *formula.doubts))
+
+    def dotted(self, header: Sequence[str], reserved: Collection[str] = ()) -> Formula:
+        """The part of `expand` that gives '.' its meaning."""
+        taken = {*map(source_of, columns(self.response, *self.offsets)), *reserved}
         has_dot = any(isinstance(node, Dot) for node in walk(self.right))
         others = [name for name in header if name not in taken] if has_dot else []
         formula = _expanded(self.text, self.response, self.right, others)
         # Reading will miss the columns that are used, but not one that is only taken away.
-        known = {*header, *formula.wants}
+        known = {*header, *map(source_of, formula.wants)}
         for name in self.names:
             if name not in known:
                 raise DataError(f"there is no column {quoted(name)}.\n{nearest(name, header)}")
+        plain = {*self.names, *others, *reserved}
+        for part in (*walk(self.response), *walk(self.right)):
+            if isinstance(part, Name) and isinstance(part.name, Lagged) and part.name in plain:
+                message = (
+                    f"a column is called {quoted(part.name)} too.\nRename it, or drop the lag."
+                )
+                raise fault(self.text, part.at, message)
         if not (formula.intercept or formula.products):
             message = "the formula has no terms and no intercept.\nAdd a term, or write y ~ 1."
             raise fault(self.text, self.right.at, message)
         return formula
 
 
-def parse(text: str) -> Formula:
+def parse(text: str, constants: Collection[str] = ()) -> Formula:
+    """`pi` is taken for a column unless it is among the `constants`."""
     if not isinstance(text, str):
         raise UsageError(
             f"a formula is text, not {quoted(type(text).__name__)}.\n"
             "The formula comes first and the data second: fit('y ~ x', data)."
         )
-    left, right = parse_sides(text)
+    left, right = parse_sides(text, constants)
     return _expanded(text, _response(text, left), right, [])
 
 
@@ -102,17 +143,27 @@ def _expanded(text: str, response: Atom, right: Node, others: Sequence[str]) -> 
         message = f"the response {quoted(key)} is also a term.\nRemove it from the right side."
         raise fault(text, atoms[key].at, message)
     terms = expansion.intercept, tuple(products), atoms, tuple(offsets)
-    return Formula(text, response, right, tuple(others), *terms)
+    return Formula(text, response, right, tuple(others), *terms, tuple(expansion.doubts))
+
+
+def _misread(name: str) -> Doubt:
+    return Doubt(
+        (),
+        f"the data has a column {quoted(name)}, but in the formula its signs are operators.\n"
+        f"For the column, write {backticked(name)}; "
+        "for the operators, change the spaces around them.",
+    )
 
 
 def _response(text: str, left: Node) -> Atom:
     if not isinstance(left, Name | Call):
-        raise fault(
-            text,
-            left.at,
-            "the response must be one column, or a function of columns.\n"
-            "Arithmetic goes inside I(), as in I(y / n), and a name with signs in backticks.",
-        )
+        if not columns(left):
+            message = (
+                "the response must be a column, or be computed from columns.\n"
+                "Name one; a name such as `2024` or `sale price` goes in backticks."
+            )
+            raise fault(text, left.at, message)
+        left = Call(left.at, Identity(), (left,), show(left))
     match left:
         case Call(transform=Words() | Numeric(basis_size=int())):
             message = (

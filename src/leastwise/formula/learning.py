@@ -1,4 +1,4 @@
-"""The passes in which `center`, `scale`, `poly` and `bs` learn, and pooling what they learned."""
+"""The passes in which `scale`, `poly` and the like learn, and pooling what they learned."""
 
 from __future__ import annotations
 

@@ -54,7 +54,7 @@ def as_level(written: Level, kind: Kind) -> Level | None:
     if kind is Kind.TEXT:
         return str(written).strip()
     if not isinstance(written, str):
-        return plain(written, kind)
+        return plain(written, kind) if abs(written) < float("inf") else None
     if kind is Kind.BOOLEAN:
         return {"true": True, "false": False}.get(written.lower())
     try:

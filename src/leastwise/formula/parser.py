@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-import inspect
+import contextlib
 import math
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any
 
 from leastwise import limits
-from leastwise.errors import UsageError, listed, nearest, quoted
+from leastwise.errors import UsageError, quoted
+from leastwise.formula.functions import RANDOM_EFFECTS, Function, Setting
+from leastwise.formula.lags import lagged
 from leastwise.formula.syntax import (
     COMPARISON,
+    CONSTANTS,
     NEGATION,
     POWER,
     PRECEDENCE,
@@ -19,50 +24,30 @@ from leastwise.formula.syntax import (
     Dot,
     Link,
     Literal,
+    Members,
     Name,
     Negation,
     Node,
     show,
 )
 from leastwise.formula.tokens import BACKTICKS, Token, fault, tokenise
-from leastwise.transforms import FUNCTIONS
-from leastwise.transforms.base import Transform
+from leastwise.transforms.categories import Category
+from leastwise.transforms.lag import Lag
 
 _SHAPE = "A formula is the response, '~', and the terms: y ~ x + z."
-_CBIND = "cbind takes two counts.\nWrite cbind(successes, failures)."
-# What other programs call our functions.
-_ELSEWHERE = {
-    "ln": "log",
-    "factor": "C",
-    "as.factor": "C",
-    "centre": "center",
-    "standardize": "scale",
-    "ordered": "ordinal",
-    "ns": "bs",
-    "cr": "bs",
-    "s": "bs",
-}
+_INFINITIES = ("Inf", "inf", "np.inf", "numpy.inf")
+_LONGEST_RANGE = 10_000
 
 
-class _Setting(NamedTuple):
-    """An argument after the first: always a constant."""
-
-    keyword: str | None
-    value: Any
-
-    def __str__(self) -> str:
-        text = repr(list(self.value) if isinstance(self.value, tuple) else self.value)
-        return f"{self.keyword}={text}" if self.keyword else text
-
-
-def parse_sides(text: str) -> tuple[Node, Node]:
-    """What stands left and right of the '~'."""
-    return _Parser(text).sides()
+def parse_sides(text: str, constants: Collection[str] = ()) -> tuple[Node, Node]:
+    """What stands left and right of the '~'. The `constants` are known not to be columns."""
+    return _Parser(text, constants).sides()
 
 
 class _Parser:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, constants: Collection[str]) -> None:
         self._text = text
+        self._constants = constants
         self._ahead = tokenise(text)[::-1]
         self._depth = 0
         self._open_calls = 0
@@ -72,7 +57,11 @@ class _Parser:
             raise self._fault(f"the formula has no '~'.\n{_SHAPE}", self._ahead[0])
         if self._sees("~"):
             raise self._fault(f"the formula has no response.\n{_SHAPE}")
+        before = self._ahead[[token[:2] for token in self._ahead].index(("sign", "~")) + 1 :]
+        # Operators in the response are arithmetic, as they are inside a function.
+        self._open_calls = int(sum(token.text not in ("(", ")") for token in before) > 1)
         left = self._expression()
+        self._open_calls = 0
         self._expect("~")
         right = self._expression()
         if self._next.kind != "end":
@@ -93,8 +82,14 @@ class _Parser:
                 if links and precedence == COMPARISON:
                     raise self._fault("comparisons cannot be chained.\nWrite (1 < x) & (x < 2).")
                 sign = self._ahead.pop()
-                # Powers alone group from the right.
-                operand = self._expression(precedence + (precedence != POWER))
+                operand: Node
+                if sign.text == "%in%" and (self._open_calls or self._sees_list()):
+                    operand = self._members()
+                elif sign.text == "|" and self._sees("|"):
+                    cure = "For 'either', write one '|'." if self._open_calls else RANDOM_EFFECTS
+                    raise self._fault(f"'||' has no meaning here.\n{cure}", sign)
+                else:  # powers alone group from the right
+                    operand = self._expression(precedence + (precedence != POWER))
                 links.append(Link(sign.at, sign.text, operand))
             node = Chain(node.at, node, tuple(links))
         self._depth -= 1
@@ -118,42 +113,96 @@ class _Parser:
             raise self._unexpected("a column, a function or a bracket")
         self._ahead.pop()
         if token.kind == "name" and self._sees("("):
-            return self._call(token)
+            return self._quoted_name(token) if token.text == "Q" else self._call(token)
+        if token.kind == "name" and self._open_calls and token.text in self._constants:
+            return Literal(token.at, CONSTANTS[token.text], token.text)
         if token.kind == "name" and self._open_calls and token.text in TRUTHS:
             return Literal(token.at, TRUTHS[token.text])
         return Name(token.at, token.text)
 
-    def _call(self, function: Token) -> Call:
-        if function.text not in FUNCTIONS:
-            raise self._fault(_unknown_function(function.text), function)
+    def _quoted_name(self, token: Token) -> Name:
         bracket = self._ahead.pop()
-        if self._next.text in ("x", "text") and function.text != "I":
-            self._keyword()
-        self._open_calls += 1
-        argument = self._expression()
-        shown = show(argument)
-        if function.text == "cbind":
-            if not self._takes(","):
-                raise self._fault(_CBIND, function)
-            failures = self._expression()
-            if self._sees(","):
-                raise self._fault(_CBIND, function)
-            argument = Chain(argument.at, argument, (Link(failures.at, "+", failures),))
-            shown += f", {show(failures)}"
-        self._open_calls -= 1
-        settings = []
-        while self._takes(",") and not self._sees(")"):
-            settings.append(_Setting(self._keyword(), self._constant()))
+        if self._next.kind != "text" or not self._next.text:
+            raise self._fault('Q takes the name of a column, in quotes.\nWrite Q("sale price").')
+        name = self._ahead.pop().text
         self._expect(")", bracket)
+        return Name(token.at, name)
+
+    def _call(self, token: Token) -> Name | Call:
+        with self._pointing_at(token):
+            function = Function.named(token.text)
+        bracket = self._ahead.pop()
+        arguments, settings = self._arguments(function)
+        self._expect(")", bracket)
+        text = ", ".join([*map(show, arguments), *map(str, settings)])
+        with self._pointing_at(token):
+            transform = function.bound(len(arguments), settings)
+            call = Call(token.at, transform, tuple(arguments), f"{token.text}({text})")
+            return lagged(call) if isinstance(transform, Lag) else _one_category(call)
+
+    def _arguments(self, function: Function) -> tuple[list[Node], list[Setting]]:
+        arguments: list[Node] = []
+        settings: list[Setting] = []
+        self._open_calls += 1
+        while not arguments or (self._takes(",") and not self._sees(")")):
+            names = function.operands[len(arguments) :]
+            if not (names or function.is_variadic) or settings:
+                settings.append(self._setting())
+                continue
+            own = names[:1] if arguments else (names[0], "x", "text")
+            if self._next.text in own and function.name != "I":
+                self._keyword()
+            if arguments and self._sees_keyword():
+                if self._next.text in names:
+                    order = ", ".join(function.operands)
+                    raise self._fault(f"this argument comes too soon.\nGive {order} in that order.")
+                settings.append(self._setting())
+            else:
+                arguments.append(self._expression())
+        self._open_calls -= 1
+        return arguments, settings
+
+    def _setting(self) -> Setting:
+        keyword, token = self._keyword(), self._next
+        if token[:2] != ("name", "Treatment"):
+            if token.kind == "name" and self._sees_call() and not self._sees_list():
+                with self._pointing_at(token):
+                    Function.named(token.text)  # it may have something to say of Sum() or seq()
+            return Setting(keyword, self._constant())
+        self._ahead.pop()
+        base, bracket, text = None, self._next, token.text
+        if self._takes("("):
+            text += "()"
+            if not self._sees(")"):
+                inner = self._keyword() if self._next.text == "reference" else None
+                base = self._scalar()
+                text = f"Treatment({Setting(inner, base)})"
+            self._expect(")", bracket)
+        # Whatever its place, it can only be the base of a category.
+        return Setting("base", base, f"{keyword}={text}" if keyword else text)
+
+    def _members(self) -> Members:
+        at, values = self._next.at, self._constant()
+        return Members(at, values if isinstance(values, tuple) else (values,))
+
+    def _sees_call(self) -> bool:
+        return self._next.kind == "name" and self._ahead[-2][:2] == ("sign", "(")
+
+    def _sees_list(self) -> bool:
+        return self._sees("[") or (self._sees_call() and self._next.text == "c")
+
+    def _sees_keyword(self) -> bool:
+        return self._next.kind == "name" and self._ahead[-2][:2] == ("sign", "=")
+
+    @contextlib.contextmanager
+    def _pointing_at(self, token: Token) -> Iterator[None]:
         try:
-            transform = _bind(function.text, settings)
+            yield
         except UsageError as error:
-            raise self._fault(str(error), function) from None
-        text = ", ".join([shown, *map(str, settings)])
-        return Call(function.at, transform, argument, f"{function.text}({text})")
+            raise self._fault(str(error), token) from None
 
     def _keyword(self) -> str | None:
-        if self._next.kind != "name" or self._ahead[-2][:2] != ("sign", "="):
+        if not self._sees_keyword():
             return None
         keyword = self._ahead.pop().text
         self._ahead.pop()
@@ -161,23 +210,38 @@ class _Parser:
 
     def _constant(self) -> Any:
         """A scalar, or a list of them as Python or R writes one."""
-        if self._next[:2] == ("name", "c") and self._ahead[-2][:2] == ("sign", "("):
+        if self._sees_call() and self._next.text == "c":
             self._ahead.pop()
         bracket = self._next
         if not (self._takes("[") or self._takes("(")):
-            return self._scalar()
+            return self._range()
         closer = "]" if bracket.text == "[" else ")"
-        items = []
+        items: list[Any] = []
         while not self._sees(closer):
-            items.append(self._scalar())
+            item = self._range()
+            items += item if isinstance(item, tuple) else [item]
             if not self._takes(","):
                 break
         self._expect(closer, bracket)
         return tuple(items)
 
+    def _range(self) -> Any:
+        """A scalar, or the whole numbers 6:8 as R writes them."""
+        token, first = self._next, self._scalar()
+        if not self._takes(":"):
+            return first
+        last = self._scalar()
+        if not (type(first) is int and type(last) is int and 0 <= last - first < _LONGEST_RANGE):
+            message = (
+                f"a range runs up through whole numbers, {_LONGEST_RANGE:,} at most.\n"
+                "Write 6:8, or list the values."
+            )
+            raise self._fault(message, token)
+        return tuple(range(first, last + 1))
+
     def _scalar(self) -> str | bool | int | float:
         is_negative = self._takes("-")
-        kind, text, _ = self._next
+        kind, text, *_ = self._next
         value: str | bool | int | float
         if kind == "number":
             value = -float(text) if is_negative else float(text)
@@ -185,6 +249,8 @@ class _Parser:
                 raise self._fault("this number is too large.\nThe largest is about 1e308.")
             if text.isdigit() and abs(value) <= 2**53:
                 value = int(value)
+        elif kind == "name" and text in _INFINITIES:
+            value = -math.inf if is_negative else math.inf
         elif kind == "text" and not is_negative:
             value = text
         elif kind == "name" and not is_negative and (text in TRUTHS or text in ("T", "F")):
@@ -192,7 +258,7 @@ class _Parser:
         else:
             raise self._fault(
                 "expected a number, True, False, or text in quotes.\n"
-                'Only the first argument of a function can be a column: C(town, base="Ely").'
+                'This cannot be a column or a computation. Write C(town, base="Ely").'
             )
         self._ahead.pop()
         return value
@@ -218,12 +284,15 @@ class _Parser:
         raise self._unexpected(f"'{sign}'")
 
     def _unexpected(self, expected: str) -> UsageError:
-        kind, text, _ = self._next
+        kind, text, *_ = self._next
         if kind == "end":
             return self._fault(f"the formula ends too soon.\nAdd {expected}.")
         cures = {
             "~": _SHAPE,
             "=": "To compare, write '=='.",
+            "%/%": "Write floor(a / b).",
+            "/": "For a whole quotient, write floor(a / b).",
+            "&": "For 'both', write one '&'.",
             ",": "Join terms with '+'.",
             ")": "Remove the bracket, or add what is missing before it.",
         }
@@ -234,30 +303,12 @@ class _Parser:
         return fault(self._text, (token or self._next).at, message)
 
 
-def _bind(function: str, settings: list[_Setting]) -> Transform:
-    parameters = inspect.signature(FUNCTIONS[function]).parameters
-    usage = f"Write {function}({', '.join(['x', *parameters])})."
-    if len(settings) > len(parameters):
-        raise UsageError(f"{function} was given too many arguments.\n{usage}")
-    given = {}
-    for place, (keyword, value) in zip(parameters, settings, strict=False):
-        name = keyword or place
-        if name not in parameters:
-            raise UsageError(f"{function} has no argument {quoted(name)}.\n{usage}")
-        if name in given:
-            raise UsageError(f"{function} was given {quoted(name)} twice.\n{usage}")
-        given[name] = value
-    required = [name for name, one in parameters.items() if one.default is one.empty]
-    if missing := [name for name in required if name not in given]:
-        raise UsageError(f"{function} needs {listed(missing)}.\n{usage}")
-    return FUNCTIONS[function](**given)
-
-
-def _unknown_function(name: str) -> str:
-    last = name.rpartition(".")[2]  # np.log
-    meant = last if last in FUNCTIONS else _ELSEWHERE.get(name)
-    cure = f"Did you mean {quoted(meant)}?" if meant else nearest(name, FUNCTIONS)
-    return (
-        f"there is no function {quoted(name)}.\n{cure} "
-        "A column with brackets in its name goes in backticks: `mass (g)`."
-    )
+def _one_category(call: Call) -> Call:
+    """relevel(factor(g), "b") is one category, whose outer settings win."""
+    match call:
+        case Call(transform=Category() as outer, argument=Call(transform=Category() as inner)):
+            assert isinstance(call.argument, Call)
+            if outer.levels is None:
+                outer = Category(inner.base if outer.base is None else outer.base, inner.levels)
+            return replace(call, transform=outer, arguments=call.argument.arguments)
+    return call

@@ -11,6 +11,7 @@ from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.formula import parse
 from leastwise.formula.levels import Levels, plain
+from leastwise.formula.syntax import CONSTANTS
 from leastwise.saved import typed
 from leastwise.sources.table import Kind
 from leastwise.transforms.base import Learner, check_whole, finite_numbers
@@ -58,11 +59,10 @@ def from_dict(saved: Any) -> FormulaDesign:
 
 
 def _restored(saved: dict[str, Any]) -> FormulaDesign:
-    formula = parse(typed(saved["formula"], str))
-    dot = typed(saved["dot"], list[str])
+    dot, kinds = typed(saved["dot"], list[str]), typed(saved["kinds"], dict)
+    formula = parse(typed(saved["formula"], str), CONSTANTS.keys() - {*dot, *kinds})
     rest = {*formula.names} - {*dot}
-    formula = formula.expand([*dot, *rest], reserved=rest)
-    kinds = typed(saved["kinds"], dict)
+    formula = formula.dotted([*dot, *rest], reserved=rest)
     design = FormulaDesign.plan(formula, {name: _kind(kinds[name]) for name in formula.wants})
     if typed(saved["classifier"], bool):
         design = design.as_classifier()

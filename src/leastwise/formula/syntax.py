@@ -2,28 +2,39 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from leastwise.formula.tokens import is_bare
 from leastwise.transforms.base import Transform
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
-COMPARISON, SUM, NEGATION, POWER = 3, 4, 7, 8
+COMPARISON, SUM, NEGATION, POWER = 3, 4, 8, 9
 PRECEDENCE = {
     "|": 1,
     "&": 2,
     **dict.fromkeys(COMPARISONS, COMPARISON),
     **dict.fromkeys("+-", SUM),
-    **dict.fromkeys("*/", 5),
-    ":": 6,
+    **dict.fromkeys("*/%", 5),  # '%' as in Python, and '%%' as in R
+    **dict.fromkeys(("%%", "%in%"), 6),
+    ":": 7,
     **dict.fromkeys(("^", "**"), POWER),
 }
 TRUTHS = {
     **dict.fromkeys(("True", "TRUE", "true"), True),
     **dict.fromkeys(("False", "FALSE", "false"), False),
 }
+# Inside a function, unless the data has a column of that name.
+CONSTANTS = dict.fromkeys(("pi", "np.pi", "numpy.pi"), math.pi)
+
+
+class Lagged(str):
+    """The name, as a formula spells it, of a column that is `source` from `rows` rows earlier."""
+
+    source: str
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,15 @@ class Name:
 class Literal:
     at: int
     value: str | bool | int | float
+    name: str | None = None  # of a constant
+
+
+@dataclass(frozen=True)
+class Members:
+    """The list after '%in%'."""
+
+    at: int
+    values: tuple[str | bool | int | float, ...]
 
 
 @dataclass(frozen=True)
@@ -47,8 +67,12 @@ class Dot:
 class Call:
     at: int
     transform: Transform
-    argument: Node
+    arguments: tuple[Node, ...]  # those that may be columns
     text: str  # as shown
+
+    @property
+    def argument(self) -> Node:
+        return self.arguments[0]
 
 
 @dataclass(frozen=True)
@@ -77,11 +101,15 @@ class Chain:
         return PRECEDENCE[self.links[0].sign]
 
     @property
+    def is_test(self) -> bool:
+        return self.precedence <= COMPARISON or self.links[-1].sign == "%in%"
+
+    @property
     def operands(self) -> list[Node]:
         return [self.first, *(link.operand for link in self.links)]
 
 
-Node: TypeAlias = Name | Literal | Dot | Call | Negation | Chain
+Node: TypeAlias = Name | Literal | Members | Dot | Call | Negation | Chain
 # What terms are products of.
 Atom: TypeAlias = Name | Call
 
@@ -94,10 +122,10 @@ def walk(node: Node) -> Iterator[Node]:
     """A node and all below it, in the order written."""
     yield node
     match node:
-        case Call(argument=child) | Negation(operand=child):
-            yield from walk(child)
-        case Chain():
-            for operand in node.operands:
+        case Negation():
+            yield from walk(node.operand)
+        case Chain(operands=operands) | Call(arguments=operands):
+            for operand in operands:
                 yield from walk(operand)
 
 
@@ -105,6 +133,17 @@ def columns(*nodes: Node) -> list[str]:
     """The columns mentioned, each once."""
     found = (part.name for node in nodes for part in walk(node) if isinstance(part, Name))
     return list(dict.fromkeys(found))
+
+
+def source_of(column: str) -> str:
+    """The column of the data that it is read from."""
+    return column.source if isinstance(column, Lagged) else column
+
+
+def constant_text(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(constant_text, value))}]"
+    return repr(value).replace("inf", "Inf") if isinstance(value, float) else repr(value)
 
 
 def backticked(name: str) -> str:
@@ -118,10 +157,14 @@ def spelled(column: str) -> str:
 def show(node: Node, least: int = 0) -> str:
     """Spaced as in Python, but for x^2; in brackets if it binds less tightly than `least`."""
     match node:
+        case Name(name=Lagged()):
+            return str(node.name)
         case Name(name=name):
             return name if is_bare(name) and name not in TRUTHS else backticked(name)
         case Literal():
-            return repr(node.value)
+            return node.name or repr(node.value)
+        case Members():
+            return constant_text(node.values)
         case Dot():
             return "."
         case Call():

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from leastwise import limits
 from leastwise.errors import UsageError, quoted
+from leastwise.formula.functions import RANDOM_EFFECTS
 from leastwise.formula.syntax import (
     POWER,
     SUM,
@@ -16,6 +17,7 @@ from leastwise.formula.syntax import (
     Dot,
     Link,
     Literal,
+    Members,
     Name,
     Negation,
     Node,
@@ -34,6 +36,13 @@ MOST_FACTORS = 32
 _MOST_STEPS = 40 * limits.TERMS
 
 
+class Doubt(NamedTuple):
+    """Terms that look like arithmetic. The warning is due if all these factors are numbers."""
+
+    factors: tuple[str, ...]
+    warning: str
+
+
 class Expansion:
     """The terms of `right`, where '.' stands for the columns `others`."""
 
@@ -43,6 +52,7 @@ class Expansion:
         self._dot_terms: _Terms = {}
         self._steps = 0
         self.atoms: dict[str, Atom] = {}
+        self.doubts: list[Doubt] = []
         terms = self._sum(right, is_outermost=True)
         self.intercept = terms.pop(_INTERCEPT, None) is not None
         self.products = tuple(sorted(terms.values(), key=len))
@@ -62,22 +72,51 @@ class Expansion:
             case Negation():
                 message = "only a whole term can be taken away.\nFor a negative, write I(-x)."
                 raise fault(self._formula, node.at, message)
+        assert isinstance(node, Chain)
         if node.precedence == SUM:
             return self._sum(node, is_outermost=False)
         if node.precedence == POWER:
             return self._power(node)
-        terms = self._terms(node.first)
         for link in node.links:
-            if link.sign not in ("*", ":"):
+            is_reciprocal = link.sign == "/" and isinstance(node.first, Literal)
+            if link.sign not in ("*", ":", "/", "%in%") or _is_constant(link) or is_reciprocal:
                 raise self._misplaced_arithmetic(node, link)
+        terms = self._terms(node.first)
+        is_written_out = not any(isinstance(part, Dot) for part in walk(node))
+        for link in node.links:
             right = self._terms(link.operand)
-            products = self._products(terms, right, link.at)
-            if link.sign == ":":
-                terms = products
-            else:
-                self._include(terms, right, link.at)
-                self._include(terms, products, link.at)
+            if is_written_out:
+                self._doubt(node, link.sign, terms, right)
+            terms = self._joined(terms, link, right)
         return terms
+
+    def _joined(self, left: _Terms, link: Link, right: _Terms) -> _Terms:
+        """Nesting is within all the outer factors at once: (a + b) / c is a + b + a:b:c."""
+        if link.sign == "%in%":
+            return self._products(_all_factors(right), left, link.at)
+        products = self._products(_all_factors(left) if link.sign == "/" else left, right, link.at)
+        if link.sign == ":":
+            return products
+        if link.sign == "*":
+            self._include(left, right, link.at)
+        self._include(left, products, link.at)
+        return left
+
+    def _doubt(self, node: Chain, sign: str, left: _Terms, right: _Terms) -> None:
+        [ours], [theirs] = _all_factors(left).values(), _all_factors(right).values()
+        if sign == "/" and ours and theirs:
+            warning = (
+                f"outside I(), {quoted(show(node))} nests and does not divide: a / b is a + a:b.\n"
+                f"Write {quoted(f'I({show(node)})')} for the ratio. If nesting is meant, write it "
+                "with ':'."
+            )
+            self.doubts.append(Doubt(ours + theirs, warning))
+        for key in sorted({*ours} & {*theirs}) if sign in ("*", ":") else ():
+            warning = (
+                f"outside I(), {quoted(key)} times itself is just {quoted(key)}.\n"
+                f"Write {quoted(f'I({key}^2)')} for its square."
+            )
+            self.doubts.append(Doubt((key,), warning))
 
     def _dot(self, at: int) -> _Terms:
         if not self._dot_terms:
@@ -175,8 +214,19 @@ class Expansion:
     def _misplaced_arithmetic(self, node: Chain, link: Link) -> UsageError:
         cure = f"Write {quoted(f'I({show(node)})')}, or put a name with signs in backticks."
         if link.sign == "|":
-            cure = "There are no random effects; for one intercept per group, add C(group)."
-        return fault(self._formula, link.at, f"'{link.sign}' does not join terms.\n{cure}")
+            cure = RANDOM_EFFECTS
+        cause = "takes terms here, not constants" if _is_constant(link) else "does not join terms"
+        return fault(self._formula, link.at, f"'{link.sign}' {cause}.\n{cure}")
+
+
+def _is_constant(link: Link) -> bool:
+    return link.sign in ("/", "%in%") and isinstance(link.operand, Literal | Members)
+
+
+def _all_factors(terms: _Terms) -> _Terms:
+    """One term, the product of them all."""
+    product = tuple(dict.fromkeys(key for one in terms.values() for key in one))
+    return {frozenset(product): product}
 
 
 def _signed(node: Node) -> Iterator[tuple[bool, Node]]:

@@ -14,8 +14,8 @@ from leastwise.errors import UsageError, printable, quoted
 _LETTER = r"(?:[\w.]|[^\x00-\x9f\s“”„‘’−–∼×÷≤≥≠])"
 _TOKEN = re.compile(
     rf"""(?P<number>(?>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)(?!{_LETTER}))
-    |(?P<sign>\*\*|[<>=!]=|[-~+*/:^()\[\],=<>&|−–∼×÷≤≥≠]|\.(?!{_LETTER}))
-    |(?P<name>{_LETTER}+)
+    |(?P<sign>\*\*|[<>=!]=|%in%|%/?%|[-~+*/%:^()\[\],=<>&|−–∼×÷≤≥≠]|\.(?!{_LETTER}))
+    |(?P<name>{_LETTER}+(?:::{_LETTER}+(?=\s*\())?)
     |(?P<backticked>`[^`]*`)
     |(?P<text>"[^"]*"|'[^']*'|[“”„][^“”]*[“”]|[‘’][^‘’]*[‘’])
     |(?P<stray>\S)""",
@@ -26,12 +26,14 @@ _TYPESET = {"−": "-", "–": "-", "∼": "~", "×": "*", "÷": "/", "≤": "<=
 _CONTEXT = 36
 
 BACKTICKS = "A name with spaces or signs in it goes in backticks: `sale price`."
+_CURES = {"!": f"For 'not', compare with False: I((x %in% [1, 2]) == False). {BACKTICKS}"}
 
 
 class Token(NamedTuple):
     kind: str  # a group of `_TOKEN`, or "end"
     text: str  # without quotes or backticks
     at: int
+    end: int
 
 
 def tokenise(formula: str) -> list[Token]:
@@ -48,11 +50,11 @@ def tokenise(formula: str) -> list[Token]:
         if kind == "stray" and text in "`\"'“”„‘’":
             raise fault(formula, match.start(), f"this {text} is never closed.\nAdd its partner.")
         if kind == "stray":
-            message = f"{quoted(text)} has no meaning in a formula.\n{BACKTICKS}"
+            message = f"{quoted(text)} has no meaning in a formula.\n{_CURES.get(text, BACKTICKS)}"
             raise fault(formula, match.start(), message)
         text = text[1:-1] if kind in ("backticked", "text") else _TYPESET.get(text, text)
-        tokens.append(Token(kind, text, match.start()))
-    return [*tokens, Token("end", "", len(formula.rstrip()))]
+        tokens.append(Token(kind, text, *match.span()))
+    return [*tokens, Token("end", "", len(formula.rstrip()), len(formula) + 1)]
 
 
 def is_bare(name: str) -> bool:

@@ -7,16 +7,30 @@ from functools import partial
 
 import numpy as np
 
+from leastwise.transforms.bands import cut
 from leastwise.transforms.base import Transform
-from leastwise.transforms.categories import Category, Ordinal
-from leastwise.transforms.elementwise import Elementwise, Identity, Offset, Trials
+from leastwise.transforms.categories import Category, Ordinal, factor, relevel
+from leastwise.transforms.combinations import Choice, Greatest, Least, Power
+from leastwise.transforms.dates import DatePart
+from leastwise.transforms.elementwise import (
+    Elementwise,
+    Identity,
+    NumPyRound,
+    Offset,
+    Round,
+    Square,
+    Trials,
+    Whole,
+    log,
+)
+from leastwise.transforms.lag import Lag
 from leastwise.transforms.polynomials import Center, Scale, poly
-from leastwise.transforms.splines import Spline
+from leastwise.transforms.splines import bs, ns
 from leastwise.transforms.words import Words
 
-# Each is called with what follows the first argument: `poly(x, 2)` calls `poly(2)`.
+# Each is called with the constants that follow its operands: `poly(x, 2)` calls `poly(2)`.
 FUNCTIONS: dict[str, Callable[..., Transform]] = {
-    "log": partial(Elementwise, np.log, "above 0"),
+    "log": log,
     "log2": partial(Elementwise, np.log2, "above 0"),
     "log10": partial(Elementwise, np.log10, "above 0"),
     "log1p": partial(Elementwise, np.log1p, "above -1"),
@@ -25,14 +39,33 @@ FUNCTIONS: dict[str, Callable[..., Transform]] = {
     "abs": partial(Elementwise, np.abs, "that are finite"),
     "sin": partial(Elementwise, np.sin, "that are finite"),
     "cos": partial(Elementwise, np.cos, "that are finite"),
+    "square": Square,
+    "power": Power,
+    "floor": partial(Whole, np.floor),
+    **dict.fromkeys(["ceil", "ceiling"], partial(Whole, np.ceil)),
+    "round": Round,
+    **dict.fromkeys(["np.round", "numpy.round"], NumPyRound),
+    **dict.fromkeys(["pmin", "minimum"], Least),
+    **dict.fromkeys(["pmax", "maximum"], Greatest),
+    **dict.fromkeys(["ifelse", "where"], Choice),
+    "year": partial(DatePart, "Y", None, 1970),
+    "month": partial(DatePart, "M", "Y", 1),
+    "day": partial(DatePart, "D", "M", 1),
+    "weekday": partial(DatePart, "D", "W", 1),
+    "hour": partial(DatePart, "h", "D", 0),
+    "lag": Lag,
     "I": Identity,
     "offset": Offset,
     "cbind": Trials,
     "center": Center,
     "scale": Scale,
     "poly": poly,
-    "bs": Spline,
+    "bs": bs,
+    "ns": ns,
+    "cut": cut,
     "C": Category,
+    **dict.fromkeys(["factor", "as.factor"], factor),
+    "relevel": relevel,
     "ordinal": Ordinal,
     "words": Words,
 }

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError
@@ -19,7 +20,26 @@ Passes: TypeAlias = Generator[Callable[[Floats], Any], Any, State]
 
 
 class Transform:
-    """A function of the formula language, with all its arguments but the first."""
+    """A function of the formula language, with its constant arguments."""
+
+    # The arguments that may be columns. They come first, and the last may be repeated.
+    operands: ClassVar[tuple[str, ...]] = ("x",)
+    is_variadic: ClassVar[bool] = False
+    # If so it gets float64 even in a precise fit, to fall on the same side at prediction.
+    has_jumps: ClassVar[bool] = False
+
+    def advice(self) -> str:
+        """What to do about a result that is not finite."""
+        return "Rescale the column, or correct the cell."
+
+
+class Combination(Transform, ABC):
+    """Turns several columns of numbers into one. Any of them may be a single number."""
+
+    operands: ClassVar[tuple[str, ...]] = ("x", "y")
+
+    @abstractmethod
+    def combine(self, *values: Numbers) -> Numbers: ...
 
 
 class Numeric(Transform, ABC):
@@ -32,10 +52,6 @@ class Numeric(Transform, ABC):
 
     @abstractmethod
     def apply(self, values: Numbers, state: Any) -> list[Numbers]: ...
-
-    def advice(self) -> str:
-        """What to do about a result that is not finite."""
-        return "Rescale the column, or correct the cell."
 
 
 class Learner(Numeric, Generic[State]):
@@ -58,6 +74,20 @@ def check_whole(name: str, value: object, least: int, most: int) -> None:
         raise UsageError(
             f"{name} cannot be {value!r}.\nGive a whole number from {least} to {most:,}."
         )
+
+
+def check_truth(name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise UsageError(f"{name} cannot be {value!r}.\nWrite {name}=True or {name}=False.")
+
+
+def listed_numbers(name: str, written: Any, may_be_infinite: bool = False) -> tuple[float, ...]:
+    """A number or a list of them, from a formula, in ascending order."""
+    values = written if isinstance(written, tuple) else (written,)
+    for value in values:
+        if type(value) not in (int, float) or not (may_be_infinite or math.isfinite(value)):
+            raise UsageError(f"{name} cannot have {value!r}.\nGive numbers: {name}=[2, 5].")
+    return tuple(sorted(map(float, values)))
 
 
 def finite_numbers(saved: object) -> tuple[float, ...]:

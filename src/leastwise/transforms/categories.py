@@ -1,4 +1,4 @@
-"""`C` and `ordinal`, and turning a column of labels into integer codes."""
+"""`C`, its other spellings and `ordinal`, and turning a column of labels into integer codes."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ _FEW_ROWS = 1000
 @dataclass(frozen=True)
 class Category(Transform):
     base: Level | None = None
+    levels: tuple[Level, ...] | None = None  # all that there may be, in order
 
     def __post_init__(self) -> None:
         if isinstance(self.base, tuple):
@@ -27,6 +28,21 @@ class Category(Transform):
                 'C takes one level as its base, not a list.\nWrite C(x, base="b"), '
                 'or ordinal(x, ["a", "b"]) for levels in an order.'
             )
+        if self.levels is not None and not (isinstance(self.levels, tuple) and self.levels):
+            raise UsageError('levels must be a list.\nWrite levels=["b", "a"], the baseline first.')
+
+
+def factor(levels: tuple[Level, ...] | None = None) -> Category:
+    return Category(levels=levels)
+
+
+def relevel(ref: Level) -> Category:
+    if type(ref) in (int, float):
+        raise UsageError(
+            f"ref={ref} could be the level {ref} or, as in R, a place among the levels.\n"
+            f'Give the level itself, in quotes: ref="{ref}".'
+        )
+    return Category(ref)
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,16 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Floats
-from leastwise.errors import UsageError, counted
+from leastwise.errors import counted
 from leastwise.matrix.doubledouble import Numbers
-from leastwise.transforms.base import Learner, Numeric, Passes, check_whole, finite_numbers
+from leastwise.transforms.base import (
+    Learner,
+    Numeric,
+    Passes,
+    check_truth,
+    check_whole,
+    finite_numbers,
+)
 from leastwise.transforms.recurrence import Quadrature, Recurrence
 
 
@@ -151,6 +158,5 @@ class Powers(Numeric):
 
 def poly(degree: int = 1, raw: bool = False) -> Numeric:
     check_whole("the degree", degree, 1, limits.POLYNOMIAL_DEGREE)
-    if not isinstance(raw, bool):
-        raise UsageError(f"raw cannot be {raw!r}.\nWrite raw=True or raw=False.")
+    check_truth("raw", raw)
     return Powers(degree) if raw else Orthogonal(degree)

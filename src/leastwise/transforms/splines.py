@@ -1,15 +1,18 @@
-"""`bs`: B-splines with knots at quantiles."""
+"""`bs` and `ns`: splines with knots at quantiles, or where they are put."""
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from leastwise import limits
+from leastwise.arrays import Floats
+from leastwise.errors import UsageError
 from leastwise.matrix.doubledouble import Numbers, rounded
-from leastwise.transforms.base import Learner, Passes, check_whole, finite_numbers
+from leastwise.transforms.base import Learner, Passes, check_whole, finite_numbers, listed_numbers
 from leastwise.transforms.quantiles import quantiles
 
 
@@ -18,21 +21,15 @@ class Knots:
     knots: tuple[float, ...]  # ascending, with the two boundaries
 
 
-@dataclass(frozen=True)
-class Spline(Learner[Knots]):
-    df: int
-    degree: int = 3
-
-    def __post_init__(self) -> None:
-        check_whole("the degree", self.degree, 1, limits.POLYNOMIAL_DEGREE)
-        check_whole("df", self.df, self.degree, limits.SPLINE_DF)
+class KnotLearner(Learner[Knots]):
+    """Learns the least value, the greatest, and the quantiles that divide the rows evenly."""
 
     @property
-    def basis_size(self) -> int:
-        return self.df
+    @abstractmethod
+    def intervals(self) -> int: ...
 
     def learn(self) -> Passes[Knots]:
-        cuts = yield from quantiles(self.df - self.degree + 1)
+        cuts = yield from quantiles(self.intervals)
         return Knots(tuple(cuts.tolist()))
 
     def shortfall(self, state: Knots) -> str | None:
@@ -44,29 +41,139 @@ class Spline(Learner[Knots]):
     def restore(self, saved: dict[str, Any]) -> Knots:
         state = Knots(finite_numbers(saved["knots"]))
         is_ascending = list(state.knots) == sorted(state.knots) and not self.shortfall(state)
-        if len(state.knots) != self.df - self.degree + 2 or not is_ascending:
-            raise ValueError("the knots do not suit the spline")
+        if len(state.knots) != self.intervals + 1 or not is_ascending:
+            raise ValueError("the knots do not suit the function")
         return state
 
-    def apply(self, values: Numbers, state: Knots) -> list[Numbers]:
-        """Bᵢ,ₖ = wᵢ,ₖ Bᵢ,ₖ₋₁ + (1 − wᵢ₊₁,ₖ) Bᵢ₊₁,ₖ₋₁  with  wᵢ,ₖ = (x − tᵢ) / (tᵢ₊ₖ − tᵢ).
 
-        Only the degree + 1 splines that live on a value's interval are computed. A value
-        beyond a boundary counts as in the nearest interval, which extends its polynomials.
+@dataclass(frozen=True)
+class Spline(KnotLearner):
+    df: int
+    degree: int = 3
+    inner: tuple[float, ...] = ()  # the knots, if they were given
+
+    @property
+    def basis_size(self) -> int:
+        return self.df
+
+    @property
+    def intervals(self) -> int:
+        return 1 if self.inner else self.df - self.degree + 1
+
+    def shortfall(self, state: Knots) -> str | None:
+        if found := super().shortfall(state):
+            return found
+        low, high = state.knots[0], state.knots[-1]
+        if outside := [knot for knot in self.inner if not low < knot < high]:
+            return (
+                f"has a knot at {outside[0]:.15g}, but its values run from {low:.15g} to "
+                f"{high:.15g}.\nGive only knots between those: the two ends are knots already."
+            )
+        return None
+
+    def apply(self, values: Numbers, state: Knots) -> list[Numbers]:
+        # All of them would add up to the intercept.
+        return list(_basis(rounded(values), self._knots(state), self.degree)[1:])
+
+    def _knots(self, state: Knots) -> Floats:
+        return np.array([state.knots[0], *(self.inner or state.knots[1:-1]), state.knots[-1]])
+
+
+class NaturalSpline(Spline):
+    """R's basis of the cubic splines that are straight at both boundaries and beyond them."""
+
+    @property
+    def intervals(self) -> int:
+        return 1 if self.inner else self.df
+
+    def shortfall(self, state: Knots) -> str | None:
+        if found := super().shortfall(state):
+            return found
+        inner = set(state.knots[1:-1])
+        if inner and inner <= {state.knots[0], state.knots[-1]}:
+            return (
+                "has all its knots at the least or greatest value, which most rows share.\n"
+                "Place them yourself, as in ns(x, knots=[2, 5])."
+            )
+        return None
+
+    def apply(self, values: Numbers, state: Knots) -> list[Numbers]:
+        """Qᵀ B(x) without its first two rows, where B is the cubic B-splines but the first, and
+        Q R = [B″(a), B″(b)] at the boundaries. Beyond one, B(x) = B(a) + (x − a) B′(a).
+
+        With g and h the distances from a boundary to the next two knots, only the three
+        outermost splines bend there: B′ = (−3, 3, 0) / g and B″ ∝ (1/g, −1/g − 1/h, 1/h).
         """
-        x = rounded(values)
-        knots = np.pad(state.knots, self.degree, mode="edge")
-        proper = np.flatnonzero(np.diff(knots))
-        interval = np.clip(np.searchsorted(knots, x, side="right") - 1, proper[0], proper[-1])
-        alive = [np.ones(len(x))]
-        for k in range(1, self.degree + 1):
-            raised = [np.zeros(len(x))]
-            for place, spline in enumerate(alive, start=1):
-                start, end = knots[interval + place - k], knots[interval + place]
-                raised[-1] += (end - x) / (end - start) * spline
-                raised.append((x - start) / (end - start) * spline)
-            alive = raised
-        basis = np.zeros((self.df + 1, len(x)))
-        for place, spline in enumerate(alive):
-            basis[interval - self.degree + place, np.arange(len(x))] = spline
-        return list(basis[1:])  # all of them would add up to the intercept
+        x, knots = rounded(values), self._knots(state)
+        inside = x.clip(knots[0], knots[-1])
+        basis = _basis(inside, knots, 3)
+        bends = np.zeros((len(basis), 2))
+        for side, inward in enumerate([1, -1]):
+            from_end, rows = knots[::inward], basis[::inward]
+            g, h = np.abs(from_end[[1, min(2, len(knots) - 1)]] - from_end[0])
+            step = 3 * np.minimum(inward * (x - inside), 0) / g
+            rows[0] -= step
+            rows[1] += step
+            bends[::inward][:3, side] = 1, -1 - g / h, g / h
+        rotation = np.linalg.qr(bends[1:], mode="complete").Q
+        return list(rotation[:, 2:].T @ basis[1:])
+
+    def _knots(self, state: Knots) -> Floats:
+        """As in R, a quantile on a boundary moves an eighth of the way to the next."""
+        knots = super()._knots(state)
+        inner = knots[1:-1]
+        for end in knots[0], knots[-1]:
+            if (is_tied := inner == end).any():
+                gaps = inner[~is_tied] - end
+                inner[is_tied] += gaps[np.abs(gaps).argmin()] / 8
+        return knots
+
+
+def bs(df: int | None = None, degree: int = 3, knots: Any = None) -> Spline:
+    check_whole("the degree", degree, 1, limits.POLYNOMIAL_DEGREE)
+    df, inner = _size("bs", df, knots, degree)
+    return Spline(df, degree, inner)
+
+
+def ns(df: int | None = None, knots: Any = None) -> Spline:
+    df, inner = _size("ns", df, knots, 1)
+    return NaturalSpline(df, 3, inner)
+
+
+def _size(function: str, df: Any, knots: Any, least: int) -> tuple[int, tuple[float, ...]]:
+    """The number of columns, which is `least` with no inner knots, and the knots given."""
+    inner = () if knots is None else listed_numbers("knots", knots)
+    if knots is not None:
+        if df not in (None, least + len(inner)):
+            raise UsageError(f"these knots make df {least + len(inner)}, not {df}.\nLeave df out.")
+        df = least + len(inner)
+    if df is None:
+        raise UsageError(
+            f"{function} needs 'df' or 'knots'.\n"
+            f"Write {function}(x, 4) or {function}(x, knots=[2, 5])."
+        )
+    check_whole("df", df, least, limits.SPLINE_DF)
+    return df, inner
+
+
+def _basis(x: Floats, knots: Floats, degree: int) -> Floats:
+    """Bᵢ,ₖ = wᵢ,ₖ Bᵢ,ₖ₋₁ + (1 − wᵢ₊₁,ₖ) Bᵢ₊₁,ₖ₋₁  with  wᵢ,ₖ = (x − tᵢ) / (tᵢ₊ₖ − tᵢ), a row each.
+
+    Only the degree + 1 splines that live on a value's interval are computed. A value
+    beyond a boundary counts as in the nearest interval, which extends its polynomials.
+    """
+    basis = np.zeros((len(knots) + degree - 1, len(x)))
+    knots = np.pad(knots, degree, mode="edge")
+    proper = np.flatnonzero(np.diff(knots))
+    interval = np.clip(np.searchsorted(knots, x, side="right") - 1, proper[0], proper[-1])
+    alive = [np.ones(len(x))]
+    for k in range(1, degree + 1):
+        raised = [np.zeros(len(x))]
+        for place, spline in enumerate(alive, start=1):
+            start, end = knots[interval + place - k], knots[interval + place]
+            raised[-1] += (end - x) / (end - start) * spline
+            raised.append((x - start) / (end - start) * spline)
+        alive = raised
+    for place, spline in enumerate(alive):
+        basis[interval - degree + place, np.arange(len(x))] = spline
+    return basis

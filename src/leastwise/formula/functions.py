@@ -1,0 +1,131 @@
+"""From the name of a function and its constant arguments to a `Transform`, or to a way out."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from leastwise.errors import UsageError, listed, quoted
+from leastwise.formula.syntax import constant_text
+from leastwise.transforms import FUNCTIONS
+from leastwise.transforms.base import Transform
+
+_PREFIX = re.compile(r"^(?:np\.|numpy\.|splines::)")
+
+# What other programs call a function of ours, or one that does the same job.
+_ELSEWHERE = {
+    "log": "ln",
+    "center": "centre demean",
+    "scale": "standardize standardise zscore",
+    "ordinal": "ordered as.ordered",
+    "ns": "rcs cr nsk naturalspline",
+    "bs": "bspline spline lspline",
+    "poly": "pol polym",
+    "pmax": "max fmax greatest",
+    "pmin": "min fmin least",
+    "power": "pow",
+    "abs": "fabs absolute",
+    "round": "rint around",
+    "ifelse": "if if_else fifelse iif case_when",
+    "factor": "as_factor as.character category categorical",
+    "relevel": "fct_relevel",
+    "cut": "digitize findinterval bin",
+    "lag": "l shift",
+    "weekday": "wday dayofweek day_of_week dow",
+    "day": "mday",
+}
+RANDOM_EFFECTS = "There are no random effects; for one intercept per group, add C(group)."
+# What is well known and has no function here.
+_NOT_OFFERED = {
+    "surv strata frailty tt": "Survival models are not offered, nor any censored response.",
+    "tobit cens censored": "Tobit models are not offered, nor any censored response.",
+    "s te ti t2 lo pspline": "Penalised smooths are not offered; write ns(x, 4) for a spline.",
+    "re random error": RANDOM_EFFECTS,
+    "sum helmert diff contr.sum contr.helmert contr.poly": (
+        "A category is coded against a baseline only: C(g). "
+        "A change from the row before is I(x - lag(x))."
+    ),
+    "treatment contr.treatment": "It goes inside C: C(g, Treatment(reference='b')).",
+    "lead f": "There are no leads; put the later value first, as in y ~ lag(x, 1).",
+    "d": "A change from the row before is I(x - lag(x)).",
+    "interaction": "Write a:b.",
+    "mean sd std": "Write center(x) for x − mean, or scale(x) to divide by the sd too.",
+    "clip": "Write pmin(pmax(x, 0), 1).",
+    "as.numeric as.double as.integer int float": "Write I(1 * (x > 0)) for a test as a number.",
+    "is.na isna isnan isnull": "A row with a gap in a column of the formula is left out.",
+    "c seq": "A list is written out, as in cut(x, c(0, 5, 10)); terms are joined with '+'.",
+}
+
+
+class Setting(NamedTuple):
+    """An argument that is a constant."""
+
+    keyword: str | None
+    value: Any
+    text: str | None = None  # if it was written in another way
+
+    def __str__(self) -> str:
+        text = constant_text(self.value)
+        return self.text or (f"{self.keyword}={text}" if self.keyword else text)
+
+
+class Function(NamedTuple):
+    name: str  # as written
+    make: Callable[..., Transform]
+
+    @classmethod
+    def named(cls, name: str) -> Function:
+        if make := FUNCTIONS.get(name) or FUNCTIONS.get(_PREFIX.sub("", name)):
+            return cls(name, make)
+        raise UsageError(
+            f"there is no function {quoted(name)}.\n{_instead(name)} "
+            "A column with brackets in its name goes in backticks: `mass (g)`."
+        )
+
+    @property
+    def operands(self) -> tuple[str, ...]:
+        return getattr(self.make, "operands", Transform.operands)
+
+    @property
+    def is_variadic(self) -> bool:
+        return getattr(self.make, "is_variadic", False)
+
+    def bound(self, operands: int, settings: Sequence[Setting]) -> Transform:
+        parameters = inspect.signature(self.make).parameters
+        function, given = self.name, {}
+        usage = f"Write {function}({', '.join([*self.operands, *parameters])})."
+        for place, setting in enumerate(settings):
+            if place >= len(parameters) and not setting.keyword:
+                raise UsageError(f"{function} was given too many arguments.\n{usage}")
+            written = setting.keyword or list(parameters)[place]
+            if (name := written.replace(".", "_")) not in parameters:
+                raise UsageError(f"{function} has no argument {quoted(written)}.\n{usage}")
+            if name in given:
+                raise UsageError(f"{function} was given {quoted(name)} twice.\n{usage}")
+            given[name] = setting.value
+        required = [name for name, one in parameters.items() if one.default is one.empty]
+        if missing := [*self.operands[operands:], *(one for one in required if one not in given)]:
+            raise UsageError(f"{function} needs {listed(missing)}.\n{usage}")
+        return self.make(**given)
+
+
+def _instead(name: str) -> str:
+    """A name is offered for its meaning, or for a slip of one key: `rcs` is no kind of `cos`."""
+    bare = re.sub(r"^(?:.*::|np\.|numpy\.|math\.)", "", name)
+    if bare in FUNCTIONS:
+        return f"Did you mean {quoted(bare)}?"
+    folded = bare.casefold()
+    for names, sentence in _NOT_OFFERED.items():
+        if folded in names.split():
+            return sentence
+    known = [one for one in FUNCTIONS if "." not in one]
+    meant = [ours for ours, theirs in _ELSEWHERE.items() if folded in theirs.split()]
+    meant += [one for one in known if len(one) > 1 and sorted(one) == sorted(folded)]
+    if len(folded) > 4:
+        meant += difflib.get_close_matches(folded, known, cutoff=0.85)
+    if meant:
+        return f"Did you mean {quoted(meant[0])}?"
+    return f"Compute it as a column of the data, or choose from {', '.join(sorted(known))}."

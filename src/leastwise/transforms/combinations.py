@@ -1,0 +1,52 @@
+"""Functions of several columns, row by row."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from leastwise.matrix.doubledouble import Double, Numbers, rounded
+from leastwise.transforms.base import Combination
+
+_LARGEST_EXACT_POWER = 1024
+
+
+class Least(Combination):
+    is_variadic = True
+
+    def combine(self, *values: Numbers) -> Numbers:
+        return reduce(np.minimum, map(rounded, values))
+
+
+class Greatest(Combination):
+    is_variadic = True
+
+    def combine(self, *values: Numbers) -> Numbers:
+        return reduce(np.maximum, map(rounded, values))
+
+
+class Power(Combination):
+    def combine(self, *values: Numbers) -> Numbers:
+        return power(*values)
+
+
+class Choice(Combination):
+    """`ifelse`. On rows, each branch is computed only where it is chosen, and may be text."""
+
+    operands = ("test", "yes", "no")
+
+    def combine(self, *values: Numbers) -> Numbers:
+        test, yes, no = map(rounded, values)
+        return np.where(test != 0, yes, no)
+
+
+def power(base: Numbers, exponent: Numbers) -> Numbers:
+    if isinstance(base, Double) and _is_small_whole(rounded(exponent)):
+        return base ** int(rounded(exponent))
+    return rounded(base) ** rounded(exponent)
+
+
+def _is_small_whole(power: Any) -> bool:
+    return not np.ndim(power) and abs(power) <= _LARGEST_EXACT_POWER and float(power).is_integer()
