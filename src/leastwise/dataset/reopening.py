@@ -7,6 +7,7 @@ from typing import Any
 
 from leastwise.dataset.arrays import open_arrays
 from leastwise.dataset.dataset import Dataset, Given
+from leastwise.dataset.lagging import open_lagged
 from leastwise.dataset.tables import WANTS, TableCoder
 from leastwise.errors import DataError, UsageError, counted
 from leastwise.formula import Design, FormulaDesign
@@ -49,7 +50,8 @@ def reopened(
     if "cluster" in roles and roles["cluster"] not in source.header(list(wants)):
         del roles["cluster"]  # it would only say which rows have gaps
     wants = {name: WANTS[role] for role, name in roles.items()} | wants
-    table = source.open(wants | {verbatim(name): Want.VERBATIM for name in keep}, batch_rows)
+    copied = {verbatim(name): Want.VERBATIM for name in keep}
+    table = open_lagged(source, wants | copied, roles, batch_rows, runner)
     coder = TableCoder(design, tuple(wants), roles, False, with_response, unseen == "null")
     return Dataset(table.chunks.on(runner), coder, False, table.warnings)
 

@@ -14,6 +14,7 @@ import polars as pl
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, require_rows
+from leastwise.dataset.lagging import open_lagged
 from leastwise.errors import DataError, quoted
 from leastwise.formula import Formula, FormulaDesign
 from leastwise.formula.formula import strictest
@@ -45,7 +46,7 @@ def plan_tables(
     for formula in formulas:
         for name, want in formula.wants.items():
             wants[name] = strictest(want, wants.get(name, want))
-    table = source.open(wants, batch_rows)
+    table = open_lagged(source, wants, roles, batch_rows, runner)
     designs = [FormulaDesign.plan(formula, table.kinds) for formula in formulas]
     if classes:
         designs = [design.as_classifier() for design in designs]
