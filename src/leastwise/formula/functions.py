@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from leastwise.errors import UsageError, listed, quoted
@@ -44,13 +44,9 @@ _NOT_OFFERED = {
     "tobit cens censored": "Tobit models are not offered, nor any censored response.",
     "s te ti t2 lo pspline": "Penalised smooths are not offered; write ns(x, 4) for a spline.",
     "re random error": RANDOM_EFFECTS,
-    "sum helmert diff contr.sum contr.helmert contr.poly": (
-        "A category is coded against a baseline only: C(g). "
-        "A change from the row before is I(x - lag(x))."
-    ),
-    "treatment contr.treatment": "It goes inside C: C(g, Treatment(reference='b')).",
+    "treatment": "It goes inside C: C(g, Treatment(reference='b')).",
     "lead f": "There are no leads; put the later value first, as in y ~ lag(x, 1).",
-    "d": "A change from the row before is I(x - lag(x)).",
+    "d diff": "A change from the row before is I(x - lag(x)).",
     "interaction": "Write a:b.",
     "mean sd std": "Write center(x) for x − mean, or scale(x) to divide by the sd too.",
     "clip": "Write pmin(pmax(x, 0), 1).",
@@ -90,16 +86,17 @@ class Function(NamedTuple):
         return getattr(self.make, "operands", Transform.operands)
 
     @property
-    def is_variadic(self) -> bool:
-        return getattr(self.make, "is_variadic", False)
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        """The arguments that are constants."""
+        return inspect.signature(self.make).parameters
 
     def bound(self, operands: int, settings: Sequence[Setting]) -> Transform:
-        parameters = inspect.signature(self.make).parameters
-        function, given = self.name, {}
+        function, parameters, given = self.name, self.parameters, {}
         usage = f"Write {function}({', '.join([*self.operands, *parameters])})."
+        has_spare = operands > len(self.operands) and not getattr(self.make, "is_variadic", False)
+        if has_spare or not all(setting.keyword for setting in settings[len(parameters) :]):
+            raise UsageError(f"{function} was given too many arguments.\n{usage}")
         for place, setting in enumerate(settings):
-            if place >= len(parameters) and not setting.keyword:
-                raise UsageError(f"{function} was given too many arguments.\n{usage}")
             written = setting.keyword or list(parameters)[place]
             if (name := written.replace(".", "_")) not in parameters:
                 raise UsageError(f"{function} has no argument {quoted(written)}.\n{usage}")

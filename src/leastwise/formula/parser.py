@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
@@ -36,6 +37,7 @@ from leastwise.transforms.lag import Lag
 
 _SHAPE = "A formula is the response, '~', and the terms: y ~ x + z."
 _INFINITIES = ("Inf", "inf", "np.inf", "numpy.inf")
+_OTHER_CODINGS = re.compile(r"Sum|Helmert|Diff|Poly|contr\..*")
 _LONGEST_RANGE = 10_000
 
 
@@ -146,7 +148,7 @@ class _Parser:
         self._open_calls += 1
         while not arguments or (self._takes(",") and not self._sees(")")):
             names = function.operands[len(arguments) :]
-            if not (names or function.is_variadic) or settings:
+            if settings or (not names and function.parameters):
                 settings.append(self._setting())
                 continue
             own = names[:1] if arguments else (names[0], "x", "text")
@@ -164,10 +166,12 @@ class _Parser:
 
     def _setting(self) -> Setting:
         keyword, token = self._keyword(), self._next
+        if token.kind == "name" and _OTHER_CODINGS.fullmatch(token.text):
+            raise self._fault('a category is coded against a baseline.\nWrite C(g, base="b").')
         if token[:2] != ("name", "Treatment"):
             if token.kind == "name" and self._sees_call() and not self._sees_list():
                 with self._pointing_at(token):
-                    Function.named(token.text)  # it may have something to say of Sum() or seq()
+                    Function.named(token.text)  # it may have something to say of seq()
             return Setting(keyword, self._constant())
         self._ahead.pop()
         base, bracket, text = None, self._next, token.text

@@ -11,7 +11,7 @@ from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.formula import parse
 from leastwise.formula.levels import Levels, plain
-from leastwise.formula.syntax import CONSTANTS
+from leastwise.formula.syntax import CONSTANTS, columns, source_of
 from leastwise.saved import typed
 from leastwise.sources.table import Kind
 from leastwise.transforms.base import Learner, check_whole, finite_numbers
@@ -60,7 +60,10 @@ def from_dict(saved: Any) -> FormulaDesign:
 
 def _restored(saved: dict[str, Any]) -> FormulaDesign:
     dot, kinds = typed(saved["dot"], list[str]), typed(saved["kinds"], dict)
-    formula = parse(typed(saved["formula"], str), CONSTANTS.keys() - {*dot, *kinds})
+    formula = parse(typed(saved["formula"], str))
+    read = (source_of(name) for name in columns(formula.response, formula.right) if name in kinds)
+    if constants := (CONSTANTS.keys() & formula.names) - {*dot, *read}:
+        formula = parse(formula.text, constants)
     rest = {*formula.names} - {*dot}
     formula = formula.dotted([*dot, *rest], reserved=rest)
     design = FormulaDesign.plan(formula, {name: _kind(kinds[name]) for name in formula.wants})
