@@ -14,6 +14,7 @@ import polars as pl
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, check_role, require_rows
+from leastwise.dataset.lagging import open_lagged
 from leastwise.errors import DataError, quoted
 from leastwise.formula import Formula, FormulaDesign
 from leastwise.formula.formula import strictest
@@ -51,7 +52,7 @@ def plan_tables(
     for formula in formulas:
         for name, want in formula.wants.items():
             wants[name] = strictest(want, wants.get(name, want))
-    table = source.open(wants, batch_rows)
+    table = open_lagged(source, wants, roles, batch_rows, runner)
     designs = [FormulaDesign.plan(formula, table.kinds) for formula in formulas]
     if loss is not None and loss.classifies:
         designs = [design.as_classifier(loss.takes_shares) for design in designs]

@@ -17,6 +17,7 @@ from leastwise.fitting.inference import inferred
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import check_range, least_squares, posed
 from leastwise.formula import Design
+from leastwise.formula.lags import refuse_lags
 from leastwise.losses.parametric import held_fixed
 from leastwise.results import Fit
 from leastwise.solvers import SGD, solve
@@ -28,6 +29,7 @@ _REFIT = "Fit again on all the rows"
 
 
 def update(fit: Fit, given: Given, batch_rows: int | None, client: Any) -> Fit:
+    _require_no_lags(fit)
     if fit.state is None:
         _require_sums(fit)
     # Arrays may bring weights to a model whose rows had none.
@@ -46,6 +48,7 @@ def update(fit: Fit, given: Given, batch_rows: int | None, client: Any) -> Fit:
 
 def merged(fits: Sequence[Fit]) -> Fit:
     for fit in fits:
+        _require_no_lags(fit)
         _require_sums(fit)
         _require_alike(fits[0], fit)
     design = functools.reduce(_pooled, (fit.design for fit in fits))
@@ -128,6 +131,11 @@ def _pooled(ours: Design, theirs: Design) -> Design:
             f"their columns do not match.\n{_REFIT}, or `update` one model with the other's rows."
         )
     return pooled
+
+
+def _require_no_lags(fit: Fit) -> None:
+    columns = [*fit.design.response_inputs, *fit.design.inputs]
+    refuse_lags(columns, "to update or merge, since a model does not keep the rows that came last")
 
 
 def _require_sums(fit: Fit) -> None:
