@@ -71,6 +71,11 @@ class Strategy:
 
     def fit_settings(self, settings: Settings, l1_ratio: float | None) -> Settings:
         """With the method's l1_ratio and, in place of the alpha still to be chosen, 1."""
+        if settings.alpha and self.is_subset:
+            raise UsageError(
+                f"the method {quoted(self.method)} compares fits without a penalty.\n"
+                f"Leave alpha out; or for a penalty, pass {option('method', 'lasso')} in its place."
+            )
         if settings.alpha:
             raise UsageError(
                 "select chooses alpha itself.\nName the candidates with "

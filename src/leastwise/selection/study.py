@@ -69,7 +69,7 @@ class UnseenLevels:
                     warnings.append(_about_unseen(design, factor, levels))
             if counts != design.levels.counts:
                 designs.append(replace(design, levels=replace(design.levels, counts=counts)))
-            if classes := lonely.get(design.outcome.key):
+            if design.classes and (classes := lonely.get(design.outcome.key)):
                 warnings.append(_about_unseen(design, design.outcome, classes))
         return cls(designs, list(dict.fromkeys(warnings)))
 

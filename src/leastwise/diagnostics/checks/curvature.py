@@ -35,9 +35,8 @@ class Curvature:
 def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
     """The rows at the positions `odd_rows` get no say, or a curve would be bent to reach them."""
     fit = case.fit
-    if not (
-        case.is_narrow and (case.totals.classes or fit.loss.has_deviance or fit.loss.in_units_of_y)
-    ):
+    is_smooth_mean = fit.loss.overrides("mean") and fit.loss.has_second_derivative
+    if not (case.is_narrow and (case.totals.classes or fit.loss.in_units_of_y or is_smooth_mean)):
         return None
     places = followed_classes(fit) or range(1)
     is_odd = np.isin(case.typical.positions, odd_rows)
@@ -67,15 +66,8 @@ def _share_of_all(case: Case, bends: list[Bend], place: int, odd_rows: Ints) -> 
     products, deviance = case.rows.sum(partial(_extended_sums, fit, bends, place, odd_rows))
     factor = factorise(products, fit.design.intercept)
     gain = float(np.sum(factor.projection[1 + fit.design.width : -1] ** 2))
-    return min(
-        gain
-        / (
-            gain + factor.residual_squares
-            if fit.loss.in_units_of_y and not fit.loss.n_classes
-            else deviance
-        ),
-        1,
-    )
+    has_deviance = fit.loss.has_deviance or fit.loss.n_classes
+    return min(gain / (deviance if has_deviance else gain + factor.residual_squares), 1)
 
 
 def _extended_sums(

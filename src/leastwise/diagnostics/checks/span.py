@@ -26,7 +26,7 @@ _NEGLIGIBLE = 1e-11  # the share of a column's square that is only rounding
 def linearised(fit: Fit, batch: Batch, place: int) -> tuple[Batch, Floats, Loss]:
     """The rows, their scores less any offset, and a loss of one score.
 
-    For classes that is one against the rest; for a robust loss, least squares on its slopes.
+    For classes that is one against the rest; without a deviance, least squares on the slopes.
     """
     loss, scores = fit.loss, fit.scores(batch)
     if loss.gives_probabilities:
@@ -36,13 +36,14 @@ def linearised(fit: Fit, batch: Batch, place: int) -> tuple[Batch, Floats, Loss]
             np.log(p / (1 - p)),
             get_loss("logistic", 2),
         )
-    elif loss.in_units_of_y:
-        y = (
-            batch.y
-            if loss.is_quadratic
-            else scores - loss.derivative(batch.y, scores) / loss.typical_curvature()
-        )
-        less = replace(batch, y=-batch.with_offset(-y)).having(offset=None)
+    elif not (loss.has_deviance or loss.n_classes):
+        if not loss.is_quadratic:
+            curvature: Floats | float = loss.typical_curvature()
+            if not loss.in_units_of_y:  # a user's loss
+                curvature = np.maximum(loss.fisher_information(batch.y, scores), _LEAST_CURVATURE)
+                batch = batch.having(weights=batch.row_weights * curvature)
+            batch = replace(batch, y=scores - loss.derivative(batch.y, scores) / curvature)
+        less = replace(batch, y=-batch.with_offset(-batch.y)).having(offset=None)
         return less, -batch.with_offset(-scores), Squared()
     return batch, -batch.with_offset(-scores), loss
 
