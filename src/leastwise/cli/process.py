@@ -21,11 +21,10 @@ _SIGNALLED = 128  # shells report a death by signal n as this plus n
 def run(command: click.Command) -> NoReturn:
     signal.signal(signal.SIGINT, _stop)
     signal.signal(signal.SIGTERM, _stop)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     warnings.simplefilter("always", LeastwiseWarning)
     warnings.showwarning = lambda message, *where, **more: say("warning", message)
     status = _status_of(command)
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, AttributeError):  # it is None where it was closed
         sys.stderr.flush()
     # Every file is closed by now. A normal exit would wait for threads that are deep in a long
     # product after Ctrl-C, and spend a tenth of a short run on unloading libraries.
@@ -34,7 +33,8 @@ def run(command: click.Command) -> NoReturn:
 
 def say(kind: str, message: object) -> None:
     lines = f"{kind}: {message}".split("\n")
-    click.echo("\n".join(map(printable, lines)), err=True)
+    with contextlib.suppress(OSError):  # that nobody listens is no reason to stop the work
+        click.echo("\n".join(map(printable, lines)), err=True)
 
 
 def protect(output: str | None, inputs: Iterable[str | os.PathLike[str]]) -> None:
@@ -56,6 +56,10 @@ def protect(output: str | None, inputs: Iterable[str | os.PathLike[str]]) -> Non
 
 
 def _status_of(command: click.Command) -> int:
+    if sys.stdout is None:
+        say("error", f"standard output is closed.\nTo discard it, send it to {os.devnull}.")
+        return 1
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         try:
             with command.make_context("leastwise", sys.argv[1:]) as context:
@@ -65,7 +69,8 @@ def _status_of(command: click.Command) -> int:
     except click.exceptions.Exit as ending:
         return ending.exit_code
     except click.ClickException as fault:
-        fault.show()
+        with contextlib.suppress(OSError):
+            fault.show()
         return fault.exit_code
     except LeastwiseError as fault:
         say("error", fault)

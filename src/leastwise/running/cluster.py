@@ -27,6 +27,8 @@ def runner_for(client: Any) -> Cluster | None:
             f"client must be a dask.distributed.Client, not {quoted(client)}.\n"
             "Make one with Client(address)."
         )
+    if getattr(client, "status", None) in ("closing", "closed"):
+        raise UsageError("the Dask client is closed.\nMake a new one, or leave client out.")
     return Cluster(client)
 
 
@@ -85,8 +87,7 @@ class Cluster:
             self.sum(Stream(stream.parts, steps=(len,)))
 
     def _submit(self, task: Callable[..., Any], stream: Stream[Any]) -> list[Any]:
-        if not self.client.nthreads():
-            self._await_worker()
+        self._await_worker()
         _, lengths = self._lengths.get(id(stream.parts), (None, [0] * len(stream.parts)))
         starts = [0, *itertools.accumulate(lengths)][:-1]
         parts = [part.sent(self.client) if hasattr(part, "sent") else part for part in stream.parts]
@@ -97,11 +98,17 @@ class Cluster:
 
     def _await_worker(self) -> None:
         try:
-            self.client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
+            if not self.client.nthreads():
+                self.client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
         except TimeoutError:
             raise DataError(
                 "the Dask cluster has no workers.\nStart some with `dask worker ADDRESS`."
             ) from None
+        except (OSError, RuntimeError) as fault:
+            raise DataError(
+                "the Dask client has lost its scheduler.\n"
+                "Start the cluster again, and make a new client."
+            ) from fault
 
     def _wait(self, futures: list[Any]) -> None:
         from distributed import as_completed
