@@ -155,3 +155,29 @@ def test_a_formula_past_a_limit_is_refused_in_little_memory(run, tmp_path, formu
     few_threads = os.environ | {"OMP_NUM_THREADS": "2", "POLARS_MAX_THREADS": "2"}
     done = run("fit", formula, "wide.csv", status=2, preexec_fn=cap_memory, env=few_threads)
     assert done.stderr.startswith("error:")
+
+
+def test_the_model_is_saved_though_nobody_hears_a_warning(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [
+        sys.executable,
+        "-m",
+        "leastwise",
+        "fit",
+        "y ~ x + I(2 * x)",
+        "data.csv",
+        "-o",
+        "new",
+    ]
+    assert subprocess.run(command, cwd=tmp_path, stdout=writer, stderr=writer).returncode == 0
+    assert lw.load(tmp_path / "new").warnings
+    command[4] = "y ~ absent"
+    assert subprocess.run(command, cwd=tmp_path, stdout=writer, stderr=writer).returncode == 1
+    os.close(writer)
+
+
+@pytest.mark.parametrize(("number", "name"), [(0, "input"), (1, "output")])
+def test_a_closed_standard_stream(run, number, name):
+    done = run("predict", "model.json", "-", status=1, preexec_fn=lambda: os.close(number))
+    assert f"standard {name} is closed" in done.stderr

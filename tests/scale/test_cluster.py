@@ -135,3 +135,10 @@ def test_a_missing_extra():
     command = [sys.executable, "-c", code, "fit", "y ~ x", "-", "--client", "tcp://127.0.0.1:1"]
     done = subprocess.run(command, capture_output=True, text=True, input="")
     assert done.returncode == 2 and "[dask]" in done.stderr
+
+
+def test_a_closed_client(client):
+    with Client(client.scheduler.address, set_as_default=False) as closed:
+        pass
+    with pytest.raises(lw.UsageError, match="client is closed"):
+        lw.fit("y ~ x", FRAME, client=closed)

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from leastwise.sources import Want, as_source, delimited, revising_kinds
+from leastwise.sources import Want, as_source, delimited, revising_kinds, scan
 
 
 @pytest.fixture
@@ -30,6 +30,18 @@ def save(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def column(read, save):
+    """The kind and the values of some cells in a file."""
+
+    def column(cells, want=Want.ANY, **options):
+        path = save("n,x\n" + "".join(f'0,"{cell}"\n' for cell in cells))
+        values = read(scan(path, **options), ["x"], want)["x"].to_list()
+        return read.table.kinds["x"], values
+
+    return column
 
 
 @pytest.fixture(params=["whole", "in pieces"])

@@ -12,7 +12,7 @@ import xlsxwriter
 from sklearn.datasets import dump_svmlight_file
 
 from leastwise import DataError, fit
-from leastwise.sources import SPARSE_TYPE, Kind, columnar, scan, sheet, svmlight
+from leastwise.sources import SPARSE_TYPE, Kind, scan, sheet, svmlight
 
 FRAME = pl.DataFrame({"x": np.arange(100.0), "g": list("abcd") * 25})
 
@@ -36,7 +36,6 @@ WRITERS = {
 def tiny_blocks(monkeypatch):
     monkeypatch.setattr(sheet, "_BLOCK_ROWS", 4)
     monkeypatch.setattr(sheet, "_FEWEST_ROWS", 4)
-    monkeypatch.setattr(columnar, "_BLOCK_BYTES", 600)
     monkeypatch.setattr(svmlight, "BLOCK_BYTES", 500)
 
 
@@ -116,8 +115,7 @@ def test_decimal_commas_typed_into_a_workbook(read, workbook):
     assert read(workbook(data=[["x"], ["1,5"], [2]]))["x"].to_list() == [1.5, 2]
     path = workbook(data=[["x", "y"], ["1,5", "1.250"], [2.25, 3]])
     assert read(scan(path, decimal=","), ["x"])["x"].to_list() == [1.5, 2.25]
-    with pytest.raises(DataError, match="thousands"):
-        read(scan(path, decimal=","), ["y"])
+    assert read(scan(path, decimal=","), ["y"])["y"].to_list() == [1250, 3]
 
 
 def test_sheets(read, workbook):

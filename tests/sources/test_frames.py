@@ -32,6 +32,7 @@ KINDS = {
     "pandas nullable": lambda: pd.DataFrame(COLUMNS).convert_dtypes(),
     "pandas on arrow": lambda: FRAME.to_pandas(use_pyarrow_extension_array=True),
     "dict of series": lambda: dict(pd.DataFrame(COLUMNS, index=[2, 1, 0]).items()),
+    "arrow reader": lambda: FRAME.to_arrow().to_reader(1),
     "arrow": FRAME.to_arrow,
     "duckdb": lambda: duckdb.connect().from_arrow(FRAME.to_arrow()),
     "list": lambda: [FRAME[:1], FRAME[1:]],

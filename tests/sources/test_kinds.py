@@ -4,19 +4,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from leastwise import DataError
-from leastwise.sources import Kind, Want, as_source, scan
+from leastwise.sources import Kind, Want, as_source
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
-
-
-@pytest.fixture
-def column(read, save):
-    def column(cells, want=Want.ANY, **options):
-        path = save("n,x\n" + "".join(f'0,"{cell}"\n' for cell in cells))
-        values = read(scan(path, **options), ["x"], want)["x"].to_list()
-        return read.table.kinds["x"], values
-
-    return column
 
 
 def days(*fields):
@@ -104,7 +94,7 @@ def test_wanted_numbers_never_need_a_restart(save):
 
 
 def test_labels(column):
-    assert column(["02", "2.0", "NA"], Want.LABEL) == (Kind.NUMBER, [2, 2, None])
+    assert column(["2", "2.0", "NA"], Want.LABEL) == (Kind.NUMBER, [2, 2, None])
     long = ["1"] * 3000 + [str(2**53), str(2**53 + 1)]
     assert column(long, Want.LABEL) == (Kind.TEXT, long)
     assert column(["02", "T"], Want.TEXT) == (Kind.TEXT, ["02", "T"])
@@ -147,7 +137,6 @@ def test_one_cell_settles_the_order_for_all(column):
         ["13/02/2024", "02/13/2024"],
         ["13/02/24"],
         ["5-Jan-24"],
-        ["2024-01-01", "2024-02-30"],
     ],
 )
 def test_doubtful_dates_are_refused(cells, want, column):
@@ -178,3 +167,5 @@ def test_a_wrong_date_format_is_refused(column):
 def test_a_dirty_date(column):
     with pytest.raises(DataError, match=r"holds dates, but row 3 .*'soon'"):
         column(["2024-01-01", "2024-01-02", "soon"])
+    with pytest.raises(DataError, match=r"'2024-02-30'.\n.* or none"):
+        column(["2024-01-01", "2024-02-30"])

@@ -36,11 +36,18 @@ def bucket():
             patch.setenv("AWS_" + name, value)
         client = boto3.Session().client("s3")
         client.create_bucket(Bucket="data")
+        FRAME.write_ipc(arrow := io.BytesIO())
         FRAME.write_parquet(parquet := io.BytesIO())
         text = FRAME.write_csv(separator=";").encode()
         for key, body in {
             "a.parquet": parquet.getvalue(),
             "b.parquet": parquet.getvalue(),
+            "table/year=2023/0.parquet": parquet.getvalue(),
+            "table/year=2024/0.parquet": parquet.getvalue(),
+            "table/_SUCCESS": b"",
+            "a.arrow": arrow.getvalue(),
+            "ab.txt": text,
+            "a.txt": text,
             "a.csv": text,
             "b.csv": text,
             "a.csv.gz": gzip.compress(text),
@@ -52,11 +59,26 @@ def bucket():
 
 
 @pytest.mark.parametrize(
-    ("name", "copies"), [("a.parquet", 1), ("*.parquet", 2), ("*.csv", 2), ("a.csv.gz", 1)]
+    ("name", "copies"),
+    [
+        *[("a.parquet", 1), ("*.parquet", 2), ("*.csv", 2), ("a.csv.gz", 1), ("a.arrow", 1)],
+        *[("?.txt", 1), ("a?.txt", 1), ("[ab].csv", 2), ("**/?.csv", 2)],
+    ],
 )
 def test_objects_read_as_files_do(name, copies, read):
     assert read(f"s3://data/{name}").rows() == FRAME.rows() * copies
     assert len(read.table.chunks.parts) == copies
+
+
+@pytest.mark.parametrize(
+    "name", ["table/", "table/year=202?/*.parquet", "t?ble/*=*/*", "t*/**/*.parquet"]
+)
+def test_a_folder_of_objects(name, read):
+    assert read(f"s3://data/{name}")["year"].to_list() == [2023] * 3 + [2024] * 3
+
+
+def test_an_encoding_can_be_named(read):
+    assert read(scan("s3://data/latin.txt", encoding="cp1252")).rows() == FRAME.rows()
 
 
 @pytest.mark.parametrize(
@@ -65,7 +87,7 @@ def test_objects_read_as_files_do(name, copies, read):
         ("absent.parquet", "no such object"),
         ("absent.csv", "no such object"),
         ("*.tsv", "no file matches"),
-        ("latin.txt", "not UTF-8"),
+        ("latin.txt", "--encoding"),
     ],
 )
 def test_faults_pass_on_nothing_from_the_server(name, message, read):

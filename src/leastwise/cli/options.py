@@ -21,6 +21,11 @@ _READING: dict[str, dict[str, Any]] = {
     "separator": {"metavar": "CHAR", "help": "Between cells.  [default: found in the file]"},
     "quote": {"metavar": "CHAR", "help": "Around cells; '' for none."},
     "decimal": {"metavar": "CHAR", "help": "The decimal mark, . or ,"},
+    "thousands": {
+        "metavar": "MARK",
+        "help": "The grouping mark, where 1,250 could be two numbers.",
+    },
+    "percent": {"metavar": "fraction|number", "help": "Whether 12% is 0.12, or 12."},
     "date_format": {"metavar": "FORMAT", "help": "Such as %d/%m/%Y."},
     "skip": {"type": int, "metavar": "N", "help": "Lines to pass over above the header."},
     "missing": {"multiple": True, "metavar": "TEXT", "help": "Another spelling of a missing cell."},

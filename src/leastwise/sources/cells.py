@@ -1,9 +1,9 @@
-"""What a cell of text says: nothing, a number, or true or false."""
+"""What a cell of text says: nothing, a plain number, or true or false."""
 
 from __future__ import annotations
 
-import contextlib
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,21 +11,17 @@ import polars as pl
 
 from leastwise.sources.options import Options
 
-# Beside numbers, dates or booleans these mean "no value", in any letter case.
-_NO_VALUE = ["", "na", "?", "n/a", "#n/a", "nan", "null", "nat"]
+# What R, pandas, databases and spreadsheets write for no value, even among text.
+_WRITTEN_GAPS = [
+    *("NA", "<NA>", "NaN", "NULL", "\\N"),
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
+]
+# Beside numbers, dates or booleans these mean the same, in any letter case.
+_NO_VALUE = ["", ".", "?", "n/a", "nat", *map(str.lower, _WRITTEN_GAPS)]
 BOOLEANS = {"true": True, "t": True, "false": False, "f": False}
 # Characters that make two cells differ though they look the same.
 _INVISIBLE = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": ""}
 _VISIBLE = str.maketrans(_INVISIBLE)
-
-UNIT = r" (?:[kmc]?m[2²3³]?|[km]?g|lbs?|oz|m?[lL]|ft|sq ?ft|km/h|mph|kWh?|ms)| ?°[CF]?"
-CURRENCY = r"[$¢£¤¥\u20a0-\u20bf]|[A-Z]{1,2}\$|USD|EUR|GBP|CHF|JPY"
-GROUPED = r"[0-9]{1,3}(?:[,.'’_ \u00a0\u2009\u202f][0-9]{2,3})+(?:[.,][0-9]+)?"
-# A number as people show it: grouped, in brackets, with a currency, a unit or a percent sign.
-DRESSED_NUMBER = (
-    rf"^[-+−(]?(?:{CURRENCY})?\s*[-+−(]?(?:{GROUPED}|[0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?)"
-    rf"\s*(?:%|{CURRENCY}|{UNIT})?[-)]?$"
-)
 
 
 @dataclass(frozen=True)
@@ -34,39 +30,46 @@ class Spelling:
 
     options: Options
     is_typed: bool  # it has types and nulls of its own, so a text of `NA` was put there on purpose
-    decimal: str = "."
+    seen_decimals: Collection[str] = ()  # the decimal marks in the first rows, of any column
+    has_semicolons: bool = False  # between cells, as where the comma is the decimal mark
+    is_file: bool = True  # so that reading options can be advised
 
     @cached_property
-    def text_gaps(self) -> list[str]:
-        keeps_na = self.is_typed or self.options.keep_na
-        return ["", *self.options.missing, *([] if keeps_na else ["NA"])]
+    def decimal(self) -> str | None:
+        """None if nothing shows it."""
+        return self.options.decimal or max(self.seen_decimals, default=None)  # the point wins
+
+    @cached_property
+    def is_sure(self) -> bool:
+        """Of the decimal mark, so that the other one in `1,250` can only group."""
+        usual = "," if self.has_semicolons else "."
+        return bool(self.options.decimal) or set(self.seen_decimals) == {usual}
 
     @cached_property
     def number_gaps(self) -> list[float]:
         """The user's tokens that are numbers, so that -999 also stands for -999.0."""
-        gaps = []
-        for token in self.options.missing:
-            with contextlib.suppress(ValueError):
-                gaps.append(float(token.replace(self.decimal, ".")))
-        return gaps
+        tokens = [token.replace(self.decimal or ".", ".") for token in self.options.missing]
+        return bare_numbers(pl.Series(tokens), ".").drop_nulls().to_list() if tokens else []
+
+    def text_gaps(self, levels: Collection[str] = ()) -> list[str]:
+        written = [] if self.is_typed or self.options.keep_na else _WRITTEN_GAPS
+        return ["", *self.options.missing, *(gap for gap in written if gap not in levels)]
 
     def is_gap(self, cell: str) -> bool:
         """Whether a tidy cell is missing, in a column that is not text."""
-        return cell in self.text_gaps or cell.lower() in _NO_VALUE
+        return cell in self.options.missing or cell.lower() in _NO_VALUE
 
     def filled(self, cells: pl.Series) -> pl.Series:
         """The cells trimmed, and null where a column of numbers would have a gap."""
-        cells = tidied(cells, self.text_gaps)
+        cells = tidied(cells, self.text_gaps())
         return cells.set(cells.str.to_lowercase().is_in(_NO_VALUE).fill_null(False), None)
 
-    def bare_numbers(self, cells: pl.Series) -> pl.Series:
-        """Null where a cell is anything but a number with nothing around it."""
-        if self.decimal == ",":
-            cells = cells.str.replace_many([",", "."], [".", ","])
-        return cells.cast(pl.Float64, strict=False)
 
-    def numbers(self, filled: pl.Series) -> pl.Series:
-        return self.bare_numbers(filled.str.replace("−", "-", literal=True))
+def bare_numbers(cells: pl.Series, decimal: str | None) -> pl.Series:
+    """Null where a cell is anything but a number with nothing around it."""
+    if decimal == ",":
+        cells = cells.str.replace_many([",", "."], [".", ","])
+    return cells.cast(pl.Float64, strict=False)
 
 
 def tidy(text: str) -> str:
@@ -83,11 +86,6 @@ def tidied(cells: pl.Series, gaps: list[str]) -> pl.Series:
         cells = cells.str.replace_many(_INVISIBLE).str.normalize("NFC")
     cell = pl.first().str.strip_chars()
     return cells.to_frame().select(pl.when(~cell.is_in(gaps)).then(cell)).to_series()
-
-
-def booleans(filled: pl.Series) -> pl.Series:
-    lowered = filled.str.to_lowercase()
-    return lowered.replace_strict(BOOLEANS, default=None, return_dtype=pl.Boolean)
 
 
 def spelled(column: pl.Series) -> pl.Series:

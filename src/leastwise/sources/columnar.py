@@ -2,35 +2,43 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
-import copy
 import itertools
 import math
-import struct
+import re
 from collections.abc import Collection, Iterator, Sequence
-from typing import IO
+from typing import Any
 
 import polars as pl
 
-from leastwise.errors import DataError
-from leastwise.sources.cells import Spelling
-from leastwise.sources.files import File
-from leastwise.sources.frames import batches
+from leastwise.sources.arrow import Arrow, pandas_notes
+from leastwise.sources.files import DiskFile, File
 from leastwise.sources.options import Options
-from leastwise.sources.sheet import PART_BLOCKS, SAMPLE_ROWS, Cells, Sheet, block_rows
+from leastwise.sources.sheet import PART_BLOCKS, Cells, FileSheet, Sheet, at_least, block_rows
 
-_MESSAGE_MARK = b"\xff\xff\xff\xff"
-_RECORD_BATCH = 3  # Arrow's number for that type of message
-_BLOCK_BYTES = 16 * 2**20
+# A time zone that is an offset or has no region, in a stored schema. Polars panics at most.
+_ODD_ZONE = re.compile(rb"[-+]\d\d:?\d\d\0|tzlocal|dateutil/")
 
 
-class Parquet(Sheet):
+def parquet(file: File, options: Options, expected: Sequence[str]) -> Sheet:
+    """Polars is the faster reader, but it drops the order of pandas' categories."""
+    if isinstance(file, DiskFile):
+        with file.reading():
+            metadata = pl.read_parquet_metadata(file.path)
+            row_labels, categories = pandas_notes(metadata.get("pandas"))
+            schema = base64.b64decode(metadata.get("ARROW:schema", ""))
+        if not (categories or _ODD_ZONE.search(schema)):
+            return PolarsParquet(file, options, row_labels)
+    return ArrowParquet(file, options, expected)
+
+
+class PolarsParquet(FileSheet):
     """Read a part at a time, since Polars decodes far ahead of the batches that are in use."""
 
-    def __init__(self, file: File, options: Options, expected: Sequence[str]) -> None:
-        self._file = file
-        self.origin, self.travels = file.origin, file.travels
-        self.spelling = Spelling(options, is_typed=True, decimal=options.decimal or ".")
+    def __init__(self, file: DiskFile, options: Options, row_labels: Sequence[str]) -> None:
+        super().__init__(file, options)
+        self._path, self.row_labels = file.path, row_labels
         with self._query() as query:
             self._schema = query.collect_schema()
         self.names = self._schema.names()
@@ -43,132 +51,98 @@ class Parquet(Sheet):
             with self._query() as query:
                 part = query.slice(start, count).select(pl.nth(places or [0]))
                 # Whole row groups, where they suit: a block that spans two must be copied.
-                for frame in _at_least(step // 2, batches(part)):
+                for frames in at_least(step // 2, part.collect_batches()):
+                    frame = pl.concat(frames) if frames else part.clear().collect()
                     height += frame.height
-                    yield from _blocks_of(frame, places)
+                    for first in range(0, frame.height or 1, step):
+                        yield Cells.of(places, frame.slice(first, step))
             if height < count or start + count == end:
                 return
 
     def sample(self, places: Sequence[int]) -> Cells:
-        """The type of a column says it all, unless it is text."""
+        """The type of a column says it all, unless it is text or an extension."""
         types = self._schema.dtypes()
-        columns = {place: pl.Series(dtype=types[place]) for place in places}
-        if text := [place for place in places if types[place] == pl.String]:
+        cells = Cells(
+            {at: pl.Series(dtype=types[at]) for at in places if types[at].is_numeric()}, 0
+        )
+        if others := [place for place in places if place not in cells.columns]:
             with self._query() as query:
-                first_rows = query.select(pl.nth(text)).head(SAMPLE_ROWS).collect()
-            columns |= Cells.of(text, first_rows).columns
-        return Cells(columns, 0)
+                cells.columns.update(Cells.first(others, query).columns)
+        return cells
 
     def split(self, places: Sequence[int]) -> Sequence[Sheet]:
         with self._query() as query:
             self.rows = rows = int(query.select(pl.len()).collect().item())
         step = PART_BLOCKS * block_rows(len(places))
-        runs = []
-        for start in range(0, rows or 1, step):
-            runs.append(run := copy.copy(self))
-            run.first_row, run.rows = start, min(step, rows - start)
-        return runs
+        return [
+            self.but(first_row=at, rows=min(step, rows - at)) for at in range(0, rows or 1, step)
+        ]
 
     @contextlib.contextmanager
     def _query(self) -> Iterator[pl.LazyFrame]:
-        with self._file.for_polars() as source:
-            yield self._scan(source)
-
-    def _scan(self, source: str | bytes) -> pl.LazyFrame:
-        return pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        with self._file.reading():
+            yield pl.scan_parquet(self._path, glob=False, hive_partitioning=False)
 
 
-class ArrowFile(Parquet):
-    def _scan(self, source: str | bytes) -> pl.LazyFrame:
-        return pl.scan_ipc(source, glob=False, hive_partitioning=False)
+class ArrowFile(FileSheet, Arrow):
+    """In the file or the stream format, which go by the same suffixes."""
 
-
-class ArrowStream(Sheet):
-    """Polars reads this format only whole, so it is handed a few messages at a time."""
+    _groups: Sequence[int] | None = None  # of rows: those of this part, or else all
 
     def __init__(self, file: File, options: Options, expected: Sequence[str]) -> None:
-        self._file = file
-        self.origin, self.travels = file.origin, file.travels
-        self.spelling = Spelling(options, is_typed=True, decimal=options.decimal or ".")
-        self.names = next(self._frames(None, 1)).columns
+        super().__init__(file, options)
+        with self._reader([]) as reader:
+            self._describe(getattr(reader, "schema_arrow", None) or reader.schema)
 
-    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
-        for frame in self._frames(list(places or [0]), _BLOCK_BYTES):
-            yield from _blocks_of(frame, places)
+    def close(self) -> None:
+        """Nothing stays open."""
 
-    def sample(self, places: Sequence[int]) -> Cells:
-        return Cells.of(places, next(self._frames(list(places), 1)).head(SAMPLE_ROWS))
+    def split(self, places: Sequence[int]) -> Sequence[Sheet]:
+        groups = [(n, length) for n, length in enumerate(self._lengths(places))]
+        runs, self.rows = [], 0
+        for run in at_least(PART_BLOCKS * block_rows(len(places)), groups, lambda it: it[1]):
+            runs.append(self.but(first_row=self.rows, _groups=[n for n, _ in run] or None))
+            self.rows += sum(length for _, length in run)
+        return runs
 
-    def _frames(self, places: list[int] | None, size: int) -> Iterator[pl.DataFrame]:
-        preamble, pending = b"", bytearray()  # the schema and dictionaries; the rows
+    @contextlib.contextmanager
+    def _reader(self, places: Sequence[int]) -> Iterator[Any]:
+        from pyarrow import ipc
 
-        def flushed() -> pl.DataFrame:
-            rows = preamble + pending
-            pending.clear()
-            with self._file.polars_faults():
-                return pl.read_ipc_stream(rows, columns=places)
+        is_stream = not self._file.start().startswith(b"ARROW1")
+        options = ipc.IpcReadOptions(included_fields=list(places))
+        opened = self._file.open if is_stream else self._file.native
+        with self._file.reading(), opened() as stream, self._file.reading():
+            yield (ipc.open_stream if is_stream else ipc.open_file)(stream, options=options)
 
-        with self._file.open() as stream:
-            for is_rows, message in _messages(stream, self.origin):
-                if pending and (len(pending) >= size or not is_rows):
-                    yield flushed()
-                if is_rows:
-                    pending += message
-                else:
-                    preamble += message
-            yield flushed()
+    def _lengths(self, places: Sequence[int]) -> list[int]:
+        with self._reader(places[:1] or [0]) as reader:
+            return [
+                len(reader.get_batch(n)) for n in range(getattr(reader, "num_record_batches", 0))
+            ]
 
-
-def arrow(file: File, options: Options, expected: Sequence[str]) -> Sheet:
-    """Arrow's two formats go by the same suffixes."""
-    is_stream = file.starts_with(_MESSAGE_MARK)
-    return (ArrowStream if is_stream else ArrowFile)(file, options, expected)
-
-
-def _at_least(rows: int, frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    held, height = [], 0
-    for frame in frames:
-        held.append(frame)
-        if (height := height + frame.height) >= rows:
-            yield pl.concat(held)
-            held, height = [], 0
-    if held:
-        yield pl.concat(held)
+    def _batches(self, places: Sequence[int]) -> Iterator[Any]:
+        with self._reader(places or [0]) as reader:
+            if hasattr(reader, "get_batch"):
+                reader = map(reader.get_batch, self._groups or range(reader.num_record_batches))
+            yield from reader
 
 
-def _blocks_of(frame: pl.DataFrame, places: Sequence[int]) -> Iterator[Cells]:
-    step = block_rows(len(places))
-    for start in range(0, frame.height or 1, step):
-        yield Cells.of(places, frame.slice(start, step))
+class ArrowParquet(ArrowFile):
+    @contextlib.contextmanager
+    def _reader(self, places: Sequence[int]) -> Iterator[Any]:
+        from pyarrow.parquet import ParquetFile
 
+        with self._file.reading(), self._file.native() as stream:
+            yield ParquetFile(stream, pre_buffer=True)
 
-def _messages(stream: IO[bytes], origin: str) -> Iterator[tuple[bool, bytes]]:
-    """Each message of an Arrow stream, and whether it holds rows."""
+    def _lengths(self, places: Sequence[int]) -> list[int]:
+        with self._reader(places) as reader:
+            return [reader.metadata.row_group(n).num_rows for n in range(reader.num_row_groups)]
 
-    def read(count: int) -> bytes:
-        if len(found := stream.read(count)) != count:
-            raise EOFError
-        return found
-
-    try:
-        while mark := stream.read(len(_MESSAGE_MARK)):
-            if not (length := int.from_bytes(prefix := read(4), "little")):
-                return
-            header = read(length)
-            body = read(_field(header, 3, "<q"))
-            yield _field(header, 1, "B") == _RECORD_BATCH, mark + prefix + header + body
-    except (EOFError, MemoryError, OverflowError, ValueError, struct.error) as fault:
-        raise DataError(f"{origin} is cut off or damaged.\nCopy or download it again.") from fault
-
-
-def _field(flatbuffer: bytes, number: int, code: str) -> int:
-    """A whole-number field of a flatbuffer's root table; 0 if it was left out."""
-
-    def at(code: str, place: int) -> int:
-        return int(struct.unpack_from(code, flatbuffer, place)[0])
-
-    table = at("<I", 0)
-    offsets = table - at("<i", table)
-    slot = 4 + 2 * number
-    offset = at("<H", offsets + slot) if slot < at("<H", offsets) else 0
-    return at(code, table + offset) if offset else 0
+    def _batches(self, places: Sequence[int]) -> Iterator[Any]:
+        names = [self.names[place] for place in places]
+        with self._reader(places) as reader:
+            for group in self._groups or range(reader.num_row_groups):
+                for batch in reader.iter_batches(block_rows(len(places)), [group], names):
+                    yield batch.select(names)

@@ -3,47 +3,23 @@
 from __future__ import annotations
 
 import math
-import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Mask
-from leastwise.errors import option, printable, quoted
-from leastwise.sources import dates
-from leastwise.sources.cells import (
-    CURRENCY,
-    DRESSED_NUMBER,
-    GROUPED,
-    UNIT,
-    Spelling,
-    booleans,
-    spelled,
-    tidied,
-    tidy,
-)
-from leastwise.sources.kinds import (
-    Reading,
-    count_kinds,
-    inexact,
-    is_category,
-    is_plain_word,
-    stored_kind,
-)
+from leastwise.sources import codes, dates, kinds, numbers
+from leastwise.sources.cells import BOOLEANS, Spelling, bare_numbers, spelled, tidied, tidy
+from leastwise.sources.kinds import Reading, count_kinds, is_category
 from leastwise.sources.table import Kind, Want, column_name
 
 _FEW_CELLS = 512  # up to here Python is done before Polars has planned a query
-_CONTENTS = {
-    Kind.NUMBER: "numbers",
-    Kind.DATE: "dates",
-    Kind.BOOLEAN: "true and false",
-    Kind.SPARSE: "sparse entries",
-}
 
 
 class Misfit(Exception):
-    """A cell that is not of the column's kind, or with no cell, text that is mostly numbers."""
+    """A cell that is not of the column's kind or, with no cell, rows that call for a new look."""
 
     def __init__(self, index: int | None = None, cell: str = "") -> None:
         self.index, self.cell = index, cell
@@ -65,68 +41,54 @@ class Column:
     @property
     def is_plain_number(self) -> bool:
         """Whether a parser may make numbers of it. A label's own digits are still needed."""
-        return self.reading.kind is Kind.NUMBER and self.want is not Want.LABEL
+        is_number = self.reading.kind is Kind.NUMBER and self.want is not Want.LABEL
+        return is_number and self.reading.decimal != ","
 
-    def convert(self, stored: pl.Series, spelling: Spelling) -> pl.Series:
+    def convert(
+        self, stored: pl.Series, spelling: Spelling, labels: Mapping[str, str]
+    ) -> pl.Series:
         kind = self.reading.kind
         if self.want is Want.VERBATIM:
             return spelled(stored)
         if kind is Kind.TEXT:
-            return self._text(stored, spelling)
-        if stored_kind(stored.dtype) is kind:
-            values = _widened(stored)
-        else:
-            values = self._parsed(spelled(stored), spelling)
+            if labels:
+                stored = tidied(spelled(stored), spelling.text_gaps()).replace(labels)
+            cells = self._text(stored, spelling)
+            if self.reading.respelled:
+                cells = cells.cast(pl.String).replace(self.reading.respelled)
+            order = self.reading.order
+            return cells.cast(pl.String).cast(pl.Enum(order)) if order else cells
+        is_stored = kinds.stored_kind(stored.dtype) is kind
+        values = _widened(stored) if is_stored else self._parsed(spelled(stored), spelling)
         if kind is not Kind.NUMBER:
             return values
-        if self.want is Want.LABEL and not stored.dtype.is_float():
-            _refuse_first(inexact(values), stored)
         if math.isnan(values.sum()):
             values = values.fill_nan(None)
         if spelling.number_gaps:
             values = values.set(values.is_in(spelling.number_gaps).fill_null(False), None)
+        if self.want is Want.LABEL and not stored.dtype.is_float():
+            _refuse_first(kinds.inexact(values), stored)
+        if self.is_guess and not codes.have_form(stored, values, self.reading.form):
+            raise Misfit
         return values
 
-    def complaint(self, cell: str, place: str, spelling: Spelling) -> str:
-        """The message for a cell that does not fit."""
-        verb = "must hold" if self.want is Want.NUMBER else "holds"
-        return (
-            f"column {quoted(self.name)} {verb} {_CONTENTS[self.reading.kind]}, "
-            f"but {place} has {quoted(cell)}.\n{self._cure(cell, spelling)}"
-        )
-
-    def _cure(self, cell: str, spelling: Spelling) -> str:
-        if cell.casefold() == self.name.casefold():
-            return "The header is repeated there. Delete that line, or pass the files one by one."
-        if self.reading.kind is Kind.DATE and dates.looks_like_dates(pl.Series([cell])).item():
-            return (
-                "That could be more than one date, or none. "
-                f"Say how dates are written, as in {option('date_format', '%d/%m/%Y')}."
-            )
-        if self.reading.kind is Kind.NUMBER and (dressing := _dressing(cell, spelling)):
-            return dressing
-        cure = f"Correct the cell, or pass {option('missing', cell)}."
-        if self.want is not Want.ANY:
-            return cure
-        name = printable(self.name if self.name.isidentifier() else f"`{self.name}`")
-        return f"{cure} For a category, write C({name})."
-
     def _parsed(self, cells: pl.Series, spelling: Spelling) -> pl.Series:
-        if self.reading.kind is Kind.NUMBER:
-            values = spelling.bare_numbers(cells)
+        reading = self.reading
+        if reading.kind is Kind.NUMBER:
+            values = bare_numbers(cells, spelling.decimal or reading.decimal)
             if values.null_count() == cells.null_count():
                 return values
             others = _distinct(cells.filter(values.is_null()))
             if all(cell is None or spelling.is_gap(cell) for cell in others):
                 return values
         filled = spelling.filled(cells)
-        match self.reading.kind:
+        match reading.kind:
             case Kind.NUMBER:
-                values = spelling.numbers(filled)
+                values = numbers.cleaned(filled, spelling, reading.decimal, reading.currency)
             case Kind.DATE:
-                values = dates.dates(filled, self.reading.day_first, spelling.options.date_format)
+                values = dates.dates(filled, reading.day_first, spelling.options.date_format)
             case Kind.BOOLEAN:
-                values = booleans(filled)
+                values = filled.str.to_lowercase().replace_strict(BOOLEANS, default=None)
             case _:
                 values = filled.clear(len(filled))
         _refuse_first(values.is_null() & filled.is_not_null(), filled)
@@ -136,26 +98,28 @@ class Column:
         """Only the distinct cells are looked at, since as a rule there is nothing to change."""
         cells = stored if is_category(stored.dtype) else spelled(stored)
         distinct = cells.dtype.categories if isinstance(cells.dtype, pl.Enum) else _distinct(cells)
-        gaps = spelling.text_gaps
-        if self.want is not Want.TEXT and len(distinct) <= _FEW_CELLS:
-            levels = set(distinct.to_list()) - {None}
-            is_plain = levels.isdisjoint(gaps) and all(map(is_plain_word, levels))
-            if is_plain and not spelling.options.date_format:
-                return cells
-        if (
-            self.is_guess
-            and self.want is Want.ANY
-            and not is_category(cells.dtype)
-            and count_kinds(distinct, spelling).quantities
-            and count_kinds(cells, spelling).is_mostly_quantities
-        ):
+        gaps = spelling.text_gaps(self.reading.levels)
+        few = set(distinct.to_list()) - {None} if len(distinct) <= _FEW_CELLS else None
+        is_plain = few is not None and all(map(kinds.is_plain_word, few))
+        may_be_wrong = self.is_guess and (spelling.options.date_format or not is_plain)
+        if may_be_wrong and self._is_contradicted(cells, distinct, spelling):
             raise Misfit
-        if _is_tidy(distinct, gaps):
+        if few is None and tidied(distinct, gaps).equals(distinct):
+            return cells
+        if few is not None and few.isdisjoint(gaps) and all(cell == tidy(cell) for cell in few):
             return cells
         if isinstance(cells.dtype, pl.Enum):
             order = tidied(distinct, gaps).drop_nulls().unique(maintain_order=True)
             return tidied(cells, gaps).cast(pl.Enum(order))
         return tidied(cells, gaps)
+
+    def _is_contradicted(self, cells: pl.Series, distinct: pl.Series, spelling: Spelling) -> bool:
+        if is_category(cells.dtype):
+            return False
+        if self.want is Want.LABEL:
+            return distinct.str.contains(codes.WHOLE_WITH_POINT).any()
+        has_quantities = count_kinds(distinct, spelling).quantities > 0
+        return has_quantities and count_kinds(cells, spelling).is_mostly_quantities
 
 
 def _distinct(cells: pl.Series) -> pl.Series:
@@ -177,33 +141,3 @@ def _refuse_first(is_wrong: pl.Series | Mask, cells: pl.Series) -> None:
     if is_wrong.any():
         index = int(np.argmax(np.asarray(is_wrong)))
         raise Misfit(index, str(cells[index]))
-
-
-def _is_tidy(distinct: pl.Series, gaps: list[str]) -> bool:
-    if len(distinct) > _FEW_CELLS:
-        return tidied(distinct, gaps).equals(distinct)
-    cells = set(distinct.to_list()) - {None}
-    return cells.isdisjoint(gaps) and all(cell == tidy(cell) for cell in cells)
-
-
-def _dressing(cell: str, spelling: Spelling) -> str | None:
-    """What keeps a number from being read, and the cure."""
-    if not re.match(DRESSED_NUMBER, cell):
-        return None
-    plain = "Save the column as plain numbers"
-    if "%" in cell:
-        return f"A percent sign could mean either 5 or 0.05. {plain}."
-    if re.search(CURRENCY, cell):
-        return f"{plain}, with no currency sign."
-    if re.search(UNIT, cell):
-        return f"{plain}, with no unit, or put a category inside C()."
-    if cell.endswith((")", "-")):
-        return f"{plain}, with a minus sign before the negative ones."
-    other = "," if spelling.decimal == "." else "."
-    mark = f"if '{other}' is the decimal mark, pass {option('decimal', other)}"
-    has_one_mark = re.fullmatch(rf"[-+]?[0-9]*[{other}][0-9]+([eE].*)?", cell)
-    if has_one_mark and not re.search("[.,][0-9]{3}$", cell):
-        return f"Correct the cell or, {mark}."
-    if re.search(GROUPED, cell):
-        return f"{plain}, with no thousands separators" + (f"; {mark}." if has_one_mark else ".")
-    return None

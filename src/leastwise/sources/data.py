@@ -3,64 +3,77 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any, cast
 
 import polars as pl
 
 from leastwise.errors import UsageError
-from leastwise.sources import frames, partitions
+from leastwise.sources import frames
+from leastwise.sources.arrow import Arrow
 from leastwise.sources.formats import Scan, inputs, scan
+from leastwise.sources.partitions import Partitions
 from leastwise.sources.sheet import Sheet
 from leastwise.sources.source import Input, Sheets
+from leastwise.sources.streams import SheetStream
 from leastwise.sources.table import Source
 
 
-def as_source(data: Any, *, keep_na: bool = False, rereadable: bool = True) -> Source:
+def as_source(
+    data: Any,
+    *,
+    keep_na: bool = False,
+    rereadable: bool = True,
+    levels: Mapping[str, Collection[str]] | None = None,
+) -> Source:
     """A source for any `data`.
 
     `keep_na` turns that option on for files. Without `rereadable`, only the head of a stream is
-    kept for another pass.
+    kept for another pass. `levels` are those of a fitted model's text columns: such a cell is
+    never a gap, and a whole number is spelled as it is there.
     """
-    if _is_path(data) or (_is_list(data) and all(map(_is_path, data))):
+    is_list = isinstance(data, Sequence) and not isinstance(data, str | bytes)
+    if all(isinstance(it, str | os.PathLike) for it in (data if is_list else [data])):
         data = scan(data)
     if isinstance(data, Scan):
         options = replace(data.options, keep_na=True) if keep_na else data.options
-        return Sheets(inputs(data.paths, options, rereadable), rereadable)
-    for is_kind, make_sheet in _KINDS:
-        if is_kind(data):
-            return _source_of(make_sheet(data, rereadable), rereadable)
-    if all(callable(getattr(type(data), method, None)) for method in ("header", "open")):
+        return Sheets(inputs(data.paths, options, rereadable), rereadable, levels)
+    make: Callable[[], Sheet]  # not yet: a query would start, and a later fault leave it open
+    if frames.is_a(data, "dask.dataframe", "DataFrame"):
+        make = partial(Partitions.of, data)
+    elif (
+        frames.is_frame(data)
+        or isinstance(data, pl.LazyFrame)
+        or frames.is_a(data, "pyarrow", "Table")
+    ):
+        make = partial(_sheet, data)
+    elif is_list or isinstance(data, Iterator) or _is_arrow(data):
+        items: Iterable[Any] = [data] if _is_arrow(data) else data
+        make = partial(SheetStream, map(_sheet, items), rereadable)
+    elif all(callable(getattr(type(data), method, None)) for method in ("header", "open")):
         return cast(Source, data)
-    cure = "Give a path, a pandas or Polars frame, a dict of columns, or an iterator of frames."
-    if hasattr(data, "shape"):
-        cure += " For an array, use fit_arrays."
-    raise UsageError(f"cannot read data of type {type(data).__name__}.\n{cure}")
+    else:
+        cure = "Give a path, a pandas or Polars frame, a dict of columns, or an iterator of frames."
+        cure += " For an array, use fit_arrays." if hasattr(data, "shape") else ""
+        raise UsageError(f"cannot read data of type {type(data).__name__}.\n{cure}")
+    made = cache(make)
+    return Sheets([Input(lambda expected: made())], rereadable, levels)
 
 
-def _source_of(sheet: Sheet, rereadable: bool) -> Source:
-    return Sheets([Input(lambda expected: sheet)], rereadable)
+def _sheet(data: Any) -> Sheet:
+    if frames.is_frame(data):
+        return frames.frame(data)
+    if isinstance(data, pl.LazyFrame):
+        return frames.Query(data)
+    if _is_arrow(data):
+        return Arrow(data)
+    raise UsageError(
+        f"the data has an item of type {type(data).__name__}.\nGive frames or dicts of columns."
+    )
 
 
-def _is_path(data: object) -> bool:
-    return isinstance(data, str | os.PathLike)
-
-
-def _is_list(data: object) -> bool:
-    return isinstance(data, Sequence) and not isinstance(data, str | bytes)
-
-
-def _is_arrow_stream(data: object) -> bool:
-    is_column = isinstance(data, pl.Series) or frames.is_pandas(data, "Series")
-    return hasattr(type(data), "__arrow_c_stream__") and not is_column
-
-
-# The first that matches makes the sheet, from the data and whether it must be rereadable.
-_KINDS: list[tuple[Callable[[Any], bool], Callable[[Any, bool], Sheet]]] = [
-    (frames.is_frame, lambda data, _: frames.frame(data)),
-    (lambda data: isinstance(data, pl.LazyFrame), lambda data, _: frames.Query(data)),
-    (partitions.is_dask, lambda data, _: partitions.Partitions.of(data)),
-    (_is_arrow_stream, lambda data, again: frames.FrameStream(frames.arrow_frames(data), again)),
-    (lambda data: isinstance(data, Iterator) or _is_list(data), frames.FrameStream),
-]
+def _is_arrow(data: object) -> bool:
+    is_exported = any(hasattr(type(data), f"__arrow_c_{form}__") for form in ("stream", "array"))
+    return is_exported and not isinstance(data, pl.Series)

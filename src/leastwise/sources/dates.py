@@ -1,41 +1,31 @@
-"""Dates and times as days since 1970-01-01. A time with a zone counts in UTC."""
+"""Dates and times as days since 1970-01-01. A time with a zone counts in UTC.
+
+Polars parses them. The patterns only tell a date from other text, and take off what it cannot.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import polars as pl
 
-_MONTHS = [
-    *("january", "february", "march", "april", "may", "june", "july"),
-    *("august", "september", "october", "november", "december"),
-]
-_MONTH_NUMBERS = {
-    spelling: number
-    for number, name in enumerate(_MONTHS, start=1)
-    for spelling in (name, name[:3], name[:4], f"{number}", f"{number:02}")
-}
-_NAMED = "|".join(spelling for spelling in _MONTH_NUMBERS if spelling.isalpha())
+_MONTHS = (
+    "jan(?:uary?|u)?|feb(?:ruary|r)?|mar(?:ch?)?|apr(?:il?)?|may|june?|july?|aug(?:ust|u)?"
+    "|sep(?:tember|t)?|oct(?:ober|o)?|nov(?:ember|e)?|dec(?:ember|e)?"
+)
 _WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
-FIRST_WORDS = f"{_NAMED}|{_WEEKDAYS}"  # with which a date can begin
-_WEEKDAY = rf"(?:(?:{_WEEKDAYS})[a-z]*\.?,? +)?"
-_DAY = r"(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?"
-_YEAR = r"(?P<year>[0-9]{4}|[0-9]{2})"
-_CLOCK = (
-    r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2}(?:[.,][0-9]+)?))?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?"
-    r"(?:(?P<sign>[-+])(?P<zone_hours>[0-9]{2}):?(?P<zone_minutes>[0-9]{2})?)?"
+FIRST_WORDS = f"{_MONTHS}|{_WEEKDAYS}"  # with which a date can begin
+_DAY, _MONTH, _YEAR = r"\d\d?(?:st|nd|rd|th)?", f"(?:{_MONTHS})", r"\d\d(?:\d\d)?"
+_WEEKDAY = rf"(?:{_WEEKDAYS})[a-z]*\.?,? +"
+_CALENDAR = (
+    rf"\d{{4}}[-/.](?:\d\d?|{_MONTH})[-/.]{_DAY}|{_DAY}[-/.] ?\d\d?[-/.] ?{_YEAR}"
+    rf"|(?:{_WEEKDAY})?(?:{_DAY}[-/. ]*{_MONTH}[-/., ]*|{_MONTH}[-/. ]+{_DAY}[-/., ]+){_YEAR}"
 )
-_EITHER_ORDER = rf"{_DAY}[-/.] ?(?P<month>[0-9]{{1,2}})[-/.] ?{_YEAR}"
-_CALENDARS = (
-    rf"(?P<year>[0-9]{{4}})[-/.](?P<month>[0-9]{{1,2}}|{_NAMED})[-/.]{_DAY}",
-    _EITHER_ORDER,
-    rf"{_WEEKDAY}{_DAY}[-/. ]*(?P<month>{_NAMED})[-/., ]*{_YEAR}",
-    rf"{_WEEKDAY}(?P<month>{_NAMED})[-/. ]+{_DAY}[-/., ]+{_YEAR}",
-)
-_PATTERNS = {
-    **{calendar: rf"^{calendar}(?:(?:t|,? +|,? at ){_CLOCK})?$" for calendar in _CALENDARS},
-    "": rf"^{_CLOCK}$",
-}
-# Most dates are written in one of these ways, told apart by length, which need no pattern.
+_CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt)?(?:[-+]\d\d:?(?:\d\d)?)?"
+_JOINT = "(?:[t:]|,? +|,? at )"
+_CALENDARS = ["%Y-%m-%d", "%Y-%b-%d", "%d-%b-%Y", "%b-%d-%Y"]
+_CLOCKS = [f"%F {clock}%#z" for clock in ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p")]
+# Most dates are written in one of these ways, told apart by length.
 _ISO_FORMATS = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S", 20: "%Y-%m-%d %H:%M:%SZ"}
 _TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
@@ -45,37 +35,40 @@ def days(column: pl.Series) -> pl.Series:
     ticks = column.to_physical()
     if column.dtype == pl.Date:
         return ticks.cast(pl.Float64)
-    a_day = _TICKS_A_DAY[getattr(column.dtype, "time_unit", "ns")]
+    a_day, finest = _TICKS_A_DAY[getattr(column.dtype, "time_unit", "ns")], _TICKS_A_DAY["ns"]
     # Whole days apart, so that an instant is the same number whatever unit it was stored in.
-    return (ticks // a_day).cast(pl.Float64) + _share(ticks % a_day, a_day)
+    share = (ticks % a_day * (finest // a_day)).cast(pl.Float64) / finest
+    return (ticks // a_day).cast(pl.Float64) + share
 
 
 def looks_like_dates(filled: pl.Series) -> pl.Series:
-    lowered = filled.str.to_lowercase()
-    matches = (pl.lit(lowered).str.contains(pattern) for pattern in _PATTERNS.values())
-    return pl.select(pl.any_horizontal(matches)).to_series()
+    return filled.str.contains(f"(?i-u)^(?:(?:{_CALENDAR})(?:{_JOINT}{_CLOCK})?|{_CLOCK})$")
 
 
 def in_format(filled: pl.Series, date_format: str) -> pl.Series:
-    parsed = days(filled.str.to_datetime(date_format, time_unit="us", strict=False))
-    if "%Y" in date_format:  # which would take `24` for the year 24
-        return parsed.set(~filled.str.contains("[0-9]{4}").fill_null(False), None)
-    return parsed
+    return days(_ticks(filled, [date_format]).cast(pl.Datetime("us")))
 
 
 def dates(filled: pl.Series, day_first: bool | None, date_format: str | None) -> pl.Series:
     """Null where a cell is no date, or could be two. `day_first` says how to take 01/02/2024."""
     found = in_format(filled, date_format) if date_format else _iso(filled)
-    for calendar, pattern in _PATTERNS.items():
-        if found.null_count() == filled.null_count():
-            break
-        if date_format and calendar == _EITHER_ORDER:
-            continue
-        parts = filled.str.to_lowercase().str.extract_groups(pattern).struct.unnest()
-        if parts.null_count().row(0) != (len(parts),) * parts.width:
-            instant = _date(calendar, day_first) + _time_of_day()
-            found = found.fill_null(days(parts.select(instant.cast(pl.Datetime("us"))).to_series()))
-    return found
+    if found.null_count() == filled.null_count():
+        return found
+    distinct = filled.filter(found.is_null()).unique()
+    distinct = distinct.filter(looks_like_dates(distinct))
+    cells = distinct.str.to_lowercase().str.replace(f"^{_WEEKDAY}", "")
+    calendar = cells.str.replace(f"(?:^|{_JOINT}){_CLOCK}$", "").replace("", "1970-01-01")
+    calendar = calendar.str.replace(r"(\d)(?:st|nd|rd|th)", "$1")
+    calendar = calendar.str.extract_all(r"\d+|[a-z]+").list.join("-")
+    calendar = calendar.str.replace("([a-z]{3})[a-z]+", "$1")
+    midnight = _ticks(calendar, _CALENDARS)
+    if not date_format:
+        orders = {True: _ticks(calendar, ["%d-%m-%Y"]), False: _ticks(calendar, ["%m-%d-%Y"])}
+        agreed = orders[True].set(orders[True].ne_missing(orders[False]), None)
+        midnight = midnight.fill_null(agreed if day_first is None else orders[day_first])
+    clock = cells.str.extract(f"(?:^|{_JOINT})({_CLOCK})$").fill_null("0:00")
+    instants = days((midnight + _time_of_day(clock)).cast(pl.Datetime("us")))
+    return found.fill_null(filled.replace_strict(distinct, instants, default=None))
 
 
 def _iso(filled: pl.Series) -> pl.Series:
@@ -90,37 +83,19 @@ def _iso(filled: pl.Series) -> pl.Series:
     return days(filled.to_frame().select(pl.when(is_iso).then(instant)).to_series())
 
 
-def _date(calendar: str, day_first: bool | None) -> pl.Expr:
-    """Midnight in microseconds. A year of two digits leaves the century open, and gives null."""
-    if not calendar:
-        return pl.when(pl.col("hour").is_not_null()).then(pl.lit(0, pl.Int64))
-    year = pl.when(pl.col("year").str.len_bytes() == 4).then("year")
-    day = pl.col("day").cast(pl.Int64)
-    month = pl.col("month")
-    if calendar != _EITHER_ORDER:
-        month = month.replace_strict(_MONTH_NUMBERS, default=None, return_dtype=pl.Int64)
-    elif day_first is None:
-        month = pl.when(month.cast(pl.Int64) == day).then(day)
-    elif not day_first:
-        day, month = month, day
-    date = pl.format("{}-{}-{}", year, month, day).str.to_date("%Y-%m-%d", strict=False)
-    return date.cast(pl.Int64) * _TICKS_A_DAY["us"]
+def _time_of_day(clock: pl.Series) -> pl.Series:
+    clock = clock.str.replace_all(" |z|utc|gmt|:$", "").str.replace(",", ".", literal=True)
+    clock = clock.str.replace("^([^-+]*)$", "$1+00").str.replace("^0?0(:.*m)", "12$1")
+    return _ticks(("1970-01-01 " + clock).str.replace("01 24:", "02 00:"), _CLOCKS)
 
 
-def _time_of_day() -> pl.Expr:
-    """In microseconds; null for a time that no clock shows."""
-
-    def part(name: str) -> pl.Expr:
-        return pl.col(name).str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0)
-
-    hour, minute, second, half = part("hour"), part("minute"), part("second"), pl.col("half")
-    is_real = (hour <= pl.when(half.is_null()).then(24).otherwise(12)) & (minute < 60)
-    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
-    zone = part("zone_hours") * 60 + part("zone_minutes")
-    minutes = hour * 60 + minute + pl.when(pl.col("sign") == "-").then(zone).otherwise(-zone)
-    ticks = ((minutes * 60 + second) * 1e6).round().cast(pl.Int64)
-    return pl.when(is_real & (second < 61)).then(ticks)
-
-
-def _share(ticks: pl.Series, a_day: int) -> pl.Series:
-    return (ticks * (_TICKS_A_DAY["ns"] // a_day)).cast(pl.Float64) / _TICKS_A_DAY["ns"]
+def _ticks(cells: pl.Series, formats: Sequence[str]) -> pl.Series:
+    """Microseconds, by the first format that fits."""
+    found = cells.clear(len(cells)).cast(pl.Int64)
+    for form in formats:
+        if found.null_count() > cells.null_count():
+            ticks = cells.str.to_datetime(form, time_unit="us", strict=False).to_physical()
+            if "%Y" in form:  # which would take `24` for the year 24
+                ticks = ticks.set(~cells.str.contains("[0-9]{4}").fill_null(False), None)
+            found = found.fill_null(ticks)
+    return found

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Collection, Iterator, Sequence
 
-import numpy as np
 import polars as pl
 
 from leastwise import limits
 from leastwise.errors import DataError, counted, option, quoted
-from leastwise.sources import layout, records
+from leastwise.sources import layout, numbers, records
 from leastwise.sources.cells import Spelling
 from leastwise.sources.files import File, undecodable
 from leastwise.sources.options import Options
 from leastwise.sources.records import Records
-from leastwise.sources.sheet import Cells, Sheet
+from leastwise.sources.sheet import Cells, FileSheet
 
 BLOCK_BYTES = 16 * 2**20
 HEAD_BYTES = 2**16
@@ -24,8 +24,8 @@ _IN_QUOTES = r'^\s*"((?:[^"]|""|\\")*)"\s*$'
 # Polars would take these for the start of a zlib archive, or drop them.
 _SIGNATURES = (b"x^", b"x\x01", "\ufeff".encode())
 _OTHER_FORMATS = {
-    b"PAR1": "a Parquet file.\nGive it a name that ends in .parquet.",
-    b"ARROW1": "an Arrow file.\nGive it a name that ends in .arrow.",
+    b"<stata_dta>": "a Stata file.\nGive it a name that ends in .dta.",
+    b"$FL2@": "an SPSS file.\nGive it a name that ends in .sav.",
     b"PK\x03\x04": "a zip archive.\nUnpack it or, if it is a workbook, end its name in .xlsx.",
     **dict.fromkeys(
         [b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"],
@@ -34,10 +34,10 @@ _OTHER_FORMATS = {
 }
 
 
-class Delimited(Sheet):
+class Delimited(FileSheet):
     def __init__(self, file: File, options: Options, expected: Sequence[str]) -> None:
-        self._file, self._options = file, options
-        self.origin, self.travels = file.origin, file.travels
+        super().__init__(file, options)
+        self._options = options
         lines = self._head()
         header = layout.best_header(
             layout.text_candidates(lines, expected, options, file.suffix), expected
@@ -54,12 +54,16 @@ class Delimited(Sheet):
         is_plain = all(header.cells) and not (may_have_commas and "," in "".join(body))
         rows = [self._dialect.cells(line) for line in body[: 2 if is_plain else None]]
         self.names = list(header.cells)
-        if body and body[0].startswith('"') and _have_labels(rows, len(self.names)):
+        if has_labels := _have_labels(body, self._dialect, len(self.names)):
             self.names.insert(0, "")
         self._named = len(layout.without_trailing_blanks(self.names))
-        decimal = options.decimal or layout.decimal_mark(rows)
-        self.spelling = Spelling(options, is_typed=False, decimal=decimal)
+        marks = numbers.decimals_in(cell for row in rows for cell in row)
+        self.spelling = Spelling(options, False, marks, self._dialect.separator == ";")
         self.warnings = layout.unnamed_columns(self.names, rows, self.origin)
+        if has_labels and not body[0].startswith('"'):
+            self.warnings += [
+                f"the header of {self.origin} is a cell short, so the first column was taken as row names."
+            ]
         self.rows = file.text_size() * len(body) // sum(len(line) + 1 for line in body or [""])
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
@@ -95,11 +99,15 @@ class Delimited(Sheet):
         line, row, rest = self._header_lines, 0, b""
         for text in self._lines(size, self._header_lines):
             is_cut = not text.endswith(b"\n")
-            found, rest = records.cut(rest + text + b"\n" * is_cut, self._dialect)
-            if len(rest) > limits.LINE_BYTES:
+            found = records.cut(rest + text + b"\n" * is_cut, self._dialect)
+            if len(rest := found.rest) > limits.LINE_BYTES:
                 raise records.too_long(self.origin)
             text = found.text
-            frame = self._parsed_unchecked(found, places, numeric)
+            # Parsing every column may spare us the counting of cells.
+            may_prove = (
+                text and numeric and len(places) == len(self.names) and not len(found.quotes)
+            )
+            frame = self._parsed(text, places, numeric) if may_prove else None
             is_even = frame is not None and _is_proved_even(frame, numeric)
             line_count = frame.height if frame is not None and is_even else len(found.newlines)
             if not is_even and (text := self._even(found, line, row, is_cut)) is not found.text:
@@ -123,14 +131,6 @@ class Delimited(Sheet):
             )
         if not row:
             yield Cells({place: pl.Series(dtype=pl.String) for place in places}, 0)
-
-    def _parsed_unchecked(
-        self, found: Records, places: Sequence[int], numeric: Collection[int]
-    ) -> pl.DataFrame | None:
-        """The rows, where parsing them may spare us the counting of their cells."""
-        if found.has_quotes or len(places) < len(self.names) or not (numeric and found.text):
-            return None
-        return self._parsed(found.text, places, numeric)
 
     def _parsed(
         self, text: bytes, places: Sequence[int], numeric: Collection[int]
@@ -171,13 +171,8 @@ class Delimited(Sheet):
         separator, width = self._dialect.separator.encode(), len(self.names)
         padding = separator + b" \t\r\n"
         filler = padding + (b'"' if width > 1 else b"")
-        widths = found.widths()
-        odd = np.flatnonzero((widths != width) | found.may_be_blank(filler))
         kept, done, blanks = [], 0, 0
-        for index, start, end, count in zip(
-            *(values.tolist() for values in (odd, found.starts[odd], found.ends[odd], widths[odd])),
-            strict=True,
-        ):
+        for index, start, end, count in found.odd(separator, width, filler):
             record = found.text[start:end]
             if not record.strip(filler):
                 blanks += 1
@@ -230,7 +225,13 @@ def _is_proved_even(frame: pl.DataFrame, numeric: Collection[int]) -> bool:
     return not (has_gaps[-1] or all(has_gaps[place] for place in numeric))
 
 
-def _have_labels(rows: Sequence[Sequence[str]], width: int) -> bool:
+def _have_labels(lines: Sequence[str], dialect: records.Dialect, width: int) -> bool:
     """Whether each row starts with a label that the header leaves out, as R writes tables."""
-    is_one_longer = all(len(row) == width + 1 and row[-1] for row in rows)
-    return is_one_longer and len({row[0] for row in rows}) == len(rows)
+    rows = map(dialect.cells, lines)
+    longer = list(itertools.takewhile(lambda row: len(row) == width + 1 and row[-1], rows))
+    if not lines or len(labels := {row[0] for row in longer}) < len(lines):
+        return False
+    # Without quotes, the further cell could as well come from a comma in a number or a text.
+    are_numbered = labels == {str(number + 1) for number in range(len(lines))}
+    is_like_r = len(lines) > 2 and (are_numbered or dialect.separator in "\t ")
+    return is_like_r or lines[0].startswith('"')

@@ -2,79 +2,93 @@
 
 from __future__ import annotations
 
+import datetime as dt
+import io
 from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
 from leastwise.errors import DataError, listed, nearest, option, quoted
-from leastwise.sources import layout
-from leastwise.sources.cells import Spelling, spelled
+from leastwise.sources import layout, numbers
+from leastwise.sources.cells import Spelling
 from leastwise.sources.files import File
 from leastwise.sources.options import Options
-from leastwise.sources.sheet import SAMPLE_ROWS, Cells, Sheet, block_rows, folded, matches
+from leastwise.sources.sheet import SAMPLE_ROWS, Cells, FileSheet, block_rows, folded, matches
 
-if TYPE_CHECKING:
-    import fastexcel
+_DAY = dt.timedelta(days=1)
 
 
-class Worksheet(Sheet):
-    rows: int
-
+class Worksheet(FileSheet):
     def __init__(self, file: File, options: Options, expected: Sequence[str]) -> None:
-        import fastexcel
+        from python_calamine import CalamineError, CalamineWorkbook
 
-        self.origin = file.origin
+        super().__init__(file, options)
         with file.open() as stream:
-            content = stream.read()
+            content = io.BytesIO(stream.read())
         try:
-            book = fastexcel.read_excel(content)
-            title, header, warnings = self._choose(book, options, expected)
-            cells, decimal = _exact_cells(book, title, options.skip + header.end, options.decimal)
-        except fastexcel.FastExcelError as fault:
+            book = CalamineWorkbook.from_filelike(content)
+            page, header, warnings = self._choose(book, options, expected)
+        except CalamineError as fault:
             raise DataError(
                 f"{self.origin} is damaged, or is no workbook.\n"
                 "Save it again as xlsx, with no password."
             ) from fault
         layout.check_header(header.cells, expected, self.origin)
-        self.names = header.cells
-        self._cells = cells.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
-        self.rows = self._cells.height
-        first_rows = _rows(self._cells.head(layout.STYLE_ROWS))
+        self._rows = _body(page, options.skip + header.end)
+        self.names, self.rows = header.cells, len(self._rows)
+        first_rows = list(map(_texts, self._rows[: layout.STYLE_ROWS]))
         self.warnings = warnings + layout.unnamed_columns(self.names, first_rows, self.origin)
-        self.spelling = Spelling(options, is_typed=False, decimal=decimal)
+        if options.percent == "number":
+            self.warnings += [f"cells that {self.origin} only shows with % still hold fractions."]
+        marks = numbers.decimals_in(cell for row in first_rows for cell in row)
+        # A stored fraction says nothing of how text is typed, but must keep its point.
+        if marks != [","] and any(type(it) is float and it % 1 for row in self._rows for it in row):
+            marks = [".", ","]
+        self.spelling = Spelling(options, is_typed=False, seen_decimals=marks)
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         step = block_rows(len(places))
         for start in range(0, self.rows or 1, step):
-            yield _block(self._cells.slice(start, step), places)
+            yield self._block(self._rows[start : start + step], places, numeric)
 
     def sample(self, places: Sequence[int]) -> Cells:
-        return _block(self._cells.head(SAMPLE_ROWS), places)
+        return self._block(self._rows[:SAMPLE_ROWS], places, ())
+
+    def _block(self, rows: list[Any], places: Sequence[int], numeric: Collection[int]) -> Cells:
+        columns, mark = {}, self.spelling.decimal or "."
+        for place in places:
+            cells = [row[place] for row in rows]
+            types = set(map(type, cells))
+            if dt.time in types:  # among times, one of over 24 hours comes as a date
+                cells = [_elapsed(cell) if isinstance(cell, dt.date) else cell for cell in cells]
+            is_plain = place in numeric and types == {float}
+            cells = cells if is_plain else [_text(cell, mark) or None for cell in cells]
+            columns[place] = pl.Series(cells, dtype=pl.Float64 if is_plain else pl.String)
+        return Cells(columns, len(rows), _texts(rows[-1]) if rows else ())
 
     def _choose(
-        self, book: fastexcel.ExcelReader, options: Options, expected: Sequence[str]
-    ) -> tuple[str, layout.Guess, list[str]]:
+        self, book: Any, options: Options, expected: Sequence[str]
+    ) -> tuple[Any, layout.Guess, list[str]]:
         """The first sheet with the most of the expected names, and its header."""
-        headers = {}
-        for title in self._titles(book.sheet_names, options.sheet):
-            top = _cells(book, title, "string", n_rows=options.skip + layout.HEADER_LINES)
-            filled = [(n, row) for n, row in enumerate(_rows(top[options.skip :]), 1) if any(row)]
-            candidates = (
-                layout.Guess(row, below, end)
-                for (end, row), (_, below) in zip(filled, filled[1:] + filled[-1:], strict=True)
-            )
-            if header := layout.best_header(candidates, expected):
-                headers[title] = header
-        if not headers:
+        best: list[tuple[Any, layout.Guess]] = []
+        most = 0
+        for page in map(book.get_sheet_by_name, self._titles(book.sheet_names, options.sheet)):
+            top = page.to_python(False, options.skip + layout.HEADER_LINES)[options.skip :]
+            filled = [(n, row) for n, row in enumerate(map(_texts, top), 1) if any(row)]
+            pairs = zip(filled, filled[1:] + filled[-1:], strict=True)
+            guesses = (layout.Guess(row, below, end) for (end, row), (_, below) in pairs)
+            header = layout.best_header(guesses, expected)
+            if header and (found := len(matches(header.cells, expected))) >= most:
+                best, most = [*(best if found == most else []), (page, header)], found
+        if not best:
             raise layout.empty(self.origin, options)
-        found = {title: len(matches(header.cells, expected)) for title, header in headers.items()}
-        title, *others = (title for title in found if found[title] == max(found.values()))
+        title, *others = (page.name for page, _ in best)
         warning = (
             f"read sheet {quoted(title)} of {self.origin}, and not {listed(others, joiner='or')}. "
             f"To choose, pass {option('sheet')}."
         )
-        return title, headers[title], [warning] if others else []
+        return *best[0], [warning] if others else []
 
     def _titles(self, titles: list[str], sheet: str | int | None) -> list[str]:
         if sheet is None:
@@ -83,43 +97,38 @@ class Worksheet(Sheet):
             return named[:1]
         if str(sheet).isdecimal() and 1 <= int(sheet) <= len(titles):
             return [titles[int(sheet) - 1]]
-        raise DataError(
-            f"{self.origin} has no sheet {quoted(sheet)}.\n{nearest(str(sheet), titles)}"
-        )
+        advice = nearest(str(sheet), titles)
+        raise DataError(f"{self.origin} has no sheet {quoted(sheet)}.\n{advice}")
 
 
-def _cells(
-    book: fastexcel.ExcelReader, title: str, dtype: Any, n_rows: int | None = None
-) -> pl.DataFrame:
-    sheet = book.load_sheet(title, header_row=None, skip_rows=0, n_rows=n_rows, dtypes=dtype)
-    return pl.DataFrame(sheet) if sheet.width else pl.DataFrame()
+def _body(page: Any, start: int) -> list[list[Any]]:
+    """The rows that are not blank. A cell that is merged downwards stands in each of its rows."""
+    rows = enumerate(page.to_python(skip_empty_area=False)[start:], start)
+    filled = {number: row for number, row in rows if any(str(cell).strip() for cell in row)}
+    for (top, left), (bottom, _) in page.merged_cell_ranges or ():
+        if top in filled and left < len(filled[top]):
+            for number in filter(filled.__contains__, range(top + 1, bottom + 1)):
+                filled[number][left] = filled[top][left]
+    return list(filled.values())
 
 
-def _exact_cells(
-    book: fastexcel.ExcelReader, title: str, skip: int, decimal: str | None
-) -> tuple[pl.DataFrame, str]:
-    """The cells as text, and the decimal mark of numbers typed as text, which all then share."""
-    as_text, as_numbers = (_cells(book, title, dtype)[skip:] for dtype in ("string", "float"))
-    decimal = decimal or layout.decimal_mark(_rows(as_text.head(layout.STYLE_ROWS)))
-    columns = []
-    for text, numbers in zip(as_text, as_numbers, strict=True):
-        # The library rounds a number as it spells it.
-        is_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-        columns.append(spelled(numbers).zip_with(is_rounded, text))
-    if decimal == ",":
-        # Asked for truth values, the library gives them for stored numbers, and not for text.
-        as_truths = _cells(book, title, "boolean")[skip:]
-        columns = [
-            text.zip_with(truths.is_null(), text.str.replace(".", ",", literal=True))
-            for text, truths in zip(columns, as_truths, strict=True)
-        ]
-    return pl.DataFrame(columns), decimal
+def _text(cell: Any, decimal: str = ".") -> str:
+    if isinstance(cell, dt.time):
+        cell = dt.datetime.combine(dt.date.min, cell) - dt.datetime.min
+    if isinstance(cell, dt.timedelta):
+        cell /= _DAY
+    if isinstance(cell, float):
+        return str(cell).removesuffix(".0").replace(".", decimal)
+    if type(cell) is dt.date:
+        return f"{cell} 00:00:00"
+    return str(cell).lower() if isinstance(cell, bool) else str(cell)
 
 
-def _rows(cells: pl.DataFrame) -> list[list[str]]:
-    return [[(cell or "").strip() for cell in row] for row in cells.rows()]
+def _texts(row: Sequence[Any]) -> list[str]:
+    return [_text(cell).strip() for cell in row]
 
 
-def _block(cells: pl.DataFrame, places: Sequence[int]) -> Cells:
-    columns = {place: cells.to_series(place) for place in places}
-    return Cells(columns, cells.height, _rows(cells.tail(1))[0] if cells.height else ())
+def _elapsed(cell: dt.date) -> Any:
+    """Since the day 0 of either of Excel's calendars, if it is so early a date."""
+    start = {1900: dt.datetime(1899, 12, 31), 1904: dt.datetime(1904, 1, 1)}.get(cell.year)
+    return dt.datetime.fromisoformat(str(cell)) - start if start else cell

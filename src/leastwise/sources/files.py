@@ -5,7 +5,8 @@ from __future__ import annotations
 import abc
 import codecs
 import contextlib
-import glob
+import gzip
+import importlib
 import io
 import os
 import re
@@ -15,14 +16,16 @@ import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-import polars as pl
+from polars.exceptions import PanicException, PolarsError
 
-from leastwise.errors import DataError, nearest, option, printable, quoted
+from leastwise.errors import DataError, LeastwiseError, nearest, option, printable, quoted
 from leastwise.sources.replay import Replay
 
-POLARS_FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+# PyArrow's are all of Python's own kinds.
+_FAULTS = PolarsError, PanicException, OSError, ValueError, NotImplementedError
+_START_BYTES = 2**12
 _PIPE_BYTES = 2**18
 _GZIP_RATIO = 3
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -38,19 +41,26 @@ class File(abc.ABC):
         return Path(self.origin.lower().removesuffix(".gz").removesuffix(".gzip")).suffix
 
     @abc.abstractmethod
-    def stored(self) -> contextlib.AbstractContextManager[IO[bytes]]:
+    def stored(self) -> IO[bytes]:
         """The bytes from the start, as they are stored."""
 
     @abc.abstractmethod
-    def for_polars(self) -> contextlib.AbstractContextManager[str | bytes]:
-        """What Polars' readers take in its place. Their faults become ours."""
+    def native(self) -> Any:
+        """As a PyArrow file that can be read at any place."""
 
-    def polars_faults(self) -> contextlib.AbstractContextManager[None]:
-        return polars_faults(self.origin)
+    def guarded(self) -> contextlib.AbstractContextManager[None]:
+        """Around any reading: it explains what is peculiar to this kind of file."""
+        return contextlib.nullcontext()
 
-    def starts_with(self, signature: bytes) -> bool:
+    @contextlib.contextmanager
+    def reading(self, *faults: type[Exception]) -> Iterator[None]:
+        """Around a library's reading, whose faults become ours."""
+        with library_faults(self.origin, *faults), self.guarded():
+            yield
+
+    def start(self) -> bytes:
         with self.open() as stream:
-            return stream.read(len(signature)) == signature
+            return stream.read(_START_BYTES)
 
     def piece_bytes(self, best: int) -> int:
         """How much to ask for at once."""
@@ -59,10 +69,8 @@ class File(abc.ABC):
     @contextlib.contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """The bytes from the start, unzipped."""
-        import gzip
-
         try:
-            with self.stored() as stream:
+            with self.guarded(), self.stored() as stream:
                 is_zipped = stream.peek(2).startswith(_GZIP_MAGIC)  # type: ignore[attr-defined]
                 yield gzip.GzipFile(fileobj=stream) if is_zipped else stream  # type: ignore[misc]
         except (EOFError, zlib.error, gzip.BadGzipFile) as fault:
@@ -98,21 +106,17 @@ class DiskFile(File):
     def __init__(self, path: str, status: os.stat_result) -> None:
         self.origin = printable(path)
         self.size = status.st_size
-        self._path = Path(path).absolute()  # a worker has a working directory of its own
+        self.path = Path(path).absolute()  # a worker has a working directory of its own
         self._modified = status.st_mtime_ns
 
-    @contextlib.contextmanager
-    def stored(self) -> Iterator[IO[bytes]]:
-        with self._unchanged(), self._path.open("rb") as stream:
-            yield stream
+    def stored(self) -> IO[bytes]:
+        return self.path.open("rb")
+
+    def native(self) -> Any:
+        return importlib.import_module("pyarrow").OSFile(os.fsencode(self.path))
 
     @contextlib.contextmanager
-    def for_polars(self) -> Iterator[str]:
-        with self._unchanged(), self.polars_faults():
-            yield str(self._path)
-
-    @contextlib.contextmanager
-    def _unchanged(self) -> Iterator[None]:
+    def guarded(self) -> Iterator[None]:
         self._check_unchanged()
         try:
             yield
@@ -122,7 +126,7 @@ class DiskFile(File):
         self._check_unchanged()
 
     def _check_unchanged(self) -> None:
-        status = _status(str(self._path))
+        status = _status(str(self.path))
         if (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
             raise DataError(
                 f"{self.origin} changed while it was being read.\n"
@@ -142,10 +146,8 @@ class Pipe(File):
     def stored(self) -> IO[bytes]:
         return io.BufferedReader(Joined(self._pieces))
 
-    @contextlib.contextmanager
-    def for_polars(self) -> Iterator[bytes]:
-        with self.polars_faults():
-            yield b"".join(self._pieces)
+    def native(self) -> Any:
+        return importlib.import_module("pyarrow").BufferReader(b"".join(self._pieces))
 
     def piece_bytes(self, best: int) -> int:
         """Little, so that a slow writer's rows do not wait long."""
@@ -170,27 +172,9 @@ class Joined(io.RawIOBase):
 
 
 def local_file(path: str, rereadable: bool) -> File:
-    if path != "-":
-        status = _status(path)
-        if stat.S_ISDIR(status.st_mode):
-            raise DataError(
-                f"{printable(path)} is a folder.\n"
-                f"Name the files in it, as in '{printable(str(Path(path, '*.csv')))}'."
-            )
-        if stat.S_ISREG(status.st_mode):
-            return DiskFile(path, status)
+    if path != "-" and stat.S_ISREG((status := _status(path)).st_mode):
+        return DiskFile(path, status)
     return Pipe(path, rereadable)
-
-
-def expand(path: str) -> list[str]:
-    """The files that a pattern stands for, in order of name. A file's own name is no pattern."""
-    path = os.path.expanduser(path)  # noqa: PTH111
-    if not is_pattern(path) or os.path.lexists(path):
-        return [path]
-    found = sorted(glob.glob(path, recursive=True))  # noqa: PTH207
-    if files := [name for name in found if not Path(name).is_dir()]:
-        return files
-    raise no_match(path)
 
 
 def is_pattern(path: str) -> bool:
@@ -202,25 +186,32 @@ def no_match(pattern: str) -> DataError:
 
 
 @contextlib.contextmanager
-def polars_faults(origin: str) -> Iterator[None]:
+def library_faults(origin: str, *faults: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except POLARS_FAULTS as fault:
+    except LeastwiseError:
+        raise
+    except (*_FAULTS, *faults) as fault:
+        if isinstance(fault, UnicodeError) or "invalid byte sequence" in str(fault):
+            raise undecodable(origin, "utf-8", None) from fault
         reason = str(fault).strip().partition("\n")[0]
         raise DataError(
             f"could not read {origin}: {quoted(reason)}.\n"
-            "It may be cut off or damaged: check that Polars can read it."
+            "It may be cut off or damaged: check that the program that made it can read it."
         ) from fault
 
 
-def undecodable(origin: str, encoding: str, line: int) -> DataError:
+def undecodable(origin: str, encoding: str, line: int | None) -> DataError:
+    place = f"line {line:,}" if line else "part"
     return DataError(
-        f"line {line:,} of {origin} is not {encoding} text.\n"
+        f"{place} of {origin} is not {encoding} text.\n"
         f"Name the file's encoding, as in {option('encoding', 'cp1252')} or utf-16."
     )
 
 
 def _drained(path: str) -> Iterator[bytes]:
+    if path == "-" and sys.stdin is None:
+        raise DataError("standard input is closed.\nPipe the data in, or name a file.")
     stdin = contextlib.nullcontext(sys.stdin.buffer) if path == "-" else None
     with stdin or Path(path).open("rb") as stream:
         yield from iter(partial(stream.read, _PIPE_BYTES), b"")

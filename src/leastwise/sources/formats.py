@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
+import glob
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from types import EllipsisType
 
 from leastwise.errors import UsageError
-from leastwise.sources import columnar, excel, files, remote, svmlight
+from leastwise.sources import columnar, excel, files, folders, readstat, remote, svmlight
 from leastwise.sources.delimited import Delimited
-from leastwise.sources.options import Options, encoding_named, separator_named
+from leastwise.sources.jsonlines import JsonLines
+from leastwise.sources.options import MARK_NAMES, OTHER_MARK, Options, encoding_named
 from leastwise.sources.sheet import Sheet
 from leastwise.sources.source import Input
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Reader = Callable[[files.File, Options, Sequence[str]], Sheet]
 
-# Any other suffix is delimited text.
-_FORMATS: dict[str, Callable[[files.File, Options, Sequence[str]], Sheet]] = {
-    **dict.fromkeys([".parquet", ".pq", ".parq"], columnar.Parquet),
-    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], columnar.arrow),
+_FORMATS: dict[str, Reader] = {
+    **dict.fromkeys([".parquet", ".pq", ".parq"], columnar.parquet),
+    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], columnar.ArrowFile),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], excel.Worksheet),
     **dict.fromkeys([".svm", ".svmlight", ".libsvm"], svmlight.Svmlight),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], JsonLines),
+    **dict.fromkeys(readstat.READERS, readstat.StatisticsFile),
+}
+# With any other suffix, a file that starts with none of these is delimited text.
+_SIGNATURES: dict[bytes, Reader] = {
+    b"PAR1\x15": columnar.parquet,
+    b"ARROW1\0": columnar.ArrowFile,
+    **dict.fromkeys([b'{"', b'{ "', b'[{"'], JsonLines),
 }
 
 
@@ -46,12 +57,14 @@ def scan(
     missing: str | float | Iterable[str | float] = (),
     keep_na: bool = False,
     sheet: str | int | None = None,
+    thousands: str | None = None,
+    percent: str | None = None,
 ) -> Scan:
     """Files with reading options, to pass as `data`.
 
     Args:
-        paths: a path, a pattern such as `"sales-*.csv"`, an `s3://` address, or a list of these.
-            `"-"` is standard input.
+        paths: a path, a pattern such as `"sales-*.csv"`, a folder of Parquet files, an `s3://`
+            address, or a list of these. `"-"` is standard input.
         encoding: of text files.
         separator: between cells; `" "` stands for runs of spaces. By default it is found.
         quote: around cells that hold a separator or a line break; None for no quoting. By default
@@ -62,13 +75,18 @@ def scan(
         missing: further spellings of a missing cell.
         keep_na: make `NA` a level in text columns.
         sheet: of a workbook, by name or by number from 1.
+        thousands: the grouping mark, where `1,250` or `1.250` could be read in two ways.
+        percent: `"fraction"` if `12%` is 0.12, or `"number"` if it is 12.
     """
     tokens = missing if isinstance(missing, Iterable) and type(missing) is not str else [missing]
+    separator, thousands = (it and MARK_NAMES.get(it, str(it)) for it in (separator, thousands))
     options = Options(
         encoding_named(encoding),
-        separator_named(separator),
+        separator,
         quote or None,
-        decimal,
+        decimal or OTHER_MARK.get(thousands or ""),
+        thousands,
+        percent,
         date_format,
         skip,
         tuple(str(token).strip() for token in tokens if token is not None),
@@ -82,15 +100,43 @@ def scan(
 
 
 def _expand(path: str) -> list[str]:
-    return remote.expand(path) if remote.is_url(path) else files.expand(path)
+    """The files that a pattern or a folder stands for. A file's own name is no pattern."""
+    if remote.URL.match(path):
+        return remote.expand(path)
+    path = os.path.expanduser(path)  # noqa: PTH111
+    is_pattern = files.is_pattern(path) and not os.path.lexists(path)
+    names = sorted(glob.glob(path, recursive=True)) if is_pattern else [path]  # noqa: PTH207
+    if found := [name for name in names if name == "-" or not os.path.isdir(name)]:  # noqa: PTH112
+        return found
+    for folder in map(Path, names):
+        found += folders.members(str(folder), [str(it) for it in folder.rglob("*") if it.is_file()])
+    if not found:
+        raise files.no_match(path)
+    return found
 
 
 def inputs(paths: Sequence[str], options: Options, rereadable: bool) -> list[Input]:
-    found = [
-        remote.S3Object(path) if remote.is_url(path) else files.local_file(path, rereadable)
-        for path in paths
-    ]
-    return [
-        Input(partial(_FORMATS.get(file.suffix, Delimited), file, options), file.size)
-        for file in found
-    ]
+    found, shared = [], folders.keys_in(os.path.commonprefix(list(paths)))
+    for path in paths:
+        file = (
+            remote.S3Object(path) if remote.URL.match(path) else files.local_file(path, rereadable)
+        )
+        keys = folders.keys_in(path) if file.suffix in folders.COLUMNAR else {}
+        found.append(Input(partial(_opened, file, options, keys, shared), file.size))
+    return found
+
+
+def _opened(
+    file: files.File,
+    options: Options,
+    keys: Mapping[str, str],
+    shared: Mapping[str, str],
+    expected: Sequence[str],
+) -> Sheet:
+    reader = _FORMATS.get(file.suffix)
+    # People give these names to text files too.
+    if reader is None or (file.suffix in (".dta", ".sav") and b"\0" not in file.start()):
+        start = file.start()
+        reader = next((it for sign, it in _SIGNATURES.items() if start.startswith(sign)), Delimited)
+    sheet = reader(file, options, expected)
+    return folders.Partition(sheet, keys, shared) if keys else sheet

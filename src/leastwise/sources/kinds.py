@@ -5,23 +5,31 @@ from __future__ import annotations
 import functools
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from operator import add
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Mask
-from leastwise.sources import dates
-from leastwise.sources.cells import BOOLEANS, CURRENCY, DRESSED_NUMBER, Spelling, spelled, tidy
+from leastwise.sources import dates, numbers
+from leastwise.sources.cells import BOOLEANS, Spelling, bare_numbers, spelled, tidy
 from leastwise.sources.table import SPARSE_TYPE, Kind, Want
 
 # From here on float64 skips whole numbers, and two labels could fall on one.
 _FIRST_INEXACT = 2.0**53
 # Every number and date starts like this, and few words do.
 _MAY_BE_QUANTITY = re.compile(
-    rf"[-+−]?inf(inity)?$|(?=.*[0-9])([\W\d]|{CURRENCY}|{dates.FIRST_WORDS})", re.IGNORECASE
+    rf"[-+−]?inf(inity)?$|(?=.*\d)([\W\d]|{numbers.CURRENCY}|{dates.FIRST_WORDS})", re.IGNORECASE
 )
+# Beside 1, 2 and 3 the words may be levels; beside measurements they too stand for a gap.
+_STANDS_FOR_GAP = re.compile(
+    r"(?P<dashes>[-–—_.*/]+|\.[a-z]|n[./]?[ad]\.?)|(?P<nothings>none|nil|missing|unknown|no data)",
+    re.IGNORECASE,
+)
+_LARGEST_GRADE = 20
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,13 @@ class Reading:
 
     kind: Kind
     day_first: bool | None = None
+    decimal: str | None = None  # as numbers that need cleaning show it
+    currency: str | None = None
+    is_forced: bool = False  # numbers are wanted, but the cells are words
+    form: str | None = None  # of numbered codes, such that no two are the same number
+    order: tuple[str, ...] = ()  # of the levels, where codes declare one
+    respelled: Mapping[str, str] = field(default_factory=dict)
+    levels: Collection[str] = ()  # of a fitted model, and so no gaps
 
 
 @dataclass(frozen=True)
@@ -38,8 +53,11 @@ class KindCounts:
 
     filled: int = 0
     numbers: int = 0
-    dressed_numbers: int = 0  # `$5`, `1,200`, `7%`
+    dressed: int = 0  # `$5`, `1,200`, `7%`
     inexact: int = 0
+    measured: int = 0  # numbers that are no small whole ones
+    dashes: int = 0
+    nothings: int = 0
     booleans: int = 0
     declared: int = 0  # stored as a category
     date_like: int = 0
@@ -47,42 +65,49 @@ class KindCounts:
     plain_dates: int = 0  # dates whichever of day and month comes first
     day_first: int = 0  # dates, if the day comes first
     month_first: int = 0
+    decimals: tuple[str, ...] = ()
+    currencies: tuple[str, ...] = ()
 
     def __add__(self, other: KindCounts) -> KindCounts:
         return KindCounts(*map(add, vars(self).values(), vars(other).values()))
 
     @property
     def quantities(self) -> int:
-        return self.numbers + self.dressed_numbers + self.date_like
+        return self.numbers + self.dressed + self.date_like
 
     @property
     def is_mostly_quantities(self) -> bool:
-        return 2 * self.quantities > self.filled
+        gaps = self.dashes + (self.nothings if self.measured or self.dressed else 0)
+        return 2 * self.quantities > self.filled - gaps
 
     def verdict(self, want: Want) -> tuple[Reading, bool]:
         """The reading that these cells call for, and whether every one of them bears it out."""
+        filled, days, months = self.filled, self.day_first, self.month_first
         if self.declared and want is not Want.NUMBER:
             return Reading(Kind.TEXT), True
-        if not self.filled:
+        if not filled:
             return Reading(Kind.NUMBER), False
-        if self.formatted == self.filled:
+        if self.formatted == filled:
             return Reading(Kind.DATE), True
-        if self.numbers == self.filled:
+        if self.numbers == filled:
             return Reading(Kind.TEXT if want is Want.LABEL and self.inexact else Kind.NUMBER), True
-        if self.booleans == self.filled:
+        if self.booleans == filled:
             return Reading(Kind.BOOLEAN), True
-        order = None if self.day_first == self.month_first else self.day_first > self.month_first
-        readable = self.plain_dates if order is None else max(self.day_first, self.month_first)
-        if readable == self.filled:
+        order = None if days == months else days > months
+        if filled == (self.plain_dates if order is None else max(days, months)):
             return Reading(Kind.DATE, order), True
         if want is Want.LABEL:
-            return Reading(Kind.TEXT), self.day_first < self.filled
+            return Reading(Kind.TEXT), days < filled
         if want is Want.ANY and not self.is_mostly_quantities:
             return Reading(Kind.TEXT), True
         if 2 * self.date_like > self.quantities:
             return Reading(Kind.DATE, order), False
-        is_boolean = 2 * self.booleans > self.filled
-        return Reading(Kind.BOOLEAN if is_boolean else Kind.NUMBER), False
+        if 2 * self.booleans > filled:
+            return Reading(Kind.BOOLEAN), False
+        decimal = self.decimals[0] if len(set(self.decimals)) == 1 else None
+        currency = self.currencies[0] if self.currencies else None
+        is_forced = not self.is_mostly_quantities and filled > 1
+        return Reading(Kind.NUMBER, None, decimal, currency, is_forced), self.quantities == filled
 
 
 def stored_kind(dtype: pl.DataType) -> Kind | None:
@@ -100,8 +125,8 @@ def is_category(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.Categorical | pl.Enum)
 
 
-def inexact(numbers: pl.Series) -> Mask:
-    sizes = np.abs(numbers.to_numpy())
+def inexact(values: pl.Series) -> Mask:
+    sizes = np.abs(values.to_numpy())
     return np.asarray((sizes >= _FIRST_INEXACT) & (sizes < np.inf))
 
 
@@ -126,55 +151,63 @@ def count_kinds(column: pl.Series, spelling: Spelling) -> KindCounts:
             )
         case Kind.BOOLEAN:
             return KindCounts(count, booleans=count)
-    return _census_of_text(spelled(column), spelling) + KindCounts(
-        declared=is_category(column.dtype)
-    )
+    counts = _count_text(spelled(column), spelling) + KindCounts(declared=is_category(column.dtype))
+    if counts.dressed:
+        decimals, currencies = numbers.style_of(spelling.filled(spelled(column)))
+        counts += KindCounts(decimals=(*decimals,), currencies=(*currencies[:1],))
+    return counts
 
 
-def _census_of_text(column: pl.Series, spelling: Spelling) -> KindCounts:
+def _count_text(column: pl.Series, spelling: Spelling) -> KindCounts:
     """Bare numbers are counted at once, and words one distinct cell at a time."""
-    census, options = KindCounts(), spelling.options
+    counts, options = KindCounts(), spelling.options
     if not (options.missing or options.date_format):
-        numbers = spelling.bare_numbers(column)
-        is_other = np.isnan(numbers.to_numpy())
+        values = bare_numbers(column, spelling.decimal)
+        is_other = np.isnan(values.to_numpy())
         if count := len(column) - int(is_other.sum()):
-            census = KindCounts(count, numbers=count, inexact=int(inexact(numbers).sum()))
+            counts = _count_numbers(values, count) + KindCounts(count)
             column = column.filter(is_other) if is_other.any() else column.clear()
-    words, booleans, others = 0, 0, Counter[str]()
+    words, others = Counter[str](), Counter[str]()
     for written, repeats in Counter(column.to_list()).items():
         if written is None or spelling.is_gap(cell := tidy(written)):
             continue
+        words["filled"] += repeats
         if cell.lower() in BOOLEANS:
-            booleans += repeats
+            words["booleans"] += repeats
+        elif gap := _STANDS_FOR_GAP.fullmatch(cell):
+            words[str(gap.lastgroup)] += repeats
         elif options.date_format or _MAY_BE_QUANTITY.match(cell):
             others[cell] += repeats
-        else:
-            words += repeats
-    census += KindCounts(words + booleans + others.total(), booleans=booleans)
-    return census + _quantities_among(others, spelling) if others else census
+    counts += KindCounts(**dict[str, Any](words))
+    return counts + _count_quantities(others, spelling) if others else counts
 
 
-def _quantities_among(counts: Counter[str], spelling: Spelling) -> KindCounts:
+def _count_numbers(values: pl.Series, count: int) -> KindCounts:
+    sizes = np.abs(values.to_numpy())
+    are_measured = ((sizes > _LARGEST_GRADE) | (np.floor(sizes) < sizes)).any()
+    return KindCounts(numbers=count, inexact=int(inexact(values).any()), measured=int(are_measured))
+
+
+def _count_quantities(others: Counter[str], spelling: Spelling) -> KindCounts:
     date_format = spelling.options.date_format
-    cells, repeats = pl.Series(values=list(counts)), np.array(list(counts.values()))
+    cells, repeats = pl.Series(values=list(others)), np.array(list(others.values()))
 
-    def count_of(chosen: pl.Series | Mask) -> int:
-        return int(repeats[np.asarray(chosen)].sum())
+    def count_of(chosen: pl.Series) -> int:
+        return int(repeats[chosen.to_numpy()].sum())
 
-    numbers = spelling.numbers(cells)
-    is_word = numbers.is_null()
-    census = KindCounts(numbers=count_of(~is_word), inexact=count_of(inexact(numbers)))
+    values = bare_numbers(cells.str.replace("−", "-", literal=True), spelling.decimal)
+    counts, is_word = _count_numbers(values, count_of(values.is_not_null())), values.is_null()
     is_date = dates.looks_like_dates(cells)
     if date_format:
         is_formatted = dates.in_format(cells, date_format).is_not_null()
         is_date |= is_formatted & is_word
-        census += KindCounts(formatted=count_of(is_formatted))
-    is_dressed = cells.str.contains(DRESSED_NUMBER) & is_word & ~is_date
-    census += KindCounts(dressed_numbers=count_of(is_dressed), date_like=count_of(is_date))
-    if not census.date_like:
-        return census
+        counts += KindCounts(formatted=count_of(is_formatted))
+    is_dressed = cells.str.contains(numbers.DRESSED) & is_word & ~is_date
+    counts += KindCounts(dressed=count_of(is_dressed), date_like=count_of(is_date))
+    if not counts.date_like:
+        return counts
     plain, day_first, month_first = (
         count_of(dates.dates(cells, order, date_format).is_not_null())
         for order in (None, True, False)
     )
-    return census + KindCounts(plain_dates=plain, day_first=day_first, month_first=month_first)
+    return counts + KindCounts(plain_dates=plain, day_first=day_first, month_first=month_first)

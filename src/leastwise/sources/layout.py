@@ -17,9 +17,6 @@ STYLE_ROWS = 200  # looked at for the decimal mark and the like
 _SEPARATORS = ["\t", ";", "|", ",", " "]  # those least likely to be part of a name come first
 _COMMENT = "#"
 _NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
-# Neither can be a thousands separator, which has one to three digits before it and three after.
-_DECIMAL = r"[-+]?(?![1-9][0-9]{{0,2}}{0}[0-9]{{3}}$)[0-9]*{0}[0-9]+([eE][-+]?[0-9]+)?"
-_DECIMAL_COMMA, _DECIMAL_POINT = (re.compile(_DECIMAL.format(mark)) for mark in (",", r"\."))
 
 
 @dataclass(frozen=True)
@@ -91,13 +88,6 @@ def unnamed_columns(names: Sequence[str], rows: Sequence[Sequence[str]], origin:
         for place, name in enumerate(names)
         if place and not name and any(any(row[place : place + 1]) for row in rows)
     ]
-
-
-def decimal_mark(rows: Sequence[Sequence[str]]) -> str:
-    """A comma if some cell can only be a number with a decimal comma, and none has a point."""
-    cells = {cell for row in rows for cell in row}
-    has_comma = any("," in cell and _DECIMAL_COMMA.fullmatch(cell) for cell in cells)
-    return "," if has_comma and not any(map(_DECIMAL_POINT.fullmatch, cells)) else "."
 
 
 def without_trailing_blanks(cells: Sequence[str]) -> Sequence[str]:

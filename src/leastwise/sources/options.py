@@ -10,14 +10,8 @@ import polars as pl
 
 from leastwise.errors import UsageError, option, quoted
 
-_SEPARATOR_NAMES = {
-    "comma": ",",
-    "semicolon": ";",
-    "tab": "\t",
-    "\\t": "\t",
-    "pipe": "|",
-    "space": " ",
-}
+OTHER_MARK = {".": ",", ",": "."}
+MARK_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " "}
 
 
 @dataclass(frozen=True)
@@ -26,6 +20,8 @@ class Options:
     separator: str | None = None
     quote: str | EllipsisType | None = ...
     decimal: str | None = None
+    thousands: str | None = None
+    percent: str | None = None
     date_format: str | None = None
     skip: int = 0
     missing: tuple[str, ...] = ()
@@ -41,16 +37,16 @@ class Options:
             raise _refusal("quote", self.quote, "one character other than the separator, or ''")
         if self.decimal not in (None, ".", ","):
             raise _refusal("decimal", self.decimal, "'.' or ','")
+        if self.thousands is not None and self.thousands not in {*",. '_"} - {self.decimal}:
+            raise _refusal("thousands", self.thousands, "one of , . ' _ and space, not the decimal")
+        if self.percent not in (None, "fraction", "number"):
+            raise _refusal("percent", self.percent, "'fraction' if 12% is 0.12, or 'number'")
         if self.date_format is not None and not _is_date_format(self.date_format):
             raise _refusal("date_format", self.date_format, "a pattern such as '%d/%m/%Y'")
         if type(self.skip) is not int or self.skip < 0:
             raise _refusal("skip", self.skip, "the number of lines above the header")
         if self.sheet is not None and type(self.sheet) not in (str, int):
             raise _refusal("sheet", self.sheet, "a sheet's name, or its number from 1")
-
-
-def separator_named(name: str | None) -> str | None:
-    return _SEPARATOR_NAMES.get(name, name) if isinstance(name, str) else name
 
 
 def encoding_named(name: str) -> str:
@@ -63,20 +59,17 @@ def encoding_named(name: str) -> str:
 
 
 def _is_mark(mark: object) -> bool:
-    if not (isinstance(mark, str) and len(mark) == 1):
-        return False
-    return mark.isascii() and not mark.isalnum() and mark not in "\r\n"
+    is_character = isinstance(mark, str) and len(mark) == 1 and mark.isascii()
+    return is_character and not str(mark).isalnum() and mark not in ("\r", "\n")
 
 
-def _is_date_format(pattern: object) -> bool:
-    if not (isinstance(pattern, str) and "%" in pattern):
-        return False
+def _is_date_format(pattern: str) -> bool:
     try:
         pl.Series([0], dtype=pl.Datetime("us", "UTC")).dt.strftime(pattern)
         pl.Series([""]).str.to_datetime(pattern, strict=False)
-    except pl.exceptions.PolarsError:
+        return "%" in pattern
+    except (pl.exceptions.PolarsError, TypeError):
         return False
-    return True
 
 
 def _refusal(name: str, value: object, allowed: str) -> UsageError:

@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from leastwise.sources import frames
 from leastwise.sources.sheet import SAMPLE_ROWS, Cells, Sheet
-
-
-def is_dask(data: object) -> bool:
-    module = sys.modules.get("dask.dataframe")
-    return module is not None and isinstance(data, module.DataFrame)
 
 
 @dataclass
@@ -21,8 +15,7 @@ class Partitions(Sheet):
     names: Sequence[str]
     pieces: Sequence[Any]  # pandas frames, or Dask's recipes for them
     whole: Any = None
-    origin: str = frames.ORIGIN
-    spelling = frames.Frame.spelling
+    origin: str = Sheet.origin
 
     @classmethod
     def of(cls, data: Any) -> Partitions:
@@ -30,7 +23,7 @@ class Partitions(Sheet):
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         for piece in self.pieces:
-            rows = piece if frames.is_pandas(piece) else piece.compute()
+            rows = piece if frames.is_frame(piece) else piece.compute()
             yield from frames.frame(rows).blocks(places)
 
     def sample(self, places: Sequence[int]) -> Cells:
@@ -41,12 +34,9 @@ class Partitions(Sheet):
         names = [self.names[place] for place in places]
         pieces = self.whole[[self.whole.columns[place] for place in places]].to_delayed()
         return [
-            Partitions(names, [piece], origin=f"partition {number} of {frames.ORIGIN}")
+            Partitions(names, [piece], origin=f"partition {number} of {self.origin}")
             for number, piece in enumerate(pieces)
         ]
-
-    def filled(self, pieces: Sequence[Any]) -> Partitions:
-        return replace(self, pieces=pieces)
 
 
 def _head(partition: Any) -> Any:

@@ -1,24 +1,23 @@
-"""Cutting delimited text into records, and counting their cells, without parsing it."""
+"""Cutting delimited text into whole records, and counting their cells.
+
+Polars pads a short row, and misreads the rows after a stray quote, without a word.
+"""
 
 from __future__ import annotations
 
+import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from leastwise import limits
+from leastwise.arrays import Ints, Mask
 from leastwise.errors import DataError, option
 
-Bits = NDArray[np.uint64]  # one bit for each byte of a text
-Places = NDArray[np.int64]
-
 _BOM = "\ufeff".encode()
-_CACHE_BYTES = 2**18
-_ONE = np.uint64(1)
 _NEWLINE, _RETURN, _SPACE, _TAB = b"\n\r \t"
 
 
@@ -29,99 +28,58 @@ class Dialect:
 
     def cells(self, record: str) -> list[str]:
         """One record's cells, trimmed and out of their quotes."""
-        record = record.strip() if self.separator == " " else record.rstrip("\r\n")
-        found = self._cell.findall(record + self.separator)
-        quote = self.quote or '"'
-        return [
-            (cell[1:-1].replace(2 * quote, quote) if self._quoted.fullmatch(cell) else cell).strip()
-            for cell in map(str.strip, found)
-        ]
+        text = cut(record.encode() + b"\n", self).text.decode() if self.separator == " " else ""
+        record = text or record
+        if not self.quote or self.quote not in record:
+            return [
+                re.sub('^"(.*)"$', r"\1", cell.strip()) for cell in record.split(self.separator)
+            ]
+        mended = self.requoted(record.encode()).decode().replace("\r", " ")
+        try:
+            [cells] = csv.reader([mended], delimiter=self.separator, quotechar=self.quote)
+        except csv.Error:  # a cell of more than its limit
+            cells = record.split(self.separator)
+        return [cell.strip() for cell in cells]
 
     def requoted(self, text: bytes) -> bytes:
-        """The same cells with every quote where the standard puts it.
-
-        A quote that opens no cell, as in `5" nail`, is text; spaces around a quoted cell go.
-        """
-        assert self.quote
-        quote = self.quote.encode()
-
-        def mend(match: re.Match[bytes]) -> bytes:
-            return match[1] or quote + match[0].replace(quote, 2 * quote) + quote
-
-        return self._cell_with_quote.sub(mend, text)
-
-    @cached_property
-    def _inside(self) -> str:
-        quote = re.escape(self.quote or '"')
-        return f"{quote}(?:[^{quote}]++|{quote}{quote})*+"
-
-    @cached_property
-    def _quoted(self) -> re.Pattern[str]:
-        return re.compile(self._inside + re.escape(self.quote or '"'))
-
-    @cached_property
-    def _cell(self) -> re.Pattern[str]:
-        in_quotes = f"{self._quoted.pattern}|" if self.quote else ""
-        if self.separator == " ":
-            return re.compile(rf"({in_quotes}[^ \t]+)[ \t]+")
-        separator = re.escape(self.separator)
-        return re.compile(f" *+({in_quotes}[^{separator}]*+) *{separator}")
-
-    @cached_property
-    def _cell_with_quote(self) -> re.Pattern[bytes]:
+        """With quotes as the standard has them: one that opens no cell, `5" nail`, is text."""
         quote, ends = re.escape(self.quote or ""), re.escape(self.separator) + r"\r\n"
-        pad = "" if self.separator == " " else " *+"
-        return re.compile(
-            rf"(?<![^{ends}])(?:{pad}({self._inside}(?:{quote}|\Z)){pad}(?![^{ends}])"
-            rf"|[^{ends}{quote}]*+{quote}[^{ends}]*+)".encode()
+        mark, pad = (self.quote or "").encode(), "" if self.separator == " " else " *+"
+        in_quotes = rf"{quote}(?:[^{quote}]++|{quote}{quote})*+(?:{quote}|\Z)"
+        cell = rf"(?<![^{ends}])(?:{pad}({in_quotes}){pad}(?![^{ends}])|[^{ends}{quote}]*+{quote}[^{ends}]*+)"
+        return re.sub(
+            cell.encode(), lambda it: it[1] or mark + it[0].replace(mark, 2 * mark) + mark, text
         )
 
 
+@dataclass(frozen=True)
 class Records:
     """Whole records of text, each ending in a newline, with quotes only where they belong."""
 
-    def __init__(self, text: bytes, dialect: Dialect, quoted: Bits | None = None) -> None:
-        self.text, self.dialect = text, dialect
-        self._quoted = quoted
-
-    @property
-    def has_quotes(self) -> bool:
-        return self._quoted is not None
+    text: bytes
+    quotes: Ints  # their places
+    rest: bytes = b""  # the start of a record whose quote is still open
 
     @cached_property
-    def newlines(self) -> Places:
-        pieces = enumerate(_equal(self.text, _NEWLINE))
-        return np.concatenate([np.flatnonzero(found) + n * _CACHE_BYTES for n, found in pieces])
+    def newlines(self) -> Ints:
+        return np.flatnonzero(np.frombuffer(self.text, np.uint8) == _NEWLINE)
 
     @cached_property
-    def ends(self) -> Places:
+    def ends(self) -> Ints:
         """Where each record ends, just after its newline."""
-        if self._quoted is None:
-            return self.newlines + 1
-        return self.newlines[~_at(self._quoted, self.newlines)] + 1
+        return self.newlines[np.searchsorted(self.quotes, self.newlines) % 2 == 0] + 1
 
-    @cached_property
-    def starts(self) -> Places:
-        return np.concatenate([[0], self.ends[:-1]])
-
-    def widths(self) -> Places:
-        """How many cells each record has."""
-        separators = _bits(self.text, ord(self.dialect.separator))
-        if self._quoted is not None:
-            separators &= ~self._quoted[: len(separators)]
-        counts = np.bitwise_count(separators)
-        word, bit = self.ends >> 6, (self.ends & 63).astype(np.uint64)
-        later = np.bitwise_count(separators[word] >> bit)
-        before: Places = np.cumsum(counts, dtype=np.int64)[word] - later
-        return np.diff(before, prepend=0) + 1
-
-    def may_be_blank(self, filler: bytes) -> NDArray[np.bool_]:
-        """Which records start and end with `filler`: a quick test that every blank one passes."""
-        is_filler = np.zeros(256, dtype=bool)
-        is_filler[list(filler)] = True
-        text, last = np.frombuffer(self.text, np.uint8), self.ends - 1
-        probes = (self.starts, np.minimum(self.starts + 1, last), np.maximum(last - 1, self.starts))
-        return np.asarray(np.all([is_filler[text[places]] for places in probes], axis=0))
+    def odd(self, separator: bytes, width: int, filler: bytes) -> Iterator[tuple[int, ...]]:
+        """Number, start, end and width of each record of another width, or perhaps all `filler`."""
+        text, ends = np.frombuffer(self.text, np.uint8), self.ends
+        starts, is_separator = np.concatenate([[0], ends[:-1]]), text == ord(separator)
+        widths = _counts(is_separator, starts) + 1
+        if len(self.quotes) and (inside := _counts(is_separator, self.quotes)[::2]).any():
+            np.subtract.at(widths, np.searchsorted(ends, self.quotes[::2], "right"), inside)
+        probes = starts, np.minimum(starts + 1, ends - 1), np.maximum(ends - 2, starts)
+        may_be_blank = np.all([_among(text[places], filler) for places in probes], axis=0)
+        odd = np.flatnonzero((widths != width) | may_be_blank)
+        return zip(*(it.tolist() for it in (odd, starts[odd], ends[odd], widths[odd])), strict=True)
 
 
 def lines(pieces: Iterable[bytes], origin: str, skip: int) -> Iterator[bytes]:
@@ -134,19 +92,23 @@ def lines(pieces: Iterable[bytes], origin: str, skip: int) -> Iterator[bytes]:
             yield text[start:]
 
 
-def cut(text: bytes, dialect: Dialect) -> tuple[Records, bytes]:
-    """Split whole lines into whole records and the start of one whose quote is still open."""
+def cut(text: bytes, dialect: Dialect) -> Records:
+    """The records in some whole lines."""
     if dialect.separator == " ":
         text = _single_spaced(text, dialect.quote)
     if not dialect.quote or dialect.quote.encode() not in text:
-        return Records(text, dialect), b""
-    quoted = _in_quotes(text, dialect)
-    if quoted is None:
+        return Records(text, np.zeros(0, np.int64))
+    array, edges = np.frombuffer(text, np.uint8), f"{dialect.separator}{dialect.quote}\r\n".encode()
+    quotes = np.flatnonzero(array == ord(dialect.quote))
+    if not (
+        _among(array[quotes[::2] - 1], edges).all() and _among(array[quotes[1::2] + 1], edges).all()
+    ):
         text = dialect.requoted(text)
-        quoted = _in_quotes(text, dialect)
-    records = Records(text, dialect, quoted)
-    end = records.ends[-1] if len(records.ends) else 0
-    return records if end == len(text) else Records(text[:end], dialect, quoted), text[end:]
+        quotes = np.flatnonzero(np.frombuffer(text, np.uint8) == ord(dialect.quote))
+    if len(quotes) % 2 == 0:
+        return Records(text, quotes)
+    end = Records(text, quotes).ends.max(initial=0)
+    return Records(text[:end], quotes[quotes < end], text[end:])
 
 
 def too_long(origin: str) -> DataError:
@@ -170,45 +132,15 @@ def _whole_lines(pieces: Iterable[bytes], origin: str) -> Iterator[bytes]:
         yield bytes(rest)
 
 
-def _equal(text: bytes, byte: int) -> Iterator[NDArray[np.bool_]]:
-    array = np.frombuffer(text, np.uint8)
-    for start in range(0, len(array) or 1, _CACHE_BYTES):
-        yield array[start : start + _CACHE_BYTES] == byte
+def _among(characters: Ints, chosen: bytes) -> Mask:
+    return np.isin(np.arange(256), list(chosen)).take(characters)
 
 
-def _bits(text: bytes, byte: int) -> Bits:
-    """Where `byte` is, with at least one bit to spare at the end."""
-    packed = [np.packbits(found, bitorder="little") for found in _equal(text, byte)]
-    padding = np.zeros(8 * (len(text) // 64 + 1) - sum(map(len, packed)), np.uint8)
-    return np.concatenate([*packed, padding]).view("<u8")
-
-
-def _at(bits: Bits, places: Places) -> NDArray[np.bool_]:
-    shifted: Bits = bits[places >> 6] >> (places & 63).astype(np.uint64)
-    return (shifted & _ONE).astype(np.bool_)
-
-
-def _after(bits: Bits) -> Bits:
-    """The same marks, one byte later."""
-    moved = bits << _ONE
-    moved[1:] |= bits[:-1] >> np.uint64(63)
-    return moved
-
-
-def _in_quotes(text: bytes, dialect: Dialect) -> Bits | None:
-    """The bytes with an odd number of quotes up to them; None if a quote stands inside a cell."""
-    quotes = _bits(text, ord(dialect.quote or ""))
-    inside = quotes.copy()
-    for shift in (1, 2, 4, 8, 16, 32):  # a running exclusive-or within each word
-        inside ^= inside << np.uint64(shift)
-    inside[1:] ^= -np.bitwise_xor.accumulate(inside[:-1] >> np.uint64(63))
-    edges = quotes | _bits(text, ord(dialect.separator)) | _bits(text, _NEWLINE)
-    if b"\r" in text:
-        edges |= _bits(text, _RETURN)
-    may_open = _after(edges)
-    may_open[0] |= _ONE
-    is_stray = (quotes & inside & ~may_open).any() or (_after(quotes & ~inside) & ~edges).any()
-    return None if is_stray else inside
+def _counts(is_mark: Mask, starts: Ints) -> Ints:
+    """From each start to the next. Summing in single bytes is thrice as fast, if none overflows."""
+    counts = np.add.reduceat(is_mark.view(np.uint8), starts, dtype=np.uint8).astype(np.int64)
+    is_whole = counts.sum() == np.count_nonzero(is_mark[starts[0] :])
+    return counts if is_whole else np.add.reduceat(is_mark, starts, dtype=np.int32)
 
 
 def _single_spaced(text: bytes, quote: str | None) -> bytes:
@@ -217,7 +149,6 @@ def _single_spaced(text: bytes, quote: str | None) -> bytes:
     is_gap = (array == _SPACE) | (array == _TAB) | (array == _RETURN)
     if quote and quote.encode() in text:
         is_gap &= ~np.logical_xor.accumulate(array == ord(quote))
-    is_cell = ~is_gap & (array != _NEWLINE)
     keep = ~is_gap
-    keep[1:] |= is_cell[:-1]
+    keep[1:] |= (~is_gap & (array != _NEWLINE))[:-1]
     return bytes(np.where(is_gap, np.uint8(_SPACE), array)[keep]).replace(b" \n", b"\n")

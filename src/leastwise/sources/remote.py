@@ -1,74 +1,54 @@
-"""Objects in S3, fetched by Polars with the credentials of the environment."""
+"""Objects in S3, fetched by PyArrow with the credentials of the environment."""
 
 from __future__ import annotations
 
 import contextlib
+import fnmatch
+import functools
 import io
+import os
 import re
-from collections.abc import Iterator
-from typing import IO
-
-import polars as pl
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
 
 from leastwise.errors import DataError, UsageError, printable
-from leastwise.sources.files import POLARS_FAULTS, File, Joined, is_pattern, no_match
-from leastwise.sources.frames import batches
+from leastwise.sources import folders
+from leastwise.sources.files import File, is_pattern, no_match
 
-_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _USER = re.compile(r"(?<=://)(?:[^/]*|[^/]*:.*)@")
-_QUERY = re.compile(r"\?.*=.*")
-_LINES_AT_ONCE = 2**14
+_QUERY = re.compile(r"\?[^/=]+=.*")
+_BUFFER_BYTES = 2**20
 _CAUSES = {
-    "404|not found|NoSuch": "there is no such object or bucket.\nCheck the address.",
-    "40[13]|denied|forbidden|credential": (
+    "NOT_FOUND|NO_SUCH|not exist": "there is no such object or bucket.\nCheck the address.",
+    "40[13]|DENIED|forbidden|credential|ACCESS_KEY|SIGNATURE": (
         "access was refused.\nCheck AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
     ),
-    "utf-?8": "it is not UTF-8 text.\nConvert it, or download it and name its encoding.",
-    "request|connect|redirect": "no server answered.\nCheck AWS_REGION and AWS_ENDPOINT_URL.",
+    "NETWORK|connect|redirect|301": "no server answered.\nCheck AWS_REGION and AWS_ENDPOINT_URL.",
 }
 
 
 class S3Object(File):
     def __init__(self, url: str) -> None:
-        self._url = url
-        self.origin = printable(url)
+        self._key, self.origin = url.removeprefix("s3://"), printable(url)
 
     def stored(self) -> IO[bytes]:
-        """Polars fetches no raw bytes, but it does fetch lines of text, and unzips them."""
-        return io.BufferedReader(Joined(self._text()))
+        return io.BufferedReader(self.native(), _BUFFER_BYTES)
 
-    def starts_with(self, signature: bytes) -> bool:
-        return False
-
-    @contextlib.contextmanager
-    def for_polars(self) -> Iterator[str]:
-        with self.polars_faults():
-            yield self._url
+    def native(self) -> Any:
+        return _store(self._key).open_input_file(self._key)
 
     @contextlib.contextmanager
-    def polars_faults(self) -> Iterator[None]:
+    def guarded(self) -> Iterator[None]:
         """A server's reply can quote the access key, so none of it is passed on."""
         try:
             yield
             return
-        except POLARS_FAULTS as fault:
-            reply = str(fault).replace(self._url, "")
-        causes = (
-            cause for sign, cause in _CAUSES.items() if re.search(rf"\b({sign})", reply, re.I)
-        )
+        except OSError as fault:
+            reply = str(fault).replace(self._key, "")
+        causes = (cause for sign, cause in _CAUSES.items() if re.search(sign, reply, re.I))
         cause = next(causes, "it is damaged, or not what its suffix says.\nCheck the object.")
         raise DataError(f"could not read {self.origin}: {cause}") from None
-
-    def _text(self) -> Iterator[bytes]:
-        with self.for_polars() as url:
-            for lines in batches(pl.scan_lines(url, glob=False), _LINES_AT_ONCE):
-                text = io.BytesIO()
-                lines.write_csv(text, include_header=False, quote_style="never")
-                yield text.getvalue()
-
-
-def is_url(path: str) -> bool:
-    return bool(_URL.match(path))
 
 
 def expand(url: str) -> list[str]:
@@ -84,13 +64,41 @@ def expand(url: str) -> list[str]:
             f"the address of {printable(public)} has a password or a query in it.\n"
             "Leave that out, and set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
         )
-    if not is_pattern(url):
+    if not (is_pattern(url) or url.endswith("/")):
         return [url]
-    # The public scans list a pattern's objects only by reading them all.
-    from polars.io._expand_paths import _expand_paths
+    from pyarrow.fs import FileSelector
 
-    with S3Object(url).polars_faults():
-        found = sorted(_expand_paths(url).collect().to_series())
-    if not found:
-        raise no_match(url)
-    return found
+    root = re.split(r"[*?[]", url)[0].removeprefix("s3://").rpartition("/")[0]
+    is_deep = url.count("/") > root.count("/") + 3 or url.endswith("/") or "**" in url
+    with S3Object(url).guarded():
+        listing = _store(root).get_file_info(FileSelector(root, True, recursive=is_deep))
+    urls = sorted(f"s3://{entry.path}" for entry in listing if entry.is_file)
+    if not is_pattern(url):
+        return folders.members(url, urls)
+    if found := [it for it in urls if _matches(it.split("/"), url.split("/"))]:
+        return found
+    raise no_match(url)
+
+
+def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    if not (parts and pattern):
+        return not (parts or pattern)
+    if pattern[0] == "**" and (_matches(parts, pattern[1:]) or _matches(parts[1:], pattern)):
+        return True
+    return fnmatch.fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+
+
+def _store(key: str) -> Any:
+    settings = sorted(pair for pair in os.environ.items() if pair[0].startswith("AWS_"))
+    return _connected(key.partition("/")[0], *settings)
+
+
+@functools.lru_cache(maxsize=8)
+def _connected(bucket: str, *settings: tuple[str, str]) -> Any:
+    from pyarrow import fs
+
+    given = dict(settings).get
+    server = given("AWS_ENDPOINT_URL") or given("AWS_ENDPOINT")
+    region = given("AWS_REGION") or given("AWS_DEFAULT_REGION")
+    region = region or ("us-east-1" if server else fs.resolve_s3_region(bucket))
+    return fs.S3FileSystem(endpoint_override=server, region=region)

@@ -1,32 +1,75 @@
-"""A list, a NumPy array or a pandas array as a Polars series, with no need of PyArrow."""
+"""A list, or an array of NumPy, pandas or Arrow, as a Polars series."""
 
 from __future__ import annotations
 
 import datetime
 import decimal
+import json
 import sys
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from leastwise.errors import DataError, quoted
 from leastwise.sources.cells import spelled
-
-_POLARS_UNITS = ("ms", "us", "ns")
-
-
-def rows_of(column: Any, start: int, stop: int) -> Any:
-    return column if start == 0 and stop >= len(column) else column[start:stop]
 
 
 def as_series(column: Any) -> pl.Series:
     if isinstance(column, pl.Series):
+        if isinstance(column.dtype, pl.Extension):
+            return _from_extension(column, column.dtype)
         return _from_objects(column.to_list()) if column.dtype == pl.Object else column
     if isinstance(column, list):
         return _from_objects(column)
     if isinstance(column, np.ma.MaskedArray):
         return _masked(_from_numpy(column.data.copy()), np.ma.getmaskarray(column))
-    return _from_numpy(column) if isinstance(column, np.ndarray) else _from_pandas(column)
+    if isinstance(column, np.ndarray):
+        return _from_numpy(column)
+    return _from_pandas(column) if hasattr(column, "isna") else _from_arrow(column)
+
+
+def declared(categories: pl.Series, codes: pl.Series) -> pl.Series:
+    levels = spelled(categories)
+    return levels.cast(pl.Enum(levels.drop_nulls().unique(maintain_order=True))).gather(codes)
+
+
+def _from_arrow(column: Any) -> pl.Series:
+    """An array or, with the notes that its field has, a table of one column."""
+    import pyarrow as pa
+
+    table = column if isinstance(column, pa.Table) else pa.table({"": column})
+    dtype = table.schema[0].type
+    if pa.types.is_run_end_encoded(dtype):
+        from pyarrow.compute import run_end_decode
+
+        return _from_arrow(run_end_decode(table[0]))
+    if pa.types.is_timestamp(dtype):  # the same instants, without a zone that Polars may not know
+        table = table.cast(pa.schema([table.schema[0].with_type(pa.timestamp(dtype.unit))]))
+    try:
+        return as_series(pl.DataFrame(table).to_series())
+    except pl.exceptions.PolarsError as fault:
+        raise DataError(
+            f"column {quoted(table.column_names[0])} has the type {quoted(dtype)}.\n"
+            "Cast it to numbers or text, or leave it out of the formula."
+        ) from fault
+
+
+def _from_extension(column: pl.Series, dtype: pl.Extension) -> pl.Series:
+    """pandas' periods and intervals are what they were in the frame; others, what they store."""
+    stored, name = column.ext.storage(), dtype.ext_name()
+    if name not in ("pandas.period", "pandas.interval"):
+        return stored
+    try:
+        import pandas
+    except ImportError:
+        raise DataError(f"column {quoted(column.name)} is a {name}.\nInstall pandas.") from None
+    about = json.loads(dtype.ext_metadata() or "")
+    if name == "pandas.period":
+        ordinals = stored.fill_null(pandas.NaT.value).to_numpy()
+        return _from_pandas(pandas.PeriodIndex.from_ordinals(ordinals, freq=about["freq"]).array)
+    ends = (end.to_numpy() for end in stored.struct.unnest())
+    return _from_pandas(pandas.arrays.IntervalArray.from_arrays(*ends, closed=about["closed"]))
 
 
 def _from_numpy(array: np.ndarray[Any, Any]) -> pl.Series:
@@ -36,7 +79,7 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> pl.Series:
     if kind in "iub":
         return pl.Series(array.astype(array.dtype.newbyteorder("="), copy=False))
     if kind in "mM":
-        is_known_unit = np.datetime_data(array.dtype)[0] in _POLARS_UNITS
+        is_known_unit = np.datetime_data(array.dtype)[0] in ("ms", "us", "ns")
         return pl.Series(array if is_known_unit else array.astype(f"{kind}8[us]"))
     return _from_objects(array.tolist())
 
@@ -44,12 +87,10 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> pl.Series:
 def _from_pandas(array: Any) -> pl.Series:
     pandas, dtype = sys.modules["pandas"], array.dtype
     if isinstance(dtype, pandas.CategoricalDtype):
-        levels = spelled(as_series(dtype.categories.to_numpy()))
-        ordered = levels.cast(pl.Enum(levels.drop_nulls().unique(maintain_order=True)))
         codes = pl.Series(array.codes).cast(pl.UInt32, strict=False)  # -1 is missing
-        return ordered.gather(codes)
+        return declared(as_series(dtype.categories.to_numpy()), codes)
     if isinstance(array, pandas.arrays.ArrowExtensionArray):
-        return pl.Series(array.__arrow_array__())
+        return _from_arrow(array.__arrow_array__())
     if isinstance(dtype, pandas.DatetimeTZDtype):
         return _from_numpy(array.tz_convert(None).to_numpy())
     if isinstance(dtype, pandas.PeriodDtype):

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import abc
+import copy
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import polars as pl
 
 from leastwise.errors import DataError, nearest, option, quoted
 from leastwise.sources.cells import Spelling, tidy
+from leastwise.sources.files import File
+from leastwise.sources.options import Options
+from leastwise.sources.records import lines
+from leastwise.sources.series import as_series
 
 SAMPLE_ROWS = 1_000
 PART_BLOCKS = 8
@@ -31,15 +37,26 @@ class Cells:
 
     @classmethod
     def of(cls, places: Sequence[int], frame: pl.DataFrame) -> Cells:
-        return cls(dict(zip(places, frame.get_columns(), strict=False)), frame.height)
+        return cls(dict(zip(places, map(as_series, frame), strict=False)), frame.height)
+
+    @classmethod
+    def first(cls, places: Sequence[int], query: pl.LazyFrame) -> Cells:
+        return cls.of(places, query.select(pl.nth(places)).head(SAMPLE_ROWS).collect())
+
+    def slice(self, start: int, count: int) -> Cells:
+        columns = {place: column.slice(start, count) for place, column in self.columns.items()}
+        return Cells(columns, min(count, self.height - start))
 
 
 class Sheet(abc.ABC):
     """One file or frame, or a run of its rows, with its header found."""
 
-    origin: str
     names: Sequence[str]
-    spelling: Spelling
+    origin = "the data"
+    spelling = Spelling(Options(), is_typed=True, is_file=False)
+    row_labels: Collection[str] = ()  # columns that `.` leaves out
+    # By column, the label of each code. With no labels, the codes themselves are the levels.
+    labels: Mapping[str, Mapping[str, str]] = {}
     rows: int | None = None  # an estimate
     first_row = 0
     warnings: Sequence[str] = ()
@@ -49,13 +66,39 @@ class Sheet(abc.ABC):
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         """At least one block. Text at the `numeric` places may be parsed, if that is faster."""
 
-    @abc.abstractmethod
     def sample(self, places: Sequence[int]) -> Cells:
         """Some first rows."""
+        for block in self.blocks(places):
+            if block.height:
+                break
+        return block.slice(0, SAMPLE_ROWS)
 
     def split(self, places: Sequence[int]) -> Sequence[Sheet]:
         """Runs of rows that can be read apart. They need keep only the columns at `places`."""
         return [self]
+
+    def narrow(self, places: Sequence[int]) -> None:  # noqa: B027
+        """No other column will be asked for."""
+
+    def close(self) -> None:  # noqa: B027
+        """The work has failed, and no more rows will be asked for."""
+
+    def but(self, **changes: object) -> Self:
+        vars(twin := copy.copy(self)).update(changes)
+        return twin
+
+
+class FileSheet(Sheet):
+    def __init__(self, file: File, options: Options) -> None:
+        self._file, self.origin, self.travels = file, file.origin, file.travels
+        self.spelling = Spelling(options, is_typed=True)
+
+    def _numbered(self, size: int) -> Iterator[tuple[int, bytes]]:
+        """Runs of whole lines of about `size` bytes, each with the number of lines above it."""
+        line = self.spelling.options.skip
+        for text in lines(self._file.text(self.spelling.options.encoding, size), self.origin, line):
+            yield line, text
+            line += text.count(b"\n")
 
 
 # Opens a sheet, given the names that its header is expected to have.
@@ -64,6 +107,20 @@ Opener = Callable[[Sequence[str]], Sheet]
 
 def block_rows(width: int) -> int:
     return max(min(_BLOCK_ROWS, _BLOCK_CELLS // max(width, 1)), _FEWEST_ROWS)
+
+
+def at_least(
+    rows: int, pieces: Iterable[Any], length: Callable[[Any], int] = len
+) -> Iterator[list[Any]]:
+    """Runs of pieces with that many rows, and then the rest. There is always one."""
+    run, height, is_first = [], 0, True
+    for piece in pieces:
+        run.append(piece)
+        if (height := height + length(piece)) >= rows:
+            yield run
+            run, height, is_first = [], 0, False
+    if run or is_first:
+        yield run
 
 
 def folded(name: str) -> str:
@@ -91,7 +148,8 @@ def header(sheet: Sheet, expected: Sequence[str]) -> list[str]:
         spellings.setdefault(places[0], []).append(name)
     names: list[str] = []
     for place, name in enumerate(map(str.strip, sheet.names)):
-        names += spellings.get(place, [] if _INDEX_NAME.fullmatch(name) else [name])
+        is_label = _INDEX_NAME.fullmatch(name) or name in sheet.row_labels
+        names += spellings.get(place, [] if is_label else [name])
     return list(dict.fromkeys(names))
 
 

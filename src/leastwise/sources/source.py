@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import contextlib
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import polars as pl
 
 from leastwise.errors import DataError, quoted
+from leastwise.running.forks import watched
 from leastwise.running.progress import progress
 from leastwise.running.stream import Stream
+from leastwise.sources import codes, complaints, numbers
 from leastwise.sources.bundle import bundled
 from leastwise.sources.columns import Column, Misfit
-from leastwise.sources.kinds import KindCounts, Reading, count_kinds, is_category, stored_kind
+from leastwise.sources.kinds import Reading, count_kinds, is_category, stored_kind
 from leastwise.sources.partitions import Partitions
 from leastwise.sources.replay import HEAD_ROWS
 from leastwise.sources.sheet import Cells, Opener, Sheet, header, locate, matches
@@ -37,14 +41,18 @@ class Contradiction(DataError):
         return Contradiction, (str(self), self.column, self.has_cell)
 
 
+@watched
 def revising_kinds(source: Source, work: Callable[[], T]) -> T:
     """Run `work`, which opens the source, again whenever a column's kind had to be revised."""
-    while True:
-        try:
-            return work()
-        except Contradiction as contradiction:
-            if not (isinstance(source, Sheets) and source.revise(contradiction)):
-                raise DataError(str(contradiction)) from None
+    if not isinstance(source, Sheets):
+        return work()
+    with source.closed_on_fault():
+        while True:
+            try:
+                return work()
+            except Contradiction as contradiction:
+                if not source.revise(contradiction):
+                    raise DataError(str(contradiction)) from None
 
 
 @dataclass(frozen=True)
@@ -74,7 +82,7 @@ class SheetPart:
         """What to hand a Dask task: this part or, if the cluster makes its rows, a future of it."""
         if not isinstance(self.sheet, Partitions):
             return self
-        bare = replace(self, sheet=self.sheet.filled([]))
+        bare = replace(self, sheet=self.sheet.but(pieces=[]))
         return client.submit(SheetPart._filled, bare, client.compute(self.sheet.pieces), pure=False)
 
     def only(self, key: str) -> SheetPart:
@@ -83,24 +91,21 @@ class SheetPart:
 
     def _filled(self, frames: Sequence[Any]) -> SheetPart:
         assert isinstance(self.sheet, Partitions)
-        return replace(self, sheet=self.sheet.filled(frames))
+        return replace(self, sheet=self.sheet.but(pieces=frames))
 
     def read(self, position: int) -> Iterator[Chunk]:
         names = [column.name for column in self.columns]
         sheet = self.sheet if isinstance(self.sheet, Sheet) else self.sheet(names)
         places = locate(sheet, names)
-        as_written = {
-            place
-            for place, column in zip(places, self.columns, strict=True)
-            if not column.is_plain_number
-        }
-        numbers = [column.key for column in self.columns if column.reading.kind is Kind.NUMBER]
+        pairs = zip(places, self.columns, strict=True)
+        as_written = {place for place, column in pairs if not column.is_plain_number}
+        summed = [column.key for column in self.columns if column.reading.kind is Kind.NUMBER]
         totals = Totals(sheet.origin)
         row = sheet.first_row
         for block in sheet.blocks(sorted(set(places)), set(places) - as_written):
             frame = self._typed(sheet, block, places, row, position)
             if block.last_row:
-                totals.add([frame[key] for key in numbers], block.height, block.last_row)
+                totals.add([frame[key] for key in summed], block.height, block.last_row)
             step = self.batch_rows or block.height or 1
             for start in range(0, block.height or 1, step):
                 rows = frame if step >= block.height else frame.slice(start, step)
@@ -117,21 +122,24 @@ class SheetPart:
         typed = []
         misfits: list[tuple[int, Column, Misfit]] = []
         for place, column in zip(places, self.columns, strict=True):
-            if not can_restart:
-                column = Column(column.key, column.want, column.reading)
+            column = column if can_restart else replace(column, is_guess=False)
             try:
-                typed.append(column.convert(block.columns[place], sheet.spelling).alias(column.key))
+                cells, labels = block.columns[place], sheet.labels.get(sheet.names[place], {})
+                typed.append(column.convert(cells, sheet.spelling, labels).alias(column.key))
             except Misfit as fault:
                 misfits.append((fault.index or 0, column, fault))
         if not misfits:
             return pl.DataFrame(typed) if typed else pl.DataFrame(height=block.height)
         index, column, misfit = min(misfits, key=lambda found: found[0])
-        where = f"row {row + index + 1:,} of {sheet.origin}"
         if misfit.index is None:
-            message = f"column {quoted(column.name)} turns from text to numbers by {where}."
+            where = f"row {row + block.height:,} of {sheet.origin}"
+            message = f"the cells of column {quoted(column.name)} change their form by {where}."
         else:
-            message = column.complaint(misfit.cell, where, sheet.spelling)
-        if column.is_guess:
+            message = complaints.misfit(column, misfit.cell, row + index + 1, sheet)
+        # Where numbers are wanted, other rows can change only how their marks are read.
+        if column.is_guess and (
+            column.want is not Want.NUMBER or re.match(numbers.DRESSED, misfit.cell)
+        ):
             raise Contradiction(message, column, has_cell=misfit.index is not None)
         raise DataError(message)
 
@@ -139,19 +147,29 @@ class SheetPart:
 class Sheets:
     """Files or frames, one after another, as one table."""
 
-    def __init__(self, inputs: Sequence[Input], rereadable: bool = True) -> None:
-        self._inputs = inputs
-        self._rereadable = rereadable
+    def __init__(
+        self,
+        inputs: Sequence[Input],
+        rereadable: bool,
+        levels: Mapping[str, Collection[str]] | None,
+    ) -> None:
+        self._inputs, self._rereadable, self._levels = inputs, rereadable, levels or {}
+        self._doubts: dict[tuple[str, Want], list[str]] = {}
         self._first: Sheet | None = None
         self._known: dict[tuple[str, Want], Column] = {}
 
+    @watched
     def header(self, expected: Sequence[str]) -> list[str]:
         return header(self._first_sheet(expected), expected)
 
+    @watched
     def open(self, wanted: Mapping[str, Want], batch_rows: int | None) -> Table:
         names = [column_name(key) for key in wanted]
         first = self._first_sheet(names)
-        warnings = self._guess(first, [pair for pair in wanted.items() if pair not in self._known])
+        with self.closed_on_fault():
+            first.narrow(sorted(set(locate(first, names))))
+            self._guess(first, [pair for pair in wanted.items() if pair not in self._known])
+        warnings = [text for pair in wanted.items() for text in self._doubts.get(pair, [])]
         columns = [self._known[pair] for pair in wanted.items()]
         shares, file_sizes = zip(*self._shares(names), strict=True)
         parts = [
@@ -173,6 +191,15 @@ class Sheets:
         self._settle([pair])
         return not contradiction.has_cell or self._known[pair].reading != guess.reading
 
+    @contextlib.contextmanager
+    def closed_on_fault(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            if self._first is not None:
+                self._first.close()
+            raise
+
     def _first_sheet(self, expected: Sequence[str]) -> Sheet:
         if self._first is None or len(matches(self._first.names, expected)) < len(set(expected)):
             self._first = self._inputs[0].open(expected)
@@ -193,79 +220,68 @@ class Sheets:
         is_stream = isinstance(sheet, Sheet) and not sheet.travels
         return HEAD_ROWS if is_stream and not self._rereadable else None
 
-    def _guess(self, sheet: Sheet, pairs: Sequence[tuple[str, Want]]) -> list[str]:
+    def _guess(self, sheet: Sheet, pairs: Sequence[tuple[str, Want]]) -> None:
         """Take kinds from the first rows or, where those leave a doubt, from all."""
         places = locate(sheet, [column_name(key) for key, _ in pairs])
-        unsure = {}
+        unsure, doubtful = {}, []
         for place, (key, want) in zip(places, pairs, strict=True):
             if want in (Want.TEXT, Want.VERBATIM):
-                self._known[key, want] = Column(key, want, Reading(Kind.TEXT))
+                self._known[key, want] = Column(
+                    key, want, codes.as_fitted(self._levels.get(key, ()))
+                )
             else:
                 unsure[key, want] = place
-        if not unsure:
-            return []
-        sample = sheet.sample(sorted(set(unsure.values()))).columns
-        doubtful, warnings = [], []
+        sample = sheet.sample(sorted(set(unsure.values()))).columns if unsure else {}
         for (key, want), place in unsure.items():
             cells = sample[place]
-            if cells.dtype.is_nested() and not stored_kind(cells.dtype):
+            if kind := stored_kind(cells.dtype):
+                reading, is_clear = Reading(kind), True
+            elif cells.dtype.is_nested():
                 raise DataError(
                     f"column {quoted(key)} of {sheet.origin} holds lists or records.\n"
                     "Give each value a column of its own, or leave it out of the formula."
                 )
-            if kind := stored_kind(cells.dtype):
-                reading, is_clear = Reading(kind), True
             elif is_category(cells.dtype) and want is not Want.NUMBER:
                 reading, is_clear = Reading(Kind.TEXT), True
             else:
                 reading, is_clear = count_kinds(cells, sheet.spelling).verdict(want)
-            self._known[key, want] = Column(key, want, reading, is_guess=want is not Want.NUMBER)
-            if not is_clear:
+            if want is Want.LABEL:
+                reading = replace(reading, form=codes.form_of(cells))
+                is_clear &= codes.cannot_clash(cells, reading, sheet.spelling)
+            self._known[key, want] = Column(key, want, reading, is_guess=True)
+            if not is_clear or (
+                sheet.names[place] in sheet.labels and not is_category(cells.dtype)
+            ):
                 doubtful.append((key, want))
         if doubtful:
             self._settle(doubtful)
-        for (key, want), place in unsure.items():
-            if want is Want.ANY and self._known[key, want].is_plain_number:
-                warnings += _digits_as_text(key, sample[place], sheet)
-        return warnings
+        for pair, place in unsure.items():
+            doubts = complaints.doubts(self._known[pair], sample[place], sheet)
+            self._doubts[pair] = self._doubts.get(pair, []) + doubts
 
     def _settle(self, pairs: Sequence[tuple[str, Want]]) -> None:
-        names = [column_name(key) for key, _ in pairs]
-        counts = [KindCounts()] * len(pairs)
-        rows = 0
+        censuses = [codes.Census(*pair) for pair in pairs]
+        rows, known = 0, [column.name for column in self._known.values()]
         with progress("checking types") as show:
-            for share, _ in self._shares(self._names()):
-                sheet = share if isinstance(share, Sheet) else share(self._names())
-                places, horizon = locate(sheet, names), self._horizon(sheet)
+            for share, _ in self._shares(known):
+                sheet = share if isinstance(share, Sheet) else share(known)
+                places = locate(sheet, [column_name(key) for key, _ in pairs])
                 for block in sheet.blocks(sorted(set(places))):
-                    counts = [
-                        count + count_kinds(block.columns[place], sheet.spelling)
-                        for count, place in zip(counts, places, strict=True)
-                    ]
+                    for census, place in zip(censuses, places, strict=True):
+                        labels = sheet.labels.get(sheet.names[place])
+                        census.add(block.columns[place], sheet.spelling, labels)
                     rows += block.height
                     show(None, f"{rows:,} rows")
-                    if horizon and rows >= horizon:
+                    if rows >= (self._horizon(sheet) or rows + 1):
                         break
-        for (key, want), count in zip(pairs, counts, strict=True):
-            self._known[key, want] = Column(key, want, count.verdict(want)[0])
-
-    def _names(self) -> list[str]:
-        return [column.name for column in self._known.values()]
+        for pair, census in zip(pairs, censuses, strict=True):
+            reading, doubts = census.verdict()
+            if pair not in self._doubts or reading.kind is not Kind.NUMBER:
+                self._doubts[pair] = doubts
+            self._known[pair] = Column(*pair, reading)
 
 
 def narrowed(chunks: Stream[Chunk], key: str) -> Stream[Chunk]:
     """A table's rows with that column, and with no other unless they have been read already."""
     parts = [part.only(key) if hasattr(part, "only") else part for part in chunks.parts]
     return replace(chunks, parts=parts)
-
-
-def _digits_as_text(name: str, cells: pl.Series, sheet: Sheet) -> list[str]:
-    """Where nothing like an `NA` explains why numbers were stored as text, it may be meant."""
-    if not sheet.spelling.is_typed or cells.dtype != pl.String:
-        return []
-    if not sheet.spelling.bare_numbers(cells).null_count() == cells.null_count() < len(cells):
-        return []
-    return [
-        f"column {quoted(name)} is stored as text, but its cells are numbers and were used as "
-        "such. If it is a category, put it inside C()."
-    ]

@@ -10,11 +10,9 @@ import polars as pl
 
 from leastwise import limits
 from leastwise.errors import DataError, quoted
-from leastwise.sources import records
-from leastwise.sources.cells import Spelling
 from leastwise.sources.files import File
 from leastwise.sources.options import Options
-from leastwise.sources.sheet import Cells, Sheet
+from leastwise.sources.sheet import Cells, FileSheet
 from leastwise.sources.table import SPARSE_TYPE
 
 BLOCK_BYTES = 8 * 2**20
@@ -25,24 +23,20 @@ _TOKEN = pl.Schema({"index": pl.Int32, "value": pl.Float64, "y": pl.Float64})
 _ROW = pl.Schema({"y": pl.Float64(), "x": SPARSE_TYPE})
 
 
-class Svmlight(Sheet):
+class Svmlight(FileSheet):
     names = ("y", "x")
 
     def __init__(self, file: File, options: Options, expected: Sequence[str]) -> None:
-        self._file, self._options = file, options
-        self.origin, self.travels = file.origin, file.travels
-        self.spelling = Spelling(options, is_typed=True)
+        super().__init__(file, options)
         head = next(file.text(options.encoding, _HEAD_BYTES), b"")
         self.rows = file.text_size() * head.count(b"\n") // max(len(head), 1)
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
-        line, rows = self._options.skip, 0
-        pieces = self._file.text(self._options.encoding, self._file.piece_bytes(BLOCK_BYTES))
-        for text in records.lines(pieces, self.origin, self._options.skip):
+        rows = 0
+        for line, text in self._numbered(self._file.piece_bytes(BLOCK_BYTES)):
             frame = _parsed(text)
             if frame is None:
                 raise self._fault(text.split(b"\n"), line)
-            line += text.count(b"\n")
             rows += frame.height
             yield Cells({place: frame.to_series(place) for place in places}, frame.height)
         if not rows:

@@ -1,4 +1,4 @@
-"""Noticing a last row that adds up the rows above it."""
+"""Noticing a last row that adds up or averages the rows above it."""
 
 from __future__ import annotations
 
@@ -14,6 +14,9 @@ _LABEL = re.compile(
     r"\b((sub)?totals?|totale|totaal|sums?|summe|somme|suma|summa|gesamt\w*|insgesamt|all)\b",
     re.IGNORECASE,
 )
+_MEAN_LABEL = re.compile(
+    r"\b(averages?|avg|means?|mittel\w*|durchschnitt|moyenne|m[eé]dia)\b", re.I
+)
 _PLAIN_LABEL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 # Without a label, fewer rows or columns than these could well add up by chance.
 _FEWEST_ROWS = 6
@@ -26,33 +29,34 @@ class Totals:
     """Running sums of one file's numeric columns."""
 
     def __init__(self, origin: str) -> None:
-        self._origin = origin
-        self._rows = 0
-        self._sums: dict[str, float] = {}
-        self._last: dict[str, float | None] = {}
+        self._origin, self._rows = origin, 0
+        self._columns: dict[str, tuple[float, int, float | None]] = {}  # sum, count and last
         self._last_row: Sequence[str] = ()
 
     def add(self, numbers: Sequence[pl.Series], height: int, last_row: Sequence[str]) -> None:
-        if not last_row:
-            return
-        self._rows += height
-        self._last_row = last_row
-        for column in numbers:
-            self._sums[column.name] = self._sums.get(column.name, 0.0) + float(column.sum())
-            self._last[column.name] = column[-1]
+        self._rows, self._last_row = self._rows + height, last_row
+        for it in numbers:
+            total, count, _ = self._columns.get(it.name, (0.0, 0, None))
+            self._columns[it.name] = total + float(it.sum()), count + it.count(), it[-1]
 
     def review(self) -> list[str]:
-        """Refuse a row that adds up and says so; warn of one that does only either."""
-        adds_up = [
-            math.isclose(last, self._sums[name] - last, rel_tol=_TOLERANCE)
-            for name, last in self._last.items()
-            if last
-        ]
-        row = f"row {self._rows:,} of {self._origin}"
+        """Refuse a row that sums up and says so; warn of one that does only either."""
+        ends = [(last, total - last, n - 1) for total, n, last in self._columns.values() if last]
+        adds_up = [_is_near(last, above) for last, above, _ in ends]
         labels = [cell for cell in self._last_row if _LABEL.search(cell)]
-        if labels and self._rows > 2 and any(adds_up):
+        is_refused = labels and any(adds_up)
+        if means := [cell for cell in self._last_row if _MEAN_LABEL.search(cell)]:
+            # Perhaps below a row of totals. One whole number could be a grade beside a grade.
+            are_means = [
+                n > 1 and (_is_near(last, above / n) or _is_near(last, above / 2 / (n - 1)))
+                for last, above, n in ends
+            ]
+            if all(are_means) and (len(ends) > 1 or any(last % 1 for last, _, _ in ends)):
+                labels, is_refused = means, True
+        row = f"row {self._rows:,} of {self._origin}"
+        if is_refused and self._rows > 2:
             raise DataError(
-                f"{row}, labelled {quoted(labels[0])}, holds the totals of the rows above."
+                f"{row}, labelled {quoted(labels[0])}, sums up the rows above."
                 "\nDelete that row: it is no observation."
             )
         is_labelled = any(map(_PLAIN_LABEL.fullmatch, labels))
@@ -61,3 +65,9 @@ class Totals:
             return []
         shown = quoted(", ".join(self._last_row))
         return [f"{row} looks like a row of totals: {shown}. If it is one, delete it."]
+
+
+def _is_near(shown: float, exact: float) -> bool:
+    return math.isclose(shown, exact, rel_tol=_TOLERANCE) or shown in (
+        round(exact, n) for n in (1, 2)
+    )

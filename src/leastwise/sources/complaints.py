@@ -1,0 +1,121 @@
+"""What to say of cells that do not fit their column, or could be misread. Each cure must work."""
+
+from __future__ import annotations
+
+import re
+
+import polars as pl
+
+from leastwise.errors import DataError, option, printable, quoted
+from leastwise.sources import dates, numbers
+from leastwise.sources.cells import BOOLEANS, Spelling, tidied
+from leastwise.sources.columns import Column
+from leastwise.sources.options import OTHER_MARK
+from leastwise.sources.sheet import Sheet
+from leastwise.sources.table import Kind, Want
+
+_CONTENTS = {Kind.DATE: "dates", Kind.BOOLEAN: "true and false", Kind.SPARSE: "sparse entries"}
+
+
+def misfit(column: Column, cell: str, row: int, sheet: Sheet) -> str:
+    verb = "must hold" if column.want is Want.NUMBER else "holds"
+    cure = _cure(column, cell, sheet.spelling)
+    if row <= 2 and not sheet.spelling.is_typed and not re.match(numbers.DRESSED, cell):
+        cure += " If that row is part of the header, as a row of units is, delete it."
+    return (
+        f"column {quoted(column.name)} {verb} {_CONTENTS.get(column.reading.kind, 'numbers')}, "
+        f"but row {row:,} of {sheet.origin} has {quoted(cell)}.\n{cure}"
+    )
+
+
+def doubts(column: Column, sample: pl.Series, sheet: Sheet) -> list[str]:
+    """Warnings of text that was taken for numbers, and may be meant otherwise."""
+    spelling, name = sheet.spelling, quoted(column.name)
+    if column.reading.kind is not Kind.NUMBER or column.want is Want.LABEL:
+        return []
+    cells = sample.drop_nulls().to_list() if sample.dtype == pl.String else []
+    if cells and not (spelling.decimal or column.reading.decimal):
+        if column.reading.currency or spelling.is_typed:
+            cells = numbers.undressed(
+                tidied(pl.Series(cells), []), column.reading.currency
+            ).to_list()
+        pointed = [cell for cell in cells if "." in cell and not spelling.is_gap(cell.strip())]
+        if pointed and all(re.match(numbers.LONE.format("."), cell.strip()) for cell in pointed):
+            doubt = f"column {name} of {sheet.origin} has {quoted(pointed[0])}"
+            if whole := next((it for it in cells if re.fullmatch(r" *-?[1-9]\d\d *", it)), None):
+                raise DataError(f"{doubt} beside {quoted(whole)}.\n{_marks('.', spelling)}")
+            if spelling.has_semicolons:
+                return [f"{doubt}, taken as a fraction. {_marks('.', spelling)}"]
+    # Where nothing like an `NA` explains why numbers were stored as text, it may be meant.
+    if (
+        cells
+        and spelling.is_typed
+        and column.want is Want.ANY
+        and not any(map(spelling.is_gap, cells))
+    ):
+        return [
+            f"column {name} is stored as text, but its cells are numbers and were used as such. "
+            "If it is a category, put it inside C()."
+        ]
+    return []
+
+
+def _cure(column: Column, cell: str, spelling: Spelling) -> str:
+    kind = column.reading.kind
+    if cell.casefold() == column.name.casefold():
+        return "The header is repeated there. Delete that line, or pass the files one by one."
+    if column.want is Want.NUMBER and (
+        column.reading.is_forced or kind is Kind.BOOLEAN or cell.lower() in BOOLEANS
+    ):  # to call a level missing would drop its rows
+        return (
+            "If it is a category, use it by itself in the formula, and fit to rows that have "
+            "all its levels: T and F alone count as true and false. If not, correct the cell."
+        )
+    if kind is Kind.DATE and dates.looks_like_dates(pl.Series([cell])).item():
+        return _date_cure(cell, spelling)
+    name = printable(column.name if column.name.isidentifier() else f"`{column.name}`")
+    category = f" For a category, write C({name})." if column.want is Want.ANY else ""
+    if kind is Kind.NUMBER and re.match(numbers.DRESSED, cell):
+        return _number_cure(cell, column.reading.currency, spelling) + category
+    gap = f"pass {option('missing', cell)}" if spelling.is_file else "make it null"
+    return f"Correct the cell, or {gap}.{category}"
+
+
+def _date_cure(cell: str, spelling: Spelling) -> str:
+    formats = []
+    for order in ("%d %m %Y", "%d %m %y", "%m %d %Y", "%m %d %y", "%d %B %y", "%B %d %y"):
+        clock = "%I %M %S" if cell.lower().endswith("m") else "%H %M %S"
+        form = re.sub("(?i)[ap]m$", "%p", cell)
+        for part in f"{order} {clock}".split():
+            form = re.sub(r"\d+|[A-Za-z]{3,}", part, form, count=1)
+        if dates.in_format(pl.Series([cell]), form).item() is not None:
+            formats.append(option("date_format", form))
+    if not (formats and spelling.is_file):
+        return "That could be more than one date, or none. Write dates as in 2024-01-31."
+    return f"Its order or century is in doubt. Pass {' or '.join(formats)}."
+
+
+def _number_cure(cell: str, currency: str | None, spelling: Spelling) -> str:
+    if "%" in cell and not spelling.options.percent and spelling.is_file:
+        as_number = option("percent", "number")
+        return f"Pass {option('percent', 'fraction')} if 12% is 0.12, or {as_number} if it is 12."
+    if (sign := re.search(numbers.CURRENCY, cell)) and sign[0] != currency:
+        return "The first rows are not in that currency. Write all amounts in one, and alike."
+    if re.search(numbers.UNIT, cell) or ("%" in cell and not spelling.is_file):
+        return "Save the column as plain numbers, with no unit or percent sign."
+    bare = numbers.undressed(pl.Series([cell]), currency)
+    if mark := next((it for it in ".," if re.match(numbers.LONE.format(it), bare[0])), None):
+        return _marks(mark, spelling)
+    other = OTHER_MARK[spelling.decimal or "."]
+    if spelling.is_file and numbers.style_of(bare)[0] == [other]:
+        return f"Correct the cell or, if {other!r} is the decimal mark, pass {option('decimal', other)}."
+    return "Write it as the other numbers are, or with no thousands separators."
+
+
+def _marks(mark: str, spelling: Spelling) -> str:
+    if not spelling.is_file:
+        return f"The {mark!r} may group thousands, or not. Convert the column to numbers."
+    return (
+        f"Pass {option('thousands', mark)} if {mark!r} groups thousands, "
+        f"or {option('decimal', mark)} if it is the decimal mark."
+    )

@@ -1,0 +1,74 @@
+"""Tables that are folders, with columns kept in the names of subfolders: `year=2024/`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+import polars as pl
+
+from leastwise.errors import DataError, printable
+from leastwise.sources.sheet import Cells, Sheet
+
+COLUMNAR = (".parquet", ".pq", ".parq", ".arrow", ".arrows", ".feather", ".ipc")
+
+
+def members(folder: str, paths: Sequence[str]) -> list[str]:
+    """The table's files, among all that are below the folder."""
+    inner = {path: Path(path).relative_to(folder).parts for path in sorted(paths)}
+    if any(
+        "_delta_log" in parts or parts[-1].endswith(".metadata.json") for parts in inner.values()
+    ):
+        raise DataError(
+            f"{printable(folder)} is a Delta or Iceberg table, whose files may hold deleted rows.\n"
+            "Pass Polars' scan_delta or scan_iceberg of it, or export it as plain Parquet."
+        )
+    shown = [
+        path for path, parts in inner.items() if not any(re.match("[_.][^=]*$", it) for it in parts)
+    ]
+    if found := [path for path in shown if path.lower().endswith(COLUMNAR)]:
+        return found
+    pattern = f"{folder.rstrip('/')}/*{Path(shown[0]).suffix if shown else '.csv'}"
+    raise DataError(
+        f"{printable(folder)} is a folder with no Parquet or Arrow files.\n"
+        f"Name the files in it, as in '{printable(pattern)}'."
+    )
+
+
+def keys_in(path: str) -> dict[str, str]:
+    folders = (part.partition("=") for part in Path(os.path.dirname(path)).parts)  # noqa: PTH120
+    return {unquote(name): unquote(value) for name, sign, value in folders if name and sign}
+
+
+class Partition(Sheet):
+    """A file with the columns that its folders give it. `.` leaves out those that all share."""
+
+    def __init__(self, sheet: Sheet, keys: Mapping[str, str], shared: Collection[str]) -> None:
+        self._sheet, self._keys, self._shared = sheet, keys, shared
+        self.names = [*sheet.names, *(name for name in keys if name not in sheet.names)]
+        self.row_labels = [*sheet.row_labels, *(set(shared) - set(sheet.names))]
+        self.origin, self.spelling, self.labels = sheet.origin, sheet.spelling, sheet.labels
+        self.travels, self.first_row, self.rows = sheet.travels, sheet.first_row, sheet.rows
+
+    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
+        stored = self._stored(places)
+        keys = {at: _typed(self._keys[self.names[at]]) for at in places if at not in stored}
+        for block in self._sheet.blocks(stored):
+            added = {at: key.new_from_index(0, block.height) for at, key in keys.items()}
+            yield Cells(block.columns | added, block.height)
+
+    def split(self, places: Sequence[int]) -> Sequence[Sheet]:
+        runs, self.rows = self._sheet.split(self._stored(places)), self._sheet.rows
+        return [Partition(run, self._keys, self._shared) for run in runs]
+
+    def _stored(self, places: Sequence[int]) -> list[int]:
+        return [place for place in places if place < len(self._sheet.names)]
+
+
+def _typed(value: str) -> pl.Series:
+    cell = pl.Series([None if value == "__HIVE_DEFAULT_PARTITION__" else value], dtype=pl.String)
+    typed = (cell.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64))
+    return next((number for number in typed if number.cast(pl.String).equals(cell)), cell)

@@ -1,0 +1,77 @@
+"""JSON Lines: one record a line. A key that a record lacks is a gap."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from leastwise.errors import DataError, quoted
+from leastwise.sources import layout
+from leastwise.sources.files import File, undecodable
+from leastwise.sources.options import Options
+from leastwise.sources.series import as_series
+from leastwise.sources.sheet import SAMPLE_ROWS, Cells, FileSheet, matches
+
+BLOCK_BYTES = 8 * 2**20
+_HEAD_BYTES = 2**18
+
+
+class JsonLines(FileSheet):
+    def __init__(self, file: File, options: Options, expected: Sequence[str]) -> None:
+        super().__init__(file, options)
+        keys: dict[str, None] = {}
+        for line, text in self._numbered(_HEAD_BYTES):
+            keys |= dict.fromkeys(key for record in self._records(text, line) for key in record)
+            self.names = list(keys)
+            self.rows = self.rows or file.text_size() * text.count(b"\n") // len(text)
+            # A wanted key may come late, but a stream need have no end.
+            if keys and (
+                len(matches(self.names, expected)) == len(set(expected)) or not file.travels
+            ):
+                break
+        if not keys:
+            raise layout.empty(self.origin, options)
+
+    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
+        types = {self.names[at]: pl.Float64 if at in numeric else pl.String for at in places}
+        for line, text in self._numbered(self._file.piece_bytes(BLOCK_BYTES)):
+            frame = None
+            if places and self.spelling.decimal != ",":
+                with contextlib.suppress(pl.exceptions.PolarsError):
+                    frame = pl.read_ndjson(text, schema=types)
+            # Python's parser takes the NaN that Python writes, and names a bad line.
+            yield self._cells(text, line, places) if frame is None else Cells.of(places, frame)
+
+    def sample(self, places: Sequence[int]) -> Cells:
+        line, text = next(self._numbered(_HEAD_BYTES))
+        return self._cells(text, line, places).slice(0, SAMPLE_ROWS)
+
+    def _cells(self, text: bytes, line: int, places: Sequence[int]) -> Cells:
+        records, columns = list(self._records(text, line)), {}
+        for place in places:
+            values = [record.get(self.names[place]) for record in records]
+            if self.spelling.decimal == "," and any(isinstance(it, str) for it in values):
+                values = [str(it).replace(".", ",") if type(it) is float else it for it in values]
+            is_nested = any(isinstance(value, list | dict) for value in values)
+            columns[place] = pl.Series([[]] * len(values)) if is_nested else as_series(values)
+        return Cells(columns, len(records))
+
+    def _records(self, text: bytes, lines_above: int) -> Iterator[dict[str, Any]]:
+        for number, line in enumerate(text.splitlines(), lines_above + 1):
+            try:
+                record = json.loads(line.decode()) if line.strip() else ...
+            except UnicodeDecodeError:
+                raise undecodable(self.origin, self.spelling.options.encoding, number) from None
+            except (ValueError, RecursionError):
+                record = None
+            if isinstance(record, dict):
+                yield record
+            elif record is not ...:
+                raise DataError(
+                    f"line {number:,} of {self.origin} is not one JSON record: {quoted(line.decode())}."
+                    "\nSave the file as JSON Lines: a whole {...} on each line, and nothing else."
+                )
