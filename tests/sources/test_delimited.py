@@ -124,6 +124,19 @@ def test_ragged_rows_of_numbers(row, read, save):
         read(save("a,b\n" + "1,2\n" * 20 + row + "\n3,4\n"))
 
 
+@pytest.mark.parametrize("rows", ['1,"a,b"\n', '1,"a"\n2,"b",c,d\n', '1,"a",b,c\n2,"b"\n'])
+def test_ragged_rows_whose_separators_add_up(rows, read, save):
+    with pytest.raises(DataError, match=r"row 1 .* cells"):
+        read(save("a,b,c\n" + rows + '3,"c",d\n'), ["a"])
+
+
+def test_rows_of_hundreds_of_cells(read, save):
+    lines = [",".join(f"v{n}" for n in range(300)), ",".join("1" * 300), ",".join("1" * 44)]
+    assert read(save(each_line(str, lines[:2])), ["v0"]).item() == 1
+    with pytest.raises(DataError, match="has 44 cells"):
+        read(save(each_line(str, lines)), ["v0"])
+
+
 def test_doubtful_totals_get_a_warning(read, save):
     read(save("a,b\n" + "1,2\n" * 9 + "9,18\n"), batch_rows=2)
     assert ["row 10 " in warning for warning in read.table.warnings] == [True]
@@ -212,6 +225,7 @@ def test_what_the_csv_module_writes_is_read_back(read, save, monkeypatch, cells,
     csv.writer(text, delimiter=separator).writerows([("text", "n"), *rows])
     frame = read(save(text.getvalue()), ["text", "n"], Want.VERBATIM)
     assert frame.fill_null("").rows() == [(cell, str(number)) for cell, number in rows]
+    assert read(save(text.getvalue()), ["n"])["n"].to_list() == [number for _, number in rows]
 
 
 @settings(max_examples=150, **QUICK)

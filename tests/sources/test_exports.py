@@ -174,7 +174,7 @@ def test_json_lines(name, read, save):
     path = save(gzip.compress(text) if name.endswith("gz") else text, name)
     rows = [(0.1 + 0.2, "NA", True, 2), (None, "é", False, None), (3, None, None, 0)]
     assert read(path, ["x", "g", "b", "d"]).rows() == rows
-    with pytest.raises(DataError, match="'more' .* lists or records"):
+    with pytest.raises(DataError, match=r"'more' .* lists or records"):
         read(path, ["more"])
 
 

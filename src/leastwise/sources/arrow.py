@@ -1,9 +1,7 @@
 """Arrow data, of which only the wanted columns reach Polars: it gives up on some types."""
 
-from __future__ import annotations
-
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -17,15 +15,16 @@ class Arrow(Sheet):
     """A PyArrow table, or anything that exports a stream. The latter can be read only once."""
 
     travels = False
+    _data: Any = None
 
     def __init__(self, data: Any) -> None:
         import pyarrow as pa
 
         with library_faults(self.origin):
-            if not hasattr(data, "__arrow_c_stream__"):
-                data = pa.record_batch(data)
-            is_whole = isinstance(data, pa.Table | pa.RecordBatch)
-            self._data = pa.table(data) if is_whole else pa.RecordBatchReader.from_stream(data)
+            data = data if hasattr(data, "__arrow_c_stream__") else pa.record_batch(data)
+            self._data = (
+                data if isinstance(data, pa.Table) else pa.RecordBatchReader.from_stream(data)
+            )
         self._describe(self._data.schema)
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
@@ -33,11 +32,10 @@ class Arrow(Sheet):
 
         step, schema = block_rows(len(places)), pa.schema([self._schema[at] for at in places])
         for batches in at_least(step // 2, self._batches(places)):
-            table = pa.Table.from_batches(batches) if batches else schema.empty_table()
-            for start in range(0, len(table) or 1, step):
-                rows = table.slice(start, step)
+            table = pa.Table.from_batches(batches or [pa.RecordBatch.from_pylist([], schema)])
+            for rows in (table.slice(start, step) for start in range(0, len(table) or 1, step)):
                 columns = {at: self._series(rows.select([n])) for n, at in enumerate(places)}
-                yield Cells(columns, min(step, len(table) - start))
+                yield Cells(columns, len(rows))
 
     def close(self) -> None:
         """An unfinished query holds its database's connection."""
@@ -45,31 +43,52 @@ class Arrow(Sheet):
 
     def _describe(self, schema: Any) -> None:
         self._schema, self.names = schema, schema.names
-        self.row_labels, categories = pandas_notes((schema.metadata or {}).get(b"pandas"))
-        self.labels = {name: {} for name in categories}
+        self.row_labels, self.labels = pandas_notes((schema.metadata or {}).get(b"pandas"))
 
-    def _batches(self, places: Sequence[int]) -> Iterable[Any]:
+    def _batches(self, places: Sequence[int]) -> Iterator[Any]:
         import pyarrow as pa
 
-        if isinstance(self._data, pa.Table):
-            yield from self._data.select(places).to_batches()
-            return
         with library_faults(self.origin):
-            for batch in self._data:  # copied, or each column would keep all the others in memory
-                yield pa.concat_batches([batch.select(places)])
+            if isinstance(self._data, pa.Table):
+                yield from self._data.select(places).to_batches()
+            else:  # copied, or each column would keep all the others in memory
+                yield from (pa.concat_batches([batch.select(places)]) for batch in self._data)
 
     def _series(self, table: Any) -> pl.Series:
         import pyarrow as pa
 
-        if table.column_names[0] in self.labels and pa.types.is_dictionary(table[0].type):
-            column = table[0].combine_chunks()
-            return declared(as_series(column.dictionary), as_series(column.indices))
-        return as_series(table)
+        if not (
+            (field := table.field(0)).name in self.labels and pa.types.is_dictionary(field.type)
+        ):
+            return as_series(table)
+        column, schema = (
+            table[0].combine_chunks(),
+            pa.schema([field.with_type(field.type.value_type)]),
+        )
+        return declared(
+            as_series(pa.table([column.dictionary], schema=schema)), as_series(column.indices)
+        )
 
 
-def pandas_notes(metadata: str | bytes | None) -> tuple[list[str], list[str]]:
-    """The columns that were a pandas frame's index, and those that were categories."""
+def pandas_notes(metadata: str | bytes | None) -> tuple[list[str], dict[str, dict[str, str]]]:
+    """The columns that were a pandas frame's index and, as `Sheet.labels`, its categories."""
     notes = json.loads(metadata or "{}")
     index = [name for name in notes.get("index_columns", []) if isinstance(name, str)]
     columns = [it for it in notes.get("columns", []) if it.get("pandas_type") == "categorical"]
-    return index, [str(it.get("field_name", it["name"])) for it in columns]
+    return index, {str(it.get("field_name", it["name"])): {} for it in columns}
+
+
+def without_intervals(open_file: Callable[[], Any]) -> Any:
+    """pandas' own type for intervals, once it is loaded, fails on a file with bins from `cut`."""
+    try:
+        return open_file()
+    except TypeError:
+        import pandas
+        import pyarrow as pa
+
+        interval = pa.array(pandas.arrays.IntervalArray.from_breaks([0, 1])).type
+        pa.unregister_extension_type(interval.extension_name)
+        try:
+            return open_file()
+        finally:
+            pa.register_extension_type(interval)

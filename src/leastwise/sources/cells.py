@@ -1,7 +1,5 @@
 """What a cell of text says: nothing, a plain number, or true or false."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass

@@ -1,7 +1,6 @@
 """Categories whose cells are numbers: `1.1` beside `1.10`, and numbers that a file gives labels."""
 
-from __future__ import annotations
-
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -19,8 +18,10 @@ _SHORTEST = r"^\s*(?:(?:0|-?[1-9][0-9]*)(?:[.,]0)?|-?(?:0|[1-9][0-9]*)[.,][0-9]{
 
 def form_of(cells: pl.Series) -> str:
     """A guess at how all of a column's numbers are written: padded with zeros, or shortest."""
-    padded = cells.filter(cells.str.contains("^0[0-9]+$")) if cells.dtype == pl.String else []
-    return f"^[0-9]{{{len(padded[0])}}}$" if len(padded) else _SHORTEST
+    padded = [
+        it for it in cells.drop_nulls() if isinstance(it, str) and re.fullmatch("0[0-9]+", it)
+    ]
+    return f"^[0-9]{{{len(padded[0])}}}$" if padded else _SHORTEST
 
 
 def have_form(cells: pl.Series, values: pl.Series, form: str | None) -> bool:

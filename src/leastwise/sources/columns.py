@@ -1,7 +1,5 @@
 """Turning a column as it is stored into the kind that it was found to be."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,7 +19,7 @@ _FEW_CELLS = 512  # up to here Python is done before Polars has planned a query
 class Misfit(Exception):
     """A cell that is not of the column's kind or, with no cell, rows that call for a new look."""
 
-    def __init__(self, index: int | None = None, cell: str = "") -> None:
+    def __init__(self, index: int = 0, cell: str = "") -> None:
         self.index, self.cell = index, cell
 
 

@@ -1,14 +1,12 @@
 """What to say of cells that do not fit their column, or could be misread. Each cure must work."""
 
-from __future__ import annotations
-
 import re
 
 import polars as pl
 
 from leastwise.errors import DataError, option, printable, quoted
 from leastwise.sources import dates, numbers
-from leastwise.sources.cells import BOOLEANS, Spelling, tidied
+from leastwise.sources.cells import BOOLEANS, Spelling
 from leastwise.sources.columns import Column
 from leastwise.sources.options import OTHER_MARK
 from leastwise.sources.sheet import Sheet
@@ -30,43 +28,33 @@ def misfit(column: Column, cell: str, row: int, sheet: Sheet) -> str:
 
 def doubts(column: Column, sample: pl.Series, sheet: Sheet) -> list[str]:
     """Warnings of text that was taken for numbers, and may be meant otherwise."""
-    spelling, name = sheet.spelling, quoted(column.name)
-    if column.reading.kind is not Kind.NUMBER or column.want is Want.LABEL:
+    spelling, reading, name = sheet.spelling, column.reading, quoted(column.name)
+    if reading.kind is not Kind.NUMBER or column.want is Want.LABEL or sample.dtype != pl.String:
         return []
-    cells = sample.drop_nulls().to_list() if sample.dtype == pl.String else []
-    if cells and not (spelling.decimal or column.reading.decimal):
-        if column.reading.currency or spelling.is_typed:
-            cells = numbers.undressed(
-                tidied(pl.Series(cells), []), column.reading.currency
-            ).to_list()
-        pointed = [cell for cell in cells if "." in cell and not spelling.is_gap(cell.strip())]
-        if pointed and all(re.match(numbers.LONE.format("."), cell.strip()) for cell in pointed):
+    if not (spelling.decimal or reading.decimal):
+        bare = numbers.undressed(sample, reading.currency) if reading.currency else sample
+        cells = [cell.strip() for cell in bare.drop_nulls()]
+        pointed = [cell for cell in cells if "." in cell and not spelling.is_gap(cell)]
+        if pointed and all(re.match(numbers.LONE.format("."), cell) for cell in pointed):
             doubt = f"column {name} of {sheet.origin} has {quoted(pointed[0])}"
-            if whole := next((it for it in cells if re.fullmatch(r" *-?[1-9]\d\d *", it)), None):
+            if whole := next((cell for cell in cells if re.fullmatch(r"-?[1-9]\d\d", cell)), None):
                 raise DataError(f"{doubt} beside {quoted(whole)}.\n{_marks('.', spelling)}")
             if spelling.has_semicolons:
                 return [f"{doubt}, taken as a fraction. {_marks('.', spelling)}"]
     # Where nothing like an `NA` explains why numbers were stored as text, it may be meant.
-    if (
-        cells
-        and spelling.is_typed
-        and column.want is Want.ANY
-        and not any(map(spelling.is_gap, cells))
-    ):
-        return [
-            f"column {name} is stored as text, but its cells are numbers and were used as such. "
-            "If it is a category, put it inside C()."
-        ]
-    return []
+    is_typed = spelling.is_typed and column.want is Want.ANY and sample.count()
+    if not is_typed or any(spelling.is_gap(cell.strip()) for cell in sample.drop_nulls()):
+        return []
+    used = "its cells are numbers and were used as such"
+    return [f"column {name} is stored as text, but {used}. If it is a category, put it inside C()."]
 
 
 def _cure(column: Column, cell: str, spelling: Spelling) -> str:
     kind = column.reading.kind
     if cell.casefold() == column.name.casefold():
         return "The header is repeated there. Delete that line, or pass the files one by one."
-    if column.want is Want.NUMBER and (
-        column.reading.is_forced or kind is Kind.BOOLEAN or cell.lower() in BOOLEANS
-    ):  # to call a level missing would drop its rows
+    is_level = column.reading.is_forced or kind is Kind.BOOLEAN or cell.lower() in BOOLEANS
+    if column.want is Want.NUMBER and is_level:  # to call it missing would drop its rows
         return (
             "If it is a category, use it by itself in the formula, and fit to rows that have "
             "all its levels: T and F alone count as true and false. If not, correct the cell."
@@ -108,14 +96,12 @@ def _number_cure(cell: str, currency: str | None, spelling: Spelling) -> str:
         return _marks(mark, spelling)
     other = OTHER_MARK[spelling.decimal or "."]
     if spelling.is_file and numbers.style_of(bare)[0] == [other]:
-        return f"Correct the cell or, if {other!r} is the decimal mark, pass {option('decimal', other)}."
+        return f"Correct the cell or, if {other!r} marks decimals, pass {option('decimal', other)}."
     return "Write it as the other numbers are, or with no thousands separators."
 
 
 def _marks(mark: str, spelling: Spelling) -> str:
     if not spelling.is_file:
         return f"The {mark!r} may group thousands, or not. Convert the column to numbers."
-    return (
-        f"Pass {option('thousands', mark)} if {mark!r} groups thousands, "
-        f"or {option('decimal', mark)} if it is the decimal mark."
-    )
+    groups, decimal = option("thousands", mark), option("decimal", mark)
+    return f"Pass {groups} if {mark!r} groups thousands, or {decimal} if it is the decimal mark."

@@ -1,9 +1,7 @@
 """The kinds of thing that can be passed as `data`."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, cast
@@ -14,19 +12,17 @@ from leastwise.errors import UsageError
 from leastwise.sources import frames
 from leastwise.sources.arrow import Arrow
 from leastwise.sources.formats import Scan, inputs, scan
-from leastwise.sources.partitions import Partitions
 from leastwise.sources.sheet import Sheet
-from leastwise.sources.source import Input, Sheets
+from leastwise.sources.source import Sheets
 from leastwise.sources.streams import SheetStream
 from leastwise.sources.table import Source
 
+Levels = Mapping[str, Collection[str]]
+_NO_LEVELS: Levels = {}
+
 
 def as_source(
-    data: Any,
-    *,
-    keep_na: bool = False,
-    rereadable: bool = True,
-    levels: Mapping[str, Collection[str]] | None = None,
+    data: Any, *, keep_na: bool = False, rereadable: bool = True, levels: Levels = _NO_LEVELS
 ) -> Source:
     """A source for any `data`.
 
@@ -41,17 +37,13 @@ def as_source(
         options = replace(data.options, keep_na=True) if keep_na else data.options
         return Sheets(inputs(data.paths, options, rereadable), rereadable, levels)
     make: Callable[[], Sheet]  # not yet: a query would start, and a later fault leave it open
+    is_whole = frames.is_frame(data) or frames.is_a(data, "pyarrow", "Table")
     if frames.is_a(data, "dask.dataframe", "DataFrame"):
-        make = partial(Partitions.of, data)
-    elif (
-        frames.is_frame(data)
-        or isinstance(data, pl.LazyFrame)
-        or frames.is_a(data, "pyarrow", "Table")
-    ):
+        make = partial(frames.DaskFrame, data)
+    elif is_whole or isinstance(data, pl.LazyFrame):
         make = partial(_sheet, data)
     elif is_list or isinstance(data, Iterator) or _is_arrow(data):
-        items: Iterable[Any] = [data] if _is_arrow(data) else data
-        make = partial(SheetStream, map(_sheet, items), rereadable)
+        make = partial(SheetStream, map(_sheet, [data] if _is_arrow(data) else data), rereadable)
     elif all(callable(getattr(type(data), method, None)) for method in ("header", "open")):
         return cast(Source, data)
     else:
@@ -59,7 +51,7 @@ def as_source(
         cure += " For an array, use fit_arrays." if hasattr(data, "shape") else ""
         raise UsageError(f"cannot read data of type {type(data).__name__}.\n{cure}")
     made = cache(make)
-    return Sheets([Input(lambda expected: made())], rereadable, levels)
+    return Sheets([(lambda expected: made(), 0)], rereadable, levels)
 
 
 def _sheet(data: Any) -> Sheet:

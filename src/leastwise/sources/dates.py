@@ -3,8 +3,6 @@
 Polars parses them. The patterns only tell a date from other text, and take off what it cannot.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import polars as pl

@@ -1,7 +1,5 @@
 """CSV and its relatives, parsed by Polars a block of whole records at a time."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from collections.abc import Collection, Iterator, Sequence
@@ -14,8 +12,10 @@ from leastwise.sources import layout, numbers, records
 from leastwise.sources.cells import Spelling
 from leastwise.sources.files import File, undecodable
 from leastwise.sources.options import Options
-from leastwise.sources.records import Records
 from leastwise.sources.sheet import Cells, FileSheet
+
+Rows = pl.DataFrame | None  # None where Polars refuses the text
+Attempt = tuple[Rows, bool]
 
 BLOCK_BYTES = 16 * 2**20
 HEAD_BYTES = 2**16
@@ -39,12 +39,9 @@ class Delimited(FileSheet):
         super().__init__(file, options)
         self._options = options
         lines = self._head()
-        header = layout.best_header(
-            layout.text_candidates(lines, expected, options, file.suffix), expected
-        )
-        if header is None:
+        candidates = layout.text_candidates(lines, expected, options, file.suffix)
+        if not ((header := layout.best_header(candidates, expected)) and header.dialect):
             raise layout.empty(self.origin, options)
-        assert header.dialect
         layout.check_header(header.cells, expected, self.origin)
         self._dialect, self._header_lines = header.dialect, options.skip + header.end
         self._strips_quotes = options.quote is ... and not self._dialect.quote
@@ -61,13 +58,11 @@ class Delimited(FileSheet):
         self.spelling = Spelling(options, False, marks, self._dialect.separator == ";")
         self.warnings = layout.unnamed_columns(self.names, rows, self.origin)
         if has_labels and not body[0].startswith('"'):
-            self.warnings += [
-                f"the header of {self.origin} is a cell short, so the first column was taken as row names."
-            ]
+            self.warnings += [f"the first column of {self.origin} was taken as row names."]
         self.rows = file.text_size() * len(body) // sum(len(line) + 1 for line in body or [""])
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
-        return self._read(places, numeric, self._file.piece_bytes(BLOCK_BYTES))
+        return self._read(places, numeric, BLOCK_BYTES)
 
     def sample(self, places: Sequence[int]) -> Cells:
         return next(self._read(places, (), HEAD_BYTES))
@@ -99,25 +94,23 @@ class Delimited(FileSheet):
         line, row, rest = self._header_lines, 0, b""
         for text in self._lines(size, self._header_lines):
             is_cut = not text.endswith(b"\n")
-            found = records.cut(rest + text + b"\n" * is_cut, self._dialect)
-            if len(rest := found.rest) > limits.LINE_BYTES:
-                raise records.too_long(self.origin)
-            text = found.text
-            # Parsing every column may spare us the counting of cells.
-            may_prove = (
-                text and numeric and len(places) == len(self.names) and not len(found.quotes)
-            )
-            frame = self._parsed(text, places, numeric) if may_prove else None
-            is_even = frame is not None and _is_proved_even(frame, numeric)
-            line_count = frame.height if frame is not None and is_even else len(found.newlines)
-            if not is_even and (text := self._even(found, line, row, is_cut)) is not found.text:
-                frame = None
+            text = whole = rest + text + b"\n" * is_cut
+            frame, is_even = self._tried(text, places, numeric) if not rest else (None, False)
+            if not is_even:
+                found = records.cut(text, self._dialect)
+                if len(rest := found.rest) > limits.LINE_BYTES:
+                    raise records.too_long(self.origin)
+                text = self._even(found, line, row, is_cut) if found.text else b""
+                frame = frame if text is whole else None
+            if frame is None and text and numeric:
+                frame = self._parsed(text, places, numeric)
             if frame is None and text:
-                frame = self._parsed(text, places, numeric) if numeric else None
-                if frame is None:
-                    numeric = ()  # what spoilt one block is likely to be in the next
-                    frame = self._as_text(text, places, found, line)
-            line += line_count
+                numeric = ()  # what spoilt one block is likely to be in the next
+                if (frame := self._parsed(text, places, ())) is None:
+                    self._decoded(whole, line)
+                    cure = f"Check {option('separator')} and {option('quote')}."
+                    raise DataError(f"{self.origin} is no table below line {line:,}.\n{cure}")
+            line += frame.height if frame is not None and is_even else len(found.newlines)
             if frame is not None:
                 row += frame.height
                 last = text[text.rfind(b"\n", 0, -1) + 1 :].decode(errors="replace")
@@ -132,9 +125,7 @@ class Delimited(FileSheet):
         if not row:
             yield Cells({place: pl.Series(dtype=pl.String) for place in places}, 0)
 
-    def _parsed(
-        self, text: bytes, places: Sequence[int], numeric: Collection[int]
-    ) -> pl.DataFrame | None:
+    def _parsed(self, text: bytes, places: Sequence[int], numeric: Collection[int]) -> Rows:
         has_comma = self.spelling.decimal == ","
         if has_comma and numeric and b"." in text:  # Polars would take 1.234 for a fraction
             return None
@@ -152,22 +143,30 @@ class Delimited(FileSheet):
             )
         return None
 
-    def _as_text(
-        self, text: bytes, places: Sequence[int], found: Records, line: int
-    ) -> pl.DataFrame:
-        frame = self._parsed(text, places, ())
-        if frame is None:
-            self._decoded(found.text, line)
-            raise DataError(
-                f"{self.origin} cannot be read as a table below line {line:,}.\n"
-                f"Check {option('separator')} and {option('quote')}."
+    def _tried(self, text: bytes, places: Sequence[int], numeric: Collection[int]) -> Attempt:
+        """The rows as Polars finds them, and whether that proves each to have the right cells."""
+        width, separator, quote = len(self.names), self._dialect.separator, self._dialect.quote
+        has_quotes = bool(quote and quote.encode() in text)
+        if not numeric or separator == " " or (len(places) < width and not has_quotes):
+            return None, False  # counting the cells is cheaper
+        lines = records.count(text, "\n") if has_quotes else None
+        if lines and records.count(text, separator) != lines * (width - 1):
+            return None, False
+        read = sorted({*places, width - 1})
+        if (frame := self._parsed(text, read, numeric)) is None:
+            return None, False
+        # No row is long. A short one would end in a null, and a blank one have no number.
+        gaps = {place: column.has_nulls() for place, column in zip(read, frame, strict=True)}
+        is_even = not (gaps[width - 1] or all(gaps[place] for place in numeric))
+        if quote and lines:
+            texts = (column for column in frame if column.dtype == pl.String)
+            is_even &= lines == frame.height and not any(
+                it.str.contains(quote, literal=True).any() for it in texts
             )
-        return frame
+        return frame, is_even
 
-    def _even(self, found: Records, line: int, row: int, is_cut: bool) -> bytes:
+    def _even(self, found: records.Records, line: int, row: int, is_cut: bool) -> bytes:
         """The text without blank rows, and with the header's number of cells in each other."""
-        if not found.text:
-            return b""
         separator, width = self._dialect.separator.encode(), len(self.names)
         padding = separator + b" \t\r\n"
         filler = padding + (b'"' if width > 1 else b"")
@@ -204,9 +203,8 @@ class Delimited(FileSheet):
         )
 
     def _unquoted(self, column: pl.Series) -> pl.Series:
-        if not (self._strips_quotes and column.dtype == pl.String):
-            return column
-        if not column.str.contains('"', literal=True).any():
+        is_text = self._strips_quotes and column.dtype == pl.String
+        if not (is_text and column.str.contains('"', literal=True).any()):
             return column
         inside = column.str.extract(_IN_QUOTES).str.replace_many(['""', '\\"'], ['"', '"'])
         return inside.fill_null(column)
@@ -217,12 +215,6 @@ class Delimited(FileSheet):
         except UnicodeDecodeError as fault:
             line = lines_above + text.count(b"\n", 0, fault.start) + 1
             raise undecodable(self.origin, self._options.encoding, line) from None
-
-
-def _is_proved_even(frame: pl.DataFrame, numeric: Collection[int]) -> bool:
-    """Polars refuses a long row. A short one ends in a null, and a blank one has no number."""
-    has_gaps = [column.has_nulls() for column in frame]
-    return not (has_gaps[-1] or all(has_gaps[place] for place in numeric))
 
 
 def _have_labels(lines: Sequence[str], dialect: records.Dialect, width: int) -> bool:

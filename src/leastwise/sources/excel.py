@@ -1,7 +1,5 @@
 """Workbooks. A sheet becomes cells of text, and is then judged as a CSV file is."""
 
-from __future__ import annotations
-
 import datetime as dt
 import io
 from collections.abc import Collection, Iterator, Sequence

@@ -1,8 +1,5 @@
 """Where bytes come from: a file on disk, or a pipe."""
 
-from __future__ import annotations
-
-import abc
 import codecs
 import contextlib
 import gzip
@@ -21,32 +18,34 @@ from typing import IO, Any
 from polars.exceptions import PanicException, PolarsError
 
 from leastwise.errors import DataError, LeastwiseError, nearest, option, printable, quoted
-from leastwise.sources.replay import Replay
+from leastwise.running.replay import Replay
 
 # PyArrow's are all of Python's own kinds.
 _FAULTS = PolarsError, PanicException, OSError, ValueError, NotImplementedError
 _START_BYTES = 2**12
+_BUFFER_BYTES = 2**20
 _PIPE_BYTES = 2**18
 _GZIP_RATIO = 3
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
-class File(abc.ABC):
+class File:
     origin: str  # as messages name it
     size = 0  # in bytes, or 0 if unknown
     travels = True
+    piece_bytes = sys.maxsize  # the most to ask for at once
 
     @property
     def suffix(self) -> str:
         return Path(self.origin.lower().removesuffix(".gz").removesuffix(".gzip")).suffix
 
-    @abc.abstractmethod
-    def stored(self) -> IO[bytes]:
+    def stored(self) -> io.BufferedReader:
         """The bytes from the start, as they are stored."""
+        return io.BufferedReader(self.native(), _BUFFER_BYTES)
 
-    @abc.abstractmethod
     def native(self) -> Any:
         """As a PyArrow file that can be read at any place."""
+        return importlib.import_module("pyarrow").BufferReader(self.stored().read())
 
     def guarded(self) -> contextlib.AbstractContextManager[None]:
         """Around any reading: it explains what is peculiar to this kind of file."""
@@ -62,22 +61,16 @@ class File(abc.ABC):
         with self.open() as stream:
             return stream.read(_START_BYTES)
 
-    def piece_bytes(self, best: int) -> int:
-        """How much to ask for at once."""
-        return best
-
     @contextlib.contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """The bytes from the start, unzipped."""
         try:
             with self.guarded(), self.stored() as stream:
-                is_zipped = stream.peek(2).startswith(_GZIP_MAGIC)  # type: ignore[attr-defined]
+                is_zipped = stream.peek(2).startswith(_GZIP_MAGIC)
                 yield gzip.GzipFile(fileobj=stream) if is_zipped else stream  # type: ignore[misc]
         except (EOFError, zlib.error, gzip.BadGzipFile) as fault:
-            raise DataError(
-                f"{self.origin} is a gzip archive that is cut off or damaged.\n"
-                "Copy or download it again."
-            ) from fault
+            what = "a gzip archive that is cut off or damaged"
+            raise DataError(f"{self.origin} is {what}.\nCopy or download it again.") from fault
         except OSError as fault:
             raise _unreadable(self.origin, fault) from fault
 
@@ -88,7 +81,7 @@ class File(abc.ABC):
     def text(self, encoding: str, piece_bytes: int) -> Iterator[bytes]:
         """The text in UTF-8, in pieces cut anywhere."""
         with self.open() as stream:
-            pieces = iter(partial(stream.read, piece_bytes), b"")
+            pieces = iter(partial(stream.read, min(piece_bytes, self.piece_bytes)), b"")
             if encoding == "utf-8":
                 yield from pieces
                 return
@@ -104,12 +97,10 @@ class File(abc.ABC):
 
 class DiskFile(File):
     def __init__(self, path: str, status: os.stat_result) -> None:
-        self.origin = printable(path)
-        self.size = status.st_size
+        self.origin, self.size, self._modified = printable(path), status.st_size, status.st_mtime_ns
         self.path = Path(path).absolute()  # a worker has a working directory of its own
-        self._modified = status.st_mtime_ns
 
-    def stored(self) -> IO[bytes]:
+    def stored(self) -> io.BufferedReader:
         return self.path.open("rb")
 
     def native(self) -> Any:
@@ -120,46 +111,36 @@ class DiskFile(File):
         self._check_unchanged()
         try:
             yield
-        except Exception:  # perhaps only a symptom
-            self._check_unchanged()
-            raise
-        self._check_unchanged()
+        finally:  # a fault may be only a symptom
+            if not isinstance(sys.exception(), GeneratorExit):
+                self._check_unchanged()
 
     def _check_unchanged(self) -> None:
         status = _status(str(self.path))
         if (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
-            raise DataError(
-                f"{self.origin} changed while it was being read.\n"
-                "Wait until it is written, or work on a copy."
-            )
+            cure = "Wait until it is written, or work on a copy."
+            raise DataError(f"{self.origin} changed while it was being read.\n{cure}")
 
 
 class Pipe(File):
     """Standard input or a named pipe, kept as it is read."""
 
     travels = False
+    piece_bytes = 4 * _PIPE_BYTES  # little, so that a slow writer's rows do not wait long
 
     def __init__(self, path: str, rereadable: bool) -> None:
         self.origin = "standard input" if path == "-" else printable(path)
-        self._pieces = Replay(_drained(path), _measure, rereadable)
+        self._pieces = Replay(_drained(path), lambda it: (it.count(b"\n"), len(it)), rereadable)
 
-    def stored(self) -> IO[bytes]:
+    def stored(self) -> io.BufferedReader:
         return io.BufferedReader(Joined(self._pieces))
-
-    def native(self) -> Any:
-        return importlib.import_module("pyarrow").BufferReader(b"".join(self._pieces))
-
-    def piece_bytes(self, best: int) -> int:
-        """Little, so that a slow writer's rows do not wait long."""
-        return min(best, 4 * _PIPE_BYTES)
 
 
 class Joined(io.RawIOBase):
     """Pieces of bytes as one stream."""
 
     def __init__(self, pieces: Iterable[bytes]) -> None:
-        self._pieces = filter(None, pieces)
-        self._rest = memoryview(b"")
+        self._pieces, self._rest = filter(None, pieces), memoryview(b"")
 
     def readable(self) -> bool:
         return True
@@ -189,9 +170,9 @@ def no_match(pattern: str) -> DataError:
 def library_faults(origin: str, *faults: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except LeastwiseError:
-        raise
-    except (*_FAULTS, *faults) as fault:
+    except BaseException as fault:
+        if isinstance(fault, LeastwiseError) or not isinstance(fault, _FAULTS + faults):
+            raise
         if isinstance(fault, UnicodeError) or "invalid byte sequence" in str(fault):
             raise undecodable(origin, "utf-8", None) from fault
         reason = str(fault).strip().partition("\n")[0]
@@ -217,10 +198,6 @@ def _drained(path: str) -> Iterator[bytes]:
         yield from iter(partial(stream.read, _PIPE_BYTES), b"")
 
 
-def _measure(piece: bytes) -> tuple[int, int]:
-    return piece.count(b"\n"), len(piece)
-
-
 def _status(path: str) -> os.stat_result:
     try:
         return Path(path).stat()
@@ -228,10 +205,8 @@ def _status(path: str) -> os.stat_result:
         folder, name = Path(path).parent, Path(path).name
         others = sorted(other.name for other in folder.glob("*.*"))
         advice = nearest(name, others) if others else ""
-        raise DataError(
-            f"there is no file {printable(path)}.\n"
-            + (advice if advice.startswith("Did") else "Check the folder and the name.")
-        ) from None
+        advice = advice if advice.startswith("Did") else "Check the folder and the name."
+        raise DataError(f"there is no file {printable(path)}.\n{advice}") from None
     except (OSError, ValueError) as fault:
         raise _unreadable(printable(path[:200]), fault) from fault
 

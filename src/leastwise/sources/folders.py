@@ -1,7 +1,5 @@
 """Tables that are folders, with columns kept in the names of subfolders: `year=2024/`."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence

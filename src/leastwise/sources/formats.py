@@ -1,22 +1,20 @@
 """Files as data: `scan`, and which reader serves which suffix."""
 
-from __future__ import annotations
-
 import glob
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import EllipsisType
+from typing import Any
 
 from leastwise.errors import UsageError
 from leastwise.sources import columnar, excel, files, folders, readstat, remote, svmlight
 from leastwise.sources.delimited import Delimited
 from leastwise.sources.jsonlines import JsonLines
 from leastwise.sources.options import MARK_NAMES, OTHER_MARK, Options, encoding_named
-from leastwise.sources.sheet import Sheet
-from leastwise.sources.source import Input
+from leastwise.sources.sheet import Opener, Sheet
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Reader = Callable[[files.File, Options, Sequence[str]], Sheet]
@@ -80,18 +78,10 @@ def scan(
     """
     tokens = missing if isinstance(missing, Iterable) and type(missing) is not str else [missing]
     separator, thousands = (it and MARK_NAMES.get(it, str(it)) for it in (separator, thousands))
+    gaps = tuple(str(token).strip() for token in tokens if token is not None)
+    marks = separator, quote or None, decimal or OTHER_MARK.get(thousands or ""), thousands
     options = Options(
-        encoding_named(encoding),
-        separator,
-        quote or None,
-        decimal or OTHER_MARK.get(thousands or ""),
-        thousands,
-        percent,
-        date_format,
-        skip,
-        tuple(str(token).strip() for token in tokens if token is not None),
-        bool(keep_na),
-        sheet,
+        encoding_named(encoding), *marks, percent, date_format, skip, gaps, bool(keep_na), sheet
     )
     given = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
     if not given or not all(isinstance(path, str | os.PathLike) and path for path in given):
@@ -115,23 +105,22 @@ def _expand(path: str) -> list[str]:
     return found
 
 
-def inputs(paths: Sequence[str], options: Options, rereadable: bool) -> list[Input]:
-    found, shared = [], folders.keys_in(os.path.commonprefix(list(paths)))
-    for path in paths:
-        file = (
-            remote.S3Object(path) if remote.URL.match(path) else files.local_file(path, rereadable)
-        )
-        keys = folders.keys_in(path) if file.suffix in folders.COLUMNAR else {}
-        found.append(Input(partial(_opened, file, options, keys, shared), file.size))
-    return found
+def inputs(paths: Sequence[str], options: Options, rereadable: bool) -> list[tuple[Opener, int]]:
+    """The means to open each, and its size."""
+    keys = [folders.keys_in(path) for path in paths]
+    shared = [name for name, value in keys[0].items() if all(it.get(name) == value for it in keys)]
+    found = [
+        remote.S3Object(it) if remote.URL.match(it) else files.local_file(it, rereadable)
+        for it in paths
+    ]
+    return [
+        (partial(_opened, it, options, own, shared), it.size)
+        for it, own in zip(found, keys, strict=True)
+    ]
 
 
 def _opened(
-    file: files.File,
-    options: Options,
-    keys: Mapping[str, str],
-    shared: Mapping[str, str],
-    expected: Sequence[str],
+    file: files.File, options: Options, keys: dict[str, str], shared: list[str], expected: Any
 ) -> Sheet:
     reader = _FORMATS.get(file.suffix)
     # People give these names to text files too.
@@ -139,4 +128,8 @@ def _opened(
         start = file.start()
         reader = next((it for sign, it in _SIGNATURES.items() if start.startswith(sign)), Delimited)
     sheet = reader(file, options, expected)
-    return folders.Partition(sheet, keys, shared) if keys else sheet
+    return (
+        folders.Partition(sheet, keys, shared)
+        if keys and file.suffix in folders.COLUMNAR
+        else sheet
+    )

@@ -1,9 +1,8 @@
-"""Data in memory: Polars and pandas frames, dicts of columns, and Polars' queries."""
-
-from __future__ import annotations
+"""Data in memory: Polars and pandas frames, dicts of columns, and lazy frames."""
 
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import polars as pl
 from leastwise.errors import DataError, counted, quoted
 from leastwise.sources.files import library_faults
 from leastwise.sources.series import as_series
-from leastwise.sources.sheet import PART_BLOCKS, SAMPLE_ROWS, Cells, Sheet, block_rows
+from leastwise.sources.sheet import SAMPLE_ROWS, Cells, Sheet, block_rows, part_rows
 
 
 class Frame(Sheet):
@@ -32,7 +31,7 @@ class Frame(Sheet):
         return self._block(places, 0, SAMPLE_ROWS)
 
     def split(self, places: Sequence[int]) -> Sequence[Sheet]:
-        step, names = PART_BLOCKS * block_rows(len(places)), [self.names[at] for at in places]
+        step, names = part_rows(len(places)), [self.names[at] for at in places]
         return [
             Frame(names, self._rows(places, start, step), min(step, self.rows - start), start)
             for start in range(0, self.rows or 1, step)
@@ -77,7 +76,31 @@ class Query(Sheet):
 
     def sample(self, places: Sequence[int]) -> Cells:
         with library_faults(self.origin):
-            return Cells.first(places, self._query)
+            return Cells.of(places, self._query.select(pl.nth(places)).head(SAMPLE_ROWS).collect())
+
+
+class DaskFrame(Sheet):
+    """Read only once it is split into its partitions."""
+
+    def __init__(self, data: Any) -> None:
+        self.names, self.rows_from = [str(name) for name in data.columns], data
+
+    def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
+        rows = self.rows_from
+        return frame(rows if is_frame(rows) else rows.compute()).blocks(places)
+
+    def sample(self, places: Sequence[int]) -> Cells:
+        head = self.rows_from.partitions[0].map_partitions(methodcaller("head", SAMPLE_ROWS))
+        return frame(head.compute()).sample(places)
+
+    def split(self, places: Sequence[int]) -> Sequence[Sheet]:
+        """Choosing the columns first lets Dask read no others."""
+        names, whole = [self.names[place] for place in places], self.rows_from
+        pieces = enumerate(whole[[whole.columns[place] for place in places]].to_delayed())
+        return [
+            self.but(names=names, rows_from=it, origin=f"partition {n} of the data")
+            for n, it in pieces
+        ]
 
 
 def is_a(data: object, module: str, *type_names: str) -> bool:

@@ -1,7 +1,5 @@
 """JSON Lines: one record a line. A key that a record lacks is a gap."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -28,17 +26,15 @@ class JsonLines(FileSheet):
             keys |= dict.fromkeys(key for record in self._records(text, line) for key in record)
             self.names = list(keys)
             self.rows = self.rows or file.text_size() * text.count(b"\n") // len(text)
-            # A wanted key may come late, but a stream need have no end.
-            if keys and (
-                len(matches(self.names, expected)) == len(set(expected)) or not file.travels
-            ):
+            is_complete = len(matches(self.names, expected)) == len(set(expected))
+            if keys and (is_complete or not file.travels):  # a wanted key may come late
                 break
         if not keys:
             raise layout.empty(self.origin, options)
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         types = {self.names[at]: pl.Float64 if at in numeric else pl.String for at in places}
-        for line, text in self._numbered(self._file.piece_bytes(BLOCK_BYTES)):
+        for line, text in self._numbered(BLOCK_BYTES):
             frame = None
             if places and self.spelling.decimal != ",":
                 with contextlib.suppress(pl.exceptions.PolarsError):
@@ -48,7 +44,7 @@ class JsonLines(FileSheet):
 
     def sample(self, places: Sequence[int]) -> Cells:
         line, text = next(self._numbered(_HEAD_BYTES))
-        return self._cells(text, line, places).slice(0, SAMPLE_ROWS)
+        return next(self._cells(text, line, places).cut(SAMPLE_ROWS))
 
     def _cells(self, text: bytes, line: int, places: Sequence[int]) -> Cells:
         records, columns = list(self._records(text, line)), {}
@@ -72,6 +68,6 @@ class JsonLines(FileSheet):
                 yield record
             elif record is not ...:
                 raise DataError(
-                    f"line {number:,} of {self.origin} is not one JSON record: {quoted(line.decode())}."
+                    f"line {number:,} of {self.origin} is not one record: {quoted(line.decode())}."
                     "\nSave the file as JSON Lines: a whole {...} on each line, and nothing else."
                 )

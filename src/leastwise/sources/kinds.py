@@ -1,7 +1,5 @@
 """Telling a column's kind by counting what its cells look like."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections import Counter
@@ -68,7 +66,7 @@ class KindCounts:
     decimals: tuple[str, ...] = ()
     currencies: tuple[str, ...] = ()
 
-    def __add__(self, other: KindCounts) -> KindCounts:
+    def __add__(self, other: "KindCounts") -> "KindCounts":
         return KindCounts(*map(add, vars(self).values(), vars(other).values()))
 
     @property

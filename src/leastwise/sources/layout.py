@@ -1,7 +1,5 @@
 """Finding the header among a file's first lines, by the names that the formula uses."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Iterable, Sequence
@@ -100,6 +98,7 @@ def _separator(line: str, below: str, expected: Sequence[str], suffix: str) -> s
     for name in expected:
         if not name.isidentifier() and name.strip():
             line = line.replace(folded(name), "x")
+    below = line if below.startswith('"') and below.count('"') % 2 else below  # it goes on
     usual = [mark for mark in _SEPARATORS if mark in line and mark in below.strip(" ")]
     if not usual:
         return "\t" if suffix in (".tsv", ".tab") else ","

@@ -1,7 +1,5 @@
 """Numbers as people show them, `$(1,250.50)` or `12%`: the cleaning for cells that do not parse."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """The reading options of `scan`, checked once."""
 
-from __future__ import annotations
-
 import codecs
 from dataclasses import dataclass
 from types import EllipsisType

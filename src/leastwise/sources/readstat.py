@@ -1,7 +1,5 @@
 """The files of Stata, SPSS and SAS. Their missing codes are gaps, and their labels are levels."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -13,7 +11,7 @@ from leastwise.sources.cells import tidy
 from leastwise.sources.files import DiskFile, File
 from leastwise.sources.options import Options
 from leastwise.sources.series import as_series
-from leastwise.sources.sheet import SAMPLE_ROWS, Cells, FileSheet, block_rows
+from leastwise.sources.sheet import SAMPLE_ROWS, Cells, FileSheet
 
 READERS = {
     ".dta": ("Stata", "read_dta"),
@@ -40,10 +38,9 @@ class StatisticsFile(FileSheet):
         self.labels = {name: _distinct(sets[key]) for name, key in named if sets.get(key)}
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
-        step, count = block_rows(len(places)), _CELLS_AT_ONCE // max(len(places), 1)
+        count = _CELLS_AT_ONCE // max(len(places), 1)
         for start in itertools.count(0, count):
-            cells = self._cells(places, start, count)
-            yield from (cells.slice(first, step) for first in range(0, cells.height or 1, step))
+            yield from (cells := self._cells(places, start, count)).cut()
             if cells.height < count or start + count == self.rows:
                 return
 

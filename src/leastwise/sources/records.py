@@ -3,8 +3,6 @@
 Polars pads a short row, and misreads the rows after a stray quote, without a word.
 """
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Iterable, Iterator
@@ -46,10 +44,9 @@ class Dialect:
         quote, ends = re.escape(self.quote or ""), re.escape(self.separator) + r"\r\n"
         mark, pad = (self.quote or "").encode(), "" if self.separator == " " else " *+"
         in_quotes = rf"{quote}(?:[^{quote}]++|{quote}{quote})*+(?:{quote}|\Z)"
-        cell = rf"(?<![^{ends}])(?:{pad}({in_quotes}){pad}(?![^{ends}])|[^{ends}{quote}]*+{quote}[^{ends}]*+)"
-        return re.sub(
-            cell.encode(), lambda it: it[1] or mark + it[0].replace(mark, 2 * mark) + mark, text
-        )
+        stray = f"[^{ends}{quote}]*+{quote}[^{ends}]*+"
+        cell = f"(?<![^{ends}])(?:{pad}({in_quotes}){pad}(?![^{ends}])|{stray})".encode()
+        return re.sub(cell, lambda it: it[1] or mark + it[0].replace(mark, 2 * mark) + mark, text)
 
 
 @dataclass(frozen=True)
@@ -67,7 +64,7 @@ class Records:
     @cached_property
     def ends(self) -> Ints:
         """Where each record ends, just after its newline."""
-        return self.newlines[np.searchsorted(self.quotes, self.newlines) % 2 == 0] + 1
+        return np.compress(np.searchsorted(self.quotes, self.newlines) & 1 == 0, self.newlines) + 1
 
     def odd(self, separator: bytes, width: int, filler: bytes) -> Iterator[tuple[int, ...]]:
         """Number, start, end and width of each record of another width, or perhaps all `filler`."""
@@ -77,7 +74,7 @@ class Records:
         if len(self.quotes) and (inside := _counts(is_separator, self.quotes)[::2]).any():
             np.subtract.at(widths, np.searchsorted(ends, self.quotes[::2], "right"), inside)
         probes = starts, np.minimum(starts + 1, ends - 1), np.maximum(ends - 2, starts)
-        may_be_blank = np.all([_among(text[places], filler) for places in probes], axis=0)
+        may_be_blank = np.all([np.isin(text[at], list(filler), kind="table") for at in probes], 0)
         odd = np.flatnonzero((widths != width) | may_be_blank)
         return zip(*(it.tolist() for it in (odd, starts[odd], ends[odd], widths[odd])), strict=True)
 
@@ -100,15 +97,18 @@ def cut(text: bytes, dialect: Dialect) -> Records:
         return Records(text, np.zeros(0, np.int64))
     array, edges = np.frombuffer(text, np.uint8), f"{dialect.separator}{dialect.quote}\r\n".encode()
     quotes = np.flatnonzero(array == ord(dialect.quote))
-    if not (
-        _among(array[quotes[::2] - 1], edges).all() and _among(array[quotes[1::2] + 1], edges).all()
-    ):
+    neighbours = array[quotes[::2] - 1], array[quotes[1::2] + 1]
+    if any(side.tobytes().translate(None, edges) for side in neighbours):
         text = dialect.requoted(text)
         quotes = np.flatnonzero(np.frombuffer(text, np.uint8) == ord(dialect.quote))
     if len(quotes) % 2 == 0:
         return Records(text, quotes)
     end = Records(text, quotes).ends.max(initial=0)
     return Records(text[:end], quotes[quotes < end], text[end:])
+
+
+def count(text: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))
 
 
 def too_long(origin: str) -> DataError:
@@ -130,10 +130,6 @@ def _whole_lines(pieces: Iterable[bytes], origin: str) -> Iterator[bytes]:
         rest += piece[end:]
     if rest:
         yield bytes(rest)
-
-
-def _among(characters: Ints, chosen: bytes) -> Mask:
-    return np.isin(np.arange(256), list(chosen)).take(characters)
 
 
 def _counts(is_mark: Mask, starts: Ints) -> Ints:

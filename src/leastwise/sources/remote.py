@@ -1,15 +1,12 @@
 """Objects in S3, fetched by PyArrow with the credentials of the environment."""
 
-from __future__ import annotations
-
 import contextlib
 import fnmatch
 import functools
-import io
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import IO, Any
+from typing import Any
 
 from leastwise.errors import DataError, UsageError, printable
 from leastwise.sources import folders
@@ -18,7 +15,6 @@ from leastwise.sources.files import File, is_pattern, no_match
 URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _USER = re.compile(r"(?<=://)(?:[^/]*|[^/]*:.*)@")
 _QUERY = re.compile(r"\?[^/=]+=.*")
-_BUFFER_BYTES = 2**20
 _CAUSES = {
     "NOT_FOUND|NO_SUCH|not exist": "there is no such object or bucket.\nCheck the address.",
     "40[13]|DENIED|forbidden|credential|ACCESS_KEY|SIGNATURE": (
@@ -31,9 +27,6 @@ _CAUSES = {
 class S3Object(File):
     def __init__(self, url: str) -> None:
         self._key, self.origin = url.removeprefix("s3://"), printable(url)
-
-    def stored(self) -> IO[bytes]:
-        return io.BufferedReader(self.native(), _BUFFER_BYTES)
 
     def native(self) -> Any:
         return _store(self._key).open_input_file(self._key)

@@ -1,7 +1,5 @@
 """A list, or an array of NumPy, pandas or Arrow, as a Polars series."""
 
-from __future__ import annotations
-
 import datetime
 import decimal
 import json

@@ -1,13 +1,10 @@
 """What a format has to provide: a `Sheet` of named columns, read in blocks as they are stored."""
 
-from __future__ import annotations
-
 import abc
 import copy
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import polars as pl
 
@@ -19,7 +16,6 @@ from leastwise.sources.records import lines
 from leastwise.sources.series import as_series
 
 SAMPLE_ROWS = 1_000
-PART_BLOCKS = 8
 _BLOCK_ROWS = 2**17
 _BLOCK_CELLS = 2**22
 _FEWEST_ROWS = 2**10
@@ -27,8 +23,7 @@ _FEWEST_ROWS = 2**10
 _INDEX_NAME = re.compile(r"|Unnamed: 0|__index_level_\d+__")
 
 
-@dataclass(frozen=True)
-class Cells:
+class Cells(NamedTuple):
     """Some rows of the columns that were asked for, by their places in the sheet."""
 
     columns: dict[int, pl.Series]
@@ -36,16 +31,15 @@ class Cells:
     last_row: Sequence[str] = ()  # all its cells, in formats where people add a row of totals
 
     @classmethod
-    def of(cls, places: Sequence[int], frame: pl.DataFrame) -> Cells:
+    def of(cls, places: Sequence[int], frame: pl.DataFrame) -> "Cells":
         return cls(dict(zip(places, map(as_series, frame), strict=False)), frame.height)
 
-    @classmethod
-    def first(cls, places: Sequence[int], query: pl.LazyFrame) -> Cells:
-        return cls.of(places, query.select(pl.nth(places)).head(SAMPLE_ROWS).collect())
-
-    def slice(self, start: int, count: int) -> Cells:
-        columns = {place: column.slice(start, count) for place, column in self.columns.items()}
-        return Cells(columns, min(count, self.height - start))
+    def cut(self, rows: int = 0) -> Iterator["Cells"]:
+        """In blocks of that many rows, or else of the usual number. There is always one."""
+        rows = rows or block_rows(len(self.columns))
+        for start in range(0, self.height or 1, rows):
+            columns = {place: column.slice(start, rows) for place, column in self.columns.items()}
+            yield Cells(columns, min(rows, self.height - start))
 
 
 class Sheet(abc.ABC):
@@ -71,9 +65,9 @@ class Sheet(abc.ABC):
         for block in self.blocks(places):
             if block.height:
                 break
-        return block.slice(0, SAMPLE_ROWS)
+        return next(block.cut(SAMPLE_ROWS))
 
-    def split(self, places: Sequence[int]) -> Sequence[Sheet]:
+    def split(self, places: Sequence[int]) -> Sequence["Sheet"]:
         """Runs of rows that can be read apart. They need keep only the columns at `places`."""
         return [self]
 
@@ -109,9 +103,11 @@ def block_rows(width: int) -> int:
     return max(min(_BLOCK_ROWS, _BLOCK_CELLS // max(width, 1)), _FEWEST_ROWS)
 
 
-def at_least(
-    rows: int, pieces: Iterable[Any], length: Callable[[Any], int] = len
-) -> Iterator[list[Any]]:
+def part_rows(width: int) -> int:
+    return 8 * block_rows(width)
+
+
+def at_least(rows: int, pieces: Iterable[Any], length: Any = len) -> Iterator[list[Any]]:
     """Runs of pieces with that many rows, and then the rest. There is always one."""
     run, height, is_first = [], 0, True
     for piece in pieces:
@@ -129,15 +125,12 @@ def folded(name: str) -> str:
 
 def matches(names: Sequence[str], expected: Sequence[str]) -> dict[str, list[int]]:
     """The places of each expected name: exactly or, failing that, up to case and outer spaces."""
-    exact: dict[str, list[int]] = {}
-    for place, name in enumerate(names):
-        exact.setdefault(name.strip(), []).append(place)
-    found = {name: exact[name] for name in expected if name in exact}
-    if absent := [name for name in expected if name not in found]:
-        loose: dict[str, list[int]] = {}
-        for place, name in enumerate(names):
-            loose.setdefault(folded(name), []).append(place)
-        found |= {name: loose[folded(name)] for name in absent if folded(name) in loose}
+    found: dict[str, list[int]] = {}
+    for spelled in (str.strip, folded):
+        absent, places = [it for it in expected if it not in found], dict[str, list[int]]()
+        for place, name in enumerate(names if absent else ()):
+            places.setdefault(spelled(name), []).append(place)
+        found |= {name: places[spelled(name)] for name in absent if spelled(name) in places}
     return found
 
 

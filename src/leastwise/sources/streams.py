@@ -1,15 +1,13 @@
 """Frames that come one after another, and only once. Only the wanted columns are kept."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
 from leastwise.errors import DataError
+from leastwise.running.replay import Replay
 from leastwise.sources.frames import Frame
-from leastwise.sources.replay import Replay
 from leastwise.sources.sheet import Cells, Sheet, locate
 
 _COLUMN_OVERHEAD = 512  # bytes, so that a stream of tiny frames is not taken to weigh nothing

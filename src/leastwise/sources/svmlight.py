@@ -1,7 +1,5 @@
 """The svmlight format: on each line a label, then `index:value` for the entries that are not 0."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -33,7 +31,7 @@ class Svmlight(FileSheet):
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         rows = 0
-        for line, text in self._numbered(self._file.piece_bytes(BLOCK_BYTES)):
+        for line, text in self._numbered(BLOCK_BYTES):
             frame = _parsed(text)
             if frame is None:
                 raise self._fault(text.split(b"\n"), line)

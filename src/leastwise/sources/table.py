@@ -1,11 +1,9 @@
 """What every kind of data looks like from above: a `Source` that opens into a `Table`."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 import polars as pl
@@ -66,7 +64,7 @@ class Chunk:
         """Each row's place in the whole table, from 0."""
         return self.position + (np.arange(len(self)) if self.kept is None else self.kept)
 
-    def filter(self, keep: NDArray[np.bool_]) -> Chunk:
+    def filter(self, keep: NDArray[np.bool_]) -> Self:
         if keep.all():
             return self
         kept = np.flatnonzero(keep) if self.kept is None else self.kept[keep]

@@ -1,7 +1,5 @@
 """Noticing a last row that adds up or averages the rows above it."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence
