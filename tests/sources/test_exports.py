@@ -203,6 +203,12 @@ def test_a_workbooks_times_count_days(shown, from_1904, read, tmp_path):
     assert read(path)["t"].to_list() == values
 
 
+def test_times_that_all_exceed_a_day(read, tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, ["t", 1.5, 3], book.add_format({"num_format": 20}))
+    assert read(path)["t"].to_list() == [1.5, 3]
+
+
 def test_merged_cells(read, tmp_path):
     with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
         page = book.add_worksheet()

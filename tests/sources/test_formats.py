@@ -118,6 +118,15 @@ def test_decimal_commas_typed_into_a_workbook(read, workbook):
     assert read(scan(path, decimal=","), ["y"])["y"].to_list() == [1250, 3]
 
 
+def test_groups_typed_into_a_workbook(read, workbook):
+    for row in (["1,250", "1,000.5", 1.125], ["1.250", "1000,5", 1.125]):
+        assert read(workbook(data=[["x", "y", "z"], row])).row(0) == (1250, 1000.5, 1.125)
+    with pytest.raises(DataError, match="--thousands"):
+        read(workbook(data=[["x", "z"], ["1,250", 2.5]]))
+    with pytest.raises(DataError, match="'2,5'"):
+        read(workbook(data=[["x", "z"], [1.125, 2.25], ["2,5", 1]]))
+
+
 def test_sheets(read, workbook):
     path = workbook(first=[["x"], [1]], second=[["x", "g"], [2, "a"], [3, "b"], [5, "Total"]])
     assert read(path, ["x"]).item() == 1

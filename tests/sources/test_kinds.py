@@ -167,5 +167,6 @@ def test_a_wrong_date_format_is_refused(column):
 def test_a_dirty_date(column):
     with pytest.raises(DataError, match=r"holds dates, but row 3 .*'soon'"):
         column(["2024-01-01", "2024-01-02", "soon"])
-    with pytest.raises(DataError, match=r"'2024-02-30'.\n.* or none"):
-        column(["2024-01-01", "2024-02-30"])
+    for cell in ("2024-02-30", "13:00 pm"):
+        with pytest.raises(DataError, match=f"'{cell}'.\n.* or none"):
+            column(["2024-01-01", cell])

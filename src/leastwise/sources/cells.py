@@ -29,7 +29,7 @@ class Spelling:
     options: Options
     is_typed: bool  # it has types and nulls of its own, so a text of `NA` was put there on purpose
     seen_decimals: Collection[str] = ()  # the decimal marks in the first rows, of any column
-    has_semicolons: bool = False  # between cells, as where the comma is the decimal mark
+    expects_comma: bool = False  # as the decimal mark, as with semicolons between cells
     is_file: bool = True  # so that reading options can be advised
 
     @cached_property
@@ -40,7 +40,7 @@ class Spelling:
     @cached_property
     def is_sure(self) -> bool:
         """Of the decimal mark, so that the other one in `1,250` can only group."""
-        usual = "," if self.has_semicolons else "."
+        usual = "," if self.expects_comma else "."
         return bool(self.options.decimal) or set(self.seen_decimals) == {usual}
 
     @cached_property

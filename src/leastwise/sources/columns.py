@@ -52,8 +52,8 @@ class Column:
             if labels:
                 stored = tidied(spelled(stored), spelling.text_gaps()).replace(labels)
             cells = self._text(stored, spelling)
-            if self.reading.respelled:
-                cells = cells.cast(pl.String).replace(self.reading.respelled)
+            if self.reading.respelled and cells.dtype == pl.String:
+                cells = cells.replace(self.reading.respelled)
             order = self.reading.order
             return cells.cast(pl.String).cast(pl.Enum(order)) if order else cells
         is_stored = kinds.stored_kind(stored.dtype) is kind

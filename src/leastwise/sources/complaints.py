@@ -8,7 +8,7 @@ from leastwise.errors import DataError, option, printable, quoted
 from leastwise.sources import dates, numbers
 from leastwise.sources.cells import BOOLEANS, Spelling
 from leastwise.sources.columns import Column
-from leastwise.sources.options import OTHER_MARK
+from leastwise.sources.options import OTHER_MARK, is_date_format
 from leastwise.sources.sheet import Sheet
 from leastwise.sources.table import Kind, Want
 
@@ -39,7 +39,7 @@ def doubts(column: Column, sample: pl.Series, sheet: Sheet) -> list[str]:
             doubt = f"column {name} of {sheet.origin} has {quoted(pointed[0])}"
             if whole := next((cell for cell in cells if re.fullmatch(r"-?[1-9]\d\d", cell)), None):
                 raise DataError(f"{doubt} beside {quoted(whole)}.\n{_marks('.', spelling)}")
-            if spelling.has_semicolons:
+            if spelling.expects_comma:
                 return [f"{doubt}, taken as a fraction. {_marks('.', spelling)}"]
     # Where nothing like an `NA` explains why numbers were stored as text, it may be meant.
     is_typed = spelling.is_typed and column.want is Want.ANY and sample.count()
@@ -76,7 +76,7 @@ def _date_cure(cell: str, spelling: Spelling) -> str:
         form = re.sub("(?i)[ap]m$", "%p", cell)
         for part in f"{order} {clock}".split():
             form = re.sub(r"\d+|[A-Za-z]{3,}", part, form, count=1)
-        if dates.in_format(pl.Series([cell]), form).item() is not None:
+        if is_date_format(form) and dates.in_format(pl.Series([cell]), form).count():
             formats.append(option("date_format", form))
     if not (formats and spelling.is_file):
         return "That could be more than one date, or none. Write dates as in 2024-01-31."

@@ -40,10 +40,12 @@ class Worksheet(FileSheet):
         if options.percent == "number":
             self.warnings += [f"cells that {self.origin} only shows with % still hold fractions."]
         marks = numbers.decimals_in(cell for row in first_rows for cell in row)
-        # A stored fraction says nothing of how text is typed, but must keep its point.
-        if marks != [","] and any(type(it) is float and it % 1 for row in self._rows for it in row):
-            marks = [".", ","]
-        self.spelling = Spelling(options, is_typed=False, seen_decimals=marks)
+        typed = [it for row in self._rows[: layout.STYLE_ROWS] for it in row if type(it) is str]
+        # A stored fraction must keep its point, but says nothing of how text is typed.
+        if marks != [","] and numbers.style_of(pl.Series(typed, dtype=pl.String))[0] != ["."]:
+            has_fraction = any(type(it) is float and it % 1 for row in self._rows for it in row)
+            marks = [".", ","] if has_fraction else marks
+        self.spelling = Spelling(options, False, marks, expects_comma=marks == [","])
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         step = block_rows(len(places))
@@ -58,7 +60,9 @@ class Worksheet(FileSheet):
         for place in places:
             cells = [row[place] for row in rows]
             types = set(map(type, cells))
-            if dt.time in types:  # among times, one of over 24 hours comes as a date
+            # A time of over 24 hours comes as one of Excel's first dates.
+            dates = (cell for cell in cells if isinstance(cell, dt.date))
+            if dt.time in types or (dt.datetime in types and all(it.year == 1900 for it in dates)):
                 cells = [_elapsed(cell) if isinstance(cell, dt.date) else cell for cell in cells]
             is_plain = place in numeric and types == {float}
             cells = cells if is_plain else [_text(cell, mark) or None for cell in cells]

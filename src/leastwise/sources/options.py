@@ -39,7 +39,7 @@ class Options:
             raise _refusal("thousands", self.thousands, "one of , . ' _ and space, not the decimal")
         if self.percent not in (None, "fraction", "number"):
             raise _refusal("percent", self.percent, "'fraction' if 12% is 0.12, or 'number'")
-        if self.date_format is not None and not _is_date_format(self.date_format):
+        if self.date_format is not None and not is_date_format(self.date_format):
             raise _refusal("date_format", self.date_format, "a pattern such as '%d/%m/%Y'")
         if type(self.skip) is not int or self.skip < 0:
             raise _refusal("skip", self.skip, "the number of lines above the header")
@@ -61,7 +61,7 @@ def _is_mark(mark: object) -> bool:
     return is_character and not str(mark).isalnum() and mark not in ("\r", "\n")
 
 
-def _is_date_format(pattern: str) -> bool:
+def is_date_format(pattern: str) -> bool:
     try:
         pl.Series([0], dtype=pl.Datetime("us", "UTC")).dt.strftime(pattern)
         pl.Series([""]).str.to_datetime(pattern, strict=False)

@@ -16,7 +16,7 @@ URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _USER = re.compile(r"(?<=://)(?:[^/]*|[^/]*:.*)@")
 _QUERY = re.compile(r"\?[^/=]+=.*")
 _CAUSES = {
-    "NOT_FOUND|NO_SUCH|not exist": "there is no such object or bucket.\nCheck the address.",
+    "NOT_FOUND|NO_SUCH|not exist": "there is no such object or bucket.\nCheck it. A folder ends in /.",
     "40[13]|DENIED|forbidden|credential|ACCESS_KEY|SIGNATURE": (
         "access was refused.\nCheck AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
     ),
@@ -91,7 +91,8 @@ def _connected(bucket: str, *settings: tuple[str, str]) -> Any:
     from pyarrow import fs
 
     given = dict(settings).get
-    server = given("AWS_ENDPOINT_URL") or given("AWS_ENDPOINT")
+    server = given("AWS_ENDPOINT_URL_S3") or given("AWS_ENDPOINT_URL") or given("AWS_ENDPOINT")
     region = given("AWS_REGION") or given("AWS_DEFAULT_REGION")
     region = region or ("us-east-1" if server else fs.resolve_s3_region(bucket))
-    return fs.S3FileSystem(endpoint_override=server, region=region)
+    is_unsigned = given("AWS_SKIP_SIGNATURE", "").lower() in ("true", "1")
+    return fs.S3FileSystem(endpoint_override=server, region=region, anonymous=is_unsigned)

@@ -41,7 +41,7 @@ def revising_kinds(source: Source, work: Callable[[], T]) -> T:
             raise
 
 
-@dataclass
+@dataclass(eq=False)
 class Sheets:
     """Files or frames, one after another, as one table."""
 
