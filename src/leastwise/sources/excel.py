@@ -42,9 +42,10 @@ class Worksheet(FileSheet):
         marks = numbers.decimals_in(cell for row in first_rows for cell in row)
         typed = [it for row in self._rows[: layout.STYLE_ROWS] for it in row if type(it) is str]
         # A stored fraction must keep its point, but says nothing of how text is typed.
-        if marks != [","] and numbers.style_of(pl.Series(typed, dtype=pl.String))[0] != ["."]:
-            has_fraction = any(type(it) is float and it % 1 for row in self._rows for it in row)
-            marks = [".", ","] if has_fraction else marks
+        if numbers.style_of(pl.Series(typed, dtype=pl.String))[0] == ["."]:
+            marks = ["."]
+        elif marks != [","] and any(type(x) is float and x % 1 for row in self._rows for x in row):
+            marks = [".", ","]
         self.spelling = Spelling(options, False, marks, expects_comma=marks == [","])
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
