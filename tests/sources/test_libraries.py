@@ -36,6 +36,7 @@ def test_a_column_matters_only_if_it_is_used(form, tmp_path, capfd):
     }[form]
     for name in ("x", "zoned", "runs"):
         assert fit(f"y ~ {name}", make()).coef == pytest.approx([1, 2])
+    assert fit("y ~ 1", LINE).predict(make()) == pytest.approx([4] * 4)
     with pytest.raises(DataError, match="month_day_nano_interval"):
         fit("y ~ span", make())
     assert capfd.readouterr().err == ""

@@ -30,8 +30,9 @@ class Arrow(Sheet):
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         import pyarrow as pa
 
-        step, schema = block_rows(len(places)), pa.schema([self._schema[at] for at in places])
-        for batches in at_least(step // 2, self._batches(places)):
+        read = places or [0]  # a table of no columns loses count of its rows
+        step, schema = block_rows(len(places)), pa.schema([self._schema[at] for at in read])
+        for batches in at_least(step // 2, self._batches(read)):
             table = pa.Table.from_batches(batches or [pa.RecordBatch.from_pylist([], schema)])
             for rows in (table.slice(start, step) for start in range(0, len(table) or 1, step)):
                 columns = {at: self._series(rows.select([n])) for n, at in enumerate(places)}

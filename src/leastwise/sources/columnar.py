@@ -125,7 +125,7 @@ class ArrowFile(FileSheet, Arrow):
         return [len(reader.get_batch(n)) for n in range(getattr(reader, "num_record_batches", 0))]
 
     def _batches(self, places: Sequence[int]) -> Iterator[Any]:
-        with self._reader(places or [0]) as reader:
+        with self._reader(places) as reader:
             if hasattr(reader, "get_batch"):
                 reader = map(reader.get_batch, self._groups or range(reader.num_record_batches))
             yield from reader

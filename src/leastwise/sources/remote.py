@@ -16,7 +16,7 @@ URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _USER = re.compile(r"(?<=://)(?:[^/]*|[^/]*:.*)@")
 _QUERY = re.compile(r"\?[^/=]+=.*")
 _CAUSES = {
-    "NOT_FOUND|NO_SUCH|not exist": "there is no such object or bucket.\nCheck it. A folder ends in /.",
+    "NOT_FOUND|NO_SUCH|not exist": "there is no such object or bucket.\nA folder ends in /.",
     "40[13]|DENIED|forbidden|credential|ACCESS_KEY|SIGNATURE": (
         "access was refused.\nCheck AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
     ),
