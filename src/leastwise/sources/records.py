@@ -74,7 +74,8 @@ class Records:
         if len(self.quotes) and (inside := _counts(is_separator, self.quotes)[::2]).any():
             np.subtract.at(widths, np.searchsorted(ends, self.quotes[::2], "right"), inside)
         probes = starts, np.minimum(starts + 1, ends - 1), np.maximum(ends - 2, starts)
-        may_be_blank = np.all([np.isin(text[at], list(filler), kind="table") for at in probes], 0)
+        is_filler = np.bincount(list(filler), minlength=256) > 0
+        may_be_blank = np.all([is_filler.take(text[places]) for places in probes], axis=0)
         odd = np.flatnonzero((widths != width) | may_be_blank)
         return zip(*(it.tolist() for it in (odd, starts[odd], ends[odd], widths[odd])), strict=True)
 
