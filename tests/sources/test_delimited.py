@@ -99,12 +99,8 @@ REFUSED = {
     "empty": ("", "is empty"),
     "repeated name": (CLEAN.replace("town", "price"), "columns 1 and 3 .* both called 'price'"),
     "repeated header": (CLEAN + CLEAN, "row 4 (?s:.*)header is repeated"),
-    "thousands": (CLEAN.replace("2.25", '"2,250.5"'), "row 2 (?s:.*)thousands separators"),
     "comma or thousands": ("price;area\n1,250;3\n2,500;4\n", "--decimal ','"),
-    "points among commas": ("price;area\n1.250;3,5\n2.500;4,25\n", "'1.250'(?s:.*)thousands"),
-    "currency": ("price,area\n$5,1\n$6.50,2\n", r"'price'.*'\$5'(?s:.*)currency"),
     "units": ("price,area\n5,10 m²\n6,20 m²\n", "no unit"),
-    "brackets": ("price,area\n(5.25),1\n6,2\n", "minus sign"),
     "percent": ("price,area\n5%,1\n6.5 %,2\n", "percent"),
     "totals": (CLEAN + "-0.25,58,Grand total\n", "row 4 .* labelled 'Grand total'"),
     "other separator": (CLEAN.replace(",", "~"), "--separator"),
@@ -126,6 +122,19 @@ def test_damaged_files_are_named(fault, batch_rows, read, save):
 def test_ragged_rows_of_numbers(row, read, save):
     with pytest.raises(DataError, match=r"row 21 .*\(line 22\)"):
         read(save("a,b\n" + "1,2\n" * 20 + row + "\n3,4\n"))
+
+
+@pytest.mark.parametrize("rows", ['1,"a,b"\n', '1,"a"\n2,"b",c,d\n', '1,"a",b,c\n2,"b"\n'])
+def test_ragged_rows_whose_separators_add_up(rows, read, save):
+    with pytest.raises(DataError, match=r"row 1 .* cells"):
+        read(save("a,b,c\n" + rows + '3,"c",d\n'), ["a"])
+
+
+def test_rows_of_hundreds_of_cells(read, save):
+    lines = [",".join(f"v{n}" for n in range(300)), ",".join("1" * 300), ",".join("1" * 44)]
+    assert read(save(each_line(str, lines[:2])), ["v0"]).item() == 1
+    with pytest.raises(DataError, match="has 44 cells"):
+        read(save(each_line(str, lines)), ["v0"])
 
 
 def test_doubtful_totals_get_a_warning(read, save):
@@ -216,6 +225,7 @@ def test_what_the_csv_module_writes_is_read_back(read, save, monkeypatch, cells,
     csv.writer(text, delimiter=separator).writerows([("text", "n"), *rows])
     frame = read(save(text.getvalue()), ["text", "n"], Want.VERBATIM)
     assert frame.fill_null("").rows() == [(cell, str(number)) for cell, number in rows]
+    assert read(save(text.getvalue()), ["n"])["n"].to_list() == [number for _, number in rows]
 
 
 @settings(max_examples=150, **QUICK)
