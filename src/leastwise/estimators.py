@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from leastwise.api.model import Model, announced
 from leastwise.arrays import Floats
 from leastwise.dataset import Given, open_arrays
-from leastwise.dataset.arrays import as_matrix, label_codes
+from leastwise.dataset.arrays import as_matrix
+from leastwise.dataset.labels import class_codes
 from leastwise.errors import DataError, LeastwiseError, UsageError, listed
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
@@ -120,8 +121,14 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         x, y, weights = rows
         given = Given.of(x, y, weights=weights, cluster=cluster)
         request = Request.of(self.get_params(), solver=solver, **{one: one for one in given.roles})
+        names = [str(name) for name in getattr(self, "feature_names_in_", ())] or None
         data = open_arrays(
-            given, bool(self.intercept), labels or False, loss=named(self.loss), **request.reading
+            given,
+            bool(self.intercept),
+            labels or False,
+            loss=named(self.loss),
+            names=names,
+            **request.reading,
         )
         if is_batch:  # as the head of a stream, it is not judged for rank or separation
             data = data.once(len(y))
@@ -273,4 +280,4 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         return rows
 
     def _class_list(self) -> list[Any]:
-        return label_codes(self.classes_)[1]
+        return class_codes(self.classes_)[1]

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from leastwise.api.keywords import explains_keywords
 from leastwise.api.model import Model, announced
 from leastwise.dataset import Given, open_arrays
+from leastwise.dataset.alignment import column_names
 from leastwise.dataset.tables import learned
 from leastwise.errors import UsageError
 from leastwise.fitting.plan import Request
@@ -19,6 +21,7 @@ from leastwise.solvers import GD, SGD
 from leastwise.sources import as_source, revising_kinds
 
 
+@explains_keywords
 def fit(
     formula: str,
     data: Any,
@@ -70,6 +73,7 @@ def fit(
     return announced(revising_kinds(source, work))
 
 
+@explains_keywords
 def fit_arrays(
     X: Any,
     y: Any,
@@ -91,10 +95,12 @@ def fit_arrays(
     """Like `fit`, for a dense or SciPy sparse `X` of rows × columns, named x0, x1, ...
 
     `weights`, `frequency` and `cluster` are arrays. A row with a NaN is dropped and counted.
+    If `X` is a frame, the columns of later frames are found by name. Rows pair by position.
     """
     given = Given.of(X, y, weights=weights, frequency=frequency, cluster=cluster)
     request = Request.of(locals(), **{role: role for role in given.roles})
-    dataset = open_arrays(given, bool(intercept), loss=named(loss), **request.reading)
+    names = column_names(X)
+    dataset = open_arrays(given, bool(intercept), loss=named(loss), names=names, **request.reading)
     return announced(fit_dataset(dataset, request))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from leastwise.api.keywords import explains_keywords
 from leastwise.api.model import Model
 from leastwise.errors import announce
 from leastwise.fitting.plan import Request
@@ -29,6 +30,7 @@ class Comparison(TestErrors):
     __repr__ = summary
 
 
+@explains_keywords
 def cross_validate(
     formulas: str | Iterable[str],
     data: Any,
@@ -74,6 +76,7 @@ def cross_validate(
     return Comparison(**vars(result))
 
 
+@explains_keywords
 def select(
     formula: str,
     data: Any,

@@ -6,8 +6,6 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,12 +13,14 @@ import polars as pl
 
 from leastwise import limits, tuning
 from leastwise.arrays import Floats, Ints, Mask
+from leastwise.dataset.alignment import index_warnings
 from leastwise.dataset.dataset import Dataset, Given, check_role
+from leastwise.dataset.labels import as_array, class_codes, is_missing, label_codes
 from leastwise.errors import DataError, UsageError, counted, listed, option
 from leastwise.formula import ArrayDesign
 from leastwise.losses import Loss, check_response
 from leastwise.matrix import Batch, Matrix, Roles
-from leastwise.running.device import OnDevice, adopt, as_floats, beside
+from leastwise.running.device import as_floats, beside
 from leastwise.running.stream import Held, Runner, Stream
 from leastwise.summaries.census import Census, Extent
 
@@ -92,6 +92,7 @@ def open_arrays(
     classes: list[Any] | bool | None = None,
     *,
     loss: Loss | None = None,
+    names: list[str] | None = None,
     batch_rows: int | None = None,
     runner: Runner | None = None,
 ) -> Dataset:
@@ -123,11 +124,12 @@ def open_arrays(
                 )
             roles[role] = beside(matrix.dense, values)
     whole = Batch(matrix, response, Roles.of(**roles), 0, tuning.is_large(matrix.size, _USES))
-    design = ArrayDesign(matrix.width, intercept, labels, matrix.sparse is not None)
+    design = ArrayDesign(matrix.width, intercept, labels, matrix.sparse is not None, names)
     batches = sliced(whole, batch_rows).on(runner)
     if runner is not None:  # the rows are sent once, and stay on the workers
         batches = runner.cached(batches)
-    return Dataset(batches, ArrayCoder(design, isinstance(classes, list), loss), is_in_memory=True)
+    coder = ArrayCoder(design, isinstance(classes, list), loss)
+    return Dataset(batches, coder, is_in_memory=True, reading_warnings=index_warnings(given))
 
 
 def sliced(whole: Batch, batch_rows: int | None) -> Stream[Batch]:
@@ -141,7 +143,7 @@ def sliced(whole: Batch, batch_rows: int | None) -> Stream[Batch]:
 
 
 def as_matrix(x: Any) -> Matrix:
-    if hasattr(x, "tocsr"):
+    if hasattr(type(x), "tocsr"):
         from scipy.sparse import csr_array
 
         if x.ndim != 2:
@@ -152,7 +154,7 @@ def as_matrix(x: Any) -> Matrix:
             sparse.sum_duplicates()
         matrix = Matrix.of(sparse)
     else:
-        dense = _unmasked(x, "X")
+        dense = as_array(x, "X")
         if dense.dtype not in (np.float32, np.float64) and dense.dtype.kind not in "iub":
             dense = as_numbers(dense, "X")
         if dense.ndim not in (1, 2):
@@ -164,7 +166,7 @@ def as_matrix(x: Any) -> Matrix:
 
 
 def per_row(values: Any, name: str, rows: int) -> Any:
-    array = _unmasked(values, name)
+    array = as_array(values, name)
     if array.shape not in ((rows,), (rows, 1)):
         raise UsageError(
             f"{name} must have one value for each of X's {counted(rows, 'row')}, "
@@ -178,7 +180,10 @@ def as_numbers(array: Any, name: str) -> Floats:
     if array.dtype.kind not in "fiubO":
         raise DataError(f"{name} must hold real numbers, not {array.dtype}.\n{cure}")
     try:
-        numbers: Floats = as_floats(array)
+        try:
+            numbers: Floats = as_floats(array)
+        except TypeError:  # pandas' NA and NaT are no floats
+            numbers = as_floats(np.where(is_missing(array), np.nan, array))
     except (TypeError, ValueError) as fault:
         raise DataError(f"{name} must hold real numbers: {fault}.\n{cure}") from None
     return numbers
@@ -212,7 +217,10 @@ def _suspect_cells(batch: Batch) -> Iterator[tuple[Any, Floats, list[str]]]:
     for name, values in (("y", batch.y), ("weights", batch.weights)):
         if values is not None:
             rows = np.flatnonzero(~np.isfinite(values))
-            yield rows, values[rows], [name] * len(rows)
+            names = np.full(len(rows), name, dtype=object)
+            if name == "y" and batch.roles.cluster is not None:  # whose gaps were passed on to y
+                names[np.isnan(batch.roles.cluster[rows])] = "cluster"
+            yield rows, values[rows], list(names)
 
 
 def _extent(batch: Batch) -> Extent:
@@ -231,17 +239,6 @@ def _is_finite(batch: Batch, extent: Extent) -> bool:
     return all(np.isfinite(part).all() for part in parts if part is not None)
 
 
-def _unmasked(values: Any, name: str) -> Any:
-    if isinstance(values := adopt(values), OnDevice):
-        return values
-    if hasattr(values, "filled") and hasattr(values, "mask"):  # a masked array
-        return values.astype(np.float64).filled(np.nan)
-    try:
-        return np.asarray(values)
-    except ValueError:
-        raise DataError(f"the rows of {name} differ in length.\nMake it rectangular.") from None
-
-
 def _has_three_values(y: Any) -> bool:
     values = as_floats(y[~np.isnan(y)] if y.dtype.kind == "f" and np.isnan(y).any() else y)
     return bool(len(values) and ((values > values.min()) * (values < values.max())).any())
@@ -251,7 +248,7 @@ def _response(y: Any, classes: Any) -> tuple[Floats, list[Any] | None]:
     is_text = y.dtype.kind == "O" and any(isinstance(label, str | bool) for label in y)
     if classes is False or not (classes or is_text or y.dtype.kind in "USb"):
         return as_numbers(y, "y"), None
-    codes, labels = label_codes(y)
+    codes, labels = class_codes(y)
     if len(labels) > limits.CLASSES:
         raise DataError(
             f"y has {len(labels):,} different values, and the limit is {limits.CLASSES:,} classes."
@@ -262,7 +259,7 @@ def _response(y: Any, classes: Any) -> tuple[Floats, list[Any] | None]:
 
 def class_places(y: Any, classes: list[Any]) -> Floats:
     """Each label's place among classes that are known already, NaN where it is missing."""
-    codes, labels = label_codes(y)
+    codes, labels = class_codes(y)
     if unseen := [label for label in labels if label not in classes]:
         raise DataError(
             f"y has {listed(unseen)}, but the model's classes are {listed(classes)}.\n"
@@ -270,29 +267,3 @@ def class_places(y: Any, classes: list[Any]) -> Floats:
         )
     places: Floats = np.array([*map(classes.index, labels), np.nan])
     return places[np.nan_to_num(codes, nan=-1).astype(np.intp)]
-
-
-def label_codes(labels: Any) -> tuple[Floats, list[Any]]:
-    """Each label's place among the sorted distinct ones, NaN where it is missing."""
-    is_missing = _is_missing(labels)
-    has_gaps = is_missing.any()
-    present = labels[~is_missing] if has_gaps else labels
-    try:
-        distinct = np.unique(present)
-    except TypeError:
-        raise DataError("the labels mix text and numbers.\nMake them all one kind.") from None
-    codes = np.searchsorted(distinct, present).astype(np.float64)
-    if has_gaps:
-        codes, known = np.full(len(labels), np.nan), codes
-        codes[~is_missing] = known
-    values = distinct.tolist()
-    if all(isinstance(value, float) and value.is_integer() for value in values):
-        values = [int(value) for value in values]
-    return codes, values
-
-
-def _is_missing(labels: Any) -> Any:
-    if labels.dtype.kind == "O":
-        is_label = (isinstance(x, str | Real | np.bool_ | date) and x == x for x in labels)
-        return ~np.fromiter(is_label, dtype=np.bool_)
-    return np.isnan(labels) if labels.dtype.kind == "f" else np.False_

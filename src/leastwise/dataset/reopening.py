@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from leastwise.dataset.alignment import in_fitted_order
 from leastwise.dataset.arrays import open_arrays
 from leastwise.dataset.dataset import Dataset, Given
 from leastwise.dataset.lagging import open_lagged
 from leastwise.dataset.tables import WANTS, TableCoder
-from leastwise.errors import DataError, UsageError, counted
+from leastwise.errors import DataError, UsageError, announce, counted
 from leastwise.formula import Design, FormulaDesign
 from leastwise.losses import Loss
 from leastwise.running.stream import Runner
-from leastwise.sources import Source, Want, as_source, verbatim
+from leastwise.sources import Scan, Source, Want, as_source, verbatim
 
 
 def reopened(
@@ -38,10 +40,11 @@ def reopened(
     if not isinstance(design, FormulaDesign):
         _check_arrays(given, (roles or {}).keys() - set(optional), with_response)
         data = open_arrays(
-            given,
+            replace(given, data=in_fitted_order(design, given.data)),
             design.intercept,
             design.classes or False,
             loss=loss,
+            names=design.column_names,
             batch_rows=batch_rows,
             runner=runner,
         )
@@ -51,7 +54,8 @@ def reopened(
                 f"{data.design.width:,}.\n"
                 "Give X as rows × columns, with the columns of the fit; one row is [[a, b, ...]]."
             )
-        return data
+        announce(data.reading_warnings)  # here, since not every caller reports them
+        return replace(data, reading_warnings=[])
     if given.y is not None or given.roles:
         raise UsageError(
             "a model with a formula takes its response and weights from the data; leave them out."
@@ -76,10 +80,10 @@ def source_for(design: Design, data: Any, rereadable: bool) -> Source:
 
 def _check_arrays(given: Given, roles: set[str], with_response: bool) -> None:
     x = given.data
-    if isinstance(x, str) or hasattr(x, "__fspath__") or hasattr(x, "paths"):
+    if isinstance(x, str | Scan) or hasattr(x, "__fspath__"):
         raise UsageError(
-            "this model was fitted to arrays, so it has no names by which to read a file.\n"
-            "Pass an array from Python, or fit again with a formula."
+            "this model was fitted to arrays, so it has no formula by which to read a file.\n"
+            "Pass an array or a frame from Python, or fit again with a formula."
         )
     if with_response and given.y is None:
         raise UsageError("this model was fitted to arrays, so it needs y as well as X.")

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
-from leastwise.errors import UsageError
+from leastwise.errors import UsageError, listed
+from leastwise.formula.column_names import places_by_name
 from leastwise.formula.layout import Term
 from leastwise.formula.levels import Levels
 from leastwise.matrix import Matrix
@@ -34,6 +35,7 @@ class Design:
     learners: Collection[str] = ()  # the calls that take a state from the rows
     frozen: Sequence[str] = ()  # those of them whose sums cannot be moved to another state
     levels: Levels = Levels()
+    column_names: list[str] | None = None  # of the frame that was given as an array
 
     @property
     def names(self) -> Sequence[str]:
@@ -107,3 +109,13 @@ class ArrayDesign(Design):
     intercept: bool
     classes: list[str | int | float | bool] | None = None
     is_wide: bool = False
+    column_names: list[str] | None = field(default=None, compare=False)
+
+    def pooled(self, other: Any) -> Design:
+        super().pooled(other)
+        if places_by_name(self.column_names, other.column_names):
+            raise UsageError(
+                "the models have their columns in different orders.\n"
+                f"Fit each to the columns in this order: {listed(self.column_names or ())}."
+            )
+        return self if self.column_names else other

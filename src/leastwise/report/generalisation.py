@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.dataset.alignment import in_fitted_order
+from leastwise.dataset.arrays import as_matrix, as_numbers, per_row
+from leastwise.dataset.labels import label_codes
 from leastwise.errors import LeastwiseError, counted, quoted
 from leastwise.fitting.plan import Request
 from leastwise.report.plots.subject import Subject
@@ -120,8 +123,11 @@ def _scheme(fit: Fit) -> Scheme:
 
 def _as_table(subject: Subject) -> tuple[str, dict[str, Any]]:
     """A dense array as named columns, and the formula that fits them alike."""
-    design = subject.fit.design
-    columns = np.asarray(subject.given.data).reshape(-1, design.width).T
-    table = dict(zip(design.names, columns, strict=True)) | {"y": np.ravel(subject.given.y)}
-    table |= {role: np.ravel(values) for role, values in subject.given.roles.items()}
+    design, given = subject.fit.design, subject.given
+    x = np.asarray(as_matrix(in_fitted_order(design, given.data)).dense)
+    table = dict(zip(design.names, x.T, strict=True))
+    for name, values in {"y": given.y, **given.roles}.items():
+        values = per_row(values, name, len(x))
+        is_label = name == "cluster" or (name == "y" and design.classes)
+        table[name] = np.asarray(label_codes(values)[0] if is_label else as_numbers(values, name))
     return f"{'C(y)' if design.classes else 'y'} ~ {int(design.intercept)} + .", table

@@ -25,7 +25,7 @@ _ELEMENTWISE = {"absolute": "abs", "power": "pow"} | {
 
 
 def adopt(values: Any) -> Any:
-    """An `OnDevice` for an array of another library; anything else as it is."""
+    """An `OnDevice` for an array of another library, if it has float64; anything else as it is."""
     if isinstance(values, np.ndarray) or not hasattr(values, "__dlpack_device__"):
         return values
     import array_api_compat
@@ -36,7 +36,23 @@ def adopt(values: Any) -> Any:
             return (values.float() if values.element_size() == 2 else values).numpy()
     if not array_api_compat.is_array_api_obj(values):
         return values
-    return OnDevice(values, array_api_compat.array_namespace(values))
+    xp = array_api_compat.array_namespace(values)
+    if _has_float64(xp, array_api_compat.device(values)):
+        return OnDevice(values, xp)
+    # Sums in float32 would lose the digits that a fit claims, so NumPy takes the rows.
+    if xp.isdtype(values.dtype, "real floating") and xp.finfo(values.dtype).bits < 32:
+        values = xp.astype(values, xp.float32)
+    if array_api_compat.is_jax_array(values):  # which may be spread over several devices
+        return np.asarray(values)
+    return np.from_dlpack(values, device="cpu")
+
+
+def _has_float64(xp: Any, device: Any) -> bool:
+    """Apple's GPUs refuse it. JAX, unless told otherwise, gives float32 in its place."""
+    try:
+        return bool(xp.asarray(np.zeros(0), device=device).dtype == xp.float64)
+    except (TypeError, ValueError, RuntimeError):
+        return False
 
 
 def as_floats(values: Any) -> Any:

@@ -1,0 +1,64 @@
+"""For a keyword from another library, an error that says how the same is done here."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import inspect
+from collections.abc import Callable, Collection
+from typing import ParamSpec, TypeVar
+
+from leastwise.errors import UsageError, listed, quoted
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_CURES = {
+    "family link distribution": "Pass loss=, such as loss='logistic', 'probit' or 'poisson'.",
+    "subset where": "Filter the rows first, as in frame[frame['year'] > 2020], and pass those.",
+    "sample_weight sample_weights var_weights": "Pass weights=.",
+    "freq_weights fweights": "Pass frequency=.",
+    "cov_type cov_kwds vcov robust se_type": "Pass cov=, such as cov='hc3'; or cluster=.",
+    "groups": "Pass cluster= for standard errors, or fold_column= to cross_validate or select.",
+    "offset": "Write it in a formula, as in fit('y ~ x + offset(z)', data).",
+    "exposure": "Write it in a formula, as in fit('y ~ x + offset(log(time))', data).",
+    "lambda lambda_ lam lambdas penalty L1_wt": (
+        "Pass alpha= for the strength (to select, alphas=), and l1_ratio=: 0 is ridge, 1 the lasso."
+    ),
+    "C Cs": "Pass alpha=1 / (C * rows) and standardize=False; to select, a list as alphas=.",
+    "cv nfolds n_splits folds": "Pass folds= to cross_validate or select.",
+    "scoring metric": "Pass metric=, such as metric='mse' or 'auc', to cross_validate or select.",
+    "random_state": "Pass seed=.",
+    "fit_intercept intercept": "For none, write y ~ 0 + x, or pass intercept=False to fit_arrays.",
+    "max_iter maxiter tol": "Give it to a solver, as in solver=GD(max_iter=1000, tol=1e-8).",
+    "encoding separator quote decimal date_format skip missing keep_na sheet": (
+        "Options for reading a file go to scan: pass scan(path, {name}=...) as the data."
+    ),
+}
+
+
+class KeywordError(UsageError, TypeError):
+    """A TypeError too, as Python's own error for an unknown keyword is."""
+
+
+def explains_keywords(function: Callable[P, T]) -> Callable[P, T]:
+    known = inspect.signature(function).parameters
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+        for name in kwargs:
+            if name not in known:
+                fault = f"{function.__name__}() got an unexpected keyword argument {quoted(name)}"
+                raise KeywordError(f"{fault}.\n{_cure(name, known)}")
+        return function(*args, **kwargs)
+
+    return checked
+
+
+def _cure(name: str, known: Collection[str]) -> str:
+    for names, cure in _CURES.items():
+        if name in names.split():
+            return cure.format(name=name)
+    if close := difflib.get_close_matches(name, known, n=1, cutoff=0.8):  # a slip, not a synonym
+        return f"Did you mean {quoted(close[0])}?"
+    return f"It takes {listed(known, most=len(known))}."
