@@ -128,7 +128,7 @@ def test_digits_are_earned_under_extreme_weights(solver, decades):
 
 
 @pytest.mark.parametrize(
-    "options", [{"solver": "cg"}, {"solver": "gd"}, {"loss": "logistic"}, {"loss": "quantile"}]
+    "options", [{"solver": "cg"}, {"solver": "gd"}, {"loss": "logistic"}, {"loss": "quantile(0.5)"}]
 )
 def test_every_solver_warns_when_a_row_breaks_a_relation(options):
     frame = levels(100, 2).assign(double=lambda rows: 2 * rows.x)
