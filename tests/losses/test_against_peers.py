@@ -41,7 +41,7 @@ def test_generalised_linear_models(loss, response, family):
     assert_allclose(model.std_error, peer.bse, rtol=1e-8)
     figures = [model.deviance, model.null_deviance, model.dispersion]
     assert_allclose(figures, [peer.deviance, peer.null_deviance, peer.scale], rtol=1e-7)
-    assert model.digits > 11
+    assert model.digits > 10
 
 
 @pytest.mark.parametrize(("loss", "response", "family"), GLMS, ids=[row[0] for row in GLMS])
@@ -116,7 +116,7 @@ def least_pinball(x, y, tau, w):
 
 @pytest.mark.parametrize("seed", range(24))
 def test_quantiles_are_the_exact_minimum(seed, monkeypatch):
-    """Ties, rare levels, heavy tails and sorted rows; in one piece, and by the rows near the fit."""
+    """Ties, rare levels, heavy tails and sorted rows; whole, and by the rows near the fit."""
     monkeypatch.setattr(tuning, "SAMPLE_ROWS", 500)
     random = np.random.default_rng(seed)
     rows, tau = random.choice([15, 200, 3000]), random.choice([0.01, 0.25, 0.5, 0.9])

@@ -10,6 +10,7 @@ from scipy import optimize
 from scipy.special import expit
 
 import leastwise as lw
+from leastwise import tuning
 
 
 def levels(rows, count, seed=0):
@@ -41,23 +42,33 @@ def test_separation_is_found_exactly_where_a_linear_programme_finds_it(loss):
             assert (is_found, model.converged) == (is_separable(x, y), not is_found), seed
 
 
-@pytest.mark.parametrize(("count", "level"), [(30, "l0007"), (30, "l0000"), (2100, "l0000")])
+@pytest.mark.parametrize("solver", ["auto", "newton-cg"])
+@pytest.mark.parametrize("level", ["l0007", "l0000"])
+@pytest.mark.parametrize("is_wide", [False, True])
 @pytest.mark.parametrize("weight", [1, 1e-9])
 @pytest.mark.parametrize("loss", ["logistic", "poisson"])
-def test_one_separated_level(count, level, weight, loss):
+def test_one_separated_level(solver, level, is_wide, weight, loss, monkeypatch):
+    count = 30
+    if is_wide:
+        monkeypatch.setattr(tuning, "TABLE_COLUMNS", 20)
     frame = levels(6 * count, count)
     frame.loc[: count - 1, "y"], frame.loc[count : 2 * count - 1, "y"] = 0, 1
     frame.loc[frame.g == level, ["y", "w"]] = 0, weight
     with pytest.warns(lw.LeastwiseWarning, match="separat"):
-        assert not lw.fit("y ~ x + g", frame, loss=loss, weights="w").converged
+        assert not lw.fit("y ~ x + g", frame, loss=loss, weights="w", solver=solver).converged
 
 
-def test_the_other_terms_keep_their_errors_beside_a_separated_level():
-    frame = levels(600, 10)
-    frame.loc[frame.g == "l0003", "y"] = 0
-    with pytest.warns(lw.LeastwiseWarning, match="l0003"):
-        model = lw.fit("y ~ x + g", frame, loss="logistic")
-    rest = lw.fit("y ~ x + g", frame[frame.g != "l0003"], loss="logistic")
+@pytest.mark.parametrize("loss", ["logistic", "cloglog", "poisson"])
+@pytest.mark.parametrize(("level", "named"), [("l0003", "l0003"), ("l0000", "baseline")])
+@pytest.mark.parametrize("rows", [600, 70_000])
+def test_the_other_terms_keep_their_errors_beside_a_separated_level(loss, level, named, rows):
+    frame = levels(rows, 10)
+    frame.loc[frame.g == level, "y"] = 0
+    with pytest.warns(lw.LeastwiseWarning, match=named):
+        model = lw.fit("y ~ x + g", frame, loss=loss)
+    rest = lw.fit("y ~ x + g", frame[frame.g != level], loss=loss)
+    assert model.deviance == pytest.approx(rest.deviance, rel=1e-10)
+    assert len(model.history.loss) <= len(rest.history.loss) + 3
     ours, theirs = (one.tidy().filter(term="x").row(0)[1:3] for one in (model, rest))
     assert_allclose(ours, theirs, rtol=1e-6)
 

@@ -23,6 +23,7 @@ S = TypeVar("S")
 # Centring through the weights costs log₁₀(mean / spread) digits. Beyond this ratio the rows
 # themselves are centred, a block at a time.
 _FAR = 1e3
+_ASIDE = 50.0  # a score at which a row's loss and its derivatives are lost in rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,9 @@ class Objective:
     warm_start: Floats | None = None  # coefficients
     # Where the rows are [1, x] B: B, and the spreads of the data's own columns.
     basis: tuple[Floats, Floats] | None = None
+    # Directions of the weights, one to a row, along which the loss falls without end. The start
+    # lies far along them, where the loss is flat, and Hessians have a curvature that pins it there.
+    aside: Floats | None = None
 
     def on(self, batch: Batch) -> Objective:
         """The same function of other rows."""
@@ -68,7 +72,7 @@ class Objective:
         """The weights of the warm start, or else of the model that ignores the columns."""
         if self.warm_start is not None:
             return self.coordinates.weights(self.warm_start).ravel()
-        return self._constant.copy()
+        return self._constant + (0.0 if self.aside is None else _ASIDE * self.aside.sum(axis=0))
 
     def per_weight(self, slopes: Floats, level: float = 0.0) -> Floats:
         """A value for each column, laid out as the weights are."""
@@ -110,7 +114,7 @@ class Objective:
         """The Hessian of the loss that is expected."""
         coef = self.coefficients(weights, self.dense_centre)
         table = self.sum(partial(passes.information, self.loss, self.dense_centre, coef))
-        return self.in_weights(table) / self.weight
+        return self._pinned(self.in_weights(table) / self.weight)
 
     def mapped(self, step: Callable[[Batch], Batch], keep: bool = False) -> Stream[Batch] | Batch:
         """With `keep`, the new rows are made once and spooled, which pays over many passes."""
@@ -136,7 +140,7 @@ class Objective:
             value = total / self.weight + float(pull @ weights) / 2
             gradient = self._mean(sums) + pull
             if table is not None:
-                table = self.in_weights(table) / self.weight + np.diag(self.penalty)
+                table = self._pinned(self.in_weights(table) / self.weight + np.diag(self.penalty))
         return Point(weights, value, gradient, table)
 
     def hessian_product(self, weights: Floats) -> Callable[[Floats], Floats]:
@@ -206,6 +210,12 @@ class Objective:
         """The factor by which centring through the weights magnifies rounding."""
         shifts = np.abs(self.coordinates.centre - self._origin) / self.coordinates.scale
         return float(shifts[self.coordinates.columns].max(initial=0.0))
+
+    def _pinned(self, hessian: Floats) -> Floats:
+        if self.aside is None:
+            return hessian
+        units = self.aside / np.linalg.norm(self.aside, axis=1, keepdims=True)
+        return np.asarray(hessian + hessian.diagonal().mean() * units.T @ units)
 
     def _mean(self, sums: Floats) -> Floats:
         result = self.coordinates.gradient(sums, self._origin).ravel()

@@ -11,7 +11,7 @@ from leastwise.errors import option
 from leastwise.objective import Objective, Point
 from leastwise.solvers.options import SGD
 from leastwise.solvers.problem import Descent, Problem
-from leastwise.solvers.separation import find_separation, plain_separation
+from leastwise.solvers.separation import Separation, find_separation, plain_separation
 from leastwise.summaries.cholesky import inverse_root
 
 # Newton steps still to go, relative to the weights.
@@ -30,8 +30,13 @@ class Verdict:
     separated: Mask | None = None  # in the shape of the coefficients: those that run to infinity
 
 
-def by_hessian(problem: Problem, objective: Objective, descent: Descent) -> Verdict:
-    """One Newton step tells how far the minimum is, and whether there may be none."""
+def by_hessian(
+    problem: Problem, objective: Objective, descent: Descent, levels: Separation | None = None
+) -> Verdict:
+    """One Newton step tells how far the minimum is, and whether there may be none.
+
+    `levels` are those that were set aside before the solver ran.
+    """
     point, verdict = descent.point, Verdict(descent.converged)
     is_suspect = objective.loss.can_separate and not problem.alpha
     # SGD ends near the minimum, never at it: standard errors would leave out its own noise.
@@ -50,7 +55,7 @@ def by_hessian(problem: Problem, objective: Objective, descent: Descent) -> Verd
             verdict.identified, verdict.root = np.eye(len(root)), root
             verdict.digits = _digits(objective, point, root, step)
     end = point if problem.solver == "newton" else None
-    if is_suspect and (found := find_separation(objective, end, problem.names)):
+    if found := (is_suspect and find_separation(objective, end, problem.names)) or levels:
         verdict = Verdict(False, [found.warning], separated=found.terms)
         if point.hessian is not None and descent.coordinates is None and found.identified.size:
             verdict.identified = found.identified

@@ -19,6 +19,7 @@ from leastwise.objective import Objective, Survey, passes
 from leastwise.solvers.conditioning import conditioned
 from leastwise.solvers.convergence import Verdict, by_hessian, when_wide
 from leastwise.solvers.kinked.multipliers import by_multipliers
+from leastwise.solvers.levels import set_aside
 from leastwise.solvers.options import GD, SGD
 from leastwise.solvers.parameters import with_parameter
 from leastwise.solvers.prepare import compacted, design_factor, objective_of
@@ -55,7 +56,7 @@ def solve(problem: Problem) -> Estimate:
     objective, problem, used = (whole, problem, None) if is_narrow else compacted(whole, problem)
 
     kept, warnings, direction = np.ones(problem.width, dtype=np.bool_), [], None
-    has_full_rank = False
+    has_full_rank, levels = False, None
     if is_narrow and problem.is_complete and not problem.alpha:
         factor = design_factor(objective)
         # Steps that are to be checked by hand must move every weight.
@@ -68,6 +69,8 @@ def solve(problem: Problem) -> Estimate:
             columns = coordinates.columns[kept[coordinates.columns]]
             objective = replace(objective, coordinates=replace(coordinates, columns=columns))
         has_full_rank, direction = bool(factor.kept[1:-1][kept].all()), null_direction(factor)
+        if has_full_rank and problem.loss.can_separate:
+            objective, levels = set_aside(objective, whole, problem)
         if not has_full_rank:
             warnings.append(
                 "some columns repeat others, so many weights fit equally well and these depend on "
@@ -82,7 +85,7 @@ def solve(problem: Problem) -> Estimate:
             objective = replace(objective, loss=loss.calibrated(total, objective.survey.count))
             verdict.identified = np.eye(objective.size) if has_full_rank else None
     elif has_full_rank or (problem.alpha and descent.point.hessian is not None):
-        verdict = by_hessian(problem, objective, descent)
+        verdict = by_hessian(problem, objective, descent, levels)
     elif problem.is_complete and not (is_narrow or problem.alpha):
         verdict = when_wide(problem, objective, descent)
     estimate = described(problem, objective, descent, verdict)
@@ -211,17 +214,14 @@ def _bread(objective: Objective, descent: Descent, verdict: Verdict) -> Bread | 
         root = identified @ root
     columns = objective.coefficients(root.T, origin) / size
     is_testable = loss.is_quadratic and not np.tril(root, -1).any()
-    unknown, basis = verdict.separated, objective.basis and objective.basis[0]
-    if unknown is not None and basis is not None:
-        unknown = unknown @ np.abs(basis.T) > 0
     return Bread(
         columns.reshape(len(columns), -1).T,
         np.r_[0.0, origin],
         partial(_derivatives, loss, origin, objective.coefficients(weights, origin)),
         np.linalg.solve(root, weights) * size if is_testable else None,
-        unknown=None if unknown is None else unknown.ravel(),
+        unknown=None if verdict.separated is None else verdict.separated.ravel(),
         slope_variance=loss.slope_variance,
-        basis=basis,
+        basis=objective.basis and objective.basis[0],
     )
 
 

@@ -32,7 +32,7 @@ _FEWEST_TERMS = 3
 @dataclass(frozen=True, eq=False)
 class Separation:
     warning: str
-    terms: Mask  # outputs × (1 + width): those with no finite estimate
+    terms: Mask  # outputs × (1 + width): those of the data's columns with no finite estimate
     identified: Floats  # a basis of the weights that the overlapping rows do settle
 
 
@@ -77,7 +77,9 @@ def find_separation(
     at_fault = _ranked(objective, objective.coefficients(end.weights), terms[:, 1:].any(axis=0))
     if is_complete := not table.any():
         at_fault = _fewest(objective, at_fault)
-    warning = _warning(objective.loss, names, at_fault, None if is_complete else rows)
+    warning = separation_warning(objective.loss, names, at_fault, None if is_complete else rows)
+    if objective.basis is not None:
+        terms = terms @ np.abs(objective.basis[0].T) > 0
     return Separation(warning, terms, vectors[:, ~is_free] / sizes[:, None])
 
 
@@ -98,7 +100,9 @@ def plain_separation(objective: Objective, coef: Floats, problem: Problem) -> Se
             terms[:, 0] = terms[:, 1:][:, columns] = True
     if tied and not terms.any():
         return None
-    warning = _warning(objective.loss, problem.names, at_fault, 0 if tied else None, baselines)
+    warning = separation_warning(
+        objective.loss, problem.names, at_fault, 0 if tied else None, baselines
+    )
     return Separation(warning, terms, np.empty((0, 0)))
 
 
@@ -123,7 +127,7 @@ def _fewest(objective: Objective, ranked: Ints) -> Ints:
     return ranked
 
 
-def _warning(
+def separation_warning(
     loss: Loss, names: Sequence[str], columns: Ints, rows: int | None, baselines: Sequence[str] = ()
 ) -> str:
     """`rows` are those separated: None for all, 0 for some."""

@@ -1,0 +1,75 @@
+"""Setting aside the levels that are separated on their own, which show in their sums.
+
+A level whose rows all want a lower score, or all a higher one, has no finite coefficient. Newton's
+method would need many steps to find that out, each with a Hessian that is all but singular.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.errors import quoted
+from leastwise.losses import Loss
+from leastwise.matrix import Batch
+from leastwise.objective import Objective
+from leastwise.solvers.problem import Problem
+from leastwise.solvers.separation import Separation, separation_warning
+
+
+def set_aside(
+    objective: Objective, original: Objective, problem: Problem
+) -> tuple[Objective, Separation | None]:
+    """`original` has the data's own columns, all of them, where `objective` may have others."""
+    loss, survey = original.loss, original.survey
+    if not problem.dummies or loss.outputs > 1:
+        return objective, None
+    count = partial(_leanings, loss, [columns for _, columns in problem.dummies])
+    sums = count(survey.sample)
+    if not (survey.is_whole or sums.all()):  # a level that is mixed in the sample is mixed
+        sums = original.sum(count)
+    signs = np.sign(sums[:, 1]) - np.sign(sums[:, 0])
+    ends = np.cumsum([1 + len(columns) for _, columns in problem.dummies])
+    directions, names, baselines = [], [], []
+    for (name, columns), own in zip(problem.dummies, np.split(signs, ends), strict=False):
+        for place in np.flatnonzero(own):
+            direction = np.zeros(1 + problem.width)
+            if place:
+                direction[1 + columns[place - 1]] = own[place]
+                names.append(columns[place - 1])
+            else:
+                direction[0], direction[1:][columns] = own[0], -own[0]
+                baselines.append(f"the baseline of {quoted(name)}")
+            directions.append(direction)
+    if not directions:
+        return objective, None
+    coef = np.array(directions)
+    terms = coef.any(axis=0)
+    rows = original.sum(partial(_moved_rows, coef.sum(axis=0)))
+    is_fitted = np.r_[
+        problem.intercept, np.isin(range(problem.width), objective.coordinates.columns)
+    ]
+    if rows == survey.rows or (terms & ~is_fitted).any():
+        return objective, None  # the general search will explain it
+    warning = separation_warning(loss, problem.names, np.array(names, np.intp), rows, baselines)
+    if problem.solver != "newton":  # the others' steps stay as they were asked for
+        return objective, Separation(warning, terms[None], np.empty((0, 0)))
+    if objective.basis is not None:
+        coef = np.linalg.solve(objective.basis[0], coef.T).T
+    found = Separation(warning, terms[None], np.eye(objective.size))
+    return replace(objective, aside=objective.coordinates.weights(coef)), found
+
+
+def _leanings(loss: Loss, categories: list[range], batch: Batch) -> Floats:
+    """For each level, a category's baseline first: the rows that resist a rise, and a fall."""
+    leaning = np.asarray(loss.recession(batch.y))
+    sums = np.column_stack([batch.x.rmatvec(1.0 * (sign * leaning >= 0)) for sign in (-1, 1)])
+    levels = (sums[1:][columns] for columns in categories)
+    return np.vstack([np.vstack([sums[0] - own.sum(axis=0), own]) for own in levels])
+
+
+def _moved_rows(direction: Floats, batch: Batch) -> int:
+    return int(np.count_nonzero(batch.x.matvec(direction)))
