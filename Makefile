@@ -19,7 +19,7 @@ format: .venv/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-# For example: make bench RACES="S1 S4"
+# For example: make bench RACES="narrow parquet"
 bench: .venv-bench/.peers
 	.venv-bench/bin/python -m benchmarks $(RACES)
 

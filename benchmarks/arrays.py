@@ -1,17 +1,18 @@
 """Races on arrays in memory."""
 
-import importlib.util
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import statsmodels.api as sm
-from glum import GeneralizedLinearRegressor
+import statsmodels.formula.api as smf
 from scipy import sparse, special
 from sklearn import linear_model
 from threadpoolctl import threadpool_limits
 
 import leastwise as lw
-from benchmarks.harness import OURS, Race, call, distance_from
+from benchmarks.harness import OURS, Race, call, distance_from, if_installed, kept, r_call
 from leastwise.running.threads import thread_count
 
 
@@ -28,6 +29,28 @@ def weights_of(estimator, x, y):
         return np.append(fitted.intercept_, fitted.coef_)
 
     return call(fit)
+
+
+def glum(x, y, **options):
+    def make():
+        from glum import GeneralizedLinearRegressor
+
+        return weights_of(GeneralizedLinearRegressor(alpha=0, **options), x, y)
+
+    return if_installed("glum", make)
+
+
+def onedal(x, y):
+    def make():
+        from sklearnex.linear_model import LinearRegression
+
+        return weights_of(LinearRegression(), x, y)
+
+    return if_installed("sklearnex", make)
+
+
+def as_frame(x, y, **more):
+    return pl.DataFrame({"y": y, **more} | {f"x{j}": x[:, j] for j in range(x.shape[1])})
 
 
 def ours(x, y, **options):
@@ -53,53 +76,111 @@ def on_all_cores(function, x):
     return call(run)
 
 
-def least_squares(rows, columns, target):
+def least_squares(rows, columns):
     x, y = regression(rows, columns)
     contenders = {
         OURS: ours(x, y),
         "Ridge(solver='cholesky')": weights_of(linear_model.Ridge(0.0, solver="cholesky"), x, y),
-        "LinearRegression": weights_of(linear_model.LinearRegression(), x, y),
+        "oneDAL": onedal(x, y),
     }
-    if importlib.util.find_spec("sklearnex"):
-        from sklearnex.linear_model import LinearRegression
-
-        contenders["oneDAL"] = weights_of(LinearRegression(), x, y)
     limit = "a bare XᵀX", on_all_cores(lambda part: part.T @ part, x)
     if columns < 20:
-        contenders["glum"] = weights_of(GeneralizedLinearRegressor(alpha=0), x, y)
-        contenders["statsmodels"] = call(lambda: sm.OLS(y, sm.add_constant(x)).fit().params)
+        contenders["LinearRegression"] = weights_of(linear_model.LinearRegression(), x, y)
         limit = "one read of X", on_all_cores(lambda part: part.ravel() @ part.ravel(), x)
     work = f"least squares, {rows:,} × {columns:,}"
-    return Race(work, contenders, distance_from(refined_least_squares(x, y)), 1e-10, target, limit)
+    return Race(work, contenders, distance_from(refined_least_squares(x, y)), 1e-10, limit)
 
 
-def logistic(rows):
+def tiny(by_formula):
+    """With standard errors."""
+    x, y = regression(100, 4)
+    with_ones, frame = sm.add_constant(x), as_frame(x, y).to_pandas()
+    formula = "y ~ x0 + x1 + x2 + x3"
+    fits = lambda: lw.fit_arrays(x, y).std_error, lambda: sm.OLS(y, with_ones).fit().bse
+    if by_formula:
+        fits = lambda: lw.fit(formula, frame).std_error, lambda: smf.ols(formula, frame).fit().bse
+    contenders = {OURS: call(fits[0], 200), "statsmodels": call(fits[1], 200)}
+    work = f"least squares with errors, 100 × 4, {'by formula' if by_formula else 'as arrays'}"
+    return Race(work, contenders, distance_from(np.asarray(fits[1]())), 1e-10)
+
+
+def correlated_classes(rows, columns):
     rng = np.random.default_rng(0)
-    scales = np.geomspace(0.01, 1000, 50)
-    z = 0.8 * rng.standard_normal((rows, 50)) + 0.6 * rng.standard_normal((rows, 1))
-    y = (rng.random(rows) < special.expit(z @ rng.normal(0, 0.3, 50) - 0.5)).astype(float)
-    x = (z + rng.uniform(-1, 1, 50)) * scales
-    with_ones = sm.add_constant(x)
-    truth = sm.Logit(y, with_ones).fit(disp=0).params
+    z = 0.8 * rng.standard_normal((rows, columns)) + 0.6 * rng.standard_normal((rows, 1))
+    scores = z @ rng.normal(0, 0.3, columns) - 0.5
+    return z + rng.uniform(-1, 1, columns), (rng.random(rows) < special.expit(scores)).astype(float)
+
+
+def logistic(rows, columns):
+    x, y = correlated_classes(rows, columns)
+    x *= np.geomspace(0.01, 1000, columns)
+    truth = sm.Logit(y, sm.add_constant(x)).fit(disp=0).params
     newton = linear_model.LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8)
     contenders = {
         OURS: ours(x, y, loss="logistic"),
-        "glum": weights_of(GeneralizedLinearRegressor(alpha=0, family="binomial"), x, y),
+        "glum": glum(x, y, family="binomial"),
         "scikit-learn newton-cholesky": weights_of(newton, x, y),
-        "statsmodels": call(lambda: sm.Logit(y, with_ones).fit(disp=0).params),
     }
 
     def worst_error(answer):
         return np.abs(answer / truth - 1).max()
 
     limit = "a bare XᵀX", on_all_cores(lambda part: part.T @ part, x)
-    return Race(
-        f"logistic, {rows:,} × 50, correlated, unscaled", contenders, worst_error, 1e-6, 5, limit
-    )
+    work = f"logistic, {rows:,} × {columns}, correlated, unscaled"
+    return Race(work, contenders, worst_error, 1e-6, limit)
+
+
+def with_categories(rows, loss):
+    rng, sizes = np.random.default_rng(0), (5, 10, 20, 30, 50, 100)
+    x, codes = rng.standard_normal((rows, 6)), [rng.integers(0, size, rows) for size in sizes]
+    scores = x @ rng.normal(0, 0.3, 6) + sum(rng.normal(0, 0.3, 100)[one] for one in codes)
+    y = rng.poisson(np.exp(scores)) if loss == "poisson" else rng.binomial(1, special.expit(scores))
+    frame, names = as_frame(x, y).to_pandas(), [f"x{j}" for j in range(6)]
+    for j, one in enumerate(codes):
+        frame[f"g{j}"] = pd.Categorical.from_codes(one, [f"v{k:02}" for k in range(sizes[j])])
+
+    def fit():
+        model = lw.fit("y ~ .", frame, loss=loss)
+        return model.coef[[model.terms.index(name) for name in names]]
+
+    def by_glum(**options):
+        from glum import GeneralizedLinearRegressor
+
+        family = "binomial" if loss == "logistic" else loss
+        peer = GeneralizedLinearRegressor(alpha=0, family=family, drop_first=True, **options)
+        return peer.fit(inputs, y).coef_[:6]
+
+    inputs = frame.drop(columns="y")
+    contenders = {OURS: call(fit), "glum": if_installed("glum", lambda: call(by_glum))}
+    dummies = [sparse.csr_array((np.ones(rows), one, np.arange(rows + 1)))[:, 1:] for one in codes]
+    kind = linear_model.PoissonRegressor if loss == "poisson" else linear_model.LogisticRegression
+    penalty = {"alpha": 0} if loss == "poisson" else {"C": np.inf}
+    reference = kind(solver="newton-cholesky", tol=1e-11, **penalty)
+    truth = np.ravel(reference.fit(sparse.hstack([x, *dummies], "csr"), y).coef_)[:6]
+    work = f"{loss}, {rows:,} rows, 6 numbers and 6 categories of 5 to 100 levels"
+    return Race(work, contenders, distance_from(truth), 1e-8)
+
+
+def quantile(rows):
+    x, y = regression(rows, 10)
+    y += np.random.default_rng(1).standard_t(3, rows) * np.abs(x[:, 0])
+    path = kept(f"quantile-{rows}.csv", lambda: as_frame(x, y))
+    fit = 'set.seed(1); suppressWarnings(coef(rq(y ~ ., 0.9, d, method = "pfn")))'
+
+    def steepest_fall(coef):
+        """By how much a step along any one coefficient lowers the loss, as a share of it."""
+        residuals = y - coef[0] - x @ coef[1:]
+        moves = (size * column for column in (1.0, *x.T) for size in (1e-7, -1e-7, 1e-4, -1e-4))
+        here, *near = (np.mean(r * (0.9 - (r < 0))) for r in (residuals - m for m in (0, *moves)))
+        return max(1 - min(near) / here, 0.0)
+
+    contenders = {OURS: ours(x, y, loss="quantile(0.9)"), "R's rq": r_call("quantreg", fit, path)}
+    work = f"quantile 0.9, {rows:,} × 10 (error: what a further step gains)"
+    return Race(work, contenders, steepest_fall, 1e-14)
 
 
 def sgd(rows):
-    x, y = regression(rows, 100)
+    x, y = regression(rows, 80)
 
     def loss(coef):
         return np.mean((y - coef[0] - x @ coef[1:]) ** 2)
@@ -107,9 +188,9 @@ def sgd(rows):
     least = loss(refined_least_squares(x, y))
     peer = linear_model.SGDRegressor(penalty=None, max_iter=3, tol=None, random_state=0)
     contenders = {OURS: ours(x, y, solver=lw.SGD(epochs=3)), "SGDRegressor": weights_of(peer, x, y)}
-    work = f"SGD, {rows:,} × 100, 3 epochs (error: loss above the optimum)"
+    work = f"SGD, {rows:,} × 80, 3 epochs (error: loss above the optimum)"
     limit = "three reads of X on one core", call(lambda: [x.max() for _ in range(3)])
-    return Race(work, contenders, lambda coef: loss(coef) / least - 1, 1e3 / rows, 3, limit)
+    return Race(work, contenders, lambda coef: loss(coef) / least - 1, 1e3 / rows, limit)
 
 
 def sparse_ridge(size):
@@ -137,4 +218,4 @@ def sparse_ridge(size):
         "Ridge sparse_cg": weights_of(linear_model.Ridge(10, solver="sparse_cg"), x, y),
     }
     work = f"sparse ridge, {size:,} × {size:,} (error: a bound on the objective's excess)"
-    return Race(work, contenders, excess, 1e-6, 10)
+    return Race(work, contenders, excess, 1e-6)

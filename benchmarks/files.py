@@ -10,9 +10,20 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from benchmarks.harness import DATA, OURS, Race, command, distance_from, process, script
+from benchmarks.harness import (
+    DATA,
+    OURS,
+    Race,
+    command,
+    distance_from,
+    if_installed,
+    in_r,
+    kept,
+    process,
+    script,
+)
 
-NUMBERS = [f"x{j}" for j in range(20)]
+NUMBERS = [f"x{j}" for j in range(18)]
 FORMULA = f"y ~ {' + '.join(NUMBERS)} + region + store"
 
 _READ = """
@@ -20,17 +31,12 @@ import json, sys, pandas as pd
 path, formula = sys.argv[1:]
 data = pd.read_parquet(path) if path.endswith("parquet") else pd.read_csv(path, engine="pyarrow")
 """
-_PYFIXEST = f"""{_READ}
-import pyfixest
-fit = pyfixest.feols(formula.replace("+ region", "| region"), data, vcov="iid")
-print(json.dumps(fit.coef().tolist()))
-"""
 _GLUM = f"""{_READ}
 from glum import GeneralizedLinearRegressor
 y = data.pop("y")
 data = data.astype(dict(region="category", store="category"))
 fit = GeneralizedLinearRegressor(alpha=0, drop_first=True).fit(data, y)
-print(json.dumps(fit.coef_[:20].tolist()))
+print(json.dumps(fit.coef_[:18].tolist()))
 """
 _STATSMODELS = """
 import json, sys, pandas as pd, statsmodels.formula.api as smf
@@ -38,38 +44,34 @@ fit = smf.ols(sys.argv[2], pd.read_csv(sys.argv[1])).fit()
 print(fit.summary(), file=sys.stderr)
 print(json.dumps([fit.params["flipper_length_mm"]]))
 """
-_R = """
-a <- commandArgs(TRUE); fit <- lm(as.formula(a[2]), read.csv(a[1])); s <- summary(fit)
-cat(sprintf("[%.17g]", coef(fit)["flipper_length_mm"]))
+_LM = 'fit <- lm(as.formula(a[2]), read.csv(a[1])); summary(fit); coef(fit)["flipper_length_mm"]'
+_FEOLS = "setFixest_nthreads(0); coef(feols(as.formula(a[2]), fread(a[1]), vcov = 'iid'))"
+_BARE_READ = """
+import sys, polars as pl
+print(sum(map(len, getattr(pl, "scan_" + sys.argv[2])(sys.argv[1]).collect_batches())))
 """
-_BARE_READ = "import sys, polars as pl; getattr(pl, 'read_' + sys.argv[2])(sys.argv[1]); print(0)"
 
 
 def sales(rows):
     rng = np.random.default_rng(0)
-    x = (rng.standard_normal((20, rows)) + rng.uniform(-2, 2, (20, 1))).round(5)
-    region, store = rng.integers(0, 50, rows), rng.integers(0, 300, rows)
-    y = rng.standard_normal(20) @ x + np.sin(region) + np.cos(store) + rng.standard_normal(rows)
+    x = (rng.standard_normal((18, rows)) + rng.uniform(-2, 2, (18, 1))).round(5)
+    region, store = rng.integers(0, 70, rows), rng.integers(0, 260, rows)
+    y = rng.standard_normal(18) @ x + np.sin(region) + np.cos(store) + rng.standard_normal(rows)
     columns = {"y": y.round(5), **dict(zip(NUMBERS, x, strict=True))}
-    columns["region"] = pl.Series([f"r{k:02}" for k in range(50)]).gather(region)
-    columns["store"] = pl.Series([f"s{k:03}" for k in range(300)]).gather(store)
+    columns["region"] = pl.Series([f"r{k:02}" for k in range(70)]).gather(region)
+    columns["store"] = pl.Series([f"s{k:03}" for k in range(260)]).gather(store)
     return pl.DataFrame(columns)
 
 
 def sales_file(rows, kind):
-    path = DATA / f"sales-{rows}.{kind}"
-    if not path.exists():
-        DATA.mkdir(exist_ok=True)
-        getattr(sales(rows), f"write_{kind}")(path.with_suffix(".part"))
-        path.with_suffix(".part").rename(path)
-    return path
+    return kept(f"sales-{rows}.{kind}", lambda: sales(rows))
 
 
 def true_slopes(rows):
     """Of the numbers, from the normal equations with the dummies eliminated."""
     frame = pl.read_parquet(sales_file(rows, "parquet"))
     codes = [frame[name].str.slice(1).cast(pl.Int32).to_numpy() for name in ("region", "store")]
-    columns = np.column_stack([codes[0], 50 + codes[1]]).ravel()
+    columns = np.column_stack([codes[0], 70 + codes[1]]).ravel()
     dummies = sparse.csr_array((np.ones(2 * rows), columns, np.arange(0, 2 * rows + 1, 2)))[:, 1:]
     z = frame.select(*NUMBERS, "y").to_numpy(order="c", writable=True)
     z -= dummies @ np.linalg.solve((dummies.T @ dummies).toarray(), dummies.T @ z)
@@ -84,18 +86,20 @@ def fit(path, *flags, formula=FORMULA, terms=NUMBERS, **options):
     return command("fit", formula, path, "--json", *flags, read=read, **options)
 
 
-def formula_on_file(rows, kind, target):
+def formula_on_file(rows, kind):
     path = sales_file(rows, kind)
     contenders = {
         OURS: fit(path),
-        "pyfixest": script(_PYFIXEST, path, FORMULA),
-        "glum": script(_GLUM, path, FORMULA),
+        "glum": if_installed("glum", lambda: script(_GLUM, path, FORMULA)),
     }
+    if kind == "csv":
+        absorbing = FORMULA.replace("+ region", "| region")
+        contenders["R's fread and feols"] = in_r("data.table fixest", _FEOLS, path, absorbing)
     work = (
         f"a formula on {rows:,} rows of {kind}, {path.stat().st_size / 1e6:.0f} MB; whole process"
     )
     limit = "a process that only reads it", script(_BARE_READ, path, kind)
-    return Race(work, contenders, distance_from(true_slopes(rows)), 1e-10, target, limit)
+    return Race(work, contenders, distance_from(true_slopes(rows)), 1e-10, limit)
 
 
 def start_up():
@@ -104,24 +108,44 @@ def start_up():
     contenders = {
         OURS: fit(path, formula=formula, terms=["flipper_length_mm"]),
         "statsmodels": script(_STATSMODELS, path, formula),
+        "R's lm": in_r("stats", _LM, path, formula),
     }
     # Timed as it prints the table, which costs more than JSON; the answer comes from the latter.
     answer, truth = contenders[OURS]().answer, contenders["statsmodels"]().answer
     contenders[OURS] = command("fit", formula, path, read=lambda printed: answer)
     limit = "importing NumPy and Polars", script("import numpy, polars; print(0)")
-    return Race("344 rows; whole process", contenders, distance_from(truth), 1e-10, 2, limit)
+    return Race("344 rows; whole process", contenders, distance_from(truth), 1e-10, limit)
 
 
-def start_up_notes():
-    path = resources.files("leastwise") / "data" / "penguins.csv"
-    formula = "body_mass_g ~ flipper_length_mm + species + sex"
-    with tempfile.TemporaryDirectory() as empty:
-        first = command("fit", formula, path, read=str, env={"NUMBA_CACHE_DIR": empty})()
-    yield f"with no compiled kernels cached: {first.seconds:.2f} s"
+def first_runs(rows):
+    """With no compiled kernels on disk, as after an install, beside later runs."""
+    penguins = resources.files("leastwise") / "data" / "penguins.csv"
+    jobs = {
+        f"a formula on {rows:,} rows of parquet": (FORMULA, sales_file(rows, "parquet")),
+        "SGD on 344 rows": ("body_mass_g ~ flipper_length_mm + sex", penguins, "--solver", "sgd"),
+    }
+    for work, arguments in jobs.items():
+        rounds = []
+        for _ in range(3):
+            with tempfile.TemporaryDirectory() as empty:
+                job = command("fit", *arguments, read=str, env={"NUMBA_CACHE_DIR": empty})
+                rounds.append([job().seconds, job().seconds])
+        first, later = np.median(rounds, axis=0)
+        yield f"{work}: {first:.2f} s at first, then {later:.2f} s: {first / later:.2f} times"
     yield f"--help: {min(command('--help', read=str)().seconds for _ in range(3)):.2f} s"
-    if shutil.which("Rscript"):
-        seconds = min(process("Rscript", "-e", _R, path, formula)().seconds for _ in range(3))
-        yield f"the same fit in R: {seconds:.2f} s"
+
+
+def many_files():
+    """What each file costs beyond its rows."""
+    frame = sales(100_000)
+    with tempfile.TemporaryDirectory() as folder:
+        for kind in ("csv", "parquet"):
+            getattr(frame, f"write_{kind}")(f"{folder}/all.{kind}")
+            for number, part in enumerate(frame.iter_slices(100)):
+                getattr(part, f"write_{kind}")(f"{folder}/part-{number:04}.{kind}")
+            jobs = [fit(f"{folder}/{name}.{kind}") for name in ("all", "part-*")]
+            one, many = np.median([[job().seconds for job in jobs] for _ in range(3)], axis=0)
+            yield f"100,000 rows in 1,000 {kind} files: {many:.2f} s, or {many - one:.2f} ms a file"
 
 
 def flat_memory(rows):
@@ -158,24 +182,25 @@ def report(rows):
     peak = max(runs[1].peak for runs in rounds)
     yield (
         f"a fit of {rows:,} rows takes {bare:.2f} s, and with --report {full:.2f} s and "
-        f"{peak / 1e6:.0f} MB: {full / bare:.1f} times (target: under 5, and 1 GB)"
+        f"{peak / 1e6:.0f} MB: {full / bare:.1f} times"
     )
 
 
 def scaling(rows):
-    """One Dask worker against two, each on one core, on one Parquet file named many times."""
-    path = sales_file(rows, "parquet")
+    """One Dask worker against two, each on one core."""
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 
-    def run(workers, copies):
+    def run(workers, path, copies=1):
         arguments = ["-m", "benchmarks.workers", workers, FORMULA, *[path] * copies]
         return process(sys.executable, *arguments, env=one_thread)().answer
 
-    one, two, longer = run(1, 2), run(2, 2), run(2, 8)
-    yield (
-        f"{2 * rows:,} rows take {one['seconds']:.2f} s on one worker and {two['seconds']:.2f} on "
-        f"two: {one['seconds'] / two['seconds']:.2f} times as fast (target: 1.7)"
-    )
+    for kind in ("csv", "parquet"):
+        one, two = (run(workers, sales_file(rows, kind)) for workers in (1, 2))
+        yield (
+            f"{rows:,} rows of {kind} take {one['seconds']:.2f} s on one worker and "
+            f"{two['seconds']:.2f} on two: {one['seconds'] / two['seconds']:.2f} times as fast"
+        )
+    longer = run(2, sales_file(rows, "parquet"), 8)
     yield (
         f"the client peaks at {two['peak'] / 1e6:.0f} MB, and at {longer['peak'] / 1e6:.0f} MB on "
         f"{8 * rows:,} rows, which take {longer['seconds']:.2f} s"

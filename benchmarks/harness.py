@@ -1,8 +1,10 @@
 """Timing contenders in turn, checking their answers, and printing the result."""
 
 import gc
+import importlib.util
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -41,14 +43,15 @@ class Run:
 @dataclass
 class Race:
     work: str
-    contenders: dict[str, Callable[[], Run]]  # ours first
+    contenders: dict[str, Callable[[], Run] | None]  # ours first; None if not installed
     error: Callable[[object], float]  # of an answer
     tolerance: float  # for our error
-    target: float | None = None  # the fastest peer's time over ours
     limit: tuple[str, Callable[[], Run]] | None = None
 
     def run(self, rounds=ROUNDS, budget=BUDGET_SECONDS):
-        entrants = self.contenders | ({"limit": self.limit[1]} if self.limit else {})
+        absent = [name for name, entrant in self.contenders.items() if entrant is None]
+        entrants = {name: one for name, one in self.contenders.items() if name not in absent}
+        entrants |= {"limit": self.limit[1]} if self.limit else {}
         runs = {name: [] for name in entrants}
         for round_number in range(1 + rounds):
             for name, entrant in entrants.items():
@@ -66,7 +69,7 @@ class Race:
             }
             for name, own in runs.items()
         }
-        return Result(self.work, results, self.tolerance, self.target, self.limit and self.limit[0])
+        return Result(self.work, results, self.tolerance, absent, self.limit and self.limit[0])
 
 
 @dataclass
@@ -74,7 +77,7 @@ class Result:
     work: str
     results: dict[str, dict]
     tolerance: float
-    target: float | None
+    absent: list[str]
     limit: str | None
 
     @property
@@ -92,23 +95,20 @@ class Result:
         for name, one in self.results.items():
             if name != "limit":
                 ratio = f"{self.ratios[name]:.2f}" if name != OURS else ""
-                figures = f"{one['seconds']:9.3f}{ratio:>8}{one['peak'] / 1e6:9.0f}"
+                figures = f"{one['seconds']:9.4g}{ratio:>8}{one['peak'] / 1e6:9.0f}"
                 lines.append(f"  {name:34}{figures}{one['error']:9.0e}")
         if self.limit:
             floor = self.results["limit"]["seconds"]
             distance = self.results[OURS]["seconds"] / floor
             lines.append(f"  limit: {self.limit}, {floor:.3f} s; ours is {distance:.2f} times that")
-        if self.target and self.ratios:
-            ratio = min(self.ratios.values())
-            verdict = "met" if ratio >= self.target else "MISSED"
-            lines.append(f"  target {self.target:g}x the fastest peer: {verdict} at {ratio:.2f}x")
+        lines += [f"  {name}: not installed" for name in self.absent]
         if not self.is_right:
             lines.append(f"  WRONG: our error is above {self.tolerance:g}")
         return "\n".join(lines)
 
 
-def call(function):
-    """A contender that is a call in this process."""
+def call(function, repeats=1):
+    """A contender that is a call in this process; if it is brief, the mean of several."""
 
     def timed():
         gc.collect()
@@ -118,8 +118,9 @@ def call(function):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             start = time.perf_counter()
-            answer = function()
-            seconds = time.perf_counter() - start
+            for _ in range(repeats):
+                answer = function()
+            seconds = (time.perf_counter() - start) / repeats
         return Run(seconds, memory("VmHWM") - before, answer)
 
     return timed
@@ -147,6 +148,46 @@ def command(*arguments, **options):
 
 def script(code, *arguments, **options):
     return process(sys.executable, "-c", code, *arguments, **options)
+
+
+def if_installed(package, make):
+    return make() if importlib.util.find_spec(package) else None
+
+
+def in_r(packages, code, *arguments):
+    """A whole R process, which has `arguments` as `a` and prints the value of its last line."""
+    loading = "".join(f"suppressMessages(library({name})); " for name in packages.split())
+    check = ["Rscript", "-e", loading]
+    if not shutil.which("Rscript") or subprocess.run(check, capture_output=True).returncode:
+        return None
+    printing = 'cat("[", paste(sprintf("%.17g", answer), collapse = ","), "]")'
+    script = f"{loading}a <- commandArgs(TRUE); answer <- {{ {code} }}; {printing}"
+    return process("Rscript", "-e", script, *arguments)
+
+
+def r_call(packages, expression, path, setup=""):
+    """An R call on the table `d`. Reading the table, and a call on its head, are not timed."""
+    code = (
+        f"f <- function(d) {{ {expression} }}; d <- fread(a[1], stringsAsFactors = TRUE); {setup}"
+        "invisible(try(f(head(d, 5000)), TRUE)); t <- system.time(v <- f(d)); c(t[[3]], v)"
+    )
+    whole = in_r(f"data.table {packages}", code, path)
+
+    def timed():
+        run = whole()
+        return Run(run.answer[0], run.peak, run.answer[1:])
+
+    return whole and timed
+
+
+def kept(name, make):
+    """The path of a file under `DATA`, written from a Polars frame unless it is there already."""
+    path = DATA / name
+    if not path.exists():
+        DATA.mkdir(exist_ok=True)
+        getattr(make(), f"write_{path.suffix[1:]}")(path.with_suffix(".part"))
+        path.with_suffix(".part").rename(path)
+    return path
 
 
 def distance_from(truth):

@@ -1,8 +1,5 @@
 """Looking for cliffs: vary one thing at a time, beside scikit-learn's fastest solver."""
 
-import tempfile
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 from sklearn.linear_model import Ridge
@@ -72,7 +69,7 @@ def tables(rows):
         w=pl.col("x0").abs() + 1, side=pl.col("region").str.slice(2).is_in(list("01234"))
     )
     for name, data in (("Polars", frame), ("pandas", frame.to_pandas())):
-        yield f"{name}, {rows:,} rows, 20 numbers, 350 levels", lambda d=data: lw.fit(FORMULA, d)
+        yield f"{name}, {rows:,} rows, 18 numbers, 330 levels", lambda d=data: lw.fit(FORMULA, d)
     gappy = frame.with_columns(pl.when(pl.col("x1").abs() > 0.05).then("x1"))
     yield "  gaps", lambda: lw.fit(FORMULA, gappy)
     for options in ({"weights": "w"}, {"cov": "hc3"}, {"cluster": "region"}):
@@ -86,12 +83,6 @@ def tables(rows):
         "side ~ x0 + x1 + store",
     ):
         yield f"  {formula}", lambda formula=formula: lw.fit(formula, frame)
-    with tempfile.TemporaryDirectory() as folder:
-        for number, part in enumerate(frame.iter_slices(rows // 1000)):
-            part.write_csv(Path(folder) / f"{number:04}.csv")
-            part.write_parquet(Path(folder) / f"{number:04}.parquet")
-        for kind in ("csv", "parquet"):
-            yield f"  in 1,000 {kind} files", lambda k=kind: lw.fit(FORMULA, f"{folder}/*.{k}")
 
 
 def predictions(rows):
@@ -108,3 +99,5 @@ def predictions(rows):
     for part in (frame[:1], frame):
         yield f"predict, frame of {len(part):,}", lambda part=part: model.predict(part)
     yield "  with intervals", lambda: model.predict_interval(frame)
+    yield "score, the same frame", lambda: model.score(frame)
+    yield "update, the same frame", lambda: model.update(frame)
