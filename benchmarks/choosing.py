@@ -36,10 +36,9 @@ def cross_validation(rows):
 
 def glmnet(frame, name, alphas, options):
     """On our folds and our penalties."""
-    fit = (
-        f"min(cv.glmnet(x[seq_len(nrow(d)), ], d$y, foldid = d$fold + 1, standardize = FALSE, "
-        f"lambda = exp(seq(log({alphas[0]}), log({alphas[-1]}), len = {len(alphas)})), {options})$cvm)"
-    )
+    grid = f"exp(seq(log({alphas[0]}), log({alphas[-1]}), len = {len(alphas)}))"
+    options += f", lambda = {grid}, foldid = d$fold + 1, standardize = FALSE"
+    fit = f"min(cv.glmnet(if (nrow(d) < nrow(x)) head(x, nrow(d)) else x, d$y, {options})$cvm)"
     path = kept(f"{name}-{len(frame)}.csv", lambda: frame)
     return r_call("glmnet", fit, path, "x <- as.matrix(d[, -(1:2)]); ")
 

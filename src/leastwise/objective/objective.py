@@ -143,6 +143,17 @@ class Objective:
                 table = self._pinned(self.in_weights(table) / self.weight + np.diag(self.penalty))
         return Point(weights, value, gradient, table)
 
+    def values(self, weights: Floats) -> Floats:
+        """For one output: the mean loss, without the ridge, at each row of weights. One pass."""
+        coef = self.coefficients(weights, self._origin)[:, 0]
+        return self.sum(partial(passes.values, self.loss, self._origin, coef)) / self.weight
+
+    def gradients(self, weights: Floats) -> Floats:
+        """Likewise its gradients."""
+        coef = self.coefficients(weights, self._origin)[:, 0]
+        sums = self.sum(partial(passes.gradients, self.loss, self._origin, coef))
+        return self.coordinates.gradient(sums, self._origin) / self.weight
+
     def hessian_product(self, weights: Floats) -> Callable[[Floats], Floats]:
         """v ↦ ∇²f(θ) v."""
         coef = None if self.loss.is_quadratic else self.coefficients(weights, self._origin)

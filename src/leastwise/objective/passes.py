@@ -6,7 +6,7 @@ Coefficients and sums are outputs × (1 + width), for the columns [1, x − orig
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -36,22 +36,44 @@ def derivatives(
     def of(block: Batch) -> tuple[float, Floats, Floats | None]:
         if is_compiled:
             scores, sums = _fused_gradient(loss, coef[0], block)
-            values = loss.value(block.y, scores)
+            losses = loss.value(block.y, scores)
         else:
             rows = shifted(block, origin)
             scores = rows.scores(coef)
-            values, slopes = loss.value_and_derivative(block.y, scores)
+            losses, slopes = loss.value_and_derivative(block.y, scores)
             sums = column_sums(rows.x, block.weighted(slopes))
         hessian = None
         if hessian_origin is not None:
             second = loss.second_derivative(block.y, scores)
             hessian = weighted_gram(block, second, loss.coupling(scores), hessian_origin)
-        return block.total(values), sums, hessian
+        return block.total(losses), sums, hessian
 
     fewest = _KERNEL_ROWS if is_compiled else 256 if hessian_origin is None else 4 * coef.size
     # A trial step may overflow. Its loss is then not finite, and the solver steps back.
     with np.errstate(over="ignore", invalid="ignore"):
         return merge_all(map(of, batch.blocks(fewest)))
+
+
+def values(loss: Loss, origin: Origin, coefs: Floats, batch: Batch) -> Floats:
+    """Σ w loss for each of several fits of one output, which are the rows of `coefs`."""
+    blocks = scored_blocks(coefs, origin, batch)
+    return merge_all(loss.value(rows.y, scores) @ rows.row_weights for rows, scores in blocks)
+
+
+def gradients(loss: Loss, origin: Origin, coefs: Floats, batch: Batch) -> Floats:
+    """Likewise its gradient."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return merge_all(
+            column_sums(rows.x, rows.weighted(loss.derivative(rows.y, scores).T))
+            for rows, scores in scored_blocks(coefs, origin, batch)
+        )
+
+
+def scored_blocks(coefs: Floats, origin: Origin, batch: Batch) -> Iterator[tuple[Batch, Floats]]:
+    """Runs of rows, each with its scores as fits × rows."""
+    for block in batch.cut(tuning.block_rows(4 * len(coefs))):
+        rows = shifted(block, origin)
+        yield rows, rows.with_offset(rows.x.matvec(coefs.T)).T
 
 
 def information(loss: Loss, origin: Floats, coef: Floats, batch: Batch) -> Floats:

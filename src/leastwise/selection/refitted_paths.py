@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -30,6 +30,7 @@ from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of
 from leastwise.selection.trial import Step, Trial, falling, require_rows_to_start, too_long
 from leastwise.solvers import Estimate, Problem, solve
+from leastwise.solvers.lasso.lockstep import Guide
 from leastwise.solvers.path import largest_alpha, penalty_path
 
 _PENALTIES = 40
@@ -60,7 +61,8 @@ def refitted_trial(strategy: Strategy, request: Request, study: Study, metric: s
     if strategy.is_penalty and strategy.alphas is None:
         share = 1e-8 if not problem.l1_ratio else 1e-3 if study.fewest_rows > design.width else 1e-2
         strategy = replace(strategy, alphas=falling(largest_alpha(problem), share, _PENALTIES))
-    fits, scorer = _fits(strategy, problem, data, largest), Scorer(metric, problem.loss)
+    fits_of = partial(_fits, strategy, largest, Guide())
+    fits, scorer = fits_of(problem, data), Scorer(metric, problem.loss)
     if is_estimated(problem.loss):  # the fullest candidate lends its theta or delta to all
         fits = list(fits)
         scorer = Scorer(metric, fits[-1].loss)
@@ -69,7 +71,7 @@ def refitted_trial(strategy: Strategy, request: Request, study: Study, metric: s
         for place, fitted in enumerate(fits)
     ]
     by_fold = [
-        _tested(strategy, request, study, scorer, fold, largest, len(steps))
+        _tested(strategy, request, study, scorer, fold, fits_of, len(steps))
         for fold in study.tested
     ]
     spreads = Survey.of(problem.batches, problem.loss, True).columns.spreads
@@ -110,9 +112,13 @@ def _largest(strategy: Strategy, design: FormulaDesign, study: Study) -> int:
     return largest
 
 
-def _fits(strategy: Strategy, problem: Problem, data: Dataset, largest: int) -> Iterable[_Fitted]:
+def _fits(
+    strategy: Strategy, largest: int, guide: Guide, problem: Problem, data: Dataset
+) -> Iterable[_Fitted]:
     if strategy.alphas is not None:
-        return map(_Fitted.of, penalty_path(replace(problem, solver="auto"), strategy.alphas))
+        return map(
+            _Fitted.of, penalty_path(replace(problem, solver="auto"), strategy.alphas, guide)
+        )
     columns = [term.columns for term in coder_of(data).design.terms]
     judge = _RefittingJudge(problem, columns, strategy.price(data.census.rows))
     return map(judge.fitted, SEARCHES[strategy.method](judge, largest)[not problem.intercept :])
@@ -141,7 +147,7 @@ def _tested(
     study: Study,
     scorer: Scorer,
     fold: int,
-    largest: int,
+    fits_of: Callable[[Problem, Dataset], Iterable[_Fitted]],
     count: int,
 ) -> MeanError:
     [data] = study.datasets
@@ -151,7 +157,7 @@ def _tested(
         held = held_out_batches(study, data, fold, training)
         fits: Iterable[_Fitted] = [_Fitted(np.zeros((1, design.width + 1)), scorer.common)] * count
         if not has_one_class(design):
-            fits = _fits(strategy, posed(training, request), training, largest)
+            fits = fits_of(posed(training, request), training)
         each = []
         for fitted in fits:
             coef = for_all_classes(fitted.coef, design, data.design)

@@ -9,8 +9,9 @@ import numpy as np
 
 from leastwise.losses.kinked import smooth
 from leastwise.losses.parametric import is_estimated
-from leastwise.objective import Objective, Survey
+from leastwise.objective import Objective, Point, Survey
 from leastwise.solvers.driver import descended, described, resolved, widened
+from leastwise.solvers.lasso.lockstep import Guide, in_lockstep
 from leastwise.solvers.lasso.proximal import ProximalNewton, unit_penalty
 from leastwise.solvers.prepare import compacted, objective_of
 from leastwise.solvers.problem import Estimate, Problem
@@ -20,21 +21,27 @@ _TOLERANCE = 1e-7  # of the optimality conditions: a path is for comparing its f
 _RIDGE_TOP = 1e3
 
 
-def penalty_path(problem: Problem, alphas: Iterable[float]) -> Iterator[Estimate]:
+def penalty_path(
+    problem: Problem, penalties: Iterable[float], guide: Guide | None = None
+) -> Iterator[Estimate]:
     """The estimate at each alpha, in place of the problem's own. The rows are surveyed once."""
-    width, coef = problem.width, None
+    width, coef, alphas = problem.width, None, list(map(float, penalties))
+    minima: list[Point | None] = [None] * len(alphas)
     objective, problem, used = compacted(_unpenalised(problem), problem)
     loss, search = problem.loss, None
     if problem.l1_ratio and loss.has_second_derivative and not is_estimated(loss):
         problem = resolved(replace(problem, alpha=1.0))  # one search keeps its Hessian throughout
         objective = objective_of(replace(problem, alpha=0.0), objective.survey)
         search = ProximalNewton(objective, problem)
-    for alpha in map(float, alphas):
+        minima = in_lockstep(objective, problem, alphas, guide or Guide(), _TOLERANCE)
+    for alpha, minimum in zip(alphas, minima, strict=True):
         penalised = resolved(replace(problem, alpha=alpha, loss=loss))
         if search is None:
             objective = replace(objective_of(penalised, objective.survey), warm_start=coef)
             objective, descent = descended(objective, penalised)
         else:
+            if minimum is not None:
+                search.go_to(minimum)
             descent = search.descend(alpha, _TOLERANCE)
         estimate = described(penalised, objective, descent)
         coef, loss = estimate.coef, estimate.loss

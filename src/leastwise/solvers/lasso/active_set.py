@@ -52,6 +52,10 @@ class ActiveSet:
         self._weights = np.zeros(len(moments)) if start is None else start * is_used * self._sizes
         self._inverse: _Inverse | None = None
 
+    def aim(self, moments: Floats) -> None:
+        """Take another m, and keep the active set and its factor."""
+        self._moments = moments * (self._gram.diagonal() > 0) / self._sizes
+
     def minimum(self, l1: Floats, ridge: Floats) -> Floats:
         l1, ridge = l1 / self._sizes, ridge / self._sizes**2
         weights, inverse = self._weights, self._inverse

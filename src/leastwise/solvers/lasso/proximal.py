@@ -73,6 +73,9 @@ class ProximalNewton:
         self._caution = 0.1  # a factor on the damping
         self._is_labouring = False
 
+    def go_to(self, point: Point) -> None:
+        self._point, self._working = point, None
+
     def descend(self, alpha: float, tolerance: float = _TOLERANCE) -> Descent:
         """The point's value and gradient are the loss's; the trace includes the penalty."""
         penalty, trace = alpha * self._unit_penalty, Trace(self._point.weights)
@@ -81,7 +84,8 @@ class ProximalNewton:
         with progress("proximal Newton") as show:
             while len(trace) < _MOST_ITERATIONS:
                 is_spent = stalls >= _PATIENCE or self._is_labouring
-                if self._is_optimal(penalty, _LOOSE_TOLERANCE if is_spent else tolerance):
+                enough = _LOOSE_TOLERANCE if is_spent else tolerance
+                if is_optimal(self._objective, self._point, penalty, enough):
                     break
                 violations = self._violations(penalty)
                 worst = float(violations.max())
@@ -101,22 +105,11 @@ class ProximalNewton:
                 trace.add(weights, self._point.value + penalty.value(weights), step)
                 show(None, f"iteration {len(trace)}, {np.count_nonzero(weights):,} terms in use")
         cure = f"Try a larger {option('alpha')}, or a smaller {option('l1_ratio')}."
-        return Descent(self._point, self._is_optimal(penalty, _LOOSE_TOLERANCE), trace, cure)
+        converged = is_optimal(self._objective, self._point, penalty, _LOOSE_TOLERANCE)
+        return Descent(self._point, converged, trace, cure)
 
     def _violations(self, penalty: Penalty) -> Floats:
         return np.abs(penalty.violations(self._point.weights, self._point.gradient))
-
-    def _is_optimal(self, penalty: Penalty, tolerance: float) -> bool:
-        objective, unit, l1 = self._objective, self._objective.survey.unit, penalty.l1
-        level = unit + float(np.linalg.norm(self._point.weights))
-        sizes = objective.per_weight(objective.survey.columns.spreads / objective.coordinates.scale)
-        rounding = (
-            np.finfo(float).eps * (16 + objective.cancellation) * level * np.maximum(sizes, 1)
-        )
-        # An intercept has no penalty of its own, and is held to the mildest.
-        mildest = l1.min(where=l1 > 0, initial=unit) if l1.any() else 0.0
-        allowed = tolerance * np.clip(l1, mildest, unit) + rounding
-        return bool((self._violations(penalty) <= allowed).all())
 
     def _working_set(self, penalty: Penalty, violations: Floats) -> _WorkingSet:
         """The last if it still serves; else the columns in use, and as many of the most wanted."""
@@ -188,6 +181,17 @@ class ProximalNewton:
             return None
         self._point = reached
         return found[1]
+
+
+def is_optimal(objective: Objective, point: Point, penalty: Penalty, tolerance: float) -> bool:
+    unit, l1 = objective.survey.unit, penalty.l1
+    level = unit + float(np.linalg.norm(point.weights))
+    sizes = objective.per_weight(objective.survey.columns.spreads / objective.coordinates.scale)
+    rounding = np.finfo(float).eps * (16 + objective.cancellation) * level * np.maximum(sizes, 1)
+    # An intercept has no penalty of its own, and is held to the mildest.
+    mildest = l1.min(where=l1 > 0, initial=unit) if l1.any() else 0.0
+    allowed = tolerance * np.clip(l1, mildest, unit) + rounding
+    return bool((np.abs(penalty.violations(point.weights, point.gradient)) <= allowed).all())
 
 
 def _damping(objective: Objective, violations: Floats) -> Floats:

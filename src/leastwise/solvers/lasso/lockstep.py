@@ -1,0 +1,78 @@
+"""All the penalties of a path at once, where the rows are many and the columns few.
+
+A pass then waits on memory, and the gradients at forty points cost little more than those at five:
+they are two matrix products. Each point takes proximal Newton steps with a Hessian that it keeps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.objective import Objective, Point
+from leastwise.solvers.lasso.active_set import ActiveSet
+from leastwise.solvers.lasso.orthant import Penalty
+from leastwise.solvers.lasso.proximal import ProximalNewton, is_optimal, unit_penalty
+from leastwise.solvers.problem import Problem
+
+_MOST_WEIGHTS = 200
+_MOST_PASSES = 12
+_ROUGH = 1e-1  # the tolerance of the path on a sample
+
+
+@dataclass
+class Guide:
+    """A path on rows much like these, such as all the folds': where to start, and its Hessians."""
+
+    weights: list[Floats] = field(default_factory=list)
+    hessians: list[Floats] = field(default_factory=list)
+
+
+def in_lockstep(
+    objective: Objective, problem: Problem, alphas: Sequence[float], guide: Guide, tolerance: float
+) -> list[Point | None]:
+    """The minimum at each alpha, or None where it is left to a search of its own.
+
+    An empty guide is filled in.
+    """
+    loss, survey = objective.loss, objective.survey
+    is_plain = loss.is_convex and loss.outputs == 1 and not survey.sample.x.is_on_device
+    if survey.is_whole or objective.size > _MOST_WEIGHTS or not is_plain:
+        return [None] * len(alphas)
+    penalties = [alpha * unit_penalty(objective, problem, problem.l1_ratio) for alpha in alphas]
+    if np.shape(guide.weights) != (len(alphas), objective.size):
+        search = ProximalNewton(objective.on(survey.sample), problem)
+        guide.weights = [search.descend(alpha, _ROUGH).point.weights for alpha in alphas]
+        guide.hessians = [objective.at(weights, True).hessian for weights in guide.weights]
+    found = _minima(objective, penalties, guide, tolerance)
+    if not found:
+        return [None] * len(alphas)
+    values = objective.values(np.array([point.weights for point in found.values()]))
+    for (k, point), value in zip(found.items(), values.tolist(), strict=True):
+        found[k], guide.weights[k] = Point(point.weights, value, point.gradient), point.weights
+    return [found.get(k) for k in range(len(alphas))]
+
+
+def _minima(
+    objective: Objective, penalties: Sequence[Penalty], guide: Guide, tolerance: float
+) -> dict[int, Point]:
+    """There is no line search: a point is given up when a step leaves it further from optimal."""
+    weights, found = list(guide.weights), {}
+    searches = [ActiveSet(*each) for each in zip(guide.hessians, weights, weights, strict=True)]
+    moving = dict.fromkeys(range(len(weights)), np.inf)  # each with its latest violation
+    for _ in range(_MOST_PASSES):
+        if not (places := list(moving)):
+            break
+        gradients = objective.gradients(np.array([weights[k] for k in places]))
+        for k, gradient in zip(places, gradients, strict=True):
+            point, penalty, last = Point(weights[k], np.nan, gradient), penalties[k], moving.pop(k)
+            violation = float(np.linalg.norm(penalty.violations(weights[k], gradient)))
+            if is_optimal(objective, point, penalty, tolerance):
+                found[k] = point
+            elif violation < last:
+                searches[k].aim(guide.hessians[k] @ weights[k] - gradient)
+                weights[k], moving[k] = searches[k].minimum(penalty.l1, penalty.ridge), violation
+    return found
