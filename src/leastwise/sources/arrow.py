@@ -58,17 +58,13 @@ class Arrow(Sheet):
     def _series(self, table: Any) -> pl.Series:
         import pyarrow as pa
 
-        if not (
-            (field := table.field(0)).name in self.labels and pa.types.is_dictionary(field.type)
-        ):
+        field = table.field(0)
+        if not (field.name in self.labels and pa.types.is_dictionary(field.type)):
             return as_series(table)
-        column, schema = (
-            table[0].combine_chunks(),
-            pa.schema([field.with_type(field.type.value_type)]),
-        )
-        return declared(
-            as_series(pa.table([column.dictionary], schema=schema)), as_series(column.indices)
-        )
+        column = table[0].combine_chunks()
+        schema = pa.schema([field.with_type(field.type.value_type)])
+        categories = as_series(pa.table([column.dictionary], schema=schema))
+        return declared(categories, as_series(column.indices))
 
 
 def pandas_notes(metadata: str | bytes | None) -> tuple[list[str], dict[str, dict[str, str]]]:

@@ -37,10 +37,8 @@ class PolarsParquet(FileSheet):
     def __init__(self, file: DiskFile, options: Options, notes: str | None) -> None:
         super().__init__(file, options)
         self._path, self._orders = file.path, dict[int, pl.DataType]()
-        self._schema, (self.row_labels, self.labels) = (
-            self._scan().collect_schema(),
-            pandas_notes(notes),
-        )
+        self._schema = self._scan().collect_schema()
+        self.row_labels, self.labels = pandas_notes(notes)
         self.names = self._schema.names()
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
@@ -62,15 +60,10 @@ class PolarsParquet(FileSheet):
     def sample(self, places: Sequence[int]) -> Cells:
         """Of a column of numbers, the type says it all."""
         types = self._schema.dtypes()
-        others = [place for place in places if not types[place].is_numeric()]
-        found = (
-            next(self.but(first_row=0, rows=sheet.SAMPLE_ROWS).blocks(others)).columns
-            if others
-            else {}
-        )
-        return Cells(
-            {at: found[at] if at in found else pl.Series(dtype=types[at]) for at in places}, 0
-        )
+        columns = {at: pl.Series(dtype=types[at]) for at in places if types[at].is_numeric()}
+        if others := [place for place in places if place not in columns]:
+            columns |= next(self.but(first_row=0, rows=sheet.SAMPLE_ROWS).blocks(others)).columns
+        return Cells(columns, 0)
 
     def split(self, places: Sequence[int]) -> Sequence[Sheet]:
         with self._file.reading():
@@ -114,10 +107,8 @@ class ArrowFile(FileSheet, Arrow):
         from pyarrow import ipc
 
         is_file = self._file.start().startswith(b"ARROW1")
-        read, options = (
-            ipc.open_file if is_file else ipc.open_stream,
-            ipc.IpcReadOptions(included_fields=places),
-        )
+        read = ipc.open_file if is_file else ipc.open_stream
+        options = ipc.IpcReadOptions(included_fields=places)
         with self._file.native() if is_file else self._file.open() as stream, self._file.reading():
             yield without_intervals(lambda: read(stream, options=options))
 

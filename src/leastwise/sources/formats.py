@@ -128,8 +128,5 @@ def _opened(
         start = file.start()
         reader = next((it for sign, it in _SIGNATURES.items() if start.startswith(sign)), Delimited)
     sheet = reader(file, options, expected)
-    return (
-        folders.Partition(sheet, keys, shared)
-        if keys and file.suffix in folders.COLUMNAR
-        else sheet
-    )
+    is_partition = keys and file.suffix in folders.COLUMNAR
+    return folders.Partition(sheet, keys, shared) if is_partition else sheet

@@ -33,10 +33,9 @@ def revising_kinds(source: Source, work: Callable[[], T]) -> T:
         try:
             return work()
         except BaseException as fault:
-            is_contradiction = isinstance(fault, Contradiction)
             if isinstance(source, Sheets) and source.revised(fault):
                 continue
-            if is_contradiction:
+            if isinstance(fault, Contradiction):
                 raise DataError(str(fault)) from None
             raise
 
@@ -68,9 +67,8 @@ class Sheets:
             raise
         warnings = [text for pair in wanted.items() for text in self._doubts.get(pair, [])]
         columns, parts = [self._known[pair] for pair in wanted.items()], []
-        for is_small, run in itertools.groupby(
-            self._shares(names), lambda it: 0 < it[1] < _SMALL_BYTES
-        ):
+        runs = itertools.groupby(self._shares(names), lambda it: 0 < it[1] < _SMALL_BYTES)
+        for is_small, run in runs:
             sheets, sizes = zip(*run, strict=True)
             most = 8 * _SMALL_BYTES * len(sizes) // sum(sizes) if is_small and not batch_rows else 1
             step = min(len(sizes) // _FEWEST_PARTS + 1, most)

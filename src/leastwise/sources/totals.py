@@ -66,6 +66,5 @@ class Totals:
 
 
 def _is_near(shown: float, exact: float) -> bool:
-    return math.isclose(shown, exact, rel_tol=_TOLERANCE) or shown in (
-        round(exact, n) for n in (1, 2)
-    )
+    is_rounded = shown in (round(exact, 1), round(exact, 2))
+    return is_rounded or math.isclose(shown, exact, rel_tol=_TOLERANCE)
