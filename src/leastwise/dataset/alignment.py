@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 from typing import Any
 
+import polars as pl
+
 from leastwise.dataset.dataset import Given
+from leastwise.errors import UsageError
 from leastwise.formula import Design
 from leastwise.formula.column_names import places_by_name
 
 
 def column_names(x: Any) -> list[str] | None:
     """Of a pandas, Polars or Arrow table. The type is asked, lest a label pass for an attribute."""
+    if isinstance(x, Mapping | pl.LazyFrame):
+        raise UsageError(
+            f"X must be an array or a frame in memory, not a {type(x).__name__}.\n"
+            f"Pass {'pd.DataFrame(X)' if isinstance(x, Mapping) else 'X.collect()'}."
+        )
     for attribute in ("column_names", "columns"):
         if hasattr(type(x), attribute):
             return [str(name) for name in getattr(x, attribute)]

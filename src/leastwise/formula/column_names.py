@@ -13,6 +13,12 @@ def places_by_name(fitted: list[str] | None, given: list[str] | None) -> list[in
         return None
     if (_are_defaults(fitted) or _are_defaults(given)) and sorted(fitted) != sorted(given):
         return None
+    if absent := set(fitted) - set(given):  # as in a formula, case and outer spaces give way
+        spellings = {name.strip().casefold(): name for name in sorted(absent)}
+        known = set(fitted)
+        given = [it if it in known else spellings.get(it.strip().casefold(), it) for it in given]
+        if given == fitted:
+            return None
     places, counts = {name: j for j, name in enumerate(given)}, Counter(fitted + given)
     if lacking := [name for name in fitted if name not in places]:
         is_moved = any(places.get(name, j) != j for j, name in enumerate(fitted))
