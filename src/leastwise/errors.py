@@ -8,6 +8,11 @@ import unicodedata
 import warnings
 from collections.abc import Iterable
 
+# In Python these go to `scan`, and not to the call that reads the file.
+SCAN_OPTIONS = (
+    *("encoding", "separator", "quote", "decimal", "date_format", "skip"),
+    *("missing", "keep_na", "sheet", "thousands", "percent"),
+)
 _LONGEST_QUOTE = 80
 _BIDI_CONTROLS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
@@ -82,12 +87,11 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 def option(name: str, value: object = None) -> str:
     """An option as both kinds of user type it: `--cov hc3 (Python: cov='hc3')`."""
-    flag = "--" + name.replace("_", "-")
-    if value is None:
-        return f"{flag} (Python: {name}=...)"
-    if isinstance(value, bool):
-        return f"{flag if value else '--no-' + flag[2:]} (Python: {name}={value})"
-    word = str(value)
-    is_bare = word.replace(".", "").replace("-", "").isalnum()
+    flag, word = "--" + name.replace("_", "-"), "..." if value is None else str(value)
     shown = quoted(value) if isinstance(value, str) else word
-    return f"{flag} {word if is_bare else shown} (Python: {name}={shown})"
+    if value is False:
+        flag = "--no-" + flag[2:]
+    elif value is not None and value is not True:
+        flag += f" {word if word.replace('.', '').replace('-', '').isalnum() else shown}"
+    typed = f"scan(path, {name}={shown})" if name in SCAN_OPTIONS else f"{name}={shown}"
+    return f"{flag} (Python: {typed})"

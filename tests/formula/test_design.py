@@ -81,9 +81,7 @@ def test_an_unseen_level(bench, trained):
     design = bench.design("y ~ town", Y | {"town": trained})
     fresh = bench.chunk({"town": ["Ely", "Ely", "ely"]}).filter(np.array([False, True, True]))
     assert design.unseen(fresh).tolist() == [False, True]
-    with pytest.raises(
-        DataError, match=r"'town' has 'ely' at row 3 of data.csv.*\n.*--unseen null"
-    ):
+    with pytest.raises(DataError, match=r"'town' has 'ely' at row 3 of data.csv.*\n.*fit again"):
         design.matrix(fresh)
 
 

@@ -58,3 +58,10 @@ def test_levels_and_clusters_agree_with_statsmodels(as_file, tmp_path):
     peer = smf.ols("y ~ x", frame).fit(cov_type="cluster", cov_kwds=groups)
     with pytest.warns(LeastwiseWarning, match="only 5 clusters"):
         assert fit("y ~ x", data, cluster="g").std_error == pytest.approx(peer.bse.to_numpy())
+
+
+def test_a_model_takes_new_codes_with_or_without_their_point_zero(save):
+    model = fit("y ~ C(code)", save("y,code\n1,3\n3,3\n5,1.1\n7,1.1\n9,1.10\n11,1.10\n"))
+    new = save("y,code\n5,3.0\n10,1.10\n", "new.csv")
+    assert model.predict(new) == pytest.approx([2, 10])
+    assert model.update(new).predict(new) == pytest.approx([3, 10])

@@ -12,7 +12,7 @@ from leastwise.sources import Want, scan
 
 def advised(message):
     """The options that a message offers, as Python takes them."""
-    pairs = re.findall(r"\(Python: (\w+)=('.*?')\)", str(message))
+    pairs = re.findall(r"\(Python: scan\(path, (\w+)=('.*?')\)\)", str(message))
     return [{name: ast.literal_eval(value)} for name, value in pairs]
 
 

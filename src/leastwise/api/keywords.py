@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable, Collection
 from typing import ParamSpec, TypeVar
 
-from leastwise.errors import UsageError, listed, quoted
+from leastwise.errors import SCAN_OPTIONS, UsageError, listed, quoted
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -31,7 +31,7 @@ _CURES = {
     "random_state": "Pass seed=.",
     "fit_intercept intercept": "For none, write y ~ 0 + x, or pass intercept=False to fit_arrays.",
     "max_iter maxiter tol": "Give it to a solver, as in solver=GD(max_iter=1000, tol=1e-8).",
-    "encoding separator quote decimal date_format skip missing keep_na sheet": (
+    " ".join(SCAN_OPTIONS): (
         "Options for reading a file go to scan: pass scan(path, {name}=...) as the data."
     ),
 }

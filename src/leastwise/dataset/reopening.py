@@ -11,11 +11,25 @@ from leastwise.dataset.arrays import open_arrays
 from leastwise.dataset.dataset import Dataset, Given
 from leastwise.dataset.lagging import open_lagged
 from leastwise.dataset.tables import WANTS, TableCoder
-from leastwise.errors import DataError, UsageError, announce, counted
+from leastwise.errors import DataError, UsageError, announce, counted, option
 from leastwise.formula import Design, FormulaDesign
+from leastwise.formula.assembly import UnseenLevel
+from leastwise.formula.syntax import Name
 from leastwise.losses import Loss
+from leastwise.matrix import Batch
 from leastwise.running.stream import Runner
-from leastwise.sources import Scan, Source, Want, as_source, verbatim
+from leastwise.sources import Chunk, Scan, Source, Want, as_source, verbatim
+
+
+class _PredictingCoder(TableCoder):
+    """For the calls that take `unseen`: only they may offer it."""
+
+    def batch(self, chunk: Chunk, precise: bool = False) -> Batch:
+        try:
+            return super().batch(chunk, precise)
+        except UnseenLevel as fault:
+            offer = f"Or pass {option('unseen', 'null')} to treat such cells as gaps."
+            raise DataError(f"{fault} {offer}") from None
 
 
 def reopened(
@@ -26,16 +40,17 @@ def reopened(
     loss: Loss | None = None,
     with_response: bool = True,
     optional: Collection[str] = ("cluster",),
-    unseen: str = "error",
+    unseen: str | None = None,
     keep: Sequence[str] = (),
     batch_rows: int | None = None,
     runner: Runner | None = None,
 ) -> Dataset:
     """With the fit's `roles`, the rows are taken as a fit would, and may be read many times.
 
-    The `optional` roles are left out where the data lack them.
+    The `optional` roles are left out where the data lack them. `unseen` is None for a call that
+    has no such argument.
     """
-    if unseen not in ("error", "null"):
+    if unseen not in ("error", "null", None):
         raise UsageError(f"unseen must be 'error' or 'null', not {unseen!r}.")
     if not isinstance(design, FormulaDesign):
         _check_arrays(given, (roles or {}).keys() - set(optional), with_response)
@@ -68,14 +83,25 @@ def reopened(
     wants = {name: WANTS[role] for role, name in roles.items()} | wants
     copied = {verbatim(name): Want.VERBATIM for name in keep}
     table = open_lagged(source, wants | copied, roles, batch_rows, runner)
-    coder = TableCoder(design, tuple(wants), roles, loss, False, with_response, unseen == "null")
+    make = TableCoder if unseen is None else _PredictingCoder
+    coder = make(design, tuple(wants), roles, loss, False, with_response, unseen == "null")
     return Dataset(table.chunks.on(runner), coder, False, table.warnings)
 
 
 def source_for(design: Design, data: Any, rereadable: bool) -> Source:
     """Where the fit had a level `NA`, so do later files, with no need to say so again."""
     keep_na = any("NA" in seen for seen in design.levels.counts.values())
-    return as_source(data, keep_na=keep_na, rereadable=rereadable)
+    return as_source(data, keep_na=keep_na, rereadable=rereadable, levels=_text_levels(design))
+
+
+def _text_levels(design: Design) -> dict[str, list[str]]:
+    """By column, so that a code is spelled in new rows as it was in the fit."""
+    factors = (*design.factors, design.outcome) if isinstance(design, FormulaDesign) else ()
+    return {
+        one.node.name: [it for it in design.levels.counts.get(one.key, ()) if isinstance(it, str)]
+        for one in factors
+        if one.has_levels and isinstance(one.node, Name)
+    }
 
 
 def _check_arrays(given: Given, roles: set[str], with_response: bool) -> None:

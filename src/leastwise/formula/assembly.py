@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.errors import DataError, listed, nearest, option, quoted
+from leastwise.errors import DataError, listed, nearest, quoted
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Role
 from leastwise.formula.layout import Axis, ColumnGroup, Layout
@@ -21,6 +21,10 @@ from leastwise.matrix.doubledouble import Double, Numbers, rounded
 # Up to this many cells, dummy columns cost less than importing scipy.sparse.
 _SMALL = 2**19
 _ONE = np.array(1.0)
+
+
+class UnseenLevel(DataError):
+    """Of a predictor. The calls that can leave such rows out add how."""
 
 
 def assemble(layout: Layout, evaluation: Evaluation, is_large: bool) -> Matrix:
@@ -67,13 +71,14 @@ def known_places(axis: Axis, evaluation: Evaluation, cure: str | None = None) ->
     known = [spelled(label, factor.kind) for label in axis.labels[:2000]]
     found = f"{factor.subject} has {quoted(level)} at {evaluation.chunk.locate(row)}"
     if factor.role is Role.ORDINAL:
-        raise DataError(
+        raise UnseenLevel(
             f"{found}, which is not among its ordinal levels {listed(known)}.\n"
-            f"Add it to the list or correct the cell; to predict, {option('unseen', 'null')} "
-            "leaves such rows empty."
+            "Add it to the list or correct the cell."
         )
-    cure = cure or f"Or pass {option('unseen', 'null')} to leave such predictions empty."
-    raise DataError(f"{found}, a level that the fit never saw.\n{nearest(level, known)} {cure}")
+    fault = f"{found}, a level that the fit never saw.\n{nearest(level, known)}"
+    if cure:
+        raise DataError(f"{fault} {cure}")
+    raise UnseenLevel(f"{fault} Correct the cell, or fit again with rows that have it.")
 
 
 def _dense(groups: list[ColumnGroup], evaluation: Evaluation) -> tuple[Floats, Floats | None]:
