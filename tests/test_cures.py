@@ -16,6 +16,7 @@ RNG = np.random.default_rng(0)
 D = pd.DataFrame(RNG.normal(size=(120, 3)), columns=["x", "z", "e"])
 D = D.assign(y=D.x + D.e, g=np.resize([*"abc"], 120), team=np.arange(120) % 60, one=1, n=10)
 D = D.assign(won=D.y > 0, sure=D.x > 0, k=RNG.integers(1, 9, 120), w=RNG.uniform(1, 2, 120))
+D = D.assign(flag=D.won.astype(float), half=D.won * 2 + (D.z > 0))
 NEW = D.assign(g=D.g.mask(D.index == 3, "d"))
 
 
@@ -70,6 +71,23 @@ CURES = {
     "many folds": (validate("y ~ x", folds=500), "more folds", {}),
     "counted rows": (validate("won ~ x", folds="loo", frequency="k"), "frequency", {}),
     "metric": (validate("y ~ x", metric="auc"), "error:", {"metric": "mse"}),
+    "one class a fold": (
+        validate("won ~ x", fold_column="half", metric="auc"),
+        "none has an AUC",
+        {},
+    ),
+    "errors of a penalty": (fit("y ~ x", alpha=0.1, cov="hc3"), "do not apply", {"alpha": 0}),
+    "penalty of a lasso": (
+        select(method="lasso", alpha=0.1),
+        "itself",
+        {"alpha": 0, "alphas": [0.1, 0.01]},
+    ),
+    "penalties of a search": (
+        select(method="forward", alphas=[0.1]),
+        "has no penalty",
+        {"alphas": None},
+    ),
+    "components of classes": (select("won ~ x + z", method="pcr"), "is for", {}),
     "size of a ridge": (select(method="ridge", size=1), "keeps every", {}),
     "penalised search": (select(method="forward", alpha=0.1), "without a penalty", {"alpha": 0}),
     "ratio of a lasso": (select(method="lasso", l1_ratio=0.5), "does not go", {}),
@@ -89,6 +107,23 @@ def test_every_option_on_offer_is_taken_and_cures(fault):
         after = complaint(call, **{name: value} | besides)
         assert "error:" not in after
         assert words not in after
+
+
+PENALISED = fit("y ~ x", alpha=0.1)
+
+
+@pytest.mark.parametrize(
+    ("ask", "wrong", "words", "right"),
+    [
+        (lambda it: it.predict_proba(D), fit("flag ~ x"), "loss='logistic'", {"loss": "logistic"}),
+        (lambda it: it.predict_interval(D), PENALISED, "without a penalty", {"alpha": 0}),
+        (lambda it: it.test("x = 0"), PENALISED, "without a penalty", {"alpha": 0}),
+        (lambda it: it.update(D), fit("won ~ x"), "solver='sgd'", {"solver": "sgd"}),
+    ],
+)
+def test_a_model_that_cannot_answer_is_fitted_again_as_advised(ask, wrong, words, right):
+    assert words in complaint(lambda: ask(wrong()))
+    assert "error:" not in complaint(lambda: ask(wrong(**right)))
 
 
 def test_a_margin_gets_its_penalty():

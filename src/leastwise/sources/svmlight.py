@@ -32,8 +32,7 @@ class Svmlight(FileSheet):
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         rows = 0
         for line, text in self._numbered(BLOCK_BYTES):
-            frame = _parsed(text)
-            if frame is None:
+            if (frame := _parsed(text)) is None:
                 raise self._fault(text.split(b"\n"), line)
             rows += frame.height
             yield Cells({place: frame.to_series(place) for place in places}, frame.height)
