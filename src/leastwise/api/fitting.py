@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from leastwise.api.keywords import explains_keywords
@@ -31,7 +31,9 @@ def fit(
     weights: str | None = None,
     frequency: str | None = None,
     cov: str = "classical",
-    cluster: str | None = None,
+    cluster: str | Sequence[str] | None = None,
+    time: str | None = None,
+    lags: int | None = None,
     alpha: float = 0.0,
     l1_ratio: float = 0.0,
     standardize: bool = True,
@@ -54,8 +56,12 @@ def fit(
             "lbfgs", "cg", "gd", "sgd", or a `GD` or `SGD` with settings.
         weights: the column of precision weights.
         frequency: the column that says how many rows each stands for.
-        cov: "classical"; "hc0" to "hc3" for errors of unequal spread; or "quasi".
-        cluster: the column that groups rows whose errors go together.
+        cov: "classical"; "hc0" to "hc3" for errors of unequal spread; "quasi"; "jackknife", with
+            one `cluster`; or "newey-west" for errors that go together over time.
+        cluster: the column that groups rows whose errors go together; a list clusters in several
+            ways, and "a^b" by the combination of two columns.
+        time: for "newey-west", the column of numbers or dates that orders the rows.
+        lags: for "newey-west", over how many times errors go together.
         alpha: the strength of the penalty, which never applies to the intercept.
         l1_ratio: 0 for ridge, 1 for the lasso, in between for the elastic net.
         standardize: whether the penalty, and a given step, apply to columns scaled by their sd.
@@ -85,6 +91,8 @@ def fit_arrays(
     frequency: Any = None,
     cov: str = "classical",
     cluster: Any = None,
+    time: Any = None,
+    lags: int | None = None,
     alpha: float = 0.0,
     l1_ratio: float = 0.0,
     standardize: bool = True,
@@ -94,10 +102,11 @@ def fit_arrays(
 ) -> Model:
     """Like `fit`, for a dense or SciPy sparse `X` of rows × columns, named x0, x1, ...
 
-    `weights`, `frequency` and `cluster` are arrays. A row with a NaN is dropped and counted.
+    `weights`, `frequency`, `time` and `cluster` are arrays, the last with a column for each way
+    of clustering. A row with a NaN is dropped and counted.
     If `X` is a frame, the columns of later frames are found by name. Rows pair by position.
     """
-    given = Given.of(X, y, weights=weights, frequency=frequency, cluster=cluster)
+    given = Given.of(X, y, weights=weights, frequency=frequency, cluster=cluster, time=time)
     request = Request.of(locals(), **{role: role for role in given.roles})
     names = column_names(X)
     dataset = open_arrays(given, bool(intercept), loss=named(loss), names=names, **request.reading)

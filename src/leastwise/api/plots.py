@@ -22,6 +22,7 @@ from leastwise.report.plots import (
     curves,
     descent,
     errors,
+    events,
     geometry,
     surfaces,
 )
@@ -88,6 +89,11 @@ class Plots:
     def coefficients(self, *, standardized: bool = False) -> Figure:
         """The largest coefficients, with their 95% intervals."""
         return coefficients.estimates(self._fit, standardized, {})
+
+    def events(self) -> Figure:
+        """An event study: the coefficients of i() over its levels, with their 95% intervals."""
+        require("events", self._fit)
+        return events.over_time(self._fit)
 
     def projection(self) -> Figure:
         """Instance space: y, its projection onto the span of the columns, and the residual."""

@@ -44,7 +44,9 @@ def cross_validate(
     weights: str | None = None,
     frequency: str | None = None,
     cov: str = "classical",
-    cluster: str | None = None,
+    cluster: str | Sequence[str] | None = None,
+    time: str | None = None,
+    lags: int | None = None,
     alpha: float = 0.0,
     l1_ratio: float = 0.0,
     standardize: bool = True,
@@ -68,7 +70,7 @@ def cross_validate(
             "mse" for least squares, "error" for classes, and "loss" for counts, amounts and so on.
         seed: for dealing the rows.
 
-    The other arguments are those of `fit`. `cov` and `cluster` change no prediction.
+    The other arguments are those of `fit`. The choice of covariance changes no prediction.
     """
     request = Request.of(locals())
     result = compared(formulas, data, request, Scheme(folds, fold_column, holdout, seed))
@@ -94,7 +96,9 @@ def select(
     weights: str | None = None,
     frequency: str | None = None,
     cov: str = "classical",
-    cluster: str | None = None,
+    cluster: str | Sequence[str] | None = None,
+    time: str | None = None,
+    lags: int | None = None,
     alpha: float = 0.0,
     l1_ratio: float | None = None,
     standardize: bool = True,
@@ -116,7 +120,7 @@ def select(
         folds, fold_column, metric: as for `cross_validate`.
         l1_ratio: for "enet", where it is 0.5 unless given.
 
-    The other arguments are those of `fit`. `solver`, `cov` and `cluster` serve the final fit only.
+    The other arguments are those of `fit`. `solver` and the covariance serve the final fit only.
     """
     request = Request.of(locals(), l1_ratio=0.0)
     strategy = Strategy.of(method, criterion, rule, size, alphas)

@@ -70,8 +70,17 @@ _FITTING: dict[str, dict[str, Any]] = {
     "seed": {"type": int, "metavar": "N", "help": "For whatever is random.  [default: 0]"},
 }
 _COVARIANCE: dict[str, dict[str, Any]] = {
-    "cov": {"metavar": "NAME", "help": "classical; hc0 to hc3 for robust errors; or quasi."},
-    "cluster": {"metavar": "COL", "help": "Cluster the standard errors by this column."},
+    "cov": {
+        "metavar": "NAME",
+        "help": "classical; hc0 to hc3 for robust errors; quasi; jackknife; or newey-west.",
+    },
+    "cluster": {
+        "multiple": True,
+        "metavar": "COL",
+        "help": "Cluster the standard errors by this column, or by a^b. Repeat it for several ways.",
+    },
+    "time": {"metavar": "COL", "help": "newey-west: the column that orders the rows."},
+    "lags": {"type": int, "metavar": "N", "help": "newey-west: how far errors go together."},
 }
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")

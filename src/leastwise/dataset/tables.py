@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -20,6 +20,7 @@ from leastwise.formula import Formula, FormulaDesign
 from leastwise.formula.formula import strictest
 from leastwise.losses import Loss, check_response
 from leastwise.matrix import Batch, Matrix, Roles
+from leastwise.matrix.batch import combined
 from leastwise.running.stream import Runner
 from leastwise.sources import Chunk, Source, Want
 from leastwise.summaries.census import Census, Extent
@@ -28,15 +29,35 @@ from leastwise.summaries.census import Census, Extent
 WANTS = {
     "fold": Want.LABEL,
     "cluster": Want.LABEL,
+    "time": Want.NUMBER,
     "weights": Want.NUMBER,
     "frequency": Want.NUMBER,
 }
 
 
+def role_columns(role: str, named: Any, header: Collection[str]) -> list[list[str]]:
+    """The columns of each way of clustering, in which a^b is two unless a column has that name.
+    Any other role has one column."""
+    return [
+        [way] if way in header or role != "cluster" else [one.strip() for one in way.split("^")]
+        for way in ([named] if isinstance(named, str) else named)
+    ]
+
+
+def role_wants(roles: Mapping[str, Any], header: Collection[str]) -> dict[str, Want]:
+    return {
+        name: want
+        for role, want in WANTS.items()
+        if role in roles
+        for way in role_columns(role, roles[role], header)
+        for name in way
+    }
+
+
 def plan_tables(
     formulas: Sequence[Formula],
     source: Source,
-    roles: Mapping[str, str],
+    roles: Mapping[str, Any],
     *,
     loss: Loss | None = None,
     passes: int = 1,
@@ -44,9 +65,9 @@ def plan_tables(
     runner: Runner | None = None,
 ) -> list[Dataset]:
     """A dataset for each formula, all of the rows that every one can use. None has learned yet."""
-    reserved = {roles[role]: want for role, want in WANTS.items() if role in roles}
     names = dict.fromkeys(name for formula in formulas for name in formula.names)
-    header = source.header([*names, *reserved])
+    header = source.header([*names, *role_wants(roles, ())])
+    reserved = role_wants(roles, header)
     formulas = [formula.expand(header, reserved=tuple(reserved)) for formula in formulas]
     wants = dict(reserved)
     for formula in formulas:
@@ -94,7 +115,7 @@ def relearned(data: Dataset) -> Dataset:
 class TableCoder:
     design: FormulaDesign
     required: tuple[str, ...]  # a row that lacks any of these is dropped
-    roles: Mapping[str, str]  # the column that has each
+    roles: Mapping[str, Any]  # the column that has each; for clusters, perhaps several
     loss: Loss | None = None  # which must admit the response
     is_large: bool = False
     with_response: bool = True
@@ -148,7 +169,7 @@ class TableCoder:
 
     def roles_of(self, chunk: Chunk) -> Roles:
         roles = {
-            role: (cluster_codes if role == "cluster" else _floats)(chunk.frame[name])
+            role: _ways(chunk.frame, name) if role == "cluster" else _floats(chunk.frame[name])
             for role, name in self.roles.items()
             if role != "fold"
         }
@@ -195,6 +216,11 @@ def cluster_codes(labels: pl.Series) -> Any:
     if labels.dtype.is_float():
         return (labels + 0.0).hash().to_numpy()  # −0.0 + 0.0 is 0.0
     return labels.cast(pl.String).hash().to_numpy()
+
+
+def _ways(frame: pl.DataFrame, named: Any) -> Ints:
+    ways = role_columns("cluster", named, frame.columns)
+    return np.column_stack([combined([cluster_codes(frame[name]) for name in way]) for way in ways])
 
 
 def _floats(column: pl.Series) -> Floats:

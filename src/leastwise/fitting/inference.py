@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
-from leastwise.errors import quoted
+import numpy as np
+
+from leastwise.errors import listed, quoted
 from leastwise.formula import Design
 from leastwise.inference.covariance import Covariance
-from leastwise.inference.sandwich import SANDWICHES, Clustered
+from leastwise.inference.sandwich import SANDWICHES, Clustered, Counts, Meat
 from leastwise.inference.statistics import Statistics
 from leastwise.matrix import Batch
 from leastwise.results import Fit, Settings
@@ -54,7 +57,7 @@ def _with_covariance(fit: Fit, bread: Bread, batches: Stream[Batch] | None) -> F
         if is_scaled or (loss.in_units_of_y and not loss.n_classes)
         else math.inf
     )
-    kind = settings.cov if settings.cluster is None else "cluster"
+    kind = settings.cov if settings.cluster is None or settings.cov == "jackknife" else "cluster"
     if kind == "classical" and stats.dispersion is None:
         kind = loss.default_sandwich  # the inverse Hessian is a covariance only under a likelihood
     sandwich = Clustered() if kind == "cluster" else SANDWICHES[kind]
@@ -64,14 +67,23 @@ def _with_covariance(fit: Fit, bread: Bread, batches: Stream[Batch] | None) -> F
             fit, covariance=Covariance(scale * bread.factor, df, kind, None, bread.unknown)
         )
     assert batches is not None
-    meat = sandwich.meat(bread, batches, rows)
-    df, unknown = meat.clusters - 1 if meat.clusters else df, merge(bread.unknown, meat.unknown)
+    counts = Counts(rows, parameters=bread.whitener.shape[1], lags=settings.lags)
+    meat = sandwich.meat(bread, batches, counts)
+    unknown = merge(bread.unknown, meat.unknown if np.any(meat.unknown) else None)
+    df = meat.df if meat.clusters else min(df, meat.df)
     f_statistic = None
     if stats.f_statistic and bread.whitened is not None and unknown is None:
         f_statistic = meat.wald(bread.whitened[fit.design.intercept :])
+    covariance = Covariance(bread.factor @ meat.root, df, kind, meat.clusters, unknown, meat.lags)
     return replace(
         fit,
-        covariance=Covariance(bread.factor @ meat.root, df, kind, meat.clusters, unknown),
+        covariance=covariance,
         statistics=replace(stats, f_statistic=f_statistic),
-        warnings=(*fit.warnings, *meat.warnings),
+        warnings=(*fit.warnings, *meat.warnings, *_doubts(fit, meat)),
     )
+
+
+def _doubts(fit: Fit, meat: Meat) -> Iterator[str]:
+    for warning, is_meant in meat.doubts.items():
+        if len(places := np.flatnonzero(fit.by_term(is_meant) & ~np.isnan(fit.estimates))):
+            yield warning.format(terms=listed(map(fit.term, places.tolist()), most=3))

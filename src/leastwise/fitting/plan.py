@@ -56,7 +56,7 @@ class Request:
     def tables(
         self, formulas: Sequence[Formula], source: Source, fold_column: str | None = None
     ) -> list[Dataset]:
-        roles = self.settings.roles | ({"fold": fold_column} if fold_column else {})
+        roles: dict[str, Any] = self.settings.roles | ({"fold": fold_column} if fold_column else {})
         return plan_tables(
             formulas,
             source,
@@ -109,6 +109,11 @@ def _check(request: Request, design: Design, loss: Loss) -> None:
         raise UsageError(
             f"the loss {name} needs a penalty, which is what makes its margin wide.\nPass "
             f"{option('alpha', 0.01)}, or select with {option('method', 'ridge')}."
+        )
+    if settings.cov == "jackknife" and not (loss.is_quadratic and loss.outputs == 1):
+        raise UsageError(
+            f"the jackknife is for least squares: the loss {name} would need a new fit without "
+            f"each cluster.\nLeave out {option('cov')}; the errors are then clustered as usual."
         )
     has_variance = loss.is_likelihood or loss.has_dispersion or loss.is_quadratic
     if settings.cov == "quasi" and (loss.outputs > 1 or not has_variance):

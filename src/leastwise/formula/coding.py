@@ -45,15 +45,18 @@ def code(formula: Formula, factors: dict[str, Factor]) -> tuple[CodedTerm, ...]:
     for product in formula.products:
         members = tuple(factors[key] for key in product)
         _check(formula, members)
-        choices = [
-            [(Coded(factor, True),), ()] if factor.has_levels else [(Coded(factor, False),)]
-            for factor in members
-        ]
-        pieces = [sum(choice, ()) for choice in itertools.product(*choices)]
+        pieces = [sum(choice, ()) for choice in itertools.product(*map(_choices, members))]
         fresh = [piece for piece in pieces if frozenset(piece) not in spanned]
         spanned.update(map(frozenset, fresh))
         terms.append(CodedTerm(members, tuple(_joined(fresh))))
     return tuple(terms)
+
+
+def _choices(factor: Factor) -> list[Piece]:
+    """What a factor can give to a piece. The `ref` of i() never has a column."""
+    if factor.is_event and factor.base is not None:
+        return [(Coded(factor, True),)]
+    return [(Coded(factor, True),), ()] if factor.has_levels else [(Coded(factor, False),)]
 
 
 def _joined(pieces: list[Piece]) -> list[Piece]:

@@ -20,7 +20,7 @@ from leastwise.formula.coding import CodedTerm, Piece, code
 from leastwise.formula.evaluation import Evaluation, require_enough
 from leastwise.formula.factors import Factor, Role, factor, factors
 from leastwise.formula.formula import Formula
-from leastwise.formula.layout import Axis, Layout, Term, axis_of
+from leastwise.formula.layout import Axis, ColumnGroup, Layout, Term, axis_of
 from leastwise.formula.levels import Levels, plain
 from leastwise.formula.syntax import Call, Name, is_call, show
 from leastwise.formula.tokens import fault
@@ -227,6 +227,12 @@ class FormulaDesign(Design):
             if [[(one.factor.role, one.is_reduced) for one in piece] for piece in coded.pieces]
             == [[(Role.CATEGORY, True)]]
         ]
+
+    def events(self) -> list[ColumnGroup]:
+        """Each i() that has a column for each level; those that multiply something come first."""
+        groups = [one for one in self._layout.groups if one.axes[0].factor.is_event]
+        found = [one for one in groups if 0 < one.width == len(one.axes[0])]
+        return sorted(found, key=lambda one: len(one.axes) == 1)
 
     def offset(self, chunk: Chunk) -> Floats | None:
         parts = [self._evaluation(chunk).floats(one.node) for one in self.offsets]

@@ -29,6 +29,7 @@ from leastwise.transforms.base import Combination, Numeric
 from leastwise.transforms.categories import Category, Level, Ordinal
 from leastwise.transforms.dates import DatePart
 from leastwise.transforms.elementwise import Identity
+from leastwise.transforms.events import Multiplier, Periods
 from leastwise.transforms.lag import Lag
 from leastwise.transforms.words import Words
 
@@ -52,6 +53,7 @@ class Factor:
     size: int | None = None  # the numbered columns of a basis, or the buckets of words
     base: Level | None = None
     steps: tuple[Level, ...] = ()  # the levels, if the formula lists them
+    is_event: bool = False  # written with i()
 
     @property
     def has_levels(self) -> bool:
@@ -78,6 +80,8 @@ def factor(formula: str, atom: Atom, kinds: Mapping[str, Kind]) -> Factor:
     result = Factor(key, name, role.get(kind, Role.CATEGORY), atom, kind, tuple(columns(atom)))
     if isinstance(atom, Name) or isinstance(atom.transform, Combination):
         return result
+    if isinstance(atom.transform, Multiplier):
+        return replace(result, name=atom.transform.name)
     if isinstance(atom.transform, Numeric):
         return replace(result, size=atom.transform.basis_size)
     if isinstance(atom.transform, Words):
@@ -93,7 +97,7 @@ def factor(formula: str, atom: Atom, kinds: Mapping[str, Kind]) -> Factor:
         return replace(result, role=Role.ORDINAL, steps=steps)
     if (base := atom.transform.base) is not None:
         base = _level(formula, atom, base, result.subject, kind)
-    return replace(result, base=base, steps=steps)
+    return replace(result, base=base, steps=steps, is_event=isinstance(atom.transform, Periods))
 
 
 def factors(formula: Formula, kinds: Mapping[str, Kind]) -> dict[str, Factor]:

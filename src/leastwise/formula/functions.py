@@ -104,7 +104,8 @@ class Function(NamedTuple):
                 raise UsageError(f"{function} was given {quoted(name)} twice.\n{usage}")
             given[name] = setting.value
         required = [name for name, one in parameters.items() if one.default is one.empty]
-        if missing := [*self.operands[operands:], *(one for one in required if one not in given)]:
+        lacking = self.operands[operands : getattr(self.make, "fewest_operands", None)]
+        if missing := [*lacking, *(one for one in required if one not in given)]:
             raise UsageError(f"{function} needs {listed(missing)}.\n{usage}")
         return self.make(**given)
 

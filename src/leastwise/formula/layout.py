@@ -15,6 +15,7 @@ from typing import Any
 from leastwise.formula.coding import Piece
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.levels import Levels, spelled
+from leastwise.formula.syntax import show
 from leastwise.transforms.categories import Level
 
 KEY_JOINER = ":"
@@ -54,6 +55,8 @@ class Axis:
             return self.factor.name
         if "]" in label:  # so that a level cannot pass for the start of an interaction
             label = re.sub(r"\](?=\\*:)", r"]\\", label)
+        if self.factor.is_event:
+            return f"{show(self.factor.node)}::{label}"
         return f"{self.factor.name}[{'' if self.omitted is None else 'T.'}{label}]"
 
     def key(self, column: int) -> str:

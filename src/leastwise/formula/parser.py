@@ -11,6 +11,7 @@ from typing import Any
 
 from leastwise import limits
 from leastwise.errors import UsageError, quoted
+from leastwise.formula.events import multiplied, periods_of
 from leastwise.formula.functions import RANDOM_EFFECTS, Function, Setting
 from leastwise.formula.lags import lagged
 from leastwise.formula.syntax import (
@@ -33,6 +34,7 @@ from leastwise.formula.syntax import (
 )
 from leastwise.formula.tokens import BACKTICKS, Token, fault, tokenise
 from leastwise.transforms.categories import Category
+from leastwise.transforms.events import Indicators, Periods
 from leastwise.transforms.lag import Lag
 
 _SHAPE = "A formula is the response, '~', and the terms: y ~ x + z."
@@ -130,7 +132,7 @@ class _Parser:
         self._expect(")", bracket)
         return Name(token.at, name)
 
-    def _call(self, token: Token) -> Name | Call:
+    def _call(self, token: Token) -> Node:
         with self._pointing_at(token):
             function = Function.named(token.text)
         bracket = self._ahead.pop()
@@ -140,6 +142,9 @@ class _Parser:
         with self._pointing_at(token):
             transform = function.bound(len(arguments), settings)
             call = Call(token.at, transform, tuple(arguments), f"{token.text}({text})")
+            if isinstance(transform, Indicators):
+                periods = _one_category(periods_of(call, Periods(transform.ref), settings))
+                return multiplied(periods, arguments[1]) if arguments[1:] else periods
             return lagged(call) if isinstance(transform, Lag) else _one_category(call)
 
     def _arguments(self, function: Function) -> tuple[list[Node], list[Setting]]:
@@ -313,6 +318,6 @@ def _one_category(call: Call) -> Call:
         case Call(transform=Category() as outer, argument=Call(transform=Category() as inner)):
             assert isinstance(call.argument, Call)
             if outer.levels is None:
-                outer = Category(inner.base if outer.base is None else outer.base, inner.levels)
+                outer = type(outer)(inner.base if outer.base is None else outer.base, inner.levels)
             return replace(call, transform=outer, arguments=call.argument.arguments)
     return call

@@ -18,8 +18,9 @@ class Covariance:
     factor: Floats
     df: float  # of Student's t for its tests; infinite where they are normal
     kind: str = "classical"
-    clusters: int | None = None
+    clusters: int | None = None  # of the way that has fewest
     unknown: Mask | None = None  # coefficients whose variance the data do not settle
+    lags: int | None = None
 
     @cached_property
     def std_errors(self) -> Floats:

@@ -25,7 +25,8 @@ class Roles:
     multipliers: Floats | None = None  # of a solver that keeps a slope for each row
     trials: Floats | None = None  # of which y is the share that succeeded
     offset: Floats | None = None  # added to the scores
-    cluster: NDArray[Any] | None = None
+    cluster: NDArray[Any] | None = None  # keys of 64 bits: rows, or rows × ways
+    time: Floats | None = None
 
     @classmethod
     def of(cls, **roles: Any) -> Roles:
@@ -173,6 +174,14 @@ def repetitions(frequency: Floats) -> Iterator[tuple[Ints, Ints]]:
         places = np.arange(*run.indices(total))
         rows = np.searchsorted(ends, places, side="right")
         yield rows, ends[rows] - 1 - places
+
+
+def combined(keys: Sequence[NDArray[Any]]) -> Ints:
+    """One key for each combination of these, which have 64 bits each. It is a hash."""
+    first, *others = (key.view(np.int64) for key in keys)
+    for other in others:
+        first = draws(first) ^ other
+    return first
 
 
 def draws(counters: NDArray[Any], seed: int = 0) -> Ints:

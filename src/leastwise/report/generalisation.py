@@ -80,10 +80,8 @@ def _by_refitting(subject: Subject) -> Generalisation:
     fit, settings = subject.fit, subject.fit.settings
     formula, data = fit.design.formula, subject.given.data
     if formula is None:
-        formula, data = _as_table(subject)
-    request = Request(
-        replace(settings, cluster=None), fit.loss, "sgd" if fit.solver == "sgd" else "auto"
-    )
+        (formula, data), settings = _as_table(subject), settings.classical
+    request = Request(settings, fit.loss, "sgd" if fit.solver == "sgd" else "auto")
     formulas, design = [formula], fit.design
     if metric_for(None, fit.loss) not in ("mse", "error") and design.intercept:
         bare = design.rewritten([term.spelling for term in design.terms], (), None)
@@ -108,7 +106,10 @@ def _by_refitting(subject: Subject) -> Generalisation:
 
 def _scheme(fit: Fit) -> Scheme:
     """Least squares gets ten folds from one pass. Other fits pay for each, so the dear get few."""
-    rows, cluster = fit.census.rows, fit.settings.cluster
+    rows, cluster = (
+        fit.census.rows,
+        next((way for way in fit.settings.ways if "^" not in way), None),
+    )
     entries = _WORDS_PER_ROW * len(fit.coef) if fit.design.is_wide else fit.coef.size
     work = rows * entries + _WORK_PER_COEFFICIENT * fit.coef.size
     if fit.solver == "direct" and not fit.loss.n_classes:
@@ -116,7 +117,7 @@ def _scheme(fit: Fit) -> Scheme:
     folds = 10 if work <= _TEN_REFITS else 5
     clusters = None if fit.covariance is None else fit.covariance.clusters
     # Rows of a cluster give each other away. But a cluster that is a term cannot be held out.
-    if clusters and fit.design.formula and cluster not in fit.design.inputs:
+    if clusters and cluster and fit.design.formula and cluster not in fit.design.inputs:
         return Scheme(min(folds, clusters), cluster)
     return Scheme(min(folds, max(rows, 2))) if work <= _FIVE_REFITS else Scheme(holdout=0.2)
 
@@ -126,8 +127,9 @@ def _as_table(subject: Subject) -> tuple[str, dict[str, Any]]:
     design, given = subject.fit.design, subject.given
     x = np.asarray(as_matrix(in_fitted_order(design, given.data)).dense)
     table = dict(zip(design.names, x.T, strict=True))
-    for name, values in {"y": given.y, **given.roles}.items():
+    roles = {role: one for role, one in given.roles.items() if role not in ("cluster", "time")}
+    for name, values in {"y": given.y, **roles}.items():
         values = per_row(values, name, len(x))
-        is_label = name == "cluster" or (name == "y" and design.classes)
+        is_label = name == "y" and design.classes
         table[name] = np.asarray(label_codes(values)[0] if is_label else as_numbers(values, name))
     return f"{'C(y)' if design.classes else 'y'} ~ {int(design.intercept)} + .", table

@@ -141,10 +141,18 @@ def _figures(fit: Fit) -> list[str]:
 def _notes(fit: Fit) -> list[str]:
     notes, covariance = [], fit.covariance
     if covariance is not None and covariance.clusters is not None:
+        how = "from a jackknife, " * (covariance.kind == "jackknife")
+        ways = fit.settings.ways
         notes.append(
-            f"Standard errors are clustered by {quoted(fit.settings.cluster)} "
-            f"({covariance.clusters:,} clusters)."
+            f"Standard errors are {how}clustered by {listed(ways)} "
+            f"({covariance.clusters:,} clusters{' in the way that has fewest' * (len(ways) > 1)})."
         )
+    elif covariance is not None and covariance.lags is not None:
+        time, lags = fit.settings.time, counted(covariance.lags, "lag")
+        order = "the order of the rows" if time is None else quoted(time)
+        is_panel = time is not None and covariance.df < fit.census.rows - len(fit.estimates)
+        name = "Driscoll–Kraay" if is_panel else "Newey–West"
+        notes.append(f"Standard errors are {name}, with {lags} in {order}.")
     elif covariance is not None and covariance.kind == "quasi":
         notes.append("Standard errors are scaled by Pearson's dispersion.")
     elif covariance is not None and covariance.kind != "classical":

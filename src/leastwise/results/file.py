@@ -20,8 +20,9 @@ from leastwise.inference.statistics import Statistics
 from leastwise.losses.saving import WrongLoss, restored_loss, saved_loss
 from leastwise.matrix.doubledouble import Double, rounded
 from leastwise.outputs import replacing
-from leastwise.results.fit import Fit, Settings
+from leastwise.results.fit import Fit
 from leastwise.results.selected import Selection
+from leastwise.results.settings import Settings
 from leastwise.saved import decode, encode, typed
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census, Extent
@@ -205,6 +206,7 @@ def _encode_covariance(covariance: Covariance) -> dict[str, Any]:
         "kind": covariance.kind,
         "df": None if math.isinf(covariance.df) else covariance.df,
         "clusters": covariance.clusters,
+        "lags": covariance.lags,
         "unknown": [] if unknown is None else np.flatnonzero(unknown).tolist(),
         "factor": encode(covariance.factor),
     }
@@ -218,7 +220,8 @@ def _decode_covariance(content: dict[str, Any], size: int) -> Covariance:
         typed(content["df"], float | None) or math.inf,
         typed(content["kind"], str),
         typed(content["clusters"], int | None),
-        unknown,
+        unknown if unknown.any() else None,
+        typed(content.get("lags"), int | None),
     )
 
 

@@ -5,26 +5,23 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.errors import UsageError, listed, option, quoted
+from leastwise.errors import UsageError, quoted
 from leastwise.formula import Design
 from leastwise.inference.covariance import Covariance
-from leastwise.inference.sandwich import SANDWICHES
 from leastwise.inference.statistics import Statistics
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.results.selected import Selection
+from leastwise.results.settings import Settings
 from leastwise.solvers import History
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census
-
-ROLES = ("weights", "frequency", "cluster")  # the arguments that name a column
-
 
 _RATIO_COLUMNS = ("estimate", "conf_low", "conf_high")
 
@@ -32,70 +29,6 @@ _RATIO_COLUMNS = ("estimate", "conf_low", "conf_high")
 def check_level(level: Any) -> None:
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise UsageError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The choices that define a fit, as against those that only steer the work."""
-
-    weights: str | None = None  # the column's name; for arrays, "weights"
-    cov: str = "classical"
-    cluster: str | None = None
-    alpha: float = 0.0
-    l1_ratio: float = 0.0
-    standardize: bool = True
-    seed: int = 0
-    frequency: str | None = None
-
-    def __post_init__(self) -> None:
-        for role in ROLES:
-            if not isinstance(getattr(self, role), str | None):
-                raise UsageError(f"{role} must be the name of a column.\nAdd it to the data.")
-        cov = str(self.cov).lower()
-        object.__setattr__(self, "cov", "hc1" if cov == "robust" else cov)
-        if self.cov not in SANDWICHES:
-            kinds = listed(SANDWICHES, joiner="or")
-            raise UsageError(
-                f"there is no cov {quoted(cov)}.\nChoose from {kinds}; for rows whose errors go "
-                f"together, pass {option('cluster')}."
-            )
-        if self.cluster is not None and self.cov not in ("classical", "hc1"):
-            raise UsageError(
-                f"cov {self.cov!r} does not combine with cluster.\n"
-                "Leave cov out: clustered errors already allow for unequal spread."
-            )
-        if not (isinstance(self.alpha, Real) and 0 <= self.alpha < math.inf):
-            raise UsageError(f"alpha must be a number, 0 or more, not {self.alpha!r}.")
-        if not (isinstance(self.l1_ratio, Real) and 0 <= self.l1_ratio <= 1):
-            raise UsageError(
-                f"l1_ratio must be from 0 (ridge) to 1 (lasso), not {self.l1_ratio!r}."
-            )
-        if not (isinstance(self.seed, Integral) and self.seed >= 0):
-            raise UsageError(f"seed must be a whole number, 0 or more, not {self.seed!r}.")
-        if self.alpha and self.is_robust:
-            raise UsageError(
-                "a penalised fit has no standard errors, so cov and cluster do not apply.\n"
-                f"Leave out either those or {option('alpha')}."
-            )
-        for name, kind in (
-            ("alpha", float),
-            ("l1_ratio", float),
-            ("standardize", bool),
-            ("seed", int),
-        ):
-            object.__setattr__(self, name, kind(getattr(self, name)))
-
-    @property
-    def roles(self) -> dict[str, str]:
-        return {role: name for role in ROLES if (name := getattr(self, role)) is not None}
-
-    @property
-    def has_l1(self) -> bool:
-        return bool(self.alpha and self.l1_ratio)
-
-    @property
-    def is_robust(self) -> bool:
-        return self.cov != "classical" or self.cluster is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,6 +149,7 @@ class Fit:
             "n_dropped": self.census.dropped,
             "coef": self._keyed(self.estimates),
             "std_error": None if self.covariance is None else self._keyed(self.std_errors),
+            "covariance": self.covariance and self._described(self.covariance),
             **statistics,
             **({"exponentiated": ratios} if ratios else {}),
             "digits": self.digits,
@@ -223,6 +157,16 @@ class Fit:
             "classes": None if self.design.classes is None else list(self.design.classes),
             "warnings": list(self.warnings),
             **({} if self.selection is None else {"path": self.selection.rows()}),
+        }
+
+    def _described(self, covariance: Covariance) -> dict[str, Any]:
+        return {
+            "kind": covariance.kind,
+            "df": None if math.isinf(covariance.df) else covariance.df,
+            "cluster": list(self.settings.ways),
+            "clusters": covariance.clusters,
+            "time": self.settings.time,
+            "lags": covariance.lags,
         }
 
     def _keyed(self, values: Floats) -> dict[str, float | None]:

@@ -23,6 +23,7 @@ from leastwise.transforms.elementwise import (
     Whole,
     log,
 )
+from leastwise.transforms.events import Indicators
 from leastwise.transforms.lag import Lag
 from leastwise.transforms.polynomials import Center, Scale, poly
 from leastwise.transforms.splines import bs, ns
@@ -66,6 +67,7 @@ FUNCTIONS: dict[str, Callable[..., Transform]] = {
     "C": Category,
     **dict.fromkeys(["factor", "as.factor"], factor),
     "relevel": relevel,
+    "i": Indicators,
     "ordinal": Ordinal,
     "words": Words,
 }

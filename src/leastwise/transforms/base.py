@@ -25,6 +25,7 @@ class Transform:
     # The arguments that may be columns. They come first, and the last may be repeated.
     operands: ClassVar[tuple[str, ...]] = ("x",)
     is_variadic: ClassVar[bool] = False
+    fewest_operands: ClassVar[int | None] = None  # if the later ones may be left out
     # If so it gets float64 even in a precise fit, to fall on the same side at prediction.
     has_jumps: ClassVar[bool] = False
 

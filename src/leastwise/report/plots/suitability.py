@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from leastwise.errors import UsageError
+from leastwise.formula import FormulaDesign
 from leastwise.report.plots.inputs import Inputs
 from leastwise.results import Fit
 
@@ -16,6 +17,11 @@ def _has_inputs(fit: Fit, numbers: int, most_categories: int = 0) -> bool:
 
 def _has_curve(fit: Fit) -> bool:
     return _has_inputs(fit, 1, most_categories=int(len(fit.coef) == 1))
+
+
+def _has_events(fit: Fit) -> bool:
+    design = fit.design
+    return len(fit.coef) == 1 and isinstance(design, FormulaDesign) and bool(design.events())
 
 
 def _is_defined(fit: Fit) -> bool:
@@ -42,6 +48,7 @@ def _is_projection(fit: Fit) -> bool:
 
 # What each picture needs, as a test and in words, from the most telling picture to the least.
 _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
+    "events": (_has_events, "a term such as i(period, treated, ref=3), and two classes at most"),
     "curve": (_has_curve, "one numeric input, and besides it one category at most"),
     "boundary": (
         lambda fit: bool(fit.loss.n_classes) and _has_inputs(fit, 2),

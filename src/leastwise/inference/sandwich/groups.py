@@ -1,0 +1,97 @@
+"""Sums within groups of rows, such as clusters or times, kept in the order of their keys."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats, Mask
+from leastwise.inference.sandwich.meat import moved_by
+from leastwise.matrix import Batch
+from leastwise.matrix.doubledouble import rounded
+from leastwise.solvers.problem import Bread
+
+_ALL_BUT_ONE = 1 - 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class GroupSums:
+    keys: Any  # sorted
+    sums: dict[str, Floats]  # each with a row for every key
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __add__(self, other: GroupSums) -> GroupSums:
+        keys, places = np.unique(np.r_[self.keys, other.keys], return_inverse=True)
+        ours, theirs = np.split(places, [len(self)])
+        sums = {name: np.zeros((len(keys), *one.shape[1:])) for name, one in self.sums.items()}
+        for name, total in sums.items():
+            total[ours] = self.sums[name]
+            total[theirs] += other.sums[name]
+        return GroupSums(keys, sums)
+
+    def scores(self, bread: Bread) -> Floats:
+        """Wᵀ Σ gᵢ for each group."""
+        return rounded(self.sums["gradients"] @ bread.whitener)
+
+    def unknown(self, bread: Bread) -> Mask:
+        """The coefficients whose error cannot show in the groups' gradients. Needs `fitted`.
+
+        If the columns span the indicator of a group, its residuals sum to 0 whatever its errors
+        are. Then its mean row has leverage 1: ‖Wᵀ Σ w c x‖² = Σ w c, for curvatures c. Other
+        terms of a single group, such as its own slope, show by a variance of next to nothing.
+        """
+        variances = np.sum((self.scores(bread) @ bread.factor.T) ** 2, axis=0)
+        classical = np.sum(bread.factor**2, axis=1)
+        if bread.outputs > 1:
+            return np.asarray(variances < 1e-10 * classical)
+        weights, means = self.sums["columns"][:, 0], rounded(self.sums["columns"] @ bread.whitener)
+        squares = np.einsum("ij,ij->i", means, means)
+        is_fitted = squares > _ALL_BUT_ONE * weights
+        directions = means[is_fitted] / np.sqrt(squares[is_fitted, None])
+        dispersion = self.sums["squares"].sum() / weights.sum()
+        return moved_by(bread, directions) | (variances < 1e-14 * dispersion * classical)
+
+
+class Groups:
+    """The rows of one batch, by their keys."""
+
+    def __init__(self, bread: Bread, batch: Batch, keys: Any) -> None:
+        self.bread, self.batch = bread, batch
+        self.keys, self._members = np.unique(np.asarray(keys), return_inverse=True)
+        slopes, curvatures = bread.derivatives(batch)
+        self.slopes = np.asarray(batch.weighted(slopes))  # rows × outputs
+        if bread.outputs == 1:
+            self.curvatures = np.asarray(batch.row_weights * curvatures)
+
+    def summed(self, **more: Floats) -> GroupSums:
+        """The gradients, and any `more` sums."""
+        gradients = np.hstack([self._columns(slopes) for slopes in self.slopes.T])
+        return GroupSums(self.keys, {"gradients": gradients, **more})
+
+    def fitted(self) -> dict[str, Floats]:
+        """The sums that tell whether the model fits a group's mean exactly."""
+        if self.bread.outputs > 1:
+            return {}
+        squares = self.pooling(self.slopes[:, 0] ** 2).sum(axis=1)
+        return {"columns": self._columns(self.curvatures), "squares": squares}
+
+    def pooling(self, values: Floats) -> Any:
+        """Groups × rows, with each row's value in its group's place."""
+        from scipy.sparse import csc_array
+
+        rows = len(values)
+        return csc_array((values, self._members, np.arange(rows + 1)), (len(self.keys), rows))
+
+    def _columns(self, values: Floats) -> Floats:
+        """Σ v ([1, x] − origin) in each group."""
+        x, origin, pooling = self.batch.x, self.bread.origin[1:], self.pooling(values)
+        sums = np.zeros((len(self.keys), 1 + x.width))
+        sums[:, 0] = pooling.sum(axis=1)
+        if x.block:
+            sums[:, 1:] = (pooling @ x.sparse).toarray() - np.outer(sums[:, 0], origin)
+        sums[:, 1 + x.dense_at] = pooling @ np.subtract(x.dense, origin[x.dense_at], order="C")
+        return sums

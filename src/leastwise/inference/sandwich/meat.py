@@ -1,0 +1,62 @@
+"""What every covariance is given, and what it hands back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from leastwise.arrays import Floats, Mask
+from leastwise.matrix import Batch
+from leastwise.running.stream import Stream
+from leastwise.solvers.problem import Bread
+
+LEVERAGE_OF_ONE = 1 - 1e-9
+
+
+class Counts(NamedTuple):
+    rows: int  # the n of a small-sample factor
+    parameters: int  # and its k
+    lags: int | None = None  # if some were asked for
+
+
+@dataclass(frozen=True, eq=False)
+class Meat:
+    matrix: Floats
+    df: float = math.inf  # the most that its tests may have
+    clusters: int | None = None  # of the way that has fewest
+    lags: int | None = None
+    unknown: Mask | None = None  # coefficients whose variance the data do not settle
+    warnings: Sequence[str] = ()
+    # Warnings that are due if they concern any coefficient, whose names then fill in {terms}.
+    doubts: Mapping[str, Mask] = field(default_factory=dict)
+
+    @property
+    def root(self) -> Floats:
+        """An upper triangle U with U Uᵀ = M, which keeps W U triangular; failing that, any root."""
+        try:
+            return np.asarray(np.linalg.cholesky(self.matrix[::-1, ::-1]), np.float64)[::-1, ::-1]
+        except np.linalg.LinAlgError:
+            values, vectors = np.linalg.eigh(self.matrix)
+            return np.asarray(vectors * np.sqrt(np.maximum(values, 0.0)))
+
+    def wald(self, slopes: Floats) -> float | None:
+        """F = cᵀ M⁻¹ c / q for the last q whitened coefficients c; None if M is singular there."""
+        corner = self.matrix[-len(slopes) :, -len(slopes) :]
+        sizes = np.sqrt(corner.diagonal())
+        if not sizes.all() or np.linalg.eigvalsh(corner / sizes / sizes[:, None])[0] < 1e-10:
+            return None
+        return float(slopes @ np.linalg.solve(corner, slopes) / len(slopes))
+
+
+class Sandwich(Protocol):
+    def meat(self, bread: Bread, batches: Stream[Batch], counts: Counts) -> Meat: ...
+
+
+def moved_by(bread: Bread, directions: Floats) -> Mask:
+    """The coefficients that change along any of these whitened directions, rows of length 1."""
+    reach = np.sum((bread.factor @ directions.T) ** 2, axis=1)
+    return np.asarray(reach > 1e-10 * np.sum(bread.factor**2, axis=1))

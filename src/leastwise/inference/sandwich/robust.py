@@ -1,0 +1,89 @@
+"""Errors of unequal spread: HC0 to HC3."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats, Mask
+from leastwise.errors import UsageError, counted, option
+from leastwise.inference.sandwich.meat import LEVERAGE_OF_ONE, Counts, Meat
+from leastwise.matrix import Batch
+from leastwise.matrix.doubledouble import rounded
+from leastwise.running.stream import Stream, merge_all
+from leastwise.solvers.problem import Bread
+from leastwise.summaries import CrossProducts
+
+
+@dataclass(frozen=True)
+class Robust:
+    """HC0; HC1 is that times n/(n−k); HC2 and HC3 divide each row's share by (1−h) and (1−h)²."""
+
+    number: int
+
+    def meat(self, bread: Bread, batches: Stream[Batch], counts: Counts) -> Meat:
+        power = max(self.number - 1, 0)
+        scale = counts.rows / (counts.rows - counts.parameters) if self.number == 1 else 1.0
+        if bread.outputs > 1 and power:
+            raise UsageError(
+                f"hc{self.number} needs one leverage for each row, so it serves at most two "
+                f"classes.\nUse {option('cov', 'hc1')}."
+            )
+        if bread.outputs > 1:
+            return Meat(scale * batches.sum(partial(_outer_gradients, bread)))
+        products, pinned, reach = batches.sum(partial(_weighted_sums, bread, power))
+        whitener = bread.about(products.origin[:-1])
+        matrix = scale * rounded(whitener.T @ products.sums[:-1, :-1] @ whitener)
+        if not pinned:
+            return Meat(matrix)
+        unknown = reach > 1e-6 * np.sum(bread.factor**2, axis=1)
+        warning = _leverage_warning(f"hc{self.number}", pinned, unknown)
+        return Meat(matrix, unknown=unknown, warnings=[warning])
+
+
+def _weighted_sums(
+    bread: Bread, power: int, batch: Batch
+) -> tuple[CrossProducts, list[int], Floats | None]:
+    """Σ g² z zᵀ; the rows of leverage 1; and how far those reach into each coefficient."""
+    slopes, curvatures = bread.derivatives(batch)
+    squares = (
+        slopes[:, 0] ** 2 if bread.slope_variance is None else batch.y * 0.0 + bread.slope_variance
+    )
+    shares, pinned, reach = batch.per_copy(batch.weighted(batch.weighted(squares))), [], None
+    if power:
+        leverages = batch.per_copy(batch.weighted(curvatures * bread.variances(batch.x)))
+        is_pinned = leverages > LEVERAGE_OF_ONE
+        shares /= np.where(is_pinned, np.inf, 1 - leverages) ** power
+        if is_pinned.any():
+            factor, pinned = bread.variances.factor, batch.positions[is_pinned].tolist()
+            directions = batch.x[is_pinned].matvec(factor)
+            directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+            reach = np.sum((bread.factor @ directions.T) ** 2, axis=1)
+    return (
+        CrossProducts.of(batch.having(weights=shares, frequency=None), bread.depth),
+        pinned,
+        reach,
+    )
+
+
+def _outer_gradients(bread: Bread, batch: Batch) -> Floats:
+    def of(rows: Batch) -> Floats:
+        slopes = rows.weighted(bread.derivatives(rows)[0])
+        slopes = slopes * np.sqrt(rows.per_copy(np.ones(len(rows))))[:, None]
+        factors = np.split(bread.variances.factor, bread.outputs)
+        whitened = sum(slopes[:, k, None] * rows.x.matvec(one) for k, one in enumerate(factors))
+        return np.asarray(np.transpose(whitened) @ whitened)
+
+    return merge_all(map(of, batch.cut(4096)))
+
+
+def _leverage_warning(kind: str, pinned: list[int], unknown: Mask) -> str:
+    rows = ", ".join(f"{place + 1:,}" for place in pinned[:5]) + (", ..." if pinned[5:] else "")
+    return (
+        f"{'rows' if pinned[1:] else 'row'} {rows} {'have' if pinned[1:] else 'has'} leverage 1: "
+        f"the fit passes through such a row whatever its response, as when a level has one row. "
+        f"So {kind} gives no standard error for {counted(int(unknown.sum()), 'term')}.\n"
+        "Merge rare levels, or leave those rows out."
+    )

@@ -1,0 +1,134 @@
+"""The choices that define a fit, checked against each other."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+from leastwise.errors import UsageError, listed, option, quoted
+from leastwise.inference.sandwich import SANDWICHES
+
+ROLES = ("weights", "frequency", "cluster", "time")  # the arguments that name columns
+# What other programs call a covariance, without its hyphens and spaces.
+_SPELLINGS = {
+    "robust": "hc1",
+    **dict.fromkeys(["jk", "cr3", "crv3"], "jackknife"),
+    **dict.fromkeys(["neweywest", "newey", "nw", "hac", "driscollkraay", "dk"], "newey-west"),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The choices that define a fit, as against those that only steer the work."""
+
+    weights: str | None = None  # the column's name; for arrays, "weights"
+    cov: str = "classical"
+    cluster: str | Sequence[str] | None = None  # a tuple if there are several ways
+    alpha: float = 0.0
+    l1_ratio: float = 0.0
+    standardize: bool = True
+    seed: int = 0
+    frequency: str | None = None
+    time: str | None = None
+    lags: int | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(ways := self.cluster, list | tuple) and all(
+            isinstance(one, str) for one in ways
+        ):
+            ways = tuple(dict.fromkeys(ways))
+            object.__setattr__(self, "cluster", ways if ways[1:] else next(iter(ways), None))
+        elif not isinstance(ways, str | None):
+            raise UsageError(
+                "cluster must be the name of a column, or a list of names.\nAdd it to the data."
+            )
+        for role in ("weights", "frequency", "time"):
+            if not isinstance(getattr(self, role), str | None):
+                raise UsageError(f"{role} must be the name of a column.\nAdd it to the data.")
+        written = str(self.cov).lower()
+        bare = re.sub(r"[-–_ ]", "", written)
+        object.__setattr__(
+            self, "cov", _SPELLINGS.get(bare, bare if bare in SANDWICHES else written)
+        )
+        self._check_cov()
+        self._check_time(is_panel=bare in ("driscollkraay", "dk"))
+        if not (isinstance(self.alpha, Real) and 0 <= self.alpha < math.inf):
+            raise UsageError(f"alpha must be a number, 0 or more, not {self.alpha!r}.")
+        if not (isinstance(self.l1_ratio, Real) and 0 <= self.l1_ratio <= 1):
+            raise UsageError(
+                f"l1_ratio must be from 0 (ridge) to 1 (lasso), not {self.l1_ratio!r}."
+            )
+        if not (isinstance(self.seed, Integral) and self.seed >= 0):
+            raise UsageError(f"seed must be a whole number, 0 or more, not {self.seed!r}.")
+        if self.alpha and self.is_robust:
+            raise UsageError(
+                "a penalised fit has no standard errors, so cov and cluster do not apply.\n"
+                f"Leave out either those or {option('alpha')}."
+            )
+        for name, kind in (
+            ("alpha", float),
+            ("l1_ratio", float),
+            ("standardize", bool),
+            ("seed", int),
+        ):
+            object.__setattr__(self, name, kind(getattr(self, name)))
+
+    def _check_cov(self) -> None:
+        if self.cov not in SANDWICHES:
+            kinds = listed(SANDWICHES, len(SANDWICHES), joiner="or")
+            raise UsageError(
+                f"there is no cov {quoted(self.cov)}.\nChoose from {kinds}; for rows whose errors "
+                f"go together, pass {option('cluster')}."
+            )
+        if self.cluster is not None and self.cov not in ("classical", "hc1", "jackknife"):
+            raise UsageError(
+                f"cov {self.cov!r} does not combine with cluster.\nLeave cov out: clustered errors "
+                "already allow for unequal spread, and for any dependence within a cluster."
+            )
+        if self.cov == "jackknife" and self.cluster is None:
+            raise UsageError(
+                "the jackknife leaves out one cluster at a time, and there are none.\nName them "
+                f"with {option('cluster')}; to leave out single rows, use {option('cov', 'hc3')}."
+            )
+
+    def _check_time(self, is_panel: bool) -> None:
+        if self.cov != "newey-west" and (self.time is not None or self.lags is not None):
+            raise UsageError(
+                "time and lags are for Newey–West errors.\n"
+                f"Pass {option('cov', 'newey-west')}, or leave them out."
+            )
+        if self.cov == "newey-west" and self.time is None and (is_panel or self.frequency):
+            reason = "Driscoll–Kraay errors" if is_panel else "with frequencies, Newey–West errors"
+            raise UsageError(
+                f"{reason} need the time of each row.\nName its column with {option('time')}."
+            )
+        if (lags := self.lags) is not None:
+            if isinstance(lags, bool) or not (isinstance(lags, Integral) and lags >= 0):
+                raise UsageError(f"lags must be a whole number, 0 or more, not {lags!r}.")
+            object.__setattr__(self, "lags", int(lags))
+
+    @property
+    def classical(self) -> Settings:
+        """The same fit, with no choice of covariance."""
+        return replace(self, cov="classical", cluster=None, time=None, lags=None)
+
+    @property
+    def ways(self) -> Sequence[str]:
+        """Of clustering."""
+        return [self.cluster] if isinstance(self.cluster, str) else self.cluster or []
+
+    @property
+    def roles(self) -> dict[str, Any]:
+        return {role: name for role in ROLES if (name := getattr(self, role)) is not None}
+
+    @property
+    def has_l1(self) -> bool:
+        return bool(self.alpha and self.l1_ratio)
+
+    @property
+    def is_robust(self) -> bool:
+        return self.cov != "classical" or self.cluster is not None
