@@ -77,7 +77,7 @@ _COVARIANCE: dict[str, dict[str, Any]] = {
     "cluster": {
         "multiple": True,
         "metavar": "COL",
-        "help": "Cluster the standard errors by this column, or by a^b. Repeat it for several ways.",
+        "help": "Cluster the errors by this column, or by a^b. Repeat it for several ways.",
     },
     "time": {"metavar": "COL", "help": "newey-west: the column that orders the rows."},
     "lags": {"type": int, "metavar": "N", "help": "newey-west: how far errors go together."},

@@ -1,4 +1,4 @@
-"""Errors that go together over time: Newey and West's, which on a panel are Driscoll and Kraay's."""
+"""Errors that go together over time: Newey and West's, or on a panel Driscoll and Kraay's."""
 
 from __future__ import annotations
 
