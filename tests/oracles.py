@@ -73,3 +73,17 @@ def _whole(values):
     return np.array(
         [f.numerator * (scale // f.denominator) for f in fractions], dtype=object
     ), scale
+
+
+def panel(seed=0, firms=30, years=24):
+    """Unbalanced and shuffled, with shocks to firms and to years in both x and the errors."""
+    rng = np.random.default_rng(seed)
+    cells = rng.permutation(firms * years)[: int(0.9 * firms * years)]
+    firm, year = np.divmod(cells, years)
+    x, noise = (
+        rng.normal(size=firms)[firm] + rng.normal(size=years)[year] + rng.normal(size=len(cells))
+        for _ in range(2)
+    )
+    z, w = rng.normal(size=len(cells)), rng.integers(1, 4, len(cells))
+    columns = {"firm": firm, "year": year, "x": x, "z": z, "w": w, "y": 1 + x - z + noise}
+    return pd.DataFrame(columns | {"g": rng.choice(["a", "b", "c"], len(cells))})
