@@ -248,7 +248,7 @@ def test_few_treated_clusters_are_named(treated):
 
 
 def shocked(rng, units, times, by_unit, by_time, memory):
-    """A panel in which x and the error each have a shock by unit, an AR(1) one by time, and noise."""
+    """Both x and the error have a shock by unit, an AR(1) shock by time, and noise."""
     unit, time = np.divmod(np.arange(units * times), times)
 
     def column():

@@ -85,5 +85,6 @@ def _with_covariance(fit: Fit, bread: Bread, batches: Stream[Batch] | None) -> F
 
 def _doubts(fit: Fit, meat: Meat) -> Iterator[str]:
     for warning, is_meant in meat.doubts.items():
-        if len(places := np.flatnonzero(fit.by_term(is_meant) & ~np.isnan(fit.estimates))):
+        marked = fit.by_term(np.where(is_meant, fit.coef.ravel(), np.nan))
+        if len(places := np.flatnonzero(~np.isnan(marked))):
             yield warning.format(terms=listed(map(fit.term, places.tolist()), most=3))

@@ -53,7 +53,8 @@ class GroupSums:
         is_fitted = squares > _ALL_BUT_ONE * weights
         directions = means[is_fitted] / np.sqrt(squares[is_fitted, None])
         dispersion = self.sums["squares"].sum() / weights.sum()
-        return moved_by(bread, directions) | (variances < 1e-14 * dispersion * classical)
+        is_nothing: Mask = variances < 1e-14 * dispersion * classical
+        return moved_by(bread, directions) | is_nothing
 
 
 class Groups:

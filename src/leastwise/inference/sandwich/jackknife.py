@@ -44,7 +44,8 @@ class Jackknife:
         along = np.einsum("gij,gi->gj", vectors, steps[is_heavy])
         along /= np.where(is_pinned, np.inf, 1 - values)
         steps[is_heavy], hats[is_heavy] = np.einsum("gij,gj->gi", vectors, along), 0.0
-        steps = np.linalg.solve(np.subtract(np.eye(rank), hats, out=hats), steps[..., None])[..., 0]
+        rests = np.subtract(np.eye(rank), hats, out=hats)
+        steps[:] = np.linalg.solve(rests, steps[..., None])[..., 0]
         unknown = moved_by(bread, vectors.transpose(0, 2, 1)[is_pinned])
         matrix = (clusters - 1) / clusters * (steps.T @ steps)
         return Meat(matrix, clusters - 1, clusters, unknown=unknown, doubts={_ESSENTIAL: unknown})
