@@ -9,8 +9,10 @@ from leastwise.dataset import Given
 from leastwise.diagnostics import diagnose
 
 FORMULA = "y ~ x + z + g"
+z_has_an_outlier = pytest.mark.filterwarnings("ignore:very few clusters carry the estimate of 'z'")
 
 
+@z_has_an_outlier
 @pytest.mark.parametrize("options", [{}, {"cov": "hc3"}, {"cluster": "firm"}, {"solver": "newton"}])
 @pytest.mark.parametrize("weights", [None, "w"])
 def test_least_squares_influence_equals_statsmodels(data, tmp_path, options, weights):
@@ -56,6 +58,7 @@ def test_cooks_distance_of_many_classes_is_one_newton_step_without_the_row(data,
     assert (found["residual"] ** 2).sum() == pytest.approx(-2 * peer.llf)
 
 
+@z_has_an_outlier
 def test_rows_that_were_not_fitted_are_null_whatever_the_batches(data):
     data = data.astype({"firm": float})
     data.loc[3, "x"], data.loc[8, "w"], data.loc[9, "firm"] = np.nan, 0, np.nan

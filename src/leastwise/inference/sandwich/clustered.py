@@ -126,7 +126,7 @@ def _is_narrow(sums: GroupSums) -> Mask:
     """
     if "leverages" not in sums.sums:
         return np.array(False)
-    fewest = min(_FEW_EFFECTIVE_CLUSTERS, len(sums) / 4)
+    fewest = min(_FEW_EFFECTIVE_CLUSTERS, len(sums) / 5)
     return np.asarray(fewest * np.sum(sums.sums["leverages"] ** 2, axis=0) > 1)
 
 
