@@ -227,6 +227,8 @@ def test_nested_dummies_leave_the_other_errors_as_they_are():
     with pytest.warns(lw.LeastwiseWarning, match="'Intercept', .* and 27 more"):
         model = lw.fit(formula, frame, cluster="firm", weights="w")
     assert model.std_error[1] ** 2 == pytest.approx(by_ways(frame, ["firm"], formula).x.x)
+    with pytest.warns(lw.LeastwiseWarning, match="too narrow"):
+        model.predict_interval(frame, "confidence")
 
 
 def test_slopes_of_single_clusters_and_dummies_of_times_have_no_errors():

@@ -99,6 +99,10 @@ class Predictions:
             self.warnings.append(
                 "the model is weighted, and these intervals are for new rows of weight 1."
             )
+        if self.interval and fit.covariance and fit.covariance.unknown is not None:
+            self.warnings.append(
+                "some terms have no standard error, so intervals that rest on them are too narrow."
+            )
 
     def _predict(self, critical: float, rows: Rows) -> tuple[Predicted, _Doubts]:
         fit, margins = self.fit, None
