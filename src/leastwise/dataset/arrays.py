@@ -110,9 +110,10 @@ def open_arrays(
         response = class_places(per_row(given.y, "y", rows), labels)
     response = beside(matrix.dense, response)
     for role, values in given.roles.items():
-        if role == "cluster":
-            roles[role] = np.asarray(label_codes(per_row(values, role, rows))[0])
-            response = response + 0.0 * roles[role]  # NaN drops the row
+        if role in ("cluster", "time"):
+            roles[role] = _keys(values, role, rows)
+            for codes in np.atleast_2d(roles[role].T):
+                response = response + 0.0 * codes  # NaN drops the row
         else:
             values = as_numbers(per_row(values, role, rows), role)
             if role == "frequency":
@@ -175,6 +176,17 @@ def per_row(values: Any, name: str, rows: int) -> Any:
     return array.reshape(rows)
 
 
+def _keys(values: Any, role: str, rows: int) -> Floats:
+    """Codes in the order of the values: of times, or of clusters with a column for each way."""
+    array = as_array(values, role)
+    if role == "cluster" and array.ndim == 2 and len(array) == rows and array.size:
+        return np.column_stack([label_codes(way)[0] for way in array.T])
+    array = per_row(array, role, rows)
+    if role == "time" and array.dtype.kind not in "mM":
+        array = as_numbers(array, role)  # text has no order in time
+    return np.asarray(label_codes(array)[0])
+
+
 def as_numbers(array: Any, name: str) -> Floats:
     cure = "For text, dates and categories, give a table and a formula to `fit`."
     if array.dtype.kind not in "fiubO":
@@ -218,8 +230,9 @@ def _suspect_cells(batch: Batch) -> Iterator[tuple[Any, Floats, list[str]]]:
         if values is not None:
             rows = np.flatnonzero(~np.isfinite(values))
             names = np.full(len(rows), name, dtype=object)
-            if name == "y" and batch.roles.cluster is not None:  # whose gaps were passed on to y
-                names[np.isnan(batch.roles.cluster[rows])] = "cluster"
+            for role, codes in batch.roles.present().items():
+                if name == "y" and role in ("cluster", "time"):  # whose gaps were passed on to y
+                    names[np.isnan(np.atleast_2d(codes[rows].T)).any(axis=0)] = role
             yield rows, values[rows], list(names)
 
 

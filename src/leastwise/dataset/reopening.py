@@ -10,7 +10,7 @@ from leastwise.dataset.alignment import in_fitted_order
 from leastwise.dataset.arrays import open_arrays
 from leastwise.dataset.dataset import Dataset, Given
 from leastwise.dataset.lagging import open_lagged
-from leastwise.dataset.tables import WANTS, TableCoder
+from leastwise.dataset.tables import TableCoder, role_wants
 from leastwise.errors import DataError, UsageError, announce, counted, option
 from leastwise.formula import Design, FormulaDesign
 from leastwise.formula.assembly import UnseenLevel
@@ -35,11 +35,11 @@ class _PredictingCoder(TableCoder):
 def reopened(
     design: Design,
     given: Given,
-    roles: Mapping[str, str] | None = None,
+    roles: Mapping[str, Any] | None = None,
     *,
     loss: Loss | None = None,
     with_response: bool = True,
-    optional: Collection[str] = ("cluster",),
+    optional: Collection[str] = ("cluster", "time"),
     unseen: str | None = None,
     keep: Sequence[str] = (),
     batch_rows: int | None = None,
@@ -77,10 +77,11 @@ def reopened(
         )
     source, wants = source_for(design, given.data, roles is not None), design.wants(with_response)
     roles = dict(roles or {})
+    header = source.header(list(wants)) if roles else []
     for role in roles.keys() & optional:
-        if roles[role] not in source.header(list(wants)):
+        if role_wants({role: roles[role]}, header).keys() - header:
             del roles[role]
-    wants = {name: WANTS[role] for role, name in roles.items()} | wants
+    wants = role_wants(roles, header) | wants
     copied = {verbatim(name): Want.VERBATIM for name in keep}
     table = open_lagged(source, wants | copied, roles, batch_rows, runner)
     make = TableCoder if unseen is None else _PredictingCoder

@@ -49,7 +49,7 @@ from leastwise.summaries.redundancy import redundancy_warnings
 def compared(formulas: Any, data: Any, request: Request, scheme: Scheme) -> TestErrors:
     parsed, source = _parsed(formulas), as_source(data)
     # Clustered rows with no label are left out, as from a fit, but no error is worked out.
-    plain = replace(request, settings=replace(request.settings, cov="classical", cluster=None))
+    plain = replace(request, settings=request.settings.classical)
     return revising_kinds(
         source, lambda: _compared(request.tables(parsed, source, scheme.column), scheme, plain)
     )

@@ -33,7 +33,7 @@ def set_aside(
         sums = original.sum(count)
     signs = np.sign(sums[:, 1]) - np.sign(sums[:, 0])
     ends = np.cumsum([1 + len(columns) for _, columns in problem.dummies])
-    directions, names, baselines = [], [], []
+    directions, baselines, names = [], [], list[int]()
     for (name, columns), own in zip(problem.dummies, np.split(signs, ends), strict=False):
         for place in np.flatnonzero(own):
             direction = np.zeros(1 + problem.width)

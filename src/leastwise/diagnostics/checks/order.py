@@ -71,7 +71,8 @@ def _in_series(case: Case, series: int, count: int) -> list[Finding]:
     # Few rows are judged as normal; a wide spread in some stretch of many, by its own products.
     variance = max(total**2 / (n + 2), product_squares - products**2 / n)
     p_value = 2 * ndtr(-abs(products) / math.sqrt(variance))
-    if p_value < _LEVEL / count and abs(correlation) > _CORRELATION and not fit.settings.cluster:
+    is_allowed_for = fit.settings.cluster or fit.settings.cov == "newey-west"
+    if p_value < _LEVEL / count and abs(correlation) > _CORRELATION and not is_allowed_for:
         found.append(_dependence_finding(case, subject, correlation, p_value))
     return found
 

@@ -46,7 +46,7 @@ def in_lockstep(
     if np.shape(guide.weights) != (len(alphas), objective.size):
         search = ProximalNewton(objective.on(survey.sample), problem)
         guide.weights = [search.descend(alpha, _ROUGH).point.weights for alpha in alphas]
-        guide.hessians = [objective.at(weights, True).hessian for weights in guide.weights]
+        guide.hessians = [np.asarray(objective.at(one, True).hessian) for one in guide.weights]
     found = _minima(objective, penalties, guide, tolerance)
     if not found:
         return [None] * len(alphas)
