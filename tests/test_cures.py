@@ -59,7 +59,6 @@ CURES = {
     "quasi": (fit("g ~ x", cov="quasi"), "rescales", {}),
     "leverage of classes": (fit("g ~ x", cov="hc3"), "one leverage", {}),
     "one cluster": (fit("y ~ x", cluster="one"), "one cluster", {"cluster": None}),
-    "HAC": (fit("y ~ x", cov="HAC"), "no cov", {"cov": "classical", "cluster": "team"}),
     "idle ratio": (fit("y ~ x", l1_ratio=1), "no effect", {"alpha": 0.1}),
     "separation": (fit("sure ~ x"), "separation", {}),
     "wide": (fit("y ~ .", WIDE), "more columns than rows", {}),
@@ -176,5 +175,5 @@ def test_another_librarys_keyword_names_ours(call, wrong, words, right):
     assert "error:" not in complaint(call, **right)
 
 
-def test_errors_over_time_are_not_offered_hc3_as_the_same():
-    assert "Did you mean" not in complaint(fit("y ~ x", cov="HAC"))
+def test_hac_is_another_name_for_newey_west():
+    assert lw.fit("y ~ x", D, cov="HAC").to_dict()["covariance"]["kind"] == "newey-west"

@@ -73,6 +73,17 @@ def test_the_other_terms_keep_their_errors_beside_a_separated_level(loss, level,
     assert_allclose(ours, theirs, rtol=1e-6)
 
 
+def test_a_separated_level_too_rare_for_the_sample_takes_no_more_steps():
+    frame = levels(200_000, 10)
+    frame.loc[:5, ["g", "y"]] = "rare", 0
+    with pytest.warns(lw.LeastwiseWarning, match="rare"):
+        model = lw.fit("y ~ x + g", frame, loss="logistic")
+    assert (
+        len(model.history.loss)
+        <= len(lw.fit("y ~ x + g", frame[6:], loss="logistic").history.loss) + 3
+    )
+
+
 @pytest.mark.parametrize("loss", ["logistic", "poisson"])
 @pytest.mark.parametrize("solver", ["auto", "lbfgs"])
 @pytest.mark.parametrize(

@@ -72,7 +72,10 @@ class Objective:
         """The weights of the warm start, or else of the model that ignores the columns."""
         if self.warm_start is not None:
             return self.coordinates.weights(self.warm_start).ravel()
-        return self._constant + (0.0 if self.aside is None else _ASIDE * self.aside.sum(axis=0))
+        return self.moved_aside(self._constant)
+
+    def moved_aside(self, weights: Floats) -> Floats:
+        return weights + (0.0 if self.aside is None else _ASIDE * self.aside.sum(axis=0))
 
     def per_weight(self, slopes: Floats, level: float = 0.0) -> Floats:
         """A value for each column, laid out as the weights are."""

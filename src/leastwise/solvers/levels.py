@@ -47,7 +47,7 @@ def set_aside(
     if not directions:
         return objective, None
     coef = np.array(directions)
-    terms = coef.any(axis=0)
+    terms = np.asarray(coef.any(axis=0))
     rows = original.sum(partial(_moved_rows, coef.sum(axis=0)))
     is_fitted = np.r_[
         problem.intercept, np.isin(range(problem.width), objective.coordinates.columns)
@@ -58,7 +58,7 @@ def set_aside(
     if problem.solver != "newton":  # the others' steps stay as they were asked for
         return objective, Separation(warning, terms[None], np.empty((0, 0)))
     if objective.basis is not None:
-        coef = np.linalg.solve(objective.basis[0], coef.T).T
+        coef[:] = np.linalg.solve(objective.basis[0], coef.T).T
     found = Separation(warning, terms[None], np.eye(objective.size))
     return replace(objective, aside=objective.coordinates.weights(coef)), found
 
@@ -66,7 +66,8 @@ def set_aside(
 def _leanings(loss: Loss, categories: list[range], batch: Batch) -> Floats:
     """For each level, a category's baseline first: the rows that resist a rise, and a fall."""
     leaning = np.asarray(loss.recession(batch.y))
-    sums = np.column_stack([batch.x.rmatvec(1.0 * (sign * leaning >= 0)) for sign in (-1, 1)])
+    resists = (np.where(sign * leaning >= 0, 1.0, 0.0) for sign in (-1, 1))
+    sums = np.column_stack(list(map(batch.x.rmatvec, resists)))
     levels = (sums[1:][columns] for columns in categories)
     return np.vstack([np.vstack([sums[0] - own.sum(axis=0), own]) for own in levels])
 

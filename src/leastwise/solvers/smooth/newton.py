@@ -37,10 +37,11 @@ def newton(objective: Objective, problem: Problem | None = None) -> Descent:
     if not (is_cheap or objective.warm_start is not None):
         # A faint ridge, since a level may be separated in the sample alone, or absent from it.
         faint = objective.reach**2 / (16 * len(survey.sample))
-        sample = replace(objective.on(survey.sample), ridge=objective.ridge + faint)
-        start = sample.at(objective.start, hessian=True)
+        sample = replace(objective.on(survey.sample), ridge=objective.ridge + faint, aside=None)
+        start = sample.at(sample.start, hessian=True)
         rough = _iterate(sample, start, None, _SAMPLE_TOLERANCE, _SAMPLE_ITERATIONS)
-        if rough.converged and (point := objective.at(rough.point.weights)).value < start.value:
+        weights = objective.moved_aside(rough.point.weights)
+        if rough.converged and (point := objective.at(weights)).value < start.value:
             return _iterate(objective, point, rough.point.hessian, _TOLERANCE, _MOST_ITERATIONS)
     start = objective.at(objective.start, hessian=True)
     tolerance = _SMALL_TOLERANCE if is_cheap else _TOLERANCE
