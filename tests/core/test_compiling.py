@@ -8,11 +8,12 @@ import pytest
 
 SCRIPT = """
 import resource, sys
-from leastwise.running.simd import aligned
+import numpy as np
+from leastwise.matrix.kernels import look_up
 
 if sys.argv[1:] == ["full"]:
     resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50))
-print(aligned(2, 3).shape, sum(aligned.stats.cache_hits.values()))
+print(look_up(np.array([[1, 2]]), np.arange(3.0)), sum(look_up.stats.cache_hits.values()))
 """
 
 
@@ -22,7 +23,7 @@ def hits(tmp_path):
         settings |= {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
         command = [sys.executable, "-c", SCRIPT, *arguments]
         done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
-        assert done.stdout.startswith("(2, 3)"), done.stderr
+        assert done.stdout.startswith("[3.]"), done.stderr
         return int(done.stdout.split()[-1])
 
     return hits

@@ -4,7 +4,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from leastwise.matrix.doubledouble import Double, sqrt
+from leastwise.matrix.doubledouble import Double, inverse_sqrt
 
 
 def exact(number):
@@ -34,9 +34,16 @@ def test_whole_powers(power):
     assert max(abs(exact(a**power) / exact(a) ** power - 1)) < 1e-30
 
 
-def test_square_root():
+def test_inverse_square_root():
     squares = random(50, 4) ** 2
-    assert max(abs(exact(sqrt(squares)) ** 2 / exact(squares) - 1)) < 1e-30
+    roots = [inverse_sqrt(squares[k]) * np.ones(1) for k in range(50)]
+    assert max(abs(np.concatenate(list(map(exact, roots))) ** 2 * exact(squares) - 1)) < 1e-30
+
+
+def test_a_short_row_times_a_matrix():
+    a, b = random((1, 7), 5), random((7, 3), 6)
+    errors = (exact(a @ b) - exact(a) @ exact(b)).astype(float)
+    assert (np.abs(errors) < 1e-30 * np.abs(a.high) @ np.abs(b.high)).all()
 
 
 def test_matrix_product_is_right_beside_the_norms():

@@ -9,7 +9,7 @@ from scipy import sparse
 from leastwise.formula import ArrayDesign
 from leastwise.inference.metrics import SquaredErrors
 from leastwise.matrix import Batch, Matrix, Roles
-from leastwise.matrix.blocks import Sparse
+from leastwise.matrix.blocks import Codes, Sparse
 from leastwise.matrix.doubledouble import Double, rounded
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Extent
@@ -77,6 +77,19 @@ def test_noise_bounds_the_rounding_even_when_errors_all_lean_one_way(depth, is_l
     products, truth = CrossProducts.of(batch, depth), CrossProducts.of(batch, 3)
     errors = np.abs(rounded(truth.sums - products.sums))
     assert isinstance(truth.sums, Double)
+    assert (errors <= np.outer(products.noise, products.noise)).all()
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("weight", [None, 0.3])
+def test_noise_bounds_the_rounding_of_sums_by_level(is_large, weight):
+    rows = 100_000
+    codes = np.column_stack([np.resize([2, 0, 2, 3], rows), np.resize([4, 0, 5], rows)])
+    x = Matrix(np.resize([0.0, 0.1, 0.1], (rows, 1)), np.arange(1), Codes(codes.astype("i4"), 5))
+    roles = Roles(weight and np.full(rows, weight))
+    batch = Batch(x, np.resize([0.3, 1.1, 0.9, 1.1, 0.3], rows), roles, 0, is_large)
+    products, truth = CrossProducts.of(batch), CrossProducts.of(batch, 3)
+    errors = np.abs(rounded(truth.sums - products.sums))
     assert (errors <= np.outer(products.noise, products.noise)).all()
 
 

@@ -14,7 +14,7 @@ from oracles import assert_same_fit, table
 
 import leastwise as lw
 from leastwise.running.cluster import Cluster
-from leastwise.sources import Want, as_source
+from leastwise.sources import Want, as_source, delimited
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -142,3 +142,22 @@ def test_a_closed_client(client):
         pass
     with pytest.raises(lw.UsageError, match="client is closed"):
         lw.fit("y ~ x", FRAME, client=closed)
+
+
+def test_one_text_file_is_shared_out_between_its_records(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "SHARE_BYTES", 4000)
+    notes = np.resize(['two\nlines, "quoted"', "one", "one"], len(FRAME))
+    path, frame = tmp_path / "one.csv", FRAME.assign(note=notes)
+    frame.to_csv(path, index=False)
+    chunks = as_source(path).open({"y": Want.NUMBER}, None).chunks
+    assert len(chunks.parts) == 1 < 10 < len(chunks.on(Cluster(client)).parts)
+    assert_same_fit(lw.fit("y ~ x + g", path, client=client), lw.fit("y ~ x + g", FRAME))
+
+
+def test_a_fault_in_a_late_share_of_a_text_file_has_its_row(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "SHARE_BYTES", 4000)
+    frame = FRAME.reset_index(drop=True)
+    frame.loc[1100, "x"] = np.inf
+    frame.to_csv(path := tmp_path / "one.csv", index=False)
+    with pytest.raises(lw.DataError, match="row 1,101"):
+        lw.fit("y ~ x", path, client=client)

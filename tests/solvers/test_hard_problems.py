@@ -11,6 +11,8 @@ from scipy.special import expit
 
 import leastwise as lw
 from leastwise import tuning
+from leastwise.solvers.lasso import lockstep
+from leastwise.solvers.sgd.epochs import visits
 
 
 def levels(rows, count, seed=0):
@@ -171,3 +173,38 @@ def test_a_weighted_array_model_asks_for_its_weights(tmp_path):
     assert_allclose(model.coef, sm.WLS(y, sm.add_constant(x), w).fit().params)
     model.report(tmp_path / "page.html", x, y, w)
     assert "Residuals" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_a_short_last_batch_is_coded_like_the_others():
+    frame = levels(20_010, 40)
+    whole = lw.fit("y ~ x + g", frame, loss="logistic")
+    cut = lw.fit("y ~ x + g", frame, loss="logistic", batch_rows=20_000)
+    assert_allclose(cut.coef, whole.coef, atol=1e-10)
+
+
+@pytest.mark.parametrize("columns", [4, 24])  # shuffled row by row, and in runs
+def test_sgd_reaches_the_optimum_of_many_rows_sorted_by_their_label(columns):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(400_001, columns))
+    y = x @ random.normal(0, 0.4, columns) + random.logistic(size=len(x)) > 0
+    x, y = x[np.argsort(y, kind="stable")], np.sort(y)
+    best, found = (lw.fit_arrays(x, y, solver=solver) for solver in ("newton", "sgd"))
+    assert (np.abs(found.coef - best.coef) < best.std_error).all()
+
+
+@pytest.mark.parametrize(("rows", "in_runs"), [(1001, True), (300_007, True), (300_007, False)])
+def test_an_epoch_visits_every_row_once(rows, in_runs):
+    order = visits(rows, "shuffle", np.random.default_rng(0), in_runs)
+    assert np.array_equal(np.sort(order), np.arange(rows))
+
+
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+def test_a_path_in_lockstep_is_the_path_one_penalty_at_a_time(loss, monkeypatch):
+    random = np.random.default_rng(0)
+    frame = levels(70_000, 3).assign(u=random.normal(size=70_000), v=random.normal(size=70_000))
+    options = {"method": "lasso", "loss": loss, "metric": "deviance", "folds": 2}
+    together = lw.select("y ~ x + g + u + v", frame, **options).path
+    monkeypatch.setattr(lockstep, "_MOST_WEIGHTS", 0)
+    apart = lw.select("y ~ x + g + u + v", frame, **options).path
+    assert together["size"].to_list() == apart["size"].to_list()
+    assert_allclose(together["score"], apart["score"], rtol=1e-9)

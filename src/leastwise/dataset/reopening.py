@@ -85,7 +85,7 @@ def reopened(
     copied = {verbatim(name): Want.VERBATIM for name in keep}
     table = open_lagged(source, wants | copied, roles, batch_rows, runner)
     make = TableCoder if unseen is None else _PredictingCoder
-    coder = make(design, tuple(wants), roles, loss, False, with_response, unseen == "null")
+    coder = make(design, tuple(wants), roles, loss, table.size(), with_response, unseen == "null")
     return Dataset(table.chunks.on(runner), coder, False, table.warnings)
 
 

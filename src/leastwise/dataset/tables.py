@@ -78,8 +78,7 @@ def plan_tables(
     if loss is not None and loss.classifies:
         designs = [design.as_classifier(loss.takes_shares) for design in designs]
     chunks, required = table.chunks.on(runner), tuple(table.kinds)
-    is_large = tuning.is_large((chunks.expected_rows or 0) * len(required), passes)
-    coders = [TableCoder(design, required, roles, loss, is_large) for design in designs]
+    coders = [TableCoder(design, required, roles, loss, table.size(passes)) for design in designs]
     return [Dataset(chunks, coder, False, table.warnings) for coder in coders]
 
 
@@ -116,8 +115,8 @@ class TableCoder:
     design: FormulaDesign
     required: tuple[str, ...]  # a row that lacks any of these is dropped
     roles: Mapping[str, Any]  # the column that has each; for clusters, perhaps several
-    loss: Loss | None = None  # which must admit the response
-    is_large: bool = False
+    loss: Loss | None  # which must admit the response
+    size: tuning.Size
     with_response: bool = True
     drops_unseen: bool = False  # whether a level that the design lacks counts as a gap
 
@@ -149,15 +148,13 @@ class TableCoder:
         return replace(self, design=self.design.with_levels(levels))
 
     def batch(self, chunk: Chunk, precise: bool = False) -> Batch:
-        return self._batch(
-            chunk, self.design.matrix(chunk, precise=precise, is_large=self.is_large)
-        )
+        return self._batch(chunk, self.design.matrix(chunk, precise=precise, size=self.size))
 
     def saturated(
         self, chunk: Chunk, precise: bool, most_columns: int | None
     ) -> tuple[Batch | None, Sequence[Hashable], Any]:
         keys, x, levels = self.design.saturated(
-            chunk, precise=precise, is_large=self.is_large, most_columns=most_columns
+            chunk, precise=precise, size=self.size, most_columns=most_columns
         )
         return None if x is None else self._batch(chunk, x), keys, levels
 
@@ -182,7 +179,7 @@ class TableCoder:
         if self.with_response and self.design.classes is None:
             check_response(self.loss, y, self.design.response_name, chunk.locate)
         places = chunk.position if chunk.kept is None else chunk.positions
-        return Batch(x, y, self.roles_of(chunk), places, self.is_large)
+        return Batch(x, y, self.roles_of(chunk), places, self.size.is_large)
 
     def _count(self, chunk: Chunk) -> int:
         """The rows that these stand for. One of unknown frequency counts once."""

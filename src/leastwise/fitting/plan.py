@@ -19,7 +19,7 @@ from leastwise.solvers import SGD, Solver
 from leastwise.solvers.table import choose
 from leastwise.sources import Source
 
-_PASSES = 4  # of an iterative solver, at the least
+_PASSES = 12  # of an iterative solver, as a rule
 
 
 @dataclass(frozen=True)

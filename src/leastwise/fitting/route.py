@@ -15,10 +15,10 @@ from leastwise.fitting.inference import inferred
 from leastwise.fitting.plan import Request, is_summed, plan
 from leastwise.formula import Design
 from leastwise.losses import Loss
-from leastwise.matrix.doubledouble import rounded
+from leastwise.matrix.doubledouble import FULL_DEPTH, rounded
 from leastwise.results import Fit, Settings
 from leastwise.solvers import Estimate, Problem, solve
-from leastwise.solvers.direct import LeastSquares, solve_precisely
+from leastwise.solvers.direct import LeastSquares, is_small, solve_precisely
 from leastwise.summaries import CrossProducts
 
 # Squares must stay clear of float64's ends, with room for double-double's second half.
@@ -27,10 +27,10 @@ _LARGEST, _SMALLEST = 1e135, 1e-135
 
 def fit_dataset(data: Dataset, request: Request, products: CrossProducts | None = None) -> Fit:
     """`products` are the float64 sums of the rows, if a pass has made them already."""
-    settings = request.settings
+    settings, depth = request.settings, 0
     if not (data.known_census or settings.has_l1) and is_summed(request, data.design):
         # Least squares starts summing before it has seen every level.
-        data, products = data.summarised(most_columns=tuning.TABLE_COLUMNS)
+        data, products = data.summarised(depth := _first_depth(data), tuning.TABLE_COLUMNS)
     if request.max_rows is not None and data.is_stream:
         data = data.once(request.max_rows)
     data = data.surveyed()
@@ -42,11 +42,18 @@ def fit_dataset(data: Dataset, request: Request, products: CrossProducts | None 
         )
     chosen = plan(request, data.design)
     if chosen.solver == "direct":
-        estimate = _by_sums(data, products or data.summarised()[1], chosen.loss, settings)
+        estimate = _by_sums(data, products or data.summarised()[1], chosen.loss, settings, depth)
     else:
         estimate = solve(posed(data, request))
     fit = inferred(estimate, data.design, data.census, settings)
     return replace(fit, warnings=(*data.warnings, *cautions, *fit.warnings))
+
+
+def _first_depth(data: Dataset) -> int:
+    """Rows that are sure to be few are summed precisely at once."""
+    rows, design = data.pieces.expected_rows, data.design
+    is_sure = rows and len(data.pieces.parts) == 1 and not (design.category_inputs or data.earlier)
+    return FULL_DEPTH if is_sure and is_small(rows or 0, design.width + 2) else 0
 
 
 def posed(data: Dataset, request: Request) -> Problem:
@@ -73,12 +80,17 @@ def least_squares(design: Design, settings: Settings, products: CrossProducts) -
     return LeastSquares.solve(own, design.intercept, settings.alpha, settings.standardize)
 
 
-def _by_sums(data: Dataset, products: CrossProducts, loss: Loss, settings: Settings) -> Estimate:
+def _by_sums(
+    data: Dataset, products: CrossProducts, loss: Loss, settings: Settings, depth: int
+) -> Estimate:
     check_range(products, data.design)
     solver = partial(least_squares, data.design, settings)
-    solution, products, depth = solve_precisely(
-        products, solver, lambda depth: data.summarised(depth)[1], data.batches()
-    )
+    if depth:
+        solution = solver(products)
+    else:
+        solution, products, depth = solve_precisely(
+            products, solver, lambda depth: data.summarised(depth)[1], data.batches()
+        )
     rows = data.batches(precise=depth > 0).map(partial(signed, data.coder))
     return replace(solution.estimate(loss, data.design.names, rows, depth), products=products)
 

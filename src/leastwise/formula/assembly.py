@@ -17,6 +17,7 @@ from leastwise.formula.levels import spelled
 from leastwise.matrix import Matrix
 from leastwise.matrix.blocks import Codes, Sparse, csr_of
 from leastwise.matrix.doubledouble import Double, Numbers, rounded
+from leastwise.tuning import Size
 
 # Up to this many cells, dummy columns cost less than importing scipy.sparse.
 _SMALL = 2**19
@@ -27,14 +28,15 @@ class UnseenLevel(DataError):
     """Of a predictor. The calls that can leave such rows out add how."""
 
 
-def assemble(layout: Layout, evaluation: Evaluation, is_large: bool) -> Matrix:
-    rows = len(evaluation.chunk)
+def assemble(layout: Layout, evaluation: Evaluation, size: Size | None) -> Matrix:
+    size = size or Size(len(evaluation.chunk))
     for axis in layout.axes:  # even one with no columns can meet a level that it does not know
         if axis.factor.has_levels and not len(axis):
             known_places(axis, evaluation)
     groups = [group for group in layout.groups if group.width]
     wide = [group for group in groups if group.axes[0].factor.is_wide]
-    is_small = not (is_large or wide) and rows * layout.width <= _SMALL
+    is_small = size.rows is not None and size.rows * layout.width <= _SMALL
+    is_small &= not (size.is_large or wide)
     dense = [group for group in groups if is_small or not group.is_sparse]
     slotted = [group for group in groups if group.is_sparse and not is_small and group not in wide]
     dense_at = np.array(
@@ -46,7 +48,7 @@ def assemble(layout: Layout, evaluation: Evaluation, is_large: bool) -> Matrix:
     block: Codes | Sparse | None = None
     sparse_low = None
     if roles == {Role.CATEGORY} and not wide:
-        block = Codes(_codes(slotted, evaluation), layout.width, is_large)
+        block = Codes(_codes(slotted, evaluation), layout.width, size.is_large)
     elif slotted or wide:
         parts = [_wide(group, evaluation, layout.width) for group in wide]
         if slotted:

@@ -4,14 +4,14 @@
 # mypy: disable-error-code="override"
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Floats, Mask
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError, UsageError, nearest, quoted
 from leastwise.formula import learning, level_checks
 from leastwise.formula.assembly import assemble, known_places
@@ -31,6 +31,7 @@ from leastwise.sources.table import Chunk, Kind, Want
 from leastwise.transforms.categories import Level
 from leastwise.transforms.elementwise import Trials
 from leastwise.transforms.polynomials import Polynomial
+from leastwise.tuning import Size
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,6 +159,10 @@ class FormulaDesign(Design):
     def levels_in(self, chunk: Chunk) -> Levels:
         return self._levels(self._evaluation(chunk))
 
+    def levels_in_each(self, chunk: Chunk, shares: Iterable[Ints]) -> list[Levels]:
+        """Of several sets of its rows, with the chunk's labels told apart only once."""
+        return list(map(partial(self._levels, self._evaluation(chunk)), shares))
+
     def with_levels(self, levels: Levels) -> FormulaDesign:
         if self.may_be_shares and (seen := levels.counts.get(self.outcome.key)):
             outcome = replace(self.outcome, role=Role.CATEGORY if len(seen) < 3 else Role.NUMBERS)
@@ -216,9 +221,9 @@ class FormulaDesign(Design):
 
     # Rows
 
-    def matrix(self, chunk: Chunk, *, precise: bool = False, is_large: bool = False) -> Matrix:
-        """`precise` does arithmetic in double-double; `is_large` is said of the whole data."""
-        return assemble(self._layout, self._evaluation(chunk, precise), is_large)
+    def matrix(self, chunk: Chunk, *, precise: bool = False, size: Size | None = None) -> Matrix:
+        """`precise` works in double-double. Without a `size`, the chunk is all the data."""
+        return assemble(self._layout, self._evaluation(chunk, precise), size)
 
     def dummies(self) -> list[Term]:
         return [
@@ -275,7 +280,7 @@ class FormulaDesign(Design):
         chunk: Chunk,
         *,
         precise: bool = False,
-        is_large: bool = False,
+        size: Size | None = None,
         most_columns: int | None = None,
     ) -> tuple[list[str], Matrix | None, Levels]:
         """A column for every level in the chunk, so that it can be summed before the other
@@ -287,7 +292,7 @@ class FormulaDesign(Design):
         if most_columns is not None and layout.width > most_columns:
             return [], None, levels
         level_checks.check_width(layout)
-        return layout.keys(), assemble(layout, evaluation, is_large), levels
+        return layout.keys(), assemble(layout, evaluation, size), levels
 
     # Pooling
 
@@ -343,11 +348,11 @@ class FormulaDesign(Design):
     def _evaluation(self, chunk: Chunk, precise: bool = False) -> Evaluation:
         return Evaluation(chunk, self.kinds, self.states, precise)
 
-    def _levels(self, evaluation: Evaluation) -> Levels:
-        levels = evaluation.levels([self.outcome, *self.factors][self.may_be_shares :])
+    def _levels(self, evaluation: Evaluation, rows: Ints | slice = slice(None)) -> Levels:
+        levels = evaluation.levels([self.outcome, *self.factors][self.may_be_shares :], rows)
         if self.may_be_shares:  # three of its values are enough to tell
             values, counts = np.unique(
-                evaluation.floats(self.outcome.node) + 0.0, return_counts=True
+                evaluation.floats(self.outcome.node)[rows] + 0.0, return_counts=True
             )
             few = [plain(value, self.outcome.kind) for value in values[:3].tolist()]
             return levels + Levels(

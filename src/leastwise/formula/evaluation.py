@@ -106,15 +106,19 @@ class Evaluation:
             raise self._infinite_cell(column.name, values[entry], row)
         return lengths, pairs.struct.field("index").to_numpy(), values
 
-    def levels(self, factors: list[Factor]) -> Levels:
+    def levels(self, factors: list[Factor], rows: Ints | slice = slice(None)) -> Levels:
         counts, widths = {}, {}
         declared: dict[str, tuple[Level, ...]] = {}
         for factor in factors:
             if factor.role is Role.SPARSE:
-                widths[factor.key] = int(self.entries(factor)[1].max(initial=-1)) + 1
+                lengths, places, _ = self.entries(factor)
+                is_meant = np.zeros(len(lengths), dtype=np.bool_)
+                is_meant[rows] = True
+                widths[factor.key] = int(places[np.repeat(is_meant, lengths)].max(initial=-1)) + 1
             elif factor.has_levels:
                 levels, codes = self.labels(factor)
-                counts[factor.key] = dict(zip(levels, np.bincount(codes).tolist(), strict=True))
+                seen = zip(levels, np.bincount(codes[rows]).tolist(), strict=False)
+                counts[factor.key] = {level: count for level, count in seen if count}
                 if factor.role is Role.CATEGORY and factor.steps:
                     self._check_listed(factor)
                     declared[factor.key] = factor.steps

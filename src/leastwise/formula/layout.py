@@ -59,15 +59,15 @@ class Axis:
             return f"{show(self.factor.node)}::{label}"
         return f"{self.factor.name}[{'' if self.omitted is None else 'T.'}{label}]"
 
-    def key(self, column: int) -> str:
-        label = self._label(column)
-        key = self.factor.key if label is None else f"{self.factor.key}[{label}]"
-        return key.replace("%", "%25").replace(KEY_JOINER, "%3A")
+    def keys(self) -> list[str]:
+        stem, labels = self.factor.key, map(self._label, range(len(self)))
+        keys = (stem if label is None else f"{stem}[{label}]" for label in labels)
+        return [key.replace("%", "%25").replace(KEY_JOINER, "%3A") for key in keys]
 
     def _label(self, column: int) -> str | None:
         label = self.labels[column + (self.omitted is not None and column >= self.omitted)]
-        if label is None:
-            return None
+        if label is None or isinstance(label, str):
+            return label
         return spelled(label, self.factor.kind) if self.factor.has_levels else str(label)
 
 
@@ -95,7 +95,7 @@ class ColumnGroup:
 
     def column_keys(self) -> Iterable[str]:
         """Factors come sorted, so that a:b and b:a have the same keys."""
-        parts = [list(map(axis.key, range(len(axis)))) for axis in reversed(self.axes)]
+        parts = [axis.keys() for axis in reversed(self.axes)]
         if len(parts) == 1:
             return parts[0]
         order = sorted(range(len(parts)), key=lambda place: self.axes[~place].factor.key)

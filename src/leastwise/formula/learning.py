@@ -122,7 +122,7 @@ def change_of_basis(
         require_enough(factor.node, before)
         require_enough(factor.node, after)
         axis = axis_of(factor, Levels())
-        parts = ["", *map(axis.key, range(len(axis)))]  # "" is the constant
+        parts = ["", *axis.keys()]  # "" is the constant
         change = transform.change_of_basis(before, after)
         for k in range(1, len(parts)):
             expansions[parts[k]] = list(zip(parts[: k + 1], change[: k + 1, k], strict=True))

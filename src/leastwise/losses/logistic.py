@@ -10,9 +10,11 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.losses.binomial import Binomial
 
+_LARGEST_EXPONENT = 709.0
+
 
 class Logistic(Binomial):
-    """p = 1 / (1 + exp(−s)). Only exp(−|s|) is ever formed, so nothing overflows."""
+    """p = 1 / (1 + exp(−s)). No exponential is let overflow."""
 
     name = "logistic"
     model_title, exponentiated_title = "Logistic regression", "odds ratio"
@@ -42,6 +44,12 @@ class Logistic(Binomial):
         if not self.n_classes:
             return super().value(y, scores)
         return np.log1p(np.exp(-np.abs(scores))) + np.maximum((1.0 - 2.0 * y) * scores, 0.0)
+
+    def derivative(self, y: Floats, scores: Floats) -> Floats:
+        if not self.n_classes:
+            return super().derivative(y, scores)
+        sign = 2.0 * y - 1.0
+        return -sign / (1.0 + np.exp(np.minimum(sign * scores, _LARGEST_EXPONENT)))
 
     def value_and_derivative(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
         if not self.n_classes:

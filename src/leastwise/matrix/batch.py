@@ -127,6 +127,8 @@ class Batch:
         places: Ints | int
         if isinstance(rows, slice) and rows.step is None and isinstance(self.places, int):
             places = self.places + rows.indices(len(self))[0]
+        elif isinstance(self.places, int) and not isinstance(rows, slice) and rows.dtype != bool:
+            places = self.places + np.asarray(rows, dtype=np.intp)
         else:
             places = self.positions[rows]
         roles = Roles(**{name: values[rows] for name, values in self.roles.present().items()})

@@ -97,7 +97,7 @@ class Codes:
         return np.asarray(sums, dtype=np.float64)[1:]
 
     def counts(self) -> Floats:
-        return self.rmatvec(np.ones(len(self.codes)))
+        return np.bincount(self.codes.ravel("K"), minlength=self.width + 1)[1:].astype(np.float64)
 
 
 def csr_of(values: Floats, columns: Ints, starts: Ints, width: int) -> Any:

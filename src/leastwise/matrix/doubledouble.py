@@ -7,6 +7,7 @@ factor into slices so short that BLAS multiplies them with no rounding at all.
 
 from __future__ import annotations
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ from leastwise.running.device import as_floats
 _SPLITTER = 2.0**27 + 1
 # Slices needed for a matrix product to be as precise as a Double can hold.
 FULL_DEPTH = 3
+_FEW_TERMS = 256  # up to here, slicing costs more than taking each product by itself
 
 
 class Double:
@@ -93,6 +95,8 @@ class Double:
     def __matmul__(self, other: Any) -> Double:
         """The product of two matrices, right to about 1e-31 ‖row‖ ‖column‖ in each entry."""
         left, right = self.T, doubled(other)
+        if len(self) == 1 and 0 < right.high.size <= _FEW_TERMS:
+            return _total(left * right)
         right_heads, right_tails = [], [right.high]
         for _ in range(FULL_DEPTH):
             head, right = split(right)
@@ -129,12 +133,17 @@ def like(model: Numbers, value: Any) -> Any:
     return doubled(value) if isinstance(model, Double) else value
 
 
-def sqrt(value: Numbers) -> Numbers:
-    """The root of positive numbers; for a Double, by one Newton step from float64's."""
-    root = np.sqrt(rounded(value))
+def inverse_sqrt(value: Numbers) -> Numbers:
+    """Of one positive number; for a Double, by Newton's step r + r (1 − v r²) / 2."""
+    root = 1.0 / math.sqrt(rounded(value))
     if not isinstance(value, Double):
-        return root
-    return _normalised(root, (value - Double(root) * root).high / (2 * root))
+        return np.asarray(root)
+    one: Any = root  # plain floats, whose arithmetic is many times quicker than a tiny array's
+    high: Any = value.high.item()
+    square, square_low = _exact_product(one, one)
+    near_one, low = _exact_product(high, square)
+    gap = (1.0 - near_one) - (low + high * square_low + value.low.item() * square)
+    return _normalised(one, one * gap * (0.5 + 0.375 * gap))
 
 
 def split(value: Double, norms: Floats | None = None) -> tuple[Floats, Double]:
@@ -151,9 +160,22 @@ def split(value: Double, norms: Floats | None = None) -> tuple[Floats, Double]:
     return head, _normalised(value.high - head, value.low)
 
 
+def _total(terms: Double) -> Double:
+    """The sum of the rows, as one row. Python's `fsum` rounds only once."""
+    columns = np.concatenate([terms.high, terms.low]).T.tolist()
+    if not np.isfinite(total := np.abs(terms.high).sum(axis=0, keepdims=True)).all():
+        return Double(total * np.nan)
+    highs = list(map(math.fsum, columns))
+    return Double(
+        [highs], [[math.fsum([*own, -high]) for own, high in zip(columns, highs, strict=True)]]
+    )
+
+
 def _normalised(high: Floats, low: Floats) -> Double:
     total = high + low
-    return Double(total, low - (total - high))
+    result = object.__new__(Double)  # on small arrays its checks would cost more than the sums
+    result.high, result.low = total, low - (total - high)
+    return result
 
 
 def _exact_sum(a: Floats, b: Floats) -> tuple[Floats, Floats]:

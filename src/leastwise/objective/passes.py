@@ -73,7 +73,10 @@ def scored_blocks(coefs: Floats, origin: Origin, batch: Batch) -> Iterator[tuple
     """Runs of rows, each with its scores as fits × rows."""
     for block in batch.cut(tuning.block_rows(4 * len(coefs))):
         rows = shifted(block, origin)
-        yield rows, rows.with_offset(rows.x.matvec(coefs.T)).T
+        x = rows.x
+        # Fit by fit in memory, so that the loss's arithmetic runs along the rows.
+        scores = x.matvec(coefs.T).T if x.block else coefs[:, 1:] @ x.dense.T + coefs[:, :1]
+        yield rows, rows.with_offset(scores.T).T
 
 
 def information(loss: Loss, origin: Floats, coef: Floats, batch: Batch) -> Floats:

@@ -17,7 +17,6 @@ from numba.core import codegen, config
 from numba.extending import intrinsic, models, overload, register_model
 
 from leastwise.arrays import Floats
-from leastwise.running.jit import kernel
 
 # Numba's cache tells processors apart, so a kernel may depend on this.
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -106,11 +105,10 @@ def address(typing: Any, array: Any, place: Any) -> Any:
     return types.intp(array, types.intp), generate
 
 
-@kernel
 def aligned(rows: int, width: int) -> Floats:
     """Zeros that start on a line of the cache. A register that spans two lines is slow to move."""
     cells = np.zeros(rows * width + LINE // 8)
-    start = -address(cells, 0) % LINE // 8
+    start = -cells.ctypes.data % LINE // 8
     return cells[start : start + rows * width].reshape(rows, width)
 
 

@@ -75,7 +75,10 @@ class Stream(Generic[T]):
 
     def on(self, runner: Runner | None) -> Stream[T]:
         """Have the runner do the sums, unless the rows can only be read by this process."""
-        return replace(self, runner=runner) if self.travels else self
+        if runner is None or not self.travels:
+            return replace(self, runner=None)
+        shares = (part.shares() if hasattr(part, "shares") else [part] for part in self.parts)
+        return replace(self, parts=[one for own in shares for one in own], runner=runner)
 
     @property
     def travels(self) -> bool:

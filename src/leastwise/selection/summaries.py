@@ -11,7 +11,6 @@ from leastwise.arrays import Ints
 from leastwise.dataset.dataset import signed
 from leastwise.dataset.tables import TableCoder
 from leastwise.formula import FormulaDesign, Levels
-from leastwise.formula.factors import Role
 from leastwise.formula.syntax import columns
 from leastwise.matrix import Batch
 from leastwise.running.stream import Held, Stream, merge, merge_all
@@ -97,20 +96,19 @@ def _summaries(
     if not runs:
         return FoldSummaries({})
     design = coder.design
-    summaries = {fold: FoldSummary(run.stop - run.start, Levels()) for fold, run in runs.items()}
-    has_lessons = bool(design.learners) and depth is not None
-    if names := _learned_inputs(design):
-        frequency = coder.roles.get("frequency")
-        names = list(dict.fromkeys([*names, frequency or names[0]]))
-        frame, places = chunk.frame[names][order], chunk.positions[order] - chunk.position
+    levels = design.levels_in_each(chunk, (order[run] for run in runs.values()))
+    summaries = {
+        fold: FoldSummary(run.stop - run.start, own)
+        for (fold, run), own in zip(runs.items(), levels, strict=True)
+    }
+    if design.learners and depth is not None:
+        frequency, names = coder.roles.get("frequency"), columns(*design.learners.values())
+        frame = chunk.frame[list(dict.fromkeys([*names, frequency or names[0]]))][order]
+        places = chunk.positions[order] - chunk.position
         for fold, run in runs.items():
-            piece = replace(chunk, frame=frame[run], kept=places[run])
-            lesson = (
-                design.learn(Stream([Held(piece)]), frequency, for_pooling=True)
-                if has_lessons
-                else None
-            )
-            summaries[fold] = FoldSummary(len(piece), design.levels_in(piece), lesson=lesson)
+            rows = Stream[Chunk]([Held(replace(chunk, frame=frame[run], kept=places[run]))])
+            lesson = design.learn(rows, frequency, for_pooling=True)
+            summaries[fold] = replace(summaries[fold], lesson=lesson)
     if depth is not None:
         batch, keys, _ = coder.saturated(chunk, depth > 0, math.isqrt(SUMMED_CELLS // len(runs)))
         if batch is None:
@@ -121,13 +119,6 @@ def _summaries(
                 summaries[fold], products=CrossProducts.of(batch[run], depth, keys)
             )
     return FoldSummaries(summaries)
-
-
-def _learned_inputs(design: FormulaDesign) -> list[str]:
-    """The columns from which levels, centres and scales come."""
-    factors = [design.outcome, *design.factors]
-    names = [name for one in factors if one.role is not Role.NUMBERS for name in one.inputs]
-    return list(dict.fromkeys(names + columns(*design.learners.values())))
 
 
 def _reordered(batch: Batch, order: Ints) -> Batch:

@@ -182,6 +182,10 @@ def _digits(relative_error: float) -> float:
     return float(max(tenths / 10, 0.0))
 
 
+def is_small(rows: int, columns: int) -> bool:
+    return columns <= _SMALL_COLUMNS and rows * columns <= _SMALL_CELLS
+
+
 def solve_precisely(
     products: CrossProducts,
     solve: Callable[[CrossProducts], LeastSquares],
@@ -193,9 +197,8 @@ def solve_precisely(
 
     `batches` are the rows that were summed, if all of them are still to be had.
     """
-    columns = len(products.origin)
     depth = FULL_DEPTH
-    if columns > _SMALL_COLUMNS or products.rows * columns > _SMALL_CELLS:
+    if not is_small(products.rows, len(products.origin)):
         fit = solve(products)
         if batches is not None:
             fit = replace(fit, factor=fit.factor.confirmed(batches.sum))

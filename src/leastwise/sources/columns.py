@@ -121,8 +121,10 @@ class Column:
 
 
 def _distinct(cells: pl.Series) -> pl.Series:
-    """Every cell at least once."""
-    return (cells.unique() if len(cells) > _FEW_CELLS else cells).cast(pl.String)
+    """Every cell at least once, as far as 64-bit hashes tell."""
+    if len(cells) > _FEW_CELLS:  # whole numbers are told apart twice as fast as texts
+        cells = cells.gather(cells.hash().arg_unique())
+    return cells.cast(pl.String)
 
 
 def _widened(stored: pl.Series) -> pl.Series:

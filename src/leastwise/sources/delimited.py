@@ -10,14 +10,15 @@ from leastwise import limits
 from leastwise.errors import DataError, counted, option, quoted
 from leastwise.sources import layout, numbers, records
 from leastwise.sources.cells import Spelling
-from leastwise.sources.files import File, undecodable
+from leastwise.sources.files import DiskFile, File, undecodable
 from leastwise.sources.options import Options
-from leastwise.sources.sheet import Cells, FileSheet
+from leastwise.sources.sheet import Cells, FileSheet, Sheet
 
 Rows = pl.DataFrame | None  # None where Polars refuses the text
 Attempt = tuple[Rows, bool]
 
 BLOCK_BYTES = 16 * 2**20
+SHARE_BYTES = 32 * 2**20  # for one task of a cluster
 HEAD_BYTES = 2**16
 _HEAD_LINES = 30  # beyond those skipped; for very long lines
 _IN_QUOTES = r'^\s*"((?:[^"]|""|\\")*)"\s*$'
@@ -35,6 +36,8 @@ _OTHER_FORMATS = {
 
 
 class Delimited(FileSheet):
+    _ends_file = True
+
     def __init__(self, file: File, options: Options, expected: Sequence[str]) -> None:
         super().__init__(file, options)
         self._options = options
@@ -67,6 +70,25 @@ class Delimited(FileSheet):
     def sample(self, places: Sequence[int]) -> Cells:
         return next(self._read(places, (), HEAD_BYTES))
 
+    def shares(self) -> Sequence[Sheet]:
+        """A quick look at the bytes finds lines that end outside quotes, and counts those above."""
+        file, quote = self._file, self._dialect.quote
+        if not isinstance(file, DiskFile) or file.size < 2 * SHARE_BYTES:
+            return [self]
+        if self._returns_end_lines or not file.is_plain(self._options.encoding):
+            return [self]
+        cuts, place, lines, quotes = [(0, 0)], 0, 0, 0
+        for text in file.text("utf-8", SHARE_BYTES // 64):
+            place, lines = place + len(text), lines + records.count(text, "\n")
+            quotes += records.count(text, quote) if quote and quote.encode() in text else 0
+            is_clean = text.endswith(b"\n") and not quotes % 2 and lines > self._header_lines
+            if is_clean and cuts[-1][0] + SHARE_BYTES <= place < file.size:
+                cuts.append((place, lines - self._header_lines))
+        return [
+            self.but(_file=file.between(start, stop), first_row=row, _ends_file=stop == file.size)
+            for (start, row), (stop, _) in itertools.pairwise([*cuts, (file.size, 0)])
+        ]
+
     def _head(self) -> list[str]:
         """The first lines after those to be skipped."""
         start = next(self._file.text(self._options.encoding, HEAD_BYTES), b"")
@@ -91,8 +113,8 @@ class Delimited(FileSheet):
         return records.lines(pieces, self.origin, skip)
 
     def _read(self, places: Sequence[int], numeric: Collection[int], size: int) -> Iterator[Cells]:
-        line, row, rest = self._header_lines, 0, b""
-        for text in self._lines(size, self._header_lines):
+        line, row, rest = self._header_lines + self.first_row, self.first_row, b""
+        for text in self._lines(size, 0 if row else line):
             is_cut = not text.endswith(b"\n")
             text = whole = rest + text + b"\n" * is_cut
             frame, is_even = self._tried(text, places, numeric) if not rest else (None, False)
@@ -115,14 +137,14 @@ class Delimited(FileSheet):
                 row += frame.height
                 last = text[text.rfind(b"\n", 0, -1) + 1 :].decode(errors="replace")
                 columns = dict(zip(places, map(self._unquoted, frame), strict=False))
-                yield Cells(columns, frame.height, self._dialect.cells(last))
+                yield Cells(columns, frame.height, self._dialect.cells(last) * self._ends_file)
         if rest:
             raise DataError(
                 f"a quote opens in row {row + 1:,} of {self.origin} (line {line + 1:,}), and "
                 f"never closes.\nThe file may be cut off. If the quote is text, pass "
                 f"{option('quote', '')}."
             )
-        if not row:
+        if row == self.first_row:
             yield Cells({place: pl.Series(dtype=pl.String) for place in places}, 0)
 
     def _parsed(self, text: bytes, places: Sequence[int], numeric: Collection[int]) -> Rows:

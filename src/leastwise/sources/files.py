@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import copy
 import gzip
 import importlib
 import io
@@ -13,7 +14,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
 
 from polars.exceptions import PanicException, PolarsError
 
@@ -99,12 +100,36 @@ class DiskFile(File):
     def __init__(self, path: str, status: os.stat_result) -> None:
         self.origin, self.size, self._modified = printable(path), status.st_size, status.st_mtime_ns
         self.path = Path(path).absolute()  # a worker has a working directory of its own
+        self.span = 0, self.size  # the bytes that `text` reads, if it is plain
 
     def stored(self) -> io.BufferedReader:
         return self.path.open("rb")
 
     def native(self) -> Any:
         return importlib.import_module("pyarrow").OSFile(os.fsencode(self.path))
+
+    def text(self, encoding: str, piece_bytes: int) -> Iterator[bytes]:
+        """Plain text is cut at the ends of lines, which saves copying them together again."""
+        if not self.is_plain(encoding):
+            yield from super().text(encoding, piece_bytes)
+            return
+        with self.open() as stream:
+            start, stop = self.span
+            while start < stop:
+                stream.seek(start + piece_bytes)
+                count = min(piece_bytes + len(stream.readline(_START_BYTES)), stop - start)
+                stream.seek(start)
+                yield stream.read(count)
+                start += count
+
+    def is_plain(self, encoding: str) -> bool:
+        with self.open() as stream:
+            return encoding == "utf-8" and self.size > 0 and not isinstance(stream, gzip.GzipFile)
+
+    def between(self, start: int, stop: int) -> Self:
+        part = copy.copy(self)
+        part.span = start, stop
+        return part
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:

@@ -44,6 +44,12 @@ class Part:
         bare = replace(self, sheets=[sheet.but(rows_from=None)])
         return client.submit(Part._filled, bare, client.compute(sheet.rows_from), pure=False)
 
+    def shares(self) -> list[Self]:
+        first = self.sheets[0]
+        if self.sheets[1:] or not isinstance(first, Sheet):
+            return [self]
+        return [replace(self, sheets=[run]) for run in first.shares()]
+
     def only(self, key: str) -> Self:
         """One column, for a look ahead of the real pass, which is left to give the warnings."""
         return replace(self, columns=[one for one in self.columns if one.key == key], warnings=[])
@@ -67,7 +73,7 @@ class Part:
             pairs = list(zip(locate(sheet, names), self.columns, strict=True))
             places = {place for place, _ in pairs}
             as_written = {place for place, column in pairs if not column.is_plain_number}
-            totals, row = Totals(sheet.origin), sheet.first_row
+            totals, row = Totals(sheet.origin, sheet.first_row), sheet.first_row
             for block in sheet.blocks(sorted(places), places - as_written):
                 frame = _typed(sheet, block, pairs, row, can_restart=position < self.horizon)
                 if block.last_row:

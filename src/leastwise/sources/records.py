@@ -29,9 +29,8 @@ class Dialect:
         text = cut(record.encode() + b"\n", self).text.decode() if self.separator == " " else ""
         record = text or record
         if not self.quote or self.quote not in record:
-            return [
-                re.sub('^"(.*)"$', r"\1", cell.strip()) for cell in record.split(self.separator)
-            ]
+            cells = [cell.strip() for cell in record.split(self.separator)]
+            return [re.sub('^"(.*)"$', r"\1", it) for it in cells] if '"' in record else cells
         mended = self.requoted(record.encode()).decode().replace("\r", " ")
         try:
             [cells] = csv.reader([mended], delimiter=self.separator, quotechar=self.quote)
@@ -126,7 +125,7 @@ def _whole_lines(pieces: Iterable[bytes], origin: str) -> Iterator[bytes]:
         if len(rest) + (len(piece) if first_end < 0 else first_end) > limits.LINE_BYTES:
             raise too_long(origin)
         if end := piece.rfind(b"\n") + 1:
-            yield b"".join([rest, memoryview(piece)[:end]])
+            yield b"".join([rest, memoryview(piece)[:end]]) if rest or piece[end:] else piece
             rest.clear()
         rest += piece[end:]
     if rest:

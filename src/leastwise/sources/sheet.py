@@ -71,6 +71,10 @@ class Sheet(abc.ABC):
         """Runs of rows that can be read apart. They need keep only the columns at `places`."""
         return [self]
 
+    def shares(self) -> Sequence["Sheet"]:
+        """Likewise, where finding the runs is worth its cost only for a cluster."""
+        return [self]
+
     def narrow(self, places: Sequence[int]) -> None:  # noqa: B027
         """No other column will be asked for."""
 

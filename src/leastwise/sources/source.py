@@ -77,7 +77,7 @@ class Sheets:
         rows, sizes = first.rows, tuple(size for _, size in self.inputs)
         rows = rows and (rows * sum(sizes) // sizes[0] if sizes[0] else rows * len(sizes))
         kinds = {column.key: column.reading.kind for column in columns}
-        return Table(kinds, Stream(parts, rows), warnings)
+        return Table(kinds, Stream(parts, rows), warnings, first.spelling.is_file)
 
     def revised(self, fault: BaseException) -> bool:
         """Whether a look at all of a column's cells undoes the fault. If not, the reading ends."""

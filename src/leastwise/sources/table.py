@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from leastwise import tuning
 from leastwise.running.stream import Stream
 
 SPARSE_TYPE = pl.List(pl.Struct({"index": pl.Int32, "value": pl.Float64}))
@@ -85,6 +86,14 @@ class Table:
     kinds: Mapping[str, Kind]
     chunks: Stream[Chunk]
     warnings: list[str]  # what reading noticed; whole once a pass has ended
+    is_file: bool = False
+
+    def size(self, passes: int = 1) -> tuning.Size:
+        rows, uses = (
+            self.chunks.expected_rows,
+            passes / (tuning.FILE_PATIENCE if self.is_file else 1),
+        )
+        return tuning.Size(rows, tuning.is_large((rows or 0) * len(self.kinds), uses))
 
 
 class Source(Protocol):

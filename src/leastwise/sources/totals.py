@@ -26,8 +26,8 @@ _TOLERANCE = 1e-3
 class Totals:
     """Running sums of one file's numeric columns."""
 
-    def __init__(self, origin: str) -> None:
-        self._origin, self._rows = origin, 0
+    def __init__(self, origin: str, rows_above: int) -> None:
+        self._origin, self._rows = origin, rows_above
         self._columns: dict[str, tuple[float, int, float | None]] = {}  # sum, count and last
         self._last_row: Sequence[str] = ()
 

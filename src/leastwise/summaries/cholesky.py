@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.matrix import Batch
-from leastwise.matrix.doubledouble import Double, Numbers, like, rounded, sqrt
+from leastwise.matrix.doubledouble import Double, Numbers, inverse_sqrt, like, rounded
 from leastwise.running.stream import merge_all
 from leastwise.summaries.crossproducts import CrossProducts
 from leastwise.summaries.residuals import Residuals
@@ -205,7 +205,7 @@ class _Elimination:
         if j == size - 1:
             self.residual_squares = (residual / self.scale[j]) ** 2 if residual > noise else 0.0
         elif residual > max(tolerance, noise):
-            work[j, j : size + j + 1] *= 1.0 / sqrt(work[j, j])
+            work[j, j : size + j + 1] *= inverse_sqrt(work[j, j])
             self.kept[j] = True
             return True
         elif noise > tolerance:

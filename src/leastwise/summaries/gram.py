@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -31,7 +32,7 @@ def gram(batch: Batch, origin: Floats, depth: int = 0) -> Numbers:
         return merge_all(_sliced_gram(block, depth) for block in _exact_blocks(batch, origin))
     if suits_kernel(batch):
         return measured_gram(batch, origin)[0]
-    return merge_all(block.cross(block) for block in _blocks(batch, origin))
+    return merge_all(_blocks(batch, origin))
 
 
 def suits_kernel(batch: Batch) -> bool:
@@ -102,12 +103,42 @@ class _Rounded:
     def cross(self, other: _Rounded) -> Floats:
         if self.sparse is None:
             return self.dense.T @ other.dense
-        # A block with sparse columns is long, and BLAS may add a narrow one's rows one by one.
-        runs = tuning.runs(len(self.dense), _RUN_ROWS)
-        corner = merge_all(self.dense[run].T @ other.dense[run] for run in runs)
+        corner = _in_runs(self.dense, other.dense)
         side = _sparse_by_dense(self.sparse, other.dense)
         top = side if other is self else _sparse_by_dense(other.sparse, self.dense)
         return _together(self.at, corner, side, top, (self.sparse.T @ other.sparse).toarray())
+
+
+def _in_runs(left: Floats, right: Floats) -> Floats:
+    """A block with sparse columns is long, and BLAS may add a narrow one's rows one by one."""
+    count = len(left) // _RUN_ROWS
+    whole = count * _RUN_ROWS
+    first, second = (z[:whole].reshape(count, _RUN_ROWS, z.shape[1]) for z in (left, right))
+    sums = left[whole:].T @ right[whole:]
+    # For equal factors NumPy calls BLAS's symmetric product, which is slow on few columns.
+    for part in slice(1), slice(1, None):
+        sums[:, part] += (first.transpose(0, 2, 1) @ second[:, :, part]).sum(axis=0)
+    return np.asarray(sums)
+
+
+def _coded(dense: Floats, at: Ints, block: Codes, weights: Floats | None) -> Floats:
+    """With dummies, every product is a sum by level, or by pair of levels."""
+    size, runs = block.width + 1, len(dense) // _RUN_ROWS + 1
+    codes = np.ascontiguousarray(block.codes.T, dtype=np.intp)
+    # Each run of rows sums into cells of its own, which keeps the running sums short.
+    slots = codes + np.arange(len(dense)) // _RUN_ROWS * size
+    side = np.empty((size, dense.shape[1]))
+    for sums, column in zip(side.T, dense.T, strict=True):
+        values = column if weights is None else column * dense[:, 0]
+        by_run = sum(np.bincount(own, values, runs * size) for own in slots)
+        sums[:] = np.reshape(by_run, (runs, size)).sum(axis=0)
+    table = np.zeros(size * size)
+    for first, second in itertools.combinations(codes, 2):
+        np.add.at(table, first * size + second, 1.0 if weights is None else weights)
+    pairs = table.reshape(size, size)[1:, 1:]
+    pairs = pairs + pairs.T
+    np.fill_diagonal(pairs, side[1:, 0])
+    return _together(at, _in_runs(dense, dense), side[1:], side[1:], pairs)
 
 
 def _together(at: Ints, corner: Floats, side: Floats, top: Floats, table: Floats) -> Floats:
@@ -147,28 +178,33 @@ def _slices(batch: Batch, rows: int | None = None) -> Iterator[Batch]:
     return batch.cut(rows or _block_rows(batch))
 
 
-def _blocks(batch: Batch, origin: Floats) -> Iterator[_Rounded]:
-    """Z in float64. The blocks share one buffer, so each must be used before the next is made."""
+def _blocks(batch: Batch, origin: Floats) -> Iterator[Floats]:
+    """Zᵀ Z in float64, for one block of rows after another."""
     at = _dense_places(batch)
     shift, buffer = origin[at], None
     for rows in _slices(batch):
-        x, sparse = rows.x.dense, rows.x.sparse
+        x, block = rows.x.dense, rows.x.block
         if rows.x.is_on_device:
             dense = np.column_stack([rows.y * 0.0 + 1.0, x, rows.y]) - shift
         else:
             if buffer is None:
-                by_column = x.strides[0] <= x.strides[1]  # copying is quickest in the same order
+                # Copying is quickest in the same order.
+                by_column = x.strides[0] <= x.strides[1] or isinstance(block, Codes)
                 buffer = np.empty((len(rows), len(at)), order="F" if by_column else "C")
             dense = buffer[: len(rows)]
             dense[:, 0] = 1.0
             np.subtract(x, shift[1:-1], out=dense[:, 1:-1])
             np.subtract(rows.y, shift[-1], out=dense[:, -1])
         if rows.weights is not None:
-            roots = np.sqrt(rows.weights)
-            dense *= roots[:, None]
-            if sparse is not None:
-                sparse = refilled(sparse, sparse.data * _per_entry(sparse, roots))
-        yield _Rounded(dense, at, sparse)
+            dense *= np.sqrt(rows.weights)[:, None]
+        if isinstance(block, Codes):
+            yield _coded(dense, at, block, rows.weights)
+            continue
+        sparse = rows.x.sparse
+        if block and rows.weights is not None:
+            sparse = refilled(sparse, sparse.data * _per_entry(sparse, dense[:, 0]))
+        z = _Rounded(dense, at, sparse)
+        yield z.cross(z)
 
 
 @dataclass(frozen=True)

@@ -131,6 +131,9 @@ def _solved(
         np.concatenate(turns),
         objective.penalty,
     )
-    weights, is_tight, converged = minimum(programme, start, width, objective.survey.unit)
+    unit = objective.survey.unit
+    weights, is_tight, converged = minimum(programme, start, width, unit)
+    if not converged and width < unit:  # among many ties, so narrow a corner leaves no room to move
+        weights, is_tight, converged = minimum(programme, start, unit, unit)
     weights[np.flatnonzero(is_penalised)[is_tight[count:][: is_penalised.sum()]]] = 0.0
     return weights, converged

@@ -6,7 +6,7 @@ they are two matrix products. Each point takes proximal Newton steps with a Hess
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,6 +20,7 @@ from leastwise.solvers.problem import Problem
 
 _MOST_WEIGHTS = 200
 _MOST_PASSES = 12
+_NEAR = 0.05
 _ROUGH = 1e-1  # the tolerance of the path on a sample
 
 
@@ -46,7 +47,7 @@ def in_lockstep(
     if np.shape(guide.weights) != (len(alphas), objective.size):
         search = ProximalNewton(objective.on(survey.sample), problem)
         guide.weights = [search.descend(alpha, _ROUGH).point.weights for alpha in alphas]
-        guide.hessians = [np.asarray(objective.at(one, True).hessian) for one in guide.weights]
+        guide.hessians = list(_hessians(objective, guide.weights))
     found = _minima(objective, penalties, guide, tolerance)
     if not found:
         return [None] * len(alphas)
@@ -54,6 +55,15 @@ def in_lockstep(
     for (k, point), value in zip(found.items(), values.tolist(), strict=True):
         found[k], guide.weights[k] = Point(point.weights, value, point.gradient), point.weights
     return [found.get(k) for k in range(len(alphas))]
+
+
+def _hessians(objective: Objective, path: Sequence[Floats]) -> Iterator[Floats]:
+    """One serves until the scores have moved by more than a little."""
+    anchor = None
+    for weights in path:
+        if anchor is None or np.linalg.norm(weights - anchor) > _NEAR * objective.survey.unit:
+            anchor, hessian = weights, np.asarray(objective.at(weights, True).hessian)
+        yield hessian
 
 
 def _minima(

@@ -147,7 +147,7 @@ def _movable(objective: Objective, problem: Problem, options: SGD) -> Ints:
 def _advance(objective: Objective, state: State, movable: Ints) -> Advance:
     from leastwise.losses.compiled import Derivative
     from leastwise.running.jit import read_only
-    from leastwise.solvers.sgd.kernel import take_steps
+    from leastwise.solvers.sgd.kernel import scratch, take_steps
 
     coordinates, sample, loss = state.coordinates, objective.survey.sample, objective.loss
     first, at = int(coordinates.intercept), sample.x.dense_at
@@ -168,19 +168,22 @@ def _advance(objective: Objective, state: State, movable: Ints) -> Advance:
     if state.curvature:
         farthest = math.inf if loss.is_quadratic else _FARTHEST_MOVE * objective.survey.unit
         limits = 1 / state.curvature, farthest
-    derivative, no_index = Derivative(loss), np.zeros(0, dtype=np.int32)
+    derivative = Derivative(loss)
 
     def advance(chunk: Visit, steps: Floats, weights: Floats, sums: Floats) -> None:
         batch, sparse = chunk.data, chunk.data.x.sparse
         dense = read_only(np.ascontiguousarray(batch.x.dense, dtype=np.float64))
-        stored = (no_index, no_index, nothing)
+        stored = None
         if sparse is not None:
-            stored = sparse.indptr, sparse.indices, np.asarray(sparse.data, dtype=np.float64)
+            entries = np.asarray(sparse.data, dtype=np.float64)
+            stored = sparse.indptr, sparse.indices, entries, np.zeros(len(inverse))
         roles = batch.roles.present()
         per_row = batch.y, roles.get("weights", nothing), roles.get("offset", nothing)
         y, row_weights, offsets = (read_only(np.ascontiguousarray(one)) for one in per_row)
         take_steps(
-            (dense, *stored, y, row_weights, offsets),
+            (dense, y, row_weights, offsets),
+            stored,
+            scratch(loss.outputs, len(places), min(state.options.batch, len(chunk.order))),
             state.mean_weight,
             chunk.order,
             steps,

@@ -19,6 +19,8 @@ from leastwise.solvers.schedules import step_sizes
 
 _FOLDS = 3
 _MANY_ROWS = 2**18
+_STRATA = 2**12
+_RUN_ROWS, _MIXED_RUNS = 16, 64
 _CANDIDATES = 4.0 ** np.arange(-3, 3)  # times the automatic step
 _NOISE_ALLOWED = 1.0  # over the loss at the start, as a share of it
 
@@ -144,18 +146,32 @@ class Walker:
         return self.brake.factor * step_sizes(self.options.step, first, count)
 
 
-def visits(rows: int, sampling: str, random: np.random.Generator) -> Ints:
-    """The rows of one epoch."""
+def visits(rows: int, sampling: str, random: np.random.Generator, in_runs: bool = False) -> Ints:
+    """The rows of one epoch. `in_runs` mixes short runs of neighbours, which are read faster."""
     if sampling == "order":
         return np.arange(rows)
     if sampling == "random":
         return random.integers(rows, size=rows)
-    if rows < _MANY_ROWS:
+    order: Ints
+    if in_runs:
+        runs = _stratified(-(-rows // _RUN_ROWS), _MIXED_RUNS, random)
+        order = (_RUN_ROWS * runs[:, :, None] + np.arange(_RUN_ROWS)).reshape(len(runs), -1)
+        order = order.take(random.permutation(order.shape[1]), axis=1)
+    elif rows >= _MANY_ROWS:
+        order = _stratified(rows, _STRATA, random)
+    else:
         return random.permutation(rows)
-    # Sorting row numbers under random high bits is quicker than swaps that miss the cache.
-    low = (1 << rows.bit_length()) - 1
-    order: Ints = np.sort(random.integers(2**63, size=rows) & ~low | np.arange(rows)) & low
-    return order
+    return np.asarray(order[order < rows])
+
+
+def _stratified(count: int, strata: int, random: np.random.Generator) -> Ints:
+    """Rounds × strata: each round draws one from every stretch of 0 to `count` or a little over.
+
+    A plain shuffle would miss the cache at every swap, and suit sorted data less well.
+    """
+    depth = -(-count // strata)
+    turns = np.lib.stride_tricks.sliding_window_view(np.tile(random.permutation(depth), 2), depth)
+    return turns[:depth, random.integers(depth, size=strata)] + depth * random.permutation(strata)
 
 
 def epochs_for(options: SGD, rows: int, enough_rows: int, most: int) -> int:

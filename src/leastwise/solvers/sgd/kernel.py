@@ -24,9 +24,18 @@ _AHEAD = 6  # rows
 _FADED = 1e-4
 
 
+def scratch(outputs: int, width: int, batch: int) -> tuple[Floats, ...]:
+    """Working space for `take_steps`, which compiles far sooner if it need not make its own."""
+    padded = -(-width // (2 * LANES)) * 2 * LANES
+    ends = np.cumsum([outputs, outputs, 1])
+    return (*np.split(aligned(ends[-1] + batch, padded), ends), np.zeros((batch, outputs)))
+
+
 @kernel
 def take_steps(
-    rows: tuple[Floats, Ints, Ints, Floats, Floats, Floats, Floats],
+    rows: tuple[Floats, Floats, Floats, Floats],
+    stored: tuple[Ints, Ints, Floats, Floats] | None,
+    space: tuple[Floats, ...],
     mean_weight: float,
     order: Ints,
     steps: Floats,
@@ -45,23 +54,24 @@ def take_steps(
     `fade` × v, so that a common ridge only lowers `fade`, and its sum is brought up to date from
     the running total of `fade` when it is next touched. A ridge of its own acts at those touches.
 
-    `limits` bound a w ‖z‖², and the move in a row's own score.
+    `stored` has the sparse columns in CSR's three arrays, and a zero for each. If it is None, the
+    code for them is not even compiled. `limits` bound a w ‖z‖², and the move in a row's own score.
     """
-    dense, starts, columns, entries, y, row_weights, offsets = rows
+    dense, y, row_weights, offsets = rows
     places, centre, inverse, dense_ridge = dense_terms
     sparse_inverse, touch_ridge, common_ridge = sparse_terms
     outputs, width, first = len(weights), len(places), len(places) - dense.shape[1]
-    padded, held, pair = -(-width // (2 * LANES)) * 2 * LANES, min(batch, len(order)), zeros(2)
-    theta, theta_sums = aligned(outputs, padded), aligned(outputs, padded)
-    z, slopes, ridge = aligned(held, padded), np.zeros((held, outputs)), aligned(1, padded)
+    theta, theta_sums, ridge, z, slopes = space
+    padded, held, pair = z.shape[1], len(z), zeros(2)
     for j in range(width):
         ridge[0, j] = dense_ridge[j]
         for r in range(held):
             z[r, j] = 1.0
         for k in range(outputs):
             theta[k, j], weights[k, places[j]] = weights[k, places[j]], 0.0
-    is_sparse = len(starts) > 0
-    fade, elapsed, touched = 1.0, 0.0, np.zeros(len(sparse_inverse))
+    fade, elapsed = 1.0, 0.0
+    if stored is not None:
+        starts, columns, entries, touched = stored
 
     for t, step in enumerate(steps):
         size = min(batch, len(order) - t * batch)
@@ -86,7 +96,7 @@ def take_steps(
                 for j in range(0, padded, 2 * LANES):
                     score += load(theta, k * padded + j, pair) * load(z, r * padded + j, pair)
                 slopes[r, k] = total(score) + (offsets[i] if len(offsets) else 0.0)
-            if is_sparse:
+            if stored is not None:
                 prefetch(address(entries, starts[coming]))
                 prefetch(address(columns, starts[coming]))
                 for at in range(starts[i], starts[i + 1]):
@@ -111,7 +121,7 @@ def take_steps(
                     moved -= spread(slopes[r, k], pair) * load(z, r * padded + j, pair)
                 store(theta, k * padded + j, moved)
                 store(theta_sums, k * padded + j, load(theta_sums, k * padded + j, pair) + moved)
-        if not is_sparse:
+        if stored is None:
             continue
         fade *= 1.0 - step * common_ridge
         if abs(fade) < _FADED:
@@ -129,7 +139,8 @@ def take_steps(
                 touched[j] = elapsed
         elapsed += fade
 
-    _settle(weights, sums, first, touched, elapsed, fade)
+    if stored is not None:
+        _settle(weights, sums, first, touched, elapsed, fade)
     for k in range(outputs):
         for j in range(width):
             weights[k, places[j]] = theta[k, j]

@@ -1,7 +1,7 @@
 """Handing SGD its rows in random order, in memory that does not grow with them.
 
-Rows are mixed one by one across the whole data: with runs of neighbours, a file sorted by its
-label would pull the weights towards one class after another.
+Every stretch of steps draws on the whole data. Otherwise a file sorted by its label would pull the
+weights towards one class after another.
 """
 
 from __future__ import annotations
@@ -37,10 +37,14 @@ class Pool:
         self.rows = joined([replace(one, x=Matrix.of(np.empty((len(one), 0)))) for one in batches])
 
     def chunks(self, sampling: str, batch: int, random: np.random.Generator) -> Iterator[Visit]:
-        order, first = visits(len(self.rows), sampling, random), self.parts[0]
+        first = self.parts[0]
+        is_direct, is_vast = (
+            len(self.parts) == 1 and _is_ready(first),
+            first.dense.size > 2 * POOL_CELLS,
+        )
+        order = visits(len(self.rows), sampling, random, is_direct and is_vast)
         # Rows that lie far apart in memory are better fetched by other threads, ahead of the steps.
-        is_scattered = sampling != "order" and first.dense.size > 2 * POOL_CELLS
-        is_direct = len(self.parts) == 1 and _is_ready(first) and not is_scattered
+        is_direct &= not (is_vast and sampling == "random")
         # The weights of sparse columns are all brought up to date after each chunk.
         # A call must be short enough for Ctrl-C and, where its rows are copied, for the cache.
         cells = max(POOL_CELLS if is_direct else 4 * CACHE_CELLS, 4 * first.width)
