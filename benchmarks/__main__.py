@@ -5,7 +5,7 @@ import platform
 import sys
 from importlib import metadata
 
-from benchmarks import arrays, choosing, files, sweep
+from benchmarks import arrays, choosing, files, panels, sweep
 from benchmarks.harness import OURS, Race
 from leastwise.running.threads import thread_count
 
@@ -27,6 +27,9 @@ def races(shrink):
         "logistic-categories": lambda: arrays.with_categories(million, "logistic"),
         "poisson-categories": lambda: arrays.with_categories(million, "poisson"),
         "quantile": lambda: arrays.quantile(million),
+        "absorbed": lambda: panels.well_connected(file_rows),
+        "absorbed-movers": lambda: panels.poorly_connected(million),
+        "absorbed-poisson": lambda: panels.counts(million),
         "sgd": lambda: arrays.sgd(12 * million // 10),
         "sparse-ridge": lambda: arrays.sparse_ridge(million),
         "cross-validation": lambda: choosing.cross_validation(9 * million // 10),
@@ -44,6 +47,7 @@ def studies(shrink):
         "first-runs": lambda: files.first_runs(file_rows),
         "many-files": files.many_files,
         "memory": lambda: files.flat_memory(file_rows),
+        "absorbed-file": lambda: panels.beyond_memory(20 * file_rows),
         "report": lambda: files.report(file_rows),
         "workers": lambda: files.scaling(file_rows),
         "sweep": lambda: sweep.lines(shrink),

@@ -13,6 +13,7 @@ from distributed import Client, LocalCluster
 from oracles import assert_same_fit, table
 
 import leastwise as lw
+from leastwise import tuning
 from leastwise.running.cluster import Cluster
 from leastwise.sources import Want, as_source, delimited
 
@@ -161,3 +162,22 @@ def test_a_fault_in_a_late_share_of_a_text_file_has_its_row(client, tmp_path, mo
     frame.to_csv(path := tmp_path / "one.csv", index=False)
     with pytest.raises(lw.DataError, match="row 1,101"):
         lw.fit("y ~ x", path, client=client)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x | site + g", {"cluster": "site", "weights": "w"}),
+        ("y ~ 1 | site + g | x ~ z", {"cov": "newey-west"}),
+        ("I(y > 1) + 0 ~ x | site + g", {"loss": "poisson"}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+def test_absorbed_effects(client, files, formula, options, monkeypatch):
+    local = lw.fit(formula, FRAME, **options)
+    monkeypatch.setattr(tuning, "BATCH_CELLS", 1000)
+    shared = lw.fit(formula, files, client=client, **options)
+    np.testing.assert_allclose(
+        [shared.coef, shared.std_error], [local.coef, local.std_error], rtol=1e-8
+    )
+    np.testing.assert_allclose(shared.predict(FRAME), local.predict(FRAME), atol=1e-8)

@@ -92,6 +92,22 @@ class Model:
         return self._fit.statistics.adj_r_squared
 
     @property
+    def within_r_squared(self) -> float | None:
+        """The share that the terms explain of what the absorbed effects leave."""
+        return self._fit.statistics.within_r_squared
+
+    @property
+    def absorbed(self) -> dict[str, int] | None:
+        """The number of levels of each absorbed category, in the rows that were fitted."""
+        return self._fit.absorbed
+
+    @property
+    def first_stage_f(self) -> dict[str, float | None] | None:
+        """How strong the instruments are for each endogenous term. Under 10 is weak."""
+        tests = self._fit.instrument_tests
+        return None if tests is None else dict(tests.first_stage_f)
+
+    @property
     def sigma(self) -> float | None:
         """The residual standard deviation."""
         return self._fit.statistics.sigma
@@ -163,6 +179,16 @@ class Model:
         terms = pl.Series(self._fit.terms, dtype=pl.String)
         return pl.DataFrame(
             {"term": terms, **self._fit.table(level, exponentiate)}, nan_to_null=True
+        )
+
+    def absorbed_effects(self) -> pl.DataFrame:
+        """`category, level, effect`. The effects of every category but the first average 0."""
+        design = self._fit.design
+        if design.effects is None:
+            raise UsageError("this model absorbs nothing.\nName categories after a '|': y ~ x | g.")
+        return pl.concat(
+            one.frame(design.levels.absorbed[one.key], effects)
+            for one, effects in zip(design.absorbed, design.effects.values, strict=True)
         )
 
     def to_dict(self) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from leastwise.formula.syntax import Name
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.running.stream import Runner
-from leastwise.sources import Chunk, Scan, Source, Want, as_source, verbatim
+from leastwise.sources import Chunk, Kind, Scan, Source, Want, as_source, verbatim
 
 
 class _PredictingCoder(TableCoder):
@@ -91,14 +91,23 @@ def reopened(
 
 def source_for(design: Design, data: Any, rereadable: bool) -> Source:
     """Where the fit had a level `NA`, so do later files, with no need to say so again."""
-    keep_na = any("NA" in seen for seen in design.levels.counts.values())
-    return as_source(data, keep_na=keep_na, rereadable=rereadable, levels=_text_levels(design))
+    levels = _text_levels(design)
+    keep_na = any("NA" in seen for seen in (*design.levels.counts.values(), *levels.values()))
+    return as_source(data, keep_na=keep_na, rereadable=rereadable, levels=levels)
 
 
 def _text_levels(design: Design) -> dict[str, list[str]]:
     """By column, so that a code is spelled in new rows as it was in the fit."""
     factors = (*design.factors, design.outcome) if isinstance(design, FormulaDesign) else ()
-    return {
+    absorbed = {
+        one.node.name: cells.unique().to_list() if one.kind is Kind.TEXT else []
+        for category in design.absorbed
+        for one, cells in zip(
+            category.factors, design.levels.absorbed[category.key].cells, strict=True
+        )
+        if isinstance(one.node, Name)
+    }
+    return absorbed | {
         one.node.name: [it for it in design.levels.counts.get(one.key, ()) if isinstance(it, str)]
         for one in factors
         if one.has_levels and isinstance(one.node, Name)

@@ -73,7 +73,8 @@ def plan_tables(
     for formula in formulas:
         for name, want in formula.wants.items():
             wants[name] = strictest(want, wants.get(name, want))
-    table = open_lagged(source, wants, roles, batch_rows, runner)
+    groupings = [*roles, *("absorbed" for formula in formulas if formula.absorbed)]
+    table = open_lagged(source, wants, groupings, batch_rows, runner)
     designs = [FormulaDesign.plan(formula, table.kinds) for formula in formulas]
     if loss is not None and loss.classifies:
         designs = [design.as_classifier(loss.takes_shares) for design in designs]
@@ -126,6 +127,10 @@ class TableCoder:
         chunk = chunk.filter(is_complete)
         if self.drops_unseen:
             chunk = chunk.filter(~self.design.unseen(chunk))
+        unsettled = self._count(chunk) if self.design.effects else 0
+        if unsettled:
+            chunk = chunk.filter(~self.design.unsettled(chunk))
+            unsettled -= self._count(chunk)
         complete = len(chunk)
         dropped = read - self._count(chunk)
         for role in ("weights", "frequency"):
@@ -139,7 +144,8 @@ class TableCoder:
         if self.with_response and self.design.has_trials:
             chunk = chunk.filter(self.design.trials(chunk)[1] > 0)
         extent = extent_of(chunk.frame, self.design.numeric_inputs) if measured else None
-        return chunk, Census(self._count(chunk), dropped, complete - len(chunk), gaps, extent)
+        weightless = complete - len(chunk)
+        return chunk, Census(self._count(chunk), dropped, weightless, gaps, extent, unsettled)
 
     def levels_in(self, chunk: Chunk) -> Any:
         return self.design.levels_in(chunk)
@@ -172,6 +178,8 @@ class TableCoder:
         }
         if self.with_response and self.design.has_trials:
             roles["trials"] = self.design.trials(chunk)[1]
+        if self.design.absorbed and not self.design.effects:
+            roles["absorbed"] = self.design.codes(chunk)
         return Roles.of(**roles, offset=self.design.offset(chunk))
 
     def _batch(self, chunk: Chunk, x: Matrix) -> Batch:

@@ -80,6 +80,8 @@ def _is_training(fit: Fit, totals: ResidualSums) -> bool:
     stats, trained, expected = fit.statistics, fit.census.extent, totals.deviance
     if stats.deviance is not None and (fit.loss.has_deviance or not fit.loss.n_classes):
         expected = stats.deviance
+    if fit.design.absorbed:  # its ranges are from before any level was dropped
+        trained = None
     return (
         totals.rows == fit.census.rows
         and (trained is None or np.array_equal(trained.low, totals.extent.low))

@@ -54,7 +54,7 @@ def log_inflations(
 def _products(fit: Fit, data: Any) -> CrossProducts:
     design = fit.design
     has_weights_apart = design.formula is None and bool(fit.settings.classical.roles)
-    if fit.products is not None and (data is None or has_weights_apart):
+    if fit.products is not None and (data is None or has_weights_apart or design.absorbed):
         return fit.products.select(design.keys)
     if not limits.holds_table(design.width):
         raise UsageError(

@@ -65,6 +65,8 @@ class Influence:
     def of(cls, fit: Fit, rows: Stream[Rows]) -> Influence:
         """This reads the rows only if the fit has neither its sums nor a classical covariance."""
         covariance, dispersion, loss = fit.covariance, fit.statistics.dispersion, fit.loss
+        if fit.design.later_parts:  # a leverage needs the inverse over all the absorbed levels
+            return cls(fit, None)
         if fit.products is not None and not fit.settings.has_l1:
             factor = least_squares(fit.design, fit.settings, fit.products).factor
             return cls(fit, RowVariances(factor.root), factor.residuals)

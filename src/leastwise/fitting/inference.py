@@ -13,11 +13,9 @@ from leastwise.formula import Design
 from leastwise.inference.covariance import Covariance
 from leastwise.inference.sandwich import SANDWICHES, Clustered, Counts, Meat
 from leastwise.inference.statistics import Statistics
-from leastwise.matrix import Batch
 from leastwise.results import Fit, Settings
-from leastwise.running.stream import Stream, merge
+from leastwise.running.stream import merge
 from leastwise.solvers import Estimate
-from leastwise.solvers.problem import Bread
 from leastwise.summaries.census import Census
 
 
@@ -33,7 +31,9 @@ def inferred(estimate: Estimate, design: Design, census: Census, settings: Setti
         **{name: getattr(estimate, name) for name in shared},
     )
     doubts = []
-    if statistics.rank == census.rows:
+    if design.later_parts:
+        fit = replace(fit, statistics=_of_slopes(statistics, estimate, design))
+    if (statistics.rank or 0) >= census.rows:
         doubts.append(
             "there are as many coefficients as rows, so the fit passes through every row and has "
             "no standard errors.\nUse fewer terms or more rows."
@@ -43,32 +43,57 @@ def inferred(estimate: Estimate, design: Design, census: Census, settings: Setti
             f"{quoted(design.response_name)} is the same in every row: there is nothing to explain."
         )
     if estimate.bread is not None and census.rows > (statistics.rank or math.inf):
-        fit = _with_covariance(fit, estimate.bread, estimate.rows)
+        fit = _with_covariance(fit, estimate) if estimate.bread.whitener.shape[1] else fit
     elif settings.is_robust:
         doubts.append("this fit has no standard errors, so cov and cluster had no effect.")
     return replace(fit, warnings=(*fit.warnings, *doubts))
 
 
-def _with_covariance(fit: Fit, bread: Bread, batches: Stream[Batch] | None) -> Fit:
+def _of_slopes(statistics: Statistics, estimate: Estimate, design: Design) -> Statistics:
+    """F tests the terms alone, and two-stage least squares maximises no likelihood."""
+    whitened = None if estimate.bread is None else estimate.bread.whitened
+    slopes = np.zeros(0) if whitened is None else whitened[design.intercept :]
+    is_defined = len(slopes) and statistics.sigma
+    f_statistic = float(np.mean(slopes**2)) / (statistics.sigma or 0) ** 2 if is_defined else None
+    if design.endogenous:
+        statistics = replace(statistics, log_likelihood=None, aic=None, bic=None)
+    return replace(statistics, f_statistic=f_statistic)
+
+
+def sandwich_kind(settings: Settings) -> str:
+    return settings.cov if settings.cluster is None or settings.cov == "jackknife" else "cluster"
+
+
+def meat_of(kind: str, estimate: Estimate, rows: int, lags: int | None) -> Meat | None:
+    """None for the classical kinds, whose meat is a dispersion times the identity."""
+    sandwich = Clustered() if kind == "cluster" else SANDWICHES[kind]
+    if sandwich is None:
+        return None
+    assert estimate.bread is not None
+    assert estimate.rows is not None
+    absorbed = estimate.clustered_rank if kind == "cluster" else estimate.absorbed_rank
+    counts = Counts(rows, estimate.bread.whitener.shape[1] + absorbed, lags)
+    return sandwich.meat(estimate.bread, estimate.rows, counts)
+
+
+def _with_covariance(fit: Fit, estimate: Estimate) -> Fit:
     stats, settings, loss, rows = fit.statistics, fit.settings, fit.loss, fit.census.rows
+    bread = estimate.bread
+    assert bread is not None
     is_scaled = stats.sigma is not None or loss.has_dispersion or settings.cov == "quasi"
     df = (
         rows - (stats.rank or 0)
         if is_scaled or (loss.in_units_of_y and not loss.n_classes)
         else math.inf
     )
-    kind = settings.cov if settings.cluster is None or settings.cov == "jackknife" else "cluster"
+    kind = sandwich_kind(settings)
     if kind == "classical" and stats.dispersion is None:
         kind = loss.default_sandwich  # the inverse Hessian is a covariance only under a likelihood
-    sandwich = Clustered() if kind == "cluster" else SANDWICHES[kind]
-    if sandwich is None:
+    if (meat := meat_of(kind, estimate, rows, settings.lags)) is None:
         scale = stats.sigma or math.sqrt(stats.dispersion or 0.0)
         return replace(
             fit, covariance=Covariance(scale * bread.factor, df, kind, None, bread.unknown)
         )
-    assert batches is not None
-    counts = Counts(rows, parameters=bread.whitener.shape[1], lags=settings.lags)
-    meat = sandwich.meat(bread, batches, counts)
     unknown = merge(bread.unknown, meat.unknown if np.any(meat.unknown) else None)
     df = meat.df if meat.clusters else min(df, meat.df)
     f_statistic = None

@@ -7,16 +7,17 @@ from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
 
-from leastwise import tuning
+from leastwise import limits, tuning
 from leastwise.dataset import Dataset
 from leastwise.dataset.tables import plan_tables
 from leastwise.errors import UsageError, option, quoted
 from leastwise.formula import Design, Formula
 from leastwise.losses import Loss, Squared, get_loss, named
+from leastwise.losses.poisson import Poisson
 from leastwise.results import Settings
 from leastwise.running.cluster import runner_for
 from leastwise.solvers import SGD, Solver
-from leastwise.solvers.table import choose
+from leastwise.solvers.table import choose, name_of
 from leastwise.sources import Source
 
 _PASSES = 12  # of an iterative solver, as a rule
@@ -62,7 +63,9 @@ class Request:
             source,
             roles,
             loss=named(self.loss),
-            passes=1 if self.is_quadratic else _PASSES,
+            passes=1
+            if self.is_quadratic and not any(one.absorbed for one in formulas)
+            else _PASSES,
             **self.reading,
         )
 
@@ -91,6 +94,9 @@ def plan(request: Request, design: Design) -> Plan:
     asked = named(request.loss) or ("logistic" if design.has_trials else "auto")
     loss = get_loss(asked, count, design.response_name, classes or ())
     _check(request, design, loss)
+    if design.later_parts:
+        _check_later_parts(request, design, loss)
+        return Plan(loss, "direct" if loss.is_quadratic else "newton", is_summed=False)
     width = max(design.width, 1)
     solver = choose(request.solver, loss, width, design.is_wide, settings.alpha, settings.l1_ratio)
     is_lasso = settings.has_l1 and request.solver == "auto" and width <= tuning.TABLE_COLUMNS
@@ -120,6 +126,37 @@ def _check(request: Request, design: Design, loss: Loss) -> None:
         raise UsageError(
             f"cov 'quasi' rescales the variance that a loss gives to one response, and {name} "
             f"gives none.\nPass {option('cov', 'hc1')}."
+        )
+
+
+def _check_later_parts(request: Request, design: Design, loss: Loss) -> None:
+    settings, parts = request.settings, design.later_parts
+    instead = (
+        "Leave out the part after the '|'" if design.endogenous else "Make them terms, inside C()"
+    )
+    is_poisson = type(loss) is Poisson and not design.endogenous
+    if not (type(loss) is Squared or is_poisson) or design.classes is not None:
+        losses = "least squares" if design.endogenous else "least squares and the Poisson loss"
+        what = f"the loss {quoted(loss.name)}" if design.classes is None else "classes"
+        linear = "; or fit the probability by least squares, with a response of 0 and 1"
+        raise UsageError(
+            f"{parts} are for {losses}, not {what}.\n{instead}{linear * bool(loss.n_classes)}."
+        )
+    if settings.alpha:
+        raise UsageError(
+            f"{parts} do not combine with a penalty.\n{instead}, or leave out {option('alpha')}."
+        )
+    if name_of(request.solver) not in ("auto", "newton" if is_poisson else "direct"):
+        raise UsageError(f"{parts} have a solver of their own.\nLeave out {option('solver')}.")
+    if design.is_wide or not limits.holds_table(design.width):
+        raise UsageError(
+            f"with {parts} every column is dense, and these terms have too many.\n"
+            "Leave out words and sparse columns, and absorb large categories."
+        )
+    if settings.cov in ("hc2", "hc3") or (settings.cov == "jackknife" and design.endogenous):
+        raise UsageError(
+            f"cov {quoted(settings.cov)} needs leverages, which a fit with {parts} does not have.\n"
+            f"Pass {option('cov', 'hc1')}."
         )
 
 

@@ -15,7 +15,8 @@ from leastwise.dataset.tables import relearned
 from leastwise.errors import DataError, UsageError, counted, listed, option, quoted
 from leastwise.fitting.inference import inferred
 from leastwise.fitting.plan import Request
-from leastwise.fitting.route import check_range, least_squares, posed
+from leastwise.fitting.ranges import check_range
+from leastwise.fitting.route import least_squares, posed
 from leastwise.formula import Design
 from leastwise.formula.lags import refuse_lags
 from leastwise.losses.parametric import held_fixed
@@ -139,6 +140,11 @@ def _require_no_lags(fit: Fit) -> None:
 
 
 def _require_sums(fit: Fit) -> None:
+    if parts := fit.design.later_parts:
+        raise UsageError(
+            f"a model with {parts} cannot be pooled with more rows: they would change what the "
+            f"earlier rows add to it, and a model holds no rows.\n{_REFIT}."
+        )
     if fit.products is None:
         raise UsageError(
             f"a model fitted by {quoted(fit.solver)} with the {fit.loss.name} loss cannot be "

@@ -5,24 +5,20 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from leastwise import tuning
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import signed
-from leastwise.errors import DataError, listed, option, quoted
+from leastwise.errors import DataError, listed, option
 from leastwise.fitting.inference import inferred
 from leastwise.fitting.plan import Request, is_summed, plan
+from leastwise.fitting.ranges import check_range
 from leastwise.formula import Design
 from leastwise.losses import Loss
-from leastwise.matrix.doubledouble import FULL_DEPTH, rounded
+from leastwise.matrix.doubledouble import FULL_DEPTH
 from leastwise.results import Fit, Settings
 from leastwise.solvers import Estimate, Problem, solve
 from leastwise.solvers.direct import LeastSquares, is_small, solve_precisely
 from leastwise.summaries import CrossProducts
-
-# Squares must stay clear of float64's ends, with room for double-double's second half.
-_LARGEST, _SMALLEST = 1e135, 1e-135
 
 
 def fit_dataset(data: Dataset, request: Request, products: CrossProducts | None = None) -> Fit:
@@ -41,11 +37,15 @@ def fit_dataset(data: Dataset, request: Request, products: CrossProducts | None 
             f"Give the penalty a strength with {option('alpha')}, or choose one with `select`."
         )
     chosen = plan(request, data.design)
-    if chosen.solver == "direct":
+    if data.design.later_parts:
+        from leastwise.fitting.panels import fit_panel
+
+        fit = fit_panel(data, chosen.loss, settings)
+    elif chosen.solver == "direct":
         estimate = _by_sums(data, products or data.summarised()[1], chosen.loss, settings, depth)
+        fit = inferred(estimate, data.design, data.census, settings)
     else:
-        estimate = solve(posed(data, request))
-    fit = inferred(estimate, data.design, data.census, settings)
+        fit = inferred(solve(posed(data, request)), data.design, data.census, settings)
     return replace(fit, warnings=(*data.warnings, *cautions, *fit.warnings))
 
 
@@ -93,22 +93,6 @@ def _by_sums(
         )
     rows = data.batches(precise=depth > 0).map(partial(signed, data.coder))
     return replace(solution.estimate(loss, data.design.names, rows, depth), products=products)
-
-
-def check_range(products: CrossProducts, design: Design) -> None:
-    chosen = products.select(design.keys)
-    sums = rounded(chosen.sums)
-    with np.errstate(over="ignore", invalid="ignore"):
-        # The sums of the values survive where those of their squares vanish.
-        sizes = np.abs(chosen.origin) + (np.sqrt(np.abs(sums.diagonal())) + np.abs(sums[0]))
-    is_extreme = ~(sizes < _LARGEST) | ((sizes > 0) & (sizes < _SMALLEST))
-    if is_extreme.any():
-        place = int(is_extreme.argmax())
-        names = ["the weights", *map(quoted, [*design.names, design.response_name])]
-        raise DataError(
-            f"the values of {names[place]} are too {'small' if sizes[place] < 1 else 'large'} "
-            "to be squared in float64.\nChange their unit, or take logs."
-        )
 
 
 def about_identifiers(design: Design, rows: int, settings: Settings) -> list[str]:

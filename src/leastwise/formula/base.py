@@ -10,10 +10,12 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import UsageError, listed
+from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.column_names import places_by_name
 from leastwise.formula.layout import Term
 from leastwise.formula.levels import Levels
 from leastwise.matrix import Matrix
+from leastwise.matrix.effects import Effects
 from leastwise.matrix.names import Names
 from leastwise.sources.table import Chunk, Kind
 
@@ -36,6 +38,19 @@ class Design:
     frozen: Sequence[str] = ()  # those of them whose sums cannot be moved to another state
     levels: Levels = Levels()
     column_names: list[str] | None = None  # of the frame that was given as an array
+    absorbed: Sequence[Absorbed] = ()
+    effects: Effects | None = None  # of the absorbed categories, once they are fitted
+    endogenous: Sequence[Term] = ()
+
+    @property
+    def has_constant(self) -> bool:
+        return self.intercept or bool(self.absorbed)
+
+    @property
+    def later_parts(self) -> str:
+        """In words, what the formula has after a '|'; empty if nothing."""
+        parts = {"absorbed effects": self.absorbed, "instruments": self.endogenous}
+        return " and ".join(name for name, part in parts.items() if part)
 
     @property
     def names(self) -> Sequence[str]:

@@ -54,7 +54,9 @@ def _clashes(formula: str, header: Sequence[str]) -> Iterator[_Clash]:
                 yield _Clash(at, name, True)
             elif not functions and enclosing[first] != "I" and {*signs} - {"(", ")"}:
                 is_outside = enclosing[first] is None
-                yield _Clash(at, name, is_outside and (is_response or "/" in signs))
+                is_absorbed = "^" in signs and ("sign", "|") in (token[:2] for token in before)
+                wins = is_response or is_absorbed or "/" in signs or "|" in signs
+                yield _Clash(at, name, is_outside and wins)
 
 
 def _is_operand(span: Sequence[Token], before: Sequence[Token], after: Token) -> bool:

@@ -40,7 +40,9 @@ class CodedTerm:
 
 
 def code(formula: Formula, factors: dict[str, Factor]) -> tuple[CodedTerm, ...]:
-    spanned: set[frozenset[Coded]] = {frozenset()} if formula.intercept else set()
+    spanned: set[frozenset[Coded]] = (
+        {frozenset()} if formula.intercept or formula.absorbed else set()
+    )
     terms = []
     for product in formula.products:
         members = tuple(factors[key] for key in product)

@@ -14,6 +14,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError, UsageError, nearest, quoted
 from leastwise.formula import learning, level_checks
+from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.assembly import assemble, known_places
 from leastwise.formula.base import Design
 from leastwise.formula.coding import CodedTerm, Piece, code
@@ -25,6 +26,7 @@ from leastwise.formula.levels import Levels, plain
 from leastwise.formula.syntax import Call, Name, is_call, show
 from leastwise.formula.tokens import fault
 from leastwise.matrix import Matrix
+from leastwise.matrix.effects import Effects
 from leastwise.matrix.names import Names
 from leastwise.running.stream import Stream
 from leastwise.sources.table import Chunk, Kind, Want
@@ -43,6 +45,8 @@ class FormulaDesign(Design):
     outcome: Factor
     coded: tuple[CodedTerm, ...]
     offsets: tuple[Factor, ...] = ()
+    absorbed: tuple[Absorbed, ...] = ()
+    effects: Effects | None = None
     # The response is numbers, taken as classes unless the rows show more than two values.
     may_be_shares: bool = False
     states: Mapping[str, Any] = field(default_factory=dict)  # by the text of the call
@@ -56,7 +60,9 @@ class FormulaDesign(Design):
             raise fault(formula.text, outcome.node.at, message)
         coded = code(formula, factors(formula, kinds))
         offsets = tuple(factor(formula.text, atom, kinds) for atom in formula.offsets)
-        return cls(formula, {name: kinds[name] for name in formula.wants}, outcome, coded, offsets)
+        absorbed = tuple(Absorbed.of(formula.text, one, kinds) for one in formula.absorbed)
+        used = {name: kinds[name] for name in formula.wants}
+        return cls(formula, used, outcome, coded, offsets, absorbed)
 
     @property
     def formula(self) -> str:
@@ -68,8 +74,20 @@ class FormulaDesign(Design):
 
     @property
     def inputs(self) -> list[str]:
-        used = (*self.factors, *self.offsets)
-        return list(dict.fromkeys(name for one in used for name in one.inputs))
+        return _inputs(*self.factors, *self.offsets, *self.absorbed_factors)
+
+    @property
+    def absorbed_factors(self) -> list[Factor]:
+        return [one for absorbed in self.absorbed for one in absorbed.factors]
+
+    @property
+    def endogenous(self) -> list[Term]:
+        return self._terms_among(self.source.endogenous)
+
+    @property
+    def instruments(self) -> list[Term]:
+        """They have columns while a fit is made, and its model keeps none of them."""
+        return self._terms_among(self.source.instruments)
 
     @property
     def response_inputs(self) -> list[str]:
@@ -89,7 +107,8 @@ class FormulaDesign(Design):
 
     @cached_property
     def numeric_inputs(self) -> list[str]:
-        return [name for name in self.inputs if self.kinds[name] in (Kind.NUMBER, Kind.DATE)]
+        names = _inputs(*self.factors, *self.offsets)
+        return [name for name in names if self.kinds[name] in (Kind.NUMBER, Kind.DATE)]
 
     @property
     def category_inputs(self) -> list[str]:
@@ -124,20 +143,22 @@ class FormulaDesign(Design):
         return replace(self, coded=tuple(by_name[name] for name in by_name if name in kept))
 
     def rewritten(self, remove: Collection[str], add: Sequence[str], response: str | None) -> str:
-        kept = [term.spelling for term in self.terms if term.spelling not in remove]
+        gone = {*remove, *(term.spelling for term in self.endogenous)}
+        kept = [term.spelling for term in self.terms if term.spelling not in gone]
         kept += [one.key for one in self.offsets]
-        right = " + ".join(["0"] * (not self.intercept) + kept + list(add)) or "1"
+        right = " + ".join(["0"] * (not self.has_constant) + kept + list(add)) or "1"
         if self.source.others and len(self.coded) == len(self.source.products):
             # A formula with '.' is shorter as it was written.
             changes = [*(f"- {term}" for term in remove), *(f"+ {term}" for term in add)]
-            right = " ".join([show(self.source.right), *changes])
-        return f"{response or self.outcome.key} ~ {right}"
+            right = " ".join([show(self.source.right.terms), *changes])
+        return f"{response or self.outcome.key} ~ {right}{self.source.right.tail}"
 
     # Learning
 
     @cached_property
     def learners(self) -> dict[str, Call]:
-        return learning.learners(one.node for one in (self.outcome, *self.factors, *self.offsets))
+        used = (self.outcome, *self.factors, *self.offsets, *self.absorbed_factors)
+        return learning.learners(one.node for one in used)
 
     def learn(
         self, chunks: Stream[Chunk], frequency: str | None = None, *, for_pooling: bool = False
@@ -157,7 +178,9 @@ class FormulaDesign(Design):
         return replace(self, states=states)
 
     def levels_in(self, chunk: Chunk) -> Levels:
-        return self._levels(self._evaluation(chunk))
+        evaluation = self._evaluation(chunk)
+        absorbed = {one.key: one.labels(evaluation) for one in self.absorbed}
+        return replace(self._levels(evaluation), absorbed=absorbed)
 
     def levels_in_each(self, chunk: Chunk, shares: Iterable[Ints]) -> list[Levels]:
         """Of several sets of its rows, with the chunk's labels told apart only once."""
@@ -241,7 +264,21 @@ class FormulaDesign(Design):
 
     def offset(self, chunk: Chunk) -> Floats | None:
         parts = [self._evaluation(chunk).floats(one.node) for one in self.offsets]
+        parts += [self.effects.of_rows(self.codes(chunk))] if self.effects else []
         return np.sum(parts, axis=0) if parts else None
+
+    def codes(self, chunk: Chunk, is_strict: bool = True) -> Ints:
+        """Rows × absorbed categories."""
+        evaluation, labels = self._evaluation(chunk), self.levels.absorbed
+        return np.array(
+            [one.codes(labels[one.key], evaluation, is_strict) for one in self.absorbed]
+        ).T
+
+    def unsettled(self, chunk: Chunk) -> Mask:
+        """The rows whose absorbed levels the fit saw, and yet has no effect for."""
+        assert self.effects is not None
+        codes = self.codes(chunk, is_strict=False)
+        return np.asarray(np.isnan(self.effects.of_rows(codes)) & (codes >= 0).all(axis=1))
 
     def trials(self, chunk: Chunk) -> tuple[Floats, Floats]:
         """For a response of counts: the successes, and the successes and failures together."""
@@ -273,6 +310,8 @@ class FormulaDesign(Design):
             if axis.factor.has_levels:
                 places, codes = evaluation.places(axis)
                 mask |= (places < 0).take(codes)
+        if self.absorbed:
+            mask |= (self.codes(chunk, is_strict=False) < 0).any(axis=1)
         return mask
 
     def saturated(
@@ -345,6 +384,9 @@ class FormulaDesign(Design):
         labels = [label for label in axis_of(self.outcome, self.levels).labels if label in seen]
         return Axis(self.outcome, sorted(labels, key=lambda one: one != self.outcome.base), None)
 
+    def _terms_among(self, products: Collection[tuple[str, ...]]) -> list[Term]:
+        return [term for term in self.terms if term.factors in products] if products else []
+
     def _evaluation(self, chunk: Chunk, precise: bool = False) -> Evaluation:
         return Evaluation(chunk, self.kinds, self.states, precise)
 
@@ -389,3 +431,7 @@ class FormulaDesign(Design):
                 f"{quoted(self.formula)} and {quoted(other.formula)} have different terms.\n"
                 "Only fits of the same formula to the same columns can be pooled."
             )
+
+
+def _inputs(*factors: Factor) -> list[str]:
+    return list(dict.fromkeys(name for one in factors for name in one.inputs))

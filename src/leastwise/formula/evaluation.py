@@ -74,15 +74,19 @@ class Evaluation:
                 self._columns[factor] = self._call(factor.node)
         return self._columns[factor]
 
+    def cells(self, factor: Factor) -> pl.Series:
+        """A category's label in each row: text, or a number that is never −0."""
+        if factor.kind is Kind.TEXT:
+            return self._texts(factor.node)
+        return pl.Series(self.floats(factor.node) + 0.0)
+
     def labels(self, factor: Factor) -> tuple[list[Level], Ints]:
         """The levels of a category that are in the chunk, and each row's place among them."""
         if factor not in self._labels:
-            if factor.kind is Kind.TEXT:
-                values, codes = distinct(self._texts(factor.node))
-                levels = values.to_list()
-            else:
-                values, codes = distinct(pl.Series(self.floats(factor.node) + 0.0))  # no −0
-                levels = [plain(value, factor.kind) for value in values.to_list()]
+            values, codes = distinct(self.cells(factor))
+            levels = values.to_list()
+            if factor.kind is not Kind.TEXT:
+                levels = [plain(value, factor.kind) for value in levels]
             self._labels[factor] = levels, codes
         return self._labels[factor]
 

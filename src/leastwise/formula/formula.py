@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from leastwise.errors import DataError, UsageError, nearest, quoted
 from leastwise.formula import arithmetic, clashes
 from leastwise.formula.parser import parse_sides
+from leastwise.formula.parts import Combined, absorbed_in, instrumented
 from leastwise.formula.syntax import (
     CONSTANTS,
     Atom,
@@ -16,6 +18,7 @@ from leastwise.formula.syntax import (
     Lagged,
     Name,
     Node,
+    Parts,
     backticked,
     columns,
     is_call,
@@ -40,25 +43,29 @@ def strictest(*wants: Want) -> Want:
 class Formula:
     text: str
     response: Atom
-    right: Node
+    right: Parts
     others: tuple[str, ...]  # what '.' stands for: nothing until `expand`
     intercept: bool
-    products: tuple[Product, ...]  # the terms, lower orders first
+    # The terms, lower orders first; then the endogenous ones, and then their instruments.
+    products: tuple[Product, ...]
     atoms: Mapping[str, Atom]  # their factors
     offsets: tuple[Atom, ...]
     doubts: tuple[Doubt, ...]
+    absorbed: tuple[Combined, ...] = ()
+    endogenous: tuple[Product, ...] = ()
+    instruments: tuple[Product, ...] = ()
 
     @property
     def names(self) -> list[str]:
         """The columns of the data that are mentioned, the response's first."""
-        return list(dict.fromkeys(map(source_of, columns(self.response, self.right))))
+        return list(dict.fromkeys(map(source_of, columns(self.response, *self.right.nodes))))
 
     @property
     def wants(self) -> dict[str, Want]:
         """The columns that a fit reads, and what each must be."""
         uses: dict[str, set[Want]] = {}
         by_source: dict[str, set[Want]] = {}
-        for atom in self.response, *self.atoms.values(), *self.offsets:
+        for atom in self.response, *self.atoms.values(), *self.offsets, *chain(*self.absorbed):
             for column, want in arithmetic.wants(atom):
                 uses.setdefault(column.name, set()).add(want)
                 by_source.setdefault(source := source_of(column.name), set()).add(want)
@@ -88,8 +95,9 @@ class Formula:
 
     def dotted(self, header: Sequence[str], reserved: Collection[str] = ()) -> Formula:
         """The part of `expand` that gives '.' its meaning."""
-        taken = {*map(source_of, columns(self.response, *self.offsets)), *reserved}
-        has_dot = any(isinstance(node, Dot) for node in walk(self.right))
+        terms, *later = self.right.nodes
+        taken = {*map(source_of, columns(self.response, *self.offsets, *later)), *reserved}
+        has_dot = any(isinstance(node, Dot) for node in walk(terms))
         others = [name for name in header if name not in taken] if has_dot else []
         formula = _expanded(self.text, self.response, self.right, others)
         # Reading will miss the columns that are used, but not one that is only taken away.
@@ -98,15 +106,15 @@ class Formula:
             if name not in known:
                 raise DataError(f"there is no column {quoted(name)}.\n{nearest(name, header)}")
         plain = {*self.names, *others, *reserved}
-        for part in (*walk(self.response), *walk(self.right)):
+        for part in chain(*map(walk, (self.response, terms, *later))):
             if isinstance(part, Name) and isinstance(part.name, Lagged) and part.name in plain:
                 message = (
                     f"a column is called {quoted(part.name)} too.\nRename it, or drop the lag."
                 )
                 raise fault(self.text, part.at, message)
-        if not (formula.intercept or formula.products):
+        if not (formula.intercept or formula.products or formula.absorbed):
             message = "the formula has no terms and no intercept.\nAdd a term, or write y ~ 1."
-            raise fault(self.text, self.right.at, message)
+            raise fault(self.text, terms.at, message)
         return formula
 
 
@@ -121,12 +129,13 @@ def parse(text: str, constants: Collection[str] = ()) -> Formula:
     return _expanded(text, _response(text, left), right, [])
 
 
-def _expanded(text: str, response: Atom, right: Node, others: Sequence[str]) -> Formula:
-    expansion = Expansion(text, right, others)
-    for atom in expansion.atoms.values():
+def _expanded(text: str, response: Atom, right: Parts, others: Sequence[str]) -> Formula:
+    expansion, absorbed = Expansion(text, right.terms, others), absorbed_in(text, right.absorbed)
+    endogenous, instruments = instrumented(text, right, expansion)
+    for atom in *expansion.atoms.values(), *chain(*absorbed):
         arithmetic.check(text, atom)
     products, offsets = [], []
-    for product in expansion.products:
+    for product in *expansion.products, *endogenous, *instruments:
         for atom in map(expansion.atoms.__getitem__, product):
             if is_call(atom, Trials):
                 message = "cbind is for the response.\nWrite cbind(successes, failures) ~ terms."
@@ -135,6 +144,8 @@ def _expanded(text: str, response: Atom, right: Node, others: Sequence[str]) -> 
                 message = "an offset cannot be in an interaction.\nMultiply inside its brackets."
                 raise fault(text, atom.at, message)
         if is_call(atom, Offset):
+            if product not in expansion.products:
+                raise fault(text, atom.at, "an offset is a term.\nPut it before the first '|'.")
             offsets.append(atom)
         else:
             products.append(product)
@@ -142,8 +153,9 @@ def _expanded(text: str, response: Atom, right: Node, others: Sequence[str]) -> 
     if (key := show(response),) in products:
         message = f"the response {quoted(key)} is also a term.\nRemove it from the right side."
         raise fault(text, atoms[key].at, message)
-    terms = expansion.intercept, tuple(products), atoms, tuple(offsets)
-    return Formula(text, response, right, tuple(others), *terms, tuple(expansion.doubts))
+    intercept = expansion.intercept and not absorbed
+    terms = intercept, tuple(products), atoms, tuple(offsets), tuple(expansion.doubts)
+    return Formula(text, response, right, tuple(others), *terms, absorbed, endogenous, instruments)
 
 
 def _misread(name: str) -> Doubt:

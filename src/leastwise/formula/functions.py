@@ -37,7 +37,10 @@ _ELSEWHERE = {
     "weekday": "wday dayofweek day_of_week dow",
     "day": "mday",
 }
-RANDOM_EFFECTS = "There are no random effects; for one intercept per group, add C(group)."
+RANDOM_EFFECTS = (
+    "There are no random effects; for one intercept per group, add C(group), or absorb it: "
+    "y ~ x | group."
+)
 # What is well known and has no function here.
 _NOT_OFFERED = {
     "surv strata frailty tt": "Survival models are not offered, nor any censored response.",

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import TypeVar
 
+from leastwise.formula.labels import Labels
 from leastwise.sources.table import Kind
 from leastwise.transforms.categories import Level
 
@@ -25,12 +27,14 @@ class Levels:
     # The order that a column declares, used or not: a later update may bring the rest.
     declared: Mapping[str, tuple[Level, ...]] = field(default_factory=dict)
     widths: Mapping[str, int] = field(default_factory=dict)  # sparse columns: largest index + 1
+    absorbed: Mapping[str, Labels] = field(default_factory=dict)
 
     def __add__(self, other: Levels) -> Levels:
         return Levels(
             _merged(self.counts, other.counts, _added),
             _merged(self.declared, other.declared, _joined),
             _merged(self.widths, other.widths, max),
+            _merged(self.absorbed, other.absorbed, operator.add),
         )
 
     def ordered(self, key: str) -> list[Level]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from leastwise import limits
-from leastwise.errors import UsageError, quoted
+from leastwise.errors import UsageError, option, quoted
 from leastwise.formula.events import multiplied, periods_of
 from leastwise.formula.functions import RANDOM_EFFECTS, Function, Setting
 from leastwise.formula.lags import lagged
@@ -30,6 +30,7 @@ from leastwise.formula.syntax import (
     Name,
     Negation,
     Node,
+    Parts,
     show,
 )
 from leastwise.formula.tokens import BACKTICKS, Token, fault, tokenise
@@ -38,12 +39,14 @@ from leastwise.transforms.events import Indicators, Periods
 from leastwise.transforms.lag import Lag
 
 _SHAPE = "A formula is the response, '~', and the terms: y ~ x + z."
+_PARTS = "The parts are y ~ terms | absorbed | endogenous ~ instruments, with no brackets."
 _INFINITIES = ("Inf", "inf", "np.inf", "numpy.inf")
 _OTHER_CODINGS = re.compile(r"Sum|Helmert|Diff|Poly|contr\..*")
 _LONGEST_RANGE = 10_000
+_IN_A_PART = PRECEDENCE["|"] + 1
 
 
-def parse_sides(text: str, constants: Collection[str] = ()) -> tuple[Node, Node]:
+def parse_sides(text: str, constants: Collection[str] = ()) -> tuple[Node, Parts]:
     """What stands left and right of the '~'. The `constants` are known not to be columns."""
     return _Parser(text, constants).sides()
 
@@ -56,21 +59,40 @@ class _Parser:
         self._depth = 0
         self._open_calls = 0
 
-    def sides(self) -> tuple[Node, Node]:
-        if not any(token[:2] == ("sign", "~") for token in self._ahead):
+    def sides(self) -> tuple[Node, Parts]:
+        signs = [token[:2] for token in reversed(self._ahead)]
+        if ("sign", "~") not in signs:
             raise self._fault(f"the formula has no '~'.\n{_SHAPE}", self._ahead[0])
         if self._sees("~"):
             raise self._fault(f"the formula has no response.\n{_SHAPE}")
-        before = self._ahead[[token[:2] for token in self._ahead].index(("sign", "~")) + 1 :]
+        before = signs[: signs.index(("sign", "~"))]
         # Operators in the response are arithmetic, as they are inside a function.
-        self._open_calls = int(sum(token.text not in ("(", ")") for token in before) > 1)
+        self._open_calls = int(sum(text not in ("(", ")") for _, text in before) > 1)
         left = self._expression()
         self._open_calls = 0
         self._expect("~")
-        right = self._expression()
+        right = self._parts()
         if self._next.kind != "end":
             raise self._unexpected("an operator such as '+'")
         return left, right
+
+    def _parts(self) -> Parts:
+        terms, later = self._expression(_IN_A_PART), list[Node]()
+        while self._sees("|") and len(later) < 2:
+            bar = self._ahead.pop()
+            if self._sees("|"):
+                raise self._fault(f"'||' has no meaning here.\n{RANDOM_EFFECTS}", bar)
+            later.append(self._expression(_IN_A_PART))
+            if self._takes("~"):
+                absorbed, endogenous = (None, *later)[-2:]
+                return Parts(terms, absorbed, endogenous, self._expression(_IN_A_PART))
+        if later[1:]:
+            message = (
+                "a third part needs a '~', between the endogenous terms and their instruments.\n"
+                f"To absorb this too, join it with '+'; to cluster, pass {option('cluster')}."
+            )
+            raise fault(self._text, later[1].at, message)
+        return Parts(terms, *later)
 
     def _expression(self, least: int = 1) -> Node:
         if self._depth > limits.FORMULA_NESTING:
@@ -297,7 +319,8 @@ class _Parser:
         if kind == "end":
             return self._fault(f"the formula ends too soon.\nAdd {expected}.")
         cures = {
-            "~": _SHAPE,
+            "~": _PARTS if "|" in self._text else _SHAPE,
+            "|": _PARTS,
             "=": "To compare, write '=='.",
             "%/%": "Write floor(a / b).",
             "/": "For a whole quotient, write floor(a / b).",
@@ -305,6 +328,8 @@ class _Parser:
             ",": "Join terms with '+'.",
             ")": "Remove the bracket, or add what is missing before it.",
         }
+        if "|" in self._text[: self._next.at]:
+            cures["["] = "Only intercepts are absorbed; for a slope in each level, add x:C(g)."
         cure = cures.get(text, BACKTICKS) if kind == "sign" else BACKTICKS
         return self._fault(f"expected {expected}, but found {quoted(text)}.\n{cure}")
 

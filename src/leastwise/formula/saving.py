@@ -5,14 +5,19 @@ from __future__ import annotations
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from leastwise import limits
 from leastwise.errors import DataError, quoted
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.formula import parse
+from leastwise.formula.labels import Labels, keys_of
 from leastwise.formula.levels import Levels, plain
 from leastwise.formula.syntax import CONSTANTS, columns, source_of
-from leastwise.saved import typed
+from leastwise.matrix.effects import Effects
+from leastwise.saved import decode, encode, typed
 from leastwise.sources.table import Kind
 from leastwise.transforms.base import Learner, check_whole, finite_numbers
 from leastwise.transforms.categories import Level
@@ -44,6 +49,7 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
             }
             for key in design.learners
         },
+        **({"absorbed": _saved_effects(design, design.effects)} if design.effects else {}),
     }
 
 
@@ -61,7 +67,9 @@ def from_dict(saved: Any) -> FormulaDesign:
 def _restored(saved: dict[str, Any]) -> FormulaDesign:
     dot, kinds = typed(saved["dot"], list[str]), typed(saved["kinds"], dict)
     formula = parse(typed(saved["formula"], str))
-    read = (source_of(name) for name in columns(formula.response, formula.right) if name in kinds)
+    read = (
+        source_of(name) for name in columns(formula.response, *formula.right.nodes) if name in kinds
+    )
     if constants := (CONSTANTS.keys() & formula.names) - {*dot, *read}:
         formula = parse(formula.text, constants)
     rest = {*formula.names} - {*dot}
@@ -75,7 +83,57 @@ def _restored(saved: dict[str, Any]) -> FormulaDesign:
     for key, call in design.learners.items():
         assert isinstance(call.transform, Learner)
         states[key] = call.transform.restore(typed(typed(saved["learned"], dict)[key], dict))
-    return replace(design, states=states).with_levels(_levels(design, saved["levels"]))
+    design = replace(design, states=states).with_levels(_levels(design, saved["levels"]))
+    return _with_effects(design, typed(saved["absorbed"], dict)) if design.absorbed else design
+
+
+def _saved_effects(design: FormulaDesign, effects: Effects) -> dict[str, Any]:
+    labels = [design.levels.absorbed[one.key] for one in design.absorbed]
+
+    def in_order(category: int, values: Any) -> Any:
+        ordered = values[labels[category].order]
+        if isinstance(ordered, pl.Series) and ordered.dtype == pl.String:
+            return ordered.to_list()
+        return encode(np.asarray(ordered, dtype=np.float64))
+
+    return {
+        "levels": [[in_order(j, column) for column in one.cells] for j, one in enumerate(labels)],
+        "effects": [in_order(j, values) for j, values in enumerate(effects.values)],
+        "islands": [
+            {"categories": list(pair), "of_levels": list(map(in_order, pair, groups))}
+            for pair, groups in effects.islands.items()
+        ],
+        "singletons": effects.singletons,
+        "separated": effects.separated,
+    }
+
+
+def _with_effects(design: FormulaDesign, saved: dict[str, Any]) -> FormulaDesign:
+    labels, places = {}, []
+    for absorbed, columns_saved in zip(design.absorbed, saved["levels"], strict=True):
+        cells = [
+            pl.Series(values=typed(column, list[str]), dtype=pl.String)
+            if one.kind is Kind.TEXT
+            else pl.Series(decode(column, None))
+            for one, column in zip(absorbed.factors, columns_saved, strict=True)
+        ]
+        labels[absorbed.key] = Labels.of(cells)
+        if not 0 < len(labels[absorbed.key]) == len(cells[0]):
+            raise ValueError(f"{quoted(absorbed.name)} has a level twice, or none")
+        places.append(keys_of(cells).argsort())
+
+    def by_code(category: int, values: Any) -> Any:
+        return decode(values, len(places[category]), gaps=True)[places[category]]
+
+    islands = {}
+    for entry in typed(saved["islands"], list):
+        first, second = typed(entry["categories"], list[int])
+        ours, theirs = map(by_code, (first, second), entry["of_levels"])
+        islands[first, second] = ours, theirs
+    values = [by_code(j, saved["effects"][j]) for j in range(len(places))]
+    dropped = typed(saved["singletons"], int), typed(saved["separated"], int)
+    levels = replace(design.levels, absorbed=labels)
+    return replace(design, levels=levels, effects=Effects(values, islands, *dropped))
 
 
 def _levels(design: FormulaDesign, saved: Any) -> Levels:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from leastwise.formula.tokens import is_bare
 from leastwise.transforms.base import Transform
@@ -112,6 +112,25 @@ class Chain:
 Node: TypeAlias = Name | Literal | Members | Dot | Call | Negation | Chain
 # What terms are products of.
 Atom: TypeAlias = Name | Call
+
+
+class Parts(NamedTuple):
+    """All that follows the response:  terms | absorbed | endogenous ~ instruments."""
+
+    terms: Node
+    absorbed: Node | None = None
+    endogenous: Node | None = None
+    instruments: Node | None = None
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [node for node in self if node is not None]
+
+    @property
+    def tail(self) -> str:
+        """The text of all but the terms."""
+        shown = zip((" | ", " | ", " ~ "), self[1:], strict=True)
+        return "".join(sign + show(node) for sign, node in shown if node is not None)
 
 
 def is_call(node: Node, kind: type[Transform]) -> bool:

@@ -28,7 +28,9 @@ class Statistics:
     null_deviance: float | None = None
     dispersion: float | None = None
     theta: float | None = None
-    rank: int | None = None  # the coefficients estimated, where no penalty blurs the count
+    within_r_squared: float | None = None
+    # The coefficients and absorbed effects estimated, where no penalty blurs the count.
+    rank: int | None = None
 
     @classmethod
     def of(
@@ -37,6 +39,7 @@ class Statistics:
         loss, total, gain, rank = estimate.loss, estimate.loss_sum, estimate.gain, None
         if estimate.bread is not None:
             rank = int(np.isfinite(estimate.coef[:, 1 - intercept :]).sum())
+            rank, intercept = rank + estimate.absorbed_rank, intercept or estimate.absorbed_rank > 0
         is_shaped = isinstance(loss, Parametric) and loss.in_likelihood
         found = cls(rank=rank, theta=loss.saved_parameters()["theta"] if is_shaped else None)
         if total is None:

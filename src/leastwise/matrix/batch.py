@@ -27,6 +27,7 @@ class Roles:
     offset: Floats | None = None  # added to the scores
     cluster: NDArray[Any] | None = None  # keys of 64 bits: rows, or rows × ways
     time: Floats | None = None
+    absorbed: Ints | None = None  # rows × categories: the levels whose effects are to be fitted
 
     @classmethod
     def of(cls, **roles: Any) -> Roles:

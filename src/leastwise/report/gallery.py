@@ -105,10 +105,9 @@ def _plan(subject: Subject) -> Iterator[tuple[str, Callable[[], Figure]]]:
         yield from suitable(residuals=errors.residuals, qq=errors.qq)
     if subject.examination.is_training:
         yield from suitable(influence=errors.influence)
-    # Counts of words share a unit already, and standardising would favour the rarest.
-    yield (
-        "coefficients",
-        partial(coefficients.estimates, fit, not fit.design.is_wide, subject.words),
-    )
+    if suits("coefficients", fit):
+        # Counts of words share a unit already, and standardising would favour the rarest.
+        by_spread = not fit.design.is_wide
+        yield "coefficients", partial(coefficients.estimates, fit, by_spread, subject.words)
     if suits("history", fit) and (fit.solver in ("gd", "sgd") or not fit.converged):
         yield "history", partial(descent.history, [descent.Run.of_fit(fit)])

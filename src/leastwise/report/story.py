@@ -78,7 +78,7 @@ class Story:
             return "without the terms"
         if self.subject.classes:
             return quoted(self.subject.classes[int(self._class_counts.argmax())])
-        return "the mean" if self.subject.fit.design.intercept else "zero"
+        return "the mean" if self.subject.fit.design.has_constant else "zero"
 
     @property
     def _class_counts(self) -> Ints:
@@ -109,9 +109,14 @@ class Story:
             classes = listed(subject.classes, most=4, joiner="or")
             return f"The model learned from {rows} whether {name} is {classes}."
         share = fit.statistics.r_squared
-        if not fit.design.width:
+        if (within := fit.statistics.within_r_squared) is not None and fit.design.width:
+            return (
+                f"Of the variation in {name} that the effects of {listed(fit.absorbed or ())} "
+                f"leave in {rows}, the terms account for {percent(max(within, 0.0))}."
+            )
+        if not (fit.design.width or fit.design.absorbed):
             return f"The model has no inputs: it predicts the same {name} for each of {rows}."
-        if share is None or not fit.design.intercept:
+        if share is None or not fit.design.has_constant:
             return f"The model learned to predict {name} from {rows}."
         share_in_words = "all" if share >= 1 else percent(max(share, 0.0))
         return f"The model accounts for {share_in_words} of the variation in {name} over {rows}."

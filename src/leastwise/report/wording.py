@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from leastwise.arrays import Ints
 from leastwise.errors import counted, listed, quoted
+from leastwise.formula import FormulaDesign
+from leastwise.inference.instruments import InstrumentTests
 from leastwise.losses.parametric import Parametric
 from leastwise.results import Fit
 
 _MOST_TERMS_SHOWN = 200
 _LARGEST_TERMS_SHOWN = 20
+_MOST_LEVELS_SHOWN = 30  # of one category, once the terms are too many
 
 
 def figure(value: float, digits: int = 4) -> str:
@@ -59,6 +64,7 @@ class Summary:
 def _lead(fit: Fit, signs: str) -> list[str]:
     census, settings, classes = fit.census, fit.settings, fit.design.classes
     first = fit.loss.model_title or f"A linear model with the {fit.loss.name} loss"
+    first = "Two-stage least squares" if fit.design.endogenous else first
     first += f" on {counted(census.rows, 'row')}"
     if settings.weights is not None:
         first += f", weighted by {quoted(settings.weights)}"
@@ -66,7 +72,7 @@ def _lead(fit: Fit, signs: str) -> list[str]:
         first += f", as counted by {quoted(settings.frequency)}"
     if census.dropped:
         first += f"; {census.dropped:,} more had a missing cell"
-    lead = [first + "."]
+    lead = [first + ".", *_later_parts(fit)]
     if isinstance(loss := fit.loss, Parametric):
         how = ", as estimated" * loss.is_estimated
         lead.append(f"{loss.parameter_name.capitalize()} is {loss.parameter:.6g}{how}.")
@@ -81,10 +87,31 @@ def _lead(fit: Fit, signs: str) -> list[str]:
     return lead
 
 
+def _later_parts(fit: Fit) -> Iterator[str]:
+    design, effects = fit.design, fit.design.effects
+    if effects is not None:
+        levels = (
+            f"{quoted(name)} ({counted(n, 'level')})" for name, n in (fit.absorbed or {}).items()
+        )
+        yield f"Absorbed: {', '.join(levels)}."
+        lost = {
+            "alone in a level": effects.singletons,
+            "with a response of 0 that the model can fit exactly": effects.separated,
+        }
+        if dropped := [f"{counted(count, 'row')} {why}" for why, count in lost.items() if count]:
+            yield f"Dropped {', and '.join(dropped)}."
+    if isinstance(design, FormulaDesign) and design.endogenous:
+        instruments = listed(":".join(product) for product in design.source.instruments)
+        yield f"Instruments for {listed(term.name for term in design.endogenous)}: {instruments}."
+
+
 def _table(fit: Fit, exponentiate: bool) -> tuple[list[str], list[list[str]], list[str]]:
-    table, cut = fit.table(exponentiate=exponentiate), []
-    shown = np.arange(len(fit.estimates))
+    table, cut = fit.table(exponentiate=exponentiate), list[str]()
+    shown: Ints = np.arange(len(fit.estimates))
     if len(shown) > _MOST_TERMS_SHOWN:
+        shown, cut = _without_large_categories(fit)
+    if len(shown) > _MOST_TERMS_SHOWN:
+        shown = np.arange(len(fit.estimates))
         # Raw sizes compare only where the columns share a unit, as a penalty on them assumes.
         by_spread = fit.spreads is not None and fit.settings.standardize
         sizes = np.nan_to_num(np.abs(table["standardized"] if by_spread else fit.estimates))
@@ -113,19 +140,38 @@ def _table(fit: Fit, exponentiate: bool) -> tuple[list[str], list[list[str]], li
     return header, rows, cut
 
 
+def _without_large_categories(fit: Fit) -> tuple[Ints, list[str]]:
+    """Their dummies are as a rule there to be held fixed, and would crowd out the other terms."""
+    large = [term for term in fit.design.dummies() if len(term.columns) > _MOST_LEVELS_SHOWN]
+    is_shown = np.ones(fit.coef.shape)
+    for term in large:
+        is_shown[:, 1:][:, term.columns] = 0.0
+    if fit.is_shrunk or not is_shown[:, 1:].any():
+        return np.arange(len(fit.estimates)), []
+    count, names = sum(len(term.columns) for term in large), [term.name for term in large]
+    note = f"The {count:,} dummies of {listed(names)} are not shown; --json and tidy() give all."
+    if fit.loss.name in ("squared", "poisson") and not fit.design.classes:
+        note += (
+            f" It is quicker to absorb them: y ~ terms | {' + '.join(t.spelling for t in large)}."
+        )
+    return np.flatnonzero(fit.by_term(is_shown)), [note]
+
+
 def _figures(fit: Fit) -> list[str]:
     stats, figures = fit.statistics, []
     if stats.r_squared is not None:
-        text = f"{'' if fit.design.intercept else 'uncentred '}R-squared {stats.r_squared:.4f}"
+        text = f"{'' if fit.design.has_constant else 'uncentred '}R-squared {stats.r_squared:.4f}"
         if stats.adj_r_squared is not None:
             text += f" (adjusted {stats.adj_r_squared:.4f})"
         figures.append(text)
+    if stats.within_r_squared is not None:
+        figures.append(f"within R-squared {stats.within_r_squared:.4f}")
     if stats.sigma is not None and stats.rank is not None:
         figures.append(f"residual sd {figure(stats.sigma)} on {fit.census.rows - stats.rank:,} df")
     if stats.f_statistic is not None and stats.rank is not None and fit.covariance is not None:
         from scipy.special import fdtrc
 
-        slopes, df = stats.rank - fit.design.intercept, fit.covariance.df
+        slopes, df = int(np.isfinite(fit.coef[:, 1:]).sum()), fit.covariance.df
         p = p_value(fdtrc(slopes, df, stats.f_statistic))
         figures.append(f"F {figure(stats.f_statistic)} on {slopes:,} and {df:,.0f} df (p {p})")
     if fit.loss.has_deviance and stats.deviance is not None:
@@ -150,7 +196,7 @@ def _notes(fit: Fit) -> list[str]:
     elif covariance is not None and covariance.lags is not None:
         time, lags = fit.settings.time, counted(covariance.lags, "lag")
         order = "the order of the rows" if time is None else quoted(time)
-        is_panel = time is not None and covariance.df < fit.census.rows - len(fit.estimates)
+        is_panel = time is not None and covariance.df < fit.census.rows - (fit.statistics.rank or 0)
         name = "Driscoll–Kraay" if is_panel else "Newey–West"
         notes.append(f"Standard errors are {name}, with {lags} in {order}.")
     elif covariance is not None and covariance.kind == "quasi":
@@ -159,6 +205,8 @@ def _notes(fit: Fit) -> list[str]:
         notes.append(f"Standard errors are robust ({covariance.kind.upper()}).")
     elif fit.settings.alpha:
         notes.append("A penalised fit has no standard errors.")
+    if fit.instrument_tests is not None:
+        notes += _about_instruments(fit.instrument_tests)
     if (note := response_note(fit)) is not None:
         notes.append(note)
     solver = f"Solver: {fit.solver}"
@@ -168,6 +216,22 @@ def _notes(fit: Fit) -> list[str]:
     if fit.digits is not None:
         solver += f"; at least {counted(math.floor(fit.digits), 'digit')} correct"
     return [*notes, solver + "."]
+
+
+def _about_instruments(tests: InstrumentTests) -> Iterator[str]:
+    strengths = (
+        f"{'unknown' if f is None else figure(f)} for {quoted(term)}"
+        for term, f in tests.first_stage_f.items()
+    )
+    yield f"First-stage F: {', '.join(strengths)}."
+    claims = {
+        "no instruments are needed (endogeneity)": tests.endogeneity,
+        "the instruments agree (over-identification)": tests.overidentification,
+    }
+    for claim, test in claims.items():
+        if test is not None:
+            law = "chi-squared" if test.df_denominator is None else "F"
+            yield f"Test that {claim}: {law} {figure(test.statistic)}, p {p_value(test.p_value)}."
 
 
 def response_note(fit: Fit) -> str | None:

@@ -16,6 +16,7 @@ from leastwise import limits
 from leastwise.errors import DataError, LeastwiseError, quoted
 from leastwise.formula import ArrayDesign, FormulaDesign, saving
 from leastwise.inference.covariance import Covariance
+from leastwise.inference.instruments import InstrumentTests
 from leastwise.inference.statistics import Statistics
 from leastwise.losses.saving import WrongLoss, restored_loss, saved_loss
 from leastwise.matrix.doubledouble import Double, rounded
@@ -139,6 +140,7 @@ def _encode(fit: Fit) -> dict[str, Any]:
         "summary": fit.products and _encode_products(fit.products),
         "state": fit.state,
         "selection": fit.selection and fit.selection.to_dict(),
+        "instrument_tests": fit.instrument_tests and dataclasses.asdict(fit.instrument_tests),
     }
 
 
@@ -179,6 +181,7 @@ def _decode(content: dict[str, Any], loss: Any) -> Fit:
     covariance, summary, selection = (
         typed(content[key], dict | None) for key in ("covariance", "summary", "selection")
     )
+    tests = typed(content.get("instrument_tests"), dict | None)
     return Fit(
         design=design,
         settings=Settings(**content["settings"]),
@@ -197,6 +200,7 @@ def _decode(content: dict[str, Any], loss: Any) -> Fit:
         products=None if summary is None else _decode_products(summary, census.rows),
         state=typed(content["state"], dict | None),
         selection=None if selection is None else Selection.from_dict(selection),
+        instrument_tests=None if tests is None else InstrumentTests.from_dict(tests),
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -14,6 +14,7 @@ from leastwise.arrays import Floats
 from leastwise.errors import UsageError, quoted
 from leastwise.formula import Design
 from leastwise.inference.covariance import Covariance
+from leastwise.inference.instruments import InstrumentTests
 from leastwise.inference.statistics import Statistics
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
@@ -51,6 +52,7 @@ class Fit:
     state: dict[str, Any] | None = None  # from which SGD goes on
     history: History | None = None
     selection: Selection | None = None
+    instrument_tests: InstrumentTests | None = None
 
     @cached_property
     def terms(self) -> tuple[str, ...]:
@@ -93,6 +95,12 @@ class Fit:
 
     def scores(self, batch: Batch) -> Floats:
         return np.asarray(batch.scores(self.slopes.T))
+
+    @property
+    def absorbed(self) -> dict[str, int] | None:
+        """The levels of each absorbed category that have an effect."""
+        names, effects = (one.name for one in self.design.absorbed), self.design.effects
+        return dict(zip(names, effects.levels, strict=True)) if effects else None
 
     @property
     def is_shrunk(self) -> bool:
@@ -139,6 +147,7 @@ class Fit:
     def to_dict(self, exponentiate: bool = False) -> dict[str, Any]:
         statistics = {name: one for name, one in vars(self.statistics).items() if name != "rank"}
         table = self.table(exponentiate=True) if exponentiate else {}
+        effects = self.design.effects
         ratios = {key: self._keyed(table[key]) for key in _RATIO_COLUMNS if key in table}
         return {
             "formula": self.design.formula,
@@ -151,6 +160,13 @@ class Fit:
             "std_error": None if self.covariance is None else self._keyed(self.std_errors),
             "covariance": self.covariance and self._described(self.covariance),
             **statistics,
+            **({"absorbed": self.absorbed} if effects else {}),
+            **(
+                {"n_singletons": effects.singletons, "n_separated": effects.separated}
+                if effects
+                else {}
+            ),
+            **(asdict(self.instrument_tests) if self.instrument_tests else {}),
             **({"exponentiated": ratios} if ratios else {}),
             "digits": self.digits,
             "converged": self.converged,

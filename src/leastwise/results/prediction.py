@@ -19,6 +19,7 @@ from leastwise.inference.mean_error import MeanError
 from leastwise.inference.metrics import Confusion, SquaredErrors, errors_of
 from leastwise.results.fit import Fit, check_level
 from leastwise.running.cluster import runner_for
+from leastwise.running.stream import merge
 
 INTERVALS = ("confidence", "prediction")
 # An input is well outside the training range when it passes an end by this share of the range.
@@ -121,6 +122,11 @@ class Predictions:
             )
         check_level(self.level)
         fit, loss = self.fit, self.fit.loss
+        if fit.design.absorbed:
+            raise UsageError(
+                "an interval needs the errors of the absorbed effects, which are not estimated.\n"
+                "Make those categories terms, inside C()."
+            )
         if loss.outputs > 1 or (loss.n_classes and not loss.gives_probabilities):
             raise UsageError(
                 "an interval is for one number or probability, and this classifier gives "
@@ -197,6 +203,7 @@ def _score(
 class _Doubts:
     outside: Counter[int] = field(default_factory=Counter)  # rows, by input column
     unsettled: int = 0  # rows that depend on a dropped term
+    without_effects: int = 0
 
     @classmethod
     def of(cls, fit: Fit, rows: Rows) -> _Doubts:
@@ -215,10 +222,10 @@ class _Doubts:
                 np.abs(x.matvec(direction)),
             )
             unsettled = int(np.count_nonzero(breaches > 1e-6 * sizes))
-        return cls(outside, unsettled)
+        return cls(outside, unsettled, rows.census.unsettled)
 
     def __add__(self, other: _Doubts) -> _Doubts:
-        return _Doubts(self.outside + other.outside, self.unsettled + other.unsettled)
+        return _Doubts(*merge((*vars(self).values(),), (*vars(other).values(),)))
 
     def warnings(self, fit: Fit) -> list[str]:
         found = []
@@ -247,5 +254,11 @@ class _Doubts:
                 f", where a dropped term ({listed(dropped, most=4, joiner='or')}) no longer "
                 "repeats "
                 "the others.\nIts effect was taken as 0. Fit to data that includes such rows."
+            )
+        if self.without_effects:
+            found.append(
+                f"there is no prediction for {counted(self.without_effects, 'row')}, whose "
+                "absorbed effects the training data do not settle: the fit dropped a level, or no "
+                "chain of rows connects the levels.\nFit to data with more rows of those levels."
             )
         return found

@@ -82,6 +82,15 @@ class Cluster:
         kept = self._submit(_Kept.of, stream.numbered())
         return Stream([_OnWorker(future) for future in kept], stream.expected_rows, runner=self)
 
+    def regrouped(self, dealt: Stream[Any], join: Callable[[Any], T], count: int) -> Stream[T]:
+        kept = self._submit(_Kept.of, dealt.numbered())
+        self._wait(kept)
+        joining = self.client.submit(_Steps.unwrapped, _Steps((join,)), pure=False)
+        # A task for each share, so that only the share travels to where it is joined.
+        hands = (self.client.map(_Kept.share, kept, place=n, pure=False) for n in range(count))
+        joined = [self.client.submit(_Kept.joined, hand, joining, pure=False) for hand in hands]
+        return Stream([_OnWorker(future) for future in joined], dealt.expected_rows, runner=self)
+
     def number(self, stream: Stream[Any]) -> None:
         if id(stream.parts) not in self._lengths and len(stream.parts) > 1:
             self.sum(Stream(stream.parts, steps=(len,)))
@@ -157,17 +166,25 @@ class _Steps:
 class _Kept:
     """A part's items, in a worker's memory, which Dask spills to its disk when it must."""
 
-    items: list[Sized]
+    items: list[Any]
 
     @classmethod
     def of(cls, part: Part, position: int, steps: _Steps) -> _Kept:
         return cls([item for _, item in steps.over(part, position)])
 
+    @classmethod
+    def joined(cls, hand: list[_Kept], steps: _Steps) -> _Kept:
+        return cls([steps.steps[0]([item for kept in hand for item in kept.items])])
+
+    def share(self, place: int) -> _Kept:
+        return _Kept([shares[place] for shares in self.items])
+
     def read(self, position: int) -> Iterator[Sized]:
         return iter(self.items)
 
     def __sizeof__(self) -> int:
-        return sum(getattr(item, "nbytes", 0) for item in self.items)
+        shares = (item if isinstance(item, list) else [item] for item in self.items)
+        return sum(getattr(one, "nbytes", 0) for one in itertools.chain.from_iterable(shares))
 
 
 @dataclass(frozen=True)

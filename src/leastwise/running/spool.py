@@ -50,6 +50,11 @@ class Spool(Generic[T]):
             piece: T = pickle.load(self._file)
         return piece
 
+    def pop(self, index: int) -> T:
+        """For the last time, so that its memory is freed."""
+        piece, self._entries[index] = self[index], _OnDisk(-1)
+        return piece
+
     def __iter__(self) -> Iterator[T]:
         return (self[index] for index in range(len(self)))
 

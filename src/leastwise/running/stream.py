@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Any, Generic, Protocol, TypeVar
 
 from leastwise.running.progress import progress
-from leastwise.running.spool import Spool
+from leastwise.running.spool import MEMORY_BUDGET, Spool
 from leastwise.running.threads import in_order
 
 T = TypeVar("T", covariant=True)
@@ -30,6 +30,8 @@ class Runner(Protocol):
     def sum(self, stream: Stream[S]) -> S: ...
 
     def cached(self, stream: Stream[U]) -> Stream[U]: ...
+
+    def regrouped(self, dealt: Stream[Any], join: Callable[[Any], U], count: int) -> Stream[U]: ...
 
     def number(self, stream: Stream[Any]) -> None: ...
 
@@ -55,19 +57,39 @@ class Stream(Generic[T]):
         summaries = self.map(summarise)
         return self.runner.sum(summaries) if self.runner else merge_all(summaries)
 
-    def cached(self, size: Callable[[T], int] = attrgetter("nbytes")) -> Stream[T]:
+    def cached(
+        self, size: Callable[[T], int] = attrgetter("nbytes"), budget: int = MEMORY_BUDGET
+    ) -> Stream[T]:
         """Do the steps now and keep their results, of `size` bytes each, for the passes to come.
 
         The items must have a length. Each becomes a part, so `parts` gives random access.
         """
         if self.runner:
             return self.runner.cached(self)
-        spool: Spool[Any] = Spool()
+        spool: Spool[Any] = Spool(budget)
         rows = 0
         for item in self:
             spool.append(item, size(item))
             rows += len(item)  # type: ignore[arg-type]
         return Stream([_Spooled(spool, index) for index in range(len(spool))], rows)
+
+    def regrouped(
+        self,
+        deal: Callable[[T], Sequence[Any]],
+        join: Callable[[Sequence[Any]], U],
+        count: int,
+        budget: int = MEMORY_BUDGET,
+    ) -> Stream[U]:
+        """Deal each item into `count` shares, and keep `count` new items: the first joins all the
+        first shares, and so on. What exceeds the `budget`, in bytes, waits on disk."""
+        if self.runner:
+            return self.runner.regrouped(self.map(deal), join, count)
+        spool: Spool[Any] = Spool(budget)
+        for shares in self.map(deal):
+            for share in shares:
+                spool.append(share, share.nbytes)
+        hands = [_Hand(spool, range(first, len(spool), count)) for first in range(count)]
+        return Stream(hands, steps=(join,)).cached(budget=budget)
 
     def head(self, rows: int) -> Stream[T]:
         """The first pieces, up to the one that brings the count to `rows`."""
@@ -138,6 +160,15 @@ class _Spooled:
 
     def read(self, position: int) -> Iterator[Sized]:
         yield self.spool[self.index]
+
+
+@dataclass(frozen=True)
+class _Hand:
+    spool: Spool[Sized]
+    indices: range
+
+    def read(self, position: int) -> Iterator[Sized]:
+        yield [self.spool.pop(index) for index in self.indices]
 
 
 def merge(left: Any, right: Any) -> Any:

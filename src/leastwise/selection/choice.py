@@ -28,7 +28,7 @@ from leastwise.selection.metrics import (
     repeats_loss,
 )
 from leastwise.selection.refitted_paths import refitted_trial
-from leastwise.selection.scheme import Scheme
+from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of
 from leastwise.selection.summed_paths import largest_subset, summed_trial
@@ -46,6 +46,7 @@ SELECTION_CAVEAT = (
 
 def selected(formula: str, data: Any, request: Request, strategy: Strategy, scheme: Scheme) -> Fit:
     parsed, source = parse(formula), as_source(data)
+    require_plain(parsed)
     name_of(request.solver)  # refuses a wrong one before the search, not after
     if request.metric and strategy.criterion != "cv":
         raise UsageError(

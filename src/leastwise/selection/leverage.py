@@ -15,7 +15,8 @@ from leastwise.dataset.dataset import admitted, signed
 from leastwise.dataset.tables import TableCoder, learned
 from leastwise.errors import counted
 from leastwise.fitting.plan import Request, is_summed
-from leastwise.fitting.route import check_range, least_squares
+from leastwise.fitting.ranges import check_range
+from leastwise.fitting.route import least_squares
 from leastwise.formula import FormulaDesign
 from leastwise.inference.mean_error import MeanError
 from leastwise.matrix import Batch, Matrix

@@ -13,7 +13,7 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.tables import TableCoder
 from leastwise.errors import DataError, UsageError, option, quoted
-from leastwise.formula import Levels
+from leastwise.formula import Formula, Levels
 from leastwise.running.stream import Stream
 from leastwise.selection.folds import (
     EachRow,
@@ -201,3 +201,17 @@ def _survey(
     chunk, census = coders[0].admit(chunk, measured=False)
     values = _Values(frozenset()) if column is None else _values(column, chunk)
     return census, tuple(coder.levels_in(chunk) for coder in coders), values
+
+
+def require_plain(formula: Formula) -> None:
+    if formula.endogenous:
+        raise UsageError(
+            "a fit with instruments aims at a cause, not at the best prediction, so a test error "
+            "cannot judge it.\nLeave out the part after the '|'."
+        )
+    if formula.absorbed:
+        raise UsageError(
+            "held-out rows often have levels whose absorbed effects the other rows do not settle, "
+            "so absorbed effects cannot be cross-validated or selected with.\n"
+            "Make those categories terms, inside C()."
+        )

@@ -13,7 +13,7 @@ from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import signed
 from leastwise.dataset.tables import TableCoder
-from leastwise.fitting.route import check_range
+from leastwise.fitting.ranges import check_range
 from leastwise.formula import FormulaDesign
 from leastwise.inference.mean_error import MeanError
 from leastwise.matrix.doubledouble import FULL_DEPTH, Numbers, like, rounded

@@ -37,7 +37,7 @@ from leastwise.selection.refits import (
     has_one_class,
     held_out_batches,
 )
-from leastwise.selection.scheme import Scheme
+from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of
 from leastwise.selection.summed_paths import summed_trial
@@ -69,6 +69,8 @@ def _parsed(formulas: Any) -> list[Formula]:
     parsed = [parse(text) for text in (formulas if is_several else [formulas])]
     if not parsed:
         raise UsageError("there is no formula to cross-validate.\nGive one, or a list of them.")
+    for formula in parsed:
+        require_plain(formula)
     first, *others = (show(formula.response) for formula in parsed)
     for other in others:
         if other != first:

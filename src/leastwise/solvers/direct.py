@@ -54,11 +54,19 @@ class LeastSquares:
         return coef
 
     def estimate(
-        self, loss: Loss, names: Sequence[str], rows: Stream[Batch] | None = None, depth: int = 0
+        self,
+        loss: Loss,
+        names: Sequence[str],
+        rows: Stream[Batch] | None = None,
+        depth: int = 0,
+        is_within: bool = False,
     ) -> Estimate:
-        """`rows` are those that were summed, at this depth, if they are still to be had."""
+        """`rows` are those that were summed, at this depth, if they are still to be had.
+
+        `is_within` says that absorbed effects have been taken out of the columns.
+        """
         factor, squares, bread = self.factor, self.residual_squares, None
-        residuals, warnings = factor.residuals, redundancy_warnings(factor, names)
+        residuals, warnings = factor.residuals, redundancy_warnings(factor, names, is_within)
         if rows is not None and not (depth or self.has_precise_residual):
             squares = rows.sum(residuals.squares)
         if self.ridge is None:
@@ -101,6 +109,16 @@ class LeastSquares:
     @property
     def digits(self) -> float:
         return _digits(self._coef_error)
+
+    def digits_after(self, rounding: Floats) -> float:
+        """Where the columns of [x, y] themselves have errors δ, of these norms.
+
+        To first order δb = G⁻¹ (δXᵀ r + Xᵀ δ c), with c = [−b, 1].
+        """
+        errors, coef = np.r_[0.0, rounding], rounded(self.factor.relations[self._response])
+        direct = np.sqrt(self._inverse.diagonal()) * np.linalg.norm(coef * errors)
+        through = np.linalg.norm(self._inverse * errors, axis=1) * np.sqrt(self.residual_squares)
+        return _digits(self._coef_error + self._relative(direct + through))
 
     @property
     def error_digits(self) -> float:
@@ -157,20 +175,20 @@ class LeastSquares:
 
     @cached_property
     def _coef_error(self) -> float:
-        """‖s ⊙ δb‖ / ‖s ⊙ b‖ over the slopes, where s holds the columns' spreads.
-
-        To first order δb = G⁻¹ δG c with c = [−b, 1]. Taking each δGᵢₖ to be as large as its
+        """To first order δb = G⁻¹ δG c with c = [−b, 1]. Taking each δGᵢₖ to be as large as its
         bound eᵢ eₖ, with unrelated signs, |δbⱼ| = ‖G⁻¹ⱼ ⊙ e‖ ‖c ⊙ e‖.
         """
+        return self._relative(self._residual_noise * np.sqrt(self._amplification))
+
+    def _relative(self, errors: Floats) -> float:
+        """‖s ⊙ δb‖ / ‖s ⊙ b‖ over the slopes, where s holds the columns' spreads."""
         products = self.products
         spreads = products.spreads
         # A constant column, which only a model with no intercept keeps, is measured by its size.
         scales = np.where(spreads > 0, spreads, np.abs(products.means))
         measured = self.factor.kept.copy()
         measured[0] &= not measured[1:].any()
-        error = self._residual_noise * np.linalg.norm(
-            (scales * np.sqrt(self._amplification))[measured]
-        )
+        error = np.linalg.norm((scales * errors)[measured])
         size = np.linalg.norm((scales[:-1] * self.coef)[measured[:-1]])
         # Slopes too small to change any prediction are zero, and are judged as such.
         size = max(size, np.finfo(float).eps * scales[-1])

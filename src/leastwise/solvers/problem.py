@@ -121,6 +121,8 @@ class Estimate:
     products: CrossProducts | None = None  # of a direct fit, with a column for every level
     history: History | None = None
     state: dict[str, Any] | None = None  # for `Problem.resume`
+    absorbed_rank: int = 0  # of the dummies that have no columns
+    clustered_rank: int = 0  # as much of that as counts against clustered errors
 
 
 class Trace:

@@ -52,6 +52,7 @@ class Census:
     weightless: int = 0
     gaps: Counter[str] = field(default_factory=Counter)  # missing cells by column
     extent: Extent | None = None  # of the numeric inputs, in the fitted rows
+    unsettled: int = 0  # of the dropped: those for whose absorbed levels a model has no effect
 
     def for_inputs(self, wanted: Sequence[str], present: Sequence[str]) -> Census:
         """With the extent of some of its inputs, or of all in another order."""
@@ -66,4 +67,5 @@ class Census:
             self.weightless + other.weightless,
             self.gaps + other.gaps,
             self.extent + other.extent if self.extent and other.extent else None,
+            self.unsettled + other.unsettled,
         )

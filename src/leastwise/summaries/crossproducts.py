@@ -153,6 +153,11 @@ class CrossProducts:
         """The summary of [1, x] @ basis, where the first column of `basis` keeps the constant."""
         full = np.eye(len(self.origin))
         full[:-1, :-1] = basis
+        return self.combined(full)
+
+    def combined(self, full: Floats) -> CrossProducts:
+        """That of [1, x, y] @ full, whose first column is the constant and whose last is y."""
+        full = full.copy()
         # [1, x] = z + origin, so the constant's row carries the origin's image. Whatever of that
         # a float64 can hold becomes the new origin, and only the remainder stays in the map.
         image = (Double(self.origin[None, :]) @ full)[0] + full[0]

@@ -16,8 +16,13 @@ _MOST_IN_EQUATION = 8
 _NEGLIGIBLE_SHARE = 1e-7
 
 
-def redundancy_warnings(factor: Cholesky, names: Sequence[str]) -> list[str]:
-    """One warning for each way in which columns of x, called `names`, were dropped."""
+def redundancy_warnings(
+    factor: Cholesky, names: Sequence[str], is_within: bool = False
+) -> list[str]:
+    """One warning for each way in which columns of x, called `names`, were dropped.
+
+    `is_within` says that absorbed effects have been taken out of them.
+    """
     dropped = np.flatnonzero(~factor.kept[1:-1]) + 1
     if not len(dropped):
         return []
@@ -30,9 +35,19 @@ def redundancy_warnings(factor: Cholesky, names: Sequence[str]) -> list[str]:
         for which in (is_empty, is_excess, ~is_empty & ~is_excess)
     )
     warnings = [_explain(factor, j, names) for j, _ in repeats[:_MOST_EXPLAINED]]
+    if is_within:
+        warnings = [
+            one.replace(": it ", ": apart from absorbed effects it ", 1) for one in warnings
+        ]
     if rest := repeats[_MOST_EXPLAINED:]:
         warnings.append(f"also dropped {_names(rest)}, for repeating earlier terms.")
-    if empty:
+    if empty and is_within:
+        warnings.append(
+            f"dropped {_names(empty)}: the absorbed effects leave nothing of "
+            f"{'them' if empty[1:] else 'it'} in the rows used, as of a term that never changes "
+            "within a level.\nTo estimate such a term, do not absorb that category."
+        )
+    elif empty:
         warnings.append(
             f"dropped {_names(empty)}: 0 in every row, so the data say nothing of the effect."
         )

@@ -48,7 +48,7 @@ class Search:
     @classmethod
     def at(cls, case: Case, batch: Batch, scores: Floats, loss: Loss, searches: int = 1) -> Search:
         problem, deviance = working(batch, scores, loss)
-        span = Span.of(problem, case.fit.design.intercept)
+        span = Span.of(problem, case.fit.design.has_constant)
         residuals = span.outside(problem.y[:, None])[:, 0]
         if loss.is_quadratic:
             scores, deviance = batch.y - residuals / span.roots, float(residuals @ residuals)
@@ -149,7 +149,9 @@ class Search:
         using = [term for term in case.terms if name in term.inputs]
         own = [column for term in using for column in term.columns]
         options = [(False, shape) for shape in shapes.additions(values, self._least[name])]
-        if case.fit.design.intercept and all(t.inputs == (name,) and t.is_numeric for t in using):
+        if case.fit.design.has_constant and all(
+            t.inputs == (name,) and t.is_numeric for t in using
+        ):
             replacements = shapes.replacements(values, self._least[name])
             options = [(True, shape) for shape in replacements] + options[:1]
         freed, scaled = self.span.owed_to(own), self.scores * self.span.roots

@@ -95,4 +95,4 @@ class Case:
         is_positive = (
             self.is_least_squares and self.totals.response.low[0] > 0 and not design.offsets
         )
-        return design.plain_response if is_positive and design.intercept else None
+        return design.plain_response if is_positive and design.has_constant else None

@@ -38,6 +38,8 @@ def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
     is_smooth_mean = fit.loss.overrides("mean") and fit.loss.has_second_derivative
     if not (case.is_narrow and (case.totals.classes or fit.loss.in_units_of_y or is_smooth_mean)):
         return None
+    if fit.design.endogenous:  # its residuals are meant to go with some columns
+        return None
     places = followed_classes(fit) or range(1)
     is_odd = np.isin(case.typical.positions, odd_rows)
     weights = case.batch.row_weights
@@ -64,7 +66,7 @@ def _share_of_all(case: Case, bends: list[Bend], place: int, odd_rows: Ints) -> 
     """Of the deviance, that the bends' columns would remove. This reads the rows once more."""
     fit = case.fit
     products, deviance = case.rows.sum(partial(_extended_sums, fit, bends, place, odd_rows))
-    factor = factorise(products, fit.design.intercept)
+    factor = factorise(products, fit.design.has_constant)
     gain = float(np.sum(factor.projection[1 + fit.design.width : -1] ** 2))
     has_deviance = fit.loss.has_deviance or fit.loss.n_classes
     return min(gain / (deviance if has_deviance else gain + factor.residual_squares), 1)

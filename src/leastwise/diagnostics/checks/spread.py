@@ -44,7 +44,8 @@ def spread(case: Case, bends: Curvature | None) -> Finding | None:
             return None
     grows, has_errors = trend.ratio > 1, fit.covariance is not None
     ends = ("highest", "lowest") if grows else ("lowest", "highest")
-    cures = [f"Pass {option('cov', 'hc3')} for standard errors that allow for it."] * has_errors
+    robust = option("cov", "hc1" if fit.design.later_parts else "hc3")
+    cures = [f"Pass {robust} for standard errors that allow for it."] * has_errors
     if transformed := _steadier_response(case, trend):
         cures.append(
             f"{'Or fit' if cures else 'Fit'} {transformed}, whose spread should be more even."

@@ -52,6 +52,8 @@ def few_rows(case: Case) -> Finding | None:
 def collinearity(case: Case) -> Finding | None:
     """Among distinct inputs only: that x goes with x² or with x:z is the formula's own doing."""
     fit = case.fit
+    if fit.design.endogenous:  # what limits it is the first stage, which the fit has tested
+        return None
     if fit.is_shrunk or not case.is_narrow or not (fit.products or case.is_training):
         return None
     by_input: dict[tuple[str, ...], Term] = {}

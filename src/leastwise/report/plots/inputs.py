@@ -64,7 +64,7 @@ class Inputs:
         known = fit.scores(batch)
         values = np.full((rows.height, *known.shape[1:]), np.nan)
         values[is_known] = known
-        covariance = fit.covariance
+        covariance = None if fit.design.absorbed else fit.covariance
         if not with_band or covariance is None or covariance.unknown is not None or known.ndim > 1:
             return values, None
         margins = np.full(rows.height, np.nan)
@@ -72,10 +72,18 @@ class Inputs:
         return values, margins
 
     def typical(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """One row: the median of each number, and the commonest level of each category."""
+        """One row: the median of each number, and the commonest level of each category.
+
+        Absorbed levels are those of one real row, since not every combination has an effect.
+        """
+        absorbed = {
+            name for one in self.fit.design.absorbed for f in one.factors for name in f.inputs
+        }
         return pl.DataFrame(
             [
-                commonest(rows[name], 1)
+                rows[name].head(1)
+                if name in absorbed
+                else commonest(rows[name], 1)
                 if name in self.categories
                 else rows[name].sort().slice((rows.height - 1) // 2, 1)
                 for name in self.names

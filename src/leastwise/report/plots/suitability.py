@@ -12,7 +12,8 @@ from leastwise.results import Fit
 
 def _has_inputs(fit: Fit, numbers: int, most_categories: int = 0) -> bool:
     inputs = Inputs(fit)
-    return len(inputs.numbers) == numbers and len(inputs.categories) <= most_categories
+    is_few = len(inputs.numbers) == numbers and len(inputs.categories) <= most_categories
+    return is_few and not fit.design.absorbed
 
 
 def _has_curve(fit: Fit) -> bool:
@@ -25,7 +26,8 @@ def _has_events(fit: Fit) -> bool:
 
 
 def _is_defined(fit: Fit) -> bool:
-    return not fit.is_shrunk and (fit.loss.has_deviance or bool(fit.statistics.sigma))
+    has_scale = fit.loss.has_deviance or bool(fit.statistics.sigma)
+    return has_scale and not (fit.is_shrunk or fit.design.later_parts)
 
 
 def _has_residuals(fit: Fit) -> bool:
@@ -42,7 +44,7 @@ def _has_scores(fit: Fit) -> bool:
 
 
 def _is_projection(fit: Fit) -> bool:
-    is_plain = fit.products is not None and not fit.is_shrunk
+    is_plain = fit.products is not None and not (fit.is_shrunk or fit.design.later_parts)
     return is_plain and bool(fit.slopes[1:].any())
 
 
@@ -63,14 +65,20 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
         "inputs that are numbers or categories",
     ),
     "predictions": (lambda fit: True, "a model"),
-    "coefficients": (lambda fit: True, "a model"),
+    "coefficients": (lambda fit: len(fit.estimates) > 0, "a coefficient"),
     "roc": (_has_probabilities, "a classifier that gives probabilities"),
     "calibration": (_has_probabilities, "a classifier that gives probabilities"),
     "residuals": (_has_residuals, "a numeric response, or two classes"),
     "qq": (lambda fit: not fit.loss.n_classes, "a numeric response"),
-    "influence": (_is_defined, "least squares or a loss with a deviance, and no penalty"),
-    "projection": (_is_projection, "least squares solved directly, with a slope and no penalty"),
-    "contours": (lambda fit: len(fit.estimates) > 0, "a coefficient"),
+    "influence": (_is_defined, "least squares or a loss with a deviance, and no penalty or '|'"),
+    "projection": (
+        _is_projection,
+        "least squares solved directly, with a slope, and no penalty or '|'",
+    ),
+    "contours": (
+        lambda fit: len(fit.estimates) > 0 and not fit.design.later_parts,
+        "a coefficient, and no '|'",
+    ),
     "history": (
         lambda fit: fit.history is not None and len(fit.history.loss) > 0,
         "an iterative solver, and a model that was not loaded from a file",

@@ -1,0 +1,135 @@
+"""Tests of a two-stage fit, each under the fit's own kind of covariance."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.errors import quoted
+from leastwise.fitting.inference import meat_of, sandwich_kind
+from leastwise.fitting.two_stages import Regression, TwoStages
+from leastwise.inference.instruments import InstrumentTests, Verdict
+from leastwise.inference.sandwich import Meat
+from leastwise.matrix import Batch
+from leastwise.results import Settings
+from leastwise.running.stream import Stream
+from leastwise.solvers import Estimate
+
+_WEAK = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Examiner:
+    stages: TwoStages
+    fitted: Estimate
+    rows: Stream[Batch]  # with all the columns
+    settings: Settings
+
+    def tests(self) -> InstrumentTests:
+        stages = self.stages
+        places = np.flatnonzero(stages.is_estimated)
+        names = [stages.design.names[j] for j in stages.endogenous[places]]
+        strengths = dict(zip(names, map(self._strength, places.tolist()), strict=True))
+        return InstrumentTests(strengths, self._endogeneity(), self._overidentification())
+
+    def _strength(self, place: int) -> float | None:
+        """Sanderson and Windmeijer: the F of the q instruments for what two-stage least squares on
+        the m − 1 other endogenous columns leaves of this one, times q / (q − m + 1)."""
+        stages, is_other = self.stages, self.stages.is_estimated.copy()
+        is_other[place] = False
+        own, others = (
+            stages.unit(stages.endogenous[place]),
+            stages.unit(stages.endogenous[is_other]),
+        )
+        solved = stages.solved(
+            Regression(stages.controls, np.vstack([stages.fitted[is_other], own]))
+        )
+        own = own - np.nan_to_num(solved.coef[len(stages.controls) + 1 :]) @ others
+        found = self._tested(Regression(stages.exogenous, own[None]), len(stages.controls))
+        return None if found is None else found.statistic * found.df / (found.df - len(others))
+
+    def _endogeneity(self) -> Verdict | None:
+        """Wu and Hausman: the F of the first stages' residuals, added to ordinary least squares."""
+        stages = self.stages
+        columns = np.r_[stages.controls, stages.endogenous]
+        residuals = (stages.unit(stages.endogenous) - stages.fitted)[stages.is_estimated]
+        mixtures = np.vstack([residuals, stages.unit(stages.design.width)])
+        return self._tested(Regression(columns, mixtures), len(columns))
+
+    def _overidentification(self) -> Verdict | None:
+        """J = cᵀ M⁻¹ c, for the moments c = Σ w z u in the directions that b cannot change. That is
+        Sargan's statistic under the classical M, and Hansen's under the others."""
+        from scipy.special import chdtrc
+
+        stages, count = self.stages, self.stages.instruments
+        spare = count - int(stages.is_estimated.sum())
+        if not (spare and self.fitted.loss_sum):
+            return None
+        residual = stages.unit(stages.design.width)
+        residual[: self.fitted.coef.size] = -np.nan_to_num(self.fitted.coef[0])
+        estimate, moments = self._estimate(
+            Regression(stages.exogenous, residual[None]), len(stages.controls)
+        )
+        assert estimate.bread is not None
+        estimate = replace(estimate, bread=replace(estimate.bread, derivatives=_of_responses))
+        rows = stages.products.rows
+        meat = self._meat(estimate, 2 * self.fitted.loss_sum / (rows - estimate.absorbed_rank))
+        pulls = np.array(
+            [one.factor.projection[one.factor.kept][-count:] for one in stages.first_stages]
+        )
+        free = np.linalg.svd(pulls[stages.is_estimated])[2][-spare:]
+        mean = Meat(free @ meat.matrix[-count:, -count:] @ free.T).wald(free @ moments)
+        return (
+            None
+            if mean is None
+            else Verdict(spare * mean, spare, None, float(chdtrc(spare, spare * mean)))
+        )
+
+    def _tested(self, regression: Regression, given: int) -> Verdict | None:
+        """That all columns after the first `given` have the coefficient 0."""
+        from scipy.special import fdtrc
+
+        estimate, whitened = self._estimate(regression, given)
+        assert estimate.bread is not None
+        df = self.stages.products.rows - estimate.absorbed_rank - estimate.bread.whitener.shape[1]
+        if df < 1 or not (len(whitened) and estimate.loss_sum):
+            return None
+        meat = self._meat(estimate, 2 * estimate.loss_sum / df)
+        df, count = int(meat.df if meat.clusters else min(df, meat.df)), len(whitened)
+        f = meat.wald(whitened)
+        return None if f is None else Verdict(f, count, df, float(fdtrc(count, df, f)))
+
+    def _estimate(self, regression: Regression, given: int) -> tuple[Estimate, Floats]:
+        solution, fitted = self.stages.solved(regression), self.fitted
+        assert fitted.bread is not None
+        names, rows = [""] * len(solution.coef), self.rows.map(regression.rows)
+        estimate = solution.estimate(fitted.loss, names, rows, fitted.bread.depth)
+        ranks = {"absorbed_rank": fitted.absorbed_rank, "clustered_rank": fitted.clustered_rank}
+        later = slice(given + 1, None)
+        whitened = solution.factor.projection[later][solution.factor.kept[later]]
+        return replace(estimate, **ranks), whitened  # type: ignore[arg-type]
+
+    def _meat(self, estimate: Estimate, variance: float) -> Meat:
+        assert estimate.bread is not None
+        settings, rows = self.settings, self.stages.products.rows
+        meat = meat_of(sandwich_kind(settings), estimate, rows, settings.lags)
+        return meat or Meat(variance * np.eye(estimate.bread.whitener.shape[1]))
+
+
+def doubts(tests: InstrumentTests) -> Iterator[str]:
+    for term, f in tests.first_stage_f.items():
+        if f is not None and f < _WEAK:
+            yield (
+                f"the instruments are weak for {quoted(term)}: its first-stage F is {f:.3g}, and "
+                f"under {_WEAK} the estimate leans towards that of ordinary least squares and its "
+                "interval cannot be trusted.\nFind a stronger instrument, or leave out the "
+                "weakest; or report the fit of the response on the instruments themselves."
+            )
+
+
+def _of_responses(batch: Batch) -> tuple[Floats, float]:
+    """The slope and curvature of the squared loss, where y is the residual."""
+    return -batch.y[:, None], 1.0

@@ -1,0 +1,163 @@
+"""Fits of a formula that has parts after a '|': absorbed effects, instruments, or both."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.dataset import Dataset
+from leastwise.dataset.dataset import signed
+from leastwise.errors import UsageError, counted, listed, option
+from leastwise.fitting.inference import inferred
+from leastwise.fitting.instruments import Examiner, doubts
+from leastwise.fitting.ranges import check_range
+from leastwise.fitting.two_stages import TwoStages
+from leastwise.formula import FormulaDesign
+from leastwise.losses import Loss, Squared
+from leastwise.matrix import Batch
+from leastwise.matrix.doubledouble import FULL_DEPTH
+from leastwise.results import Fit, Settings
+from leastwise.running.stream import Stream
+from leastwise.solvers import Estimate
+from leastwise.solvers.absorbing.panel import NOT_INSTRUMENTS, Panel
+from leastwise.solvers.absorbing.poisson import poisson
+from leastwise.solvers.absorbing.squares import Within
+from leastwise.solvers.direct import LeastSquares, is_small
+from leastwise.summaries import CrossProducts
+from leastwise.summaries.census import Census
+
+
+def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> Fit:
+    design = data.design
+    assert isinstance(design, FormulaDesign)
+    if not design.absorbed:
+        return _instrumented(data, design, settings)
+    counts = [design.levels.absorbed[one.key].counts for one in design.absorbed]
+    rows = data.batches().map(partial(signed, data.coder)) if loss.is_quadratic else data.batches()
+    if settings.cov == "newey-west" and settings.time is None:
+        rows = rows.numbered().map(_timed)  # since they are about to lose their order
+    panel = Panel.of(rows, counts, data.census.rows, design.width, not loss.is_quadratic)
+    check_range(replace(panel.sums, keys=tuple(design.keys)), design)
+    if settings.cov == "jackknife":
+        _require_nested(panel, design)
+    stages = None
+    if loss.is_quadratic:
+        within = Within(panel, _computed(design))
+        solution, depth = _solved(design, within.products)
+        rows, stages = within.rows(depth), solution if isinstance(solution, TwoStages) else None
+        estimate = _estimate(design, solution, rows, depth)
+        digits = solution.digits_after(within.rounding(depth))
+        estimate, effects = within.completed(estimate, digits, depth)
+    else:
+        estimate, panel, effects = poisson(panel, loss, design.names)
+    estimate = replace(
+        estimate,
+        absorbed_rank=panel.rank,
+        clustered_rank=panel.clustered_rank,
+        warnings=[*_about_levels(panel, design, data.census.rows), *estimate.warnings],
+    )
+    census = replace(data.census, rows=panel.rows)
+    fit = _fit(estimate, replace(design, effects=effects), census, settings, stages, rows)
+    if loss.is_quadratic:
+        assert estimate.products is not None
+        total = estimate.products.norms[-1] ** 2
+        share = float(1 - 2 * (estimate.loss_sum or 0.0) / total) if total else None
+        fit = replace(fit, statistics=replace(fit.statistics, within_r_squared=share))
+    return fit
+
+
+def _instrumented(data: Dataset, design: FormulaDesign, settings: Settings) -> Fit:
+    def sums(depth: int) -> CrossProducts:
+        products: CrossProducts = data.summarised(depth)[1].select(design.keys)
+        check_range(products, design)
+        return products
+
+    stages, depth = _solved(design, sums)
+    assert isinstance(stages, TwoStages)
+    rows = (data.kept_batches() if settings.is_robust else data.batches()).map(
+        partial(signed, data.coder)
+    )
+    estimate = _estimate(design, stages, rows, depth)
+    return _fit(estimate, design, data.census, settings, stages, rows)
+
+
+def _solved(
+    design: FormulaDesign, sums: Callable[[int], CrossProducts]
+) -> tuple[LeastSquares | TwoStages, int]:
+    """From sums of the depth that it needs."""
+
+    def solve(depth: int) -> LeastSquares | TwoStages:
+        products = sums(depth)
+        return (
+            TwoStages(design, products)
+            if design.endogenous
+            else LeastSquares.solve(products, False)
+        )
+
+    rough = solve(0)
+    depth = FULL_DEPTH if is_small(rough.products.rows, design.width + 2) else rough.depth_needed()
+    return solve(depth) if depth else rough, depth
+
+
+def _estimate(
+    design: FormulaDesign, solution: LeastSquares | TwoStages, rows: Stream[Batch], depth: int
+) -> Estimate:
+    if isinstance(solution, TwoStages):
+        estimate = solution.estimate(Squared(), rows, depth)
+    else:
+        estimate = solution.estimate(Squared(), design.names, rows, depth, is_within=True)
+    return replace(estimate, products=solution.products.take(np.arange(estimate.coef.size - 1)))
+
+
+def _fit(
+    estimate: Estimate,
+    design: FormulaDesign,
+    census: Census,
+    settings: Settings,
+    stages: TwoStages | None,
+    rows: Stream[Batch],
+) -> Fit:
+    """The model has no columns for the instruments."""
+    instruments = {term.name for term in design.instruments}
+    own = design.keeping([term.name for term in design.terms if term.name not in instruments])
+    assert estimate.products is not None
+    products = replace(estimate.products, keys=tuple(own.keys))
+    census = census.for_inputs(own.numeric_inputs, design.numeric_inputs)
+    fit = inferred(replace(estimate, products=products, null_direction=None), own, census, settings)
+    if stages is None:
+        return fit
+    tests = Examiner(stages, estimate, rows, settings).tests()
+    return replace(fit, instrument_tests=tests, warnings=(*fit.warnings, *doubts(tests)))
+
+
+def _computed(design: FormulaDesign) -> list[bool]:
+    """Which of [x, y] were rounded as they were made."""
+    inputs = {*design.inputs, *design.response_inputs}
+    return [name not in inputs for name in design.names] + [
+        design.response_name not in inputs or bool(design.offsets)
+    ]
+
+
+def _timed(batch: Batch) -> Batch:
+    return batch.having(time=batch.positions.astype(np.float64))
+
+
+def _require_nested(panel: Panel, design: FormulaDesign) -> None:
+    if crossed := [one.name for j, one in enumerate(design.absorbed) if not panel.is_nested(j)]:
+        raise UsageError(
+            f"the jackknife leaves out each cluster in turn, which changes the effects of "
+            f"{listed(crossed)} in the other clusters.\nMove it to the terms, inside C(); or leave "
+            f"out {option('cov')}."
+        )
+
+
+def _about_levels(panel: Panel, design: FormulaDesign, rows: int) -> Iterator[str]:
+    if 2 * panel.singletons > rows:
+        yield (
+            f"dropped {panel.singletons:,} of {counted(rows, 'row')}, each alone in a level of "
+            f"{listed((one.name for one in design.absorbed), joiner='or')}.\n"
+            f"Check that these are categories. {NOT_INSTRUMENTS}"
+        )

@@ -1,0 +1,154 @@
+"""Two-stage least squares, from the cross-products of [1, controls, endogenous, instruments, y]."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints, Mask
+from leastwise.errors import DataError, counted, listed
+from leastwise.formula import FormulaDesign
+from leastwise.losses import Loss
+from leastwise.matrix import Batch
+from leastwise.running.stream import Stream
+from leastwise.solvers import Estimate
+from leastwise.solvers.direct import LeastSquares
+from leastwise.summaries import CrossProducts
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """Of a mixture of the columns [1, x, y] on some of x, and on more such mixtures."""
+
+    columns: Ints
+    mixtures: Floats  # a row of weights for each; the last is the response
+
+    def sums(self, products: CrossProducts) -> CrossProducts:
+        picked = np.eye(len(products.origin))[np.r_[0, self.columns + 1]]
+        return products.combined(np.vstack([picked, self.mixtures]).T)
+
+    def rows(self, batch: Batch) -> Batch:
+        mixed = batch.x.matvec(self.mixtures[:, :-1].T) + np.outer(batch.y, self.mixtures[:, -1])
+        return replace(batch, x=batch.x.take(self.columns).extended(mixed[:, :-1]), y=mixed[:, -1])
+
+
+@dataclass(frozen=True, eq=False)
+class TwoStages:
+    """X̂ is the fit of the endogenous columns X on the controls and the instruments.
+
+    b is that of y on the controls and X̂. So is that of y − (X − X̂) b, whose residuals are y − X b.
+    """
+
+    design: FormulaDesign
+    products: CrossProducts
+
+    @cached_property
+    def controls(self) -> Ints:
+        return np.arange(self.design.endogenous[0].columns.start)
+
+    @cached_property
+    def endogenous(self) -> Ints:
+        return np.arange(len(self.controls), self.design.endogenous[-1].columns.stop)
+
+    @cached_property
+    def exogenous(self) -> Ints:
+        return np.delete(np.arange(self.design.width), self.endogenous)
+
+    def unit(self, columns: Ints | int) -> Floats:
+        """The mixture that is one column of x; the column after the last is y."""
+        return np.asarray(np.eye(self.design.width + 2)[columns + 1])
+
+    def solved(self, regression: Regression) -> LeastSquares:
+        return LeastSquares.solve(regression.sums(self.products), self.design.intercept)
+
+    @cached_property
+    def first_stages(self) -> list[LeastSquares]:
+        return [
+            self.solved(Regression(self.exogenous, self.unit(j)[None])) for j in self.endogenous
+        ]
+
+    @cached_property
+    def fitted(self) -> Floats:
+        """X̂, as mixtures."""
+        mixtures = np.zeros((len(self.endogenous), self.design.width + 2))
+        for mixture, stage in zip(mixtures, self.first_stages, strict=True):
+            mixture[np.r_[0, self.exogenous + 1]] = np.nan_to_num(stage.coef)
+        return mixtures
+
+    @cached_property
+    def second_stage(self) -> Regression:
+        y = self.unit(self.design.width)
+        plain = self.solved(Regression(self.controls, np.vstack([self.fitted, y])))
+        slopes = np.nan_to_num(plain.coef[self.endogenous + 1])
+        y = y - slopes @ (self.unit(self.endogenous) - self.fitted)
+        return Regression(self.controls, np.vstack([self.fitted, y]))
+
+    @cached_property
+    def solution(self) -> LeastSquares:
+        sums = self.second_stage.sums(self.products)
+        sums.noise[self.endogenous + 1] += self.products.noise[self.endogenous + 1]
+        return LeastSquares.solve(sums, self.design.intercept)
+
+    @property
+    def is_estimated(self) -> Mask:
+        """For each endogenous column."""
+        return self.solution.factor.kept[self.endogenous + 1]
+
+    @cached_property
+    def instruments(self) -> int:
+        """How many add anything to the controls."""
+        stages = self.first_stages
+        return int(stages[0].factor.kept[len(self.controls) + 1 :].sum()) if stages else 0
+
+    def depth_needed(self) -> int:
+        return max(stage.depth_needed() for stage in (*self.first_stages, self.solution))
+
+    def digits_after(self, rounding: Floats) -> float:
+        mixed = np.abs(self.second_stage.mixtures[:, 1:]) @ rounding
+        return self.solution.digits_after(np.r_[rounding[self.controls], mixed])
+
+    def estimate(self, loss: Loss, rows: Stream[Batch], depth: int) -> Estimate:
+        design, names = self.design, self.design.names
+        own = self.products.take(np.r_[self.controls, self.endogenous])
+        self._check_identified(LeastSquares.solve(own, design.intercept))
+        rows = rows.map(self.second_stage.rows)
+        estimate = self.solution.estimate(loss, names, rows, depth, bool(design.absorbed))
+        idle = self.exogenous[~self.first_stages[0].factor.kept[1:-1]]
+        warnings = list(estimate.warnings)
+        if unused := [names[j] for j in idle if j >= len(self.controls)]:
+            warnings.append(
+                f"left out of the instruments: {listed(unused)}, which the other instruments, the "
+                "controls or the absorbed effects repeat."
+            )
+        total = own.weight * own.spreads[-1] ** 2 if design.intercept else own.norms[-1] ** 2
+        return replace(
+            estimate,
+            gain=total / 2 - (estimate.loss_sum or 0.0),
+            warnings=warnings,
+            digits=min(stage.digits for stage in (*self.first_stages, self.solution)),
+            spreads=own.spreads,
+            null_direction=None,
+        )
+
+    def _check_identified(self, ordinary: LeastSquares) -> None:
+        is_distinct = ordinary.factor.kept[self.endogenous + 1]
+        names = [self.design.names[j] for j in self.endogenous[is_distinct]]
+        if not names:
+            raise DataError(
+                f"nothing is left to instrument: {listed(t.name for t in self.design.endogenous)} "
+                "never changes, given the other parts of the formula.\nLeave that part out."
+            )
+        if self.instruments < len(names):
+            raise DataError(
+                f"there are too few instruments: {listed(names)} need{'s' * (not names[1:])} at "
+                f"least {len(names)}, and the formula gives {self.instruments} that the controls "
+                f"and absorbed effects do not repeat.\nAdd "
+                f"{counted(len(names) - self.instruments, 'instrument')} after the last '~'."
+            )
+        if (self.is_estimated != is_distinct).any():
+            raise DataError(
+                f"the instruments do not move {listed(names)} apart from the other terms.\n"
+                "Add an instrument that does."
+            )

@@ -1,0 +1,68 @@
+"""Absorbed categories: they have no columns, and once fitted they add their effects to a score."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats, Ints
+from leastwise.errors import quoted
+from leastwise.formula.assembly import UnseenLevel
+from leastwise.formula.evaluation import Evaluation
+from leastwise.formula.factors import Factor, factor
+from leastwise.formula.labels import Labels, keys_of
+from leastwise.formula.levels import plain, spelled
+from leastwise.formula.parts import Combined
+from leastwise.formula.syntax import Name
+from leastwise.sources.table import Kind
+
+
+@dataclass(frozen=True, eq=False)
+class Absorbed:
+    factors: tuple[Factor, ...]  # several for a^b
+
+    @classmethod
+    def of(cls, formula: str, combined: Combined, kinds: Mapping[str, Kind]) -> Absorbed:
+        return cls(tuple(factor(formula, call, kinds) for call in combined))
+
+    @property
+    def key(self) -> str:
+        return "^".join(one.key for one in self.factors)
+
+    @property
+    def name(self) -> str:
+        only, *others = self.factors
+        return only.node.name if isinstance(only.node, Name) and not others else self.key
+
+    def labels(self, evaluation: Evaluation) -> Labels:
+        return Labels.of([evaluation.cells(one) for one in self.factors])
+
+    def codes(self, labels: Labels, evaluation: Evaluation, is_strict: bool = True) -> Ints:
+        """A level that the fit never saw is an error, or else −1."""
+        cells = [evaluation.cells(one) for one in self.factors]
+        codes = labels.codes(keys_of(cells))
+        if is_strict and codes.min(initial=0) < 0:
+            row = int(codes.argmin())
+            [level] = self.spelled([column.slice(row, 1) for column in cells])
+            raise UnseenLevel(
+                f"{quoted(self.name)} has {quoted(level)} at {evaluation.chunk.locate(row)}, a "
+                "level that the fit never saw, so its absorbed effect is unknown.\n"
+                "Correct the cell, or fit again with rows that have it."
+            )
+        return codes
+
+    def frame(self, labels: Labels, effects: Floats) -> pl.DataFrame:
+        """Of the levels that have an effect, in order."""
+        codes = labels.order[np.isfinite(effects[labels.order])]
+        levels = self.spelled([column.gather(codes) for column in labels.cells])
+        return pl.DataFrame({"category": self.name, "level": levels, "effect": effects[codes]})
+
+    def spelled(self, cells: Sequence[pl.Series]) -> list[str]:
+        parts = [
+            [spelled(plain(value, one.kind), one.kind) for value in column.to_list()]
+            for one, column in zip(self.factors, cells, strict=True)
+        ]
+        return ["^".join(levels) for levels in zip(*parts, strict=True)]

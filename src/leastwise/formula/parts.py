@@ -1,0 +1,97 @@
+"""The later parts of a formula: the categories that it absorbs, and its instruments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from leastwise.errors import quoted
+from leastwise.formula.syntax import (
+    POWER,
+    Call,
+    Chain,
+    Dot,
+    Literal,
+    Name,
+    Node,
+    Parts,
+    is_call,
+    show,
+    walk,
+)
+from leastwise.formula.terms import Expansion, Product
+from leastwise.formula.tokens import fault
+from leastwise.transforms.categories import Category
+
+# The categories whose combinations are the levels of one absorbed effect.
+Combined: TypeAlias = tuple[Call, ...]
+
+
+def absorbed_in(text: str, node: Node | None) -> tuple[Combined, ...]:
+    """`| 0 |` absorbs nothing."""
+    if node is None or (isinstance(node, Literal) and show(node) == "0"):
+        return ()
+    found: dict[frozenset[str], Combined] = {}
+    for combined in _combinations(text, node):
+        found.setdefault(frozenset(one.text for one in combined), combined)
+    return tuple(found.values())
+
+
+def _combinations(text: str, node: Node) -> Iterator[Combined]:
+    match node:
+        case Chain() if all(link.sign == "+" for link in node.links):
+            for operand in node.operands:
+                yield from _combinations(text, operand)
+        case _:
+            yield tuple({one.text: one for one in _categories(text, node)}.values())
+
+
+def _categories(text: str, node: Node) -> Iterator[Call]:
+    match node:
+        case Call() if is_call(node, Category):
+            yield node
+        case Name() | Call():
+            yield Call(node.at, Category(), (node,), show(node))
+        case Chain() if node.precedence == POWER:
+            for operand in node.operands:
+                yield from _categories(text, operand)
+        case _:
+            message = (
+                f"{quoted(show(node))} cannot be absorbed.\n"
+                "Name categories, joined by '+'; a^b has a level for each combination of two."
+            )
+            raise fault(text, node.at, message)
+
+
+def instrumented(
+    text: str, parts: Parts, terms: Expansion
+) -> tuple[tuple[Product, ...], tuple[Product, ...]]:
+    """The endogenous terms, and the instruments that are no terms. Their atoms join `terms`."""
+    if parts.endogenous is None or parts.instruments is None:
+        return (), ()
+    endogenous, instruments = (
+        _products(text, node, terms) for node in (parts.endogenous, parts.instruments)
+    )
+    exogenous = set(map(frozenset, terms.products))
+    for product in endogenous:
+        for others, what in (exogenous, "term"), (map(frozenset, instruments), "instrument"):
+            if frozenset(product) in others:
+                message = (
+                    f"{quoted(':'.join(product))} is endogenous, and is among the {what}s too.\n"
+                    "Name it only once: y ~ controls | endogenous ~ instruments."
+                )
+                raise fault(text, parts.endogenous.at, message)
+    return endogenous, tuple(one for one in instruments if frozenset(one) not in exogenous)
+
+
+def _products(text: str, node: Node, terms: Expansion) -> tuple[Product, ...]:
+    expansion = Expansion(text, node, ())
+    if not (expansion.products and expansion.intercept) or Dot in map(type, walk(node)):
+        message = (
+            "endogenous terms and instruments must be named.\n"
+            "Write them out, joined by '+'; '.' and the intercept belong to the first part."
+        )
+        raise fault(text, node.at, message)
+    terms.atoms = expansion.atoms | terms.atoms
+    terms.doubts += expansion.doubts
+    return expansion.products

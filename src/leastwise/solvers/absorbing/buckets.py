@@ -1,0 +1,203 @@
+"""Rows regrouped so that each level of the largest category lies together, in one bucket."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leastwise import tuning
+from leastwise.arrays import Floats, Ints, Mask
+from leastwise.matrix import Batch, joined
+from leastwise.matrix.blocks import csr_of
+from leastwise.running.spool import MEMORY_BUDGET
+from leastwise.running.stream import Stream
+
+_FEWEST_BUCKETS = 8  # of large data, so that cores share the work evenly
+
+
+@dataclass(frozen=True, eq=False)
+class Slots:
+    """One numbering of the levels of all categories. The first `unknowns` must be solved for.
+
+    The others are the groups: the levels of the largest category, if small enough for a bucket.
+    """
+
+    of_codes: Sequence[Ints]  # for each category
+    order: Sequence[int]  # of the categories in a pattern: the largest comes first
+    unknowns: int
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.of_codes))
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """The levels of a bucket's rows, and their weights. D stands for the unknowns' dummies."""
+
+    slots: Ints  # rows × categories
+    starts: Ints  # of the groups, and the end of the last; empty if these rows are in no groups
+    weights: Floats | None
+    suits_kernel: bool
+
+    def __len__(self) -> int:
+        return len(self.slots)
+
+    @property
+    def nbytes(self) -> int:
+        return self.slots.nbytes + (0 if self.weights is None else self.weights.nbytes)
+
+    @property
+    def is_grouped(self) -> bool:
+        return len(self.starts) > 0
+
+    @property
+    def groups(self) -> Ints:
+        """Their slots."""
+        return self.slots[:, 0].take(self.starts[:-1])
+
+    @property
+    def unknown_slots(self) -> Ints:
+        return self.slots[:, self.is_grouped :]
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def dummies(self, unknowns: int, values: Floats | None = None) -> Any:
+        """D as a sparse array; with a row's value in place of its ones."""
+        slots = self.unknown_slots
+        entries = np.ones(slots.size) if values is None else np.repeat(values, slots.shape[1])
+        starts = np.arange(len(self) + 1, dtype=np.int32) * slots.shape[1]
+        return csr_of(entries, np.array(slots), starts, unknowns)
+
+    def looked_up(self, effects: Floats) -> Floats:
+        """D v."""
+        return sum((effects.take(slots) for slots in self.unknown_slots.T), np.zeros(len(self)))
+
+    def by_group(self, values: Floats, function: np.ufunc = np.add) -> Floats:
+        return function.reduceat(values, self.starts[:-1], axis=0)
+
+    def to_rows(self, of_groups: Floats) -> Floats:
+        return np.repeat(of_groups, np.diff(self.starts), axis=0)
+
+    def means(self, values: Floats) -> Floats:
+        """Of each group, weighted."""
+        return (self.by_group(self._weighted(values)).T / self.by_group(self.row_weights)).T
+
+    def swept(self, table: Floats, rows: Batch | None = None) -> tuple[Floats, Floats]:
+        """r = M (M [x, y] − D table), or without rows −M D table; then Dᵀ W r above Σ w r².
+
+        M takes out the groups' means. Doing so twice keeps large means from costing digits.
+        """
+        if self.suits_kernel:
+            from leastwise.solvers.absorbing.kernel import swept
+
+            return swept(self.slots, self.starts, self.weights, table, rows)
+        dummies = self.dummies(len(table))
+        residuals = dummies @ -table
+        if rows is not None:
+            residuals += self._centred(np.column_stack([rows.x.to_numpy(), rows.y]))
+        weighted = self._weighted(residuals := self._centred(residuals))
+        squares = np.einsum("ij,ij->j", weighted, residuals)
+        return residuals, np.vstack([dummies.T @ weighted, squares])
+
+    def _centred(self, values: Floats) -> Floats:
+        if self.is_grouped:
+            values -= self.to_rows(self.means(values))
+        return values
+
+    def _weighted(self, values: Floats) -> Floats:
+        return values if self.weights is None else (values.T * self.weights).T
+
+
+@dataclass(frozen=True, eq=False)
+class Bucket:
+    rows: Batch
+    pattern: Pattern
+
+    @classmethod
+    def of(cls, rows: Batch, slots: Ints, is_grouped: bool) -> Bucket:
+        starts = np.flatnonzero(np.diff(slots[:, 0], prepend=-1, append=-1))[
+            : None if is_grouped else 0
+        ]
+        return cls(rows, Pattern(slots, starts, rows.weights, rows.suits_kernels))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows.nbytes + self.pattern.slots.nbytes
+
+    def keeping(self, is_kept: Mask) -> Bucket:
+        if is_kept.all():
+            return self
+        places = np.flatnonzero(is_kept)
+        slots = self.pattern.slots.take(places, axis=0)
+        return Bucket.of(self.rows[places], slots, self.pattern.is_grouped)
+
+    def weighing(self, weights: Floats, y: Floats) -> Bucket:
+        rows = replace(self.rows.having(weights=weights), y=y)
+        return Bucket(rows, replace(self.pattern, weights=weights))
+
+
+def bucketed(
+    batches: Stream[Batch], counts: Sequence[Ints], width: int, least: int
+) -> tuple[Stream[Bucket], Slots, int]:
+    """`counts` has the rows of each level, and a group of fewer than `least` rows is left out.
+
+    Also gives the bytes that a stream of these buckets may keep in memory.
+    """
+    order = sorted(range(len(counts)), key=lambda category: -len(counts[category]))
+    sizes, cells = counts[order[0]], width + len(counts) + 2
+    rows = int(sizes.sum())
+    most = max(
+        min(tuning.BATCH_CELLS // cells, max(rows // _FEWEST_BUCKETS, tuning.CACHE_CELLS)), 1
+    )
+    is_heavy = sizes > most
+    ranks = np.empty(len(sizes), dtype=np.int32)
+    ranks[np.argsort(~is_heavy, kind="stable")] = np.arange(len(sizes))
+    of_codes, start = {}, 0
+    for category in order[1:]:
+        of_codes[category] = np.arange(
+            start, start := start + len(counts[category]), dtype=np.int32
+        )
+    of_codes[order[0]] = start + ranks
+    slots = Slots([of_codes[j] for j in range(len(counts))], order, start + int(is_heavy.sum()))
+
+    spare = -(-int(sizes[is_heavy].sum()) // most)  # buckets, for the rows of heavy levels
+    homes = spare + np.maximum(np.cumsum(sizes * ~is_heavy) - 1, 0) // most
+    count = int(homes[-1]) + 1
+    homes = np.where(is_heavy, 0, np.where(sizes < least, count, homes))
+    deal = partial(_deal, slots, homes.astype(np.min_scalar_type(count)), spare, count)
+    # Data that nearly fit stay in memory whole: a part on disk would be read in every pass.
+    budget = MEMORY_BUDGET * (4 if 8 * rows * cells <= 2 * MEMORY_BUDGET else 1)
+    return batches.regrouped(deal, partial(_join, slots.unknowns), count, budget), slots, budget
+
+
+def _deal(slots: Slots, homes: Ints, spare: int, count: int, batch: Batch) -> list[Batch]:
+    codes = batch.roles.absorbed
+    assert codes is not None
+    places = homes.take(codes[:, slots.order[0]])
+    if spare:
+        places = np.where(places, places, batch.positions % spare).astype(homes.dtype)
+    numbered = np.column_stack([slots.of_codes[j].take(codes[:, j]) for j in slots.order])
+    batch, order = batch.having(absorbed=numbered), places.argsort(kind="stable")
+    ends = np.cumsum(np.bincount(places, minlength=count))
+    return [batch[rows] for rows in np.split(order, ends[:count])[:count]]
+
+
+def _join(unknowns: int, shares: Sequence[Batch]) -> Bucket:
+    rows = joined(shares)
+    assert rows.roles.absorbed is not None
+    firsts = rows.roles.absorbed[:, 0]
+    if is_grouped := bool(len(rows) and firsts[0] >= unknowns):
+        # Sorting the slots with their places in the low bits is far quicker than an argsort.
+        rows = rows[np.sort(firsts.astype(np.int64) << 32 | np.arange(len(rows))) & 0xFFFFFFFF]
+    slots = np.ascontiguousarray(rows.roles.absorbed)
+    return Bucket.of(rows.having(absorbed=None), slots, is_grouped)

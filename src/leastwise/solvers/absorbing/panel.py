@@ -1,0 +1,229 @@
+"""The rows that can say something about the coefficients, and how their levels hang together."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints, Mask
+from leastwise.errors import DataError
+from leastwise.matrix import Batch
+from leastwise.matrix.effects import Effects
+from leastwise.running.stream import Stream
+from leastwise.solvers.absorbing.buckets import Bucket, Pattern, Slots, bucketed
+from leastwise.solvers.absorbing.islands import Islands
+from leastwise.summaries import CrossProducts
+from leastwise.summaries.census import Extent
+
+NOT_INSTRUMENTS = (
+    "After the first '|' come categories to absorb; instruments are written "
+    "y ~ controls | endogenous ~ instruments."
+)
+_PROBED_ROWS = 2**12
+_FAR = 16  # standard deviations from 0
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    buckets: Stream[Bucket]
+    slots: Slots
+    budget: int  # of memory, for a stream of such buckets
+    is_of_counts: bool  # so that a level whose responses are all 0 has no finite effect
+    rows: int
+    is_alive: Mask  # for each slot
+    singletons: int = 0
+    separated: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        batches: Stream[Batch],
+        counts: Sequence[Ints],
+        rows: int,
+        width: int,
+        is_of_counts: bool,
+    ) -> Panel:
+        """`counts` has the rows of each level; with frequencies they stand for more `rows`."""
+        least = 2 if counts[0].sum() == rows else 1
+        buckets, slots, budget = bucketed(batches, counts, width, least)
+        is_alive = np.ones(slots.size, dtype=np.bool_)
+        return cls(buckets, slots, budget, is_of_counts, rows, is_alive)._pruned("singletons")
+
+    def without(self, is_separated: Callable[[Bucket], Mask]) -> Panel:
+        buckets = self.buckets.map(partial(_without, is_separated))
+        return replace(self, buckets=buckets.cached(budget=self.budget))._pruned("separated")
+
+    def _pruned(self, reason: str) -> Panel:
+        """Dropping a level can leave another with one row, so this goes on until none does.
+
+        Rows that are gone already are counted under the `reason`.
+        """
+        is_alive, rows = self.is_alive, self.rows
+        lost: dict[str, Any] = {"singletons": self.singletons, "separated": self.separated}
+        while True:
+            counts, positives = self.buckets.sum(partial(_counts, is_alive, self.is_of_counts))
+            left = round(counts.sum() / len(self.slots.order))
+            lost[reason], rows = lost[reason] + rows - left, left
+            if (is_doomed := (counts > 0) & (positives == 0)).any():
+                reason = "separated"
+            elif (is_doomed := counts == 1).any():
+                reason = "singletons"
+            else:
+                break
+            is_alive = is_alive & ~is_doomed
+        if not rows:
+            zeros = ", or in one whose responses are all 0" * self.is_of_counts
+            raise DataError(
+                f"no rows are left: each is alone in a level of an absorbed category{zeros}.\n"
+                f"Absorb only categories whose levels recur. {NOT_INSTRUMENTS}"
+            )
+        buckets = self.buckets
+        if is_alive is not self.is_alive:
+            buckets = buckets.map(partial(_without, partial(_is_dead, is_alive)))
+            buckets = buckets.cached(budget=self.budget)
+        return replace(self, buckets=buckets, rows=rows, is_alive=counts > 0, **lost)
+
+    def patterns(self, buckets: Stream[Bucket]) -> Stream[Pattern]:
+        return buckets.map(attrgetter("pattern")).cached(budget=self.budget)
+
+    @property
+    def sums(self) -> CrossProducts:
+        """Of the columns as they are."""
+        return self._survey[0]
+
+    @cached_property
+    def origin(self) -> Floats:
+        """For [x, y]: the means that are so large that they are better taken out first."""
+        means, spreads = self.sums.means[1:], self.sums.spreads[1:]
+        is_far = np.abs(means) > _FAR * spreads
+        is_far[-1] &= not self.is_of_counts
+        return np.where(is_far, means, 0.0)
+
+    @property
+    def centred(self) -> Stream[Bucket]:
+        return self.buckets.map(partial(less, self.origin))
+
+    @property
+    def rank(self) -> int:
+        """Of the dummies: exact for two categories, and at most this for more."""
+        levels, islands = self._levels, self._islands.get((0, 1))
+        more = 0 if islands is None else len(np.unique(islands[0][self._is_alive(0)])) - 1
+        return sum(levels) - (len(levels) - 1) - more
+
+    @property
+    def clustered_rank(self) -> int:
+        """A category that is nested in the clusters costs clustered errors nothing."""
+        return 1 + sum(count - 1 for j, count in enumerate(self._levels) if not self.is_nested(j))
+
+    def is_nested(self, category: int) -> bool:
+        """Whether each of its levels lies within one cluster, in some way of clustering."""
+        spans = self._survey[2][self.slots.order.index(category) :]
+        return bool(spans and (spans[0].high <= spans[0].low).all(axis=1).any())
+
+    def effects(
+        self, unknowns: Floats, of_groups: Sequence[tuple[Ints, Floats]], constant: float
+    ) -> Effects:
+        """Later categories' effects are made to average 0, on each island with the first."""
+        by_slot = np.zeros(self.slots.size)
+        by_slot[: len(unknowns)] = unknowns
+        for slots, values in of_groups:
+            by_slot[slots] = values
+        by_slot[~self.is_alive] = np.nan
+        first, *later = effects = [by_slot[slots] for slots in self.slots.of_codes]
+        for j, own in enumerate(later, start=1):
+            ours, theirs = self._islands.get((0, j)) or (
+                np.zeros(len(one), int) for one in (first, own)
+            )
+            is_alive, size = self._is_alive(j), max(ours.max(), theirs.max()) + 1
+            sums, counts = (
+                np.bincount(theirs[is_alive], one, size) for one in (own[is_alive], None)
+            )
+            means = sums / np.maximum(counts, 1)
+            own -= means[theirs]
+            first += means[ours]
+        first += constant
+        return Effects(effects, self._islands, self.singletons, self.separated)
+
+    def _is_alive(self, category: int) -> Mask:
+        return self.is_alive[self.slots.of_codes[category]]
+
+    @property
+    def _levels(self) -> list[int]:
+        return [int(self._is_alive(j).sum()) for j in range(len(self.slots.order))]
+
+    @cached_property
+    def _survey(self) -> tuple[CrossProducts, tuple[Islands, ...], tuple[Extent, ...]]:
+        return self.buckets.sum(partial(_survey, self.slots.unknowns, self.slots.size))
+
+    @cached_property
+    def _islands(self) -> dict[tuple[int, int], tuple[Ints, Ints]]:
+        found = {}
+        for pair, islands in zip(
+            itertools.combinations(self.slots.order, 2), self._survey[1], strict=True
+        ):
+            first, second = sorted(pair)
+            of_slots = islands.of_slots(self.slots.size)
+            ours, theirs = (of_slots[self.slots.of_codes[j]] for j in (first, second))
+            if np.ptp(ours[self._is_alive(first)]):
+                found[first, second] = ours, theirs
+        return found
+
+
+def _is_dead(is_alive: Mask, bucket: Bucket) -> Mask:
+    return np.asarray(~np.all([is_alive.take(slots) for slots in bucket.pattern.slots.T], axis=0))
+
+
+def _without(is_dropped: Callable[[Bucket], Mask], bucket: Bucket) -> Bucket:
+    return bucket.keeping(~is_dropped(bucket))
+
+
+def _counts(is_alive: Mask, is_of_counts: bool, bucket: Bucket) -> tuple[Floats, Floats]:
+    """For each slot: its rows, and a number that is 0 if it has no finite effect."""
+    slots = bucket.pattern.slots
+    shares: Any = bucket.rows.roles.frequency
+    if not is_alive.all():
+        shares = ~_is_dead(is_alive, bucket) * (1.0 if shares is None else shares)
+
+    def summed(values: Floats | None) -> Any:
+        by_slot = None if values is None else np.repeat(values, slots.shape[1])
+        return np.bincount(slots.ravel(), by_slot, len(is_alive))
+
+    counts, y = summed(shares), bucket.rows.y
+    return counts, summed(y if shares is None else y * shares) if is_of_counts else counts
+
+
+def _survey(
+    unknowns: int, size: int, bucket: Bucket
+) -> tuple[CrossProducts, tuple[Islands, ...], tuple[Extent, ...]]:
+    pattern, clusters = bucket.pattern, bucket.rows.roles.cluster
+    pairs = itertools.combinations(range(pattern.slots.shape[1]), 2)
+    islands = tuple(Islands.of(pattern, *pair, unknowns) for pair in pairs)
+    spans = () if clusters is None else (_span(size, one, clusters) for one in pattern.slots.T)
+    return CrossProducts.of(bucket.rows), islands, tuple(spans)
+
+
+def _span(size: int, slots: Ints, clusters: Ints) -> Extent:
+    """Ways × slots: the least and the greatest key of a cluster, which agree where nested."""
+    limits, ways = np.iinfo(np.int64), clusters.shape[1]
+    lows, highs = np.full((ways, size), limits.max), np.full((ways, size), limits.min)
+    for low, high, keys in zip(lows, highs, clusters.T, strict=True):
+        for rows in slice(_PROBED_ROWS), slice(_PROBED_ROWS, None):
+            np.minimum.at(low, slots[rows], keys[rows])
+            np.maximum.at(high, slots[rows], keys[rows])
+            if (high[slots[:_PROBED_ROWS]] != keys[:_PROBED_ROWS]).any():
+                break
+    return Extent(lows, highs)
+
+
+def less(origin: Floats, bucket: Bucket) -> Bucket:
+    if not origin.any():
+        return bucket
+    rows, far = bucket.rows, np.flatnonzero(origin[:-1])
+    x = rows.x.replaced(far, rows.x.take(far).to_numpy() - origin[far])
+    return replace(bucket, rows=replace(rows, x=x, y=rows.y - origin[-1]))

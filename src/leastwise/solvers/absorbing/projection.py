@@ -1,0 +1,120 @@
+"""The columns [x, y] less their fit on the absorbed categories.
+
+Least squares on these gives the coefficients and residuals of the fit with dummies (Frisch, Waugh
+and Lovell). An error in the effects enters their cross-products only by its square.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.matrix import Batch, Matrix
+from leastwise.matrix.doubledouble import rounded
+from leastwise.running.stream import Stream
+from leastwise.solvers.absorbing.buckets import Bucket
+from leastwise.solvers.absorbing.gradients import MOST_STEPS, Gradients
+from leastwise.solvers.direct import WANTED_DIGITS
+from leastwise.solvers.problem import Estimate
+from leastwise.summaries import CrossProducts
+from leastwise.summaries.cholesky import RANK_TOLERANCE
+
+# Of a column's squares, the share that the levels may still be able to remove, one by one.
+TOLERANCE = 1e-21
+EPSILON = float(np.finfo(float).eps)
+_MOST_ROUNDS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    buckets: Stream[Bucket]
+    table: Floats  # the effects of the unknown levels on each column
+    sums: CrossProducts  # of what is left of the columns
+    excess: Floats  # the squares that each of those may have too much
+    rounding: Floats  # the norm of the rounding errors in each
+    converged: bool
+
+    @classmethod
+    def of(
+        cls,
+        buckets: Stream[Bucket],
+        gradients: Gradients,
+        start: Floats,
+        tolerance: float = TOLERANCE,
+        depth: int = 0,
+    ) -> Projection:
+        """The gradients' own residuals drift, so each round ends with a look at the rows."""
+        table = start
+        for done in range(_MOST_ROUNDS):
+            is_summed = done > 0 or not len(table)
+            swept, sums = buckets.sum(partial(_sums, table, depth if is_summed else None))
+            residuals, squares = swept[:-1], swept[-1]
+            rounding = EPSILON * np.sqrt(squares + gradients.weights @ table**2)
+            wanted = partial(_wanted, tolerance, squares, (8 * rounding) ** 2)
+            sizes = gradients.sizes(residuals)
+            converged = bool((sizes <= 4 * wanted(0 * squares)).all())
+            if is_summed and (converged or gradients.steps >= MOST_STEPS):
+                break
+            if done + 1 < _MOST_ROUNDS:
+                table = table + gradients.solve(residuals, wanted)
+        assert sums is not None
+        # Levels that move together can remove more than one by one: in practice never more than
+        # this, which is the factor of two halves that share a single row.
+        excess = sizes * sums.rows * converged
+        return cls(buckets, table, sums, excess, rounding, converged)
+
+    @property
+    def rows(self) -> Stream[Batch]:
+        return self.buckets.map(partial(residualised, self.table))
+
+    def products(self, norms: Floats) -> CrossProducts:
+        """With this solve's errors in their noise, and zeros for a column that the effects explain.
+
+        The `norms` are those of the columns as they were given.
+        """
+        sums = self.sums.moved(0 * self.sums.origin)
+        noise = np.hypot(np.sqrt(self.excess), RANK_TOLERANCE * norms)
+        is_explained = np.sqrt(np.abs(rounded(sums.sums).diagonal()[1:])) <= noise
+        kept = np.r_[1.0, ~is_explained]
+        noise = np.hypot(sums.noise, np.r_[0.0, noise])
+        return replace(sums, sums=sums.sums * kept[:, None] * kept, noise=noise * kept)
+
+
+def with_digits(estimate: Estimate, digits: float, converged: bool) -> Estimate:
+    digits, warnings = min(digits, estimate.digits or 0.0), list(estimate.warnings)
+    if not converged:
+        warnings.append(
+            "the absorbed effects did not converge, so the coefficients may be wrong.\n"
+            "Absorb fewer categories, or leave out levels that barely connect with the others."
+        )
+    elif digits < WANTED_DIGITS <= (estimate.digits or 0.0):
+        warnings.append(
+            f"the absorbed effects leave so little of some column that as few as {int(digits)} "
+            "digits of the coefficients may be right.\nFirst subtract from it what they explain."
+        )
+    return replace(
+        estimate, digits=digits if converged else None, converged=converged, warnings=warnings
+    )
+
+
+def residualised(table: Floats, bucket: Bucket) -> Batch:
+    return _as_rows(bucket.pattern.swept(table, bucket.rows)[0], bucket.rows)
+
+
+def _sums(table: Floats, depth: int | None, bucket: Bucket) -> tuple[Floats, CrossProducts | None]:
+    residuals, sums = bucket.pattern.swept(table, bucket.rows)
+    if depth is None:
+        return sums, None
+    return sums, CrossProducts.of(_as_rows(residuals, bucket.rows), depth)
+
+
+def _as_rows(columns: Floats, rows: Batch) -> Batch:
+    return replace(rows, x=Matrix.of(columns[:, :-1]), y=columns[:, -1])
+
+
+def _wanted(tolerance: float, squares: Floats, floor: Floats, removed: Floats) -> Floats:
+    """Where nearly all the squares go, the difference is rough, and the next round will tell."""
+    return tolerance * np.maximum(squares - removed, 1e-6 * squares) + floor + 1e-30 * removed

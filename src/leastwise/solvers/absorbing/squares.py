@@ -1,0 +1,68 @@
+"""Least squares with absorbed effects: the sums to solve from, and the effects of a solution."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints
+from leastwise.matrix import Batch
+from leastwise.matrix.effects import Effects
+from leastwise.running.stream import Stream
+from leastwise.solvers.absorbing.buckets import Bucket
+from leastwise.solvers.absorbing.gradients import Gradients
+from leastwise.solvers.absorbing.panel import Panel
+from leastwise.solvers.absorbing.projection import EPSILON, TOLERANCE, Projection, with_digits
+from leastwise.solvers.problem import Estimate
+from leastwise.summaries import CrossProducts
+
+
+@dataclass(eq=False)
+class Within:
+    panel: Panel
+    is_computed: Sequence[bool]  # for each of [x, y]: whether it was rounded as it was made
+    _projections: dict[int, Projection] = field(default_factory=dict)  # by depth
+
+    def products(self, depth: int) -> CrossProducts:
+        """Float64 sums come first. For deeper ones the effects are solved as far as they go."""
+        panel, rough = self.panel, self._projections.get(0)
+        if rough is None:
+            self._gradients = Gradients(panel.patterns(panel.buckets), panel.slots.unknowns)
+        start = rough.table if rough else np.zeros((panel.slots.unknowns, len(panel.origin)))
+        found = Projection.of(
+            panel.centred, self._gradients, start, 0.0 if depth else TOLERANCE, depth
+        )
+        self._projections[depth] = found
+        return found.products(panel.sums.norms[1:])
+
+    def rows(self, depth: int) -> Stream[Batch]:
+        return self._projections[depth].rows
+
+    def rounding(self, depth: int) -> Floats:
+        made = EPSILON * self.panel.sums.norms[1:] * self.is_computed
+        return np.asarray(self._projections[depth].rounding + made)
+
+    def completed(self, estimate: Estimate, digits: float, depth: int) -> tuple[Estimate, Effects]:
+        """The estimate for what was left of the columns, as that of the whole model."""
+        panel, projection, raw = self.panel, self._projections[depth], self.panel.sums
+        relation, width = np.zeros(len(panel.origin)), estimate.coef.size - 1
+        relation[:width], relation[-1] = -np.nan_to_num(estimate.coef[0, 1:]), 1.0
+        unknowns = projection.table @ relation
+        of_groups = panel.centred.sum(partial(_of_groups, relation, unknowns))
+        estimate = replace(
+            with_digits(estimate, digits, projection.converged),
+            gain=raw.weight * raw.spreads[-1] ** 2 / 2 - (estimate.loss_sum or 0.0),
+            spreads=np.r_[raw.spreads[: width + 1], raw.spreads[-1]],
+        )
+        return estimate, panel.effects(unknowns, of_groups, float(panel.origin @ relation))
+
+
+def _of_groups(relation: Floats, unknowns: Floats, bucket: Bucket) -> list[tuple[Ints, Floats]]:
+    rows, pattern = bucket.rows, bucket.pattern
+    if not pattern.is_grouped:
+        return []
+    residuals = rows.y + rows.x.matvec(np.r_[0.0, relation[:-1]]) - pattern.looked_up(unknowns)
+    return [(pattern.groups, pattern.means(residuals))]
