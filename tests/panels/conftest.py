@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from threadpoolctl import threadpool_limits
 
 from leastwise import tuning
 
@@ -51,3 +52,10 @@ def route(request, monkeypatch):
         monkeypatch.setattr(tuning, "BATCH_CELLS", 560)
     if request.param == "compiled":
         monkeypatch.setattr(tuning, "COMPILED_CELLS", 1)
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    """The peers' many small factorisations crawl when other tests keep the cores busy."""
+    with threadpool_limits(1):
+        yield

@@ -11,59 +11,42 @@ import polars as pl
 
 from leastwise.arrays import Ints
 from leastwise.matrix.batch import combined
+from leastwise.matrix.keys import Index, tally
+
+_LEAST_BITS = 2.0**52  # of a float, read as a whole number: smaller keys are the labels themselves
 
 
 @dataclass(frozen=True, eq=False)
-class Labels:
-    """A level's code is the place of its key."""
-
-    keys: Ints  # sorted
+class Labels(Index):
     counts: Ints  # of rows
     cells: tuple[pl.Series, ...]  # the labels: one series for each column that is combined
 
     @classmethod
     def of(cls, cells: Sequence[pl.Series]) -> Labels:
-        keys = keys_of(cells)
-        distinct, counts = np.unique(keys, return_counts=True)
+        return cls._of(keys_of(cells), None, cells)
+
+    @classmethod
+    def _of(cls, keys: Ints, counts: Ints | None, cells: Sequence[pl.Series]) -> Labels:
+        distinct, counts = tally(keys, counts)
+        is_number = len(cells) == 1 and cells[0].dtype.is_float()
+        if is_number and (np.abs(distinct[:: max(len(distinct) - 1, 1)] / _LEAST_BITS) < 1).all():
+            return cls(distinct, counts, (pl.Series(distinct.astype(np.float64)),))
         rows = np.empty(len(distinct), dtype=np.uint32)
-        rows[cls(distinct, counts, ()).codes(keys)] = np.arange(len(keys), dtype=np.uint32)
+        rows[Index(distinct).codes(keys)] = np.arange(len(keys), dtype=np.uint32)
         return cls(distinct, counts, tuple(_plain(column.gather(rows)) for column in cells))
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def __add__(self, other: Labels) -> Labels:
-        keys = np.r_[self.keys, other.keys]
-        order = keys.argsort(kind="stable")  # which merges two sorted runs in one sweep
-        is_first = np.ones(len(keys), dtype=np.bool_)
-        is_first[1:] = np.diff(keys[order]) != 0
-        firsts = np.flatnonzero(is_first)
-        counts = np.add.reduceat(np.r_[self.counts, other.counts][order], firsts)
-        rows, pairs = order[firsts].astype(np.uint32), zip(self.cells, other.cells, strict=True)
-        return Labels(keys[rows], counts, tuple(pl.concat(pair).gather(rows) for pair in pairs))
-
-    def codes(self, keys: Ints) -> Ints:
-        """−1 for a level that is not here. Most keys are found at once, by their last bits."""
-        if not len(self):
-            return np.full(len(keys), -1, dtype=np.int32)
-        codes = self._table.take(keys & (len(self._table) - 1))
-        missed = np.flatnonzero(self.keys.take(codes) != keys)
-        places = np.searchsorted(self.keys[:-1], keys[missed])
-        codes[missed] = np.where(self.keys[places] == keys[missed], places, -1)
-        return codes
+        cells = [pl.concat(pair) for pair in zip(self.cells, other.cells, strict=True)]
+        return self._of(np.r_[self.keys, other.keys], np.r_[self.counts, other.counts], cells)
 
     @cached_property
     def order(self) -> Ints:
         """The codes, by label. Keys of text follow no order, and differ between installations."""
         frame = pl.DataFrame({str(place): column for place, column in enumerate(self.cells)})
         return frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
-
-    @cached_property
-    def _table(self) -> Ints:
-        span = int(self.keys[-1]) - int(self.keys[0])
-        table = np.zeros(1 << min(span, 8 * len(self)).bit_length(), dtype=np.int32)
-        table[self.keys & (len(table) - 1)] = np.arange(len(self), dtype=np.int32)
-        return table
 
 
 def keys_of(cells: Sequence[pl.Series]) -> Ints:

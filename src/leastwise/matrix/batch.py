@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.matrix.blocks import Sparse
-from leastwise.matrix.matrix import Matrix
+from leastwise.matrix.matrix import Matrix, taken
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,8 +132,10 @@ class Batch:
             places = self.places + np.asarray(rows, dtype=np.intp)
         else:
             places = self.positions[rows]
-        roles = Roles(**{name: values[rows] for name, values in self.roles.present().items()})
-        return Batch(self.x[rows], self.y[rows], roles, places, self.is_of_large_data)
+        roles = Roles(
+            **{name: taken(values, rows) for name, values in self.roles.present().items()}
+        )
+        return Batch(self.x[rows], taken(self.y, rows), roles, places, self.is_of_large_data)
 
     def cut(self, length: int) -> Iterator[Batch]:
         if len(self) <= length or self.x.is_on_device:

@@ -59,7 +59,7 @@ class Matrix:
         if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
             return self
         low = None if self.low is None else self.low[rows]
-        return Matrix(self.dense[rows], self.dense_at, self.block and self.block[rows], low)
+        return Matrix(taken(self.dense, rows), self.dense_at, self.block and self.block[rows], low)
 
     def matvec(self, coef: Floats) -> Floats:
         """[1, X] b, for a vector or a matrix b."""
@@ -116,3 +116,13 @@ class Matrix:
         full: Floats = self.sparse.toarray()
         full[:, self.dense_at] = self.dense
         return full
+
+
+def taken(values: Any, rows: slice | Ints | Mask) -> Any:
+    """values[rows]. `take` is several times as quick, but would copy a view whole."""
+    if isinstance(values, np.ndarray) and not isinstance(rows, slice) and rows.dtype != bool:
+        if values.flags.c_contiguous:
+            return values.take(rows, axis=0)
+        if values.flags.f_contiguous:
+            return values.T.take(rows, axis=1).T
+    return values[rows]

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-
-from leastwise.arrays import Floats
+from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -41,7 +40,7 @@ def cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
         return compiler(error_model="numpy")(function)
 
 
-def read_only(array: Floats) -> Floats:
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """A view to pass to a kernel, which is compiled apart for arrays that may be written."""
     view = array.view()
     view.flags.writeable = False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.inference.sandwich.meat import moved_by
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import rounded
+from leastwise.matrix.keys import Index, tally
 from leastwise.solvers.problem import Bread
 
 _ALL_BUT_ONE = 1 - 1e-7
@@ -62,7 +64,12 @@ class Groups:
 
     def __init__(self, bread: Bread, batch: Batch, keys: Any) -> None:
         self.bread, self.batch = bread, batch
-        self.keys, self._members = np.unique(np.asarray(keys), return_inverse=True)
+        if (keys := np.asarray(keys)).dtype == np.int64:
+            self.keys = tally(keys)[0]
+            self._members = Index(self.keys).codes(keys)
+        else:
+            self.keys, self._members = np.unique(keys, return_inverse=True)
+        self._starts = np.arange(len(batch) + 1, dtype=self._members.dtype)
         slopes, curvatures = bread.derivatives(batch)
         self.slopes = np.asarray(batch.weighted(slopes))  # rows × outputs
         if bread.outputs == 1:
@@ -77,22 +84,29 @@ class Groups:
         """The sums that tell whether the model fits a group's mean exactly."""
         if self.bread.outputs > 1:
             return {}
-        squares = self.pooling(self.slopes[:, 0] ** 2).sum(axis=1)
+        squares = self._totals(self.slopes[:, 0] ** 2)
         return {"columns": self._columns(self.curvatures), "squares": squares}
 
     def pooling(self, values: Floats) -> Any:
         """Groups × rows, with each row's value in its group's place."""
         from scipy.sparse import csc_array
 
-        rows = len(values)
-        return csc_array((values, self._members, np.arange(rows + 1)), (len(self.keys), rows))
+        return csc_array((values, self._members, self._starts), (len(self.keys), len(values)))
+
+    def _totals(self, values: Floats) -> Any:
+        return np.bincount(self._members, values, len(self.keys))
+
+    @cached_property
+    def _centred(self) -> Floats:
+        x = self.batch.x
+        return np.subtract(x.dense, self.bread.origin[1 + x.dense_at], order="C")
 
     def _columns(self, values: Floats) -> Floats:
         """Σ v ([1, x] − origin) in each group."""
         x, origin, pooling = self.batch.x, self.bread.origin[1:], self.pooling(values)
         sums = np.zeros((len(self.keys), 1 + x.width))
-        sums[:, 0] = pooling.sum(axis=1)
+        sums[:, 0] = self._totals(values)
         if x.block:
             sums[:, 1:] = (pooling @ x.sparse).toarray() - np.outer(sums[:, 0], origin)
-        sums[:, 1 + x.dense_at] = pooling @ np.subtract(x.dense, origin[x.dense_at], order="C")
+        sums[:, 1 + x.dense_at] = pooling @ self._centred
         return sums

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -77,7 +78,7 @@ class Pattern:
 
     def looked_up(self, effects: Floats) -> Floats:
         """D v."""
-        return sum((effects.take(slots) for slots in self.unknown_slots.T), np.zeros(len(self)))
+        return sum((effects[slots] for slots in self.unknown_slots.T), np.zeros(len(self)))
 
     def by_group(self, values: Floats, function: np.ufunc = np.add) -> Floats:
         return function.reduceat(values, self.starts[:-1], axis=0)
@@ -171,25 +172,26 @@ def bucketed(
     slots = Slots([of_codes[j] for j in range(len(counts))], order, start + int(is_heavy.sum()))
 
     spare = -(-int(sizes[is_heavy].sum()) // most)  # buckets, for the rows of heavy levels
-    homes = spare + np.maximum(np.cumsum(sizes * ~is_heavy) - 1, 0) // most
-    count = int(homes[-1]) + 1
-    homes = np.where(is_heavy, 0, np.where(sizes < least, count, homes))
-    deal = partial(_deal, slots, homes.astype(np.min_scalar_type(count)), spare, count)
+    homes = np.maximum(np.cumsum(sizes * ~is_heavy) - 1, 0) // most
+    # Rows are dealt in the order of these keys, and each bucket has a range of them.
+    keys = np.where(is_heavy, 0, spare + np.where(sizes < least, len(sizes), np.arange(len(sizes))))
+    bounds = np.r_[:spare, spare + np.searchsorted(homes, np.arange(homes[-1] + 2))]
+    deal, count = partial(_deal, slots, keys.astype(np.int32), bounds, spare), len(bounds) - 1
     # Data that nearly fit stay in memory whole: a part on disk would be read in every pass.
     budget = MEMORY_BUDGET * (4 if 8 * rows * cells <= 2 * MEMORY_BUDGET else 1)
     return batches.regrouped(deal, partial(_join, slots.unknowns), count, budget), slots, budget
 
 
-def _deal(slots: Slots, homes: Ints, spare: int, count: int, batch: Batch) -> list[Batch]:
-    codes = batch.roles.absorbed
-    assert codes is not None
-    places = homes.take(codes[:, slots.order[0]])
+def _deal(slots: Slots, keys: Ints, bounds: Ints, spare: int, batch: Batch) -> list[Batch]:
+    assert batch.roles.absorbed is not None
+    codes = batch.roles.absorbed.T
+    keys = keys.take(codes[slots.order[0]])
     if spare:
-        places = np.where(places, places, batch.positions % spare).astype(homes.dtype)
-    numbered = np.column_stack([slots.of_codes[j].take(codes[:, j]) for j in slots.order])
-    batch, order = batch.having(absorbed=numbered), places.argsort(kind="stable")
-    ends = np.cumsum(np.bincount(places, minlength=count))
-    return [batch[rows] for rows in np.split(order, ends[:count])[:count]]
+        keys = np.where(keys, keys, batch.positions % spare)
+    numbered = np.column_stack([slots.of_codes[j].take(codes[j]) for j in slots.order])
+    batch, order = batch.having(absorbed=numbered), _sorting(keys)
+    ends = np.searchsorted(keys.take(order), bounds)
+    return [batch[order[start:stop]] for start, stop in itertools.pairwise(ends)]
 
 
 def _join(unknowns: int, shares: Sequence[Batch]) -> Bucket:
@@ -197,7 +199,11 @@ def _join(unknowns: int, shares: Sequence[Batch]) -> Bucket:
     assert rows.roles.absorbed is not None
     firsts = rows.roles.absorbed[:, 0]
     if is_grouped := bool(len(rows) and firsts[0] >= unknowns):
-        # Sorting the slots with their places in the low bits is far quicker than an argsort.
-        rows = rows[np.sort(firsts.astype(np.int64) << 32 | np.arange(len(rows))) & 0xFFFFFFFF]
+        rows = rows[_sorting(firsts)]
     slots = np.ascontiguousarray(rows.roles.absorbed)
     return Bucket.of(rows.having(absorbed=None), slots, is_grouped)
+
+
+def _sorting(keys: Ints) -> Ints:
+    """An argsort. Sorting the keys, with their places in the low bits, is far quicker."""
+    return np.sort(keys.astype(np.int64) << 32 | np.arange(len(keys))) & 0xFFFFFFFF

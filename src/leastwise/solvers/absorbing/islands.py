@@ -25,7 +25,7 @@ class Islands:
             ours, groups = np.repeat(anchors, np.diff(pattern.starts)), [(pattern.groups, anchors)]
         # A few links as a rule connect most levels, and few of the others are then news.
         some = slice(None, None, len(ours) // (3 * unknowns) + 1)
-        islands = _linked(np.arange(unknowns, dtype=np.int32), ours[some], theirs[some])
+        islands = _linked(np.arange(unknowns), ours[some], theirs[some])
         return cls(_linked(islands, ours, theirs), groups)
 
     def __add__(self, other: Islands) -> Islands:
@@ -47,7 +47,7 @@ def _linked(islands: Ints, ours: Ints, theirs: Ints) -> Ints:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    ours, theirs = islands.take(ours), islands.take(theirs)
+    ours, theirs = islands[ours], islands[theirs]
     news = np.flatnonzero(ours != theirs)
     links = coo_array((np.ones(len(news)), (ours[news], theirs[news])), (len(islands),) * 2)
     return np.asarray(connected_components(links, directed=False)[1][islands])

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -59,9 +60,7 @@ class Point:
 
 def poisson(panel: Panel, loss: Loss, names: Sequence[str]) -> tuple[Estimate, Panel, Effects]:
     """The panel comes back without any rows that proved to be separated."""
-    while isinstance(ending := _newton(panel, loss), Panel):
-        panel = ending
-    point, solution, projection, history, converged = ending
+    panel, point, solution, projection, history, converged = _newton(panel, loss)
     raw, estimate = panel.sums, solution.estimate(loss, names, is_within=True)
     assert estimate.bread is not None
     expected = panel.buckets.sum(_exposure)
@@ -85,9 +84,16 @@ def poisson(panel: Panel, loss: Loss, names: Sequence[str]) -> tuple[Estimate, P
     return estimate, panel, panel.effects(point.effects, of_groups, shift)
 
 
-def _newton(
-    panel: Panel, loss: Loss
-) -> Panel | tuple[Point, LeastSquares, Projection, History, bool]:
+class _Ending(NamedTuple):
+    panel: Panel
+    point: Point
+    solution: LeastSquares  # of the last step
+    projection: Projection
+    history: History
+    converged: bool
+
+
+def _newton(panel: Panel, loss: Loss) -> _Ending:
     """Where counts of 0 are separated, the steps go on lowering their scores by about 1, and move
     the others ever less. That direction is the proof; those rows go, and the fit starts again."""
     buckets, unknowns, raw = panel.centred, panel.slots.unknowns, panel.sums
@@ -95,8 +101,10 @@ def _newton(
     table, factor = np.zeros((unknowns, len(point.coef) + 1)), None
     value = buckets.sum(partial(_tried, loss, point, point))[0]
     size, losses, lengths, stirs = 1.0, list[float](), list[float](), [np.inf] * 2
+    seeks = True
     while True:
         working = buckets.map(partial(_working, point if losses else float(raw.means[-1])))
+        working = working.cached(budget=panel.budget)
         gradients = Gradients(panel.patterns(working), unknowns, factor)
         # A step need be no more exact than the next will be long.
         tolerance = min(max(1e-4 * size**2, TOLERANCE), 1e-6) if len(stirs) < 12 else TOLERANCE
@@ -115,9 +123,14 @@ def _newton(
             trial, found, length = point, value, 0.0
         size, fall = squares / projection.sums.weight, -moves.low[1]
         stirs.append(max(-moves.low[0], *moves.high) / fall if fall > 0.1 else np.inf)
-        if losses and _is_separating(stirs):
+        if seeks and losses and _is_separating(stirs):
             is_separated = partial(_falls, panel.origin, point, trial, fall * _STILL**0.5)
-            return panel.without(is_separated)
+            rest = _newton(panel.without(is_separated), loss)
+            # A zero that lies far out along a term looks the same, but the other rows settle that.
+            is_by_terms = buckets.sum(partial(_reach, change)).high[0] > fall / 2
+            if not is_by_terms or rest.solution.factor.kept.sum() < solution.factor.kept.sum():
+                return rest
+            seeks = False
         point, value = trial, found
         losses.append(value / raw.weight)
         lengths.append(length)
@@ -125,14 +138,13 @@ def _newton(
         if converged or len(losses) == _MOST_STEPS:
             history = History(np.array(losses), np.array(lengths), None)
             converged = converged and projection.converged
-            return point, solution, projection, history, bool(converged)
+            return _Ending(panel, point, solution, projection, history, bool(converged))
 
 
 def _is_separating(stirs: list[float]) -> bool:
     """Each is how far a step moved the other rows, for each unit by which it lowered some zeros.
 
-    Separated rows' pull on the others fades as their means do, by e a step. That of a zero which
-    merely lies far out stays as it is.
+    Separated rows' pull on the others fades as their means do, by e a step.
     """
     is_fading = all(0.2 * old < new < 0.6 * old for old, new in itertools.pairwise(stirs[-3:]))
     return stirs[-1] < (_STILL if is_fading else _STILL**2)
@@ -168,6 +180,10 @@ def _tried(loss: Loss, old: Point, new: Point, bucket: Bucket) -> tuple[float, f
         totals = rows.total(values), rows.total((slopes + rows.y) * moves**2)
     of_zeros = moves * (rows.y == 0)
     return *totals, Extent.of(np.array([moves - of_zeros, of_zeros]).T)
+
+
+def _reach(change: Floats, bucket: Bucket) -> Extent:
+    return Extent.of(np.abs(bucket.rows.x.matvec(np.r_[0.0, change]))[:, None])
 
 
 def _falls(origin: Floats, old: Point, new: Point, least: float, bucket: Bucket) -> Mask:

@@ -1,0 +1,54 @@
+"""Keys of 64 bits, such as those of levels and clusters: counting them, and numbering them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.arrays import Ints
+
+_SPARSEST = 8  # slots to a key
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    keys: Ints  # sorted and distinct; a key's code is its place
+
+    def codes(self, keys: Ints) -> Ints:
+        """−1 for a key that is not here. Most are found at once, by their last bits."""
+        if not len(self.keys):
+            return np.full(len(keys), -1)
+        if span(self.keys[[0, -1]]) == len(self.keys) - 1:  # consecutive numbers
+            return np.where(
+                (keys >= self.keys[0]) & (keys <= self.keys[-1]), keys - self.keys[0], -1
+            )
+        codes = self._table.take(keys & (len(self._table) - 1))
+        missed = np.flatnonzero(self.keys.take(codes) != keys)
+        places = np.searchsorted(self.keys[:-1], keys[missed])
+        codes[missed] = np.where(self.keys[places] == keys[missed], places, -1)
+        return codes
+
+    @cached_property
+    def _table(self) -> Ints:
+        size = min(span(self.keys[[0, -1]]), _SPARSEST * len(self.keys))
+        table = np.zeros(1 << size.bit_length(), dtype=np.intp)
+        table[self.keys & (len(table) - 1)] = np.arange(len(self.keys))
+        return table
+
+
+def tally(keys: Ints, counts: Ints | None = None) -> tuple[Ints, Ints]:
+    """The distinct keys in order, and how often each occurs, where each stands for a count."""
+    if len(keys) and span(keys) < _SPARSEST * len(keys):
+        totals = np.bincount(keys - (least := keys.min()), counts)
+        places = np.flatnonzero(totals > 0)
+        return places + least, totals.take(places).astype(np.int64, copy=False)
+    distinct, totals = np.unique(keys, return_counts=True)
+    if counts is not None:
+        totals = np.bincount(Index(distinct).codes(keys), counts).astype(np.int64)
+    return distinct, totals
+
+
+def span(keys: Ints) -> int:
+    return int(keys.max()) - int(keys.min())
