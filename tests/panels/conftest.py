@@ -49,7 +49,7 @@ def panel():
 def route(request, monkeypatch):
     """Small data made to go the ways of large: with many buckets, some levels outgrow one."""
     if request.param != "one bucket":
-        monkeypatch.setattr(tuning, "BATCH_CELLS", 560)
+        monkeypatch.setattr(tuning, "POOL_CELLS", 560)
     if request.param == "compiled":
         monkeypatch.setattr(tuning, "COMPILED_CELLS", 1)
 

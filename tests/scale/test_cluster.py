@@ -175,7 +175,7 @@ def test_a_fault_in_a_late_share_of_a_text_file_has_its_row(client, tmp_path, mo
 @pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
 def test_absorbed_effects(client, files, formula, options, monkeypatch):
     local = lw.fit(formula, FRAME, **options)
-    monkeypatch.setattr(tuning, "BATCH_CELLS", 1000)
+    monkeypatch.setattr(tuning, "POOL_CELLS", 1000)
     shared = lw.fit(formula, files, client=client, **options)
     np.testing.assert_allclose(
         [shared.coef, shared.std_error], [local.coef, local.std_error], rtol=1e-8

@@ -157,9 +157,7 @@ def bucketed(
     order = sorted(range(len(counts)), key=lambda category: -len(counts[category]))
     sizes, cells = counts[order[0]], width + len(counts) + 2
     rows = int(sizes.sum())
-    most = max(
-        min(tuning.BATCH_CELLS // cells, max(rows // _FEWEST_BUCKETS, tuning.CACHE_CELLS)), 1
-    )
+    most = max(min(tuning.POOL_CELLS // cells, max(rows // _FEWEST_BUCKETS, tuning.CACHE_CELLS)), 1)
     is_heavy = sizes > most
     ranks = np.empty(len(sizes), dtype=np.int32)
     ranks[np.argsort(~is_heavy, kind="stable")] = np.arange(len(sizes))
@@ -178,7 +176,7 @@ def bucketed(
     bounds = np.r_[:spare, spare + np.searchsorted(homes, np.arange(homes[-1] + 2))]
     deal, count = partial(_deal, slots, keys.astype(np.int32), bounds, spare), len(bounds) - 1
     # Data that nearly fit stay in memory whole: a part on disk would be read in every pass.
-    budget = MEMORY_BUDGET * (4 if 8 * rows * cells <= 2 * MEMORY_BUDGET else 1)
+    budget = 4 * MEMORY_BUDGET if 8 * rows * cells <= 2 * MEMORY_BUDGET else MEMORY_BUDGET // 4
     return batches.regrouped(deal, partial(_join, slots.unknowns), count, budget), slots, budget
 
 

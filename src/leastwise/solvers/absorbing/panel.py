@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,15 +18,17 @@ from leastwise.matrix.effects import Effects
 from leastwise.running.stream import Stream
 from leastwise.solvers.absorbing.buckets import Bucket, Pattern, Slots, bucketed
 from leastwise.solvers.absorbing.islands import Islands
+from leastwise.solvers.absorbing.nesting import Nesting
 from leastwise.summaries import CrossProducts
-from leastwise.summaries.census import Extent
 
 NOT_INSTRUMENTS = (
     "After the first '|' come categories to absorb; instruments are written "
     "y ~ controls | endogenous ~ instruments."
 )
-_PROBED_ROWS = 2**12
 _FAR = 16  # standard deviations from 0
+
+# Islands are by pair of a pattern's columns, and nestings by way of clustering and column.
+_Survey: TypeAlias = tuple[CrossProducts, tuple[Islands, ...], tuple[tuple[Nesting, ...], ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,8 +125,7 @@ class Panel:
 
     def is_nested(self, category: int) -> bool:
         """Whether each of its levels lies within one cluster, in some way of clustering."""
-        spans = self._survey[2][self.slots.order.index(category) :]
-        return bool(spans and (spans[0].high <= spans[0].low).all(axis=1).any())
+        return any(way[self.slots.order.index(category)].holds for way in self._survey[2])
 
     def effects(
         self, unknowns: Floats, of_groups: Sequence[tuple[Ints, Floats]], constant: float
@@ -158,8 +159,8 @@ class Panel:
         return [int(self._is_alive(j).sum()) for j in range(len(self.slots.order))]
 
     @cached_property
-    def _survey(self) -> tuple[CrossProducts, tuple[Islands, ...], tuple[Extent, ...]]:
-        return self.buckets.sum(partial(_survey, self.slots.unknowns, self.slots.size))
+    def _survey(self) -> _Survey:
+        return self.buckets.sum(partial(_survey, self.slots.unknowns))
 
     @cached_property
     def _islands(self) -> dict[tuple[int, int], tuple[Ints, Ints]]:
@@ -198,27 +199,15 @@ def _counts(is_alive: Mask, is_of_counts: bool, bucket: Bucket) -> tuple[Floats,
     return counts, summed(y if shares is None else y * shares) if is_of_counts else counts
 
 
-def _survey(
-    unknowns: int, size: int, bucket: Bucket
-) -> tuple[CrossProducts, tuple[Islands, ...], tuple[Extent, ...]]:
+def _survey(unknowns: int, bucket: Bucket) -> _Survey:
     pattern, clusters = bucket.pattern, bucket.rows.roles.cluster
-    pairs = itertools.combinations(range(pattern.slots.shape[1]), 2)
-    islands = tuple(Islands.of(pattern, *pair, unknowns) for pair in pairs)
-    spans = () if clusters is None else (_span(size, one, clusters) for one in pattern.slots.T)
-    return CrossProducts.of(bucket.rows), islands, tuple(spans)
-
-
-def _span(size: int, slots: Ints, clusters: Ints) -> Extent:
-    """Ways × slots: the least and the greatest key of a cluster, which agree where nested."""
-    limits, ways = np.iinfo(np.int64), clusters.shape[1]
-    lows, highs = np.full((ways, size), limits.max), np.full((ways, size), limits.min)
-    for low, high, keys in zip(lows, highs, clusters.T, strict=True):
-        for rows in slice(_PROBED_ROWS), slice(_PROBED_ROWS, None):
-            np.minimum.at(low, slots[rows], keys[rows])
-            np.maximum.at(high, slots[rows], keys[rows])
-            if (high[slots[:_PROBED_ROWS]] != keys[:_PROBED_ROWS]).any():
-                break
-    return Extent(lows, highs)
+    columns = range(pattern.slots.shape[1])
+    islands = (Islands.of(pattern, *pair, unknowns) for pair in itertools.combinations(columns, 2))
+    nestings = (
+        tuple(Nesting.of(pattern, column, keys, unknowns) for column in columns)
+        for keys in (() if clusters is None else clusters.T)
+    )
+    return CrossProducts.of(bucket.rows), tuple(islands), tuple(nestings)
 
 
 def less(origin: Floats, bucket: Bucket) -> Bucket:

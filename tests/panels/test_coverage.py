@@ -1,0 +1,53 @@
+"""How often 95% intervals hold the true slope. Run this file to print the manual's table."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import leastwise as lw
+
+CASES = {
+    "absorbed": ("y ~ x | unit + time", {"cluster": "unit"}),
+    "Poisson": ("count ~ x | unit + time", {"cluster": "unit", "loss": "poisson"}),
+    "instrumented": ("z ~ 1 | unit + time | e ~ x", {"cluster": "unit"}),
+    "Driscoll–Kraay": ("w ~ shocked | unit", {"cov": "newey-west", "time": "time"}),
+}
+
+
+def simulated(rng, units, times):
+    """The slope is 0.5. Both x and the error wander within a unit, and go with its effect."""
+    x, error = rng.standard_normal((2, units, times)).cumsum(axis=2) / times**0.5
+    effects = rng.standard_normal((units, 1)) / 2 + rng.standard_normal(times) / 2
+    x, common = x + effects, rng.standard_normal((2, 1, times))
+    e, shocked = x + error, rng.standard_normal((units, times)) + common[0]
+    columns = {
+        "x": x,
+        "y": x / 2 + effects + error,
+        "e": e,
+        "z": e / 2 + effects + error,
+        "count": rng.poisson(np.exp(1 + x / 2 + effects + error / 2)),
+        "shocked": shocked,
+        "w": shocked / 2 + effects + common[1],
+        **dict(zip(("unit", "time"), np.indices((units, times)), strict=True)),
+    }
+    return {name: values.ravel() for name, values in columns.items()}
+
+
+def coverage(runs, formula, options):
+    rng, shape = np.random.default_rng(0), (10, 100) if "time" in options else (100, 8)
+    with warnings.catch_warnings(action="ignore"):
+        fits = (lw.fit(formula, simulated(rng, *shape), **options) for _ in range(runs))
+        rows = [model.tidy().row(0, named=True) for model in fits]
+    return np.mean([row["conf_low"] < 0.5 < row["conf_high"] for row in rows])
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_intervals_cover(case):
+    assert 0.87 < coverage(100, *CASES[case]) < 1
+
+
+if __name__ == "__main__":
+    for case, (formula, options) in CASES.items():
+        classical = {key: value for key, value in options.items() if key == "loss"}
+        print(case, coverage(1000, formula, options), coverage(1000, formula, classical))
