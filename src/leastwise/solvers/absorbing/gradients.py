@@ -6,7 +6,6 @@ The matrix is S = Dᵀ W M D, where M takes out the groups' means. A product wit
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -17,24 +16,23 @@ from leastwise.arrays import Floats
 from leastwise.matrix.blocks import csr_of
 from leastwise.running.stream import Stream
 from leastwise.solvers.absorbing.buckets import Pattern
+from leastwise.solvers.absorbing.conjugate import Operator, Solver, iterates, ratios, sparse_solver
 
-MOST_STEPS = 5_000
+MOST_STEPS = 1_000
 # S is singular, since a constant can move from one category to another. This share of each
 # level's weight makes it definite, and what it changes is undone by solving for the rest again.
 _RIDGE = 1e-12
-_PATIENCE = 25  # steps still to go, from which a factor of S is cheaper
+_PATIENCE = 25  # steps still to go, from which it is cheaper to form S
 _WINDOW = 3  # steps over which the pace is measured
 _WIDEST_GROUP = 256  # in unknowns: a group costs S the square of that
-_FILL = 30
 
 
 @dataclass(eq=False)
 class Gradients:
     patterns: Stream[Pattern]
     unknowns: int
-    factor: Callable[[Floats], Floats] | None = None  # solves with S, or with one like it
+    is_slow: bool = False  # whether the levels' weights proved too poor a preconditioner
     steps: int = 0
-    _has_factorised: bool = False
 
     @cached_property
     def weights(self) -> Floats:
@@ -45,46 +43,41 @@ class Gradients:
         """Σ g² / weight over the levels: the squares that each, by itself, could still remove."""
         return np.asarray(self._inverses @ residuals**2)
 
-    def solve(self, residuals: Floats, wanted: Callable[[Floats], Floats]) -> Floats:
+    def solve(self, residuals: Floats, wanted: Operator) -> Floats:
         """S⁻¹ residuals, until their `sizes` are as `wanted`, given the squares removed so far.
 
-        Where levels mix well, the diagonal is all the preconditioner that is needed, and a factor
-        would be dense. Where they mix badly, as when workers seldom change firm, it is the reverse.
+        Where levels mix well, a few steps do, and S may have as many entries as there are rows.
+        Where they mix badly, as when workers seldom change firm, S is sparse, and is formed.
         """
-        table, removed = np.zeros_like(residuals), np.zeros(residuals.shape[1])
-        direction, image, curvature, excesses = table, table, removed, []
-        while self.steps < MOST_STEPS:
-            excess = _ratios(self.sizes(residuals), wanted(removed))
-            if not (is_open := excess > 1).any():
+        excesses, scales = [], np.sqrt(self._inverses)[:, None]
+
+        def preconditioned(rest: Floats) -> Floats:
+            scaled = scales * rest
+            return scales * (self._solver(scaled, enough / 4) if self.is_slow else scaled)
+
+        for step in iterates(self._product, preconditioned, residuals):
+            enough = wanted(step.removed)
+            excess = ratios(self.sizes(step.residuals), enough).max()
+            if excess <= 1 or self.steps >= MOST_STEPS:
                 break
-            excesses.append(math.log(excess.max()))
-            if not self._has_factorised and _is_slow(excesses):
-                self.factor, self._has_factorised, curvature = self._factorised(), True, 0 * removed
-            guess = self.factor(residuals) if self.factor else self._inverses[:, None] * residuals
-            # Made conjugate to the last one outright, since an incomplete LU is not symmetric.
-            direction = guess - _ratios(_dots(guess, image), curvature) * direction
-            image = self.patterns.sum(partial(_product, direction))
-            image += _RIDGE * self.weights[:, None] * direction
-            slope, curvature = _dots(direction, residuals), _dots(direction, image)
-            length = _ratios(slope, curvature) * is_open
-            table, residuals = table + length * direction, residuals - length * image
-            removed, self.steps = removed + length * slope, self.steps + 1
-        return table
+            excesses.append(math.log(excess))
+            self.is_slow, self.steps = self.is_slow or _is_slow(excesses), self.steps + 1
+        return step.solution
+
+    def _product(self, table: Floats) -> Floats:
+        return self.patterns.sum(partial(_product, table)) + _RIDGE * self.weights[:, None] * table
 
     @cached_property
     def _inverses(self) -> Floats:
-        return _ratios(np.ones(self.unknowns), self.weights)
+        return ratios(np.ones(self.unknowns), self.weights)
 
-    def _factorised(self) -> Callable[[Floats], Floats]:
+    @cached_property
+    def _solver(self) -> Solver:
         from scipy.sparse import diags_array, eye_array
-        from scipy.sparse.linalg import spilu
 
-        scales = np.sqrt(self._inverses)
-        matrix = diags_array(scales) @ self.patterns.sum(partial(_matrix, self.unknowns))
-        matrix = (matrix @ diags_array(scales) + _RIDGE * eye_array(self.unknowns)).tocsc()
-        options = {"SymmetricMode": True, "Equil": False}
-        lu = spilu(matrix, 0.0, _FILL, diag_pivot_thresh=0.0, options=options)
-        return lambda residuals: scales[:, None] * lu.solve(scales[:, None] * residuals)
+        scales = diags_array(np.sqrt(self._inverses))
+        matrix = scales @ self.patterns.sum(partial(_matrix, self.unknowns)) @ scales
+        return sparse_solver((matrix + _RIDGE * eye_array(self.unknowns)).tocsr())
 
 
 def _is_slow(excesses: list[float]) -> bool:
@@ -116,11 +109,3 @@ def _matrix(unknowns: int, pattern: Pattern) -> Any:
     sums.data /= np.repeat(np.sqrt(pattern.by_group(pattern.row_weights)), np.diff(sums.indptr))
     sums = sums[np.diff(sums.indptr) <= _WIDEST_GROUP]
     return matrix - sums.T @ sums
-
-
-def _dots(left: Floats, right: Floats) -> Floats:
-    return np.asarray(np.einsum("ij,ij->j", left, right))
-
-
-def _ratios(tops: Floats, bottoms: Floats) -> Floats:
-    return np.asarray(np.divide(tops, bottoms, out=np.zeros_like(tops), where=bottoms > 0))

@@ -98,21 +98,21 @@ def _newton(panel: Panel, loss: Loss) -> _Ending:
     the others ever less. That direction is the proof; those rows go, and the fit starts again."""
     buckets, unknowns, raw = panel.centred, panel.slots.unknowns, panel.sums
     point = Point(np.zeros(len(raw.origin) - 2), np.zeros(unknowns))
-    table, factor = np.zeros((unknowns, len(point.coef) + 1)), None
+    table, is_slow = np.zeros((unknowns, len(point.coef) + 1)), False
     value = buckets.sum(partial(_tried, loss, point, point))[0]
     size, losses, lengths, stirs = 1.0, list[float](), list[float](), [np.inf] * 2
     seeks = True
     while True:
         working = buckets.map(partial(_working, point if losses else float(raw.means[-1])))
         working = working.cached(budget=panel.budget)
-        gradients = Gradients(panel.patterns(working), unknowns, factor)
+        gradients = Gradients(panel.patterns(working), unknowns, is_slow)
         # A step need be no more exact than the next will be long.
         tolerance = min(max(1e-4 * size**2, TOLERANCE), 1e-6) if len(stirs) < 12 else TOLERANCE
         projection = Projection.of(working, gradients, table, tolerance)
         solution = _solved(projection, raw.norms[1:] / raw.norms[0], point.coef)
         change = np.nan_to_num(solution.coef[1:]) - point.coef
         step = Point(change, projection.table @ np.r_[-change, 1.0])
-        table, factor = projection.table * np.r_[np.ones(len(change)), 0.0], gradients.factor
+        table, is_slow = projection.table * np.r_[np.ones(len(change)), 0.0], gradients.is_slow
 
         for length in 0.5 ** np.arange(_MOST_HALVINGS):
             trial = point.moved(step, length)
