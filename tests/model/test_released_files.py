@@ -1,4 +1,4 @@
-"""Files of format version 1, and what their models gave when they were saved from the penguins."""
+"""Files of each format version, and what their models gave when saved from the penguins."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,10 @@ import pytest
 import leastwise as lw
 
 FOLDER = Path(__file__).parent / "version-1"
-KINDS = sorted(path.name.split(".")[0] for path in FOLDER.glob("*.expected.json"))
+KINDS = sorted(
+    f"{path.parent.name}/{path.name.split('.')[0]}"
+    for path in FOLDER.parent.glob("version-*/*.expected.json")
+)
 ROWS = FOLDER / "rows.csv"
 
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
@@ -18,8 +21,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_opens_whole_and_predicts_the_same(kind):
-    model = lw.load(FOLDER / f"{kind}.json")
-    expected = json.loads((FOLDER / f"{kind}.expected.json").read_text())
+    model = lw.load(FOLDER.parent / f"{kind}.json")
+    expected = json.loads((FOLDER.parent / f"{kind}.expected.json").read_text())
     rows = (
         ROWS if model.formula else pl.read_csv(ROWS)["bill_length_mm", "bill_depth_mm"].to_numpy()
     )

@@ -217,6 +217,8 @@ def test_poisson_drops_rows_that_effects_or_terms_separate(panel, route):
     assert model.converged
     assert (model.n_obs, model.to_dict()["n_separated"]) == (plain.n_obs, 7)
     assert_allclose(model.coef, [plain.coef[0], np.nan], rtol=1e-9)
+    with pytest.warns(lw.LeastwiseWarning, match="do not settle the prediction for 4 rows"):
+        model.predict(flagged)
     assert "7 rows with a response of 0" in " ".join(model.summary().split())
 
 

@@ -26,8 +26,9 @@ from leastwise.solvers.absorbing.panel import NOT_INSTRUMENTS, Panel
 from leastwise.solvers.absorbing.poisson import poisson
 from leastwise.solvers.absorbing.squares import Within
 from leastwise.solvers.direct import LeastSquares, is_small
-from leastwise.summaries import CrossProducts
+from leastwise.summaries import CrossProducts, factorise
 from leastwise.summaries.census import Census
+from leastwise.summaries.redundancy import null_direction
 
 
 def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> Fit:
@@ -53,8 +54,10 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> Fit:
         estimate, effects = within.completed(estimate, digits, depth)
     else:
         estimate, panel, effects = poisson(panel, loss, design.names)
+    has_dropped = np.isnan(estimate.coef).any() and stages is None
     estimate = replace(
         estimate,
+        null_direction=null_direction(factorise(panel.sums)) if has_dropped else None,
         absorbed_rank=panel.rank,
         clustered_rank=panel.clustered_rank,
         warnings=[*_about_levels(panel, design, data.census.rows), *estimate.warnings],
@@ -126,7 +129,7 @@ def _fit(
     assert estimate.products is not None
     products = replace(estimate.products, keys=tuple(own.keys))
     census = census.for_inputs(own.numeric_inputs, design.numeric_inputs)
-    fit = inferred(replace(estimate, products=products, null_direction=None), own, census, settings)
+    fit = inferred(replace(estimate, products=products), own, census, settings)
     if stages is None:
         return fit
     tests = Examiner(stages, estimate, rows, settings).tests()
