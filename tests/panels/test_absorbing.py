@@ -219,6 +219,7 @@ def test_poisson_drops_rows_that_effects_or_terms_separate(panel, route):
     assert_allclose(model.coef, [plain.coef[0], np.nan], rtol=1e-9)
     with pytest.warns(lw.LeastwiseWarning, match="do not settle the prediction for 4 rows"):
         model.predict(flagged)
+    assert "singles out counts of 0" in model.warnings[-1]
     assert "7 rows with a response of 0" in " ".join(model.summary().split())
 
 

@@ -107,6 +107,7 @@ def test_weak_and_idle_instruments_are_warned_of(panel):
     assert "left out of the instruments: 'I(2 * w)'" in model.warnings[0]
     assert "weak for 'hours'" in model.warnings[1]
     assert model.to_dict()["overidentification"] is None
+    assert "fit it exactly" in lw.fit("y ~ x | hours ~ I(2 * hours)", panel()).warnings[0]
     assert not lw.fit("y ~ x | hours ~ offer", panel()).warnings
 
 

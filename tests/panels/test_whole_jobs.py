@@ -31,11 +31,17 @@ def test_a_model_is_saved_examined_and_reported(panel, tmp_path, job):
     assert loaded.summary() == model.summary()
     assert_array_equal(loaded.predict(data), model.predict(data))
     assert loaded.score(data)["n_obs"] == model.n_obs
+    if job == "squares":
+        assert_allclose(loaded.score(data)["r_squared"], model.r_squared, rtol=1e-9)
     assert_allclose(loaded.diagnose(data)["fitted"].to_numpy(), model.predict(data), rtol=1e-12)
     if model.terms:
         place = model.terms.index("x")
         assert_allclose(loaded.test("x = 0").statistic, model.tidy()["statistic"][place] ** 2)
         assert "worker" not in {*loaded.anova()["term"], *loaded.vif(data)["term"]}
+    else:
+        for call in model.anova, model.plot.coefficients:
+            with pytest.raises(lw.UsageError, match="coefficient"):
+                call()
     loaded.report(tmp_path / "report.html", data)
     page = (tmp_path / "report.html").read_text()
     assert "rows that were fitted, which flatters" in page
@@ -164,7 +170,7 @@ def test_what_does_not_follow_is_refused(panel, formula, reason):
 
 
 def test_findings_speak_of_the_terms_and_their_advice_runs(panel):
-    data = panel(rows=2000).with_columns(y=pl.col("z") ** 2 + pl.col("x") + pl.col("km"))
+    data = panel(rows=2000).with_columns(y=pl.col("z") ** 2 + pl.col("x") + pl.col("km") + 10)
     [finding] = lw.fit("y ~ x + z | worker + firm", data).findings(data)
     assert finding.kind == "curvature"
     assert "'z'" in finding.title

@@ -88,6 +88,7 @@ class Plots:
 
     def coefficients(self, *, standardized: bool = False) -> Figure:
         """The largest coefficients, with their 95% intervals."""
+        require("coefficients", self._fit)
         return coefficients.estimates(self._fit, standardized, {})
 
     def events(self) -> Figure:

@@ -102,6 +102,8 @@ def anova(fit: Fit) -> pl.DataFrame:
 
 
 def _covariance(fit: Fit) -> Covariance:
+    if not np.isfinite(fit.estimates).any():
+        raise UsageError("this model has no coefficient to test.\nAdd a term that varies.")
     if fit.covariance is None:
         raise UsageError(
             "tests need standard errors, and this model has none.\n"
@@ -138,8 +140,8 @@ def _judged(whitened: Floats, covariance: Covariance) -> tuple[float, float]:
 def _check_terms(fit: Fit, used: Ints) -> None:
     if dropped := [fit.terms[j] for j in used if np.isnan(fit.estimates[j])]:
         raise UsageError(
-            f"the fit dropped {listed(dropped)}, which other terms repeat, so there is no "
-            "coefficient to test.\nTest the terms that were kept."
+            f"the fit dropped {listed(dropped)}, which the rest of the model repeats, so there is "
+            "no coefficient to test.\nTest the terms that were kept."
         )
     if unknown := [fit.terms[j] for j in used if np.isnan(fit.std_errors[j])]:
         raise UsageError(

@@ -121,7 +121,13 @@ class Examiner:
 
 def doubts(tests: InstrumentTests) -> Iterator[str]:
     for term, f in tests.first_stage_f.items():
-        if f is not None and f < _WEAK:
+        if f is None:
+            yield (
+                f"there is no first-stage F for {quoted(term)}: the instruments fit it exactly, "
+                "which makes this ordinary least squares, or they outnumber the clusters.\n"
+                "Leave out any instrument that is made from it, or use fewer."
+            )
+        elif f < _WEAK:
             yield (
                 f"the instruments are weak for {quoted(term)}: its first-stage F is {f:.3g}, and "
                 f"under {_WEAK} the estimate leans towards that of ordinary least squares and its "

@@ -54,13 +54,16 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> Fit:
         estimate, effects = within.completed(estimate, digits, depth)
     else:
         estimate, panel, effects = poisson(panel, loss, design.names)
-    has_dropped = np.isnan(estimate.coef).any() and stages is None
+    direction = None
+    if np.isnan(estimate.coef).any() and stages is None:
+        direction = null_direction(factorise(panel.sums))
+    warnings = _about_dropped(panel, design, data.census.rows, direction is not None)
     estimate = replace(
         estimate,
-        null_direction=null_direction(factorise(panel.sums)) if has_dropped else None,
+        null_direction=direction,
         absorbed_rank=panel.rank,
         clustered_rank=panel.clustered_rank,
-        warnings=[*_about_levels(panel, design, data.census.rows), *estimate.warnings],
+        warnings=[*estimate.warnings, *warnings],
     )
     census = replace(data.census, rows=panel.rows)
     fit = _fit(estimate, replace(design, effects=effects), census, settings, stages, rows)
@@ -157,7 +160,20 @@ def _require_nested(panel: Panel, design: FormulaDesign) -> None:
         )
 
 
-def _about_levels(panel: Panel, design: FormulaDesign, rows: int) -> Iterator[str]:
+def _about_dropped(
+    panel: Panel, design: FormulaDesign, rows: int, has_redundant_terms: bool
+) -> Iterator[str]:
+    if has_redundant_terms and panel.rows < rows:
+        zeros = (
+            " A term that singles out counts of 0 has no finite estimate, and predictions for its "
+            "rows are too high."
+        )
+        yield (
+            f"dropping {counted(rows - panel.rows, 'row')} may be what left some terms with no "
+            f"estimate.{zeros * bool(panel.separated)}\nIf a category lost its baseline so, its "
+            "other levels are compared with the one that was dropped; choose another with "
+            'C(g, base="b").'
+        )
     if 2 * panel.singletons > rows:
         yield (
             f"dropped {panel.singletons:,} of {counted(rows, 'row')}, each alone in a level of "

@@ -132,15 +132,18 @@ def _check(request: Request, design: Design, loss: Loss) -> None:
 def _check_later_parts(request: Request, design: Design, loss: Loss) -> None:
     settings, parts = request.settings, design.later_parts
     instead = (
-        "Leave out the part after the '|'" if design.endogenous else "Make them terms, inside C()"
+        "Leave out the last part of the formula"
+        if design.endogenous
+        else "Make them terms, inside C()"
     )
     is_poisson = type(loss) is Poisson and not design.endogenous
     if not (type(loss) is Squared or is_poisson) or design.classes is not None:
         losses = "least squares" if design.endogenous else "least squares and the Poisson loss"
         what = f"the loss {quoted(loss.name)}" if design.classes is None else "classes"
+        subject = "instruments" if design.endogenous else parts
         linear = "; or fit the probability by least squares, with a response of 0 and 1"
         raise UsageError(
-            f"{parts} are for {losses}, not {what}.\n{instead}{linear * bool(loss.n_classes)}."
+            f"{subject} are for {losses}, not {what}.\n{instead}{linear * bool(loss.n_classes)}."
         )
     if settings.alpha:
         raise UsageError(
@@ -154,9 +157,10 @@ def _check_later_parts(request: Request, design: Design, loss: Loss) -> None:
             "Leave out words and sparse columns, and absorb large categories."
         )
     if settings.cov in ("hc2", "hc3") or (settings.cov == "jackknife" and design.endogenous):
+        cure = f"Leave out {option('cov')}" if settings.cluster else f"Pass {option('cov', 'hc1')}"
         raise UsageError(
             f"cov {quoted(settings.cov)} needs leverages, which a fit with {parts} does not have.\n"
-            f"Pass {option('cov', 'hc1')}."
+            f"{cure}."
         )
 
 

@@ -138,7 +138,8 @@ class TwoStages:
         if not names:
             raise DataError(
                 f"nothing is left to instrument: {listed(t.name for t in self.design.endogenous)} "
-                "never changes, given the other parts of the formula.\nLeave that part out."
+                "never changes, given the other parts of the formula.\nInstrument a term that "
+                "does, and move any terms made from it out of the first part."
             )
         if self.instruments < len(names):
             raise DataError(

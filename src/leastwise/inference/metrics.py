@@ -50,7 +50,7 @@ class SquaredErrors:
 
     def scores(self, design: Design) -> dict[str, Any]:
         mse = self.errors / self.weight
-        total = self.squares if design.intercept else self.squares + self.weight * self.mean**2
+        total = self.squares if design.has_constant else self.squares + self.weight * self.mean**2
         r_squared = 1 - self.errors / total if total else None
         return {"mse": mse, "rmse": mse**0.5, "r_squared": r_squared}
 

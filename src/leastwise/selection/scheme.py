@@ -207,7 +207,7 @@ def require_plain(formula: Formula) -> None:
     if formula.endogenous:
         raise UsageError(
             "a fit with instruments aims at a cause, not at the best prediction, so a test error "
-            "cannot judge it.\nLeave out the part after the '|'."
+            "cannot judge it.\nLeave out the last part of the formula."
         )
     if formula.absorbed:
         raise UsageError(

@@ -45,7 +45,7 @@ def redundancy_warnings(
         warnings.append(
             f"dropped {_names(empty)}: the absorbed effects leave nothing of "
             f"{'them' if empty[1:] else 'it'} in the rows used, as of a term that never changes "
-            "within a level.\nTo estimate such a term, do not absorb that category."
+            "within a level.\nA term can be estimated only where it varies within levels."
         )
     elif empty:
         warnings.append(

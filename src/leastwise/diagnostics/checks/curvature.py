@@ -89,7 +89,8 @@ def _after_log(search: Search, mended: Search) -> tuple[list[Bend], Search] | No
 
     Scaled by the geometric mean of y, its sum of squares compares with that of y (Box and Cox).
     """
-    if search.case.loggable_response is None:
+    # Fitted effects are in the units of y, and would be of no use for its logarithm.
+    if search.case.loggable_response is None or search.case.fit.design.absorbed:
         return None
     logs = np.log(search.batch.y)
     logs = (logs - logs.mean()) * np.exp(logs.mean())

@@ -77,8 +77,11 @@ def collinearity(case: Case) -> Finding | None:
     else:
         title = f"{listed(names, most=4)} are nearly collinear"
     penalty = f"add a ridge penalty with {option('alpha')}"
+    if fit.design.absorbed:
+        penalty = "keep all and test them together"
     if len(inflated) > 6:
-        advice = f"So many terms overlap that it is best to {penalty}, or to select among them."
+        others = ", or to select among them" * (not fit.design.absorbed)
+        advice = f"So many terms overlap that it is best to {penalty}{others}."
     else:
         spare = _spare(case, terms)
         advice = f"Leave out {listed(term.name for term in spare)}, or {penalty}." + refit(

@@ -20,7 +20,9 @@ from leastwise.solvers.problem import Bread
 
 _FEW_CLUSTERS, _FEW_EFFECTIVE_CLUSTERS = 10, 5
 _MOST_WAYS = 8  # each doubles the work
-_JACKKNIFE = f"For least squares with one cluster column, {option('cov', 'jackknife')} is safer"
+_JACKKNIFE = (
+    f"For ordinary least squares with one cluster column, {option('cov', 'jackknife')} is safer"
+)
 
 PLACEBO = (
     "If one cluster alone was treated, no clustered error can be trusted: pretend that each "
@@ -83,7 +85,7 @@ def count_clusters(sums: GroupSums) -> int:
     if len(sums) < 2:
         raise DataError(
             "all rows are in one cluster, and clustered errors need at least two.\n"
-            f"Cluster by another column, or use {option('cov', 'hc3')}."
+            f"Cluster by another column, or use {option('cov', 'hc1')}."
         )
     return len(sums)
 

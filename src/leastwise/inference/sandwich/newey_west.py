@@ -54,7 +54,7 @@ def _lags(asked: int | None, times: int) -> int:
     if times < 2:
         raise DataError(
             "all rows are at one time, and Newey–West errors need at least two.\n"
-            f"Name another column with {option('time')}, or use {option('cov', 'hc3')}."
+            f"Name another column with {option('time')}, or use {option('cov', 'hc1')}."
         )
     if asked is not None and asked >= times:
         raise DataError(

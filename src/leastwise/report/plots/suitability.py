@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from leastwise.errors import UsageError
 from leastwise.formula import FormulaDesign
 from leastwise.report.plots.inputs import Inputs
@@ -65,7 +67,7 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
         "inputs that are numbers or categories",
     ),
     "predictions": (lambda fit: True, "a model"),
-    "coefficients": (lambda fit: len(fit.estimates) > 0, "a coefficient"),
+    "coefficients": (lambda fit: bool(np.isfinite(fit.estimates).any()), "a coefficient"),
     "roc": (_has_probabilities, "a classifier that gives probabilities"),
     "calibration": (_has_probabilities, "a classifier that gives probabilities"),
     "residuals": (_has_residuals, "a numeric response, or two classes"),
