@@ -236,6 +236,10 @@ def _gain(objective: Objective, estimate: Estimate) -> float | None:
     if estimate.loss_sum is None or not (loss.has_deviance or loss.is_quadratic):
         return None
     constant = survey.constant * objective.coordinates.intercept
+    if loss.n_classes == 2 and survey.sample.roles.offset is None:  # so no pass is needed
+        first, later = loss.value(np.arange(2.0), np.repeat(constant, 2))
+        mean = first + (later - first) * survey.response.means[0]
+        return float(survey.weight * mean) - estimate.loss_sum
     if objective.coordinates.intercept and survey.sample.roles.offset is not None:
         alone = objective.narrowed(np.arange(0))  # no formula gives the best constant
         constant = newton(replace(alone, warm_start=survey.constant[:, None])).point.weights
