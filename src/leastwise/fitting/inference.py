@@ -98,7 +98,7 @@ def _with_covariance(fit: Fit, estimate: Estimate) -> Fit:
             fit, covariance=Covariance(scale * bread.factor, df, kind, None, bread.unknown)
         )
     unknown = merge(bread.unknown, meat.unknown if np.any(meat.unknown) else None)
-    df = meat.df if meat.clusters else min(df, meat.df)
+    df = meat.test_df(df)
     f_statistic = None
     if stats.f_statistic and bread.whitened is not None and unknown is None:
         f_statistic = meat.wald(bread.whitened[fit.design.intercept :])

@@ -98,7 +98,7 @@ class Examiner:
         if df < 1 or not (len(whitened) and estimate.loss_sum):
             return None
         meat = self._meat(estimate, 2 * estimate.loss_sum / df)
-        df, count = int(meat.df if meat.clusters else min(df, meat.df)), len(whitened)
+        df, count = int(meat.test_df(df)), len(whitened)
         f = meat.wald(whitened)
         return None if f is None else Verdict(f, count, df, float(fdtrc(count, df, f)))
 

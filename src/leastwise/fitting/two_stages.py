@@ -99,8 +99,7 @@ class TwoStages:
     @cached_property
     def instruments(self) -> int:
         """How many add anything to the controls."""
-        stages = self.first_stages
-        return int(stages[0].factor.kept[len(self.controls) + 1 :].sum()) if stages else 0
+        return int(self.first_stages[0].factor.kept[len(self.controls) + 1 :].sum())
 
     def depth_needed(self) -> int:
         return max(stage.depth_needed() for stage in (*self.first_stages, self.solution))

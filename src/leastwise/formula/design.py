@@ -23,6 +23,7 @@ from leastwise.formula.factors import Factor, Role, factor, factors
 from leastwise.formula.formula import Formula
 from leastwise.formula.layout import Axis, ColumnGroup, Layout, Term, axis_of
 from leastwise.formula.levels import Levels, plain
+from leastwise.formula.poolability import check_poolable
 from leastwise.formula.syntax import Call, Name, is_call, show
 from leastwise.formula.tokens import fault
 from leastwise.matrix import Matrix
@@ -344,7 +345,9 @@ class FormulaDesign(Design):
         return all(self.states.get(key) == other.states.get(key) for key in self.frozen)
 
     def pooled(self, other: FormulaDesign) -> FormulaDesign:
-        self._check_poolable(other)
+        if not isinstance(other, FormulaDesign):
+            super().pooled(other)
+        check_poolable(self, other)
         states = dict(self.states)
         for one, transform in self._moving.items():
             states[one.key] = transform.pooled(self.states[one.key], other.states[one.key])
@@ -402,35 +405,6 @@ class FormulaDesign(Design):
             )
         level_checks.check_classes(self.outcome, levels)
         return levels
-
-    def _gist(self) -> object:
-        """What the saturated columns are, whatever the order of terms and factors."""
-        pieces = {frozenset(coded.factor.key for coded in piece) for piece in self._pieces}
-        offsets = {one.key for one in self.offsets}
-        return (
-            self.outcome.key,
-            self.outcome.has_levels,
-            self.intercept,
-            pieces,
-            offsets,
-            {*self.inputs},
-        )
-
-    def _check_poolable(self, other: FormulaDesign) -> None:
-        if not isinstance(other, FormulaDesign):
-            super().pooled(other)
-        for name in self.wants(with_response=True):
-            if self.kinds[name] != other.kinds.get(name, self.kinds[name]):
-                raise DataError(
-                    f"column {quoted(name)} is of kind {self.kinds[name]} in one fit and "
-                    f"{other.kinds[name]} in the other.\n"
-                    "Give the second lot of rows to `update`, which reads them as the first were."
-                )
-        if self._gist() != other._gist():
-            raise UsageError(
-                f"{quoted(self.formula)} and {quoted(other.formula)} have different terms.\n"
-                "Only fits of the same formula to the same columns can be pooled."
-            )
 
 
 def _inputs(*factors: Factor) -> list[str]:

@@ -43,6 +43,10 @@ class Meat:
             values, vectors = np.linalg.eigh(self.matrix)
             return np.asarray(vectors * np.sqrt(np.maximum(values, 0.0)))
 
+    def test_df(self, residual_df: float) -> float:
+        """Clusters set the degrees of freedom outright; any other meat only caps them."""
+        return self.df if self.clusters else min(residual_df, self.df)
+
     def wald(self, slopes: Floats) -> float | None:
         """F = cᵀ M⁻¹ c / q for the last q whitened coefficients c; None if M is singular there."""
         corner = self.matrix[-len(slopes) :, -len(slopes) :]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -26,11 +26,13 @@ class Within:
     is_computed: Sequence[bool]  # for each of [x, y]: whether it was rounded as it was made
     _projections: dict[int, Projection] = field(default_factory=dict)  # by depth
 
+    @cached_property
+    def _gradients(self) -> Gradients:
+        return Gradients(self.panel.patterns(self.panel.buckets), self.panel.slots.unknowns)
+
     def products(self, depth: int) -> CrossProducts:
         """Float64 sums come first. For deeper ones the effects are solved as far as they go."""
         panel, rough = self.panel, self._projections.get(0)
-        if rough is None:
-            self._gradients = Gradients(panel.patterns(panel.buckets), panel.slots.unknowns)
         start = rough.table if rough else np.zeros((panel.slots.unknowns, len(panel.origin)))
         found = Projection.of(
             panel.centred, self._gradients, start, 0.0 if depth else TOLERANCE, depth

@@ -1,0 +1,38 @@
+"""Whether two fitted formulas make the same columns, so that their sums can be added."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from leastwise.errors import DataError, UsageError, quoted
+
+if TYPE_CHECKING:
+    from leastwise.formula.design import FormulaDesign
+
+
+def check_poolable(ours: FormulaDesign, theirs: FormulaDesign) -> None:
+    for name in ours.wants(with_response=True):
+        if ours.kinds[name] != theirs.kinds.get(name, ours.kinds[name]):
+            raise DataError(
+                f"column {quoted(name)} is of kind {ours.kinds[name]} in one fit and "
+                f"{theirs.kinds[name]} in the other.\n"
+                "Give the second lot of rows to `update`, which reads them as the first were."
+            )
+    if _gist(ours) != _gist(theirs):
+        raise UsageError(
+            f"{quoted(ours.formula)} and {quoted(theirs.formula)} have different terms.\n"
+            "Only fits of the same formula to the same columns can be pooled."
+        )
+
+
+def _gist(design: FormulaDesign) -> object:
+    """What the saturated columns are, whatever the order of terms and factors."""
+    pieces = (piece for term in design.coded for piece in term.pieces)
+    return (
+        design.outcome.key,
+        design.outcome.has_levels,
+        design.intercept,
+        {frozenset(coded.factor.key for coded in piece) for piece in pieces},
+        {one.key for one in design.offsets},
+        {*design.inputs},
+    )
