@@ -16,9 +16,11 @@ from typing import TYPE_CHECKING, Any
 from leastwise.errors import DataError, LeastwiseError, LeastwiseWarning, UsageError
 
 if TYPE_CHECKING:
-    from leastwise.api.fitting import fit, fit_arrays, merge
+    from leastwise.api.answers import compare, table
+    from leastwise.api.fitting import fit, fit_arrays, load, merge
+    from leastwise.api.groups import Groups
     from leastwise.api.minimum import minimize
-    from leastwise.api.model import Model, load
+    from leastwise.api.model import Model
     from leastwise.api.selection import cross_validate, select
     from leastwise.losses import Loss
     from leastwise.solvers import GD, SGD, Constant, Halving, Harmonic
@@ -29,6 +31,7 @@ __all__ = [
     "SGD",
     "Constant",
     "DataError",
+    "Groups",
     "Halving",
     "Harmonic",
     "LeastwiseError",
@@ -36,6 +39,7 @@ __all__ = [
     "Loss",
     "Model",
     "UsageError",
+    "compare",
     "cross_validate",
     "fit",
     "fit_arrays",
@@ -44,6 +48,7 @@ __all__ = [
     "minimize",
     "scan",
     "select",
+    "table",
 ]
 
 # Searched in this order on a name's first use, so that `leastwise --help` imports none of them.
@@ -54,6 +59,7 @@ _HOMES = (
     "api.minimum",
     "api.model",
     "api.fitting",
+    "api.answers",
     "api.selection",
 )
 

@@ -1,46 +1,39 @@
-"""`fit`, `fit_arrays` and `merge`."""
+"""The calls that give a model: `fit`, `fit_arrays`, `merge` and `load`."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, Unpack, overload
 
-from leastwise.api.keywords import explains_keywords
+from leastwise.api.groups import Groups
 from leastwise.api.model import Model, announced
+from leastwise.api.options import ArrayOptions, Options, takes
 from leastwise.dataset import Given, open_arrays
 from leastwise.dataset.alignment import column_names
 from leastwise.dataset.tables import learned
-from leastwise.errors import UsageError
+from leastwise.errors import UsageError, announce
 from leastwise.fitting.plan import Request
 from leastwise.fitting.pooling import merged
 from leastwise.fitting.route import fit_dataset
 from leastwise.formula import parse
 from leastwise.losses import Loss, named
-from leastwise.results import Fit
-from leastwise.solvers import GD, SGD
+from leastwise.results import Fit, file
+from leastwise.results.settings import ROLES
 from leastwise.sources import as_source, revising_kinds
 
 
-@explains_keywords
+@overload
+def fit(formula: str, data: Any, *, by: None = None, **options: Unpack[Options]) -> Model: ...
+@overload
 def fit(
-    formula: str,
-    data: Any,
-    *,
-    loss: str | Loss = "auto",
-    solver: str | GD | SGD = "auto",
-    weights: str | None = None,
-    frequency: str | None = None,
-    cov: str = "classical",
-    cluster: str | Sequence[str] | None = None,
-    time: str | None = None,
-    lags: int | None = None,
-    alpha: float = 0.0,
-    l1_ratio: float = 0.0,
-    standardize: bool = True,
-    batch_rows: int | None = None,
-    seed: int = 0,
-    client: Any = None,
-) -> Model:
+    formula: str, data: Any, *, by: str | Sequence[str], **options: Unpack[Options]
+) -> Groups: ...
+@takes(Options)
+def fit(
+    formula: str, data: Any, *, by: str | Sequence[str] | None = None, **options: Unpack[Options]
+) -> Model | Groups:
     """Fit a linear model, such as `fit("log(price) ~ area + town", "sales.csv")`.
 
     It minimises  weighted mean loss + alpha (l1_ratio ‖b‖₁ + (1 − l1_ratio) ‖b‖² / 2).
@@ -49,6 +42,8 @@ def fit(
         formula: the response, `~`, and the terms.
         data: a path, glob or list of paths; a `scan`; a pandas or Polars frame; an Arrow stream;
             a dict of columns; or an iterator of frames. It is read in batches and never changed.
+        by: a column, or a list of them. Each of its levels gets a model, and all come as `Groups`.
+        where: a condition such as "age >= 18", written as inside I(). Other rows are left out.
         loss: "squared", "huber", "quantile(0.9)"; "poisson", "negative_binomial", "gamma",
             "tweedie(1.5)"; "logistic", "probit", "cloglog", "exponential", "hinge", "multinomial";
             or a `Loss`. "auto" goes by the response: squared for numbers, else logistic.
@@ -69,8 +64,15 @@ def fit(
         seed: for whatever is random.
         client: a Dask client, whose workers then read and summarise the data.
     """
-    request, parsed = Request.of(locals()), parse(formula)
+    request, parsed = Request.of(options), parse(formula)
     source = as_source(data, rereadable=request.max_rows is None)
+
+    if by is not None:
+        from leastwise.fitting.groups import fit_groups
+
+        grouped = revising_kinds(source, partial(fit_groups, parsed, source, by, request))
+        announce(grouped.warnings)
+        return Groups(grouped)
 
     def work() -> Fit:
         dataset = learned(request.tables([parsed], source)[0], endless=request.max_rows is not None)
@@ -79,37 +81,18 @@ def fit(
     return announced(revising_kinds(source, work))
 
 
-@explains_keywords
-def fit_arrays(
-    X: Any,
-    y: Any,
-    *,
-    intercept: bool = True,
-    loss: str | Loss = "auto",
-    solver: str | GD | SGD = "auto",
-    weights: Any = None,
-    frequency: Any = None,
-    cov: str = "classical",
-    cluster: Any = None,
-    time: Any = None,
-    lags: int | None = None,
-    alpha: float = 0.0,
-    l1_ratio: float = 0.0,
-    standardize: bool = True,
-    batch_rows: int | None = None,
-    seed: int = 0,
-    client: Any = None,
-) -> Model:
+@takes(ArrayOptions)
+def fit_arrays(X: Any, y: Any, *, intercept: bool = True, **options: Unpack[ArrayOptions]) -> Model:
     """Like `fit`, for a dense or SciPy sparse `X` of rows × columns, named x0, x1, ...
 
     `weights`, `frequency`, `time` and `cluster` are arrays, the last with a column for each way
     of clustering. A row with a NaN is dropped and counted.
     If `X` is a frame, the columns of later frames are found by name. Rows pair by position.
     """
-    given = Given.of(X, y, weights=weights, frequency=frequency, cluster=cluster, time=time)
-    request = Request.of(locals(), **{role: role for role in given.roles})
-    names = column_names(X)
-    dataset = open_arrays(given, bool(intercept), loss=named(loss), names=names, **request.reading)
+    given = Given.of(X, y, **{role: options.get(role) for role in ROLES})
+    request = Request.of(options, **{role: role for role in given.roles})
+    loss, names = named(request.loss), column_names(X)
+    dataset = open_arrays(given, bool(intercept), loss=loss, names=names, **request.reading)
     return announced(fit_dataset(dataset, request))
 
 
@@ -119,3 +102,12 @@ def merge(models: Iterable[Model]) -> Model:
     if not given or not all(isinstance(model, Model) for model in given):
         raise UsageError("merge takes a list of models.\nRead saved ones with `load` first.")
     return announced(merged([model._fit for model in given]))
+
+
+def load(path: str | os.PathLike[str], *, loss: Loss | type[Loss] | None = None) -> Any:
+    """Read a saved `Model`, or saved `Groups`. Nothing in the file is executed.
+
+    `loss` is for a model of your own loss, if its class cannot be found or made again.
+    """
+    found = file.load(path, loss)
+    return Model(found) if isinstance(found, Fit) else Groups(found)

@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 import difflib
-import functools
-import inspect
-from collections.abc import Callable, Collection
-from typing import ParamSpec, TypeVar
+from collections.abc import Collection, Iterable
 
 from leastwise.errors import SCAN_OPTIONS, UsageError, listed, quoted
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 _CURES = {
     "family link distribution": "Pass loss=, such as loss='logistic', 'probit' or 'poisson'.",
-    "subset where": "Filter the rows first, as in frame[frame['year'] > 2020], and pass those.",
+    "subset query filter": "Pass where=, such as where='year > 2020', with a formula.",
     "sample_weight sample_weights var_weights": "Pass weights=.",
     "freq_weights fweights": "Pass frequency=.",
     "cov_type cov_kwds vcov robust se_type": "Pass cov=, such as cov='hc3'; or cluster=.",
@@ -41,24 +35,19 @@ class KeywordError(UsageError, TypeError):
     """A TypeError too, as Python's own error for an unknown keyword is."""
 
 
-def explains_keywords(function: Callable[P, T]) -> Callable[P, T]:
-    known = inspect.signature(function).parameters
-
-    @functools.wraps(function)
-    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
-        for name in kwargs:
-            if name not in known:
-                fault = f"{function.__name__}() got an unexpected keyword argument {quoted(name)}"
-                raise KeywordError(f"{fault}.\n{_cure(name, known)}")
-        return function(*args, **kwargs)
-
-    return checked
+def refuse_unknown(function: str, given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            fault = f"{function}() got an unexpected keyword argument {quoted(name)}"
+            raise KeywordError(f"{fault}.\n{_cure(name, known)}")
 
 
 def _cure(name: str, known: Collection[str]) -> str:
     for names, cure in _CURES.items():
         if name in names.split():
             return cure.format(name=name)
+    if name in ("where", "by", "fill", "coding", "scale", "original_scale") and "X" in known:
+        return "That is for a formula and a table: use fit('y ~ .', data)."
     if close := difflib.get_close_matches(name, known, n=1, cutoff=0.8):  # a slip, not a synonym
         return f"Did you mean {quoted(close[0])}?"
     return f"It takes {listed(known, most=len(known))}."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,16 +14,17 @@ from numpy.typing import NDArray
 from leastwise.arrays import Floats
 from leastwise.dataset import Given
 from leastwise.errors import UsageError, announce, option
-from leastwise.losses import Loss
 from leastwise.results import file, prediction
 from leastwise.results.fit import Fit
 from leastwise.results.prediction import Predicted, Predictions
 from leastwise.solvers import History
 
 if TYPE_CHECKING:
+    from leastwise.answers.effects import Answers
+    from leastwise.answers.wald import WaldTest
+    from leastwise.api.answers import Robustness
     from leastwise.api.plots import Plots
     from leastwise.diagnostics import Finding
-    from leastwise.diagnostics.wald import WaldTest
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +68,24 @@ class Model:
     def std_error(self) -> Floats:
         """In the order of `terms`; NaN where there is none."""
         return self._fit.std_errors
+
+    def __getitem__(self, term: str) -> float:
+        """One coefficient, by its name."""
+        from leastwise.answers.hypotheses import place_of
+
+        if not isinstance(term, str):  # as when Python takes a model for a list
+            raise TypeError("a coefficient is looked up by its name, as in model['x'].")
+        return float(self.coef[place_of(term, self._fit.terms)])
+
+    __iter__ = None
+
+    @property
+    def covariance(self) -> Floats | None:
+        """Of the coefficients, in the order of `terms`; NaN where there is no standard error."""
+        if self._fit.covariance is None:
+            return None
+        factor = self._fit.covariance.factor[self._fit.places] + 0.0 * self.std_error[:, None]
+        return factor @ factor.T
 
     @property
     def classes(self) -> list[Any] | None:
@@ -234,27 +253,108 @@ class Model:
         return pl.concat(part.interval() for part in parts)
 
     def score(
-        self, data: Any, y: Any = None, *, unseen: str = "error", client: Any = None
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        unseen: str = "error",
+        where: str | None = None,
+        client: Any = None,
     ) -> dict[str, Any]:
         """`mse`, `rmse` and `r_squared`; or for classes `error`, `log_loss` and `confusion`.
 
         `y` is for a model that was fitted to arrays.
         """
-        scores, warnings = prediction.score(self._fit, data, y, unseen=unseen, client=client)
+        scores, warnings = prediction.score(
+            self._fit, data, y, unseen=unseen, where=where, client=client
+        )
         announce(warnings)
         return scores
 
-    def test(self, hypothesis: str | Sequence[str]) -> WaldTest:
-        """A Wald test of linear restrictions, such as `"a = b"`, under the model's covariance."""
-        from leastwise.diagnostics import wald_test
+    def test(self, hypothesis: str | Sequence[str], *, level: float = 0.95) -> WaldTest:
+        """A Wald test, such as `"a = b"` or `"a / b = 1"`, under the model's covariance."""
+        from leastwise.answers.wald import wald_test
 
-        return wald_test(self._fit, hypothesis)
+        return wald_test(self._fit, hypothesis, level)
 
-    def anova(self) -> pl.DataFrame:
-        """One test for each term of the formula."""
-        from leastwise.diagnostics import anova
+    def anova(
+        self, data: Any = None, y: Any = None, weights: Any = None, *, frequency: Any = None
+    ) -> pl.DataFrame:
+        """One test for each term: Wald's or, given the training rows, a likelihood ratio."""
+        from leastwise.answers import nested, refits, wald
 
-        return anova(self._fit)
+        if data is None:
+            return wald.anova(self._fit)
+        given = Given.of(data, y, weights=weights, frequency=frequency)
+        return nested.anova_by_refits(refits.Refits.of(self._fit, given))
+
+    def effects(
+        self,
+        data: Any,
+        at: Mapping[str, Any] | None = None,
+        by: str | None = None,
+        *,
+        level: float = 0.95,
+        client: Any = None,
+    ) -> pl.DataFrame:
+        """The average slope of the predicted mean in each number, and its average change from the
+        baseline at each level. `at` holds inputs at a value, or at each of a list; `by` averages
+        within the levels of a column."""
+        return self._averaged("effects", None, data, at, by, level, client=client).frame
+
+    def means(
+        self,
+        data: Any,
+        column: str,
+        at: Mapping[str, Any] | None = None,
+        by: str | None = None,
+        *,
+        level: float = 0.95,
+        client: Any = None,
+    ) -> pl.DataFrame:
+        """The average prediction, were every row at each level of the column."""
+        return self._averaged("means", column, data, at, by, level, client=client).frame
+
+    def contrasts(
+        self,
+        data: Any,
+        column: str,
+        at: Mapping[str, Any] | None = None,
+        by: str | None = None,
+        *,
+        level: float = 0.95,
+        client: Any = None,
+    ) -> pl.DataFrame:
+        """The differences between all pairs of `means`, with p adjusted for their number."""
+        return self._averaged("contrasts", column, data, at, by, level, client=client).frame
+
+    def robustness(
+        self,
+        term: str,
+        data: Any,
+        y: Any = None,
+        weights: Any = None,
+        *,
+        frequency: Any = None,
+        cluster: Any = None,
+        time: Any = None,
+        client: Any = None,
+    ) -> Robustness:
+        """How far one coefficient rests on other terms, on the covariance, and on few rows or
+        clusters. `data` are the training rows. `cluster` is for a model that has none."""
+        from leastwise.answers.robustness import examined
+        from leastwise.api.answers import Robustness
+
+        given = Given.of(data, y, weights=weights, frequency=frequency, time=time)
+        return Robustness(**vars(examined(self._fit, term, given, cluster, client=client)))
+
+    def residual_tests(
+        self, data: Any, y: Any = None, weights: Any = None, *, lags: int = 1
+    ) -> pl.DataFrame:
+        """Breusch–Pagan, RESET, Durbin–Watson and Breusch–Godfrey, on the training rows."""
+        from leastwise.diagnostics.residual_tests import residual_tests
+
+        return residual_tests(self._fit, Given.of(data, y, weights=weights), lags)
 
     def vif(self, data: Any = None) -> pl.DataFrame:
         """How far collinearity inflates the variance of each term."""
@@ -293,11 +393,15 @@ class Model:
         weights: Any = None,
         *,
         frequency: Any = None,
+        focus: str | None = None,
     ) -> None:
-        """Write one self-contained HTML page on the model and its training rows."""
+        """Write one self-contained HTML page on the model and its training rows. With a `focus`,
+        it leads with the robustness of that coefficient."""
         from leastwise.report.page import write_report
 
-        write_report(self._fit, path, Given.of(data, y, weights=weights, frequency=frequency))
+        write_report(
+            self._fit, path, Given.of(data, y, weights=weights, frequency=frequency), focus
+        )
 
     def update(
         self,
@@ -326,19 +430,18 @@ class Model:
         """Write the model as JSON. An earlier file stays as it was unless all goes well."""
         file.save(self._fit, path)
 
+    def _averaged(self, *arguments: Any, **reading: Any) -> Answers:
+        from leastwise.answers.effects import averaged
+
+        found = averaged(self._fit, *arguments, **reading)
+        announce(found.warnings)
+        return found
+
     def _predicted(self, data: Any, **options: Any) -> list[Predicted]:
         predictions = Predictions(self._fit, data, **options)
         parts = list(predictions)
         announce(predictions.warnings)
         return parts
-
-
-def load(path: str | os.PathLike[str], *, loss: Loss | type[Loss] | None = None) -> Model:
-    """Read a saved model. Nothing in the file is executed.
-
-    `loss` is for a model of your own loss, if its class cannot be found or made again.
-    """
-    return Model(file.load(path, loss))
 
 
 def announced(fit: Fit) -> Model:

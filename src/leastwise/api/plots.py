@@ -24,6 +24,7 @@ from leastwise.report.plots import (
     errors,
     events,
     geometry,
+    intervals,
     surfaces,
 )
 from leastwise.report.plots.descent import Run
@@ -60,6 +61,14 @@ class Plots:
         """The prediction as one input varies, the others held at a median or commonest level."""
         subject = self._subject("effect", data, y, weights, roles)
         return curves.effect(subject, subject.inputs.named(name))
+
+    def effects(self, data: Any, at: Any = None, by: str | None = None) -> Figure:
+        """The average effects, with their 95% intervals."""
+        return self._averaged("effects", None, data, at, by)
+
+    def means(self, data: Any, column: str, at: Any = None, by: str | None = None) -> Figure:
+        """The average prediction at each level of the column, with its 95% interval."""
+        return self._averaged("means", column, data, at, by)
 
     def predictions(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
         """Observed against fitted values; for a classifier, true against predicted classes."""
@@ -144,6 +153,11 @@ class Plots:
         require("paths", self._fit)
         assert self._fit.selection is not None
         return coefficients.paths(self._fit.selection)
+
+    def _averaged(self, kind: str, *arguments: Any) -> Figure:
+        found, design = Model(self._fit)._averaged(kind, *arguments, 0.95), self._fit.design
+        outcome = "probability" if self._fit.loss.gives_probabilities else design.response_name
+        return intervals.answers(found, outcome, is_difference=kind == "effects")
 
     def _subject(self, picture: str, data: Any, y: Any, weights: Any, roles: Any) -> Subject:
         require(picture, self._fit)

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
-from leastwise.api.keywords import explains_keywords
 from leastwise.api.model import Model
+from leastwise.api.options import Options, takes
 from leastwise.errors import announce
 from leastwise.fitting.plan import Request
-from leastwise.losses import Loss
 from leastwise.report.ranking import ranking
 from leastwise.selection.choice import SELECTION_CAVEAT, selected
 from leastwise.selection.comparison import TestErrors
 from leastwise.selection.scheme import Scheme
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.validation import compared
-from leastwise.solvers import GD, SGD
 
 
 class Comparison(TestErrors):
@@ -30,7 +28,7 @@ class Comparison(TestErrors):
     __repr__ = summary
 
 
-@explains_keywords
+@takes(Options)
 def cross_validate(
     formulas: str | Iterable[str],
     data: Any,
@@ -39,20 +37,7 @@ def cross_validate(
     fold_column: str | None = None,
     metric: str | None = None,
     holdout: float | None = None,
-    loss: str | Loss = "auto",
-    solver: str | GD | SGD = "auto",
-    weights: str | None = None,
-    frequency: str | None = None,
-    cov: str = "classical",
-    cluster: str | Sequence[str] | None = None,
-    time: str | None = None,
-    lags: int | None = None,
-    alpha: float = 0.0,
-    l1_ratio: float = 0.0,
-    standardize: bool = True,
-    batch_rows: int | None = None,
-    seed: int = 0,
-    client: Any = None,
+    **options: Unpack[Options],
 ) -> Comparison:
     """Estimate the test error of one formula, or of several on the same rows and folds.
 
@@ -72,13 +57,15 @@ def cross_validate(
 
     The other arguments are those of `fit`. The choice of covariance changes no prediction.
     """
-    request = Request.of(locals())
-    result = compared(formulas, data, request, Scheme(folds, fold_column, holdout, seed))
+    request = Request.of(options, metric=metric)
+    result = compared(
+        formulas, data, request, Scheme(folds, fold_column, holdout, request.settings.seed)
+    )
     announce(result.warnings)
     return Comparison(**vars(result))
 
 
-@explains_keywords
+@takes(Options, l1_ratio=None)
 def select(
     formula: str,
     data: Any,
@@ -91,20 +78,7 @@ def select(
     folds: int | str | None = None,
     fold_column: str | None = None,
     metric: str | None = None,
-    loss: str | Loss = "auto",
-    solver: str | GD | SGD = "auto",
-    weights: str | None = None,
-    frequency: str | None = None,
-    cov: str = "classical",
-    cluster: str | Sequence[str] | None = None,
-    time: str | None = None,
-    lags: int | None = None,
-    alpha: float = 0.0,
-    l1_ratio: float | None = None,
-    standardize: bool = True,
-    batch_rows: int | None = None,
-    seed: int = 0,
-    client: Any = None,
+    **options: Unpack[Options],
 ) -> Model:
     """Choose terms, a penalty or a number of components. `model.path` lists the candidates.
 
@@ -122,10 +96,14 @@ def select(
 
     The other arguments are those of `fit`. `solver` and the covariance serve the final fit only.
     """
-    request = Request.of(locals(), l1_ratio=0.0)
+    request = Request.of(options, metric=metric, l1_ratio=0.0)
     strategy = Strategy.of(method, criterion, rule, size, alphas)
-    request = replace(request, settings=strategy.fit_settings(request.settings, l1_ratio))
-    fit = selected(formula, data, request, strategy, Scheme(folds, fold_column, None, seed))
+    settings = strategy.fit_settings(request.settings, options.get("l1_ratio"))
+    request, scheme = (
+        replace(request, settings=settings),
+        Scheme(folds, fold_column, None, settings.seed),
+    )
+    fit = selected(formula, data, request, strategy, scheme)
     announce(fit.warnings)
     # Every such fit has this fault, so it is kept with the model but interrupts nobody.
     caveats = () if fit.covariance is None else (SELECTION_CAVEAT,)

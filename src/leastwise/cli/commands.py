@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 import leastwise as lw
-from leastwise.cli import choosing, options, pooling, process
-from leastwise.cli.results import deliver, fit_and_deliver, to_json
-from leastwise.errors import announce
+from leastwise.cli import answers, choosing, options, pooling, process
+from leastwise.cli.results import deliver, fit_and_deliver, one_model, to_json
+from leastwise.errors import UsageError, announce
 
 if TYPE_CHECKING:
     from leastwise.sources import Scan
@@ -39,7 +39,9 @@ def commands() -> None:
 @commands.command()
 @click.argument("formula")
 @options.output("Save the model here.", "MODEL")
+@click.option("--by", multiple=True, metavar="COL", help="Fit a model for each of its levels.")
 @options.report
+@options.focus
 @options.exponentiate
 @options.as_json
 @options.fitting(covariance=True)
@@ -49,22 +51,25 @@ def fit(
     formula: str,
     data: Scan,
     output: str | None,
+    by: tuple[str, ...],
     report: str | None,
+    focus: str | None,
     as_json: bool,
     exponentiate: bool,
     options: dict[str, Any],
-    **where: Any,
+    **reading: Any,
 ) -> None:
     """Fit FORMULA to DATA and print the coefficients."""
-    fit_and_deliver(
-        partial(lw.fit, formula, **options, **where), data, output, report, as_json, exponentiate
-    )
+    if by and report:
+        raise UsageError("a report is on one model.\nChoose a group with --where instead of --by.")
+    work = partial(lw.fit, formula, by=by or None, **options, **reading)
+    fit_and_deliver(work, data, output, report, as_json, exponentiate, focus)
 
 
 @commands.command()
 @click.argument("model")
 @click.option("--interval", type=click.Choice(["confidence", "prediction"]), help="Add its bounds.")
-@click.option("--level", type=float, default=0.95, help="Of the interval.  [default: 0.95]")
+@options.level
 @click.option("--keep", multiple=True, metavar="COL", help="Copy this column to the output.")
 @options.unseen
 @options.output("Write the CSV here instead of to standard output.", "FILE")
@@ -74,19 +79,28 @@ def predict(model: str, data: Scan, output: str | None, **choices: Any) -> None:
     from leastwise.outputs import replacing
     from leastwise.report.spreadsheet import write_predictions
     from leastwise.report.wording import response_note
+    from leastwise.results.group_prediction import GroupPredictions
     from leastwise.results.prediction import Predictions
 
     process.protect(output, [model, *data.paths])
-    predictions = Predictions(lw.load(model)._fit, data, **choices)
+    predictions: Predictions | GroupPredictions
+    if isinstance(loaded := lw.load(model), lw.Groups):
+        fit = loaded._grouped.fit(loaded._grouped.codes[0])
+        if choices.pop("interval") or choices.pop("level") != 0.95:
+            one_model(model)
+        predictions = GroupPredictions(loaded._grouped, data, **choices)
+    else:
+        predictions = Predictions(fit := loaded._fit, data, **choices)
     with replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as file:
         write_predictions(predictions, file)
     announce(predictions.warnings)
-    if note := response_note(predictions.fit):
+    if note := response_note(fit):
         process.say("note", note[0].lower() + note[1:])
 
 
 @commands.command()
 @click.argument("model")
+@click.option("--where", metavar="CONDITION", help="Score only such rows, as in 'year == 2024'.")
 @options.unseen
 @options.as_json
 @options.client
@@ -96,7 +110,7 @@ def score(model: str, data: Scan, as_json: bool, **choices: Any) -> None:
     from leastwise.report import text
     from leastwise.results import prediction
 
-    scores, warnings = prediction.score(lw.load(model)._fit, data, **choices)
+    scores, warnings = prediction.score(one_model(model)._fit, data, **choices)
     announce(warnings)
     click.echo(to_json(scores) if as_json else text.scores(scores))
 
@@ -120,5 +134,5 @@ def demo() -> None:
     click.echo(walk_through())
 
 
-for command in (choosing.cv, choosing.select, pooling.update, pooling.merge):
+for command in (choosing.cv, choosing.select, pooling.update, pooling.merge, *answers.COMMANDS):
     commands.add_command(command)

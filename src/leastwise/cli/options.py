@@ -59,6 +59,7 @@ _FITTING: dict[str, dict[str, Any]] = {
         "help": "auto, direct, newton, newton-cg, proximal-newton, interior-point, lbfgs, "
         "cg, gd or sgd.",
     },
+    "where": {"metavar": "CONDITION", "help": "Use only such rows, as in 'age >= 18'."},
     "weights": {"metavar": "COL", "help": "The column of precision weights."},
     "frequency": {"metavar": "COL", "help": "The column of how many rows each stands for."},
     "alpha": {"type": float, "help": "The strength of the penalty.  [default: 0]"},
@@ -91,6 +92,8 @@ report = click.option(
     metavar="HTML",
     help="Write a page of findings and pictures here.",
 )
+focus = click.option("--focus", metavar="TERM", help="Lead the report with this coefficient.")
+level = click.option("--level", type=float, default=0.95, help="Of intervals.  [default: 0.95]")
 unseen = click.option(
     "--unseen",
     type=click.Choice(["error", "null"]),

@@ -8,7 +8,7 @@ import click
 
 import leastwise as lw
 from leastwise.cli import options, process
-from leastwise.cli.results import deliver
+from leastwise.cli.results import deliver, one_model
 
 if TYPE_CHECKING:
     from leastwise.sources import Scan
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def update(model: str, data: Scan, output: str, as_json: bool, **where: Any) -> None:
     """Add the rows of DATA to a saved model."""
     process.protect(output, data.paths)
-    deliver(lw.load(model).update(data, **where), output, as_json)
+    deliver(one_model(model).update(data, **where), output, as_json)
 
 
 @click.command()
@@ -33,4 +33,4 @@ def update(model: str, data: Scan, output: str, as_json: bool, **where: Any) -> 
 def merge(models: tuple[str, ...], output: str, as_json: bool) -> None:
     """Pool least-squares models of separate rows."""
     process.protect(output, models)
-    deliver(lw.merge([lw.load(path) for path in models]), output, as_json)
+    deliver(lw.merge(map(one_model, models)), output, as_json)

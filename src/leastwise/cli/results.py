@@ -4,29 +4,35 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+import leastwise as lw
 from leastwise.cli import process
-from leastwise.errors import UsageError
+from leastwise.errors import UsageError, quoted
 
 if TYPE_CHECKING:
+    from leastwise.api.groups import Groups
     from leastwise.api.model import Model
     from leastwise.sources import Scan
 
 
 def fit_and_deliver(
-    fit: Callable[[Any], Model],
+    fit: Callable[[Any], Any],
     data: Scan,
     output: str | None,
     report: str | None,
     as_json: bool,
     exponentiate: bool = False,
+    focus: str | None = None,
 ) -> None:
     from leastwise.sources import as_source
 
+    if focus is not None and report is None:
+        raise UsageError("--focus is for a report.\nAdd --report, or use `leastwise robustness`.")
     process.protect(output, data.paths)
     process.protect(report, data.paths)
     if output and report and Path(output).resolve() == Path(report).resolve():
@@ -35,21 +41,33 @@ def fit_and_deliver(
     source = data if report is None else as_source(data)
     model = fit(source)
     if report is not None:
-        model.report(report, source)
+        model.report(report, source, focus=focus)
     deliver(model, output, as_json, exponentiate)
 
 
-def deliver(model: Model, output: str | None, as_json: bool, exponentiate: bool = False) -> None:
+def deliver(
+    model: Model | Groups, output: str | None, as_json: bool, exponentiate: bool = False
+) -> None:
     """Save the model if asked to, and print it. Its warnings have gone to standard error."""
-    from leastwise.report.text import summary
+    from leastwise.report import groups, text
 
     if output is not None:
         model.save(output)
-    click.echo(
-        to_json(model._fit.to_dict(exponentiate))
-        if as_json
-        else summary(model._fit, False, exponentiate)
-    )
+    if isinstance(model, lw.Model):
+        record, summary = model._fit, partial(text.summary, model._fit)
+    else:
+        record, summary = model._grouped, partial(groups.summary, model._grouped)  # type: ignore[assignment]
+    click.echo(to_json(record.to_dict(exponentiate)) if as_json else summary(False, exponentiate))
+
+
+def one_model(path: str) -> Model:
+    model = lw.load(path)
+    if not isinstance(model, lw.Model):
+        raise UsageError(
+            f"{quoted(path)} holds a model for each group, and this needs one model.\n"
+            "Fit one group with --where; or in Python, take it with load(path)[level]."
+        )
+    return model
 
 
 def to_json(value: Any) -> str:

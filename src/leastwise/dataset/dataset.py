@@ -233,6 +233,11 @@ def require_rows(census: Census) -> None:
         raise DataError(f"no rows are left: every one has a missing cell. {_gaps(census)}")
     if census.weightless:
         raise DataError("no rows are left: every weight is 0.\nGive some row a positive weight.")
+    if census.excluded:
+        raise DataError(
+            f"no rows are left: the condition holds in none of {census.excluded:,}.\n"
+            f"Check {option('where')}; text in it must match the cells, letter case too."
+        )
     raise DataError("the data has no rows.\nCheck that it is the file or table that you meant.")
 
 

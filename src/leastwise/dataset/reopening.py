@@ -9,12 +9,13 @@ from typing import Any
 from leastwise.dataset.alignment import in_fitted_order
 from leastwise.dataset.arrays import open_arrays
 from leastwise.dataset.dataset import Dataset, Given
-from leastwise.dataset.lagging import open_lagged
-from leastwise.dataset.tables import TableCoder, role_wants
+from leastwise.dataset.tables import TableCoder, condition_of, open_table, role_wants
 from leastwise.errors import DataError, UsageError, announce, counted, option
 from leastwise.formula import Design, FormulaDesign
+from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.assembly import UnseenLevel
-from leastwise.formula.syntax import Name
+from leastwise.formula.labels import Labels
+from leastwise.formula.syntax import Name, source_of
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.running.stream import Runner
@@ -39,20 +40,28 @@ def reopened(
     *,
     loss: Loss | None = None,
     with_response: bool = True,
-    optional: Collection[str] = ("cluster", "time"),
+    optional: Collection[str] = ("cluster", "time", "where"),
     unseen: str | None = None,
     keep: Sequence[str] = (),
     batch_rows: int | None = None,
     runner: Runner | None = None,
+    by: tuple[Absorbed, Labels] | None = None,
+    unfitted: bool = False,
 ) -> Dataset:
     """With the fit's `roles`, the rows are taken as a fit would, and may be read many times.
 
     The `optional` roles are left out where the data lack them. `unseen` is None for a call that
-    has no such argument.
+    has no such argument. `by` are the groups of a fit by groups. `unfitted` is for fitting
+    the design afresh.
     """
     if unseen not in ("error", "null", None):
         raise UsageError(f"unseen must be 'error' or 'null', not {unseen!r}.")
     if not isinstance(design, FormulaDesign):
+        if "where" in (roles or ()) or "by" in (roles or ()):
+            raise UsageError(
+                "this model was fitted to arrays, which have no columns to choose rows by.\n"
+                "Pass only the rows that you mean."
+            )
         _check_arrays(given, (roles or {}).keys() - set(optional), with_response)
         data = open_arrays(
             replace(given, data=in_fitted_order(design, given.data)),
@@ -75,36 +84,47 @@ def reopened(
         raise UsageError(
             "a model with a formula takes its response and weights from the data; leave them out."
         )
-    source, wants = source_for(design, given.data, roles is not None), design.wants(with_response)
+    source = source_for(design, given.data, roles is not None, by)
+    design = design.unfitted() if unfitted else design
+    wants = design.wants(with_response)
     roles = dict(roles or {})
-    header = source.header(list(wants)) if roles else []
+    condition = condition_of(roles, source, list(wants))
+    chosen = [source_of(name) for name in condition.wants] if condition else []
+    header = source.header([*wants, *chosen]) if roles else []
     for role in roles.keys() & optional:
-        if role_wants({role: roles[role]}, header).keys() - header:
+        if {*(chosen if role == "where" else role_wants({role: roles[role]}, header))} - {*header}:
             del roles[role]
     wants = role_wants(roles, header) | wants
+    for one in by[0].factors if by else ():
+        wants[one.inputs[0]] = Want.TEXT if one.kind is Kind.TEXT else Want.NUMBER
     copied = {verbatim(name): Want.VERBATIM for name in keep}
-    table = open_lagged(source, wants | copied, roles, batch_rows, runner)
+    condition = condition if "where" in roles else None
+    table, condition = open_table(source, wants | copied, condition, roles, batch_rows, runner)
     make = TableCoder if unseen is None else _PredictingCoder
-    coder = make(design, tuple(wants), roles, loss, table.size(), with_response, unseen == "null")
+    required = {name: table.kinds[name] for name in wants}
+    coder = make(
+        design, required, roles, loss, table.size(), condition, with_response, unseen == "null"
+    )
     return Dataset(table.chunks.on(runner), coder, False, table.warnings)
 
 
-def source_for(design: Design, data: Any, rereadable: bool) -> Source:
+def source_for(
+    design: Design, data: Any, rereadable: bool, by: tuple[Absorbed, Labels] | None = None
+) -> Source:
     """Where the fit had a level `NA`, so do later files, with no need to say so again."""
-    levels = _text_levels(design)
+    labelled = [(one, design.levels.absorbed[one.key]) for one in design.absorbed]
+    levels = _text_levels(design, [*labelled, by] if by else labelled)
     keep_na = any("NA" in seen for seen in (*design.levels.counts.values(), *levels.values()))
     return as_source(data, keep_na=keep_na, rereadable=rereadable, levels=levels)
 
 
-def _text_levels(design: Design) -> dict[str, list[str]]:
+def _text_levels(design: Design, labelled: list[tuple[Absorbed, Labels]]) -> dict[str, list[str]]:
     """By column, so that a code is spelled in new rows as it was in the fit."""
     factors = (*design.factors, design.outcome) if isinstance(design, FormulaDesign) else ()
     absorbed = {
         one.node.name: cells.unique().to_list() if one.kind is Kind.TEXT else []
-        for category in design.absorbed
-        for one, cells in zip(
-            category.factors, design.levels.absorbed[category.key].cells, strict=True
-        )
+        for category, labels in labelled
+        for one, cells in zip(category.factors, labels.cells, strict=True)
         if isinstance(one.node, Name)
     }
     return absorbed | {

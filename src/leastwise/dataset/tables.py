@@ -17,18 +17,21 @@ from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, check
 from leastwise.dataset.lagging import open_lagged
 from leastwise.errors import DataError, quoted
 from leastwise.formula import Formula, FormulaDesign
+from leastwise.formula.condition import Condition
 from leastwise.formula.formula import strictest
+from leastwise.formula.syntax import source_of
 from leastwise.losses import Loss, check_response
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.matrix.batch import combined
 from leastwise.running.stream import Runner
-from leastwise.sources import Chunk, Source, Want
+from leastwise.sources import Chunk, Kind, Source, Table, Want
 from leastwise.summaries.census import Census, Extent
 
 # How to read the column that has each role.
 WANTS = {
     "fold": Want.LABEL,
     "cluster": Want.LABEL,
+    "by": Want.LABEL,
     "time": Want.NUMBER,
     "weights": Want.NUMBER,
     "frequency": Want.NUMBER,
@@ -37,7 +40,7 @@ WANTS = {
 
 def role_columns(role: str, named: Any, header: Collection[str]) -> list[list[str]]:
     """The columns of each way of clustering, in which a^b is two unless a column has that name.
-    Any other role has one column."""
+    `by` may have several columns too, and any other role has one."""
     return [
         [way] if way in header or role != "cluster" else [one.strip() for one in way.split("^")]
         for way in ([named] if isinstance(named, str) else named)
@@ -54,6 +57,31 @@ def role_wants(roles: Mapping[str, Any], header: Collection[str]) -> dict[str, W
     }
 
 
+def condition_of(
+    roles: Mapping[str, Any], source: Source, names: Sequence[str]
+) -> Condition | None:
+    """`names` are other columns that the header has."""
+    if "where" not in roles:
+        return None
+    mentioned = map(source_of, Condition.of(roles["where"]).wants)
+    return Condition.of(roles["where"], source.header([*names, *mentioned]))
+
+
+def open_table(
+    source: Source,
+    wants: Mapping[str, Want],
+    condition: Condition | None,
+    roles: Collection[str],
+    batch_rows: int | None,
+    runner: Runner | None,
+) -> tuple[Table, Condition | None]:
+    wants = dict(wants)
+    for name, want in condition.wants.items() if condition else ():
+        wants[name] = strictest(want, wants.get(name, want))
+    table = open_lagged(source, wants, roles, batch_rows, runner)
+    return table, condition and condition.knowing(table.kinds)
+
+
 def plan_tables(
     formulas: Sequence[Formula],
     source: Source,
@@ -66,7 +94,8 @@ def plan_tables(
 ) -> list[Dataset]:
     """A dataset for each formula, all of the rows that every one can use. None has learned yet."""
     names = dict.fromkeys(name for formula in formulas for name in formula.names)
-    header = source.header([*names, *role_wants(roles, ())])
+    expected = [*names, *role_wants(roles, ())]
+    condition, header = condition_of(roles, source, expected), source.header(expected)
     reserved = role_wants(roles, header)
     formulas = [formula.expand(header, reserved=tuple(reserved)) for formula in formulas]
     wants = dict(reserved)
@@ -74,12 +103,13 @@ def plan_tables(
         for name, want in formula.wants.items():
             wants[name] = strictest(want, wants.get(name, want))
     groupings = [*roles, *("absorbed" for formula in formulas if formula.absorbed)]
-    table = open_lagged(source, wants, groupings, batch_rows, runner)
+    table, condition = open_table(source, wants, condition, groupings, batch_rows, runner)
     designs = [FormulaDesign.plan(formula, table.kinds) for formula in formulas]
     if loss is not None and loss.classifies:
         designs = [design.as_classifier(loss.takes_shares) for design in designs]
-    chunks, required = table.chunks.on(runner), tuple(table.kinds)
-    coders = [TableCoder(design, required, roles, loss, table.size(passes)) for design in designs]
+    chunks, size = table.chunks.on(runner), table.size(passes)
+    required = {name: table.kinds[name] for name in wants}
+    coders = [TableCoder(one, required, roles, loss, size, condition) for one in designs]
     return [Dataset(chunks, coder, False, table.warnings) for coder in coders]
 
 
@@ -114,15 +144,19 @@ def relearned(data: Dataset) -> Dataset:
 @dataclass(frozen=True)
 class TableCoder:
     design: FormulaDesign
-    required: tuple[str, ...]  # a row that lacks any of these is dropped
+    required: Mapping[str, Kind]  # a row that lacks any of these is dropped
     roles: Mapping[str, Any]  # the column that has each; for clusters, perhaps several
     loss: Loss | None  # which must admit the response
     size: tuning.Size
+    condition: Condition | None = None
     with_response: bool = True
     drops_unseen: bool = False  # whether a level that the design lacks counts as a gap
 
     def admit(self, chunk: Chunk, measured: bool = True) -> tuple[Chunk, Census]:
-        read = self._count(chunk)
+        excluded = len(chunk)
+        if self.condition:
+            chunk = chunk.filter(self.condition.holds(chunk))
+        read, excluded = self._count(chunk), excluded - len(chunk)
         is_complete, gaps = complete_rows(chunk.frame, self.required)
         chunk = chunk.filter(is_complete)
         if self.drops_unseen:
@@ -145,7 +179,9 @@ class TableCoder:
             chunk = chunk.filter(self.design.trials(chunk)[1] > 0)
         extent = extent_of(chunk.frame, self.design.numeric_inputs) if measured else None
         weightless = complete - len(chunk)
-        return chunk, Census(self._count(chunk), dropped, weightless, gaps, extent, unsettled)
+        return chunk, Census(
+            self._count(chunk), dropped, weightless, gaps, extent, unsettled, excluded
+        )
 
     def levels_in(self, chunk: Chunk) -> Any:
         return self.design.levels_in(chunk)
@@ -172,9 +208,11 @@ class TableCoder:
 
     def roles_of(self, chunk: Chunk) -> Roles:
         roles = {
-            role: _ways(chunk.frame, name) if role == "cluster" else _floats(chunk.frame[name])
+            role: cluster_keys(chunk.frame, name)
+            if role == "cluster"
+            else _floats(chunk.frame[name])
             for role, name in self.roles.items()
-            if role != "fold"
+            if role not in ("fold", "by", "where")
         }
         if self.with_response and self.design.has_trials:
             roles["trials"] = self.design.trials(chunk)[1]
@@ -223,7 +261,7 @@ def cluster_codes(labels: pl.Series) -> Any:
     return labels.cast(pl.String).hash().to_numpy()
 
 
-def _ways(frame: pl.DataFrame, named: Any) -> Ints:
+def cluster_keys(frame: pl.DataFrame, named: Any) -> Ints:
     ways = role_columns("cluster", named, frame.columns)
     return np.column_stack([combined([cluster_codes(frame[name]) for name in way]) for way in ways])
 

@@ -5,7 +5,6 @@ from leastwise.diagnostics.finding import Finding
 from leastwise.diagnostics.inflation import vif
 from leastwise.diagnostics.measures import diagnose
 from leastwise.diagnostics.probabilities import Calibration, Roc
-from leastwise.diagnostics.wald import WaldTest, anova, wald_test
 
 __all__ = [
     "Calibration",
@@ -13,10 +12,7 @@ __all__ = [
     "Finding",
     "Quantiles",
     "Roc",
-    "WaldTest",
-    "anova",
     "diagnose",
     "examine",
     "vif",
-    "wald_test",
 ]

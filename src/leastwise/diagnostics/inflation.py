@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ import polars as pl
 
 from leastwise import limits
 from leastwise.arrays import Floats, Ints
-from leastwise.dataset import Given, reopened
-from leastwise.diagnostics.measures import read
+from leastwise.dataset import Given, Rows, reopened
+from leastwise.diagnostics.measures import curvature, read
 from leastwise.errors import DataError, UsageError, counted
 from leastwise.matrix.doubledouble import rounded
 from leastwise.results import Fit
@@ -51,6 +52,15 @@ def log_inflations(
     return logs, counts
 
 
+def _information(fit: Fit, rows: Rows) -> CrossProducts:
+    """Under a loss other than least squares, rows count as they do in its Hessian."""
+    batch = rows.batch
+    if len(fit.coef) == 1 and fit.loss.has_second_derivative:
+        curvatures = curvature(fit.loss, batch.y, fit.scores(batch))
+        batch = batch.having(weights=batch.weighted(np.maximum(curvatures, 1e-300)))
+    return CrossProducts.of(batch, depth=1)
+
+
 def _products(fit: Fit, data: Any) -> CrossProducts:
     design = fit.design
     has_weights_apart = design.formula is None and bool(fit.settings.classical.roles)
@@ -64,7 +74,7 @@ def _products(fit: Fit, data: Any) -> CrossProducts:
     if has_weights_apart:
         raise UsageError(
             "this model does not hold the weighted sums of its columns.\n"
-            "Ask it of a least-squares fit to the same X and weights: the response plays no part."
+            "Fit a formula to a table that has the weights as a column."
         )
     if data is None:
         raise UsageError(
@@ -76,7 +86,7 @@ def _products(fit: Fit, data: Any) -> CrossProducts:
         if design.formula
         else reopened(design, Given(data), with_response=False).rows()
     )
-    products = rows.sum(lambda some: CrossProducts.of(some.batch, depth=1))
+    products = rows.sum(partial(_information, fit))
     if not products.rows:
         raise DataError("no rows can be used: there are none, or each has a missing cell.")
     return products

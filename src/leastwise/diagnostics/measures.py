@@ -133,7 +133,7 @@ class Influence:
         D = e² h / (k σ² (1 − h)²).
         """
         fit, loss, y = self.fit, self.fit.loss, batch.y
-        leverage = batch.weighted(variances * _curvature(loss, y, found.scores))
+        leverage = batch.weighted(variances * curvature(loss, y, found.scores))
         found = replace(found, leverage=leverage)
         if not self.is_defined:
             return found
@@ -193,14 +193,14 @@ class Influence:
         return replace(found, studentized=studentized, cooks_distance=shift / self.rank)
 
 
-def _curvature(loss: Loss, y: Floats, scores: Floats) -> Floats:
+def curvature(loss: Loss, y: Floats, scores: Floats) -> Floats:
     """A robust loss has the leverages of least squares: its own would be 0 for any far row."""
     return np.ones(scores.shape) if loss.in_units_of_y else loss.fisher_information(y, scores)
 
 
 def _hessian(fit: Fit, rows: Rows) -> CrossProducts | Floats:
     batch, scores = rows.batch, fit.scores(rows.batch)
-    second = _curvature(fit.loss, batch.y, scores)
+    second = curvature(fit.loss, batch.y, scores)
     if second.ndim == 1:
         return CrossProducts.of(batch.having(weights=batch.weighted(second), frequency=None))
     return weighted_gram(batch, second, fit.loss.coupling(scores), np.zeros(fit.design.width))

@@ -71,10 +71,10 @@ def meat_of(kind: str, estimate: Estimate, rows: int, lags: int | None) -> Meat 
         return None
     assert estimate.bread is not None
     assert estimate.rows is not None
-    columns, absorbed = estimate.bread.whitener.shape[1], estimate.absorbed_rank
+    columns, absorbed = estimate.bread.whitener.shape[1], estimate.absorbed.rank
     # The clustered count ignores islands, so with very few rows it can pass their number.
-    if kind == "cluster" and columns + estimate.clustered_rank < rows:
-        absorbed = estimate.clustered_rank
+    if kind == "cluster" and columns + estimate.absorbed.clustered_rank < rows:
+        absorbed = estimate.absorbed.clustered_rank
     counts = Counts(rows, columns + absorbed, lags)
     return sandwich.meat(estimate.bread, estimate.rows, counts)
 

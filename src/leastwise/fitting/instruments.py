@@ -76,7 +76,7 @@ class Examiner:
         assert estimate.bread is not None
         estimate = replace(estimate, bread=replace(estimate.bread, derivatives=_of_responses))
         rows = stages.products.rows
-        meat = self._meat(estimate, 2 * self.fitted.loss_sum / (rows - estimate.absorbed_rank))
+        meat = self._meat(estimate, 2 * self.fitted.loss_sum / (rows - estimate.absorbed.rank))
         pulls = np.array(
             [one.factor.projection[one.factor.kept][-count:] for one in stages.first_stages]
         )
@@ -94,7 +94,7 @@ class Examiner:
 
         estimate, whitened = self._estimate(regression, given)
         assert estimate.bread is not None
-        df = self.stages.products.rows - estimate.absorbed_rank - estimate.bread.whitener.shape[1]
+        df = self.stages.products.rows - estimate.absorbed.rank - estimate.bread.whitener.shape[1]
         if df < 1 or not (len(whitened) and estimate.loss_sum):
             return None
         meat = self._meat(estimate, 2 * estimate.loss_sum / df)
@@ -107,10 +107,9 @@ class Examiner:
         assert fitted.bread is not None
         names, rows = [""] * len(solution.coef), self.rows.map(regression.rows)
         estimate = solution.estimate(fitted.loss, names, rows, fitted.bread.depth)
-        ranks = {"absorbed_rank": fitted.absorbed_rank, "clustered_rank": fitted.clustered_rank}
         later = slice(given + 1, None)
         whitened = solution.factor.projection[later][solution.factor.kept[later]]
-        return replace(estimate, **ranks), whitened  # type: ignore[arg-type]
+        return replace(estimate, absorbed=fitted.absorbed), whitened
 
     def _meat(self, estimate: Estimate, variance: float) -> Meat:
         assert estimate.bread is not None

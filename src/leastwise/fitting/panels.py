@@ -26,12 +26,13 @@ from leastwise.solvers.absorbing.panel import NOT_INSTRUMENTS, Panel
 from leastwise.solvers.absorbing.poisson import poisson
 from leastwise.solvers.absorbing.squares import Within
 from leastwise.solvers.direct import LeastSquares, is_small
+from leastwise.solvers.problem import Dummies
 from leastwise.summaries import CrossProducts, factorise
 from leastwise.summaries.census import Census
 from leastwise.summaries.redundancy import null_direction
 
 
-def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> Fit:
+def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estimate]:
     design = data.design
     assert isinstance(design, FormulaDesign)
     if not design.absorbed:
@@ -39,11 +40,11 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> Fit:
     counts = [design.levels.absorbed[one.key].counts for one in design.absorbed]
     rows = data.batches().map(partial(signed, data.coder)) if loss.is_quadratic else data.batches()
     if settings.cov == "newey-west" and settings.time is None:
-        rows = rows.numbered().map(_timed)  # since they are about to lose their order
+        rows = rows.numbered().map(timed)  # since they are about to lose their order
     panel = Panel.of(rows, counts, data.census.rows, design.width, not loss.is_quadratic)
     check_range(replace(panel.sums, keys=tuple(design.keys)), design)
     if settings.cov == "jackknife":
-        _require_nested(panel, design)
+        _require_nested(panel.dummies, design)
     stages = None
     if loss.is_quadratic:
         within = Within(panel, _computed(design))
@@ -61,8 +62,7 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> Fit:
     estimate = replace(
         estimate,
         null_direction=direction,
-        absorbed_rank=panel.rank,
-        clustered_rank=panel.clustered_rank,
+        absorbed=panel.dummies,
         warnings=[*estimate.warnings, *warnings],
     )
     census = replace(data.census, rows=panel.rows)
@@ -72,10 +72,10 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> Fit:
         total = estimate.products.norms[-1] ** 2
         share = float(1 - 2 * (estimate.loss_sum or 0.0) / total) if total else None
         fit = replace(fit, statistics=replace(fit.statistics, within_r_squared=share))
-    return fit
+    return fit, estimate
 
 
-def _instrumented(data: Dataset, design: FormulaDesign, settings: Settings) -> Fit:
+def _instrumented(data: Dataset, design: FormulaDesign, settings: Settings) -> tuple[Fit, Estimate]:
     def sums(depth: int) -> CrossProducts:
         products: CrossProducts = data.summarised(depth)[1].select(design.keys)
         check_range(products, design)
@@ -87,7 +87,7 @@ def _instrumented(data: Dataset, design: FormulaDesign, settings: Settings) -> F
         partial(signed, data.coder)
     )
     estimate = _estimate(design, stages, rows, depth)
-    return _fit(estimate, design, data.census, settings, stages, rows)
+    return _fit(estimate, design, data.census, settings, stages, rows), estimate
 
 
 def _solved(
@@ -147,12 +147,12 @@ def _computed(design: FormulaDesign) -> list[bool]:
     ]
 
 
-def _timed(batch: Batch) -> Batch:
+def timed(batch: Batch) -> Batch:
     return batch.having(time=batch.positions.astype(np.float64))
 
 
-def _require_nested(panel: Panel, design: FormulaDesign) -> None:
-    if crossed := [one.name for j, one in enumerate(design.absorbed) if not panel.is_nested(j)]:
+def _require_nested(dummies: Dummies, design: FormulaDesign) -> None:
+    if crossed := [design.absorbed[j].name for j in dummies.crossed]:
         raise UsageError(
             f"the jackknife leaves out each cluster in turn, which changes the effects of "
             f"{listed(crossed)} in the other clusters.\nMove it to the terms, inside C(); or leave "

@@ -55,17 +55,16 @@ class Request:
         return {"batch_rows": self.batch_rows, "runner": runner_for(self.client)}
 
     def tables(
-        self, formulas: Sequence[Formula], source: Source, fold_column: str | None = None
+        self, formulas: Sequence[Formula], source: Source, **more_roles: Any
     ) -> list[Dataset]:
-        roles: dict[str, Any] = self.settings.roles | ({"fold": fold_column} if fold_column else {})
+        roles = self.settings.roles | {role: name for role, name in more_roles.items() if name}
+        is_one_pass = self.is_quadratic and not any(one.absorbed for one in formulas)
         return plan_tables(
             formulas,
             source,
             roles,
             loss=named(self.loss),
-            passes=1
-            if self.is_quadratic and not any(one.absorbed for one in formulas)
-            else _PASSES,
+            passes=1 if is_one_pass and "by" not in roles else _PASSES,
             **self.reading,
         )
 

@@ -37,7 +37,8 @@ def update(fit: Fit, given: Given, batch_rows: int | None, client: Any) -> Fit:
     brought: dict[str, Any] = {role: role for role in given.roles}
     fit = replace(fit, settings=replace(fit.settings, **brought))
     request = Request(fit.settings, held_fixed(fit.loss), SGD(), batch_rows, client)
-    more = reopened(fit.design, given, fit.settings.roles, loss=fit.loss, **request.reading)
+    roles, optional = fit.settings.roles, ("cluster", "time")
+    more = reopened(fit.design, given, roles, loss=fit.loss, optional=optional, **request.reading)
     if more.design.is_wide != fit.design.is_wide:
         raise DataError("X is sparse in one lot of rows and dense in the other.\nConvert one.")
     if fit.state is None:

@@ -23,6 +23,13 @@ from leastwise.summaries import CrossProducts
 
 def fit_dataset(data: Dataset, request: Request, products: CrossProducts | None = None) -> Fit:
     """`products` are the float64 sums of the rows, if a pass has made them already."""
+    return solved(data, request, products)[0]
+
+
+def solved(
+    data: Dataset, request: Request, products: CrossProducts | None = None
+) -> tuple[Fit, Estimate]:
+    """The fit, and the estimate behind it, which still has the rows."""
     settings, depth = request.settings, 0
     if not (data.known_census or settings.has_l1) and is_summed(request, data.design):
         # Least squares starts summing before it has seen every level.
@@ -40,13 +47,15 @@ def fit_dataset(data: Dataset, request: Request, products: CrossProducts | None 
     if data.design.later_parts:
         from leastwise.fitting.panels import fit_panel
 
-        fit = fit_panel(data, chosen.loss, settings)
-    elif chosen.solver == "direct":
-        estimate = _by_sums(data, products or data.summarised()[1], chosen.loss, settings, depth)
-        fit = inferred(estimate, data.design, data.census, settings)
+        fit, estimate = fit_panel(data, chosen.loss, settings)
     else:
-        fit = inferred(solve(posed(data, request)), data.design, data.census, settings)
-    return replace(fit, warnings=(*data.warnings, *cautions, *fit.warnings))
+        if chosen.solver == "direct":
+            products = products or data.summarised()[1]
+            estimate = _by_sums(data, products, chosen.loss, settings, depth)
+        else:
+            estimate = solve(posed(data, request))
+        fit = inferred(estimate, data.design, data.census, settings)
+    return replace(fit, warnings=(*data.warnings, *cautions, *fit.warnings)), estimate
 
 
 def _first_depth(data: Dataset) -> int:

@@ -16,8 +16,9 @@ from leastwise.formula.factors import Factor, factor
 from leastwise.formula.labels import Labels, keys_of
 from leastwise.formula.levels import plain, spelled
 from leastwise.formula.parts import Combined
-from leastwise.formula.syntax import Name
-from leastwise.sources.table import Kind
+from leastwise.formula.syntax import Call, Name, show
+from leastwise.sources.table import Chunk, Kind
+from leastwise.transforms.categories import Category, Level
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,17 @@ class Absorbed:
     @classmethod
     def of(cls, formula: str, combined: Combined, kinds: Mapping[str, Kind]) -> Absorbed:
         return cls(tuple(factor(formula, call, kinds) for call in combined))
+
+    @classmethod
+    def of_columns(cls, names: Sequence[str], kinds: Mapping[str, Kind]) -> Absorbed:
+        """To tell groups of rows apart in the same way."""
+        calls = (Call(0, Category(), (Name(0, name),), show(Name(0, name))) for name in names)
+        return cls.of("", tuple(calls), kinds)
+
+    def cells(self, chunk: Chunk) -> list[pl.Series]:
+        """Of one that was made `of_columns`."""
+        evaluation = Evaluation(chunk, {}, {})
+        return [evaluation.cells(one) for one in self.factors]
 
     @property
     def key(self) -> str:
@@ -60,9 +72,13 @@ class Absorbed:
         levels = self.spelled([column.gather(codes) for column in labels.cells])
         return pl.DataFrame({"category": self.name, "level": levels, "effect": effects[codes]})
 
-    def spelled(self, cells: Sequence[pl.Series]) -> list[str]:
-        parts = [
-            [spelled(plain(value, one.kind), one.kind) for value in column.to_list()]
+    def levels(self, cells: Sequence[pl.Series]) -> list[tuple[Level, ...]]:
+        parts = (
+            [plain(value, one.kind) for value in column.to_list()]
             for one, column in zip(self.factors, cells, strict=True)
-        ]
-        return ["^".join(levels) for levels in zip(*parts, strict=True)]
+        )
+        return list(zip(*parts, strict=True))
+
+    def spelled(self, cells: Sequence[pl.Series]) -> list[str]:
+        kinds = [one.kind for one in self.factors]
+        return ["^".join(map(spelled, level, kinds)) for level in self.levels(cells)]

@@ -12,6 +12,8 @@ from leastwise.arrays import Floats, Mask
 from leastwise.errors import UsageError, listed
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.column_names import places_by_name
+from leastwise.formula.evaluation import Held
+from leastwise.formula.factors import Factor
 from leastwise.formula.layout import Term
 from leastwise.formula.levels import Levels
 from leastwise.matrix import Matrix
@@ -32,7 +34,8 @@ class Design:
     response_name: str = "y"
     plain_response: str | None = "y"  # as a formula spells it, if it is a column as it stands
     response_inputs: Sequence[str] = ("y",)
-    offsets: Sequence[Any] = ()
+    factors: Sequence[Factor] = ()
+    offsets: Sequence[Factor] = ()
     category_inputs: Sequence[str] = ()
     learners: Collection[str] = ()  # the calls that take a state from the rows
     frozen: Sequence[str] = ()  # those of them whose sums cannot be moved to another state
@@ -79,6 +82,13 @@ class Design:
 
     def matrix(self, chunk: Chunk) -> Matrix:
         return Matrix.of(chunk.frame.select(self.names).to_numpy())
+
+    def labels(self, chunk: Chunk) -> Held:
+        return {}
+
+    def matrix_holding(self, chunk: Chunk, held: Held) -> Matrix:
+        """With some categories at these levels, whatever the cells say."""
+        return self.matrix(chunk)
 
     def offset(self, chunk: Chunk) -> Floats | None:
         return None

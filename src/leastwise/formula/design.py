@@ -18,7 +18,7 @@ from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.assembly import assemble, known_places
 from leastwise.formula.base import Design
 from leastwise.formula.coding import CodedTerm, Piece, code
-from leastwise.formula.evaluation import Evaluation, require_enough
+from leastwise.formula.evaluation import Evaluation, Held, require_enough
 from leastwise.formula.factors import Factor, Role, factor, factors
 from leastwise.formula.formula import Formula
 from leastwise.formula.layout import Axis, ColumnGroup, Layout, Term, axis_of
@@ -143,6 +143,11 @@ class FormulaDesign(Design):
             raise UsageError(f"there is no term {quoted(name)}.\n{nearest(name, by_name)}")
         return replace(self, coded=tuple(by_name[name] for name in by_name if name in kept))
 
+    def unfitted(self) -> FormulaDesign:
+        """With its instruments again, and without absorbed effects."""
+        whole = code(self.source, factors(self.source, self.kinds)) if self.endogenous else None
+        return replace(self, coded=whole or self.coded, effects=None)
+
     def rewritten(self, remove: Collection[str], add: Sequence[str], response: str | None) -> str:
         gone = {*remove, *(term.spelling for term in self.endogenous)}
         kept = [term.spelling for term in self.terms if term.spelling not in gone]
@@ -248,6 +253,14 @@ class FormulaDesign(Design):
     def matrix(self, chunk: Chunk, *, precise: bool = False, size: Size | None = None) -> Matrix:
         """`precise` works in double-double. Without a `size`, the chunk is all the data."""
         return assemble(self._layout, self._evaluation(chunk, precise), size)
+
+    def labels(self, chunk: Chunk) -> Held:
+        evaluation = self._evaluation(chunk)
+        return {one: evaluation.labels(one) for one in self.factors if one.has_levels}
+
+    def matrix_holding(self, chunk: Chunk, held: Held) -> Matrix:
+        evaluation = Evaluation(chunk, self.kinds, self.states, held=held)
+        return assemble(self._layout, evaluation, Size(None))
 
     def dummies(self) -> list[Term]:
         return [

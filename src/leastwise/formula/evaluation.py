@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -39,6 +39,10 @@ _ADVICE = "Correct the cell or leave such rows out; if the result is too large, 
 _OUTSIDE = "a value outside the breaks"
 
 
+# Levels that are given for some categories, whatever the cells say: see `Evaluation.labels`.
+Held: TypeAlias = Mapping[Factor, tuple[list[Level], Ints]]
+
+
 class Evaluation:
     """Computes each factor once, however many terms it is in."""
 
@@ -48,13 +52,14 @@ class Evaluation:
         kinds: Mapping[str, Kind],
         states: Mapping[str, Any],
         precise: bool = False,
+        held: Held | None = None,
     ) -> None:
         self.chunk = chunk
         self._kinds = kinds
         self._states = states
         self._precise = precise
         self._columns: dict[Factor, list[Numbers]] = {}
-        self._labels: dict[Factor, tuple[list[Level], Ints]] = {}
+        self._labels = dict(held or {})
 
     def floats(self, node: Node) -> Floats:
         """In float64 throughout, so that a row's level or the outcome of a comparison is the

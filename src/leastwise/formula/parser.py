@@ -51,6 +51,11 @@ def parse_sides(text: str, constants: Collection[str] = ()) -> tuple[Node, Parts
     return _Parser(text, constants).sides()
 
 
+def parse_expression(text: str, constants: Collection[str] = ()) -> Node:
+    """As it would be read inside I()."""
+    return _Parser(text, constants).arithmetic()
+
+
 class _Parser:
     def __init__(self, text: str, constants: Collection[str]) -> None:
         self._text = text
@@ -75,6 +80,13 @@ class _Parser:
         if self._next.kind != "end":
             raise self._unexpected("an operator such as '+'")
         return left, right
+
+    def arithmetic(self) -> Node:
+        self._open_calls = 1
+        node = self._expression()
+        if self._next.kind != "end":
+            raise self._unexpected("an operator such as '&'")
+        return node
 
     def _parts(self) -> Parts:
         terms, later = self._expression(_IN_A_PART), list[Node]()
@@ -330,7 +342,9 @@ class _Parser:
         }
         if "|" in self._text[: self._next.at]:
             cures["["] = "Only intercepts are absorbed; for a slope in each level, add x:C(g)."
-        cure = cures.get(text, BACKTICKS) if kind == "sign" else BACKTICKS
+        words = {"and": "For 'both', write '&'.", "or": "For 'either', write '|'."}
+        words["in"] = "Write x %in% [1, 2]."
+        cure = (cures if kind == "sign" else words).get(text.lower(), BACKTICKS)
         return self._fault(f"expected {expected}, but found {quoted(text)}.\n{cure}")
 
     def _fault(self, message: str, token: Token | None = None) -> UsageError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -31,13 +32,32 @@ class Covariance:
     def of_scores(self) -> RowVariances:
         return RowVariances(self.factor)
 
-    def p_values(self, statistics: Floats) -> Floats:
-        from scipy.special import stdtr
-
-        return np.asarray(2 * stdtr(self.df, -np.abs(statistics)))
-
     def critical_value(self, level: float) -> float:
         """The half-width of an interval of this level, in standard errors."""
-        from scipy.special import stdtrit
+        return float(critical_value(self.df, level))
 
-        return -float(stdtrit(self.df, (1 - level) / 2))
+
+def critical_value(df: Any, level: float) -> Any:
+    from scipy.special import stdtrit
+
+    distinct, places = np.unique(df, return_inverse=True)  # the quantile is slow
+    return -stdtrit(distinct, (1 - level) / 2)[places].reshape(np.shape(df))
+
+
+def judged(estimates: Floats, errors: Floats, df: Any, level: float) -> dict[str, Floats]:
+    """The columns of a table of estimates, under Student's t. Where an error is NaN, all are."""
+    statistics = p_values = margins = np.full(estimates.shape, np.nan)
+    if not np.isnan(errors).all():
+        from scipy.special import stdtr
+
+        with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit
+            statistics = estimates / errors
+        p_values, margins = 2 * stdtr(df, -np.abs(statistics)), errors * critical_value(df, level)
+    return {
+        "estimate": estimates,
+        "std_error": errors,
+        "statistic": statistics,
+        "p_value": p_values,
+        "conf_low": estimates - margins,
+        "conf_high": estimates + margins,
+    }

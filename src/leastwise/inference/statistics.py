@@ -39,7 +39,7 @@ class Statistics:
         loss, total, gain, rank = estimate.loss, estimate.loss_sum, estimate.gain, None
         if estimate.bread is not None:
             rank = int(np.isfinite(estimate.coef[:, 1 - intercept :]).sum())
-            rank, intercept = rank + estimate.absorbed_rank, intercept or estimate.absorbed_rank > 0
+            rank, intercept = rank + estimate.absorbed.rank, intercept or estimate.absorbed.rank > 0
         is_shaped = isinstance(loss, Parametric) and loss.in_likelihood
         found = cls(rank=rank, theta=loss.saved_parameters()["theta"] if is_shaped else None)
         if total is None:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from typing import Any
 
+from leastwise.answers.robustness import Sensitivity, examined
 from leastwise.dataset import Given
 from leastwise.dataset.reopening import source_for
 from leastwise.diagnostics import Examination, Finding
 from leastwise.errors import printable
 from leastwise.outputs import replacing
-from leastwise.report.gallery import exhibits
+from leastwise.report import robustness
+from leastwise.report.gallery import Exhibit, exhibits
 from leastwise.report.generalisation import Generalisation
 from leastwise.report.notebook import templates
+from leastwise.report.plots import intervals
 from leastwise.report.plots.subject import Subject
 from leastwise.report.story import Story
 from leastwise.report.wording import Summary
@@ -23,14 +27,17 @@ _LONGEST_NAME, _LONGEST_TITLE, _LONGEST_PARAGRAPH = 200, 400, 1500
 _MOST_DOUBTS = 20
 
 
-def write_report(fit: Fit, path: str | os.PathLike[str], given: Given) -> None:
+def write_report(
+    fit: Fit, path: str | os.PathLike[str], given: Given, focus: str | Sensitivity | None = None
+) -> None:
     if fit.design.formula:  # a stream is read more than once
         given = replace(given, data=source_for(fit.design, given.data, rereadable=True))
     with replacing(path) as file:  # opened first, so that a bad path costs no work
-        file.write(_page(Subject(fit, given)).encode())
+        inquiry = examined(fit, focus, given) if isinstance(focus, str) else focus
+        file.write(_page(Subject(fit, given), inquiry).encode())
 
 
-def _page(subject: Subject) -> str:
+def _page(subject: Subject, inquiry: Sensitivity | None) -> str:
     fit, examination, summary = subject.fit, subject.examination, Summary.of(subject.fit)
     doubts = [*map(_as_finding, fit.warnings), *examination.findings]
     errors = Generalisation.of(subject)
@@ -43,6 +50,7 @@ def _page(subject: Subject) -> str:
     return template.render(
         title=_cut(summary.title, _LONGEST_TITLE),
         summary=replace(summary, rows=rows),
+        focus=inquiry and _about_focus(inquiry),
         story=story,
         doubts=doubts[:_MOST_DOUBTS],
         errors=errors,
@@ -50,6 +58,19 @@ def _page(subject: Subject) -> str:
         about_pictures=" ".join([*_about_rows(examination), *excuses]),
         cut=lambda text: _cut(" ".join(text.split("\n")), _LONGEST_PARAGRAPH),
     )
+
+
+def _about_focus(inquiry: Sensitivity) -> dict[str, Any]:
+    caption = (
+        "Lines are intervals under each covariance. Diamonds are the refits that move it most."
+    )
+    return {
+        "name": inquiry.focus,
+        "lead": robustness.lead(inquiry),
+        "sections": robustness.sections(inquiry),
+        "table": robustness.covariance_table(inquiry),
+        "picture": Exhibit.of(intervals.robustness(inquiry), caption),
+    }
 
 
 def _about_rows(examination: Examination) -> list[str]:

@@ -4,24 +4,33 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import IO, Any
 
 import numpy as np
 import polars as pl
 
 from leastwise.errors import UsageError, printable, quoted
+from leastwise.results.group_prediction import GroupPredictions
 from leastwise.results.prediction import Predicted, Predictions
-from leastwise.sources import verbatim
+from leastwise.sources import Chunk, verbatim
 
 # Spreadsheets run a cell that starts with one of these, unless it is just a number.
 _FORMULA_START = r"^(?:\s*[=+\-@＝＋－＠]|[\t\r])"
 _NUMBER = r"^\s*[+\-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+\-]?[0-9]+)?\s*$"
 
 
-def write_predictions(predictions: Predictions, file: IO[bytes]) -> None:
-    for index, part in enumerate(predictions):
-        frame = _frame(part, predictions.keep)
+def write_predictions(predictions: Predictions | GroupPredictions, file: IO[bytes]) -> None:
+    parts = (
+        ((part.rows.read, _results(part)) for part in predictions)
+        if isinstance(predictions, Predictions)
+        else ((chunk, values.to_frame()) for chunk, values in predictions)
+    )
+    write_frames((_beside(chunk, found, predictions.keep) for chunk, found in parts), file)
+
+
+def write_frames(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    for index, frame in enumerate(frames):
         frame = frame.with_columns(
             _as_text(column, file.isatty()) for column in frame if column.dtype == pl.String
         )
@@ -36,7 +45,7 @@ def write_predictions(predictions: Predictions, file: IO[bytes]) -> None:
         file.write(rows.getbuffer())
 
 
-def _frame(part: Predicted, keep: Sequence[str]) -> pl.DataFrame:
+def _results(part: Predicted) -> pl.DataFrame:
     classes = part.fit.design.classes
     if part.margins is not None:
         results = part.interval()
@@ -52,8 +61,12 @@ def _frame(part: Predicted, keep: Sequence[str]) -> pl.DataFrame:
             {"prediction": labels} | {f"p_{label}": share for label, share in shares},
             nan_to_null=True,
         )
-    numbers = pl.Series("row", part.rows.read.positions + 1)
-    copied = [part.rows.read.frame[verbatim(name)].alias(name) for name in dict.fromkeys(keep)]
+    return results
+
+
+def _beside(chunk: Chunk, results: pl.DataFrame, keep: Sequence[str]) -> pl.DataFrame:
+    numbers = pl.Series("row", chunk.positions + 1)
+    copied = [chunk.frame[verbatim(name)].alias(name) for name in dict.fromkeys(keep)]
     for column in copied:
         if column.name in ("row", *results.columns):
             raise UsageError(

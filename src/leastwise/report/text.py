@@ -6,13 +6,16 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import polars as pl
+
 from leastwise.errors import counted, printable
-from leastwise.report.wording import Summary, figure
+from leastwise.report.wording import Summary, figure, p_value
 from leastwise.results import Fit
 
 WIDTH = 80
 _GAP = "  "
 _INTERVAL_COLUMNS = 2
+_HEADINGS = {"p_value": "p", "conf_low": "low", "conf_high": "high", "df_denominator": "df 2"}
 
 
 def summary(fit: Fit, with_warnings: bool = True, exponentiate: bool = False) -> str:
@@ -58,6 +61,19 @@ def scores(found: dict[str, Any]) -> str:
     return sections([lead], table(["score", "value"], rows), confusion)
 
 
+def frame(found: pl.DataFrame) -> list[str]:
+    """A frame of results whose first column has their names. Empty columns are left out."""
+
+    def cell(column: str, value: Any) -> str:
+        if not isinstance(value, float):
+            return "" if value is None else str(value)
+        return p_value(value) if column.startswith("p_") else figure(value)
+
+    names = [one.name for one in found if one.null_count() < found.height]
+    rows = [list(map(cell, names, row)) for row in found[names].rows()]
+    return table([_HEADINGS.get(name, name).replace("_", " ") for name in names], rows)
+
+
 def sections(*groups: list[str]) -> str:
     return "\n\n".join("\n".join(lines) for lines in groups if lines)
 
@@ -70,23 +86,23 @@ def paragraphs(texts: Iterable[str]) -> list[str]:
     ]
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], width: int = WIDTH) -> list[str]:
     """Names on the left and figures on the right. A name that is too long gets its own lines."""
     cells = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = _widths(cells)
-    room = WIDTH - sum(widths[1:]) - len(_GAP) * (len(widths) - 1)
-    if room >= _columns(cells[0][0]):
+    room = width - sum(widths[1:]) - len(_GAP) * (len(widths) - 1)
+    if room >= columns_of(cells[0][0]):
         widths[0] = min(widths[0], room)
     lines = []
     for name, *figures in cells:
-        if _columns(name) > widths[0]:
+        if columns_of(name) > widths[0]:
             lines += textwrap.wrap(name, WIDTH, break_on_hyphens=False)
             name = ""
         padded = [
-            " " * (w - _columns(text)) + text for text, w in zip(figures, widths[1:], strict=True)
+            " " * (w - columns_of(text)) + text for text, w in zip(figures, widths[1:], strict=True)
         ]
-        lines.append(_GAP.join([name + " " * (widths[0] - _columns(name)), *padded]).rstrip())
-    lines.insert(1, "-" * _columns(lines[0]))
+        lines.append(_GAP.join([name + " " * (widths[0] - columns_of(name)), *padded]).rstrip())
+    lines.insert(1, "-" * columns_of(lines[0]))
     return lines
 
 
@@ -107,10 +123,10 @@ def _natural_width(rows: Sequence[Sequence[str]]) -> int:
 
 
 def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
-    return [max(map(_columns, column)) for column in zip(*rows, strict=True)]
+    return [max(map(columns_of, column)) for column in zip(*rows, strict=True)]
 
 
-def _columns(text: str) -> int:
+def columns_of(text: str) -> int:
     if text.isascii():
         return len(text)
     from rich.cells import cell_len

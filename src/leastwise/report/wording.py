@@ -66,6 +66,8 @@ def _lead(fit: Fit, signs: str) -> list[str]:
     first = fit.loss.model_title or f"A linear model with the {fit.loss.name} loss"
     first = "Two-stage least squares" if fit.design.endogenous else first
     first += f" on {counted(census.rows, 'row')}"
+    if settings.where is not None:
+        first += f" where {settings.where}"
     if settings.weights is not None:
         first += f", weighted by {quoted(settings.weights)}"
     if settings.frequency is not None:

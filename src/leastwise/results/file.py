@@ -11,10 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from leastwise import limits
 from leastwise.errors import DataError, LeastwiseError, quoted
 from leastwise.formula import ArrayDesign, FormulaDesign, saving
+from leastwise.formula.absorbed import Absorbed
+from leastwise.formula.labels import Labels, keys_of
 from leastwise.inference.covariance import Covariance
 from leastwise.inference.instruments import InstrumentTests
 from leastwise.inference.statistics import Statistics
@@ -22,9 +25,11 @@ from leastwise.losses.saving import WrongLoss, restored_loss, saved_loss
 from leastwise.matrix.doubledouble import Double, rounded
 from leastwise.outputs import replacing
 from leastwise.results.fit import Fit
+from leastwise.results.groups import Grouped
 from leastwise.results.selected import Selection
 from leastwise.results.settings import Settings
 from leastwise.saved import decode, encode, typed
+from leastwise.sources import Kind
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census, Extent
 
@@ -33,8 +38,9 @@ VERSION = 2
 _REFIT = "Use a good copy of the file, or fit the model again."
 
 
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
-    content = {"format": FORMAT, "version": VERSION, **_encode(fit)}
+def save(fit: Fit | Grouped, path: str | os.PathLike[str]) -> None:
+    parts = _encode(fit) if isinstance(fit, Fit) else _encode_groups(fit)
+    content = {"format": FORMAT, "version": VERSION, **parts}
     content["sha256"] = _checksum(content)
     # One line for each part: easy to look through, and quick for a million coefficients.
     lines = (f' "{key}": {json.dumps(value, allow_nan=False)}' for key, value in content.items())
@@ -45,7 +51,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         file.write(text.encode())
 
 
-def load(path: str | os.PathLike[str], loss: Any = None) -> Fit:
+def load(path: str | os.PathLike[str], loss: Any = None) -> Fit | Grouped:
     content, name = _read(Path(path).expanduser()), quoted(path)
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise DataError(f"{name} is not a leastwise model.\nSave one with `leastwise fit -o`.")
@@ -57,6 +63,8 @@ def load(path: str | os.PathLike[str], loss: Any = None) -> Fit:
     try:
         if content.pop("sha256", None) != _checksum(content) or version not in (1, VERSION):
             raise ValueError("it was edited after it was saved, as its checksum shows")
+        if "groups" in content:
+            return _decode_groups(content, loss)
         return _decode(content if version == VERSION else _from_version_1(content), loss)
     except KeyError as fault:
         raise DataError(f"{name} is damaged: it lacks {quoted(fault.args[0])}.\n{_REFIT}") from None
@@ -142,6 +150,39 @@ def _encode(fit: Fit) -> dict[str, Any]:
         "selection": fit.selection and fit.selection.to_dict(),
         "instrument_tests": fit.instrument_tests and dataclasses.asdict(fit.instrument_tests),
     }
+
+
+def _encode_groups(grouped: Grouped) -> dict[str, Any]:
+    order, by = (
+        grouped.labels.order.tolist(),
+        zip(grouped.by.factors, grouped.labels.cells, strict=True),
+    )
+    return {
+        "by": [
+            {"column": one.inputs[0], "kind": one.kind.value, "levels": cells[order].to_list()}
+            for one, cells in by
+        ],
+        "warnings": list(grouped.warnings),
+        "groups": [grouped.failed.get(code) or _encode(grouped.fit(code)) for code in order],
+    }
+
+
+def _decode_groups(content: dict[str, Any], loss: Any) -> Grouped:
+    """Each group is a fit, or the reason that it has none."""
+    kinds, cells = {}, []
+    for one in typed(content["by"], list):
+        kinds[typed(one["column"], str)] = kind = Kind(one["kind"])
+        cells.append(
+            pl.Series(typed(one["levels"], list[str] if kind is Kind.TEXT else list[float]))
+        )
+    labels = Labels.of(cells)
+    groups = dict(zip(labels.codes(keys_of(cells)).tolist(), content["groups"], strict=True))
+    failed = {code: one for code, one in groups.items() if isinstance(one, str)}
+    fits = {code: _decode(typed(groups[code], dict), loss) for code in groups.keys() - failed}
+    if not fits:
+        raise ValueError("no group has a fit")
+    by, warnings = Absorbed.of_columns(list(kinds), kinds), typed(content["warnings"], tuple[str])
+    return Grouped(by, labels, fits, failed, None, warnings)
 
 
 def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:

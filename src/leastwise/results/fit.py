@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError, quoted
 from leastwise.formula import Design
-from leastwise.inference.covariance import Covariance
+from leastwise.inference.covariance import Covariance, judged
 from leastwise.inference.instruments import InstrumentTests
 from leastwise.inference.statistics import Statistics
 from leastwise.losses import Loss
@@ -30,6 +30,11 @@ _RATIO_COLUMNS = ("estimate", "conf_low", "conf_high")
 def check_level(level: Any) -> None:
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise UsageError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+
+
+def exponentiated(table: dict[str, Floats]) -> dict[str, Floats]:
+    with np.errstate(over="ignore"):
+        return table | {key: np.exp(table[key]) for key in _RATIO_COLUMNS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +93,16 @@ class Fit:
         errors = np.nan if self.covariance is None else self.covariance.std_errors
         return self.by_term(np.where(np.isnan(self.coef.ravel()), np.nan, errors))
 
+    @property
+    def df(self) -> float:
+        """Of Student's t for its tests."""
+        return math.inf if self.covariance is None else self.covariance.df
+
+    @cached_property
+    def places(self) -> Ints:
+        """Of each of `terms` in the flattened `coef`, and so in the covariance's factor."""
+        return self.by_term(np.arange(self.coef.size, dtype=np.float64)).astype(np.intp)
+
     @cached_property
     def slopes(self) -> Floats:
         """[1, x] × outputs, ready to multiply: a dropped term counts for nothing."""
@@ -123,26 +138,9 @@ class Fit:
     def table(self, level: float = 0.95, exponentiate: bool = False) -> dict[str, Floats]:
         """The columns of the coefficient table, NaN where one does not apply."""
         check_level(level)
-        estimates, errors = self.estimates, self.std_errors
-        statistics = p_values = margins = np.full(len(estimates), np.nan)
-        if self.covariance is not None:
-            with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit
-                statistics = estimates / errors
-            p_values = self.covariance.p_values(statistics)
-            margins = errors * self.covariance.critical_value(level)
-        table = {
-            "estimate": estimates,
-            "std_error": errors,
-            "statistic": statistics,
-            "p_value": p_values,
-            "conf_low": estimates - margins,
-            "conf_high": estimates + margins,
-            "standardized": self._standardized(),
-        }
-        if exponentiate and self.ratio_title:
-            with np.errstate(over="ignore"):
-                table |= {key: np.exp(table[key]) for key in _RATIO_COLUMNS}
-        return table
+        table = judged(self.estimates, self.std_errors, self.df, level)
+        table["standardized"] = self._standardized()
+        return exponentiated(table) if exponentiate and self.ratio_title else table
 
     def to_dict(self, exponentiate: bool = False) -> dict[str, Any]:
         statistics = {name: one for name, one in vars(self.statistics).items() if name != "rank"}

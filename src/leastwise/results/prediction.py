@@ -14,16 +14,16 @@ from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Mask
 from leastwise.dataset import Given, Rows, reopened
+from leastwise.dataset.dataset import require_rows
 from leastwise.errors import DataError, UsageError, counted, listed, option, quoted
 from leastwise.inference.mean_error import MeanError
 from leastwise.inference.metrics import Confusion, SquaredErrors, errors_of
 from leastwise.results.fit import Fit, check_level
 from leastwise.running.cluster import runner_for
 from leastwise.running.stream import merge
+from leastwise.summaries.census import Census
 
 INTERVALS = ("confidence", "prediction")
-# An input is well outside the training range when it passes an end by this share of the range.
-_MARGIN = 0.25
 _MOST_COLUMNS_NAMED = 5
 
 
@@ -91,7 +91,7 @@ class Predictions:
             "batch_rows": self.batch_rows,
         }
         data = reopened(fit.design, Given(self.data), with_response=False, **options)
-        doubts = _Doubts()
+        doubts = Doubts()
         for predicted, more in data.rows().map(partial(self._predict, critical)):
             doubts += more
             yield predicted
@@ -105,13 +105,13 @@ class Predictions:
                 "some terms have no standard error, so intervals that rest on them are too narrow."
             )
 
-    def _predict(self, critical: float, rows: Rows) -> tuple[Predicted, _Doubts]:
+    def _predict(self, critical: float, rows: Rows) -> tuple[Predicted, Doubts]:
         fit, margins = self.fit, None
         if self.interval is not None:
             assert fit.covariance is not None
             noise = (fit.statistics.sigma or 0.0) ** 2 if self.interval == "prediction" else 0.0
             margins = critical * np.sqrt(fit.covariance.of_scores(rows.batch.x) + noise)
-        return Predicted(fit, rows, fit.scores(rows.batch), margins), _Doubts.of(fit, rows)
+        return Predicted(fit, rows, fit.scores(rows.batch), margins), Doubts.of(fit, rows)
 
     def _critical_value(self) -> float:
         if self.interval is None:
@@ -158,6 +158,7 @@ def score(
     y: Any = None,
     *,
     unseen: str = "error",
+    where: str | None = None,
     batch_rows: int | None = None,
     client: Any = None,
 ) -> tuple[dict[str, Any], list[str]]:
@@ -166,17 +167,19 @@ def score(
     data = reopened(
         fit.design,
         Given(data, y),
-        counted_by or None,
+        counted_by | ({} if where is None else {"where": where}) or None,
         loss=fit.loss,
         optional=counted_by,
         unseen=unseen,
         batch_rows=batch_rows,
         runner=runner_for(client),
     )
-    errors, losses, dropped, doubts = data.rows().sum(partial(_score, fit))
+    errors, losses, census, doubts = data.rows().sum(partial(_score, fit))
+    if census.excluded and not census.dropped:
+        require_rows(census)
     if not errors.rows:
         raise DataError("no rows can be scored: there are none, or each has a missing cell.")
-    counts = {"n_obs": errors.rows, "n_dropped": dropped}
+    counts = {"n_obs": errors.rows, "n_dropped": census.dropped}
     if fit.loss.metric == "loss":
         counts = {"loss": float(losses.mean[0])} | counts
         if fit.loss.has_deviance:
@@ -186,7 +189,7 @@ def score(
 
 def _score(
     fit: Fit, rows: Rows
-) -> tuple[SquaredErrors | Confusion, MeanError | None, int, _Doubts]:
+) -> tuple[SquaredErrors | Confusion, MeanError | None, Census, Doubts]:
     loss, batch, scores, losses = fit.loss, rows.batch, fit.scores(rows.batch), None
     if loss.metric == "loss":
         values = loss.held_out_value(batch.y, scores, loss), 2 * loss.value(batch.y, scores)
@@ -194,25 +197,24 @@ def _score(
     return (
         errors_of(loss, batch, scores, batch.weights),
         losses,
-        rows.census.dropped,
-        _Doubts.of(fit, rows),
+        rows.census,
+        Doubts.of(fit, rows),
     )
 
 
 @dataclass(frozen=True)
-class _Doubts:
+class Doubts:
     outside: Counter[int] = field(default_factory=Counter)  # rows, by input column
     unsettled: int = 0  # rows that depend on a dropped term
     without_effects: int = 0
 
     @classmethod
-    def of(cls, fit: Fit, rows: Rows) -> _Doubts:
+    def of(cls, fit: Fit, rows: Rows) -> Doubts:
         outside, unsettled, x = Counter[int](), 0, rows.batch.x
         trained = fit.census.extent
         # Sparse arrays have no ranges, and may meet a model of dense ones or the reverse.
         if trained is not None and len(trained.low) == len(rows.extent.low):
-            margin = _MARGIN * (trained.high - trained.low)
-            low, high = trained.low - margin, trained.high + margin
+            low, high = trained.widened()
             for j in np.flatnonzero((rows.extent.low < low) | (rows.extent.high > high)).tolist():
                 values = rows.number(j)
                 outside[j] = int(np.count_nonzero((values < low[j]) | (values > high[j])))
@@ -224,8 +226,8 @@ class _Doubts:
             unsettled = int(np.count_nonzero(breaches > 1e-6 * sizes))
         return cls(outside, unsettled, rows.census.unsettled)
 
-    def __add__(self, other: _Doubts) -> _Doubts:
-        return _Doubts(*merge((*vars(self).values(),), (*vars(other).values(),)))
+    def __add__(self, other: Doubts) -> Doubts:
+        return Doubts(*merge((*vars(self).values(),), (*vars(other).values(),)))
 
     def warnings(self, fit: Fit) -> list[str]:
         found = []

@@ -12,7 +12,7 @@ from typing import Any
 from leastwise.errors import UsageError, listed, option, quoted
 from leastwise.inference.sandwich import SANDWICHES
 
-ROLES = ("weights", "frequency", "cluster", "time")  # the arguments that name columns
+ROLES = ("weights", "frequency", "cluster", "time", "where")  # the arguments that name columns
 # What other programs call a covariance, without its hyphens and spaces.
 _SPELLINGS = {
     "robust": "hc1",
@@ -35,6 +35,7 @@ class Settings:
     frequency: str | None = None
     time: str | None = None
     lags: int | None = None
+    where: str | None = None  # the condition on the rows that are fitted
 
     def __post_init__(self) -> None:
         if isinstance(ways := self.cluster, list | tuple) and all(

@@ -55,7 +55,7 @@ def selected(formula: str, data: Any, request: Request, strategy: Strategy, sche
         )
 
     def work() -> Fit:
-        [planned] = request.tables([parsed], source, scheme.column)
+        [planned] = request.tables([parsed], source, fold=scheme.column)
         is_optional = strategy.size is not None and scheme.folds is None and scheme.column is None
         if strategy.criterion == "cv":
             # Test errors that were not asked for, and decide nothing, must not stand in the way.

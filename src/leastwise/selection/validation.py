@@ -51,7 +51,7 @@ def compared(formulas: Any, data: Any, request: Request, scheme: Scheme) -> Test
     # Clustered rows with no label are left out, as from a fit, but no error is worked out.
     plain = replace(request, settings=request.settings.classical)
     return revising_kinds(
-        source, lambda: _compared(request.tables(parsed, source, scheme.column), scheme, plain)
+        source, lambda: _compared(request.tables(parsed, source, fold=scheme.column), scheme, plain)
     )
 
 

@@ -99,6 +99,26 @@ class Bread:
         return np.vstack([self.basis @ part for part in np.split(factor, self.outputs)])
 
 
+@dataclass(frozen=True)
+class Dummies:
+    """Those of absorbed categories: they have no columns, and yet use up degrees of freedom."""
+
+    rank: int = 0
+    levels: Sequence[int] = ()  # of each category
+    # For each way of clustering and each category: whether every level lies within one cluster.
+    nestings: Sequence[Sequence[bool]] = ()
+
+    @property
+    def crossed(self) -> list[int]:
+        """The categories that are nested in no way of clustering."""
+        return [j for j in range(len(self.levels)) if not any(way[j] for way in self.nestings)]
+
+    @property
+    def clustered_rank(self) -> int:
+        """A category that is nested in the clusters costs clustered errors nothing."""
+        return bool(self.levels) + sum(self.levels[j] - 1 for j in self.crossed)
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """What every solver returns."""
@@ -121,8 +141,7 @@ class Estimate:
     products: CrossProducts | None = None  # of a direct fit, with a column for every level
     history: History | None = None
     state: dict[str, Any] | None = None  # for `Problem.resume`
-    absorbed_rank: int = 0  # of the dummies that have no columns
-    clustered_rank: int = 0  # as much of that as counts against clustered errors
+    absorbed: Dummies = Dummies()
 
 
 class Trace:

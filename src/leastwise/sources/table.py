@@ -61,6 +61,10 @@ class Chunk:
         return self.frame.height
 
     @property
+    def nbytes(self) -> int:
+        return int(self.frame.estimated_size())
+
+    @property
     def positions(self) -> NDArray[np.int64]:
         """Each row's place in the whole table, from 0."""
         return self.position + (np.arange(len(self)) if self.kept is None else self.kept)

@@ -41,6 +41,11 @@ class Extent:
             np.maximum(high, block.max(axis=0).reshape(-1, width).max(axis=0), out=high)
         return cls(low, high)
 
+    def widened(self) -> tuple[Floats, Floats]:
+        """The bounds beyond which a value is well outside the range."""
+        margin = (self.high - self.low) / 4
+        return self.low - margin, self.high + margin
+
     def __add__(self, other: Extent) -> Extent:
         return Extent(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
@@ -53,6 +58,7 @@ class Census:
     gaps: Counter[str] = field(default_factory=Counter)  # missing cells by column
     extent: Extent | None = None  # of the numeric inputs, in the fitted rows
     unsettled: int = 0  # of the dropped: those for whose absorbed levels a model has no effect
+    excluded: int = 0  # by `where`
 
     def for_inputs(self, wanted: Sequence[str], present: Sequence[str]) -> Census:
         """With the extent of some of its inputs, or of all in another order."""
@@ -68,4 +74,5 @@ class Census:
             self.gaps + other.gaps,
             self.extent + other.extent if self.extent and other.extent else None,
             self.unsettled + other.unsettled,
+            self.excluded + other.excluded,
         )

@@ -77,15 +77,15 @@ class Groups:
 
     def summed(self, **more: Floats) -> GroupSums:
         """The gradients, and any `more` sums."""
-        gradients = np.hstack([self._columns(slopes) for slopes in self.slopes.T])
+        gradients = np.hstack([self.columns(slopes) for slopes in self.slopes.T])
         return GroupSums(self.keys, {"gradients": gradients, **more})
 
     def fitted(self) -> dict[str, Floats]:
         """The sums that tell whether the model fits a group's mean exactly."""
         if self.bread.outputs > 1:
             return {}
-        squares = self._totals(self.slopes[:, 0] ** 2)
-        return {"columns": self._columns(self.curvatures), "squares": squares}
+        squares = self.totals(self.slopes[:, 0] ** 2)
+        return {"columns": self.columns(self.curvatures), "squares": squares}
 
     def pooling(self, values: Floats) -> Any:
         """Groups × rows, with each row's value in its group's place."""
@@ -93,7 +93,7 @@ class Groups:
 
         return csc_array((values, self._members, self._starts), (len(self.keys), len(values)))
 
-    def _totals(self, values: Floats) -> Any:
+    def totals(self, values: Floats) -> Any:
         return np.bincount(self._members, values, len(self.keys))
 
     @cached_property
@@ -101,11 +101,11 @@ class Groups:
         x = self.batch.x
         return np.subtract(x.dense, self.bread.origin[1 + x.dense_at], order="C")
 
-    def _columns(self, values: Floats) -> Floats:
+    def columns(self, values: Floats) -> Floats:
         """Σ v ([1, x] − origin) in each group."""
         x, origin, pooling = self.batch.x, self.bread.origin[1:], self.pooling(values)
         sums = np.zeros((len(self.keys), 1 + x.width))
-        sums[:, 0] = self._totals(values)
+        sums[:, 0] = self.totals(values)
         if x.block:
             sums[:, 1:] = (pooling @ x.sparse).toarray() - np.outer(sums[:, 0], origin)
         sums[:, 1 + x.dense_at] = pooling @ self._centred

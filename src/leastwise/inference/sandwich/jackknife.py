@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from leastwise import tuning
+from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError, option
 from leastwise.inference.sandwich.clustered import PLACEBO, count_clusters, ways_of
 from leastwise.inference.sandwich.groups import Groups, GroupSums
@@ -32,23 +33,37 @@ class Jackknife:
     """
 
     def meat(self, bread: Bread, batches: Stream[Batch], counts: Counts) -> Meat:
+        found = Deletions.of(bread, batches, counts.rows)
+        clusters, unknown = len(found.keys), moved_by(bread, found.pinned)
+        matrix = (clusters - 1) / clusters * (found.steps.T @ found.steps)
+        return Meat(matrix, clusters - 1, clusters, unknown=unknown, doubts={_ESSENTIAL: unknown})
+
+
+@dataclass(frozen=True, eq=False)
+class Deletions:
+    keys: Ints  # of the clusters
+    steps: Floats  # for each, the whitened change in the coefficients without it
+    pinned: Floats  # the whitened directions that one cluster alone determines
+    owners: Ints  # the place of that cluster
+
+    @classmethod
+    def of(cls, bread: Bread, batches: Stream[Batch], rows: int) -> Deletions:
         rank = bread.whitener.shape[1]
-        if counts.rows * rank**2 > _MOST_CELLS:
+        if rows * rank**2 > _MOST_CELLS:
             _check_size(len(batches.sum(_keys)), rank)
         sums = batches.sum(partial(_tables, bread))
-        clusters, steps, hats = count_clusters(sums), sums.scores(bread), sums.sums["hats"]
+        count_clusters(sums)
+        steps, hats = sums.scores(bread), sums.sums["hats"]
         # The traces sum to the rank, so few clusters can be near a leverage of 1.
-        is_heavy = np.trace(hats, axis1=1, axis2=2) > 0.5
-        values, vectors = np.linalg.eigh(hats[is_heavy])
+        heavy = np.flatnonzero(np.trace(hats, axis1=1, axis2=2) > 0.5)
+        values, vectors = np.linalg.eigh(hats[heavy])
         is_pinned = values > LEVERAGE_OF_ONE
-        along = np.einsum("gij,gi->gj", vectors, steps[is_heavy])
+        along = np.einsum("gij,gi->gj", vectors, steps[heavy])
         along /= np.where(is_pinned, np.inf, 1 - values)
-        steps[is_heavy], hats[is_heavy] = np.einsum("gij,gj->gi", vectors, along), 0.0
+        steps[heavy], hats[heavy] = np.einsum("gij,gj->gi", vectors, along), 0.0
         rests = np.subtract(np.eye(rank), hats, out=hats)
         steps[:] = np.linalg.solve(rests, steps[..., None])[..., 0]
-        unknown = moved_by(bread, vectors.transpose(0, 2, 1)[is_pinned])
-        matrix = (clusters - 1) / clusters * (steps.T @ steps)
-        return Meat(matrix, clusters - 1, clusters, unknown=unknown, doubts={_ESSENTIAL: unknown})
+        return cls(sums.keys, steps, vectors.mT[is_pinned], heavy[is_pinned.nonzero()[0]])
 
 
 def _keys(batch: Batch) -> GroupSums:

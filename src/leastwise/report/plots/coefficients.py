@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from leastwise.arrays import Floats
 from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import BLUE, GREY, INK, RED, Key
+from leastwise.report.plots.intervals import in_rows
 from leastwise.results import Fit
 from leastwise.results.selected import Selection
 from leastwise.selection.metrics import METRICS
@@ -35,15 +36,10 @@ def estimates(fit: Fit, standardized: bool, aliases: Mapping[str, str]) -> Figur
         title = f"The {_MOST_TERMS} largest of {len(shown):,} coefficients"
         shown = shown[np.argpartition(-np.abs(values[shown]), _MOST_TERMS)[:_MOST_TERMS]]
         shown = shown[np.argsort(-values[shown], kind="stable")]
-    values, margins, places = values[shown], margins[shown], np.arange(len(shown))
-
-    axes = canvas.blank(canvas.height_for(len(shown)))
+    values, margins = values[shown], margins[shown]
+    names = [aliases.get(name, name) for name in map(fit.term, shown.tolist())]
+    axes, key = in_rows(names, values, values - margins, values + margins)
     axes.axvline(0, color=GREY, linewidth=1)
-    key: Key = [(canvas.dots(axes, values, places, among=0, alpha=1), "estimate")]
-    if np.isfinite(margins).any():
-        bars = axes.hlines(places, values - margins, values + margins, BLUE, linewidth=1.6)
-        key.append((bars, "95% interval"))
-    canvas.name_rows(axes, [aliases.get(name, name) for name in map(fit.term, shown.tolist())])
     label = "standardised coefficient" if standardized else "coefficient"
     return canvas.finished(axes, title, label, "term", key if key[1:] else None)
 

@@ -193,7 +193,7 @@ def _deal(slots: Slots, keys: Ints, bounds: Ints, spare: int, batch: Batch) -> l
 
 
 def _join(unknowns: int, shares: Sequence[Batch]) -> Bucket:
-    rows = joined(shares)
+    rows = replace(joined(shares), places=np.concatenate([one.positions for one in shares]))
     assert rows.roles.absorbed is not None
     firsts = rows.roles.absorbed[:, 0]
     if is_grouped := bool(len(rows) and firsts[0] >= unknowns):

@@ -19,6 +19,7 @@ from leastwise.running.stream import Stream
 from leastwise.solvers.absorbing.buckets import Bucket, Pattern, Slots, bucketed
 from leastwise.solvers.absorbing.islands import Islands
 from leastwise.solvers.absorbing.nesting import Nesting
+from leastwise.solvers.problem import Dummies
 from leastwise.summaries import CrossProducts
 
 NOT_INSTRUMENTS = (
@@ -112,20 +113,12 @@ class Panel:
         return self.buckets.map(partial(less, self.origin))
 
     @property
-    def rank(self) -> int:
-        """Of the dummies: exact for two categories, and at most this for more."""
+    def dummies(self) -> Dummies:
+        """Their rank is exact for two categories, and at most this for more."""
         levels, islands = self._levels, self._islands.get((0, 1))
         more = 0 if islands is None else len(np.unique(islands[0][self._is_alive(0)])) - 1
-        return sum(levels) - (len(levels) - 1) - more
-
-    @property
-    def clustered_rank(self) -> int:
-        """A category that is nested in the clusters costs clustered errors nothing."""
-        return 1 + sum(count - 1 for j, count in enumerate(self._levels) if not self.is_nested(j))
-
-    def is_nested(self, category: int) -> bool:
-        """Whether each of its levels lies within one cluster, in some way of clustering."""
-        return any(way[self.slots.order.index(category)].holds for way in self._survey[2])
+        nestings = [[way[j].holds for j in np.argsort(self.slots.order)] for way in self._survey[2]]
+        return Dummies(sum(levels) - (len(levels) - 1) - more, levels, nestings)
 
     def effects(
         self, unknowns: Floats, of_groups: Sequence[tuple[Ints, Floats]], constant: float

@@ -1,23 +1,35 @@
-"""Wald tests under a model's own covariance: of any linear restrictions, and of each term."""
+"""Wald tests under a model's own covariance: of any restrictions, and of each term."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from leastwise.answers.delta import delta_method
+from leastwise.answers.hypotheses import restrictions
 from leastwise.arrays import Floats, Ints
-from leastwise.diagnostics.hypotheses import restrictions
 from leastwise.errors import UsageError, counted, listed, option, printable, quoted
 from leastwise.inference.covariance import Covariance
 from leastwise.results import Fit
+from leastwise.results.fit import check_level
 
 # A direction whose variance is under the square of this, given the others, has none.
 _SINGULAR = 1e-7
+ANOVA: dict[str, Any] = {
+    "term": pl.String,
+    "sum_of_squares": pl.Float64,
+    "df": pl.Int64,
+    "df_denominator": pl.Int64,
+    "statistic": pl.Float64,
+    "p_value": pl.Float64,
+    "test": pl.String,
+    "type": pl.String,
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,6 +43,9 @@ class WaldTest:
     p_value: float
     estimate: float | None = None  # of the left side less the right, for one restriction
     std_error: float | None = None
+    conf_low: float | None = None
+    conf_high: float | None = None
+    level: float = 0.95  # of that interval
 
     def __repr__(self) -> str:
         law = f"chi-squared({self.df})"
@@ -46,21 +61,26 @@ class WaldTest:
             return sentence
         return (
             f"{sentence} Its left side less its right is {self.estimate:.4g}, "
-            f"with a standard error of {self.std_error:.4g}."
+            f"with a standard error of {self.std_error:.4g} "
+            f"({100 * self.level:g}% interval {self.conf_low:.4g} to {self.conf_high:.4g})."
         )
 
+    def to_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
 
-def wald_test(fit: Fit, hypothesis: str | Sequence[str]) -> WaldTest:
+
+def wald_test(fit: Fit, hypothesis: str | Sequence[str], level: float = 0.95) -> WaldTest:
     """For R b = q:  W = (R b − q)ᵀ (R V Rᵀ)⁻¹ (R b − q), and F = W / the number of restrictions."""
-    covariance = _covariance(fit)
-    rows = restrictions(hypothesis, fit.terms)
+    check_level(level)
+    covariance = covariance_of(fit)
+    rows, used = restrictions(hypothesis, fit.terms, fit.estimates)
     text = hypothesis if isinstance(hypothesis, str) else ", ".join(hypothesis)
-    used = np.flatnonzero(rows[:, :-1].any(axis=0))
-    _check_terms(fit, used)
+    check_terms(fit, used)
     _check_independent(text, rows[:, np.r_[used, -1]])
     gaps = rows[:, used] @ fit.estimates[used] + rows[:, -1]
-    places = fit.by_term(np.arange(fit.coef.size, dtype=np.float64)).astype(np.intp)
-    factor = rows[:, used] @ covariance.factor[places[used]]
+    jacobian = np.zeros((len(rows), fit.coef.size))
+    jacobian[:, fit.places[used]] = rows[:, used]
+    factor = jacobian @ covariance.factor
     whitened = _whitened(gaps, factor, covariance)
     if whitened is None:
         raise UsageError(
@@ -68,8 +88,25 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str]) -> WaldTest:
             "clusters than restrictions.\nTest fewer restrictions at once."
         )
     statistic, p_value = _judged(whitened, covariance)
-    single = (float(gaps[0]), float(np.linalg.norm(factor))) if len(gaps) == 1 else (None, None)
-    return WaldTest(text.strip(), statistic, len(gaps), _denominator(covariance), p_value, *single)
+    test = WaldTest(text.strip(), statistic, len(gaps), _denominator(covariance), p_value)
+    if len(gaps) > 1:
+        return test
+    table = delta_method(fit, gaps, jacobian, level)
+    single = {name: float(table[name][0]) for name in table.keys() - {"statistic", "p_value"}}
+    return replace(test, level=level, **single)  # type: ignore[arg-type]
+
+
+def jointly(fit: Fit, places: Ints) -> WaldTest | None:
+    """That the coefficients at these places of `terms` are all 0; None if that cannot be tested."""
+    covariance = covariance_of(fit)
+    if np.isnan(fit.std_errors[places]).any():
+        return None
+    whitened = _whitened(fit.estimates[places], covariance.factor[fit.places[places]], covariance)
+    if whitened is None:
+        return None
+    statistic, p_value = _judged(whitened, covariance)
+    text = " = ".join([*map(fit.term, places.tolist()), "0"])
+    return WaldTest(text, statistic, len(places), _denominator(covariance), p_value)
 
 
 def anova(fit: Fit) -> pl.DataFrame:
@@ -77,7 +114,7 @@ def anova(fit: Fit) -> pl.DataFrame:
 
     Its statistic is that of the term and those interactions together, less that of them alone.
     """
-    covariance, terms, coef = _covariance(fit), fit.design.terms, fit.coef.ravel()
+    covariance, terms, coef = covariance_of(fit), fit.design.terms, fit.coef.ravel()
     places = np.arange(coef.size).reshape(fit.coef.shape)[:, 1:]
     fitted = [(at := places[:, term.columns].ravel())[~np.isnan(coef[at])] for term in terms]
     interactions = [
@@ -95,13 +132,10 @@ def anova(fit: Fit) -> pl.DataFrame:
                 row["statistic"], row["p_value"] = _judged(whitened, covariance)
                 row["sum_of_squares"] = sigma and float(whitened @ whitened) * sigma**2
         table.append(row | {"test": "F" if denominator else "chi-squared", "type": "II"})
-    schema: dict[str, Any] = {"term": pl.String, "sum_of_squares": pl.Float64}
-    schema |= {"df": pl.Int64, "df_denominator": pl.Int64, "statistic": pl.Float64}
-    schema |= {"p_value": pl.Float64, "test": pl.String, "type": pl.String}
-    return pl.DataFrame(table, schema=schema)
+    return pl.DataFrame(table, schema=ANOVA)
 
 
-def _covariance(fit: Fit) -> Covariance:
+def covariance_of(fit: Fit) -> Covariance:
     if not np.isfinite(fit.estimates).any():
         raise UsageError("this model has no coefficient to test.\nAdd a term that varies.")
     if fit.covariance is None:
@@ -137,7 +171,7 @@ def _judged(whitened: Floats, covariance: Covariance) -> tuple[float, float]:
     return squares / count, float(fdtrc(count, covariance.df, squares / count))
 
 
-def _check_terms(fit: Fit, used: Ints) -> None:
+def check_terms(fit: Fit, used: Ints) -> None:
     if dropped := [fit.terms[j] for j in used if np.isnan(fit.estimates[j])]:
         raise UsageError(
             f"the fit dropped {listed(dropped)}, which the rest of the model repeats, so there is "

@@ -1,0 +1,1 @@
+"""What a fit says beyond its coefficients: tests, effects, comparisons and robustness."""

@@ -1,0 +1,158 @@
+"""Averages over the rows of some data, perhaps in groups and with some inputs held at a value."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leastwise import tuning
+from leastwise.answers.scenarios import Scenarios, with_value
+from leastwise.arrays import Floats
+from leastwise.dataset import Dataset, Given, reopened
+from leastwise.dataset.dataset import require_rows
+from leastwise.dataset.groups import Grouping, runs_of, taken
+from leastwise.dataset.reopening import source_for
+from leastwise.errors import UsageError, nearest, quoted
+from leastwise.formula.absorbed import Absorbed
+from leastwise.formula.levels import as_level, spelled
+from leastwise.results import Fit
+from leastwise.running.cluster import runner_for
+from leastwise.sources import Chunk
+from leastwise.summaries.census import Census
+
+_MOST_SETTINGS = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Average:
+    setting: dict[str, Any]  # the level of `by`, and the values of `at` that were given as lists
+    values: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Averaging:
+    fit: Fit
+    data: Any
+    at: Mapping[str, Any] | None = None
+    by: str | None = None
+    batch_rows: int | None = None
+    client: Any = None
+
+    def of(self, summarise: Callable[[Scenarios], Floats]) -> tuple[list[Average], list[str]]:
+        """The means of what `summarise` sums, and the warnings of reading."""
+        data, grid = self._opened(), self._grid()
+        by = Grouping.of(data).by if self.by else None
+        census, sums = data.pieces.sum(partial(_sums, self.fit, data.coder, by, grid, summarise))
+        require_rows(census)
+        varied = [name for name, value in (self.at or {}).items() if _is_list(value)]
+        found = []
+        for level in sorted(sums.totals):
+            weight, totals = sums.totals[level]
+            group = {} if by is None else {str(self.by): spelled(level[0], by.factors[0].kind)}
+            for point, values in zip(grid, totals, strict=True):
+                shown = {name: spelled(point[name], self.fit.design.kind(name)) for name in varied}
+                found.append(Average(group | shown, values / weight))
+        return found, data.reading_warnings
+
+    def level(self, name: str, value: Any) -> Any:
+        """A value that a user gave for an input."""
+        design = self.fit.design
+        if name not in design.inputs:
+            raise UsageError(
+                f"the model has no input {quoted(name)}.\n{nearest(name, design.inputs)}"
+            )
+        value = value.item() if isinstance(value, np.generic) else value
+        plain = value if isinstance(value, int | float) else str(value)
+        if (level := as_level(plain, design.kind(name))) is None:
+            raise UsageError(
+                f"{quoted(name)} holds {design.kind(name)}s, and {quoted(value)} is not one.\n"
+                "Give it a value such as the data has."
+            )
+        return level
+
+    def _grid(self) -> list[dict[str, Any]]:
+        if not isinstance(self.at, Mapping | None):
+            raise UsageError(
+                "at gives values to inputs.\nPass a dict, such as at={'age': [30, 50]}."
+            )
+        choices = [
+            [(name, self.level(name, one)) for one in (value if _is_list(value) else [value])]
+            for name, value in (self.at or {}).items()
+        ]
+        if not 0 < np.prod([len(one) for one in choices]) <= _MOST_SETTINGS:
+            raise UsageError(
+                f"at must make from 1 to {_MOST_SETTINGS:,} settings.\nChange its lists."
+            )
+        return list(map(dict, itertools.product(*choices)))
+
+    def _opened(self) -> Dataset:
+        """Where the data have the fit's response and roles, only rows that it could use count."""
+        fit, design = self.fit, self.fit.design
+        data, roles, with_response = self.data, {}, False
+        if not isinstance(self.by, str | None):
+            raise UsageError("by must be the name of a column.\nAdd it to the data.")
+        if design.formula:
+            data, roles = source_for(design, data, rereadable=True), fit.settings.roles
+            with_response = {*design.response_inputs} <= {*data.header(design.inputs)}
+        return reopened(
+            design,
+            Given(data),
+            roles | ({"by": [self.by]} if self.by else {}),
+            with_response=with_response,
+            optional=list(roles),
+            batch_rows=self.batch_rows,
+            runner=runner_for(self.client),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Sums:
+    totals: dict[tuple[Any, ...], tuple[float, Floats]]  # by level: the weight, and the sums
+
+    def __add__(self, other: _Sums) -> _Sums:
+        totals = dict(self.totals)
+        for level, (weight, sums) in other.totals.items():
+            before = totals.get(level, (0.0, 0.0))
+            totals[level] = before[0] + weight, before[1] + sums
+        return _Sums(totals)
+
+
+def _sums(
+    fit: Fit,
+    coder: Any,
+    by: Absorbed | None,
+    grid: Sequence[dict[str, Any]],
+    summarise: Callable[[Scenarios], Floats],
+    piece: Any,
+) -> tuple[Census, _Sums]:
+    chunk, census = coder.admit(piece, measured=False)
+    if not isinstance(chunk, Chunk):  # an array
+        chunk = Chunk(coder.inputs(chunk, np.arange(len(chunk))), "X", 0, 0)
+    frequency, total = getattr(coder, "roles", {}).get("frequency"), _Sums({})
+    codes: Any = np.zeros(len(chunk), dtype=np.intp)
+    if by is not None:
+        grouping = Grouping(coder, by)
+        codes = grouping.codes(grouping.labels(chunk), chunk)
+    for _, rows in runs_of(codes):
+        for run in tuning.runs(len(rows), 4 * tuning.block_rows(fit.coef.size, 1024)):
+            own = taken(chunk, rows[run])
+            level = by.levels(by.cells(taken(own, np.arange(1))))[0] if by else ()
+            weights = own.frame[frequency].to_numpy() * 1.0 if frequency else np.ones(len(own))
+            sums = [summarise(Scenarios(fit, _held(own, point), weights)) for point in grid]
+            total += _Sums({level: (float(weights.sum()), np.array(sums))})
+    return replace(census, extent=None), total
+
+
+def _held(chunk: Chunk, point: dict[str, Any]) -> Chunk:
+    for name, value in point.items():
+        chunk = with_value(chunk, name, value)
+    return chunk
+
+
+def _is_list(value: Any) -> bool:
+    return not isinstance(value, str) and hasattr(value, "__len__")

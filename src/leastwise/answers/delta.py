@@ -1,0 +1,22 @@
+"""The delta method, from which every answer has its standard error."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.inference.covariance import judged
+from leastwise.results import Fit
+
+
+def delta_method(fit: Fit, estimates: Floats, jacobian: Floats, level: float) -> dict[str, Floats]:
+    """The table of functions g(b) with these values and gradients J: their covariance is J V Jᵀ.
+
+    J has a column for each entry of `fit.coef`. A row of NaN stands for an error that is unknown.
+    """
+    errors, covariance = np.full(len(estimates), np.nan), fit.covariance
+    if covariance is not None:
+        errors = np.linalg.norm(jacobian @ covariance.factor, axis=1)
+        if covariance.unknown is not None:
+            errors[jacobian[:, covariance.unknown].any(axis=1)] = np.nan
+    return judged(estimates, np.where(np.isnan(estimates), np.nan, errors), fit.df, level)

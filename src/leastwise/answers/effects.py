@@ -1,0 +1,279 @@
+"""Average effects, means and contrasts: all are sums of predictions, from one pass."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.answers.averaging import Average, Averaging
+from leastwise.answers.delta import delta_method
+from leastwise.answers.scenarios import Part, Scenarios, is_linear, outcomes_of
+from leastwise.arrays import Floats
+from leastwise.errors import UsageError, listed, nearest, option, quoted
+from leastwise.formula.factors import Role
+from leastwise.formula.layout import axis_of
+from leastwise.formula.levels import spelled
+from leastwise.formula.syntax import Name
+from leastwise.results import Fit
+from leastwise.results.fit import check_level
+
+_MOST_LEVELS_PAIRED = 200
+# Each is a name, and outcomes × [an estimate, its gradient].
+_Rows = Iterator[tuple[str, Floats]]
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    title: str
+    frame: pl.DataFrame
+    names: list[str]  # one for each row, with its setting
+    warnings: list[str]
+    level: float
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = self.frame.select(pl.col(pl.Float64).replace([np.inf, -np.inf], None))
+        keyed = {one.name: dict(zip(self.names, one, strict=True)) for one in figures}
+        return keyed | {"level": self.level, "warnings": self.warnings}
+
+
+@dataclass(frozen=True, eq=False)
+class _Input:
+    part: Part
+    title: str
+    levels: dict[str, Any]  # by their spelling, the baseline first; for a number, none or 0 and 1
+    spread: float | None = None  # of a number
+
+    def predictions(self, scenarios: Scenarios) -> list[Floats]:
+        return [scenarios.prediction(self.part, level) for level in self.levels.values()]
+
+
+def averaged(
+    fit: Fit, kind: str, column: Any, data: Any, at: Any, by: Any, level: float, **reading: Any
+) -> Answers:
+    """The "effects"; or the "means" or the "contrasts" of a column."""
+    check_level(level)
+    averaging = Averaging(fit, data, at, by, **reading)
+    if kind == "effects":
+        return _effects(averaging, level)
+    return _means(averaging, column, level, pairs=kind == "contrasts")
+
+
+def _effects(averaging: Averaging, level: float) -> Answers:
+    fit, inputs = averaging.fit, _inputs(averaging.fit)
+    averages, warnings = averaging.of(partial(_effect_sums, inputs))
+    starts = np.cumsum([0, *(len(one.levels) + 2 * (one.spread is not None) for one in inputs)])
+    # An input is 0 or 1 if it is so in all the rows, and not just in a group.
+    strays = np.sum([one.values[:, 0, 0] for one in averages], axis=0)
+    unsmooth: dict[str, None] = {}
+
+    def rows(average: Average) -> _Rows:
+        for one, start, stop in zip(inputs, starts, starts[1:], strict=False):
+            sums = average.values[start:stop]
+            if one.spread is None:
+                for label, mean in list(zip(one.levels, sums, strict=True))[1:]:
+                    yield f"{one.title}[T.{label}]", mean - sums[0]
+            elif one.levels and not strays[stop - 1]:
+                yield one.title, sums[1] - sums[0]
+            elif np.isnan(sums[-2]).any() or not sums[-2].any():
+                unsmooth[one.title] = None
+                yield one.title, sums[-2] * np.nan
+            else:
+                yield one.title, sums[-2]
+
+    found = _answers(fit, "Average effects", averages, rows, level, is_difference=True)
+    if unsmooth:
+        warnings = [
+            *warnings,
+            f"there is no slope in {listed(unsmooth)}: the prediction moves in steps, or is not "
+            "defined on both sides of some rows.\nCompare values of it with `contrasts` and "
+            f"{option('at')}.",
+        ]
+    return replace(found, warnings=[*warnings, *found.warnings])
+
+
+def _means(averaging: Averaging, name: str, level: float, pairs: bool) -> Answers:
+    """The average prediction with every row at each level; with `pairs`, their differences."""
+    averaging, one = _levelled(averaging, name)
+    if pairs and len(one.levels) > _MOST_LEVELS_PAIRED:
+        raise UsageError(
+            f"{quoted(name)} has {len(one.levels):,} levels, which make too many pairs.\n"
+            f"Name those to compare with {option('at')}."
+        )
+    averages, warnings = averaging.of(partial(_mean_sums, one))
+
+    def rows(average: Average) -> _Rows:
+        found = list(zip(one.levels, average.values, strict=True))
+        for (first, ours), (later, theirs) in itertools.combinations(found * pairs, 2):
+            yield f"{one.title}[{later} - {first}]", theirs - ours
+        yield from ((f"{one.title}[{label}]", mean) for label, mean in found * (not pairs))
+
+    title = "Differences in the average prediction" if pairs else "Average predictions"
+    count = len(one.levels) * (len(one.levels) - 1) // 2 if pairs else 1
+    found = _answers(averaging.fit, title, averages, rows, level, pairs, family=count)
+    return replace(found, warnings=[*warnings, *found.warnings])
+
+
+def _effect_sums(inputs: Sequence[_Input], scenarios: Scenarios) -> Floats:
+    """For each input its predictions and, if it is a number, its slope and the rows not 0 or 1."""
+    sums = []
+    for one in inputs:
+        sums += one.predictions(scenarios)
+        if one.spread is not None:
+            slope, cells = (
+                scenarios.slope(one.part, one.spread),
+                scenarios.chunk.frame[one.part.name],
+            )
+            sums += [slope, np.full(slope.shape, ((cells != 0) & (cells != 1)).sum())]
+    return np.array(sums)
+
+
+def _mean_sums(one: _Input, scenarios: Scenarios) -> Floats:
+    return np.array(one.predictions(scenarios))
+
+
+def _inputs(fit: Fit) -> list[_Input]:
+    """In the order of the formula. A category that is computed, such as cut(x, 3), counts apart."""
+    design, extent = fit.design, fit.census.extent
+    absorbed = {name for one in design.absorbed for part in one.factors for name in part.inputs}
+    ranges = [] if extent is None else np.c_[extent.low, extent.high].tolist()
+    spans, found = dict(zip(design.numeric_inputs, ranges, strict=False)), dict[str, _Input]()
+
+    def number(name: str) -> _Input:
+        low, high = spans.get(name, (0.0, 0.0))
+        levels = {"0": 0, "1": 1} if (low, high) == (0, 1) or name not in spans else {}
+        return _Input(Part.of(design, name), str(name), levels, float(high - low) or 1.0)
+
+    for one in sorted(design.factors, key=lambda one: not one.has_levels):
+        if one.has_levels and not absorbed.intersection(one.inputs):
+            axis = axis_of(one, design.levels, is_reduced=True)
+            ordered = sorted(axis.labels, key=lambda label: axis.places[label] != axis.omitted)
+            levels = {spelled(label, one.kind): label for label in ordered}
+            name, factor = (one.inputs[0], None) if isinstance(one.node, Name) else (one.name, one)
+            found.setdefault(name, _Input(Part.of(design, name, factor), str(name), levels))
+        for name in one.inputs if one.role is Role.NUMBERS else ():
+            if name not in {*found, *absorbed} and design.kind(name) != "text":
+                found[name] = number(name)
+    if design.formula is None:
+        found = {name: number(name) for name in design.inputs}
+    if not found:
+        raise UsageError(
+            "this model has no inputs that are numbers or categories, and not absorbed, so there "
+            "is nothing to vary.\nRead its coefficients with `tidy` or `show`."
+        )
+    return sorted(found.values(), key=lambda one: one.part.columns.min(initial=design.width))
+
+
+def _levelled(averaging: Averaging, name: str) -> tuple[Averaging, _Input]:
+    """With the levels that `at` gives it, if any."""
+    inputs, at = {one.title: one for one in _inputs(averaging.fit)}, dict(averaging.at or {})
+    if not isinstance(name, str) or name not in inputs:
+        raise UsageError(
+            f"the model has no input {quoted(name)} that can be varied.\n"
+            f"The data comes first, and then the column. {nearest(str(name), inputs)}"
+        )
+    one = inputs[name]
+    if name in at:
+        given = [averaging.level(name, value) for value in np.atleast_1d(at.pop(name)).tolist()]
+        kind = averaging.fit.design.kind(name)
+        one = replace(one, levels={spelled(level, kind): level for level in given})
+    if len(one.levels) < 2 - (name in (averaging.at or {})):
+        raise UsageError(
+            f"{quoted(name)} has no levels to compare.\nGive it values, as in --at {name}=1,2 "
+            f"(Python: at={{{name!r}: [1, 2]}})."
+        )
+    return replace(averaging, at=at), one
+
+
+def _answers(
+    fit: Fit,
+    title: str,
+    averages: Sequence[Average],
+    rows: Any,
+    level: float,
+    is_difference: bool,
+    family: int = 1,
+) -> Answers:
+    """Within a `family` of tests p is Holm's, and the intervals are Bonferroni's."""
+    classes = (fit.design.classes or [])[-outcomes_of(fit) :]
+    prefixes = [f"{label}|" for label in classes] if classes[1:] else [""]
+    found = [
+        (average.setting, prefix + name, values[outcome])
+        for average in averages
+        for outcome, prefix in enumerate(prefixes)
+        for name, values in rows(average)
+    ]
+    if not found:
+        raise UsageError("there is only one level, and nothing to compare.\nGive two or more.")
+    settings, terms, values = zip(*found, strict=True)
+    sums = np.array(values)
+    estimates, jacobian, warnings = _trusted(fit, terms, sums[:, 0], sums[:, 1:], is_difference)
+    table = delta_method(fit, estimates, jacobian, 1 - (1 - level) / family)
+    is_owed = np.isfinite(estimates + jacobian[:, 0]) & (fit.covariance is not None)
+    if np.isnan(table["std_error"][is_owed]).any():
+        warnings.append(
+            "some figures have no standard error, since they rest on coefficients that have none."
+            "\nThe model's warnings say why."
+        )
+    if family > 1:
+        adjusted = _holm(table["p_value"].reshape(-1, family)).ravel()
+        table |= {"p_value": adjusted, "p_unadjusted": table["p_value"]}
+    columns = {
+        key + "_" * (key in ("term", *table)): [one[key] for one in settings] for key in settings[0]
+    }
+    frame = pl.DataFrame({**columns, "term": terms, **table}, nan_to_null=True)
+    names = [
+        " | ".join([term, *(f"{key}={value}" for key, value in setting.items())])
+        for term, setting in zip(terms, settings, strict=True)
+    ]
+    return Answers(title, frame, names, warnings, level)
+
+
+def _trusted(
+    fit: Fit, terms: Sequence[str], estimates: Floats, jacobian: Floats, is_difference: bool
+) -> tuple[Floats, Floats, list[str]]:
+    """With NaN for whatever the fit does not settle, and the reasons."""
+    warnings, by_output = [], jacobian.reshape(len(jacobian), *fit.coef.shape)
+    is_unsettled = np.zeros(len(estimates), dtype=np.bool_)
+    if (direction := fit.null_direction) is not None:
+        breaches, sizes = np.abs(by_output @ direction), np.abs(by_output) @ np.abs(direction)
+        is_unsettled = (breaches > 1e-6 * np.maximum(sizes, 1e-6 * sizes.max())).any(axis=1)
+    if fit.design.later_parts:
+        dropped = {
+            name
+            for t in fit.design.terms
+            for name in t.inputs
+            if np.isnan(fit.coef[0, 1:][t.columns]).any()
+        }
+        is_unsettled |= [
+            any(term == it or term.startswith(it + "[") for it in dropped) for term in terms
+        ]
+    if (is_unsettled := is_unsettled & np.isfinite(estimates)).any():
+        names = dict.fromkeys(np.array(terms)[is_unsettled].tolist())
+        warnings.append(
+            f"there is no estimate for {listed(names, most=5)}, since the fit dropped a term that "
+            "it needs, as when some combination of levels has no rows.\n"
+            "Leave out the interaction or the repeated term, or join rare levels."
+        )
+    if fit.covariance is None:
+        warnings.append("the model has no standard errors, and so these figures have none.")
+    elif fit.design.absorbed and not (is_difference and is_linear(fit)):
+        jacobian = jacobian * np.nan
+        warnings.append(
+            "these figures have no standard errors: they depend on the absorbed effects, whose "
+            "errors are not estimated.\nMake those categories terms, inside C()."
+        )
+    return np.where(is_unsettled, np.nan, estimates), jacobian, warnings
+
+
+def _holm(p_values: Floats) -> Floats:
+    """In each row: the k-th least of m is multiplied by m − k + 1, and the order is kept."""
+    order, known = np.argsort(p_values, axis=1), np.isfinite(p_values).sum(axis=1, keepdims=True)
+    scaled = np.take_along_axis(p_values, order, 1) * (known - np.arange(p_values.shape[1]))
+    adjusted = np.minimum(np.maximum.accumulate(scaled, axis=1), 1.0)
+    return np.take_along_axis(adjusted, np.argsort(order, axis=1), 1)

@@ -1,0 +1,202 @@
+"""Reading restrictions such as `2*a - b = 1, c / d = 2`. Nothing is evaluated as code."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from leastwise import limits
+from leastwise.arrays import Floats, Ints
+from leastwise.errors import UsageError, nearest, quoted
+
+_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_END_OF_NAME = re.compile(r"(?<=\S)(?=\s*(?:[-+*/^=,)]|\Z))")
+_UNKNOWN_NAME = re.compile(r"(?:`[^`]*`|\[[^\]]*\]|\([^)]*\)|[^-+*/^=,)])+")
+_EXAMPLE = "Write restrictions such as 'a = b', '2*a - b = 1, c = 0' or 'exp(a) / b = 1'."
+# Each with its derivative.
+_FUNCTIONS: dict[str, tuple[Any, Any]] = {
+    "exp": (np.exp, np.exp),
+    "expm1": (np.expm1, np.exp),
+    "log": (np.log, np.reciprocal),
+    "log1p": (np.log1p, lambda x: 1 / (1 + x)),
+    "log10": (np.log10, lambda x: 1 / (x * np.log(10))),
+    "sqrt": (np.sqrt, lambda x: 0.5 / np.sqrt(x)),
+    "abs": (np.abs, lambda x: x / np.abs(x)),
+    "tanh": (np.tanh, lambda x: np.cosh(x) ** -2),
+    "plogis": (lambda x: 1 / (1 + np.exp(-x)), lambda x: 0.25 * np.cosh(x / 2) ** -2),
+}
+_CALL = re.compile(rf"(?:np\.)?({'|'.join(_FUNCTIONS)})\s*(?=\()")
+
+
+def restrictions(
+    hypothesis: str | Sequence[str], terms: Sequence[str], estimates: Floats
+) -> tuple[Floats, Ints]:
+    """A row [r, c] for each restriction r·b + c = 0 on the coefficients b of `terms`, and the terms
+    that are named. A restriction that is not linear is replaced by its tangent at the estimates."""
+    texts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
+    if not (isinstance(texts, Sequence) and texts and all(isinstance(one, str) for one in texts)):
+        raise UsageError(f"a hypothesis is text, or a list of texts.\n{_EXAMPLE}")
+    readers = [
+        _Reader(text, terms, np.r_[np.nan_to_num(estimates, nan=1.0), 1.0]) for text in texts
+    ]
+    with np.errstate(all="ignore"):
+        rows = np.array([row for reader in readers for row in reader.equations()])
+    if not np.isfinite(rows).all():
+        raise UsageError("a number in the hypothesis is too large for float64.\nScale it down.")
+    return rows, np.array(sorted(set().union(*(one.named for one in readers))), dtype=np.intp)
+
+
+class UnknownTerm(UsageError, KeyError):
+    __str__ = UsageError.__str__
+
+
+def place_of(name: str, terms: Sequence[str]) -> int:
+    if name in terms:
+        return terms.index(name)
+    alike = [place for place, term in enumerate(terms) if _loosely(term) == _loosely(name)]
+    if len(alike) != 1:
+        raise _unknown(name, terms)
+    return alike[0]
+
+
+def _unknown(name: str, terms: Sequence[str]) -> UnknownTerm:
+    levels = [term for term in terms if term.startswith(name + "[")]
+    offer = nearest("" if levels else name, levels or terms)
+    return UnknownTerm(f"the model has no coefficient {quoted(name)}.\n{offer}")
+
+
+class _Reader:
+    """Recursive descent. A value is a row of multipliers, one per term, and then a constant."""
+
+    def __init__(self, text: str, terms: Sequence[str], point: Floats) -> None:
+        self.point, self.named = point, set[int]()
+        self.text, self.terms, self.at, self.depth = text, terms, 0, 0
+        self.places = {term: place for place, term in enumerate(terms)}
+        counts = Counter(map(_loosely, terms))
+        self.loose = {_loosely(t): j for j, t in enumerate(terms) if counts[_loosely(t)] == 1}
+        self.reach = 2 * max(map(len, terms)) + 20
+
+    def equations(self) -> list[Floats]:
+        rows: list[Floats] = []
+        while True:
+            sides = [self._sum()]
+            while self._take("==") or self._take("="):
+                sides.append(self._sum())
+            rows += [left - right for left, right in itertools.pairwise(sides)] or sides
+            if not self._take(","):
+                break
+        if self.at < len(self.text):
+            raise self._fault(f"has {quoted(self.text[self.at :])} where it should end")
+        return rows
+
+    def _sum(self) -> Floats:
+        total = self._product()
+        while sign := self._take("+") or self._take("-"):
+            total = total + self._product() * (1 if sign == "+" else -1)
+        return total
+
+    def _product(self) -> Floats:
+        value = self._signed()
+        while sign := self._take("*") or self._take("/"):
+            other = self._signed()
+            if sign == "*":
+                value = self._times(value, other)
+            elif not other @ self.point:
+                raise self._fault("divides by 0")
+            elif other[:-1].any():
+                value = self._times(value, self._applied(other, np.reciprocal, lambda x: -(x**-2)))
+            else:
+                value = value / other[-1]
+        return value
+
+    def _times(self, left: Floats, right: Floats) -> Floats:
+        if not (left[:-1].any() and right[:-1].any()):
+            return np.asarray(left * right[-1] if left[:-1].any() else right * left[-1])
+        ours, theirs = left @ self.point, right @ self.point
+        tangent: Floats = left * theirs + right * ours
+        tangent[-1] -= ours * theirs
+        return tangent
+
+    def _applied(self, value: Floats, function: Any, derivative: Any) -> Floats:
+        at = value @ self.point
+        slope = derivative(at) if value[:-1].any() else 0.0
+        tangent: Floats = slope * value
+        tangent[-1] += function(at) - slope * at
+        if not np.isfinite(tangent).all():
+            raise self._fault("has no finite value, or no slope, at the estimates")
+        return tangent
+
+    def _signed(self) -> Floats:
+        sign = 1
+        while (place := self._term()) is None and (mark := self._take("-") or self._take("+")):
+            sign = -sign if mark == "-" else sign
+        value = self._operand(place)
+        if self._take("^") or self._take("**"):
+            power = self._deeper(self._signed)
+            if power[:-1].any():
+                logarithm = self._applied(value, *_FUNCTIONS["log"])
+                return sign * self._applied(self._times(power, logarithm), *_FUNCTIONS["exp"])
+            k = power[-1]
+            value = self._applied(value, lambda x: x**k, lambda x: k * x ** (k - 1))
+        return sign * value
+
+    def _deeper(self, read: Callable[[], Floats]) -> Floats:
+        self.depth += 1
+        if self.depth > limits.FORMULA_NESTING:
+            raise self._fault("has too many brackets inside one another")
+        value = read()
+        self.depth -= 1
+        return value
+
+    def _operand(self, place: int | None) -> Floats:
+        value = np.zeros(len(self.terms) + 1)
+        if place is not None:
+            value[place] = 1.0
+            self.named.add(place)
+        elif call := _CALL.match(self.text, self.at):
+            self.at = call.end()
+            value = self._applied(self._operand(None), *_FUNCTIONS[call[1]])
+        elif self._take("("):
+            value = self._deeper(self._sum)
+            if not self._take(")"):
+                raise self._fault("lacks a closing bracket")
+        elif number := _NUMBER.match(self.text, self.at):
+            value[-1], self.at = float(number[0]), number.end()
+        elif name := _UNKNOWN_NAME.match(self.text, self.at):
+            raise _unknown(name[0].strip(), self.terms)
+        else:
+            raise self._fault("lacks a term or a number")
+        return value
+
+    def _term(self) -> int | None:
+        """The longest name that starts here, since names may hold signs and commas themselves."""
+        self._take("")
+        rest = self.text[self.at : self.at + self.reach]
+        for end in reversed([match.start() for match in _END_OF_NAME.finditer(rest)]):
+            place = self.places.get(rest[:end], self.loose.get(_loosely(rest[:end])))
+            if place is not None and not _NUMBER.fullmatch(rest[:end]):
+                self.at += end
+                return place
+        return None
+
+    def _take(self, sign: str) -> str:
+        while self.text[self.at : self.at + 1].isspace():
+            self.at += 1
+        if not self.text.startswith(sign, self.at):
+            return ""
+        self.at += len(sign)
+        return sign
+
+    def _fault(self, what: str) -> UsageError:
+        return UsageError(f"the hypothesis {quoted(self.text)} {what}.\n{_EXAMPLE}")
+
+
+def _loosely(name: str) -> str:
+    """Without backticks or spaces after commas, and with a:b for b:a."""
+    label, bar, factors = re.sub(r"`|(?<=,)\s+", "", name).rpartition("|")
+    return label + bar + ":".join(sorted(re.split(r"(?<!:):(?!:)(?![^\[(]*[\])])", factors)))

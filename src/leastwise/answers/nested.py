@@ -1,0 +1,203 @@
+"""Tests between nested fits: those that a user made, or a fit and itself without each term."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.answers.refits import Refits
+from leastwise.answers.wald import ANOVA, covariance_of, jointly
+from leastwise.errors import UsageError, counted, listed, option
+from leastwise.results import Fit
+
+_SCHEMA: dict[str, Any] = {
+    "model": pl.Int64,
+    "formula": pl.String,
+    "parameters": pl.Int64,
+    **dict.fromkeys(("deviance", "aic"), pl.Float64),
+    **{name: ANOVA[name] for name in ("df", "df_denominator", "statistic", "p_value", "test")},
+}
+
+
+def compare(fits: Sequence[Fit]) -> tuple[pl.DataFrame, list[str]]:
+    """From the smallest model, each against the one before; and warnings."""
+    if len(fits) < 2:
+        raise UsageError("compare takes two models or more.\nFor the terms of one, use `anova`.")
+    for fit in fits:
+        covariance_of(fit)
+        _check_alike(fits[0], fit)
+    order = sorted(range(len(fits)), key=lambda place: fits[place].statistics.rank or 0)
+    tests, warnings = [dict[str, Any]()], []
+    for smaller, larger in itertools.pairwise(fits[place] for place in order):
+        warnings += _nesting_doubts(smaller, larger)
+        if _has_likelihood(larger):
+            tests.append(_by_likelihood(smaller, larger, fits[order[-1]]))
+        else:
+            tests.append(_by_wald(smaller, larger))
+    rows = []
+    for place, test in zip(order, tests, strict=True):
+        stats = fits[place].statistics
+        figures = {"parameters": stats.rank, "deviance": stats.deviance, "aic": stats.aic}
+        rows.append({"model": place + 1, "formula": fits[place].design.formula} | figures | test)
+    return pl.DataFrame(rows, schema=_SCHEMA), warnings
+
+
+def anova_by_refits(refits: Refits) -> pl.DataFrame:
+    """Type II: each term is taken from the model that lacks the interactions which contain it."""
+    fit, rows = refits.fit, []
+    covariance_of(fit)
+    if not _has_likelihood(fit):
+        raise UsageError(
+            "likelihood-ratio tests need a likelihood and the classical covariance, with no "
+            "instruments.\nCall anova() without the data, for Wald tests under this model's errors."
+        )
+    fits = {frozenset[str](): refits.checked(fit.settings)[0]}
+
+    def without(names: frozenset[str]) -> Fit:
+        if names not in fits:
+            fits[names] = refits.without_terms(names).solved(fit.settings)[0]
+        return fits[names]
+
+    for term in fit.design.terms:
+        above = frozenset(one.name for one in fit.design.terms if {*one.factors} > {*term.factors})
+        smaller, larger = without(above | {term.name}), without(above)
+        row = {"term": term.name, "type": "II"} | _by_likelihood(smaller, larger, fit)
+        if fit.statistics.sigma is not None:
+            row["sum_of_squares"] = _gain(smaller, larger)
+        rows.append(row)
+    return pl.DataFrame(rows, schema=ANOVA)
+
+
+def _has_likelihood(fit: Fit) -> bool:
+    is_classical = fit.covariance is not None and fit.covariance.kind in ("classical", "quasi")
+    return is_classical and not fit.design.endogenous
+
+
+def _gain(smaller: Fit, larger: Fit) -> float:
+    """The fall in deviance. Where each fit has its own theta, only likelihoods compare."""
+    ours, theirs = smaller.statistics, larger.statistics
+    if ours.theta != theirs.theta or ours.deviance is None or theirs.deviance is None:
+        return 2 * ((theirs.log_likelihood or 0.0) - (ours.log_likelihood or 0.0))
+    return ours.deviance - theirs.deviance
+
+
+def _by_likelihood(smaller: Fit, larger: Fit, largest: Fit) -> dict[str, Any]:
+    """The fall in deviance is chi-squared; or, over df times the largest fit's dispersion, F."""
+    from scipy.special import chdtrc, fdtrc
+
+    df = (larger.statistics.rank or 0) - (smaller.statistics.rank or 0)
+    gain, dispersion = max(_gain(smaller, larger), 0.0), largest.statistics.dispersion
+    if not (df and dispersion):
+        return {"df": df}
+    if math.isinf(largest.df):
+        p_value = float(chdtrc(df, gain))
+        return {"df": df, "statistic": gain, "p_value": p_value, "test": "likelihood ratio"}
+    f = gain / df / dispersion
+    test = {"statistic": f, "p_value": float(fdtrc(df, largest.df, f)), "test": "F"}
+    return {"df": df, "df_denominator": int(largest.df)} | test
+
+
+def _by_wald(smaller: Fit, larger: Fit) -> dict[str, Any]:
+    """Of the coefficients that the larger fit adds, under its own covariance."""
+
+    def fitted(fit: Fit) -> list[frozenset[str]]:
+        names = np.array(fit.terms)[np.isfinite(fit.estimates)].tolist()
+        return [frozenset(name.split(":")) for name in names]
+
+    kept, all_terms = set(fitted(smaller)), fitted(larger)
+    added = np.flatnonzero(np.isfinite(larger.estimates))[[it not in kept for it in all_terms]]
+    is_nested = kept <= {*all_terms} and smaller.absorbed == larger.absorbed
+    if not is_nested or (test := jointly(larger, added)) is None:
+        raise UsageError(
+            "without a likelihood and classical errors, models are compared by a Wald test of the "
+            "added coefficients. Here those are not simply added, or their errors are unknown.\n"
+            "Write the larger formula as the smaller plus some terms, with the same absorbed "
+            f"categories; or fit without {option('cov')} and {option('cluster')}."
+        )
+    figures = {
+        name: getattr(test, name) for name in ("df", "df_denominator", "statistic", "p_value")
+    }
+    return figures | {"test": "Wald F" if test.df_denominator else "Wald chi-squared"}
+
+
+def _check_alike(first: Fit, other: Fit) -> None:
+    def choices(fit: Fit) -> dict[str, Any]:
+        settings, design = vars(fit.settings) | {"seed": None, "where": None}, fit.design
+        model = {"loss": fit.loss.spelling(), "offset": sorted(one.key for one in design.offsets)}
+        return settings | model | {"response": (design.response_name, design.classes)}
+
+    if differences := [name for name, one in choices(first).items() if one != choices(other)[name]]:
+        raise UsageError(
+            f"the models differ in {listed(differences)}, so one is no special case of the other."
+            "\nFit them alike, or compare their test errors with `cross_validate`."
+        )
+    rows, ours, theirs = (first.census.rows, other.census.rows), _marks(first), _marks(other)
+    is_same = all(math.isclose(ours[it], theirs[it], rel_tol=1e-8) for it in ours.keys() & theirs)
+    if rows[0] != rows[1] or not is_same:
+        sizes = f"{rows[0]:,} and {counted(rows[1], 'row')}" if rows[0] != rows[1] else "other rows"
+        raise UsageError(
+            f"the models were not fitted to the same rows: they used {sizes}. A row with a gap in "
+            "an added column is dropped, as is one alone in an absorbed level.\nFit all to the "
+            f"same complete rows; {option('where', 'z == z')} keeps those that have z."
+        )
+
+
+def _marks(fit: Fit) -> dict[Any, float]:
+    """A model holds no rows, but it has figures that other rows would not give."""
+    design, extent, marks = fit.design, fit.census.extent, dict[Any, float]()
+    if fit.spreads is not None:
+        names = design.names if design.formula else ()
+        marks |= zip(names, fit.spreads[1:].tolist(), strict=False)
+        marks[None] = float(fit.spreads[-1])
+    if extent is not None and design.formula and not design.absorbed:
+        for end, values in enumerate((extent.low, extent.high)):
+            marks |= zip(((name, end) for name in design.numeric_inputs), values, strict=True)
+    return marks
+
+
+def _nesting_doubts(smaller: Fit, larger: Fit) -> list[str]:
+    ours, theirs = smaller.design, larger.design
+    names = listed([ours.formula, theirs.formula]) if ours.formula else "the models"
+    slack = 1e-8 * abs(smaller.statistics.deviance or 1.0)
+    if (
+        smaller.statistics.rank == larger.statistics.rank
+        or not {*ours.inputs} <= {*theirs.inputs}
+        or (_has_likelihood(larger) and _gain(smaller, larger) < -slack)
+    ):
+        raise UsageError(
+            f"{names} are not nested: one must have all that the other has, and more.\n"
+            "Compare them by AIC, or by their test errors with `cross_validate`."
+        )
+    spans = [term.factors for term in theirs.terms]
+    spans += [(key,) for one in theirs.absorbed for key in (one.key, f"C({one.key})")]
+    wanted = [term.factors for term in ours.terms] + [(one.key,) for one in ours.absorbed]
+    if ours.formula and all(any(_spans(one, term) for one in spans) for term in wanted):
+        return []
+    return [
+        f"the names of the terms do not show that {names} are nested.\nThe test holds only if the "
+        "smaller is a special case of the larger."
+    ]
+
+
+def _spans(larger: Sequence[str], smaller: Sequence[str]) -> bool:
+    """Whether each factor is there too, or is a polynomial within a richer basis of its column."""
+
+    def degree(key: str) -> tuple[str, float]:
+        if match := re.fullmatch(r"poly\((.*), (?:degree=)?(\d+).*\)|I\((\w+)\^(\d+)\)", key):
+            return match[1] or match[3], int(match[2] or match[4])
+        return key, 1
+
+    def covers(key: str, wanted: str) -> bool:
+        column, needed = degree(wanted)
+        if key.startswith("poly("):
+            return degree(key)[0] == column and degree(key)[1] >= needed
+        is_rich = key == f"C({column})"
+        return key == wanted or is_rich or key.startswith((f"bs({wanted},", f"ns({wanted},"))
+
+    return all(any(covers(key, wanted) for key in larger) for wanted in smaller)

@@ -1,0 +1,103 @@
+"""Fitting a model again to its training rows, less some terms or some rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Ints, Mask
+from leastwise.dataset import Dataset, Given, reopened
+from leastwise.dataset.tables import learned
+from leastwise.errors import DataError, counted
+from leastwise.fitting.plan import Request
+from leastwise.fitting.route import solved
+from leastwise.formula import Design, FormulaDesign
+from leastwise.matrix import Batch
+from leastwise.results import Fit, Settings
+from leastwise.running.cluster import runner_for
+from leastwise.solvers import Estimate
+from leastwise.sources import Chunk
+
+
+@dataclass(frozen=True, eq=False)
+class Refits:
+    fit: Fit
+    data: Dataset
+
+    @classmethod
+    def of(
+        cls,
+        fit: Fit,
+        given: Given,
+        roles: dict[str, Any] | None = None,
+        batch_rows: int | None = None,
+        client: Any = None,
+    ) -> Refits:
+        data = reopened(
+            fit.design,
+            given,
+            fit.settings.roles if roles is None else roles,
+            loss=fit.loss,
+            optional=(),
+            batch_rows=batch_rows,
+            runner=runner_for(client),
+            unfitted=True,
+        )
+        if isinstance(data.design, FormulaDesign):
+            data = learned(data) if data.design.learners.keys() - data.design.states else data
+            data = replace(data, pieces=data.pieces.numbered().cached())
+        return cls(fit, data)
+
+    def checked(self, settings: Settings) -> tuple[Fit, Estimate]:
+        """The same fit again, which shows that these are its rows."""
+        fit, (again, estimate) = self.fit, self.solved(settings)
+        same = again.terms == fit.terms and again.census.rows == fit.census.rows
+        slack = 1e-4 * np.nan_to_num(fit.std_errors) + 1e-7 * np.abs(fit.estimates)
+        if not same or (np.abs(again.estimates - fit.estimates) > slack).any():
+            raise DataError(
+                f"these are not the rows that the model was fitted to: it had "
+                f"{counted(fit.census.rows, 'row')}, and these {again.census.rows:,} give other "
+                "coefficients.\nPass the training data."
+            )
+        return again, estimate
+
+    def solved(self, settings: Settings) -> tuple[Fit, Estimate]:
+        """Categories keep their levels, so that a coefficient keeps its meaning."""
+        data, design = self.data.surveyed(), self.data.design
+        if isinstance(design, FormulaDesign):
+            counts = {**data.design.levels.counts, **self.fit.design.levels.counts}
+            data = replace(
+                data, coder=data.coder.with_levels(replace(data.design.levels, counts=counts))
+            )
+        return solved(data, Request(settings, self.fit.loss))
+
+    def having(self, design: Design) -> Refits:
+        return replace(self, data=replace(self.data, coder=replace(self.data.coder, design=design)))  # type: ignore[type-var]
+
+    def without_terms(self, names: Collection[str]) -> Refits:
+        design = self.data.design
+        kept = [term for term in design.terms if term.name not in names]
+        if isinstance(design, FormulaDesign):
+            return self.having(design.keeping([term.name for term in kept]))
+        # An array's columns are named by their places, so those that go are only emptied.
+        gone = np.array([j for term in design.terms if term.name in names for j in term.columns])
+        return replace(
+            self, data=replace(self.data, pieces=self.data.pieces.map(partial(_emptied, gone)))
+        )
+
+    def without_rows(self, is_gone: Callable[[Any], Mask]) -> Refits:
+        pieces = self.data.pieces.map(partial(_without, is_gone))
+        return replace(self, data=replace(self.data, pieces=pieces))
+
+
+def _emptied(columns: Ints, batch: Batch) -> Batch:
+    gaps = 0.0 * batch.x.take(columns).to_numpy()  # a NaN stays, and keeps its row out
+    return replace(batch, x=batch.x.replaced(columns, gaps))
+
+
+def _without(is_gone: Callable[[Any], Mask], piece: Chunk | Batch) -> Chunk | Batch:
+    return piece.filter(~is_gone(piece)) if isinstance(piece, Chunk) else piece[~is_gone(piece)]

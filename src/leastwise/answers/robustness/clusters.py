@@ -1,0 +1,175 @@
+"""The coefficient without each cluster, and how many clusters really identify it."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise import tuning
+from leastwise.answers.robustness.bootstrap import wild_bootstrap
+from leastwise.answers.robustness.focus import Focus
+from leastwise.answers.robustness.record import Clusters, Judgement, known
+from leastwise.arrays import Floats, Ints, Mask
+from leastwise.dataset.tables import TableCoder, cluster_keys, role_columns
+from leastwise.errors import UsageError
+from leastwise.formula import FormulaDesign
+from leastwise.formula.absorbed import Absorbed
+from leastwise.formula.coding import Coded, CodedTerm
+from leastwise.inference.covariance import judged
+from leastwise.inference.sandwich.clustered import ways_of
+from leastwise.inference.sandwich.groups import Groups, GroupSums
+from leastwise.inference.sandwich.jackknife import Deletions
+from leastwise.matrix import Batch
+from leastwise.matrix.doubledouble import rounded
+from leastwise.solvers.problem import Bread
+from leastwise.sources import Chunk
+
+_FEW = 30  # effective clusters
+_MOST_BOOTSTRAPPED = 20_000
+_HEAVIEST = 5
+
+
+def by_cluster(focus: Focus, labels: Any, left_out: list[str]) -> dict[str, Any]:
+    """Of the fit's own way that has fewest clusters. `labels` are those of an array's codes."""
+    if not focus.ways:
+        left_out.append("Everything about clusters, since the model has none and none were named.")
+        return {}
+    ways = range(max(focus.own_ways, 1))
+    way, sums = min(((j, _sums(focus, j)) for j in ways), key=lambda pair: len(pair[1]))
+    names, shares = _names(focus, way, sums.keys, labels), sums.sums["information"]
+    shares = shares / shares.sum()
+    heaviest = {names[j]: float(shares[j]) for j in np.argsort(-shares, kind="stable")[:_HEAVIEST]}
+    clusters = Clusters(focus.ways[way], len(names), float(1 / (shares @ shares)), heaviest)
+    found: dict[str, Any] = {"clusters": clusters}
+    values, exact = None, _with_nested_effects(focus, way) if focus.is_least_squares else None
+    if exact is not None and len(names) > 1:
+        with contextlib.suppress(UsageError):  # its tables would be too large
+            values = _deleted(exact, way, sums.keys)
+    if values is None and focus.can_refit(len(names)):
+        fits = (focus.refits.without_rows(_member(focus, way, key)) for key in sums.keys)
+        values = np.array([focus.refitted(one)[0] for one in fits])
+    if values is None:
+        left_out.append("The fits without each cluster, since so many refits would take too long.")
+    else:
+        found["without_cluster"] = dict(sorted(zip(names, map(known, values), strict=True)))
+        found["jackknife"] = _jackknife(focus.value, values)
+    if clusters.effective < _FEW and exact is not None and 1 < len(names) <= _MOST_BOOTSTRAPPED:
+        sums, bread = sums if exact is focus else _sums(exact, way), exact.bread
+        pulls, seed = rounded(sums.sums["pulls"] @ bread.whitener), focus.fit.settings.seed
+        # In the order of the labels, so that the draws do not depend on how keys are hashed.
+        order = np.argsort(_names(exact, way, sums.keys, labels))
+        parts = -sums.scores(bread)[order], pulls[order]
+        found["wild_bootstrap"] = wild_bootstrap(focus.value, exact.direction, *parts, seed)
+    elif clusters.effective < _FEW:
+        left_out.append(
+            "The wild cluster bootstrap, which needs least squares in which large absorbed "
+            "categories lie within the clusters."
+        )
+    return found
+
+
+def _sums(focus: Focus, way: int) -> GroupSums:
+    rows = focus.clustered_by([way]).rows
+    assert rows is not None
+    influence = focus.bread.variances.factor @ focus.direction
+    return rows.sum(partial(_summarise, focus.bread, influence))
+
+
+def _summarise(bread: Bread, influence: Floats, batch: Batch) -> GroupSums:
+    """[1, x] · influence is the column less its fit on the others, over its squared length."""
+    groups = Groups(bread, batch, ways_of(batch)[0])
+    parts = np.column_stack([batch.x.matvec(one) for one in np.split(influence, bread.outputs)])
+    if bread.outputs > 1:
+        return groups.summed(information=groups.totals(batch.weighted((parts**2).sum(axis=1))))
+    pulls = groups.curvatures * parts[:, 0]
+    return groups.summed(
+        information=groups.totals(pulls * parts[:, 0]), pulls=groups.columns(pulls)
+    )
+
+
+def _with_nested_effects(focus: Focus, way: int) -> Focus | None:
+    """The same fit, in which absorbed categories that cross the clusters are dummies instead.
+
+    Leaving out a cluster then changes no effect of any other, so the sums tell all.
+    """
+    design, dummies = focus.refits.data.design, focus.clustered_by([way]).absorbed
+    if not dummies.crossed:
+        return focus
+    if sum(dummies.levels[j] for j in dummies.crossed) > tuning.SMALL_TABLE_COLUMNS:
+        return None
+    assert isinstance(design, FormulaDesign)
+    moved = [design.absorbed[j] for j in dummies.crossed]
+    terms = [
+        CodedTerm(one.factors, (tuple(Coded(it, False) for it in one.factors),)) for one in moved
+    ]
+    stay = tuple(one for one in design.absorbed if one not in moved)
+    refits = focus.refits.having(replace(design, coded=(*design.coded, *terms), absorbed=stay))
+    fit, estimate = refits.solved(focus.fit.settings.classical)
+    return replace(focus, refits=refits, fit=fit, estimate=estimate)
+
+
+def _deleted(focus: Focus, way: int, keys: Ints) -> Floats:
+    rows, direction = focus.clustered_by([way]).rows, focus.direction
+    assert rows is not None
+    found = Deletions.of(focus.bread, rows, focus.fit.census.rows)
+    values = focus.value + found.steps @ direction
+    values[found.owners[(found.pinned @ direction) ** 2 > 1e-10 * (direction @ direction)]] = np.nan
+    return np.asarray(values[np.searchsorted(found.keys, keys)])
+
+
+def _jackknife(value: float, values: Floats) -> Judgement:
+    error = math.sqrt((len(values) - 1) * np.mean((values - value) ** 2))
+    table = judged(np.array([value]), np.array([error]), len(values) - 1, 0.95)
+    return Judgement.of(table, 0)
+
+
+def _member(focus: Focus, way: int, key: Any) -> Any:
+    return partial(_is_member, focus.ways[way], way, key)
+
+
+def _is_member(name: str, way: int, key: Any, piece: Chunk | Batch) -> Mask:
+    keys = (
+        ways_of(piece)[way] if isinstance(piece, Batch) else cluster_keys(piece.frame, name)[:, 0]
+    )
+    return np.asarray(keys == key)
+
+
+def _names(focus: Focus, way: int, keys: Any, labels: Any) -> list[str]:
+    if not isinstance(coder := focus.refits.data.coder, TableCoder):
+        return [str(labels[way][int(key)]) for key in keys]
+    [columns] = role_columns("cluster", focus.ways[way], coder.required)
+    found = focus.refits.data.pieces.sum(partial(_Cells.of, columns)).frame
+    by, own = Absorbed.of_columns(columns, coder.required), cluster_keys(found, focus.ways[way])
+    spelled = dict(
+        zip(own[:, 0].tolist(), by.spelled(by.cells(Chunk(found, "", 0, 0))), strict=True)
+    )
+    return [spelled[key] for key in keys.tolist()]
+
+
+class _Cells:
+    """The distinct rows of some columns."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self.frame = frame.unique()
+
+    @classmethod
+    def of(cls, columns: list[str], chunk: Chunk) -> _Cells:
+        frame = pl.DataFrame([chunk.frame[name] for name in columns]).drop_nulls()
+        return cls(
+            frame.cast(
+                {
+                    it.name: pl.String
+                    for it in frame
+                    if it.dtype != pl.Boolean and not it.dtype.is_float()
+                }
+            )
+        )
+
+    def __add__(self, other: _Cells) -> _Cells:
+        return _Cells(pl.concat([self.frame, other.frame]))

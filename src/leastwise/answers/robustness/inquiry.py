@@ -1,0 +1,108 @@
+"""The whole inquiry: one refit, whose rows then serve every question."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from leastwise.answers.hypotheses import place_of
+from leastwise.answers.refits import Refits
+from leastwise.answers.robustness.clusters import by_cluster
+from leastwise.answers.robustness.focus import Focus
+from leastwise.answers.robustness.record import Judgement, Sensitivity
+from leastwise.answers.robustness.rows import without_rows
+from leastwise.answers.robustness.terms import omitted_variable, without_terms
+from leastwise.answers.wald import covariance_of
+from leastwise.dataset import Given
+from leastwise.dataset.labels import as_array, label_codes
+from leastwise.errors import LeastwiseError, UsageError, listed, quoted
+from leastwise.fitting.inference import inferred
+from leastwise.formula.syntax import Name
+from leastwise.results import Fit, Settings
+
+
+def examined(fit: Fit, term: str, given: Given, cluster: Any = None, **reading: Any) -> Sensitivity:
+    """`cluster` is a column, or an array, for a model that has no clusters of its own."""
+    covariance_of(fit)
+    name, roles, labels = _coefficient(fit, term), fit.settings.roles, None
+    own = fit.settings.ways
+    if fit.design.formula:
+        named = Settings(cluster=cluster).ways
+        if own and named and list(named) != list(own):
+            raise UsageError(
+                f"the model is clustered by {listed(own)} already.\nLeave out cluster."
+            )
+        own, absorbed = own or named, fit.design.absorbed
+        plain = [it for it in absorbed if all(isinstance(one.node, Name) for one in it.factors)]
+        ways = list(
+            dict.fromkeys([*own, *("^".join(f.inputs[0] for f in it.factors) for it in plain)])
+        )
+    else:
+        ways = []
+        if cluster is not None:
+            given = replace(given, roles={**given.roles, "cluster": cluster})
+            columns = np.atleast_2d(as_array(cluster, "cluster").T)
+            labels = [label_codes(one)[1] for one in columns]
+            ways = [f"cluster {j + 1}" for j in range(len(columns))] if labels[1:] else ["cluster"]
+        own = ways
+    refits = Refits.of(fit, given, roles | ({"cluster": ways} if ways else {}), **reading)
+    again, estimate = refits.checked(fit.settings.classical)
+    focus = Focus(name, refits, ways, len(own), replace(fit, products=again.products), estimate)
+    left_out: list[str] = []
+    found = without_terms(focus, left_out) | by_cluster(focus, labels, left_out)
+    covariances = dict(_covariances(focus))
+    if jackknife := found.pop("jackknife", None):
+        covariances[f"jackknife by {found['clusters'].column}"] = jackknife
+    found |= without_rows(focus, left_out) | omitted_variable(focus, left_out)
+    now = vars(Judgement.of(fit.table(), focus.place))
+    return Sensitivity(
+        name,
+        fit.census.rows,
+        focus.value,
+        **now,
+        **found,
+        covariances=covariances,
+        left_out=left_out,
+    )
+
+
+def _coefficient(fit: Fit, term: str) -> str:
+    """Its name as the fit spells it. A category with one coefficient stands for that."""
+    if not isinstance(term, str):
+        raise UsageError(
+            "the name of a coefficient comes first, and then the data.\n"
+            f"Write robustness({quoted(fit.terms[-1])}, data)."
+        )
+    single = {t.name: t.columns[0] for t in fit.design.terms if len(t.columns) * len(fit.coef) == 1}
+    place = place_of(fit.design.names[single[term]] if term in single else term, fit.terms)
+    if np.isnan(fit.estimates[place]):
+        raise UsageError(f"the fit dropped {quoted(term)}.\nIts warnings say why.")
+    return fit.terms[place]
+
+
+def _covariances(focus: Focus) -> Iterator[tuple[str, Judgement]]:
+    fit, base = focus.fit, focus.fit.settings.classical
+    choices: list[tuple[str, Settings, list[int]]] = [("classical", base, [])]
+    if fit.statistics.dispersion == 1 and not fit.loss.n_classes:
+        choices.append(("quasi", replace(base, cov="quasi"), []))
+    kinds = ["hc1", *["hc3"] * (not fit.design.later_parts)]
+    kinds += [fit.settings.cov] * (fit.settings.cov in ("hc0", "hc2"))
+    choices += [(kind, replace(base, cov=kind), []) for kind in kinds]
+    sets = [[way] for way in range(len(focus.ways))]
+    sets += [list(range(count)) for count in {focus.own_ways, min(len(sets), 2)} if count > 1]
+    for ways in sets:
+        names = [focus.ways[way] for way in ways]
+        choices.append((f"clustered by {' and '.join(names)}", replace(base, cluster=names), ways))
+    if fit.settings.cov == "newey-west":
+        choices.append(("newey-west", fit.settings, []))
+    for title, settings, ways in choices:
+        try:
+            under = inferred(focus.clustered_by(ways), fit.design, fit.census, settings)
+        except LeastwiseError:  # such as hc3 for three classes, or a single cluster
+            continue
+        if under.covariance is not None:
+            title = under.covariance.kind if title == "classical" else title
+            yield title, Judgement.of(under.table(), focus.place)

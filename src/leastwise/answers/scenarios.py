@@ -1,0 +1,167 @@
+"""Predictions for rows as they might have been, summed with their gradients in the coefficients."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats, Ints
+from leastwise.errors import DataError
+from leastwise.formula import Design, FormulaDesign
+from leastwise.formula.factors import Factor
+from leastwise.matrix import Batch, Roles
+from leastwise.results import Fit
+from leastwise.sources import Chunk
+
+_NUDGE = 2.0**-17  # near the cube root of float64's precision, which suits a central difference
+_SCORE_STEP = 2.0**-9
+
+
+@dataclass(frozen=True, eq=False)
+class Scenarios:
+    """Each method gives outcomes × [a sum over the rows, its gradient in `fit.coef`]."""
+
+    fit: Fit
+    chunk: Chunk
+    weights: Floats
+
+    @cached_property
+    def batch(self) -> Batch:
+        design, zeros = self.fit.design, np.zeros(len(self.chunk))
+        return Batch(design.matrix(self.chunk), zeros, Roles(offset=design.offset(self.chunk)))
+
+    @cached_property
+    def scores(self) -> Floats:
+        return self.fit.scores(self.batch).reshape(len(self.chunk), -1)
+
+    def prediction(self, part: Part, level: Any) -> Floats:
+        """Σ w μ, with the part's input, or its factor, at this level in every row."""
+        chunk, held = self.chunk, {}
+        if part.factor is None:
+            chunk = with_value(chunk, part.name, level)
+        else:
+            held = {part.factor: ([level], np.zeros(len(chunk), dtype=np.intp))}
+        then, now = (
+            part.design.matrix_holding(chunk, held),
+            part.design.matrix_holding(self.chunk, {}),
+        )
+        slopes = self.fit.slopes[np.r_[0, part.columns + 1]]
+        moved = (
+            then.matvec(slopes) - now.matvec(slopes) + part.offset(chunk) - part.offset(self.chunk)
+        )
+        scores = self.scores + moved
+        pulls = self._weighted(_gradient(self.fit, scores))
+        gradient = self.batch.x.rmatvec(pulls)
+        gradient[part.columns + 1] = then.rmatvec(pulls)[1:]
+        return self._joined(_outcomes(self.fit, scores), gradient)
+
+    def slope(self, part: Part, spread: float) -> Floats:
+        """Σ w μ′(s) d, where d = b · ∂x/∂v is the slope of the score in the input v. Its gradient
+        is Σ w (μ″ d x + μ′ ∂x/∂v). NaN if some row has no slope."""
+        fit = self.fit
+        try:
+            changes = self._derivatives(part, spread)
+        except DataError:
+            return np.full((outcomes_of(fit), 1 + fit.coef.size), np.nan)
+        moves = changes[:, :-1] @ fit.slopes[part.columns + 1] + changes[:, -1:]
+        pulls, sizes = _gradient(fit, self.scores), np.abs(moves).max(axis=1, keepdims=True)
+        direction = moves / np.where(sizes, sizes, 1.0)
+        bends = _derivative(lambda scores: _gradient(fit, scores), self.scores, direction)
+        gradient = self.batch.x.rmatvec(self._weighted(bends * sizes[:, :, None]))
+        gradient[part.columns + 1] += changes[:, :-1].T @ self._weighted(pulls)
+        return self._joined(np.einsum("iko,io->ik", pulls, moves), gradient)
+
+    def _derivatives(self, part: Part, spread: float) -> Floats:
+        """Of the part's columns and its offset, with every category held as it is."""
+        values, held = self.chunk.frame[part.name].to_numpy(), part.design.labels(self.chunk)
+        values = values.astype(np.float64)
+        step = _NUDGE * np.clip(np.abs(values), 1e-4 * spread, spread)
+        step = np.maximum(step, 16 * np.spacing(np.abs(values)))
+
+        def at(values: Floats) -> Floats:
+            chunk = with_value(self.chunk, part.name, values)
+            columns = part.design.matrix_holding(chunk, held).to_numpy()
+            return np.hstack([columns, np.broadcast_to(part.offset(chunk), (len(chunk), 1))])
+
+        here = at(values)
+        up, down = (
+            (at(it) - here) / (it - values)[:, None] for it in (values + step, values - step)
+        )
+        # Beside a jump, as in floor(x) or x * (x > 5), the other side has the slope.
+        is_smooth = np.abs(up - down) <= 1e-2 * np.abs(up + down)
+        gentler = np.where(np.abs(up) < np.abs(down), up, down) * (up * down > 0)
+        return np.where(is_smooth, (up + down) / 2, gentler)
+
+    def _weighted(self, values: Floats) -> Floats:
+        return np.asarray(values.reshape(len(values), -1) * self.weights[:, None])
+
+    def _joined(self, values: Floats, gradient: Floats) -> Floats:
+        """`gradient` is [1, x] × (outcomes × outputs)."""
+        return np.column_stack([self.weights @ values, gradient.T.reshape(values.shape[1], -1)])
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The terms that change with one input, or with one category that is computed from inputs."""
+
+    name: str
+    design: Design  # of those terms alone
+    columns: Ints  # their places among all
+    factor: Factor | None = None
+
+    @classmethod
+    def of(cls, design: Design, name: str, factor: Factor | None = None) -> Part:
+        if not isinstance(design, FormulaDesign):
+            return cls(name, design, np.arange(design.width))
+        terms = [
+            t for t in design.terms if (factor.key in t.factors if factor else name in t.inputs)
+        ]
+        offsets = tuple(one for one in design.offsets if name in one.inputs)
+        own = replace(design.keeping([one.name for one in terms]), offsets=offsets, effects=None)
+        return cls(name, own, np.array([j for one in terms for j in one.columns], np.intp), factor)
+
+    def offset(self, chunk: Chunk) -> Any:
+        offset = self.design.offset(chunk)
+        return 0.0 if offset is None else offset[:, None]
+
+
+def with_value(chunk: Chunk, name: str, value: Any) -> Chunk:
+    if isinstance(value, str):
+        cells = pl.repeat(value, len(chunk), dtype=pl.String, eager=True).alias(name)
+    else:
+        cells = pl.Series(name, np.full(len(chunk), value, dtype=np.float64))
+    return replace(chunk, frame=chunk.frame.with_columns(cells))
+
+
+def outcomes_of(fit: Fit) -> int:
+    """A probability for each of more than two classes, or else one mean."""
+    return len(fit.coef) + (len(fit.coef) > 1 and fit.loss.gives_probabilities)
+
+
+def is_linear(fit: Fit) -> bool:
+    return not (fit.loss.overrides("mean") or fit.loss.gives_probabilities)
+
+
+def _outcomes(fit: Fit, scores: Floats) -> Floats:
+    if len(fit.coef) == 1:
+        return fit.loss.mean(scores[:, 0])[:, None]
+    return fit.loss.probabilities(scores) if fit.loss.gives_probabilities else scores
+
+
+def _gradient(fit: Fit, scores: Floats) -> Floats:
+    """∂μ/∂s: rows × outcomes × outputs. A loss need only say what its mean is."""
+    units = np.eye(scores.shape[1])
+    if is_linear(fit):
+        return np.broadcast_to(units, (len(scores), *units.shape))
+    return np.stack([_derivative(lambda s: _outcomes(fit, s), scores, it) for it in units], axis=2)
+
+
+def _derivative(function: Any, scores: Floats, direction: Floats) -> Floats:
+    """By a five-point difference, which is right to about 12 digits, and exact for a constant."""
+    step = _SCORE_STEP * direction
+    near, far = (function(scores + k * step) - function(scores - k * step) for k in (1, 2))
+    return np.asarray((8 * near - far) / (12 * _SCORE_STEP))

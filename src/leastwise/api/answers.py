@@ -1,0 +1,78 @@
+"""Answers about several models, `compare` and `table`; and the result of `Model.robustness`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from leastwise.answers import nested
+from leastwise.answers.robustness import Sensitivity
+from leastwise.api.model import Model
+from leastwise.errors import UsageError, announce
+from leastwise.results import Fit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Robustness(Sensitivity):
+    """The result of `Model.robustness`."""
+
+    def summary(self) -> str:
+        """In words."""
+        from leastwise.report.robustness import summary
+
+        return summary(self)
+
+    __repr__ = summary
+
+    def plot(self) -> Figure:
+        """The interval under each covariance, and the refits that move the estimate most."""
+        from leastwise.report.plots.intervals import robustness
+
+        return robustness(self)
+
+
+def compare(models: Iterable[Model]) -> pl.DataFrame:
+    """Test nested fits to the same rows, each against the next smaller.
+
+    The test is F or a likelihood ratio; under robust or clustered errors, it is Wald's.
+    """
+    tests, warnings = nested.compare(list(_named("compare", models).values()))
+    announce(warnings)
+    return tests
+
+
+def table(
+    models: Iterable[Model] | Mapping[Any, Model],
+    format: str = "text",
+    *,
+    terms: Sequence[str] | Mapping[str, str] | None = None,
+    digits: int = 3,
+    stars: bool = True,
+    exponentiate: bool = False,
+) -> str:
+    """The fits side by side, as in a paper.
+
+    Args:
+        models: a list; or a dict, or `Groups`, whose keys head the columns.
+        format: "text", "markdown", "latex", "html" or "csv".
+        terms: those to show, in order; a dict gives them other names.
+        digits: significant digits. CSV has them all.
+        stars: whether to mark p under 0.1, 0.05 and 0.01.
+        exponentiate: show odds ratios or rate ratios.
+    """
+    from leastwise.report import side_by_side
+
+    return side_by_side.table(_named("table", models), format, terms, digits, stars, exponentiate)
+
+
+def _named(call: str, models: Any) -> dict[str, Fit]:
+    if not isinstance(models, Mapping):
+        listing = models if isinstance(models, Iterable) else [models]
+        models = {f"({number})": model for number, model in enumerate(listing, start=1)}
+    if not models or not all(isinstance(model, Model) for model in models.values()):
+        raise UsageError(f"{call} takes a list of models.\nRead saved ones with `load` first.")
+    return {str(name): model._fit for name, model in models.items()}

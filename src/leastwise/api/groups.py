@@ -1,0 +1,110 @@
+"""The public result of a fit by groups."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from leastwise.api.model import Model
+from leastwise.errors import announce, nearest, quoted
+from leastwise.formula.levels import spelled
+from leastwise.results import file
+from leastwise.results.group_prediction import GroupPredictions
+from leastwise.results.groups import Grouped
+from leastwise.sources import Kind
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Groups(Mapping[Any, Model]):
+    """A `Model` for each level of `by`. With several columns, a level is a tuple."""
+
+    _grouped: Grouped
+
+    @property
+    def by(self) -> list[str]:
+        return self._grouped.columns
+
+    @property
+    def failed(self) -> dict[Any, str]:
+        """The groups that could not be fitted, each with the reason."""
+        return {self._levels[code]: why for code, why in self._grouped.failed.items()}
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._grouped.warnings)
+
+    def __len__(self) -> int:
+        return len(self._grouped.codes)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._codes)
+
+    def __contains__(self, level: Any) -> bool:
+        return level in self._codes
+
+    def __getitem__(self, level: Any) -> Model:
+        if level not in self._codes:
+            known = nearest(str(level), map(repr, list(self._codes)[:2000]))
+            raise KeyError(
+                f"there is no model for {quoted(level)}: {self.failed.get(level, known)}"
+            )
+        return Model(self._grouped.fit(self._codes[level]))
+
+    def tidy(self, *, level: float = 0.95, exponentiate: bool = False) -> pl.DataFrame:
+        """The coefficient tables of all groups, with the columns of `by` first."""
+        table = self._grouped.table(level, exponentiate)
+        codes, table = table["code"], table.drop("code")
+        levels = [self._levels] if len(self.by) == 1 else zip(*self._levels, strict=True)
+        names = [name + "_" * (name in table.columns) for name in self.by]
+        keys = pl.DataFrame(dict(zip(names, levels, strict=True)), strict=False)
+        return keys[codes].hstack(table)
+
+    def predict(self, data: Any, *, unseen: str = "error") -> NDArray[Any]:
+        """For each row, the prediction of its group's model; NaN or None where there is none."""
+        predictions = GroupPredictions(self._grouped, data, unseen)
+        parts = [values for _, values in predictions]
+        announce(predictions.warnings)
+        if any(fit.design.classes for fit in self._grouped.fits.values()):
+            return np.array([label for part in parts for label in part], dtype=object)
+        return pl.concat(parts).to_numpy(writable=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._grouped.to_dict()
+
+    def summary(self, *, exponentiate: bool = False) -> str:
+        """The coefficients of each group or, of many groups, how they vary."""
+        from leastwise.report.groups import summary
+
+        return summary(self._grouped, exponentiate=exponentiate)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all the models to one file, which `load` reads."""
+        file.save(self._grouped, path)
+
+    @cached_property
+    def _levels(self) -> list[Any]:
+        """By code. A date is given as its text."""
+        by = self._grouped.by
+        levels = by.levels(self._grouped.labels.cells)
+        if any(one.kind is Kind.DATE for one in by.factors):
+            kinds = [one.kind for one in by.factors]
+            levels = [tuple(map(_readable, level, kinds)) for level in levels]
+        return levels if by.factors[1:] else [level for [level] in levels]
+
+    @cached_property
+    def _codes(self) -> dict[Any, int]:
+        return {self._levels[code]: code for code in self._grouped.codes}
+
+
+def _readable(level: Any, kind: Kind) -> Any:
+    return spelled(level, kind) if kind is Kind.DATE else level

@@ -1,0 +1,148 @@
+"""The commands that question saved models."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import leastwise as lw
+from leastwise.cli import options, process
+from leastwise.cli.results import one_model, to_json
+from leastwise.errors import UsageError, quoted
+
+if TYPE_CHECKING:
+    from leastwise.sources import Scan
+
+
+@click.command()
+@click.argument("model")
+@click.option("--means", metavar="COL", help="Give the average prediction at each of its levels.")
+@click.option("--contrasts", metavar="COL", help="Give the differences between those.")
+@click.option("--at", multiple=True, metavar="COL=A,B", help="Hold an input at each value in turn.")
+@click.option("--by", metavar="COL", help="Average within each of its levels.")
+@options.level
+@options.as_json
+@options.client
+@options.reading
+def effects(
+    model: str,
+    data: Scan,
+    means: str | None,
+    contrasts: str | None,
+    at: tuple[str, ...],
+    by: str | None,
+    level: float,
+    as_json: bool,
+    **reading: Any,
+) -> None:
+    """Give the average effect of each input on the prediction."""
+    import polars as pl
+
+    from leastwise.report import text
+
+    if means and contrasts:
+        raise UsageError("--means and --contrasts are two tables.\nAsk for one at a time.")
+    kind, held = "means" if means else "contrasts" if contrasts else "effects", _held(at)
+    found = one_model(model)._averaged(kind, means or contrasts, data, held, by, level, **reading)
+    shown = found.frame.select(
+        pl.Series("term", found.names), "estimate", "std_error", "p_value", "conf_low", "conf_high"
+    )
+    adjusted = ", adjusted for the number of pairs" * ("p_unadjusted" in found.frame.columns)
+    lead = text.paragraphs([f"{found.title}, with {100 * level:g}% intervals{adjusted}."])
+    click.echo(to_json(found.to_dict()) if as_json else text.sections(lead, text.frame(shown)))
+
+
+def _held(flags: tuple[str, ...]) -> dict[str, Any]:
+    import csv
+
+    held: dict[str, list[str]] = {}
+    for flag in flags:
+        name, _, values = flag.partition("=")
+        if not values:
+            raise UsageError(
+                f"--at {quoted(flag)} gives no value.\nWrite --at age=40, or age=30,50."
+            )
+        held.setdefault(name.strip(), []).extend(next(csv.reader([values], skipinitialspace=True)))
+    return {name: values if values[1:] else values[0] for name, values in held.items()}
+
+
+@click.command(context_settings={"ignore_unknown_options": True})  # a hypothesis may start with '-'
+@click.argument("model")
+@click.argument("hypothesis")
+@options.level
+@options.as_json
+def test(model: str, hypothesis: str, level: float, as_json: bool) -> None:
+    """Test a HYPOTHESIS on the coefficients, such as 'a / b = 1'."""
+    from leastwise.report.text import paragraphs
+
+    found = one_model(model).test(hypothesis, level=level)
+    click.echo(to_json(found.to_dict()) if as_json else "\n".join(paragraphs([repr(found)])))
+
+
+@click.command()
+@click.argument("models", nargs=-1, required=True)
+@options.as_json
+def compare(models: tuple[str, ...], as_json: bool) -> None:
+    """Test nested models against each other."""
+    from leastwise.report import text
+
+    found = lw.compare(map(one_model, models))
+    names = (f"{number}: {formula}" for number, formula in found["model", "formula"].rows())
+    words = text.sections(text.paragraphs(names), text.frame(found.drop("formula", "aic")))
+    click.echo(to_json(found.to_dict(as_series=False)) if as_json else words)
+
+
+@click.command()
+@click.argument("models", nargs=-1, required=True)
+@click.option(
+    "--format",
+    type=click.Choice(["text", "markdown", "latex", "html", "csv"]),
+    default="text",
+    help="[default: text]",
+)
+@click.option("--terms", multiple=True, metavar="TERM", help="Show only this term. It repeats.")
+@click.option("--digits", type=int, default=3, help="Significant digits.  [default: 3]")
+@click.option("--stars/--no-stars", default=True, help="Mark small p-values.  [default: yes]")
+@options.exponentiate
+def table(models: tuple[str, ...], terms: tuple[str, ...], **choices: Any) -> None:
+    """Print models side by side, as in a paper."""
+    loaded = list(map(one_model, models)) if models[1:] else lw.load(models[0])
+    click.echo(lw.table(loaded, terms=terms or None, **choices))
+
+
+@click.command()
+@click.argument("model")
+@click.option("--focus", required=True, metavar="TERM", help="The coefficient to examine.")
+@click.option("--cluster", multiple=True, metavar="COL", help="For a model that has no clusters.")
+@options.report
+@options.as_json
+@options.client
+@options.reading
+def robustness(
+    model: str,
+    data: Scan,
+    focus: str,
+    cluster: tuple[str, ...],
+    report: str | None,
+    as_json: bool,
+    **reading: Any,
+) -> None:
+    """Say how firm one coefficient is. DATA are the training rows."""
+    from leastwise.answers.robustness import examined
+    from leastwise.dataset import Given
+    from leastwise.dataset.reopening import source_for
+    from leastwise.report.robustness import summary
+
+    process.protect(report, [model, *data.paths])
+    fit = one_model(model)._fit
+    given = Given(source_for(fit.design, data, rereadable=True))
+    found = examined(fit, focus, given, cluster or None, **reading)
+    if report is not None:
+        from leastwise.report.page import write_report
+
+        write_report(fit, report, given, found)
+    click.echo(to_json(found.to_dict()) if as_json else summary(found))
+
+
+COMMANDS = effects, test, compare, table, robustness

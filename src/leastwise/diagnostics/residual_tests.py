@@ -1,0 +1,132 @@
+"""The tests of least squares' residuals that papers cite by name, from one pass."""
+
+from __future__ import annotations
+
+import math
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats
+from leastwise.dataset import Given
+from leastwise.diagnostics.measures import Influence, read
+from leastwise.errors import DataError, UsageError, counted
+from leastwise.matrix import Batch, Matrix
+from leastwise.results import Fit
+from leastwise.running.stream import merge
+from leastwise.summaries import CrossProducts, factorise
+
+_SCHEMA: dict[str, Any] = {
+    "test": pl.String,
+    "of": pl.String,
+    "statistic": pl.Float64,
+    "df": pl.Int64,
+    "df_denominator": pl.Int64,
+    "p_value": pl.Float64,
+}
+
+
+def residual_tests(fit: Fit, given: Given, lags: int = 1) -> pl.DataFrame:
+    """Rows are taken in their order, each scaled by the root of its weight."""
+    from scipy.special import chdtrc, fdtrc
+
+    _check(fit, lags)
+    rows = read(fit, given)
+    influence, sums = Influence.of(fit, rows), None
+    series = _Series(influence.rank, int(lags))
+    for some in rows:
+        if len(batch := some.batch):
+            sums = merge(sums, _sums(influence, series, batch))
+    n, free = fit.census.rows, fit.census.rows - influence.rank
+    if not (sums and sums[0].rows == n and math.isclose(series.squares, free, rel_tol=1e-5)):
+        raise DataError(
+            f"these are not the {counted(n, 'row')} that the model was fitted to.\n"
+            "Pass the training data."
+        )
+    spread, curve, lagged = (factorise(one, intercept=one is sums[0]) for one in sums)
+    count, explained = int(spread.kept[1:].sum()), float(np.sum(spread.projection[1:] ** 2))
+    pagan = n * explained / (explained + spread.residual_squares or 1.0)
+    powers, gain = int(curve.kept[-3:].sum()), float(np.sum(curve.projection[-3:] ** 2))
+    reset = gain / powers / (free - gain) * (free - powers) if 0 < powers < free else math.nan
+    godfrey = n * float(np.sum(lagged.projection**2)) / free
+    watson, chance = series.durbin_watson(n)
+    table = [
+        ("Breusch-Pagan", "equal spread", pagan, count, None, chdtrc(count, pagan)),
+        (
+            "RESET",
+            "no missed curve",
+            reset,
+            powers,
+            free - powers,
+            fdtrc(powers, free - powers, reset),
+        ),
+        ("Durbin-Watson", "no positive autocorrelation", watson, None, None, chance),
+        ("Breusch-Godfrey", "no autocorrelation", godfrey, lags, None, chdtrc(lags, godfrey)),
+    ]
+    return pl.DataFrame(table, schema=_SCHEMA, orient="row").fill_nan(None)
+
+
+def _check(fit: Fit, lags: int) -> None:
+    if not (fit.solver == "direct" and fit.statistics.sigma and not fit.design.classes) or (
+        fit.is_shrunk or fit.design.later_parts or fit.settings.frequency
+    ):
+        raise UsageError(
+            "these tests are for ordinary or weighted least squares that leaves residuals, with no "
+            "penalty, frequencies or '|'.\nUse `findings`, which serves every model."
+        )
+    free = fit.census.rows - (fit.statistics.rank or 0)
+    if not (isinstance(lags, Integral) and 0 < lags < min(free, 1_000)):
+        raise UsageError(f"lags must be from 1 to {min(free, 1_000) - 1:,}, not {lags!r}.")
+
+
+class _Series:
+    """Sums over successive rows of the residuals e and the orthonormal columns z."""
+
+    def __init__(self, rank: int, lags: int) -> None:
+        self.earlier = np.zeros(lags)  # the latest residuals; before the first row, zeros
+        self.last, self.step = np.zeros((0, rank + 1)), np.zeros((1, rank))
+        self.steps = np.zeros((rank + 1, rank + 1))  # Σ Δ[z, e] Δ[z, e]ᵀ
+        self.bends = self.squares = 0.0  # Σ ‖Δ²z‖² and Σ e²
+
+    def add(self, z: Floats, errors: Floats) -> Floats:
+        """Gives the lagged residuals of these rows."""
+        table = np.vstack([self.last, np.c_[z, errors]])
+        steps, known = np.diff(table, axis=0), np.r_[self.earlier, errors]
+        slopes = np.vstack([self.step, steps[:, :-1]])
+        self.steps += steps.T @ steps
+        self.bends += float(np.sum(np.diff(slopes, axis=0) ** 2))
+        self.squares += float(errors @ errors)
+        self.last, self.step, self.earlier = table[-1:], slopes[-1:], known[len(errors) :]
+        return np.lib.stride_tricks.sliding_window_view(known[:-1], len(self.earlier))
+
+    def durbin_watson(self, n: int) -> tuple[float, float]:
+        """d = Σ (Δe)² / Σ e², and P(D ≤ d) from the beta law on [0, 4] with D's exact mean and
+        variance given the columns (Durbin and Watson, 1971)."""
+        from scipy.special import betainc
+
+        among, free = self.steps[:-1, :-1], n - len(self.steps) + 1
+        first = 2 * (n - 1) - np.trace(among)
+        second = 2 * (3 * n - 4) - 2 * (self.bends + np.sum(self.step**2)) + np.sum(among**2)
+        mean = first / free
+        size = mean * (4 - mean) * free * (free + 2) / (2 * (second - first * mean)) - 1
+        d = float(self.steps[-1, -1] / self.squares)
+        return d, float(betainc(size * mean / 4, size * (1 - mean / 4), d / 4))
+
+
+def _sums(influence: Influence, series: _Series, batch: Batch) -> tuple[CrossProducts, ...]:
+    """Of e² on the columns (Koenker's form); of e on them and the fitted values' square and cube;
+    and of e on them and its own lags."""
+    fit, roots, found = influence.fit, np.sqrt(batch.row_weights)[:, None], influence(batch)
+    assert fit.spreads is not None
+    errors, z = found.weighted / (fit.statistics.sigma or 1.0), batch.x.matvec(influence.whitener)
+    # With a constant, centring the fitted values spans the same columns, and keeps their digits.
+    centre = fit.products.means[-1] if fit.products and fit.design.intercept else 0.0
+    fitted = (found.scores[:, None] - centre) / (fit.spreads[-1] or 1.0)
+    wider = [
+        np.c_[z, fitted**2, fitted**3] * roots,
+        np.c_[z * roots, series.add(z * roots, errors)],
+    ]
+    spread = CrossProducts.of(Batch(batch.x, errors**2), depth=1)
+    return spread, *(CrossProducts.of(Batch(Matrix.of(x), errors), depth=1) for x in wider)

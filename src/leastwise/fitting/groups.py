@@ -1,0 +1,155 @@
+"""`by`: a fit for each group of rows, which equals the fit to those rows alone."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leastwise.dataset import Dataset
+from leastwise.dataset.dataset import require_rows, signed
+from leastwise.dataset.groups import Grouping
+from leastwise.dataset.tables import complete_rows, learned
+from leastwise.errors import DataError, LeastwiseError, UsageError, counted, listed, option
+from leastwise.fitting.inference import inferred
+from leastwise.fitting.plan import Request, is_summed, plan
+from leastwise.fitting.route import fit_dataset, least_squares
+from leastwise.formula import Formula, FormulaDesign
+from leastwise.formula.labels import Labels
+from leastwise.losses import Squared
+from leastwise.results import Fit, Settings
+from leastwise.results.groups import Grouped, Together
+from leastwise.solvers.batched import Batched
+from leastwise.sources import Chunk, Source
+from leastwise.summaries.census import Census
+from leastwise.summaries.keyed import KeyedProducts
+
+_MOST_COLUMNS_TOGETHER = 30
+_FEWEST_TOGETHER = 30  # fewer groups are quick enough one by one, which gives more digits
+_MOST_WARNINGS = 5
+
+
+def fit_groups(formula: Formula, source: Source, by: Any, request: Request) -> Grouped:
+    [data] = request.tables([formula], source, by=_columns(by, request))
+    grouping = Grouping.of(data)
+    members, design = data.pieces.map(grouping.members), grouping.coder.design
+    together = None
+    if _share_columns(design, request):
+        labels, sums = members.sum(partial(_summed, grouping))
+        together = _together(design, request.settings, labels, sums)
+    else:
+        members = members.cached()
+        labels = members.sum(grouping.labels)
+    if not len(labels):
+        require_rows(data.counted().census)
+    rest = np.arange(len(labels)) if together is None else np.flatnonzero(~together.has)
+    found = grouping.each(partial(_attempt, request), members, labels, rest, request.batch_rows)
+    fits = {code: one for code, one in found.items() if isinstance(one, Fit)}
+    faults = {code: one for code, one in found.items() if not isinstance(one, Fit)}
+    if len(faults) == len(labels):
+        first = faults[int(labels.order[0])]
+        raise type(first)(f"no group can be fitted. In the first, {first}")
+    failed = {code: str(fault) for code, fault in faults.items()}
+    grouped = Grouped(grouping.by, labels, fits, failed, together)
+    return replace(grouped, warnings=(*data.reading_warnings, *_warnings(grouped)))
+
+
+def _columns(by: Any, request: Request) -> list[str]:
+    names = [by] if isinstance(by, str) else by
+    if not (isinstance(names, Sequence) and names and all(isinstance(it, str) for it in names)):
+        raise UsageError(
+            "by must be the name of a column, or a list of names.\nAdd it to the data."
+        )
+    if request.max_rows is not None:
+        raise UsageError(f"a fit by groups reads all rows.\nLeave out {option('max_rows')}.")
+    return list(dict.fromkeys(names))
+
+
+def _share_columns(design: FormulaDesign, request: Request) -> bool:
+    """Whether one table of sums, with the same columns for each group, is all that a fit needs."""
+    settings = request.settings
+    return (
+        replace(settings, weights=None, where=None, seed=0) == Settings()
+        and not (design.learners or any(one.has_levels for one in design.factors))
+        and is_summed(request, design)
+        and type(plan(request, design).loss) is Squared
+        and design.width <= _MOST_COLUMNS_TOGETHER
+    )
+
+
+def _summed(grouping: Grouping, chunk: Chunk) -> tuple[Labels, KeyedProducts]:
+    coder, labels = grouping.coder, grouping.labels(chunk)
+    codes = grouping.codes(labels, chunk)
+    rows = coder.admit(chunk, measured=False)[0]
+    dropped = codes[:0]
+    if len(rows) < len(chunk):
+        dropped = codes[~complete_rows(chunk.frame, coder.required)[0]]
+        codes = grouping.codes(labels, rows)
+    inputs = [coder.number(rows, j) for j in range(len(coder.design.numeric_inputs))]
+    batch = signed(coder, coder.batch(rows))
+    return labels, KeyedProducts.of(labels.keys, codes, batch, inputs, dropped)
+
+
+def _together(
+    design: FormulaDesign, settings: Settings, labels: Labels, sums: KeyedProducts
+) -> Together | None:
+    if len(labels) < _FEWEST_TOGETHER:
+        return None
+    solved = Batched.of(sums, design.intercept)
+    # A group that lost most of its rows is owed a warning, which names the columns.
+    has = solved.is_accurate & (sums.counts[1] <= sums.counts[0])
+    return Together(design, has, solved, sums.ends, _Whole(design, settings, sums))
+
+
+@dataclass(frozen=True, eq=False)
+class _Whole:
+    """Makes a group's whole fit from its sums, when somebody asks for it."""
+
+    design: FormulaDesign
+    settings: Settings
+    sums: KeyedProducts
+
+    def __call__(self, code: int) -> Fit:
+        design, products = self.design, self.sums.group(code, self.design.keys)
+        census = Census(
+            products.rows, int(self.sums.counts[1, code]), extent=self.sums.extent(code)
+        )
+        estimate = least_squares(design, self.settings, products).estimate(Squared(), design.names)
+        return inferred(replace(estimate, products=products), design, census, self.settings)
+
+
+def _attempt(request: Request, data: Dataset) -> Fit | LeastwiseError:
+    try:
+        fit = fit_dataset(learned(data), request)
+    except LeastwiseError as fault:
+        return fault
+    if (rows := fit.census.rows) < (
+        terms := len(fit.estimates) // len(fit.coef)
+    ) and not fit.is_shrunk:
+        return DataError(
+            f"there {'is' if rows == 1 else 'are'} {counted(rows, 'row')} for {terms:,} terms.\n"
+            f"Use fewer terms, join small groups, or add a penalty with {option('alpha')}."
+        )
+    return fit
+
+
+def _warnings(grouped: Grouped) -> Iterator[str]:
+    """One for all the groups that failed, and one for each thing said of any others."""
+    said: dict[str, list[str]] = defaultdict(list)
+    for code in grouped.labels.order.tolist() if grouped.fits else ():
+        for warning in grouped.fits[code].warnings if code in grouped.fits else ():
+            said[warning].append(grouped.names[code])
+    if failed := grouped.reasons:
+        first, reason = next(iter(failed.items()))
+        yield (
+            f"{counted(len(failed), 'group')} of {len(grouped.labels):,} could not be fitted: "
+            f"{listed(failed, most=5)}. In {listed([first])}, {reason}"
+        )
+    for warning, names in list(said.items())[:_MOST_WARNINGS]:
+        yield f"in group{'s' * bool(names[1:])} {listed(names, most=5)}: {warning}"
+    if len(said) > _MOST_WARNINGS:
+        yield f"there are {len(said) - _MOST_WARNINGS:,} more warnings; each model has its own."

@@ -1,0 +1,79 @@
+"""`where`: a condition on rows, written as inside I()."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from leastwise.arrays import Mask
+from leastwise.errors import UsageError, quoted
+from leastwise.formula import arithmetic, learning
+from leastwise.formula.evaluation import Evaluation
+from leastwise.formula.factors import factor
+from leastwise.formula.formula import strictest
+from leastwise.formula.parser import parse_expression
+from leastwise.formula.syntax import COMPARISON, CONSTANTS, Call, Chain, Node, columns, show
+from leastwise.formula.tokens import fault
+from leastwise.sources.table import Chunk, Kind, Want
+from leastwise.transforms.elementwise import Identity
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    text: str
+    call: Call  # I(text)
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, text: str, header: Collection[str] = tuple(CONSTANTS)) -> Condition:
+        if not isinstance(text, str):
+            raise UsageError(
+                f"where is text, not {quoted(type(text).__name__)}.\n"
+                "Write a condition such as where='age >= 18'."
+            )
+        node = parse_expression(text, CONSTANTS.keys() - header)
+        call = Call(0, Identity(), (node,), show(node))
+        arithmetic.check(text, call)
+        for learner in learning.learners([node]).values():
+            message = f"{quoted(learner.text)} learns from the rows, so it cannot choose them."
+            raise fault(text, learner.at, f"{message}\nCompare the column with a number.")
+        return cls(text, call)
+
+    @property
+    def wants(self) -> dict[str, Want]:
+        found: dict[str, Want] = {}
+        for column, want in arithmetic.wants(self.call):
+            found[column.name] = strictest(want, found.get(column.name, want))
+        return found
+
+    def knowing(self, kinds: Mapping[str, Kind]) -> Condition:
+        if factor(self.text, self.call, kinds).kind is not Kind.BOOLEAN:
+            message = (
+                f"{quoted(self.text)} is not true or false.\n"
+                f"Compare it with something, as in {quoted(self.call.text + ' != 0')}."
+            )
+            raise fault(self.text, 0, message)
+        return replace(self, kinds=kinds)
+
+    def holds(self, chunk: Chunk) -> Mask:
+        used = replace(chunk, frame=chunk.frame[columns(self.call)])
+        return self._holds(self.call.argument, used, np.ones(len(chunk), dtype=np.bool_))
+
+    def _holds(self, node: Node, chunk: Chunk, among: Mask) -> Mask:
+        """As in SQL, a test of a gap fails, but the other side of a '|' can still hold. Later
+        tests see only the rows that are undecided, so x > 0 & log(x) < 2 never takes log(0)."""
+        if isinstance(node, Chain) and node.precedence < COMPARISON:
+            found = self._holds(node.first, chunk, among)
+            for link in node.links:
+                if link.sign == "&":
+                    found = self._holds(link.operand, chunk, found)
+                else:
+                    found |= self._holds(link.operand, chunk, among & ~found)
+            return found
+        found = among.copy()
+        for name in columns(node):
+            found &= chunk.frame[name].is_not_null().to_numpy()
+        found[found] = Evaluation(chunk.filter(found), self.kinds, {}).floats(node) != 0
+        return found

@@ -1,0 +1,42 @@
+"""The printed summary of a fit by groups."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from leastwise.errors import counted, listed
+from leastwise.report.text import paragraphs, sections, table
+from leastwise.report.wording import Summary, figure, p_value
+from leastwise.results.groups import Grouped
+
+_MOST_LINES = 60
+
+
+def summary(grouped: Grouped, with_warnings: bool = True, exponentiate: bool = False) -> str:
+    first, found = grouped.fit(grouped.codes[0]), grouped.table(exponentiate=exponentiate)
+    title = first.ratio_title if exponentiate else "estimate"
+    lead = f"{counted(len(grouped.codes), 'model')}, by {listed(grouped.columns)}."
+    if found.height <= _MOST_LINES:
+        header, rows = ["group and term", title, "std error", "p"], []
+        for (code,), own in found.fill_null(float("nan")).group_by("code", maintain_order=True):
+            rows.append([f"{grouped.names[code]} ({counted(own['n_obs'][0], 'row')})", "", "", ""])
+            for term, value, error, p in own["term", "estimate", "std_error", "p_value"].rows():
+                rows.append(["  " + term, figure(value) or "dropped", figure(error), p_value(p)])
+        notes = ["A standard error is of the logarithm."] * exponentiate
+    else:
+        quantiles = {"least": 0.0, "25%": 0.25, "median": 0.5, "75%": 0.75, "greatest": 1.0}
+        spread = (
+            found.drop_nulls("estimate")
+            .group_by("term", maintain_order=True)
+            .agg(**{name: pl.quantile("estimate", q, "linear") for name, q in quantiles.items()})
+        )
+        header = ["term", *quantiles]
+        rows = [[term, *map(figure, values)] for term, *values in spread.head(_MOST_LINES).rows()]
+        notes = [f"This is how the {title}s vary over the groups. --json and tidy() give each."]
+    warnings = (f"Warning: {one}" for one in grouped.warnings if with_warnings)
+    return sections(
+        paragraphs([Summary.of(first).title, lead]),
+        table(header, rows),
+        paragraphs(notes),
+        paragraphs(line for warning in warnings for line in warning.split("\n")),
+    )

@@ -1,0 +1,267 @@
+"""Several fits in one table, as a paper prints them."""
+
+from __future__ import annotations
+
+import html
+import io
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import polars as pl
+
+from leastwise.errors import UsageError, nearest, printable, quoted
+from leastwise.report import text
+from leastwise.report.spreadsheet import write_frames
+from leastwise.report.wording import figure
+from leastwise.results import Fit
+
+_STARS = (0.1, 0.05, 0.01)
+_LATEX = {
+    **{sign: "\\" + sign for sign in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    # In braces, so that they neither join into a dash nor pass for an option of the line's end.
+    **{sign: f"{{{sign}}}" for sign in "-[]*"},
+    '"': "''",
+    "“": "``",
+    "”": "''",
+    "≤": r"$\le$",
+    "≥": r"$\ge$",
+    "−": "$-$",
+}
+
+
+@dataclass(frozen=True)
+class _Cell:
+    words: str
+    is_number: bool = False
+    stars: int = 0
+
+
+@dataclass(frozen=True)
+class _Layout:
+    head: list[list[_Cell]]
+    body: list[list[_Cell]]
+    foot: list[list[_Cell]]
+    note: str
+
+
+def table(
+    fits: Mapping[str, Fit],
+    format: str = "text",
+    terms: Sequence[str] | Mapping[str, str] | None = None,
+    digits: int = 3,
+    stars: bool = True,
+    exponentiate: bool = False,
+) -> str:
+    if format not in (formats := [*_WRITERS, "csv"]):
+        raise UsageError(f"there is no format {quoted(format)}.\n{nearest(str(format), formats)}")
+    if not (isinstance(digits, Integral) and 1 <= digits <= 17):
+        raise UsageError(f"digits must be a whole number from 1 to 17, not {digits!r}.")
+    labels = _labels(list(fits.values()), terms)
+    if format == "csv":
+        return _as_csv(fits, labels, exponentiate)
+    return _WRITERS[format](_laid_out(fits, labels, int(digits), stars, exponentiate))
+
+
+def _key(term: str) -> frozenset[str]:
+    return frozenset(term.split(":"))
+
+
+def _labels(fits: list[Fit], terms: Sequence[str] | Mapping[str, str] | None) -> dict[str, str]:
+    """By coefficient. A term of a formula stands for all of its coefficients."""
+    every = {_key(name): name for fit in reversed(fits) for name in fit.terms}
+    names = [every[key] for key in dict.fromkeys(_key(name) for fit in fits for name in fit.terms)]
+    if terms is None:
+        return {name: name for name in names}
+    found = {}
+    for term in [terms] if isinstance(terms, str) else terms:
+        if _key(term) in every:
+            found[every[_key(term)]] = terms[term] if isinstance(terms, Mapping) else term
+        elif own := [name for name in names if _key(re.sub(r"\[.*?\]", "", name)) == _key(term)]:
+            found |= {name: name for name in own}
+        else:
+            raise UsageError(f"no model has the term {quoted(term)}.\n{nearest(term, names)}")
+    return found
+
+
+def _figures(fit: Fit, names: Sequence[str], exponentiate: bool) -> dict[str, list[float]]:
+    """NaN for a coefficient that the fit lacks. A ratio's error is by the delta method."""
+    found, places = (
+        fit.table(exponentiate=exponentiate),
+        {_key(t): j for j, t in enumerate(fit.terms)},
+    )
+    found["std_error"] = found["std_error"] * (found["estimate"] if exponentiate else 1.0)
+    return {
+        column: [
+            found[column][places[_key(it)]] if _key(it) in places else math.nan for it in names
+        ]
+        for column in ("estimate", "std_error", "p_value")
+    }
+
+
+def _laid_out(
+    fits: Mapping[str, Fit], labels: dict[str, str], digits: int, stars: bool, exponentiate: bool
+) -> _Layout:
+    figures, body = [_figures(fit, list(labels), exponentiate) for fit in fits.values()], []
+    for j, label in enumerate(labels.values()):
+        marks = [
+            stars * sum(bool(one["p_value"][j] < level) for level in _STARS) for one in figures
+        ]
+        values, errors = (
+            [figure(one[it][j], digits) for one in figures] for it in ("estimate", "std_error")
+        )
+        body.append([_Cell(label), *map(_Cell, values, [True] * len(values), marks)])
+        if any(errors):
+            body.append([_Cell(""), *(_Cell(it and f"({it})", True) for it in errors)])
+    head = [["", *fits], ["Response", *(fit.design.response_name for fit in fits.values())]]
+    note = "Ratios, with standard" if exponentiate else "Standard"
+    return _Layout(
+        [list(map(_Cell, row)) for row in head],
+        body,
+        [
+            [_Cell(name), *(_spelled(value, digits) for value in values)]
+            for name, values in _facts(list(fits.values())).items()
+        ],
+        f"{note} errors in brackets." + " * p < 0.1, ** p < 0.05, *** p < 0.01." * stars,
+    )
+
+
+def _spelled(value: str | float | None, digits: int) -> _Cell:
+    if isinstance(value, str | None):
+        return _Cell(value or "")
+    decimals = 0 if isinstance(value, int) else digits if abs(value) <= 1 else 1
+    return _Cell(f"{value:,.{decimals}f}", is_number=True)
+
+
+def _facts(fits: list[Fit]) -> dict[str, list[str | float | None]]:
+    def errors(fit: Fit) -> str:
+        if fit.covariance is None or not fit.covariance.clusters:
+            return fit.covariance.kind if fit.covariance else "none"
+        return (
+            "jackknife " * (fit.covariance.kind == "jackknife")
+            + "by "
+            + ", ".join(fit.settings.ways)
+        )
+
+    each: list[dict[str, Any]] = []
+    absorbed = dict.fromkeys(name for fit in fits for name in fit.absorbed or ())
+    tests = [fit.instrument_tests.first_stage_f if fit.instrument_tests else {} for fit in fits]
+    is_mixed = {fit.loss.name for fit in fits} != {"squared"}
+    for fit, strengths in zip(fits, tests, strict=True):
+        stats = fit.statistics
+        each.append(
+            {
+                f"{name} effects": "yes" if name in (fit.absorbed or ()) else "no"
+                for name in absorbed
+            }
+            | {f"First-stage F, {name}": strengths.get(name) for one in tests for name in one}
+            | {"Loss": fit.loss.spelling() if is_mixed else None, "Rows where": fit.settings.where}
+            | {
+                "Weights": fit.settings.weights,
+                "Penalty": fit.settings.alpha and f"{fit.settings.alpha:.3g}",
+            }
+            | {
+                "Standard errors": errors(fit),
+                "Clusters": fit.covariance and fit.covariance.clusters,
+            }
+            | {"Observations": fit.census.rows, "R-squared": stats.r_squared}
+            | {"Within R-squared": stats.within_r_squared}
+            | {"Log-likelihood": stats.log_likelihood if is_mixed else None}
+        )
+    rows = {name: [one[name] or None for one in each] for name in each[0]}
+    return {name: values for name, values in rows.items() if any(values)}
+
+
+def _as_csv(fits: Mapping[str, Fit], labels: dict[str, str], exponentiate: bool) -> str:
+    """Numbers in full, in columns of their own: a spreadsheet would read (0.12) as −0.12."""
+    facts = _facts(list(fits.values()))
+    columns, file = {"term": [*labels.values(), *facts]}, io.BytesIO()
+    for j, (name, fit) in enumerate(fits.items()):
+        for column, values in _figures(fit, list(labels), exponentiate).items():
+            below = [one[j] if column == "estimate" else None for one in facts.values()]
+            cells = [None if math.isnan(it) else float(it) for it in values] + below
+            columns[f"{column} {name}"] = [None if it is None else str(it) for it in cells]  # type: ignore[misc]
+    write_frames([pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))], file)
+    return file.getvalue().decode().removesuffix("\n")
+
+
+def _as_text(layout: _Layout) -> str:
+    has_stars = any(cell.stars for row in layout.body for cell in row)
+    header, *rows = (
+        [row[0].words, *(it.words + ("*" * it.stars).ljust(3 * has_stars) for it in row[1:])]
+        for row in (*layout.head, *layout.body, *layout.foot)
+    )
+    header_line, _, *lines = text.table(header, rows, width=10_000)
+    rule = "-" * max(map(text.columns_of, [header_line, *lines]))
+    for place in (len(lines), len(lines) - len(layout.foot), len(layout.head) - 1):
+        lines.insert(place, rule)
+    return "\n".join([header_line, *lines, layout.note])
+
+
+def _as_markdown(layout: _Layout) -> str:
+    def escaped(words: str) -> str:
+        return re.sub(r"([\\`*_\[\]<>|~&$#!^@:])", r"\\\1", printable(words))
+
+    header, *rows = (
+        "| " + " | ".join(escaped(it.words + "*" * it.stars) for it in row) + " |"
+        for row in (*layout.head, *layout.body, *layout.foot)
+    )
+    rule = "| :-- |" + " --: |" * (len(layout.head[0]) - 1)
+    return "\n".join([header, rule, *rows, "", escaped(layout.note)])
+
+
+def _as_latex(layout: _Layout) -> str:
+    """It needs no package."""
+
+    def escaped(words: str) -> str:
+        return printable(words).translate(str.maketrans(_LATEX))
+
+    def cell(one: _Cell) -> str:
+        if not (one.is_number and one.words):
+            return escaped(one.words)
+        number = re.sub(r"e\+?(-?)0*(\d+)", r"\\times10^{\1\2}{}", one.words).replace(",", "{,}")
+        return f"${number}" + f"^{{{'*' * one.stars}}}" * bool(one.stars) + "$"
+
+    count = len(layout.head[0])
+    lines = [f"\\begin{{tabular}}{{l{'c' * (count - 1)}}}", r"\hline"]
+    for part in (layout.head, layout.body, layout.foot):
+        lines += [*(" & ".join(map(cell, row)) + r" \\" for row in part), r"\hline"]
+    note = f"\\multicolumn{{{count}}}{{l}}{{\\footnotesize {escaped(layout.note)}}} \\\\"
+    return "\n".join([*lines, note, r"\end{tabular}"])
+
+
+def _as_html(layout: _Layout) -> str:
+    def row(cells: list[_Cell], tag: str) -> str:
+        name, *rest = (
+            html.escape(printable(it.words)) + f"<sup>{'*' * it.stars}</sup>" * bool(it.stars)
+            for it in cells
+        )
+        figures = "".join(f"<{tag}>{one}</{tag}>" for one in rest)
+        return f'<tr><th style="text-align: left">{name}</th>{figures}</tr>'
+
+    lines = [
+        '<table style="text-align: center">',
+        f'<caption style="caption-side: bottom">{html.escape(layout.note)}</caption>',
+    ]
+    for part, rows in ("thead", layout.head), ("tbody", layout.body), ("tfoot", layout.foot):
+        tag = "th" if part == "thead" else "td"
+        lines += [f"<{part}>", *(row(one, tag) for one in rows), f"</{part}>"]
+    return "\n".join([*lines, "</table>"])
+
+
+_WRITERS: dict[str, Callable[[_Layout], str]] = {
+    "text": _as_text,
+    "markdown": _as_markdown,
+    "latex": _as_latex,
+    "html": _as_html,
+}

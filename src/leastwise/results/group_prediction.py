@@ -1,0 +1,105 @@
+"""Predicting each row by the model of its group."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Ints
+from leastwise.dataset import Given, Rows, reopened
+from leastwise.dataset.groups import Grouping, runs_of, taken
+from leastwise.dataset.tables import TableCoder
+from leastwise.errors import DataError, counted, option, quoted
+from leastwise.formula import FormulaDesign
+from leastwise.results.groups import Grouped
+from leastwise.results.prediction import Doubts, Predicted
+from leastwise.sources import Chunk
+
+
+@dataclass
+class GroupPredictions:
+    """Iterate for each chunk with its predictions; after that, `warnings` is complete."""
+
+    grouped: Grouped
+    data: Any
+    unseen: str = "error"
+    keep: Sequence[str] = ()
+    batch_rows: int | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    def __iter__(self) -> Iterator[tuple[Chunk, pl.Series]]:
+        grouped = self.grouped
+        data = reopened(
+            grouped.fit(grouped.codes[0]).design,
+            Given(self.data),
+            {"by": grouped.columns},
+            with_response=False,
+            unseen=self.unseen,
+            keep=self.keep,
+            batch_rows=self.batch_rows,
+            by=(grouped.by, grouped.labels),
+        )
+        failed = outside = 0
+        for chunk, values, lost, far in data.pieces.map(partial(self._predict, Grouping.of(data))):
+            failed, outside = failed + lost, outside + far
+            yield chunk, values
+        self.warnings += data.reading_warnings
+        if failed:
+            self.warnings.append(
+                f"there is no prediction for {counted(failed, 'row')} of groups that could not be "
+                "fitted.\nThe warnings of the fit say why."
+            )
+        if outside:
+            self.warnings.append(
+                f"extrapolation: {counted(outside, 'cell')} lie well outside the range that their "
+                "group's model was fitted on.\nPredict with that model for details."
+            )
+
+    def _predict(self, grouping: Grouping, whole: Chunk) -> tuple[Chunk, pl.Series, int, int]:
+        grouped, together, chunk = self.grouped, self.grouped.together, grouping.members(whole)
+        codes = grouping.codes(grouped.labels, chunk)
+        if self.unseen == "error" and codes.min(initial=0) < 0:
+            row = int(codes.argmin())
+            [level] = grouped.by.spelled([one.slice(row, 1) for one in grouping.by.cells(chunk)])
+            raise DataError(
+                f"{quoted(grouped.by.name)} has {quoted(level)} at {chunk.locate(row)}, a group "
+                f"that the fit never saw.\nCorrect the cell, or pass {option('unseen', 'null')}."
+            )
+        values = np.full(len(whole), None if self._has_classes else np.nan)
+        is_lost, outside = np.isin(codes, list(grouped.failed)), 0
+        is_alone = (codes >= 0) & ~is_lost
+        if together:
+            is_shared = is_alone & together.has[codes]
+            rows = _coded(grouping.coder, together.design, chunk.filter(is_shared))
+            own = grouping.codes(grouped.labels, rows.admitted)
+            coef, x = together.solved.coef[own], rows.batch.x.to_numpy()
+            scores = rows.batch.with_offset(coef[:, 0] + np.einsum("ij,ij->i", x, coef[:, 1:]))
+            values[_places(whole, rows.admitted)], is_alone = scores, is_alone & ~is_shared
+            outside += together.outside(own, rows)
+        for code, places in runs_of(np.where(is_alone, codes, -1)):
+            if code >= 0:
+                fit = grouped.fits[code]
+                rows = _coded(grouping.coder, fit.design, taken(chunk, places))
+                found = Predicted(fit, rows, fit.scores(rows.batch), None)
+                values[_places(whole, rows.read)] = found.values()
+                outside += Doubts.of(fit, rows).outside.total()
+        column = values.tolist() if self._has_classes else values
+        return whole, pl.Series("prediction", column, nan_to_null=True), int(is_lost.sum()), outside
+
+    @cached_property
+    def _has_classes(self) -> bool:
+        return any(fit.design.classes for fit in self.grouped.fits.values())
+
+
+def _coded(coder: TableCoder, design: Any, chunk: Chunk) -> Rows:
+    assert isinstance(design, FormulaDesign)
+    return Rows.of(replace(coder, design=design), chunk)
+
+
+def _places(whole: Chunk, part: Chunk) -> Ints:
+    return part.positions - whole.position

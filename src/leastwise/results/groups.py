@@ -1,0 +1,113 @@
+"""The fits of the groups of one table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats, Ints, Mask
+from leastwise.dataset import Rows
+from leastwise.formula import FormulaDesign
+from leastwise.formula.absorbed import Absorbed
+from leastwise.formula.labels import Labels
+from leastwise.inference.covariance import judged
+from leastwise.results.fit import Fit, check_level, exponentiated
+from leastwise.solvers.batched import Batched
+from leastwise.summaries.census import Extent
+
+
+@dataclass(frozen=True, eq=False)
+class Together:
+    """The groups that were solved all at once. A whole `Fit` is made only on request."""
+
+    design: FormulaDesign
+    has: Mask  # by code
+    solved: Batched
+    ends: Floats  # see `KeyedProducts`
+    fit_of: Callable[[int], Fit]
+
+    def outside(self, codes: Ints, rows: Rows) -> int:
+        """The cells that lie well outside the range of their group."""
+        count = 0
+        for j in range(self.ends.shape[1]):
+            low, high = Extent(self.ends[0, j, codes], -self.ends[1, j, codes]).widened()
+            count += int(np.count_nonzero((rows.number(j) < low) | (rows.number(j) > high)))
+        return count
+
+
+@dataclass(frozen=True, eq=False)
+class Grouped:
+    by: Absorbed
+    labels: Labels  # a group's code is its place here
+    fits: Mapping[int, Fit]  # but for those that are `together`
+    failed: Mapping[int, str]
+    together: Together | None = None
+    warnings: tuple[str, ...] = ()
+
+    @cached_property
+    def codes(self) -> list[int]:
+        """Of the groups that have a fit, in the order of their levels."""
+        return [code for code in self.labels.order.tolist() if code not in self.failed]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.by.spelled(self.labels.cells)
+
+    @property
+    def columns(self) -> list[str]:
+        return [one.inputs[0] for one in self.by.factors]
+
+    @property
+    def reasons(self) -> dict[str, str]:
+        order = self.labels.order.tolist() if self.failed else []
+        return {self.names[code]: self.failed[code] for code in order if code in self.failed}
+
+    def fit(self, code: int) -> Fit:
+        return (
+            self.together.fit_of(code)
+            if self.together and code not in self.fits
+            else self.fits[code]
+        )
+
+    def to_dict(self, exponentiate: bool = False) -> dict[str, Any]:
+        fits = {self.names[code]: self.fit(code).to_dict(exponentiate) for code in self.codes}
+        warnings = list(self.warnings)
+        return {"by": self.columns, "groups": fits, "failed": self.reasons, "warnings": warnings}
+
+    def table(self, level: float = 0.95, exponentiate: bool = False) -> pl.DataFrame:
+        """`code`, `term`, the columns of a coefficient table, and `n_obs`."""
+        check_level(level)
+        parts = [self._table_together(self.together, level, exponentiate)] if self.together else []
+        for code, fit in self.fits.items():
+            count, table = len(fit.terms), fit.table(level, exponentiate)
+            del table["standardized"]
+            rows = np.full(count, fit.census.rows)
+            parts.append({"code": np.full(count, code), "term": fit.terms, **table, "n_obs": rows})
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        order = np.argsort(np.argsort(self.labels.order)[columns["code"]], kind="stable")
+        return pl.DataFrame({name: one[order] for name, one in columns.items()}, nan_to_null=True)
+
+    def _table_together(
+        self, together: Together, level: float, exponentiate: bool
+    ) -> dict[str, Any]:
+        design, solved, codes = together.design, together.solved, np.flatnonzero(together.has)
+        terms = np.array(["Intercept"] * design.intercept + list(design.names))
+
+        def by_term(values: Floats) -> Floats:
+            return values[codes, 1 - design.intercept :]
+
+        df = solved.df[codes, None]
+        table = judged(by_term(solved.coef), by_term(solved.std_errors), df, level)
+        if exponentiate and len(codes) and self.fit(int(codes[0])).ratio_title:
+            table = exponentiated(table)
+        return {
+            "code": np.repeat(codes, len(terms)),
+            "term": np.tile(terms, len(codes)),
+            **{name: values.ravel() for name, values in table.items()},
+            "n_obs": np.repeat(df.astype(np.int64) + len(terms), len(terms)),
+        }

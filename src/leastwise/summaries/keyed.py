@@ -1,0 +1,123 @@
+"""Cross-products for each of many groups of rows, made and merged for all groups at once."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints
+from leastwise.matrix import Batch
+from leastwise.matrix.keys import tally
+from leastwise.summaries.census import Extent
+from leastwise.summaries.crossproducts import CrossProducts
+from leastwise.summaries.gram import rounding
+
+
+@dataclass(frozen=True, eq=False)
+class KeyedProducts:
+    """As `CrossProducts`, with a last axis for the group. Each group has one of its own rows as its
+    origin, and a group with no rows has sums of 0."""
+
+    keys: Ints  # sorted
+    sums: Floats
+    origin: Floats
+    counts: Floats  # the rows, the rows that were dropped, and Σ log w
+    ends: Floats  # of each numeric input: the least value, then minus the greatest
+
+    @classmethod
+    def of(
+        cls, keys: Ints, codes: Ints, batch: Batch, inputs: Sequence[Floats], dropped: Ints
+    ) -> KeyedProducts:
+        """`codes` has each row's place among the keys, and `dropped` each dropped row's."""
+        size, weights = len(keys), batch.weights
+        if batch.suits_kernels and inputs:
+            sums, origin, ends = _by_kernel(size, codes, batch, inputs)
+        else:
+            sums, origin, ends = _by_numpy(size, codes, batch, inputs)
+        logs = np.zeros(size) if weights is None else np.bincount(codes, np.log(weights), size)
+        counts = [np.bincount(codes, minlength=size), np.bincount(dropped, minlength=size), logs]
+        return cls(keys, sums, origin, np.array(counts), ends)
+
+    def __add__(self, other: KeyedProducts) -> KeyedProducts:
+        keys = tally(np.r_[self.keys, other.keys])[0]
+        ours, theirs = self._among(keys), other._among(keys)
+        is_ours = ours.sums[0, 0] >= theirs.sums[0, 0]  # the heavier keeps its origin
+        origin, other_origin = (
+            np.where(it, ours.origin, theirs.origin) for it in (is_ours, ~is_ours)
+        )
+        totals = np.where(is_ours, theirs.sums[0], ours.sums[0])
+        sums = _moved(ours.sums + theirs.sums, totals, other_origin - origin)
+        ends = np.minimum(ours.ends, theirs.ends)
+        return KeyedProducts(keys, sums, origin, ours.counts + theirs.counts, ends)
+
+    def about(self, origin: Floats) -> Floats:
+        return _moved(self.sums.copy(), self.sums[0], self.origin - origin)
+
+    @cached_property
+    def noise(self) -> Floats:
+        """Rows are added one by one, so rounding grows as the root of their number."""
+        bounds = rounding(0) * np.maximum(np.sqrt(self.counts[0]) / 64, 1 / 4)
+        return np.asarray(np.sqrt(bounds * np.abs(np.einsum("iig->ig", self.sums))))
+
+    def group(self, code: int, columns: Sequence[Hashable]) -> CrossProducts:
+        rows, _, logs = self.counts[:, code].tolist()
+        sums, origin, noise = (it[..., code].copy() for it in (self.sums, self.origin, self.noise))
+        return CrossProducts(sums, origin, noise, int(rows), logs, (*columns,))
+
+    def extent(self, code: int) -> Extent:
+        return Extent(self.ends[0, :, code].copy(), -self.ends[1, :, code])
+
+    def _among(self, keys: Ints) -> KeyedProducts:
+        if len(keys) == len(self.keys):
+            return self
+        places = np.searchsorted(keys, self.keys)
+
+        def spread(values: Floats, blank: float = 0.0) -> Floats:
+            full = np.full((*values.shape[:-1], len(keys)), blank)
+            full[..., places] = values
+            return full
+
+        parts = spread(self.sums), spread(self.origin), spread(self.counts)
+        return KeyedProducts(keys, *parts, spread(self.ends, np.inf))
+
+
+def _moved(sums: Floats, totals: Floats, step: Floats) -> Floats:
+    """In place, where rows with these totals change their origin: see `CrossProducts.moved`."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        update = step[:, None] * (totals + step * (totals[0] / 2))
+        sums += update
+        sums += update.transpose(1, 0, 2)
+    return sums
+
+
+def _by_numpy(size: int, codes: Ints, batch: Batch, inputs: Sequence[Floats]) -> list[Floats]:
+    table = np.vstack([np.zeros(len(batch)), batch.x.to_numpy().T, batch.y])
+    origin, sums = np.zeros((len(table), size)), np.empty((len(table), len(table), size))
+    origin[:, codes] = table
+    table -= origin.take(codes, axis=1)
+    table[0] = 1.0
+    weighted = batch.weighted(table.T).T
+    with np.errstate(over="ignore", invalid="ignore"):
+        for i, j in itertools.combinations_with_replacement(range(len(table)), 2):
+            sums[i, j] = sums[j, i] = np.bincount(codes, weighted[i] * table[j], size)
+    ends = np.full((2, len(inputs), size), np.inf)
+    for low, high, values in zip(*ends, inputs, strict=True):
+        np.minimum.at(low, codes, values)
+        np.minimum.at(high, codes, -values)
+    return [sums, origin, ends]
+
+
+def _by_kernel(size: int, codes: Ints, batch: Batch, inputs: Sequence[Floats]) -> list[Floats]:
+    from leastwise.running.jit import read_only
+    from leastwise.summaries.keyed_kernels import ends_by_code, sums_by_code
+
+    columns, y, ends = batch.x.to_numpy().T, np.array(batch.y), np.empty((2, len(inputs), size))
+    weights = np.array(batch.row_weights)
+    sums, origin = sums_by_code(codes, np.ascontiguousarray(columns), y, weights, size)
+    for place, values in enumerate(inputs):
+        ends[:, place] = ends_by_code(codes, read_only(values), size).T
+    return [sums, origin, ends]
