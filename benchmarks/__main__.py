@@ -30,6 +30,7 @@ def races(shrink):
         "absorbed": lambda: panels.well_connected(file_rows),
         "absorbed-movers": lambda: panels.poorly_connected(million),
         "absorbed-poisson": lambda: panels.counts(million),
+        "groups": lambda: arrays.by_group(2 * million, 10_000 // shrink),
         "sgd": lambda: arrays.sgd(12 * million // 10),
         "sparse-ridge": lambda: arrays.sparse_ridge(million),
         "cross-validation": lambda: choosing.cross_validation(9 * million // 10),

@@ -104,6 +104,28 @@ def tiny(by_formula):
     return Race(work, contenders, distance_from(np.asarray(fits[1]())), 1e-10)
 
 
+def by_group(rows, groups):
+    """Ours has standard errors, and polars-ols has none."""
+    x, y = regression(rows, 5)
+    keys = np.random.default_rng(1).integers(0, groups, rows)
+    frame, names = as_frame(x, y).with_columns(g=keys), [f"x{j}" for j in range(5)]
+
+    def peer():
+        import polars_ols  # noqa: F401
+
+        fit = pl.col("y").least_squares.ols(*names, add_intercept=True, mode="coefficients")
+        table = frame.group_by("g").agg(fit).sort("g")["coefficients"].struct.unnest()
+        return table["const", *names].to_numpy().ravel()[:600]
+
+    def ours():
+        return lw.fit("y ~ .", frame, by="g").tidy()["estimate"].to_numpy()[:600]
+
+    truth = [np.linalg.lstsq(sm.add_constant(x[keys == g]), y[keys == g])[0] for g in range(100)]
+    contenders = {OURS: call(ours), "polars-ols": if_installed("polars_ols", lambda: call(peer))}
+    work = f"least squares for each of {groups:,} groups, {rows:,} × 5"
+    return Race(work, contenders, distance_from(np.ravel(truth)), 1e-10)
+
+
 def correlated_classes(rows, columns):
     rng = np.random.default_rng(0)
     z = 0.8 * rng.standard_normal((rows, columns)) + 0.6 * rng.standard_normal((rows, 1))

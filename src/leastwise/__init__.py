@@ -51,24 +51,25 @@ __all__ = [
     "table",
 ]
 
-# Searched in this order on a name's first use, so that `leastwise --help` imports none of them.
-_HOMES = (
-    "sources",
-    "losses",
-    "solvers",
-    "api.minimum",
-    "api.model",
-    "api.fitting",
-    "api.answers",
-    "api.selection",
-)
+# Imported on a name's first use, so that `leastwise --help` imports none of them.
+_HOMES = {
+    "sources": "scan",
+    "losses": "Loss",
+    "solvers": "GD SGD Constant Halving Harmonic",
+    "api.minimum": "minimize",
+    "api.model": "Model",
+    "api.groups": "Groups",
+    "api.fitting": "fit fit_arrays load merge",
+    "api.answers": "compare table",
+    "api.selection": "cross_validate select",
+}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        for home in _HOMES if name in __all__ else ():
-            module = importlib.import_module(f"{__name__}.{home}")
-            if hasattr(module, name):
+        for home, names in _HOMES.items():
+            if name in names.split():
+                module = importlib.import_module(f"{__name__}.{home}")
                 return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

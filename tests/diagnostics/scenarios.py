@@ -35,6 +35,20 @@ WANDER = e.ewm_mean(alpha=0.4, adjust=False) / 0.4  # AR(1) with a correlation o
 ROW = pl.int_range(pl.len())
 
 
+MEAN = (1 + 0.4 * x - 0.2 * z).exp()
+
+
+def drawn(law, parameter):
+    """Seeded by the column w, which differs from one table to the next."""
+
+    def draw(both):
+        values, noise = (column.to_numpy() for column in both.struct.unnest())
+        rng = np.random.default_rng([*law.encode(), int(noise[0] * 1e9)])
+        return pl.Series(getattr(rng, law)(values), dtype=pl.Float64)
+
+    return pl.struct(parameter.alias("parameter"), w).map_batches(draw, pl.Float64)
+
+
 def scenario(formula, response, sort=None, changes=(), **options):
     def make(rng, n):
         data = base(rng, n).with_columns(y=response).with_columns(**dict(changes))
@@ -56,6 +70,21 @@ SOUND = {
     "ridge, sorted": scenario("y ~ x + z", LINE + e, "x", alpha=0.5),
     "logistic": scenario("y ~ x + z", x - 0.5 * z + u > 0),
     "logistic, skewed": scenario("y ~ x + s", x + 0.7 * s + u > 1, "s"),
+    "probit": scenario("y ~ x + z", x - 0.5 * z + e > 0, loss="probit"),
+    "poisson": scenario("y ~ x + z", drawn("poisson", MEAN), loss="poisson"),
+    "rare counts": scenario("y ~ x + g", drawn("poisson", (x / 2 - 1).exp()), loss="poisson"),
+    "negative binomial": scenario(
+        "y ~ x + z", drawn("poisson", MEAN * k), loss="negative_binomial"
+    ),
+    "gamma": scenario("y ~ x + z", MEAN * drawn("gamma", 0 * x + 3), loss="gamma"),
+    "tweedie": scenario(
+        "y ~ x + z",
+        MEAN.sqrt() * drawn("gamma", drawn("poisson", MEAN.sqrt())),
+        loss="tweedie(1.5)",
+    ),
+    "huber": scenario("y ~ x + z", LINE + u, loss="huber"),
+    "quantile": scenario("y ~ x + z", LINE + k, loss="quantile(0.7)"),
+    "absorbed": scenario("y ~ x + z | g", LINE + 2 * (g == "b") + e),
     "logistic, by class": scenario("y ~ x + g", x + (g == "b") + u > 0, "y"),
 }
 FLAWED = {
@@ -75,6 +104,14 @@ FLAWED = {
     "four wild rows": (
         "influence",
         scenario("y ~ x + z", LINE + e, changes={"x": x + 30 * ROW.is_in([1, 5, 9, 15])}),
+    ),
+    "mostly zeros": ("response", scenario("y ~ z", drawn("poisson", (z / 10 - 1).exp()))),
+    "cap": ("response", scenario("y ~ z", (0.2 * z + e).clip(upper_bound=1.3))),
+    "dispersed counts": (
+        "response",
+        scenario(
+            "y ~ x + z", drawn("poisson", MEAN * drawn("gamma", 0 * x + 3) / 3), loss="poisson"
+        ),
     ),
     "twins": ("collinearity", scenario("y ~ x + z + s", LINE + e, changes={"s": x + 0.02 * u})),
     "leak": ("leak", scenario("y ~ x + z + s", LINE + e, changes={"s": pl.col("y") + 0.02 * u})),

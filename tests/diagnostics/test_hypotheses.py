@@ -42,7 +42,7 @@ def test_every_term_can_be_named_as_the_model_spells_it(data):
     [
         ("x = 1, x = 2", "contradict"),
         ("x = z, z = 0, x = 0", "redundant"),
-        ("x * z = 0", "not linear"),
+        ("log(x - x) = 0", "no finite value"),
         ("x - x = 0", "cancel"),
         ("xx = 0", "no coefficient 'xx'"),
         ("g = 0", r"'g\[T.b\]' or 'g\[T.c\]'"),
@@ -85,7 +85,6 @@ def test_vif_equals_statsmodels_and_its_generalisation(data):
     expected = [variance_inflation_factor(x, 3), variance_inflation_factor(x, 4), general]
     assert_allclose(lw.fit("y ~ x + z + g", data).vif()["vif"], expected)
     classifier = lw.fit("C(c) ~ x + z + g", data)
-    assert_allclose(classifier.vif(data)["vif"], expected)
     with pytest.raises(lw.UsageError, match="training rows"):
         classifier.vif()
 

@@ -94,7 +94,7 @@ class Scenarios:
         # Beside a jump, as in floor(x) or x * (x > 5), the other side has the slope.
         is_smooth = np.abs(up - down) <= 1e-2 * np.abs(up + down)
         gentler = np.where(np.abs(up) < np.abs(down), up, down) * (up * down > 0)
-        return np.where(is_smooth, (up + down) / 2, gentler)
+        return np.asarray(np.where(is_smooth, (up + down) / 2, gentler))
 
     def _weighted(self, values: Floats) -> Floats:
         return np.asarray(values.reshape(len(values), -1) * self.weights[:, None])

@@ -15,7 +15,8 @@ _LONGEST_FORMULA = 240
 class Finding:
     """What is wrong, how that is known, and what would help. All four are plain text."""
 
-    kind: str  # leak, few_rows, influence, curvature, spread, drift, dependence or collinearity
+    # leak, few_rows, response, influence, curvature, spread, drift, dependence or collinearity
+    kind: str
     title: str
     evidence: str
     advice: str

@@ -10,6 +10,7 @@ from leastwise.report.wording import Summary, figure, p_value
 from leastwise.results.groups import Grouped
 
 _MOST_LINES = 60
+_BLANKS = pl.col(pl.Float64).fill_null(float("nan"))
 
 
 def summary(grouped: Grouped, with_warnings: bool = True, exponentiate: bool = False) -> str:
@@ -18,7 +19,7 @@ def summary(grouped: Grouped, with_warnings: bool = True, exponentiate: bool = F
     lead = f"{counted(len(grouped.codes), 'model')}, by {listed(grouped.columns)}."
     if found.height <= _MOST_LINES:
         header, rows = ["group and term", title, "std error", "p"], []
-        for (code,), own in found.fill_null(float("nan")).group_by("code", maintain_order=True):
+        for (code,), own in found.with_columns(_BLANKS).group_by("code", maintain_order=True):
             rows.append([f"{grouped.names[code]} ({counted(own['n_obs'][0], 'row')})", "", "", ""])
             for term, value, error, p in own["term", "estimate", "std_error", "p_value"].rows():
                 rows.append(["  " + term, figure(value) or "dropped", figure(error), p_value(p)])

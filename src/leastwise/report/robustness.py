@@ -85,7 +85,6 @@ def _clusters(found: Sensitivity) -> list[str]:
         f"The {clusters.count:,} clusters of {quoted(clusters.column)} identify it as well as "
         f"{figure(clusters.effective)} equal ones would; {quoted(name)} has {share:.0%} of the "
         "information.",
-        _range(found, found.without_cluster, "cluster"),
     ]
     if drawn := found.wild_bootstrap:
         words.append(
@@ -94,7 +93,7 @@ def _clusters(found: Sensitivity) -> list[str]:
         )
     if clusters.effective < 3:
         words.append("With so very few, no test by clusters is reliable.")
-    return words
+    return [*words, _range(found, found.without_cluster, "cluster")]
 
 
 def _errors(found: Sensitivity) -> str:

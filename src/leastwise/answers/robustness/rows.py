@@ -143,12 +143,14 @@ def _confirmed(
             found = Removal(count, count / rows, value, known(p_value), (gone + 1).tolist())
             if rows > 500_000:
                 break
+        elif np.isnan(value):  # too many are gone, as when classes separate
+            enough, stride = size, size // 2
         else:
             too_few = size
-        if found and too_few:
+        if enough <= length and too_few:
             size = (too_few + enough) // 2
         else:
-            size = max(size - stride, 1) if found else min(size + stride, length)
+            size = max(size - stride, 1) if enough <= length else min(size + stride, length)
         tries, stride = tries - 1, 4 * stride
     return found
 

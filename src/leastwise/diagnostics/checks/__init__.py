@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from leastwise.diagnostics.checks.case import Case
+from leastwise.diagnostics.checks.collinearity import collinearity
 from leastwise.diagnostics.checks.curvature import curvature
 from leastwise.diagnostics.checks.influence import influential, odd_rows
 from leastwise.diagnostics.checks.order import order
+from leastwise.diagnostics.checks.response import response
 from leastwise.diagnostics.checks.spread import spread
-from leastwise.diagnostics.checks.structure import collinearity, few_rows, leak
+from leastwise.diagnostics.checks.structure import few_rows, leak
 from leastwise.diagnostics.finding import Finding
 
 __all__ = ["Case", "findings"]
@@ -21,6 +23,7 @@ def findings(case: Case) -> list[Finding]:
         odd = odd_rows(case)
         bends = curvature(case, case.totals.sample.positions[odd])
         found += [
+            response(case),
             influential(case, odd, bends),
             bends.finding if bends else None,
             spread(case, bends),

@@ -104,6 +104,7 @@ class Search:
     def _inputs(self) -> list[str]:
         """Those that enter as numbers and can bend; of very many, the likeliest to."""
         used = {name for term in self.case.terms if term.is_numeric for name in term.inputs}
+        used -= self.case.derived.keys()
         pulls = {}
         for name, values in self.case.numbers.items():
             if name in used and ((values > values.min()) & (values < values.max())).any():
@@ -146,11 +147,15 @@ class Search:
     def _best_shape(self, name: str, p_value: float) -> Bend:
         """The shape that leaves the least deviance, at a price for each column as in BIC."""
         case, values, spelling = self.case, self.case.numbers[name], spelled(name)
-        using = [term for term in case.terms if name in term.inputs]
+        family = {name, *(one for one, sources in case.derived.items() if name in sources)}
+        using = [term for term in case.terms if family.intersection(term.inputs)]
         own = [column for term in using for column in term.columns]
         options = [(False, shape) for shape in shapes.additions(values, self._least[name])]
         if case.fit.design.has_constant and all(
-            t.inputs == (name,) and t.is_numeric for t in using
+            t.is_numeric
+            and len(t.inputs) == 1
+            and case.derived.get(t.inputs[0], t.inputs) == (name,)
+            for t in using
         ):
             replacements = shapes.replacements(values, self._least[name])
             options = [(True, shape) for shape in replacements] + options[:1]
@@ -173,10 +178,12 @@ class Search:
 
         replaces, shape = min(options, key=lambda option: cost(*option))
         low, high = values.min(), values.max()
+        added = (term.format(spelling) for term in shape.terms)
+        kept = [term.spelling for term in using if not replaces]
         return Bend(
             (name,),
             tuple(term.spelling for term in using if replaces),
-            tuple(term.format(spelling) for term in shape.terms),
+            tuple(term for term in added if term not in kept),
             lambda numbers, _: shape.columns(np.clip(numbers[name], low, high)),
             p_value,
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,6 +22,7 @@ from leastwise.running.stream import Stream
 from leastwise.summaries import CrossProducts
 
 _FEWEST_ROWS = 8
+_MOST_COMPARED = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +85,26 @@ class Case:
         return {name: frame[name].to_numpy() for name in self.fit.design.numeric_inputs}
 
     @cached_property
+    def derived(self) -> dict[str, tuple[str, ...]]:
+        """The inputs that are a square or a cube of another, or a product of two, with those."""
+        names, found = list(self.numbers)[:_MOST_COMPARED], dict[str, tuple[str, ...]]()
+        table = np.array([self.numbers[name][:500] for name in names], dtype=np.float64)
+        pairs = list(itertools.combinations_with_replacement(range(len(names)), 2))
+        recipes = [*pairs, *((j, j, j) for j in range(len(names)))]
+        with np.errstate(all="ignore"):
+            made = [table[list(recipe)].prod(axis=0) for recipe in recipes]
+            # Up to a factor, as in age² / 100, and the rounding of a stored column.
+            cosines = (
+                _unit_rows(table) @ _unit_rows(np.array(made)).T if names else np.zeros((0, 0))
+            )
+        for j, k in zip(*np.nonzero(np.abs(cosines) > 1 - 1e-9), strict=True):
+            sources = tuple(dict.fromkeys(names[it] for it in recipes[k]))
+            is_copy = np.abs(_unit_rows(table)[list(recipes[k])] @ _unit_rows(table)[j]) > 1 - 1e-9
+            if not is_copy.any() and found.keys().isdisjoint(sources):
+                found[names[j]] = sources
+        return found
+
+    @cached_property
     def products(self) -> CrossProducts:
         """Of the training rows where the model holds them, and otherwise of the typical rows."""
         products = self.fit.products
@@ -96,3 +118,7 @@ class Case:
             self.is_least_squares and self.totals.response.low[0] > 0 and not design.offsets
         )
         return design.plain_response if is_positive and design.has_constant else None
+
+
+def _unit_rows(table: Floats) -> Floats:
+    return np.asarray(table / np.maximum(np.linalg.norm(table, axis=1, keepdims=True), 1e-300))

@@ -30,6 +30,7 @@ class Curvature:
     residuals: Floats  # likewise, and weighted
     advised: Floats  # the residuals under the advice, which may also be to fit log(y)
     along: list[Floats]  # what they bend along, in those rows
+    share: float  # of the deviance, that they account for
 
 
 def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
@@ -58,7 +59,7 @@ def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
             after_log, advised = _after_log(search, mended) or (None, mended)
             residuals = np.where(is_odd, _NO_SAY**-0.5, 1.0) * [mended.residuals, advised.residuals]
             finding = _finding(case, bends, share, after_log)
-            return Curvature(finding, mended.scores, residuals[0], residuals[1], along)
+            return Curvature(finding, mended.scores, residuals[0], residuals[1], along, share)
     return None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 import numpy as np
@@ -17,6 +18,8 @@ _LEVEL = 0.01
 _SHIFT = 2.0  # in standard errors
 _LARGEST_GROUP = 8
 _MOST_NAMED = 8
+_PAIRED, _PAIR_LEVEL = 4, 0.001
+_NUISANCE_LEVELS = 4
 
 
 def odd_rows(case: Case) -> Ints:
@@ -74,11 +77,34 @@ def _lone_rows(case: Case) -> Ints:
     is_outlier = p_values < _LEVEL / 2 * (1 / rows + figures["leverage"] / rank)
     shifts = rank * figures["cooks_distance"] / excess  # squared, in standard errors
     found = np.flatnonzero(is_outlier & (shifts > 1))
+    if len(found) and (basis := _of_interest(case)) is not None:
+        roots = _whitened(case, found)[0]
+        shifts[found] *= np.sum((roots @ basis) ** 2, axis=1) / np.sum(roots**2, axis=1)
+        found = found[shifts[found] > 1]
     return found if shifts[found].sum() > _SHIFT**2 else found[:0]
 
 
+def _slopes(case: Case) -> Ints:
+    """The places in [1, x] of the coefficients that people read. The dummies of a category with
+    many levels are as a rule there to be held fixed, and any row of a small level moves its own."""
+    fit = case.fit
+    is_read = np.isfinite(fit.coef[0, 1:])
+    for term in fit.design.dummies():
+        is_read[term.columns] &= len(term.columns) < _NUISANCE_LEVELS
+    return np.flatnonzero(is_read if is_read.any() else np.isfinite(fit.coef[0, 1:])) + 1
+
+
+def _of_interest(case: Case) -> Floats | None:
+    """A basis for the whitened directions that move those; None if they are all the slopes."""
+    slopes = _slopes(case) if case.is_narrow and len(case.fit.coef) == 1 else None
+    if slopes is None or len(slopes) == np.isfinite(case.fit.coef[0, 1:]).sum():
+        return None
+    return np.asarray(np.linalg.qr(case.influence.whitener[slopes].T).Q)
+
+
 def _group(case: Case) -> Ints:
-    """Rows that hide each other: the 2, 3, ... of most leverage, tested by leaving them all out.
+    """Rows that hide each other: the 2, 3, ... of most leverage, and any pair of the first few,
+    tested by leaving them all out.
 
     Their residuals from the others' fit are d = (I − H)⁻¹ e, and RSS falls by e·d.
     """
@@ -89,26 +115,29 @@ def _group(case: Case) -> Ints:
     if not (case.is_least_squares and case.is_narrow):
         return found
     assert fit.statistics.sigma is not None
-    rank, variance, least = (
-        case.influence.rank,
-        fit.statistics.sigma**2,
-        _LEVEL / 2 / _LARGEST_GROUP,
-    )
+    rank, variance, least = case.influence.rank, fit.statistics.sigma**2, 1.0
     leverage = np.where(np.isnan(figures["studentized"]), np.nan, figures["leverage"])
     rows = largest(leverage, min(_LARGEST_GROUP, (case.totals.rows - rank) // 4))
     roots, errors = _whitened(case, rows)
-    for size in range(2, len(rows) + 1):
-        remainder = np.eye(size) - roots[:size] @ roots[:size].T
+    basis, slopes = _of_interest(case), case.influence.whitener[_slopes(case)]
+    slopes = slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
+    pairs = map(list, itertools.combinations(range(min(_PAIRED, len(rows))), 2))
+    for at in (*pairs, *(list(range(size)) for size in range(3, len(rows) + 1))):
+        remainder, size = np.eye(len(at)) - roots[at] @ roots[at].T, len(at)
         if np.linalg.eigvalsh(remainder)[0] < 1e-8:
-            break
+            continue
         inverse, df = np.linalg.inv(remainder), case.totals.rows - rank - size
-        deleted = inverse @ errors[:size]
-        fall = float(errors[:size] @ deleted)
+        deleted = inverse @ errors[at]
+        fall, move = float(errors[at] @ deleted), deleted @ roots[at]
         rest = max(variance * (df + size) - fall, 1e-12 * variance) / df
         p_value = fdtrc(size, df, fall / size / rest)
-        shift = np.sum((deleted @ roots[:size]) ** 2) / variance
-        if p_value <= least and shift > _SHIFT**2:
-            least, found = p_value, rows[:size][deleted**2 > 9 * rest * inverse.diagonal()]
+        if size == 2:  # it must move one coefficient, and each of its rows must matter
+            level, shift, odd = _PAIR_LEVEL, np.max((slopes @ move) ** 2, initial=0.0), 2**2
+        else:
+            shift = np.sum((move if basis is None else move @ basis) ** 2)
+            level, odd = _LEVEL / 2 / _LARGEST_GROUP, 3**2
+        if p_value <= min(least, level) and shift > variance * _SHIFT**2:
+            least, found = p_value, rows[at][deleted**2 > odd * rest * inverse.diagonal()]
     return found
 
 
@@ -123,7 +152,7 @@ def _whitened(case: Case, rows: Ints) -> tuple[Floats, Floats]:
 def _consequence(case: Case, rows: Ints) -> str:
     """The coefficient that moves most without the rows: by F Zᵀ (I − Z Zᵀ)⁻¹ e."""
     fit, whitener = case.fit, case.influence.whitener
-    if not (case.is_least_squares and case.is_narrow):
+    if not (case.is_least_squares and case.is_narrow and len(_slopes(case))):
         shift = math.sqrt(
             case.influence.rank * case.totals.sample.figures["cooks_distance"][rows[0]]
         )
@@ -131,10 +160,13 @@ def _consequence(case: Case, rows: Ints) -> str:
     roots, errors = _whitened(case, rows)
     moves = whitener @ (roots.T @ np.linalg.lstsq(np.eye(len(rows)) - roots @ roots.T, errors)[0])
     sizes = np.maximum(np.linalg.norm(whitener, axis=1), np.finfo(float).tiny)
-    place = int(np.abs(moves / sizes)[1:].argmax())
+    slopes = _slopes(case)
+    place = int(slopes[np.abs(moves / sizes)[slopes].argmax()]) - 1
     now = fit.coef[0, place + 1]
     return (
         f"Without {'it' if len(rows) == 1 else 'these ' + counted(len(rows), 'row')}, the "
         f"coefficient of {quoted(fit.design.names[place])} would be "
-        f"{figure(now - moves[place + 1])} instead of {figure(now)}."
+        f"{figure(now - moves[place + 1])} instead of {figure(now)}: a move of "
+        f"{abs(moves / sizes)[place + 1] / (fit.statistics.sigma or 1.0):.1f} "
+        "classical standard errors."
     )

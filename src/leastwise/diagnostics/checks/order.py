@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Mask
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.curvature import Curvature
 from leastwise.diagnostics.finding import Finding, chance
@@ -31,14 +31,17 @@ class _Drift:
 
 
 def order(case: Case, bends: Curvature | None) -> list[Finding]:
-    if case.fit.settings.frequency or _order_is_explained(case, bends):
+    if case.fit.settings.frequency or _order_is_explained(case):
         return []
     count = len(case.totals.neighbours.first) - 1
-    by_kind = {one.kind: one for j in reversed(range(count)) for one in _in_series(case, j, count)}
+    # A curve in something that changes smoothly from row to row is a pattern in their order too.
+    mimic = bends if bends and any(map(_is_smooth, bends.along)) else None
+    found = (_in_series(case, j, count, mimic) for j in reversed(range(count)))
+    by_kind = {one.kind: one for some in found for one in some}
     return [by_kind[kind] for kind in ("drift", "dependence") if kind in by_kind]
 
 
-def _in_series(case: Case, series: int, count: int) -> list[Finding]:
+def _in_series(case: Case, series: int, count: int, mimic: Curvature | None) -> list[Finding]:
     from scipy.special import ndtr
 
     totals, fit, found = case.totals, case.fit, []
@@ -59,22 +62,41 @@ def _in_series(case: Case, series: int, count: int) -> list[Finding]:
     rest = (products - drift.squares) / max(total - drift.squares, 1e-12 * total)
     rest = min(max(rest + (3 + 12 * max(rest, 0)) / n, 0.0), 0.999)
     p_value = min(2 * _TRIES * ndtr(-math.sqrt(drift.z_squared * (1 - rest) / (1 + rest))), 1.0)
-    if p_value < _LEVEL / count and drift.squares > _DRIFT_SHARE * total:
+    if p_value < _LEVEL / count and drift.squares > _DRIFT_SHARE * total and not mimic:
         found.append(_drift_finding(drift, subject, math.sqrt(total / n), p_value))
         products, total = products - drift.squares, total - drift.squares
 
+    correlation, bias = products / max(total, np.finfo(float).tiny), _bias(case)
+    # Few rows are judged as normal; a wide spread in some stretch of many, by its own products.
+    error = math.sqrt(max(1 / (n + 2), (product_squares - products**2 / n) / max(total**2, 1e-300)))
+    left = correlation if mimic is None else _once_mended(case, mimic, correlation)
     # Fitting alone can make residuals alternate, by up to this much.
     slack = min(fit.design.width + 1, n / 2) / n if case.is_training else 0.0
-    if products < 0:
-        products = min(products + total * slack / (1 - slack), 0.0)
-    correlation = products / max(total, np.finfo(float).tiny)
-    # Few rows are judged as normal; a wide spread in some stretch of many, by its own products.
-    variance = max(total**2 / (n + 2), product_squares - products**2 / n)
-    p_value = 2 * ndtr(-abs(products) / math.sqrt(variance))
+    left = min(left + slack / (1 - slack), 0.0) if left < 0 else left
+    p_value = 2 * ndtr(-abs(left - bias * (left > 0)) / error)
     is_allowed_for = fit.settings.cluster or fit.settings.cov == "newey-west"
-    if p_value < _LEVEL / count and abs(correlation) > _CORRELATION and not is_allowed_for:
+    if p_value < _LEVEL / count and abs(left) > _CORRELATION and not is_allowed_for:
         found.append(_dependence_finding(case, subject, correlation, p_value))
     return found
+
+
+def _bias(case: Case) -> float:
+    """The mean correlation of successive residuals, if the errors have none: −Σ hᵢ,ᵢ₊₁ / (n − k).
+    It matters for a short series with trending columns."""
+    influence, rows = case.influence, case.totals.rows
+    is_whole = case.is_training and case.is_narrow and len(case.typical) == rows
+    if not (is_whole and case.is_least_squares and influence.is_defined):
+        return 0.0
+    z = case.batch.x.matvec(influence.whitener) * np.sqrt(case.batch.row_weights)[:, None]
+    return -float(np.sum(z[1:] * z[:-1])) / (rows - influence.rank)
+
+
+def _once_mended(case: Case, bends: Curvature, correlation: float) -> float:
+    """What the correlation would be with the curve fitted: measured, or else at the least."""
+    if len(case.typical) == case.totals.rows and case.is_least_squares:
+        left = bends.advised
+        return float(left[1:] @ left[:-1] / (left @ left or 1.0))
+    return max(correlation - bends.share, 0.0) / max(1 - bends.share, 1e-3)
 
 
 def _drift(rows: Floats, sums: Floats, squares: Floats, case: Case) -> _Drift:
@@ -111,8 +133,10 @@ def _drift_finding(drift: _Drift, subject: str, deviation: float, p_value: float
         "The later rows are not like the earlier ones",
         f"The {subject} {'rise' if drift.change > 0 else 'fall'} by "
         f"{abs(drift.change) / deviation:.2g} standard deviations {where} ({chance(p_value)}).",
-        f"Something that the model lacks changes along the data. Add it, or else {term}, as a "
-        "term. Judge the model on later rows than it was fitted to: random folds will flatter it.",
+        "First check how the rows were sorted: if by the response, or by anything that follows "
+        "from it, the pattern is no fault, and a term for the order would leak the response. If "
+        f"they are in order of time, add what changed, or else {term}; and judge the model on "
+        "later rows than it was fitted to, since random folds will flatter it.",
     )
 
 
@@ -121,22 +145,26 @@ def _dependence_finding(case: Case, subject: str, correlation: float, p_value: f
     harm = "So the rows hold less information than their number suggests"
     if case.fit.covariance is not None:
         harm += ", and the standard errors are likely to be too small"
-    advice = f"cross-validate with that column as {option('fold_column')}."
+    advice = (
+        "If the rows are a series in time, test on the later ones. If they come in groups, such as "
+        f"a place or a person, cross-validate with that column as {option('fold_column')}."
+    )
     if case.fit.covariance is not None:
-        advice = f"name that column with {option('cluster')}."
-    if not case.fit.loss.n_classes:
-        advice += " If they are a series in time, add the previous row's values as terms."
+        advice = (
+            f"If the rows are a series in time, pass {option('cov', 'newey-west')}. If they come "
+            f"in groups, such as a place or a person, name that column with {option('cluster')}."
+        )
     return Finding(
         "dependence",
         "Residuals follow their neighbours" if follows else "Residuals alternate from row to row",
         f"The {subject} have a correlation of {correlation:.2f} with those of the next row "
         f"({chance(p_value)}). "
         + (f"{harm}." if follows else "The model takes the rows to be independent."),
-        f"If the rows come in groups, such as a place, a person or a day, {advice}",
+        advice,
     )
 
 
-def _order_is_explained(case: Case, bends: Curvature | None) -> bool:
+def _order_is_explained(case: Case) -> bool:
     """Whether sorting alone would give the residuals a pattern."""
     totals = case.totals
     rises, falls = totals.neighbours.rises, totals.neighbours.falls
@@ -149,10 +177,17 @@ def _order_is_explained(case: Case, bends: Curvature | None) -> bool:
     # A series that grows with time is in order of its response too, but not because of it.
     if by_response and (case.fit.loss.n_classes or not _has_sorted_input(case)):
         return True
-    if bends is not None and any(_is_smooth(values) for values in bends.along):
+    y = case.typical.figures["observed"]
+    if len(y) and any(_is_set_apart(y == end) for end in (y.min(), y.max())):
         return True
     # A penalty leaves a share of the fitted values in the residuals.
     return not case.is_optimum and _is_smooth(case.typical.figures["score"])
+
+
+def _is_set_apart(is_member: Mask) -> bool:
+    """Whether these rows, such as those with a response of 0, are many and come all together."""
+    expected = 2 * is_member.sum() * (~is_member).mean()
+    return bool(expected >= 20 and np.count_nonzero(np.diff(is_member)) <= 2 + 0.02 * expected)
 
 
 def _has_sorted_input(case: Case) -> bool:

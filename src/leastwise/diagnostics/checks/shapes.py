@@ -26,7 +26,7 @@ def probes(values: Floats, least: float) -> list[Shape]:
 
 def replacements(values: Floats, least: float) -> list[Shape]:
     """Shapes to stand in the place of the input's present terms."""
-    found = [*_concave(least), Shape(("I({0}^2)",), _square)]
+    found = _concave(least)
     if np.abs(values).max() < 20:
         found.append(Shape(("exp({0})",), partial(_single, np.exp)))
     distinct = len(np.unique(values))
@@ -37,9 +37,12 @@ def replacements(values: Floats, least: float) -> list[Shape]:
 
 
 def additions(values: Floats, least: float) -> list[Shape]:
-    """Shapes to go beside terms that have to stay."""
+    """Shapes to go beside terms that have to stay. A power comes with all lower ones."""
     powers = [
-        Shape(tuple(f"I({{0}}^{k})" for k in range(2, degree + 1)), _powers(values, degree).columns)
+        Shape(
+            ("{0}", *(f"I({{0}}^{k})" for k in range(2, degree + 1))),
+            _powers(values, degree).columns,
+        )
         for degree in (2, 3, 4)
     ]
     return [*_concave(least), *powers]
@@ -56,10 +59,6 @@ def _concave(least: float) -> list[Shape]:
 
 def _single(function: np.ufunc, values: Floats) -> Floats:
     return np.asarray(function(values))[:, None]
-
-
-def _square(values: Floats) -> Floats:
-    return values[:, None] ** 2
 
 
 def _powers(values: Floats, degree: int) -> Shape:

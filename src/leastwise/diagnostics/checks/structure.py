@@ -1,16 +1,13 @@
-"""Faults in the choice of terms: too many, too much alike, or too good to be true."""
+"""Faults in the choice of terms: too many, or too good to be true."""
 
 from __future__ import annotations
-
-import math
 
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Ints
 from leastwise.diagnostics.checks.case import Case
-from leastwise.diagnostics.finding import Finding, figure, percent, refit
-from leastwise.diagnostics.inflation import log_inflations
+from leastwise.diagnostics.finding import Finding, percent, refit
 from leastwise.errors import counted, listed, option, quoted
 from leastwise.formula import Term
 from leastwise.inference.metrics import Confusion
@@ -19,8 +16,6 @@ from leastwise.summaries import CrossProducts, factorise
 
 _ROWS_PER_SLOPE = 4
 _RAREST_CLASS_PER_SLOPE = 2
-_INFLATED = 10
-_WELL_KNOWN = 20  # standard errors from 0: a coefficient known to 10% needs no warning
 _GIVEN_AWAY = 0.99
 _SORTED_CLASSES = 0.04
 
@@ -47,82 +42,6 @@ def few_rows(case: Case) -> Finding | None:
         f"Use fewer terms, or add a penalty with {option('alpha')}. Selecting with "
         f"{option('method', 'ridge')} chooses its strength by cross-validation.",
     )
-
-
-def collinearity(case: Case) -> Finding | None:
-    """Among distinct inputs only: that x goes with x² or with x:z is the formula's own doing."""
-    fit = case.fit
-    if fit.design.endogenous:  # what limits it is the first stage, which the fit has tested
-        return None
-    if fit.is_shrunk or not case.is_narrow or not (fit.products or case.is_training):
-        return None
-    by_input: dict[tuple[str, ...], Term] = {}
-    for term in case.terms:
-        is_main = len(term.factors) == 1 and not any(set(term.inputs) & set(k) for k in by_input)
-        if is_main and np.isfinite(fit.coef[0, 1:][term.columns]).any():
-            by_input[term.inputs] = term
-    terms = list(by_input.values())
-    if len(terms) < 2:
-        return None
-    logs = _inflations(case, terms)
-    errors = np.nan_to_num(fit.std_errors, nan=np.inf).reshape(len(fit.coef), -1)
-    is_known = np.abs(fit.estimates).reshape(errors.shape) > _WELL_KNOWN * errors
-    is_known = is_known[:, int(fit.design.intercept) :]
-    inflated = [j for j in np.argsort(-logs, kind="stable") if logs[j] >= math.log(_INFLATED)]
-    if all(is_known[:, terms[j].columns].all() for j in inflated):
-        return None
-    worst, names = terms[inflated[0]], [terms[j].name for j in inflated]
-    if len(names) == 1:
-        title = f"{quoted(worst.name)} nearly repeats other terms"
-    else:
-        title = f"{listed(names, most=4)} are nearly collinear"
-    penalty = f"add a ridge penalty with {option('alpha')}"
-    if fit.design.absorbed:
-        penalty = "keep all and test them together"
-    if len(inflated) > 6:
-        others = ", or to select among them" * (not fit.design.absorbed)
-        advice = f"So many terms overlap that it is best to {penalty}{others}."
-    else:
-        spare = _spare(case, terms)
-        advice = f"Leave out {listed(term.name for term in spare)}, or {penalty}." + refit(
-            fit.design, [t.spelling for t in case.terms if _uses_any(t, spare)]
-        )
-    inflation = math.exp(logs[inflated[0]])
-    return Finding(
-        "collinearity",
-        title,
-        f"The other terms account for {percent(1 - 1 / inflation)} of the variation in "
-        f"{quoted(worst.name)}: its variance is inflated {figure(inflation)} times, and its "
-        f"standard error {figure(math.sqrt(inflation))} times. Predictions do not suffer, but "
-        "the separate effects of such terms are hard to tell apart.",
-        advice,
-    )
-
-
-def _uses_any(term: Term, others: list[Term]) -> bool:
-    return any(set(term.inputs) & set(other.inputs) for other in others)
-
-
-def _inflations(case: Case, terms: list[Term]) -> Floats:
-    """log VIF per column of each term; 0 where unrelated columns could reach it by chance."""
-    from scipy.special import fdtri
-
-    columns = np.array([column for term in terms for column in term.columns])
-    ends = np.cumsum([len(term.columns) for term in terms]).tolist()
-    groups = [range(end - len(term.columns), end) for term, end in zip(terms, ends, strict=True)]
-    logs, counts = log_inflations(case.products.take(columns), groups, intercept=True)
-    logs = np.where(counts > 0, logs / np.maximum(counts, 1), 0.0)
-    others, free = max(counts.sum() - 1, 1), max(case.products.rows - counts.sum(), 1)
-    by_chance = 1 + others / free * fdtri(others, free, 1 - 0.005 / len(terms))
-    return np.where(logs > math.log(by_chance), logs, 0.0)
-
-
-def _spare(case: Case, terms: list[Term]) -> list[Term]:
-    """Terms without which the rest are not inflated: the worst first, and of equals the later."""
-    terms, spare = list(terms), []
-    while len(terms) > 1 and (logs := _inflations(case, terms)).max() >= math.log(_INFLATED):
-        spare.append(terms.pop(int(np.flatnonzero(logs >= logs.max() - 0.1)[-1])))
-    return spare
 
 
 def leak(case: Case) -> Finding | None:

@@ -1,0 +1,145 @@
+"""Terms that nearly repeat each other: what that costs, and what leaving one out would cost."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+import numpy as np
+
+from leastwise.answers.wald import jointly
+from leastwise.arrays import Floats, Ints
+from leastwise.diagnostics.checks.case import Case
+from leastwise.diagnostics.finding import Finding, chance, figure, percent
+from leastwise.diagnostics.inflation import log_inflations
+from leastwise.errors import listed, option, printable, quoted
+from leastwise.formula import Term
+from leastwise.formula.syntax import source_of
+from leastwise.results import Fit
+
+_INFLATED = 10
+_WELL_KNOWN = 20  # standard errors from 0: a coefficient known to 10% needs no warning
+_MOST_NAMED = 6
+_LONGEST_LAG = 12
+
+
+def collinearity(case: Case) -> Finding | None:
+    """Among distinct inputs only: that x goes with x² or with x:z is the formula's own doing, also
+    where the square or the product is a column of the data."""
+    fit = case.fit
+    if fit.design.endogenous:  # what limits it is the first stage, which the fit has tested
+        return None
+    if fit.is_shrunk or not case.is_narrow or not (fit.products or case.is_training):
+        return None
+    by_input: dict[tuple[str, ...], Term] = {}
+    for term in case.terms:
+        is_new = not any({*term.inputs} & {*seen} for seen in (*by_input, case.derived))
+        if is_new and len(term.factors) == 1 and np.isfinite(fit.coef[0, 1:][term.columns]).any():
+            by_input[term.inputs] = term
+    terms = list(by_input.values())
+    if len(terms) < 2:
+        return None
+    logs = _inflations(case, terms)
+    errors = np.nan_to_num(fit.std_errors, nan=np.inf).reshape(len(fit.coef), -1)
+    is_known = np.abs(fit.estimates).reshape(errors.shape) > _WELL_KNOWN * errors
+    is_known = is_known[:, int(fit.design.intercept) :]
+    inflated = [
+        terms[j] for j in np.argsort(-logs, kind="stable") if logs[j] >= math.log(_INFLATED)
+    ]
+    if all(is_known[:, term.columns].all() for term in inflated):
+        return None
+    worst, inflation = inflated[0], math.exp(logs.max())
+    title = f"{quoted(worst.name)} nearly repeats other terms"
+    if inflated[1:]:
+        title = f"{listed((term.name for term in inflated), most=4)} are nearly collinear"
+    return Finding(
+        "collinearity",
+        title,
+        f"The other terms account for {percent(1 - 1 / inflation)} of the variation in "
+        f"{quoted(worst.name)}, which makes its standard error {figure(math.sqrt(inflation))} "
+        "times as large. That is the whole cost: the estimates are not biased, the intervals "
+        "already allow for it, and predictions do not suffer.",
+        " ".join(filter(None, _advice(case, inflated))),
+    )
+
+
+def _advice(case: Case, inflated: list[Term]) -> list[str]:
+    fit, places = case.fit, _places(case.fit, inflated)
+    ridge = f"If only predictions matter, {option('alpha')} adds a ridge penalty."
+    ridge *= not fit.design.absorbed
+    if fit.covariance is None or len(fit.coef) > 1:
+        return ["Keep the terms: leaving one out would bias the others.", ridge]
+    factor = fit.covariance.factor[fit.places[places]]
+    if len(places) == len(inflated) and _are_lags(case, inflated):
+        total, error = fit.estimates[places].sum(), float(np.linalg.norm(factor.sum(axis=0)))
+        hypothesis = printable(" + ".join(map(fit.term, np.sort(places).tolist())))
+        return [
+            "They are lags of one series, so keep them, and report their sum, the long-run effect: "
+            f'{figure(total)}, with a standard error of {figure(error)}, from test("{hypothesis}").'
+        ]
+    test = jointly(fit, places) if inflated[1:] else None
+    together = test and f"Together they give {chance(test.p_value)}; `test` and `compare` do that."
+    return [
+        "Keep any term that is there as a control.",
+        _bias(fit, inflated),
+        together or "",
+        ridge,
+    ]
+
+
+def _bias(fit: Fit, inflated: list[Term]) -> str:
+    """The coefficients that move most without the worst term: by −Vⱼₛ Vₛₛ⁻¹ bₛ."""
+    assert fit.covariance is not None
+    name, gone = quoted(inflated[0].name), _places(fit, inflated[:1])
+    warning = f"Leaving out {name} would bias the others, unless it has no effect of its own"
+    if fit.covariance.kind not in ("classical", "quasi"):
+        return f"{warning}: `robustness` shows how far."
+    factor = fit.covariance.factor[fit.places]
+    basis, root = np.linalg.qr(factor[gone].T)
+    moves = -factor @ basis @ np.linalg.solve(root.T, fit.estimates[gone])
+    sizes = np.nan_to_num(np.abs(moves) / fit.std_errors)
+    sizes[gone], sizes[: fit.design.intercept] = 0.0, 0.0
+    about = "about " * (not fit.loss.is_quadratic)
+    changes = [
+        f"{quoted(fit.term(j))} from {figure(fit.estimates[j])} to {about}"
+        + figure(fit.estimates[j] + moves[j])
+        for j in np.argsort(-sizes)[:3].tolist()
+        if sizes[j] >= min(1.0, sizes.max())
+    ]
+    return f"{warning}. It would move {', '.join(changes)}."
+
+
+def _places(fit: Fit, terms: list[Term]) -> Ints:
+    """In `fit.terms`, of those that were not dropped."""
+    places = np.array([j for term in terms for j in term.columns]) + fit.design.intercept
+    return np.asarray(places[np.isfinite(fit.estimates[places])])
+
+
+def _are_lags(case: Case, terms: list[Term]) -> bool:
+    """Whether they are made by lag(), or each is another one from a few rows earlier."""
+    names = [term.inputs[0] for term in terms]
+    if not 1 < len(names) <= _MOST_NAMED or not case.numbers.keys() >= {*names}:
+        return False
+    positions, linked = case.typical.positions, set[str]()
+    for (early, late), lag in itertools.product(
+        itertools.permutations(names, 2), range(1, _LONGEST_LAG + 1)
+    ):
+        _, ours, theirs = np.intersect1d(positions + lag, positions, return_indices=True)
+        # In a panel, the first rows of each unit differ.
+        if len(ours) > 5 and np.mean(case.numbers[early][ours] == case.numbers[late][theirs]) > 0.7:
+            linked |= {early, late}
+    return linked == {*names} or len({*map(source_of, names)}) == 1
+
+
+def _inflations(case: Case, terms: list[Term]) -> Floats:
+    """log VIF per column of each term; 0 where unrelated columns could reach it by chance."""
+    from scipy.special import fdtri
+
+    columns = np.array([column for term in terms for column in term.columns])
+    ends = np.cumsum([len(term.columns) for term in terms]).tolist()
+    groups = [range(end - len(term.columns), end) for term, end in zip(terms, ends, strict=True)]
+    logs, counts = log_inflations(case.products.take(columns), groups, intercept=True)
+    logs = np.where(counts > 0, logs / np.maximum(counts, 1), 0.0)
+    others, free = max(counts.sum() - 1, 1), max(case.products.rows - counts.sum(), 1)
+    by_chance = 1 + others / free * fdtri(others, free, 1 - 0.005 / len(terms))
+    return np.where(logs > math.log(by_chance), logs, 0.0)

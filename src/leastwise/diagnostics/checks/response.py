@@ -1,0 +1,122 @@
+"""A response of a kind that the loss does not suit."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.diagnostics.checks.case import Case
+from leastwise.diagnostics.finding import Finding, chance, figure, percent
+from leastwise.errors import option, quoted
+
+_LEVEL = 0.002
+_OUTSIDE = 0.01  # of the rows
+_MANY_ZEROS = 0.3
+_PILE_SHARE, _PILE_ROWS, _PILE_RATIO = 0.03, 8, 4
+_DISPERSION = 1.3
+
+
+def response(case: Case) -> Finding | None:
+    fit, figures = case.fit, case.typical.figures
+    if fit.loss.n_classes or not len(case.typical):
+        return None
+    if not case.is_least_squares:
+        return _dispersed(case)
+    values, counts = np.unique(figures["observed"], return_counts=True)
+    name, shares = quoted(fit.design.response_name), counts / counts.sum()
+    if values.tolist() == [0, 1]:
+        return _impossible_probabilities(case, name, figures["fitted"])
+    is_count = values[0] == 0 and values[1:2].tolist() == [1] and not (values % 1).any()
+    if is_count and shares[0] > _MANY_ZEROS and shares[1] > shares[0] / 20 and len(values) > 3:
+        return _sparse_counts(case, name, shares[0], figures["fitted"])
+    for end, side in (0, "floor"), (-1, "cap"):
+        nearby = counts[1:6] if side == "floor" else counts[-6:-1]
+        is_large = counts[end] >= max(_PILE_ROWS, _PILE_RATIO * nearby.max(initial=0))
+        if len(values) > 10 and is_large and shares[end] >= _PILE_SHARE:
+            return _pile(case, name, side, values[end], shares[end])
+    return None
+
+
+def _impossible_probabilities(case: Case, name: str, fitted: Floats) -> Finding | None:
+    if (share := float(np.mean(np.abs(fitted - 0.5) > 0.5 + 1e-9))) < _OUTSIDE:
+        return None
+    cure = f"For predictions, fit with {option('loss', 'logistic')}, and read its `effects`."
+    return Finding(
+        "response",
+        "Some fitted probabilities are impossible",
+        f"{name} is 0 or 1, and {percent(share)} of the fitted values lie outside that range: "
+        f"they run from {figure(fitted.min())} to {figure(fitted.max())}.",
+        "The coefficients still serve as average effects, with robust or clustered errors. "
+        + ("Do not use the predictions as probabilities." if case.fit.design.later_parts else cure),
+    )
+
+
+def _sparse_counts(case: Case, name: str, zeros: float, fitted: Floats) -> Finding:
+    negative = float(np.mean(fitted < 0))
+    return Finding(
+        "response",
+        f"{name} is a count that is {'mostly' if zeros > 0.5 else 'often'} 0",
+        f"It is 0 in {percent(zeros)} of the rows. A straight line takes no account of that limit"
+        + f", and predicts a negative count in {percent(negative)} of them" * (negative >= _OUTSIDE)
+        + ".",
+        _poisson(case) + " Keep the zeros, and do not take the log of the count plus 1.",
+    )
+
+
+def _pile(case: Case, name: str, side: str, value: float, share: float) -> Finding:
+    advice = (
+        f"If values past the {side} were recorded as {value:g}, the median is harmed less than the "
+        f"mean: compare with {option('loss', 'quantile(0.5)')}. "
+        "There is no censored (tobit) model here."
+    )
+    if side == "floor" and value == 0:
+        advice = (
+            f"{_poisson(case)} That suits real zeros; so does a model of whether it is above 0."
+        )
+    return Finding(
+        "response",
+        f"{name} piles up at a {side} of {value:g}",
+        f"{percent(share)} of the rows have exactly that value. The model takes the response to go "
+        f"on past it, so near the {side} its predictions are biased, and its slopes are flatter "
+        "than those of the other rows.",
+        f"{advice} Do not drop or mark those rows: that would choose rows by the response.",
+    )
+
+
+def _poisson(case: Case) -> str:
+    if case.fit.design.endogenous:
+        return "Read the coefficients as average effects, with robust errors."
+    robust = "" if case.fit.settings.is_robust else f" and {option('cov', 'hc1')}"
+    return f"Fit with {option('loss', 'poisson')}{robust}, whose predictions stay above 0."
+
+
+def _dispersed(case: Case) -> Finding | None:
+    """Squared Pearson residuals should average 1. Their own spread judges the excess."""
+    from scipy.special import ndtr
+
+    fit, figures = case.fit, case.typical.figures
+    if fit.statistics.dispersion != 1 or fit.settings.is_robust or fit.covariance is None:
+        return None
+    y, scores = figures["observed"], figures["score"]
+    information = np.maximum(fit.loss.fisher_information(y, scores), np.finfo(float).tiny)
+    squares = figures["weight"] * fit.loss.derivative(y, scores) ** 2 / information
+    squares *= fit.census.rows / (fit.census.rows - (fit.statistics.rank or 0))
+    dispersion = float(squares.mean())
+    # A few huge residuals would swamp their own spread, so each counts only up to a bound.
+    bounded = np.minimum(squares, 10.0)
+    p_value = float(ndtr((1 - bounded.mean()) * math.sqrt(len(y)) / max(bounded.std(), 1.0)))
+    plain = float(ndtr((1 - dispersion) * math.sqrt(len(y)) / max(squares.std(), 1.0)))
+    if dispersion < _DISPERSION or (p_value := min(p_value, plain)) >= _LEVEL:
+        return None
+    is_plain_poisson = fit.loss.name == "poisson" and not fit.design.absorbed
+    other = f", or fit {option('loss', 'negative_binomial')}" * is_plain_poisson
+    return Finding(
+        "response",
+        f"{quoted(fit.design.response_name)} varies more than the loss allows",
+        f"Its variance is {figure(dispersion)} times what the {fit.loss.name} loss assumes "
+        f"({chance(p_value)}), so the standard errors are about {figure(math.sqrt(dispersion))} "
+        "times too small. The coefficients are not harmed.",
+        f"Pass {option('cov', 'hc1')} or {option('cov', 'quasi')}{other}.",
+    )

@@ -1,0 +1,151 @@
+import numpy as np
+import polars as pl
+import pytest
+import statsmodels.formula.api as smf
+from statsmodels.stats.multitest import multipletests
+
+import leastwise as lw
+
+
+def figures(frame, column="estimate"):
+    return dict(frame["term", column].rows())
+
+
+@pytest.mark.parametrize(
+    ("peer", "loss", "y"),
+    [("logit", "logistic", "ill"), ("probit", "probit", "ill"), ("poisson", "poisson", "visits")],
+)
+def test_against_statsmodels(people, peer, loss, y):
+    formula, cov = f"{y} ~ age + z + smokes", "HC0" if loss == "poisson" else "nonrobust"
+    fitted = getattr(smf, peer)(formula, people.to_pandas()).fit(disp=0, cov_type=cov, tol=1e-12)
+    theirs = fitted.get_margeff(dummy=True)
+    ours = lw.fit(formula, people, loss=loss, cov="hc0" if cov == "HC0" else "classical")
+    found = ours.effects(people)
+    np.testing.assert_allclose(found["estimate"], theirs.margeff, rtol=1e-7)
+    # Its probit errors are from the observed information, and ours from the expected.
+    rtol = 0.03 if loss == "probit" else 1e-6
+    np.testing.assert_allclose(found["std_error"], theirs.margeff_se, rtol=rtol)
+
+
+def test_three_classes_against_statsmodels(people):
+    table = people.with_columns(code=pl.col("mode").rank("dense") - 1).to_pandas()
+    theirs = smf.mnlogit("code ~ age + z", table).fit(disp=0, tol=1e-12).get_margeff()
+    found = lw.fit("mode ~ age + z", people).effects(people)
+    assert found["term"].to_list() == ["p|age", "p|z", "q|age", "q|z", "r|age", "r|z"]
+    np.testing.assert_allclose(found["estimate"], theirs.margeff.T.ravel(), rtol=1e-7)
+    np.testing.assert_allclose(found["std_error"], theirs.margeff_se.T.ravel(), rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+@pytest.mark.parametrize("tail", ["", " | unit + year", " | post ~ tool", " | unit | post ~ tool"])
+def test_a_slope_through_a_square_and_a_product_is_a_sum_of_coefficients(people, tail):
+    model = lw.fit(f"y ~ age * z + I(age^2) + log(w){tail}", people, cluster="unit")
+    found = model.effects(people)
+    slopes = {
+        "age": f"age + {2 * people['age'].mean()} * I(age^2) + {people['z'].mean()} * z:age",
+        "w": f"{(1 / people['w']).mean()} * log(w)",
+    }
+    for name, slope in slopes.items():
+        test = model.test(slope)
+        assert figures(found)[name] == pytest.approx(test.estimate, rel=1e-8)
+        assert figures(found, "std_error")[name] == pytest.approx(test.std_error, rel=1e-8)
+
+
+def test_a_plain_term_gives_its_coefficient_to_the_last_digits(people):
+    model = lw.fit("y ~ age + town + smokes + C(region)", people, cov="hc3")
+    found = model.effects(people)
+    assert found["term"].to_list()[:5] == ["age", "town[T.b]", "town[T.c]", "smokes", "region[T.1]"]
+    np.testing.assert_allclose(found["estimate"], model.coef[1:], rtol=1e-12)
+    np.testing.assert_allclose(found["std_error"], model.std_error[1:], rtol=1e-12)
+
+
+def test_a_jump_is_no_slope(people):
+    data = people.with_columns(pl.col("age").round())  # so that some rows lie on the jump
+    model = lw.fit("y ~ age + I(age > 40) + I(age * (age >= 50)) + floor(z)", data)
+    with pytest.warns(lw.LeastwiseWarning, match="no slope in 'z'"):
+        found = figures(model.effects(data))
+    later = (data["age"] >= 50).mean()
+    assert found["age"] == pytest.approx(model.coef[1] + later * model.coef[3])
+    assert found["I(age > 40)[T.True]"] == pytest.approx(model.coef[2])
+    assert found["z"] is None
+
+
+def test_at_and_by_equal_changing_and_splitting_the_data(people):
+    model = lw.fit("ill ~ age * town + z", people, loss="logistic")
+    found = model.effects(people, at={"z": [-1, 2], "age": 30}, by="smokes")
+    rows = people.filter(smokes=1).with_columns(z=2.0, age=30.0)
+    own = found.filter(smokes="1", z="2").drop("smokes", "z")
+    np.testing.assert_allclose(own[:, 1:], model.effects(rows)[:, 1:], rtol=1e-9)
+
+
+def test_frequencies_batches_and_gaps(people, tmp_path):
+    model = lw.fit("visits ~ poly(age, 2) + town", people, loss="poisson", frequency="n")
+    repeated = people[np.repeat(np.arange(people.height), people["n"])].drop("n")
+    gapped = pl.concat([people, people.head(9).with_columns(visits=None)], how="vertical_relaxed")
+    pieces = (gapped[start : start + 50] for start in range(0, gapped.height, 50))
+    np.testing.assert_allclose(model.effects(pieces)[:, 1:], model.effects(repeated)[:, 1:], 1e-8)
+
+
+def test_arrays(people):
+    x, y = people["age", "smokes"].to_numpy(), people["ill"].to_numpy()
+    ours = lw.fit_arrays(x, y, loss="logistic").effects(x)
+    theirs = lw.fit("ill ~ age + smokes", people, loss="logistic").effects(people)
+    np.testing.assert_allclose(ours[:, 1:], theirs[:, 1:], rtol=1e-7)
+
+
+def test_means_and_contrasts(people):
+    model = lw.fit("ill ~ age * town", people, loss="logistic")
+    means, pairs = model.means(people, "town"), model.contrasts(people, "town")
+    a, b, c = (
+        model.predict_proba(people.with_columns(town=pl.lit(one)))[:, 1].mean() for one in "abc"
+    )
+    assert figures(means) == pytest.approx({"town[a]": a, "town[b]": b, "town[c]": c})
+    assert figures(pairs) == pytest.approx(
+        {"town[b - a]": b - a, "town[c - a]": c - a, "town[c - b]": c - b}
+    )
+    holm = multipletests(pairs["p_unadjusted"], method="holm")[1]
+    np.testing.assert_allclose(pairs["p_value"], holm)
+
+
+def test_the_error_of_a_mean_is_that_of_the_mean_row(people):
+    model = lw.fit("y ~ age + town", people)
+    [row] = model.means(people, "age", at={"age": 40, "town": "b"}).rows(named=True)
+    expected = model.predict_interval({"age": [40], "town": ["b"]}, "confidence").row(0)
+    assert (row["estimate"], row["conf_low"], row["conf_high"]) == pytest.approx(expected)
+
+
+def test_what_rests_on_absorbed_effects_has_no_error(people):
+    counts = lw.fit("visits ~ age + town | year", people, loss="poisson")
+    dummies = lw.fit("visits ~ age + town + C(year)", people, loss="poisson").effects(people)
+    with pytest.warns(lw.LeastwiseWarning, match="depend on the absorbed effects"):
+        found = counts.effects(people)
+    np.testing.assert_allclose(found["estimate"], dummies["estimate"][:3], rtol=1e-7)
+    assert found["std_error"].null_count() == 3
+    linear = lw.fit("y ~ age + town | year", people)
+    with pytest.warns(lw.LeastwiseWarning, match="depend on the absorbed effects"):
+        assert linear.means(people, "town")["std_error"].null_count() == 3
+    assert linear.contrasts(people, "town")["std_error"][0] == pytest.approx(linear.std_error[1])
+
+
+def test_an_empty_cell_leaves_no_estimate(people):
+    data = people.filter(~((pl.col("town") == "c") & (pl.col("smokes") == 1)))
+    with pytest.warns(lw.LeastwiseWarning):
+        model = lw.fit("y ~ town * smokes + age", data)
+    with pytest.warns(lw.LeastwiseWarning, match="no estimate for"):
+        found = figures(model.effects(data))
+    assert [name for name in found if found[name] is None] == ["town[T.c]", "smokes"]
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda model, data: model.means(data, "age"), "no levels to compare"),
+        (lambda model, data: model.means(data, "twon"), "Did you mean 'town'"),
+        (lambda model, data: model.effects(data, at={"age": "old"}), "holds numbers"),
+        (lambda model, data: model.effects(data, at={"town": "x"}), "never saw"),
+        (lambda model, data: model.effects(data, by="nothing"), "no column 'nothing'"),
+    ],
+)
+def test_refusals(people, call, words):
+    with pytest.raises(lw.LeastwiseError, match=words):
+        call(lw.fit("y ~ age + town", people), people)
