@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from leastwise.api.groups import Groups
     from leastwise.api.minimum import minimize
     from leastwise.api.model import Model
-    from leastwise.api.selection import cross_validate, select
+    from leastwise.api.selection import cross_validate, learn, select
     from leastwise.losses import Loss
     from leastwise.solvers import GD, SGD, Constant, Halving, Harmonic
     from leastwise.sources import scan
@@ -43,6 +43,7 @@ __all__ = [
     "cross_validate",
     "fit",
     "fit_arrays",
+    "learn",
     "load",
     "merge",
     "minimize",
@@ -61,7 +62,7 @@ _HOMES = {
     "api.groups": "Groups",
     "api.fitting": "fit fit_arrays load merge",
     "api.answers": "compare table",
-    "api.selection": "cross_validate select",
+    "api.selection": "cross_validate learn select",
 }
 
 if not TYPE_CHECKING:

@@ -70,6 +70,8 @@ def typed(value: Any, kind: Any) -> Any:
     if origin is UnionType:
         fitting = [one for one in inner if one is type(value)]
         return typed(value, (fitting or inner)[0])
+    if origin is dict:
+        return {key: typed(item, inner[1]) for key, item in typed(value, dict).items()}
     if origin in (list, tuple):
         return origin(typed(item, inner[0]) for item in typed(value, list))
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):

@@ -149,3 +149,18 @@ def test_an_empty_cell_leaves_no_estimate(people):
 def test_refusals(people, call, words):
     with pytest.raises(lw.LeastwiseError, match=words):
         call(lw.fit("y ~ age + town", people), people)
+
+
+@pytest.mark.parametrize("term", ["log(v)", "log1p(v - 1)", "poly(v, 2)"])
+def test_a_slope_over_ten_orders_of_magnitude(term):
+    v = np.geomspace(1, 1e10, 100)
+    data = {"v": v, "y": np.log(v) + np.sin(np.arange(100))}
+    model, (square, line, _) = lw.fit(f"y ~ {term}", data), np.polyfit(v, data["y"], 2)
+    slopes = 2 * square * v + line if "poly" in term else model.coef[1] / v
+    assert model.effects(data)["estimate"][0] == pytest.approx(slopes.mean(), rel=1e-6)
+
+
+def test_rows_without_an_instrument_are_not_averaged(people):
+    data = people.with_columns(tool=pl.when(pl.col("z") < 0.5).then("tool"))
+    model = lw.fit("y ~ town | z ~ tool", data)
+    assert figures(model.means(data, "town")) == figures(model.means(data.drop_nulls(), "town"))

@@ -89,6 +89,8 @@ def test_several_columns_and_the_commands(sales, run, tmp_path):
     assert found["b^True"]["coef"]["w"] == pytest.approx(alone["w"])
     groups = lw.load(tmp_path / "all.json")
     assert groups["b", True]["w"] == pytest.approx(alone["w"])
+    assert groups["b", True].diagnose(sales)["residual"].count() == alone.n_obs
+    assert lw.merge(groups.values()).n_obs == sales.height
     printed = pl.read_csv(run("predict", "all.json", "sales.csv").stdout.encode())
     np.testing.assert_allclose(printed["prediction"], groups.predict(sales))
     assert "6 models" in run("show", "all.json").stdout

@@ -18,8 +18,11 @@ from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.groups import Grouping, runs_of, taken
 from leastwise.dataset.reopening import source_for
 from leastwise.errors import UsageError, nearest, quoted
+from leastwise.formula import FormulaDesign
 from leastwise.formula.absorbed import Absorbed
+from leastwise.formula.layout import axis_of
 from leastwise.formula.levels import as_level, spelled
+from leastwise.formula.syntax import Name
 from leastwise.results import Fit
 from leastwise.running.cluster import runner_for
 from leastwise.sources import Chunk
@@ -57,7 +60,13 @@ class Averaging:
             for point, values in zip(grid, totals, strict=True):
                 shown = {name: spelled(point[name], self.fit.design.kind(name)) for name in varied}
                 found.append(Average(group | shown, values / weight))
-        return found, data.reading_warnings
+        warnings = list(data.reading_warnings)
+        if self.fit.settings.frequency and "frequency" not in getattr(data.coder, "roles", ()):
+            warnings.append(
+                "the model has frequencies and these rows have none, so each counts once.\n"
+                "For an average over the rows that were fitted, give their column, or repeat them."
+            )
+        return found, warnings
 
     def level(self, name: str, value: Any) -> Any:
         """A value that a user gave for an input."""
@@ -73,6 +82,19 @@ class Averaging:
                 f"{quoted(name)} holds {design.kind(name)}s, and {quoted(value)} is not one.\n"
                 "Give it a value such as the data has."
             )
+        axes = (
+            axis_of(it, design.levels) for it in design.factors if it.has_levels and not it.averages
+        )
+        for axis in axes:
+            if (
+                isinstance(node := axis.factor.node, Name)
+                and node.name == name
+                and level not in axis.places
+            ):
+                known = nearest(str(value), (spelled(it, design.kind(name)) for it in axis.labels))
+                raise UsageError(
+                    f"at gives {quoted(name)} a level that the fit never saw.\n{known}"
+                )
         return level
 
     def _grid(self) -> list[dict[str, Any]]:
@@ -94,17 +116,25 @@ class Averaging:
         """Where the data have the fit's response and roles, only rows that it could use count."""
         fit, design = self.fit, self.fit.design
         data, roles, with_response = self.data, {}, False
+        instruments = {}
         if not isinstance(self.by, str | None):
-            raise UsageError("by must be the name of a column.\nAdd it to the data.")
+            raise UsageError(
+                "here by takes the name of one column.\nFor several, join them into one column first."
+            )
         if design.formula:
             data, roles = source_for(design, data, rereadable=True), fit.settings.roles
-            with_response = {*design.response_inputs} <= {*data.header(design.inputs)}
+            header = set(data.header(design.inputs))
+            with_response = header.issuperset(design.response_inputs)
+            if isinstance(design, FormulaDesign) and design.endogenous:
+                wants = design.unfitted().wants(with_response=False)
+                instruments = {name: wants[name] for name in wants.keys() & header}
         return reopened(
             design,
             Given(data),
             roles | ({"by": [self.by]} if self.by else {}),
             with_response=with_response,
             optional=list(roles),
+            also=instruments,
             batch_rows=self.batch_rows,
             runner=runner_for(self.client),
         )

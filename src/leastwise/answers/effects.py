@@ -22,6 +22,7 @@ from leastwise.formula.levels import spelled
 from leastwise.formula.syntax import Name
 from leastwise.results import Fit
 from leastwise.results.fit import check_level
+from leastwise.transforms.categories import MISSING, OTHER
 
 _MOST_LEVELS_PAIRED = 200
 # Each is a name, and outcomes × [an estimate, its gradient].
@@ -87,12 +88,21 @@ def _effects(averaging: Averaging, level: float) -> Answers:
                 yield one.title, sums[-2]
 
     found = _answers(fit, "Average effects", averages, rows, level, is_difference=True)
+    varied = {
+        name
+        for one in inputs
+        for name in (one.part.factor.inputs if one.part.factor else [one.part.name])
+    }
+    absorbed = {name for one in fit.design.absorbed for it in one.factors for name in it.inputs}
+    unsmooth |= {
+        it: None for one in fit.design.factors for it in one.inputs if it not in varied | absorbed
+    }
     if unsmooth:
         warnings = [
             *warnings,
             f"there is no slope in {listed(unsmooth)}: the prediction moves in steps, or is not "
-            "defined on both sides of some rows.\nCompare values of it with `contrasts` and "
-            f"{option('at')}.",
+            "defined on both sides of some rows.\nCompare predictions at some values of it, as "
+            f"with {option('at')}.",
         ]
     return replace(found, warnings=[*warnings, *found.warnings])
 
@@ -155,6 +165,7 @@ def _inputs(fit: Fit) -> list[_Input]:
             ordered = sorted(axis.labels, key=lambda label: axis.places[label] != axis.omitted)
             levels = {spelled(label, one.kind): label for label in ordered}
             name, factor = (one.inputs[0], None) if isinstance(one.node, Name) else (one.name, one)
+            factor = one if {MISSING, OTHER} & {*axis.labels} else factor  # no cell can say these
             found.setdefault(name, _Input(Part.of(design, name, factor), str(name), levels))
         for name in one.inputs if one.role is Role.NUMBERS else ():
             if name not in {*found, *absorbed} and design.kind(name) != "text":
@@ -257,8 +268,8 @@ def _trusted(
         names = dict.fromkeys(np.array(terms)[is_unsettled].tolist())
         warnings.append(
             f"there is no estimate for {listed(names, most=5)}, since the fit dropped a term that "
-            "it needs, as when some combination of levels has no rows.\n"
-            "Leave out the interaction or the repeated term, or join rare levels."
+            "it needs, as when a combination of levels has no rows, or absorbed effects explain it."
+            "\nThe model's warnings say which term, and why."
         )
     if fit.covariance is None:
         warnings.append("the model has no standard errors, and so these figures have none.")

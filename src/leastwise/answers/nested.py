@@ -141,10 +141,14 @@ def _check_alike(first: Fit, other: Fit) -> None:
     is_same = all(math.isclose(ours[it], theirs[it], rel_tol=1e-8) for it in ours.keys() & theirs)
     if rows[0] != rows[1] or not is_same:
         sizes = f"{rows[0]:,} and {counted(rows[1], 'row')}" if rows[0] != rows[1] else "other rows"
+        cause = (
+            "A row with a gap in an added column is dropped, as is one alone in an absorbed level"
+        )
+        cure = f"If the gaps are in a column z, fit all with {option('where', 'z == z')}"
+        if first.settings.where != other.settings.where:
+            cause, cure = "Their conditions differ", f"Fit all with the same {option('where')}"
         raise UsageError(
-            f"the models were not fitted to the same rows: they used {sizes}. A row with a gap in "
-            "an added column is dropped, as is one alone in an absorbed level.\nFit all to the "
-            f"same complete rows; {option('where', 'z == z')} keeps those that have z."
+            f"the models were not fitted to the same rows: they used {sizes}. {cause}.\n{cure}."
         )
 
 

@@ -76,7 +76,7 @@ class Refits:
         return solved(data, Request(settings, self.fit.loss))
 
     def having(self, design: Design) -> Refits:
-        return replace(self, data=replace(self.data, coder=replace(self.data.coder, design=design)))  # type: ignore[type-var]
+        return replace(self, data=self.data.having(design))
 
     def without_terms(self, names: Collection[str]) -> Refits:
         design = self.data.design

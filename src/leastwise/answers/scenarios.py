@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -77,20 +78,32 @@ class Scenarios:
 
     def _derivatives(self, part: Part, spread: float) -> Floats:
         """Of the part's columns and its offset, with every category held as it is."""
-        values, held = self.chunk.frame[part.name].to_numpy(), part.design.labels(self.chunk)
-        values = values.astype(np.float64)
-        step = _NUDGE * np.clip(np.abs(values), 1e-4 * spread, spread)
-        step = np.maximum(step, 16 * np.spacing(np.abs(values)))
+        values, held = (
+            self.fit.design.numbers(self.chunk.frame[part.name]),
+            part.design.labels(self.chunk),
+        )
 
         def at(values: Floats) -> Floats:
             chunk = with_value(self.chunk, part.name, values)
             columns = part.design.matrix_holding(chunk, held).to_numpy()
             return np.hstack([columns, np.broadcast_to(part.offset(chunk), (len(chunk), 1))])
 
+        def sides(least: float) -> Floats:
+            step = _NUDGE * np.clip(np.abs(values), least * spread, spread)
+            step = np.maximum(step, 16 * np.spacing(np.abs(values)))
+            return np.array(
+                [(at(it) - here) / (it - values)[:, None] for it in (values + step, values - step)]
+            )
+
+        # Near 0, a logarithm needs a step as small as the value, and a polynomial a larger one.
         here = at(values)
-        up, down = (
-            (at(it) - here) / (it - values)[:, None] for it in (values + step, values - step)
-        )
+        up, down = fine = sides(1e-14)
+        if (np.abs(values) < 1e-4 * spread).any():
+            with contextlib.suppress(DataError):
+                coarse = sides(1e-4)
+                gap = np.ptp(coarse, axis=0)
+                is_better = (gap <= 1e-4 * np.abs(coarse[0])) | (gap <= np.ptp(fine, axis=0))
+                up, down = np.where(is_better, coarse, fine)
         # Beside a jump, as in floor(x) or x * (x > 5), the other side has the slope.
         is_smooth = np.abs(up - down) <= 1e-2 * np.abs(up + down)
         gentler = np.where(np.abs(up) < np.abs(down), up, down) * (up * down > 0)
@@ -139,16 +152,20 @@ def with_value(chunk: Chunk, name: str, value: Any) -> Chunk:
 
 def outcomes_of(fit: Fit) -> int:
     """A probability for each of more than two classes, or else one mean."""
-    return len(fit.coef) + (len(fit.coef) > 1 and fit.loss.gives_probabilities)
+    return (
+        (fit.loss.n_classes or 0)
+        if len(fit.coef) > 1 and fit.loss.gives_probabilities
+        else len(fit.coef)
+    )
 
 
 def is_linear(fit: Fit) -> bool:
-    return not (fit.loss.overrides("mean") or fit.loss.gives_probabilities)
+    return not (fit.loss.overrides("mean") or fit.loss.gives_probabilities or fit.smearing)
 
 
 def _outcomes(fit: Fit, scores: Floats) -> Floats:
     if len(fit.coef) == 1:
-        return fit.loss.mean(scores[:, 0])[:, None]
+        return fit.mean(scores[:, 0])[:, None]
     return fit.loss.probabilities(scores) if fit.loss.gives_probabilities else scores
 
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from leastwise.answers import nested
 from leastwise.answers.robustness import Sensitivity
+from leastwise.api.groups import Groups
 from leastwise.api.model import Model
 from leastwise.errors import UsageError, announce
 from leastwise.results import Fit
@@ -72,7 +73,9 @@ def table(
 def _named(call: str, models: Any) -> dict[str, Fit]:
     if not isinstance(models, Mapping):
         listing = models if isinstance(models, Iterable) else [models]
-        models = {f"({number})": model for number, model in enumerate(listing, start=1)}
+        models = {}
+        for number, one in enumerate(listing, start=1):
+            models |= one if isinstance(one, Groups) else {f"({number})": one}
     if not models or not all(isinstance(model, Model) for model in models.values()):
         raise UsageError(f"{call} takes a list of models.\nRead saved ones with `load` first.")
     return {str(name): model._fit for name, model in models.items()}

@@ -60,6 +60,11 @@ def fit(
         alpha: the strength of the penalty, which never applies to the intercept.
         l1_ratio: 0 for ridge, 1 for the lasso, in between for the elastic net.
         standardize: whether the penalty, and a given step, apply to columns scaled by their sd.
+        class_weight: "balanced", or a dict from classes to the weights of their rows.
+        fill: lose no row to a gap in an input, or to a level that the fit never saw.
+        coding: "full" gives every level and class a coefficient, and needs a penalty.
+        scale: "numbers" leaves the columns of categories, words and hashes unstandardised.
+        original_scale: after log(y) or log1p(y), predict and score in the units of y.
         batch_rows: rows to read at a time. An exact fit depends on it only through rounding.
         seed: for whatever is random.
         client: a Dask client, whose workers then read and summarise the data.

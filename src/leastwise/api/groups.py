@@ -47,15 +47,19 @@ class Groups(Mapping[Any, Model]):
         return iter(self._codes)
 
     def __contains__(self, level: Any) -> bool:
-        return level in self._codes
+        return self._code(level) is not None
 
     def __getitem__(self, level: Any) -> Model:
-        if level not in self._codes:
-            known = nearest(str(level), map(repr, list(self._codes)[:2000]))
+        if (code := self._code(level)) is None:
+            known = nearest(str(level), map(str, list(self._codes)[:2000]))
             raise KeyError(
                 f"there is no model for {quoted(level)}: {self.failed.get(level, known)}"
             )
-        return Model(self._grouped.fit(self._codes[level]))
+        return Model(self._grouped.fit(code))
+
+    def _code(self, level: Any) -> int | None:
+        """A pandas category of numbers, or a date, is held as text."""
+        return self._codes.get(level, self._codes.get(str(level)))
 
     def tidy(self, *, level: float = 0.95, exponentiate: bool = False) -> pl.DataFrame:
         """The coefficient tables of all groups, with the columns of `by` first."""

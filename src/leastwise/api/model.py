@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from leastwise.arrays import Floats
 from leastwise.dataset import Given
 from leastwise.errors import UsageError, announce, option
-from leastwise.results import file, prediction
+from leastwise.results import file, scoring
 from leastwise.results.fit import Fit
 from leastwise.results.prediction import Predicted, Predictions
 from leastwise.solvers import History
@@ -190,6 +190,16 @@ class Model:
         """The candidates from which `select` chose this model."""
         return None if self._fit.selection is None else self._fit.selection.frame()
 
+    @property
+    def test_error(self) -> dict[str, Any] | None:
+        """Of a model from `learn`: the `metric`, its held-out `value`, and that of a `constant`."""
+        return self._fit.learning and self._fit.learning.to_dict()  # type: ignore[return-value]
+
+    @property
+    def words(self) -> dict[str, str]:
+        """The commonest word of each of the most telling buckets, by the name of its term."""
+        return self._fit.named_words()
+
     def tidy(self, *, level: float = 0.95, exponentiate: bool = False) -> pl.DataFrame:
         """The coefficient table, with intervals; null where a figure does not apply.
 
@@ -228,12 +238,16 @@ class Model:
 
         return summary(self._fit)
 
-    def predict(self, data: Any, *, unseen: str = "error") -> NDArray[Any]:
+    def predict(
+        self, data: Any, *, unseen: str = "error", threshold: float | None = None
+    ) -> NDArray[Any]:
         """A mean or class label for each row, in order; NaN or None for a row with a gap.
 
         A level that the fit never saw is an error or, with `unseen="null"`, counts as a gap.
+        With a `threshold`, the later of two classes is predicted from that probability up.
         """
-        return _joined([part.values() for part in self._predicted(data, unseen=unseen)])
+        parts = self._predicted(data, unseen=unseen, threshold=threshold)
+        return _joined([part.values() for part in parts])
 
     def predict_proba(self, data: Any, *, unseen: str = "error") -> Floats:
         """Rows × classes, in the order of `classes`."""
@@ -259,14 +273,16 @@ class Model:
         *,
         unseen: str = "error",
         where: str | None = None,
+        threshold: float | None = None,
         client: Any = None,
     ) -> dict[str, Any]:
-        """`mse`, `rmse` and `r_squared`; or for classes `error`, `log_loss` and `confusion`.
+        """`mse`, `rmse`, `mae` and `r_squared`; or for classes `error`, `log_loss` and `confusion`,
+        and for two `auc` and `brier`. Where there is one, the `deviance` too.
 
         `y` is for a model that was fitted to arrays.
         """
-        scores, warnings = prediction.score(
-            self._fit, data, y, unseen=unseen, where=where, client=client
+        scores, warnings = scoring.score(
+            self._fit, data, y, unseen=unseen, where=where, threshold=threshold, client=client
         )
         announce(warnings)
         return scores
@@ -429,6 +445,19 @@ class Model:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON. An earlier file stays as it was unless all goes well."""
         file.save(self._fit, path)
+
+    def to_sql(self, dialect: str = "duckdb") -> str:
+        """One expression over the raw columns that equals `predict`; for two classes, the later
+        one's probability. The dialect is "duckdb", "postgres" or "sqlite"."""
+        from leastwise.export import to_sql
+
+        return to_sql(self._fit, dialect)
+
+    def to_polars(self) -> pl.Expr:
+        """The same as a Polars expression."""
+        from leastwise.export import to_polars
+
+        return to_polars(self._fit)
 
     def _averaged(self, *arguments: Any, **reading: Any) -> Answers:
         from leastwise.answers.effects import averaged

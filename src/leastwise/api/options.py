@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, fields
 from typing import Any, ParamSpec, TypedDict, TypeVar
 
@@ -32,6 +32,7 @@ class ArrayOptions(TypedDict, total=False):
     alpha: float
     l1_ratio: float
     standardize: bool
+    class_weight: str | Mapping[Any, float] | None
     batch_rows: int | None
     seed: int
     client: Any
@@ -39,6 +40,10 @@ class ArrayOptions(TypedDict, total=False):
 
 class Options(ArrayOptions, total=False):
     where: str | None
+    fill: bool
+    coding: str
+    scale: str
+    original_scale: bool
 
 
 _DEFAULTS = {
@@ -48,7 +53,9 @@ _DEFAULTS = {
 }
 
 
-def takes(options: type, **defaults: Any) -> Callable[[Callable[P, T]], Callable[P, T]]:
+def takes(
+    options: type, without: Sequence[str] = (), **defaults: Any
+) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Show the options in the function's signature, and explain a keyword that is not there."""
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
@@ -59,6 +66,7 @@ def takes(options: type, **defaults: Any) -> Callable[[Callable[P, T]], Callable
                 name, inspect.Parameter.KEYWORD_ONLY, default=(_DEFAULTS | defaults)[name]
             )
             for name in options.__annotations__
+            if name not in without
         ]
         signature = signature.replace(parameters=[*own, *shared])
 

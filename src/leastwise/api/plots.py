@@ -98,7 +98,7 @@ class Plots:
     def coefficients(self, *, standardized: bool = False) -> Figure:
         """The largest coefficients, with their 95% intervals."""
         require("coefficients", self._fit)
-        return coefficients.estimates(self._fit, standardized, {})
+        return coefficients.estimates(self._fit, standardized)
 
     def events(self) -> Figure:
         """An event study: the coefficients of i() over its levels, with their 95% intervals."""
@@ -155,8 +155,8 @@ class Plots:
         return coefficients.paths(self._fit.selection)
 
     def _averaged(self, kind: str, *arguments: Any) -> Figure:
-        found, design = Model(self._fit)._averaged(kind, *arguments, 0.95), self._fit.design
-        outcome = "probability" if self._fit.loss.gives_probabilities else design.response_name
+        found = Model(self._fit)._averaged(kind, *arguments, 0.95)
+        outcome = "probability" if self._fit.loss.gives_probabilities else self._fit.outcome_name
         return intervals.answers(found, outcome, is_difference=kind == "effects")
 
     def _subject(self, picture: str, data: Any, y: Any, weights: Any, roles: Any) -> Subject:

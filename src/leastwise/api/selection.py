@@ -1,4 +1,4 @@
-"""`cross_validate` and `select`."""
+"""`cross_validate`, `select` and `learn`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
-from leastwise.api.model import Model
+from leastwise.api.model import Model, announced
 from leastwise.api.options import Options, takes
 from leastwise.errors import announce
 from leastwise.fitting.plan import Request
@@ -108,3 +108,42 @@ def select(
     # Every such fit has this fault, so it is kept with the model but interrupts nobody.
     caveats = () if fit.covariance is None else (SELECTION_CAVEAT,)
     return Model(replace(fit, warnings=(*fit.warnings, *caveats)))
+
+
+_LEARNED = {"coding": "full", "scale": "numbers", "original_scale": None, "l1_ratio": None}
+_NOT_LEARNED = ("solver", "alpha", "fill", "standardize", "cov", "cluster", "time", "lags")
+
+
+@takes(Options, without=_NOT_LEARNED, **_LEARNED)
+def learn(
+    formula: str,
+    data: Any,
+    *,
+    folds: int | None = None,
+    fold_column: str | None = None,
+    metric: str | None = None,
+    **options: Unpack[Options],
+) -> Model:
+    """The model that predicts best, with nothing to set.
+
+    It fills gaps, pools rare levels, leaves out IDs, and chooses an elastic net by
+    cross-validation. After log(y) or log1p(y), it predicts y itself.
+
+    Args:
+        formula, data: as for `fit`.
+        folds: how many: 5 by default, or with `fold_column` one for each of its values.
+        metric: by which to choose. By default it is the loss.
+        l1_ratio: to try this one alone, instead of ridge and a sparse elastic net.
+
+    The other arguments are those of `fit`.
+    """
+    from leastwise.selection.learning import learnt
+
+    given: dict[str, Any] = _LEARNED | dict(options)
+    ratio, original = given.pop("l1_ratio"), given.pop("original_scale")
+    request = Request.of(
+        given, fill=True, alpha=1.0, metric=metric or "loss", l1_ratio=ratio or 0.0
+    )
+    folds = 5 if folds is None and fold_column is None else folds
+    scheme = Scheme(folds, fold_column, None, request.settings.seed)
+    return announced(learnt(formula, data, request, scheme, ratio is None, original))

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @click.option("--means", metavar="COL", help="Give the average prediction at each of its levels.")
 @click.option("--contrasts", metavar="COL", help="Give the differences between those.")
 @click.option("--at", multiple=True, metavar="COL=A,B", help="Hold an input at each value in turn.")
-@click.option("--by", metavar="COL", help="Average within each of its levels.")
+@click.option("--by", multiple=True, metavar="COL", help="Average within each of its levels.")
 @options.level
 @options.as_json
 @options.client
@@ -31,7 +31,7 @@ def effects(
     means: str | None,
     contrasts: str | None,
     at: tuple[str, ...],
-    by: str | None,
+    by: tuple[str, ...],
     level: float,
     as_json: bool,
     **reading: Any,
@@ -43,8 +43,11 @@ def effects(
 
     if means and contrasts:
         raise UsageError("--means and --contrasts are two tables.\nAsk for one at a time.")
+    column = by[0] if len(by) == 1 else by or None
     kind, held = "means" if means else "contrasts" if contrasts else "effects", _held(at)
-    found = one_model(model)._averaged(kind, means or contrasts, data, held, by, level, **reading)
+    found = one_model(model)._averaged(
+        kind, means or contrasts, data, held, column, level, **reading
+    )
     shown = found.frame.select(
         pl.Series("term", found.names), "estimate", "std_error", "p_value", "conf_low", "conf_high"
     )
@@ -107,8 +110,7 @@ def compare(models: tuple[str, ...], as_json: bool) -> None:
 @options.exponentiate
 def table(models: tuple[str, ...], terms: tuple[str, ...], **choices: Any) -> None:
     """Print models side by side, as in a paper."""
-    loaded = list(map(one_model, models)) if models[1:] else lw.load(models[0])
-    click.echo(lw.table(loaded, terms=terms or None, **choices))
+    click.echo(lw.table(map(lw.load, models), terms=terms or None, **choices))
 
 
 @click.command()

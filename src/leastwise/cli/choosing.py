@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -111,3 +112,28 @@ def select(
         return model
 
     fit_and_deliver(choose, data, output, report, as_json)
+
+
+@click.command()
+@click.argument("formula")
+@click.option("--folds", type=int, metavar="N", help="How many.  [default: 5]")
+@fold_column
+@metric
+@options.output("Save the model here.", "MODEL")
+@options.report
+@options.as_json
+@options.fitting(covariance=False, without=("solver", "alpha", "fill", "standardize"))
+@options.client
+@options.reading
+def learn(
+    formula: str,
+    data: Scan,
+    output: str | None,
+    report: str | None,
+    as_json: bool,
+    options: dict[str, Any],
+    **choices: Any,
+) -> None:
+    """Make the model of FORMULA that predicts best, with nothing to set."""
+    choices = {name: value for name, value in choices.items() if value is not None}
+    fit_and_deliver(partial(lw.learn, formula, **options, **choices), data, output, report, as_json)

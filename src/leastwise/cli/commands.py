@@ -12,7 +12,7 @@ import click
 import leastwise as lw
 from leastwise.cli import answers, choosing, options, pooling, process
 from leastwise.cli.results import deliver, fit_and_deliver, one_model, to_json
-from leastwise.errors import UsageError, announce
+from leastwise.errors import UsageError, announce, printable
 
 if TYPE_CHECKING:
     from leastwise.sources import Scan
@@ -71,6 +71,7 @@ def fit(
 @click.option("--interval", type=click.Choice(["confidence", "prediction"]), help="Add its bounds.")
 @options.level
 @click.option("--keep", multiple=True, metavar="COL", help="Copy this column to the output.")
+@options.threshold
 @options.unseen
 @options.output("Write the CSV here instead of to standard output.", "FILE")
 @options.reading
@@ -86,7 +87,7 @@ def predict(model: str, data: Scan, output: str | None, **choices: Any) -> None:
     predictions: Predictions | GroupPredictions
     if isinstance(loaded := lw.load(model), lw.Groups):
         fit = loaded._grouped.fit(loaded._grouped.codes[0])
-        if choices.pop("interval") or choices.pop("level") != 0.95:
+        if choices.pop("interval") or choices.pop("level") != 0.95 or choices.pop("threshold"):
             one_model(model)
         predictions = GroupPredictions(loaded._grouped, data, **choices)
     else:
@@ -100,7 +101,8 @@ def predict(model: str, data: Scan, output: str | None, **choices: Any) -> None:
 
 @commands.command()
 @click.argument("model")
-@click.option("--where", metavar="CONDITION", help="Score only such rows, as in 'year == 2024'.")
+@options.where
+@options.threshold
 @options.unseen
 @options.as_json
 @options.client
@@ -108,9 +110,9 @@ def predict(model: str, data: Scan, output: str | None, **choices: Any) -> None:
 def score(model: str, data: Scan, as_json: bool, **choices: Any) -> None:
     """Measure a saved model's error on DATA."""
     from leastwise.report import text
-    from leastwise.results import prediction
+    from leastwise.results import scoring
 
-    scores, warnings = prediction.score(one_model(model)._fit, data, **choices)
+    scores, warnings = scoring.score(one_model(model)._fit, data, **choices)
     announce(warnings)
     click.echo(to_json(scores) if as_json else text.scores(scores))
 
@@ -126,6 +128,22 @@ def show(model: str, as_json: bool, exponentiate: bool) -> None:
     deliver(loaded, None, as_json, exponentiate)
 
 
+@click.command()
+@click.argument("model")
+@click.option("--to", type=click.Choice(["sql"]), required=True, help="The language.")
+@click.option(
+    "--dialect",
+    type=click.Choice(["duckdb", "postgres", "sqlite"]),
+    default="duckdb",
+    help="[default: duckdb]",
+)
+def export(model: str, to: str, dialect: str) -> None:
+    """Print a saved model's prediction as one SQL expression."""
+    expression = one_model(model).to_sql(dialect)
+    lines = expression.split("\n")
+    click.echo("\n".join(map(printable, lines)) if sys.stdout.isatty() else expression, color=True)
+
+
 @commands.command()
 def demo() -> None:
     """Fit and explain the example data, the Palmer penguins."""
@@ -134,5 +152,13 @@ def demo() -> None:
     click.echo(walk_through())
 
 
-for command in (choosing.cv, choosing.select, pooling.update, pooling.merge, *answers.COMMANDS):
+for command in (
+    choosing.cv,
+    choosing.select,
+    choosing.learn,
+    export,
+    pooling.update,
+    pooling.merge,
+    *answers.COMMANDS,
+):
     commands.add_command(command)

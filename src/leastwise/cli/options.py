@@ -16,6 +16,24 @@ if TYPE_CHECKING:
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
+
+def _class_weights(text: str) -> str | dict[str, float]:
+    pairs = (one.rpartition("=") for one in text.split(","))
+    return {label.strip(): float(weight) for label, _, weight in pairs} if "=" in text else text
+
+
+def _all_of(context: Any, flag: Any, conditions: tuple[str, ...]) -> str | None:
+    return (
+        " & ".join(f"({one})" for one in conditions) if conditions[1:] else (*conditions, None)[0]
+    )
+
+
+_WHERE: dict[str, Any] = {
+    "multiple": True,
+    "callback": _all_of,
+    "metavar": "CONDITION",
+    "help": "Use only such rows, as in 'age >= 18'.",
+}
 _READING: dict[str, dict[str, Any]] = {
     "encoding": {"metavar": "NAME", "help": "Of a text file, such as cp1252.  [default: utf-8]"},
     "separator": {"metavar": "CHAR", "help": "Between cells.  [default: found in the file]"},
@@ -59,7 +77,7 @@ _FITTING: dict[str, dict[str, Any]] = {
         "help": "auto, direct, newton, newton-cg, proximal-newton, interior-point, lbfgs, "
         "cg, gd or sgd.",
     },
-    "where": {"metavar": "CONDITION", "help": "Use only such rows, as in 'age >= 18'."},
+    "where": _WHERE,
     "weights": {"metavar": "COL", "help": "The column of precision weights."},
     "frequency": {"metavar": "COL", "help": "The column of how many rows each stands for."},
     "alpha": {"type": float, "help": "The strength of the penalty.  [default: 0]"},
@@ -68,6 +86,15 @@ _FITTING: dict[str, dict[str, Any]] = {
         "negated": True,
         "help": "Penalise columns scaled by their sd.  [default: yes]",
     },
+    "class_weight": {
+        "type": _class_weights,
+        "metavar": "balanced|CLASS=W,...",
+        "help": "Weight the rows of each class.",
+    },
+    "fill": {"is_flag": True, "help": "Lose no row to a gap or to a new level."},
+    "coding": {"metavar": "baseline|full", "help": "full: under a penalty, no level is special."},
+    "scale": {"metavar": "all|numbers", "help": "Which columns to standardise.  [default: all]"},
+    "original_scale": {"negated": True, "help": "After log(y) ~, predict y itself."},
     "seed": {"type": int, "metavar": "N", "help": "For whatever is random.  [default: 0]"},
 }
 _COVARIANCE: dict[str, dict[str, Any]] = {
@@ -94,6 +121,10 @@ report = click.option(
 )
 focus = click.option("--focus", metavar="TERM", help="Lead the report with this coefficient.")
 level = click.option("--level", type=float, default=0.95, help="Of intervals.  [default: 0.95]")
+threshold = click.option(
+    "--threshold", type=float, metavar="P", help="Predict the later class from this probability up."
+)
+where = click.option("--where", **_WHERE)
 unseen = click.option(
     "--unseen",
     type=click.Choice(["error", "null"]),
@@ -136,19 +167,21 @@ def reading(command: Command) -> Command:
     return click.argument("data", nargs=-1, required=True)(_flags(_READING)(flagged(with_scan)))
 
 
-def fitting(covariance: bool) -> Decorator:
+def fitting(covariance: bool, without: tuple[str, ...] = ()) -> Decorator:
     """Adds the flags of a fit; the command gets `options`, the Python arguments that were given."""
     table = _FITTING | _COVARIANCE if covariance else _FITTING
+    table = {name: flag for name, flag in table.items() if name not in without}
+    steps = {} if "solver" in without else _DESCENT
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_options(**arguments: Any) -> None:
             options = _taken(arguments, table)
-            if descent := _taken(arguments, _DESCENT):
+            if descent := _taken(arguments, steps):
                 options["solver"] = _descent(options.get("solver"), descent)
             command(options=options, **arguments)
 
-        return _flags(table | _DESCENT)(with_options)
+        return _flags(table | steps)(with_options)
 
     return decorate
 

@@ -71,12 +71,12 @@ class ArrayCoder:
         return self
 
     def batch(self, batch: Batch, precise: bool = False) -> Batch:
-        return batch
+        return batch.by_class(self.design.class_weights)
 
     def saturated(
         self, batch: Batch, precise: bool, most_columns: int | None
     ) -> tuple[Batch, Sequence[Hashable], Any]:
-        return batch, self.design.keys, self.levels_in(batch)
+        return self.batch(batch), self.design.keys, self.levels_in(batch)
 
     def inputs(self, batch: Batch, rows: Ints) -> pl.DataFrame:
         columns = np.asarray(batch.x.dense[rows], dtype=np.float64).T

@@ -154,6 +154,10 @@ class Dataset:
         single_pass = _SinglePass(self.pieces, surveyed.coder, max_rows)
         return replace(surveyed, pieces=self.pieces, single_pass=single_pass)
 
+    def having(self, design: Design) -> Dataset:
+        coder: Any = self.coder
+        return replace(self, coder=replace(coder, design=design))
+
     def batches(self, precise: bool = False) -> Stream[Batch]:
         pieces = self.pieces
         if self.census.dropped or self.census.weightless or not self.is_in_memory:
@@ -254,7 +258,11 @@ def _summarise(
     coder: Coder, depth: int, most_columns: int | None, piece: Any
 ) -> tuple[Census, Any, _CappedSums]:
     # In a caller's array, a look for gaps would cost a pass.
-    if isinstance(piece, Batch) and not depth and piece.roles.frequency is None:
+    if (
+        isinstance(piece, Batch)
+        and not (depth or coder.design.class_weights)
+        and piece.roles.frequency is None
+    ):
         found = CrossProducts.of_unchecked(signed(coder, piece), coder.design.keys)
         if found is not None:
             census = Census(len(piece), extent=found[1])

@@ -32,7 +32,7 @@ class Grouping:
     def of(cls, data: Dataset) -> Grouping:
         coder = data.coder
         assert isinstance(coder, TableCoder)
-        return cls(coder, Absorbed.of_columns(coder.roles["by"], coder.required))
+        return cls(coder, Absorbed.of_columns(coder.roles["by"], coder.columns))
 
     def members(self, chunk: Chunk) -> Chunk:
         """The rows that are in some group, with or without gaps elsewhere."""
@@ -55,7 +55,7 @@ class Grouping:
     ) -> dict[int, T]:
         """Do the work on each of the `wanted` groups. Small ones are gathered in memory, a few
         megabytes at a time; for a large one, every pass picks its rows out of all."""
-        most = tuning.POOL_CELLS // len(self.coder.required)
+        most = tuning.POOL_CELLS // len(self.coder.columns)
         small, found = wanted[labels.counts[wanted] <= most], {}
         if len(small):
             homes = np.full(len(labels), -1)

@@ -47,12 +47,13 @@ def reopened(
     runner: Runner | None = None,
     by: tuple[Absorbed, Labels] | None = None,
     unfitted: bool = False,
+    also: Mapping[str, Want] | None = None,
 ) -> Dataset:
     """With the fit's `roles`, the rows are taken as a fit would, and may be read many times.
 
     The `optional` roles are left out where the data lack them. `unseen` is None for a call that
     has no such argument. `by` are the groups of a fit by groups. `unfitted` is for fitting
-    the design afresh.
+    the design afresh. A row must have the columns in `also` too.
     """
     if unseen not in ("error", "null", None):
         raise UsageError(f"unseen must be 'error' or 'null', not {unseen!r}.")
@@ -79,6 +80,7 @@ def reopened(
                 "Give X as rows × columns, with the columns of the fit; one row is [[a, b, ...]]."
             )
         announce(data.reading_warnings)  # here, since not every caller reports them
+        data = data.having(replace(data.design, class_weights=design.class_weights))  # type: ignore[type-var]
         return replace(data, reading_warnings=[])
     if given.y is not None or given.roles:
         raise UsageError(
@@ -86,7 +88,7 @@ def reopened(
         )
     source = source_for(design, given.data, roles is not None, by)
     design = design.unfitted() if unfitted else design
-    wants = design.wants(with_response)
+    wants = {**(also or {}), **design.wants(with_response)}
     roles = dict(roles or {})
     condition = condition_of(roles, source, list(wants))
     chosen = [source_of(name) for name in condition.wants] if condition else []

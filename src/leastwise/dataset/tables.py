@@ -18,6 +18,7 @@ from leastwise.dataset.lagging import open_lagged
 from leastwise.errors import DataError, quoted
 from leastwise.formula import Formula, FormulaDesign
 from leastwise.formula.condition import Condition
+from leastwise.formula.filling import Coding
 from leastwise.formula.formula import strictest
 from leastwise.formula.syntax import source_of
 from leastwise.losses import Loss, check_response
@@ -88,6 +89,7 @@ def plan_tables(
     roles: Mapping[str, Any],
     *,
     loss: Loss | None = None,
+    coding: Coding,
     passes: int = 1,
     batch_rows: int | None = None,
     runner: Runner | None = None,
@@ -104,7 +106,7 @@ def plan_tables(
             wants[name] = strictest(want, wants.get(name, want))
     groupings = [*roles, *("absorbed" for formula in formulas if formula.absorbed)]
     table, condition = open_table(source, wants, condition, groupings, batch_rows, runner)
-    designs = [FormulaDesign.plan(formula, table.kinds) for formula in formulas]
+    designs = [FormulaDesign.plan(formula, table.kinds, coding) for formula in formulas]
     if loss is not None and loss.classifies:
         designs = [design.as_classifier(loss.takes_shares) for design in designs]
     chunks, size = table.chunks.on(runner), table.size(passes)
@@ -117,7 +119,7 @@ def learned(data: Dataset, endless: bool = False) -> Dataset:
     """With the design's transforms taught by the complete rows."""
     coder = data.coder
     assert isinstance(coder, TableCoder)
-    if not coder.design.learners:
+    if not coder.design.learns:
         return data
     chunks = data.pieces.head(STREAM_HEAD_ROWS) if endless and data.is_stream else data.pieces
     try:
@@ -134,7 +136,7 @@ def learned(data: Dataset, endless: bool = False) -> Dataset:
 def relearned(data: Dataset) -> Dataset:
     """With the transforms of a fitted design taught by these rows too, where its sums allow."""
     coder = data.coder
-    if not (isinstance(coder, TableCoder) and coder.design.learners):
+    if not (isinstance(coder, TableCoder) and coder.design.learns):
         return data
     chunks = data.pieces.map(partial(admitted, coder))
     share = coder.design.learn(chunks, coder.roles.get("frequency"), for_pooling=True)
@@ -144,13 +146,21 @@ def relearned(data: Dataset) -> Dataset:
 @dataclass(frozen=True)
 class TableCoder:
     design: FormulaDesign
-    required: Mapping[str, Kind]  # a row that lacks any of these is dropped
+    columns: Mapping[str, Kind]  # all that are read, but for those of the condition
     roles: Mapping[str, Any]  # the column that has each; for clusters, perhaps several
     loss: Loss | None  # which must admit the response
     size: tuning.Size
     condition: Condition | None = None
     with_response: bool = True
     drops_unseen: bool = False  # whether a level that the design lacks counts as a gap
+
+    @property
+    def required(self) -> list[str]:
+        """A row that lacks any of these is dropped."""
+        if not self.design.coding.fill:
+            return list(self.columns)
+        response = self.design.response_inputs if self.with_response else []
+        return [*response, *role_wants(self.roles, self.columns)]
 
     def admit(self, chunk: Chunk, measured: bool = True) -> tuple[Chunk, Census]:
         excluded = len(chunk)
@@ -177,14 +187,14 @@ class TableCoder:
                 chunk = chunk.filter(values > 0)
         if self.with_response and self.design.has_trials:
             chunk = chunk.filter(self.design.trials(chunk)[1] > 0)
-        extent = extent_of(chunk.frame, self.design.numeric_inputs) if measured else None
+        extent = self._extent(chunk) if measured else None
         weightless = complete - len(chunk)
         return chunk, Census(
             self._count(chunk), dropped, weightless, gaps, extent, unsettled, excluded
         )
 
     def levels_in(self, chunk: Chunk) -> Any:
-        return self.design.levels_in(chunk)
+        return self.design.levels_in(chunk, self.roles.get("frequency"))
 
     def with_levels(self, levels: Any) -> TableCoder:
         return replace(self, design=self.design.with_levels(levels))
@@ -196,7 +206,11 @@ class TableCoder:
         self, chunk: Chunk, precise: bool, most_columns: int | None
     ) -> tuple[Batch | None, Sequence[Hashable], Any]:
         keys, x, levels = self.design.saturated(
-            chunk, precise=precise, size=self.size, most_columns=most_columns
+            chunk,
+            precise=precise,
+            size=self.size,
+            most_columns=most_columns,
+            frequency=self.roles.get("frequency"),
         )
         return None if x is None else self._batch(chunk, x), keys, levels
 
@@ -204,7 +218,7 @@ class TableCoder:
         return pl.DataFrame([chunk.frame[name].gather(rows) for name in self.design.inputs])
 
     def number(self, chunk: Chunk, index: int) -> Floats:
-        return _floats(chunk.frame[self.design.numeric_inputs[index]])
+        return self.design.numbers(chunk.frame[self.design.numeric_inputs[index]])
 
     def roles_of(self, chunk: Chunk) -> Roles:
         roles = {
@@ -225,7 +239,16 @@ class TableCoder:
         if self.with_response and self.design.classes is None:
             check_response(self.loss, y, self.design.response_name, chunk.locate)
         places = chunk.position if chunk.kept is None else chunk.positions
-        return Batch(x, y, self.roles_of(chunk), places, self.size.is_large)
+        batch = Batch(x, y, self.roles_of(chunk), places, self.size.is_large)
+        return batch.by_class(self.design.class_weights if self.with_response else None)
+
+    def _extent(self, chunk: Chunk) -> Extent:
+        names = self.design.numeric_inputs
+        columns = [_floats(chunk.frame.get_column(name).drop_nulls()) for name in names]
+        return Extent(
+            np.array([column.min(initial=np.inf) for column in columns]),
+            np.array([column.max(initial=-np.inf) for column in columns]),
+        )
 
     def _count(self, chunk: Chunk) -> int:
         """The rows that these stand for. One of unknown frequency counts once."""
@@ -244,14 +267,6 @@ def complete_rows(frame: pl.DataFrame, names: Iterable[str]) -> tuple[Mask, Coun
             gaps[name] = missing
             is_complete &= column.is_not_null().to_numpy()
     return is_complete, gaps
-
-
-def extent_of(frame: pl.DataFrame, names: Sequence[str]) -> Extent:
-    columns = [_floats(frame.get_column(name)) for name in names]
-    return Extent(
-        np.array([column.min(initial=np.inf) for column in columns]),
-        np.array([column.max(initial=-np.inf) for column in columns]),
-    )
 
 
 def cluster_codes(labels: pl.Series) -> Any:

@@ -47,14 +47,15 @@ def fit_groups(formula: Formula, source: Source, by: Any, request: Request) -> G
     if not len(labels):
         require_rows(data.counted().census)
     rest = np.arange(len(labels)) if together is None else np.flatnonzero(~together.has)
-    found = grouping.each(partial(_attempt, request), members, labels, rest, request.batch_rows)
+    work = partial(_attempt, replace(request, client=None))  # a worker fits its groups alone
+    found = grouping.each(work, members, labels, rest, request.batch_rows)
     fits = {code: one for code, one in found.items() if isinstance(one, Fit)}
     faults = {code: one for code, one in found.items() if not isinstance(one, Fit)}
     if len(faults) == len(labels):
         first = faults[int(labels.order[0])]
         raise type(first)(f"no group can be fitted. In the first, {first}")
     failed = {code: str(fault) for code, fault in faults.items()}
-    grouped = Grouped(grouping.by, labels, fits, failed, together)
+    grouped = Grouped(grouping.by, labels, fits, failed, together, where=request.settings.where)
     return replace(grouped, warnings=(*data.reading_warnings, *_warnings(grouped)))
 
 
@@ -74,7 +75,7 @@ def _share_columns(design: FormulaDesign, request: Request) -> bool:
     settings = request.settings
     return (
         replace(settings, weights=None, where=None, seed=0) == Settings()
-        and not (design.learners or any(one.has_levels for one in design.factors))
+        and not (design.learns or any(one.has_levels for one in design.factors))
         and is_summed(request, design)
         and type(plan(request, design).loss) is Squared
         and design.width <= _MOST_COLUMNS_TOGETHER

@@ -12,6 +12,7 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.tables import plan_tables
 from leastwise.errors import UsageError, option, quoted
 from leastwise.formula import Design, Formula
+from leastwise.formula.filling import Coding
 from leastwise.losses import Loss, Squared, get_loss, named
 from leastwise.losses.poisson import Poisson
 from leastwise.results import Settings
@@ -31,6 +32,7 @@ class Request:
     batch_rows: int | None = None
     client: Any = None
     metric: str | None = None
+    min_count: int | None = None  # for each category that names none
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any], **changes: Any) -> Request:
@@ -64,6 +66,7 @@ class Request:
             source,
             roles,
             loss=named(self.loss),
+            coding=Coding(self.settings.fill, self.settings.coding == "full", self.min_count),
             passes=1 if is_one_pass and "by" not in roles else _PASSES,
             **self.reading,
         )
@@ -71,6 +74,13 @@ class Request:
     @property
     def is_quadratic(self) -> bool:
         return (named(self.loss) or Squared()).is_quadratic
+
+    @property
+    def needs_rows(self) -> bool:
+        """Whether held-out errors are more than the squares that cross-products hold."""
+        return self.metric == "mae" or (
+            self.settings.original_scale and self.metric in (None, "mse")
+        )
 
     @property
     def max_rows(self) -> int | None:
@@ -93,13 +103,16 @@ def plan(request: Request, design: Design) -> Plan:
     asked = named(request.loss) or ("logistic" if design.has_trials else "auto")
     loss = get_loss(asked, count, design.response_name, classes or ())
     _check(request, design, loss)
+    _check_serving(request, design, loss)
+    if settings.coding == "full":
+        loss = loss.for_every_class()
     if design.later_parts:
         _check_later_parts(request, design, loss)
         return Plan(loss, "direct" if loss.is_quadratic else "newton", is_summed=False)
     width = max(design.width, 1)
     solver = choose(request.solver, loss, width, design.is_wide, settings.alpha, settings.l1_ratio)
     is_lasso = settings.has_l1 and request.solver == "auto" and width <= tuning.TABLE_COLUMNS
-    is_plain = loss.is_quadratic and not (classes or design.is_wide or request.metric == "mae")
+    is_plain = loss.is_quadratic and not (classes or design.is_wide or request.needs_rows)
     return Plan(loss, solver, is_plain and (is_lasso or solver == "direct"))
 
 
@@ -125,6 +138,32 @@ def _check(request: Request, design: Design, loss: Loss) -> None:
         raise UsageError(
             f"cov 'quasi' rescales the variance that a loss gives to one response, and {name} "
             f"gives none.\nPass {option('cov', 'hc1')}."
+        )
+
+
+def _check_serving(request: Request, design: Design, loss: Loss) -> None:
+    settings = request.settings
+    if (settings.coding, settings.scale) != ("baseline", "all") and not settings.alpha:
+        given = "coding 'full'" if settings.coding == "full" else "scale 'numbers'"
+        raise UsageError(
+            f"{given} says how a penalty applies, and there is none.\n"
+            f"Leave it out, or pass {option('alpha', 0.01)}."
+        )
+    if settings.fill and design.later_parts:
+        raise UsageError(
+            f"fill is for prediction, and does not combine with {design.later_parts}: filled cells "
+            "would bias the estimates.\nLeave it out, or make the categories terms, inside C()."
+        )
+    if settings.class_weight is not None and design.classes is None:
+        raise UsageError(
+            f"class_weight is for classes, and {quoted(design.response_name)} is fitted as a "
+            f"number.\nPass {option('loss', 'logistic')}, or use {option('weights')}."
+        )
+    if settings.original_scale and not (design.response_log and loss.in_units_of_y):
+        raise UsageError(
+            "original_scale undoes log(y) or log1p(y), under least squares or Huber's or the "
+            f"quantile loss. This is {quoted(design.response_name)} under {quoted(loss.name)}.\n"
+            "Leave it out."
         )
 
 

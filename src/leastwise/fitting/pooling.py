@@ -17,6 +17,7 @@ from leastwise.fitting.inference import inferred
 from leastwise.fitting.plan import Request
 from leastwise.fitting.ranges import check_range
 from leastwise.fitting.route import least_squares, posed
+from leastwise.fitting.serving import ready_to_serve
 from leastwise.formula import Design
 from leastwise.formula.lags import refuse_lags
 from leastwise.losses.parametric import held_fixed
@@ -45,7 +46,23 @@ def update(fit: Fit, given: Given, batch_rows: int | None, client: Any) -> Fit:
         result = _with_more_sums(fit, relearned(more))
     else:
         result = _continued(fit, more.counted(), request)
+    if result.census.rows > fit.census.rows:
+        result = _pooled_extras(
+            fit, ready_to_serve(replace(result, words=fit.words), _as(result, more))
+        )
     return replace(result, warnings=(*more.reading_warnings, *result.warnings))
+
+
+def _as(fit: Fit, data: Dataset) -> Dataset:
+    return replace(data.having(fit.design), known_census=fit.census, is_in_memory=False)
+
+
+def _pooled_extras(old: Fit, new: Fit) -> Fit:
+    """The earlier rows are gone, so their residuals count as they were under the earlier fit."""
+    if old.smearing is not None and new.smearing is not None:
+        share = old.census.rows / new.census.rows
+        new = replace(new, smearing=share * old.smearing + (1 - share) * new.smearing)
+    return replace(new, learning=old.learning)
 
 
 def merged(fits: Sequence[Fit]) -> Fit:
@@ -57,7 +74,15 @@ def merged(fits: Sequence[Fit]) -> Fit:
     products = functools.reduce(operator.add, (_sums_under(design, fit) for fit in fits))
     census = functools.reduce(operator.add, (_census_under(design, fit) for fit in fits))
     solution = least_squares(design, fits[0].settings, products)
-    return _described(fits[0], solution, products, design, census)
+    first, conditions = fits[0], dict.fromkeys(fit.settings.where for fit in fits)
+    if len(conditions) > 1:
+        where = None if None in conditions else " | ".join(f"({one})" for one in conditions)
+        first = replace(first, settings=replace(first.settings, where=where))
+    result = _described(first, solution, products, design, census)
+    if fits[0].smearing is None:
+        return result
+    total = sum((fit.smearing or 1.0) * fit.census.rows for fit in fits)
+    return replace(result, smearing=total / census.rows)
 
 
 def _with_more_sums(fit: Fit, more: Dataset) -> Fit:
@@ -78,7 +103,10 @@ def _continued(fit: Fit, more: Dataset, request: Request) -> Fit:
         return fit
     estimate = solve(replace(posed(more, request), resume=fit.state))
     result = inferred(estimate, fit.design, fit.census + more.census, fit.settings)
-    warnings = (*_kept_fixed(list(fit.design.learners)), *result.warnings)
+    warnings = (
+        *_kept_fixed(list(dict.fromkeys([*fit.design.learners, *fit.design.frozen]))),
+        *result.warnings,
+    )
     return replace(result, loss=fit.loss, warnings=warnings)
 
 
@@ -107,7 +135,7 @@ def _kept_fixed(calls: Sequence[str]) -> list[str]:
     if not calls:
         return []
     return [
-        f"what {listed(calls)} learned from the first rows (knots, centres, scales) was kept "
+        f"what {listed(calls)} learned from the first rows (such as means or knots) was kept "
         f"fixed.\n{_REFIT} to learn it afresh."
     ]
 
@@ -163,7 +191,7 @@ def _require_sums(fit: Fit) -> None:
 
 def _require_alike(first: Fit, other: Fit) -> None:
     def choices(fit: Fit) -> dict[str, Any]:
-        return vars(fit.settings) | {"seed": None, "classes": fit.design.classes}
+        return vars(fit.settings) | {"seed": None, "where": None, "classes": fit.design.classes}
 
     ours, theirs = choices(first), choices(other)
     if differences := [name for name in ours if ours[name] != theirs[name]]:

@@ -12,6 +12,7 @@ from leastwise.errors import DataError, listed, option
 from leastwise.fitting.inference import inferred
 from leastwise.fitting.plan import Request, is_summed, plan
 from leastwise.fitting.ranges import check_range
+from leastwise.fitting.serving import class_weighted, ready_to_serve
 from leastwise.formula import Design
 from leastwise.losses import Loss
 from leastwise.matrix.doubledouble import FULL_DEPTH
@@ -43,7 +44,7 @@ def solved(
             "l1_ratio has no effect while alpha is 0, so nothing was penalised.\n"
             f"Give the penalty a strength with {option('alpha')}, or choose one with `select`."
         )
-    chosen = plan(request, data.design)
+    chosen, data = plan(request, data.design), class_weighted(data, request)
     if data.design.later_parts:
         from leastwise.fitting.panels import fit_panel
 
@@ -55,6 +56,7 @@ def solved(
         else:
             estimate = solve(posed(data, request))
         fit = inferred(estimate, data.design, data.census, settings)
+    fit = ready_to_serve(fit, data)
     return replace(fit, warnings=(*data.warnings, *cautions, *fit.warnings)), estimate
 
 
@@ -66,6 +68,7 @@ def _first_depth(data: Dataset) -> int:
 
 
 def posed(data: Dataset, request: Request) -> Problem:
+    data = class_weighted(data, request)
     design, settings, chosen = data.design, request.settings, plan(request, data.design)
     return Problem(
         data.kept_batches(),
@@ -80,13 +83,14 @@ def posed(data: Dataset, request: Request) -> Problem:
         solver=chosen.solver,
         dummies=[(term.name, term.columns) for term in design.dummies()],
         precise=None if data.is_in_memory else data.batches(precise=True),
+        scaled=settings.scale == "all" or design.is_number,
     )
 
 
 def least_squares(design: Design, settings: Settings, products: CrossProducts) -> LeastSquares:
     """Pick the design's columns out of the sums, and solve."""
     own = products.select(design.keys)
-    return LeastSquares.solve(own, design.intercept, settings.alpha, settings.standardize)
+    return LeastSquares.solve(own, design.intercept, settings.alpha, settings.scaled(design))
 
 
 def _by_sums(

@@ -31,7 +31,7 @@ from leastwise.transforms.base import Combination, Learner, Numeric
 from leastwise.transforms.categories import Category, Ordinal
 from leastwise.transforms.combinations import Choice, power
 from leastwise.transforms.elementwise import Identity, Offset, Trials
-from leastwise.transforms.words import Words
+from leastwise.transforms.words import Hash, Words
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 TESTS: dict[str, Callable[[Any, Any], Any]] = {
@@ -100,8 +100,9 @@ def wants(node: Node, want: Want = Want.ANY) -> Iterator[tuple[Name, Want]]:
             yield node, want
         case Call(transform=Words()):
             yield from wants(node.argument, Want.TEXT)
-        case Call(transform=Category() | Ordinal()):
-            yield from wants(node.argument, Want.LABEL)
+        case Call(transform=Category() | Ordinal() | Hash()):
+            for argument in node.arguments:
+                yield from wants(argument, Want.LABEL)
         case Call(transform=Choice()) if is_text(node):
             yield from wants(node.argument, Want.NUMBER)
             for branch in node.arguments[1:]:
@@ -123,6 +124,9 @@ def check(formula: str, atom: Atom) -> None:
         is_category = isinstance(atom.transform, Category | Ordinal)
         if is_category and isinstance(atom.argument, Call) and is_text(atom.argument):
             _check_text(formula, atom.argument)
+        elif isinstance(atom.transform, Hash):
+            for argument in atom.arguments:
+                (_check_text if is_text(argument) else _constant)(formula, argument)
         elif is_text(atom):
             _check_text(formula, atom)
         else:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import reduce
+from functools import partial, reduce
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,11 @@ from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Role
 from leastwise.formula.layout import Axis, ColumnGroup, Layout
 from leastwise.formula.levels import spelled
+from leastwise.formula.syntax import is_call
 from leastwise.matrix import Matrix
-from leastwise.matrix.blocks import Codes, Sparse, csr_of
+from leastwise.matrix.blocks import Codes, Mixed, Sparse, csr_of
 from leastwise.matrix.doubledouble import Double, Numbers, rounded
+from leastwise.transforms.words import Hash
 from leastwise.tuning import Size
 
 # Up to this many cells, dummy columns cost less than importing scipy.sparse.
@@ -30,12 +33,45 @@ class UnseenLevel(DataError):
 
 def assemble(layout: Layout, evaluation: Evaluation, size: Size | None) -> Matrix:
     size = size or Size(len(evaluation.chunk))
+    is_small = size.rows is not None and size.rows * layout.width <= _SMALL
+    averaging = (
+        one for one in layout.axes if one.factor.role is Role.CATEGORY and one.factor.averages
+    )
+    spares = {one.factor for one in averaging if evaluation.places(one)[0].min(initial=0) < 0}
+    if not spares:
+        return _assembled(layout, evaluation, size, is_small)
+    wider = Layout(layout.pieces, layout.levels, spares)
+    x, basis = _assembled(wider, evaluation, size, is_small), _averaging(wider, layout)
+    if x.block is None:
+        return Matrix.of(x.dense @ basis)
+    return Matrix(x.dense, basis[x.dense_at].indices.astype(np.intp), Mixed(x.block, basis))
+
+
+def _averaging(wider: Layout, layout: Layout) -> Any:
+    """B such that the wider layout's columns, times B, give each spare level the average."""
+    from scipy import sparse
+
+    def of_axis(wide: Axis, own: Axis) -> Any:
+        if not wide.has_spare:
+            return sparse.eye_array(len(own))
+        assert own.shares is not None
+        shares = np.delete(own.shares, [] if own.omitted is None else own.omitted)
+        return sparse.vstack([sparse.eye_array(len(own)), sparse.csr_array(shares[None])])
+
+    def of_group(wide: ColumnGroup, own: ColumnGroup) -> Any:
+        return reduce(
+            partial(sparse.kron, format="csr"), map(of_axis, wide.axes[::-1], own.axes[::-1])
+        )
+
+    return sparse.block_diag(list(map(of_group, wider.groups, layout.groups)), format="csr")
+
+
+def _assembled(layout: Layout, evaluation: Evaluation, size: Size, is_small: bool) -> Matrix:
     for axis in layout.axes:  # even one with no columns can meet a level that it does not know
-        if axis.factor.has_levels and not len(axis):
+        if axis.factor.has_levels and not (len(axis) or axis.factor.averages):
             known_places(axis, evaluation)
     groups = [group for group in layout.groups if group.width]
     wide = [group for group in groups if group.axes[0].factor.is_wide]
-    is_small = size.rows is not None and size.rows * layout.width <= _SMALL
     is_small &= not (size.is_large or wide)
     dense = [group for group in groups if is_small or not group.is_sparse]
     slotted = [group for group in groups if group.is_sparse and not is_small and group not in wide]
@@ -44,6 +80,9 @@ def assemble(layout: Layout, evaluation: Evaluation, size: Size | None) -> Matri
         dtype=np.intp,
     )
     high, low = _dense(dense, evaluation)
+    hashed = [group for group in wide if is_call(group.axes[0].factor.node, Hash)]
+    slotted = sorted(slotted + hashed, key=attrgetter("start"))
+    wide = [group for group in wide if group not in hashed]
     roles = {axis.factor.role for group in slotted for axis in group.axes}
     block: Codes | Sparse | None = None
     sparse_low = None
@@ -150,6 +189,9 @@ def _slots(group: ColumnGroup, evaluation: Evaluation) -> Iterator[tuple[Any, Nu
     is_present: Any = None
     numeric, moves = [], []
     for axis, stride in zip(group.axes, group.strides, strict=True):
+        if axis.factor.role is Role.HASHED:
+            moves.append(evaluation.buckets(axis.factor))
+            continue
         if axis.factor.role is not Role.CATEGORY:
             numeric.append((stride, _columns(axis, evaluation)))
             continue
@@ -188,6 +230,11 @@ def _columns(axis: Axis, evaluation: Evaluation) -> list[Numbers]:
     if axis.factor.role is Role.NUMBERS:
         return evaluation.columns(axis.factor)
     # An ordinal's column is 1 from its level upward, so its weight is the step up to that level.
-    places, codes = known_places(axis, evaluation)
-    steps = range(len(axis.labels) - len(axis), len(axis.labels))
-    return [(places >= step).astype(np.float64).take(codes) for step in steps]
+    shares = axis.shares
+    places, codes = known_places(axis, evaluation) if shares is None else evaluation.places(axis)
+    return [
+        np.where(places < 0, 0.0 if shares is None else shares[step:].sum(), places >= step).take(
+            codes
+        )
+        for step in range(len(axis.labels) - len(axis), len(axis.labels))
+    ]

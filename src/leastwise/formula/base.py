@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import UsageError, listed
@@ -33,6 +34,7 @@ class Design:
     has_trials: bool = False  # whether the response is cbind(successes, failures)
     response_name: str = "y"
     plain_response: str | None = "y"  # as a formula spells it, if it is a column as it stands
+    response_log: str | None = None  # "log" or "log1p", if the response is that of something
     response_inputs: Sequence[str] = ("y",)
     factors: Sequence[Factor] = ()
     offsets: Sequence[Factor] = ()
@@ -44,6 +46,7 @@ class Design:
     absorbed: Sequence[Absorbed] = ()
     effects: Effects | None = None  # of the absorbed categories, once they are fitted
     endogenous: Sequence[Term] = ()
+    class_weights: tuple[float, ...] | None = None  # by which the rows of each class are weighted
 
     @property
     def has_constant(self) -> bool:
@@ -76,6 +79,15 @@ class Design:
     def numeric_inputs(self) -> Sequence[str]:
         """The columns whose range a census records."""
         return self.inputs
+
+    @property
+    def is_number(self) -> Mask:
+        """The columns that are not of categories, words or hashes."""
+        return np.ones(self.width, dtype=np.bool_)
+
+    def numbers(self, column: pl.Series) -> Floats:
+        """An input as the model sees it."""
+        return column.to_numpy().astype(np.float64, copy=False)
 
     def kind(self, name: str) -> Kind:
         return Kind.NUMBER
@@ -135,6 +147,7 @@ class ArrayDesign(Design):
     classes: list[str | int | float | bool] | None = None
     is_wide: bool = False
     column_names: list[str] | None = field(default=None, compare=False)
+    class_weights: tuple[float, ...] | None = None
 
     def pooled(self, other: Any) -> Design:
         super().pooled(other)

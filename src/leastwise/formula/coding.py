@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from leastwise.errors import quoted
-from leastwise.formula.factors import Factor
+from leastwise.formula.factors import Factor, Role
 from leastwise.formula.formula import Formula
 from leastwise.formula.tokens import fault
 
@@ -38,8 +38,15 @@ class CodedTerm:
     def name(self) -> str:
         return ":".join(factor.name for factor in self.factors)
 
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for factor in self.factors for name in factor.inputs))
 
-def code(formula: Formula, factors: dict[str, Factor]) -> tuple[CodedTerm, ...]:
+
+def code(
+    formula: Formula, factors: dict[str, Factor], is_full: bool = False
+) -> tuple[CodedTerm, ...]:
+    """With `is_full`, which needs a penalty, every level has a column."""
     spanned: set[frozenset[Coded]] = (
         {frozenset()} if formula.intercept or formula.absorbed else set()
     )
@@ -47,11 +54,19 @@ def code(formula: Formula, factors: dict[str, Factor]) -> tuple[CodedTerm, ...]:
     for product in formula.products:
         members = tuple(factors[key] for key in product)
         _check(formula, members)
+        if is_full:
+            whole = tuple(Coded(one, _has_reference(one)) for one in members)
+            terms.append(CodedTerm(members, (whole,)))
+            continue
         pieces = [sum(choice, ()) for choice in itertools.product(*map(_choices, members))]
         fresh = [piece for piece in pieces if frozenset(piece) not in spanned]
         spanned.update(map(frozenset, fresh))
         terms.append(CodedTerm(members, tuple(_joined(fresh))))
     return tuple(terms)
+
+
+def _has_reference(factor: Factor) -> bool:
+    return factor.role is Role.ORDINAL or (factor.is_event and factor.base is not None)
 
 
 def _choices(factor: Factor) -> list[Piece]:
@@ -82,7 +97,7 @@ def _check(formula: Formula, members: tuple[Factor, ...]) -> None:
         if factor.is_wide and len(members) > 1:
             message = (
                 f"{quoted(factor.name)} is sparse, and cannot be in an interaction.\n"
-                "Add it as a term of its own."
+                "Add it as a term of its own; hash(a, b) crosses two categories."
             )
             raise fault(formula.text, factor.node.at, message)
     if sum(factor.has_levels for factor in members) > MOST_CATEGORIES:

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError, UsageError, nearest, quoted
@@ -17,12 +18,14 @@ from leastwise.formula import learning, level_checks
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.assembly import assemble, known_places
 from leastwise.formula.base import Design
-from leastwise.formula.coding import CodedTerm, Piece, code
-from leastwise.formula.evaluation import Evaluation, Held, require_enough
-from leastwise.formula.factors import Factor, Role, factor, factors
+from leastwise.formula.coding import CodedTerm, Piece
+from leastwise.formula.evaluation import Evaluation, Held, filled, require_enough
+from leastwise.formula.factors import Factor, Role, factor
+from leastwise.formula.filling import FILL, Coding, Common, Fills, number_sums
 from leastwise.formula.formula import Formula
 from leastwise.formula.layout import Axis, ColumnGroup, Layout, Term, axis_of
 from leastwise.formula.levels import Levels, plain
+from leastwise.formula.planning import coded_terms, gap_term, numbers_in
 from leastwise.formula.poolability import check_poolable
 from leastwise.formula.syntax import Call, Name, is_call, show
 from leastwise.formula.tokens import fault
@@ -32,8 +35,9 @@ from leastwise.matrix.names import Names
 from leastwise.running.stream import Stream
 from leastwise.sources.table import Chunk, Kind, Want
 from leastwise.transforms.categories import Level
-from leastwise.transforms.elementwise import Trials
+from leastwise.transforms.elementwise import Elementwise, Gap, Trials
 from leastwise.transforms.polynomials import Polynomial
+from leastwise.transforms.words import Hash
 from leastwise.tuning import Size
 
 
@@ -52,18 +56,22 @@ class FormulaDesign(Design):
     may_be_shares: bool = False
     states: Mapping[str, Any] = field(default_factory=dict)  # by the text of the call
     levels: Levels = field(default_factory=Levels)
+    coding: Coding = field(default_factory=Coding)
+    class_weights: tuple[float, ...] | None = None
 
     @classmethod
-    def plan(cls, formula: Formula, kinds: Mapping[str, Kind]) -> FormulaDesign:
+    def plan(cls, formula: Formula, kinds: Mapping[str, Kind], coding: Coding) -> FormulaDesign:
         outcome = factor(formula.text, formula.response, kinds)
         if outcome.is_wide:
             message = "the response cannot be a sparse column.\nPut it on the right side."
             raise fault(formula.text, outcome.node.at, message)
-        coded = code(formula, factors(formula, kinds))
+        coded = coded_terms(formula, kinds, coding)
         offsets = tuple(factor(formula.text, atom, kinds) for atom in formula.offsets)
         absorbed = tuple(Absorbed.of(formula.text, one, kinds) for one in formula.absorbed)
         used = {name: kinds[name] for name in formula.wants}
-        return cls(formula, used, outcome, coded, offsets, absorbed)
+        if any(one.min_count for one in (outcome, *(it for one in absorbed for it in one.factors))):
+            raise UsageError("min_count is for terms.\nPool those levels in the data.")
+        return cls(formula, used, outcome, coded, offsets, absorbed, coding=coding)
 
     @property
     def formula(self) -> str:
@@ -99,6 +107,13 @@ class FormulaDesign(Design):
         return self.outcome.name
 
     @property
+    def response_log(self) -> str | None:
+        node = self.outcome.node
+        transform = node.transform if isinstance(node, Call) and self.classes is None else None
+        function = transform.function if type(transform) is Elementwise else None
+        return {np.log: "log", np.log1p: "log1p"}.get(function)  # type: ignore[arg-type]
+
+    @property
     def has_trials(self) -> bool:
         return is_call(self.outcome.node, Trials)
 
@@ -128,7 +143,15 @@ class FormulaDesign(Design):
         """How to read new rows so that they are of the kinds trained on."""
         names = self.response_inputs + self.inputs if with_response else self.inputs
         special = {Kind.TEXT: Want.TEXT, Kind.SPARSE: Want.ANY}
-        return {name: special.get(self.kinds[name], Want.NUMBER) for name in names}
+        # A column that is only hashed may hold anything: later IDs need not look like the first.
+        others = _inputs(
+            self.outcome, *self.offsets, *(it for it in self.factors if not is_call(it.node, Hash))
+        )
+        free = self.source.labels - {*others} if self.is_wide else set()
+        return {
+            name: Want.LABEL if name in free else special.get(self.kinds[name], Want.NUMBER)
+            for name in names
+        }
 
     def as_classifier(self, may_be_shares: bool = False) -> FormulaDesign:
         if self.outcome.has_levels or self.has_trials:
@@ -145,15 +168,15 @@ class FormulaDesign(Design):
 
     def unfitted(self) -> FormulaDesign:
         """With its instruments again, and without absorbed effects."""
-        whole = code(self.source, factors(self.source, self.kinds)) if self.endogenous else None
+        whole = coded_terms(self.source, self.kinds, self.coding) if self.endogenous else None
         return replace(self, coded=whole or self.coded, effects=None)
 
     def rewritten(self, remove: Collection[str], add: Sequence[str], response: str | None) -> str:
-        gone = {*remove, *(term.spelling for term in self.endogenous)}
+        gone = {*remove, *(term.spelling for term in self.endogenous), *self.gap_terms}
         kept = [term.spelling for term in self.terms if term.spelling not in gone]
         kept += [one.key for one in self.offsets]
         right = " + ".join(["0"] * (not self.has_constant) + kept + list(add)) or "1"
-        if self.source.others and len(self.coded) == len(self.source.products):
+        if self.source.others and not self.is_subset:
             # A formula with '.' is shorter as it was written.
             changes = [*(f"- {term}" for term in remove), *(f"+ {term}" for term in add)]
             right = " ".join([show(self.source.right.terms), *changes])
@@ -166,6 +189,26 @@ class FormulaDesign(Design):
         used = (self.outcome, *self.factors, *self.offsets, *self.absorbed_factors)
         return learning.learners(one.node for one in used)
 
+    @property
+    def learns(self) -> bool:
+        return bool(self.learners or self.frozen)
+
+    @property
+    def gap_terms(self) -> list[str]:
+        return [one.key for one in self.factors if is_call(one.node, Gap)]
+
+    @property
+    def is_subset(self) -> bool:
+        gaps = len(self.states[FILL].gappy) if FILL in self.states else 0
+        return len(self.coded) < len(self.source.products) + gaps
+
+    def with_fills(self, fills: Fills) -> FormulaDesign:
+        gaps = [one for one in map(gap_term, fills.gappy) if one.name not in self.gap_terms]
+        return replace(self, coded=(*self.coded, *gaps), states={**self.states, FILL: fills})
+
+    def numbers(self, column: pl.Series) -> Floats:
+        return filled(column, self.states)
+
     def learn(
         self, chunks: Stream[Chunk], frequency: str | None = None, *, for_pooling: bool = False
     ) -> FormulaDesign:
@@ -176,21 +219,33 @@ class FormulaDesign(Design):
         """
         kept = [key for key in self.frozen if key in self.states] if for_pooling else []
         known = {key: self.states[key] for key in kept}
-        states = learning.learn(self.learners, known, self.kinds, chunks, frequency)
+        design = replace(self, states=known)
+        if self.coding.fill and FILL not in known:
+            names = numbers_in([*self.factors, *self.offsets], self.kinds)
+            sums = chunks.sum(partial(number_sums, names, frequency))
+            design = design.with_fills(Fills.of(names, sums))
+        states = learning.learn(self.learners, design.states, self.kinds, chunks, frequency)
         if for_pooling:
-            return replace(self, states=states, levels=Levels())
-        for key, state in states.items():
-            require_enough(self.learners[key], state)
-        return replace(self, states=states)
+            return replace(design, states=states, levels=Levels())
+        for key, call in self.learners.items():
+            require_enough(call, states[key])
+        design = replace(design, states=states)
+        if pooled := {one.key: one.min_count for one in self.factors if one.min_count}:
+            counts = chunks.sum(partial(design.levels_in, frequency=frequency)).counts
+            common = {key: Common.of(counts.get(key, {}), least) for key, least in pooled.items()}
+            design = replace(design, states=states | common)
+        return design
 
-    def levels_in(self, chunk: Chunk) -> Levels:
+    def levels_in(self, chunk: Chunk, frequency: str | None = None) -> Levels:
         evaluation = self._evaluation(chunk)
         absorbed = {one.key: one.labels(evaluation) for one in self.absorbed}
-        return replace(self._levels(evaluation), absorbed=absorbed)
+        return replace(self._levels(evaluation, frequency), absorbed=absorbed)
 
-    def levels_in_each(self, chunk: Chunk, shares: Iterable[Ints]) -> list[Levels]:
+    def levels_in_each(
+        self, chunk: Chunk, shares: Iterable[Ints], frequency: str | None
+    ) -> list[Levels]:
         """Of several sets of its rows, with the chunk's labels told apart only once."""
-        return list(map(partial(self._levels, self._evaluation(chunk)), shares))
+        return list(map(partial(self._levels, self._evaluation(chunk), frequency), shares))
 
     def with_levels(self, levels: Levels) -> FormulaDesign:
         if self.may_be_shares and (seen := levels.counts.get(self.outcome.key)):
@@ -241,10 +296,9 @@ class FormulaDesign(Design):
         start = 0
         for term in self.coded:
             end = start + sum(next(groups).width for _ in term.pieces)
-            inputs = dict.fromkeys(name for one in term.factors for name in one.inputs)
             keys, roles = zip(*((one.key, one.role) for one in term.factors), strict=True)
             is_numeric = set(roles) == {Role.NUMBERS}
-            terms.append(Term(term.name, range(start, end), tuple(inputs), keys, is_numeric))
+            terms.append(Term(term.name, range(start, end), term.inputs, keys, is_numeric))
             start = end
         return terms
 
@@ -261,6 +315,19 @@ class FormulaDesign(Design):
     def matrix_holding(self, chunk: Chunk, held: Held) -> Matrix:
         evaluation = Evaluation(chunk, self.kinds, self.states, held=held)
         return assemble(self._layout, evaluation, Size(None))
+
+    @cached_property
+    def is_number(self) -> Mask:
+        mask = np.zeros(self.width, dtype=np.bool_)
+        for group in self._layout.groups:
+            own = (axis.factor for axis in group.axes if not is_call(axis.factor.node, Gap))
+            has_number = any(one.role in (Role.NUMBERS, Role.SPARSE) for one in own)
+            mask[group.start : group.start + group.width] = has_number
+        return mask
+
+    @property
+    def groups(self) -> list[ColumnGroup]:
+        return self._layout.groups
 
     def dummies(self) -> list[Term]:
         return [
@@ -321,7 +388,7 @@ class FormulaDesign(Design):
         evaluation = self._evaluation(chunk)
         mask = np.zeros(len(chunk), dtype=bool)
         for axis in self._layout.axes:
-            if axis.factor.has_levels:
+            if axis.factor.has_levels and not axis.factor.averages:
                 places, codes = evaluation.places(axis)
                 mask |= (places < 0).take(codes)
         if self.absorbed:
@@ -335,12 +402,13 @@ class FormulaDesign(Design):
         precise: bool = False,
         size: Size | None = None,
         most_columns: int | None = None,
+        frequency: str | None = None,
     ) -> tuple[list[str], Matrix | None, Levels]:
         """A column for every level in the chunk, so that it can be summed before the other
         chunks' levels are known. Any column of the final design is among these, or is 0 here.
         There is no matrix if it would have more than `most_columns`."""
         evaluation = self._evaluation(chunk, precise)
-        levels = self._levels(evaluation)
+        levels = self._levels(evaluation, frequency)
         layout = Layout(self._saturated_pieces, levels)
         if most_columns is not None and layout.width > most_columns:
             return [], None, levels
@@ -352,7 +420,10 @@ class FormulaDesign(Design):
     @property
     def frozen(self) -> list[str]:
         moving = {one.key for one in self._moving}
-        return [key for key in self.learners if key not in moving]
+        pooled = [one.key for one in self.factors if one.min_count]
+        return (
+            [key for key in self.learners if key not in moving] + pooled + [FILL] * self.coding.fill
+        )
 
     def same_frozen(self, other: FormulaDesign) -> bool:
         return all(self.states.get(key) == other.states.get(key) for key in self.frozen)
@@ -406,8 +477,12 @@ class FormulaDesign(Design):
     def _evaluation(self, chunk: Chunk, precise: bool = False) -> Evaluation:
         return Evaluation(chunk, self.kinds, self.states, precise)
 
-    def _levels(self, evaluation: Evaluation, rows: Ints | slice = slice(None)) -> Levels:
-        levels = evaluation.levels([self.outcome, *self.factors][self.may_be_shares :], rows)
+    def _levels(
+        self, evaluation: Evaluation, frequency: str | None, rows: Ints | slice = slice(None)
+    ) -> Levels:
+        levels = evaluation.levels(
+            [self.outcome, *self.factors][self.may_be_shares :], rows, frequency
+        )
         if self.may_be_shares:  # three of its values are enough to tell
             values, counts = np.unique(
                 evaluation.floats(self.outcome.node)[rows] + 0.0, return_counts=True

@@ -13,6 +13,7 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError, listed, quoted
 from leastwise.formula.arithmetic import REMAINDERS, TESTS, is_text, operate, text_comparison
 from leastwise.formula.factors import Factor, Role
+from leastwise.formula.filling import FILL
 from leastwise.formula.layout import Axis
 from leastwise.formula.levels import Levels, as_level, plain, spelled
 from leastwise.formula.syntax import (
@@ -30,9 +31,10 @@ from leastwise.matrix.doubledouble import Double, Numbers, doubled, rounded
 from leastwise.sources.table import Chunk, Kind
 from leastwise.transforms.bands import Bands
 from leastwise.transforms.base import Combination, Learner, Numeric
-from leastwise.transforms.categories import Level, distinct
+from leastwise.transforms.categories import MISSING, OTHER, Level, distinct
 from leastwise.transforms.combinations import Choice
-from leastwise.transforms.words import Words, flattened
+from leastwise.transforms.elementwise import Gap
+from leastwise.transforms.words import Hash, Words, flattened, label_hashes
 
 _ADVICE = "Correct the cell or leave such rows out; if the result is too large, rescale."
 # No fit has this level, so at prediction it is an unseen one like any other.
@@ -60,6 +62,7 @@ class Evaluation:
         self._precise = precise
         self._columns: dict[Factor, list[Numbers]] = {}
         self._labels = dict(held or {})
+        self._hashes: dict[str, Any] = {}
 
     def floats(self, node: Node) -> Floats:
         """In float64 throughout, so that a row's level or the outcome of a comparison is the
@@ -83,23 +86,48 @@ class Evaluation:
         """A category's label in each row: text, or a number that is never −0."""
         if factor.kind is Kind.TEXT:
             return self._texts(factor.node)
+        if factor.is_filled and isinstance(factor.node, Name):
+            return self.chunk.frame[factor.node.name].cast(pl.Float64) + 0.0
         return pl.Series(self.floats(factor.node) + 0.0)
 
     def labels(self, factor: Factor) -> tuple[list[Level], Ints]:
         """The levels of a category that are in the chunk, and each row's place among them."""
         if factor not in self._labels:
-            values, codes = distinct(self.cells(factor))
+            cells = self.cells(factor)
+            values, codes = distinct(cells.drop_nulls())
             levels = values.to_list()
             if factor.kind is not Kind.TEXT:
                 levels = [plain(value, factor.kind) for value in levels]
+            if cells.null_count():
+                known, codes = codes, np.full(len(cells), len(levels))
+                codes[cells.is_not_null().to_numpy()] = known
+                levels.append(MISSING)
+            if factor.min_count and factor.key in self._states:
+                levels = self._states[factor.key].renamed(levels)
+            if factor.averages and len(merged := dict.fromkeys(levels)) < len(levels):
+                places = dict(zip(merged, range(len(merged)), strict=True))
+                levels, codes = list(places), np.array([places[it] for it in levels]).take(codes)
             self._labels[factor] = levels, codes
         return self._labels[factor]
 
     def places(self, axis: Axis) -> tuple[Ints, Ints]:
         """For each level in the chunk its place on the axis, or −1; and each row's level."""
         levels, codes = self.labels(axis.factor)
-        known = axis.places
-        return np.array([known.get(level, -1) for level in levels], dtype=np.int32), codes
+        known, unknown = axis.places, len(axis.labels) - 1 if axis.has_spare else -1
+        return np.array([known.get(level, unknown) for level in levels], dtype=np.int32), codes
+
+    def buckets(self, factor: Factor) -> Ints:
+        """Of hash(): one for each row."""
+        call, names = factor.node, []
+        assert isinstance(call, Call)
+        assert isinstance(call.transform, Hash)
+        for node in call.arguments:
+            names.append(name := show(node))
+            if name not in self._hashes:
+                is_label = isinstance(node, Name) or is_text(node)
+                cells = self._texts(node) if is_label else pl.Series(self.floats(node))
+                self._hashes[name] = label_hashes(cells)
+        return call.transform.buckets([self._hashes[name] for name in names])
 
     def entries(self, factor: Factor) -> tuple[Ints, Ints, Floats]:
         """Of words or a sparse column: how many each row has, their columns, and their values."""
@@ -115,8 +143,11 @@ class Evaluation:
             raise self._infinite_cell(column.name, values[entry], row)
         return lengths, pairs.struct.field("index").to_numpy(), values
 
-    def levels(self, factors: list[Factor], rows: Ints | slice = slice(None)) -> Levels:
+    def levels(
+        self, factors: list[Factor], rows: Ints | slice = slice(None), frequency: str | None = None
+    ) -> Levels:
         counts, widths = {}, {}
+        copies = None if frequency is None else self.chunk.frame[frequency].to_numpy()[rows]
         declared: dict[str, tuple[Level, ...]] = {}
         for factor in factors:
             if factor.role is Role.SPARSE:
@@ -126,7 +157,9 @@ class Evaluation:
                 widths[factor.key] = int(places[np.repeat(is_meant, lengths)].max(initial=-1)) + 1
             elif factor.has_levels:
                 levels, codes = self.labels(factor)
-                seen = zip(levels, np.bincount(codes[rows]).tolist(), strict=False)
+                seen = zip(
+                    levels, np.bincount(codes[rows], copies).astype(int).tolist(), strict=False
+                )
                 counts[factor.key] = {level: count for level, count in seen if count}
                 if factor.role is Role.CATEGORY and factor.steps:
                     self._check_listed(factor)
@@ -180,7 +213,7 @@ class Evaluation:
         return result
 
     def _column(self, name: str) -> Floats:
-        values = self.chunk.frame.get_column(name).to_numpy().astype(np.float64, copy=False)
+        values = filled(self.chunk.frame.get_column(name), self._states)
         if not (is_finite := np.isfinite(values)).all():
             row = int(is_finite.argmin())
             raise self._infinite_cell(name, values[row], row)
@@ -190,6 +223,8 @@ class Evaluation:
         transform = call.transform
         if isinstance(transform, Choice):
             return [self._chosen(call)]
+        if isinstance(transform, Gap):
+            return [self.chunk.frame[columns(call)[0]].is_null().to_numpy().astype(np.float64)]
         compute = self.floats if transform.has_jumps else self._numbers
         values = [self._lifted(compute(argument)) for argument in call.arguments]
         if isinstance(transform, Combination):
@@ -257,8 +292,10 @@ class Evaluation:
         return ()
 
     def _check_listed(self, factor: Factor) -> None:
-        levels, codes = self.labels(factor)
-        is_listed = np.array([level in factor.steps for level in levels], dtype=np.bool_)
+        (levels, codes), made_up = self.labels(factor), (MISSING, OTHER) * factor.averages
+        is_listed = np.array(
+            [level in (*factor.steps, *made_up) for level in levels], dtype=np.bool_
+        )
         if not is_listed.all():
             row = int(is_listed[codes].argmin())
             level, *known = (
@@ -273,7 +310,7 @@ class Evaluation:
         kind, sign = self._kinds[column.name], node.links[0].sign
         cells: Any
         if kind is Kind.TEXT:
-            cells = self.chunk.frame.get_column(column.name).cast(pl.String)
+            cells = self.chunk.frame.get_column(column.name).cast(pl.String).fill_null(MISSING)
         else:
             cells = self._column(column.name)
         levels: list[Any] = [as_level(value, kind) for value in written]
@@ -295,6 +332,13 @@ class Evaluation:
         )
 
 
+def filled(column: pl.Series, states: Mapping[str, Any]) -> Floats:
+    """As numbers, with any gaps at the training mean."""
+    if column.null_count() and FILL in states:
+        column = column.cast(pl.Float64).fill_null(states[FILL].means.get(column.name, 0.0))
+    return column.to_numpy().astype(np.float64, copy=False)
+
+
 def require_enough(call: Call, state: Any) -> None:
     """Refuse a state that was learned from rows too few or too alike."""
     assert isinstance(call.transform, Learner)
@@ -302,5 +346,7 @@ def require_enough(call: Call, state: Any) -> None:
         raise DataError(f"{quoted(call.text)} {shortfall}")
 
 
-def _cell(value: Level) -> str:
+def _cell(value: Level | None) -> str:
+    if value is None:
+        return "missing, and filled with its mean"
     return quoted(value) if isinstance(value, str) else str(plain(value, Kind.NUMBER))

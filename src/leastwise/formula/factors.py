@@ -31,14 +31,14 @@ from leastwise.transforms.dates import DatePart
 from leastwise.transforms.elementwise import Identity
 from leastwise.transforms.events import Multiplier, Periods
 from leastwise.transforms.lag import Lag
-from leastwise.transforms.words import Words
+from leastwise.transforms.words import Hashed
 
 
 class Role(enum.Enum):
     NUMBERS = enum.auto()
     CATEGORY = enum.auto()
     ORDINAL = enum.auto()
-    WORDS = enum.auto()
+    HASHED = enum.auto()
     SPARSE = enum.auto()
 
 
@@ -54,6 +54,8 @@ class Factor:
     base: Level | None = None
     steps: tuple[Level, ...] = ()  # the levels, if the formula lists them
     is_event: bool = False  # written with i()
+    min_count: int | None = None
+    is_filled: bool = False
 
     @property
     def has_levels(self) -> bool:
@@ -61,8 +63,13 @@ class Factor:
         return self.role in (Role.CATEGORY, Role.ORDINAL)
 
     @property
+    def averages(self) -> bool:
+        """Whether a level that has no column of its own takes the average of all."""
+        return self.has_levels and (self.is_filled or self.min_count is not None)
+
+    @property
     def is_wide(self) -> bool:
-        return self.role in (Role.WORDS, Role.SPARSE)
+        return self.role in (Role.HASHED, Role.SPARSE)
 
     @property
     def subject(self) -> str:
@@ -84,8 +91,8 @@ def factor(formula: str, atom: Atom, kinds: Mapping[str, Kind]) -> Factor:
         return replace(result, name=atom.transform.name)
     if isinstance(atom.transform, Numeric):
         return replace(result, size=atom.transform.basis_size)
-    if isinstance(atom.transform, Words):
-        return replace(result, role=Role.WORDS, size=2**atom.transform.bits)
+    if isinstance(atom.transform, Hashed):
+        return replace(result, role=Role.HASHED, size=2**atom.transform.bits)
     kind = _kind(atom.argument, kinds)
     result = replace(result, role=Role.CATEGORY, node=atom.argument, kind=kind)
     assert isinstance(atom.transform, Category | Ordinal)
@@ -97,6 +104,7 @@ def factor(formula: str, atom: Atom, kinds: Mapping[str, Kind]) -> Factor:
         return replace(result, role=Role.ORDINAL, steps=steps)
     if (base := atom.transform.base) is not None:
         base = _level(formula, atom, base, result.subject, kind)
+    result = replace(result, min_count=atom.transform.min_count)
     return replace(result, base=base, steps=steps, is_event=isinstance(atom.transform, Periods))
 
 

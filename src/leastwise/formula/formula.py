@@ -31,7 +31,7 @@ from leastwise.formula.tokens import fault
 from leastwise.sources.table import Want
 from leastwise.transforms.base import Numeric
 from leastwise.transforms.elementwise import Identity, Offset, Trials
-from leastwise.transforms.words import Words
+from leastwise.transforms.words import Hashed
 
 
 def strictest(*wants: Want) -> Want:
@@ -76,6 +76,10 @@ class Formula:
                     )
                     raise fault(self.text, column.at, message)
         return {name: strictest(*found) for name, found in uses.items()}
+
+    @property
+    def labels(self) -> set[str]:
+        return {name for name, want in self.wants.items() if want is Want.LABEL}
 
     def expand(self, header: Sequence[str], reserved: Collection[str] = ()) -> Formula:
         """Read again in the light of the data's columns, which win over `pi` and the like, and
@@ -177,7 +181,7 @@ def _response(text: str, left: Node) -> Atom:
             raise fault(text, left.at, message)
         left = Call(left.at, Identity(), (left,), show(left))
     match left:
-        case Call(transform=Words() | Numeric(basis_size=int())):
+        case Call(transform=Hashed() | Numeric(basis_size=int())):
             message = (
                 f"{quoted(left.text)} stands for several columns.\nFit one response at a time."
             )

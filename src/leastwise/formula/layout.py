@@ -6,17 +6,20 @@ import bisect
 import itertools
 import math
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
+
+from leastwise.arrays import Floats
 from leastwise.formula.coding import Piece
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.levels import Levels, spelled
 from leastwise.formula.syntax import show
-from leastwise.transforms.categories import Level
+from leastwise.transforms.categories import MISSING, OTHER, Level
 
 KEY_JOINER = ":"
 
@@ -41,6 +44,8 @@ class Axis:
     factor: Factor
     labels: Sequence[Any]  # levels, or numbers, or the one None of a plain column
     omitted: int | None
+    shares: Floats | None = None  # of the rows, by label, if unknown levels take their average
+    has_spare: bool = False  # whether its last label stands for every unknown level
 
     def __len__(self) -> int:
         return len(self.labels) - (self.omitted is not None)
@@ -48,6 +53,9 @@ class Axis:
     @cached_property
     def places(self) -> dict[Level, int]:
         return {level: place for place, level in enumerate(self.labels)}
+
+    def with_spare(self) -> Axis:
+        return replace(self, labels=[*self.labels, None], shares=None, has_spare=True)
 
     def name(self, column: int) -> str:
         label = self._label(column)
@@ -108,14 +116,19 @@ class ColumnGroup:
 class Layout:
     """One group for each piece, side by side."""
 
-    def __init__(self, pieces: Iterable[Piece], levels: Levels) -> None:
+    def __init__(
+        self, pieces: Sequence[Piece], levels: Levels, spares: Collection[Factor] = ()
+    ) -> None:
+        """The factors among `spares` get one more level, for those that are unknown."""
+        self.pieces, self.levels = pieces, levels
         self.groups: list[ColumnGroup] = []
         self.width = 0
         axes: dict[tuple[Factor, bool], Axis] = {}
         for piece in pieces:
             for coded in piece:
                 if coded not in axes:
-                    axes[coded] = axis_of(coded.factor, levels, coded.is_reduced)
+                    axis = axis_of(coded.factor, levels, coded.is_reduced)
+                    axes[coded] = axis.with_spare() if coded.factor in spares else axis
             chosen = tuple(axes[coded] for coded in piece)
             self.groups.append(ColumnGroup(chosen, self.width, math.prod(map(len, chosen))))
             self.width += self.groups[-1].width
@@ -138,9 +151,15 @@ def axis_of(factor: Factor, levels: Levels, is_reduced: bool = False) -> Axis:
             labels = levels.ordered(factor.key)
         case Role.ORDINAL:
             labels = factor.steps
-        case Role.WORDS | Role.SPARSE:
+        case Role.HASHED | Role.SPARSE:
             labels = range(factor.size or levels.widths.get(factor.key, 0))
+    shares, base = None, cast(Any, factor.base)
+    if factor.averages:
+        counts = levels.counts.get(factor.key, {})
+        if factor.role is Role.CATEGORY:  # so that neither is the baseline
+            labels = sorted(labels, key=lambda label: label in (MISSING, OTHER))
+        shares = np.array([counts.get(label, 0) for label in labels], dtype=np.float64)
+        shares /= shares.sum() or 1.0
     if not (is_reduced and labels):
-        return Axis(factor, labels, None)
-    base: Any = factor.base
-    return Axis(factor, labels, labels.index(base) if base in labels else 0)
+        return Axis(factor, labels, None, shares)
+    return Axis(factor, labels, labels.index(base) if base in labels else 0, shares)

@@ -41,7 +41,7 @@ class Levels:
         """The levels seen: those in a declared order first, then any others sorted."""
         seen = self.counts.get(key, {})
         declared = [level for level in self.declared.get(key, ()) if level in seen]
-        return declared + sorted(seen.keys() - declared if declared else seen)
+        return declared + sorted(seen.keys() - declared, key=lambda one: (type(one) is str, one))
 
 
 def plain(value: Level, kind: Kind) -> Level:

@@ -357,6 +357,7 @@ def _one_category(call: Call) -> Call:
         case Call(transform=Category() as outer, argument=Call(transform=Category() as inner)):
             assert isinstance(call.argument, Call)
             if outer.levels is None:
-                outer = type(outer)(inner.base if outer.base is None else outer.base, inner.levels)
+                base = inner.base if outer.base is None else outer.base
+                outer = type(outer)(base, inner.levels, outer.min_count or inner.min_count)
             return replace(call, transform=outer, arguments=call.argument.arguments)
     return call

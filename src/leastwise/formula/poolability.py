@@ -32,6 +32,7 @@ def _gist(design: FormulaDesign) -> object:
         design.outcome.key,
         design.outcome.has_levels,
         design.intercept,
+        design.coding,
         {frozenset(coded.factor.key for coded in piece) for piece in pieces},
         {one.key for one in design.offsets},
         {*design.inputs},

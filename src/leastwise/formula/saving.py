@@ -12,6 +12,7 @@ from leastwise import limits
 from leastwise.errors import DataError, quoted
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
+from leastwise.formula.filling import FILL, Coding, Common, Fills
 from leastwise.formula.formula import parse
 from leastwise.formula.labels import Labels, keys_of
 from leastwise.formula.levels import Levels, plain
@@ -20,7 +21,7 @@ from leastwise.matrix.effects import Effects
 from leastwise.saved import decode, encode, typed
 from leastwise.sources.table import Kind
 from leastwise.transforms.base import Learner, check_whole, finite_numbers
-from leastwise.transforms.categories import Level
+from leastwise.transforms.categories import MISSING, OTHER, Level
 
 
 def to_dict(design: FormulaDesign) -> dict[str, Any]:
@@ -34,13 +35,13 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
             levels[factor.key] = {"values": values, "counts": counts}
             if factor.key in design.levels.declared:
                 levels[factor.key]["declared"] = list(design.levels.declared[factor.key])
-    is_subset = len(design.coded) < len(design.source.products)
+    common = {key: one for key, one in design.states.items() if isinstance(one, Common)}
     return {
         "formula": design.formula,
         "dot": list(design.source.others),
         "kinds": {name: kind.value for name, kind in design.kinds.items()},
         "classifier": design.outcome.has_levels,
-        "kept": [term.name for term in design.coded] if is_subset else None,
+        "kept": [term.name for term in design.coded] if design.is_subset else None,
         "levels": levels,
         "learned": {
             key: {
@@ -49,6 +50,13 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
             }
             for key in design.learners
         },
+        "coding": asdict(design.coding),
+        "fills": asdict(design.states[FILL]) if design.coding.fill else None,
+        "common": {
+            key: {"levels": sorted(one.levels, key=str), "pooled": one.pooled}
+            for key, one in common.items()
+        },
+        "class_weights": design.class_weights,
         **({"absorbed": _saved_effects(design, design.effects)} if design.effects else {}),
     }
 
@@ -74,17 +82,32 @@ def _restored(saved: dict[str, Any]) -> FormulaDesign:
         formula = parse(formula.text, constants)
     rest = {*formula.names} - {*dot}
     formula = formula.dotted([*dot, *rest], reserved=rest)
-    design = FormulaDesign.plan(formula, {name: _kind(kinds[name]) for name in formula.wants})
+    used = {name: _kind(kinds[name]) for name in formula.wants}
+    design = FormulaDesign.plan(formula, used, typed(saved.get("coding", {}), Coding))
+    design = replace(design, class_weights=typed(saved.get("class_weights"), tuple[float] | None))
+    if design.coding.fill:
+        design = design.with_fills(_fills(design, typed(saved["fills"], dict)))
     if typed(saved["classifier"], bool):
         design = design.as_classifier()
     if saved["kept"] is not None:
         design = design.keeping(typed(saved["kept"], list[str]))
-    states = {}
+    states = dict(design.states)
+    for one in (one for one in design.factors if one.min_count):
+        entry = typed(saved["common"][one.key], dict)
+        states[one.key] = Common(
+            frozenset(_values(one, entry["levels"])), typed(entry["pooled"], int)
+        )
     for key, call in design.learners.items():
         assert isinstance(call.transform, Learner)
         states[key] = call.transform.restore(typed(typed(saved["learned"], dict)[key], dict))
     design = replace(design, states=states).with_levels(_levels(design, saved["levels"]))
     return _with_effects(design, typed(saved["absorbed"], dict)) if design.absorbed else design
+
+
+def _fills(design: FormulaDesign, saved: dict[str, Any]) -> Fills:
+    names = {name: name for name in design.kinds}  # a lag is more than its text
+    means = {names[name]: typed(mean, float) for name, mean in typed(saved["means"], dict).items()}
+    return Fills(means, tuple(names[name] for name in typed(saved["gappy"], list[str])))
 
 
 def _saved_effects(design: FormulaDesign, effects: Effects) -> dict[str, Any]:
@@ -164,8 +187,9 @@ def _values(factor: Factor, saved: Any) -> list[Level]:
     if factor.kind is Kind.TEXT:
         values = typed(saved, list[str])
     else:
-        numbers = [int(one) if isinstance(one, bool) else one for one in typed(saved, list)]
-        values = [plain(number, factor.kind) for number in finite_numbers(numbers)]
+        made_up = [one for one in typed(saved, list) if factor.averages and one in (MISSING, OTHER)]
+        numbers = [int(it) if isinstance(it, bool) else it for it in saved if it not in made_up]
+        values = [*(plain(number, factor.kind) for number in finite_numbers(numbers)), *made_up]
     if len(set(values)) < len(values):
         raise ValueError(f"{factor.subject} has a level twice")
     return values

@@ -9,6 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints
 from leastwise.formula import Design
+from leastwise.inference.retransformation import Retransformation
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 
@@ -16,14 +17,29 @@ from leastwise.matrix import Batch
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
+_AS_FITTED = Retransformation()
+
+
 def errors_of(
-    loss: Loss, batch: Batch, scores: Floats, weights: Floats | None = None
+    loss: Loss,
+    batch: Batch,
+    scores: Floats,
+    weights: Floats | None = None,
+    units: Retransformation = _AS_FITTED,
+    threshold: float | None = None,
 ) -> SquaredErrors | Confusion:
     """Every row counts the same, unless it stands for several rows or trials by its `weights`."""
     y, weights = np.asarray(batch.y), np.ones(len(batch)) if weights is None else weights
     if loss.n_classes:
-        return Confusion.of(loss, y.astype(np.intp), scores, weights)
-    return replace(SquaredErrors.of(y, loss.mean(scores), weights), rows=batch.count)
+        return Confusion.of(loss, y.astype(np.intp), scores, weights, threshold)
+    errors = SquaredErrors.of(units.value(y), units.mean(loss.mean(scores)), weights)
+    return replace(errors, rows=batch.count)
+
+
+def predicted_classes(loss: Loss, scores: Floats, threshold: float | None) -> Ints:
+    if threshold is None:
+        return loss.likeliest(scores)
+    return (loss.mean(scores) >= threshold).astype(np.intp)
 
 
 @dataclass(frozen=True)
@@ -61,9 +77,13 @@ class Confusion:
     surprise: float  # Σ −log P(true class); NaN if the loss gives no probabilities
 
     @classmethod
-    def of(cls, loss: Loss, truth: Ints, scores: Floats, counts: Floats) -> Confusion:
-        classes, chances = loss.outputs + 1, np.array(np.nan)
-        table = np.bincount(truth * classes + loss.likeliest(scores), counts, classes**2)
+    def of(
+        cls, loss: Loss, truth: Ints, scores: Floats, counts: Floats, threshold: float | None
+    ) -> Confusion:
+        classes, chances = loss.n_classes or 2, np.array(np.nan)
+        table = np.bincount(
+            truth * classes + predicted_classes(loss, scores, threshold), counts, classes**2
+        )
         if loss.gives_probabilities:
             chances = loss.probabilities(scores)[np.arange(len(truth)), truth]
         surprise = -(counts * np.log(np.maximum(chances, LEAST_PROBABILITY))).sum()

@@ -127,6 +127,15 @@ class Loss(ABC):
         """For a loss in the units of y: what turns its slope into a residual."""
         return 1.0
 
+    def for_every_class(self) -> Loss:
+        """With a score for the first class too, so that a penalty treats all classes alike."""
+        if self.outputs > 1:
+            raise UsageError(
+                f"under the loss {quoted(self.name)}, the first class can have no coefficients.\n"
+                "Fit the loss 'multinomial', or leave out coding."
+            )
+        return self
+
     def spelling(self) -> str:
         return self.name
 

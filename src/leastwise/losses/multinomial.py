@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Ints
 from leastwise.losses.base import Loss
 
 
@@ -51,6 +51,13 @@ class Multinomial(Loss):
         result: Floats = (odds / odds.sum(axis=0)).T
         return result
 
+    def for_every_class(self) -> Loss:
+        if self.outputs == 1:
+            return self
+        loss = Softmax()
+        loss.n_classes = self.n_classes
+        return loss
+
     def best_constant(self, shares: Floats) -> Floats:
         result: Floats = np.log(shares[1:] / shares[0])
         return result
@@ -66,6 +73,52 @@ class Multinomial(Loss):
             total += scores[k]
         for k in range(outputs):
             scores[k] = scores[k] / total - (y == k + 1)
+
+
+class Softmax(Multinomial):
+    """The same with a score for every class. Adding one number to all of them changes nothing, so
+    it takes a penalty to settle the slopes."""
+
+    name = "multinomial"
+
+    @property
+    def outputs(self) -> int:
+        return self.n_classes or 0
+
+    def value_and_derivative(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        value, slopes = super().value_and_derivative(y, scores[:, 1:] - scores[:, :1])
+        return value, np.c_[-slopes.sum(axis=1), slopes]
+
+    def second_derivative(self, y: Floats, scores: Floats) -> Floats:
+        p = self.probabilities(scores)
+        return p * (1.0 - p)
+
+    def coupling(self, scores: Floats) -> Floats:
+        return self.probabilities(scores)
+
+    def probabilities(self, scores: Floats) -> Floats:
+        return super().probabilities(scores[:, 1:] - scores[:, :1])
+
+    def likeliest(self, scores: Floats) -> Ints:
+        return scores.argmax(axis=1)
+
+    def for_every_class(self) -> Loss:
+        return self
+
+    def best_constant(self, shares: Floats) -> Floats:
+        logs: Floats = np.log(shares)
+        return logs - logs.mean()
+
+    @staticmethod
+    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
+        largest, total = scores[0], 0.0
+        for k in range(outputs):
+            largest = max(largest, scores[k])
+        for k in range(outputs):
+            scores[k] = math.exp(scores[k] - largest)
+            total += scores[k]
+        for k in range(outputs):
+            scores[k] = scores[k] / total - (y == k)
 
 
 def _below_largest(scores: Floats) -> Floats:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.matrix.blocks import Sparse
+from leastwise.matrix.blocks import Sparse, joined_blocks
 from leastwise.matrix.matrix import Matrix, taken
 
 
@@ -117,6 +117,12 @@ class Batch:
     def having(self, **roles: Any) -> Batch:
         return replace(self, roles=replace(self.roles, **roles))
 
+    def by_class(self, weights: Sequence[float] | None) -> Batch:
+        """With each row's weight times that of its class."""
+        if weights is None:
+            return self
+        return self.having(weights=self.weighted(np.take(weights, self.y.astype(np.intp))))
+
     def scores(self, coef: Floats) -> Floats:
         """b₀ + x·b + offset, for outputs × [1, x] coefficients: rows, or rows × outputs."""
         return self.with_offset(self.x.matvec(coef[0] if len(coef) == 1 else coef.T))
@@ -161,7 +167,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
     if later:
         dense = np.empty((sum(map(len, batches)), dense.shape[1]))
         np.concatenate([batch.x.dense for batch in batches], out=dense)
-        block = block and block.joined([batch.x.block for batch in later])
+        block = block and joined_blocks([batch.x.block for batch in batches])
     x = Matrix(np.ascontiguousarray(dense, dtype=np.float64), first.x.dense_at, block)
     roles = {
         name: np.concatenate([getattr(batch.roles, name) for batch in batches])

@@ -38,11 +38,6 @@ class Sparse:
         part.indptr = starts - starts[0]
         return Sparse(part)
 
-    def joined(self, later: Sequence[Any]) -> Sparse:
-        from scipy.sparse import vstack
-
-        return Sparse(vstack([block.csr for block in (self, *later)], format="csr"))
-
     def matvec(self, coef: Floats) -> Floats:
         return np.asarray(self.csr @ coef)
 
@@ -75,9 +70,6 @@ class Codes:
     def __getitem__(self, rows: slice | Ints | Mask) -> Codes:
         return replace(self, codes=np.ascontiguousarray(self.codes[rows]))
 
-    def joined(self, later: Sequence[Any]) -> Codes:
-        return replace(self, codes=np.concatenate([block.codes for block in (self, *later)]))
-
     def matvec(self, coef: Floats) -> Floats:
         table = np.insert(coef, 0, 0.0, axis=0)
         if self.is_large and coef.ndim == 1:
@@ -98,6 +90,47 @@ class Codes:
 
     def counts(self) -> Floats:
         return np.bincount(self.codes.ravel("K"), minlength=self.width + 1)[1:].astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed:
+    """Another block times a sparse basis. The product may be dense, so it is seldom made."""
+
+    block: Codes | Sparse | Mixed
+    basis: Any
+
+    @property
+    def width(self) -> int:
+        return int(self.basis.shape[1])
+
+    @property
+    def size(self) -> int:
+        return self.block.size
+
+    @cached_property
+    def csr(self) -> Any:
+        return (self.block.csr @ self.basis).sorted_indices()
+
+    def __getitem__(self, rows: slice | Ints | Mask) -> Mixed:
+        return Mixed(self.block[rows], self.basis)
+
+    def matvec(self, coef: Floats) -> Floats:
+        return self.block.matvec(self.basis @ coef)
+
+    def rmatvec(self, values: Floats) -> Floats:
+        return np.asarray(self.basis.T @ self.block.rmatvec(values))
+
+    def counts(self) -> Floats:
+        return Sparse(self.csr).counts()
+
+
+def joined_blocks(blocks: Sequence[Any]) -> Codes | Sparse:
+    if all(isinstance(one, Codes) for one in blocks):
+        first: Codes = blocks[0]
+        return replace(first, codes=np.concatenate([one.codes for one in blocks]))
+    from scipy.sparse import vstack
+
+    return Sparse(vstack([one.csr for one in blocks], format="csr"))
 
 
 def csr_of(values: Floats, columns: Ints, starts: Ints, width: int) -> Any:

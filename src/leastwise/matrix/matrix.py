@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.matrix.blocks import Codes, Sparse, csr_of, refilled
+from leastwise.matrix.blocks import Codes, Mixed, Sparse, csr_of, refilled
 from leastwise.running.device import OnDevice
 
 
@@ -23,7 +23,7 @@ class Matrix:
 
     dense: Floats
     dense_at: Ints
-    block: Codes | Sparse | None = None
+    block: Codes | Sparse | Mixed | None = None
     # What rounding to float64 took off each entry, in the same layout, where it was asked for.
     low: Matrix | None = None
 

@@ -108,6 +108,6 @@ def _plan(subject: Subject) -> Iterator[tuple[str, Callable[[], Figure]]]:
     if suits("coefficients", fit):
         # Counts of words share a unit already, and standardising would favour the rarest.
         by_spread = not fit.design.is_wide
-        yield "coefficients", partial(coefficients.estimates, fit, by_spread, subject.words)
+        yield "coefficients", partial(coefficients.estimates, fit, by_spread)
     if suits("history", fit) and (fit.solver in ("gd", "sgd") or not fit.converged):
         yield "history", partial(descent.history, [descent.Run.of_fit(fit)])

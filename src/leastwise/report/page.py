@@ -42,10 +42,7 @@ def _page(subject: Subject, inquiry: Sensitivity | None) -> str:
     doubts = [*map(_as_finding, fit.warnings), *examination.findings]
     errors = Generalisation.of(subject)
     story, (pictures, excuses) = Story(subject, errors, len(doubts)), exhibits(subject)
-    rows = [
-        [_cut(subject.words.get(term, term), _LONGEST_NAME), *figures]
-        for term, *figures in summary.rows
-    ]
+    rows = [[_cut(term, _LONGEST_NAME), *figures] for term, *figures in summary.rows]
     template = templates().get_template("page.html")
     return template.render(
         title=_cut(summary.title, _LONGEST_TITLE),

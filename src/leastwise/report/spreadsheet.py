@@ -47,13 +47,13 @@ def write_frames(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
 
 def _results(part: Predicted) -> pl.DataFrame:
     classes = part.fit.design.classes
-    if part.margins is not None:
+    if part.ends is not None:
         results = part.interval()
     elif classes is None:
         results = pl.DataFrame({"prediction": part.values()}, nan_to_null=True)
     else:
         places = np.full(len(part.usable), len(classes))
-        places[part.usable] = part.fit.loss.likeliest(part.scores)
+        places[part.usable] = part.classes()
         labels = pl.Series([*map(str, classes), None]).gather(places)
         chances: Any = part.probabilities().T if part.fit.loss.gives_probabilities else []
         shares = zip(classes, chances, strict=False)

@@ -27,17 +27,14 @@ def summary(fit: Fit, with_warnings: bool = True, exponentiate: bool = False) ->
         header, *rows = (row[:-_INTERVAL_COLUMNS] for row in (header, *rows))
     warnings = [f"Warning: {warning}" for warning in fit.warnings if with_warnings]
     candidates = []
-    if fit.selection is not None:
+    if fit.selection is not None and fit.learning is None:
         from leastwise.report.ranking import path_table
 
         candidates = path_table(fit.selection)
-    notes = list(parts.notes)
-    if any(row[0].startswith("words(") for row in rows):
-        notes.append("A model keeps words as hashes; its report spells them out.")
     return sections(
         paragraphs([parts.title, *parts.lead]),
         table(header, rows),
-        _flowed(parts.figures) + paragraphs(notes),
+        _flowed(parts.figures) + paragraphs(parts.notes),
         candidates,
         paragraphs(line for warning in warnings for line in warning.split("\n")),
     )
@@ -45,11 +42,7 @@ def summary(fit: Fit, with_warnings: bool = True, exponentiate: bool = False) ->
 
 def scores(found: dict[str, Any]) -> str:
     gaps = f"; {found['n_dropped']:,} more could not be scored" if found["n_dropped"] else ""
-    names = [
-        name
-        for name in ("mse", "rmse", "r_squared", "error", "log_loss", "deviance", "loss")
-        if name in found
-    ]
+    names = [name for name in found if name not in ("classes", "confusion", "n_obs", "n_dropped")]
     rows = [[name, "" if found[name] is None else figure(found[name], 6)] for name in names]
     confusion = []
     if "confusion" in found:

@@ -75,16 +75,21 @@ def _lead(fit: Fit, signs: str) -> list[str]:
     if census.dropped:
         first += f"; {census.dropped:,} more had a missing cell"
     lead = [first + ".", *_later_parts(fit)]
+    if settings.fill or fit.design.frozen or settings.class_weight:
+        from leastwise.report.serving import preparation, test_error
+
+        lead = [*test_error(fit), *lead, *preparation(fit)]
     if isinstance(loss := fit.loss, Parametric):
         how = ", as estimated" * loss.is_estimated
         lead.append(f"{loss.parameter_name.capitalize()} is {loss.parameter:.6g}{how}.")
-    if classes is not None:
+    if classes is not None and len(fit.coef) < len(classes):
         compared = quoted(classes[1]) if len(classes) == 2 else "each class"
         lead.append(f"{signs} favour {compared} over {quoted(classes[0])}.")
     if settings.alpha:
         kind = {0.0: "Ridge", 1.0: "Lasso"}.get(settings.l1_ratio, "Elastic net")
         ratio = f", l1_ratio {settings.l1_ratio:g}" if kind == "Elastic net" else ""
         columns = "standardised columns" if settings.standardize else "the columns as they are"
+        columns = "standardised numbers" if settings.scale == "numbers" else columns
         lead.append(f"{kind} penalty, alpha {settings.alpha:.4g}{ratio}, on {columns}.")
     return lead
 
@@ -112,7 +117,7 @@ def _table(fit: Fit, exponentiate: bool) -> tuple[list[str], list[list[str]], li
     shown: Ints = np.arange(len(fit.estimates))
     if len(shown) > _MOST_TERMS_SHOWN:
         shown, cut = _without_large_categories(fit)
-    if len(shown) > _MOST_TERMS_SHOWN:
+    if len(shown) > (_LARGEST_TERMS_SHOWN + 1 if fit.learning else _MOST_TERMS_SHOWN):
         shown = np.arange(len(fit.estimates))
         # Raw sizes compare only where the columns share a unit, as a penalty on them assumes.
         by_spread = fit.spreads is not None and fit.settings.standardize
@@ -125,7 +130,7 @@ def _table(fit: Fit, exponentiate: bool) -> tuple[list[str], list[list[str]], li
         ]
         shown = largest[np.argsort(-sizes[largest], kind="stable")]
     header = ["term", fit.ratio_title if exponentiate else "estimate"]
-    rows = [[fit.term(j), figure(table["estimate"][j]) or "dropped"] for j in shown.tolist()]
+    rows = [[fit.label(j), figure(table["estimate"][j]) or "dropped"] for j in shown.tolist()]
     if fit.covariance is not None:
         header += ["std error", "z" if math.isinf(fit.covariance.df) else "t", "p", "2.5%", "97.5%"]
         for row, j in zip(rows, shown, strict=True):

@@ -26,6 +26,7 @@ from leastwise.matrix.doubledouble import Double, rounded
 from leastwise.outputs import replacing
 from leastwise.results.fit import Fit
 from leastwise.results.groups import Grouped
+from leastwise.results.learning import Learning
 from leastwise.results.selected import Selection
 from leastwise.results.settings import Settings
 from leastwise.saved import decode, encode, typed
@@ -149,6 +150,9 @@ def _encode(fit: Fit) -> dict[str, Any]:
         "state": fit.state,
         "selection": fit.selection and fit.selection.to_dict(),
         "instrument_tests": fit.instrument_tests and dataclasses.asdict(fit.instrument_tests),
+        "smearing": fit.smearing,
+        "words": {str(column): word for column, word in fit.words.items()},
+        "learning": fit.learning and dataclasses.asdict(fit.learning),
     }
 
 
@@ -162,6 +166,7 @@ def _encode_groups(grouped: Grouped) -> dict[str, Any]:
             {"column": one.inputs[0], "kind": one.kind.value, "levels": cells[order].to_list()}
             for one, cells in by
         ],
+        "where": grouped.where,
         "warnings": list(grouped.warnings),
         "groups": [grouped.failed.get(code) or _encode(grouped.fit(code)) for code in order],
     }
@@ -182,7 +187,7 @@ def _decode_groups(content: dict[str, Any], loss: Any) -> Grouped:
     if not fits:
         raise ValueError("no group has a fit")
     by, warnings = Absorbed.of_columns(list(kinds), kinds), typed(content["warnings"], tuple[str])
-    return Grouped(by, labels, fits, failed, None, warnings)
+    return Grouped(by, labels, fits, failed, None, warnings, typed(content["where"], str | None))
 
 
 def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
@@ -207,8 +212,10 @@ def _decode(content: dict[str, Any], loss: Any) -> Fit:
         else saving.from_dict(content["design"])
     )
     classes, width = design.classes, design.width + 1
-    outputs = 1 if classes is None else len(classes) - 1
-    coef = decode(content["coef"], outputs, width, gaps=True)
+    settings = Settings(**content["settings"])
+    loss = restored_loss(typed(content["loss"], dict), classes, loss)
+    loss = loss.for_every_class() if settings.coding == "full" else loss
+    coef = decode(content["coef"], loss.outputs, width, gaps=True)
 
     def array(key: str, *shape: int) -> Any:
         return None if content[key] is None else decode(content[key], *shape)
@@ -225,8 +232,8 @@ def _decode(content: dict[str, Any], loss: Any) -> Fit:
     tests = typed(content.get("instrument_tests"), dict | None)
     return Fit(
         design=design,
-        settings=Settings(**content["settings"]),
-        loss=restored_loss(typed(content["loss"], dict), classes, loss),
+        settings=settings,
+        loss=loss,
         solver=typed(content["solver"], str),
         coef=coef,
         census=census,
@@ -242,6 +249,9 @@ def _decode(content: dict[str, Any], loss: Any) -> Fit:
         state=typed(content["state"], dict | None),
         selection=None if selection is None else Selection.from_dict(selection),
         instrument_tests=None if tests is None else InstrumentTests.from_dict(tests),
+        smearing=typed(content.get("smearing"), float | None),
+        words={int(j): word for j, word in typed(content.get("words", {}), dict[str, str]).items()},
+        learning=typed(content.get("learning"), Learning | None),
     )
 
 

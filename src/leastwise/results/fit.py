@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -13,16 +14,20 @@ import numpy as np
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError, quoted
 from leastwise.formula import Design
+from leastwise.formula.syntax import is_call
 from leastwise.inference.covariance import Covariance, judged
 from leastwise.inference.instruments import InstrumentTests
+from leastwise.inference.retransformation import Retransformation
 from leastwise.inference.statistics import Statistics
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
+from leastwise.results.learning import Learning
 from leastwise.results.selected import Selection
 from leastwise.results.settings import Settings
 from leastwise.solvers import History
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census
+from leastwise.transforms.words import Hash
 
 _RATIO_COLUMNS = ("estimate", "conf_low", "conf_high")
 
@@ -58,6 +63,9 @@ class Fit:
     history: History | None = None
     selection: Selection | None = None
     instrument_tests: InstrumentTests | None = None
+    smearing: float | None = None  # see `Retransformation`; None on the scale of the response
+    words: Mapping[int, str] = field(default_factory=dict)  # by column, of the telling buckets
+    learning: Learning | None = None
 
     @cached_property
     def terms(self) -> tuple[str, ...]:
@@ -73,10 +81,32 @@ class Fit:
         )
         return self._prefixes[output] + name
 
+    def label(self, place: int) -> str:
+        """`term`, with a word in the place of a bucket's number."""
+        name, column = self.term(place), int(self.places[place]) % self.coef.shape[1] - 1
+        word = self.words.get(column)
+        return name if word is None else f"{name.rpartition('[')[0]}[“{word}”]"
+
     @cached_property
     def _prefixes(self) -> list[str]:
-        later_classes = (self.design.classes or [])[1:]
-        return [f"{label}|" for label in later_classes] if len(later_classes) > 1 else [""]
+        classes = (self.design.classes or [])[-len(self.coef) :]
+        return [f"{label}|" for label in classes] if len(self.coef) > 1 else [""]
+
+    @property
+    def units(self) -> Retransformation:
+        """Those in which it predicts."""
+        if self.smearing is None:
+            return Retransformation()
+        return Retransformation(self.design.response_log, self.smearing)
+
+    def mean(self, scores: Floats) -> Floats:
+        return self.units.mean(self.loss.mean(scores))
+
+    @property
+    def outcome_name(self) -> str:
+        """What it predicts."""
+        name = self.design.response_name
+        return name if self.smearing is None else name.partition("(")[2][:-1]
 
     def by_term(self, values: Floats) -> Floats:
         """Values laid out as `coef` is, as a read-only array in the order of `terms`."""
@@ -170,8 +200,14 @@ class Fit:
             "converged": self.converged,
             "classes": None if self.design.classes is None else list(self.design.classes),
             "warnings": list(self.warnings),
+            **({} if self.smearing is None else {"smearing": self.smearing}),
+            **({"test_error": self.learning.to_dict()} if self.learning else {}),
+            **({"words": self.named_words()} if self.words else {}),
             **({} if self.selection is None else {"path": self.selection.rows()}),
         }
+
+    def named_words(self) -> dict[str, str]:
+        return {self.design.names[column]: word for column, word in sorted(self.words.items())}
 
     def _described(self, covariance: Covariance) -> dict[str, Any]:
         return {
@@ -184,9 +220,13 @@ class Fit:
         }
 
     def _keyed(self, values: Floats) -> dict[str, float | None]:
+        """Of hashes, the millions that are 0 are left out."""
+        is_hashed = any(is_call(one.node, Hash) for one in self.design.factors)
+        places = np.flatnonzero(values).tolist() if is_hashed else range(len(values))
+        names = map(self.term, places) if is_hashed else self.terms
         return {
             term: value if math.isfinite(value) else None
-            for term, value in zip(self.terms, values.tolist(), strict=True)
+            for term, value in zip(names, values[places].tolist(), strict=True)
         }
 
     def _standardized(self) -> Floats:

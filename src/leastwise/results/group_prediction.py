@@ -85,7 +85,7 @@ class GroupPredictions:
             if code >= 0:
                 fit = grouped.fits[code]
                 rows = _coded(grouping.coder, fit.design, taken(chunk, places))
-                found = Predicted(fit, rows, fit.scores(rows.batch), None)
+                found = Predicted(fit, rows, fit.scores(rows.batch))
                 values[_places(whole, rows.read)] = found.values()
                 outside += Doubts.of(fit, rows).outside.total()
         column = values.tolist() if self._has_classes else values

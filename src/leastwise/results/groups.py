@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,9 +15,12 @@ from leastwise.dataset import Rows
 from leastwise.formula import FormulaDesign
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.labels import Labels
+from leastwise.formula.levels import spelled
+from leastwise.formula.syntax import show
 from leastwise.inference.covariance import judged
 from leastwise.results.fit import Fit, check_level, exponentiated
 from leastwise.solvers.batched import Batched
+from leastwise.sources import Kind
 from leastwise.summaries.census import Extent
 
 
@@ -48,6 +51,7 @@ class Grouped:
     failed: Mapping[int, str]
     together: Together | None = None
     warnings: tuple[str, ...] = ()
+    where: str | None = None
 
     @cached_property
     def codes(self) -> list[int]:
@@ -68,11 +72,22 @@ class Grouped:
         return {self.names[code]: self.failed[code] for code in order if code in self.failed}
 
     def fit(self, code: int) -> Fit:
-        return (
+        """It knows its rows, as if they had been chosen by `where`."""
+        fit = (
             self.together.fit_of(code)
             if self.together and code not in self.fits
             else self.fits[code]
         )
+        [levels] = self.by.levels([cells.slice(code, 1) for cells in self.labels.cells])
+        tests = [f"({self.where})"] * (self.where is not None)
+        for one, level in zip(self.by.factors, levels, strict=True):
+            value = spelled(level, one.kind)
+            if one.kind is Kind.TEXT or (one.kind is Kind.DATE and isinstance(level, int)):
+                if "'" in value and '"' in value:  # no formula can spell it
+                    return fit
+                value = f'"{value}"' if "'" in value else f"'{value}'"
+            tests.append(f"{show(one.node)} == {value}")
+        return replace(fit, settings=replace(fit.settings, where=" & ".join(tests)))
 
     def to_dict(self, exponentiate: bool = False) -> dict[str, Any]:
         fits = {self.names[code]: self.fit(code).to_dict(exponentiate) for code in self.codes}

@@ -6,22 +6,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from leastwise.arrays import Floats, Mask
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset import Given, Rows, reopened
-from leastwise.dataset.dataset import require_rows
-from leastwise.errors import DataError, UsageError, counted, listed, option, quoted
-from leastwise.inference.mean_error import MeanError
-from leastwise.inference.metrics import Confusion, SquaredErrors, errors_of
+from leastwise.errors import UsageError, counted, listed, option, quoted
+from leastwise.inference.metrics import predicted_classes
 from leastwise.results.fit import Fit, check_level
-from leastwise.running.cluster import runner_for
 from leastwise.running.stream import merge
-from leastwise.summaries.census import Census
 
 INTERVALS = ("confidence", "prediction")
 _MOST_COLUMNS_NAMED = 5
@@ -29,12 +26,13 @@ _MOST_COLUMNS_NAMED = 5
 
 @dataclass(frozen=True, eq=False)
 class Predicted:
-    """Predictions for consecutive rows. `scores` and `margins` are of the usable ones alone."""
+    """Predictions for consecutive rows. `scores` and `ends` are of the usable ones alone."""
 
     fit: Fit
     rows: Rows
     scores: Floats
-    margins: Floats | None
+    ends: Floats | None = None  # of intervals: lower, and upper
+    threshold: float | None = None
 
     @cached_property
     def usable(self) -> Mask:
@@ -44,21 +42,23 @@ class Predicted:
         """Numbers, NaN for a row with a gap; or class labels, None for such a row."""
         classes = self.fit.design.classes
         if classes is None:
-            return self._in_place(self.fit.loss.mean(self.scores))
+            return self._in_place(self.fit.mean(self.scores))
         if self.usable.all():
-            return np.array(classes)[self.fit.loss.likeliest(self.scores)]
+            return np.array(classes)[self.classes()]
         labels = np.full(len(self.usable), None)
-        labels[self.usable] = np.array(classes, dtype=object)[self.fit.loss.likeliest(self.scores)]
+        labels[self.usable] = np.array(classes, dtype=object)[self.classes()]
         return labels
+
+    def classes(self) -> Ints:
+        return predicted_classes(self.fit.loss, self.scores, self.threshold)
 
     def probabilities(self) -> Floats:
         return self._in_place(self.fit.loss.probabilities(self.scores))
 
     def interval(self) -> pl.DataFrame:
-        assert self.margins is not None
-        mean = self.fit.loss.mean
-        ends = np.sort([mean(self.scores - self.margins), mean(self.scores + self.margins)], axis=0)
-        columns = {"prediction": mean(self.scores), "lower": ends[0], "upper": ends[1]}
+        assert self.ends is not None
+        lower, upper = self.fit.units.value(self.ends)
+        columns = {"prediction": self.fit.mean(self.scores), "lower": lower, "upper": upper}
         filled = {name: self._in_place(values) for name, values in columns.items()}
         return pl.DataFrame(filled, nan_to_null=True)
 
@@ -81,10 +81,14 @@ class Predictions:
     unseen: str = "error"
     keep: Sequence[str] = ()
     batch_rows: int | None = None
+    threshold: float | None = None
     warnings: list[str] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[Predicted]:
         fit, critical = self.fit, self._critical_value()
+        check_threshold(fit, self.threshold)
+        if self.interval and self.threshold is not None:
+            raise UsageError("an interval is for a probability, not a class.\nLeave out threshold.")
         options: dict[str, Any] = {
             "unseen": self.unseen,
             "keep": self.keep,
@@ -96,7 +100,7 @@ class Predictions:
             doubts += more
             yield predicted
         self.warnings += [*data.reading_warnings, *doubts.warnings(fit)]
-        if self.interval == "prediction" and fit.settings.weights is not None:
+        if self.interval == "prediction" and fit.settings.weights and not fit.learning:
             self.warnings.append(
                 "the model is weighted, and these intervals are for new rows of weight 1."
             )
@@ -106,12 +110,14 @@ class Predictions:
             )
 
     def _predict(self, critical: float, rows: Rows) -> tuple[Predicted, Doubts]:
-        fit, margins = self.fit, None
-        if self.interval is not None:
-            assert fit.covariance is not None
+        fit, scores, ends = self.fit, self.fit.scores(rows.batch), None
+        if self.interval and fit.covariance:
             noise = (fit.statistics.sigma or 0.0) ** 2 if self.interval == "prediction" else 0.0
             margins = critical * np.sqrt(fit.covariance.of_scores(rows.batch.x) + noise)
-        return Predicted(fit, rows, fit.scores(rows.batch), margins), Doubts.of(fit, rows)
+            ends = np.sort([fit.loss.mean(scores + sign * margins) for sign in (-1, 1)], axis=0)
+        elif self.interval and fit.learning:
+            ends = fit.learning.ends(fit.loss, scores, self.level)
+        return Predicted(fit, rows, scores, ends, self.threshold), Doubts.of(fit, rows)
 
     def _critical_value(self) -> float:
         if self.interval is None:
@@ -122,6 +128,8 @@ class Predictions:
             )
         check_level(self.level)
         fit, loss = self.fit, self.fit.loss
+        if self.interval == "prediction" and fit.learning and fit.learning.residuals:
+            return 0.0
         if fit.design.absorbed:
             raise UsageError(
                 "an interval needs the errors of the absorbed effects, which are not estimated.\n"
@@ -152,54 +160,16 @@ class Predictions:
         return self.fit.covariance.critical_value(self.level)
 
 
-def score(
-    fit: Fit,
-    data: Any,
-    y: Any = None,
-    *,
-    unseen: str = "error",
-    where: str | None = None,
-    batch_rows: int | None = None,
-    client: Any = None,
-) -> tuple[dict[str, Any], list[str]]:
-    """Test scores, in which every usable row counts the same, and warnings."""
-    counted_by = {role: name for role, name in fit.settings.roles.items() if role == "frequency"}
-    data = reopened(
-        fit.design,
-        Given(data, y),
-        counted_by | ({} if where is None else {"where": where}) or None,
-        loss=fit.loss,
-        optional=counted_by,
-        unseen=unseen,
-        batch_rows=batch_rows,
-        runner=runner_for(client),
-    )
-    errors, losses, census, doubts = data.rows().sum(partial(_score, fit))
-    if census.excluded and not census.dropped:
-        require_rows(census)
-    if not errors.rows:
-        raise DataError("no rows can be scored: there are none, or each has a missing cell.")
-    counts = {"n_obs": errors.rows, "n_dropped": census.dropped}
-    if fit.loss.metric == "loss":
-        counts = {"loss": float(losses.mean[0])} | counts
-        if fit.loss.has_deviance:
-            counts = {"deviance": float(losses.mean[1])} | counts
-    return errors.scores(fit.design) | counts, [*data.reading_warnings, *doubts.warnings(fit)]
-
-
-def _score(
-    fit: Fit, rows: Rows
-) -> tuple[SquaredErrors | Confusion, MeanError | None, Census, Doubts]:
-    loss, batch, scores, losses = fit.loss, rows.batch, fit.scores(rows.batch), None
-    if loss.metric == "loss":
-        values = loss.held_out_value(batch.y, scores, loss), 2 * loss.value(batch.y, scores)
-        losses = MeanError.of_rows(np.column_stack(values), batch)
-    return (
-        errors_of(loss, batch, scores, batch.weights),
-        losses,
-        rows.census,
-        Doubts.of(fit, rows),
-    )
+def check_threshold(fit: Fit, threshold: Any) -> None:
+    if threshold is None:
+        return
+    if not (fit.loss.n_classes == 2 and fit.loss.gives_probabilities):
+        raise UsageError(
+            "a threshold is for the probability of the later of two classes, and this model gives "
+            "no such thing.\nLeave it out."
+        )
+    if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+        raise UsageError(f"threshold must be a probability, such as 0.2, not {threshold!r}.")
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
-from leastwise.errors import UsageError, listed, option, quoted
+from leastwise.arrays import Mask
+from leastwise.errors import UsageError, listed, nearest, option, quoted
+from leastwise.formula import Design
 from leastwise.inference.sandwich import SANDWICHES
 
 ROLES = ("weights", "frequency", "cluster", "time", "where")  # the arguments that name columns
@@ -36,6 +38,11 @@ class Settings:
     time: str | None = None
     lags: int | None = None
     where: str | None = None  # the condition on the rows that are fitted
+    fill: bool = False
+    coding: str = "baseline"
+    scale: str = "all"
+    original_scale: bool = False
+    class_weight: str | Mapping[Any, float] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(ways := self.cluster, list | tuple) and all(
@@ -56,6 +63,7 @@ class Settings:
             self, "cov", _SPELLINGS.get(bare, bare if bare in SANDWICHES else written)
         )
         self._check_cov()
+        self._check_serving()
         self._check_time(is_panel=bare in ("driscollkraay", "dk"))
         if not (isinstance(self.alpha, Real) and 0 <= self.alpha < math.inf):
             raise UsageError(f"alpha must be a number, 0 or more, not {self.alpha!r}.")
@@ -75,6 +83,8 @@ class Settings:
             ("l1_ratio", float),
             ("standardize", bool),
             ("seed", int),
+            ("fill", bool),
+            ("original_scale", bool),
         ):
             object.__setattr__(self, name, kind(getattr(self, name)))
 
@@ -95,6 +105,39 @@ class Settings:
                 "the jackknife leaves out one cluster at a time, and there are none.\nName them "
                 f"with {option('cluster')}; to leave out single rows, use {option('cov', 'hc3')}."
             )
+
+    def _check_serving(self) -> None:
+        for name, known in ("coding", ["baseline", "full"]), ("scale", ["all", "numbers"]):
+            if (value := getattr(self, name)) not in known:
+                raise UsageError(
+                    f"there is no {name} {quoted(value)}.\n{nearest(str(value), known)}"
+                )
+        for name in ("fill", "original_scale"):
+            if getattr(self, name) not in (True, False):
+                raise UsageError(f"{name} is True or False, not {getattr(self, name)!r}.")
+        if self.scale == "numbers" and not self.standardize:
+            raise UsageError(
+                "scale says which columns to standardise, and standardize is off.\n"
+                "Leave out one of the two."
+            )
+        if isinstance(weights := self.class_weight, Mapping):
+            if all(isinstance(one, Real) and 0 < one < math.inf for one in weights.values()):
+                named = {str(label): float(one) for label, one in weights.items()}
+                return object.__setattr__(self, "class_weight", named)
+        elif weights in (None, "balanced"):
+            return None
+        raise UsageError(
+            f"class_weight cannot be {quoted(weights)}.\n"
+            "Pass 'balanced', or a dict from classes to weights above 0."
+        )
+
+    def undone(self, design: Design) -> str | None:
+        """The logarithm that predictions undo."""
+        return design.response_log if self.original_scale else None
+
+    def scaled(self, design: Design) -> bool | Mask:
+        """The columns that are standardised: all, none or some."""
+        return self.standardize and (self.scale == "all" or design.is_number)
 
     def _check_time(self, is_panel: bool) -> None:
         if self.cov != "newey-west" and (self.time is not None or self.lags is not None):

@@ -15,6 +15,7 @@ from leastwise.dataset import Dataset
 from leastwise.errors import LeastwiseError, UsageError, counted, option
 from leastwise.fitting.plan import Request, is_summed, plan
 from leastwise.fitting.route import fit_dataset
+from leastwise.fitting.serving import ready_to_serve
 from leastwise.formula import parse
 from leastwise.inference.statistics import Statistics
 from leastwise.results import Fit
@@ -80,6 +81,12 @@ def _selected(planned: Dataset, strategy: Strategy, scheme: Scheme | None, reque
     design = coder_of(study.datasets[0]).design
     if not design.width:
         raise UsageError("no term of the formula varies in these rows.\nAdd one that does.")
+    return chosen_in(study, strategy, request)
+
+
+def chosen_in(study: Study, strategy: Strategy, request: Request) -> Fit:
+    design, searching = coder_of(study.datasets[0]).design, replace(request, solver="auto")
+    names, least = [term.name for term in design.coded], int(not design.intercept)
     loss = plan(request, design).loss
     metric = metric_for(request.metric, loss)
     if strategy.is_penalty:
@@ -102,7 +109,7 @@ def _selected(planned: Dataset, strategy: Strategy, scheme: Scheme | None, reque
     ]
     sign = METRICS[metric].sign if strategy.criterion == "cv" else 1
     chosen = strategy.choose(candidates, sign)
-    fit = _refitted(study, strategy, trial.steps[chosen], names, replace(request, metric=None))
+    fit = _refitted(study, strategy, trial.steps[chosen], names, replace(request, metric="loss"))
     doubts = [*fit.warnings, *study.warnings, *_doubts(strategy, candidates, chosen, sign)]
     if with_loss and is_coarse(request.metric) and strategy.size is None:
         doubts += _against_loss(strategy, trial, chosen, metric)
@@ -121,7 +128,8 @@ def _refitted(
     are_enough = is_summed(request, data.design)
     if strategy.method == "pcr" or (are_enough and request.settings.has_l1):
         solver = "pcr" if strategy.method == "pcr" else "active-set"
-        return _as_found(FoldSums(study, data, study.summaries[0]), step, request, solver)
+        sums = FoldSums(study, data, study.summaries[0])
+        return ready_to_serve(_as_found(sums, step, request, solver), data)
     return fit_dataset(data, request, study.summaries[0].whole.products if are_enough else None)
 
 

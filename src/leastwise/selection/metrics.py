@@ -13,6 +13,7 @@ from leastwise.errors import UsageError, listed, option, quoted
 from leastwise.inference.mean_error import MeanError
 from leastwise.inference.metrics import LEAST_PROBABILITY
 from leastwise.inference.ranking import Ranking
+from leastwise.inference.retransformation import Retransformation
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.running.stream import Stream
@@ -132,11 +133,21 @@ def from_squares(metric: str, squares: MeanError) -> MeanError:
 class Scorer:
     metric: str
     common: Loss  # whose parameter serves every candidate, where one must
+    log: str | None = None  # that predictions undo
 
-    def __call__(self, batches: Stream[Batch], coef: Floats, loss: Loss) -> MeanError:
-        """The metric and the loss of a fit, whose coefficients are laid out as in a `Fit`."""
+    def __call__(
+        self,
+        batches: Stream[Batch],
+        coef: Floats,
+        loss: Loss,
+        training: Stream[Batch] | None = None,
+    ) -> MeanError:
+        """The metric and the loss of a fit, whose coefficients are laid out as in a `Fit`.
+        `training` are its rows, if these are others."""
+        log = self.log if self.metric in ("mse", "mae") else None
+        units = Retransformation.of(log, training or batches, coef, loss)
         errors: MeanError
-        errors, ranking = batches.sum(partial(self._sums, np.nan_to_num(coef), loss))
+        errors, ranking = batches.sum(partial(self._sums, np.nan_to_num(coef), loss, units))
         if ranking is None:
             return errors
         if (auc := ranking.auc()) is None:
@@ -144,11 +155,13 @@ class Scorer:
         errors.total[0], errors.squares[0] = errors.weight * auc, np.nan
         return errors
 
-    def _sums(self, coef: Floats, loss: Loss, batch: Batch) -> tuple[MeanError, Ranking | None]:
+    def _sums(
+        self, coef: Floats, loss: Loss, units: Retransformation, batch: Batch
+    ) -> tuple[MeanError, Ranking | None]:
         y, scores, of_rows = batch.y, batch.scores(coef), METRICS[self.metric].of_rows
         with np.errstate(over="ignore", invalid="ignore"):
             losses = loss.held_out_value(y, scores, self.common)
-            errors = losses if of_rows is None else of_rows(self.common, y, scores)
+            errors = of_rows(self.common, units.value(y), units.mean(scores)) if of_rows else losses
             both = np.nan_to_num(np.column_stack([errors, losses]), nan=np.inf, posinf=np.inf)
             ranking = Ranking.of(scores, y, batch.row_weights) if self.metric == "auc" else None
             return MeanError.of_rows(both, batch), ranking

@@ -31,15 +31,14 @@ def held_out_batches(study: Study, data: Dataset, fold: int, trained: Dataset) -
     return as_all_classes(data, trained, study.held_out(data, fold)).cached()
 
 
-def for_all_classes(coef: Floats, trained: Design, whole: Design) -> Floats:
+def for_all_classes(coef: Floats, trained: Design, whole: Design, outputs: int) -> Floats:
     if trained.classes is None or whole.classes is None or trained.classes == whole.classes:
         return coef
-    table = np.vstack(
-        [np.zeros((1, coef.shape[1])), np.nan_to_num(coef), -_NEVER * np.eye(1, coef.shape[1])]
-    )
+    first = np.zeros((len(trained.classes) - len(coef), coef.shape[1]))[:1]
+    table = np.vstack([first, np.nan_to_num(coef), -_NEVER * np.eye(1, coef.shape[1])])
     places = {label: place for place, label in enumerate(trained.classes)}
     table = table[[places.get(label, -1) for label in whole.classes]]
-    return np.asarray(table[1:] - table[0])
+    return np.asarray(table if outputs == len(table) else table[1:] - table[0])
 
 
 def has_one_class(design: Design) -> bool:

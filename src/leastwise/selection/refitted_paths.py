@@ -62,10 +62,11 @@ def refitted_trial(strategy: Strategy, request: Request, study: Study, metric: s
         share = 1e-8 if not problem.l1_ratio else 1e-3 if study.fewest_rows > design.width else 1e-2
         strategy = replace(strategy, alphas=falling(largest_alpha(problem), share, _PENALTIES))
     fits_of = partial(_fits, strategy, largest, Guide())
-    fits, scorer = fits_of(problem, data), Scorer(metric, problem.loss)
+    fits = fits_of(problem, data)
+    scorer = Scorer(metric, problem.loss, request.settings.undone(design))
     if is_estimated(problem.loss):  # the fullest candidate lends its theta or delta to all
         fits = list(fits)
-        scorer = Scorer(metric, fits[-1].loss)
+        scorer = replace(scorer, common=fits[-1].loss)
     steps = [
         _step(strategy, place, fitted, scorer(problem.batches, fitted.coef, fitted.loss), design)
         for place, fitted in enumerate(fits)
@@ -156,12 +157,13 @@ def _tested(
         design = coder_of(training).design
         held = held_out_batches(study, data, fold, training)
         fits: Iterable[_Fitted] = [_Fitted(np.zeros((1, design.width + 1)), scorer.common)] * count
-        if not has_one_class(design):
-            fits = fits_of(posed(training, request), training)
+        if problem := None if has_one_class(design) else posed(training, request):
+            fits = fits_of(problem, training)
         each = []
         for fitted in fits:
-            coef = for_all_classes(fitted.coef, design, data.design)
-            each.append(scorer(held, coef, fitted.loss))
+            coef = for_all_classes(fitted.coef, design, data.design, scorer.common.outputs)
+            loss = scorer.common if design.classes else fitted.loss
+            each.append(scorer(held, coef, loss, problem and problem.batches))
             if strategy.is_penalty and not fitted.converged:
                 study.doubt(fold, ["some fits did not converge, so their test errors are rough."])
     return study.as_fold(fold, replace(each[0], total=np.array([errors.total for errors in each])))

@@ -94,6 +94,11 @@ class Strategy:
                 f"a fit by {quoted(self.method)} has no standard errors, so cov and cluster do not "
                 "apply.\nLeave them out."
             )
+        if not self.is_penalty and (settings.coding, settings.scale) != ("baseline", "all"):
+            raise UsageError(
+                f"coding and scale say how a penalty applies, and {quoted(self.method)} has none.\n"
+                f"Leave them out, or pass {option('method', 'lasso')}."
+            )
         return replace(settings, alpha=float(self.is_penalty), l1_ratio=own)
 
     def price(self, rows: int) -> float:

@@ -245,7 +245,9 @@ def _without(unseen: UnseenLevels, chunk: Chunk) -> Chunk:
 
 
 def _categories(design: FormulaDesign) -> list[Factor]:
-    return [factor for factor in design.factors if factor.role is Role.CATEGORY]
+    return [
+        factor for factor in design.factors if factor.role is Role.CATEGORY and not factor.averages
+    ]
 
 
 def _lonely(summaries: FoldSummaries, folds: Folds) -> dict[str, set[Level]]:

@@ -95,14 +95,14 @@ def _summaries(
 ) -> FoldSummaries:
     if not runs:
         return FoldSummaries({})
-    design = coder.design
-    levels = design.levels_in_each(chunk, (order[run] for run in runs.values()))
+    design, frequency = coder.design, coder.roles.get("frequency")
+    levels = design.levels_in_each(chunk, (order[run] for run in runs.values()), frequency)
     summaries = {
         fold: FoldSummary(run.stop - run.start, own)
         for (fold, run), own in zip(runs.items(), levels, strict=True)
     }
     if design.learners and depth is not None:
-        frequency, names = coder.roles.get("frequency"), columns(*design.learners.values())
+        names = columns(*design.learners.values())
         frame = chunk.frame[list(dict.fromkeys([*names, frequency or names[0]]))][order]
         places = chunk.positions[order] - chunk.position
         for fold, run in runs.items():

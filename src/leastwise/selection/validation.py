@@ -104,7 +104,8 @@ def _compared(planned: list[Dataset], scheme: Scheme, request: Request) -> TestE
     widest = max(study.datasets, key=lambda data: (data.design.width, data.design.formula))
     loss = plan(request, widest.design).loss  # refuses a response that no fold could make fit
     metric = metric_for(request.metric, loss)
-    scorer = Scorer(metric, fit_dataset(widest, request).loss if is_estimated(loss) else loss)
+    common = fit_dataset(widest, request).loss if is_estimated(loss) else loss
+    scorer = Scorer(metric, common, request.settings.undone(widest.design))
     for index, data in enumerate(study.datasets):
         if scheme.holdout is None and is_summed(request, data.design):
             route = _lasso if request.settings.has_l1 and data.design.width else _from_sums
@@ -194,8 +195,11 @@ def _by_refits(study: Study, data: Dataset, request: Request, scorer: Scorer) ->
             if not has_one_class(training.design):
                 fit = fit_dataset(training, request)
                 coef, loss, warnings = fit.coef, fit.loss, fit.warnings
-        coef = for_all_classes(coef, training.design, data.design)
-        errors = scorer(held_out_batches(study, data, fold, training), coef, loss)
+        coef = for_all_classes(coef, training.design, data.design, scorer.common.outputs)
+        loss = scorer.common if loss.n_classes else loss
+        errors = scorer(
+            held_out_batches(study, data, fold, training), coef, loss, training.batches()
+        )
         if is_holdout:
             train = scorer(as_all_classes(data, training, training.pieces), coef, loss)
             return _Result(float(train.mean[0]) if train.units else np.nan, errors, warnings)

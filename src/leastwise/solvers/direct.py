@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Mask
 from leastwise.errors import option
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
@@ -37,12 +37,16 @@ class LeastSquares:
 
     @classmethod
     def solve(
-        cls, products: CrossProducts, intercept: bool, alpha: float = 0.0, standardize: bool = True
+        cls,
+        products: CrossProducts,
+        intercept: bool,
+        alpha: float = 0.0,
+        scaled: bool | Mask = True,
     ) -> LeastSquares:
         """The objective is RSS / (2 Σw) + alpha ‖s ⊙ b‖² / 2, so the ridge is alpha Σw s²."""
         penalised, ridge = products, None
         if alpha:
-            ridge = alpha * products.weight * products.scales(standardize) ** 2
+            ridge = alpha * products.weight * products.scales(scaled) ** 2
             penalised = replace(products, sums=products.sums + np.diag(np.r_[0.0, ridge, 0.0]))
         return cls(products, factorise(penalised, intercept), ridge)
 

@@ -37,7 +37,9 @@ def solve(problem: Problem) -> Estimate:
     solver, method = problem.solver, SOLVERS[name_of(problem.solver)]
     has_step = isinstance(solver, GD | SGD) and not isinstance(solver.step, str)
     # SGD makes so few passes that one more for the columns' spreads would show.
-    is_exact = not isinstance(solver, SGD) or (problem.standardize and (problem.alpha or has_step))
+    is_exact = not isinstance(solver, SGD) or (
+        problem.standardize and np.any(problem.scaled) and (problem.alpha or has_step)
+    )
     head, problem = with_head(problem) if problem.one_pass else (problem.batches, problem)
     whole = objective_of(problem, Survey.of(head, problem.loss, bool(is_exact)))
     if (

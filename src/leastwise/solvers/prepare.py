@@ -56,7 +56,7 @@ def objective_of(problem: Problem, survey: Survey) -> Objective:
 def standard_scale(problem: Problem, survey: Survey) -> Floats:
     """What each column is divided by, as far as the penalty and a user's step are concerned."""
     spreads = survey.columns.spreads
-    return np.where(problem.standardize & (spreads > 0), spreads, 1.0)
+    return np.where(problem.standardize & problem.scaled & (spreads > 0), spreads, 1.0)
 
 
 def given_step_coordinates(objective: Objective, problem: Problem) -> Coordinates:
@@ -101,7 +101,9 @@ def compacted(objective: Objective, problem: Problem) -> tuple[Objective, Proble
     ends = [(name, np.searchsorted(used, [at.start, at.stop])) for name, at in problem.dummies]
     dummies = [(name, range(*pair)) for name, pair in ends]
     names = Names(len(used), lambda j: problem.names[used[j]])
-    return narrow, replace(problem, batches=batches, names=names, dummies=dummies), used
+    scaled = np.broadcast_to(problem.scaled, problem.width)[used]
+    problem = replace(problem, batches=batches, names=names, dummies=dummies, scaled=scaled)
+    return narrow, problem, used
 
 
 def _products(depth: int, batch: Batch) -> CrossProducts:

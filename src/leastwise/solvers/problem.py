@@ -39,6 +39,7 @@ class Problem:
     solver: Solver = "auto"
     dummies: Sequence[tuple[str, range]] = ()  # the categories that have a baseline
     precise: Stream[Batch] | None = None  # the batches with what rounding took off them
+    scaled: bool | Mask = True  # the columns that `standardize` applies to
 
     @property
     def width(self) -> int:

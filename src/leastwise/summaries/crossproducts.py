@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import Double, Numbers, like, rounded
 from leastwise.summaries.census import Extent
@@ -89,9 +89,9 @@ class CrossProducts:
         squares = np.where(rounded(squares) > self.noise**2, rounded(squares), 0.0)
         return np.sqrt(squares / self.weight)
 
-    def scales(self, standardize: bool) -> Floats:
+    def scales(self, scaled: bool | Mask) -> Floats:
         """What each column of x is divided by, as far as a penalty is concerned."""
-        return np.where(standardize & (self.spreads[1:-1] > 0), self.spreads[1:-1], 1.0)
+        return np.where(scaled & (self.spreads[1:-1] > 0), self.spreads[1:-1], 1.0)
 
     @cached_property
     def norms(self) -> Floats:

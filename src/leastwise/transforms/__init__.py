@@ -27,7 +27,7 @@ from leastwise.transforms.events import Indicators
 from leastwise.transforms.lag import Lag
 from leastwise.transforms.polynomials import Center, Scale, poly
 from leastwise.transforms.splines import bs, ns
-from leastwise.transforms.words import Words
+from leastwise.transforms.words import Hash, Words
 
 # Each is called with the constants that follow its operands: `poly(x, 2)` calls `poly(2)`.
 FUNCTIONS: dict[str, Callable[..., Transform]] = {
@@ -70,4 +70,5 @@ FUNCTIONS: dict[str, Callable[..., Transform]] = {
     "i": Indicators,
     "ordinal": Ordinal,
     "words": Words,
+    "hash": Hash,
 }

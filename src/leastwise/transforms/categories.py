@@ -10,10 +10,11 @@ import polars as pl
 
 from leastwise.arrays import Ints
 from leastwise.errors import UsageError
-from leastwise.transforms.base import Transform
+from leastwise.transforms.base import Transform, check_whole
 
 Level: TypeAlias = str | bool | int | float
 
+MISSING, OTHER = "(missing)", "(other)"
 _FEW_ROWS = 1000
 
 
@@ -21,8 +22,11 @@ _FEW_ROWS = 1000
 class Category(Transform):
     base: Level | None = None
     levels: tuple[Level, ...] | None = None  # all that there may be, in order
+    min_count: int | None = None  # the fewest rows for a level of its own
 
     def __post_init__(self) -> None:
+        if self.min_count is not None:
+            check_whole("min_count", self.min_count, 1, 10**12)
         if isinstance(self.base, tuple):
             raise UsageError(
                 'C takes one level as its base, not a list.\nWrite C(x, base="b"), '

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.errors import UsageError
 from leastwise.matrix.doubledouble import Numbers, rounded
-from leastwise.transforms.base import Combination, Numeric, check_whole
+from leastwise.transforms.base import Combination, Numeric, Transform, check_whole
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,10 @@ class Identity(Numeric):
 
     def apply(self, values: Numbers, state: None) -> list[Numbers]:
         return [values]
+
+
+class Gap(Transform):
+    """1 where a column has a gap. `fill` adds it; no formula can name it."""
 
 
 class Offset(Identity):

@@ -143,9 +143,9 @@ def _is_member(name: str, way: int, key: Any, piece: Chunk | Batch) -> Mask:
 def _names(focus: Focus, way: int, keys: Any, labels: Any) -> list[str]:
     if not isinstance(coder := focus.refits.data.coder, TableCoder):
         return [str(labels[way][int(key)]) for key in keys]
-    [columns] = role_columns("cluster", focus.ways[way], coder.required)
+    [columns] = role_columns("cluster", focus.ways[way], coder.columns)
     found = focus.refits.data.pieces.sum(partial(_Cells.of, columns)).frame
-    by, own = Absorbed.of_columns(columns, coder.required), cluster_keys(found, focus.ways[way])
+    by, own = Absorbed.of_columns(columns, coder.columns), cluster_keys(found, focus.ways[way])
     spelled = dict(
         zip(own[:, 0].tolist(), by.spelled(by.cells(Chunk(found, "", 0, 0))), strict=True)
     )

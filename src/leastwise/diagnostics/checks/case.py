@@ -81,8 +81,8 @@ class Case:
     @cached_property
     def numbers(self) -> dict[str, Floats]:
         """The numeric inputs of the typical rows."""
-        frame = self.typical.inputs
-        return {name: frame[name].to_numpy() for name in self.fit.design.numeric_inputs}
+        frame, design = self.typical.inputs, self.fit.design
+        return {name: design.numbers(frame[name]) for name in design.numeric_inputs}
 
     @cached_property
     def derived(self) -> dict[str, tuple[str, ...]]:

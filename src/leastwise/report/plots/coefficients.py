@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -19,7 +17,7 @@ from leastwise.selection.metrics import METRICS
 _MOST_TERMS = 16
 
 
-def estimates(fit: Fit, standardized: bool, aliases: Mapping[str, str]) -> Figure:
+def estimates(fit: Fit, standardized: bool) -> Figure:
     """Without the intercept, unless it is all there is."""
     table = fit.table()
     values, margins = table["estimate"], table["conf_high"] - table["estimate"]
@@ -37,7 +35,7 @@ def estimates(fit: Fit, standardized: bool, aliases: Mapping[str, str]) -> Figur
         shown = shown[np.argpartition(-np.abs(values[shown]), _MOST_TERMS)[:_MOST_TERMS]]
         shown = shown[np.argsort(-values[shown], kind="stable")]
     values, margins = values[shown], margins[shown]
-    names = [aliases.get(name, name) for name in map(fit.term, shown.tolist())]
+    names = list(map(fit.label, shown.tolist()))
     axes, key = in_rows(names, values, values - margins, values + margins)
     axes.axvline(0, color=GREY, linewidth=1)
     label = "standardised coefficient" if standardized else "coefficient"

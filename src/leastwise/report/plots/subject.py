@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
@@ -17,7 +15,6 @@ from leastwise.diagnostics import Examination, examine
 from leastwise.report.plots.canvas import GREY, Key, dots
 from leastwise.report.plots.inputs import Inputs
 from leastwise.results import Fit
-from leastwise.transforms.words import Words
 
 _THIN = 3  # rows of the data to one of the sample
 
@@ -44,21 +41,6 @@ class Subject:
     @cached_property
     def strongest_inputs(self) -> list[str]:
         return self.inputs.ranked(self._typical_rows)
-
-    @cached_property
-    def words(self) -> dict[str, str]:
-        """`words(text)[“free”]` for `words(text)[70513]`: each bucket's commonest sampled word."""
-        design, names = self.fit.design, {}
-        for term in design.terms if design.formula and design.is_wide else ():
-            if term.name.startswith("words("):
-                text = self.examination.inputs[term.inputs[0]].cast(pl.String).str.join(" ")
-                found = pl.Series("word", re.findall(r"\w+", text.item().lower()), pl.String)
-                words = found.value_counts().sort("count", "word")["word"]
-                lengths, buckets = Words(len(term.columns).bit_length() - 1).buckets(words)
-                for word, bucket in zip(np.repeat(words.to_numpy(), lengths), buckets, strict=True):
-                    names[f"{term.name}[{bucket}]"] = f"{term.name}[“{word}”]"
-        starts = [f"{label}|" for label in self.classes[1:]] if self.classes[2:] else [""]
-        return {start + term: start + name for start in starts for term, name in names.items()}
 
     @cached_property
     def _typical_rows(self) -> pl.DataFrame:

@@ -1,0 +1,60 @@
+"""The passes around a fit that serving options ask for: class weights, smearing, telling words."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.dataset import Dataset
+from leastwise.dataset.vocabulary import telling_words
+from leastwise.errors import UsageError, nearest, option, quoted
+from leastwise.fitting.plan import Request
+from leastwise.inference.retransformation import Retransformation
+from leastwise.matrix import Batch
+from leastwise.results import Fit
+
+
+def class_weighted(data: Dataset, request: Request) -> Dataset:
+    """Balanced weights are n / (classes × rows of the class)."""
+    asked, design = request.settings.class_weight, data.design
+    if asked is None or design.classes is None or design.class_weights:
+        return data
+    if isinstance(asked, str):
+        if data.single_pass is not None:
+            raise UsageError(
+                "balanced weights need the counts of the classes before the only pass.\n"
+                f"Give the weights themselves with {option('class_weight')}."
+            )
+        counts = data.batches().sum(partial(_class_counts, len(design.classes)))
+        weights = counts.sum() / len(counts) / counts
+    else:
+        names = [str(label) for label in design.classes]
+        for label in asked.keys() - set(names):
+            raise UsageError(
+                f"there is no class {quoted(label)} to weight.\n{nearest(label, names)}"
+            )
+        weights = np.array([asked.get(name, 1.0) for name in names])
+    record: Any = design
+    return data.having(replace(record, class_weights=tuple(weights.tolist())))
+
+
+def ready_to_serve(fit: Fit, data: Dataset) -> Fit:
+    if fit.settings.original_scale:
+        if data.single_pass is not None:
+            raise UsageError(
+                "original_scale needs the residuals, and these rows are read only once.\n"
+                f"Leave out it or {option('max_rows')}."
+            )
+        found = Retransformation.of(fit.design.response_log, data.batches(), fit.coef, fit.loss)
+        fit = replace(fit, smearing=found.factor)
+    if fit.design.is_wide and fit.design.formula:
+        fit = replace(fit, words=telling_words(data, np.abs(fit.slopes[1:]).max(axis=1), fit.words))
+    return fit
+
+
+def _class_counts(classes: int, batch: Batch) -> Floats:
+    return np.bincount(batch.y.astype(np.intp), batch.roles.frequency, classes).astype(np.float64)

@@ -1,0 +1,44 @@
+"""From a formula and the kinds of its columns to terms that are coded, but have seen no rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from leastwise.formula import arithmetic
+from leastwise.formula.coding import Coded, CodedTerm, code
+from leastwise.formula.factors import Factor, Role, factors
+from leastwise.formula.filling import Coding
+from leastwise.formula.formula import Formula
+from leastwise.formula.syntax import Call, Name, spelled
+from leastwise.sources.table import Kind, Want
+from leastwise.transforms.elementwise import Gap
+
+
+def coded_terms(
+    formula: Formula, kinds: Mapping[str, Kind], coding: Coding
+) -> tuple[CodedTerm, ...]:
+    def adapted(one: Factor) -> Factor:
+        may_pool = one.role is Role.CATEGORY and one.kind is not Kind.BOOLEAN and one.base is None
+        min_count = one.min_count or (coding.min_count if may_pool else None)
+        return replace(one, is_filled=coding.fill, min_count=min_count)
+
+    found = {key: adapted(one) for key, one in factors(formula, kinds).items()}
+    return code(formula, found, coding.is_full)
+
+
+def numbers_in(used: Iterable[Factor], kinds: Mapping[str, Kind]) -> list[str]:
+    """The columns whose gaps need a number: not those that are only labels."""
+    names = (
+        column.name
+        for one in used
+        for column, want in arithmetic.wants(one.node)
+        if want is not Want.LABEL and not (one.has_levels and column is one.node)
+    )
+    return [name for name in dict.fromkeys(names) if kinds[name] not in (Kind.TEXT, Kind.SPARSE)]
+
+
+def gap_term(column: str) -> CodedTerm:
+    call = Call(0, Gap(), (Name(0, column),), text := f"missing({spelled(column)})")
+    factor = Factor(text, text, Role.NUMBERS, call, Kind.NUMBER, (column,))
+    return CodedTerm((factor,), ((Coded(factor, False),),))

@@ -1,0 +1,80 @@
+"""The lines of a summary that say what was filled, pooled and left out, and the test error."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from leastwise.diagnostics.finding import figure
+from leastwise.errors import counted, listed, quoted
+from leastwise.formula import FormulaDesign
+from leastwise.formula.filling import FILL, Common
+from leastwise.results import Fit
+from leastwise.selection.metrics import METRICS
+from leastwise.transforms.categories import MISSING
+
+_MOST_NAMED = 3
+
+
+def test_error(fit: Fit) -> list[str]:
+    if (learning := fit.learning) is None:
+        return []
+    (value, _, constant), metric = learning.errors, learning.metric
+    others = ", ".join(
+        f"{_title(name)} {_shown(name, one)}" for name, one in learning.others.items()
+    )
+    verdict = (
+        "against" if METRICS[metric].sign * (constant - value) > 0 else "which is no better than"
+    )
+    units = f" in units of {quoted(fit.outcome_name)}" * (metric in ("mse", "mae"))
+    return [
+        f"Test error: {_title(metric)} {_shown(metric, value)}{units}, {verdict} "
+        f"{_shown(metric, constant)} for a constant "
+        f"({'; '.join(filter(None, [learning.method, others]))})."
+    ]
+
+
+def preparation(fit: Fit) -> Iterator[str]:
+    design = fit.design
+    if fit.learning and fit.learning.left_out:
+        names = fit.learning.left_out
+        yield f"Left out as {'IDs' if names[1:] else 'an ID'}: {listed(names, _MOST_NAMED)}."
+    if isinstance(design, FormulaDesign):
+        yield from _filled_and_pooled(design)
+    if design.class_weights:
+        pairs = zip(design.classes or (), design.class_weights, strict=True)
+        yield f"Classes are weighted: {', '.join(f'{quoted(a)} {figure(b)}' for a, b in pairs)}."
+
+
+def _filled_and_pooled(design: FormulaDesign) -> Iterator[str]:
+    def some(names: list[str], noun: str, plural: str | None = None) -> str:
+        return f"{counted(len(names), noun, plural)} ({listed(names, _MOST_NAMED)})"
+
+    common = {one.name: design.states.get(one.key) for one in design.factors if one.min_count}
+    pooled = {
+        name: it.pooled for name, it in common.items() if isinstance(it, Common) and it.pooled
+    }
+    if FILL in design.states:
+        numbers, counts = list(design.states[FILL].gappy), design.levels.counts
+        labels = [one.name for one in design.factors if MISSING in counts.get(one.key, ())]
+        if numbers:
+            yield f"Filled the gaps of {some(numbers, 'number')} with the mean."
+        if labels:
+            yield f"Gaps are a level of their own in {some(labels, 'category', 'categories')}."
+    if pooled:
+        levels = counted(sum(pooled.values()), "rare level")
+        yield f"Pooled {levels} as (other), in {some(list(pooled), 'category', 'categories')}."
+
+
+def _title(metric: str) -> str:
+    return {"mse": "RMSE", "mae": "MAE", "auc": "AUC", "error": "misclassified"}.get(
+        metric
+    ) or METRICS[metric].title
+
+
+def _shown(metric: str, value: float) -> str:
+    return (
+        f"{value:.1%}"
+        if metric == "error"
+        else figure(math.sqrt(value) if metric == "mse" else value)
+    )

@@ -1,0 +1,118 @@
+"""How a chosen fit fares on held-out rows: its errors, those of a constant, and its residuals."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.dataset import Dataset
+from leastwise.fitting.plan import Request
+from leastwise.fitting.route import fit_dataset
+from leastwise.inference.mean_error import MeanError
+from leastwise.losses import Loss
+from leastwise.losses.parametric import held_fixed
+from leastwise.matrix import Batch
+from leastwise.results import Fit
+from leastwise.results.learning import Learning, spread
+from leastwise.running.stream import merge
+from leastwise.selection.metrics import METRICS, Scorer
+from leastwise.selection.refits import for_all_classes, has_one_class, held_out_batches
+from leastwise.selection.study import Study, coder_of
+
+_MOST_SAMPLED, _MOST_KEPT = 200_000, 999
+
+
+def assessed(study: Study, fit: Fit, request: Request, left_out: Sequence[str]) -> Learning:
+    [data], loss = study.datasets, held_fixed(fit.loss)
+    names, request = _metrics(request, loss), replace(request, loss=loss, metric="loss")
+    scorers = [Scorer(name, loss, fit.settings.undone(fit.design)) for name in names]
+    errors, residuals = None, None
+    for fold in study.tested:
+        with study.without(fold):
+            training = study.training(data, fold).surveyed()
+            held, coef = (
+                held_out_batches(study, data, fold, training),
+                _coef(training, data, request, loss),
+            )
+            bare = training.having(coder_of(training).design.keeping([]))
+            bare = replace(
+                bare,
+                known_census=bare.census.for_inputs(
+                    bare.design.numeric_inputs, training.design.numeric_inputs
+                ),
+            )
+            constant = _coef(bare, data, request, loss)
+            found = [scorer(held, coef, loss, training.batches()) for scorer in scorers]
+            found.append(
+                scorers[0](
+                    held_out_batches(study, data, fold, bare), constant, loss, bare.batches()
+                )
+            )
+        errors = merge(errors, tuple(MeanError.of_fold(one.weight, one.total) for one in found))
+        if not loss.n_classes:
+            residuals = merge(residuals, held.sum(partial(_Residuals.of, loss, coef)))
+    assert errors is not None
+    main, *others, baseline = errors
+    figures = (main.mean[0], np.nan_to_num(main.std_error[0]), baseline.mean[0])
+    return Learning(
+        study.folds.description(len(study.tested)),
+        names[0],
+        tuple(float(np.nan_to_num(one)) for one in figures),
+        {
+            name: float(one.mean[0])
+            for name, one in zip(names[1:], others, strict=True)
+            if one.units and math.isfinite(one.mean[0])
+        },
+        tuple(left_out),
+        () if residuals is None else residuals.ranked(),
+    )
+
+
+def _metrics(request: Request, loss: Loss) -> list[str]:
+    """The one that is easiest to read comes first, unless the user named one."""
+    usual = ["log_loss", "error", "auc"] if loss.n_classes else ["mse", "mae"]
+    usual = ["deviance" if loss.has_deviance else "loss"] * (
+        loss.metric == "loss" and not loss.n_classes
+    ) + usual
+    asked = [] if request.metric in (None, "loss") else [str(request.metric)]
+    return [name for name in dict.fromkeys(asked + usual) if METRICS[name].suits(loss)]
+
+
+def _coef(training: Dataset, data: Dataset, request: Request, loss: Loss) -> Floats:
+    design = training.design
+    coef = np.zeros((1, design.width + 1))
+    if not has_one_class(design) and (design.width or design.intercept):
+        settings = replace(request.settings, original_scale=False)
+        settings = settings if design.width else replace(settings, l1_ratio=0.0)
+        own = request.loss if design.classes == data.design.classes else loss.name
+        coef = fit_dataset(training, replace(request, settings=settings, loss=own)).coef
+    return for_all_classes(np.nan_to_num(coef), design, data.design, loss.outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class _Residuals:
+    """A uniform sample, with the rows that each stands for."""
+
+    table: Floats  # lots, residuals and counts
+
+    @classmethod
+    def of(cls, loss: Loss, coef: Floats, batch: Batch) -> _Residuals:
+        scores, counts = batch.scores(coef), batch.row_weights / batch.single().row_weights
+        residuals = (batch.y - loss.mean(scores)) / spread(loss, scores)
+        return cls(np.array([batch.lots(), np.nan_to_num(residuals), counts]))
+
+    def __add__(self, other: _Residuals) -> _Residuals:
+        both = np.hstack([self.table, other.table])
+        return _Residuals(both[:, np.argsort(both[0], kind="stable")[:_MOST_SAMPLED]])
+
+    def ranked(self) -> tuple[float, ...]:
+        _, values, counts = self.table[:, np.argsort(self.table[1])]
+        ends = np.cumsum(counts.round())
+        kept = min(int(ends[-1]), _MOST_KEPT)
+        ranks = np.round(np.arange(1, kept + 1) * (ends[-1] + 1) / (kept + 1))
+        return tuple(values[np.searchsorted(ends, ranks)].tolist())
