@@ -119,7 +119,7 @@ class Averaging:
         instruments = {}
         if not isinstance(self.by, str | None):
             raise UsageError(
-                "here by takes the name of one column.\nFor several, join them into one column first."
+                "here by takes the name of one column.\nJoin several into one column first."
             )
         if design.formula:
             data, roles = source_for(design, data, rereadable=True), fit.settings.roles

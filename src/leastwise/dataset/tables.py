@@ -244,10 +244,10 @@ class TableCoder:
 
     def _extent(self, chunk: Chunk) -> Extent:
         names = self.design.numeric_inputs
-        columns = [_floats(chunk.frame.get_column(name).drop_nulls()) for name in names]
-        return Extent(
-            np.array([column.min(initial=np.inf) for column in columns]),
-            np.array([column.max(initial=-np.inf) for column in columns]),
+        columns = [_floats(chunk.frame.get_column(name)) for name in names]
+        return Extent(  # a gap that `fill` lets in is NaN, which these pass over
+            np.array([np.fmin.reduce(column, initial=np.inf) for column in columns]),
+            np.array([np.fmax.reduce(column, initial=-np.inf) for column in columns]),
         )
 
     def _count(self, chunk: Chunk) -> int:

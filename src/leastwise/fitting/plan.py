@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from typing import Any
 
@@ -32,7 +32,7 @@ class Request:
     batch_rows: int | None = None
     client: Any = None
     metric: str | None = None
-    min_count: int | None = None  # for each category that names none
+    care: Coding = field(default_factory=Coding)  # what `learn` adds to the settings
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any], **changes: Any) -> Request:
@@ -66,7 +66,9 @@ class Request:
             source,
             roles,
             loss=named(self.loss),
-            coding=Coding(self.settings.fill, self.settings.coding == "full", self.min_count),
+            coding=replace(
+                self.care, fill=self.settings.fill, is_full=self.settings.coding == "full"
+            ),
             passes=1 if is_one_pass and "by" not in roles else _PASSES,
             **self.reading,
         )

@@ -17,6 +17,8 @@ from leastwise.inference.retransformation import Retransformation
 from leastwise.matrix import Batch
 from leastwise.results import Fit
 
+_NOTABLE = 0.05
+
 
 def class_weighted(data: Dataset, request: Request) -> Dataset:
     """Balanced weights are n / (classes × rows of the class)."""
@@ -49,8 +51,17 @@ def ready_to_serve(fit: Fit, data: Dataset) -> Fit:
                 "original_scale needs the residuals, and these rows are read only once.\n"
                 f"Leave out it or {option('max_rows')}."
             )
-        found = Retransformation.of(fit.design.response_log, data.batches(), fit.coef, fit.loss)
-        fit = replace(fit, smearing=found.factor)
+        design = fit.design
+        found = Retransformation.of(
+            design.response_log, data.batches(), fit.coef, fit.loss, design.coding.holds_numbers
+        )
+        doubt = (
+            f"a few rows with huge residuals make up {found.wild_share:.0%} of the correction for "
+            f"the logarithm, which multiplies every prediction by {found.factor:.3g}.\n"
+            f"Correct those rows, or leave them out with {option('where')}."
+        )
+        warnings = fit.warnings + (doubt,) * (found.wild_share > _NOTABLE)
+        fit = replace(fit, smearing=float(found.factor), warnings=warnings)
     if fit.design.is_wide and fit.design.formula:
         fit = replace(fit, words=telling_words(data, np.abs(fit.slopes[1:]).max(axis=1), fit.words))
     return fit

@@ -15,6 +15,7 @@ from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.column_names import places_by_name
 from leastwise.formula.evaluation import Held
 from leastwise.formula.factors import Factor
+from leastwise.formula.filling import Coding
 from leastwise.formula.layout import Term
 from leastwise.formula.levels import Levels
 from leastwise.matrix import Matrix
@@ -42,6 +43,7 @@ class Design:
     learners: Collection[str] = ()  # the calls that take a state from the rows
     frozen: Sequence[str] = ()  # those of them whose sums cannot be moved to another state
     levels: Levels = Levels()
+    coding: Coding = Coding()
     column_names: list[str] | None = None  # of the frame that was given as an array
     absorbed: Sequence[Absorbed] = ()
     effects: Effects | None = None  # of the absorbed categories, once they are fitted

@@ -21,7 +21,7 @@ from leastwise.formula.base import Design
 from leastwise.formula.coding import CodedTerm, Piece
 from leastwise.formula.evaluation import Evaluation, Held, filled, require_enough
 from leastwise.formula.factors import Factor, Role, factor
-from leastwise.formula.filling import FILL, Coding, Common, Fills, number_sums
+from leastwise.formula.filling import FILL, Coding, Common, Fills, Rarities, number_sums
 from leastwise.formula.formula import Formula
 from leastwise.formula.layout import Axis, ColumnGroup, Layout, Term, axis_of
 from leastwise.formula.levels import Levels, plain
@@ -37,7 +37,7 @@ from leastwise.sources.table import Chunk, Kind, Want
 from leastwise.transforms.categories import Level
 from leastwise.transforms.elementwise import Elementwise, Gap, Trials
 from leastwise.transforms.polynomials import Polynomial
-from leastwise.transforms.words import Hash
+from leastwise.transforms.words import Hash, Words
 from leastwise.tuning import Size
 
 
@@ -223,7 +223,7 @@ class FormulaDesign(Design):
         if self.coding.fill and FILL not in known:
             names = numbers_in([*self.factors, *self.offsets], self.kinds)
             sums = chunks.sum(partial(number_sums, names, frequency))
-            design = design.with_fills(Fills.of(names, sums))
+            design = design.with_fills(Fills.of(names, *sums, self._held))
         states = learning.learn(self.learners, design.states, self.kinds, chunks, frequency)
         if for_pooling:
             return replace(design, states=states, levels=Levels())
@@ -234,7 +234,20 @@ class FormulaDesign(Design):
             counts = chunks.sum(partial(design.levels_in, frequency=frequency)).counts
             common = {key: Common.of(counts.get(key, {}), least) for key, least in pooled.items()}
             design = replace(design, states=states | common)
+        for one in self.weighed_words:
+            rarities = chunks.sum(partial(design._rarities, one, frequency))
+            design = replace(design, states={**design.states, one.key: rarities})
         return design
+
+    @property
+    def weighed_words(self) -> list[Factor]:
+        return [
+            one for one in self.factors if self.coding.weighs_words and is_call(one.node, Words)
+        ]
+
+    def _rarities(self, words: Factor, frequency: str | None, chunk: Chunk) -> Rarities:
+        copies = None if frequency is None else chunk.frame[frequency].to_numpy()
+        return Rarities.of(*self._evaluation(chunk).entries(words)[:2], copies)
 
     def levels_in(self, chunk: Chunk, frequency: str | None = None) -> Levels:
         evaluation = self._evaluation(chunk)
@@ -420,7 +433,7 @@ class FormulaDesign(Design):
     @property
     def frozen(self) -> list[str]:
         moving = {one.key for one in self._moving}
-        pooled = [one.key for one in self.factors if one.min_count]
+        pooled = [one.key for one in self.factors if one.min_count or one in self.weighed_words]
         return (
             [key for key in self.learners if key not in moving] + pooled + [FILL] * self.coding.fill
         )
@@ -443,6 +456,13 @@ class FormulaDesign(Design):
     @cached_property
     def factors(self) -> list[Factor]:
         return list(dict.fromkeys(one for term in self.coded for one in term.factors))
+
+    @property
+    def _held(self) -> set[str]:
+        """The numbers that may be held within their range: those used only as they are."""
+        calls = [one for one in self.factors if isinstance(one.node, Call) or one.has_levels]
+        calls = [one for one in (*calls, *self.offsets) if not is_call(one.node, Gap)]
+        return {*self.inputs} - {*_inputs(*calls)} if self.coding.holds_numbers else set()
 
     @cached_property
     def _categories(self) -> list[Factor]:

@@ -58,7 +58,7 @@ class Evaluation:
     ) -> None:
         self.chunk = chunk
         self._kinds = kinds
-        self._states = states
+        self.states = states
         self._precise = precise
         self._columns: dict[Factor, list[Numbers]] = {}
         self._labels = dict(held or {})
@@ -68,7 +68,7 @@ class Evaluation:
         """In float64 throughout, so that a row's level or the outcome of a comparison is the
         same in a precise fit as at prediction."""
         if self._precise:
-            return Evaluation(self.chunk, self._kinds, self._states).floats(node)
+            return Evaluation(self.chunk, self._kinds, self.states).floats(node)
         with np.errstate(all="ignore"):
             return rounded(self._numbers(node))
 
@@ -102,8 +102,8 @@ class Evaluation:
                 known, codes = codes, np.full(len(cells), len(levels))
                 codes[cells.is_not_null().to_numpy()] = known
                 levels.append(MISSING)
-            if factor.min_count and factor.key in self._states:
-                levels = self._states[factor.key].renamed(levels)
+            if factor.min_count and factor.key in self.states:
+                levels = self.states[factor.key].renamed(levels)
             if factor.averages and len(merged := dict.fromkeys(levels)) < len(levels):
                 places = dict(zip(merged, range(len(merged)), strict=True))
                 levels, codes = list(places), np.array([places[it] for it in levels]).take(codes)
@@ -213,11 +213,12 @@ class Evaluation:
         return result
 
     def _column(self, name: str) -> Floats:
-        values = filled(self.chunk.frame.get_column(name), self._states)
+        values = filled(self.chunk.frame.get_column(name), self.states)
         if not (is_finite := np.isfinite(values)).all():
             row = int(is_finite.argmin())
             raise self._infinite_cell(name, values[row], row)
-        return values
+        bounds = self.states[FILL].bounds.get(name) if FILL in self.states else None
+        return values.clip(*bounds) if bounds else values
 
     def _call(self, call: Call) -> list[Numbers]:
         transform = call.transform
@@ -239,15 +240,15 @@ class Evaluation:
     def _state(self, call: Call) -> Any:
         if not isinstance(call.transform, Learner):
             return None
-        require_enough(call, self._states[call.text])
-        return self._states[call.text]
+        require_enough(call, self.states[call.text])
+        return self.states[call.text]
 
     def _branches(self, call: Call) -> Iterator[tuple[Mask, Evaluation, Node]]:
         """Each branch of `ifelse` on its own rows: ifelse(x > 0, log(x), 0) never takes log(0)."""
         is_true = np.broadcast_to(self.floats(call.argument) != 0, len(self.chunk))
         used = replace(self.chunk, frame=self.chunk.frame[columns(call)])
         for rows, branch in zip([is_true.copy(), ~is_true], call.arguments[1:], strict=True):
-            part = Evaluation(used.filter(rows), self._kinds, self._states, self._precise)
+            part = Evaluation(used.filter(rows), self._kinds, self.states, self._precise)
             yield rows, part, branch
 
     def _chosen(self, call: Call) -> Numbers:
@@ -334,9 +335,10 @@ class Evaluation:
 
 def filled(column: pl.Series, states: Mapping[str, Any]) -> Floats:
     """As numbers, with any gaps at the training mean."""
+    values = column.to_numpy().astype(np.float64, copy=False)
     if column.null_count() and FILL in states:
-        column = column.cast(pl.Float64).fill_null(states[FILL].means.get(column.name, 0.0))
-    return column.to_numpy().astype(np.float64, copy=False)
+        return np.where(np.isnan(values), states[FILL].means.get(column.name, 0.0), values)
+    return values
 
 
 def require_enough(call: Call, state: Any) -> None:

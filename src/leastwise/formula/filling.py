@@ -1,16 +1,21 @@
-"""What `fill` and `min_count` learn from the rows: the means of numbers, and the common levels."""
+"""What serving learns from the rows: the means of numbers, the common levels, the rare words."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Ints
+from leastwise.matrix.keys import tally
 from leastwise.sources.table import Chunk
+from leastwise.summaries.census import Extent
 from leastwise.transforms.categories import OTHER, Level
 
+_REACH = 4.0  # standard deviations
 FILL = "fill"  # the key of its state, beside those of the calls that learn
 
 
@@ -21,19 +26,33 @@ class Coding:
     fill: bool = False
     is_full: bool = False
     min_count: int | None = None  # for each category that names none
+    weighs_words: bool = False  # see `Rarities`
+    holds_numbers: bool = False  # see `Fills.bounds`
 
 
 @dataclass(frozen=True)
 class Fills:
     means: dict[str, float]
     gappy: tuple[str, ...]  # the numbers that had gaps, each of which has a 0/1 term
+    # exp(score) explodes on a number that is far from all that were seen. So it may be held within
+    # its training range or 4 sd of its mean, whichever is wider. No training row is changed.
+    bounds: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, names: Sequence[str], sums: Floats) -> Fills:
-        totals, rows, gaps = sums
-        means = (totals / np.maximum(rows, 1)).tolist()
-        gappy = tuple(name for name, count in zip(names, gaps, strict=True) if count)
-        return cls(dict(zip(names, means, strict=True)), gappy)
+    def of(cls, names: Sequence[str], sums: Floats, extent: Extent, held: Collection[str]) -> Fills:
+        totals, squares, rows, gaps = sums
+        means = totals / np.maximum(rows, 1)
+        reach = _REACH * np.sqrt(np.maximum(squares / np.maximum(rows, 1) - means**2, 0.0))
+        ends = np.array([np.fmin(extent.low, means - reach), np.fmax(extent.high, means + reach)])
+        return cls(
+            dict(zip(names, means.tolist(), strict=True)),
+            tuple(name for name, count in zip(names, gaps, strict=True) if count),
+            {
+                name: (low, high)
+                for name, low, high in zip(names, *ends.tolist(), strict=True)
+                if name in held and math.isfinite(high - low)
+            },
+        )
 
 
 @dataclass(frozen=True)
@@ -52,13 +71,49 @@ class Common:
         return [level if level in self.levels else OTHER for level in levels]
 
 
-def number_sums(names: Sequence[str], frequency: str | None, chunk: Chunk) -> Floats:
-    """For each column: the sum of its values, their number, and that of its gaps."""
+@dataclass(frozen=True, eq=False)
+class Rarities:
+    """In how many of the texts each bucket of words occurs."""
+
+    texts: int
+    buckets: Ints  # ascending
+    counts: Ints
+
+    @classmethod
+    def of(cls, lengths: Ints, buckets: Ints, copies: Floats | None) -> Rarities:
+        """From how many words each text has, their buckets, and how many each text stands for."""
+        texts = np.repeat(np.arange(len(lengths)), lengths)
+        texts, buckets = np.divmod(np.unique(texts << 32 | buckets), 1 << 32)
+        copies = np.ones(len(lengths)) if copies is None else copies
+        return cls(int(copies.sum()), *tally(buckets, copies[texts].astype(np.int64)))
+
+    def __add__(self, other: Rarities) -> Rarities:
+        both = np.r_[self.buckets, other.buckets], np.r_[self.counts, other.counts]
+        return Rarities(self.texts + other.texts, *tally(*both))
+
+    def weights(self, starts: Ints, buckets: Ints) -> Floats:
+        """Tf-idf of the entries of CSR rows: 1 + log((1 + texts) / (1 + count)) however often the
+        word comes, 0 if it was never seen, and then each row scaled to length 1."""
+        weights, rows = self._idf.take(buckets, mode="clip"), len(starts) - 1
+        owners = np.repeat(np.arange(rows), np.diff(starts))
+        return np.asarray(weights / np.sqrt(np.bincount(owners, weights**2, rows).clip(1))[owners])
+
+    @cached_property
+    def _idf(self) -> Floats:
+        table = np.zeros(self.buckets.max(initial=0) + 2)
+        table[self.buckets] = 1 + np.log((1 + self.texts) / (1 + self.counts))
+        return table
+
+
+def number_sums(names: Sequence[str], frequency: str | None, chunk: Chunk) -> tuple[Floats, Extent]:
+    """For each column: the sums of its values and their squares, their number, and its gaps'."""
     counts = np.ones(len(chunk)) if frequency is None else chunk.frame[frequency].to_numpy()
-    sums = np.zeros((3, len(names)))
+    sums, ends = np.zeros((4, len(names))), np.zeros((2, len(names)))
     for place, name in enumerate(names):
         values = chunk.frame[name].cast(float).to_numpy()
         is_known = np.isfinite(values)  # infinity is refused later, with its row
-        gaps = counts @ np.isnan(values)
-        sums[:, place] = counts[is_known] @ values[is_known], counts @ is_known, gaps
-    return sums
+        known, own = values[is_known], counts[is_known]
+        with np.errstate(over="ignore"):
+            sums[:, place] = own @ known, own @ known**2, own.sum(), counts @ np.isnan(values)
+        ends[:, place] = known.min(initial=np.inf), known.max(initial=-np.inf)
+    return sums, Extent(*ends)

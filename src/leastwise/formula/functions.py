@@ -89,6 +89,10 @@ class Function(NamedTuple):
         return getattr(self.make, "operands", Transform.operands)
 
     @property
+    def is_variadic(self) -> bool:
+        return getattr(self.make, "is_variadic", False)
+
+    @property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         """The arguments that are constants."""
         return inspect.signature(self.make).parameters
@@ -96,7 +100,7 @@ class Function(NamedTuple):
     def bound(self, operands: int, settings: Sequence[Setting]) -> Transform:
         function, parameters, given = self.name, self.parameters, {}
         usage = f"Write {function}({', '.join([*self.operands, *parameters])})."
-        has_spare = operands > len(self.operands) and not getattr(self.make, "is_variadic", False)
+        has_spare = operands > len(self.operands) and not self.is_variadic
         if has_spare or not all(setting.keyword for setting in settings[len(parameters) :]):
             raise UsageError(f"{function} was given too many arguments.\n{usage}")
         for place, setting in enumerate(settings):

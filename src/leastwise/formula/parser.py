@@ -187,7 +187,7 @@ class _Parser:
         self._open_calls += 1
         while not arguments or (self._takes(",") and not self._sees(")")):
             names = function.operands[len(arguments) :]
-            if settings or (not names and function.parameters):
+            if settings or (not names and function.parameters and not function.is_variadic):
                 settings.append(self._setting())
                 continue
             own = names[:1] if arguments else (names[0], "x", "text")

@@ -12,7 +12,7 @@ from leastwise import limits
 from leastwise.errors import DataError, quoted
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
-from leastwise.formula.filling import FILL, Coding, Common, Fills
+from leastwise.formula.filling import FILL, Coding, Common, Fills, Rarities
 from leastwise.formula.formula import parse
 from leastwise.formula.labels import Labels, keys_of
 from leastwise.formula.levels import Levels, plain
@@ -56,6 +56,9 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
             key: {"levels": sorted(one.levels, key=str), "pooled": one.pooled}
             for key, one in common.items()
         },
+        "rarities": {
+            one.key: _saved_rarities(design.states[one.key]) for one in design.weighed_words
+        },
         "class_weights": design.class_weights,
         **({"absorbed": _saved_effects(design, design.effects)} if design.effects else {}),
     }
@@ -97,6 +100,11 @@ def _restored(saved: dict[str, Any]) -> FormulaDesign:
         states[one.key] = Common(
             frozenset(_values(one, entry["levels"])), typed(entry["pooled"], int)
         )
+    for one in design.weighed_words:
+        entry = typed(saved["rarities"][one.key], dict)
+        counts = decode(entry["counts"], None)
+        buckets = np.flatnonzero(counts)
+        states[one.key] = Rarities(typed(entry["texts"], int), buckets, counts[buckets].astype(int))
     for key, call in design.learners.items():
         assert isinstance(call.transform, Learner)
         states[key] = call.transform.restore(typed(typed(saved["learned"], dict)[key], dict))
@@ -104,10 +112,17 @@ def _restored(saved: dict[str, Any]) -> FormulaDesign:
     return _with_effects(design, typed(saved["absorbed"], dict)) if design.absorbed else design
 
 
+def _saved_rarities(rarities: Rarities) -> dict[str, Any]:
+    counts = np.bincount(rarities.buckets, rarities.counts).astype(np.float64)
+    return {"texts": rarities.texts, "counts": encode(counts)}
+
+
 def _fills(design: FormulaDesign, saved: dict[str, Any]) -> Fills:
     names = {name: name for name in design.kinds}  # a lag is more than its text
     means = {names[name]: typed(mean, float) for name, mean in typed(saved["means"], dict).items()}
-    return Fills(means, tuple(names[name] for name in typed(saved["gappy"], list[str])))
+    ends = typed(saved["bounds"], dict[str, list[float]])
+    bounds = {names[name]: (low, high) for name, (low, high) in ends.items()}
+    return Fills(means, tuple(names[name] for name in typed(saved["gappy"], list[str])), bounds)
 
 
 def _saved_effects(design: FormulaDesign, effects: Effects) -> dict[str, Any]:

@@ -61,6 +61,10 @@ def _filled_and_pooled(design: FormulaDesign) -> Iterator[str]:
             yield f"Filled the gaps of {some(numbers, 'number')} with the mean."
         if labels:
             yield f"Gaps are a level of their own in {some(labels, 'category', 'categories')}."
+        if design.states[FILL].bounds:
+            yield "A number beyond both its training range and 4 sd is held at that limit."
+    if design.weighed_words:
+        yield "Words are weighted by tf-idf."
     if pooled:
         levels = counted(sum(pooled.values()), "rare level")
         yield f"Pooled {levels} as (other), in {some(list(pooled), 'category', 'categories')}."

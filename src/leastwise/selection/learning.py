@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import replace
 from functools import partial
@@ -9,12 +10,15 @@ from typing import Any
 
 import polars as pl
 
+from leastwise import tuning
 from leastwise.dataset import Dataset
 from leastwise.errors import UsageError, listed
 from leastwise.fitting.plan import Request, plan
 from leastwise.formula import Formula, parse
 from leastwise.formula.factors import Role
+from leastwise.formula.filling import Coding
 from leastwise.formula.syntax import Name
+from leastwise.losses.log_link import LogLink
 from leastwise.results import Fit
 from leastwise.selection.choice import chosen_in
 from leastwise.selection.held_out import assessed
@@ -24,11 +28,12 @@ from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of, usable
 from leastwise.sources import Kind, Source, as_source, revising_kinds
 
-_L1_RATIOS = 0.0, 0.5
+_SPARSE_RATIO = 0.5
+_MANY_NUMBERS = 100
 _HEAD_ROWS = 20_000
 _FEWEST_FOR_ID = 20
 _NAME_OF_AN_ID = re.compile(r"(?i:(.*[\W_])?(id|index|rownames?|row)|unnamed.*)|.*[a-z]I[Dd]")
-_MIN_COUNT, _MOST_LEVELS = 2, 20_000
+_MIN_COUNT, _MOST_LEVELS = 5, 20_000
 _SOME = 3  # warnings about one kind of thing
 
 
@@ -52,14 +57,15 @@ def _learnt(
 ) -> Fit:
     [first] = request.tables([formula], source, fold=scheme.column)
     identifiers, rows = _identifiers(first), first.pieces.expected_rows or 0
-    if original is None:
-        is_log = first.design.response_log is not None
-        original = is_log and bool(plan(request, first.design).loss.in_units_of_y)
-    request = replace(
-        request,
-        settings=replace(request.settings, original_scale=original),
+    loss = plan(request, first.design).loss if first.design.classes is None else None
+    is_log = first.design.response_log is not None and bool(loss and loss.in_units_of_y)
+    care = Coding(
         min_count=max(_MIN_COUNT, rows // _MOST_LEVELS),
+        weighs_words=True,
+        holds_numbers=is_log or isinstance(loss, LogLink),
     )
+    settings = replace(request.settings, original_scale=is_log if original is None else original)
+    request = replace(request, settings=settings, care=care)
     [planned] = request.tables([formula], source, fold=scheme.column)
     design = coder_of(planned).design
     kept = [term.name for term in design.coded if {*identifiers}.isdisjoint(term.inputs)]
@@ -71,20 +77,39 @@ def _learnt(
         )
     coder = coder_of(planned)
     planned = replace(planned, coder=replace(coder, design=design.keeping(kept)))
-    study, fits = Study.of([planned], scheme, request, is_search=True), []
-    for ratio in _L1_RATIOS if tries_both else [request.settings.l1_ratio]:
-        own = replace(request, settings=replace(request.settings, l1_ratio=ratio))
-        strategy = Strategy.of("enet" if ratio else "ridge", "cv", "min", None, None)
-        fits.append(chosen_in(study, strategy, own))
-    best = min(fits, key=_score)
-    learning = assessed(study, best, replace(request, settings=best.settings), identifiers)
+    study = Study.of([planned], scheme, request, is_search=True)
+    design, ratio = study.datasets[0].design, request.settings.l1_ratio
+    is_narrow = design.width <= tuning.SMALL_TABLE_COLUMNS
+    # The direct solver would keep columns × columns sums in the model.
+    wants_cg = not (is_narrow or ratio) and plan(request, design).solver == "direct"
+    best = _tuned(study, replace(request, solver="cg" if wants_cg else "auto"), ratio)
+    # Among many words or levels each tells a little, which suits ridge, and the other is slow.
+    if tries_both and (is_narrow or design.is_number.sum() >= _MANY_NUMBERS):
+        # It can stake much on one rare level, so it has to win clearly.
+        sparse = _tuned(study, request, _SPARSE_RATIO)
+        best = sparse if _score(sparse, errors=0.5) < _score(best) else best
+    solver = "cg" if best.solver == "cg" else "auto"
+    request = replace(request, settings=best.settings, solver=solver)
+    learning = assessed(study, best, request, identifiers)
     return replace(best, learning=learning, warnings=_condensed(best.warnings))
 
 
-def _score(fit: Fit) -> float:
+def _tuned(study: Study, request: Request, ratio: float) -> Fit:
+    strategy = Strategy("enet" if ratio else "ridge", "cv", "min", None, None, is_quick=True)
+    request = replace(request, settings=replace(request.settings, l1_ratio=ratio))
+    return chosen_in(study, strategy, request)
+
+
+def _score(fit: Fit, errors: float = 0.0) -> float:
+    """Less is better. It is made worse by this many of its standard errors."""
     assert fit.selection is not None
-    score = fit.selection.candidates[fit.selection.chosen].score
-    return float("inf") if score is None else METRICS[fit.selection.metric].sign * score
+    chosen, sign = (
+        fit.selection.candidates[fit.selection.chosen],
+        METRICS[fit.selection.metric].sign,
+    )
+    return (
+        math.inf if chosen.score is None else sign * chosen.score + errors * (chosen.std_error or 0)
+    )
 
 
 def _identifiers(data: Dataset) -> list[str]:

@@ -44,7 +44,7 @@ def _truth(loss: Loss, y: Floats) -> Floats:
     """Rows × classes: the share of each row that is of each class."""
     if loss.outputs == 1:
         return np.column_stack([1 - y, y])
-    return np.eye(loss.outputs + 1)[y.astype(np.intp)]
+    return np.eye(loss.n_classes or 0)[y.astype(np.intp)]
 
 
 def _error(loss: Loss, y: Floats, scores: Floats) -> Floats:
@@ -134,6 +134,7 @@ class Scorer:
     metric: str
     common: Loss  # whose parameter serves every candidate, where one must
     log: str | None = None  # that predictions undo
+    tames: bool = False  # see `Retransformation`
 
     def __call__(
         self,
@@ -145,7 +146,7 @@ class Scorer:
         """The metric and the loss of a fit, whose coefficients are laid out as in a `Fit`.
         `training` are its rows, if these are others."""
         log = self.log if self.metric in ("mse", "mae") else None
-        units = Retransformation.of(log, training or batches, coef, loss)
+        units = Retransformation.of(log, training or batches, coef, loss, self.tames)
         errors: MeanError
         errors, ranking = batches.sum(partial(self._sums, np.nan_to_num(coef), loss, units))
         if ranking is None:

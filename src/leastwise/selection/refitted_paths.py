@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -35,6 +35,8 @@ from leastwise.solvers.path import largest_alpha, penalty_path
 
 _PENALTIES = 40
 _MOST_FITS = 12_000
+_PATIENCE = 3  # penalties in a row that add less than a small share to the gain so far
+_SMALL_GAIN = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +44,14 @@ class _Fitted:
     coef: Floats
     loss: Loss
     deviance: float = 0.0  # −2 log L or, where there is no likelihood, twice the summed loss
-    converged: bool = True
+    is_doubtful: bool = False
     subset: Subset | None = None
 
     @classmethod
-    def of(cls, estimate: Estimate) -> _Fitted:
+    def of(cls, estimate: Estimate, must_converge: bool = False) -> _Fitted:
         likelihood = log_likelihood(estimate)
         half = estimate.loss_sum or 0.0 if likelihood is None else -likelihood
-        return cls(estimate.coef, estimate.loss, 2 * half, estimate.converged)
+        return cls(estimate.coef, estimate.loss, 2 * half, must_converge and not estimate.converged)
 
 
 def refitted_trial(strategy: Strategy, request: Request, study: Study, metric: str) -> Trial:
@@ -59,11 +61,14 @@ def refitted_trial(strategy: Strategy, request: Request, study: Study, metric: s
     require_rows_to_start(strategy, design.width + design.intercept, study.fewest_rows)
     largest = _largest(strategy, design, study) if strategy.is_subset else 0
     if strategy.is_penalty and strategy.alphas is None:
-        share = 1e-8 if not problem.l1_ratio else 1e-3 if study.fewest_rows > design.width else 1e-2
-        strategy = replace(strategy, alphas=falling(largest_alpha(problem), share, _PENALTIES))
+        strategy = replace(strategy, alphas=_penalties(strategy, problem, study))
+    scorer = Scorer(
+        metric, problem.loss, request.settings.undone(design), design.coding.holds_numbers
+    )
+    if strategy.is_quick and not is_estimated(problem.loss):
+        strategy = _shortened(strategy, request, study, scorer)
     fits_of = partial(_fits, strategy, largest, Guide())
     fits = fits_of(problem, data)
-    scorer = Scorer(metric, problem.loss, request.settings.undone(design))
     if is_estimated(problem.loss):  # the fullest candidate lends its theta or delta to all
         fits = list(fits)
         scorer = replace(scorer, common=fits[-1].loss)
@@ -71,12 +76,35 @@ def refitted_trial(strategy: Strategy, request: Request, study: Study, metric: s
         _step(strategy, place, fitted, scorer(problem.batches, fitted.coef, fitted.loss), design)
         for place, fitted in enumerate(fits)
     ]
-    by_fold = [
-        _tested(strategy, request, study, scorer, fold, fits_of, len(steps))
-        for fold in study.tested
-    ]
+    by_fold = []
+    for fold in study.tested:
+        each = list(_tested(request, study, scorer, fold, fits_of, len(steps)))
+        totals = np.array([errors.total for errors in each])
+        by_fold.append(study.as_fold(fold, replace(each[0], total=totals)))
     spreads = Survey.of(problem.batches, problem.loss, True).columns.spreads
     return Trial(steps, spreads, merge_all(by_fold) if by_fold else None)
+
+
+def _penalties(strategy: Strategy, problem: Problem, study: Study) -> Floats:
+    top = largest_alpha(problem)
+    if strategy.is_quick:
+        share, count = (1e-5, 24) if problem.l1_ratio else (1e-9, 28)
+        return falling(top if problem.l1_ratio else top / 30, share, count)
+    share = 1e-8 if not problem.l1_ratio else 1e-3 if study.fewest_rows > problem.width else 1e-2
+    return falling(top, share, _PENALTIES)
+
+
+def _shortened(strategy: Strategy, request: Request, study: Study, scorer: Scorer) -> Strategy:
+    """The least penalties cost the most, so they are left out where one fold shows no gain."""
+    assert strategy.alphas is not None
+    fits_of, losses = partial(_fits, strategy, 0, Guide()), list[float]()
+    for errors in _tested(request, study, scorer, study.tested[0], fits_of, len(strategy.alphas)):
+        losses.append(float(errors.mean[1]) if errors.units else math.nan)
+        if len(losses) > 2 * _PATIENCE:
+            best = min(losses[:-_PATIENCE])
+            if min(losses[-_PATIENCE:]) > best - _SMALL_GAIN * (losses[0] - best):
+                break
+    return replace(strategy, alphas=strategy.alphas[: len(losses)])
 
 
 def _check(strategy: Strategy, design: FormulaDesign, problem: Problem) -> None:
@@ -117,9 +145,9 @@ def _fits(
     strategy: Strategy, largest: int, guide: Guide, problem: Problem, data: Dataset
 ) -> Iterable[_Fitted]:
     if strategy.alphas is not None:
-        return map(
-            _Fitted.of, penalty_path(replace(problem, solver="auto"), strategy.alphas, guide)
-        )
+        problem = replace(problem, solver="auto", is_rough=strategy.is_quick)
+        path = penalty_path(problem, strategy.alphas, guide)
+        return (_Fitted.of(estimate, not strategy.is_quick) for estimate in path)
     columns = [term.columns for term in coder_of(data).design.terms]
     judge = _RefittingJudge(problem, columns, strategy.price(data.census.rows))
     return map(judge.fitted, SEARCHES[strategy.method](judge, largest)[not problem.intercept :])
@@ -143,14 +171,13 @@ def _step(
 
 
 def _tested(
-    strategy: Strategy,
     request: Request,
     study: Study,
     scorer: Scorer,
     fold: int,
     fits_of: Callable[[Problem, Dataset], Iterable[_Fitted]],
     count: int,
-) -> MeanError:
+) -> Iterator[MeanError]:
     [data] = study.datasets
     with study.without(fold):
         training = study.training(data, fold).surveyed()
@@ -159,14 +186,12 @@ def _tested(
         fits: Iterable[_Fitted] = [_Fitted(np.zeros((1, design.width + 1)), scorer.common)] * count
         if problem := None if has_one_class(design) else posed(training, request):
             fits = fits_of(problem, training)
-        each = []
         for fitted in fits:
             coef = for_all_classes(fitted.coef, design, data.design, scorer.common.outputs)
             loss = scorer.common if design.classes else fitted.loss
-            each.append(scorer(held, coef, loss, problem and problem.batches))
-            if strategy.is_penalty and not fitted.converged:
+            yield scorer(held, coef, loss, problem and problem.batches)
+            if fitted.is_doubtful:
                 study.doubt(fold, ["some fits did not converge, so their test errors are rough."])
-    return study.as_fold(fold, replace(each[0], total=np.array([errors.total for errors in each])))
 
 
 class _RefittingJudge(Judge):

@@ -34,6 +34,7 @@ class Strategy:
     rule: str
     size: int | None
     alphas: Floats | None  # falling
+    is_quick: bool = False  # whether a path may be coarse, and end once it is past its best
 
     @classmethod
     def of(cls, method: str, criterion: str, rule: str, size: Any, alphas: Any) -> Strategy:

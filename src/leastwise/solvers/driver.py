@@ -32,7 +32,7 @@ from leastwise.summaries.redundancy import null_direction, redundancy_warnings
 
 
 def solve(problem: Problem) -> Estimate:
-    """Where "auto" would mean "direct", Newton's method stands in."""
+    """Where "auto" would mean "direct", Newton's method or conjugate gradients stand in."""
     problem = resolved(problem)
     solver, method = problem.solver, SOLVERS[name_of(problem.solver)]
     has_step = isinstance(solver, GD | SGD) and not isinstance(solver.step, str)
@@ -111,7 +111,9 @@ def resolved(problem: Problem) -> Problem:
             f"{SOLVERS[name_of(solver)].title} needs all the rows, more than once.\n"
             f"Pass {option('solver', 'sgd')}."
         )
-    return replace(problem, solver="newton" if solver == "direct" else solver)
+    if solver == "direct":
+        solver = "cg" if problem.alpha and problem.width > tuning.SMALL_TABLE_COLUMNS else "newton"
+    return replace(problem, solver=solver)
 
 
 def descended(objective: Objective, problem: Problem) -> tuple[Objective, Descent]:

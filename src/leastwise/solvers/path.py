@@ -18,6 +18,7 @@ from leastwise.solvers.problem import Estimate, Problem
 from leastwise.solvers.smooth.lbfgs import lbfgs
 
 _TOLERANCE = 1e-7  # of the optimality conditions: a path is for comparing its fits
+_ROUGH_TOLERANCE = 2e-2
 _RIDGE_TOP = 1e3
 
 
@@ -29,11 +30,12 @@ def penalty_path(
     minima: list[Point | None] = [None] * len(alphas)
     objective, problem, used = compacted(_unpenalised(problem), problem)
     loss, search = problem.loss, None
+    tolerance = _ROUGH_TOLERANCE if problem.is_rough else _TOLERANCE
     if problem.l1_ratio and loss.has_second_derivative and not is_estimated(loss):
         problem = resolved(replace(problem, alpha=1.0))  # one search keeps its Hessian throughout
         objective = objective_of(replace(problem, alpha=0.0), objective.survey)
         search = ProximalNewton(objective, problem)
-        minima = in_lockstep(objective, problem, alphas, guide or Guide(), _TOLERANCE)
+        minima = in_lockstep(objective, problem, alphas, guide or Guide(), tolerance)
     for alpha, minimum in zip(alphas, minima, strict=True):
         penalised = resolved(replace(problem, alpha=alpha, loss=loss))
         if search is None:
@@ -42,7 +44,7 @@ def penalty_path(
         else:
             if minimum is not None:
                 search.go_to(minimum)
-            descent = search.descend(alpha, _TOLERANCE)
+            descent = search.descend(alpha, tolerance)
         estimate = described(penalised, objective, descent)
         coef, loss = estimate.coef, estimate.loss
         yield widened(estimate, used, width)
@@ -57,9 +59,8 @@ def largest_alpha(problem: Problem) -> float:
     units, unit = unit_penalty(objective, problem, 1.0).l1, objective.survey.unit
     if is_estimated(problem.loss) and problem.intercept:
         alone = objective.narrowed(np.arange(0))
-        objective = replace(
-            objective, loss=descended(alone, replace(problem, solver="newton", names=()))[0].loss
-        )
+        constant = replace(problem, solver="newton", names=(), scaled=True)
+        objective = replace(objective, loss=descended(alone, constant)[0].loss)
     objective = replace(
         objective, loss=smooth(objective.loss, unit * (0.01 if problem.l1_ratio else 4))
     )

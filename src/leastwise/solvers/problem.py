@@ -40,6 +40,7 @@ class Problem:
     dummies: Sequence[tuple[str, range]] = ()  # the categories that have a baseline
     precise: Stream[Batch] | None = None  # the batches with what rounding took off them
     scaled: bool | Mask = True  # the columns that `standardize` applies to
+    is_rough: bool = False  # whether its loss is all that is wanted, to a few digits
 
     @property
     def width(self) -> int:

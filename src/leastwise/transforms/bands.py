@@ -34,6 +34,9 @@ class Bands(Numeric):
             places = np.where(is_end, places.clip(0, last), places)
         return np.where(places > last, -1, places)
 
+    def edges(self, state: Any) -> list[float]:
+        return list(self.breaks)
+
     def names(self, state: Any) -> list[str]:
         ends = [repr(one).removesuffix(".0").replace("inf", "Inf") for one in self.breaks]
         return self._named(ends)
@@ -69,8 +72,11 @@ class EvenBands(Bands, KnotLearner):
         return 1
 
     def places(self, values: Floats, state: Knots) -> Ints:
-        inner = self._breaks(state)[1:-1]
+        inner = self.edges(state)[1:-1]
         return np.searchsorted(inner, values, side="left" if self.right else "right")
+
+    def edges(self, state: Knots) -> list[float]:
+        return [-np.inf, *self._breaks(state)[1:-1].tolist(), np.inf]
 
     def names(self, state: Knots) -> list[str]:
         """As in R: the ends moved out by 0.1% of the range, and 3 digits if they are enough."""

@@ -73,9 +73,9 @@ class Spline(KnotLearner):
 
     def apply(self, values: Numbers, state: Knots) -> list[Numbers]:
         # All of them would add up to the intercept.
-        return list(_basis(rounded(values), self._knots(state), self.degree)[1:])
+        return list(_basis(rounded(values), self.all_knots(state), self.degree)[1:])
 
-    def _knots(self, state: Knots) -> Floats:
+    def all_knots(self, state: Knots) -> Floats:
         return np.array([state.knots[0], *(self.inner or state.knots[1:-1]), state.knots[-1]])
 
 
@@ -104,7 +104,7 @@ class NaturalSpline(Spline):
         With g and h the distances from a boundary to the next two knots, only the three
         outermost splines bend there: B′ = (−3, 3, 0) / g and B″ ∝ (1/g, −1/g − 1/h, 1/h).
         """
-        x, knots = rounded(values), self._knots(state)
+        x, knots = rounded(values), self.all_knots(state)
         inside = x.clip(knots[0], knots[-1])
         basis = _basis(inside, knots, 3)
         bends = np.zeros((len(basis), 2))
@@ -118,9 +118,9 @@ class NaturalSpline(Spline):
         rotation = np.linalg.qr(bends[1:], mode="complete").Q
         return list(rotation[:, 2:].T @ basis[1:])
 
-    def _knots(self, state: Knots) -> Floats:
+    def all_knots(self, state: Knots) -> Floats:
         """As in R, a quantile on a boundary moves an eighth of the way to the next."""
-        knots = super()._knots(state)
+        knots = super().all_knots(state)
         inner = knots[1:-1]
         for end in knots[0], knots[-1]:
             if (is_tied := inner == end).any():

@@ -23,9 +23,7 @@ from leastwise.solvers.problem import Descent, Problem, Trace
 from leastwise.solvers.smooth.linesearch import backtrack
 
 _MOST_ITERATIONS = 300
-# Sizes of the working set, in weights. Beyond the second, its Hessian is never formed.
-_SMALLEST_SET = 128
-_LARGEST_TABLE = tuning.TABLE_COLUMNS
+_SMALLEST_SET = 128  # of weights
 # Violations of the optimality conditions, as shares of a weight's L1 penalty. The loose one will
 # do once steps have stopped gaining, or have come to take hundreds of passes each.
 _TOLERANCE = 1e-10
@@ -55,11 +53,8 @@ class _WorkingSet:
     columns: Ints  # places among the columns that have weights
     at: Ints  # the places of their weights, and of the intercepts
     objective: Objective
+    suits_table: bool
     table: Floats | None = None  # the Hessian, here or not long ago
-
-    @property
-    def suits_table(self) -> bool:
-        return len(self.at) <= _LARGEST_TABLE
 
 
 class ProximalNewton:
@@ -72,6 +67,8 @@ class ProximalNewton:
         self._working: _WorkingSet | None = None
         self._caution = 0.1  # a factor on the damping
         self._is_labouring = False
+        # Beyond this many weights, the Hessian of the working set is never formed.
+        self._largest = tuning.SMALL_TABLE_COLUMNS if problem.is_rough else tuning.TABLE_COLUMNS
 
     def go_to(self, point: Point) -> None:
         self._point, self._working = point, None
@@ -80,11 +77,12 @@ class ProximalNewton:
         """The point's value and gradient are the loss's; the trace includes the penalty."""
         penalty, trace = alpha * self._unit_penalty, Trace(self._point.weights)
         least = last = np.inf
+        loose = max(tolerance, _LOOSE_TOLERANCE)
         stalls, failures, self._is_labouring = 0, 0, False
         with progress("proximal Newton") as show:
             while len(trace) < _MOST_ITERATIONS:
                 is_spent = stalls >= _PATIENCE or self._is_labouring
-                enough = _LOOSE_TOLERANCE if is_spent else tolerance
+                enough = loose if is_spent else tolerance
                 if is_optimal(self._objective, self._point, penalty, enough):
                     break
                 violations = self._violations(penalty)
@@ -105,7 +103,7 @@ class ProximalNewton:
                 trace.add(weights, self._point.value + penalty.value(weights), step)
                 show(None, f"iteration {len(trace)}, {np.count_nonzero(weights):,} terms in use")
         cure = f"Try a larger {option('alpha')}, or a smaller {option('l1_ratio')}."
-        converged = is_optimal(self._objective, self._point, penalty, _LOOSE_TOLERANCE)
+        converged = is_optimal(self._objective, self._point, penalty, loose)
         return Descent(self._point, converged, trace, cure)
 
     def _violations(self, penalty: Penalty) -> Floats:
@@ -126,7 +124,7 @@ class ProximalNewton:
             wants = by_column(violations)
             if wants.max(initial=0.0) <= 1.001 * wants[working.columns].max(initial=0.0):
                 return working
-        used, most = int(is_used.sum()), _LARGEST_TABLE // outputs - first
+        used, most = int(is_used.sum()), self._largest // outputs - first
         count = max(2 * used, _SMALLEST_SET // outputs, 8)
         count = min(count, most) if 1.2 * used < most else count
         wants = np.where(is_used, np.inf, by_column(np.abs(point.gradient) - penalty.l1))
@@ -134,7 +132,8 @@ class ProximalNewton:
         places = np.arange(objective.size).reshape(outputs, -1)
         at = places[:, np.r_[np.arange(first), columns + first]].ravel()
         chosen = objective.coordinates.columns[columns]
-        return _WorkingSet(columns, at, objective.narrowed(chosen, len(at) > _LARGEST_TABLE))
+        is_large = len(at) > self._largest
+        return _WorkingSet(columns, at, objective.narrowed(chosen, is_large), not is_large)
 
     def _target(self, working: _WorkingSet, penalty: Penalty, violations: Floats) -> Floats:
         """The minimum of the penalised quadratic. Its damping fades with the violation, so it

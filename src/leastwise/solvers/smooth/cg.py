@@ -34,7 +34,7 @@ def conjugate_gradients(objective: Objective, problem: Problem) -> Descent:
             falls.append(fall)
             trace.add(weights, value, step)
             show(None, f"iteration {len(trace):,}, loss {value:.8g}")
-            if sum(falls) <= negligible_fall(objective, value, start.value):
+            if sum(falls) <= negligible_fall(objective, problem, value, start.value):
                 break
     return Descent(objective.at(weights), len(trace) < _MOST_ITERATIONS, trace)
 
@@ -56,7 +56,7 @@ def newton_cg(objective: Objective, problem: Problem) -> Descent:
             if not count:  # no curvature to go by
                 direction = -point.gradient * objective.survey.unit
                 gain = float(-point.gradient @ direction)
-            is_last = gain <= negligible_fall(objective, point.value, start.value)
+            is_last = gain <= negligible_fall(objective, problem, point.value, start.value)
             found = backtrack(objective.at, point, direction)
             if found is not None:
                 point = found[0]

@@ -7,18 +7,22 @@ import numpy as np
 from leastwise import tuning
 from leastwise.arrays import Floats
 from leastwise.objective import Objective
+from leastwise.solvers.problem import Problem
 
 _FEW_CELLS = 2**20
 
 
-def negligible_fall(objective: Objective, value: float, first_value: float) -> float:
+def negligible_fall(
+    objective: Objective, problem: Problem, value: float, first_value: float
+) -> float:
     """A fall in the objective that is not worth another pass.
 
     The weights of a narrow model are read one by one, so they are taken to about ten digits, as
     are any whose passes cost little. A large, wide model is judged by its objective.
     """
     is_modest = objective.size <= tuning.TABLE_COLUMNS or objective.survey.cells <= _FEW_CELLS
-    return (1e-20 if is_modest else 3e-8) * max(abs(value), 1e-6 * abs(first_value))
+    share = 1e-4 if problem.is_rough else 1e-20 if is_modest else 3e-8
+    return share * max(abs(value), 1e-6 * abs(first_value))
 
 
 def jacobi(objective: Objective, weights: Floats) -> Floats:

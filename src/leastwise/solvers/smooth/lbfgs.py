@@ -32,7 +32,7 @@ def lbfgs(objective: Objective, problem: Problem) -> Descent:
                 diagonal = jacobi(objective, point.weights)
             direction = _direction(point.gradient, pairs, diagonal)
             falls.append(float(-point.gradient @ direction) / 2)
-            if sum(falls) <= negligible_fall(objective, point.value, start.value):
+            if sum(falls) <= negligible_fall(objective, problem, point.value, start.value):
                 return Descent(point, True, trace)
             found = backtrack(objective.at, point, direction)
             if found is None:

@@ -1,0 +1,193 @@
+"""From a fit to the tree of its prediction: its terms, their sum, and the loss's mean of that."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.errors import UsageError
+from leastwise.export.tree import (
+    Value,
+    chain,
+    chebyshev_nodes,
+    first,
+    lookup,
+    of,
+    polynomial,
+    sharing,
+    times,
+    total,
+)
+from leastwise.export.values import Values, inexpressible
+from leastwise.formula.design import FormulaDesign
+from leastwise.formula.factors import Factor, Role
+from leastwise.formula.layout import Axis
+from leastwise.formula.syntax import Call, Name
+from leastwise.losses import Loss
+from leastwise.results import Fit
+from leastwise.sources import Kind
+from leastwise.sources.codes import as_fitted
+from leastwise.transforms.categories import MISSING, OTHER
+
+_NORMAL_DEGREE = 24
+
+
+def prediction(fit: Fit) -> Value:
+    """Null where `predict(unseen="null")` gives a gap."""
+    design = fit.design
+    if not isinstance(design, FormulaDesign):
+        raise UsageError("a fit to arrays has no named columns to export.\nFit with a formula.")
+    for one in design.factors:
+        if one.is_wide:
+            raise inexpressible(one.name)
+    values = Values(design)
+    scores = [_score(values, coef) for coef in fit.slopes.T]
+    if design.classes and not (fit.loss.gives_probabilities and len(design.classes) == 2):
+        result = _likeliest(design.classes, scores)
+    elif fit.smearing is None:
+        result = _mean(fit.loss, scores[0])
+    else:
+        grown = of("exp", total([scores[0], math.log(fit.smearing)]))
+        result = total([grown, -float(design.response_log == "log1p")])
+    # A gap is no longer null after a comparison, nor when its weight of 0 has left it out.
+    gaps = [values.is_gap(name) for name in design.inputs if not design.coding.fill]
+    return first([(chain("|", gaps), None)], result) if gaps else result
+
+
+def _score(values: Values, coef: Floats) -> Value:
+    design, parts = values.design, [coef[0]]
+    for group in design.groups:
+        own = coef[1 + group.start : 1 + group.start + group.width]
+        table = own.reshape([len(axis) for axis in group.axes], order="F")
+        # Categories go innermost, and the one of most levels last, to choose among plain numbers.
+        order = sorted(range(table.ndim), key=lambda j: _depth(group.axes[j]))
+        parts.append(_weighted(values, [group.axes[j] for j in order], table.transpose(order)))
+    parts += [values.number(one.node) for one in design.offsets]
+    return total([*parts, *_absorbed(values)])
+
+
+def _depth(axis: Axis) -> tuple[bool, int]:
+    return axis.factor.has_levels, len(axis)
+
+
+def _weighted(values: Values, axes: Sequence[Axis], table: Any) -> Value:
+    """Σ table[i, j, …] × column i of the first axis × column j of the second × …"""
+    if not axes:
+        return float(table)
+    axis, *others = axes
+    factor, node = axis.factor, axis.factor.node
+    if factor.has_levels:
+        return _by_level(values, axis, table, lambda part: _weighted(values, others, part))
+    if factor.size is None:
+        return times(_weighted(values, others, table[0]), values.number(node))
+    assert isinstance(node, Call)
+    if not others:
+        return values.combination(node, table) if table.any() else 0.0
+    return total(
+        times(_weighted(values, others, part), values.combination(node, unit))
+        for part, unit in zip(table, np.eye(len(table)), strict=True)
+    )
+
+
+def _by_level(values: Values, axis: Axis, table: Floats, inner: Callable[[Any], Value]) -> Value:
+    factor = axis.factor
+    table = table if axis.omitted is None else np.insert(table, axis.omitted, 0.0, axis=0)
+    table = table.cumsum(axis=0) if factor.role is Role.ORDINAL else table
+    found = dict(zip(axis.labels, map(inner, table), strict=True))
+    average = None if axis.shares is None else inner(np.tensordot(axis.shares, table, 1))
+    unknown = found.pop(OTHER, average) if factor.min_count else average
+    gap = found.get(MISSING, unknown) if factor.is_filled else unknown
+    return _chosen(values, factor, found, unknown, gap)
+
+
+def _chosen(
+    values: Values, factor: Factor, found: dict[Any, Value], unknown: Value, gap: Value
+) -> Value:
+    node = factor.node
+    if factor.kind is Kind.TEXT:
+        twins = {twin: found[level] for twin, level in as_fitted(found).respelled.items()}
+        return lookup(values.text(node), found | twins | {"": gap}, unknown)
+    key = values.cell(node.name) if isinstance(node, Name) else values.number(node)
+    result = lookup(
+        key, {float(level): found[level] for level in found if level != MISSING}, unknown
+    )
+    return result if gap == unknown else first([(of("is null", key), gap)], result)
+
+
+def _absorbed(values: Values) -> Iterator[Value]:
+    design, effects = values.design, values.design.effects
+    if effects is None:
+        return
+
+    def by_level(place: int, numbers: Any) -> Value:
+        one = design.absorbed[place]
+        levels = one.levels(design.levels.absorbed[one.key].cells)
+        rows = sorted(zip(levels, np.asarray(numbers, np.float64).tolist(), strict=True))
+        return _nested(values, one.factors, [row for row in rows if math.isfinite(row[1])])
+
+    yield from itertools.starmap(by_level, enumerate(effects.values))
+    for places, islands in effects.islands.items():
+        yield first([(of("==", *map(by_level, places, islands)), 0.0)])
+
+
+def _nested(values: Values, factors: Sequence[Factor], rows: list[tuple[Any, float]]) -> Value:
+    if not factors:
+        return rows[0][1]
+    groups = defaultdict(list)
+    for (level, *rest), value in rows:
+        groups[level].append((rest, value))
+    found = {level: _nested(values, factors[1:], own) for level, own in groups.items()}
+    return _chosen(values, factors[0], found, None, None)
+
+
+def _likeliest(classes: list[Any], scores: list[Value]) -> Value:
+    """The first of the classes whose score is highest."""
+
+    def choose(*shared: Value) -> Value:
+        each = [0.0] * (len(classes) - len(shared)) + list(shared)
+        cases = [(of("is null", total(shared)), None)]
+        cases += [
+            (of(">=", score, of("greatest", *each[place:])), classes[place])
+            for place, score in enumerate(each[:-1])
+        ]
+        return first(cases, classes[-1])
+
+    return sharing(scores, choose)
+
+
+def _mean(loss: Loss, score: Value) -> Value:
+    """The link is recognised by its values, so that a user's own loss has one too."""
+    from scipy import special
+
+    links: list[tuple[Callable[[Floats], Floats], Callable[[Value], Value]]] = [
+        (np.positive, lambda s: s),
+        (np.exp, lambda s: of("exp", s)),
+        (special.expit, lambda s: of("/", 1.0, of("exp", of("*", -1.0, s)) + 1.0)),
+        (lambda s: special.expit(2 * s), lambda s: of("/", 1.0, of("exp", of("*", -2.0, s)) + 1.0)),
+        (lambda s: -np.expm1(-np.exp(s)), lambda s: of("-", 1.0, of("exp", of("exp", s) * -1.0))),
+        (special.ndtr, lambda s: sharing([s], _normal)),
+    ]
+    probes = np.sinh(np.linspace(-5, 5, 1_001))
+    for function, expressed in links:
+        if np.allclose(loss.mean(probes), function(probes), rtol=1e-11, atol=1e-15):
+            return expressed(score)
+    raise inexpressible(f"the mean of the loss {loss.name}")
+
+
+def _normal(s: Value) -> Value:
+    """Φ(−|s|) = exp(−s² / 2) t P(t) with t = 1 / (1 + |s| / 4), and P all but a polynomial."""
+    from scipy.special import erfcx
+
+    def smooth(t: Floats) -> Floats:
+        return np.asarray(erfcx((4 / t - 4) / math.sqrt(2)) / (2 * t))
+
+    t = of("/", 4.0, of("absolute", s) + 4.0)
+    series = polynomial(t, smooth, chebyshev_nodes(0.0, 1.0, _NORMAL_DEGREE))
+    tail = of("exp", of("*", s, s) * -0.5) * t * series
+    return first([(of("<", s, 0.0), tail)], of("-", 1.0, tail))

@@ -1,0 +1,76 @@
+import os
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+from pathlib import Path
+
+import duckdb
+import polars as pl
+import pytest
+
+
+def in_polars(model, frame):
+    return frame.with_columns(model.to_polars())["prediction"].to_list()
+
+
+def in_duckdb(model, frame):
+    with duckdb.connect() as database:
+        database.register("given", frame.to_arrow())
+        return [row[0] for row in database.sql(f"SELECT {model.to_sql()} FROM given").fetchall()]
+
+
+def declared(frame, types):
+    names = ('"' + name.replace('"', '""') + '"' for name in frame.columns)
+    kinds = (types.get(dtype.base_type(), "TEXT") for dtype in frame.dtypes)
+    return f"CREATE TEMP TABLE given ({', '.join(map('{} {}'.format, names, kinds))})"
+
+
+def in_sqlite(model, frame):
+    frame = frame.with_columns(pl.selectors.temporal().cast(pl.String))
+    database = sqlite3.connect(":memory:")
+    database.execute(declared(frame, {pl.Float64: "REAL", pl.Int64: "INT", pl.Boolean: "INT"}))
+    database.executemany(f"INSERT INTO given VALUES ({','.join('?' * frame.width)})", frame.rows())
+    found = database.execute(f"SELECT {model.to_sql('sqlite')} FROM given").fetchall()
+    database.close()
+    return [row[0] for row in found]
+
+
+@pytest.fixture(scope="session")
+def in_postgres():
+    """A server of our own, on a socket in a private folder."""
+    psycopg = pytest.importorskip("psycopg")
+    installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    if not (initdb := shutil.which("initdb") or (installed and installed[-1])):
+        pytest.skip("PostgreSQL is not installed")
+    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+    types = {pl.Float64: "FLOAT8", pl.Int64: "BIGINT", pl.Boolean: "BOOL"}
+    types |= {pl.Date: "DATE", pl.Datetime: "TIMESTAMP"}
+
+    def predicted(model, frame):
+        with psycopg.connect(host=folder, user="tester", dbname="postgres") as database:
+            database.execute(declared(frame, types).encode())
+            with database.cursor().copy("COPY given FROM STDIN") as copy:
+                for row in frame.rows():
+                    copy.write_row(row)
+            found = database.execute(f"SELECT {model.to_sql('postgres')} FROM given".encode())
+            return [row[0] for row in found]
+
+    def run(program, *arguments):
+        command = [Path(initdb).resolve().with_name(program), "-D", f"{folder}/data", *arguments]
+        subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+        run("initdb", "-U", "tester", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        run("pg_ctl", "start", "-o", f"-k {folder} -h '' -c jit=off")
+        yield predicted
+        run("pg_ctl", "stop", "-m", "immediate")
+
+
+@pytest.fixture(params=["polars", "duckdb", "sqlite", "postgres"])
+def engine(request):
+    if request.param == "postgres":
+        return request.getfixturevalue("in_postgres")
+    return {"polars": in_polars, "duckdb": in_duckdb, "sqlite": in_sqlite}[request.param]

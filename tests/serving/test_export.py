@@ -1,0 +1,162 @@
+"""Exported expressions, run by the real engines, against `predict`."""
+
+import datetime
+import functools
+import warnings
+
+import numpy as np
+import polars as pl
+import pytest
+
+import leastwise as lw
+
+pytestmark = [
+    pytest.mark.xdist_group("export"),
+    pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning"),
+]
+HOSTILE = ["O'Brien", 'a"b', "x'); DROP TABLE given; --", "back\\slash", "{0} %s é"]
+
+
+def table(seed, rows, reach=1.0):
+    random = np.random.default_rng(seed)
+    x, z = reach * random.normal(size=rows), random.uniform(0.5, 9, rows)
+    start = datetime.datetime(1969, 6, 1)
+    frame = pl.DataFrame(
+        {
+            "x": x,
+            "z": z,
+            "cents": np.round(random.normal(size=rows), 2),
+            "n": random.integers(-4, 5, rows),
+            "g": random.choice(["a", "b", "c", "d"], rows, p=[0.5, 0.3, 0.18, 0.02]),
+            "odd \"na'me": random.choice(HOSTILE, rows),
+            "^z$": random.normal(size=rows),
+            "flag": random.random(rows) < 0.4,
+            "at": [start + datetime.timedelta(hours=int(h)) for h in random.integers(0, 2e4, rows)],
+            "y": np.exp(0.3 * x + 0.1 * z + 0.3 * random.normal(size=rows)),
+            "count": random.poisson(np.exp(0.3 * x + 1)),
+            "won": x + random.logistic(size=rows) > 0,
+            "kind": np.array(["p", "q", "r"])[np.digitize(x + random.normal(size=rows), [-1, 1])],
+        }
+    )
+    return frame.with_columns(day=pl.col("at").dt.date(), side=pl.col("n") > 0)
+
+
+def holed(frame, *names):
+    row = pl.int_range(pl.len())
+    return frame.with_columns(
+        pl.when(row % 13 != place).then(pl.col(name)).alias(name)
+        for place, name in enumerate(names)
+    )
+
+
+TRAIN = holed(table(0, 400), "x", "g", "n", "day")
+NEW = holed(table(1, 120, reach=2.0), "x", "g", "n", "day", "z", "flag").with_columns(
+    g=pl.when(pl.int_range(pl.len()) % 17 == 7).then(pl.lit("new")).otherwise(" " + pl.col("g")),
+    n=pl.when(pl.int_range(pl.len()) % 19 == 8).then(99).otherwise("n"),
+)
+FULL = {"fill": True, "alpha": 0.01, "coding": "full"}
+CASES = [
+    ("y ~ x * g + flag + C(n) + `odd \"na'me` + `^z$`", {}),
+    ("y ~ g * flag * z + ordinal(g, ['d', 'c', 'b', 'a']):x", {}),
+    ("y ~ log(z) + log2(z):x + log10(z):n + log1p(z) + log(z, 3):cents + sqrt(z) + exp(x)", {}),
+    ("y ~ abs(x) + sin(pi * x) + cos(x) + square(x) + power(z, x) + I(-x / z - 1) + I(n / 3)", {}),
+    ("y ~ floor(x) + ceil(z) + round(cents, 1) + np.round(cents, 1) + round(5 * n, -1)", {}),
+    ("y ~ I(n %% 3) + I(x % -2) + pmin(x, z, 1) + pmax(x, 0) + ifelse(x > 0, log(x), n^2)", {}),
+    (
+        "y ~ I(g == 'a') + I(g %in% ['b', 'c']):x + I(n %in% [1, 2]) + I((x > 0) & flag | side)",
+        {},
+    ),
+    ("y ~ I('b' != g) + I(day > '1970-06-01') + ifelse(x > 0, g, 'low') + C(floor(z))", {}),
+    ("y ~ poly(z, 14) + poly(x, 3, raw=True) + center(n):scale(cents)", {}),
+    ("y ~ bs(x, 6) + ns(z, 4):g + ns(cents, knots=[0, 1]):poly(n, 2) + bs(z, 3, degree=1):x", {}),
+    (
+        "y ~ cut(x, 4) + cut(z, [1, 3, 8], right=False):n + cut(n, [-4, 0, 4], include.lowest=T)",
+        {},
+    ),
+    ("y ~ cut(x, [-Inf, 0, Inf], labels=False) + i(n, flag, ref=0)", {}),
+    ("y ~ day + at:x + year(day) + C(month(at)) + day(at) + C(weekday(day)) + hour(at)", {}),
+    ("y ~ x + z + g * flag + C(n):z + day + ordinal(g, ['a', 'b', 'c', 'd']):x", {"fill": True}),
+    ("y ~ C(g, min_count=20) * x + C(n, min_count=2) + C(flag, min_count=2)", {}),
+    ("log(y) ~ C(g, min_count=20) * flag + C(n) + ns(x, 3)", FULL | {"original_scale": True}),
+    ("log1p(count) ~ x + z + g", {"original_scale": True, "alpha": 0.05, "l1_ratio": 1}),
+    ("y ~ x | g + n^flag", {}),
+    ("y ~ x | n + side^flag", {}),
+    ("y ~ z | g | x ~ count", {}),
+    ("count ~ x + offset(log(z)) | g", {"loss": "poisson"}),
+    ("count ~ x + g + offset(log(z))", {"loss": "negative_binomial"}),
+    ("y ~ x + g", {"loss": "quantile(0.8)"}),
+    ("won ~ I(300 * x) + g + offset(900 * x)", {"alpha": 1.0}),
+    ("won ~ x + g", {"loss": "probit"}),
+    ("won ~ x + g", {"loss": "cloglog"}),
+    ("won ~ x + g", {"loss": "exponential"}),
+    ("won ~ x + g", {"loss": "hinge", "alpha": 0.01}),
+    ("kind ~ x + g", {}),
+    ("kind ~ x + g", FULL),
+]
+
+
+@functools.cache
+def fitted(place):
+    formula, options = CASES[place]
+    rows = TRAIN.filter(pl.col("z").is_between(1, 7.9)) if "cut(z" in formula else TRAIN
+    with warnings.catch_warnings(action="ignore"):
+        model = lw.fit(formula, rows, **options)
+        if len(model.classes or ()) == 2 and model.loss != "hinge":
+            return model, model.predict_proba(NEW, unseen="null")[:, 1]
+        return model, model.predict(NEW, unseen="null")
+
+
+@pytest.mark.parametrize("place", range(len(CASES)), ids=[case[0][:40] for case in CASES])
+def test_expression_equals_predict(place, engine):
+    model, expected = fitted(place)
+    found = engine(model, NEW)
+    if expected.dtype == np.float64:
+        assert np.isfinite(expected).sum() > 40
+        np.testing.assert_allclose(np.array(found, float), expected, rtol=1e-9, atol=1e-12)
+    else:
+        assert found == expected.tolist()
+
+
+def test_a_thousand_terms_nest_within_every_limit(engine):
+    random = np.random.default_rng(0)
+    frame = pl.DataFrame(
+        random.normal(size=(8, 1005)), [f"c{j}" for j in range(1005)], orient="row"
+    )
+    model = lw.fit("c0 ~ .", frame, alpha=1.0)
+    np.testing.assert_allclose(engine(model, frame), model.predict(frame), atol=1e-12)
+
+
+@pytest.mark.parametrize("term", ["hash(g, n)", "words(g)", "lag(z, 2)"])
+def test_what_no_row_can_compute_is_refused_by_name(term):
+    model = lw.fit(f"y ~ z + {term}", TRAIN, alpha=0.1)
+    for export in (model.to_sql, model.to_polars):
+        with pytest.raises(lw.UsageError, match=term.partition(",")[0].replace("(", ".")[:-1]):
+            export()
+
+
+def test_a_loss_of_ones_own_is_exported_if_its_mean_is_known(engine):
+    class Counts(lw.Loss):
+        def value(self, y, scores):
+            return np.exp(scores) - y * scores
+
+        def derivative(self, y, scores):
+            return np.exp(scores) - y
+
+        def mean(self, scores):
+            return np.exp(scores)
+
+    class Capped(Counts):
+        def mean(self, scores):
+            return np.minimum(np.exp(scores), 1e6)
+
+    model = lw.fit("count ~ z", TRAIN, loss=Counts())
+    np.testing.assert_allclose(engine(model, TRAIN), model.predict(TRAIN), rtol=1e-12)
+    with pytest.raises(lw.UsageError, match="the mean of the loss Capped"):
+        lw.fit("count ~ z", TRAIN, loss=Capped()).to_sql()
+
+
+def test_names_that_differ_in_case_alone_are_refused_where_case_is_ignored():
+    model = lw.fit("y ~ z + Z", TRAIN.with_columns(Z=pl.col("cents")))
+    assert '"Z"' in model.to_sql("postgres")
+    with pytest.raises(lw.UsageError, match="cannot tell the columns"):
+        model.to_sql("sqlite")
