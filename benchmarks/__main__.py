@@ -5,7 +5,7 @@ import platform
 import sys
 from importlib import metadata
 
-from benchmarks import arrays, choosing, files, panels, sweep
+from benchmarks import arrays, choosing, clicks, files, panels, sweep
 from benchmarks.harness import OURS, Race
 from leastwise.running.threads import thread_count
 
@@ -32,6 +32,7 @@ def races(shrink):
         "absorbed-poisson": lambda: panels.counts(million),
         "groups": lambda: arrays.by_group(2 * million, 10_000 // shrink),
         "sgd": lambda: arrays.sgd(12 * million // 10),
+        "clicks": lambda: clicks.clicks(2 * million),
         "sparse-ridge": lambda: arrays.sparse_ridge(million),
         "cross-validation": lambda: choosing.cross_validation(9 * million // 10),
         "lasso-path": lambda: choosing.penalty_path(million, "lasso"),

@@ -3,38 +3,51 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from leastwise.api.fitting import fit
 from leastwise.api.model import Model, announced
 from leastwise.arrays import Floats
 from leastwise.dataset import Given, open_arrays
+from leastwise.dataset.alignment import column_names
 from leastwise.dataset.arrays import as_matrix
 from leastwise.dataset.labels import class_codes
 from leastwise.errors import DataError, LeastwiseError, UsageError, listed
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
+from leastwise.formula import parse
+from leastwise.formula.syntax import Name, show
 from leastwise.losses import Loss, get_loss, named
 from leastwise.matrix import Batch
+from leastwise.results.prediction import Predictions
 from leastwise.solvers import GD, SGD
-from leastwise.solvers.table import choose
+from leastwise.solvers.table import choose, name_of
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
     from sklearn.utils.metaestimators import available_if
     from sklearn.utils.multiclass import check_classification_targets
-    from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+    from sklearn.utils.validation import (
+        check_array,
+        check_consistent_length,
+        check_is_fitted,
+        column_or_1d,
+        validate_data,
+    )
 except ImportError as fault:
     raise ImportError(
-        "leastwise.estimators needs scikit-learn 1.6 or later.\n"
+        "leastwise.estimators needs scikit-learn 1.8 or later.\n"
         "Install it with: pip install 'leastwise[sklearn]'"
     ) from fault
 
 __all__ = ["Classifier", "Regressor"]
 
+_RESPONSE = "`(y)`"
 _Rows = tuple[Any, Any, Floats | None]  # X, y and the weights
 
 
@@ -44,8 +57,9 @@ def _can_continue(estimator: _Linear) -> bool:
     solvers = ["auto", "sgd", "direct"] if is_regressor else ["auto", "sgd"]
     if not (isinstance(solver, SGD) or solver in solvers):
         raise AttributeError(f"partial_fit needs the solver {listed(solvers, joiner='or')}.")
-    if (estimator.alpha and estimator.l1_ratio) or estimator.cov != "classical":
-        raise AttributeError("partial_fit serves neither an L1 penalty nor a robust cov.")
+    is_exact_lasso = estimator.alpha and estimator.l1_ratio and name_of(solver) != "sgd"
+    if is_exact_lasso or estimator.cov != "classical" or estimator.formula is not None:
+        raise AttributeError("partial_fit serves no formula, no robust cov, and L1 only by SGD.")
     return True
 
 
@@ -71,7 +85,13 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         cov: str = "classical",
         batch_rows: int | None = None,
         seed: int = 0,
+        formula: str | None = None,
+        fill: bool = False,
+        class_weight: str | Mapping[Any, float] | None = None,
     ) -> None:
+        self.formula = formula
+        self.fill = fill
+        self.class_weight = class_weight
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.intercept = intercept
@@ -84,7 +104,9 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        inputs = tags.input_tags
+        inputs.sparse, inputs.allow_nan = self.formula is None, self.formula is not None
+        inputs.string = inputs.categorical = self.formula is not None
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -93,7 +115,11 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
     def _rows(self, x: Any, y: Any, weights: Any, reset: bool) -> _Rows:
         if reset:  # a fit that fails must not leave the last model under new feature names
             self.__dict__.pop("model_", None)
-        x, y = validate_data(self, x, y, reset=reset, accept_sparse="csr")
+        if self.formula is None:
+            x, y = validate_data(self, x, y, reset=reset, accept_sparse="csr")
+        else:
+            x, y = self._frame(x, reset), column_or_1d(y, warn=True)
+            check_consistent_length(x, y)
         if weights is None:
             return x, y, None
         weights = np.full(len(y), weights) if np.isscalar(weights) else weights
@@ -104,9 +130,21 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
             raise DataError("every sample weight is zero.\nGive some rows a positive weight.")
         return x, y, weights
 
+    def _frame(self, x: Any, reset: bool) -> Any:
+        if column_names(x) is None:
+            raise UsageError(
+                "a formula finds columns by name.\nPass a pandas or Polars frame as X."
+            )
+        return validate_data(self, x, reset=True, skip_check_array=True) if reset else x
+
     def _scores(self, x: Any) -> Floats:
         """Without the model's warnings of extrapolation, which a search would repeat by fold."""
         check_is_fitted(self)
+        if self.formula is not None:
+            parts = list(Predictions(self.model_._fit, self._frame(x, False)))
+            if not all(part.usable.all() for part in parts):
+                raise DataError("X has gaps, and every row needs a prediction.\nPass fill=True.")
+            return np.concatenate([part.scores for part in parts])
         x = validate_data(self, x, reset=False, accept_sparse="csr")
         return self.model_._fit.scores(Batch(as_matrix(x), np.zeros(x.shape[0])))
 
@@ -118,6 +156,10 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         cluster: Any = None,
         is_batch: bool = False,
     ) -> Self:
+        if self.formula is not None:
+            return self._fit_formula(rows, labels is not None, cluster)
+        if self.fill:
+            raise UsageError("fill needs named columns.\nPass a frame, and formula='.' too.")
         x, y, weights = rows
         given = Given.of(x, y, weights=weights, cluster=cluster)
         request = Request.of(self.get_params(), solver=solver, **{one: one for one in given.roles})
@@ -130,9 +172,36 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
             names=names,
             **request.reading,
         )
+        record: Any = data.design
+        data = data.having(
+            replace(record, is_named=bool(names) and "Intercept" not in (names or ()))
+        )
         if is_batch:  # as the head of a stream, it is not judged for rank or separation
             data = data.once(len(y))
         self.model_ = announced(fit_dataset(data, request))
+        return self
+
+    def _fit_formula(self, rows: _Rows, has_classes: bool, cluster: Any) -> Self:
+        x, y, weights = rows
+        *response, terms = str(self.formula).split("~", 1)
+        if not isinstance(
+            node := parse(f"{''.join(response).strip() or _RESPONSE} ~ 1").response, Name
+        ):
+            raise UsageError(
+                "an estimator predicts y as it is given.\nWrite the right side of the formula "
+                "alone, and use scikit-learn's TransformedTargetRegressor for a function of y."
+            )
+        given = {"weights": weights, "cluster": cluster}
+        roles = {role: f"({role})" for role, values in given.items() if values is not None}
+        table = {name: x[name] for name in column_names(x) or ()} | {node.name: y}
+        table |= {name: np.asarray(given[role]) for role, name in roles.items()}
+        options = self.get_params(deep=False) | roles
+        left = f"C({show(node)})" if has_classes else show(node)
+        formula = f"{left} ~ {'0 + ' * (not options.pop('intercept'))}{terms.strip()}"
+        del options["formula"]
+        self.model_ = fit(formula, table, **options)
+        if has_classes and len(self.model_.classes or ()) < len(self.classes_):
+            raise DataError("every row of one class has a gap.\nPass fill=True.")
         return self
 
     def _fit_more(self, rows: _Rows) -> Self:
@@ -161,6 +230,8 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
 
 class Regressor(RegressorMixin, _Linear):  # type: ignore[misc]
     """A linear model of numbers. The arguments are those of `leastwise.fit_arrays`.
+
+    With `formula`, such as "log(area) + town", X is a frame that may hold text, and `fill` applies.
 
     Attributes:
         coef_: one slope for each column; 0 where a column was dropped.
@@ -208,6 +279,8 @@ class Regressor(RegressorMixin, _Linear):  # type: ignore[misc]
 
 class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
     """A linear model of classes. The arguments are those of `leastwise.fit_arrays`.
+
+    With `formula`, such as "log(area) + town", X is a frame that may hold text, and `fill` applies.
 
     Attributes:
         classes_: the labels, sorted.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import dataclasses
 import math
+import zlib
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -17,44 +18,66 @@ _MOST_READABLE = 10_000
 _LITTLE_ENDIAN = np.dtype("<f8")
 
 
-def encode(array: Floats | None) -> Any:
+def encode(array: Floats | None, compress: bool = False) -> Any:
     """Nested lists, with null for NaN; or, if large, the bytes in base64."""
     if array is None:
         return None
     if array.size <= _MOST_READABLE and not np.isinf(array).any():
         return np.where(np.isnan(array), None, array).tolist()  # type: ignore[call-overload]
-    layout, values = "full", array
+    shape = list(array.shape)
     if array.ndim == 2 and len(array) == array.shape[1] and not np.tril(array, -1).any():
-        layout, values = "upper", array[_upper(len(array))]
-    elif 8 * np.count_nonzero(array) < array.size:  # as for words, of which few are ever seen
-        places = np.flatnonzero(array)
-        layout, values = "sparse", np.r_[places, array.ravel()[places]]
-    packed = base64.b64encode(values.astype(_LITTLE_ENDIAN, copy=False).tobytes()).decode()
-    return {"shape": list(array.shape), "layout": layout, "base64": packed}
+        return {"shape": shape, "layout": "upper", "base64": _text(array[_upper(len(array))])}
+    is_set = array != 0
+    if compress or 8 * np.count_nonzero(is_set) < array.size:  # as for words
+        places = np.flatnonzero(is_set)
+        gaps, values = _deflated(np.diff(places, prepend=0)), _deflated(array.ravel()[places])
+        return {"shape": shape, "layout": "packed", "gaps": gaps, "values": values}
+    return {"shape": shape, "layout": "full", "base64": _text(array)}
+
+
+def _text(values: Floats) -> str:
+    return base64.b64encode(values.astype(_LITTLE_ENDIAN, copy=False).tobytes()).decode()
+
+
+def _deflated(values: Any) -> str:
+    """The first bytes of all the numbers, then the second and so on, since those are alike."""
+    planes = values.astype(_LITTLE_ENDIAN).view(np.uint8).reshape(-1, 8).T
+    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    return base64.b64encode(packer.compress(planes.tobytes()) + packer.flush()).decode()
+
+
+def _inflated(text: str, most: int) -> Floats:
+    try:
+        planes = zlib.decompressobj().decompress(base64.b64decode(text), 8 * most + 8)
+    except zlib.error as fault:
+        raise ValueError(fault) from None
+    return np.frombuffer(planes, np.uint8).reshape(8, -1).T.copy().view(_LITTLE_ENDIAN).ravel()
+
+
+def _unpacked(saved: dict[str, Any]) -> Floats:
+    shape, layout = typed(saved["shape"], list[int]), saved["layout"]
+    if 8 * (size := math.prod(shape)) > limits.memory():
+        raise ValueError("an array is too large")
+    if layout == "packed":
+        places, values = _inflated(saved["gaps"], size).cumsum(), _inflated(saved["values"], size)
+    else:
+        values = np.frombuffer(base64.b64decode(saved["base64"], validate=True), _LITTLE_ENDIAN)
+    if layout == "full":
+        return values.reshape(shape).astype(np.float64, copy=False)
+    array = np.zeros(shape)
+    if layout == "upper":
+        array[_upper(shape[0])] = values.reshape(shape[0] * (shape[0] + 1) // 2)
+        return array
+    if layout == "sparse":  # of format version 1
+        places, values = values.reshape(2, -1)
+    array.ravel()[places.astype(np.intp)] = values.reshape(places.shape)
+    return array
 
 
 def decode(value: Any, *shape: int | None, gaps: bool = False) -> Floats:
     """The array, if it has this shape (None for any length) and, but for `gaps`, is finite."""
-    if isinstance(value, dict):
-        array = np.frombuffer(base64.b64decode(value["base64"], validate=True), _LITTLE_ENDIAN)
-        if value["layout"] == "upper":
-            size, values = value["shape"][0], array
-            if len(values) != size * (size + 1) // 2:
-                raise ValueError("a triangle has the wrong number of entries")
-            array = np.zeros((size, size))
-            array[_upper(size)] = values
-        elif value["layout"] == "sparse":
-            size, (places, values) = (
-                math.prod(typed(value["shape"], list[int])),
-                array.reshape(2, -1),
-            )
-            if 8 * size > limits.memory():
-                raise ValueError("an array is too large")
-            array = np.zeros(size)
-            array[places.astype(np.intp)] = values
-        array = array.reshape(value["shape"]).astype(np.float64, copy=False)
-    else:
-        array = np.array(typed(value, list), dtype=np.float64)
+    is_packed = isinstance(value, dict)
+    array = _unpacked(value) if is_packed else np.array(typed(value, list), dtype=np.float64)
     if array.ndim != len(shape) or any(
         wanted not in (None, found) for wanted, found in zip(shape, array.shape, strict=True)
     ):

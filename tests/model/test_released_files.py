@@ -49,3 +49,9 @@ def test_its_sgd_still_goes_on(penguins):
     model = lw.load(FOLDER / "sgd.json").update(penguins)
     least = lw.fit(model.formula, penguins).score(penguins)["mse"]
     assert model.score(penguins)["mse"] < 1.02 * least
+
+
+def test_groups_open_and_predict_the_same():
+    folder = FOLDER.with_name("version-2")
+    expected = json.loads((folder / "groups.predictions.json").read_text())
+    np.testing.assert_allclose(lw.load(folder / "groups.json").predict(ROWS), expected, rtol=1e-12)

@@ -56,6 +56,8 @@ _DESCENT: dict[str, dict[str, Any]] = {
     "tol": {"type": float, "help": "gd: stop when a step moves less than this."},
     "max_iter": {"type": int, "metavar": "N", "help": "gd: the most steps."},
     "restarts": {"type": int, "metavar": "N", "help": "gd: further, random starts."},
+    "backoff": {"negated": True, "help": "gd: lower a step that diverges.  [default: yes]"},
+    "momentum": {"type": float, "help": "gd, sgd: the share of the last move to keep."},
     "epochs": {"type": int, "metavar": "N", "help": "sgd: passes over the data."},
     "batch": {"type": int, "metavar": "N", "help": "sgd: rows for each step."},
     "sampling": {"metavar": "NAME", "help": "sgd: how rows are drawn.  [default: shuffle]"},

@@ -80,8 +80,10 @@ def reopened(
                 "Give X as rows × columns, with the columns of the fit; one row is [[a, b, ...]]."
             )
         announce(data.reading_warnings)  # here, since not every caller reports them
-        data = data.having(replace(data.design, class_weights=design.class_weights))  # type: ignore[type-var]
-        return replace(data, reading_warnings=[])
+        record: Any = design  # X may be sparse though it was dense, or the reverse
+        return replace(
+            data.having(replace(record, is_wide=data.design.is_wide)), reading_warnings=[]
+        )
     if given.y is not None or given.roles:
         raise UsageError(
             "a model with a formula takes its response and weights from the data; leave them out."

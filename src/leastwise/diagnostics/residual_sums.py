@@ -102,7 +102,7 @@ class ResidualSums:
             rows.extent,
             Extent.of(batch.y[:, None]),
             float(measures.weighted @ measures.weighted),
-            errors_of(fit.loss, batch, measures.scores),
+            errors_of(fit.loss, batch, measures.scores, units=fit.units),
             Sample.of(fit, batch, measures, standardized, lots, lambda kept: rows.inputs(at[kept])),
             Histogram.of(np.arcsinh(known)) if len(known) else None,
             spread,

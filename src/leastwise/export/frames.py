@@ -68,7 +68,7 @@ def _built(value: Any, shared: Sequence[pl.Expr]) -> pl.Expr:
             key, otherwise = build(key), build(otherwise)
             if any(isinstance(then, Tree) for _, then in pairs):
                 return _first([(key == level, build(then)) for level, then in pairs], otherwise)
-            return key.replace_strict(dict(pairs), default=otherwise, return_dtype=pl.Float64)  # type: ignore[no-any-return]
+            return key.replace_strict(dict(pairs), default=otherwise, return_dtype=pl.Float64)
     parts = list(map(build, value.operands))
     if value.operation in _SIGNS:
         return reduce(_SIGNS[value.operation], parts)

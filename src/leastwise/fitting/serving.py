@@ -13,9 +13,11 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.vocabulary import telling_words
 from leastwise.errors import UsageError, nearest, option, quoted
 from leastwise.fitting.plan import Request
+from leastwise.formula.syntax import is_call
 from leastwise.inference.retransformation import Retransformation
 from leastwise.matrix import Batch
 from leastwise.results import Fit
+from leastwise.transforms.words import Words
 
 _NOTABLE = 0.05
 
@@ -62,7 +64,7 @@ def ready_to_serve(fit: Fit, data: Dataset) -> Fit:
         )
         warnings = fit.warnings + (doubt,) * (found.wild_share > _NOTABLE)
         fit = replace(fit, smearing=float(found.factor), warnings=warnings)
-    if fit.design.is_wide and fit.design.formula:
+    if any(is_call(one.node, Words) for one in fit.design.factors):
         fit = replace(fit, words=telling_words(data, np.abs(fit.slopes[1:]).max(axis=1), fit.words))
     return fit
 

@@ -86,7 +86,7 @@ def _assembled(layout: Layout, evaluation: Evaluation, size: Size, is_small: boo
     roles = {axis.factor.role for group in slotted for axis in group.axes}
     block: Codes | Sparse | None = None
     sparse_low = None
-    if roles == {Role.CATEGORY} and not wide:
+    if roles and roles <= {Role.CATEGORY, Role.HASHED} and not wide:
         block = Codes(_codes(slotted, evaluation), layout.width, size.is_large)
     elif slotted or wide:
         parts = [_wide(group, evaluation, layout.width) for group in wide]

@@ -150,6 +150,11 @@ class ArrayDesign(Design):
     is_wide: bool = False
     column_names: list[str] | None = field(default=None, compare=False)
     class_weights: tuple[float, ...] | None = None
+    is_named: bool = False  # whether the terms take those names, instead of x0, x1, ...
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.column_names if self.is_named and self.column_names else super().names
 
     def pooled(self, other: Any) -> Design:
         super().pooled(other)

@@ -110,8 +110,8 @@ class FormulaDesign(Design):
     def response_log(self) -> str | None:
         node = self.outcome.node
         transform = node.transform if isinstance(node, Call) and self.classes is None else None
-        function = transform.function if type(transform) is Elementwise else None
-        return {np.log: "log", np.log1p: "log1p"}.get(function)  # type: ignore[arg-type]
+        name = transform.function.__name__ if type(transform) is Elementwise else None
+        return name if name in ("log", "log1p") else None
 
     @property
     def has_trials(self) -> bool:

@@ -36,7 +36,7 @@ class Fills:
     gappy: tuple[str, ...]  # the numbers that had gaps, each of which has a 0/1 term
     # exp(score) explodes on a number that is far from all that were seen. So it may be held within
     # its training range or 4 sd of its mean, whichever is wider. No training row is changed.
-    bounds: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, names: Sequence[str], sums: Floats, extent: Extent, held: Collection[str]) -> Fills:

@@ -100,14 +100,14 @@ class Softmax(Multinomial):
         return super().probabilities(scores[:, 1:] - scores[:, :1])
 
     def likeliest(self, scores: Floats) -> Ints:
-        return scores.argmax(axis=1)
+        return np.asarray(scores.argmax(axis=1))
 
     def for_every_class(self) -> Loss:
         return self
 
     def best_constant(self, shares: Floats) -> Floats:
         logs: Floats = np.log(shares)
-        return logs - logs.mean()
+        return np.asarray(logs - logs.mean())
 
     @staticmethod
     def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.matrix.blocks import Sparse, joined_blocks
+from leastwise.matrix.blocks import Renumbering, Sparse, joined_blocks
 from leastwise.matrix.matrix import Matrix, taken
 
 
@@ -116,6 +116,9 @@ class Batch:
 
     def having(self, **roles: Any) -> Batch:
         return replace(self, roles=replace(self.roles, **roles))
+
+    def with_columns(self, taken: Renumbering) -> Batch:
+        return replace(self, x=self.x.take(taken))
 
     def by_class(self, weights: Sequence[float] | None) -> Batch:
         """With each row's weight times that of its class."""

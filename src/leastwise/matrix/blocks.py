@@ -64,6 +64,9 @@ class Codes:
     @cached_property
     def csr(self) -> Any:
         is_set = self.codes > 0
+        if self.size and is_set.all():  # as for hashes
+            starts = np.arange(0, self.size + 1, self.codes.shape[1], dtype=np.int32)
+            return csr_of(np.ones(self.size), self.codes - 1, starts, self.width)
         starts = np.append(0, np.cumsum(is_set.sum(axis=1))).astype(np.int32)
         return csr_of(np.ones(starts[-1]), self.codes[is_set] - 1, starts, self.width)
 
@@ -122,6 +125,29 @@ class Mixed:
 
     def counts(self) -> Floats:
         return Sparse(self.csr).counts()
+
+
+@dataclass(frozen=True, eq=False)
+class Renumbering:
+    """Some of many columns, for taking them from batch after batch."""
+
+    columns: Ints  # rising
+    width: int
+
+    @cached_property
+    def _codes(self) -> Ints:
+        codes = np.zeros(self.width + 1, dtype=np.int32)
+        codes[self.columns + 1] = np.arange(1, len(self.columns) + 1)
+        return codes
+
+    def of(self, block: Codes | Sparse | Mixed) -> Codes | Sparse:
+        if isinstance(block, Codes):
+            return Codes(self._codes.take(block.codes), len(self.columns), block.is_large)
+        csr = block.csr
+        codes = self._codes[1:].take(csr.indices)
+        if not codes.all():
+            return Sparse(csr[:, self.columns])
+        return Sparse(csr_of(csr.data, codes - 1, csr.indptr, len(self.columns)))
 
 
 def joined_blocks(blocks: Sequence[Any]) -> Codes | Sparse:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.matrix.blocks import Codes, Mixed, Sparse, csr_of, refilled
+from leastwise.matrix.blocks import Codes, Mixed, Renumbering, Sparse, csr_of, refilled
 from leastwise.running.device import OnDevice
 
 
@@ -85,11 +85,12 @@ class Matrix:
         block = self.block and Sparse(refilled(self.sparse, function(self.sparse.data)))
         return Matrix(function(self.dense.astype(np.float64, copy=False)), self.dense_at, block)
 
-    def take(self, columns: Ints) -> Matrix:
+    def take(self, which: Ints | Renumbering) -> Matrix:
         """Only these columns, given in rising order."""
+        taken = which if isinstance(which, Renumbering) else Renumbering(which, self.width)
+        columns = taken.columns
         is_taken = np.isin(self.dense_at, columns)
-        has_block = self.block and is_taken.sum() < len(columns)
-        block = Sparse(self.sparse[:, columns]) if has_block else None
+        block = taken.of(self.block) if self.block and is_taken.sum() < len(columns) else None
         at = np.searchsorted(columns, self.dense_at[is_taken])
         return Matrix(self.dense.compress(is_taken, axis=1), at, block)
 

@@ -12,6 +12,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
+from leastwise.matrix.blocks import Renumbering
 from leastwise.objective import passes
 from leastwise.objective.coordinates import Coordinates
 from leastwise.objective.survey import Survey
@@ -84,7 +85,8 @@ class Objective:
 
     def narrowed(self, columns: Ints, keep_rows: bool = False) -> Objective:
         """As if the rows had only these columns, given in rising order: the others cost nothing."""
-        old, survey, take = self.coordinates, self.survey, partial(_with_columns, columns)
+        old, survey = self.coordinates, self.survey
+        take = partial(Batch.with_columns, taken=Renumbering(columns, len(old.scale)))
         if len(columns) == len(old.scale):
             return self
         rows = self.mapped(take, keep_rows)
@@ -235,7 +237,3 @@ class Objective:
         result = self.coordinates.gradient(sums, self._origin).ravel()
         result /= self.weight
         return result
-
-
-def _with_columns(columns: Ints, batch: Batch) -> Batch:
-    return replace(batch, x=batch.x.take(columns))

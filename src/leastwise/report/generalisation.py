@@ -47,6 +47,17 @@ class Generalisation:
                 "nothing was refitted. If the model has seen none of them, this is a test error."
             )
             return cls(metric, note, here)
+        if (learning := fit.learning) is not None:
+            note = f"Measured by {learning.method}; the penalty was chosen on the same folds."
+            test, std_error, baseline = learning.errors
+            return cls(
+                learning.metric,
+                note,
+                test,
+                std_error,
+                examination.scores.get(learning.metric),
+                baseline,
+            )
         if fit.selection is not None:
             return _of_selection(fit.selection)
         if fit.design.formula is None and fit.design.is_wide:
@@ -126,7 +137,7 @@ def _as_table(subject: Subject) -> tuple[str, dict[str, Any]]:
     """A dense array as named columns, and the formula that fits them alike."""
     design, given = subject.fit.design, subject.given
     x = np.asarray(as_matrix(in_fitted_order(design, given.data)).dense)
-    table = dict(zip(design.names, x.T, strict=True))
+    table = {f"x{place}": column for place, column in enumerate(x.T)}
     roles = {role: one for role, one in given.roles.items() if role not in ("cluster", "time")}
     for name, values in {"y": given.y, **roles}.items():
         values = per_row(values, name, len(x))

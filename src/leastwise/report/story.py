@@ -88,7 +88,7 @@ class Story:
     def _baseline(self) -> float | None:
         """The error of a model with no inputs. Weighted errors could not be compared with it."""
         scores = self.subject.examination.scores
-        if self.errors.metric not in ("mse", "error"):
+        if self.errors.baseline is not None or self.errors.metric not in ("mse", "error"):
             return self.errors.baseline
         if self.subject.fit.settings.weights is not None:
             return None

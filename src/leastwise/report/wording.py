@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Ints
 from leastwise.errors import counted, listed, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.inference.instruments import InstrumentTests
@@ -113,24 +112,23 @@ def _later_parts(fit: Fit) -> Iterator[str]:
 
 
 def _table(fit: Fit, exponentiate: bool) -> tuple[list[str], list[list[str]], list[str]]:
-    table, cut = fit.table(exponentiate=exponentiate), list[str]()
-    shown: Ints = np.arange(len(fit.estimates))
-    if len(shown) > _MOST_TERMS_SHOWN:
-        shown, cut = _without_large_categories(fit)
-    if len(shown) > (_LARGEST_TERMS_SHOWN + 1 if fit.learning else _MOST_TERMS_SHOWN):
-        shown = np.arange(len(fit.estimates))
+    is_bare = fit.covariance is None and not exponentiate  # then the terms may be millions
+    table = {"estimate": fit.estimates} if is_bare else fit.table(exponentiate=exponentiate)
+    count, most = (
+        len(fit.estimates),
+        _LARGEST_TERMS_SHOWN + 1 if fit.learning else _MOST_TERMS_SHOWN,
+    )
+    shown, cut = (count > most and _without_large_categories(fit)) or (range(count), [])
+    if len(shown) > most:
         # Raw sizes compare only where the columns share a unit, as a penalty on them assumes.
         by_spread = fit.spreads is not None and fit.settings.standardize
-        sizes = np.nan_to_num(np.abs(table["standardized"] if by_spread else fit.estimates))
-        sizes[0] = np.inf if fit.design.intercept else sizes[0]
-        largest = np.argpartition(-sizes, _LARGEST_TERMS_SHOWN)[:_LARGEST_TERMS_SHOWN]
+        shown = fit.largest(_LARGEST_TERMS_SHOWN, by_spread)
         cut = [
-            f"These are the {_LARGEST_TERMS_SHOWN} largest of {len(shown):,} terms"
+            f"These are the {len(shown)} largest of {count:,} terms"
             f"{', by standardised size' if by_spread else ''}. --json and tidy() give all."
         ]
-        shown = largest[np.argsort(-sizes[largest], kind="stable")]
     header = ["term", fit.ratio_title if exponentiate else "estimate"]
-    rows = [[fit.label(j), figure(table["estimate"][j]) or "dropped"] for j in shown.tolist()]
+    rows = [[fit.label(j), figure(table["estimate"][j]) or "dropped"] for j in shown]
     if fit.covariance is not None:
         header += ["std error", "z" if math.isinf(fit.covariance.df) else "t", "p", "2.5%", "97.5%"]
         for row, j in zip(rows, shown, strict=True):
@@ -147,21 +145,23 @@ def _table(fit: Fit, exponentiate: bool) -> tuple[list[str], list[list[str]], li
     return header, rows, cut
 
 
-def _without_large_categories(fit: Fit) -> tuple[Ints, list[str]]:
+def _without_large_categories(fit: Fit) -> tuple[Sequence[int], list[str]] | None:
     """Their dummies are as a rule there to be held fixed, and would crowd out the other terms."""
     large = [term for term in fit.design.dummies() if len(term.columns) > _MOST_LEVELS_SHOWN]
+    if fit.is_shrunk or not large:
+        return None
     is_shown = np.ones(fit.coef.shape)
     for term in large:
         is_shown[:, 1:][:, term.columns] = 0.0
-    if fit.is_shrunk or not is_shown[:, 1:].any():
-        return np.arange(len(fit.estimates)), []
+    if not is_shown[:, 1:].any():
+        return None
     count, names = sum(len(term.columns) for term in large), [term.name for term in large]
     note = f"The {count:,} dummies of {listed(names)} are not shown; --json and tidy() give all."
     if fit.loss.name in ("squared", "poisson") and not fit.design.classes:
         note += (
             f" It is quicker to absorb them: y ~ terms | {' + '.join(t.spelling for t in large)}."
         )
-    return np.flatnonzero(fit.by_term(is_shown)), [note]
+    return np.flatnonzero(fit.by_term(is_shown)).tolist(), [note]
 
 
 def _figures(fit: Fit) -> list[str]:
@@ -217,7 +217,9 @@ def _notes(fit: Fit) -> list[str]:
     if (note := response_note(fit)) is not None:
         notes.append(note)
     solver = f"Solver: {fit.solver}"
-    if fit.iterations is not None:
+    if fit.solver == "sgd" and fit.state and fit.state["epochs"] == 1 and fit.converged:
+        solver += ", one pass"
+    elif fit.iterations is not None:
         outcome = "converged" if fit.converged else "NOT converged"
         solver += f", {outcome} after {counted(fit.iterations, 'iteration')}"
     if fit.digits is not None:

@@ -147,7 +147,11 @@ def _encode(fit: Fit) -> dict[str, Any]:
         "null_direction": encode(fit.null_direction),
         "covariance": fit.covariance and _encode_covariance(fit.covariance),
         "summary": fit.products and _encode_products(fit.products),
-        "state": fit.state,
+        "state": fit.state
+        and {
+            key: encode(one, compress=True) if isinstance(one, np.ndarray) else one
+            for key, one in fit.state.items()
+        },
         "selection": fit.selection and fit.selection.to_dict(),
         "instrument_tests": fit.instrument_tests and dataclasses.asdict(fit.instrument_tests),
         "smearing": fit.smearing,

@@ -83,9 +83,22 @@ class Fit:
 
     def label(self, place: int) -> str:
         """`term`, with a word in the place of a bucket's number."""
-        name, column = self.term(place), int(self.places[place]) % self.coef.shape[1] - 1
+        name, column = self.term(place), self._column(place)
         word = self.words.get(column)
         return name if word is None else f"{name.rpartition('[')[0]}[“{word}”]"
+
+    def largest(self, count: int, by_spread: bool) -> list[int]:
+        """The places of the greatest terms that are not 0, after the intercept's."""
+        places = np.flatnonzero(self.estimates != 0)
+        sizes = np.nan_to_num(np.abs(self.estimates[places]))
+        if by_spread and self.spreads is not None:
+            sizes *= self.spreads[self._column(places) + 1]
+        sizes[(places == 0) & self.design.intercept] = np.inf
+        return list(places[np.argsort(-sizes, kind="stable")[:count]].tolist())
+
+    def _column(self, place: Any) -> Any:
+        """−1 for an intercept."""
+        return place % (self.design.width + self.design.intercept) - self.design.intercept
 
     @cached_property
     def _prefixes(self) -> list[str]:
@@ -110,7 +123,7 @@ class Fit:
 
     def by_term(self, values: Floats) -> Floats:
         """Values laid out as `coef` is, as a read-only array in the order of `terms`."""
-        flat = values.reshape(self.coef.shape)[:, 0 if self.design.intercept else 1 :].flatten()
+        flat = values.reshape(self.coef.shape)[:, 0 if self.design.intercept else 1 :].reshape(-1)
         flat.flags.writeable = False
         return flat
 

@@ -89,7 +89,9 @@ class _Constant:
     def of(cls, loss: Loss, batch: Batch) -> _Constant:
         weights = batch.row_weights
         if loss.n_classes:
-            totals = np.bincount(batch.y.astype(np.intp), weights, loss.n_classes) * 1.0
+            totals = np.bincount(batch.y.astype(np.intp), weights, loss.n_classes).astype(
+                np.float64
+            )
             return cls(float(weights.sum()), totals, 0.0)
         deviance = 2 * batch.total(loss.value(batch.y, np.zeros(len(batch))))
         return cls(float(weights.sum()), np.array([weights @ batch.y]), deviance)

@@ -204,7 +204,7 @@ def _against_loss(strategy: Strategy, trial: Trial, chosen: int, metric: str) ->
 
 def _doubts(strategy: Strategy, candidates: list[Candidate], chosen: int, sign: int) -> list[str]:
     found, cure = candidates[chosen], f"Name other penalties with {option('alphas')}."
-    if not strategy.is_penalty:
+    if not strategy.is_penalty or strategy.is_quick:
         return []
     if strategy.size is not None:
         if found.size == strategy.size:

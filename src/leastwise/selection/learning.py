@@ -78,7 +78,7 @@ def _learnt(
     coder = coder_of(planned)
     planned = replace(planned, coder=replace(coder, design=design.keeping(kept)))
     study = Study.of([planned], scheme, request, is_search=True)
-    design, ratio = study.datasets[0].design, request.settings.l1_ratio
+    design, ratio = coder_of(study.datasets[0]).design, request.settings.l1_ratio
     is_narrow = design.width <= tuning.SMALL_TABLE_COLUMNS
     # The direct solver would keep columns × columns sums in the model.
     wants_cg = not (is_narrow or ratio) and plan(request, design).solver == "direct"
@@ -129,7 +129,7 @@ def _identifiers(data: Dataset) -> list[str]:
             is_id = cells.n_unique() >= max(_FEWEST_FOR_ID, 0.9 * len(cells))
         else:
             is_named = name in design.source.others and _NAME_OF_AN_ID.fullmatch(name)
-            is_id = is_named and cells.n_unique() == len(cells) >= _FEWEST_FOR_ID
+            is_id = bool(is_named) and cells.n_unique() == len(cells) >= _FEWEST_FOR_ID
             is_id = is_id and (cells % 1 == 0).all()
         found += [name] * bool(is_id)
     return found

@@ -189,7 +189,7 @@ def _tested(
         for fitted in fits:
             coef = for_all_classes(fitted.coef, design, data.design, scorer.common.outputs)
             loss = scorer.common if design.classes else fitted.loss
-            yield scorer(held, coef, loss, problem and problem.batches)
+            yield scorer(held, coef, loss, problem.batches if problem else None)
             if fitted.is_doubtful:
                 study.doubt(fold, ["some fits did not converge, so their test errors are rough."])
 

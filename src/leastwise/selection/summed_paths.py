@@ -129,7 +129,8 @@ class _Method:
         evenness = variances.min() / variances.max() if len(variances) else 1.0
         if not self.settings.l1_ratio:
             return falling(1e3 * variances.max(initial=0.0), 1e-9 * evenness, _PENALTIES)
-        share = 1e-4 * math.sqrt(evenness) if products.rows > design.width else 1e-2
+        few = 1e-3 if self.strategy.is_quick else 1e-2  # where the columns outnumber the rows
+        share = 1e-4 * math.sqrt(evenness) if products.rows > design.width else few
         return falling(np.abs(moments).max() / self.settings.l1_ratio, share, _PENALTIES)
 
     def _lasso(self, products: CrossProducts, design: FormulaDesign) -> _Fits:

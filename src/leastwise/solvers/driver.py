@@ -36,12 +36,17 @@ def solve(problem: Problem) -> Estimate:
     problem = resolved(problem)
     solver, method = problem.solver, SOLVERS[name_of(problem.solver)]
     has_step = isinstance(solver, GD | SGD) and not isinstance(solver.step, str)
+    width, weights = problem.width, problem.loss.outputs * problem.width
+    is_narrow = method.needs_table or (
+        weights <= tuning.TABLE_COLUMNS and limits.holds_table(weights)
+    )
+    problem, used = (problem, None) if is_narrow else compacted(problem)
     # SGD makes so few passes that one more for the columns' spreads would show.
     is_exact = not isinstance(solver, SGD) or (
         problem.standardize and np.any(problem.scaled) and (problem.alpha or has_step)
     )
     head, problem = with_head(problem) if problem.one_pass else (problem.batches, problem)
-    whole = objective_of(problem, Survey.of(head, problem.loss, bool(is_exact)))
+    whole = objective = objective_of(problem, Survey.of(head, problem.loss, bool(is_exact)))
     if (
         problem.loss.can_separate
         and problem.is_complete
@@ -51,11 +56,6 @@ def solve(problem: Problem) -> Estimate:
         raise DataError(
             "the response is 0 in every row, so no finite fit is best.\nCheck the column."
         )
-    weights = problem.loss.outputs * problem.width
-    is_narrow = method.needs_table or (
-        weights <= tuning.TABLE_COLUMNS and limits.holds_table(weights)
-    )
-    objective, problem, used = (whole, problem, None) if is_narrow else compacted(whole, problem)
 
     kept, warnings, direction = np.ones(problem.width, dtype=np.bool_), [], None
     has_full_rank, levels = False, None
@@ -88,19 +88,20 @@ def solve(problem: Problem) -> Estimate:
             verdict.identified = np.eye(objective.size) if has_full_rank else None
     elif has_full_rank or (problem.alpha and descent.point.hessian is not None):
         verdict = by_hessian(problem, objective, descent, levels)
-    elif problem.is_complete and not (is_narrow or problem.alpha):
+    elif problem.is_complete and not (is_narrow or problem.alpha or problem.is_one_epoch):
         verdict = when_wide(problem, objective, descent)
     estimate = described(problem, objective, descent, verdict)
     estimate.coef[:, 1:][:, ~kept] = np.nan
     is_measured = np.isclose(whole.survey.columns.weight, whole.weight, rtol=1e-12, atol=0)
     spreads = np.r_[0.0, whole.survey.columns.spreads, whole.survey.response.spreads]
-    return replace(
-        widened(estimate, used, len(whole.ridge)),
+    estimate = replace(
+        estimate,
         gain=_gain(objective, estimate),
         warnings=[*warnings, *estimate.warnings],
         spreads=spreads if problem.is_complete and is_measured else None,
         null_direction=direction if has_full_rank else None,
     )
+    return widened(estimate, used, width)
 
 
 def resolved(problem: Problem) -> Problem:
@@ -191,10 +192,14 @@ def widened(estimate: Estimate, used: Ints | None, width: int) -> Estimate:
     if used is None:
         return estimate
     assert estimate.history is not None
-    coef, state = np.zeros((len(estimate.coef), 1 + width)), estimate.state
+    coef, spreads, state = np.zeros((len(estimate.coef), 1 + width)), None, estimate.state
     coef[:, np.r_[0, used + 1]] = estimate.coef
-    state = state and state | {"columns": used[state["columns"]].tolist()}
-    return replace(estimate, coef=coef, state=state, history=replace(estimate.history, coef=None))
+    if estimate.spreads is not None:
+        spreads = np.zeros(width + 2)
+        spreads[np.r_[0, used + 1, -1]] = estimate.spreads
+    state = state and state | {"columns": used[state["columns"]]}
+    history = replace(estimate.history, coef=None)
+    return replace(estimate, coef=coef, spreads=spreads, state=state, history=history)
 
 
 def _bread(objective: Objective, descent: Descent, verdict: Verdict) -> Bread | None:

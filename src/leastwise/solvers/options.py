@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,6 +26,8 @@ class GD:
     max_iter: it stops after this many steps at the latest.
     start: the first weights, in the data's units and the order of the terms.
     restarts: further runs from random starts; the lowest is kept.
+    momentum: the share μ of the last move that is added to each: w ← w − aₖ ∇f(w) + μ (w − w₋₁).
+    backoff: lower a given step if the loss diverges. Turn it off to watch that happen.
     """
 
     step: Step = "auto"
@@ -32,12 +35,16 @@ class GD:
     max_iter: int = 50_000
     start: Sequence[float] | Floats | None = None
     restarts: int = 0
+    momentum: float = 0.0
+    backoff: bool = True
     name: ClassVar[str] = "gd"
 
     def __post_init__(self) -> None:
         _check_step(self.step, ["auto"])
         if self.tol != 0:
             check_positive("tol", self.tol)
+        if not self.backoff and self.step == "auto":
+            raise UsageError("backoff is for a step of your own.\nGive one, such as step=0.1.")
         _settle(self, max_iter=1, restarts=0)
 
 
@@ -52,6 +59,7 @@ class SGD:
     average: return the mean of the later iterates, not the last one.
     start: the first weights, in the data's units and the order of the terms.
     max_rows: it stops after visiting this many rows, which ends an endless stream.
+    momentum: as for `GD`.
     """
 
     step: Step = "auto"
@@ -61,6 +69,7 @@ class SGD:
     average: bool = True
     start: Sequence[float] | Floats | None = None
     max_rows: int | None = None
+    momentum: float = 0.0
     name: ClassVar[str] = "sgd"
 
     def __post_init__(self) -> None:
@@ -116,6 +125,11 @@ def _check_step(step: Step, words: list[str]) -> None:
 
 def _settle(options: GD | SGD, **least: int) -> None:
     """Check the counts, make them ints (`1e6` is a float), and take a copy of `start`."""
+    if not (isinstance(options.momentum, Real) and 0 <= options.momentum < 1):
+        raise UsageError(
+            f"momentum must be from 0 to under 1, such as 0.9, not {options.momentum!r}."
+        )
+    object.__setattr__(options, "momentum", float(options.momentum))
     for name, lowest in least.items():
         check_count(name, getattr(options, name), lowest)
         object.__setattr__(options, name, int(getattr(options, name)))

@@ -28,7 +28,8 @@ def penalty_path(
     """The estimate at each alpha, in place of the problem's own. The rows are surveyed once."""
     width, coef, alphas = problem.width, None, list(map(float, penalties))
     minima: list[Point | None] = [None] * len(alphas)
-    objective, problem, used = compacted(_unpenalised(problem), problem)
+    problem, used = compacted(problem)
+    objective = _unpenalised(problem)
     loss, search = problem.loss, None
     tolerance = _ROUGH_TOLERANCE if problem.is_rough else _TOLERANCE
     if problem.l1_ratio and loss.has_second_derivative and not is_estimated(loss):
@@ -55,6 +56,7 @@ def largest_alpha(problem: Problem) -> float:
 
     No ridge does that, so for one it is an alpha that dwarfs the loss's curvature in any column.
     """
+    problem = compacted(problem)[0]
     objective = _unpenalised(problem)
     units, unit = unit_penalty(objective, problem, 1.0).l1, objective.survey.unit
     if is_estimated(problem.loss) and problem.intercept:

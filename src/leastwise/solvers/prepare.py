@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import DataError, listed
 from leastwise.matrix import Batch
+from leastwise.matrix.blocks import Codes, Renumbering
 from leastwise.matrix.doubledouble import FULL_DEPTH
 from leastwise.matrix.names import Names
 from leastwise.objective import Coordinates, Objective, Survey
 from leastwise.objective.survey import middle
-from leastwise.running.stream import Held, Stream
 from leastwise.solvers.options import GD, SGD, start_coefficients
 from leastwise.solvers.problem import Problem
+from leastwise.solvers.sgd.state import saved_columns
 from leastwise.summaries import Cholesky, CrossProducts, factorise
 from leastwise.tuning import TABLE_COLUMNS
 
@@ -88,22 +90,43 @@ def design_factor(objective: Objective) -> Cholesky:
     return factor
 
 
-def compacted(objective: Objective, problem: Problem) -> tuple[Objective, Problem, Ints | None]:
+def compacted(problem: Problem) -> tuple[Problem, Ints | None]:
     """Rid of the columns that no row uses, if those are most of very many; and the others."""
-    used, names = objective.coordinates.columns, problem.names
-    is_literal = isinstance(problem.solver, GD | SGD) and (
-        problem.solver.start is not None or problem.solver.step not in ("auto", "cv")
-    )
-    if is_literal or not problem.is_complete or len(names) < max(2 * len(used), TABLE_COLUMNS):
-        return objective, problem, None
-    narrow = objective.narrowed(used, keep_rows=True)
-    batches = Stream([Held(narrow.rows)]) if isinstance(narrow.rows, Batch) else narrow.rows
+    width, state, names = problem.width, problem.resume, problem.names
+    if width < TABLE_COLUMNS or problem.one_pass or getattr(problem.solver, "start", None):
+        return problem, None
+    is_used = np.unpackbits(problem.batches.sum(_UsedColumns.of).bits, count=width).view(np.bool_)
+    is_used[earlier := saved_columns(state, width)] = True
+    if width < 2 * len(used := np.flatnonzero(is_used)):
+        return problem, None
     ends = [(name, np.searchsorted(used, [at.start, at.stop])) for name, at in problem.dummies]
-    dummies = [(name, range(*pair)) for name, pair in ends]
-    names = Names(len(used), lambda j: problem.names[used[j]])
-    scaled = np.broadcast_to(problem.scaled, problem.width)[used]
-    problem = replace(problem, batches=batches, names=names, dummies=dummies, scaled=scaled)
-    return narrow, problem, used
+    return replace(
+        problem,
+        batches=problem.batches.map(
+            partial(Batch.with_columns, taken=Renumbering(used, width))
+        ).cached(),
+        names=Names(len(used), lambda j: names[used[j]]),
+        dummies=[(name, range(*pair)) for name, pair in ends],
+        scaled=np.broadcast_to(problem.scaled, width)[used],
+        resume=state and state | {"columns": np.searchsorted(used, earlier)},
+    ), used
+
+
+@dataclass(frozen=True, eq=False)
+class _UsedColumns:
+    bits: NDArray[np.uint8]
+
+    @classmethod
+    def of(cls, batch: Batch) -> _UsedColumns:
+        x = batch.x
+        is_used = np.zeros(x.width + 1, dtype=np.bool_)
+        is_used[x.dense_at + 1] = True
+        if x.block:
+            is_used[x.block.codes if isinstance(x.block, Codes) else x.sparse.indices + 1] = True
+        return cls(np.packbits(is_used[1:]))
+
+    def __add__(self, other: _UsedColumns) -> _UsedColumns:
+        return _UsedColumns(self.bits | other.bits)
 
 
 def _products(depth: int, batch: Batch) -> CrossProducts:

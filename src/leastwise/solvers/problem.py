@@ -15,7 +15,7 @@ from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import Numbers, like, rounded
 from leastwise.objective import Coordinates, Objective, Point
 from leastwise.running.stream import Stream
-from leastwise.solvers.options import Solver
+from leastwise.solvers.options import SGD, Solver
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.variances import RowVariances
 
@@ -51,6 +51,11 @@ class Problem:
         """Whether the batches are all the rows that the coefficients answer to."""
         return not (self.one_pass or self.resume)
 
+    @property
+    def is_one_epoch(self) -> bool:
+        """Whether a single pass was asked for, so that it is not expected to reach the minimum."""
+        return isinstance(self.solver, SGD) and (self.solver.epochs == 1 or self.one_pass)
+
 
 @dataclass(frozen=True, eq=False)
 class History:
@@ -59,6 +64,7 @@ class History:
     loss: Floats  # the objective after each iteration
     step: Floats  # the step size of each iteration
     coef: Floats | None  # the start, then each iterate; None where terms are many
+    lowered: Mask  # for each iteration: whether it was taken again, with a smaller step
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,26 +158,31 @@ class Trace:
     def __init__(self, start: Floats) -> None:
         self.losses: list[float] = []
         self.steps: list[float] = []
+        self.lowered: list[bool] = []
         self.path = [start.copy()] if start.size <= _MOST_TRACED_WEIGHTS else []
 
     def __len__(self) -> int:
         return len(self.losses)
 
-    def add(self, weights: Floats, loss: float, step: float) -> None:
+    def add(self, weights: Floats, loss: float, step: float, lowered: bool = False) -> None:
         self.losses.append(loss)
         self.steps.append(step)
+        self.lowered.append(lowered)
         if self.path:
             self.path.append(weights.copy())
 
     def extend(self, later: Trace) -> None:
         self.losses += later.losses
         self.steps += later.steps
+        self.lowered += later.lowered
         self.path += later.path[1:]
 
     def history(self, to_terms: Callable[[Floats], Floats], terms: int) -> History:
         is_traced = self.path and terms <= _MOST_TRACED_WEIGHTS
         coef = to_terms(np.array(self.path)) if is_traced else None
-        return History(np.array(self.losses), np.array(self.steps), coef)
+        return History(
+            np.array(self.losses), np.array(self.steps), coef, np.array(self.lowered, bool)
+        )
 
 
 @dataclass(eq=False)

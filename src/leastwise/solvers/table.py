@@ -49,7 +49,7 @@ SOLVERS = {
         "proximal Newton", proximal_newton, needs_second_derivative=True, serves_l1=True
     ),
     "gd": Method("gradient descent", gradient_descent),
-    "sgd": Method("SGD", stochastic_descent),
+    "sgd": Method("SGD", stochastic_descent, serves_l1=True),
 }
 
 
@@ -74,10 +74,10 @@ def choose(
             "newton": loss.outputs * width > tuning.SMALL_TABLE_COLUMNS,
         }
         able = [key for key in able if not too_slow.get(key)]
-    cure = f"Pass {option('solver', able[0]) if able else option('l1_ratio', 0)}."
+    cure = f"Pass {option('solver', able[0])}."
     if name == "auto":
-        if not able:
-            raise UsageError(f"an L1 penalty needs a loss with a second derivative.\n{cure}")
+        if able == ["sgd"]:  # which is rough, so it is not chosen unasked
+            raise UsageError(f"an exact L1 fit needs a loss with a second derivative.\n{cure}")
         return able[0]
     if obstacles[name]:
         raise UsageError(f"the solver {quoted(name)} {obstacles[name]}.\n{cure}")

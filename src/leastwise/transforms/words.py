@@ -30,7 +30,7 @@ class Hashed(Transform):
 
     def bucket(self, hashes: _Hashes) -> Ints:
         """As scikit-learn chooses it."""
-        return np.abs(hashes.view(np.int32)) & (2**self.bits - 1)
+        return np.asarray(np.abs(hashes.view(np.int32)) & (2**self.bits - 1))
 
 
 @dataclass(frozen=True)

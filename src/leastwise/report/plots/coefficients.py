@@ -21,7 +21,7 @@ def estimates(fit: Fit, standardized: bool) -> Figure:
     """Without the intercept, unless it is all there is."""
     table = fit.table()
     values, margins = table["estimate"], table["conf_high"] - table["estimate"]
-    is_shown = ~np.isnan(values)
+    is_shown = ~np.isnan(values) & ((values != 0) | (not fit.design.is_wide))
     if fit.design.intercept and is_shown.sum() > len(fit.coef):
         is_shown[:: fit.design.width + 1] = False
     standardized &= bool(np.isfinite(table["standardized"][is_shown]).all())

@@ -24,35 +24,35 @@ _PARTIAL = "rows, other inputs allowed for"
 
 
 def curve(subject: Subject) -> Figure:
-    inputs, rows = subject.inputs, subject.examination.inputs
+    inputs, rows = subject.inputs, subject.rows
     name, axes = inputs.numbers[0], canvas.blank()
     title, key = "The data and the fitted curve", Key()
     if not inputs.categories:
         key = _along(axes, subject, subject.typical_row, evenly(rows[name], _GRID))
         if subject.classes[2:]:
-            _rugs(axes, rows[name].to_numpy(), subject["observed"])
+            _rugs(axes, rows[name].to_numpy(), subject.observed)
         else:
-            key += subject.scatter(axes, rows[name].to_numpy(), subject["observed"])
+            key += subject.scatter(axes, rows[name].to_numpy(), subject.observed)
     else:
         category = rows[inputs.categories[0]]
         levels = commonest(category, len(canvas.COLOURS)).sort()
         if len(levels) < category.n_unique():
             title = f"The data and curves of the {len(levels)} commonest levels"
         for group, level in enumerate(levels):
-            own = (category == level).to_numpy()
+            own = category.eq_missing(levels.slice(group, 1)).to_numpy()
             x, row = rows[name].filter(own), varied(subject.typical_row, levels.slice(group, 1))
             line = _along(axes, subject, row, evenly(x, _GRID), group)[0][0]
-            y = subject["observed"][own]
+            y = subject.observed[own]
             marks = canvas.dots(axes, x.to_numpy(), y, group=group, among=rows.height)
             key.append(((line, marks), inputs.spelled(category.name, level)))
     if subject.fit.loss.gives_probabilities or not subject.classes:
-        _keep_in_view(axes, subject["observed"])
+        _keep_in_view(axes, subject.observed)
     return _finished(axes, subject, title, name, key)
 
 
 def effect(subject: Subject, name: str) -> Figure:
     """Rows are drawn as partial residuals: the curve's height there plus the row's own error."""
-    column = subject.examination.inputs[name]
+    column = subject.rows[name]
     if name in subject.inputs.categories:
         return _by_level(subject, column)
     axes = canvas.blank()
@@ -92,7 +92,7 @@ def _predicted_name(subject: Subject) -> str:
     if len(subject.classes) == 2:
         what = "probability" if subject.fit.loss.gives_probabilities else "score"
         return f"{what} of {subject.classes[1]}"
-    return "probability" if subject.classes else subject.response
+    return "probability" if subject.classes else subject.fit.outcome_name
 
 
 def _predicted(subject: Subject, rows: pl.DataFrame) -> list[tuple[str, Floats, Floats | None]]:
@@ -101,9 +101,8 @@ def _predicted(subject: Subject, rows: pl.DataFrame) -> list[tuple[str, Floats, 
     ends = None if margins is None else np.array([values - margins, values + margins])
     loss = subject.fit.loss
     if values.ndim == 1:
-        return [
-            ("fit", loss.mean(values), None if ends is None else np.array([*map(loss.mean, ends)]))
-        ]
+        mean = subject.fit.mean
+        return [("fit", mean(values), None if ends is None else np.array([*map(mean, ends)]))]
     table = loss.probabilities(values)
     shown = subject.classes[: len(canvas.COLOURS)]
     return [(label, table[:, place], None) for place, label in enumerate(shown)]
@@ -135,7 +134,7 @@ def _partial(subject: Subject, column: pl.Series) -> Floats:
     loss, observed, fitted = subject.fit.loss, subject["observed"], subject["fitted"]
     if isinstance(loss, LogLink):  # effects multiply
         return np.asarray(loss.mean(held - subject["score"]) * observed)
-    return np.asarray(loss.mean(held) + (observed - fitted))
+    return subject.fit.units.value(loss.mean(held) + (observed - fitted))
 
 
 def _by_level(subject: Subject, column: pl.Series) -> Figure:

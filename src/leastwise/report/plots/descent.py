@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Ints
 from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import Key, Style
 from leastwise.results import Fit
@@ -30,6 +30,7 @@ class Run:
     losses: Floats
     path: Floats  # the start and each iterate; or, where they are unknown, the end alone
     is_stochastic: bool
+    lowered: Ints  # the iterations at which the step was
 
     @classmethod
     def of_fit(cls, fit: Fit) -> Run:
@@ -43,7 +44,13 @@ class Run:
             path = np.vstack([history.coef, coef])
         losses = np.zeros(0) if history is None else history.loss
         label = solver.upper() if solver in ("gd", "sgd") else solver
-        return cls(label, losses, np.nan_to_num(path), solver == "sgd")
+        return cls(
+            label,
+            losses,
+            np.nan_to_num(path),
+            solver == "sgd",
+            np.flatnonzero(history.lowered if history else []),
+        )
 
 
 def most_travelled(runs: Sequence[Run], intercept: bool) -> list[int]:
@@ -85,6 +92,11 @@ def history(runs: Sequence[Run]) -> Figure:
     for group, run in enumerate(runs):
         iterations = np.arange(1.0, len(run.losses) + 1)
         key.append((_trail(axes, iterations, run.losses, group), run.label))
+    marks = [(j + 1, run.losses[j]) for run in runs for j in run.lowered[:_MOST_MARKED]]
+    if marks:
+        key.append(
+            (axes.plot(*np.transpose(marks), "v", color=canvas.INK, ms=6)[0], "step lowered")
+        )
     losses = np.concatenate([run.losses for run in runs])
     if losses.min() > 0 and losses.max() > 10 * losses.min():
         canvas.logarithmic(axes.yaxis)

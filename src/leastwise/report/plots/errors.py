@@ -20,10 +20,10 @@ _ROWS_PER_BIN = 15
 
 
 def observed_against_fitted(subject: Subject) -> Figure:
-    axes, fitted = canvas.blank(), subject["fitted"]
-    key = subject.scatter(axes, fitted, subject["observed"])
+    axes, fitted = canvas.blank(), subject.fitted
+    key = subject.scatter(axes, fitted, subject.observed)
     key.append((canvas.guide(axes, (fitted[0], fitted[0]), 1), "a perfect fit"))
-    name = subject.response
+    name = subject.fit.outcome_name
     return canvas.finished(axes, "Observed against fitted", f"fitted {name}", name, key)
 
 

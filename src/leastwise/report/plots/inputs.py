@@ -15,6 +15,7 @@ from leastwise.formula.levels import plain, spelled
 from leastwise.matrix import Batch, Roles
 from leastwise.results import Fit
 from leastwise.sources import Chunk
+from leastwise.transforms.categories import MISSING
 
 _MOST_COLUMNS_RANKED = 5_000
 _CELLS_RANKED_ON = 2**21
@@ -53,7 +54,8 @@ class Inputs:
         return known[name]
 
     def spelled(self, name: str, value: Any) -> str:
-        return spelled(plain(value, self.fit.design.kind(name)), self.fit.design.kind(name))
+        kind = self.fit.design.kind(name)
+        return MISSING if value is None else spelled(plain(value, kind), kind)
 
     def predict(self, rows: pl.DataFrame, with_band: bool = False) -> tuple[Floats, Floats | None]:
         """Scores, and the half-widths of their 95% confidence intervals where there are any.

@@ -35,6 +35,22 @@ class Subject:
         return Inputs(self.fit)
 
     @cached_property
+    def rows(self) -> pl.DataFrame:
+        """The inputs of the sample, with the gaps in numbers filled as the model fills them."""
+        rows, numbers = self.examination.inputs, self.fit.design.numbers
+        gappy = [rows[name] for name in self.inputs.numbers if rows[name].null_count()]
+        return rows.with_columns(pl.Series(one.name, numbers(one)) for one in gappy)
+
+    @property
+    def observed(self) -> Floats:
+        """This and `fitted` are in the units of the predictions."""
+        return self.fit.units.value(self["observed"])
+
+    @property
+    def fitted(self) -> Floats:
+        return self.fit.units.mean(self["fitted"])
+
+    @cached_property
     def typical_row(self) -> pl.DataFrame:
         return self.inputs.typical(self._typical_rows)
 
@@ -45,7 +61,7 @@ class Subject:
     @cached_property
     def _typical_rows(self) -> pl.DataFrame:
         """The extreme rows stand in only where gaps have left no others in the sample."""
-        rows, is_typical = self.examination.inputs, self["is_typical"]
+        rows, is_typical = self.rows, self["is_typical"]
         return rows.filter(is_typical) if rows.width and is_typical.any() else rows
 
     @property

@@ -19,10 +19,10 @@ _MOST_STEMS = 100
 
 def boundary(subject: Subject) -> Figure:
     across, up, values = _over_grid(subject, 120)
-    names, rows, axes = subject.inputs.numbers, subject.examination.inputs, canvas.blank()
+    names, rows, axes = subject.inputs.numbers, subject.rows, canvas.blank()
     even = subject.fit.loss.link(0.5) if isinstance(subject.fit.loss, Binomial) else 0.0
     table = np.dstack([np.full(across.shape, even), values])
-    key, observed = Key(), subject["observed"]
+    key, observed = Key(), subject.observed
     for place in np.unique(observed).astype(int).tolist():
         # A class's lead over the best of the rest is smooth enough to contour; a label is not.
         lead = table[..., place] - np.delete(table, place, axis=2).max(axis=2)
@@ -42,10 +42,10 @@ def boundary(subject: Subject) -> Figure:
 
 def plane(subject: Subject) -> Figure:
     across, up, scores = _over_grid(subject, 13)
-    values = subject.fit.loss.mean(scores.ravel()).reshape(scores.shape)
+    values = subject.fit.mean(scores.ravel()).reshape(scores.shape)
     names, axes = subject.inputs.numbers, canvas.blank_space()
-    x, y = subject.examination.inputs.select(names).to_numpy().T
-    observed, fitted = subject["observed"], subject["fitted"]
+    x, y = subject.rows.select(names).to_numpy().T
+    observed, fitted = subject.observed, subject.fitted
     above = observed >= fitted
     if len(x) <= _MOST_STEMS:
         ends = ((x, x), (y, y), (observed, fitted))
@@ -66,11 +66,11 @@ def plane(subject: Subject) -> Figure:
         on_axis(axis, subject, name)
     key: Key = [(upper, "rows above the fit"), (lower, "rows below it")]
     title = "The data and the fitted surface"
-    return canvas.finished_space(axes, title, [*names, subject.response], key)
+    return canvas.finished_space(axes, title, [*names, subject.fit.outcome_name], key)
 
 
 def _over_grid(subject: Subject, count: int) -> tuple[Floats, Floats, Floats]:
-    names, rows = subject.inputs.numbers, subject.examination.inputs
+    names, rows = subject.inputs.numbers, subject.rows
     across, up = np.meshgrid(*(evenly(rows[name], count).to_numpy() for name in names))
     grid = pl.DataFrame({names[0]: across.ravel(), names[1]: up.ravel()})
     values = subject.inputs.predict(grid)[0]

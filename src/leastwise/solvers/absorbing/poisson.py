@@ -136,7 +136,7 @@ def _newton(panel: Panel, loss: Loss) -> _Ending:
         lengths.append(length)
         converged = length == 1 and tolerance == TOLERANCE and size <= _SETTLED
         if converged or len(losses) == _MOST_STEPS:
-            history = History(np.array(losses), np.array(lengths), None)
+            history = History(np.array(losses), np.array(lengths), None, np.less(lengths, 1))
             converged = converged and projection.converged
             return _Ending(panel, point, solution, projection, history, bool(converged))
 

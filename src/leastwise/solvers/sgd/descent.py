@@ -10,10 +10,14 @@ from functools import partial
 
 import numpy as np
 
+from leastwise import tuning
 from leastwise.arrays import Floats, Ints
-from leastwise.matrix import Batch
-from leastwise.objective import Objective
+from leastwise.errors import UsageError
+from leastwise.matrix import Batch, Matrix
+from leastwise.objective import Objective, Point
 from leastwise.solvers.divergence import Brake
+from leastwise.solvers.lasso.orthant import Penalty
+from leastwise.solvers.lasso.proximal import unit_penalty
 from leastwise.solvers.options import SGD
 from leastwise.solvers.prepare import first_weights
 from leastwise.solvers.problem import Descent, Problem
@@ -44,6 +48,7 @@ _TRIAL_ROWS = 200_000
 _WATCHED_ROWS = 2**13
 _FARTHEST_MOVE = 4.0  # of a row's own score, in one automatic step
 _MOST_DOUBLINGS = 3
+_ADAGRAD = 0.2  # in a single pass, a column in c rows has steps of this / √c, over the curvature
 
 
 def stochastic_descent(objective: Objective, problem: Problem) -> Descent:
@@ -54,12 +59,12 @@ def stochastic_descent(objective: Objective, problem: Problem) -> Descent:
     if problem.resume is None:
         state = _first_state(objective, problem, replace(options, epochs=epochs))
     else:
-        state = State.resumed(problem, options)
+        state = State.resumed(problem, options, _new_scales(objective, problem))
         epochs = options.epochs or min(epochs, state.options.epochs or epochs)
         if not problem.loss.is_quadratic:
             state = _gentler(state, epochs * survey.rows)
     own = replace(objective, coordinates=state.coordinates)
-    advance = _advance(own, state, _movable(objective, problem, options))
+    advance = _advance(own, state, _movable(objective, problem, options), _l1(own, problem))
     walker = Walker(state.options, advance, state.walk, problem.seed, Brake(state.factor))
     planned = _planned_rows(problem, options, epochs * survey.rows)
     if options.step == "cv" and problem.resume is None:
@@ -81,7 +86,8 @@ def stochastic_descent(objective: Objective, problem: Problem) -> Descent:
         trace = walker.run(itertools.repeat(each, epochs), planned)
 
     point = own.at(walker.walk.estimate(walker.options.average))
-    errors = distance_in_errors(objective, own, point) if problem.is_complete else 0.0
+    is_judged = problem.is_complete and not problem.is_one_epoch
+    errors = distance_in_errors(objective, own, _with_l1(own, problem, point)) if is_judged else 0.0
     # Left to choose the epochs, it goes on for as long again, a few times, if that is not enough.
     for doubling in range(_MOST_DOUBLINGS * (options.epochs is None is options.max_rows)):
         if errors <= 1:
@@ -89,17 +95,19 @@ def stochastic_descent(objective: Objective, problem: Problem) -> Descent:
         more = walker.run(itertools.repeat(each, epochs << doubling), None)
         trace.extend(more)
         point = own.at(walker.walk.estimate(walker.options.average))
-        errors = distance_in_errors(objective, own, point)
+        errors = distance_in_errors(objective, own, _with_l1(own, problem, point))
     cure = f"It ended up to {errors:.1f} standard errors from the minimum. " * (
         1 < errors < math.inf
     )
     if not problem.one_pass:
-        trace.losses[-1] = point.value
+        trace.losses[-1] = point.value + float(np.sum(_l1(own, problem) * np.abs(point.weights)))
     is_lowered = walker.brake.factor < state.factor and not isinstance(options.step, str)
     state = replace(state, options=walker.options, walk=walker.walk, factor=walker.brake.factor)
+    is_single = problem.is_one_epoch or (problem.resume is not None and epochs == 1)
     return Descent(
         point,
-        errors <= 1 and is_close(own, point, is_partial=not problem.is_complete),
+        is_single
+        or (errors <= 1 and is_close(own, _with_l1(own, problem, point), not problem.is_complete)),
         trace,
         f"{cure}Give it more epochs or more rows"
         + ("." if isinstance(options.step, str) else ", or use step='auto'."),
@@ -117,8 +125,32 @@ def _first_state(objective: Objective, problem: Problem, options: SGD) -> State:
         curvature = loss_curvature(own)
         rows = _planned_rows(problem, options, (options.epochs or 1) * survey.rows)
         steps = rows and math.ceil(rows / options.batch)
-        options = replace(options, step=automatic_step(own, curvature, options.batch, steps))
+        step = automatic_step(own, curvature, options.batch, steps)
+        if problem.is_one_epoch and survey.sample.x.block and objective.size > tuning.TABLE_COLUMNS:
+            # So few passes are all that holds back the weights of rare columns.
+            step = min(step, _ADAGRAD / (curvature * math.sqrt(steps or survey.rows)))
+        options = replace(options, step=step * (1 - options.momentum))
     return State(options, own.coordinates, walk, survey.weight / survey.rows, curvature)
+
+
+def _new_scales(objective: Objective, problem: Problem) -> Floats:
+    scales = step_coordinates(objective, problem, is_given=False).scale
+    scales[objective.survey.sample.x.dense_at] = 1.0
+    return scales
+
+
+def _l1(objective: Objective, problem: Problem) -> Floats:
+    """The penalty on each weight."""
+    if not (problem.alpha and problem.l1_ratio):
+        return np.zeros(1)
+    return problem.alpha * unit_penalty(objective, problem, problem.l1_ratio).l1
+
+
+def _with_l1(objective: Objective, problem: Problem, point: Point) -> Point:
+    """With the shortest subgradient of an L1 penalty in its gradient, which is 0 at the minimum."""
+    if not (l1 := _l1(objective, problem)).any():
+        return point
+    return replace(point, gradient=Penalty(l1, 0 * l1).violations(point.weights, point.gradient))
 
 
 def _gentler(state: State, rows: int) -> State:
@@ -144,13 +176,20 @@ def _movable(objective: Objective, problem: Problem, options: SGD) -> Ints:
     return objective.coordinates.columns
 
 
-def _advance(objective: Objective, state: State, movable: Ints) -> Advance:
+def _advance(objective: Objective, state: State, movable: Ints, l1: Floats) -> Advance:
     from leastwise.losses.compiled import Derivative
     from leastwise.running.jit import read_only
     from leastwise.solvers.sgd.kernel import scratch, take_steps
 
     coordinates, sample, loss = state.coordinates, objective.survey.sample, objective.loss
-    first, at = int(coordinates.intercept), sample.x.dense_at
+    momentum = float(state.options.momentum)
+    if momentum and sample.x.block and (sample.x.width > tuning.TABLE_COLUMNS):
+        raise UsageError(
+            f"momentum moves all {sample.x.width:,} weights at every step, however few a row has.\n"
+            "Leave it out."
+        )
+    first = int(coordinates.intercept)
+    at = np.arange(sample.x.width) if momentum else sample.x.dense_at
     inverse = np.zeros(len(coordinates.scale))
     inverse[movable] = 1 / coordinates.scale[movable]
     ridge = objective.ridge * inverse**2
@@ -158,10 +197,10 @@ def _advance(objective: Objective, state: State, movable: Ints) -> Advance:
     dense_terms = places, coordinates.centre[at], inverse[at], np.r_[ridge[at], np.zeros(first)]
     nothing = np.zeros(0)
     sparse_terms = nothing, nothing, 0.0
-    if sample.x.block:
+    if sample.x.block and not momentum:
         common = float(ridge.max(initial=0.0))
         if np.allclose(ridge[movable], common, rtol=1e-12, atol=0):
-            sparse_terms = inverse, np.zeros_like(ridge), common
+            sparse_terms = inverse, nothing, common
         else:  # paid only in the rows that have the column, so in larger sums
             sparse_terms = inverse, ridge / frequencies(objective), 0.0
     limits = math.inf, math.inf
@@ -170,8 +209,11 @@ def _advance(objective: Objective, state: State, movable: Ints) -> Advance:
         limits = 1 / state.curvature, farthest
     derivative = Derivative(loss)
 
-    def advance(chunk: Visit, steps: Floats, weights: Floats, sums: Floats) -> None:
-        batch, sparse = chunk.data, chunk.data.x.sparse
+    def advance(chunk: Visit, steps: Floats, walk: Walk) -> None:
+        batch, order = chunk.data, chunk.order
+        if momentum and batch.x.block:
+            return _densely(advance, chunk, steps, walk, state.options.batch)
+        sparse, shape = batch.x.sparse, (loss.outputs, -1)
         dense = read_only(np.ascontiguousarray(batch.x.dense, dtype=np.float64))
         stored = None
         if sparse is not None:
@@ -183,21 +225,32 @@ def _advance(objective: Objective, state: State, movable: Ints) -> Advance:
         take_steps(
             (dense, y, row_weights, offsets),
             stored,
-            scratch(loss.outputs, len(places), min(state.options.batch, len(chunk.order))),
+            scratch(loss.outputs, len(places), min(state.options.batch, len(order))),
             state.mean_weight,
-            chunk.order,
+            order,
             steps,
             state.options.batch,
             derivative.handle,
             dense_terms,
             sparse_terms,
             limits,
-            weights.reshape(loss.outputs, -1),
-            sums.reshape(loss.outputs, -1),
+            (momentum, walk.velocity.reshape(shape)) if momentum else None,
+            (l1.reshape(shape)[0], walk.paid.reshape(shape), walk.travelled) if l1.any() else None,
+            walk.weights.reshape(shape),
+            walk.recent.reshape(shape),
         )
-        derivative.check()
+        return derivative.check()
 
     return advance
+
+
+def _densely(advance: Advance, chunk: Visit, steps: Floats, walk: Walk, batch: int) -> None:
+    travelled, count = walk.travelled, max(tuning.block_rows(chunk.data.x.width) // batch, 1)
+    for run in tuning.runs(len(steps), count):
+        rows = chunk.data[chunk.order[run.start * batch : run.stop * batch]]
+        dense = Visit(replace(rows, x=Matrix.of(rows.x.to_numpy())), np.arange(len(rows)))
+        advance(dense, steps[run], replace(walk, travelled=travelled))
+        travelled += float(steps[run].sum())
 
 
 def _loss_on(objective: Objective, rows: Batch) -> Callable[[Floats], float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -40,11 +41,6 @@ class Round:
     null_loss: float = -math.inf  # of a model that knows nothing
 
 
-# Takes a step of each size along the chunk's rows. It moves the weights in place, and adds each
-# iterate to the sum that it is given last.
-Advance = Callable[[Visit, Floats, Floats, Floats], None]
-
-
 @dataclass(eq=False)
 class Walk:
     """All that SGD remembers.
@@ -56,26 +52,36 @@ class Walk:
     weights: Floats
     recent: Floats
     earlier: Floats
+    velocity: Floats  # the last move, under momentum
+    paid: Floats  # the sum of the moves that an L1 penalty has made
     steps: int = 0
+    travelled: float = 0.0  # the sum of the steps' sizes
 
     @classmethod
     def starting(cls, weights: Floats) -> Walk:
-        return cls(weights.copy(), np.zeros_like(weights), np.zeros_like(weights))
+        recent, earlier, velocity, paid = np.zeros((4, len(weights)))
+        return cls(weights.copy(), recent, earlier, velocity, paid)
 
     def copy(self) -> Walk:
-        return Walk(self.weights.copy(), self.recent.copy(), self.earlier, self.steps)
+        return copy.deepcopy(self)
 
     def estimate(self, average: bool) -> Floats:
         if not (average and self.steps):
             return self.weights
         forgotten = (1 << (self.steps - 1).bit_length()) // 4
-        return (self.earlier + self.recent) / (self.steps - forgotten)
+        mean = (self.earlier + self.recent) / (self.steps - forgotten)
+        return np.where((self.weights == 0) & (self.paid != 0), 0.0, mean)  # L1's zeros stay
 
     def steps_until_turn(self) -> int:
         """Turn the sums over if that is due, and say how long they can then run."""
         if self.steps.bit_count() == 1:
             self.earlier, self.recent = self.recent, np.zeros_like(self.recent)
         return (1 << self.steps.bit_length()) - self.steps
+
+
+# Takes a step of each size along the chunk's rows. It moves the walk's weights in place, and adds
+# each iterate to its recent sum.
+Advance = Callable[[Visit, Floats, Walk], None]
 
 
 @dataclass(eq=False)
@@ -102,10 +108,16 @@ class Walker:
                     known, reference = each, max(losses)
                 if not math.isfinite(reference):
                     raise DataError("the loss is not finite at the start.\nStart elsewhere.")
+                factor = self.brake.factor
                 last_loss = self._complete(each, reference, report)
                 estimate = self.walk.estimate(self.options.average)
                 loss = each.loss(estimate) if self.options.average else last_loss
-                trace.add(estimate, loss, self.step_at(max(self.walk.steps - 1, 0)))
+                trace.add(
+                    estimate,
+                    loss,
+                    self.step_at(max(self.walk.steps - 1, 0)),
+                    self.brake.factor < factor,
+                )
                 if self.visited == self.options.max_rows:
                     break
         return trace
@@ -138,8 +150,8 @@ class Walker:
         while len(order):
             count = min(walk.steps_until_turn(), math.ceil(len(order) / batch))
             part, order = Visit(chunk.data, order[: count * batch]), order[count * batch :]
-            self.advance(part, self._sizes(walk.steps, count), walk.weights, walk.recent)
-            walk.steps += count
+            self.advance(part, sizes := self._sizes(walk.steps, count), walk)
+            walk.steps, walk.travelled = walk.steps + count, walk.travelled + float(sizes.sum())
 
     def _sizes(self, first: int, count: int) -> Floats:
         assert not isinstance(self.options.step, str)

@@ -36,10 +36,13 @@ def descend_by_rows(
 ) -> Descent:
     batch = options.batch
 
-    def advance(chunk: Visit, steps: Floats, weights: Floats, sums: Floats) -> None:
+    def advance(chunk: Visit, steps: Floats, walk: Walk) -> None:
+        weights = walk.weights
         for t, step in enumerate(steps):
-            weights -= step * function(weights, chunk.order[t * batch : (t + 1) * batch]).gradient
-            sums += weights
+            gradient = function(weights, chunk.order[t * batch : (t + 1) * batch]).gradient
+            walk.velocity = options.momentum * walk.velocity - step * gradient
+            weights += walk.velocity
+            walk.recent += weights
             if not np.isfinite(weights).all():
                 break
 
@@ -49,7 +52,9 @@ def descend_by_rows(
     epochs = epochs_for(options, rows, _ENOUGH_STEPS * batch, _MOST_EPOCHS)
     walker = Walker(options, advance, Walk.starting(start), seed=0)
     if isinstance(options.step, str):
-        walker.options = replace(options, step=_probed_step(function, start, rows, batch))
+        walker.options = replace(
+            options, step=(1 - options.momentum) * _probed_step(function, start, rows, batch)
+        )
     if options.step == "cv":
         visited = min(epochs * rows, _TRIAL_STEPS * batch)
         step = cross_validated_step(walker, None, rows, visited, loss_on)

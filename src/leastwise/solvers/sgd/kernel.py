@@ -27,7 +27,7 @@ _FADED = 1e-4
 def scratch(outputs: int, width: int, batch: int) -> tuple[Floats, ...]:
     """Working space for `take_steps`, which compiles far sooner if it need not make its own."""
     padded = -(-width // (2 * LANES)) * 2 * LANES
-    ends = np.cumsum([outputs, outputs, 1])
+    ends = np.cumsum([outputs, outputs, outputs, 1])
     return (*np.split(aligned(ends[-1] + batch, padded), ends), np.zeros((batch, outputs)))
 
 
@@ -44,6 +44,8 @@ def take_steps(
     dense_terms: tuple[Ints, Floats, Floats, Floats],
     sparse_terms: tuple[Floats, Floats, float],
     limits: tuple[float, float],
+    momentum: tuple[float, Floats] | None,
+    lasso: tuple[Floats, Floats, float] | None,
     weights: Floats,
     sums: Floats,
 ) -> None:
@@ -56,12 +58,15 @@ def take_steps(
 
     `stored` has the sparse columns in CSR's three arrays, and a zero for each. If it is None, the
     code for them is not even compiled. `limits` bound a w ‖z‖², and the move in a row's own score.
+
+    `momentum` has μ and the last move, of which μ times is added to the next (dense terms only).
+    `lasso` has each weight's L1 penalty, what it has paid, and the sum of the earlier steps.
     """
     dense, y, row_weights, offsets = rows
     places, centre, inverse, dense_ridge = dense_terms
     sparse_inverse, touch_ridge, common_ridge = sparse_terms
     outputs, width, first = len(weights), len(places), len(places) - dense.shape[1]
-    theta, theta_sums, ridge, z, slopes = space
+    theta, theta_sums, last, ridge, z, slopes = space
     padded, held, pair = z.shape[1], len(z), zeros(2)
     for j in range(width):
         ridge[0, j] = dense_ridge[j]
@@ -70,6 +75,8 @@ def take_steps(
         for k in range(outputs):
             theta[k, j], weights[k, places[j]] = weights[k, places[j]], 0.0
     fade, elapsed = 1.0, 0.0
+    if lasso is not None:
+        l1, paid, travelled = lasso
     if stored is not None:
         starts, columns, entries, touched = stored
 
@@ -99,6 +106,13 @@ def take_steps(
             if stored is not None:
                 prefetch(address(entries, starts[coming]))
                 prefetch(address(columns, starts[coming]))
+                prefetch(address(starts, order[min(t * batch + r + 2 * _AHEAD, len(order) - 1)]))
+                following = order[min(t * batch + r + 2, len(order) - 1)]
+                for j in columns[starts[following] : starts[following + 1]]:
+                    prefetch(address(weights, first + j))
+                    prefetch(address(sums, first + j))
+                    prefetch(address(touched, j))
+                    prefetch(address(sparse_inverse, j))
                 for at in range(starts[i], starts[i + 1]):
                     value = entries[at] * sparse_inverse[columns[at]]
                     norm += value * value
@@ -113,14 +127,29 @@ def take_steps(
                 if abs(slopes[r, k]) * norm > limits[1]:
                     slopes[r, k] = np.copysign(limits[1] / norm, slopes[r, k])
 
+        if lasso is not None:
+            travelled += step
         for k in range(outputs):
+            if momentum is not None:
+                for j in range(width):
+                    last[k, j] = theta[k, j]
             for j in range(0, padded, 2 * LANES):
                 moved = load(theta, k * padded + j, pair)
                 moved -= spread(step, pair) * load(ridge, j, pair) * moved
                 for r in range(size):
                     moved -= spread(slopes[r, k], pair) * load(z, r * padded + j, pair)
                 store(theta, k * padded + j, moved)
-                store(theta_sums, k * padded + j, load(theta_sums, k * padded + j, pair) + moved)
+            if momentum is not None:
+                for j in range(width):
+                    theta[k, j] += momentum[0] * momentum[1][k, places[j]]
+                    momentum[1][k, places[j]] = theta[k, j] - last[k, j]
+            if lasso is not None:
+                for j in range(width):
+                    theta[k, j] = _shrunk(
+                        theta[k, j], travelled * l1[places[j]], paid, k, places[j]
+                    )
+            for j in range(k * padded, (k + 1) * padded, 2 * LANES):
+                store(theta_sums, j, load(theta_sums, j, pair) + load(theta, j, pair))
         if stored is None:
             continue
         fade *= 1.0 - step * common_ridge
@@ -132,19 +161,35 @@ def take_steps(
             for at in range(starts[i], starts[i + 1]):
                 j = columns[at]
                 value = entries[at] * sparse_inverse[j] / fade
-                kept = 1.0 / (1.0 + step / size * touch_ridge[j])
+                kept = 1.0 / (1.0 + step / size * touch_ridge[j]) if len(touch_ridge) else 1.0
                 for k in range(outputs):
                     sums[k, first + j] += weights[k, first + j] * (elapsed - touched[j])
                     weights[k, first + j] = (weights[k, first + j] - slopes[r, k] * value) * kept
+                    if lasso is not None:
+                        weight, owed = fade * weights[k, first + j], travelled * l1[first + j]
+                        weights[k, first + j] = _shrunk(weight, owed, paid, k, first + j) / fade
                 touched[j] = elapsed
         elapsed += fade
 
     if stored is not None:
         _settle(weights, sums, first, touched, elapsed, fade)
     for k in range(outputs):
+        if lasso is not None:
+            for j in range(len(l1)):
+                weights[k, j] = _shrunk(weights[k, j], travelled * l1[j], paid, k, j)
         for j in range(width):
             weights[k, places[j]] = theta[k, j]
             sums[k, places[j]] += theta_sums[k, j]
+
+
+@kernel
+def _shrunk(weight: float, owed: float, paid: Floats, k: int, j: int) -> float:
+    """The cumulative penalty of Tsuruoka, Tsujii and Ananiadou (2009): a weight moves towards 0 by
+    all that it owes and has not paid, but not past 0. So noise does not lift it off 0."""
+    left = abs(weight) - owed - np.sign(weight) * paid[k, j]
+    result: float = np.sign(weight) * min(max(left, 0.0), abs(weight))
+    paid[k, j] += result - weight
+    return result
 
 
 @kernel

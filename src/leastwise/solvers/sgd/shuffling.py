@@ -15,7 +15,7 @@ import numpy as np
 
 from leastwise.arrays import Ints
 from leastwise.matrix import Batch, Matrix, joined
-from leastwise.matrix.blocks import Sparse
+from leastwise.matrix.blocks import Sparse, joined_blocks
 from leastwise.objective import Survey
 from leastwise.running.spool import Spool
 from leastwise.running.stream import Held, Stream
@@ -72,7 +72,7 @@ class Pool:
                 dense[low:high] = x.dense[own]
             if x.block:
                 blocks.append(x.block[own])
-        x = Matrix(dense, first.dense_at, blocks[0].joined(blocks[1:]) if blocks else None)
+        x = Matrix(dense, first.dense_at, joined_blocks(blocks) if blocks else None)
         return Visit(replace(self.rows[rows], x=x), order)
 
 
@@ -83,7 +83,7 @@ class Shuffler:
         self.stream, self.sampling, self.batch = problem.batches, sampling, batch
         self.pool: Pool | None = None
         self.buckets: list[list[int]] = []
-        self.spool: Spool[Batch] = Spool(budget=16 * POOL_CELLS)
+        self.spool: Spool[Batch] = Spool(budget=0)
         cells = survey.cells + 4 * survey.rows
         if survey.is_whole:
             self.pool = Pool([survey.sample])

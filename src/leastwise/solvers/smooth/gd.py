@@ -26,6 +26,7 @@ _PATIENCE = 50  # steps spent above the starting loss before that counts as dive
 _RESTART_SPREAD = 3.0
 _NEAR = 1e-4  # of a minimum, relative to the weights
 _BOUNDLESS = 1e50
+_POWER_ITERATIONS = 10
 
 
 def gradient_descent(objective: Objective, problem: Problem) -> Descent:
@@ -42,7 +43,7 @@ def descend(function: Function, start: Floats, options: GD, unit: float, seed: i
     """The best of the runs from `start` and from random starts. `unit` is a weight of some size."""
     random = np.random.default_rng(seed)
     spread = _RESTART_SPREAD * np.maximum(np.abs(start), unit)
-    run = _with_own_steps if options.step == "auto" else _with_given_steps
+    run = _with_own_steps if options.step == "auto" and not options.momentum else _with_given_steps
     best: Descent | None = None
     with progress("gradient descent") as show, np.errstate(all="ignore"):
 
@@ -86,8 +87,8 @@ def _with_own_steps(
         if found is None:
             break
         moved, change = found[0].weights - point.weights, found[0].gradient - point.gradient
+        trace.add(found[0].weights, found[0].value, found[1], found[1] < step)
         point, step = found
-        trace.add(point.weights, point.value, step)
         report(trace)
         if (bend := float(moved @ change)) > 0:
             long, short = float(moved @ moved) / bend, bend / float(change @ change)
@@ -107,26 +108,51 @@ def _with_own_steps(
 def _with_given_steps(
     function: Function, start: Point, options: GD, unit: float, report: Callable[[Trace], None]
 ) -> Descent:
-    assert not isinstance(options.step, str)
-    brake = Brake()
+    sizes = _safe_step(function, start, unit) if isinstance(options.step, str) else options.step
+    brake, first = Brake(), float(step_sizes(sizes, 0, 1)[0])
     # Rounding alone may lift a loss that starts at its minimum.
     ceiling = start.value + 1e-9 * abs(start.value) + (1e-12 * unit) ** 2
     while True:
-        point, trace, above = start, Trace(start.weights), 0
-        while len(trace) < options.max_iter and above < _PATIENCE:
-            step = brake.factor * float(step_sizes(options.step, len(trace), 1)[0])
-            before, point = point, function(point.weights - step * point.gradient)
-            trace.add(point.weights, point.value, step)
+        point, trace, above, move = start, Trace(start.weights), 0, np.zeros_like(start.weights)
+        while len(trace) < options.max_iter:
+            step = brake.factor * float(step_sizes(sizes, len(trace), 1)[0])
+            move = options.momentum * move - step * point.gradient
+            before, point = point, function(point.weights + move)
+            if not (options.backoff or abs(point.value) < _BOUNDLESS**2):
+                point = before
+                break
+            trace.add(point.weights, point.value, step, brake.factor < 1 and not len(trace))
             report(trace)
             above += point.value > ceiling and point.value >= before.value
-            move = np.linalg.norm(point.weights - before.weights)
-            if brake.has_run_away(point.value, ceiling) or (step and move < options.tol):
+            if options.backoff and (above >= _PATIENCE or brake.has_run_away(point.value, ceiling)):
                 break
-        if above < _PATIENCE and not brake.has_diverged(point.value, ceiling, len(trace), 0.0):
+            # At the top of a swing, momentum moves little though the slope is steep.
+            length = max(
+                np.linalg.norm(point.weights - before.weights),
+                options.momentum and step * np.linalg.norm(point.gradient),
+            )
+            if step and length < options.tol:
+                break
+        if not options.backoff and (point.value > ceiling or point is before):
+            cure = f"The step {first:.6g} made the loss diverge: take a smaller one."
+            return Descent(point, False, trace, cure)
+        is_stable = above < _PATIENCE and not brake.has_diverged(
+            point.value, ceiling, len(trace), 0
+        )
+        if is_stable or not options.backoff:
             descent = _judged(function, point, trace, options, unit)
-            first = float(step_sizes(options.step, 0, 1)[0])
-            return replace(descent, warnings=brake.warnings(first, callable(options.step)))
+            lowered = brake.warnings(first, callable(sizes)) * (options.step != "auto")
+            return replace(descent, warnings=lowered)
         brake.lower(point.value)
+
+
+def _safe_step(function: Function, point: Point, unit: float) -> float:
+    """1 / L, with L the greatest curvature here, by the power method on changes in the gradient."""
+    direction, reach = np.random.default_rng(0).normal(size=len(point.weights)), 1e-4 * unit
+    for _ in range(_POWER_ITERATIONS):
+        moved = point.weights + reach / (np.linalg.norm(direction) or 1.0) * direction
+        direction = (function(moved).gradient - point.gradient) / reach
+    return 1 / float(np.linalg.norm(direction) or 1.0)
 
 
 def _judged(function: Function, point: Point, trace: Trace, options: GD, unit: float) -> Descent:
