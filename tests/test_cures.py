@@ -160,7 +160,7 @@ KEYWORDS = [
     (fit("y ~ x"), {"penalty": "l2"}, "alpha=", {"alpha": 0.1}),
     (fit("y ~ x"), {"max_iter": 9}, "GD(", {"solver": lw.GD(max_iter=1000, tol=1e-8)}),
     (fit("y ~ x"), {"wieghts": "w"}, "Did you mean 'weights'", {"weights": "w"}),
-    (fit("y ~ x"), {"subset": D.x > 0}, "Filter the rows", {}),
+    (fit("y ~ x"), {"subset": D.x > 0}, "Pass where=", {"where": "x > 0"}),
     (fit("y ~ x"), {"thousands": ","}, "scan(path, thousands=", {}),
     (validate("y ~ x"), {"cv": 3}, "folds=", {"folds": 3}),
     (validate("y ~ x"), {"scoring": "r2"}, "metric='mse'", {"metric": "mse"}),

@@ -55,7 +55,7 @@ def test_examples(page, run, penguins, tmp_path, monkeypatch):
             if block["kind"] == "sh" and line.startswith("leastwise "):
                 done = run(*shlex.split(line, comments=True)[1:])
                 printed.write(done.stderr + done.stdout)
-        if block["shown"] and printed.getvalue():
+        if block["shown"]:
             assert_shows(printed.getvalue(), block["shown"])
 
 

@@ -80,7 +80,7 @@ def test_at_and_by_equal_changing_and_splitting_the_data(people):
 
 def test_frequencies_batches_and_gaps(people, tmp_path):
     model = lw.fit("visits ~ poly(age, 2) + town", people, loss="poisson", frequency="n")
-    repeated = people[np.repeat(np.arange(people.height), people["n"])].drop("n")
+    repeated = people[np.repeat(np.arange(people.height), people["n"])].with_columns(n=1)
     gapped = pl.concat([people, people.head(9).with_columns(visits=None)], how="vertical_relaxed")
     pieces = (gapped[start : start + 50] for start in range(0, gapped.height, 50))
     np.testing.assert_allclose(model.effects(pieces)[:, 1:], model.effects(repeated)[:, 1:], 1e-8)

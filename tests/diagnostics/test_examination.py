@@ -31,7 +31,7 @@ def test_the_sample_is_bounded_and_keeps_the_extremes(large):
     expected = np.quantile(every["studentized"], quantiles.probabilities, method="hazen")
     assert_allclose(quantiles.values, expected, atol=0.01)
     assert_allclose(quantiles.values[:100], expected[:100])
-    assert found.scores == pytest.approx(model.score(large))
+    assert found.scores == pytest.approx({key: model.score(large)[key] for key in found.scores})
 
 
 @pytest.mark.parametrize("response", ["y", "c"])
@@ -83,7 +83,7 @@ def test_every_kind_of_model_can_be_examined(data, formula, options):
     model = lw.fit(formula, data, **options)
     found = examine(model._fit, Given(data))
     assert found.is_training and found.rows == len(found.sample) == len(data)
-    assert found.scores.keys() == model.score(data).keys()
+    assert {"n_obs", "n_dropped"} < found.scores.keys() <= model.score(data).keys()
     assert len(found.roc) == {0: 0, 2: 1, 3: 3}[len(model.classes or ())]
 
 

@@ -108,7 +108,9 @@ def test_a_loss_without_probabilities_gets_what_is_left(rows, report):
 def test_hashed_words_are_spelled_out(rows, report):
     page = report(lw.fit("y ~ words(text, bits=12)", rows, alpha=0.1), rows)
     assert "words(text, bits=12)[“good”]" in page.text
-    assert "[“poor”]" in page.pictures["The 16 largest of 4,096 coefficients"]
+    assert "[“poor”]" in next(
+        one for title, one in page.pictures.items() if "coefficients" in title
+    )
 
 
 def test_a_selection_reports_its_own_error(rows, report):

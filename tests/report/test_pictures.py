@@ -161,7 +161,7 @@ def test_the_projection_has_the_true_angle_between_two_columns(rows):
 def test_coefficients_and_their_intervals(rows):
     figure = lw.fit("y ~ a + b", rows).plot.coefficients()
     peer = smf.ols("y ~ a + b", rows.to_pandas()).fit()
-    assert lines(figure)[-1][:, 0] == pytest.approx(peer.params.to_numpy()[1:])
+    assert lines(figure)[0][:, 0] == pytest.approx(peer.params.to_numpy()[1:])
     bars = np.array(figure.axes[0].collections[0].get_segments())[:, :, 0]
     assert bars == pytest.approx(peer.conf_int().to_numpy()[1:])
 

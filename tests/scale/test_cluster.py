@@ -74,6 +74,13 @@ def test_choosing_and_scoring(client, files):
     assert chosen.score(files, client=client) == pytest.approx(chosen.score(FRAME))
 
 
+def test_groups_and_learning(client, files):
+    remote, local = lw.fit("y ~ x", files, by="g", client=client), lw.fit("y ~ x", FRAME, by="g")
+    np.testing.assert_allclose(remote.tidy()["estimate"], local.tidy()["estimate"], rtol=1e-9)
+    remote, local = lw.learn("y ~ x + g", files, client=client), lw.learn("y ~ x + g", FRAME)
+    np.testing.assert_allclose(remote.coef, local.coef, rtol=1e-7, atol=1e-10)
+
+
 def test_arrays(client):
     x, y = FRAME[["x", "z"]].to_numpy(), FRAME.y.to_numpy()
     assert_same_fit(lw.fit_arrays(x, y, client=client, batch_rows=500), lw.fit_arrays(x, y))

@@ -105,7 +105,7 @@ def test_sgd_equals_a_plain_loop_and_continues_exactly(kind):
     solver, state = SGD(Harmonic(0.1), epochs=1, batch=2, sampling="order"), None
     for at in (slice(20), slice(20, 48)):
         fit = solve(posed(kind(x[at]), y[at], alpha=0.1, standardize=False, resume=state), solver)
-        state = json.loads(json.dumps(fit.state))
+        state = json.loads(json.dumps(fit.state, default=np.ndarray.tolist))
     assert_allclose(fit.coef[0], np.mean(path[9:], axis=0), rtol=1e-10)
 
 

@@ -53,9 +53,13 @@ def ready_to_serve(fit: Fit, data: Dataset) -> Fit:
                 "original_scale needs the residuals, and these rows are read only once.\n"
                 f"Leave out it or {option('max_rows')}."
             )
-        design = fit.design
+        design = fit.design  # which now has its absorbed effects, and no instruments
         found = Retransformation.of(
-            design.response_log, data.batches(), fit.coef, fit.loss, design.coding.holds_numbers
+            design.response_log,
+            data.having(design).batches(),
+            fit.coef,
+            fit.loss,
+            design.coding.holds_numbers,
         )
         doubt = (
             f"a few rows with huge residuals make up {found.wild_share:.0%} of the correction for "

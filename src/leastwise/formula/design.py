@@ -60,7 +60,9 @@ class FormulaDesign(Design):
     class_weights: tuple[float, ...] | None = None
 
     @classmethod
-    def plan(cls, formula: Formula, kinds: Mapping[str, Kind], coding: Coding) -> FormulaDesign:
+    def plan(
+        cls, formula: Formula, kinds: Mapping[str, Kind], coding: Coding = Design.coding
+    ) -> FormulaDesign:
         outcome = factor(formula.text, formula.response, kinds)
         if outcome.is_wide:
             message = "the response cannot be a sparse column.\nPut it on the right side."

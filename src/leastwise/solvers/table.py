@@ -77,7 +77,9 @@ def choose(
     cure = f"Pass {option('solver', able[0])}."
     if name == "auto":
         if able == ["sgd"]:  # which is rough, so it is not chosen unasked
-            raise UsageError(f"an exact L1 fit needs a loss with a second derivative.\n{cure}")
+            raise UsageError(
+                f"an L1 penalty needs a loss with a second derivative, but for SGD.\n{cure}"
+            )
         return able[0]
     if obstacles[name]:
         raise UsageError(f"the solver {quoted(name)} {obstacles[name]}.\n{cure}")
