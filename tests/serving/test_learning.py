@@ -90,6 +90,7 @@ def test_smearing_is_the_mean_of_the_exponentiated_residuals():
     expected = np.exp(logs) * np.mean(TRAIN["price"].to_numpy() / np.exp(logs))
     model = lw.fit("log(price) ~ area", TRAIN, original_scale=True)
     np.testing.assert_allclose(model.predict(TRAIN), expected, rtol=1e-12)
+    assert model.effects(TRAIN)["estimate"][0] == pytest.approx(model["area"] * expected.mean())
 
 
 def test_one_wild_row_that_would_inflate_every_prediction_is_named_or_tamed():

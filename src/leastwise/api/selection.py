@@ -110,11 +110,11 @@ def select(
     return Model(replace(fit, warnings=(*fit.warnings, *caveats)))
 
 
-_LEARNED = {"coding": "full", "scale": "numbers", "original_scale": None, "l1_ratio": None}
+_LEARNED = {"coding": "full", "scale": "numbers"}
 _NOT_LEARNED = ("solver", "alpha", "fill", "standardize", "cov", "cluster", "time", "lags")
 
 
-@takes(Options, without=_NOT_LEARNED, **_LEARNED)
+@takes(Options, without=_NOT_LEARNED, original_scale=None, l1_ratio=None, **_LEARNED)
 def learn(
     formula: str,
     data: Any,
@@ -139,11 +139,8 @@ def learn(
     """
     from leastwise.selection.learning import learnt
 
-    given: dict[str, Any] = _LEARNED | dict(options)
-    ratio, original = given.pop("l1_ratio"), given.pop("original_scale")
-    request = Request.of(
-        given, fill=True, alpha=1.0, metric=metric or "loss", l1_ratio=ratio or 0.0
-    )
+    given = {name: value for name, value in options.items() if value is not None}
+    request = Request.of(_LEARNED | given, fill=True, alpha=1.0, metric=metric or "loss")
     folds = 5 if folds is None and fold_column is None else folds
     scheme = Scheme(folds, fold_column, None, request.settings.seed)
-    return announced(learnt(formula, data, request, scheme, ratio is None, original))
+    return announced(learnt(formula, data, request, scheme, given))

@@ -52,7 +52,7 @@ _READING: dict[str, dict[str, Any]] = {
 }
 _DESCENT: dict[str, dict[str, Any]] = {
     "step": {"metavar": "SIZE", "help": "gd, sgd: a number, auto, or for sgd cv."},
-    "start": {"metavar": "B0,B1,...", "help": "gd, sgd: the first weights, intercept first."},
+    "start": {"metavar": "B0,B1,...", "help": "gd, sgd: the first coefficients, intercept first."},
     "tol": {"type": float, "help": "gd: stop when a step moves less than this."},
     "max_iter": {"type": int, "metavar": "N", "help": "gd: the most steps."},
     "restarts": {"type": int, "metavar": "N", "help": "gd: further, random starts."},
@@ -95,7 +95,7 @@ _FITTING: dict[str, dict[str, Any]] = {
     },
     "fill": {"is_flag": True, "help": "Lose no row to a gap or to a new level."},
     "coding": {"metavar": "baseline|full", "help": "full: under a penalty, no level is special."},
-    "scale": {"metavar": "all|numbers", "help": "Which columns to standardise.  [default: all]"},
+    "scale": {"metavar": "all|numbers", "help": "Which columns to standardise.  [default: all; for learn, numbers]"},
     "original_scale": {"negated": True, "help": "After log(y) ~, predict y itself."},
     "seed": {"type": int, "metavar": "N", "help": "For whatever is random.  [default: 0]"},
 }

@@ -13,19 +13,19 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.errors import DataError, UsageError, nearest, quoted
-from leastwise.formula import learning, level_checks
+from leastwise.errors import UsageError, nearest, quoted
+from leastwise.formula import learning, level_checks, response, training
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.assembly import assemble, known_places
 from leastwise.formula.base import Design
 from leastwise.formula.coding import CodedTerm, Piece
-from leastwise.formula.evaluation import Evaluation, Held, filled, require_enough
+from leastwise.formula.evaluation import Evaluation, Held, filled
 from leastwise.formula.factors import Factor, Role, factor
-from leastwise.formula.filling import FILL, Coding, Common, Fills, Rarities, number_sums
+from leastwise.formula.filling import FILL, Coding, Fills
 from leastwise.formula.formula import Formula
 from leastwise.formula.layout import Axis, ColumnGroup, Layout, Term, axis_of
-from leastwise.formula.levels import Levels, plain
-from leastwise.formula.planning import coded_terms, gap_term, numbers_in
+from leastwise.formula.levels import Levels
+from leastwise.formula.planning import coded_terms, gap_term
 from leastwise.formula.poolability import check_poolable
 from leastwise.formula.syntax import Call, Name, is_call, show
 from leastwise.formula.tokens import fault
@@ -219,37 +219,13 @@ class FormulaDesign(Design):
         With `for_pooling` the rows are a share of the whole, to be `pooled` with others: they may
         be too few to fit alone, the `frozen` states stay as they are, and no levels are kept.
         """
-        kept = [key for key in self.frozen if key in self.states] if for_pooling else []
-        known = {key: self.states[key] for key in kept}
-        design = replace(self, states=known)
-        if self.coding.fill and FILL not in known:
-            names = numbers_in([*self.factors, *self.offsets], self.kinds)
-            sums = chunks.sum(partial(number_sums, names, frequency))
-            design = design.with_fills(Fills.of(names, *sums, self._held))
-        states = learning.learn(self.learners, design.states, self.kinds, chunks, frequency)
-        if for_pooling:
-            return replace(design, states=states, levels=Levels())
-        for key, call in self.learners.items():
-            require_enough(call, states[key])
-        design = replace(design, states=states)
-        if pooled := {one.key: one.min_count for one in self.factors if one.min_count}:
-            counts = chunks.sum(partial(design.levels_in, frequency=frequency)).counts
-            common = {key: Common.of(counts.get(key, {}), least) for key, least in pooled.items()}
-            design = replace(design, states=states | common)
-        for one in self.weighed_words:
-            rarities = chunks.sum(partial(design._rarities, one, frequency))
-            design = replace(design, states={**design.states, one.key: rarities})
-        return design
+        return training.trained(self, chunks, frequency, for_pooling)
 
     @property
     def weighed_words(self) -> list[Factor]:
         return [
             one for one in self.factors if self.coding.weighs_words and is_call(one.node, Words)
         ]
-
-    def _rarities(self, words: Factor, frequency: str | None, chunk: Chunk) -> Rarities:
-        copies = None if frequency is None else chunk.frame[frequency].to_numpy()
-        return Rarities.of(*self._evaluation(chunk).entries(words)[:2], copies)
 
     def levels_in(self, chunk: Chunk, frequency: str | None = None) -> Levels:
         evaluation = self._evaluation(chunk)
@@ -378,16 +354,7 @@ class FormulaDesign(Design):
 
     def trials(self, chunk: Chunk) -> tuple[Floats, Floats]:
         """For a response of counts: the successes, and the successes and failures together."""
-        call, evaluation = self.outcome.node, self._evaluation(chunk)
-        assert isinstance(call, Call)
-        counts = [np.broadcast_to(evaluation.floats(one), len(chunk)) for one in call.arguments]
-        for node, values in zip(call.arguments, counts, strict=True):
-            if len(bad := np.flatnonzero(values < 0)):
-                raise DataError(
-                    f"cbind takes counts, but {quoted(show(node))} is {values[bad[0]]:g} at "
-                    f"{chunk.locate(bad[0])}.\nCorrect the cell, or empty it to leave the row out."
-                )
-        return counts[0], counts[0] + counts[1]
+        return response.trials(self.outcome, self._evaluation(chunk))
 
     def response(self, chunk: Chunk) -> Floats:
         evaluation = self._evaluation(chunk)
@@ -459,13 +426,6 @@ class FormulaDesign(Design):
     def factors(self) -> list[Factor]:
         return list(dict.fromkeys(one for term in self.coded for one in term.factors))
 
-    @property
-    def _held(self) -> set[str]:
-        """The numbers that may be held within their range: those used only as they are."""
-        calls = [one for one in self.factors if isinstance(one.node, Call) or one.has_levels]
-        calls = [one for one in (*calls, *self.offsets) if not is_call(one.node, Gap)]
-        return {*self.inputs} - {*_inputs(*calls)} if self.coding.holds_numbers else set()
-
     @cached_property
     def _categories(self) -> list[Factor]:
         return [one for one in (self.outcome, *self.factors) if one.has_levels]
@@ -505,14 +465,8 @@ class FormulaDesign(Design):
         levels = evaluation.levels(
             [self.outcome, *self.factors][self.may_be_shares :], rows, frequency
         )
-        if self.may_be_shares:  # three of its values are enough to tell
-            values, counts = np.unique(
-                evaluation.floats(self.outcome.node)[rows] + 0.0, return_counts=True
-            )
-            few = [plain(value, self.outcome.kind) for value in values[:3].tolist()]
-            return levels + Levels(
-                {self.outcome.key: dict(zip(few, counts[:3].tolist(), strict=True))}
-            )
+        if self.may_be_shares:
+            return levels + response.first_values(self.outcome, evaluation, rows)
         level_checks.check_classes(self.outcome, levels)
         return levels
 

@@ -31,7 +31,7 @@ from leastwise.selection.metrics import (
 from leastwise.selection.refitted_paths import refitted_trial
 from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
-from leastwise.selection.study import Study, coder_of
+from leastwise.selection.study import Study, coder_of, with_terms
 from leastwise.selection.summed_paths import largest_subset, summed_trial
 from leastwise.selection.sums import FoldSums
 from leastwise.selection.trial import Step, Trial
@@ -123,7 +123,7 @@ def _refitted(
     """The chosen candidate as `fit` would give it, on the rows that every candidate had."""
     [data] = study.datasets
     if step.subset is not None:
-        data = _keeping(data, [names[term] for term in step.subset])
+        data = with_terms(data, [names[term] for term in step.subset])
     request = replace(request, settings=replace(request.settings, alpha=step.alpha or 0.0))
     are_enough = is_summed(request, data.design)
     if strategy.method == "pcr" or (are_enough and request.settings.has_l1):
@@ -131,13 +131,6 @@ def _refitted(
         sums = FoldSums(study, data, study.summaries[0])
         return ready_to_serve(_as_found(sums, step, request, solver), data)
     return fit_dataset(data, request, study.summaries[0].whole.products if are_enough else None)
-
-
-def _keeping(data: Dataset, names: list[str]) -> Dataset:
-    coder = coder_of(data)
-    design = coder.design.keeping(names)
-    census = data.census.for_inputs(design.numeric_inputs, coder.design.numeric_inputs)
-    return replace(data, coder=replace(coder, design=design), known_census=census)
 
 
 def _as_found(sums: FoldSums, step: Step, request: Request, solver: str) -> Fit:

@@ -22,7 +22,7 @@ from leastwise.results.learning import Learning, spread
 from leastwise.running.stream import merge
 from leastwise.selection.metrics import METRICS, Scorer
 from leastwise.selection.refits import for_all_classes, has_one_class, held_out_batches
-from leastwise.selection.study import Study, coder_of
+from leastwise.selection.study import Study, with_terms
 
 _MOST_SAMPLED, _MOST_KEPT = 200_000, 999
 
@@ -35,24 +35,11 @@ def assessed(study: Study, fit: Fit, request: Request, left_out: Sequence[str]) 
     for fold in study.tested:
         with study.without(fold):
             training = study.training(data, fold).surveyed()
-            held, coef = (
-                held_out_batches(study, data, fold, training),
-                _coef(training, data, request, loss),
-            )
-            bare = training.having(coder_of(training).design.keeping([]))
-            bare = replace(
-                bare,
-                known_census=bare.census.for_inputs(
-                    bare.design.numeric_inputs, training.design.numeric_inputs
-                ),
-            )
-            constant = _coef(bare, data, request, loss)
+            bare = with_terms(training, [])
+            held, held_bare = (held_out_batches(study, data, fold, one) for one in (training, bare))
+            coef, constant = (_coef(one, data, request, loss) for one in (training, bare))
             found = [scorer(held, coef, loss, training.batches()) for scorer in scorers]
-            found.append(
-                scorers[0](
-                    held_out_batches(study, data, fold, bare), constant, loss, bare.batches()
-                )
-            )
+            found.append(scorers[0](held_bare, constant, loss, bare.batches()))
         errors = merge(errors, tuple(MeanError.of_fold(one.weight, one.total) for one in found))
         if not loss.n_classes:
             residuals = merge(residuals, held.sum(partial(_Residuals.of, loss, coef)))

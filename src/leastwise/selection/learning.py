@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Collection
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import polars as pl
@@ -14,7 +14,7 @@ from leastwise import tuning
 from leastwise.dataset import Dataset
 from leastwise.errors import UsageError, listed
 from leastwise.fitting.plan import Request, plan
-from leastwise.formula import Formula, parse
+from leastwise.formula import parse
 from leastwise.formula.factors import Role
 from leastwise.formula.filling import Coding
 from leastwise.formula.syntax import Name
@@ -26,7 +26,7 @@ from leastwise.selection.metrics import METRICS
 from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of, usable
-from leastwise.sources import Kind, Source, as_source, revising_kinds
+from leastwise.sources import Kind, as_source, revising_kinds
 
 _SPARSE_RATIO = 0.5
 _MANY_NUMBERS = 100
@@ -38,36 +38,41 @@ _SOME = 3  # warnings about one kind of thing
 
 
 def learnt(
-    formula: str, data: Any, request: Request, scheme: Scheme, tries_both: bool, original: Any
+    formula: str, data: Any, request: Request, scheme: Scheme, chosen: Collection[str]
 ) -> Fit:
-    """`original` is the user's `original_scale`, or None to turn it on where it applies."""
+    """`chosen` are the options that the user gave, and so are not ours to set."""
     parsed, source = parse(formula), as_source(data)
     require_plain(parsed)
-    work = partial(_learnt, parsed, source, request, scheme, tries_both, original)
+
+    def work() -> Fit:
+        [first] = request.tables([parsed], source, fold=scheme.column)
+        careful, identifiers = _careful(request, first, chosen), _identifiers(first)
+        [planned] = careful.tables([parsed], source, fold=scheme.column)
+        study = Study.of([_without(identifiers, planned)], scheme, careful, is_search=True)
+        best = _best(study, careful, tries_sparse="l1_ratio" not in chosen)
+        again = replace(careful, settings=best.settings)
+        learning = assessed(study, best, replace(again, solver=_solver(study, again)), identifiers)
+        return replace(best, learning=learning, warnings=_condensed(best.warnings))
+
     return revising_kinds(source, work)
 
 
-def _learnt(
-    formula: Formula,
-    source: Source,
-    request: Request,
-    scheme: Scheme,
-    tries_both: bool,
-    original: Any,
-) -> Fit:
-    [first] = request.tables([formula], source, fold=scheme.column)
-    identifiers, rows = _identifiers(first), first.pieces.expected_rows or 0
-    loss = plan(request, first.design).loss if first.design.classes is None else None
-    is_log = first.design.response_log is not None and bool(loss and loss.in_units_of_y)
+def _careful(request: Request, data: Dataset, chosen: Collection[str]) -> Request:
+    design, settings = data.design, request.settings
+    loss = plan(request, design).loss if design.classes is None else None
+    is_log = design.response_log is not None and bool(loss and loss.in_units_of_y)
     care = Coding(
-        min_count=max(_MIN_COUNT, rows // _MOST_LEVELS),
+        min_count=max(_MIN_COUNT, (data.pieces.expected_rows or 0) // _MOST_LEVELS),
         weighs_words=True,
         holds_numbers=is_log or isinstance(loss, LogLink),
     )
-    settings = replace(request.settings, original_scale=is_log if original is None else original)
-    request = replace(request, settings=settings, care=care)
-    [planned] = request.tables([formula], source, fold=scheme.column)
-    design = coder_of(planned).design
+    if "original_scale" not in chosen:
+        settings = replace(settings, original_scale=is_log)
+    return replace(request, settings=settings, care=care)
+
+
+def _without(identifiers: list[str], data: Dataset) -> Dataset:
+    design = coder_of(data).design
     kept = [term.name for term in design.coded if {*identifiers}.isdisjoint(term.inputs)]
     if not kept:
         why = f": {listed(identifiers)} looks like an ID" * bool(identifiers)
@@ -75,29 +80,31 @@ def _learnt(
             f"there is nothing to learn from{why}.\nAdd terms, as in y ~ .; for free text, write "
             "words(column)."
         )
-    coder = coder_of(planned)
-    planned = replace(planned, coder=replace(coder, design=design.keeping(kept)))
-    study = Study.of([planned], scheme, request, is_search=True)
-    design, ratio = coder_of(study.datasets[0]).design, request.settings.l1_ratio
-    is_narrow = design.width <= tuning.SMALL_TABLE_COLUMNS
-    # The direct solver would keep columns × columns sums in the model.
-    wants_cg = not (is_narrow or ratio) and plan(request, design).solver == "direct"
-    best = _tuned(study, replace(request, solver="cg" if wants_cg else "auto"), ratio)
+    return data.having(design.keeping(kept))
+
+
+def _best(study: Study, request: Request, tries_sparse: bool) -> Fit:
+    best, design = _tuned(study, request, request.settings.l1_ratio), study.datasets[0].design
     # Among many words or levels each tells a little, which suits ridge, and the other is slow.
-    if tries_both and (is_narrow or design.is_number.sum() >= _MANY_NUMBERS):
-        # It can stake much on one rare level, so it has to win clearly.
-        sparse = _tuned(study, request, _SPARSE_RATIO)
-        best = sparse if _score(sparse, errors=0.5) < _score(best) else best
-    solver = "cg" if best.solver == "cg" else "auto"
-    request = replace(request, settings=best.settings, solver=solver)
-    learning = assessed(study, best, request, identifiers)
-    return replace(best, learning=learning, warnings=_condensed(best.warnings))
+    is_apt = design.width <= tuning.SMALL_TABLE_COLUMNS or design.is_number.sum() >= _MANY_NUMBERS
+    if not (tries_sparse and is_apt):
+        return best
+    # It can stake much on one rare level, so it has to win clearly.
+    sparse = _tuned(study, request, _SPARSE_RATIO)
+    return sparse if _score(sparse, errors=0.5) < _score(best) else best
+
+
+def _solver(study: Study, request: Request) -> str:
+    """The direct one would keep columns × columns sums in the model."""
+    design = study.datasets[0].design
+    is_wide = design.width > tuning.SMALL_TABLE_COLUMNS
+    return "cg" if is_wide and plan(request, design).solver == "direct" else "auto"
 
 
 def _tuned(study: Study, request: Request, ratio: float) -> Fit:
     strategy = Strategy("enet" if ratio else "ridge", "cv", "min", None, None, is_quick=True)
     request = replace(request, settings=replace(request.settings, l1_ratio=ratio))
-    return chosen_in(study, strategy, request)
+    return chosen_in(study, strategy, replace(request, solver=_solver(study, request)))
 
 
 def _score(fit: Fit, errors: float = 0.0) -> float:

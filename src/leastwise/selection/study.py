@@ -41,6 +41,13 @@ def usable(data: Dataset) -> Stream[Chunk]:
     return data.pieces.map(partial(admitted, _gate(coder_of(data))))
 
 
+def with_terms(data: Dataset, names: Sequence[str]) -> Dataset:
+    """Only these, of rows that have been counted."""
+    design = coder_of(data).design.keeping(names)
+    census = data.census.for_inputs(design.numeric_inputs, data.design.numeric_inputs)
+    return replace(data.having(design), known_census=census)
+
+
 def kept(datasets: Sequence[Dataset]) -> list[Dataset]:
     """For many passes: only the first one reads and parses."""
     chunks = datasets[0].pieces.cached(lambda chunk: int(chunk.frame.estimated_size()))
