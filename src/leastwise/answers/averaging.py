@@ -46,7 +46,7 @@ class Averaging:
     batch_rows: int | None = None
     client: Any = None
 
-    def of(self, summarise: Callable[[Scenarios], Floats]) -> tuple[list[Average], list[str]]:
+    def means(self, summarise: Callable[[Scenarios], Floats]) -> tuple[list[Average], list[str]]:
         """The means of what `summarise` sums, and the warnings of reading."""
         data, grid = self._opened(), self._grid()
         by = Grouping.of(data).by if self.by else None
@@ -82,15 +82,11 @@ class Averaging:
                 f"{quoted(name)} holds {design.kind(name)}s, and {quoted(value)} is not one.\n"
                 "Give it a value such as the data has."
             )
-        axes = (
-            axis_of(it, design.levels) for it in design.factors if it.has_levels and not it.averages
-        )
-        for axis in axes:
-            if (
-                isinstance(node := axis.factor.node, Name)
-                and node.name == name
-                and level not in axis.places
-            ):
+        for factor in design.factors:
+            is_itself = isinstance(factor.node, Name) and factor.node.name == name
+            if not (is_itself and factor.has_levels) or factor.averages:
+                continue
+            if level not in (axis := axis_of(factor, design.levels)).places:
                 known = nearest(str(value), (spelled(it, design.kind(name)) for it in axis.labels))
                 raise UsageError(
                     f"at gives {quoted(name)} a level that the fit never saw.\n{known}"

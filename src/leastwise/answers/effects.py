@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ import polars as pl
 
 from leastwise.answers.averaging import Average, Averaging
 from leastwise.answers.delta import delta_method
-from leastwise.answers.scenarios import Part, Scenarios, is_linear, outcomes_of
+from leastwise.answers.scenarios import Part, Scenarios, absorbed_inputs, is_linear, outcomes_of
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError, listed, nearest, option, quoted
 from leastwise.formula.factors import Role
@@ -67,7 +67,7 @@ def averaged(
 
 def _effects(averaging: Averaging, level: float) -> Answers:
     fit, inputs = averaging.fit, _inputs(averaging.fit)
-    averages, warnings = averaging.of(partial(_effect_sums, inputs))
+    averages, warnings = averaging.means(partial(_effect_sums, inputs))
     starts = np.cumsum([0, *(len(one.levels) + 2 * (one.spread is not None) for one in inputs)])
     # An input is 0 or 1 if it is so in all the rows, and not just in a group.
     strays = np.sum([one.values[:, 0, 0] for one in averages], axis=0)
@@ -93,7 +93,7 @@ def _effects(averaging: Averaging, level: float) -> Answers:
         for one in inputs
         for name in (one.part.factor.inputs if one.part.factor else [one.part.name])
     }
-    absorbed = {name for one in fit.design.absorbed for it in one.factors for name in it.inputs}
+    absorbed = absorbed_inputs(fit.design)
     unsmooth |= {
         it: None for one in fit.design.factors for it in one.inputs if it not in varied | absorbed
     }
@@ -115,13 +115,15 @@ def _means(averaging: Averaging, name: str, level: float, pairs: bool) -> Answer
             f"{quoted(name)} has {len(one.levels):,} levels, which make too many pairs.\n"
             f"Name those to compare with {option('at')}."
         )
-    averages, warnings = averaging.of(partial(_mean_sums, one))
+    averages, warnings = averaging.means(partial(_mean_sums, one))
 
     def rows(average: Average) -> _Rows:
         found = list(zip(one.levels, average.values, strict=True))
-        for (first, ours), (later, theirs) in itertools.combinations(found * pairs, 2):
-            yield f"{one.title}[{later} - {first}]", theirs - ours
-        yield from ((f"{one.title}[{label}]", mean) for label, mean in found * (not pairs))
+        if pairs:
+            for (first, ours), (later, theirs) in itertools.combinations(found, 2):
+                yield f"{one.title}[{later} - {first}]", theirs - ours
+        else:
+            yield from ((f"{one.title}[{label}]", mean) for label, mean in found)
 
     title = "Differences in the average prediction" if pairs else "Average predictions"
     count = len(one.levels) * (len(one.levels) - 1) // 2 if pairs else 1
@@ -135,10 +137,8 @@ def _effect_sums(inputs: Sequence[_Input], scenarios: Scenarios) -> Floats:
     for one in inputs:
         sums += one.predictions(scenarios)
         if one.spread is not None:
-            slope, cells = (
-                scenarios.slope(one.part, one.spread),
-                scenarios.chunk.frame[one.part.name],
-            )
+            slope = scenarios.slope(one.part, one.spread)
+            cells = scenarios.chunk.frame[one.part.name]
             sums += [slope, np.full(slope.shape, ((cells != 0) & (cells != 1)).sum())]
     return np.array(sums)
 
@@ -150,7 +150,7 @@ def _mean_sums(one: _Input, scenarios: Scenarios) -> Floats:
 def _inputs(fit: Fit) -> list[_Input]:
     """In the order of the formula. A category that is computed, such as cut(x, 3), counts apart."""
     design, extent = fit.design, fit.census.extent
-    absorbed = {name for one in design.absorbed for part in one.factors for name in part.inputs}
+    absorbed = absorbed_inputs(design)
     ranges = [] if extent is None else np.c_[extent.low, extent.high].tolist()
     spans, found = dict(zip(design.numeric_inputs, ranges, strict=False)), dict[str, _Input]()
 
@@ -205,7 +205,7 @@ def _answers(
     fit: Fit,
     title: str,
     averages: Sequence[Average],
-    rows: Any,
+    rows: Callable[[Average], _Rows],
     level: float,
     is_difference: bool,
     family: int = 1,

@@ -41,9 +41,8 @@ def restrictions(
     texts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if not (isinstance(texts, Sequence) and texts and all(isinstance(one, str) for one in texts)):
         raise UsageError(f"a hypothesis is text, or a list of texts.\n{_EXAMPLE}")
-    readers = [
-        _Reader(text, terms, np.r_[np.nan_to_num(estimates, nan=1.0), 1.0]) for text in texts
-    ]
+    point = np.r_[np.nan_to_num(estimates, nan=1.0), 1.0]
+    readers = [_Reader(text, terms, point) for text in texts]
     with np.errstate(all="ignore"):
         rows = np.array([row for reader in readers for row in reader.equations()])
     if not np.isfinite(rows).all():

@@ -16,12 +16,13 @@ from leastwise.answers.wald import ANOVA, covariance_of, jointly
 from leastwise.errors import UsageError, counted, listed, option
 from leastwise.results import Fit
 
+_FIGURES = ("df", "df_denominator", "statistic", "p_value")
 _SCHEMA: dict[str, Any] = {
     "model": pl.Int64,
     "formula": pl.String,
     "parameters": pl.Int64,
     **dict.fromkeys(("deviance", "aic"), pl.Float64),
-    **{name: ANOVA[name] for name in ("df", "df_denominator", "statistic", "p_value", "test")},
+    **{name: ANOVA[name] for name in (*_FIGURES, "test")},
 }
 
 
@@ -120,9 +121,7 @@ def _by_wald(smaller: Fit, larger: Fit) -> dict[str, Any]:
             "Write the larger formula as the smaller plus some terms, with the same absorbed "
             f"categories; or fit without {option('cov')} and {option('cluster')}."
         )
-    figures = {
-        name: getattr(test, name) for name in ("df", "df_denominator", "statistic", "p_value")
-    }
+    figures = {name: getattr(test, name) for name in _FIGURES}
     return figures | {"test": "Wald F" if test.df_denominator else "Wald chi-squared"}
 
 

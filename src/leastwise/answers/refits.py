@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Ints, Mask
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset import Dataset, Given, reopened
 from leastwise.dataset.tables import learned
 from leastwise.errors import DataError, counted
@@ -59,7 +59,7 @@ class Refits:
         slack = 1e-4 * np.nan_to_num(fit.std_errors) + 1e-7 * np.abs(fit.estimates)
         if not same or (np.abs(again.estimates - fit.estimates) > slack).any():
             raise DataError(
-                f"these are not the rows that the model was fitted to: it had "
+                "these are not the rows that the model was fitted to: it had "
                 f"{counted(fit.census.rows, 'row')}, and these {again.census.rows:,} give other "
                 "coefficients.\nPass the training data."
             )
@@ -70,9 +70,8 @@ class Refits:
         data, design = self.data.surveyed(), self.data.design
         if isinstance(design, FormulaDesign):
             counts = {**data.design.levels.counts, **self.fit.design.levels.counts}
-            data = replace(
-                data, coder=data.coder.with_levels(replace(data.design.levels, counts=counts))
-            )
+            levels = replace(data.design.levels, counts=counts)
+            data = replace(data, coder=data.coder.with_levels(levels))
         return solved(data, Request(settings, self.fit.loss))
 
     def having(self, design: Design) -> Refits:
@@ -85,13 +84,22 @@ class Refits:
             return self.having(design.keeping([term.name for term in kept]))
         # An array's columns are named by their places, so those that go are only emptied.
         gone = np.array([j for term in design.terms if term.name in names for j in term.columns])
-        return replace(
-            self, data=replace(self.data, pieces=self.data.pieces.map(partial(_emptied, gone)))
-        )
+        return self._mapped(partial(_emptied, gone))
 
     def without_rows(self, is_gone: Callable[[Any], Mask]) -> Refits:
-        pieces = self.data.pieces.map(partial(_without, is_gone))
-        return replace(self, data=replace(self.data, pieces=pieces))
+        return self._mapped(partial(_without, is_gone))
+
+    def _mapped(self, change: Callable[[Any], Any]) -> Refits:
+        return replace(self, data=replace(self.data, pieces=self.data.pieces.map(change)))
+
+
+def step_without(factor: Floats, coef: Floats) -> Floats:
+    """The whitened step c that takes the coefficients bₛ to 0, given their rows of the factor F.
+
+    Where V = F Fᵀ is classical, the refit without them moves the others by F c = −Vⱼₛ Vₛₛ⁻¹ bₛ.
+    """
+    basis, root = np.linalg.qr(factor.T)
+    return np.asarray(-basis @ np.linalg.solve(root.T, coef), dtype=np.float64)
 
 
 def _emptied(columns: Ints, batch: Batch) -> Batch:

@@ -46,15 +46,11 @@ class Scenarios:
             chunk = with_value(chunk, part.name, level)
         else:
             held = {part.factor: ([level], np.zeros(len(chunk), dtype=np.intp))}
-        then, now = (
-            part.design.matrix_holding(chunk, held),
-            part.design.matrix_holding(self.chunk, {}),
-        )
+        then = part.design.matrix_holding(chunk, held)
+        now = part.design.matrix_holding(self.chunk, {})
         slopes = self.fit.slopes[np.r_[0, part.columns + 1]]
-        moved = (
-            then.matvec(slopes) - now.matvec(slopes) + part.offset(chunk) - part.offset(self.chunk)
-        )
-        scores = self.scores + moved
+        moved = then.matvec(slopes) - now.matvec(slopes)
+        scores = self.scores + (moved + part.offset(chunk) - part.offset(self.chunk))
         pulls = self._weighted(_gradient(self.fit, scores))
         gradient = self.batch.x.rmatvec(pulls)
         gradient[part.columns + 1] = then.rmatvec(pulls)[1:]
@@ -78,10 +74,8 @@ class Scenarios:
 
     def _derivatives(self, part: Part, spread: float) -> Floats:
         """Of the part's columns and its offset, with every category held as it is."""
-        values, held = (
-            self.fit.design.numbers(self.chunk.frame[part.name]),
-            part.design.labels(self.chunk),
-        )
+        values = self.fit.design.numbers(self.chunk.frame[part.name])
+        held = part.design.labels(self.chunk)
 
         def at(values: Floats) -> Floats:
             chunk = with_value(self.chunk, part.name, values)
@@ -150,13 +144,15 @@ def with_value(chunk: Chunk, name: str, value: Any) -> Chunk:
     return replace(chunk, frame=chunk.frame.with_columns(cells))
 
 
+def absorbed_inputs(design: Design) -> set[str]:
+    return {name for one in design.absorbed for factor in one.factors for name in factor.inputs}
+
+
 def outcomes_of(fit: Fit) -> int:
     """A probability for each of more than two classes, or else one mean."""
-    return (
-        (fit.loss.n_classes or 0)
-        if len(fit.coef) > 1 and fit.loss.gives_probabilities
-        else len(fit.coef)
-    )
+    if len(fit.coef) > 1 and fit.loss.gives_probabilities:
+        return fit.loss.n_classes or 0
+    return len(fit.coef)
 
 
 def is_linear(fit: Fit) -> bool:

@@ -75,7 +75,7 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str], level: float = 0.95) ->
     covariance = covariance_of(fit)
     rows, used = restrictions(hypothesis, fit.terms, fit.estimates)
     text = hypothesis if isinstance(hypothesis, str) else ", ".join(hypothesis)
-    check_terms(fit, used)
+    _check_terms(fit, used)
     _check_independent(text, rows[:, np.r_[used, -1]])
     gaps = rows[:, used] @ fit.estimates[used] + rows[:, -1]
     jacobian = np.zeros((len(rows), fit.coef.size))
@@ -87,8 +87,7 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str], level: float = 0.95) ->
             f"the covariance is singular for {quoted(text)}, as with an exact fit, or with no more "
             "clusters than restrictions.\nTest fewer restrictions at once."
         )
-    statistic, p_value = _judged(whitened, covariance)
-    test = WaldTest(text.strip(), statistic, len(gaps), _denominator(covariance), p_value)
+    test = _tested(text.strip(), whitened, covariance)
     if len(gaps) > 1:
         return test
     table = delta_method(fit, gaps, jacobian, level)
@@ -104,9 +103,7 @@ def jointly(fit: Fit, places: Ints) -> WaldTest | None:
     whitened = _whitened(fit.estimates[places], covariance.factor[fit.places[places]], covariance)
     if whitened is None:
         return None
-    statistic, p_value = _judged(whitened, covariance)
-    text = " = ".join([*map(fit.term, places.tolist()), "0"])
-    return WaldTest(text, statistic, len(places), _denominator(covariance), p_value)
+    return _tested(" = ".join([*map(fit.term, places.tolist()), "0"]), whitened, covariance)
 
 
 def anova(fit: Fit) -> pl.DataFrame:
@@ -162,6 +159,11 @@ def _whitened(gaps: Floats, factor: Floats, covariance: Covariance) -> Floats | 
     return np.asarray(np.linalg.solve(root.T, gaps / sizes), dtype=np.float64)
 
 
+def _tested(hypothesis: str, whitened: Floats, covariance: Covariance) -> WaldTest:
+    statistic, p_value = _judged(whitened, covariance)
+    return WaldTest(hypothesis, statistic, len(whitened), _denominator(covariance), p_value)
+
+
 def _judged(whitened: Floats, covariance: Covariance) -> tuple[float, float]:
     from scipy.special import chdtrc, fdtrc
 
@@ -171,7 +173,7 @@ def _judged(whitened: Floats, covariance: Covariance) -> tuple[float, float]:
     return squares / count, float(fdtrc(count, covariance.df, squares / count))
 
 
-def check_terms(fit: Fit, used: Ints) -> None:
+def _check_terms(fit: Fit, used: Ints) -> None:
     if dropped := [fit.terms[j] for j in used if np.isnan(fit.estimates[j])]:
         raise UsageError(
             f"the fit dropped {listed(dropped)}, which the rest of the model repeats, so there is "

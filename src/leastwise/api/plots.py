@@ -124,23 +124,24 @@ class Plots:
 
         `others` are more fits of the same terms, whose paths are drawn too. A dict names them.
         """
-        fit, runs = self._fit, self._runs(others)
+        fit, fits = self._fit, _fits(others)
         require("contours", fit)
-        for _, other in _by_label(others, Model):
-            if other._fit.terms != fit.terms:
-                raise UsageError(
-                    "the models have different terms, so they share no weight space.\n"
-                    "Fit them with one formula, or compare them with plot.history."
-                )
+        if any(other.terms != fit.terms for _, other in fits):
+            raise UsageError(
+                "the models have different terms, so they share no weight space.\n"
+                "Fit them with one formula, or compare them with plot.history."
+            )
+        runs = _runs(fit, fits, Run.of_fit)
         shown = _places(terms, fit.terms, descent.most_travelled(runs, fit.design.intercept))
         surface = Landscape.of(Subject(fit, Given.of(data, y, weights=weights, **roles)), shown)
         return descent.contours(surface, runs, shown, [f"weight of {fit.term(j)}" for j in shown])
 
     def history(self, *, others: Sequence[Model] | Mapping[str, Model] = ()) -> Figure:
         """The loss after each iteration, for this fit and any `others`."""
-        for fit in (self._fit, *(other._fit for _, other in _by_label(others, Model))):
+        fits = _fits(others)
+        for fit in (self._fit, *(other for _, other in fits)):
             require("history", fit)
-        return descent.history(self._runs(others))
+        return descent.history(_runs(self._fit, fits, Run.of_fit))
 
     def cross_validation(self) -> Figure:
         """The score of each candidate from which `select` chose."""
@@ -162,10 +163,6 @@ class Plots:
     def _subject(self, picture: str, data: Any, y: Any, weights: Any, roles: Any) -> Subject:
         require(picture, self._fit)
         return Subject(self._fit, Given.of(data, y, weights=weights, **roles))
-
-    def _runs(self, others: Any) -> list[Run]:
-        fits = [(label, other._fit) for label, other in _by_label(others, Model)]
-        return _runs(self._fit, fits, Run.of_fit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,11 +204,8 @@ class MinimumPlots:
         return np.nan
 
     def _runs(self, others: Any) -> list[Run]:
-        return _runs(
-            self._minimum,
-            _by_label(others, Minimum),
-            lambda one: Run.of("run", one.coef, one.history),
-        )
+        results = _by_label(others, Minimum)
+        return _runs(self._minimum, results, lambda one: Run.of("run", one.coef, one.history))
 
 
 def _by_label(others: Any, kind: type[T]) -> list[tuple[str | None, T]]:
@@ -224,6 +218,10 @@ def _by_label(others: Any, kind: type[T]) -> list[tuple[str | None, T]]:
             f"others must be a list or dict, each of whose items is a {kind.__name__}."
         )
     return pairs
+
+
+def _fits(others: Any) -> list[tuple[str | None, Fit]]:
+    return [(label, model._fit) for label, model in _by_label(others, Model)]
 
 
 def _runs(own: T, others: list[tuple[str | None, T]], run_of: Callable[[T], Run]) -> list[Run]:

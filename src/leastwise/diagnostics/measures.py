@@ -34,9 +34,8 @@ def diagnose(fit: Fit, given: Given, batch_rows: int | None = None) -> pl.DataFr
 
 
 def read(fit: Fit, given: Given, batch_rows: int | None = None) -> Stream[Rows]:
-    return reopened(
-        fit.design, given, fit.settings.roles, loss=fit.loss, batch_rows=batch_rows
-    ).rows()
+    data = reopened(fit.design, given, fit.settings.roles, loss=fit.loss, batch_rows=batch_rows)
+    return data.rows()
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,12 +107,11 @@ class Influence:
         """y less its mean; or, for classes and deviances, the signed root of the deviance."""
         loss, y, roots = self.fit.loss, batch.y, np.sqrt(batch.row_weights)
         fitted, chances, unknown = loss.mean(scores), None, (np.full(len(y), np.nan),) * 3
-        if not (loss.n_classes or loss.has_deviance):
-            residual = (
-                y - fitted
-                if self.residuals is None
-                else self.residuals(replace(batch, y=-batch.with_offset(-y)))
-            )
+        if not uses_deviance(loss):
+            if self.residuals is None:
+                residual = y - fitted
+            else:
+                residual = self.residuals(replace(batch, y=less_offset(batch, y)))
             return Measures(scores, None, fitted, residual, residual * roots, *unknown)
         if loss.gives_probabilities:
             chances = loss.probabilities(scores)
@@ -145,10 +143,8 @@ class Influence:
             if (dispersion := fit.statistics.dispersion or 1.0) == 1:
                 return found
             others = ((fit.statistics.deviance or 0.0) - found.residual**2 / rest) / (df - 1)
-            studentized, cooks = (
-                found.studentized / np.sqrt(others),
-                found.cooks_distance / dispersion,
-            )
+            studentized = found.studentized / np.sqrt(others)
+            cooks = found.cooks_distance / dispersion
             return replace(found, studentized=studentized, cooks_distance=cooks)
         errors = found.weighted
         if loss.n_classes:
@@ -172,10 +168,8 @@ class Influence:
             if (coupling := loss.coupling(values)) is not None:
                 hessians -= coupling[:, :, None] * coupling[:, None, :] * (1 - identity)
             hat = rows.weighted(hessians) @ covariances
-            slopes, remainder = (
-                rows.weighted(loss.derivative(rows.y, values))[:, :, None],
-                identity - hat,
-            )
+            slopes = rows.weighted(loss.derivative(rows.y, values))[:, :, None]
+            remainder = identity - hat
             is_pinned = ~(np.linalg.det(remainder) > 1 - LEVERAGE_OF_ONE)
             remainder[is_pinned], slopes[is_pinned] = identity, np.nan
             steps = np.linalg.solve(remainder, slopes)
@@ -188,9 +182,18 @@ class Influence:
         """One Newton step without the row: `gain` is the fall in the other rows' deviance, and
         `shift` the squared length of the step in standard errors. t² = d² + gain, D = shift / k."""
         studentized = np.copysign(np.sqrt(found.residual**2 + gain), found.residual)
-        if not (self.fit.loss.n_classes or self.fit.loss.has_deviance):
+        if not uses_deviance(self.fit.loss):
             studentized = np.full(len(gain), np.nan)
         return replace(found, studentized=studentized, cooks_distance=shift / self.rank)
+
+
+def uses_deviance(loss: Loss) -> bool:
+    """Whether misfit is measured by the deviance, and not in the units of the response."""
+    return bool(loss.has_deviance or loss.n_classes)
+
+
+def less_offset(batch: Batch, values: Floats) -> Floats:
+    return -batch.with_offset(-values)
 
 
 def curvature(loss: Loss, y: Floats, scores: Floats) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Rows
 from leastwise.diagnostics.histogram import Histogram
-from leastwise.diagnostics.measures import Influence, Measures
+from leastwise.diagnostics.measures import Influence, Measures, uses_deviance
 from leastwise.diagnostics.probabilities import ClassSums
 from leastwise.diagnostics.sample import Sample
 from leastwise.inference.metrics import Confusion, SquaredErrors, errors_of
@@ -126,7 +126,7 @@ def spread_by_fit(fitted: Floats, errors: Floats, leverage: Floats) -> Histogram
 
 def unit(fit: Fit) -> float:
     """A size for residuals that is known before they are, and keeps their powers in range."""
-    if fit.loss.n_classes or fit.loss.has_deviance or fit.spreads is None:
+    if uses_deviance(fit.loss) or fit.spreads is None:
         return 1.0
     return float(fit.spreads[-1]) or 1.0
 

@@ -49,19 +49,13 @@ def residual_tests(fit: Fit, given: Given, lags: int = 1) -> pl.DataFrame:
     count, explained = int(spread.kept[1:].sum()), float(np.sum(spread.projection[1:] ** 2))
     pagan = n * explained / (explained + spread.residual_squares or 1.0)
     powers, gain = int(curve.kept[-3:].sum()), float(np.sum(curve.projection[-3:] ** 2))
-    reset = gain / powers / (free - gain) * (free - powers) if 0 < powers < free else math.nan
+    left = free - powers
+    reset = gain / powers / (free - gain) * left if 0 < powers < free else math.nan
     godfrey = n * float(np.sum(lagged.projection**2)) / free
     watson, chance = series.durbin_watson(n)
     table = [
         ("Breusch-Pagan", "equal spread", pagan, count, None, chdtrc(count, pagan)),
-        (
-            "RESET",
-            "no missed curve",
-            reset,
-            powers,
-            free - powers,
-            fdtrc(powers, free - powers, reset),
-        ),
+        ("RESET", "no missed curve", reset, powers, left, fdtrc(powers, left, reset)),
         ("Durbin-Watson", "no positive autocorrelation", watson, None, None, chance),
         ("Breusch-Godfrey", "no autocorrelation", godfrey, lags, None, chdtrc(lags, godfrey)),
     ]
@@ -69,9 +63,8 @@ def residual_tests(fit: Fit, given: Given, lags: int = 1) -> pl.DataFrame:
 
 
 def _check(fit: Fit, lags: int) -> None:
-    if not (fit.solver == "direct" and fit.statistics.sigma and not fit.design.classes) or (
-        fit.is_shrunk or fit.design.later_parts or fit.settings.frequency
-    ):
+    is_least_squares = fit.solver == "direct" and fit.statistics.sigma and not fit.design.classes
+    if not is_least_squares or fit.is_shrunk or fit.design.later_parts or fit.settings.frequency:
         raise UsageError(
             "these tests are for ordinary or weighted least squares that leaves residuals, with no "
             "penalty, frequencies or '|'.\nUse `findings`, which serves every model."

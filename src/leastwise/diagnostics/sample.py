@@ -52,9 +52,8 @@ class Sample:
         )
         # Rows with gaps draw lots too, so allow for as many as the fit met.
         quota *= min(1 + fit.census.dropped // fit.census.rows, 10)
-        every = cls(
-            figures, pl.DataFrame(), int(quota), int(figures["position"][-1]) + 1, len(batch)
-        )
+        end = int(figures["position"][-1]) + 1
+        every = cls(figures, pl.DataFrame(), int(quota), end, len(batch))
         at = every._kept
         return replace(every[at], inputs=inputs(at))
 
@@ -70,7 +69,7 @@ class Sample:
     def __getitem__(self, rows: Ints) -> Sample:
         inputs = self.inputs[rows] if self.inputs.width else self.inputs
         figures = {name: values[rows] for name, values in self.figures.items()}
-        return Sample(figures, inputs, self.quota, self.end, self.seen)
+        return replace(self, figures=figures, inputs=inputs)
 
     @property
     def positions(self) -> Ints:
@@ -89,11 +88,10 @@ class Sample:
 
     def batch(self, fit: Fit) -> Batch:
         """These rows as the design codes them. A sparse array's have not been kept."""
-        x, chunk = Matrix.of(np.empty((len(self), 0))), Chunk(self.inputs, "the data", 0, 0)
-        roles = Roles(self.figures["weight"], offset=fit.design.offset(chunk))
-        return Batch(
-            fit.design.matrix(chunk) if self.inputs.width else x, self.figures["observed"], roles
-        )
+        design, chunk = fit.design, Chunk(self.inputs, "the data", 0, 0)
+        roles = Roles(self.figures["weight"], offset=design.offset(chunk))
+        x = design.matrix(chunk) if self.inputs.width else Matrix.of(np.empty((len(self), 0)))
+        return Batch(x, self.figures["observed"], roles)
 
     @property
     def _kept(self) -> Ints:

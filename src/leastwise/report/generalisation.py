@@ -50,20 +50,13 @@ class Generalisation:
         if (learning := fit.learning) is not None:
             note = f"Measured by {learning.method}; the penalty was chosen on the same folds."
             test, std_error, baseline = learning.errors
-            return cls(
-                learning.metric,
-                note,
-                test,
-                std_error,
-                examination.scores.get(learning.metric),
-                baseline,
-            )
+            train = examination.scores.get(learning.metric)
+            return cls(learning.metric, note, test, std_error, train, baseline)
         if fit.selection is not None:
             return _of_selection(fit.selection)
         if fit.design.formula is None and fit.design.is_wide:
-            return cls(
-                metric, "A sparse array is not cross-validated. Score rows that you kept back."
-            )
+            note = "A sparse array is not cross-validated. Score rows that you kept back."
+            return cls(metric, note)
         try:
             return _by_refitting(subject)
         except LeastwiseError as fault:
@@ -79,7 +72,7 @@ def _of_selection(selection: Selection) -> Generalisation:
         )
         return Generalisation(selection.metric, note, train=chosen.train_error)
     note = (
-        f"From the selection itself, in which each fold made its own choice. As the pick of "
+        "From the selection itself, in which each fold made its own choice. As the pick of "
         f"{counted(len(selection.candidates), 'candidate')}, it is slightly optimistic."
     )
     return Generalisation(
@@ -117,10 +110,8 @@ def _by_refitting(subject: Subject) -> Generalisation:
 
 def _scheme(fit: Fit) -> Scheme:
     """Least squares gets ten folds from one pass. Other fits pay for each, so the dear get few."""
-    rows, cluster = (
-        fit.census.rows,
-        next((way for way in fit.settings.ways if "^" not in way), None),
-    )
+    rows = fit.census.rows
+    cluster = next((way for way in fit.settings.ways if "^" not in way), None)
     entries = _WORDS_PER_ROW * len(fit.coef) if fit.design.is_wide else fit.coef.size
     work = rows * entries + _WORK_PER_COEFFICIENT * fit.coef.size
     if fit.solver == "direct" and not fit.loss.n_classes:

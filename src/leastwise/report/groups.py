@@ -5,7 +5,7 @@ from __future__ import annotations
 import polars as pl
 
 from leastwise.errors import counted, listed
-from leastwise.report.text import paragraphs, sections, table
+from leastwise.report.text import paragraphs, sections, table, warning_lines
 from leastwise.report.wording import Summary, figure, p_value
 from leastwise.results.groups import Grouped
 
@@ -34,10 +34,9 @@ def summary(grouped: Grouped, with_warnings: bool = True, exponentiate: bool = F
         header = ["term", *quantiles]
         rows = [[term, *map(figure, values)] for term, *values in spread.head(_MOST_LINES).rows()]
         notes = [f"This is how the {title}s vary over the groups. --json and tidy() give each."]
-    warnings = (f"Warning: {one}" for one in grouped.warnings if with_warnings)
     return sections(
         paragraphs([Summary.of(first).title, lead]),
         table(header, rows),
         paragraphs(notes),
-        paragraphs(line for warning in warnings for line in warning.split("\n")),
+        warning_lines(grouped.warnings if with_warnings else ()),
     )

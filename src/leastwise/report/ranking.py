@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from leastwise.errors import counted, quoted
-from leastwise.report.text import paragraphs, sections, table
+from leastwise.report.text import paragraphs, sections, table, warning_lines
 from leastwise.report.wording import figure
-from leastwise.results.selected import Candidate, Selection
+from leastwise.results.selected import Selection
 from leastwise.selection.comparison import TestErrors
 from leastwise.selection.metrics import METRICS
 
@@ -32,7 +33,7 @@ def ranking(result: TestErrors, with_warnings: bool = True) -> str:
         lead += f", weighted by {quoted(result.weights)}"
     if result.n_dropped:
         lead += f"; {result.n_dropped:,} more had a missing cell"
-    word = "AUC" if metric.sign < 0 else "error"
+    word = _score_word(result.metric)
     columns = {
         f"train {word}": result.train_errors,
         f"test {word}": result.scores,
@@ -50,32 +51,32 @@ def ranking(result: TestErrors, with_warnings: bool = True) -> str:
         notes.append(f"Best: {result.best}")
         if close := sum(metric.sign * result.scores[other] <= limit for other in others):
             notes.append(f"Within one standard error of it: {counted(close, 'other formula')}.")
-    warnings = [f"Warning: {warning}" for warning in result.warnings if with_warnings]
     return sections(
         paragraphs([lead + "."]),
         table(["formula", *columns], rows),
         paragraphs(notes),
-        paragraphs(line for warning in warnings for line in warning.split("\n")),
+        warning_lines(result.warnings if with_warnings else ()),
     )
 
 
 def path_table(selection: Selection) -> list[str]:
-    candidates, shown = selection.candidates, _shown(selection)
-    word = "AUC" if METRICS[selection.metric].sign < 0 else "error"
+    candidates, places = selection.candidates, _shown(selection)
+    shown = [candidates[place] for place in places]
+    word = _score_word(selection.metric)
     score = f"test {word}" if selection.criterion == "cv" else selection.criterion.upper()
     columns = {
-        "size": [str(candidates[place].size) for place in shown],
-        f"train {word}": [_figure(candidates[place].train_error) for place in shown],
-        score: [_figure(candidates[place].score) for place in shown],
-        "std error": [_figure(candidates[place].std_error) for place in shown],
-        "test loss": [_figure(candidates[place].loss) for place in shown],
-        "": ["<-" * (place == selection.chosen) for place in shown],
+        "size": [str(one.size) for one in shown],
+        f"train {word}": [_figure(one.train_error) for one in shown],
+        score: [_figure(one.score) for one in shown],
+        "std error": [_figure(one.std_error) for one in shown],
+        "test loss": [_figure(one.loss) for one in shown],
+        "": ["<-" * (place == selection.chosen) for place in places],
     }
     if candidates[0].alpha is not None:
-        columns = {"alpha": [_figure(candidates[place].alpha) for place in shown]} | columns
+        columns = {"alpha": [_figure(one.alpha) for one in shown]} | columns
     elif candidates[0].terms is not None:
-        earlier = [None, *(candidates[place] for place in shown)]
-        columns = {"terms": list(map(_change, earlier, earlier[1:]))} | columns
+        subsets = [[], *(one.terms or [] for one in shown)]
+        columns = {"terms": list(map(_change, subsets, subsets[1:]))} | columns
     columns = {name: cells for name, cells in columns.items() if any(cells)}
     title = f"{_METHODS.get(selection.method, selection.method)}, {_reason(selection)}."
     notes = []
@@ -85,6 +86,10 @@ def path_table(selection: Selection) -> list[str]:
         notes.append(f"These are {len(shown)} of {len(candidates):,}; --json and path give all.")
     body = table(list(columns), list(zip(*columns.values(), strict=True)))
     return [*paragraphs([title]), *body, *paragraphs(notes)]
+
+
+def _score_word(metric: str) -> str:
+    return "AUC" if METRICS[metric].sign < 0 else "error"
 
 
 def _reason(selection: Selection) -> str:
@@ -109,9 +114,8 @@ def _shown(selection: Selection) -> list[int]:
     return sorted({*spread, count - 1, *range(max(chosen - 1, 0), min(chosen + 2, count))})
 
 
-def _change(before: Candidate | None, after: Candidate | None) -> str:
+def _change(old: Sequence[str], new: Sequence[str]) -> str:
     """`+ a - b`: how a subset differs from the one on the line above."""
-    old, new = (before and before.terms) or [], (after and after.terms) or []
     changes = [f"+ {name}" for name in new if name not in old]
     changes += [f"- {name}" for name in old if name not in new]
     if len(changes) > _MOST_CHANGES:

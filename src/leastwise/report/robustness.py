@@ -17,7 +17,8 @@ def summary(found: Sensitivity) -> str:
     parts = [text.paragraphs([lead(found)])]
     for title, words in sections(found):
         parts.append(text.paragraphs([f"{title}. {words}"]))
-        parts += [text.table(*covariance_table(found))] * (title == "Standard errors")
+        if title == "Standard errors":
+            parts.append(text.table(*covariance_table(found)))
     return text.sections(*parts)
 
 

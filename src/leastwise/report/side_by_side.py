@@ -96,15 +96,12 @@ def _labels(fits: list[Fit], terms: Sequence[str] | Mapping[str, str] | None) ->
 
 def _figures(fit: Fit, names: Sequence[str], exponentiate: bool) -> dict[str, list[float]]:
     """NaN for a coefficient that the fit lacks. A ratio's error is by the delta method."""
-    found, places = (
-        fit.table(exponentiate=exponentiate),
-        {_key(t): j for j, t in enumerate(fit.terms)},
-    )
+    found = fit.table(exponentiate=exponentiate)
     found["std_error"] = found["std_error"] * (found["estimate"] if exponentiate else 1.0)
+    place_of = {_key(term): place for place, term in enumerate(fit.terms)}
+    places = [place_of.get(_key(name)) for name in names]
     return {
-        column: [
-            found[column][places[_key(it)]] if _key(it) in places else math.nan for it in names
-        ]
+        column: [math.nan if place is None else found[column][place] for place in places]
         for column in ("estimate", "std_error", "p_value")
     }
 
@@ -114,13 +111,12 @@ def _laid_out(
 ) -> _Layout:
     figures, body = [_figures(fit, list(labels), exponentiate) for fit in fits.values()], []
     for j, label in enumerate(labels.values()):
-        marks = [
-            stars * sum(bool(one["p_value"][j] < level) for level in _STARS) for one in figures
+        estimates = [
+            _Cell(figure(one["estimate"][j], digits), True, stars * _stars(one["p_value"][j]))
+            for one in figures
         ]
-        values, errors = (
-            [figure(one[it][j], digits) for one in figures] for it in ("estimate", "std_error")
-        )
-        body.append([_Cell(label), *map(_Cell, values, [True] * len(values), marks)])
+        errors = [figure(one["std_error"][j], digits) for one in figures]
+        body.append([_Cell(label), *estimates])
         if any(errors):
             body.append([_Cell(""), *(_Cell(it and f"({it})", True) for it in errors)])
     head = [["", *fits], ["Response", *(fit.design.response_name for fit in fits.values())]]
@@ -136,6 +132,10 @@ def _laid_out(
     )
 
 
+def _stars(p_value: float) -> int:
+    return sum(bool(p_value < level) for level in _STARS)
+
+
 def _spelled(value: str | float | None, digits: int) -> _Cell:
     if isinstance(value, str | None):
         return _Cell(value or "")
@@ -144,53 +144,56 @@ def _spelled(value: str | float | None, digits: int) -> _Cell:
 
 
 def _facts(fits: list[Fit]) -> dict[str, list[str | float | None]]:
-    def errors(fit: Fit) -> str:
-        if fit.covariance is None or not fit.covariance.clusters:
-            return fit.covariance.kind if fit.covariance else "none"
-        return (
-            "jackknife " * (fit.covariance.kind == "jackknife")
-            + "by "
-            + ", ".join(fit.settings.ways)
-        )
-
-    each: list[dict[str, Any]] = []
+    """The lines under the coefficients. One that would be empty for every fit is left out."""
     absorbed = dict.fromkeys(name for fit in fits for name in fit.absorbed or ())
-    tests = [fit.instrument_tests.first_stage_f if fit.instrument_tests else {} for fit in fits]
+    instrumented = dict.fromkeys(name for fit in fits for name in _first_stage(fit))
     is_mixed = {fit.loss.name for fit in fits} != {"squared"}
-    for fit, strengths in zip(fits, tests, strict=True):
-        stats = fit.statistics
-        each.append(
-            {
-                f"{name} effects": "yes" if name in (fit.absorbed or ()) else "no"
-                for name in absorbed
-            }
-            | {f"First-stage F, {name}": strengths.get(name) for one in tests for name in one}
-            | {"Loss": fit.loss.spelling() if is_mixed else None, "Rows where": fit.settings.where}
-            | {
-                "Weights": fit.settings.weights,
-                "Penalty": fit.settings.alpha and f"{fit.settings.alpha:.3g}",
-            }
-            | {
-                "Standard errors": errors(fit),
-                "Clusters": fit.covariance and fit.covariance.clusters,
-            }
-            | {"Observations": fit.census.rows, "R-squared": stats.r_squared}
-            | {"Within R-squared": stats.within_r_squared}
-            | {"Log-likelihood": stats.log_likelihood if is_mixed else None}
-        )
+
+    def facts(fit: Fit) -> dict[str, Any]:
+        settings, stats, own = fit.settings, fit.statistics, fit.absorbed or ()
+        return {
+            **{f"{name} effects": "yes" if name in own else "no" for name in absorbed},
+            **{f"First-stage F, {name}": _first_stage(fit).get(name) for name in instrumented},
+            "Loss": fit.loss.spelling() if is_mixed else None,
+            "Rows where": settings.where,
+            "Weights": settings.weights,
+            "Penalty": settings.alpha and f"{settings.alpha:.3g}",
+            "Standard errors": _kind_of_errors(fit),
+            "Clusters": fit.covariance and fit.covariance.clusters,
+            "Observations": fit.census.rows,
+            "R-squared": stats.r_squared,
+            "Within R-squared": stats.within_r_squared,
+            "Log-likelihood": stats.log_likelihood if is_mixed else None,
+        }
+
+    each = [facts(fit) for fit in fits]
     rows = {name: [one[name] or None for one in each] for name in each[0]}
     return {name: values for name, values in rows.items() if any(values)}
+
+
+def _first_stage(fit: Fit) -> Mapping[str, float | None]:
+    return fit.instrument_tests.first_stage_f if fit.instrument_tests else {}
+
+
+def _kind_of_errors(fit: Fit) -> str:
+    if (covariance := fit.covariance) is None:
+        return "none"
+    if not covariance.clusters:
+        return covariance.kind
+    by = f"by {', '.join(fit.settings.ways)}"
+    return f"jackknife {by}" if covariance.kind == "jackknife" else by
 
 
 def _as_csv(fits: Mapping[str, Fit], labels: dict[str, str], exponentiate: bool) -> str:
     """Numbers in full, in columns of their own: a spreadsheet would read (0.12) as −0.12."""
     facts = _facts(list(fits.values()))
-    columns, file = {"term": [*labels.values(), *facts]}, io.BytesIO()
+    columns: dict[str, list[str | None]] = {"term": [*labels.values(), *facts]}
     for j, (name, fit) in enumerate(fits.items()):
         for column, values in _figures(fit, list(labels), exponentiate).items():
             below = [one[j] if column == "estimate" else None for one in facts.values()]
             cells = [None if math.isnan(it) else float(it) for it in values] + below
-            columns[f"{column} {name}"] = [None if it is None else str(it) for it in cells]  # type: ignore[misc]
+            columns[f"{column} {name}"] = [None if it is None else str(it) for it in cells]
+    file = io.BytesIO()
     write_frames([pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))], file)
     return file.getvalue().decode().removesuffix("\n")
 

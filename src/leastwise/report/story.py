@@ -126,10 +126,9 @@ class Story:
         if test is None:
             return ""
         verbs = {"error": "misclassifies", "mse": "typically misses by"}
-        text = verbs.get(
-            self.errors.metric, f"has a{'n' * self._title.startswith('a')} {self._title} of"
-        )
-        text = f"{self._tested.capitalize()} it {text} {self._shown(test)}"
+        article = "an" if self._title.startswith("a") else "a"
+        verb = verbs.get(self.errors.metric, f"has {article} {self._title} of")
+        text = f"{self._tested.capitalize()} it {verb} {self._shown(test)}"
         if baseline is None or not self.subject.fit.design.width:
             return text + "."
         guessing = f"always guessing {self._guess}"

@@ -25,7 +25,6 @@ def summary(fit: Fit, with_warnings: bool = True, exponentiate: bool = False) ->
     is_too_wide = len(header) > 2 + _INTERVAL_COLUMNS and _natural_width([header, *rows]) > WIDTH
     if is_too_wide and not exponentiate:
         header, *rows = (row[:-_INTERVAL_COLUMNS] for row in (header, *rows))
-    warnings = [f"Warning: {warning}" for warning in fit.warnings if with_warnings]
     candidates = []
     if fit.selection is not None and fit.learning is None:
         from leastwise.report.ranking import path_table
@@ -36,7 +35,7 @@ def summary(fit: Fit, with_warnings: bool = True, exponentiate: bool = False) ->
         table(header, rows),
         _flowed(parts.figures) + paragraphs(parts.notes),
         candidates,
-        paragraphs(line for warning in warnings for line in warning.split("\n")),
+        warning_lines(fit.warnings if with_warnings else ()),
     )
 
 
@@ -77,6 +76,10 @@ def paragraphs(texts: Iterable[str]) -> list[str]:
         for text in texts
         for line in textwrap.wrap(printable(text), WIDTH, break_on_hyphens=False)
     ]
+
+
+def warning_lines(warnings: Iterable[str]) -> list[str]:
+    return paragraphs(line for one in warnings for line in f"Warning: {one}".split("\n"))
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], width: int = WIDTH) -> list[str]:

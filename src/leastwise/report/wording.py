@@ -50,14 +50,8 @@ class Summary:
     def of(cls, fit: Fit, exponentiate: bool = False) -> Summary:
         title = fit.design.formula or f"y ~ {counted(fit.design.width, 'column')}"
         header, rows, cut = _table(fit, exponentiate)
-        return cls(
-            title,
-            _lead(fit, "Ratios above 1" if exponentiate else "Positive coefficients"),
-            header,
-            rows,
-            _figures(fit),
-            [*cut, *_notes(fit)],
-        )
+        lead = _lead(fit, "Ratios above 1" if exponentiate else "Positive coefficients")
+        return cls(title, lead, header, rows, _figures(fit), [*cut, *_notes(fit)])
 
 
 def _lead(fit: Fit, signs: str) -> list[str]:
@@ -96,9 +90,8 @@ def _lead(fit: Fit, signs: str) -> list[str]:
 def _later_parts(fit: Fit) -> Iterator[str]:
     design, effects = fit.design, fit.design.effects
     if effects is not None:
-        levels = (
-            f"{quoted(name)} ({counted(n, 'level')})" for name, n in (fit.absorbed or {}).items()
-        )
+        counts = fit.absorbed or {}
+        levels = (f"{quoted(name)} ({counted(n, 'level')})" for name, n in counts.items())
         yield f"Absorbed: {', '.join(levels)}."
         lost = {
             "alone in a level": effects.singletons,
@@ -114,10 +107,8 @@ def _later_parts(fit: Fit) -> Iterator[str]:
 def _table(fit: Fit, exponentiate: bool) -> tuple[list[str], list[list[str]], list[str]]:
     is_bare = fit.covariance is None and not exponentiate  # then the terms may be millions
     table = {"estimate": fit.estimates} if is_bare else fit.table(exponentiate=exponentiate)
-    count, most = (
-        len(fit.estimates),
-        _LARGEST_TERMS_SHOWN + 1 if fit.learning else _MOST_TERMS_SHOWN,
-    )
+    count = len(fit.estimates)
+    most = _LARGEST_TERMS_SHOWN + 1 if fit.learning else _MOST_TERMS_SHOWN
     shown, cut = (count > most and _without_large_categories(fit)) or (range(count), [])
     if len(shown) > most:
         # Raw sizes compare only where the columns share a unit, as a penalty on them assumes.
@@ -158,9 +149,8 @@ def _without_large_categories(fit: Fit) -> tuple[Sequence[int], list[str]] | Non
     count, names = sum(len(term.columns) for term in large), [term.name for term in large]
     note = f"The {count:,} dummies of {listed(names)} are not shown; --json and tidy() give all."
     if fit.loss.name in ("squared", "poisson") and not fit.design.classes:
-        note += (
-            f" It is quicker to absorb them: y ~ terms | {' + '.join(t.spelling for t in large)}."
-        )
+        absorbed = " + ".join(term.spelling for term in large)
+        note += f" It is quicker to absorb them: y ~ terms | {absorbed}."
     return np.flatnonzero(fit.by_term(is_shown)).tolist(), [note]
 
 

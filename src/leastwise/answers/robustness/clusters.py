@@ -52,8 +52,7 @@ def by_cluster(focus: Focus, labels: Any, left_out: list[str]) -> dict[str, Any]
         with contextlib.suppress(UsageError):  # its tables would be too large
             values = _deleted(exact, way, sums.keys)
     if values is None and focus.can_refit(len(names)):
-        fits = (focus.refits.without_rows(_member(focus, way, key)) for key in sums.keys)
-        values = np.array([focus.refitted(one)[0] for one in fits])
+        values = np.array([_refitted_without(focus, way, key) for key in sums.keys])
     if values is None:
         left_out.append("The fits without each cluster, since so many refits would take too long.")
     else:
@@ -75,10 +74,8 @@ def by_cluster(focus: Focus, labels: Any, left_out: list[str]) -> dict[str, Any]
 
 
 def _sums(focus: Focus, way: int) -> GroupSums:
-    rows = focus.clustered_by([way]).rows
-    assert rows is not None
     influence = focus.bread.variances.factor @ focus.direction
-    return rows.sum(partial(_summarise, focus.bread, influence))
+    return focus.rows_by(way).sum(partial(_summarise, focus.bread, influence))
 
 
 def _summarise(bread: Bread, influence: Floats, batch: Batch) -> GroupSums:
@@ -115,9 +112,8 @@ def _with_nested_effects(focus: Focus, way: int) -> Focus | None:
 
 
 def _deleted(focus: Focus, way: int, keys: Ints) -> Floats:
-    rows, direction = focus.clustered_by([way]).rows, focus.direction
-    assert rows is not None
-    found = Deletions.of(focus.bread, rows, focus.fit.census.rows)
+    direction = focus.direction
+    found = Deletions.of(focus.bread, focus.rows_by(way), focus.fit.census.rows)
     values = focus.value + found.steps @ direction
     values[found.owners[(found.pinned @ direction) ** 2 > 1e-10 * (direction @ direction)]] = np.nan
     return np.asarray(values[np.searchsorted(found.keys, keys)])
@@ -129,15 +125,15 @@ def _jackknife(value: float, values: Floats) -> Judgement:
     return Judgement.of(table, 0)
 
 
-def _member(focus: Focus, way: int, key: Any) -> Any:
-    return partial(_is_member, focus.ways[way], way, key)
+def _refitted_without(focus: Focus, way: int, key: Any) -> float:
+    is_gone = partial(_is_member, focus.ways[way], way, key)
+    return focus.refitted(focus.refits.without_rows(is_gone))[0]
 
 
 def _is_member(name: str, way: int, key: Any, piece: Chunk | Batch) -> Mask:
-    keys = (
-        ways_of(piece)[way] if isinstance(piece, Batch) else cluster_keys(piece.frame, name)[:, 0]
-    )
-    return np.asarray(keys == key)
+    if isinstance(piece, Batch):
+        return np.asarray(ways_of(piece)[way] == key)
+    return np.asarray(cluster_keys(piece.frame, name)[:, 0] == key)
 
 
 def _names(focus: Focus, way: int, keys: Any, labels: Any) -> list[str]:
@@ -146,9 +142,8 @@ def _names(focus: Focus, way: int, keys: Any, labels: Any) -> list[str]:
     [columns] = role_columns("cluster", focus.ways[way], coder.columns)
     found = focus.refits.data.pieces.sum(partial(_Cells.of, columns)).frame
     by, own = Absorbed.of_columns(columns, coder.columns), cluster_keys(found, focus.ways[way])
-    spelled = dict(
-        zip(own[:, 0].tolist(), by.spelled(by.cells(Chunk(found, "", 0, 0))), strict=True)
-    )
+    names = by.spelled(by.cells(Chunk(found, "", 0, 0)))
+    spelled = dict(zip(own[:, 0].tolist(), names, strict=True))
     return [spelled[key] for key in keys.tolist()]
 
 
@@ -161,15 +156,8 @@ class _Cells:
     @classmethod
     def of(cls, columns: list[str], chunk: Chunk) -> _Cells:
         frame = pl.DataFrame([chunk.frame[name] for name in columns]).drop_nulls()
-        return cls(
-            frame.cast(
-                {
-                    it.name: pl.String
-                    for it in frame
-                    if it.dtype != pl.Boolean and not it.dtype.is_float()
-                }
-            )
-        )
+        textual = [it.name for it in frame if not (it.dtype == pl.Boolean or it.dtype.is_float())]
+        return cls(frame.cast(dict.fromkeys(textual, pl.String)))
 
     def __add__(self, other: _Cells) -> _Cells:
         return _Cells(pl.concat([self.frame, other.frame]))

@@ -71,6 +71,12 @@ class Focus:
         assert self.estimate.rows is not None
         return self.estimate.rows
 
+    def rows_by(self, way: int) -> Stream[Batch]:
+        """With only this way of clustering."""
+        rows = self.clustered_by([way]).rows
+        assert rows is not None
+        return rows
+
     def refitted(self, refits: Refits, with_errors: bool = False) -> tuple[float, float]:
         """The coefficient and, `with_errors`, its p-value; NaN if the refit does not settle it."""
         settings = self.fit.settings
@@ -85,12 +91,12 @@ class Focus:
         if self.name not in fit.terms:
             return np.nan, np.nan
         place, table = fit.terms.index(self.name), fit.table()
-        if not is_settled(fit, place):
+        if not _is_settled(fit, place):
             return np.nan, np.nan
         return float(table["estimate"][place]), float(table["p_value"][place])
 
 
-def is_settled(fit: Fit, place: int) -> bool:
+def _is_settled(fit: Fit, place: int) -> bool:
     """Whether it is finite, and does not depend on which repeated term was dropped."""
     if not fit.converged and np.isnan(fit.std_errors[place]):
         return False

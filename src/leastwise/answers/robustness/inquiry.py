@@ -37,9 +37,8 @@ def examined(fit: Fit, term: str, given: Given, cluster: Any = None, **reading: 
             )
         own, absorbed = own or named, fit.design.absorbed
         plain = [it for it in absorbed if all(isinstance(one.node, Name) for one in it.factors)]
-        ways = list(
-            dict.fromkeys([*own, *("^".join(f.inputs[0] for f in it.factors) for it in plain)])
-        )
+        categories = ["^".join(one.inputs[0] for one in it.factors) for it in plain]
+        ways = list(dict.fromkeys([*own, *categories]))
     else:
         ways = []
         if cluster is not None:
@@ -57,15 +56,9 @@ def examined(fit: Fit, term: str, given: Given, cluster: Any = None, **reading: 
     if jackknife := found.pop("jackknife", None):
         covariances[f"jackknife by {found['clusters'].column}"] = jackknife
     found |= without_rows(focus, left_out) | omitted_variable(focus, left_out)
-    now = vars(Judgement.of(fit.table(), focus.place))
+    found |= vars(Judgement.of(fit.table(), focus.place))
     return Sensitivity(
-        name,
-        fit.census.rows,
-        focus.value,
-        **now,
-        **found,
-        covariances=covariances,
-        left_out=left_out,
+        name, fit.census.rows, focus.value, **found, covariances=covariances, left_out=left_out
     )
 
 

@@ -76,11 +76,8 @@ class _Path:
             at = at[np.argsort(-pulls[at], kind="stable")]
             if not len(at := at[pulls[at] > 0]):
                 break
-            is_left[at], hessian, total = (
-                False,
-                hessian - z[at].T @ z[at],
-                total + residuals[at] @ z[at],
-            )
+            is_left[at] = False
+            hessian, total = hessian - z[at].T @ z[at], total + residuals[at] @ z[at]
             step, reach = np.linalg.lstsq(hessian, np.c_[total, direction], rcond=1e-9)[0].T
             order += at.tolist()
             fall = (residuals[order] @ residuals[order] + total @ step) / (squares or np.inf)

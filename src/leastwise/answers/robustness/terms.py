@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.answers.refits import step_without
 from leastwise.answers.robustness.focus import Focus
 from leastwise.answers.robustness.record import known
 from leastwise.arrays import Ints
@@ -56,8 +57,7 @@ def omitted_variable(focus: Focus, left_out: list[str]) -> dict[str, Any]:
     shares = {}
     for term in fit.design.terms:
         if len(at := _fitted(focus, term)):
-            root = np.linalg.qr(focus.bread.factor[at].T).R
-            squares = float(np.sum(np.linalg.solve(root.T, fit.coef[0, at]) ** 2))
+            squares = float(np.sum(step_without(focus.bread.factor[at], fit.coef[0, at]) ** 2))
             shares[term.name] = squares / (squares + df * sigma**2)
     return {
         "robustness_value": _robustness_value(f),
@@ -84,5 +84,5 @@ def _from_sums(focus: Focus, term: Term) -> float:
         sums = fit.products.select(fit.design.keys).take(kept)
         coef = LeastSquares.solve(sums, fit.design.intercept).coef
         return float(coef[np.searchsorted(np.r_[0, kept + 1], place)])
-    basis, root = np.linalg.qr(focus.bread.factor[at].T)
-    return focus.value - float(focus.direction @ basis @ np.linalg.solve(root.T, fit.coef[0, at]))
+    step = step_without(focus.bread.factor[at], fit.coef[0, at])
+    return focus.value + float(focus.direction @ step)

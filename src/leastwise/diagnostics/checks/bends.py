@@ -24,13 +24,15 @@ _MOST_INPUTS = 60
 _MOST_PAIRED = 10
 _PRICE_OF_A_COLUMN = 0.004  # the least share of the deviance that one more must remove
 
+_Columns = Callable[[Mapping[str, Floats], Floats], Floats]  # from the inputs and the scores
+
 
 @dataclass(frozen=True, eq=False)
 class Bend:
     inputs: tuple[str, ...]  # one; two for a product; none for a bend along the fitted value
     remove: tuple[str, ...]
     add: tuple[str, ...]
-    columns: Callable[[Mapping[str, Floats], Floats], Floats]  # from the inputs and the scores
+    columns: _Columns
     p_value: float
 
 
@@ -79,9 +81,8 @@ class Search:
     def after(self, bend: Bend) -> Search:
         columns, scores = bend.columns(self.case.numbers, self.scores), self.scores
         if not self.loss.is_quadratic:
-            scores, _ = self._refitted(
-                scores, columns, self.span.directions(columns), self.residuals
-            )
+            directions = self.span.directions(columns)
+            scores, _ = self._refitted(scores, columns, directions, self.residuals)
         batch = replace(self.batch, x=self.batch.x.extended(columns))
         return Search.at(self.case, batch, scores, self.loss, self.searches)
 
@@ -205,9 +206,9 @@ class Search:
         return best
 
 
-def _product(
-    pair: tuple[str, str], means: list[float]
-) -> Callable[[Mapping[str, Floats], Floats], Floats]:
-    return lambda numbers, _: ((numbers[pair[0]] - means[0]) * (numbers[pair[1]] - means[1]))[
-        :, None
-    ]
+def _product(pair: tuple[str, str], means: list[float]) -> _Columns:
+    def columns(numbers: Mapping[str, Floats], _: Floats) -> Floats:
+        first, second = (numbers[name] - mean for name, mean in zip(pair, means, strict=True))
+        return (first * second)[:, None]
+
+    return columns

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from leastwise import tuning
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Rows
 from leastwise.diagnostics.measures import Influence
 from leastwise.diagnostics.residual_sums import ResidualSums
@@ -88,18 +88,19 @@ class Case:
     def derived(self) -> dict[str, tuple[str, ...]]:
         """The inputs that are a square or a cube of another, or a product of two, with those."""
         names, found = list(self.numbers)[:_MOST_COMPARED], dict[str, tuple[str, ...]]()
+        if not names:
+            return found
         table = np.array([self.numbers[name][:500] for name in names], dtype=np.float64)
         pairs = list(itertools.combinations_with_replacement(range(len(names)), 2))
         recipes = [*pairs, *((j, j, j) for j in range(len(names)))]
         with np.errstate(all="ignore"):
             made = [table[list(recipe)].prod(axis=0) for recipe in recipes]
             # Up to a factor, as in age² / 100, and the rounding of a stored column.
-            cosines = (
-                _unit_rows(table) @ _unit_rows(np.array(made)).T if names else np.zeros((0, 0))
-            )
+            units = _unit_rows(table)
+            cosines = units @ _unit_rows(np.array(made)).T
         for j, k in zip(*np.nonzero(np.abs(cosines) > 1 - 1e-9), strict=True):
             sources = tuple(dict.fromkeys(names[it] for it in recipes[k]))
-            is_copy = np.abs(_unit_rows(table)[list(recipes[k])] @ _unit_rows(table)[j]) > 1 - 1e-9
+            is_copy = np.abs(units[list(recipes[k])] @ units[j]) > 1 - 1e-9
             if not is_copy.any() and found.keys().isdisjoint(sources):
                 found[names[j]] = sources
         return found
@@ -114,10 +115,15 @@ class Case:
     def loggable_response(self) -> str | None:
         """The response's spelling, if its logarithm could be fitted instead."""
         design = self.fit.design
-        is_positive = (
-            self.is_least_squares and self.totals.response.low[0] > 0 and not design.offsets
-        )
-        return design.plain_response if is_positive and design.has_constant else None
+        is_positive = self.is_least_squares and self.totals.response.low[0] > 0
+        is_plain = design.has_constant and not design.offsets
+        return design.plain_response if is_positive and is_plain else None
+
+
+def changes_by_chance(counts: Floats | Ints) -> float:
+    """How often the class changes from row to row, if rows with these counts are shuffled."""
+    rows = float(counts.sum())
+    return rows - float(counts @ counts) / rows
 
 
 def _unit_rows(table: Floats) -> Floats:

@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from leastwise.answers.refits import step_without
 from leastwise.answers.wald import jointly
 from leastwise.arrays import Floats, Ints
 from leastwise.diagnostics.checks.case import Case
@@ -79,24 +80,19 @@ def _advice(case: Case, inflated: list[Term]) -> list[str]:
         ]
     test = jointly(fit, places) if inflated[1:] else None
     together = test and f"Together they give {chance(test.p_value)}; `test` and `compare` do that."
-    return [
-        "Keep any term that is there as a control.",
-        _bias(fit, inflated),
-        together or "",
-        ridge,
-    ]
+    keep = "Keep any term that is there as a control."
+    return [keep, _bias(fit, inflated), together or "", ridge]
 
 
 def _bias(fit: Fit, inflated: list[Term]) -> str:
-    """The coefficients that move most without the worst term: by −Vⱼₛ Vₛₛ⁻¹ bₛ."""
+    """The coefficients that move most without the worst term."""
     assert fit.covariance is not None
     name, gone = quoted(inflated[0].name), _places(fit, inflated[:1])
     warning = f"Leaving out {name} would bias the others, unless it has no effect of its own"
     if fit.covariance.kind not in ("classical", "quasi"):
         return f"{warning}: `robustness` shows how far."
     factor = fit.covariance.factor[fit.places]
-    basis, root = np.linalg.qr(factor[gone].T)
-    moves = -factor @ basis @ np.linalg.solve(root.T, fit.estimates[gone])
+    moves = factor @ step_without(factor[gone], fit.estimates[gone])
     sizes = np.nan_to_num(np.abs(moves) / fit.std_errors)
     sizes[gone], sizes[: fit.design.intercept] = 0.0, 0.0
     about = "about " * (not fit.loss.is_quadratic)

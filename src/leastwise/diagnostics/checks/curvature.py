@@ -13,6 +13,7 @@ from leastwise.diagnostics.checks.bends import Bend, Search
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.span import linearised, working
 from leastwise.diagnostics.finding import Finding, chance, percent, refit
+from leastwise.diagnostics.measures import uses_deviance
 from leastwise.diagnostics.residual_sums import followed_classes
 from leastwise.errors import listed, printable, quoted
 from leastwise.results import Fit
@@ -69,8 +70,7 @@ def _share_of_all(case: Case, bends: list[Bend], place: int, odd_rows: Ints) -> 
     products, deviance = case.rows.sum(partial(_extended_sums, fit, bends, place, odd_rows))
     factor = factorise(products, fit.design.has_constant)
     gain = float(np.sum(factor.projection[1 + fit.design.width : -1] ** 2))
-    has_deviance = fit.loss.has_deviance or fit.loss.n_classes
-    return min(gain / (deviance if has_deviance else gain + factor.residual_squares), 1)
+    return min(gain / (deviance if uses_deviance(fit.loss) else gain + factor.residual_squares), 1)
 
 
 def _extended_sums(
@@ -113,9 +113,7 @@ def _finding(case: Case, bends: list[Bend], share: float, after_log: list[Bend] 
         title = f"The effect of {quoted(names[0])} depends on {quoted(names[1])}"
     else:
         axis = "this column" if len(names) == 1 else "these columns"
-    measure = (
-        "deviance" if case.fit.loss.has_deviance or case.fit.loss.n_classes else "squared error"
-    )
+    measure = "deviance" if uses_deviance(case.fit.loss) else "squared error"
     evidence = (
         f"The residuals bend along {axis} ({chance(max(bend.p_value for bend in bends))}). "
         f"Allowing for that would remove {'about ' * (not case.is_least_squares)}"

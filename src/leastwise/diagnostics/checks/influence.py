@@ -68,11 +68,9 @@ def _lone_rows(case: Case) -> Ints:
     is_known = case.fit.statistics.dispersion in (1, None)
     df = math.inf if is_known else rows - rank - 1
     # Where all counts vary more than the loss allows, a row must stand out among them.
-    excess = (
-        max(case.totals.deviance / (rows - rank), 1.0)
-        if is_known and not case.fit.loss.n_classes
-        else 1.0
-    )
+    excess = 1.0
+    if is_known and not case.fit.loss.n_classes:
+        excess = max(case.totals.deviance / (rows - rank), 1.0)
     p_values = 2 * stdtr(df, -np.abs(figures["studentized"]) / math.sqrt(excess))
     is_outlier = p_values < _LEVEL / 2 * (1 / rows + figures["leverage"] / rank)
     shifts = rank * figures["cooks_distance"] / excess  # squared, in standard errors
@@ -153,9 +151,8 @@ def _consequence(case: Case, rows: Ints) -> str:
     """The coefficient that moves most without the rows: by F Zᵀ (I − Z Zᵀ)⁻¹ e."""
     fit, whitener = case.fit, case.influence.whitener
     if not (case.is_least_squares and case.is_narrow and len(_slopes(case))):
-        shift = math.sqrt(
-            case.influence.rank * case.totals.sample.figures["cooks_distance"][rows[0]]
-        )
+        distance = case.totals.sample.figures["cooks_distance"][rows[0]]
+        shift = math.sqrt(case.influence.rank * distance)
         return f"Without it, the coefficients would move by about {figure(shift)} standard errors."
     roots, errors = _whitened(case, rows)
     moves = whitener @ (roots.T @ np.linalg.lstsq(np.eye(len(rows)) - roots @ roots.T, errors)[0])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
-from leastwise.diagnostics.checks.case import Case
+from leastwise.diagnostics.checks.case import Case, changes_by_chance
 from leastwise.diagnostics.checks.curvature import Curvature
 from leastwise.diagnostics.finding import Finding, chance
 from leastwise.diagnostics.residual_sums import followed_classes
@@ -115,9 +115,8 @@ def _drift(rows: Floats, sums: Floats, squares: Floats, case: Case) -> _Drift:
     length = n * share * (1 - share)
     variance = (1 - share) ** 2 * squares[:at].sum() + share**2 * squares[at:].sum()
     variance = max(variance, length * squares.sum() / n)
-    step = _Drift(
-        along**2 / length, along**2 / variance, -along / length, int(case.totals.course.edges[at])
-    )
+    row = int(case.totals.course.edges[at])
+    step = _Drift(along**2 / length, along**2 / variance, -along / length, row)
     # A step has its place to choose, and so must do clearly better.
     return step if step.squares > line.squares + 4 * squares.sum() / n else line
 
@@ -170,8 +169,7 @@ def _order_is_explained(case: Case) -> bool:
     rises, falls = totals.neighbours.rises, totals.neighbours.falls
     if isinstance(totals.errors, Confusion):
         counts = totals.errors.counts.sum(axis=1)
-        expected = totals.rows - float(counts @ counts) / totals.rows
-        by_response = rises + falls < max(0.1 * expected, len(counts))
+        by_response = rises + falls < max(0.1 * changes_by_chance(counts), len(counts))
     else:
         by_response = min(rises, falls) <= 0.1 * max(rises, falls)
     # A series that grows with time is in order of its response too, but not because of it.

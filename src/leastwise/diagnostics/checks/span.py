@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.diagnostics.measures import less_offset, uses_deviance
 from leastwise.losses import Loss, Squared, get_loss
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.results import Fit
@@ -31,21 +32,18 @@ def linearised(fit: Fit, batch: Batch, place: int) -> tuple[Batch, Floats, Loss]
     loss, scores = fit.loss, fit.scores(batch)
     if loss.gives_probabilities:
         p = np.clip(loss.probabilities(scores)[:, place], 1e-15, 1 - 1e-15)
-        batch, scores, loss = (
-            replace(batch, y=1.0 * (batch.y == place)),
-            np.log(p / (1 - p)),
-            get_loss("logistic", 2),
-        )
-    elif not (loss.has_deviance or loss.n_classes):
+        batch = replace(batch, y=1.0 * (batch.y == place))
+        scores, loss = np.log(p / (1 - p)), get_loss("logistic", 2)
+    elif not uses_deviance(loss):
         if not loss.is_quadratic:
             curvature: Floats | float = loss.typical_curvature()
             if not loss.in_units_of_y:  # a user's loss
                 curvature = np.maximum(loss.fisher_information(batch.y, scores), _LEAST_CURVATURE)
                 batch = batch.having(weights=batch.row_weights * curvature)
             batch = replace(batch, y=scores - loss.derivative(batch.y, scores) / curvature)
-        less = replace(batch, y=-batch.with_offset(-batch.y)).having(offset=None)
-        return less, -batch.with_offset(-scores), Squared()
-    return batch, -batch.with_offset(-scores), loss
+        less = replace(batch, y=less_offset(batch, batch.y)).having(offset=None)
+        return less, less_offset(batch, scores), Squared()
+    return batch, less_offset(batch, scores), loss
 
 
 def working(batch: Batch, scores: Floats, loss: Loss) -> tuple[Batch, float]:
@@ -138,5 +136,5 @@ class Span:
         return self.x.matvec(coef)
 
     def _combined(self, coef: Floats) -> Floats:
-        result: Floats = (self.x.matvec(coef)) * self.roots[:, None]
+        result: Floats = self.x.matvec(coef) * self.roots[:, None]
         return result

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Ints
-from leastwise.diagnostics.checks.case import Case
+from leastwise.diagnostics.checks.case import Case, changes_by_chance
 from leastwise.diagnostics.finding import Finding, percent, refit
 from leastwise.errors import counted, listed, option, quoted
 from leastwise.formula import Term
@@ -92,9 +92,8 @@ def _explains_all(case: Case) -> tuple[Term, str] | None:
         f_without = (sums[-1, -1] / max(without, 1e-300) - 1) * (free + 1) / len(others)
         f_with = (sums[-1, -1] * (1 - shares[best]) / max(both, 1e-300) - 1) * free / len(others)
         is_needless = fdtrc(len(others), free, f_with) > 0.01 or f_with * len(others) < 0.05 * free
-        does_matter = (
-            fdtrc(len(others), free + 1, f_without) < 0.001 and without < 0.9 * sums[-1, -1]
-        )
+        is_significant = fdtrc(len(others), free + 1, f_without) < 0.001
+        does_matter = is_significant and without < 0.9 * sums[-1, -1]
         if not (is_needless and does_matter):
             return None
     return term, (
@@ -113,7 +112,7 @@ def _sorts_classes(case: Case) -> tuple[Term, str] | None:
     shuffled = np.argsort(sample.figures["lot"])  # so that ties keep nothing of the file's order
     classes: Ints = sample.figures["observed"].astype(np.intp)[shuffled]
     counts = np.bincount(classes)
-    expected = len(classes) - float(counts @ counts) / len(classes)
+    expected = changes_by_chance(counts)
     if expected < 20:
         return None
     for term in case.terms:

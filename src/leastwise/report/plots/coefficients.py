@@ -60,9 +60,8 @@ def cross_validation(selection: Selection) -> Figure:
         canvas.logarithmic(axes.yaxis)
     key += _choice(axes, selection, x)
     title = f"The {name}{' error' * is_cv} of each candidate"
-    return canvas.finished(
-        axes, title, label, METRICS[selection.metric].title if is_cv else name, key
-    )
+    measure = METRICS[selection.metric].title if is_cv else name
+    return canvas.finished(axes, title, label, measure, key)
 
 
 def paths(selection: Selection) -> Figure:
@@ -72,13 +71,10 @@ def paths(selection: Selection) -> Figure:
     ranked = np.lexsort((-np.abs(table).max(axis=0), -np.abs(table[selection.chosen])))
     named, rest = np.split(ranked, [len(canvas.COLOURS) - 1])
     axes.axhline(0, color=GREY, linewidth=1)
-    key: Key = [
-        (
-            axes.plot(x, table[:, j], color=canvas.colour(k), lw=1.8, zorder=3)[0],
-            selection.traced[j],
-        )
-        for k, j in enumerate(named)
-    ]
+    key = Key()
+    for group, j in enumerate(named):
+        line = axes.plot(x, table[:, j], color=canvas.colour(group), lw=1.8, zorder=3)[0]
+        key.append((line, selection.traced[j]))
     if len(rest):
         broken = np.vstack([table[:, rest], np.full(len(rest), np.nan)]).T.ravel()
         others = axes.plot(np.tile(np.r_[x, np.nan], len(rest)), broken, color="#B4BDC7", lw=0.8)

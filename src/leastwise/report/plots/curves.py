@@ -78,7 +78,7 @@ def _finished(axes: Axes, subject: Subject, title: str, name: str, key: Key) -> 
     if subject.fit.loss.gives_probabilities:
         axes.set_ylim(-0.07, 1.07)
     title += canvas.first_of(len(subject.classes))
-    return canvas.finished(axes, title, name, _predicted_name(subject), key)
+    return canvas.finished(axes, title, name, subject.predicted_name, key)
 
 
 def _keep_in_view(axes: Axes, values: Floats) -> None:
@@ -86,13 +86,6 @@ def _keep_in_view(axes: Axes, values: Floats) -> None:
     if room := float(np.ptp(values)) / 2:
         low, high = axes.get_ylim()
         axes.set_ylim(max(low, values.min() - room), min(high, values.max() + room))
-
-
-def _predicted_name(subject: Subject) -> str:
-    if len(subject.classes) == 2:
-        what = "probability" if subject.fit.loss.gives_probabilities else "score"
-        return f"{what} of {subject.classes[1]}"
-    return "probability" if subject.classes else subject.fit.outcome_name
 
 
 def _predicted(subject: Subject, rows: pl.DataFrame) -> list[tuple[str, Floats, Floats | None]]:
@@ -159,4 +152,4 @@ def _by_level(subject: Subject, column: pl.Series) -> Figure:
     canvas.name_rows(axes, [subject.inputs.spelled(column.name, level) for level in levels])
     cut = f": {len(levels)} commonest levels" if len(levels) < column.n_unique() else ""
     title = f"The effect of {column.name}{cut}{canvas.first_of(len(subject.classes))}"
-    return canvas.finished(axes, title, _predicted_name(subject), column.name, key)
+    return canvas.finished(axes, title, subject.predicted_name, column.name, key)

@@ -30,7 +30,7 @@ class Run:
     losses: Floats
     path: Floats  # the start and each iterate; or, where they are unknown, the end alone
     is_stochastic: bool
-    lowered: Ints  # the iterations at which the step was
+    lowered: Ints  # the iterations at which the step size was lowered
 
     @classmethod
     def of_fit(cls, fit: Fit) -> Run:
@@ -44,13 +44,8 @@ class Run:
             path = np.vstack([history.coef, coef])
         losses = np.zeros(0) if history is None else history.loss
         label = solver.upper() if solver in ("gd", "sgd") else solver
-        return cls(
-            label,
-            losses,
-            np.nan_to_num(path),
-            solver == "sgd",
-            np.flatnonzero(history.lowered if history else []),
-        )
+        lowered = np.flatnonzero(history.lowered if history else [])
+        return cls(label, losses, np.nan_to_num(path), solver == "sgd", lowered)
 
 
 def most_travelled(runs: Sequence[Run], intercept: bool) -> list[int]:
@@ -94,9 +89,8 @@ def history(runs: Sequence[Run]) -> Figure:
         key.append((_trail(axes, iterations, run.losses, group), run.label))
     marks = [(j + 1, run.losses[j]) for run in runs for j in run.lowered[:_MOST_MARKED]]
     if marks:
-        key.append(
-            (axes.plot(*np.transpose(marks), "v", color=canvas.INK, ms=6)[0], "step lowered")
-        )
+        triangles = axes.plot(*np.transpose(marks), "v", color=canvas.INK, ms=6)[0]
+        key.append((triangles, "step lowered"))
     losses = np.concatenate([run.losses for run in runs])
     if losses.min() > 0 and losses.max() > 10 * losses.min():
         canvas.logarithmic(axes.yaxis)

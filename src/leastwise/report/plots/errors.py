@@ -31,8 +31,7 @@ def residuals(subject: Subject) -> Figure:
     fitted, values, label = subject["fitted"], subject["residual"], "residual"
     x_label = f"fitted {subject.response}"
     if subject.classes:
-        what = "probability" if subject.fit.loss.gives_probabilities else "score"
-        x_label, label = f"fitted {what} of {subject.classes[1]}", "deviance residual"
+        x_label, label = f"fitted {subject.predicted_name}", "deviance residual"
     elif subject.fit.loss.has_deviance:
         label = "deviance residual"
     elif subject.fit.settings.weights is not None and np.isfinite(subject["studentized"]).any():

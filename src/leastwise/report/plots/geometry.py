@@ -43,9 +43,11 @@ class _Scene:
         gram, coef = rounded(measured.sums), fit.coef[0, used]
         inner = gram[np.ix_(used, used)]
 
-        def placed(weights: Floats) -> Floats:
-            along = inner[0] @ weights / np.sqrt(inner[0, 0])
-            return np.array([along, np.sqrt(max(weights @ inner @ weights - along**2, 0.0)), 0.0])
+        def placed(multipliers: Floats) -> Floats:
+            along = inner[0] @ multipliers / np.sqrt(inner[0, 0])
+            return np.array(
+                [along, np.sqrt(max(multipliers @ inner @ multipliers - along**2, 0.0)), 0.0]
+            )
 
         fitted = placed(coef)
         residual = np.sqrt(max(gram[-1, -1] - fitted @ fitted, 0.0))

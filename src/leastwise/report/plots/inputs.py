@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from leastwise.answers.scenarios import absorbed_inputs
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import UsageError, nearest, quoted
 from leastwise.formula.levels import plain, spelled
@@ -78,19 +79,16 @@ class Inputs:
 
         Absorbed levels are those of one real row, since not every combination has an effect.
         """
-        absorbed = {
-            name for one in self.fit.design.absorbed for f in one.factors for name in f.inputs
-        }
-        return pl.DataFrame(
-            [
-                rows[name].head(1)
-                if name in absorbed
-                else commonest(rows[name], 1)
-                if name in self.categories
-                else rows[name].sort().slice((rows.height - 1) // 2, 1)
-                for name in self.names
-            ]
-        )
+        absorbed = absorbed_inputs(self.fit.design)
+
+        def cell(name: str) -> pl.Series:
+            if name in absorbed:
+                return rows[name].head(1)
+            if name in self.categories:
+                return commonest(rows[name], 1)
+            return rows[name].sort().slice((rows.height - 1) // 2, 1)
+
+        return pl.DataFrame([cell(name) for name in self.names])
 
     def ranked(self, rows: pl.DataFrame) -> list[str]:
         """The inputs that matter, by how far the predictions for `rows` move when the sum of the
@@ -98,9 +96,8 @@ class Inputs:
         design = self.fit.design
         if not self.names or not 0 < design.width <= _MOST_COLUMNS_RANKED:
             return []
-        batch = self._coded(rows.gather_every(rows.height * design.width // _CELLS_RANKED_ON + 1))[
-            0
-        ]
+        stride = rows.height * design.width // _CELLS_RANKED_ON + 1
+        batch, _ = self._coded(rows.gather_every(stride))
         columns: dict[str, list[int]] = {name: [] for name in self.names}
         for term in design.terms:
             for name in term.inputs:

@@ -64,9 +64,8 @@ def robustness(found: Sensitivity) -> Figure:
     axes, key = in_rows([*tested, *(name for name, _ in refits)], values, low, high)
     if refits:
         moved, places = np.array([value for _, value in refits]), np.arange(len(tested), len(ends))
-        key.append(
-            (canvas.dots(axes, moved, places, among=0, alpha=1, color=RED, marker="D"), "refit")
-        )
+        diamonds = canvas.dots(axes, moved, places, among=0, alpha=1, color=RED, marker="D")
+        key.append((diamonds, "refit"))
     axes.axvline(0, color=GREY, linewidth=1)
     axes.axvline(found.estimate, color=INK, linewidth=1, linestyle=":")
     return canvas.finished(axes, f"How firm {quoted(found.focus)} is", "coefficient", "choice", key)

@@ -72,6 +72,14 @@ class Subject:
     def response(self) -> str:
         return self.fit.design.response_name
 
+    @property
+    def predicted_name(self) -> str:
+        """What an axis of predictions is called."""
+        if len(self.classes) == 2:
+            what = "probability" if self.fit.loss.gives_probabilities else "score"
+            return f"{what} of {self.classes[1]}"
+        return "probability" if self.classes else self.fit.outcome_name
+
     def scatter(self, axes: Axes, x: Floats, y: Floats, label: str = "rows") -> Key:
         """Draw the sample. Where it is a small share of the rows, the extreme ones are set apart:
         they would pass for bands of outliers."""

@@ -27,7 +27,7 @@ def _has_events(fit: Fit) -> bool:
     return len(fit.coef) == 1 and isinstance(design, FormulaDesign) and bool(design.events())
 
 
-def _is_defined(fit: Fit) -> bool:
+def _has_influence(fit: Fit) -> bool:
     has_scale = fit.loss.has_deviance or bool(fit.statistics.sigma)
     return has_scale and not (fit.is_shrunk or fit.design.later_parts)
 
@@ -62,17 +62,14 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
         lambda fit: not fit.loss.n_classes and _has_inputs(fit, 2),
         "a numeric response and two inputs, both numeric",
     ),
-    "effect": (
-        lambda fit: bool(Inputs(fit).names),
-        "inputs that are numbers or categories",
-    ),
+    "effect": (lambda fit: bool(Inputs(fit).names), "inputs that are numbers or categories"),
     "predictions": (lambda fit: True, "a model"),
     "coefficients": (lambda fit: bool(np.isfinite(fit.estimates).any()), "a coefficient"),
     "roc": (_has_probabilities, "a classifier that gives probabilities"),
     "calibration": (_has_probabilities, "a classifier that gives probabilities"),
     "residuals": (_has_residuals, "a numeric response, or two classes"),
     "qq": (lambda fit: not fit.loss.n_classes, "a numeric response"),
-    "influence": (_is_defined, "least squares or a loss with a deviance, and no penalty or '|'"),
+    "influence": (_has_influence, "least squares or a loss with a deviance, and no penalty or '|'"),
     "projection": (
         _is_projection,
         "least squares solved directly, with a slope, and no penalty or '|'",
