@@ -84,11 +84,8 @@ def _with_covariance(fit: Fit, estimate: Estimate) -> Fit:
     bread = estimate.bread
     assert bread is not None
     is_scaled = stats.sigma is not None or loss.has_dispersion or settings.cov == "quasi"
-    df = (
-        rows - (stats.rank or 0)
-        if is_scaled or (loss.in_units_of_y and not loss.n_classes)
-        else math.inf
-    )
+    uses_t = is_scaled or (loss.in_units_of_y and not loss.n_classes)
+    df = rows - (stats.rank or 0) if uses_t else math.inf
     kind = sandwich_kind(settings)
     if kind == "classical" and stats.dispersion is None:
         kind = loss.default_sandwich  # the inverse Hessian is a covariance only under a likelihood

@@ -40,10 +40,8 @@ class Examiner:
         the m − 1 other endogenous columns leaves of this one, times q / (q − m + 1)."""
         stages, is_other = self.stages, self.stages.is_estimated.copy()
         is_other[place] = False
-        own, others = (
-            stages.unit(stages.endogenous[place]),
-            stages.unit(stages.endogenous[is_other]),
-        )
+        own = stages.unit(stages.endogenous[place])
+        others = stages.unit(stages.endogenous[is_other])
         solved = stages.solved(
             Regression(stages.controls, np.vstack([stages.fitted[is_other], own]))
         )
@@ -82,11 +80,9 @@ class Examiner:
         )
         free = np.linalg.svd(pulls[stages.is_estimated])[2][-spare:]
         mean = Meat(free @ meat.matrix[-count:, -count:] @ free.T).wald(free @ moments)
-        return (
-            None
-            if mean is None
-            else Verdict(spare * mean, spare, None, float(chdtrc(spare, spare * mean)))
-        )
+        if mean is None:
+            return None
+        return Verdict(spare * mean, spare, None, float(chdtrc(spare, spare * mean)))
 
     def _tested(self, regression: Regression, given: int) -> Verdict | None:
         """That all columns after the first `given` have the coefficient 0."""

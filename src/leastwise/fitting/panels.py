@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -18,14 +18,13 @@ from leastwise.fitting.two_stages import TwoStages
 from leastwise.formula import FormulaDesign
 from leastwise.losses import Loss, Squared
 from leastwise.matrix import Batch
-from leastwise.matrix.doubledouble import FULL_DEPTH
 from leastwise.results import Fit, Settings
 from leastwise.running.stream import Stream
 from leastwise.solvers import Estimate
 from leastwise.solvers.absorbing.panel import NOT_INSTRUMENTS, Panel
 from leastwise.solvers.absorbing.poisson import poisson
 from leastwise.solvers.absorbing.squares import Within
-from leastwise.solvers.direct import LeastSquares, is_small
+from leastwise.solvers.direct import LeastSquares, solve_precisely
 from leastwise.solvers.problem import Dummies
 from leastwise.summaries import CrossProducts, factorise
 from leastwise.summaries.census import Census
@@ -48,7 +47,8 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
     stages = None
     if loss.is_quadratic:
         within = Within(panel, _computed(design))
-        solution, depth = _solved(design, within.products)
+        solve = partial(_solve, design)
+        solution, _, depth = solve_precisely(within.products(0), solve, within.products)
         rows, stages = within.rows(depth), solution if isinstance(solution, TwoStages) else None
         estimate = _estimate(design, solution, rows, depth)
         digits = solution.digits_after(within.rounding(depth))
@@ -81,31 +81,15 @@ def _instrumented(data: Dataset, design: FormulaDesign, settings: Settings) -> t
         check_range(products, design)
         return products
 
-    stages, depth = _solved(design, sums)
-    assert isinstance(stages, TwoStages)
-    rows = (data.kept_batches() if settings.is_robust else data.batches()).map(
-        partial(signed, data.coder)
-    )
+    stages, _, depth = solve_precisely(sums(0), partial(TwoStages, design), sums)
+    batches = data.kept_batches() if settings.is_robust else data.batches()
+    rows = batches.map(partial(signed, data.coder))
     estimate = _estimate(design, stages, rows, depth)
     return _fit(estimate, design, data.census, settings, stages, rows), estimate
 
 
-def _solved(
-    design: FormulaDesign, sums: Callable[[int], CrossProducts]
-) -> tuple[LeastSquares | TwoStages, int]:
-    """From sums of the depth that it needs."""
-
-    def solve(depth: int) -> LeastSquares | TwoStages:
-        products = sums(depth)
-        return (
-            TwoStages(design, products)
-            if design.endogenous
-            else LeastSquares.solve(products, False)
-        )
-
-    rough = solve(0)
-    depth = FULL_DEPTH if is_small(rough.products.rows, design.width + 2) else rough.depth_needed()
-    return solve(depth) if depth else rough, depth
+def _solve(design: FormulaDesign, products: CrossProducts) -> LeastSquares | TwoStages:
+    return TwoStages(design, products) if design.endogenous else LeastSquares.solve(products, False)
 
 
 def _estimate(

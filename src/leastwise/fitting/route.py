@@ -101,8 +101,9 @@ def _by_sums(
     if depth:
         solution = solver(products)
     else:
+        confirm = partial(LeastSquares.confirmed, rows=data.batches())
         solution, products, depth = solve_precisely(
-            products, solver, lambda depth: data.summarised(depth)[1], data.batches()
+            products, solver, lambda depth: data.summarised(depth)[1], confirm
         )
     rows = data.batches(precise=depth > 0).map(partial(signed, data.coder))
     return replace(solution.estimate(loss, data.design.names, rows, depth), products=products)

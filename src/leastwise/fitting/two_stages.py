@@ -144,8 +144,8 @@ class TwoStages:
             raise DataError(
                 f"there are too few instruments: {listed(names)} need{'s' * (not names[1:])} at "
                 f"least {len(names)}, and the formula gives {self.instruments} that the controls "
-                f"and absorbed effects do not repeat.\nAdd "
-                f"{counted(len(names) - self.instruments, 'instrument')} after the last '~'."
+                "and absorbed effects do not repeat.\n"
+                f"Add {counted(len(names) - self.instruments, 'instrument')} after the last '~'."
             )
         if (self.is_estimated != is_distinct).any():
             raise DataError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import methodcaller
 from typing import TypeVar
 
 import numpy as np
@@ -86,7 +87,7 @@ class Objective:
     def narrowed(self, columns: Ints, keep_rows: bool = False) -> Objective:
         """As if the rows had only these columns, given in rising order: the others cost nothing."""
         old, survey = self.coordinates, self.survey
-        take = partial(Batch.with_columns, taken=Renumbering(columns, len(old.scale)))
+        take = methodcaller("with_columns", Renumbering(columns, len(old.scale)))
         if len(columns) == len(old.scale):
             return self
         rows = self.mapped(take, keep_rows)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -74,10 +75,8 @@ class LeastSquares:
         if rows is not None and not (depth or self.has_precise_residual):
             squares = rows.sum(residuals.squares)
         if self.ridge is None:
-            whitener, whitened = (
-                factor.whitener[:-1][:, factor.kept],
-                factor.projection[factor.kept],
-            )
+            whitener = factor.whitener[:-1][:, factor.kept]
+            whitened = factor.projection[factor.kept]
             origin = residuals.origin[:-1]
             bread = Bread(whitener, origin, residuals.derivatives, whitened, depth)
         if self.digits < WANTED_DIGITS:
@@ -134,6 +133,10 @@ class LeastSquares:
     def has_precise_residual(self) -> bool:
         """Whether the residual sum of squares survived its cancellation."""
         return self._residual_noise**2 <= _WANTED_ERROR * self.factor.residual_squares
+
+    def confirmed(self, rows: Stream[Batch]) -> LeastSquares:
+        """With the dropped columns checked against the rows that were summed."""
+        return replace(self, factor=self.factor.confirmed(rows.sum))
 
     def depth_needed(self) -> int:
         """The precision (see `CrossProducts.of`) at which these float64 sums should be redone."""
@@ -208,22 +211,29 @@ def is_small(rows: int, columns: int) -> bool:
     return columns <= _SMALL_COLUMNS and rows * columns <= _SMALL_CELLS
 
 
+class _Solution(Protocol):
+    def depth_needed(self) -> int: ...
+
+
+_S = TypeVar("_S", bound=_Solution)
+
+
 def solve_precisely(
     products: CrossProducts,
-    solve: Callable[[CrossProducts], LeastSquares],
+    solve: Callable[[CrossProducts], _S],
     sum_again: Callable[[int], CrossProducts],
-    batches: Stream[Batch] | None = None,
-) -> tuple[LeastSquares, CrossProducts, int]:
+    confirm: Callable[[_S], _S] | None = None,
+) -> tuple[_S, CrossProducts, int]:
     """Solve from float64 sums, or from better ones if those are not enough. Also gives the sums
     that served, and their depth.
 
-    `batches` are the rows that were summed, if all of them are still to be had.
+    `confirm` may lift the doubts about a first solution, at less cost than better sums.
     """
     depth = FULL_DEPTH
     if not is_small(products.rows, len(products.origin)):
         fit = solve(products)
-        if batches is not None:
-            fit = replace(fit, factor=fit.factor.confirmed(batches.sum))
+        if confirm is not None:
+            fit = confirm(fit)
         if not (depth := fit.depth_needed()):
             return fit, products, 0
     products = sum_again(depth)

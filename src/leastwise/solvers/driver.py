@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from leastwise import limits, tuning
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError, UsageError, counted, option
 from leastwise.losses import Loss
 from leastwise.losses.kinked import Kinked
@@ -20,88 +21,135 @@ from leastwise.solvers.conditioning import conditioned
 from leastwise.solvers.convergence import Verdict, by_hessian, when_wide
 from leastwise.solvers.kinked.multipliers import by_multipliers
 from leastwise.solvers.levels import set_aside
-from leastwise.solvers.options import GD, SGD
+from leastwise.solvers.options import GD, SGD, Solver
 from leastwise.solvers.parameters import with_parameter
 from leastwise.solvers.prepare import compacted, design_factor, objective_of
 from leastwise.solvers.problem import Bread, Descent, Estimate, Problem
+from leastwise.solvers.separation import Separation
 from leastwise.solvers.sgd.shuffling import with_head
 from leastwise.solvers.smooth.newton import newton
 from leastwise.solvers.table import SOLVERS, choose, name_of
 from leastwise.summaries.cholesky import inverse_root
 from leastwise.summaries.redundancy import null_direction, redundancy_warnings
 
+_NOT_UNIQUE = (
+    "some columns repeat others, so many weights fit equally well and these depend on the start.\n"
+    "Leave step and start at their defaults to have such columns dropped."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rank:
+    """What is known, before the solver runs, of which coefficients the rows can settle."""
+
+    kept: Mask  # the columns that are fitted
+    warnings: Sequence[str] = ()
+    is_full: bool = False  # whether those were checked, and none repeats others
+    null_direction: Floats | None = None
+    levels: Separation | None = None  # those that were set aside
+
 
 def solve(problem: Problem) -> Estimate:
     """Where "auto" would mean "direct", Newton's method or conjugate gradients stand in."""
     problem = resolved(problem)
-    solver, method = problem.solver, SOLVERS[name_of(problem.solver)]
-    has_step = isinstance(solver, GD | SGD) and not isinstance(solver.step, str)
     width, weights = problem.width, problem.loss.outputs * problem.width
-    is_narrow = method.needs_table or (
+    is_narrow = SOLVERS[name_of(problem.solver)].needs_table or (
         weights <= tuning.TABLE_COLUMNS and limits.holds_table(weights)
     )
     problem, used = (problem, None) if is_narrow else compacted(problem)
+    problem, survey = _surveyed(problem)
+    objective, rank = objective_of(problem, survey), _Rank(np.ones(problem.width, dtype=np.bool_))
+    _require_a_response(problem, survey)
+    if is_narrow and problem.is_complete and not problem.alpha:
+        objective, problem, rank = _identified(objective, problem)
+    objective, descent = descended(objective, problem)
+    objective, verdict = _judged(problem, objective, descent, rank, is_narrow)
+    estimate = described(problem, objective, descent, verdict)
+    estimate.coef[:, 1:][:, ~rank.kept] = np.nan
+    estimate = replace(
+        estimate,
+        gain=_gain(objective, estimate),
+        warnings=[*rank.warnings, *estimate.warnings],
+        spreads=_spreads(survey) if problem.is_complete else None,
+        null_direction=rank.null_direction,
+    )
+    return widened(estimate, used, width)
+
+
+def _has_given_step(solver: Solver) -> bool:
+    return isinstance(solver, GD | SGD) and not isinstance(solver.step, str)
+
+
+def _surveyed(problem: Problem) -> tuple[Problem, Survey]:
+    """In a single pass the first rows speak for all, and the problem comes back with them."""
+    solver = problem.solver
     # SGD makes so few passes that one more for the columns' spreads would show.
     is_exact = not isinstance(solver, SGD) or (
-        problem.standardize and np.any(problem.scaled) and (problem.alpha or has_step)
+        problem.standardize
+        and np.any(problem.scaled)
+        and (problem.alpha or _has_given_step(solver))
     )
     head, problem = with_head(problem) if problem.one_pass else (problem.batches, problem)
-    whole = objective = objective_of(problem, Survey.of(head, problem.loss, bool(is_exact)))
+    return problem, Survey.of(head, problem.loss, bool(is_exact))
+
+
+def _require_a_response(problem: Problem, survey: Survey) -> None:
+    loss = problem.loss
     if (
-        problem.loss.can_separate
-        and problem.is_complete
-        and not whole.survey.response.means[0]
-        and not problem.loss.n_classes
+        problem.is_complete
+        and loss.can_separate
+        and not (survey.response.means[0] or loss.n_classes)
     ):
         raise DataError(
             "the response is 0 in every row, so no finite fit is best.\nCheck the column."
         )
 
-    kept, warnings, direction = np.ones(problem.width, dtype=np.bool_), [], None
-    has_full_rank, levels = False, None
-    if is_narrow and problem.is_complete and not problem.alpha:
-        factor = design_factor(objective)
-        # Steps that are to be checked by hand must move every weight.
-        is_literal = getattr(solver, "start", None) or (has_step and not problem.standardize)
-        if not is_literal:
-            kept, warnings = factor.kept[1:-1], redundancy_warnings(factor, problem.names)
-            if not (has_step or isinstance(solver, SGD)):
-                objective, problem = conditioned(objective, problem, factor)
-            coordinates = objective.coordinates
-            columns = coordinates.columns[kept[coordinates.columns]]
-            objective = replace(objective, coordinates=replace(coordinates, columns=columns))
-        has_full_rank, direction = bool(factor.kept[1:-1][kept].all()), null_direction(factor)
-        if has_full_rank and problem.loss.can_separate:
-            objective, levels = set_aside(objective, whole, problem)
-        if not has_full_rank:
-            warnings.append(
-                "some columns repeat others, so many weights fit equally well and these depend on "
-                "the start.\nLeave step and start at their defaults to have such columns dropped."
-            )
 
-    objective, descent = descended(objective, problem)
+def _identified(whole: Objective, problem: Problem) -> tuple[Objective, Problem, _Rank]:
+    """Drop the columns that repeat others, recast those that nearly do, and set aside the levels
+    that are separated."""
+    solver, has_step = problem.solver, _has_given_step(problem.solver)
+    objective, factor = whole, design_factor(whole)
+    kept, warnings = factor.kept[1:-1], []
+    # Steps that are to be checked by hand must move every weight.
+    if getattr(solver, "start", None) or (has_step and not problem.standardize):
+        if not kept.all():
+            return objective, problem, _Rank(np.ones_like(kept), [_NOT_UNIQUE])
+    else:
+        warnings = redundancy_warnings(factor, problem.names)
+        if not (has_step or isinstance(solver, SGD)):
+            objective, problem = conditioned(objective, problem, factor)
+        coordinates = objective.coordinates
+        columns = coordinates.columns[kept[coordinates.columns]]
+        objective = replace(objective, coordinates=replace(coordinates, columns=columns))
+    levels = None
+    if problem.loss.can_separate:
+        objective, levels = set_aside(objective, whole, problem)
+    return objective, problem, _Rank(kept, warnings, True, null_direction(factor), levels)
+
+
+def _judged(
+    problem: Problem, objective: Objective, descent: Descent, rank: _Rank, is_narrow: bool
+) -> tuple[Objective, Verdict]:
+    """The objective comes back with a kinked loss calibrated for standard errors."""
     verdict = Verdict(descent.converged)
     if isinstance(loss := objective.loss, Kinked):
-        if descent.converged and not isinstance(solver, SGD):
+        if descent.converged and not isinstance(problem.solver, SGD):
             total = partial(objective.total, descent.weights_in(objective))
             objective = replace(objective, loss=loss.calibrated(total, objective.survey.count))
-            verdict.identified = np.eye(objective.size) if has_full_rank else None
-    elif has_full_rank or (problem.alpha and descent.point.hessian is not None):
-        verdict = by_hessian(problem, objective, descent, levels)
+            verdict.identified = np.eye(objective.size) if rank.is_full else None
+    elif rank.is_full or (problem.alpha and descent.point.hessian is not None):
+        verdict = by_hessian(problem, objective, descent, rank.levels)
     elif problem.is_complete and not (is_narrow or problem.alpha or problem.is_one_epoch):
         verdict = when_wide(problem, objective, descent)
-    estimate = described(problem, objective, descent, verdict)
-    estimate.coef[:, 1:][:, ~kept] = np.nan
-    is_measured = np.isclose(whole.survey.columns.weight, whole.weight, rtol=1e-12, atol=0)
-    spreads = np.r_[0.0, whole.survey.columns.spreads, whole.survey.response.spreads]
-    estimate = replace(
-        estimate,
-        gain=_gain(objective, estimate),
-        warnings=[*warnings, *estimate.warnings],
-        spreads=spreads if problem.is_complete and is_measured else None,
-        null_direction=direction if has_full_rank else None,
-    )
-    return widened(estimate, used, width)
+    return objective, verdict
+
+
+def _spreads(survey: Survey) -> Floats | None:
+    """Of [1, x, y], if all the rows were measured."""
+    if not np.isclose(survey.columns.weight, survey.weight, rtol=1e-12, atol=0):
+        return None
+    return np.concatenate([[0.0], survey.columns.spreads, survey.response.spreads])
 
 
 def resolved(problem: Problem) -> Problem:
@@ -121,11 +169,8 @@ def descended(objective: Objective, problem: Problem) -> tuple[Objective, Descen
     """Run the problem's solver. The objective comes back with its loss's parameter estimated."""
     if not is_estimated(objective.loss):
         return objective, _run(problem, objective)
-    survey, quickest = (
-        objective.survey,
-        replace(problem, solver="auto", one_pass=False, resume=None),
-    )
-    quickest, is_sampled = resolved(quickest), isinstance(problem.solver, SGD)
+    survey, is_sampled = objective.survey, isinstance(problem.solver, SGD)
+    quickest = resolved(replace(problem, solver="auto", one_pass=False, resume=None))
     rows = objective
     if is_sampled:  # whoever asks for SGD wants few passes
         rows = replace(

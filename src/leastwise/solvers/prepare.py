@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import methodcaller
 
 import numpy as np
 from numpy.typing import NDArray
@@ -103,7 +104,7 @@ def compacted(problem: Problem) -> tuple[Problem, Ints | None]:
     return replace(
         problem,
         batches=problem.batches.map(
-            partial(Batch.with_columns, taken=Renumbering(used, width))
+            methodcaller("with_columns", Renumbering(used, width))
         ).cached(),
         names=Names(len(used), lambda j: names[used[j]]),
         dummies=[(name, range(*pair)) for name, pair in ends],

@@ -107,10 +107,8 @@ def plain_separation(objective: Objective, coef: Floats, problem: Problem) -> Se
 
 
 def _ranked(objective: Objective, coef: Floats, is_at_fault: Mask) -> Ints:
-    sizes, at = (
-        np.abs(coef[:, 1:]).max(axis=0) * objective.coordinates.scale,
-        is_at_fault.nonzero()[0],
-    )
+    sizes = np.abs(coef[:, 1:]).max(axis=0) * objective.coordinates.scale
+    at = np.flatnonzero(is_at_fault)
     return at[np.argsort(-sizes[at], kind="stable")]
 
 
@@ -189,10 +187,9 @@ def _signs(loss: Loss, coef: Floats, batch: Batch) -> tuple[int, Floats, Floats]
     """The margins that are not positive; by column and class, the entries above 0, and below."""
 
     def of(block: Batch) -> tuple[int, Floats, Floats]:
-        tied = (_margins(loss, block.y, block.scores(coef)) <= 0).sum() - len(block) * (
-            len(coef) > 1
-        )
+        tied = (_margins(loss, block.y, block.scores(coef)) <= 0).sum()
         if len(coef) > 1:
+            tied -= len(block)  # each row ties with its own class
             members = np.eye(len(coef) + 1)[np.asarray(block.y, dtype=np.intp)]
         else:  # a row that would have its score go neither way is as one of each class
             members = (loss.recession(block.y)[:, None] * [-1, 1] >= 0).astype(np.float64)

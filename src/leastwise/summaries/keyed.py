@@ -46,9 +46,8 @@ class KeyedProducts:
         keys = tally(np.r_[self.keys, other.keys])[0]
         ours, theirs = self._among(keys), other._among(keys)
         is_ours = ours.sums[0, 0] >= theirs.sums[0, 0]  # the heavier keeps its origin
-        origin, other_origin = (
-            np.where(it, ours.origin, theirs.origin) for it in (is_ours, ~is_ours)
-        )
+        origin = np.where(is_ours, ours.origin, theirs.origin)
+        other_origin = np.where(is_ours, theirs.origin, ours.origin)
         totals = np.where(is_ours, theirs.sums[0], ours.sums[0])
         sums = _moved(ours.sums + theirs.sums, totals, other_origin - origin)
         ends = np.minimum(ours.ends, theirs.ends)

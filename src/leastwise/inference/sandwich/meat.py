@@ -60,7 +60,17 @@ class Sandwich(Protocol):
     def meat(self, bread: Bread, batches: Stream[Batch], counts: Counts) -> Meat: ...
 
 
+def reach_of(bread: Bread, directions: Floats) -> Floats:
+    """Σ (W d)² for each coefficient, over whitened directions d, which are rows of length 1."""
+    reach: Floats = np.sum((bread.factor @ directions.T) ** 2, axis=1)
+    return reach
+
+
+def is_reached(bread: Bread, reach: Floats, share: float) -> Mask:
+    """The coefficients whose reach is more than this share of their classical variance."""
+    return np.asarray(reach > share * np.sum(bread.factor**2, axis=1))
+
+
 def moved_by(bread: Bread, directions: Floats) -> Mask:
-    """The coefficients that change along any of these whitened directions, rows of length 1."""
-    reach = np.sum((bread.factor @ directions.T) ** 2, axis=1)
-    return np.asarray(reach > 1e-10 * np.sum(bread.factor**2, axis=1))
+    """The coefficients that change along any of these whitened directions."""
+    return is_reached(bread, reach_of(bread, directions), 1e-10)

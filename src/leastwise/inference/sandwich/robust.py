@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import UsageError, counted, option
-from leastwise.inference.sandwich.meat import LEVERAGE_OF_ONE, Counts, Meat
+from leastwise.inference.sandwich.meat import LEVERAGE_OF_ONE, Counts, Meat, is_reached, reach_of
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import rounded
 from leastwise.running.stream import Stream, merge_all
@@ -38,7 +38,8 @@ class Robust:
         matrix = scale * rounded(whitener.T @ products.sums[:-1, :-1] @ whitener)
         if not pinned:
             return Meat(matrix)
-        unknown = reach > 1e-6 * np.sum(bread.factor**2, axis=1)
+        assert reach is not None
+        unknown = is_reached(bread, reach, 1e-6)
         warning = _leverage_warning(f"hc{self.number}", pinned, unknown)
         return Meat(matrix, unknown=unknown, warnings=[warning])
 
@@ -60,12 +61,9 @@ def _weighted_sums(
             factor, pinned = bread.variances.factor, batch.positions[is_pinned].tolist()
             directions = batch.x[is_pinned].matvec(factor)
             directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-            reach = np.sum((bread.factor @ directions.T) ** 2, axis=1)
-    return (
-        CrossProducts.of(batch.having(weights=shares, frequency=None), bread.depth),
-        pinned,
-        reach,
-    )
+            reach = reach_of(bread, directions)
+    products = CrossProducts.of(batch.having(weights=shares, frequency=None), bread.depth)
+    return products, pinned, reach
 
 
 def _outer_gradients(bread: Bread, batch: Batch) -> Floats:

@@ -110,7 +110,7 @@ class Panel:
 
     @property
     def centred(self) -> Stream[Bucket]:
-        return self.buckets.map(partial(less, self.origin))
+        return self.buckets.map(partial(less_origin, self.origin))
 
     @property
     def dummies(self) -> Dummies:
@@ -135,9 +135,8 @@ class Panel:
                 np.zeros(len(one), int) for one in (first, own)
             )
             is_alive, size = self._is_alive(j), max(ours.max(), theirs.max()) + 1
-            sums, counts = (
-                np.bincount(theirs[is_alive], one, size) for one in (own[is_alive], None)
-            )
+            sums = np.bincount(theirs[is_alive], own[is_alive], size)
+            counts = np.bincount(theirs[is_alive], minlength=size)
             means = sums / np.maximum(counts, 1)
             own -= means[theirs]
             first += means[ours]
@@ -203,7 +202,8 @@ def _survey(unknowns: int, bucket: Bucket) -> _Survey:
     return CrossProducts.of(bucket.rows), tuple(islands), tuple(nestings)
 
 
-def less(origin: Floats, bucket: Bucket) -> Bucket:
+def less_origin(origin: Floats, bucket: Bucket) -> Bucket:
+    """[x, y] − origin. A sparse column that has an origin becomes dense."""
     if not origin.any():
         return bucket
     rows, far = bucket.rows, np.flatnonzero(origin[:-1])

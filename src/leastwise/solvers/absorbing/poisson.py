@@ -17,7 +17,7 @@ from leastwise.matrix import Batch
 from leastwise.matrix.effects import Effects
 from leastwise.solvers.absorbing.buckets import Bucket
 from leastwise.solvers.absorbing.gradients import Gradients
-from leastwise.solvers.absorbing.panel import Panel, less
+from leastwise.solvers.absorbing.panel import Panel, less_origin
 from leastwise.solvers.absorbing.projection import TOLERANCE, Projection, residualised, with_digits
 from leastwise.solvers.direct import LeastSquares
 from leastwise.solvers.problem import Estimate, History
@@ -187,7 +187,7 @@ def _reach(change: Floats, bucket: Bucket) -> Extent:
 
 
 def _falls(origin: Floats, old: Point, new: Point, least: float, bucket: Bucket) -> Mask:
-    bucket = less(origin, bucket)
+    bucket = less_origin(origin, bucket)
     return old.scores(bucket) - new.scores(bucket) > least
 
 

@@ -45,11 +45,8 @@ def minimum(
 
     It starts on the central path, as if the corners were rounded to about this `width`.
     """
-    turns, ridge, gaps = (
-        programme.turns,
-        programme.ridge,
-        programme.times(weights) - programme.kinks,
-    )
+    turns, ridge = programme.turns, programme.ridge
+    gaps = programme.times(weights) - programme.kinks
     barrier = width * float(np.median(turns)) / 8
     ratios = np.abs(gaps) * turns / (2 * barrier)
     near = turns / (1 + ratios + np.hypot(1, ratios))

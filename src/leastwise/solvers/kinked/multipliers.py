@@ -33,10 +33,8 @@ def by_multipliers(
         rounded = Smoothed(loss, width)
         inner = replace(known, rows=known.mapped(partial(_shifted, width)), loss=rounded)
         descent = run(inner, replace(problem, loss=rounded))
-        coef, point = (
-            descent.on(inner).coefficients(descent.point.weights),
-            objective.at(descent.weights_in(objective)),
-        )
+        coef = descent.on(inner).coefficients(descent.point.weights)
+        point = objective.at(descent.weights_in(objective))
         known = replace(
             known, rows=known.mapped(partial(_updated, rounded, coef), True), warm_start=coef
         )

@@ -110,11 +110,9 @@ def _solved(
     middles, turns = [shares * loss.middle_slope(near.y), kinks[1]], [shares, 2 * l1[is_penalised]]
     if far is not None:
         extra = np.vstack([extra, gradient(far[:-1]) / objective.weight])
-        kinks, middles, turns = (
-            [*kinks, far[-1:] / objective.weight],
-            [*middles, np.array([0.5])],
-            [*turns, np.ones(1)],
-        )
+        kinks.append(far[-1:] / objective.weight)
+        middles.append(np.array([0.5]))
+        turns.append(np.ones(1))
 
     def gram(stiffness: Floats) -> Floats:
         table = passes.weighted_gram(near.having(weights=None), stiffness[:count], None, origin)

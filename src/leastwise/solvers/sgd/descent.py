@@ -12,8 +12,7 @@ import numpy as np
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
-from leastwise.errors import UsageError
-from leastwise.matrix import Batch, Matrix
+from leastwise.matrix import Batch
 from leastwise.objective import Objective, Point
 from leastwise.solvers.divergence import Brake
 from leastwise.solvers.lasso.orthant import Penalty
@@ -22,9 +21,9 @@ from leastwise.solvers.options import SGD
 from leastwise.solvers.prepare import first_weights
 from leastwise.solvers.problem import Descent, Problem
 from leastwise.solvers.schedules import Constant
+from leastwise.solvers.sgd.binding import compiled_advance
 from leastwise.solvers.sgd.distance import distance_in_errors, is_close
 from leastwise.solvers.sgd.epochs import (
-    Advance,
     Round,
     Visit,
     Walk,
@@ -34,19 +33,13 @@ from leastwise.solvers.sgd.epochs import (
 )
 from leastwise.solvers.sgd.shuffling import Pool, Shuffler, regrouped
 from leastwise.solvers.sgd.state import State
-from leastwise.solvers.sgd.steps import (
-    automatic_step,
-    frequencies,
-    loss_curvature,
-    step_coordinates,
-)
+from leastwise.solvers.sgd.steps import automatic_step, loss_curvature, step_coordinates
 
 # By default: about this many rows, or a fiftieth of them where the loss runs in Python.
 _ENOUGH_ROWS = 10**7
 _MOST_EPOCHS = 500
 _TRIAL_ROWS = 200_000
 _WATCHED_ROWS = 2**13
-_FARTHEST_MOVE = 4.0  # of a row's own score, in one automatic step
 _MOST_DOUBLINGS = 3
 _ADAGRAD = 0.2  # in a single pass, a column in c rows has steps of this / √c, over the curvature
 
@@ -54,27 +47,14 @@ _ADAGRAD = 0.2  # in a single pass, a column in c rows has steps of this / √c,
 def stochastic_descent(objective: Objective, problem: Problem) -> Descent:
     survey, options = objective.survey, problem.solver
     assert isinstance(options, SGD)
-    enough = _ENOUGH_ROWS if problem.loss.row_derivative else _ENOUGH_ROWS // 50
-    epochs = epochs_for(options, survey.rows, enough, _MOST_EPOCHS)
-    if problem.resume is None:
-        state = _first_state(objective, problem, replace(options, epochs=epochs))
-    else:
-        state = State.resumed(problem, options, _new_scales(objective, problem))
-        epochs = options.epochs or min(epochs, state.options.epochs or epochs)
-        if not problem.loss.is_quadratic:
-            state = _gentler(state, epochs * survey.rows)
+    state, epochs = _state_and_epochs(objective, problem, options)
     own = replace(objective, coordinates=state.coordinates)
-    advance = _advance(own, state, _movable(objective, problem, options), _l1(own, problem))
+    l1 = _l1(own, problem)
+    advance = compiled_advance(own, state, _movable(objective, problem, options), l1)
     walker = Walker(state.options, advance, state.walk, problem.seed, Brake(state.factor))
     planned = _planned_rows(problem, options, epochs * survey.rows)
     if options.step == "cv" and problem.resume is None:
-
-        def loss_on(rows: Ints) -> Callable[[Floats], float]:
-            return _loss_on(own, survey.sample[rows])
-
-        visited = min(planned or _TRIAL_ROWS, _TRIAL_ROWS, enough // 10)
-        step = cross_validated_step(walker, survey.sample, len(survey.sample), visited, loss_on)
-        walker.options = replace(walker.options, step=step)
+        walker.options = replace(walker.options, step=_tried_step(walker, own, problem, planned))
 
     if problem.one_pass:
         stretches = _Stretches(own, problem, walker.options)
@@ -85,36 +65,60 @@ def stochastic_descent(objective: Objective, problem: Problem) -> Descent:
         each = _round(own, shuffler.chunks, survey.sample)
         trace = walker.run(itertools.repeat(each, epochs), planned)
 
-    point = own.at(walker.walk.estimate(walker.options.average))
-    is_judged = problem.is_complete and not problem.is_one_epoch
-    errors = distance_in_errors(objective, own, _with_l1(own, problem, point)) if is_judged else 0.0
     # Left to choose the epochs, it goes on for as long again, a few times, if that is not enough.
-    for doubling in range(_MOST_DOUBLINGS * (options.epochs is None is options.max_rows)):
-        if errors <= 1:
-            break
-        more = walker.run(itertools.repeat(each, epochs << doubling), None)
-        trace.extend(more)
+    doublings = _MOST_DOUBLINGS if options.epochs is None and options.max_rows is None else 0
+    is_judged = problem.is_complete and not problem.is_one_epoch
+    for doubling in range(doublings + 1):
         point = own.at(walker.walk.estimate(walker.options.average))
-        errors = distance_in_errors(objective, own, _with_l1(own, problem, point))
-    cure = f"It ended up to {errors:.1f} standard errors from the minimum. " * (
-        1 < errors < math.inf
-    )
+        errors = distance_in_errors(objective, own, _with_l1(point, l1)) if is_judged else 0.0
+        if errors <= 1 or doubling == doublings:
+            break
+        trace.extend(walker.run(itertools.repeat(each, epochs << doubling), None))
     if not problem.one_pass:
-        trace.losses[-1] = point.value + float(np.sum(_l1(own, problem) * np.abs(point.weights)))
-    is_lowered = walker.brake.factor < state.factor and not isinstance(options.step, str)
-    state = replace(state, options=walker.options, walk=walker.walk, factor=walker.brake.factor)
+        trace.losses[-1] = point.value + float(np.sum(l1 * np.abs(point.weights)))
+
     is_single = problem.is_one_epoch or (problem.resume is not None and epochs == 1)
-    return Descent(
-        point,
-        is_single
-        or (errors <= 1 and is_close(own, _with_l1(own, problem, point), not problem.is_complete)),
-        trace,
-        f"{cure}Give it more epochs or more rows"
-        + ("." if isinstance(options.step, str) else ", or use step='auto'."),
-        walker.warnings() if is_lowered else [],
-        state.coordinates,
-        state.to_dict(),
+    converged = is_single or (
+        errors <= 1 and is_close(own, _with_l1(point, l1), not problem.is_complete)
     )
+    is_given = not isinstance(options.step, str)
+    warnings = walker.warnings() if is_given and walker.brake.factor < state.factor else []
+    state = replace(state, options=walker.options, walk=walker.walk, factor=walker.brake.factor)
+    cure = _cure(errors, is_given)
+    return Descent(point, converged, trace, cure, warnings, state.coordinates, state.to_dict())
+
+
+def _enough_rows(problem: Problem) -> int:
+    return _ENOUGH_ROWS if problem.loss.row_derivative else _ENOUGH_ROWS // 50
+
+
+def _state_and_epochs(objective: Objective, problem: Problem, options: SGD) -> tuple[State, int]:
+    """Where the walk starts, afresh or from a saved state, and for how long it is to go."""
+    rows = objective.survey.rows
+    epochs = epochs_for(options, rows, _enough_rows(problem), _MOST_EPOCHS)
+    if problem.resume is None:
+        return _first_state(objective, problem, replace(options, epochs=epochs)), epochs
+    state = State.resumed(problem, options, _new_scales(objective, problem))
+    epochs = options.epochs or min(epochs, state.options.epochs or epochs)
+    return state if problem.loss.is_quadratic else _gentler(state, epochs * rows), epochs
+
+
+def _tried_step(
+    walker: Walker, objective: Objective, problem: Problem, planned: int | None
+) -> float:
+    """The step that does best in short trials on folds of the sample."""
+    sample = objective.survey.sample
+    visited = min(planned or _TRIAL_ROWS, _TRIAL_ROWS, _enough_rows(problem) // 10)
+    return cross_validated_step(
+        walker, sample, len(sample), visited, lambda rows: _loss_on(objective, sample[rows])
+    )
+
+
+def _cure(errors: float, is_given: bool) -> str:
+    cure = "Give it more epochs or more rows" + (", or use step='auto'." if is_given else ".")
+    if 1 < errors < math.inf:
+        return f"It ended up to {errors:.1f} standard errors from the minimum. {cure}"
+    return cure
 
 
 def _first_state(objective: Objective, problem: Problem, options: SGD) -> State:
@@ -146,9 +150,9 @@ def _l1(objective: Objective, problem: Problem) -> Floats:
     return problem.alpha * unit_penalty(objective, problem, problem.l1_ratio).l1
 
 
-def _with_l1(objective: Objective, problem: Problem, point: Point) -> Point:
+def _with_l1(point: Point, l1: Floats) -> Point:
     """With the shortest subgradient of an L1 penalty in its gradient, which is 0 at the minimum."""
-    if not (l1 := _l1(objective, problem)).any():
+    if not l1.any():
         return point
     return replace(point, gradient=Penalty(l1, 0 * l1).violations(point.weights, point.gradient))
 
@@ -174,83 +178,6 @@ def _movable(objective: Objective, problem: Problem, options: SGD) -> Ints:
     if not problem.is_complete or is_literal:
         return np.arange(problem.width)
     return objective.coordinates.columns
-
-
-def _advance(objective: Objective, state: State, movable: Ints, l1: Floats) -> Advance:
-    from leastwise.losses.compiled import Derivative
-    from leastwise.running.jit import read_only
-    from leastwise.solvers.sgd.kernel import scratch, take_steps
-
-    coordinates, sample, loss = state.coordinates, objective.survey.sample, objective.loss
-    momentum = float(state.options.momentum)
-    if momentum and sample.x.block and (sample.x.width > tuning.TABLE_COLUMNS):
-        raise UsageError(
-            f"momentum moves all {sample.x.width:,} weights at every step, however few a row has.\n"
-            "Leave it out."
-        )
-    first = int(coordinates.intercept)
-    at = np.arange(sample.x.width) if momentum else sample.x.dense_at
-    inverse = np.zeros(len(coordinates.scale))
-    inverse[movable] = 1 / coordinates.scale[movable]
-    ridge = objective.ridge * inverse**2
-    places = np.r_[at + first, np.arange(first)].astype(np.intp)
-    dense_terms = places, coordinates.centre[at], inverse[at], np.r_[ridge[at], np.zeros(first)]
-    nothing = np.zeros(0)
-    sparse_terms = nothing, nothing, 0.0
-    if sample.x.block and not momentum:
-        common = float(ridge.max(initial=0.0))
-        if np.allclose(ridge[movable], common, rtol=1e-12, atol=0):
-            sparse_terms = inverse, nothing, common
-        else:  # paid only in the rows that have the column, so in larger sums
-            sparse_terms = inverse, ridge / frequencies(objective), 0.0
-    limits = math.inf, math.inf
-    if state.curvature:
-        farthest = math.inf if loss.is_quadratic else _FARTHEST_MOVE * objective.survey.unit
-        limits = 1 / state.curvature, farthest
-    derivative = Derivative(loss)
-
-    def advance(chunk: Visit, steps: Floats, walk: Walk) -> None:
-        batch, order = chunk.data, chunk.order
-        if momentum and batch.x.block:
-            return _densely(advance, chunk, steps, walk, state.options.batch)
-        sparse, shape = batch.x.sparse, (loss.outputs, -1)
-        dense = read_only(np.ascontiguousarray(batch.x.dense, dtype=np.float64))
-        stored = None
-        if sparse is not None:
-            entries = np.asarray(sparse.data, dtype=np.float64)
-            stored = sparse.indptr, sparse.indices, entries, np.zeros(len(inverse))
-        roles = batch.roles.present()
-        per_row = batch.y, roles.get("weights", nothing), roles.get("offset", nothing)
-        y, row_weights, offsets = (read_only(np.ascontiguousarray(one)) for one in per_row)
-        take_steps(
-            (dense, y, row_weights, offsets),
-            stored,
-            scratch(loss.outputs, len(places), min(state.options.batch, len(order))),
-            state.mean_weight,
-            order,
-            steps,
-            state.options.batch,
-            derivative.handle,
-            dense_terms,
-            sparse_terms,
-            limits,
-            (momentum, walk.velocity.reshape(shape)) if momentum else None,
-            (l1.reshape(shape)[0], walk.paid.reshape(shape), walk.travelled) if l1.any() else None,
-            walk.weights.reshape(shape),
-            walk.recent.reshape(shape),
-        )
-        return derivative.check()
-
-    return advance
-
-
-def _densely(advance: Advance, chunk: Visit, steps: Floats, walk: Walk, batch: int) -> None:
-    travelled, count = walk.travelled, max(tuning.block_rows(chunk.data.x.width) // batch, 1)
-    for run in tuning.runs(len(steps), count):
-        rows = chunk.data[chunk.order[run.start * batch : run.stop * batch]]
-        dense = Visit(replace(rows, x=Matrix.of(rows.x.to_numpy())), np.arange(len(rows)))
-        advance(dense, steps[run], replace(walk, travelled=travelled))
-        travelled += float(steps[run].sum())
 
 
 def _loss_on(objective: Objective, rows: Batch) -> Callable[[Floats], float]:

@@ -38,10 +38,8 @@ class Pool:
 
     def chunks(self, sampling: str, batch: int, random: np.random.Generator) -> Iterator[Visit]:
         first = self.parts[0]
-        is_direct, is_vast = (
-            len(self.parts) == 1 and _is_ready(first),
-            first.dense.size > 2 * POOL_CELLS,
-        )
+        is_direct = len(self.parts) == 1 and _is_ready(first)
+        is_vast = first.dense.size > 2 * POOL_CELLS
         order = visits(len(self.rows), sampling, random, is_direct and is_vast)
         # Rows that lie far apart in memory are better fetched by other threads, ahead of the steps.
         is_direct &= not (is_vast and sampling == "random")

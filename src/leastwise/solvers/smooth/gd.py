@@ -6,6 +6,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -108,42 +109,57 @@ def _with_own_steps(
 def _with_given_steps(
     function: Function, start: Point, options: GD, unit: float, report: Callable[[Trace], None]
 ) -> Descent:
+    """v ← momentum · v − step · g and w ← w + v, begun again with less step if that diverges."""
     sizes = _safe_step(function, start, unit) if isinstance(options.step, str) else options.step
     brake, first = Brake(), float(step_sizes(sizes, 0, 1)[0])
+    attempt = partial(_attempt, function, start, options, unit, sizes, brake, report)
+    point, trace, has_diverged = attempt()
+    while has_diverged and options.backoff:
+        brake.lower(point.value)
+        point, trace, has_diverged = attempt()
+    if has_diverged:
+        cure = f"The step {first:.6g} made the loss diverge: take a smaller one."
+        return Descent(point, False, trace, cure)
+    lowered = [] if options.step == "auto" else brake.warnings(first, callable(sizes))
+    return replace(_judged(function, point, trace, options, unit), warnings=lowered)
+
+
+def _attempt(
+    function: Function,
+    start: Point,
+    options: GD,
+    unit: float,
+    sizes: float | Callable[[int], float],
+    brake: Brake,
+    report: Callable[[Trace], None],
+) -> tuple[Point, Trace, bool]:
+    """Where it ends, how it got there, and whether the loss diverged."""
     # Rounding alone may lift a loss that starts at its minimum.
     ceiling = start.value + 1e-9 * abs(start.value) + (1e-12 * unit) ** 2
-    while True:
-        point, trace, above, move = start, Trace(start.weights), 0, np.zeros_like(start.weights)
-        while len(trace) < options.max_iter:
-            step = brake.factor * float(step_sizes(sizes, len(trace), 1)[0])
-            move = options.momentum * move - step * point.gradient
-            before, point = point, function(point.weights + move)
-            if not (options.backoff or abs(point.value) < _BOUNDLESS**2):
-                point = before
-                break
-            trace.add(point.weights, point.value, step, brake.factor < 1 and not len(trace))
-            report(trace)
-            above += point.value > ceiling and point.value >= before.value
-            if options.backoff and (above >= _PATIENCE or brake.has_run_away(point.value, ceiling)):
-                break
-            # At the top of a swing, momentum moves little though the slope is steep.
-            length = max(
-                np.linalg.norm(point.weights - before.weights),
-                options.momentum and step * np.linalg.norm(point.gradient),
-            )
-            if step and length < options.tol:
-                break
-        if not options.backoff and (point.value > ceiling or point is before):
-            cure = f"The step {first:.6g} made the loss diverge: take a smaller one."
-            return Descent(point, False, trace, cure)
-        is_stable = above < _PATIENCE and not brake.has_diverged(
-            point.value, ceiling, len(trace), 0
+    point, trace, above, move = start, Trace(start.weights), 0, np.zeros_like(start.weights)
+    while len(trace) < options.max_iter:
+        step = brake.factor * float(step_sizes(sizes, len(trace), 1)[0])
+        move = options.momentum * move - step * point.gradient
+        before, point = point, function(point.weights + move)
+        if not (options.backoff or abs(point.value) < _BOUNDLESS**2):
+            point = before
+            break
+        trace.add(point.weights, point.value, step, brake.factor < 1 and not len(trace))
+        report(trace)
+        above += point.value > ceiling and point.value >= before.value
+        if options.backoff and (above >= _PATIENCE or brake.has_run_away(point.value, ceiling)):
+            break
+        # At the top of a swing, momentum moves little though the slope is steep.
+        length = max(
+            np.linalg.norm(point.weights - before.weights),
+            options.momentum and step * np.linalg.norm(point.gradient),
         )
-        if is_stable or not options.backoff:
-            descent = _judged(function, point, trace, options, unit)
-            lowered = brake.warnings(first, callable(sizes)) * (options.step != "auto")
-            return replace(descent, warnings=lowered)
-        brake.lower(point.value)
+        if step and length < options.tol:
+            break
+    if not options.backoff:
+        return point, trace, point.value > ceiling or point is before
+    is_lost = above >= _PATIENCE or brake.has_diverged(point.value, ceiling, len(trace), 0)
+    return point, trace, is_lost
 
 
 def _safe_step(function: Function, point: Point, unit: float) -> float:
