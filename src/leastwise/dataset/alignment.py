@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +11,7 @@ from leastwise.dataset.dataset import Given
 from leastwise.errors import UsageError
 from leastwise.formula import Design
 from leastwise.formula.column_names import places_by_name
+from leastwise.sources.frames import is_a
 
 
 def column_names(x: Any) -> list[str] | None:
@@ -60,5 +60,4 @@ def index_warnings(given: Given) -> list[str]:
 
 
 def _is_pandas(value: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame)
+    return is_a(value, "pandas", "Series", "DataFrame")

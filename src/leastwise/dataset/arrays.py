@@ -117,12 +117,8 @@ def open_arrays(
         else:
             values = as_numbers(per_row(values, role, rows), role)
             if role == "frequency":
-                check_role(
-                    role,
-                    np.where(np.isnan(values), 0, values),
-                    "the array",
-                    lambda row: f"row {row + 1:,}",
-                )
+                known = np.where(np.isnan(values), 0, values)
+                check_role(role, known, "the array", lambda row: f"row {row + 1:,}")
             roles[role] = beside(matrix.dense, values)
     whole = Batch(matrix, response, Roles.of(**roles), 0, tuning.is_large(matrix.size, _USES))
     design = ArrayDesign(matrix.width, intercept, labels, matrix.sparse is not None, names)

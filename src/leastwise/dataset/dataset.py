@@ -148,9 +148,8 @@ class Dataset:
 
     def once(self, max_rows: int) -> Dataset:
         """For a stream that may never end: levels come from its head, and no rows are kept."""
-        surveyed = replace(
-            self, pieces=self.pieces.head(min(max_rows, STREAM_HEAD_ROWS))
-        ).surveyed()
+        head = self.pieces.head(min(max_rows, STREAM_HEAD_ROWS))
+        surveyed = replace(self, pieces=head).surveyed()
         single_pass = _SinglePass(self.pieces, surveyed.coder, max_rows)
         return replace(surveyed, pieces=self.pieces, single_pass=single_pass)
 
@@ -218,15 +217,17 @@ def admitted(coder: Coder, piece: Any) -> Any:
 
 def check_role(role: str, values: Floats, name: str, locate: Callable[[int], str]) -> None:
     """Refuse weights, or frequencies, that cannot be."""
-    is_bad, rule = (values < 0) | np.isinf(values), "finite and not negative"
+    is_bad = (values < 0) | np.isinf(values)
+    noun, rule, advice = role, "finite and not negative", ""
     if role == "frequency":
-        is_bad, rule = is_bad | (values != np.floor(values)), "whole numbers, 0 or more"
+        is_bad = is_bad | (values != np.floor(values))
+        noun, rule = "frequencies", "whole numbers, 0 or more"
+        advice = f" A weight that is no count goes in {option('weights')}."
     if is_bad.any():
         row = int(is_bad.argmax())
-        other = f" A weight that is no count goes in {option('weights')}." * (role == "frequency")
         raise DataError(
-            f"the {role.replace('cy', 'cies')} in {name} must be {rule}, but {locate(row)} has "
-            f"{values[row]:g}.\nCorrect the cell, or set it to 0 to leave the row out.{other}"
+            f"the {noun} in {name} must be {rule}, but {locate(row)} has {values[row]:g}.\n"
+            f"Correct the cell, or set it to 0 to leave the row out.{advice}"
         )
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ import polars as pl
 from leastwise.formula.formula import strictest
 from leastwise.formula.lags import refuse_lags
 from leastwise.formula.syntax import Lagged, source_of
-from leastwise.running.stream import Runner, Stream
+from leastwise.running.stream import Runner, Stream, sent
 from leastwise.sources import Chunk, Source, Table, Want
 
 _UNITS = "since it would reach from one group's rows into another's"
@@ -21,6 +22,15 @@ _REFUSED = {
     "by": f"in a fit by groups, {_UNITS}",
     "frequency": "with frequencies, since a row that stands for many has no one row before it",
 }
+
+
+def strictest_wants(*uses: Iterable[tuple[str, Want]]) -> dict[str, Want]:
+    """How to read each column, so that all its uses are served."""
+    wants: dict[str, Want] = {}
+    for name, want in itertools.chain(*uses):
+        if wants.setdefault(name, want) is not want:
+            wants[name] = strictest(want, wants[name])
+    return wants
 
 
 def open_lagged(
@@ -36,11 +46,7 @@ def open_lagged(
         return source.open(wants, batch_rows)
     for role in sorted(_REFUSED.keys() & roles):
         refuse_lags(lags, _REFUSED[role])
-    read: dict[str, Want] = {}
-    for name, want in wants.items():
-        other = read.setdefault(source_of(name), want)
-        if other is not want:
-            read[source_of(name)] = strictest(want, other)
+    read = strictest_wants((source_of(name), want) for name, want in wants.items())
     table = source.open(read, batch_rows)
     chunks = table.chunks
     parts = [_Shifting(chunks.parts, _Memory(lags))]
@@ -98,7 +104,7 @@ class _Shifting:
         return getattr(self.parts[0], "warnings", [])
 
     def sent(self, client: Any) -> Any:
-        parts = [part.sent(client) if hasattr(part, "sent") else part for part in self.parts]
+        parts = [sent(part, client) for part in self.parts]
         return client.submit(_Shifting, parts, self.before, self.only_end, pure=False)
 
     def read(self, position: int) -> Iterator[Any]:

@@ -81,9 +81,8 @@ def reopened(
             )
         announce(data.reading_warnings)  # here, since not every caller reports them
         record: Any = design  # X may be sparse though it was dense, or the reverse
-        return replace(
-            data.having(replace(record, is_wide=data.design.is_wide)), reading_warnings=[]
-        )
+        data = data.having(replace(record, is_wide=data.design.is_wide))
+        return replace(data, reading_warnings=[])
     if given.y is not None or given.roles:
         raise UsageError(
             "a model with a formula takes its response and weights from the data; leave them out."

@@ -14,12 +14,11 @@ import polars as pl
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, check_role, require_rows
-from leastwise.dataset.lagging import open_lagged
+from leastwise.dataset.lagging import open_lagged, strictest_wants
 from leastwise.errors import DataError, quoted
 from leastwise.formula import Formula, FormulaDesign
 from leastwise.formula.condition import Condition
 from leastwise.formula.filling import Coding
-from leastwise.formula.formula import strictest
 from leastwise.formula.syntax import source_of
 from leastwise.losses import Loss, check_response
 from leastwise.matrix import Batch, Matrix, Roles
@@ -29,7 +28,7 @@ from leastwise.sources import Chunk, Kind, Source, Table, Want
 from leastwise.summaries.census import Census, Extent
 
 # How to read the column that has each role.
-WANTS = {
+_WANTS = {
     "fold": Want.LABEL,
     "cluster": Want.LABEL,
     "by": Want.LABEL,
@@ -51,7 +50,7 @@ def role_columns(role: str, named: Any, header: Collection[str]) -> list[list[st
 def role_wants(roles: Mapping[str, Any], header: Collection[str]) -> dict[str, Want]:
     return {
         name: want
-        for role, want in WANTS.items()
+        for role, want in _WANTS.items()
         if role in roles
         for way in role_columns(role, roles[role], header)
         for name in way
@@ -76,9 +75,7 @@ def open_table(
     batch_rows: int | None,
     runner: Runner | None,
 ) -> tuple[Table, Condition | None]:
-    wants = dict(wants)
-    for name, want in condition.wants.items() if condition else ():
-        wants[name] = strictest(want, wants.get(name, want))
+    wants = strictest_wants(wants.items(), condition.wants.items() if condition else ())
     table = open_lagged(source, wants, roles, batch_rows, runner)
     return table, condition and condition.knowing(table.kinds)
 
@@ -100,10 +97,7 @@ def plan_tables(
     condition, header = condition_of(roles, source, expected), source.header(expected)
     reserved = role_wants(roles, header)
     formulas = [formula.expand(header, reserved=tuple(reserved)) for formula in formulas]
-    wants = dict(reserved)
-    for formula in formulas:
-        for name, want in formula.wants.items():
-            wants[name] = strictest(want, wants.get(name, want))
+    wants = strictest_wants(reserved.items(), *(formula.wants.items() for formula in formulas))
     groupings = [*roles, *("absorbed" for formula in formulas if formula.absorbed)]
     table, condition = open_table(source, wants, condition, groupings, batch_rows, runner)
     designs = [FormulaDesign.plan(formula, table.kinds, coding) for formula in formulas]
@@ -122,15 +116,13 @@ def learned(data: Dataset, endless: bool = False) -> Dataset:
     if not coder.design.learns:
         return data
     chunks = data.pieces.head(STREAM_HEAD_ROWS) if endless and data.is_stream else data.pieces
+    rows = chunks.map(partial(admitted, coder))
     try:
-        design = coder.design.learn(
-            chunks.map(partial(admitted, coder)), coder.roles.get("frequency")
-        )
+        return data.having(coder.design.learn(rows, coder.roles.get("frequency")))
     except DataError:
         # Too few values to learn from is only a symptom, if gaps have taken every row.
-        require_rows(chunks.sum(lambda chunk: coder.admit(chunk)[1]))
+        require_rows(replace(data, pieces=chunks).counted().census)
         raise
-    return replace(data, coder=replace(coder, design=design))
 
 
 def relearned(data: Dataset) -> Dataset:
@@ -140,7 +132,7 @@ def relearned(data: Dataset) -> Dataset:
         return data
     chunks = data.pieces.map(partial(admitted, coder))
     share = coder.design.learn(chunks, coder.roles.get("frequency"), for_pooling=True)
-    return replace(data, coder=replace(coder, design=coder.design.pooled(share)))
+    return data.having(coder.design.pooled(share))
 
 
 @dataclass(frozen=True)
@@ -179,19 +171,14 @@ class TableCoder:
         dropped = read - self._count(chunk)
         for role in ("weights", "frequency"):
             if role in self.roles:
-                name, values = (
-                    f"column {quoted(self.roles[role])}",
-                    _floats(chunk.frame[self.roles[role]]),
-                )
-                check_role(role, values, name, chunk.locate)
+                values = _floats(chunk.frame[self.roles[role]])
+                check_role(role, values, f"column {quoted(self.roles[role])}", chunk.locate)
                 chunk = chunk.filter(values > 0)
         if self.with_response and self.design.has_trials:
             chunk = chunk.filter(self.design.trials(chunk)[1] > 0)
         extent = self._extent(chunk) if measured else None
-        weightless = complete - len(chunk)
-        return chunk, Census(
-            self._count(chunk), dropped, weightless, gaps, extent, unsettled, excluded
-        )
+        rows, weightless = self._count(chunk), complete - len(chunk)
+        return chunk, Census(rows, dropped, weightless, gaps, extent, unsettled, excluded)
 
     def levels_in(self, chunk: Chunk) -> Any:
         return self.design.levels_in(chunk, self.roles.get("frequency"))
@@ -221,10 +208,9 @@ class TableCoder:
         return self.design.numbers(chunk.frame[self.design.numeric_inputs[index]])
 
     def roles_of(self, chunk: Chunk) -> Roles:
+        frame = chunk.frame
         roles = {
-            role: cluster_keys(chunk.frame, name)
-            if role == "cluster"
-            else _floats(chunk.frame[name])
+            role: cluster_keys(frame, name) if role == "cluster" else _floats(frame[name])
             for role, name in self.roles.items()
             if role not in ("fold", "by", "where")
         }

@@ -33,9 +33,8 @@ class Roles:
     def of(cls, **roles: Any) -> Roles:
         """From precision weights, which are multiplied by the frequency and the trials."""
         factors = [roles[name] for name in ("weights", "frequency", "trials") if name in roles]
-        return cls(
-            **roles | {"weights": math.prod(factors[1:], start=factors[0]) if factors else None}
-        )
+        weights = math.prod(factors[1:], start=factors[0]) if factors else None
+        return cls(**roles | {"weights": weights})
 
     def present(self) -> dict[str, Any]:
         return {name: values for name, values in vars(self).items() if values is not None}
@@ -117,8 +116,8 @@ class Batch:
     def having(self, **roles: Any) -> Batch:
         return replace(self, roles=replace(self.roles, **roles))
 
-    def with_columns(self, taken: Renumbering) -> Batch:
-        return replace(self, x=self.x.take(taken))
+    def with_columns(self, columns: Renumbering) -> Batch:
+        return replace(self, x=self.x.take(columns))
 
     def by_class(self, weights: Sequence[float] | None) -> Batch:
         """With each row's weight times that of its class."""
@@ -141,10 +140,9 @@ class Batch:
             places = self.places + np.asarray(rows, dtype=np.intp)
         else:
             places = self.positions[rows]
-        roles = Roles(
-            **{name: taken(values, rows) for name, values in self.roles.present().items()}
-        )
-        return Batch(self.x[rows], taken(self.y, rows), roles, places, self.is_of_large_data)
+        roles = {name: taken(values, rows) for name, values in self.roles.present().items()}
+        x, y = self.x[rows], taken(self.y, rows)
+        return Batch(x, y, Roles(**roles), places, self.is_of_large_data)
 
     def cut(self, length: int) -> Iterator[Batch]:
         if len(self) <= length or self.x.is_on_device:

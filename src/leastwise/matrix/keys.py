@@ -21,9 +21,8 @@ class Index:
         if not len(self.keys):
             return np.full(len(keys), -1)
         if span(self.keys[[0, -1]]) == len(self.keys) - 1:  # consecutive numbers
-            return np.where(
-                (keys >= self.keys[0]) & (keys <= self.keys[-1]), keys - self.keys[0], -1
-            )
+            first, last = self.keys[0], self.keys[-1]
+            return np.where((keys >= first) & (keys <= last), keys - first, -1)
         codes = self._table.take(keys & (len(self._table) - 1))
         missed = np.flatnonzero(self.keys.take(codes) != keys)
         places = np.searchsorted(self.keys[:-1], keys[missed])

@@ -87,10 +87,10 @@ class Matrix:
 
     def take(self, which: Ints | Renumbering) -> Matrix:
         """Only these columns, given in rising order."""
-        taken = which if isinstance(which, Renumbering) else Renumbering(which, self.width)
-        columns = taken.columns
+        chosen = which if isinstance(which, Renumbering) else Renumbering(which, self.width)
+        columns = chosen.columns
         is_taken = np.isin(self.dense_at, columns)
-        block = taken.of(self.block) if self.block and is_taken.sum() < len(columns) else None
+        block = chosen.of(self.block) if self.block and is_taken.sum() < len(columns) else None
         at = np.searchsorted(columns, self.dense_at[is_taken])
         return Matrix(self.dense.compress(is_taken, axis=1), at, block)
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from leastwise.errors import DataError, UsageError, quoted
 from leastwise.running.progress import progress
-from leastwise.running.stream import Part, Stream, merge_all
+from leastwise.running.stream import Part, Stream, merge_all, sent, stepped
 
 T = TypeVar("T")
 
@@ -85,7 +85,7 @@ class Cluster:
     def regrouped(self, dealt: Stream[Any], join: Callable[[Any], T], count: int) -> Stream[T]:
         kept = self._submit(_Kept.of, dealt.numbered())
         self._wait(kept)
-        joining = self.client.submit(_Steps.unwrapped, _Steps((join,)), pure=False)
+        joining = self._placed((join,))
         # A task for each share, so that only the share travels to where it is joined.
         hands = (self.client.map(_Kept.share, kept, place=n, pure=False) for n in range(count))
         joined = [self.client.submit(_Kept.joined, hand, joining, pure=False) for hand in hands]
@@ -99,11 +99,14 @@ class Cluster:
         self._await_worker()
         _, lengths = self._lengths.get(id(stream.parts), (None, [0] * len(stream.parts)))
         starts = [0, *itertools.accumulate(lengths)][:-1]
-        parts = [part.sent(self.client) if hasattr(part, "sent") else part for part in stream.parts]
-        # Sent once, not with every task: the steps hold the design and the current weights.
-        steps = self.client.submit(_Steps.unwrapped, _Steps(stream.steps), pure=False)
+        parts = [sent(part, self.client) for part in stream.parts]
+        steps = self._placed(stream.steps)
         keys = [f"leastwise-{uuid.uuid4().hex}" for _ in parts]
         return list(self.client.map(task, parts, starts, steps=steps, key=keys))
+
+    def _placed(self, steps: tuple[Callable[[Any], Any], ...]) -> Any:
+        """Sent once, not with every task: the steps hold the design and the current weights."""
+        return self.client.submit(_Steps.unwrapped, _Steps(steps), pure=False)
 
     def _await_worker(self) -> None:
         try:
@@ -155,11 +158,7 @@ class _Steps:
         return self
 
     def over(self, part: Part, position: int) -> Iterator[tuple[int, Any]]:
-        for piece in part.read(position):
-            count = len(piece)
-            for step in self.steps:
-                piece = step(piece)
-            yield count, piece
+        return (stepped(self.steps, piece) for piece in part.read(position))
 
 
 @dataclass(frozen=True)

@@ -116,7 +116,7 @@ class Stream(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         rows = 0
         with progress("reading") as show:
-            for count, item in in_order(partial(_run, self.steps), self._pieces()):
+            for count, item in in_order(partial(stepped, self.steps), self._pieces()):
                 rows += count
                 share = min(rows / self.expected_rows, 1.0) if self.expected_rows else None
                 show(share, f"{rows:,} rows")
@@ -192,7 +192,13 @@ def merge_all(summaries: Iterable[S]) -> S:
     return subtrees[0]
 
 
-def _run(steps: Sequence[Callable[[Any], Any]], piece: Any) -> tuple[int, Any]:
+def sent(part: Part, client: Any) -> Any:
+    """What to hand a Dask task: the part itself, unless it has a future to stand for it."""
+    return part.sent(client) if hasattr(part, "sent") else part
+
+
+def stepped(steps: Sequence[Callable[[Any], Any]], piece: Any) -> tuple[int, Any]:
+    """The rows that a piece had, and what the steps make of it."""
     count = len(piece)
     for step in steps:
         piece = step(piece)

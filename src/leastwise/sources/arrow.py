@@ -21,10 +21,10 @@ class Arrow(Sheet):
         import pyarrow as pa
 
         with library_faults(self.origin):
-            data = data if hasattr(data, "__arrow_c_stream__") else pa.record_batch(data)
-            self._data = (
-                data if isinstance(data, pa.Table) else pa.RecordBatchReader.from_stream(data)
-            )
+            if not hasattr(data, "__arrow_c_stream__"):
+                data = pa.record_batch(data)
+            is_whole = isinstance(data, pa.Table)
+            self._data = data if is_whole else pa.RecordBatchReader.from_stream(data)
         self._describe(self._data.schema)
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:

@@ -18,9 +18,8 @@ _SHORTEST = r"^\s*(?:(?:0|-?[1-9][0-9]*)(?:[.,]0)?|-?(?:0|[1-9][0-9]*)[.,][0-9]{
 
 def form_of(cells: pl.Series) -> str:
     """A guess at how all of a column's numbers are written: padded with zeros, or shortest."""
-    padded = [
-        it for it in cells.drop_nulls() if isinstance(it, str) and re.fullmatch("0[0-9]+", it)
-    ]
+    texts = (cell for cell in cells.drop_nulls() if isinstance(cell, str))
+    padded = [text for text in texts if re.fullmatch("0[0-9]+", text)]
     return f"^[0-9]{{{len(padded[0])}}}$" if padded else _SHORTEST
 
 
@@ -39,11 +38,12 @@ def cannot_clash(cells: pl.Series, reading: Reading, spelling: Spelling) -> bool
     return have_form(cells, bare_numbers(cells, spelling.decimal).fill_nan(None), reading.form)
 
 
-class Census:
+class ColumnReview:
     """A look at a whole column: at the kinds of its cells and, for a category, at each code."""
 
     def __init__(self, key: str, want: Want) -> None:
-        self._key, self._want, self._counts, self._is_declared = key, want, KindCounts(), False
+        self._key, self._want = key, want
+        self._counts, self._is_declared = KindCounts(), False
         self._codes = pl.DataFrame(schema={"text": str, "number": float, "label": str})
 
     def add(self, cells: pl.Series, spelling: Spelling, labels: Mapping[str, str] | None) -> None:

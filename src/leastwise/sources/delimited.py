@@ -23,7 +23,7 @@ HEAD_BYTES = 2**16
 _HEAD_LINES = 30  # beyond those skipped; for very long lines
 _IN_QUOTES = r'^\s*"((?:[^"]|""|\\")*)"\s*$'
 # Polars would take these for the start of a zlib archive, or drop them.
-_SIGNATURES = (b"x^", b"x\x01", "\ufeff".encode())
+_MISREAD_STARTS = (b"x^", b"x\x01", "\ufeff".encode())
 _OTHER_FORMATS = {
     b"<stata_dta>": "a Stata file.\nGive it a name that ends in .dta.",
     b"$FL2@": "an SPSS file.\nGive it a name that ends in .sav.",
@@ -140,9 +140,9 @@ class Delimited(FileSheet):
                 yield Cells(columns, frame.height, self._dialect.cells(last) * self._ends_file)
         if rest:
             raise DataError(
-                f"a quote opens in row {row + 1:,} of {self.origin} (line {line + 1:,}), and "
-                f"never closes.\nThe file may be cut off. If the quote is text, pass "
-                f"{option('quote', '')}."
+                f"a quote opens in row {row + 1:,} of {self.origin} (line {line + 1:,}), "
+                "and never closes.\n"
+                f"The file may be cut off. If the quote is text, pass {option('quote', '')}."
             )
         if row == self.first_row:
             yield Cells({place: pl.Series(dtype=pl.String) for place in places}, 0)
@@ -151,11 +151,12 @@ class Delimited(FileSheet):
         has_comma = self.spelling.decimal == ","
         if has_comma and numeric and b"." in text:  # Polars would take 1.234 for a fraction
             return None
+        is_shielded = text.startswith(_MISREAD_STARTS)
         types = (pl.Float64 if place in numeric else pl.String for place in range(len(self.names)))
         with contextlib.suppress(pl.exceptions.PolarsError):
             return pl.read_csv(
-                b"\n" + text if text.startswith(_SIGNATURES) else text,
-                skip_lines=text.startswith(_SIGNATURES),
+                b"\n" + text if is_shielded else text,
+                skip_lines=is_shielded,
                 has_header=False,
                 schema={str(place): dtype for place, dtype in enumerate(types)},
                 columns=None if len(places) == len(self.names) else list(places or [0]),

@@ -11,8 +11,9 @@ from leastwise.errors import DataError, listed, nearest, option, quoted
 from leastwise.sources import layout, numbers
 from leastwise.sources.cells import Spelling
 from leastwise.sources.files import File
+from leastwise.sources.headers import folded, matches
 from leastwise.sources.options import Options
-from leastwise.sources.sheet import SAMPLE_ROWS, Cells, FileSheet, block_rows, folded, matches
+from leastwise.sources.sheet import SAMPLE_ROWS, Cells, FileSheet, block_rows
 
 _DAY = dt.timedelta(days=1)
 

@@ -4,7 +4,6 @@ import codecs
 import contextlib
 import copy
 import gzip
-import importlib
 import io
 import os
 import re
@@ -46,7 +45,9 @@ class File:
 
     def native(self) -> Any:
         """As a PyArrow file that can be read at any place."""
-        return importlib.import_module("pyarrow").BufferReader(self.stored().read())
+        import pyarrow as pa
+
+        return pa.BufferReader(self.stored().read())
 
     def guarded(self) -> contextlib.AbstractContextManager[None]:
         """Around any reading: it explains what is peculiar to this kind of file."""
@@ -106,7 +107,9 @@ class DiskFile(File):
         return self.path.open("rb")
 
     def native(self) -> Any:
-        return importlib.import_module("pyarrow").OSFile(os.fsencode(self.path))
+        import pyarrow as pa
+
+        return pa.OSFile(os.fsencode(self.path))
 
     def text(self, encoding: str, piece_bytes: int) -> Iterator[bytes]:
         """Plain text is cut at the ends of lines, which saves copying them together again."""
@@ -158,10 +161,10 @@ class Pipe(File):
         self._pieces = Replay(_drained(path), lambda it: (it.count(b"\n"), len(it)), rereadable)
 
     def stored(self) -> io.BufferedReader:
-        return io.BufferedReader(Joined(self._pieces))
+        return io.BufferedReader(_Joined(self._pieces))
 
 
-class Joined(io.RawIOBase):
+class _Joined(io.RawIOBase):
     """Pieces of bytes as one stream."""
 
     def __init__(self, pieces: Iterable[bytes]) -> None:

@@ -20,8 +20,8 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Reader = Callable[[files.File, Options, Sequence[str]], Sheet]
 
 _FORMATS: dict[str, Reader] = {
-    **dict.fromkeys([".parquet", ".pq", ".parq"], columnar.parquet),
-    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], columnar.ArrowFile),
+    **dict.fromkeys(columnar.PARQUET_SUFFIXES, columnar.parquet),
+    **dict.fromkeys(columnar.ARROW_SUFFIXES, columnar.ArrowFile),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], excel.Worksheet),
     **dict.fromkeys([".svm", ".svmlight", ".libsvm"], svmlight.Svmlight),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], JsonLines),
@@ -78,10 +78,18 @@ def scan(
     """
     tokens = missing if isinstance(missing, Iterable) and type(missing) is not str else [missing]
     separator, thousands = (it and MARK_NAMES.get(it, str(it)) for it in (separator, thousands))
-    gaps = tuple(str(token).strip() for token in tokens if token is not None)
-    marks = separator, quote or None, decimal or OTHER_MARK.get(thousands or ""), thousands
     options = Options(
-        encoding_named(encoding), *marks, percent, date_format, skip, gaps, bool(keep_na), sheet
+        encoding=encoding_named(encoding),
+        separator=separator,
+        quote=quote or None,
+        decimal=decimal or OTHER_MARK.get(thousands or ""),
+        thousands=thousands,
+        percent=percent,
+        date_format=date_format,
+        skip=skip,
+        missing=tuple(str(token).strip() for token in tokens if token is not None),
+        keep_na=bool(keep_na),
+        sheet=sheet,
     )
     given = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
     if not given or not all(isinstance(path, str | os.PathLike) and path for path in given):

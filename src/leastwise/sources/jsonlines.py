@@ -10,9 +10,10 @@ import polars as pl
 from leastwise.errors import DataError, quoted
 from leastwise.sources import layout
 from leastwise.sources.files import File, undecodable
+from leastwise.sources.headers import has_all
 from leastwise.sources.options import Options
 from leastwise.sources.series import as_series
-from leastwise.sources.sheet import SAMPLE_ROWS, Cells, FileSheet, matches
+from leastwise.sources.sheet import SAMPLE_ROWS, Cells, FileSheet
 
 BLOCK_BYTES = 8 * 2**20
 _HEAD_BYTES = 2**18
@@ -26,8 +27,8 @@ class JsonLines(FileSheet):
             keys |= dict.fromkeys(key for record in self._records(text, line) for key in record)
             self.names = list(keys)
             self.rows = self.rows or file.text_size() * text.count(b"\n") // len(text)
-            is_complete = len(matches(self.names, expected)) == len(set(expected))
-            if keys and (is_complete or not file.travels):  # a wanted key may come late
+            # A wanted key may come late.
+            if keys and (has_all(self.names, expected) or not file.travels):
                 break
         if not keys:
             raise layout.empty(self.origin, options)

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from leastwise.errors import DataError, option, quoted
+from leastwise.sources.headers import folded, matches
 from leastwise.sources.options import Options
 from leastwise.sources.records import Dialect
-from leastwise.sources.sheet import folded, matches
 
 HEADER_LINES = 200  # how far down a header is looked for
 STYLE_ROWS = 200  # looked at for the decimal mark and the like

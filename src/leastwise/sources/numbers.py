@@ -35,7 +35,7 @@ _ASCII = dict(zip("−’\u2009－．０１２３４５６７８９", "-' -.0123
 def cleaned(
     filled: pl.Series, spelling: Spelling, decimal: str | None = None, currency: str | None = None
 ) -> pl.Series:
-    """Null where a cell is no number, or could be two. The column has shown the last two."""
+    """Null where a cell is no number, or could be two. `decimal` and `currency` are as seen."""
     options, mark = spelling.options, spelling.decimal or decimal or "."
     marks = options.thousands or OTHER_MARK[mark] + " '_"
     cells = undressed(filled, currency)

@@ -12,7 +12,8 @@ from leastwise.errors import DataError, quoted
 from leastwise.sources import complaints, numbers
 from leastwise.sources.columns import Column, Misfit
 from leastwise.sources.frames import DaskFrame
-from leastwise.sources.sheet import Cells, Opener, Sheet, at_least, block_rows, locate
+from leastwise.sources.headers import locate
+from leastwise.sources.sheet import Cells, Opener, Sheet, at_least, block_rows
 from leastwise.sources.table import Chunk, Kind, Want
 from leastwise.sources.totals import Totals
 

@@ -13,13 +13,15 @@ from leastwise.running.replay import HEAD_ROWS
 from leastwise.running.stream import Stream
 from leastwise.sources import codes, complaints
 from leastwise.sources.columns import Column
+from leastwise.sources.headers import has_all, header, locate
 from leastwise.sources.kinds import Reading, count_kinds, is_category, stored_kind
 from leastwise.sources.parts import Contradiction, Part
-from leastwise.sources.sheet import Opener, Sheet, header, locate, matches
+from leastwise.sources.sheet import Opener, Sheet
 from leastwise.sources.table import Chunk, Kind, Source, Table, Want, column_name
 
 T = TypeVar("T")
 Wanted = tuple[str, Want]
+Share = tuple[Sheet | Opener, int]  # with its size in bytes, if it is a whole file
 
 _SPLIT_BYTES = 32 * 2**20  # a smaller file is not so much as opened until its turn comes
 _SMALL_BYTES = 2**20  # a smaller one shares its part with up to a few megabytes of others
@@ -66,14 +68,11 @@ class Sheets:
             first.close()
             raise
         warnings = [text for pair in wanted.items() for text in self._doubts.get(pair, [])]
-        columns, parts = [self._known[pair] for pair in wanted.items()], []
-        runs = itertools.groupby(self._shares(names), lambda it: 0 < it[1] < _SMALL_BYTES)
-        for is_small, run in runs:
-            sheets, sizes = zip(*run, strict=True)
-            most = 8 * _SMALL_BYTES * len(sizes) // sum(sizes) if is_small and not batch_rows else 1
-            step = min(len(sizes) // _FEWEST_PARTS + 1, most)
-            for held in (sheets[at : at + step] for at in range(0, len(sheets), step)):
-                parts.append(Part(held, columns, batch_rows, self._horizon(held[0]), warnings))
+        columns = [self._known[pair] for pair in wanted.items()]
+        parts = [
+            Part(sheets, columns, batch_rows, self._horizon(sheets[0]), warnings)
+            for sheets in _bundled(self._shares(names), joins_small=not batch_rows)
+        ]
         rows, sizes = first.rows, tuple(size for _, size in self.inputs)
         rows = rows and (rows * sum(sizes) // sizes[0] if sizes[0] else rows * len(sizes))
         kinds = {column.key: column.reading.kind for column in columns}
@@ -92,12 +91,11 @@ class Sheets:
         return False
 
     def _first_sheet(self, expected: Sequence[str]) -> Sheet:
-        if self._first is None or len(matches(self._first.names, expected)) < len(set(expected)):
+        if self._first is None or not has_all(self._first.names, expected):
             self._first = self.inputs[0][0](expected)
         return self._first
 
-    def _shares(self, names: Sequence[str]) -> Iterator[tuple[Sheet | Opener, int]]:
-        """Each with its size in bytes, if it is a whole file."""
+    def _shares(self, names: Sequence[str]) -> Iterator[Share]:
         for number, (opener, size) in enumerate(self.inputs):
             if number and 0 < size < _SPLIT_BYTES:
                 yield opener, size
@@ -134,7 +132,8 @@ class Sheets:
                 reading = replace(reading, form=codes.form_of(cells))
                 is_clear &= codes.cannot_clash(cells, reading, sheet.spelling)
             self._known[key, want] = Column(key, want, reading, is_guess=True)
-            doubtful += [] if is_clear else [(key, want)]
+            if not is_clear:
+                doubtful.append((key, want))
         if doubtful:
             self._settle(doubtful)
         for pair, place in zip(pairs, places, strict=True):
@@ -142,22 +141,32 @@ class Sheets:
             self._doubts.setdefault(pair, []).extend(doubts)
 
     def _settle(self, pairs: Sequence[Wanted]) -> None:
-        censuses = [codes.Census(*pair) for pair in pairs]
+        reviews = [codes.ColumnReview(*pair) for pair in pairs]
         rows, known = 0, [column.name for column in self._known.values()]
         with progress("checking types") as show:
             for share, _ in self._shares(known):
                 sheet = share if isinstance(share, Sheet) else share(known)
                 places = locate(sheet, [key for key, _ in pairs])
                 for block in sheet.blocks(sorted(set(places))):
-                    for census, place in zip(censuses, places, strict=True):
+                    for review, place in zip(reviews, places, strict=True):
                         labels = sheet.labels.get(sheet.names[place])
-                        census.add(block.columns[place], sheet.spelling, labels)
-                    show(None, f"{(rows := rows + block.height):,} rows")
+                        review.add(block.columns[place], sheet.spelling, labels)
+                    rows += block.height
+                    show(None, f"{rows:,} rows")
                     if rows >= self._horizon(sheet):
                         break
-        for pair, census in zip(pairs, censuses, strict=True):
-            reading, self._doubts[pair] = census.verdict()
+        for pair, review in zip(pairs, reviews, strict=True):
+            reading, self._doubts[pair] = review.verdict()
             self._known[pair] = Column(*pair, reading)
+
+
+def _bundled(shares: Iterator[Share], joins_small: bool) -> Iterator[Sequence[Sheet | Opener]]:
+    """The sheets of each part: one, or a few megabytes of small files."""
+    for is_small, run in itertools.groupby(shares, lambda it: 0 < it[1] < _SMALL_BYTES):
+        sheets, sizes = zip(*run, strict=True)
+        most = 8 * _SMALL_BYTES * len(sizes) // sum(sizes) if is_small and joins_small else 1
+        step = min(len(sizes) // _FEWEST_PARTS + 1, most)
+        yield from (sheets[at : at + step] for at in range(0, len(sheets), step))
 
 
 def narrowed(chunks: Stream[Chunk], key: str) -> Stream[Chunk]:

@@ -8,7 +8,8 @@ import numpy as np
 from leastwise.errors import DataError
 from leastwise.running.replay import Replay
 from leastwise.sources.frames import Frame
-from leastwise.sources.sheet import Cells, Sheet, locate
+from leastwise.sources.headers import locate
+from leastwise.sources.sheet import Cells, Sheet
 
 _COLUMN_OVERHEAD = 512  # bytes, so that a stream of tiny frames is not taken to weigh nothing
 

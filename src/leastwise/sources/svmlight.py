@@ -51,8 +51,9 @@ class Svmlight(FileSheet):
                 lines, lines_above = lines[half:], lines_above + half
         return DataError(
             f"line {lines_above + 1:,} of {self.origin} is not in the svmlight format: "
-            f"{quoted(lines[0].decode(errors='replace').strip())}.\nA line is one number, then "
-            f"pairs such as 7:0.5, with indices from 0 to {limits.COLUMNS - 1:,}."
+            f"{quoted(lines[0].decode(errors='replace').strip())}.\n"
+            "A line is one number, then pairs such as 7:0.5, "
+            f"with indices from 0 to {limits.COLUMNS - 1:,}."
         )
 
 

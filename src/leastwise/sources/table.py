@@ -93,10 +93,8 @@ class Table:
     is_file: bool = False
 
     def size(self, passes: int = 1) -> tuning.Size:
-        rows, uses = (
-            self.chunks.expected_rows,
-            passes / (tuning.FILE_PATIENCE if self.is_file else 1),
-        )
+        rows = self.chunks.expected_rows
+        uses = passes / (tuning.FILE_PATIENCE if self.is_file else 1)
         return tuning.Size(rows, tuning.is_large((rows or 0) * len(self.kinds), uses))
 
 

@@ -13,7 +13,7 @@ _LABEL = re.compile(
     re.IGNORECASE,
 )
 _MEAN_LABEL = re.compile(
-    r"\b(averages?|avg|means?|mittel\w*|durchschnitt|moyenne|m[eé]dia)\b", re.I
+    r"\b(averages?|avg|means?|mittel\w*|durchschnitt|moyenne|m[eé]dia)\b", re.IGNORECASE
 )
 _PLAIN_LABEL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 # Without a label, fewer rows or columns than these could well add up by chance.
@@ -54,8 +54,8 @@ class Totals:
         row = f"row {self._rows:,} of {self._origin}"
         if is_refused and self._rows > 2:
             raise DataError(
-                f"{row}, labelled {quoted(labels[0])}, sums up the rows above."
-                "\nDelete that row: it is no observation."
+                f"{row}, labelled {quoted(labels[0])}, sums up the rows above.\n"
+                "Delete that row: it is no observation."
             )
         is_labelled = any(map(_PLAIN_LABEL.fullmatch, labels))
         is_sum = self._rows >= _FEWEST_ROWS and len(adds_up) >= _FEWEST_COLUMNS and all(adds_up)
