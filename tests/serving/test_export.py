@@ -4,6 +4,7 @@ import datetime
 import functools
 import warnings
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -160,3 +161,11 @@ def test_names_that_differ_in_case_alone_are_refused_where_case_is_ignored():
     assert '"Z"' in model.to_sql("postgres")
     with pytest.raises(lw.UsageError, match="cannot tell the columns"):
         model.to_sql("sqlite")
+
+
+def test_duckdb_reads_yes_and_no_as_booleans(tmp_path):
+    rows = TRAIN.with_columns(pl.col("flag", "side").replace_strict({True: "Yes", False: "no"}))
+    rows["y", "flag", "side"].write_csv(path := tmp_path / "rows.csv")
+    model = lw.fit("y ~ flag + I(side != 'Yes')", path, fill=True)
+    found = duckdb.sql(f"SELECT {model.to_sql()} FROM '{path}'").fetchall()
+    np.testing.assert_allclose(np.ravel(found), model.predict(path), rtol=1e-12)

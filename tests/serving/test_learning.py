@@ -187,3 +187,29 @@ def test_learn_weighs_words_as_tf_idf_does_and_names_the_telling_ones(tmp_path):
     assert any(
         "“w7”" in one.get_text() for one in model.plot.coefficients().axes[0].get_yticklabels()
     )
+
+
+def test_a_response_of_zeros_and_ones_is_learnt_as_classes():
+    rows = TRAIN.with_columns(dear=(pl.col("price") > 150).cast(int))
+    assert lw.learn("dear ~ area", rows, folds=2).classes == [0, 1]
+    assert lw.learn("dear ~ area", rows, folds=2, loss="squared").classes is None
+    assert lw.learn("dear ~ area", rows.with_columns(pl.col("dear") * 2), folds=2).classes is None
+
+
+def test_the_summary_names_the_units_of_the_predictions():
+    rows = TRAIN.rename({"price": "sale price"})
+    summary = lw.learn("log(`sale price`) ~ area", rows).summary()
+    assert "in units of 'sale price'" in summary
+    assert "Predictions are of" not in summary
+
+
+@pytest.mark.parametrize("alpha", [1e-6, 1e-4, 1e-2])
+def test_a_coefficient_for_every_class_converges_to_scikit_learns(alpha):
+    rows = TRAIN.with_columns(band=pl.col("price").rank("ordinal") // 151, area=pl.col("area") * 3)
+    peer = LogisticRegression(C=1 / (600 * alpha), solver="newton-cg", tol=1e-12)
+    peer.fit(rows["area", "id"], rows["band"])
+    model = lw.fit("C(band) ~ area + id", rows, alpha=alpha, coding="full", standardize=False)
+    assert model.converged
+    np.testing.assert_allclose(
+        model.predict_proba(rows), peer.predict_proba(rows["area", "id"]), atol=1e-7
+    )

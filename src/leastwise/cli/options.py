@@ -95,7 +95,10 @@ _FITTING: dict[str, dict[str, Any]] = {
     },
     "fill": {"is_flag": True, "help": "Lose no row to a gap or to a new level."},
     "coding": {"metavar": "baseline|full", "help": "full: under a penalty, no level is special."},
-    "scale": {"metavar": "all|numbers", "help": "Which columns to standardise.  [default: all; for learn, numbers]"},
+    "scale": {
+        "metavar": "all|numbers",
+        "help": "Which columns to standardise.  [default: all; for learn, numbers]",
+    },
     "original_scale": {"negated": True, "help": "After log(y) ~, predict y itself."},
     "seed": {"type": int, "metavar": "N", "help": "For whatever is random.  [default: 0]"},
 }

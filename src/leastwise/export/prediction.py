@@ -24,7 +24,7 @@ from leastwise.export.tree import (
     times,
     total,
 )
-from leastwise.export.values import Values, inexpressible
+from leastwise.export.values import Values, inexpressible, respellings
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.layout import Axis
@@ -32,7 +32,6 @@ from leastwise.formula.syntax import Call, Name
 from leastwise.losses import Loss
 from leastwise.results import Fit
 from leastwise.sources import Kind
-from leastwise.sources.codes import as_fitted
 from leastwise.transforms.categories import MISSING, OTHER
 
 _NORMAL_DEGREE = 24
@@ -111,7 +110,7 @@ def _chosen(
 ) -> Value:
     node = factor.node
     if factor.kind is Kind.TEXT:
-        twins = {twin: found[level] for twin, level in as_fitted(found).respelled.items()}
+        twins = {twin: found[level] for twin, level in respellings(found).items()}
         return lookup(values.text(node), found | twins | {"": gap}, unknown)
     key = values.cell(node.name) if isinstance(node, Name) else values.number(node)
     result = lookup(

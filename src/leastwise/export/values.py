@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -31,16 +32,26 @@ from leastwise.formula.levels import as_level
 from leastwise.formula.syntax import Call, Chain, Lagged, Literal, Members, Name, Negation, Node
 from leastwise.sources import Kind
 from leastwise.sources.cells import BOOLEANS
+from leastwise.sources.codes import as_fitted
 from leastwise.transforms import bands, combinations, dates, elementwise, polynomials, splines
 from leastwise.transforms.categories import MISSING
 
 _TRUTHS = BOOLEANS | {"1": True, "0": False, "1.0": True, "0.0": False}
+_GUESSED = dict.fromkeys(("yes", "y", "true", "t"), "true")
+_GUESSED |= dict.fromkeys(("no", "n", "false", "f"), "false")
 _FUNCTIONS = ("log", "log10", "exp", "sqrt", "absolute", "sin", "cos", "floor", "ceil")
 _CALENDAR = {"Y": "year", "M": "month", "D": "day"}
 
 
 def inexpressible(what: str, cure: str = "Predict with leastwise itself.") -> UsageError:
     return UsageError(f"{quoted(what)} cannot be exported as an expression over one row.\n{cure}")
+
+
+def respellings(levels: Collection[str]) -> dict[str, str]:
+    """How levels may read once a database has guessed their type: yes as true, and 2 as 2.0."""
+    truths = {_GUESSED[one.lower()]: one for one in levels if one.lower() in _GUESSED}
+    others = truths | dict(as_fitted(levels).respelled)
+    return {text: level for text, level in others.items() if text not in levels}
 
 
 @dataclass(frozen=True)
@@ -186,11 +197,14 @@ class Values:
         kind, sign = self.design.kinds[name.name], node.links[0].sign
         levels: list[Any] = [as_level(value, kind) for value in written]
         if kind is Kind.TEXT:
-            cells, levels = self.text(name), levels + [""] * (MISSING in levels)
+            gap = [""] * (MISSING in levels)
+            cells, levels = self.text(name), [*levels, *respellings(levels), *gap]
         else:
             cells, levels = self.number(name), [float(level) for level in levels]
         if sign in ("%in%", "=="):
             return _is_among(cells, levels)
+        if sign == "!=":
+            return of("==", _counted(_is_among(cells, levels)), 0.0)
         return of(sign, *(cells, levels[0])[:: 1 if node.first is name else -1])
 
     def _band(self, call: Call, results: list[Any]) -> Value:

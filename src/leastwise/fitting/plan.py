@@ -33,6 +33,7 @@ class Request:
     client: Any = None
     metric: str | None = None
     care: Coding = field(default_factory=Coding)  # what `learn` adds to the settings
+    is_rough: bool = False  # whether the fit is only to be scored, to a few digits
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any], **changes: Any) -> Request:

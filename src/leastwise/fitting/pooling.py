@@ -123,7 +123,12 @@ def _described(
             f"the pooled {'coefficients' if digits == solution.digits else 'standard errors'}.\n"
             "To have them all, refit on all the rows."
         )
-    if first.selection is not None:
+    if first.learning is not None:
+        notes.append(
+            "the penalty, the test error and the intervals are still those of the first rows.\n"
+            "To have them afresh, learn again on all the rows."
+        )
+    elif first.selection is not None:
         notes.append(
             "what `select` chose was kept fixed, and standard errors ignore that choice.\n"
             "To choose afresh, select again on all the rows."

@@ -84,6 +84,7 @@ def posed(data: Dataset, request: Request) -> Problem:
         dummies=[(term.name, term.columns) for term in design.dummies()],
         precise=None if data.is_in_memory else data.batches(precise=True),
         scaled=settings.scale == "all" or design.is_number,
+        is_rough=request.is_rough,
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import methodcaller
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -163,7 +163,10 @@ class Objective:
     def hessian_product(self, weights: Floats) -> Callable[[Floats], Floats]:
         """v ↦ ∇²f(θ) v."""
         coef = None if self.loss.is_quadratic else self.coefficients(weights, self._origin)
-        summarise = partial(passes.hessian_product, self.loss, self._origin, coef)
+        curved: Any = partial(passes.Curved.blocks, self.loss, self._origin, coef)
+        if isinstance(self.rows, Batch):  # few enough to keep their curvature between products
+            curved = {self.rows: list(curved(self.rows))}.get
+        summarise = partial(passes.hessian_product, curved)
 
         def product(vector: Floats) -> Floats:
             result = self._mean(
@@ -229,9 +232,14 @@ class Objective:
         return float(shifts[self.coordinates.columns].max(initial=0.0))
 
     def _pinned(self, hessian: Floats) -> Floats:
-        if self.aside is None:
+        flat = [] if self.aside is None else [self.aside]
+        if self.coordinates.intercept and self.loss.outputs == self.loss.n_classes:
+            # With a score for every class, raising all the intercepts alike changes nothing.
+            flat.append(self.per_weight(np.zeros_like(self.ridge), 1.0)[None])
+        if not flat:
             return hessian
-        units = self.aside / np.linalg.norm(self.aside, axis=1, keepdims=True)
+        units = np.vstack(flat)
+        units /= np.linalg.norm(units, axis=1, keepdims=True)
         return np.asarray(hessian + hessian.diagonal().mean() * units.T @ units)
 
     def _mean(self, sums: Floats) -> Floats:

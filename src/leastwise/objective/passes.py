@@ -6,8 +6,8 @@ Coefficients and sums are outputs × (1 + width), for the columns [1, x − orig
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -101,26 +101,43 @@ def row_totals(
     return merge_all(map(of, batch.blocks()))
 
 
-def hessian_product(
-    loss: Loss, origin: Origin, coef: Floats | None, vector: Floats, batch: Batch
-) -> Floats:
-    """Σ w z zᵀ ∇²loss v. A quadratic loss needs no `coef`."""
+@dataclass(frozen=True, eq=False)
+class Curved:
+    """Rows, with the curvature of their loss at some coefficients."""
 
-    def of(rows: Batch) -> Floats:
-        x, second, coupling = rows.x, np.ones(1), None
-        if coef is not None:
-            scores = rows.scores(coef)
-            second, coupling = loss.second_derivative(rows.y, scores), loss.coupling(scores)
+    rows: Batch
+    second: Floats
+    coupling: Floats | None = None
+
+    @classmethod
+    def blocks(
+        cls, loss: Loss, origin: Origin, coef: Floats | None, batch: Batch
+    ) -> Iterator[Curved]:
+        """A quadratic loss needs no `coef`."""
+        for rows in (shifted(block, origin) for block in batch.blocks()):
+            if coef is None:
+                yield cls(rows, np.ones(1))
+            else:
+                scores = rows.scores(coef)
+                yield cls(rows, loss.second_derivative(rows.y, scores), loss.coupling(scores))
+
+    def product(self, vector: Floats) -> Floats:
+        """Σ w z zᵀ ∇²loss v."""
+        rows, x, coupling = self.rows, self.rows.x, self.coupling
         if isinstance(x.block, Sparse) and len(vector) == 1 and tuning.is_large(x.size, _PRODUCTS):
-            return _fused_product(x, second * rows.row_weights, vector[0])
+            return _fused_product(x, self.second * rows.row_weights, vector[0])
         moves = x.matvec(vector[0] if len(vector) == 1 else vector.T)
-        bends = second * moves
+        bends = self.second * moves
         if coupling is not None:
             shares = coupling * moves
             bends -= coupling * (shares.sum(axis=1, keepdims=True) - shares)
         return column_sums(x, rows.weighted(bends))
 
-    return merge_all(of(shifted(block, origin)) for block in batch.blocks())
+
+def hessian_product(
+    curved: Callable[[Batch], Iterable[Curved]], vector: Floats, batch: Batch
+) -> Floats:
+    return merge_all(block.product(vector) for block in curved(batch))
 
 
 def hessian_diagonal(

@@ -238,9 +238,8 @@ def response_note(fit: Fit) -> str | None:
     design = fit.design
     if design.has_trials:
         return "Predictions are the probability of a success."
-    if design.classes or list(design.response_inputs) == [design.response_name]:
+    if design.classes or list(design.response_inputs) == [fit.outcome_name]:
         return None
     return (
-        f"Predictions are of {quoted(design.response_name)}, not of "
-        f"{listed(design.response_inputs)}."
+        f"Predictions are of {quoted(fit.outcome_name)}, not of {listed(design.response_inputs)}."
     )

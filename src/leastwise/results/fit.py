@@ -14,7 +14,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError, quoted
 from leastwise.formula import Design
-from leastwise.formula.syntax import is_call
+from leastwise.formula.syntax import is_call, spelled
 from leastwise.inference.covariance import Covariance, judged
 from leastwise.inference.instruments import InstrumentTests
 from leastwise.inference.retransformation import Retransformation
@@ -119,7 +119,10 @@ class Fit:
     def outcome_name(self) -> str:
         """What it predicts."""
         name = self.design.response_name
-        return name if self.smearing is None else name.partition("(")[2][:-1]
+        if self.smearing is None:
+            return name
+        inner, [first, *_] = name.partition("(")[2][:-1], self.design.response_inputs
+        return first if inner == spelled(first) else inner
 
     def by_term(self, values: Floats) -> Floats:
         """Values laid out as `coef` is, as a read-only array in the order of `terms`."""

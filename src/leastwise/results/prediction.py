@@ -166,7 +166,8 @@ def check_threshold(fit: Fit, threshold: Any) -> None:
     if not (fit.loss.n_classes == 2 and fit.loss.gives_probabilities):
         raise UsageError(
             "a threshold is for the probability of the later of two classes, and this model gives "
-            "no such thing.\nLeave it out."
+            f"no such thing.\nLeave it out; or for a response of 0 and 1, fit with "
+            f"{option('loss', 'logistic')}."
         )
     if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
         raise UsageError(f"threshold must be a probability, such as 0.2, not {threshold!r}.")

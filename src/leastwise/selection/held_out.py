@@ -29,7 +29,10 @@ _MOST_SAMPLED, _MOST_KEPT = 200_000, 999
 
 def assessed(study: Study, fit: Fit, request: Request, left_out: Sequence[str]) -> Learning:
     [data], loss = study.datasets, held_fixed(fit.loss)
-    names, request = _metrics(request, loss), replace(request, loss=loss, metric="loss")
+    names, request = (
+        _metrics(request, loss),
+        replace(request, loss=loss, metric="loss", is_rough=True),
+    )
     scorers = [Scorer(name, loss, fit.settings.undone(fit.design), tames=True) for name in names]
     errors, residuals = None, None
     for fold in study.tested:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from leastwise import tuning
@@ -20,13 +23,14 @@ from leastwise.formula.filling import Coding
 from leastwise.formula.syntax import Name
 from leastwise.losses.log_link import LogLink
 from leastwise.results import Fit
+from leastwise.running.threads import blas_threads_borrowed
 from leastwise.selection.choice import chosen_in
 from leastwise.selection.held_out import assessed
 from leastwise.selection.metrics import METRICS
 from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of, usable
-from leastwise.sources import Kind, as_source, revising_kinds
+from leastwise.sources import Chunk, Kind, as_source, revising_kinds
 
 _SPARSE_RATIO = 0.5
 _MANY_NUMBERS = 100
@@ -47,11 +51,17 @@ def learnt(
     def work() -> Fit:
         [first] = request.tables([parsed], source, fold=scheme.column)
         careful, identifiers = _careful(request, first, chosen), _identifiers(first)
+        if request.loss == "auto" and _is_zero_or_one(first):
+            careful = replace(careful, loss="logistic")
         [planned] = careful.tables([parsed], source, fold=scheme.column)
         study = Study.of([_without(identifiers, planned)], scheme, careful, is_search=True)
-        best = _best(study, careful, tries_sparse="l1_ratio" not in chosen)
-        again = replace(careful, settings=best.settings)
-        learning = assessed(study, best, replace(again, solver=_solver(study, again)), identifiers)
+        # On many small matrices, BLAS's threads spend their time waiting for each other.
+        is_narrow = study.datasets[0].design.width <= tuning.SMALL_TABLE_COLUMNS
+        with blas_threads_borrowed() if is_narrow else contextlib.nullcontext():
+            best = _best(study, careful, tries_sparse="l1_ratio" not in chosen)
+            again = replace(careful, settings=best.settings)
+            again = replace(again, solver=_solver(study, again))
+            learning = assessed(study, best, again, identifiers)
         return replace(best, learning=learning, warnings=_condensed(best.warnings))
 
     return revising_kinds(source, work)
@@ -71,6 +81,20 @@ def _careful(request: Request, data: Dataset, chosen: Collection[str]) -> Reques
     return replace(request, settings=settings, care=care)
 
 
+def _is_zero_or_one(data: Dataset) -> bool:
+    """Of the response. As a rule, its first rows settle that it is not."""
+    outcome = coder_of(data).design.outcome
+    if not (isinstance(outcome.node, Name) and outcome.kind is Kind.NUMBER):
+        return False
+    count = partial(_others_than_zero_or_one, outcome.node.name)
+    return not (data.pieces.head(_HEAD_ROWS).sum(count) or data.pieces.sum(count))
+
+
+def _others_than_zero_or_one(name: str, chunk: Chunk) -> int:
+    values = chunk.frame[name].to_numpy()
+    return int(np.count_nonzero(np.abs(values * (values - 1)) > 0))
+
+
 def _without(identifiers: list[str], data: Dataset) -> Dataset:
     design = coder_of(data).design
     kept = [term.name for term in design.coded if {*identifiers}.isdisjoint(term.inputs)]
@@ -86,7 +110,7 @@ def _without(identifiers: list[str], data: Dataset) -> Dataset:
 def _best(study: Study, request: Request, tries_sparse: bool) -> Fit:
     best, design = _tuned(study, request, request.settings.l1_ratio), study.datasets[0].design
     # Among many words or levels each tells a little, which suits ridge, and the other is slow.
-    is_apt = design.width <= tuning.SMALL_TABLE_COLUMNS or design.is_number.sum() >= _MANY_NUMBERS
+    is_apt = best.coef.size <= tuning.SMALL_TABLE_COLUMNS or design.is_number.sum() >= _MANY_NUMBERS
     if not (tries_sparse and is_apt):
         return best
     # It can stake much on one rare level, so it has to win clearly.

@@ -51,7 +51,7 @@ def newton_cg(objective: Objective, problem: Problem) -> Descent:
             )
             for count, (_, fall) in enumerate(inner, start=1):
                 gain += fall
-                if count * fall <= 0.05 * gain:
+                if count * fall <= (0.5 if problem.is_rough else 0.05) * gain:
                     break
             if not count:  # no curvature to go by
                 direction = -point.gradient * objective.survey.unit

@@ -19,6 +19,7 @@ _MOST_ITERATIONS = 200
 # Steps, relative to the weights. The last one is still taken, and leaves about its square.
 _TOLERANCE = 1e-7
 _SMALL_TOLERANCE = 1e-11  # where passes cost nothing
+_ROUGH_TOLERANCE = 1e-1
 _SAMPLE_TOLERANCE = 3e-2
 _SAMPLE_ITERATIONS = 12
 _CHEAP_WEIGHTS = 200  # of rows in memory: their Hessian is renewed at every step
@@ -34,6 +35,7 @@ def newton(objective: Objective, problem: Problem | None = None) -> Descent:
     """
     survey = objective.survey
     is_cheap = isinstance(objective.rows, Batch)
+    is_rough = problem is not None and problem.is_rough
     if not (is_cheap or objective.warm_start is not None):
         # A faint ridge, since a level may be separated in the sample alone, or absent from it.
         faint = objective.reach**2 / (16 * len(survey.sample))
@@ -44,7 +46,7 @@ def newton(objective: Objective, problem: Problem | None = None) -> Descent:
         if rough.converged and (point := objective.at(weights)).value < start.value:
             return _iterate(objective, point, rough.point.hessian, _TOLERANCE, _MOST_ITERATIONS)
     start = objective.at(objective.start, hessian=True)
-    tolerance = _SMALL_TOLERANCE if is_cheap else _TOLERANCE
+    tolerance = _ROUGH_TOLERANCE if is_rough else _SMALL_TOLERANCE if is_cheap else _TOLERANCE
     return _iterate(objective, start, None, tolerance, _MOST_ITERATIONS)
 
 
