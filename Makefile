@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/.product
 	@$(BIN)/leastwise demo
 
+# Idle BLAS threads would spin, on the cores that the other test processes need.
 test: .venv/.dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
