@@ -64,10 +64,16 @@ def draw(results, path):
     for place, result in enumerate(results.values()):
         peer, ratio = min(result.ratios.items(), key=lambda item: item[1])
         axes.barh(place, ratio - 1, left=1, color="#0072B2" if ratio >= 1 else "#D55E00")
-        axes.text(1.06 * max(ratio, 1), place, f"{ratio:.1f}× {peer}", va="center", size=9)
+        axes.text(
+            1.06 * max(ratio, 1),
+            place,
+            f"{ratio:.{2 if ratio < 1 else 1}f}× {peer}",
+            va="center",
+            size=9,
+        )
     axes.set_yticks(range(len(results)), list(results), size=9)
-    axes.set(xscale="log", xlim=(0.3, 900), xlabel="the fastest peer's time over ours")
-    axes.set_xticks([1, 3, 10, 30, 100], ["1", "3", "10", "30", "100"])
+    axes.set(xscale="log", xlim=(0.05, 2000), xlabel="the fastest peer's time over ours")
+    axes.set_xticks([0.1, 0.3, 1, 3, 10, 30, 100], ["0.1", "0.3", "1", "3", "10", "30", "100"])
     axes.axvline(1, color="black", linewidth=0.8)
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)

@@ -47,7 +47,7 @@ class Minimum:
 def minimize(
     objective: UserObjective, start: Any, *, solver: GD | SGD | str, n_rows: int | None = None
 ) -> Minimum:
-    """Minimise a function by `GD` or `SGD`, from the weights `start`.
+    """Minimise a function by `GD` or `SGD`, from the point `start`.
 
     `objective(w, rows)` returns the value and the gradient at w: their means over the given row
     numbers, or over all rows when `rows` is None. SGD needs `n_rows`, to draw those numbers.
@@ -86,6 +86,6 @@ def _evaluate(objective: UserObjective, weights: Floats, rows: Ints | None = Non
     if len(gradient) != len(weights):
         raise UsageError(
             f"start has {counted(len(weights), 'value')}, but the gradient has {len(gradient):,}.\n"
-            "Give one of each for every weight."
+            "Give one of each for every coefficient."
         )
     return Point(weights, float(np.ravel(result[0])[0]), gradient)

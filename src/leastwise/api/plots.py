@@ -120,7 +120,7 @@ class Plots:
         others: Sequence[Model] | Mapping[str, Model] = (),
         **roles: Any,
     ) -> Figure:
-        """Weight space: the loss over two `terms`, and the path that the solver took.
+        """The loss over the coefficients of two `terms`, and the path that the solver took.
 
         `others` are more fits of the same terms, whose paths are drawn too. A dict names them.
         """
@@ -128,13 +128,14 @@ class Plots:
         require("contours", fit)
         if any(other.terms != fit.terms for _, other in fits):
             raise UsageError(
-                "the models have different terms, so they share no weight space.\n"
+                "the models have different terms, so their paths share no axes.\n"
                 "Fit them with one formula, or compare them with plot.history."
             )
         runs = _runs(fit, fits, Run.of_fit)
         shown = _places(terms, fit.terms, descent.most_travelled(runs, fit.design.intercept))
         surface = Landscape.of(Subject(fit, Given.of(data, y, weights=weights, **roles)), shown)
-        return descent.contours(surface, runs, shown, [f"weight of {fit.term(j)}" for j in shown])
+        names = [f"coefficient of {fit.term(j)}" for j in shown]
+        return descent.contours(surface, runs, shown, names)
 
     def history(self, *, others: Sequence[Model] | Mapping[str, Model] = ()) -> Figure:
         """The loss after each iteration, for this fit and any `others`."""
@@ -181,7 +182,8 @@ class MinimumPlots:
         coef, runs = self._minimum.coef, self._runs(others)
         if any(run.path.shape[1] != len(coef) for run in runs):
             raise UsageError(
-                "the results have different numbers of weights.\nCompare them with plot.history."
+                "the results have different numbers of coefficients.\n"
+                "Compare them with plot.history."
             )
         names = [f"w{place}" for place in range(len(coef))]
         shown = _places(terms, names, descent.most_travelled(runs, intercept=False))
@@ -244,5 +246,5 @@ def _places(terms: Sequence[str] | None, names: Sequence[str], default: list[int
         if term not in names:
             raise UsageError(f"there is no term {quoted(term)}.\n{nearest(str(term), names)}")
     if not 1 <= len(set(terms)) == len(terms) <= 2:
-        raise UsageError("terms must name one weight, or two different ones.")
+        raise UsageError("terms must name one coefficient, or two different ones.")
     return [names.index(term) for term in terms]

@@ -40,6 +40,7 @@ def effects(
     import polars as pl
 
     from leastwise.report import text
+    from leastwise.report.terminal import paragraphs, sections
 
     if means and contrasts:
         raise UsageError("--means and --contrasts are two tables.\nAsk for one at a time.")
@@ -52,8 +53,8 @@ def effects(
         pl.Series("term", found.names), "estimate", "std_error", "p_value", "conf_low", "conf_high"
     )
     adjusted = ", adjusted for the number of pairs" * ("p_unadjusted" in found.frame.columns)
-    lead = text.paragraphs([f"{found.title}, with {100 * level:g}% intervals{adjusted}."])
-    click.echo(to_json(found.to_dict()) if as_json else text.sections(lead, text.frame(shown)))
+    lead = paragraphs([f"{found.title}, with {100 * level:g}% intervals{adjusted}."])
+    click.echo(to_json(found.to_dict()) if as_json else sections(lead, text.frame(shown)))
 
 
 def _held(flags: tuple[str, ...]) -> dict[str, Any]:
@@ -77,7 +78,7 @@ def _held(flags: tuple[str, ...]) -> dict[str, Any]:
 @options.as_json
 def test(model: str, hypothesis: str, level: float, as_json: bool) -> None:
     """Test a HYPOTHESIS on the coefficients, such as 'a / b = 1'."""
-    from leastwise.report.text import paragraphs
+    from leastwise.report.terminal import paragraphs
 
     found = one_model(model).test(hypothesis, level=level)
     click.echo(to_json(found.to_dict()) if as_json else "\n".join(paragraphs([repr(found)])))
@@ -89,10 +90,11 @@ def test(model: str, hypothesis: str, level: float, as_json: bool) -> None:
 def compare(models: tuple[str, ...], as_json: bool) -> None:
     """Test nested models against each other."""
     from leastwise.report import text
+    from leastwise.report.terminal import paragraphs, sections
 
     found = lw.compare(map(one_model, models))
     names = (f"{number}: {formula}" for number, formula in found["model", "formula"].rows())
-    words = text.sections(text.paragraphs(names), text.frame(found.drop("formula", "aic")))
+    words = sections(paragraphs(names), text.frame(found.drop("formula", "aic")))
     click.echo(to_json(found.to_dict(as_series=False)) if as_json else words)
 
 

@@ -8,7 +8,7 @@ from importlib import resources
 from pathlib import Path
 
 import leastwise as lw
-from leastwise.report.text import WIDTH, paragraphs, sections
+from leastwise.report.terminal import WIDTH, paragraphs, sections
 
 _FIT = "body_mass_g ~ flipper_length_mm + species"
 _PANEL = "body_mass_g ~ flipper_length_mm | island^year + sex"

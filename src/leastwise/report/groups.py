@@ -5,7 +5,7 @@ from __future__ import annotations
 import polars as pl
 
 from leastwise.errors import counted, listed
-from leastwise.report.text import paragraphs, sections, table, warning_lines
+from leastwise.report.terminal import paragraphs, sections, table, warning_lines
 from leastwise.report.wording import Summary, figure, p_value
 from leastwise.results.groups import Grouped
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from leastwise.errors import counted, quoted
-from leastwise.report.text import paragraphs, sections, table, warning_lines
+from leastwise.report.terminal import paragraphs, sections, table, warning_lines
 from leastwise.report.wording import figure
 from leastwise.results.selected import Selection
 from leastwise.selection.comparison import TestErrors

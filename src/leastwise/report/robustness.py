@@ -8,18 +8,18 @@ from leastwise.answers.robustness import Sensitivity
 from leastwise.answers.robustness.record import Judgement, Removal
 from leastwise.diagnostics.finding import chance, figure
 from leastwise.errors import counted, listed, quoted
-from leastwise.report import text, wording
+from leastwise.report import terminal, wording
 
 _MOST_ROWS_NAMED = 8
 
 
 def summary(found: Sensitivity) -> str:
-    parts = [text.paragraphs([lead(found)])]
+    parts = [terminal.paragraphs([lead(found)])]
     for title, words in sections(found):
-        parts.append(text.paragraphs([f"{title}. {words}"]))
+        parts.append(terminal.paragraphs([f"{title}. {words}"]))
         if title == "Standard errors":
-            parts.append(text.table(*covariance_table(found)))
-    return text.sections(*parts)
+            parts.append(terminal.table(*covariance_table(found)))
+    return terminal.sections(*parts)
 
 
 def lead(found: Sensitivity) -> str:

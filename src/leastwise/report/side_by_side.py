@@ -14,7 +14,7 @@ from typing import Any
 import polars as pl
 
 from leastwise.errors import UsageError, nearest, printable, quoted
-from leastwise.report import text
+from leastwise.report import terminal
 from leastwise.report.spreadsheet import write_frames
 from leastwise.report.wording import figure
 from leastwise.results import Fit
@@ -204,8 +204,8 @@ def _as_text(layout: _Layout) -> str:
         [row[0].words, *(it.words + ("*" * it.stars).ljust(3 * has_stars) for it in row[1:])]
         for row in (*layout.head, *layout.body, *layout.foot)
     )
-    header_line, _, *lines = text.table(header, rows, width=10_000)
-    rule = "-" * max(map(text.columns_of, [header_line, *lines]))
+    header_line, _, *lines = terminal.table(header, rows, width=10_000)
+    rule = "-" * max(map(terminal.columns_of, [header_line, *lines]))
     for place in (len(lines), len(lines) - len(layout.foot), len(layout.head) - 1):
         lines.insert(place, rule)
     return "\n".join([header_line, *lines, layout.note])

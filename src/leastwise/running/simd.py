@@ -105,6 +105,11 @@ def address(typing: Any, array: Any, place: Any) -> Any:
     return types.intp(array, types.intp), generate
 
 
+def whole_registers(width: int, registers: int = 1) -> int:
+    """The width, rounded up to fill vectors of so many registers."""
+    return -(-width // (registers * LANES)) * registers * LANES
+
+
 def aligned(rows: int, width: int) -> Floats:
     """Zeros that start on a line of the cache. A register that spans two lines is slow to move."""
     cells = np.zeros(rows * width + LINE // 8)

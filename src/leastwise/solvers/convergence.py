@@ -69,8 +69,8 @@ def when_wide(problem: Problem, objective: Objective, descent: Descent) -> Verdi
     verdict, used = Verdict(descent.converged), objective.coordinates.size
     if used > objective.survey.rows:
         verdict.warnings.append(
-            f"there are more columns in use ({used:,}) than rows, so many weights fit equally "
-            f"well.\nAdd a ridge penalty with {option('alpha', 0.001)}."
+            f"there are more columns in use ({used:,}) than rows, so many coefficients fit "
+            f"equally well.\nAdd a ridge penalty with {option('alpha', 0.001)}."
         )
     return verdict
 

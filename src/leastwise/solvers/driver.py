@@ -33,8 +33,8 @@ from leastwise.summaries.cholesky import inverse_root
 from leastwise.summaries.redundancy import null_direction, redundancy_warnings
 
 _NOT_UNIQUE = (
-    "some columns repeat others, so many weights fit equally well and these depend on the start.\n"
-    "Leave step and start at their defaults to have such columns dropped."
+    "some columns repeat others, so many coefficients fit equally well and these depend on the "
+    "start.\nLeave step and start at their defaults to have such columns dropped."
 )
 
 

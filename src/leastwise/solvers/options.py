@@ -22,9 +22,9 @@ class GD:
     """Gradient descent, w ← w − aₖ ∇f(w), to pass as `solver`.
 
     step: "auto", a number, a schedule, or any function of k = 0, 1, 2, ...
-    tol: it stops when a step moves the weights by less than this.
+    tol: it stops when a step moves the coefficients by less than this.
     max_iter: it stops after this many steps at the latest.
-    start: the first weights, in the data's units and the order of the terms.
+    start: the first coefficients, in the data's units and the order of the terms.
     restarts: further runs from random starts; the lowest is kept.
     momentum: the share μ of the last move that is added to each: w ← w − aₖ ∇f(w) + μ (w − w₋₁).
     backoff: lower a given step if the loss diverges. Turn it off to watch that happen.
@@ -57,7 +57,7 @@ class SGD:
     batch: the rows whose mean gradient makes one step.
     sampling: "shuffle" for a new order in each epoch, "order", or "random" with replacement.
     average: return the mean of the later iterates, not the last one.
-    start: the first weights, in the data's units and the order of the terms.
+    start: the first coefficients, in the data's units and the order of the terms.
     max_rows: it stops after visiting this many rows, which ends an endless stream.
     momentum: as for `GD`.
     """
@@ -93,7 +93,7 @@ def as_weights(start: Any) -> Floats:
         weights = np.array([np.nan])
     if not np.isfinite(weights).all():
         raise UsageError(
-            f"start must hold finite numbers, not {quoted(start)}.\nGive one for each weight."
+            f"start must hold finite numbers, not {quoted(start)}.\nGive one for each coefficient."
         )
     return weights
 

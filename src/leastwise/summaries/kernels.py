@@ -27,6 +27,7 @@ from leastwise.running.simd import (
     prefetch,
     spread,
     store,
+    whole_registers,
     zeros,
 )
 from leastwise.summaries.census import Extent
@@ -88,7 +89,7 @@ def _rows(batch: Batch) -> Rows:
 
 def _marks(origin: Floats) -> Floats:
     """The origin, and the least and the greatest values so far, padded to whole registers."""
-    marks = np.zeros((3, -(-len(origin) // LANES) * LANES))
+    marks = np.zeros((3, whole_registers(len(origin))))
     marks[0, : len(origin)], marks[1], marks[2] = origin, np.inf, -np.inf
     return marks
 

@@ -112,11 +112,11 @@ def _by_numpy(size: int, codes: Ints, batch: Batch, inputs: Sequence[Floats]) ->
 
 def _by_kernel(size: int, codes: Ints, batch: Batch, inputs: Sequence[Floats]) -> list[Floats]:
     from leastwise.running.jit import read_only
-    from leastwise.summaries.keyed_kernels import ends_by_code, sums_by_code
+    from leastwise.summaries.keyed_kernels import ends_by_code, products_by_code
 
     columns, y, ends = batch.x.to_numpy().T, np.array(batch.y), np.empty((2, len(inputs), size))
     weights = np.array(batch.row_weights)
-    sums, origin = sums_by_code(codes, np.ascontiguousarray(columns), y, weights, size)
+    sums, origin = products_by_code(codes, np.ascontiguousarray(columns), y, weights, size)
     for place, values in enumerate(inputs):
         ends[:, place] = ends_by_code(codes, read_only(values), size).T
     return [sums, origin, ends]

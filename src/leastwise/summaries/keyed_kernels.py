@@ -9,7 +9,7 @@ from leastwise.running.jit import kernel
 
 
 @kernel
-def sums_by_code(
+def products_by_code(
     codes: Ints, columns: Floats, y: Floats, weights: Floats, size: int
 ) -> tuple[Floats, Floats]:
     """Σ w z zᵀ for each code, where z is [1, x, y] less the code's first row; and those rows.

@@ -55,7 +55,7 @@ def redundancy_warnings(
         warnings.append(
             f"dropped {_names(excess)}: there are more columns than rows, and "
             f"{counted(products.rows, 'row')} can settle no more than "
-            f"{counted(products.rows, 'weight')}.\n"
+            f"{counted(products.rows, 'coefficient')}.\n"
             f"To keep them all, add a ridge penalty with {option('alpha', 0.1)}."
         )
     return warnings

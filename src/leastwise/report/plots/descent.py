@@ -78,7 +78,7 @@ def contours(surface: Surface, runs: Sequence[Run], shown: list[int], names: lis
     key.append((axes.plot(*ends, marker="*", ms=12, **style)[0], "end"))
     title = "The loss and the path down it" if starts else "The loss around the fit"
     if (count := runs[0].path.shape[1]) > len(shown):
-        title += f", in {len(shown)} of {count:,} weights"
+        title += f", in {len(shown)} of {count:,} coefficients"
     return canvas.finished(axes, title, names[0], [*names, "loss"][1], key)
 
 

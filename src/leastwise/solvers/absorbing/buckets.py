@@ -83,7 +83,7 @@ class Pattern:
     def by_group(self, values: Floats, function: np.ufunc = np.add) -> Floats:
         return function.reduceat(values, self.starts[:-1], axis=0)
 
-    def to_rows(self, of_groups: Floats) -> Floats:
+    def to_rows(self, of_groups: Any) -> Any:
         return np.repeat(of_groups, np.diff(self.starts), axis=0)
 
     def means(self, values: Floats) -> Floats:
@@ -123,9 +123,7 @@ class Bucket:
 
     @classmethod
     def of(cls, rows: Batch, slots: Ints, is_grouped: bool) -> Bucket:
-        starts = np.flatnonzero(np.diff(slots[:, 0], prepend=-1, append=-1))[
-            : None if is_grouped else 0
-        ]
+        starts = np.flatnonzero(np.diff(slots[:, 0], prepend=-1, append=-1) if is_grouped else [])
         return cls(rows, Pattern(slots, starts, rows.weights, rows.suits_kernels))
 
     def __len__(self) -> int:

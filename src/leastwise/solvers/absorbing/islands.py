@@ -22,7 +22,7 @@ class Islands:
         ours, theirs, groups = pattern.slots[:, first], pattern.slots[:, second], []
         if pattern.is_grouped and first == 0:
             anchors = theirs[pattern.starts[:-1]]
-            ours, groups = np.repeat(anchors, np.diff(pattern.starts)), [(pattern.groups, anchors)]
+            ours, groups = pattern.to_rows(anchors), [(pattern.groups, anchors)]
         # A few links as a rule connect most levels, and few of the others are then news.
         some = slice(None, None, len(ours) // (3 * unknowns) + 1)
         islands = _linked(np.arange(unknowns), ours[some], theirs[some])

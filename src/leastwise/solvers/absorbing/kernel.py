@@ -7,7 +7,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints
 from leastwise.matrix import Batch
 from leastwise.running.jit import kernel, read_only
-from leastwise.running.simd import LANES, aligned, load, spread, store, zeros
+from leastwise.running.simd import LANES, aligned, load, spread, store, whole_registers, zeros
 
 _RUN = 256  # rows
 
@@ -16,7 +16,7 @@ def swept(
     slots: Ints, starts: Ints, weights: Floats | None, table: Floats, rows: Batch | None
 ) -> tuple[Floats, Floats]:
     unknowns, width = table.shape
-    lanes = -(-width // LANES) * LANES
+    lanes = whole_registers(width)
     padded, sums = aligned(unknowns, lanes), aligned(unknowns + 1, lanes)
     work, padded[:, :width] = aligned(0 if rows is None else len(rows), lanes), table
     weights = read_only(np.zeros(0) if weights is None else np.ascontiguousarray(weights))

@@ -21,7 +21,7 @@ class Nesting:
         """For one column of the pattern, and each row's cluster in one way of clustering."""
         is_seen, clusters = np.zeros(unknowns, dtype=np.bool_), np.zeros(unknowns, dtype=np.int64)
         if pattern.is_grouped and column == 0:
-            expected = np.repeat(keys[pattern.starts[:-1]], np.diff(pattern.starts))
+            expected = pattern.to_rows(keys[pattern.starts[:-1]])
         else:
             slots = pattern.slots[:, column].astype(np.intp)
             is_seen[slots], clusters[slots] = True, keys

@@ -29,8 +29,8 @@ def compiled_advance(objective: Objective, state: State, movable: Ints, l1: Floa
     momentum = float(state.options.momentum)
     if momentum and sample.x.block and (sample.x.width > tuning.TABLE_COLUMNS):
         raise UsageError(
-            f"momentum moves all {sample.x.width:,} weights at every step, however few a row has.\n"
-            "Leave it out."
+            f"momentum moves all {sample.x.width:,} coefficients at every step, however few a row "
+            "has.\nLeave it out."
         )
     first = int(coordinates.intercept)
     at = np.arange(sample.x.width) if momentum else sample.x.dense_at

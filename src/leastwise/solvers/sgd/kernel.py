@@ -17,6 +17,7 @@ from leastwise.running.simd import (
     spread,
     store,
     total,
+    whole_registers,
     zeros,
 )
 
@@ -26,7 +27,7 @@ _FADED = 1e-4
 
 def scratch(outputs: int, width: int, batch: int) -> tuple[Floats, ...]:
     """Working space for `take_steps`, which compiles far sooner if it need not make its own."""
-    padded = -(-width // (2 * LANES)) * 2 * LANES
+    padded = whole_registers(width, 2)
     ends = np.cumsum([outputs, outputs, outputs, 1])
     return (*np.split(aligned(ends[-1] + batch, padded), ends), np.zeros((batch, outputs)))
 
