@@ -10,6 +10,32 @@ from benchmarks.harness import OURS, Race
 from leastwise.running.threads import thread_count
 
 PACKAGES = "numpy scipy polars numba scikit-learn scikit-learn-intelex statsmodels glum"
+TITLES = {  # of the races, for the chart
+    "narrow": "least squares, 12 columns",
+    "medium": "least squares, 120 columns",
+    "wide": "least squares, 900 columns",
+    "tiny-arrays": "100 rows, as arrays",
+    "tiny-formula": "100 rows, by formula",
+    "parquet": "a large Parquet file",
+    "csv": "a large CSV file",
+    "start-up": "a small file, with start-up",
+    "logistic": "logistic",
+    "logistic-categories": "logistic, with categories",
+    "poisson-categories": "Poisson, with categories",
+    "quantile": "quantile regression",
+    "absorbed": "fixed effects",
+    "absorbed-movers": "fixed effects, few movers",
+    "absorbed-poisson": "fixed effects, Poisson",
+    "groups": "a fit for each group",
+    "sgd": "SGD",
+    "clicks": "SGD on hashed categories",
+    "sparse-ridge": "ridge, a million columns",
+    "cross-validation": "cross-validation",
+    "lasso-path": "tuning a lasso",
+    "ridge-path": "tuning a ridge",
+    "logistic-path": "tuning a logistic lasso",
+    "best-subsets": "best subsets",
+}
 
 
 def races(shrink):
@@ -71,7 +97,7 @@ def draw(results, path):
             va="center",
             size=9,
         )
-    axes.set_yticks(range(len(results)), list(results), size=9)
+    axes.set_yticks(range(len(results)), [TITLES[name] for name in results], size=9)
     axes.set(xscale="log", xlim=(0.05, 2000), xlabel="the fastest peer's time over ours")
     axes.set_xticks([0.1, 0.3, 1, 3, 10, 30, 100], ["0.1", "0.3", "1", "3", "10", "30", "100"])
     axes.axvline(1, color="black", linewidth=0.8)
