@@ -10,61 +10,45 @@ from benchmarks.harness import OURS, Race
 from leastwise.running.threads import thread_count
 
 PACKAGES = "numpy scipy polars numba scikit-learn scikit-learn-intelex statsmodels glum"
-TITLES = {  # of the races, for the chart
-    "narrow": "least squares, 12 columns",
-    "medium": "least squares, 120 columns",
-    "wide": "least squares, 900 columns",
-    "tiny-arrays": "100 rows, as arrays",
-    "tiny-formula": "100 rows, by formula",
-    "parquet": "a large Parquet file",
-    "csv": "a large CSV file",
-    "start-up": "a small file, with start-up",
-    "logistic": "logistic",
-    "logistic-categories": "logistic, with categories",
-    "poisson-categories": "Poisson, with categories",
-    "quantile": "quantile regression",
-    "absorbed": "fixed effects",
-    "absorbed-movers": "fixed effects, few movers",
-    "absorbed-poisson": "fixed effects, Poisson",
-    "groups": "a fit for each group",
-    "sgd": "SGD",
-    "clicks": "SGD on hashed categories",
-    "sparse-ridge": "ridge, a million columns",
-    "cross-validation": "cross-validation",
-    "lasso-path": "tuning a lasso",
-    "ridge-path": "tuning a ridge",
-    "logistic-path": "tuning a logistic lasso",
-    "best-subsets": "best subsets",
-}
 
 
 def races(shrink):
+    """By name: the title in the chart, and what sets the race up."""
     million, file_rows = 10**6 // shrink, 5 * 10**6 // shrink
     return {
-        "narrow": lambda: arrays.least_squares(8 * million, 12),
-        "medium": lambda: arrays.least_squares(million, 120),
-        "wide": lambda: arrays.least_squares(million // 20, 900),
-        "tiny-arrays": lambda: arrays.tiny(by_formula=False),
-        "tiny-formula": lambda: arrays.tiny(by_formula=True),
-        "parquet": lambda: files.formula_on_file(file_rows, "parquet"),
-        "csv": lambda: files.formula_on_file(file_rows, "csv"),
-        "start-up": files.start_up,
-        "logistic": lambda: arrays.logistic(9 * million // 10, 60),
-        "logistic-categories": lambda: arrays.with_categories(million, "logistic"),
-        "poisson-categories": lambda: arrays.with_categories(million, "poisson"),
-        "quantile": lambda: arrays.quantile(million),
-        "absorbed": lambda: panels.well_connected(file_rows),
-        "absorbed-movers": lambda: panels.poorly_connected(million),
-        "absorbed-poisson": lambda: panels.counts(million),
-        "groups": lambda: arrays.by_group(2 * million, 10_000 // shrink),
-        "sgd": lambda: arrays.sgd(12 * million // 10),
-        "clicks": lambda: clicks.clicks(2 * million),
-        "sparse-ridge": lambda: arrays.sparse_ridge(million),
-        "cross-validation": lambda: choosing.cross_validation(9 * million // 10),
-        "lasso-path": lambda: choosing.penalty_path(million, "lasso"),
-        "ridge-path": lambda: choosing.penalty_path(million, "ridge"),
-        "logistic-path": lambda: choosing.logistic_path(million // 5),
-        "best-subsets": lambda: choosing.best_subsets(30),
+        "narrow": ("least squares, 12 columns", lambda: arrays.least_squares(8 * million, 12)),
+        "medium": ("least squares, 120 columns", lambda: arrays.least_squares(million, 120)),
+        "wide": ("least squares, 900 columns", lambda: arrays.least_squares(million // 20, 900)),
+        "tiny-arrays": ("100 rows, as arrays", lambda: arrays.tiny(by_formula=False)),
+        "tiny-formula": ("100 rows, by formula", lambda: arrays.tiny(by_formula=True)),
+        "parquet": ("a large Parquet file", lambda: files.formula_on_file(file_rows, "parquet")),
+        "csv": ("a large CSV file", lambda: files.formula_on_file(file_rows, "csv")),
+        "start-up": ("a small file, with start-up", files.start_up),
+        "logistic": ("logistic", lambda: arrays.logistic(9 * million // 10, 60)),
+        "logistic-categories": (
+            "logistic, with categories",
+            lambda: arrays.with_categories(million, "logistic"),
+        ),
+        "poisson-categories": (
+            "Poisson, with categories",
+            lambda: arrays.with_categories(million, "poisson"),
+        ),
+        "quantile": ("quantile regression", lambda: arrays.quantile(million)),
+        "absorbed": ("fixed effects", lambda: panels.well_connected(file_rows)),
+        "absorbed-movers": ("fixed effects, few movers", lambda: panels.poorly_connected(million)),
+        "absorbed-poisson": ("fixed effects, Poisson", lambda: panels.counts(million)),
+        "groups": ("a fit for each group", lambda: arrays.by_group(2 * million, 10_000 // shrink)),
+        "sgd": ("SGD", lambda: arrays.sgd(12 * million // 10)),
+        "clicks": ("SGD on hashed categories", lambda: clicks.clicks(2 * million)),
+        "sparse-ridge": ("ridge, a million columns", lambda: arrays.sparse_ridge(million)),
+        "cross-validation": (
+            "cross-validation",
+            lambda: choosing.cross_validation(9 * million // 10),
+        ),
+        "lasso-path": ("tuning a lasso", lambda: choosing.penalty_path(million, "lasso")),
+        "ridge-path": ("tuning a ridge", lambda: choosing.penalty_path(million, "ridge")),
+        "logistic-path": ("tuning a logistic lasso", lambda: choosing.logistic_path(million // 5)),
+        "best-subsets": ("best subsets", lambda: choosing.best_subsets(30)),
     }
 
 
@@ -85,6 +69,7 @@ def studies(shrink):
 def draw(results, path):
     from matplotlib.figure import Figure
 
+    titles = [races(1)[name][0] for name in results]
     figure = Figure(figsize=(9, 0.36 * len(results) + 1), layout="constrained")
     axes = figure.subplots()
     for place, result in enumerate(results.values()):
@@ -97,7 +82,7 @@ def draw(results, path):
             va="center",
             size=9,
         )
-    axes.set_yticks(range(len(results)), [TITLES[name] for name in results], size=9)
+    axes.set_yticks(range(len(results)), titles, size=9)
     axes.set(xscale="log", xlim=(0.05, 2000), xlabel="the fastest peer's time over ours")
     axes.set_xticks([0.1, 0.3, 1, 3, 10, 30, 100], ["0.1", "0.3", "1", "3", "10", "30", "100"])
     axes.axvline(1, color="black", linewidth=0.8)
@@ -114,7 +99,7 @@ def main():
     parser.add_argument("--chart", metavar="PNG", help="draw the ratios")
     options = parser.parse_args()
     shrink, results = 10 if options.quick else 1, {}
-    entries = races(shrink) | studies(shrink)
+    entries = {name: set_up for name, (_, set_up) in races(shrink).items()} | studies(shrink)
     installed = {one.name.replace("_", "-"): one.version for one in metadata.distributions()}
     print(f"{thread_count()} threads, Python {platform.python_version()}")
     print(", ".join(f"{name} {installed.get(name, 'absent')}" for name in PACKAGES.split()))
