@@ -84,7 +84,7 @@ def test_layout_and_line_ends_may_change(folder, saved):
     [
         (lambda text: text[:-200], "cut off"),
         (lambda text: text.replace('"n_obs": 120', '"n_obs": 121'), "edited"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "version 3.*\nUpgrade"),
+        (lambda text: text.replace('"version": 3', '"version": 4'), "version 4.*\nUpgrade"),
         (lambda text: "x,y\n1,2\n", "not a leastwise model"),
         (lambda text: "", "not a leastwise model"),
         (lambda text: '{"a":' * 100_000, "nests deeper"),

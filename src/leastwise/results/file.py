@@ -27,6 +27,7 @@ from leastwise.outputs import replacing
 from leastwise.results.fit import Fit
 from leastwise.results.groups import Grouped
 from leastwise.results.learning import Learning
+from leastwise.results.migration import upgraded
 from leastwise.results.selected import Selection
 from leastwise.results.settings import Settings
 from leastwise.saved import decode, encode, typed
@@ -35,7 +36,8 @@ from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census, Extent
 
 FORMAT = "leastwise-model"
-VERSION = 2
+VERSION = 3
+_VERSIONS = range(1, VERSION + 1)
 _REFIT = "Use a good copy of the file, or fit the model again."
 
 
@@ -62,11 +64,10 @@ def load(path: str | os.PathLike[str], loss: Any = None) -> Fit | Grouped:
             "Upgrade leastwise to open it."
         )
     try:
-        if content.pop("sha256", None) != _checksum(content) or version not in (1, VERSION):
+        if content.pop("sha256", None) != _checksum(content) or version not in _VERSIONS:
             raise ValueError("it was edited after it was saved, as its checksum shows")
-        if "groups" in content:
-            return _decode_groups(content, loss)
-        return _decode(content if version == VERSION else _from_version_1(content), loss)
+        content = upgraded(content)
+        return _decode_groups(content, loss) if "groups" in content else _decode(content, loss)
     except KeyError as fault:
         raise DataError(f"{name} is damaged: it lacks {quoted(fault.args[0])}.\n{_REFIT}") from None
     except WrongLoss:
@@ -192,21 +193,6 @@ def _decode_groups(content: dict[str, Any], loss: Any) -> Grouped:
         raise ValueError("no group has a fit")
     by, warnings = Absorbed.of_columns(list(kinds), kinds), typed(content["warnings"], tuple[str])
     return Grouped(by, labels, fits, failed, None, warnings, typed(content["where"], str | None))
-
-
-def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
-    """It names the loss and no more, and any name but these four was a user's own."""
-    name, stats = typed(content["loss"], str), typed(content["statistics"], Statistics)
-    is_own = name not in ("squared", "logistic", "exponential", "multinomial")
-    loss = {"name": name, "parameters": {}, "class": "" if is_own else None, "means": None}
-    if name in ("logistic", "multinomial") and stats.log_likelihood is not None:
-        stats = dataclasses.replace(stats, deviance=-2 * stats.log_likelihood)
-    if stats.sigma is not None and stats.rank is not None:
-        deviance = stats.sigma**2 * (typed(content["n_obs"], int) - stats.rank)
-        stats = dataclasses.replace(stats, deviance=deviance, dispersion=stats.sigma**2)
-    elif stats.log_likelihood is not None:
-        stats = dataclasses.replace(stats, dispersion=1.0)
-    return content | {"loss": loss, "statistics": vars(stats)}
 
 
 def _decode(content: dict[str, Any], loss: Any) -> Fit:

@@ -1,0 +1,41 @@
+"""Model files of earlier versions, rewritten as the current one so that they predict as before."""
+
+import dataclasses
+from typing import Any
+
+from leastwise.inference.statistics import Statistics
+from leastwise.saved import typed
+
+
+def upgraded(content: dict[str, Any]) -> dict[str, Any]:
+    if content["version"] < 2:
+        content = _from_version_1(content)
+    if content["version"] < 3:
+        content = _groups_from_2(content) if "groups" in content else _from_version_2(content)
+    return content
+
+
+def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
+    """It names the loss and no more, and any name but these four was a user's own."""
+    name, stats = typed(content["loss"], str), typed(content["statistics"], Statistics)
+    is_own = name not in ("squared", "logistic", "exponential", "multinomial")
+    loss = {"name": name, "parameters": {}, "class": "" if is_own else None, "means": None}
+    if name in ("logistic", "multinomial") and stats.log_likelihood is not None:
+        stats = dataclasses.replace(stats, deviance=-2 * stats.log_likelihood)
+    if stats.sigma is not None and stats.rank is not None:
+        deviance = stats.sigma**2 * (typed(content["n_obs"], int) - stats.rank)
+        stats = dataclasses.replace(stats, deviance=deviance, dispersion=stats.sigma**2)
+    elif stats.log_likelihood is not None:
+        stats = dataclasses.replace(stats, dispersion=1.0)
+    return content | {"loss": loss, "statistics": vars(stats)}
+
+
+def _from_version_2(content: dict[str, Any]) -> dict[str, Any]:
+    """One fit: a whole file, or one of its groups."""
+    return content
+
+
+def _groups_from_2(content: dict[str, Any]) -> dict[str, Any]:
+    groups = typed(content["groups"], list)
+    fits = [one if isinstance(one, str) else _from_version_2(typed(one, dict)) for one in groups]
+    return content | {"groups": fits}
