@@ -1,5 +1,6 @@
 """A list, or an array of NumPy, pandas or Arrow, as a Polars series."""
 
+import contextlib
 import datetime
 import decimal
 import json
@@ -12,11 +13,15 @@ import polars as pl
 from leastwise.errors import DataError, quoted
 from leastwise.sources.cells import spelled
 
+MOST_DECIMAL_DIGITS = 38  # that Polars can hold
+
 
 def as_series(column: Any) -> pl.Series:
     if isinstance(column, pl.Series):
         if isinstance(column.dtype, pl.Extension):
             return _from_extension(column, column.dtype)
+        if column.dtype == pl.Binary:
+            return _from_bytes(column)
         return _from_objects(column.to_list()) if column.dtype == pl.Object else column
     if isinstance(column, list):
         return _from_objects(column)
@@ -44,6 +49,8 @@ def _from_arrow(column: Any) -> pl.Series:
         return _from_arrow(run_end_decode(table[0]))
     if pa.types.is_timestamp(dtype):  # the same instants, without a zone that Polars may not know
         table = table.cast(pa.schema([table.schema[0].with_type(pa.timestamp(dtype.unit))]))
+    if pa.types.is_decimal256(dtype):
+        return _from_wide_decimals(table[0])
     try:
         return as_series(pl.DataFrame(table).to_series())
     except pl.exceptions.PolarsError as fault:
@@ -51,6 +58,25 @@ def _from_arrow(column: Any) -> pl.Series:
             f"column {quoted(table.column_names[0])} has the type {quoted(dtype)}.\n"
             "Cast it to numbers or text, or leave it out of the formula."
         ) from fault
+
+
+def _from_wide_decimals(column: Any) -> pl.Series:
+    """Whole numbers may be IDs, and keep every digit if they fit. The rest become floats."""
+    import pyarrow as pa
+
+    if column.type.scale == 0:
+        with contextlib.suppress(pa.ArrowInvalid):
+            return pl.Series(column.cast(pa.decimal128(MOST_DECIMAL_DIGITS, 0)))
+    # Through text, since PyArrow's own cast is not correctly rounded.
+    return pl.Series(column.cast(pa.string())).cast(pl.Float64)
+
+
+def _from_bytes(column: pl.Series) -> pl.Series:
+    """Text that its writer did not mark as such, or else IDs, which are spelled with escapes."""
+    try:
+        return column.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        return _from_objects(column.to_list())
 
 
 def _from_extension(column: pl.Series, dtype: pl.Extension) -> pl.Series:

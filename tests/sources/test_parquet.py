@@ -1,0 +1,88 @@
+"""Sound Parquet files that Polars cannot read, or reads wrongly."""
+
+import datetime
+import subprocess
+import sys
+from decimal import Decimal
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from leastwise import fit
+from leastwise.sources import sheet
+
+ROWS = 50
+
+
+@pytest.fixture(params=["whole", "in parts"])
+def write(request, tmp_path, monkeypatch):
+    """Writes a column beside a row number. Parts of 16 rows cut across the row groups of 7."""
+    if request.param == "in parts":
+        monkeypatch.setattr(sheet, "_BLOCK_ROWS", 2)
+        monkeypatch.setattr(sheet, "_FEWEST_ROWS", 2)
+
+    def write(column, **choices):
+        table = pa.table({"n": range(len(column)), "x": column})
+        pq.write_table(table, path := tmp_path / "data.parquet", row_group_size=7, **choices)
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize("year", [1, 1600, 2300, 9999])
+def test_far_dates_in_96_bits(write, year):
+    times = [datetime.datetime(2020, 1, 1) + datetime.timedelta(n) for n in range(ROWS)]
+    times[20] = datetime.datetime(year, 12, 31)
+    path = write(pa.array(times), use_deprecated_int96_timestamps=True, store_schema=False)
+    days = [(time - datetime.datetime(1970, 1, 1)).days for time in times]
+    expected = fit("n ~ x", {"n": range(ROWS), "x": days})
+    assert fit("n ~ x", path).coef == pytest.approx(expected.coef, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "choices"),
+    [
+        (pa.decimal256(76, 38), {}),
+        (pa.decimal256(76, 38), {"store_schema": False}),
+        (pa.decimal256(20, 2), {"store_schema": False}),
+        (pa.decimal128(7, 2), {"use_dictionary": False, "use_byte_stream_split": ["x"]}),
+    ],
+)
+def test_decimals(write, read, dtype, choices, capfd):
+    column = pa.array([Decimal(n * 77) / 100 for n in range(ROWS)], dtype)
+    for data in write(column, **choices), pa.table({"n": range(ROWS), "x": column}):
+        assert read(data).rows() == [(n, n * 77 / 100) for n in range(ROWS)]
+    assert capfd.readouterr().err == ""
+
+
+def test_wide_whole_decimals_keep_their_digits(write):
+    ids = pa.array([Decimal(10**30 + n % 5) for n in range(ROWS)], pa.decimal256(76, 0))
+    assert len(fit("n ~ C(x)", write(ids)).coef) == 5
+
+
+def test_text_stored_as_bytes(write, read):
+    towns = ["Århus", "Ely", None, "Rye", "Ely"] * 10
+    column = pa.array([town and town.encode() for town in towns], pa.binary())
+    for data in write(column), pl.DataFrame({"n": range(ROWS), "x": column}):
+        assert read(data, ["x"])["x"].to_list() == towns
+        assert fit("n ~ 1", data, where="x != 'Ely'").n_obs == 20
+
+
+def test_bytes_that_are_no_text_stay_distinct(write):
+    ids = pa.array([bytes([255, n % 5]) + b"id" for n in range(ROWS)], pa.binary(4))
+    assert len(fit("n ~ x", write(ids)).coef) == 5
+
+
+def test_a_plain_file_needs_no_pyarrow(tmp_path):
+    """Nor does finding pandas' index among the file's notes."""
+    frame = pd.DataFrame({"y": [1.0, 3, 5, 8], "x": [0, 1, 2, 3]}, index=[9, 4, 6, 1])
+    frame.to_parquet(path := tmp_path / "data.parquet")
+    program = (
+        "import sys, leastwise; model = leastwise.fit('y ~ .', sys.argv[1]);"
+        "print(len(model.coef), 'pyarrow' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program, path], text=True)
+    assert printed.split() == ["2", "False"]
