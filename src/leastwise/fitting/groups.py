@@ -74,7 +74,8 @@ def _share_columns(design: FormulaDesign, request: Request) -> bool:
     """Whether one table of sums, with the same columns for each group, is all that a fit needs."""
     settings = request.settings
     return (
-        replace(settings, weights=None, where=None, seed=0) == Settings()
+        not settings.is_robust
+        and replace(settings, weights=None, where=None, seed=0, cov="auto") == Settings()
         and not (design.learns or any(one.has_levels for one in design.factors))
         and is_summed(request, design)
         and type(plan(request, design).loss) is Squared

@@ -8,11 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.errors import listed, quoted
+from leastwise.errors import listed, option, quoted
 from leastwise.formula import Design
 from leastwise.inference.covariance import Covariance
+from leastwise.inference.draws import Draws
 from leastwise.inference.sandwich import SANDWICHES, Clustered, Counts, Meat
-from leastwise.inference.statistics import Statistics
+from leastwise.inference.statistics import Statistics, other_parameters
 from leastwise.results import Fit, Settings
 from leastwise.running.stream import merge
 from leastwise.solvers import Estimate
@@ -20,7 +21,17 @@ from leastwise.summaries.census import Census
 
 
 def inferred(estimate: Estimate, design: Design, census: Census, settings: Settings) -> Fit:
-    statistics = Statistics.of(estimate, census.rows, design.intercept, settings.cov == "quasi")
+    asked, draws = settings, None
+    if settings.cov == "auto":
+        cov, draws = _default_cov(estimate, settings)
+        settings = replace(settings, cov=cov)
+    statistics = Statistics.of(
+        estimate,
+        census.rows,
+        design.intercept,
+        is_quasi=settings.cov == "quasi",
+        saturated=None if draws is None else draws.saturated,
+    )
     shared = vars(estimate).keys() & Fit.__dataclass_fields__.keys()
     fit = Fit(
         design=design,
@@ -33,7 +44,10 @@ def inferred(estimate: Estimate, design: Design, census: Census, settings: Setti
     doubts = []
     if design.later_parts:
         fit = replace(fit, statistics=_of_slopes(statistics, estimate, design))
-    if (statistics.rank or 0) >= census.rows:
+    # Only the errors of a likelihood with no dispersion learn nothing from the residuals.
+    needs_spare_rows = settings.is_robust or not fit.loss.is_likelihood
+    lacks_rows = needs_spare_rows and (statistics.rank or 0) >= census.rows
+    if lacks_rows:
         doubts.append(
             "there are as many coefficients as rows, so the fit passes through every row and has "
             "no standard errors.\nUse fewer terms or more rows."
@@ -42,11 +56,42 @@ def inferred(estimate: Estimate, design: Design, census: Census, settings: Setti
         doubts.append(
             f"{quoted(design.response_name)} is the same in every row: there is nothing to explain."
         )
-    if estimate.bread is not None and census.rows > (statistics.rank or math.inf):
+    if draws is not None and draws.are_whole:
+        doubts += _about_overdispersion(fit, draws)
+    if estimate.bread is not None and statistics.rank and not lacks_rows:
         fit = _with_covariance(fit, estimate) if estimate.bread.whitener.shape[1] else fit
-    elif settings.is_robust:
+    elif asked.is_robust:
         doubts.append("this fit has no standard errors, so cov and cluster had no effect.")
     return replace(fit, warnings=(*fit.warnings, *doubts))
+
+
+def _default_cov(estimate: Estimate, settings: Settings) -> tuple[str, Draws | None]:
+    """Classical errors, but robust ones where the rows cannot be draws of the likelihood."""
+    loss = estimate.loss
+    if settings.is_robust or estimate.bread is None or estimate.rows is None:
+        return "classical", None
+    if settings.class_weight is not None:
+        return "hc1", None
+    if loss.n_classes:
+        may_be_fractional = settings.weights is not None
+    else:
+        may_be_fractional = loss.takes_counts or loss.takes_shares
+    if not may_be_fractional:
+        return "classical", None
+    draws = Draws.of(estimate)
+    return "classical" if draws.are_whole else "hc1", draws
+
+
+def _about_overdispersion(fit: Fit, draws: Draws) -> Iterator[str]:
+    if other_parameters(fit.loss):  # it has fitted the variance too
+        return
+    if ratio := draws.overdispersion(fit.census.rows, fit.statistics.rank or 0):
+        yield (
+            f"{quoted(fit.design.response_name)} is overdispersed: its variance is about "
+            f"{ratio:,.1f} times what the loss {quoted(fit.loss.name)} allows, so the standard "
+            f"errors are about {math.sqrt(ratio):,.1f} times too small.\n"
+            f"Pass {option('cov', 'hc1')} for errors that allow for it. The coefficients stay."
+        )
 
 
 def _of_slopes(statistics: Statistics, estimate: Estimate, design: Design) -> Statistics:

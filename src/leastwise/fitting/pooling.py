@@ -189,14 +189,15 @@ def _require_sums(fit: Fit) -> None:
     if fit.settings.is_robust:
         raise UsageError(
             "robust and clustered standard errors need every row's residual under the new "
-            f"coefficients, and a model holds no rows.\n{_REFIT}, or pool fits that have the "
-            "classical covariance."
+            f"coefficients, and a model holds no rows.\n{_REFIT}, or pool fits made with "
+            f"{option('cov', 'classical')}."
         )
 
 
 def _require_alike(first: Fit, other: Fit) -> None:
     def choices(fit: Fit) -> dict[str, Any]:
-        return vars(fit.settings) | {"seed": None, "where": None, "classes": fit.design.classes}
+        settings = vars(fit.settings.classical) | {"seed": None, "where": None}
+        return settings | {"classes": fit.design.classes}
 
     ours, theirs = choices(first), choices(other)
     if differences := [name for name in ours if ours[name] != theirs[name]]:

@@ -34,8 +34,14 @@ class Statistics:
 
     @classmethod
     def of(
-        cls, estimate: Estimate, rows: int, intercept: bool, is_quasi: bool = False
+        cls,
+        estimate: Estimate,
+        rows: int,
+        intercept: bool,
+        is_quasi: bool = False,
+        saturated: float | None = None,
     ) -> Statistics:
+        """`saturated` is as for `log_likelihood`."""
         loss, total, gain, rank = estimate.loss, estimate.loss_sum, estimate.gain, None
         if estimate.bread is not None:
             rank = int(np.isfinite(estimate.coef[:, 1 - intercept :]).sum())
@@ -54,7 +60,7 @@ class Statistics:
             found = replace(found, dispersion=1.0)
         if gain is not None:
             found = replace(found, deviance=2 * total, null_deviance=2 * (total + gain))
-        if is_quasi or (value := log_likelihood(estimate)) is None:
+        if is_quasi or (value := log_likelihood(estimate, saturated)) is None:
             return found
         if rank is None:
             return replace(found, log_likelihood=value)
@@ -105,8 +111,11 @@ class Statistics:
         )
 
 
-def log_likelihood(estimate: Estimate) -> float | None:
-    """log L = the saturated model's − deviance / (2 φ). An unknown φ is deviance / Σ w, as in R."""
+def log_likelihood(estimate: Estimate, saturated: float | None = None) -> float | None:
+    """log L = the saturated model's − deviance / (2 φ). An unknown φ is deviance / Σ w, as in R.
+
+    The `saturated` model's takes a pass, unless it is given.
+    """
     loss, total, rows = estimate.loss, estimate.loss_sum, estimate.rows
     if total is None or rows is None or not loss.has_log_likelihood:
         return None
@@ -115,8 +124,9 @@ def log_likelihood(estimate: Estimate) -> float | None:
     dispersion = 2 * total / rows.sum(_weight) if loss.has_dispersion else 1.0
     if not dispersion > 0:
         return None
-    value = rows.sum(partial(loss.saturated_log_likelihood, dispersion=dispersion))
-    return value - total / dispersion
+    if saturated is None:
+        saturated = rows.sum(partial(loss.saturated_log_likelihood, dispersion=dispersion))
+    return saturated - total / dispersion
 
 
 def other_parameters(loss: Loss) -> int:

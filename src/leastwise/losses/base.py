@@ -36,6 +36,7 @@ class Loss(ABC):
     response_range: ClassVar[str] = ""  # in words, the numbers that it `admits`
     most_classes: ClassVar[int | None] = 2  # None for any number
     takes_shares: ClassVar[bool] = False  # as well as two classes
+    takes_counts: ClassVar[bool] = False  # whether its likelihood is of whole numbers
     in_units_of_y: ClassVar[bool | None] = None  # whether it depends on y − s alone, if known
     is_quadratic: ClassVar[bool] = False  # whether the second derivative is 1 everywhere
     is_convex: ClassVar[bool] = False

@@ -22,7 +22,7 @@ class NegativeBinomial(Parametric, LogLink):
     name = "negative_binomial"
     model_title = "Negative binomial regression"
     parameter_name, example = "theta", 2
-    is_likelihood = in_likelihood = True
+    is_likelihood = in_likelihood = takes_counts = True
 
     def value(self, y: Floats, scores: Floats) -> Floats:
         means, sums = capped_exp(scores), y + self.parameter

@@ -17,7 +17,7 @@ class Poisson(LogLink):
 
     name = "poisson"
     model_title = "Poisson regression"
-    is_likelihood = True
+    is_likelihood = takes_counts = True
 
     def value(self, y: Floats, scores: Floats) -> Floats:
         return self.value_and_derivative(y, scores)[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -15,6 +16,7 @@ from leastwise.formula import Design
 from leastwise.inference.sandwich import SANDWICHES
 
 ROLES = ("weights", "frequency", "cluster", "time", "where")  # the arguments that name columns
+_COVARIANCES = ChainMap(SANDWICHES, {"auto": None})
 # What other programs call a covariance, without its hyphens and spaces.
 _SPELLINGS = {
     "robust": "hc1",
@@ -28,7 +30,7 @@ class Settings:
     """The choices that define a fit, as against those that only steer the work."""
 
     weights: str | None = None  # the column's name; for arrays, "weights"
-    cov: str = "classical"
+    cov: str = "auto"  # a fit records what that came to
     cluster: str | Sequence[str] | None = None  # a tuple if there are several ways
     alpha: float = 0.0
     l1_ratio: float = 0.0
@@ -60,7 +62,7 @@ class Settings:
         written = str(self.cov).lower()
         bare = re.sub(r"[-–_ ]", "", written)
         object.__setattr__(
-            self, "cov", _SPELLINGS.get(bare, bare if bare in SANDWICHES else written)
+            self, "cov", _SPELLINGS.get(bare, bare if bare in _COVARIANCES else written)
         )
         self._check_cov()
         self._check_serving()
@@ -89,13 +91,13 @@ class Settings:
             object.__setattr__(self, name, kind(getattr(self, name)))
 
     def _check_cov(self) -> None:
-        if self.cov not in SANDWICHES:
-            kinds = listed(SANDWICHES, len(SANDWICHES), joiner="or")
+        if self.cov not in _COVARIANCES:
+            kinds = listed(_COVARIANCES, len(_COVARIANCES), joiner="or")
             raise UsageError(
                 f"there is no cov {quoted(self.cov)}.\nChoose from {kinds}; for rows whose errors "
                 f"go together, pass {option('cluster')}."
             )
-        if self.cluster is not None and self.cov not in ("classical", "hc1", "jackknife"):
+        if self.cluster is not None and self.cov not in ("auto", "classical", "hc1", "jackknife"):
             raise UsageError(
                 f"cov {self.cov!r} does not combine with cluster.\nLeave cov out: clustered errors "
                 "already allow for unequal spread, and for any dependence within a cluster."
@@ -157,7 +159,7 @@ class Settings:
 
     @property
     def classical(self) -> Settings:
-        """The same fit, with no choice of covariance."""
+        """The same fit, with the covariance that needs no pass over the rows."""
         return replace(self, cov="classical", cluster=None, time=None, lags=None)
 
     @property
@@ -175,4 +177,4 @@ class Settings:
 
     @property
     def is_robust(self) -> bool:
-        return self.cov != "classical" or self.cluster is not None
+        return self.cov not in ("auto", "classical") or self.cluster is not None
