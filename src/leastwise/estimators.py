@@ -58,7 +58,8 @@ def _can_continue(estimator: _Linear) -> bool:
     if not (isinstance(solver, SGD) or solver in solvers):
         raise AttributeError(f"partial_fit needs the solver {listed(solvers, joiner='or')}.")
     is_exact_lasso = estimator.alpha and estimator.l1_ratio and name_of(solver) != "sgd"
-    if is_exact_lasso or estimator.cov != "classical" or estimator.formula is not None:
+    is_robust = estimator.cov not in ("auto", "classical")
+    if is_exact_lasso or is_robust or estimator.formula is not None:
         raise AttributeError("partial_fit serves no formula, no robust cov, and L1 only by SGD.")
     return True
 
@@ -82,7 +83,7 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         standardize: bool = True,
         loss: str | Loss = "auto",
         solver: str | GD | SGD = "auto",
-        cov: str = "classical",
+        cov: str = "auto",
         batch_rows: int | None = None,
         seed: int = 0,
         formula: str | None = None,

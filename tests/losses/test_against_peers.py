@@ -34,7 +34,7 @@ def fitted(response, loss, more="", data=FRAME, **options):
 
 @pytest.mark.parametrize(("loss", "response", "family"), GLMS, ids=[row[0] for row in GLMS])
 def test_generalised_linear_models(loss, response, family):
-    model = fitted(response, loss, " + offset(shift)", weights="w")
+    model = fitted(response, loss, " + offset(shift)", weights="w", cov="classical")
     glm = sm.GLM(FRAME[response], X, family, offset=FRAME["shift"], var_weights=FRAME.w)
     peer = glm.fit(tol=1e-14, tol_criterion="params")
     assert_allclose(model.coef, peer.params, rtol=1e-9)

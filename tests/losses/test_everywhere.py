@@ -51,7 +51,7 @@ def test_the_table_has_every_loss():
 def test_weights_offsets_and_penalties_reach_the_minimum(case, alpha, l1_ratio):
     penalty = {"alpha": alpha or case.alpha, "l1_ratio": l1_ratio}
     formula = f"{case.formula} + offset(shift)"
-    model = case.fit(FRAME, formula, weights="w", standardize=False, **penalty)
+    model = case.fit(FRAME, formula, weights="w", standardize=False, cov="classical", **penalty)
     assert_minimum(case, model, w=FRAME.w.to_numpy(), offset=FRAME["shift"].to_numpy(), **penalty)
     scores = X @ weights_of(model) + FRAME["shift"]
     if case.mean is None:

@@ -12,7 +12,9 @@ FRAME = table()
 @pytest.mark.parametrize("size", [1, 1e4, 1e9])
 def test_it_starts_from_the_best_constant_whatever_the_size_of_y(size):
     frame = FRAME.assign(y=size * FRAME.large)
-    model, peer = (lw.fit("y ~ x + g", frame, loss=one) for one in (OwnCounts(1.0), "poisson"))
+    model, peer = (
+        lw.fit("y ~ x + g", frame, loss=one, cov="hc1") for one in (OwnCounts(1.0), "poisson")
+    )
     assert model.converged
     assert_allclose(model.predict(frame), peer.predict(frame), rtol=1e-8)
 

@@ -105,7 +105,8 @@ _FITTING: dict[str, dict[str, Any]] = {
 _COVARIANCE: dict[str, dict[str, Any]] = {
     "cov": {
         "metavar": "NAME",
-        "help": "classical; hc0 to hc3 for robust errors; quasi; jackknife; or newey-west.",
+        "help": "classical; hc0 to hc3 for robust errors; quasi; jackknife; or newey-west.  "
+        "[default: auto]",
     },
     "cluster": {
         "multiple": True,

@@ -106,7 +106,9 @@ def _of_slopes(statistics: Statistics, estimate: Estimate, design: Design) -> St
 
 
 def sandwich_kind(settings: Settings) -> str:
-    return settings.cov if settings.cluster is None or settings.cov == "jackknife" else "cluster"
+    if settings.cluster is not None and settings.cov != "jackknife":
+        return "cluster"
+    return settings.cov if settings.is_robust else "classical"
 
 
 def meat_of(kind: str, estimate: Estimate, rows: int, lags: int | None) -> Meat | None:
