@@ -37,6 +37,9 @@ SHAPES = {
     "few movers": (["worker", "firm"], {"moving": 0.05, "firms": 30}),
     "nested": (["region", "firm"], {}),
     "singletons": (["worker", "firm"], {"workers": 400, "firms": 150}),
+    "nested last": (["year", "firm", "region"], {}),
+    "nested first": (["region", "worker", "year", "firm"], {}),
+    "islands last": (["year", "worker", "firm"], {"islands": 3}),
     "three ways": (["worker", "firm", "year"], {"islands": 2}),
 }
 
@@ -217,8 +220,8 @@ def test_poisson_drops_rows_that_effects_or_terms_separate(panel, route):
     assert model.converged
     assert (model.n_obs, model.to_dict()["n_separated"]) == (plain.n_obs, 7)
     assert_allclose(model.coef, [plain.coef[0], np.nan], rtol=1e-9)
-    with pytest.warns(lw.LeastwiseWarning, match="do not settle the prediction for 4 rows"):
-        model.predict(flagged)
+    with pytest.warns(lw.LeastwiseWarning, match="no prediction for 4 rows"):
+        assert np.isnan(model.predict(flagged)).all()
     assert "singles out counts of 0" in model.warnings[-1]
     assert "7 rows with a response of 0" in " ".join(model.summary().split())
 

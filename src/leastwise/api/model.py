@@ -211,14 +211,16 @@ class Model:
         )
 
     def absorbed_effects(self) -> pl.DataFrame:
-        """`category, level, effect`. The effects of every category but the first average 0."""
+        """`category, level, effect`. The effects of every category but the first average 0, and
+        one that the rows do not settle even so is NaN."""
+        from leastwise.formula.absorbed import effects_table
+
         design = self._fit.design
         if design.effects is None:
             raise UsageError("this model absorbs nothing.\nName categories after a '|': y ~ x | g.")
-        return pl.concat(
-            one.frame(design.levels.absorbed[one.key], effects)
-            for one, effects in zip(design.absorbed, design.effects.values, strict=True)
-        )
+        table, warnings = effects_table(design.absorbed, design.levels.absorbed, design.effects)
+        announce(warnings)
+        return table
 
     def to_dict(self) -> dict[str, Any]:
         """The fit as strict JSON values: what `leastwise fit --json` prints."""

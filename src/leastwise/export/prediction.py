@@ -60,6 +60,11 @@ def prediction(fit: Fit) -> Value:
 
 
 def _score(values: Values, coef: Floats) -> Value:
+    offsets = [values.number(one.node) for one in values.design.offsets]
+    return total([*_terms(values, coef), *offsets, *_absorbed(values)])
+
+
+def _terms(values: Values, coef: Floats) -> list[Value]:
     design, parts = values.design, [coef[0]]
     for group in design.groups:
         own = coef[1 + group.start : 1 + group.start + group.width]
@@ -67,8 +72,7 @@ def _score(values: Values, coef: Floats) -> Value:
         # Categories go innermost, and the one of most levels last, to choose among plain numbers.
         order = sorted(range(table.ndim), key=lambda j: _depth(group.axes[j]))
         parts.append(_weighted(values, [group.axes[j] for j in order], table.transpose(order)))
-    parts += [values.number(one.node) for one in design.offsets]
-    return total([*parts, *_absorbed(values)])
+    return parts
 
 
 def _depth(axis: Axis) -> tuple[bool, int]:
@@ -133,6 +137,11 @@ def _absorbed(values: Values) -> Iterator[Value]:
     yield from itertools.starmap(by_level, enumerate(effects.values))
     for places, islands in effects.islands.items():
         yield first([(of("==", *map(by_level, places, islands)), 0.0)])
+    for direction in effects.free:
+        parts = list(itertools.starmap(by_level, enumerate(direction.levels)))
+        if direction.slopes is not None:
+            parts += _terms(values, np.r_[0.0, direction.slopes])
+        yield first([(of("<=", of("absolute", total(parts)), direction.tolerance), 0.0)])
 
 
 def _nested(values: Values, factors: Sequence[Factor], rows: list[tuple[Any, float]]) -> Value:

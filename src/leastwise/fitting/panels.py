@@ -42,19 +42,23 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
         rows = rows.numbered().map(timed)  # since they are about to lose their order
     panel = Panel.of(rows, counts, data.census.rows, design.width, not loss.is_quadratic)
     check_range(replace(panel.sums, keys=tuple(design.keys)), design)
-    if settings.cov == "jackknife":
-        _require_nested(panel.dummies, design)
     stages = None
     if loss.is_quadratic:
-        within = Within(panel, _computed(design))
+        is_weighted = settings.weights is not None or settings.frequency is not None
+        within = Within(panel, _computed(design), is_weighted)
         solve = partial(_solve, design)
         solution, _, depth = solve_precisely(within.products(0), solve, within.products)
         rows, stages = within.rows(depth), solution if isinstance(solution, TwoStages) else None
         estimate = _estimate(design, solution, rows, depth)
         digits = solution.digits_after(within.rounding(depth))
         estimate, effects = within.completed(estimate, digits, depth)
+        freedom = within.freedom
     else:
-        estimate, panel, effects = poisson(panel, loss, design.names)
+        estimate, freedom, effects = poisson(panel, loss, design.names)
+        panel = freedom.panel
+    effects = replace(effects, free=tuple(freedom.directions(estimate.coef[0, 1:])))
+    if settings.cov == "jackknife":
+        _require_nested(freedom.dummies, design)
     direction = None
     if np.isnan(estimate.coef).any() and stages is None:
         direction = null_direction(factorise(panel.sums))
@@ -62,7 +66,7 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
     estimate = replace(
         estimate,
         null_direction=direction,
-        absorbed=panel.dummies,
+        absorbed=freedom.dummies,
         warnings=[*estimate.warnings, *warnings],
     )
     census = replace(data.census, rows=panel.rows)
@@ -148,13 +152,10 @@ def _about_dropped(
     panel: Panel, design: FormulaDesign, rows: int, has_redundant_terms: bool
 ) -> Iterator[str]:
     if has_redundant_terms and panel.rows < rows:
-        zeros = (
-            " A term that singles out counts of 0 has no finite estimate, and predictions for its "
-            "rows are too high."
-        )
+        zeros = " A term that singles out counts of 0 has no finite estimate."
         yield (
             f"dropping {counted(rows - panel.rows, 'row')} may be what left some terms with no "
-            f"estimate.{zeros * bool(panel.separated)}\nIf a category lost its baseline so, its "
+            f"estimate.{zeros if panel.separated else ''}\nIf a category lost its baseline so, its "
             "other levels are compared with the one that was dropped; choose another with "
             'C(g, base="b").'
         )

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Ints
-from leastwise.errors import quoted
+from leastwise.arrays import Floats, Ints, Mask
+from leastwise.errors import listed, quoted
 from leastwise.formula.assembly import UnseenLevel
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor, factor
@@ -17,6 +16,7 @@ from leastwise.formula.labels import Labels, keys_of
 from leastwise.formula.levels import plain, spelled
 from leastwise.formula.parts import Combined
 from leastwise.formula.syntax import Call, Name, show
+from leastwise.matrix.effects import Effects
 from leastwise.sources.table import Chunk, Kind
 from leastwise.transforms.categories import Category, Level
 
@@ -66,9 +66,9 @@ class Absorbed:
             )
         return codes
 
-    def frame(self, labels: Labels, effects: Floats) -> pl.DataFrame:
-        """Of the levels that have an effect, in order."""
-        codes = labels.order[np.isfinite(effects[labels.order])]
+    def frame(self, labels: Labels, is_fitted: Mask, effects: Floats) -> pl.DataFrame:
+        """Of the fitted levels, in order."""
+        codes = labels.order[is_fitted[labels.order]]
         levels = self.spelled([column.gather(codes) for column in labels.cells])
         return pl.DataFrame({"category": self.name, "level": levels, "effect": effects[codes]})
 
@@ -82,3 +82,28 @@ class Absorbed:
     def spelled(self, cells: Sequence[pl.Series]) -> list[str]:
         kinds = [one.kind for one in self.factors]
         return ["^".join(map(spelled, level, kinds)) for level in self.levels(cells)]
+
+
+def effects_table(
+    categories: Sequence[Absorbed], labels: Mapping[str, Labels], effects: Effects
+) -> tuple[pl.DataFrame, list[str]]:
+    """With warnings of the comparisons that the rows do not settle."""
+    links, settled, warnings = effects.connections, effects.settled(), []
+    frames = [
+        one.frame(labels[one.key], is_fitted, values)
+        for one, is_fitted, values in zip(categories, links.is_fitted, settled, strict=True)
+    ]
+    if free := [frame["category"][0] for frame in frames if frame["effect"].is_nan().any()]:
+        warnings.append(
+            f"some effects of {listed(free)} are NaN, since other values fit the rows as well: the "
+            "levels are tied, as age is to the year and the year of birth.\n"
+            "To read the effects, absorb one category fewer, or make one coarser."
+        )
+    for first, second in effects.islands:
+        warnings.append(
+            f"the levels of {listed([categories[first].name, categories[second].name])} fall into "
+            f"{links.count(first, second):,} sets that share no row, so their effects can be "
+            "compared only within a set.\n"
+            "Fit to rows that link the sets, or absorb only one of them."
+        )
+    return pl.concat(frames), warnings

@@ -347,10 +347,14 @@ class FormulaDesign(Design):
         ).T
 
     def unsettled(self, chunk: Chunk) -> Mask:
-        """The rows whose absorbed levels the fit saw, and yet has no effect for."""
+        """The rows whose absorbed levels the fit saw, and yet whose score it leaves open."""
         assert self.effects is not None
         codes = self.codes(chunk, is_strict=False)
-        return np.asarray(np.isnan(self.effects.of_rows(codes)) & (codes >= 0).all(axis=1))
+        is_unsettled = np.isnan(self.effects.of_rows(codes))
+        for direction in self.effects.free:
+            x = None if direction.slopes is None else self.matrix(chunk)
+            is_unsettled |= direction.moves(codes, x)
+        return np.asarray(is_unsettled & (codes >= 0).all(axis=1))
 
     def trials(self, chunk: Chunk) -> tuple[Floats, Floats]:
         """For a response of counts: the successes, and the successes and failures together."""

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from leastwise import limits
+from leastwise.arrays import Floats, Ints
 from leastwise.errors import DataError, quoted
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
@@ -17,7 +18,7 @@ from leastwise.formula.formula import parse
 from leastwise.formula.labels import Labels, keys_of
 from leastwise.formula.levels import Levels, plain
 from leastwise.formula.syntax import CONSTANTS, columns, source_of
-from leastwise.matrix.effects import Effects
+from leastwise.matrix.effects import Effects, FreeDirection
 from leastwise.saved import decode, encode, typed
 from leastwise.sources.table import Kind
 from leastwise.transforms.base import Learner, check_whole, finite_numbers
@@ -141,6 +142,13 @@ def _saved_effects(design: FormulaDesign, effects: Effects) -> dict[str, Any]:
             {"categories": list(pair), "of_levels": list(map(in_order, pair, groups))}
             for pair, groups in effects.islands.items()
         ],
+        "free": [
+            {
+                "of_levels": [in_order(j, values) for j, values in enumerate(one.levels)],
+                "slopes": encode(one.slopes),
+            }
+            for one in effects.free
+        ],
         "singletons": effects.singletons,
         "separated": effects.separated,
     }
@@ -163,15 +171,31 @@ def _with_effects(design: FormulaDesign, saved: dict[str, Any]) -> FormulaDesign
     def by_code(category: int, values: Any) -> Any:
         return decode(values, len(places[category]), gaps=True)[places[category]]
 
+    def by_category(values: Any) -> list[Floats]:
+        return [by_code(j, values[j]) for j in range(len(places))]
+
     islands = {}
     for entry in typed(saved["islands"], list):
         first, second = typed(entry["categories"], list[int])
         ours, theirs = map(by_code, (first, second), entry["of_levels"])
-        islands[first, second] = ours, theirs
-    values = [by_code(j, saved["effects"][j]) for j in range(len(places))]
+        islands[first, second] = _island_numbers(ours), _island_numbers(theirs)
+    free = [
+        FreeDirection(
+            by_category(entry["of_levels"]),
+            None if entry["slopes"] is None else decode(entry["slopes"], design.width),
+        )
+        for entry in typed(saved.get("free", []), list)
+    ]
     dropped = typed(saved["singletons"], int), typed(saved["separated"], int)
     levels = replace(design.levels, absorbed=labels)
-    return replace(design, levels=levels, effects=Effects(values, islands, *dropped))
+    effects = Effects(by_category(saved["effects"]), islands, *dropped, free)
+    return replace(design, levels=levels, effects=effects)
+
+
+def _island_numbers(saved: Floats) -> Ints:
+    if not ((saved >= 0) & (saved < 2**31)).all():
+        raise ValueError("an island has no number")
+    return saved.astype(np.int32)
 
 
 def _levels(design: FormulaDesign, saved: Any) -> Levels:

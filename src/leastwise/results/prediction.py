@@ -231,7 +231,8 @@ class Doubts:
         if self.without_effects:
             found.append(
                 f"there is no prediction for {counted(self.without_effects, 'row')}, whose "
-                "absorbed effects the training data do not settle: the fit dropped a level, or no "
-                "chain of rows connects the levels.\nFit to data with more rows of those levels."
+                "absorbed effects the training data do not settle: the fit dropped a level, no "
+                "chain of rows connects the levels, or the row breaks a relation among levels and "
+                "terms that held in every fitted row.\nFit to data that includes such rows."
             )
         return found

@@ -115,11 +115,13 @@ class Dummies:
     levels: Sequence[int] = ()  # of each category
     # For each way of clustering and each category: whether every level lies within one cluster.
     nestings: Sequence[Sequence[bool]] = ()
+    determined: Sequence[int] = ()  # the categories whose level follows from another's
 
     @property
     def crossed(self) -> list[int]:
-        """The categories that are nested in no way of clustering."""
-        return [j for j in range(len(self.levels)) if not any(way[j] for way in self.nestings)]
+        """The categories that are nested in no way of clustering, and that no other determines."""
+        own = (j for j in range(len(self.levels)) if j not in self.determined)
+        return [j for j in own if not any(way[j] for way in self.nestings)]
 
     @property
     def clustered_rank(self) -> int:

@@ -145,6 +145,15 @@ class Bucket:
         return Bucket(rows, replace(self.pattern, weights=weights))
 
 
+def group_effects(relation: Floats, unknowns: Floats, bucket: Bucket) -> list[tuple[Ints, Floats]]:
+    """The groups' slots, and their effects on [x, y] · relation, given the unknown levels'."""
+    rows, pattern = bucket.rows, bucket.pattern
+    if not pattern.is_grouped:
+        return []
+    values = relation[-1] * rows.y + rows.x.matvec(np.r_[0.0, relation[:-1]])
+    return [(pattern.groups, pattern.means(values - pattern.looked_up(unknowns)))]
+
+
 def bucketed(
     batches: Stream[Batch], counts: Sequence[Ints], width: int, least: int
 ) -> tuple[Stream[Bucket], Slots, int]:

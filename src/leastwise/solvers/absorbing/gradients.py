@@ -43,6 +43,10 @@ class Gradients:
         """Σ g² / weight over the levels: the squares that each, by itself, could still remove."""
         return np.asarray(self._inverses @ residuals**2)
 
+    def residuals(self, table: Floats) -> Floats:
+        """−S table: those of the equations S x = 0."""
+        return -self.patterns.sum(partial(_product, table))
+
     def solve(self, residuals: Floats, wanted: Operator) -> Floats:
         """S⁻¹ residuals, until their `sizes` are as `wanted`, given the squares removed so far.
 
@@ -65,7 +69,7 @@ class Gradients:
         return step.solution
 
     def _product(self, table: Floats) -> Floats:
-        return self.patterns.sum(partial(_product, table)) + _RIDGE * self.weights[:, None] * table
+        return _RIDGE * self.weights[:, None] * table - self.residuals(table)
 
     @cached_property
     def _inverses(self) -> Floats:

@@ -14,12 +14,12 @@ import numpy as np
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError
 from leastwise.matrix import Batch
-from leastwise.matrix.effects import Effects
+from leastwise.matrix.effects import Connections, Effects
 from leastwise.running.stream import Stream
 from leastwise.solvers.absorbing.buckets import Bucket, Pattern, Slots, bucketed
 from leastwise.solvers.absorbing.islands import Islands
 from leastwise.solvers.absorbing.nesting import Nesting
-from leastwise.solvers.problem import Dummies
+from leastwise.solvers.absorbing.singletons import surviving_levels
 from leastwise.summaries import CrossProducts
 
 NOT_INSTRUMENTS = (
@@ -30,6 +30,7 @@ _FAR = 16  # standard deviations from 0
 
 # Islands are by pair of a pattern's columns, and nestings by way of clustering and column.
 _Survey: TypeAlias = tuple[CrossProducts, tuple[Islands, ...], tuple[tuple[Nesting, ...], ...]]
+_OfGroups: TypeAlias = Sequence[tuple[Ints, Floats]]  # some slots, and a value for each
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,7 @@ class Panel:
         return replace(self, buckets=buckets.cached(budget=self.budget))._pruned("separated")
 
     def _pruned(self, reason: str) -> Panel:
-        """Dropping a level can leave another with one row, so this goes on until none does.
+        """Without the levels that have one row, or no finite effect, until none is left.
 
         Rows that are gone already are counted under the `reason`.
         """
@@ -73,13 +74,13 @@ class Panel:
             counts, positives = self.buckets.sum(partial(_counts, is_alive, self.is_of_counts))
             left = round(counts.sum() / len(self.slots.order))
             lost[reason], rows = lost[reason] + rows - left, left
-            if (is_doomed := (counts > 0) & (positives == 0)).any():
-                reason = "separated"
-            elif (is_doomed := counts == 1).any():
-                reason = "singletons"
+            if (has_only_zeros := (counts > 0) & (positives == 0)).any():
+                reason, is_alive = "separated", is_alive & ~has_only_zeros
+            elif (counts == 1).any():
+                sums = self.buckets.sum(partial(_slot_sums, is_alive))
+                reason, is_alive = "singletons", surviving_levels(counts, sums)
             else:
                 break
-            is_alive = is_alive & ~is_doomed
         if not rows:
             zeros = ", or in one whose responses are all 0" * self.is_of_counts
             raise DataError(
@@ -113,59 +114,40 @@ class Panel:
         return self.buckets.map(partial(less_origin, self.origin))
 
     @property
-    def dummies(self) -> Dummies:
-        """Their rank is exact for two categories, and at most this for more."""
-        levels, islands = self._levels, self._islands.get((0, 1))
-        more = 0 if islands is None else len(np.unique(islands[0][self._is_alive(0)])) - 1
-        nestings = [[way[j].holds for j in np.argsort(self.slots.order)] for way in self._survey[2]]
-        return Dummies(sum(levels) - (len(levels) - 1) - more, levels, nestings)
+    def nestings(self) -> list[list[bool]]:
+        """For each way of clustering and each category: whether each level is in one cluster."""
+        return [[way[j].holds for j in np.argsort(self.slots.order)] for way in self._survey[2]]
 
-    def effects(
-        self, unknowns: Floats, of_groups: Sequence[tuple[Ints, Floats]], constant: float
-    ) -> Effects:
-        """Later categories' effects are made to average 0, on each island with the first."""
+    @cached_property
+    def connections(self) -> Connections:
+        of_codes, found = self.slots.of_codes, {}
+        is_fitted = [self.is_alive[slots] for slots in of_codes]
+        pairs = itertools.combinations(self.slots.order, 2)
+        for (first, second), islands in zip(map(sorted, pairs), self._survey[1], strict=True):
+            of_slots = islands.of_slots(self.slots.size)
+            ours, theirs = of_slots[of_codes[first]], of_slots[of_codes[second]]
+            if np.ptp(ours[is_fitted[first]]):
+                found[first, second] = ours, theirs
+        return Connections(is_fitted, found)
+
+    def by_category(self, unknowns: Floats, of_groups: _OfGroups) -> list[Floats]:
+        """Values for the slots, by code; NaN for a level that was dropped."""
         by_slot = np.zeros(self.slots.size)
         by_slot[: len(unknowns)] = unknowns
         for slots, values in of_groups:
             by_slot[slots] = values
         by_slot[~self.is_alive] = np.nan
-        first, *later = effects = [by_slot[slots] for slots in self.slots.of_codes]
-        for j, own in enumerate(later, start=1):
-            ours, theirs = self._islands.get((0, j)) or (
-                np.zeros(len(one), int) for one in (first, own)
-            )
-            is_alive, size = self._is_alive(j), max(ours.max(), theirs.max()) + 1
-            sums = np.bincount(theirs[is_alive], own[is_alive], size)
-            counts = np.bincount(theirs[is_alive], minlength=size)
-            means = sums / np.maximum(counts, 1)
-            own -= means[theirs]
-            first += means[ours]
-        first += constant
-        return Effects(effects, self._islands, self.singletons, self.separated)
+        return [by_slot[slots] for slots in self.slots.of_codes]
 
-    def _is_alive(self, category: int) -> Mask:
-        return self.is_alive[self.slots.of_codes[category]]
-
-    @property
-    def _levels(self) -> list[int]:
-        return [int(self._is_alive(j).sum()) for j in range(len(self.slots.order))]
+    def effects(self, unknowns: Floats, of_groups: _OfGroups, constant: float) -> Effects:
+        """Centred in the order written, so that the first category has the constant."""
+        values, links = self.by_category(unknowns, of_groups), self.connections
+        first, *later = links.centred(values, range(len(values)))
+        return Effects([first + constant, *later], links.islands, self.singletons, self.separated)
 
     @cached_property
     def _survey(self) -> _Survey:
         return self.buckets.sum(partial(_survey, self.slots.unknowns))
-
-    @cached_property
-    def _islands(self) -> dict[tuple[int, int], tuple[Ints, Ints]]:
-        found = {}
-        for pair, islands in zip(
-            itertools.combinations(self.slots.order, 2), self._survey[1], strict=True
-        ):
-            first, second = sorted(pair)
-            of_slots = islands.of_slots(self.slots.size)
-            ours, theirs = (of_slots[self.slots.of_codes[j]] for j in (first, second))
-            if np.ptp(ours[self._is_alive(first)]):
-                found[first, second] = ours, theirs
-        return found
 
 
 def _is_dead(is_alive: Mask, bucket: Bucket) -> Mask:
@@ -178,17 +160,25 @@ def _without(is_dropped: Callable[[Bucket], Mask], bucket: Bucket) -> Bucket:
 
 def _counts(is_alive: Mask, is_of_counts: bool, bucket: Bucket) -> tuple[Floats, Floats]:
     """For each slot: its rows, and a number that is 0 if it has no finite effect."""
-    slots = bucket.pattern.slots
-    shares: Any = bucket.rows.roles.frequency
+    columns = [None, bucket.rows.y] if is_of_counts else [None]
+    sums = _sums_by_slot(is_alive, bucket, columns)
+    return sums[0], sums[-1]
+
+
+def _slot_sums(is_alive: Mask, bucket: Bucket) -> Floats:
+    return np.column_stack(_sums_by_slot(is_alive, bucket, list(bucket.pattern.slots.T)))
+
+
+def _sums_by_slot(is_alive: Mask, bucket: Bucket, columns: Sequence[Any]) -> list[Any]:
+    """Of each column, or of ones for None, over the copies of the rows that are left."""
+    slots, copies, sums = bucket.pattern.slots, bucket.rows.roles.frequency, []
     if not is_alive.all():
-        shares = ~_is_dead(is_alive, bucket) * (1.0 if shares is None else shares)
-
-    def summed(values: Floats | None) -> Any:
+        copies = ~_is_dead(is_alive, bucket) * (1.0 if copies is None else copies)
+    for column in columns:
+        values = copies if column is None else column if copies is None else column * copies
         by_slot = None if values is None else np.repeat(values, slots.shape[1])
-        return np.bincount(slots.ravel(), by_slot, len(is_alive))
-
-    counts, y = summed(shares), bucket.rows.y
-    return counts, summed(y if shares is None else y * shares) if is_of_counts else counts
+        sums.append(np.bincount(slots.ravel(), by_slot, len(is_alive)))
+    return sums
 
 
 def _survey(unknowns: int, bucket: Bucket) -> _Survey:

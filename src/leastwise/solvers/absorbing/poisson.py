@@ -16,6 +16,7 @@ from leastwise.losses.log_link import capped_exp
 from leastwise.matrix import Batch
 from leastwise.matrix.effects import Effects
 from leastwise.solvers.absorbing.buckets import Bucket
+from leastwise.solvers.absorbing.freedom import Freedom
 from leastwise.solvers.absorbing.gradients import Gradients
 from leastwise.solvers.absorbing.panel import Panel, less_origin
 from leastwise.solvers.absorbing.projection import TOLERANCE, Projection, residualised, with_digits
@@ -58,9 +59,10 @@ class Point:
         return scores, np.log(pattern.by_group(rows.weighted(rows.y)) / means) - tops
 
 
-def poisson(panel: Panel, loss: Loss, names: Sequence[str]) -> tuple[Estimate, Panel, Effects]:
-    """The panel comes back without any rows that proved to be separated."""
-    panel, point, solution, projection, history, converged = _newton(panel, loss)
+def poisson(panel: Panel, loss: Loss, names: Sequence[str]) -> tuple[Estimate, Freedom, Effects]:
+    """The freedom is that of the panel without any rows that proved to be separated."""
+    freedom, point, solution, projection, history, converged = _newton(panel, loss)
+    panel = freedom.panel
     raw, estimate = panel.sums, solution.estimate(loss, names, is_within=True)
     assert estimate.bread is not None
     expected = panel.buckets.sum(_exposure)
@@ -81,11 +83,11 @@ def poisson(panel: Panel, loss: Loss, names: Sequence[str]) -> tuple[Estimate, P
         history=history,
     )
     shift = -float(panel.origin[:-1] @ point.coef)
-    return estimate, panel, panel.effects(point.effects, of_groups, shift)
+    return estimate, freedom, panel.effects(point.effects, of_groups, shift)
 
 
 class _Ending(NamedTuple):
-    panel: Panel
+    freedom: Freedom
     point: Point
     solution: LeastSquares  # of the last step
     projection: Projection
@@ -101,7 +103,7 @@ def _newton(panel: Panel, loss: Loss) -> _Ending:
     table, is_slow = np.zeros((unknowns, len(point.coef) + 1)), False
     value = buckets.sum(partial(_tried, loss, point, point))[0]
     size, losses, lengths, stirs = 1.0, list[float](), list[float](), [np.inf] * 2
-    seeks = True
+    seeks, freedom = True, Freedom(panel)
     while True:
         working = buckets.map(partial(_working, point if losses else float(raw.means[-1])))
         working = working.cached(budget=panel.budget)
@@ -109,7 +111,7 @@ def _newton(panel: Panel, loss: Loss) -> _Ending:
         # A step need be no more exact than the next will be long.
         tolerance = min(max(1e-4 * size**2, TOLERANCE), 1e-6) if len(stirs) < 12 else TOLERANCE
         projection = Projection.of(working, gradients, table, tolerance)
-        solution = _solved(projection, raw.norms[1:] / raw.norms[0], point.coef)
+        solution = _solved(projection, freedom, point.coef)
         change = np.nan_to_num(solution.coef[1:]) - point.coef
         step = Point(change, projection.table @ np.r_[-change, 1.0])
         table, is_slow = projection.table * np.r_[np.ones(len(change)), 0.0], gradients.is_slow
@@ -138,7 +140,7 @@ def _newton(panel: Panel, loss: Loss) -> _Ending:
         if converged or len(losses) == _MOST_STEPS:
             history = History(np.array(losses), np.array(lengths), None, np.less(lengths, 1))
             converged = converged and projection.converged
-            return _Ending(panel, point, solution, projection, history, bool(converged))
+            return _Ending(freedom, point, solution, projection, history, bool(converged))
 
 
 def _is_separating(stirs: list[float]) -> bool:
@@ -150,9 +152,11 @@ def _is_separating(stirs: list[float]) -> bool:
     return stirs[-1] < (_STILL if is_fading else _STILL**2)
 
 
-def _solved(projection: Projection, sizes: Floats, coef: Floats) -> LeastSquares:
+def _solved(projection: Projection, freedom: Freedom, coef: Floats) -> LeastSquares:
     """The working response is given x·b back, so that the solution is the new b, not the step."""
-    products = projection.products(np.r_[sizes[:-1], 1.0] * np.sqrt(projection.sums.weight))
+    norms = freedom.panel.sums.norms
+    sizes = np.r_[norms[1:-1] / norms[0], 1.0] * np.sqrt(projection.sums.weight)
+    products = freedom.without_repeats(projection.products(sizes))
     columns = np.eye(len(coef) + 2)
     columns[1:-1, -1] = coef
     return LeastSquares.solve(products.combined(columns), intercept=False)

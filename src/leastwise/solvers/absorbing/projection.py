@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Mask
 from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.doubledouble import rounded
 from leastwise.running.stream import Stream
@@ -78,9 +78,13 @@ class Projection:
         sums = self.sums.moved(0 * self.sums.origin)
         noise = np.hypot(np.sqrt(self.excess), RANK_TOLERANCE * norms)
         is_explained = np.sqrt(np.abs(rounded(sums.sums).diagonal()[1:])) <= noise
-        kept = np.r_[1.0, ~is_explained]
-        noise = np.hypot(sums.noise, np.r_[0.0, noise])
-        return replace(sums, sums=sums.sums * kept[:, None] * kept, noise=noise * kept)
+        return zeroed(replace(sums, noise=np.hypot(sums.noise, np.r_[0.0, noise])), is_explained)
+
+
+def zeroed(products: CrossProducts, is_zero: Mask) -> CrossProducts:
+    """As if those of [x, y] were 0 in every row."""
+    kept = np.r_[1.0, ~is_zero]
+    return replace(products, sums=products.sums * kept[:, None] * kept, noise=products.noise * kept)
 
 
 def with_digits(estimate: Estimate, digits: float, converged: bool) -> Estimate:

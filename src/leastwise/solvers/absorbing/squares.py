@@ -8,11 +8,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Floats
 from leastwise.matrix import Batch
 from leastwise.matrix.effects import Effects
 from leastwise.running.stream import Stream
-from leastwise.solvers.absorbing.buckets import Bucket
+from leastwise.solvers.absorbing.buckets import group_effects
+from leastwise.solvers.absorbing.freedom import Freedom
 from leastwise.solvers.absorbing.gradients import Gradients
 from leastwise.solvers.absorbing.panel import Panel
 from leastwise.solvers.absorbing.projection import EPSILON, TOLERANCE, Projection, with_digits
@@ -24,7 +25,12 @@ from leastwise.summaries import CrossProducts
 class Within:
     panel: Panel
     is_computed: Sequence[bool]  # for each of [x, y]: whether it was rounded as it was made
+    is_weighted: bool
     _projections: dict[int, Projection] = field(default_factory=dict)  # by depth
+
+    @cached_property
+    def freedom(self) -> Freedom:
+        return Freedom(self.panel)
 
     @cached_property
     def _gradients(self) -> Gradients:
@@ -38,7 +44,8 @@ class Within:
             panel.centred, self._gradients, start, 0.0 if depth else TOLERANCE, depth
         )
         self._projections[depth] = found
-        return found.products(panel.sums.norms[1:])
+        products = found.products(panel.sums.norms[1:])
+        return self.freedom.without_repeats(products) if self.is_weighted else products
 
     def rows(self, depth: int) -> Stream[Batch]:
         return self._projections[depth].rows
@@ -53,18 +60,10 @@ class Within:
         relation, width = np.zeros(len(panel.origin)), estimate.coef.size - 1
         relation[:width], relation[-1] = -np.nan_to_num(estimate.coef[0, 1:]), 1.0
         unknowns = projection.table @ relation
-        of_groups = panel.centred.sum(partial(_of_groups, relation, unknowns))
+        of_groups = panel.centred.sum(partial(group_effects, relation, unknowns))
         estimate = replace(
             with_digits(estimate, digits, projection.converged),
             gain=raw.weight * raw.spreads[-1] ** 2 / 2 - (estimate.loss_sum or 0.0),
             spreads=np.r_[raw.spreads[: width + 1], raw.spreads[-1]],
         )
         return estimate, panel.effects(unknowns, of_groups, float(panel.origin @ relation))
-
-
-def _of_groups(relation: Floats, unknowns: Floats, bucket: Bucket) -> list[tuple[Ints, Floats]]:
-    rows, pattern = bucket.rows, bucket.pattern
-    if not pattern.is_grouped:
-        return []
-    residuals = rows.y + rows.x.matvec(np.r_[0.0, relation[:-1]]) - pattern.looked_up(unknowns)
-    return [(pattern.groups, pattern.means(residuals))]
