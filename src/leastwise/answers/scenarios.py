@@ -14,12 +14,12 @@ from leastwise.arrays import Floats, Ints
 from leastwise.errors import DataError
 from leastwise.formula import Design, FormulaDesign
 from leastwise.formula.factors import Factor
+from leastwise.links import IDENTITY, difference_quotient
 from leastwise.matrix import Batch, Roles
 from leastwise.results import Fit
 from leastwise.sources import Chunk
 
 _NUDGE = 2.0**-17  # near the cube root of float64's precision, which suits a central difference
-_SCORE_STEP = 2.0**-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ class Scenarios:
         moves = changes[:, :-1] @ fit.slopes[part.columns + 1] + changes[:, -1:]
         pulls, sizes = _gradient(fit, self.scores), np.abs(moves).max(axis=1, keepdims=True)
         direction = moves / np.where(sizes, sizes, 1.0)
-        bends = _derivative(lambda scores: _gradient(fit, scores), self.scores, direction)
+        bends = difference_quotient(lambda scores: _gradient(fit, scores), self.scores, direction)
         gradient = self.batch.x.rmatvec(self._weighted(bends * sizes[:, :, None]))
         gradient[part.columns + 1] += changes[:, :-1].T @ self._weighted(pulls)
         return self._joined(np.einsum("iko,io->ik", pulls, moves), gradient)
@@ -156,7 +156,7 @@ def outcomes_of(fit: Fit) -> int:
 
 
 def is_linear(fit: Fit) -> bool:
-    return not (fit.loss.overrides("mean") or fit.loss.gives_probabilities or fit.smearing)
+    return fit.loss.mean_link == IDENTITY and not (fit.loss.gives_probabilities or fit.smearing)
 
 
 def _outcomes(fit: Fit, scores: Floats) -> Floats:
@@ -166,15 +166,12 @@ def _outcomes(fit: Fit, scores: Floats) -> Floats:
 
 
 def _gradient(fit: Fit, scores: Floats) -> Floats:
-    """∂μ/∂s: rows × outcomes × outputs. A loss need only say what its mean is."""
+    """∂μ/∂s: rows × outcomes × outputs."""
     units = np.eye(scores.shape[1])
     if is_linear(fit):
         return np.broadcast_to(units, (len(scores), *units.shape))
-    return np.stack([_derivative(lambda s: _outcomes(fit, s), scores, it) for it in units], axis=2)
-
-
-def _derivative(function: Any, scores: Floats, direction: Floats) -> Floats:
-    """By a five-point difference, which is right to about 12 digits, and exact for a constant."""
-    step = _SCORE_STEP * direction
-    near, far = (function(scores + k * step) - function(scores - k * step) for k in (1, 2))
-    return np.asarray((8 * near - far) / (12 * _SCORE_STEP))
+    if len(units) == 1:
+        link, score = fit.loss.mean_link, scores[:, 0]
+        return (fit.units.derivative(link.inverse(score)) * link.derivative(score))[:, None, None]
+    slopes = [difference_quotient(lambda s: _outcomes(fit, s), scores, it) for it in units]
+    return np.stack(slopes, axis=2)

@@ -64,7 +64,7 @@ def fit(
         fill: lose no row to a gap in an input, or to a level that the fit never saw.
         coding: "full" gives every level and class a coefficient, and needs a penalty.
         scale: "numbers" leaves the columns of categories, words and hashes unstandardised.
-        original_scale: after log(y) or log1p(y), predict and score in the units of y.
+        original_scale: after a logarithm of y, predict and score in the units of y.
         batch_rows: rows to read at a time. An exact fit depends on it only through rounding.
         seed: for whatever is random.
         client: a Dask client, whose workers then read and summarise the data.

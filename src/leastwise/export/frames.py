@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from leastwise.export.prediction import prediction
-from leastwise.export.tree import Tree
+from leastwise.expression import Tree
 from leastwise.formula.arithmetic import TESTS
 from leastwise.results import Fit
 
@@ -33,6 +33,8 @@ def _calendar(part: str, days: pl.Expr) -> pl.Expr:
 _FUNCTIONS: dict[str, Callable[..., pl.Expr]] = {
     **{name: getattr(pl.Expr, name) for name in ("log", "log10", "exp", "sqrt", "sin", "cos")},
     **{part: partial(_calendar, part) for part in ("year", "month", "day")},
+    "log2": lambda x: x.log(2),
+    "capped exp": pl.Expr.exp,
     "floor": pl.Expr.floor,
     "ceil": pl.Expr.ceil,
     "absolute": pl.Expr.abs,

@@ -12,29 +12,24 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError
-from leastwise.export.tree import (
+from leastwise.export.values import Values, inexpressible, respellings
+from leastwise.expression import (
     Value,
     chain,
-    chebyshev_nodes,
     first,
     lookup,
     of,
-    polynomial,
     sharing,
     times,
     total,
 )
-from leastwise.export.values import Values, inexpressible, respellings
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.layout import Axis
 from leastwise.formula.syntax import Call, Name
-from leastwise.losses import Loss
 from leastwise.results import Fit
 from leastwise.sources import Kind
 from leastwise.transforms.categories import MISSING, OTHER
-
-_NORMAL_DEGREE = 24
 
 
 def prediction(fit: Fit) -> Value:
@@ -49,11 +44,10 @@ def prediction(fit: Fit) -> Value:
     scores = [_score(values, coef) for coef in fit.slopes.T]
     if design.classes and not (fit.loss.gives_probabilities and len(design.classes) == 2):
         result = _likeliest(design.classes, scores)
-    elif fit.smearing is None:
-        result = _mean(fit.loss, scores[0])
+    elif (mean := fit.loss.mean_link.expression(scores[0])) is None:
+        raise inexpressible(f"the mean of the loss {fit.loss.name}")
     else:
-        grown = of("exp", total([scores[0], math.log(fit.smearing)]))
-        result = total([grown, -float(design.response_log == "log1p")])
+        result = fit.units.expression(mean)
     # A gap is no longer null after a comparison, nor when its weight of 0 has left it out.
     gaps = [values.is_gap(name) for name in design.inputs if not design.coding.fill]
     return first([(chain("|", gaps), None)], result) if gaps else result
@@ -167,35 +161,3 @@ def _likeliest(classes: list[Any], scores: list[Value]) -> Value:
         return first(cases, classes[-1])
 
     return sharing(scores, choose)
-
-
-def _mean(loss: Loss, score: Value) -> Value:
-    """The link is recognised by its values, so that a user's own loss has one too."""
-    from scipy import special
-
-    links: list[tuple[Callable[[Floats], Floats], Callable[[Value], Value]]] = [
-        (np.positive, lambda s: s),
-        (np.exp, lambda s: of("exp", s)),
-        (special.expit, lambda s: of("/", 1.0, of("exp", of("*", -1.0, s)) + 1.0)),
-        (lambda s: special.expit(2 * s), lambda s: of("/", 1.0, of("exp", of("*", -2.0, s)) + 1.0)),
-        (lambda s: -np.expm1(-np.exp(s)), lambda s: of("-", 1.0, of("exp", of("exp", s) * -1.0))),
-        (special.ndtr, lambda s: sharing([s], _normal)),
-    ]
-    probes = np.sinh(np.linspace(-5, 5, 1_001))
-    for function, expressed in links:
-        if np.allclose(loss.mean(probes), function(probes), rtol=1e-11, atol=1e-15):
-            return expressed(score)
-    raise inexpressible(f"the mean of the loss {loss.name}")
-
-
-def _normal(s: Value) -> Value:
-    """Φ(−|s|) = exp(−s² / 2) t P(t) with t = 1 / (1 + |s| / 4), and P all but a polynomial."""
-    from scipy.special import erfcx
-
-    def smooth(t: Floats) -> Floats:
-        return np.asarray(erfcx((4 / t - 4) / math.sqrt(2)) / (2 * t))
-
-    t = of("/", 4.0, of("absolute", s) + 4.0)
-    series = polynomial(t, smooth, chebyshev_nodes(0.0, 1.0, _NORMAL_DEGREE))
-    tail = of("exp", of("*", s, s) * -0.5) * t * series
-    return first([(of("<", s, 0.0), tail)], of("-", 1.0, tail))

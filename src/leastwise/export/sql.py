@@ -7,7 +7,7 @@ from typing import Any
 
 from leastwise.errors import UsageError, listed, nearest, quoted
 from leastwise.export.prediction import prediction
-from leastwise.export.tree import Tree
+from leastwise.expression import Tree
 from leastwise.results import Fit
 
 _SIGNS = {sign: sign for sign in ("+", "-", "*", "/", "<", "<=", ">", ">=")} | {
@@ -28,6 +28,8 @@ _STANDARD = {
         for part in _CALENDAR
     },
     "log": "LN({0})",
+    "log2": "LOG2({0})",
+    "capped exp": "EXP({0})",
     "absolute": "ABS({0})",
     "^": "POWER({0})",
     "is null": "({0} IS NULL)",
@@ -87,7 +89,9 @@ _DIALECTS = {
         | {
             "constant": "{0}::FLOAT8",
             # Its EXP fails where others give 0 or infinity, and its LEAST would skip a null.
-            "exp": "EXP(FLOAT8LARGER(FLOAT8SMALLER({0}, 700), -700))",
+            "exp": "EXP(FLOAT8LARGER({0}, -700))",
+            "capped exp": "EXP(FLOAT8LARGER(FLOAT8SMALLER({0}, 700), -700))",
+            "log2": "(LN({0}) / LN(2::FLOAT8))",
         },
         ignores_case=False,
     ),

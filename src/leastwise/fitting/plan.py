@@ -164,7 +164,7 @@ def _check_serving(request: Request, design: Design, loss: Loss) -> None:
         )
     if settings.original_scale and not (design.response_log and loss.in_units_of_y):
         raise UsageError(
-            "original_scale undoes log(y) or log1p(y), under least squares or Huber's or the "
+            "original_scale undoes a logarithm of y, under least squares or Huber's or the "
             f"quantile loss. This is {quoted(design.response_name)} under {quoted(loss.name)}.\n"
             "Leave it out."
         )

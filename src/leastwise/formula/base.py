@@ -18,6 +18,7 @@ from leastwise.formula.factors import Factor
 from leastwise.formula.filling import Coding
 from leastwise.formula.layout import Term
 from leastwise.formula.levels import Levels
+from leastwise.links import Log
 from leastwise.matrix import Matrix
 from leastwise.matrix.effects import Effects
 from leastwise.matrix.names import Names
@@ -35,7 +36,7 @@ class Design:
     has_trials: bool = False  # whether the response is cbind(successes, failures)
     response_name: str = "y"
     plain_response: str | None = "y"  # as a formula spells it, if it is a column as it stands
-    response_log: str | None = None  # "log" or "log1p", if the response is that of something
+    response_log: Log | None = None  # if the response is a logarithm
     response_inputs: Sequence[str] = ("y",)
     factors: Sequence[Factor] = ()
     offsets: Sequence[Factor] = ()

@@ -29,13 +29,14 @@ from leastwise.formula.planning import coded_terms, gap_term
 from leastwise.formula.poolability import check_poolable
 from leastwise.formula.syntax import Call, Name, is_call, show
 from leastwise.formula.tokens import fault
+from leastwise.links import Log
 from leastwise.matrix import Matrix
 from leastwise.matrix.effects import Effects
 from leastwise.matrix.names import Names
 from leastwise.running.stream import Stream
 from leastwise.sources.table import Chunk, Kind, Want
 from leastwise.transforms.categories import Level
-from leastwise.transforms.elementwise import Elementwise, Gap, Trials
+from leastwise.transforms.elementwise import Gap, Logarithm, Trials
 from leastwise.transforms.polynomials import Polynomial
 from leastwise.transforms.words import Hash, Words
 from leastwise.tuning import Size
@@ -109,11 +110,11 @@ class FormulaDesign(Design):
         return self.outcome.name
 
     @property
-    def response_log(self) -> str | None:
-        node = self.outcome.node
-        transform = node.transform if isinstance(node, Call) and self.classes is None else None
-        name = transform.function.__name__ if type(transform) is Elementwise else None
-        return name if name in ("log", "log1p") else None
+    def response_log(self) -> Log | None:
+        match self.outcome.node:
+            case Call(transform=Logarithm(link=link)) if self.classes is None:
+                return link
+        return None
 
     @property
     def has_trials(self) -> bool:

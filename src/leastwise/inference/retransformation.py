@@ -1,4 +1,4 @@
-"""From a fit of log(y) or log1p(y) back to the units of y."""
+"""From a fit of a logarithm of y back to the units of y."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.expression import Value, total
+from leastwise.links import Log
 from leastwise.losses import Loss
 from leastwise.losses.kinked import Kinked
 from leastwise.matrix import Batch
@@ -18,40 +20,54 @@ _WILD = 10.0
 
 @dataclass(frozen=True)
 class Retransformation:
-    """E[y] = exp(s) E[exp(residual)], by Duan's smearing. With no `log`, it changes nothing."""
+    """E[y] = baseˢ E[base^residual], by Duan's smearing. With no `log`, it changes nothing."""
 
-    log: str | None = None
+    log: Log | None = None
     factor: float = 1.0
     wild_share: float = 0.0  # of the plain factor, from residuals beyond 10 times their RMS
 
     @classmethod
     def of(
-        cls, log: str | None, rows: Stream[Batch], coef: Floats, loss: Loss, tames: bool = False
+        cls, log: Log | None, rows: Stream[Batch], coef: Floats, loss: Loss, tames: bool = False
     ) -> Retransformation:
         """With `tames`, a wild residual counts as one on the edge of being so."""
         if log is None or isinstance(loss, Kinked):  # a quantile carries over as it is
             return cls(log)
         coef = np.nan_to_num(coef)
-        total, squares, weight = rows.sum(partial(_sums, coef, np.inf))
+        plain, squares, weight = rows.sum(partial(_sums, log, coef, np.inf))
         if not weight:
             return cls(log)
-        tamed = rows.sum(partial(_sums, coef, _WILD * np.sqrt(squares / weight)))[0]
+        tamed = rows.sum(partial(_sums, log, coef, _WILD * np.sqrt(squares / weight)))[0]
         return (
             cls(log, tamed / weight)
             if tames
-            else cls(log, total / weight, float(1 - tamed / total))
+            else cls(log, plain / weight, float(1 - tamed / plain))
         )
 
     def value(self, logs: Floats) -> Floats:
         """Of a response, or of the end of an interval."""
-        with np.errstate(over="ignore"):
-            return logs if self.log is None else (np.exp if self.log == "log" else np.expm1)(logs)
+        return logs if self.log is None else self.log.inverse(logs)
 
     def mean(self, scores: Floats) -> Floats:
-        return scores if self.log is None else self.value(scores + np.log(self.factor))
+        return scores if self.log is None else self.log.inverse(scores + self._shift(self.log))
+
+    def derivative(self, scores: Floats) -> Floats:
+        """Of `mean`."""
+        if self.log is None:
+            return np.ones_like(scores)
+        return self.log.derivative(scores + self._shift(self.log))
+
+    def expression(self, score: Value) -> Value:
+        """Of `mean`."""
+        if self.log is None:
+            return score
+        return self.log.expression(total([score, self._shift(self.log)]))
+
+    def _shift(self, log: Log) -> float:
+        return float(np.log(self.factor)) / log.unit
 
 
-def _sums(coef: Floats, most: float, batch: Batch) -> tuple[float, float, float]:
-    residuals = batch.y - batch.scores(coef)
+def _sums(log: Log, coef: Floats, most: float, batch: Batch) -> tuple[float, float, float]:
+    residuals = log.unit * (batch.y - batch.scores(coef))
     grown = np.exp(np.minimum(residuals, most))
     return batch.total(grown), batch.total(residuals**2), float(batch.row_weights.sum())

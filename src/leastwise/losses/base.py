@@ -10,6 +10,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import UsageError, quoted
+from leastwise.links import IDENTITY, Link, link_with_inverse
 from leastwise.matrix import Batch
 
 # Sums a function of y and the fitted scores over the rows, with their weights.
@@ -55,6 +56,8 @@ class Loss(ABC):
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__
+        if "mean" in vars(cls) and "mean_link" not in vars(cls):
+            cls.mean_link = vars(Loss)["mean_link"]  # type: ignore[method-assign]
         if "derivative" in vars(cls):
             # Shortcuts inherited from another loss would not describe this one.
             for shortcut in ("row_derivative", "is_quadratic", "value_and_derivative"):
@@ -105,7 +108,7 @@ class Loss(ABC):
     def likeliest(self, scores: Floats) -> Ints:
         """The class of the highest score, where the first class scores 0."""
         if scores.ndim == 1:
-            return (scores > 0).astype(np.intp)
+            return (scores > self.even_score).astype(np.intp)
         return np.where(scores.max(axis=1) > 0, scores.argmax(axis=1) + 1, 0)
 
     def best_constant(self, shares: Floats) -> Floats | None:
@@ -152,6 +155,18 @@ class Loss(ABC):
     def outputs(self) -> int:
         """The scores per row."""
         return max((self.n_classes or 0) - 1, 1)
+
+    @property
+    def mean_link(self) -> Link:
+        """Between one score and its `mean`. The losses of this package name theirs."""
+        if self.outputs == 1 and (self.overrides("mean") or self.gives_probabilities):
+            return link_with_inverse(self.mean)
+        return IDENTITY
+
+    @property
+    def even_score(self) -> float:
+        """At which two classes are equally likely."""
+        return 0.0
 
     @property
     def gives_probabilities(self) -> bool:

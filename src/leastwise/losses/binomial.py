@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Any
 
 import numpy as np
 
@@ -32,9 +31,6 @@ class Binomial(Loss):
     def bends(self, scores: Floats) -> tuple[Floats, Floats]:
         """The second derivatives of −log p and of −log q."""
 
-    @abstractmethod
-    def link(self, p: float) -> float: ...
-
     def value(self, y: Floats, scores: Floats) -> Floats:
         log_p, log_q = self.logs(scores)
         return -(y * log_p + (1.0 - y) * log_q) - (0.0 if self.n_classes else _entropy(y))
@@ -52,13 +48,14 @@ class Binomial(Loss):
         return of_p * of_q
 
     def mean(self, scores: Floats) -> Floats:
-        return np.exp(self.logs(scores)[0])
+        return self.mean_link.inverse(scores)
 
     def probabilities(self, scores: Floats) -> Floats:
         return np.column_stack([np.exp(log) for log in self.logs(scores)[::-1]])
 
-    def likeliest(self, scores: Floats) -> Any:
-        return (scores > self.link(0.5)).astype(np.intp)
+    @property
+    def even_score(self) -> float:
+        return float(self.mean_link.function(np.array(0.5)))
 
     def admits(self, y: Floats) -> Mask:
         return np.equal(np.minimum(np.maximum(y, 0.0), 1.0), y)
@@ -67,7 +64,7 @@ class Binomial(Loss):
         return np.asarray(np.equal(y, 1.0) * 1.0 - np.equal(y, 0.0) * 1.0, np.float64)
 
     def best_constant(self, shares: Floats) -> Floats:
-        return np.array([self.link(float(np.clip(shares[-1], 1e-300, 1 - 1e-16)))])
+        return self.mean_link.function(np.clip([float(shares[-1])], 1e-300, 1 - 1e-16))
 
     def saturated_log_likelihood(self, batch: Batch, dispersion: float) -> float:
         """With log C(m, m y) for m trials: those of cbind, or else the weight."""

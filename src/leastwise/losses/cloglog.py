@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.links import CLOGLOG
 from leastwise.losses.binomial import Binomial
 
 _REACH = 200.0  # beyond it the loss goes on along its tangent, and stays finite
@@ -17,6 +18,7 @@ class Cloglog(Binomial):
     """q = exp(−exp(s))."""
 
     name = "cloglog"
+    mean_link = CLOGLOG
     model_title, exponentiated_title = "Complementary log-log regression", "hazard ratio"
 
     def logs(self, scores: Floats) -> tuple[Floats, Floats]:
@@ -34,9 +36,6 @@ class Cloglog(Binomial):
     def bends(self, scores: Floats) -> tuple[Floats, Floats]:
         of_p, rate = self.hazards(scores)
         return of_p * np.where(rate < 1e-8, rate / 2, of_p + rate - 1.0), rate
-
-    def link(self, p: float) -> float:
-        return math.log(-math.log1p(-p))
 
     @staticmethod
     def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:

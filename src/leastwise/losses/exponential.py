@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.links import HALF_LOGIT
 from leastwise.losses.base import Loss
 from leastwise.losses.logistic import Logistic
 
@@ -19,6 +20,7 @@ class Exponential(Loss):
     """exp(−t s) with t = ±1. The best score is half the log-odds."""
 
     name = "exponential"
+    mean_link = HALF_LOGIT
     classifies = can_separate = is_convex = True
 
     def value(self, y: Floats, scores: Floats) -> Floats:

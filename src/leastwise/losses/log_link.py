@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
+from leastwise.links import LOG
 from leastwise.losses.base import Loss
 
 LARGEST_SCORE = 500.0
@@ -14,14 +15,14 @@ LARGEST_SCORE = 500.0
 
 class LogLink(Loss):
     metric = "loss"
+    mean_link = LOG
     has_deviance = is_convex = True
     can_separate: ClassVar[bool] = True
     in_units_of_y, most_classes = False, 0
     exponentiated_title, response_range = "rate ratio", "numbers of 0 or more"
 
     def mean(self, scores: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            return np.exp(scores)
+        return LOG.inverse(scores)
 
     def admits(self, y: Floats) -> Mask:
         return np.equal(np.abs(y), y)
@@ -30,7 +31,7 @@ class LogLink(Loss):
         return np.sign(y) - 1.0
 
     def best_constant(self, shares: Floats) -> Floats:
-        return np.log(np.maximum(shares, 1e-100))
+        return LOG.function(np.maximum(shares, 1e-100))
 
 
 def capped_exp(scores: Floats) -> Floats:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.links import LOGIT
 from leastwise.losses.binomial import Binomial
 
 _LARGEST_EXPONENT = 709.0
@@ -17,6 +18,7 @@ class Logistic(Binomial):
     """p = 1 / (1 + exp(−s)). No exponential is let overflow."""
 
     name = "logistic"
+    mean_link = LOGIT
     model_title, exponentiated_title = "Logistic regression", "odds ratio"
 
     @property
@@ -34,9 +36,6 @@ class Logistic(Binomial):
     def bends(self, scores: Floats) -> tuple[Floats, Floats]:
         odds = np.exp(-np.abs(scores))
         return (odds / (1.0 + odds) ** 2,) * 2
-
-    def link(self, p: float) -> float:
-        return math.log(p / (1 - p))
 
     # The commonest of iterative fits, so what two classes allow is worked out more cheaply.
 

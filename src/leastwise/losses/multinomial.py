@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
+from leastwise.links import LOGIT
 from leastwise.losses.base import Loss
 
 
@@ -15,6 +16,7 @@ class Multinomial(Loss):
     """log Σₖ exp(sₖ) − s_y, where the first class has the score 0."""
 
     name = "multinomial"
+    mean_link = LOGIT
     classifies = is_likelihood = has_deviance = can_separate = is_convex = True
     most_classes = None
     model_title, exponentiated_title = "Multinomial logistic regression", "odds ratio"

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.links import PROBIT
 from leastwise.losses.binomial import Binomial
 
 
@@ -16,6 +16,7 @@ class Probit(Binomial):
     """p = Φ(s), the normal distribution function."""
 
     name = "probit"
+    mean_link = PROBIT
     model_title = "Probit regression"
 
     def logs(self, scores: Floats) -> tuple[Floats, Floats]:
@@ -33,9 +34,6 @@ class Probit(Binomial):
     def bends(self, scores: Floats) -> tuple[Floats, Floats]:
         of_p, of_q = self.hazards(scores)
         return np.clip(of_p * (of_p + scores), 0, 1), np.clip(of_q * (of_q - scores), 0, 1)
-
-    def link(self, p: float) -> float:
-        return NormalDist().inv_cdf(p)
 
     @staticmethod
     def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:

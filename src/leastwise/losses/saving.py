@@ -9,6 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError, quoted
+from leastwise.links import IDENTITY, Link, Unknown
 from leastwise.losses import LOSSES, Loss, get_loss, named
 from leastwise.losses.parametric import Parametric
 from leastwise.saved import decode, encode, typed
@@ -114,8 +115,9 @@ class _Absent(Loss):
     def mean(self, scores: Floats) -> Floats:
         return scores if self.saved["means"] is None else self.value()
 
-    def overrides(self, method: str) -> bool:
-        return self.saved["means"] is not None if method == "mean" else super().overrides(method)
+    @property
+    def mean_link(self) -> Link:
+        return IDENTITY if self.saved["means"] is None else Unknown(self.mean)
 
     def saved_parameters(self) -> dict[str, Any]:
         return dict(self.saved["parameters"])

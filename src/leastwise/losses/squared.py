@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.links import CLIPPED_LINE
 from leastwise.losses.base import Loss
 
 
@@ -48,6 +49,7 @@ class SquaredOnClasses(Squared):
     """
 
     name = "squared"
+    mean_link = CLIPPED_LINE
 
     def targets(self, y: Floats) -> Floats:
         if self.outputs == 1:

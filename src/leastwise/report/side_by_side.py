@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from leastwise.errors import UsageError, nearest, printable, quoted
@@ -97,7 +98,8 @@ def _labels(fits: list[Fit], terms: Sequence[str] | Mapping[str, str] | None) ->
 def _figures(fit: Fit, names: Sequence[str], exponentiate: bool) -> dict[str, list[float]]:
     """NaN for a coefficient that the fit lacks. A ratio's error is by the delta method."""
     found = fit.table(exponentiate=exponentiate)
-    found["std_error"] = found["std_error"] * (found["estimate"] if exponentiate else 1.0)
+    if exponentiate:
+        found["std_error"] = fit.std_errors * np.abs(fit.ratio_log.derivative(fit.estimates))
     place_of = {_key(term): place for place, term in enumerate(fit.terms)}
     places = [place_of.get(_key(name)) for name in names]
     return {

@@ -10,6 +10,7 @@ import numpy as np
 from leastwise.arrays import Ints
 from leastwise.diagnostics.finding import percent
 from leastwise.errors import counted, listed, quoted
+from leastwise.links import IDENTITY
 from leastwise.report import wording
 from leastwise.report.generalisation import Generalisation
 from leastwise.report.plots.subject import Subject
@@ -146,7 +147,10 @@ class Story:
     def _slope(self) -> str:
         """Of the strongest input that enters the model as it is, and only so."""
         fit, classes = self.subject.fit, self.subject.classes
-        ratio, is_direct = fit.loss.exponentiated_title, not (classes or fit.loss.overrides("mean"))
+        ratio, is_direct = (
+            fit.loss.exponentiated_title,
+            not classes and fit.loss.mean_link == IDENTITY,
+        )
         if len(fit.coef) > 1 or not (ratio or is_direct):
             return ""
         plain = (name for name in self.subject.strongest_inputs[:3] if self._is_plain(name))

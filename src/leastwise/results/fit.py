@@ -19,6 +19,7 @@ from leastwise.inference.covariance import Covariance, judged
 from leastwise.inference.instruments import InstrumentTests
 from leastwise.inference.retransformation import Retransformation
 from leastwise.inference.statistics import Statistics
+from leastwise.links import IDENTITY, LOG, Log
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.results.learning import Learning
@@ -35,11 +36,6 @@ _RATIO_COLUMNS = ("estimate", "conf_low", "conf_high")
 def check_level(level: Any) -> None:
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise UsageError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-
-
-def exponentiated(table: dict[str, Floats]) -> dict[str, Floats]:
-    with np.errstate(over="ignore"):
-        return table | {key: np.exp(table[key]) for key in _RATIO_COLUMNS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,24 +165,34 @@ class Fit:
         return self.settings.alpha > 0 or self.solver == "pcr"
 
     @property
-    def ratio_title(self) -> str:
-        """What exp(coefficient) is; refused where it is nothing."""
-        loss = self.loss
-        if loss.in_units_of_y and self.design.response_name.startswith("log("):
-            return "ratio"
-        if loss.exponentiated_title or (loss.in_units_of_y is None and loss.overrides("mean")):
-            return loss.exponentiated_title or "exp(estimate)"
+    def ratio_log(self) -> Log:
+        """The logarithm that a coefficient is of a ratio; refused where it is of none."""
+        loss, log = self.loss, self.design.response_log
+        if loss.in_units_of_y and log and log.gives_ratios:
+            return log
+        if loss.mean_link.gives_ratios and (loss.exponentiated_title or loss.overrides("mean")):
+            return LOG
         raise UsageError(
             f"under the loss {quoted(loss.name)} a coefficient is not the logarithm of a ratio.\n"
             "Leave out exponentiate, or fit a loss such as 'logistic' or 'poisson'."
         )
+
+    @property
+    def ratio_title(self) -> str:
+        loss = self.loss
+        return loss.exponentiated_title or ("ratio" if loss.in_units_of_y else "exp(estimate)")
+
+    def exponentiated(self, table: dict[str, Floats]) -> dict[str, Floats]:
+        estimate, low, high = (self.ratio_log.inverse(table[key]) for key in _RATIO_COLUMNS)
+        low, high = np.minimum(low, high), np.maximum(low, high)  # a base may be below 1
+        return table | {"estimate": estimate, "conf_low": low, "conf_high": high}
 
     def table(self, level: float = 0.95, exponentiate: bool = False) -> dict[str, Floats]:
         """The columns of the coefficient table, NaN where one does not apply."""
         check_level(level)
         table = judged(self.estimates, self.std_errors, self.df, level)
         table["standardized"] = self._standardized()
-        return exponentiated(table) if exponentiate and self.ratio_title else table
+        return self.exponentiated(table) if exponentiate else table
 
     def to_dict(self, exponentiate: bool = False) -> dict[str, Any]:
         statistics = {name: one for name, one in vars(self.statistics).items() if name != "rank"}
@@ -251,6 +257,6 @@ class Fit:
             return np.full(len(self.estimates), np.nan)
         has_own_units = self.loss.n_classes or self.loss.in_units_of_y is False
         of_response = (
-            1.0 if has_own_units or self.loss.overrides("mean") else self.spreads[-1] or np.nan
+            1.0 if has_own_units or self.loss.mean_link != IDENTITY else self.spreads[-1] or np.nan
         )
         return self.by_term(self.coef * np.r_[np.nan, self.spreads[1:-1] / of_response])

@@ -18,7 +18,7 @@ from leastwise.formula.labels import Labels
 from leastwise.formula.levels import spelled
 from leastwise.formula.syntax import show
 from leastwise.inference.covariance import judged
-from leastwise.results.fit import Fit, check_level, exponentiated
+from leastwise.results.fit import Fit, check_level
 from leastwise.solvers.batched import Batched
 from leastwise.sources import Kind
 from leastwise.summaries.census import Extent
@@ -118,8 +118,8 @@ class Grouped:
 
         df = solved.df[codes, None]
         table = judged(by_term(solved.coef), by_term(solved.std_errors), df, level)
-        if exponentiate and len(codes) and self.fit(int(codes[0])).ratio_title:
-            table = exponentiated(table)
+        if exponentiate and len(codes):
+            table = self.fit(int(codes[0])).exponentiated(table)
         return {
             "code": np.repeat(codes, len(terms)),
             "term": np.tile(terms, len(codes)),

@@ -44,6 +44,6 @@ def spread(loss: Loss, scores: Floats) -> Floats:
     """The sd that the loss gives a response, up to a factor: |dμ/ds| / √information."""
     if loss.in_units_of_y or not loss.has_deviance:
         return np.ones(len(scores))
-    slopes = (loss.mean(scores + 1e-5) - loss.mean(scores - 1e-5)) / 2e-5
+    slopes = loss.mean_link.derivative(scores)
     information = loss.fisher_information(loss.mean(scores), scores)
     return np.asarray(np.maximum(slopes / np.sqrt(np.maximum(information, 1e-300)), 1e-150))

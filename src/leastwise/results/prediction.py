@@ -31,7 +31,7 @@ class Predicted:
     fit: Fit
     rows: Rows
     scores: Floats
-    ends: Floats | None = None  # of intervals: lower, and upper
+    ends: Floats | None = None  # of intervals, in either order
     threshold: float | None = None
 
     @cached_property
@@ -57,7 +57,7 @@ class Predicted:
 
     def interval(self) -> pl.DataFrame:
         assert self.ends is not None
-        lower, upper = self.fit.units.value(self.ends)
+        lower, upper = np.sort(self.fit.units.value(self.ends), axis=0)
         columns = {"prediction": self.fit.mean(self.scores), "lower": lower, "upper": upper}
         filled = {name: self._in_place(values) for name, values in columns.items()}
         return pl.DataFrame(filled, nan_to_null=True)
@@ -114,7 +114,7 @@ class Predictions:
         if self.interval and fit.covariance:
             noise = (fit.statistics.sigma or 0.0) ** 2 if self.interval == "prediction" else 0.0
             margins = critical * np.sqrt(fit.covariance.of_scores(rows.batch.x) + noise)
-            ends = np.sort([fit.loss.mean(scores + sign * margins) for sign in (-1, 1)], axis=0)
+            ends = np.array([fit.loss.mean(scores + sign * margins) for sign in (-1, 1)])
         elif self.interval and fit.learning:
             ends = fit.learning.ends(fit.loss, scores, self.level)
         return Predicted(fit, rows, scores, ends, self.threshold), Doubts.of(fit, rows)

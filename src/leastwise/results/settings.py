@@ -14,6 +14,7 @@ from leastwise.arrays import Mask
 from leastwise.errors import UsageError, listed, nearest, option, quoted
 from leastwise.formula import Design
 from leastwise.inference.sandwich import SANDWICHES
+from leastwise.links import Log
 
 ROLES = ("weights", "frequency", "cluster", "time", "where")  # the arguments that name columns
 _COVARIANCES = ChainMap(SANDWICHES, {"auto": None})
@@ -133,7 +134,7 @@ class Settings:
             "Pass 'balanced', or a dict from classes to weights above 0."
         )
 
-    def undone(self, design: Design) -> str | None:
+    def undone(self, design: Design) -> Log | None:
         """The logarithm that predictions undo."""
         return design.response_log if self.original_scale else None
 

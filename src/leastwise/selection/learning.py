@@ -21,7 +21,7 @@ from leastwise.formula import parse
 from leastwise.formula.factors import Role
 from leastwise.formula.filling import Coding
 from leastwise.formula.syntax import Name
-from leastwise.losses.log_link import LogLink
+from leastwise.links import LOG
 from leastwise.results import Fit
 from leastwise.running.threads import blas_threads_borrowed
 from leastwise.selection.choice import chosen_in
@@ -74,7 +74,7 @@ def _careful(request: Request, data: Dataset, chosen: Collection[str]) -> Reques
     care = Coding(
         min_count=max(_MIN_COUNT, (data.pieces.expected_rows or 0) // _MOST_LEVELS),
         weighs_words=True,
-        holds_numbers=is_log or isinstance(loss, LogLink),
+        holds_numbers=is_log or bool(loss and loss.mean_link == LOG),
     )
     if "original_scale" not in chosen:
         settings = replace(settings, original_scale=is_log)

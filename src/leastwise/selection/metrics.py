@@ -14,6 +14,7 @@ from leastwise.inference.mean_error import MeanError
 from leastwise.inference.metrics import LEAST_PROBABILITY
 from leastwise.inference.ranking import Ranking
 from leastwise.inference.retransformation import Retransformation
+from leastwise.links import Log
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.running.stream import Stream
@@ -133,7 +134,7 @@ def from_squares(metric: str, squares: MeanError) -> MeanError:
 class Scorer:
     metric: str
     common: Loss  # whose parameter serves every candidate, where one must
-    log: str | None = None  # that predictions undo
+    log: Log | None = None  # that predictions undo
     tames: bool = False  # see `Retransformation`
 
     def __call__(

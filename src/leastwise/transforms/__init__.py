@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from leastwise.links import Log, Log1p
 from leastwise.transforms.bands import cut
 from leastwise.transforms.base import Transform
 from leastwise.transforms.categories import Category, Ordinal, factor, relevel
@@ -15,6 +16,7 @@ from leastwise.transforms.dates import DatePart
 from leastwise.transforms.elementwise import (
     Elementwise,
     Identity,
+    Logarithm,
     NumPyRound,
     Offset,
     Round,
@@ -32,9 +34,9 @@ from leastwise.transforms.words import Hash, Words
 # Each is called with the constants that follow its operands: `poly(x, 2)` calls `poly(2)`.
 FUNCTIONS: dict[str, Callable[..., Transform]] = {
     "log": log,
-    "log2": partial(Elementwise, np.log2, "above 0"),
-    "log10": partial(Elementwise, np.log10, "above 0"),
-    "log1p": partial(Elementwise, np.log1p, "above -1"),
+    "log2": partial(Logarithm, Log(2.0)),
+    "log10": partial(Logarithm, Log(10.0)),
+    "log1p": partial(Logarithm, Log1p()),
     "exp": partial(Elementwise, np.exp, "below 709"),
     "sqrt": partial(Elementwise, np.sqrt, "of 0 or more"),
     "abs": partial(Elementwise, np.abs, "that are finite"),

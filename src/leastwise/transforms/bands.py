@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from leastwise import limits
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError
+from leastwise.expression import Value, first, of
 from leastwise.matrix.doubledouble import Numbers, rounded
 from leastwise.transforms.base import Numeric, check_truth, check_whole, listed_numbers
 from leastwise.transforms.splines import KnotLearner, Knots
@@ -23,7 +25,7 @@ class Bands(Numeric):
     labels: tuple[str, ...] | bool  # True to spell the breaks, False for numbers from 1
     include_lowest: bool
     right: bool
-    has_jumps = True
+    has_jumps = has_domain = True
 
     def places(self, values: Floats, state: Any) -> Ints:
         """Each value's band from 0, or −1 outside them all."""
@@ -44,6 +46,22 @@ class Bands(Numeric):
     def apply(self, values: Numbers, state: Any) -> list[Numbers]:
         places = self.places(rounded(values), state)
         return [np.where(places < 0, np.nan, places + 1.0)]
+
+    def expression(self, operands: Sequence[Value], state: Any) -> Value:
+        numbers = [float(band) for band in range(1, len(self.edges(state)))]
+        return self.by_band(operands[0], numbers, state)
+
+    def by_band(self, x: Value, results: Sequence[Value], state: Any) -> Value:
+        """The expression for the result of the band that x is in; null outside the breaks."""
+        low, *inner, high = self.edges(state)
+        below = "<=" if self.right else "<"
+        cases: list[tuple[Value, Value]] = []
+        if math.isfinite(low):
+            cases.append((of("<" if self.include_lowest else below, x, low), None))
+        cases += [(of(below, x, edge), one) for edge, one in zip(inner, results, strict=False)]
+        if not math.isfinite(high):
+            return first(cases, results[-1])
+        return first([*cases, (of("<=" if self.include_lowest else below, x, high), results[-1])])
 
     def advice(self) -> str:
         return (

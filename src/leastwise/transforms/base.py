@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+
+import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError
+from leastwise.expression import Value
 from leastwise.matrix.doubledouble import Numbers
 
 State = TypeVar("State")
@@ -28,6 +31,11 @@ class Transform:
     fewest_operands: ClassVar[int | None] = None  # if the later ones may be left out
     # If so it gets float64 even in a precise fit, to fall on the same side at prediction.
     has_jumps: ClassVar[bool] = False
+    has_domain: ClassVar[bool] = False  # whether ordinary numbers can have no finite result
+
+    def expression(self, operands: Sequence[Value], state: Any) -> Value:
+        """Its one column, for another program to compute; None if it cannot be written."""
+        return None
 
     def advice(self) -> str:
         """What to do about a result that is not finite."""
@@ -53,6 +61,13 @@ class Numeric(Transform, ABC):
 
     @abstractmethod
     def apply(self, values: Numbers, state: Any) -> list[Numbers]: ...
+
+    def basis_expression(self, x: Value, weights: Floats, state: Any) -> Value:
+        """Σ weight × column, for another program to compute; None if it cannot be written."""
+        return None
+
+    def weighted_sum(self, weights: Floats, state: Any, values: Floats) -> Floats:
+        return np.asarray(weights @ np.array(self.apply(values, state)))
 
 
 class Learner(Numeric, Generic[State]):

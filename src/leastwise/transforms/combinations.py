@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from leastwise.expression import Value, chain, first, is_true, of
 from leastwise.matrix.doubledouble import Double, Numbers, rounded
 from leastwise.transforms.base import Combination
 
@@ -19,6 +21,9 @@ class Least(Combination):
     def combine(self, *values: Numbers) -> Numbers:
         return reduce(np.minimum, map(rounded, values))
 
+    def expression(self, operands: Sequence[Value], state: None) -> Value:
+        return chain("least", operands)
+
 
 class Greatest(Combination):
     is_variadic = True
@@ -26,10 +31,18 @@ class Greatest(Combination):
     def combine(self, *values: Numbers) -> Numbers:
         return reduce(np.maximum, map(rounded, values))
 
+    def expression(self, operands: Sequence[Value], state: None) -> Value:
+        return chain("greatest", operands)
+
 
 class Power(Combination):
+    has_domain = True
+
     def combine(self, *values: Numbers) -> Numbers:
         return power(*values)
+
+    def expression(self, operands: Sequence[Value], state: None) -> Value:
+        return of("^", *operands)
 
 
 class Choice(Combination):
@@ -40,6 +53,10 @@ class Choice(Combination):
     def combine(self, *values: Numbers) -> Numbers:
         test, yes, no = map(rounded, values)
         return np.where(test != 0, yes, no)
+
+    def expression(self, operands: Sequence[Value], state: None) -> Value:
+        test, yes, no = operands
+        return first([(is_true(test), yes)], no)
 
 
 def power(base: Numbers, exponent: Numbers) -> Numbers:

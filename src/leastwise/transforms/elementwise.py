@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from leastwise.errors import UsageError
+from leastwise.expression import FUNCTIONS, Value, first, of
+from leastwise.links import Log, Log1p
 from leastwise.matrix.doubledouble import Numbers, rounded
 from leastwise.transforms.base import Combination, Numeric, Transform, check_whole
 
@@ -16,41 +19,55 @@ from leastwise.transforms.base import Combination, Numeric, Transform, check_who
 class Elementwise(Numeric):
     function: np.ufunc
     domain: str
+    has_domain = True
 
     def apply(self, values: Numbers, state: None) -> list[Numbers]:
         return [self.function(rounded(values))]
 
+    def expression(self, operands: Sequence[Value], state: None) -> Value:
+        name = self.function.__name__
+        return of(name, *operands) if name in FUNCTIONS else None
+
     def advice(self) -> str:
-        other = "log1p" if self.function is np.log else "another function"
-        return (
-            f"This function takes numbers {self.domain}: "
-            f"correct the cell, leave such rows out, or use {other}."
-        )
+        return _advice(self.domain, "another function")
 
 
 @dataclass(frozen=True)
-class Logarithm(Elementwise):
-    """log x / log base."""
-
-    base: float
+class Logarithm(Numeric):
+    link: Log  # by which a prediction is brought back, where this is the response
+    has_domain = True
 
     def apply(self, values: Numbers, state: None) -> list[Numbers]:
-        return [np.log(rounded(values)) / math.log(self.base)]
+        return [self.link.function(rounded(values))]
+
+    def expression(self, operands: Sequence[Value], state: None) -> Value:
+        return self.link.function_expression(*operands)
+
+    def advice(self) -> str:
+        if isinstance(self.link, Log1p):
+            return _advice("above -1", "another function")
+        return _advice("above 0", "log1p")
 
 
-def log(base: float | None = None) -> Elementwise:
-    if base is None:
-        return Elementwise(np.log, "above 0")
+def log(base: float = math.e) -> Logarithm:
     if type(base) not in (int, float) or not 0 < base < math.inf or base == 1:
         raise UsageError(f"the base cannot be {base!r}.\nGive a positive number other than 1.")
-    if base in (2, 10):  # exact at whole powers, where floor(log(x, 10)) would notice
-        return Elementwise(np.log2 if base == 2 else np.log10, "above 0")
-    return Logarithm(np.log, "above 0", base)
+    return Logarithm(Log(float(base)))
+
+
+def _advice(domain: str, other: str) -> str:
+    return (
+        f"This function takes numbers {domain}: "
+        f"correct the cell, leave such rows out, or use {other}."
+    )
 
 
 class Square(Numeric):
     def apply(self, values: Numbers, state: None) -> list[Numbers]:
         return [values * values]
+
+    def expression(self, operands: Sequence[Value], state: None) -> Value:
+        return of("^", *operands, 2.0)
 
 
 @dataclass(frozen=True)
@@ -62,6 +79,9 @@ class Whole(Numeric):
 
     def apply(self, values: Numbers, state: None) -> list[Numbers]:
         return [self.function(rounded(values))]
+
+    def expression(self, operands: Sequence[Value], state: None) -> Value:
+        return of(self.function.__name__, *operands)
 
 
 @dataclass(frozen=True)
@@ -83,6 +103,9 @@ class Round(Numeric):
         is_down = (gain > 0) | ((gain == 0) & (np.floor(scaled) % 2 == 0))
         return [np.where(np.abs(scaled) < 2**52, np.where(is_down, below, above), x)]
 
+    def expression(self, operands: Sequence[Value], state: None) -> Value:
+        return _nearer_neighbour(operands[0], self.digits, measures_scaled=False)
+
 
 @dataclass(frozen=True)
 class NumPyRound(Numeric):
@@ -97,6 +120,27 @@ class NumPyRound(Numeric):
     def apply(self, values: Numbers, state: None) -> list[Numbers]:
         return [np.round(rounded(values), self.decimals)]
 
+    def expression(self, operands: Sequence[Value], state: None) -> Value:
+        return _nearer_neighbour(operands[0], self.decimals, measures_scaled=True)
+
+
+def _nearer_neighbour(x: Value, digits: int, measures_scaled: bool) -> Value:
+    """Or else the even one. Databases round a half away from 0, and in decimal arithmetic."""
+    there, back = ("*", "/") if digits >= 0 else ("/", "*")
+    scale = 10.0 ** abs(digits)
+    scaled = of(there, x, scale)
+    floor, ceiling = of("floor", scaled), of("ceil", scaled)
+    below, above = of(back, floor, scale), of(back, ceiling, scale)
+    up, down = (
+        (ceiling - scaled, scaled - floor) if measures_scaled else (above - x, of("-", x, below))
+    )
+    cases = (
+        (of("<", up, down), above),
+        (of(">", up, down), below),
+        (of("==", floor % 2.0, 0.0), below),
+    )
+    return first(cases, above)
+
 
 @dataclass(frozen=True)
 class Identity(Numeric):
@@ -104,6 +148,9 @@ class Identity(Numeric):
 
     def apply(self, values: Numbers, state: None) -> list[Numbers]:
         return [values]
+
+    def expression(self, operands: Sequence[Value], state: None) -> Value:
+        return operands[0]
 
 
 class Gap(Transform):

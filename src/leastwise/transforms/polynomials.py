@@ -16,6 +16,7 @@ import numpy as np
 from leastwise import limits
 from leastwise.arrays import Floats
 from leastwise.errors import counted
+from leastwise.expression import Value, polynomial, times, total
 from leastwise.matrix.doubledouble import Numbers
 from leastwise.transforms.base import (
     Learner,
@@ -72,6 +73,15 @@ class Polynomial(Learner[Recurrence]):
     def apply(self, values: Numbers, state: Recurrence) -> list[Numbers]:
         shifted = values - state.origin
         return self._recur(state, 1.0, lambda column, centre: (shifted - centre) * column)
+
+    def expression(self, operands: Sequence[Value], state: Recurrence) -> Value:
+        return self.basis_expression(operands[0], np.ones(1), state)
+
+    def basis_expression(self, x: Value, weights: Floats, state: Recurrence) -> Value:
+        nodes = state.origin + state.quadrature(self.nodes).nodes
+        if len(nodes) == 1:  # a line needs a second
+            nodes = np.r_[nodes, nodes + 1 + np.abs(nodes)]
+        return polynomial(x, partial(self.weighted_sum, weights, state), nodes)
 
     def change_of_basis(self, old: Recurrence, new: Recurrence) -> Floats:
         """U such that [1, columns under `new`] = [1, columns under `old`] U.
@@ -154,6 +164,12 @@ class Powers(Numeric):
 
     def apply(self, values: Numbers, state: None) -> list[Numbers]:
         return list(itertools.accumulate([values] * self.degree, operator.mul))
+
+    def basis_expression(self, x: Value, weights: Floats, state: None) -> Value:
+        result: Value = 0.0
+        for weight in weights[::-1]:
+            result = times(total([result, weight]), x)
+        return result
 
 
 def poly(degree: int = 1, raw: bool = False) -> Numeric:

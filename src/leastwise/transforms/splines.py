@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 from leastwise import limits
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError
+from leastwise.expression import Value, chebyshev_nodes, first, of, polynomial
 from leastwise.matrix.doubledouble import Numbers, rounded
 from leastwise.transforms.base import Learner, Passes, check_whole, finite_numbers, listed_numbers
 from leastwise.transforms.quantiles import quantiles
@@ -75,6 +78,19 @@ class Spline(KnotLearner):
         # All of them would add up to the intercept.
         return list(_basis(rounded(values), self.all_knots(state), self.degree)[1:])
 
+    def basis_expression(self, x: Value, weights: Floats, state: Knots) -> Value:
+        function = partial(self.weighted_sum, weights, state)
+        *pieces, (_, last) = [
+            (of("<", x, high), polynomial(x, function, chebyshev_nodes(low, high, degree + 1)))
+            for low, high, degree in self.pieces(state)
+        ]
+        return first(pieces, last)
+
+    def pieces(self, state: Knots) -> list[tuple[float, float, int]]:
+        """The ends and the degree of each polynomial. The outer two go on beyond their ends."""
+        edges = np.unique(self.all_knots(state)).tolist()
+        return [(low, high, self.degree) for low, high in itertools.pairwise(edges)]
+
     def all_knots(self, state: Knots) -> Floats:
         return np.array([state.knots[0], *(self.inner or state.knots[1:-1]), state.knots[-1]])
 
@@ -117,6 +133,10 @@ class NaturalSpline(Spline):
             bends[::inward][:3, side] = 1, -1 - g / h, g / h
         rotation = np.linalg.qr(bends[1:], mode="complete").Q
         return list(rotation[:, 2:].T @ basis[1:])
+
+    def pieces(self, state: Knots) -> list[tuple[float, float, int]]:
+        low, high = state.knots[0], state.knots[-1]
+        return [(2 * low - high, low, 1), *super().pieces(state), (high, 2 * high - low, 1)]
 
     def all_knots(self, state: Knots) -> Floats:
         """As in R, a quantile on a boundary moves an eighth of the way to the next."""

@@ -16,6 +16,7 @@ from leastwise.diagnostics.finding import Finding, chance, percent, refit
 from leastwise.diagnostics.measures import uses_deviance
 from leastwise.diagnostics.residual_sums import followed_classes
 from leastwise.errors import listed, printable, quoted
+from leastwise.links import IDENTITY
 from leastwise.results import Fit
 from leastwise.summaries import CrossProducts, factorise
 
@@ -37,7 +38,7 @@ class Curvature:
 def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
     """The rows at the positions `odd_rows` get no say, or a curve would be bent to reach them."""
     fit = case.fit
-    is_smooth_mean = fit.loss.overrides("mean") and fit.loss.has_second_derivative
+    is_smooth_mean = fit.loss.mean_link != IDENTITY and fit.loss.has_second_derivative
     if not (case.is_narrow and (case.totals.classes or fit.loss.in_units_of_y or is_smooth_mean)):
         return None
     if fit.design.endogenous:  # its residuals are meant to go with some columns

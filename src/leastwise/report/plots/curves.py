@@ -11,7 +11,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from leastwise.arrays import Floats
-from leastwise.losses.log_link import LogLink
+from leastwise.links import LOG
 from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import GREY, Key, Style
 from leastwise.report.plots.inputs import commonest, evenly, varied
@@ -125,7 +125,7 @@ def _rugs(axes: Axes, x: Floats, classes: Floats) -> None:
 def _partial(subject: Subject, column: pl.Series) -> Floats:
     held = subject.inputs.predict(varied(subject.typical_row, column))[0]
     loss, observed, fitted = subject.fit.loss, subject["observed"], subject["fitted"]
-    if isinstance(loss, LogLink):  # effects multiply
+    if loss.mean_link == LOG:  # effects multiply
         return np.asarray(loss.mean(held - subject["score"]) * observed)
     return subject.fit.units.value(loss.mean(held) + (observed - fitted))
 

@@ -7,7 +7,6 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from leastwise.arrays import Floats
-from leastwise.losses.binomial import Binomial
 from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import Key
 from leastwise.report.plots.curves import on_axis
@@ -20,7 +19,7 @@ _MOST_STEMS = 100
 def boundary(subject: Subject) -> Figure:
     across, up, values = _over_grid(subject, 120)
     names, rows, axes = subject.inputs.numbers, subject.rows, canvas.blank()
-    even = subject.fit.loss.link(0.5) if isinstance(subject.fit.loss, Binomial) else 0.0
+    even = subject.fit.loss.even_score
     table = np.dstack([np.full(across.shape, even), values])
     key, observed = Key(), subject.observed
     for place in np.unique(observed).astype(int).tolist():

@@ -1,4 +1,4 @@
-"""The expression tree that `sql` and `frames` spell. A gap is null, and spreads through it."""
+"""A tree of operations on the cells of one row, which `export` spells for other programs."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from leastwise.arrays import Floats
 
 # Databases limit how deep an expression nests, and a sum nests once for each of its terms.
 _LONGEST_CHAIN = 40
+# The functions of one number that every engine has, by NumPy's names.
+FUNCTIONS = ("log", "log2", "log10", "exp", "sqrt", "absolute", "sin", "cos", "floor", "ceil")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,7 @@ def column(reading: str, name: str) -> Tree:
 
 
 def chain(operation: str, values: Iterable[Value]) -> Value:
-    """Of "+", "&" or "|", with at least one value."""
+    """Of "+", "&", "|", "least" or "greatest", with at least one value."""
     parts = list(values)
     if len(parts) > _LONGEST_CHAIN:
         starts = range(0, len(parts), _LONGEST_CHAIN)
@@ -72,6 +74,18 @@ def first(cases: Iterable[tuple[Value, Value]], otherwise: Value = None) -> Valu
     """The value of the first case whose test is true."""
     pairs = tuple(cases)
     return of("cases", pairs, otherwise) if pairs else otherwise
+
+
+def as_number(test: Value) -> Value:
+    """1 where the test is true, and 0 where it is false or null."""
+    return of("cases", ((test, 1.0),), 0.0)
+
+
+def is_true(value: Value) -> Value:
+    match value:
+        case Tree("cases", (((test, 1.0),), 0.0)):
+            return test  # type: ignore[no-any-return]
+    return of("!=", value, 0.0)
 
 
 def lookup(key: Value, table: Mapping[Any, Value], otherwise: Value = None) -> Value:
