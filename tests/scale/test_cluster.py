@@ -162,6 +162,17 @@ def test_one_text_file_is_shared_out_between_its_records(client, tmp_path, monke
     assert_same_fit(lw.fit("y ~ x + g", path, client=client), lw.fit("y ~ x + g", FRAME))
 
 
+def test_a_stray_quote_does_not_move_the_cuts(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "SHARE_BYTES", 4000)
+    notes = ['5" nail', *['"two\nlines"', "one"] * 500]
+    rows = [f"{n % 7},{n},{note}\n" for n, note in enumerate(notes)]
+    (path := tmp_path / "one.csv").write_text('\ufeffPipes of 2"\ny,x,note\n' + "".join(rows))
+    assert_same_fit(lw.fit("y ~ x", path, client=client), lw.fit("y ~ x", path))
+    path.write_text(path.read_text() + "1,2\n")
+    with pytest.raises(lw.DataError, match=r"row 1,002 .*line 1,504"):
+        lw.fit("y ~ x", path, client=client)
+
+
 def test_a_fault_in_a_late_share_of_a_text_file_has_its_row(client, tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "SHARE_BYTES", 4000)
     frame = FRAME.reset_index(drop=True)

@@ -5,6 +5,7 @@ import gzip
 import json
 import pickle
 import sys
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -217,6 +218,34 @@ def test_merged_cells(read, tmp_path):
         page.write_column(2, 2, [1, 2, None, 3, 4])
         page.merge_range(2, 1, 5, 1, "a")
     assert read(path, ["g", "x"]).rows() == [("a", 1), ("a", 2), ("a", 3), (None, 4)]
+
+
+def test_merged_cells_of_an_open_document(read, tmp_path):
+    def cell(text, more=""):
+        return f'<table:table-cell office:value-type="string" {more}><text:p>{text}</text:p></table:table-cell>'  # noqa: E501
+
+    def row(*cells, times=1):
+        margin = '<table:table-cell table:number-columns-repeated="2"/>'
+        start = f'<table:table-row table:number-rows-repeated="{times}">'
+        return f"{start}{margin}{''.join(cells)}</table:table-row>"
+
+    covered, spans = "<table:covered-table-cell/>", 'table:number-rows-spanned="{}"'.format
+    other = row(cell("title", spans(9)))
+    rows = row(times=2) + row(cell("g"), cell("x")) + row(cell("a", spans(3)), cell(1))
+    rows += row(covered, cell(2), times=2) + row("<table:table-cell/>", cell(3))
+    sheets = "".join(
+        f'<table:table table:name="{name}">{body}</table:table>'
+        for name, body in [("other", other), ("data", rows)]
+    )
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    with zipfile.ZipFile(path := tmp_path / "book.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr("content.xml", f"<office:document {spaces}>{sheets}</office:document>")
+    assert read(path, ["g", "x"]).rows() == [("a", 1), ("a", 2), ("a", 2), (None, 3)]
 
 
 @pytest.mark.parametrize("separator", ["\t", " ", ","])

@@ -45,6 +45,15 @@ def bucket():
             "table/year=2023/0.parquet": parquet.getvalue(),
             "table/year=2024/0.parquet": parquet.getvalue(),
             "table/_SUCCESS": b"",
+            "copy[1].csv": text,
+            "copy1.csv": b"x\n0\n",
+            "run[1]/a.csv": text,
+            "hive/k=2/000000_0": parquet.getvalue(),
+            "hive/k=10/000000_0": parquet.getvalue(),
+            "lake/delta/_delta_log/0.json": b"{}",
+            "lake/delta/k=1/old.parquet": parquet.getvalue(),
+            "lake/ice/metadata/v1.metadata.json": b"{}",
+            "lake/ice/data/old.parquet": parquet.getvalue(),
             "a.arrow": arrow.getvalue(),
             "ab.txt": text,
             "a.txt": text,
@@ -61,8 +70,9 @@ def bucket():
 @pytest.mark.parametrize(
     ("name", "copies"),
     [
-        *[("a.parquet", 1), ("*.parquet", 2), ("*.csv", 2), ("a.csv.gz", 1), ("a.arrow", 1)],
-        *[("?.txt", 1), ("a?.txt", 1), ("[ab].csv", 2), ("**/?.csv", 2)],
+        *[("a.parquet", 1), ("*.parquet", 2), ("?.csv", 2), ("a.csv.gz", 1), ("a.arrow", 1)],
+        *[("?.txt", 1), ("a?.txt", 1), ("[ab].csv", 2), ("**/?.csv", 3)],
+        *[("copy[1].csv", 1), ("run[1]/*.csv", 1)],
     ],
 )
 def test_objects_read_as_files_do(name, copies, read):
@@ -75,6 +85,17 @@ def test_objects_read_as_files_do(name, copies, read):
 )
 def test_a_folder_of_objects(name, read):
     assert read(f"s3://data/{name}")["year"].to_list() == [2023] * 3 + [2024] * 3
+
+
+@pytest.mark.parametrize("name", ["hive/", "hive/*", "h*"])
+def test_objects_with_no_suffix_in_order_of_number(name, read):
+    assert read(f"s3://data/{name}")["k"].to_list() == [2] * 3 + [10] * 3
+
+
+@pytest.mark.parametrize("name", ["delta/", "delta/k=1/", "delta/*/*.parquet", "ice/data/"])
+def test_a_table_that_keeps_old_versions(name, read):
+    with pytest.raises(DataError, match="deleted rows"):
+        read(f"s3://data/lake/{name}")
 
 
 def test_an_encoding_can_be_named(read):

@@ -18,8 +18,6 @@ from leastwise.sources.options import Options
 from leastwise.sources.series import MOST_DECIMAL_DIGITS, as_series
 from leastwise.sources.sheet import Cells, FileSheet, Sheet, at_least, block_rows, part_rows
 
-PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
-ARROW_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
 # A time zone that is an offset or has no region, in a stored schema. Polars' panic at most of
 # those can be caught, but not kept off the terminal.
 _ODD_ZONE = re.compile(rb"[-+]\d\d:?\d\d\0|tzlocal|dateutil/")

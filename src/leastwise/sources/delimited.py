@@ -13,6 +13,7 @@ from leastwise.sources.cells import Spelling
 from leastwise.sources.files import DiskFile, File, undecodable
 from leastwise.sources.options import Options
 from leastwise.sources.sheet import Cells, FileSheet, Sheet
+from leastwise.sources.signatures import check_is_text
 
 Rows = pl.DataFrame | None  # None where Polars refuses the text
 Attempt = tuple[Rows, bool]
@@ -24,19 +25,11 @@ _HEAD_LINES = 30  # beyond those skipped; for very long lines
 _IN_QUOTES = r'^\s*"((?:[^"]|""|\\")*)"\s*$'
 # Polars would take these for the start of a zlib archive, or drop them.
 _MISREAD_STARTS = (b"x^", b"x\x01", "\ufeff".encode())
-_OTHER_FORMATS = {
-    b"<stata_dta>": "a Stata file.\nGive it a name that ends in .dta.",
-    b"$FL2@": "an SPSS file.\nGive it a name that ends in .sav.",
-    b"PK\x03\x04": "a zip archive.\nUnpack it or, if it is a workbook, end its name in .xlsx.",
-    **dict.fromkeys(
-        [b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"],
-        "compressed, but not with gzip.\nUnpack it, or pipe it in unpacked and name - as the data.",
-    ),
-}
 
 
 class Delimited(FileSheet):
     _ends_file = True
+    _lines_above = 0  # between the header and this share
 
     def __init__(self, file: File, options: Options, expected: Sequence[str]) -> None:
         super().__init__(file, options)
@@ -71,30 +64,40 @@ class Delimited(FileSheet):
         return next(self._read(places, (), HEAD_BYTES))
 
     def shares(self) -> Sequence[Sheet]:
-        """A quick look at the bytes finds lines that end outside quotes, and counts those above."""
-        file, quote = self._file, self._dialect.quote
+        """A quick look at the bytes finds where records end, and counts those above."""
+        file = self._file
         if not isinstance(file, DiskFile) or file.size < 2 * SHARE_BYTES:
             return [self]
         if self._returns_end_lines or not file.is_plain(self._options.encoding):
             return [self]
-        cuts, place, lines, quotes = [(0, 0)], 0, 0, 0
-        for text in file.text("utf-8", SHARE_BYTES // 64):
-            place, lines = place + len(text), lines + records.count(text, "\n")
-            quotes += records.count(text, quote) if quote and quote.encode() in text else 0
-            is_clean = text.endswith(b"\n") and not quotes % 2 and lines > self._header_lines
-            if is_clean and cuts[-1][0] + SHARE_BYTES <= place < file.size:
-                cuts.append((place, lines - self._header_lines))
+        cuts, size, rows, lines, rest = [(0, 0, 0)], 0, 0, 0, b""
+        for text in self._lines(SHARE_BYTES // 64, self._header_lines):
+            if not rest and size >= cuts[-1][0] + SHARE_BYTES:
+                cuts.append((size, rows, lines))
+            size, lines = size + len(text), lines + (count := records.count(text, "\n"))
+            if self._dialect.quote and (rest or self._dialect.quote.encode() in text):
+                found = records.cut(rest + text + b"\n" * (text[-1:] != b"\n"), self._dialect)
+                count, rest = len(found.ends), found.rest
+                if len(rest) > limits.LINE_BYTES:
+                    raise records.too_long(self.origin)
+            rows += count
+        header_bytes = file.size - size
+        starts = [0, *(header_bytes + cut[0] for cut in cuts[1:])]
+        spans = itertools.pairwise([*starts, file.size])
         return [
-            self.but(_file=file.between(start, stop), first_row=row, _ends_file=stop == file.size)
-            for (start, row), (stop, _) in itertools.pairwise([*cuts, (file.size, 0)])
+            self.but(
+                _file=file.between(start, stop),
+                first_row=row,
+                _lines_above=line,
+                _ends_file=stop == file.size,
+            )
+            for (start, stop), (_, row, line) in zip(spans, cuts, strict=True)
         ]
 
     def _head(self) -> list[str]:
         """The first lines after those to be skipped."""
+        check_is_text(self._file.start(), self.origin)
         start = next(self._file.text(self._options.encoding, HEAD_BYTES), b"")
-        for signature, what in _OTHER_FORMATS.items():
-            if start.startswith(signature):
-                raise DataError(f"{self.origin} is not text, but {what}")
         self._returns_end_lines = b"\r" in start and b"\n" not in start
         head = b""
         for text in self._lines(HEAD_BYTES, self._options.skip):
@@ -113,8 +116,8 @@ class Delimited(FileSheet):
         return records.lines(pieces, self.origin, skip)
 
     def _read(self, places: Sequence[int], numeric: Collection[int], size: int) -> Iterator[Cells]:
-        line, row, rest = self._header_lines + self.first_row, self.first_row, b""
-        for text in self._lines(size, 0 if row else line):
+        line, row, rest = self._header_lines + self._lines_above, self.first_row, b""
+        for text in self._lines(size, 0 if self._lines_above else line):
             is_cut = not text.endswith(b"\n")
             text = whole = rest + text + b"\n" * is_cut
             frame, is_even = self._tried(text, places, numeric) if not rest else (None, False)

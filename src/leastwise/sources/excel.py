@@ -2,7 +2,7 @@
 
 import datetime as dt
 import io
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -12,6 +12,7 @@ from leastwise.sources import layout, numbers
 from leastwise.sources.cells import Spelling
 from leastwise.sources.files import File
 from leastwise.sources.headers import folded, matches
+from leastwise.sources.opendocument import Range, merged_in_ods
 from leastwise.sources.options import Options
 from leastwise.sources.sheet import SAMPLE_ROWS, Cells, FileSheet, block_rows
 
@@ -34,7 +35,8 @@ class Worksheet(FileSheet):
                 "Save it again as xlsx, with no password."
             ) from fault
         layout.check_header(header.cells, expected, self.origin)
-        self._rows = _body(page, options.skip + header.end)
+        merged = page.merged_cell_ranges or merged_in_ods(content, page.name)
+        self._rows = _body(page, options.skip + header.end, merged)
         self.names, self.rows = header.cells, len(self._rows)
         first_rows = list(map(_texts, self._rows[: layout.STYLE_ROWS]))
         self.warnings = warnings + layout.unnamed_columns(self.names, first_rows, self.origin)
@@ -105,11 +107,11 @@ class Worksheet(FileSheet):
         raise DataError(f"{self.origin} has no sheet {quoted(sheet)}.\n{advice}")
 
 
-def _body(page: Any, start: int) -> list[list[Any]]:
+def _body(page: Any, start: int, merged: Iterable[Range]) -> list[list[Any]]:
     """The rows that are not blank. A cell that is merged downwards stands in each of its rows."""
     rows = enumerate(page.to_python(skip_empty_area=False)[start:], start)
     filled = {number: row for number, row in rows if any(str(cell).strip() for cell in row)}
-    for (top, left), (bottom, _) in page.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in merged:
         if top in filled and left < len(filled[top]):
             for number in filter(filled.__contains__, range(top + 1, bottom + 1)):
                 filled[number][left] = filled[top][left]

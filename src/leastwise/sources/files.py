@@ -6,7 +6,6 @@ import copy
 import gzip
 import io
 import os
-import re
 import stat
 import sys
 import zlib
@@ -74,7 +73,7 @@ class File:
             what = "a gzip archive that is cut off or damaged"
             raise DataError(f"{self.origin} is {what}.\nCopy or download it again.") from fault
         except OSError as fault:
-            raise _unreadable(self.origin, fault) from fault
+            raise unreadable(self.origin, fault) from fault
 
     def text_size(self) -> int:
         """About how many bytes there are once unzipped."""
@@ -186,14 +185,6 @@ def local_file(path: str, rereadable: bool) -> File:
     return Pipe(path, rereadable)
 
 
-def is_pattern(path: str) -> bool:
-    return bool(re.search(r"[*?[]", path))
-
-
-def no_match(pattern: str) -> DataError:
-    return DataError(f"no file matches {printable(pattern)}.\nCheck the folder and the pattern.")
-
-
 @contextlib.contextmanager
 def library_faults(origin: str, *faults: type[Exception]) -> Iterator[None]:
     try:
@@ -236,9 +227,11 @@ def _status(path: str) -> os.stat_result:
         advice = advice if advice.startswith("Did") else "Check the folder and the name."
         raise DataError(f"there is no file {printable(path)}.\n{advice}") from None
     except (OSError, ValueError) as fault:
-        raise _unreadable(printable(path[:200]), fault) from fault
+        raise unreadable(path[:200], fault) from fault
 
 
-def _unreadable(origin: str, fault: Exception) -> DataError:
+def unreadable(origin: str, fault: Exception) -> DataError:
     reason = str(getattr(fault, "strerror", None) or fault).lower()
-    return DataError(f"could not read {origin}: {reason}.\nCheck the path and its permissions.")
+    return DataError(
+        f"could not read {printable(origin)}: {reason}.\nCheck the path and its permissions."
+    )

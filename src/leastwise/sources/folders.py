@@ -1,37 +1,13 @@
 """Tables that are folders, with columns kept in the names of subfolders: `year=2024/`."""
 
 import os
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
 import polars as pl
 
-from leastwise.errors import DataError, printable
-from leastwise.sources.columnar import ARROW_SUFFIXES, PARQUET_SUFFIXES
 from leastwise.sources.sheet import Cells, Sheet
-
-COLUMNAR = PARQUET_SUFFIXES + ARROW_SUFFIXES
-_HIDDEN = re.compile("[_.][^=]*$")  # `_SUCCESS` and `.crc`, but not `_year=2024`
-
-
-def members(folder: str, paths: Sequence[str]) -> list[str]:
-    """The table's files, among all that are below the folder."""
-    inner = {path: Path(path).relative_to(folder).parts for path in sorted(paths)}
-    if any("_delta_log" in it or it[-1].endswith(".metadata.json") for it in inner.values()):
-        raise DataError(
-            f"{printable(folder)} is a Delta or Iceberg table, whose files may hold deleted rows.\n"
-            "Pass Polars' scan_delta or scan_iceberg of it, or export it as plain Parquet."
-        )
-    shown = [path for path, parts in inner.items() if not any(map(_HIDDEN.match, parts))]
-    if found := [path for path in shown if path.lower().endswith(COLUMNAR)]:
-        return found
-    pattern = f"{folder.rstrip('/')}/*{Path(shown[0]).suffix if shown else '.csv'}"
-    raise DataError(
-        f"{printable(folder)} is a folder with no Parquet or Arrow files.\n"
-        f"Name the files in it, as in '{printable(pattern)}'."
-    )
 
 
 def keys_in(path: str) -> dict[str, str]:

@@ -1,37 +1,31 @@
-"""Files as data: `scan`, and which reader serves which suffix."""
+"""Files as data: `scan`, and which reader serves which format."""
 
-import glob
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from types import EllipsisType
-from typing import Any
 
 from leastwise.errors import UsageError
-from leastwise.sources import columnar, excel, files, folders, readstat, remote, svmlight
+from leastwise.sources import columnar, excel, files, folders, listing, readstat, svmlight
 from leastwise.sources.delimited import Delimited
 from leastwise.sources.jsonlines import JsonLines
 from leastwise.sources.options import MARK_NAMES, OTHER_MARK, Options, encoding_named
 from leastwise.sources.sheet import Opener, Sheet
+from leastwise.sources.signatures import Format, format_of
+from leastwise.sources.stores import store_of
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Reader = Callable[[files.File, Options, Sequence[str]], Sheet]
 
-_FORMATS: dict[str, Reader] = {
-    **dict.fromkeys(columnar.PARQUET_SUFFIXES, columnar.parquet),
-    **dict.fromkeys(columnar.ARROW_SUFFIXES, columnar.ArrowFile),
-    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], excel.Worksheet),
-    **dict.fromkeys([".svm", ".svmlight", ".libsvm"], svmlight.Svmlight),
-    **dict.fromkeys([".jsonl", ".ndjson", ".json"], JsonLines),
-    **dict.fromkeys(readstat.READERS, readstat.StatisticsFile),
-}
-# With any other suffix, a file that starts with none of these is delimited text.
-_SIGNATURES: dict[bytes, Reader] = {
-    b"PAR1\x15": columnar.parquet,
-    b"ARROW1\0": columnar.ArrowFile,
-    **dict.fromkeys([b'{"', b'{ "', b'[{"'], JsonLines),
+_READERS: dict[Format, Reader] = {
+    Format.PARQUET: columnar.parquet,
+    Format.ARROW: columnar.ArrowFile,
+    Format.WORKBOOK: excel.Worksheet,
+    Format.SVMLIGHT: svmlight.Svmlight,
+    Format.JSON_LINES: JsonLines,
+    Format.DELIMITED: Delimited,
+    **{form: partial(readstat.StatisticsFile, form) for form in readstat.READERS},
 }
 
 
@@ -94,33 +88,14 @@ def scan(
     given = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
     if not given or not all(isinstance(path, str | os.PathLike) and path for path in given):
         raise UsageError("no file was named.\nGive a path, a pattern, or a list of them.")
-    return Scan([name for path in given for name in _expand(os.fspath(path))], options)
-
-
-def _expand(path: str) -> list[str]:
-    """The files that a pattern or a folder stands for. A file's own name is no pattern."""
-    if remote.URL.match(path):
-        return remote.expand(path)
-    path = os.path.expanduser(path)  # noqa: PTH111
-    is_pattern = files.is_pattern(path) and not os.path.lexists(path)
-    names = sorted(glob.glob(path, recursive=True)) if is_pattern else [path]  # noqa: PTH207
-    if found := [name for name in names if name == "-" or not os.path.isdir(name)]:  # noqa: PTH112
-        return found
-    for folder in map(Path, names):
-        found += folders.members(str(folder), [str(it) for it in folder.rglob("*") if it.is_file()])
-    if not found:
-        raise files.no_match(path)
-    return found
+    return Scan(listing.files_of([os.fspath(path) for path in given]), options)
 
 
 def inputs(paths: Sequence[str], options: Options, rereadable: bool) -> list[tuple[Opener, int]]:
     """The means to open each, and its size."""
     keys = [folders.keys_in(path) for path in paths]
     shared = [name for name, value in keys[0].items() if all(it.get(name) == value for it in keys)]
-    found = [
-        remote.S3Object(it) if remote.URL.match(it) else files.local_file(it, rereadable)
-        for it in paths
-    ]
+    found = [store_of(path).file(path, rereadable) for path in paths]
     return [
         (partial(_opened, it, options, own, shared), it.size)
         for it, own in zip(found, keys, strict=True)
@@ -128,13 +103,13 @@ def inputs(paths: Sequence[str], options: Options, rereadable: bool) -> list[tup
 
 
 def _opened(
-    file: files.File, options: Options, keys: dict[str, str], shared: list[str], expected: Any
+    file: files.File,
+    options: Options,
+    keys: dict[str, str],
+    shared: list[str],
+    expected: Sequence[str],
 ) -> Sheet:
-    reader = _FORMATS.get(file.suffix)
-    # People give these names to text files too.
-    if reader is None or (file.suffix in (".dta", ".sav") and b"\0" not in file.start()):
-        start = file.start()
-        reader = next((it for sign, it in _SIGNATURES.items() if start.startswith(sign)), Delimited)
-    sheet = reader(file, options, expected)
-    is_partition = keys and file.suffix in folders.COLUMNAR
+    form = format_of(file)
+    sheet = _READERS[form](file, options, expected)
+    is_partition = keys and form in (Format.PARQUET, Format.ARROW)
     return folders.Partition(sheet, keys, shared) if is_partition else sheet

@@ -9,8 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from leastwise.errors import DataError, UsageError, printable
-from leastwise.sources import folders
-from leastwise.sources.files import File, is_pattern, no_match
+from leastwise.sources.files import File
 
 URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _USER = re.compile(r"(?<=://)(?:[^/]*|[^/]*:.*)@")
@@ -44,8 +43,7 @@ class S3Object(File):
         raise DataError(f"could not read {self.origin}: {cause}") from None
 
 
-def expand(url: str) -> list[str]:
-    """The objects that an address stands for, in order of name."""
+def check_address(url: str) -> None:
     public = _QUERY.sub("", _USER.sub("", url))
     if not url.startswith("s3://"):
         raise UsageError(
@@ -57,26 +55,60 @@ def expand(url: str) -> list[str]:
             f"the address of {printable(public)} has a password or a query in it.\n"
             "Leave that out, and set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
         )
-    if not (is_pattern(url) or url.endswith("/")):
-        return [url]
-    from pyarrow.fs import FileSelector
 
-    root = re.split(r"[*?[]", url)[0].removeprefix("s3://").rpartition("/")[0]
-    is_deep = url.count("/") > root.count("/") + 3 or url.endswith("/") or "**" in url
-    with S3Object(url).guarded():
-        listing = _store(root).get_file_info(FileSelector(root, True, recursive=is_deep))
-    urls = sorted(f"s3://{entry.path}" for entry in listing if entry.is_file)
-    if not is_pattern(url):
-        return folders.members(url, urls)
-    if found := [it for it in urls if _matches(it.split("/"), url.split("/"))]:
-        return found
-    raise no_match(url)
+
+class Bucket:
+    """A `Store`. A folder is any start of keys up to a slash, and its address ends in one."""
+
+    def file(self, path: str, rereadable: bool = True) -> File:
+        return S3Object(path)
+
+    def exists(self, path: str) -> bool:
+        """Credentials may reach only some keys of a bucket. The rest count as absent."""
+        from pyarrow.fs import FileType
+
+        key = path.removeprefix("s3://").rstrip("/")
+        with contextlib.suppress(OSError):
+            return bool(_store(key).get_file_info(key).type != FileType.NotFound)
+        return False
+
+    def is_folder(self, path: str) -> bool:
+        return path.endswith("/")
+
+    def matches(self, root: str, pattern: str) -> list[str]:
+        parts = pattern.rstrip("/").split("/")
+        listing = self._listing(root, is_deep=len(parts) > 1 or "**" in parts)
+        return [
+            path
+            for path in listing
+            if _matches(path.removeprefix(root).rstrip("/").split("/"), parts)
+            and (self.is_folder(path) or not pattern.endswith("/"))
+        ]
+
+    def files_below(self, folder: str) -> list[str]:
+        return [path for path in self._listing(folder, is_deep=True) if not self.is_folder(path)]
+
+    def resolved(self, path: str) -> str:
+        return path
+
+    def _listing(self, folder: str, is_deep: bool) -> list[str]:
+        from pyarrow.fs import FileSelector
+
+        key = folder.removeprefix("s3://").rstrip("/")
+        with S3Object(folder).guarded():
+            entries = _store(key).get_file_info(FileSelector(key, True, recursive=is_deep))
+        return [f"s3://{entry.path}{'' if entry.is_file else '/'}" for entry in entries]
 
 
 def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    """As on a disk, a wildcard does not match a name that starts with a point."""
     if not (parts and pattern):
         return not (parts or pattern)
-    if pattern[0] == "**" and (_matches(parts, pattern[1:]) or _matches(parts[1:], pattern)):
+    if pattern[0] == "**" and _matches(parts, pattern[1:]):
+        return True
+    if parts[0].startswith(".") and not pattern[0].startswith("."):
+        return False
+    if pattern[0] == "**" and _matches(parts[1:], pattern):
         return True
     return fnmatch.fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
 
