@@ -15,10 +15,12 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.summaries.cholesky import inverse_root
 
-_MOST_ITERATIONS = 150
-_GAP = 1e-13  # to the minimum, for each unit of weight, in units of the score
+_MOST_ITERATIONS = 200
+_GAP = 1e-13  # to the minimum, for each unit of weight, as a share of a typical residual
+_ROW_GAP = 1e-9  # the same for each row alone, since light rows may be all that a term rests on
 _IMBALANCE = 1e-9
 _SHORT_OF_BOUND = 0.9995
+_MOST_RESTARTS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,46 +31,67 @@ class Programme:
     kinks: Floats
     middles: Floats  # (a + b) / 2
     turns: Floats  # b − a
+    # On the central path the products are in these proportions: a row's weight, but at least the
+    # mean. Less would start a heavy row hard against its bounds, and let a light one cut each step.
+    shares: Floats
     ridge: Floats
 
-    def value(self, weights: Floats) -> float:
-        gaps = self.times(weights) - self.kinks
-        return float(
-            self.middles @ gaps + (self.turns @ np.abs(gaps) + self.ridge @ weights**2) / 2
-        )
+    def gaps(self, weights: Floats) -> Floats:
+        return self.times(weights) - self.kinks
+
+    def loss(self, gaps: Floats) -> float:
+        return float(self.middles @ gaps + self.turns @ np.abs(gaps) / 2)
 
 
-def minimum(
-    programme: Programme, weights: Floats, width: float, unit: float
-) -> tuple[Floats, Mask, bool]:
+def minimum(programme: Programme, weights: Floats, width: float) -> tuple[Floats, Mask, bool]:
     """The weights, the rows that lie on their kinks there, and whether it converged.
 
-    It starts on the central path, as if the corners were rounded to about this `width`.
+    It starts as if the corners were rounded to about this `width`. Its precision is a share of the
+    residuals that it starts from, so it starts again where those have shrunk by far.
     """
-    turns, ridge = programme.turns, programme.ridge
-    gaps = programme.times(weights) - programme.kinks
-    barrier = width * float(np.median(turns)) / 8
+    size = _typical(programme.gaps(weights)) or width
+    for _ in range(_MOST_RESTARTS):
+        weights, is_tight, converged = _along_central_path(programme, weights, width, size)
+        smaller = _typical(programme.gaps(weights)[~is_tight])
+        if not 0 < smaller < 1e-3 * size:
+            break
+        size = width = smaller
+    if not programme.ridge.any():
+        weights = _on_corner(programme, weights, is_tight)
+    return weights, is_tight, converged
+
+
+def _typical(gaps: Floats) -> float:
+    sizes = np.abs(gaps[gaps != 0])
+    return float(np.median(sizes)) if len(sizes) else 0.0
+
+
+def _along_central_path(
+    programme: Programme, start: Floats, width: float, size: float
+) -> tuple[Floats, Mask, bool]:
+    """The steps keep u = p − m, so the kinks enter only once, and their size costs no digits."""
+    turns, shares, ridge = programme.turns, programme.shares, programme.ridge
+    gaps, barrier = programme.gaps(start), width * shares / 8
     ratios = np.abs(gaps) * turns / (2 * barrier)
     near = turns / (1 + ratios + np.hypot(1, ratios))
     # Each row's distances to its upper and its lower slope, and the parts of u that go with them.
     slacks = np.where(gaps > 0, [near, turns - near], [turns - near, near])
-    parts, sides, is_done = barrier / slacks, np.array([[-1.0], [1.0]]), False
+    parts, sides, moved = barrier / slacks, np.array([[-1.0], [1.0]]), np.zeros_like(start)
+    total_share = 2 * shares.sum()
     for _ in range(_MOST_ITERATIONS):
         products = parts * slacks
-        imbalance = (
-            programme.transposed(programme.middles + (slacks[1] - slacks[0]) / 2) + ridge * weights
-        )
-        if is_done := products.sum() <= _GAP * unit and np.abs(imbalance).max() <= _IMBALANCE:
+        slopes = programme.middles + (slacks[1] - slacks[0]) / 2
+        imbalance = programme.transposed(slopes) + ridge * (start + moved)
+        gap, worst = products.sum() / total_share / size, np.abs(imbalance).max()
+        is_settled = worst <= _IMBALANCE and (products / turns).max() <= _ROW_GAP * size
+        if gap <= _GAP * (1 if is_settled else 1e-9):
             break
-        if products.sum() <= 1e-6 * _GAP * unit:
-            break
-        mismatch = programme.times(weights) - programme.kinks - parts[0] + parts[1]
         stiffness = 1 / (parts / slacks).sum(axis=0)
         root = inverse_root(programme.gram(stiffness) + np.diag(ridge))[0]
         changes = -products
         for is_corrector in (False, True):
             wanted = changes / slacks
-            excess = wanted[0] - wanted[1] - mismatch
+            excess = wanted[0] - wanted[1]
             step = root @ ((programme.transposed(stiffness * excess) - imbalance) @ root)
             slack_steps = sides * (stiffness * (programme.times(step) - excess))
             part_steps = wanted - parts / slacks * slack_steps
@@ -77,14 +100,15 @@ def minimum(
                 primal = dual = min(primal, dual)
             if not is_corrector:
                 reached = np.vdot(parts + primal * part_steps, slacks + dual * slack_steps)
-                target = (reached / products.sum()) ** 3 * products.mean()
-                changes = target - products - part_steps * slack_steps
-        weights = weights + primal * step
+                target = min(reached / products.sum(), 1.0) ** 3 * products.sum() / total_share
+                # The second-order term is that of the step which can be taken. Mehrotra's, of the
+                # whole step, throws the point far off where only a small part of it can.
+                changes = target * shares - products - primal * dual * part_steps * slack_steps
+        moved += primal * step
         parts += primal * part_steps
         slacks += dual * slack_steps
-    is_tight = parts.sum(axis=0) / unit < slacks.min(axis=0) / turns
-    is_done = is_done or (products.sum() <= _GAP * unit and np.abs(imbalance).max() <= 1e-6)
-    return weights if ridge.any() else _on_corner(programme, weights, is_tight), is_tight, is_done
+    is_tight = parts.sum(axis=0) / size < slacks.min(axis=0) / turns
+    return start + moved, is_tight, gap <= _GAP and worst <= 1e-6
 
 
 def _reach(values: Floats, steps: Floats) -> float:
@@ -96,7 +120,7 @@ def _on_corner(programme: Programme, weights: Floats, is_tight: Mask) -> Floats:
     """The nearest weights at which the tight rows lie on their kinks to the last digit."""
     root, corner = inverse_root(programme.gram(is_tight.astype(np.float64)))[0], weights
     for _ in range(2):
-        gaps = is_tight * (programme.times(corner) - programme.kinks)
-        corner = corner - root @ (programme.transposed(gaps) @ root)
-    value = programme.value(weights)
-    return corner if programme.value(corner) <= value + 1e-14 * abs(value) else weights
+        corner = corner - root @ (programme.transposed(is_tight * programme.gaps(corner)) @ root)
+    before, after = (programme.loss(programme.gaps(one)) for one in (weights, corner))
+    rounding = 1e-14 * abs(before) + 4e-16 * (programme.turns @ np.abs(programme.kinks))
+    return corner if after <= before + rounding else weights

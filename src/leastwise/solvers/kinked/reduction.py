@@ -127,11 +127,12 @@ def _solved(
         np.concatenate(kinks),
         np.concatenate(middles),
         np.concatenate(turns),
+        np.maximum(np.append(shares, np.zeros(len(extra))), shares.mean() if count else 1.0),
         objective.penalty,
     )
     unit = objective.survey.unit
-    weights, is_tight, converged = minimum(programme, start, width, unit)
+    weights, is_tight, converged = minimum(programme, start, width)
     if not converged and width < unit:  # among many ties, so narrow a corner leaves no room to move
-        weights, is_tight, converged = minimum(programme, start, unit, unit)
+        weights, is_tight, converged = minimum(programme, start, unit)
     weights[np.flatnonzero(is_penalised)[is_tight[count:][: is_penalised.sum()]]] = 0.0
     return weights, converged
