@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from leastwise.api.fitting import fit
@@ -17,7 +18,7 @@ from leastwise.dataset import Given, open_arrays
 from leastwise.dataset.alignment import column_names
 from leastwise.dataset.arrays import as_matrix
 from leastwise.dataset.labels import class_codes
-from leastwise.errors import DataError, LeastwiseError, UsageError, listed
+from leastwise.errors import DataError, LeastwiseError, UsageError, listed, quoted
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
 from leastwise.formula import parse
@@ -48,6 +49,7 @@ except ImportError as fault:
 __all__ = ["Classifier", "Regressor"]
 
 _RESPONSE = "`(y)`"
+_FIXED_BY_FIRST_FIT = ("alpha", "l1_ratio", "intercept", "standardize", "class_weight")
 _Rows = tuple[Any, Any, Floats | None]  # X, y and the weights
 
 
@@ -69,6 +71,10 @@ def _gives_probabilities(estimator: _Linear) -> bool:
         return get_loss(estimator.loss, 2).gives_probabilities
     except LeastwiseError:  # `fit` will say what is wrong
         return True
+
+
+def _predicts_share(model: Model) -> bool:
+    return model.classes == [0, 1] and model._fit.loss.gives_probabilities
 
 
 class _Linear(BaseEstimator):  # type: ignore[misc]
@@ -158,7 +164,7 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         is_batch: bool = False,
     ) -> Self:
         if self.formula is not None:
-            return self._fit_formula(rows, labels is not None, cluster)
+            return self._fit_formula(rows, labels, cluster)
         if self.fill:
             raise UsageError("fill needs named columns.\nPass a frame, and formula='.' too.")
         x, y, weights = rows
@@ -180,9 +186,10 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         if is_batch:  # as the head of a stream, it is not judged for rank or separation
             data = data.once(len(y))
         self.model_ = announced(fit_dataset(data, request))
+        self._fitted_with = self._model_parameters()
         return self
 
-    def _fit_formula(self, rows: _Rows, has_classes: bool, cluster: Any) -> Self:
+    def _fit_formula(self, rows: _Rows, labels: list[Any] | None, cluster: Any) -> Self:
         x, y, weights = rows
         *response, terms = str(self.formula).split("~", 1)
         if not isinstance(
@@ -192,20 +199,42 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
                 "an estimator predicts y as it is given.\nWrite the right side of the formula "
                 "alone, and use scikit-learn's TransformedTargetRegressor for a function of y."
             )
+        if labels is not None and isinstance(labels[0], str):
+            # The formula would put "2" before "10", and `classes_` has them the other way.
+            y = pl.Series(labels, dtype=pl.Enum(labels)).gather(class_codes(y)[0].astype(np.intp))
         given = {"weights": weights, "cluster": cluster}
         roles = {role: f"({role})" for role, values in given.items() if values is not None}
         table = {name: x[name] for name in column_names(x) or ()} | {node.name: y}
         table |= {name: np.asarray(given[role]) for role, name in roles.items()}
         options = self.get_params(deep=False) | roles
-        left = f"C({show(node)})" if has_classes else show(node)
+        left = f"C({show(node)})" if labels else show(node)
         formula = f"{left} ~ {'0 + ' * (not options.pop('intercept'))}{terms.strip()}"
         del options["formula"]
-        self.model_ = fit(formula, table, **options)
-        if has_classes and len(self.model_.classes or ()) < len(self.classes_):
-            raise DataError("every row of one class has a gap.\nPass fill=True.")
+        model = fit(formula, table, **options)
+        if labels and len(model.classes or ()) < len(labels):
+            raise DataError(
+                f"of the classes {listed(labels)}, only {listed(model.classes or ())} are left: "
+                "every row of one has a gap, or its label is blank or differs from another only "
+                "in its spaces.\nPass fill=True, or correct the labels."
+            )
+        if not labels and model.classes and not _predicts_share(model):
+            raise UsageError(
+                f"the loss {quoted(model.loss)} takes this y as classes, and a Regressor predicts "
+                "y itself.\nUse a Classifier."
+            )
+        self.model_ = model
         return self
 
+    def _model_parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _FIXED_BY_FIRST_FIT}
+
     def _fit_more(self, rows: _Rows) -> Self:
+        now = self._model_parameters()
+        if changed := [name for name, value in self._fitted_with.items() if now[name] != value]:
+            raise UsageError(
+                f"partial_fit goes on with the model it has, so {listed(changed)} cannot change.\n"
+                "Call fit, or start again with a clone."
+            )
         if self.model_.solver in ("direct", "sgd"):
             x, y, weights = rows
             if weights is None and self.model_._fit.settings.weights:
@@ -224,9 +253,25 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         return self._fit(rows, sgd, labels, is_batch=sgd.epochs == 1)
 
     def _coefficients(self) -> Floats:
-        """Outputs × [1, x], with 0 for a dropped column."""
+        """Outputs × [1, the columns of the design], with 0 for a dropped one."""
         check_is_fitted(self)
         return self.model_._fit.slopes.T.copy()
+
+    def _by_column(self, slopes: Floats) -> Floats:
+        """Outputs × the columns of X, which is how scikit-learn's selectors read `coef_`."""
+        if self.formula is None:
+            return slopes
+        design, names = self.model_._fit.design, list(self.feature_names_in_)
+        plain = [term.name for term in design.terms if list(term.inputs) == [term.name]]
+        if not len(plain) == len(design.terms) == design.width:
+            raise AttributeError(
+                "coef_ has a slope for each column of X, and this formula makes other columns.\n"
+                "Read model_.coef, beside model_.terms."
+            )
+        by_column = np.zeros((len(slopes), len(names)))
+        places = {name: place for place, name in enumerate(names)}
+        by_column[:, [places[name] for name in plain]] = slopes
+        return by_column
 
 
 class Regressor(RegressorMixin, _Linear):  # type: ignore[misc]
@@ -235,7 +280,7 @@ class Regressor(RegressorMixin, _Linear):  # type: ignore[misc]
     With `formula`, such as "log(area) + town", X is a frame that may hold text, and `fill` applies.
 
     Attributes:
-        coef_: one slope for each column; 0 where a column was dropped.
+        coef_: one slope for each column of X; 0 where a column was dropped or is not used.
         intercept_: a number.
         model_: the `leastwise.Model`, with its standard errors, summary and warnings.
     """
@@ -267,7 +312,7 @@ class Regressor(RegressorMixin, _Linear):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Floats:
-        return self._coefficients()[0, 1:]
+        return self._by_column(self._coefficients()[:, 1:]).ravel()
 
     @property
     def intercept_(self) -> float:
@@ -285,7 +330,7 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
 
     Attributes:
         classes_: the labels, sorted.
-        coef_: 1 × columns for two classes. For more, classes × columns, the first row being 0.
+        coef_: 1 × columns for two classes. For more, classes × columns.
         intercept_: one for each row of `coef_`.
         model_: the `leastwise.Model`, with its standard errors, summary and warnings.
     """
@@ -332,13 +377,13 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
             return np.asarray(np.log(self.predict_proba(X)))
 
     def decision_function(self, X: Any) -> Floats:
-        """The later class's score for two classes; for more, rows × classes."""
-        found = self._scores(X)
-        return found if found.ndim == 1 else np.insert(found, 0, 0.0, axis=1)
+        """For two classes, a score that is above 0 for the later; for more, rows × classes."""
+        found, loss = self._scores(X), self.model_._fit.loss
+        return found - loss.even_score if found.ndim == 1 else self._for_every_class(found.T).T
 
     @property
     def coef_(self) -> Floats:
-        return self._by_class()[:, 1:]
+        return self._by_column(self._by_class()[:, 1:])
 
     @property
     def intercept_(self) -> Floats:
@@ -346,7 +391,11 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
 
     def _by_class(self) -> Floats:
         coef = self._coefficients()
-        return coef if len(coef) == 1 else np.insert(coef, 0, 0.0, axis=0)
+        return coef if len(coef) == 1 else self._for_every_class(coef)
+
+    def _for_every_class(self, rows: Floats) -> Floats:
+        """The first class has zeros, unless a penalty has given it coefficients too."""
+        return rows if len(rows) == len(self.classes_) else np.insert(rows, 0, 0.0, axis=0)
 
     def _labels(self, x: Any, y: Any, weights: Any, reset: bool) -> _Rows:
         rows = self._rows(x, y, weights, reset)

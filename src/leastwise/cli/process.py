@@ -59,7 +59,9 @@ def _status_of(command: click.Command) -> int:
     if sys.stdout is None:
         say("error", f"standard output is closed.\nTo discard it, send it to {os.devnull}.")
         return 1
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # A file or a pipe gets UTF-8, since the locale's encoding may lack the letters of a level.
+    encoding = None if sys.stdout.isatty() else "utf-8"
+    sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]
     try:
         try:
             with command.make_context("leastwise", sys.argv[1:]) as context:

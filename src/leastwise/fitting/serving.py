@@ -23,7 +23,7 @@ _NOTABLE = 0.05
 
 
 def class_weighted(data: Dataset, request: Request) -> Dataset:
-    """Balanced weights are n / (classes × rows of the class)."""
+    """Balanced weights give each class the same total weight, and leave the sum as it was."""
     asked, design = request.settings.class_weight, data.design
     if asked is None or design.classes is None or design.class_weights:
         return data
@@ -74,4 +74,4 @@ def ready_to_serve(fit: Fit, data: Dataset) -> Fit:
 
 
 def _class_counts(classes: int, batch: Batch) -> Floats:
-    return np.bincount(batch.y.astype(np.intp), batch.roles.frequency, classes).astype(np.float64)
+    return np.bincount(batch.y.astype(np.intp), batch.weights, classes).astype(np.float64)
