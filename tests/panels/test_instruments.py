@@ -124,8 +124,55 @@ def test_weak_and_idle_instruments_are_warned_of(panel):
         ("y ~ x | hours ~ .", "must be named"),
         ("y ~ x | hours ~ offer + offset(z)", "an offset is a term"),
         ("y ~ x | firm | (hours ~ offer)", "with no brackets"),
+        ("y ~ x + [hours ~ offer]", "Instruments come after a '.'"),
+        ("y ~ x + (hours = offer)", "Instruments come after a '.'"),
+        ("y ~ x + (hours ~ offer)", "Instruments come after a '.'"),
     ],
 )
 def test_what_cannot_be_fitted_says_why(panel, formula, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.fit(formula, panel())
+
+
+@pytest.mark.parametrize(
+    ("formula", "cure"),
+    [
+        ("y ~ x + hours:x | hours ~ offer", "y ~ x | hours + hours:x ~ offer + offer:x"),
+        (
+            "y ~ I(hours^2) + offset(z) | firm | hours ~ offer",
+            "y ~ offset(z) | firm | hours + I(hours^2) ~ offer + I(offer^2)",
+        ),
+        ("y ~ 0 + hours | exp(hours) ~ km", "y ~ 0 | exp(hours) + hours ~ km + I(km^2)"),
+        ("y ~ x + hours:z | hours:x ~ km:x", "y ~ x | hours:x + hours:z ~ km:x + km:x:z"),
+    ],
+)
+def test_a_control_made_from_an_endogenous_column_is_moved(panel, formula, cure):
+    with pytest.raises(lw.UsageError, match="endogenous too") as refusal:
+        lw.fit(formula, panel())
+    assert str(refusal.value).endswith(f": {cure}")
+    assert np.isfinite(lw.fit(cure, panel()).coef).all()
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ lag(hours) + offset(hours) | hours ~ offer",
+        "y ~ x + x:z | hours + hours:x ~ offer + offer:x",
+        "y ~ log(w) | I(hours / w) ~ offer",
+    ],
+)
+def test_controls_that_only_meet_an_endogenous_column_are_kept(panel, formula):
+    assert np.isfinite(lw.fit(formula, panel()).coef).all()
+
+
+def test_weighted_sargan_has_its_size_on_any_scale_of_weights():
+    rng, rejections = np.random.default_rng(0), 0
+    for _ in range(150):
+        w, (a, b, luck, noise) = rng.uniform(0.2, 5, 150), rng.standard_normal((4, 150))
+        x = a + b + luck / np.sqrt(w) + noise
+        data = {"y": x + luck / np.sqrt(w), "x": x, "a": a, "b": b, "w": w, "big": 1000 * w}
+        test = lw.fit("y ~ 1 | x ~ a + b", data, weights="w").to_dict()["overidentification"]
+        rejections += test["p_value"] < 0.2
+    assert 18 <= rejections <= 42
+    scaled = lw.fit("y ~ 1 | x ~ a + b", data, weights="big").to_dict()["overidentification"]
+    assert_allclose(scaled["statistic"], test["statistic"], rtol=1e-9)

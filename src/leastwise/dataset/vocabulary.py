@@ -17,10 +17,12 @@ from leastwise.sources import Chunk
 from leastwise.transforms.words import Words, murmur3
 
 _MOST_WORDS = 1_000
+_FEWEST_TEXTS = 10  # a rarer word, such as a name, could give away a text to whoever has the model
 
 
 def telling_words(data: Dataset, sizes: Floats, known: Mapping[int, str]) -> dict[int, str]:
-    """By column, for those of the largest `sizes`: the commonest word that falls there."""
+    """By column, for those of the largest `sizes`: the commonest word that falls there, if it is
+    common enough."""
     design, found = data.design, dict[int, str]()
     assert isinstance(design, FormulaDesign)
     pieces = data.pieces if data.single_pass is None else data.pieces.head(STREAM_HEAD_ROWS)
@@ -33,13 +35,17 @@ def telling_words(data: Dataset, sizes: Floats, known: Mapping[int, str]) -> dic
             rows = pieces.map(partial(admitted, data.coder))
             counts = rows.sum(partial(_counts, call.transform, inputs[0], wanted))
             for bucket, word in sorted(counts, key=lambda pair: (counts[pair], pair)):
-                found[group.start + bucket] = word
+                if counts[bucket, word] >= _FEWEST_TEXTS:
+                    found[group.start + bucket] = word
             found |= {j: known[j] for j in (wanted + group.start).tolist() if j in known}
     return found
 
 
 def _counts(words: Words, column: str, wanted: Ints, chunk: Chunk) -> Counter[tuple[int, str]]:
-    table = words.tokens(chunk.frame[column])[1].alias("word").value_counts()
+    """Of the texts that have each word of the wanted buckets."""
+    lengths, tokens = words.tokens(chunk.frame[column])
+    uses = pl.DataFrame({"text": np.repeat(np.arange(len(lengths)), lengths), "word": tokens})
+    table = uses.group_by("word").agg(pl.col("text").n_unique())
     buckets = pl.Series("bucket", words.bucket(murmur3(table["word"])))
     table = table.with_columns(buckets).filter(np.isin(buckets.to_numpy(), wanted))
     return Counter({(bucket, word): count for word, count, bucket in table.rows()})

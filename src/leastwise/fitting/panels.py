@@ -16,6 +16,7 @@ from leastwise.fitting.instruments import Examiner, doubts
 from leastwise.fitting.ranges import check_range
 from leastwise.fitting.two_stages import TwoStages
 from leastwise.formula import FormulaDesign
+from leastwise.formula.endogeneity import refuse_endogenous_controls
 from leastwise.losses import Loss, Squared
 from leastwise.matrix import Batch
 from leastwise.results import Fit, Settings
@@ -34,6 +35,7 @@ from leastwise.summaries.redundancy import null_direction
 def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estimate]:
     design = data.design
     assert isinstance(design, FormulaDesign)
+    refuse_endogenous_controls(design.source)
     if not design.absorbed:
         return _instrumented(data, design, settings)
     counts = [design.levels.absorbed[one.key].counts for one in design.absorbed]

@@ -40,6 +40,9 @@ from leastwise.transforms.lag import Lag
 
 _SHAPE = "A formula is the response, '~', and the terms: y ~ x + z."
 _PARTS = "The parts are y ~ terms | absorbed | endogenous ~ instruments, with no brackets."
+_INSTRUMENTS = (
+    "Instruments come after a '|', with no brackets: y ~ controls | endogenous ~ instruments."
+)
 _INFINITIES = ("Inf", "inf", "np.inf", "numpy.inf")
 _OTHER_CODINGS = re.compile(r"Sum|Helmert|Diff|Poly|contr\..*")
 _LONGEST_RANGE = 10_000
@@ -331,16 +334,18 @@ class _Parser:
         if kind == "end":
             return self._fault(f"the formula ends too soon.\nAdd {expected}.")
         cures = {
-            "~": _PARTS if "|" in self._text else _SHAPE,
+            "~": _PARTS if "|" in self._text else f"{_SHAPE} {_INSTRUMENTS}",
             "|": _PARTS,
-            "=": "To compare, write '=='.",
+            "=": "To compare, write '=='." + ("" if self._open_calls else f" {_INSTRUMENTS}"),
             "%/%": "Write floor(a / b).",
             "/": "For a whole quotient, write floor(a / b).",
             "&": "For 'both', write one '&'.",
             ",": "Join terms with '+'.",
             ")": "Remove the bracket, or add what is missing before it.",
         }
-        if "|" in self._text[: self._next.at]:
+        if re.search(r"~.*\[.*~", self._text, re.DOTALL):
+            cures["["] = _INSTRUMENTS
+        elif "|" in self._text[: self._next.at]:
             cures["["] = "Only intercepts are absorbed; for a slope in each level, add x:C(g)."
         words = {"and": "For 'both', write '&'.", "or": "For 'either', write '|'."}
         words["in"] = "Write x %in% [1, 2]."
