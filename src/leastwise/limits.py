@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from leastwise.tuning import SMALL_TABLE_COLUMNS
@@ -23,20 +25,40 @@ MODEL_FILE_NESTING = 32
 
 # A direct fit holds about this many tables of columns × columns at its peak.
 _TABLES_AT_PEAK = 16
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 @functools.cache
 def memory() -> int:
-    """The bytes that this process may use: the machine's, or a container's or ulimit's cap."""
+    """The bytes that this process may use: the machine's, or the cap of ulimit or a control group."""
     import psutil
 
     caps = [psutil.virtual_memory().total]
     if sys.platform == "linux":
         caps.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
-        if _CGROUP_LIMIT.exists() and (cap := _CGROUP_LIMIT.read_text().strip()).isdigit():
-            caps.append(int(cap))
+        caps.extend(control_group_caps(Path("/")))
     return int(min(cap for cap in caps if cap > 0))
+
+
+def control_group_caps(root: Path) -> Iterator[int]:
+    """The memory limits of this process's control groups, and of the groups above them.
+
+    A container sees its own group at the top, and a Slurm step is limited by its job, further up.
+    """
+    try:
+        groups = (root / "proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return
+    for _, controllers, group in (line.split(":", 2) for line in groups):
+        if not controllers:  # version 2
+            top, name = root / "sys/fs/cgroup", "memory.max"
+        elif "memory" in controllers.split(","):
+            top, name = root / "sys/fs/cgroup/memory", "memory.limit_in_bytes"
+        else:
+            continue
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+                yield int((top / folder / name).read_text())
 
 
 def holds_table(columns: int) -> bool:

@@ -255,9 +255,26 @@ def test_row_names_without_quotes(separator, read, save):
     assert "row names" in read.table.warnings[0]
 
 
-def test_a_comma_in_every_row_is_no_row_name(read, save):
-    with pytest.raises(DataError, match="has 3 cells"):
-        read(save("a,b\n4,5,x\n2,6,y\n9,7,z\n"), ["a"])
+@pytest.mark.parametrize("separator", ["\t", " ", ";", ","])
+@pytest.mark.parametrize("names", [("Fiat", "Saab", "Kia"), (12, 3, 40)])
+def test_row_names_that_do_not_count_the_rows(names, separator, read, save):
+    text = "a,b\n{},5.5,x\n{},6,y\n{},7,z\n".format(*names).replace(",", separator)
+    assert read(save(text), ["a", "b"]).rows() == [(5.5, "x"), (6, "y"), (7, "z")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b\n4,5,x\n2,6,y\n9,7,z\n",
+        "a,b\n4,500.5,x\n2,600,y\n9,700,z\n",
+        "a,b\n4,Ely,UK\n2,Rye,UK\n9,Ys,FR\n",
+        "a\tb\n0.4\t5\tx\n0.2\t6\ty\n0.9\t7\tz\n",
+    ],
+)
+def test_a_further_cell_that_may_be_no_row_name(text, read, save):
+    with pytest.raises(DataError, match=r"has 3 cells(?s:.*)row names, add one"):
+        read(save(text), ["a"])
+    assert read(save("name" + text[1] + text), ["a"]).height == 3
 
 
 def test_a_colon_between_date_and_time(column):

@@ -47,7 +47,7 @@ class Delimited(FileSheet):
         is_plain = all(header.cells) and not (may_have_commas and "," in "".join(body))
         rows = [self._dialect.cells(line) for line in body[: 2 if is_plain else None]]
         self.names = list(header.cells)
-        if has_labels := _have_labels(body, self._dialect, len(self.names)):
+        if has_labels := layout.have_row_names(body, self._dialect, len(self.names)):
             self.names.insert(0, "")
         self._named = len(layout.without_trailing_blanks(self.names))
         marks = numbers.decimals_in(cell for row in rows for cell in row)
@@ -220,6 +220,8 @@ class Delimited(FileSheet):
             cure = f"If quoted cells hold tabs or line breaks, pass {option('quote', chr(34))}."
         elif count > self._named:
             cure = "Correct the line: a cell that holds the separator needs quotes around it."
+            if (row, count) == (1, self._named + 1):
+                cure += " If the header lacks a name, as R's does for row names, add one."
         else:
             cure = "Correct the line, or delete it."
         shown = quoted(record.decode(errors="replace").strip())
@@ -241,15 +243,3 @@ class Delimited(FileSheet):
         except UnicodeDecodeError as fault:
             line = lines_above + text.count(b"\n", 0, fault.start) + 1
             raise undecodable(self.origin, self._options.encoding, line) from None
-
-
-def _have_labels(lines: Sequence[str], dialect: records.Dialect, width: int) -> bool:
-    """Whether each row starts with a label that the header leaves out, as R writes tables."""
-    rows = map(dialect.cells, lines)
-    longer = list(itertools.takewhile(lambda row: len(row) == width + 1 and row[-1], rows))
-    if not lines or len(labels := {row[0] for row in longer}) < len(lines):
-        return False
-    # Without quotes, the further cell could as well come from a comma in a number or a text.
-    are_numbered = labels == {str(number + 1) for number in range(len(lines))}
-    is_like_r = len(lines) > 2 and (are_numbered or dialect.separator in "\t ")
-    return is_like_r or lines[0].startswith('"')

@@ -68,6 +68,8 @@ class Worksheet(FileSheet):
             dates = (cell for cell in cells if isinstance(cell, dt.date))
             if dt.time in types or (dt.datetime in types and all(it.year == 1900 for it in dates)):
                 cells = [_elapsed(cell) if isinstance(cell, dt.date) else cell for cell in cells]
+            if dt.time in types and types <= {dt.time, str}:  # as a text file has them
+                cells = list(map(str, cells))
             is_plain = place in numeric and types == {float}
             cells = cells if is_plain else [_text(cell, mark) or None for cell in cells]
             columns[place] = pl.Series(cells, dtype=pl.Float64 if is_plain else pl.String)

@@ -1,6 +1,7 @@
 """Finding the header among a file's first lines, by the names that the formula uses."""
 
 import csv
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -86,6 +87,33 @@ def unnamed_columns(names: Sequence[str], rows: Sequence[Sequence[str]], origin:
         for place, name in enumerate(names)
         if place and not name and any(any(row[place : place + 1]) for row in rows)
     ]
+
+
+def have_row_names(lines: Sequence[str], dialect: Dialect, width: int) -> bool:
+    """Whether each row starts with a name that the header leaves out, as R writes tables."""
+    rows = map(dialect.cells, lines)
+    longer = list(itertools.takewhile(lambda row: len(row) == width + 1 and row[-1], rows))
+    if not lines or len(names := {row[0] for row in longer}) < len(lines):
+        return False
+    if lines[0].startswith('"'):
+        return True
+    if len(lines) <= 2 or any(_NUMBER.fullmatch(it) and not it.isdecimal() for it in names):
+        return False  # a measurement: it may be the last column that has no name
+    are_numbered = names == {str(number + 1) for number in range(len(lines))}
+    return are_numbered or dialect.separator != "," or not _may_hold_a_comma(longer)
+
+
+def _may_hold_a_comma(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether two neighbouring columns could be one text or one number, cut at its comma."""
+    has_points = any("." in cell and _NUMBER.fullmatch(cell) for row in rows for cell in row)
+    number = re.compile(r"-?\d{1,3},\d{3}(\.\d+)?" if has_points else r"-?\d+,\d+")
+
+    def could_be_one(left: str, right: str) -> bool:
+        is_text = not (_NUMBER.fullmatch(left) or _NUMBER.fullmatch(right))
+        return is_text or bool(number.fullmatch(f"{left},{right}"))
+
+    neighbours = itertools.pairwise(zip(*rows, strict=True))
+    return any(all(map(could_be_one, *columns)) for columns in neighbours)
 
 
 def without_trailing_blanks(cells: Sequence[str]) -> Sequence[str]:

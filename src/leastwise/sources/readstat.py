@@ -42,7 +42,7 @@ class StatisticsFile(FileSheet):
         super().__init__(file, options)
         self._maker, self._reader = READERS[form]
         about = self._read(self._reader, file, metadataonly=True)[1]
-        self._formats = about.original_variable_types
+        self._formats, self._types = about.original_variable_types, about.readstat_variable_types
         self.names, self.rows = about.column_names, about.number_rows
         sets = about.value_labels
         if form is Format.SAS and isinstance(file, DiskFile):  # it keeps them apart
@@ -78,6 +78,8 @@ class StatisticsFile(FileSheet):
 
     def _column(self, name: str, values: Iterable[object]) -> pl.Series:
         column, form = as_series(list(values)), time_format(self._maker, self._formats.get(name))
+        if form is None and self._types[name] == "float":
+            return column.cast(pl.Float32)
         if form is None or (column.dtype == pl.String and column.count()):
             return column
         with self._file.reading():
