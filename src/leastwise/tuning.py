@@ -10,6 +10,9 @@ TABLE_COLUMNS = 2_000
 # Up to this many, it is also the quickest way to a penalised fit, and fits any machine's memory.
 SMALL_TABLE_COLUMNS = 500
 
+# Up to this many dense columns BLAS spends much of its time packing, and our own loops beat it.
+KERNEL_COLUMNS = 200
+
 CACHE_CELLS = 2**17  # a block of rows that is worked on several times over
 POOL_CELLS = 2**22  # rows held together in memory: a sample, or a stretch to shuffle
 BATCH_CELLS = 2**23  # a slice of a caller's array

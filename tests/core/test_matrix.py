@@ -15,7 +15,7 @@ DUMMIES = np.zeros((50, 8))
 DUMMIES[:, 1:7] = np.hstack([np.eye(4)[levels][:, 1:] for levels in LEVELS.T])
 FULL = DUMMIES + NUMBERS @ np.eye(8)[[0, 7]]
 CODES = np.where(LEVELS > 0, LEVELS + np.array([1, 4]), 0).astype(np.int32)
-BLOCKS = [Sparse(sparse.csr_array(DUMMIES)), Codes(CODES, 8), Codes(CODES, 8, is_large=True)]
+BLOCKS = [Sparse(sparse.csr_array(DUMMIES)), Codes(CODES, 8)]
 
 
 @pytest.mark.parametrize("block", BLOCKS)

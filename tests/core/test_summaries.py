@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
+from leastwise import tuning
 from leastwise.formula import ArrayDesign
 from leastwise.inference.metrics import SquaredErrors
 from leastwise.matrix import Batch, Matrix, Roles
@@ -66,28 +67,26 @@ def test_a_change_of_basis_equals_summing_the_changed_columns():
         np.testing.assert_array_equal(from_zero(products), plain_sums(changed))
 
 
-@pytest.mark.parametrize(("depth", "is_large"), [(0, False), (0, True), (1, False), (2, False)])
+@pytest.mark.parametrize("depth", [0, 1, 2])
 @pytest.mark.parametrize("is_sparse", [False, True])
-def test_noise_bounds_the_rounding_even_when_errors_all_lean_one_way(depth, is_large, is_sparse):
+def test_noise_bounds_the_rounding_even_when_errors_all_lean_one_way(depth, is_sparse):
     rows = 100_000
     x = np.column_stack([np.resize([0.0, 0.1, 0.1], rows), np.resize([0.7, 0.0], rows)])
     matrix = Matrix.of(sparse.csr_array(x) if is_sparse else x)
     batch = Batch(matrix, np.resize([0.3, 1.1, 0.9, 1.1, 0.3], rows), Roles(np.full(rows, 0.25)))
-    batch = replace(batch, is_of_large_data=is_large)
     products, truth = CrossProducts.of(batch, depth), CrossProducts.of(batch, 3)
     errors = np.abs(rounded(truth.sums - products.sums))
     assert isinstance(truth.sums, Double)
     assert (errors <= np.outer(products.noise, products.noise)).all()
 
 
-@pytest.mark.parametrize("is_large", [False, True])
 @pytest.mark.parametrize("weight", [None, 0.3])
-def test_noise_bounds_the_rounding_of_sums_by_level(is_large, weight):
+def test_noise_bounds_the_rounding_of_sums_by_level(weight):
     rows = 100_000
     codes = np.column_stack([np.resize([2, 0, 2, 3], rows), np.resize([4, 0, 5], rows)])
     x = Matrix(np.resize([0.0, 0.1, 0.1], (rows, 1)), np.arange(1), Codes(codes.astype("i4"), 5))
     roles = Roles(weight and np.full(rows, weight))
-    batch = Batch(x, np.resize([0.3, 1.1, 0.9, 1.1, 0.3], rows), roles, 0, is_large)
+    batch = Batch(x, np.resize([0.3, 1.1, 0.9, 1.1, 0.3], rows), roles)
     products, truth = CrossProducts.of(batch), CrossProducts.of(batch, 3)
     errors = np.abs(rounded(truth.sums - products.sums))
     assert (errors <= np.outer(products.noise, products.noise)).all()
@@ -114,8 +113,10 @@ def test_the_compiled_kernel_sums_and_measures_what_numpy_does(width, is_weighte
 
 @pytest.mark.parametrize("rows", [0, 1, 70_001])
 @pytest.mark.parametrize("is_weighted", [False, True])
-def test_the_compiled_kernel_sums_sparse_columns_beside_dense_ones(rows, is_weighted):
-    batch = replace(batch_of(rows, 4, is_weighted, True), is_of_large_data=True)
+@pytest.mark.parametrize("kernel_columns", [1, 200])
+def test_sparse_columns_beside_dense_ones(monkeypatch, rows, is_weighted, kernel_columns):
+    monkeypatch.setattr(tuning, "KERNEL_COLUMNS", kernel_columns)
+    batch = batch_of(rows, 4, is_weighted, True)
     np.testing.assert_array_equal(from_zero(CrossProducts.of(batch)), plain_sums(batch))
 
 
@@ -124,7 +125,7 @@ def test_the_compiled_kernel_sums_sparse_columns_beside_dense_ones(rows, is_weig
 def test_unchecked_rows_are_summed_only_if_they_prove_clean(part, value):
     parts = {"x": np.ones((2**19, 8)), "y": np.ones(2**19), "weights": np.ones(2**19)}
     parts[part][400_001] = value
-    batch = Batch(Matrix.of(parts["x"]), parts["y"], Roles(parts["weights"]), is_of_large_data=True)
+    batch = Batch(Matrix.of(parts["x"]), parts["y"], Roles(parts["weights"]))
     is_clean = value == 0 and part != "weights"
     assert (CrossProducts.of_unchecked(batch, range(8)) is not None) == is_clean
 

@@ -63,12 +63,8 @@ def test_extreme_scores_stay_finite_and_one_row_agrees_with_many(case, size):
         assert np.isfinite(loss.second_derivative(y, scores)).all()
     if loss.gives_probabilities:
         assert_allclose(loss.probabilities(scores).sum(axis=1), 1)
-    if loss.row_derivative is None:
-        return
-    rows = scores.reshape(len(y), -1).copy()
-    for label, row in zip(y.tolist(), rows, strict=True):
-        loss.row_derivative(label, row, loss.outputs, getattr(loss, "parameter", 0.0))
-    assert_allclose(rows.squeeze(), loss.derivative(y, scores), rtol=1e-10, atol=1e-14)
+    compiled = loss.compiled_derivative()(y, scores)
+    assert_allclose(compiled, loss.derivative(y, scores), rtol=1e-10, atol=1e-14)
 
 
 def test_refusals():

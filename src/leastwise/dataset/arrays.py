@@ -24,8 +24,6 @@ from leastwise.running.device import as_floats, beside
 from leastwise.running.stream import Held, Runner, Stream
 from leastwise.summaries.census import Census, Extent
 
-_USES = 8  # an array is already in a running program, which will fit it again
-
 
 @dataclass(frozen=True)
 class ArrayCoder:
@@ -35,7 +33,7 @@ class ArrayCoder:
 
     def admit(self, batch: Batch, measured: bool = True) -> tuple[Batch, Census]:
         read, whole = len(batch), batch
-        extent, gaps = _extent(batch), Counter[str]()
+        extent, gaps = Extent.of(batch.x.dense), Counter[str]()
         if not _is_finite(batch, extent):
             is_complete, gaps = complete_rows(batch)
             batch = batch[is_complete]
@@ -52,7 +50,7 @@ class ArrayCoder:
                 )
             batch = batch[batch.weights > 0]
         if measured and len(batch) < read:
-            extent = _extent(batch)
+            extent = Extent.of(batch.x.dense)
         return batch, Census(batch.count, dropped, complete - len(batch), gaps, extent)
 
     def levels_in(self, batch: Batch) -> Any:
@@ -120,7 +118,7 @@ def open_arrays(
                 known = np.where(np.isnan(values), 0, values)
                 check_role(role, known, "the array", lambda row: f"row {row + 1:,}")
             roles[role] = beside(matrix.dense, values)
-    whole = Batch(matrix, response, Roles.of(**roles), 0, tuning.is_large(matrix.size, _USES))
+    whole = Batch(matrix, response, Roles.of(**roles))
     design = ArrayDesign(matrix.width, intercept, labels, matrix.sparse is not None, names)
     batches = sliced(whole, batch_rows).on(runner)
     if runner is not None:  # the rows are sent once, and stay on the workers
@@ -230,16 +228,6 @@ def _suspect_cells(batch: Batch) -> Iterator[tuple[Any, Floats, list[str]]]:
                 if name == "y" and role in ("cluster", "time"):  # whose gaps were passed on to y
                     names[np.isnan(np.atleast_2d(codes[rows].T)).any(axis=0)] = role
             yield rows, values[rows], list(names)
-
-
-def _extent(batch: Batch) -> Extent:
-    if not (batch.suits_kernels and batch.x.dense.size):
-        return Extent.of(batch.x.dense)
-    from leastwise.summaries.kernels import column_sums
-
-    sums, _, extent = column_sums(batch.having(weights=None), np.zeros(batch.x.width))
-    # The kernel passes over a NaN, which shows in its sums alone.
-    return extent if np.isfinite(sums).all() else Extent.of(batch.x.dense)
 
 
 def _is_finite(batch: Batch, extent: Extent) -> bool:

@@ -72,7 +72,7 @@ def _assembled(layout: Layout, evaluation: Evaluation, size: Size, is_small: boo
             known_places(axis, evaluation)
     groups = [group for group in layout.groups if group.width]
     wide = [group for group in groups if group.axes[0].factor.is_wide]
-    is_small &= not (size.is_large or wide)
+    is_small &= not wide
     dense = [group for group in groups if is_small or not group.is_sparse]
     slotted = [group for group in groups if group.is_sparse and not is_small and group not in wide]
     dense_at = np.array(
@@ -87,7 +87,7 @@ def _assembled(layout: Layout, evaluation: Evaluation, size: Size, is_small: boo
     block: Codes | Sparse | None = None
     sparse_low = None
     if roles and roles <= {Role.CATEGORY, Role.HASHED} and not wide:
-        block = Codes(_codes(slotted, evaluation), layout.width, size.is_large)
+        block = Codes(_codes(slotted, evaluation), layout.width)
     elif slotted or wide:
         parts = [_wide(group, evaluation, layout.width) for group in wide]
         if slotted:

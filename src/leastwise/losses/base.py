@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
+from leastwise.compiled.calls import Derivative
 from leastwise.errors import UsageError, quoted
 from leastwise.links import IDENTITY, Link, link_with_inverse
 from leastwise.matrix import Batch
@@ -46,9 +47,7 @@ class Loss(ABC):
     can_separate: ClassVar[bool] = False  # whether some rows have a `recession`
     needs_penalty: ClassVar[bool] = False
     default_sandwich: ClassVar[str] = "hc0"  # where there is no likelihood
-    # A static method: `derivative` for one row, in the subset of Python that Numba compiles. Given
-    # y, a pointer to the scores, their number and the loss's parameter, it overwrites the scores.
-    row_derivative: ClassVar[Any] = None
+    compiled_name: str | None = None  # of `derivative` in compiled/c/losses.c, if it is there
 
     n_classes: int | None = None  # set by the fit
     slope_variance: float | None = None  # of `derivative`, if the model fixes it for every row
@@ -60,7 +59,7 @@ class Loss(ABC):
             cls.mean_link = vars(Loss)["mean_link"]  # type: ignore[method-assign]
         if "derivative" in vars(cls):
             # Shortcuts inherited from another loss would not describe this one.
-            for shortcut in ("row_derivative", "is_quadratic", "value_and_derivative"):
+            for shortcut in ("compiled_name", "is_quadratic", "value_and_derivative"):
                 setattr(cls, shortcut, vars(cls).get(shortcut, vars(Loss)[shortcut]))
 
     @abstractmethod
@@ -89,6 +88,10 @@ class Loss(ABC):
     def value_and_derivative(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
         """Both at once, for losses in which they share their work."""
         return self.value(y, scores), self.derivative(y, scores)
+
+    def compiled_derivative(self) -> Derivative:
+        """`derivative`, for compiled loops to call."""
+        return Derivative(self.compiled_name or self.derivative)
 
     def fisher_information(self, y: Floats, scores: Floats) -> Floats:
         """The second derivative that is expected at these scores, for standard errors."""

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
-
 import numpy as np
 
 from leastwise.arrays import Floats
@@ -17,7 +14,7 @@ _REACH = 200.0  # beyond it the loss goes on along its tangent, and stays finite
 class Cloglog(Binomial):
     """q = exp(−exp(s))."""
 
-    name = "cloglog"
+    name = compiled_name = "cloglog"
     mean_link = CLOGLOG
     model_title, exponentiated_title = "Complementary log-log regression", "hazard ratio"
 
@@ -36,11 +33,6 @@ class Cloglog(Binomial):
     def bends(self, scores: Floats) -> tuple[Floats, Floats]:
         of_p, rate = self.hazards(scores)
         return of_p * np.where(rate < 1e-8, rate / 2, of_p + rate - 1.0), rate
-
-    @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
-        rate = math.exp(min(max(scores[0], -_REACH), _REACH))
-        scores[0] = rate * ((1 - y) + y * math.exp(-rate) / math.expm1(-rate))
 
 
 def _rate(scores: Floats) -> Floats:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
-
 import numpy as np
 
 from leastwise.arrays import Floats
@@ -19,7 +16,7 @@ _STEEPEST = 200.0
 class Exponential(Loss):
     """exp(−t s) with t = ±1. The best score is half the log-odds."""
 
-    name = "exponential"
+    name = compiled_name = "exponential"
     mean_link = HALF_LOGIT
     classifies = can_separate = is_convex = True
 
@@ -38,8 +35,3 @@ class Exponential(Loss):
 
     def best_constant(self, shares: Floats) -> Floats:
         return Logistic().best_constant(shares) / 2.0
-
-    @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
-        against = 1.0 - 2.0 * y
-        scores[0] = against * math.exp(min(against * scores[0], _STEEPEST))

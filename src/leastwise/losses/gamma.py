@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from leastwise.matrix import Batch
 class Gamma(LogLink):
     """y / μ − 1 − log(y / μ)."""
 
-    name = "gamma"
+    name = compiled_name = "gamma"
     model_title, exponentiated_title = "Gamma regression", "ratio of means"
     has_dispersion, can_separate = True, False
     response_range = "numbers above 0"
@@ -40,7 +39,3 @@ class Gamma(LogLink):
         """k log k − k − log Γ(k) − log y, for the shape k = 1 / dispersion."""
         shape = 1 / dispersion
         return batch.total(shape * math.log(shape) - shape - math.lgamma(shape) - np.log(batch.y))
-
-    @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
-        scores[0] = 1.0 - y * math.exp(min(-scores[0], LARGEST_SCORE))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from leastwise.arrays import Floats
@@ -13,7 +11,7 @@ from leastwise.losses.kinked import Kinked
 class Hinge(Kinked):
     """max(0, 1 − t s) with t = ±1."""
 
-    name = "hinge"
+    name = compiled_name = "hinge"
     model_title = "A linear support vector machine"
     classifies = needs_penalty = True
 
@@ -25,8 +23,3 @@ class Hinge(Kinked):
 
     def best_constant(self, shares: Floats) -> Floats:
         return np.sign(np.diff(shares))
-
-    @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
-        sign = 2.0 * y - 1.0
-        scores[0] = -sign * (sign * scores[0] < 1.0)

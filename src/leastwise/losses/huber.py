@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -24,6 +23,8 @@ _FAINT = 1e-9  # of the curvature that a far row has in reweighted least squares
 
 class Huber(Parametric):
     """r² / 2 for |r| ≤ δ, and δ |r| − δ² / 2 beyond, where r = s − y."""
+
+    compiled_name = "huber"
 
     name, metric = "huber", "loss"
     model_title = "Huber regression"
@@ -51,7 +52,3 @@ class Huber(Parametric):
 
     def _clipped_squares(self, y: Floats, scores: Floats) -> Floats:
         return np.column_stack([self.derivative(y, scores) ** 2, np.ones(len(y))])
-
-    @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
-        scores[0] = min(max(scores[0] - y, -parameter), parameter)

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
-
 import numpy as np
 
 from leastwise.arrays import Floats
@@ -17,7 +14,7 @@ _LARGEST_EXPONENT = 709.0
 class Logistic(Binomial):
     """p = 1 / (1 + exp(−s)). No exponential is let overflow."""
 
-    name = "logistic"
+    name = compiled_name = "logistic"
     mean_link = LOGIT
     model_title, exponentiated_title = "Logistic regression", "odds ratio"
 
@@ -66,8 +63,3 @@ class Logistic(Binomial):
 
     def probabilities(self, scores: Floats) -> Floats:
         return np.column_stack(self.hazards(scores))
-
-    @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
-        odds = math.exp(-abs(scores[0]))
-        scores[0] = ((1 - y) - y * odds if scores[0] > 0 else (1 - y) * odds - y) / (1 + odds)

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
-
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
@@ -15,7 +12,7 @@ from leastwise.losses.base import Loss
 class Multinomial(Loss):
     """log Σₖ exp(sₖ) − s_y, where the first class has the score 0."""
 
-    name = "multinomial"
+    name = compiled_name = "multinomial"
     mean_link = LOGIT
     classifies = is_likelihood = has_deviance = can_separate = is_convex = True
     most_classes = None
@@ -64,24 +61,13 @@ class Multinomial(Loss):
         result: Floats = np.log(shares[1:] / shares[0])
         return result
 
-    @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
-        largest = 0.0
-        for k in range(outputs):
-            largest = max(largest, scores[k])
-        total = math.exp(-largest)
-        for k in range(outputs):
-            scores[k] = math.exp(scores[k] - largest)
-            total += scores[k]
-        for k in range(outputs):
-            scores[k] = scores[k] / total - (y == k + 1)
-
 
 class Softmax(Multinomial):
     """The same with a score for every class. Adding one number to all of them changes nothing, so
     it takes a penalty to settle the slopes."""
 
     name = "multinomial"
+    compiled_name = "softmax"
 
     @property
     def outputs(self) -> int:
@@ -110,17 +96,6 @@ class Softmax(Multinomial):
     def best_constant(self, shares: Floats) -> Floats:
         logs: Floats = np.log(shares)
         return np.asarray(logs - logs.mean())
-
-    @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
-        largest, total = scores[0], 0.0
-        for k in range(outputs):
-            largest = max(largest, scores[k])
-        for k in range(outputs):
-            scores[k] = math.exp(scores[k] - largest)
-            total += scores[k]
-        for k in range(outputs):
-            scores[k] = scores[k] / total - (y == k)
 
 
 def _below_largest(scores: Floats) -> Floats:

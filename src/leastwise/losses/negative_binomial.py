@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.losses.base import Loss, Total
-from leastwise.losses.log_link import LARGEST_SCORE, LogLink, capped_exp, ratios
+from leastwise.losses.log_link import LogLink, capped_exp, ratios
 from leastwise.losses.parametric import Parametric
 from leastwise.matrix import Batch
 
@@ -19,7 +18,7 @@ _LARGEST_THETA = 1e12  # stands for Poisson's own spread
 class NegativeBinomial(Parametric, LogLink):
     """(y + θ) log((μ + θ) / (y + θ)) − y log(μ / y)."""
 
-    name = "negative_binomial"
+    name = compiled_name = "negative_binomial"
     model_title = "Negative binomial regression"
     parameter_name, example = "theta", 2
     is_likelihood = in_likelihood = takes_counts = True
@@ -80,8 +79,3 @@ class NegativeBinomial(Parametric, LogLink):
         first += gap - np.log1p(means / theta)
         second += (means / theta - gap) / (means + theta)
         return np.column_stack([first, second, (y - means) ** 2 - y])
-
-    @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
-        mean = math.exp(min(scores[0], LARGEST_SCORE))
-        scores[0] = (mean - y) / (1.0 + mean / parameter)

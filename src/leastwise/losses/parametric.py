@@ -6,6 +6,7 @@ import copy
 import math
 from typing import Any, ClassVar, Self
 
+from leastwise.compiled.calls import Derivative
 from leastwise.errors import UsageError
 from leastwise.losses.base import Loss, Total
 
@@ -30,6 +31,9 @@ class Parametric(Loss):
     def refined(self, total: Total, rows: int, rank: int) -> float:
         """A better parameter for these fitted scores; the estimate is one that it leaves alone."""
         raise NotImplementedError
+
+    def compiled_derivative(self) -> Derivative:
+        return Derivative(self.compiled_name or self.derivative, self.parameter)
 
     def doubts(self) -> list[str]:
         """About an estimated parameter."""

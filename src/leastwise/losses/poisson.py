@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.losses.log_link import LARGEST_SCORE, LogLink, capped_exp, ratios
+from leastwise.losses.log_link import LogLink, capped_exp, ratios
 from leastwise.matrix import Batch
 
 
 class Poisson(LogLink):
     """μ − y − y log(μ / y)."""
 
-    name = "poisson"
+    name = compiled_name = "poisson"
     model_title = "Poisson regression"
     is_likelihood = takes_counts = True
 
@@ -40,10 +39,6 @@ class Poisson(LogLink):
         if y.max(initial=0.0) < len(y) and (y == (whole := y.astype(np.intp))).all():
             return batch.total(_saturated(np.arange(whole.max() + 1.0))[whole])
         return batch.total(_saturated(y))
-
-    @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
-        scores[0] = math.exp(min(scores[0], LARGEST_SCORE)) - y
 
 
 def _saturated(y: Floats) -> Floats:

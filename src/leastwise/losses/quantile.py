@@ -22,7 +22,7 @@ _ON_THE_FIT = 1e-11  # a residual this small beside the response is only roundin
 class Quantile(Parametric, Kinked):
     """τ (y − s) for a row above the fit, and (1 − τ) (s − y) for one below."""
 
-    name = "quantile"
+    name = compiled_name = "quantile"
     model_title = "Quantile regression"
     parameter_name, bounds, example = "tau", (0.0, 1.0), 0.5
     in_units_of_y, most_classes = True, 0
@@ -78,10 +78,6 @@ class Quantile(Parametric, Kinked):
 
     def _log_residuals(self, y: Floats, scores: Floats) -> Floats:
         return _logs(np.abs(scores - y), self.rounding)
-
-    @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
-        scores[0] = (1.0 - parameter) * (scores[0] > y) - parameter * (scores[0] < y)
 
 
 def _sizes(y: Floats, scores: Floats) -> Floats:

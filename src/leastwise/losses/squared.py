@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from leastwise.arrays import Floats
@@ -14,7 +12,7 @@ from leastwise.losses.base import Loss
 class Squared(Loss):
     """(y − s)² / 2."""
 
-    name = "squared"
+    name = compiled_name = "squared"
     model_title = "Least squares"
     is_quadratic = is_convex = in_units_of_y = True
     most_classes = None
@@ -36,10 +34,6 @@ class Squared(Loss):
     def best_constant(self, shares: Floats) -> Floats:
         return shares
 
-    @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
-        scores[0] -= y
-
 
 class SquaredOnClasses(Squared):
     """Score k aims at +1 in class k, at −1 in the first class, and at 0 in any other.
@@ -49,6 +43,7 @@ class SquaredOnClasses(Squared):
     """
 
     name = "squared"
+    compiled_name = "squared_on_classes"
     mean_link = CLIPPED_LINE
 
     def targets(self, y: Floats) -> Floats:
@@ -66,8 +61,3 @@ class SquaredOnClasses(Squared):
 
     def best_constant(self, shares: Floats) -> Floats:
         return shares[1:] - float(shares[0])
-
-    @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
-        for k in range(outputs):
-            scores[k] -= (y == k + 1) - (y == 0)

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
-
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.losses.log_link import LARGEST_SCORE, LogLink, capped_exp, ratios
+from leastwise.losses.log_link import LogLink, capped_exp, ratios
 from leastwise.losses.parametric import Parametric
 
 
 class Tweedie(Parametric, LogLink):
     """yᵃ ((rᵃ − 1) / a + (r⁻ᵇ − 1) / b), with r = μ / y, a = 2 − p and b = p − 1; μᵃ / a at 0."""
 
-    name = "tweedie"
+    name = compiled_name = "tweedie"
     model_title, exponentiated_title = "Tweedie regression", "ratio of means"
     parameter_name, bounds, example = "power", (1.0, 2.0), 1.5
     has_dispersion = True
@@ -37,8 +34,3 @@ class Tweedie(Parametric, LogLink):
 
     def _pull(self, y: Floats, scores: Floats) -> Floats:
         return y * capped_exp((1 - self.parameter) * scores)
-
-    @staticmethod
-    def row_derivative(y: float, scores: Any, outputs: int, parameter: float) -> None:
-        mean_part = math.exp(min((2 - parameter) * scores[0], LARGEST_SCORE))
-        scores[0] = mean_part - y * math.exp(min((1 - parameter) * scores[0], LARGEST_SCORE))

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
+from leastwise.compiled import calls
+from leastwise.compiled.arguments import Entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,10 @@ class Sparse:
     @property
     def size(self) -> int:
         return int(self.csr.nnz)
+
+    @cached_property
+    def entries(self) -> Entries:
+        return Entries.of_csr(self.csr.indptr, self.csr.indices, self.csr.data, self.width)
 
     def __getitem__(self, rows: slice | Ints | Mask) -> Sparse:
         """Consecutive rows are a view. SciPy's own slicing, and its constructor, would copy."""
@@ -55,11 +61,14 @@ class Codes:
 
     codes: Ints  # rising along a row, but for the zeros
     width: int
-    is_large: bool = False  # the data, so that compiled loops are worth their import
 
     @property
     def size(self) -> int:
         return self.codes.size
+
+    @cached_property
+    def entries(self) -> Entries:
+        return Entries.of_codes(self.codes, self.width)
 
     @cached_property
     def csr(self) -> Any:
@@ -74,22 +83,15 @@ class Codes:
         return replace(self, codes=np.ascontiguousarray(self.codes[rows]))
 
     def matvec(self, coef: Floats) -> Floats:
+        if coef.ndim == 1:
+            return calls.entries_matvec(self.entries, np.append(0.0, coef))
         table = np.insert(coef, 0, 0.0, axis=0)
-        if self.is_large and coef.ndim == 1:
-            from leastwise.matrix.kernels import look_up
-
-            return look_up(self.codes, table)
         return np.asarray(sum(table.take(codes, axis=0) for codes in self.codes.T))
 
     def rmatvec(self, values: Floats) -> Floats:
-        if values.ndim > 1:
-            return np.asarray(self.csr.T @ values)
-        if self.is_large:
-            from leastwise.matrix.kernels import sum_by_code
-
-            return sum_by_code(self.codes, np.array(values), self.width + 1)[1:]
-        sums = sum(np.bincount(codes, values, self.width + 1) for codes in self.codes.T)
-        return np.asarray(sums, dtype=np.float64)[1:]
+        if values.ndim == 1:
+            return calls.entries_rmatvec(self.entries, values)[1:]
+        return np.asarray(self.csr.T @ values)
 
     def counts(self) -> Floats:
         return np.bincount(self.codes.ravel("K"), minlength=self.width + 1)[1:].astype(np.float64)
@@ -113,6 +115,10 @@ class Mixed:
     @cached_property
     def csr(self) -> Any:
         return (self.block.csr @ self.basis).sorted_indices()
+
+    @cached_property
+    def entries(self) -> Entries:
+        return Sparse(self.csr).entries
 
     def __getitem__(self, rows: slice | Ints | Mask) -> Mixed:
         return Mixed(self.block[rows], self.basis)
@@ -142,7 +148,7 @@ class Renumbering:
 
     def of(self, block: Codes | Sparse | Mixed) -> Codes | Sparse:
         if isinstance(block, Codes):
-            return Codes(self._codes.take(block.codes), len(self.columns), block.is_large)
+            return Codes(self._codes.take(block.codes), len(self.columns))
         csr = block.csr
         codes = self._codes[1:].take(csr.indices)
         if not codes.all():

@@ -13,12 +13,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.compiled import calls
 from leastwise.running.device import as_floats
 
 _SPLITTER = 2.0**27 + 1
 # Slices needed for a matrix product to be as precise as a Double can hold.
 FULL_DEPTH = 3
-_FEW_TERMS = 256  # up to here, slicing costs more than taking each product by itself
+_FEW_TERMS = 2**21  # up to here, slicing costs more than taking each product by itself
 
 
 class Double:
@@ -36,6 +37,11 @@ class Double:
     @property
     def T(self) -> Double:
         return Double(self.high.T, self.low.T)
+
+    @property
+    def halves(self) -> Floats:
+        """A copy, with a leading axis for the high and the low."""
+        return np.array([self.high, self.low])
 
     def copy(self) -> Double:
         return Double(self.high.copy(), self.low.copy())
@@ -95,8 +101,9 @@ class Double:
     def __matmul__(self, other: Any) -> Double:
         """The product of two matrices, right to about 1e-31 ‖row‖ ‖column‖ in each entry."""
         left, right = self.T, doubled(other)
-        if len(self) == 1 and 0 < right.high.size <= _FEW_TERMS:
-            return _total(left * right)
+        is_here = type(self.high) is type(right.high) is np.ndarray
+        if is_here and len(self) * right.high.size <= _FEW_TERMS:
+            return Double(*calls.precise_matmul(self.halves, right.halves))
         right_heads, right_tails = [], [right.high]
         for _ in range(FULL_DEPTH):
             head, right = split(right)
@@ -158,17 +165,6 @@ def split(value: Double, norms: Floats | None = None) -> tuple[Floats, Double]:
     lift = np.ldexp(1.5, np.frexp(norms)[1] + 26)
     head = (value.high + lift) - lift
     return head, _normalised(value.high - head, value.low)
-
-
-def _total(terms: Double) -> Double:
-    """The sum of the rows, as one row. Python's `fsum` rounds only once."""
-    columns = np.concatenate([terms.high, terms.low]).T.tolist()
-    if not np.isfinite(total := np.abs(terms.high).sum(axis=0, keepdims=True)).all():
-        return Double(total * np.nan)
-    highs = list(map(math.fsum, columns))
-    return Double(
-        [highs], [[math.fsum([*own, -high]) for own, high in zip(columns, highs, strict=True)]]
-    )
 
 
 def _normalised(high: Floats, low: Floats) -> Double:

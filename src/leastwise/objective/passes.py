@@ -13,15 +13,15 @@ import numpy as np
 
 from leastwise import tuning
 from leastwise.arrays import Floats
+from leastwise.compiled import calls
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.blocks import Sparse
 from leastwise.matrix.doubledouble import rounded
 from leastwise.running.stream import merge_all
-from leastwise.summaries.gram import gram
+from leastwise.summaries.gram import gram, suits_kernel
 
-_PRODUCTS = 32  # with one batch, at the least, in a solve by conjugate gradients
-_KERNEL_ROWS = 2**14
+_KERNEL_ROWS = 2**15
 
 Origin = Floats | float  # 0 for sparse columns; a plain 0 where nothing need be subtracted
 
@@ -30,12 +30,11 @@ def derivatives(
     loss: Loss, origin: Origin, coef: Floats, hessian_origin: Floats | None, batch: Batch
 ) -> tuple[float, Floats, Floats | None]:
     """Σ w loss and its gradient and, about an origin of its own, perhaps its Hessian."""
-    x, is_simple = batch.x, loss.outputs == 1 and loss.row_derivative and not np.ndim(origin)
-    is_compiled = is_simple and batch.suits_kernels and not x.block and x.dense.flags.c_contiguous
+    is_compiled = loss.outputs == 1 and loss.compiled_name is not None and suits_kernel(batch)
 
     def of(block: Batch) -> tuple[float, Floats, Floats | None]:
         if is_compiled:
-            scores, sums = _fused_gradient(loss, coef[0], block)
+            scores, sums = _fused_gradient(loss, origin, coef[0], block)
             losses = loss.value(block.y, scores)
         else:
             rows = shifted(block, origin)
@@ -48,7 +47,9 @@ def derivatives(
             hessian = weighted_gram(block, second, loss.coupling(scores), hessian_origin)
         return block.total(losses), sums, hessian
 
-    fewest = _KERNEL_ROWS if is_compiled else 256 if hessian_origin is None else 4 * coef.size
+    fewest = 256 if hessian_origin is None else 4 * coef.size
+    if is_compiled:
+        fewest = max(fewest, _KERNEL_ROWS)
     # A trial step may overflow. Its loss is then not finite, and the solver steps back.
     with np.errstate(over="ignore", invalid="ignore"):
         return merge_all(map(of, batch.blocks(fewest)))
@@ -124,8 +125,8 @@ class Curved:
     def product(self, vector: Floats) -> Floats:
         """Σ w z zᵀ ∇²loss v."""
         rows, x, coupling = self.rows, self.rows.x, self.coupling
-        if isinstance(x.block, Sparse) and len(vector) == 1 and tuning.is_large(x.size, _PRODUCTS):
-            return _fused_product(x, self.second * rows.row_weights, vector[0])
+        if isinstance(x.block, Sparse) and len(vector) == 1:
+            return _fused_product(x, x.block, self.second * rows.row_weights, vector[0])
         moves = x.matvec(vector[0] if len(vector) == 1 else vector.T)
         bends = self.second * moves
         if coupling is not None:
@@ -198,23 +199,30 @@ def column_sums(x: Matrix, values: Floats) -> Floats:
     return np.atleast_2d(x.rmatvec(values).T)
 
 
-def _fused_gradient(loss: Loss, coef: Floats, batch: Batch) -> tuple[Floats, Floats]:
-    """The scores, and the gradient."""
-    from leastwise.losses.compiled import Derivative
-    from leastwise.objective.kernels import dense_gradient
-
-    scores, handle = batch.with_offset(np.zeros(len(batch))), Derivative(loss).handle
-    sums = dense_gradient(batch.x.dense, batch.y, batch.row_weights, coef.copy(), handle, scores)
+def _fused_gradient(
+    loss: Loss, origin: Origin, coef: Floats, batch: Batch
+) -> tuple[Floats, Floats]:
+    """The scores and the gradient, from one reading of the rows."""
+    x, scores = batch.x, batch.with_offset(np.zeros(len(batch)))
+    at = np.append(0, x.dense_at + 1)
+    dense_sums, slot_sums = calls.loss_gradient(
+        x.dense,
+        x.block and x.block.entries,
+        batch.y,
+        batch.weights,
+        loss.compiled_derivative(),
+        np.broadcast_to(origin, x.width)[x.dense_at],
+        coef[at],
+        np.append(0.0, coef[1:]) if x.block else np.zeros(0),
+        scores,
+    )
+    sums = slot_sums if x.block else np.empty(len(at))
+    sums[at] = dense_sums
     return scores, sums[None]
 
 
-def _fused_product(x: Matrix, second: Floats, vector: Floats) -> Floats:
-    from leastwise.objective.kernels import sandwich
-
-    pairs, rows = np.empty((len(vector), 2)), x.sparse
-    pairs[:, 0], pairs[:, 1] = vector, 0.0
+def _fused_product(x: Matrix, block: Sparse, second: Floats, vector: Floats) -> Floats:
     moves = x.dense @ vector[1 + x.dense_at] + vector[0]
-    sandwich(rows.indptr, rows.indices, rows.data, second, moves, pairs[1:])
-    sums = pairs[:, 1]
+    sums = calls.entries_hessian_product(block.entries, second, moves, vector)
     sums[0], sums[1 + x.dense_at] = moves.sum(), moves @ x.dense
     return sums[None]

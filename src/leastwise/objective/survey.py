@@ -9,11 +9,13 @@ import numpy as np
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
+from leastwise.compiled import calls
+from leastwise.compiled.arguments import Rows
 from leastwise.errors import DataError
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix, joined
 from leastwise.matrix.blocks import Codes, refilled
-from leastwise.running.stream import Stream, merge_all
+from leastwise.running.stream import Stream
 
 _ROUNDING = 8 * np.finfo(float).eps
 
@@ -32,7 +34,7 @@ class Moments:
         if not len(batch):
             return None
         with np.errstate(over="ignore", invalid="ignore"):
-            return merge_all(map(cls._of, [batch] if batch.suits_kernels else batch.blocks()))
+            return cls._of(batch)
 
     @classmethod
     def _of(cls, batch: Batch) -> Moments:
@@ -52,13 +54,11 @@ class Moments:
             squares = refilled(x.sparse, np.square(gaps, out=gaps)).T @ weights + absent * means**2
         # Measured from one of the rows, a constant column is exactly zero.
         origin = x.dense[weights.argmax()].astype(np.float64)
-        if batch.suits_kernels and len(origin):
-            from leastwise.summaries.kernels import column_sums
-
-            first, second, _ = column_sums(batch, origin)
-        else:
+        if x.is_on_device:
             gaps = x.dense - origin
-            first, second = weights @ gaps, weights @ np.square(gaps, out=gaps)
+            first, second = weights @ gaps, weights @ np.square(gaps)
+        else:
+            (first, second), _ = calls.column_sums(Rows(x.dense, None, batch.weights), origin)
         means[x.dense_at], stored[x.dense_at] = origin + first / weight, weight
         squares[x.dense_at] = second - weight * (first / weight) ** 2
         return cls(weight, means, np.maximum(squares, 0.0), stored)
@@ -178,7 +178,7 @@ def _best_constant(loss: Loss, rows: Batch, start: float, unit: float) -> Floats
 def _look(
     n_classes: int | None, exact: bool, expected: int, batch: Batch
 ) -> tuple[int, int, int, Moments | None, Floats | None, float, list[Batch], Moments | None]:
-    response = Moments.of(replace(batch, x=Matrix.of(batch.y[:, None]), is_of_large_data=False))
+    response = Moments.of(replace(batch, x=Matrix.of(batch.y[:, None])))
     class_weights = None
     if n_classes is not None:
         counts = np.bincount(batch.y.astype(np.intp), batch.weights, n_classes)

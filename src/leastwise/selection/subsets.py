@@ -7,11 +7,13 @@ columns of the data. Working on Z by orthogonal steps loses half the digits that
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
+from leastwise.compiled import calls
 from leastwise.errors import UsageError, option
 from leastwise.matrix.doubledouble import rounded
 from leastwise.selection.searches import Judge, Records, Subset
@@ -20,8 +22,6 @@ from leastwise.solvers.direct import LeastSquares
 # A ridge that gives a repeated column a direction of its own, in which it explains nothing.
 _NUDGE = 1e-11
 _SURELY_INDEPENDENT = 1e-8
-# Up to this many terms, a whole search takes less time than importing Numba.
-_UNCOMPILED_TERMS = 13
 # Sorting a node's terms pays for itself only where its branch is large.
 _UNSORTED_TERMS = 24
 _MOST_SORTED_LEVELS = 10
@@ -80,29 +80,28 @@ class SquaresJudge(Judge):
     def finishes(self, fixed: Subset, free: Subset, records: Records) -> bool:
         terms = len(self.columns)
         sorted_levels = np.clip(terms - _UNSORTED_TERMS, 1, _MOST_SORTED_LEVELS)
-        if terms <= _UNCOMPILED_TERMS or len(free) > terms - sorted_levels:
+        if len(free) > terms - sorted_levels:
             return False
-        from leastwise.selection.kernels import search
-
-        costs, triangle = np.exp(records.costs / self._rows), self._triangle(free, given=fixed)
-        factors = np.empty((len(free) + 1, *triangle.shape))
-        factors[0] = triangle
-        self._effort = search(
-            factors,
-            np.array(free, dtype=np.intp),
+        costs = np.exp(records.costs / self._rows)
+        earlier, members = costs.copy(), np.zeros((len(costs), len(free)), dtype=np.bool_)
+        for effort in calls.search_subsets(
+            self._triangle(free, given=fixed),
             np.append(0, np.cumsum(self.widths[list(free)])),
-            np.exp(self.tolls / self._rows),
-            np.array(fixed, dtype=np.intp),
-            np.full((len(factors),) * 2, np.exp(self.toll(fixed) / self._rows)),
+            np.exp(self.tolls[list(free)] / self._rows),
+            len(fixed),
+            math.exp(self.toll(fixed) / self._rows),
             costs,
-            records.members,
-            self._effort,
-        )
-        if self._effort <= 0:
-            raise UsageError(
-                "so many subsets fit about equally well that the exact search was given up.\n"
-                f"Pass {option('method', 'forward')} or {option('method', 'lasso')}."
-            )
+            members,
+        ):
+            self._effort -= effort
+            if self._effort <= 0:
+                raise UsageError(
+                    "so many subsets fit about equally well that the exact search was given up.\n"
+                    f"Pass {option('method', 'forward')} or {option('method', 'lasso')}."
+                )
+        for size in np.flatnonzero(costs < earlier):
+            records.members[size] = False
+            records.members[size, [*fixed, *itertools.compress(free, members[size])]] = True
         records.costs[:] = self._deviances(costs)
         return True
 

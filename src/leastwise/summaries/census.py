@@ -8,11 +8,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from leastwise import tuning
 from leastwise.arrays import Floats
+from leastwise.compiled import calls
+from leastwise.compiled.arguments import Dense, Rows
 from leastwise.running.device import OnDevice
-
-_FOLDED_CELLS = 2**10
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,23 +22,12 @@ class Extent:
     high: Floats
 
     @classmethod
-    def of(cls, table: Floats) -> Extent:
-        rows, width = table.shape
-        low, high = np.full(width, np.inf), np.full(width, -np.inf)
-        if not table.size:
-            return cls(low, high)
+    def of(cls, table: Dense, skips_nan: bool = False) -> Extent:
         if isinstance(table, OnDevice):
-            return cls(table.min(axis=0), table.max(axis=0))
-        # NumPy vectorises along a row, so short rows are laid end to end to make long ones.
-        fold = max(_FOLDED_CELLS // width, 1) if table.flags.c_contiguous else 1
-        step = rows if table.flags.f_contiguous else tuning.block_rows(2 * fold * width, 64) * fold
-        for start in range(0, rows, step):
-            block = table[start : start + step]  # read twice, so it had better fit the cache
-            if len(block) % fold == 0:
-                block = block.reshape(-1, fold * width)
-            np.minimum(low, block.min(axis=0).reshape(-1, width).min(axis=0), out=low)
-            np.maximum(high, block.max(axis=0).reshape(-1, width).max(axis=0), out=high)
-        return cls(low, high)
+            return cls(table.min(axis=0), table.max(axis=0)) if table.size else cls.of(table.copy())
+        rows = Rows(table)
+        (_, squares), ends = calls.column_sums(rows, np.zeros(rows.width))
+        return cls(*(ends if skips_nan else np.where(np.isnan(squares), np.nan, ends)))
 
     def widened(self) -> tuple[Floats, Floats]:
         """The bounds beyond which a value is well outside the range."""

@@ -8,7 +8,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from leastwise import tuning
 from leastwise.arrays import Floats, Mask
+from leastwise.compiled import calls
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import Double, Numbers, inverse_sqrt, like, rounded
 from leastwise.running.stream import merge_all
@@ -116,6 +118,27 @@ def inverse_root(hessian: Floats) -> tuple[Floats, bool]:
     return vectors[:, kept] / np.sqrt(np.abs(values[kept])) / sizes[:, None], False
 
 
+def _eliminated(work: Numbers, first: int) -> Numbers | None:
+    """[G | I] after the row operations of every pivot from `first` on, but for the response's."""
+    size = len(work)
+    if isinstance(work, Double):
+        if size > tuning.KERNEL_COLUMNS:
+            return None
+        calls.precise_elimination(halves := work.halves, first)
+        return Double(*halves)
+    table = work[first:, first:size].copy()
+    table[-1, -1] += 1.0  # so that a perfect fit is no failure
+    try:
+        lower = np.linalg.cholesky(table)
+    except np.linalg.LinAlgError:
+        return None
+    work, projection, inverse = work.copy(), lower[-1, :-1], inverted(lower[:-1, :-1])
+    work[first:-1, size - 1], work[first:-1, size + first : -1] = projection, inverse
+    work[-1, size - 1] -= projection @ projection
+    work[-1, size + first : -1] -= projection @ inverse
+    return work
+
+
 class _Elimination:
     """Row operations that turn [G | I] into [R | R⁻ᵀ], halving so that most work is in BLAS."""
 
@@ -135,7 +158,7 @@ class _Elimination:
 
     def run(self) -> Cholesky:
         self.work[: self.first] = 0.0
-        if isinstance(self.work, Double) or self.size <= _WIDE_COLUMNS or not self._keep_all():
+        if not self._keep_all():
             self._eliminate(self.first, self.size)
         whitener = (self.work[:, self.size :] * self.scale).T
         projection = rounded(self.work)[:, self.size - 1] / self.scale[-1]
@@ -150,24 +173,15 @@ class _Elimination:
         )
 
     def _keep_all(self) -> bool:
-        """Have LAPACK do it all, if every column then proves worth keeping."""
-        work, size, first = rounded(self.work), self.size, self.first
-        table = work[first:, first:size].copy()
-        table[-1, -1] += 1.0  # so that a perfect fit is no failure
-        try:
-            lower = np.asarray(np.linalg.cholesky(table), dtype=np.float64)
-        except np.linalg.LinAlgError:
+        """Do it all at once, if every column then proves worth keeping."""
+        size, first = self.size, self.first
+        work = _eliminated(self.work, first)
+        if work is None:
             return False
-        inverse = np.zeros((size - 1 - first, size))
-        inverse[:, first:-1] = inverted(lower[:-1, :-1])
         # A row of the inverse is a column's relation to those before it, over its residual.
-        if not (np.maximum(*self._floors(inverse)) < 1).all():
+        if not (np.maximum(*self._floors(rounded(work)[first:-1, size:])) < 1).all():
             return False
-        projection = lower[-1, :-1]
-        work[first:-1, size - 1], work[first:-1, size:] = projection, inverse
-        work[-1, size - 1] -= projection @ projection
-        work[-1, size:] -= projection @ inverse
-        self.kept[first:-1] = True
+        self.work, self.kept[first:-1] = work, True
         self._pivot(size - 1)
         return True
 

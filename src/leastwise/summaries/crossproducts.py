@@ -12,7 +12,7 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import Double, Numbers, like, rounded
 from leastwise.summaries.census import Extent
-from leastwise.summaries.gram import column_rounding, gram, measured_gram, suits_kernel
+from leastwise.summaries.gram import column_rounding, gram, measured_gram
 
 _SAMPLE_ROWS = 15
 _PROBED_ROWS = 256
@@ -50,7 +50,7 @@ class CrossProducts:
 
         A NaN, an infinity or a weight that is not positive would leave its trace in the summary.
         """
-        if not (suits_kernel(batch) and np.isfinite(batch.x.dense[:_PROBED_ROWS]).all()):
+        if batch.x.is_on_device or not np.isfinite(batch.x.dense[:_PROBED_ROWS]).all():
             return None
         origin = _typical_row(batch)
         with np.errstate(all="ignore"):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,50 +10,86 @@ import numpy as np
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
+from leastwise.compiled import calls
+from leastwise.compiled.arguments import Rows, aligned, padded
 from leastwise.matrix import Batch
 from leastwise.matrix.blocks import Codes, refilled
 from leastwise.matrix.doubledouble import Double, Numbers, split
 from leastwise.running.stream import merge_all
 from leastwise.summaries.census import Extent
 
-_TILED_COLUMNS = 200  # up to here BLAS spends much of its time packing, and a kernel beats it
-_TILED_ROWS = 2**17
+_KERNEL_ROWS = 2**17  # in one call, which Ctrl-C must wait for
 _SPARSE_BLOCK_ROWS = 2**15
 _RUN_ROWS = 2**10  # sparse columns are summed against dense ones in runs of this length
 
 
 def gram(batch: Batch, origin: Floats, depth: int = 0) -> Numbers:
-    """Zᵀ Z in float64, or for `depth` above 0 in double-double, from that many exact slices.
+    """Zᵀ Z in float64, or for `depth` above 0 in double-double, as `rounding` says.
 
     The origin of a sparse column must be 0.
     """
+    if depth and suits_kernel(batch) and batch.x.block is None:
+        return merge_all(_precise_gram(rows, origin) for rows in _slices(batch))
     if depth:
         return merge_all(_sliced_gram(block, depth) for block in _exact_blocks(batch, origin))
-    if suits_kernel(batch):
-        return measured_gram(batch, origin)[0]
-    return merge_all(_blocks(batch, origin))
+    if batch.x.is_on_device:
+        z = np.column_stack([batch.y * 0.0 + 1.0, batch.x.dense, batch.y]) - origin
+        if batch.weights is not None:
+            z *= np.sqrt(batch.weights)[:, None]
+        return z.T @ z
+    return measured_gram(batch, origin)[0]
 
 
 def suits_kernel(batch: Batch) -> bool:
-    return batch.suits_kernels and (
-        batch.x.block is None or len(batch.x.dense_at) <= _TILED_COLUMNS
-    )
+    return not batch.x.is_on_device and len(batch.x.dense_at) <= tuning.KERNEL_COLUMNS
 
 
 def measured_gram(batch: Batch, origin: Floats) -> tuple[Floats, Extent]:
-    """For a batch that `suits_kernel`: the extent of its dense columns comes at no cost."""
-    from leastwise.summaries.kernels import packed, tiled_products
+    """For rows that are not on a GPU: the extent of the dense columns comes at no cost."""
+    if not suits_kernel(batch):
+        return merge_all(_wide_grams(batch, origin))
+    sums, extent = grams_by_group(batch, origin)
+    return sums[0], extent
 
-    at, is_dense = _dense_places(batch), batch.x.block is None
 
-    def by_tiles(rows: Batch) -> tuple[Floats, Extent]:
-        corner, side, table, extent = tiled_products(rows, origin[at])
-        return corner if is_dense else _together(at, corner, side, side, table), extent
+def grams_by_group(
+    batch: Batch, origin: Floats, groups: Ints | None = None, count: int = 1
+) -> tuple[Floats, Extent]:
+    """For a batch that `suits_kernel`: Zᵀ Z of each of a few groups, given each row's group."""
+    at, block = _dense_places(batch), batch.x.block
 
-    if len(batch.x.dense_at) > _TILED_COLUMNS:
-        return merge_all((z.T @ z, extent) for z, extent in packed(_slices(batch), origin))
+    def of(run: slice) -> tuple[Floats, Extent]:
+        rows, own = batch[run], None if groups is None else groups[run]
+        entries = rows.x.block and rows.x.block.entries
+        cells = Rows(rows.x.dense, rows.y, rows.weights)
+        dense, side, sparse, ends = calls.cross_products(cells, origin[at], entries, own, count)
+        return dense if block is None else _together(at, dense, side, side, sparse), Extent(*ends)
+
+    is_exact = block is None or _are_counts(batch)
     return merge_all(
-        map(by_tiles, _slices(batch, _TILED_ROWS if is_dense or _are_counts(batch) else None))
+        map(of, tuning.runs(len(batch), _KERNEL_ROWS if is_exact else _block_rows(batch)))
+    )
+
+
+def _wide_grams(batch: Batch, origin: Floats) -> Iterator[tuple[Floats, Extent]]:
+    """By BLAS, for one block of rows after another."""
+    at, length = _dense_places(batch), min(_block_rows(batch), max(len(batch), 1))
+    buffer = aligned(length, padded(len(at)))
+    for rows in batch.cut(length):
+        z, ends = calls.packed(Rows(rows.x.dense, rows.y, rows.weights), origin[at], buffer)
+        if (sparse := rows.x.sparse) is None:
+            yield np.roll(z.T @ z, 1, axis=(0, 1)), Extent(*ends)
+            continue
+        weighted = refilled(sparse, sparse.data * _per_entry(sparse, z[:, -1]))
+        block = _Rounded(z, np.roll(at, -1), weighted)
+        yield block.cross(block), Extent(*ends)
+
+
+def _precise_gram(batch: Batch, origin: Floats) -> Double:
+    x = batch.x
+    remainders = None if x.low is None else Rows(x.low.dense)
+    return Double(
+        *calls.precise_products(Rows(x.dense, batch.y, batch.weights), origin, remainders)
     )
 
 
@@ -121,33 +156,14 @@ def _in_runs(left: Floats, right: Floats) -> Floats:
     return np.asarray(sums)
 
 
-def _coded(dense: Floats, at: Ints, block: Codes, weights: Floats | None) -> Floats:
-    """With dummies, every product is a sum by level, or by pair of levels."""
-    size, runs = block.width + 1, len(dense) // _RUN_ROWS + 1
-    codes = np.ascontiguousarray(block.codes.T, dtype=np.intp)
-    # Each run of rows sums into cells of its own, which keeps the running sums short.
-    slots = codes + np.arange(len(dense)) // _RUN_ROWS * size
-    side = np.empty((size, dense.shape[1]))
-    for sums, column in zip(side.T, dense.T, strict=True):
-        values = column if weights is None else column * dense[:, 0]
-        by_run = sum(np.bincount(own, values, runs * size) for own in slots)
-        sums[:] = np.reshape(by_run, (runs, size)).sum(axis=0)
-    table = np.zeros(size * size)
-    for first, second in itertools.combinations(codes, 2):
-        np.add.at(table, first * size + second, 1.0 if weights is None else weights)
-    pairs = table.reshape(size, size)[1:, 1:]
-    pairs = pairs + pairs.T
-    np.fill_diagonal(pairs, side[1:, 0])
-    return _together(at, _in_runs(dense, dense), side[1:], side[1:], pairs)
-
-
 def _together(at: Ints, corner: Floats, side: Floats, top: Floats, table: Floats) -> Floats:
     """One table, from the products dense × dense, sparse × dense, the reverse, sparse × sparse."""
-    sums = np.zeros((len(table) + 2,) * 2)
-    sums[1:-1, 1:-1] = table
-    sums[1:-1, at] += side
-    sums[at, 1:-1] += top.T
-    sums[np.ix_(at, at)] = corner
+    *groups, width, _ = table.shape
+    sums = np.zeros((*groups, width + 2, width + 2))
+    sums[..., 1:-1, 1:-1] = table
+    sums[..., 1:-1, at] += side
+    sums[..., at, 1:-1] += top.mT
+    sums[..., at[:, None], at] = corner
     return sums
 
 
@@ -174,37 +190,8 @@ def _block_rows(batch: Batch) -> int:
     return max(_SPARSE_BLOCK_ROWS, width**2 // 16)
 
 
-def _slices(batch: Batch, rows: int | None = None) -> Iterator[Batch]:
-    return batch.cut(rows or _block_rows(batch))
-
-
-def _blocks(batch: Batch, origin: Floats) -> Iterator[Floats]:
-    """Zᵀ Z in float64, for one block of rows after another."""
-    at = _dense_places(batch)
-    shift, buffer = origin[at], None
-    for rows in _slices(batch):
-        x, block = rows.x.dense, rows.x.block
-        if rows.x.is_on_device:
-            dense = np.column_stack([rows.y * 0.0 + 1.0, x, rows.y]) - shift
-        else:
-            if buffer is None:
-                # Copying is quickest in the same order.
-                by_column = x.strides[0] <= x.strides[1] or isinstance(block, Codes)
-                buffer = np.empty((len(rows), len(at)), order="F" if by_column else "C")
-            dense = buffer[: len(rows)]
-            dense[:, 0] = 1.0
-            np.subtract(x, shift[1:-1], out=dense[:, 1:-1])
-            np.subtract(rows.y, shift[-1], out=dense[:, -1])
-        if rows.weights is not None:
-            dense *= np.sqrt(rows.weights)[:, None]
-        if isinstance(block, Codes):
-            yield _coded(dense, at, block, rows.weights)
-            continue
-        sparse = rows.x.sparse
-        if block and rows.weights is not None:
-            sparse = refilled(sparse, sparse.data * _per_entry(sparse, dense[:, 0]))
-        z = _Rounded(dense, at, sparse)
-        yield z.cross(z)
+def _slices(batch: Batch) -> Iterator[Batch]:
+    return batch.cut(_block_rows(batch))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
+from leastwise.compiled import calls
+from leastwise.compiled.arguments import Rows
 from leastwise.matrix import Batch
 from leastwise.matrix.keys import tally
 from leastwise.summaries.census import Extent
@@ -34,10 +35,9 @@ class KeyedProducts:
     ) -> KeyedProducts:
         """`codes` has each row's place among the keys, and `dropped` each dropped row's."""
         size, weights = len(keys), batch.weights
-        if batch.suits_kernels and inputs:
-            sums, origin, ends = _by_kernel(size, codes, batch, inputs)
-        else:
-            sums, origin, ends = _by_numpy(size, codes, batch, inputs)
+        columns = batch.x.dense if batch.x.block is None else batch.x.to_numpy()
+        sums, origin = calls.products_by_group(Rows(columns, batch.y, weights), codes, size)
+        ends = calls.extent_by_group(Rows(inputs or np.empty((len(batch), 0))), codes, size)
         logs = np.zeros(size) if weights is None else np.bincount(codes, np.log(weights), size)
         counts = [np.bincount(codes, minlength=size), np.bincount(dropped, minlength=size), logs]
         return cls(keys, sums, origin, np.array(counts), ends)
@@ -91,32 +91,3 @@ def _moved(sums: Floats, totals: Floats, step: Floats) -> Floats:
         sums += update
         sums += update.transpose(1, 0, 2)
     return sums
-
-
-def _by_numpy(size: int, codes: Ints, batch: Batch, inputs: Sequence[Floats]) -> list[Floats]:
-    table = np.vstack([np.zeros(len(batch)), batch.x.to_numpy().T, batch.y])
-    origin, sums = np.zeros((len(table), size)), np.empty((len(table), len(table), size))
-    origin[:, codes] = table
-    table -= origin.take(codes, axis=1)
-    table[0] = 1.0
-    weighted = batch.weighted(table.T).T
-    with np.errstate(over="ignore", invalid="ignore"):
-        for i, j in itertools.combinations_with_replacement(range(len(table)), 2):
-            sums[i, j] = sums[j, i] = np.bincount(codes, weighted[i] * table[j], size)
-    ends = np.full((2, len(inputs), size), np.inf)
-    for low, high, values in zip(*ends, inputs, strict=True):
-        np.minimum.at(low, codes, values)
-        np.minimum.at(high, codes, -values)
-    return [sums, origin, ends]
-
-
-def _by_kernel(size: int, codes: Ints, batch: Batch, inputs: Sequence[Floats]) -> list[Floats]:
-    from leastwise.running.jit import read_only
-    from leastwise.summaries.keyed_kernels import ends_by_code, products_by_code
-
-    columns, y, ends = batch.x.to_numpy().T, np.array(batch.y), np.empty((2, len(inputs), size))
-    weights = np.array(batch.row_weights)
-    sums, origin = products_by_code(codes, np.ascontiguousarray(columns), y, weights, size)
-    for place, values in enumerate(inputs):
-        ends[:, place] = ends_by_code(codes, read_only(values), size).T
-    return [sums, origin, ends]

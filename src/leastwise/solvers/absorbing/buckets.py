@@ -5,13 +5,15 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
+from leastwise.compiled import calls
+from leastwise.compiled.arguments import GroupedLevels
 from leastwise.matrix import Batch, joined
 from leastwise.matrix.blocks import csr_of
 from leastwise.running.spool import MEMORY_BUDGET
@@ -43,7 +45,6 @@ class Pattern:
     slots: Ints  # rows × categories
     starts: Ints  # of the groups, and the end of the last; empty if these rows are in no groups
     weights: Floats | None
-    suits_kernel: bool
 
     def __len__(self) -> int:
         return len(self.slots)
@@ -95,22 +96,14 @@ class Pattern:
 
         M takes out the groups' means. Doing so twice keeps large means from costing digits.
         """
-        if self.suits_kernel:
-            from leastwise.solvers.absorbing.kernel import swept
+        if rows is None:
+            return calls.sweep(self._checked, self.weights, table, None, None)
+        x = rows.x.to_numpy() if rows.x.block else rows.x.dense
+        return calls.sweep(self._checked, self.weights, table, x, rows.y)
 
-            return swept(self.slots, self.starts, self.weights, table, rows)
-        dummies = self.dummies(len(table))
-        residuals = dummies @ -table
-        if rows is not None:
-            residuals += self._centred(np.column_stack([rows.x.to_numpy(), rows.y]))
-        weighted = self._weighted(residuals := self._centred(residuals))
-        squares = np.einsum("ij,ij->j", weighted, residuals)
-        return residuals, np.vstack([dummies.T @ weighted, squares])
-
-    def _centred(self, values: Floats) -> Floats:
-        if self.is_grouped:
-            values -= self.to_rows(self.means(values))
-        return values
+    @cached_property
+    def _checked(self) -> GroupedLevels:
+        return GroupedLevels.of(self.slots, self.starts)
 
     def _weighted(self, values: Floats) -> Floats:
         return values if self.weights is None else (values.T * self.weights).T
@@ -124,7 +117,7 @@ class Bucket:
     @classmethod
     def of(cls, rows: Batch, slots: Ints, is_grouped: bool) -> Bucket:
         starts = np.flatnonzero(np.diff(slots[:, 0], prepend=-1, append=-1) if is_grouped else [])
-        return cls(rows, Pattern(slots, starts, rows.weights, rows.suits_kernels))
+        return cls(rows, Pattern(slots, starts, rows.weights))
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
+from leastwise.compiled import calls
+from leastwise.compiled.arguments import Rows, Rule, Terms, aligned, padded, plain
 from leastwise.errors import UsageError
 from leastwise.matrix import Matrix
 from leastwise.objective import Objective
@@ -21,10 +24,6 @@ _FARTHEST_MOVE = 4.0  # of a row's own score, in one automatic step
 
 def compiled_advance(objective: Objective, state: State, movable: Ints, l1: Floats) -> Advance:
     """Steps that change only the `movable` columns, with the penalty `l1` on each weight."""
-    from leastwise.losses.compiled import Derivative
-    from leastwise.running.jit import read_only
-    from leastwise.solvers.sgd.kernel import scratch, take_steps
-
     coordinates, sample, loss = state.coordinates, objective.survey.sample, objective.loss
     momentum = float(state.options.momentum)
     if momentum and sample.x.block and (sample.x.width > tuning.TABLE_COLUMNS):
@@ -32,60 +31,60 @@ def compiled_advance(objective: Objective, state: State, movable: Ints, l1: Floa
             f"momentum moves all {sample.x.width:,} coefficients at every step, however few a row "
             "has.\nLeave it out."
         )
-    first = int(coordinates.intercept)
-    at = np.arange(sample.x.width) if momentum else sample.x.dense_at
+    first, outputs = int(coordinates.intercept), loss.outputs
     inverse = np.zeros(len(coordinates.scale))
     inverse[movable] = 1 / coordinates.scale[movable]
-    ridge = objective.ridge * inverse**2
+    ridge, l1s = objective.ridge * inverse**2, l1.reshape(outputs, -1)[0] if l1.any() else None
+    at = np.arange(sample.x.width) if momentum else sample.x.dense_at
     places = np.r_[at + first, np.arange(first)].astype(np.intp)
-    dense_terms = places, coordinates.centre[at], inverse[at], np.r_[ridge[at], np.zeros(first)]
-    nothing = np.zeros(0)
-    sparse_terms = nothing, nothing, 0.0
+    # The intercept's column comes last, as a cell of 0 that is centred at −1.
+    width, own = padded(len(places)), slice(len(places))
+    settings, sparse_l1 = aligned(4, width), None if l1s is None else l1s[first:]
+    settings[:3, : len(at)] = coordinates.centre[at], inverse[at], ridge[at]
+    settings[:2, len(at) : len(places)] = [[-1.0], [1.0]]
+    settings[3, own] = 0.0 if l1s is None else l1s[places]
+    own_ridge, common_ridge = None, 0.0
     if sample.x.block and not momentum:
-        sparse_terms = inverse, *_sparse_ridge(objective, ridge, movable)
-    limits = _limits(objective, state.curvature)
-    derivative = Derivative(loss)
+        own_ridge, common_ridge = _sparse_ridge(objective, ridge, movable)
+    derivative, batch = loss.compiled_derivative(), state.options.batch
+    rule = partial(
+        Rule,
+        *(derivative.address, outputs, batch, derivative.parameter, state.mean_weight),
+        *(momentum, common_ridge, *_limits(objective, state.curvature)),
+    )
 
     def advance(chunk: Visit, steps: Floats, walk: Walk) -> None:
-        batch, order = chunk.data, chunk.order
-        if momentum and batch.x.block:
-            return _densely(advance, chunk, steps, walk, state.options.batch)
-        sparse, shape = batch.x.sparse, (loss.outputs, -1)
-        dense = read_only(np.ascontiguousarray(batch.x.dense, dtype=np.float64))
-        stored = None
-        if sparse is not None:
-            entries = np.asarray(sparse.data, dtype=np.float64)
-            stored = sparse.indptr, sparse.indices, entries, np.zeros(len(inverse))
-        roles = batch.roles.present()
-        per_row = batch.y, roles.get("weights", nothing), roles.get("offset", nothing)
-        y, row_weights, offsets = (read_only(np.ascontiguousarray(one)) for one in per_row)
-        take_steps(
-            (dense, y, row_weights, offsets),
-            stored,
-            scratch(loss.outputs, len(places), min(state.options.batch, len(order))),
-            state.mean_weight,
-            order,
+        rows, block = chunk.data, chunk.data.x.block
+        if momentum and block:
+            return _densely(advance, chunk, steps, walk, batch)
+        sums = walk.weights, walk.recent, walk.paid, walk.velocity
+        tables, dense = [one.reshape(outputs, -1) for one in sums], aligned(4, outputs, width)
+        for table, part in zip(tables, dense, strict=True):
+            part[:, own], table[:, places] = table[:, places], 0.0
+        calls.sgd_steps(
+            Rows(plain(rows.x.dense), rows.y, rows.weights),
+            block and block.entries,
+            rows.roles.offset,
+            chunk.order,
             steps,
-            state.options.batch,
-            derivative.handle,
-            dense_terms,
-            sparse_terms,
-            limits,
-            (momentum, walk.velocity.reshape(shape)) if momentum else None,
-            (l1.reshape(shape)[0], walk.paid.reshape(shape), walk.travelled) if l1.any() else None,
-            walk.weights.reshape(shape),
-            walk.recent.reshape(shape),
+            rule(walk.travelled),
+            Terms(*settings[:3], None if l1s is None else settings[3], list(dense)),
+            block and Terms(None, inverse, own_ridge, sparse_l1, tables, first),
         )
+        for table, part in zip(tables, dense, strict=True):
+            table[:, places] = part[:, own]
         return derivative.check()
 
     return advance
 
 
-def _sparse_ridge(objective: Objective, ridge: Floats, movable: Ints) -> tuple[Floats, float]:
+def _sparse_ridge(
+    objective: Objective, ridge: Floats, movable: Ints
+) -> tuple[Floats | None, float]:
     """A ridge for each column, or else the one that they all have."""
     common = float(ridge.max(initial=0.0))
     if np.allclose(ridge[movable], common, rtol=1e-12, atol=0):
-        return np.zeros(0), common
+        return None, common
     # It is paid only in the rows that have the column, so in larger sums.
     return ridge / frequencies(objective), 0.0
 

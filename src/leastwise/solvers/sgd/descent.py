@@ -89,7 +89,7 @@ def stochastic_descent(objective: Objective, problem: Problem) -> Descent:
 
 
 def _enough_rows(problem: Problem) -> int:
-    return _ENOUGH_ROWS if problem.loss.row_derivative else _ENOUGH_ROWS // 50
+    return _ENOUGH_ROWS if problem.loss.compiled_name else _ENOUGH_ROWS // 50
 
 
 def _state_and_epochs(objective: Objective, problem: Problem, options: SGD) -> tuple[State, int]:

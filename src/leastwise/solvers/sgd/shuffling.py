@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.arrays import Ints
+from leastwise.compiled import calls
 from leastwise.matrix import Batch, Matrix, joined
 from leastwise.matrix.blocks import Sparse, joined_blocks
 from leastwise.objective import Survey
@@ -54,8 +55,6 @@ class Pool:
         return in_order(self._gathered, orders)
 
     def _gathered(self, run: Ints) -> Visit:
-        from leastwise.matrix.kernels import gather
-
         first, rows, order, cuts = self.parts[0], run, np.arange(len(run)), np.array([0, len(run)])
         if len(self.parts) > 1:
             ranking = np.argsort(run)
@@ -65,7 +64,7 @@ class Pool:
         for x, start, low, high in zip(self.parts, self.starts, cuts, cuts[1:], strict=False):
             own = rows[low:high] - start
             if _is_ready(x):
-                gather(x.dense, own, dense[low:high])
+                calls.gather_rows(x.dense, own, dense[low:high])
             else:
                 dense[low:high] = x.dense[own]
             if x.block:

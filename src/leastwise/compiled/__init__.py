@@ -1,0 +1,1 @@
+"""The inner loops, in C. `c/` has their source, and `calls` is the only way in."""

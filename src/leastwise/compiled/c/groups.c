@@ -1,0 +1,41 @@
+// Sums for each of many small groups of rows, to which each row is added by itself.
+#include "rows.h"
+
+#define AHEAD 8 // rows
+
+// Each group's table has the padded rows of the sum of w z z', where z = [1, x, y] - origin. Below
+// them is that origin, which is the group's first row. `z` is room for one row.
+EXPORT void products_by_group(const Rows *rows, const int32_t *groups, double *z, double *tables) {
+    Size width = rows->width + 2, stride = padded(width), cells = (width + 1) * stride;
+    for (Size i = 0; i < rows->count; i++) {
+        double *sums = tables + groups[i] * cells, *origin = sums + width * stride;
+        for (Size at = 0; i + AHEAD < rows->count && at < 8 * cells; at += LINE)
+            prefetch(tables + groups[i + AHEAD] * cells, at);
+        bool is_first = sums[0] == 0;
+        z[0] = 1.0;
+        for (Size j = 1; j < width; j++) {
+            double value = j <= rows->width ? cell(rows, i, j - 1) : rows->y[i];
+            if (is_first)
+                origin[j] = value;
+            z[j] = value - origin[j];
+        }
+        double weight = weight_of(rows->weights, i);
+        for (Size j = 0; j < width; j += LANES) {
+            Vector weighted = load(z + j) * weight;
+            for (Size k = j; k < width; k++)
+                add(sums + k * stride + j, weighted * z[k]);
+        }
+    }
+}
+
+// For each group and column: the least value, and minus the greatest.
+EXPORT void extent_by_group(const Rows *rows, const int32_t *groups, double *ends) {
+    for (Size i = 0; i < rows->count; i++) {
+        double *own = ends + 2 * rows->width * groups[i];
+        for (Size j = 0; j < rows->width; j++, own += 2) {
+            double value = cell(rows, i, j);
+            own[0] = value < own[0] ? value : own[0];
+            own[1] = -value < own[1] ? -value : own[1];
+        }
+    }
+}

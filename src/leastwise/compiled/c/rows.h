@@ -1,0 +1,54 @@
+// The rows that the loops read, where they lie in the caller's memory.
+#pragma once
+
+#include "vectors.h"
+
+#define BLOCK_ROWS 64 // copied at a time, to a block that stays in the cache
+
+// Dense columns of float64 or float32, the response and the weights. Steps are in bytes.
+typedef struct {
+    const char *cells;
+    const char *const *columns; // if not null, where each column starts
+    Size count, width, down, across, cell_size;
+    const double *y, *weights; // either may be null
+} Rows;
+
+// The other columns: compressed sparse rows or, without `starts` and `values`, codes of dummies.
+// An entry's slot is 1 + its column. Slot 0 takes the baselines, so that they need no branch.
+typedef struct {
+    const int64_t *starts;
+    const int32_t *indices;
+    const double *values;
+    Size per_row, slots;
+} Entries;
+
+// Overwrites the scores, rows x outputs, with the loss's derivatives.
+typedef void Derivative(const double *y, double *scores, Size rows, Size outputs, double parameter);
+
+INLINE const char *cell_at(const Rows *rows, Size i, Size j) {
+    return (rows->columns ? rows->columns[j] : rows->cells + j * rows->across) + i * rows->down;
+}
+
+INLINE double cell(const Rows *rows, Size i, Size j) {
+    const void *at = cell_at(rows, i, j);
+    return rows->cell_size == 8 ? *(const double *)at : (double)*(const float *)at;
+}
+
+INLINE double weight_of(const double *weights, Size i) {
+    return weights ? weights[i] : 1.0;
+}
+
+INLINE Size first_entry(const Entries *entries, Size i) {
+    return entries->starts ? entries->starts[i] : i * entries->per_row;
+}
+
+INLINE Size slot_of(const Entries *entries, Size at) {
+    return entries->indices[at] + (entries->values != NULL);
+}
+
+INLINE double value_of(const Entries *entries, Size at) {
+    return entries->values ? entries->values[at] : 1.0;
+}
+
+void pack(const Rows *rows, Size start, Size count, double *marks, double *block);
+void fetch_block(const Rows *rows, Size start, Size part, Size parts);

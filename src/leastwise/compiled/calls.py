@@ -1,0 +1,445 @@
+"""Every call into the C library. Each checks types, strides and bounds, and frees the GIL.
+
+Wherever z stands for a row, it is √w ([1, x, y] − origin).
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Iterator
+from ctypes import byref, c_double, c_ssize_t, c_void_p
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastwise.arrays import Floats, Ints, Mask
+from leastwise.compiled import library
+from leastwise.compiled.arguments import (
+    Dense,
+    Entries,
+    GroupedLevels,
+    Rows,
+    Rule,
+    Search,
+    Terms,
+    address,
+    aligned,
+    boundaries,
+    indices,
+    output,
+    padded,
+    plain,
+)
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# A letter for each argument: p for a pointer, n for a size, d for a double.
+_SIGNATURES = {
+    "cross_products": "pppnpppppp",
+    "column_sums": "pppp",
+    "pack_rows": "ppp",
+    "products_by_group": "pppp",
+    "extent_by_group": "ppp",
+    "precise_products": "ppppp",
+    "precise_matmul": "ppnnnp",
+    "precise_elimination": "ppnn",
+    "entries_matvec": "pnpp",
+    "entries_rmatvec": "pnpp",
+    "entries_hessian_product": "pnppp",
+    "loss_gradient": "pppppdppppp",
+    "sgd_steps": "ppppnppppppp",
+    "centre_groups": "ppnp",
+    "sweep": "pnnpnppnnppp",
+    "search_subsets": "pn",
+    "hash_texts": "ppnp",
+    "hash_rows": "pnnp",
+    "number_texts": "ppnpnpp",
+    "number_keys": "pnpnpp",
+    "gather_rows": "pnpnp",
+}
+_TYPES = {"p": c_void_p, "n": c_ssize_t, "d": c_double}
+_DERIVATIVE = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_ssize_t, c_ssize_t, c_double)
+_BLOCK_ROWS, _PRECISE_ROWS, _SWEPT_ROWS = 64, 16, 256  # as in the C
+_EFFORT_AT_A_TIME = 10**8  # of the subset search: little enough for Ctrl-C
+
+
+class _Functions:
+    """Those of one build, which is loaded when the first is called."""
+
+    def __init__(self, build: ctypes.CDLL | None = None) -> None:
+        self._build = build
+
+    def __getattr__(self, name: str) -> Any:
+        self._build = self._build or library.load(library.chosen_build())
+        function = self._build[name]
+        function.argtypes = [_TYPES[letter] for letter in _SIGNATURES.get(name, "")]
+        function.restype = c_ssize_t
+        setattr(self, name, function)
+        return function
+
+
+_c = _Functions()
+
+
+class Products(NamedTuple):
+    """The first three have a leading axis for the group. S is √w times the sparse columns."""
+
+    dense: Floats  # Zᵀ Z
+    side: Floats  # Sᵀ Z
+    sparse: Floats  # Sᵀ S
+    ends: Floats  # the least and the greatest of each column of x, apart from any NaN
+
+
+def cross_products(
+    rows: Rows,
+    origin: Floats,
+    entries: Entries | None = None,
+    groups: Ints | None = None,
+    count: int = 1,
+) -> Products:
+    """For each of `count` groups, of which there should be few."""
+    width, marks, slots = rows.width + 2, _marks(rows, origin), entries.slots if entries else 0
+    stride, waiting = padded(width), np.zeros(2 * count, dtype=np.int64)
+    groups = None if groups is None else indices(groups, count)
+    blocks = aligned(1 if groups is None else 1 + count, _BLOCK_ROWS, stride)
+    running, sums = aligned(2, count, stride + slots, stride)
+    pairs = np.zeros((count, slots, slots))
+    _c.cross_products(
+        byref(rows),
+        entries and byref(entries.struct(rows.count)),
+        address(groups, rows.count, dtype=np.int32),
+        count,
+        *_own(marks, blocks, waiting, running, sums, pairs),
+    )
+    order = np.arange(-1, width - 1) % width  # the constant is last in the C
+    sums, pairs = sums.take(order, axis=2), pairs[:, 1:, 1:]
+    side, sparse, diagonal = sums[:, stride + 1 :], pairs + pairs.mT, np.arange(slots - 1)
+    if entries:
+        squares = side[..., 0] if entries.values is None else pairs[:, diagonal, diagonal]
+        sparse[:, diagonal, diagonal] = squares
+    return Products(sums.take(order, axis=1), side, sparse, marks[1:, : rows.width])
+
+
+def packed(rows: Rows, origin: Floats, block: Floats) -> tuple[Floats, Floats]:
+    """Z with its constant last, in the first rows of a block of padded ones; and the ends of x."""
+    marks, block = _marks(rows, origin), block[: rows.count]
+    _c.pack_rows(byref(rows), *_own(marks), output(block, rows.count, marks.shape[1]))
+    return block[:, : rows.width + 2], marks[1:, : rows.width]
+
+
+def column_sums(rows: Rows, origin: Floats) -> tuple[Floats, Floats]:
+    """Σ w (x − origin) above Σ w (x − origin)²; and the ends of x, apart from any NaN."""
+    marks = _marks(rows, np.concatenate([[0.0], origin, [0.0]]))
+    block = aligned(min(rows.count, _BLOCK_ROWS), marks.shape[1])
+    sums = np.zeros((2, marks.shape[1]))
+    _c.column_sums(byref(rows), *_own(marks, block, sums))
+    return sums[:, : rows.width], marks[1:, : rows.width]
+
+
+def products_by_group(rows: Rows, groups: Ints, count: int) -> tuple[Floats, Floats]:
+    """Σ z zᵀ and the origin, which is the group's first row. The last axis is the group's."""
+    width, groups = rows.width + 2, indices(groups, count)
+    z, tables = aligned(padded(width)), aligned(count, width + 1, padded(width))
+    _c.products_by_group(
+        _with_y(rows), address(groups, rows.count, dtype=np.int32), *_own(z, tables)
+    )
+    lower = tables[:, :width, :width].transpose(1, 2, 0)
+    sums = np.where(np.tri(width, dtype=np.bool_)[..., None], lower, lower.transpose(1, 0, 2))
+    return np.ascontiguousarray(sums), np.ascontiguousarray(tables[:, width, :width].T)
+
+
+def extent_by_group(rows: Rows, groups: Ints, count: int) -> Floats:
+    """2 × columns × groups: the least value, and minus the greatest."""
+    groups, ends = indices(groups, count), np.full((count, rows.width, 2), np.inf)
+    _c.extent_by_group(byref(rows), address(groups, rows.count, dtype=np.int32), *_own(ends))
+    return np.ascontiguousarray(ends.T)
+
+
+def precise_products(rows: Rows, origin: Floats, remainders: Rows | None = None) -> Floats:
+    """The high and the low halves of Zᵀ Z. `remainders` are the low halves of x."""
+    width, origin = rows.width + 2, plain(origin)
+    if remainders and (remainders.count, remainders.width) != (rows.count, rows.width):
+        raise ValueError("the remainders are not of the shape of the rows")
+    block, sums = np.zeros((2, _PRECISE_ROWS, padded(width))), np.zeros((2, width, padded(width)))
+    _c.precise_products(
+        _with_y(rows), remainders and byref(remainders), address(origin, width), *_own(block, sums)
+    )
+    return sums[..., :width]
+
+
+def precise_matmul(left: Floats, right: Floats) -> Floats:
+    """Each matrix has a leading axis for its high and low halves."""
+    (_, rows, inner), columns = left.shape, right.shape[2]
+    result = np.zeros((2, rows, columns))
+    factors = address(left, 2, rows, inner), address(right, 2, inner, columns)
+    _c.precise_matmul(*factors, rows, inner, columns, *_own(result))
+    return result
+
+
+def precise_elimination(work: Floats, first: int) -> None:
+    """Turn the rows of [G | I] from `first` to the last but one into those of [R | R⁻ᵀ]."""
+    size = work.shape[1]
+    start = output(work, 2, size, 2 * size) or 0
+    _c.precise_elimination(start, start + work[0].nbytes, size, max(first, 0))
+
+
+def entries_matvec(entries: Entries, coef: Floats) -> Floats:
+    """S b, where b has a number for each slot."""
+    scores, struct = np.zeros(entries.rows), entries.struct(entries.rows)
+    _c.entries_matvec(byref(struct), entries.rows, address(coef, entries.slots), *_own(scores))
+    return scores
+
+
+def entries_rmatvec(entries: Entries, values: Floats) -> Floats:
+    """Sᵀ v, for each slot."""
+    values, sums, rows = plain(values), np.zeros(entries.slots), entries.rows
+    _c.entries_rmatvec(byref(entries.struct(rows)), rows, address(values, rows), *_own(sums))
+    return sums
+
+
+def entries_hessian_product(
+    entries: Entries, weights: Floats, scores: Floats, vector: Floats
+) -> Floats:
+    """Sᵀ t for each slot, where t = w ⊙ (scores + S v) replaces the scores."""
+    weights, pairs, rows = plain(weights), np.zeros((entries.slots, 2)), entries.rows
+    pairs[:, 0] = vector
+    per_row = address(weights, rows), output(scores, rows)
+    _c.entries_hessian_product(byref(entries.struct(rows)), rows, *per_row, *_own(pairs))
+    return pairs[:, 1]
+
+
+class Derivative:
+    """A loss's derivative for the C to call: one of losses.c, by name, or a function of y and the
+    scores. Errors cannot cross C, so they wait for `check`."""
+
+    def __init__(
+        self, source: str | Callable[[Floats, Floats], Floats], parameter: float = 0.0
+    ) -> None:
+        self.parameter, self._source, self._faults = parameter, source, list[BaseException]()
+        is_compiled = isinstance(source, str)
+        self._function = (
+            getattr(_c, f"derivative_{source}") if is_compiled else _DERIVATIVE(self._in_python)
+        )
+        self.address = ctypes.cast(self._function, c_void_p).value
+
+    def __call__(self, y: Floats, scores: Floats) -> Floats:
+        y, slopes = plain(y), np.array(scores, dtype=np.float64, order="C")
+        table = slopes.reshape(len(y), slopes.shape[1] if slopes.ndim > 1 else 1)
+        _DERIVATIVE(self.address or 0)(
+            address(y, len(y)), *_own(table), *table.shape, self.parameter
+        )
+        self.check()
+        return slopes
+
+    def check(self) -> None:
+        if self._faults:
+            raise self._faults[0]
+
+    def _in_python(self, y: int, scores: int, rows: int, outputs: int, parameter: float) -> None:
+        assert callable(self._source)
+        try:
+            if not self._faults:
+                labels = np.array((c_double * rows).from_address(y))
+                cells = np.frombuffer((c_double * (rows * outputs)).from_address(scores))
+                own = cells.reshape(rows, outputs) if outputs > 1 else cells
+                cells[:] = np.ravel(self._source(labels, own.copy()))
+        except BaseException as fault:
+            self._faults.append(fault)
+
+
+def loss_gradient(
+    x: Dense,
+    entries: Entries | None,
+    y: Floats,
+    weights: Floats | None,
+    derivative: Derivative,
+    origin: Floats,
+    coef: Floats,
+    slot_coef: Floats,
+    scores: Floats,
+) -> tuple[Floats, Floats]:
+    """Σ w ∂loss/∂s [1, x − origin], and the same for each slot. The scores gain those of `coef`,
+    which is for [1, x − origin], and of `slot_coef`."""
+    rows, y, weights = Rows(x), plain(y), None if weights is None else plain(weights)
+    count, width, slots = rows.count, rows.width, entries.slots if entries else 0
+    marks = _marks(rows, np.concatenate([[0.0], origin, [0.0]]))
+    stride = marks.shape[1]
+    block, (table, sums) = aligned(_BLOCK_ROWS, stride), aligned(2, stride + padded(slots))
+    table[:width], table[width + 1], table[stride : stride + slots] = coef[1:], coef[0], slot_coef
+    _c.loss_gradient(
+        byref(rows),
+        entries and byref(entries.struct(count)),
+        *(address(y, count), address(weights, count), derivative.address, derivative.parameter),
+        *_own(table, marks, block),
+        output(scores, count),
+        *_own(sums),
+    )
+    derivative.check()
+    return np.append(sums[width + 1], sums[:width]), sums[stride : stride + slots]
+
+
+def sgd_steps(
+    rows: Rows,
+    entries: Entries | None,
+    offsets: Floats | None,
+    order: Ints,
+    steps: Floats,
+    rule: Rule,
+    dense: Terms,
+    sparse: Terms | None,
+) -> None:
+    """A step of each size along the rows of `order`. The dense terms are padded."""
+    order, steps = indices(order, rows.count, np.int64), plain(steps)
+    offsets, batch = None if offsets is None else plain(offsets), min(rule.batch, len(order))
+    is_by_row = not rows.columns and (rows.across == 8 or rows.width < 2 or not rows.count)
+    fits_dense = rows.width <= dense.width == dense.stride == padded(dense.width)
+    fits_sparse = not entries or (
+        sparse and (sparse.width + 1, sparse.outputs) == (entries.slots, rule.outputs)
+    )
+    is_whole = dense.centre and dense.ridge and dense.outputs == rule.outputs and rule.batch > 0
+    if not (is_by_row and rows.cell_size == 8 and fits_dense and fits_sparse and is_whole):
+        raise ValueError("the rows and the terms of SGD do not match")
+    touched = np.zeros(sparse.width if sparse else 0)
+    z, moves = aligned(batch, dense.stride), np.zeros((batch, rule.outputs))
+    _c.sgd_steps(
+        _with_y(rows),
+        entries and byref(entries.struct(rows.count)),
+        *(address(offsets, rows.count), address(order, len(order), dtype=np.int64), len(order)),
+        address(steps, -(-len(order) // rule.batch)),
+        *(byref(rule), byref(dense), sparse and byref(sparse)),
+        *_own(touched, z, moves),
+    )
+
+
+def sweep(
+    slots: GroupedLevels, weights: Floats | None, table: Floats, x: Dense | None, y: Floats | None
+) -> tuple[Floats, Floats]:
+    """r = M (M [x, y] − D table), or without those −M D table; then Dᵀ W r above Σ w r².
+
+    M takes out the groups' means, and D stands for the dummies of the table's rows.
+    """
+    (count, categories), (unknowns, width) = slots.levels.shape, table.shape
+    weights, groups = None if weights is None else plain(weights), max(len(slots.starts) - 1, 0)
+    if unknowns < slots.unknowns:
+        raise IndexError("a level has no row in the table")
+    effects, sums = aligned(2, unknowns + 1, padded(width))
+    effects[:-1, :width] = table
+    work = aligned(0 if x is None else count, padded(width))
+    if x is not None:
+        rows = Rows(x, y, weights)
+        if (rows.count, rows.width + 1) != (count, width):
+            raise ValueError("the rows do not match the levels and the table")
+        _c.centre_groups(_with_y(rows), *_own(slots.starts), groups, *_own(work))
+    scratch = aligned(_SWEPT_ROWS + slots.longest_group, padded(1))
+    _c.sweep(
+        *(address(slots.levels, count, categories, dtype=np.int32), count, categories),
+        *(address(slots.starts, len(slots.starts), dtype=np.int64), groups),
+        *(address(weights, count), *_own(effects), unknowns, width),
+        None if x is None else work.ctypes.data,
+        *_own(scratch, sums),
+    )
+    return work[:, :width], sums[:, :width]
+
+
+def search_subsets(
+    factor: Floats,
+    starts: Ints,
+    penalties: Floats,
+    fixed: int,
+    fixed_penalty: float,
+    costs: Floats,
+    members: Mask,
+) -> Iterator[int]:
+    """Lower the `costs` of each size of subset, and mark which of these terms are its `members`.
+    It has `fixed` other terms too. Yields the effort that it spends, a little at a time."""
+    size, terms, sizes = len(factor), len(penalties), len(costs)
+    starts, penalties = boundaries(starts, size - 1), plain(penalties)
+    factors, products = np.empty((terms + 1, size, size)), np.full((terms + 1,) * 2, fixed_penalty)
+    factors[0] = factor
+    dropped, branch = np.full((2, terms + 1), -1, dtype=np.int64)
+    search = Search(
+        *_own(factors),
+        *(address(starts, terms + 1, dtype=np.int64), address(penalties, terms)),
+        *_own(products, dropped, branch),
+        *(output(costs, sizes), output(members, sizes, terms, dtype=np.bool_)),
+        *(size, terms, max(fixed, 0), sizes - 1, 0),
+    )
+    while search.depth >= 0:
+        yield _c.search_subsets(byref(search), _EFFORT_AT_A_TIME)
+
+
+def hash_texts(texts: pl.Series) -> NDArray[np.uint32]:
+    """MurmurHash3 (x86, 32 bits, seed 0) of each text's UTF-8 bytes."""
+    from leastwise.compiled.texts import views_of
+
+    hashes = np.empty(len(texts), dtype=np.uint32)
+    if len(texts):
+        with views_of(texts) as views:
+            _c.hash_texts(*views, len(texts), *_own(hashes))
+    return hashes
+
+
+def hash_rows(table: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """The same of each row's bytes."""
+    table, (rows, width) = plain(table, np.uint32), table.shape
+    hashes = np.empty(rows, dtype=np.uint32)
+    _c.hash_rows(*_own(table), 4 * width, rows, *_own(hashes))
+    return hashes
+
+
+def number_texts(texts: pl.Series) -> tuple[Ints, Ints]:
+    """The first row of each distinct text, and each row's place among those."""
+    from leastwise.compiled.texts import views_of
+
+    if not len(texts):
+        return number_keys(np.arange(0))
+    with views_of(texts) as views:
+        return _numbered(_c.number_texts, views, len(texts))
+
+
+def number_keys(keys: NDArray[Any]) -> tuple[Ints, Ints]:
+    """The same for keys of 64 bits, which are equal where their bits are."""
+    keys = plain(keys, keys.dtype)
+    start = address(keys.view(np.int64), len(keys), dtype=np.int64)
+    return _numbered(_c.number_keys, (start,), len(keys))
+
+
+def gather_rows(table: Floats, order: Ints, out: Floats) -> None:
+    """out ← table[order]."""
+    order, width = indices(order, len(table), np.int64), table.shape[1]
+    places = address(order, len(order), dtype=np.int64), len(order)
+    start = address(table, len(table), width)
+    _c.gather_rows(start, 8 * width, *places, output(out, len(order), width))
+
+
+def _numbered(function: Any, items: tuple[int | None, ...], count: int) -> tuple[Ints, Ints]:
+    """The table starts small enough for the cache, and is made anew if it fills."""
+    if count >= 2**31:
+        raise ValueError("there are too many rows for codes of 32 bits")
+    codes, firsts = np.empty((2, count), dtype=np.int32)
+    most, bits, distinct = (4 * count + 1).bit_length(), 8, -1
+    while distinct < 0:
+        bits = min(bits + 4, most)
+        table = np.zeros(1 << bits, dtype=np.int32)
+        distinct = function(*items, count, *_own(table), bits, *_own(codes, firsts))
+    return firsts[:distinct], codes
+
+
+def _marks(rows: Rows, origin: Floats) -> Floats:
+    """The origin of [x, y], and the least and the greatest x so far."""
+    marks = np.zeros((3, padded(rows.width + 2)))
+    marks[0, : rows.width + 1], marks[1], marks[2] = origin[1:], np.inf, -np.inf
+    return marks
+
+
+def _with_y(rows: Rows) -> Any:
+    if not rows.y:
+        raise ValueError("these rows have no response")
+    return byref(rows)
+
+
+def _own(*arrays: NDArray[Any]) -> list[int]:
+    """The addresses of arrays that were made here, in the size and the type that the C needs."""
+    return [array.ctypes.data for array in arrays]
