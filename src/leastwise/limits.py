@@ -29,7 +29,7 @@ _TABLES_AT_PEAK = 16
 
 @functools.cache
 def memory() -> int:
-    """The bytes that this process may use: the machine's, or the cap of ulimit or a control group."""
+    """The bytes that this process may use: the machine's, or a cap of ulimit or a cgroup."""
     import psutil
 
     caps = [psutil.virtual_memory().total]
