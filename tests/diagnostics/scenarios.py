@@ -38,6 +38,21 @@ ROW = pl.int_range(pl.len())
 MEAN = (1 + 0.4 * x - 0.2 * z).exp()
 
 
+CLUSTER = ROW * 40 // pl.len()
+
+
+def shared(column):
+    """One value for all the rows of a cluster."""
+    return column.first().over(CLUSTER)
+
+
+def slow(column):
+    """AR(1) with a correlation of 0.85."""
+    return (column * pl.when(ROW == 0).then(0.28).otherwise(1)).ewm_mean(
+        alpha=0.15, adjust=False
+    ) / 0.28
+
+
 def drawn(law, parameter):
     """Seeded by the column w, which differs from one table to the next."""
 
@@ -49,13 +64,17 @@ def drawn(law, parameter):
     return pl.struct(parameter.alias("parameter"), w).map_batches(draw, pl.Float64)
 
 
-def scenario(formula, response, sort=None, changes=(), **options):
+def scenario(formula, response, sort=None, changes=(), inputs=(), **options):
     def make(rng, n):
-        data = base(rng, n).with_columns(y=response).with_columns(**dict(changes))
+        data = base(rng, n).with_columns(**dict(inputs), c=CLUSTER, d=ROW % 12)
+        data = data.with_columns(y=response).with_columns(**dict(changes))
         return formula, data.sort(sort) if sort else data, options
 
     return make
 
+
+CLUSTERED = {"inputs": {"x": shared(x), "e": shared(e) + u / 2}, "cluster": "c"}
+SERIES = {"inputs": {"x": slow(x), "e": slow(e)}, "cov": "newey-west"}
 
 SOUND = {
     "plain": scenario("y ~ x + z", LINE + e),
@@ -86,6 +105,23 @@ SOUND = {
     "quantile": scenario("y ~ x + z", LINE + k, loss="quantile(0.7)"),
     "absorbed": scenario("y ~ x + z | g", LINE + 2 * (g == "b") + e),
     "logistic, by class": scenario("y ~ x + g", x + (g == "b") + u > 0, "y"),
+    "clusters": scenario("y ~ x + z", LINE + e, **CLUSTERED),
+    "clustered classes": scenario("y ~ x + z", x + 2 * e > 0, **CLUSTERED),
+    "clustered counts": scenario(
+        "y ~ x + z", drawn("poisson", MEAN * (e / 3).exp()), loss="poisson", **CLUSTERED
+    ),
+    "two ways": scenario(
+        "y ~ x + z",
+        LINE + e + u.first().over("d"),
+        inputs={"x": shared(x), "z": z.first().over(ROW % 12), "e": shared(e) + k},
+        cluster=["c", "d"],
+    ),
+    "series": scenario("y ~ x + z", LINE + e, **SERIES),
+    "series with a trend": scenario("y ~ t", t + e, **SERIES),
+    "survey weights": scenario("y ~ x + z", LINE + e, weights="s", cov="hc1"),
+    "weighted classes": scenario(
+        "y ~ x + z", x - 0.5 * z + u > 0, changes={"w": (300 * w).round()}, weights="w"
+    ),
 }
 FLAWED = {
     "square": ("curvature", scenario("y ~ x + z", LINE + 0.7 * z**2 + e)),
@@ -112,6 +148,20 @@ FLAWED = {
         scenario(
             "y ~ x + z", drawn("poisson", MEAN * drawn("gamma", 0 * x + 3) / 3), loss="poisson"
         ),
+    ),
+    "square within clusters": (
+        "curvature",
+        scenario("y ~ x + z", LINE + z**2 + e, **CLUSTERED),
+    ),
+    "square of clusters": (
+        "curvature",
+        scenario("y ~ z", 1.5 * z**2 + e + shared(x), inputs={"z": shared(z)}, cluster="c"),
+    ),
+    "square in a series": ("curvature", scenario("y ~ x + z", LINE + x**2 + e, **SERIES)),
+    "trend over clusters": ("drift", scenario("y ~ x + z", LINE + 4 * t + e, **CLUSTERED)),
+    "wild row in a cluster": (
+        "influence",
+        scenario("y ~ x + z", LINE + e, changes={"z": z + 60 * (ROW == 7)}, **CLUSTERED),
     ),
     "twins": ("collinearity", scenario("y ~ x + z + s", LINE + e, changes={"s": x + 0.02 * u})),
     "leak": ("leak", scenario("y ~ x + z + s", LINE + e, changes={"s": pl.col("y") + 0.02 * u})),

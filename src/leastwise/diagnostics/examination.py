@@ -19,6 +19,7 @@ from leastwise.diagnostics.residual_sums import ResidualSums, judged_classes, un
 from leastwise.diagnostics.sample import EXTREMES, Sample, largest
 from leastwise.errors import DataError
 from leastwise.results import Fit
+from leastwise.running.stream import Stream
 
 _TYPICAL_ROWS_SHOWN = 2_500
 _MIDDLE_QUANTILES = 250
@@ -35,6 +36,7 @@ class Quantiles:
 @dataclass(frozen=True, eq=False)
 class Examination:
     findings: list[Finding]  # the gravest first
+    warnings: list[str]  # of findings that could not be looked for
     # row (from 1), observed, score, the five columns of `diagnose`, is_typical; in row order.
     # With more than two classes, the score is that of the likeliest.
     sample: pl.DataFrame
@@ -49,26 +51,45 @@ class Examination:
 
 def examine(fit: Fit, given: Given, batch_rows: int | None = None) -> Examination:
     """Say what the rows show about the fit, in flat memory and, as a rule, in one pass."""
-    rows = read(fit, given, batch_rows)
-    influence = Influence.of(fit, rows)
-    totals, dropped = rows.sum(partial(_sums, influence))
-    if totals is None:
-        raise DataError("no rows can be examined: there are none, or each has a missing cell.")
+    case, dropped = gather(fit, read(fit, given, batch_rows))
+    totals = case.totals
     labels = [(fit.design.classes or [])[place] for place in judged_classes(fit)]
     classes = list(zip(totals.classes, labels, strict=False))
     sample, inputs = _shown(totals.sample)
-    is_training = _is_training(fit, totals)
     return Examination(
-        findings=findings(Case(influence, totals, rows, is_training)),
+        findings=findings(case),
+        warnings=_left_out(case),
         sample=sample,
         inputs=inputs,
         rows=totals.rows,
-        is_training=is_training,
-        residual_quantiles=_quantiles(influence, totals),
+        is_training=case.is_training,
+        residual_quantiles=_quantiles(case.influence, totals),
         roc=[curve for one, label in classes if (curve := one.roc(label))],
         calibration=[one.calibration(label) for one, label in classes],
         scores=totals.errors.scores(fit.design) | {"n_obs": totals.rows, "n_dropped": dropped},
     )
+
+
+def gather(fit: Fit, rows: Stream[Rows]) -> tuple[Case, int]:
+    """All that the checks need of the rows, and the number that were dropped."""
+    influence = Influence.of(fit, rows)
+    totals, dropped = rows.sum(partial(_sums, influence))
+    if totals is None:
+        raise DataError("no rows can be examined: there are none, or each has a missing cell.")
+    return Case(influence, totals, rows, _is_training(fit, totals)), dropped
+
+
+def _left_out(case: Case) -> list[str]:
+    if case.missing_role is None:
+        return []
+    return [f"curves, drift and influential rows were not looked for, since {missing_role(case)}"]
+
+
+def missing_role(case: Case) -> str:
+    """The cause and the cure."""
+    role = case.missing_role
+    cure = "Give data with that column" if case.fit.design.formula else f"Pass it too, as {role}="
+    return f"the model has a {role} for each row and these rows have none.\n{cure}."
 
 
 def _sums(influence: Influence, rows: Rows) -> tuple[ResidualSums | None, int]:
@@ -82,10 +103,11 @@ def _is_training(fit: Fit, totals: ResidualSums) -> bool:
         expected = stats.deviance
     if fit.design.absorbed:  # its ranges are from before any level was dropped
         trained = None
+    rounding = 1e-12 * unit(fit) ** 2 * totals.errors.weight / totals.rows
     return (
         totals.rows == fit.census.rows
         and (trained is None or np.array_equal(trained.low, totals.extent.low))
-        and not abs(totals.deviance - expected) > 1e-5 * expected + 1e-12 * unit(fit) ** 2
+        and not abs(totals.deviance - expected) > 1e-5 * expected + rounding
     )
 
 

@@ -34,7 +34,11 @@ def diagnose(fit: Fit, given: Given, batch_rows: int | None = None) -> pl.DataFr
 
 
 def read(fit: Fit, given: Given, batch_rows: int | None = None) -> Stream[Rows]:
-    data = reopened(fit.design, given, fit.settings.roles, loss=fit.loss, batch_rows=batch_rows)
+    optional = {"cluster", "time", "where"} - given.roles.keys()
+    roles = fit.settings.roles
+    data = reopened(
+        fit.design, given, roles, loss=fit.loss, optional=optional, batch_rows=batch_rows
+    )
     return data.rows()
 
 

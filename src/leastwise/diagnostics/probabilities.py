@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Floats
 from leastwise.diagnostics.histogram import Histogram
+from leastwise.matrix import Batch
 
 _CALIBRATION_BINS = 10
 _MOST_POINTS = 500
 _LARGEST_LOG_ODDS = 700.0
+_DECIMALS = 9  # of the log-odds: equal rows can differ in their last digits
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,37 +34,40 @@ class Calibration:
     label: Any
     mean_probability: Floats
     observed_share: Floats
-    count: Ints
+    count: Floats  # of rows; under weights, of equal rows that would be as precise
 
 
 @dataclass(frozen=True, eq=False)
 class ClassSums:
-    ranking: Histogram  # of the log-odds, with the rows that are of the class
-    tenths: Floats  # rows, Σ probability and rows of the class, by tenths of probability
+    ranking: Histogram  # of the log-odds, with the weight of the others and of the class
+    tenths: Floats  # Σ w, Σ w p, Σ w of the class and Σ w², by tenths of probability
 
     @classmethod
-    def of(cls, probabilities: Floats, place: int, is_member: Floats) -> ClassSums:
-        own = probabilities[:, place]
+    def of(cls, probabilities: Floats, place: int, batch: Batch) -> ClassSums:
+        own, weights = probabilities[:, place], batch.row_weights
+        members = np.where(batch.y == place, weights, 0.0)
         others = probabilities[:, 1 - place] if probabilities.shape[1] == 2 else 1 - own
         with np.errstate(divide="ignore"):
             odds = np.clip(np.log(own) - np.log(others), -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)
         bins = np.minimum((own * _CALIBRATION_BINS).astype(np.intp), _CALIBRATION_BINS - 1)
-        tenths = [np.bincount(bins, one, _CALIBRATION_BINS) for one in (None, own, is_member)]
+        columns = weights, weights * own, members, weights**2
+        tenths = [np.bincount(bins, one, _CALIBRATION_BINS) for one in columns]
         # asinh keeps a few certain rows from making the bins coarse for all the others.
-        return cls(Histogram.of(np.arcsinh(odds), is_member), np.array(tenths))
+        ranking = Histogram.of(np.arcsinh(odds.round(_DECIMALS)), weights - members, members)
+        return cls(ranking, np.array(tenths))
 
     def __add__(self, other: ClassSums) -> ClassSums:
         return ClassSums(self.ranking + other.ranking, self.tenths + other.tenths)
 
     def roc(self, label: Any) -> Roc | None:
         """None unless there are rows both of the class and not. Rows in one bin count as tied."""
-        rows, members = self.ranking.sums[:, self.ranking.sums[0] > 0][:, ::-1]
-        if not 0 < members.sum() < rows.sum():
+        others, members = self.ranking.sums[1:, self.ranking.sums[0] > 0][:, ::-1]
+        if not (others.any() and members.any()):
             return None
-        false, true = (np.r_[0, np.cumsum(one)] / one.sum() for one in (rows - members, members))
+        false, true = (np.r_[0, np.cumsum(one)] / one.sum() for one in (others, members))
         shown = np.unique(np.searchsorted(false + true, np.linspace(0, 2, _MOST_POINTS)))
         return Roc(label, false[shown], true[shown], float(np.trapezoid(true, false)))
 
     def calibration(self, label: Any) -> Calibration:
-        rows, expected, members = self.tenths[:, self.tenths[0] > 0]
-        return Calibration(label, expected / rows, members / rows, rows.astype(np.int64))
+        weight, expected, members, squares = self.tenths[:, self.tenths[0] > 0]
+        return Calibration(label, expected / weight, members / weight, weight**2 / squares)

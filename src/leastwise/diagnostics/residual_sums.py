@@ -93,8 +93,9 @@ class ResidualSums:
             standardized = measures.weighted / unit(fit)
         known = standardized[np.isfinite(standardized)]
         series, spread, classes = _series(fit, batch, measures), None, []
+        scored = _without_class_weights(fit, batch)
         if (chances := measures.probabilities) is not None:
-            classes = [ClassSums.of(chances, k, 1.0 * (batch.y == k)) for k in judged_classes(fit)]
+            classes = [ClassSums.of(chances, place, scored) for place in judged_classes(fit)]
         elif fit.loss.is_quadratic:
             spread = spread_by_fit(measures.scores, series[0], measures.leverage)
         return cls(
@@ -102,8 +103,10 @@ class ResidualSums:
             rows.extent,
             Extent.of(batch.y[:, None]),
             float(measures.weighted @ measures.weighted),
-            errors_of(fit.loss, batch, measures.scores, units=fit.units),
-            Sample.of(fit, batch, measures, standardized, lots, lambda kept: rows.inputs(at[kept])),
+            errors_of(fit.loss, scored, measures.scores, fit.units),
+            Sample.of(
+                fit, batch, measures, standardized, series, lots, lambda kept: rows.inputs(at[kept])
+            ),
             Histogram.of(np.arcsinh(known)) if len(known) else None,
             spread,
             Histogram.of(batch.positions.astype(np.float64), *series, *series**2),
@@ -115,6 +118,14 @@ class ResidualSums:
         return ResidualSums(
             *(merge(vars(self)[one.name], vars(other)[one.name]) for one in fields(self))
         )
+
+
+def _without_class_weights(fit: Fit, batch: Batch) -> Batch:
+    """They steer the fit, and say nothing of how much a row counts in a score."""
+    if fit.design.class_weights is None:
+        return batch
+    of_rows = np.take(fit.design.class_weights, batch.y.astype(np.intp))
+    return batch.having(weights=batch.row_weights / of_rows)
 
 
 def spread_by_fit(fitted: Floats, errors: Floats, leverage: Floats) -> Histogram:

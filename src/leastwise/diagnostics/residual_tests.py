@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -11,6 +13,9 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.dataset import Given
+from leastwise.diagnostics.checks import Case
+from leastwise.diagnostics.checks.span import Span, linearised, working
+from leastwise.diagnostics.examination import gather, missing_role
 from leastwise.diagnostics.measures import Influence, read
 from leastwise.errors import DataError, UsageError, counted
 from leastwise.matrix import Batch, Matrix
@@ -53,13 +58,44 @@ def residual_tests(fit: Fit, given: Given, lags: int = 1) -> pl.DataFrame:
     reset = gain / powers / (free - gain) * left if 0 < powers < free else math.nan
     godfrey = n * float(np.sum(lagged.projection**2)) / free
     watson, chance = series.durbin_watson(n)
-    table = [
+    table: list[tuple[object, ...]] = [
         ("Breusch-Pagan", "equal spread", pagan, count, None, chdtrc(count, pagan)),
         ("RESET", "no missed curve", reset, powers, left, fdtrc(powers, left, reset)),
         ("Durbin-Watson", "no positive autocorrelation", watson, None, None, chance),
         ("Breusch-Godfrey", "no autocorrelation", godfrey, lags, None, chdtrc(lags, godfrey)),
     ]
+    if fit.settings.cluster or fit.settings.cov == "newey-west":
+        wald = _under_dependence(gather(fit, rows)[0])
+        table[:2] = [(*row[:2], *own) for row, own in zip(table, wald, strict=False)]
     return pl.DataFrame(table, schema=_SCHEMA, orient="row").fill_nan(None)
+
+
+def _under_dependence(case: Case) -> Iterator[tuple[float, int, int | None, float]]:
+    """Wald's forms of Breusch–Pagan and RESET, on the typical rows: F, its df, and p."""
+    if case.missing_role:
+        raise UsageError(f"the tests cannot allow for dependence, since {missing_role(case)}")
+    batch, scores, loss = linearised(case.fit, case.batch, 0)
+    problem = working(batch, scores, loss)[0]
+    model, constant = Span.of(problem, case.fit.design.intercept), Span.of_constant(len(batch))
+    errors = model.outside(problem.y[:, None])
+    fitted = _standardized(case.fit, case.typical.figures["score"])
+    for span, columns, residuals in (
+        (constant, batch.x.to_numpy(), constant.outside(errors**2)),
+        (model, np.c_[fitted**2, fitted**3], errors),
+    ):
+        test = case.dependence.test(span, span.directions(columns), residuals[:, 0])
+        if not test.df_denominator >= 1:
+            yield math.nan, test.df, None, math.nan
+        else:
+            test = replace(test, df_denominator=int(test.df_denominator))
+            yield test.statistic, test.df, int(test.df_denominator), test.p_value
+
+
+def _standardized(fit: Fit, scores: Floats) -> Floats:
+    """Beside a constant, centred fitted values span the same columns, and keep their digits."""
+    assert fit.spreads is not None
+    centre = fit.products.means[-1] if fit.products and fit.design.intercept else 0.0
+    return np.asarray((scores[:, None] - centre) / (fit.spreads[-1] or 1.0))
 
 
 def _check(fit: Fit, lags: int) -> None:
@@ -112,11 +148,8 @@ def _sums(influence: Influence, series: _Series, batch: Batch) -> tuple[CrossPro
     """Of e² on the columns (Koenker's form); of e on them and the fitted values' square and cube;
     and of e on them and its own lags."""
     fit, roots, found = influence.fit, np.sqrt(batch.row_weights)[:, None], influence(batch)
-    assert fit.spreads is not None
     errors, z = found.weighted / (fit.statistics.sigma or 1.0), batch.x.matvec(influence.whitener)
-    # With a constant, centring the fitted values spans the same columns, and keeps their digits.
-    centre = fit.products.means[-1] if fit.products and fit.design.intercept else 0.0
-    fitted = (found.scores[:, None] - centre) / (fit.spreads[-1] or 1.0)
+    fitted = _standardized(fit, found.scores)
     wider = [
         np.c_[z, fitted**2, fitted**3] * roots,
         np.c_[z * roots, series.add(z * roots, errors)],

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.diagnostics.measures import COLUMNS, Measures
@@ -25,7 +27,7 @@ _RANKED_BY = ("standardized", "leverage", "cooks_distance")
 class Sample:
     """Each row draws a lot from its position, and is typical if that is under quota / rows read."""
 
-    figures: dict[str, Floats]
+    figures: dict[str, NDArray[Any]]  # each with a row for every row
     inputs: pl.DataFrame
     quota: int
     end: int  # rows of the data up to the last of these
@@ -38,6 +40,7 @@ class Sample:
         batch: Batch,
         measures: Measures,
         standardized: Floats,
+        series: Floats,
         lots: Floats,
         inputs: Callable[[Ints], pl.DataFrame],
     ) -> Sample:
@@ -45,7 +48,11 @@ class Sample:
         figures = {name: getattr(measures, name) for name in COLUMNS}
         figures |= {"position": batch.positions, "lot": lots}
         figures |= {"observed": batch.y, "weight": batch.row_weights}
-        figures["standardized"] = standardized
+        figures |= {"standardized": standardized, "series": series.T}
+        roles = batch.roles.present()
+        figures |= {role: roles[role] for role in ("trials", "time") if role in roles}
+        if "cluster" in roles:
+            figures["cluster"] = roles["cluster"].reshape(len(batch), -1)
         figures["score"] = scores if scores.ndim == 1 else scores.max(axis=1, initial=0.0)
         quota = np.clip(
             _TYPICAL_CELLS // (len(fit.design.inputs) + 1), _FEWEST_TYPICAL_ROWS, _TYPICAL_ROWS
@@ -74,6 +81,10 @@ class Sample:
     @property
     def positions(self) -> Ints:
         return self.figures["position"].astype(np.intp)
+
+    @property
+    def weights_per_trial(self) -> Floats:
+        return np.asarray(self.figures["weight"] / self.figures.get("trials", 1.0))
 
     @property
     def is_typical(self) -> Mask:

@@ -24,14 +24,13 @@ def errors_of(
     loss: Loss,
     batch: Batch,
     scores: Floats,
-    weights: Floats | None = None,
     units: Retransformation = _AS_FITTED,
     threshold: float | None = None,
 ) -> SquaredErrors | Confusion:
-    """Every row counts the same, unless it stands for several rows or trials by its `weights`."""
-    y, weights = np.asarray(batch.y), np.ones(len(batch)) if weights is None else weights
+    """Each row counts by its weight."""
     if loss.n_classes:
-        return Confusion.of(loss, y.astype(np.intp), scores, weights, threshold)
+        return Confusion.of(loss, batch, scores, threshold)
+    y, weights = np.asarray(batch.y), batch.row_weights
     errors = SquaredErrors.of(units.value(y), units.mean(loss.mean(scores)), weights)
     return replace(errors, rows=batch.count)
 
@@ -73,33 +72,40 @@ class SquaredErrors:
 
 @dataclass(frozen=True, eq=False)
 class Confusion:
-    counts: Ints  # true class × predicted class
-    surprise: float  # Σ −log P(true class); NaN if the loss gives no probabilities
+    counts: Ints  # the rows of each true class
+    weights: Floats  # true class × predicted class
+    surprise: float  # Σ −w log P(true class); NaN if the loss gives no probabilities
 
     @classmethod
-    def of(
-        cls, loss: Loss, truth: Ints, scores: Floats, counts: Floats, threshold: float | None
-    ) -> Confusion:
+    def of(cls, loss: Loss, batch: Batch, scores: Floats, threshold: float | None) -> Confusion:
+        truth, weights = np.asarray(batch.y).astype(np.intp), batch.row_weights
         classes, chances = loss.n_classes or 2, np.array(np.nan)
-        table = np.bincount(
-            truth * classes + predicted_classes(loss, scores, threshold), counts, classes**2
-        )
+        cells = truth * classes + predicted_classes(loss, scores, threshold)
+        table = np.bincount(cells, weights, classes**2).astype(np.float64)
         if loss.gives_probabilities:
             chances = loss.probabilities(scores)[np.arange(len(truth)), truth]
-        surprise = -(counts * np.log(np.maximum(chances, LEAST_PROBABILITY))).sum()
-        return cls(table.astype(np.int64).reshape(classes, classes), float(surprise))
+        surprise = -(weights * np.log(np.maximum(chances, LEAST_PROBABILITY))).sum()
+        counts = np.bincount(truth, batch.roles.frequency, classes).astype(np.intp)
+        return cls(counts, table.reshape(classes, classes), float(surprise))
 
     @property
     def rows(self) -> int:
         return int(self.counts.sum())
 
+    @property
+    def weight(self) -> float:
+        return float(self.weights.sum())
+
     def __add__(self, other: Confusion) -> Confusion:
-        return Confusion(self.counts + other.counts, self.surprise + other.surprise)
+        counts, weights = self.counts + other.counts, self.weights + other.weights
+        return Confusion(counts, weights, self.surprise + other.surprise)
 
     def scores(self, design: Design) -> dict[str, Any]:
+        wrong = float(self.weights[~np.eye(len(self.weights), dtype=np.bool_)].sum())
+        is_whole = self.weight < 2**53 and not (self.weights % 1).any()
         return {
-            "error": (self.rows - int(self.counts.trace())) / self.rows,
-            "log_loss": None if np.isnan(self.surprise) else self.surprise / self.rows,
+            "error": wrong / self.weight,
+            "log_loss": None if np.isnan(self.surprise) else self.surprise / self.weight,
             "classes": list(design.classes or ()),
-            "confusion": self.counts.tolist(),
+            "confusion": (self.weights.astype(np.int64) if is_whole else self.weights).tolist(),
         }

@@ -9,6 +9,8 @@ import numpy as np
 from leastwise.arrays import Floats
 
 _MOST_SCORES = 2**20
+# Equal rows can get scores that differ in their last digits, by where they stand in a batch.
+_TIED = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,10 @@ class Ranking:
 
     def auc(self) -> float | None:
         """The chance that a row of the later class outscores one of the first; a tie is a half."""
-        first, later = self.weights
+        with np.errstate(invalid="ignore"):  # infinite scores
+            is_apart = np.diff(self.scores) > _TIED * np.clip(np.abs(self.scores[1:]), 1.0, 1e300)
+        ranks = np.r_[0, np.cumsum(is_apart)][: len(self.scores)]
+        first, later = (np.bincount(ranks, one) for one in self.weights)
         pairs = float(first.sum() * later.sum())
         return float(later @ (np.cumsum(first) - first / 2)) / pairs if pairs else None
 

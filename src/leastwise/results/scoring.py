@@ -1,4 +1,4 @@
-"""The test scores of a fit on some rows, in which every usable row counts the same."""
+"""The test scores of a fit on some rows, each of which counts by its weight."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from leastwise.arrays import Floats
 from leastwise.dataset import Given, Rows, reopened
@@ -27,6 +28,7 @@ def score(
     fit: Fit,
     data: Any,
     y: Any = None,
+    weights: ArrayLike | None = None,
     *,
     unseen: str = "error",
     where: str | None = None,
@@ -36,14 +38,16 @@ def score(
 ) -> tuple[dict[str, Any], list[str]]:
     """The scores, and warnings."""
     check_threshold(fit, threshold)
-    counted_by = {role: name for role, name in fit.settings.roles.items() if role == "frequency"}
+    given, roles = Given.of(data, y, weights=weights), fit.settings.roles
+    optional = {role: roles[role] for role in ("weights", "frequency") if role in roles}
+    chosen = {role: role for role in given.roles} | ({} if where is None else {"where": where})
     record: Any = fit.design
     data = reopened(
         replace(record, class_weights=None) if record.class_weights else record,
-        Given(data, y),
-        counted_by | ({} if where is None else {"where": where}) or None,
+        given,
+        optional | chosen or None,
         loss=fit.loss,
-        optional=counted_by,
+        optional=optional.keys() - chosen,
         unseen=unseen,
         batch_rows=batch_rows,
         runner=runner_for(client),
@@ -124,7 +128,7 @@ def _sums(fit: Fit, threshold: float | None, rows: Rows) -> tuple[Any, ...]:
             each["loss"] = loss.held_out_value(y, scores, loss)
     table = np.array(list(each.values())).reshape(len(each), len(y)).T
     return (
-        errors_of(loss, batch, scores, batch.weights, fit.units, threshold),
+        errors_of(loss, batch, scores, fit.units, threshold),
         _Means(tuple(each), MeanError.of_rows(table, batch)),
         _Constant.of(loss, batch) if loss.has_deviance else None,
         ranking,

@@ -19,7 +19,9 @@ def findings(case: Case) -> list[Finding]:
     """The gravest first. One defect can mimic another, so later checks allow for curvature."""
     given_away = leak(case)
     found = [given_away, few_rows(case)]
-    if given_away is None and case.has_residuals:
+    if given_away is None and case.has_residuals and case.missing_role:
+        found.append(response(case))
+    elif given_away is None and case.has_residuals:
         odd = odd_rows(case)
         bends = curvature(case, case.totals.sample.positions[odd])
         found += [

@@ -126,7 +126,8 @@ class Search:
     def _test(self, columns: Floats) -> tuple[float, float]:
         """The deviance that the columns remove, and their p-value; 1 if that is too little.
 
-        It is the larger of the classical one and HC3's, which one odd row cannot make small.
+        It is the larger of the classical one and HC3's, which one odd row cannot make small; or
+        else that under the fit's dependence, if that is larger still.
         """
         from scipy.special import chdtrc, fdtrc
 
@@ -141,9 +142,14 @@ class Search:
         meat = shares.T @ shares + 1e-14 * gain * np.eye(count)
         robust = float(along @ np.linalg.solve(meat, along))
         if self.loss.is_likelihood:
-            return gain, float(chdtrc(count, min(gain, robust)))
-        classical = gain * free / max(float(errors @ errors), 1e-14 * gain)
-        return gain, float(fdtrc(count, free, min(classical, robust) / count))
+            p_value = float(chdtrc(count, min(gain / self.case.deviance_scale, robust)))
+        else:
+            classical = gain * free / max(float(errors @ errors), 1e-14 * gain)
+            p_value = float(fdtrc(count, free, min(classical, robust) / count))
+        if p_value < _LEVEL and (dependence := self.case.dependence).ways:
+            test = dependence.test(self.span, directions, self.residuals)
+            p_value = max(p_value, test.p_value_or_1)
+        return gain, p_value
 
     def _best_shape(self, name: str, p_value: float) -> Bend:
         """The shape that leaves the least deviance, at a price for each column as in BIC."""

@@ -11,7 +11,8 @@ import numpy as np
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Rows
-from leastwise.diagnostics.measures import Influence
+from leastwise.diagnostics.checks.dependence import Dependence
+from leastwise.diagnostics.measures import Influence, uses_deviance
 from leastwise.diagnostics.residual_sums import ResidualSums
 from leastwise.diagnostics.sample import Sample
 from leastwise.formula import Term
@@ -53,9 +54,11 @@ class Case:
         if totals.rows - (rank or 0) < _FEWEST_ROWS:
             return False
         if not isinstance(totals.errors, SquaredErrors):
-            return not totals.deviance < 1e-4  # classes that are separated
+            return (
+                not totals.deviance < 1e-4 * totals.errors.weight / totals.rows
+            )  # classes that are separated
         size = max(abs(totals.response.low[0]), abs(totals.response.high[0]))
-        noise = max(1e-20 * totals.errors.squares, totals.rows * (1e-14 * size) ** 2)
+        noise = max(1e-20 * totals.errors.squares, totals.errors.weight * (1e-14 * size) ** 2)
         return bool(totals.errors.errors > noise and totals.errors.squares > 0)
 
     @property
@@ -73,6 +76,45 @@ class Case:
     def typical(self) -> Sample:
         """All rows if they are few, or else a uniform sample; in the order of the data."""
         return self.totals.sample[np.flatnonzero(self.totals.sample.is_typical)]
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        """Among the typical rows."""
+        return Dependence.of(self.fit, self.typical)
+
+    @property
+    def missing_role(self) -> str | None:
+        """The fit's "cluster" or "time", if these rows came without it."""
+        declared, figures = self.fit.settings.roles, self.totals.sample.figures
+        return next(
+            (it for it in ("cluster", "time") if it in declared and it not in figures), None
+        )
+
+    @cached_property
+    def rows_are_draws(self) -> bool:
+        """Whether each row by itself is a draw of the likelihood: a class, a count or some trials.
+        A weight then says how much the row counts, and nothing of how far it may stray."""
+        fit, y = self.fit, self.totals.sample.figures["observed"]
+        if not (fit.loss.is_likelihood and uses_deviance(fit.loss)):
+            return False
+        return bool(fit.loss.n_classes or fit.design.has_trials or not (y % 1).any())
+
+    @cached_property
+    def pearson_squares(self) -> Floats:
+        """The weighted squares of the typical rows' Pearson residuals."""
+        loss, figures = self.fit.loss, self.typical.figures
+        y, scores = figures["observed"], figures["score"]
+        information = np.maximum(loss.fisher_information(y, scores), np.finfo(float).tiny)
+        return np.asarray(figures["weight"] * loss.derivative(y, scores) ** 2 / information)
+
+    @cached_property
+    def deviance_scale(self) -> float:
+        """Under a likelihood, the deviance that a useless column removes on average. It is in
+        proportion to the weights: Σ w² / Σ w for draws, and otherwise Pearson's dispersion."""
+        if not self.rows_are_draws:
+            return float(self.pearson_squares.mean()) or 1.0
+        weights = self.typical.weights_per_trial
+        return float(weights @ weights / weights.sum())
 
     @cached_property
     def batch(self) -> Batch:

@@ -13,7 +13,7 @@ from leastwise.arrays import Floats, Ints
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.finding import Finding, chance, figure, percent
 from leastwise.diagnostics.inflation import log_inflations
-from leastwise.errors import listed, option, printable, quoted
+from leastwise.errors import listed, printable, quoted
 from leastwise.formula import Term
 from leastwise.formula.syntax import source_of
 from leastwise.results import Fit
@@ -66,10 +66,8 @@ def collinearity(case: Case) -> Finding | None:
 
 def _advice(case: Case, inflated: list[Term]) -> list[str]:
     fit, places = case.fit, _places(case.fit, inflated)
-    ridge = f"If only predictions matter, {option('alpha')} adds a ridge penalty."
-    ridge *= not fit.design.absorbed
     if fit.covariance is None or len(fit.coef) > 1:
-        return ["Keep the terms: leaving one out would bias the others.", ridge]
+        return ["Keep the terms: leaving one out would bias the others."]
     factor = fit.covariance.factor[fit.places[places]]
     if len(places) == len(inflated) and _are_lags(case, inflated):
         total, error = fit.estimates[places].sum(), float(np.linalg.norm(factor.sum(axis=0)))
@@ -81,7 +79,7 @@ def _advice(case: Case, inflated: list[Term]) -> list[str]:
     test = jointly(fit, places) if inflated[1:] else None
     together = test and f"Together they give {chance(test.p_value)}; `test` and `compare` do that."
     keep = "Keep any term that is there as a control."
-    return [keep, _bias(fit, inflated), together or "", ridge]
+    return [keep, _bias(fit, inflated), together or ""]
 
 
 def _bias(fit: Fit, inflated: list[Term]) -> str:

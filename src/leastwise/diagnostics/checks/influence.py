@@ -10,7 +10,9 @@ import numpy as np
 from leastwise.arrays import Floats, Ints
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.curvature import Curvature
+from leastwise.diagnostics.checks.span import Span, linearised, working
 from leastwise.diagnostics.finding import Finding, figure
+from leastwise.diagnostics.residual_sums import followed_classes
 from leastwise.diagnostics.sample import largest
 from leastwise.errors import counted, option, quoted
 
@@ -65,21 +67,70 @@ def _lone_rows(case: Case) -> Ints:
     from scipy.special import stdtr
 
     figures, rank, rows = case.totals.sample.figures, case.influence.rank, case.totals.rows
-    is_known = case.fit.statistics.dispersion in (1, None)
+    is_known = case.fit.loss.is_likelihood and case.fit.statistics.dispersion in (1, None)
     df = math.inf if is_known else rows - rank - 1
-    # Where all counts vary more than the loss allows, a row must stand out among them.
-    excess = 1.0
-    if is_known and not case.fit.loss.n_classes:
-        excess = max(case.totals.deviance / (rows - rank), 1.0)
-    p_values = 2 * stdtr(df, -np.abs(figures["studentized"]) / math.sqrt(excess))
+    of_rows, of_fit = _scales(case) if is_known else (_excess_weights(case), 1.0)
+    p_values = 2 * stdtr(df, -np.abs(figures["studentized"]) / np.sqrt(of_rows))
     is_outlier = p_values < _LEVEL / 2 * (1 / rows + figures["leverage"] / rank)
-    shifts = rank * figures["cooks_distance"] / excess  # squared, in standard errors
+    shifts = rank * figures["cooks_distance"] / of_fit  # squared, in standard errors
     found = np.flatnonzero(is_outlier & (shifts > 1))
     if len(found) and (basis := _of_interest(case)) is not None:
         roots = _whitened(case, found)[0]
         shifts[found] *= np.sum((roots @ basis) ** 2, axis=1) / np.sum(roots**2, axis=1)
         found = found[shifts[found] > 1]
-    return found if shifts[found].sum() > _SHIFT**2 else found[:0]
+    return found if _is_large(case, found, shifts[found].sum()) else found[:0]
+
+
+def _scales(case: Case) -> tuple[Floats | float, float]:
+    """Under a likelihood, the variance of each sampled row's residual, and that of the fit in the
+    units of its Hessian. Both follow the scale of the weights. Where all counts vary more than the
+    loss allows, a row must stand out among them."""
+    mean_deviance = case.totals.deviance / (case.totals.rows - case.influence.rank)
+    if not case.rows_are_draws:
+        return (max(mean_deviance, case.deviance_scale),) * 2
+    excess = 1.0
+    if not case.fit.loss.n_classes:
+        excess = max(mean_deviance / float(case.typical.weights_per_trial.mean()), 1.0)
+    return excess * case.totals.sample.weights_per_trial, excess * case.deviance_scale
+
+
+def _excess_weights(case: Case) -> Floats:
+    """For each sampled row, how far its weight may exaggerate its squared residual. Under robust
+    errors weights need not be precisions, so an outlier must also be one without its weight."""
+    weights = case.totals.sample.figures["weight"]
+    if not case.fit.settings.is_robust:
+        return np.ones(len(weights))
+    return np.asarray(np.maximum(weights / case.typical.figures["weight"].mean(), 1.0))
+
+
+def _is_large(case: Case, rows: Ints, shift: float) -> bool:
+    """Whether the rows move the fit by enough of its own standard errors. `shift` is the squared
+    move in classical ones."""
+    if not (len(rows) and shift > _SHIFT**2):
+        return False
+    if not (case.fit.settings.is_robust and case.is_narrow):
+        return True
+    return shift > _SHIFT**2 * _design_effect(case, rows)
+
+
+def _design_effect(case: Case, rows: Ints) -> float:
+    """The robust variance over the classical one, in the direction in which these rows pull. It is
+    of the fit without them, since an outlier inflates a robust error by just its own pull."""
+    fit, odd = case.fit, case.totals.sample[rows]
+    place = next(iter(followed_classes(fit)), 0)
+    is_kept = ~np.isin(case.typical.positions, odd.positions)
+    others = working(*linearised(fit, case.batch[is_kept], place))[0]
+    pulling = working(*linearised(fit, odd.batch(fit), place))[0]
+    span = Span.of(others, fit.design.has_constant)
+    step = span.whitener @ (span.whitener.T @ pulling.x.rmatvec(pulling.weighted(pulling.y)))
+    pull, errors = others.x.matvec(step) * span.roots, span.outside(others.y[:, None])[:, 0]
+    if not (span.free > 0 and pull.any() and errors.any()):
+        return 1.0
+    variance = case.dependence.among(is_kept).variance(span, pull / np.linalg.norm(pull), errors)
+    classical = errors @ errors / span.free
+    if fit.loss.is_likelihood:
+        classical = _scales(case)[1]
+    return max(variance / float(classical), 1.0)
 
 
 def _slopes(case: Case) -> Ints:
@@ -117,6 +168,7 @@ def _group(case: Case) -> Ints:
     leverage = np.where(np.isnan(figures["studentized"]), np.nan, figures["leverage"])
     rows = largest(leverage, min(_LARGEST_GROUP, (case.totals.rows - rank) // 4))
     roots, errors = _whitened(case, rows)
+    excess = _excess_weights(case)[rows]
     basis, slopes = _of_interest(case), case.influence.whitener[_slopes(case)]
     slopes = slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
     pairs = map(list, itertools.combinations(range(min(_PAIRED, len(rows))), 2))
@@ -128,14 +180,16 @@ def _group(case: Case) -> Ints:
         deleted = inverse @ errors[at]
         fall, move = float(errors[at] @ deleted), deleted @ roots[at]
         rest = max(variance * (df + size) - fall, 1e-12 * variance) / df
-        p_value = fdtrc(size, df, fall / size / rest)
+        p_value = fdtrc(size, df, fall / size / rest / excess[at].max())
         if size == 2:  # it must move one coefficient, and each of its rows must matter
             level, shift, odd = _PAIR_LEVEL, np.max((slopes @ move) ** 2, initial=0.0), 2**2
         else:
             shift = np.sum((move if basis is None else move @ basis) ** 2)
             level, odd = _LEVEL / 2 / _LARGEST_GROUP, 3**2
         if p_value <= min(least, level) and shift > variance * _SHIFT**2:
-            least, found = p_value, rows[at][deleted**2 > odd * rest * inverse.diagonal()]
+            members = rows[at][deleted**2 > odd * rest * inverse.diagonal()]
+            if not len(members) or _is_large(case, rows[at], shift / variance):
+                least, found = p_value, members
     return found
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.diagnostics.checks.case import Case, changes_by_chance
 from leastwise.diagnostics.checks.curvature import Curvature
+from leastwise.diagnostics.checks.span import Span
 from leastwise.diagnostics.finding import Finding, chance
 from leastwise.diagnostics.residual_sums import followed_classes
 from leastwise.errors import option, quoted
@@ -62,6 +63,8 @@ def _in_series(case: Case, series: int, count: int, mimic: Curvature | None) -> 
     rest = (products - drift.squares) / max(total - drift.squares, 1e-12 * total)
     rest = min(max(rest + (3 + 12 * max(rest, 0)) / n, 0.0), 0.999)
     p_value = min(2 * _TRIES * ndtr(-math.sqrt(drift.z_squared * (1 - rest) / (1 + rest))), 1.0)
+    if p_value < _LEVEL and case.dependence.ways:
+        p_value = max(p_value, _p_value_under_dependence(case, series, drift))
     if p_value < _LEVEL / count and drift.squares > _DRIFT_SHARE * total and not mimic:
         found.append(_drift_finding(drift, subject, math.sqrt(total / n), p_value))
         products, total = products - drift.squares, total - drift.squares
@@ -74,10 +77,21 @@ def _in_series(case: Case, series: int, count: int, mimic: Curvature | None) -> 
     slack = min(fit.design.width + 1, n / 2) / n if case.is_training else 0.0
     left = min(left + slack / (1 - slack), 0.0) if left < 0 else left
     p_value = 2 * ndtr(-abs(left - bias * (left > 0)) / error)
-    is_allowed_for = fit.settings.cluster or fit.settings.cov == "newey-west"
-    if p_value < _LEVEL / count and abs(left) > _CORRELATION and not is_allowed_for:
+    if p_value < _LEVEL / count and abs(left) > _CORRELATION and not case.dependence.ways:
         found.append(_dependence_finding(case, subject, correlation, p_value))
     return found
+
+
+def _p_value_under_dependence(case: Case, series: int, drift: _Drift) -> float:
+    """Whole clusters can lie high or low together, which is no drift."""
+    positions, span = case.typical.positions, Span.of_constant(len(case.typical))
+    if drift.step_at is None:
+        contrast, tries = np.arange(len(positions)), 1
+    else:
+        contrast, tries = positions >= drift.step_at, _TRIES
+    residuals = span.outside(case.typical.figures["series"][:, [series]])[:, 0]
+    directions = span.directions(contrast.astype(np.float64)[:, None])
+    return min(tries * case.dependence.test(span, directions, residuals).p_value_or_1, 1.0)
 
 
 def _bias(case: Case) -> float:
@@ -168,7 +182,7 @@ def _order_is_explained(case: Case) -> bool:
     totals = case.totals
     rises, falls = totals.neighbours.rises, totals.neighbours.falls
     if isinstance(totals.errors, Confusion):
-        counts = totals.errors.counts.sum(axis=1)
+        counts = totals.errors.counts
         by_response = rises + falls < max(0.1 * changes_by_chance(counts), len(counts))
     else:
         by_response = min(rises, falls) <= 0.1 * max(rises, falls)

@@ -96,18 +96,18 @@ def _dispersed(case: Case) -> Finding | None:
     """Squared Pearson residuals should average 1. Their own spread judges the excess."""
     from scipy.special import ndtr
 
-    fit, figures = case.fit, case.typical.figures
+    fit = case.fit
     if fit.statistics.dispersion != 1 or fit.settings.is_robust or fit.covariance is None:
         return None
-    y, scores = figures["observed"], figures["score"]
-    information = np.maximum(fit.loss.fisher_information(y, scores), np.finfo(float).tiny)
-    squares = figures["weight"] * fit.loss.derivative(y, scores) ** 2 / information
-    squares *= fit.census.rows / (fit.census.rows - (fit.statistics.rank or 0))
+    squares = case.pearson_squares / (1 - (fit.statistics.rank or 0) / fit.census.rows)
+    if case.rows_are_draws:
+        squares /= case.typical.weights_per_trial
+    root = math.sqrt(len(squares))
     dispersion = float(squares.mean())
     # A few huge residuals would swamp their own spread, so each counts only up to a bound.
     bounded = np.minimum(squares, 10.0)
-    p_value = float(ndtr((1 - bounded.mean()) * math.sqrt(len(y)) / max(bounded.std(), 1.0)))
-    plain = float(ndtr((1 - dispersion) * math.sqrt(len(y)) / max(squares.std(), 1.0)))
+    p_value = float(ndtr((1 - bounded.mean()) * root / max(bounded.std(), 1.0)))
+    plain = float(ndtr((1 - dispersion) * root / max(squares.std(), 1.0)))
     if dispersion < _DISPERSION or (p_value := min(p_value, plain)) >= _LEVEL:
         return None
     is_plain_poisson = fit.loss.name == "poisson" and not fit.design.absorbed

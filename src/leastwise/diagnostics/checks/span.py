@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.results import Fit
 from leastwise.summaries import CrossProducts, factorise
 from leastwise.summaries.variances import RowVariances
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _LEAST_CURVATURE = 1e-4
 _MOST_STEPS = 15
@@ -104,6 +108,11 @@ class Span:
         leverage = weights * RowVariances(factor.root)(batch.x)
         return cls(batch.x, np.sqrt(weights), factor.root, leverage)
 
+    @classmethod
+    def of_constant(cls, rows: int) -> Span:
+        whitener, leverage = np.full((1, 1), rows**-0.5), np.full(rows, 1 / rows)
+        return cls(Matrix.of(np.empty((rows, 0))), np.ones(rows), whitener, leverage)
+
     @property
     def free(self) -> int:
         """The degrees of freedom that are left."""
@@ -122,6 +131,16 @@ class Span:
         if freed is not None:
             rest += freed @ (freed.T @ (columns * self.roots[:, None]))
         return _orthonormal(rest)
+
+    def projected_squares(self, vectors: csr_array) -> Floats:
+        """The squared length of the projection on the span of each row, which is scaled."""
+        x, whitener = self.x, self.whitener
+        scaled = vectors.multiply(self.roots).tocsr()
+        whitened = np.outer(scaled.sum(axis=1), whitener[0])
+        whitened += scaled @ x.dense @ whitener[1 + x.dense_at]
+        if x.block:
+            whitened += scaled @ x.sparse @ whitener[1:]
+        return np.asarray(np.sum(whitened**2, axis=1))
 
     def owed_to(self, columns: Sequence[int]) -> Floats:
         """An orthonormal basis for what the span would lose without these columns of the design."""

@@ -7,6 +7,8 @@ import polars as pl
 
 from leastwise.arrays import Ints
 from leastwise.diagnostics.checks.case import Case, changes_by_chance
+from leastwise.diagnostics.checks.experiment import discrete_inputs, planned_inputs
+from leastwise.diagnostics.checks.span import Span
 from leastwise.diagnostics.finding import Finding, percent, refit
 from leastwise.errors import counted, listed, option, quoted
 from leastwise.formula import Term
@@ -16,31 +18,45 @@ from leastwise.summaries import CrossProducts, factorise
 
 _ROWS_PER_SLOPE = 4
 _RAREST_CLASS_PER_SLOPE = 2
-_GIVEN_AWAY = 0.99
+_GIVEN_AWAY, _LEVEL = 0.99, 0.001
 _SORTED_CLASSES = 0.04
 
 
 def few_rows(case: Case) -> Finding | None:
+    """The terms of a balanced experiment do not count: it was planned to estimate just those."""
     fit, errors = case.fit, case.totals.errors
     if fit.is_shrunk:
         return None
-    slopes, rows = int(np.isfinite(fit.coef[0, 1:]).sum()), fit.census.rows
-    subject, is_short = counted(rows, "row"), rows < _ROWS_PER_SLOPE * slopes
-    if not is_short and case.is_training and isinstance(errors, Confusion):
-        counts = errors.counts.sum(axis=1)
-        rows, label = int(counts.min()), (fit.design.classes or [])[counts.argmin()]
+    is_fitted, rows = np.isfinite(fit.coef[0, 1:]), fit.census.rows
+    slopes, subject, least = int(is_fitted.sum()), counted(rows, "row"), _ROWS_PER_SLOPE
+    if fit.design.has_trials and case.is_training:
+        rows = round(case.totals.rows * case.typical.figures["trials"].mean())
+        subject = counted(rows, "trial")
+    if rows >= least * slopes and case.is_training and isinstance(errors, Confusion):
+        rows, label = int(errors.counts.min()), (fit.design.classes or [])[errors.counts.argmin()]
         subject = f"{counted(rows, 'row')} of class {quoted(label)}"
-        is_short = rows < _RAREST_CLASS_PER_SLOPE * slopes
-    if not is_short:
+        least = _RAREST_CLASS_PER_SLOPE
+    if rows >= least * slopes:
         return None
+    planned = set(planned_inputs(case))
+    if planned and not fit.loss.n_classes:
+        spent = sum(is_fitted[t.columns].sum() for t in case.terms if planned.issuperset(t.inputs))
+        if rows - spent >= least * (slopes - spent):
+            return None
+    advice = "Use fewer terms, or more rows."
+    may_be_planned = planned or 0 < len(discrete_inputs(case)) == len(fit.design.inputs)
+    if not (may_be_planned or fit.settings.is_robust or fit.design.later_parts):
+        advice = (
+            f"Use fewer terms. If only predictions matter, add a penalty with {option('alpha')}: "
+            f"selecting with {option('method', 'ridge')} chooses its strength by cross-validation."
+        )
     return Finding(
         "few_rows",
         "There are too few rows for so many terms",
         f"The model estimates {counted(slopes, 'slope')} from {subject}: {rows / slopes:.2g} for "
         "each, where 10 is a usual minimum. It will follow noise, and do worse on new rows than "
         "on these.",
-        f"Use fewer terms, or add a penalty with {option('alpha')}. Selecting with "
-        f"{option('method', 'ridge')} chooses its strength by cross-validation.",
+        advice,
     )
 
 
@@ -92,14 +108,24 @@ def _explains_all(case: Case) -> tuple[Term, str] | None:
         f_without = (sums[-1, -1] / max(without, 1e-300) - 1) * (free + 1) / len(others)
         f_with = (sums[-1, -1] * (1 - shares[best]) / max(both, 1e-300) - 1) * free / len(others)
         is_needless = fdtrc(len(others), free, f_with) > 0.01 or f_with * len(others) < 0.05 * free
-        is_significant = fdtrc(len(others), free + 1, f_without) < 0.001
+        is_significant = fdtrc(len(others), free + 1, f_without) < _LEVEL
         does_matter = is_significant and without < 0.9 * sums[-1, -1]
-        if not (is_needless and does_matter):
+        if not (is_needless and does_matter and _matter_despite_dependence(case, others)):
             return None
     return term, (
         f"By itself it explains {percent(shares[best])} of the variation in "
         f"{quoted(case.fit.design.response_name)}, and the other terms add next to nothing."
     )
+
+
+def _matter_despite_dependence(case: Case, columns: list[int]) -> bool:
+    """Unrelated series, or inputs of whole clusters, often seem to explain each other."""
+    if not case.dependence.ways:
+        return True
+    span = Span.of_constant(len(case.typical))
+    directions = span.directions(case.batch.x.take(np.array(columns)).to_numpy())
+    residuals = span.outside(case.batch.y[:, None])[:, 0]
+    return case.dependence.test(span, directions, residuals).p_value_or_1 < _LEVEL
 
 
 def _unexplained(products: CrossProducts, columns: list[int]) -> float:
@@ -113,6 +139,10 @@ def _sorts_classes(case: Case) -> tuple[Term, str] | None:
     classes: Ints = sample.figures["observed"].astype(np.intp)[shuffled]
     counts = np.bincount(classes)
     expected = changes_by_chance(counts)
+    # Where whole clusters or stretches of time share a class, any order that keeps them does well.
+    for way in case.dependence.ways:
+        grouped = classes[np.argsort(way[shuffled], kind="stable")]
+        expected = min(expected, float(np.count_nonzero(np.diff(grouped))))
     if expected < 20:
         return None
     for term in case.terms:
