@@ -58,8 +58,9 @@ def test_arrays_take_their_clusters_again():
     data = made("square within clusters")[1]
     x, y, cluster = data["x", "z"].to_numpy(), data["y"].to_numpy(), data["c"].to_numpy()
     model = lw.fit_arrays(x, y, cluster=cluster)
-    [ours], [theirs] = model.findings(x, y, cluster=cluster), scenarios.findings(
-        "y ~ x + z", data, {"cluster": "c"}
+    [ours], [theirs] = (
+        model.findings(x, y, cluster=cluster),
+        scenarios.findings("y ~ x + z", data, {"cluster": "c"}),
     )
     assert ours.evidence == theirs.evidence
     with pytest.warns(lw.LeastwiseWarning, match="Pass it too, as cluster="):

@@ -19,8 +19,12 @@ def test_numbers_are_scored_by_the_weights_that_the_data_have(table):
     pair = table["y"], model.predict(table)
     for data, weights in (table, table["w"]), (table.drop("w"), None):
         found = model.score(data)
-        assert found["mse"] == pytest.approx(metrics.mean_squared_error(*pair, sample_weight=weights))
-        assert found["mae"] == pytest.approx(metrics.mean_absolute_error(*pair, sample_weight=weights))
+        assert found["mse"] == pytest.approx(
+            metrics.mean_squared_error(*pair, sample_weight=weights)
+        )
+        assert found["mae"] == pytest.approx(
+            metrics.mean_absolute_error(*pair, sample_weight=weights)
+        )
         assert found["r_squared"] == pytest.approx(metrics.r2_score(*pair, sample_weight=weights))
         assert found["n_obs"] == 200
 

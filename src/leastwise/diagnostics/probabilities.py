@@ -64,7 +64,8 @@ class ClassSums:
         others, members = self.ranking.sums[1:, self.ranking.sums[0] > 0][:, ::-1]
         if not (others.any() and members.any()):
             return None
-        false, true = (np.r_[0, np.cumsum(one)] / one.sum() for one in (others, members))
+        totals = (np.r_[0, np.cumsum(one)] for one in (others, members))
+        false, true = (one / one[-1] for one in totals)
         shown = np.unique(np.searchsorted(false + true, np.linspace(0, 2, _MOST_POINTS)))
         return Roc(label, false[shown], true[shown], float(np.trapezoid(true, false)))
 
