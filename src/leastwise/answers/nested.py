@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from leastwise.answers.coefficient_keys import coefficient_keys
+from leastwise.answers.nesting import is_nested
 from leastwise.answers.refits import Refits
 from leastwise.answers.wald import ANOVA, covariance_of, jointly
 from leastwise.errors import UsageError, counted, listed, option
@@ -106,15 +107,11 @@ def _by_likelihood(smaller: Fit, larger: Fit, largest: Fit) -> dict[str, Any]:
 
 def _by_wald(smaller: Fit, larger: Fit) -> dict[str, Any]:
     """Of the coefficients that the larger fit adds, under its own covariance."""
-
-    def fitted(fit: Fit) -> list[frozenset[str]]:
-        names = np.array(fit.terms)[np.isfinite(fit.estimates)].tolist()
-        return [frozenset(name.split(":")) for name in names]
-
-    kept, all_terms = set(fitted(smaller)), fitted(larger)
-    added = np.flatnonzero(np.isfinite(larger.estimates))[[it not in kept for it in all_terms]]
-    is_nested = kept <= {*all_terms} and smaller.absorbed == larger.absorbed
-    if not is_nested or (test := jointly(larger, added)) is None:
+    kept = set(itertools.compress(coefficient_keys(smaller), np.isfinite(smaller.estimates)))
+    places, keys = np.flatnonzero(np.isfinite(larger.estimates)), coefficient_keys(larger)
+    added = places[[keys[j] not in kept for j in places]]
+    are_added = len(places) - len(added) == len(kept) and smaller.absorbed == larger.absorbed
+    if not (are_added and _starts_alike(smaller, larger)) or not (test := jointly(larger, added)):
         raise UsageError(
             "without a likelihood and classical errors, models are compared by a Wald test of the "
             "added coefficients. Here those are not simply added, or their errors are unknown.\n"
@@ -166,41 +163,29 @@ def _marks(fit: Fit) -> dict[Any, float]:
 
 def _nesting_doubts(smaller: Fit, larger: Fit) -> list[str]:
     ours, theirs = smaller.design, larger.design
-    names = listed([ours.formula, theirs.formula]) if ours.formula else "the models"
     slack = 1e-8 * abs(smaller.statistics.deviance or 1.0)
     if (
         smaller.statistics.rank == larger.statistics.rank
-        or not {*ours.inputs} <= {*theirs.inputs}
         or (_has_likelihood(larger) and _gain(smaller, larger) < -slack)
+        or not is_nested(smaller, larger)
     ):
+        names = listed([ours.formula, theirs.formula]) if ours.formula else "the models"
         raise UsageError(
             f"{names} are not nested: one must have all that the other has, and more.\n"
-            "Compare them by AIC, or by their test errors with `cross_validate`."
+            "Write the larger as the smaller plus some terms, with its intercept; or compare them "
+            "by AIC, or by their test errors with `cross_validate`."
         )
-    spans = [term.factors for term in theirs.terms]
-    spans += [(key,) for one in theirs.absorbed for key in (one.key, f"C({one.key})")]
-    wanted = [term.factors for term in ours.terms] + [(one.key,) for one in ours.absorbed]
-    if ours.formula and all(any(_spans(one, term) for one in spans) for term in wanted):
+    if ours.formula:
         return []
     return [
-        f"the names of the terms do not show that {names} are nested.\nThe test holds only if the "
-        "smaller is a special case of the larger."
+        "arrays do not show that the models are nested.\nThe test holds only if the smaller is a "
+        "special case of the larger."
     ]
 
 
-def _spans(larger: Sequence[str], smaller: Sequence[str]) -> bool:
-    """Whether each factor is there too, or is a polynomial within a richer basis of its column."""
-
-    def degree(key: str) -> tuple[str, float]:
-        if match := re.fullmatch(r"poly\((.*), (?:degree=)?(\d+).*\)|I\((\w+)\^(\d+)\)", key):
-            return match[1] or match[3], int(match[2] or match[4])
-        return key, 1
-
-    def covers(key: str, wanted: str) -> bool:
-        column, needed = degree(wanted)
-        if key.startswith("poly("):
-            return degree(key)[0] == column and degree(key)[1] >= needed
-        is_rich = key == f"C({column})"
-        return key == wanted or is_rich or key.startswith((f"bs({wanted},", f"ns({wanted},"))
-
-    return all(any(covers(key, wanted) for key in larger) for wanted in smaller)
+def _starts_alike(smaller: Fit, larger: Fit) -> bool:
+    """An array's columns are named by their places, so equal names need equal columns."""
+    if smaller.design.formula or smaller.spreads is None or larger.spreads is None:
+        return True
+    own = smaller.spreads[:-1]
+    return bool(np.allclose(own, larger.spreads[: len(own)], rtol=1e-8, atol=0))

@@ -11,8 +11,17 @@ WIDTH = 80
 _GAP = "  "
 
 
-def sections(*groups: list[str]) -> str:
-    return "\n\n".join("\n".join(lines) for lines in groups if lines)
+class Text(str):
+    """A string that a notebook or a prompt shows as it prints, and not as one quoted line."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def sections(*groups: list[str]) -> Text:
+    return Text("\n\n".join("\n".join(lines) for lines in groups if lines))
 
 
 def paragraphs(texts: Iterable[str]) -> list[str]:

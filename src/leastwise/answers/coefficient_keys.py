@@ -1,0 +1,53 @@
+"""What a coefficient is, so that it can be recognised in another fit."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from leastwise.formula import FormulaDesign
+from leastwise.formula.layout import Axis
+from leastwise.formula.levels import spelled
+from leastwise.results import Fit
+
+
+class CoefficientKey(NamedTuple):
+    """Equal for `a:b` and `b:a`, and different for one level against two baselines."""
+
+    of_class: tuple[str, str] | None  # of three classes or more: its own, and the first
+    factors: frozenset[tuple[str, str | None]]  # each one's name, and its baseline if it has one
+
+    @property
+    def baselines(self) -> list[str]:
+        found = [base for _, base in sorted(self.factors, key=str) if base is not None]
+        return found if self.of_class is None else [self.of_class[1], *found]
+
+
+def coefficient_keys(fit: Fit) -> list[CoefficientKey]:
+    """In the order of `fit.terms`."""
+    design = fit.design
+    columns: list[frozenset[tuple[str, str | None]]] = [frozenset()] if design.intercept else []
+    if isinstance(design, FormulaDesign):
+        for group in design.groups:
+            axes = list(zip(group.axes, group.strides, map(_baseline, group.axes), strict=True))
+            columns += [
+                frozenset((axis.name(j // stride % len(axis)), base) for axis, stride, base in axes)
+                for j in range(group.width)
+            ]
+    else:
+        columns += [frozenset([(name, None)]) for name in design.names]
+    if len(fit.coef) == 1:
+        return [CoefficientKey(None, factors) for factors in columns]
+    labels = list(map(str, design.classes or ()))
+    first = labels[0] if len(labels) > len(fit.coef) else "none"
+    return [
+        CoefficientKey((label, first), factors)
+        for label in labels[-len(fit.coef) :]
+        for factors in columns
+    ]
+
+
+def _baseline(axis: Axis) -> str | None:
+    if axis.omitted is None:
+        return None
+    label = axis.labels[axis.omitted]
+    return label if isinstance(label, str) else spelled(label, axis.factor.kind)
