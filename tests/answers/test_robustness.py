@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import leastwise as lw
+from leastwise.inference.sandwich import jackknife
 
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
 ROW = pl.int_range(pl.len()) + 1
@@ -152,3 +153,16 @@ def test_the_commands(people, run, tmp_path):
     assert (
         "\\begin{tabular}" in run("table", "small.json", "large.json", "--format", "latex").stdout
     )
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+@pytest.mark.parametrize(("terms", "cluster"), [("C(unit)", "unit"), ("town", "region")])
+def test_clusters_taken_one_at_a_time_equal_refits(people, monkeypatch, terms, cluster):
+    monkeypatch.setattr(jackknife, "_NARROW", 0)
+    monkeypatch.setattr(jackknife, "_CELLS", 40)
+    monkeypatch.setattr(jackknife, "_tables", None)
+    formula, data = f"y ~ z + {terms}", people.filter(pl.col("unit") < 15)
+    found = lw.fit(formula, data, weights="w", cluster=cluster).robustness("z", data)
+    for name, value in found.without_cluster.items():
+        rest = data.filter(pl.col(cluster) != int(name))
+        assert value == pytest.approx(lw.fit(formula, rest, weights="w")["z"], rel=1e-9)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from dataclasses import replace
 from functools import partial
@@ -17,7 +16,6 @@ from leastwise.answers.robustness.focus import Focus
 from leastwise.answers.robustness.record import Clusters, Judgement, known
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset.tables import TableCoder, cluster_keys, role_columns
-from leastwise.errors import UsageError
 from leastwise.formula import FormulaDesign
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.coding import Coded, CodedTerm
@@ -49,8 +47,7 @@ def by_cluster(focus: Focus, labels: Any, left_out: list[str]) -> dict[str, Any]
     found: dict[str, Any] = {"clusters": clusters}
     values, exact = None, _with_nested_effects(focus, way) if focus.is_least_squares else None
     if exact is not None and len(names) > 1:
-        with contextlib.suppress(UsageError):  # its tables would be too large
-            values = _deleted(exact, way, sums.keys)
+        values = _deleted(exact, way, sums.keys)
     if values is None and focus.can_refit(len(names)):
         values = np.array([_refitted_without(focus, way, key) for key in sums.keys])
     if values is None:
