@@ -61,7 +61,9 @@ def _has_category(design: FormulaDesign, category: Absorbed) -> bool:
     for term in design.coded:
         if all(one.has_levels and isinstance(one.node, Name) for one in term.factors):
             finer.append({*term.inputs})
-    return any(one.key == category.key for one in design.absorbed) or any(map(inputs.issubset, finer))
+    return any(one.key == category.key for one in design.absorbed) or any(
+        map(inputs.issubset, finer)
+    )
 
 
 def _plain_inputs(category: Absorbed) -> set[str]:
@@ -84,7 +86,9 @@ def _made_up_rows(smaller: Fit, larger: Fit) -> pl.DataFrame:
     for design in (smaller.design, larger.design):
         for one in design.factors:
             if one.has_levels and isinstance(one.node, Name):
-                labels = [it for it in axis_of(one, design.levels).labels if it not in (MISSING, OTHER)]
+                labels = [
+                    it for it in axis_of(one, design.levels).labels if it not in (MISSING, OTHER)
+                ]
                 levels = pl.Series(labels, strict=False)
                 if levels.dtype != pl.String:
                     levels = levels.cast(pl.Float64)

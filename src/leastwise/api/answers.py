@@ -15,6 +15,7 @@ from leastwise.errors import UsageError, announce
 from leastwise.results import Fit
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -29,11 +30,11 @@ class Robustness(Sensitivity):
 
     __repr__ = summary
 
-    def plot(self) -> Figure:
+    def plot(self, *, ax: Axes | None = None) -> Figure:
         """The interval under each covariance, and the refits that move the estimate most."""
         from leastwise.report.plots.intervals import robustness
 
-        return robustness(self)
+        return robustness(self, ax)
 
 
 def compare(models: Iterable[Model]) -> pl.DataFrame:

@@ -272,6 +272,7 @@ class Model:
         self,
         data: Any,
         y: Any = None,
+        weights: Any = None,
         *,
         unseen: str = "error",
         where: str | None = None,
@@ -281,10 +282,18 @@ class Model:
         """`mse`, `rmse`, `mae` and `r_squared`; or for classes `error`, `log_loss` and `confusion`,
         and for two `auc` and `brier`. Where there is one, the `deviance` too.
 
-        `y` is for a model that was fitted to arrays.
+        Rows count by the model's weights, where the data have that column. `y` and `weights` are
+        for a model that was fitted to arrays.
         """
         scores, warnings = scoring.score(
-            self._fit, data, y, unseen=unseen, where=where, threshold=threshold, client=client
+            self._fit,
+            data,
+            y,
+            weights,
+            unseen=unseen,
+            where=where,
+            threshold=threshold,
+            client=client,
         )
         announce(warnings)
         return scores
@@ -367,12 +376,20 @@ class Model:
         return Robustness(**vars(examined(self._fit, term, given, cluster, client=client)))
 
     def residual_tests(
-        self, data: Any, y: Any = None, weights: Any = None, *, lags: int = 1
+        self,
+        data: Any,
+        y: Any = None,
+        weights: Any = None,
+        *,
+        cluster: Any = None,
+        time: Any = None,
+        lags: int = 1,
     ) -> pl.DataFrame:
         """Breusch–Pagan, RESET, Durbin–Watson and Breusch–Godfrey, on the training rows."""
         from leastwise.diagnostics.residual_tests import residual_tests
 
-        return residual_tests(self._fit, Given.of(data, y, weights=weights), lags)
+        given = Given.of(data, y, weights=weights, cluster=cluster, time=time)
+        return residual_tests(self._fit, given, lags)
 
     def vif(self, data: Any = None) -> pl.DataFrame:
         """How far collinearity inflates the variance of each term."""
@@ -389,12 +406,22 @@ class Model:
         return diagnose(self._fit, Given.of(data, y, weights=weights, frequency=frequency))
 
     def findings(
-        self, data: Any, y: Any = None, weights: Any = None, *, frequency: Any = None
+        self,
+        data: Any,
+        y: Any = None,
+        weights: Any = None,
+        *,
+        frequency: Any = None,
+        cluster: Any = None,
+        time: Any = None,
     ) -> list[Finding]:
         """Reasons to doubt the model that its training rows show, each with a remedy."""
         from leastwise.diagnostics import examine
 
-        return examine(self._fit, Given.of(data, y, weights=weights, frequency=frequency)).findings
+        given = Given.of(data, y, weights=weights, frequency=frequency, cluster=cluster, time=time)
+        examination = examine(self._fit, given)
+        announce(examination.warnings)
+        return examination.findings
 
     @property
     def plot(self) -> Plots:
@@ -411,15 +438,16 @@ class Model:
         weights: Any = None,
         *,
         frequency: Any = None,
+        cluster: Any = None,
+        time: Any = None,
         focus: str | None = None,
     ) -> None:
         """Write one self-contained HTML page on the model and its training rows. With a `focus`,
         it leads with the robustness of that coefficient."""
         from leastwise.report.page import write_report
 
-        write_report(
-            self._fit, path, Given.of(data, y, weights=weights, frequency=frequency), focus
-        )
+        given = Given.of(data, y, weights=weights, frequency=frequency, cluster=cluster, time=time)
+        write_report(self._fit, path, given, focus)
 
     def update(
         self,

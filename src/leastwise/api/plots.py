@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.api.minimum import Minimum
@@ -39,76 +40,112 @@ T = TypeVar("T")
 @dataclass(frozen=True, eq=False)
 class Plots:
     """Pictures of a model. `data` is usually the rows it was fitted to; of many rows, a sample
-    that keeps the extreme ones is drawn. `y`, `weights` and `frequency` are for arrays."""
+    that keeps the extreme ones is drawn. `y`, `weights` and `frequency` are for arrays. With `ax`,
+    a picture is drawn on those axes, and their figure is returned."""
 
     _fit: Fit
 
-    def curve(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
+    def curve(
+        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+    ) -> Figure:
         """The data, with the fitted curve and its 95% confidence band."""
-        return curves.curve(self._subject("curve", data, y, weights, roles))
+        return curves.curve(self._subject("curve", data, y, weights, roles), ax)
 
-    def boundary(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
+    def boundary(
+        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+    ) -> Figure:
         """The data over two inputs, with the region in which each class is predicted."""
-        return surfaces.boundary(self._subject("boundary", data, y, weights, roles))
+        return surfaces.boundary(self._subject("boundary", data, y, weights, roles), ax)
 
-    def plane(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
+    def plane(
+        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+    ) -> Figure:
         """The data over two inputs in three dimensions, with the fitted plane or surface."""
-        return surfaces.plane(self._subject("plane", data, y, weights, roles))
+        return surfaces.plane(self._subject("plane", data, y, weights, roles), ax)
 
     def effect(
-        self, name: str, data: Any, y: Any = None, weights: Any = None, **roles: Any
+        self,
+        name: str,
+        data: Any,
+        y: Any = None,
+        weights: Any = None,
+        *,
+        ax: Axes | None = None,
+        **roles: Any,
     ) -> Figure:
         """The prediction as one input varies, the others held at a median or commonest level."""
         subject = self._subject("effect", data, y, weights, roles)
-        return curves.effect(subject, subject.inputs.named(name))
+        return curves.effect(subject, subject.inputs.named(name), ax)
 
-    def effects(self, data: Any, at: Any = None, by: str | None = None) -> Figure:
+    def effects(
+        self, data: Any, at: Any = None, by: str | None = None, *, ax: Axes | None = None
+    ) -> Figure:
         """The average effects, with their 95% intervals."""
-        return self._averaged("effects", None, data, at, by)
+        return self._averaged(ax, "effects", None, data, at, by)
 
-    def means(self, data: Any, column: str, at: Any = None, by: str | None = None) -> Figure:
+    def means(
+        self,
+        data: Any,
+        column: str,
+        at: Any = None,
+        by: str | None = None,
+        *,
+        ax: Axes | None = None,
+    ) -> Figure:
         """The average prediction at each level of the column, with its 95% interval."""
-        return self._averaged("means", column, data, at, by)
+        return self._averaged(ax, "means", column, data, at, by)
 
-    def predictions(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
+    def predictions(
+        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+    ) -> Figure:
         """Observed against fitted values; for a classifier, true against predicted classes."""
         draw = classes.confusion if self._fit.design.classes else errors.observed_against_fitted
-        return draw(self._subject("predictions", data, y, weights, roles))
+        return draw(self._subject("predictions", data, y, weights, roles), ax)
 
-    def residuals(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
+    def residuals(
+        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+    ) -> Figure:
         """Residuals against fitted values, with their local mean."""
-        return errors.residuals(self._subject("residuals", data, y, weights, roles))
+        return errors.residuals(self._subject("residuals", data, y, weights, roles), ax)
 
-    def qq(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
+    def qq(
+        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+    ) -> Figure:
         """The quantiles of the studentised residuals against those of a normal distribution."""
-        return errors.qq(self._subject("qq", data, y, weights, roles))
+        return errors.qq(self._subject("qq", data, y, weights, roles), ax)
 
-    def influence(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
+    def influence(
+        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+    ) -> Figure:
         """Studentised residuals against leverage, with the most influential rows numbered."""
-        return errors.influence(self._subject("influence", data, y, weights, roles))
+        return errors.influence(self._subject("influence", data, y, weights, roles), ax)
 
-    def roc(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
+    def roc(
+        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+    ) -> Figure:
         """The true against the false positive rate, at every threshold."""
-        return classes.roc(self._subject("roc", data, y, weights, roles))
+        return classes.roc(self._subject("roc", data, y, weights, roles), ax)
 
-    def calibration(self, data: Any, y: Any = None, weights: Any = None, **roles: Any) -> Figure:
+    def calibration(
+        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+    ) -> Figure:
         """How often a class occurs, against the probability that it was given."""
-        return classes.calibration(self._subject("calibration", data, y, weights, roles))
+        return classes.calibration(self._subject("calibration", data, y, weights, roles), ax)
 
-    def coefficients(self, *, standardized: bool = False) -> Figure:
+    def coefficients(self, *, standardized: bool = False, ax: Axes | None = None) -> Figure:
         """The largest coefficients, with their 95% intervals."""
         require("coefficients", self._fit)
-        return coefficients.estimates(self._fit, standardized)
+        return coefficients.estimates(self._fit, standardized, ax)
 
-    def events(self) -> Figure:
+    def events(self, *, ax: Axes | None = None) -> Figure:
         """An event study: the coefficients of i() over its levels, with their 95% intervals."""
         require("events", self._fit)
-        return events.over_time(self._fit)
+        return events.over_time(self._fit, ax)
 
-    def projection(self) -> Figure:
+    def projection(self, *, ax: Axes | None = None) -> Figure:
         """Instance space: y, its projection onto the span of the columns, and the residual."""
         require("projection", self._fit)
-        return geometry.projection(self._fit)
+        return geometry.projection(self._fit, ax)
 
     def contours(
         self,
@@ -118,6 +155,7 @@ class Plots:
         *,
         terms: Sequence[str] | None = None,
         others: Sequence[Model] | Mapping[str, Model] = (),
+        ax: Axes | None = None,
         **roles: Any,
     ) -> Figure:
         """The loss over the coefficients of two `terms`, and the path that the solver took.
@@ -133,37 +171,39 @@ class Plots:
             )
         runs = _runs(fit, fits, Run.of_fit)
         shown = _places(terms, fit.terms, descent.most_travelled(runs, fit.design.intercept))
-        surface = Landscape.of(Subject(fit, Given.of(data, y, weights=weights, **roles)), shown)
+        surface = Landscape.of(Subject(fit, _given(data, y, weights, roles)), shown)
         names = [f"coefficient of {fit.term(j)}" for j in shown]
-        return descent.contours(surface, runs, shown, names)
+        return descent.contours(surface, runs, shown, names, ax)
 
-    def history(self, *, others: Sequence[Model] | Mapping[str, Model] = ()) -> Figure:
+    def history(
+        self, *, others: Sequence[Model] | Mapping[str, Model] = (), ax: Axes | None = None
+    ) -> Figure:
         """The loss after each iteration, for this fit and any `others`."""
         fits = _fits(others)
         for fit in (self._fit, *(other for _, other in fits)):
             require("history", fit)
-        return descent.history(_runs(self._fit, fits, Run.of_fit))
+        return descent.history(_runs(self._fit, fits, Run.of_fit), ax)
 
-    def cross_validation(self) -> Figure:
+    def cross_validation(self, *, ax: Axes | None = None) -> Figure:
         """The score of each candidate from which `select` chose."""
         require("cross_validation", self._fit)
         assert self._fit.selection is not None
-        return coefficients.cross_validation(self._fit.selection)
+        return coefficients.cross_validation(self._fit.selection, ax)
 
-    def paths(self) -> Figure:
+    def paths(self, *, ax: Axes | None = None) -> Figure:
         """How the standardised coefficients change from one candidate of `select` to the next."""
         require("paths", self._fit)
         assert self._fit.selection is not None
-        return coefficients.paths(self._fit.selection)
+        return coefficients.paths(self._fit.selection, ax)
 
-    def _averaged(self, kind: str, *arguments: Any) -> Figure:
+    def _averaged(self, ax: Axes | None, kind: str, *arguments: Any) -> Figure:
         found = Model(self._fit)._averaged(kind, *arguments, 0.95)
         outcome = "probability" if self._fit.loss.gives_probabilities else self._fit.outcome_name
-        return intervals.answers(found, outcome, is_difference=kind == "effects")
+        return intervals.answers(found, outcome, is_difference=kind == "effects", ax=ax)
 
     def _subject(self, picture: str, data: Any, y: Any, weights: Any, roles: Any) -> Subject:
         require(picture, self._fit)
-        return Subject(self._fit, Given.of(data, y, weights=weights, **roles))
+        return Subject(self._fit, _given(data, y, weights, roles))
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,6 +217,7 @@ class MinimumPlots:
         *,
         terms: Sequence[str] | None = None,
         others: Sequence[Minimum] | Mapping[str, Minimum] = (),
+        ax: Axes | None = None,
     ) -> Figure:
         """The function that was minimised over two `terms`, named w0, w1, ..., and the path."""
         coef, runs = self._minimum.coef, self._runs(others)
@@ -193,11 +234,13 @@ class MinimumPlots:
             weights[:, shown] = points
             return np.array([self._value(one) for one in weights])
 
-        return descent.contours(surface, runs, shown, [names[place] for place in shown])
+        return descent.contours(surface, runs, shown, [names[place] for place in shown], ax)
 
-    def history(self, *, others: Sequence[Minimum] | Mapping[str, Minimum] = ()) -> Figure:
+    def history(
+        self, *, others: Sequence[Minimum] | Mapping[str, Minimum] = (), ax: Axes | None = None
+    ) -> Figure:
         """The function's value after each iteration."""
-        return descent.history(self._runs(others))
+        return descent.history(self._runs(others), ax)
 
     def _value(self, weights: Floats) -> float:
         """NaN where the picture reaches beyond the function's domain."""
@@ -208,6 +251,15 @@ class MinimumPlots:
     def _runs(self, others: Any) -> list[Run]:
         results = _by_label(others, Minimum)
         return _runs(self._minimum, results, lambda one: Run.of("run", one.coef, one.history))
+
+
+def _given(data: Any, y: Any, weights: Any, roles: Mapping[str, Any]) -> Given:
+    for name in roles.keys() - {"frequency", "cluster", "time"}:
+        raise UsageError(
+            f"this picture has no option {quoted(name)}.\n"
+            "Adjust the figure that it returns, or pass your own axes as ax."
+        )
+    return Given.of(data, y, weights=weights, **roles)
 
 
 def _by_label(others: Any, kind: type[T]) -> list[tuple[str | None, T]]:

@@ -33,13 +33,14 @@ def write_report(
     if fit.design.formula:  # a stream is read more than once
         given = replace(given, data=source_for(fit.design, given.data, rereadable=True))
     with replacing(path) as file:  # opened first, so that a bad path costs no work
-        inquiry = examined(fit, focus, given) if isinstance(focus, str) else focus
+        cluster = given.roles.get("cluster")
+        inquiry = examined(fit, focus, given, cluster) if isinstance(focus, str) else focus
         file.write(_page(Subject(fit, given), inquiry).encode())
 
 
 def _page(subject: Subject, inquiry: Sensitivity | None) -> str:
     fit, examination, summary = subject.fit, subject.examination, Summary.of(subject.fit)
-    doubts = [*map(_as_finding, fit.warnings), *examination.findings]
+    doubts = [*map(_as_finding, [*fit.warnings, *examination.warnings]), *examination.findings]
     errors = Generalisation.of(subject)
     story, (pictures, excuses) = Story(subject, errors, len(doubts)), exhibits(subject)
     rows = [[_cut(term, _LONGEST_NAME), *figures] for term, *figures in summary.rows]

@@ -6,6 +6,7 @@ import html
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -14,12 +15,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from leastwise.answers.coefficient_keys import CoefficientKey, coefficient_keys
 from leastwise.errors import UsageError, nearest, printable, quoted
 from leastwise.report import terminal
 from leastwise.report.spreadsheet import write_frames
 from leastwise.report.wording import figure
 from leastwise.results import Fit
 
+_Labels = dict[CoefficientKey, str]
 _STARS = (0.1, 0.05, 0.01)
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
@@ -70,38 +73,52 @@ def table(
         raise UsageError(f"digits must be a whole number from 1 to 17, not {digits!r}.")
     labels = _labels(list(fits.values()), terms)
     if format == "csv":
-        return _as_csv(fits, labels, exponentiate)
-    return _WRITERS[format](_laid_out(fits, labels, int(digits), stars, exponentiate))
+        return terminal.Text(_as_csv(fits, labels, exponentiate))
+    layout = _laid_out(fits, labels, int(digits), stars, exponentiate)
+    return terminal.Text(_WRITERS[format](layout))
 
 
-def _key(term: str) -> frozenset[str]:
-    return frozenset(term.split(":"))
+def _labels(fits: list[Fit], terms: Sequence[str] | Mapping[str, str] | None) -> _Labels:
+    """A term of a formula stands for all of its coefficients. Rows that would read alike say
+    what their baselines are."""
+    names: _Labels = {}
+    for fit in fits:
+        for key, name in zip(coefficient_keys(fit), fit.terms, strict=True):
+            names.setdefault(key, name)
+    labels = names if terms is None else _chosen(names, terms)
+    counts = Counter(names[key] for key in labels)
+    return {
+        key: label if counts[names[key]] == 1 else f"{label} vs {', '.join(key.baselines)}"
+        for key, label in labels.items()
+    }
 
 
-def _labels(fits: list[Fit], terms: Sequence[str] | Mapping[str, str] | None) -> dict[str, str]:
-    """By coefficient. A term of a formula stands for all of its coefficients."""
-    every = {_key(name): name for fit in reversed(fits) for name in fit.terms}
-    names = [every[key] for key in dict.fromkeys(_key(name) for fit in fits for name in fit.terms)]
-    if terms is None:
-        return {name: name for name in names}
-    found = {}
+def _chosen(names: _Labels, terms: Sequence[str] | Mapping[str, str]) -> _Labels:
+    def pieces(name: str) -> list[str]:
+        return sorted(name.split(":"))
+
+    found: _Labels = {}
     for term in [terms] if isinstance(terms, str) else terms:
-        if _key(term) in every:
-            found[every[_key(term)]] = terms[term] if isinstance(terms, Mapping) else term
-        elif own := [name for name in names if _key(re.sub(r"\[.*?\]", "", name)) == _key(term)]:
-            found |= {name: name for name in own}
+        own = [key for key in names if names[key] == term]
+        if own := own or [key for key in names if pieces(names[key]) == pieces(term)]:
+            found |= dict.fromkeys(own, terms[term] if isinstance(terms, Mapping) else term)
+        elif own := [k for k in names if pieces(re.sub(r"\[.*?\]", "", names[k])) == pieces(term)]:
+            found |= {key: names[key] for key in own}
         else:
-            raise UsageError(f"no model has the term {quoted(term)}.\n{nearest(term, names)}")
+            offer = nearest(term, list(names.values()))
+            raise UsageError(f"no model has the term {quoted(term)}.\n{offer}")
     return found
 
 
-def _figures(fit: Fit, names: Sequence[str], exponentiate: bool) -> dict[str, list[float]]:
+def _figures(
+    fit: Fit, keys: Sequence[CoefficientKey], exponentiate: bool
+) -> dict[str, list[float]]:
     """NaN for a coefficient that the fit lacks. A ratio's error is by the delta method."""
     found = fit.table(exponentiate=exponentiate)
     if exponentiate:
         found["std_error"] = fit.std_errors * np.abs(fit.ratio_log.derivative(fit.estimates))
-    place_of = {_key(term): place for place, term in enumerate(fit.terms)}
-    places = [place_of.get(_key(name)) for name in names]
+    place_of = {key: place for place, key in enumerate(coefficient_keys(fit))}
+    places = [place_of.get(key) for key in keys]
     return {
         column: [math.nan if place is None else found[column][place] for place in places]
         for column in ("estimate", "std_error", "p_value")
@@ -109,7 +126,7 @@ def _figures(fit: Fit, names: Sequence[str], exponentiate: bool) -> dict[str, li
 
 
 def _laid_out(
-    fits: Mapping[str, Fit], labels: dict[str, str], digits: int, stars: bool, exponentiate: bool
+    fits: Mapping[str, Fit], labels: _Labels, digits: int, stars: bool, exponentiate: bool
 ) -> _Layout:
     figures, body = [_figures(fit, list(labels), exponentiate) for fit in fits.values()], []
     for j, label in enumerate(labels.values()):
@@ -186,7 +203,7 @@ def _kind_of_errors(fit: Fit) -> str:
     return f"jackknife {by}" if covariance.kind == "jackknife" else by
 
 
-def _as_csv(fits: Mapping[str, Fit], labels: dict[str, str], exponentiate: bool) -> str:
+def _as_csv(fits: Mapping[str, Fit], labels: _Labels, exponentiate: bool) -> str:
     """Numbers in full, in columns of their own: a spreadsheet would read (0.12) as −0.12."""
     facts = _facts(list(fits.values()))
     columns: dict[str, list[str | None]] = {"term": [*labels.values(), *facts]}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Ints
+from leastwise.arrays import Floats
 from leastwise.diagnostics.finding import percent
 from leastwise.errors import counted, listed, quoted
 from leastwise.links import IDENTITY
@@ -82,17 +82,15 @@ class Story:
         return "the mean" if self.subject.fit.design.has_constant else "zero"
 
     @property
-    def _class_counts(self) -> Ints:
+    def _class_counts(self) -> Floats:
         return np.array([sum(row) for row in self.subject.examination.scores["confusion"]])
 
     @property
     def _baseline(self) -> float | None:
-        """The error of a model with no inputs. Weighted errors could not be compared with it."""
+        """The error of a model with no inputs."""
         scores = self.subject.examination.scores
         if self.errors.baseline is not None or self.errors.metric not in ("mse", "error"):
             return self.errors.baseline
-        if self.subject.fit.settings.weights is not None:
-            return None
         if self.subject.classes:
             return float(1 - self._class_counts.max() / self._class_counts.sum())
         unexplained = 1 - (1 if scores["r_squared"] is None else scores["r_squared"])

@@ -53,10 +53,14 @@ def scores(found: dict[str, Any]) -> str:
     if "confusion" in found:
         labels = [str(label) for label in found["classes"]]
         counts = zip(labels, found["confusion"], strict=True)
-        body = [[label, *(f"{count:,}" for count in row)] for label, row in counts]
+        body = [[label, *(_weight(count) for count in row)] for label, row in counts]
         confusion = table(["true \\ predicted", *labels], body)
     lead = f"Scored on {counted(found['n_obs'], 'row')}{gaps}."
     return sections([lead], table(["score", "value"], rows), confusion)
+
+
+def _weight(total: float) -> str:
+    return f"{total:,}" if isinstance(total, int) else figure(total, 6)
 
 
 def frame(found: pl.DataFrame) -> list[str]:

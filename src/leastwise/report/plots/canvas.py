@@ -18,12 +18,13 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, ScalarFormatter
 from numpy.typing import ArrayLike
 
-from leastwise.errors import printable
+from leastwise.errors import UsageError, printable
 
 # Okabe and Ito's palette, which stays distinct under each kind of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -37,6 +38,7 @@ _WIDTH, HEIGHT = 5.6, 4.0  # inches, like all lengths here
 _EDGE, _KEY_ROW, _KEY_HANDLE = 0.14, 0.21, 0.52
 _SMALL, _NORMAL, _LARGE = 9.0, 10.0, 11.5  # points
 _LONGEST_NAME = 3.4
+_OWN = "picture"  # marks axes whose figure is ours to lay out
 
 Key = list[tuple[Any, str]]  # an artist, or a tuple of them, and what it stands for
 
@@ -65,8 +67,10 @@ class Picture(Figure):
         return image.getvalue()
 
 
-def blank(height: float = HEIGHT) -> Axes:
-    axes = _figure(height).add_subplot(facecolor="white", axisbelow=True)
+def blank(ax: Axes | None, height: float = HEIGHT) -> Axes:
+    """A user's axes, or else those of a new figure."""
+    axes = _figure(height).add_subplot(gid=_OWN) if ax is None else _checked(ax, "rectilinear")
+    axes.set(facecolor="white", axisbelow=True)
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[:].set_color(GREY)
     axes.tick_params(labelsize=_SMALL, colors=GREY, labelcolor=INK, length=0, pad=5)
@@ -76,9 +80,13 @@ def blank(height: float = HEIGHT) -> Axes:
     return axes
 
 
-def blank_space() -> Any:
+def blank_space(ax: Axes | None) -> Any:
     """Three dimensions, in which things are drawn in the order given."""
-    axes = _figure(HEIGHT).add_subplot(projection="3d", computed_zorder=False)
+    if ax is None:
+        axes: Any = _figure(HEIGHT).add_subplot(projection="3d", gid=_OWN)
+    else:
+        axes = _checked(ax, "3d")
+    axes.computed_zorder = False
     axes.set_facecolor("none")
     axes.grid(False)
     axes.tick_params(labelsize=_SMALL - 1, colors=GREY, labelcolor=INK, pad=0)
@@ -91,6 +99,8 @@ def blank_space() -> Any:
 
 def finished(axes: Axes, title: str, x: str, y: str, key: Key | None = None) -> Figure:
     """Label the picture, put its key under the title, and fit the margins to both."""
+    if axes.get_gid() != _OWN:
+        return _finished_in_place(axes, title, (x, y), key or [])
     figure = axes.figure
     assert isinstance(figure, Figure)
     left = 0.82
@@ -112,6 +122,8 @@ def finished(axes: Axes, title: str, x: str, y: str, key: Key | None = None) -> 
 
 
 def finished_space(axes: Any, title: str, labels: Sequence[str], key: Key) -> Figure:
+    if axes.get_gid() != _OWN:
+        return _finished_in_place(axes, title, labels, key)
     figure: Figure = axes.figure
     top = _head(figure, title, key)
     figure.subplots_adjust(0.0, 0.07, 0.97, 1 - (top - 0.4) / figure.get_figheight())
@@ -183,6 +195,32 @@ def clipped(text: str, room: float = _LONGEST_NAME, size: float = _SMALL) -> str
     return f"{text[:half]}…{text[-half:]}"
 
 
+def _checked(ax: Axes, projection: str) -> Axes:
+    if not isinstance(ax, Axes) or ax.name != projection:
+        make = "projection='3d'" if projection == "3d" else ""
+        raise UsageError(
+            f"this picture needs one Matplotlib Axes of {3 if make else 2} dimensions as ax.\n"
+            f"Make it with figure.add_subplot({make}), or leave out ax."
+        )
+    if ax.get_gid() == _OWN:  # of an earlier picture, which is laid out already
+        ax.set_gid(None)
+    return ax
+
+
+def _finished_in_place(axes: Axes, title: str, labels: Sequence[str], key: Key) -> Figure:
+    """The figure and its layout are the user's, so all goes on the axes."""
+    style: Style = {"size": _NORMAL, "color": INK, **TEXT}
+    axes.set_title(clipped(title, _WIDTH), loc="left", weight="bold", **style)
+    for name, label in zip("xyz", labels, strict=False):
+        getattr(axes, f"{name}axis").set_label_text(clipped(label), **style)
+    if key:
+        legend = axes.legend([artist for artist, _ in key], [" "] * len(key), fontsize=_SMALL)
+        _label_key(legend, [clipped(label) for _, label in key])
+    figure = axes.figure.figure  # the whole, if the axes are in a subfigure
+    assert isinstance(figure, Figure)
+    return figure
+
+
 def _figure(height: float) -> Figure:
     figure = Picture((_WIDTH, height), dpi=110, facecolor="white")
     figure.set_layout_engine("none")
@@ -214,7 +252,6 @@ def _head(figure: Figure, title: str, key: Key) -> float:
     columns = len(key)
     while columns > 1 and sum(map(max, np.array_split(widths, columns))) > room:
         columns -= 1
-    # The labels go in afterwards, since a legend may skip one that starts with an underscore.
     legend = figure.legend(
         [artist for artist, _ in key],
         [" "] * len(key),
@@ -229,11 +266,16 @@ def _head(figure: Figure, title: str, key: Key) -> float:
         handlelength=1.8,
         handletextpad=0.6,
     )
+    _label_key(legend, labels)
+    return 0.55 + _KEY_ROW * math.ceil(len(key) / columns)
+
+
+def _label_key(legend: Legend, labels: Sequence[str]) -> None:
+    """The labels go in afterwards, since a legend may skip one that starts with an underscore."""
     for text, handle, label in zip(legend.get_texts(), legend.legend_handles, labels, strict=True):
         text.set(text=label, color=INK, **TEXT)
         if isinstance(handle, Line2D):
             handle.set(alpha=1.0, markersize=5.5, rasterized=False)
-    return 0.55 + _KEY_ROW * math.ceil(len(key) / columns)
 
 
 def _width(text: str, size: float) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.errors import DataError
@@ -15,20 +16,23 @@ _MOST_COUNTS_WRITTEN = 8
 _UNIT = (-0.03, 1.03)
 
 
-def confusion(subject: Subject) -> Figure:
+def confusion(subject: Subject, ax: Axes | None = None) -> Figure:
     counts = np.array(subject.examination.scores["confusion"])
     totals = counts.sum(axis=1)
     shown = np.sort(np.argsort(-totals, kind="stable")[:_MOST_CLASSES])
     counts, totals = counts[np.ix_(shown, shown)], totals[shown]
-    shares, names = counts / np.maximum(totals, 1)[:, None], [subject.classes[k] for k in shown]
-    axes = canvas.blank(max(canvas.height_for(len(shown)), canvas.HEIGHT))
+    shares, names = (
+        counts / np.where(totals, totals, 1)[:, None],
+        [subject.classes[k] for k in shown],
+    )
+    axes = canvas.blank(ax, max(canvas.height_for(len(shown)), canvas.HEIGHT))
     edges = np.arange(len(shown) + 1) - 0.5
     axes.grid(False)
     axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=-0.03, vmax=1.15, ec="white", lw=1.5)
     if len(shown) <= _MOST_COUNTS_WRITTEN:
         for (row, column), count in np.ndenumerate(counts):
             colour = "white" if shares[row, column] > 0.6 else canvas.INK
-            axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour, size=9)
+            axes.text(column, row, _amount(count), ha="center", va="center", color=colour, size=9)
     labels = [canvas.clipped(name, 4.2 / len(names)) for name in names]
     if labels != names:  # no room for them across, so the classes are numbered
         labels = [str(place + 1) for place in range(len(names))]
@@ -42,11 +46,15 @@ def confusion(subject: Subject) -> Figure:
     return canvas.finished(axes, f"True and predicted classes{cut}", f"predicted {name}", name)
 
 
-def roc(subject: Subject) -> Figure:
+def _amount(weight: float) -> str:
+    return f"{weight:,.0f}" if weight >= 100 else f"{weight:.3g}"
+
+
+def roc(subject: Subject, ax: Axes | None = None) -> Figure:
     curves = subject.examination.roc[: len(canvas.COLOURS)]
     if not curves:
         raise DataError("these rows are all of one class.\nA ROC curve needs rows of two.")
-    axes, key = canvas.blank(), Key()
+    axes, key = canvas.blank(ax), Key()
     for group, one in enumerate(curves):
         rates = one.false_positive_rate, one.true_positive_rate
         line = axes.plot(*rates, color=canvas.colour(group), linewidth=2)[0]
@@ -58,9 +66,9 @@ def roc(subject: Subject) -> Figure:
     return canvas.finished(axes, title, "false positive rate", "true positive rate", key)
 
 
-def calibration(subject: Subject) -> Figure:
+def calibration(subject: Subject, ax: Axes | None = None) -> Figure:
     """The bars are Wilson's 95% intervals: (k + z²/2 ± z √(k (n − k) / n + z²/4)) / (n + z²)."""
-    axes, key, z = canvas.blank(), Key(), 1.96
+    axes, key, z = canvas.blank(ax), Key(), 1.96
     classes = subject.examination.calibration[: len(canvas.COLOURS)]
     for group, one in enumerate(classes):
         x, n, colour = one.mean_probability, one.count, canvas.colour(group)

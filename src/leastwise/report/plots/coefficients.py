@@ -17,7 +17,7 @@ from leastwise.selection.metrics import METRICS
 _MOST_TERMS = 16
 
 
-def estimates(fit: Fit, standardized: bool) -> Figure:
+def estimates(fit: Fit, standardized: bool, ax: Axes | None = None) -> Figure:
     """Without the intercept, unless it is all there is."""
     table = fit.table()
     values, margins = table["estimate"], table["conf_high"] - table["estimate"]
@@ -36,14 +36,14 @@ def estimates(fit: Fit, standardized: bool) -> Figure:
         shown = shown[np.argsort(-values[shown], kind="stable")]
     values, margins = values[shown], margins[shown]
     names = list(map(fit.label, shown.tolist()))
-    axes, key = in_rows(names, values, values - margins, values + margins)
+    axes, key = in_rows(ax, names, values, values - margins, values + margins)
     axes.axvline(0, color=GREY, linewidth=1)
     label = "standardised coefficient" if standardized else "coefficient"
     return canvas.finished(axes, title, label, "term", key if key[1:] else None)
 
 
-def cross_validation(selection: Selection) -> Figure:
-    axes, (x, label) = canvas.blank(), _complexity(selection)
+def cross_validation(selection: Selection, ax: Axes | None = None) -> Figure:
+    axes, (x, label) = canvas.blank(ax), _complexity(selection)
     scores, errors, train = np.array(
         [(one.score, one.std_error, one.train_error) for one in selection.candidates], dtype=float
     ).T
@@ -64,8 +64,8 @@ def cross_validation(selection: Selection) -> Figure:
     return canvas.finished(axes, title, label, measure, key)
 
 
-def paths(selection: Selection) -> Figure:
-    axes, (x, label) = canvas.blank(), _complexity(selection)
+def paths(selection: Selection, ax: Axes | None = None) -> Figure:
+    axes, (x, label) = canvas.blank(ax), _complexity(selection)
     table = np.nan_to_num(selection.paths)
     # The terms that matter in the chosen model get the colours; then those that grow largest.
     ranked = np.lexsort((-np.abs(table).max(axis=0), -np.abs(table[selection.chosen])))

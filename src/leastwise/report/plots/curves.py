@@ -23,9 +23,9 @@ _MOST_LEVELS = 28
 _PARTIAL = "rows, other inputs allowed for"
 
 
-def curve(subject: Subject) -> Figure:
+def curve(subject: Subject, ax: Axes | None = None) -> Figure:
     inputs, rows = subject.inputs, subject.rows
-    name, axes = inputs.numbers[0], canvas.blank()
+    name, axes = inputs.numbers[0], canvas.blank(ax)
     title, key = "The data and the fitted curve", Key()
     if not inputs.categories:
         key = _along(axes, subject, subject.typical_row, evenly(rows[name], _GRID))
@@ -50,12 +50,12 @@ def curve(subject: Subject) -> Figure:
     return _finished(axes, subject, title, name, key)
 
 
-def effect(subject: Subject, name: str) -> Figure:
+def effect(subject: Subject, name: str, ax: Axes | None = None) -> Figure:
     """Rows are drawn as partial residuals: the curve's height there plus the row's own error."""
     column = subject.rows[name]
     if name in subject.inputs.categories:
-        return _by_level(subject, column)
-    axes = canvas.blank()
+        return _by_level(subject, column, ax)
+    axes = canvas.blank(ax)
     key = _along(axes, subject, subject.typical_row, evenly(column, _GRID))
     if subject.classes:
         rug: Style = {"marker": "|", "markersize": 7, "markeredgewidth": 0.8, "color": GREY}
@@ -130,13 +130,17 @@ def _partial(subject: Subject, column: pl.Series) -> Floats:
     return subject.fit.units.value(loss.mean(held) + (observed - fitted))
 
 
-def _by_level(subject: Subject, column: pl.Series) -> Figure:
+def _by_level(subject: Subject, column: pl.Series, ax: Axes | None) -> Figure:
     levels = commonest(column, _MOST_LEVELS).sort()
     lines = _predicted(subject, varied(subject.typical_row, levels))
     if column.dtype in (pl.String, pl.Categorical):  # others have an order of their own
         levels = levels.gather(np.argsort(-lines[-1][1], kind="stable"))
         lines = _predicted(subject, varied(subject.typical_row, levels))
-    axes, key, places = canvas.blank(canvas.height_for(len(levels))), Key(), np.arange(len(levels))
+    axes, key, places = (
+        canvas.blank(ax, canvas.height_for(len(levels))),
+        Key(),
+        np.arange(len(levels)),
+    )
     for group, (label, values, ends) in enumerate(lines):
         style: Style = {"color": canvas.INK} if len(lines) == 1 else {}
         marks = canvas.dots(axes, values, places, group=group, among=0, alpha=1, zorder=4, **style)

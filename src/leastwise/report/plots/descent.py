@@ -57,9 +57,15 @@ def most_travelled(runs: Sequence[Run], intercept: bool) -> list[int]:
     return sorted(np.argsort(-distances, kind="stable")[:2].tolist())
 
 
-def contours(surface: Surface, runs: Sequence[Run], shown: list[int], names: list[str]) -> Figure:
+def contours(
+    surface: Surface,
+    runs: Sequence[Run],
+    shown: list[int],
+    names: list[str],
+    ax: Axes | None = None,
+) -> Figure:
     """Over the two weights `shown`; for one weight, the loss as a curve."""
-    axes, paths = canvas.blank(), [run.path[:, shown] for run in runs]
+    axes, paths = canvas.blank(ax), [run.path[:, shown] for run in runs]
     grids = _grids(paths)
     if len(shown) == 1:
         axes.plot(grids[0], surface(grids[0][:, None]), color=canvas.GREY, linewidth=1.5)
@@ -82,8 +88,8 @@ def contours(surface: Surface, runs: Sequence[Run], shown: list[int], names: lis
     return canvas.finished(axes, title, names[0], [*names, "loss"][1], key)
 
 
-def history(runs: Sequence[Run]) -> Figure:
-    axes, key = canvas.blank(), Key()
+def history(runs: Sequence[Run], ax: Axes | None = None) -> Figure:
+    axes, key = canvas.blank(ax), Key()
     for group, run in enumerate(runs):
         iterations = np.arange(1.0, len(run.losses) + 1)
         key.append((_trail(axes, iterations, run.losses, group), run.label))

@@ -19,15 +19,15 @@ _NAMED_ROWS = 3
 _ROWS_PER_BIN = 15
 
 
-def observed_against_fitted(subject: Subject) -> Figure:
-    axes, fitted = canvas.blank(), subject.fitted
+def observed_against_fitted(subject: Subject, ax: Axes | None = None) -> Figure:
+    axes, fitted = canvas.blank(ax), subject.fitted
     key = subject.scatter(axes, fitted, subject.observed)
     key.append((canvas.guide(axes, (fitted[0], fitted[0]), 1), "a perfect fit"))
     name = subject.fit.outcome_name
     return canvas.finished(axes, "Observed against fitted", f"fitted {name}", name, key)
 
 
-def residuals(subject: Subject) -> Figure:
+def residuals(subject: Subject, ax: Axes | None = None) -> Figure:
     fitted, values, label = subject["fitted"], subject["residual"], "residual"
     x_label = f"fitted {subject.response}"
     if subject.classes:
@@ -36,7 +36,7 @@ def residuals(subject: Subject) -> Figure:
         label = "deviance residual"
     elif subject.fit.settings.weights is not None and np.isfinite(subject["studentized"]).any():
         values, label = subject["studentized"], "studentised residual"  # these allow for weights
-    axes = canvas.blank()
+    axes = canvas.blank(ax)
     axes.axhline(0, color=GREY, linewidth=1)
     key = subject.scatter(axes, fitted, values)
     is_typical = subject["is_typical"] & np.isfinite(values)
@@ -47,8 +47,8 @@ def residuals(subject: Subject) -> Figure:
     return canvas.finished(axes, "Residuals against the fit", x_label, label, key)
 
 
-def qq(subject: Subject) -> Figure:
-    axes, quantiles = canvas.blank(), subject.examination.residual_quantiles
+def qq(subject: Subject, ax: Axes | None = None) -> Figure:
+    axes, quantiles = canvas.blank(ax), subject.examination.residual_quantiles
     expected = ndtri(quantiles.probabilities)
     marks = canvas.dots(axes, expected, quantiles.values, among=min(len(expected), 400), alpha=0.8)
     key: Key = [(marks, "rows"), (canvas.guide(axes, (0, 0), 1), "normal errors")]
@@ -56,14 +56,14 @@ def qq(subject: Subject) -> Figure:
     return canvas.finished(axes, title, "normal quantile", "standardised residual", key)
 
 
-def influence(subject: Subject) -> Figure:
+def influence(subject: Subject, ax: Axes | None = None) -> Figure:
     leverage, values, distance = (subject[n] for n in ("leverage", "studentized", "cooks_distance"))
     if not (np.isfinite(distance) & np.isfinite(values)).any():
         raise UsageError(
             "the influence of these rows is not defined: the fit is exact, or too wide.\n"
             "plot.predictions suits this model."
         )
-    axes = canvas.blank()
+    axes = canvas.blank(ax)
     axes.axhline(0, color=GREY, linewidth=1)
     key = subject.scatter(axes, leverage, values)
     top = _name_rows(axes, subject, leverage, values, distance)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.formula import FormulaDesign
@@ -18,7 +19,7 @@ from leastwise.sources.table import Kind
 _MOST_NAMES = 6
 
 
-def over_time(fit: Fit) -> Figure:
+def over_time(fit: Fit, ax: Axes | None = None) -> Figure:
     assert isinstance(fit.design, FormulaDesign)
     group, table = fit.design.events()[0], fit.table()
     periods, *others = group.axes
@@ -28,7 +29,7 @@ def over_time(fit: Fit) -> Figure:
     times = np.array(labels if kind in (Kind.NUMBER, Kind.DATE) else range(len(labels)), float)
     at = times if periods.omitted is None else np.delete(times, periods.omitted)
 
-    axes = canvas.blank()
+    axes = canvas.blank(ax)
     axes.axhline(0, color=GREY, linewidth=1)
     key: Key = [(canvas.dots(axes, at, values, among=0, alpha=1), "estimate")]
     if np.isfinite(low).any():

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
@@ -61,8 +62,8 @@ class _Scene:
         return cls(fitted, fitted + np.array([0, 0, residual]), columns, is_centred)
 
 
-def projection(fit: Fit) -> Figure:
-    scene, axes = _Scene.of(fit), canvas.blank_space()
+def projection(fit: Fit, ax: Axes | None = None) -> Figure:
+    scene, axes = _Scene.of(fit), canvas.blank_space(ax)
     fitted, observed, origin = scene.fitted, scene.observed, np.zeros(3)
     size, residual = float(np.linalg.norm(observed)), observed[2]
     reach = max(float(np.linalg.norm(fitted)), size / 2)

@@ -21,9 +21,14 @@ _FURTHEST = 5  # of the terms, and of the clusters
 
 
 def in_rows(
-    names: Sequence[str], values: Floats, low: Floats, high: Floats, level: float = 0.95
+    ax: Axes | None,
+    names: Sequence[str],
+    values: Floats,
+    low: Floats,
+    high: Floats,
+    level: float = 0.95,
 ) -> tuple[Axes, Key]:
-    axes, places = canvas.blank(canvas.height_for(len(names))), np.arange(len(names))
+    axes, places = canvas.blank(ax, canvas.height_for(len(names))), np.arange(len(names))
     key: Key = [(canvas.dots(axes, values, places, among=0, alpha=1), "estimate")]
     if np.isfinite(high - low).any():
         bars = axes.hlines(places, low, high, BLUE, linewidth=1.6)
@@ -32,11 +37,11 @@ def in_rows(
     return axes, key
 
 
-def answers(found: Answers, response: str, is_difference: bool) -> Figure:
+def answers(found: Answers, response: str, is_difference: bool, ax: Axes | None = None) -> Figure:
     values, low, high = found.frame["estimate", "conf_low", "conf_high"].to_numpy().T
     shown = np.sort(np.argsort(-np.abs(np.nan_to_num(values)), kind="stable")[:_MOST_ROWS])
     names = [found.names[place] for place in shown]
-    axes, key = in_rows(names, values[shown], low[shown], high[shown], found.level)
+    axes, key = in_rows(ax, names, values[shown], low[shown], high[shown], found.level)
     if is_difference:
         axes.axvline(0, color=GREY, linewidth=1)
     title = found.title + f" (the {len(shown)} largest)" * (len(shown) < len(values))
@@ -44,7 +49,7 @@ def answers(found: Answers, response: str, is_difference: bool) -> Figure:
     return canvas.finished(axes, title, label, "input", key if key[1:] else None)
 
 
-def robustness(found: Sensitivity) -> Figure:
+def robustness(found: Sensitivity, ax: Axes | None = None) -> Figure:
     def furthest(estimates: Mapping[str, float | None], noun: str) -> list[tuple[str, float]]:
         pairs = [(f"without {noun}{name}", it) for name, it in estimates.items() if it is not None]
         return sorted(pairs, key=lambda pair: -abs(pair[1] - found.estimate))[:_FURTHEST]
@@ -61,7 +66,7 @@ def robustness(found: Sensitivity) -> Figure:
     ends = [(one.conf_low, one.conf_high) for one in tested.values()] + [(None, None)] * len(refits)
     values = np.r_[[found.estimate] * len(tested), [np.nan] * len(refits)]
     low, high = np.array(ends, dtype=float).T
-    axes, key = in_rows([*tested, *(name for name, _ in refits)], values, low, high)
+    axes, key = in_rows(ax, [*tested, *(name for name, _ in refits)], values, low, high)
     if refits:
         moved, places = np.array([value for _, value in refits]), np.arange(len(tested), len(ends))
         diamonds = canvas.dots(axes, moved, places, among=0, alpha=1, color=RED, marker="D")

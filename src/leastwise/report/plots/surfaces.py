@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 import polars as pl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.arrays import Floats
@@ -16,9 +17,9 @@ from leastwise.report.plots.subject import Subject
 _MOST_STEMS = 100
 
 
-def boundary(subject: Subject) -> Figure:
+def boundary(subject: Subject, ax: Axes | None = None) -> Figure:
     across, up, values = _over_grid(subject, 120)
-    names, rows, axes = subject.inputs.numbers, subject.rows, canvas.blank()
+    names, rows, axes = subject.inputs.numbers, subject.rows, canvas.blank(ax)
     even = subject.fit.loss.even_score
     table = np.dstack([np.full(across.shape, even), values])
     key, observed = Key(), subject.observed
@@ -39,10 +40,10 @@ def boundary(subject: Subject) -> Figure:
     return canvas.finished(axes, title, names[0], names[1], key[: 2 * len(canvas.COLOURS)])
 
 
-def plane(subject: Subject) -> Figure:
+def plane(subject: Subject, ax: Axes | None = None) -> Figure:
     across, up, scores = _over_grid(subject, 13)
     values = subject.fit.mean(scores.ravel()).reshape(scores.shape)
-    names, axes = subject.inputs.numbers, canvas.blank_space()
+    names, axes = subject.inputs.numbers, canvas.blank_space(ax)
     x, y = subject.rows.select(names).to_numpy().T
     observed, fitted = subject.observed, subject.fitted
     above = observed >= fitted
