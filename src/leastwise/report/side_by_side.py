@@ -17,6 +17,7 @@ import polars as pl
 
 from leastwise.answers.coefficient_keys import CoefficientKey, coefficient_keys
 from leastwise.errors import UsageError, nearest, printable, quoted
+from leastwise.losses.quantile import Quantile
 from leastwise.report import terminal
 from leastwise.report.spreadsheet import write_frames
 from leastwise.report.wording import figure
@@ -197,6 +198,8 @@ def _first_stage(fit: Fit) -> Mapping[str, float | None]:
 def _kind_of_errors(fit: Fit) -> str:
     if (covariance := fit.covariance) is None:
         return "none"
+    if isinstance(fit.loss, Quantile) and covariance.kind == "hc0" and not covariance.clusters:
+        return "kernel sandwich"
     if not covariance.clusters:
         return covariance.kind
     by = f"by {', '.join(fit.settings.ways)}"

@@ -67,7 +67,8 @@ class _Path:
         """With H = I − Σ z zᵀ and g = Σ z e over the rows gone, the fit moves by −H⁻¹ g, and the
         residual squares fall by Σ e² + gᵀ H⁻¹ g. For least squares alone that is exact."""
         z, residuals, is_left = pool.z, pool.residuals, np.ones(len(pool.z), dtype=np.bool_)
-        hessian, total, order = np.eye(len(direction)), 0.0 * direction, list[int]()
+        hessian = np.eye(len(direction)) * (1 + 1e-9)  # invertible even once a whole level is gone
+        total, order = np.zeros(len(direction)), list[int]()
         step, reach, points = total, direction, [(0, 0.0, 1.0)]
         rest = np.maximum(1 - np.einsum("ij,ij->i", z, z), 1e-6)
         while len(order) < most:
@@ -78,7 +79,7 @@ class _Path:
                 break
             is_left[at] = False
             hessian, total = hessian - z[at].T @ z[at], total + residuals[at] @ z[at]
-            step, reach = np.linalg.lstsq(hessian, np.c_[total, direction], rcond=1e-9)[0].T
+            step, reach = np.linalg.solve(hessian, np.c_[total, direction]).T
             order += at.tolist()
             fall = (residuals[order] @ residuals[order] + total @ step) / (squares or np.inf)
             variance = max(1 - fall, 0.0) * (direction @ reach) / (direction @ direction)
