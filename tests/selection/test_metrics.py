@@ -46,7 +46,7 @@ def rare():
 
 
 def test_a_tie_in_error_goes_to_the_loss(rare):
-    result = lw.cross_validate(["late ~ 1", "late ~ x"], rare, loss="logistic")
+    result = lw.cross_validate(["late ~ 1", "late ~ x"], rare, loss="logistic", metric="error")
     assert result.scores[0] == result.scores[1] == pytest.approx(rare.late.mean())
     assert result.best == "late ~ x"
     assert "test loss" in result.summary()
@@ -66,10 +66,14 @@ def test_a_warning_says_when_error_and_loss_disagree():
     sure = np.where(is_told, np.where(y ^ (random.random(4000) < 0.002), 1, -1), 0)
     data = {"y": y, "sure": sure, "hint": 1.0 * (y ^ (random.random(4000) < 0.2))}
     with pytest.warns(lw.LeastwiseWarning, match="differently"):
-        result = lw.cross_validate(["y ~ sure", "y ~ hint"], data, loss="logistic")
+        result = lw.cross_validate(["y ~ sure", "y ~ hint"], data, loss="logistic", metric="error")
     assert result.best == "y ~ hint"
-    result = lw.cross_validate(["y ~ sure", "y ~ hint"], data, loss="logistic", metric="loss")
-    assert result.best == "y ~ sure"
+    result = lw.cross_validate(["y ~ sure", "y ~ hint"], data, loss="logistic")
+    assert (result.best, result.metric) == ("y ~ sure", "loss")
+    assert result.error_rates == pytest.approx([0.25, 0.2], abs=0.02)
+    assert "error rate" in result.summary()
+    path = lw.select("y ~ sure + hint", data, method="forward", loss="logistic").path
+    assert path["error_rate"][1] == result.error_rates[0]
 
 
 def test_a_metric_that_does_not_suit_the_loss():

@@ -135,7 +135,10 @@ def test_a_small_size_is_searched_exactly_among_many_terms():
 )
 def test_the_search_is_repeated_without_each_fold(response, right, method, options):
     data, formula = table(), f"{response} ~ {right}"
-    path = lw.select(formula, data, method=method, fold_column="site", **options).path
+    metric = None if data[response].dtype.is_float() else "error"
+    path = lw.select(
+        formula, data, method=method, fold_column="site", metric=metric, **options
+    ).path
     weights = data["w"].to_numpy() if "weights" in options else np.ones(len(data))
 
     def errors(model, rows):

@@ -85,11 +85,13 @@ def test_scores_equal_refitting_fold_by_fold(formula, options):
     totals = np.array([weights[site == one].sum() for one in "ensw"])
     means = np.array([(weights * errors)[site == one].sum() for one in "ensw"]) / totals
 
-    result = lw.cross_validate(formula, data, fold_column="site", batch_rows=32, **options)
+    metric = "mse" if formula[0] == "y" else "error"
+    result = lw.cross_validate(
+        formula, data, fold_column="site", batch_rows=32, metric=metric, **options
+    )
     assert result.scores == pytest.approx([score], rel=1e-7)
     spread = np.average((means - score) ** 2, weights=totals)
     assert result.std_errors == pytest.approx([np.sqrt(spread / 3)], rel=1e-6)
-    assert result.metric == ("mse" if formula[0] == "y" else "error")
 
 
 @pytest.mark.parametrize(
@@ -105,7 +107,8 @@ def test_scores_equal_refitting_fold_by_fold(formula, options):
 def test_leave_one_out_equals_refitting_row_by_row(formula, options):
     data = table(30)
     errors = errors_by_hand(formula, data, np.arange(30), **options)
-    result = lw.cross_validate(formula, data, folds="loo", batch_rows=11, **options)
+    metric = None if formula[0] == "y" else "error"
+    result = lw.cross_validate(formula, data, folds="loo", batch_rows=11, metric=metric, **options)
     weights = data["w"] if "weights" in options else None
     assert result.scores[0] == pytest.approx(np.average(errors, weights=weights), rel=1e-9)
     if weights is None:
@@ -186,12 +189,17 @@ def test_a_class_in_one_fold_counts_as_errors():
     is_rare = ((data["site"] == "n") & (data["x"] > 3)).to_numpy()
     data = data.with_columns(two=np.where(is_rare, "maybe", data["two"].to_numpy().astype(str)))
     with pytest.warns(lw.LeastwiseWarning, match="class 'maybe' in one fold only"):
+        result = lw.cross_validate("two ~ x", data, fold_column="site", alpha=0.01, metric="error")
+    errors = errors_by_hand("two ~ x", data, data["site"], alpha=0.01)
+    assert result.scores[0] == pytest.approx(errors.mean())
+    with pytest.warns(lw.LeastwiseWarning, match=f"leaves out {is_rare.sum()} rows"):
         result = lw.cross_validate("two ~ x", data, fold_column="site", alpha=0.01)
-    expected = errors_by_hand("two ~ x", data, data["site"], alpha=0.01).mean()
-    assert result.scores[0] == pytest.approx(expected)
+    assert result.error_rates[0] == pytest.approx(errors[~is_rare].mean())
     lopsided = data.with_columns(two=pl.Series(is_rare))
     with pytest.warns(lw.LeastwiseWarning, match="one fold only"):
-        result = lw.cross_validate("two ~ z", lopsided, fold_column="site", alpha=100)
+        result = lw.cross_validate(
+            "two ~ z", lopsided, fold_column="site", alpha=100, metric="error"
+        )
     assert result.scores[0] == pytest.approx(is_rare.mean())
 
 

@@ -97,7 +97,8 @@ def test_one_wild_row_that_would_inflate_every_prediction_is_named_or_tamed():
     rows = TRAIN.with_columns(pl.col("price") * pl.when(pl.col("id") == 5).then(1e5).otherwise(1))
     with pytest.warns(lw.LeastwiseWarning, match="a few rows with huge residuals"):
         assert lw.fit("log(price) ~ area", rows, original_scale=True).to_dict()["smearing"] > 50
-    assert lw.learn("log(price) ~ area", rows).to_dict()["smearing"] < 2
+    with pytest.warns(lw.LeastwiseWarning, match="1 row with a wild cell"):
+        assert lw.learn("log(price) ~ area", rows).to_dict()["smearing"] < 1.1
 
 
 def test_balanced_classes_are_scikit_learns():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -11,6 +11,7 @@ from leastwise.api.options import Options, takes
 from leastwise.errors import announce
 from leastwise.fitting.plan import Request
 from leastwise.report.ranking import ranking
+from leastwise.results.settings import cov_named
 from leastwise.selection.choice import SELECTION_CAVEAT, selected
 from leastwise.selection.comparison import TestErrors
 from leastwise.selection.scheme import Scheme
@@ -26,6 +27,11 @@ class Comparison(TestErrors):
         return ranking(self)
 
     __repr__ = summary
+
+
+def _for_the_fit(options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Here `time` makes the folds. Only Newey–West errors have a use for it too."""
+    return options if cov_named(options.get("cov")) == "newey-west" else {**options, "time": None}
 
 
 @takes(Options)
@@ -50,17 +56,18 @@ def cross_validate(
         folds: how many (10 by default), or "loo" to leave out one row at a time.
         fold_column: hold out the rows of each of its values in turn. With `folds` too, its values
             are dealt whole into that many folds.
-        holdout: instead of folds, test once on this share of the rows.
+        time: make forward folds. This column's distinct values are cut into `folds` + 1 runs, and
+            each run but the first is predicted from all before it.
+        holdout: instead of folds, test once on this share of the rows; with `time`, on the last.
         metric: "mse", "mae", "deviance", "loss", "error", "log_loss", "brier" or "auc". By default
-            "mse" for least squares, "error" for classes, and "loss" for counts, amounts and so on.
+            "mse" for least squares, and "loss" for classes, counts, amounts and so on.
         seed: for dealing the rows.
 
     The other arguments are those of `fit`. The choice of covariance changes no prediction.
     """
-    request = Request.of(options, metric=metric)
-    result = compared(
-        formulas, data, request, Scheme(folds, fold_column, holdout, request.settings.seed)
-    )
+    request = Request.of(_for_the_fit(options), metric=metric)
+    scheme = Scheme(folds, fold_column, holdout, request.settings.seed, options.get("time"))
+    result = compared(formulas, data, request, scheme)
     announce(result.warnings)
     return Comparison(**vars(result))
 
@@ -91,19 +98,16 @@ def select(
         rule: "min" for the least score, or "1se" for the simplest within a standard error of it.
         size: take this many terms, components or non-zero coefficients instead of choosing.
         alphas: the penalties to try, in place of a path that suits the data. `alpha` stays 0.
-        folds, fold_column, metric: as for `cross_validate`.
+        folds, fold_column, time, metric: as for `cross_validate`.
         l1_ratio: for "enet", where it is 0.5 unless given.
 
     The other arguments are those of `fit`. `solver` and the covariance serve the final fit only.
     """
-    request = Request.of(options, metric=metric, l1_ratio=0.0)
+    request = Request.of(_for_the_fit(options), metric=metric, l1_ratio=0.0)
     strategy = Strategy.of(method, criterion, rule, size, alphas)
     settings = strategy.fit_settings(request.settings, options.get("l1_ratio"))
-    request, scheme = (
-        replace(request, settings=settings),
-        Scheme(folds, fold_column, None, settings.seed),
-    )
-    fit = selected(formula, data, request, strategy, scheme)
+    scheme = Scheme(folds, fold_column, None, settings.seed, options.get("time"))
+    fit = selected(formula, data, replace(request, settings=settings), strategy, scheme)
     announce(fit.warnings)
     # Every such fit has this fault, so it is kept with the model but interrupts nobody.
     caveats = () if fit.covariance is None else (SELECTION_CAVEAT,)
@@ -111,7 +115,7 @@ def select(
 
 
 _LEARNED = {"coding": "full", "scale": "numbers"}
-_NOT_LEARNED = ("solver", "alpha", "fill", "standardize", "cov", "cluster", "time", "lags")
+_NOT_LEARNED = ("solver", "alpha", "fill", "standardize", "cov", "cluster", "lags")
 
 
 @takes(Options, without=_NOT_LEARNED, original_scale=None, l1_ratio=None, **_LEARNED)
@@ -132,6 +136,7 @@ def learn(
     Args:
         formula, data: as for `fit`.
         folds: how many: 5 by default, or with `fold_column` one for each of its values.
+        time: make forward folds over this column, as for `cross_validate`.
         metric: by which to choose. By default it is the loss.
         l1_ratio: to try this one alone, instead of ridge and a sparse elastic net.
 
@@ -140,7 +145,7 @@ def learn(
     from leastwise.selection.learning import learnt
 
     given = {name: value for name, value in options.items() if value is not None}
-    request = Request.of(_LEARNED | given, fill=True, alpha=1.0, metric=metric or "loss")
-    folds = 5 if folds is None and fold_column is None else folds
-    scheme = Scheme(folds, fold_column, None, request.settings.seed)
+    request = Request.of(_LEARNED | given, fill=True, alpha=1.0, time=None, metric=metric or "loss")
+    seed, time = request.settings.seed, options.get("time")
+    scheme = Scheme(folds, fold_column, None, seed, time, usual_count=5)
     return announced(learnt(formula, data, request, scheme, given))

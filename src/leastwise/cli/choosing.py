@@ -34,7 +34,9 @@ folds = click.option(
 fold_column = click.option(
     "--fold-column", metavar="COL", help="Hold out the rows of each of its values in turn."
 )
-
+time = click.option(
+    "--time", metavar="COL", help="Predict each run of its values from the earlier ones."
+)
 metric = click.option(
     "--metric", metavar="NAME", help="mse, mae, deviance, loss, error, log_loss, brier or auc."
 )
@@ -45,6 +47,7 @@ metric = click.option(
 @click.option("--vs", multiple=True, metavar="FORMULA", help="Another formula to compare with it.")
 @folds
 @fold_column
+@time
 @metric
 @click.option(
     "--holdout", type=float, metavar="SHARE", help="Test once, on this share of the rows."
@@ -87,11 +90,12 @@ def cv(
 @click.option("--alphas", type=_numbers, metavar="A,B,...", help="The penalties to try.")
 @folds
 @fold_column
+@time
 @metric
 @options.output("Save the chosen model here.", "MODEL")
 @options.report
 @options.as_json
-@options.fitting(covariance=True)
+@options.fitting(covariance=True, without=("time",))
 @options.client
 @options.reading
 def select(
@@ -118,6 +122,7 @@ def select(
 @click.argument("formula")
 @click.option("--folds", type=int, metavar="N", help="How many.  [default: 5]")
 @fold_column
+@time
 @metric
 @options.output("Save the model here.", "MODEL")
 @options.report

@@ -94,10 +94,13 @@ _FITTING: dict[str, dict[str, Any]] = {
         "help": "Weight the rows of each class.",
     },
     "fill": {"is_flag": True, "help": "Lose no row to a gap or to a new level."},
-    "coding": {"metavar": "baseline|full", "help": "full: under a penalty, no level is special."},
+    "coding": {
+        "metavar": "auto|baseline|full",
+        "help": "Under a penalty: auto has no baseline class; full, no baseline level.",
+    },
     "scale": {
-        "metavar": "all|numbers",
-        "help": "Which columns to standardise.  [default: all; for learn, numbers]",
+        "metavar": "auto|all|numbers",
+        "help": "Which columns to standardise. auto leaves words and hashes.",
     },
     "original_scale": {"negated": True, "help": "After log(y) ~, predict y itself."},
     "seed": {"type": int, "metavar": "N", "help": "For whatever is random.  [default: 0]"},

@@ -107,8 +107,7 @@ def plan(request: Request, design: Design) -> Plan:
     loss = get_loss(asked, count, design.response_name, classes or ())
     _check(request, design, loss)
     _check_serving(request, design, loss)
-    if settings.coding == "full":
-        loss = loss.for_every_class()
+    loss = settings.coded(loss)
     if design.later_parts:
         _check_later_parts(request, design, loss)
         return Plan(loss, "direct" if loss.is_quadratic else "newton", is_summed=False)
@@ -146,7 +145,7 @@ def _check(request: Request, design: Design, loss: Loss) -> None:
 
 def _check_serving(request: Request, design: Design, loss: Loss) -> None:
     settings = request.settings
-    if (settings.coding, settings.scale) != ("baseline", "all") and not settings.alpha:
+    if settings.shapes_penalty and not settings.alpha:
         given = "coding 'full'" if settings.coding == "full" else "scale 'numbers'"
         raise UsageError(
             f"{given} says how a penalty applies, and there is none.\n"

@@ -83,7 +83,7 @@ def posed(data: Dataset, request: Request) -> Problem:
         solver=chosen.solver,
         dummies=[(term.name, term.columns) for term in design.dummies()],
         precise=None if data.is_in_memory else data.batches(precise=True),
-        scaled=settings.scale == "all" or design.is_number,
+        scaled=settings.scaled(design),
         is_rough=request.is_rough,
     )
 

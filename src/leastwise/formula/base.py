@@ -14,7 +14,7 @@ from leastwise.errors import UsageError, listed
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.column_names import places_by_name
 from leastwise.formula.evaluation import Held
-from leastwise.formula.factors import Factor
+from leastwise.formula.factors import Factor, Role
 from leastwise.formula.filling import Coding
 from leastwise.formula.layout import Term
 from leastwise.formula.levels import Levels
@@ -87,6 +87,15 @@ class Design:
     def is_number(self) -> Mask:
         """The columns that are not of categories, words or hashes."""
         return np.ones(self.width, dtype=np.bool_)
+
+    @property
+    def has_hashes(self) -> bool:
+        return any(one.role is Role.HASHED for one in self.factors)
+
+    @property
+    def is_hashed(self) -> Mask:
+        """The columns of words and hashes."""
+        return np.zeros(self.width, dtype=np.bool_)
 
     def numbers(self, column: pl.Series) -> Floats:
         """An input as the model sees it."""

@@ -317,6 +317,12 @@ class FormulaDesign(Design):
             mask[group.start : group.start + group.width] = has_number
         return mask
 
+    @cached_property
+    def is_hashed(self) -> Mask:
+        groups = self._layout.groups
+        hashed = [group.axes[0].factor.role is Role.HASHED for group in groups]
+        return np.repeat(np.array(hashed, dtype=np.bool_), [group.width for group in groups])
+
     @property
     def groups(self) -> list[ColumnGroup]:
         return self._layout.groups

@@ -28,6 +28,7 @@ class Coding:
     min_count: int | None = None  # for each category that names none
     weighs_words: bool = False  # see `Rarities`
     holds_numbers: bool = False  # see `Fills.bounds`
+    mistyped: tuple[str, ...] = ()  # the numbers that had wild cells, which are held likewise
 
 
 @dataclass(frozen=True)

@@ -23,14 +23,15 @@ class Retransformation:
     """E[y] = baseˢ E[base^residual], by Duan's smearing. With no `log`, it changes nothing."""
 
     log: Log | None = None
-    factor: float = 1.0
+    factor: float | Floats = 1.0  # or one for each of several fits
     wild_share: float = 0.0  # of the plain factor, from residuals beyond 10 times their RMS
 
     @classmethod
     def of(
         cls, log: Log | None, rows: Stream[Batch], coef: Floats, loss: Loss, tames: bool = False
     ) -> Retransformation:
-        """With `tames`, a wild residual counts as one on the edge of being so."""
+        """With `tames`, a wild residual counts as one on the edge of being so. Then `coef` may
+        have a row for each of several fits."""
         if log is None or isinstance(loss, Kinked):  # a quantile carries over as it is
             return cls(log)
         coef = np.nan_to_num(coef)
@@ -61,13 +62,15 @@ class Retransformation:
         """Of `mean`."""
         if self.log is None:
             return score
-        return self.log.expression(total([score, self._shift(self.log)]))
+        return self.log.expression(total([score, float(self._shift(self.log))]))
 
-    def _shift(self, log: Log) -> float:
-        return float(np.log(self.factor)) / log.unit
+    def _shift(self, log: Log) -> Floats:
+        return np.asarray(np.log(self.factor) / log.unit)
 
 
-def _sums(log: Log, coef: Floats, most: float, batch: Batch) -> tuple[float, float, float]:
-    residuals = log.unit * (batch.y - batch.scores(coef))
+def _sums(
+    log: Log, coef: Floats, most: float | Floats, batch: Batch
+) -> tuple[Floats, Floats, float]:
+    residuals, weights = log.unit * (batch.y - batch.scores(coef).T).T, batch.row_weights
     grown = np.exp(np.minimum(residuals, most))
-    return batch.total(grown), batch.total(residuals**2), float(batch.row_weights.sum())
+    return weights @ grown, weights @ residuals**2, float(weights.sum())

@@ -16,7 +16,6 @@ from leastwise.fitting.plan import Request
 from leastwise.report.plots.subject import Subject
 from leastwise.results import Fit
 from leastwise.results.selected import Selection
-from leastwise.selection.metrics import metric_for
 from leastwise.selection.scheme import Scheme
 from leastwise.selection.validation import compared
 
@@ -37,7 +36,7 @@ class Generalisation:
     @classmethod
     def of(cls, subject: Subject) -> Generalisation:
         fit, examination = subject.fit, subject.examination
-        metric = metric_for(None, fit.loss)
+        metric = _plainest_metric(fit)
         if not examination.is_training and metric not in examination.scores:
             metric = "error" if subject.classes else "mse"
         here = examination.scores.get(metric)
@@ -63,6 +62,11 @@ class Generalisation:
             return cls(metric, f"It could not be measured: {fault}", train=here)
 
 
+def _plainest_metric(fit: Fit) -> str:
+    """The report chooses nothing, so for classes it gives the error rate rather than the loss."""
+    return fit.loss.metric or ("error" if fit.loss.n_classes else "mse")
+
+
 def _of_selection(selection: Selection) -> Generalisation:
     chosen = selection.candidates[selection.chosen]
     if selection.criterion != "cv" or chosen.score is None:
@@ -85,9 +89,11 @@ def _by_refitting(subject: Subject) -> Generalisation:
     formula, data = fit.design.formula, subject.given.data
     if formula is None:
         (formula, data), settings = _as_table(subject), settings.classical
-    request = Request(settings, fit.loss, "sgd" if fit.solver == "sgd" else "auto")
+    request = Request(
+        settings, fit.loss, "sgd" if fit.solver == "sgd" else "auto", metric=_plainest_metric(fit)
+    )
     formulas, design = [formula], fit.design
-    if metric_for(None, fit.loss) not in ("mse", "error") and design.intercept:
+    if request.metric not in ("mse", "error") and design.intercept:
         bare = design.rewritten([term.spelling for term in design.terms], (), None)
         formulas.append(bare or formula.removesuffix(" + ."))
     result = compared(formulas, data, request, replace(_scheme(fit), seed=settings.seed))
@@ -117,6 +123,8 @@ def _scheme(fit: Fit) -> Scheme:
     if fit.solver == "direct" and not fit.loss.n_classes:
         work = 0
     folds = 10 if work <= _TEN_REFITS else 5
+    if fit.settings.time is not None and fit.design.formula:
+        return Scheme(time=fit.settings.time, usual_count=folds)
     clusters = None if fit.covariance is None else fit.covariance.clusters
     # Rows of a cluster give each other away. But a cluster that is a term cannot be held out.
     if clusters and cluster and fit.design.formula and cluster not in fit.design.inputs:

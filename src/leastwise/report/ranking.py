@@ -41,6 +41,8 @@ def ranking(result: TestErrors, with_warnings: bool = True) -> str:
     }
     if result.losses is not None:
         columns["test loss"] = result.losses
+    if result.error_rates is not None:
+        columns["error rate"] = result.error_rates
     rows = [
         [result.formulas[j], *(figure(one[j]) for one in columns.values())] for j in result.ranking
     ]
@@ -70,6 +72,7 @@ def path_table(selection: Selection) -> list[str]:
         score: [_figure(one.score) for one in shown],
         "std error": [_figure(one.std_error) for one in shown],
         "test loss": [_figure(one.loss) for one in shown],
+        "error rate": [_figure(one.error_rate) for one in shown],
         "": ["<-" * (place == selection.chosen) for place in places],
     }
     if candidates[0].alpha is not None:
@@ -89,7 +92,7 @@ def path_table(selection: Selection) -> list[str]:
 
 
 def _score_word(metric: str) -> str:
-    return "AUC" if METRICS[metric].sign < 0 else "error"
+    return {"auc": "AUC", "loss": "loss"}.get(metric, "error")
 
 
 def _reason(selection: Selection) -> str:
@@ -97,6 +100,8 @@ def _reason(selection: Selection) -> str:
         return "at the size asked for"
     if selection.criterion != "cv":
         return f"chosen for the least {selection.criterion.upper()}"
+    if selection.rule == "loss":
+        return "chosen for the least cross-validated loss"
     metric = METRICS[selection.metric]
     best, what = "least" if metric.sign > 0 else "greatest", metric.title
     if selection.metric in ("mse", "error"):

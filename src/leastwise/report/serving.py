@@ -27,11 +27,17 @@ def test_error(fit: Fit) -> list[str]:
         "against" if METRICS[metric].sign * (constant - value) > 0 else "which is no better than"
     )
     units = f" in units of {quoted(fit.outcome_name)}" * (metric in ("mse", "mae"))
-    return [
+    lines = [
         f"Test error: {_title(metric)} {_shown(metric, value)}{units}, {verdict} "
         f"{_shown(metric, constant)} for a constant "
         f"({'; '.join(filter(None, [learning.method, others]))})."
     ]
+    if learning.new_levels is not None:
+        lines.append(
+            f"On levels of {quoted(learning.many_levels)} never seen: {_title(metric)} "
+            f"{_shown(metric, learning.new_levels)}."
+        )
+    return lines
 
 
 def preparation(fit: Fit) -> Iterator[str]:
@@ -61,8 +67,8 @@ def _filled_and_pooled(design: FormulaDesign) -> Iterator[str]:
             yield f"Filled the gaps of {some(numbers, 'number')} with the mean."
         if labels:
             yield f"Gaps are a level of their own in {some(labels, 'category', 'categories')}."
-        if design.states[FILL].bounds:
-            yield "A number beyond both its training range and 4 sd is held at that limit."
+        if held := list(design.states[FILL].bounds):
+            yield f"Holds {some(held, 'number')} within the training range or 4 sd."
     if design.weighed_words:
         yield "Words are weighted by tf-idf."
     if pooled:

@@ -82,6 +82,8 @@ def _lead(fit: Fit, signs: str) -> list[str]:
         kind = {0.0: "Ridge", 1.0: "Lasso"}.get(settings.l1_ratio, "Elastic net")
         ratio = f", l1_ratio {settings.l1_ratio:g}" if kind == "Elastic net" else ""
         columns = "standardised columns" if settings.standardize else "the columns as they are"
+        if settings.standardize and settings.scale == "auto" and fit.design.has_hashes:
+            columns = "columns standardised but for words and hashes"
         columns = "standardised numbers" if settings.scale == "numbers" else columns
         lead.append(f"{kind} penalty, alpha {settings.alpha:.4g}{ratio}, on {columns}.")
     return lead

@@ -21,10 +21,19 @@ class Learning:
     left_out: tuple[str, ...]  # the columns that are IDs
     # Held-out residuals over their `spread`, in order; of many, evenly spaced ranks.
     residuals: tuple[float, ...]
+    # Of the categories with many levels, the one whose new levels are hardest, and their error.
+    many_levels: str | None = None
+    new_levels: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         figures = dict(zip(("value", "std_error", "constant"), self.errors, strict=True))
-        return {"metric": self.metric, **figures, **self.others, "method": self.method}
+        return {
+            "metric": self.metric,
+            **figures,
+            **self.others,
+            "new_levels": self.new_levels,
+            "method": self.method,
+        }
 
     def ends(self, loss: Loss, scores: Floats, level: float) -> Floats:
         """The i-th least of n residuals has a share i / (n + 1) of new ones below it."""

@@ -10,6 +10,8 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.saved import decode, encode, typed
 
+_EXTRA = ("loss", "error_rate")
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -20,6 +22,7 @@ class Candidate:
     score: float | None  # by the criterion: the cross-validated error, AIC or BIC
     std_error: float | None  # of a cross-validated score
     loss: float | None = None  # the cross-validated loss, where that is not the score over again
+    error_rate: float | None = None  # the share of held-out rows misclassified, likewise
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +37,12 @@ class Selection:
     paths: Floats  # candidates × traced, on standardised columns
 
     @property
-    def has_losses(self) -> bool:
-        return any(one.loss is not None for one in self.candidates)
+    def extra_columns(self) -> list[str]:
+        """The figures beside the score that some candidate has."""
+        return [key for key in _EXTRA if any(vars(one)[key] is not None for one in self.candidates)]
 
     def rows(self) -> list[dict[str, Any]]:
-        left_out = () if self.has_losses else ("loss",)
+        left_out = {*_EXTRA} - {*self.extra_columns}
         return [
             {key: one for key, one in vars(candidate).items() if key not in left_out}
             | {"chosen": place == self.chosen}
@@ -52,8 +56,8 @@ class Selection:
             "alpha": pl.Float64,
             "terms": pl.List(pl.String),
         }
-        losses = {"loss": pl.Float64} if self.has_losses else {}
-        return pl.DataFrame(self.rows(), schema=schema | figures | {"chosen": pl.Boolean} | losses)
+        extra = dict.fromkeys(self.extra_columns, pl.Float64)
+        return pl.DataFrame(self.rows(), schema=schema | figures | {"chosen": pl.Boolean} | extra)
 
     def to_dict(self) -> dict[str, Any]:
         candidates = [vars(candidate) for candidate in self.candidates]

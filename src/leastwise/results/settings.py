@@ -15,6 +15,7 @@ from leastwise.errors import UsageError, listed, nearest, option, quoted
 from leastwise.formula import Design
 from leastwise.inference.sandwich import SANDWICHES
 from leastwise.links import Log
+from leastwise.losses import Loss
 
 ROLES = ("weights", "frequency", "cluster", "time", "where")  # the arguments that name columns
 _COVARIANCES = ChainMap(SANDWICHES, {"auto": None})
@@ -24,6 +25,16 @@ _SPELLINGS = {
     **dict.fromkeys(["jk", "cr3", "crv3"], "jackknife"),
     **dict.fromkeys(["neweywest", "newey", "nw", "hac", "driscollkraay", "dk"], "newey-west"),
 }
+
+
+def cov_named(written: object) -> str:
+    """Our name for a covariance, if it is one."""
+    bare = _bare(written)
+    return _SPELLINGS.get(bare, bare if bare in _COVARIANCES else str(written).lower())
+
+
+def _bare(written: object) -> str:
+    return re.sub(r"[-–_ ]", "", str(written).lower())
 
 
 @dataclass(frozen=True)
@@ -42,8 +53,8 @@ class Settings:
     lags: int | None = None
     where: str | None = None  # the condition on the rows that are fitted
     fill: bool = False
-    coding: str = "baseline"
-    scale: str = "all"
+    coding: str = "auto"
+    scale: str = "auto"
     original_scale: bool = False
     class_weight: str | Mapping[Any, float] | None = None
 
@@ -60,14 +71,11 @@ class Settings:
         for role in ("weights", "frequency", "time"):
             if not isinstance(getattr(self, role), str | None):
                 raise UsageError(f"{role} must be the name of a column.\nAdd it to the data.")
-        written = str(self.cov).lower()
-        bare = re.sub(r"[-–_ ]", "", written)
-        object.__setattr__(
-            self, "cov", _SPELLINGS.get(bare, bare if bare in _COVARIANCES else written)
-        )
+        is_panel = _bare(self.cov) in ("driscollkraay", "dk")
+        object.__setattr__(self, "cov", cov_named(self.cov))
         self._check_cov()
         self._check_serving()
-        self._check_time(is_panel=bare in ("driscollkraay", "dk"))
+        self._check_time(is_panel)
         if not (isinstance(self.alpha, Real) and 0 <= self.alpha < math.inf):
             raise UsageError(f"alpha must be a number, 0 or more, not {self.alpha!r}.")
         if not (isinstance(self.l1_ratio, Real) and 0 <= self.l1_ratio <= 1):
@@ -110,7 +118,10 @@ class Settings:
             )
 
     def _check_serving(self) -> None:
-        for name, known in ("coding", ["baseline", "full"]), ("scale", ["all", "numbers"]):
+        for name, known in (
+            ("coding", ["auto", "baseline", "full"]),
+            ("scale", ["auto", "all", "numbers"]),
+        ):
             if (value := getattr(self, name)) not in known:
                 raise UsageError(
                     f"there is no {name} {quoted(value)}.\n{nearest(str(value), known)}"
@@ -140,7 +151,21 @@ class Settings:
 
     def scaled(self, design: Design) -> bool | Mask:
         """The columns that are standardised: all, none or some."""
-        return self.standardize and (self.scale == "all" or design.is_number)
+        if not self.standardize or self.scale == "all":
+            return self.standardize
+        if self.scale == "numbers":
+            return design.is_number
+        # Over its sd, a word or an ID that is seen once would hardly be penalised at all.
+        return ~design.is_hashed if design.has_hashes else True
+
+    def coded(self, loss: Loss) -> Loss:
+        """Under a penalty every class gets slopes: a baseline would favour its own class."""
+        return loss.for_every_class() if self.alpha and self.coding == "full" else loss
+
+    @property
+    def shapes_penalty(self) -> bool:
+        """Whether an option was given that only a penalty has a use for."""
+        return self.coding == "full" or self.scale == "numbers"
 
     def _check_time(self, is_panel: bool) -> None:
         if self.cov != "newey-west" and (self.time is not None or self.lags is not None):

@@ -24,16 +24,16 @@ from leastwise.selection.metrics import (
     LOSS_CURE,
     METRICS,
     from_squares,
-    is_coarse,
     metric_for,
     repeats_loss,
+    shows_error_rate,
 )
 from leastwise.selection.refitted_paths import refitted_trial
 from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of, with_terms
 from leastwise.selection.summed_paths import largest_subset, summed_trial
-from leastwise.selection.sums import FoldSums
+from leastwise.selection.sums import FoldSums, with_intercepts
 from leastwise.selection.trial import Step, Trial
 from leastwise.solvers.table import name_of
 from leastwise.sources import as_source, revising_kinds
@@ -54,10 +54,15 @@ def selected(formula: str, data: Any, request: Request, strategy: Strategy, sche
             f"a metric is for cross-validation, and the criterion is {strategy.criterion!r}.\n"
             "Leave out one of the two."
         )
+    if scheme.time and strategy.criterion != "cv" and request.settings.time is None:
+        raise UsageError(
+            f"time makes forward folds, and the criterion {strategy.criterion!r} has no folds.\n"
+            "Leave out one of the two."
+        )
 
     def work() -> Fit:
-        [planned] = request.tables([parsed], source, fold=scheme.column)
-        is_optional = strategy.size is not None and scheme.folds is None and scheme.column is None
+        [planned] = request.tables([parsed], source, **scheme.roles)
+        is_optional = strategy.size is not None and scheme.folds is None and scheme.is_by_position
         if strategy.criterion == "cv":
             # Test errors that were not asked for, and decide nothing, must not stand in the way.
             with contextlib.suppress(*[LeastwiseError] * is_optional):
@@ -81,37 +86,54 @@ def _selected(planned: Dataset, strategy: Strategy, scheme: Scheme | None, reque
     design = coder_of(study.datasets[0]).design
     if not design.width:
         raise UsageError("no term of the formula varies in these rows.\nAdd one that does.")
-    return chosen_in(study, strategy, request)
+    metric = metric_for(request.metric, plan(request, design).loss)
+    return chosen_in(study, strategy, request, metric, tried(study, strategy, request, metric))
 
 
-def chosen_in(study: Study, strategy: Strategy, request: Request) -> Fit:
+def tried(study: Study, strategy: Strategy, request: Request, metric: str) -> Trial:
+    """The method's candidates, and their errors by the metric."""
     design, searching = coder_of(study.datasets[0]).design, replace(request, solver="auto")
-    names, least = [term.name for term in design.coded], int(not design.intercept)
-    loss = plan(request, design).loss
-    metric = metric_for(request.metric, loss)
     if strategy.is_penalty:
-        strategy.check_size(0, design.width * loss.outputs, "coefficient")
-    factor = 1.0  # from the train errors to the metric
-    if is_summed(searching, design) and design.width <= tuning.TABLE_COLUMNS:
+        strategy.check_size(0, design.width * plan(request, design).loss.outputs, "coefficient")
+    if is_summed(searching, design) and design.width <= _most_summed_columns(study, strategy):
         trial = FoldSums.precisely(study, 0, partial(summed_trial, strategy, request.settings))
         factor = METRICS[metric].of_squares or 1.0
-        trial = replace(trial, errors=trial.errors and from_squares(metric, trial.errors))
+        steps = [replace(step, train_error=factor * step.train_error) for step in trial.steps]
+        trial = replace(
+            trial, steps=steps, errors=trial.errors and from_squares(metric, trial.errors)
+        )
     else:
         trial = refitted_trial(strategy, searching, study, metric)
     if trial.errors is not None:
         study.require_tested(trial.errors, metric)
     if strategy.method == "pcr":
-        strategy.check_size(least, trial.steps[-1].size, "component")
-    rows, with_loss = study.datasets[0].census.rows, not repeats_loss(metric, loss)
-    candidates = [
-        replace(one, train_error=one.train_error and factor * one.train_error)
-        for one in trial.candidates(strategy, names, rows, with_loss)
-    ]
+        strategy.check_size(int(not design.intercept), trial.steps[-1].size, "component")
+    return trial
+
+
+def _most_summed_columns(study: Study, strategy: Strategy) -> int:
+    """Sums cost the cube of the columns, so a quick path uses the rows where those are fewer."""
+    if not strategy.is_quick:
+        return tuning.TABLE_COLUMNS
+    rows = study.datasets[0].census.rows
+    return min(max(rows, tuning.SMALL_TABLE_COLUMNS), tuning.TABLE_COLUMNS)
+
+
+def chosen_in(study: Study, strategy: Strategy, request: Request, metric: str, trial: Trial) -> Fit:
+    [data] = study.datasets
+    design = coder_of(data).design
+    names, loss = [term.name for term in design.coded], plan(request, design).loss
+    is_undone = request.settings.original_scale and metric == "mse"
+    shows_loss, shows_rate = (
+        is_undone or not repeats_loss(metric, loss),
+        shows_error_rate(metric, loss),
+    )
+    candidates = trial.candidates(strategy, names, data.census.rows, shows_loss, shows_rate)
     sign = METRICS[metric].sign if strategy.criterion == "cv" else 1
     chosen = strategy.choose(candidates, sign)
     fit = _refitted(study, strategy, trial.steps[chosen], names, replace(request, metric="loss"))
     doubts = [*fit.warnings, *study.warnings, *_doubts(strategy, candidates, chosen, sign)]
-    if with_loss and is_coarse(request.metric) and strategy.size is None:
+    if metric == "error" and strategy.size is None:
         doubts += _against_loss(strategy, trial, chosen, metric)
     selection = _record(strategy, trial, metric, candidates, chosen, replace(fit, design=design))
     return replace(fit, selection=selection, warnings=tuple(dict.fromkeys(doubts)))
@@ -125,7 +147,8 @@ def _refitted(
     if step.subset is not None:
         data = with_terms(data, [names[term] for term in step.subset])
     request = replace(request, settings=replace(request.settings, alpha=step.alpha or 0.0))
-    are_enough = is_summed(request, data.design)
+    most = _most_summed_columns(study, strategy)
+    are_enough = is_summed(request, data.design) and data.design.width <= most
     if strategy.method == "pcr" or (are_enough and request.settings.has_l1):
         solver = "pcr" if strategy.method == "pcr" else "active-set"
         sums = FoldSums(study, data, study.summaries[0])
@@ -136,20 +159,19 @@ def _refitted(
 def _as_found(sums: FoldSums, step: Step, request: Request, solver: str) -> Fit:
     """A candidate that has no standard errors, and so needs no further pass."""
     design, census = sums.data.design, sums.data.census
-    products, coef = sums.whole().select(design.keys), np.zeros(design.width + 1)
-    coef[step.at + 1] = step.slopes
-    means, variance = products.means, products.spreads[-1] ** 2
-    if design.intercept:
-        coef[0] = means[-1] - means[1:-1] @ coef[1:]
-    total = variance if design.intercept else variance + means[-1] ** 2
+    products, slopes = sums.whole().select(design.keys), np.zeros((design.width, 1))
+    slopes[step.at, 0] = step.slopes
+    coef = with_intercepts(products, design.intercept, slopes)
+    mean, variance = products.means[-1], products.spreads[-1] ** 2
+    total = variance if design.intercept else variance + mean**2
     return Fit(
         design=design,
         settings=request.settings,
         loss=plan(request, design).loss,
         solver=solver,
-        coef=coef[None, :],
+        coef=coef,
         census=census,
-        statistics=Statistics(float(1 - step.train_error / total) if total else None),
+        statistics=Statistics(float(1 - step.mean_square / total) if total else None),
         spreads=products.spreads,
         warnings=tuple(sums.data.warnings),
     )
@@ -165,10 +187,11 @@ def _record(
 ) -> Selection:
     places, paths = trial.traced()
     intercepts = (places // whole.design.width + 1) * whole.design.intercept
+    rule = "loss" if strategy.is_by_loss else strategy.rule
     return Selection(
         strategy.method,
         strategy.criterion,
-        strategy.rule if strategy.size is None else "size",
+        rule if strategy.size is None else "size",
         metric,
         candidates,
         chosen,

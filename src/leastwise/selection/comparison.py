@@ -33,6 +33,7 @@ class TestErrors:
     weights: str | None
     warnings: list[str]
     losses: Floats | None  # the mean held-out loss, where that is not the metric over again
+    error_rates: Floats | None  # the share of held-out rows misclassified, likewise
 
     @property
     def best(self) -> str:
@@ -49,7 +50,7 @@ class TestErrors:
         """As strict JSON values: what `leastwise cv --json` prints."""
         figures = {
             name: [one if math.isfinite(one) else None for one in getattr(self, name).tolist()]
-            for name in ("scores", "std_errors", "train_errors", "losses")
+            for name in ("scores", "std_errors", "train_errors", "losses", "error_rates")
             if getattr(self, name) is not None
         }
         return vars(self) | figures | {"best": self.best}

@@ -10,11 +10,11 @@ from fractions import Fraction
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset.tables import cluster_codes
 from leastwise.errors import counted, quoted
 from leastwise.formula.levels import plain
-from leastwise.matrix.batch import draws
+from leastwise.matrix.batch import combined, draws
 from leastwise.sources import Chunk, Kind
 from leastwise.transforms.categories import Level, distinct
 
@@ -22,6 +22,8 @@ _FOLD = "\x1ffold"  # a name that no column has
 
 
 class Folds(ABC):
+    is_forward = False  # whether a fold is predicted from the earlier ones alone
+
     @abstractmethod
     def of(self, chunk: Chunk) -> Ints:
         """The fold of each row."""
@@ -35,6 +37,10 @@ class Folds(ABC):
 
     def is_tested(self, fold: int) -> bool:
         return True
+
+    def trains(self, folds: Ints, fold: int) -> Mask:
+        """Which of `folds` are fitted in order to predict `fold`."""
+        return np.asarray(folds < fold if self.is_forward else folds != fold)
 
     def sorting(self, chunk: Chunk) -> tuple[Ints, dict[int, slice]]:
         """An order that brings each fold's rows together, and where each fold then lies."""
@@ -194,6 +200,78 @@ class HashedGroups(Folds):
 
     def description(self, count: int) -> str:
         return Groups(self.column, {}).description(count)
+
+
+@dataclass(frozen=True)
+class Copies(Folds):
+    """Rows that are equal in all these columns stay together."""
+
+    columns: tuple[str, ...]
+    count: int
+    seed: int
+
+    def of(self, chunk: Chunk) -> Ints:
+        keys = combined([cell_hashes(chunk.frame.get_column(name)) for name in self.columns])
+        return draws(keys, self.seed) % self.count
+
+    def description(self, count: int) -> str:
+        return f"{count:,}-fold cross-validation, with the copies of a row in one fold"
+
+
+@dataclass(frozen=True)
+class Forward(Folds):
+    """Runs of times. Each but the first is predicted from all before it."""
+
+    column: str
+    starts: tuple[float, ...]  # of each run but the first
+    is_forward = True
+
+    def of(self, chunk: Chunk) -> Ints:
+        times = times_in(chunk, self.column)
+        return np.where(np.isnan(times), 0, np.searchsorted(self.starts, times, side="right"))
+
+    def description(self, count: int) -> str:
+        if count == 1:
+            return f"holding out the last rows by {quoted(self.column)}"
+        return f"{count:,} forward folds over {quoted(self.column)}"
+
+    def name(self, fold: int) -> str:
+        return f"the rows from run {fold + 1:,} of {quoted(self.column)} on"
+
+    def is_tested(self, fold: int) -> bool:
+        return fold > 0
+
+
+@dataclass(frozen=True)
+class ForwardGroups(Folds):
+    """Each run is cut in two by the values of a column, and each half is predicted from the other
+    half of the earlier runs: later rows, of values never seen."""
+
+    runs: Folds
+    halves: HashedGroups
+
+    def of(self, chunk: Chunk) -> Ints:
+        return 2 * self.runs.of(chunk) + self.halves.of(chunk)
+
+    def description(self, count: int) -> str:
+        return self.runs.description(count // 2)
+
+    def is_tested(self, fold: int) -> bool:
+        return self.runs.is_tested(fold // 2)
+
+    def trains(self, folds: Ints, fold: int) -> Mask:
+        return np.asarray(self.runs.trains(folds // 2, fold // 2) & (folds % 2 != fold % 2))
+
+
+def cell_hashes(column: pl.Series) -> Ints:
+    """Equal for equal cells, in any chunk."""
+    hashes = column.hash().to_numpy() if column.dtype.is_nested() else cluster_codes(column)
+    return np.asarray(hashes).view(np.int64)
+
+
+def times_in(chunk: Chunk, column: str) -> Floats:
+    """NaN for a gap, and never −0."""
+    return np.asarray(chunk.frame.get_column(column).cast(pl.Float64).to_numpy() + 0.0)
 
 
 def values_in(chunk: Chunk, column: str) -> tuple[list[Level], Ints]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,28 +12,38 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
+from leastwise.errors import DataError
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
 from leastwise.inference.mean_error import MeanError
-from leastwise.losses import Loss
+from leastwise.inference.retransformation import Retransformation
+from leastwise.links import Log
+from leastwise.losses import Loss, Squared
 from leastwise.losses.parametric import held_fixed
 from leastwise.matrix import Batch
 from leastwise.results import Fit
 from leastwise.results.learning import Learning, spread
-from leastwise.running.stream import merge
+from leastwise.running.stream import Stream, merge, merge_all
+from leastwise.selection.folds import Folds
 from leastwise.selection.metrics import METRICS, Scorer
 from leastwise.selection.refits import for_all_classes, has_one_class, held_out_batches
 from leastwise.selection.study import Study, with_terms
+from leastwise.selection.trial import Trial
 
 _MOST_SAMPLED, _MOST_KEPT = 200_000, 999
 
 
-def assessed(study: Study, fit: Fit, request: Request, left_out: Sequence[str]) -> Learning:
+def assessed(
+    study: Study,
+    fit: Fit,
+    request: Request,
+    left_out: Sequence[str],
+    by_levels: Mapping[str, Folds],
+) -> Learning:
+    """`by_levels` are folds that hold out whole levels of each of some categories."""
     [data], loss = study.datasets, held_fixed(fit.loss)
-    names, request = (
-        _metrics(request, loss),
-        replace(request, loss=loss, metric="loss", is_rough=True),
-    )
+    names = reported_metrics(request, loss)
+    request = replace(request, loss=loss, metric="loss", is_rough=True)
     scorers = [Scorer(name, loss, fit.settings.undone(fit.design), tames=True) for name in names]
     errors, residuals = None, None
     for fold in study.tested:
@@ -49,6 +60,14 @@ def assessed(study: Study, fit: Fit, request: Request, left_out: Sequence[str]) 
     assert errors is not None
     main, *others, baseline = errors
     figures = (main.mean[0], np.nan_to_num(main.std_error[0]), baseline.mean[0])
+    on_new_levels = {}
+    for column, folds in by_levels.items():
+        with contextlib.suppress(DataError):  # no model can be made without some of its levels
+            error = _test_error(study.with_folds(folds), request, scorers[0])
+            if error.units and math.isfinite(error.mean[0]):
+                on_new_levels[column] = float(error.mean[0])
+    sign = METRICS[names[0]].sign
+    worst = max(on_new_levels, key=lambda column: sign * on_new_levels[column], default=None)
     return Learning(
         study.folds.description(len(study.tested)),
         names[0],
@@ -60,10 +79,57 @@ def assessed(study: Study, fit: Fit, request: Request, left_out: Sequence[str]) 
         },
         tuple(left_out),
         () if residuals is None else residuals.ranked(),
+        worst,
+        None if worst is None else on_new_levels[worst],
     )
 
 
-def _metrics(request: Request, loss: Loss) -> list[str]:
+def _test_error(study: Study, request: Request, scorer: Scorer) -> MeanError:
+    [data], loss = study.datasets, scorer.common
+    errors = MeanError.of_fold(0.0, np.zeros(1))
+    for fold in study.tested:
+        training = study.training(data, fold).surveyed()
+        held, coef = (
+            held_out_batches(study, data, fold, training),
+            _coef(training, data, request, loss),
+        )
+        found = scorer(held, coef, loss, training.batches())
+        errors += MeanError.of_fold(found.weight, found.total[:1])
+    return errors
+
+
+def in_original_units(study: Study, trial: Trial, log: Log) -> Trial:
+    """With the squared errors of y in place of those of its logarithm, which are all that
+    cross-products hold. A pass serves every step at once."""
+    [data], by_fold = study.datasets, []
+    assert trial.errors is not None
+
+    def errors(training: Stream[Batch], held: Stream[Batch], coefs: Floats) -> MeanError:
+        units = Retransformation.of(log, training, coefs, Squared(), tames=True)
+        return held.sum(partial(_squared_errors, units, coefs))
+
+    for fold in study.tested:
+        training = study.training(data, fold).surveyed()
+        held = held_out_batches(study, data, fold, training)
+        found = errors(training.kept_batches(), held, trial.coefs[fold])
+        by_fold.append(MeanError.of_fold(found.weight, found.total))
+    tested, rows = merge_all(by_fold), data.kept_batches()
+    both = replace(
+        trial.errors,
+        total=np.column_stack([tested.total, trial.errors.total[:, 1]]),
+        squares=np.column_stack([tested.squares, trial.errors.squares[:, 1]]),
+    )
+    trained = zip(trial.steps, errors(rows, rows, trial.coefs[None]).mean.tolist(), strict=True)
+    return replace(trial, errors=both, steps=[replace(it, train_error=one) for it, one in trained])
+
+
+def _squared_errors(units: Retransformation, coefs: Floats, batch: Batch) -> MeanError:
+    with np.errstate(over="ignore"):
+        errors = (units.value(batch.y)[:, None] - units.mean(batch.scores(coefs))) ** 2
+    return MeanError.of_rows(errors, batch)
+
+
+def reported_metrics(request: Request, loss: Loss) -> list[str]:
     """The one that is easiest to read comes first, unless the user named one."""
     usual = ["log_loss", "error", "auc"] if loss.n_classes else ["mse", "mae"]
     usual = ["deviance" if loss.has_deviance else "loss"] * (

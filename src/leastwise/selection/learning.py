@@ -3,41 +3,41 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import re
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from leastwise import tuning
 from leastwise.dataset import Dataset
-from leastwise.errors import UsageError, listed
+from leastwise.errors import UsageError, listed, option, quoted
 from leastwise.fitting.plan import Request, plan
 from leastwise.formula import parse
-from leastwise.formula.factors import Role
 from leastwise.formula.filling import Coding
 from leastwise.formula.syntax import Name
 from leastwise.links import LOG
 from leastwise.results import Fit
+from leastwise.results.learning import Learning
 from leastwise.running.threads import blas_threads_borrowed
-from leastwise.selection.choice import chosen_in
-from leastwise.selection.held_out import assessed
-from leastwise.selection.metrics import METRICS
+from leastwise.selection import wild
+from leastwise.selection.choice import chosen_in, tried
+from leastwise.selection.held_out import assessed, in_original_units, reported_metrics
+from leastwise.selection.metrics import METRICS, metric_for
+from leastwise.selection.profile import Profile
 from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
-from leastwise.selection.study import Study, coder_of, usable
+from leastwise.selection.study import Study, coder_of, kept
+from leastwise.selection.trial import Trial
 from leastwise.sources import Chunk, Kind, as_source, revising_kinds
 
 _SPARSE_RATIO = 0.5
 _MANY_NUMBERS = 100
 _HEAD_ROWS = 20_000
-_FEWEST_FOR_ID = 20
-_NAME_OF_AN_ID = re.compile(r"(?i:(.*[\W_])?(id|index|rownames?|row)|unnamed.*)|.*[a-z]I[Dd]")
 _MIN_COUNT, _MOST_LEVELS = 5, 20_000
+_CATEGORIES_HELD_OUT = 3  # each costs a fit for every fold
 _SOME = 3  # warnings about one kind of thing
 
 
@@ -49,35 +49,63 @@ def learnt(
     require_plain(parsed)
 
     def work() -> Fit:
-        [first] = request.tables([parsed], source, fold=scheme.column)
-        careful, identifiers = _careful(request, first, chosen), _identifiers(first)
-        if request.loss == "auto" and _is_zero_or_one(first):
-            careful = replace(careful, loss="logistic")
-        [planned] = careful.tables([parsed], source, fold=scheme.column)
-        study = Study.of([_without(identifiers, planned)], scheme, careful, is_search=True)
-        # On many small matrices, BLAS's threads spend their time waiting for each other.
-        is_narrow = study.datasets[0].design.width <= tuning.SMALL_TABLE_COLUMNS
-        with blas_threads_borrowed() if is_narrow else contextlib.nullcontext():
-            best = _best(study, careful, tries_sparse="l1_ratio" not in chosen)
-            again = replace(careful, settings=best.settings)
-            again = replace(again, solver=_solver(study, again))
-            learning = assessed(study, best, again, identifiers)
-        return replace(best, learning=learning, warnings=_condensed(best.warnings))
+        [table] = request.tables([parsed], source, **scheme.roles)
+        [table] = kept([replace(table, pieces=table.pieces.numbered())])
+        profile = Profile.of(table)
+        careful = _careful(request, table, chosen, profile.rows)
+
+        def planned(care: Coding) -> Dataset:
+            [again] = replace(careful, care=care).tables([parsed], source, **scheme.roles)
+            return _without(profile.identifiers, replace(table, coder=again.coder))
+
+        unbounded = planned(replace(careful.care, holds_numbers=False))
+        cells = wild.wild_cells(unbounded, careful, profile.rows)
+        mistyped = tuple(dict.fromkeys(one.column for one in cells))
+        rows = wild.without(cells, planned(replace(careful.care, mistyped=mistyped)))
+        fit = _tested(rows, careful, _for_rows_to_come(scheme, profile), profile, chosen)
+        return replace(fit, warnings=(*wild.warnings_of(cells), *fit.warnings))
 
     return revising_kinds(source, work)
 
 
-def _careful(request: Request, data: Dataset, chosen: Collection[str]) -> Request:
+def _for_rows_to_come(scheme: Scheme, profile: Profile) -> Scheme:
+    """Unless the user has said what the folds are."""
+    if not scheme.is_by_position or scheme.is_each_row:
+        return scheme
+    if profile.time is None:
+        return replace(scheme, copies_by=profile.copies_by)
+    return replace(scheme, time=profile.time, folds=min(scheme.count, profile.times - 1))
+
+
+def _tested(
+    data: Dataset, request: Request, scheme: Scheme, profile: Profile, chosen: Collection[str]
+) -> Fit:
+    study = Study.of([data], scheme, request, is_search=True)
+    categories = profile.many_levels[:_CATEGORIES_HELD_OUT]
+    by_levels = {name: scheme.of_new_levels(study.folds, name) for name in categories}
+    # On many small matrices, BLAS's threads spend their time waiting for each other.
+    is_narrow = study.datasets[0].design.width <= tuning.SMALL_TABLE_COLUMNS
+    with blas_threads_borrowed() if is_narrow else contextlib.nullcontext():
+        best = _best(study, request, tries_sparse="l1_ratio" not in chosen)
+        again = _with_solver(study, replace(request, settings=best.settings))
+        learning = assessed(study, best, again, profile.identifiers, by_levels)
+    warnings = (*_condensed(best.warnings), *_about_new_levels(learning))
+    return replace(best, learning=learning, warnings=warnings)
+
+
+def _careful(request: Request, data: Dataset, chosen: Collection[str], rows: int) -> Request:
     design, settings = data.design, request.settings
     loss = plan(request, design).loss if design.classes is None else None
     is_log = design.response_log is not None and bool(loss and loss.in_units_of_y)
     care = Coding(
-        min_count=max(_MIN_COUNT, (data.pieces.expected_rows or 0) // _MOST_LEVELS),
+        min_count=max(_MIN_COUNT, rows // _MOST_LEVELS),
         weighs_words=True,
         holds_numbers=is_log or bool(loss and loss.mean_link == LOG),
     )
     if "original_scale" not in chosen:
         settings = replace(settings, original_scale=is_log)
+    if request.loss == "auto" and _is_zero_or_one(data):
+        request = replace(request, loss="logistic")
     return replace(request, settings=settings, care=care)
 
 
@@ -97,73 +125,84 @@ def _others_than_zero_or_one(name: str, chunk: Chunk) -> int:
 
 def _without(identifiers: list[str], data: Dataset) -> Dataset:
     design = coder_of(data).design
-    kept = [term.name for term in design.coded if {*identifiers}.isdisjoint(term.inputs)]
-    if not kept:
-        why = f": {listed(identifiers)} looks like an ID" * bool(identifiers)
+    names = [term.name for term in design.coded if {*identifiers}.isdisjoint(term.inputs)]
+    if not names:
+        why = f": {listed(identifiers)} looks like an ID" if identifiers else ""
         raise UsageError(
-            f"there is nothing to learn from{why}.\nAdd terms, as in y ~ .; for free text, write "
-            "words(column)."
+            f"there is nothing to learn from{why}.\nAdd terms, as in y ~ x + z; for free text, "
+            "write words(column)."
         )
-    return data.having(design.keeping(kept))
+    return data.having(design.keeping(names))
+
+
+@dataclass(frozen=True)
+class _Path:
+    """The penalties of one l1_ratio, tried on every fold."""
+
+    strategy: Strategy
+    request: Request
+    trial: Trial
+
+    @classmethod
+    def of(cls, study: Study, request: Request, metric: str, ratio: float) -> _Path:
+        method, is_by_loss = "enet" if ratio else "ridge", request.metric == "loss"
+        strategy = Strategy(method, "cv", "min", None, None, is_quick=True, is_by_loss=is_by_loss)
+        request = _with_solver(
+            study, replace(request, settings=replace(request.settings, l1_ratio=ratio))
+        )
+        return cls(strategy, request, tried(study, strategy, request, metric))
+
+    def best_score(self, metric: str, std_errors: float = 0.0) -> float:
+        """Less is better. It is made worse by this many of its standard errors."""
+        errors = self.trial.errors
+        assert errors is not None
+        column, sign = (1, 1) if self.strategy.is_by_loss else (0, METRICS[metric].sign)
+        scores = np.nan_to_num(sign * errors.mean[:, column], nan=np.inf, posinf=np.inf)
+        best = scores.argmin()
+        return float(scores[best] + std_errors * np.nan_to_num(errors.std_error[best, column]))
 
 
 def _best(study: Study, request: Request, tries_sparse: bool) -> Fit:
-    best, design = _tuned(study, request, request.settings.l1_ratio), study.datasets[0].design
+    """Its candidates are scored as its test error will be, though by default the loss chooses."""
+    design = study.datasets[0].design
+    loss = plan(request, design).loss
+    metric_for(request.metric, loss)  # refuses one that does not suit
+    metric = reported_metrics(request, loss)[0]
+    path = _Path.of(study, request, metric, request.settings.l1_ratio)
     # Among many words or levels each tells a little, which suits ridge, and the other is slow.
-    is_apt = best.coef.size <= tuning.SMALL_TABLE_COLUMNS or design.is_number.sum() >= _MANY_NUMBERS
-    if not (tries_sparse and is_apt):
-        return best
-    # It can stake much on one rare level, so it has to win clearly.
-    sparse = _tuned(study, request, _SPARSE_RATIO)
-    return sparse if _score(sparse, errors=0.5) < _score(best) else best
+    is_narrow = (design.width + 1) * loss.outputs <= tuning.SMALL_TABLE_COLUMNS
+    if tries_sparse and (is_narrow or design.is_number.sum() >= _MANY_NUMBERS):
+        # It can stake much on one rare level, so it has to win clearly.
+        sparse = _Path.of(study, request, metric, _SPARSE_RATIO)
+        path = sparse if sparse.best_score(metric, 0.5) < path.best_score(metric) else path
+    trial, log = path.trial, request.settings.undone(design)
+    if log and trial.coefs and metric == "mse":
+        trial = in_original_units(study, trial, log)
+    return chosen_in(study, path.strategy, path.request, metric, trial)
 
 
-def _solver(study: Study, request: Request) -> str:
+def _with_solver(study: Study, request: Request) -> Request:
     """The direct one would keep columns × columns sums in the model."""
     design = study.datasets[0].design
     is_wide = design.width > tuning.SMALL_TABLE_COLUMNS
-    return "cg" if is_wide and plan(request, design).solver == "direct" else "auto"
+    is_direct = plan(request, design).solver == "direct"
+    return replace(request, solver="cg" if is_wide and is_direct else "auto")
 
 
-def _tuned(study: Study, request: Request, ratio: float) -> Fit:
-    strategy = Strategy("enet" if ratio else "ridge", "cv", "min", None, None, is_quick=True)
-    request = replace(request, settings=replace(request.settings, l1_ratio=ratio))
-    return chosen_in(study, strategy, replace(request, solver=_solver(study, request)))
-
-
-def _score(fit: Fit, errors: float = 0.0) -> float:
-    """Less is better. It is made worse by this many of its standard errors."""
-    assert fit.selection is not None
-    chosen, sign = (
-        fit.selection.candidates[fit.selection.chosen],
-        METRICS[fit.selection.metric].sign,
-    )
-    return (
-        math.inf if chosen.score is None else sign * chosen.score + errors * (chosen.std_error or 0)
-    )
-
-
-def _identifiers(data: Dataset) -> list[str]:
-    """By the first rows: categories that seldom repeat, and numbers under '.' that never do and
-    are named like a key."""
-    design, found = coder_of(data).design, []
-    head = [chunk.frame for chunk in usable(replace(data, pieces=data.pieces.head(_HEAD_ROWS)))]
-    for one in design.factors:
-        if one.is_wide or not isinstance(one.node, Name):
-            continue
-        name = one.node.name
-        parts = [
-            frame[name].cast(pl.String) if one.kind is Kind.TEXT else frame[name] for frame in head
-        ]
-        cells = pl.concat(parts).head(_HEAD_ROWS).drop_nulls()
-        if one.role is Role.CATEGORY:
-            is_id = cells.n_unique() >= max(_FEWEST_FOR_ID, 0.9 * len(cells))
-        else:
-            is_named = name in design.source.others and _NAME_OF_AN_ID.fullmatch(name)
-            is_id = bool(is_named) and cells.n_unique() == len(cells) >= _FEWEST_FOR_ID
-            is_id = is_id and (cells % 1 == 0).all()
-        found += [name] * bool(is_id)
-    return found
+def _about_new_levels(learning: Learning) -> list[str]:
+    usual, new, column = learning.errors[0], learning.new_levels, learning.many_levels
+    if new is None:
+        return []
+    if METRICS[learning.metric].sign < 0:  # an AUC, which is best at 1
+        usual, new = 1 - usual, 1 - new
+    if new <= 2 * usual:
+        return []
+    return [
+        f"the test error is for levels of {quoted(column)} that were fitted. On levels never seen "
+        f"the {METRICS[learning.metric].title} is {learning.new_levels:.4g}, not "
+        f"{learning.errors[0]:.4g}.\nIf the rows to come have new levels, pass "
+        f"{option('fold_column', column)} and {option('folds', 5)}."
+    ]
 
 
 def _condensed(warnings: tuple[str, ...]) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ from leastwise.formula import FormulaDesign
 from leastwise.inference.mean_error import MeanError
 from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.doubledouble import FULL_DEPTH, like, rounded
+from leastwise.selection.folds import EachRow
 from leastwise.selection.study import UnseenLevels, coder_of, kept
 from leastwise.solvers.direct import LeastSquares, solve_precisely
 from leastwise.sources import Chunk
@@ -64,7 +65,7 @@ def leave_one_out(planned: Sequence[Dataset], request: Request) -> LeftOut | Non
     datasets, fits = [data for data, _ in solved], [fit for _, fit in solved]
     errors, residual_squares = datasets[0].pieces.sum(partial(_errors, fits))
     designs = [fit.coder.design for fit in fits]
-    unseen = UnseenLevels.of((design, _single_rows(design)) for design in designs)
+    unseen = UnseenLevels.of(((design, _single_rows(design)) for design in designs), EachRow())
     if not errors.units:
         raise unseen.refusal()
     warnings = [
@@ -119,9 +120,12 @@ def _solved(data: Dataset, products: CrossProducts, request: Request) -> _Solved
     return _Solved(coder_of(data), solution, depth)
 
 
-def _single_rows(design: FormulaDesign) -> dict[str, set[Level]]:
-    counts = design.levels.counts
-    return {key: {level for level in counts[key] if counts[key][level] == 1} for key in counts}
+def _single_rows(design: FormulaDesign) -> dict[str, dict[Level, int]]:
+    """The levels of one row. They are only to be named, so their folds are not looked for."""
+    return {
+        key: {level: -1 for level, count in counts.items() if count == 1}
+        for key, counts in design.levels.counts.items()
+    }
 
 
 def _errors(fits: Sequence[_Solved], chunk: Chunk) -> tuple[MeanError, Floats]:

@@ -97,7 +97,7 @@ METRICS = {
 
 
 def metric_for(asked: str | None, loss: Loss) -> str:
-    name = str(asked or loss.metric or ("error" if loss.n_classes else "mse"))
+    name = str(asked or loss.metric or ("loss" if loss.n_classes else "mse"))
     if name not in METRICS or not METRICS[name].suits(loss):
         fitting = listed((key for key, one in METRICS.items() if one.suits(loss)), joiner="or")
         fault = f"there is no metric {quoted(name)}"
@@ -109,15 +109,14 @@ def metric_for(asked: str | None, loss: Loss) -> str:
     return name
 
 
-def is_coarse(asked: str | None) -> bool:
-    """Whether the user should hear that the loss disagrees: they chose no metric, or `error`."""
-    return asked in (None, "error")
-
-
 def repeats_loss(metric: str, loss: Loss) -> bool:
     """Whether the metric and the loss must rank fits alike."""
     is_squares = loss.is_quadratic and not loss.n_classes and METRICS[metric].of_squares
     return bool(metric == "loss" or is_squares)
+
+
+def shows_error_rate(metric: str, loss: Loss) -> bool:
+    return bool(loss.n_classes) and metric != "error"
 
 
 def from_squares(metric: str, squares: MeanError) -> MeanError:
@@ -144,8 +143,8 @@ class Scorer:
         loss: Loss,
         training: Stream[Batch] | None = None,
     ) -> MeanError:
-        """The metric and the loss of a fit, whose coefficients are laid out as in a `Fit`.
-        `training` are its rows, if these are others."""
+        """The metric, the loss and, for classes, the error rate of a fit, whose coefficients are
+        laid out as in a `Fit`. `training` are its rows, if these are others."""
         log = self.log if self.metric in ("mse", "mae") else None
         units = Retransformation.of(log, training or batches, coef, loss, self.tames)
         errors: MeanError
@@ -153,7 +152,7 @@ class Scorer:
         if ranking is None:
             return errors
         if (auc := ranking.auc()) is None:
-            return MeanError.of_fold(0.0, np.zeros(2))
+            return MeanError.of_fold(0.0, np.zeros_like(errors.total))
         errors.total[0], errors.squares[0] = errors.weight * auc, np.nan
         return errors
 
@@ -164,6 +163,8 @@ class Scorer:
         with np.errstate(over="ignore", invalid="ignore"):
             losses = loss.held_out_value(y, scores, self.common)
             errors = of_rows(self.common, units.value(y), units.mean(scores)) if of_rows else losses
-            both = np.nan_to_num(np.column_stack([errors, losses]), nan=np.inf, posinf=np.inf)
+            rates = [_error(self.common, y, scores)] if loss.n_classes else []
+            table = np.column_stack([errors, losses, *rates])
+            table = np.nan_to_num(table, nan=np.inf, posinf=np.inf)
             ranking = Ranking.of(scores, y, batch.row_weights) if self.metric == "auc" else None
-            return MeanError.of_rows(both, batch), ranking
+            return MeanError.of_rows(table, batch), ranking

@@ -98,7 +98,7 @@ def _shortened(strategy: Strategy, request: Request, study: Study, scorer: Score
     """The least penalties cost the most, so they are left out where one fold shows no gain."""
     assert strategy.alphas is not None
     fits_of, losses = partial(_fits, strategy, 0, Guide()), list[float]()
-    for errors in _tested(request, study, scorer, study.tested[0], fits_of, len(strategy.alphas)):
+    for errors in _tested(request, study, scorer, study.tested[-1], fits_of, len(strategy.alphas)):
         losses.append(float(errors.mean[1]) if errors.units else math.nan)
         if len(losses) > 2 * _PATIENCE:
             best = min(losses[:-_PATIENCE])

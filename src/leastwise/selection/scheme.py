@@ -1,4 +1,4 @@
-"""From the user's `folds`, `fold_column` and `holdout` to folds that the data can bear."""
+"""From the user's `folds`, `fold_column`, `holdout` and `time` to folds that the data can bear."""
 
 from __future__ import annotations
 
@@ -12,16 +12,21 @@ import numpy as np
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.tables import TableCoder
-from leastwise.errors import DataError, UsageError, option, quoted
+from leastwise.errors import DataError, UsageError, counted, option, quoted
 from leastwise.formula import Formula, Levels
 from leastwise.running.stream import Stream
+from leastwise.selection.distinct import DistinctSample
 from leastwise.selection.folds import (
+    Copies,
     EachRow,
     Folds,
+    Forward,
+    ForwardGroups,
     Groups,
     HashedGroups,
     Holdout,
     Shuffled,
+    times_in,
     values_in,
 )
 from leastwise.selection.summaries import SUMMED_CELLS
@@ -34,6 +39,7 @@ DEFAULT_FOLDS = 10
 _MOST_FOLDS = 10_000
 _MOST_REFITS = 2_000
 _ALWAYS_AFFORDABLE = 100
+_MOST_TIMES = 2**20  # beyond it, the runs are cut by a sample of the distinct times
 # Folds × rows: each refit reads every row, and each summary costs a little in every chunk.
 _REFITTED_ROWS = 4 * 10**6
 _SUMMED_ROWS = 10**9
@@ -45,6 +51,9 @@ class Scheme:
     column: str | None = None
     holdout: float | None = None
     seed: int = 0
+    time: str | None = None
+    usual_count: int = DEFAULT_FOLDS  # where `folds` gives none
+    copies_by: tuple[str, ...] = ()  # rows that are equal in these columns share a fold
 
     def __post_init__(self) -> None:
         folds, holdout = self.folds, self.holdout
@@ -54,8 +63,14 @@ class Scheme:
                 f"folds must be a whole number, 2 or more, or 'loo', not {folds!r}.\n"
                 f"To take the folds from a column, pass {option('fold_column')}."
             )
-        if not isinstance(self.column, str | None):
-            raise UsageError("fold_column must be the name of a column.\nAdd it to the data.")
+        for name, column in ("fold_column", self.column), ("time", self.time):
+            if not isinstance(column, str | None):
+                raise UsageError(f"{name} must be the name of a column.\nAdd it to the data.")
+        if self.time is not None and (self.column is not None or folds == "loo"):
+            other = option("folds", "loo") if self.column is None else option("fold_column")
+            raise UsageError(
+                f"time makes forward folds, so it does not go with {other}.\nGive one or the other."
+            )
         if holdout is None:
             return
         if not (isinstance(holdout, Real) and 0 < holdout < 1):
@@ -65,14 +80,23 @@ class Scheme:
             )
         if folds is not None or self.column is not None:
             raise UsageError(
-                "holdout makes one random split, so it does not go with folds or fold_column.\n"
+                "holdout makes one split, so it does not go with folds or fold_column.\n"
                 "Give one or the other."
             )
 
     @property
     def count(self) -> int:
         """The folds asked for, where that is a number."""
-        return int(self.folds) if isinstance(self.folds, Integral) else DEFAULT_FOLDS
+        return int(self.folds) if isinstance(self.folds, Integral) else self.usual_count
+
+    @property
+    def roles(self) -> dict[str, str | None]:
+        """The columns that decide the folds. They are no part of '.' in a formula."""
+        return {"fold": self.column, "time": self.time}
+
+    @property
+    def is_by_position(self) -> bool:
+        return self.column is None and self.time is None and not self.copies_by
 
     @property
     def is_each_row(self) -> bool:
@@ -81,7 +105,7 @@ class Scheme:
     def split(self, planned: Sequence[Dataset]) -> Sequence[Dataset]:
         """The rows that one row stands for are dealt apart, as they would be if written out."""
         coders = [data.coder for data in planned if isinstance(data.coder, TableCoder)]
-        if (name := coders[0].roles.get("frequency")) is None or self.column is not None:
+        if (name := coders[0].roles.get("frequency")) is None or not self.is_by_position:
             return planned
         if self.is_each_row or self.count > _MOST_FOLDS:
             raise UsageError(
@@ -109,6 +133,10 @@ class Scheme:
         self, chunks: Stream[Chunk], coders: Sequence[TableCoder], is_cheap: bool
     ) -> tuple[Folds, list[str]]:
         """The folds, and warnings. Where the data decides their number, that takes a pass."""
+        if self.time is not None:
+            return self._forward(self.time, chunks, coders[0]), []
+        if self.copies_by:
+            return Copies(self.copies_by, min(self.count, _MOST_FOLDS), self.seed), []
         if self.holdout is not None:
             return Holdout(float(self.holdout), self.seed), []
         if self.column is None and not self.is_each_row and self.count <= _MOST_FOLDS:
@@ -138,11 +166,17 @@ class Scheme:
             "Only plain least squares has a shortcut for 'loo'."
         )
 
+    def of_new_levels(self, folds: Folds, column: str) -> Folds:
+        """Like `folds`, but no held-out row has a value of the column that was fitted."""
+        if folds.is_forward:
+            return ForwardGroups(folds, HashedGroups(column, 2, self.seed))
+        return HashedGroups(column, self.usual_count, self.seed)
+
     def require_enough(self, rows: int, filled: int) -> None:
         """`filled` is the number of folds that got any of the rows."""
         if rows < 2:
             raise DataError("there is only 1 row.\nA test error takes one to fit and one to test.")
-        if self.count > rows and not (self.holdout or self.column or self.is_each_row):
+        if self.count > rows and self.is_by_position and not (self.holdout or self.is_each_row):
             raise DataError(
                 f"there are more folds ({self.count:,}) than usable rows ({rows:,}).\n"
                 f"Pass fewer, or {option('folds', 'loo')} for one to each row."
@@ -152,6 +186,30 @@ class Scheme:
                 f"the {rows:,} usable rows all fell on one side of the split.\n"
                 f"Pass {option('folds', 'loo')}, or use more rows."
             )
+
+    def _forward(self, column: str, chunks: Stream[Chunk], coder: TableCoder) -> Forward:
+        """Of n distinct times, the one of rank i from 0 is in run ⌊i (folds + 1) / n⌋."""
+        census, sample = chunks.sum(partial(_times, coder, column))
+        require_rows(census)
+        times = np.sort(sample.values)
+        if len(times) < 2:
+            raise DataError(
+                f"the time {quoted(column)} is the same in every row used.\n"
+                f"Name a column that orders the rows, or leave out {option('time')}."
+            )
+        if self.holdout is not None:
+            held = np.clip(round(self.holdout * len(times)), 1, len(times) - 1)
+            return Forward(column, (float(times[-held]),))
+        most = min(len(times) - 1, _MOST_REFITS)
+        if self.folds is not None and self.count > most:
+            raise DataError(
+                f"{quoted(column)} has {counted(sample.distinct, 'distinct time')}, which cannot "
+                f"make {self.count:,} forward folds.\n"
+                + (f"Pass at most {option('folds', most)}." if most > 1 else "Leave out folds.")
+            )
+        runs = min(self.count, most) + 1
+        firsts = -(-np.arange(1, runs) * len(times) // runs)
+        return Forward(column, tuple(times[firsts].tolist()))
 
     def _grouped(
         self, column: str, values: frozenset[Level] | None, most: int
@@ -193,6 +251,13 @@ class _Values:
 def _values(column: str, chunk: Chunk) -> _Values:
     filled = chunk.filter(chunk.frame.get_column(column).is_not_null().to_numpy())
     return _Values.of(frozenset(values_in(filled, column)[0]))
+
+
+def _times(coder: TableCoder, column: str, chunk: Chunk) -> tuple[Census, DistinctSample]:
+    chunk, census = coder.admit(chunk, measured=False)
+    times = times_in(chunk, column)
+    times = times[~np.isnan(times)]
+    return census, DistinctSample.of(_MOST_TIMES, times, times)
 
 
 def _survey(

@@ -35,6 +35,7 @@ class Strategy:
     size: int | None
     alphas: Floats | None  # falling
     is_quick: bool = False  # whether a path may be coarse, and end once it is past its best
+    is_by_loss: bool = False  # whether the loss chooses, and the metric is only shown
 
     @classmethod
     def of(cls, method: str, criterion: str, rule: str, size: Any, alphas: Any) -> Strategy:
@@ -95,7 +96,7 @@ class Strategy:
                 f"a fit by {quoted(self.method)} has no standard errors, so cov and cluster do not "
                 "apply.\nLeave them out."
             )
-        if not self.is_penalty and (settings.coding, settings.scale) != ("baseline", "all"):
+        if not self.is_penalty and settings.shapes_penalty:
             raise UsageError(
                 f"coding and scale say how a penalty applies, and {quoted(self.method)} has none.\n"
                 f"Leave them out, or pass {option('method', 'lasso')}."
@@ -136,11 +137,13 @@ class Strategy:
         scores = np.array(
             [math.inf if one.score is None else sign * one.score for one in candidates]
         )
+        losses = np.array([math.inf if one.loss is None else one.loss for one in candidates])
+        if self.is_by_loss and np.isfinite(losses).any():
+            scores = losses.copy()
         least = int(scores.argmin())
         margin = _TIE * abs(scores[least])
         if self.criterion == "cv":
             margin += _EXACT_FIT * (candidates[0].train_error or 0.0)
-        losses = np.array([math.inf if one.loss is None else one.loss for one in candidates])
         losses[scores > scores[least] + margin] = np.inf
         if self.rule == "1se":
             return int(

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -56,34 +55,40 @@ def kept(datasets: Sequence[Dataset]) -> list[Dataset]:
 
 @dataclass(frozen=True, eq=False)
 class UnseenLevels:
-    """The levels that occur in one fold only. No fit without that fold can predict their rows."""
+    """The levels that a fold has and the rows that predict it lack. It cannot be tested on them."""
 
-    designs: list[FormulaDesign]  # each knows every level but those
+    homes: list[tuple[FormulaDesign, Factor, Mapping[Level, int]]]  # that fold, for each level
     warnings: list[str]
 
     @classmethod
-    def of(cls, found: Iterable[tuple[FormulaDesign, dict[str, set[Level]]]]) -> UnseenLevels:
-        designs, warnings = [], []
-        for design, lonely in found:
-            counts = dict(design.levels.counts)
+    def of(
+        cls,
+        found: Iterable[tuple[FormulaDesign, Mapping[str, Mapping[Level, int]]]],
+        folds: Folds,
+        metric: str | None = None,
+    ) -> UnseenLevels:
+        """A class that was not fitted is simply an error, but it has no finite loss."""
+        homes, warnings = [], []
+        for design, by_factor in found:
             for factor in _categories(design):
-                if levels := lonely.get(factor.key):
-                    counts[factor.key] = {
-                        level: count
-                        for level, count in counts[factor.key].items()
-                        if level not in levels
-                    }
-                    warnings.append(_about_unseen(design, factor, levels))
-            if counts != design.levels.counts:
-                designs.append(replace(design, levels=replace(design.levels, counts=counts)))
-            if design.classes and (classes := lonely.get(design.outcome.key)):
-                warnings.append(_about_unseen(design, design.outcome, classes))
-        return cls(designs, list(dict.fromkeys(warnings)))
+                if levels := by_factor.get(factor.key):
+                    homes.append((design, factor, levels))
+                    warnings.append(_about_unseen(design, factor, levels, folds))
+            if design.classes and (classes := by_factor.get(design.outcome.key)):
+                is_tested = metric not in (None, "loss", "log_loss", "deviance")
+                if not is_tested:
+                    homes.append((design, design.outcome, classes))
+                warnings.append(_about_unseen(design, design.outcome, classes, folds, is_tested))
+        return cls(homes, list(dict.fromkeys(warnings)))
 
-    def absent(self, chunk: Chunk) -> Mask:
+    def absent(self, chunk: Chunk, folds: Folds) -> Mask:
         mask = np.ones(len(chunk), dtype=np.bool_)
-        for design in self.designs:
-            mask &= ~design.unseen(chunk)
+        for design, factor, homes in self.homes:
+            if factor is design.outcome:
+                levels, codes = design.classes or [], design.response(chunk).astype(np.intp)
+            else:
+                levels, codes = design.labels(chunk)[factor]
+            mask &= np.array([homes.get(one, -1) for one in levels]).take(codes) != folds.of(chunk)
         return mask
 
     def refusal(self) -> DataError:
@@ -145,12 +150,27 @@ class Study:
             for data, coder in zip(datasets, coders, strict=True)
         ]
         unseen = UnseenLevels.of(
-            (coder.design, _lonely(one, folds))
-            for coder, one in zip(coders, summaries, strict=True)
+            (
+                (coder.design, _untrained_levels(one, folds))
+                for coder, one in zip(coders, summaries, strict=True)
+            ),
+            folds,
+            request.metric,
         )
         for coder in coders:
             notes += about_identifiers(coder.design, census.rows, request.settings)
         return cls(datasets, summaries, folds, unseen, notes)
+
+    def with_folds(self, folds: Folds) -> Study:
+        """The same rows, dealt otherwise, for refits."""
+        coders = [coder_of(data) for data in self.datasets]
+        work = partial(summarise, coders, [None] * len(coders), folds)
+        summaries = usable(self.datasets[0]).sum(work)
+        found = zip(coders, summaries, strict=True)
+        unseen = UnseenLevels.of(
+            ((it.design, _untrained_levels(one, folds)) for it, one in found), folds
+        )
+        return replace(self, folds=folds, summaries=summaries, unseen=unseen)
 
     @property
     def tested(self) -> list[int]:
@@ -159,7 +179,10 @@ class Study:
     @property
     def fewest_rows(self) -> int:
         """That any fit is trained on."""
-        held = (self.summaries[0].by_fold[fold].rows for fold in self.tested)
+        by_fold = self.summaries[0].by_fold
+        if self.folds.is_forward:
+            return by_fold[0].rows
+        held = (by_fold[fold].rows for fold in self.tested)
         return self.datasets[0].census.rows - max(held, default=0)
 
     @property
@@ -180,7 +203,7 @@ class Study:
 
     def as_fold(self, fold: int, errors: MeanError) -> MeanError:
         """From the errors of a fold's rows to the fold as one unit."""
-        if not errors.units and not self.unseen.designs:
+        if not errors.units and not self.unseen.homes:
             self.doubt(fold, ["the held-out rows are all of one class, so they have no AUC."])
         return MeanError.of_fold(errors.weight, errors.total)
 
@@ -195,14 +218,14 @@ class Study:
         raise self.unseen.refusal()
 
     def training(self, data: Dataset, fold: int) -> Dataset:
-        """The rows outside a fold, with all that the design learns taken from them alone."""
+        """The rows that predict a fold, with all that the design learns taken from them alone."""
         coder = coder_of(data)
         blank = _LenientCoder(**vars(coder)).with_levels(Levels())
-        rows = usable(data).map(partial(_outside, self.folds, fold))
+        rows = usable(data).map(partial(_training_rows, self.folds, fold))
         return learned(Dataset(rows, blank, False))
 
     def scorable(self, data: Dataset) -> Stream[Chunk]:
-        return usable(data).map(partial(_without, self.unseen))
+        return usable(data).map(partial(_without, self.unseen, self.folds))
 
     def held_out(self, data: Dataset, fold: int) -> Stream[Chunk]:
         return self.scorable(data).map(partial(_inside, self.folds, fold))
@@ -243,12 +266,12 @@ def _inside(folds: Folds, fold: int, chunk: Chunk) -> Chunk:
     return chunk.filter(folds.of(chunk) == fold)
 
 
-def _outside(folds: Folds, fold: int, chunk: Chunk) -> Chunk:
-    return chunk.filter(folds.of(chunk) != fold)
+def _training_rows(folds: Folds, fold: int, chunk: Chunk) -> Chunk:
+    return chunk.filter(folds.trains(folds.of(chunk), fold))
 
 
-def _without(unseen: UnseenLevels, chunk: Chunk) -> Chunk:
-    return chunk.filter(unseen.absent(chunk))
+def _without(unseen: UnseenLevels, folds: Folds, chunk: Chunk) -> Chunk:
+    return chunk.filter(unseen.absent(chunk, folds))
 
 
 def _categories(design: FormulaDesign) -> list[Factor]:
@@ -257,27 +280,44 @@ def _categories(design: FormulaDesign) -> list[Factor]:
     ]
 
 
-def _lonely(summaries: FoldSummaries, folds: Folds) -> dict[str, set[Level]]:
-    """By factor, the levels that one tested fold has and no other."""
-    homes, lonely = Counter[tuple[str, Level]](), dict[str, set[Level]]()
-    for fold, summary in summaries.by_fold.items():
-        for key, counts in summary.levels.counts.items():
-            homes.update(dict.fromkeys(((key, one) for one in counts), 2 - folds.is_tested(fold)))
-    for (key, level), count in homes.items():
-        if count == 1:
-            lonely.setdefault(key, set()).add(level)
-    return lonely
+def _untrained_levels(summaries: FoldSummaries, folds: Folds) -> dict[str, dict[Level, int]]:
+    """By factor, the levels that a tested fold has and its training rows lack, with that fold."""
+    first, trained = dict[tuple[str, Level], int](), set[tuple[str, Level]]()
+    for fold in sorted(summaries.by_fold):
+        for key, counts in summaries.by_fold[fold].levels.counts.items():
+            for level in counts:
+                if first.setdefault((key, level), fold) != fold and not folds.is_forward:
+                    trained.add((key, level))
+    found = dict[str, dict[Level, int]]()
+    for (key, level), fold in first.items():
+        if folds.is_tested(fold) and (key, level) not in trained:
+            found.setdefault(key, {})[level] = fold
+    return found
 
 
-def _about_unseen(design: FormulaDesign, factor: Factor, levels: set[Level]) -> str:
-    rows = counted(sum(design.levels.counts[factor.key][level] for level in levels), "row")
+def _about_unseen(
+    design: FormulaDesign,
+    factor: Factor,
+    levels: Mapping[Level, int],
+    folds: Folds,
+    is_tested: bool = False,
+) -> str:
     names = listed((spelled(level, factor.kind) for level in sorted(levels)), most=4)
+    if folds.is_forward:
+        where, fit, rows = "first in a held-out run", "to the earlier rows", "its rows in that run"
+    else:
+        where, fit = "in one fold only", "without that fold"
+        rows = counted(sum(design.levels.counts[factor.key][level] for level in levels), "row")
+    outcome = (
+        f"which adds {rows} to the errors" if is_tested else f"so the test error leaves out {rows}"
+    )
     if factor is design.outcome:
         return (
-            f"the response has the class {names} in one fold only.\nA fit without that fold cannot "
-            f"predict it, which adds {rows} to the errors. Merge rare classes, or add rows."
+            f"the response has the class {names} {where}.\nA fit {fit} cannot "
+            f"predict it, {outcome}. Merge rare classes, or add rows."
         )
+    cure = f"Pass {option('fill', True)}" if folds.is_forward else "Merge rare levels"
     return (
-        f"{factor.subject} has the level {names} in one fold only.\nA fit without that fold cannot "
-        f"predict it, so the test error leaves out {rows}. Merge rare levels to test on them all."
+        f"{factor.subject} has the level {names} {where}.\nA fit {fit} cannot "
+        f"predict it, {outcome}. {cure} to test on them all."
     )

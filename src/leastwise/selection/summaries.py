@@ -67,15 +67,18 @@ class FoldSummaries:
     def whole(self) -> FoldSummary:
         return merge_all(self.by_fold[fold] for fold in sorted(self.by_fold))
 
-    def complements(self) -> Iterator[tuple[int, FoldSummary]]:
-        """Each fold, with the sum of all the others. Subtracting it would cancel digits."""
+    def training(self, rule: Folds) -> Iterator[tuple[int, FoldSummary]]:
+        """Each tested fold, with the sum of those that predict it: the earlier ones or all others.
+        Subtracting it from the whole would cancel digits."""
         folds = sorted(self.by_fold)
         later: list[FoldSummary | None] = [None]
         for fold in reversed(folds[1:]):
-            later.append(merge(self.by_fold[fold], later[-1]))
+            later.append(None if rule.is_forward else merge(self.by_fold[fold], later[-1]))
         earlier = None
         for fold in folds:
-            yield fold, merge(earlier, later.pop())
+            others = merge(earlier, later.pop())
+            if rule.is_tested(fold):
+                yield fold, others
             earlier = merge(earlier, self.by_fold[fold])
 
 

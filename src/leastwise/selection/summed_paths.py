@@ -9,7 +9,6 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.formula import FormulaDesign
-from leastwise.inference.mean_error import MeanError
 from leastwise.matrix.doubledouble import rounded
 from leastwise.results import Settings
 from leastwise.running.stream import merge_all
@@ -17,13 +16,13 @@ from leastwise.selection.searches import SEARCHES, Subset
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import coder_of
 from leastwise.selection.subsets import SquaresJudge, triangle_of
-from leastwise.selection.sums import FoldSums, relations_of
+from leastwise.selection.sums import FoldSums, relations_of, with_intercepts
 from leastwise.selection.trial import Step, Trial, falling, require_rows_to_start, too_long
 from leastwise.solvers.direct import LeastSquares
 from leastwise.solvers.lasso.active_set import lasso_path
 from leastwise.summaries import CrossProducts
 
-_PENALTIES = 100
+_PENALTIES, _QUICK_PENALTIES = 100, 40
 # Bounds make these many terms feasible at every size, given more rows than columns.
 _BOUNDED_TERMS = 40
 _BOUNDED_COLUMNS = 120
@@ -53,8 +52,19 @@ def summed_trial(strategy: Strategy, settings: Settings, sums: FoldSums) -> Tria
     steps = [method.step(fits, place, one, whole, design) for place, one in enumerate(squares)]
     if not strategy.is_penalty and not design.intercept:
         steps = steps[1:]
-    errors = method.tested(len(squares), len(steps)) if sums.study.tested else None
-    return Trial(steps, whole.spreads[1:-1], errors)
+    by_fold, coefs = [], dict[int | None, Floats]()
+    for split in sums.splits() if sums.study.tested else ():
+        # The whole method is run again. Fewer rows may have fewer principal components.
+        slopes = method.fits(split.training, split.design).slopes
+        places = np.arange(len(squares) - len(steps), len(squares))
+        slopes = slopes[:, np.minimum(places, slopes.shape[1] - 1)]
+        relations = relations_of(split.training, split.design.intercept, slopes)
+        by_fold.append(sums.errors(split, *relations))
+        if strategy.is_quick:
+            coefs[split.fold] = with_intercepts(split.training, design.intercept, slopes)
+    if strategy.is_quick:
+        coefs[None] = with_intercepts(whole, design.intercept, fits.slopes)
+    return Trial(steps, whole.spreads[1:-1], merge_all(by_fold) if by_fold else None, coefs)
 
 
 def largest_subset(strategy: Strategy, terms: int, width: int, rows: int) -> int:
@@ -90,17 +100,6 @@ class _Method:
             return self._lasso(products, design)
         return self._shrunk(products, design)
 
-    def tested(self, count: int, last: int) -> MeanError:
-        """The whole method is run again without each fold. Only its `last` candidates count."""
-        by_fold = []
-        for split in self.sums.splits():
-            slopes = self.fits(split.training, split.design).slopes
-            # Fewer rows may have fewer principal components.
-            slopes = slopes[:, np.minimum(np.arange(count - last, count), slopes.shape[1] - 1)]
-            relations = relations_of(split.training, split.design.intercept, slopes)
-            by_fold.append(self.sums.errors(split, *relations))
-        return merge_all(by_fold)
-
     def step(
         self,
         fits: _Fits,
@@ -120,6 +119,7 @@ class _Method:
             place if alphas is None else len(at),
             None if alphas is None else float(alphas[place]),
             None if fits.subsets is None else fits.subsets[place],
+            squares / products.weight,
         )
 
     def penalties(self, products: CrossProducts, design: FormulaDesign) -> Floats:
@@ -127,11 +127,12 @@ class _Method:
         gram, moments = self._moments(products, design)
         variances = gram.diagonal()[gram.diagonal() > 0]
         evenness = variances.min() / variances.max() if len(variances) else 1.0
+        count = _QUICK_PENALTIES if self.strategy.is_quick else _PENALTIES
         if not self.settings.l1_ratio:
-            return falling(1e3 * variances.max(initial=0.0), 1e-9 * evenness, _PENALTIES)
+            return falling(1e3 * variances.max(initial=0.0), 1e-9 * evenness, count)
         few = 1e-3 if self.strategy.is_quick else 1e-2  # where the columns outnumber the rows
         share = 1e-4 * math.sqrt(evenness) if products.rows > design.width else few
-        return falling(np.abs(moments).max() / self.settings.l1_ratio, share, _PENALTIES)
+        return falling(np.abs(moments).max() / self.settings.l1_ratio, share, count)
 
     def _lasso(self, products: CrossProducts, design: FormulaDesign) -> _Fits:
         alphas, ratio = self.strategy.alphas, self.settings.l1_ratio

@@ -103,10 +103,10 @@ class FoldSums:
 
     def _pooled(self) -> Iterator[Split]:
         summed, scorable = coder_of(self.data).design, self.summaries
-        if self.study.unseen.designs:
+        if self.study.unseen.homes:
             scorable = self._summed(self.study.scorable(self.data))
         keys = [str(key) for key in self.whole().keys]
-        for fold, others in self.summaries.complements():
+        for fold, others in self.summaries.training(self.study.folds):
             states = (others.lesson or summed).states
             design = replace(summed, states=states, levels=others.levels)
             with self.study.without(fold):
@@ -137,6 +137,13 @@ def relations_of(
         return np.zeros_like(products.origin), relations
     relations[:1] = -(products.sums[:1] @ relations) / products.sums[0, 0]
     return products.origin, relations
+
+
+def with_intercepts(products: CrossProducts, intercept: bool, slopes: Floats) -> Floats:
+    """A row [b₀, b] for each column b of `slopes`, with b₀ = ȳ − x̄·b."""
+    means = products.means
+    first = means[-1] - means[1:-1] @ slopes if intercept else np.zeros(slopes.shape[1])
+    return np.column_stack([first, slopes.T])
 
 
 def _in_columns(

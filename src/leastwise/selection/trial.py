@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -29,32 +29,36 @@ class Step:
     size: int
     alpha: float | None = None
     subset: Subset | None = None
+    mean_square: float = math.nan  # of the residuals, where it was found from sums
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
     steps: list[Step]
     spreads: Floats  # of the columns
-    errors: MeanError | None  # of each step; from a `Scorer`, its metric and its loss
+    errors: MeanError | None  # of each step, as from a `Scorer`
+    # Of a quick path from sums: steps × [1, x] for each tested fold and, under None, all the rows.
+    coefs: dict[int | None, Floats] = field(default_factory=dict)
 
     def candidates(
-        self, strategy: Strategy, names: list[str], rows: int, with_loss: bool
+        self, strategy: Strategy, names: list[str], rows: int, shows_loss: bool, shows_rate: bool
     ) -> list[Candidate]:
-        errors = scores = losses = np.full(len(self.steps), np.nan)
+        errors = scores = losses = rates = np.full(len(self.steps), np.nan)
         if strategy.criterion != "cv":
             price = strategy.price(rows)
             scores = np.array([step.deviance + price * step.parameters for step in self.steps])
         elif self.errors is not None:
             scores, errors = self.errors.mean[:, 0], self.errors.std_error[:, 0]
-            losses = self.errors.mean[:, 1] if with_loss else losses
+            losses = self.errors.mean[:, 1] if shows_loss else losses
+            rates = self.errors.mean[:, 2] if shows_rate else rates
         return [
             Candidate(
                 step.size,
                 step.alpha,
                 None if step.subset is None else [names[term] for term in sorted(step.subset)],
-                *map(_finite, (step.train_error, score, error, loss)),
+                *map(_finite, (step.train_error, *figures)),
             )
-            for step, score, error, loss in zip(self.steps, scores, errors, losses, strict=True)
+            for step, *figures in zip(self.steps, scores, errors, losses, rates, strict=True)
         ]
 
     def traced(self) -> tuple[Ints, Floats]:

@@ -27,9 +27,9 @@ from leastwise.selection.metrics import (
     METRICS,
     Scorer,
     from_squares,
-    is_coarse,
     metric_for,
     repeats_loss,
+    shows_error_rate,
 )
 from leastwise.selection.refits import (
     as_all_classes,
@@ -51,14 +51,14 @@ def compared(formulas: Any, data: Any, request: Request, scheme: Scheme) -> Test
     # Clustered rows with no label are left out, as from a fit, but no error is worked out.
     plain = replace(request, settings=request.settings.classical)
     return revising_kinds(
-        source, lambda: _compared(request.tables(parsed, source, fold=scheme.column), scheme, plain)
+        source, lambda: _compared(request.tables(parsed, source, **scheme.roles), scheme, plain)
     )
 
 
 @dataclass(frozen=True, eq=False)
 class _Result:
     train_error: float
-    errors: MeanError  # the metric, and the loss
+    errors: MeanError  # as from a `Scorer`
     warnings: Sequence[str]
 
 
@@ -130,7 +130,7 @@ def _described(
 ) -> TestErrors:
     first, loss = datasets[0], plan(request, datasets[0].design).loss
     metric = metric_for(request.metric, loss)
-    scores, losses = np.vstack([result.errors.mean for result in results]).T
+    scores, losses, *rates = np.vstack([result.errors.mean for result in results]).T
     earlier = [text for data in datasets for text in data.warnings]
     earlier += [text for result in results for text in result.warnings]
     found = TestErrors(
@@ -145,9 +145,10 @@ def _described(
         request.settings.weights,
         list(dict.fromkeys(earlier + warnings)),
         None if repeats_loss(metric, loss) else losses,
+        rates[0] if shows_error_rate(metric, loss) else None,
     )
     by_loss = ranked(losses, losses)
-    if found.losses is not None and by_loss != found.ranking and is_coarse(request.metric):
+    if metric == "error" and by_loss != found.ranking:
         found.warnings.append(
             f"the {METRICS[metric].title} and the loss rank the formulas differently: by the loss, "
             f"the order is {listed(found.formulas[j] for j in by_loss)}.\n{LOSS_CURE}"

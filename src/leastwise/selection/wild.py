@@ -1,0 +1,189 @@
+"""Rows with a mistyped cell: a number far from all others, which the rest of its row belies."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats, Ints, Mask
+from leastwise.dataset import Dataset
+from leastwise.dataset.tables import TableCoder, learned
+from leastwise.errors import DataError, counted, option, quoted
+from leastwise.fitting.plan import Request
+from leastwise.fitting.route import fit_dataset
+from leastwise.formula.planning import numbers_in
+from leastwise.results import Fit
+from leastwise.selection.study import coder_of, usable
+from leastwise.sources import Chunk, Kind
+from leastwise.transforms.quantiles import quantiles
+
+_FEWEST_ROWS = 50
+# The usual range of a column leaves out 1 row in 1,000 at each end, but within these counts.
+_FEWEST_TRIMMED, _MOST_TRIMMED = 5, 100
+_RANGES_BEYOND = {"input": 1.0, "response": 3.0}  # from which a cell is far
+_LIGHT_TAILS = 8.0  # the usual range of a response, in interquartile ranges
+_TIMES_THE_MEAN_LOSS = 25.0
+_PILOT_ALPHA = 1e-3
+
+
+@dataclass(frozen=True)
+class WildCell:
+    position: int
+    column: str
+    description: str
+
+
+@dataclass(frozen=True)
+class _Range:
+    low: float
+    high: float
+    margin: float
+
+    def is_far(self, values: Floats) -> Mask:
+        return (values < self.low - self.margin) | (values > self.high + self.margin)
+
+
+def wild_cells(data: Dataset, request: Request, rows: int) -> list[WildCell]:
+    """A far cell is wild if a fit to the rows with none gives its row 25 times the mean loss and
+    a quarter of that or less with the cell at the end of the usual range. So a long
+    tail that follows the model stays, and so does one with too many rows to be slips."""
+    if rows < _FEWEST_ROWS or not (ranges := _ranges_with_far_cells(data, request, rows)):
+        return []
+    near = replace(data, pieces=usable(data).map(partial(_without_far_cells, ranges)))
+    settings = replace(request.settings, alpha=_PILOT_ALPHA, l1_ratio=0.0, original_scale=False)
+    try:
+        near = learned(near).surveyed()
+        pilot = fit_dataset(near, replace(request, settings=settings, is_rough=True))
+        coder = coder_of(near)
+        total, count = near.pieces.sum(partial(_summed_losses, coder, pilot))
+        limit = _TIMES_THE_MEAN_LOSS * total / count
+        found = usable(data).sum(partial(_wild_cells, coder, pilot, ranges, limit))
+    except DataError:  # the other rows are no whole model's worth, so they can belie nothing
+        return []
+    is_few = len({one.position for one in found}) <= max(_FEWEST_TRIMMED, rows / 100)
+    return found if is_few else []
+
+
+def without(cells: Sequence[WildCell], data: Dataset) -> Dataset:
+    if not cells:
+        return data
+    positions = np.array([one.position for one in cells], dtype=np.int64)
+    return replace(data, pieces=data.pieces.map(partial(_without_rows, positions)))
+
+
+def warnings_of(cells: Sequence[WildCell]) -> list[str]:
+    if not cells:
+        return []
+    rows = len({one.position for one in cells})
+    shown = "; ".join(one.description for one in cells[:3])
+    more = f"; and {len(cells) - 3:,} more" if cells[3:] else ""
+    return [
+        f"the fit and its test error leave out {counted(rows, 'row')} with a wild cell, far from "
+        f"all others and at odds with the rest of its row: {shown}{more}.\n"
+        f"Correct those cells. To fit every row as it is, use `select` with {option('fill', True)}."
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class _Tails:
+    """The `size` least and the `size` greatest values of a column, in order."""
+
+    size: int
+    values: Floats
+
+    @classmethod
+    def of(cls, size: int, values: Floats) -> _Tails:
+        values = np.sort(values[np.isfinite(values)])
+        return cls(size, np.delete(values, slice(size, max(len(values) - size, size))))
+
+    def __add__(self, other: _Tails) -> _Tails:
+        return self.of(self.size, np.concatenate([self.values, other.values]))
+
+
+def _ranges_with_far_cells(data: Dataset, request: Request, rows: int) -> dict[str, _Range]:
+    design = coder_of(data).design
+    # Other losses expect a long tail of the response, or are deaf to it.
+    is_squares = request.is_quadratic and design.classes is None
+    responses = design.response_inputs if is_squares else []
+    numbers = [one for one in design.factors if not one.has_levels]
+    names = [*numbers_in(numbers, design.kinds), *responses]
+    names = [name for name in dict.fromkeys(names) if design.kinds[name] is Kind.NUMBER]
+    trimmed = int(np.clip(rows // 1000, _FEWEST_TRIMMED, _MOST_TRIMMED))
+    found = {}
+    for name, tails in zip(
+        names, usable(data).sum(partial(_tails, names, trimmed + 1)), strict=True
+    ):
+        if len(tails.values) < 2 * tails.size:
+            continue
+        low, high = tails.values[trimmed : trimmed + 2].tolist()
+        margin = (high - low) * _RANGES_BEYOND["response" if name in responses else "input"]
+        usual = _Range(low, high, margin)
+        if not (margin and usual.is_far(tails.values).any()):
+            continue
+        if name not in responses or high - low <= _LIGHT_TAILS * _interquartile_range(data, name):
+            found[name] = usual
+    return found
+
+
+def _interquartile_range(data: Dataset, name: str) -> float:
+    passes, values = quantiles(4), usable(data).map(partial(_numbers, name))
+    summarise = next(passes)
+    while True:
+        try:
+            summarise = passes.send(values.sum(summarise))
+        except StopIteration as end:
+            return float(end.value[3] - end.value[1])
+
+
+def _numbers(name: str, chunk: Chunk) -> Floats:
+    return chunk.frame[name].cast(pl.Float64).to_numpy()
+
+
+def _tails(names: Sequence[str], size: int, chunk: Chunk) -> tuple[_Tails, ...]:
+    return tuple(_Tails.of(size, _numbers(name, chunk)) for name in names)
+
+
+def _without_far_cells(ranges: Mapping[str, _Range], chunk: Chunk) -> Chunk:
+    far = [usual.is_far(_numbers(name, chunk)) for name, usual in ranges.items()]
+    return chunk.filter(~np.any(far, axis=0))
+
+
+def _without_rows(positions: Ints, chunk: Chunk) -> Chunk:
+    return chunk.filter(~np.isin(chunk.positions, positions))
+
+
+def _losses(coder: TableCoder, pilot: Fit, chunk: Chunk) -> Floats:
+    batch = coder.batch(chunk)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.nan_to_num(pilot.loss.value(batch.y, pilot.scores(batch)), nan=np.inf)
+
+
+def _summed_losses(coder: TableCoder, pilot: Fit, chunk: Chunk) -> tuple[float, int]:
+    return float(_losses(coder, pilot, chunk).sum()), len(chunk)
+
+
+def _wild_cells(
+    coder: TableCoder, pilot: Fit, ranges: Mapping[str, _Range], limit: float, chunk: Chunk
+) -> list[WildCell]:
+    far = {name: usual.is_far(_numbers(name, chunk)) for name, usual in ranges.items()}
+    is_suspect = np.any(list(far.values()), axis=0)
+    if not is_suspect.any():
+        return []
+    chunk = chunk.filter(is_suspect)
+    ends = (pl.col(name).clip(one.low, one.high) for name, one in ranges.items())
+    losses = _losses(coder, pilot, chunk)
+    usual_losses = _losses(coder, pilot, replace(chunk, frame=chunk.frame.with_columns(ends)))
+    return [
+        WildCell(
+            int(chunk.positions[row]),
+            name,
+            f"{quoted(name)} is {chunk.frame[row, name]:.6g} at {chunk.locate(row)}",
+        )
+        for row in np.flatnonzero((losses > limit) & (usual_losses < losses / 4)).tolist()
+        for name, is_far in far.items()
+        if is_far[is_suspect][row]
+    ]
