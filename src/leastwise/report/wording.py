@@ -12,6 +12,7 @@ from leastwise.errors import counted, listed, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.inference.instruments import InstrumentTests
 from leastwise.losses.parametric import Parametric
+from leastwise.losses.quantile import Quantile
 from leastwise.results import Fit
 
 _MOST_TERMS_SHOWN = 200
@@ -200,6 +201,8 @@ def _notes(fit: Fit) -> list[str]:
         notes.append(f"Standard errors are {name}, with {lags} in {order}.")
     elif covariance is not None and covariance.kind == "quasi":
         notes.append("Standard errors are scaled by Pearson's dispersion.")
+    elif covariance is not None and covariance.kind == "hc0" and isinstance(fit.loss, Quantile):
+        notes.append("Standard errors are a sandwich, with a kernel estimate of the density.")
     elif covariance is not None and covariance.kind != "classical":
         notes.append(f"Standard errors are robust ({covariance.kind.upper()}).")
     elif fit.settings.alpha:

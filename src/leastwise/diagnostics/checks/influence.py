@@ -67,7 +67,7 @@ def _lone_rows(case: Case) -> Ints:
     from scipy.special import stdtr
 
     figures, rank, rows = case.totals.sample.figures, case.influence.rank, case.totals.rows
-    is_known = case.fit.loss.is_likelihood and case.fit.statistics.dispersion in (1, None)
+    is_known = _is_dispersion_known(case)
     df = math.inf if is_known else rows - rank - 1
     of_rows, of_fit = _scales(case) if is_known else (_excess_weights(case), 1.0)
     p_values = 2 * stdtr(df, -np.abs(figures["studentized"]) / np.sqrt(of_rows))
@@ -79,6 +79,10 @@ def _lone_rows(case: Case) -> Ints:
         shifts[found] *= np.sum((roots @ basis) ** 2, axis=1) / np.sum(roots**2, axis=1)
         found = found[shifts[found] > 1]
     return found if _is_large(case, found, shifts[found].sum()) else found[:0]
+
+
+def _is_dispersion_known(case: Case) -> bool:
+    return case.fit.loss.is_likelihood and case.fit.statistics.dispersion in (1, None)
 
 
 def _scales(case: Case) -> tuple[Floats | float, float]:
@@ -127,9 +131,7 @@ def _design_effect(case: Case, rows: Ints) -> float:
     if not (span.free > 0 and pull.any() and errors.any()):
         return 1.0
     variance = case.dependence.among(is_kept).variance(span, pull / np.linalg.norm(pull), errors)
-    classical = errors @ errors / span.free
-    if fit.loss.is_likelihood:
-        classical = _scales(case)[1]
+    classical = _scales(case)[1] if _is_dispersion_known(case) else errors @ errors / span.free
     return max(variance / float(classical), 1.0)
 
 

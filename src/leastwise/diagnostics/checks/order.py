@@ -88,7 +88,7 @@ def _p_value_under_dependence(case: Case, series: int, drift: _Drift) -> float:
     if drift.step_at is None:
         contrast, tries = np.arange(len(positions)), 1
     else:
-        contrast, tries = positions >= drift.step_at, _TRIES
+        contrast, tries = (positions >= drift.step_at).astype(np.intp), _TRIES
     residuals = span.outside(case.typical.figures["series"][:, [series]])[:, 0]
     directions = span.directions(contrast.astype(np.float64)[:, None])
     return min(tries * case.dependence.test(span, directions, residuals).p_value_or_1, 1.0)

@@ -98,7 +98,7 @@ class Deletions:
                 run = slice(first, min(first + 4 * rank, end))
                 z = np.vstack([z, whitened(batch.x[run]) * roots[run]])
                 if len(z) > rank:
-                    z = np.linalg.qr(z, mode="r")
+                    z = np.asarray(np.linalg.qr(z, mode="r"))
             values, vectors = np.linalg.eigh(z @ z.T)
             is_pinned, directions = values > LEVERAGE_OF_ONE, vectors.T @ z
             step += directions @ step / np.where(is_pinned, -values, 1 - values) @ directions
