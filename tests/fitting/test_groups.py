@@ -124,7 +124,8 @@ def test_where_equals_filtering(sales, where, rows):
 @pytest.mark.parametrize(
     ("where", "words"),
     [
-        ("kind == 'A'", "holds in none"),
+        ("kind == 'A'", "as the cells do: 'a'"),
+        ("kind == 'z'", "holds in none"),
         ("x > 1 and w > 2", "write '&'"),
         ("kind = 'a'", "write '=='"),
         ("store", "not true or false"),

@@ -4,7 +4,7 @@ import pytest
 
 from leastwise.formula import FormulaDesign, parse
 from leastwise.running.stream import Held, Stream
-from leastwise.sources.table import Chunk, Kind
+from leastwise.sources.table import Chunk, ColumnType, Kind
 
 
 class Bench:
@@ -25,7 +25,8 @@ class Bench:
         frame = self.chunk(data).frame
         known = {pl.Float64: Kind.NUMBER, pl.Boolean: Kind.BOOLEAN, pl.List: Kind.SPARSE}
         found = {name: known.get(t.base_type(), Kind.TEXT) for name, t in frame.schema.items()}
-        return FormulaDesign.plan(parse(formula).expand(frame.columns), found | kinds)
+        types = {name: ColumnType(kind) for name, kind in (found | kinds).items()}
+        return FormulaDesign.plan(parse(formula).expand(frame.columns), types)
 
     def design(self, formula, data, batch=None, **kinds):
         chunks = self.stream(data, batch)

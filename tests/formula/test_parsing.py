@@ -68,7 +68,8 @@ def test_wants():
     assert formula.names == [*"yabcdefg"]
     assert formula.wants == {
         **dict.fromkeys("yae", Want.ANY),
-        **dict.fromkeys("bf", Want.NUMBER),
+        "b": Want.CODES,
+        "f": Want.NUMBER,
         "c": Want.LABEL,
         "d": Want.TEXT,
     }

@@ -31,12 +31,12 @@ def test_a_round_trip_is_exact(bench, data, saved):
     assert np.array_equal(loaded.matrix(chunk).dense, design.matrix(chunk).dense)
 
 
-def test_the_first_format_still_opens(bench):
+def test_a_design_needs_only_these_keys(bench):
     design = from_dict(
         {
             "formula": "y ~ . + scale(x):g",
             "dot": ["g"],
-            "kinds": {"y": "number", "g": "text", "x": "number"},
+            "types": {"y": {"kind": "number"}, "g": {"kind": "text"}, "x": {"kind": "number"}},
             "classifier": False,
             "kept": None,
             "levels": {"g": {"values": ["a", "b:c"], "counts": [1, 3]}},

@@ -80,13 +80,18 @@ def test_a_separator_and_a_pattern_on_offer_work(read, save, tmp_path):
 
 @pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
 @pytest.mark.parametrize("later", ["FFFM", "MMFF", "MMMM"])
-def test_a_level_is_never_called_missing(later, save):
+def test_a_first_file_of_one_letter_is_text(later, save):
     first = save("y,sex\n1,F\n2,F\n3,F\n", "1.csv")
     second = save("y,sex\n" + "".join(f"{2 + 5 * (it == 'M')},{it}\n" for it in later), "2.csv")
-    with pytest.raises(DataError, match="all its levels") as caught:
-        fit("y ~ sex", first).update(second)
-    assert "--missing" not in str(caught.value)
+    assert fit("y ~ sex", first).update(second).coef == pytest.approx([2, 5])
     assert fit("y ~ sex", [first, second]).coef == pytest.approx([2, 5])
+
+
+def test_a_level_is_never_called_missing(save):
+    model = fit("y ~ size", save("y,size\n1,F\n2,T\n4,T\n", "1.csv"))
+    with pytest.raises(DataError, match="all its levels") as caught:
+        model.update(save("y,size\n1,F\n2,M\n", "2.csv"))
+    assert "--missing" not in str(caught.value)
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,7 @@ def test_labels_and_missing_codes(name, read, tmp_path):
             SURVEY, path, compress=compress, missing_ranges={"age": [99]}, **labels
         )
     frame = read(path)
-    assert (frame.rows(), frame["mood"].dtype) == (SURVEY_ROWS, pl.Enum(["sad", "fine", "glad"]))
+    assert (frame.rows(), read.table.types["mood"].order) == (SURVEY_ROWS, ("sad", "fine", "glad"))
     assert read.table.warnings == []
     [part] = pickle.loads(pickle.dumps(read.table.chunks.parts))
     assert sum(map(len, part.read(0))) == 5

@@ -20,8 +20,9 @@ from leastwise.dataset.reopening import source_for
 from leastwise.errors import UsageError, nearest, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.formula.absorbed import Absorbed
+from leastwise.formula.constants import as_level
 from leastwise.formula.layout import axis_of
-from leastwise.formula.levels import as_level, spelled
+from leastwise.formula.levels import spelled
 from leastwise.formula.syntax import Name
 from leastwise.results import Fit
 from leastwise.running.cluster import runner_for
@@ -77,7 +78,7 @@ class Averaging:
             )
         value = value.item() if isinstance(value, np.generic) else value
         plain = value if isinstance(value, int | float) else str(value)
-        if (level := as_level(plain, design.kind(name))) is None:
+        if (level := as_level(plain, design.type_of(name))) is None:
             raise UsageError(
                 f"{quoted(name)} holds {design.kind(name)}s, and {quoted(value)} is not one.\n"
                 "Give it a value such as the data has."

@@ -141,7 +141,7 @@ def with_value(chunk: Chunk, name: str, value: Any) -> Chunk:
         cells = pl.repeat(value, len(chunk), dtype=pl.String, eager=True).alias(name)
     else:
         cells = pl.Series(name, np.full(len(chunk), value, dtype=np.float64))
-    return replace(chunk, frame=chunk.frame.with_columns(cells))
+    return chunk.with_column(cells)
 
 
 def absorbed_inputs(design: Design) -> set[str]:

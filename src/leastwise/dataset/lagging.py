@@ -59,8 +59,8 @@ def open_lagged(
         for part, end in zip(chunks.parts, ends.on(runner).sum(_in_list), strict=True):
             parts.append(_Shifting([part], memory))
             memory = memory.after(end)
-    kinds = {name: table.kinds[source_of(name)] for name in wants}
-    return replace(table, kinds=kinds, chunks=replace(chunks, parts=parts))
+    types = {name: table.types[source_of(name)] for name in wants}
+    return replace(table, types=types, chunks=replace(chunks, parts=parts))
 
 
 class _Memory:

@@ -20,6 +20,7 @@ from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.running.stream import Runner
 from leastwise.sources import Chunk, Kind, Scan, Source, Want, as_source, verbatim
+from leastwise.sources.table import column_name
 
 
 class _PredictingCoder(TableCoder):
@@ -99,12 +100,22 @@ def reopened(
             del roles[role]
     wants = role_wants(roles, header) | wants
     for one in by[0].factors if by else ():
-        wants[one.inputs[0]] = Want.TEXT if one.kind is Kind.TEXT else Want.NUMBER
-    copied = {verbatim(name): Want.VERBATIM for name in keep}
+        wants[one.inputs[0]] = Want.LABEL
     condition = condition if "where" in roles else None
-    table, condition = open_table(source, wants | copied, condition, roles, batch_rows, runner)
+    compared = [one.column.name for one in condition.comparisons] if condition else []
+    read = {
+        **wants,
+        **{
+            name: Want.CODES
+            for name in compared
+            if name in design.types and wants.get(name, Want.NUMBER) is Want.NUMBER
+        },
+        **{key: want for key, want in design.views.items() if column_name(key) in wants},
+        **{verbatim(name): Want.VERBATIM for name in keep},
+    }
+    table, condition = open_table(source, read, condition, roles, batch_rows, runner)
     make = TableCoder if unseen is None else _PredictingCoder
-    required = {name: table.kinds[name] for name in wants}
+    required = {name: table.types[name] for name in wants}
     coder = make(
         design, required, roles, loss, table.size(), condition, with_response, unseen == "null"
     )
@@ -118,7 +129,9 @@ def source_for(
     labelled = [(one, design.levels.absorbed[one.key]) for one in design.absorbed]
     levels = _text_levels(design, [*labelled, by] if by else labelled)
     keep_na = any("NA" in seen for seen in (*design.levels.counts.values(), *levels.values()))
-    return as_source(data, keep_na=keep_na, rereadable=rereadable, levels=levels)
+    fitted = design.types if isinstance(design, FormulaDesign) else {}
+    types = {source_of(name): one for name, one in fitted.items()}
+    return as_source(data, keep_na=keep_na, rereadable=rereadable, types=types, levels=levels)
 
 
 def _text_levels(design: Design, labelled: list[tuple[Absorbed, Labels]]) -> dict[str, list[str]]:
@@ -131,7 +144,9 @@ def _text_levels(design: Design, labelled: list[tuple[Absorbed, Labels]]) -> dic
         if isinstance(one.node, Name)
     }
     return absorbed | {
-        one.node.name: [it for it in design.levels.counts.get(one.key, ()) if isinstance(it, str)]
+        source_of(one.node.name): [
+            it for it in design.levels.counts.get(one.key, ()) if isinstance(it, str)
+        ]
         for one in factors
         if one.has_levels and isinstance(one.node, Name)
     }

@@ -13,18 +13,22 @@ import polars as pl
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
+from leastwise.dataset.absent_levels import absent_levels
 from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, check_role, require_rows
 from leastwise.dataset.lagging import open_lagged, strictest_wants
 from leastwise.errors import DataError, quoted
 from leastwise.formula import Formula, FormulaDesign
+from leastwise.formula.comparisons import refuse_slips, views
 from leastwise.formula.condition import Condition
+from leastwise.formula.evaluation import Evaluation, filled
 from leastwise.formula.filling import Coding
-from leastwise.formula.syntax import source_of
+from leastwise.formula.syntax import Name, source_of
 from leastwise.losses import Loss, check_response
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.matrix.batch import combined
 from leastwise.running.stream import Runner
-from leastwise.sources import Chunk, Kind, Source, Table, Want
+from leastwise.sources import Chunk, ColumnType, Source, Table, Want
+from leastwise.sources.table import column_name
 from leastwise.summaries.census import Census, Extent
 
 # How to read the column that has each role.
@@ -75,9 +79,11 @@ def open_table(
     batch_rows: int | None,
     runner: Runner | None,
 ) -> tuple[Table, Condition | None]:
-    wants = strictest_wants(wants.items(), condition.wants.items() if condition else ())
+    """A condition takes a column as its other uses do, and so never changes a term."""
+    if condition:
+        wants = {**condition.wants, **wants, **views([condition.call])}
     table = open_lagged(source, wants, roles, batch_rows, runner)
-    return table, condition and condition.knowing(table.kinds)
+    return table, condition and condition.knowing(table.types)
 
 
 def plan_tables(
@@ -90,6 +96,7 @@ def plan_tables(
     passes: int = 1,
     batch_rows: int | None = None,
     runner: Runner | None = None,
+    is_endless: bool = False,
 ) -> list[Dataset]:
     """A dataset for each formula, all of the rows that every one can use. None has learned yet."""
     names = dict.fromkeys(name for formula in formulas for name in formula.names)
@@ -99,12 +106,23 @@ def plan_tables(
     formulas = [formula.expand(header, reserved=tuple(reserved)) for formula in formulas]
     wants = strictest_wants(reserved.items(), *(formula.wants.items() for formula in formulas))
     groupings = [*roles, *("absorbed" for formula in formulas if formula.absorbed)]
-    table, condition = open_table(source, wants, condition, groupings, batch_rows, runner)
-    designs = [FormulaDesign.plan(formula, table.kinds, coding) for formula in formulas]
+    wants |= {roles[role]: Want.NUMBER for role in ("weights", "frequency") if role in roles}
+    nodes = [node for formula in formulas for node in formula.nodes]
+    table, condition = open_table(
+        source, wants | views(nodes), condition, groupings, batch_rows, runner
+    )
+    types = {key: one for key, one in table.types.items() if key == column_name(key)}
+    designs = [FormulaDesign.plan(formula, types, coding) for formula in formulas]
+    for formula in formulas:
+        refuse_slips(formula.text, formula.nodes, types)
     if loss is not None and loss.classifies:
         designs = [design.as_classifier(loss.takes_shares) for design in designs]
+    elif loss is not None and loss.is_for_numbers:
+        designs = [design.as_regression() for design in designs]
     chunks, size = table.chunks.on(runner), table.size(passes)
-    required = {name: table.kinds[name] for name in wants}
+    required = {name: types[name] for name in wants}
+    if condition:
+        table.warnings.extend(absent_levels(condition, table.chunks, runner, is_endless))
     coders = [TableCoder(one, required, roles, loss, size, condition) for one in designs]
     return [Dataset(chunks, coder, False, table.warnings) for coder in coders]
 
@@ -138,7 +156,7 @@ def relearned(data: Dataset) -> Dataset:
 @dataclass(frozen=True)
 class TableCoder:
     design: FormulaDesign
-    columns: Mapping[str, Kind]  # all that are read, but for those of the condition
+    columns: Mapping[str, ColumnType]  # all that are read, but for those of the condition
     roles: Mapping[str, Any]  # the column that has each; for clusters, perhaps several
     loss: Loss | None  # which must admit the response
     size: tuning.Size
@@ -210,7 +228,9 @@ class TableCoder:
     def roles_of(self, chunk: Chunk) -> Roles:
         frame = chunk.frame
         roles = {
-            role: cluster_keys(frame, name) if role == "cluster" else _floats(frame[name])
+            role: cluster_keys(frame, name)
+            if role == "cluster"
+            else self._role_numbers(chunk, name)
             for role, name in self.roles.items()
             if role not in ("fold", "by", "where")
         }
@@ -219,6 +239,11 @@ class TableCoder:
         if self.design.absorbed and not self.design.effects:
             roles["absorbed"] = self.design.codes(chunk)
         return Roles.of(**roles, offset=self.design.offset(chunk))
+
+    def _role_numbers(self, chunk: Chunk, name: str) -> Floats:
+        if self.columns[name].is_coded:  # such as labelled waves, which are a term and the time
+            return Evaluation(chunk, self.columns, {}).floats(Name(0, name))
+        return _floats(chunk.frame[name])
 
     def _batch(self, chunk: Chunk, x: Matrix) -> Batch:
         y = self.design.response(chunk) if self.with_response else np.zeros(len(chunk))
@@ -230,7 +255,7 @@ class TableCoder:
 
     def _extent(self, chunk: Chunk) -> Extent:
         names = self.design.numeric_inputs
-        columns = [_floats(chunk.frame.get_column(name)) for name in names]
+        columns = [filled(chunk.frame.get_column(name), {}) for name in names]
         return Extent(  # a gap that `fill` lets in is NaN, which these pass over
             np.array([np.fmin.reduce(column, initial=np.inf) for column in columns]),
             np.array([np.fmax.reduce(column, initial=-np.inf) for column in columns]),

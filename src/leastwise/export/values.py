@@ -10,9 +10,9 @@ from leastwise.arrays import Floats
 from leastwise.errors import UsageError, quoted
 from leastwise.expression import Tree, Value, as_number, chain, column, first, is_true, lookup, of
 from leastwise.formula.arithmetic import REMAINDERS, TESTS, text_comparison
+from leastwise.formula.constants import as_level
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.filling import FILL
-from leastwise.formula.levels import as_level
 from leastwise.formula.syntax import Call, Chain, Lagged, Literal, Members, Name, Negation, Node
 from leastwise.sources import Kind
 from leastwise.sources.cells import BOOLEANS
@@ -34,7 +34,7 @@ def inexpressible(what: str, cure: str = "Predict with leastwise itself.") -> Us
 def respellings(levels: Collection[str]) -> dict[str, str]:
     """How levels may read once a database has guessed their type: yes as true, and 2 as 2.0."""
     truths = {_GUESSED[one.lower()]: one for one in levels if one.lower() in _GUESSED}
-    others = truths | dict(as_fitted(levels).respelled)
+    others = truths | as_fitted(ColumnType(Kind.TEXT), levels).type.respelled
     return {text: level for text, level in others.items() if text not in levels}
 
 
@@ -134,7 +134,7 @@ class Values:
         name, written = text_comparison(node) or (None, ())
         assert name is not None
         kind, sign = self.design.kinds[name.name], node.links[0].sign
-        levels: list[Any] = [as_level(value, kind) for value in written]
+        levels: list[Any] = [as_level(value, self.design.types[name.name]) for value in written]
         if kind is Kind.TEXT:
             gap = [""] * (MISSING in levels)
             cells, levels = self.text(name), [*levels, *respellings(levels), *gap]

@@ -71,6 +71,7 @@ class Request:
                 self.care, fill=self.settings.fill, is_full=self.settings.coding == "full"
             ),
             passes=1 if is_one_pass and "by" not in roles else _PASSES,
+            is_endless=self.max_rows is not None,
             **self.reading,
         )
 

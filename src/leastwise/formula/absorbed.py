@@ -17,7 +17,7 @@ from leastwise.formula.levels import plain, spelled
 from leastwise.formula.parts import Combined
 from leastwise.formula.syntax import Call, Name, show
 from leastwise.matrix.effects import Effects
-from leastwise.sources.table import Chunk, Kind
+from leastwise.sources.table import Chunk, ColumnType
 from leastwise.transforms.categories import Category, Level
 
 
@@ -26,14 +26,14 @@ class Absorbed:
     factors: tuple[Factor, ...]  # several for a^b
 
     @classmethod
-    def of(cls, formula: str, combined: Combined, kinds: Mapping[str, Kind]) -> Absorbed:
-        return cls(tuple(factor(formula, call, kinds) for call in combined))
+    def of(cls, formula: str, combined: Combined, types: Mapping[str, ColumnType]) -> Absorbed:
+        return cls(tuple(factor(formula, call, types) for call in combined))
 
     @classmethod
-    def of_columns(cls, names: Sequence[str], kinds: Mapping[str, Kind]) -> Absorbed:
+    def of_columns(cls, names: Sequence[str], types: Mapping[str, ColumnType]) -> Absorbed:
         """To tell groups of rows apart in the same way."""
         calls = (Call(0, Category(), (Name(0, name),), show(Name(0, name))) for name in names)
-        return cls.of("", tuple(calls), kinds)
+        return cls.of("", tuple(calls), types)
 
     def cells(self, chunk: Chunk) -> list[pl.Series]:
         """Of one that was made `of_columns`."""

@@ -22,7 +22,7 @@ from leastwise.links import Log
 from leastwise.matrix import Matrix
 from leastwise.matrix.effects import Effects
 from leastwise.matrix.names import Names
-from leastwise.sources.table import Chunk, Kind
+from leastwise.sources.table import Chunk, ColumnType, Kind
 
 
 class Design:
@@ -101,8 +101,11 @@ class Design:
         """An input as the model sees it."""
         return column.to_numpy().astype(np.float64, copy=False)
 
+    def type_of(self, name: str) -> ColumnType:
+        return ColumnType(Kind.NUMBER)
+
     def kind(self, name: str) -> Kind:
-        return Kind.NUMBER
+        return self.type_of(name).kind
 
     def matrix(self, chunk: Chunk) -> Matrix:
         return Matrix.of(chunk.frame.select(self.names).to_numpy())

@@ -10,13 +10,15 @@ import numpy as np
 from leastwise.arrays import Mask
 from leastwise.errors import UsageError, quoted
 from leastwise.formula import arithmetic, learning
+from leastwise.formula.comparisons import EQUALITIES, Comparison, comparisons, refuse_slips
+from leastwise.formula.constants import as_code
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import factor
 from leastwise.formula.formula import strictest
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import COMPARISON, CONSTANTS, Call, Chain, Node, columns, show
 from leastwise.formula.tokens import fault
-from leastwise.sources.table import Chunk, Kind, Want
+from leastwise.sources.table import Chunk, ColumnType, Kind, Want
 from leastwise.transforms.elementwise import Identity
 
 
@@ -24,7 +26,7 @@ from leastwise.transforms.elementwise import Identity
 class Condition:
     text: str
     call: Call  # I(text)
-    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    types: Mapping[str, ColumnType] = field(default_factory=dict)
 
     @classmethod
     def of(cls, text: str, header: Collection[str] = tuple(CONSTANTS)) -> Condition:
@@ -46,19 +48,30 @@ class Condition:
         found: dict[str, Want] = {}
         for column, want in arithmetic.wants(self.call):
             found[column.name] = strictest(want, found.get(column.name, want))
+        for one in self.comparisons:
+            # Digits in quotes are a code, and '0110' is not '110'.
+            texts = (it for it in one.written if isinstance(it, str))
+            is_code = any(as_code(text, one.type) is not None for text in texts)
+            if is_code and one.sign in EQUALITIES and found[one.column.name] is Want.ANY:
+                found[one.column.name] = Want.LABEL
         return found
 
-    def knowing(self, kinds: Mapping[str, Kind]) -> Condition:
-        if factor(self.text, self.call, kinds).kind is not Kind.BOOLEAN:
+    def knowing(self, types: Mapping[str, ColumnType]) -> Condition:
+        if factor(self.text, self.call, types).kind is not Kind.BOOLEAN:
             message = (
                 f"{quoted(self.text)} is not true or false.\n"
                 f"Compare it with something, as in {quoted(self.call.text + ' != 0')}."
             )
             raise fault(self.text, 0, message)
-        return replace(self, kinds=kinds)
+        refuse_slips(self.text, [self.call], types)
+        return replace(self, types=types)
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return list(comparisons([self.call], self.types))
 
     def holds(self, chunk: Chunk) -> Mask:
-        used = replace(chunk, frame=chunk.frame[columns(self.call)])
+        used = chunk.only(columns(self.call))
         return self._holds(self.call.argument, used, np.ones(len(chunk), dtype=np.bool_))
 
     def _holds(self, node: Node, chunk: Chunk, among: Mask) -> Mask:
@@ -75,5 +88,5 @@ class Condition:
         found = among.copy()
         for name in columns(node):
             found &= chunk.frame[name].is_not_null().to_numpy()
-        found[found] = Evaluation(chunk.filter(found), self.kinds, {}).floats(node) != 0
+        found[found] = Evaluation(chunk.filter(found), self.types, {}).floats(node) != 0
         return found

@@ -19,6 +19,7 @@ from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.assembly import assemble, known_places
 from leastwise.formula.base import Design
 from leastwise.formula.coding import CodedTerm, Piece
+from leastwise.formula.comparisons import comparisons, views
 from leastwise.formula.evaluation import Evaluation, Held, filled
 from leastwise.formula.factors import Factor, Role, factor
 from leastwise.formula.filling import FILL, Coding, Fills
@@ -27,14 +28,14 @@ from leastwise.formula.layout import Axis, ColumnGroup, Layout, Term, axis_of
 from leastwise.formula.levels import Levels
 from leastwise.formula.planning import coded_terms, gap_term
 from leastwise.formula.poolability import check_poolable
-from leastwise.formula.syntax import Call, Name, is_call, show
+from leastwise.formula.syntax import Call, Name, columns, is_call, show
 from leastwise.formula.tokens import fault
 from leastwise.links import Log
 from leastwise.matrix import Matrix
 from leastwise.matrix.effects import Effects
 from leastwise.matrix.names import Names
 from leastwise.running.stream import Stream
-from leastwise.sources.table import Chunk, Kind, Want
+from leastwise.sources.table import Chunk, ColumnType, Kind, Want
 from leastwise.transforms.categories import Level
 from leastwise.transforms.elementwise import Gap, Logarithm, Trials
 from leastwise.transforms.polynomials import Polynomial
@@ -47,7 +48,7 @@ class FormulaDesign(Design):
     """Made in three steps: `plan`, `learn`, `with_levels`. The intercept is never a column."""
 
     source: Formula
-    kinds: Mapping[str, Kind]
+    types: Mapping[str, ColumnType]  # of all columns that the fit read
     outcome: Factor
     coded: tuple[CodedTerm, ...]
     offsets: tuple[Factor, ...] = ()
@@ -62,19 +63,23 @@ class FormulaDesign(Design):
 
     @classmethod
     def plan(
-        cls, formula: Formula, kinds: Mapping[str, Kind], coding: Coding = Design.coding
+        cls, formula: Formula, types: Mapping[str, ColumnType], coding: Coding = Design.coding
     ) -> FormulaDesign:
-        outcome = factor(formula.text, formula.response, kinds)
+        outcome = factor(formula.text, formula.response, types)
         if outcome.is_wide:
             message = "the response cannot be a sparse column.\nPut it on the right side."
             raise fault(formula.text, outcome.node.at, message)
-        coded = coded_terms(formula, kinds, coding)
-        offsets = tuple(factor(formula.text, atom, kinds) for atom in formula.offsets)
-        absorbed = tuple(Absorbed.of(formula.text, one, kinds) for one in formula.absorbed)
-        used = {name: kinds[name] for name in formula.wants}
+        coded = coded_terms(formula, types, coding)
+        offsets = tuple(factor(formula.text, atom, types) for atom in formula.offsets)
+        absorbed = tuple(Absorbed.of(formula.text, one, types) for one in formula.absorbed)
         if any(one.min_count for one in (outcome, *(it for one in absorbed for it in one.factors))):
             raise UsageError("min_count is for terms.\nPool those levels in the data.")
-        return cls(formula, used, outcome, coded, offsets, absorbed, coding=coding)
+        return cls(formula, types, outcome, coded, offsets, absorbed, coding=coding)
+
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        """Of the formula's columns."""
+        return {name: self.types[name].kind for name in self.source.wants}
 
     @property
     def formula(self) -> str:
@@ -135,26 +140,44 @@ class FormulaDesign(Design):
         coded = {node.name for node in nodes if isinstance(node, Name)}
         return [name for name in self.inputs if name in coded or name not in self.numeric_inputs]
 
-    def kind(self, name: str) -> Kind:
-        return self.kinds[name]
+    def type_of(self, name: str) -> ColumnType:
+        return self.types[name]
 
     @property
     def is_wide(self) -> bool:
         return any(one.is_wide for one in self.factors)
 
     def wants(self, with_response: bool) -> dict[str, Want]:
-        """How to read new rows so that they are of the kinds trained on."""
+        """The columns of new rows. Their types decide how they are read, and these how exactly."""
         names = self.response_inputs + self.inputs if with_response else self.inputs
-        special = {Kind.TEXT: Want.TEXT, Kind.SPARSE: Want.ANY}
-        # A column that is only hashed may hold anything: later IDs need not look like the first.
-        others = _inputs(
-            self.outcome, *self.offsets, *(it for it in self.factors if not is_call(it.node, Hash))
+        return {name: self._wants[name] for name in names}
+
+    @cached_property
+    def _wants(self) -> dict[str, Want]:
+        wants = self.source.wants
+        labels = {name for name, want in wants.items() if want is Want.LABEL}
+        others = [one for one in self.source.nodes if not is_call(one, Hash)]
+        hashed = labels.difference(columns(*others)) if self.is_wide else ()
+        matched = {one.column.name for one in comparisons(others, self.types)}
+        matched.update(one.node.name for one in self._categories if isinstance(one.node, Name))
+        return (
+            dict.fromkeys(wants, Want.NUMBER)
+            | dict.fromkeys(matched, Want.CODES)
+            | dict.fromkeys(labels, Want.LABEL)
+            | dict.fromkeys(hashed, Want.HASHED)
         )
-        free = self.source.labels - {*others} if self.is_wide else set()
-        return {
-            name: Want.LABEL if name in free else special.get(self.kinds[name], Want.NUMBER)
-            for name in names
-        }
+
+    @cached_property
+    def views(self) -> dict[str, Want]:
+        return views(self.source.nodes)
+
+    def as_regression(self) -> FormulaDesign:
+        """With a response of true and false as 1 and 0, and a labelled one as its codes."""
+        outcome = self.outcome
+        has_numbers = outcome.kind is Kind.BOOLEAN or outcome.type.labels
+        if not has_numbers or outcome.node is not self.source.response:  # as in C(y)
+            return self
+        return replace(self, outcome=replace(outcome, role=Role.NUMBERS))
 
     def as_classifier(self, may_be_shares: bool = False) -> FormulaDesign:
         if self.outcome.has_levels or self.has_trials:
@@ -171,7 +194,7 @@ class FormulaDesign(Design):
 
     def unfitted(self) -> FormulaDesign:
         """With its instruments again, and without absorbed effects."""
-        whole = coded_terms(self.source, self.kinds, self.coding) if self.endogenous else None
+        whole = coded_terms(self.source, self.types, self.coding) if self.endogenous else None
         return replace(self, coded=whole or self.coded, effects=None)
 
     def rewritten(self, remove: Collection[str], add: Sequence[str], response: str | None) -> str:
@@ -305,7 +328,7 @@ class FormulaDesign(Design):
         return {one: evaluation.labels(one) for one in self.factors if one.has_levels}
 
     def matrix_holding(self, chunk: Chunk, held: Held) -> Matrix:
-        evaluation = Evaluation(chunk, self.kinds, self.states, held=held)
+        evaluation = Evaluation(chunk, self.types, self.states, held=held)
         return assemble(self._layout, evaluation, Size(None))
 
     @cached_property
@@ -468,7 +491,7 @@ class FormulaDesign(Design):
         return [term for term in self.terms if term.factors in products] if products else []
 
     def _evaluation(self, chunk: Chunk, precise: bool = False) -> Evaluation:
-        return Evaluation(chunk, self.kinds, self.states, precise)
+        return Evaluation(chunk, self.types, self.states, precise)
 
     def _levels(
         self, evaluation: Evaluation, frequency: str | None, rows: Ints | slice = slice(None)

@@ -11,11 +11,13 @@ import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError, listed, quoted
-from leastwise.formula.arithmetic import REMAINDERS, TESTS, is_text, operate, text_comparison
+from leastwise.formula.arithmetic import REMAINDERS, is_text, operate
+from leastwise.formula.comparisons import EQUALITIES, Comparison
+from leastwise.formula.constants import codes_of
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.filling import FILL
 from leastwise.formula.layout import Axis
-from leastwise.formula.levels import Levels, as_level, plain, spelled
+from leastwise.formula.levels import Levels, plain, spelled
 from leastwise.formula.syntax import (
     Call,
     Chain,
@@ -28,11 +30,14 @@ from leastwise.formula.syntax import (
     show,
 )
 from leastwise.matrix.doubledouble import Double, Numbers, doubled, rounded
-from leastwise.sources.table import Chunk, Kind
+from leastwise.sources import dates
+from leastwise.sources.cells import single_decimals
+from leastwise.sources.table import Chunk, ColumnType, Kind, Want, view
 from leastwise.transforms.bands import Bands
 from leastwise.transforms.base import Combination, Learner, Numeric
 from leastwise.transforms.categories import MISSING, OTHER, Level, distinct
 from leastwise.transforms.combinations import Choice
+from leastwise.transforms.dates import DatePart
 from leastwise.transforms.elementwise import Gap
 from leastwise.transforms.words import Hash, Words, flattened, label_hashes
 
@@ -51,13 +56,13 @@ class Evaluation:
     def __init__(
         self,
         chunk: Chunk,
-        kinds: Mapping[str, Kind],
+        types: Mapping[str, ColumnType],
         states: Mapping[str, Any],
         precise: bool = False,
         held: Held | None = None,
     ) -> None:
         self.chunk = chunk
-        self._kinds = kinds
+        self._types = types
         self.states = states
         self._precise = precise
         self._columns: dict[Factor, list[Numbers]] = {}
@@ -68,7 +73,7 @@ class Evaluation:
         """In float64 throughout, so that a row's level or the outcome of a comparison is the
         same in a precise fit as at prediction."""
         if self._precise:
-            return Evaluation(self.chunk, self._kinds, self.states).floats(node)
+            return Evaluation(self.chunk, self._types, self.states).floats(node)
         with np.errstate(all="ignore"):
             return rounded(self._numbers(node))
 
@@ -87,8 +92,10 @@ class Evaluation:
         if factor.kind is Kind.TEXT:
             return self._texts(factor.node)
         if factor.is_filled and isinstance(factor.node, Name):
-            return self.chunk.frame[factor.node.name].cast(pl.Float64) + 0.0
-        return pl.Series(self.floats(factor.node) + 0.0)
+            values = self.chunk.frame[factor.node.name].cast(pl.Float64) + 0.0
+        else:
+            values = pl.Series(self.floats(factor.node) + 0.0)
+        return single_decimals(values) if factor.type.is_single else values
 
     def labels(self, factor: Factor) -> tuple[list[Level], Ints]:
         """The levels of a category that are in the chunk, and each row's place among them."""
@@ -126,6 +133,8 @@ class Evaluation:
             if name not in self._hashes:
                 is_label = isinstance(node, Name) or is_text(node)
                 cells = self._texts(node) if is_label else pl.Series(self.floats(node))
+                if isinstance(node, Name) and self._types[node.name].is_single:
+                    cells = single_decimals(cells) if cells.dtype.is_float() else cells
                 self._hashes[name] = label_hashes(cells)
         return call.transform.buckets([self._hashes[name] for name in names])
 
@@ -203,8 +212,8 @@ class Evaluation:
         assert isinstance(node, Chain)
         if self._precise and (node.is_test or any(one.sign in REMAINDERS for one in node.links)):
             return self.floats(node)
-        if sides := text_comparison(node):
-            return self._compare(node, *sides)
+        if comparison := Comparison.of(node, self._types):
+            return self._compare(comparison).astype(np.float64)
         result = self._numbers(node.first)
         for link in node.links:
             result = operate(link.sign, self._lifted(result), self._numbers(link.operand))
@@ -213,7 +222,9 @@ class Evaluation:
         return result
 
     def _column(self, name: str) -> Floats:
-        values = filled(self.chunk.frame.get_column(name), self.states)
+        cells = self.chunk.frame.get_column(name)
+        is_number = cells.dtype in (pl.Float64, pl.Boolean) or cells.dtype.is_numeric()
+        values = filled(cells if is_number else self._codes(cells), self.states)
         if not (is_finite := np.isfinite(values)).all():
             row = int(is_finite.argmin())
             raise self._infinite_cell(name, values[row], row)
@@ -226,7 +237,8 @@ class Evaluation:
             return [self._chosen(call)]
         if isinstance(transform, Gap):
             return [self.chunk.frame[columns(call)[0]].is_null().to_numpy().astype(np.float64)]
-        compute = self.floats if transform.has_jumps else self._numbers
+        seen_by = self._local(call) if isinstance(transform, DatePart) else self
+        compute = seen_by.floats if transform.has_jumps else self._numbers
         values = [self._lifted(compute(argument)) for argument in call.arguments]
         if isinstance(transform, Combination):
             results = [transform.combine(*values)]
@@ -246,9 +258,9 @@ class Evaluation:
     def _branches(self, call: Call) -> Iterator[tuple[Mask, Evaluation, Node]]:
         """Each branch of `ifelse` on its own rows: ifelse(x > 0, log(x), 0) never takes log(0)."""
         is_true = np.broadcast_to(self.floats(call.argument) != 0, len(self.chunk))
-        used = replace(self.chunk, frame=self.chunk.frame[columns(call)])
+        used = self.chunk.only(columns(call))
         for rows, branch in zip([is_true.copy(), ~is_true], call.arguments[1:], strict=True):
-            part = Evaluation(used.filter(rows), self._kinds, self.states, self._precise)
+            part = Evaluation(used.filter(rows), self._types, self.states, self._precise)
             yield rows, part, branch
 
     def _chosen(self, call: Call) -> Numbers:
@@ -286,6 +298,8 @@ class Evaluation:
         match node:
             case Name() if isinstance(dtype := self.chunk.frame[node.name].dtype, pl.Enum):
                 return tuple(dtype.categories.to_list())
+            case Name():
+                return self._types[node.name].order
             case Call(transform=Bands() as bands):
                 return tuple(bands.names(self._state(node)))
             case Call(arguments=[only]) if is_text(only):
@@ -307,21 +321,56 @@ class Evaluation:
                 f"among its levels {listed(known)}.\nAdd it to the list, or correct the cell."
             )
 
-    def _compare(self, node: Chain, column: Name, written: tuple[Level, ...]) -> Floats:
-        kind, sign = self._kinds[column.name], node.links[0].sign
-        cells: Any
-        if kind is Kind.TEXT:
-            cells = self.chunk.frame.get_column(column.name).cast(pl.String).fill_null(MISSING)
+    def _compare(self, test: Comparison) -> Mask:
+        name, own = test.column.name, test.type
+        cells = self.chunk.frame.get_column(name)
+        if test.by_text:
+            return test.holds(cells.cast(pl.String).fill_null(MISSING), test.constants)
+        if own.kind is Kind.TEXT and test.sign in EQUALITIES:  # a word equals no number
+            values = codes_of(cells, own).to_numpy()
         else:
-            cells = self._column(column.name)
-        levels: list[Any] = [as_level(value, kind) for value in written]
-        if sign != "%in%":
-            outcome = TESTS[sign](*(cells, levels[0])[:: 1 if node.first is column else -1])
-        else:
-            outcome = (
-                cells.is_in(levels) if kind is Kind.TEXT and levels else np.isin(cells, levels)
+            values = self._clock(name) if test.is_local else self._column(name)
+        constants = np.array(test.constants, dtype=np.float64)
+        if own.is_single:
+            values, constants = values.astype(np.float32), constants.astype(np.float32)
+        outcome = test.holds(values, list(constants))
+        exact = self.chunk.frame.get_column(view(name, Want.EXACT), default=None)
+        if exact is None or own.is_single or own.bits is None or None in test.exact_constants:
+            return outcome
+        if test.is_local:
+            seconds = np.rint((values - self._column(name)) * 86_400).astype(np.int64)
+            exact = exact + pl.Series(seconds * 10**9)
+        is_whole = exact.is_not_null().to_numpy()
+        return np.where(is_whole, test.holds(exact.fill_null(0), test.exact_constants), outcome)
+
+    def _clock(self, name: str) -> Floats:
+        """A column of times as their own zone or offset shows them."""
+        offsets = self.chunk.frame.get_column(view(name, Want.OFFSET), default=None)
+        return dates.on_clock(
+            pl.Series(self._column(name)), offsets, self._types[name].zone
+        ).to_numpy()
+
+    def _local(self, call: Call) -> Evaluation:
+        """For a part of a date."""
+        for name in columns(call):
+            own = self._types[name]
+            if own.kind is Kind.DATE and own.zone is not None:
+                chunk = self.chunk.with_column(pl.Series(name, self._clock(name)))
+                return Evaluation(
+                    chunk, {**self._types, name: replace(own, zone=None)}, self.states
+                )
+        return self
+
+    def _codes(self, cells: pl.Series) -> pl.Series:
+        codes = codes_of(cells, self._types[cells.name])
+        if (is_word := codes.is_null()).any():
+            row = int(is_word.arg_true()[0])
+            raise DataError(
+                f"column {quoted(cells.name)} is used as a number, but {self.chunk.locate(row)} "
+                f"has {_cell(cells[row]) if cells[row] else 'a gap'}.\nCorrect the cell, or "
+                "compare the column with its levels, in quotes."
             )
-        return np.asarray(outcome).astype(np.float64)
+        return codes
 
     def _lifted(self, values: Numbers) -> Numbers:
         return doubled(values) if self._precise else values
@@ -335,6 +384,8 @@ class Evaluation:
 
 def filled(column: pl.Series, states: Mapping[str, Any]) -> Floats:
     """As numbers, with any gaps at the training mean."""
+    if column.dtype == pl.String:  # later IDs of a hashed column
+        column = column.cast(pl.Float64, strict=False)
     values = column.to_numpy().astype(np.float64, copy=False)
     if column.null_count() and FILL in states:
         return np.where(np.isnan(values), states[FILL].means.get(column.name, 0.0), values)

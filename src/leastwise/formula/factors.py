@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 
 from leastwise.errors import DataError, nearest, quoted
 from leastwise.formula import arithmetic
+from leastwise.formula.comparisons import comparisons, misfit
+from leastwise.formula.constants import as_level
 from leastwise.formula.formula import Formula
-from leastwise.formula.levels import as_level
 from leastwise.formula.syntax import (
     Atom,
     Call,
@@ -24,7 +25,7 @@ from leastwise.formula.syntax import (
     walk,
 )
 from leastwise.formula.tokens import fault
-from leastwise.sources.table import Kind, Want
+from leastwise.sources.table import ColumnType, Kind, Want
 from leastwise.transforms.base import Combination, Numeric
 from leastwise.transforms.categories import Category, Level, Ordinal
 from leastwise.transforms.dates import DatePart
@@ -48,7 +49,7 @@ class Factor:
     name: str  # as shown
     role: Role
     node: Node  # for a category, the expression that gives its labels
-    kind: Kind  # of that expression
+    type: ColumnType  # of that expression
     inputs: tuple[str, ...]
     size: int | None = None  # the numbered columns of a basis, or the buckets of words
     base: Level | None = None
@@ -56,6 +57,10 @@ class Factor:
     is_event: bool = False  # written with i()
     min_count: int | None = None
     is_filled: bool = False
+
+    @property
+    def kind(self) -> Kind:
+        return self.type.kind
 
     @property
     def has_levels(self) -> bool:
@@ -79,12 +84,12 @@ class Factor:
         return quoted(show(self.node))
 
 
-def factor(formula: str, atom: Atom, kinds: Mapping[str, Kind]) -> Factor:
-    _check_kinds(formula, atom, kinds)
-    key, kind = show(atom), _kind(atom, kinds)
+def factor(formula: str, atom: Atom, types: Mapping[str, ColumnType]) -> Factor:
+    _check_types(formula, atom, types)
+    key, own = show(atom), _type(atom, types)
     name = str(atom.name) if isinstance(atom, Name) else key
     role = {Kind.NUMBER: Role.NUMBERS, Kind.DATE: Role.NUMBERS, Kind.SPARSE: Role.SPARSE}
-    result = Factor(key, name, role.get(kind, Role.CATEGORY), atom, kind, tuple(columns(atom)))
+    result = Factor(key, name, role.get(own.kind, Role.CATEGORY), atom, own, tuple(columns(atom)))
     if isinstance(atom, Name) or isinstance(atom.transform, Combination):
         return result
     if isinstance(atom.transform, Multiplier):
@@ -93,25 +98,25 @@ def factor(formula: str, atom: Atom, kinds: Mapping[str, Kind]) -> Factor:
         return replace(result, size=atom.transform.basis_size)
     if isinstance(atom.transform, Hashed):
         return replace(result, role=Role.HASHED, size=2**atom.transform.bits)
-    kind = _kind(atom.argument, kinds)
-    result = replace(result, role=Role.CATEGORY, node=atom.argument, kind=kind)
+    own = _type(atom.argument, types)
+    result = replace(result, role=Role.CATEGORY, node=atom.argument, type=own)
     assert isinstance(atom.transform, Category | Ordinal)
     written = atom.transform.levels or ()
-    steps = tuple(_level(formula, atom, step, result.subject, kind) for step in written)
+    steps = tuple(_level(formula, atom, step, result.subject, own) for step in written)
     if len(set(steps)) < len(steps):
         raise fault(formula, atom.at, "a level is listed twice.\nList each level once.")
     if isinstance(atom.transform, Ordinal):
         return replace(result, role=Role.ORDINAL, steps=steps)
     if (base := atom.transform.base) is not None:
-        base = _level(formula, atom, base, result.subject, kind)
+        base = _level(formula, atom, base, result.subject, own)
     result = replace(result, min_count=atom.transform.min_count)
     return replace(result, base=base, steps=steps, is_event=isinstance(atom.transform, Periods))
 
 
-def factors(formula: Formula, kinds: Mapping[str, Kind]) -> dict[str, Factor]:
+def factors(formula: Formula, types: Mapping[str, ColumnType]) -> dict[str, Factor]:
     """Those of the right side. A column keeps its backticks if it could be taken for something
     else: the intercept, another factor, or a term that starts with another factor."""
-    found = {key: factor(formula.text, atom, kinds) for key, atom in formula.atoms.items()}
+    found = {key: factor(formula.text, atom, types) for key, atom in formula.atoms.items()}
     calls = {
         key
         for key, atom in formula.atoms.items()
@@ -136,54 +141,52 @@ def _starts(name: str) -> list[str]:
     return [name[: match.start()] for match in re.finditer(r"[\[:]", name[:1000])]
 
 
-def _kind(node: Node, kinds: Mapping[str, Kind]) -> Kind:
+def _type(node: Node, types: Mapping[str, ColumnType]) -> ColumnType:
     match node:
         case Name():
-            return kinds[node.name]
+            return types[node.name]
         case Call() if arithmetic.is_text(node):
-            return Kind.TEXT
+            return ColumnType(Kind.TEXT)
         case Call() if type(node.transform) in (Identity, Lag):
-            return _kind(node.argument, kinds)
+            own = _type(node.argument, types)
+            return ColumnType(Kind.NUMBER) if own.is_coded else own
         case Chain(is_test=True):
-            return Kind.BOOLEAN
-    return Kind.NUMBER
+            return ColumnType(Kind.BOOLEAN)
+    return ColumnType(Kind.NUMBER)
 
 
-def _check_kinds(formula: str, atom: Atom, kinds: Mapping[str, Kind]) -> None:
+def _check_types(formula: str, atom: Atom, types: Mapping[str, ColumnType]) -> None:
+    tests = list(comparisons([atom], types))
     for column, want in arithmetic.wants(atom):
         subject = f"column {quoted(column.name)}"
-        if column.name not in kinds:
-            raise DataError(f"there is no {subject}.\n{nearest(column.name, kinds)}")
-        kind = kinds[column.name]
+        if column.name not in types:
+            raise DataError(f"there is no {subject}.\n{nearest(column.name, types)}")
+        kind = types[column.name].kind
         if kind is Kind.SPARSE and column is not atom:
             message = f"{subject} is sparse, so it cannot be inside a function.\nUse it as it is."
             raise fault(formula, column.at, message)
-        if (want, kind) == (Want.NUMBER, Kind.TEXT):
+        is_compared = any(column is one.column for one in tests)
+        if (want, kind) == (Want.NUMBER, Kind.TEXT) and not (
+            is_compared or types[column.name].is_coded
+        ):
             raise DataError(
                 f"{quoted(show(atom))} needs numbers, but {subject} holds text.\n"
                 "Use the column by itself, as a category."
             )
     for node in walk(atom):
-        if isinstance(node, Call) and isinstance(node.transform, DatePart):
-            if [kinds[name] for name in columns(node)].count(Kind.DATE) != 1:
-                raise DataError(
-                    f"{quoted(node.text)} needs a date, and {quoted(show(node.argument))} is not "
-                    "one.\nUse the number as it is, or write the cells as dates: 2024-12-31."
-                )
-        elif isinstance(node, Chain) and (sides := arithmetic.text_comparison(node)):
-            column, values = sides
-            subject, kind = f"column {quoted(column.name)}", kinds[column.name]
-            for value in values:
-                _level(formula, node.operands[node.first is column], value, subject, kind)
-            if kind is Kind.TEXT and node.links[0].sign not in ("==", "!=", "%in%"):
-                message = f"{subject} holds text, which has no order.\nCompare with '==' or '!='."
-                raise fault(formula, node.links[0].at, message)
+        if not (isinstance(node, Call) and isinstance(node.transform, DatePart)):
+            continue
+        if [types[name].kind for name in columns(node)].count(Kind.DATE) != 1:
+            raise DataError(
+                f"{quoted(node.text)} needs a date, and {quoted(show(node.argument))} is not "
+                "one.\nUse the number as it is, or write the cells as dates: 2024-12-31."
+            )
+    for comparison in tests:
+        comparison.check(formula)
 
 
-def _level(formula: str, place: Node, written: Level, subject: str, kind: Kind) -> Level:
-    level = as_level(written, kind)
+def _level(formula: str, place: Node, written: Level, subject: str, own: ColumnType) -> Level:
+    level = as_level(written, own)
     if level is None:
-        example = {Kind.DATE: '"2024-12-31"', Kind.BOOLEAN: "True"}.get(kind, "2")
-        message = f"{subject} holds {kind}s, and {quoted(written)} is not one."
-        raise fault(formula, place.at, f"{message}\nWrite a value such as {example}.")
+        raise misfit(formula, place.at, written, subject, own)
     return level

@@ -33,10 +33,13 @@ from leastwise.transforms.base import Numeric
 from leastwise.transforms.elementwise import Identity, Offset, Trials
 from leastwise.transforms.words import Hashed
 
+_BY_STRICTNESS = [Want.NUMBER, Want.CODES, Want.TEXT, Want.ANY, Want.LABEL, Want.HASHED]
+
 
 def strictest(*wants: Want) -> Want:
     """Of several uses of one column, the one that decides how it is read."""
-    return min(wants, key=[Want.NUMBER, Want.TEXT, Want.ANY, Want.LABEL].index)
+    found = min(wants, key=_BY_STRICTNESS.index)
+    return Want.CODES if found is Want.NUMBER and len(set(wants)) > 1 else found
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +68,7 @@ class Formula:
         """The columns that a fit reads, and what each must be."""
         uses: dict[str, set[Want]] = {}
         by_source: dict[str, set[Want]] = {}
-        for atom in self.response, *self.atoms.values(), *self.offsets, *chain(*self.absorbed):
+        for atom in self.nodes:
             for column, want in arithmetic.wants(atom):
                 uses.setdefault(column.name, set()).add(want)
                 by_source.setdefault(source := source_of(column.name), set()).add(want)
@@ -76,6 +79,11 @@ class Formula:
                     )
                     raise fault(self.text, column.at, message)
         return {name: strictest(*found) for name, found in uses.items()}
+
+    @property
+    def nodes(self) -> list[Atom]:
+        """The response and every factor."""
+        return [self.response, *self.atoms.values(), *self.offsets, *chain(*self.absorbed)]
 
     @property
     def labels(self) -> set[str]:

@@ -19,7 +19,7 @@ from leastwise.formula.levels import Levels
 from leastwise.formula.syntax import Call, Node, walk
 from leastwise.matrix.batch import repetitions
 from leastwise.running.stream import Stream, merge_all
-from leastwise.sources.table import Chunk, Kind
+from leastwise.sources.table import Chunk, ColumnType
 from leastwise.transforms.base import Learner
 from leastwise.transforms.polynomials import Polynomial
 
@@ -37,7 +37,7 @@ def learners(nodes: Iterable[Node]) -> dict[str, Call]:
 def learn(
     calls: Mapping[str, Call],
     known: Mapping[str, Any],
-    kinds: Mapping[str, Kind],
+    types: Mapping[str, ColumnType],
     chunks: Stream[Chunk],
     frequency: str | None = None,
 ) -> dict[str, Any]:
@@ -52,7 +52,7 @@ def learn(
                 passes[key] = call.transform.learn()
                 asked[key] = next(passes[key])
         tasks = [(calls[key].argument, summarise) for key, summarise in asked.items()]
-        sums = chunks.sum(partial(_summaries, tasks, kinds, dict(states), frequency))
+        sums = chunks.sum(partial(_summaries, tasks, types, dict(states), frequency))
         for key, total in zip(list(asked), sums, strict=True):
             try:
                 asked[key] = passes[key].send(total)
@@ -64,12 +64,12 @@ def learn(
 
 def _summaries(
     tasks: list[tuple[Node, Callable[[Floats], Any]]],
-    kinds: Mapping[str, Kind],
+    types: Mapping[str, ColumnType],
     states: Mapping[str, Any],
     frequency: str | None,
     chunk: Chunk,
 ) -> tuple[Any, ...]:
-    evaluation = Evaluation(chunk, kinds, states)
+    evaluation = Evaluation(chunk, types, states)
     columns = [(evaluation.floats(node), summarise) for node, summarise in tasks]
     counts = None if frequency is None else chunk.frame[frequency].to_numpy()
     runs = [slice(None)] if counts is None else (rows for rows, _ in repetitions(counts))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Iterator
 
+import polars as pl
+
 from leastwise import limits
 from leastwise.errors import DataError, counted, listed, nearest, quoted
 from leastwise.formula.factors import Factor
@@ -77,3 +79,9 @@ def case_variants(factor: Factor, levels: Levels) -> Iterator[str]:
             f"{listed(alike[0])}"
             f"{more}. They are kept apart; if they mean the same, spell them alike."
         )
+
+
+def folded(levels: pl.Series) -> pl.Series:
+    """Without letter case, a last full stop, curly quotes or wide letters."""
+    plain = levels.str.normalize("NFKC").str.to_uppercase().str.to_lowercase()
+    return plain.str.replace_many(list("‘’“”"), list("''\"\"")).str.strip_suffix(".")

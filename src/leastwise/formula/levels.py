@@ -53,23 +53,6 @@ def plain(value: Level, kind: Kind) -> Level:
     return int(value) if abs(value) <= 2**53 and value == int(value) else value
 
 
-def as_level(written: Level, kind: Kind) -> Level | None:
-    """A constant of the formula as a level of a column of this kind, if it can be one."""
-    if kind is Kind.TEXT:
-        return str(written).strip()
-    if not isinstance(written, str):
-        return plain(written, kind) if abs(written) < float("inf") else None
-    if kind is Kind.BOOLEAN:
-        return {"true": True, "false": False}.get(written.lower())
-    try:
-        if kind is Kind.DATE:
-            return plain((datetime.fromisoformat(written) - _EPOCH) / _DAY, kind)
-        number = float(written)
-    except (ValueError, TypeError):  # TypeError: a time with a zone
-        return None
-    return plain(number, kind) if abs(number) < float("inf") else None
-
-
 def spelled(level: Level, kind: Kind) -> str:
     if kind is Kind.DATE and isinstance(level, int):
         with contextlib.suppress(OverflowError):

@@ -1,4 +1,4 @@
-"""From a formula and the kinds of its columns to terms that are coded, but have seen no rows."""
+"""From a formula and the types of its columns to terms that are coded, but have seen no rows."""
 
 from __future__ import annotations
 
@@ -11,23 +11,23 @@ from leastwise.formula.factors import Factor, Role, factors
 from leastwise.formula.filling import Coding
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Call, Name, spelled
-from leastwise.sources.table import Kind, Want
+from leastwise.sources.table import ColumnType, Kind, Want
 from leastwise.transforms.elementwise import Gap
 
 
 def coded_terms(
-    formula: Formula, kinds: Mapping[str, Kind], coding: Coding
+    formula: Formula, types: Mapping[str, ColumnType], coding: Coding
 ) -> tuple[CodedTerm, ...]:
     def adapted(one: Factor) -> Factor:
         may_pool = one.role is Role.CATEGORY and one.kind is not Kind.BOOLEAN and one.base is None
         min_count = one.min_count or (coding.min_count if may_pool else None)
         return replace(one, is_filled=coding.fill, min_count=min_count)
 
-    found = {key: adapted(one) for key, one in factors(formula, kinds).items()}
+    found = {key: adapted(one) for key, one in factors(formula, types).items()}
     return code(formula, found, coding.is_full)
 
 
-def numbers_in(used: Iterable[Factor], kinds: Mapping[str, Kind]) -> list[str]:
+def numbers_in(used: Iterable[Factor], types: Mapping[str, ColumnType]) -> list[str]:
     """The columns whose gaps need a number: not those that are only labels."""
     names = (
         column.name
@@ -35,10 +35,12 @@ def numbers_in(used: Iterable[Factor], kinds: Mapping[str, Kind]) -> list[str]:
         for column, want in arithmetic.wants(one.node)
         if want is not Want.LABEL and not (one.has_levels and column is one.node)
     )
-    return [name for name in dict.fromkeys(names) if kinds[name] not in (Kind.TEXT, Kind.SPARSE)]
+    return [
+        name for name in dict.fromkeys(names) if types[name].kind not in (Kind.TEXT, Kind.SPARSE)
+    ]
 
 
 def gap_term(column: str) -> CodedTerm:
     call = Call(0, Gap(), (Name(0, column),), text := f"missing({spelled(column)})")
-    factor = Factor(text, text, Role.NUMBERS, call, Kind.NUMBER, (column,))
+    factor = Factor(text, text, Role.NUMBERS, call, ColumnType(Kind.NUMBER), (column,))
     return CodedTerm((factor,), ((Coded(factor, False),),))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from leastwise.errors import DataError, UsageError, quoted
+from leastwise.sources.table import ColumnType, Kind
+from leastwise.sources.zones import is_offset
 
 if TYPE_CHECKING:
     from leastwise.formula.design import FormulaDesign
@@ -18,11 +20,24 @@ def check_poolable(ours: FormulaDesign, theirs: FormulaDesign) -> None:
                 f"{theirs.kinds[name]} in the other.\n"
                 "Give the second lot of rows to `update`, which reads them as the first were."
             )
+        if not _has_same_clock(ours.types[name], theirs.types.get(name, ours.types[name])):
+            raise DataError(
+                f"column {quoted(name)} has its times in different zones in the two fits.\n"
+                "Give the second lot of rows to `update`, which reads them as the first were."
+            )
     if _gist(ours) != _gist(theirs):
         raise UsageError(
             f"{quoted(ours.formula)} and {quoted(theirs.formula)} have different terms.\n"
             "Only fits of the same formula to the same columns can be pooled."
         )
+
+
+def _has_same_clock(ours: ColumnType, theirs: ColumnType) -> bool:
+    if ours.kind is not Kind.DATE or ours.zone == theirs.zone:
+        return True
+    if None in (ours.bits, theirs.bits):  # an older file, which took times with no zone as UTC
+        return {ours.zone, theirs.zone} == {"UTC", None}
+    return is_offset(ours.zone) and is_offset(theirs.zone)
 
 
 def _gist(design: FormulaDesign) -> object:

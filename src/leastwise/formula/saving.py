@@ -20,7 +20,8 @@ from leastwise.formula.levels import Levels, plain
 from leastwise.formula.syntax import CONSTANTS, columns, source_of
 from leastwise.matrix.effects import Effects, FreeDirection
 from leastwise.saved import decode, encode, typed
-from leastwise.sources.table import Kind
+from leastwise.sources import zones
+from leastwise.sources.table import ColumnType, Kind
 from leastwise.transforms.base import Learner, check_whole, finite_numbers
 from leastwise.transforms.categories import MISSING, OTHER, Level
 
@@ -40,7 +41,7 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
     return {
         "formula": design.formula,
         "dot": list(design.source.others),
-        "kinds": {name: kind.value for name, kind in design.kinds.items()},
+        "types": {name: _saved_type(one) for name, one in design.types.items()},
         "classifier": design.outcome.has_levels,
         "kept": [term.name for term in design.coded] if design.is_subset else None,
         "levels": levels,
@@ -77,22 +78,22 @@ def from_dict(saved: Any) -> FormulaDesign:
 
 
 def _restored(saved: dict[str, Any]) -> FormulaDesign:
-    dot, kinds = typed(saved["dot"], list[str]), typed(saved["kinds"], dict)
+    dot = typed(saved["dot"], list[str])
+    types = {name: _type(typed(one, dict)) for name, one in typed(saved["types"], dict).items()}
     formula = parse(typed(saved["formula"], str))
     read = (
-        source_of(name) for name in columns(formula.response, *formula.right.nodes) if name in kinds
+        source_of(name) for name in columns(formula.response, *formula.right.nodes) if name in types
     )
     if constants := (CONSTANTS.keys() & formula.names) - {*dot, *read}:
         formula = parse(formula.text, constants)
     rest = {*formula.names} - {*dot}
     formula = formula.dotted([*dot, *rest], reserved=rest)
-    used = {name: _kind(kinds[name]) for name in formula.wants}
+    used = {name: types[name] for name in formula.wants} | types  # a lag is more than its text
     design = FormulaDesign.plan(formula, used, typed(saved.get("coding", {}), Coding))
     design = replace(design, class_weights=typed(saved.get("class_weights"), tuple[float] | None))
     if design.coding.fill:
         design = design.with_fills(_fills(design, typed(saved["fills"], dict)))
-    if typed(saved["classifier"], bool):
-        design = design.as_classifier()
+    design = design.as_classifier() if typed(saved["classifier"], bool) else design.as_regression()
     if saved["kept"] is not None:
         design = design.keeping(typed(saved["kept"], list[str]))
     states = dict(design.states)
@@ -234,7 +235,19 @@ def _values(factor: Factor, saved: Any) -> list[Level]:
     return values
 
 
-def _kind(saved: Any) -> Kind:
-    if typed(saved, str) not in list(Kind):
-        raise ValueError(f"{quoted(saved)} is not a kind of column")
-    return Kind(saved)
+def _saved_type(own: ColumnType) -> dict[str, Any]:
+    """With only what is not usual."""
+    usual = vars(ColumnType(own.kind))
+    details = {key: value for key, value in vars(own).items() if value != usual[key]}
+    return {"kind": own.kind.value} | {
+        key: list(value) if isinstance(value, tuple) else value for key, value in details.items()
+    }
+
+
+def _type(saved: dict[str, Any]) -> ColumnType:
+    if typed(kind := saved["kind"], str) not in list(Kind):
+        raise ValueError(f"{quoted(kind)} is not a kind of column")
+    own: ColumnType = typed(saved | {"kind": Kind(kind)}, ColumnType)
+    if not (own.zone is None or zones.is_offset(own.zone) or zones.is_known(own.zone)):
+        raise ValueError(f"{quoted(own.zone)} is not a time zone")
+    return own

@@ -29,10 +29,10 @@ def trained(
     }
     design = replace(design, states=known)
     if design.coding.fill and FILL not in known:
-        names = numbers_in([*design.factors, *design.offsets], design.kinds)
+        names = numbers_in([*design.factors, *design.offsets], design.types)
         sums, extent = chunks.sum(partial(number_sums, names, frequency))
         design = design.with_fills(Fills.of(names, sums, extent, _held(design)))
-    states = learning.learn(design.learners, design.states, design.kinds, chunks, frequency)
+    states = learning.learn(design.learners, design.states, design.types, chunks, frequency)
     if for_pooling:
         return replace(design, states=states, levels=Levels())
     for key, call in design.learners.items():

@@ -52,6 +52,11 @@ class Loss(ABC):
     n_classes: int | None = None  # set by the fit
     slope_variance: float | None = None  # of `derivative`, if the model fixes it for every row
 
+    @property
+    def is_for_numbers(self) -> bool:
+        """Whether it takes true and false as 1 and 0, and a labelled response as its codes."""
+        return not self.classifies and (self.most_classes == 0 or self.is_quadratic)
+
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__

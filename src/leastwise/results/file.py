@@ -179,9 +179,10 @@ def _encode_groups(grouped: Grouped) -> dict[str, Any]:
 
 def _decode_groups(content: dict[str, Any], loss: Any) -> Grouped:
     """Each group is a fit, or the reason that it has none."""
-    kinds, cells = {}, []
+    names, cells = [], []
     for one in typed(content["by"], list):
-        kinds[typed(one["column"], str)] = kind = Kind(one["kind"])
+        names.append(typed(one["column"], str))
+        kind = Kind(one["kind"])
         cells.append(
             pl.Series(typed(one["levels"], list[str] if kind is Kind.TEXT else list[float]))
         )
@@ -191,7 +192,9 @@ def _decode_groups(content: dict[str, Any], loss: Any) -> Grouped:
     fits = {code: _decode(typed(groups[code], dict), loss) for code in groups.keys() - failed}
     if not fits:
         raise ValueError("no group has a fit")
-    by, warnings = Absorbed.of_columns(list(kinds), kinds), typed(content["warnings"], tuple[str])
+    design = next(iter(fits.values())).design
+    by = Absorbed.of_columns(names, {name: design.type_of(name) for name in names})
+    warnings = typed(content["warnings"], tuple[str])
     return Grouped(by, labels, fits, failed, None, warnings, typed(content["where"], str | None))
 
 

@@ -1,10 +1,13 @@
 """Model files of earlier versions, rewritten as the current one so that they predict as before."""
 
 import dataclasses
+import re
 from typing import Any
 
 from leastwise.inference.statistics import Statistics
 from leastwise.saved import typed
+
+_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|[\w.]+""")
 
 
 def upgraded(content: dict[str, Any]) -> dict[str, Any]:
@@ -32,10 +35,33 @@ def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
 
 def _from_version_2(content: dict[str, Any]) -> dict[str, Any]:
     """One fit: a whole file, or one of its groups."""
+    if "design" in content:
+        content = content | {"design": _with_types(typed(content["design"], dict))}
     return content
 
 
 def _groups_from_2(content: dict[str, Any]) -> dict[str, Any]:
     groups = typed(content["groups"], list)
     fits = [one if isinstance(one, str) else _from_version_2(typed(one, dict)) for one in groups]
+    by = {one["column"]: _type_of(one["kind"]) for one in typed(content["by"], list)}
+    for fit in (one for one in fits if not isinstance(one, str)):
+        fit["design"]["types"] |= by
     return content | {"groups": fits}
+
+
+def _with_types(design: dict[str, Any]) -> dict[str, Any]:
+    kinds = typed(design["kinds"], dict)
+    types = {name: _type_of(kind) for name, kind in kinds.items()}
+    formula = _TOKEN.sub(_as_rounded, typed(design["formula"], str))
+    return design | {"types": types, "formula": formula}
+
+
+def _as_rounded(token: re.Match[str]) -> str:
+    """A long whole number in a formula was rounded to a float, and its term was named so."""
+    text = token.group()
+    return repr(float(text)) if text.isdecimal() and float(text) > 2**53 else text
+
+
+def _type_of(kind: str) -> dict[str, Any]:
+    """Every time was taken in UTC, and every float as it was widened."""
+    return {"kind": kind, "bits": None, "zone": "UTC" if kind in ("date", "number") else None}

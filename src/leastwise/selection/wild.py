@@ -110,7 +110,7 @@ def _ranges_with_far_cells(data: Dataset, request: Request, rows: int) -> dict[s
     is_squares = request.is_quadratic and design.classes is None
     responses = design.response_inputs if is_squares else []
     numbers = [one for one in design.factors if not one.has_levels]
-    names = [*numbers_in(numbers, design.kinds), *responses]
+    names = [*numbers_in(numbers, design.types), *responses]
     names = [name for name in dict.fromkeys(names) if design.kinds[name] is Kind.NUMBER]
     trimmed = int(np.clip(rows // 1000, _FEWEST_TRIMMED, _MOST_TRIMMED))
     found = {}

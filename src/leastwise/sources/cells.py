@@ -7,6 +7,7 @@ from functools import cached_property
 
 import polars as pl
 
+from leastwise.sources import zones
 from leastwise.sources.options import Options
 
 # What R, pandas, databases and spreadsheets write for no value, even among text.
@@ -18,8 +19,10 @@ _WRITTEN_GAPS = [
 _NO_VALUE = ["", ".", "?", "n/a", "nat", *map(str.lower, _WRITTEN_GAPS)]
 BOOLEANS = {"true": True, "t": True, "false": False, "f": False}
 # Characters that make two cells differ though they look the same.
-_INVISIBLE = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": ""}
-_VISIBLE = str.maketrans(_INVISIBLE)
+INVISIBLE = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": ""}
+# Unicode's white space, which is trimmed from both ends.
+WHITESPACE = "\t\n\v\f\r \x85\u1680\u2028\u2029\u205f\u3000" + "".join(map(chr, range(8192, 8203)))
+_VISIBLE = str.maketrans(INVISIBLE)
 
 
 @dataclass(frozen=True)
@@ -74,15 +77,18 @@ def tidy(text: str) -> str:
     """Trimmed, with plain spaces and with accents composed."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", text.translate(_VISIBLE))
-    return text.strip()
+    return text.strip(WHITESPACE)
+
+
+def tidy_expression(text: pl.Expr) -> pl.Expr:
+    return text.str.replace_many(INVISIBLE).str.normalize("NFC").str.strip_chars(WHITESPACE)
 
 
 def tidied(cells: pl.Series, gaps: list[str]) -> pl.Series:
     """`tidy` for a whole column, with null in place of the `gaps`."""
     cells = cells.cast(pl.String)
-    if cells.str.len_bytes().sum() != cells.str.len_chars().sum():
-        cells = cells.str.replace_many(_INVISIBLE).str.normalize("NFC")
-    cell = pl.first().str.strip_chars()
+    is_ascii = cells.str.len_bytes().sum() == cells.str.len_chars().sum()
+    cell = pl.first().str.strip_chars() if is_ascii else tidy_expression(pl.first())
     return cells.to_frame().select(pl.when(~cell.is_in(gaps)).then(cell)).to_series()
 
 
@@ -90,9 +96,21 @@ def spelled(column: pl.Series) -> pl.Series:
     """Any column as text, whole numbers without `.0`."""
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if zones.has_offsets(column.dtype):
+        return zones.spelled(column)
     if column.dtype == pl.Duration:
         return column.dt.to_string("iso")
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
         cells = [None if cell is None else str(cell) for cell in column.to_list()]
         return pl.Series(column.name, cells, pl.String)
     return column.cast(pl.String)
+
+
+def single_decimals(values: pl.Series) -> pl.Series:
+    """In single precision, as the decimals that they stand for: 0.1, not 0.10000000149."""
+    singles = values.cast(pl.Float32)
+    fractions = singles.filter(singles != singles.floor()).unique()
+    widened = singles.cast(pl.Float64)
+    if fractions.is_empty():
+        return widened
+    return widened.replace(fractions.cast(pl.Float64), fractions.cast(pl.String).cast(pl.Float64))

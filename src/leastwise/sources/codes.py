@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from leastwise.errors import option, quoted
-from leastwise.sources.cells import Spelling, bare_numbers, spelled, tidied
+from leastwise.errors import DataError, option, quoted
+from leastwise.sources.cells import BOOLEANS, Spelling, bare_numbers, spelled, tidied
 from leastwise.sources.kinds import KindCounts, Reading, count_kinds
-from leastwise.sources.table import Kind, Want
+from leastwise.sources.table import ColumnType, Kind, Want
 
 WHOLE_WITH_POINT = r"^\s*[-+]?[0-9]+[.,]0\s*$"
 # The one usual way to write each number, but for a whole number's `.0`.
@@ -45,44 +45,95 @@ class ColumnReview:
         self._key, self._want = key, want
         self._counts, self._is_declared = KindCounts(), False
         self._codes = pl.DataFrame(schema={"text": str, "number": float, "label": str})
+        self._labels: dict[str, str] = {}  # where files disagree, the first one's
+        self._order: tuple[str, ...] = ()
 
     def add(self, cells: pl.Series, spelling: Spelling, labels: Mapping[str, str] | None) -> None:
         self._counts += count_kinds(cells, spelling)
         self._is_declared |= labels == {}
-        if labels is not None or self._want is Want.LABEL:
-            text = tidied(spelled(cells.unique()), spelling.text_gaps()).drop_nulls()
-            number = bare_numbers(text, spelling.decimal if cells.dtype == pl.String else ".")
-            label = text.replace_strict(labels or {}, default=None, return_dtype=pl.String)
-            codes = pl.DataFrame({"text": text, "number": number.fill_nan(None), "label": label})
-            codes = codes.filter(~label.is_in(spelling.text_gaps()).fill_null(False))
-            self._codes = pl.concat([self._codes, codes]).unique()
+        self._order = self._order or declared_order(cells, spelling)
+        if labels is None and not self._labels and self._want is not Want.LABEL:
+            return
+        gaps = spelling.text_gaps()
+        # A number that is labelled with itself has no label.
+        labels = {code: label for code, label in (labels or {}).items() if label != code}
+        self._labels = {code: it for code, it in labels.items() if it not in gaps} | self._labels
+        text = tidied(spelled(cells.unique()), gaps).drop_nulls()
+        number = bare_numbers(text, spelling.decimal if cells.dtype == pl.String else ".")
+        label = text.replace_strict(labels, default=None, return_dtype=pl.String)
+        codes = pl.DataFrame({"text": text, "number": number.fill_nan(None), "label": label})
+        codes = codes.filter(~label.is_in(gaps).fill_null(False))
+        self._codes = pl.concat([self._codes, codes]).unique()
 
     def verdict(self) -> tuple[Reading, list[str]]:
         """The reading, and any warning."""
         want, codes = self._want, self._codes.sort("number", "text")
-        reading, labelled = self._counts.verdict(want)[0], codes.drop_nulls("label")
-        is_partly = 0 < len(labelled) < len(codes) and reading.kind is Kind.NUMBER
-        if is_partly and want is not Want.LABEL:
-            text, _, label = labelled.row(0)
-            return reading, [
-                f"column {quoted(self._key)} was used as numbers, though {text} is labelled "
-                f"{quoted(label)}. If that is a gap, pass {option('missing', text)}."
-            ]
-        if want is not Want.NUMBER and (self._is_declared or len(labelled)):
-            levels = codes["label"].fill_null(codes["text"]).unique(maintain_order=True)
-            return Reading(Kind.TEXT, order=(*levels,)), []
+        reading = self._counts.verdict(want)[0]
+        if codes["text"].is_in(list(self._labels)).any():
+            return self._labelled(reading, codes)
+        if want is not Want.NUMBER and (self._is_declared or self._counts.declared):
+            order = self._order or (*codes["text"].unique(maintain_order=True),)
+            is_ordered = self._is_declared or self._order
+            return Reading.of(Kind.TEXT, is_coded=True, order=order if is_ordered else ()), []
         text, number, _ = codes.drop_nulls("number")
         spellings = text.str.replace(",", ".", literal=True).str.strip_suffix(".0")
-        if reading.kind is Kind.NUMBER and spellings.n_unique() > number.n_unique():
-            reading = Reading(Kind.TEXT)
+        do_clash = want is Want.LABEL and spellings.n_unique() > number.n_unique()
+        if reading.kind is Kind.NUMBER and do_clash:
+            reading = Reading.of(Kind.TEXT, is_coded=True)
+        if reading.kind is not Kind.TEXT:
+            return reading.but(labels=self._labels), []
         has_twin = text.str.contains(WHOLE_WITH_POINT) & text.str.head(-2).is_in(text.implode())
-        return replace(reading, respelled={it: it[:-2] for it in text.filter(has_twin)}), []
+        return reading.but(respelled={it: it[:-2] for it in text.filter(has_twin)}), []
+
+    def _labelled(self, reading: Reading, codes: pl.DataFrame) -> tuple[Reading, list[str]]:
+        """A file that has no label for a code takes that of another file."""
+        want, labels, (text, number, own) = self._want, self._labels, codes
+        label = own.fill_null(text.replace_strict(labels, default=None))
+        if reading.kind is Kind.NUMBER and bare_numbers(label, ".").count() == label.count():
+            if own.count() < label.count():
+                raise DataError(
+                    f"the labels of column {quoted(self._key)} are numbers other than its codes, "
+                    "and some files lack them.\nGive it the same labels in every file."
+                )
+            return reading.but(labels_are_values=True), []
+        # Some files may hold the labels themselves.
+        is_whole = (label.is_not_null() | text.is_in(list(labels.values()))).all()
+        is_partly = reading.kind is Kind.NUMBER and not is_whole
+        if want is Want.NUMBER or (is_partly and want is not Want.LABEL):
+            code = text.filter(label.is_not_null())[0]
+            warning = (
+                f"column {quoted(self._key)} was used as numbers, though {code} is labelled "
+                f"{quoted(labels[code])}. If that is a gap, pass {option('missing', code)}."
+            )
+            return reading.but(labels=labels), [warning] if is_partly else []
+        all_codes = pl.Series(list(labels))
+        levels = pl.DataFrame(
+            {
+                "number": pl.concat([number, bare_numbers(all_codes, ".")]),
+                "code": pl.concat([text, all_codes]),
+                "level": [*label.fill_null(text), *labels.values()],
+            }
+        ).sort(pl.all(), nulls_last=True)
+        order = (*levels["level"].unique(maintain_order=True),)
+        return Reading.of(Kind.TEXT, labels=labels, is_coded=True, order=order), []
 
 
-def as_fitted(levels: Collection[str]) -> Reading:
-    """For new rows of a fitted category, in which a whole number may gain or lose its `.0`."""
+def declared_order(cells: pl.Series, spelling: Spelling) -> tuple[str, ...]:
+    if not isinstance(cells.dtype, pl.Enum):
+        return ()
+    levels = tidied(cells.dtype.categories, spelling.text_gaps())
+    return (*levels.drop_nulls().unique(maintain_order=True),)
+
+
+def as_fitted(fitted: ColumnType, levels: Collection[str]) -> Reading:
+    """For new rows of a fitted category, in which a whole number may gain or lose its `.0`, and
+    true and false may be spelled in any way."""
     levels = frozenset(levels)
     wholes = [level for level in levels if level.removesuffix(".0").lstrip("+-").isdecimal()]
     twins = {level[:-2] if "." in level else f"{level}.0": level for level in wholes}
+    if all(level.lower() in BOOLEANS for level in levels):
+        for level in sorted(levels):
+            truth = str(BOOLEANS[level.lower()])
+            twins |= dict.fromkeys([truth, truth.lower(), truth.upper(), truth[0]], level)
     respelled = {twin: level for twin, level in twins.items() if twin not in levels}
-    return Reading(Kind.TEXT, respelled=respelled, levels=levels)
+    return Reading(replace(fitted, respelled=fitted.respelled | respelled), levels=levels)

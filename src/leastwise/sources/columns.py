@@ -2,16 +2,24 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Mask
-from leastwise.sources import codes, dates, kinds, numbers
-from leastwise.sources.cells import BOOLEANS, Spelling, bare_numbers, spelled, tidied, tidy
+from leastwise.sources import codes, dates, kinds, numbers, zones
+from leastwise.sources.cells import (
+    BOOLEANS,
+    Spelling,
+    bare_numbers,
+    single_decimals,
+    spelled,
+    tidied,
+    tidy,
+)
 from leastwise.sources.kinds import Reading, count_kinds, is_category
-from leastwise.sources.table import Kind, Want, column_name
+from leastwise.sources.table import ColumnType, Kind, Want, column_name
 
 _FEW_CELLS = 512  # up to here Python is done before Polars has planned a query
 
@@ -31,44 +39,156 @@ class Column:
     want: Want
     reading: Reading
     is_guess: bool = False
+    fitted: ColumnType | None = None  # what a model knows of it
 
     @property
     def name(self) -> str:
         return column_name(self.key)
 
     @property
+    def need(self) -> Want:
+        """What its cells must be. A fitted type decides that, whatever the use."""
+        if self.fitted is None:
+            return Want.NUMBER if self.want is Want.CODES else self.want
+        return {Kind.TEXT: Want.TEXT, Kind.SPARSE: Want.ANY}.get(self.fitted.kind, Want.NUMBER)
+
+    @property
     def is_plain_number(self) -> bool:
         """Whether a parser may make numbers of it. A label's own digits are still needed."""
-        is_number = self.reading.kind is Kind.NUMBER and self.want is not Want.LABEL
-        return is_number and self.reading.decimal != ","
+        is_label = self.want in (Want.HASHED, Want.EXACT) or self.need is Want.LABEL
+        return self.reading.kind is Kind.NUMBER and not is_label and self.reading.decimal != ","
+
+    def taking(self, reading: Reading, is_guess: bool = False) -> "Column":
+        """With what some rows show. Of a fitted column they show only how it is written."""
+        found, fitted = reading.type, self.fitted
+        if fitted is not None:
+            # True and false, times of day and durations are all numbers, and pass for each other.
+            is_strict = fitted.bits and (fitted.labels or fitted.is_calendar or found.is_calendar)
+            day_first = found.day_first if fitted.day_first is None else fitted.day_first
+            kind = fitted.kind if is_strict else found.kind
+            reading = replace(reading, type=replace(fitted, kind=kind, day_first=day_first))
+        return replace(self, reading=reading, is_guess=is_guess)
 
     def convert(
         self, stored: pl.Series, spelling: Spelling, labels: Mapping[str, str]
     ) -> pl.Series:
-        kind = self.reading.kind
-        if self.want is Want.VERBATIM:
-            return spelled(stored)
-        if kind is Kind.TEXT:
-            if labels:
-                stored = tidied(spelled(stored), spelling.text_gaps()).replace(labels)
-            cells = self._text(stored, spelling)
-            if self.reading.respelled and cells.dtype == pl.String:
-                cells = cells.replace(self.reading.respelled)
-            order = self.reading.order
-            return cells.cast(pl.String).cast(pl.Enum(order)) if order else cells
-        is_stored = kinds.stored_kind(stored.dtype) is kind
-        values = _widened(stored) if is_stored else self._parsed(spelled(stored), spelling)
-        if kind is not Kind.NUMBER:
+        """`labels` are those of the file at hand."""
+        if self.is_guess and labels and self.fitted is None:
+            raise Misfit
+        match self.want:
+            case Want.VERBATIM:
+                return spelled(stored)
+            case Want.OFFSET:
+                offsets = self._times(stored, spelling)[1]
+                return (stored.clear(len(stored)) if offsets is None else offsets).cast(pl.Int32)
+            case Want.EXACT:
+                return self._exact(stored, spelling)
+        if self.reading.kind is Kind.TEXT:
+            return self._levels(stored, spelling, labels)
+        if self.want is Want.HASHED:
+            return self._values_or_text(stored, spelling, labels)
+        return self._values(stored, spelling, labels)
+
+    def _levels(
+        self, stored: pl.Series, spelling: Spelling, labels: Mapping[str, str]
+    ) -> pl.Series:
+        own = self.reading.type
+        if own.unit == "instant":
+            return dates.spelled(self._exact(stored, spelling), own.zone)
+        if labels or own.labels:
+            # Where a label is also the code of another, text is the label and a number the code.
+            kept = () if stored.dtype.is_numeric() else own.codes
+            known = {code: label for code, label in own.labels.items() if code not in kept}
+            known |= {f"{code}.0": label for code, label in known.items()}
+            stored = tidied(spelled(stored), spelling.text_gaps()).replace({**known, **labels})
+        cells = self._text(stored, spelling)
+        if own.respelled and not isinstance(cells.dtype, pl.Enum):
+            return cells.cast(pl.String).replace(own.respelled)
+        return cells
+
+    def _values(
+        self, stored: pl.Series, spelling: Spelling, labels: Mapping[str, str]
+    ) -> pl.Series:
+        own = self.reading.type
+        if own.kind is Kind.DATE:
+            values = self._days(stored, spelling)
+            if self.need is Want.LABEL and own.unit is None:
+                _refuse_first(dates.below_microsecond(stored) > 0, stored)
+            return values
+        is_label = self.want in (Want.LABEL, Want.HASHED)
+        is_compared = self.want is Want.CODES and self.fitted is not None
+        if own.labels_are_values and labels:
+            stored = spelled(stored).replace(labels)
+        elif own.labels and not stored.dtype.is_numeric():
+            by_label = {label: code for label, code in own.codes.items() if label not in own.labels}
+            stored = tidied(spelled(stored), []).replace(by_label)
+        if kinds.stored_kind(stored.dtype) is not own.kind:
+            values = self._parsed(spelled(stored), spelling)
+        elif stored.dtype == pl.Float32 and own.bits == 64 and (is_label or is_compared):
+            values = single_decimals(stored)
+        else:
+            values = _widened(stored)
+        if own.kind is not Kind.NUMBER:
             return values
         if math.isnan(values.sum()):
             values = values.fill_nan(None)
-        if spelling.number_gaps:
-            values = values.set(values.is_in(spelling.number_gaps).fill_null(False), None)
-        if self.want is Want.LABEL and not stored.dtype.is_float():
+        if gaps := spelling.number_gaps:
+            gaps = (
+                pl.Series(gaps).cast(pl.Float32).to_list() if stored.dtype == pl.Float32 else gaps
+            )
+            values = values.set(values.is_in(gaps).fill_null(False), None)
+        if is_label and not stored.dtype.is_float():
             _refuse_first(kinds.inexact(values), stored)
         if self.is_guess and not codes.have_form(stored, values, self.reading.form):
             raise Misfit
         return values
+
+    def _values_or_text(
+        self, stored: pl.Series, spelling: Spelling, labels: Mapping[str, str]
+    ) -> pl.Series:
+        """Later IDs need not look like the first, and each cell is judged alone."""
+        try:
+            return self._values(stored, spelling, labels)
+        except Misfit:
+            filled, own = spelling.filled(spelled(stored)), self.reading.type
+        if own.kind is Kind.NUMBER:
+            values = bare_numbers(filled, spelling.decimal) + 0.0
+            values = values.set(pl.Series(kinds.inexact(values)), None)
+            values = single_decimals(values) if own.is_single else values
+        elif own.kind is Kind.DATE:
+            values = dates.in_zone(*self._times(filled, spelling), own.zone)
+        else:
+            values = _truths(filled)
+        return spelled(values).fill_null(filled)
+
+    def _times(self, stored: pl.Series, spelling: Spelling) -> tuple[pl.Series, pl.Series | None]:
+        """In days, and their offsets from UTC."""
+        if kinds.stored_kind(stored.dtype) is Kind.DATE:
+            return dates.days(stored), zones.stored_offsets(stored)
+        own = self.reading.type
+        date_format = spelling.options.date_format or own.date_format
+        return dates.with_offsets(spelling.filled(spelled(stored)), own.day_first, date_format)
+
+    def _days(self, stored: pl.Series, spelling: Spelling) -> pl.Series:
+        zone = self.reading.type.zone
+        is_stored = kinds.stored_kind(stored.dtype) is Kind.DATE
+        if is_stored and (zone is None) == (zones.zone_of(stored) is None):
+            return dates.days(stored)
+        values, offsets = self._times(stored, spelling)
+        if zone is None and offsets is not None and self.is_guess and self.fitted is None:
+            raise Misfit
+        values = dates.in_zone(values, offsets, zone)
+        if values.null_count() > stored.null_count():
+            filled = spelling.filled(spelled(stored))
+            _refuse_first(values.is_null() & filled.is_not_null(), filled)
+        return values
+
+    def _exact(self, stored: pl.Series, spelling: Spelling) -> pl.Series:
+        if self.reading.kind is Kind.DATE or self.reading.type.unit == "instant":
+            return dates.nanoseconds(stored, self._days(stored, spelling))
+        if not stored.dtype.is_integer():
+            stored = spelled(stored).str.strip_chars().str.strip_suffix(".0")
+        return stored.cast(pl.Int128, strict=False)
 
     def _parsed(self, cells: pl.Series, spelling: Spelling) -> pl.Series:
         reading = self.reading
@@ -81,12 +201,10 @@ class Column:
                 return values
         filled = spelling.filled(cells)
         match reading.kind:
-            case Kind.NUMBER:
+            case Kind.NUMBER if self.want is not Want.HASHED:
                 values = numbers.cleaned(filled, spelling, reading.decimal, reading.currency)
-            case Kind.DATE:
-                values = dates.dates(filled, reading.day_first, spelling.options.date_format)
             case Kind.BOOLEAN:
-                values = filled.str.to_lowercase().replace_strict(BOOLEANS, default=None)
+                values = _truths(filled)
             case _:
                 values = filled.clear(len(filled))
         _refuse_first(values.is_null() & filled.is_not_null(), filled)
@@ -127,6 +245,10 @@ def _distinct(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String)
 
 
+def _truths(filled: pl.Series) -> pl.Series:
+    return filled.str.to_lowercase().replace_strict(BOOLEANS, default=None)
+
+
 def _widened(stored: pl.Series) -> pl.Series:
     if stored.dtype.is_temporal():
         return dates.days(stored)
@@ -140,4 +262,4 @@ def _widened(stored: pl.Series) -> pl.Series:
 def _refuse_first(is_wrong: pl.Series | Mask, cells: pl.Series) -> None:
     if is_wrong.any():
         index = int(np.argmax(np.asarray(is_wrong)))
-        raise Misfit(index, str(cells[index]))
+        raise Misfit(index, str(spelled(cells.slice(index, 1))[0]))

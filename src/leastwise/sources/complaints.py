@@ -16,7 +16,7 @@ _CONTENTS = {Kind.DATE: "dates", Kind.BOOLEAN: "true and false", Kind.SPARSE: "s
 
 
 def misfit(column: Column, cell: str, row: int, sheet: Sheet) -> str:
-    verb = "must hold" if column.want is Want.NUMBER else "holds"
+    verb = "must hold" if column.need is Want.NUMBER else "holds"
     cure = _cure(column, cell, sheet.spelling)
     if row <= 2 and not sheet.spelling.is_typed and not re.match(numbers.DRESSED, cell):
         cure += " If that row is part of the header, as a row of units is, delete it."
@@ -29,7 +29,7 @@ def misfit(column: Column, cell: str, row: int, sheet: Sheet) -> str:
 def doubts(column: Column, sample: pl.Series, sheet: Sheet) -> list[str]:
     """Warnings of text that was taken for numbers, and may be meant otherwise."""
     spelling, reading, name = sheet.spelling, column.reading, quoted(column.name)
-    if reading.kind is not Kind.NUMBER or column.want is Want.LABEL or sample.dtype != pl.String:
+    if reading.kind is not Kind.NUMBER or column.need is Want.LABEL or sample.dtype != pl.String:
         return []
     if not (spelling.decimal or reading.decimal):
         bare = numbers.undressed(sample, reading.currency) if reading.currency else sample
@@ -42,7 +42,7 @@ def doubts(column: Column, sample: pl.Series, sheet: Sheet) -> list[str]:
             if spelling.expects_comma:
                 return [f"{doubt}, taken as a fraction. {_marks('.', spelling)}"]
     # Where nothing like an `NA` explains why numbers were stored as text, it may be meant.
-    is_typed = spelling.is_typed and column.want is Want.ANY and sample.count()
+    is_typed = spelling.is_typed and column.need is Want.ANY and sample.count()
     if not is_typed or any(spelling.is_gap(cell.strip()) for cell in sample.drop_nulls()):
         return []
     used = "its cells are numbers and were used as such"
@@ -54,15 +54,17 @@ def _cure(column: Column, cell: str, spelling: Spelling) -> str:
     if cell.casefold() == column.name.casefold():
         return "The header is repeated there. Delete that line, or pass the files one by one."
     is_level = column.reading.is_forced or kind is Kind.BOOLEAN or cell.lower() in BOOLEANS
-    if column.want is Want.NUMBER and is_level:  # to call it missing would drop its rows
+    if column.need is Want.NUMBER and is_level:  # to call it missing would drop its rows
         return (
             "If it is a category, use it by itself in the formula, and fit to rows that have "
             "all its levels: T and F alone count as true and false. If not, correct the cell."
         )
+    if column.fitted and column.want is Want.LABEL and re.fullmatch(r"-?\d{16,}", cell):
+        return "The fit had short codes, and a number this long loses digits. Fit on all the rows."
     if kind is Kind.DATE and dates.looks_like_dates(pl.Series([cell])).item():
         return _date_cure(cell, spelling)
     name = printable(column.name if column.name.isidentifier() else f"`{column.name}`")
-    category = f" For a category, write C({name})." if column.want is Want.ANY else ""
+    category = f" For a category, write C({name})." if column.need is Want.ANY else ""
     if kind is Kind.NUMBER and re.match(numbers.DRESSED, cell):
         return _number_cure(cell, column.reading.currency, spelling) + category
     gap = f"pass {option('missing', cell)}" if spelling.is_file else "make it null"

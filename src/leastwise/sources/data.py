@@ -15,27 +15,35 @@ from leastwise.sources.formats import Scan, inputs, scan
 from leastwise.sources.sheet import Sheet
 from leastwise.sources.source import Sheets
 from leastwise.sources.streams import SheetStream
-from leastwise.sources.table import Source
+from leastwise.sources.table import ColumnType, Source
 
 Levels = Mapping[str, Collection[str]]
 _NO_LEVELS: Levels = {}
+_NO_TYPES: Mapping[str, ColumnType] = {}
 
 
 def as_source(
-    data: Any, *, keep_na: bool = False, rereadable: bool = True, levels: Levels = _NO_LEVELS
+    data: Any,
+    *,
+    keep_na: bool = False,
+    rereadable: bool = True,
+    types: Mapping[str, ColumnType] = _NO_TYPES,
+    levels: Levels = _NO_LEVELS,
 ) -> Source:
     """A source for any `data`.
 
     `keep_na` turns that option on for files. Without `rereadable`, only the head of a stream is
-    kept for another pass. `levels` are those of a fitted model's text columns: such a cell is
-    never a gap, and a whole number is spelled as it is there.
+    kept for another pass. `types` and `levels` are those of a fitted model's columns. A cell that
+    is such a level is never a gap, and a whole number is spelled as it is there.
     """
+    if isinstance(data, Sheets) and types:
+        return data.for_model(types, levels)
     is_list = isinstance(data, Sequence) and not isinstance(data, str | bytes)
     if all(isinstance(it, str | os.PathLike) for it in (data if is_list else [data])):
         data = scan(data)
     if isinstance(data, Scan):
         options = replace(data.options, keep_na=True) if keep_na else data.options
-        return Sheets(inputs(data.paths, options, rereadable), rereadable, levels)
+        return Sheets(inputs(data.paths, options, rereadable), rereadable, types, levels)
     make: Callable[[], Sheet]  # not yet: a query would start, and a later fault leave it open
     is_whole = frames.is_frame(data) or frames.is_a(data, "pyarrow", "Table")
     if frames.is_a(data, "dask.dataframe", "DataFrame"):
@@ -51,7 +59,7 @@ def as_source(
         cure += " For an array, use fit_arrays." if hasattr(data, "shape") else ""
         raise UsageError(f"cannot read data of type {type(data).__name__}.\n{cure}")
     made = cache(make)
-    return Sheets([(lambda expected: made(), 0)], rereadable, levels)
+    return Sheets([(lambda expected: made(), 0)], rereadable, types, levels)
 
 
 def _sheet(data: Any) -> Sheet:

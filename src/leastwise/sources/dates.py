@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from leastwise.sources import zones
+
 _MONTHS = (
     "jan(?:uary?|u)?|feb(?:ruary|r)?|mar(?:ch?)?|apr(?:il?)?|may|june?|july?|aug(?:ust|u)?"
     "|sep(?:tember|t)?|oct(?:ober|o)?|nov(?:ember|e)?|dec(?:ember|e)?"
@@ -26,10 +28,12 @@ _CLOCKS = [f"%F {clock}%#z" for clock in ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p
 # Most dates are written in one of these ways, told apart by length.
 _ISO_FORMATS = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S", 20: "%Y-%m-%d %H:%M:%SZ"}
 _TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+_FINER_DIGITS = r":\d\d[.,]\d{6}(\d{1,3})"  # than a microsecond
 
 
 def days(column: pl.Series) -> pl.Series:
     """A column of dates, times or durations, in days."""
+    column = _in_utc(column)
     ticks = column.to_physical()
     if column.dtype == pl.Date:
         return ticks.cast(pl.Float64)
@@ -37,6 +41,69 @@ def days(column: pl.Series) -> pl.Series:
     # Whole days apart, so that an instant is the same number whatever unit it was stored in.
     share = (ticks % a_day * (finest // a_day)).cast(pl.Float64) / finest
     return (ticks // a_day).cast(pl.Float64) + share
+
+
+def microseconds(values: pl.Series) -> pl.Series:
+    """From days, which hold them exactly for more than a century on either side of 1970."""
+    return (values * _TICKS_A_DAY["us"]).round().cast(pl.Int64, strict=False)
+
+
+def shifted(values: pl.Series, seconds: pl.Series) -> pl.Series:
+    """Days that many seconds later, rounded as if they had been written so."""
+    ticks = microseconds(values) + seconds.cast(pl.Int64) * zones.TICKS_A_SECOND
+    return days(ticks.cast(pl.Datetime("us"))).zip_with(seconds.ne_missing(0), values)
+
+
+def in_zone(values: pl.Series, offsets: pl.Series | None, zone: str | None) -> pl.Series:
+    """Days as a column of that zone counts them. Those that have `offsets` come in UTC.
+
+    With no zone, a time is what its own clock showed. With one, a time that has no offset is on
+    that zone's clock, and null if the clock skipped it.
+    """
+    if zone is None:
+        return values if offsets is None else shifted(values, offsets.fill_null(0))
+    if zone in ("UTC", zones.UTC_OFFSET) or (offsets is not None and not offsets.null_count()):
+        return values
+    back = -zones.offsets_at(zone, microseconds(values), is_local=True)
+    return shifted(values, back if offsets is None else back.set(offsets.is_not_null(), 0))
+
+
+def on_clock(values: pl.Series, offsets: pl.Series | None, zone: str | None) -> pl.Series:
+    """The days of a column as their own `offsets`, or else its zone, show them."""
+    if zone is None or zone == "UTC":
+        return values
+    usual = zones.offsets_at(zone, microseconds(values), is_local=False).fill_null(0)
+    return shifted(values, usual if offsets is None else offsets.fill_null(usual))
+
+
+def nanoseconds(stored: pl.Series, values: pl.Series) -> pl.Series:
+    """What lies below the microsecond in each cell, added to its days in `values`."""
+    if getattr(_in_utc(stored).dtype, "time_unit", None) == "ns":
+        moved = ((values - days(stored)) * 86_400).round().cast(pl.Int64)
+        return (_in_utc(stored).to_physical() + moved * 10**9).cast(pl.Int128)
+    thousand = pl.Series([1000], dtype=pl.Int128)
+    return microseconds(values).cast(pl.Int128) * thousand + below_microsecond(stored)
+
+
+def spelled(ticks: pl.Series, zone: str | None) -> pl.Series:
+    """Nanoseconds as text that sorts as they do."""
+    times = ticks.cast(pl.Int64, strict=False).cast(pl.Datetime("ns"))
+    return times.dt.to_string("%F %T%.9fZ" if zone else "%F %T%.9f")
+
+
+def below_microsecond(stored: pl.Series) -> pl.Series:
+    """In nanoseconds."""
+    stored = _in_utc(stored)
+    if getattr(stored.dtype, "time_unit", None) == "ns":
+        return (stored.to_physical() % 1000).fill_null(0)
+    if stored.dtype.is_temporal():
+        return pl.zeros(len(stored), pl.Int64, eager=True)
+    digits = stored.cast(pl.String).str.extract(_FINER_DIGITS)
+    return digits.str.pad_end(3, "0").cast(pl.Int64).fill_null(0)
+
+
+def are_clocks(filled: pl.Series) -> pl.Series:
+    return filled.str.contains(f"(?i-u)^{_CLOCK}$")
 
 
 def looks_like_dates(filled: pl.Series) -> pl.Series:
@@ -49,9 +116,31 @@ def in_format(filled: pl.Series, date_format: str) -> pl.Series:
 
 def dates(filled: pl.Series, day_first: bool | None, date_format: str | None) -> pl.Series:
     """Null where a cell is no date, or could be two. `day_first` says how to take 01/02/2024."""
+    return with_offsets(filled, day_first, date_format)[0]
+
+
+def with_offsets(
+    filled: pl.Series, day_first: bool | None, date_format: str | None
+) -> tuple[pl.Series, pl.Series | None]:
+    """The `dates`, and their offsets from UTC if any is written."""
     found = in_format(filled, date_format) if date_format else _iso(filled)
-    if found.null_count() == filled.null_count():
-        return found
+    if found.null_count() > filled.null_count():
+        found = _completed(found, filled, day_first, date_format)
+    elif not date_format:
+        is_utc = filled.drop_nulls().head(1).str.ends_with("Z").any()
+        return found, pl.zeros(len(found), pl.Int32, eager=True) if is_utc else None
+    distinct = filled.unique()
+    offsets = zones.written_offsets(distinct)
+    return found, filled.replace_strict(distinct, offsets) if offsets.count() else None
+
+
+def _in_utc(stored: pl.Series) -> pl.Series:
+    return stored.struct.field("utc") if zones.has_offsets(stored.dtype) else stored
+
+
+def _completed(
+    found: pl.Series, filled: pl.Series, day_first: bool | None, date_format: str | None
+) -> pl.Series:
     distinct = filled.filter(found.is_null()).unique()
     distinct = distinct.filter(looks_like_dates(distinct))
     cells = distinct.str.to_lowercase().str.replace(f"^{_WEEKDAY}", "")

@@ -3,8 +3,8 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from operator import add
 from typing import Any
 
@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Mask
-from leastwise.sources import dates, numbers
+from leastwise.sources import dates, numbers, zones
 from leastwise.sources.cells import BOOLEANS, Spelling, bare_numbers, spelled, tidy
-from leastwise.sources.table import SPARSE_TYPE, Kind, Want
+from leastwise.sources.table import SPARSE_TYPE, ColumnType, Kind, Want
 
 # From here on float64 skips whole numbers, and two labels could fall on one.
 _FIRST_INEXACT = 2.0**53
@@ -32,17 +32,26 @@ _LARGEST_GRADE = 20
 
 @dataclass(frozen=True)
 class Reading:
-    """How a column's cells are to be taken."""
+    """A column's type, and how the rows at hand write it."""
 
-    kind: Kind
-    day_first: bool | None = None
+    type: ColumnType
     decimal: str | None = None  # as numbers that need cleaning show it
     currency: str | None = None
     is_forced: bool = False  # numbers are wanted, but the cells are words
     form: str | None = None  # of numbered codes, such that no two are the same number
-    order: tuple[str, ...] = ()  # of the levels, where codes declare one
-    respelled: Mapping[str, str] = field(default_factory=dict)
     levels: Collection[str] = ()  # of a fitted model, and so no gaps
+
+    @classmethod
+    def of(cls, kind: Kind, **details: Any) -> "Reading":
+        return cls(ColumnType(kind, **details))
+
+    @property
+    def kind(self) -> Kind:
+        return self.type.kind
+
+    def but(self, **details: Any) -> "Reading":
+        """With these changes to its type."""
+        return replace(self, type=replace(self.type, **details))
 
 
 @dataclass(frozen=True)
@@ -57,12 +66,20 @@ class KindCounts:
     dashes: int = 0
     nothings: int = 0
     booleans: int = 0
+    letter_t: int = 0
+    letter_f: int = 0
+    singles: int = 0  # stored in single precision
+    durations: int = 0
     declared: int = 0  # stored as a category
     date_like: int = 0
     formatted: int = 0  # dates in the user's format
     plain_dates: int = 0  # dates whichever of day and month comes first
     day_first: int = 0  # dates, if the day comes first
     month_first: int = 0
+    months: int = 0  # such as `2024-03`
+    clocks: int = 0  # times of day
+    zoned: int = 0
+    zones: tuple[str, ...] = ()
     decimals: tuple[str, ...] = ()
     currencies: tuple[str, ...] = ()
 
@@ -82,37 +99,64 @@ class KindCounts:
         """The reading that these cells call for, and whether every one of them bears it out."""
         filled, days, months = self.filled, self.day_first, self.month_first
         if self.declared and want is not Want.NUMBER:
-            return Reading(Kind.TEXT), True
+            return Reading.of(Kind.TEXT, is_coded=True), True
         if not filled:
-            return Reading(Kind.NUMBER), False
+            return Reading.of(Kind.NUMBER), False
         if self.formatted == filled:
-            return Reading(Kind.DATE), True
+            return self._dates(want, None), True
+        if self.months == filled and want in (Want.NUMBER, Want.CODES):
+            return Reading.of(Kind.DATE, date_format="%Y-%m"), True
         if self.numbers == filled:
-            return Reading(Kind.TEXT if want is Want.LABEL and self.inexact else Kind.NUMBER), True
+            if want is Want.LABEL and self.inexact:
+                return Reading.of(Kind.TEXT, is_coded=True), True
+            unit = "duration" if self.durations else None
+            return Reading.of(Kind.NUMBER, unit=unit, bits=32 if self.singles else 64), True
+        if filled in (self.letter_t, self.letter_f) and want in (Want.ANY, Want.LABEL):
+            return Reading.of(Kind.TEXT), False  # `F` alone may as well be followed by `M`
         if self.booleans == filled:
-            return Reading(Kind.BOOLEAN), True
+            return Reading.of(Kind.BOOLEAN), True
         order = None if days == months else days > months
         if filled == (self.plain_dates if order is None else max(days, months)):
-            return Reading(Kind.DATE, order), True
+            return self._dates(want, order), True
         if want is Want.LABEL:
-            return Reading(Kind.TEXT), days < filled
+            return Reading.of(Kind.TEXT), days < filled
         if want is Want.ANY and not self.is_mostly_quantities:
-            return Reading(Kind.TEXT), True
+            return Reading.of(Kind.TEXT), True
         if 2 * self.date_like > self.quantities:
-            return Reading(Kind.DATE, order), False
+            return self._dates(want, order), False
         if 2 * self.booleans > filled:
-            return Reading(Kind.BOOLEAN), False
+            return Reading.of(Kind.BOOLEAN), False
         decimal = self.decimals[0] if len(set(self.decimals)) == 1 else None
         currency = self.currencies[0] if self.currencies else None
         is_forced = not self.is_mostly_quantities and filled > 1
-        return Reading(Kind.NUMBER, None, decimal, currency, is_forced), self.quantities == filled
+        reading = Reading(ColumnType(Kind.NUMBER), decimal, currency, is_forced)
+        return reading, self.quantities == filled
+
+    def _dates(self, want: Want, day_first: bool | None) -> Reading:
+        zone = None
+        if self.zoned:
+            zone = self.zones[0] if self.zoned >= self.date_like else zones.UTC_OFFSET
+        if self.clocks and self.clocks == self.date_like:
+            return Reading.of(Kind.DATE, unit="clock", zone=zone)
+        if want is Want.LABEL and self.inexact:
+            return Reading.of(Kind.TEXT, unit="instant", zone=zone, day_first=day_first)
+        return Reading.of(Kind.DATE, zone=zone, day_first=day_first)
+
+
+def stored_type(stored: pl.Series) -> ColumnType | None:
+    """As far as its dtype tells."""
+    dtype, kind = stored.dtype, stored_kind(stored.dtype)
+    if kind is None:
+        return None
+    unit = "duration" if dtype == pl.Duration else "clock" if dtype == pl.Time else None
+    return ColumnType(kind, unit, zones.zone_of(stored), bits=32 if dtype == pl.Float32 else 64)
 
 
 def stored_kind(dtype: pl.DataType) -> Kind | None:
     """The kind that a type vouches for. Text has none: its cells have to be looked at."""
     if dtype.is_numeric() or dtype == pl.Duration:
         return Kind.NUMBER
-    if dtype.is_temporal():
+    if dtype.is_temporal() or zones.has_offsets(dtype):
         return Kind.DATE
     if dtype == pl.Boolean:
         return Kind.BOOLEAN
@@ -139,14 +183,23 @@ def count_kinds(column: pl.Series, spelling: Spelling) -> KindCounts:
     match stored_kind(column.dtype):
         case Kind.NUMBER if column.dtype.is_float():
             count = int(column.is_not_nan().sum())
-            return KindCounts(count, numbers=count)
+            return KindCounts(count, numbers=count, singles=int(column.dtype == pl.Float32))
         case Kind.NUMBER:
             too_long = inexact(column.cast(pl.Float64)).sum() if column.dtype.is_integer() else 0
-            return KindCounts(count, numbers=count, inexact=int(too_long))
+            durations = int(column.dtype == pl.Duration)
+            return KindCounts(count, numbers=count, inexact=int(too_long), durations=durations)
         case Kind.DATE:
-            return KindCounts(
-                count, date_like=count, plain_dates=count, day_first=count, month_first=count
+            counts = KindCounts(
+                count,
+                inexact=int(dates.below_microsecond(column).sum()),
+                date_like=count,
+                plain_dates=count,
+                day_first=count,
+                month_first=count,
+                clocks=count if column.dtype == pl.Time else 0,
             )
+            zone = zones.zone_of(column)
+            return replace(counts, zoned=count, zones=(zone,)) if zone else counts
         case Kind.BOOLEAN:
             return KindCounts(count, booleans=count)
     counts = _count_text(spelled(column), spelling) + KindCounts(declared=is_category(column.dtype))
@@ -172,6 +225,8 @@ def _count_text(column: pl.Series, spelling: Spelling) -> KindCounts:
         words["filled"] += repeats
         if cell.lower() in BOOLEANS:
             words["booleans"] += repeats
+            if len(cell) == 1:
+                words[f"letter_{cell.lower()}"] += repeats
         elif gap := _STANDS_FOR_GAP.fullmatch(cell):
             words[str(gap.lastgroup)] += repeats
         elif options.date_format or _MAY_BE_QUANTITY.match(cell):
@@ -202,8 +257,16 @@ def _count_quantities(others: Counter[str], spelling: Spelling) -> KindCounts:
         counts += KindCounts(formatted=count_of(is_formatted))
     is_dressed = cells.str.contains(numbers.DRESSED) & is_word & ~is_date
     counts += KindCounts(dressed=count_of(is_dressed), date_like=count_of(is_date))
+    counts += KindCounts(months=count_of(cells.str.contains(r"^\d{4}-(?:0[1-9]|1[0-2])$")))
     if not counts.date_like:
         return counts
+    offsets = zones.written_offsets(cells)
+    counts += KindCounts(
+        inexact=int(dates.below_microsecond(cells).sum()),
+        clocks=count_of(dates.are_clocks(cells)),
+        zoned=count_of(offsets.is_not_null()),
+        zones=(zone,) if (zone := zones.first_of(offsets)) else (),
+    )
     plain, day_first, month_first = (
         count_of(dates.dates(cells, order, date_format).is_not_null())
         for order in (None, True, False)

@@ -69,7 +69,8 @@ class Part:
 
     def _chunks(self, position: int) -> Iterator[Chunk]:
         names = [column.name for column in self.columns]
-        summed = [column.key for column in self.columns if column.reading.kind is Kind.NUMBER]
+        valued = [one for one in self.columns if one.want not in (Want.HASHED, Want.EXACT)]
+        summed = [column.key for column in valued if column.reading.kind is Kind.NUMBER]
         for sheet in (it if isinstance(it, Sheet) else it(names) for it in self.sheets):
             pairs = list(zip(locate(sheet, names), self.columns, strict=True))
             places = {place for place, _ in pairs}
@@ -105,7 +106,9 @@ def _typed(
     message = f"column {quoted(column.name)} of {sheet.origin} changes its form below row {row:,}."
     message = complaints.misfit(column, cell, row + index + 1, sheet) if cell else message
     # Where numbers are wanted, other rows can change only how their marks are read.
-    if not column.is_guess or (column.want is Want.NUMBER and not re.match(numbers.DRESSED, cell)):
+    if not column.is_guess or (
+        cell and column.need is Want.NUMBER and not re.match(numbers.DRESSED, cell)
+    ):
         raise DataError(message)
     contradiction = Contradiction(message)
     contradiction.column, contradiction.has_cell = column, bool(cell)

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.errors import DataError, quoted
+from leastwise.sources import zones
 from leastwise.sources.cells import spelled
 
 MOST_DECIMAL_DIGITS = 38  # that Polars can hold
@@ -47,8 +48,8 @@ def _from_arrow(column: Any) -> pl.Series:
         from pyarrow.compute import run_end_decode
 
         return _from_arrow(run_end_decode(table[0]))
-    if pa.types.is_timestamp(dtype):  # the same instants, without a zone that Polars may not know
-        table = table.cast(pa.schema([table.schema[0].with_type(pa.timestamp(dtype.unit))]))
+    if pa.types.is_timestamp(dtype) and dtype.tz:
+        return _from_arrow_times(table[0], dtype)
     if pa.types.is_decimal256(dtype):
         return _from_wide_decimals(table[0])
     try:
@@ -79,6 +80,18 @@ def _from_bytes(column: pl.Series) -> pl.Series:
         return _from_objects(column.to_list())
 
 
+def _from_arrow_times(column: Any, dtype: Any) -> pl.Series:
+    import pyarrow as pa
+    from pyarrow.compute import local_timestamp
+
+    utc = _from_arrow(column.cast(pa.timestamp(dtype.unit)))
+    if zone := zones.known_name(dtype.tz):
+        return utc.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+    if zones.is_offset(dtype.tz):
+        return zones.with_offsets(utc, _from_arrow(local_timestamp(column)))
+    return utc.dt.replace_time_zone("UTC")  # nothing tells the rules of such a zone
+
+
 def _from_extension(column: pl.Series, dtype: pl.Extension) -> pl.Series:
     """pandas' periods and intervals are what they were in the frame; others, what they store."""
     stored, name = column.ext.storage(), dtype.ext_name()
@@ -99,7 +112,9 @@ def _from_extension(column: pl.Series, dtype: pl.Extension) -> pl.Series:
 def _from_numpy(array: np.ndarray[Any, Any]) -> pl.Series:
     kind = array.dtype.kind
     if kind == "f":
-        return pl.Series(array.astype(np.float64, copy=False))
+        return pl.Series(
+            array.astype(np.float32 if array.itemsize <= 4 else np.float64, copy=False)
+        )
     if kind in "iub":
         return pl.Series(array.astype(array.dtype.newbyteorder("="), copy=False))
     if kind in "mM":
@@ -116,7 +131,10 @@ def _from_pandas(array: Any) -> pl.Series:
     if isinstance(array, pandas.arrays.ArrowExtensionArray):
         return _from_arrow(array.__arrow_array__())
     if isinstance(dtype, pandas.DatetimeTZDtype):
-        return _from_numpy(array.tz_convert(None).to_numpy())
+        utc = _from_numpy(array.tz_convert(None).to_numpy())
+        if zone := zones.known_name(str(dtype.tz)):
+            return utc.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+        return zones.with_offsets(utc, _from_numpy(array.tz_localize(None).to_numpy()))
     if isinstance(dtype, pandas.PeriodDtype):
         return _from_numpy(array.to_timestamp().to_numpy())
     if dtype.kind in "iufb" and hasattr(dtype, "numpy_dtype"):

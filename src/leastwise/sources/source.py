@@ -6,18 +6,20 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+import polars as pl
+
 from leastwise.errors import DataError, quoted
 from leastwise.running.forks import watched
 from leastwise.running.progress import progress
 from leastwise.running.replay import HEAD_ROWS
 from leastwise.running.stream import Stream
-from leastwise.sources import codes, complaints
+from leastwise.sources import codes, complaints, zones
 from leastwise.sources.columns import Column
 from leastwise.sources.headers import has_all, header, locate
-from leastwise.sources.kinds import Reading, count_kinds, is_category, stored_kind
+from leastwise.sources.kinds import Reading, count_kinds, is_category, stored_type
 from leastwise.sources.parts import Contradiction, Part
 from leastwise.sources.sheet import Opener, Sheet
-from leastwise.sources.table import Chunk, Kind, Source, Table, Want, column_name
+from leastwise.sources.table import Chunk, ColumnType, Kind, Source, Table, Want, column_name
 
 T = TypeVar("T")
 Wanted = tuple[str, Want]
@@ -48,7 +50,8 @@ class Sheets:
 
     inputs: Sequence[tuple[Opener, int]]  # each with its size in bytes, or 0 if that is unknown
     rereadable: bool
-    levels: Mapping[str, Collection[str]]
+    types: Mapping[str, ColumnType]  # of a fitted model's columns
+    levels: Mapping[str, Collection[str]]  # and its levels that are text
     _first: Sheet | None = None
     _known: dict[Wanted, Column] = field(default_factory=dict)
     _doubts: dict[Wanted, list[str]] = field(default_factory=dict)
@@ -60,23 +63,37 @@ class Sheets:
     @watched
     def open(self, wanted: Mapping[str, Want], batch_rows: int | None) -> Table:
         names = [column_name(key) for key in wanted]
+        pairs = [pair for pair in wanted.items() if pair[1] not in (Want.OFFSET, Want.EXACT)]
         first = self._first_sheet(names)
         try:
             first.narrow(sorted(set(locate(first, names))))
-            self._guess(first, [pair for pair in wanted.items() if pair not in self._known])
+            self._guess(first, [pair for pair in pairs if pair not in self._known])
         except BaseException:
             first.close()
             raise
-        warnings = [text for pair in wanted.items() for text in self._doubts.get(pair, [])]
-        columns = [self._known[pair] for pair in wanted.items()]
+        warnings = [text for pair in pairs for text in self._doubts.get(pair, [])]
+        known = {pair[0]: self._known[pair] for pair in pairs}
+        types = {key: one.fitted or one.reading.type for key, one in known.items()}
+        columns = list(known.values())
+        for key, want in wanted.items():
+            if key not in known:
+                types[key], column = ColumnType(Kind.NUMBER), known[column_name(key)]
+                if want is Want.EXACT or zones.is_offset(column.reading.type.zone):
+                    columns.append(replace(column, key=key, want=want, is_guess=False))
         parts = [
             Part(sheets, columns, batch_rows, self._horizon(sheets[0]), warnings)
             for sheets in _bundled(self._shares(names), joins_small=not batch_rows)
         ]
         rows, sizes = first.rows, tuple(size for _, size in self.inputs)
         rows = rows and (rows * sum(sizes) // sizes[0] if sizes[0] else rows * len(sizes))
-        kinds = {column.key: column.reading.kind for column in columns}
-        return Table(kinds, Stream(parts, rows), warnings, first.spelling.is_file)
+        return Table(types, Stream(parts, rows), warnings, first.spelling.is_file)
+
+    def for_model(
+        self, types: Mapping[str, ColumnType], levels: Mapping[str, Collection[str]]
+    ) -> "Sheets":
+        if types == self.types:
+            return self
+        return replace(self, types=types, levels=levels, _known={}, _doubts={})
 
     def revised(self, fault: BaseException) -> bool:
         """Whether a look at all of a column's cells undoes the fault. If not, the reading ends."""
@@ -110,30 +127,21 @@ class Sheets:
     def _guess(self, sheet: Sheet, pairs: Sequence[Wanted]) -> None:
         """Take kinds from the first rows or, where those leave a doubt, from all."""
         for key, want in pairs:
-            self._known[key, want] = Column(key, want, codes.as_fitted(self.levels.get(key, ())))
-        pairs = [pair for pair in pairs if pair[1] not in (Want.TEXT, Want.VERBATIM)]
+            fitted = self.types.get(key)
+            reading = codes.as_fitted(fitted or ColumnType(Kind.TEXT), self.levels.get(key, ()))
+            self._known[key, want] = Column(key, want, reading, fitted=fitted)
+        settled = (Want.TEXT, Want.VERBATIM)
+        pairs = [pair for pair in pairs if self._known[pair].need not in settled]
+        pairs = [pair for pair in pairs if pair[1] is not Want.HASHED]
         places, doubtful = locate(sheet, [key for key, _ in pairs]), []
         sample = sheet.sample(sorted(set(places))).columns if pairs else {}
-        for (key, want), place in zip(pairs, places, strict=True):
-            cells, is_coded = sample[place], sheet.names[place] in sheet.labels
-            if kind := stored_kind(cells.dtype):
-                reading, is_clear = Reading(kind), not is_coded
-            elif cells.dtype.is_nested():
-                raise DataError(
-                    f"column {quoted(key)} of {sheet.origin} holds lists or records.\n"
-                    "Give each value a column of its own, or leave it out of the formula."
-                )
-            elif is_category(cells.dtype) and want is not Want.NUMBER:
-                reading, is_clear = Reading(Kind.TEXT), True
-            else:
-                reading, is_clear = count_kinds(cells, sheet.spelling).verdict(want)
-                is_clear &= not is_coded
-            if want is Want.LABEL:
-                reading = replace(reading, form=codes.form_of(cells))
-                is_clear &= codes.cannot_clash(cells, reading, sheet.spelling)
-            self._known[key, want] = Column(key, want, reading, is_guess=True)
-            if not is_clear:
-                doubtful.append((key, want))
+        for pair, place in zip(pairs, places, strict=True):
+            column, cells = self._known[pair], sample[place]
+            reading, is_clear = _first_impression(column, cells, sheet)
+            self._known[pair] = column.taking(reading, is_guess=True)
+            is_coded = sheet.names[place] in sheet.labels and not is_category(cells.dtype)
+            if not is_clear or (is_coded and column.fitted is None):
+                doubtful.append(pair)
         if doubtful:
             self._settle(doubtful)
         for pair, place in zip(pairs, places, strict=True):
@@ -141,7 +149,7 @@ class Sheets:
             self._doubts.setdefault(pair, []).extend(doubts)
 
     def _settle(self, pairs: Sequence[Wanted]) -> None:
-        reviews = [codes.ColumnReview(*pair) for pair in pairs]
+        reviews = [codes.ColumnReview(pair[0], _judged_as(self._known[pair])) for pair in pairs]
         rows, known = 0, [column.name for column in self._known.values()]
         with progress("checking types") as show:
             for share, _ in self._shares(known):
@@ -156,8 +164,44 @@ class Sheets:
                     if rows >= self._horizon(sheet):
                         break
         for pair, review in zip(pairs, reviews, strict=True):
-            reading, self._doubts[pair] = review.verdict()
-            self._known[pair] = Column(*pair, reading)
+            reading, warnings = review.verdict()
+            column = self._known[pair]
+            self._doubts[pair] = [] if column.fitted else warnings
+            self._known[pair] = column.taking(_with_format(reading, sheet))
+
+
+def _judged_as(column: Column) -> Want:
+    return column.want if column.fitted is None else column.need
+
+
+def _first_impression(column: Column, cells: pl.Series, sheet: Sheet) -> tuple[Reading, bool]:
+    """The reading that the first cells call for, and whether they leave no doubt."""
+    want = _judged_as(column)
+    if stored := stored_type(cells):
+        reading, is_clear = Reading(stored), True
+    elif cells.dtype.is_nested():
+        raise DataError(
+            f"column {quoted(column.key)} of {sheet.origin} holds lists or records.\n"
+            "Give each value a column of its own, or leave it out of the formula."
+        )
+    elif is_category(cells.dtype) and want is not Want.NUMBER:
+        order = codes.declared_order(cells, sheet.spelling)
+        reading, is_clear = Reading.of(Kind.TEXT, is_coded=True, order=order), True
+    else:
+        reading, is_clear = count_kinds(cells, sheet.spelling).verdict(want)
+    if want is Want.LABEL:
+        reading = replace(reading, form=codes.form_of(cells))
+        is_clear &= codes.cannot_clash(cells, reading, sheet.spelling)
+    return _with_format(reading, sheet), is_clear
+
+
+def _with_format(reading: Reading, sheet: Sheet) -> Reading:
+    date_format = sheet.spelling.options.date_format
+    return (
+        reading.but(date_format=date_format)
+        if date_format and reading.kind is Kind.DATE
+        else reading
+    )
 
 
 def _bundled(shares: Iterator[Share], joins_small: bool) -> Iterator[Sequence[Sheet | Opener]]:

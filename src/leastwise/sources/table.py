@@ -1,8 +1,8 @@
 """What every kind of data looks like from above: a `Source` that opens into a `Table`."""
 
 import enum
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from leastwise import tuning
 from leastwise.running.stream import Stream
 
 SPARSE_TYPE = pl.List(pl.Struct({"index": pl.Int32, "value": pl.Float64}))
-_VERBATIM_MARK = "\x1f"
+_VIEW_MARK = "\x1f"
 
 
 class Kind(enum.StrEnum):
@@ -26,23 +26,66 @@ class Kind(enum.StrEnum):
     SPARSE = "sparse"  # SPARSE_TYPE: a row's entries, by their column numbers as written
 
 
+@dataclass(frozen=True)
+class ColumnType:
+    """What a column's cells mean. A fit settles it, and the model reads all later rows by it."""
+
+    kind: Kind
+    # "duration" for numbers that count days, "clock" for times of day, and "instant" for text
+    # that spells times too close together for float64.
+    unit: str | None = None
+    # A named zone, to which every time is converted. Or an offset such as "+01:00": each time then
+    # keeps its own, and this one is for those that have none. None for times with no zone.
+    zone: str | None = None
+    day_first: bool | None = None
+    date_format: str | None = None
+    bits: int | None = 64  # of its floats; None where an older model file does not tell
+    labels: dict[str, str] = field(default_factory=dict)  # by code
+    is_coded: bool = False  # a category that arithmetic may take as its codes
+    labels_are_values: bool = False  # a file's labels are numbers, and stand for its codes
+    order: tuple[str, ...] = ()  # of the levels, where one is declared
+    respelled: dict[str, str] = field(default_factory=dict)  # `3.0`, where `3` occurs too
+
+    @property
+    def is_calendar(self) -> bool:
+        return self.kind is Kind.DATE and self.unit is None
+
+    @property
+    def is_single(self) -> bool:
+        return self.bits == 32
+
+    @property
+    def codes(self) -> dict[str, str]:
+        """By label."""
+        return {label: code for code, label in self.labels.items()}
+
+
 class Want(enum.Enum):
     """What the caller needs a column to be."""
 
     ANY = enum.auto()  # whatever it holds; a mostly numeric column must be wholly so
     NUMBER = enum.auto()  # NUMBER, DATE or BOOLEAN; a cell of text is an error
+    CODES = enum.auto()  # as NUMBER, but a labelled or declared category stays one
     LABEL = enum.auto()  # a category: its own kind if every cell agrees, else TEXT
+    HASHED = enum.auto()  # in later rows: of the fitted type or, cell by cell, else text
     TEXT = enum.auto()  # TEXT, even where cells look like numbers
+    # The rest are further views of a column, under the keys that `view` gives.
     VERBATIM = enum.auto()  # String, to be copied to the output: nothing is parsed or missing
+    OFFSET = enum.auto()  # Int32: seconds east of UTC. Left out unless times keep their own
+    EXACT = enum.auto()  # Int128: a whole number, or nanoseconds since 1970; else null
+
+
+def view(name: str, want: Want) -> str:
+    """A further key for a column, so that it can be wanted in more than one way."""
+    return name + _VIEW_MARK + want.name
 
 
 def verbatim(name: str) -> str:
-    """A second key for a column, so that it can be wanted both as a predictor and as it stands."""
-    return name + _VERBATIM_MARK
+    return view(name, Want.VERBATIM)
 
 
 def column_name(key: str) -> str:
-    return key.removesuffix(_VERBATIM_MARK)
+    return key.partition(_VIEW_MARK)[0]
 
 
 @dataclass(frozen=True)
@@ -75,6 +118,17 @@ class Chunk:
         kept = np.flatnonzero(keep) if self.kept is None else self.kept[keep]
         return replace(self, frame=self.frame.filter(keep), kept=kept)
 
+    def only(self, names: Collection[str]) -> Self:
+        """These columns, with their views."""
+        keys = [key for key in self.frame.columns if column_name(key) in names]
+        return replace(self, frame=self.frame[keys])
+
+    def with_column(self, cells: pl.Series) -> Self:
+        """In place of the column of that name, and of its views."""
+        views = [key for key in self.frame.columns if column_name(key) == cells.name != key]
+        frame = self.frame.drop(views) if views else self.frame
+        return replace(self, frame=frame.with_columns(cells))
+
     def locate(self, index: int) -> str:
         """`row 3,001 of sales.csv`, counting data rows from 1."""
         place = index if self.kept is None else int(self.kept[index])
@@ -87,15 +141,19 @@ class Chunk:
 class Table:
     """The wanted columns of a source, under the names that they were asked for by."""
 
-    kinds: Mapping[str, Kind]
+    types: Mapping[str, ColumnType]
     chunks: Stream[Chunk]
     warnings: list[str]  # what reading noticed; whole once a pass has ended
     is_file: bool = False
 
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return {name: one.kind for name, one in self.types.items()}
+
     def size(self, passes: int = 1) -> tuning.Size:
         rows = self.chunks.expected_rows
         uses = passes / (tuning.FILE_PATIENCE if self.is_file else 1)
-        return tuning.Size(rows, tuning.is_large((rows or 0) * len(self.kinds), uses))
+        return tuning.Size(rows, tuning.is_large((rows or 0) * len(self.types), uses))
 
 
 class Source(Protocol):

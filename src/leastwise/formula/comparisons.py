@@ -1,0 +1,205 @@
+"""A column compared with constants, which are converted to the column's type or refused."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Mask
+from leastwise.errors import quoted
+from leastwise.formula.arithmetic import TESTS
+from leastwise.formula.constants import as_code, as_level, moment
+from leastwise.formula.syntax import (
+    COMPARISON,
+    Call,
+    Chain,
+    Lagged,
+    Literal,
+    Members,
+    Name,
+    Negation,
+    Node,
+    columns,
+    show,
+    walk,
+)
+from leastwise.formula.tokens import fault
+from leastwise.sources.table import ColumnType, Kind, Want, view
+from leastwise.transforms.categories import Level
+from leastwise.transforms.dates import DatePart
+
+EQUALITIES = ("==", "!=", "%in%")
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_FIRST_INEXACT = 2**53
+_EXAMPLES = {Kind.DATE: '"2024-12-31"', Kind.BOOLEAN: "True"}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """With the column on the left, however it was written."""
+
+    column: Name
+    sign: str
+    written: tuple[Level, ...]
+    type: ColumnType
+    at: int  # the place of the constants in the text
+
+    @classmethod
+    def of(cls, node: Node, types: Mapping[str, ColumnType]) -> Comparison | None:
+        if not (isinstance(node, Chain) and node.is_test and len(node.links) == 1):
+            return None
+        (column, other), sign = node.operands, node.links[0].sign
+        if not isinstance(column, Name):
+            column, other, sign = other, column, _MIRRORED.get(sign, sign)
+        if not isinstance(column, Name) or node.precedence < COMPARISON:
+            return None
+        if (written := _constants(other)) is None:
+            return None
+        own = types.get(column.name, ColumnType(Kind.NUMBER))
+        return cls(column, sign, written, own, other.at)
+
+    @cached_property
+    def by_text(self) -> bool:
+        """Whether levels are matched, rather than numbers compared."""
+        own = self.type
+        if own.kind is not Kind.TEXT or own.unit == "instant" or not own.is_coded:
+            return own.kind is Kind.TEXT
+        has_text = any(isinstance(one, str | bool) for one in self.written)
+        return self.sign in EQUALITIES and bool(has_text or own.labels)
+
+    @cached_property
+    def is_local(self) -> bool:
+        """Whether times are compared as their own clocks show them."""
+        if self.type.kind is not Kind.DATE or self.type.zone is None:
+            return False
+        moments = (moment(one, None) if isinstance(one, str) else None for one in self.written)
+        return all(one and not one.has_offset for one in moments)
+
+    @cached_property
+    def constants(self) -> list[Any]:
+        """As the cells are: levels or numbers. None for one that cannot be converted."""
+        if self.by_text:
+            return [level for one in self.written for level in self._spellings(one)]
+        if self.type.kind is Kind.TEXT:
+            return [
+                as_code(one, self.type) if isinstance(one, str) else one for one in self.written
+            ]
+        own = ColumnType(Kind.DATE) if self.is_local else self.type
+        return [as_level(one, own) for one in self.written]
+
+    @cached_property
+    def exact_constants(self) -> list[Any]:
+        """As `Want.EXACT` reads cells."""
+        if self.type.kind is Kind.DATE:
+            zone = None if self.is_local else self.type.zone
+            moments = (moment(str(one), zone) for one in self.written)
+            return [one and one.nanoseconds for one in moments]
+        wholes = (as_code(str(one), self.type) for one in self.written)
+        return [one if isinstance(one, int) and abs(one) < 2**127 else None for one in wholes]
+
+    def holds(self, cells: Any, constants: list[Any]) -> Mask:
+        """`cells` are a series or an array."""
+        is_series = isinstance(cells, pl.Series)
+        if self.sign not in EQUALITIES:
+            bound = pl.Series(constants, dtype=cells.dtype) if is_series else constants[0]
+            return np.asarray(TESTS[self.sign](cells, bound))
+        if is_series:
+            is_among = cells.is_in(pl.Series(constants, dtype=cells.dtype).implode()).to_numpy()
+        else:
+            is_among = np.isin(cells, constants)
+        return np.asarray(~is_among if self.sign == "!=" else is_among)
+
+    def check(self, text: str) -> None:
+        subject, own = f"column {quoted(self.column.name)}", self.type
+        is_text = own.kind is Kind.TEXT and own.unit != "instant"
+        if is_text and self.sign not in EQUALITIES and (self.by_text or None in self.constants):
+            message = f"{subject} holds text, which has no order.\nCompare with '==' or '!='."
+            raise fault(text, self.column.at, message)
+        for written in self.written:
+            if as_level(written, own) is None:
+                raise misfit(text, self.at, written, subject, own)
+
+    def _spellings(self, written: Level) -> list[Level | None]:
+        if isinstance(written, bool):
+            return [str(written), str(written).lower(), str(written).upper(), str(written)[0]]
+        level = as_level(written, self.type)
+        return [level, f"{level}.0"] if isinstance(written, int) and level else [level]
+
+
+def comparisons(nodes: Iterable[Node], types: Mapping[str, ColumnType]) -> Iterator[Comparison]:
+    found = (Comparison.of(part, types) for node in nodes for part in walk(node))
+    return (one for one in found if one is not None)
+
+
+def misfit(text: str, at: int, written: Level, subject: str, own: ColumnType) -> Exception:
+    kind = Kind.DATE if own.unit == "instant" else own.kind
+    message = f"{subject} holds {kind}s, and {quoted(written)} is not one."
+    return fault(text, at, f"{message}\nWrite a value such as {_EXAMPLES.get(kind, '2')}.")
+
+
+def views(nodes: Iterable[Node]) -> dict[str, Want]:
+    """What these expressions need of their columns beyond a float64."""
+    found: list[tuple[str, Want]] = []
+    for part in (part for node in nodes if not isinstance(node, Name) for part in walk(node)):
+        if isinstance(part, Call) and isinstance(part.transform, DatePart):
+            found += [(name, Want.OFFSET) for name in columns(part)]
+        elif comparison := Comparison.of(part, {}):
+            for written in comparison.written:
+                if isinstance(written, str):
+                    found.append((comparison.column.name, Want.OFFSET))
+                if _is_too_fine(written):
+                    found.append((comparison.column.name, Want.EXACT))
+    return {view(name, want): want for name, want in found if not isinstance(name, Lagged)}
+
+
+def refuse_slips(text: str, nodes: Iterable[Node], types: Mapping[str, ColumnType]) -> None:
+    """Tests that can be computed, but not as they were meant."""
+    for part in (part for node in nodes for part in walk(node) if isinstance(part, Chain)):
+        if part.precedence < COMPARISON:
+            for constant in (one for one in part.operands if not columns(one)):
+                message = (
+                    f"{quoted(show(constant))} beside {quoted(part.links[0].sign)} is not a test.\n"
+                    "Name the column on each side, as in k == 1 | k == 2, or write k %in% c(1, 2)."
+                )
+                raise fault(text, constant.at, message)
+        elif part.is_test:
+            _refuse_bare_dates(text, part, types)
+
+
+def _refuse_bare_dates(text: str, test: Chain, types: Mapping[str, ColumnType]) -> None:
+    for column, other in (test.operands[:2], test.operands[1::-1]):
+        if not (isinstance(column, Name) and types[column.name].is_calendar) or columns(other):
+            continue
+        numbers = [one for one in _constants(other) or () if type(one) is int]
+        is_year_or_day = any(1900 <= one <= 2100 or one >= 190_001 for one in numbers)
+        if is_year_or_day or re.fullmatch(r"\d+ [-/] \d+( [-/] \d+)?", show(other)):
+            message = (
+                f"column {quoted(column.name)} holds dates, and {quoted(show(other))} is a number "
+                f'of days.\nPut a date in quotes, as in "2024-12-31", or compare '
+                f"year({show(column)})."
+            )
+            raise fault(text, other.at, message)
+
+
+def _constants(node: Node) -> tuple[Level, ...] | None:
+    match node:
+        case Members():
+            return node.values
+        case Literal():
+            return (node.value,)
+        case Negation(operand=Literal(value=int(number) | float(number))):
+            return (-number,)
+    return None
+
+
+def _is_too_fine(written: Level) -> bool:
+    """For float64: a long whole number, or a time that may differ from a cell by nanoseconds."""
+    if isinstance(written, str):
+        return re.search(r":\d\d:\d\d|^\s*-?\d{16,}\s*$", written) is not None
+    return isinstance(written, int) and abs(written) >= _FIRST_INEXACT
