@@ -7,9 +7,10 @@ from importlib import metadata
 
 from benchmarks import arrays, choosing, clicks, files, panels, sweep
 from benchmarks.harness import OURS, Race
+from leastwise.compiled.library import chosen_build
 from leastwise.running.threads import thread_count
 
-PACKAGES = "numpy scipy polars numba scikit-learn scikit-learn-intelex statsmodels glum"
+PACKAGES = "numpy scipy polars scikit-learn scikit-learn-intelex statsmodels glum pyfixest"
 
 
 def races(shrink):
@@ -19,8 +20,9 @@ def races(shrink):
         "narrow": ("least squares, 12 columns", lambda: arrays.least_squares(8 * million, 12)),
         "medium": ("least squares, 120 columns", lambda: arrays.least_squares(million, 120)),
         "wide": ("least squares, 900 columns", lambda: arrays.least_squares(million // 20, 900)),
-        "tiny-arrays": ("100 rows, as arrays", lambda: arrays.tiny(by_formula=False)),
-        "tiny-formula": ("100 rows, by formula", lambda: arrays.tiny(by_formula=True)),
+        "first-call": ("the first call of a process", lambda: files.first_call(million)),
+        "tiny-arrays": ("130 rows, as arrays", lambda: arrays.tiny(by_formula=False)),
+        "tiny-formula": ("130 rows, by formula", lambda: arrays.tiny(by_formula=True)),
         "parquet": ("a large Parquet file", lambda: files.formula_on_file(file_rows, "parquet")),
         "csv": ("a large CSV file", lambda: files.formula_on_file(file_rows, "csv")),
         "start-up": ("a small file, with start-up", files.start_up),
@@ -32,6 +34,10 @@ def races(shrink):
         "poisson-categories": (
             "Poisson, with categories",
             lambda: arrays.with_categories(million, "poisson"),
+        ),
+        "repeated-rows": (
+            "logistic, few distinct rows",
+            lambda: arrays.few_distinct_rows(18 * million),
         ),
         "quantile": ("quantile regression", lambda: arrays.quantile(million)),
         "absorbed": ("fixed effects", lambda: panels.well_connected(file_rows)),
@@ -47,7 +53,10 @@ def races(shrink):
         ),
         "lasso-path": ("tuning a lasso", lambda: choosing.penalty_path(million, "lasso")),
         "ridge-path": ("tuning a ridge", lambda: choosing.penalty_path(million, "ridge")),
-        "logistic-path": ("tuning a logistic lasso", lambda: choosing.logistic_path(million // 5)),
+        "logistic-path": (
+            "tuning a logistic lasso",
+            lambda: choosing.logistic_path(9 * million // 50),
+        ),
         "best-subsets": ("best subsets", lambda: choosing.best_subsets(30)),
     }
 
@@ -56,7 +65,6 @@ def studies(shrink):
     """These have no peer. Each yields lines of findings."""
     file_rows = 5 * 10**6 // shrink
     return {
-        "first-runs": lambda: files.first_runs(file_rows),
         "many-files": files.many_files,
         "memory": lambda: files.flat_memory(file_rows),
         "absorbed-file": lambda: panels.beyond_memory(20 * file_rows),
@@ -101,7 +109,7 @@ def main():
     shrink, results = 10 if options.quick else 1, {}
     entries = {name: set_up for name, (_, set_up) in races(shrink).items()} | studies(shrink)
     installed = {one.name.replace("_", "-"): one.version for one in metadata.distributions()}
-    print(f"{thread_count()} threads, Python {platform.python_version()}")
+    print(f"{thread_count()} threads, {chosen_build()} vectors, Python {platform.python_version()}")
     print(", ".join(f"{name} {installed.get(name, 'absent')}" for name in PACKAGES.split()))
     for name in options.names or (races(shrink) if options.quick else entries):
         entry = entries[name]()

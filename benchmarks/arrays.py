@@ -93,14 +93,14 @@ def least_squares(rows, columns):
 
 def tiny(by_formula):
     """With standard errors."""
-    x, y = regression(100, 4)
+    x, y = regression(130, 5)
     with_ones, frame = sm.add_constant(x), as_frame(x, y).to_pandas()
-    formula = "y ~ x0 + x1 + x2 + x3"
+    formula = "y ~ x0 + x1 + x2 + x3 + x4"
     fits = lambda: lw.fit_arrays(x, y).std_error, lambda: sm.OLS(y, with_ones).fit().bse
     if by_formula:
         fits = lambda: lw.fit(formula, frame).std_error, lambda: smf.ols(formula, frame).fit().bse
     contenders = {OURS: call(fits[0], 200), "statsmodels": call(fits[1], 200)}
-    work = f"least squares with errors, 100 × 4, {'by formula' if by_formula else 'as arrays'}"
+    work = f"least squares with errors, 130 × 5, {'by formula' if by_formula else 'as arrays'}"
     return Race(work, contenders, distance_from(np.asarray(fits[1]())), 1e-10)
 
 
@@ -153,11 +153,11 @@ def logistic(rows, columns):
 
 
 def with_categories(rows, loss):
-    rng, sizes = np.random.default_rng(0), (5, 10, 20, 30, 50, 100)
-    x, codes = rng.standard_normal((rows, 6)), [rng.integers(0, size, rows) for size in sizes]
-    scores = x @ rng.normal(0, 0.3, 6) + sum(rng.normal(0, 0.3, 100)[one] for one in codes)
+    rng, sizes = np.random.default_rng(0), (5, 12, 30, 60, 100)
+    x, codes = rng.standard_normal((rows, 7)), [rng.integers(0, size, rows) for size in sizes]
+    scores = x @ rng.normal(0, 0.3, 7) + sum(rng.normal(0, 0.3, 100)[one] for one in codes)
     y = rng.poisson(np.exp(scores)) if loss == "poisson" else rng.binomial(1, special.expit(scores))
-    frame, names = as_frame(x, y).to_pandas(), [f"x{j}" for j in range(6)]
+    frame, names = as_frame(x, y).to_pandas(), [f"x{j}" for j in range(7)]
     for j, one in enumerate(codes):
         frame[f"g{j}"] = pd.Categorical.from_codes(one, [f"v{k:02}" for k in range(sizes[j])])
 
@@ -170,7 +170,7 @@ def with_categories(rows, loss):
 
         family = "binomial" if loss == "logistic" else loss
         peer = GeneralizedLinearRegressor(alpha=0, family=family, drop_first=True, **options)
-        return peer.fit(inputs, y).coef_[:6]
+        return peer.fit(inputs, y).coef_[:7]
 
     inputs = frame.drop(columns="y")
     contenders = {OURS: call(fit), "glum": if_installed("glum", lambda: call(by_glum))}
@@ -178,9 +178,27 @@ def with_categories(rows, loss):
     kind = linear_model.PoissonRegressor if loss == "poisson" else linear_model.LogisticRegression
     penalty = {"alpha": 0} if loss == "poisson" else {"C": np.inf}
     reference = kind(solver="newton-cholesky", tol=1e-11, **penalty)
-    truth = np.ravel(reference.fit(sparse.hstack([x, *dummies], "csr"), y).coef_)[:6]
-    work = f"{loss}, {rows:,} rows, 6 numbers and 6 categories of 5 to 100 levels"
+    truth = np.ravel(reference.fit(sparse.hstack([x, *dummies], "csr"), y).coef_)[:7]
+    work = f"{loss}, {rows:,} rows, 7 numbers and 5 categories of 5 to 100 levels"
     return Race(work, contenders, distance_from(truth), 1e-8)
+
+
+def few_distinct_rows(rows):
+    """The reference is the fit to each distinct row's share of successes."""
+    rng, sizes = np.random.default_rng(0), {"region": 12, "device": 4, "age": 7, "offer": 5}
+    codes = {name: rng.integers(0, size, rows, dtype=np.int8) for name, size in sizes.items()}
+    scores = sum(rng.normal(0, 0.3, 12)[one] for one in codes.values())
+    frame = pl.DataFrame(
+        [pl.Series("y", rng.random(rows) < special.expit(scores))]
+        + [pl.Series(name, list("abcdefghijkl")).gather(one) for name, one in codes.items()]
+    )
+    cells = frame.group_by(*sizes).agg(won=pl.sum("y"), lost=(~pl.col("y")).sum()).to_pandas()
+    terms = " + ".join(sizes)
+    truth = smf.glm(f"won + lost ~ {terms}", cells, family=sm.families.Binomial()).fit(tol=1e-12)
+    contenders = {OURS: call(lambda: lw.fit(f"y ~ {terms}", frame).coef)}
+    limit = "Polars' count of the distinct rows", call(lambda: frame.group_by(pl.all()).len())
+    work = f"logistic, {rows:,} rows of 4 categories"
+    return Race(work, contenders, distance_from(np.asarray(truth.params)), 1e-8, limit)
 
 
 def quantile(rows):

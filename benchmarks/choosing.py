@@ -39,13 +39,13 @@ def glmnet(frame, name, alphas, options):
     grid = f"exp(seq(log({alphas[0]}), log({alphas[-1]}), len = {len(alphas)}))"
     options += f", lambda = {grid}, foldid = d$fold + 1, standardize = FALSE"
     fit = f"min(cv.glmnet(if (nrow(d) < nrow(x)) head(x, nrow(d)) else x, d$y, {options})$cvm)"
-    path = kept(f"{name}-{len(frame)}.csv", lambda: frame)
+    path = kept(f"{name}-{len(frame)}x{frame.width}.csv", lambda: frame)
     return r_call("glmnet", fit, path, "x <- as.matrix(d[, -(1:2)]); ")
 
 
 def logistic_path(rows):
     """The answer is the least cross-validated deviance."""
-    x, y, frame, split, limit = folded(rows, 50, 5, correlated_classes)
+    x, y, frame, split, limit = folded(rows, 55, 5, correlated_classes)
     options = {"loss": "logistic", "metric": "deviance", "standardize": False}
 
     def select():
@@ -59,7 +59,7 @@ def logistic_path(rows):
         OURS: call(lambda: select()["score"].min()),
         "R's cv.glmnet": glmnet(frame, "classes", path["alpha"], 'family = "binomial"'),
     }
-    work = f"a logistic lasso path of {len(path)} penalties, 5 folds, {rows:,} × 50"
+    work = f"a logistic lasso path of {len(path)} penalties, 5 folds, {rows:,} × 55"
     return Race(work, contenders, distance_from([truth]), 1e-7, limit)
 
 

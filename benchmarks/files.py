@@ -14,6 +14,7 @@ from benchmarks.harness import (
     DATA,
     OURS,
     Race,
+    Run,
     command,
     distance_from,
     if_installed,
@@ -46,6 +47,16 @@ print(json.dumps([fit.params["flipper_length_mm"]]))
 """
 _LM = 'fit <- lm(as.formula(a[2]), read.csv(a[1])); summary(fit); coef(fit)["flipper_length_mm"]'
 _FEOLS = "setFixest_nthreads(0); coef(feols(as.formula(a[2]), fread(a[1]), vcov = 'iid'))"
+_FIRST_CALL = """
+import json, sys, time, numpy as np
+{imports}
+# Each row comes twice, with errors of 1 and -1, so the slopes are known.
+x = np.random.default_rng(0).standard_normal((int(sys.argv[1]) // 2, 40)).repeat(2, axis=0)
+y = np.einsum("ij,j", x, np.arange(40.0)) + np.resize([1.0, -1.0], len(x))
+start = time.perf_counter()
+coef = {fit}
+print(json.dumps([time.perf_counter() - start, *coef]))
+"""
 _BARE_READ = """
 import sys, polars as pl
 print(sum(map(len, getattr(pl, "scan_" + sys.argv[2])(sys.argv[1]).collect_batches())))
@@ -117,22 +128,24 @@ def start_up():
     return Race("344 rows; whole process", contenders, distance_from(truth), 1e-10, limit)
 
 
-def first_runs(rows):
-    """With no compiled kernels on disk, as after an install, beside later runs."""
-    penguins = resources.files("leastwise") / "data" / "penguins.csv"
-    jobs = {
-        f"a formula on {rows:,} rows of parquet": (FORMULA, sales_file(rows, "parquet")),
-        "SGD on 344 rows": ("body_mass_g ~ flipper_length_mm + sex", penguins, "--solver", "sgd"),
+def first_call(rows):
+    """With no warm-up: each fit is the only one of a new process, which has done its imports."""
+
+    def contender(imports, fit):
+        whole = script(_FIRST_CALL.format(imports=imports, fit=fit), rows)
+
+        def timed():
+            run = whole()
+            return Run(run.answer[0], run.peak, run.answer[1:])
+
+        return timed
+
+    contenders = {
+        OURS: contender("from leastwise import fit_arrays", "fit_arrays(x, y).coef[1:]"),
+        "Ridge": contender("from sklearn.linear_model import Ridge", "Ridge(0.0).fit(x, y).coef_"),
     }
-    for work, arguments in jobs.items():
-        rounds = []
-        for _ in range(3):
-            with tempfile.TemporaryDirectory() as empty:
-                job = command("fit", *arguments, read=str, env={"NUMBA_CACHE_DIR": empty})
-                rounds.append([job().seconds, job().seconds])
-        first, later = np.median(rounds, axis=0)
-        yield f"{work}: {first:.2f} s at first, then {later:.2f} s: {first / later:.2f} times"
-    yield f"--help: {min(command('--help', read=str)().seconds for _ in range(3)):.2f} s"
+    work = f"the first call of a process, {rows:,} × 40"
+    return Race(work, contenders, distance_from(np.arange(40.0)), 1e-10)
 
 
 def many_files():

@@ -1,4 +1,4 @@
-"""Absorbed effects: races against R's fixest, and a file larger than memory."""
+"""Absorbed effects: races against R's fixest and pyfixest, and a file larger than memory."""
 
 import json
 
@@ -8,7 +8,17 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 import leastwise as lw
-from benchmarks.harness import DATA, OURS, Race, call, command, distance_from, kept, r_call
+from benchmarks.harness import (
+    DATA,
+    OURS,
+    Race,
+    call,
+    command,
+    distance_from,
+    if_installed,
+    kept,
+    r_call,
+)
 
 NUMBERS = [f"x{j}" for j in range(5)]
 CATEGORIES = ["worker", "firm", "period"]
@@ -67,14 +77,26 @@ def race(name, work, frame, truth, loss="squared"):
     function = "fepois" if loss == "poisson" else "feols"
     fit = f"coef({function}({FORMULA}, d, cluster = ~firm, nthreads = 0, notes = FALSE))"
     peer = r_call("fixest", fit, kept(f"{name}-{len(frame)}.csv", lambda: frame))
-    contenders = {OURS: call(ours), f"R's {function}": peer}
+
+    def pyfixest():
+        import pyfixest as pf
+
+        fit, table = getattr(pf, function), frame.to_pandas()
+        options = {"vcov": {"CRV1": "firm"}, "demeaner": pf.LsmrDemeaner(), "copy_data": False}
+        return call(lambda: fit(FORMULA, table, **options).coef().to_numpy())
+
+    contenders = {
+        OURS: call(ours),
+        f"R's {function}": peer,
+        "pyfixest with LsmrDemeaner": if_installed("pyfixest", pyfixest),
+    }
     return Race(f"{len(frame):,} rows, {work}; clustered", contenders, distance_from(truth), 1e-10)
 
 
 def well_connected(rows):
-    frame = at_random(rows, (rows // 10, rows // 227, 10))
+    frame = at_random(rows, (3 * rows // 25, rows // 200, 8))
     work = "absorbing workers, firms at random, and years"
-    return race("panel", work, frame, true_slopes(frame, is_direct=False))
+    return race("workers", work, frame, true_slopes(frame, is_direct=False))
 
 
 def poorly_connected(rows):
@@ -100,7 +122,7 @@ def beyond_memory(rows):
         kept(f"payroll-{rows}/{n:02}.parquet", lambda n=n: at_random(rows // 100, levels, seed=n))
         for n in range(100)
     ]
-    for count in (10, 10, 100):  # the first run compiles
+    for count in (10, 10, 100):  # the first run brings the files into memory
         pattern = paths[0].with_name("0?.parquet" if count == 10 else "*.parquet")
         run = command("fit", FORMULA, pattern, "--cluster", "firm", "--json", read=json.loads)()
         coef, errors = (np.array(list(run.answer[key].values())) for key in ("coef", "std_error"))
