@@ -13,7 +13,8 @@ from sklearn.linear_model import ElasticNet, LogisticRegression
 import leastwise as lw
 from leastwise.dataset import Given, open_arrays
 from leastwise.losses import get_loss
-from leastwise.solvers import Problem, solve
+from leastwise.solvers import Problem
+from leastwise.solvers.driver import solve
 from leastwise.solvers.lasso import proximal
 from leastwise.solvers.lasso.active_set import lasso_path
 from leastwise.solvers.path import largest_alpha, penalty_path

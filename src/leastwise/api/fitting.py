@@ -15,7 +15,6 @@ from leastwise.dataset.alignment import column_names
 from leastwise.dataset.tables import learned
 from leastwise.errors import UsageError, announce
 from leastwise.fitting.plan import Request
-from leastwise.fitting.pooling import merged
 from leastwise.fitting.route import fit_dataset
 from leastwise.formula import parse
 from leastwise.losses import Loss, named
@@ -103,6 +102,8 @@ def fit_arrays(X: Any, y: Any, *, intercept: bool = True, **options: Unpack[Arra
 
 def merge(models: Iterable[Model]) -> Model:
     """Pool least-squares fits of one formula to separate rows into the fit to all of them."""
+    from leastwise.fitting.pooling import merged
+
     given = [] if isinstance(models, Model | str) else list(models)
     if not given or not all(isinstance(model, Model) for model in given):
         raise UsageError("merge takes a list of models.\nRead saved ones with `load` first.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -19,6 +20,8 @@ _SIGNALLED = 128  # shells report a death by signal n as this plus n
 
 
 def run(command: click.Command) -> NoReturn:
+    # Imports make hundreds of thousands of objects and no garbage, yet set off a search for it.
+    gc.set_threshold(200_000)
     signal.signal(signal.SIGINT, _stop)
     signal.signal(signal.SIGTERM, _stop)
     warnings.simplefilter("always", LeastwiseWarning)

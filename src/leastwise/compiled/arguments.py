@@ -58,9 +58,9 @@ def output(array: NDArray[Any] | None, *shape: int, dtype: DTypeLike = np.float6
     return address(array, *shape, dtype=dtype)
 
 
-def indices(values: Ints, bound: int, dtype: DTypeLike = np.int32) -> Ints:
+def indices(values: Ints, bound: int, dtype: type[np.integer] = np.int32) -> Ints:
     """As a plain array, once all are known to be at least 0 and below the bound."""
-    if values.dtype.kind not in "iu" or bound > np.iinfo(np.dtype(dtype)).max:
+    if values.dtype.kind not in "iu" or bound > np.iinfo(dtype).max:
         raise ValueError(f"indices below {bound} must be integers that fit {np.dtype(dtype)}")
     if values.dtype.itemsize < 4:
         values = values.astype(np.int32)
@@ -70,7 +70,7 @@ def indices(values: Ints, bound: int, dtype: DTypeLike = np.int32) -> Ints:
     return plain(values, dtype)
 
 
-def boundaries(starts: Ints, end: int) -> NDArray[np.int64]:
+def boundaries(starts: Ints, end: int) -> Ints:
     """Of runs that cover 0 to `end`, in order."""
     starts = plain(starts, np.int64)
     if starts.ndim != 1 or starts[0] != 0 or starts[-1] != end or (starts[1:] < starts[:-1]).any():

@@ -58,8 +58,9 @@ _SIGNATURES = {
     "number_texts": "ppnpnpp",
     "number_keys": "pnpnpp",
     "gather_rows": "pnpnp",
+    "incomplete_beta": "pppnpp",
 }
-_TYPES = {"p": c_void_p, "n": c_ssize_t, "d": c_double}
+_TYPES: dict[str, Any] = {"p": c_void_p, "n": c_ssize_t, "d": c_double}
 _DERIVATIVE = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_ssize_t, c_ssize_t, c_double)
 _BLOCK_ROWS, _PRECISE_ROWS, _SWEPT_ROWS = 64, 16, 256  # as in the C
 _EFFORT_AT_A_TIME = 10**8  # of the subset search: little enough for Ctrl-C
@@ -242,7 +243,7 @@ class Derivative:
         try:
             if not self._faults:
                 labels = np.array((c_double * rows).from_address(y))
-                cells = np.frombuffer((c_double * (rows * outputs)).from_address(scores))
+                cells = np.ctypeslib.as_array((c_double * (rows * outputs)).from_address(scores))
                 own = cells.reshape(rows, outputs) if outputs > 1 else cells
                 cells[:] = np.ravel(self._source(labels, own.copy()))
         except BaseException as fault:
@@ -412,6 +413,16 @@ def gather_rows(table: Floats, order: Ints, out: Floats) -> None:
     places = address(order, len(order), dtype=np.int64), len(order)
     start = address(table, len(table), width)
     _c.gather_rows(start, 8 * width, *places, output(out, len(order), width))
+
+
+def incomplete_beta(a: Floats, b: Floats, r: Floats) -> tuple[Floats, Floats]:
+    """Iₓ(a, b) at x = 1 / (1 + r), and minus its derivative in log r."""
+    given = np.array(np.broadcast_arrays(a, b, r), dtype=np.float64, order="C")
+    cells = given.reshape(3, given[0].size)
+    found = np.empty((2, cells.shape[1]))
+    _c.incomplete_beta(*_own(*cells), cells.shape[1], *_own(*found))
+    tails, slopes = found.reshape(2, *given.shape[1:])
+    return tails, slopes
 
 
 def _numbered(function: Any, items: tuple[int | None, ...], count: int) -> tuple[Ints, Ints]:

@@ -22,8 +22,9 @@ from leastwise.formula import Design
 from leastwise.formula.lags import refuse_lags
 from leastwise.losses.parametric import held_fixed
 from leastwise.results import Fit
-from leastwise.solvers import SGD, solve
+from leastwise.solvers import SGD
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares, solve_precisely
+from leastwise.solvers.driver import solve
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census
 

@@ -17,7 +17,7 @@ from leastwise.formula import Design
 from leastwise.losses import Loss
 from leastwise.matrix.doubledouble import FULL_DEPTH
 from leastwise.results import Fit, Settings
-from leastwise.solvers import Estimate, Problem, solve
+from leastwise.solvers import Estimate, Problem
 from leastwise.solvers.direct import LeastSquares, is_small, solve_precisely
 from leastwise.summaries import CrossProducts
 
@@ -54,6 +54,8 @@ def solved(
             products = products or data.summarised()[1]
             estimate = _by_sums(data, products, chosen.loss, settings, depth)
         else:
+            from leastwise.solvers.driver import solve
+
             estimate = solve(posed(data, request))
         fit = inferred(estimate, data.design, data.census, settings)
     fit = ready_to_serve(fit, data)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
+from leastwise.inference.distributions import critical_value, t_tails
 from leastwise.summaries.variances import RowVariances
 
 
@@ -37,22 +38,13 @@ class Covariance:
         return float(critical_value(self.df, level))
 
 
-def critical_value(df: Any, level: float) -> Any:
-    from scipy.special import stdtrit
-
-    distinct, places = np.unique(df, return_inverse=True)  # the quantile is slow
-    return -stdtrit(distinct, (1 - level) / 2)[places].reshape(np.shape(df))
-
-
 def judged(estimates: Floats, errors: Floats, df: Any, level: float) -> dict[str, Floats]:
     """The columns of a table of estimates, under Student's t. Where an error is NaN, all are."""
     statistics = p_values = margins = np.full(estimates.shape, np.nan)
     if not np.isnan(errors).all():
-        from scipy.special import stdtr
-
         with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit
             statistics = estimates / errors
-        p_values, margins = 2 * stdtr(df, -np.abs(statistics)), errors * critical_value(df, level)
+        p_values, margins = t_tails(statistics, df), errors * critical_value(df, level)
     return {
         "estimate": estimates,
         "std_error": errors,

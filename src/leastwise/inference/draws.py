@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.inference.distributions import chi2_tail
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.running.stream import merge_all
@@ -42,12 +43,10 @@ class Draws:
 
     def overdispersion(self, rows: int, rank: int) -> float | None:
         """The variance as a multiple of the loss's own, if it is notably and surely larger."""
-        from scipy.special import chdtrc
-
         df = self.expected * (rows - rank) / rows
         if df <= 0 or self.squares < _NOTABLE_DISPERSION * df:
             return None
-        return self.squares / df if chdtrc(max(df, 1.0), self.squares) < _LEVEL else None
+        return self.squares / df if chi2_tail(self.squares, max(df, 1.0)) < _LEVEL else None
 
 
 def _sums(loss: Loss, bread: Bread, batch: Batch) -> tuple[Floats, float, Floats]:

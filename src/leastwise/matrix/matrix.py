@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
+from leastwise.compiled.arguments import Entries
 from leastwise.matrix.blocks import Codes, Mixed, Renumbering, Sparse, csr_of, refilled
 from leastwise.running.device import OnDevice
 
@@ -54,6 +55,11 @@ class Matrix:
     def sparse(self) -> Any:
         """The block's entries as a CSR array, or None."""
         return self.block and self.block.csr
+
+    @property
+    def entries(self) -> Entries | None:
+        """The same, for compiled loops."""
+        return None if self.block is None else self.block.entries
 
     def __getitem__(self, rows: slice | Ints | Mask) -> Matrix:
         if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):

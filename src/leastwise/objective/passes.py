@@ -207,7 +207,7 @@ def _fused_gradient(
     at = np.append(0, x.dense_at + 1)
     dense_sums, slot_sums = calls.loss_gradient(
         x.dense,
-        x.block and x.block.entries,
+        x.entries,
         batch.y,
         batch.weights,
         loss.compiled_derivative(),

@@ -10,6 +10,7 @@ import numpy as np
 
 from leastwise.errors import counted, listed, quoted
 from leastwise.formula import FormulaDesign
+from leastwise.inference.distributions import f_tail
 from leastwise.inference.instruments import InstrumentTests
 from leastwise.losses.parametric import Parametric
 from leastwise.losses.quantile import Quantile
@@ -169,10 +170,8 @@ def _figures(fit: Fit) -> list[str]:
     if stats.sigma is not None and stats.rank is not None:
         figures.append(f"residual sd {figure(stats.sigma)} on {fit.census.rows - stats.rank:,} df")
     if stats.f_statistic is not None and stats.rank is not None and fit.covariance is not None:
-        from scipy.special import fdtrc
-
         slopes, df = int(np.isfinite(fit.coef[:, 1:]).sum()), fit.covariance.df
-        p = p_value(fdtrc(slopes, df, stats.f_statistic))
+        p = p_value(float(f_tail(stats.f_statistic, slopes, df)))
         figures.append(f"F {figure(stats.f_statistic)} on {slopes:,} and {df:,.0f} df (p {p})")
     if fit.loss.has_deviance and stats.deviance is not None:
         on = "" if stats.rank is None else f" on {fit.census.rows - stats.rank:,} df"

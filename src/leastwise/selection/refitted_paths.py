@@ -29,7 +29,8 @@ from leastwise.selection.searches import SEARCHES, Judge, Subset
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of
 from leastwise.selection.trial import Step, Trial, falling, require_rows_to_start, too_long
-from leastwise.solvers import Estimate, Problem, solve
+from leastwise.solvers import Estimate, Problem
+from leastwise.solvers.driver import solve
 from leastwise.solvers.lasso.lockstep import Guide
 from leastwise.solvers.path import largest_alpha, penalty_path
 

@@ -1,6 +1,5 @@
 """The solvers. They see a stream of batches and know nothing of formulas or files."""
 
-from leastwise.solvers.driver import solve
 from leastwise.solvers.options import GD, SGD, Solver
 from leastwise.solvers.problem import Estimate, History, Problem
 from leastwise.solvers.schedules import Constant, Halving, Harmonic
@@ -15,5 +14,4 @@ __all__ = [
     "History",
     "Problem",
     "Solver",
-    "solve",
 ]

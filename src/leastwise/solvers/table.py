@@ -2,54 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import pkgutil
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from leastwise import limits, tuning
 from leastwise.errors import UsageError, nearest, option, quoted
 from leastwise.losses import Loss
 from leastwise.losses.kinked import Kinked
-from leastwise.objective import Objective
-from leastwise.solvers.kinked.reduction import interior_point
-from leastwise.solvers.lasso.proximal import proximal_newton
 from leastwise.solvers.options import GD, SGD, Solver
-from leastwise.solvers.problem import Descent, Problem
-from leastwise.solvers.sgd.descent import stochastic_descent
-from leastwise.solvers.smooth.cg import conjugate_gradients, newton_cg
-from leastwise.solvers.smooth.gd import gradient_descent
-from leastwise.solvers.smooth.lbfgs import lbfgs
-from leastwise.solvers.smooth.newton import newton
+
+if TYPE_CHECKING:
+    from leastwise.objective import Objective
+    from leastwise.solvers.problem import Descent, Problem
 
 
 @dataclass(frozen=True)
 class Method:
     title: str
-    run: Callable[[Objective, Problem], Descent] | None  # "direct" works from sums instead
+    # By name, so that a fit imports its own solver alone. "direct" works from sums instead.
+    function: str | None
     needs_quadratic: bool = False
     needs_second_derivative: bool = False
     needs_table: bool = False  # of weights × weights
     serves_l1: bool = False
     needs_kink: bool = False
 
+    def run(self, objective: Objective, problem: Problem) -> Descent:
+        descent: Descent = pkgutil.resolve_name(f"leastwise.solvers.{self.function}")(
+            objective, problem
+        )
+        return descent
+
 
 SOLVERS = {
     "direct": Method("the direct solver", None, needs_quadratic=True, needs_table=True),
     "interior-point": Method(
         "the interior-point method",
-        interior_point,
+        "kinked.reduction:interior_point",
         needs_table=True,
         serves_l1=True,
         needs_kink=True,
     ),
-    "newton": Method("Newton's method", newton, needs_second_derivative=True, needs_table=True),
-    "cg": Method("conjugate gradients", conjugate_gradients, needs_quadratic=True),
-    "newton-cg": Method("Newton-CG", newton_cg, needs_second_derivative=True),
-    "lbfgs": Method("L-BFGS", lbfgs),
-    "proximal-newton": Method(
-        "proximal Newton", proximal_newton, needs_second_derivative=True, serves_l1=True
+    "newton": Method(
+        "Newton's method", "smooth.newton:newton", needs_second_derivative=True, needs_table=True
     ),
-    "gd": Method("gradient descent", gradient_descent),
-    "sgd": Method("SGD", stochastic_descent, serves_l1=True),
+    "cg": Method("conjugate gradients", "smooth.cg:conjugate_gradients", needs_quadratic=True),
+    "newton-cg": Method("Newton-CG", "smooth.cg:newton_cg", needs_second_derivative=True),
+    "lbfgs": Method("L-BFGS", "smooth.lbfgs:lbfgs"),
+    "proximal-newton": Method(
+        "proximal Newton",
+        "lasso.proximal:proximal_newton",
+        needs_second_derivative=True,
+        serves_l1=True,
+    ),
+    "gd": Method("gradient descent", "smooth.gd:gradient_descent"),
+    "sgd": Method("SGD", "sgd.descent:stochastic_descent", serves_l1=True),
 }
 
 
@@ -62,28 +71,33 @@ def choose(
     l1_ratio: float = 0.0,
 ) -> Solver:
     """Resolve "auto" to the first solver that serves, and refuse any other that does not."""
-    name = name_of(solver)
-    has_l1 = alpha > 0 and l1_ratio > 0
-    obstacles = {key: _obstacle(key, loss, width, has_l1) for key in SOLVERS}
-    able = [key for key, obstacle in obstacles.items() if not obstacle]
-    if alpha > 0:
-        too_slow = {
-            # With a penalty there are no standard errors to pay for, so tables stop sooner.
-            "direct": is_sparse and width > tuning.TABLE_COLUMNS,
-            "interior-point": width > tuning.SMALL_TABLE_COLUMNS,
-            "newton": loss.outputs * width > tuning.SMALL_TABLE_COLUMNS,
-        }
-        able = [key for key in able if not too_slow.get(key)]
-    cure = f"Pass {option('solver', able[0])}."
+    name, has_l1 = name_of(solver), alpha > 0 and l1_ratio > 0
+    able = _able(loss, width, is_sparse, alpha, has_l1)
     if name == "auto":
-        if able == ["sgd"]:  # which is rough, so it is not chosen unasked
+        if (first := next(able)) == "sgd":  # which is rough, so it is not chosen unasked
             raise UsageError(
-                f"an L1 penalty needs a loss with a second derivative, but for SGD.\n{cure}"
+                "an L1 penalty needs a loss with a second derivative, but for SGD.\n"
+                f"Pass {option('solver', first)}."
             )
-        return able[0]
-    if obstacles[name]:
-        raise UsageError(f"the solver {quoted(name)} {obstacles[name]}.\n{cure}")
+        return first
+    if obstacle := _obstacle(name, loss, width, has_l1):
+        raise UsageError(
+            f"the solver {quoted(name)} {obstacle}.\nPass {option('solver', next(able))}."
+        )
     return GD() if solver == "gd" else SGD() if solver == "sgd" else solver
+
+
+def _able(loss: Loss, width: int, is_sparse: bool, alpha: float, has_l1: bool) -> Iterator[str]:
+    """The solvers that serve, the best first. SGD always does."""
+    # With a penalty there are no standard errors to pay for, so tables stop sooner.
+    too_slow = {
+        "direct": is_sparse and width > tuning.TABLE_COLUMNS,
+        "interior-point": width > tuning.SMALL_TABLE_COLUMNS,
+        "newton": loss.outputs * width > tuning.SMALL_TABLE_COLUMNS,
+    }
+    for name in SOLVERS:
+        if not (_obstacle(name, loss, width, has_l1) or (alpha > 0 and too_slow.get(name))):
+            yield name
 
 
 def name_of(solver: Solver) -> str:
@@ -106,7 +120,7 @@ def _obstacle(name: str, loss: Loss, width: int, has_l1: bool) -> str | None:
         return "cannot serve an L1 penalty"
     if method.needs_quadratic and not loss.is_quadratic:
         return f"serves only the squared loss, not {quoted(loss.name)}"
-    if method.run is None and loss.outputs > 1:
+    if method.function is None and loss.outputs > 1:
         return "serves only numbers or two classes"
     if method.needs_kink and not isinstance(loss, Kinked):
         return f"serves only the quantile and hinge losses, not {quoted(loss.name)}"

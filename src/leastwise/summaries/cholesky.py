@@ -129,7 +129,7 @@ def _eliminated(work: Numbers, first: int) -> Numbers | None:
     table = work[first:, first:size].copy()
     table[-1, -1] += 1.0  # so that a perfect fit is no failure
     try:
-        lower = np.linalg.cholesky(table)
+        lower = np.asarray(np.linalg.cholesky(table), dtype=np.float64)
     except np.linalg.LinAlgError:
         return None
     work, projection, inverse = work.copy(), lower[-1, :-1], inverted(lower[:-1, :-1])

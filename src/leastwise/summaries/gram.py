@@ -36,7 +36,7 @@ def gram(batch: Batch, origin: Floats, depth: int = 0) -> Numbers:
         z = np.column_stack([batch.y * 0.0 + 1.0, batch.x.dense, batch.y]) - origin
         if batch.weights is not None:
             z *= np.sqrt(batch.weights)[:, None]
-        return z.T @ z
+        return np.asarray(z.T @ z)
     return measured_gram(batch, origin)[0]
 
 
@@ -60,9 +60,10 @@ def grams_by_group(
 
     def of(run: slice) -> tuple[Floats, Extent]:
         rows, own = batch[run], None if groups is None else groups[run]
-        entries = rows.x.block and rows.x.block.entries
         cells = Rows(rows.x.dense, rows.y, rows.weights)
-        dense, side, sparse, ends = calls.cross_products(cells, origin[at], entries, own, count)
+        dense, side, sparse, ends = calls.cross_products(
+            cells, origin[at], rows.x.entries, own, count
+        )
         return dense if block is None else _together(at, dense, side, side, sparse), Extent(*ends)
 
     is_exact = block is None or _are_counts(batch)

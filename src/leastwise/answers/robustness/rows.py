@@ -17,7 +17,7 @@ from leastwise import tuning
 from leastwise.answers.robustness.focus import Focus
 from leastwise.answers.robustness.record import Removal, known
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.inference.covariance import critical_value
+from leastwise.inference.distributions import critical_value
 from leastwise.matrix import Batch
 from leastwise.solvers.problem import Bread
 

@@ -63,13 +63,19 @@ def compiled_advance(objective: Objective, state: State, movable: Ints, l1: Floa
             part[:, own], table[:, places] = table[:, places], 0.0
         calls.sgd_steps(
             Rows(plain(rows.x.dense), rows.y, rows.weights),
-            block and block.entries,
+            rows.x.entries,
             rows.roles.offset,
             chunk.order,
             steps,
             rule(walk.travelled),
-            Terms(*settings[:3], None if l1s is None else settings[3], list(dense)),
-            block and Terms(None, inverse, own_ridge, sparse_l1, tables, first),
+            Terms(
+                settings[0],
+                settings[1],
+                settings[2],
+                None if l1s is None else settings[3],
+                list(dense),
+            ),
+            Terms(None, inverse, own_ridge, sparse_l1, tables, first) if block else None,
         )
         for table, part in zip(tables, dense, strict=True):
             table[:, places] = part[:, own]
