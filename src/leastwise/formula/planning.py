@@ -10,6 +10,7 @@ from leastwise.formula.coding import Coded, CodedTerm, code
 from leastwise.formula.factors import Factor, Role, factors
 from leastwise.formula.filling import Coding
 from leastwise.formula.formula import Formula
+from leastwise.formula.learning import learners
 from leastwise.formula.syntax import Call, Name, spelled
 from leastwise.sources.table import ColumnType, Kind, Want
 from leastwise.transforms.elementwise import Gap
@@ -20,6 +21,7 @@ def coded_terms(
 ) -> tuple[CodedTerm, ...]:
     def adapted(one: Factor) -> Factor:
         may_pool = one.role is Role.CATEGORY and one.kind is not Kind.BOOLEAN and one.base is None
+        may_pool = may_pool and not learners([one.node])  # bands that are named by the rows
         min_count = one.min_count or (coding.min_count if may_pool else None)
         return replace(one, is_filled=coding.fill, min_count=min_count)
 

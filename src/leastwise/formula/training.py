@@ -6,15 +6,20 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from leastwise.formula import learning
+from leastwise.formula.arithmetic import REMAINDERS
 from leastwise.formula.evaluation import Evaluation, require_enough
-from leastwise.formula.factors import Factor
+from leastwise.formula.factors import Factor, Role
 from leastwise.formula.filling import FILL, Common, Fills, Rarities, number_sums
 from leastwise.formula.levels import Levels
 from leastwise.formula.planning import numbers_in
-from leastwise.formula.syntax import Call
+from leastwise.formula.syntax import Call, Chain, Node, is_call, walk
 from leastwise.running.stream import Stream
 from leastwise.sources import Chunk
+from leastwise.transforms.base import Learner
+from leastwise.transforms.elementwise import Elementwise, Identity, Logarithm, Square
 
 if TYPE_CHECKING:
     from leastwise.formula.design import FormulaDesign
@@ -27,6 +32,7 @@ def trained(
     known = {
         key: design.states[key] for key in design.frozen if for_pooling and key in design.states
     }
+    common = _common_in_all_rows(design)
     design = replace(design, states=known)
     if design.coding.fill and FILL not in known:
         names = numbers_in([*design.factors, *design.offsets], design.types)
@@ -37,8 +43,10 @@ def trained(
         return replace(design, states=states, levels=Levels())
     for key, call in design.learners.items():
         require_enough(call, states[key])
-    design, later = replace(design, states=states), dict[str, Common | Rarities]()
-    if pooled := {one.key: one.min_count for one in design.factors if one.min_count}:
+    design, later = replace(design, states=states), dict[str, Common | Rarities](common)
+    if pooled := {
+        one.key: one.min_count for one in design.factors if one.min_count and one.key not in common
+    }:
         counts = chunks.sum(partial(design.levels_in, frequency=frequency)).counts
         later |= {key: Common.of(counts.get(key, {}), least) for key, least in pooled.items()}
     for words in design.weighed_words:
@@ -46,13 +54,44 @@ def trained(
     return replace(design, states=states | later)
 
 
+def _common_in_all_rows(design: FormulaDesign) -> dict[str, Common]:
+    """The folds of `learn` pool the levels that its final model pools. Counted afresh, a level of
+    just enough rows would be rare in every fold that tests it, and the test be of another model."""
+    if design.coding.min_count is None:
+        return {}
+    return {
+        one.key: state
+        for one in design.factors
+        if isinstance(state := design.states.get(one.key), Common)
+        and not learning.learners([one.node])
+    }
+
+
 def _held(design: FormulaDesign) -> set[str]:
-    """The numbers that may be held within bounds: those that are used only as they are."""
-    if not design.coding.holds_numbers:
-        return set()
-    others = [one for one in design.factors if isinstance(one.node, Call) or one.has_levels]
-    others = [one for one in (*others, *design.offsets) if one.key not in design.gap_terms]
-    return set(design.inputs).difference(*(one.inputs for one in others))
+    """The numbers to hold within bounds. A bound is on the column, so every use must bear it."""
+    terms = [one for one in design.factors if one.key not in design.gap_terms]
+    names = {*design.coding.mistyped}
+    if design.coding.holds_numbers:  # the exponential of a logarithm is only a power, and may go on
+        names.update(*(one.inputs for one in terms if not is_call(one.node, Logarithm)))
+    others = [one for one in terms if one.role is not Role.NUMBERS or not _is_curve(one.node)]
+    return names.difference(*(one.inputs for one in (*others, *design.offsets, design.outcome)))
+
+
+def _is_curve(node: Node) -> bool:
+    """Whether it has no steps or cycles, which a bound would stop."""
+    return not any(map(_steps_or_cycles, walk(node)))
+
+
+def _steps_or_cycles(node: Node) -> bool:
+    match node:
+        case Chain():
+            return node.is_test or any(link.sign in REMAINDERS for link in node.links)
+        case Call(transform=Elementwise(function=function)):
+            return function in (np.sin, np.cos)
+        case Call():
+            is_smooth = isinstance(node.transform, Learner | Identity | Logarithm | Square)
+            return node.transform.has_jumps or not is_smooth
+    return False
 
 
 def _rarities(words: Factor, frequency: str | None, chunk: Chunk) -> Rarities:

@@ -27,13 +27,9 @@ class Learning:
 
     def to_dict(self) -> dict[str, Any]:
         figures = dict(zip(("value", "std_error", "constant"), self.errors, strict=True))
-        return {
-            "metric": self.metric,
-            **figures,
-            **self.others,
-            "new_levels": self.new_levels,
-            "method": self.method,
-        }
+        if self.new_levels is not None:
+            figures["new_levels"] = self.new_levels
+        return {"metric": self.metric, **figures, **self.others, "method": self.method}
 
     def ends(self, loss: Loss, scores: Floats, level: float) -> Floats:
         """The i-th least of n residuals has a share i / (n + 1) of new ones below it."""

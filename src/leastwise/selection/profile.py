@@ -103,7 +103,7 @@ class _Inputs:
             labels + hashed,
             hashed,
             [name for name in dotted if design.kinds[name] is Kind.NUMBER and name not in hashed],
-            [name for name in design.inputs if design.kinds[name] is Kind.DATE],
+            [name for name in design.inputs if design.types[name].is_calendar],
         )
 
 
@@ -199,7 +199,7 @@ def _summarise(
         census,
         tuple(_Values.of_labels(rows.frame[name], counts) for name in names.labels),
         tuple(_Values.of_numbers(chunk.frame[name]) for name in names.numbers),
-        tuple(_Order.of(times_in(rows, name)) for name in names.dates),
+        tuple(_Order.of(times_in(rows, name, coder.columns[name])) for name in names.dates),
     )
 
 

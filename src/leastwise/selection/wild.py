@@ -24,7 +24,7 @@ from leastwise.transforms.quantiles import quantiles
 _FEWEST_ROWS = 50
 # The usual range of a column leaves out 1 row in 1,000 at each end, but within these counts.
 _FEWEST_TRIMMED, _MOST_TRIMMED = 5, 100
-_RANGES_BEYOND = {"input": 1.0, "response": 3.0}  # from which a cell is far
+_RANGES_BEYOND = {"input": 0.5, "response": 3.0}  # from which a cell is far
 _LIGHT_TAILS = 8.0  # the usual range of a response, in interquartile ranges
 _TIMES_THE_MEAN_LOSS = 25.0
 _PILOT_ALPHA = 1e-3
