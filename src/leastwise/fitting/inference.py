@@ -13,6 +13,7 @@ from leastwise.formula import Design
 from leastwise.inference.covariance import Covariance
 from leastwise.inference.draws import Draws
 from leastwise.inference.sandwich import SANDWICHES, Clustered, Counts, Meat
+from leastwise.inference.sandwich.robust import Robust
 from leastwise.inference.statistics import Statistics, other_parameters
 from leastwise.results import Fit, Settings
 from leastwise.running.stream import merge
@@ -116,6 +117,8 @@ def meat_of(kind: str, estimate: Estimate, rows: int, lags: int | None) -> Meat 
     sandwich = Clustered() if kind == "cluster" else SANDWICHES[kind]
     if sandwich is None:
         return None
+    if isinstance(sandwich, Robust) and estimate.loss.in_units_of_y:
+        sandwich = replace(sandwich, ignores_curvature=not estimate.loss.is_quadratic)
     assert estimate.bread is not None
     assert estimate.rows is not None
     columns, absorbed = estimate.bread.whitener.shape[1], estimate.absorbed.rank

@@ -15,11 +15,13 @@ from leastwise.errors import DataError, UsageError, counted, option
 from leastwise.losses import Loss
 from leastwise.losses.kinked import Kinked
 from leastwise.losses.parametric import Parametric, is_estimated
+from leastwise.losses.quantile import Quantile
 from leastwise.matrix import Batch
 from leastwise.objective import Objective, Survey, passes
 from leastwise.solvers.conditioning import conditioned
 from leastwise.solvers.convergence import Verdict, by_hessian, when_wide
 from leastwise.solvers.kinked.multipliers import by_multipliers
+from leastwise.solvers.kinked.ties import Density, has_ties
 from leastwise.solvers.levels import set_aside
 from leastwise.solvers.options import GD, SGD, Solver
 from leastwise.solvers.parameters import with_parameter
@@ -251,17 +253,14 @@ def _bread(objective: Objective, descent: Descent, verdict: Verdict) -> Bread | 
     if (identified := verdict.identified) is None:
         return None
     loss, origin, weights = objective.loss, objective.dense_centre, descent.weights_in(objective)
-    root, size = verdict.root, math.sqrt(objective.weight)
+    root, size, density = verdict.root, math.sqrt(objective.weight), None
+    if isinstance(loss, Quantile) and has_ties(objective):
+        density = Density.of(objective, weights)
     if root is None or type(loss).fisher_information not in (
         Loss.fisher_information,
         type(loss).second_derivative,
     ):
-        table = (
-            objective.information(weights)
-            if loss.outputs == 1
-            else objective.at(weights, True).hessian
-        )
-        assert table is not None
+        table = _information(objective, weights, density)
         root, is_definite = inverse_root(identified.T @ table @ identified)
         if not is_definite:
             return None
@@ -271,7 +270,7 @@ def _bread(objective: Objective, descent: Descent, verdict: Verdict) -> Bread | 
     return Bread(
         columns.reshape(len(columns), -1).T,
         np.r_[0.0, origin],
-        partial(_derivatives, loss, origin, objective.coefficients(weights, origin)),
+        partial(_derivatives, loss, density, origin, objective.coefficients(weights, origin)),
         np.linalg.solve(root, weights) * size if is_testable else None,
         unknown=None if verdict.separated is None else verdict.separated.ravel(),
         slope_variance=loss.slope_variance,
@@ -279,10 +278,23 @@ def _bread(objective: Objective, descent: Descent, verdict: Verdict) -> Bread | 
     )
 
 
-def _derivatives(loss: Loss, origin: Floats, coef: Floats, batch: Batch) -> tuple[Floats, Floats]:
+def _information(objective: Objective, weights: Floats, density: Density | None) -> Floats:
+    if density is not None:
+        return density.information(objective)
+    if objective.loss.outputs == 1:
+        return objective.information(weights)
+    hessian = objective.at(weights, hessian=True).hessian
+    assert hessian is not None
+    return hessian
+
+
+def _derivatives(
+    loss: Loss, density: Density | None, origin: Floats, coef: Floats, batch: Batch
+) -> tuple[Floats, Floats]:
     scores = passes.shifted(batch, origin).scores(coef)
     slopes = loss.derivative(batch.y, scores)
-    return slopes.reshape(len(batch), len(coef)), loss.fisher_information(batch.y, scores)
+    information = loss.fisher_information(batch.y, scores) if density is None else density(batch)
+    return slopes.reshape(len(batch), len(coef)), information
 
 
 def _gain(objective: Objective, estimate: Estimate) -> float | None:

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from leastwise.errors import DataError, option
 from leastwise.losses.parametric import Parametric
 from leastwise.objective import Objective
 from leastwise.solvers.problem import Descent
@@ -16,6 +17,8 @@ from leastwise.solvers.problem import Descent
 _MOST_ROUNDS = 60
 _LONGEST_STEP = 3.0  # in the logarithm
 _LEAST = 1e-12  # in units of the score, where the parameter has them
+# A scale of the residuals is nothing if it is this small beside the response's spread, or its size.
+_COLLAPSED, _ROUNDING = 1e-11, 1e-14
 
 
 def with_parameter(
@@ -29,12 +32,15 @@ def with_parameter(
     loss, unit = objective.loss, objective.survey.unit
     assert isinstance(loss, Parametric)
     at = math.log(unit if objective.warm_start is None else loss.parameter)
+    least = max(_COLLAPSED * unit, _ROUNDING * abs(objective.survey.constant[0]))
     low, high, before = math.log(_LEAST * unit), math.inf, None
     for _ in range(_MOST_ROUNDS):
         objective = replace(objective, loss=(loss := loss.at(math.exp(at))))
         weights = run(objective).weights_in(objective)
         objective = replace(objective, warm_start=objective.coefficients(weights))
         refined = loss.refined(partial(objective.total, weights), objective.survey.count, rank)
+        if loss.in_units_of_y and refined <= least:
+            raise _collapsed(loss, unit)
         step = gap = math.log(max(refined, _LEAST * unit)) - at
         low, high = (at, high) if gap > 0 else (low, at)
         if before is not None and (slope := (gap - before[1]) / (at - before[0])) < 0:
@@ -46,3 +52,13 @@ def with_parameter(
             return objective, True
         before, at = (at, gap), at + step if low < at + step < high else (low + high) / 2
     return objective, False
+
+
+def _collapsed(loss: Parametric, unit: float) -> DataError:
+    example = option("loss", f"{loss.name}({unit:.2g})")
+    return DataError(
+        f"the estimate of {loss.parameter_name} shrinks to nothing, since most rows can be fitted "
+        "exactly, as when most responses are equal.\n"
+        f"Give {loss.parameter_name} in the units of the response, as in {example}; or, for "
+        f"amounts that are mostly 0, fit {option('loss', 'poisson')}."
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,6 +15,7 @@ from leastwise.matrix.doubledouble import rounded
 from leastwise.running.stream import Stream, merge_all
 from leastwise.solvers.problem import Bread
 from leastwise.summaries import CrossProducts
+from leastwise.summaries.cholesky import inverse_root
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,9 @@ class Robust:
     """HC0; HC1 is that times n/(n−k); HC2 and HC3 divide each row's share by (1−h) and (1−h)²."""
 
     number: int
+    # Whether leverages are those of least squares. They must be where a row's curvature tells of
+    # its residual, or else the one row of a level that lies near the fit would seem to be alone.
+    ignores_curvature: bool = False
 
     def meat(self, bread: Bread, batches: Stream[Batch], counts: Counts) -> Meat:
         power = max(self.number - 1, 0)
@@ -33,19 +37,28 @@ class Robust:
             )
         if bread.outputs > 1:
             return Meat(scale * batches.sum(partial(_outer_gradients, bread)))
-        products, pinned, reach = batches.sum(partial(_weighted_sums, bread, power))
+        hat = _of_least_squares(bread, batches) if power and self.ignores_curvature else None
+        products, pinned, reach = batches.sum(partial(_weighted_sums, bread, hat, power))
         whitener = bread.about(products.origin[:-1])
         matrix = scale * rounded(whitener.T @ products.sums[:-1, :-1] @ whitener)
         if not pinned:
             return Meat(matrix)
         assert reach is not None
-        unknown = is_reached(bread, reach, 1e-6)
+        unknown = is_reached(hat or bread, reach, 1e-6)
         warning = _leverage_warning(f"hc{self.number}", pinned, unknown)
         return Meat(matrix, unknown=unknown, warnings=[warning])
 
 
+def _of_least_squares(bread: Bread, batches: Stream[Batch]) -> Bread:
+    """The bread of the same columns, were the curvature 1 in every row."""
+    products = batches.sum(CrossProducts.of)
+    whitener = bread.about(products.origin[:-1])
+    root = inverse_root(rounded(whitener.T @ products.sums[:-1, :-1] @ whitener))[0]
+    return replace(bread, whitener=bread.whitener @ root)
+
+
 def _weighted_sums(
-    bread: Bread, power: int, batch: Batch
+    bread: Bread, hat: Bread | None, power: int, batch: Batch
 ) -> tuple[CrossProducts, list[int], Floats | None]:
     """Σ g² z zᵀ; the rows of leverage 1; and how far those reach into each coefficient."""
     slopes, curvatures = bread.derivatives(batch)
@@ -54,14 +67,15 @@ def _weighted_sums(
     )
     shares, pinned, reach = batch.per_copy(batch.weighted(batch.weighted(squares))), [], None
     if power:
-        leverages = batch.per_copy(batch.weighted(curvatures * bread.variances(batch.x)))
+        hat, curvatures = (bread, curvatures) if hat is None else (hat, 1.0)
+        leverages = batch.per_copy(batch.weighted(curvatures * hat.variances(batch.x)))
         is_pinned = leverages > LEVERAGE_OF_ONE
         shares /= np.where(is_pinned, np.inf, 1 - leverages) ** power
         if is_pinned.any():
-            factor, pinned = bread.variances.factor, batch.positions[is_pinned].tolist()
+            factor, pinned = hat.variances.factor, batch.positions[is_pinned].tolist()
             directions = batch.x[is_pinned].matvec(factor)
             directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-            reach = reach_of(bread, directions)
+            reach = reach_of(hat, directions)
     products = CrossProducts.of(batch.having(weights=shares, frequency=None), bread.depth)
     return products, pinned, reach
 

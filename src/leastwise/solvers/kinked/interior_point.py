@@ -21,6 +21,7 @@ _ROW_GAP = 1e-9  # the same for each row alone, since light rows may be all that
 _IMBALANCE = 1e-9
 _SHORT_OF_BOUND = 0.9995
 _MOST_RESTARTS = 3
+_ON_THE_KINK = 1e-9  # as a share of the corner's width
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,9 @@ def minimum(programme: Programme, weights: Floats, width: float) -> tuple[Floats
     It starts as if the corners were rounded to about this `width`. Its precision is a share of the
     residuals that it starts from, so it starts again where those have shrunk by far.
     """
-    size = _typical(programme.gaps(weights)) or width
+    if (is_tight := _held_by_ties(programme, weights, width)) is not None:
+        return _on_corner(programme, weights, is_tight), is_tight, True
+    size = max(_typical(programme.gaps(weights)), width)
     for _ in range(_MOST_RESTARTS):
         weights, is_tight, converged = _along_central_path(programme, weights, width, size)
         smaller = _typical(programme.gaps(weights)[~is_tight])
@@ -59,6 +62,21 @@ def minimum(programme: Programme, weights: Floats, width: float) -> tuple[Floats
     if not programme.ridge.any():
         weights = _on_corner(programme, weights, is_tight)
     return weights, is_tight, converged
+
+
+def _held_by_ties(programme: Programme, weights: Floats, width: float) -> Mask | None:
+    """The rows on their kinks, if they are most and can balance the others: then it is the minimum.
+
+    The slopes that are tried for them are the nearest to their middles, by least squares.
+    """
+    gaps, turns = programme.gaps(weights), programme.turns
+    is_tight = np.abs(gaps) <= _ON_THE_KINK * width
+    if programme.ridge.any() or 2 * is_tight.sum() < len(gaps):
+        return None
+    root, is_definite = inverse_root(programme.gram(turns * is_tight))
+    pull = programme.transposed(programme.middles + np.sign(gaps) * ~is_tight * turns / 2)
+    turned = programme.times(root @ (pull @ root))[is_tight]
+    return is_tight if is_definite and np.abs(turned).max() <= 0.5 else None
 
 
 def _typical(gaps: Floats) -> float:

@@ -7,12 +7,14 @@ The small problem is solved, and a pass checks the sides (Portnoy and Koenker, 1
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
+from leastwise.losses import Loss
 from leastwise.losses.kinked import Kinked, Smoothed
 from leastwise.matrix import Batch, joined
 from leastwise.objective import Objective, passes
@@ -28,41 +30,80 @@ _NARROWING = 6.0  # of the corner, from one smoothed fit to the next
 _MOST_ROUNDS = 30
 
 
+# For each row, the mean of the loss's two slopes.
+Middles = Callable[[Batch], Floats | float]
+
+
 def interior_point(objective: Objective, problem: Problem) -> Descent:
-    loss, origin, unit = objective.loss, objective.dense_centre, objective.survey.unit
-    assert isinstance(loss, Kinked)
     l1 = problem.alpha * unit_penalty(objective, problem, problem.l1_ratio).l1
     trace = Trace(objective.start)
-    if isinstance(objective.rows, Batch):
-        weights, converged = _solved(objective, objective.rows, None, l1, objective.start, unit)
-    else:
-        weights, width = _smoothed_fit(objective, problem)
-        fits, converged = [objective.coefficients(weights, origin)], False
-        for _ in range(_MOST_ROUNDS):
-            near, far, strays = objective.sum(partial(_reduced, loss, origin, fits, width))
-            if fits[1:] and not strays:
-                break
-            ending, converged = _solved(objective, joined(near), far, l1, weights, width / 2)
-            fits.append(objective.coefficients(ending, origin))
-        weights, converged = ending, converged and not strays
+    start, width = objective.start, objective.survey.unit
+    if not isinstance(objective.rows, Batch):
+        start, width = _smoothed_fit(objective, problem)
+    middles = partial(_middles, objective.loss, None)
+    weights, converged = _exact_minimum(objective, middles, l1, start, width)
     point = objective.at(weights)
     trace.add(weights, point.value + float(l1 @ np.abs(weights)), 1.0)
     return Descent(point, converged, trace)
+
+
+def tilted_minimum(objective: Objective, start: Floats, tilt: Callable[[Batch], Floats]) -> Floats:
+    """With a small tilt added to both slopes of each row, from the minimum without it."""
+    width = objective.survey.unit
+    if not isinstance(objective.rows, Batch):
+        width = _corner_width(objective, start, min(_near_share(objective), 0.5))
+    middles = partial(_middles, objective.loss, tilt)
+    return _exact_minimum(objective, middles, np.zeros_like(start), start, width)[0]
+
+
+def _middles(loss: Loss, tilt: Callable[[Batch], Floats] | None, batch: Batch) -> Floats | float:
+    assert isinstance(loss, Kinked)
+    middles = loss.middle_slope(batch.y)
+    return middles if tilt is None else middles + tilt(batch)
+
+
+def _exact_minimum(
+    objective: Objective, middles: Middles, l1: Floats, start: Floats, width: float
+) -> tuple[Floats, bool]:
+    """The weights, and whether they converged. Rows within the `width` are kept from the first."""
+    loss, origin = objective.loss, objective.dense_centre
+    assert isinstance(loss, Kinked)
+    if isinstance(objective.rows, Batch):
+        return _solved(objective, middles, objective.rows, None, l1, start, width)
+    weights, fits, converged = start, [objective.coefficients(start, origin)], False
+    for _ in range(_MOST_ROUNDS):
+        near, far, strays = objective.sum(partial(_reduced, loss, middles, origin, fits, width))
+        if fits[1:] and not strays:
+            return weights, converged
+        weights, converged = _solved(objective, middles, joined(near), far, l1, start, width / 2)
+        fits.append(objective.coefficients(weights, origin))
+    return weights, False
+
+
+def _near_share(objective: Objective) -> float:
+    return _NEAR_ROWS * math.sqrt(objective.size / objective.survey.rows)
+
+
+def _corner_width(objective: Objective, weights: Floats, share: float) -> float:
+    """That which holds this share of the rows."""
+    loss, survey = objective.loss, objective.survey
+    assert isinstance(loss, Kinked)
+    scores = survey.sample.scores(objective.coefficients(weights))
+    gaps = np.abs(scores - loss.kink(survey.sample.y))
+    return 2 * float(np.quantile(gaps, share)) + 1e-6 * survey.unit
 
 
 def _smoothed_fit(objective: Objective, problem: Problem) -> tuple[Floats, float]:
     """Weights near the minimum, and the width of a corner that holds few enough rows."""
     loss, survey, size = objective.loss, objective.survey, objective.size
     assert isinstance(loss, Kinked)
-    wanted = _NEAR_ROWS * math.sqrt(size / survey.rows)
+    wanted = _near_share(objective)
     sampled = min(max(_SAMPLED_PER_WEIGHT * size / len(survey.sample), wanted), 0.5)
     stages = [(objective.on(survey.sample), share) for share in _falling(0.5, sampled)]
     stages += [(objective, share) for share in _falling(sampled, min(wanted, sampled))]
     weights = objective.start
     for rows, share in stages:
-        coef = objective.coefficients(weights)
-        gaps = np.abs(survey.sample.scores(coef) - loss.kink(survey.sample.y))
-        width = 2 * float(np.quantile(gaps, share)) + 1e-6 * survey.unit
+        coef, width = objective.coefficients(weights), _corner_width(objective, weights, share)
         rounded = replace(rows, loss=Smoothed(loss, width), warm_start=coef)
         if problem.alpha and problem.l1_ratio:
             weights = ProximalNewton(rounded, problem).descend(problem.alpha, 1e-2).point.weights
@@ -76,7 +117,7 @@ def _falling(first: float, last: float) -> Floats:
 
 
 def _reduced(
-    loss: Kinked, origin: Floats, fits: list[Floats], width: float, batch: Batch
+    loss: Kinked, middles: Middles, origin: Floats, fits: list[Floats], width: float, batch: Batch
 ) -> tuple[list[Batch], Floats, int]:
     """The rows to keep; Σ w λ [1, x, kink] of the others; and how many only the last fit moved.
 
@@ -89,7 +130,7 @@ def _reduced(
         is_near, before = np.abs(first) <= width / 2, 0
         for gaps in later:
             before, is_near = is_near.sum(), is_near | (gaps * first < 0)
-        slopes = block.weighted((loss.middle_slope(block.y) + np.sign(first) / 2) * ~is_near)
+        slopes = block.weighted((middles(block) + np.sign(first) / 2) * ~is_near)
         far = np.append(rows.x.rmatvec(slopes), slopes @ -block.with_offset(-kinks))
         return [block[np.flatnonzero(is_near)]], far, int(is_near.sum() - before)
 
@@ -97,7 +138,13 @@ def _reduced(
 
 
 def _solved(
-    objective: Objective, near: Batch, far: Floats | None, l1: Floats, start: Floats, width: float
+    objective: Objective,
+    middles: Middles,
+    near: Batch,
+    far: Floats | None,
+    l1: Floats,
+    start: Floats,
+    width: float,
 ) -> tuple[Floats, bool]:
     """The far rows, whose losses are 0 or more, count as max(0, their sum): a bound from below."""
     loss, origin, count = objective.loss, objective.dense_centre, len(near)
@@ -107,11 +154,11 @@ def _solved(
     is_penalised: Mask = l1 > 0
     extra = np.eye(objective.size)[is_penalised]
     kinks = [-near.with_offset(-loss.kink(near.y)), np.zeros(len(extra))]
-    middles, turns = [shares * loss.middle_slope(near.y), kinks[1]], [shares, 2 * l1[is_penalised]]
+    slopes, turns = [shares * middles(near), kinks[1]], [shares, 2 * l1[is_penalised]]
     if far is not None:
         extra = np.vstack([extra, gradient(far[:-1]) / objective.weight])
         kinks.append(far[-1:] / objective.weight)
-        middles.append(np.array([0.5]))
+        slopes.append(np.array([0.5]))
         turns.append(np.ones(1))
 
     def gram(stiffness: Floats) -> Floats:
@@ -125,7 +172,7 @@ def _solved(
         lambda values: gradient(x.rmatvec(values[:count])) + values[count:] @ extra,
         gram,
         np.concatenate(kinks),
-        np.concatenate(middles),
+        np.concatenate(slopes),
         np.concatenate(turns),
         np.maximum(np.append(shares, np.zeros(len(extra))), shares.mean() if count else 1.0),
         objective.penalty,

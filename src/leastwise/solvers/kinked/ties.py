@@ -1,0 +1,111 @@
+"""The information of a quantile fit whose response has ties, as when it is rounded or often 0.
+
+A kernel takes a pile of equal responses for a high density. But such a fit stays still, or jumps a
+whole step, as chance moves the share of rows below it. So measure how far it does move: fit again
+with each row's τ raised, and then lowered, by about two standard errors of that share. The density
+is that change of τ over the move (after Hendricks and Koenker, 1992). Of moves a and b that is
+(a² + b²) / (a + b): their mean where they are alike, and the whole of a jump to one side.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.losses.quantile import Quantile
+from leastwise.matrix import Batch
+from leastwise.objective import Objective, passes
+from leastwise.solvers.kinked.reduction import tilted_minimum
+from leastwise.summaries.cholesky import inverse_root
+from leastwise.summaries.variances import RowVariances
+
+# Standard errors. Just under 1.96, so that a 95% interval reaches the far end of a jump.
+_TILT = 1.9
+_TINY = np.finfo(float).tiny
+
+
+def has_ties(objective: Objective) -> bool:
+    """Whether some response has √n / 2 rows, as many as chance moves from one side of a median."""
+    sample, rows = objective.survey.sample, objective.survey.count
+    places = np.unique(sample.y, return_inverse=True)[1]
+    most = np.bincount(places, sample.roles.frequency).max()
+    return bool(most >= max(3, sample.count / math.sqrt(rows) / 2))
+
+
+@dataclass(frozen=True, eq=False)
+class _Tilts:
+    """For rows measured from the origin."""
+
+    share_variances: RowVariances  # of the share of rows below the fit, near a row
+    most: float  # so that τ stays between 0 and 1
+
+    def errors(self, rows: Batch) -> Floats:
+        return np.sqrt(np.maximum(self.share_variances(rows.x), _TINY))
+
+    def of(self, errors: Floats) -> Floats:
+        return np.minimum(_TILT * errors, self.most)
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """Of each row's error at 0. It is at most what gives the row's score the kernel's variance,
+    since a fit that did not move is not known to be exact."""
+
+    origin: Floats
+    tilts: _Tilts
+    moves: Floats  # [1, x − origin] × 2: the changes of the coefficients
+    kernel_variances: RowVariances
+
+    @classmethod
+    def of(cls, objective: Objective, weights: Floats) -> Density:
+        """With A = Σ w x xᵀ and B = τ (1 − τ) Σ w² x xᵀ, a share's variance is xᵀ A⁻¹ B A⁻¹ x."""
+        loss, origin = objective.loss, objective.dense_centre
+        assert isinstance(loss, Quantile)
+        tau = loss.parameter
+        plain, squared = map(objective.in_weights, objective.sum(partial(_grams, origin)))
+        meat_root = math.sqrt(tau * (1 - tau)) * squared @ inverse_root(squared)[0]
+
+        def variances(curvature: Floats) -> RowVariances:
+            root = inverse_root(curvature)[0]
+            return RowVariances(objective.coefficients(meat_root.T @ root @ root.T, origin)[:, 0].T)
+
+        tilts = _Tilts(variances(plain), 0.9 * min(tau, 1 - tau))
+        ends = [
+            tilted_minimum(objective, weights, partial(_tilt, tilts, origin, sign))
+            for sign in (-1, 1)
+        ]
+        moves = objective.coefficients(np.array(ends) - weights, origin)[:, 0].T
+        kernel = objective.information(weights) * objective.weight
+        return cls(origin, tilts, moves, variances(kernel))
+
+    def __call__(self, batch: Batch) -> Floats:
+        rows = passes.shifted(batch, self.origin)
+        errors, (down, up) = self.tilts.errors(rows), np.abs(rows.x.matvec(self.moves)).T
+        moves = (down**2 + up**2) / np.maximum(down + up, _TINY)
+        least = np.sqrt(np.maximum(self.kernel_variances(rows.x), _TINY)) / errors
+        return np.asarray(1 / np.maximum(moves / self.tilts.of(errors), least))
+
+    def information(self, objective: Objective) -> Floats:
+        """Σ w f x xᵀ / Σ w, in the objective's weights."""
+        table = objective.sum(partial(_gram, self, self.origin))
+        return objective.in_weights(table) / objective.weight
+
+
+def _tilt(tilts: _Tilts, origin: Floats, sign: int, batch: Batch) -> Floats:
+    return sign * tilts.of(tilts.errors(passes.shifted(batch, origin)))
+
+
+def _gram(factors: Callable[[Batch], Floats], origin: Floats, batch: Batch) -> Floats:
+    return passes.weighted_gram(batch, factors(batch), None, origin)
+
+
+def _grams(origin: Floats, batch: Batch) -> tuple[Floats, Floats]:
+    plain = passes.weighted_gram(batch, np.ones(len(batch)), None, origin)
+    if batch.weights is None:
+        return plain, plain
+    return plain, passes.weighted_gram(batch, batch.per_copy(batch.weights), None, origin)
