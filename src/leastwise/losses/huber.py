@@ -30,7 +30,7 @@ class Huber(Parametric):
     model_title = "Huber regression"
     parameter_name, example = "delta", 1.5
     in_units_of_y = is_convex = True
-    most_classes, default_sandwich = 0, "hc1"
+    most_classes, default_sandwich = 0, "hc3"
 
     def value(self, y: Floats, scores: Floats) -> Floats:
         slopes = self.derivative(y, scores)

@@ -17,6 +17,8 @@ from leastwise.losses.parametric import Parametric
 _NORMAL = NormalDist()
 _KERNEL_SHARE = 0.5  # the sd of the normal kernel, as a share of Hall and Sheather's interval
 _ON_THE_FIT = 1e-11  # a residual this small beside the response is only rounding
+# Where the response is far from 0 it must also be small beside the others, or smaller still.
+_BESIDE_RESIDUALS, _SURELY_ROUNDING = 1e-7, 1e-14
 
 
 class Quantile(Parametric, Kinked):
@@ -51,8 +53,11 @@ class Quantile(Parametric, Kinked):
         from scipy.special import ndtri
 
         other, tau, q = copy.copy(self), self.parameter, _NORMAL.inv_cdf(self.parameter)
-        sizes, weight = total(_sizes)
-        other.rounding = _ON_THE_FIT * math.exp(sizes / weight) if weight else 0.0
+        logs, weight, residuals = total(_sizes)
+        if weight:
+            size = math.exp(logs / weight)
+            beside_residuals = _SURELY_ROUNDING * size + _BESIDE_RESIDUALS * residuals / weight
+            other.rounding = min(_ON_THE_FIT * size, beside_residuals)
         logs, weight = total(other._log_residuals)
         if_normal = np.log(np.abs(ndtri(np.linspace(0, 1, 20_002)[1:-1]) - q) + 1e-5).mean()
         other.spread = math.exp(logs / weight - if_normal) if weight else other.rounding or 1e-100
@@ -81,7 +86,7 @@ class Quantile(Parametric, Kinked):
 
 
 def _sizes(y: Floats, scores: Floats) -> Floats:
-    return _logs(np.abs(y), 0.0)
+    return np.column_stack([_logs(np.abs(y), 0.0), np.abs(scores - y)])
 
 
 def _logs(sizes: Floats, floor: float) -> Floats:

@@ -55,7 +55,8 @@ def minimum(programme: Programme, weights: Floats, width: float) -> tuple[Floats
     size = max(_typical(programme.gaps(weights)), width)
     for _ in range(_MOST_RESTARTS):
         weights, is_tight, converged = _along_central_path(programme, weights, width, size)
-        smaller = _typical(programme.gaps(weights)[~is_tight])
+        gaps = programme.gaps(weights)
+        smaller = _typical(gaps[~is_tight]) or float(np.abs(gaps).max())
         if not 0 < smaller < 1e-3 * size:
             break
         size = width = smaller

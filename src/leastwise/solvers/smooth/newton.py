@@ -79,7 +79,8 @@ def _iterate(
             size, fall = objective.relative_size(step, point.weights), -point.gradient @ step / 2
             # Steps that gain nothing yet do not shrink are rounding, or a run to infinity.
             is_slow = size > _SLOW * last_size
-            stalls = stalls + (is_exact and is_slow) if fall <= negligible else 0
+            rounding = hessian.diagonal() @ np.spacing(point.weights) ** 2
+            stalls = stalls + (is_exact and is_slow) if fall <= negligible + rounding else 0
             if is_exact and (size <= tolerance or stalls >= 2):
                 is_near = size <= max(tolerance, 1e-5) and (is_definite or not point.gradient.any())
                 if is_near:
