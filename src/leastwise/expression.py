@@ -48,11 +48,6 @@ def of(operation: str, *operands: Any) -> Tree:
     return Tree(operation, operands)
 
 
-def column(reading: str, name: str) -> Tree:
-    """Read as a "number", as "days" since 1970, or as trimmed "text", which is '' for a gap."""
-    return of(reading, of("column", name))
-
-
 def chain(operation: str, values: Iterable[Value]) -> Value:
     """Of "+", "&", "|", "least" or "greatest", with at least one value."""
     parts = list(values)
@@ -73,6 +68,9 @@ def times(weight: Value, value: Value) -> Value:
 def first(cases: Iterable[tuple[Value, Value]], otherwise: Value = None) -> Value:
     """The value of the first case whose test is true."""
     pairs = tuple(cases)
+    if isinstance(otherwise, Tree) and otherwise.operation == "cases":  # rather than nest
+        later, otherwise = otherwise.operands
+        pairs += later
     return of("cases", pairs, otherwise) if pairs else otherwise
 
 
@@ -89,6 +87,7 @@ def is_true(value: Value) -> Value:
 
 
 def lookup(key: Value, table: Mapping[Any, Value], otherwise: Value = None) -> Value:
+    """The table's values are numbers, or else lookups that all have the same key."""
     pairs = tuple((level, value) for level, value in table.items() if value != otherwise)
     return of("lookup", key, pairs, otherwise) if pairs else otherwise
 

@@ -16,20 +16,25 @@ def in_polars(model, frame):
 
 def in_duckdb(model, frame):
     with duckdb.connect() as database:
+        database.execute("SET TimeZone = 'America/Lima'")  # which must not matter
         database.register("given", frame.to_arrow())
         return [row[0] for row in database.sql(f"SELECT {model.to_sql()} FROM given").fetchall()]
 
 
 def declared(frame, types):
     names = ('"' + name.replace('"', '""') + '"' for name in frame.columns)
-    kinds = (types.get(dtype.base_type(), "TEXT") for dtype in frame.dtypes)
+    kinds = (
+        types.get("zoned" if getattr(dtype, "time_zone", None) else dtype.base_type(), "TEXT")
+        for dtype in frame.dtypes
+    )
     return f"CREATE TEMP TABLE given ({', '.join(map('{} {}'.format, names, kinds))})"
 
 
 def in_sqlite(model, frame):
-    frame = frame.with_columns(pl.selectors.temporal().cast(pl.String))
+    frame = frame.with_columns(pl.selectors.temporal().dt.to_string("iso"))
     database = sqlite3.connect(":memory:")
-    database.execute(declared(frame, {pl.Float64: "REAL", pl.Int64: "INT", pl.Boolean: "INT"}))
+    types = {pl.Float64: "REAL", pl.Float32: "REAL", pl.Int64: "INT", pl.Boolean: "INT"}
+    database.execute(declared(frame, types))
     database.executemany(f"INSERT INTO given VALUES ({','.join('?' * frame.width)})", frame.rows())
     found = database.execute(f"SELECT {model.to_sql('sqlite')} FROM given").fetchall()
     database.close()
@@ -45,7 +50,8 @@ def in_postgres():
         pytest.skip("PostgreSQL is not installed")
     user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
     types = {pl.Float64: "FLOAT8", pl.Int64: "BIGINT", pl.Boolean: "BOOL"}
-    types |= {pl.Date: "DATE", pl.Datetime: "TIMESTAMP"}
+    types |= {pl.Date: "DATE", pl.Datetime: "TIMESTAMP", pl.Time: "TIME", pl.Duration: "INTERVAL"}
+    types |= {pl.Float32: "FLOAT4", "zoned": "TIMESTAMPTZ"}
 
     def predicted(model, frame):
         with psycopg.connect(host=folder, user="tester", dbname="postgres") as database:
@@ -64,7 +70,7 @@ def in_postgres():
         if user:
             shutil.chown(folder, user)
         run("initdb", "-U", "tester", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        run("pg_ctl", "start", "-o", f"-k {folder} -h '' -c jit=off")
+        run("pg_ctl", "start", "-o", f"-k {folder} -h '' -c jit=off -c timezone=America/Lima")
         yield predicted
         run("pg_ctl", "stop", "-m", "immediate")
 

@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import os
 import warnings
 
 import duckdb
@@ -92,6 +93,11 @@ CASES = [
     ("won ~ x + g", {"loss": "exponential"}),
     ("won ~ x + g", {"loss": "hinge", "alpha": 0.01}),
     ("kind ~ x + g", {}),
+    ("C(won) ~ x + g", {"loss": "squared"}),
+    ("log10(y) ~ x + floor(log10(10^n)) + floor(log2(2^(25 + n))):z", {"original_scale": True}),
+    ("y ~ I(" + " - ".join(["x", "z"] * 600) + ")", {}),
+    ("y ~ I(" + "".join(f"ifelse(z < {1 + k / 5}, {k}, " for k in range(22)) + "x" + ")" * 23, {}),
+    ("y ~ g:C(n):flag", FULL),
     ("kind ~ x + g", FULL),
 ]
 
@@ -116,6 +122,73 @@ def test_expression_equals_predict(place, engine):
         np.testing.assert_allclose(np.array(found, float), expected, rtol=1e-9, atol=1e-12)
     else:
         assert found == expected.tolist()
+
+
+def test_more_classes_than_a_function_takes_arguments(engine):
+    model, rows = many_classes()
+    assert engine(model, rows) == model.predict(rows).tolist()
+
+
+@functools.cache
+def many_classes():
+    angles = np.arange(260) % 130
+    rows = pl.DataFrame(
+        {"y": [f"k{it}" for it in angles], "a": np.sin(angles), "b": np.cos(angles)}
+    )
+    return lw.fit("y ~ a + b", rows, alpha=0.1, loss="multinomial"), rows[::20]
+
+
+@pytest.mark.parametrize(("response", "loss"), [("won", "probit"), ("kind", "auto")])
+def test_duckdb_is_given_no_join_that_would_reorder_the_rows(response, loss):
+    rows = TRAIN.to_arrow()  # noqa: F841
+    sql = lw.fit(f"{response} ~ x", TRAIN, loss=loss).to_sql()
+    assert "JOIN" not in str(duckdb.sql(f"EXPLAIN SELECT {sql} FROM rows").fetchall()).upper()
+
+
+def test_polars_gets_no_branch_for_each_level_of_a_crossed_category():
+    def branches(levels):
+        row = np.arange(4 * levels)
+        rows = pl.DataFrame({"y": np.sin(row), "x": np.cos(row), "g": row // 4, "h": row % 2})
+        model = lw.fit("y ~ x | g^h", rows)
+        found = rows.select(model.to_polars()).to_series()
+        np.testing.assert_allclose(found, model.predict(rows), atol=1e-12)
+        return str(model.to_polars()).count("when")
+
+    assert branches(200) == branches(5)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "won ~ log(z)",
+        "kind ~ log(z)",
+        "won ~ I(1 / z + sqrt(z))",
+        "y ~ pmax(log(z), 1)",
+        "y ~ I(log(z) > 1)",
+        "y ~ ifelse(z < 5, log(z), 0)",
+        "y ~ C(floor(log(z)), min_count=2)",
+    ],
+)
+@pytest.mark.parametrize("z", [0.0, -1.0, np.inf])
+def test_a_row_that_predict_refuses_gets_no_answer(formula, z, engine):
+    model, row = lw.fit(formula, TRAIN, fill=True), pl.DataFrame({"z": [z]})
+    with pytest.raises(lw.DataError):
+        model.predict(row)
+    try:
+        assert engine(model, row) == [None]
+    except Exception as fault:
+        if type(fault).__module__ != "psycopg.errors":
+            raise
+        assert fault.sqlstate.startswith("22")  # PostgreSQL's own error of data
+
+
+def test_the_command_writes_levels_in_utf8_whatever_the_locale(run, tmp_path):
+    rows = TRAIN.with_columns(pl.col("g").replace("a", "Łódź"))
+    lw.fit("y ~ g", rows).save(tmp_path / "model.json")
+    done = run(
+        "export", "model.json", "--to", "sql", env=os.environ | {"PYTHONIOENCODING": "cp1252"}
+    )
+    assert "'Łódź'" in done.stdout
 
 
 def test_a_thousand_terms_nest_within_every_limit(engine):

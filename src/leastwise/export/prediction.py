@@ -12,12 +12,12 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError
-from leastwise.export.values import Values, inexpressible, respellings
+from leastwise.export.columns import inexpressible
+from leastwise.export.values import Values, is_finite
 from leastwise.expression import (
     Value,
     chain,
     first,
-    lookup,
     of,
     sharing,
     times,
@@ -26,9 +26,8 @@ from leastwise.expression import (
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.layout import Axis
-from leastwise.formula.syntax import Call, Name
+from leastwise.formula.syntax import Call
 from leastwise.results import Fit
-from leastwise.sources import Kind
 from leastwise.transforms.categories import MISSING, OTHER
 
 
@@ -48,9 +47,24 @@ def prediction(fit: Fit) -> Value:
         raise inexpressible(f"the mean of the loss {fit.loss.name}")
     else:
         result = fit.units.expression(mean)
-    # A gap is no longer null after a comparison, nor when its weight of 0 has left it out.
-    gaps = [values.is_gap(name) for name in design.inputs if not design.coding.fill]
-    return first([(chain("|", gaps), None)], result) if gaps else result
+    return _where_usable(values, result)
+
+
+def _where_usable(values: Values, result: Value) -> Value:
+    """A gap or a NaN would get an answer after a comparison, or with a weight of 0."""
+    design = values.design
+    if design.coding.fill:
+        numbers = [values.column(name).number() for name in design.numeric_inputs]
+        cells = [is_finite(of("coalesce", number, 0.0)) for number in numbers]
+    else:
+        cells = [values.is_present(name) for name in design.inputs]
+    absorbed = (factor for one in design.absorbed for factor in one.factors)
+    nodes = (factor.node for factor in (*design.factors, *design.offsets, *absorbed))
+    results = [test for node in nodes for test in values.finite_tests(node)]
+    for tests in results, cells:  # the cells first, since a database may fail on log(0)
+        if tests:
+            result = first([(chain("&", tests), result)])
+    return result
 
 
 def _score(values: Values, coef: Floats) -> Value:
@@ -100,21 +114,7 @@ def _by_level(values: Values, axis: Axis, table: Floats, inner: Callable[[Any], 
     average = None if axis.shares is None else inner(np.tensordot(axis.shares, table, 1))
     unknown = found.pop(OTHER, average) if factor.min_count else average
     gap = found.get(MISSING, unknown) if factor.is_filled else unknown
-    return _chosen(values, factor, found, unknown, gap)
-
-
-def _chosen(
-    values: Values, factor: Factor, found: dict[Any, Value], unknown: Value, gap: Value
-) -> Value:
-    node = factor.node
-    if factor.kind is Kind.TEXT:
-        twins = {twin: found[level] for twin, level in respellings(found).items()}
-        return lookup(values.text(node), found | twins | {"": gap}, unknown)
-    key = values.cell(node.name) if isinstance(node, Name) else values.number(node)
-    result = lookup(
-        key, {float(level): found[level] for level in found if level != MISSING}, unknown
-    )
-    return result if gap == unknown else first([(of("is null", key), gap)], result)
+    return values.by_level(factor, found, unknown, gap)
 
 
 def _absorbed(values: Values) -> Iterator[Value]:
@@ -145,7 +145,7 @@ def _nested(values: Values, factors: Sequence[Factor], rows: list[tuple[Any, flo
     for (level, *rest), value in rows:
         groups[level].append((rest, value))
     found = {level: _nested(values, factors[1:], own) for level, own in groups.items()}
-    return _chosen(values, factors[0], found, None, None)
+    return values.by_level(factors[0], found, None, None)
 
 
 def _likeliest(classes: list[Any], scores: list[Value]) -> Value:
@@ -153,11 +153,6 @@ def _likeliest(classes: list[Any], scores: list[Value]) -> Value:
 
     def choose(*shared: Value) -> Value:
         each = [0.0] * (len(classes) - len(shared)) + list(shared)
-        cases = [(of("is null", total(shared)), None)]
-        cases += [
-            (of(">=", score, of("greatest", *each[place:])), classes[place])
-            for place, score in enumerate(each[:-1])
-        ]
-        return first(cases, classes[-1])
+        return first([(of("is null", total(shared)), None)], of("highest", each, classes))
 
     return sharing(scores, choose)

@@ -1,129 +1,133 @@
-"""A tree in the SQL of DuckDB, PostgreSQL or SQLite."""
+"""An expression as SQL."""
 
 from __future__ import annotations
 
+import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from leastwise.errors import UsageError, listed, nearest, quoted
+from leastwise.export.dialects import DIALECTS, Dialect
 from leastwise.export.prediction import prediction
-from leastwise.expression import Tree
+from leastwise.expression import Tree, Value, chain
 from leastwise.results import Fit
 
-_SIGNS = {sign: sign for sign in ("+", "-", "*", "/", "<", "<=", ">", ">=")} | {
-    "==": "=",
-    "!=": "<>",
-    "&": "AND",
-    "|": "OR",
+_COMPARISON, _TIGHTEST = 3, 6
+# Each operator's text, and how tightly it binds.
+_SIGNS = {
+    "|": ("OR", 1),
+    "&": ("AND", 2),
+    "==": ("=", _COMPARISON),
+    "!=": ("<>", _COMPARISON),
+    **{sign: (sign, _COMPARISON) for sign in ("<", "<=", ">", ">=")},
+    **{sign: (sign, 4) for sign in ("+", "-")},
+    **{sign: (sign, 5) for sign in ("*", "/")},
 }
-_CALENDAR = {"year": "%Y", "month": "%m", "day": "%d"}
-# {0} stands for all the operands, with commas between them.
-_STANDARD = {
-    **{name: name.upper() + "({0})" for name in ("exp", "sqrt", "sin", "cos", "floor", "ceil")},
-    **{
-        name: name.upper() + "({0})" for name in ("log10", "least", "greatest", "lower", "coalesce")
-    },
-    **{
-        part: f"CAST(EXTRACT({part.upper()} FROM DATE '1970-01-01' + CAST({{0}} AS INT)) AS FLOAT8)"
-        for part in _CALENDAR
-    },
-    "log": "LN({0})",
-    "log2": "LOG2({0})",
-    "capped exp": "EXP({0})",
-    "absolute": "ABS({0})",
-    "^": "POWER({0})",
-    "is null": "({0} IS NULL)",
-    "number": "NULLIF(CAST({0} AS FLOAT8), 'NaN')",
-    "text": "COALESCE(TRIM(CAST({0} AS TEXT)), '')",
-    "days": "(CAST(EXTRACT(EPOCH FROM {0}) AS FLOAT8) / 86400)",
-}
-
-
-@dataclass(frozen=True)
-class _Dialect:
-    templates: dict[str, str]
-    quote: str = '"'
-    ignores_case: bool = True
-
-    def spelled(self, value: Any) -> str:
-        if not isinstance(value, Tree):
-            return self._constant(value)
-        match value.operation, value.operands:
-            case "column", [name]:
-                return _enclosed(name, self.quote)
-            case "shared", [place]:
-                return _enclosed(f"leastwise {place}", self.quote)
-            case "sharing", [values, result]:
-                names = (self.spelled(Tree("shared", (j,))) for j in range(len(values)))
-                given = ",\n".join(map("{} AS {}".format, map(self.spelled, values), names))
-                # With an offset, a planner does not copy the values into each place of use.
-                inner = f"SELECT {given} LIMIT 1 OFFSET 0"
-                return f"(SELECT {self.spelled(result)} FROM ({inner}) AS scores)"
-            case "cases", [pairs, otherwise]:
-                return self._case("CASE", pairs, otherwise)
-            case "lookup", [key, pairs, otherwise]:
-                return self._case(f"CASE {self.spelled(key)}", pairs, otherwise)
-        parts = list(map(self.spelled, value.operands))
-        if sign := _SIGNS.get(value.operation):
-            return "(" + (f"\n  {sign} " if parts[2:] else f" {sign} ").join(parts) + ")"
-        return self.templates[value.operation].format(", ".join(parts))
-
-    def _case(self, start: str, pairs: Any, otherwise: Any) -> str:
-        cases = [f"WHEN {self.spelled(when)} THEN {self.spelled(then)}" for when, then in pairs]
-        cases += [f"ELSE {self.spelled(otherwise)}"] * (otherwise is not None)
-        return " ".join([start, *cases, "END"])
-
-    def _constant(self, value: Any) -> str:
-        if isinstance(value, str):
-            return _enclosed(value, "'")
-        if isinstance(value, float):
-            digits = repr(float(value)).replace("inf", "1e999")
-            return self.templates["constant"].format(digits if "e" in digits else digits + "e0")
-        return "NULL" if value is None else str(value).upper()
-
-
-_DIALECTS = {
-    "duckdb": _Dialect(_STANDARD | {"constant": "{0}"}),
-    "postgres": _Dialect(
-        _STANDARD
-        | {
-            "constant": "{0}::FLOAT8",
-            # Its EXP fails where others give 0 or infinity, and its LEAST would skip a null.
-            "exp": "EXP(FLOAT8LARGER({0}, -700))",
-            "capped exp": "EXP(FLOAT8LARGER(FLOAT8SMALLER({0}, 700), -700))",
-            "log2": "(LN({0}) / LN(2::FLOAT8))",
-        },
-        ignores_case=False,
-    ),
-    "sqlite": _Dialect(
-        _STANDARD
-        | {
-            part: f"CAST(STRFTIME('{code}', {{0}} * 86400, 'unixepoch') AS REAL)"
-            for part, code in _CALENDAR.items()
-        }
-        | {
-            "constant": "{0}",
-            "least": "MIN({0})",
-            "greatest": "MAX({0})",
-            # Any column may hold text, and a bare CAST would make 0 of 'NA'.
-            "number": "CASE WHEN {0} = CAST({0} AS REAL) THEN CAST({0} AS REAL) END",
-            "days": "(ROUND((JULIANDAY({0}) - 2440587.5) * 864e5) / 864e5)",
-        },
-        quote="`",  # a name in double quotes that matches no column would be taken as text
-    ),
+_SHARED = "leastwise_scores"
+_LOCAL_TIMES = "local times with no zone"
+_LACKS = {
+    "duration": ("has no durations", "a column of numbers, such as days"),
+    "own clock": ("forgets a time's offset", f"times in a named zone, or to {_LOCAL_TIMES}"),
 }
 
 
 def to_sql(fit: Fit, dialect: str) -> str:
-    if dialect not in _DIALECTS:
-        raise UsageError(f"there is no dialect {quoted(dialect)}.\n{nearest(dialect, _DIALECTS)}")
+    if dialect not in DIALECTS:
+        raise UsageError(f"there is no dialect {quoted(dialect)}.\n{nearest(dialect, DIALECTS)}")
     tree, names = prediction(fit), [name.lower() for name in fit.design.inputs]
     alike = [name for name in fit.design.inputs if names.count(name.lower()) > 1]
-    if alike and _DIALECTS[dialect].ignores_case:
+    if alike and DIALECTS[dialect].ignores_case:
         raise UsageError(
             f"{dialect} cannot tell the columns {listed(alike)} apart.\nRename one, and fit again."
         )
-    return _DIALECTS[dialect].spelled(tree)
+    return f"({_Writer(dialect, DIALECTS[dialect]).text(tree)})"
+
+
+@dataclass(frozen=True)
+class _Writer:
+    name: str
+    dialect: Dialect
+
+    def text(self, value: Value, binding: int = 0) -> str:
+        """In brackets only if it binds less tightly than `binding`: SQLite can nest but 100."""
+        if not isinstance(value, Tree):
+            return self._constant(value)
+        match value.operation, value.operands:
+            case "column", [name]:
+                return _enclosed(name, self.dialect.quote)
+            case "shared", [place]:
+                return self._shared(place)
+            case "sharing", [values, result]:
+                return self._sharing(values, result)
+            case "cases", [pairs, otherwise]:
+                return self._case("CASE", pairs, otherwise)
+            case "lookup", [key, pairs, otherwise]:
+                return self._case(f"CASE {self.text(key)}", self._any_accents(pairs), otherwise)
+            case "highest", [scores, labels]:
+                start = f"CASE {self.text(chain('greatest', scores))}"
+                return self._case(start, list(zip(scores, labels, strict=True)), None)
+            case operation, [left, *others] if operation in _SIGNS:
+                sign, own = _SIGNS[operation]
+                parts = [self.text(left, own + 1 if own == _COMPARISON else own)]
+                parts += [self.text(one, own + 1) for one in others]
+                text = (f"\n  {sign} " if others[1:] else f" {sign} ").join(parts)
+                return f"({text})" if own < binding else text
+        return self._function(value)
+
+    def _function(self, call: Tree) -> str:
+        template = self.dialect.templates.get(call.operation)
+        if template is None:
+            raise _unreadable(call, self.name)
+        has_operator = "{0} " in template  # beside the operand, which then needs its brackets
+        parts = [self.text(one, _TIGHTEST if has_operator else 0) for one in call.operands]
+        return template.format(*parts, all=", ".join(parts))
+
+    def _shared(self, place: int) -> str:
+        return f"{_SHARED}[{place + 1}]" if self.dialect.shares_in_list else f"{_SHARED}_{place}"
+
+    def _sharing(self, values: Sequence[Value], result: Value) -> str:
+        if self.dialect.shares_in_list:
+            given = ",\n".join(map(self.text, values))
+            return f"[{self.text(result)} FOR {_SHARED} IN [[{given}]]][1]"
+        given = ",\n".join(f"{self.text(one)} AS {self._shared(j)}" for j, one in enumerate(values))
+        # With an offset, a planner does not copy the values into each place of use.
+        return f"(SELECT {self.text(result)} FROM (SELECT {given} LIMIT 1 OFFSET 0) AS scores)"
+
+    def _case(self, start: str, pairs: Sequence[tuple[Value, Value]], otherwise: Value) -> str:
+        cases = [f"WHEN {self.text(when)} THEN {self.text(then)}" for when, then in pairs]
+        if otherwise is not None:
+            cases.append(f"ELSE {self.text(otherwise)}")
+        return " ".join([start, *cases, "END"])
+
+    def _any_accents(self, pairs: Sequence[tuple[Value, Value]]) -> Sequence[tuple[Value, Value]]:
+        """Where cells' accents cannot be composed, a level is also listed with its own apart."""
+        if self.dialect.composes_accents:
+            return pairs
+        apart = [
+            (unicodedata.normalize("NFD", level), value)
+            for level, value in pairs
+            if isinstance(level, str) and not unicodedata.is_normalized("NFD", level)
+        ]
+        return [*pairs, *apart]
+
+    def _constant(self, value: float | str | bool | None) -> str:
+        if isinstance(value, str):
+            return _enclosed(value, "'")
+        if isinstance(value, float):
+            digits = repr(float(value)).replace("inf", "1e999")
+            return self.dialect.templates["constant"].format(
+                digits if "e" in digits else digits + "e0"
+            )
+        return "NULL" if value is None else str(value).upper()
+
+
+def _unreadable(reading: Tree, dialect: str) -> UsageError:
+    column = reading.operands[-1]
+    name = column.operands[0] if isinstance(column, Tree) else column
+    lack, cure = _LACKS.get(reading.operation, ("knows no time zones", _LOCAL_TIMES))
+    return UsageError(
+        f"{dialect} {lack}, so it cannot read {quoted(name)} as the model does.\nFit to {cure}."
+    )
 
 
 def _enclosed(text: str, mark: str) -> str:

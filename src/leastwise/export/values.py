@@ -2,70 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from leastwise.arrays import Floats
-from leastwise.errors import UsageError, quoted
-from leastwise.expression import Tree, Value, as_number, chain, column, first, is_true, lookup, of
-from leastwise.formula.arithmetic import REMAINDERS, TESTS, text_comparison
-from leastwise.formula.constants import as_level
+from leastwise.export.columns import Column, inexpressible
+from leastwise.expression import Tree, Value, as_number, chain, first, is_true, lookup, of
+from leastwise.formula.arithmetic import REMAINDERS, TESTS, is_text
+from leastwise.formula.comparisons import EQUALITIES, Comparison
 from leastwise.formula.design import FormulaDesign
+from leastwise.formula.factors import Factor
 from leastwise.formula.filling import FILL
-from leastwise.formula.syntax import Call, Chain, Lagged, Literal, Members, Name, Negation, Node
+from leastwise.formula.syntax import (
+    Call,
+    Chain,
+    Literal,
+    Members,
+    Name,
+    Negation,
+    Node,
+    columns,
+    show,
+)
 from leastwise.sources import Kind
-from leastwise.sources.cells import BOOLEANS
-from leastwise.sources.codes import as_fitted
-from leastwise.transforms import bands, combinations, dates, elementwise
+from leastwise.transforms.bands import Bands
 from leastwise.transforms.base import Numeric
-from leastwise.transforms.categories import MISSING
+from leastwise.transforms.categories import MISSING, Level
+from leastwise.transforms.combinations import Choice
+from leastwise.transforms.dates import DatePart
+from leastwise.transforms.elementwise import Gap
 
-_TRUTHS = BOOLEANS | {"1": True, "0": False, "1.0": True, "0.0": False}
-_GUESSED = dict.fromkeys(("yes", "y", "true", "t"), "true")
-_GUESSED |= dict.fromkeys(("no", "n", "false", "f"), "false")
-_CALENDAR = {"Y": "year", "M": "month", "D": "day"}
-
-
-def inexpressible(what: str, cure: str = "Predict with leastwise itself.") -> UsageError:
-    return UsageError(f"{quoted(what)} cannot be exported as an expression over one row.\n{cure}")
-
-
-def respellings(levels: Collection[str]) -> dict[str, str]:
-    """How levels may read once a database has guessed their type: yes as true, and 2 as 2.0."""
-    truths = {_GUESSED[one.lower()]: one for one in levels if one.lower() in _GUESSED}
-    others = truths | as_fitted(ColumnType(Kind.TEXT), levels).type.respelled
-    return {text: level for text, level in others.items() if text not in levels}
+_LARGEST = 1.7976931348623157e308
+_PARTIAL_SIGNS = ("/", "^", "**", *REMAINDERS)  # which give ordinary numbers no finite result
 
 
 @dataclass(frozen=True)
 class Values:
     design: FormulaDesign
+    local: str | None = None  # a column of times that is read as its own clock shows them
+    _keys: dict[Factor, Value] = field(default_factory=dict)
 
-    def cell(self, name: str) -> Value:
-        """A column as a number, null for a gap."""
-        if isinstance(name, Lagged):
-            raise inexpressible(name, "Compute the earlier value as a column, and fit to that.")
-        kind = self.design.kinds[name]
-        if kind is Kind.BOOLEAN:
-            truths = {text: float(truth) for text, truth in _TRUTHS.items()}
-            return lookup(of("lower", column("text", name)), truths)
-        return column("days" if kind is Kind.DATE else "number", name)
+    def column(self, name: str) -> Column:
+        return Column(name, self.design.types[name])
 
-    def is_gap(self, name: str) -> Tree:
-        if self.design.kinds[name] is Kind.TEXT:
-            return of("==", self.text(Name(0, name)), "")
-        return of("is null", self.cell(name))
+    def is_present(self, name: str) -> Tree:
+        column = self.column(name)
+        if column.type.kind is Kind.TEXT:
+            return of("!=", column.text(), "")
+        return is_finite(column.number())
 
     def number(self, node: Node) -> Value:
         match node:
-            case Name() if fills := self.design.states.get(FILL):
-                value = of("coalesce", self.cell(node.name), fills.means.get(node.name, 0.0))
-                if bounds := fills.bounds.get(node.name):
-                    return of("least", of("greatest", value, bounds[0]), bounds[1])
-                return value
             case Name():
-                return self.cell(node.name)
+                return self._filled(node.name)
             case Literal():
                 return float(node.value)
             case Negation():
@@ -73,26 +63,27 @@ class Values:
             case Call():
                 return self._call(node)
         assert isinstance(node, Chain)
-        if text_comparison(node):
-            return as_number(self._comparison(node))
+        if comparison := Comparison.of(node, self.design.types):
+            return self._compared(node, comparison)
         result = self.number(node.first)
+        if len(node.links) > 1 and node.links[0].sign in ("+", "-"):
+            terms = [(link.sign, self.number(link.operand)) for link in node.links]
+            signed = (term if sign == "+" else of("*", -1.0, term) for sign, term in terms)
+            return chain("+", [result, *signed])
         for link in node.links:
             result = self._operated(link.sign, result, link.operand)
         return result
 
     def text(self, node: Node) -> Value:
         match node:
-            case Name(name=Lagged()):
-                return self.cell(node.name)
             case Name():
-                return column("text", node.name)
+                return self.column(node.name).text()
             case Literal():
                 return str(node.value)
-            case Call(transform=bands.Bands() as cut):
-                return cut.by_band(
-                    self.number(node.argument), cut.names(self._state(node)), self._state(node)
-                )
-            case Call(transform=combinations.Choice(), arguments=(test, yes, no)):
+            case Call(transform=Bands() as cut):
+                state = self._state(node)
+                return cut.by_band(self.number(node.argument), cut.names(state), state)
+            case Call(transform=Choice(), arguments=(test, yes, no)):
                 return first([(is_true(self.number(test)), self.text(yes))], self.text(no))
         assert isinstance(node, Call)
         return self.text(node.argument)
@@ -103,24 +94,70 @@ class Values:
         x = self.number(call.argument)
         return _written(call, call.transform.basis_expression(x, weights, self._state(call)))
 
+    def by_level(
+        self, factor: Factor, table: Mapping[Level, Value], unknown: Value, gap: Value
+    ) -> Value:
+        """The value of the row's level of a category."""
+        if factor not in self._keys:  # one object, so that lookups by it can be told and merged
+            self._keys[factor] = self._key(factor)
+        if factor.kind is Kind.TEXT:
+            keyed: dict[Any, Value] = {**table, "": gap}
+            for name in factor.inputs:
+                spellings = self.column(name).spellings(list(map(str, table)))
+                keyed |= {text: table[level] for text, level in spellings.items()}
+        else:
+            exact = Column(factor.name, factor.type).exact_constant
+            keyed = {exact(float(level)): table[level] for level in table if level != MISSING}
+            keyed |= {_LARGEST: gap} if factor.is_filled else {}
+        return lookup(self._keys[factor], keyed, unknown)
+
+    def finite_tests(self, node: Node) -> Iterator[Value]:
+        """One fails wherever `predict` would refuse a row for a result that is not finite."""
+        match node:
+            case Call(transform=Choice(), arguments=(test, *branches)):
+                yield from self.finite_tests(test)
+                yes, no = (list(self.finite_tests(branch)) for branch in branches)
+                if yes or no:
+                    cases = [(is_true(self.number(test)), chain("&", yes or [True]))]
+                    yield first(cases, chain("&", no or [True]))
+            case Call(arguments=operands) | Chain(operands=operands):
+                for operand in operands:
+                    yield from self.finite_tests(operand)
+                if _has_domain(node):
+                    yield is_finite(self.number(node))
+            case Negation():
+                yield from self.finite_tests(node.operand)
+
+    def _key(self, factor: Factor) -> Value:
+        node = factor.node
+        if factor.kind is Kind.TEXT:
+            return self.text(node)
+        number = self.column(node.name).level() if isinstance(node, Name) else self.number(node)
+        key = Column(factor.name, factor.type).exact(number)
+        return of("coalesce", key, _LARGEST) if factor.is_filled else key
+
+    def _filled(self, name: str) -> Value:
+        column, fills = self.column(name), self.design.states.get(FILL)
+        value = column.number()
+        if fills and column.type.kind is not Kind.TEXT:
+            value = of("coalesce", value, fills.means.get(name, 0.0))
+            if bounds := fills.bounds.get(name):
+                value = of("least", of("greatest", value, bounds[0]), bounds[1])
+        return column.local_days(value) if name == self.local else value
+
     def _call(self, call: Call) -> Value:
-        if isinstance(call.transform, elementwise.Gap):
-            assert isinstance(call.argument, Name)
-            return as_number(self.is_gap(call.argument.name))
-        operands = [self.number(argument) for argument in call.arguments]
-        x = operands[0]
-        match call.transform:
-            case dates.DatePart(within="W"):
-                return (of("floor", x) + 3.0) % 7.0 + 1.0
-            case dates.DatePart(unit="h"):
-                return of("floor", (of("*", x, 86_400_000.0) + 0.5) / 3_600_000.0) % 24.0
-            case dates.DatePart(unit=unit):
-                return of(_CALENDAR[unit], of("floor", x))
+        if isinstance(call.transform, Gap):
+            return first([(self.is_present(columns(call)[0]), 0.0)], 1.0)
+        reader = self
+        if isinstance(call.transform, DatePart):
+            zoned = (name for name in columns(call) if self.design.types[name].zone)
+            reader = replace(self, local=next(zoned, None))
+        operands = [reader.number(argument) for argument in call.arguments]
         return _written(call, call.transform.expression(operands, self._state(call)))
 
     def _operated(self, sign: str, left: Value, operand: Node) -> Value:
         if isinstance(operand, Members):
-            return as_number(_is_among(left, [float(one) for one in operand.values]))
+            return lookup(left, dict.fromkeys(map(float, operand.values), 1.0), 0.0)
         right = self.number(operand)
         if sign in ("&", "|"):
             return as_number(of(sign, is_true(left), is_true(right)))
@@ -130,31 +167,41 @@ class Values:
             return of("*", left, 1.0) % right
         return of("^" if sign == "**" else sign, left, right)
 
-    def _comparison(self, node: Chain) -> Value:
-        name, written = text_comparison(node) or (None, ())
-        assert name is not None
-        kind, sign = self.design.kinds[name.name], node.links[0].sign
-        levels: list[Any] = [as_level(value, self.design.types[name.name]) for value in written]
-        if kind is Kind.TEXT:
-            gap = [""] * (MISSING in levels)
-            cells, levels = self.text(name), [*levels, *respellings(levels), *gap]
+    def _compared(self, node: Chain, test: Comparison) -> Value:
+        column, constants = self.column(test.column.name), test.constants
+        if test.by_text:
+            cells: Value = column.text()
+            gap = [""] if MISSING in constants else []
+            constants = [*constants, *column.spellings(constants), *gap]
+        elif column.is_too_fine(test.exact_constants):
+            cure = "Its constant has more digits than float64. Compute the test as a column."
+            raise inexpressible(show(node), cure)
         else:
-            cells, levels = self.number(name), [float(level) for level in levels]
-        if sign in ("%in%", "=="):
-            return _is_among(cells, levels)
-        if sign == "!=":
-            return of("==", as_number(_is_among(cells, levels)), 0.0)
-        return of(sign, *(cells, levels[0])[:: 1 if node.first is name else -1])
+            reader = replace(self, local=column.name) if test.is_local else self
+            cells = column.exact(reader.number(test.column))
+            constants = [column.exact_constant(float(one)) for one in constants]
+        if test.sign not in EQUALITIES:
+            return as_number(of(test.sign, cells, constants[0]))
+        among, other = (0.0, 1.0) if test.sign == "!=" else (1.0, 0.0)
+        return lookup(cells, dict.fromkeys(constants, among), other)
 
     def _state(self, call: Call) -> Any:
         return self.design.states.get(call.text)
+
+
+def is_finite(value: Value) -> Tree:
+    """Null for a gap. Every engine that has NaN takes it to be greater than any number."""
+    return of("<=", of("absolute", value), _LARGEST)
+
+
+def _has_domain(node: Call | Chain) -> bool:
+    if isinstance(node, Chain):
+        return any(link.sign in _PARTIAL_SIGNS for link in node.links)
+    # Outside the breaks of a category is only a level that was never seen.
+    return node.transform.has_domain and not is_text(node)
 
 
 def _written(call: Call, expression: Value) -> Value:
     if expression is None:
         raise inexpressible(call.text)
     return expression
-
-
-def _is_among(value: Value, members: list[Any]) -> Value:
-    return chain("|", [of("==", value, one) for one in members] or [False])

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from leastwise.expression import Value, of
 from leastwise.matrix.doubledouble import Numbers, rounded
 from leastwise.transforms.base import Numeric
 
 _MILLISECONDS_A_DAY = 86_400_000
 _FARTHEST_DAY = 10**9
+_CALENDAR = {"Y": "year", "M": "month", "D": "day"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,14 @@ class DatePart(Numeric):
             instants = instants - instants.astype(f"M8[{self.within}]")
         counts = instants.astype(np.float64) + self.first
         return [np.where(np.abs(days) < _FARTHEST_DAY, counts, np.nan)]
+
+    def expression(self, operands: Sequence[Value], state: None) -> Value:
+        [days] = operands
+        if self.within == "W":
+            return (of("floor", days) + 3.0) % 7.0 + 1.0
+        if self.unit == "h":
+            return of("floor", (of("*", days, float(_MILLISECONDS_A_DAY)) + 0.5) / 3.6e6) % 24.0
+        return of(_CALENDAR[self.unit], of("floor", days))
 
     def advice(self) -> str:
         return "No calendar has that date: correct the cell."

@@ -1,0 +1,93 @@
+"""Each kind of cell, read by each engine as `predict` reads it."""
+
+import datetime as dt
+import functools
+import unicodedata
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import leastwise as lw
+
+pytestmark = [
+    pytest.mark.xdist_group("export"),
+    pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning"),
+]
+PLACES = np.arange(60) % 6
+Y = np.array([3.0, -1, 4, 1.5, 9, -2.6])[PLACES] + np.sin(np.arange(60)) / 10
+# Either side of midnight and of a change to summer time.
+TIMES = pl.Series(
+    [dt.datetime(2024, 3, 30, 22, 20, 7) + dt.timedelta(hours=7 * k * k) for k in range(6)]
+)
+BERLIN = TIMES.dt.replace_time_zone("Europe/Berlin")
+WRITTEN = BERLIN.dt.to_string("%FT%T%:z")
+UNTIDY = ["New\u00a0York", unicodedata.normalize("NFD", "Zürich"), "Oslo\r", "\u3000Rome\t"]
+UNTIDY += ["\ufeffBern", "Ky\u200biv"]
+TIDY = ["New York", "Zürich", "Oslo", "Rome", "Bern", "Kyiv"]
+TENTHS = pl.Series([0.1, 0.2, 0.3, 0.7, 1.1, 16.3])
+DURATIONS = pl.Series([dt.timedelta(hours=5 * k * k, seconds=k) for k in range(6)])
+CLOCKS = pl.Series([dt.time(1 + 4 * k, k, 7) for k in range(6)])
+PARTS = ["hour(v)", "day(v) + weekday(v)", "I(v >= '2024-03-31 05:20:07')"]
+INSTANTS = ["v", "C(v)", "I(v >= '2024-03-31T03:20:07Z')"]
+
+# The cells that are fitted, those that the engine gets, the terms, and the engines that refuse.
+KINDS = {
+    "untidy text": (UNTIDY, UNTIDY, ["v", "I(v == 'Zürich')", "1 | v"], ()),
+    "text that was tidy": (TIDY, UNTIDY, ["v"], ()),
+    "float32": (TENTHS.cast(pl.Float32),) * 2 + (["C(v)", "I(v > 0.3)", "I(v == 0.1)", "v"], ()),
+    "float32, then float64": (TENTHS.cast(pl.Float32), TENTHS, ["C(v)", "I(v <= 0.3)"], ()),
+    "long integers": ([2**53 + k for k in range(6)],) * 2 + (["C(v)", "1 | v"], ()),
+    "booleans": ([True, False, False] * 2,) * 2 + (["v", "I(v == True)", "1 | v"], ()),
+    "durations": (DURATIONS, DURATIONS, ["v", "C(v)", "I(v > 1)"], ("sqlite",)),
+    "times of day": (CLOCKS, CLOCKS, ["v", "C(v)", "hour(v)", "I(v >= '05:01:07')"], ()),
+    "plain times": (TIMES, TIMES, [*PARTS, "v", "C(v)"], ()),
+    "UTC": (BERLIN.dt.convert_time_zone("UTC"), BERLIN, PARTS + INSTANTS, ()),
+    "a zone": (BERLIN, BERLIN.dt.convert_time_zone("Asia/Tokyo"), PARTS + INSTANTS, ("sqlite",)),
+    "a zone, then none": (BERLIN, TIMES, PARTS + INSTANTS, ("sqlite",)),
+    "offsets": (WRITTEN, BERLIN, INSTANTS, ()),
+    "parts by offsets": (WRITTEN, BERLIN, PARTS, ("duckdb", "postgres")),
+}
+
+
+@functools.cache
+def fitted(kind, terms):
+    cells, new, *_ = KINDS[kind]
+    rows, new = pl.DataFrame({"y": Y, "v": pl.Series(cells)[PLACES]}), pl.DataFrame({"v": new})
+    with warnings.catch_warnings(action="ignore"):
+        model = lw.fit(f"y ~ {terms}", rows)
+        expected = model.predict(new)
+    assert np.ptp(expected) > 0
+    return model, new, expected
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_engine_reads_cells_as_predict_does_or_is_refused(kind, engine, request):
+    *_, formulas, refusing = KINDS[kind]
+    for terms in formulas:
+        model, new, expected = fitted(kind, terms)
+        if request.node.callspec.params["engine"] in refusing:
+            with pytest.raises(lw.UsageError, match="cannot read 'v' as the model does"):
+                engine(model, new)
+        else:
+            found = np.array(engine(model, new), float)
+            np.testing.assert_allclose(found, expected, atol=1e-8, err_msg=terms)
+
+
+@pytest.mark.parametrize("terms", ["v", "I(v == 'mid')", "I(v != 3)", "I(2 * v)", "I(v > 1)"])
+def test_a_labelled_column_may_come_as_codes_or_as_labels(terms, engine, tmp_path):
+    codes, labels = 1 + PLACES % 3, {1: "low", 2: "mid", 3: "high"}
+    rows = pd.DataFrame({"y": Y, "v": codes})
+    rows.to_stata(path := tmp_path / "rows.dta", value_labels={"v": labels}, write_index=False)
+    model = lw.fit(f"y ~ {terms}", path)
+    for cells in list(labels), [1.0, 2.0, 3.0], list(labels.values()):
+        found = np.array(engine(model, pl.DataFrame({"v": cells})), float)
+        np.testing.assert_allclose(found, model.predict(path)[:3])
+
+
+def test_a_constant_that_float64_cannot_hold_is_refused():
+    rows = {"y": Y, "v": 2**53 + PLACES}
+    with pytest.raises(lw.UsageError, match="more digits than float64"):
+        lw.fit(f"y ~ I(v == {2**53 + 1})", rows).to_sql()
