@@ -15,7 +15,7 @@ from oracles import assert_same_fit, table
 import leastwise as lw
 from leastwise import tuning
 from leastwise.running.cluster import Cluster
-from leastwise.sources import Want, as_source, delimited
+from leastwise.sources import Want, as_source, delimited, sheet
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -171,6 +171,21 @@ def test_a_stray_quote_does_not_move_the_cuts(client, tmp_path, monkeypatch):
     path.write_text(path.read_text() + "1,2\n")
     with pytest.raises(lw.DataError, match=r"row 1,002 .*line 1,504"):
         lw.fit("y ~ x", path, client=client)
+
+
+def test_a_row_of_totals_is_noticed_across_parts(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "SHARE_BYTES", 4000)
+    monkeypatch.setattr(sheet, "_BLOCK_ROWS", 20)
+    monkeypatch.setattr(sheet, "_FEWEST_ROWS", 20)
+    frame = FRAME[["y", "x"]].abs().reset_index(drop=True).assign(name="one")
+    frame.loc[len(frame)] = [frame.y.sum(), frame.x.sum(), "Total, all"]
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    frame.to_parquet(tmp_path / "a.parquet")
+    for name in "a.csv", "a.parquet":
+        with pytest.raises(lw.DataError, match="sums up the rows above"):
+            lw.fit("y ~ x", tmp_path / name, client=client)
+    with pytest.warns(lw.LeastwiseWarning, match="row of totals"):
+        lw.fit("y ~ x", frame, client=client)
 
 
 def test_a_fault_in_a_late_share_of_a_text_file_has_its_row(client, tmp_path, monkeypatch):

@@ -6,12 +6,14 @@ import sys
 import duckdb
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.feather
 import pytest
 
 from leastwise import DataError, LeastwiseError, fit
+from leastwise.sources import frames
 
 LINE = {"y": [1.0, 3, 5, 7], "x": [0, 1, 2, 3]}
 ODD = pa.table(
@@ -81,9 +83,15 @@ def test_one_row_of_a_pandas_frame():
     assert model.predict(frame.iloc[3]) == pytest.approx(model.predict(frame)[3:4])
 
 
+def test_a_lazy_frame_needs_no_unstable_call(read, monkeypatch):
+    monkeypatch.delattr(pl.LazyFrame, "collect_batches")
+    monkeypatch.setattr(frames, "part_rows", lambda width: 5)
+    query = pl.LazyFrame({"x": range(40)}).filter(pl.col("x") % 2 == 1)
+    assert read(query)["x"].to_list() == list(range(1, 40, 2))
+
+
 FORKING = """
 import multiprocessing, sys, leastwise as lw
-from leastwise.running import forks
 
 def work(data):
     try:
@@ -92,7 +100,6 @@ def work(data):
         return "'spawn'" in str(error)
 
 if __name__ == "__main__":
-    forks._STUCK_SECONDS = 0.5
     for method in ("fork", "fork", "spawn"):
         with multiprocessing.get_context(method).Pool(1) as pool:
             print(pool.map_async(work, [{"y": [1, 3, 5.1], "x": [0, 1, 2]}, "data.csv"]).get(60))
@@ -105,4 +112,4 @@ def test_a_forked_worker_works_or_says_to_spawn(save, tmp_path):
     save("y,x\n1,0\n3,1\n5.1,2\n")
     script = [sys.executable, save(FORKING, "forking.py")]
     done = subprocess.run(script, cwd=tmp_path, capture_output=True, text=True)
-    assert done.stdout.splitlines() == ["[2, 2]", "[2, True]", "[2, 2]"], done.stderr
+    assert done.stdout.splitlines() == ["[2, 2]", "[True, True]", "[2, 2]"], done.stderr

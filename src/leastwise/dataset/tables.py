@@ -101,7 +101,8 @@ def plan_tables(
     """A dataset for each formula, all of the rows that every one can use. None has learned yet."""
     names = dict.fromkeys(name for formula in formulas for name in formula.names)
     expected = [*names, *role_wants(roles, ())]
-    condition, header = condition_of(roles, source, expected), source.header(expected)
+    condition = condition_of(roles, source, expected)
+    header = source.header(expected, in_full=any(formula.has_dot for formula in formulas))
     reserved = role_wants(roles, header)
     formulas = [formula.expand(header, reserved=tuple(reserved)) for formula in formulas]
     wants = strictest_wants(reserved.items(), *(formula.wants.items() for formula in formulas))

@@ -89,6 +89,10 @@ class Formula:
     def labels(self) -> set[str]:
         return {name for name, want in self.wants.items() if want is Want.LABEL}
 
+    @property
+    def has_dot(self) -> bool:
+        return any(isinstance(node, Dot) for node in walk(self.right.nodes[0]))
+
     def expand(self, header: Sequence[str], reserved: Collection[str] = ()) -> Formula:
         """Read again in the light of the data's columns, which win over `pi` and the like, and
         with '.' as every one that has no other role and is not `reserved`."""
@@ -109,8 +113,7 @@ class Formula:
         """The part of `expand` that gives '.' its meaning."""
         terms, *later = self.right.nodes
         taken = {*map(source_of, columns(self.response, *self.offsets, *later)), *reserved}
-        has_dot = any(isinstance(node, Dot) for node in walk(terms))
-        others = [name for name in header if name not in taken] if has_dot else []
+        others = [name for name in header if name not in taken] if self.has_dot else []
         formula = _expanded(self.text, self.response, self.right, others)
         # Reading will miss the columns that are used, but not one that is only taken away.
         known = {*header, *map(source_of, formula.wants)}

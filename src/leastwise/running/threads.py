@@ -13,8 +13,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from leastwise.running.forks import watched
-
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -30,13 +28,6 @@ class _Blas:
 
 def in_order(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
     """Like `map`, on as many threads as BLAS may use, and only a few items ahead."""
-    results = _in_order(function, items)
-    step = watched(lambda: list(itertools.islice(results, 1)))
-    while drawn := step():
-        yield drawn.pop()
-
-
-def _in_order(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
     items = iter(items)
     first = list(itertools.islice(items, 2))
     if len(first) < 2:

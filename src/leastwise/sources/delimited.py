@@ -28,7 +28,6 @@ _MISREAD_STARTS = (b"x^", b"x\x01", "\ufeff".encode())
 
 
 class Delimited(FileSheet):
-    _ends_file = True
     _lines_above = 0  # between the header and this share
 
     def __init__(self, file: File, options: Options, expected: Sequence[str]) -> None:
@@ -89,7 +88,6 @@ class Delimited(FileSheet):
                 _file=file.between(start, stop),
                 first_row=row,
                 _lines_above=line,
-                _ends_file=stop == file.size,
             )
             for (start, stop), (_, row, line) in zip(spans, cuts, strict=True)
         ]
@@ -140,7 +138,7 @@ class Delimited(FileSheet):
                 row += frame.height
                 last = text[text.rfind(b"\n", 0, -1) + 1 :].decode(errors="replace")
                 columns = dict(zip(places, map(self._unquoted, frame), strict=False))
-                yield Cells(columns, frame.height, self._dialect.cells(last) * self._ends_file)
+                yield Cells(columns, frame.height, self._dialect.cells(last))
         if rest:
             raise DataError(
                 f"a quote opens in row {row + 1:,} of {self.origin} (line {line + 1:,}), "

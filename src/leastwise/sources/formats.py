@@ -97,8 +97,8 @@ def inputs(paths: Sequence[str], options: Options, rereadable: bool) -> list[tup
     shared = [name for name, value in keys[0].items() if all(it.get(name) == value for it in keys)]
     found = [store_of(path).file(path, rereadable) for path in paths]
     return [
-        (partial(_opened, it, options, own, shared), it.size)
-        for it, own in zip(found, keys, strict=True)
+        (partial(_opened, it, options, own, shared, number > 0), it.size)
+        for number, (it, own) in enumerate(zip(found, keys, strict=True))
     ]
 
 
@@ -107,9 +107,12 @@ def _opened(
     options: Options,
     keys: dict[str, str],
     shared: list[str],
+    is_later: bool,
     expected: Sequence[str],
 ) -> Sheet:
     form = format_of(file)
     sheet = _READERS[form](file, options, expected)
+    if is_later:
+        sheet.allow_absent(expected)
     is_partition = keys and form in (Format.PARQUET, Format.ARROW)
     return folders.Partition(sheet, keys, shared) if is_partition else sheet

@@ -1,5 +1,6 @@
 """Data in memory: Polars and pandas frames, dicts of columns, and lazy frames."""
 
+import itertools
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from operator import methodcaller
@@ -69,7 +70,7 @@ class Query(Sheet):
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         query, batch = self._query.select(pl.nth(places or [0])), None
         with library_faults(self.origin):
-            for batch in query.collect_batches(chunk_size=block_rows(len(places))):
+            for batch in _batches(query, len(places)):
                 yield Cells.of(places, batch)
             if batch is None:
                 yield Cells.of(places, query.clear().collect())
@@ -77,6 +78,17 @@ class Query(Sheet):
     def sample(self, places: Sequence[int]) -> Cells:
         with library_faults(self.origin):
             return Cells.of(places, self._query.select(pl.nth(places)).head(SAMPLE_ROWS).collect())
+
+
+def _batches(query: pl.LazyFrame, width: int) -> Iterator[pl.DataFrame]:
+    """Polars' only way to stream a query is marked unstable. Slices need none, but rerun it."""
+    if hasattr(query, "collect_batches"):
+        yield from query.collect_batches(chunk_size=block_rows(width))
+        return
+    for start in itertools.count(0, step := part_rows(width)):
+        yield from (part := query.slice(start, step).collect()).iter_slices(block_rows(width))
+        if part.height < step:
+            return
 
 
 class DaskFrame(Sheet):
@@ -119,7 +131,10 @@ def frame(data: Any) -> Frame:
         return _from_mapping({str(name): values for name, values in data.items()})
     if is_a(data, "pandas", "Series"):  # one row
         return Frame([str(name) for name in data.index], [[value] for value in data], 1)
-    return Frame([str(name) for name in data.columns.tolist()], _PandasColumns(data), len(data))
+    sheet = Frame([str(name) for name in data.columns.tolist()], _PandasColumns(data), len(data))
+    if len(data) and isinstance(name := data.index[-1], str):
+        sheet.last_row_name = name
+    return sheet
 
 
 def _from_mapping(data: Mapping[str, Any]) -> Frame:

@@ -2,15 +2,15 @@
 
 import contextlib
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
 
-from leastwise.errors import DataError, quoted
+from leastwise.errors import DataError, listed, quoted
 from leastwise.sources import layout
 from leastwise.sources.files import File, undecodable
-from leastwise.sources.headers import has_all
+from leastwise.sources.headers import has_all, matches
 from leastwise.sources.options import Options
 from leastwise.sources.series import as_series
 from leastwise.sources.sheet import SAMPLE_ROWS, Cells, FileSheet
@@ -20,18 +20,47 @@ _HEAD_BYTES = 2**18
 
 
 class JsonLines(FileSheet):
+    _has_all_names = False
+
     def __init__(self, file: File, options: Options, expected: Sequence[str]) -> None:
         super().__init__(file, options)
-        keys: dict[str, None] = {}
+        self.names = []
         for line, text in self._numbered(_HEAD_BYTES):
-            keys |= dict.fromkeys(key for record in self._records(text, line) for key in record)
-            self.names = list(keys)
+            self._add_names(key for record in self._records(text, line) for key in record)
             self.rows = self.rows or file.text_size() * text.count(b"\n") // len(text)
-            # A wanted key may come late.
-            if keys and (has_all(self.names, expected) or not file.travels):
+            if self.names:
                 break
-        if not keys:
+        if not self.names:
             raise layout.empty(self.origin, options)
+        if file.travels and not has_all(self.names, expected):
+            self._look_for(expected)
+
+    def find_all_names(self) -> None:
+        if not self._has_all_names:
+            self._look_for(None)
+
+    def allow_absent(self, names: Sequence[str]) -> None:
+        """Unless all are absent: that is the wrong file."""
+        found = matches(self.names, names)
+        if found and (absent := [name for name in names if name not in found]):
+            self._add_names(absent)
+            looked_at = "no record" if self._has_all_names else "none of the first records"
+            lack = f"{looked_at} of {self.origin} has {listed(absent, joiner='or')}"
+            self.warnings = [*self.warnings, f"{lack}. A key that a record lacks is a gap."]
+
+    def _look_for(self, expected: Sequence[str] | None) -> None:
+        """Read on until those keys have come or, with None, to the end."""
+        for line, text in self._numbered(BLOCK_BYTES):
+            try:
+                self._add_names(pl.scan_ndjson(text, infer_schema_length=None).collect_schema())
+            except pl.exceptions.PolarsError:
+                self._add_names(key for record in self._records(text, line) for key in record)
+            if expected is not None and has_all(self.names, expected):
+                return
+        self._has_all_names = True
+
+    def _add_names(self, names: Iterable[str]) -> None:
+        self.names = list(dict.fromkeys([*self.names, *names]))
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         types = {self.names[at]: pl.Float64 if at in numeric else pl.String for at in places}

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import polars as pl
@@ -13,9 +14,9 @@ from leastwise.sources import complaints, numbers
 from leastwise.sources.columns import Column, Misfit
 from leastwise.sources.frames import DaskFrame
 from leastwise.sources.headers import locate
-from leastwise.sources.sheet import Cells, Opener, Sheet, at_least, block_rows
+from leastwise.sources.sheet import Cells, Opener, Sheet, at_least, block_rows, runs_of
 from leastwise.sources.table import Chunk, Kind, Want
-from leastwise.sources.totals import Totals
+from leastwise.sources.totals import GLANCE_ROWS, LastRows
 
 
 class Contradiction(DataError):
@@ -40,16 +41,20 @@ class Part:
 
     def sent(self, client: Any) -> Any:
         """What to hand a Dask task: this part or, if the cluster makes its rows, a future of it."""
-        if not isinstance(sheet := self.sheets[0], DaskFrame):
-            return self
-        bare = replace(self, sheets=[sheet.but(rows_from=None)])
+        part, sheet = self, self.sheets[0]
+        if isinstance(sheet, Sheet) and sheet.whole and not sheet.spelling.is_file:
+            sheet = sheet.but(whole=None)  # or all the rows would travel with the last
+            part = replace(self, sheets=[sheet])
+        if not isinstance(sheet, DaskFrame):
+            return part
+        bare = replace(part, sheets=[sheet.but(rows_from=None)])
         return client.submit(Part._filled, bare, client.compute(sheet.rows_from), pure=False)
 
     def shares(self) -> list[Self]:
         first = self.sheets[0]
         if self.sheets[1:] or not isinstance(first, Sheet):
             return [self]
-        return [replace(self, sheets=[run]) for run in first.shares()]
+        return [replace(self, sheets=[run]) for run in runs_of(first, first.shares())]
 
     def only(self, key: str) -> Self:
         """One column, for a look ahead of the real pass, which is left to give the warnings."""
@@ -69,24 +74,59 @@ class Part:
 
     def _chunks(self, position: int) -> Iterator[Chunk]:
         names = [column.name for column in self.columns]
-        valued = [one for one in self.columns if one.want not in (Want.HASHED, Want.EXACT)]
-        summed = [column.key for column in valued if column.reading.kind is Kind.NUMBER]
         for sheet in (it if isinstance(it, Sheet) else it(names) for it in self.sheets):
-            pairs = list(zip(locate(sheet, names), self.columns, strict=True))
-            places = {place for place, _ in pairs}
-            as_written = {place for place, column in pairs if not column.is_plain_number}
-            totals, row = Totals(sheet.origin, sheet.first_row), sheet.first_row
-            for block in sheet.blocks(sorted(places), places - as_written):
-                frame = _typed(sheet, block, pairs, row, can_restart=position < self.horizon)
-                if block.last_row:
-                    totals.add([frame[key] for key in summed], block.height, block.last_row)
-                step = self.batch_rows or block.height or 1
-                for start in range(0, block.height or 1, step):
-                    rows = frame if step >= block.height else frame.slice(start, step)
+            row, last_frames = sheet.first_row, list[pl.DataFrame]()
+            last_row: Sequence[str] = ()
+            for frame, cells in self._frames(sheet, position):
+                step = self.batch_rows or frame.height or 1
+                for start in range(0, frame.height or 1, step):
+                    rows = frame if step >= frame.height else frame.slice(start, step)
                     yield Chunk(rows, sheet.origin, row + start, position + start)
-                row, position = row + block.height, position + block.height
-            noticed = [*sheet.warnings, *totals.review()]
+                row, position = row + frame.height, position + frame.height
+                if frame.height:
+                    earlier = last_frames[-GLANCE_ROWS:] if frame.height < GLANCE_ROWS else []
+                    last_frames, last_row = [*earlier, frame], cells
+            noticed = list(sheet.warnings)
+            if sheet.has_last_row and last_frames:
+                whole = sheet.whole or (None if sheet.has_other_runs else sheet)
+                noticed += self._last_rows(sheet, row, last_frames, last_row).review(
+                    partial(self._all_numbers, whole) if whole and position < self.horizon else None
+                )
             self.warnings.extend(warning for warning in noticed if warning not in self.warnings)
+
+    def _frames(self, sheet: Sheet, position: int) -> Iterator[tuple[pl.DataFrame, Sequence[str]]]:
+        """Each block with its columns typed, and the cells of its last row."""
+        names, row = [column.name for column in self.columns], sheet.first_row
+        pairs = list(zip(locate(sheet, names), self.columns, strict=True))
+        places = {place for place, _ in pairs}
+        as_written = {place for place, column in pairs if not column.is_plain_number}
+        for block in sheet.blocks(sorted(places), places - as_written):
+            can_restart = position < self.horizon
+            yield _typed(sheet, block, pairs, row, can_restart), block.last_row
+            row, position = row + block.height, position + block.height
+
+    @property
+    def _numeric(self) -> list[Column]:
+        valued = (one for one in self.columns if one.want not in (Want.HASHED, Want.EXACT))
+        return [column for column in valued if column.reading.kind is Kind.NUMBER]
+
+    def _last_rows(
+        self, sheet: Sheet, row: int, frames: Sequence[pl.DataFrame], cells: Sequence[str]
+    ) -> LastRows:
+        numbers = [frames[-1].get_column(column.key) for column in self._numeric]
+        if frames[1:]:
+            numbers = [pl.concat([frame[it.name] for frame in frames]) for it in numbers]
+        if not cells:
+            texts = (column for column in self.columns if column.reading.kind is Kind.TEXT)
+            last = (frames[-1].get_column(column.key)[-1] for column in texts)
+            cells = [cell for cell in last if isinstance(cell, str)]
+        return LastRows(sheet, row, numbers, cells)
+
+    def _all_numbers(self, sheet: Sheet) -> Iterator[list[pl.Series]]:
+        part = replace(self, columns=self._numeric)
+        places = locate(sheet, [column.name for column in part.columns])
+        for run in sheet.split(sorted(set(places))):
+            yield from (frame.get_columns() for frame, _ in part._frames(run, 0))
 
 
 def _typed(
@@ -101,7 +141,7 @@ def _typed(
         except Misfit as fault:
             misfits.append((fault.index, fault.cell, column))
     if not misfits:
-        return pl.DataFrame(typed) if typed else pl.DataFrame(height=block.height)
+        return pl.DataFrame(typed) if typed else _no_columns(block.height)
     index, cell, column = min(misfits, key=lambda found: found[0])
     message = f"column {quoted(column.name)} of {sheet.origin} changes its form below row {row:,}."
     message = complaints.misfit(column, cell, row + index + 1, sheet) if cell else message
@@ -115,9 +155,14 @@ def _typed(
     raise contradiction
 
 
+def _no_columns(height: int) -> pl.DataFrame:
+    return pl.DataFrame(pl.Series("row").clear(height)).drop("row")
+
+
 def _joined(first: Chunk, *rest: Chunk) -> Chunk:
     frames = [chunk.frame for chunk in (first, *rest)]
-    frame = pl.DataFrame(height=sum(map(len, frames)))
     later = tuple((it.position - first.position, it.origin, it.first_row) for it in rest)
-    frame = pl.concat(frames, rechunk=True) if first.frame.width else frame
+    frame = (
+        pl.concat(frames, rechunk=True) if first.frame.width else _no_columns(sum(map(len, frames)))
+    )
     return replace(first, frame=frame, later=later)

@@ -15,15 +15,12 @@ from leastwise.sources import zones
 from leastwise.sources.cells import spelled
 
 MOST_DECIMAL_DIGITS = 38  # that Polars can hold
+_PLAIN_TYPES = pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Null
 
 
 def as_series(column: Any) -> pl.Series:
     if isinstance(column, pl.Series):
-        if isinstance(column.dtype, pl.Extension):
-            return _from_extension(column, column.dtype)
-        if column.dtype == pl.Binary:
-            return _from_bytes(column)
-        return _from_objects(column.to_list()) if column.dtype == pl.Object else column
+        return _from_polars(column)
     if isinstance(column, list):
         return _from_objects(column)
     if isinstance(column, np.ma.MaskedArray):
@@ -38,12 +35,28 @@ def declared(categories: pl.Series, codes: pl.Series) -> pl.Series:
     return levels.cast(pl.Enum(levels.drop_nulls().unique(maintain_order=True))).gather(codes)
 
 
+def _from_polars(column: pl.Series) -> pl.Series:
+    dtype = column.dtype
+    if dtype.is_numeric() or isinstance(dtype, _PLAIN_TYPES) or dtype.is_temporal():
+        return column
+    if dtype == pl.Binary:
+        return _from_bytes(column)
+    if dtype == pl.Object:
+        return _from_objects(column.to_list())
+    if dtype.is_nested():
+        return column
+    table = column.to_frame().to_arrow()  # an extension type, which Arrow describes
+    return _from_extension(table) if _extension(table.field(0)) else column
+
+
 def _from_arrow(column: Any) -> pl.Series:
     """An array or, with the notes that its field has, a table of one column."""
     import pyarrow as pa
 
     table = column if isinstance(column, pa.Table) else pa.table({"": column})
     dtype = table.schema[0].type
+    if _extension(table.field(0)):
+        return _from_extension(table)
     if pa.types.is_run_end_encoded(dtype):
         from pyarrow.compute import run_end_decode
 
@@ -92,16 +105,31 @@ def _from_arrow_times(column: Any, dtype: Any) -> pl.Series:
     return utc.dt.replace_time_zone("UTC")  # nothing tells the rules of such a zone
 
 
-def _from_extension(column: pl.Series, dtype: pl.Extension) -> pl.Series:
+def _extension(field: Any) -> tuple[str, bytes] | None:
+    """The name and the settings of a field's extension type, whether PyArrow knows it or not."""
+    if name := getattr(field.type, "extension_name", None):
+        return name, getattr(field.type, "__arrow_ext_serialize__", bytes)()
+    notes = field.metadata or {}
+    if name := notes.get(b"ARROW:extension:name"):
+        return name.decode(), notes.get(b"ARROW:extension:metadata", b"")
+    return None
+
+
+def _from_extension(table: Any) -> pl.Series:
     """pandas' periods and intervals are what they were in the frame; others, what they store."""
-    stored, name = column.ext.storage(), dtype.ext_name()
+    import pyarrow as pa
+
+    field, (name, settings) = table.field(0), _extension(table.field(0)) or ("", b"")
+    chunks = [getattr(chunk, "storage", chunk) for chunk in table[0].chunks]
+    storage = pa.chunked_array(chunks, getattr(field.type, "storage_type", field.type))
+    stored = _from_arrow(pa.table({field.name: storage}))
     if name not in ("pandas.period", "pandas.interval"):
         return stored
     try:
         import pandas
     except ImportError:
-        raise DataError(f"column {quoted(column.name)} is a {name}.\nInstall pandas.") from None
-    about = json.loads(dtype.ext_metadata() or "")
+        raise DataError(f"column {quoted(field.name)} is a {name}.\nInstall pandas.") from None
+    about = json.loads(settings)
     if name == "pandas.period":
         ordinals = stored.fill_null(pandas.NaT.value).to_numpy()
         return _from_pandas(pandas.PeriodIndex.from_ordinals(ordinals, freq=about["freq"]).array)

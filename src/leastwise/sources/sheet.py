@@ -24,7 +24,7 @@ class Cells(NamedTuple):
 
     columns: dict[int, pl.Series]
     height: int
-    last_row: Sequence[str] = ()  # all its cells, in formats where people add a row of totals
+    last_row: Sequence[str] = ()  # all its cells, in formats where they are at hand
 
     @classmethod
     def of(cls, places: Sequence[int], frame: pl.DataFrame) -> "Cells":
@@ -51,6 +51,12 @@ class Sheet(abc.ABC):
     first_row = 0
     warnings: Sequence[str] = ()
     travels = True  # whether another process can read it
+    last_row_name: str | None = None  # in a pandas index
+    # Where it is a run of another sheet's rows: whether it is one of several, whether it is the
+    # last and, if it is, that sheet.
+    has_other_runs = False
+    has_last_row = True
+    whole: "Sheet | None" = None
 
     @abc.abstractmethod
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
@@ -70,6 +76,12 @@ class Sheet(abc.ABC):
     def shares(self) -> Sequence["Sheet"]:
         """Likewise, where finding the runs is worth its cost only for a cluster."""
         return [self]
+
+    def find_all_names(self) -> None:  # noqa: B027
+        """Where a column may first appear in any row, look through them all."""
+
+    def allow_absent(self, names: Sequence[str]) -> None:  # noqa: B027
+        """Where a row may leave out a column, take one that all leave out for gaps."""
 
     def narrow(self, places: Sequence[int]) -> None:  # noqa: B027
         """No other column will be asked for."""
@@ -97,6 +109,14 @@ class FileSheet(Sheet):
 
 # Opens a sheet, given the names that its header is expected to have.
 Opener = Callable[[Sequence[str]], Sheet]
+
+
+def runs_of(sheet: Sheet, runs: Sequence[Sheet]) -> Sequence[Sheet]:
+    """The runs that the sheet was split into, each knowing whether it is the last."""
+    if len(runs) == 1:
+        return runs if runs[0] is sheet else [runs[0].but(whole=sheet)]
+    earlier = [run.but(has_other_runs=True, has_last_row=False) for run in runs[:-1]]
+    return [*earlier, runs[-1].but(has_other_runs=True, whole=sheet)]
 
 
 def block_rows(width: int) -> int:

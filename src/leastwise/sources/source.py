@@ -9,7 +9,7 @@ from typing import TypeVar
 import polars as pl
 
 from leastwise.errors import DataError, quoted
-from leastwise.running.forks import watched
+from leastwise.running.forks import refuse_if_threads_were_lost
 from leastwise.running.progress import progress
 from leastwise.running.replay import HEAD_ROWS
 from leastwise.running.stream import Stream
@@ -18,7 +18,7 @@ from leastwise.sources.columns import Column
 from leastwise.sources.headers import has_all, header, locate
 from leastwise.sources.kinds import Reading, count_kinds, is_category, stored_type
 from leastwise.sources.parts import Contradiction, Part
-from leastwise.sources.sheet import Opener, Sheet
+from leastwise.sources.sheet import Opener, Sheet, runs_of
 from leastwise.sources.table import Chunk, ColumnType, Kind, Source, Table, Want, column_name
 
 T = TypeVar("T")
@@ -30,7 +30,6 @@ _SMALL_BYTES = 2**20  # a smaller one shares its part with up to a few megabytes
 _FEWEST_PARTS = 16  # are left, to share out among workers
 
 
-@watched
 def revising_kinds(source: Source, work: Callable[[], T]) -> T:
     """Run `work`, which opens the source, again whenever a column's kind had to be revised."""
     while True:
@@ -56,16 +55,21 @@ class Sheets:
     _known: dict[Wanted, Column] = field(default_factory=dict)
     _doubts: dict[Wanted, list[str]] = field(default_factory=dict)
 
-    @watched
-    def header(self, expected: Sequence[str]) -> list[str]:
-        return header(self._first_sheet(expected), expected)
+    def header(self, expected: Sequence[str], in_full: bool = False) -> list[str]:
+        first = self._first_sheet(expected)
+        if in_full:
+            self._find_all_names(first)
+        return header(first, expected)
 
-    @watched
     def open(self, wanted: Mapping[str, Want], batch_rows: int | None) -> Table:
         names = [column_name(key) for key in wanted]
         pairs = [pair for pair in wanted.items() if pair[1] not in (Want.OFFSET, Want.EXACT)]
         first = self._first_sheet(names)
         try:
+            if not has_all(first.names, names):
+                self._find_all_names(first)
+                if self.types or self.inputs[1:]:  # else the name may as well be mistyped
+                    first.allow_absent(names)
             first.narrow(sorted(set(locate(first, names))))
             self._guess(first, [pair for pair in pairs if pair not in self._known])
         except BaseException:
@@ -108,9 +112,14 @@ class Sheets:
         return False
 
     def _first_sheet(self, expected: Sequence[str]) -> Sheet:
+        refuse_if_threads_were_lost()
         if self._first is None or not has_all(self._first.names, expected):
             self._first = self.inputs[0][0](expected)
         return self._first
+
+    def _find_all_names(self, sheet: Sheet) -> None:
+        if self._horizon(sheet) == math.inf:  # not in a stream that may have no end
+            sheet.find_all_names()
 
     def _shares(self, names: Sequence[str]) -> Iterator[Share]:
         for number, (opener, size) in enumerate(self.inputs):
@@ -118,7 +127,7 @@ class Sheets:
                 yield opener, size
             else:
                 sheet = opener(names) if number else self._first_sheet(names)
-                runs = sheet.split(sorted(set(locate(sheet, names))))
+                runs = runs_of(sheet, sheet.split(sorted(set(locate(sheet, names)))))
                 yield from ((run, 0 if runs[1:] else size) for run in runs)
 
     def _horizon(self, sheet: Sheet | Opener) -> float:

@@ -159,8 +159,9 @@ class Table:
 class Source(Protocol):
     """Data that can be read any number of times."""
 
-    def header(self, expected: Sequence[str]) -> list[str]:
-        """All column names. The `expected` ones tell where the header is, and come back in
-        the caller's spelling."""
+    def header(self, expected: Sequence[str], in_full: bool = False) -> list[str]:
+        """The column names. The `expected` ones tell where the header is, and come back in
+        the caller's spelling. Where only a look at every row finds them all, that needs `in_full`.
+        """
 
     def open(self, wanted: Mapping[str, Want], batch_rows: int | None) -> Table: ...
