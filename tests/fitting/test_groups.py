@@ -55,12 +55,10 @@ def test_a_group_has_the_fit_of_its_rows(sales, formula, options, tmp_path):
     )
 
 
-@pytest.mark.parametrize("sizes", [{"COMPILED_CELLS": 1}, {"POOL_CELLS": 240}])
-def test_compiled_sums_and_groups_too_large_to_gather(sales, sizes, monkeypatch):
+def test_groups_too_large_to_gather(sales, monkeypatch):
     formulas = "y ~ x + t", "y ~ x + kind"
     expected = [lw.fit(one, sales, by="store", weights="w").tidy() for one in formulas]
-    for name, size in sizes.items():
-        monkeypatch.setattr(tuning, name, size)
+    monkeypatch.setattr(tuning, "POOL_CELLS", 240)
     for formula, table in zip(formulas, expected, strict=True):
         found = lw.fit(formula, sales, by="store", weights="w", batch_rows=700).tidy()
         np.testing.assert_allclose(found[:, 2:], table[:, 2:], rtol=1e-8)

@@ -1,4 +1,4 @@
-"""Large data goes through compiled loops. Here middling data is sent that way, and checked."""
+"""Data of more rows than one block or one sample holds."""
 
 import numpy as np
 import polars as pl
@@ -7,16 +7,8 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 import leastwise as lw
-from leastwise import tuning
 from leastwise.solvers.sgd import shuffling
 from leastwise.solvers.sgd.epochs import visits
-
-pytestmark = pytest.mark.xdist_group("kernels")  # so that one process compiles them
-
-
-@pytest.fixture(autouse=True)
-def all_data_is_large(monkeypatch):
-    monkeypatch.setattr(tuning, "COMPILED_CELLS", 0)
 
 
 def made(rows, columns):

@@ -45,13 +45,11 @@ def panel():
     return make_panel
 
 
-@pytest.fixture(params=["one bucket", "many buckets", "compiled"])
+@pytest.fixture(params=["one bucket", "many buckets"])
 def route(request, monkeypatch):
     """Small data made to go the ways of large: with many buckets, some levels outgrow one."""
     if request.param != "one bucket":
         monkeypatch.setattr(tuning, "POOL_CELLS", 560)
-    if request.param == "compiled":
-        monkeypatch.setattr(tuning, "COMPILED_CELLS", 1)
 
 
 @pytest.fixture(autouse=True)

@@ -428,8 +428,8 @@ def incomplete_beta(a: Floats, b: Floats, r: Floats) -> tuple[Floats, Floats]:
 def _numbered(function: Any, items: tuple[int | None, ...], count: int) -> tuple[Ints, Ints]:
     """The table starts small enough for the cache, and is made anew if it fills."""
     if count >= 2**31:
-        raise ValueError("there are too many rows for codes of 32 bits")
-    codes, firsts = np.empty((2, count), dtype=np.int32)
+        raise ValueError("there are too many rows to number at once")
+    codes, firsts = np.empty(count, dtype=np.int64), np.empty(count, dtype=np.int32)
     most, bits, distinct = (4 * count + 1).bit_length(), 8, -1
     while distinct < 0:
         bits = min(bits + 4, most)

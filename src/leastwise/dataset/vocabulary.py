@@ -10,11 +10,12 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Ints
+from leastwise.compiled.calls import hash_texts
 from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted
 from leastwise.formula import FormulaDesign
 from leastwise.formula.syntax import Call
 from leastwise.sources import Chunk
-from leastwise.transforms.words import Words, murmur3
+from leastwise.transforms.words import Words
 
 _MOST_WORDS = 1_000
 _FEWEST_TEXTS = 10  # a rarer word, such as a name, could give away a text to whoever has the model
@@ -46,6 +47,6 @@ def _counts(words: Words, column: str, wanted: Ints, chunk: Chunk) -> Counter[tu
     lengths, tokens = words.tokens(chunk.frame[column])
     uses = pl.DataFrame({"text": np.repeat(np.arange(len(lengths)), lengths), "word": tokens})
     table = uses.group_by("word").agg(pl.col("text").n_unique())
-    buckets = pl.Series("bucket", words.bucket(murmur3(table["word"])))
+    buckets = pl.Series("bucket", words.bucket(hash_texts(table["word"])))
     table = table.with_columns(buckets).filter(np.isin(buckets.to_numpy(), wanted))
     return Counter({(bucket, word): count for word, count, bucket in table.rows()})

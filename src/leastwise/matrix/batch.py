@@ -65,11 +65,6 @@ class Batch:
         )
 
     @property
-    def suits_kernels(self) -> bool:
-        x = self.x
-        return self.is_of_large_data and not x.is_on_device and x.dense.dtype.kind == "f"
-
-    @property
     def positions(self) -> Ints:
         if isinstance(self.places, int):
             return np.arange(self.places, self.places + len(self))
@@ -91,10 +86,13 @@ class Batch:
     @property
     def log_weights(self) -> float:
         """Σ log w over the rows that these stand for."""
-        if self.weights is None:
-            return 0.0
-        logs, frequency = np.log(self.per_copy(self.weights)), self.roles.frequency
-        return float(logs.sum() if frequency is None else logs @ frequency)
+        return 0.0 if self.weights is None else float(self.row_log_weights.sum())
+
+    @property
+    def row_log_weights(self) -> Floats:
+        """Each row's part of that."""
+        logs, frequency = np.log(self.per_copy(self.row_weights)), self.roles.frequency
+        return logs if frequency is None else logs * frequency
 
     def per_copy(self, values: Floats) -> Floats:
         """Of something that a row adds to a sum, the part of one of the rows it stands for."""

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from leastwise.arrays import Ints
 from leastwise.dataset.dataset import signed
 from leastwise.dataset.tables import TableCoder
 from leastwise.formula import FormulaDesign, Levels
 from leastwise.formula.syntax import columns
-from leastwise.matrix import Batch
 from leastwise.running.stream import Held, Stream, merge, merge_all
 from leastwise.selection.folds import Folds
 from leastwise.sources import Chunk
@@ -116,23 +117,10 @@ def _summaries(
         batch, keys, _ = coder.saturated(chunk, depth > 0, math.isqrt(SUMMED_CELLS // len(runs)))
         if batch is None:
             return FoldSummaries(summaries)
-        batch = _reordered(signed(coder, batch), order)
-        for fold, run in runs.items():
-            summaries[fold] = replace(
-                summaries[fold], products=CrossProducts.of(batch[run], depth, keys)
-            )
+        groups = np.empty(len(order), dtype=np.int32)
+        for group, run in enumerate(runs.values()):
+            groups[order[run]] = group
+        sums = CrossProducts.by_group(signed(coder, batch), groups, len(runs), depth, keys)
+        for fold, products in zip(runs, sums, strict=True):
+            summaries[fold] = replace(summaries[fold], products=products)
     return FoldSummaries(summaries)
-
-
-def _reordered(batch: Batch, order: Ints) -> Batch:
-    """Overwrites the dense part of x: column by column, the work stays in the cache."""
-    x = batch.x
-    if batch.suits_kernels:
-        from leastwise.matrix.kernels import reorder_rows
-
-        reorder_rows(x.dense, order)
-    else:
-        for column in x.dense.T:
-            column[:] = column[order]
-    rest = replace(batch, x=replace(x, dense=x.dense[:, :0]))[order]
-    return replace(rest, x=replace(rest.x, dense=x.dense))

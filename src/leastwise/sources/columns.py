@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Mask
+from leastwise.matrix.distinct import distinct as distinct_values
 from leastwise.sources import codes, dates, kinds, numbers, zones
 from leastwise.sources.cells import (
     BOOLEANS,
@@ -197,7 +198,7 @@ class Column:
             if values.null_count() == cells.null_count():
                 return values
             others = _distinct(cells.filter(values.is_null()))
-            if all(cell is None or spelling.is_gap(cell) for cell in others):
+            if all(map(spelling.is_gap, others)):
                 return values
         filled = spelling.filled(cells)
         match reading.kind:
@@ -239,10 +240,8 @@ class Column:
 
 
 def _distinct(cells: pl.Series) -> pl.Series:
-    """Every cell at least once, as far as 64-bit hashes tell."""
-    if len(cells) > _FEW_CELLS:  # whole numbers are told apart twice as fast as texts
-        cells = cells.gather(cells.hash().arg_unique())
-    return cells.cast(pl.String)
+    """The cells that are no gaps, once each."""
+    return distinct_values(cells.drop_nulls())[0].cast(pl.String)
 
 
 def _truths(filled: pl.Series) -> pl.Series:

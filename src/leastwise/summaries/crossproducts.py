@@ -12,10 +12,17 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import Double, Numbers, like, rounded
 from leastwise.summaries.census import Extent
-from leastwise.summaries.gram import column_rounding, gram, measured_gram
+from leastwise.summaries.gram import (
+    column_rounding,
+    gram,
+    grams_by_group,
+    measured_gram,
+    suits_kernel,
+)
 
 _SAMPLE_ROWS = 15
 _PROBED_ROWS = 256
+_FEW_GROUPS = 64  # whose blocks of rows fit the cache together
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +48,27 @@ class CrossProducts:
         # Overflow is left in the sums for the solver to report, by column.
         with np.errstate(all="ignore"):
             return cls._around(gram(batch, origin, depth), origin, batch, depth, keys)
+
+    @classmethod
+    def by_group(
+        cls, batch: Batch, groups: Ints, count: int, depth: int, keys: Sequence[Hashable]
+    ) -> list[CrossProducts]:
+        """A summary for each of some groups, given the group of each row."""
+        if depth or count > _FEW_GROUPS or not suits_kernel(batch):
+            ends = np.cumsum(np.bincount(groups, minlength=count))[:-1]
+            members = np.split(np.argsort(groups, kind="stable"), ends)
+            return [cls.of(batch[rows], depth, keys) for rows in members]
+        origin, frequency = _typical_row(batch), batch.roles.frequency
+        rows, logs = np.bincount(groups, frequency, count), np.zeros(count)
+        with np.errstate(all="ignore"):
+            sums = grams_by_group(batch, origin, groups, count)[0]
+            noise = np.sqrt(column_rounding(batch, 0) * np.abs(sums.diagonal(0, 1, 2)))
+        if batch.weights is not None:
+            logs += np.bincount(groups, batch.row_log_weights, count)
+        return [
+            cls(sums[k], origin, noise[k], int(rows[k]), float(logs[k]), tuple(keys))
+            for k in range(count)
+        ]
 
     @classmethod
     def of_unchecked(

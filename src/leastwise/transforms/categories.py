@@ -1,21 +1,17 @@
-"""`C`, its other spellings and `ordinal`, and turning a column of labels into integer codes."""
+"""`C`, its other spellings and `ordinal`."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import numpy as np
-import polars as pl
-
-from leastwise.arrays import Ints
 from leastwise.errors import UsageError
+from leastwise.matrix.distinct import distinct as distinct
 from leastwise.transforms.base import Transform, check_whole
 
 Level: TypeAlias = str | bool | int | float
 
 MISSING, OTHER = "(missing)", "(other)"
-_FEW_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -59,39 +55,3 @@ class Ordinal(Transform):
                 "ordinal needs a list of two levels or more.\n"
                 'Give them from lowest to highest: ordinal(x, ["low", "mid", "high"]).'
             )
-
-
-def distinct(column: pl.Series, seed: int = 0) -> tuple[pl.Series, Ints]:
-    """The distinct values of a column with no nulls, and each row's place among them.
-
-    Rows are dealt into slots, by their physical code or else by a hash, and one row stands for
-    each slot. The few that differ from their slot's are dealt again. This takes half the time of
-    Polars' `unique` and a lookup.
-    """
-    if len(column) <= _FEW_ROWS:
-        places: dict[Level, int] = {}
-        codes = [places.setdefault(value, len(places)) for value in column.to_list()]
-        dtype = pl.Float64 if column.dtype.is_float() else pl.String
-        return pl.Series(list(places), dtype=dtype), np.array(codes, dtype=np.intp)
-    if isinstance(column.dtype, pl.Categorical | pl.Enum):
-        physical = column.to_physical().to_numpy().astype(np.intp)
-        if physical.max() < 4 * len(column):
-            return _by_slot(column, physical)
-        column = column.cast(pl.String)
-    bits = len(column).bit_length() - 1
-    values, slotted = _by_slot(column, (column.hash(seed).to_numpy() >> 64 - bits).view(np.int64))
-    differs = values.gather(slotted.astype(np.uint32)) != column
-    if differs.any():
-        more, later = distinct(column.filter(differs), seed + 1)
-        slotted[differs.arg_true().to_numpy()] = later + len(values)
-        values = pl.concat([values, more])
-    return values, slotted
-
-
-def _by_slot(column: pl.Series, slots: Ints) -> tuple[pl.Series, Ints]:
-    table = np.full(slots.max() + 1, -1)
-    table[slots] = np.arange(len(column))
-    used = np.flatnonzero(table >= 0)
-    values = column.gather(table[used])
-    table[used] = np.arange(len(used))
-    return values, table.take(slots)

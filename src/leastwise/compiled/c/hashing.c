@@ -60,7 +60,7 @@ INLINE uint64_t mixed(uint64_t key) {
 // there are `buffers`, and else keys of 64 bits. Gives the number of distinct items, or -1 once the
 // table is half full.
 INLINE Size number_items(const void *items, const char *const *buffers, bool are_texts, Size count,
-                         int32_t *table, Size bits, int32_t *codes, int32_t *firsts) {
+                         int32_t *table, Size bits, int64_t *codes, int32_t *firsts) {
     const uint64_t *words = items;
     const View *views = items;
     Size distinct = 0, mask = ((Size)1 << bits) - 1, step = are_texts ? 2 : 1;
@@ -91,11 +91,11 @@ INLINE Size number_items(const void *items, const char *const *buffers, bool are
 }
 
 EXPORT Size number_texts(const View *views, const char *const *buffers, Size count, int32_t *table,
-                         Size bits, int32_t *codes, int32_t *firsts) {
+                         Size bits, int64_t *codes, int32_t *firsts) {
     return number_items(views, buffers, true, count, table, bits, codes, firsts);
 }
 
-EXPORT Size number_keys(const uint64_t *keys, Size count, int32_t *table, Size bits, int32_t *codes,
+EXPORT Size number_keys(const uint64_t *keys, Size count, int32_t *table, Size bits, int64_t *codes,
                         int32_t *firsts) {
     return number_items(keys, NULL, false, count, table, bits, codes, firsts);
 }
