@@ -5,6 +5,7 @@ import statsmodels.formula.api as smf
 from statsmodels.stats.multitest import multipletests
 
 import leastwise as lw
+from leastwise.formula import FormulaDesign
 
 
 def figures(frame, column="estimate"):
@@ -164,3 +165,91 @@ def test_rows_without_an_instrument_are_not_averaged(people):
     data = people.with_columns(tool=pl.when(pl.col("z") < 0.5).then("tool"))
     model = lw.fit("y ~ town | z ~ tool", data)
     assert figures(model.means(data, "town")) == figures(model.means(data.drop_nulls(), "town"))
+
+
+def test_trials_count_as_the_rows_that_they_stand_for(people):
+    cells = people.group_by("town", "smokes", "post").agg(
+        a=pl.col("ill").sum(), b=(1 - pl.col("ill")).sum()
+    )
+    ours = lw.fit("cbind(a, b) ~ town * smokes + post", cells)
+    theirs = lw.fit("ill ~ town * smokes + post", people, loss="logistic")
+    np.testing.assert_allclose(ours.effects(cells)[:, 1:], theirs.effects(people)[:, 1:], 1e-6)
+    np.testing.assert_allclose(
+        ours.means(cells, "town")[:, 1:3], theirs.means(people, "town")[:, 1:3], 1e-6
+    )
+    with pytest.warns(lw.LeastwiseWarning, match="has trials"):
+        ours.effects(cells.drop("a", "b"))
+
+
+def test_holding_an_input_does_not_change_what_kind_it_is(people):
+    data = people.with_columns(share=pl.Series(np.linspace(0, 1, people.height)))
+    model = lw.fit("y ~ share + I(share^2)", data)
+    found = model.effects(data, at={"share": [0, 1]})["estimate"]
+    np.testing.assert_allclose(found, model.coef[1] + 2 * model.coef[2] * np.array([0, 1]), 1e-7)
+    model = lw.fit("ill ~ smokes", people, loss="logistic")
+    assert model.effects(people, at={"smokes": 0.5})[0, 1] == model.effects(people)[0, 1]
+
+
+@pytest.mark.parametrize("period", [60, 3600, 86400, 3e7])
+@pytest.mark.parametrize("start", [0, 1.7e9])
+def test_the_slope_of_a_short_cycle_in_a_long_series(period, start):
+    rng, rate = np.random.default_rng(2), 2 * np.pi / period
+    t = start + rng.uniform(0, 3e7, 300)
+    data = {"t": t, "y": np.sin(rate * t) + rng.normal(size=300)}
+    model = lw.fit(f"y ~ t + sin(2 * pi * t / {period})", data)
+    slopes = model.coef[1] + model.coef[2] * rate * np.cos(rate * t)
+    assert model.effects(data)[0, 1] == pytest.approx(slopes.mean(), abs=1e-6 * rate)
+    found = model.effects(data, at={"t": t[:5]})["estimate"]
+    np.testing.assert_allclose(found, slopes[:5], atol=1e-5 * rate)
+
+
+def test_a_slope_close_to_the_edge_of_a_logarithm():
+    v = 1000 + np.geomspace(1e-3, 1e4, 50)
+    data = {"v": v, "y": np.log(v - 1000) + np.sin(np.arange(50))}
+    model = lw.fit("y ~ log(v - 1000)", data)
+    assert model.effects(data)[0, 1] == pytest.approx(np.mean(model.coef[1] / (v - 1000)), rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ z * town",
+        "y ~ 0 + poly(z, 2):town + C(smokes):town",
+        "C(ill) ~ C(smokes) * C(town, base='b') + z",
+        "mode ~ z * town",
+    ],
+)
+def test_all_levels_at_once_equal_one_at_a_time(people, formula):
+    model = lw.fit(formula, people)
+    found = model.means(people, "town")
+    for level in "abc":
+        rows = people.with_columns(town=pl.lit(level))
+        own = found.filter(pl.col("term").str.ends_with(f"[{level}]"))
+        predicted = model.predict_proba(rows) if model.classes else model.predict(rows)[:, None]
+        np.testing.assert_allclose(own["estimate"], predicted.mean(axis=0)[-own.height :])
+        # With a number held at its only value, the rows are coded as they stand.
+        alone = model.means(rows.with_columns(z=0.5), "z", at={"z": 0.5})
+        held = model.means(people, "town", at={"z": 0.5})
+        held = held.filter(pl.col("term").str.ends_with(f"[{level}]"))
+        np.testing.assert_allclose(held["std_error"], alone["std_error"], rtol=1e-9)
+
+
+def test_rows_are_coded_as_often_for_many_levels_as_for_few(people, monkeypatch):
+    calls, original = [], FormulaDesign.matrix_holding
+    monkeypatch.setattr(FormulaDesign, "matrix_holding", lambda *a: calls.append(1) or original(*a))
+
+    def codings(column):
+        calls.clear()
+        lw.fit(f"y ~ z * C({column})", people).effects(people)
+        return len(calls)
+
+    assert codings("unit") == codings("town")
+
+
+def test_groups_keep_long_ids_and_a_declared_order(people):
+    data = people.with_columns(
+        id=pl.col("smokes") + 2**60, rank=pl.col("town").cast(pl.Enum([*"cab"]))
+    )
+    model = lw.fit("y ~ z", data)
+    assert model.effects(data, by="id")["id"].to_list() == [str(2**60), str(2**60 + 1)]
+    assert model.effects(data, by="rank")["rank"].to_list() == [*"cab"]

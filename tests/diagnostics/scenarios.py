@@ -189,10 +189,10 @@ if __name__ == "__main__":
         found = kinds(name, rows, range(count))
         false += sum(map(bool, found))
         tally = dict(Counter(kind for one in found for kind in one))
-        print(f"{name:22}false {sum(map(bool, found)) / count:6.1%} {tally}")
+        print(f"{name:24}false {sum(map(bool, found)) / count:6.1%} {tally}")
     print(f"all sound data: {false} of {count * len(SOUND)}")
     for name, (kind, _) in FLAWED.items():
         found = kinds(name, rows, range(max(count // 2, 1)))
         hit, alone = np.mean([(kind in one, one == [kind]) for one in found], axis=0)
         others = dict(Counter(other for one in found for other in one if other != kind))
-        print(f"{name:22}found {hit:6.1%}, alone {alone:6.1%} {others}")
+        print(f"{name:24}found {hit:6.1%}, alone {alone:6.1%} {others}")

@@ -14,9 +14,10 @@ from leastwise import tuning
 from leastwise.answers.scenarios import Scenarios, with_value
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset, Given, reopened
-from leastwise.dataset.dataset import require_rows
+from leastwise.dataset.dataset import Coder, require_rows
 from leastwise.dataset.groups import Grouping, runs_of, taken
 from leastwise.dataset.reopening import source_for
+from leastwise.dataset.tables import TableCoder
 from leastwise.errors import UsageError, nearest, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.formula.absorbed import Absorbed
@@ -27,6 +28,7 @@ from leastwise.formula.syntax import Name
 from leastwise.results import Fit
 from leastwise.running.cluster import runner_for
 from leastwise.sources import Chunk
+from leastwise.sources.source import revising_kinds
 from leastwise.summaries.census import Census
 
 _MOST_SETTINGS = 1_000
@@ -49,13 +51,22 @@ class Averaging:
 
     def means(self, summarise: Callable[[Scenarios], Floats]) -> tuple[list[Average], list[str]]:
         """The means of what `summarise` sums, and the warnings of reading."""
-        data, grid = self._opened(), self._grid()
+        if not self.fit.design.formula:
+            return self._means(self.data, summarise)
+        source = source_for(self.fit.design, self.data, rereadable=True)
+        return revising_kinds(source, partial(self._means, source, summarise))
+
+    def _means(
+        self, source: Any, summarise: Callable[[Scenarios], Floats]
+    ) -> tuple[list[Average], list[str]]:
+        data, grid = self._opened(source), self._grid()
         by = Grouping.of(data).by if self.by else None
         census, sums = data.pieces.sum(partial(_sums, self.fit, data.coder, by, grid, summarise))
         require_rows(census)
         varied = [name for name, value in (self.at or {}).items() if _is_list(value)]
         found = []
-        for level in sorted(sums.totals):
+        declared = {(it,): j for j, it in enumerate(by.factors[0].type.order or ())} if by else {}
+        for level in sorted(sums.totals, key=lambda one: (declared.get(one, len(declared)), one)):
             weight, totals = sums.totals[level]
             group = {} if by is None else {str(self.by): spelled(level[0], by.factors[0].kind)}
             for point, values in zip(grid, totals, strict=True):
@@ -66,6 +77,11 @@ class Averaging:
             warnings.append(
                 "the model has frequencies and these rows have none, so each counts once.\n"
                 "For an average over the rows that were fitted, give their column, or repeat them."
+            )
+        if self.fit.design.has_trials and not getattr(data.coder, "with_response", True):
+            warnings.append(
+                "the model has trials and these rows have none, so each counts once.\n"
+                "For an average over the trials, give the columns of the response."
             )
         return found, warnings
 
@@ -109,17 +125,17 @@ class Averaging:
             )
         return list(map(dict, itertools.product(*choices)))
 
-    def _opened(self) -> Dataset:
+    def _opened(self, data: Any) -> Dataset:
         """Where the data have the fit's response and roles, only rows that it could use count."""
         fit, design = self.fit, self.fit.design
-        data, roles, with_response = self.data, {}, False
+        roles, with_response = {}, False
         instruments = {}
         if not isinstance(self.by, str | None):
             raise UsageError(
                 "here by takes the name of one column.\nJoin several into one column first."
             )
         if design.formula:
-            data, roles = source_for(design, data, rereadable=True), fit.settings.roles
+            roles = fit.settings.roles
             header = set(data.header(design.inputs))
             with_response = header.issuperset(design.response_inputs)
             if isinstance(design, FormulaDesign) and design.endogenous:
@@ -160,7 +176,7 @@ def _sums(
     chunk, census = coder.admit(piece, measured=False)
     if not isinstance(chunk, Chunk):  # an array
         chunk = Chunk(coder.inputs(chunk, np.arange(len(chunk))), "X", 0, 0)
-    frequency, total = getattr(coder, "roles", {}).get("frequency"), _Sums({})
+    total = _Sums({})
     codes: Any = np.zeros(len(chunk), dtype=np.intp)
     if by is not None:
         grouping = Grouping(coder, by)
@@ -169,10 +185,20 @@ def _sums(
         for run in tuning.runs(len(rows), 4 * tuning.block_rows(fit.coef.size, 1024)):
             own = taken(chunk, rows[run])
             level = by.levels(by.cells(taken(own, np.arange(1))))[0] if by else ()
-            weights = own.frame[frequency].to_numpy() * 1.0 if frequency else np.ones(len(own))
-            sums = [summarise(Scenarios(fit, _held(own, point), weights)) for point in grid]
+            weights = _counts(coder, own)
+            sums = [summarise(Scenarios(fit, _held(own, point), weights, own)) for point in grid]
             total += _Sums({level: (float(weights.sum()), np.array(sums))})
     return replace(census, extent=None), total
+
+
+def _counts(coder: Coder, chunk: Chunk) -> Floats:
+    """The rows and trials that each row stands for. Weights are precisions, and do not count."""
+    counts = np.ones(len(chunk))
+    if isinstance(coder, TableCoder) and "frequency" in coder.roles:
+        counts *= chunk.frame[coder.roles["frequency"]].to_numpy()
+    if isinstance(coder, TableCoder) and coder.with_response and coder.design.has_trials:
+        counts *= coder.design.trials(chunk)[1]
+    return counts
 
 
 def _held(chunk: Chunk, point: dict[str, Any]) -> Chunk:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ import polars as pl
 
 from leastwise.answers.averaging import Average, Averaging
 from leastwise.answers.delta import delta_method
-from leastwise.answers.scenarios import Part, Scenarios, absorbed_inputs, is_linear, outcomes_of
+from leastwise.answers.parts import Indicators, Part
+from leastwise.answers.scenarios import Scenarios, absorbed_inputs, is_linear, outcomes_of
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError, listed, nearest, option, quoted
 from leastwise.formula.factors import Role
@@ -50,7 +51,13 @@ class _Input:
     levels: dict[str, Any]  # by their spelling, the baseline first; for a number, none or 0 and 1
     spread: float | None = None  # of a number
 
+    @cached_property
+    def _indicators(self) -> Indicators | None:
+        return Indicators.of(self.part, self.levels.values())
+
     def predictions(self, scenarios: Scenarios) -> list[Floats]:
+        if self._indicators is not None:
+            return list(scenarios.predictions(self._indicators))
         return [scenarios.prediction(self.part, level) for level in self.levels.values()]
 
 
@@ -138,7 +145,7 @@ def _effect_sums(inputs: Sequence[_Input], scenarios: Scenarios) -> Floats:
         sums += one.predictions(scenarios)
         if one.spread is not None:
             slope = scenarios.slope(one.part, one.spread)
-            cells = scenarios.chunk.frame[one.part.name]
+            cells = scenarios.observed.frame[one.part.name]
             sums += [slope, np.full(slope.shape, ((cells != 0) & (cells != 1)).sum())]
     return np.array(sums)
 

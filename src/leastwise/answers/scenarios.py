@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Ints
+from leastwise import tuning
+from leastwise.answers.differences import column_slopes
+from leastwise.answers.parts import Indicators, Part
+from leastwise.arrays import Floats
 from leastwise.errors import DataError
-from leastwise.formula import Design, FormulaDesign
-from leastwise.formula.factors import Factor
+from leastwise.formula import Design
 from leastwise.links import IDENTITY, difference_quotient
 from leastwise.matrix import Batch, Roles
 from leastwise.results import Fit
 from leastwise.sources import Chunk
-
-_NUDGE = 2.0**-17  # near the cube root of float64's precision, which suits a central difference
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +28,7 @@ class Scenarios:
     fit: Fit
     chunk: Chunk
     weights: Floats
+    observed: Chunk  # the rows before any input was held at a value
 
     @cached_property
     def batch(self) -> Batch:
@@ -56,6 +56,40 @@ class Scenarios:
         gradient[part.columns + 1] = then.rmatvec(pulls)[1:]
         return self._joined(_outcomes(self.fit, scores), gradient)
 
+    def predictions(self, category: Indicators) -> Floats:
+        """`prediction` at each level. Of a linear model that is one sum over the rows for all."""
+        fit, x, entries = self.fit, self.batch.x, category.entries(self.chunk)
+        own = np.zeros(fit.slopes.shape)
+        own[category.changing] = fit.slopes[category.changing]
+        rest, slopes = self.scores - x.matvec(own), own[category.targets]
+        if is_linear(fit):
+            sums = self.weights @ rest + self.weights @ entries @ slopes
+            pulls = self._weighted(_gradient(fit, rest))
+            gradients = np.repeat(x.rmatvec(pulls)[None], len(slopes), axis=0)
+            by_entry = entries.T @ pulls
+        else:
+            runs = tuning.runs(len(slopes), tuning.block_rows(rest.size * rest.shape[1], 1))
+            parts = [self._at_levels(rest, entries, slopes[run]) for run in runs]
+            sums, gradients, by_entry = map(np.concatenate, zip(*parts, strict=True))
+        gradients[:, category.changing] = 0.0
+        places = np.arange(len(slopes))[:, None], category.targets
+        gradients[places] += np.where(category.targets[..., None], by_entry, 0.0)
+        return np.dstack([sums, gradients.mT.reshape(*sums.shape, -1)])
+
+    def _at_levels(
+        self, rest: Floats, entries: Floats, slopes: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """For each level's `slopes` of the entries u: Σ w μ, Σ w μ′ [1, x] and Σ w μ′ u."""
+        rows, levels = len(rest), len(slopes)
+        scores = (rest[:, None] + np.tensordot(entries, slopes, (1, 1))).reshape(rows * levels, -1)
+        sums = self.weights @ _outcomes(self.fit, scores).reshape(rows, -1)
+        pulls = self._weighted(_gradient(self.fit, scores).reshape(rows, -1))
+        gradients, by_entry = (
+            one.reshape(len(one), levels, -1).swapaxes(0, 1)
+            for one in (self.batch.x.rmatvec(pulls), entries.T @ pulls)
+        )
+        return sums.reshape(levels, -1), gradients, by_entry
+
     def slope(self, part: Part, spread: float) -> Floats:
         """Σ w μ′(s) d, where d = b · ∂x/∂v is the slope of the score in the input v. Its gradient
         is Σ w (μ″ d x + μ′ ∂x/∂v). NaN if some row has no slope."""
@@ -65,43 +99,30 @@ class Scenarios:
         except DataError:
             return np.full((outcomes_of(fit), 1 + fit.coef.size), np.nan)
         moves = changes[:, :-1] @ fit.slopes[part.columns + 1] + changes[:, -1:]
-        pulls, sizes = _gradient(fit, self.scores), np.abs(moves).max(axis=1, keepdims=True)
-        direction = moves / np.where(sizes, sizes, 1.0)
-        bends = difference_quotient(lambda scores: _gradient(fit, scores), self.scores, direction)
-        gradient = self.batch.x.rmatvec(self._weighted(bends * sizes[:, :, None]))
+        pulls = _gradient(fit, self.scores)
+        gradient = np.zeros((len(fit.slopes), pulls[0].size))
+        if not is_linear(fit):
+            sizes = np.abs(moves).max(axis=1, keepdims=True)
+            direction = moves / np.where(sizes, sizes, 1.0)
+            bends = difference_quotient(
+                lambda scores: _gradient(fit, scores), self.scores, direction
+            )
+            gradient = self.batch.x.rmatvec(self._weighted(bends * sizes[:, :, None]))
         gradient[part.columns + 1] += changes[:, :-1].T @ self._weighted(pulls)
         return self._joined(np.einsum("iko,io->ik", pulls, moves), gradient)
 
     def _derivatives(self, part: Part, spread: float) -> Floats:
         """Of the part's columns and its offset, with every category held as it is."""
-        values = self.fit.design.numbers(self.chunk.frame[part.name])
         held = part.design.labels(self.chunk)
 
-        def at(values: Floats) -> Floats:
+        def columns(values: Floats | float) -> Floats:
             chunk = with_value(self.chunk, part.name, values)
-            columns = part.design.matrix_holding(chunk, held).to_numpy()
-            return np.hstack([columns, np.broadcast_to(part.offset(chunk), (len(chunk), 1))])
+            x = part.design.matrix_holding(chunk, held)
+            return np.hstack([x.to_numpy(), part.offset(chunk)])
 
-        def sides(least: float) -> Floats:
-            step = _NUDGE * np.clip(np.abs(values), least * spread, spread)
-            step = np.maximum(step, 16 * np.spacing(np.abs(values)))
-            return np.array(
-                [(at(it) - here) / (it - values)[:, None] for it in (values + step, values - step)]
-            )
-
-        # Near 0, a logarithm needs a step as small as the value, and a polynomial a larger one.
-        here = at(values)
-        up, down = fine = sides(1e-14)
-        if (np.abs(values) < 1e-4 * spread).any():
-            with contextlib.suppress(DataError):
-                coarse = sides(1e-4)
-                gap = np.ptp(coarse, axis=0)
-                is_better = (gap <= 1e-4 * np.abs(coarse[0])) | (gap <= np.ptp(fine, axis=0))
-                up, down = np.where(is_better, coarse, fine)
-        # Beside a jump, as in floor(x) or x * (x > 5), the other side has the slope.
-        is_smooth = np.abs(up - down) <= 1e-2 * np.abs(up + down)
-        gentler = np.where(np.abs(up) < np.abs(down), up, down) * (up * down > 0)
-        return np.asarray(np.where(is_smooth, (up + down) / 2, gentler))
+        if part.is_linear:
+            return columns(1.0) - columns(0.0)
+        return column_slopes(columns, self.fit.design.numbers(self.chunk.frame[part.name]), spread)
 
     def _weighted(self, values: Floats) -> Floats:
         return np.asarray(values.reshape(len(values), -1) * self.weights[:, None])
@@ -109,31 +130,6 @@ class Scenarios:
     def _joined(self, values: Floats, gradient: Floats) -> Floats:
         """`gradient` is [1, x] × (outcomes × outputs)."""
         return np.column_stack([self.weights @ values, gradient.T.reshape(values.shape[1], -1)])
-
-
-@dataclass(frozen=True, eq=False)
-class Part:
-    """The terms that change with one input, or with one category that is computed from inputs."""
-
-    name: str
-    design: Design  # of those terms alone
-    columns: Ints  # their places among all
-    factor: Factor | None = None
-
-    @classmethod
-    def of(cls, design: Design, name: str, factor: Factor | None = None) -> Part:
-        if not isinstance(design, FormulaDesign):
-            return cls(name, design, np.arange(design.width))
-        terms = [
-            t for t in design.terms if (factor.key in t.factors if factor else name in t.inputs)
-        ]
-        offsets = tuple(one for one in design.offsets if name in one.inputs)
-        own = replace(design.keeping([one.name for one in terms]), offsets=offsets, effects=None)
-        return cls(name, own, np.array([j for one in terms for j in one.columns], np.intp), factor)
-
-    def offset(self, chunk: Chunk) -> Any:
-        offset = self.design.offset(chunk)
-        return 0.0 if offset is None else offset[:, None]
 
 
 def with_value(chunk: Chunk, name: str, value: Any) -> Chunk:

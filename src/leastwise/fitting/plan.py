@@ -182,10 +182,13 @@ def _check_later_parts(request: Request, design: Design, loss: Loss) -> None:
         losses = "least squares" if design.endogenous else "least squares and the Poisson loss"
         what = f"the loss {quoted(loss.name)}" if design.classes is None else "classes"
         subject = "instruments" if design.endogenous else parts
-        linear = "; or fit the probability by least squares, with a response of 0 and 1"
-        raise UsageError(
-            f"{subject} are for {losses}, not {what}.\n{instead}{linear * bool(loss.n_classes)}."
-        )
+        # A term for each small group, such as a matched pair, would double a log odds ratio.
+        if loss.classifies or design.classes is not None:
+            instead = (
+                f"Fit the probability by least squares, with {option('loss', 'squared')} and a "
+                "response from 0 to 1"
+            )
+        raise UsageError(f"{subject} are for {losses}, not {what}.\n{instead}.")
     if settings.alpha:
         raise UsageError(
             f"{parts} do not combine with a penalty.\n{instead}, or leave out {option('alpha')}."
