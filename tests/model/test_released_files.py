@@ -55,3 +55,15 @@ def test_groups_open_and_predict_the_same():
     folder = FOLDER.with_name("version-2")
     expected = json.loads((folder / "groups.predictions.json").read_text())
     np.testing.assert_allclose(lw.load(folder / "groups.json").predict(ROWS), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["zoned", "single", "single-hashed", "true-false"])
+def test_cells_are_read_as_they_were(name, tmp_path):
+    """Hours in UTC, float32 as it widens, long constants rounded, and true and false as classes."""
+    folder = FOLDER.with_name("version-2")
+    expected = json.loads((folder / "cells.predictions.json").read_text())[name]
+    lw.load(folder / f"cells-{name}.json").save(tmp_path / "again.json")
+    model = lw.load(tmp_path / "again.json")
+    assert list(model.terms)[:6] == expected["terms"]
+    found = model.predict(pl.read_parquet(folder / "cells.parquet")[::4])
+    assert found.tolist() == pytest.approx(expected["predictions"], rel=1e-12)

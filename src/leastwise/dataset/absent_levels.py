@@ -10,7 +10,7 @@ import polars as pl
 from leastwise.errors import DataError, nearest, option, quoted
 from leastwise.formula.comparisons import EQUALITIES
 from leastwise.formula.condition import Condition
-from leastwise.formula.level_checks import folded
+from leastwise.formula.labels import folded
 from leastwise.running.replay import HEAD_ROWS
 from leastwise.running.stream import Runner, Stream
 from leastwise.sources import Chunk

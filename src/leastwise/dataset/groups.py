@@ -40,7 +40,7 @@ class Grouping:
         return chunk.filter(self.coder.condition.holds(chunk)) if self.coder.condition else chunk
 
     def labels(self, chunk: Chunk) -> Labels:
-        return Labels.of(self.by.cells(chunk))
+        return self.by.labels_of(self.by.cells(chunk))
 
     def codes(self, labels: Labels, chunk: Chunk) -> Ints:
         return labels.codes(keys_of(self.by.cells(chunk)))

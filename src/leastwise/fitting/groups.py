@@ -145,6 +145,15 @@ def _warnings(grouped: Grouped) -> Iterator[str]:
     for code in grouped.labels.order.tolist() if grouped.fits else ():
         for warning in grouped.fits[code].warnings if code in grouped.fits else ():
             said[warning].append(grouped.names[code])
+    yield from grouped.by.respellings(grouped.labels)
+    if others := grouped.other_baselines:
+        names = [grouped.names[code] for code in grouped.codes if code in others]
+        key = next(iter(others[next(code for code in grouped.codes if code in others)]))
+        yield (
+            f"the baseline of {listed([key])} in other groups is absent from "
+            f"{listed(names, most=5)}, where the intercept and the terms marked 'vs' are against "
+            "another level.\nTo compare the groups, give C() a base that all of them have."
+        )
     if failed := grouped.reasons:
         first, reason = next(iter(failed.items()))
         yield (

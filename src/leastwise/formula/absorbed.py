@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -13,6 +13,7 @@ from leastwise.formula.assembly import UnseenLevel
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor, factor
 from leastwise.formula.labels import Labels, keys_of
+from leastwise.formula.level_checks import respellings
 from leastwise.formula.levels import plain, spelled
 from leastwise.formula.parts import Combined
 from leastwise.formula.syntax import Call, Name, show
@@ -50,7 +51,14 @@ class Absorbed:
         return only.node.name if isinstance(only.node, Name) and not others else self.key
 
     def labels(self, evaluation: Evaluation) -> Labels:
-        return Labels.of([evaluation.cells(one) for one in self.factors])
+        return self.labels_of([evaluation.cells(one) for one in self.factors])
+
+    def labels_of(self, cells: Sequence[pl.Series]) -> Labels:
+        return Labels.of(cells, [one.type.order for one in self.factors])
+
+    def respellings(self, labels: Labels) -> Iterator[str]:
+        for one, cells in zip(self.factors, labels.cells, strict=True):
+            yield from respellings(one.subject, cells)
 
     def codes(self, labels: Labels, evaluation: Evaluation, is_strict: bool = True) -> Ints:
         """A level that the fit never saw is an error, or else −1."""

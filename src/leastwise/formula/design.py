@@ -277,9 +277,15 @@ class FormulaDesign(Design):
         numbers = {one.key for one in self.factors if one.role is Role.NUMBERS}
         warnings = [one.warning for one in self.source.doubts if numbers.issuperset(one.factors)]
         for one in self._categories:
-            warnings += level_checks.case_variants(one, self.levels)
+            pooled = self.states[one.key].respelled if one.min_count else ()
+            seen = {*self.levels.counts.get(one.key, ()), *pooled}
+            warnings += level_checks.respellings(one.subject, seen)
             if one is not self.outcome:
                 warnings += level_checks.single_level(one, self.levels)
+        for absorbed in self.absorbed:
+            warnings += absorbed.respellings(self.levels.absorbed[absorbed.key])
+        for name, labels in self.levels.clusters.items():
+            warnings += level_checks.respellings(f"column {quoted(name)}", labels.cells[0])
         return list(dict.fromkeys(warnings))
 
     def identifiers(self, n_rows: int) -> list[str]:

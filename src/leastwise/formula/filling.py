@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
+from leastwise.formula.labels import respelled
 from leastwise.matrix.keys import tally
 from leastwise.sources.table import Chunk
 from leastwise.summaries.census import Extent
@@ -62,11 +63,12 @@ class Common:
 
     levels: frozenset[Level]
     pooled: int  # how many others there were
+    respelled: Sequence[str] = field(default=(), compare=False)  # among all, before pooling
 
     @classmethod
     def of(cls, counts: Mapping[Level, int], min_count: int) -> Common:
         levels = frozenset(level for level, count in counts.items() if count >= min_count)
-        return cls(levels, len(counts) - len(levels))
+        return cls(levels, len(counts) - len(levels), respelled(counts))
 
     def renamed(self, levels: Sequence[Level]) -> list[Level]:
         return [level if level in self.levels else OTHER for level in levels]

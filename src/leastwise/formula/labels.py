@@ -1,10 +1,11 @@
-"""The levels of an absorbed category. There may be millions, so they are held in arrays."""
+"""The levels that some rows have, whatever their role. There may be millions: they are arrays."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 import polars as pl
@@ -14,16 +15,18 @@ from leastwise.matrix.batch import combined
 from leastwise.matrix.keys import Index, tally
 
 _LEAST_BITS = 2.0**52  # of a float, read as a whole number: smaller keys are the labels themselves
+_STRAIGHT_QUOTES = {"‘": "'", "’": "'", "“": '"', "”": '"'}
 
 
 @dataclass(frozen=True, eq=False)
 class Labels(Index):
     counts: Ints  # of rows
     cells: tuple[pl.Series, ...]  # the labels: one series for each column that is combined
+    declared: tuple[tuple[str, ...], ...] = ()  # for each of those columns, any order that it has
 
     @classmethod
-    def of(cls, cells: Sequence[pl.Series]) -> Labels:
-        return cls._of(keys_of(cells), None, cells)
+    def of(cls, cells: Sequence[pl.Series], declared: Sequence[tuple[str, ...]] = ()) -> Labels:
+        return replace(cls._of(keys_of(cells), None, cells), declared=tuple(declared))
 
     @classmethod
     def _of(cls, keys: Ints, counts: Ints | None, cells: Sequence[pl.Series]) -> Labels:
@@ -40,13 +43,42 @@ class Labels(Index):
 
     def __add__(self, other: Labels) -> Labels:
         cells = [pl.concat(pair) for pair in zip(self.cells, other.cells, strict=True)]
-        return self._of(np.r_[self.keys, other.keys], np.r_[self.counts, other.counts], cells)
+        both = self._of(np.r_[self.keys, other.keys], np.r_[self.counts, other.counts], cells)
+        return replace(both, declared=self.declared)
 
     @cached_property
     def order(self) -> Ints:
         """The codes, by label. Keys of text follow no order, and differ between installations."""
-        frame = pl.DataFrame({str(place): column for place, column in enumerate(self.cells)})
+        columns = []
+        for cells, declared in zip_longest(self.cells, self.declared):
+            if declared:
+                places = {level: place for place, level in enumerate(declared)}
+                columns.append(cells.replace_strict(places, default=len(places)))
+            columns.append(cells)
+        frame = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
         return frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
+
+
+def folded(levels: pl.Series) -> pl.Series:
+    """Without letter case, a last full stop, curly quotes or wide letters."""
+    text = pl.first()
+    if levels.str.len_bytes().sum() != levels.str.len_chars().sum():
+        text = text.str.normalize("NFKC").str.to_uppercase().str.replace_many(_STRAIGHT_QUOTES)
+    return levels.to_frame().select(text.str.to_lowercase().str.strip_suffix(".")).to_series()
+
+
+def respelled(levels: pl.Series | Collection[object]) -> list[str]:
+    """The levels that are text, and differ from another only in what `folded` takes away."""
+    if not isinstance(levels, pl.Series):
+        texts = [one for one in levels if isinstance(one, str)]
+        plain = {one.lower().removesuffix(".") for one in texts if one.isascii()}
+        if len(plain) == len(texts):  # as a rule, and a small fit cannot afford a query
+            return []
+        levels = pl.Series(texts, dtype=pl.String)
+    if levels.dtype != pl.String:
+        return []
+    levels = levels.unique()
+    return sorted(levels.filter(folded(levels).is_duplicated()))
 
 
 def keys_of(cells: Sequence[pl.Series]) -> Ints:

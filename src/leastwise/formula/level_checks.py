@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import polars as pl
 
 from leastwise import limits
 from leastwise.errors import DataError, counted, listed, nearest, quoted
 from leastwise.formula.factors import Factor
+from leastwise.formula.labels import folded, respelled
 from leastwise.formula.layout import Layout
 from leastwise.formula.levels import Levels, spelled
 from leastwise.sources.table import Kind
 
 _FEWEST_IDENTIFIERS = 20
-_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
 def check_base(factor: Factor, levels: Levels) -> None:
@@ -63,25 +62,18 @@ def single_level(factor: Factor, levels: Levels) -> Iterator[str]:
         )
 
 
-def case_variants(factor: Factor, levels: Levels) -> Iterator[str]:
-    if factor.kind is not Kind.TEXT:
+def respellings(subject: str, levels: pl.Series | Collection[object]) -> Iterator[str]:
+    """The one check for levels of every role: terms, classes, absorbed, clusters and groups."""
+    if not (found := respelled(levels)):
         return
-    spellings: dict[str, list[str]] = {}
-    for level in map(str, levels.counts.get(factor.key, ())):
-        plain = unicodedata.normalize("NFKC", level).casefold().translate(_STRAIGHT_QUOTES)
-        spellings.setdefault(plain.removesuffix("."), []).append(level)
-    if alike := sorted(sorted(group) for group in spellings.values() if len(group) > 1):
-        more = f", and {counted(len(alike) - 1, 'more such group')}" if len(alike) > 1 else ""
-        is_case = len({one.casefold() for one in alike[0]}) == 1
-        how = "letter case" if is_case else "a last full stop, curly quotes or wide letters"
-        yield (
-            f"{factor.subject} has levels that differ only by {how}: "
-            f"{listed(alike[0])}"
-            f"{more}. They are kept apart; if they mean the same, spell them alike."
-        )
-
-
-def folded(levels: pl.Series) -> pl.Series:
-    """Without letter case, a last full stop, curly quotes or wide letters."""
-    plain = levels.str.normalize("NFKC").str.to_uppercase().str.to_lowercase()
-    return plain.str.replace_many(list("‘’“”"), list("''\"\"")).str.strip_suffix(".")
+    groups: dict[str, list[str]] = {}
+    for level, plain in zip(found, folded(pl.Series(found)), strict=True):
+        groups.setdefault(plain, []).append(level)
+    first, *others = groups.values()
+    more = f", and {counted(len(others), 'more such group')}" if others else ""
+    is_case = len({one.casefold() for one in first}) == 1
+    how = "letter case" if is_case else "a last full stop, curly quotes or wide letters"
+    yield (
+        f"{subject} has levels that differ only by {how}: {listed(first)}{more}. "
+        "They are kept apart; if they mean the same, spell them alike."
+    )

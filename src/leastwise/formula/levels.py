@@ -28,6 +28,7 @@ class Levels:
     declared: Mapping[str, tuple[Level, ...]] = field(default_factory=dict)
     widths: Mapping[str, int] = field(default_factory=dict)  # sparse columns: largest index + 1
     absorbed: Mapping[str, Labels] = field(default_factory=dict)
+    clusters: Mapping[str, Labels] = field(default_factory=dict)  # by column, if they are text
 
     def __add__(self, other: Levels) -> Levels:
         return Levels(
@@ -35,6 +36,7 @@ class Levels:
             _merged(self.declared, other.declared, _joined),
             _merged(self.widths, other.widths, max),
             _merged(self.absorbed, other.absorbed, operator.add),
+            _merged(self.clusters, other.clusters, operator.add),
         )
 
     def ordered(self, key: str) -> list[Level]:

@@ -15,7 +15,7 @@ from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.filling import FILL, Coding, Common, Fills, Rarities
 from leastwise.formula.formula import parse
-from leastwise.formula.labels import Labels, keys_of
+from leastwise.formula.labels import keys_of
 from leastwise.formula.levels import Levels, plain
 from leastwise.formula.syntax import CONSTANTS, columns, source_of
 from leastwise.matrix.effects import Effects, FreeDirection
@@ -164,7 +164,7 @@ def _with_effects(design: FormulaDesign, saved: dict[str, Any]) -> FormulaDesign
             else pl.Series(decode(column, None))
             for one, column in zip(absorbed.factors, columns_saved, strict=True)
         ]
-        labels[absorbed.key] = Labels.of(cells)
+        labels[absorbed.key] = absorbed.labels_of(cells)
         if not 0 < len(labels[absorbed.key]) == len(cells[0]):
             raise ValueError(f"{quoted(absorbed.name)} has a level twice, or none")
         places.append(keys_of(cells).argsort())

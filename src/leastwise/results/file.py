@@ -195,7 +195,7 @@ def _decode_groups(content: dict[str, Any], loss: Any) -> Grouped:
     design = next(iter(fits.values())).design
     by = Absorbed.of_columns(names, {name: design.type_of(name) for name in names})
     warnings = typed(content["warnings"], tuple[str])
-    return Grouped(by, labels, fits, failed, None, warnings, typed(content["where"], str | None))
+    return Grouped(by, by.labels_of(cells), fits, failed, None, warnings, typed(content["where"], str | None))
 
 
 def _decode(content: dict[str, Any], loss: Any) -> Fit:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,8 +13,9 @@ import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset import Rows
-from leastwise.formula import FormulaDesign
+from leastwise.formula import Design, FormulaDesign, Levels
 from leastwise.formula.absorbed import Absorbed
+from leastwise.formula.factors import Factor
 from leastwise.formula.labels import Labels
 from leastwise.formula.levels import spelled
 from leastwise.formula.syntax import show
@@ -22,6 +24,7 @@ from leastwise.results.fit import Fit, check_level
 from leastwise.solvers.batched import Batched
 from leastwise.sources import Kind
 from leastwise.summaries.census import Extent
+from leastwise.transforms.categories import Level
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +86,7 @@ class Grouped:
         for one, level in zip(self.by.factors, levels, strict=True):
             value = spelled(level, one.kind)
             if one.kind is Kind.TEXT or (one.kind is Kind.DATE and isinstance(level, int)):
+                value += " 00:00Z" if one.kind is Kind.DATE and one.type.zone else ""
                 if "'" in value and '"' in value:  # no formula can spell it
                     return fit
                 value = f'"{value}"' if "'" in value else f"'{value}'"
@@ -102,10 +106,42 @@ class Grouped:
             count, table = len(fit.terms), fit.table(level, exponentiate)
             del table["standardized"]
             rows = np.full(count, fit.census.rows)
-            parts.append({"code": np.full(count, code), "term": fit.terms, **table, "n_obs": rows})
+            parts.append({"code": np.full(count, code), "term": self._terms(code), **table, "n_obs": rows})
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         order = np.argsort(np.argsort(self.labels.order)[columns["code"]], kind="stable")
         return pl.DataFrame({name: one[order] for name, one in columns.items()}, nan_to_null=True)
+
+    @cached_property
+    def other_baselines(self) -> dict[int, dict[str, Level]]:
+        """By group and factor, where the group lacks the level that is the baseline of others."""
+        used = {code: _baselines(fit.design) for code, fit in self.fits.items()}
+        usual: dict[str, Level] = {}
+        for key in dict.fromkeys(key for baselines in used.values() for key in baselines):
+            seen = {baselines[key]: 1 for baselines in used.values() if key in baselines}
+            levels = (fit.design.levels for fit in self.fits.values())
+            declared = max((one.declared.get(key, ()) for one in levels), key=len)
+            usual[key] = Levels({key: seen}, {key: declared}).ordered(key)[0]
+        others = {
+            code: {key: level for key, level in baselines.items() if level != usual[key]}
+            for code, baselines in used.items()
+        }
+        return {code: found for code, found in others.items() if found}
+
+    def _terms(self, code: int) -> list[str]:
+        """Those against another baseline say so, since they stand beside other groups' terms."""
+        fit, others = self.fits[code], self.other_baselines.get(code)
+        if not others or not isinstance(design := fit.design, FormulaDesign):
+            return list(fit.terms)
+
+        def against(factors: Iterable[Factor]) -> str:
+            levels = [spelled(others[one.key], one.kind) for one in factors if one.key in others]
+            return f" vs {', '.join(levels)}" if levels else ""
+
+        endings = [against([design.outcome])] if design.intercept else []
+        for group in design.groups:
+            reduced = (axis.factor for axis in group.axes if axis.omitted is not None)
+            endings += [against([design.outcome, *reduced])] * group.width
+        return [term + ending for term, ending in zip(fit.terms, itertools.cycle(endings))]
 
     def _table_together(
         self, together: Together, level: float, exponentiate: bool
@@ -126,3 +162,13 @@ class Grouped:
             **{name: values.ravel() for name, values in table.items()},
             "n_obs": np.repeat(df.astype(np.int64) + len(terms), len(terms)),
         }
+
+
+def _baselines(design: Design) -> dict[str, Level]:
+    """By factor. The first class is the baseline of the others."""
+    if not isinstance(design, FormulaDesign):
+        return {}
+    axes = (axis for group in design.groups for axis in group.axes)
+    found = {one.factor.key: one.labels[one.omitted] for one in axes if one.omitted is not None}
+    classes = design.classes or []
+    return found | {design.outcome.key: classes[0]} if classes else found
