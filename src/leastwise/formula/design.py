@@ -245,7 +245,7 @@ class FormulaDesign(Design):
         """
         return training.trained(self, chunks, frequency, for_pooling)
 
-    @property
+    @cached_property
     def weighed_words(self) -> list[Factor]:
         return [
             one for one in self.factors if self.coding.weighs_words and is_call(one.node, Words)

@@ -12,7 +12,6 @@ from leastwise.formula.factors import Factor
 from leastwise.formula.labels import folded, respelled
 from leastwise.formula.layout import Layout
 from leastwise.formula.levels import Levels, spelled
-from leastwise.sources.table import Kind
 
 _FEWEST_IDENTIFIERS = 20
 

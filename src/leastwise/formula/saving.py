@@ -45,14 +45,8 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
         "classifier": design.outcome.has_levels,
         "kept": [term.name for term in design.coded] if design.is_subset else None,
         "levels": levels,
-        "learned": {
-            key: {
-                name: list(value) if isinstance(value, tuple) else value
-                for name, value in asdict(design.states[key]).items()
-            }
-            for key in design.learners
-        },
-        "coding": asdict(design.coding),
+        "learned": {key: _with_lists(asdict(design.states[key])) for key in design.learners},
+        "coding": _with_lists(asdict(design.coding)),
         "fills": asdict(design.states[FILL]) if design.coding.fill else None,
         "common": {
             key: {"levels": sorted(one.levels, key=str), "pooled": one.pooled}
@@ -239,9 +233,11 @@ def _saved_type(own: ColumnType) -> dict[str, Any]:
     """With only what is not usual."""
     usual = vars(ColumnType(own.kind))
     details = {key: value for key, value in vars(own).items() if value != usual[key]}
-    return {"kind": own.kind.value} | {
-        key: list(value) if isinstance(value, tuple) else value for key, value in details.items()
-    }
+    return {"kind": own.kind.value} | _with_lists(details)
+
+
+def _with_lists(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: list(one) if isinstance(one, tuple) else one for key, one in fields.items()}
 
 
 def _type(saved: dict[str, Any]) -> ColumnType:

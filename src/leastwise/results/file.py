@@ -195,7 +195,9 @@ def _decode_groups(content: dict[str, Any], loss: Any) -> Grouped:
     design = next(iter(fits.values())).design
     by = Absorbed.of_columns(names, {name: design.type_of(name) for name in names})
     warnings = typed(content["warnings"], tuple[str])
-    return Grouped(by, by.labels_of(cells), fits, failed, None, warnings, typed(content["where"], str | None))
+    return Grouped(
+        by, by.labels_of(cells), fits, failed, None, warnings, typed(content["where"], str | None)
+    )
 
 
 def _decode(content: dict[str, Any], loss: Any) -> Fit:
@@ -207,7 +209,7 @@ def _decode(content: dict[str, Any], loss: Any) -> Fit:
     classes, width = design.classes, design.width + 1
     settings = Settings(**content["settings"])
     loss = restored_loss(typed(content["loss"], dict), classes, loss)
-    loss = loss.for_every_class() if settings.coding == "full" else loss
+    loss = settings.coded(loss)
     coef = decode(content["coef"], loss.outputs, width, gaps=True)
 
     def array(key: str, *shape: int) -> Any:

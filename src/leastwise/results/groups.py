@@ -106,7 +106,9 @@ class Grouped:
             count, table = len(fit.terms), fit.table(level, exponentiate)
             del table["standardized"]
             rows = np.full(count, fit.census.rows)
-            parts.append({"code": np.full(count, code), "term": self._terms(code), **table, "n_obs": rows})
+            parts.append(
+                {"code": np.full(count, code), "term": self._terms(code), **table, "n_obs": rows}
+            )
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         order = np.argsort(np.argsort(self.labels.order)[columns["code"]], kind="stable")
         return pl.DataFrame({name: one[order] for name, one in columns.items()}, nan_to_null=True)
