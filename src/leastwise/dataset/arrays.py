@@ -103,6 +103,8 @@ def open_arrays(
         y = per_row(given.y, "y", rows)
         if classes is None and loss is not None and loss.classifies:
             classes = not (loss.takes_shares and y.dtype.kind in "fiu" and _has_three_values(y))
+        elif classes is None and loss is not None and loss.is_for_numbers and _is_boolean(y):
+            classes = False
         response, labels = _response(y, classes)
     else:
         response = class_places(per_row(given.y, "y", rows), labels)
@@ -239,6 +241,12 @@ def _is_finite(batch: Batch, extent: Extent) -> bool:
 def _has_three_values(y: Any) -> bool:
     values = as_floats(y[~np.isnan(y)] if y.dtype.kind == "f" and np.isnan(y).any() else y)
     return bool(len(values) and ((values > values.min()) * (values < values.max())).any())
+
+
+def _is_boolean(y: Any) -> bool:
+    if y.dtype.kind == "O":
+        return all(isinstance(one, bool | np.bool_) for one in y[~is_missing(y)])
+    return bool(y.dtype.kind == "b")
 
 
 def _response(y: Any, classes: Any) -> tuple[Floats, list[Any] | None]:
