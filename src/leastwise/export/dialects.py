@@ -71,9 +71,7 @@ _TYPED = {
     "local time": _microseconds("TIMEZONE({1}, TO_TIMESTAMP({0} / 1000000))"),
 }
 _DUCKDB = {
-    "text": _tidied(
-        lambda text: " || ".join(f"CHR({ord(one)})" for one in text), "NFC_NORMALIZE({})"
-    ),
+    "text": _tidied(lambda text: f"DECODE(UNHEX('{text.encode().hex()}'))", "NFC_NORMALIZE({})"),
     "code": "NULLIF(TRY_CAST({0} AS FLOAT8), 'NaN')",
     "is zoned": "(TYPEOF({0}) = 'TIMESTAMP WITH TIME ZONE')",
 }

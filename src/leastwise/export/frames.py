@@ -36,19 +36,18 @@ def _logarithm(base: float, x: pl.Expr) -> pl.Expr:
     return pl.when(base**whole == x).then(whole).otherwise(x.log(base))
 
 
-def _is_zoned(cells: pl.Expr) -> pl.Expr:
-    return pl.dtype_of(cells).display().str.contains(",")  # as in datetime[μs, UTC]
+def _zoned(cells: pl.Expr) -> pl.Expr:
+    """The column if its times have a zone, and else no column, which `coalesce` passes over."""
+    return (cells.meta.as_selector() & pl.selectors.datetime(time_zone="*")).as_expr()
 
 
 def _microseconds(times: pl.Expr) -> pl.Expr:
     return times.dt.epoch("us").cast(pl.Float64)
 
 
-def _own_clock(times: pl.Expr) -> pl.Expr:
-    """By way of text, since no other way serves dates, plain times and zoned times alike."""
-    text = times.dt.to_string("iso").str.replace(r"[-+]\d\d:\d\d$", "")
-    local = text.str.to_datetime("%F %T%.f", time_unit="us", strict=False)
-    return pl.when(_is_zoned(times)).then(_microseconds(local)).otherwise(_microseconds(times))
+def _own_clock(cells: pl.Expr) -> pl.Expr:
+    local = _zoned(cells).dt.replace_time_zone(None)
+    return pl.coalesce(_microseconds(local), _microseconds(cells))
 
 
 def _instant_in_zone(cells: pl.Expr, zone: str) -> pl.Expr:
@@ -88,7 +87,7 @@ _FUNCTIONS: dict[str, Callable[..., pl.Expr]] = {
     "own clock": _own_clock,
     "clock": lambda cells: (cells.cast(pl.Time).cast(pl.Int64) // 1000).cast(pl.Float64),
     "duration": lambda cells: cells.dt.total_microseconds().cast(pl.Float64),
-    "is zoned": _is_zoned,
+    "is zoned": lambda cells: pl.coalesce(_zoned(cells).is_not_null(), False),
 }
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError
 from leastwise.export.columns import inexpressible
-from leastwise.export.values import Values, is_finite
+from leastwise.export.values import Values, are_finite
 from leastwise.expression import (
     Value,
     chain,
@@ -28,6 +28,7 @@ from leastwise.formula.factors import Factor, Role
 from leastwise.formula.layout import Axis
 from leastwise.formula.syntax import Call
 from leastwise.results import Fit
+from leastwise.sources import Kind
 from leastwise.transforms.categories import MISSING, OTHER
 
 
@@ -53,11 +54,13 @@ def prediction(fit: Fit) -> Value:
 def _where_usable(values: Values, result: Value) -> Value:
     """A gap or a NaN would get an answer after a comparison, or with a weight of 0."""
     design = values.design
+    texts = [name for name in design.inputs if design.kinds[name] is Kind.TEXT]
+    numbers = [values.column(name).number() for name in design.inputs if name not in texts]
     if design.coding.fill:
-        numbers = [values.column(name).number() for name in design.numeric_inputs]
-        cells = [is_finite(of("coalesce", number, 0.0)) for number in numbers]
-    else:
-        cells = [values.is_present(name) for name in design.inputs]
+        texts, numbers = [], [of("coalesce", number, 0.0) for number in numbers]
+    cells = [values.is_present(name) for name in texts]
+    if numbers:
+        cells.append(are_finite(numbers))
     absorbed = (factor for one in design.absorbed for factor in one.factors)
     nodes = (factor.node for factor in (*design.factors, *design.offsets, *absorbed))
     results = [test for node in nodes for test in values.finite_tests(node)]

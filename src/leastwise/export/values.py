@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from leastwise.arrays import Floats
 from leastwise.export.columns import Column, inexpressible
-from leastwise.expression import Tree, Value, as_number, chain, first, is_true, lookup, of
+from leastwise.expression import Tree, Value, as_number, chain, first, is_true, lookup, of, total
 from leastwise.formula.arithmetic import REMAINDERS, TESTS, is_text
 from leastwise.formula.comparisons import EQUALITIES, Comparison
 from leastwise.formula.design import FormulaDesign
@@ -33,7 +34,7 @@ from leastwise.transforms.combinations import Choice
 from leastwise.transforms.dates import DatePart
 from leastwise.transforms.elementwise import Gap
 
-_LARGEST = 1.7976931348623157e308
+_GAP = sys.float_info.max  # as the key of a level, since null equals nothing
 _PARTIAL_SIGNS = ("/", "^", "**", *REMAINDERS)  # which give ordinary numbers no finite result
 
 
@@ -50,7 +51,7 @@ class Values:
         column = self.column(name)
         if column.type.kind is Kind.TEXT:
             return of("!=", column.text(), "")
-        return is_finite(column.number())
+        return are_finite([column.number()])
 
     def number(self, node: Node) -> Value:
         match node:
@@ -108,7 +109,7 @@ class Values:
         else:
             exact = Column(factor.name, factor.type).exact_constant
             keyed = {exact(float(level)): table[level] for level in table if level != MISSING}
-            keyed |= {_LARGEST: gap} if factor.is_filled else {}
+            keyed |= {_GAP: gap} if factor.is_filled else {}
         return lookup(self._keys[factor], keyed, unknown)
 
     def finite_tests(self, node: Node) -> Iterator[Value]:
@@ -124,7 +125,7 @@ class Values:
                 for operand in operands:
                     yield from self.finite_tests(operand)
                 if _has_domain(node):
-                    yield is_finite(self.number(node))
+                    yield are_finite([self.number(node)])
             case Negation():
                 yield from self.finite_tests(node.operand)
 
@@ -134,7 +135,7 @@ class Values:
             return self.text(node)
         number = self.column(node.name).level() if isinstance(node, Name) else self.number(node)
         key = Column(factor.name, factor.type).exact(number)
-        return of("coalesce", key, _LARGEST) if factor.is_filled else key
+        return of("coalesce", key, _GAP) if factor.is_filled else key
 
     def _filled(self, name: str) -> Value:
         column, fills = self.column(name), self.design.states.get(FILL)
@@ -189,9 +190,9 @@ class Values:
         return self.design.states.get(call.text)
 
 
-def is_finite(value: Value) -> Tree:
-    """Null for a gap. Every engine that has NaN takes it to be greater than any number."""
-    return of("<=", of("absolute", value), _LARGEST)
+def are_finite(values: Iterable[Value]) -> Tree:
+    """0 × x is 0 unless x is a gap, infinite or NaN. One sum is planned faster than many tests."""
+    return of("==", total(of("*", 0.0, value) for value in values), 0.0)
 
 
 def _has_domain(node: Call | Chain) -> bool:
