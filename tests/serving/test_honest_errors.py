@@ -119,6 +119,12 @@ def test_mistyped_cells_bend_neither_the_fit_nor_its_test_error(column, loss):
     assert model.test_error["value"] == pytest.approx(right.test_error["value"], rel=0.03)
 
 
+def test_a_long_tail_is_not_taken_for_slips():
+    rows = numbers(2_000, 1, 0, noise=0.1).with_columns(pl.col("x0").exp())
+    rows = rows.with_columns(pl.when(pl.int_range(2_000) == 3).then(60).otherwise("x0").alias("x0"))
+    assert lw.learn("y ~ x0", rows, l1_ratio=0).n_obs == 2_000
+
+
 def test_a_far_cell_that_follows_the_model_stays():
     rows = numbers(500, 2, 0)
     shift = pl.when(pl.int_range(500) == 3).then(12).otherwise(0)

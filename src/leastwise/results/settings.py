@@ -160,7 +160,7 @@ class Settings:
 
     def coded(self, loss: Loss) -> Loss:
         """Under a penalty every class gets slopes: a baseline would favour its own class."""
-        return loss.for_every_class() if self.alpha and self.coding == "full" else loss
+        return loss.for_every_class() if self.alpha and self.coding != "baseline" else loss
 
     @property
     def shapes_penalty(self) -> bool:

@@ -17,15 +17,17 @@ from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
 from leastwise.formula.planning import numbers_in
 from leastwise.results import Fit
+from leastwise.selection.distinct import DistinctSample
 from leastwise.selection.study import coder_of, usable
 from leastwise.sources import Chunk, Kind
-from leastwise.transforms.quantiles import quantiles
 
 _FEWEST_ROWS = 50
 # The usual range of a column leaves out 1 row in 1,000 at each end, but within these counts.
 _FEWEST_TRIMMED, _MOST_TRIMMED = 5, 100
-_RANGES_BEYOND = {"input": 0.5, "response": 3.0}  # from which a cell is far
-_LIGHT_TAILS = 8.0  # the usual range of a response, in interquartile ranges
+_LONG_TAILS = 8.0  # the width of the usual range, in interquartile ranges, from which they are so
+# How many widths beyond the usual range a cell is far: where tails are short, and where long.
+_FAR_INPUT, _FAR_RESPONSE = (0.5, 5.0), (3.0, np.inf)
+_SAMPLED_ROWS = 2_000  # for the quartiles
 _TIMES_THE_MEAN_LOSS = 25.0
 _PILOT_ALPHA = 1e-3
 
@@ -113,38 +115,34 @@ def _ranges_with_far_cells(data: Dataset, request: Request, rows: int) -> dict[s
     names = [*numbers_in(numbers, design.types), *responses]
     names = [name for name in dict.fromkeys(names) if design.kinds[name] is Kind.NUMBER]
     trimmed = int(np.clip(rows // 1000, _FEWEST_TRIMMED, _MOST_TRIMMED))
-    found = {}
-    for name, tails in zip(
-        names, usable(data).sum(partial(_tails, names, trimmed + 1)), strict=True
-    ):
-        if len(tails.values) < 2 * tails.size:
+    found: dict[str, _Range] = {}
+    if not names:
+        return found
+    ends, sample = usable(data).sum(partial(_summarise, names, trimmed + 1))
+    for name, tails, values in zip(names, ends, sample.values.T, strict=True):
+        values = values[np.isfinite(values)]
+        if len(tails.values) < 2 * tails.size or not len(values):
             continue
         low, high = tails.values[trimmed : trimmed + 2].tolist()
-        margin = (high - low) * _RANGES_BEYOND["response" if name in responses else "input"]
-        usual = _Range(low, high, margin)
-        if not (margin and usual.is_far(tails.values).any()):
-            continue
-        if name not in responses or high - low <= _LIGHT_TAILS * _interquartile_range(data, name):
+        first, third = np.quantile(values, [0.25, 0.75])
+        short, long = _FAR_RESPONSE if name in responses else _FAR_INPUT
+        widths = long if high - low > _LONG_TAILS * (third - first) else short
+        usual = _Range(low, high, widths * (high - low))
+        if high > low and usual.is_far(tails.values).any():
             found[name] = usual
     return found
-
-
-def _interquartile_range(data: Dataset, name: str) -> float:
-    passes, values = quantiles(4), usable(data).map(partial(_numbers, name))
-    summarise = next(passes)
-    while True:
-        try:
-            summarise = passes.send(values.sum(summarise))
-        except StopIteration as end:
-            return float(end.value[3] - end.value[1])
 
 
 def _numbers(name: str, chunk: Chunk) -> Floats:
     return chunk.frame[name].cast(pl.Float64).to_numpy()
 
 
-def _tails(names: Sequence[str], size: int, chunk: Chunk) -> tuple[_Tails, ...]:
-    return tuple(_Tails.of(size, _numbers(name, chunk)) for name in names)
+def _summarise(
+    names: Sequence[str], size: int, chunk: Chunk
+) -> tuple[tuple[_Tails, ...], DistinctSample]:
+    table = np.column_stack([_numbers(name, chunk) for name in names])
+    sample = DistinctSample.of(_SAMPLED_ROWS, chunk.positions, table)
+    return tuple(_Tails.of(size, column) for column in table.T), sample
 
 
 def _without_far_cells(ranges: Mapping[str, _Range], chunk: Chunk) -> Chunk:
