@@ -74,15 +74,15 @@ def _unpacked(saved: dict[str, Any]) -> Floats:
     return array
 
 
-def decode(value: Any, *shape: int | None, gaps: bool = False) -> Floats:
-    """The array, if it has this shape (None for any length) and, but for `gaps`, is finite."""
+def decode(value: Any, *shape: int | None, gaps: bool = False, infinite: bool = False) -> Floats:
+    """The array, if it has this shape (None for any length) and is finite, or as allowed."""
     is_packed = isinstance(value, dict)
     array = _unpacked(value) if is_packed else np.array(typed(value, list), dtype=np.float64)
     if array.ndim != len(shape) or any(
         wanted not in (None, found) for wanted, found in zip(shape, array.shape, strict=True)
     ):
         raise ValueError("an array does not match the model's terms")
-    if not (np.isfinite(array) | (gaps & np.isnan(array))).all():
+    if not (np.isfinite(array) | (gaps & np.isnan(array)) | (infinite & np.isinf(array))).all():
         raise ValueError("an array holds a number that is not finite")
     return array
 

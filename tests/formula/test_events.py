@@ -1,6 +1,7 @@
 """`i()`: its columns, against dummies made by hand, and its picture."""
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from oracles import panel
@@ -29,6 +30,11 @@ def test_each_level_but_the_reference_is_multiplied(var, batch_rows):
     [
         ("i(year, ref=3)", ["Intercept", *(f"year::{one}" for one in LATER)]),
         ("0 + i(factor(year), ref=3)", [f"year::{one}" for one in LATER]),
+        ("i(year, ref=c(3, 0))", ["Intercept", "year::1", "year::2", "year::4"]),
+        (
+            "i(g, C(treated), ref=['a', 'c'])",
+            ["Intercept", "g::b:treated::False", "g::b:treated::True"],
+        ),
         ("i(g)", ["Intercept", "g::b", "g::c"]),
         ("i(g, x)", ["Intercept", "g::a:x", "g::b:x", "g::c:x"]),
         ("i(g, var=x, ref='b')", ["Intercept", "g::a:x", "g::c:x"]),
@@ -50,8 +56,7 @@ def test_a_saved_event_study_predicts_and_tests(tmp_path):
     ("term", "words"),
     [
         ("i(year, x, ref=9)", "'9' is not a level"),
-        ("i(year, x, ref=c(1, 2))", "one level"),
-        ("i(year, g, ref=1)", "'g'"),
+        ("i(year, x, ref=c(1, 9))", "'9' is not a level"),
     ],
 )
 def test_refusals(term, words):
@@ -70,3 +75,44 @@ def test_the_picture_has_each_estimate_at_its_time(tmp_path):
     assert "The effect of treated at each year" in (tmp_path / "page.html").read_text()
     with pytest.raises(lw.UsageError, match=r"needs a term such as i\("):
         lw.fit("y ~ x", FRAME).plot.events()
+
+
+@pytest.mark.parametrize("batch_rows", [None, 7])
+def test_two_categories_give_each_cell_its_mean(tmp_path, batch_rows):
+    lw.fit("y ~ i(year, g, ref=3)", FRAME, batch_rows=batch_rows).save(tmp_path / "model.json")
+    model = lw.load(tmp_path / "model.json")
+    assert model.terms[1:] == [f"year::{one}:g::{level}" for level in "abc" for one in LATER]
+    cells = [FRAME.year, FRAME.g.where(FRAME.year != 3, "")]
+    assert_allclose(model.predict(FRAME), FRAME.groupby(cells).y.transform("mean"))
+
+
+FIRST = np.where(FRAME.treated, 1 + FRAME.firm % 3, np.inf)
+STAGGERED = FRAME.assign(first=FIRST, since=FRAME.year - FIRST)
+STAGGERED["coded"] = STAGGERED.since.clip(lower=-1000)
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+@pytest.mark.parametrize(
+    "right",
+    [
+        "i(since, ref=-1) | firm + year",
+        "i(year - first, ref=-1) | first + year",
+        "i(since, ref=c(-1, -Inf)) | firm + year",
+        "i(coded, ref=c(-1, -1000)) | firm + year",
+        "i(coded, ref=c(-1000, -1)) + C(first) + C(year)",
+    ],
+)
+def test_units_that_are_never_treated(tmp_path, right):
+    events = [STAGGERED.since == one for one in (-3, -2, 0, 1, 2, 3)]
+    unit = "firm" if "firm" in right else "first"
+    dummies = [STAGGERED[name] == one for name in (unit, "year") for one in {*STAGGERED[name]}]
+    fitted = lw.fit(f"y ~ {right}", STAGGERED, batch_rows=40)
+    fitted.save(tmp_path / "model.json")
+    model = lw.load(tmp_path / "model.json")
+    own = [value for term, value in zip(model.terms, model.coef, strict=True) if "::" in term]
+    assert_allclose([one for one in own if np.isfinite(one)], by_hand(events + dummies)[:6])
+    predicted = model.predict(STAGGERED)
+    assert_allclose(predicted, fitted.predict(STAGGERED), equal_nan=False)
+    assert_allclose(pl.from_pandas(STAGGERED).select(model.to_polars()).to_series(), predicted)
+    model.report(tmp_path / "page.html", STAGGERED)
+    assert "picture is left out" not in (tmp_path / "page.html").read_text()

@@ -5,23 +5,30 @@ from __future__ import annotations
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from leastwise.arrays import Floats
+from leastwise.dataset.histories import History
+from leastwise.errors import DataError, UsageError, quoted
 from leastwise.formula.formula import strictest
-from leastwise.formula.lags import refuse_lags
-from leastwise.formula.syntax import Lagged, source_of
+from leastwise.formula.lags import refuse_lags, series_wants
+from leastwise.formula.syntax import Lagged, Series, source_of
+from leastwise.running.replay import HEAD_ROWS
 from leastwise.running.stream import Runner, Stream, sent
-from leastwise.sources import Chunk, Source, Table, Want
+from leastwise.sources import Chunk, Kind, Source, Table, Want
+from leastwise.sources.table import ColumnType, column_name, view
+from leastwise.sources.time_steps import TimeStep
 
-_UNITS = "since it would reach from one group's rows into another's"
-_REFUSED = {
-    "cluster": f"with clusters, {_UNITS}",
-    "absorbed": f"with absorbed effects, {_UNITS}",
-    "by": f"in a fit by groups, {_UNITS}",
-    "frequency": "with frequencies, since a row that stands for many has no one row before it",
-}
+_GROUPINGS = {"cluster": "clusters", "absorbed": "absorbed effects", "by": "a fit by groups"}
+_NAME_THE_UNIT = (
+    "Name the column that tells the series apart, as in lag(x, 1, by=unit); or, if all the rows "
+    "are one series, write by=None."
+)
+_SURVEYED_ROWS = 1_000_000  # in which a repeated date is looked for
 
 
 def strictest_wants(*uses: Iterable[tuple[str, Want]]) -> dict[str, Want]:
@@ -44,47 +51,98 @@ def open_lagged(
     lags = tuple(name for name in wants if isinstance(name, Lagged))
     if not lags:
         return source.open(wants, batch_rows)
-    for role in sorted(_REFUSED.keys() & roles):
-        refuse_lags(lags, _REFUSED[role])
-    read = strictest_wants((source_of(name), want) for name, want in wants.items())
-    table = source.open(read, batch_rows)
-    chunks = table.chunks
-    parts = [_Shifting(chunks.parts, _Memory(lags))]
+    _check_roles(lags, roles)
+    table = source.open(_sources(wants), batch_rows)
+    chunks, types = table.chunks, dict(table.types)
+    for time in {lag.series.time for lag in lags if lag.series.time is not None}:
+        is_whole = source.rereadable or chunks.travels
+        rows = chunks.on(runner) if is_whole else chunks.head(HEAD_ROWS)
+        types[time] = _with_time_step(time, types[time], rows)
+    by_series: dict[Series, list[Lagged]] = {}
+    for lag in lags:
+        by_series.setdefault(lag.series, []).append(lag)
+    histories = [
+        History(own, None if series.time is None else types[series.time].time_step)
+        for series, own in by_series.items()
+    ]
+    parts = [_Shifting(chunks.parts, histories)]
     if runner and chunks.travels and len(chunks.parts) > 1:
         # Workers read parts side by side, so a pass first fetches the rows on which each ends.
-        ends: Stream[pl.DataFrame] = Stream(
-            [_Shifting([part], _Memory(lags), only_end=True) for part in chunks.parts]
-        )
-        memory, parts = _Memory(lags), []
+        ends: Stream[Any] = Stream([_Shifting([one], histories, True) for one in chunks.parts])
+        parts = []
         for part, end in zip(chunks.parts, ends.on(runner).sum(_in_list), strict=True):
-            parts.append(_Shifting([part], memory))
-            memory = memory.after(end)
-    types = {name: table.types[source_of(name)] for name in wants}
+            parts.append(_Shifting([part], histories))
+            histories = list(map(History.followed_by, histories, end))
+    types = {name: types[source_of(name)] for name in wants}
     return replace(table, types=types, chunks=replace(chunks, parts=parts))
 
 
-class _Memory:
-    """The latest rows of the lagged columns. No dataclass, which Dask would take apart."""
+def refuse_mixed_series(source: Source, wants: Mapping[str, Want]) -> None:
+    """A date that repeats shows several series, which a lag must be told how to tell apart."""
+    lags = [name for name in wants if isinstance(name, Lagged) and name.series.is_assumed]
+    if not lags:
+        return
+    read = _sources(wants)
+    dates = {view(name, Want.TEXT): name for name in source.date_columns([*map(column_name, read)])}
+    if not dates:
+        return
+    # With the other columns, since a stream keeps only those that are first asked for.
+    chunks = source.open(read | dict.fromkeys(dates, Want.TEXT), None).chunks
+    rows = chunks.head(_SURVEYED_ROWS if source.rereadable else HEAD_ROWS)
+    for key, name in dates.items():
+        cells = pl.concat(rows.sum(partial(_texts, key)))
+        if cells.n_unique() < len(cells):
+            raise UsageError(
+                f"column {quoted(name)} repeats a date, so the rows may be several series, and "
+                f"{quoted(lags[0])} would reach from one into another.\n{_NAME_THE_UNIT}"
+            )
 
-    def __init__(self, lags: Sequence[Lagged], rows: pl.DataFrame | None = None) -> None:
-        self.lags, self.rows = lags, rows
 
-    def shifted(self, frame: pl.DataFrame) -> pl.DataFrame:
-        rows = self._followed_by(frame)
-        return frame.with_columns(
-            rows[lag.source].shift(lag.rows).tail(frame.height).alias(lag) for lag in self.lags
+def _sources(wants: Mapping[str, Want]) -> dict[str, Want]:
+    own = ((source_of(name), want) for name, want in wants.items())
+    return strictest_wants(own, series_wants(wants))
+
+
+def _texts(key: str, chunk: Chunk) -> list[pl.Series]:
+    return [chunk.frame[key].drop_nulls().cast(pl.String)]
+
+
+def _check_roles(lags: Sequence[Lagged], roles: Collection[str]) -> None:
+    if "frequency" in roles:
+        reason = "with frequencies, since a row that stands for many has no one row before it"
+        refuse_lags(lags, reason)
+    for role, lag in itertools.product(_GROUPINGS, lags):
+        if role in roles and lag.series.is_assumed:
+            raise UsageError(
+                f"{quoted(lag)} cannot be used with {_GROUPINGS[role]}, since it would reach from "
+                f"one group's rows into another's.\n{_NAME_THE_UNIT}"
+            )
+
+
+def _with_time_step(name: str, own: ColumnType, chunks: Stream[Chunk]) -> ColumnType:
+    """A fit finds the step, and the model keeps it for all later rows."""
+    if own.kind is Kind.TEXT:
+        raise DataError(
+            f"column {quoted(name)} is a category, and the time of a lag is numbers or dates.\n"
+            "Number the periods in a column of their own."
         )
+    if own.time_step:
+        return own
+    times = chunks.sum(partial(_Times.of, name)).distinct
+    return replace(own, time_step=TimeStep.of(times, own.kind is Kind.DATE))
 
-    def after(self, frame: pl.DataFrame) -> _Memory:
-        return _Memory(self.lags, self._followed_by(frame).tail(max(one.rows for one in self.lags)))
 
-    def _followed_by(self, frame: pl.DataFrame) -> pl.DataFrame:
-        later = pl.DataFrame([frame[name] for name in sorted({lag.source for lag in self.lags})])
-        if self.rows is None:
-            return later
-        # One file may hold a category as text, and the next as codes.
-        unlike = {one.name: pl.String for one in later if one.dtype != self.rows[one.name].dtype}
-        return pl.concat([self.rows.cast(unlike), later.cast(unlike)], rechunk=True)  # type: ignore[arg-type]
+@dataclass(frozen=True, eq=False)
+class _Times:
+    distinct: Floats
+
+    @classmethod
+    def of(cls, name: str, chunk: Chunk) -> _Times:
+        times = chunk.frame[name].cast(pl.Float64).unique().sort().to_numpy()
+        return cls(times[np.isfinite(times)])
+
+    def __add__(self, other: _Times) -> _Times:
+        return _Times(np.union1d(self.distinct, other.distinct))
 
 
 @dataclass(frozen=True)
@@ -92,7 +150,7 @@ class _Shifting:
     """Consecutive parts as one, which remembers rows from each chunk to the next."""
 
     parts: Sequence[Any]
-    before: _Memory
+    before: Sequence[History]
     only_end: bool = False  # to yield nothing but the rows that it remembers at last
 
     @property
@@ -108,17 +166,17 @@ class _Shifting:
         return client.submit(_Shifting, parts, self.before, self.only_end, pure=False)
 
     def read(self, position: int) -> Iterator[Any]:
-        memory = self.before
+        histories = self.before
         for part in self.parts:
             chunk: Chunk
             for chunk in part.read(position):
+                shifted, histories = zip(*(one.shifted(chunk) for one in histories), strict=True)
                 if not self.only_end:
-                    yield replace(chunk, frame=memory.shifted(chunk.frame))
-                memory = memory.after(chunk.frame)
+                    yield replace(chunk, frame=chunk.frame.hstack([*itertools.chain(*shifted)]))
                 position += len(chunk)
         if self.only_end:
-            yield memory.rows
+            yield list(histories)
 
 
-def _in_list(rows: pl.DataFrame) -> list[pl.DataFrame]:
-    return [rows]
+def _in_list(histories: list[History]) -> list[list[History]]:
+    return [histories]

@@ -15,14 +15,14 @@ from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset.absent_levels import absent_levels
 from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, check_role, require_rows
-from leastwise.dataset.lagging import open_lagged, strictest_wants
+from leastwise.dataset.lagging import open_lagged, refuse_mixed_series, strictest_wants
 from leastwise.errors import DataError, quoted
 from leastwise.formula import Formula, FormulaDesign
 from leastwise.formula.comparisons import refuse_slips, views
 from leastwise.formula.condition import Condition
 from leastwise.formula.evaluation import Evaluation, filled
 from leastwise.formula.filling import Coding
-from leastwise.formula.syntax import Name, source_of
+from leastwise.formula.syntax import Lagged, Name, source_of
 from leastwise.losses import Loss, check_response
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.matrix.batch import combined
@@ -40,6 +40,16 @@ _WANTS = {
     "weights": Want.NUMBER,
     "frequency": Want.NUMBER,
 }
+
+
+def cluster_ways(named: str | Sequence[str], header: Collection[str]) -> list[str]:
+    """a + b is two ways of clustering, unless a column has that name."""
+    ways = [
+        part
+        for way in ([named] if isinstance(named, str) else named)
+        for part in ([way] if way in header else map(str.strip, way.split("+")))
+    ]
+    return list(dict.fromkeys(ways))
 
 
 def role_columns(role: str, named: Any, header: Collection[str]) -> list[list[str]]:
@@ -103,12 +113,15 @@ def plan_tables(
     expected = [*names, *role_wants(roles, ())]
     condition = condition_of(roles, source, expected)
     header = source.header(expected, in_full=any(formula.has_dot for formula in formulas))
+    if "cluster" in roles:
+        roles = {**roles, "cluster": cluster_ways(roles["cluster"], header)}
     reserved = role_wants(roles, header)
     formulas = [formula.expand(header, reserved=tuple(reserved)) for formula in formulas]
     wants = strictest_wants(reserved.items(), *(formula.wants.items() for formula in formulas))
     groupings = [*roles, *("absorbed" for formula in formulas if formula.absorbed)]
     wants |= {roles[role]: Want.NUMBER for role in ("weights", "frequency") if role in roles}
     nodes = [node for formula in formulas for node in formula.nodes]
+    refuse_mixed_series(source, (condition.wants if condition else {}) | wants)
     table, condition = open_table(
         source, wants | views(nodes), condition, groupings, batch_rows, runner
     )
@@ -171,7 +184,9 @@ class TableCoder:
         if not self.design.coding.fill:
             return list(self.columns)
         response = self.design.response_inputs if self.with_response else []
-        return [*response, *role_wants(self.roles, self.columns)]
+        lags = [name for name in self.columns if isinstance(name, Lagged)]
+        lags = [] if self.design.coding.fills_lags else lags
+        return [*response, *lags, *role_wants(self.roles, self.columns)]
 
     def admit(self, chunk: Chunk, measured: bool = True) -> tuple[Chunk, Census]:
         excluded = len(chunk)
@@ -239,12 +254,19 @@ class TableCoder:
             roles["trials"] = self.design.trials(chunk)[1]
         if self.design.absorbed and not self.design.effects:
             roles["absorbed"] = self.design.codes(chunk)
-        return Roles.of(**roles, offset=self.design.offset(chunk))
+        return Roles.of(**roles, offset=self.design.offset(chunk, self._takes_zero_exposure))
 
     def _role_numbers(self, chunk: Chunk, name: str) -> Floats:
         if self.columns[name].is_coded:  # such as labelled waves, which are a term and the time
             return Evaluation(chunk, self.columns, {}).floats(Name(0, name))
         return _floats(chunk.frame[name])
+
+    @property
+    def _takes_zero_exposure(self) -> bool:
+        """Whether an offset of log(0) has a prediction: the limit of the mean, such as 0."""
+        if self.with_response or self.loss is None or not self.design.offsets:
+            return False
+        return self.loss.outputs == 1 and bool(np.isfinite(self.loss.mean(np.array([-np.inf]))))
 
     def _batch(self, chunk: Chunk, x: Matrix) -> Batch:
         y = self.design.response(chunk) if self.with_response else np.zeros(len(chunk))
@@ -257,10 +279,8 @@ class TableCoder:
     def _extent(self, chunk: Chunk) -> Extent:
         names = self.design.numeric_inputs
         columns = [filled(chunk.frame.get_column(name), {}) for name in names]
-        return Extent(  # a gap that `fill` lets in is NaN, which these pass over
-            np.array([np.fmin.reduce(column, initial=np.inf) for column in columns]),
-            np.array([np.fmax.reduce(column, initial=-np.inf) for column in columns]),
-        )
+        low, high = np.array([_finite_range(column) for column in columns]).reshape(-1, 2).T
+        return Extent(low, high)
 
     def _count(self, chunk: Chunk) -> int:
         """The rows that these stand for. One of unknown frequency counts once."""
@@ -268,6 +288,14 @@ class TableCoder:
             return len(chunk)
         counts = _floats(chunk.frame[self.roles["frequency"]])
         return int(np.nan_to_num(counts, nan=1.0, posinf=1.0, neginf=1.0).sum())
+
+
+def _finite_range(values: Floats) -> tuple[float, float]:
+    """A gap that `fill` lets in is NaN, and infinity may be a level."""
+    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    if low == -np.inf or high == np.inf:
+        return _finite_range(values[np.isfinite(values)])
+    return low, high
 
 
 def complete_rows(frame: pl.DataFrame, names: Iterable[str]) -> tuple[Mask, Counter[str]]:

@@ -8,6 +8,7 @@ from functools import partial
 from leastwise import tuning
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import signed
+from leastwise.dataset.tables import TableCoder, cluster_ways
 from leastwise.errors import DataError, listed, option
 from leastwise.fitting.inference import inferred
 from leastwise.fitting.plan import Request, is_summed, plan
@@ -31,6 +32,9 @@ def solved(
     data: Dataset, request: Request, products: CrossProducts | None = None
 ) -> tuple[Fit, Estimate]:
     """The fit, and the estimate behind it, which still has the rows."""
+    if request.settings.cluster and isinstance(data.coder, TableCoder):
+        ways = cluster_ways(request.settings.cluster, data.coder.columns)
+        request = replace(request, settings=replace(request.settings, cluster=tuple(ways)))
     settings, depth = request.settings, 0
     if not (data.known_census or settings.has_l1) and is_summed(request, data.design):
         # Least squares starts summing before it has seen every level.

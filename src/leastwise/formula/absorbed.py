@@ -11,7 +11,7 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import listed, quoted
 from leastwise.formula.assembly import UnseenLevel
 from leastwise.formula.evaluation import Evaluation
-from leastwise.formula.factors import Factor, factor
+from leastwise.formula.factors import Factor, factor, with_infinite_levels
 from leastwise.formula.labels import Labels, keys_of
 from leastwise.formula.level_checks import respellings
 from leastwise.formula.levels import plain, spelled
@@ -28,13 +28,13 @@ class Absorbed:
 
     @classmethod
     def of(cls, formula: str, combined: Combined, types: Mapping[str, ColumnType]) -> Absorbed:
-        return cls(tuple(factor(formula, call, types) for call in combined))
+        return cls(tuple(with_infinite_levels(factor(formula, one, types)) for one in combined))
 
     @classmethod
     def of_columns(cls, names: Sequence[str], types: Mapping[str, ColumnType]) -> Absorbed:
         """To tell groups of rows apart in the same way."""
         calls = (Call(0, Category(), (Name(0, name),), show(Name(0, name))) for name in names)
-        return cls.of("", tuple(calls), types)
+        return cls(tuple(factor("", call, types) for call in calls))
 
     def cells(self, chunk: Chunk) -> list[pl.Series]:
         """Of one that was made `of_columns`."""

@@ -31,6 +31,7 @@ from leastwise.transforms.base import Combination, Learner, Numeric
 from leastwise.transforms.categories import Category, Ordinal
 from leastwise.transforms.combinations import Choice, power
 from leastwise.transforms.elementwise import Identity, Offset, Trials
+from leastwise.transforms.events import Multiplier
 from leastwise.transforms.words import Hash, Words
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
@@ -98,6 +99,8 @@ def wants(node: Node, want: Want = Want.ANY) -> Iterator[tuple[Name, Want]]:
     match node:
         case Name():
             yield node, want
+        case Call(transform=Multiplier(), argument=Name() as column):
+            yield column, Want.ANY
         case Call(transform=Words()):
             yield from wants(node.argument, Want.TEXT)
         case Call(transform=Category() | Ordinal() | Hash()):

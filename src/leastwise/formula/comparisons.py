@@ -15,11 +15,11 @@ from leastwise.arrays import Mask
 from leastwise.errors import quoted
 from leastwise.formula.arithmetic import TESTS
 from leastwise.formula.constants import as_code, as_level, moment
+from leastwise.formula.lags import view_of
 from leastwise.formula.syntax import (
     COMPARISON,
     Call,
     Chain,
-    Lagged,
     Literal,
     Members,
     Name,
@@ -30,7 +30,7 @@ from leastwise.formula.syntax import (
     walk,
 )
 from leastwise.formula.tokens import fault
-from leastwise.sources.table import ColumnType, Kind, Want, view
+from leastwise.sources.table import ColumnType, Kind, Want
 from leastwise.transforms.categories import Level
 from leastwise.transforms.dates import DatePart
 
@@ -155,7 +155,7 @@ def views(nodes: Iterable[Node]) -> dict[str, Want]:
                     found.append((comparison.column.name, Want.OFFSET))
                 if _is_too_fine(written):
                     found.append((comparison.column.name, Want.EXACT))
-    return {view(name, want): want for name, want in found if not isinstance(name, Lagged)}
+    return {view_of(name, want): want for name, want in found}
 
 
 def refuse_slips(text: str, nodes: Iterable[Node], types: Mapping[str, ColumnType]) -> None:

@@ -50,7 +50,7 @@ def as_level(written: Level, own: ColumnType) -> Level | None:
             return None
         written = number
     if not abs(written) < math.inf:
-        return None
+        return written if own.kind is Kind.NUMBER and not math.isnan(written) else None
     if own.is_single:
         written = single_decimals(pl.Series([float(written)]))[0]
     return plain(written if isinstance(written, bool) else float(written), own.kind)

@@ -370,8 +370,14 @@ class FormulaDesign(Design):
         found = [one for one in groups if 0 < one.width == len(one.axes[0])]
         return sorted(found, key=lambda one: len(one.axes) == 1)
 
-    def offset(self, chunk: Chunk) -> Floats | None:
-        parts = [self._evaluation(chunk).floats(one.node) for one in self.offsets]
+    def offset(self, chunk: Chunk, takes_zero_exposure: bool = False) -> Floats | None:
+        """An exposure of 0 is an offset of minus infinity."""
+        evaluation, parts = self._evaluation(chunk), []
+        for one in self.offsets:
+            compute = evaluation.extended if takes_zero_exposure else evaluation.floats
+            parts.append(values := compute(one.node))
+            if takes_zero_exposure:
+                evaluation.check(np.maximum(values, 0.0), one.name, list(one.inputs))
         parts += [self.effects.of_rows(self.codes(chunk))] if self.effects else []
         return np.sum(parts, axis=0) if parts else None
 

@@ -60,11 +60,13 @@ class Evaluation:
         states: Mapping[str, Any],
         precise: bool = False,
         held: Held | None = None,
+        allows_infinity: bool = False,
     ) -> None:
         self.chunk = chunk
         self._types = types
         self.states = states
         self._precise = precise
+        self._allows_infinity = allows_infinity
         self._columns: dict[Factor, list[Numbers]] = {}
         self._labels = dict(held or {})
         self._hashes: dict[str, Any] = {}
@@ -76,6 +78,10 @@ class Evaluation:
             return Evaluation(self.chunk, self._types, self.states).floats(node)
         with np.errstate(all="ignore"):
             return rounded(self._numbers(node))
+
+    def extended(self, node: Node) -> Floats:
+        """As `floats`, where infinity is a value like any other."""
+        return Evaluation(self.chunk, self._types, self.states, allows_infinity=True).floats(node)
 
     def columns(self, factor: Factor) -> list[Numbers]:
         """Of a numeric factor."""
@@ -94,7 +100,8 @@ class Evaluation:
         if factor.is_filled and isinstance(factor.node, Name):
             values = self.chunk.frame[factor.node.name].cast(pl.Float64) + 0.0
         else:
-            values = pl.Series(self.floats(factor.node) + 0.0)
+            compute = self.extended if factor.has_infinite_levels else self.floats
+            values = pl.Series(compute(factor.node) + 0.0)
         return single_decimals(values) if factor.type.is_single else values
 
     def labels(self, factor: Factor) -> tuple[list[Level], Ints]:
@@ -184,7 +191,7 @@ class Evaluation:
             return self._lifted(left) * right
 
     def check(self, values: Numbers, name: str, inputs: list[str], advice: str = _ADVICE) -> None:
-        is_finite = np.isfinite(rounded(values))
+        is_finite = self._is_valid(rounded(values))
         if is_finite.all():
             return
         row = int(is_finite.argmin())
@@ -196,6 +203,9 @@ class Evaluation:
             f"{quoted(name)} has no finite value at {self.chunk.locate(row)}, where {cells}.\n"
             + advice
         )
+
+    def _is_valid(self, values: Floats) -> Mask:
+        return ~np.isnan(values) if self._allows_infinity else np.isfinite(values)
 
     def _numbers(self, node: Node) -> Numbers:
         match node:
@@ -225,7 +235,7 @@ class Evaluation:
         cells = self.chunk.frame.get_column(name)
         is_number = cells.dtype in (pl.Float64, pl.Boolean) or cells.dtype.is_numeric()
         values = filled(cells if is_number else self._codes(cells), self.states)
-        if not (is_finite := np.isfinite(values)).all():
+        if not (is_finite := self._is_valid(values)).all():
             row = int(is_finite.argmin())
             raise self._infinite_cell(name, values[row], row)
         bounds = self.states[FILL].bounds.get(name) if FILL in self.states else None
@@ -260,7 +270,14 @@ class Evaluation:
         is_true = np.broadcast_to(self.floats(call.argument) != 0, len(self.chunk))
         used = self.chunk.only(columns(call))
         for rows, branch in zip([is_true.copy(), ~is_true], call.arguments[1:], strict=True):
-            part = Evaluation(used.filter(rows), self._types, self.states, self._precise)
+            part = Evaluation(
+                used.filter(rows),
+                self._types,
+                self.states,
+                self._precise,
+                None,
+                self._allows_infinity,
+            )
             yield rows, part, branch
 
     def _chosen(self, call: Call) -> Numbers:

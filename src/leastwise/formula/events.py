@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from leastwise.formula.arithmetic import is_text
 from leastwise.formula.functions import Setting
-from leastwise.formula.syntax import Call, Chain, Link, Literal, Node, show
+from leastwise.formula.syntax import Call, Chain, Link, Literal, Node, is_call, show
+from leastwise.transforms.categories import Category
 from leastwise.transforms.events import Multiplier, Periods
 
 
@@ -15,7 +17,16 @@ def periods_of(call: Call, periods: Periods, settings: Sequence[Setting]) -> Cal
 
 
 def multiplied(periods: Call, by: Node) -> Chain:
-    """Times 1, so that true and false are numbers and not a second category."""
-    number = Chain(by.at, Literal(by.at, 1), (Link(by.at, "*", by),))
-    call = Call(by.at, Multiplier(show(by)), (number,), f"I({show(number)})")
+    if is_call(by, Category) or is_text(by):
+        call = as_periods(by)
+    else:
+        number = Chain(by.at, Literal(by.at, 1), (Link(by.at, "*", by),))
+        call = Call(by.at, Multiplier(show(by)), (by,), f"I({show(number)})")
     return Chain(periods.at, periods, (Link(by.at, ":", call),))
+
+
+def as_periods(node: Node) -> Call:
+    """i(node), for a second category."""
+    if isinstance(node, Call) and isinstance(node.transform, Category):
+        return Call(node.at, Periods(**vars(node.transform)), node.arguments, f"i({node.text})")
+    return Call(node.at, Periods(), (node,), f"i({show(node)})")

@@ -11,6 +11,7 @@ from leastwise.errors import DataError, nearest, quoted
 from leastwise.formula import arithmetic
 from leastwise.formula.comparisons import comparisons, misfit
 from leastwise.formula.constants import as_level
+from leastwise.formula.events import as_periods
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import (
     Atom,
@@ -55,6 +56,8 @@ class Factor:
     base: Level | None = None
     steps: tuple[Level, ...] = ()  # the levels, if the formula lists them
     is_event: bool = False  # written with i()
+    other_bases: tuple[Level, ...] = ()  # of i(): the levels that share the base's lack of a column
+    has_infinite_levels: bool = False  # whether it may: infinity often stands for "never"
     min_count: int | None = None
     is_filled: bool = False
 
@@ -93,6 +96,9 @@ def factor(formula: str, atom: Atom, types: Mapping[str, ColumnType]) -> Factor:
     if isinstance(atom, Name) or isinstance(atom.transform, Combination):
         return result
     if isinstance(atom.transform, Multiplier):
+        by = types[atom.argument.name] if isinstance(atom.argument, Name) else own
+        if by.kind is Kind.TEXT and not by.labels:
+            return factor(formula, as_periods(atom.argument), types)
         return replace(result, name=atom.transform.name)
     if isinstance(atom.transform, Numeric):
         return replace(result, size=atom.transform.basis_size)
@@ -110,7 +116,18 @@ def factor(formula: str, atom: Atom, types: Mapping[str, ColumnType]) -> Factor:
     if (base := atom.transform.base) is not None:
         base = _level(formula, atom, base, result.subject, own)
     result = replace(result, min_count=atom.transform.min_count)
-    return replace(result, base=base, steps=steps, is_event=isinstance(atom.transform, Periods))
+    result = replace(result, base=base, steps=steps)
+    if not isinstance(atom.transform, Periods):
+        return result
+    others = (_level(formula, atom, one, result.subject, own) for one in atom.transform.other_bases)
+    other_bases = tuple(dict.fromkeys(one for one in others if one != base))
+    return replace(result, is_event=True, other_bases=other_bases)
+
+
+def with_infinite_levels(one: Factor) -> Factor:
+    """A computed infinity is more likely a slip, but in i(year - first_treated)."""
+    is_allowed = one.is_event or (one.role is Role.CATEGORY and isinstance(one.node, Name))
+    return replace(one, has_infinite_levels=True) if is_allowed else one
 
 
 def factors(formula: Formula, types: Mapping[str, ColumnType]) -> dict[str, Factor]:

@@ -30,6 +30,7 @@ class Coding:
     weighs_words: bool = False  # see `Rarities`
     holds_numbers: bool = False  # see `Fills.bounds`
     mistyped: tuple[str, ...] = ()  # the numbers that had wild cells, which are held likewise
+    fills_lags: bool = False  # only in a model that an earlier release saved
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from itertools import chain
 
 from leastwise.errors import DataError, UsageError, nearest, quoted
 from leastwise.formula import arithmetic, clashes
+from leastwise.formula.lags import series_wants
 from leastwise.formula.parser import parse_sides
 from leastwise.formula.parts import Combined, absorbed_in, instrumented
 from leastwise.formula.syntax import (
@@ -78,6 +79,8 @@ class Formula:
                         "Leave one of the two terms out."
                     )
                     raise fault(self.text, column.at, message)
+        for name, want in list(series_wants(uses)):
+            uses.setdefault(name, set()).add(want)
         return {name: strictest(*found) for name, found in uses.items()}
 
     @property

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from leastwise.errors import UsageError, listed, quoted
-from leastwise.formula.syntax import constant_text
+from leastwise.formula.syntax import constant_text, spelled
 from leastwise.transforms import FUNCTIONS
 from leastwise.transforms.base import Transform
 
@@ -71,6 +71,11 @@ class Setting(NamedTuple):
         return self.text or (f"{self.keyword}={text}" if self.keyword else text)
 
 
+def columns_setting(keyword: str | None, names: tuple[str, ...]) -> Setting:
+    text = "^".join(map(spelled, names)) or "None"
+    return Setting(keyword, names, f"{keyword}={text}" if keyword else text)
+
+
 class Function(NamedTuple):
     name: str  # as written
     make: Callable[..., Transform]
@@ -96,6 +101,11 @@ class Function(NamedTuple):
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         """The arguments that are constants."""
         return inspect.signature(self.make).parameters
+
+    def takes_columns(self, keyword: str | None, place: int) -> bool:
+        """Whether the setting of this name, or else in this place, names columns."""
+        names = [keyword] if keyword else list(self.parameters)[place : place + 1]
+        return any(name in getattr(self.make, "column_settings", ()) for name in names)
 
     def bound(self, operands: int, settings: Sequence[Setting]) -> Transform:
         function, parameters, given = self.name, self.parameters, {}

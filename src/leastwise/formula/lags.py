@@ -3,11 +3,23 @@ range, and everything after reading may take rows in any order."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from leastwise.errors import UsageError, quoted
-from leastwise.formula.syntax import Call, Chain, Lagged, Name, Negation, Node, show, source_of
+from leastwise.formula.functions import columns_setting
+from leastwise.formula.syntax import (
+    Call,
+    Chain,
+    Lagged,
+    Name,
+    Negation,
+    Node,
+    Series,
+    show,
+    source_of,
+)
+from leastwise.sources.table import Want, view
 from leastwise.transforms.base import Learner
 from leastwise.transforms.categories import Category, Ordinal
 from leastwise.transforms.lag import Lag
@@ -17,8 +29,26 @@ def lagged(call: Call) -> Name | Call:
     """The lag of an expression is that expression of the lags of its columns."""
     assert isinstance(call.transform, Lag)
     if isinstance(call.argument, Name):
-        return Name(call.at, _column(call.argument, call.transform.k, call.text))
-    return replace(call, arguments=(_shifted(call.argument, call.transform.k),))
+        return Name(call.at, _column(call.argument, call.transform, call.text))
+    return replace(call, arguments=(_shifted(call.argument, call.transform),))
+
+
+def series_wants(names: Iterable[str]) -> Iterator[tuple[str, Want]]:
+    """The columns that tell the units and times of those that are lags."""
+    for name in names:
+        if isinstance(name, Lagged):
+            yield from ((column, Want.LABEL) for column in name.series.by or ())
+            if name.series.time is not None:
+                yield name.series.time, Want.NUMBER
+
+
+def view_of(name: str, want: Want) -> str:
+    """A view of a lag is the lag of that view."""
+    if not isinstance(name, Lagged):
+        return view(name, want)
+    key = Lagged(view(name, want))
+    key.source, key.rows, key.series = view(name.source, want), name.rows, name.series
+    return key
 
 
 def refuse_lags(columns: Iterable[str], reason: str) -> None:
@@ -31,27 +61,40 @@ def refuse_lags(columns: Iterable[str], reason: str) -> None:
             )
 
 
-def _column(node: Name, rows: int, text: str) -> Lagged:
+def _column(node: Name, lag: Lag, text: str) -> Lagged:
     column = Lagged(text)
-    column.source = source_of(node.name)
-    column.rows = rows + (node.name.rows if isinstance(node.name, Lagged) else 0)
+    column.source, column.rows = source_of(node.name), lag.k
+    column.series = Series(lag.by, lag.time[0] if lag.time else None)
+    if isinstance(node.name, Lagged):
+        if node.name.series != column.series:
+            raise UsageError(
+                f"{quoted(node.name)} is inside a lag of another series.\n"
+                "Give both the same by and time."
+            )
+        column.rows += node.name.rows
     return column
 
 
-def _shifted(node: Node, rows: int) -> Node:
+def _settings(lag: Lag) -> str:
+    by = [] if lag.by is None else [columns_setting("by", lag.by)]
+    time = [columns_setting("time", lag.time)] if lag.time else []
+    return ", ".join(map(str, [lag.k, *by, *time]))
+
+
+def _shifted(node: Node, lag: Lag) -> Node:
     match node:
         case Name():
-            return replace(node, name=_column(node, rows, f"lag({show(node)}, {rows})"))
+            return replace(node, name=_column(node, lag, f"lag({show(node)}, {_settings(lag)})"))
         case Negation():
-            return replace(node, operand=_shifted(node.operand, rows))
+            return replace(node, operand=_shifted(node.operand, lag))
         case Chain():
-            links = (replace(link, operand=_shifted(link.operand, rows)) for link in node.links)
-            return replace(node, first=_shifted(node.first, rows), links=tuple(links))
+            links = (replace(link, operand=_shifted(link.operand, lag)) for link in node.links)
+            return replace(node, first=_shifted(node.first, lag), links=tuple(links))
         case Call(transform=Learner() | Category() | Ordinal()):
             raise UsageError(
                 f"{quoted(node.text)} learns from the rows, so it cannot be inside lag.\n"
                 "Put lag inside it, as in scale(lag(x)) or C(lag(g))."
             )
         case Call():
-            return replace(node, arguments=tuple(_shifted(one, rows) for one in node.arguments))
+            return replace(node, arguments=tuple(_shifted(one, lag) for one in node.arguments))
     return node

@@ -52,7 +52,10 @@ class Axis:
 
     @cached_property
     def places(self) -> dict[Level, int]:
-        return {level: place for place, level in enumerate(self.labels)}
+        places = {level: place for place, level in enumerate(self.labels)}
+        if self.omitted is not None:
+            places |= dict.fromkeys(self.factor.other_bases, self.omitted)
+        return places
 
     def with_spare(self) -> Axis:
         return replace(self, labels=[*self.labels, None], shares=None, has_spare=True)
@@ -153,12 +156,16 @@ def axis_of(factor: Factor, levels: Levels, is_reduced: bool = False) -> Axis:
             labels = factor.steps
         case Role.HASHED | Role.SPARSE:
             labels = range(factor.size or levels.widths.get(factor.key, 0))
+    if is_reduced and factor.other_bases:
+        labels = [label for label in labels if label not in factor.other_bases]
     shares, base = None, cast(Any, factor.base)
     if factor.averages:
         counts = levels.counts.get(factor.key, {})
         if factor.role is Role.CATEGORY:  # so that neither is the baseline
             labels = sorted(labels, key=lambda label: label in (MISSING, OTHER))
         shares = np.array([counts.get(label, 0) for label in labels], dtype=np.float64)
+        if is_reduced and base in labels:
+            shares[labels.index(base)] += sum(counts.get(one, 0) for one in factor.other_bases)
         shares /= shares.sum() or 1.0
     if not (is_reduced and labels):
         return Axis(factor, labels, None, shares)

@@ -18,13 +18,14 @@ _FEWEST_IDENTIFIERS = 20
 
 def check_base(factor: Factor, levels: Levels) -> None:
     seen = levels.counts.get(factor.key)
-    if seen and factor.base is not None and factor.base not in seen:
-        base = spelled(factor.base, factor.kind)
-        known = [spelled(level, factor.kind) for level in levels.ordered(factor.key)[:2000]]
-        raise DataError(
-            f"the base {quoted(base)} is not a level of {factor.subject} in the rows used.\n"
-            + nearest(base, known)
-        )
+    for base in (factor.base, *factor.other_bases):
+        if seen and base is not None and base not in seen:
+            known = [spelled(level, factor.kind) for level in levels.ordered(factor.key)[:2000]]
+            name = spelled(base, factor.kind)
+            raise DataError(
+                f"the base {quoted(name)} is not a level of {factor.subject} in the rows used.\n"
+                + nearest(name, known)
+            )
 
 
 def check_classes(response: Factor, levels: Levels) -> None:

@@ -59,7 +59,7 @@ def spelled(level: Level, kind: Kind) -> str:
     if kind is Kind.DATE and isinstance(level, int):
         with contextlib.suppress(OverflowError):
             return (_EPOCH + level * _DAY).date().isoformat()
-    return str(level)
+    return str(level).replace("inf", "Inf") if isinstance(level, float) else str(level)
 
 
 def _merged(

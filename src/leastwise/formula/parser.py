@@ -12,7 +12,7 @@ from typing import Any
 from leastwise import limits
 from leastwise.errors import UsageError, option, quoted
 from leastwise.formula.events import multiplied, periods_of
-from leastwise.formula.functions import RANDOM_EFFECTS, Function, Setting
+from leastwise.formula.functions import RANDOM_EFFECTS, Function, Setting, columns_setting
 from leastwise.formula.lags import lagged
 from leastwise.formula.syntax import (
     COMPARISON,
@@ -35,7 +35,7 @@ from leastwise.formula.syntax import (
 )
 from leastwise.formula.tokens import BACKTICKS, Token, fault, tokenise
 from leastwise.transforms.categories import Category
-from leastwise.transforms.events import Indicators, Periods
+from leastwise.transforms.events import Indicators
 from leastwise.transforms.lag import Lag
 
 _SHAPE = "A formula is the response, '~', and the terms: y ~ x + z."
@@ -180,7 +180,7 @@ class _Parser:
             transform = function.bound(len(arguments), settings)
             call = Call(token.at, transform, tuple(arguments), f"{token.text}({text})")
             if isinstance(transform, Indicators):
-                periods = _one_category(periods_of(call, Periods(transform.ref), settings))
+                periods = _one_category(periods_of(call, transform.periods(), settings))
                 return multiplied(periods, arguments[1]) if arguments[1:] else periods
             return lagged(call) if isinstance(transform, Lag) else _one_category(call)
 
@@ -191,7 +191,7 @@ class _Parser:
         while not arguments or (self._takes(",") and not self._sees(")")):
             names = function.operands[len(arguments) :]
             if settings or (not names and function.parameters and not function.is_variadic):
-                settings.append(self._setting())
+                settings.append(self._setting(function, len(settings)))
                 continue
             own = names[:1] if arguments else (names[0], "x", "text")
             if self._next.text in own and function.name != "I":
@@ -200,14 +200,16 @@ class _Parser:
                 if self._next.text in names:
                     order = ", ".join(function.operands)
                     raise self._fault(f"this argument comes too soon.\nGive {order} in that order.")
-                settings.append(self._setting())
+                settings.append(self._setting(function, len(settings)))
             else:
                 arguments.append(self._expression())
         self._open_calls -= 1
         return arguments, settings
 
-    def _setting(self) -> Setting:
+    def _setting(self, function: Function, place: int) -> Setting:
         keyword, token = self._keyword(), self._next
+        if function.takes_columns(keyword, place):
+            return columns_setting(keyword, self._columns())
         if token.kind == "name" and _OTHER_CODINGS.fullmatch(token.text):
             raise self._fault('a category is coded against a baseline.\nWrite C(g, base="b").')
         if token[:2] != ("name", "Treatment"):
@@ -226,6 +228,32 @@ class _Parser:
             self._expect(")", bracket)
         # Whatever its place, it can only be the base of a category.
         return Setting("base", base, f"{keyword}={text}" if keyword else text)
+
+    def _columns(self) -> tuple[str, ...]:
+        """None, a name, a^b, or a list of names."""
+        if self._next[:2] in (("name", "None"), ("name", "NULL")):
+            self._ahead.pop()
+            return ()
+        closer = self._list_closer()
+        names = [self._column_name()]
+        while self._takes("^") or self._takes("+") or (closer and self._takes(",")):
+            names.append(self._column_name())
+        if closer:
+            self._expect(closer)
+        return tuple(dict.fromkeys(names))
+
+    def _column_name(self) -> str:
+        if self._next.kind not in ("name", "backticked", "text") or self._sees_call():
+            raise self._fault(
+                "expected the name of a column.\nCompute it as a column of the data, and name that."
+            )
+        return self._ahead.pop().text
+
+    def _list_closer(self) -> str | None:
+        """Take the start of a list, as Python or R writes one, if there is one."""
+        if self._sees_call() and self._next.text == "c":
+            self._ahead.pop()
+        return "]" if self._takes("[") else ")" if self._takes("(") else None
 
     def _members(self) -> Members:
         at, values = self._next.at, self._constant()
@@ -256,12 +284,9 @@ class _Parser:
 
     def _constant(self) -> Any:
         """A scalar, or a list of them as Python or R writes one."""
-        if self._sees_call() and self._next.text == "c":
-            self._ahead.pop()
-        bracket = self._next
-        if not (self._takes("[") or self._takes("(")):
+        bracket = self._ahead[-2] if self._sees_call() else self._next
+        if not (closer := self._list_closer()):
             return self._range()
-        closer = "]" if bracket.text == "[" else ")"
         items: list[Any] = []
         while not self._sees(closer):
             item = self._range()
@@ -293,8 +318,8 @@ class _Parser:
             value = -float(text) if is_negative else float(text)
             if not math.isfinite(value):
                 raise self._fault("this number is too large.\nThe largest is about 1e308.")
-            if text.isdigit() and abs(value) <= 2**53:
-                value = int(value)
+            if text.isdigit():
+                value = -int(text) if is_negative else int(text)
         elif kind == "name" and text in _INFINITIES:
             value = -math.inf if is_negative else math.inf
         elif kind == "text" and not is_negative:
@@ -363,6 +388,11 @@ def _one_category(call: Call) -> Call:
             assert isinstance(call.argument, Call)
             if outer.levels is None:
                 base = inner.base if outer.base is None else outer.base
-                outer = type(outer)(base, inner.levels, outer.min_count or inner.min_count)
+                outer = replace(
+                    outer,
+                    base=base,
+                    levels=inner.levels,
+                    min_count=outer.min_count or inner.min_count,
+                )
             return replace(call, transform=outer, arguments=call.argument.arguments)
     return call

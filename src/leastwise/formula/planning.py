@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from leastwise.formula import arithmetic
 from leastwise.formula.coding import Coded, CodedTerm, code
-from leastwise.formula.factors import Factor, Role, factors
+from leastwise.formula.factors import Factor, Role, factors, with_infinite_levels
 from leastwise.formula.filling import Coding
 from leastwise.formula.formula import Formula
 from leastwise.formula.learning import learners
@@ -25,7 +25,9 @@ def coded_terms(
         min_count = one.min_count or (coding.min_count if may_pool else None)
         return replace(one, is_filled=coding.fill, min_count=min_count)
 
-    found = {key: adapted(one) for key, one in factors(formula, types).items()}
+    found = {
+        key: adapted(with_infinite_levels(one)) for key, one in factors(formula, types).items()
+    }
     return code(formula, found, coding.is_full)
 
 

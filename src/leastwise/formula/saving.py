@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -17,13 +19,15 @@ from leastwise.formula.filling import FILL, Coding, Common, Fills, Rarities
 from leastwise.formula.formula import parse
 from leastwise.formula.labels import keys_of
 from leastwise.formula.levels import Levels, plain
-from leastwise.formula.syntax import CONSTANTS, columns, source_of
+from leastwise.formula.syntax import CONSTANTS, columns, constant_text, source_of
 from leastwise.matrix.effects import Effects, FreeDirection
 from leastwise.saved import decode, encode, typed
 from leastwise.sources import zones
 from leastwise.sources.table import ColumnType, Kind
 from leastwise.transforms.base import Learner, check_whole, finite_numbers
 from leastwise.transforms.categories import MISSING, OTHER, Level
+
+_INFINITIES = {"Inf": math.inf, "-Inf": -math.inf}
 
 
 def to_dict(design: FormulaDesign) -> dict[str, Any]:
@@ -34,9 +38,9 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
         elif factor.has_levels:
             values = design.levels.ordered(factor.key)
             counts = [design.levels.counts[factor.key][value] for value in values]
-            levels[factor.key] = {"values": values, "counts": counts}
+            levels[factor.key] = {"values": _saved_levels(values), "counts": counts}
             if factor.key in design.levels.declared:
-                levels[factor.key]["declared"] = list(design.levels.declared[factor.key])
+                levels[factor.key]["declared"] = _saved_levels(design.levels.declared[factor.key])
     common = {key: one for key, one in design.states.items() if isinstance(one, Common)}
     return {
         "formula": design.formula,
@@ -49,7 +53,7 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
         "coding": _with_lists(asdict(design.coding)),
         "fills": asdict(design.states[FILL]) if design.coding.fill else None,
         "common": {
-            key: {"levels": sorted(one.levels, key=str), "pooled": one.pooled}
+            key: {"levels": _saved_levels(sorted(one.levels, key=str)), "pooled": one.pooled}
             for key, one in common.items()
         },
         "rarities": {
@@ -155,7 +159,7 @@ def _with_effects(design: FormulaDesign, saved: dict[str, Any]) -> FormulaDesign
         cells = [
             pl.Series(values=typed(column, list[str]), dtype=pl.String)
             if one.kind is Kind.TEXT
-            else pl.Series(decode(column, None))
+            else pl.Series(decode(column, None, infinite=True))
             for one, column in zip(absorbed.factors, columns_saved, strict=True)
         ]
         labels[absorbed.key] = absorbed.labels_of(cells)
@@ -216,14 +220,24 @@ def _levels(design: FormulaDesign, saved: Any) -> Levels:
     return levels
 
 
+def _saved_levels(levels: Iterable[Level]) -> list[Level]:
+    """JSON has no infinity."""
+    return [constant_text(one) if one in _INFINITIES.values() else one for one in levels]
+
+
+def _number(saved: Any, kind: Kind) -> Level:
+    if isinstance(saved, str) and saved in _INFINITIES:
+        return _INFINITIES[saved]
+    return plain(finite_numbers([int(saved) if isinstance(saved, bool) else saved])[0], kind)
+
+
 def _values(factor: Factor, saved: Any) -> list[Level]:
     values: list[Level]
     if factor.kind is Kind.TEXT:
         values = typed(saved, list[str])
     else:
         made_up = [one for one in typed(saved, list) if factor.averages and one in (MISSING, OTHER)]
-        numbers = [int(it) if isinstance(it, bool) else it for it in saved if it not in made_up]
-        values = [*(plain(number, factor.kind) for number in finite_numbers(numbers)), *made_up]
+        values = [*(_number(it, factor.kind) for it in saved if it not in made_up), *made_up]
     if len(set(values)) < len(values):
         raise ValueError(f"{factor.subject} has a level twice")
     return values
@@ -232,7 +246,7 @@ def _values(factor: Factor, saved: Any) -> list[Level]:
 def _saved_type(own: ColumnType) -> dict[str, Any]:
     """With only what is not usual."""
     usual = vars(ColumnType(own.kind))
-    details = {key: value for key, value in vars(own).items() if value != usual[key]}
+    details = {key: value for key, value in asdict(own).items() if value != usual[key]}
     return {"kind": own.kind.value} | _with_lists(details)
 
 

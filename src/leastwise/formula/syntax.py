@@ -30,11 +30,25 @@ TRUTHS = {
 CONSTANTS = dict.fromkeys(("pi", "np.pi", "numpy.pi"), math.pi)
 
 
+class Series(NamedTuple):
+    """The rows among which a lag reaches back."""
+
+    by: tuple[str, ...] | None  # the columns of the unit; None if nothing is said of units
+    time: str | None
+
+    @property
+    def is_assumed(self) -> bool:
+        """Whether the table is taken for one series, though the formula does not say so."""
+        return self.by is None and self.time is None
+
+
 class Lagged(str):
-    """The name, as a formula spells it, of a column that is `source` from `rows` rows earlier."""
+    """The name, as a formula spells it, of a column that is `source` from `rows` rows earlier in
+    its series; or as many periods, if the series has a time."""
 
     source: str
     rows: int
+    series: Series
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ class GroupPredictions:
             grouped.fit(grouped.codes[0]).design,
             Given(self.data),
             {"by": grouped.columns},
+            loss=grouped.fit(grouped.codes[0]).loss,
             with_response=False,
             unseen=self.unseen,
             keep=self.keep,

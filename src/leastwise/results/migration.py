@@ -36,7 +36,7 @@ def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
 def _from_version_2(content: dict[str, Any]) -> dict[str, Any]:
     """One fit: a whole file, or one of its groups."""
     if "design" in content:
-        content = content | {"design": _with_types(typed(content["design"], dict))}
+        content = content | {"design": _filling_lags(_with_types(typed(content["design"], dict)))}
     return content
 
 
@@ -54,6 +54,12 @@ def _with_types(design: dict[str, Any]) -> dict[str, Any]:
     types = {name: _type_of(kind) for name, kind in kinds.items()}
     formula = _TOKEN.sub(_as_rounded, typed(design["formula"], str))
     return design | {"types": types, "formula": formula}
+
+
+def _filling_lags(design: dict[str, Any]) -> dict[str, Any]:
+    """`fill` took in a lag like any other column."""
+    coding = typed(design.get("coding", {}), dict)
+    return design | {"coding": coding | {"fills_lags": bool(coding.get("fill"))}}
 
 
 def _as_rounded(token: re.Match[str]) -> str:

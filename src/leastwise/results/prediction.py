@@ -94,7 +94,7 @@ class Predictions:
             "keep": self.keep,
             "batch_rows": self.batch_rows,
         }
-        data = reopened(fit.design, Given(self.data), with_response=False, **options)
+        data = reopened(fit.design, Given(self.data), loss=fit.loss, with_response=False, **options)
         doubts = Doubts()
         for predicted, more in data.rows().map(partial(self._predict, critical)):
             doubts += more

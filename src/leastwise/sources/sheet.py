@@ -69,6 +69,10 @@ class Sheet(abc.ABC):
                 break
         return next(block.cut(SAMPLE_ROWS))
 
+    def preview(self) -> Cells:
+        """Some first rows of every column, before any are chosen."""
+        return self.sample(range(len(self.names)))
+
     def split(self, places: Sequence[int]) -> Sequence["Sheet"]:
         """Runs of rows that can be read apart. They need keep only the columns at `places`."""
         return [self]

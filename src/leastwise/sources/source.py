@@ -61,6 +61,11 @@ class Sheets:
             self._find_all_names(first)
         return header(first, expected)
 
+    def date_columns(self, expected: Sequence[str]) -> list[str]:
+        sheet, names = self._first_sheet(expected), self.header(expected)
+        sample = sheet.preview().columns
+        return [name for place, name in enumerate(names) if _has_dates(sample[place], sheet)]
+
     def open(self, wanted: Mapping[str, Want], batch_rows: int | None) -> Table:
         names = [column_name(key) for key in wanted]
         pairs = [pair for pair in wanted.items() if pair[1] not in (Want.OFFSET, Want.EXACT)]
@@ -202,6 +207,14 @@ def _first_impression(column: Column, cells: pl.Series, sheet: Sheet) -> tuple[R
         reading = replace(reading, form=codes.form_of(cells))
         is_clear &= codes.cannot_clash(cells, reading, sheet.spelling)
     return _with_format(reading, sheet), is_clear
+
+
+def _has_dates(cells: pl.Series, sheet: Sheet) -> bool:
+    if stored := stored_type(cells):
+        return stored.is_calendar
+    if cells.dtype.is_nested() or is_category(cells.dtype):
+        return False
+    return count_kinds(cells, sheet.spelling).verdict(Want.LABEL)[0].type.is_calendar
 
 
 def _with_format(reading: Reading, sheet: Sheet) -> Reading:

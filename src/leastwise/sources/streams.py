@@ -28,6 +28,7 @@ class SheetStream(Sheet):
         # What draws the blocks must not refer to this object, or a query would outlive it.
         self._kept: list[int] = []
         self.close = first.close  # type: ignore[method-assign]
+        self.preview = first.preview  # type: ignore[method-assign]
         drawn = _drawn(itertools.chain([first], sheets), self.names, self._kept)
         self._blocks = Replay(drawn, _measure, rereadable)
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from leastwise import tuning
 from leastwise.running.stream import Stream
+from leastwise.sources.time_steps import TimeStep
 
 SPARSE_TYPE = pl.List(pl.Struct({"index": pl.Int32, "value": pl.Float64}))
 _VIEW_MARK = "\x1f"
@@ -45,6 +46,7 @@ class ColumnType:
     labels_are_values: bool = False  # a file's labels are numbers, and stand for its codes
     order: tuple[str, ...] = ()  # of the levels, where one is declared
     respelled: dict[str, str] = field(default_factory=dict)  # `3.0`, where `3` occurs too
+    time_step: TimeStep | None = None  # of a column that is the time of a lag
 
     @property
     def is_calendar(self) -> bool:
@@ -159,9 +161,14 @@ class Table:
 class Source(Protocol):
     """Data that can be read any number of times."""
 
+    rereadable: bool  # whether a stream is kept whole, and not only its first rows
+
     def header(self, expected: Sequence[str], in_full: bool = False) -> list[str]:
         """The column names. The `expected` ones tell where the header is, and come back in
         the caller's spelling. Where only a look at every row finds them all, that needs `in_full`.
         """
+
+    def date_columns(self, expected: Sequence[str]) -> list[str]:
+        """Those whose first cells are dates."""
 
     def open(self, wanted: Mapping[str, Want], batch_rows: int | None) -> Table: ...

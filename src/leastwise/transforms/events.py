@@ -15,20 +15,25 @@ class Indicators(Transform):
     operands = ("x", "var")
     fewest_operands = 1
 
-    ref: Level | None = None
+    ref: Level | tuple[Level, ...] | None = None
 
-    def __post_init__(self) -> None:
-        if isinstance(self.ref, tuple):
-            raise UsageError(
-                "i takes one level as its ref, not a list.\n"
-                "Give those levels one value first: i(ifelse(t < -9, -1, t), treated, ref=-1)."
-            )
+    def periods(self) -> Periods:
+        if not isinstance(self.ref, tuple):
+            return Periods(self.ref)
+        if not self.ref:
+            raise UsageError("ref lists no level.\nWrite ref=-1, or ref=c(-1, -1000).")
+        return Periods(self.ref[0], other_bases=self.ref[1:])
 
 
+@dataclass(frozen=True)
 class Periods(Category):
-    """A category whose base, if it has one, is left out whatever the other terms are."""
+    """A category whose bases, if it has any, are left out whatever the other terms are."""
+
+    other_bases: tuple[Level, ...] = ()
 
 
 @dataclass(frozen=True)
 class Multiplier(Identity):
+    """A number, with true and false as 1 and 0; but a column of text is a second category."""
+
     name: str  # as shown

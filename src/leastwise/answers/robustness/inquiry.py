@@ -18,6 +18,8 @@ from leastwise.answers.robustness.terms import omitted_variable, without_terms
 from leastwise.answers.wald import covariance_of
 from leastwise.dataset import Given
 from leastwise.dataset.labels import as_array, label_codes
+from leastwise.dataset.reopening import source_for
+from leastwise.dataset.tables import cluster_ways
 from leastwise.errors import LeastwiseError, UsageError, listed, quoted
 from leastwise.fitting.inference import inferred
 from leastwise.formula.syntax import Name
@@ -31,6 +33,9 @@ def examined(fit: Fit, term: str, given: Given, cluster: Any = None, **reading: 
     own = fit.settings.ways
     if fit.design.formula:
         named = Settings(cluster=cluster).ways
+        if any("+" in way for way in named):
+            given = replace(given, data=source_for(fit.design, given.data, rereadable=True))
+            named = cluster_ways(named, given.data.header(fit.design.response_inputs))
         if own and named and list(named) != list(own):
             raise UsageError(
                 f"the model is clustered by {listed(own)} already.\nLeave out cluster."

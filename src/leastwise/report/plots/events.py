@@ -29,6 +29,9 @@ def over_time(fit: Fit, ax: Axes | None = None) -> Figure:
     times = np.array(labels if kind in (Kind.NUMBER, Kind.DATE) else range(len(labels)), float)
     at = times if periods.omitted is None else np.delete(times, periods.omitted)
 
+    is_finite = np.isfinite(at)  # units that are never treated have no place on the axis
+    at, values, low, high = (one[is_finite] for one in (at, values, low, high))
+
     axes = canvas.blank(ax)
     axes.axhline(0, color=GREY, linewidth=1)
     key: Key = [(canvas.dots(axes, at, values, among=0, alpha=1), "estimate")]
@@ -41,7 +44,7 @@ def over_time(fit: Fit, ax: Axes | None = None) -> Figure:
         step = math.ceil(len(labels) / _MOST_NAMES)
         names = [canvas.clipped(spelled(label, kind), 0.8) for label in labels[::step]]
         axes.set_xticks(times[::step], names, **TEXT)
-    elif not (times % 1).any():
+    elif not (at % 1).any():
         canvas.whole_numbers(axes.xaxis)
     period, effect = show(periods.factor.node), ":".join(one.factor.name for one in others)
     title = f"The effect of {effect} at each {period}" if effect else f"The effect of each {period}"
