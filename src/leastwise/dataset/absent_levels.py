@@ -10,6 +10,7 @@ import polars as pl
 from leastwise.errors import DataError, nearest, option, quoted
 from leastwise.formula.comparisons import EQUALITIES
 from leastwise.formula.condition import Condition
+from leastwise.formula.constants import as_level
 from leastwise.formula.labels import folded
 from leastwise.running.replay import HEAD_ROWS
 from leastwise.running.stream import Runner, Stream
@@ -19,23 +20,26 @@ _MOST_EXAMPLES = 20  # levels from each chunk, from which to suggest one
 
 
 def absent_levels(
-    condition: Condition, chunks: Stream[Chunk], runner: Runner | None, is_endless: bool
+    condition: Condition,
+    chunks: Stream[Chunk],
+    runner: Runner | None = None,
+    is_endless: bool = False,
 ) -> Iterator[str]:
     """Warnings; or an error, where a cell differs only as a slip would. As a rule the first
     rows have every level that is named, and then no others are read."""
     named = [
-        (one.column.name, str(level))
+        (one.column.name, str(as_level(written, one.type)))
         for one in condition.comparisons
         if one.by_text and one.sign in EQUALITIES
-        for written, level in zip(one.written, one.constants, strict=False)
-        if isinstance(written, str) and len(one.written) == len(one.constants)
+        for written in one.written
+        if isinstance(written, str)
     ]
     if not named:
         return
     look = partial(_levels_seen, named)
     seen = chunks.head(HEAD_ROWS if is_endless else 1).sum(look).pairs
     if not (seen.issuperset(named) or is_endless):
-        seen = chunks.on(runner).sum(look).pairs
+        seen = (chunks.on(runner) if runner else chunks).sum(look).pairs
     for name, level in (pair for pair in named if pair not in seen):
         levels = sorted(cell for column, cell in seen if column == name)
         absence = f"{option('where')} names {quoted(level)}, which column {quoted(name)} never has"

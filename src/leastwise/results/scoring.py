@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 
 from leastwise.arrays import Floats
 from leastwise.dataset import Given, Rows, reopened
+from leastwise.dataset.absent_levels import absent_levels
 from leastwise.dataset.dataset import require_rows
+from leastwise.dataset.tables import TableCoder
 from leastwise.errors import DataError
 from leastwise.inference.mean_error import MeanError
 from leastwise.inference.metrics import errors_of
@@ -52,6 +54,8 @@ def score(
         batch_rows=batch_rows,
         runner=runner_for(client),
     )
+    if isinstance(data.coder, TableCoder) and data.coder.condition:
+        data.reading_warnings.extend(absent_levels(data.coder.condition, data.pieces))
     errors, means, null, ranking, census, doubts = data.rows().sum(partial(_sums, fit, threshold))
     if census.excluded and not census.dropped:
         require_rows(census)

@@ -128,6 +128,8 @@ def declared_order(cells: pl.Series, spelling: Spelling) -> tuple[str, ...]:
 def as_fitted(fitted: ColumnType, levels: Collection[str]) -> Reading:
     """For new rows of a fitted category, in which a whole number may gain or lose its `.0`, and
     true and false may be spelled in any way."""
+    if not levels:
+        return Reading(fitted)
     levels = frozenset(levels)
     wholes = [level for level in levels if level.removesuffix(".0").lstrip("+-").isdecimal()]
     twins = {level[:-2] if "." in level else f"{level}.0": level for level in wholes}
@@ -136,4 +138,6 @@ def as_fitted(fitted: ColumnType, levels: Collection[str]) -> Reading:
             truth = str(BOOLEANS[level.lower()])
             twins |= dict.fromkeys([truth, truth.lower(), truth.upper(), truth[0]], level)
     respelled = {twin: level for twin, level in twins.items() if twin not in levels}
-    return Reading(replace(fitted, respelled=fitted.respelled | respelled), levels=levels)
+    if respelled:
+        fitted = replace(fitted, respelled=fitted.respelled | respelled)
+    return Reading(fitted, levels=levels)

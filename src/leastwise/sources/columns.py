@@ -67,8 +67,10 @@ class Column:
             is_strict = fitted.bits and (fitted.labels or fitted.is_calendar or found.is_calendar)
             day_first = found.day_first if fitted.day_first is None else fitted.day_first
             kind = fitted.kind if is_strict else found.kind
-            reading = replace(reading, type=replace(fitted, kind=kind, day_first=day_first))
-        return replace(self, reading=reading, is_guess=is_guess)
+            if (kind, day_first) != (fitted.kind, fitted.day_first):
+                fitted = replace(fitted, kind=kind, day_first=day_first)
+            reading = reading if fitted == found else replace(reading, type=fitted)
+        return Column(self.key, self.want, reading, is_guess, self.fitted)
 
     def convert(
         self, stored: pl.Series, spelling: Spelling, labels: Mapping[str, str]
@@ -240,7 +242,9 @@ class Column:
 
 
 def _distinct(cells: pl.Series) -> pl.Series:
-    """The cells that are no gaps, once each."""
+    """Every cell at least once."""
+    if len(cells) <= _FEW_CELLS:
+        return cells.cast(pl.String)
     return distinct_values(cells.drop_nulls())[0].cast(pl.String)
 
 
