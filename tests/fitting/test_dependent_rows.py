@@ -2,11 +2,13 @@
 
 import itertools
 import json
+import tracemalloc
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from click.testing import CliRunner
@@ -16,6 +18,7 @@ from oracles import panel
 from scipy.signal import lfilter
 
 import leastwise as lw
+from leastwise import tuning
 from leastwise.cli.commands import commands
 
 FORMULA = "y ~ x + z + g"
@@ -64,10 +67,53 @@ def test_ways_are_summed_by_inclusion_and_exclusion(ways, batch_rows):
 def test_negative_eigenvalues_are_set_to_zero():
     frame = panel(3, 10, 10).assign(g=lambda f: np.resize(list("abcdefgh"), len(f)))
     raw = by_ways(frame, ["firm", "year"])
-    values, vectors = np.linalg.eigh(raw)
+    classical = smf.wls(FORMULA, frame, weights=frame.w).fit().cov_params()
+    values, vectors = scipy.linalg.eigh(raw, classical)  # raw = C V diag(values) Vᵀ C
+    vectors = classical.to_numpy() @ vectors
     with pytest.warns(lw.LeastwiseWarning, match="negative eigenvalues"):
         model = lw.fit(FORMULA, frame, weights="w", cluster=["firm", "year"])
     assert_covariance(model, pd.DataFrame(vectors * values.clip(0) @ vectors.T, raw.index))
+
+
+@pytest.mark.filterwarnings("ignore:.*negative eigenvalues")
+@pytest.mark.parametrize(("unit", "origin"), [(1e-9, 0), (1e12, 0), (1, 1e6)])
+def test_the_repair_depends_on_no_unit_or_origin(unit, origin):
+    frame = panel(3, 10, 10).assign(g=lambda f: np.resize(list("abcdefgh"), len(f)))
+    plain, other = (
+        lw.fit("y ~ x + z + g", rows, cluster=["firm", "year"])
+        for rows in (frame, frame.assign(x=frame.x * unit + origin))
+    )
+    assert plain.warnings
+    units = np.where(np.array(plain.terms) == "x", unit, 1)
+    assert_allclose((other.std_error * units)[1:], plain.std_error[1:], rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ x + g", "y ~ x | firm", "I(y > 0) ~ x", "g ~ x", "y ~ 1 | 0 | x ~ z"]
+)
+def test_cells_too_many_to_hold_give_the_same_errors(formula, monkeypatch):
+    frame = pd.concat([panel(), panel(1)]).assign(shop=lambda f: (f.firm + 7 * f.year) % 40)
+    options = {"weights": "w", "cluster": ["firm", "year", "shop"], "batch_rows": 300}
+    with warnings.catch_warnings(action="ignore", category=lw.LeastwiseWarning):
+        held = lw.fit(formula, frame, **options)
+        monkeypatch.setattr(tuning, "POOL_CELLS", 600)
+        dealt = lw.fit(formula, frame, **options)
+    assert_allclose(dealt.std_error, held.std_error, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*negative eigenvalues")
+def test_two_ways_hold_no_row_of_sums_for_each_cell(monkeypatch):
+    rng, rows, levels = np.random.default_rng(0), 20_000, 100
+    frame = {name: rng.integers(0, 300, rows) for name in ("firm", "year")}
+    frame |= {"g": rng.integers(0, levels, rows), "y": rng.normal(size=rows)}
+    for name in "POOL_CELLS", "BATCH_CELLS":
+        monkeypatch.setattr(tuning, name, 2**17)
+    lw.fit("y ~ C(g)", frame, cluster="firm")  # for the imports
+    tracemalloc.start()
+    lw.fit("y ~ C(g)", frame, cluster=["firm", "year"])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * rows * levels
 
 
 def test_a_caret_combines_columns_unless_one_has_that_name():

@@ -8,7 +8,7 @@ Newton's method runs along such a direction by itself, so it need only be confir
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -36,29 +36,63 @@ class Separation:
     identified: Floats  # a basis of the weights that the overlapping rows do settle
 
 
+class _SlowTails(Loss):
+    """√(s² + 4) − t s, where t is another loss's recession, so that the same rows are separated.
+
+    It falls only as 1 / margin. So Newton's method goes far out along a separating direction, where
+    under tails like the probit's it stops as soon as the rows' pull is lost in rounding.
+    """
+
+    can_separate = is_convex = True
+
+    def __init__(self, loss: Loss) -> None:
+        self.loss = loss
+
+    def value(self, y: Floats, scores: Floats) -> Floats:
+        return np.hypot(scores, 2.0) - self.recession(y) * scores
+
+    def derivative(self, y: Floats, scores: Floats) -> Floats:
+        return scores / np.hypot(scores, 2.0) - self.recession(y)
+
+    def second_derivative(self, y: Floats, scores: Floats) -> Floats:
+        return 4.0 / np.hypot(scores, 2.0) ** 3
+
+    def recession(self, y: Floats) -> Floats:
+        return self.loss.recession(y)
+
+
 def find_separation(
     objective: Objective, end: Point | None, names: Sequence[str]
 ) -> Separation | None:
-    """`end` is where Newton's method ended, if it has run.
+    """`end` is where Newton's method ended, if it has run."""
+    loss, survey = objective.loss, objective.survey
+    if end is None:
+        if not survey.is_whole and newton(objective.on(survey.sample)).converged:
+            return None  # more rows could only tie more margins
+        end = newton(objective).point
+    if (found := _proved(objective, loss, end, names)) or loss.outputs > 1:
+        return found
+    start = objective.coefficients(np.zeros(objective.size))
+    slow = replace(objective, loss=_SlowTails(loss), warm_start=start, aside=None)
+    return _proved(objective, slow.loss, newton(slow).point, names)
+
+
+def _proved(
+    objective: Objective, loss: Loss, end: Point, names: Sequence[str]
+) -> Separation | None:
+    """`end` is where Newton's method ended under this `loss`.
 
     Margins that are huge there, or still rising, are suspects, and the others are tied. Project
     the weights on the directions that move no tied margin. A suspect that this does not raise is
     tied too. Once all that are left rise, the projection proves the separation.
     """
     coordinates, origin = objective.coordinates, objective.dense_centre
-    if end is None:
-        if (
-            not objective.survey.is_whole
-            and newton(objective.on(objective.survey.sample)).converged
-        ):
-            return None  # more rows could only tie more margins
-        end = newton(objective).point
     assert end.hessian is not None
     root = inverse_root(end.hessian)[0]
     points, suspects = [end.weights, -(root @ (end.gradient @ root))], None
     for _ in range(_MOST_PASSES):
         coefs = [objective.coefficients(each, origin) for each in points]
-        rising, rows, table = objective.sum(partial(_tied_sums, objective.loss, origin, coefs))
+        rising, rows, table = objective.sum(partial(_tied_sums, loss, origin, coefs))
         if rising in (0, suspects):
             break
         table, suspects = objective.in_weights(table), rising

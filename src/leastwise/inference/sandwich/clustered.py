@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from leastwise import tuning
-from leastwise.arrays import Floats, Mask
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError, UsageError, option
+from leastwise.inference.sandwich.cells import Cells
 from leastwise.inference.sandwich.groups import Groups, GroupSums
 from leastwise.inference.sandwich.meat import Counts, Meat
 from leastwise.matrix import Batch
@@ -51,14 +52,11 @@ class Clustered:
     """
 
     def meat(self, bread: Bread, batches: Stream[Batch], counts: Counts) -> Meat:
-        cells = batches.sum(partial(_cell_sums, bread, _influences(bread)))
-        sets = _sets(len(cells).bit_length())
-        ways = [sums for chosen, sums in zip(sets, cells, strict=True) if len(chosen) == 1]
+        ways, cells = batches.sum(partial(_sums, bread, _influences(bread)))
         clusters = min(map(count_clusters, ways))
-        matrix = np.zeros((bread.whitener.shape[1],) * 2)
-        for chosen, sums in zip(sets, cells, strict=True):
-            scores = sums.scores(bread)
-            matrix -= (-1) ** len(chosen) * (scores.T @ scores)
+        matrix = merge_all(sums.meat(bread) for sums in ways)
+        for chosen, own in zip(_crossings(len(ways)), cells, strict=True):
+            matrix -= (-1) ** len(chosen) * own.meat(bread, partial(_keys, chosen), batches)
         matrix *= clusters / (clusters - 1) * (counts.rows - 1) / (counts.rows - counts.parameters)
         warnings = []
         if clusters < _FEW_CLUSTERS:
@@ -67,7 +65,7 @@ class Clustered:
                 f"be too small.\n{_JACKKNIFE}; otherwise the cure is more clusters."
             )
         if ways[1:] and (values := np.linalg.eigvalsh(matrix))[0] < -1e-10 * abs(values[-1]):
-            matrix = _without_negatives(matrix, bread.factor)
+            matrix = _without_negatives(matrix)
             warnings.append(_NEGATIVE)
         unknown = np.any([sums.unknown(bread) for sums in ways], axis=0)
         is_narrow = np.any([_is_narrow(sums) for sums in ways], axis=0) & ~unknown
@@ -90,27 +88,36 @@ def count_clusters(sums: GroupSums) -> int:
     return len(sums)
 
 
-def _sets(ways: int) -> list[tuple[int, ...]]:
+def _crossings(ways: int) -> list[tuple[int, ...]]:
     if ways > _MOST_WAYS:
         raise UsageError(
             f"there are {ways:,} ways of clustering, and the limit is {_MOST_WAYS}.\nName fewer."
         )
-    sizes = range(1, ways + 1)
+    sizes = range(2, ways + 1)
     return [chosen for size in sizes for chosen in itertools.combinations(range(ways), size)]
 
 
-def _cell_sums(bread: Bread, influences: Floats | None, batch: Batch) -> tuple[GroupSums, ...]:
-    def of(rows: Batch, chosen: tuple[int, ...]) -> GroupSums:
-        groups = Groups(bread, rows, combined([ways_of(rows)[way] for way in chosen]))
-        if chosen[1:]:
-            return groups.summed()
+def _keys(chosen: tuple[int, ...], batch: Batch) -> Ints:
+    return combined([ways_of(batch)[way] for way in chosen])
+
+
+_Sums = tuple[tuple[GroupSums, ...], tuple[Cells, ...]]  # of each way, and of each crossing
+
+
+def _sums(bread: Bread, influences: Floats | None, batch: Batch) -> _Sums:
+    def of_way(rows: Batch, way: int) -> GroupSums:
+        groups = Groups(bread, rows, _keys((way,), rows))
         more = groups.fitted()
         if influences is not None:
             more["leverages"] = groups.pooling(groups.curvatures) @ rows.x.matvec(influences) ** 2
         return groups.summed(**more)
 
-    sets, length = _sets(len(ways_of(batch))), tuning.BATCH_CELLS // len(bread.whitener) + 1
-    return merge_all(tuple(of(rows, chosen) for chosen in sets) for rows in batch.cut(length))
+    def of(rows: Batch) -> _Sums:
+        ways = len(ways_of(rows))
+        cells = tuple(Cells.of(bread, partial(_keys, chosen), rows) for chosen in _crossings(ways))
+        return tuple(of_way(rows, way) for way in range(ways)), cells
+
+    return merge_all(map(of, batch.cut(tuning.BATCH_CELLS // len(bread.whitener) + 1)))
 
 
 def _influences(bread: Bread) -> Floats | None:
@@ -132,11 +139,7 @@ def _is_narrow(sums: GroupSums) -> Mask:
     return np.asarray(fewest * np.sum(sums.sums["leverages"] ** 2, axis=0) > 1)
 
 
-def _without_negatives(meat: Floats, factor: Floats) -> Floats:
-    """The meat for which V has its negative eigenvalues, in the data's units, set to 0."""
-    values, vectors = np.linalg.eigh(factor @ meat @ factor.T)
-    lengths = np.linalg.norm(factor, axis=1, keepdims=True)
-    lengths[lengths == 0] = 1.0
-    lack = vectors * np.sqrt(np.maximum(-values, 0.0))
-    whitened = np.linalg.lstsq(factor / lengths, lack / lengths, rcond=None)[0]
-    return np.asarray(meat + whitened @ whitened.T)
+def _without_negatives(meat: Floats) -> Floats:
+    """The meat is that of whitened columns, so the result depends on no column's unit or origin."""
+    values, vectors = np.linalg.eigh(meat)
+    return np.asarray(vectors * np.maximum(values, 0.0) @ vectors.T)

@@ -39,6 +39,10 @@ class GroupSums:
         """Wᵀ Σ gᵢ for each group."""
         return rounded(self.sums["gradients"] @ bread.whitener)
 
+    def meat(self, bread: Bread) -> Floats:
+        scores = self.scores(bread)
+        return scores.T @ scores
+
     def unknown(self, bread: Bread) -> Mask:
         """The coefficients whose error cannot show in the groups' gradients. Needs `fitted`.
 

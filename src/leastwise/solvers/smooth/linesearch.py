@@ -21,11 +21,13 @@ def backtrack(
     direction: Floats,
     step: float = 1.0,
     strictly: bool = False,
+    noise: float = 0.0,
 ) -> tuple[Point, float] | None:
     """The first step, from `step` down, that lowers the value enough; None if there is none.
 
     Near a minimum, values differ by less than their rounding while gradients are still good.
     So unless `strictly`, a step also passes if the mean of the slopes at its ends shows a fall.
+    `noise` is what the caller knows of that rounding, beyond the usual.
     """
     slope = float(point.gradient @ direction)
     if not slope < 0:
@@ -39,7 +41,7 @@ def backtrack(
         if not (math.isfinite(rise) and np.isfinite(trial.gradient).all()):
             step /= 100
             continue
-        if abs(rise) <= _VALUE_NOISE * abs(point.value) and not (strictly and rise > 0):
+        if abs(rise) <= _VALUE_NOISE * abs(point.value) + noise and not (strictly and rise > 0):
             rise = step * (slope + float(trial.gradient @ direction)) / 2
         if rise <= _ENOUGH * step * slope:
             return trial, step

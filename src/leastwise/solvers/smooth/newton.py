@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -77,9 +78,10 @@ def _iterate(
                 root, _ = inverse_root(hessian + damping * np.eye(len(hessian)))
             step = -(root @ (point.gradient @ root))
             size, fall = objective.relative_size(step, point.weights), -point.gradient @ step / 2
+            # What the weights' last digits are worth, which counts where a response is far from 0.
+            rounding = np.abs(hessian.diagonal()) @ np.spacing(point.weights) ** 2
             # Steps that gain nothing yet do not shrink are rounding, or a run to infinity.
             is_slow = size > _SLOW * last_size
-            rounding = hessian.diagonal() @ np.spacing(point.weights) ** 2
             stalls = stalls + (is_exact and is_slow) if fall <= negligible + rounding else 0
             if is_exact and (size <= tolerance or stalls >= 2):
                 is_near = size <= max(tolerance, 1e-5) and (is_definite or not point.gradient.any())
@@ -91,7 +93,8 @@ def _iterate(
                 return Descent(point, is_near, trace)
             shrinkage = size / last_size if len(trace) else 1.0
             renew = is_cheap or is_slow or size * shrinkage <= tolerance
-            found = backtrack(partial(objective.at, hessian=renew), point, step)
+            noise = math.sqrt(rounding * abs(point.value))
+            found = backtrack(partial(objective.at, hessian=renew), point, step, noise=noise)
             if found is None:
                 if is_exact:
                     return Descent(point, size <= 1e-5, trace)

@@ -1,0 +1,70 @@
+"""The meat of the cells in which several ways of clustering cross. They may be as many as the rows.
+
+Cells that are few are summed with the clusters. Otherwise the rows are dealt into buckets of whole
+cells, which may wait on disk, and only a few cells have their sums in memory at a time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from leastwise import tuning
+from leastwise.arrays import Floats, Ints
+from leastwise.inference.sandwich.groups import Groups, GroupSums
+from leastwise.matrix import Batch, joined
+from leastwise.matrix.batch import draws
+from leastwise.running.stream import Stream, merge_all
+from leastwise.solvers.problem import Bread
+
+Keys = Callable[[Batch], Ints]  # the cell of each row
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    sums: GroupSums | None  # None once they are too many to hold
+    row_bytes: int
+
+    @classmethod
+    def of(cls, bread: Bread, keys: Keys, batch: Batch) -> Cells:
+        groups = Groups(bread, batch, keys(batch))
+        are_few = len(groups.keys) <= _most_cells(len(bread.whitener))
+        return cls(groups.summed() if are_few else None, batch.nbytes)
+
+    def __add__(self, other: Cells) -> Cells:
+        row_bytes = self.row_bytes + other.row_bytes
+        if self.sums is None or other.sums is None:
+            return Cells(None, row_bytes)
+        sums = self.sums + other.sums
+        are_few = len(sums) <= _most_cells(sums.sums["gradients"].shape[1])
+        return Cells(sums if are_few else None, row_bytes)
+
+    def meat(self, bread: Bread, keys: Keys, batches: Stream[Batch]) -> Floats:
+        if self.sums is not None:
+            return self.sums.meat(bread)
+        count = self.row_bytes // (8 * tuning.POOL_CELLS) + 1
+        buckets = batches.regrouped(partial(_dealt, keys, count), joined, count)
+        return buckets.sum(partial(_meat_of_whole_cells, bread, keys))
+
+
+def _most_cells(width: int) -> int:
+    return max(tuning.POOL_CELLS // width, 1)
+
+
+def _dealt(keys: Keys, count: int, batch: Batch) -> list[Batch]:
+    homes = draws(keys(batch)) % count
+    order = np.argsort(homes, kind="stable")
+    return [batch[rows] for rows in np.split(order, np.searchsorted(homes[order], range(1, count)))]
+
+
+def _meat_of_whole_cells(bread: Bread, keys: Keys, bucket: Batch) -> Floats:
+    own = keys(bucket)
+    order = np.argsort(own, kind="stable")
+    starts = np.unique(own[order], return_index=True)[1]
+    cuts = [0, *starts[:: _most_cells(4 * len(bread.whitener))][1:], len(own)]
+    runs = (order[start:stop] for start, stop in pairwise(cuts))
+    return merge_all(Groups(bread, bucket[rows], own[rows]).summed().meat(bread) for rows in runs)
