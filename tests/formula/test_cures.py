@@ -64,9 +64,9 @@ FORMULAS = [
     ("y ~ x %% 2", "I(x %% 2)", "y ~ I(x %% 2)"),
     ("y ~ x > 2", "I(x > 2)", "y ~ I(x > 2)"),
     ("y ~ k %in% c(1, 2)", "I(k %in% [1, 2])", "y ~ I(k %in% [1, 2])"),
-    ("y ~ x + (1 | g)", "no random effects; for one intercept per group, add C(", "y ~ x + C(g)"),
-    ("y ~ (0 + x | g)", "no random effects", "y ~ x + C(g)"),
-    ("y ~ (x || g)", "no random effects", "y ~ x + C(g)"),
+    ("y ~ x + (1 | g)", "no random effects. Leave the term out and pass", "y ~ x"),
+    ("y ~ (0 + x | g)", "no random effects", "y ~ x"),
+    ("y ~ (x || g)", "no random effects", "y ~ x"),
     ("y ~ (. - y)^20", "lower order", "y ~ (a + b + c)^2"),
     ("y ~ " + ":".join(f"I(x + {n})" for n in range(33)), "Multiply fewer", "y ~ x:I(x + 1)"),
     ("y ~ " + ":".join(f"I(x > {n})" for n in range(9)), "lower order", "y ~ I(x > 3):x - 1"),
@@ -321,3 +321,12 @@ def test_cures_for_a_new_class_a_wrong_term_and_a_damaged_design(bench):
     with pytest.raises(lw.DataError, match="Restore the file from a copy"):
         from_dict(saved | {"levels": {}})
     assert from_dict(copy.deepcopy(saved)).classes == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ x + (1 | g)", "y ~ x + re(g)", "y ~ x + strata(g)", "I(center(y) > 0) ~ x | g"]
+)
+def test_a_term_for_each_group_is_not_offered_in_place_of_another_model(formula):
+    with pytest.raises(lw.UsageError) as caught:
+        lw.fit(formula, D, loss="logistic")
+    assert not any(words in str(caught.value) for words in ("C(", "dumm", "absorb it"))

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from leastwise.errors import UsageError, listed, quoted
+from leastwise.errors import UsageError, listed, option, quoted
 from leastwise.formula.syntax import constant_text, spelled
 from leastwise.transforms import FUNCTIONS
 from leastwise.transforms.base import Transform
@@ -38,12 +38,13 @@ _ELSEWHERE = {
     "day": "mday",
 }
 RANDOM_EFFECTS = (
-    "There are no random effects; for one intercept per group, add C(group), or absorb it: "
-    "y ~ x | group."
+    "There are no random effects. Leave the term out and pass "
+    f"{option('cluster', 'group')}, for errors that allow for the groups."
 )
 # What is well known and has no function here.
 _NOT_OFFERED = {
-    "surv strata frailty tt": "Survival models are not offered, nor any censored response.",
+    "strata": "Survival models are not offered, nor the conditional logit of matched sets.",
+    "surv frailty tt": "Survival models are not offered, nor any censored response.",
     "tobit cens censored": "Tobit models are not offered, nor any censored response.",
     "s te ti t2 lo pspline": "Penalised smooths are not offered; write ns(x, 4) for a spline.",
     "re random error": RANDOM_EFFECTS,
