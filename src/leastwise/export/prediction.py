@@ -27,9 +27,11 @@ from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.layout import Axis
 from leastwise.formula.syntax import Call
+from leastwise.links import Log1p
 from leastwise.results import Fit
 from leastwise.sources import Kind
 from leastwise.transforms.categories import MISSING, OTHER
+from leastwise.transforms.elementwise import Logarithm
 
 
 def prediction(fit: Fit) -> Value:
@@ -48,26 +50,62 @@ def prediction(fit: Fit) -> Value:
         raise inexpressible(f"the mean of the loss {fit.loss.name}")
     else:
         result = fit.units.expression(mean)
-    return _where_usable(values, result)
+    return _where_usable(values, _with_offsets_checked(fit, values, result))
+
+
+def _with_offsets_checked(fit: Fit, values: Values, result: Value) -> Value:
+    """An exposure of 0 gives the limit of the mean, if it has one, and no logarithm is taken."""
+    offsets = [one.node for one in values.design.offsets]
+    if tests := [test for node in offsets for test in values.finite_tests(node)]:
+        result = first([(chain("&", tests), result)])
+    for node in offsets:
+        match node:
+            case Call(argument=Call(transform=Logarithm(link=link), argument=exposure)):
+                if (
+                    not isinstance(link, Log1p)
+                    and fit.loss.outputs == 1
+                    and np.isfinite(limit := fit.mean(np.array([-np.inf]))[0])
+                ):
+                    rest = total([*_terms(values, fit.slopes[:, 0]), *_absorbed(values)])
+                    is_zero = of("==", values.number(exposure), 0.0)
+                    result = first([(is_zero, total([of("*", 0.0, rest), float(limit)]))], result)
+    return result
 
 
 def _where_usable(values: Values, result: Value) -> Value:
     """A gap or a NaN would get an answer after a comparison, or with a weight of 0."""
     design = values.design
     texts = [name for name in design.inputs if design.kinds[name] is Kind.TEXT]
-    numbers = [values.column(name).number() for name in design.inputs if name not in texts]
+    unbounded = _with_infinite_levels(design)
+    names = [name for name in design.inputs if name not in (*texts, *unbounded)]
+    numbers = [values.column(name).number() for name in names]
     if design.coding.fill:
         texts, numbers = [], [of("coalesce", number, 0.0) for number in numbers]
     cells = [values.is_present(name) for name in texts]
     if numbers:
         cells.append(are_finite(numbers))
+    if not design.coding.fill:
+        cells += [of(">=", values.column(name).number(), -math.inf) for name in unbounded]
     absorbed = (factor for one in design.absorbed for factor in one.factors)
-    nodes = (factor.node for factor in (*design.factors, *design.offsets, *absorbed))
+    nodes = (factor.node for factor in (*design.factors, *absorbed))
     results = [test for node in nodes for test in values.finite_tests(node)]
     for tests in results, cells:  # the cells first, since a database may fail on log(0)
         if tests:
             result = first([(chain("&", tests), result)])
     return result
+
+
+def _with_infinite_levels(design: FormulaDesign) -> list[str]:
+    """The columns of numbers behind a category that has infinity among its levels."""
+    levels = {one: list(design.levels.counts.get(one.key, ())) for one in design.factors}
+    for one in design.absorbed:
+        levels |= zip(one.factors, design.levels.absorbed[one.key].cells, strict=True)
+    factors = [one for one, own in levels.items() if one.kind is Kind.NUMBER and _has_infinity(own)]
+    return list(dict.fromkeys(name for one in factors for name in one.inputs))
+
+
+def _has_infinity(levels: Any) -> bool:
+    return math.inf in levels or -math.inf in levels
 
 
 def _score(values: Values, coef: Floats) -> Value:
@@ -113,7 +151,8 @@ def _by_level(values: Values, axis: Axis, table: Floats, inner: Callable[[Any], 
     factor = axis.factor
     table = table if axis.omitted is None else np.insert(table, axis.omitted, 0.0, axis=0)
     table = table.cumsum(axis=0) if factor.role is Role.ORDINAL else table
-    found = dict(zip(axis.labels, map(inner, table), strict=True))
+    of_labels = list(map(inner, table))
+    found = {level: of_labels[place] for level, place in axis.places.items()}
     average = None if axis.shares is None else inner(np.tensordot(axis.shares, table, 1))
     unknown = found.pop(OTHER, average) if factor.min_count else average
     gap = found.get(MISSING, unknown) if factor.is_filled else unknown
