@@ -100,7 +100,7 @@ def reopened(
             del roles[role]
     wants = role_wants(roles, header) | wants
     for one in by[0].factors if by else ():
-        wants[one.inputs[0]] = Want.LABEL
+        wants[one.inputs[0]] = Want.CODES
     condition = condition if "where" in roles else None
     compared = [one.column.name for one in condition.comparisons] if condition else []
     read = {

@@ -17,17 +17,17 @@ from leastwise.dataset.absent_levels import absent_levels
 from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, check_role, require_rows
 from leastwise.dataset.lagging import open_lagged, refuse_mixed_series, strictest_wants
 from leastwise.errors import DataError, quoted
-from leastwise.formula import Formula, FormulaDesign
+from leastwise.formula import Formula, FormulaDesign, Levels
 from leastwise.formula.comparisons import refuse_slips, views
 from leastwise.formula.condition import Condition
 from leastwise.formula.evaluation import Evaluation, filled
 from leastwise.formula.filling import Coding
+from leastwise.formula.labels import Labels, keys_of, respelled
 from leastwise.formula.syntax import Lagged, Name, source_of
 from leastwise.losses import Loss, check_response
 from leastwise.matrix import Batch, Matrix, Roles
-from leastwise.matrix.batch import combined
 from leastwise.running.stream import Runner
-from leastwise.sources import Chunk, ColumnType, Source, Table, Want
+from leastwise.sources import Chunk, ColumnType, Kind, Source, Table, Want
 from leastwise.sources.table import column_name
 from leastwise.summaries.census import Census, Extent
 
@@ -91,7 +91,7 @@ def open_table(
 ) -> tuple[Table, Condition | None]:
     """A condition takes a column as its other uses do, and so never changes a term."""
     if condition:
-        wants = {**condition.wants, **wants, **views([condition.call])}
+        wants = {**condition.wants, **wants, **condition.views}
     table = open_lagged(source, wants, roles, batch_rows, runner)
     return table, condition and condition.knowing(table.types)
 
@@ -215,10 +215,13 @@ class TableCoder:
         return chunk, Census(rows, dropped, weightless, gaps, extent, unsettled, excluded)
 
     def levels_in(self, chunk: Chunk) -> Any:
-        return self.design.levels_in(chunk, self.roles.get("frequency"))
+        return self._with_clusters(self.design.levels_in(chunk, self.roles.get("frequency")), chunk)
 
     def with_levels(self, levels: Any) -> TableCoder:
-        return replace(self, design=self.design.with_levels(levels))
+        # There may be millions of clusters, and only those that are owed a warning are kept.
+        alike = {name: respelled(labels.cells[0]) for name, labels in levels.clusters.items()}
+        clusters = {name: Labels.of([pl.Series(found)]) for name, found in alike.items() if found}
+        return replace(self, design=self.design.with_levels(replace(levels, clusters=clusters)))
 
     def batch(self, chunk: Chunk, precise: bool = False) -> Batch:
         return self._batch(chunk, self.design.matrix(chunk, precise=precise, size=self.size))
@@ -233,7 +236,11 @@ class TableCoder:
             most_columns=most_columns,
             frequency=self.roles.get("frequency"),
         )
-        return None if x is None else self._batch(chunk, x), keys, levels
+        return (
+            None if x is None else self._batch(chunk, x),
+            keys,
+            self._with_clusters(levels, chunk),
+        )
 
     def inputs(self, chunk: Chunk, rows: Ints) -> pl.DataFrame:
         return pl.DataFrame([chunk.frame[name].gather(rows) for name in self.design.inputs])
@@ -255,6 +262,13 @@ class TableCoder:
         if self.design.absorbed and not self.design.effects:
             roles["absorbed"] = self.design.codes(chunk)
         return Roles.of(**roles, offset=self.design.offset(chunk, self._takes_zero_exposure))
+
+    def _with_clusters(self, levels: Levels, chunk: Chunk) -> Levels:
+        if "cluster" not in self.roles:
+            return levels
+        names = role_wants({"cluster": self.roles["cluster"]}, self.columns)
+        texts = (chunk.frame[name] for name in names if self.columns[name].kind is Kind.TEXT)
+        return replace(levels, clusters={one.name: Labels.of([one.unique()]) for one in texts})
 
     def _role_numbers(self, chunk: Chunk, name: str) -> Floats:
         if self.columns[name].is_coded:  # such as labelled waves, which are a term and the time
@@ -309,16 +323,9 @@ def complete_rows(frame: pl.DataFrame, names: Iterable[str]) -> tuple[Mask, Coun
     return is_complete, gaps
 
 
-def cluster_codes(labels: pl.Series) -> Any:
-    """64-bit hashes, which are the same in every chunk and never leave this fit."""
-    if labels.dtype.is_float():
-        return (labels + 0.0).hash().to_numpy()  # −0.0 + 0.0 is 0.0
-    return labels.cast(pl.String).hash().to_numpy()
-
-
 def cluster_keys(frame: pl.DataFrame, named: Any) -> Ints:
     ways = role_columns("cluster", named, frame.columns)
-    return np.column_stack([combined([cluster_codes(frame[name]) for name in way]) for way in ways])
+    return np.column_stack([keys_of([frame[name] for name in way]) for way in ways])
 
 
 def _floats(column: pl.Series) -> Floats:

@@ -83,7 +83,8 @@ class Values:
                 return str(node.value)
             case Call(transform=Bands() as cut):
                 state = self._state(node)
-                return cut.by_band(self.number(node.argument), cut.names(state), state)
+                bands, x = self._banded(node, cut)
+                return bands.by_band(x, cut.names(state), state)
             case Call(transform=Choice(), arguments=(test, yes, no)):
                 return first([(is_true(self.number(test)), self.text(yes))], self.text(no))
         assert isinstance(node, Call)
@@ -129,6 +130,12 @@ class Values:
             case Negation():
                 yield from self.finite_tests(node.operand)
 
+    def _banded(self, call: Call, bands: Bands) -> tuple[Bands, Value]:
+        x = self.number(call.argument)
+        if isinstance(call.argument, Name) and self.design.types[call.argument.name].is_single:
+            return bands.for_singles(), of("single", x)
+        return bands, x
+
     def _key(self, factor: Factor) -> Value:
         node = factor.node
         if factor.kind is Kind.TEXT:
@@ -149,6 +156,9 @@ class Values:
     def _call(self, call: Call) -> Value:
         if isinstance(call.transform, Gap):
             return first([(self.is_present(columns(call)[0]), 0.0)], 1.0)
+        if isinstance(call.transform, Bands):
+            bands, x = self._banded(call, call.transform)
+            return bands.expression([x], self._state(call))
         reader = self
         if isinstance(call.transform, DatePart):
             zoned = (name for name in columns(call) if self.design.types[name].zone)

@@ -6,17 +6,30 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import polars as pl
 
 from leastwise.arrays import Mask
 from leastwise.errors import UsageError, quoted
 from leastwise.formula import arithmetic, learning
-from leastwise.formula.comparisons import EQUALITIES, Comparison, comparisons, refuse_slips
+from leastwise.formula.comparisons import EQUALITIES, Comparison, comparisons, refuse_slips, views
 from leastwise.formula.constants import as_code
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import factor
 from leastwise.formula.formula import strictest
+from leastwise.formula.lags import view_of
 from leastwise.formula.parser import parse_expression
-from leastwise.formula.syntax import COMPARISON, CONSTANTS, Call, Chain, Node, columns, show
+from leastwise.formula.syntax import (
+    COMPARISON,
+    CONSTANTS,
+    Call,
+    Chain,
+    Link,
+    Name,
+    Node,
+    columns,
+    show,
+    walk,
+)
 from leastwise.formula.tokens import fault
 from leastwise.sources.table import Chunk, ColumnType, Kind, Want
 from leastwise.transforms.elementwise import Identity
@@ -56,6 +69,11 @@ class Condition:
                 found[one.column.name] = Want.LABEL
         return found
 
+    @property
+    def views(self) -> dict[str, Want]:
+        names = (name for node in walk(self.call) for name in _equated(node) or ())
+        return views([self.call]) | {view_of(name, Want.EXACT): Want.EXACT for name in names}
+
     def knowing(self, types: Mapping[str, ColumnType]) -> Condition:
         if factor(self.text, self.call, types).kind is not Kind.BOOLEAN:
             message = (
@@ -88,5 +106,20 @@ class Condition:
         found = among.copy()
         for name in columns(node):
             found &= chunk.frame[name].is_not_null().to_numpy()
-        found[found] = Evaluation(chunk.filter(found), self.types, {}).floats(node) != 0
+        rows = chunk.filter(found)
+        outcome = Evaluation(rows, self.types, {}).floats(node) != 0
+        if (pair := _equated(node)) and len({self.types[name].kind for name in pair}) == 1:
+            ours, theirs = (rows.frame[view_of(name, Want.EXACT)] for name in pair)
+            first, second = (rows.frame[name].cast(pl.Float64, strict=False) for name in pair)
+            is_fine = (first.abs() >= 2**53) | (self.types[pair[0]].kind is Kind.DATE)
+            outcome ^= ((first == second) & is_fine & (ours != theirs)).fill_null(False).to_numpy()
+        found[found] = outcome
         return found
+
+
+def _equated(node: Node) -> tuple[str, str] | None:
+    """The columns of `a == b` or `a != b`, whose float64 may be equal though they are not."""
+    match node:
+        case Chain(operands=[Name(name=left), Name(name=right)], links=[Link(sign="==" | "!=")]):
+            return left, right
+    return None

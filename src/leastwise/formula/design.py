@@ -150,7 +150,11 @@ class FormulaDesign(Design):
     def wants(self, with_response: bool) -> dict[str, Want]:
         """The columns of new rows. Their types decide how they are read, and these how exactly."""
         names = self.response_inputs + self.inputs if with_response else self.inputs
-        return {name: self._wants[name] for name in names}
+        wants = {name: self._wants[name] for name in names}
+        if with_response:
+            return wants
+        # To predict from, a code too long for float64 is only one more level that is unseen.
+        return {name: Want.CODES if want is Want.LABEL else want for name, want in wants.items()}
 
     @cached_property
     def _wants(self) -> dict[str, Want]:

@@ -247,6 +247,11 @@ class Evaluation:
             return [self._chosen(call)]
         if isinstance(transform, Gap):
             return [self.chunk.frame[columns(call)[0]].is_null().to_numpy().astype(np.float64)]
+        if isinstance(transform, Bands):
+            transform, numbers = self._banded(call, transform)
+            results = transform.apply(numbers, self._state(call))
+            self.check(results[0], call.text, columns(call), transform.advice())
+            return results
         seen_by = self._local(call) if isinstance(transform, DatePart) else self
         compute = seen_by.floats if transform.has_jumps else self._numbers
         values = [self._lifted(compute(argument)) for argument in call.arguments]
@@ -258,6 +263,13 @@ class Evaluation:
         for result in results:
             self.check(result, call.text, columns(call), transform.advice())
         return results
+
+    def _banded(self, call: Call, bands: Bands) -> tuple[Bands, Floats]:
+        """The breaks and the values, in one precision."""
+        values = self.floats(call.argument)
+        if isinstance(call.argument, Name) and self._types[call.argument.name].is_single:
+            return bands.for_singles(), values.astype(np.float32).astype(np.float64)
+        return bands, values
 
     def _state(self, call: Call) -> Any:
         if not isinstance(call.transform, Learner):
@@ -298,7 +310,8 @@ class Evaluation:
                 if is_strict:
                     self.floats(node)
                 state = self._state(node)
-                places = bands.places(self.floats(node.argument), state)
+                cut, numbers = self._banded(node, bands)
+                places = cut.places(numbers, state)
                 return pl.Series([_OUTSIDE, *bands.names(state)]).gather(places + 1)
             case Call(transform=Choice()):
                 parts = [

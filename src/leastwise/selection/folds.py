@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.dataset.tables import cluster_codes
 from leastwise.errors import counted, quoted
+from leastwise.formula.labels import keys_of
 from leastwise.formula.levels import plain
 from leastwise.matrix.batch import combined, draws
 from leastwise.sources import Chunk, Kind
@@ -196,7 +196,7 @@ class HashedGroups(Folds):
     seed: int
 
     def of(self, chunk: Chunk) -> Ints:
-        return draws(cluster_codes(chunk.frame.get_column(self.column)), self.seed) % self.count
+        return draws(keys_of([chunk.frame.get_column(self.column)]), self.seed) % self.count
 
     def description(self, count: int) -> str:
         return Groups(self.column, {}).description(count)
@@ -265,7 +265,7 @@ class ForwardGroups(Folds):
 
 def cell_hashes(column: pl.Series) -> Ints:
     """Equal for equal cells, in any chunk."""
-    hashes = column.hash().to_numpy() if column.dtype.is_nested() else cluster_codes(column)
+    hashes = column.hash().to_numpy() if column.dtype.is_nested() else keys_of([column])
     return np.asarray(hashes).view(np.int64)
 
 

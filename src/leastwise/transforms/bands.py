@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,10 @@ class Bands(Numeric):
             is_end = (values == self.breaks[0]) | (values == self.breaks[-1])
             places = np.where(is_end, places.clip(0, last), places)
         return np.where(places > last, -1, places)
+
+    def for_singles(self) -> Bands:
+        """For a column of float32, whose 0.1 lies on the break 0.1 and not just above it."""
+        return replace(self, breaks=tuple(np.array(self.breaks, np.float32).tolist()))
 
     def edges(self, state: Any) -> list[float]:
         return list(self.breaks)
