@@ -164,3 +164,14 @@ def test_bands_that_learn_go_with_pooling(term, tmp_path):
     np.testing.assert_array_equal(
         lw.load(tmp_path / "model.json").predict(rows), model.predict(rows)
     )
+
+
+@quiet
+@pytest.mark.parametrize("term", ["empty", "C(empty)", "x0:empty", "hash(empty, bits=4)"])
+def test_a_model_of_an_empty_column_loads(term, tmp_path):
+    rows = numbers(60, 1, 0).with_columns(empty=pl.lit(None, pl.Float64))
+    model = lw.learn(f"y ~ x0 + {term}", rows, folds=2, l1_ratio=0)
+    model.save(tmp_path / "model.json")
+    np.testing.assert_array_equal(
+        lw.load(tmp_path / "model.json").predict(rows), model.predict(rows)
+    )

@@ -76,6 +76,8 @@ def row_slopes(loss, y, scores):
         return -signs * np.exp(-signs * scores)
     if isinstance(loss, lw.Loss):
         return loss.derivative(y[:, None], scores)
+    if scores.shape[1] == y.max() + 1:  # every class has a score
+        return special.softmax(scores, axis=1) - np.eye(scores.shape[1])[y]
     odds = special.softmax(np.insert(scores, 0, 0.0, axis=1), axis=1)
     return (odds - np.eye(odds.shape[1])[y])[:, 1:]
 

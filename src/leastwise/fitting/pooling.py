@@ -198,6 +198,8 @@ def _require_sums(fit: Fit) -> None:
 def _require_alike(first: Fit, other: Fit) -> None:
     def choices(fit: Fit) -> dict[str, Any]:
         settings = vars(fit.settings.classical) | {"seed": None, "where": None}
+        # Sums have no words, and their columns are compared apart.
+        settings |= {"coding": None, "scale": fit.settings.scale == "numbers"}
         return settings | {"classes": fit.design.classes}
 
     ours, theirs = choices(first), choices(other)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -65,14 +66,27 @@ class Common:
     levels: frozenset[Level]
     pooled: int  # how many others there were
     respelled: Sequence[str] = field(default=(), compare=False)  # among all, before pooling
+    # The others, as checksums so that a model file names none. None where an older file lacks them.
+    rare: frozenset[int] | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, counts: Mapping[Level, int], min_count: int) -> Common:
         levels = frozenset(level for level, count in counts.items() if count >= min_count)
-        return cls(levels, len(counts) - len(levels), respelled(counts))
+        rare = frozenset(_checksum(level) for level in counts if level not in levels)
+        return cls(levels, len(counts) - len(levels), respelled(counts), rare)
+
+    def __contains__(self, level: Level) -> bool:
+        """Whether training saw it, or may have."""
+        if level in self.levels:
+            return True
+        return self.pooled > 0 if self.rare is None else _checksum(level) in self.rare
 
     def renamed(self, levels: Sequence[Level]) -> list[Level]:
         return [level if level in self.levels else OTHER for level in levels]
+
+
+def _checksum(level: Level) -> int:
+    return zlib.crc32(str(level).encode())
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,10 +52,7 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
         "learned": {key: _with_lists(asdict(design.states[key])) for key in design.learners},
         "coding": _with_lists(asdict(design.coding)),
         "fills": asdict(design.states[FILL]) if design.coding.fill else None,
-        "common": {
-            key: {"levels": _saved_levels(sorted(one.levels, key=str)), "pooled": one.pooled}
-            for key, one in common.items()
-        },
+        "common": {key: _saved_common(one) for key, one in common.items()},
         "rarities": {
             one.key: _saved_rarities(design.states[one.key]) for one in design.weighed_words
         },
@@ -96,10 +93,7 @@ def _restored(saved: dict[str, Any]) -> FormulaDesign:
         design = design.keeping(typed(saved["kept"], list[str]))
     states = dict(design.states)
     for one in (one for one in design.factors if one.min_count):
-        entry = typed(saved["common"][one.key], dict)
-        states[one.key] = Common(
-            frozenset(_values(one, entry["levels"])), typed(entry["pooled"], int)
-        )
+        states[one.key] = _common(one, typed(saved["common"][one.key], dict))
     for one in design.weighed_words:
         entry = typed(saved["rarities"][one.key], dict)
         counts = decode(entry["counts"], None)
@@ -110,6 +104,24 @@ def _restored(saved: dict[str, Any]) -> FormulaDesign:
         states[key] = call.transform.restore(typed(typed(saved["learned"], dict)[key], dict))
     design = replace(design, states=states).with_levels(_levels(design, saved["levels"]))
     return _with_effects(design, typed(saved["absorbed"], dict)) if design.absorbed else design
+
+
+def _saved_common(common: Common) -> dict[str, Any]:
+    rare = None if common.rare is None else np.array(sorted(common.rare), dtype=np.float64)
+    return {
+        "levels": _saved_levels(sorted(common.levels, key=str)),
+        "pooled": common.pooled,
+        "rare": encode(rare),
+    }
+
+
+def _common(factor: Factor, saved: dict[str, Any]) -> Common:
+    rare = saved.get("rare")
+    return Common(
+        frozenset(_values(factor, saved["levels"])),
+        typed(saved["pooled"], int),
+        rare=None if rare is None else frozenset(decode(rare, None).astype(np.int64).tolist()),
+    )
 
 
 def _saved_rarities(rarities: Rarities) -> dict[str, Any]:

@@ -215,7 +215,9 @@ def _decode(content: dict[str, Any], loss: Any) -> Fit:
     def array(key: str, *shape: int) -> Any:
         return None if content[key] is None else decode(content[key], *shape)
 
-    ranges = array("ranges", 2, len(design.numeric_inputs))
+    ranges = content["ranges"]
+    if ranges is not None:  # a column with no values runs from ∞ down to −∞
+        ranges = decode(ranges, 2, len(design.numeric_inputs), infinite=True)
     census = Census(
         typed(content["n_obs"], int),
         typed(content["n_dropped"], int),

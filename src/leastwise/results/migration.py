@@ -35,6 +35,8 @@ def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
 
 def _from_version_2(content: dict[str, Any]) -> dict[str, Any]:
     """One fit: a whole file, or one of its groups."""
+    penalty = {"coding": "baseline", "scale": "all"}  # the only ones that version 1 had
+    content = content | {"settings": penalty | typed(content["settings"], dict)}
     if "design" in content:
         content = content | {"design": _filling_lags(_with_types(typed(content["design"], dict)))}
     return content

@@ -16,12 +16,15 @@ from numpy.typing import NDArray
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset import Given, Rows, reopened
 from leastwise.errors import UsageError, counted, listed, option, quoted
+from leastwise.formula import FormulaDesign
+from leastwise.formula.new_levels import new_levels
 from leastwise.inference.metrics import predicted_classes
 from leastwise.results.fit import Fit, check_level
 from leastwise.running.stream import merge
 
 INTERVALS = ("confidence", "prediction")
 _MOST_COLUMNS_NAMED = 5
+_FEWEST_NEW_LEVELS = 5  # rows; a single new customer is no surprise
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +81,7 @@ class Predictions:
     data: Any
     interval: str | None = None
     level: float = 0.95
-    unseen: str = "error"
+    unseen: str = "auto"
     keep: Sequence[str] = ()
     batch_rows: int | None = None
     threshold: float | None = None
@@ -173,11 +176,17 @@ def check_threshold(fit: Fit, threshold: Any) -> None:
         raise UsageError(f"threshold must be a probability, such as 0.2, not {threshold!r}.")
 
 
+def _range(low: float, high: float) -> str:
+    return f"{low:.6g} to {high:.6g}" if low <= high else "it was empty"
+
+
 @dataclass(frozen=True)
 class Doubts:
     outside: Counter[int] = field(default_factory=Counter)  # rows, by input column
     unsettled: int = 0  # rows that depend on a dropped term
     without_effects: int = 0
+    rows: int = 0
+    with_new_levels: Counter[str] = field(default_factory=Counter)  # rows, by category
 
     @classmethod
     def of(cls, fit: Fit, rows: Rows) -> Doubts:
@@ -195,7 +204,11 @@ class Doubts:
                 np.abs(x.matvec(direction)),
             )
             unsettled = int(np.count_nonzero(breaches > 1e-6 * sizes))
-        return cls(outside, unsettled, rows.census.unsettled)
+        design, new = fit.design, Counter[str]()
+        if isinstance(design, FormulaDesign):
+            for factor, is_new in new_levels(design, rows.admitted).items():
+                new[factor.subject] = int(is_new.sum())
+        return cls(outside, unsettled, rows.census.unsettled, len(rows.batch), new)
 
     def __add__(self, other: Doubts) -> Doubts:
         return Doubts(*merge((*vars(self).values(),), (*vars(other).values(),)))
@@ -208,7 +221,7 @@ class Doubts:
             ranked = sorted(self.outside.items(), key=lambda item: (-item[1], item[0]))
             lines = [
                 f"{quoted(names[j])} lies well outside its training range "
-                f"({trained.low[j]:.6g} to {trained.high[j]:.6g}) in {counted(count, 'row')}"
+                f"({_range(trained.low[j], trained.high[j])}) in {counted(count, 'row')}"
                 for j, count in ranked[:_MOST_COLUMNS_NAMED]
             ]
             if others := len(ranked) - len(lines):
@@ -228,6 +241,13 @@ class Doubts:
                 "repeats "
                 "the others.\nIts effect was taken as 0. Fit to data that includes such rows."
             )
+        found += [
+            f"{subject} has a level that the fit never saw in {count:,} of {self.rows:,} rows, so "
+            "it tells their predictions nothing.\nCheck its spelling and letter case, or fit to "
+            "data that has those levels."
+            for subject, count in self.with_new_levels.items()
+            if count >= _FEWEST_NEW_LEVELS and 2 * count > self.rows
+        ]
         if self.without_effects:
             found.append(
                 f"there is no prediction for {counted(self.without_effects, 'row')}, whose "
