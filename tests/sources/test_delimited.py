@@ -137,6 +137,10 @@ def test_rows_of_hundreds_of_cells(read, save):
         read(save(each_line(str, lines)), ["v0"])
 
 
+def test_cells_padded_with_zero_bytes(read, save):
+    assert read(save("a,b\nEly\0\0,1\nEly,2\0\n")).rows() == [("Ely", 1), ("Ely", 2)]
+
+
 def test_doubtful_totals_get_a_warning(read, save):
     read(save("a,b\n" + "1,2\n" * 9 + "9,18\n"), batch_rows=2)
     assert ["row 10 " in warning for warning in read.table.warnings] == [True]

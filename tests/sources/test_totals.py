@@ -59,6 +59,12 @@ def test_a_labelled_row_is_refused(source, rows, tmp_path):
         fit("y ~ x", SOURCES[source](table(rows), tmp_path))
 
 
+@pytest.mark.parametrize("label", ["Total", "Total 2024", "Average"])
+def test_a_label_among_dates_is_no_gap(label, read, save):
+    with pytest.raises(DataError, match="sums up others, delete it"):
+        read(save(f"day,x\n2024-01-01,1\n2024-01-02,2\n2024-01-03,4\n{label},7\n"))
+
+
 def test_a_row_with_no_label_gets_a_warning():
     for data in table(345, "north"), table(345).iter_slices(50):
         with pytest.warns(LeastwiseWarning, match="row 346 .* looks like a row of totals"):

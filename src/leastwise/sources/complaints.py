@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from leastwise.errors import DataError, option, printable, quoted
-from leastwise.sources import dates, numbers
+from leastwise.sources import dates, numbers, totals
 from leastwise.sources.cells import BOOLEANS, Spelling
 from leastwise.sources.columns import Column
 from leastwise.sources.options import OTHER_MARK, is_date_format
@@ -53,6 +53,8 @@ def _cure(column: Column, cell: str, spelling: Spelling) -> str:
     kind = column.reading.kind
     if cell.casefold() == column.name.casefold():
         return "The header is repeated there. Delete that line, or pass the files one by one."
+    if totals.is_label(cell):
+        return "If that row sums up others, delete it: it is no observation."
     is_level = column.reading.is_forced or kind is Kind.BOOLEAN or cell.lower() in BOOLEANS
     if column.need is Want.NUMBER and is_level:  # to call it missing would drop its rows
         return (
@@ -63,6 +65,8 @@ def _cure(column: Column, cell: str, spelling: Spelling) -> str:
         return "The fit had short codes, and a number this long loses digits. Fit on all the rows."
     if kind is Kind.DATE and dates.looks_like_dates(pl.Series([cell])).item():
         return _date_cure(cell, spelling)
+    if kind is Kind.DATE and re.fullmatch(r"[1-7]\d{4}(\.\d+)?", cell):
+        return "If that is a spreadsheet's number for a day, format the column as dates there."
     name = printable(column.name if column.name.isidentifier() else f"`{column.name}`")
     category = f" For a category, write C({name})." if column.need is Want.ANY else ""
     if kind is Kind.NUMBER and re.match(numbers.DRESSED, cell):

@@ -137,6 +137,8 @@ class Delimited(FileSheet):
             if frame is not None:
                 row += frame.height
                 last = text[text.rfind(b"\n", 0, -1) + 1 :].decode(errors="replace")
+                if b"\0" in text:  # the padding of a fixed-width export
+                    frame = frame.with_columns(pl.col(pl.String).str.strip_chars_end("\0"))
                 columns = dict(zip(places, map(self._unquoted, frame), strict=False))
                 yield Cells(columns, frame.height, self._dialect.cells(last))
         if rest:

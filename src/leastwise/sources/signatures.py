@@ -52,8 +52,8 @@ _NOT_TEXT = {
     rb"\x80[\x02-\x05]": f"a Python pickle.\n{_SAVE}",
     rb"RDX[23]\n|X\n\0\0\0[\x02\x03]": f"a file of R's.\n{_SAVE}",
     rb"%PDF-": f"a PDF document.\n{_SAVE}",
-    # No encoding of text has so many zero bytes in a row.
-    rb".{0,1000}\0{8}": f"in a format that leastwise does not read.\n{_SAVE}",
+    # In no encoding does a header have so many zero bytes in a row.
+    rb"[^\n]*\0{8}": f"in a format that leastwise does not read.\n{_SAVE}",
 }
 
 

@@ -119,6 +119,11 @@ class LastRows:
             )
 
 
+def is_label(cell: str) -> bool:
+    """Whether a cell among numbers or dates names its row as one of totals or averages."""
+    return bool(_PLAIN_LABEL.match(cell) or _MEAN_LABEL.fullmatch(cell) or _LABEL.fullmatch(cell))
+
+
 def _is_large(column: pl.Series) -> bool:
     """Whether the last number exceeds each of the others, and is about their sum or more."""
     values = column.to_numpy()
