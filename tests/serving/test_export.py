@@ -106,11 +106,12 @@ CASES = [
 def fitted(place):
     formula, options = CASES[place]
     rows = TRAIN.filter(pl.col("z").is_between(1, 7.9)) if "cut(z" in formula else TRAIN
+    unseen = "auto" if options.get("fill") or "min_count" in formula else "null"
     with warnings.catch_warnings(action="ignore"):
         model = lw.fit(formula, rows, **options)
         if len(model.classes or ()) == 2 and model.loss != "hinge":
-            return model, model.predict_proba(NEW, unseen="null")[:, 1]
-        return model, model.predict(NEW, unseen="null")
+            return model, model.predict_proba(NEW, unseen=unseen)[:, 1]
+        return model, model.predict(NEW, unseen=unseen)
 
 
 @pytest.mark.parametrize("place", range(len(CASES)), ids=[case[0][:40] for case in CASES])

@@ -70,7 +70,7 @@ class Groups(Mapping[Any, Model]):
         keys = pl.DataFrame(dict(zip(names, levels, strict=True)), strict=False)
         return keys[codes].hstack(table)
 
-    def predict(self, data: Any, *, unseen: str = "error") -> NDArray[Any]:
+    def predict(self, data: Any, *, unseen: str = "auto") -> NDArray[Any]:
         """For each row, the prediction of its group's model; NaN or None where there is none."""
         predictions = GroupPredictions(self._grouped, data, unseen)
         parts = [values for _, values in predictions]

@@ -241,17 +241,18 @@ class Model:
         return summary(self._fit)
 
     def predict(
-        self, data: Any, *, unseen: str = "error", threshold: float | None = None
+        self, data: Any, *, unseen: str = "auto", threshold: float | None = None
     ) -> NDArray[Any]:
         """A mean or class label for each row, in order; NaN or None for a row with a gap.
 
-        A level that the fit never saw is an error or, with `unseen="null"`, counts as a gap.
+        A level that the fit never saw is an error, unless the model fills. For any model,
+        `unseen="error"` refuses it, and `unseen="null"` leaves its row empty.
         With a `threshold`, the later of two classes is predicted from that probability up.
         """
         parts = self._predicted(data, unseen=unseen, threshold=threshold)
         return _joined([part.values() for part in parts])
 
-    def predict_proba(self, data: Any, *, unseen: str = "error") -> Floats:
+    def predict_proba(self, data: Any, *, unseen: str = "auto") -> Floats:
         """Rows × classes, in the order of `classes`."""
         if self.classes is None:
             raise UsageError(
@@ -261,7 +262,7 @@ class Model:
         return _joined([part.probabilities() for part in self._predicted(data, unseen=unseen)])
 
     def predict_interval(
-        self, data: Any, kind: str = "prediction", level: float = 0.95, *, unseen: str = "error"
+        self, data: Any, kind: str = "prediction", level: float = 0.95, *, unseen: str = "auto"
     ) -> pl.DataFrame:
         """`prediction, lower, upper`: for a new observation or, as `confidence`, for a mean or a
         probability."""
@@ -274,7 +275,7 @@ class Model:
         y: Any = None,
         weights: Any = None,
         *,
-        unseen: str = "error",
+        unseen: str = "auto",
         where: str | None = None,
         threshold: float | None = None,
         client: Any = None,

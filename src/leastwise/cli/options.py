@@ -136,9 +136,9 @@ threshold = click.option(
 where = click.option("--where", **_WHERE)
 unseen = click.option(
     "--unseen",
-    type=click.Choice(["error", "null"]),
-    default="error",
-    help="What a level that the fit never saw gives.  [default: error]",
+    type=click.Choice(["auto", "error", "null"]),
+    default="auto",
+    help="What a level that the fit never saw gives. auto is an error, unless the model fills.",
 )
 
 

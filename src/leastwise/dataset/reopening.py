@@ -56,8 +56,8 @@ def reopened(
     has no such argument. `by` are the groups of a fit by groups. `unfitted` is for fitting
     the design afresh. A row must have the columns in `also` too.
     """
-    if unseen not in ("error", "null", None):
-        raise UsageError(f"unseen must be 'error' or 'null', not {unseen!r}.")
+    if unseen not in ("auto", "error", "null", None):
+        raise UsageError(f"unseen must be 'auto', 'error' or 'null', not {unseen!r}.")
     if not isinstance(design, FormulaDesign):
         if "where" in (roles or ()) or "by" in (roles or ()):
             raise UsageError(
@@ -116,9 +116,7 @@ def reopened(
     table, condition = open_table(source, read, condition, roles, batch_rows, runner)
     make = TableCoder if unseen is None else _PredictingCoder
     required = {name: table.types[name] for name in wants}
-    coder = make(
-        design, required, roles, loss, table.size(), condition, with_response, unseen == "null"
-    )
+    coder = make(design, required, roles, loss, table.size(), condition, with_response, unseen)
     return Dataset(table.chunks.on(runner), coder, False, table.warnings)
 
 

@@ -23,6 +23,7 @@ from leastwise.formula.condition import Condition
 from leastwise.formula.evaluation import Evaluation, filled
 from leastwise.formula.filling import Coding
 from leastwise.formula.labels import Labels, keys_of, respelled
+from leastwise.formula.new_levels import new_levels, refuse_new_levels
 from leastwise.formula.syntax import Lagged, Name, source_of
 from leastwise.losses import Loss, check_response
 from leastwise.matrix import Batch, Matrix, Roles
@@ -176,7 +177,8 @@ class TableCoder:
     size: tuning.Size
     condition: Condition | None = None
     with_response: bool = True
-    drops_unseen: bool = False  # whether a level that the design lacks counts as a gap
+    # A new level is a gap under "null". It is refused under "error", even if the design fills.
+    unseen: str | None = None
 
     @property
     def required(self) -> list[str]:
@@ -195,8 +197,11 @@ class TableCoder:
         read, excluded = self._count(chunk), excluded - len(chunk)
         is_complete, gaps = complete_rows(chunk.frame, self.required)
         chunk = chunk.filter(is_complete)
-        if self.drops_unseen:
-            chunk = chunk.filter(~self.design.unseen(chunk))
+        if self.unseen == "null":
+            is_new = [self.design.unseen(chunk), *new_levels(self.design, chunk).values()]
+            chunk = chunk.filter(~np.any(is_new, axis=0))
+        elif self.unseen == "error":
+            refuse_new_levels(self.design, chunk)
         unsettled = self._count(chunk) if self.design.effects else 0
         if unsettled:
             chunk = chunk.filter(~self.design.unsettled(chunk))

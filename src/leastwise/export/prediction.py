@@ -35,7 +35,7 @@ from leastwise.transforms.elementwise import Logarithm
 
 
 def prediction(fit: Fit) -> Value:
-    """Null where `predict(unseen="null")` gives a gap."""
+    """Null where `predict` gives a gap, or refuses a new level."""
     design = fit.design
     if not isinstance(design, FormulaDesign):
         raise UsageError("a fit to arrays has no named columns to export.\nFit with a formula.")

@@ -38,8 +38,8 @@ def refuse_new_levels(design: FormulaDesign, chunk: Chunk) -> None:
         known = [spelled(one, factor.kind) for one in fitted][:2000]
         raise DataError(
             f"{factor.subject} has {quoted(level)} at {chunk.locate(row)}, a level that the fit "
-            f"never saw.\n{nearest(level, known)} Correct the cell, or leave out {option('unseen')} "
-            "to have it predicted."
+            f"never saw.\n{nearest(level, known)} Correct the cell, or leave out "
+            f"{option('unseen')} to have it predicted."
         )
 
 

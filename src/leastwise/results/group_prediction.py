@@ -27,7 +27,7 @@ class GroupPredictions:
 
     grouped: Grouped
     data: Any
-    unseen: str = "error"
+    unseen: str = "auto"
     keep: Sequence[str] = ()
     batch_rows: int | None = None
     warnings: list[str] = field(default_factory=list)
@@ -64,7 +64,7 @@ class GroupPredictions:
     def _predict(self, grouping: Grouping, whole: Chunk) -> tuple[Chunk, pl.Series, int, int]:
         grouped, together, chunk = self.grouped, self.grouped.together, grouping.members(whole)
         codes = grouping.codes(grouped.labels, chunk)
-        if self.unseen == "error" and codes.min(initial=0) < 0:
+        if self.unseen != "null" and codes.min(initial=0) < 0:
             row = int(codes.argmin())
             [level] = grouped.by.spelled([one.slice(row, 1) for one in grouping.by.cells(chunk)])
             raise DataError(

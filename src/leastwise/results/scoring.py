@@ -32,7 +32,7 @@ def score(
     y: Any = None,
     weights: ArrayLike | None = None,
     *,
-    unseen: str = "error",
+    unseen: str = "auto",
     where: str | None = None,
     threshold: float | None = None,
     batch_rows: int | None = None,

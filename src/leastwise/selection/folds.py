@@ -12,10 +12,12 @@ import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import counted, quoted
+from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.labels import keys_of
 from leastwise.formula.levels import plain
+from leastwise.formula.syntax import Name
 from leastwise.matrix.batch import combined, draws
-from leastwise.sources import Chunk, Kind
+from leastwise.sources import Chunk, ColumnType, Kind
 from leastwise.transforms.categories import Level, distinct
 
 _FOLD = "\x1ffold"  # a name that no column has
@@ -223,11 +225,12 @@ class Forward(Folds):
     """Runs of times. Each but the first is predicted from all before it."""
 
     column: str
+    type: ColumnType
     starts: tuple[float, ...]  # of each run but the first
     is_forward = True
 
     def of(self, chunk: Chunk) -> Ints:
-        times = times_in(chunk, self.column)
+        times = times_in(chunk, self.column, self.type)
         return np.where(np.isnan(times), 0, np.searchsorted(self.starts, times, side="right"))
 
     def description(self, count: int) -> str:
@@ -269,8 +272,10 @@ def cell_hashes(column: pl.Series) -> Ints:
     return np.asarray(hashes).view(np.int64)
 
 
-def times_in(chunk: Chunk, column: str) -> Floats:
+def times_in(chunk: Chunk, column: str, type: ColumnType) -> Floats:
     """NaN for a gap, and never −0."""
+    if type.is_coded:  # such as labelled waves, which are a term and the time
+        return Evaluation(chunk, {column: type}, {}).floats(Name(0, column)) + 0.0
     return np.asarray(chunk.frame.get_column(column).cast(pl.Float64).to_numpy() + 0.0)
 
 

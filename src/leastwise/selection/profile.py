@@ -199,7 +199,7 @@ def _summarise(
         census,
         tuple(_Values.of_labels(rows.frame[name], counts) for name in names.labels),
         tuple(_Values.of_numbers(chunk.frame[name]) for name in names.numbers),
-        tuple(_Order.of(times_in(rows, name)) for name in names.dates),
+        tuple(_Order.of(times_in(rows, name, coder.columns[name])) for name in names.dates),
     )
 
 

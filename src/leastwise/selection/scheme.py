@@ -199,7 +199,7 @@ class Scheme:
             )
         if self.holdout is not None:
             held = np.clip(round(self.holdout * len(times)), 1, len(times) - 1)
-            return Forward(column, (float(times[-held]),))
+            return Forward(column, coder.columns[column], (float(times[-held]),))
         most = min(len(times) - 1, _MOST_REFITS)
         if self.folds is not None and self.count > most:
             raise DataError(
@@ -209,7 +209,7 @@ class Scheme:
             )
         runs = min(self.count, most) + 1
         firsts = -(-np.arange(1, runs) * len(times) // runs)
-        return Forward(column, tuple(times[firsts].tolist()))
+        return Forward(column, coder.columns[column], tuple(times[firsts].tolist()))
 
     def _grouped(
         self, column: str, values: frozenset[Level] | None, most: int
@@ -255,7 +255,7 @@ def _values(column: str, chunk: Chunk) -> _Values:
 
 def _times(coder: TableCoder, column: str, chunk: Chunk) -> tuple[Census, DistinctSample]:
     chunk, census = coder.admit(chunk, measured=False)
-    times = times_in(chunk, column)
+    times = times_in(chunk, column, coder.columns[column])
     times = times[~np.isnan(times)]
     return census, DistinctSample.of(_MOST_TIMES, times, times)
 
