@@ -34,7 +34,7 @@ def main() -> None:
     warnings.simplefilter("ignore", lw.LeastwiseWarning)
     print("| Loss | Rows |", " | ".join([*ERRORS, "normal, growing"]), "|")
     for loss in LOSSES:
-        for rows in (100, 1000):
+        for rows in (21, 100) if loss == "huber" else (100, 1000):
             shares = [coverage(loss, rows, errors) for errors in ERRORS]
             shares.append(coverage(loss, rows, "normal", growth=3.0))
             cells = " | ".join(f"{100 * share:.1f}" for share in shares)

@@ -88,3 +88,17 @@ def test_filip_by_powers_written_out(batch_rows):
     formula = "y ~ " + " + ".join(f"I(x^{power})" for power in range(1, 11))
     model = lw.fit(formula, SHARED / "nist/filip.csv", batch_rows=batch_rows)
     np.testing.assert_allclose(model.coef, np.array(certified["coef"], float), rtol=1e-13)
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+@pytest.mark.parametrize("unevenness", [1, 10, 30])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
+def test_digits_are_a_floor_under_weights_of_any_range(unevenness, layout):
+    """Slopes that are small beside the residuals feel the last bit of each weight."""
+    rng = np.random.default_rng(unevenness)
+    for nearness in np.repeat([0, 1 - 1e-3, 1 - 1e-8], 5):
+        x, y = rng.normal(size=(12, 1)), rng.normal(size=12)
+        weights = rng.lognormal(0, unevenness, 12)
+        y -= nearness * x[:, 0] * lw.fit_arrays(x, y, weights=weights).coef[1]
+        model = lw.fit_arrays(layout(x), y, weights=weights)
+        assert model.digits <= correct_digits(model.coef, exact_least_squares(x, y, weights)[0], x)

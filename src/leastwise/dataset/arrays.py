@@ -102,7 +102,7 @@ def open_arrays(
     elif labels is None:
         y = per_row(given.y, "y", rows)
         if classes is None and loss is not None and loss.classifies:
-            classes = not (loss.takes_shares and y.dtype.kind in "fiu" and _has_three_values(y))
+            classes = not (loss.takes_shares and y.dtype.kind in "fiu" and _are_shares(y))
         elif classes is None and loss is not None and loss.is_for_numbers and _is_boolean(y):
             classes = False
         response, labels = _response(y, classes)
@@ -238,9 +238,13 @@ def _is_finite(batch: Batch, extent: Extent) -> bool:
     return all(np.isfinite(part).all() for part in parts if part is not None)
 
 
-def _has_three_values(y: Any) -> bool:
+def _are_shares(y: Any) -> bool:
+    """Rather than two classes: there is a third value, or one between 0 and 1."""
     values = as_floats(y[~np.isnan(y)] if y.dtype.kind == "f" and np.isnan(y).any() else y)
-    return bool(len(values) and ((values > values.min()) * (values < values.max())).any())
+    if not len(values):
+        return False
+    low, high = float(values.min()), float(values.max())
+    return bool(0 < low < 1 or 0 < high < 1 or ((values > low) * (values < high)).any())
 
 
 def _is_boolean(y: Any) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
@@ -10,6 +12,7 @@ from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor
 from leastwise.formula.levels import Levels, plain
 from leastwise.formula.syntax import Call, show
+from leastwise.transforms.categories import Level
 
 
 def trials(outcome: Factor, evaluation: Evaluation) -> tuple[Floats, Floats]:
@@ -24,6 +27,11 @@ def trials(outcome: Factor, evaluation: Evaluation) -> tuple[Floats, Floats]:
                 f"{chunk.locate(bad[0])}.\nCorrect the cell, or empty it to leave the row out."
             )
     return counts[0], counts[0] + counts[1]
+
+
+def are_shares(values: Collection[Level]) -> bool:
+    """Rather than two classes: there is a third value, or one between 0 and 1."""
+    return len(values) > 2 or any(isinstance(one, float) and 0 < one < 1 for one in values)
 
 
 def first_values(outcome: Factor, evaluation: Evaluation, rows: Ints | slice) -> Levels:

@@ -232,13 +232,18 @@ def _exact_blocks(batch: Batch, origin: Floats) -> Iterator[_Exact]:
                 entries = Double(entries.high, low.sparse.data)
         dense -= origin[at]
         if rows.weights is not None:
-            # Rounding the root changes a weight in its last bit, which is harmless. Rounding the
-            # products would change each row's direction, which is not.
-            roots = np.sqrt(rows.weights)
+            roots = _precise_roots(rows.weights)
             dense *= roots[:, None]
             if x.block:
-                entries *= _per_entry(x.sparse, roots)
+                entries *= Double(_per_entry(x.sparse, roots.high), _per_entry(x.sparse, roots.low))
         yield _Exact(dense, at, x.sparse, entries)
+
+
+def _precise_roots(weights: Floats) -> Double:
+    """By Newton's step r + (w − r²) / 2r. A weight's last bit matters to slopes that are near 0."""
+    roots = np.sqrt(weights)
+    lack = (Double(weights) - Double(roots) * roots).high
+    return Double(roots, lack / np.maximum(2 * roots, np.finfo(float).tiny))
 
 
 def _sliced_gram(block: _Exact, depth: int) -> Double:

@@ -53,6 +53,13 @@ static Double inverse_sqrt(Double value) {
     return normalised(root, root * gap * (0.5 + 0.375 * gap));
 }
 
+// Newton's step r + (v - r^2) / 2r.
+INLINE Double precise_sqrt(double value) {
+    double root = __builtin_sqrt(value);
+    Double square = exact_product(root, root);
+    return (Double){root, root > 0 ? ((value - square.high) - square.low) / (2 * root) : 0};
+}
+
 // row += factor * other
 static void add_multiple(double *restrict high, double *restrict low, Double factor,
                          const double *other_high, const double *other_low, Size count) {
@@ -92,7 +99,7 @@ EXPORT void precise_products(const Rows *rows, const Rows *remainders, const dou
     for (Size start = 0; start < rows->count; start += RUN_ROWS) {
         Size count = smaller(RUN_ROWS, rows->count - start);
         for (Size r = 0, i = start; r < count; r++, i++) {
-            Double root = {__builtin_sqrt(weight_of(rows->weights, i)), 0};
+            Double root = precise_sqrt(weight_of(rows->weights, i));
             for (Size j = 0; j < width; j++) {
                 bool is_x = 0 < j && j <= rows->width;
                 Double z = exact_sum(is_x ? cell(rows, i, j - 1) : j ? rows->y[i] : 1, -origin[j]);
