@@ -143,7 +143,7 @@ def _coef(training: Dataset, data: Dataset, request: Request, loss: Loss) -> Flo
     design = training.design
     coef = np.zeros((1, design.width + 1))
     if not has_one_class(design) and (design.width or design.intercept):
-        settings = replace(request.settings, original_scale=False)
+        settings = replace(request.settings.classical, original_scale=False)
         settings = settings if design.width else replace(settings, l1_ratio=0.0)
         own = request.loss if design.classes == data.design.classes else loss.name
         coef = fit_dataset(training, replace(request, settings=settings, loss=own)).coef
