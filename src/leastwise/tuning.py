@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 # Up to this many columns, a table of columns × columns is worth making for what it tells.
 TABLE_COLUMNS = 2_000
@@ -17,21 +16,6 @@ CACHE_CELLS = 2**17  # a block of rows that is worked on several times over
 POOL_CELLS = 2**22  # rows held together in memory: a sample, or a stretch to shuffle
 BATCH_CELLS = 2**23  # a slice of a caller's array
 SAMPLE_ROWS = 2**15
-COMPILED_CELLS = 2**25  # visited, from which compiled loops win back the import of Numba
-# A file is as a rule fitted by a process that then ends, so its one job must repay the compiler.
-FILE_PATIENCE = 32
-
-
-def is_large(cells: int, passes: float = 1) -> bool:
-    return cells * passes >= COMPILED_CELLS
-
-
-@dataclass(frozen=True)
-class Size:
-    """Of the whole data, so that all its batches are made alike."""
-
-    rows: int | None  # an estimate
-    is_large: bool = False
 
 
 def block_rows(width: int, fewest: int = 256) -> int:

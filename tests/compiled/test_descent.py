@@ -18,6 +18,10 @@ def test_products_with_sparse_columns(rng, kind, rows):
     coef, (values, weights) = rng.integers(-9, 9, 9) * 1.0, rng.integers(-9, 9, (2, rows)) * 1.0
     assert_array_equal(calls.entries_matvec(entries, np.r_[0, coef]), table @ coef)
     assert_array_equal(calls.entries_rmatvec(entries, values)[1:], values @ table)
+    stored, first, sums, squares = calls.entries_moments(entries, np.abs(weights) + 1)[:, 1:]
+    gaps = (table - first) * (table != 0)
+    assert first.tolist() == [next(filter(None, column), 0) for column in table.T]
+    assert_array_equal([stored, sums, squares], (np.abs(weights) + 1) @ [table != 0, gaps, gaps**2])
     moves = weights * (values + table @ coef)
     sums = calls.entries_hessian_product(entries, weights, values, np.r_[0, coef])
     assert_array_equal(sums[1:], moves @ table)

@@ -4,8 +4,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leastwise.tuning import Size
-
 FACTORS = [
     *"xzabct",
     "`m n`",
@@ -42,7 +40,7 @@ def agree(bench, right, seed=0, batch=None):
         theirs.model_spec.column_names
     )
     expected = np.asarray(theirs, dtype=float)[:, int(design.intercept) :]
-    for options in {}, {"size": Size(None)}, {"size": Size(None, True), "precise": True}:
+    for options in {}, {"data_rows": 1e9}, {"data_rows": 1e9, "precise": True}:
         matrix = design.matrix(bench.chunk(data), **options)
         np.testing.assert_allclose(matrix.to_numpy(), expected, rtol=1e-9, atol=1e-11)
         assert matrix.sparse is None or matrix.sparse.has_canonical_format

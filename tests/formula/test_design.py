@@ -11,9 +11,8 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from leastwise import DataError, UsageError
 from leastwise.formula import Levels
 from leastwise.formula.saving import from_dict, to_dict
+from leastwise.matrix.distinct import distinct
 from leastwise.sources.table import Kind, Want
-from leastwise.transforms.categories import distinct
-from leastwise.tuning import Size
 
 Y = {"y": [1.0, 2, 3, 4]}
 
@@ -133,8 +132,8 @@ def test_what_is_not_finite_is_an_error(bench, term, bad, words, precise):
 def test_precise_columns_have_thirty_digits(bench):
     data = bench.table(5)
     design = bench.design("y ~ 0 + I(x^7 / z - 1) + poly(x, 2, raw=True) + x:z:a", data)
-    for is_large in False, True:
-        matrix = design.matrix(bench.chunk(data), precise=True, size=Size(5, is_large))
+    for data_rows in 5, 1e9:
+        matrix = design.matrix(bench.chunk(data), precise=True, data_rows=data_rows)
         rows = zip(
             matrix.to_numpy(), matrix.low.to_numpy(), data.iter_rows(named=True), strict=True
         )

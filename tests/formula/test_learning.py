@@ -9,7 +9,6 @@ from scipy.interpolate import BSpline
 from leastwise import DataError, UsageError
 from leastwise.formula.saving import from_dict, to_dict
 from leastwise.transforms import quantiles
-from leastwise.tuning import Size
 
 
 def exact_orthogonal(x, degree):
@@ -120,7 +119,7 @@ def test_final_columns_are_among_the_saturated_ones(bench, formula, rows, is_lar
     data = bench.table(40)
     design, chunk = bench.design(formula, data), bench.chunk(data[:rows])
     unfixed = bench.plan(formula, data).learn(bench.stream(data))
-    picked = spread(unfixed, chunk, design.keys, size=Size(5, is_large))[:, 1:]
+    picked = spread(unfixed, chunk, design.keys, data_rows=1e9 if is_large else 5)[:, 1:]
     np.testing.assert_allclose(picked, design.matrix(chunk).to_numpy(), rtol=1e-14)
     assert unfixed.saturated(chunk)[2] == design.levels_in(chunk)
 

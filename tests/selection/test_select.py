@@ -87,7 +87,7 @@ def test_searches_equal_brute_force(response):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("criterion", ["cv", "bic"])
-def test_the_search_equals_brute_force(seed, criterion):
+def test_the_search_equals_brute_force(monkeypatch, seed, criterion):
     monkeypatch.setattr("leastwise.selection.subsets._UNSORTED_TERMS", 9 - seed)
     x, y, data = numbers(40, 7, seed, signal=0.3)
     blocks = {f"x{j}": x[:, [j]] for j in range(7)}

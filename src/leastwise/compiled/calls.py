@@ -47,6 +47,7 @@ _SIGNATURES = {
     "precise_elimination": "ppnn",
     "entries_matvec": "pnpp",
     "entries_rmatvec": "pnpp",
+    "entries_moments": "pnpp",
     "entries_hessian_product": "pnppp",
     "loss_gradient": "pppppdppppp",
     "sgd_steps": "ppppnppppppp",
@@ -198,6 +199,14 @@ def entries_rmatvec(entries: Entries, values: Floats) -> Floats:
     values, sums, rows = plain(values), np.zeros(entries.slots), entries.rows
     _c.entries_rmatvec(byref(entries.struct(rows)), rows, address(values, rows), *_own(sums))
     return sums
+
+
+def entries_moments(entries: Entries, weights: Floats | None) -> Floats:
+    """4 × slots, over each slot's rows: Σ w, its first value m, Σ w (s − m), Σ w (s − m)²."""
+    weights, rows = None if weights is None else plain(weights), entries.rows
+    sums = aligned(entries.slots, 4)
+    _c.entries_moments(byref(entries.struct(rows)), rows, address(weights, rows), *_own(sums))
+    return sums.T
 
 
 def entries_hessian_product(

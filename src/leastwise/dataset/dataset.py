@@ -131,7 +131,7 @@ class Dataset:
         """With the rows counted and the levels fixed: a pass, unless one has been made."""
         if self.known_census is not None:
             return self
-        return self._knowing(*self.pieces.sum(partial(_survey, self.coder)))
+        return self.knowing(*self.pieces.sum(partial(_survey, self.coder)))
 
     def counted(self) -> Dataset:
         """With the rows counted and the levels left as they are."""
@@ -144,7 +144,7 @@ class Dataset:
         """
         summarise = partial(_summarise, self.coder, depth, most_columns)
         census, levels, sums = self.pieces.sum(summarise)
-        return self._knowing(census, levels), sums.products
+        return self.knowing(census, levels), sums.products
 
     def once(self, max_rows: int) -> Dataset:
         """For a stream that may never end: levels come from its head, and no rows are kept."""
@@ -172,7 +172,7 @@ class Dataset:
             return Stream([self.single_pass], self.single_pass.max_rows)
         return self.batches() if self.is_in_memory else self.batches().cached()
 
-    def _knowing(self, census: Census, levels: Any) -> Dataset:
+    def knowing(self, census: Census, levels: Any) -> Dataset:
         census, levels = merge(self.earlier, (census, levels))
         require_rows(census)
         return replace(self, coder=self.coder.with_levels(levels), known_census=census)

@@ -82,7 +82,7 @@ class Grouping:
         for code, rows in runs_of(self.codes(labels, bucket)):
             runs = (rows[run] for run in tuning.runs(len(rows), batch_rows or len(rows)))
             pieces: Stream[Chunk] = Stream([Held(taken(bucket, run)) for run in runs], len(rows))
-            coder = replace(self.coder, size=tuning.Size(len(rows)))
+            coder = replace(self.coder, data_rows=len(rows))
             found.append((code, work(Dataset(pieces, coder, is_in_memory=False))))
         return found
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset.absent_levels import absent_levels
 from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, check_role, require_rows
@@ -104,7 +104,6 @@ def plan_tables(
     *,
     loss: Loss | None = None,
     coding: Coding,
-    passes: int = 1,
     batch_rows: int | None = None,
     runner: Runner | None = None,
     is_endless: bool = False,
@@ -134,11 +133,11 @@ def plan_tables(
         designs = [design.as_classifier(loss.takes_shares) for design in designs]
     elif loss is not None and loss.is_for_numbers:
         designs = [design.as_regression() for design in designs]
-    chunks, size = table.chunks.on(runner), table.size(passes)
+    chunks, rows = table.chunks.on(runner), table.chunks.expected_rows or math.inf
     required = {name: types[name] for name in wants}
     if condition:
         table.warnings.extend(absent_levels(condition, table.chunks, runner, is_endless))
-    coders = [TableCoder(one, required, roles, loss, size, condition) for one in designs]
+    coders = [TableCoder(one, required, roles, loss, rows, condition) for one in designs]
     return [Dataset(chunks, coder, False, table.warnings) for coder in coders]
 
 
@@ -174,7 +173,9 @@ class TableCoder:
     columns: Mapping[str, ColumnType]  # all that are read, but for those of the condition
     roles: Mapping[str, Any]  # the column that has each; for clusters, perhaps several
     loss: Loss | None  # which must admit the response
-    size: tuning.Size
+    data_rows: (
+        float  # in the whole data, or infinite if that is unknown: all batches are made alike
+    )
     condition: Condition | None = None
     with_response: bool = True
     # A new level is a gap under "null". It is refused under "error", even if the design fills.
@@ -229,7 +230,9 @@ class TableCoder:
         return replace(self, design=self.design.with_levels(replace(levels, clusters=clusters)))
 
     def batch(self, chunk: Chunk, precise: bool = False) -> Batch:
-        return self._batch(chunk, self.design.matrix(chunk, precise=precise, size=self.size))
+        return self._batch(
+            chunk, self.design.matrix(chunk, precise=precise, data_rows=self.data_rows)
+        )
 
     def saturated(
         self, chunk: Chunk, precise: bool, most_columns: int | None
@@ -237,7 +240,7 @@ class TableCoder:
         keys, x, levels = self.design.saturated(
             chunk,
             precise=precise,
-            size=self.size,
+            data_rows=self.data_rows,
             most_columns=most_columns,
             frequency=self.roles.get("frequency"),
         )
@@ -292,7 +295,7 @@ class TableCoder:
         if self.with_response and self.design.classes is None:
             check_response(self.loss, y, self.design.response_name, chunk.locate)
         places = chunk.position if chunk.kept is None else chunk.positions
-        batch = Batch(x, y, self.roles_of(chunk), places, self.size.is_large)
+        batch = Batch(x, y, self.roles_of(chunk), places)
         return batch.by_class(self.design.class_weights if self.with_response else None)
 
     def _extent(self, chunk: Chunk) -> Extent:

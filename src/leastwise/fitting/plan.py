@@ -21,8 +21,6 @@ from leastwise.solvers import SGD, Solver
 from leastwise.solvers.table import choose, name_of
 from leastwise.sources import Source
 
-_PASSES = 12  # of an iterative solver, as a rule
-
 
 @dataclass(frozen=True)
 class Request:
@@ -61,7 +59,6 @@ class Request:
         self, formulas: Sequence[Formula], source: Source, **more_roles: Any
     ) -> list[Dataset]:
         roles = self.settings.roles | {role: name for role, name in more_roles.items() if name}
-        is_one_pass = self.is_quadratic and not any(one.absorbed for one in formulas)
         return plan_tables(
             formulas,
             source,
@@ -70,7 +67,6 @@ class Request:
             coding=replace(
                 self.care, fill=self.settings.fill, is_full=self.settings.coding == "full"
             ),
-            passes=1 if is_one_pass and "by" not in roles else _PASSES,
             is_endless=self.max_rows is not None,
             **self.reading,
         )

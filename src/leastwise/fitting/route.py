@@ -20,12 +20,25 @@ from leastwise.matrix.doubledouble import FULL_DEPTH
 from leastwise.results import Fit, Settings
 from leastwise.solvers import Estimate, Problem
 from leastwise.solvers.direct import LeastSquares, is_small, solve_precisely
+from leastwise.solvers.table import name_of
 from leastwise.summaries import CrossProducts
 
 
 def fit_dataset(data: Dataset, request: Request, products: CrossProducts | None = None) -> Fit:
     """`products` are the float64 sums of the rows, if a pass has made them already."""
+    if _counts_repeats_once(data, request):
+        from leastwise.dataset.repeats import surveyed_without_repeats
+
+        data = surveyed_without_repeats(data)
     return solved(data, request, products)[0]
+
+
+def _counts_repeats_once(data: Dataset, request: Request) -> bool:
+    """Whether the fit takes many passes, none of which heeds the order of the rows."""
+    is_ordered = name_of(request.solver) == "sgd" or request.settings.cov == "newey-west"
+    return not (request.is_quadratic and data.design.classes is None) and not (
+        is_ordered or data.design.later_parts
+    )
 
 
 def solved(

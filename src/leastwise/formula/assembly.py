@@ -20,7 +20,6 @@ from leastwise.matrix import Matrix
 from leastwise.matrix.blocks import Codes, Mixed, Sparse, csr_of
 from leastwise.matrix.doubledouble import Double, Numbers, rounded
 from leastwise.transforms.words import Hash
-from leastwise.tuning import Size
 
 # Up to this many cells, dummy columns cost less than importing scipy.sparse.
 _SMALL = 2**19
@@ -31,17 +30,16 @@ class UnseenLevel(DataError):
     """Of a predictor. The calls that can leave such rows out add how."""
 
 
-def assemble(layout: Layout, evaluation: Evaluation, size: Size | None) -> Matrix:
-    size = size or Size(len(evaluation.chunk))
-    is_small = size.rows is not None and size.rows * layout.width <= _SMALL
+def assemble(layout: Layout, evaluation: Evaluation, data_rows: float | None) -> Matrix:
+    is_small = (len(evaluation.chunk) if data_rows is None else data_rows) * layout.width <= _SMALL
     averaging = (
         one for one in layout.axes if one.factor.role is Role.CATEGORY and one.factor.averages
     )
     spares = {one.factor for one in averaging if evaluation.places(one)[0].min(initial=0) < 0}
     if not spares:
-        return _assembled(layout, evaluation, size, is_small)
+        return _assembled(layout, evaluation, is_small)
     wider = Layout(layout.pieces, layout.levels, spares)
-    x, basis = _assembled(wider, evaluation, size, is_small), _averaging(wider, layout)
+    x, basis = _assembled(wider, evaluation, is_small), _averaging(wider, layout)
     if x.block is None:
         return Matrix.of(x.dense @ basis)
     return Matrix(x.dense, basis[x.dense_at].indices.astype(np.intp), Mixed(x.block, basis))
@@ -66,7 +64,7 @@ def _averaging(wider: Layout, layout: Layout) -> Any:
     return sparse.block_diag(list(map(of_group, wider.groups, layout.groups)), format="csr")
 
 
-def _assembled(layout: Layout, evaluation: Evaluation, size: Size, is_small: bool) -> Matrix:
+def _assembled(layout: Layout, evaluation: Evaluation, is_small: bool) -> Matrix:
     for axis in layout.axes:  # even one with no columns can meet a level that it does not know
         if axis.factor.has_levels and not (len(axis) or axis.factor.averages):
             known_places(axis, evaluation)

@@ -4,6 +4,7 @@
 # mypy: disable-error-code="override"
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -40,7 +41,6 @@ from leastwise.transforms.categories import Level
 from leastwise.transforms.elementwise import Gap, Logarithm, Trials
 from leastwise.transforms.polynomials import Polynomial
 from leastwise.transforms.words import Hash, Words
-from leastwise.tuning import Size
 
 
 @dataclass(frozen=True, eq=False)
@@ -329,9 +329,11 @@ class FormulaDesign(Design):
 
     # Rows
 
-    def matrix(self, chunk: Chunk, *, precise: bool = False, size: Size | None = None) -> Matrix:
-        """`precise` works in double-double. Without a `size`, the chunk is all the data."""
-        return assemble(self._layout, self._evaluation(chunk, precise), size)
+    def matrix(
+        self, chunk: Chunk, *, precise: bool = False, data_rows: float | None = None
+    ) -> Matrix:
+        """`precise` works in double-double. Without `data_rows`, the chunk is all the data."""
+        return assemble(self._layout, self._evaluation(chunk, precise), data_rows)
 
     def labels(self, chunk: Chunk) -> Held:
         evaluation = self._evaluation(chunk)
@@ -339,7 +341,7 @@ class FormulaDesign(Design):
 
     def matrix_holding(self, chunk: Chunk, held: Held) -> Matrix:
         evaluation = Evaluation(chunk, self.types, self.states, held=held)
-        return assemble(self._layout, evaluation, Size(None))
+        return assemble(self._layout, evaluation, math.inf)
 
     @cached_property
     def is_number(self) -> Mask:
@@ -432,7 +434,7 @@ class FormulaDesign(Design):
         chunk: Chunk,
         *,
         precise: bool = False,
-        size: Size | None = None,
+        data_rows: float | None = None,
         most_columns: int | None = None,
         frequency: str | None = None,
     ) -> tuple[list[str], Matrix | None, Levels]:
@@ -445,7 +447,7 @@ class FormulaDesign(Design):
         if most_columns is not None and layout.width > most_columns:
             return [], None, levels
         level_checks.check_width(layout)
-        return layout.keys(), assemble(layout, evaluation, size), levels
+        return layout.keys(), assemble(layout, evaluation, data_rows), levels
 
     # Pooling
 

@@ -29,13 +29,14 @@ from leastwise.formula.syntax import (
     columns,
     show,
 )
+from leastwise.matrix.distinct import distinct
 from leastwise.matrix.doubledouble import Double, Numbers, doubled, rounded
 from leastwise.sources import dates
 from leastwise.sources.cells import single_decimals
 from leastwise.sources.table import Chunk, ColumnType, Kind, Want, view
 from leastwise.transforms.bands import Bands
 from leastwise.transforms.base import Combination, Learner, Numeric
-from leastwise.transforms.categories import MISSING, OTHER, Level, distinct
+from leastwise.transforms.categories import MISSING, OTHER, Level
 from leastwise.transforms.combinations import Choice
 from leastwise.transforms.dates import DatePart
 from leastwise.transforms.elementwise import Gap

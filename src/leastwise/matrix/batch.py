@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.matrix.blocks import Renumbering, Sparse, joined_blocks
-from leastwise.matrix.matrix import Matrix, taken
+from leastwise.matrix.blocks import Renumbering, Sparse, joined_blocks, taken
+from leastwise.matrix.matrix import Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,6 @@ class Batch:
     roles: Roles = Roles()
     # The rows' places in the whole data, from 0; one number where they are consecutive.
     places: Ints | int = 0
-    is_of_large_data: bool = False  # so that compiled loops are worth their import
 
     def __len__(self) -> int:
         return len(self.y)
@@ -140,7 +139,7 @@ class Batch:
             places = self.positions[rows]
         roles = {name: taken(values, rows) for name, values in self.roles.present().items()}
         x, y = self.x[rows], taken(self.y, rows)
-        return Batch(x, y, Roles(**roles), places, self.is_of_large_data)
+        return Batch(x, y, Roles(**roles), places)
 
     def cut(self, length: int) -> Iterator[Batch]:
         if len(self) <= length or self.x.is_on_device:
@@ -173,7 +172,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
         for name in first.roles.present()
     }
     y = np.concatenate([batch.y for batch in batches], dtype=np.float64)
-    return Batch(x, y, Roles(**roles), is_of_large_data=first.is_of_large_data)
+    return Batch(x, y, Roles(**roles))
 
 
 def repetitions(frequency: Floats) -> Iterator[tuple[Ints, Ints]]:

@@ -80,7 +80,7 @@ class Codes:
         return csr_of(np.ones(starts[-1]), self.codes[is_set] - 1, starts, self.width)
 
     def __getitem__(self, rows: slice | Ints | Mask) -> Codes:
-        return replace(self, codes=np.ascontiguousarray(self.codes[rows]))
+        return replace(self, codes=np.ascontiguousarray(taken(self.codes, rows)))
 
     def matvec(self, coef: Floats) -> Floats:
         if coef.ndim == 1:
@@ -174,3 +174,13 @@ def csr_of(values: Floats, columns: Ints, starts: Ints, width: int) -> Any:
 def refilled(csr: Any, entries: Floats) -> Any:
     """A sparse array of the same pattern, with other entries."""
     return csr_of(entries, csr.indices, csr.indptr, csr.shape[1])
+
+
+def taken(values: Any, rows: slice | Ints | Mask) -> Any:
+    """values[rows]. `take` is several times as quick, but would copy a view whole."""
+    if isinstance(values, np.ndarray) and not isinstance(rows, slice) and rows.dtype != bool:
+        if values.flags.c_contiguous:
+            return values.take(rows, axis=0)
+        if values.flags.f_contiguous:
+            return values.T.take(rows, axis=1).T
+    return values[rows]

@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.compiled.arguments import Entries
-from leastwise.matrix.blocks import Codes, Mixed, Renumbering, Sparse, csr_of, refilled
+from leastwise.matrix.blocks import Codes, Mixed, Renumbering, Sparse, csr_of, refilled, taken
 from leastwise.running.device import OnDevice
 
 
@@ -95,10 +95,10 @@ class Matrix:
         """Only these columns, given in rising order."""
         chosen = which if isinstance(which, Renumbering) else Renumbering(which, self.width)
         columns = chosen.columns
-        is_taken = np.isin(self.dense_at, columns)
+        at = np.searchsorted(columns, self.dense_at)
+        is_taken = at < np.searchsorted(columns, self.dense_at, side="right")
         block = chosen.of(self.block) if self.block and is_taken.sum() < len(columns) else None
-        at = np.searchsorted(columns, self.dense_at[is_taken])
-        return Matrix(self.dense.compress(is_taken, axis=1), at, block)
+        return Matrix(self.dense.compress(is_taken, axis=1), at[is_taken], block)
 
     def extended(self, columns: Floats) -> Matrix:
         """With more dense columns at the end."""
@@ -123,13 +123,3 @@ class Matrix:
         full: Floats = self.sparse.toarray()
         full[:, self.dense_at] = self.dense
         return full
-
-
-def taken(values: Any, rows: slice | Ints | Mask) -> Any:
-    """values[rows]. `take` is several times as quick, but would copy a view whole."""
-    if isinstance(values, np.ndarray) and not isinstance(rows, slice) and rows.dtype != bool:
-        if values.flags.c_contiguous:
-            return values.take(rows, axis=0)
-        if values.flags.f_contiguous:
-            return values.T.take(rows, axis=1).T
-    return values[rows]

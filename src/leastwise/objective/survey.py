@@ -14,7 +14,6 @@ from leastwise.compiled.arguments import Rows
 from leastwise.errors import DataError
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix, joined
-from leastwise.matrix.blocks import Codes, refilled
 from leastwise.running.stream import Stream
 
 _ROUNDING = 8 * np.finfo(float).eps
@@ -41,17 +40,12 @@ class Moments:
         x, weights = batch.x, batch.row_weights
         weight = float(weights.sum())
         means, squares, stored = np.zeros((3, x.width))
-        if isinstance(x.block, Codes):
-            stored = x.block.rmatvec(weights)
-            means = stored / weight
-            squares = means * np.where(stored < weight * (1 - 1e-12), weight - stored, 0.0)
-        elif x.block:
-            means = x.sparse.T @ weights / weight
-            stored = refilled(x.sparse, np.ones(x.sparse.nnz)).T @ weights
-            gaps = means[x.sparse.indices]
-            gaps -= x.sparse.data
+        if x.entries:
+            stored, origin, first, second = calls.entries_moments(x.entries, batch.weights)[:, 1:]
+            stored, shift = stored.copy(), first / np.where(stored > 0, stored, 1.0)
             absent = np.where(stored < weight * (1 - 1e-12), weight - stored, 0.0)
-            squares = refilled(x.sparse, np.square(gaps, out=gaps)).T @ weights + absent * means**2
+            means = (origin + shift) * (stored / weight)
+            squares = second - first * shift + absent * means * (origin + shift)
         # Measured from one of the rows, a constant column is exactly zero.
         origin = x.dense[weights.argmax()].astype(np.float64)
         if x.is_on_device:

@@ -17,8 +17,9 @@ from leastwise.formula.labels import keys_of
 from leastwise.formula.levels import plain
 from leastwise.formula.syntax import Name
 from leastwise.matrix.batch import combined, draws
+from leastwise.matrix.distinct import distinct
 from leastwise.sources import Chunk, ColumnType, Kind
-from leastwise.transforms.categories import Level, distinct
+from leastwise.transforms.categories import Level
 
 _FOLD = "\x1ffold"  # a name that no column has
 

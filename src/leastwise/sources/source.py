@@ -95,7 +95,7 @@ class Sheets:
         ]
         rows, sizes = first.rows, tuple(size for _, size in self.inputs)
         rows = rows and (rows * sum(sizes) // sizes[0] if sizes[0] else rows * len(sizes))
-        return Table(types, Stream(parts, rows), warnings, first.spelling.is_file)
+        return Table(types, Stream(parts, rows), warnings)
 
     def for_model(
         self, types: Mapping[str, ColumnType], levels: Mapping[str, Collection[str]]

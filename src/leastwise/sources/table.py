@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from leastwise import tuning
 from leastwise.running.stream import Stream
 from leastwise.sources.time_steps import TimeStep
 
@@ -146,16 +145,6 @@ class Table:
     types: Mapping[str, ColumnType]
     chunks: Stream[Chunk]
     warnings: list[str]  # what reading noticed; whole once a pass has ended
-    is_file: bool = False
-
-    @property
-    def kinds(self) -> dict[str, Kind]:
-        return {name: one.kind for name, one in self.types.items()}
-
-    def size(self, passes: int = 1) -> tuning.Size:
-        rows = self.chunks.expected_rows
-        uses = passes / (tuning.FILE_PATIENCE if self.is_file else 1)
-        return tuning.Size(rows, tuning.is_large((rows or 0) * len(self.types), uses))
 
 
 class Source(Protocol):

@@ -179,8 +179,9 @@ class _Elimination:
         if work is None:
             return False
         # A row of the inverse is a column's relation to those before it, over its residual.
-        if not (np.maximum(*self._floors(rounded(work)[first:-1, size:])) < 1).all():
-            return False
+        with np.errstate(invalid="ignore", over="ignore"):
+            if not (np.maximum(*self._floors(rounded(work)[first:-1, size:])) < 1).all():
+                return False
         self.work, self.kept[first:-1] = work, True
         self._pivot(size - 1)
         return True

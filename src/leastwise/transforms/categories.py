@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from leastwise.errors import UsageError
-from leastwise.matrix.distinct import distinct as distinct
 from leastwise.transforms.base import Transform, check_whole
 
 Level: TypeAlias = str | bool | int | float

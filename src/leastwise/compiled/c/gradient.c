@@ -2,11 +2,15 @@
 #include "rows.h"
 
 #define ENTRIES_AHEAD 48
+#define CACHED_SLOTS 65536 // beyond which a table of them is worth prefetching
 
 // scores += S b, where b has a number for each slot.
 static void add_scores(const Entries *given, Size start, Size count, const double *coef,
                        double *scores) {
     const Entries entries = *given;
+    Size first = first_entry(&entries, start), last = first_entry(&entries, start + count) - 1;
+    for (Size at = first; entries.slots > CACHED_SLOTS && at <= last; at++)
+        prefetch(coef, 8 * slot_of(&entries, at));
     for (Size r = 0; r < count; r++) {
         double score = scores[r];
         Size end = first_entry(&entries, start + r + 1);
@@ -29,11 +33,29 @@ static void add_sums(const Entries *given, Size start, Size count, const double 
 }
 
 EXPORT void entries_matvec(const Entries *entries, Size rows, const double *coef, double *scores) {
-    add_scores(entries, 0, rows, coef, scores);
+    for (Size start = 0; start < rows; start += BLOCK_ROWS)
+        add_scores(entries, start, smaller(BLOCK_ROWS, rows - start), coef, scores + start);
 }
 
 EXPORT void entries_rmatvec(const Entries *entries, Size rows, const double *values, double *sums) {
     add_sums(entries, 0, rows, values, sums);
+}
+
+// Four sums for each slot, over the rows that have it: of w, then its first value as an origin,
+// then of w (s - origin) and of w (s - origin)^2.
+EXPORT void entries_moments(const Entries *given, Size rows, const double *weights, double *sums) {
+    const Entries entries = *given;
+    Size last = first_entry(&entries, rows) - 1;
+    for (Size i = 0; i < rows; i++) {
+        double weight = weight_of(weights, i);
+        for (Size at = first_entry(&entries, i); at < first_entry(&entries, i + 1); at++) {
+            prefetch(sums, 32 * slot_of(&entries, smaller(at + ENTRIES_AHEAD, last)));
+            double *own = sums + 4 * slot_of(&entries, at), value = value_of(&entries, at);
+            own[1] = own[0] == 0 ? value : own[1];
+            double gap = value - own[1];
+            own[0] += weight, own[2] += weight * gap, own[3] += weight * gap * gap;
+        }
+    }
 }
 
 // scores <- w (scores + S v), and u += S' scores. `pairs` has v and u side by side for each slot,
