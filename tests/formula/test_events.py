@@ -116,3 +116,11 @@ def test_units_that_are_never_treated(tmp_path, right):
     assert_allclose(pl.from_pandas(STAGGERED).select(model.to_polars()).to_series(), predicted)
     model.report(tmp_path / "page.html", STAGGERED)
     assert "picture is left out" not in (tmp_path / "page.html").read_text()
+
+
+def test_a_category_of_numbers_still_multiplies():
+    coded = FRAME.assign(treated=FRAME.treated.astype(int).astype("category"))
+    ours, plain = (lw.fit("y ~ i(year, treated, ref=3)", one) for one in (coded, FRAME))
+    assert_allclose(ours.coef, plain.coef)
+    declared = FRAME.assign(g=FRAME.g.astype("category"))
+    assert lw.fit("y ~ i(year, g, ref=3)", declared).terms[1] == "year::0:g::a"

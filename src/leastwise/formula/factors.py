@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from leastwise.errors import DataError, nearest, quoted
 from leastwise.formula import arithmetic
 from leastwise.formula.comparisons import comparisons, misfit
-from leastwise.formula.constants import as_level
+from leastwise.formula.constants import as_code, as_level
 from leastwise.formula.events import as_periods
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import (
@@ -97,7 +97,7 @@ def factor(formula: str, atom: Atom, types: Mapping[str, ColumnType]) -> Factor:
         return result
     if isinstance(atom.transform, Multiplier):
         by = types[atom.argument.name] if isinstance(atom.argument, Name) else own
-        if by.kind is Kind.TEXT and not by.labels:
+        if by.kind is Kind.TEXT and not _has_codes(by):
             return factor(formula, as_periods(atom.argument), types)
         return replace(result, name=atom.transform.name)
     if isinstance(atom.transform, Numeric):
@@ -122,6 +122,12 @@ def factor(formula: str, atom: Atom, types: Mapping[str, ColumnType]) -> Factor:
     others = (_level(formula, atom, one, result.subject, own) for one in atom.transform.other_bases)
     other_bases = tuple(dict.fromkeys(one for one in others if one != base))
     return replace(result, is_event=True, other_bases=other_bases)
+
+
+def _has_codes(own: ColumnType) -> bool:
+    """Whether a category has a number for each level, as a labelled 0 and 1 does."""
+    levels = own.order or own.labels
+    return own.is_coded and bool(levels) and all(as_code(one, own) is not None for one in levels)
 
 
 def with_infinite_levels(one: Factor) -> Factor:

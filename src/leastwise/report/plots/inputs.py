@@ -139,5 +139,5 @@ def varied(row: pl.DataFrame, *columns: pl.Series) -> pl.DataFrame:
 
 
 def evenly(column: pl.Series, count: int) -> pl.Series:
-    values = column.to_numpy()
+    values = column.filter(column.is_finite()).to_numpy()
     return pl.Series(column.name, np.linspace(values.min(), values.max(), count))

@@ -124,7 +124,7 @@ class Freedom:
         the effects."""
         projection, factor, sums = self._unweighted
         rng, relation = np.random.default_rng(0), np.zeros(len(self.panel.origin))
-        for j in np.flatnonzero(~factor.kept[1 : width + 1]) + 1:
+        for j in (np.flatnonzero(~factor.kept[1 : width + 1]) + 1).tolist():
             size = max(sums.spreads[j], 1e-6 * abs(sums.means[j])) or 1.0
             relation += rng.uniform(1, 2) / size * factor.in_data_units(factor.relations[j])[1:]
         levels = self._levels(relation, projection.table @ relation)

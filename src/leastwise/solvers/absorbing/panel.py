@@ -78,7 +78,7 @@ class Panel:
                 reason, is_alive = "separated", is_alive & ~has_only_zeros
             elif (counts == 1).any():
                 sums = self.buckets.sum(partial(_slot_sums, is_alive))
-                reason, is_alive = "singletons", surviving_levels(counts, sums)
+                reason, is_alive = "singletons", surviving_levels(counts.astype(np.int64), sums)
             else:
                 break
         if not rows:
@@ -165,15 +165,16 @@ def _counts(is_alive: Mask, is_of_counts: bool, bucket: Bucket) -> tuple[Floats,
     return sums[0], sums[-1]
 
 
-def _slot_sums(is_alive: Mask, bucket: Bucket) -> Floats:
-    return np.column_stack(_sums_by_slot(is_alive, bucket, list(bucket.pattern.slots.T)))
+def _slot_sums(is_alive: Mask, bucket: Bucket) -> Ints:
+    sums = _sums_by_slot(is_alive, bucket, list(bucket.pattern.slots.T))
+    return np.column_stack(sums).astype(np.int64)
 
 
 def _sums_by_slot(is_alive: Mask, bucket: Bucket, columns: Sequence[Any]) -> list[Any]:
     """Of each column, or of ones for None, over the copies of the rows that are left."""
     slots, copies, sums = bucket.pattern.slots, bucket.rows.roles.frequency, []
     if not is_alive.all():
-        copies = ~_is_dead(is_alive, bucket) * (1.0 if copies is None else copies)
+        copies = np.where(_is_dead(is_alive, bucket), 0.0, 1.0 if copies is None else copies)
     for column in columns:
         values = copies if column is None else column if copies is None else column * copies
         by_slot = None if values is None else np.repeat(values, slots.shape[1])

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from leastwise.arrays import Floats, Mask
+from leastwise.arrays import Ints, Mask
 
 
-def surviving_levels(counts: Floats, sums: Floats) -> Mask:
+def surviving_levels(counts: Ints, sums: Ints) -> Mask:
     """Which levels still have rows, when every row that is alone in one has gone.
 
     `counts` has each level's rows, and `sums` (levels × categories) the sums of those rows' slots.
     Where one row is left, the sums are its slots. So no row is read, and each goes once.
     """
-    counts, sums = counts.astype(np.int64), sums.astype(np.int64)
+    counts, sums = counts.copy(), sums.copy()
     alone = np.flatnonzero(counts == 1)
     while len(alone):
         rows = sums[alone]
