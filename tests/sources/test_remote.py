@@ -98,6 +98,15 @@ def test_a_table_that_keeps_old_versions(name, read):
         read(f"s3://data/lake/{name}")
 
 
+def test_an_object_that_is_replaced_between_passes(read):
+    client = boto3.Session().client("s3")
+    client.put_object(Bucket="data", Key="live/now.dat", Body=b"x\n1\n")
+    read("s3://data/live/now.dat")
+    client.put_object(Bucket="data", Key="live/now.dat", Body=b"x\n2\n")
+    with pytest.raises(DataError, match="changed"):
+        list(read.table.chunks)
+
+
 def test_an_encoding_can_be_named(read):
     assert read(scan("s3://data/latin.txt", encoding="cp1252")).rows() == FRAME.rows()
 

@@ -145,8 +145,7 @@ class DiskFile(File):
     def _check_unchanged(self) -> None:
         status = _status(str(self.path))
         if (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
-            cure = "Wait until it is written, or work on a copy."
-            raise DataError(f"{self.origin} changed while it was being read.\n{cure}")
+            raise changed(self.origin)
 
 
 class Pipe(File):
@@ -199,6 +198,11 @@ def library_faults(origin: str, *faults: type[Exception]) -> Iterator[None]:
             f"could not read {origin}: {quoted(reason)}.\n"
             "It may be cut off or damaged: check that the program that made it can read it."
         ) from fault
+
+
+def changed(origin: str) -> DataError:
+    cure = "Wait until it is written, or work on a copy."
+    return DataError(f"{origin} changed while it was being read.\n{cure}")
 
 
 def undecodable(origin: str, encoding: str, line: int | None) -> DataError:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from leastwise.errors import DataError, UsageError, printable
-from leastwise.sources.files import File
+from leastwise.sources.files import File, changed
 
 URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _USER = re.compile(r"(?<=://)(?:[^/]*|[^/]*:.*)@")
@@ -26,9 +26,15 @@ _CAUSES = {
 class S3Object(File):
     def __init__(self, url: str) -> None:
         self._key, self.origin = url.removeprefix("s3://"), printable(url)
+        self._tag: bytes | None = None  # of its content, when it was first opened
 
     def native(self) -> Any:
-        return _store(self._key).open_input_file(self._key)
+        stream = _store(self._key).open_input_file(self._key)
+        tag = stream.metadata().get("ETag")
+        if self._tag not in (None, tag):
+            raise changed(self.origin)
+        self._tag = tag
+        return stream
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
