@@ -8,7 +8,7 @@ from functools import partial
 import polars as pl
 
 from leastwise.errors import DataError, nearest, option, quoted
-from leastwise.formula.comparisons import EQUALITIES
+from leastwise.formula.arithmetic import EQUALITIES
 from leastwise.formula.condition import Condition
 from leastwise.formula.constants import as_level
 from leastwise.formula.labels import folded

@@ -73,7 +73,7 @@ _TYPED = {
 _DUCKDB = {
     "text": _tidied(lambda text: f"DECODE(UNHEX('{text.encode().hex()}'))", "NFC_NORMALIZE({})"),
     "code": "NULLIF(TRY_CAST({0} AS FLOAT8), 'NaN')",
-    "is zoned": "(TYPEOF({0}) = 'TIMESTAMP WITH TIME ZONE')",
+    "is zoned": "(TYPEOF({0}) IN ('TIMESTAMP WITH TIME ZONE', 'TIMESTAMPTZ_NS'))",
 }
 _POSTGRES = {
     "constant": "{0}::FLOAT8",

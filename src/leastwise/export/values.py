@@ -10,8 +10,8 @@ from typing import Any
 from leastwise.arrays import Floats
 from leastwise.export.columns import Column, inexpressible
 from leastwise.expression import Tree, Value, as_number, chain, first, is_true, lookup, of, total
-from leastwise.formula.arithmetic import REMAINDERS, TESTS, is_text
-from leastwise.formula.comparisons import EQUALITIES, Comparison
+from leastwise.formula.arithmetic import EQUALITIES, REMAINDERS, TESTS, is_text
+from leastwise.formula.comparisons import Comparison
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor
 from leastwise.formula.filling import FILL

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -47,6 +48,8 @@ TESTS: dict[str, Callable[[Any, Any], Any]] = {
     "%in%": np.isin,
 }
 REMAINDERS = ("%", "%%")
+EQUALITIES = ("==", "!=", "%in%")
+_CODE = re.compile(r"\s*[-+]?[\d.]+(?:[eE]\d+)?\s*")
 
 
 def operate(sign: str, left: Numbers, right: Numbers) -> Numbers:
@@ -94,7 +97,10 @@ def is_text(node: Node) -> bool:
 def wants(node: Node, want: Want = Want.ANY) -> Iterator[tuple[Name, Want]]:
     """Each mention of a column, with what it has to be there."""
     if sides := text_comparison(node):
-        yield sides[0], Want.ANY
+        # Digits in quotes are a code, and '0110' is not '110'.
+        is_code = any(isinstance(one, str) and _CODE.fullmatch(one) for one in sides[1])
+        is_equality = isinstance(node, Chain) and node.links[0].sign in EQUALITIES
+        yield sides[0], Want.LABEL if is_code and is_equality else Want.ANY
         return
     match node:
         case Name():

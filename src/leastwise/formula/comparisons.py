@@ -13,7 +13,7 @@ import polars as pl
 
 from leastwise.arrays import Mask
 from leastwise.errors import quoted
-from leastwise.formula.arithmetic import TESTS
+from leastwise.formula.arithmetic import EQUALITIES, TESTS
 from leastwise.formula.constants import as_code, as_level, moment
 from leastwise.formula.lags import view_of
 from leastwise.formula.syntax import (
@@ -34,7 +34,6 @@ from leastwise.sources.table import ColumnType, Kind, Want
 from leastwise.transforms.categories import Level
 from leastwise.transforms.dates import DatePart
 
-EQUALITIES = ("==", "!=", "%in%")
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _FIRST_INEXACT = 2**53
 _EXAMPLES = {Kind.DATE: '"2024-12-31"', Kind.BOOLEAN: "True"}

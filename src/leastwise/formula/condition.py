@@ -11,8 +11,7 @@ import polars as pl
 from leastwise.arrays import Mask
 from leastwise.errors import UsageError, quoted
 from leastwise.formula import arithmetic, learning
-from leastwise.formula.comparisons import EQUALITIES, Comparison, comparisons, refuse_slips, views
-from leastwise.formula.constants import as_code
+from leastwise.formula.comparisons import Comparison, comparisons, refuse_slips, views
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import factor
 from leastwise.formula.formula import strictest
@@ -61,12 +60,6 @@ class Condition:
         found: dict[str, Want] = {}
         for column, want in arithmetic.wants(self.call):
             found[column.name] = strictest(want, found.get(column.name, want))
-        for one in self.comparisons:
-            # Digits in quotes are a code, and '0110' is not '110'.
-            texts = (it for it in one.written if isinstance(it, str))
-            is_code = any(as_code(text, one.type) is not None for text in texts)
-            if is_code and one.sign in EQUALITIES and found[one.column.name] is Want.ANY:
-                found[one.column.name] = Want.LABEL
         return found
 
     @property

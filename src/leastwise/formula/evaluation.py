@@ -11,8 +11,8 @@ import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError, listed, quoted
-from leastwise.formula.arithmetic import REMAINDERS, is_text, operate
-from leastwise.formula.comparisons import EQUALITIES, Comparison
+from leastwise.formula.arithmetic import EQUALITIES, REMAINDERS, is_text, operate
+from leastwise.formula.comparisons import Comparison
 from leastwise.formula.constants import codes_of
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.filling import FILL
