@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -116,7 +117,8 @@ def reopened(
     table, condition = open_table(source, read, condition, roles, batch_rows, runner)
     make = TableCoder if unseen is None else _PredictingCoder
     required = {name: table.types[name] for name in wants}
-    coder = make(design, required, roles, loss, table.size(), condition, with_response, unseen)
+    rows = table.chunks.expected_rows or math.inf
+    coder = make(design, required, roles, loss, rows, condition, with_response, unseen)
     return Dataset(table.chunks.on(runner), coder, False, table.warnings)
 
 
