@@ -148,3 +148,18 @@ def test_saturated_counts_and_shares_have_the_textbook_errors():
         with pytest.warns(lw.LeastwiseWarning):
             model = lw.fit("won ~ arm", arms, loss="poisson", cov=cov)
         assert np.isnan(model.std_error).all()
+
+
+@pytest.mark.parametrize("values", [(0.2, 0.7), (0.0, 0.5), (0.5, 1.0)])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_shares_of_few_values_are_not_classes(values, dtype):
+    x, share = np.arange(8.0), np.array(values, dtype)[[0, 0, 1, 0, 1, 0, 1, 1]]
+    trials = np.full(8, 10.0)
+    peer = sm.GLM(share.astype(float), sm.add_constant(x), FAMILIES["logistic"], var_weights=trials)
+    frame = {"x": x, "share": share, "trials": trials}
+    for model in (
+        lw.fit("share ~ x", frame, loss="logistic", weights="trials", batch_rows=2),
+        lw.fit_arrays(x[:, None], share, loss="logistic", weights=trials),
+    ):
+        assert model.classes is None
+        np.testing.assert_allclose(model.coef, peer.fit().params, atol=1e-6)

@@ -51,7 +51,8 @@ def fit(
         weights: the column of precision weights.
         frequency: the column that says how many rows each stands for.
         cov: "classical"; "hc0" to "hc3" for errors of unequal spread; "quasi"; "jackknife", with
-            one `cluster`; or "newey-west" for errors that go together over time.
+            one `cluster`; or "newey-west" for errors that go together over time. "auto" is
+            "classical", but "hc1" where the rows cannot be draws of the likelihood.
         cluster: the column that groups rows whose errors go together; a list clusters in several
             ways, and "a^b" by the combination of two columns.
         time: for "newey-west", the column of numbers or dates that orders the rows.

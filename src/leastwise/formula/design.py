@@ -268,7 +268,8 @@ class FormulaDesign(Design):
 
     def with_levels(self, levels: Levels) -> FormulaDesign:
         if self.may_be_shares and (seen := levels.counts.get(self.outcome.key)):
-            outcome = replace(self.outcome, role=Role.CATEGORY if len(seen) < 3 else Role.NUMBERS)
+            role = Role.NUMBERS if response.are_shares(seen) else Role.CATEGORY
+            outcome = replace(self.outcome, role=role)
             return replace(self, outcome=outcome, may_be_shares=False).with_levels(levels)
         level_checks.check_classes(self.outcome, levels)
         for one in self._categories:

@@ -18,7 +18,7 @@ from leastwise.links import Log
 from leastwise.losses import Loss
 
 ROLES = ("weights", "frequency", "cluster", "time", "where")  # the arguments that name columns
-_COVARIANCES = ChainMap(SANDWICHES, {"auto": None})
+_COVARIANCES = ChainMap[str, object]({"auto": None}, SANDWICHES)
 # What other programs call a covariance, without its hyphens and spaces.
 _SPELLINGS = {
     "robust": "hc1",

@@ -55,7 +55,7 @@ class _SlowTails(Loss):
         return scores / np.hypot(scores, 2.0) - self.recession(y)
 
     def second_derivative(self, y: Floats, scores: Floats) -> Floats:
-        return 4.0 / np.hypot(scores, 2.0) ** 3
+        return np.asarray(4.0 / np.hypot(scores, 2.0) ** 3)
 
     def recession(self, y: Floats) -> Floats:
         return self.loss.recession(y)

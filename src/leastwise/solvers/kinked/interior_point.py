@@ -50,8 +50,8 @@ def minimum(programme: Programme, weights: Floats, width: float) -> tuple[Floats
     It starts as if the corners were rounded to about this `width`. Its precision is a share of the
     residuals that it starts from, so it starts again where those have shrunk by far.
     """
-    if (is_tight := _held_by_ties(programme, weights, width)) is not None:
-        return _on_corner(programme, weights, is_tight), is_tight, True
+    if (is_tied := _held_by_ties(programme, weights, width)) is not None:
+        return _on_corner(programme, weights, is_tied), is_tied, True
     size = max(_typical(programme.gaps(weights)), width)
     for _ in range(_MOST_RESTARTS):
         weights, is_tight, converged = _along_central_path(programme, weights, width, size)
