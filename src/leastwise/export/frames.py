@@ -18,8 +18,7 @@ _SIGNS: dict[str, Callable[[pl.Expr, pl.Expr], pl.Expr]] = TESTS | {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
-    # Polars would multiply by a constant's inverse, and the floor of 49 / 49 would be 0.
-    "/": lambda left, right: left / (left * 0.0 + right),
+    "/": operator.truediv,
     "^": operator.pow,
     "&": operator.and_,
     "|": operator.or_,
@@ -106,6 +105,9 @@ def _built(value: Value) -> pl.Expr:
         case "sharing", [values, result]:
             shared = pl.struct(_built(one).alias(str(j)) for j, one in enumerate(values))
             return shared.struct.with_fields(result=_built(result)).struct.field("result")
+        case "/", [left, right] if not _a_column(right) and (column := _a_column(left)):
+            # Polars would multiply by a constant's inverse, and the floor of 49 / 49 would be 0.
+            return _built(left) / (_built(column).is_null() * 0.0 + _built(right))
         case "cases", [pairs, otherwise]:
             return _first([(_built(test), _built(then)) for test, then in pairs], _built(otherwise))
         case "lookup", _:
@@ -121,6 +123,13 @@ def _built(value: Value) -> pl.Expr:
     if value.operation in _SIGNS:
         return reduce(_SIGNS[value.operation], parts)
     return _FUNCTIONS[value.operation](*parts)
+
+
+def _a_column(part: object) -> Tree | None:
+    """Any that an expression reads."""
+    if isinstance(part, Tree):
+        return part if part.operation == "column" else _a_column(part.operands)
+    return next(filter(None, map(_a_column, part)), None) if isinstance(part, tuple) else None
 
 
 def _first(cases: Sequence[tuple[pl.Expr, pl.Expr]], otherwise: pl.Expr) -> pl.Expr:

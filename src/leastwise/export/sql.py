@@ -23,7 +23,8 @@ _SIGNS = {
     **{sign: (sign, 4) for sign in ("+", "-")},
     **{sign: (sign, 5) for sign in ("*", "/")},
 }
-_SHARED = "leastwise_scores"
+_SHARED, _KEY = "leastwise_scores", "leastwise_key"
+_FEW_BRANCHES = 8
 _LOCAL_TIMES = "local times with no zone"
 _LACKS = {
     "duration": ("has no durations", "a column of numbers, such as days"),
@@ -62,10 +63,10 @@ class _Writer:
             case "cases", [pairs, otherwise]:
                 return self._case("CASE", pairs, otherwise)
             case "lookup", [key, pairs, otherwise]:
-                return self._case(f"CASE {self.text(key)}", self._any_accents(pairs), otherwise)
+                return self._switch(key, self._any_accents(pairs), otherwise)
             case "highest", [scores, labels]:
-                start = f"CASE {self.text(chain('greatest', scores))}"
-                return self._case(start, list(zip(scores, labels, strict=True)), None)
+                pairs = list(zip(scores, labels, strict=True))
+                return self._switch(chain("greatest", scores), pairs, None)
             case operation, [left, *others] if operation in _SIGNS:
                 sign, own = _SIGNS[operation]
                 parts = [self.text(left, own + 1 if own == _COMPARISON else own)]
@@ -92,6 +93,13 @@ class _Writer:
         given = ",\n".join(f"{self.text(one)} AS {self._shared(j)}" for j, one in enumerate(values))
         # With an offset, a planner does not copy the values into each place of use.
         return f"(SELECT {self.text(result)} FROM (SELECT {given} LIMIT 1 OFFSET 0) AS scores)"
+
+    def _switch(self, key: Value, pairs: Sequence[tuple[Value, Value]], otherwise: Value) -> str:
+        if self.dialect.shares_in_list and len(pairs) > _FEW_BRANCHES:
+            # DuckDB would copy the key into each branch.
+            switch = self._case(f"CASE {_KEY}", pairs, otherwise)
+            return f"[{switch} FOR {_KEY} IN [{self.text(key)}]][1]"
+        return self._case(f"CASE {self.text(key)}", pairs, otherwise)
 
     def _case(self, start: str, pairs: Sequence[tuple[Value, Value]], otherwise: Value) -> str:
         cases = [f"WHEN {self.text(when)} THEN {self.text(then)}" for when, then in pairs]
