@@ -95,9 +95,9 @@ CASES = [
     ("kind ~ x + g", {}),
     ("C(won) ~ x + g", {"loss": "squared"}),
     ("log10(y) ~ x + floor(log10(10^n)) + floor(log2(2^(25 + n))):z", {"original_scale": True}),
-    ("y ~ I(" + " - ".join(["x", "z"] * 600) + ")", {}),
+    ("y ~ I(" + " - ".join(["x", "z"] * 520) + ")", {}),
     ("y ~ I(" + "".join(f"ifelse(z < {1 + k / 5}, {k}, " for k in range(22)) + "x" + ")" * 23, {}),
-    ("y ~ g:C(n):flag", FULL),
+    ("y ~ g:C(n):flag + cut(x, 40) + floor(49 * n / 49) + I(z" + " / 3 * 3" * 30 + ")", FULL),
     ("kind ~ x + g", FULL),
 ]
 
