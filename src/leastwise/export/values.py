@@ -66,8 +66,10 @@ class Values:
         assert isinstance(node, Chain)
         if comparison := Comparison.of(node, self.design.types):
             return self._compared(node, comparison)
+        if (sign := node.links[0].sign) in ("&", "|"):
+            return as_number(chain(sign, (is_true(self.number(one)) for one in node.operands)))
         result = self.number(node.first)
-        if len(node.links) > 1 and node.links[0].sign in ("+", "-"):
+        if len(node.links) > 1 and sign in ("+", "-"):
             terms = [(link.sign, self.number(link.operand)) for link in node.links]
             signed = (term if sign == "+" else of("*", -1.0, term) for sign, term in terms)
             return chain("+", [result, *signed])
@@ -170,8 +172,6 @@ class Values:
         if isinstance(operand, Members):
             return lookup(left, dict.fromkeys(map(float, operand.values), 1.0), 0.0)
         right = self.number(operand)
-        if sign in ("&", "|"):
-            return as_number(of(sign, is_true(left), is_true(right)))
         if sign in TESTS:
             return as_number(of(sign, left, right))
         if sign in REMAINDERS:
