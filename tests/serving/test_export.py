@@ -125,6 +125,15 @@ def test_expression_equals_predict(place, engine):
         assert found == expected.tolist()
 
 
+@pytest.mark.parametrize("formula", ["y ~ x | age + year + born", "y ~ x + born | age + year"])
+def test_a_row_that_the_fitted_ones_do_not_settle_is_null(formula, engine):
+    age, year = np.random.default_rng(0).integers(0, 5, (2, 400))
+    rows = TRAIN.with_columns(age=age, year=year, born=year - age).drop_nulls()
+    new = pl.DataFrame({"x": [1.0, 1.0], "age": [2, 2], "year": [3, 3], "born": [1, 0]})
+    model = lw.fit(formula, rows)
+    assert engine(model, new) == [pytest.approx(model.predict(new[:1])[0]), None]
+
+
 def test_more_classes_than_a_function_takes_arguments(engine):
     model, rows = many_classes()
     assert engine(model, rows) == model.predict(rows).tolist()
@@ -201,7 +210,7 @@ def test_a_thousand_terms_nest_within_every_limit(engine):
     np.testing.assert_allclose(engine(model, frame), model.predict(frame), atol=1e-12)
 
 
-@pytest.mark.parametrize("term", ["hash(g, n)", "words(g)", "lag(z, 2)"])
+@pytest.mark.parametrize("term", ["hash(g, n)", "words(g)", "lag(z, 2, by=None)"])
 def test_what_no_row_can_compute_is_refused_by_name(term):
     model = lw.fit(f"y ~ z + {term}", TRAIN, alpha=0.1)
     for export in (model.to_sql, model.to_polars):

@@ -201,7 +201,7 @@ class Values:
 
 
 def are_finite(values: Iterable[Value]) -> Tree:
-    """0 × x is 0 unless x is a gap, infinite or NaN. One sum is planned faster than many tests."""
+    """0 × x is 0 unless x is a gap, infinite or NaN."""
     return of("==", total(of("*", 0.0, value) for value in values), 0.0)
 
 
