@@ -111,7 +111,7 @@ def test_classes(bench):
     [
         ("x", np.inf, "column 'x' has inf at row 3"),
         ("exp(x)", -np.inf, "column 'x' has -inf at row 3"),
-        ("C(x)", np.inf, "column 'x' has inf at row 3"),
+        ("C(2 * x)", np.inf, "column 'x' has inf at row 3"),
         ("log(x)", 0, "'log(x)' has no finite value at row 3 of data.csv, where column 'x' is 0."),
         ("sqrt(x)", -1, "column 'x' is -1"),
         ("I(log(x) > 0)", -1, "'log(x)'"),
