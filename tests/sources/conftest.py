@@ -39,7 +39,7 @@ def column(read, save):
     def column(cells, want=Want.ANY, **options):
         path = save("n,x\n" + "".join(f'0,"{cell}"\n' for cell in cells))
         values = read(scan(path, **options), ["x"], want)["x"].to_list()
-        return read.table.kinds["x"], values
+        return read.table.types["x"].kind, values
 
     return column
 

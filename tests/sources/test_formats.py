@@ -151,7 +151,7 @@ def test_svmlight_as_scikit_learn_writes_it(zero_based, read, save):
     text, y = io.BytesIO(), np.arange(60) - 0.5
     dump_svmlight_file(x, y, text, zero_based=zero_based, comment="a: b", query_id=np.arange(60))
     frame = read(save(gzip.compress(text.getvalue()), "data.svm.gz"))
-    assert (frame["x"].dtype, read.table.kinds["x"]) == (SPARSE_TYPE, Kind.SPARSE)
+    assert (frame["x"].dtype, read.table.types["x"].kind) == (SPARSE_TYPE, Kind.SPARSE)
     assert frame["y"].to_list() == y.tolist()
     shift = 0 if zero_based else 1
     assert entries(frame) == [list(zip(row.indices + shift, row.data, strict=True)) for row in x]

@@ -43,7 +43,8 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_data_reads_alike_twice(kind, read):
     assert read(KINDS[kind](), batch_rows=2).rows() == ROWS
-    assert list(read.table.kinds.values()) == ["number", "number", "text", "boolean", "date"]
+    kinds = [one.kind for one in read.table.types.values()]
+    assert kinds == ["number", "number", "text", "boolean", "date"]
     assert [row for chunk in read.table.chunks for row in chunk.frame.rows()] == ROWS
 
 
@@ -133,7 +134,8 @@ def test_an_endless_stream_keeps_only_its_head():
 
 def test_an_endless_stream_has_its_kinds_settled_by_its_head():
     frames = ({"x": [None] * 50_000} if n < 2 else {"x": ["a"] * 50_000} for n in itertools.count())
-    assert as_source(frames, rereadable=False).open({"x": Want.ANY}, None).kinds == {"x": Kind.TEXT}
+    table = as_source(frames, rereadable=False).open({"x": Want.ANY}, None)
+    assert table.types["x"].kind is Kind.TEXT
 
 
 @pytest.mark.parametrize("data", [FRAME[:0], FRAME[:0].lazy(), FRAME[:0].to_arrow(), {"x": []}])
