@@ -223,7 +223,7 @@ class FormulaDesign(Design):
     def learns(self) -> bool:
         return bool(self.learners or self.frozen)
 
-    @property
+    @cached_property
     def gap_terms(self) -> list[str]:
         return [one.key for one in self.factors if is_call(one.node, Gap)]
 

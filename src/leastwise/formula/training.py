@@ -69,7 +69,8 @@ def _common_in_all_rows(design: FormulaDesign) -> dict[str, Common]:
 
 def _held(design: FormulaDesign) -> set[str]:
     """The numbers to hold within bounds. A bound is on the column, so every use must bear it."""
-    terms = [one for one in design.factors if one.key not in design.gap_terms]
+    gaps = {*design.gap_terms}
+    terms = [one for one in design.factors if one.key not in gaps]
     names = {*design.coding.mistyped}
     if design.coding.holds_numbers:  # the exponential of a logarithm is only a power, and may go on
         names.update(*(one.inputs for one in terms if not is_call(one.node, Logarithm)))

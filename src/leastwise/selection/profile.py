@@ -47,12 +47,11 @@ class Profile:
     def of(cls, data: Dataset) -> Profile:
         coder = coder_of(data)
         design, names = coder.design, _Inputs.of(coder.design)
-        census, *sums = data.pieces.sum(partial(_summarise, coder, names))
+        census, of_labels, of_numbers, of_dates = data.pieces.sum(partial(_summarise, coder, names))
         require_rows(census)
-        labels, numbers, dates = (
-            dict(zip(own, found, strict=True))
-            for own, found in zip((names.labels, names.numbers, names.dates), sums, strict=True)
-        )
+        labels = dict(zip(names.labels, of_labels, strict=True))
+        numbers = dict(zip(names.numbers, of_numbers, strict=True))
+        dates = dict(zip(names.dates, of_dates, strict=True))
         keys = {
             name: one
             for name, one in numbers.items()
