@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -18,7 +17,6 @@ from leastwise.links import Log
 from leastwise.losses import Loss
 
 ROLES = ("weights", "frequency", "cluster", "time", "where")  # the arguments that name columns
-_COVARIANCES = ChainMap[str, object]({"auto": None}, SANDWICHES)
 # What other programs call a covariance, without its hyphens and spaces.
 _SPELLINGS = {
     "robust": "hc1",
@@ -30,7 +28,7 @@ _SPELLINGS = {
 def cov_named(written: object) -> str:
     """Our name for a covariance, if it is one."""
     bare = _bare(written)
-    return _SPELLINGS.get(bare, bare if bare in _COVARIANCES else str(written).lower())
+    return _SPELLINGS.get(bare, bare if bare in SANDWICHES else str(written).lower())
 
 
 def _bare(written: object) -> str:
@@ -100,8 +98,8 @@ class Settings:
             object.__setattr__(self, name, kind(getattr(self, name)))
 
     def _check_cov(self) -> None:
-        if self.cov not in _COVARIANCES:
-            kinds = listed(_COVARIANCES, len(_COVARIANCES), joiner="or")
+        if self.cov not in (known := ["auto", *SANDWICHES]):
+            kinds = listed(known, len(known), joiner="or")
             raise UsageError(
                 f"there is no cov {quoted(self.cov)}.\nChoose from {kinds}; for rows whose errors "
                 f"go together, pass {option('cluster')}."
