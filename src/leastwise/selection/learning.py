@@ -27,6 +27,7 @@ from leastwise.selection.choice import chosen_in, tried
 from leastwise.selection.held_out import assessed, in_original_units, reported_metrics
 from leastwise.selection.metrics import METRICS, metric_for
 from leastwise.selection.profile import Profile
+from leastwise.selection.refits import with_light_solver
 from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of, kept
@@ -87,7 +88,7 @@ def _tested(
     is_narrow = study.datasets[0].design.width <= tuning.SMALL_TABLE_COLUMNS
     with blas_threads_borrowed() if is_narrow else contextlib.nullcontext():
         best = _best(study, request, tries_sparse="l1_ratio" not in chosen)
-        again = _with_solver(study, replace(request, settings=best.settings))
+        again = with_light_solver(replace(request, settings=best.settings), best.design)
         learning = assessed(study, best, again, profile.identifiers, by_levels)
     warnings = (*_condensed(best.warnings), *_about_new_levels(learning))
     return replace(best, learning=learning, warnings=warnings)
@@ -147,9 +148,8 @@ class _Path:
     def of(cls, study: Study, request: Request, metric: str, ratio: float) -> _Path:
         method, is_by_loss = "enet" if ratio else "ridge", request.metric == "loss"
         strategy = Strategy(method, "cv", "min", None, None, is_quick=True, is_by_loss=is_by_loss)
-        request = _with_solver(
-            study, replace(request, settings=replace(request.settings, l1_ratio=ratio))
-        )
+        settings = replace(request.settings, l1_ratio=ratio)
+        request = with_light_solver(replace(request, settings=settings), study.datasets[0].design)
         return cls(strategy, request, tried(study, strategy, request, metric))
 
     def best_score(self, metric: str, std_errors: float = 0.0) -> float:
@@ -179,14 +179,6 @@ def _best(study: Study, request: Request, tries_sparse: bool) -> Fit:
     if log and trial.coefs and metric == "mse":
         trial = in_original_units(study, trial, log)
     return chosen_in(study, path.strategy, path.request, metric, trial)
-
-
-def _with_solver(study: Study, request: Request) -> Request:
-    """The direct one would keep columns × columns sums in the model."""
-    design = study.datasets[0].design
-    is_wide = design.width > tuning.SMALL_TABLE_COLUMNS
-    is_direct = plan(request, design).solver == "direct"
-    return replace(request, solver="cg" if is_wide and is_direct else "auto")
 
 
 def _about_new_levels(learning: Learning) -> list[str]:

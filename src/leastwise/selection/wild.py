@@ -18,6 +18,7 @@ from leastwise.fitting.route import fit_dataset
 from leastwise.formula.planning import numbers_in
 from leastwise.results import Fit
 from leastwise.selection.distinct import DistinctSample
+from leastwise.selection.refits import with_light_solver
 from leastwise.selection.study import coder_of, usable
 from leastwise.sources import Chunk, Kind
 
@@ -59,7 +60,8 @@ def wild_cells(data: Dataset, request: Request, rows: int) -> list[WildCell]:
     settings = replace(request.settings, alpha=_PILOT_ALPHA, l1_ratio=0.0, original_scale=False)
     try:
         near = learned(near).surveyed()
-        pilot = fit_dataset(near, replace(request, settings=settings, is_rough=True))
+        rough = replace(request, settings=settings, is_rough=True)
+        pilot = fit_dataset(near, with_light_solver(rough, near.design))
         coder = coder_of(near)
         total, count = near.pieces.sum(partial(_summed_losses, coder, pilot))
         limit = _TIMES_THE_MEAN_LOSS * total / count
