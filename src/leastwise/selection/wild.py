@@ -18,19 +18,20 @@ from leastwise.fitting.route import fit_dataset
 from leastwise.formula.planning import numbers_in
 from leastwise.results import Fit
 from leastwise.selection.distinct import DistinctSample
+from leastwise.selection.folds import Holdout
 from leastwise.selection.refits import with_light_solver
 from leastwise.selection.study import coder_of, usable
 from leastwise.sources import Chunk, Kind
 
 _FEWEST_ROWS = 50
 # The usual range of a column leaves out 1 row in 1,000 at each end, but within these counts.
-_FEWEST_TRIMMED, _MOST_TRIMMED = 5, 100
+_ROWS_PER_TRIMMED, _FEWEST_TRIMMED, _MOST_TRIMMED = 1_000, 5, 100
 _LONG_TAILS = 8.0  # the width of the usual range, in interquartile ranges, from which they are so
 # How many widths beyond the usual range a cell is far: where tails are short, and where long.
 _FAR_INPUT, _FAR_RESPONSE = (0.5, 5.0), (3.0, np.inf)
 _SAMPLED_ROWS = 2_000  # for the quartiles
 _TIMES_THE_MEAN_LOSS = 25.0
-_PILOT_ALPHA = 1e-3
+_PILOT_ALPHA, _PILOT_FOLDS = 1e-3, Holdout(0.2, seed=0)
 
 
 @dataclass(frozen=True)
@@ -51,20 +52,21 @@ class _Range:
 
 
 def wild_cells(data: Dataset, request: Request, rows: int) -> list[WildCell]:
-    """A far cell is wild if a fit to the rows with none gives its row 25 times the mean loss and
-    a quarter of that or less with the cell at the end of the usual range. So a long
-    tail that follows the model stays, and so does one with too many rows to be slips."""
+    """A far cell is wild if a fit to rows with none gives its row 25 times the mean held-out loss,
+    and a quarter of that or less with the cell at the end of the usual range. So a far cell that
+    follows the model stays, and so do all if they are too many to be slips."""
     if rows < _FEWEST_ROWS or not (ranges := _ranges_with_far_cells(data, request, rows)):
         return []
-    near = replace(data, pieces=usable(data).map(partial(_without_far_cells, ranges)))
+    ordinary = usable(data).map(partial(_without_far_cells, ranges))
+    fitted, held = (ordinary.map(partial(_in_fold, fold)) for fold in (0, 1))
     settings = replace(request.settings, alpha=_PILOT_ALPHA, l1_ratio=0.0, original_scale=False)
     try:
-        near = learned(near).surveyed()
+        near = learned(replace(data, pieces=fitted)).surveyed()
         rough = replace(request, settings=settings, is_rough=True)
         pilot = fit_dataset(near, with_light_solver(rough, near.design))
         coder = coder_of(near)
-        total, count = near.pieces.sum(partial(_summed_losses, coder, pilot))
-        limit = _TIMES_THE_MEAN_LOSS * total / count
+        total, count = held.sum(partial(_summed_losses, coder, pilot))
+        limit = _TIMES_THE_MEAN_LOSS * total / count if count else np.inf
         found = usable(data).sum(partial(_wild_cells, coder, pilot, ranges, limit))
     except DataError:  # the other rows are no whole model's worth, so they can belie nothing
         return []
@@ -116,7 +118,7 @@ def _ranges_with_far_cells(data: Dataset, request: Request, rows: int) -> dict[s
     numbers = [one for one in design.factors if not one.has_levels]
     names = [*numbers_in(numbers, design.types), *responses]
     names = [name for name in dict.fromkeys(names) if design.kinds[name] is Kind.NUMBER]
-    trimmed = int(np.clip(rows // 1000, _FEWEST_TRIMMED, _MOST_TRIMMED))
+    trimmed = int(np.clip(rows // _ROWS_PER_TRIMMED, _FEWEST_TRIMMED, _MOST_TRIMMED))
     found: dict[str, _Range] = {}
     if not names:
         return found
@@ -128,6 +130,8 @@ def _ranges_with_far_cells(data: Dataset, request: Request, rows: int) -> dict[s
         low, high = tails.values[trimmed : trimmed + 2].tolist()
         first, third = np.quantile(values, [0.25, 0.75])
         short, long = _FAR_RESPONSE if name in responses else _FAR_INPUT
+        if name not in responses:  # the range of a few rows falls short of their tails
+            short *= max(1.0, np.sqrt(_ROWS_PER_TRIMMED / rows))
         widths = long if high - low > _LONG_TAILS * (third - first) else short
         usual = _Range(low, high, widths * (high - low))
         if high > low and usual.is_far(tails.values).any():
@@ -150,6 +154,10 @@ def _summarise(
 def _without_far_cells(ranges: Mapping[str, _Range], chunk: Chunk) -> Chunk:
     far = [usual.is_far(_numbers(name, chunk)) for name, usual in ranges.items()]
     return chunk.filter(~np.any(far, axis=0))
+
+
+def _in_fold(fold: int, chunk: Chunk) -> Chunk:
+    return chunk.filter(_PILOT_FOLDS.of(chunk) == fold)
 
 
 def _without_rows(positions: Ints, chunk: Chunk) -> Chunk:
