@@ -260,13 +260,14 @@ def _count_quantities(others: Counter[str], spelling: Spelling) -> KindCounts:
     counts += KindCounts(months=count_of(cells.str.contains(r"^\d{4}-(?:0[1-9]|1[0-2])$")))
     if not counts.date_like:
         return counts
-    offsets = zones.written_offsets(cells)
-    counts += KindCounts(
-        inexact=int(dates.below_microsecond(cells).sum()),
-        clocks=count_of(dates.are_clocks(cells)),
-        zoned=count_of(offsets.is_not_null()),
-        zones=(zone,) if (zone := zones.first_of(offsets)) else (),
-    )
+    if any(":" in cell for cell in others):
+        offsets = zones.written_offsets(cells)
+        counts += KindCounts(
+            inexact=int(dates.below_microsecond(cells).sum()),
+            clocks=count_of(dates.are_clocks(cells)),
+            zoned=count_of(offsets.is_not_null()),
+            zones=(zone,) if (zone := zones.first_of(offsets)) else (),
+        )
     plain, day_first, month_first = (
         count_of(dates.dates(cells, order, date_format).is_not_null())
         for order in (None, True, False)
