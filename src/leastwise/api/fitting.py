@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any, Unpack, overload
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
-from leastwise.api.groups import Groups
 from leastwise.api.model import Model, announced
 from leastwise.api.options import ArrayOptions, Options, takes
 from leastwise.dataset import Given, open_arrays
@@ -18,9 +17,12 @@ from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
 from leastwise.formula import parse
 from leastwise.losses import Loss, named
-from leastwise.results import Fit, file
+from leastwise.results import Fit
 from leastwise.results.settings import ROLES
 from leastwise.sources import as_source, revising_kinds
+
+if TYPE_CHECKING:
+    from leastwise.api.groups import Groups
 
 
 @overload
@@ -73,6 +75,7 @@ def fit(
     source = as_source(data, rereadable=request.max_rows is None)
 
     if by is not None:
+        from leastwise.api.groups import Groups
         from leastwise.fitting.groups import fit_groups
 
         grouped = revising_kinds(source, partial(fit_groups, parsed, source, by, request))
@@ -116,5 +119,8 @@ def load(path: str | os.PathLike[str], *, loss: Loss | type[Loss] | None = None)
 
     `loss` is for a model of your own loss, if its class cannot be found or made again.
     """
+    from leastwise.api.groups import Groups
+    from leastwise.results import file
+
     found = file.load(path, loss)
     return Model(found) if isinstance(found, Fit) else Groups(found)

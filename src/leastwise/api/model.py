@@ -14,9 +14,7 @@ from numpy.typing import NDArray
 from leastwise.arrays import Floats
 from leastwise.dataset import Given
 from leastwise.errors import UsageError, announce, option
-from leastwise.results import file, scoring
 from leastwise.results.fit import Fit
-from leastwise.results.prediction import Predicted, Predictions
 from leastwise.solvers import History
 
 if TYPE_CHECKING:
@@ -25,6 +23,7 @@ if TYPE_CHECKING:
     from leastwise.api.answers import Robustness
     from leastwise.api.plots import Plots
     from leastwise.diagnostics import Finding
+    from leastwise.results.prediction import Predicted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -286,6 +285,8 @@ class Model:
         Rows count by the model's weights, where the data have that column. `y` and `weights` are
         for a model that was fitted to arrays.
         """
+        from leastwise.results import scoring
+
         scores, warnings = scoring.score(
             self._fit,
             data,
@@ -475,6 +476,8 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON. An earlier file stays as it was unless all goes well."""
+        from leastwise.results import file
+
         file.save(self._fit, path)
 
     def to_sql(self, dialect: str = "duckdb") -> str:
@@ -498,6 +501,8 @@ class Model:
         return found
 
     def _predicted(self, data: Any, **options: Any) -> list[Predicted]:
+        from leastwise.results.prediction import Predictions
+
         predictions = Predictions(self._fit, data, **options)
         parts = list(predictions)
         announce(predictions.warnings)

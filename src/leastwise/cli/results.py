@@ -49,13 +49,15 @@ def deliver(
     model: Model | Groups, output: str | None, as_json: bool, exponentiate: bool = False
 ) -> None:
     """Save the model if asked to, and print it. Its warnings have gone to standard error."""
-    from leastwise.report import groups, text
+    from leastwise.report import text
 
     if output is not None:
         model.save(output)
     if isinstance(model, lw.Model):
         record, summary = model._fit, partial(text.summary, model._fit)
     else:
+        from leastwise.report import groups
+
         record, summary = model._grouped, partial(groups.summary, model._grouped)  # type: ignore[assignment]
     click.echo(to_json(record.to_dict(exponentiate)) if as_json else summary(False, exponentiate))
 

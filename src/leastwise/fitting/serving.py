@@ -10,7 +10,6 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
-from leastwise.dataset.vocabulary import telling_words
 from leastwise.errors import UsageError, nearest, option, quoted
 from leastwise.fitting.plan import Request
 from leastwise.formula.syntax import is_call
@@ -69,6 +68,8 @@ def ready_to_serve(fit: Fit, data: Dataset) -> Fit:
         warnings = fit.warnings + (doubt,) * (found.wild_share > _NOTABLE)
         fit = replace(fit, smearing=float(found.factor), warnings=warnings)
     if any(is_call(one.node, Words) for one in fit.design.factors):
+        from leastwise.dataset.vocabulary import telling_words
+
         fit = replace(fit, words=telling_words(data, np.abs(fit.slopes[1:]).max(axis=1), fit.words))
     return fit
 

@@ -109,7 +109,7 @@ class Evaluation:
         """The levels of a category that are in the chunk, and each row's place among them."""
         if factor not in self._labels:
             cells = self.cells(factor)
-            values, codes = distinct(cells.drop_nulls())
+            values, codes = distinct(cells)
             levels = values.to_list()
             if factor.kind is not Kind.TEXT:
                 levels = [plain(value, factor.kind) for value in levels]

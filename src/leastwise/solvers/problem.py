@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,11 +13,13 @@ from leastwise.arrays import Floats, Mask
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import Numbers, like, rounded
-from leastwise.objective import Coordinates, Objective, Point
 from leastwise.running.stream import Stream
 from leastwise.solvers.options import SGD, Solver
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.variances import RowVariances
+
+if TYPE_CHECKING:
+    from leastwise.objective import Coordinates, Objective, Point
 
 _MOST_TRACED_WEIGHTS = 100
 

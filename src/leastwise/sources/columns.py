@@ -245,7 +245,7 @@ def _distinct(cells: pl.Series) -> pl.Series:
     """Every cell at least once."""
     if len(cells) <= _FEW_CELLS:
         return cells.cast(pl.String)
-    return distinct_values(cells.drop_nulls())[0].cast(pl.String)
+    return distinct_values(cells)[0].cast(pl.String)
 
 
 def _truths(filled: pl.Series) -> pl.Series:

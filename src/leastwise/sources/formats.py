@@ -1,15 +1,14 @@
 """Files as data: `scan`, and which reader serves which format."""
 
 import os
+import pkgutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import EllipsisType
 
 from leastwise.errors import UsageError
-from leastwise.sources import columnar, excel, files, folders, listing, readstat, svmlight
-from leastwise.sources.delimited import Delimited
-from leastwise.sources.jsonlines import JsonLines
+from leastwise.sources import files, folders, listing
 from leastwise.sources.options import MARK_NAMES, OTHER_MARK, Options, encoding_named
 from leastwise.sources.sheet import Opener, Sheet
 from leastwise.sources.signatures import Format, format_of
@@ -18,14 +17,14 @@ from leastwise.sources.stores import store_of
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Reader = Callable[[files.File, Options, Sequence[str]], Sheet]
 
-_READERS: dict[Format, Reader] = {
-    Format.PARQUET: columnar.parquet,
-    Format.ARROW: columnar.ArrowFile,
-    Format.WORKBOOK: excel.Worksheet,
-    Format.SVMLIGHT: svmlight.Svmlight,
-    Format.JSON_LINES: JsonLines,
-    Format.DELIMITED: Delimited,
-    **{form: partial(readstat.StatisticsFile, form) for form in readstat.READERS},
+# By name, so that a command imports the reader of its own format alone.
+_READERS = {
+    Format.PARQUET: "columnar:parquet",
+    Format.ARROW: "columnar:ArrowFile",
+    Format.WORKBOOK: "excel:Worksheet",
+    Format.SVMLIGHT: "svmlight:Svmlight",
+    Format.JSON_LINES: "jsonlines:JsonLines",
+    Format.DELIMITED: "delimited:Delimited",
 }
 
 
@@ -102,6 +101,15 @@ def inputs(paths: Sequence[str], options: Options, rereadable: bool) -> list[tup
     ]
 
 
+def _reader(form: Format) -> Reader:
+    if form in _READERS:
+        reader: Reader = pkgutil.resolve_name(f"leastwise.sources.{_READERS[form]}")
+        return reader
+    from leastwise.sources.readstat import StatisticsFile
+
+    return partial(StatisticsFile, form)
+
+
 def _opened(
     file: files.File,
     options: Options,
@@ -111,7 +119,7 @@ def _opened(
     expected: Sequence[str],
 ) -> Sheet:
     form = format_of(file)
-    sheet = _READERS[form](file, options, expected)
+    sheet = _reader(form)(file, options, expected)
     if is_later:
         sheet.allow_absent(expected)
     is_partition = keys and form in (Format.PARQUET, Format.ARROW)

@@ -66,7 +66,7 @@ def _from_arrow(column: Any) -> pl.Series:
     if pa.types.is_decimal256(dtype):
         return _from_wide_decimals(table[0])
     try:
-        return as_series(pl.DataFrame(table).to_series())
+        return as_series(pl.Series(table[0]))
     except pl.exceptions.PolarsError as fault:
         raise DataError(
             f"column {quoted(table.column_names[0])} has the type {quoted(dtype)}.\n"
