@@ -42,7 +42,7 @@ def test_fit_show_predict_and_score(run, tmp_path):
     exact = lw.load(tmp_path / "m.json").predict(tmp_path / "data.csv")
     assert [float(row["prediction"]) for row in rows] == exact.tolist()
     scores = json.loads(run("score", "m.json", "data.csv", "--json").stdout)
-    assert scores["mse"] == pytest.approx(np.mean(peer.resid**2))
+    assert scores["mse"] == pytest.approx(np.average(peer.resid**2, weights=peer.model.weights))
 
 
 def test_standard_input_serves_two_passes(run):
@@ -139,9 +139,9 @@ def test_the_demo_explains_and_gives_credit(run):
         (["--help"], "numpy polars"),
         (
             ["fit", "y ~ x + g", "data.csv"],
-            "numba pandas matplotlib rich jinja2 scipy.sparse scipy.linalg",
+            "pandas pyarrow matplotlib rich jinja2 scipy",
         ),
-        (["fit", "h ~ x + g", "data.csv"], "numba pandas matplotlib sklearn"),
+        (["fit", "h ~ x + g", "data.csv"], "pandas matplotlib sklearn scipy"),
     ],
 )
 def test_a_small_job_imports_nothing_heavy(tmp_path, arguments, spared):
@@ -151,6 +151,4 @@ def test_a_small_job_imports_nothing_heavy(tmp_path, arguments, spared):
         return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 
     imported = imports_of("-m", "leastwise", *arguments)
-    if "scipy.special" in imported:  # which before SciPy 1.17 brings more of SciPy with it
-        imported -= imports_of("-c", "import scipy.special")
     assert "click" in imported and not imported & set(spared.split())

@@ -168,7 +168,7 @@ def test_a_cure_for_the_formula(bench, wrong, words, right):
     with pytest.raises(lw.LeastwiseError) as caught:
         lw.fit(wrong, D)
     assert words in str(caught.value)
-    if "words(" in right:  # which needs a solver that takes long to compile
+    if "words(" in right:  # which would need a penalty
         assert bench.design(right, D[["y", "x", "text"]].to_dict("list")).is_wide
     else:
         assert np.isfinite(lw.fit(right, D).coef).all()

@@ -275,6 +275,6 @@ chunk = Chunk(pl.DataFrame({"y": [1.0, 2.0], "g": ["a", "b"]}), "data", 0, 0)
 types = {"y": ColumnType(Kind.NUMBER), "g": ColumnType(Kind.TEXT)}
 design = FormulaDesign.plan(parse("y ~ g"), types)
 design.saturated(chunk, precise=True)
-assert not {"scipy.sparse", "numba", "pandas"} & set(sys.modules)
+assert not {"scipy.sparse", "pandas"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,8 +1,6 @@
 """`select` against brute force, refits fold by fold, scikit-learn and a published table."""
 
 import itertools
-import subprocess
-import sys
 import warnings
 from pathlib import Path
 
@@ -268,16 +266,6 @@ def test_a_size_needs_no_folds():
 def test_refusals(formula, options, message):
     with pytest.raises(lw.UsageError, match=message):
         lw.select(formula, table(), **options)
-
-
-def test_a_small_selection_needs_no_compiler():
-    script = (
-        "import sys, numpy as np, leastwise as lw\n"
-        "data = dict(zip('abcdefgy', np.random.default_rng(0).normal(size=(8, 50))))\n"
-        "for method in 'best', 'lasso', 'ridge': lw.select('y ~ .', data, method=method)\n"
-        "assert 'numba' not in sys.modules"
-    )
-    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="needs the prostate data")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 
 from leastwise.errors import DataError, UsageError, nearest, quoted
@@ -59,13 +60,13 @@ class Formula:
     endogenous: tuple[Product, ...] = ()
     instruments: tuple[Product, ...] = ()
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """The columns of the data that are mentioned, the response's first."""
         return list(dict.fromkeys(map(source_of, columns(self.response, *self.right.nodes))))
 
-    @property
-    def wants(self) -> dict[str, Want]:
+    @cached_property
+    def wants(self) -> Mapping[str, Want]:
         """The columns that a fit reads, and what each must be."""
         uses: dict[str, set[Want]] = {}
         by_source: dict[str, set[Want]] = {}
@@ -92,7 +93,7 @@ class Formula:
     def labels(self) -> set[str]:
         return {name for name, want in self.wants.items() if want is Want.LABEL}
 
-    @property
+    @cached_property
     def has_dot(self) -> bool:
         return any(isinstance(node, Dot) for node in walk(self.right.nodes[0]))
 
@@ -110,14 +111,16 @@ class Formula:
                     f"The column {quoted(name)} goes in backticks: {backticked(name)}."
                 )
         formula = formula.dotted(header, reserved)
-        return replace(formula, doubts=(*map(_misread, misread), *formula.doubts))
+        doubts = (*map(_misread, misread), *formula.doubts)
+        return replace(formula, doubts=doubts) if misread else formula
 
     def dotted(self, header: Sequence[str], reserved: Collection[str] = ()) -> Formula:
         """The part of `expand` that gives '.' its meaning."""
         terms, *later = self.right.nodes
         taken = {*map(source_of, columns(self.response, *self.offsets, *later)), *reserved}
         others = [name for name in header if name not in taken] if self.has_dot else []
-        formula = _expanded(self.text, self.response, self.right, others)
+        is_same = tuple(others) == self.others
+        formula = self if is_same else _expanded(self.text, self.response, self.right, others)
         # Reading will miss the columns that are used, but not one that is only taken away.
         known = {*header, *map(source_of, formula.wants)}
         for name in self.names:

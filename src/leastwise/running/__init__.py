@@ -1,1 +1,1 @@
-"""Where and how work runs: the loop over rows, threads, disk, a cluster, compiled code, a GPU."""
+"""Where and how work runs: the loop over rows, threads, disk, a cluster, a GPU."""
