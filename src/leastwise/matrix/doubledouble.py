@@ -36,7 +36,7 @@ class Double:
 
     @property
     def T(self) -> Double:
-        return Double(self.high.T, self.low.T)
+        return _pair(self.high.T, self.low.T)
 
     @property
     def halves(self) -> Floats:
@@ -44,20 +44,20 @@ class Double:
         return np.array([self.high, self.low])
 
     def copy(self) -> Double:
-        return Double(self.high.copy(), self.low.copy())
+        return _pair(self.high.copy(), self.low.copy())
 
     def __len__(self) -> int:
         return len(self.high)
 
     def __getitem__(self, index: Any) -> Double:
-        return Double(self.high[index], self.low[index])
+        return _pair(self.high[index], self.low[index])
 
     def __setitem__(self, index: Any, value: Any) -> None:
         value = doubled(value)
         self.high[index], self.low[index] = value.high, value.low
 
     def __neg__(self) -> Double:
-        return Double(-self.high, -self.low)
+        return _pair(-self.high, -self.low)
 
     def __add__(self, other: Any) -> Double:
         if not isinstance(other, Double):
@@ -100,11 +100,11 @@ class Double:
 
     def __matmul__(self, other: Any) -> Double:
         """The product of two matrices, right to about 1e-31 ‖row‖ ‖column‖ in each entry."""
-        left, right = self.T, doubled(other)
+        right = doubled(other)
         is_here = type(self.high) is type(right.high) is np.ndarray
         if is_here and len(self) * right.high.size <= _FEW_TERMS:
-            return Double(*calls.precise_matmul(self.halves, right.halves))
-        right_heads, right_tails = [], [right.high]
+            return _pair(*calls.precise_matmul(self.halves, right.halves))
+        left, right_heads, right_tails = self.T, [], [right.high]
         for _ in range(FULL_DEPTH):
             head, right = split(right)
             right_heads.append(head)
@@ -167,11 +167,22 @@ def split(value: Double, norms: Floats | None = None) -> tuple[Floats, Double]:
     return head, _normalised(value.high - head, value.low)
 
 
+def scaled(value: Numbers, powers_of_two: Floats) -> Numbers:
+    """A product that needs no rounding."""
+    if isinstance(value, Double):
+        return _pair(value.high * powers_of_two, value.low * powers_of_two)
+    return value * powers_of_two
+
+
+def _pair(high: Floats, low: Floats) -> Double:
+    result = object.__new__(Double)  # on small arrays its checks would cost more than the sums
+    result.high, result.low = high, low
+    return result
+
+
 def _normalised(high: Floats, low: Floats) -> Double:
     total = high + low
-    result = object.__new__(Double)  # on small arrays its checks would cost more than the sums
-    result.high, result.low = total, low - (total - high)
-    return result
+    return _pair(total, low - (total - high))
 
 
 def _exact_sum(a: Floats, b: Floats) -> tuple[Floats, Floats]:

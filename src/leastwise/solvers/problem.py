@@ -90,9 +90,10 @@ class Bread:
     def about(self, origin: Floats) -> Numbers:
         """W for columns measured from another origin: only the constants' rows change."""
         moved, width = self.whitener.copy(), len(origin)
-        step = (like(moved, origin) - self.origin)[None, :]
+        level = like(moved, origin[None, :]) - self.origin
+        level[0, 0] = 1.0
         for start in range(0, len(moved), width):
-            moved[start : start + 1] += step @ self.whitener[start : start + width]
+            moved[start : start + 1] = level @ self.whitener[start : start + width]
         return moved
 
     @cached_property

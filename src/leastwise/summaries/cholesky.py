@@ -12,7 +12,7 @@ from leastwise import tuning
 from leastwise.arrays import Floats, Mask
 from leastwise.compiled import calls
 from leastwise.matrix import Batch
-from leastwise.matrix.doubledouble import Double, Numbers, inverse_sqrt, like, rounded
+from leastwise.matrix.doubledouble import Double, Numbers, inverse_sqrt, like, rounded, scaled
 from leastwise.running.stream import merge_all
 from leastwise.summaries.crossproducts import CrossProducts
 from leastwise.summaries.residuals import Residuals
@@ -46,7 +46,9 @@ class Cholesky:
         """From coefficients of z to those of [1, x, y]: only the constant's changes."""
         table = coef if len(coef.shape) == 2 else coef[:, None]
         result = rounded(table).copy()
-        result[0] = rounded(table[:1] - self.products.origin[None, :] @ table)[0]
+        level = -self.products.origin
+        level[0] += 1.0
+        result[0] = rounded(level[None, :] @ table)[0]
         return result.reshape(coef.shape)
 
     @cached_property
@@ -148,8 +150,8 @@ class _Elimination:
         # Powers of two bring every column to about unit norm at no cost in rounding.
         self.scale = np.ldexp(1.0, -np.frexp(np.sqrt(np.abs(sums.diagonal())))[1])
         self.work = like(products.sums, np.zeros((self.size, 2 * self.size)))
-        self.work[:, : self.size] = products.sums * self.scale[:, None] * self.scale
-        self.work[np.arange(self.size), self.size + np.arange(self.size)] = 1.0
+        self.work[:, : self.size] = scaled(scaled(products.sums, self.scale[:, None]), self.scale)
+        np.fill_diagonal(rounded(self.work)[:, self.size :], 1.0)
         self.first = 0 if intercept else 1
         self.kept = np.zeros(self.size, dtype=np.bool_)
         self.relations: dict[int, Numbers] = {}
@@ -160,7 +162,7 @@ class _Elimination:
         self.work[: self.first] = 0.0
         if not self._keep_all():
             self._eliminate(self.first, self.size)
-        whitener = (self.work[:, self.size :] * self.scale).T
+        whitener = scaled(self.work[:, self.size :], self.scale).T
         projection = rounded(self.work)[:, self.size - 1] / self.scale[-1]
         return Cholesky(
             self.products,
@@ -225,6 +227,6 @@ class _Elimination:
             return True
         elif noise > tolerance:
             self.doubts[j] = tolerance / self.scale[j]
-        self.relations[j] = work[j, size:] * (self.scale / self.scale[j])
+        self.relations[j] = scaled(work[j, size:], self.scale / self.scale[j])
         work[j] = 0.0
         return False

@@ -112,8 +112,8 @@ class CrossProducts:
     @cached_property
     def spreads(self) -> Floats:
         """The weighted population standard deviations of [1, x, y]."""
-        diagonal = np.diag_indices(len(self.origin))
-        squares = self.sums[diagonal] - self.sums[0] * (self.sums[0] / self.sums[0, 0])
+        places, totals = np.arange(len(self.origin)), self.sums[0]
+        squares = self.sums[places, places] - totals * (totals / totals[0])
         squares = np.where(rounded(squares) > self.noise**2, rounded(squares), 0.0)
         return np.sqrt(squares / self.weight)
 
@@ -202,5 +202,6 @@ def _typical_row(batch: Batch) -> Floats:
     if len(batch):
         step = max(len(batch) // _SAMPLE_ROWS, 1)
         sample = np.sort(np.column_stack([batch.x.dense[::step], batch.y[::step]]), axis=0)
-        origin[np.r_[batch.x.dense_at + 1, -1]] = sample[len(sample) // 2]
+        middle = sample[len(sample) // 2]
+        origin[batch.x.dense_at + 1], origin[-1] = middle[:-1], middle[-1]
     return origin
