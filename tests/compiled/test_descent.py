@@ -1,6 +1,10 @@
 """Gradients, and the steps of SGD."""
 
+import _thread
+import functools
 import itertools
+import signal
+import weakref
 
 import numpy as np
 import pytest
@@ -128,14 +132,14 @@ def test_steps_of_sgd(rng, kind, outputs, batch):
         dense[0], sparse[0, :, 1:] = start[:, :size], start[:, size:]
         # The common ridge is so strong that the sparse weights must catch up on the way.
         settings = outputs, batch, 0.0, 2.0, momentum, 20.0, np.inf, np.inf, 0.0
+        with derivative.in_use():
         calls.sgd_steps(
-            *(Rows(x, y, weights), entries, offsets, order, steps),
-            Rule(derivative.address, *settings),
-            Terms(centre, inverse, ridge, None, list(dense)),
-            entries and Terms(None, scales, None, None, list(sparse), 1),
-        )
-        derivative.check()
-        ridges = np.r_[ridge, np.full(len(scales), 20.0)]
+                *(Rows(x, y, weights), entries, offsets, order, steps),
+                Rule(derivative.address, *settings),
+                Terms(centre, inverse, ridge, None, list(dense)),
+                entries and Terms(None, scales, None, None, list(sparse), 1),
+            )
+                ridges = np.r_[ridge, np.full(len(scales), 20.0)]
         wanted = plain_steps(z, y, weights, offsets, order, steps, batch, ridges, momentum, start)
         found = np.concatenate([dense[:2], sparse[:2, :, 1:]], axis=2)
         assert_allclose(found, wanted, rtol=1e-9, atol=1e-9)
@@ -155,3 +159,25 @@ def test_an_l1_penalty_moves_each_weight_towards_zero_by_what_it_owes(rng):
     )
     wanted = np.sign(start) * np.maximum(np.abs(start) - l1, 0)
     assert_allclose(np.r_[dense[0, 0], sparse[0, 0]], wanted, atol=1e-14)
+
+
+def test_ctrl_c_between_two_calls_of_a_derivative_of_python_is_not_lost():
+    references = []
+
+    def derivative(y, scores):
+        # The signal comes as y is freed, once the call has returned, and runs no Python code.
+        signals = iter(_thread.interrupt_main, "never")
+        references.append(weakref.ref(y, functools.partial(next, signals)))
+        return scores - y
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    x, y, coef = np.ones((200, 1)), np.ones(200), np.zeros(2)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            calls.loss_gradient(
+                x, None, y, None, calls.Derivative(derivative), coef[1:], coef, coef[:0], 0 * y
+            )
+        assert len(references) == 1
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, handler)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from ctypes import byref, c_double, c_ssize_t, c_void_p
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -31,6 +32,7 @@ from leastwise.compiled.arguments import (
     padded,
     plain,
 )
+from leastwise.compiled.callbacks import Callback
 
 if TYPE_CHECKING:
     import polars as pl
@@ -222,41 +224,31 @@ def entries_hessian_product(
 
 class Derivative:
     """A loss's derivative for the C to call: one of losses.c, by name, or a function of y and the
-    scores. Errors cannot cross C, so they wait for `check`."""
+    scores."""
 
     def __init__(
         self, source: str | Callable[[Floats, Floats], Floats], parameter: float = 0.0
     ) -> None:
-        self.parameter, self._source, self._faults = parameter, source, list[BaseException]()
-        is_compiled = isinstance(source, str)
-        self._function = (
-            getattr(_c, f"derivative_{source}") if is_compiled else _DERIVATIVE(self._in_python)
-        )
+        self.parameter, self._callback = parameter, None
+        if isinstance(source, str):
+            self._function = getattr(_c, f"derivative_{source}")
+        else:
+            self._callback = Callback(source)
+            self._function = _DERIVATIVE(self._callback)
         self.address = ctypes.cast(self._function, c_void_p).value
 
     def __call__(self, y: Floats, scores: Floats) -> Floats:
         y, slopes = plain(y), np.array(scores, dtype=np.float64, order="C")
         table = slopes.reshape(len(y), slopes.shape[1] if slopes.ndim > 1 else 1)
-        _DERIVATIVE(self.address or 0)(
-            address(y, len(y)), *_own(table), *table.shape, self.parameter
-        )
-        self.check()
+        with self.in_use():
+            _DERIVATIVE(self.address or 0)(
+                address(y, len(y)), *_own(table), *table.shape, self.parameter
+            )
         return slopes
 
-    def check(self) -> None:
-        if self._faults:
-            raise self._faults[0]
-
-    def _in_python(self, y: int, scores: int, rows: int, outputs: int, parameter: float) -> None:
-        assert callable(self._source)
-        try:
-            if not self._faults:
-                labels = np.array((c_double * rows).from_address(y))
-                cells = np.ctypeslib.as_array((c_double * (rows * outputs)).from_address(scores))
-                own = cells.reshape(rows, outputs) if outputs > 1 else cells
-                cells[:] = np.ravel(self._source(labels, own.copy()))
-        except BaseException as fault:
-            self._faults.append(fault)
+    def in_use(self) -> AbstractContextManager[None]:
+        """Goes around any call that has the address, and raises what the function raised."""
+        return self._callback.in_use() if self._callback else nullcontext()
 
 
 def loss_gradient(
@@ -278,15 +270,15 @@ def loss_gradient(
     stride = marks.shape[1]
     block, (table, sums) = aligned(_BLOCK_ROWS, stride), aligned(2, stride + padded(slots))
     table[:width], table[width + 1], table[stride : stride + slots] = coef[1:], coef[0], slot_coef
-    _c.loss_gradient(
-        byref(rows),
-        entries and byref(entries.struct(count)),
-        *(address(y, count), address(weights, count), derivative.address, derivative.parameter),
-        *_own(table, marks, block),
-        output(scores, count),
-        *_own(sums),
-    )
-    derivative.check()
+    with derivative.in_use():
+        _c.loss_gradient(
+            byref(rows),
+            entries and byref(entries.struct(count)),
+            *(address(y, count), address(weights, count), derivative.address, derivative.parameter),
+            *_own(table, marks, block),
+            output(scores, count),
+            *_own(sums),
+        )
     return np.append(sums[width + 1], sums[:width]), sums[stride : stride + slots]
 
 

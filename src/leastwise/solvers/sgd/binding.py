@@ -56,30 +56,31 @@ def compiled_advance(objective: Objective, state: State, movable: Ints, l1: Floa
     def advance(chunk: Visit, steps: Floats, walk: Walk) -> None:
         rows, block = chunk.data, chunk.data.x.block
         if momentum and block:
-            return _densely(advance, chunk, steps, walk, batch)
+            _densely(advance, chunk, steps, walk, batch)
+            return
         sums = walk.weights, walk.recent, walk.paid, walk.velocity
         tables, dense = [one.reshape(outputs, -1) for one in sums], aligned(4, outputs, width)
         for table, part in zip(tables, dense, strict=True):
             part[:, own], table[:, places] = table[:, places], 0.0
-        calls.sgd_steps(
-            Rows(plain(rows.x.dense), rows.y, rows.weights),
-            rows.x.entries,
-            rows.roles.offset,
-            chunk.order,
-            steps,
-            rule(walk.travelled),
-            Terms(
-                settings[0],
-                settings[1],
-                settings[2],
-                None if l1s is None else settings[3],
-                list(dense),
-            ),
-            Terms(None, inverse, own_ridge, sparse_l1, tables, first) if block else None,
-        )
+        with derivative.in_use():
+            calls.sgd_steps(
+                Rows(plain(rows.x.dense), rows.y, rows.weights),
+                rows.x.entries,
+                rows.roles.offset,
+                chunk.order,
+                steps,
+                rule(walk.travelled),
+                Terms(
+                    settings[0],
+                    settings[1],
+                    settings[2],
+                    None if l1s is None else settings[3],
+                    list(dense),
+                ),
+                Terms(None, inverse, own_ridge, sparse_l1, tables, first) if block else None,
+            )
         for table, part in zip(tables, dense, strict=True):
             table[:, places] = part[:, own]
-        return derivative.check()
 
     return advance
 
