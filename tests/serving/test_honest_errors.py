@@ -175,3 +175,43 @@ def test_a_model_of_an_empty_column_loads(term, tmp_path):
     np.testing.assert_array_equal(
         lw.load(tmp_path / "model.json").predict(rows), model.predict(rows)
     )
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_remote_cell_is_wild_whichever_class_it_points_to(direction):
+    clean = numbers(500, 3, 0).with_columns(pl.col("y") > 0)
+    wrong = pl.when("y").then(direction * 1e4).otherwise(direction * -1e4)
+    rows = clean.with_columns(x0=pl.when(pl.int_range(500) < 3).then(wrong).otherwise("x0"))
+    with pytest.warns(lw.LeastwiseWarning, match="leave out 3 rows"):
+        model = lw.learn("y ~ .", rows, l1_ratio=0)
+    right = lw.learn("y ~ .", clean, l1_ratio=0)
+    np.testing.assert_allclose(model.predict_proba(clean), right.predict_proba(clean), atol=0.03)
+
+
+def test_rows_are_still_numbered_once_a_few_are_deleted():
+    rows = numbers(100, 1, 0).sort("y").with_row_index("record")
+    model = lw.learn("y ~ .", rows.filter(pl.col("record") % 30 != 7), l1_ratio=0)
+    assert model.terms == ["Intercept", "x0"]
+
+
+def test_copies_share_a_fold_though_each_has_a_serial_number():
+    rows = pl.concat([numbers(60, 2, 0)] * 4).with_row_index("line", 5_000)
+    assert "copies" in lw.learn("y ~ .", rows, l1_ratio=0).test_error["method"]
+
+
+@quiet
+@pytest.mark.parametrize("each", [1, 8])
+def test_months_that_are_a_category_are_dates_too(each):
+    month = np.arange(36 * each) // each
+    rows = numbers(len(month), 1, 0).with_columns(pl.col("y") + month, number=month)
+    rows = rows.with_columns(month=pl.Series([f"{2020 + j // 12}-{j % 12 + 1:02}" for j in month]))
+    found = lw.learn("y ~ x0 + month", rows, l1_ratio=0, batch_rows=50).test_error
+    forward = lw.learn("y ~ x0 + month", rows, l1_ratio=0, time="number").test_error
+    assert found["value"] == pytest.approx(forward["value"])
+
+
+@quiet
+def test_seasons_are_not_months():
+    seasons = [f"20{j // 8:02}-{j // 8 + 1:02}" for j in range(160)]
+    rows = numbers(160, 1, 0).with_columns(season=pl.Series(seasons))
+    assert lw.learn("y ~ .", rows, l1_ratio=0).test_error["method"] == "5-fold cross-validation"

@@ -18,7 +18,7 @@ from leastwise.formula.levels import plain
 from leastwise.formula.syntax import Name
 from leastwise.matrix.batch import combined, draws
 from leastwise.matrix.distinct import distinct
-from leastwise.sources import Chunk, ColumnType, Kind
+from leastwise.sources import Chunk, ColumnType, Kind, dates
 from leastwise.transforms.categories import Level
 
 _FOLD = "\x1ffold"  # a name that no column has
@@ -277,7 +277,10 @@ def times_in(chunk: Chunk, column: str, type: ColumnType) -> Floats:
     """NaN for a gap, and never −0."""
     if type.is_coded:  # such as labelled waves, which are a term and the time
         return Evaluation(chunk, {column: type}, {}).floats(Name(0, column)) + 0.0
-    return np.asarray(chunk.frame.get_column(column).cast(pl.Float64).to_numpy() + 0.0)
+    cells = chunk.frame.get_column(column)
+    if type.kind is Kind.TEXT:  # a category of months or days
+        cells = dates.dates(cells.cast(pl.String), None, "%Y-%m")
+    return np.asarray(cells.cast(pl.Float64).to_numpy() + 0.0)
 
 
 def values_in(chunk: Chunk, column: str) -> tuple[list[Level], Ints]:

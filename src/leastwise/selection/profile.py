@@ -21,12 +21,13 @@ from leastwise.matrix.batch import combined
 from leastwise.selection.distinct import DistinctSample
 from leastwise.selection.folds import cell_hashes, times_in
 from leastwise.selection.study import coder_of, usable
-from leastwise.sources import Chunk, Kind
+from leastwise.sources import Chunk, ColumnType, Kind
 from leastwise.summaries.census import Census
 from leastwise.transforms.words import Hash
 
 _MANY = 20  # values of a column, or rows
 _NAME_OF_AN_ID = re.compile(r"(?i:(.*[\W_])?(id|index|rownames?|row)|unnamed.*)|.*[a-z]I[Dd]")
+_MONTH_OR_DAY = re.compile(r"\d{4}-\d\d(-\d\d( [\d:]+)?)?")
 _SHARE_DISTINCT_IN_AN_ID = 0.9
 _SAMPLED_VALUES = 2**14
 _SAMPLED_CELLS = 2**21  # of whole rows
@@ -52,26 +53,33 @@ class Profile:
         labels = dict(zip(names.labels, of_labels, strict=True))
         numbers = dict(zip(names.numbers, of_numbers, strict=True))
         dates = dict(zip(names.dates, of_dates, strict=True))
+        serials = {name: one for name, one in numbers.items() if one.is_consecutive}
         keys = {
             name: one
             for name, one in numbers.items()
-            if one.is_whole and (_NAME_OF_AN_ID.fullmatch(name) or one.counts_up)
+            if one.is_whole
+            if _NAME_OF_AN_ID.fullmatch(name) or (name in serials and one.low in (0, 1))
         }
         # A copy may have been given an ID of its own, but the rows of a frequency have one.
         own = {
             name
-            for name, one in (labels | keys).items()
+            for name, one in (labels | keys | serials).items()
             if one.sample.distinct >= _MANY and not one.sample.has_repeats
             if not ("frequency" in coder.roles and _NAME_OF_AN_ID.fullmatch(name))
         }
         compared = [name for name in (*design.response_inputs, *design.inputs) if name not in own]
-        different = _different_rows(data, compared)
+        different = _different_rows(data, compared) if len(compared) > 1 else None
         identifiers = [
             name
             for name, one in (labels | keys).items()
             if name not in names.hashed and one.is_identifier(different or np.inf)
         ]
-        ordered = [name for name, one in dates.items() if one.is_followed and census.rows >= _MANY]
+        ordered = [
+            name
+            for name, one in dates.items()
+            if one.is_followed and census.rows >= _MANY
+            if name not in labels or one.sample.distinct == labels[name].sample.distinct
+        ]
         time = min(ordered, key=lambda name: dates[name].share_against, default=None)
         levels = {name: labels[name].sample.distinct for name in labels if name not in identifiers}
         return cls(
@@ -89,7 +97,7 @@ class _Inputs:
     labels: list[str]  # categories as they stand, and the columns of `hash`
     hashed: list[str]  # those that are only the latter
     numbers: list[str]  # that came with '.'
-    dates: list[str]
+    dates: list[str]  # with the categories of text, which may be months or days
 
     @classmethod
     def of(cls, design: FormulaDesign) -> _Inputs:
@@ -102,7 +110,8 @@ class _Inputs:
             labels + hashed,
             hashed,
             [name for name in dotted if design.kinds[name] is Kind.NUMBER and name not in hashed],
-            [name for name in design.inputs if design.types[name].is_calendar],
+            [name for name in design.inputs if design.types[name].is_calendar]
+            + [name for name in labels if design.kinds[name] is Kind.TEXT],
         )
 
 
@@ -140,12 +149,10 @@ class _Values:
         )
 
     @property
-    def counts_up(self) -> bool:
-        """From 0 or 1, with no number left out, as far as a sample can tell."""
-        slack = 0.0 if self.sample.distinct < _SAMPLED_VALUES else 0.05
-        return self.low in (0, 1) and self.sample.distinct >= (1 - slack) * (
-            self.high - self.low + 1
-        )
+    def is_consecutive(self) -> bool:
+        """Whole numbers with few left out, as where some rows were deleted."""
+        least = _SHARE_DISTINCT_IN_AN_ID * (self.high - self.low + 1)
+        return self.is_whole and self.sample.distinct >= least > 0
 
     def is_identifier(self, different_rows: float) -> bool:
         least = _SHARE_DISTINCT_IN_AN_ID * min(self.cells, different_rows)
@@ -198,8 +205,16 @@ def _summarise(
         census,
         tuple(_Values.of_labels(rows.frame[name], counts) for name in names.labels),
         tuple(_Values.of_numbers(chunk.frame[name]) for name in names.numbers),
-        tuple(_Order.of(times_in(rows, name, coder.columns[name])) for name in names.dates),
+        tuple(_Order.of(_times(rows, name, coder.columns[name])) for name in names.dates),
     )
+
+
+def _times(chunk: Chunk, name: str, type: ColumnType) -> Floats:
+    """Most text is no date, and its first cell tells so at little cost."""
+    first = chunk.frame[name].drop_nulls().first()
+    if type.kind is Kind.TEXT and not _MONTH_OR_DAY.fullmatch(str(first)):
+        return np.zeros(0)
+    return times_in(chunk, name, type)
 
 
 def _frequencies(roles: Mapping[str, str], chunk: Chunk) -> Floats:

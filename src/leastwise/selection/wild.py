@@ -46,15 +46,22 @@ class _Range:
     low: float
     high: float
     margin: float
+    reach: float  # beyond which one cell would outweigh all others in the column's variance
 
     def is_far(self, values: Floats) -> Mask:
         return (values < self.low - self.margin) | (values > self.high + self.margin)
+
+    def is_remote(self, values: Floats) -> Mask:
+        return replace(self, margin=max(self.margin, self.reach)).is_far(values)
 
 
 def wild_cells(data: Dataset, request: Request, rows: int) -> list[WildCell]:
     """A far cell is wild if a fit to rows with none gives its row 25 times the mean held-out loss,
     and a quarter of that or less with the cell at the end of the usual range. So a far cell that
-    follows the model stays, and so do all if they are too many to be slips."""
+    follows the model stays, and so do all if they are too many to be slips.
+
+    A class cannot vouch for a cell, since half of all slips point the right way. So there, a cell
+    that is remote is wild too."""
     if rows < _FEWEST_ROWS or not (ranges := _ranges_with_far_cells(data, request, rows)):
         return []
     ordinary = usable(data).map(partial(_without_far_cells, ranges))
@@ -133,7 +140,7 @@ def _ranges_with_far_cells(data: Dataset, request: Request, rows: int) -> dict[s
         if name not in responses:  # the range of a few rows falls short of their tails
             short *= max(1.0, np.sqrt(_ROWS_PER_TRIMMED / rows))
         widths = long if high - low > _LONG_TAILS * (third - first) else short
-        usual = _Range(low, high, widths * (high - low))
+        usual = _Range(low, high, widths * (high - low), np.sqrt(rows) * (high - low) / 4)
         if high > low and usual.is_far(tails.values).any():
             found[name] = usual
     return found
@@ -185,13 +192,16 @@ def _wild_cells(
     ends = (pl.col(name).clip(one.low, one.high) for name, one in ranges.items())
     losses = _losses(coder, pilot, chunk)
     usual_losses = _losses(coder, pilot, replace(chunk, frame=chunk.frame.with_columns(ends)))
+    is_wild = (losses > limit) & (usual_losses < losses / 4)
+    if coder.design.classes is not None:
+        is_wild |= np.any([one.is_remote(_numbers(it, chunk)) for it, one in ranges.items()], 0)
     return [
         WildCell(
             int(chunk.positions[row]),
             name,
             f"{quoted(name)} is {chunk.frame[row, name]:.6g} at {chunk.locate(row)}",
         )
-        for row in np.flatnonzero((losses > limit) & (usual_losses < losses / 4)).tolist()
+        for row in np.flatnonzero(is_wild).tolist()
         for name, is_far in far.items()
         if is_far[is_suspect][row]
     ]
