@@ -253,3 +253,27 @@ def test_groups_keep_long_ids_and_a_declared_order(people):
     model = lw.fit("y ~ z", data)
     assert model.effects(data, by="id")["id"].to_list() == [str(2**60), str(2**60 + 1)]
     assert model.effects(data, by="rank")["rank"].to_list() == [*"cab"]
+
+
+@pytest.mark.parametrize("route", ["table", "arrays", "update"])
+def test_the_model_remembers_a_share_from_a_dummy(route, tmp_path):
+    rng = np.random.default_rng(0)
+    share, dummy = np.r_[np.arange(100) % 2, rng.random(100)], np.arange(200) % 3 // 2
+    rows = pl.DataFrame({"x0": share, "x1": dummy, "y": rng.poisson(np.exp(share + dummy))})
+    new = pl.DataFrame({"x0": [0.0, 1.0], "x1": [0.5, 0.5]})
+    if route == "update":
+        model = lw.fit("y ~ x0 + x1 + I(x0^3)", rows[50:]).update(rows[:50])
+    elif route == "table":
+        model = lw.fit("y ~ x0 + x1", rows, loss="poisson", batch_rows=50)
+    else:
+        model = lw.fit_arrays(np.c_[share, dummy], rows["y"].to_numpy(), loss="poisson")
+        new = new.to_numpy()
+    model.save(tmp_path / "model.json")
+    b = model.coef
+    if route == "update":
+        expected = [b[1] + 1.5 * b[3], b[2]]
+    else:
+        base = np.exp(b[0] + b[1] * np.array([0, 1])).mean()
+        expected = [base * np.exp(b[2] / 2) * b[1], base * np.expm1(b[2])]
+    found = lw.load(tmp_path / "model.json").effects(new)["estimate"]
+    assert found.to_list() == pytest.approx(expected)

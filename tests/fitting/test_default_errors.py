@@ -163,3 +163,27 @@ def test_shares_of_few_values_are_not_classes(values, dtype):
     ):
         assert model.classes is None
         np.testing.assert_allclose(model.coef, peer.fit().params, atol=1e-6)
+
+
+def test_a_table_with_a_row_for_each_of_many_levels_is_no_id():
+    won, lost = np.arange(3.0, 43), np.arange(60.0, 20, -1)
+    rows = {"town": [f"t{row}" for row in range(40)], "won": won, "lost": lost}
+    rates = lw.fit("won ~ 0 + town + offset(log(lost))", rows, loss="poisson")
+    odds = lw.fit("cbind(won, lost) ~ 0 + town", rows)
+    order = np.argsort(rows["town"])
+    for model, variance in (rates, 1 / won), (odds, 1 / won + 1 / lost):
+        assert model.coef == pytest.approx(np.log(won / lost)[order], abs=1e-7)
+        assert model.std_error == pytest.approx(np.sqrt(variance)[order])
+    with pytest.raises(lw.DataError, match="like an ID"):
+        lw.fit("won ~ .", rows, loss="poisson")
+
+
+def test_least_squares_on_three_classes_takes_a_penalty(table):
+    x, g = table["x"].to_numpy(), table["g"].to_numpy()
+    model = lw.fit("C(g) ~ x", table, loss="squared", alpha=0.5)
+    own = [lw.fit_arrays(x[:, None], 1.0 * (g == k), alpha=0.5).coef for k in range(3)]
+    assert model.coef == pytest.approx(np.r_[own[1] - own[0], own[2] - own[0]])
+    lasso = {"loss": "squared", "alpha": 0.001, "l1_ratio": 1}
+    with pytest.raises(lw.UsageError, match="coding='baseline'"):
+        lw.fit("C(g) ~ x", table, **lasso)
+    assert lw.fit("C(g) ~ x", table, coding="baseline", **lasso).converged

@@ -75,3 +75,10 @@ def test_too_many_distinct_rows_are_fitted_as_they_are(visits, coded_rows, monke
     model = lw.fit("count ~ kind + dose", visits, loss="poisson", batch_rows=1_000)
     assert coded_rows[-1] == 1_000
     np.testing.assert_allclose(model.coef, expected.coef, rtol=1e-9)
+
+
+def test_a_repeated_text_counts_each_time_for_its_words():
+    texts = ["good film", "bad film", "good"] * 100 + ["bad secret secret"] * 9
+    rows = {"text": texts, "liked": ["good" in one for one in texts]}
+    model = lw.fit("liked ~ words(text)", rows, alpha=0.01)
+    assert set(model.to_dict()["words"].values()) == {"good", "bad", "film"}

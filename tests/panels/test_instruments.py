@@ -176,3 +176,16 @@ def test_weighted_sargan_has_its_size_on_any_scale_of_weights():
     assert 18 <= rejections <= 42
     scaled = lw.fit("y ~ 1 | x ~ a + b", data, weights="big").to_dict()["overidentification"]
     assert_allclose(scaled["statistic"], test["statistic"], rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ x | firm + cut(hours, 3) | hours ~ offer",
+        "y ~ x | firm^floor(hours) | hours ~ offer",
+        "y ~ x + hours:x | firm | hours:C(firm) ~ offer:C(firm)",
+    ],
+)
+def test_absorbing_hides_no_endogenous_control(panel, formula):
+    with pytest.raises(lw.UsageError, match="endogenous too"):
+        lw.fit(formula, panel())

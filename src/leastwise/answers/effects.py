@@ -50,6 +50,7 @@ class _Input:
     title: str
     levels: dict[str, Any]  # by their spelling, the baseline first; for a number, none or 0 and 1
     spread: float | None = None  # of a number
+    is_surely_dummy: bool = False  # as the model recorded; failing that, the rows must tell
 
     @cached_property
     def _indicators(self) -> Indicators | None:
@@ -76,7 +77,7 @@ def _effects(averaging: Averaging, level: float) -> Answers:
     fit, inputs = averaging.fit, _inputs(averaging.fit)
     averages, warnings = averaging.means(partial(_effect_sums, inputs))
     starts = np.cumsum([0, *(len(one.levels) + 2 * (one.spread is not None) for one in inputs)])
-    # An input is 0 or 1 if it is so in all the rows, and not just in a group.
+    # Where the rows tell which inputs are dummies, all of them do, and not just a group.
     strays = np.sum([one.values[:, 0, 0] for one in averages], axis=0)
     unsmooth: dict[str, None] = {}
 
@@ -86,7 +87,7 @@ def _effects(averaging: Averaging, level: float) -> Answers:
             if one.spread is None:
                 for label, mean in list(zip(one.levels, sums, strict=True))[1:]:
                     yield f"{one.title}[T.{label}]", mean - sums[0]
-            elif one.levels and not strays[stop - 1]:
+            elif one.is_surely_dummy or (one.levels and not strays[stop - 1]):
                 yield one.title, sums[1] - sums[0]
             elif np.isnan(sums[-2]).any() or not sums[-2].any():
                 unsmooth[one.title] = None
@@ -160,11 +161,15 @@ def _inputs(fit: Fit) -> list[_Input]:
     absorbed = absorbed_inputs(design)
     ranges = [] if extent is None else np.c_[extent.low, extent.high].tolist()
     spans, found = dict(zip(design.numeric_inputs, ranges, strict=False)), dict[str, _Input]()
+    fractions = [] if extent is None or extent.has_fractions is None else extent.has_fractions
+    is_share = dict(zip(design.numeric_inputs, fractions, strict=False))
 
     def number(name: str) -> _Input:
         low, high = spans.get(name, (0.0, 0.0))
-        levels = {"0": 0, "1": 1} if (low, high) == (0, 1) or name not in spans else {}
-        return _Input(Part.of(design, name), str(name), levels, float(high - low) or 1.0)
+        may_be_dummy = name not in spans or ((low, high) == (0, 1) and not is_share.get(name))
+        levels, spread = {"0": 0, "1": 1} if may_be_dummy else {}, float(high - low) or 1.0
+        is_sure = may_be_dummy and name in is_share
+        return _Input(Part.of(design, name), str(name), levels, spread, is_sure)
 
     for one in sorted(design.factors, key=lambda one: not one.has_levels):
         if one.has_levels and not absorbed.intersection(one.inputs):

@@ -190,7 +190,7 @@ class _SinglePass:
     def read(self, position: int) -> Iterator[Batch]:
         rows, self.census = 0, None
         for piece in self.pieces:
-            piece, census = self.coder.admit(piece)
+            piece, census = admitted_to_fit(self.coder, piece)
             batch = self.coder.batch(piece)[: self.max_rows - rows]
             rows += len(batch)
             self.census = merge(self.census, replace(census, rows=batch.count))
@@ -213,6 +213,13 @@ class _CappedSums:
 
 def admitted(coder: Coder, piece: Any) -> Any:
     return coder.admit(piece, measured=False)[0]
+
+
+def admitted_to_fit(coder: Coder, piece: Any) -> tuple[Any, Census]:
+    """With all that a model remembers of its inputs, which is more than a prediction needs."""
+    piece, census = coder.admit(piece)
+    extent = census.extent and census.extent.with_fractions(partial(coder.number, piece))
+    return piece, replace(census, extent=extent)
 
 
 def check_role(role: str, values: Floats, name: str, locate: Callable[[int], str]) -> None:
@@ -247,11 +254,11 @@ def require_rows(census: Census) -> None:
 
 
 def _count(coder: Coder, piece: Any) -> Census:
-    return coder.admit(piece)[1]
+    return admitted_to_fit(coder, piece)[1]
 
 
 def _survey(coder: Coder, piece: Any) -> tuple[Census, Any]:
-    piece, census = coder.admit(piece)
+    piece, census = admitted_to_fit(coder, piece)
     return census, coder.levels_in(piece)
 
 
@@ -268,7 +275,7 @@ def _summarise(
         if found is not None:
             census = Census(len(piece), extent=found[1])
             return census, coder.levels_in(piece), _CappedSums(found[0], most_columns)
-    piece, census = coder.admit(piece)
+    piece, census = admitted_to_fit(coder, piece)
     batch, keys, levels = coder.saturated(piece, depth > 0, most_columns)
     products = None if batch is None else CrossProducts.of(signed(coder, batch), depth, keys)
     return census, levels, _CappedSums(products, most_columns)

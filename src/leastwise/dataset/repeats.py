@@ -1,4 +1,4 @@
-"""Counting repeated rows once, so that a fit of many passes goes through the distinct ones alone."""
+"""Counting repeated rows once, so that a fit of many passes reads the distinct ones alone."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.compiled import calls
-from leastwise.dataset.dataset import Dataset
+from leastwise.dataset.dataset import Dataset, admitted_to_fit
 from leastwise.dataset.tables import TableCoder
 from leastwise.matrix.distinct import distinct
 from leastwise.running.stream import Held
@@ -61,7 +61,7 @@ def surveyed_without_repeats(data: Dataset) -> Dataset:
 
 
 def _survey(coder: TableCoder, chunk: Chunk) -> tuple[Census, Any, DistinctRows]:
-    chunk, census = coder.admit(chunk)
+    chunk, census = admitted_to_fit(coder, chunk)
     found = DistinctRows.of(chunk, coder.roles.get("frequency"))
     if found.chunk is None:
         return census, coder.levels_in(chunk), found

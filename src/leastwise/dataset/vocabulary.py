@@ -26,6 +26,7 @@ def telling_words(data: Dataset, sizes: Floats, known: Mapping[int, str]) -> dic
     common enough."""
     design, found = data.design, dict[int, str]()
     assert isinstance(design, FormulaDesign)
+    frequency = getattr(data.coder, "roles", {}).get("frequency")
     pieces = data.pieces if data.single_pass is None else data.pieces.head(STREAM_HEAD_ROWS)
     for group in design.groups:
         call, inputs = group.axes[0].factor.node, group.axes[0].factor.inputs
@@ -34,7 +35,7 @@ def telling_words(data: Dataset, sizes: Floats, known: Mapping[int, str]) -> dic
             used = np.flatnonzero(own)
             wanted = used[np.argsort(-own[used], kind="stable")[:_MOST_WORDS]]
             rows = pieces.map(partial(admitted, data.coder))
-            counts = rows.sum(partial(_counts, call.transform, inputs[0], wanted))
+            counts = rows.sum(partial(_counts, call.transform, inputs[0], frequency, wanted))
             for bucket, word in sorted(counts, key=lambda pair: (counts[pair], pair)):
                 if counts[bucket, word] >= _FEWEST_TEXTS:
                     found[group.start + bucket] = word
@@ -42,11 +43,15 @@ def telling_words(data: Dataset, sizes: Floats, known: Mapping[int, str]) -> dic
     return found
 
 
-def _counts(words: Words, column: str, wanted: Ints, chunk: Chunk) -> Counter[tuple[int, str]]:
+def _counts(
+    words: Words, column: str, frequency: str | None, wanted: Ints, chunk: Chunk
+) -> Counter[tuple[int, str]]:
     """Of the texts that have each word of the wanted buckets."""
     lengths, tokens = words.tokens(chunk.frame[column])
     uses = pl.DataFrame({"text": np.repeat(np.arange(len(lengths)), lengths), "word": tokens})
-    table = uses.group_by("word").agg(pl.col("text").n_unique())
+    copies = np.ones(len(chunk)) if frequency is None else chunk.frame[frequency].to_numpy()
+    uses = uses.with_columns(copies=np.repeat(copies, lengths).astype(np.int64)).unique()
+    table = uses.group_by("word").agg(pl.col("copies").sum())
     buckets = pl.Series("bucket", words.bucket(hash_texts(table["word"])))
     table = table.with_columns(buckets).filter(np.isin(buckets.to_numpy(), wanted))
     return Counter({(bucket, word): count for word, count, bucket in table.rows()})

@@ -55,7 +55,9 @@ def solved(
     if request.max_rows is not None and data.is_stream:
         data = data.once(request.max_rows)
     data = data.surveyed()
-    cautions = about_identifiers(data.design, data.census.rows, settings)
+    cautions = []
+    if not _is_table_of_counts(data.design, request):
+        cautions += about_identifiers(data.design, data.census.rows, settings)
     if settings.l1_ratio and not settings.alpha:
         cautions.append(
             "l1_ratio has no effect while alpha is 0, so nothing was penalised.\n"
@@ -127,6 +129,14 @@ def _by_sums(
         )
     rows = data.batches(precise=depth > 0).map(partial(signed, data.coder))
     return replace(solution.estimate(loss, data.design.names, rows, depth), products=products)
+
+
+def _is_table_of_counts(design: Design, request: Request) -> bool:
+    """Whether a row for each level is enough: the loss says how a count or a share varies."""
+    if design.classes is not None or len(design.terms) != 1:
+        return False
+    loss = plan(request, design).loss
+    return loss.takes_counts or loss.takes_shares
 
 
 def about_identifiers(design: Design, rows: int, settings: Settings) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from leastwise.errors import UsageError, listed
 from leastwise.formula.formula import Formula
-from leastwise.formula.syntax import Lagged, columns, show
+from leastwise.formula.syntax import Lagged, Node, columns, show
 from leastwise.formula.terms import Product
 
 
@@ -15,10 +15,17 @@ def refuse_endogenous_controls(formula: Formula) -> None:
     controls on their own. An earlier value of a column counts as another column."""
     later = {*formula.endogenous, *formula.instruments}
     controls = {one: _columns(formula, one) for one in formula.products if one not in later}
-    exogenous = {column for own in controls.values() if len(own) == 1 for column in own}
+    absorbed = {"^".join(map(show, way)): _read_by(way) for way in formula.absorbed}
+    uses = [*controls.values(), *absorbed.values()]
+    exogenous = {column for own in uses if len(own) == 1 for column in own}
     endogenous = [
         own - exogenous or own for own in (_columns(formula, one) for one in formula.endogenous)
     ]
+    if ways := [name for name, own in absorbed.items() if any(it <= own for it in endogenous)]:
+        raise UsageError(
+            "an absorbed category made from an endogenous column is endogenous too, and would bias "
+            f"the fit: {listed(ways)}.\nLeave it out, or make it a term of the last part."
+        )
     tainted = [one for one, own in controls.items() if any(it <= own for it in endogenous)]
     if not tainted:
         return
@@ -28,12 +35,12 @@ def refuse_endogenous_controls(formula: Formula) -> None:
     ]
     if not (formula.intercept or formula.absorbed):
         kept.insert(0, ("0",))
-    absorbed = f" | {show(formula.right.absorbed)}" if formula.right.absorbed else ""
+    middle = f" | {show(formula.right.absorbed)}" if formula.right.absorbed else ""
     raise UsageError(
         f"a control made from an endogenous column is endogenous too, and would bias the fit: "
         f"{listed(map(':'.join, tainted))}.\n"
         "Move it to the last part, with an instrument of its own: "
-        f"{show(formula.response)} ~ {_sum(kept) or '1'}{absorbed} | "
+        f"{show(formula.response)} ~ {_sum(kept) or '1'}{middle} | "
         f"{_sum([*formula.endogenous, *tainted])} ~ "
         f"{_sum([*formula.instruments, *_instruments_for(formula, tainted, endogenous)])}"
     )
@@ -56,8 +63,12 @@ def _instruments_for(
 
 
 def _columns(formula: Formula, product: Product) -> set[tuple[str, int]]:
-    """Each with how many rows earlier it is read."""
-    names = columns(*(formula.atoms[key] for key in product))
+    return _read_by(formula.atoms[key] for key in product)
+
+
+def _read_by(nodes: Iterable[Node]) -> set[tuple[str, int]]:
+    """The columns, each with how many rows earlier it is read."""
+    names = columns(*nodes)
     return {(name.source, name.rows) if isinstance(name, Lagged) else (name, 0) for name in names}
 
 

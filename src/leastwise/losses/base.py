@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.compiled.calls import Derivative
-from leastwise.errors import UsageError, quoted
+from leastwise.errors import UsageError, option, quoted
 from leastwise.links import IDENTITY, Link, link_with_inverse
 from leastwise.matrix import Batch
 
@@ -144,7 +144,8 @@ class Loss(ABC):
         if self.outputs > 1:
             raise UsageError(
                 f"under the loss {quoted(self.name)}, the first class can have no coefficients.\n"
-                "Fit the loss 'multinomial', or leave out coding."
+                f"Fit the loss 'multinomial'; or pass {option('coding', 'baseline')}, which "
+                "penalises each class's difference from the first."
             )
         return self
 

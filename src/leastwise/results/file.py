@@ -126,6 +126,7 @@ def _checksum(content: dict[str, Any]) -> str:
 
 def _encode(fit: Fit) -> dict[str, Any]:
     design, extent = fit.design, fit.census.extent
+    fractions = None if extent is None else extent.has_fractions
     return {
         **(
             {"design": saving.to_dict(design)}
@@ -144,6 +145,7 @@ def _encode(fit: Fit) -> dict[str, Any]:
         "warnings": list(fit.warnings),
         "coef": encode(fit.coef),
         "ranges": extent and encode(np.array([extent.low, extent.high])),
+        "has_fractions": None if fractions is None else encode(fractions.astype(np.float64)),
         "spreads": encode(fit.spreads),
         "null_direction": encode(fit.null_direction),
         "covariance": fit.covariance and _encode_covariance(fit.covariance),
@@ -218,10 +220,13 @@ def _decode(content: dict[str, Any], loss: Any) -> Fit:
     ranges = content["ranges"]
     if ranges is not None:  # a column with no values runs from ∞ down to −∞
         ranges = decode(ranges, 2, len(design.numeric_inputs), infinite=True)
+    fractions = content.get("has_fractions")
+    if fractions is not None:
+        fractions = decode(fractions, len(design.numeric_inputs)) > 0
     census = Census(
         typed(content["n_obs"], int),
         typed(content["n_dropped"], int),
-        extent=None if ranges is None else Extent(*ranges),
+        extent=None if ranges is None else Extent(ranges[0], ranges[1], fractions),
     )
     covariance, summary, selection = (
         typed(content[key], dict | None) for key in ("covariance", "summary", "selection")

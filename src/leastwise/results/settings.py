@@ -158,7 +158,10 @@ class Settings:
 
     def coded(self, loss: Loss) -> Loss:
         """Under a penalty every class gets slopes: a baseline would favour its own class."""
-        return loss.for_every_class() if self.alpha and self.coding != "baseline" else loss
+        if not self.alpha or self.coding == "baseline":
+            return loss
+        # A ridge is linear in the targets, so their differences from a baseline's favour no class.
+        return loss if loss.is_quadratic and not self.has_l1 else loss.for_every_class()
 
     @property
     def shapes_penalty(self) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from leastwise.arrays import Mask
 from leastwise.dataset import Dataset
-from leastwise.dataset.dataset import admitted, require_rows
+from leastwise.dataset.dataset import admitted, admitted_to_fit, require_rows
 from leastwise.dataset.tables import TableCoder, learned
 from leastwise.errors import DataError, counted, listed, option
 from leastwise.fitting.plan import Request, is_summed
@@ -258,7 +258,7 @@ def _summarise(
     folds: Folds,
     chunk: Chunk,
 ) -> tuple[Census, tuple[FoldSummaries, ...]]:
-    chunk, census = gate.admit(chunk)
+    chunk, census = admitted_to_fit(gate, chunk)
     return census, summarise(coders, depths, folds, chunk)
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Mask
 from leastwise.compiled import calls
 from leastwise.compiled.arguments import Dense, Rows
 from leastwise.running.device import OnDevice
@@ -20,6 +20,8 @@ class Extent:
 
     low: Floats
     high: Floats
+    # Tells a share from a dummy. Known only of a fit's dense inputs, and only within [0, 1].
+    has_fractions: Mask | None = None
 
     @classmethod
     def of(cls, table: Dense, skips_nan: bool = False) -> Extent:
@@ -35,7 +37,22 @@ class Extent:
         return self.low - margin, self.high + margin
 
     def __add__(self, other: Extent) -> Extent:
-        return Extent(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+        ours, theirs = self.has_fractions, other.has_fractions
+        either = None if ours is None or theirs is None else ours | theirs
+        return Extent(np.minimum(self.low, other.low), np.maximum(self.high, other.high), either)
+
+    def take(self, places: list[int]) -> Extent:
+        has_fractions = None if self.has_fractions is None else self.has_fractions[places]
+        return Extent(self.low[places], self.high[places], has_fractions)
+
+    def with_fractions(self, column: Callable[[int], Floats]) -> Extent:
+        """Only a column that runs from exactly 0 to exactly 1 has to be read."""
+        low, high = self.low, self.high
+        has_fractions = ((low > 0) & (low < 1)) | ((high > 0) & (high < 1))
+        for place in np.flatnonzero((low == 0) & (high == 1)).tolist():
+            values = np.asarray(column(place))
+            has_fractions[place] = ((values > 0) & (values < 1)).any()
+        return Extent(low, high, has_fractions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +69,7 @@ class Census:
         """With the extent of some of its inputs, or of all in another order."""
         place = {name: index for index, name in enumerate(present)}
         at, extent = [place[name] for name in wanted], self.extent
-        return replace(self, extent=extent and Extent(extent.low[at], extent.high[at]))
+        return replace(self, extent=extent and extent.take(at))
 
     def __add__(self, other: Census) -> Census:
         return Census(
