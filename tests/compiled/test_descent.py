@@ -133,13 +133,13 @@ def test_steps_of_sgd(rng, kind, outputs, batch):
         # The common ridge is so strong that the sparse weights must catch up on the way.
         settings = outputs, batch, 0.0, 2.0, momentum, 20.0, np.inf, np.inf, 0.0
         with derivative.in_use():
-        calls.sgd_steps(
+            calls.sgd_steps(
                 *(Rows(x, y, weights), entries, offsets, order, steps),
                 Rule(derivative.address, *settings),
                 Terms(centre, inverse, ridge, None, list(dense)),
                 entries and Terms(None, scales, None, None, list(sparse), 1),
             )
-                ridges = np.r_[ridge, np.full(len(scales), 20.0)]
+        ridges = np.r_[ridge, np.full(len(scales), 20.0)]
         wanted = plain_steps(z, y, weights, offsets, order, steps, batch, ridges, momentum, start)
         found = np.concatenate([dense[:2], sparse[:2, :, 1:]], axis=2)
         assert_allclose(found, wanted, rtol=1e-9, atol=1e-9)
