@@ -277,3 +277,14 @@ def test_the_model_remembers_a_share_from_a_dummy(route, tmp_path):
         expected = [base * np.exp(b[2] / 2) * b[1], base * np.expm1(b[2])]
     found = lw.load(tmp_path / "model.json").effects(new)["estimate"]
     assert found.to_list() == pytest.approx(expected)
+
+
+def test_trials_count_when_they_are_given_as_weights():
+    dose, dead, trials = np.array([[1.0, 2, 4, 8], [2, 6, 13, 270], [20, 20, 25, 300]])
+    rows = {"dose": dose, "share": dead / trials, "trials": trials}
+    model = lw.fit("share ~ dose", rows, weights="trials", loss="logistic")
+    chance = model.predict(rows)
+    slope = np.average(chance * (1 - chance), weights=trials) * model["dose"]
+    assert model.effects(rows)["estimate"].item() == pytest.approx(slope)
+    with pytest.warns(lw.LeastwiseWarning, match="each counts once"):
+        model.effects({"dose": dose})

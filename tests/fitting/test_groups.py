@@ -134,3 +134,9 @@ def test_where_equals_filtering(sales, where, rows):
 def test_a_wrong_condition(sales, where, words):
     with pytest.raises(lw.LeastwiseError, match=words):
         lw.fit("y ~ x", sales, where=where)
+
+
+def test_a_share_is_a_share_in_a_group_that_has_only_its_ends():
+    rows = {"g": list("aaaabbbb"), "s": [0, 1, 1, 1, 0.2, 0.4, 0.6, 1]}
+    groups = lw.fit("s ~ 1", rows, loss="logistic", by="g")
+    assert list(groups.predict(rows)) == pytest.approx([0.75] * 4 + [0.55] * 4)

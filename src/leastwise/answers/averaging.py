@@ -78,10 +78,12 @@ class Averaging:
                 "the model has frequencies and these rows have none, so each counts once.\n"
                 "For an average over the rows that were fitted, give their column, or repeat them."
             )
-        if self.fit.design.has_trials and not getattr(data.coder, "with_response", True):
+        if (self.fit.design.has_trials and not getattr(data.coder, "with_response", True)) or (
+            _weights_are_trials(self.fit) and "weights" not in getattr(data.coder, "roles", ())
+        ):
             warnings.append(
                 "the model has trials and these rows have none, so each counts once.\n"
-                "For an average over the trials, give the columns of the response."
+                "For an average over the trials, give the columns that hold them."
             )
         return found, warnings
 
@@ -185,20 +187,28 @@ def _sums(
         for run in tuning.runs(len(rows), 4 * tuning.block_rows(fit.coef.size, 1024)):
             own = taken(chunk, rows[run])
             level = by.levels(by.cells(taken(own, np.arange(1))))[0] if by else ()
-            weights = _counts(coder, own)
+            weights = _counts(fit, coder, own)
             sums = [summarise(Scenarios(fit, _held(own, point), weights, own)) for point in grid]
             total += _Sums({level: (float(weights.sum()), np.array(sums))})
     return replace(census, extent=None), total
 
 
-def _counts(coder: Coder, chunk: Chunk) -> Floats:
-    """The rows and trials that each row stands for. Weights are precisions, and do not count."""
+def _counts(fit: Fit, coder: Coder, chunk: Chunk) -> Floats:
+    """The rows and trials that each row stands for. Precision weights do not count."""
     counts = np.ones(len(chunk))
-    if isinstance(coder, TableCoder) and "frequency" in coder.roles:
-        counts *= chunk.frame[coder.roles["frequency"]].to_numpy()
-    if isinstance(coder, TableCoder) and coder.with_response and coder.design.has_trials:
+    if not isinstance(coder, TableCoder):
+        return counts
+    for role in ("frequency", "weights") if _weights_are_trials(fit) else ("frequency",):
+        if role in coder.roles:
+            counts *= chunk.frame[coder.roles[role]].to_numpy()
+    if coder.with_response and coder.design.has_trials:
         counts *= coder.design.trials(chunk)[1]
     return counts
+
+
+def _weights_are_trials(fit: Fit) -> bool:
+    is_share = fit.loss.takes_shares and fit.design.classes is None
+    return is_share and not fit.design.has_trials and fit.settings.weights is not None
 
 
 def _held(chunk: Chunk, point: dict[str, Any]) -> Chunk:

@@ -19,6 +19,7 @@ from leastwise.fitting.inference import inferred
 from leastwise.fitting.plan import Request, is_summed, plan
 from leastwise.fitting.route import fit_dataset, least_squares
 from leastwise.formula import Formula, FormulaDesign
+from leastwise.formula.factors import Role
 from leastwise.formula.labels import Labels
 from leastwise.losses import Squared
 from leastwise.results import Fit, Settings
@@ -49,6 +50,14 @@ def fit_groups(formula: Formula, source: Source, by: Any, request: Request) -> G
     rest = np.arange(len(labels)) if together is None else np.flatnonzero(~together.has)
     work = partial(_attempt, replace(request, client=None))  # a worker fits its groups alone
     found = grouping.each(work, members, labels, rest, request.batch_rows)
+    shares = [j for j, one in found.items() if isinstance(one, Fit) and not one.design.classes]
+    if design.may_be_shares and shares:
+        # A share in one group is a share in those that have only 0 and 1, and not two classes.
+        settled = replace(
+            design, outcome=replace(design.outcome, role=Role.NUMBERS), may_be_shares=False
+        )
+        again, others = Grouping.of(data.having(settled)), np.setdiff1d(rest, shares)
+        found |= again.each(work, members, labels, others, request.batch_rows)
     fits = {code: one for code, one in found.items() if isinstance(one, Fit)}
     faults = {code: one for code, one in found.items() if not isinstance(one, Fit)}
     if len(faults) == len(labels):
