@@ -13,6 +13,7 @@ from leastwise.arrays import Floats
 
 # Databases limit how deep an expression nests, and a sum nests once for each of its terms.
 _LONGEST_CHAIN = 40
+_LARGEST_COPY = 50  # operations in a value that is written again wherever it is used
 # The functions of one number that every engine has, by NumPy's names.
 FUNCTIONS = ("log", "log2", "log10", "exp", "sqrt", "absolute", "sin", "cos", "floor", "ceil")
 
@@ -96,6 +97,17 @@ def sharing(values: Iterable[Value], result: Callable[..., Value]) -> Tree:
     """A function of values that it uses many times, and that are yet written only once."""
     given = tuple(values)
     return of("sharing", given, result(*(of("shared", place) for place in range(len(given)))))
+
+
+def repeating(value: Value, result: Callable[[Value], Value]) -> Value:
+    """As `sharing`, but a short value is copied, since a generated column holds no subquery."""
+    return sharing([value], result) if _size(value) > _LARGEST_COPY else result(value)
+
+
+def _size(part: object) -> int:
+    if isinstance(part, Tree):
+        return 1 + _size(part.operands)
+    return sum(map(_size, part)) if isinstance(part, tuple) else 0
 
 
 def chebyshev_nodes(low: float, high: float, count: int) -> Floats:

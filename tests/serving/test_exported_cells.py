@@ -24,6 +24,7 @@ TIMES = pl.Series(
 )
 BERLIN = TIMES.dt.replace_time_zone("Europe/Berlin")
 WRITTEN = BERLIN.dt.to_string("%FT%T%:z")
+INDIA = TIMES.dt.replace_time_zone("Asia/Kolkata")
 UNTIDY = ["New\u00a0York", unicodedata.normalize("NFD", "Zürich"), "Oslo\r", "\u3000Rome\t"]
 UNTIDY += ["\ufeffBern", "Ky\u200biv"]
 TIDY = ["New York", "Zürich", "Oslo", "Rome", "Bern", "Kyiv"]
@@ -49,6 +50,10 @@ KINDS = {
     "a zone, then none": (BERLIN, TIMES, PARTS + INSTANTS, ("sqlite",)),
     "offsets": (WRITTEN, BERLIN, INSTANTS, ()),
     "parts by offsets": (WRITTEN, BERLIN, PARTS, ("duckdb", "postgres")),
+    "parts of Z": (TIMES.dt.to_string("%FT%TZ"), TIMES.dt.replace_time_zone("UTC"), PARTS, ()),
+    "parts by one offset": (INDIA.dt.to_string("%FT%T%:z"), INDIA, PARTS, ()),
+    "one offset, then none": (INDIA.dt.to_string("%FT%T%:z"), TIMES, PARTS, ()),
+    "nested rounding": (TENTHS * 3.5, TENTHS * 4.9, ["round(round(round(v, 2) / 7, 1) * 3)"], ()),
 }
 
 
@@ -91,3 +96,31 @@ def test_a_constant_that_float64_cannot_hold_is_refused():
     rows = {"y": Y, "v": 2**53 + PLACES}
     with pytest.raises(lw.UsageError, match="more digits than float64"):
         lw.fit(f"y ~ I(v == {2**53 + 1})", rows).to_sql()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_an_offset_that_changes_in_a_later_file_is_not_taken_for_the_only_one(suffix, tmp_path):
+    for name, offset in ("a", "+01:00"), ("b", "+02:00"):
+        rows = pl.DataFrame({"y": Y, "v": TIMES.dt.to_string(f"%FT%T{offset}")[PLACES]})
+        getattr(rows, f"write_{suffix}")(tmp_path / f"{name}.{suffix}")
+    first, second = (lw.fit("y ~ hour(v)", tmp_path / f"{name}.{suffix}") for name in "ab")
+    assert first.to_sql()
+    for model in (
+        lw.fit("y ~ hour(v)", str(tmp_path / f"*.{suffix}")),
+        lw.merge([first, second]),
+        first.update(tmp_path / f"b.{suffix}"),
+    ):
+        with pytest.raises(lw.UsageError, match="forgets a time's offset"):
+            model.to_sql()
+
+
+def test_unsettled_levels_and_no_exposure_are_exported_as_they_are_predicted(engine):
+    rows = pl.DataFrame({"y": Y, "a": PLACES, "b": PLACES // 3 * 2 + np.arange(60) // 30})
+    rows = rows.with_columns(x=np.cos(np.arange(60)), count=PLACES * 2, days=1.0 + np.arange(60))
+    new = pl.DataFrame({"a": [0, 0, 4], "b": [1, 3, 3], "x": 0.5, "days": [2.0, 0.0, 3.0]})
+    panel = lw.fit("y ~ x | a + b", rows)
+    rates = lw.fit("count ~ x + offset(log(days))", rows, loss="poisson")
+    assert np.isnan(panel.predict(new)).tolist() == [False, True, False]
+    assert rates.predict(new)[1] == 0
+    for model in panel, rates:
+        np.testing.assert_allclose(np.array(engine(model, new), float), model.predict(new))

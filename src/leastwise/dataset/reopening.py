@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from leastwise.dataset.alignment import in_fitted_order
 from leastwise.dataset.arrays import open_arrays
 from leastwise.dataset.dataset import Dataset, Given
+from leastwise.dataset.label_views import fitted_label_views
 from leastwise.dataset.tables import TableCoder, condition_of, open_table, role_wants
 from leastwise.errors import DataError, UsageError, announce, counted, option
 from leastwise.formula import Design, FormulaDesign
@@ -20,8 +22,8 @@ from leastwise.formula.syntax import Name, source_of
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.running.stream import Runner
-from leastwise.sources import Chunk, Kind, Scan, Source, Want, as_source, verbatim
-from leastwise.sources.table import column_name
+from leastwise.sources import Chunk, Kind, Scan, Source, Want, as_source, verbatim, zones
+from leastwise.sources.table import column_name, view
 
 
 class _PredictingCoder(TableCoder):
@@ -112,6 +114,7 @@ def reopened(
             if name in design.types and wants.get(name, Want.NUMBER) is Want.NUMBER
         },
         **{key: want for key, want in design.views.items() if column_name(key) in wants},
+        **fitted_label_views(role_wants(roles, header), design.types),
         **{verbatim(name): Want.VERBATIM for name in keep},
     }
     table, condition = open_table(source, read, condition, roles, batch_rows, runner)
@@ -120,6 +123,23 @@ def reopened(
     rows = table.chunks.expected_rows or math.inf
     coder = make(design, required, roles, loss, rows, condition, with_response, unseen)
     return Dataset(table.chunks.on(runner), coder, False, table.warnings)
+
+
+def with_offsets_checked(data: Dataset) -> Dataset:
+    """For rows that join a fit, and may bring other offsets than the one that its times had."""
+    design = data.design
+    if not isinstance(design, FormulaDesign):
+        return data
+    for name, own in design.types.items():
+        if own.has_one_offset and data.pieces.sum(partial(_other_offsets, name, own.zone)):
+            types = {**design.types, name: replace(own, has_one_offset=False)}
+            design = replace(design, types=types)
+    return data if design is data.design else data.having(design)
+
+
+def _other_offsets(name: str, zone: str | None, chunk: Chunk) -> int:
+    offsets = chunk.frame.get_column(view(name, Want.OFFSET), default=None)
+    return 0 if offsets is None else len({*zones.all_of(offsets)} - {zone})
 
 
 def source_for(

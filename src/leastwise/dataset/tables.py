@@ -15,6 +15,7 @@ import polars as pl
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset.absent_levels import absent_levels
 from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, check_role, require_rows
+from leastwise.dataset.label_views import column_types, label_views, labels_in, refuse_merged_levels
 from leastwise.dataset.lagging import open_lagged, refuse_mixed_series, strictest_wants
 from leastwise.errors import DataError, quoted
 from leastwise.formula import Formula, FormulaDesign, Levels
@@ -122,10 +123,12 @@ def plan_tables(
     wants |= {roles[role]: Want.NUMBER for role in ("weights", "frequency") if role in roles}
     nodes = [node for formula in formulas for node in formula.nodes]
     refuse_mixed_series(source, (condition.wants if condition else {}) | wants)
-    table, condition = open_table(
-        source, wants | views(nodes), condition, groupings, batch_rows, runner
-    )
-    types = {key: one for key, one in table.types.items() if key == column_name(key)}
+    levelled = [use for formula in formulas for use in formula.uses]
+    levelled += role_wants({"by": roles["by"]}, header).items() if "by" in roles else ()
+    read = wants | views(nodes) | label_views([*levelled, *reserved.items()], wants)
+    table, condition = open_table(source, read, condition, groupings, batch_rows, runner)
+    types = column_types(table.types)
+    refuse_merged_levels(levelled, types)
     designs = [FormulaDesign.plan(formula, types, coding) for formula in formulas]
     for formula in formulas:
         refuse_slips(formula.text, formula.nodes, types)
@@ -251,7 +254,9 @@ class TableCoder:
         )
 
     def inputs(self, chunk: Chunk, rows: Ints) -> pl.DataFrame:
-        return pl.DataFrame([chunk.frame[name].gather(rows) for name in self.design.inputs])
+        names, frame = self.design.inputs, chunk.frame
+        views = [key for key in self.design.views if key in frame and column_name(key) in names]
+        return pl.DataFrame([frame[key].gather(rows) for key in (*names, *views)])
 
     def number(self, chunk: Chunk, index: int) -> Floats:
         return self.design.numbers(chunk.frame[self.design.numeric_inputs[index]])
@@ -333,7 +338,7 @@ def complete_rows(frame: pl.DataFrame, names: Iterable[str]) -> tuple[Mask, Coun
 
 def cluster_keys(frame: pl.DataFrame, named: Any) -> Ints:
     ways = role_columns("cluster", named, frame.columns)
-    return np.column_stack([keys_of([frame[name] for name in way]) for way in ways])
+    return np.column_stack([keys_of([labels_in(frame, name) for name in way]) for way in ways])
 
 
 def _floats(column: pl.Series) -> Floats:

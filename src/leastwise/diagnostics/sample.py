@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from leastwise.diagnostics.measures import COLUMNS, Measures
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.results import Fit
 from leastwise.sources import Chunk
+from leastwise.sources.table import column_name
 
 EXTREMES = 125  # of each kind
 _TYPICAL_ROWS = 20_000
@@ -28,7 +30,7 @@ class Sample:
     """Each row draws a lot from its position, and is typical if that is under quota / rows read."""
 
     figures: dict[str, NDArray[Any]]  # each with a row for every row
-    inputs: pl.DataFrame
+    cells: pl.DataFrame  # the inputs and their views, such as the offsets of times
     quota: int
     end: int  # rows of the data up to the last of these
     seen: int  # the rows that these were chosen from, which frequencies can make more than that
@@ -62,21 +64,26 @@ class Sample:
         end = int(figures["position"][-1]) + 1
         every = cls(figures, pl.DataFrame(), int(quota), end, len(batch))
         at = every._kept
-        return replace(every[at], inputs=inputs(at))
+        return replace(every[at], cells=inputs(at))
 
     def __len__(self) -> int:
         return len(self.figures["lot"])
 
     def __add__(self, other: Sample) -> Sample:
         figures = {name: np.r_[ours, other.figures[name]] for name, ours in self.figures.items()}
-        inputs = pl.concat([self.inputs, other.inputs], how="vertical_relaxed")
-        both = Sample(figures, inputs, self.quota, other.end, self.seen + other.seen)
+        cells = pl.concat([self.cells, other.cells], how="vertical_relaxed")
+        both = Sample(figures, cells, self.quota, other.end, self.seen + other.seen)
         return both[both._kept]
 
     def __getitem__(self, rows: Ints) -> Sample:
-        inputs = self.inputs[rows] if self.inputs.width else self.inputs
+        cells = self.cells[rows] if self.cells.width else self.cells
         figures = {name: values[rows] for name, values in self.figures.items()}
-        return replace(self, figures=figures, inputs=inputs)
+        return replace(self, figures=figures, cells=cells)
+
+    @cached_property
+    def inputs(self) -> pl.DataFrame:
+        views = [key for key in self.cells.columns if column_name(key) != key]
+        return self.cells.drop(views) if views else self.cells
 
     @property
     def positions(self) -> Ints:
@@ -99,7 +106,7 @@ class Sample:
 
     def batch(self, fit: Fit) -> Batch:
         """These rows as the design codes them. A sparse array's have not been kept."""
-        design, chunk = fit.design, Chunk(self.inputs, "the data", 0, 0)
+        design, chunk = fit.design, Chunk(self.cells, "the data", 0, 0)
         roles = Roles(self.figures["weight"], offset=design.offset(chunk))
         x = design.matrix(chunk) if self.inputs.width else Matrix.of(np.empty((len(self), 0)))
         return Batch(x, self.figures["observed"], roles)

@@ -75,7 +75,8 @@ class Column:
         if not zones.is_offset(zone):
             instant = of("floor", of("*", days, _MICROSECONDS_A_DAY) + 0.5)
             return of("local time", instant, zone, self.name) / _MICROSECONDS_A_DAY
-        own = self._read("own clock") / _MICROSECONDS_A_DAY
+        reading = "own clock, if kept" if self.type.has_one_offset else "own clock"
+        own = self._read(reading) / _MICROSECONDS_A_DAY
         return of("coalesce", own, of("+", days, self._offset() / _MICROSECONDS_A_DAY))
 
     def exact(self, number: Value) -> Value:

@@ -67,6 +67,7 @@ _TYPED = {
     "single": "CAST(CAST({0} AS FLOAT4) AS FLOAT8)",
     **dict.fromkeys(("instant", "clock", "duration"), _microseconds("{0}")),
     "time": _microseconds("CAST({0} AS TIMESTAMP)"),
+    "own clock, if kept": "CAST(NULL AS FLOAT8)",
     "instant in zone": _microseconds("TIMEZONE({1}, CAST({0} AS TIMESTAMP))"),
     "local time": _microseconds("TIMEZONE({1}, TO_TIMESTAMP({0} / 1000000))"),
 }
@@ -109,7 +110,7 @@ _SQLITE = {
     "text": _tidied(lambda text: f"CHAR({', '.join(str(ord(one)) for one in text)})", "{}"),
     "is zoned": f"({_LOCAL_TEXT} <> {{0}})",
     "instant": _julian_microseconds("{0}"),
-    **dict.fromkeys(("time", "own clock"), _julian_microseconds(_LOCAL_TEXT)),
+    **dict.fromkeys(("time", "own clock", "own clock, if kept"), _julian_microseconds(_LOCAL_TEXT)),
     "clock": _julian_microseconds("'1970-01-01 ' || {0}"),
 }
 

@@ -82,8 +82,7 @@ _FUNCTIONS: dict[str, Callable[..., pl.Expr]] = {
     "code": lambda cells: cells.cast(pl.String).cast(pl.Float64, strict=False).fill_nan(None),
     "decimal": lambda cells: cells.cast(pl.String).cast(pl.Float64).fill_nan(None),
     "instant": _microseconds,
-    "time": _own_clock,
-    "own clock": _own_clock,
+    **dict.fromkeys(("time", "own clock", "own clock, if kept"), _own_clock),
     "clock": lambda cells: (cells.cast(pl.Time).cast(pl.Int64) // 1000).cast(pl.Float64),
     "duration": lambda cells: cells.dt.total_microseconds().cast(pl.Float64),
     "is zoned": lambda cells: pl.coalesce(_zoned(cells).is_not_null(), False),
@@ -128,7 +127,8 @@ def _built(value: Value) -> pl.Expr:
 def _a_column(part: object) -> Tree | None:
     """Any that an expression reads."""
     if isinstance(part, Tree):
-        return part if part.operation == "column" else _a_column(part.operands)
+        operands = part.operands[:1] if part.operation == "sharing" else part.operands
+        return part if part.operation in ("column", "shared") else _a_column(operands)
     return next(filter(None, map(_a_column, part)), None) if isinstance(part, tuple) else None
 
 

@@ -28,7 +28,7 @@ _FEW_BRANCHES = 8
 _LOCAL_TIMES = "local times with no zone"
 _LACKS = {
     "duration": ("has no durations", "a column of numbers, such as days"),
-    "own clock": ("forgets a time's offset", f"times in a named zone, or to {_LOCAL_TIMES}"),
+    "own clock": ("forgets a time's offset", f"times in one zone or offset, or to {_LOCAL_TIMES}"),
 }
 
 

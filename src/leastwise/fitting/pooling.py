@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from leastwise.dataset import Dataset, Given, reopened
+from leastwise.dataset.reopening import with_offsets_checked
 from leastwise.dataset.tables import relearned
 from leastwise.errors import DataError, UsageError, counted, listed, option, quoted
 from leastwise.fitting.inference import inferred
@@ -43,6 +44,7 @@ def update(fit: Fit, given: Given, batch_rows: int | None, client: Any) -> Fit:
     more = reopened(fit.design, given, roles, loss=fit.loss, optional=optional, **request.reading)
     if more.design.is_wide != fit.design.is_wide:
         raise DataError("X is sparse in one lot of rows and dense in the other.\nConvert one.")
+    more = with_offsets_checked(more)
     if fit.state is None:
         result = _with_more_sums(fit, relearned(more))
     else:

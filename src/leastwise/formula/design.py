@@ -28,7 +28,7 @@ from leastwise.formula.formula import Formula
 from leastwise.formula.layout import Axis, ColumnGroup, Layout, Term, axis_of
 from leastwise.formula.levels import Levels
 from leastwise.formula.planning import coded_terms, gap_term
-from leastwise.formula.poolability import check_poolable
+from leastwise.formula.poolability import check_poolable, pooled_types
 from leastwise.formula.syntax import Call, Name, columns, is_call, show
 from leastwise.formula.tokens import fault
 from leastwise.links import Log
@@ -470,7 +470,8 @@ class FormulaDesign(Design):
         states = dict(self.states)
         for one, transform in self._moving.items():
             states[one.key] = transform.pooled(self.states[one.key], other.states[one.key])
-        return replace(self, states=states).with_levels(self.levels + other.levels)
+        pooled = replace(self, states=states, types=pooled_types(self, other))
+        return pooled.with_levels(self.levels + other.levels)
 
     def change_of_basis(self, old: FormulaDesign, keys: Sequence[str]) -> Floats | None:
         return learning.change_of_basis(self._moving, old.states, self.states, keys)

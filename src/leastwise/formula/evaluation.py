@@ -227,10 +227,24 @@ class Evaluation:
             return self._compare(comparison).astype(np.float64)
         result = self._numbers(node.first)
         for link in node.links:
-            result = operate(link.sign, self._lifted(result), self._numbers(link.operand))
+            right = self._numbers(link.operand)
+            if link.sign in REMAINDERS:
+                self._check_remainder(node, rounded(result), rounded(right))
+            result = operate(link.sign, self._lifted(result), right)
         if not np.isfinite(rounded(result)).all():
             self.check(result, show(node), columns(node))
         return result
+
+    def _check_remainder(self, node: Chain, left: Floats, right: Floats) -> None:
+        """Past 2⁵³ the last digits are gone, and a small divisor asks for nothing else."""
+        if any(self._types[name].bits is None for name in columns(node)):
+            return  # an older model file, which predicts as it did
+        is_lost = np.abs(left) >= np.maximum(2.0**53, 2.0**32 * np.abs(right))
+        if len(self.chunk) and is_lost.any():
+            raise DataError(
+                f"{quoted(show(node))} needs the last digits of a number of over 15 digits, at "
+                f"{self.chunk.locate(int(is_lost.argmax()))}.\nCompute it as a column of its own."
+            )
 
     def _column(self, name: str) -> Floats:
         cells = self.chunk.frame.get_column(name)

@@ -85,6 +85,12 @@ class Formula:
         return {name: strictest(*found) for name, found in uses.items()}
 
     @property
+    def uses(self) -> list[tuple[str, Want]]:
+        """Each mention of a column of the data, with what it has to be there."""
+        mentions = (mention for atom in self.nodes for mention in arithmetic.wants(atom))
+        return [(it.name, want) for it, want in mentions if source_of(it.name) == it.name]
+
+    @property
     def nodes(self) -> list[Atom]:
         """The response and every factor."""
         return [self.response, *self.atoms.values(), *self.offsets, *chain(*self.absorbed)]

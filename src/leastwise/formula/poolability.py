@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from leastwise.errors import DataError, UsageError, quoted
@@ -30,6 +31,15 @@ def check_poolable(ours: FormulaDesign, theirs: FormulaDesign) -> None:
             f"{quoted(ours.formula)} and {quoted(theirs.formula)} have different terms.\n"
             "Only fits of the same formula to the same columns can be pooled."
         )
+
+
+def pooled_types(ours: FormulaDesign, theirs: FormulaDesign) -> dict[str, ColumnType]:
+    """Times keep their one offset only if the other fit had the same."""
+    types = dict(ours.types)
+    for name, other in theirs.types.items():
+        if name in types and not (other.has_one_offset and other.zone == types[name].zone):
+            types[name] = replace(types[name], has_one_offset=False)
+    return types
 
 
 def _has_same_clock(ours: ColumnType, theirs: ColumnType) -> bool:

@@ -69,8 +69,16 @@ class Column:
             kind = fitted.kind if is_strict else found.kind
             if (kind, day_first) != (fitted.kind, fitted.day_first):
                 fitted = replace(fitted, kind=kind, day_first=day_first)
+            if found.date_format and not fitted.date_format:  # months, such as `2024-03`
+                fitted = replace(fitted, date_format=found.date_format)
             reading = reading if fitted == found else replace(reading, type=fitted)
         return Column(self.key, self.want, reading, is_guess, self.fitted)
+
+    def with_any_offsets(self) -> "Column":
+        """With no claim that its times have one offset, which only a whole pass can bear out."""
+        if self.fitted is not None or not self.reading.type.has_one_offset:
+            return self
+        return replace(self, reading=self.reading.but(has_one_offset=False))
 
     def convert(
         self, stored: pl.Series, spelling: Spelling, labels: Mapping[str, str]
@@ -173,12 +181,15 @@ class Column:
         return dates.with_offsets(spelling.filled(spelled(stored)), own.day_first, date_format)
 
     def _days(self, stored: pl.Series, spelling: Spelling) -> pl.Series:
-        zone = self.reading.type.zone
+        zone, is_guess = self.reading.type.zone, self.is_guess and self.fitted is None
+        checks_offset = is_guess and self.reading.type.has_one_offset
         is_stored = kinds.stored_kind(stored.dtype) is Kind.DATE
-        if is_stored and (zone is None) == (zones.zone_of(stored) is None):
+        if is_stored and (zone is None) == (zones.zone_of(stored) is None) and not checks_offset:
             return dates.days(stored)
         values, offsets = self._times(stored, spelling)
-        if zone is None and offsets is not None and self.is_guess and self.fitted is None:
+        if zone is None and offsets is not None and is_guess:
+            raise Misfit
+        if checks_offset and offsets is not None and {*zones.all_of(offsets)} - {zone}:
             raise Misfit
         values = dates.in_zone(values, offsets, zone)
         if values.null_count() > stored.null_count():

@@ -50,6 +50,9 @@ class Delimited(FileSheet):
             self.names.insert(0, "")
         self._named = len(layout.without_trailing_blanks(self.names))
         marks = numbers.decimals_in(cell for row in rows for cell in row)
+        if is_plain and not marks:
+            pointed = (self._dialect.cells(line) for line in body if "." in line)
+            marks = next(filter(None, map(numbers.decimals_in, pointed)), [])
         self.spelling = Spelling(options, False, marks, self._dialect.separator == ";")
         self.warnings = layout.unnamed_columns(self.names, rows, self.origin)
         if has_labels and not body[0].startswith('"'):

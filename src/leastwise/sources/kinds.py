@@ -140,7 +140,8 @@ class KindCounts:
             return Reading.of(Kind.DATE, unit="clock", zone=zone)
         if want is Want.LABEL and self.inexact:
             return Reading.of(Kind.TEXT, unit="instant", zone=zone, day_first=day_first)
-        return Reading.of(Kind.DATE, zone=zone, day_first=day_first)
+        has_one_offset = zones.is_offset(zone) and {*self.zones} == {zone}
+        return Reading.of(Kind.DATE, zone=zone, has_one_offset=has_one_offset, day_first=day_first)
 
 
 def stored_type(stored: pl.Series) -> ColumnType | None:
@@ -149,7 +150,8 @@ def stored_type(stored: pl.Series) -> ColumnType | None:
     if kind is None:
         return None
     unit = "duration" if dtype == pl.Duration else "clock" if dtype == pl.Time else None
-    return ColumnType(kind, unit, zones.zone_of(stored), bits=32 if dtype == pl.Float32 else 64)
+    bits = 32 if dtype == pl.Float32 else 64
+    return ColumnType(kind, unit, zones.zone_of(stored), zones.has_offsets(dtype), bits=bits)
 
 
 def stored_kind(dtype: pl.DataType) -> Kind | None:
@@ -185,8 +187,8 @@ def count_kinds(column: pl.Series, spelling: Spelling) -> KindCounts:
             count = int(column.is_not_nan().sum())
             return KindCounts(count, numbers=count, singles=int(column.dtype == pl.Float32))
         case Kind.NUMBER:
-            too_long = inexact(column.cast(pl.Float64)).sum() if column.dtype.is_integer() else 0
             durations = int(column.dtype == pl.Duration)
+            too_long = 0 if durations else inexact(column.cast(pl.Float64)).sum()
             return KindCounts(count, numbers=count, inexact=int(too_long), durations=durations)
         case Kind.DATE:
             counts = KindCounts(
@@ -198,6 +200,9 @@ def count_kinds(column: pl.Series, spelling: Spelling) -> KindCounts:
                 month_first=count,
                 clocks=count if column.dtype == pl.Time else 0,
             )
+            if zones.has_offsets(column.dtype):
+                offsets = zones.all_of(column.struct.field("utc_offset"))
+                return replace(counts, zoned=count, zones=offsets or (zones.UTC_OFFSET,))
             zone = zones.zone_of(column)
             return replace(counts, zoned=count, zones=(zone,)) if zone else counts
         case Kind.BOOLEAN:
@@ -266,7 +271,7 @@ def _count_quantities(others: Counter[str], spelling: Spelling) -> KindCounts:
             inexact=int(dates.below_microsecond(cells).sum()),
             clocks=count_of(dates.are_clocks(cells)),
             zoned=count_of(offsets.is_not_null()),
-            zones=(zone,) if (zone := zones.first_of(offsets)) else (),
+            zones=zones.all_of(offsets),
         )
     plain, day_first, month_first = (
         count_of(dates.dates(cells, order, date_format).is_not_null())

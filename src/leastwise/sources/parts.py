@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -96,6 +96,7 @@ class Part:
 
     def _frames(self, sheet: Sheet, position: int) -> Iterator[tuple[pl.DataFrame, Sequence[str]]]:
         """Each block with its columns typed, and the cells of its last row."""
+        sheet = in_fitted_spelling(sheet, self.columns)
         names, row = [column.name for column in self.columns], sheet.first_row
         pairs = list(zip(locate(sheet, names), self.columns, strict=True))
         places = {place for place, _ in pairs}
@@ -127,6 +128,16 @@ class Part:
         places = locate(sheet, [column.name for column in part.columns])
         for run in sheet.split(sorted(set(places))):
             yield from (frame.get_columns() for frame, _ in part._frames(run, 0))
+
+
+def in_fitted_spelling(sheet: Sheet, columns: Iterable[Column]) -> Sheet:
+    """Text that shows no decimal mark has the comma of the rows that were read before it."""
+    spelling = sheet.spelling
+    if spelling.decimal or spelling.is_typed:
+        return sheet
+    if not any(column.reading.type.has_decimal_comma for column in columns):
+        return sheet
+    return sheet.but(spelling=replace(spelling, seen_decimals=(",",)))
 
 
 def _typed(

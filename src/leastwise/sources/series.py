@@ -202,6 +202,8 @@ def _plain(value: Any) -> Any:
         value = value.item()
     if isinstance(value, float):
         return None if value != value else value
+    if isinstance(value, decimal.Decimal) and value.as_tuple().exponent == 0:
+        return int(value)  # as a database gives an ID
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return None if type(value).__name__ in ("NAType", "NaTType") else value

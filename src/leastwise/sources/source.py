@@ -17,9 +17,9 @@ from leastwise.sources import codes, complaints, zones
 from leastwise.sources.columns import Column
 from leastwise.sources.headers import has_all, header, locate
 from leastwise.sources.kinds import Reading, count_kinds, is_category, stored_type
-from leastwise.sources.parts import Contradiction, Part
+from leastwise.sources.parts import Contradiction, Part, in_fitted_spelling
 from leastwise.sources.sheet import Opener, Sheet, runs_of
-from leastwise.sources.table import Chunk, ColumnType, Kind, Source, Table, Want, column_name
+from leastwise.sources.table import Chunk, ColumnType, Kind, Source, Table, Want, column_name, view
 
 T = TypeVar("T")
 Wanted = tuple[str, Want]
@@ -82,6 +82,9 @@ class Sheets:
             raise
         warnings = [text for pair in pairs for text in self._doubts.get(pair, [])]
         known = {pair[0]: self._known[pair] for pair in pairs}
+        for key, column in known.items():
+            if view(key, Want.OFFSET) not in wanted or self._horizon(first) < math.inf:
+                known[key] = column.with_any_offsets()
         types = {key: one.fitted or one.reading.type for key, one in known.items()}
         columns = list(known.values())
         for key, want in wanted.items():
@@ -147,7 +150,8 @@ class Sheets:
         settled = (Want.TEXT, Want.VERBATIM)
         pairs = [pair for pair in pairs if self._known[pair].need not in settled]
         pairs = [pair for pair in pairs if pair[1] is not Want.HASHED]
-        places, doubtful = locate(sheet, [key for key, _ in pairs]), []
+        sheet = in_fitted_spelling(sheet, self._known.values())
+        places, doubtful = locate(sheet, [column_name(key) for key, _ in pairs]), []
         sample = sheet.sample(sorted(set(places))).columns if pairs else {}
         for pair, place in zip(pairs, places, strict=True):
             column, cells = self._known[pair], sample[place]
@@ -168,7 +172,8 @@ class Sheets:
         with progress("checking types") as show:
             for share, _ in self._shares(known):
                 sheet = share if isinstance(share, Sheet) else share(known)
-                places = locate(sheet, [key for key, _ in pairs])
+                sheet = in_fitted_spelling(sheet, self._known.values())
+                places = locate(sheet, [column_name(key) for key, _ in pairs])
                 for block in sheet.blocks(sorted(set(places))):
                     for review, place in zip(reviews, places, strict=True):
                         labels = sheet.labels.get(sheet.names[place])
@@ -219,11 +224,11 @@ def _has_dates(cells: pl.Series, sheet: Sheet) -> bool:
 
 def _with_format(reading: Reading, sheet: Sheet) -> Reading:
     date_format = sheet.spelling.options.date_format
-    return (
-        reading.but(date_format=date_format)
-        if date_format and reading.kind is Kind.DATE
-        else reading
-    )
+    if date_format and reading.kind is Kind.DATE:
+        return reading.but(date_format=date_format)
+    if reading.kind is Kind.NUMBER and (sheet.spelling.decimal or reading.decimal) == ",":
+        return reading.but(has_decimal_comma=True)
+    return reading
 
 
 def _bundled(shares: Iterator[Share], joins_small: bool) -> Iterator[Sequence[Sheet | Opener]]:

@@ -37,6 +37,9 @@ class ColumnType:
     # A named zone, to which every time is converted. Or an offset such as "+01:00": each time then
     # keeps its own, and this one is for those that have none. None for times with no zone.
     zone: str | None = None
+    has_one_offset: bool = False  # every fitted time is known to have had that of `zone`
+    has_decimal_comma: bool = False  # so a later file that shows no mark of its own has one too
+    merges_labels: bool = False  # it is a category too, whose levels float64 may run together
     day_first: bool | None = None
     date_format: str | None = None
     bits: int | None = 64  # of its floats; None where an older model file does not tell

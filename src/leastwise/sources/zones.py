@@ -62,12 +62,13 @@ def spelled(column: pl.Series) -> pl.Series:
 
 def zone_of(stored: pl.Series) -> str | None:
     if has_offsets(stored.dtype):
-        return first_of(stored.struct.field("utc_offset")) or UTC_OFFSET
+        return next(iter(all_of(stored.struct.field("utc_offset"))), UTC_OFFSET)
     return stored.dtype.time_zone if isinstance(stored.dtype, pl.Datetime) else None
 
 
-def first_of(offsets: pl.Series) -> str | None:
-    return named(offsets.drop_nulls()[0]) if offsets.count() else None
+def all_of(offsets: pl.Series) -> tuple[str, ...]:
+    """Their names, in the order in which they first occur."""
+    return tuple(map(named, offsets.drop_nulls().unique(maintain_order=True)))
 
 
 def stored_offsets(stored: pl.Series) -> pl.Series | None:

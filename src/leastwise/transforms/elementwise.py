@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.errors import UsageError
-from leastwise.expression import FUNCTIONS, Value, first, of
+from leastwise.expression import FUNCTIONS, Value, first, of, repeating
 from leastwise.links import Log, Log1p
 from leastwise.matrix.doubledouble import Numbers, rounded
 from leastwise.transforms.base import Combination, Numeric, Transform, check_whole
@@ -104,7 +104,7 @@ class Round(Numeric):
         return [np.where(np.abs(scaled) < 2**52, np.where(is_down, below, above), x)]
 
     def expression(self, operands: Sequence[Value], state: None) -> Value:
-        return _nearer_neighbour(operands[0], self.digits, measures_scaled=False)
+        return repeating(operands[0], lambda x: _nearer_neighbour(x, self.digits, False))
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class NumPyRound(Numeric):
         return [np.round(rounded(values), self.decimals)]
 
     def expression(self, operands: Sequence[Value], state: None) -> Value:
-        return _nearer_neighbour(operands[0], self.decimals, measures_scaled=True)
+        return repeating(operands[0], lambda x: _nearer_neighbour(x, self.decimals, True))
 
 
 def _nearer_neighbour(x: Value, digits: int, measures_scaled: bool) -> Value:

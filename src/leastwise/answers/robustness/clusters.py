@@ -15,6 +15,7 @@ from leastwise.answers.robustness.bootstrap import wild_bootstrap
 from leastwise.answers.robustness.focus import Focus
 from leastwise.answers.robustness.record import Clusters, Judgement, known
 from leastwise.arrays import Floats, Ints, Mask
+from leastwise.dataset.label_views import labels_in
 from leastwise.dataset.tables import TableCoder, cluster_keys, role_columns
 from leastwise.formula import FormulaDesign
 from leastwise.formula.absorbed import Absorbed
@@ -152,7 +153,7 @@ class _Cells:
 
     @classmethod
     def of(cls, columns: list[str], chunk: Chunk) -> _Cells:
-        frame = pl.DataFrame([chunk.frame[name] for name in columns]).drop_nulls()
+        frame = pl.DataFrame([labels_in(chunk.frame, name) for name in columns]).drop_nulls()
         textual = [it.name for it in frame if not (it.dtype == pl.Boolean or it.dtype.is_float())]
         return cls(frame.cast(dict.fromkeys(textual, pl.String)))
 
