@@ -24,6 +24,8 @@ class Roles:
     frequency: Floats | None = None  # how many rows each stands for
     multipliers: Floats | None = None  # of a solver that keeps a slope for each row
     trials: Floats | None = None  # of which y is the share that succeeded
+    censoring: Floats | None = None  # 0 where y is exact; 1 or −1 where the truth is above or below
+    entry: Floats | None = None  # the time from which the row is at risk, until y
     offset: Floats | None = None  # added to the scores
     cluster: NDArray[Any] | None = None  # keys of 64 bits: rows, or rows × ways
     time: Floats | None = None
@@ -52,6 +54,14 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def observed(self) -> Floats:
+        """What a loss is given: y, or if that is censored, rows × [y, censoring] and any entry."""
+        if self.roles.censoring is None:
+            return self.y
+        entry = [] if self.roles.entry is None else [self.roles.entry]
+        return np.array([self.y, self.roles.censoring, *entry]).T
 
     @property
     def nbytes(self) -> int:
