@@ -129,3 +129,23 @@ def test_a_delta_that_collapses_is_refused_with_a_cure(level, slope):
     with pytest.raises(lw.DataError, match=r"(?s)delta shrinks to nothing.*huber\(") as refusal:
         lw.fit_arrays(x, y, loss="huber")
     assert lw.fit_arrays(x, y, loss=str(refusal.value).split("loss='")[1].split("'")[0]).converged
+
+
+def test_a_median_has_the_right_error_in_a_small_group_that_spreads_widely():
+    rng, is_wide = np.random.default_rng(0), np.arange(400) < 40
+    errors = [
+        lw.fit_arrays(
+            1.0 * is_wide[:, None], noise * (1 + 49 * is_wide), loss="quantile(0.5)"
+        ).std_error[1]
+        for noise in rng.normal(size=(15, 400))
+    ]
+    ratios = np.array(errors) / (50 * np.sqrt(np.pi / 2 / 40))  # 1 / (2 f(0) √n)
+    assert ratios.min() > 0.4
+    assert ratios.max() < 2
+
+
+def test_a_quantile_beyond_the_rows_has_no_standard_errors():
+    x, noise = np.random.default_rng(0).normal(size=(2, 30))
+    with pytest.warns(lw.LeastwiseWarning, match="edge of the data"):
+        model = lw.fit("y ~ x", {"x": x, "y": x + noise}, loss="quantile(0.99)")
+    assert np.isnan(model.std_error).all()

@@ -70,6 +70,10 @@ class Quantile(Parametric, Kinked):
         )
         return other
 
+    def is_at_edge(self, rows: int) -> bool:
+        """At most n τ rows lie below a fit, and n (1 − τ) above it."""
+        return rows * min(self.parameter, 1 - self.parameter) < 1 - 1e-9
+
     def typical_curvature(self) -> float:
         return _NORMAL.pdf(_NORMAL.inv_cdf(self.parameter)) / self.spread
 

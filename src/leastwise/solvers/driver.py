@@ -20,8 +20,8 @@ from leastwise.matrix import Batch
 from leastwise.objective import Objective, Survey, passes
 from leastwise.solvers.conditioning import conditioned
 from leastwise.solvers.convergence import Verdict, by_hessian, when_wide
+from leastwise.solvers.kinked.density import Density, density_by_refits
 from leastwise.solvers.kinked.multipliers import by_multipliers
-from leastwise.solvers.kinked.ties import Density, has_ties
 from leastwise.solvers.levels import set_aside
 from leastwise.solvers.options import GD, SGD, Solver
 from leastwise.solvers.parameters import with_parameter
@@ -34,6 +34,10 @@ from leastwise.solvers.table import SOLVERS, choose, name_of
 from leastwise.summaries.cholesky import inverse_root
 from leastwise.summaries.redundancy import null_direction, redundancy_warnings
 
+_AT_EDGE = (
+    "there are too few rows for any to lie beyond this quantile, so the fit is only the edge of "
+    "the data, and has no standard errors.\nUse more rows, or a tau nearer 0.5."
+)
 _NOT_UNIQUE = (
     "some columns repeat others, so many coefficients fit equally well and these depend on the "
     "start.\nLeave step and start at their defaults to have such columns dropped."
@@ -139,7 +143,10 @@ def _judged(
         if descent.converged and not isinstance(problem.solver, SGD):
             total = partial(objective.total, descent.weights_in(objective))
             objective = replace(objective, loss=loss.calibrated(total, objective.survey.count))
-            verdict.identified = np.eye(objective.size) if rank.is_full else None
+            if isinstance(loss, Quantile) and loss.is_at_edge(objective.survey.count):
+                verdict.warnings.append(_AT_EDGE)
+            elif rank.is_full:
+                verdict.identified = np.eye(objective.size)
     elif rank.is_full or (problem.alpha and descent.point.hessian is not None):
         verdict = by_hessian(problem, objective, descent, rank.levels)
     elif problem.is_complete and not (is_narrow or problem.alpha or problem.is_one_epoch):
@@ -254,13 +261,13 @@ def _bread(objective: Objective, descent: Descent, verdict: Verdict) -> Bread | 
         return None
     loss, origin, weights = objective.loss, objective.dense_centre, descent.weights_in(objective)
     root, size, density = verdict.root, math.sqrt(objective.weight), None
-    if isinstance(loss, Quantile) and has_ties(objective):
-        density = Density.of(objective, weights)
     if root is None or type(loss).fisher_information not in (
         Loss.fisher_information,
         type(loss).second_derivative,
     ):
-        table = _information(objective, weights, density)
+        table = _information(objective, weights)
+        if isinstance(loss, Quantile) and (density := density_by_refits(objective, weights, table)):
+            table = density.information(objective)
         root, is_definite = inverse_root(identified.T @ table @ identified)
         if not is_definite:
             return None
@@ -278,9 +285,7 @@ def _bread(objective: Objective, descent: Descent, verdict: Verdict) -> Bread | 
     )
 
 
-def _information(objective: Objective, weights: Floats, density: Density | None) -> Floats:
-    if density is not None:
-        return density.information(objective)
+def _information(objective: Objective, weights: Floats) -> Floats:
     if objective.loss.outputs == 1:
         return objective.information(weights)
     hessian = objective.at(weights, hessian=True).hessian

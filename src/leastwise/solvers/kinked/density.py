@@ -1,10 +1,11 @@
-"""The information of a quantile fit whose response has ties, as when it is rounded or often 0.
+"""The information of a quantile fit that a kernel cannot measure.
 
-A kernel takes a pile of equal responses for a high density. But such a fit stays still, or jumps a
-whole step, as chance moves the share of rows below it. So measure how far it does move: fit again
-with each row's τ raised, and then lowered, by about two standard errors of that share. The density
-is that change of τ over the move (after Hendricks and Koenker, 1992). Of moves a and b that is
-(a² + b²) / (a + b): their mean where they are alike, and the whole of a jump to one side.
+A kernel of one width catches next to none of the rows that spread far more than the rest,
+and it takes a pile of equal responses, as when they are rounded, for a high density. So measure
+how far the fit moves as chance moves the share of rows below it: fit again with each row's τ
+raised, and then lowered, by about two standard errors of that share. The density is that change of
+τ over the move (after Hendricks and Koenker, 1992). Of moves a and b that is (a² + b²) / (a + b):
+their mean where they are alike, and the whole of a jump to one side.
 """
 
 from __future__ import annotations
@@ -26,10 +27,25 @@ from leastwise.summaries.variances import RowVariances
 
 # Standard errors. Just under 1.96, so that a 95% interval reaches the far end of a jump.
 _TILT = 1.9
+_THIN = 0.25  # of the mean density: where the kernel finds less, it rests on a few rows
 _TINY = np.finfo(float).tiny
 
 
-def has_ties(objective: Objective) -> bool:
+def density_by_refits(objective: Objective, weights: Floats, kernel: Floats) -> Density | None:
+    """None where the `kernel`'s information, Σ w f x xᵀ / Σ w, can be trusted."""
+    grams = objective.sum(partial(_grams, objective.dense_centre))
+    plain, squared = map(objective.in_weights, grams)
+    kernel = kernel * objective.weight
+    if _has_ties(objective):
+        return Density.of(objective, weights, plain, squared, kernel)
+    root = inverse_root(plain)[0]
+    least, most = np.linalg.eigvalsh(root.T @ kernel @ root)[[0, -1]]  # densities, by direction
+    if least < _THIN * kernel[0, 0] / plain[0, 0]:
+        return Density.of(objective, weights, plain, squared, plain * most)
+    return None
+
+
+def _has_ties(objective: Objective) -> bool:
     """Whether some response has √n / 2 rows, as many as chance moves from one side of a median."""
     sample, rows = objective.survey.sample, objective.survey.count
     places = np.unique(sample.y, return_inverse=True)[1]
@@ -62,12 +78,13 @@ class Density:
     kernel_variances: RowVariances
 
     @classmethod
-    def of(cls, objective: Objective, weights: Floats) -> Density:
+    def of(
+        cls, objective: Objective, weights: Floats, plain: Floats, squared: Floats, kernel: Floats
+    ) -> Density:
         """With A = Σ w x xᵀ and B = τ (1 − τ) Σ w² x xᵀ, a share's variance is xᵀ A⁻¹ B A⁻¹ x."""
         loss, origin = objective.loss, objective.dense_centre
         assert isinstance(loss, Quantile)
         tau = loss.parameter
-        plain, squared = map(objective.in_weights, objective.sum(partial(_grams, origin)))
         meat_root = math.sqrt(tau * (1 - tau)) * squared @ inverse_root(squared)[0]
 
         def variances(curvature: Floats) -> RowVariances:
@@ -80,7 +97,6 @@ class Density:
             for sign in (-1, 1)
         ]
         moves = objective.coefficients(np.array(ends) - weights, origin)[:, 0].T
-        kernel = objective.information(weights) * objective.weight
         return cls(origin, tilts, moves, variances(kernel))
 
     def __call__(self, batch: Batch) -> Floats:
