@@ -1,7 +1,17 @@
 """A loss and a penalty over a stream of rows, as a smooth function of well-scaled weights."""
 
 from leastwise.objective.coordinates import Coordinates
-from leastwise.objective.objective import Objective, Point
+from leastwise.objective.linear import LinearObjective
+from leastwise.objective.objective import Objective, Point, RowScores, Step
 from leastwise.objective.survey import Moments, Survey
 
-__all__ = ["Coordinates", "Moments", "Objective", "Point", "Survey"]
+__all__ = [
+    "Coordinates",
+    "LinearObjective",
+    "Moments",
+    "Objective",
+    "Point",
+    "RowScores",
+    "Step",
+    "Survey",
+]

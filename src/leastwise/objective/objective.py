@@ -1,31 +1,17 @@
-"""The function that the solvers minimise."""
+"""What Newton's method and the covariances ask of a function to minimise."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from operator import methodcaller
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TypeAlias
 
-import numpy as np
-
-from leastwise.arrays import Floats, Ints
-from leastwise.losses import Loss
+from leastwise.arrays import Floats
 from leastwise.matrix import Batch
-from leastwise.matrix.blocks import Renumbering
-from leastwise.objective import passes
-from leastwise.objective.coordinates import Coordinates
-from leastwise.objective.survey import Survey
 from leastwise.running.stream import Stream
-from leastwise.summaries.census import Extent
 
-S = TypeVar("S")
-
-# Centring through the weights costs log₁₀(mean / spread) digits. Beyond this ratio the rows
-# themselves are centred, a block at a time.
-_FAR = 1e3
-_ASIDE = 50.0  # a score at which a row's loss and its derivatives are lost in rounding
+# For each row, the unweighted loss's slope (rows × outputs) and, if one output, its curvature.
+RowDerivatives: TypeAlias = Callable[[Batch], tuple[Floats, Floats | float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,210 +25,32 @@ class Point:
 
 
 @dataclass(frozen=True, eq=False)
-class Objective:
-    """f(θ) = Σ w loss(y, scores) / Σ w + Σⱼ ridgeⱼ bⱼ² / 2, with θ flat, one output after another.
+class Step:
+    """Newton's step from a point: −H⁻¹ g."""
 
-    Each method that returns a sum is one pass over the rows.
-    """
+    direction: Floats
+    size: float  # free of units, to compare with a tolerance
+    is_exact: bool  # whether H is the point's own, and was solved in full
+    is_definite: bool = True
+    rounding: float = 0.0  # what the weights' last digits are worth in the value
+    can_extend: bool = True  # whether the search may go beyond the whole step
 
-    rows: Stream[Batch] | Batch
-    weight: float
-    loss: Loss
-    survey: Survey
-    coordinates: Coordinates
-    ridge: Floats  # of each column's coefficient, in the data's units
-    warm_start: Floats | None = None  # coefficients
-    # Where the rows are [1, x] B: B, and the spreads of the data's own columns.
-    basis: tuple[Floats, Floats] | None = None
-    # Directions of the weights, one to a row, along which the loss falls without end. The start
-    # lies far along them, where the loss is flat, and Hessians have a curvature that pins it there.
-    aside: Floats | None = None
 
-    def on(self, batch: Batch) -> Objective:
-        """The same function of other rows."""
-        return replace(self, rows=batch, weight=float(batch.row_weights.sum()))
+class RowScores(NamedTuple):
+    """Each row's share of the gradient, which is its slope times its columns."""
 
-    def sum(self, summarise: Callable[[Batch], S]) -> S:
-        return summarise(self.rows) if isinstance(self.rows, Batch) else self.rows.sum(summarise)
+    derivatives: RowDerivatives
+    rows: Stream[Batch] | None = None  # with other columns, where the data's own do not serve
 
-    @property
-    def size(self) -> int:
-        return self.loss.outputs * self.coordinates.size
 
-    @property
-    def start(self) -> Floats:
-        """The weights of the warm start, or else of the model that ignores the columns."""
-        if self.warm_start is not None:
-            return self.coordinates.weights(self.warm_start).ravel()
-        return self.moved_aside(self._constant)
-
-    def moved_aside(self, weights: Floats) -> Floats:
-        return weights + (0.0 if self.aside is None else _ASIDE * self.aside.sum(axis=0))
-
-    def per_weight(self, slopes: Floats, level: float = 0.0) -> Floats:
-        """A value for each column, laid out as the weights are."""
-        first, own = np.full(int(self.coordinates.intercept), level), self.coordinates.columns
-        return np.tile(np.r_[first, slopes[own]], self.loss.outputs)
-
-    def narrowed(self, columns: Ints, keep_rows: bool = False) -> Objective:
-        """As if the rows had only these columns, given in rising order: the others cost nothing."""
-        old, survey = self.coordinates, self.survey
-        take = methodcaller("with_columns", Renumbering(columns, len(old.scale)))
-        if len(columns) == len(old.scale):
-            return self
-        rows = self.mapped(take, keep_rows)
-        survey = replace(survey, sample=take(survey.sample), columns=survey.columns.take(columns))
-        at = np.arange(len(columns))
-        coordinates = Coordinates(old.intercept, at, old.centre[columns], old.scale[columns])
-        return Objective(rows, self.weight, self.loss, survey, coordinates, self.ridge[columns])
-
-    @cached_property
-    def penalty(self) -> Floats:
-        """The ridge on each weight."""
-        return self.per_weight(self.ridge / self.coordinates.scale**2)
-
-    def coefficients(self, weights: Floats, origin: passes.Origin = 0.0) -> Floats:
-        """Outputs × (1 + width) along the last two axes, for the columns [1, x − origin]."""
-        shape = (*weights.shape[:-1], self.loss.outputs, self.coordinates.size)
-        return self.coordinates.coefficients(weights.reshape(shape), origin)
-
-    def in_data_units(self, weights: Floats) -> Floats:
-        """The coefficients of the data's own columns."""
-        coef = self.coefficients(weights)
-        return coef if self.basis is None else coef @ self.basis[0].T
-
-    def total(self, weights: Floats, function: Callable[[Floats, Floats], Floats]) -> Floats:
-        """Σ w f(y, s)."""
-        coef = self.coefficients(weights, self._origin)
-        return self.sum(partial(passes.row_totals, function, self._origin, coef))
-
-    def information(self, weights: Floats) -> Floats:
-        """The Hessian of the loss that is expected."""
-        coef = self.coefficients(weights, self.dense_centre)
-        table = self.sum(partial(passes.information, self.loss, self.dense_centre, coef))
-        return self._pinned(self.in_weights(table) / self.weight)
-
-    def mapped(self, step: Callable[[Batch], Batch], keep: bool = False) -> Stream[Batch] | Batch:
-        """With `keep`, the new rows are made once and spooled, which pays over many passes."""
-        if isinstance(self.rows, Batch):
-            return step(self.rows)
-        return self.rows.map(step).cached() if keep else self.rows.map(step)
-
-    def relative_size(self, step: Floats, weights: Floats) -> float:
-        """The most that a step moves a weight, beside that weight or, where it is small, beside
-        the weight that would matter to the score of its column's farthest row."""
-        reach = self.per_weight(self.reach / self.coordinates.scale, 1.0)
-        sizes = np.maximum(self.survey.unit / reach, np.abs(weights - self._constant))
-        return float((np.abs(step) / sizes).max(initial=0.0))
+class Objective(Protocol):
+    """A smooth function of some weights, made of sums over rows."""
 
     def at(self, weights: Floats, hessian: bool = False) -> Point:
-        coef = self.coefficients(weights, self._origin)
-        about = self.dense_centre if hessian else None
-        total, sums, table = self.sum(
-            partial(passes.derivatives, self.loss, self._origin, coef, about)
-        )
-        with np.errstate(over="ignore", invalid="ignore"):
-            pull = self.penalty * weights
-            value = total / self.weight + float(pull @ weights) / 2
-            gradient = self._mean(sums) + pull
-            if table is not None:
-                table = self._pinned(self.in_weights(table) / self.weight + np.diag(self.penalty))
-        return Point(weights, value, gradient, table)
+        """The value and the gradient. A Hessian that is too large to form is never given."""
 
-    def values(self, weights: Floats) -> Floats:
-        """For one output: the mean loss, without the ridge, at each row of weights. One pass."""
-        coef = self.coefficients(weights, self._origin)[:, 0]
-        return self.sum(partial(passes.values, self.loss, self._origin, coef)) / self.weight
+    def newton_step(self, point: Point, hessian: Floats | None) -> Step | None:
+        """By the point's `hessian` or a stand-in. None if it is proved that there is no minimum."""
 
-    def gradients(self, weights: Floats) -> Floats:
-        """Likewise its gradients."""
-        coef = self.coefficients(weights, self._origin)[:, 0]
-        sums = self.sum(partial(passes.gradients, self.loss, self._origin, coef))
-        return self.coordinates.gradient(sums, self._origin) / self.weight
-
-    def hessian_product(self, weights: Floats) -> Callable[[Floats], Floats]:
-        """v ↦ ∇²f(θ) v."""
-        coef = None if self.loss.is_quadratic else self.coefficients(weights, self._origin)
-        curved: Any = partial(passes.Curved.blocks, self.loss, self._origin, coef)
-        if isinstance(self.rows, Batch):  # few enough to keep their curvature between products
-            curved = {self.rows: list(curved(self.rows))}.get
-        summarise = partial(passes.hessian_product, curved)
-
-        def product(vector: Floats) -> Floats:
-            result = self._mean(
-                self.sum(partial(summarise, self.coefficients(vector, self._origin)))
-            )
-            result += self.penalty * vector
-            return result
-
-        return product
-
-    def hessian_diagonal(self, weights: Floats) -> Floats:
-        coordinates, at = self.coordinates, self.coordinates.columns
-        if self.loss.is_quadratic:
-            moments = self.survey.columns
-            squares = moments.spreads**2 + (moments.means - coordinates.centre) ** 2
-            table = np.tile(np.r_[1.0, squares], (self.loss.outputs, 1))
-        else:
-            coef = self.coefficients(weights, self._origin)
-            first, table = self.sum(partial(passes.hessian_diagonal, self.loss, self._origin, coef))
-            shift = np.r_[0.0, coordinates.centre - self._origin]
-            table = np.abs(table - shift * (2 * first - shift * first[:, :1])) / self.weight
-        table[:, 1:] /= coordinates.scale**2
-        diagonal: Floats = table[:, np.r_[0, at + 1][1 - coordinates.intercept :]].ravel()
-        return diagonal + self.penalty
-
-    def in_weights(self, table: Floats) -> Floats:
-        """From the result of `passes.weighted_gram` about `dense_centre` to size × size."""
-        for _ in range(2):
-            table = self.coordinates.gradient(table, self.dense_centre).transpose(2, 3, 0, 1)
-        return table.reshape(self.size, self.size)
-
-    @cached_property
-    def dense_centre(self) -> Floats:
-        centre, at = np.zeros_like(self.coordinates.centre), self.survey.sample.x.dense_at
-        centre[at] = self.coordinates.centre[at]
-        return centre
-
-    @cached_property
-    def _constant(self) -> Floats:
-        weights = np.zeros((self.loss.outputs, self.coordinates.size))
-        weights[:, : self.coordinates.intercept] = self.survey.constant[:, None]
-        return weights.ravel()
-
-    @cached_property
-    def reach(self) -> Floats:
-        """About how far each column's farthest row lies from the others."""
-        moments, x = self.survey.columns, self.survey.sample.x
-        rarity = np.sqrt(moments.weight / np.where(moments.stored > 0, moments.stored, np.inf))
-        reach, extent = moments.spreads * rarity, Extent.of(x.dense)
-        reach[x.dense_at] = np.maximum(reach[x.dense_at], (extent.high - extent.low) / 2)
-        return np.maximum(reach, self.coordinates.scale)
-
-    @cached_property
-    def _origin(self) -> passes.Origin:
-        at = self.coordinates.columns
-        is_far = np.abs(self.dense_centre[at]) > _FAR * self.survey.columns.spreads[at]
-        return self.dense_centre if is_far.any() else 0.0
-
-    @property
-    def cancellation(self) -> float:
-        """The factor by which centring through the weights magnifies rounding."""
-        shifts = np.abs(self.coordinates.centre - self._origin) / self.coordinates.scale
-        return float(shifts[self.coordinates.columns].max(initial=0.0))
-
-    def _pinned(self, hessian: Floats) -> Floats:
-        flat = [] if self.aside is None else [self.aside]
-        if self.coordinates.intercept and self.loss.outputs == self.loss.n_classes:
-            # With a score for every class, raising all the intercepts alike changes nothing.
-            flat.append(self.per_weight(np.zeros_like(self.ridge), 1.0)[None])
-        if not flat:
-            return hessian
-        units = np.vstack(flat)
-        units /= np.linalg.norm(units, axis=1, keepdims=True)
-        return np.asarray(hessian + hessian.diagonal().mean() * units.T @ units)
-
-    def _mean(self, sums: Floats) -> Floats:
-        result = self.coordinates.gradient(sums, self._origin).ravel()
-        result /= self.weight
-        return result
+    def row_scores(self, weights: Floats) -> RowScores:
+        """For robust and clustered errors."""

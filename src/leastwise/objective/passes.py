@@ -90,6 +90,15 @@ def information(loss: Loss, origin: Floats, coef: Floats, batch: Batch) -> Float
     return merge_all(map(of, batch.blocks(4 * coef.size)))
 
 
+def row_derivatives(
+    loss: Loss, origin: Origin, coef: Floats, batch: Batch
+) -> tuple[Floats, Floats]:
+    """Each row's slopes, and its expected curvature."""
+    scores = shifted(batch, origin).scores(coef)
+    slopes = loss.derivative(batch.y, scores)
+    return slopes.reshape(len(batch), len(coef)), loss.fisher_information(batch.y, scores)
+
+
 def row_totals(
     function: Callable[[Floats, Floats], Floats], origin: Origin, coef: Floats, batch: Batch
 ) -> Floats:

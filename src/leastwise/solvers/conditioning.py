@@ -15,7 +15,7 @@ from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import Double, rounded
-from leastwise.objective import Objective, Survey
+from leastwise.objective import LinearObjective, Survey
 from leastwise.solvers.prepare import objective_of
 from leastwise.solvers.problem import Problem
 from leastwise.summaries import Cholesky
@@ -24,8 +24,8 @@ _NEARLY_REPEATED = 300.0  # a column's size over that of what is new in it
 
 
 def conditioned(
-    objective: Objective, problem: Problem, factor: Cholesky
-) -> tuple[Objective, Problem]:
+    objective: LinearObjective, problem: Problem, factor: Cholesky
+) -> tuple[LinearObjective, Problem]:
     products, pivots = factor.products, np.abs(rounded(factor.whitener).diagonal()[:-1])
     sizes = products.spreads * np.sqrt(products.weight) if problem.intercept else products.norms
     columns = np.flatnonzero((sizes[:-1] * pivots)[1:] > _NEARLY_REPEATED)

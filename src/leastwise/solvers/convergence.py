@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import option
-from leastwise.objective import Objective, Point
+from leastwise.objective import LinearObjective, Point
 from leastwise.solvers.options import SGD
 from leastwise.solvers.problem import Descent, Problem
 from leastwise.solvers.separation import Separation, find_separation, plain_separation
@@ -31,7 +31,7 @@ class Verdict:
 
 
 def by_hessian(
-    problem: Problem, objective: Objective, descent: Descent, levels: Separation | None = None
+    problem: Problem, objective: LinearObjective, descent: Descent, levels: Separation | None = None
 ) -> Verdict:
     """One Newton step tells how far the minimum is, and whether there may be none.
 
@@ -62,7 +62,7 @@ def by_hessian(
     return verdict
 
 
-def when_wide(problem: Problem, objective: Objective, descent: Descent) -> Verdict:
+def when_wide(problem: Problem, objective: LinearObjective, descent: Descent) -> Verdict:
     coef = descent.on(objective).coefficients(descent.point.weights)
     if objective.loss.can_separate and (found := plain_separation(objective, coef, problem)):
         return Verdict(False, [found.warning], separated=found.terms)
@@ -75,7 +75,7 @@ def when_wide(problem: Problem, objective: Objective, descent: Descent) -> Verdi
     return verdict
 
 
-def _digits(objective: Objective, point: Point, root: Floats, step: Floats) -> float:
+def _digits(objective: LinearObjective, point: Point, root: Floats, step: Floats) -> float:
     """The error is the step still to go, plus what the gradient's rounding does through H⁻¹."""
     assert point.hessian is not None
     coordinates, survey = objective.coordinates, objective.survey

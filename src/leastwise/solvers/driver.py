@@ -17,7 +17,7 @@ from leastwise.losses.kinked import Kinked
 from leastwise.losses.parametric import Parametric, is_estimated
 from leastwise.losses.quantile import Quantile
 from leastwise.matrix import Batch
-from leastwise.objective import Objective, Survey, passes
+from leastwise.objective import LinearObjective, Survey, passes
 from leastwise.solvers.conditioning import conditioned
 from leastwise.solvers.convergence import Verdict, by_hessian, when_wide
 from leastwise.solvers.kinked.density import Density, density_by_refits
@@ -111,7 +111,7 @@ def _require_a_response(problem: Problem, survey: Survey) -> None:
         )
 
 
-def _identified(whole: Objective, problem: Problem) -> tuple[Objective, Problem, _Rank]:
+def _identified(whole: LinearObjective, problem: Problem) -> tuple[LinearObjective, Problem, _Rank]:
     """Drop the columns that repeat others, recast those that nearly do, and set aside the levels
     that are separated."""
     solver, has_step = problem.solver, _has_given_step(problem.solver)
@@ -135,8 +135,8 @@ def _identified(whole: Objective, problem: Problem) -> tuple[Objective, Problem,
 
 
 def _judged(
-    problem: Problem, objective: Objective, descent: Descent, rank: _Rank, is_narrow: bool
-) -> tuple[Objective, Verdict]:
+    problem: Problem, objective: LinearObjective, descent: Descent, rank: _Rank, is_narrow: bool
+) -> tuple[LinearObjective, Verdict]:
     """The objective comes back with a kinked loss calibrated for standard errors."""
     verdict = Verdict(descent.converged)
     if isinstance(loss := objective.loss, Kinked):
@@ -174,7 +174,7 @@ def resolved(problem: Problem) -> Problem:
     return replace(problem, solver=solver)
 
 
-def descended(objective: Objective, problem: Problem) -> tuple[Objective, Descent]:
+def descended(objective: LinearObjective, problem: Problem) -> tuple[LinearObjective, Descent]:
     """Run the problem's solver. The objective comes back with its loss's parameter estimated."""
     if not is_estimated(objective.loss):
         return objective, _run(problem, objective)
@@ -200,7 +200,7 @@ def descended(objective: Objective, problem: Problem) -> tuple[Objective, Descen
     return objective, descent
 
 
-def _run(problem: Problem, objective: Objective) -> Descent:
+def _run(problem: Problem, objective: LinearObjective) -> Descent:
     solver, method = problem.solver, SOLVERS[name_of(problem.solver)]
     assert method.run is not None
     is_literal = isinstance(solver, SGD) or (isinstance(solver, GD) and solver.step != "auto")
@@ -210,7 +210,7 @@ def _run(problem: Problem, objective: Objective) -> Descent:
 
 
 def described(
-    problem: Problem, objective: Objective, descent: Descent, verdict: Verdict | None = None
+    problem: Problem, objective: LinearObjective, descent: Descent, verdict: Verdict | None = None
 ) -> Estimate:
     """Where a solver ended, in the data's units. With no verdict, its own word is taken."""
     verdict, point = verdict or Verdict(descent.converged), descent.point
@@ -256,7 +256,7 @@ def widened(estimate: Estimate, used: Ints | None, width: int) -> Estimate:
     return replace(estimate, coef=coef, spreads=spreads, state=state, history=history)
 
 
-def _bread(objective: Objective, descent: Descent, verdict: Verdict) -> Bread | None:
+def _bread(objective: LinearObjective, descent: Descent, verdict: Verdict) -> Bread | None:
     if (identified := verdict.identified) is None:
         return None
     loss, origin, weights = objective.loss, objective.dense_centre, descent.weights_in(objective)
@@ -285,7 +285,7 @@ def _bread(objective: Objective, descent: Descent, verdict: Verdict) -> Bread | 
     )
 
 
-def _information(objective: Objective, weights: Floats) -> Floats:
+def _information(objective: LinearObjective, weights: Floats) -> Floats:
     if objective.loss.outputs == 1:
         return objective.information(weights)
     hessian = objective.at(weights, hessian=True).hessian
@@ -302,7 +302,7 @@ def _derivatives(
     return slopes.reshape(len(batch), len(coef)), information
 
 
-def _gain(objective: Objective, estimate: Estimate) -> float | None:
+def _gain(objective: LinearObjective, estimate: Estimate) -> float | None:
     loss, survey = objective.loss, objective.survey
     if estimate.loss_sum is None or not (loss.has_deviance or loss.is_quadratic):
         return None

@@ -15,14 +15,14 @@ from leastwise.arrays import Floats
 from leastwise.errors import quoted
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
-from leastwise.objective import Objective
+from leastwise.objective import LinearObjective
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.separation import Separation, separation_warning
 
 
 def set_aside(
-    objective: Objective, original: Objective, problem: Problem
-) -> tuple[Objective, Separation | None]:
+    objective: LinearObjective, original: LinearObjective, problem: Problem
+) -> tuple[LinearObjective, Separation | None]:
     """`original` has the data's own columns, all of them, where `objective` may have others."""
     loss, survey = original.loss, original.survey
     if not problem.dummies or loss.outputs > 1:

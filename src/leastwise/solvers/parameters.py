@@ -11,7 +11,7 @@ import numpy as np
 
 from leastwise.errors import DataError, option
 from leastwise.losses.parametric import Parametric
-from leastwise.objective import Objective
+from leastwise.objective import LinearObjective
 from leastwise.solvers.problem import Descent
 
 _MOST_ROUNDS = 60
@@ -22,8 +22,11 @@ _COLLAPSED, _ROUNDING = 1e-11, 1e-14
 
 
 def with_parameter(
-    objective: Objective, run: Callable[[Objective], Descent], rank: int, tolerance: float
-) -> tuple[Objective, bool]:
+    objective: LinearObjective,
+    run: Callable[[LinearObjective], Descent],
+    rank: int,
+    tolerance: float,
+) -> tuple[LinearObjective, bool]:
     """With the estimated loss and a start at its fit, and whether the search ended.
 
     Refitting and refining in turn would converge slowly, so the secant method looks for the zero

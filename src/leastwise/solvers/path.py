@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.losses.kinked import smooth
 from leastwise.losses.parametric import is_estimated
-from leastwise.objective import Objective, Point, Survey
+from leastwise.objective import LinearObjective, Point, Survey
 from leastwise.solvers.driver import descended, described, resolved, widened
 from leastwise.solvers.lasso.lockstep import Guide, in_lockstep
 from leastwise.solvers.lasso.proximal import ProximalNewton, unit_penalty
@@ -78,6 +78,6 @@ def largest_alpha(problem: Problem) -> float:
     return _RIDGE_TOP * float((curvatures[is_slope] / units[is_slope] ** 2).max(initial=0.0) or 1)
 
 
-def _unpenalised(problem: Problem) -> Objective:
+def _unpenalised(problem: Problem) -> LinearObjective:
     survey = Survey.of(problem.batches, problem.loss, problem.standardize)
     return objective_of(replace(problem, alpha=0.0), survey)

@@ -15,7 +15,7 @@ from leastwise.matrix import Batch
 from leastwise.matrix.blocks import Codes, Renumbering
 from leastwise.matrix.doubledouble import FULL_DEPTH
 from leastwise.matrix.names import Names
-from leastwise.objective import Coordinates, Objective, Survey
+from leastwise.objective import Coordinates, LinearObjective, Survey
 from leastwise.objective.survey import middle
 from leastwise.solvers.options import GD, SGD, start_coefficients
 from leastwise.solvers.problem import Problem
@@ -26,7 +26,7 @@ from leastwise.tuning import TABLE_COLUMNS
 _SWAMPED = 100.0  # a column's sd over that of its middle rows
 
 
-def objective_of(problem: Problem, survey: Survey) -> Objective:
+def objective_of(problem: Problem, survey: Survey) -> LinearObjective:
     """In coordinates where every weight has about the same curvature, whatever `standardize` says.
 
     Columns that cannot change a score, being zero or the intercept over again, are left out.
@@ -53,7 +53,7 @@ def objective_of(problem: Problem, survey: Survey) -> Objective:
         np.where(sizes > 0, np.hypot(sizes, np.sqrt(ridge)), 1.0),
     )
     rows = survey.sample if survey.is_whole else problem.batches
-    return Objective(rows, survey.weight, problem.loss, survey, coordinates, ridge)
+    return LinearObjective(rows, survey.weight, problem.loss, survey, coordinates, ridge)
 
 
 def standard_scale(problem: Problem, survey: Survey) -> Floats:
@@ -62,14 +62,14 @@ def standard_scale(problem: Problem, survey: Survey) -> Floats:
     return np.where(problem.standardize & problem.scaled & (spreads > 0), spreads, 1.0)
 
 
-def given_step_coordinates(objective: Objective, problem: Problem) -> Coordinates:
+def given_step_coordinates(objective: LinearObjective, problem: Problem) -> Coordinates:
     scale = standard_scale(problem, objective.survey)
     if problem.standardize:
         return replace(objective.coordinates, scale=scale)
     return Coordinates(problem.intercept, np.arange(len(scale)), np.zeros_like(scale), scale)
 
 
-def first_weights(objective: Objective, problem: Problem, options: GD | SGD) -> Floats:
+def first_weights(objective: LinearObjective, problem: Problem, options: GD | SGD) -> Floats:
     """The user's start; else zeros for a user's step, as in the books; else the best constant."""
     if objective.warm_start is not None:
         return objective.start
@@ -80,7 +80,7 @@ def first_weights(objective: Objective, problem: Problem, options: GD | SGD) -> 
     return objective.coordinates.weights(coef).ravel()
 
 
-def design_factor(objective: Objective) -> Cholesky:
+def design_factor(objective: LinearObjective) -> Cholesky:
     """The factor that tells which columns repeat others. A sample of full rank speaks for all."""
     survey, intercept = objective.survey, objective.coordinates.intercept
     factor = factorise(_products(0, survey.sample), intercept)

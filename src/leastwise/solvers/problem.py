@@ -19,7 +19,7 @@ from leastwise.summaries import CrossProducts
 from leastwise.summaries.variances import RowVariances
 
 if TYPE_CHECKING:
-    from leastwise.objective import Coordinates, Objective, Point
+    from leastwise.objective import Coordinates, LinearObjective, Point
 
 _MOST_TRACED_WEIGHTS = 100
 
@@ -202,11 +202,11 @@ class Descent:
     coordinates: Coordinates | None = None  # of the point and the trace, if not the objective's
     state: dict[str, Any] | None = None
 
-    def on(self, objective: Objective) -> Objective:
+    def on(self, objective: LinearObjective) -> LinearObjective:
         """The objective, in the coordinates of the point."""
         return replace(objective, coordinates=self.coordinates or objective.coordinates)
 
-    def weights_in(self, objective: Objective) -> Floats:
+    def weights_in(self, objective: LinearObjective) -> Floats:
         if self.coordinates is None:
             return self.point.weights
         coef = self.on(objective).coefficients(self.point.weights)

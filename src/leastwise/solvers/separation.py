@@ -17,7 +17,7 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import counted, option, quoted
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
-from leastwise.objective import Objective, Point, passes
+from leastwise.objective import LinearObjective, Point, passes
 from leastwise.running.stream import merge_all
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.smooth.newton import newton
@@ -62,7 +62,7 @@ class _SlowTails(Loss):
 
 
 def find_separation(
-    objective: Objective, end: Point | None, names: Sequence[str]
+    objective: LinearObjective, end: Point | None, names: Sequence[str]
 ) -> Separation | None:
     """`end` is where Newton's method ended, if it has run."""
     loss, survey = objective.loss, objective.survey
@@ -78,7 +78,7 @@ def find_separation(
 
 
 def _proved(
-    objective: Objective, loss: Loss, end: Point, names: Sequence[str]
+    objective: LinearObjective, loss: Loss, end: Point, names: Sequence[str]
 ) -> Separation | None:
     """`end` is where Newton's method ended under this `loss`.
 
@@ -117,7 +117,9 @@ def _proved(
     return Separation(warning, terms, vectors[:, ~is_free] / sizes[:, None])
 
 
-def plain_separation(objective: Objective, coef: Floats, problem: Problem) -> Separation | None:
+def plain_separation(
+    objective: LinearObjective, coef: Floats, problem: Problem
+) -> Separation | None:
     """For a model too wide for a Hessian: the two kinds that can be seen in one pass.
 
     The fit itself may get every row right; or a column of one sign, or the baseline of a category,
@@ -140,13 +142,13 @@ def plain_separation(objective: Objective, coef: Floats, problem: Problem) -> Se
     return Separation(warning, terms, np.empty((0, 0)))
 
 
-def _ranked(objective: Objective, coef: Floats, is_at_fault: Mask) -> Ints:
+def _ranked(objective: LinearObjective, coef: Floats, is_at_fault: Mask) -> Ints:
     sizes = np.abs(coef[:, 1:]).max(axis=0) * objective.coordinates.scale
     at = np.flatnonzero(is_at_fault)
     return at[np.argsort(-sizes[at], kind="stable")]
 
 
-def _fewest(objective: Objective, ranked: Ints) -> Ints:
+def _fewest(objective: LinearObjective, ranked: Ints) -> Ints:
     """The leading one, two or three columns, if they are enough for a complete separation."""
     for count in range(1, min(_FEWEST_TERMS + 1, len(ranked))):
         narrow = objective.narrowed(np.sort(ranked[:count]))

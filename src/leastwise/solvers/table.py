@@ -14,7 +14,7 @@ from leastwise.losses.kinked import Kinked
 from leastwise.solvers.options import GD, SGD, Solver
 
 if TYPE_CHECKING:
-    from leastwise.objective import Objective
+    from leastwise.objective import LinearObjective
     from leastwise.solvers.problem import Descent, Problem
 
 
@@ -29,7 +29,7 @@ class Method:
     serves_l1: bool = False
     needs_kink: bool = False
 
-    def run(self, objective: Objective, problem: Problem) -> Descent:
+    def run(self, objective: LinearObjective, problem: Problem) -> Descent:
         descent: Descent = pkgutil.resolve_name(f"leastwise.solvers.{self.function}")(
             objective, problem
         )

@@ -20,7 +20,7 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.losses.quantile import Quantile
 from leastwise.matrix import Batch
-from leastwise.objective import Objective, passes
+from leastwise.objective import LinearObjective, passes
 from leastwise.solvers.kinked.reduction import tilted_minimum
 from leastwise.summaries.cholesky import inverse_root
 from leastwise.summaries.variances import RowVariances
@@ -31,7 +31,9 @@ _THIN = 0.25  # of the mean density: where the kernel finds less, it rests on a 
 _TINY = np.finfo(float).tiny
 
 
-def density_by_refits(objective: Objective, weights: Floats, kernel: Floats) -> Density | None:
+def density_by_refits(
+    objective: LinearObjective, weights: Floats, kernel: Floats
+) -> Density | None:
     """None where the `kernel`'s information, Σ w f x xᵀ / Σ w, can be trusted."""
     grams = objective.sum(partial(_grams, objective.dense_centre))
     plain, squared = map(objective.in_weights, grams)
@@ -45,7 +47,7 @@ def density_by_refits(objective: Objective, weights: Floats, kernel: Floats) -> 
     return None
 
 
-def _has_ties(objective: Objective) -> bool:
+def _has_ties(objective: LinearObjective) -> bool:
     """Whether some response has √n / 2 rows, as many as chance moves from one side of a median."""
     sample, rows = objective.survey.sample, objective.survey.count
     places = np.unique(sample.y, return_inverse=True)[1]
@@ -79,7 +81,12 @@ class Density:
 
     @classmethod
     def of(
-        cls, objective: Objective, weights: Floats, plain: Floats, squared: Floats, kernel: Floats
+        cls,
+        objective: LinearObjective,
+        weights: Floats,
+        plain: Floats,
+        squared: Floats,
+        kernel: Floats,
     ) -> Density:
         """With A = Σ w x xᵀ and B = τ (1 − τ) Σ w² x xᵀ, a share's variance is xᵀ A⁻¹ B A⁻¹ x."""
         loss, origin = objective.loss, objective.dense_centre
@@ -106,7 +113,7 @@ class Density:
         least = np.sqrt(np.maximum(self.kernel_variances(rows.x), _TINY)) / errors
         return np.asarray(1 / np.maximum(moves / self.tilts.of(errors), least))
 
-    def information(self, objective: Objective) -> Floats:
+    def information(self, objective: LinearObjective) -> Floats:
         """Σ w f x xᵀ / Σ w, in the objective's weights."""
         table = objective.sum(partial(_gram, self, self.origin))
         return objective.in_weights(table) / objective.weight

@@ -15,7 +15,7 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.losses.kinked import Kinked, Smoothed
 from leastwise.matrix import Batch
-from leastwise.objective import Objective
+from leastwise.objective import LinearObjective
 from leastwise.solvers.problem import Descent, Problem, Trace
 
 _MOST_ROUNDS = 60
@@ -24,7 +24,7 @@ _GAP = 1e-6  # between the objective and its bound from below, as a share of it
 
 
 def by_multipliers(
-    run: Callable[[Objective, Problem], Descent], objective: Objective, problem: Problem
+    run: Callable[[LinearObjective, Problem], Descent], objective: LinearObjective, problem: Problem
 ) -> Descent:
     loss, unit, trace = objective.loss, objective.survey.unit, Trace(objective.start)
     assert isinstance(loss, Kinked)

@@ -17,7 +17,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.losses import Loss
 from leastwise.losses.kinked import Kinked, Smoothed
 from leastwise.matrix import Batch, joined
-from leastwise.objective import Objective, passes
+from leastwise.objective import LinearObjective, passes
 from leastwise.running.stream import merge_all
 from leastwise.solvers.kinked.interior_point import Programme, minimum
 from leastwise.solvers.lasso.proximal import ProximalNewton, unit_penalty
@@ -34,7 +34,7 @@ _MOST_ROUNDS = 30
 Middles = Callable[[Batch], Floats | float]
 
 
-def interior_point(objective: Objective, problem: Problem) -> Descent:
+def interior_point(objective: LinearObjective, problem: Problem) -> Descent:
     l1 = problem.alpha * unit_penalty(objective, problem, problem.l1_ratio).l1
     trace = Trace(objective.start)
     start, width = objective.start, objective.survey.unit
@@ -47,7 +47,9 @@ def interior_point(objective: Objective, problem: Problem) -> Descent:
     return Descent(point, converged, trace)
 
 
-def tilted_minimum(objective: Objective, start: Floats, tilt: Callable[[Batch], Floats]) -> Floats:
+def tilted_minimum(
+    objective: LinearObjective, start: Floats, tilt: Callable[[Batch], Floats]
+) -> Floats:
     """With a small tilt added to both slopes of each row, from the minimum without it."""
     width = objective.survey.unit
     if not isinstance(objective.rows, Batch):
@@ -63,7 +65,7 @@ def _middles(loss: Loss, tilt: Callable[[Batch], Floats] | None, batch: Batch) -
 
 
 def _exact_minimum(
-    objective: Objective, middles: Middles, l1: Floats, start: Floats, width: float
+    objective: LinearObjective, middles: Middles, l1: Floats, start: Floats, width: float
 ) -> tuple[Floats, bool]:
     """The weights, and whether they converged. Rows within the `width` are kept from the first."""
     loss, origin = objective.loss, objective.dense_centre
@@ -80,11 +82,11 @@ def _exact_minimum(
     return weights, False
 
 
-def _near_share(objective: Objective) -> float:
+def _near_share(objective: LinearObjective) -> float:
     return _NEAR_ROWS * math.sqrt(objective.size / objective.survey.rows)
 
 
-def _corner_width(objective: Objective, weights: Floats, share: float) -> float:
+def _corner_width(objective: LinearObjective, weights: Floats, share: float) -> float:
     """That which holds this share of the rows."""
     loss, survey = objective.loss, objective.survey
     assert isinstance(loss, Kinked)
@@ -93,7 +95,7 @@ def _corner_width(objective: Objective, weights: Floats, share: float) -> float:
     return 2 * float(np.quantile(gaps, share)) + 1e-6 * survey.unit
 
 
-def _smoothed_fit(objective: Objective, problem: Problem) -> tuple[Floats, float]:
+def _smoothed_fit(objective: LinearObjective, problem: Problem) -> tuple[Floats, float]:
     """Weights near the minimum, and the width of a corner that holds few enough rows."""
     loss, survey, size = objective.loss, objective.survey, objective.size
     assert isinstance(loss, Kinked)
@@ -138,7 +140,7 @@ def _reduced(
 
 
 def _solved(
-    objective: Objective,
+    objective: LinearObjective,
     middles: Middles,
     near: Batch,
     far: Floats | None,

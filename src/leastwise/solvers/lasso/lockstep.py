@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.objective import Objective, Point
+from leastwise.objective import LinearObjective, Point
 from leastwise.solvers.lasso.active_set import ActiveSet
 from leastwise.solvers.lasso.orthant import Penalty
 from leastwise.solvers.lasso.proximal import ProximalNewton, is_optimal, unit_penalty
@@ -33,7 +33,11 @@ class Guide:
 
 
 def in_lockstep(
-    objective: Objective, problem: Problem, alphas: Sequence[float], guide: Guide, tolerance: float
+    objective: LinearObjective,
+    problem: Problem,
+    alphas: Sequence[float],
+    guide: Guide,
+    tolerance: float,
 ) -> list[Point | None]:
     """The minimum at each alpha, or None where it is left to a search of its own.
 
@@ -57,7 +61,7 @@ def in_lockstep(
     return [found.get(k) for k in range(len(alphas))]
 
 
-def _hessians(objective: Objective, path: Sequence[Floats]) -> Iterator[Floats]:
+def _hessians(objective: LinearObjective, path: Sequence[Floats]) -> Iterator[Floats]:
     """One serves until the scores have moved by more than a little."""
     anchor = None
     for weights in path:
@@ -67,7 +71,7 @@ def _hessians(objective: Objective, path: Sequence[Floats]) -> Iterator[Floats]:
 
 
 def _minima(
-    objective: Objective, penalties: Sequence[Penalty], guide: Guide, tolerance: float
+    objective: LinearObjective, penalties: Sequence[Penalty], guide: Guide, tolerance: float
 ) -> dict[int, Point]:
     """There is no line search: a point is given up when a step leaves it further from optimal."""
     weights, found = list(guide.weights), {}

@@ -14,7 +14,7 @@ import numpy as np
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import option
-from leastwise.objective import Objective, Point
+from leastwise.objective import LinearObjective, Point
 from leastwise.running.progress import progress
 from leastwise.solvers.lasso.active_set import ActiveSet
 from leastwise.solvers.lasso.orthant import Penalty, ProductSearch
@@ -33,14 +33,14 @@ _RETRIES = 3  # with more damping, of steps that gain nothing
 _SLOW = 0.1  # a table is renewed when a step leaves more than this share of the violation
 
 
-def proximal_newton(objective: Objective, problem: Problem) -> Descent:
+def proximal_newton(objective: LinearObjective, problem: Problem) -> Descent:
     descent = ProximalNewton(objective, problem).descend(problem.alpha)
     point = descent.point  # the driver's objective includes the ridge
     value = point.value + float(objective.penalty @ point.weights**2) / 2
     return replace(descent, point=replace(point, value=value))
 
 
-def unit_penalty(objective: Objective, problem: Problem, l1_ratio: float) -> Penalty:
+def unit_penalty(objective: LinearObjective, problem: Problem, l1_ratio: float) -> Penalty:
     """The penalty on the objective's weights at alpha = 1."""
     units = objective.per_weight(
         standard_scale(problem, objective.survey) / objective.coordinates.scale
@@ -52,7 +52,7 @@ def unit_penalty(objective: Objective, problem: Problem, l1_ratio: float) -> Pen
 class _WorkingSet:
     columns: Ints  # places among the columns that have weights
     at: Ints  # the places of their weights, and of the intercepts
-    objective: Objective
+    objective: LinearObjective
     suits_table: bool
     table: Floats | None = None  # the Hessian, here or not long ago
 
@@ -60,7 +60,7 @@ class _WorkingSet:
 class ProximalNewton:
     """Fits one alpha after another, each from the weights, gradient and Hessian of the last."""
 
-    def __init__(self, objective: Objective, problem: Problem) -> None:
+    def __init__(self, objective: LinearObjective, problem: Problem) -> None:
         self._unit_penalty = unit_penalty(objective, problem, problem.l1_ratio)
         self._objective = replace(objective, ridge=np.zeros_like(objective.ridge))
         self._point = self._objective.at(self._objective.start)
@@ -182,7 +182,9 @@ class ProximalNewton:
         return found[1]
 
 
-def is_optimal(objective: Objective, point: Point, penalty: Penalty, tolerance: float) -> bool:
+def is_optimal(
+    objective: LinearObjective, point: Point, penalty: Penalty, tolerance: float
+) -> bool:
     unit, l1 = objective.survey.unit, penalty.l1
     level = unit + float(np.linalg.norm(point.weights))
     sizes = objective.per_weight(objective.survey.columns.spreads / objective.coordinates.scale)
@@ -193,7 +195,7 @@ def is_optimal(objective: Objective, point: Point, penalty: Penalty, tolerance: 
     return bool((np.abs(penalty.violations(point.weights, point.gradient)) <= allowed).all())
 
 
-def _damping(objective: Objective, violations: Floats) -> Floats:
+def _damping(objective: LinearObjective, violations: Floats) -> Floats:
     """The curvature at which each weight's violation would move a score by about one unit.
 
     A column that is zero in most rows moves the others' scores all the further.
@@ -204,7 +206,7 @@ def _damping(objective: Objective, violations: Floats) -> Floats:
     return result / survey.unit
 
 
-def _convex_hessian(objective: Objective, weights: Floats) -> Floats:
+def _convex_hessian(objective: LinearObjective, weights: Floats) -> Floats:
     """The Hessian H or, for a user's loss that may bend either way, |H|."""
     hessian, loss = objective.at(weights, hessian=True).hessian, objective.loss
     assert hessian is not None

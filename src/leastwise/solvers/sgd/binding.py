@@ -14,7 +14,7 @@ from leastwise.compiled import calls
 from leastwise.compiled.arguments import Rows, Rule, Terms, aligned, padded, plain
 from leastwise.errors import UsageError
 from leastwise.matrix import Matrix
-from leastwise.objective import Objective
+from leastwise.objective import LinearObjective
 from leastwise.solvers.sgd.epochs import Advance, Visit, Walk
 from leastwise.solvers.sgd.state import State
 from leastwise.solvers.sgd.steps import frequencies
@@ -22,7 +22,9 @@ from leastwise.solvers.sgd.steps import frequencies
 _FARTHEST_MOVE = 4.0  # of a row's own score, in one automatic step
 
 
-def compiled_advance(objective: Objective, state: State, movable: Ints, l1: Floats) -> Advance:
+def compiled_advance(
+    objective: LinearObjective, state: State, movable: Ints, l1: Floats
+) -> Advance:
     """Steps that change only the `movable` columns, with the penalty `l1` on each weight."""
     coordinates, sample, loss = state.coordinates, objective.survey.sample, objective.loss
     momentum = float(state.options.momentum)
@@ -86,7 +88,7 @@ def compiled_advance(objective: Objective, state: State, movable: Ints, l1: Floa
 
 
 def _sparse_ridge(
-    objective: Objective, ridge: Floats, movable: Ints
+    objective: LinearObjective, ridge: Floats, movable: Ints
 ) -> tuple[Floats | None, float]:
     """A ridge for each column, or else the one that they all have."""
     common = float(ridge.max(initial=0.0))
@@ -96,7 +98,7 @@ def _sparse_ridge(
     return ridge / frequencies(objective), 0.0
 
 
-def _limits(objective: Objective, curvature: float | None) -> tuple[float, float]:
+def _limits(objective: LinearObjective, curvature: float | None) -> tuple[float, float]:
     """On an automatic step: its size times the row's squared norm, and its move of the score."""
     if not curvature:
         return math.inf, math.inf

@@ -13,7 +13,7 @@ import numpy as np
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.matrix import Batch
-from leastwise.objective import Objective, Point
+from leastwise.objective import LinearObjective, Point
 from leastwise.solvers.divergence import Brake
 from leastwise.solvers.lasso.orthant import Penalty
 from leastwise.solvers.lasso.proximal import unit_penalty
@@ -44,7 +44,7 @@ _MOST_DOUBLINGS = 3
 _ADAGRAD = 0.2  # in a single pass, a column in c rows has steps of this / √c, over the curvature
 
 
-def stochastic_descent(objective: Objective, problem: Problem) -> Descent:
+def stochastic_descent(objective: LinearObjective, problem: Problem) -> Descent:
     survey, options = objective.survey, problem.solver
     assert isinstance(options, SGD)
     state, epochs = _state_and_epochs(objective, problem, options)
@@ -92,7 +92,9 @@ def _enough_rows(problem: Problem) -> int:
     return _ENOUGH_ROWS if problem.loss.compiled_name else _ENOUGH_ROWS // 50
 
 
-def _state_and_epochs(objective: Objective, problem: Problem, options: SGD) -> tuple[State, int]:
+def _state_and_epochs(
+    objective: LinearObjective, problem: Problem, options: SGD
+) -> tuple[State, int]:
     """Where the walk starts, afresh or from a saved state, and for how long it is to go."""
     rows = objective.survey.rows
     epochs = epochs_for(options, rows, _enough_rows(problem), _MOST_EPOCHS)
@@ -104,7 +106,7 @@ def _state_and_epochs(objective: Objective, problem: Problem, options: SGD) -> t
 
 
 def _tried_step(
-    walker: Walker, objective: Objective, problem: Problem, planned: int | None
+    walker: Walker, objective: LinearObjective, problem: Problem, planned: int | None
 ) -> float:
     """The step that does best in short trials on folds of the sample."""
     sample = objective.survey.sample
@@ -121,7 +123,7 @@ def _cure(errors: float, is_given: bool) -> str:
     return cure
 
 
-def _first_state(objective: Objective, problem: Problem, options: SGD) -> State:
+def _first_state(objective: LinearObjective, problem: Problem, options: SGD) -> State:
     survey, is_given = objective.survey, not isinstance(options.step, str)
     own = replace(objective, coordinates=step_coordinates(objective, problem, is_given))
     walk, curvature = Walk.starting(first_weights(own, problem, options)), None
@@ -137,13 +139,13 @@ def _first_state(objective: Objective, problem: Problem, options: SGD) -> State:
     return State(options, own.coordinates, walk, survey.weight / survey.rows, curvature)
 
 
-def _new_scales(objective: Objective, problem: Problem) -> Floats:
+def _new_scales(objective: LinearObjective, problem: Problem) -> Floats:
     scales = step_coordinates(objective, problem, is_given=False).scale
     scales[objective.survey.sample.x.dense_at] = 1.0
     return scales
 
 
-def _l1(objective: Objective, problem: Problem) -> Floats:
+def _l1(objective: LinearObjective, problem: Problem) -> Floats:
     """The penalty on each weight."""
     if not (problem.alpha and problem.l1_ratio):
         return np.zeros(1)
@@ -172,7 +174,7 @@ def _planned_rows(problem: Problem, options: SGD, in_all_epochs: int) -> int | N
     return min(options.max_rows or in_all_epochs, in_all_epochs)
 
 
-def _movable(objective: Objective, problem: Problem, options: SGD) -> Ints:
+def _movable(objective: LinearObjective, problem: Problem, options: SGD) -> Ints:
     """A column that is idle in the rows seen so far may not stay so."""
     is_literal = not (isinstance(options.step, str) or problem.standardize)
     if not problem.is_complete or is_literal:
@@ -180,13 +182,15 @@ def _movable(objective: Objective, problem: Problem, options: SGD) -> Ints:
     return objective.coordinates.columns
 
 
-def _loss_on(objective: Objective, rows: Batch) -> Callable[[Floats], float]:
+def _loss_on(objective: LinearObjective, rows: Batch) -> Callable[[Floats], float]:
     watched = objective.on(rows)
     return lambda weights: watched.at(weights).value
 
 
 def _round(
-    objective: Objective, chunks: Callable[[np.random.Generator], Iterator[Visit]], rows: Batch
+    objective: LinearObjective,
+    chunks: Callable[[np.random.Generator], Iterator[Visit]],
+    rows: Batch,
 ) -> Round:
     if len(rows) >= 2 * _WATCHED_ROWS:
         rows = rows[np.arange(0, len(rows), len(rows) // _WATCHED_ROWS)]
@@ -197,7 +201,7 @@ def _round(
 class _Stretches:
     """The rounds of a single pass: one pool of rows after another, each forgotten in its turn."""
 
-    def __init__(self, objective: Objective, problem: Problem, options: SGD) -> None:
+    def __init__(self, objective: LinearObjective, problem: Problem, options: SGD) -> None:
         self.objective, self.problem, self.options = objective, problem, options
         self.last = objective.survey.sample
 

@@ -14,7 +14,7 @@ from leastwise.arrays import Floats
 from leastwise.losses import Loss
 from leastwise.losses.kinked import smooth
 from leastwise.matrix import Batch
-from leastwise.objective import Objective, Point
+from leastwise.objective import LinearObjective, Point
 from leastwise.solvers.sgd.steps import loss_curvature
 from leastwise.solvers.smooth.cg import newton_iterates
 from leastwise.summaries.cholesky import inverse_root
@@ -24,7 +24,7 @@ _PROBES = 8
 _CORNER = 0.3  # the width to which a kink is rounded, in units of the score
 
 
-def distance_in_errors(objective: Objective, own: Objective, point: Point) -> float:
+def distance_in_errors(objective: LinearObjective, own: LinearObjective, point: Point) -> float:
     """The most that a Newton step would move a coefficient, in its standard errors.
 
     The variance is taken as φ H⁻¹ / n, with H and φ = Σ w slope² / Σ w curvature from the sample.
@@ -50,7 +50,7 @@ def _spread_and_curvature(loss: Loss, y: Floats, scores: Floats) -> Floats:
     return np.column_stack([np.reshape(part, (len(y), -1)).sum(axis=1) for part in parts])
 
 
-def is_close(objective: Objective, point: Point, is_partial: bool) -> bool:
+def is_close(objective: LinearObjective, point: Point, is_partial: bool) -> bool:
     """Whether a Newton step, roughly solved for, would gain under a hundredth of the loss."""
     survey = objective.survey
     objective = replace(objective, loss=smooth(objective.loss, _CORNER * survey.unit))

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.losses import Squared
-from leastwise.objective import Coordinates, Objective, passes
+from leastwise.objective import Coordinates, LinearObjective, passes
 from leastwise.solvers.prepare import given_step_coordinates
 from leastwise.solvers.problem import Problem
 
@@ -19,7 +19,7 @@ _TUNING_ROWS = 2**13
 _POWER_ITERATIONS = 8
 
 
-def step_coordinates(objective: Objective, problem: Problem, is_given: bool) -> Coordinates:
+def step_coordinates(objective: LinearObjective, problem: Problem, is_given: bool) -> Coordinates:
     """Over all columns. Sparse ones are not centred, or every step would move them all."""
     moments, is_dense = objective.survey.columns, np.zeros(problem.width, dtype=np.bool_)
     is_dense[objective.survey.sample.x.dense_at] = True
@@ -39,13 +39,13 @@ def step_coordinates(objective: Objective, problem: Problem, is_given: bool) -> 
     return Coordinates(problem.intercept, np.arange(problem.width), centre, scale)
 
 
-def frequencies(objective: Objective) -> Floats:
+def frequencies(objective: LinearObjective) -> Floats:
     """The share of rows that store each column, and at least one row's."""
     moments = objective.survey.columns
     return np.maximum(moments.stored / moments.weight, 1 / objective.survey.rows)
 
 
-def loss_curvature(objective: Objective) -> float:
+def loss_curvature(objective: LinearObjective) -> float:
     """The slope of the loss's derivative, about the best constant or, for classes, about zero."""
     loss, survey = objective.loss, objective.survey
     if loss.is_quadratic:
@@ -65,7 +65,9 @@ def loss_curvature(objective: Objective) -> float:
     return max(*rises, 0.0) / (2 * survey.unit) or 1.0
 
 
-def automatic_step(objective: Objective, curvature: float, batch: int, steps: int | None) -> float:
+def automatic_step(
+    objective: LinearObjective, curvature: float, batch: int, steps: int | None
+) -> float:
     """1 / (2 L R²), after Bach and Moulines (2013), and less where the steps are many.
 
     L is the loss's curvature, and R² = E r⁴ / E r² for the rows' weighted norms r, which heeds
@@ -95,7 +97,7 @@ def automatic_step(objective: Objective, curvature: float, batch: int, steps: in
     return min(step / curvature, 0.5) if is_penalised else step / curvature
 
 
-def _largest_variance(objective: Objective) -> float:
+def _largest_variance(objective: LinearObjective) -> float:
     """The largest eigenvalue of E z zᵀ, by the power method."""
     plain = replace(objective, loss=Squared(), ridge=np.zeros_like(objective.ridge))
     vector = np.random.default_rng(0).normal(size=plain.size)

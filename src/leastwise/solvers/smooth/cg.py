@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.objective import Objective, Point
+from leastwise.objective import LinearObjective, Point
 from leastwise.running.progress import progress
 from leastwise.solvers.problem import Descent, Problem, Trace
 from leastwise.solvers.smooth.hessian_free import jacobi, negligible_fall
@@ -21,7 +21,7 @@ _MOST_INNER_ITERATIONS = 500
 _WINDOW = 8
 
 
-def conjugate_gradients(objective: Objective, problem: Problem) -> Descent:
+def conjugate_gradients(objective: LinearObjective, problem: Problem) -> Descent:
     """Each step's fall is known exactly, and the last few add up to about what is still to gain."""
     start = objective.at(objective.start)
     trace, weights, value = Trace(start.weights), start.weights.copy(), start.value
@@ -39,7 +39,7 @@ def conjugate_gradients(objective: Objective, problem: Problem) -> Descent:
     return Descent(objective.at(weights), len(trace) < _MOST_ITERATIONS, trace)
 
 
-def newton_cg(objective: Objective, problem: Problem) -> Descent:
+def newton_cg(objective: LinearObjective, problem: Problem) -> Descent:
     """Each Newton step is refined only until another iteration adds little to its gain (Nash)."""
     point = start = objective.at(objective.start)
     trace = Trace(start.weights)
@@ -67,7 +67,9 @@ def newton_cg(objective: Objective, problem: Problem) -> Descent:
     return Descent(point, False, trace)
 
 
-def newton_iterates(objective: Objective, point: Point, x: Floats) -> Iterator[tuple[float, float]]:
+def newton_iterates(
+    objective: LinearObjective, point: Point, x: Floats
+) -> Iterator[tuple[float, float]]:
     product = objective.hessian_product(point.weights)
     return iterates(product, jacobi(objective, point.weights), point.gradient, x)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.errors import DataError
-from leastwise.objective import Objective, Point
+from leastwise.objective import LinearObjective, Point
 from leastwise.running.progress import progress
 from leastwise.solvers.divergence import Brake
 from leastwise.solvers.options import GD
@@ -30,7 +30,7 @@ _BOUNDLESS = 1e50
 _POWER_ITERATIONS = 10
 
 
-def gradient_descent(objective: Objective, problem: Problem) -> Descent:
+def gradient_descent(objective: LinearObjective, problem: Problem) -> Descent:
     options = problem.solver
     assert isinstance(options, GD)
     if options.step != "auto":

@@ -6,14 +6,14 @@ import numpy as np
 
 from leastwise import tuning
 from leastwise.arrays import Floats
-from leastwise.objective import Objective
+from leastwise.objective import LinearObjective
 from leastwise.solvers.problem import Problem
 
 _FEW_CELLS = 2**20
 
 
 def negligible_fall(
-    objective: Objective, problem: Problem, value: float, first_value: float
+    objective: LinearObjective, problem: Problem, value: float, first_value: float
 ) -> float:
     """A fall in the objective that is not worth another pass.
 
@@ -26,7 +26,7 @@ def negligible_fall(
     return share * max(abs(value), 1e-6 * abs(first_value))
 
 
-def jacobi(objective: Objective, weights: Floats) -> Floats:
+def jacobi(objective: LinearObjective, weights: Floats) -> Floats:
     """The inverse of the Hessian's diagonal, kept finite where the loss is flat."""
     if not objective.loss.has_second_derivative:
         return np.ones_like(weights)

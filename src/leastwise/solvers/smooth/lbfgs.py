@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise import tuning
 from leastwise.arrays import Floats
-from leastwise.objective import Objective
+from leastwise.objective import LinearObjective
 from leastwise.running.progress import progress
 from leastwise.solvers.problem import Descent, Problem, Trace
 from leastwise.solvers.smooth.hessian_free import jacobi, negligible_fall
@@ -20,7 +20,7 @@ _RESCALE_EVERY = 20
 _STALLED = 1e-13  # a promised fall, beside the first value, that rounding may well hide
 
 
-def lbfgs(objective: Objective, problem: Problem) -> Descent:
+def lbfgs(objective: LinearObjective, problem: Problem) -> Descent:
     point = start = objective.at(objective.start)
     trace = Trace(start.weights)
     memory = int(np.clip(tuning.BATCH_CELLS // max(objective.size, 1), 5, 30))

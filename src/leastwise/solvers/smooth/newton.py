@@ -10,11 +10,10 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.matrix import Batch
-from leastwise.objective import Objective, Point
+from leastwise.objective import LinearObjective, Objective, Point
 from leastwise.running.progress import progress
 from leastwise.solvers.problem import Descent, Problem, Trace
 from leastwise.solvers.smooth.linesearch import backtrack
-from leastwise.summaries.cholesky import inverse_root
 
 _MOST_ITERATIONS = 200
 # Steps, relative to the weights. The last one is still taken, and leaves about its square.
@@ -22,13 +21,14 @@ _TOLERANCE = 1e-7
 _SMALL_TOLERANCE = 1e-11  # where passes cost nothing
 _ROUGH_TOLERANCE = 1e-1
 _SAMPLE_TOLERANCE = 3e-2
+_NEAR = 1e-5  # will do where no step gains any more
 _SAMPLE_ITERATIONS = 12
 _CHEAP_WEIGHTS = 200  # of rows in memory: their Hessian is renewed at every step
 _SLOW = 0.4  # a Hessian is renewed when a step is more than this share of the last
 _NEGLIGIBLE = 1e-14  # a promised fall, relative to the value at the start
 
 
-def newton(objective: Objective, problem: Problem | None = None) -> Descent:
+def newton(objective: LinearObjective, problem: Problem | None = None) -> Descent:
     """θ ← θ − t H⁻¹ g.
 
     On many rows, the fit to a sample gives the start and a first Hessian. That is kept, with BFGS
@@ -51,7 +51,7 @@ def newton(objective: Objective, problem: Problem | None = None) -> Descent:
     return _iterate(objective, start, None, tolerance, _MOST_ITERATIONS)
 
 
-def rough_newton(objective: Objective, tolerance: float) -> Descent:
+def rough_newton(objective: LinearObjective, tolerance: float) -> Descent:
     """A few steps from the start, with the sample's Hessian for the first."""
     point, is_cheap = objective.at(objective.start), isinstance(objective.rows, Batch)
     rows = objective if is_cheap else objective.on(objective.survey.sample)
@@ -60,49 +60,56 @@ def rough_newton(objective: Objective, tolerance: float) -> Descent:
 
 
 def _iterate(
-    objective: Objective, point: Point, hessian: Floats | None, tolerance: float, most: int
+    objective: LinearObjective, point: Point, hessian: Floats | None, tolerance: float, most: int
 ) -> Descent:
-    trace, last_size = Trace(point.weights), np.inf
-    negligible = _NEGLIGIBLE * abs(point.value)
     is_cheap = isinstance(objective.rows, Batch) and objective.size <= _CHEAP_WEIGHTS
-    stalls = 0
+    return newton_from(objective, point, tolerance, most, hessian, always_renew=is_cheap)
+
+
+def newton_from(
+    objective: Objective,
+    point: Point,
+    tolerance: float,
+    most: int = _MOST_ITERATIONS,
+    hessian: Floats | None = None,
+    always_renew: bool = True,
+) -> Descent:
+    """Until an exact step is within the tolerance. `hessian` stands in if the point has none."""
+    trace, last_size, stalls = Trace(point.weights), np.inf, 0
+    negligible = _NEGLIGIBLE * abs(point.value)
     with progress("Newton's method") as show:
         while len(trace) < most:
-            is_exact = point.hessian is not None
-            hessian = point.hessian if is_exact else hessian
-            assert hessian is not None
-            root, is_definite = inverse_root(hessian)
-            if not (is_definite or objective.loss.can_separate):
-                # Where a user's loss is flat, lean towards the gradient.
-                damping = np.linalg.norm(point.gradient) / objective.survey.unit
-                root, _ = inverse_root(hessian + damping * np.eye(len(hessian)))
-            step = -(root @ (point.gradient @ root))
-            size, fall = objective.relative_size(step, point.weights), -point.gradient @ step / 2
-            # What the weights' last digits are worth, which counts where a response is far from 0.
-            rounding = np.abs(hessian.diagonal()) @ np.spacing(point.weights) ** 2
+            hessian = hessian if point.hessian is None else point.hessian
+            if (step := objective.newton_step(point, hessian)) is None:
+                break
+            direction, size = step.direction, step.size
+            fall = -float(point.gradient @ direction) / 2
             # Steps that gain nothing yet do not shrink are rounding, or a run to infinity.
             is_slow = size > _SLOW * last_size
-            stalls = stalls + (is_exact and is_slow) if fall <= negligible + rounding else 0
-            if is_exact and (size <= tolerance or stalls >= 2):
-                is_near = size <= max(tolerance, 1e-5) and (is_definite or not point.gradient.any())
-                if is_near:
-                    value = point.value - float(fall)
-                    value = max(value, 0.0) if point.value >= 0 else value
-                    point = Point(point.weights + step, value, point.gradient, hessian)
+            if not fall <= negligible + step.rounding:
+                stalls = 0
+            elif step.is_exact and is_slow:
+                stalls += 1
+            if step.is_exact and (size <= tolerance or stalls >= 2):
+                is_near = size <= max(tolerance, _NEAR)
+                if is_near := is_near and (step.is_definite or not point.gradient.any()):
+                    value = max(point.value - fall, 0.0) if point.value >= 0 else point.value - fall
+                    point = Point(point.weights + direction, value, point.gradient, hessian)
                     trace.add(point.weights, point.value, 1.0)
                 return Descent(point, is_near, trace)
             shrinkage = size / last_size if len(trace) else 1.0
-            renew = is_cheap or is_slow or size * shrinkage <= tolerance
-            noise = math.sqrt(rounding * abs(point.value))
-            found = backtrack(partial(objective.at, hessian=renew), point, step, noise=noise)
+            renew = always_renew or is_slow or size * shrinkage <= tolerance
+            noise = math.sqrt(step.rounding * abs(point.value))
+            found = backtrack(partial(objective.at, hessian=renew), point, direction, noise=noise)
             if found is None:
-                if is_exact:
-                    return Descent(point, size <= 1e-5, trace)
+                if step.is_exact:
+                    return Descent(point, size <= _NEAR, trace)
                 point = objective.at(point.weights, hessian=True)
                 continue
-            if is_slow and found[1] == 1 and found[0].gradient @ step < -0.5 * fall:
-                found = _extended(objective, point, step, found)
-            if not renew:
+            is_short = is_slow and found[1] == 1 and found[0].gradient @ direction < -fall / 2
+            if is_short and step.can_extend:
+                found = _extended(objective, point, direction, found)
+            if hessian is not None and not renew:
                 hessian = _corrected(hessian, point, found[0])
             point, last_size = found[0], size
             trace.add(point.weights, point.value, found[1])
