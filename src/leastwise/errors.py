@@ -7,6 +7,7 @@ import inspect
 import unicodedata
 import warnings
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 # In Python these go to `scan`, and not to the call that reads the file.
 SCAN_OPTIONS = (
@@ -33,13 +34,30 @@ class LeastwiseWarning(UserWarning):
     """A result was given, but there is a reason to doubt it."""
 
 
-def announce(messages: Iterable[str]) -> None:
+@dataclass(frozen=True)
+class Caveat:
+    """A reason to doubt a result. Users get its text; code asks for its kind."""
+
+    kind: str
+    what: str
+    cure: str = ""
+    subject: str | None = None  # the column or term, where the same may be said of others
+
+    def __str__(self) -> str:
+        return f"{self.what}\n{self.cure}" if self.cure else self.what
+
+    def prefixed(self, where: str) -> Caveat:
+        """As said of one group or fold."""
+        return replace(self, what=f"{where}: {self.what}")
+
+
+def announce(caveats: Iterable[Caveat]) -> None:
     """Issue warnings, in the name of the first caller outside this package."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
         frame, level = frame.f_back, level + 1
-    for message in messages:
-        warnings.warn(message, LeastwiseWarning, stacklevel=level)
+    for caveat in caveats:
+        warnings.warn(str(caveat), LeastwiseWarning, stacklevel=level)
 
 
 def printable(text: str) -> str:

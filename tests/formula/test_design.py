@@ -187,7 +187,7 @@ def test_terms_and_keeping(bench):
 
 def test_warnings_about_levels(bench):
     data = Y | {"g": ["Rye", "rye", "Ely", "Ely"], "h": ["u"] * 4}
-    case, single = bench.design("y ~ g + C(g) + h", data).level_warnings()
+    case, single = map(str, bench.design("y ~ g + C(g) + h", data).level_warnings())
     assert "letter case: 'Rye' and 'rye'" in case
     assert "column 'h' is 'u' in every row" in single
 

@@ -143,9 +143,9 @@ def test_cells_padded_with_zero_bytes(read, save):
 
 def test_doubtful_totals_get_a_warning(read, save):
     read(save("a,b\n" + "1,2\n" * 9 + "9,18\n"), batch_rows=2)
-    assert ["row 10 " in warning for warning in read.table.warnings] == [True]
+    assert ["row 10 " in warning.what for warning in read.table.warnings] == [True]
     read(save("a,b,c\n" + "1,2,x\n" * 9 + "3,1,Total\n"))
-    assert "Total" in read.table.warnings[0]
+    assert "Total" in str(read.table.warnings[0])
     read(save("a,b,c\n" + "1,2,x\n" * 9 + "9,17,y\n"))
     assert read.table.warnings == []
 
@@ -164,7 +164,7 @@ def test_names_may_hold_separators(read, save):
 
 def test_unnamed_data_gets_a_warning(read, save):
     assert read(save("a,,c\n1,2,3\n")).columns == ["a", "c"]
-    assert "column 2" in read.table.warnings[0]
+    assert "column 2" in str(read.table.warnings[0])
 
 
 def test_options_settle_what_is_ambiguous(read, save):

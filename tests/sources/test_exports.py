@@ -135,7 +135,7 @@ def test_labels_and_missing_codes(name, read, tmp_path):
 def test_a_label_among_numbers(read, tmp_path):
     pyreadstat.write_sav(SURVEY, path := tmp_path / "data.sav", variable_value_labels=LABELS)
     assert read(path, ["age"])["age"][1] == 99
-    assert "'refused'. If that is a gap, pass --missing 99" in read.table.warnings[0]
+    assert "'refused'. If that is a gap, pass --missing 99" in str(read.table.warnings[0])
     assert read(scan(path, missing=99), ["age"])["age"].to_list() == [20, None, 31, 45, None]
     assert read.table.warnings == []
     assert read(path, ["age"], Want.LABEL)["age"].to_list() == ["20", "refused", "31", "45", None]
@@ -252,7 +252,7 @@ def test_merged_cells_of_an_open_document(read, tmp_path):
 def test_row_names_without_quotes(separator, read, save):
     text = "a,b\n1,5,x\n2,6,y\n3,7,z\n".replace(",", separator)
     assert read(save(text), ["a", "b"]).rows() == [(5, "x"), (6, "y"), (7, "z")]
-    assert "row names" in read.table.warnings[0]
+    assert "row names" in str(read.table.warnings[0])
 
 
 @pytest.mark.parametrize("separator", ["\t", " ", ";", ","])

@@ -130,7 +130,7 @@ def test_groups_typed_into_a_workbook(read, workbook):
 def test_sheets(read, workbook):
     path = workbook(first=[["x"], [1]], second=[["x", "g"], [2, "a"], [3, "b"], [5, "Total"]])
     assert read(path, ["x"]).item() == 1
-    assert "--sheet" in read.table.warnings[0]
+    assert "--sheet" in str(read.table.warnings[0])
     for second in ("Second", 2, "2"):
         with pytest.raises(DataError, match="'Total'"):
             read(scan(path, sheet=second))

@@ -96,7 +96,7 @@ def test_text_that_holds_numbers(read):
     assert read({"x": [1, "2.5", "?", "NA"]})["x"].to_list() == [1, 2.5, None, None]
     assert read.table.warnings == []
     read({"x": ["1", "2"]})
-    assert "stored as text" in read.table.warnings[0]
+    assert "stored as text" in str(read.table.warnings[0])
     with pytest.raises(DataError, match="row 3 of the data has 'x'"):
         read(pd.DataFrame({"x": [1, 2.5, "x"]}))
 

@@ -76,7 +76,7 @@ def test_three_decimals_stay_decimals(read, save):
     assert read(save("a,b\n1.250,1\n0,2\n12.500,3\n"))["a"].to_list() == [1.25, 0, 12.5]
     assert read.table.warnings == []
     assert read(save("a;b\n1.250;1\n12.500;3\n"))["a"].to_list() == [1.25, 12.5]
-    assert "--thousands" in read.table.warnings[0]
+    assert "--thousands" in str(read.table.warnings[0])
 
 
 def test_percentages_are_rounded_once(column):

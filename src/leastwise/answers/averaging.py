@@ -18,7 +18,7 @@ from leastwise.dataset.dataset import Coder, require_rows
 from leastwise.dataset.groups import Grouping, runs_of, taken
 from leastwise.dataset.reopening import source_for
 from leastwise.dataset.tables import TableCoder
-from leastwise.errors import UsageError, nearest, quoted
+from leastwise.errors import Caveat, UsageError, nearest, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.constants import as_level
@@ -49,7 +49,7 @@ class Averaging:
     batch_rows: int | None = None
     client: Any = None
 
-    def means(self, summarise: Callable[[Scenarios], Floats]) -> tuple[list[Average], list[str]]:
+    def means(self, summarise: Callable[[Scenarios], Floats]) -> tuple[list[Average], list[Caveat]]:
         """The means of what `summarise` sums, and the warnings of reading."""
         if not self.fit.design.formula:
             return self._means(self.data, summarise)
@@ -58,7 +58,7 @@ class Averaging:
 
     def _means(
         self, source: Any, summarise: Callable[[Scenarios], Floats]
-    ) -> tuple[list[Average], list[str]]:
+    ) -> tuple[list[Average], list[Caveat]]:
         data, grid = self._opened(source), self._grid()
         by = Grouping.of(data).by if self.by else None
         census, sums = data.pieces.sum(partial(_sums, self.fit, data.coder, by, grid, summarise))
@@ -75,15 +75,22 @@ class Averaging:
         warnings = list(data.reading_warnings)
         if self.fit.settings.frequency and "frequency" not in getattr(data.coder, "roles", ()):
             warnings.append(
-                "the model has frequencies and these rows have none, so each counts once.\n"
-                "For an average over the rows that were fitted, give their column, or repeat them."
+                Caveat(
+                    "no_frequencies",
+                    "the model has frequencies and these rows have none, so each counts once.",
+                    "For an average over the rows that were fitted, give their column, or repeat "
+                    "them.",
+                )
             )
         if (self.fit.design.has_trials and not getattr(data.coder, "with_response", True)) or (
             _weights_are_trials(self.fit) and "weights" not in getattr(data.coder, "roles", ())
         ):
             warnings.append(
-                "the model has trials and these rows have none, so each counts once.\n"
-                "For an average over the trials, give the columns that hold them."
+                Caveat(
+                    "no_trials",
+                    "the model has trials and these rows have none, so each counts once.",
+                    "For an average over the trials, give the columns that hold them.",
+                )
             )
         return found, warnings
 

@@ -16,7 +16,7 @@ from leastwise.answers.delta import delta_method
 from leastwise.answers.parts import Indicators, Part
 from leastwise.answers.scenarios import Scenarios, absorbed_inputs, is_linear, outcomes_of
 from leastwise.arrays import Floats
-from leastwise.errors import UsageError, listed, nearest, option, quoted
+from leastwise.errors import Caveat, UsageError, listed, nearest, option, quoted
 from leastwise.formula.factors import Role
 from leastwise.formula.layout import axis_of
 from leastwise.formula.levels import spelled
@@ -35,13 +35,13 @@ class Answers:
     title: str
     frame: pl.DataFrame
     names: list[str]  # one for each row, with its setting
-    warnings: list[str]
+    warnings: list[Caveat]
     level: float
 
     def to_dict(self) -> dict[str, Any]:
         figures = self.frame.select(pl.col(pl.Float64).replace([np.inf, -np.inf], None))
         keyed = {one.name: dict(zip(self.names, one, strict=True)) for one in figures}
-        return keyed | {"level": self.level, "warnings": self.warnings}
+        return keyed | {"level": self.level, "warnings": list(map(str, self.warnings))}
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,9 +108,12 @@ def _effects(averaging: Averaging, level: float) -> Answers:
     if unsmooth:
         warnings = [
             *warnings,
-            f"there is no slope in {listed(unsmooth)}: the prediction moves in steps, or is not "
-            "defined on both sides of some rows.\nCompare predictions at some values of it, as "
-            f"with {option('at')}.",
+            Caveat(
+                "no_slope",
+                f"there is no slope in {listed(unsmooth)}: the prediction moves in steps, or is "
+                "not defined on both sides of some rows.",
+                f"Compare predictions at some values of it, as with {option('at')}.",
+            ),
         ]
     return replace(found, warnings=[*warnings, *found.warnings])
 
@@ -240,8 +243,12 @@ def _answers(
     is_owed = np.isfinite(estimates + jacobian[:, 0]) & (fit.covariance is not None)
     if np.isnan(table["std_error"][is_owed]).any():
         warnings.append(
-            "some figures have no standard error, since they rest on coefficients that have none."
-            "\nThe model's warnings say why."
+            Caveat(
+                "no_standard_errors",
+                "some figures have no standard error, since they rest on coefficients that have "
+                "none.",
+                "The model's warnings say why.",
+            )
         )
     if family > 1:
         adjusted = _holm(table["p_value"].reshape(-1, family)).ravel()
@@ -259,7 +266,7 @@ def _answers(
 
 def _trusted(
     fit: Fit, terms: Sequence[str], estimates: Floats, jacobian: Floats, is_difference: bool
-) -> tuple[Floats, Floats, list[str]]:
+) -> tuple[Floats, Floats, list[Caveat]]:
     """With NaN for whatever the fit does not settle, and the reasons."""
     warnings, by_output = [], jacobian.reshape(len(jacobian), *fit.coef.shape)
     is_unsettled = np.zeros(len(estimates), dtype=np.bool_)
@@ -279,17 +286,30 @@ def _trusted(
     if (is_unsettled := is_unsettled & np.isfinite(estimates)).any():
         names = dict.fromkeys(np.array(terms)[is_unsettled].tolist())
         warnings.append(
-            f"there is no estimate for {listed(names, most=5)}, since the fit dropped a term that "
-            "it needs, as when a combination of levels has no rows, or absorbed effects explain it."
-            "\nThe model's warnings say which term, and why."
+            Caveat(
+                "dropped_term",
+                f"there is no estimate for {listed(names, most=5)}, since the fit dropped a term "
+                "that it needs, as when a combination of levels has no rows, or absorbed effects "
+                "explain it.",
+                "The model's warnings say which term, and why.",
+            )
         )
     if fit.covariance is None:
-        warnings.append("the model has no standard errors, and so these figures have none.")
+        warnings.append(
+            Caveat(
+                "no_standard_errors",
+                "the model has no standard errors, and so these figures have none.",
+            )
+        )
     elif fit.design.absorbed and not (is_difference and is_linear(fit)):
         jacobian = jacobian * np.nan
         warnings.append(
-            "these figures have no standard errors: they depend on the absorbed effects, whose "
-            "errors are not estimated.\nMake those categories terms, inside C()."
+            Caveat(
+                "no_standard_errors",
+                "these figures have no standard errors: they depend on the absorbed effects, whose "
+                "errors are not estimated.",
+                "Make those categories terms, inside C().",
+            )
         )
     return np.where(is_unsettled, np.nan, estimates), jacobian, warnings
 

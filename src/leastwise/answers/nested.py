@@ -14,7 +14,7 @@ from leastwise.answers.coefficient_keys import coefficient_keys
 from leastwise.answers.nesting import is_nested
 from leastwise.answers.refits import Refits
 from leastwise.answers.wald import ANOVA, covariance_of, jointly
-from leastwise.errors import UsageError, counted, listed, option
+from leastwise.errors import Caveat, UsageError, counted, listed, option
 from leastwise.results import Fit
 
 _FIGURES = ("df", "df_denominator", "statistic", "p_value")
@@ -27,7 +27,7 @@ _SCHEMA: dict[str, Any] = {
 }
 
 
-def compare(fits: Sequence[Fit]) -> tuple[pl.DataFrame, list[str]]:
+def compare(fits: Sequence[Fit]) -> tuple[pl.DataFrame, list[Caveat]]:
     """From the smallest model, each against the one before; and warnings."""
     if len(fits) < 2:
         raise UsageError("compare takes two models or more.\nFor the terms of one, use `anova`.")
@@ -161,7 +161,7 @@ def _marks(fit: Fit) -> dict[Any, float]:
     return marks
 
 
-def _nesting_doubts(smaller: Fit, larger: Fit) -> list[str]:
+def _nesting_doubts(smaller: Fit, larger: Fit) -> list[Caveat]:
     ours, theirs = smaller.design, larger.design
     slack = 1e-8 * abs(smaller.statistics.deviance or 1.0)
     if (
@@ -178,8 +178,11 @@ def _nesting_doubts(smaller: Fit, larger: Fit) -> list[str]:
     if ours.formula:
         return []
     return [
-        "arrays do not show that the models are nested.\nThe test holds only if the smaller is a "
-        "special case of the larger."
+        Caveat(
+            "maybe_not_nested",
+            "arrays do not show that the models are nested.",
+            "The test holds only if the smaller is a special case of the larger.",
+        )
     ]
 
 

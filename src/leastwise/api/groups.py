@@ -38,7 +38,7 @@ class Groups(Mapping[Any, Model]):
 
     @property
     def warnings(self) -> list[str]:
-        return list(self._grouped.warnings)
+        return list(map(str, self._grouped.warnings))
 
     def __len__(self) -> int:
         return len(self._grouped.codes)

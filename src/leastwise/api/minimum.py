@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.errors import UsageError, announce, counted, quoted
+from leastwise.errors import Caveat, UsageError, announce, counted, quoted
 from leastwise.objective import Point
 from leastwise.solvers.options import GD, SGD, as_weights
 from leastwise.solvers.problem import History
@@ -66,13 +66,17 @@ def minimize(
     else:
         check_count("n_rows", n_rows)
         descent = descend_by_rows(function, weights, options, int(n_rows))
-    messages = descent.warnings
+    caveats = descent.warnings
     if not descent.converged:
         count = counted(len(descent.trace), "iteration" if isinstance(options, GD) else "epoch")
-        messages = [*messages, f"minimize did not converge in {count}.\n{descent.cure}"]
-    announce(messages)
+        caveats = [
+            *caveats,
+            Caveat("not_converged", f"minimize did not converge in {count}.", descent.cure),
+        ]
+    announce(caveats)
     history, point = descent.trace.history(lambda path: path, len(weights)), descent.point
-    return Minimum(point.weights, point.value, descent.converged, history, messages, objective)
+    warnings = list(map(str, caveats))
+    return Minimum(point.weights, point.value, descent.converged, history, warnings, objective)
 
 
 def _evaluate(objective: UserObjective, weights: Floats, rows: Ints | None = None) -> Point:

@@ -177,7 +177,7 @@ class Model:
 
     @property
     def warnings(self) -> list[str]:
-        return list(self._fit.warnings)
+        return list(map(str, self._fit.warnings))
 
     @property
     def history(self) -> History | None:

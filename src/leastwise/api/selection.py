@@ -68,7 +68,7 @@ def cross_validate(
     request = Request.of(_for_the_fit(options), metric=metric)
     scheme = Scheme(folds, fold_column, holdout, request.settings.seed, options.get("time"))
     result = compared(formulas, data, request, scheme)
-    announce(result.warnings)
+    announce(result.caveats)
     return Comparison(**vars(result))
 
 

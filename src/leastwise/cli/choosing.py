@@ -108,11 +108,10 @@ def select(
     **choices: Any,
 ) -> None:
     """Choose among the terms of FORMULA, or choose a penalty."""
-    from leastwise.selection.choice import SELECTION_CAVEAT
 
     def choose(source: Any) -> lw.Model:
         model = lw.select(formula, source, **options, **choices)
-        announce({SELECTION_CAVEAT}.intersection(model.warnings))
+        announce(one for one in model._fit.warnings if one.kind == "selection_ignored")
         return model
 
     fit_and_deliver(choose, data, output, report, as_json)

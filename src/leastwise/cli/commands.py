@@ -124,7 +124,7 @@ def score(model: str, data: Scan, as_json: bool, **choices: Any) -> None:
 def show(model: str, as_json: bool, exponentiate: bool) -> None:
     """Print a saved model."""
     loaded = lw.load(model)
-    announce(loaded.warnings)
+    announce((loaded._fit if isinstance(loaded, lw.Model) else loaded._grouped).warnings)
     deliver(loaded, None, as_json, exponentiate)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import polars as pl
 
-from leastwise.errors import DataError, nearest, option, quoted
+from leastwise.errors import Caveat, DataError, nearest, option, quoted
 from leastwise.formula.arithmetic import EQUALITIES
 from leastwise.formula.condition import Condition
 from leastwise.formula.constants import as_level
@@ -24,7 +24,7 @@ def absent_levels(
     chunks: Stream[Chunk],
     runner: Runner | None = None,
     is_endless: bool = False,
-) -> Iterator[str]:
+) -> Iterator[Caveat]:
     """Warnings; or an error, where a cell differs only as a slip would. As a rule the first
     rows have every level that is named, and then no others are read."""
     named = [
@@ -49,7 +49,7 @@ def absent_levels(
                 f"{absence}.\nWrite it as the cells do: {quoted(levels[alike.arg_true()[0]])}."
             )
         if levels and not is_endless:
-            yield f"{absence}.\n{nearest(level, levels)}"
+            yield Caveat("absent_level", f"{absence}.", f"{nearest(level, levels)}", subject=name)
 
 
 class _Seen:

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from leastwise.dataset.dataset import Given
-from leastwise.errors import UsageError
+from leastwise.errors import Caveat, UsageError
 from leastwise.formula import Design
 from leastwise.formula.column_names import places_by_name
 from leastwise.sources.frames import is_a
@@ -40,7 +40,7 @@ def in_fitted_order(design: Design, x: Any) -> Any:
     return getattr(x, "iloc", x)[:, places]
 
 
-def index_warnings(given: Given) -> list[str]:
+def index_warnings(given: Given) -> list[Caveat]:
     """Rows pair by position, which is right after `reset_index` and wrong after `sort_values`."""
     parts = {"X": given.data, "y": given.y, **given.roles}
     indexes = {name: part.index for name, part in parts.items() if _is_pandas(part)}
@@ -53,8 +53,12 @@ def index_warnings(given: Given) -> list[str]:
             else:
                 cure += "; if not, take both from one frame"
             found.append(
-                f"the indexes of {first} and {name} differ, and their rows were paired by "
-                f"position.\n{cure}."
+                Caveat(
+                    "indexes_differ",
+                    f"the indexes of {first} and {name} differ, and their rows were paired by "
+                    f"position.",
+                    f"{cure}.",
+                )
             )
     return found
 

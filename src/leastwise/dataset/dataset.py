@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.errors import DataError, counted, option, quoted
+from leastwise.errors import Caveat, DataError, counted, option, quoted
 from leastwise.formula import Design
 from leastwise.matrix import Batch
 from leastwise.running.stream import Stream, merge
@@ -20,6 +20,10 @@ from leastwise.summaries.census import Census, Extent
 
 # The rows of an endless stream from which levels and transforms are learned.
 STREAM_HEAD_ROWS = 50_000
+_GAPS_CURE = (
+    "Leave such columns out of the formula or fill them; "
+    f"if NA is a real level, pass {option('keep_na', True)}."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +104,7 @@ class Dataset:
     pieces: Stream[Any]
     coder: Coder
     is_in_memory: bool  # so that batches are views, and keeping them would gain nothing
-    reading_warnings: list[str] = field(default_factory=list)
+    reading_warnings: list[Caveat] = field(default_factory=list)
     known_census: Census | None = None
     single_pass: _SinglePass | None = None
     earlier: tuple[Census, Any] | None = None  # the census and levels of rows fitted before
@@ -120,11 +124,12 @@ class Dataset:
         return not self.pieces.travels
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Caveat]:
         census, found = self.census, [*self.reading_warnings, *self.design.level_warnings()]
         if census.dropped > census.rows:
             total = census.dropped + census.rows + census.weightless
-            found.append(f"dropped {census.dropped:,} of {total:,} rows. {_gaps(census)}")
+            what = f"dropped {census.dropped:,} of {total:,} rows. {_gaps(census)}"
+            found.append(Caveat("most_rows_dropped", what, _GAPS_CURE))
         return found
 
     def surveyed(self) -> Dataset:
@@ -242,7 +247,9 @@ def require_rows(census: Census) -> None:
     if census.rows:
         return
     if census.dropped:
-        raise DataError(f"no rows are left: every one has a missing cell. {_gaps(census)}")
+        raise DataError(
+            f"no rows are left: every one has a missing cell. {_gaps(census)}\n{_GAPS_CURE}"
+        )
     if census.weightless:
         raise DataError("no rows are left: every weight is 0.\nGive some row a positive weight.")
     if census.excluded:
@@ -291,7 +298,4 @@ def _gaps(census: Census) -> str:
     worst = census.gaps.most_common(5)
     worst = [(name, count) for name, count in worst if count * 20 >= worst[0][1]]
     counts = ", ".join(f"{quoted(name)} in {counted(count, 'row')}" for name, count in worst)
-    return (
-        f"Cells are missing from {counts}.\nLeave such columns out of the formula or fill them; "
-        f"if NA is a real level, pass {option('keep_na', True)}."
-    )
+    return f"Cells are missing from {counts}."

@@ -13,7 +13,7 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.dataset.histories import History
-from leastwise.errors import DataError, UsageError, quoted
+from leastwise.errors import Caveat, DataError, UsageError, quoted
 from leastwise.formula.formula import strictest
 from leastwise.formula.lags import refuse_lags, series_wants
 from leastwise.formula.syntax import Lagged, Series, source_of
@@ -158,7 +158,7 @@ class _Shifting:
         return Stream(self.parts).travels
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Caveat]:
         return getattr(self.parts[0], "warnings", [])
 
     def sent(self, client: Any) -> Any:

@@ -17,7 +17,7 @@ from leastwise.diagnostics.measures import COLUMNS, Influence, read
 from leastwise.diagnostics.probabilities import Calibration, Roc
 from leastwise.diagnostics.residual_sums import ResidualSums, judged_classes, unit
 from leastwise.diagnostics.sample import EXTREMES, Sample, largest
-from leastwise.errors import DataError
+from leastwise.errors import Caveat, DataError
 from leastwise.results import Fit
 from leastwise.running.stream import Stream
 
@@ -36,7 +36,7 @@ class Quantiles:
 @dataclass(frozen=True, eq=False)
 class Examination:
     findings: list[Finding]  # the gravest first
-    warnings: list[str]  # of findings that could not be looked for
+    warnings: list[Caveat]  # of findings that could not be looked for
     # row (from 1), observed, score, the five columns of `diagnose`, is_typical; in row order.
     # With more than two classes, the score is that of the likeliest.
     sample: pl.DataFrame
@@ -79,17 +79,19 @@ def gather(fit: Fit, rows: Stream[Rows]) -> tuple[Case, int]:
     return Case(influence, totals, rows, _is_training(fit, totals)), dropped
 
 
-def _left_out(case: Case) -> list[str]:
+def _left_out(case: Case) -> list[Caveat]:
     if case.missing_role is None:
         return []
-    return [f"curves, drift and influential rows were not looked for, since {missing_role(case)}"]
+    cause, cure = missing_role(case)
+    what = f"curves, drift and influential rows were not looked for, since {cause}"
+    return [Caveat("checks_skipped", what, cure)]
 
 
-def missing_role(case: Case) -> str:
+def missing_role(case: Case) -> tuple[str, str]:
     """The cause and the cure."""
     role = case.missing_role
     cure = "Give data with that column" if case.fit.design.formula else f"Pass it too, as {role}="
-    return f"the model has a {role} for each row and these rows have none.\n{cure}."
+    return f"the model has a {role} for each row and these rows have none.", f"{cure}."
 
 
 def _sums(influence: Influence, rows: Rows) -> tuple[ResidualSums | None, int]:

@@ -73,7 +73,8 @@ def residual_tests(fit: Fit, given: Given, lags: int = 1) -> pl.DataFrame:
 def _under_dependence(case: Case) -> Iterator[tuple[float, int, int | None, float]]:
     """Wald's forms of Breusch–Pagan and RESET, on the typical rows: F, its df, and p."""
     if case.missing_role:
-        raise UsageError(f"the tests cannot allow for dependence, since {missing_role(case)}")
+        cause, cure = missing_role(case)
+        raise UsageError(f"the tests cannot allow for dependence, since {cause}\n{cure}")
     batch, scores, loss = linearised(case.fit, case.batch, 0)
     problem = working(batch, scores, loss)[0]
     model, constant = Span.of(problem, case.fit.design.intercept), Span.of_constant(len(batch))

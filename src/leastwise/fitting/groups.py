@@ -14,7 +14,7 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import require_rows, signed
 from leastwise.dataset.groups import Grouping
 from leastwise.dataset.tables import complete_rows, learned
-from leastwise.errors import DataError, LeastwiseError, UsageError, counted, listed, option
+from leastwise.errors import Caveat, DataError, LeastwiseError, UsageError, counted, listed, option
 from leastwise.fitting.inference import inferred
 from leastwise.fitting.plan import Request, is_summed, plan
 from leastwise.fitting.route import fit_dataset, least_squares
@@ -148,9 +148,9 @@ def _attempt(request: Request, data: Dataset) -> Fit | LeastwiseError:
     return fit
 
 
-def _warnings(grouped: Grouped) -> Iterator[str]:
+def _warnings(grouped: Grouped) -> Iterator[Caveat]:
     """One for all the groups that failed, and one for each thing said of any others."""
-    said: dict[str, list[str]] = defaultdict(list)
+    said: dict[Caveat, list[str]] = defaultdict(list)
     for code in grouped.labels.order.tolist() if grouped.fits else ():
         for warning in grouped.fits[code].warnings if code in grouped.fits else ():
             said[warning].append(grouped.names[code])
@@ -159,17 +159,30 @@ def _warnings(grouped: Grouped) -> Iterator[str]:
         names = [grouped.names[code] for code in grouped.codes if code in others]
         key = next(iter(others[next(code for code in grouped.codes if code in others)]))
         yield (
-            f"the baseline of {listed([key])} in other groups is absent from "
-            f"{listed(names, most=5)}, where the intercept and the terms marked 'vs' are against "
-            "another level.\nTo compare the groups, give C() a base that all of them have."
+            Caveat(
+                "baselines_differ",
+                f"the baseline of {listed([key])} in other groups is absent from "
+                f"{listed(names, most=5)}, where the intercept and the terms marked 'vs' are "
+                "against another level.",
+                "To compare the groups, give C() a base that all of them have.",
+            )
         )
     if failed := grouped.reasons:
         first, reason = next(iter(failed.items()))
+        cause, _, cure = reason.partition("\n")  # of an error
         yield (
-            f"{counted(len(failed), 'group')} of {len(grouped.labels):,} could not be fitted: "
-            f"{listed(failed, most=5)}. In {listed([first])}, {reason}"
+            Caveat(
+                "groups_failed",
+                f"{counted(len(failed), 'group')} of {len(grouped.labels):,} could not be fitted: "
+                f"{listed(failed, most=5)}. In {listed([first])}, {cause}",
+                cure,
+            )
         )
     for warning, names in list(said.items())[:_MOST_WARNINGS]:
-        yield f"in group{'s' * bool(names[1:])} {listed(names, most=5)}: {warning}"
+        groups = "groups" if len(names) > 1 else "group"
+        yield warning.prefixed(f"in {groups} {listed(names, most=5)}")
     if len(said) > _MOST_WARNINGS:
-        yield f"there are {len(said) - _MOST_WARNINGS:,} more warnings; each model has its own."
+        yield Caveat(
+            "more_warnings",
+            f"there are {len(said) - _MOST_WARNINGS:,} more warnings; each model has its own.",
+        )

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.errors import listed, option, quoted
+from leastwise.errors import Caveat, listed, option, quoted
 from leastwise.formula import Design
 from leastwise.inference.covariance import Covariance
 from leastwise.inference.draws import Draws
@@ -50,19 +50,32 @@ def inferred(estimate: Estimate, design: Design, census: Census, settings: Setti
     lacks_rows = needs_spare_rows and (statistics.rank or 0) >= census.rows
     if lacks_rows:
         doubts.append(
-            "there are as many coefficients as rows, so the fit passes through every row and has "
-            "no standard errors.\nUse fewer terms or more rows."
+            Caveat(
+                "exact_fit",
+                "there are as many coefficients as rows, so the fit passes through every row and "
+                "has no standard errors.",
+                "Use fewer terms or more rows.",
+            )
         )
     elif fit.loss.is_quadratic and estimate.loss_sum == estimate.gain == 0:
         doubts.append(
-            f"{quoted(design.response_name)} is the same in every row: there is nothing to explain."
+            Caveat(
+                "constant_response",
+                f"{quoted(design.response_name)} is the same in every row: there is nothing to "
+                "explain.",
+            )
         )
     if draws is not None and draws.are_whole:
         doubts += _about_overdispersion(fit, draws)
     if estimate.bread is not None and statistics.rank and not lacks_rows:
         fit = _with_covariance(fit, estimate) if estimate.bread.whitener.shape[1] else fit
     elif asked.is_robust:
-        doubts.append("this fit has no standard errors, so cov and cluster had no effect.")
+        doubts.append(
+            Caveat(
+                "covariance_unused",
+                "this fit has no standard errors, so cov and cluster had no effect.",
+            )
+        )
     return replace(fit, warnings=(*fit.warnings, *doubts))
 
 
@@ -83,15 +96,18 @@ def _default_cov(estimate: Estimate, settings: Settings) -> tuple[str, Draws | N
     return "classical" if draws.are_whole else "hc1", draws
 
 
-def _about_overdispersion(fit: Fit, draws: Draws) -> Iterator[str]:
+def _about_overdispersion(fit: Fit, draws: Draws) -> Iterator[Caveat]:
     if other_parameters(fit.loss):  # it has fitted the variance too
         return
     if ratio := draws.overdispersion(fit.census.rows, fit.statistics.rank or 0):
         yield (
-            f"{quoted(fit.design.response_name)} is overdispersed: its variance is about "
-            f"{ratio:,.1f} times what the loss {quoted(fit.loss.name)} allows, so the standard "
-            f"errors are about {math.sqrt(ratio):,.1f} times too small.\n"
-            f"Pass {option('cov', 'hc1')} for errors that allow for it. The coefficients stay."
+            Caveat(
+                "overdispersion",
+                f"{quoted(fit.design.response_name)} is overdispersed: its variance is about "
+                f"{ratio:,.1f} times what the loss {quoted(fit.loss.name)} allows, so the standard "
+                f"errors are about {math.sqrt(ratio):,.1f} times too small.",
+                f"Pass {option('cov', 'hc1')} for errors that allow for it. The coefficients stay.",
+            )
         )
 
 
@@ -158,8 +174,9 @@ def _with_covariance(fit: Fit, estimate: Estimate) -> Fit:
     )
 
 
-def _doubts(fit: Fit, meat: Meat) -> Iterator[str]:
+def _doubts(fit: Fit, meat: Meat) -> Iterator[Caveat]:
     for warning, is_meant in meat.doubts.items():
         marked = fit.by_term(np.where(is_meant, fit.coef.ravel(), np.nan))
         if len(places := np.flatnonzero(~np.isnan(marked))):
-            yield warning.format(terms=listed(map(fit.term, places.tolist()), most=3))
+            terms = listed(map(fit.term, places.tolist()), most=3)
+            yield replace(warning, what=warning.what.format(terms=terms))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.errors import quoted
+from leastwise.errors import Caveat, quoted
 from leastwise.fitting.inference import meat_of, sandwich_kind
 from leastwise.fitting.two_stages import Regression, TwoStages
 from leastwise.inference.instruments import InstrumentTests, Verdict
@@ -114,20 +114,30 @@ class Examiner:
         return meat or Meat(variance * np.eye(estimate.bread.whitener.shape[1]))
 
 
-def doubts(tests: InstrumentTests) -> Iterator[str]:
+def doubts(tests: InstrumentTests) -> Iterator[Caveat]:
     for term, f in tests.first_stage_f.items():
         if f is None:
             yield (
-                f"there is no first-stage F for {quoted(term)}: the instruments fit it exactly, "
-                "which makes this ordinary least squares, or they outnumber the clusters.\n"
-                "Leave out any instrument that is made from it, or use fewer."
+                Caveat(
+                    "exact_first_stage",
+                    f"there is no first-stage F for {quoted(term)}: the instruments fit it "
+                    "exactly, which makes this ordinary least squares, or they outnumber the "
+                    "clusters.",
+                    "Leave out any instrument that is made from it, or use fewer.",
+                    subject=term,
+                )
             )
         elif f < _WEAK:
             yield (
-                f"the instruments are weak for {quoted(term)}: its first-stage F is {f:.3g}, and "
-                f"under {_WEAK} the estimate leans towards that of ordinary least squares and its "
-                "interval cannot be trusted.\nFind a stronger instrument, or leave out the "
-                "weakest; or report the fit of the response on the instruments themselves."
+                Caveat(
+                    "weak_instruments",
+                    f"the instruments are weak for {quoted(term)}: its first-stage F is {f:.3g}, "
+                    f"and under {_WEAK} the estimate leans towards that of ordinary least squares "
+                    "and its interval cannot be trusted.",
+                    "Find a stronger instrument, or leave out the "
+                    "weakest; or report the fit of the response on the instruments themselves.",
+                    subject=term,
+                )
             )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import signed
-from leastwise.errors import UsageError, counted, listed, option
+from leastwise.errors import Caveat, UsageError, counted, listed, option
 from leastwise.fitting.inference import inferred
 from leastwise.fitting.instruments import Examiner, doubts
 from leastwise.fitting.ranges import check_range
@@ -152,18 +152,25 @@ def _require_nested(dummies: Dummies, design: FormulaDesign) -> None:
 
 def _about_dropped(
     panel: Panel, design: FormulaDesign, rows: int, has_redundant_terms: bool
-) -> Iterator[str]:
+) -> Iterator[Caveat]:
     if has_redundant_terms and panel.rows < rows:
         zeros = " A term that singles out counts of 0 has no finite estimate."
         yield (
-            f"dropping {counted(rows - panel.rows, 'row')} may be what left some terms with no "
-            f"estimate.{zeros if panel.separated else ''}\nIf a category lost its baseline so, its "
-            "other levels are compared with the one that was dropped; choose another with "
-            'C(g, base="b").'
+            Caveat(
+                "dropped_with_rows",
+                f"dropping {counted(rows - panel.rows, 'row')} may be what left some terms with no "
+                f"estimate.{zeros if panel.separated else ''}",
+                "If a category lost its baseline so, its "
+                "other levels are compared with the one that was dropped; choose another with "
+                'C(g, base="b").',
+            )
         )
     if 2 * panel.singletons > rows:
         yield (
-            f"dropped {panel.singletons:,} of {counted(rows, 'row')}, each alone in a level of "
-            f"{listed((one.name for one in design.absorbed), joiner='or')}.\n"
-            f"Check that these are categories. {NOT_INSTRUMENTS}"
+            Caveat(
+                "singletons",
+                f"dropped {panel.singletons:,} of {counted(rows, 'row')}, each alone in a level of "
+                f"{listed((one.name for one in design.absorbed), joiner='or')}.",
+                f"Check that these are categories. {NOT_INSTRUMENTS}",
+            )
         )

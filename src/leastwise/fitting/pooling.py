@@ -13,7 +13,7 @@ from typing import Any
 from leastwise.dataset import Dataset, Given, reopened
 from leastwise.dataset.reopening import with_offsets_checked
 from leastwise.dataset.tables import relearned
-from leastwise.errors import DataError, UsageError, counted, listed, option, quoted
+from leastwise.errors import Caveat, DataError, UsageError, counted, listed, option, quoted
 from leastwise.fitting.inference import inferred
 from leastwise.fitting.plan import Request
 from leastwise.fitting.ranges import check_range
@@ -122,29 +122,43 @@ def _described(
     digits = min(solution.digits, solution.error_digits)
     if digits < WANTED_DIGITS:
         notes.append(
-            f"the stored sums leave as few as {counted(math.floor(digits), 'correct digit')} in "
-            f"the pooled {'coefficients' if digits == solution.digits else 'standard errors'}.\n"
-            "To have them all, refit on all the rows."
+            Caveat(
+                "few_digits",
+                f"the stored sums leave as few as {counted(math.floor(digits), 'correct digit')} "
+                "in the pooled "
+                f"{'coefficients' if digits == solution.digits else 'standard errors'}.",
+                "To have them all, refit on all the rows.",
+            )
         )
     if first.learning is not None:
         notes.append(
-            "the penalty, the test error and the intervals are still those of the first rows.\n"
-            "To have them afresh, learn again on all the rows."
+            Caveat(
+                "kept_fixed",
+                "the penalty, the test error and the intervals are still those of the first rows.",
+                "To have them afresh, learn again on all the rows.",
+            )
         )
     elif first.selection is not None:
         notes.append(
-            "what `select` chose was kept fixed, and standard errors ignore that choice.\n"
-            "To choose afresh, select again on all the rows."
+            Caveat(
+                "kept_fixed",
+                "what `select` chose was kept fixed, and standard errors ignore that choice.",
+                "To choose afresh, select again on all the rows.",
+            )
         )
     return replace(fit, warnings=(*notes, *fit.warnings))
 
 
-def _kept_fixed(calls: Sequence[str]) -> list[str]:
+def _kept_fixed(calls: Sequence[str]) -> list[Caveat]:
     if not calls:
         return []
     return [
-        f"what {listed(calls)} learned from the first rows (such as means or knots) was kept "
-        f"fixed.\n{_REFIT} to learn it afresh."
+        Caveat(
+            "kept_fixed",
+            f"what {listed(calls)} learned from the first rows (such as means or knots) was kept "
+            f"fixed.",
+            f"{_REFIT} to learn it afresh.",
+        )
     ]
 
 

@@ -9,7 +9,7 @@ from leastwise import tuning
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import signed
 from leastwise.dataset.tables import TableCoder, cluster_ways
-from leastwise.errors import DataError, listed, option
+from leastwise.errors import Caveat, DataError, listed, option
 from leastwise.fitting.inference import inferred
 from leastwise.fitting.plan import Request, is_summed, plan
 from leastwise.fitting.ranges import check_range
@@ -60,8 +60,11 @@ def solved(
         cautions += about_identifiers(data.design, data.census.rows, settings)
     if settings.l1_ratio and not settings.alpha:
         cautions.append(
-            "l1_ratio has no effect while alpha is 0, so nothing was penalised.\n"
-            f"Give the penalty a strength with {option('alpha')}, or choose one with `select`."
+            Caveat(
+                "no_penalty",
+                "l1_ratio has no effect while alpha is 0, so nothing was penalised.",
+                f"Give the penalty a strength with {option('alpha')}, or choose one with `select`.",
+            )
         )
     chosen, data = plan(request, data.design), class_weighted(data, request)
     if data.design.later_parts:
@@ -139,16 +142,17 @@ def _is_table_of_counts(design: Design, request: Request) -> bool:
     return loss.takes_counts or loss.takes_shares
 
 
-def about_identifiers(design: Design, rows: int, settings: Settings) -> list[str]:
+def about_identifiers(design: Design, rows: int, settings: Settings) -> list[Caveat]:
     names = design.identifiers(rows)
     if not names:
         return []
-    message = (
+    caveat = Caveat(
+        "identifier",
         f"{listed(names)} {'have' if names[1:] else 'has'} a different value in nearly every row, "
-        "like an ID. As a category that takes a coefficient for each row, and predicts nothing.\n"
+        "like an ID. As a category that takes a coefficient for each row, and predicts nothing.",
         f"Leave it out, as in y ~ . - {names[0] if names[0].isidentifier() else '`column`'}"
-        "; for free text, use words()."
+        "; for free text, use words().",
     )
     if settings.alpha:
-        return [message]
-    raise DataError(message)
+        return [caveat]
+    raise DataError(str(caveat))

@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
-from leastwise.errors import UsageError, nearest, option, quoted
+from leastwise.errors import Caveat, UsageError, nearest, option, quoted
 from leastwise.fitting.plan import Request
 from leastwise.formula.syntax import is_call
 from leastwise.inference.retransformation import Retransformation
@@ -60,10 +60,11 @@ def ready_to_serve(fit: Fit, data: Dataset) -> Fit:
             fit.loss,
             design.coding.holds_numbers,
         )
-        doubt = (
+        doubt = Caveat(
+            "rough_smearing",
             f"a few rows with huge residuals make up {found.wild_share:.0%} of the correction for "
-            f"the logarithm, which multiplies every prediction by {found.factor:.3g}.\n"
-            f"Correct those rows, or leave them out with {option('where')}."
+            f"the logarithm, which multiplies every prediction by {found.factor:.3g}.",
+            f"Correct those rows, or leave them out with {option('where')}.",
         )
         warnings = fit.warnings + (doubt,) * (found.wild_share > _NOTABLE)
         fit = replace(fit, smearing=float(found.factor), warnings=warnings)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.errors import DataError, counted, listed
+from leastwise.errors import Caveat, DataError, counted, listed
 from leastwise.formula import FormulaDesign
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
@@ -118,8 +118,11 @@ class TwoStages:
         warnings = list(estimate.warnings)
         if unused := [names[j] for j in idle if j >= len(self.controls)]:
             warnings.append(
-                f"left out of the instruments: {listed(unused)}, which the other instruments, the "
-                "controls or the absorbed effects repeat."
+                Caveat(
+                    "redundant_instruments",
+                    f"left out of the instruments: {listed(unused)}, which the other instruments, "
+                    "the controls or the absorbed effects repeat.",
+                )
             )
         total = own.weight * own.spreads[-1] ** 2 if design.intercept else own.norms[-1] ** 2
         return replace(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.errors import listed, quoted
+from leastwise.errors import Caveat, listed, quoted
 from leastwise.formula.assembly import UnseenLevel
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor, factor, with_infinite_levels
@@ -56,9 +56,9 @@ class Absorbed:
     def labels_of(self, cells: Sequence[pl.Series]) -> Labels:
         return Labels.of(cells, [one.type.order for one in self.factors])
 
-    def respellings(self, labels: Labels) -> Iterator[str]:
+    def respellings(self, labels: Labels) -> Iterator[Caveat]:
         for one, cells in zip(self.factors, labels.cells, strict=True):
-            yield from respellings(one.subject, cells)
+            yield from respellings(one.subject, one.label, cells)
 
     def codes(self, labels: Labels, evaluation: Evaluation, is_strict: bool = True) -> Ints:
         """A level that the fit never saw is an error, or else −1."""
@@ -94,7 +94,7 @@ class Absorbed:
 
 def effects_table(
     categories: Sequence[Absorbed], labels: Mapping[str, Labels], effects: Effects
-) -> tuple[pl.DataFrame, list[str]]:
+) -> tuple[pl.DataFrame, list[Caveat]]:
     """With warnings of the comparisons that the rows do not settle."""
     links, settled, warnings = effects.connections, effects.settled(), []
     frames = [
@@ -103,15 +103,21 @@ def effects_table(
     ]
     if free := [frame["category"][0] for frame in frames if frame["effect"].is_nan().any()]:
         warnings.append(
-            f"some effects of {listed(free)} are NaN, since other values fit the rows as well: the "
-            "levels are tied, as age is to the year and the year of birth.\n"
-            "To read the effects, absorb one category fewer, or make one coarser."
+            Caveat(
+                "tied_effects",
+                f"some effects of {listed(free)} are NaN, since other values fit the rows as well: "
+                "the levels are tied, as age is to the year and the year of birth.",
+                "To read the effects, absorb one category fewer, or make one coarser.",
+            )
         )
     for first, second in effects.islands:
         warnings.append(
-            f"the levels of {listed([categories[first].name, categories[second].name])} fall into "
-            f"{links.count(first, second):,} sets that share no row, so their effects can be "
-            "compared only within a set.\n"
-            "Fit to rows that link the sets, or absorb only one of them."
+            Caveat(
+                "unconnected_levels",
+                f"the levels of {listed([categories[first].name, categories[second].name])} fall "
+                f"into {links.count(first, second):,} sets that share no row, so their effects can "
+                "be compared only within a set.",
+                "Fit to rows that link the sets, or absorb only one of them.",
+            )
         )
     return pl.concat(frames), warnings

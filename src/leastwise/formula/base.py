@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Mask
-from leastwise.errors import UsageError, listed
+from leastwise.errors import Caveat, UsageError, listed
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.column_names import places_by_name
 from leastwise.formula.evaluation import Held
@@ -128,7 +128,7 @@ class Design:
         """The terms that are one category, with a baseline that has no column."""
         return []
 
-    def level_warnings(self) -> list[str]:
+    def level_warnings(self) -> list[Caveat]:
         return []
 
     def identifiers(self, n_rows: int) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from leastwise.errors import DataError, announce, listed
+from leastwise.errors import Caveat, DataError, announce, listed
 
 
 def places_by_name(fitted: list[str] | None, given: list[str] | None) -> list[int] | None:
@@ -31,8 +31,12 @@ def places_by_name(fitted: list[str] | None, given: list[str] | None) -> list[in
         taken = [new for old, new in zip(fitted, given, strict=True) if old != new]
         announce(
             [
-                f"X lacks {listed(lacking)}, so by position the model took {listed(taken)} "
-                "instead.\nName the columns as in the fit, or pass X.to_numpy() to go by position."
+                Caveat(
+                    "columns_by_position",
+                    f"X lacks {listed(lacking)}, so by position the model took {listed(taken)} "
+                    "instead.",
+                    "Name the columns as in the fit, or pass X.to_numpy() to go by position.",
+                )
             ]
         )
         return None

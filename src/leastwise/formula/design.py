@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.errors import UsageError, nearest, quoted
+from leastwise.errors import Caveat, UsageError, nearest, quoted
 from leastwise.formula import learning, level_checks, response, training
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.assembly import assemble, known_places
@@ -278,19 +278,19 @@ class FormulaDesign(Design):
         level_checks.check_width(design._layout)
         return design
 
-    def level_warnings(self) -> list[str]:
+    def level_warnings(self) -> list[Caveat]:
         numbers = {one.key for one in self.factors if one.role is Role.NUMBERS}
         warnings = [one.warning for one in self.source.doubts if numbers.issuperset(one.factors)]
         for one in self._categories:
             pooled = self.states[one.key].respelled if one.min_count else ()
             seen = {*self.levels.counts.get(one.key, ()), *pooled}
-            warnings += level_checks.respellings(one.subject, seen)
+            warnings += level_checks.respellings(one.subject, one.label, seen)
             if one is not self.outcome:
                 warnings += level_checks.single_level(one, self.levels)
         for absorbed in self.absorbed:
             warnings += absorbed.respellings(self.levels.absorbed[absorbed.key])
         for name, labels in self.levels.clusters.items():
-            warnings += level_checks.respellings(f"column {quoted(name)}", labels.cells[0])
+            warnings += level_checks.respellings(f"column {quoted(name)}", name, labels.cells[0])
         return list(dict.fromkeys(warnings))
 
     def identifiers(self, n_rows: int) -> list[str]:

@@ -80,11 +80,14 @@ class Factor:
         return self.role in (Role.HASHED, Role.SPARSE)
 
     @property
+    def label(self) -> str:
+        """The column or the expression that gives the values."""
+        return self.node.name if isinstance(self.node, Name) else show(self.node)
+
+    @property
     def subject(self) -> str:
         """How a message speaks of the values."""
-        if isinstance(self.node, Name):
-            return f"column {quoted(self.node.name)}"
-        return quoted(show(self.node))
+        return f"column {quoted(self.label)}" if isinstance(self.node, Name) else quoted(self.label)
 
 
 def factor(formula: str, atom: Atom, types: Mapping[str, ColumnType]) -> Factor:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
-from leastwise.errors import DataError, UsageError, nearest, quoted
+from leastwise.errors import Caveat, DataError, UsageError, nearest, quoted
 from leastwise.formula import arithmetic, clashes
 from leastwise.formula.lags import series_wants
 from leastwise.formula.parser import parse_sides
@@ -188,9 +188,13 @@ def _expanded(text: str, response: Atom, right: Parts, others: Sequence[str]) ->
 def _misread(name: str) -> Doubt:
     return Doubt(
         (),
-        f"the data has a column {quoted(name)}, but in the formula its signs are operators.\n"
-        f"For the column, write {backticked(name)}; "
-        "for the operators, change the spaces around them.",
+        Caveat(
+            "operators_in_name",
+            f"the data has a column {quoted(name)}, but in the formula its signs are operators.",
+            f"For the column, write {backticked(name)}; "
+            "for the operators, change the spaces around them.",
+            subject=name,
+        ),
     )
 
 

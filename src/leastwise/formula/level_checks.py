@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 import polars as pl
 
 from leastwise import limits
-from leastwise.errors import DataError, counted, listed, nearest, quoted
+from leastwise.errors import Caveat, DataError, counted, listed, nearest, quoted
 from leastwise.formula.factors import Factor
 from leastwise.formula.labels import folded, respelled
 from leastwise.formula.layout import Layout
@@ -53,16 +53,22 @@ def is_identifier(factor: Factor, levels: Levels, n_rows: int) -> bool:
     return len(levels.counts.get(factor.key, ())) >= max(_FEWEST_IDENTIFIERS, 0.8 * n_rows)
 
 
-def single_level(factor: Factor, levels: Levels) -> Iterator[str]:
+def single_level(factor: Factor, levels: Levels) -> Iterator[Caveat]:
     if len(seen := levels.counts.get(factor.key, {})) == 1:
         [level] = seen
         yield (
-            f"{factor.subject} is {quoted(spelled(level, factor.kind))} in every row used, "
-            "so its effect cannot be estimated."
+            Caveat(
+                "single_level",
+                f"{factor.subject} is {quoted(spelled(level, factor.kind))} in every row used, "
+                "so its effect cannot be estimated.",
+                subject=factor.label,
+            )
         )
 
 
-def respellings(subject: str, levels: pl.Series | Collection[object]) -> Iterator[str]:
+def respellings(
+    subject: str, name: str, levels: pl.Series | Collection[object]
+) -> Iterator[Caveat]:
     """The one check for levels of every role: terms, classes, absorbed, clusters and groups."""
     if not (found := respelled(levels)):
         return
@@ -74,6 +80,10 @@ def respellings(subject: str, levels: pl.Series | Collection[object]) -> Iterato
     is_case = len({one.casefold() for one in first}) == 1
     how = "letter case" if is_case else "a last full stop, curly quotes or wide letters"
     yield (
-        f"{subject} has levels that differ only by {how}: {listed(first)}{more}. "
-        "They are kept apart; if they mean the same, spell them alike."
+        Caveat(
+            "respelled_levels",
+            f"{subject} has levels that differ only by {how}: {listed(first)}{more}. "
+            "They are kept apart; if they mean the same, spell them alike.",
+            subject=name,
+        )
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from leastwise import limits
-from leastwise.errors import UsageError, quoted
+from leastwise.errors import Caveat, UsageError, quoted
 from leastwise.formula.functions import RANDOM_EFFECTS
 from leastwise.formula.syntax import (
     POWER,
@@ -40,7 +40,7 @@ class Doubt(NamedTuple):
     """Terms that look like arithmetic. The warning is due if all these factors are numbers."""
 
     factors: tuple[str, ...]
-    warning: str
+    warning: Caveat
 
 
 class Expansion:
@@ -105,16 +105,19 @@ class Expansion:
     def _doubt(self, node: Chain, sign: str, left: _Terms, right: _Terms) -> None:
         [ours], [theirs] = _all_factors(left).values(), _all_factors(right).values()
         if sign == "/" and ours and theirs:
-            warning = (
-                f"outside I(), {quoted(show(node))} nests and does not divide: a / b is a + a:b.\n"
+            warning = Caveat(
+                "nests_not_divides",
+                f"outside I(), {quoted(show(node))} nests and does not divide: a / b is a + a:b.",
                 f"Write {quoted(f'I({show(node)})')} for the ratio. If nesting is meant, write it "
-                "with ':'."
+                "with ':'.",
             )
             self.doubts.append(Doubt(ours + theirs, warning))
         for key in sorted({*ours} & {*theirs}) if sign in ("*", ":") else ():
-            warning = (
-                f"outside I(), {quoted(key)} times itself is just {quoted(key)}.\n"
-                f"Write {quoted(f'I({key}^2)')} for its square."
+            warning = Caveat(
+                "not_a_square",
+                f"outside I(), {quoted(key)} times itself is just {quoted(key)}.",
+                f"Write {quoted(f'I({key}^2)')} for its square.",
+                subject=key,
             )
             self.doubts.append(Doubt((key,), warning))
 

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.errors import Caveat
 from leastwise.losses.base import Loss, Total
 from leastwise.losses.log_link import LogLink, capped_exp, ratios
 from leastwise.losses.parametric import Parametric
@@ -54,10 +55,12 @@ class NegativeBinomial(Parametric, LogLink):
         step = slope / max(-(slope + self.parameter * bend), abs(slope) / 2, 1e-300)
         return min(self.parameter * math.exp(step), _LARGEST_THETA)
 
-    def doubts(self) -> list[str]:
-        warning = (
+    def doubts(self) -> list[Caveat]:
+        warning = Caveat(
+            "no_overdispersion",
             "the counts vary no more than Poisson's do, so theta has no finite estimate, and this "
-            "is the Poisson fit.\nUse the loss 'poisson'."
+            "is the Poisson fit.",
+            "Use the loss 'poisson'.",
         )
         return [warning] * (self.parameter > _LARGEST_THETA / 2)
 

@@ -7,7 +7,7 @@ import math
 from typing import Any, ClassVar, Self
 
 from leastwise.compiled.calls import Derivative
-from leastwise.errors import UsageError
+from leastwise.errors import Caveat, UsageError
 from leastwise.losses.base import Loss, Total
 
 
@@ -35,7 +35,7 @@ class Parametric(Loss):
     def compiled_derivative(self) -> Derivative:
         return Derivative(self.compiled_name or self.derivative, self.parameter)
 
-    def doubts(self) -> list[str]:
+    def doubts(self) -> list[Caveat]:
         """About an estimated parameter."""
         return []
 

@@ -102,7 +102,7 @@ def _by_refitting(subject: Subject) -> Generalisation:
         notes.append(f"Errors are weighted by {quoted(settings.weights)}.")
     if fit.solver in ("gd", "sgd"):
         notes.append("Those fits ran with default solver settings.")
-    notes += [f"Note: {one}" for one in result.warnings if one not in fit.warnings][:2]
+    notes += [f"Note: {one}" for one in result.caveats if one not in fit.warnings][:2]
     error = float(result.std_errors[0])
     return Generalisation(
         result.metric,

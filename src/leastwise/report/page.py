@@ -10,7 +10,7 @@ from leastwise.answers.robustness import Sensitivity, examined
 from leastwise.dataset import Given
 from leastwise.dataset.reopening import source_for
 from leastwise.diagnostics import Examination, Finding
-from leastwise.errors import printable
+from leastwise.errors import Caveat, printable
 from leastwise.outputs import replacing
 from leastwise.report import robustness
 from leastwise.report.gallery import Exhibit, exhibits
@@ -83,8 +83,8 @@ def _about_rows(examination: Examination) -> list[str]:
     return notes
 
 
-def _as_finding(warning: str) -> Finding:
-    what, _, cure = warning.partition("\n")
+def _as_finding(warning: Caveat) -> Finding:
+    what, cure = warning.what, warning.cure
     return Finding("warning", "A warning from the fit", what[:1].upper() + what[1:], cure)
 
 

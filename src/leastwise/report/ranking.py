@@ -57,7 +57,7 @@ def ranking(result: TestErrors, with_warnings: bool = True) -> str:
         paragraphs([lead + "."]),
         table(["formula", *columns], rows),
         paragraphs(notes),
-        warning_lines(result.warnings if with_warnings else ()),
+        warning_lines(result.caveats if with_warnings else ()),
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from leastwise.errors import printable
+from leastwise.errors import Caveat, printable
 
 WIDTH = 80
 _GAP = "  "
@@ -32,7 +32,7 @@ def paragraphs(texts: Iterable[str]) -> list[str]:
     ]
 
 
-def warning_lines(warnings: Iterable[str]) -> list[str]:
+def warning_lines(warnings: Iterable[Caveat]) -> list[str]:
     return paragraphs(line for one in warnings for line in f"Warning: {one}".split("\n"))
 
 

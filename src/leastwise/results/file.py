@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from leastwise import limits
-from leastwise.errors import DataError, LeastwiseError, quoted
+from leastwise.errors import Caveat, DataError, LeastwiseError, quoted
 from leastwise.formula import ArrayDesign, FormulaDesign, saving
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.labels import Labels, keys_of
@@ -142,7 +142,7 @@ def _encode(fit: Fit) -> dict[str, Any]:
         "digits": fit.digits,
         "converged": fit.converged,
         "iterations": fit.iterations,
-        "warnings": list(fit.warnings),
+        "warnings": list(map(dataclasses.asdict, fit.warnings)),
         "coef": encode(fit.coef),
         "ranges": extent and encode(np.array([extent.low, extent.high])),
         "has_fractions": None if fractions is None else encode(fractions.astype(np.float64)),
@@ -174,7 +174,7 @@ def _encode_groups(grouped: Grouped) -> dict[str, Any]:
             for one, cells in by
         ],
         "where": grouped.where,
-        "warnings": list(grouped.warnings),
+        "warnings": list(map(dataclasses.asdict, grouped.warnings)),
         "groups": [grouped.failed.get(code) or _encode(grouped.fit(code)) for code in order],
     }
 
@@ -196,7 +196,7 @@ def _decode_groups(content: dict[str, Any], loss: Any) -> Grouped:
         raise ValueError("no group has a fit")
     design = next(iter(fits.values())).design
     by = Absorbed.of_columns(names, {name: design.type_of(name) for name in names})
-    warnings = typed(content["warnings"], tuple[str])
+    warnings = typed(content["warnings"], tuple[Caveat])
     return Grouped(
         by, by.labels_of(cells), fits, failed, None, warnings, typed(content["where"], str | None)
     )
@@ -244,7 +244,7 @@ def _decode(content: dict[str, Any], loss: Any) -> Fit:
         digits=typed(content["digits"], float | None),
         converged=typed(content["converged"], bool),
         iterations=typed(content["iterations"], int | None),
-        warnings=typed(content["warnings"], tuple[str]),
+        warnings=typed(content["warnings"], tuple[Caveat]),
         spreads=array("spreads", width + 1),
         null_direction=array("null_direction", width),
         products=None if summary is None else _decode_products(summary, census.rows),

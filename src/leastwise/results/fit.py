@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.errors import UsageError, quoted
+from leastwise.errors import Caveat, UsageError, quoted
 from leastwise.formula import Design
 from leastwise.formula.syntax import is_call, spelled
 from leastwise.inference.covariance import Covariance, judged
@@ -51,7 +51,7 @@ class Fit:
     digits: float | None = None
     converged: bool = True
     iterations: int | None = None
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Caveat, ...] = ()
     spreads: Floats | None = None  # the standard deviations of [1, x, y]
     null_direction: Floats | None = None  # see `redundancy.null_direction`
     products: CrossProducts | None = None  # of a direct fit, with a column for every level
@@ -221,7 +221,7 @@ class Fit:
             "digits": self.digits,
             "converged": self.converged,
             "classes": None if self.design.classes is None else list(self.design.classes),
-            "warnings": list(self.warnings),
+            "warnings": list(map(str, self.warnings)),
             **({} if self.smearing is None else {"smearing": self.smearing}),
             **({"test_error": self.learning.to_dict()} if self.learning else {}),
             **({"words": self.named_words()} if self.words else {}),

@@ -14,7 +14,7 @@ from leastwise.arrays import Ints
 from leastwise.dataset import Given, Rows, reopened
 from leastwise.dataset.groups import Grouping, runs_of, taken
 from leastwise.dataset.tables import TableCoder
-from leastwise.errors import DataError, counted, option, quoted
+from leastwise.errors import Caveat, DataError, counted, option, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.results.groups import Grouped
 from leastwise.results.prediction import Doubts, Predicted
@@ -30,7 +30,7 @@ class GroupPredictions:
     unseen: str = "auto"
     keep: Sequence[str] = ()
     batch_rows: int | None = None
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Caveat] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[tuple[Chunk, pl.Series]]:
         grouped = self.grouped
@@ -52,13 +52,21 @@ class GroupPredictions:
         self.warnings += data.reading_warnings
         if failed:
             self.warnings.append(
-                f"there is no prediction for {counted(failed, 'row')} of groups that could not be "
-                "fitted.\nThe warnings of the fit say why."
+                Caveat(
+                    "groups_failed",
+                    f"there is no prediction for {counted(failed, 'row')} of groups that could not "
+                    "be fitted.",
+                    "The warnings of the fit say why.",
+                )
             )
         if outside:
             self.warnings.append(
-                f"extrapolation: {counted(outside, 'cell')} lie well outside the range that their "
-                "group's model was fitted on.\nPredict with that model for details."
+                Caveat(
+                    "extrapolation",
+                    f"extrapolation: {counted(outside, 'cell')} lie well outside the range that "
+                    "their group's model was fitted on.",
+                    "Predict with that model for details.",
+                )
             )
 
     def _predict(self, grouping: Grouping, whole: Chunk) -> tuple[Chunk, pl.Series, int, int]:

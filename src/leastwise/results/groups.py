@@ -13,6 +13,7 @@ import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset import Rows
+from leastwise.errors import Caveat
 from leastwise.formula import Design, FormulaDesign, Levels
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.factors import Factor
@@ -53,7 +54,7 @@ class Grouped:
     fits: Mapping[int, Fit]  # but for those that are `together`
     failed: Mapping[int, str]
     together: Together | None = None
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Caveat, ...] = ()
     where: str | None = None
 
     @cached_property
@@ -95,7 +96,7 @@ class Grouped:
 
     def to_dict(self, exponentiate: bool = False) -> dict[str, Any]:
         fits = {self.names[code]: self.fit(code).to_dict(exponentiate) for code in self.codes}
-        warnings = list(self.warnings)
+        warnings = list(map(str, self.warnings))
         return {"by": self.columns, "groups": fits, "failed": self.reasons, "warnings": warnings}
 
     def table(self, level: float = 0.95, exponentiate: bool = False) -> pl.DataFrame:

@@ -36,7 +36,7 @@ def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
 def _from_version_2(content: dict[str, Any]) -> dict[str, Any]:
     """One fit: a whole file, or one of its groups."""
     penalty = {"coding": "baseline", "scale": "all"}  # the only ones that version 1 had
-    content = content | {"settings": penalty | typed(content["settings"], dict)}
+    content = _with_caveats(content) | {"settings": penalty | typed(content["settings"], dict)}
     if "design" in content:
         content = content | {"design": _filling_lags(_with_types(typed(content["design"], dict)))}
     return content
@@ -48,7 +48,14 @@ def _groups_from_2(content: dict[str, Any]) -> dict[str, Any]:
     by = {one["column"]: _type_of(one["kind"]) for one in typed(content["by"], list)}
     for fit in (one for one in fits if not isinstance(one, str)):
         fit["design"]["types"] |= by
-    return content | {"groups": fits}
+    return _with_caveats(content) | {"groups": fits}
+
+
+def _with_caveats(content: dict[str, Any]) -> dict[str, Any]:
+    """A warning was text, with any cure from its second line."""
+    parts = (text.partition("\n") for text in typed(content["warnings"], list[str]))
+    caveats = [{"kind": "unknown", "what": what, "cure": cure} for what, _, cure in parts]
+    return content | {"warnings": caveats}
 
 
 def _with_types(design: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset import Given, Rows, reopened
-from leastwise.errors import UsageError, counted, listed, option, quoted
+from leastwise.errors import Caveat, UsageError, counted, listed, option, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.formula.new_levels import new_levels
 from leastwise.inference.metrics import predicted_classes
@@ -85,7 +85,7 @@ class Predictions:
     keep: Sequence[str] = ()
     batch_rows: int | None = None
     threshold: float | None = None
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Caveat] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[Predicted]:
         fit, critical = self.fit, self._critical_value()
@@ -105,11 +105,18 @@ class Predictions:
         self.warnings += [*data.reading_warnings, *doubts.warnings(fit)]
         if self.interval == "prediction" and fit.settings.weights and not fit.learning:
             self.warnings.append(
-                "the model is weighted, and these intervals are for new rows of weight 1."
+                Caveat(
+                    "unit_weights",
+                    "the model is weighted, and these intervals are for new rows of weight 1.",
+                )
             )
         if self.interval and fit.covariance and fit.covariance.unknown is not None:
             self.warnings.append(
-                "some terms have no standard error, so intervals that rest on them are too narrow."
+                Caveat(
+                    "no_standard_errors",
+                    "some terms have no standard error, so intervals that rest on them are too "
+                    "narrow.",
+                )
             )
 
     def _predict(self, critical: float, rows: Rows) -> tuple[Predicted, Doubts]:
@@ -213,7 +220,7 @@ class Doubts:
     def __add__(self, other: Doubts) -> Doubts:
         return Doubts(*merge((*vars(self).values(),), (*vars(other).values(),)))
 
-    def warnings(self, fit: Fit) -> list[str]:
+    def warnings(self, fit: Fit) -> list[Caveat]:
         found = []
         if self.outside:
             names, trained = fit.design.numeric_inputs, fit.census.extent
@@ -227,32 +234,46 @@ class Doubts:
             if others := len(ranked) - len(lines):
                 lines.append(f"so do {counted(others, 'more column')}")
             found.append(
-                f"extrapolation: {'; '.join(lines)}.\n"
-                "The model has seen nothing like those rows. Check their units, or fit to data "
-                "that "
-                "covers them."
+                Caveat(
+                    "extrapolation",
+                    f"extrapolation: {'; '.join(lines)}.",
+                    "The model has seen nothing like those rows. Check their units, or fit to data "
+                    "that "
+                    "covers them.",
+                )
             )
         if self.unsettled:
             dropped = [fit.terms[j] for j in np.flatnonzero(np.isnan(fit.estimates))]
             found.append(
-                "the training data do not settle the prediction for "
-                f"{counted(self.unsettled, 'row')}"
-                f", where a dropped term ({listed(dropped, most=4, joiner='or')}) no longer "
-                "repeats "
-                "the others.\nIts effect was taken as 0. Fit to data that includes such rows."
+                Caveat(
+                    "unsettled_prediction",
+                    "the training data do not settle the prediction for "
+                    f"{counted(self.unsettled, 'row')}"
+                    f", where a dropped term ({listed(dropped, most=4, joiner='or')}) no longer "
+                    "repeats "
+                    "the others.",
+                    "Its effect was taken as 0. Fit to data that includes such rows.",
+                )
             )
         found += [
-            f"{subject} has a level that the fit never saw in {count:,} of {self.rows:,} rows, so "
-            "it tells their predictions nothing.\nCheck its spelling and letter case, or fit to "
-            "data that has those levels."
+            Caveat(
+                "new_levels",
+                f"{subject} has a level that the fit never saw in {count:,} of {self.rows:,} rows, "
+                "so it tells their predictions nothing.",
+                "Check its spelling and letter case, or fit to data that has those levels.",
+            )
             for subject, count in self.with_new_levels.items()
             if count >= _FEWEST_NEW_LEVELS and 2 * count > self.rows
         ]
         if self.without_effects:
             found.append(
-                f"there is no prediction for {counted(self.without_effects, 'row')}, whose "
-                "absorbed effects the training data do not settle: the fit dropped a level, no "
-                "chain of rows connects the levels, or the row breaks a relation among levels and "
-                "terms that held in every fitted row.\nFit to data that includes such rows."
+                Caveat(
+                    "no_absorbed_effect",
+                    f"there is no prediction for {counted(self.without_effects, 'row')}, whose "
+                    "absorbed effects the training data do not settle: the fit dropped a level, no "
+                    "chain of rows connects the levels, or the row breaks a relation among levels "
+                    "and terms that held in every fitted row.",
+                    "Fit to data that includes such rows.",
+                )
             )
         return found

@@ -14,7 +14,7 @@ from leastwise.dataset import Given, Rows, reopened
 from leastwise.dataset.absent_levels import absent_levels
 from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.tables import TableCoder
-from leastwise.errors import DataError
+from leastwise.errors import Caveat, DataError
 from leastwise.inference.mean_error import MeanError
 from leastwise.inference.metrics import errors_of
 from leastwise.inference.ranking import Ranking
@@ -37,7 +37,7 @@ def score(
     threshold: float | None = None,
     batch_rows: int | None = None,
     client: Any = None,
-) -> tuple[dict[str, Any], list[str]]:
+) -> tuple[dict[str, Any], list[Caveat]]:
     """The scores, and warnings."""
     check_threshold(fit, threshold)
     given, roles = Given.of(data, y, weights=weights), fit.settings.roles

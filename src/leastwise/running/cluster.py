@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from leastwise.errors import DataError, UsageError, quoted
+from leastwise.errors import Caveat, DataError, UsageError, quoted
 from leastwise.running.progress import progress
 from leastwise.running.stream import Part, Stream, merge_all, sent, stepped
 
@@ -199,6 +199,6 @@ class _OnWorker:
         return kept.read(position)
 
 
-def _sum_part(part: Part, position: int, steps: _Steps) -> tuple[Any, list[int], list[str]]:
+def _sum_part(part: Part, position: int, steps: _Steps) -> tuple[Any, list[int], list[Caveat]]:
     rows, summary = merge_all(steps.over(part, position))
     return summary, [rows], list(getattr(part, "warnings", []))

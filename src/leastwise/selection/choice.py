@@ -12,7 +12,7 @@ import numpy as np
 
 from leastwise import tuning
 from leastwise.dataset import Dataset
-from leastwise.errors import LeastwiseError, UsageError, counted, option
+from leastwise.errors import Caveat, LeastwiseError, UsageError, counted, option
 from leastwise.fitting.plan import Request, is_summed, plan
 from leastwise.fitting.route import fit_dataset
 from leastwise.fitting.serving import ready_to_serve
@@ -39,9 +39,10 @@ from leastwise.solvers.table import name_of
 from leastwise.sources import as_source, revising_kinds
 
 _STILL_FALLING = 0.99
-SELECTION_CAVEAT = (
-    "the standard errors and p-values ignore the selection, so the terms look surer than they are."
-    "\nFor honest ones, fit the chosen terms to other rows."
+SELECTION_CAVEAT = Caveat(
+    "selection_ignored",
+    "the standard errors and p-values ignore the selection, so the terms look surer than they are.",
+    "For honest ones, fit the chosen terms to other rows.",
 )
 
 
@@ -200,7 +201,7 @@ def _record(
     )
 
 
-def _against_loss(strategy: Strategy, trial: Trial, chosen: int, metric: str) -> list[str]:
+def _against_loss(strategy: Strategy, trial: Trial, chosen: int, metric: str) -> list[Caveat]:
     """Neighbours on a path differ too little to be worth a word, and '1se' gives up some loss."""
     if trial.errors is None:
         return []
@@ -212,13 +213,18 @@ def _against_loss(strategy: Strategy, trial: Trial, chosen: int, metric: str) ->
     step = trial.steps[least]
     which = f"size {step.size:,}" if step.alpha is None else f"alpha {step.alpha:.4g}"
     return [
-        f"the {METRICS[metric].title} and the loss rank the candidates differently: the one of "
-        f"{which} has a loss of {losses[least]:.4g}, and the one chosen {losses[chosen]:.4g}.\n"
-        + LOSS_CURE
+        Caveat(
+            "metric_disagrees",
+            f"the {METRICS[metric].title} and the loss rank the candidates differently: the one of "
+            f"{which} has a loss of {losses[least]:.4g}, and the one chosen {losses[chosen]:.4g}.",
+            LOSS_CURE,
+        )
     ]
 
 
-def _doubts(strategy: Strategy, candidates: list[Candidate], chosen: int, sign: int) -> list[str]:
+def _doubts(
+    strategy: Strategy, candidates: list[Candidate], chosen: int, sign: int
+) -> list[Caveat]:
     found, cure = candidates[chosen], f"Name other penalties with {option('alphas')}."
     if not strategy.is_penalty or strategy.is_quick:
         return []
@@ -226,8 +232,12 @@ def _doubts(strategy: Strategy, candidates: list[Candidate], chosen: int, sign: 
         if found.size == strategy.size:
             return []
         return [
-            f"no penalty on the path leaves {counted(strategy.size, 'coefficient')}; the one "
-            f"chosen leaves {found.size:,}.\n{cure}"
+            Caveat(
+                "size_not_reached",
+                f"no penalty on the path leaves {counted(strategy.size, 'coefficient')}; the one "
+                f"chosen leaves {found.size:,}.",
+                cure,
+            )
         ]
     is_last = (
         0 < chosen == len(candidates) - 1 and strategy.criterion == "cv" and strategy.alphas is None
@@ -237,5 +247,11 @@ def _doubts(strategy: Strategy, candidates: list[Candidate], chosen: int, sign: 
         and sign > 0
         and (found.score or 0.0) < _STILL_FALLING * (candidates[-2].score or 0.0)
     ):
-        return [f"the test error was still falling at the least penalty tried.\n{cure}"]
+        return [
+            Caveat(
+                "path_too_short",
+                "the test error was still falling at the least penalty tried.",
+                cure,
+            )
+        ]
     return []

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from leastwise.arrays import Floats
+from leastwise.errors import Caveat
 from leastwise.selection.metrics import METRICS
 
 
@@ -31,9 +32,13 @@ class TestErrors:
     n_obs: int
     n_dropped: int
     weights: str | None
-    warnings: list[str]
+    caveats: list[Caveat]
     losses: Floats | None  # the mean held-out loss, where that is not the metric over again
     error_rates: Floats | None  # the share of held-out rows misclassified, likewise
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(map(str, self.caveats))
 
     @property
     def best(self) -> str:
@@ -53,4 +58,5 @@ class TestErrors:
             for name in ("scores", "std_errors", "train_errors", "losses", "error_rates")
             if getattr(self, name) is not None
         }
-        return vars(self) | figures | {"best": self.best}
+        fields = {name: one for name, one in vars(self).items() if name != "caveats"}
+        return fields | figures | {"warnings": self.warnings, "best": self.best}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +12,7 @@ import numpy as np
 
 from leastwise import tuning
 from leastwise.dataset import Dataset
-from leastwise.errors import UsageError, listed, option, quoted
+from leastwise.errors import Caveat, UsageError, listed, option, quoted
 from leastwise.fitting.plan import Request, plan
 from leastwise.formula import parse
 from leastwise.formula.filling import Coding
@@ -181,7 +180,7 @@ def _best(study: Study, request: Request, tries_sparse: bool) -> Fit:
     return chosen_in(study, path.strategy, path.request, metric, trial)
 
 
-def _about_new_levels(learning: Learning) -> list[str]:
+def _about_new_levels(learning: Learning) -> list[Caveat]:
     usual, new, column = learning.errors[0], learning.new_levels, learning.many_levels
     if new is None:
         return []
@@ -190,20 +189,25 @@ def _about_new_levels(learning: Learning) -> list[str]:
     if new <= 2 * usual:
         return []
     return [
-        f"the test error is for levels of {quoted(column)} that were fitted. On levels never seen "
-        f"the {METRICS[learning.metric].title} is {learning.new_levels:.4g}, not "
-        f"{learning.errors[0]:.4g}.\nIf the rows to come have new levels, pass "
-        f"{option('fold_column', column)} and {option('folds', 5)}."
+        Caveat(
+            "new_levels",
+            f"the test error is for levels of {quoted(column)} that were fitted. On levels never "
+            f"seen the {METRICS[learning.metric].title} is {learning.new_levels:.4g}, not "
+            f"{learning.errors[0]:.4g}.",
+            f"If the rows to come have new levels, pass "
+            f"{option('fold_column', column)} and {option('folds', 5)}.",
+        )
     ]
 
 
-def _condensed(warnings: tuple[str, ...]) -> tuple[str, ...]:
-    """One warning for each kind: those that differ only in their names and numbers are alike."""
-    kinds: dict[str, list[str]] = {}
+def _condensed(warnings: tuple[Caveat, ...]) -> tuple[Caveat, ...]:
+    """What is said of several columns is said once."""
+    alike: dict[Caveat | str, list[Caveat]] = {}
     for warning in warnings:
-        kinds.setdefault(re.sub(r"'[^']*'(, | and )?|[\d,]+", "", warning), []).append(warning)
+        alike.setdefault(warning if warning.subject is None else warning.kind, []).append(warning)
     found = []
-    for first, *others in kinds.values():
-        names = dict.fromkeys(it for one in others for it in re.findall(r"'([^']*)'", one)[:1])
-        found.append(first + f" The same goes for {listed(names, most=_SOME)}." * bool(names))
+    for first, *others in alike.values():
+        if names := dict.fromkeys(one.subject for one in others if one.subject != first.subject):
+            first = replace(first, what=f"{first.what} The same goes for {listed(names, _SOME)}.")
+        found.append(first)
     return tuple(found)

@@ -13,7 +13,7 @@ from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import admitted, signed
 from leastwise.dataset.tables import TableCoder, learned
-from leastwise.errors import counted
+from leastwise.errors import Caveat, counted
 from leastwise.fitting.plan import Request, is_summed
 from leastwise.fitting.ranges import check_range
 from leastwise.fitting.route import least_squares
@@ -39,7 +39,7 @@ class LeftOut:
     datasets: list[Dataset]
     train_errors: list[float]
     errors: MeanError
-    warnings: list[str]
+    warnings: list[Caveat]
 
 
 def has_shortcut(design: FormulaDesign, request: Request) -> bool:
@@ -76,8 +76,11 @@ def leave_one_out(planned: Sequence[Dataset], request: Request) -> LeftOut | Non
     if pinned := datasets[0].census.rows - errors.units:
         warnings += unseen.warnings
         warnings.append(
-            f"the test error leaves out {counted(pinned, 'row')} of leverage 1.\nSuch a row alone "
-            "settles some coefficient, so the other rows cannot predict it."
+            Caveat(
+                "leverage_one",
+                f"the test error leaves out {counted(pinned, 'row')} of leverage 1.",
+                "Such a row alone settles some coefficient, so the other rows cannot predict it.",
+            )
         )
     train_errors = residual_squares / fits[0].solution.products.weight
     return LeftOut(datasets, train_errors.tolist(), errors, warnings)

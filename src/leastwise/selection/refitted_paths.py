@@ -12,7 +12,7 @@ import numpy as np
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Dataset
-from leastwise.errors import UsageError, option, quoted
+from leastwise.errors import Caveat, UsageError, option, quoted
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import posed
 from leastwise.formula import FormulaDesign
@@ -192,7 +192,15 @@ def _tested(
             loss = scorer.common if design.classes else fitted.loss
             yield scorer(held, coef, loss, problem.batches if problem else None)
             if fitted.is_doubtful:
-                study.doubt(fold, ["some fits did not converge, so their test errors are rough."])
+                study.doubt(
+                    fold,
+                    [
+                        Caveat(
+                            "not_converged",
+                            "some fits did not converge, so their test errors are rough.",
+                        )
+                    ],
+                )
 
 
 class _RefittingJudge(Judge):

@@ -12,7 +12,7 @@ import numpy as np
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.tables import TableCoder
-from leastwise.errors import DataError, UsageError, counted, option, quoted
+from leastwise.errors import Caveat, DataError, UsageError, counted, option, quoted
 from leastwise.formula import Formula, Levels
 from leastwise.running.stream import Stream
 from leastwise.selection.distinct import DistinctSample
@@ -131,7 +131,7 @@ class Scheme:
 
     def dealt(
         self, chunks: Stream[Chunk], coders: Sequence[TableCoder], is_cheap: bool
-    ) -> tuple[Folds, list[str]]:
+    ) -> tuple[Folds, list[Caveat]]:
         """The folds, and warnings. Where the data decides their number, that takes a pass."""
         if self.time is not None:
             return self._forward(self.time, chunks, coders[0]), []
@@ -213,16 +213,19 @@ class Scheme:
 
     def _grouped(
         self, column: str, values: frozenset[Level] | None, most: int
-    ) -> tuple[Folds, list[str]]:
+    ) -> tuple[Folds, list[Caveat]]:
         warnings, count = [], self.count
         if not isinstance(self.folds, Integral):
             if values is not None and len(values) <= most:
                 count = len(values)
             else:
                 warnings.append(
-                    f"{quoted(column)} has more than {most:,} values, too many to hold out one by "
-                    f"one, so they were dealt whole into {count} folds.\n"
-                    f"Choose that number with {option('folds')}."
+                    Caveat(
+                        "too_many_folds",
+                        f"{quoted(column)} has more than {most:,} values, too many to hold out one "
+                        f"by one, so they were dealt whole into {count} folds.",
+                        f"Choose that number with {option('folds')}.",
+                    )
                 )
         if values is None:
             return HashedGroups(column, min(count, _MOST_FOLDS), self.seed), warnings

@@ -13,7 +13,7 @@ from leastwise.arrays import Mask
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import admitted, admitted_to_fit, require_rows
 from leastwise.dataset.tables import TableCoder, learned
-from leastwise.errors import DataError, counted, listed, option
+from leastwise.errors import Caveat, DataError, counted, listed, option
 from leastwise.fitting.plan import Request, is_summed
 from leastwise.fitting.route import about_identifiers
 from leastwise.formula import FormulaDesign, Levels
@@ -58,7 +58,7 @@ class UnseenLevels:
     """The levels that a fold has and the rows that predict it lack. It cannot be tested on them."""
 
     homes: list[tuple[FormulaDesign, Factor, Mapping[Level, int]]]  # that fold, for each level
-    warnings: list[str]
+    warnings: list[Caveat]
 
     @classmethod
     def of(
@@ -92,7 +92,7 @@ class UnseenLevels:
         return mask
 
     def refusal(self) -> DataError:
-        cause = self.warnings[0].partition("\n")[0] if self.warnings else "each has leverage 1."
+        cause = self.warnings[0].what if self.warnings else "each has leverage 1."
         return DataError(
             f"no held-out row can be predicted: {cause}\n"
             "Use fewer terms, and leave out any category that is an ID or that defines the folds."
@@ -107,8 +107,8 @@ class Study:
     summaries: Sequence[FoldSummaries]
     folds: Folds
     unseen: UnseenLevels
-    notes: list[str]
-    doubts: dict[str, set[int]] = field(default_factory=dict)  # the folds that gave each warning
+    notes: list[Caveat]
+    doubts: dict[Caveat, set[int]] = field(default_factory=dict)  # the folds that gave each warning
 
     @classmethod
     def of(
@@ -186,16 +186,16 @@ class Study:
         return self.datasets[0].census.rows - max(held, default=0)
 
     @property
-    def warnings(self) -> list[str]:
-        doubts = [
-            f"without {self.folds.name(min(folds))}"
-            + (f", and likewise {counted(len(folds) - 1, 'other')}" if len(folds) > 1 else "")
-            + f": {warning}"
-            for warning, folds in list(self.doubts.items())[:_MOST_DOUBTS]
-        ]
+    def warnings(self) -> list[Caveat]:
+        doubts = []
+        for warning, folds in list(self.doubts.items())[:_MOST_DOUBTS]:
+            where = f"without {self.folds.name(min(folds))}"
+            if len(folds) > 1:
+                where += f", and likewise {counted(len(folds) - 1, 'other')}"
+            doubts.append(warning.prefixed(where))
         return [*self.notes, *self.unseen.warnings, *doubts]
 
-    def doubt(self, fold: int, warnings: Iterable[str], known: Sequence[str] = ()) -> None:
+    def doubt(self, fold: int, warnings: Iterable[Caveat], known: Sequence[Caveat] = ()) -> None:
         """Note what a fit without this fold warned of, unless the fit to all rows did too."""
         for warning in warnings:
             if warning not in known:
@@ -204,7 +204,15 @@ class Study:
     def as_fold(self, fold: int, errors: MeanError) -> MeanError:
         """From the errors of a fold's rows to the fold as one unit."""
         if not errors.units and not self.unseen.homes:
-            self.doubt(fold, ["the held-out rows are all of one class, so they have no AUC."])
+            self.doubt(
+                fold,
+                [
+                    Caveat(
+                        "one_class_held_out",
+                        "the held-out rows are all of one class, so they have no AUC.",
+                    )
+                ],
+            )
         return MeanError.of_fold(errors.weight, errors.total)
 
     def require_tested(self, errors: MeanError, metric: str) -> None:
@@ -301,7 +309,7 @@ def _about_unseen(
     levels: Mapping[Level, int],
     folds: Folds,
     is_tested: bool = False,
-) -> str:
+) -> Caveat:
     names = listed((spelled(level, factor.kind) for level in sorted(levels)), most=4)
     if folds.is_forward:
         where, fit, rows = "first in a held-out run", "to the earlier rows", "its rows in that run"
@@ -312,12 +320,15 @@ def _about_unseen(
         f"which adds {rows} to the errors" if is_tested else f"so the test error leaves out {rows}"
     )
     if factor is design.outcome:
-        return (
-            f"the response has the class {names} {where}.\nA fit {fit} cannot "
-            f"predict it, {outcome}. Merge rare classes, or add rows."
+        return Caveat(
+            "class_in_one_fold",
+            f"the response has the class {names} {where}.",
+            f"A fit {fit} cannot predict it, {outcome}. Merge rare classes, or add rows.",
         )
     cure = f"Pass {option('fill', True)}" if folds.is_forward else "Merge rare levels"
-    return (
-        f"{factor.subject} has the level {names} {where}.\nA fit {fit} cannot "
-        f"predict it, {outcome}. {cure} to test on them all."
+    return Caveat(
+        "level_in_one_fold",
+        f"{factor.subject} has the level {names} {where}.",
+        f"A fit {fit} cannot predict it, {outcome}. {cure} to test on them all.",
+        subject=factor.label,
     )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.dataset import Dataset
-from leastwise.errors import UsageError, listed, quoted
+from leastwise.errors import Caveat, UsageError, listed, quoted
 from leastwise.fitting.plan import Request, is_summed, plan
 from leastwise.fitting.route import fit_dataset, least_squares
 from leastwise.formula import Formula, parse
@@ -59,7 +59,7 @@ def compared(formulas: Any, data: Any, request: Request, scheme: Scheme) -> Test
 class _Result:
     train_error: float
     errors: MeanError  # as from a `Scorer`
-    warnings: Sequence[str]
+    warnings: Sequence[Caveat]
 
 
 def _parsed(formulas: Any) -> list[Formula]:
@@ -126,13 +126,13 @@ def _described(
     request: Request,
     results: list[_Result],
     method: str,
-    warnings: list[str],
+    warnings: list[Caveat],
 ) -> TestErrors:
     first, loss = datasets[0], plan(request, datasets[0].design).loss
     metric = metric_for(request.metric, loss)
     scores, losses, *rates = np.vstack([result.errors.mean for result in results]).T
-    earlier = [text for data in datasets for text in data.warnings]
-    earlier += [text for result in results for text in result.warnings]
+    earlier = [one for data in datasets for one in data.warnings]
+    earlier += [one for result in results for one in result.warnings]
     found = TestErrors(
         [coder_of(data).design.formula for data in datasets],
         metric,
@@ -149,9 +149,13 @@ def _described(
     )
     by_loss = ranked(losses, losses)
     if metric == "error" and by_loss != found.ranking:
-        found.warnings.append(
-            f"the {METRICS[metric].title} and the loss rank the formulas differently: by the loss, "
-            f"the order is {listed(found.formulas[j] for j in by_loss)}.\n{LOSS_CURE}"
+        found.caveats.append(
+            Caveat(
+                "metric_disagrees",
+                f"the {METRICS[metric].title} and the loss rank the formulas differently: by the "
+                f"loss, the order is {listed(found.formulas[j] for j in by_loss)}.",
+                LOSS_CURE,
+            )
         )
     return found
 
@@ -191,7 +195,7 @@ def _by_refits(study: Study, data: Dataset, request: Request, scorer: Scorer) ->
             coef, loss, warnings = (
                 np.zeros((1, training.design.width + 1)),
                 scorer.common,
-                tuple[str, ...](),
+                tuple[Caveat, ...](),
             )
             if not has_one_class(training.design):
                 fit = fit_dataset(training, request)

@@ -12,7 +12,7 @@ import polars as pl
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset import Dataset
 from leastwise.dataset.tables import TableCoder, learned
-from leastwise.errors import DataError, counted, option, quoted
+from leastwise.errors import Caveat, DataError, counted, option, quoted
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
 from leastwise.formula.planning import numbers_in
@@ -88,16 +88,20 @@ def without(cells: Sequence[WildCell], data: Dataset) -> Dataset:
     return replace(data, pieces=data.pieces.map(partial(_without_rows, positions)))
 
 
-def warnings_of(cells: Sequence[WildCell]) -> list[str]:
+def warnings_of(cells: Sequence[WildCell]) -> list[Caveat]:
     if not cells:
         return []
     rows = len({one.position for one in cells})
     shown = "; ".join(one.description for one in cells[:3])
     more = f"; and {len(cells) - 3:,} more" if cells[3:] else ""
     return [
-        f"the fit and its test error leave out {counted(rows, 'row')} with a wild cell, far from "
-        f"all others and at odds with the rest of its row: {shown}{more}.\n"
-        f"Correct those cells. To fit every row as it is, use `select` with {option('fill', True)}."
+        Caveat(
+            "wild_cells",
+            f"the fit and its test error leave out {counted(rows, 'row')} with a wild cell, far "
+            f"from all others and at odds with the rest of its row: {shown}{more}.",
+            "Correct those cells. To fit every row as it is, use `select` with "
+            f"{option('fill', True)}.",
+        )
     ]
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
-from leastwise.errors import option
+from leastwise.errors import Caveat, option
 from leastwise.objective import LinearObjective, Point
 from leastwise.solvers.options import SGD
 from leastwise.solvers.problem import Descent, Problem
@@ -23,7 +23,7 @@ _MOST_DIGITS = 14.0
 @dataclass
 class Verdict:
     converged: bool
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Caveat] = field(default_factory=list)
     digits: float | None = None
     identified: Floats | None = None  # a basis of the weights that can have standard errors
     root: Floats | None = None  # of the inverse Hessian, if that is all of them
@@ -69,8 +69,12 @@ def when_wide(problem: Problem, objective: LinearObjective, descent: Descent) ->
     verdict, used = Verdict(descent.converged), objective.coordinates.size
     if used > objective.survey.rows:
         verdict.warnings.append(
-            f"there are more columns in use ({used:,}) than rows, so many coefficients fit "
-            f"equally well.\nAdd a ridge penalty with {option('alpha', 0.001)}."
+            Caveat(
+                "more_columns_than_rows",
+                f"there are more columns in use ({used:,}) than rows, so many coefficients fit "
+                f"equally well.",
+                f"Add a ridge penalty with {option('alpha', 0.001)}.",
+            )
         )
     return verdict
 

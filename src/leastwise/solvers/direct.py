@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
-from leastwise.errors import option
+from leastwise.errors import Caveat, option
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import FULL_DEPTH, rounded
@@ -81,9 +81,12 @@ class LeastSquares:
             bread = Bread(whitener, origin, residuals.derivatives, whitened, depth)
         if self.digits < WANTED_DIGITS:
             warnings.append(
-                f"the terms are so nearly collinear that as few as {self.digits:.0f} digits of the "
-                "coefficients may be right.\n"
-                f"Centre the inputs, use poly(x, d) for powers, or add {option('alpha')}."
+                Caveat(
+                    "few_digits",
+                    f"the terms are so nearly collinear that as few as {self.digits:.0f} digits of "
+                    "the coefficients may be right.",
+                    f"Centre the inputs, use poly(x, d) for powers, or add {option('alpha')}.",
+                )
             )
         return Estimate(
             self.coef[None, :],

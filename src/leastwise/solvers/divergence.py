@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from leastwise.errors import DataError
+from leastwise.errors import Caveat, DataError
 
 _RUNAWAY = 1e10
 # A few steps may well raise the loss, and whoever asks for so few wants to see them as they are.
@@ -37,11 +37,15 @@ class Brake:
                 "Check that it is finite at the start, and that its derivative is right."
             )
 
-    def warnings(self, first_step: float, is_schedule: bool) -> list[str]:
+    def warnings(self, first_step: float, is_schedule: bool) -> list[Caveat]:
         if self.factor == 1:
             return []
         what = "schedule's first step" if is_schedule else "step"
         return [
-            f"the {what} {first_step:.6g} made the loss diverge, so it was lowered to "
-            f"{first_step * self.factor:.6g}.\nPass a step that small, or leave it at 'auto'."
+            Caveat(
+                "step_lowered",
+                f"the {what} {first_step:.6g} made the loss diverge, so it was lowered to "
+                f"{first_step * self.factor:.6g}.",
+                "Pass a step that small, or leave it at 'auto'.",
+            )
         ]

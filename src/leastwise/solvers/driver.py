@@ -11,7 +11,7 @@ import numpy as np
 
 from leastwise import limits, tuning
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.errors import DataError, UsageError, counted, option
+from leastwise.errors import Caveat, DataError, UsageError, counted, option
 from leastwise.losses import Loss
 from leastwise.losses.kinked import Kinked
 from leastwise.losses.parametric import Parametric, is_estimated
@@ -34,13 +34,17 @@ from leastwise.solvers.table import SOLVERS, choose, name_of
 from leastwise.summaries.cholesky import inverse_root
 from leastwise.summaries.redundancy import null_direction, redundancy_warnings
 
-_AT_EDGE = (
+_AT_EDGE = Caveat(
+    "no_standard_errors",
     "there are too few rows for any to lie beyond this quantile, so the fit is only the edge of "
-    "the data, and has no standard errors.\nUse more rows, or a tau nearer 0.5."
+    "the data, and has no standard errors.",
+    "Use more rows, or a tau nearer 0.5.",
 )
-_NOT_UNIQUE = (
+_NOT_UNIQUE = Caveat(
+    "not_unique",
     "some columns repeat others, so many coefficients fit equally well and these depend on the "
-    "start.\nLeave step and start at their defaults to have such columns dropped."
+    "start.",
+    "Leave step and start at their defaults to have such columns dropped.",
 )
 
 
@@ -49,7 +53,7 @@ class _Rank:
     """What is known, before the solver runs, of which coefficients the rows can settle."""
 
     kept: Mask  # the columns that are fitted
-    warnings: Sequence[str] = ()
+    warnings: Sequence[Caveat] = ()
     is_full: bool = False  # whether those were checked, and none repeats others
     null_direction: Floats | None = None
     levels: Separation | None = None  # those that were set aside
@@ -326,9 +330,8 @@ def _loss_of_constant(loss: Loss, constant: Floats, batch: Batch) -> float:
     return sum(map(of, batch.blocks()))
 
 
-def _unconverged(problem: Problem, descent: Descent) -> str:
+def _unconverged(problem: Problem, descent: Descent) -> Caveat:
     ridge = f"{'a larger' if problem.alpha else 'a'} ridge penalty with {option('alpha')}"
     count = counted(len(descent.trace), "epoch" if isinstance(problem.solver, SGD) else "iteration")
-    return f"{SOLVERS[name_of(problem.solver)].title} did not converge in {count}.\n" + (
-        descent.cure or f"Try {ridge}, or another solver."
-    )
+    what = f"{SOLVERS[name_of(problem.solver)].title} did not converge in {count}."
+    return Caveat("not_converged", what, descent.cure or f"Try {ridge}, or another solver.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
+from leastwise.errors import Caveat
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import Numbers, like, rounded
@@ -144,7 +145,7 @@ class Estimate:
     loss_sum: float | None
     gain: float | None
     log_weights: float = 0.0  # Σ log w
-    warnings: Sequence[str] = ()
+    warnings: Sequence[Caveat] = ()
     converged: bool = True
     digits: float | None = None
     bread: Bread | None = None
@@ -198,7 +199,7 @@ class Descent:
     converged: bool
     trace: Trace
     cure: str = ""  # what to try if it has not converged
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Caveat] = field(default_factory=list)
     coordinates: Coordinates | None = None  # of the point and the trace, if not the objective's
     state: dict[str, Any] | None = None
 

@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.errors import counted, option, quoted
+from leastwise.errors import Caveat, counted, option, quoted
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective, Point, passes
@@ -31,7 +31,7 @@ _FEWEST_TERMS = 3
 
 @dataclass(frozen=True, eq=False)
 class Separation:
-    warning: str
+    warning: Caveat
     terms: Mask  # outputs × (1 + width): those of the data's columns with no finite estimate
     identified: Floats  # a basis of the weights that the overlapping rows do settle
 
@@ -163,7 +163,7 @@ def _fewest(objective: LinearObjective, ranked: Ints) -> Ints:
 
 def separation_warning(
     loss: Loss, names: Sequence[str], columns: Ints, rows: int | None, baselines: Sequence[str] = ()
-) -> str:
+) -> Caveat:
     """`rows` are those separated: None for all, 0 for some."""
     shown = [*baselines, *(quoted(names[j]) for j in columns[:8])] or ["'Intercept'"]
     shown += [f"{len(columns) - 8:,} more"] * (len(columns) > 8)
@@ -177,10 +177,11 @@ def separation_warning(
         claim = f"complete separation: the classes are told apart without error by {terms}"
     else:
         claim = f"quasi-complete separation: for {which}, a class is ruled out by {terms}"
-    return (
+    return Caveat(
+        "separation",
         f"{claim}, so no finite coefficients fit best. The sizes shown for them are arbitrary, "
-        "and only the predictions hold.\n"
-        f"Drop or merge such terms, or add a ridge penalty with {option('alpha', 0.01)}."
+        "and only the predictions hold.",
+        f"Drop or merge such terms, or add a ridge penalty with {option('alpha', 0.01)}.",
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from leastwise.errors import DataError, option, quoted
+from leastwise.errors import Caveat, DataError, option, quoted
 from leastwise.sources.cells import BOOLEANS, Spelling, bare_numbers, spelled, tidied
 from leastwise.sources.kinds import KindCounts, Reading, count_kinds
 from leastwise.sources.table import ColumnType, Kind, Want
@@ -65,7 +65,7 @@ class ColumnReview:
         codes = codes.filter(~label.is_in(gaps).fill_null(False))
         self._codes = pl.concat([self._codes, codes]).unique()
 
-    def verdict(self) -> tuple[Reading, list[str]]:
+    def verdict(self) -> tuple[Reading, list[Caveat]]:
         """The reading, and any warning."""
         want, codes = self._want, self._codes.sort("number", "text")
         reading = self._counts.verdict(want)[0]
@@ -85,7 +85,7 @@ class ColumnReview:
         has_twin = text.str.contains(WHOLE_WITH_POINT) & text.str.head(-2).is_in(text.implode())
         return reading.but(respelled={it: it[:-2] for it in text.filter(has_twin)}), []
 
-    def _labelled(self, reading: Reading, codes: pl.DataFrame) -> tuple[Reading, list[str]]:
+    def _labelled(self, reading: Reading, codes: pl.DataFrame) -> tuple[Reading, list[Caveat]]:
         """A file that has no label for a code takes that of another file."""
         want, labels, (text, number, own) = self._want, self._labels, codes
         label = own.fill_null(text.replace_strict(labels, default=None))
@@ -101,9 +101,11 @@ class ColumnReview:
         is_partly = reading.kind is Kind.NUMBER and not is_whole
         if want is Want.NUMBER or (is_partly and want is not Want.LABEL):
             code = text.filter(label.is_not_null())[0]
-            warning = (
+            warning = Caveat(
+                "labelled_numbers",
                 f"column {quoted(self._key)} was used as numbers, though {code} is labelled "
-                f"{quoted(labels[code])}. If that is a gap, pass {option('missing', code)}."
+                f"{quoted(labels[code])}. If that is a gap, pass {option('missing', code)}.",
+                subject=self._key,
             )
             return reading.but(labels=labels), [warning] if is_partly else []
         all_codes = pl.Series(list(labels))

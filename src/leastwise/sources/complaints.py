@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from leastwise.errors import DataError, option, printable, quoted
+from leastwise.errors import Caveat, DataError, option, printable, quoted
 from leastwise.sources import dates, numbers, totals
 from leastwise.sources.cells import BOOLEANS, Spelling
 from leastwise.sources.columns import Column
@@ -26,7 +26,7 @@ def misfit(column: Column, cell: str, row: int, sheet: Sheet) -> str:
     )
 
 
-def doubts(column: Column, sample: pl.Series, sheet: Sheet) -> list[str]:
+def doubts(column: Column, sample: pl.Series, sheet: Sheet) -> list[Caveat]:
     """Warnings of text that was taken for numbers, and may be meant otherwise."""
     spelling, reading, name = sheet.spelling, column.reading, quoted(column.name)
     if reading.kind is not Kind.NUMBER or column.need is Want.LABEL or sample.dtype != pl.String:
@@ -40,13 +40,25 @@ def doubts(column: Column, sample: pl.Series, sheet: Sheet) -> list[str]:
             if whole := next((cell for cell in cells if re.fullmatch(r"-?[1-9]\d\d", cell)), None):
                 raise DataError(f"{doubt} beside {quoted(whole)}.\n{_marks('.', spelling)}")
             if spelling.expects_comma:
-                return [f"{doubt}, taken as a fraction. {_marks('.', spelling)}"]
+                return [
+                    Caveat(
+                        "doubtful_decimal",
+                        f"{doubt}, taken as a fraction. {_marks('.', spelling)}",
+                        subject=column.name,
+                    )
+                ]
     # Where nothing like an `NA` explains why numbers were stored as text, it may be meant.
     is_typed = spelling.is_typed and column.need is Want.ANY and sample.count()
     if not is_typed or any(spelling.is_gap(cell.strip()) for cell in sample.drop_nulls()):
         return []
     used = "its cells are numbers and were used as such"
-    return [f"column {name} is stored as text, but {used}. If it is a category, put it inside C()."]
+    return [
+        Caveat(
+            "numbers_as_text",
+            f"column {name} is stored as text, but {used}. If it is a category, put it inside C().",
+            subject=column.name,
+        )
+    ]
 
 
 def _cure(column: Column, cell: str, spelling: Spelling) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 import polars as pl
 
 from leastwise import limits
-from leastwise.errors import DataError, counted, option, quoted
+from leastwise.errors import Caveat, DataError, counted, option, quoted
 from leastwise.sources import layout, numbers, records
 from leastwise.sources.cells import Spelling
 from leastwise.sources.files import DiskFile, File, undecodable
@@ -56,7 +56,9 @@ class Delimited(FileSheet):
         self.spelling = Spelling(options, False, marks, self._dialect.separator == ";")
         self.warnings = layout.unnamed_columns(self.names, rows, self.origin)
         if has_labels and not body[0].startswith('"'):
-            self.warnings += [f"the first column of {self.origin} was taken as row names."]
+            self.warnings += [
+                Caveat("row_names", f"the first column of {self.origin} was taken as row names.")
+            ]
         self.rows = file.text_size() * len(body) // sum(len(line) + 1 for line in body or [""])
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:

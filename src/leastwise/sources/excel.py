@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from leastwise.errors import DataError, listed, nearest, option, quoted
+from leastwise.errors import Caveat, DataError, listed, nearest, option, quoted
 from leastwise.sources import layout, numbers
 from leastwise.sources.cells import Spelling
 from leastwise.sources.files import File
@@ -41,7 +41,12 @@ class Worksheet(FileSheet):
         first_rows = list(map(_texts, self._rows[: layout.STYLE_ROWS]))
         self.warnings = warnings + layout.unnamed_columns(self.names, first_rows, self.origin)
         if options.percent == "number":
-            self.warnings += [f"cells that {self.origin} only shows with % still hold fractions."]
+            self.warnings += [
+                Caveat(
+                    "percent_format",
+                    f"cells that {self.origin} only shows with % still hold fractions.",
+                )
+            ]
         marks = numbers.decimals_in(cell for row in first_rows for cell in row)
         typed = [it for row in self._rows[: layout.STYLE_ROWS] for it in row if type(it) is str]
         # A stored fraction must keep its point, but says nothing of how text is typed.
@@ -77,7 +82,7 @@ class Worksheet(FileSheet):
 
     def _choose(
         self, book: Any, options: Options, expected: Sequence[str]
-    ) -> tuple[Any, layout.Guess, list[str]]:
+    ) -> tuple[Any, layout.Guess, list[Caveat]]:
         """The first sheet with the most of the expected names, and its header."""
         best: list[tuple[Any, layout.Guess]] = []
         most = 0
@@ -92,9 +97,10 @@ class Worksheet(FileSheet):
         if not best:
             raise layout.empty(self.origin, options)
         title, *others = (page.name for page, _ in best)
-        warning = (
+        warning = Caveat(
+            "other_sheets",
             f"read sheet {quoted(title)} of {self.origin}, and not {listed(others, joiner='or')}. "
-            f"To choose, pass {option('sheet')}."
+            f"To choose, pass {option('sheet')}.",
         )
         return *best[0], [warning] if others else []
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from leastwise.errors import DataError, listed, quoted
+from leastwise.errors import Caveat, DataError, listed, quoted
 from leastwise.sources import layout
 from leastwise.sources.files import File, undecodable
 from leastwise.sources.headers import has_all, matches
@@ -46,7 +46,10 @@ class JsonLines(FileSheet):
             self._add_names(absent)
             looked_at = "no record" if self._has_all_names else "none of the first records"
             lack = f"{looked_at} of {self.origin} has {listed(absent, joiner='or')}"
-            self.warnings = [*self.warnings, f"{lack}. A key that a record lacks is a gap."]
+            self.warnings = [
+                *self.warnings,
+                Caveat("absent_keys", f"{lack}. A key that a record lacks is a gap."),
+            ]
 
     def _look_for(self, expected: Sequence[str] | None) -> None:
         """Read on until those keys have come or, with None, to the end."""

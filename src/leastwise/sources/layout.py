@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from leastwise.errors import DataError, option, quoted
+from leastwise.errors import Caveat, DataError, option, quoted
 from leastwise.sources.headers import folded, matches
 from leastwise.sources.options import Options
 from leastwise.sources.records import Dialect
@@ -80,10 +80,15 @@ def check_header(names: Sequence[str], expected: Sequence[str], origin: str) -> 
         )
 
 
-def unnamed_columns(names: Sequence[str], rows: Sequence[Sequence[str]], origin: str) -> list[str]:
+def unnamed_columns(
+    names: Sequence[str], rows: Sequence[Sequence[str]], origin: str
+) -> list[Caveat]:
     """Warnings of data under no name. In the first column that is row labels, and usual."""
     return [
-        f"column {place + 1} of {origin} has no name in the header, and was left out."
+        Caveat(
+            "unnamed_column",
+            f"column {place + 1} of {origin} has no name in the header, and was left out.",
+        )
         for place, name in enumerate(names)
         if place and not name and any(any(row[place : place + 1]) for row in rows)
     ]

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from leastwise.errors import DataError, quoted
+from leastwise.errors import Caveat, DataError, quoted
 from leastwise.sources import complaints, numbers
 from leastwise.sources.columns import Column, Misfit
 from leastwise.sources.frames import DaskFrame
@@ -32,7 +32,7 @@ class Part:
     columns: Sequence[Column]
     batch_rows: int | None
     horizon: float  # how far a pass can go and still be begun again
-    warnings: list[str] = field(repr=False)
+    warnings: list[Caveat] = field(repr=False)
 
     @property
     def travels(self) -> bool:

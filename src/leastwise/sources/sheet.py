@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import polars as pl
 
+from leastwise.errors import Caveat
 from leastwise.sources.cells import Spelling
 from leastwise.sources.files import File
 from leastwise.sources.options import Options
@@ -49,7 +50,7 @@ class Sheet(abc.ABC):
     labels: Mapping[str, Mapping[str, str]] = {}
     rows: int | None = None  # an estimate
     first_row = 0
-    warnings: Sequence[str] = ()
+    warnings: Sequence[Caveat] = ()
     travels = True  # whether another process can read it
     last_row_name: str | None = None  # in a pandas index
     # Where it is a run of another sheet's rows: whether it is one of several, whether it is the

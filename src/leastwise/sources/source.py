@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from leastwise.errors import DataError, quoted
+from leastwise.errors import Caveat, DataError, quoted
 from leastwise.running.forks import refuse_if_threads_were_lost
 from leastwise.running.progress import progress
 from leastwise.running.replay import HEAD_ROWS
@@ -53,7 +53,7 @@ class Sheets:
     levels: Mapping[str, Collection[str]]  # and its levels that are text
     _first: Sheet | None = None
     _known: dict[Wanted, Column] = field(default_factory=dict)
-    _doubts: dict[Wanted, list[str]] = field(default_factory=dict)
+    _doubts: dict[Wanted, list[Caveat]] = field(default_factory=dict)
 
     def header(self, expected: Sequence[str], in_full: bool = False) -> list[str]:
         first = self._first_sheet(expected)

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from leastwise.errors import Caveat
 from leastwise.running.stream import Stream
 from leastwise.sources.time_steps import TimeStep
 
@@ -147,7 +148,7 @@ class Table:
 
     types: Mapping[str, ColumnType]
     chunks: Stream[Chunk]
-    warnings: list[str]  # what reading noticed; whole once a pass has ended
+    warnings: list[Caveat]  # what reading noticed; whole once a pass has ended
 
 
 class Source(Protocol):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from leastwise.errors import DataError, quoted
+from leastwise.errors import Caveat, DataError, quoted
 from leastwise.sources.sheet import Sheet
 
 _LABEL = re.compile(
@@ -64,7 +64,7 @@ class LastRows:
     numbers: Sequence[pl.Series]  # the numeric columns in use
     texts: Sequence[str]  # the cells of the very last that are at hand
 
-    def review(self, all_rows: Callable[[], Iterable[Sequence[pl.Series]]] | None) -> list[str]:
+    def review(self, all_rows: Callable[[], Iterable[Sequence[pl.Series]]] | None) -> list[Caveat]:
         """Refuse a row that sums up and says so; warn of one that does only either.
 
         `all_rows` gives the numeric columns in blocks. It is None if they cannot be read again.
@@ -87,7 +87,12 @@ class LastRows:
         if self.sheet.spelling.is_typed:
             cells += [f"{column[-1]:g}" for column in self.numbers if column[-1] is not None]
         shown = quoted(", ".join(cells))
-        return [f"{self._place} looks like a row of totals: {shown}. If it is one, delete it."]
+        return [
+            Caveat(
+                "row_of_totals",
+                f"{self._place} looks like a row of totals: {shown}. If it is one, delete it.",
+            )
+        ]
 
     @property
     def _is_whole(self) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.errors import counted, listed, option, printable, quoted
+from leastwise.errors import Caveat, counted, listed, option, printable, quoted
 from leastwise.matrix.doubledouble import rounded
 from leastwise.summaries.cholesky import Cholesky
 
@@ -18,7 +18,7 @@ _NEGLIGIBLE_SHARE = 1e-7
 
 def redundancy_warnings(
     factor: Cholesky, names: Sequence[str], is_within: bool = False
-) -> list[str]:
+) -> list[Caveat]:
     """One warning for each way in which columns of x, called `names`, were dropped.
 
     `is_within` says that absorbed effects have been taken out of them.
@@ -34,29 +34,40 @@ def redundancy_warnings(
         [(j, names[j - 1]) for j in dropped[which]]
         for which in (is_empty, is_excess, ~is_empty & ~is_excess)
     )
-    warnings = [_explain(factor, j, names) for j, _ in repeats[:_MOST_EXPLAINED]]
-    if is_within:
-        warnings = [
-            one.replace(": it ", ": apart from absorbed effects it ", 1) for one in warnings
-        ]
+    warnings = [_explain(factor, j, names, is_within) for j, _ in repeats[:_MOST_EXPLAINED]]
     if rest := repeats[_MOST_EXPLAINED:]:
-        warnings.append(f"also dropped {_names(rest)}, for repeating earlier terms.")
+        warnings.append(
+            Caveat(
+                "more_redundant_columns",
+                f"also dropped {_names(rest)}, for repeating earlier terms.",
+            )
+        )
     if empty and is_within:
         warnings.append(
-            f"dropped {_names(empty)}: the absorbed effects leave nothing of "
-            f"{'them' if empty[1:] else 'it'} in the rows used, as of a term that never changes "
-            "within a level.\nA term can be estimated only where it varies within levels."
+            Caveat(
+                "absorbed_columns",
+                f"dropped {_names(empty)}: the absorbed effects leave nothing of "
+                f"{'them' if empty[1:] else 'it'} in the rows used, as of a term that never "
+                "changes within a level.",
+                "A term can be estimated only where it varies within levels.",
+            )
         )
     elif empty:
         warnings.append(
-            f"dropped {_names(empty)}: 0 in every row, so the data say nothing of the effect."
+            Caveat(
+                "empty_columns",
+                f"dropped {_names(empty)}: 0 in every row, so the data say nothing of the effect.",
+            )
         )
     if excess:
         warnings.append(
-            f"dropped {_names(excess)}: there are more columns than rows, and "
-            f"{counted(products.rows, 'row')} can settle no more than "
-            f"{counted(products.rows, 'coefficient')}.\n"
-            f"To keep them all, add a ridge penalty with {option('alpha', 0.1)}."
+            Caveat(
+                "more_columns_than_rows",
+                f"dropped {_names(excess)}: there are more columns than rows, and "
+                f"{counted(products.rows, 'row')} can settle no more than "
+                f"{counted(products.rows, 'coefficient')}.",
+                f"To keep them all, add a ridge penalty with {option('alpha', 0.1)}.",
+            )
         )
     return warnings
 
@@ -92,20 +103,27 @@ def _relation(factor: Cholesky, j: int) -> Floats:
     return np.where(is_real, relation, 0.0)
 
 
-def _explain(factor: Cholesky, j: int, names: Sequence[str]) -> str:
+def _explain(factor: Cholesky, j: int, names: Sequence[str], is_within: bool) -> Caveat:
+    name, it = names[j - 1], "apart from absorbed effects it" if is_within else "it"
     coef = -_relation(factor, j)[:j]
     others = (np.flatnonzero(coef[1:]) + 1).tolist()
     if not others:
-        return (
-            f"dropped {quoted(names[j - 1])}: it is the same in every row, "
-            "so its effect cannot be told from the intercept's."
+        return Caveat(
+            "constant_column",
+            f"dropped {quoted(name)}: {it} is the same in every row, "
+            "so its effect cannot be told from the intercept's.",
+            subject=name,
         )
     if len(others) > _MOST_IN_EQUATION:
         claim = f"is a combination of {listed(names[k - 1] for k in others)}"
     else:
         parts = [(coef[0], "")] if coef[0] else []
         claim = f"equals {_sum(parts + [(coef[k], printable(names[k - 1])) for k in others])}"
-    return f"dropped {quoted(names[j - 1])}: it {claim}, so its effect cannot be told from theirs."
+    return Caveat(
+        "redundant_column",
+        f"dropped {quoted(name)}: {it} {claim}, so its effect cannot be told from theirs.",
+        subject=name,
+    )
 
 
 def _sum(parts: list[tuple[float, str]]) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.errors import DataError, UsageError, option
+from leastwise.errors import Caveat, DataError, UsageError, option
 from leastwise.inference.sandwich.cells import Cells
 from leastwise.inference.sandwich.groups import Groups, GroupSums
 from leastwise.inference.sandwich.meat import Counts, Meat
@@ -29,18 +29,22 @@ PLACEBO = (
     "If one cluster alone was treated, no clustered error can be trusted: pretend that each "
     "other cluster was treated in turn, and see where the real estimate ranks."
 )
-NESTED = (
+NESTED = Caveat(
+    "no_standard_errors",
     "there is no standard error for {terms}: the model fits some cluster exactly, as a dummy for "
-    "it does, so that its residuals cancel whatever its errors are.\n"
-    f"The other terms keep theirs. {PLACEBO}"
+    "it does, so that its residuals cancel whatever its errors are.",
+    f"The other terms keep theirs. {PLACEBO}",
 )
-_NARROW = (
+_NARROW = Caveat(
+    "few_effective_clusters",
     "very few clusters carry the estimate of {terms}, as when few are treated, so the standard "
-    f"error may be far too small.\n{_JACKKNIFE}. {PLACEBO}"
+    "error may be far too small.",
+    f"{_JACKKNIFE}. {PLACEBO}",
 )
-_NEGATIVE = (
-    "the covariance from clustering in several ways had negative eigenvalues, which were set to 0."
-    "\nTo avoid that, cluster in one way only."
+_NEGATIVE = Caveat(
+    "negative_eigenvalues",
+    "the covariance from clustering in several ways had negative eigenvalues, which were set to 0.",
+    "To avoid that, cluster in one way only.",
 )
 
 
@@ -61,8 +65,12 @@ class Clustered:
         warnings = []
         if clusters < _FEW_CLUSTERS:
             warnings.append(
-                f"there are only {clusters} clusters, so the standard errors are rough and tend to "
-                f"be too small.\n{_JACKKNIFE}; otherwise the cure is more clusters."
+                Caveat(
+                    "few_clusters",
+                    f"there are only {clusters} clusters, so the standard errors are rough and "
+                    "tend to be too small.",
+                    f"{_JACKKNIFE}; otherwise the cure is more clusters.",
+                )
             )
         if ways[1:] and (values := np.linalg.eigvalsh(matrix))[0] < -1e-10 * abs(values[-1]):
             matrix = _without_negatives(matrix)

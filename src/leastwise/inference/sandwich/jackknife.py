@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
-from leastwise.errors import UsageError, option
+from leastwise.errors import Caveat, UsageError, option
 from leastwise.inference.sandwich.clustered import PLACEBO, count_clusters, ways_of
 from leastwise.inference.sandwich.groups import Groups, GroupSums
 from leastwise.inference.sandwich.meat import LEVERAGE_OF_ONE, Counts, Meat, moved_by
@@ -22,9 +22,11 @@ from leastwise.solvers.problem import Bread
 
 # Of the clusters' tables together. Narrow ones are much the quickest way, and so get more room.
 _CELLS, _CELLS_IF_NARROW, _NARROW = 2**24, 2**26, 32
-_ESSENTIAL = (
+_ESSENTIAL = Caveat(
+    "no_standard_errors",
     "there is no standard error for {terms}: the jackknife leaves out each cluster in turn, and "
-    f"without one of them there is no estimate.\nThe other terms keep theirs. {PLACEBO}"
+    "without one of them there is no estimate.",
+    f"The other terms keep theirs. {PLACEBO}",
 )
 
 

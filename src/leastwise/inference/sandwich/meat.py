@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
+from leastwise.errors import Caveat
 from leastwise.matrix import Batch
 from leastwise.running.stream import Stream
 from leastwise.solvers.problem import Bread
@@ -30,9 +31,9 @@ class Meat:
     clusters: int | None = None  # of the way that has fewest
     lags: int | None = None
     unknown: Mask | None = None  # coefficients whose variance the data do not settle
-    warnings: Sequence[str] = ()
+    warnings: Sequence[Caveat] = ()
     # Warnings that are due if they concern any coefficient, whose names then fill in {terms}.
-    doubts: Mapping[str, Mask] = field(default_factory=dict)
+    doubts: Mapping[Caveat, Mask] = field(default_factory=dict)
 
     @property
     def root(self) -> Floats:

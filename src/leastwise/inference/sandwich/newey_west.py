@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise import tuning
 from leastwise.arrays import Floats
-from leastwise.errors import DataError, counted, option
+from leastwise.errors import Caveat, DataError, counted, option
 from leastwise.inference.sandwich.groups import Groups, GroupSums
 from leastwise.inference.sandwich.meat import Counts, Meat
 from leastwise.matrix import Batch
@@ -17,9 +17,11 @@ from leastwise.running.stream import Stream, merge_all
 from leastwise.solvers.problem import Bread
 
 _FEW_TIMES = 20
-_NESTED = (
+_NESTED = Caveat(
+    "no_standard_errors",
     "there is no standard error for {terms}: the model fits some time exactly, as a dummy for it "
-    "does, so that its residuals cancel whatever its errors are.\nThe other terms keep theirs."
+    "does, so that its residuals cancel whatever its errors are.",
+    "The other terms keep theirs.",
 )
 
 
@@ -36,9 +38,11 @@ class NeweyWest:
         else:
             times, lags = len(sums), _lags(counts.lags, len(sums))
             matrix, unknown = _bartlett(sums.scores(bread), lags), sums.unknown(bread)
-        warning = (
+        warning = Caveat(
+            "few_times",
             f"there are only {times} times, so the standard errors are rough and tend to be too "
-            f"small.\nOn a short panel, cluster by the unit instead, with {option('cluster')}."
+            f"small.",
+            f"On a short panel, cluster by the unit instead, with {option('cluster')}.",
         )
         return Meat(
             matrix * (counts.rows / (counts.rows - counts.parameters)),

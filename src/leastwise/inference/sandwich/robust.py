@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
-from leastwise.errors import UsageError, counted, option
+from leastwise.errors import Caveat, UsageError, counted, option
 from leastwise.inference.sandwich.meat import LEVERAGE_OF_ONE, Counts, Meat, is_reached, reach_of
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import rounded
@@ -91,11 +91,12 @@ def _outer_gradients(bread: Bread, batch: Batch) -> Floats:
     return merge_all(map(of, batch.cut(4096)))
 
 
-def _leverage_warning(kind: str, pinned: list[int], unknown: Mask) -> str:
+def _leverage_warning(kind: str, pinned: list[int], unknown: Mask) -> Caveat:
     rows = ", ".join(f"{place + 1:,}" for place in pinned[:5]) + (", ..." if pinned[5:] else "")
-    return (
+    return Caveat(
+        "leverage_one",
         f"{'rows' if pinned[1:] else 'row'} {rows} {'have' if pinned[1:] else 'has'} leverage 1: "
         f"the fit passes through such a row whatever its response, as when a level has one row. "
-        f"So {kind} gives no standard error for {counted(int(unknown.sum()), 'term')}.\n"
-        "Merge rare levels, or leave those rows out."
+        f"So {kind} gives no standard error for {counted(int(unknown.sum()), 'term')}.",
+        "Merge rare levels, or leave those rows out.",
     )

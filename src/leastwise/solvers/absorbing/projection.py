@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
+from leastwise.errors import Caveat
 from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.doubledouble import rounded
 from leastwise.running.stream import Stream
@@ -91,13 +92,20 @@ def with_digits(estimate: Estimate, digits: float, converged: bool) -> Estimate:
     digits, warnings = min(digits, estimate.digits or 0.0), list(estimate.warnings)
     if not converged:
         warnings.append(
-            "the absorbed effects did not converge, so the coefficients may be wrong.\n"
-            "Absorb fewer categories, or leave out levels that barely connect with the others."
+            Caveat(
+                "not_converged",
+                "the absorbed effects did not converge, so the coefficients may be wrong.",
+                "Absorb fewer categories, or leave out levels that barely connect with the others.",
+            )
         )
     elif digits < WANTED_DIGITS <= (estimate.digits or 0.0):
         warnings.append(
-            f"the absorbed effects leave so little of some column that as few as {int(digits)} "
-            "digits of the coefficients may be right.\nFirst subtract from it what they explain."
+            Caveat(
+                "few_digits",
+                f"the absorbed effects leave so little of some column that as few as {int(digits)} "
+                "digits of the coefficients may be right.",
+                "First subtract from it what they explain.",
+            )
         )
     return replace(
         estimate, digits=digits if converged else None, converged=converged, warnings=warnings

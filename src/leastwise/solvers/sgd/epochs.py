@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.errors import DataError
+from leastwise.errors import Caveat, DataError
 from leastwise.running.progress import progress
 from leastwise.solvers.divergence import Brake
 from leastwise.solvers.options import SGD
@@ -125,7 +125,7 @@ class Walker:
     def step_at(self, k: int) -> float:
         return float(self._sizes(k, 1)[0])
 
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Caveat]:
         return self.brake.warnings(self.step_at(0) / self.brake.factor, callable(self.options.step))
 
     def _complete(self, each: Round, reference: float, report: Callable[[], None]) -> float:
