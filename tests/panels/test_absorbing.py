@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import leastwise as lw
-from leastwise.solvers.absorbing import conjugate, gradients
+from leastwise.solvers.absorbing import gradients, sparse
 
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
 
@@ -156,7 +156,7 @@ def chain(firms=400):
 
 @pytest.mark.parametrize("is_factorised", [True, False])
 def test_a_chain_keeps_its_digits(route, monkeypatch, is_factorised):
-    monkeypatch.setattr(conjugate, "_MOST_ENTRIES", 10**6 * is_factorised)
+    monkeypatch.setattr(sparse, "_MOST_ENTRIES", 10**6 * is_factorised)
     data = chain()
     model = lw.fit("y ~ x | worker + firm", data)
     # The levels form a tree, so the effects fit each pair of rows' mean.

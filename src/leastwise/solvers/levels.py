@@ -16,6 +16,7 @@ from leastwise.errors import quoted
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective
+from leastwise.solvers.margins import separating_signs
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.separation import Separation, separation_warning
 
@@ -27,11 +28,12 @@ def set_aside(
     loss, survey = original.loss, original.survey
     if not problem.dummies or loss.outputs > 1:
         return objective, None
-    count = partial(_leanings, loss, [columns for _, columns in problem.dummies])
+    count = partial(_level_sums, loss, [columns for _, columns in problem.dummies])
     sums = count(survey.sample)
-    if not (survey.is_whole or sums.all()):  # a level that is mixed in the sample is mixed
+    # A level that is mixed in the sample is mixed.
+    if not (survey.is_whole or (sums[0].all() and not separating_signs(*sums).any())):
         sums = original.sum(count)
-    signs = np.sign(sums[:, 1]) - np.sign(sums[:, 0])
+    signs = separating_signs(*sums)
     ends = np.cumsum([1 + len(columns) for _, columns in problem.dummies])
     directions, baselines, names = [], [], list[int]()
     for (name, columns), own in zip(problem.dummies, np.split(signs, ends), strict=False):
@@ -63,13 +65,12 @@ def set_aside(
     return replace(objective, aside=objective.coordinates.weights(coef)), found
 
 
-def _leanings(loss: Loss, categories: list[range], batch: Batch) -> Floats:
-    """For each level, a category's baseline first: the rows that resist a rise, and a fall."""
-    leaning = np.asarray(loss.recession(batch.y))
-    resists = (np.where(sign * leaning >= 0, 1.0, 0.0) for sign in (-1, 1))
-    sums = np.column_stack(list(map(batch.x.rmatvec, resists)))
+def _level_sums(loss: Loss, categories: list[range], batch: Batch) -> Floats:
+    """For each level, a category's baseline first: its rows, above the sum of their recessions."""
+    recessions = loss.recession(batch.y)
+    sums = np.column_stack([batch.x.rmatvec(one) for one in (recessions * 0.0 + 1.0, recessions)])
     levels = (sums[1:][columns] for columns in categories)
-    return np.vstack([np.vstack([sums[0] - own.sum(axis=0), own]) for own in levels])
+    return np.vstack([np.vstack([sums[0] - own.sum(axis=0), own]) for own in levels]).T
 
 
 def _moved_rows(direction: Floats, batch: Batch) -> int:

@@ -1,8 +1,7 @@
 """Finding rows that the columns fit ever better as coefficients grow, so that no fit is best.
 
-Give each row one margin per rival class: its own class's score less the rival's. A fit runs to
-infinity exactly when some direction of the weights lowers no margin and raises at least one.
-Newton's method runs along such a direction by itself, so it need only be confirmed.
+That is so exactly when some direction of the weights passes the test in `margins`. Newton's method
+runs along such a direction by itself, so it need only be confirmed.
 """
 
 from __future__ import annotations
@@ -19,6 +18,7 @@ from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective, Point, passes
 from leastwise.running.stream import merge_all
+from leastwise.solvers.margins import margins, separating_signs
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.smooth.newton import newton
 from leastwise.summaries.cholesky import inverse_root
@@ -122,16 +122,17 @@ def plain_separation(
 ) -> Separation | None:
     """For a model too wide for a Hessian: the two kinds that can be seen in one pass.
 
-    The fit itself may get every row right; or a column of one sign, or the baseline of a category,
-    may never occur in some class.
+    The fit itself may get every row right; or one column, or the baseline of a category, may
+    separate on its own.
     """
-    tied, above, below = objective.sum(partial(_signs, objective.loss, coef))
-    is_lopsided = (above.any(axis=1) != below.any(axis=1)) & ~(above + below).all(axis=1)
+    tied, rows, recessions = objective.sum(partial(_signs, objective.loss, coef))
+    is_lopsided = separating_signs(rows, recessions).any(axis=1)
     terms, baselines = np.zeros(coef.shape, dtype=np.bool_), []
     terms[:, 1:] = is_lopsided[1:] if tied else coef[:, 1:].any(axis=0)
     at_fault = _ranked(objective, coef, terms[0, 1:])
     for name, columns in problem.dummies if tied else ():
-        if (rows := above[0] - above[1:][columns].sum(axis=0)).any() and not rows.all():
+        of_baseline = (sums[0] - sums[1:][columns].sum(axis=0) for sums in (rows, recessions))
+        if separating_signs(*of_baseline).any():
             baselines.append(f"the baseline of {quoted(name)}")
             terms[:, 0] = terms[:, 1:][:, columns] = True
     if tied and not terms.any():
@@ -185,14 +186,6 @@ def separation_warning(
     )
 
 
-def _margins(loss: Loss, y: Floats, scores: Floats) -> Floats:
-    """Rows × classes, with 0 for a row's own; for one score, rows × 1."""
-    if scores.ndim == 1:
-        return np.asarray(loss.recession(y) * scores)[:, None]
-    scores = np.insert(scores, 0, 0.0, axis=1)
-    return np.take_along_axis(scores, np.asarray(y, dtype=np.intp)[:, None], axis=1) - scores
-
-
 def _tied_sums(
     loss: Loss, origin: Floats, coefs: list[Floats], batch: Batch
 ) -> tuple[int, int, Floats]:
@@ -203,12 +196,12 @@ def _tied_sums(
 
     def of(block: Batch) -> tuple[int, int, Floats]:
         y, (fitted, *moves) = block.y, map(passes.shifted(block, origin).scores, coefs)
-        step, *along = (_margins(loss, y, each) > _RISING for each in moves)
+        step, *along = (margins(loss, y, each) > _RISING for each in moves)
         is_single = fitted.ndim == 1
         pulls = (
             np.abs(loss.derivative(y, fitted))[:, None] if is_single else loss.probabilities(fitted)
         )
-        is_rising = step | ((np.asarray(pulls) < _SPENT) & (_margins(loss, y, fitted) > 0))
+        is_rising = step | ((np.asarray(pulls) < _SPENT) & (margins(loss, y, fitted) > 0))
         is_rising = np.logical_and.reduce([is_rising, *along])
         second, shares = 1.0 - is_rising[:, 0], None
         if not is_single:  # the Hessian of a fit that is torn evenly between the tied classes
@@ -221,22 +214,19 @@ def _tied_sums(
 
 
 def _signs(loss: Loss, coef: Floats, batch: Batch) -> tuple[int, Floats, Floats]:
-    """The margins that are not positive; by column and class, the entries above 0, and below."""
+    """The margins that are not positive. Then for each column, the rows in which it is not 0, and
+    by score the sum of their recessions, each times the sign of the row's entry."""
 
     def of(block: Batch) -> tuple[int, Floats, Floats]:
-        tied = (_margins(loss, block.y, block.scores(coef)) <= 0).sum()
+        tied = (margins(loss, block.y, block.scores(coef)) <= 0).sum()
         if len(coef) > 1:
             tied -= len(block)  # each row ties with its own class
-            members = np.eye(len(coef) + 1)[np.asarray(block.y, dtype=np.intp)]
-        else:  # a row that would have its score go neither way is as one of each class
-            members = (loss.recession(block.y)[:, None] * [-1, 1] >= 0).astype(np.float64)
-        above, below = (
-            block.x.mapped(partial(_exceeds, sign)).rmatvec(members) for sign in (1, -1)
-        )
-        return int(tied), above, below
+            # A class's score may fall without end in the rows of the other classes.
+            recessions = np.eye(len(coef) + 1)[np.asarray(block.y, dtype=np.intp)] - 1.0
+        else:
+            recessions = loss.recession(block.y)[:, None]
+        signs = block.x.mapped(np.sign)
+        rows = signs.mapped(np.abs).rmatvec(np.ones((len(block), 1)))
+        return int(tied), rows, signs.rmatvec(recessions)
 
     return merge_all(map(of, batch.blocks()))
-
-
-def _exceeds(sign: int, values: Floats) -> Floats:
-    return (sign * values > 0).astype(np.float64)

@@ -16,7 +16,8 @@ from leastwise.arrays import Floats
 from leastwise.matrix.blocks import csr_of
 from leastwise.running.stream import Stream
 from leastwise.solvers.absorbing.buckets import Pattern
-from leastwise.solvers.absorbing.conjugate import Operator, Solver, iterates, ratios, sparse_solver
+from leastwise.solvers.absorbing.sparse import Solver, sparse_solver
+from leastwise.solvers.conjugate import Operator, conjugate_steps, ratios
 
 MOST_STEPS = 1_000
 # S is singular, since a constant can move from one category to another. This share of each
@@ -55,18 +56,24 @@ class Gradients:
         """
         excesses, scales = [], np.sqrt(self._inverses)[:, None]
 
-        def preconditioned(rest: Floats) -> Floats:
+        def precondition(rest: Floats) -> Floats:
             scaled = scales * rest
             return scales * (self._solver(scaled, enough / 4) if self.is_slow else scaled)
 
-        for step in iterates(self._product, preconditioned, residuals):
-            enough = wanted(step.removed)
-            excess = ratios(self.sizes(step.residuals), enough).max()
-            if excess <= 1 or self.steps >= MOST_STEPS:
+        solution, residuals = np.zeros_like(residuals), residuals.copy()
+        steps = conjugate_steps(self._product, precondition, residuals, solution)
+        removed = np.zeros(residuals.shape[1])
+        while self.steps < MOST_STEPS:
+            enough = wanted(removed)
+            if (excess := ratios(self.sizes(residuals), enough).max()) <= 1:
                 break
             excesses.append(math.log(excess))
             self.is_slow, self.steps = self.is_slow or _is_slow(excesses), self.steps + 1
-        return step.solution
+            if (step := next(steps, None)) is None:
+                break
+            _, falls = step
+            removed = removed + 2 * falls
+        return solution
 
     def _product(self, table: Floats) -> Floats:
         return _RIDGE * self.weights[:, None] * table - self.residuals(table)

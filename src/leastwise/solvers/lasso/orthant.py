@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.solvers.smooth.cg import iterates
+from leastwise.solvers.conjugate import conjugate_steps
 
 _MOST_ROUNDS = 5
 _MOST_STEPS = 100  # of either kind, in a round
@@ -113,7 +113,7 @@ class ProductSearch:
     def _newton_step(self, slope: Floats, scale: Floats, goal: float) -> Floats:
         """Solve (H + ridge) d = −slope roughly, over the weights whose preconditioner is not 0."""
         step, ridge = np.zeros_like(slope), self._penalty.ridge
-        steps = iterates(lambda v: self._product(v) + ridge * v, scale, slope, step)
+        steps = conjugate_steps(lambda v: self._product(v) + ridge * v, scale.__mul__, -slope, step)
         for length, fall in itertools.islice(steps, _MOST_STEPS):
             if 2 * fall / length <= goal / 2:  # the size of the residual that it began with
                 break

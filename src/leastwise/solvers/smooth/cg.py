@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.objective import LinearObjective, Point
 from leastwise.running.progress import progress
+from leastwise.solvers.conjugate import conjugate_steps
 from leastwise.solvers.problem import Descent, Problem, Trace
 from leastwise.solvers.smooth.hessian_free import jacobi, negligible_fall
 from leastwise.solvers.smooth.linesearch import backtrack
@@ -70,28 +71,7 @@ def newton_cg(objective: LinearObjective, problem: Problem) -> Descent:
 def newton_iterates(
     objective: LinearObjective, point: Point, x: Floats
 ) -> Iterator[tuple[float, float]]:
-    product = objective.hessian_product(point.weights)
-    return iterates(product, jacobi(objective, point.weights), point.gradient, x)
-
-
-def iterates(
-    product: Callable[[Floats], Floats], preconditioner: Floats, gradient: Floats, x: Floats
-) -> Iterator[tuple[float, float]]:
-    """Add the solution of H d = −g to `x`, bit by bit. Yields each step, and the fall that it
-    brings in gᵀd + dᵀH d / 2."""
-    residual = -gradient
-    direction = preconditioner * residual
-    size, scratch = float(residual @ direction), np.empty_like(x)
-    smallest = 1e-60 * size
-    while size > smallest:
-        image = product(direction)
-        curvature = float(direction @ image)
-        if not curvature > 0:
-            return
-        step = size / curvature
-        x += np.multiply(direction, step, out=scratch)
-        yield step, step * size / 2
-        residual -= np.multiply(image, step, out=scratch)
-        previous, size = size, float(residual @ np.multiply(preconditioner, residual, out=scratch))
-        direction *= size / previous
-        direction += scratch
+    """Add Newton's step to `x`, bit by bit. Yields each bit's length, and the fall it brings."""
+    product, scale = objective.hessian_product(point.weights), jacobi(objective, point.weights)
+    for length, fall in conjugate_steps(product, scale.__mul__, -point.gradient, x):
+        yield float(length), float(fall)
