@@ -7,11 +7,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from leastwise import tuning
-from leastwise.formula import ArrayDesign
-from leastwise.inference.metrics import SquaredErrors
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.matrix.blocks import Codes, Sparse
 from leastwise.matrix.doubledouble import Double, rounded
+from leastwise.responses.numbers import SquaredErrors
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Extent
 from leastwise.summaries.gram import measured_gram
@@ -147,4 +146,4 @@ def test_squared_errors_merge(cut):
     )
     mse = np.mean((y - predictions) ** 2)
     expected = {"mse": mse, "rmse": mse**0.5, "r_squared": 1 - mse / y.var()}
-    assert merged.scores(ArrayDesign(1, intercept=True)) == pytest.approx(expected, rel=1e-8)
+    assert merged.scores(has_constant=True) == pytest.approx(expected, rel=1e-8)

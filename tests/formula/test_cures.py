@@ -294,7 +294,7 @@ COUNTS = {"y": [1, 2, 3, 4], "n": [4, 3, 2, 1], "g": [*"abab"], "s": SPARSE}
 )
 def test_a_cure_for_the_design(bench, wrong, words, right):
     def response(formula):
-        return bench.design(formula, COUNTS).response(bench.chunk(COUNTS))
+        return bench.design(formula, COUNTS).response_values(bench.chunk(COUNTS))
 
     with pytest.raises(lw.LeastwiseError, match=words):
         response(wrong)
@@ -313,8 +313,8 @@ def test_cures_for_too_many_levels(bench):
 def test_cures_for_a_new_class_a_wrong_term_and_a_damaged_design(bench):
     design, fresh = bench.design("g ~ n", COUNTS), COUNTS | {"g": [*"abcb"]}
     with pytest.raises(lw.DataError, match="fit again with rows of that class"):
-        design.response(bench.chunk(fresh))
-    assert bench.design("g ~ n", fresh).response(bench.chunk(fresh)).tolist() == [0, 1, 2, 1]
+        design.response_values(bench.chunk(fresh))
+    assert bench.design("g ~ n", fresh).response_values(bench.chunk(fresh)).tolist() == [0, 1, 2, 1]
     with pytest.raises(lw.UsageError, match="Did you mean 'n'"):
         design.keeping(["N"])
     saved = to_dict(design.keeping(["n"]))

@@ -97,12 +97,12 @@ def test_classes(bench):
     ]:
         design = bench.design(f"{response} ~ x", data)
         assert repr(design.classes) == repr(classes)
-        assert design.response(bench.chunk(data)).tolist() == codes
+        assert design.response_values(bench.chunk(data)).tolist() == codes
     design = bench.plan("y ~ x", data).as_classifier()
     design = design.with_levels(design.levels_in(bench.chunk(data)))
     assert design.classes == [2, 10]
     with pytest.raises(DataError, match="column 'y' has '3' at row 1"):
-        design.response(bench.chunk({"y": [3]}))
+        design.response_values(bench.chunk({"y": [3]}))
 
 
 @pytest.mark.parametrize("precise", [False, True])

@@ -189,7 +189,7 @@ def test_any_text_gives_finite_columns_or_our_own_error(bench, text, precise):
     data = bench.table(12)
     with contextlib.suppress(LeastwiseError):
         design = bench.design(text, data)
-        design.response(bench.chunk(data))
+        design.response_values(bench.chunk(data))
         matrix = design.matrix(bench.chunk(data), precise=precise)
         assert (abs(matrix.dense) < float("inf")).all()
         assert len(set(design.names)) == len(set(design.keys)) == matrix.width

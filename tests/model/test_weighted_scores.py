@@ -4,7 +4,7 @@ import pytest
 from sklearn import metrics
 
 import leastwise as lw
-from leastwise.inference.ranking import Ranking
+from leastwise.responses.ranking import Ranking
 
 
 @pytest.fixture(scope="module")

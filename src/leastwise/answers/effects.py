@@ -14,7 +14,7 @@ import polars as pl
 from leastwise.answers.averaging import Average, Averaging
 from leastwise.answers.delta import delta_method
 from leastwise.answers.parts import Indicators, Part
-from leastwise.answers.scenarios import Scenarios, absorbed_inputs, is_linear, outcomes_of
+from leastwise.answers.scenarios import Scenarios, absorbed_inputs, is_linear
 from leastwise.arrays import Floats
 from leastwise.errors import Caveat, UsageError, listed, nearest, option, quoted
 from leastwise.formula.factors import Role
@@ -226,8 +226,7 @@ def _answers(
     family: int = 1,
 ) -> Answers:
     """Within a `family` of tests p is Holm's, and the intervals are Bonferroni's."""
-    classes = (fit.design.classes or [])[-outcomes_of(fit) :]
-    prefixes = [f"{label}|" for label in classes] if classes[1:] else [""]
+    prefixes = [f"{label}|" for label in fit.response.outcomes(fit.loss)] or [""]
     found = [
         (average.setting, prefix + name, values[outcome])
         for average in averages

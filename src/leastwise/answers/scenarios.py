@@ -146,9 +146,7 @@ def absorbed_inputs(design: Design) -> set[str]:
 
 def outcomes_of(fit: Fit) -> int:
     """A probability for each of more than two classes, or else one mean."""
-    if len(fit.coef) > 1 and fit.loss.gives_probabilities:
-        return fit.loss.n_classes or 0
-    return len(fit.coef)
+    return max(len(fit.response.outcomes(fit.loss)), 1)
 
 
 def is_linear(fit: Fit) -> bool:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from leastwise.arrays import Floats
 from leastwise.dataset import Given
-from leastwise.errors import UsageError, announce, option
+from leastwise.errors import UsageError, announce
 from leastwise.results.fit import Fit
 from leastwise.solvers import History
 
@@ -253,11 +253,6 @@ class Model:
 
     def predict_proba(self, data: Any, *, unseen: str = "auto") -> Floats:
         """Rows × classes, in the order of `classes`."""
-        if self.classes is None:
-            raise UsageError(
-                "probabilities need a classifier, and this model predicts numbers.\n"
-                f"Use predict, or fit with {option('loss', 'logistic')}."
-            )
         return _joined([part.probabilities() for part in self._predicted(data, unseen=unseen)])
 
     def predict_interval(
@@ -266,7 +261,7 @@ class Model:
         """`prediction, lower, upper`: for a new observation or, as `confidence`, for a mean or a
         probability."""
         parts = self._predicted(data, interval=str(kind), level=level, unseen=unseen)
-        return pl.concat(part.interval() for part in parts)
+        return pl.concat(part.frame() for part in parts)
 
     def score(
         self,

@@ -18,7 +18,7 @@ from leastwise.dataset.dataset import Dataset, Given, check_role
 from leastwise.dataset.labels import as_array, class_codes, is_missing, label_codes
 from leastwise.errors import DataError, UsageError, counted, listed, option
 from leastwise.formula import ArrayDesign
-from leastwise.losses import Loss, check_response
+from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.running.device import as_floats, beside
 from leastwise.running.stream import Held, Runner, Stream
@@ -40,8 +40,9 @@ class ArrayCoder:
         complete, dropped = len(batch), read - len(batch)
         if dropped and whole.roles.frequency is not None:
             dropped = int(np.nan_to_num(whole.roles.frequency[~is_complete], nan=1.0).sum())
-        if self.design.classes is None:
-            check_response(self.loss, batch.y, "y", lambda row: f"row {batch.positions[row] + 1:,}")
+        self.design.response.check(
+            self.loss, batch.y, lambda at: f"row {batch.positions[at] + 1:,}"
+        )
         if batch.weights is not None and batch.weights.min(initial=1.0) <= 0:
             if batch.weights[row := batch.weights.argmin()] < 0:
                 raise DataError(

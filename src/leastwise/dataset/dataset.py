@@ -290,7 +290,7 @@ def _summarise(
 
 def signed(coder: Coder, batch: Batch) -> Batch:
     """The response as least squares sees it: two classes are −1 and +1, less any offset."""
-    y = batch.y if coder.design.classes is None else 2 * batch.y - 1
+    y = coder.design.response.targets(batch.y)
     return replace(batch, y=y if batch.roles.offset is None else y - batch.roles.offset)
 
 

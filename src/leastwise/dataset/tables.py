@@ -26,7 +26,7 @@ from leastwise.formula.filling import Coding
 from leastwise.formula.labels import Labels, keys_of, respelled
 from leastwise.formula.new_levels import new_levels, refuse_new_levels
 from leastwise.formula.syntax import Lagged, Name, source_of
-from leastwise.losses import Loss, check_response
+from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.running.stream import Runner
 from leastwise.sources import Chunk, ColumnType, Kind, Source, Table, Want
@@ -296,9 +296,9 @@ class TableCoder:
         return self.loss.outputs == 1 and bool(np.isfinite(self.loss.mean(np.array([-np.inf]))))
 
     def _batch(self, chunk: Chunk, x: Matrix) -> Batch:
-        y = self.design.response(chunk) if self.with_response else np.zeros(len(chunk))
-        if self.with_response and self.design.classes is None:
-            check_response(self.loss, y, self.design.response_name, chunk.locate)
+        y = self.design.response_values(chunk) if self.with_response else np.zeros(len(chunk))
+        if self.with_response:
+            self.design.response.check(self.loss, y, chunk.locate)
         places = chunk.position if chunk.kept is None else chunk.positions
         batch = Batch(x, y, self.roles_of(chunk), places)
         return batch.by_class(self.design.class_weights if self.with_response else None)

@@ -53,7 +53,7 @@ def examine(fit: Fit, given: Given, batch_rows: int | None = None) -> Examinatio
     """Say what the rows show about the fit, in flat memory and, as a rule, in one pass."""
     case, dropped = gather(fit, read(fit, given, batch_rows))
     totals = case.totals
-    labels = [(fit.design.classes or [])[place] for place in judged_classes(fit)]
+    labels = [fit.response.labels[place] for place in judged_classes(fit)]
     classes = list(zip(totals.classes, labels, strict=False))
     sample, inputs = _shown(totals.sample)
     return Examination(
@@ -66,7 +66,8 @@ def examine(fit: Fit, given: Given, batch_rows: int | None = None) -> Examinatio
         residual_quantiles=_quantiles(case.influence, totals),
         roc=[curve for one, label in classes if (curve := one.roc(label))],
         calibration=[one.calibration(label) for one, label in classes],
-        scores=totals.errors.scores(fit.design) | {"n_obs": totals.rows, "n_dropped": dropped},
+        scores=totals.errors.scores(fit.design.has_constant)
+        | {"n_obs": totals.rows, "n_dropped": dropped},
     )
 
 

@@ -12,11 +12,11 @@ from leastwise import tuning
 from leastwise.arrays import Floats
 from leastwise.dataset import Given, Rows, reopened
 from leastwise.fitting.route import least_squares
-from leastwise.inference.metrics import LEAST_PROBABILITY
 from leastwise.inference.sandwich import LEVERAGE_OF_ONE
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.objective.passes import weighted_gram
+from leastwise.responses.classes import LEAST_PROBABILITY
 from leastwise.results import Fit
 from leastwise.running.stream import Stream
 from leastwise.summaries import CrossProducts, factorise

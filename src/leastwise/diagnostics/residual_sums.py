@@ -12,9 +12,9 @@ from leastwise.diagnostics.histogram import Histogram
 from leastwise.diagnostics.measures import Influence, Measures, uses_deviance
 from leastwise.diagnostics.probabilities import ClassSums
 from leastwise.diagnostics.sample import Sample
-from leastwise.inference.metrics import Confusion, SquaredErrors, errors_of
 from leastwise.matrix import Batch
 from leastwise.matrix.batch import repetitions
+from leastwise.responses import Errors
 from leastwise.results import Fit
 from leastwise.running.stream import merge, merge_all
 from leastwise.summaries.census import Extent
@@ -60,7 +60,7 @@ class ResidualSums:
     extent: Extent  # of the numeric inputs
     response: Extent
     deviance: float  # the weighted sum of squared residuals
-    errors: SquaredErrors | Confusion
+    errors: Errors
     sample: Sample
     residuals: Histogram | None  # of asinh(standardized residual)
     spread: Histogram | None  # see `spread_by_fit`
@@ -96,14 +96,14 @@ class ResidualSums:
         scored = _without_class_weights(fit, batch)
         if (chances := measures.probabilities) is not None:
             classes = [ClassSums.of(chances, place, scored) for place in judged_classes(fit)]
-        elif fit.loss.is_quadratic:
+        elif fit.is_least_squares:
             spread = spread_by_fit(measures.scores, series[0], measures.leverage)
         return cls(
             len(batch),
             rows.extent,
             Extent.of(batch.y[:, None]),
             float(measures.weighted @ measures.weighted),
-            errors_of(fit.loss, scored, measures.scores, fit.units),
+            fit.response.errors(fit.loss, scored, measures.scores, fit.units),
             Sample.of(
                 fit, batch, measures, standardized, series, lots, lambda kept: rows.inputs(at[kept])
             ),
@@ -144,8 +144,8 @@ def unit(fit: Fit) -> float:
 
 def judged_classes(fit: Fit) -> range:
     """Each is judged against the rest. Of two classes, the later says all."""
-    count = len(fit.design.classes or ())
-    return range(count == 2, count)
+    count = len(fit.response.labels)
+    return range(1, 2) if count == 2 else range(count)
 
 
 def followed_classes(fit: Fit) -> range:
@@ -158,7 +158,7 @@ def _series(fit: Fit, batch: Batch, measures: Measures) -> Floats:
     if measures.probabilities is not None:
         places = np.array(followed_classes(fit))
         series = (batch.y == places[:, None]) - measures.probabilities.T[places]
-    elif fit.loss.is_quadratic:
+    elif fit.is_least_squares:
         return measures.weighted[None, :] / unit(fit)
     else:
         series = -np.atleast_2d(fit.loss.derivative(batch.y, measures.scores).T)

@@ -19,7 +19,6 @@ from leastwise.expression import (
     chain,
     first,
     of,
-    sharing,
     times,
     total,
 )
@@ -44,12 +43,8 @@ def prediction(fit: Fit) -> Value:
             raise inexpressible(one.name)
     values = Values(design)
     scores = [_score(values, coef) for coef in fit.slopes.T]
-    if design.classes and not (fit.loss.gives_probabilities and len(design.classes) == 2):
-        result = _likeliest(design.classes, scores)
-    elif (mean := fit.loss.mean_link.expression(scores[0])) is None:
+    if (result := fit.response.expression(fit.loss, scores, fit.units)) is None:
         raise inexpressible(f"the mean of the loss {fit.loss.name}")
-    else:
-        result = fit.units.expression(mean)
     return _where_usable(values, _with_offsets_checked(fit, values, result))
 
 
@@ -190,13 +185,3 @@ def _nested(values: Values, factors: Sequence[Factor], rows: list[tuple[Any, flo
         groups[level].append((rest, value))
     found = {level: _nested(values, factors[1:], own) for level, own in groups.items()}
     return values.by_level(factors[0], found, None, None)
-
-
-def _likeliest(classes: list[Any], scores: list[Value]) -> Value:
-    """The first of the classes whose score is highest."""
-
-    def choose(*shared: Value) -> Value:
-        each = [0.0] * (len(classes) - len(shared)) + list(shared)
-        return first([(of("is null", total(shared)), None)], of("highest", each, classes))
-
-    return sharing(scores, choose)

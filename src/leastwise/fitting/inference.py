@@ -15,6 +15,7 @@ from leastwise.inference.draws import Draws
 from leastwise.inference.sandwich import SANDWICHES, Clustered, Counts, Meat
 from leastwise.inference.sandwich.robust import Robust
 from leastwise.inference.statistics import Statistics, other_parameters
+from leastwise.responses import Response
 from leastwise.results import Fit, Settings
 from leastwise.running.stream import merge
 from leastwise.solvers import Estimate
@@ -24,7 +25,7 @@ from leastwise.summaries.census import Census
 def inferred(estimate: Estimate, design: Design, census: Census, settings: Settings) -> Fit:
     asked, draws = settings, None
     if settings.cov == "auto":
-        cov, draws = _default_cov(estimate, settings)
+        cov, draws = _default_cov(estimate, design.response, settings)
         settings = replace(settings, cov=cov)
     statistics = Statistics.of(
         estimate,
@@ -79,18 +80,16 @@ def inferred(estimate: Estimate, design: Design, census: Census, settings: Setti
     return replace(fit, warnings=(*fit.warnings, *doubts))
 
 
-def _default_cov(estimate: Estimate, settings: Settings) -> tuple[str, Draws | None]:
+def _default_cov(
+    estimate: Estimate, response: Response, settings: Settings
+) -> tuple[str, Draws | None]:
     """Classical errors, but robust ones where the rows cannot be draws of the likelihood."""
     loss = estimate.loss
     if settings.is_robust or estimate.bread is None or estimate.rows is None:
         return "classical", None
     if settings.class_weight is not None:
         return "hc1", None
-    if loss.n_classes:
-        may_be_fractional = settings.weights is not None
-    else:
-        may_be_fractional = loss.takes_counts or loss.takes_shares
-    if not may_be_fractional:
+    if not response.may_be_fractional(loss, settings.weights is not None):
         return "classical", None
     draws = Draws.of(estimate)
     return "classical" if draws.are_whole else "hc1", draws

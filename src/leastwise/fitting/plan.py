@@ -13,7 +13,7 @@ from leastwise.dataset.tables import plan_tables
 from leastwise.errors import UsageError, option, quoted
 from leastwise.formula import Design, Formula
 from leastwise.formula.filling import Coding
-from leastwise.losses import Loss, Squared, get_loss, named
+from leastwise.losses import Loss, Squared, named
 from leastwise.losses.poisson import Poisson
 from leastwise.results import Settings
 from leastwise.running.cluster import runner_for
@@ -99,9 +99,7 @@ class Plan:
 def plan(request: Request, design: Design) -> Plan:
     """Before its levels are known a design is narrower than it will be, and may lack classes."""
     settings, classes = request.settings, design.classes
-    count = None if classes is None else len(classes)
-    asked = named(request.loss) or ("logistic" if design.has_trials else "auto")
-    loss = get_loss(asked, count, design.response_name, classes or ())
+    loss = design.response.loss(request.loss)
     _check(request, design, loss)
     _check_serving(request, design, loss)
     loss = settings.coded(loss)
@@ -117,11 +115,6 @@ def plan(request: Request, design: Design) -> Plan:
 
 def _check(request: Request, design: Design, loss: Loss) -> None:
     name, settings = quoted(loss.name), request.settings
-    if design.has_trials and not loss.takes_shares:
-        raise UsageError(
-            f"cbind(successes, failures) is a share, which the loss {name} does not take.\n"
-            f"Pass {option('loss', 'logistic')}, or fit one response at a time."
-        )
     if loss.needs_penalty and not settings.alpha:
         raise UsageError(
             f"the loss {name} needs a penalty, which is what makes its margin wide.\nPass "

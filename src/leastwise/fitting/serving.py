@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
 from leastwise.errors import Caveat, UsageError, nearest, option, quoted
 from leastwise.fitting.plan import Request
 from leastwise.formula.syntax import is_call
-from leastwise.inference.retransformation import Retransformation
-from leastwise.matrix import Batch
+from leastwise.responses import Classes
+from leastwise.responses.retransformation import Retransformation
 from leastwise.results import Fit
 from leastwise.transforms.words import Words
 
@@ -23,8 +21,8 @@ _NOTABLE = 0.05
 
 def class_weighted(data: Dataset, request: Request) -> Dataset:
     """Balanced weights give each class the same total weight, and leave the sum as it was."""
-    asked, design = request.settings.class_weight, data.design
-    if asked is None or design.classes is None or design.class_weights:
+    asked, design, response = request.settings.class_weight, data.design, data.design.response
+    if asked is None or not isinstance(response, Classes) or design.class_weights:
         return data
     if isinstance(asked, str):
         if data.single_pass is not None:
@@ -32,10 +30,10 @@ def class_weighted(data: Dataset, request: Request) -> Dataset:
                 "balanced weights need the counts of the classes before the only pass.\n"
                 f"Give the weights themselves with {option('class_weight')}."
             )
-        counts = data.batches().sum(partial(_class_counts, len(design.classes)))
+        counts = data.batches().sum(response.totals)
         weights = counts.sum() / len(counts) / counts
     else:
-        names = [str(label) for label in design.classes]
+        names = [str(label) for label in response.labels]
         for label in asked.keys() - set(names):
             raise UsageError(
                 f"there is no class {quoted(label)} to weight.\n{nearest(label, names)}"
@@ -73,7 +71,3 @@ def ready_to_serve(fit: Fit, data: Dataset) -> Fit:
 
         fit = replace(fit, words=telling_words(data, np.abs(fit.slopes[1:]).max(axis=1), fit.words))
     return fit
-
-
-def _class_counts(classes: int, batch: Batch) -> Floats:
-    return np.bincount(batch.y.astype(np.intp), batch.weights, classes).astype(np.float64)

@@ -22,6 +22,7 @@ from leastwise.links import Log
 from leastwise.matrix import Matrix
 from leastwise.matrix.effects import Effects
 from leastwise.matrix.names import Names
+from leastwise.responses import Classes, Numbers, Response, Trials
 from leastwise.sources.table import Chunk, ColumnType, Kind
 
 
@@ -50,6 +51,13 @@ class Design:
     effects: Effects | None = None  # of the absorbed categories, once they are fitted
     endogenous: Sequence[Term] = ()
     class_weights: tuple[float, ...] | None = None  # by which the rows of each class are weighted
+
+    @property
+    def response(self) -> Response:
+        """Until the levels are known, it may lack classes."""
+        if self.classes is not None:
+            return Classes(self.response_name, tuple(self.classes))
+        return Trials(self.response_name) if self.has_trials else Numbers(self.response_name)
 
     @property
     def has_constant(self) -> bool:

@@ -409,7 +409,7 @@ class FormulaDesign(Design):
         """For a response of counts: the successes, and the successes and failures together."""
         return response.trials(self.outcome, self._evaluation(chunk))
 
-    def response(self, chunk: Chunk) -> Floats:
+    def response_values(self, chunk: Chunk) -> Floats:
         evaluation = self._evaluation(chunk)
         if self.has_trials:
             return np.divide(*self.trials(chunk))

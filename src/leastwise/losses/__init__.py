@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from leastwise.arrays import Floats
 from leastwise.errors import DataError, UsageError, listed, nearest, option, quoted
 from leastwise.losses.base import Loss
 from leastwise.losses.cloglog import Cloglog
@@ -26,7 +25,7 @@ from leastwise.losses.quantile import Quantile
 from leastwise.losses.squared import Squared, SquaredOnClasses
 from leastwise.losses.tweedie import Tweedie
 
-__all__ = ["LOSSES", "Loss", "Squared", "check_response", "get_loss", "named"]
+__all__ = ["LOSSES", "Loss", "Squared", "get_loss", "named"]
 
 LOSSES: dict[str, type[Loss]] = {
     kind.name: kind
@@ -108,15 +107,3 @@ def get_loss(
         found = SquaredOnClasses() if type(found) is Squared else copy.copy(found)
         vars(found)["n_classes"] = n_classes  # a user's loss may be a frozen dataclass
     return found
-
-
-def check_response(loss: Loss | None, y: Floats, name: str, locate: Callable[[int], str]) -> None:
-    """Refuse a response of numbers that the loss cannot take."""
-    if loss is None or (is_admitted := loss.admits(y)).all():
-        return
-    row = int(np.asarray(is_admitted).argmin())
-    other = f"; for more classes, pass {option('loss', 'multinomial')}" * loss.classifies
-    raise DataError(
-        f"the loss {quoted(loss.name)} takes {loss.response_range}, but {quoted(name)} is "
-        f"{y[row]:g} at {locate(row)}.\nCorrect the cell, or empty it to leave the row out{other}."
-    )

@@ -38,7 +38,7 @@ class Generalisation:
         fit, examination = subject.fit, subject.examination
         metric = _plainest_metric(fit)
         if not examination.is_training and metric not in examination.scores:
-            metric = "error" if subject.classes else "mse"
+            metric = fit.response.plain_metric
         here = examination.scores.get(metric)
         if not examination.is_training:
             note = (
@@ -64,7 +64,7 @@ class Generalisation:
 
 def _plainest_metric(fit: Fit) -> str:
     """The report chooses nothing, so for classes it gives the error rate rather than the loss."""
-    return fit.loss.metric or ("error" if fit.loss.n_classes else "mse")
+    return fit.loss.metric or fit.response.plain_metric
 
 
 def _of_selection(selection: Selection) -> Generalisation:
@@ -120,7 +120,7 @@ def _scheme(fit: Fit) -> Scheme:
     cluster = next((way for way in fit.settings.ways if "^" not in way), None)
     entries = _WORDS_PER_ROW * len(fit.coef) if fit.design.is_wide else fit.coef.size
     work = rows * entries + _WORK_PER_COEFFICIENT * fit.coef.size
-    if fit.solver == "direct" and not fit.loss.n_classes:
+    if fit.solver == "direct" and fit.is_least_squares:
         work = 0
     folds = 10 if work <= _TEN_REFITS else 5
     if fit.settings.time is not None and fit.design.formula:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Iterable, Sequence
-from typing import IO, Any
+from typing import IO
 
-import numpy as np
 import polars as pl
 
 from leastwise.errors import UsageError, printable, quoted
 from leastwise.results.group_prediction import GroupPredictions
-from leastwise.results.prediction import Predicted, Predictions
+from leastwise.results.prediction import Predictions
 from leastwise.sources import Chunk, verbatim
 
 # Spreadsheets run a cell that starts with one of these, unless it is just a number.
@@ -22,7 +21,7 @@ _NUMBER = r"^\s*[+\-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+\-]?[0-9]+)?\s*$"
 
 def write_predictions(predictions: Predictions | GroupPredictions, file: IO[bytes]) -> None:
     parts = (
-        ((part.rows.read, _results(part)) for part in predictions)
+        ((part.rows.read, part.frame()) for part in predictions)
         if isinstance(predictions, Predictions)
         else ((chunk, values.to_frame()) for chunk, values in predictions)
     )
@@ -43,25 +42,6 @@ def write_frames(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
         rows = io.BytesIO()
         frame.write_csv(rows, include_header=False)
         file.write(rows.getbuffer())
-
-
-def _results(part: Predicted) -> pl.DataFrame:
-    classes = part.fit.design.classes
-    if part.ends is not None:
-        results = part.interval()
-    elif classes is None:
-        results = pl.DataFrame({"prediction": part.values()}, nan_to_null=True)
-    else:
-        places = np.full(len(part.usable), len(classes))
-        places[part.usable] = part.classes()
-        labels = pl.Series([*map(str, classes), None]).gather(places)
-        chances: Any = part.probabilities().T if part.fit.loss.gives_probabilities else []
-        shares = zip(classes, chances, strict=False)
-        results = pl.DataFrame(
-            {"prediction": labels} | {f"p_{label}": share for label, share in shares},
-            nan_to_null=True,
-        )
-    return results
 
 
 def _beside(chunk: Chunk, results: pl.DataFrame, keep: Sequence[str]) -> pl.DataFrame:

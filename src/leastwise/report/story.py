@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Floats
 from leastwise.diagnostics.finding import percent
 from leastwise.errors import counted, listed, quoted
 from leastwise.links import IDENTITY
@@ -77,24 +76,20 @@ class Story:
     def _guess(self) -> str:
         if self.errors.baseline is not None:
             return "without the terms"
-        if self.subject.classes:
-            return quoted(self.subject.classes[int(self._class_counts.argmax())])
-        return "the mean" if self.subject.fit.design.has_constant else "zero"
-
-    @property
-    def _class_counts(self) -> Floats:
-        return np.array([sum(row) for row in self.subject.examination.scores["confusion"]])
+        return self._constant_guess[0]
 
     @property
     def _baseline(self) -> float | None:
         """The error of a model with no inputs."""
-        scores = self.subject.examination.scores
-        if self.errors.baseline is not None or self.errors.metric not in ("mse", "error"):
+        response = self.subject.fit.response
+        if self.errors.baseline is not None or self.errors.metric != response.plain_metric:
             return self.errors.baseline
-        if self.subject.classes:
-            return float(1 - self._class_counts.max() / self._class_counts.sum())
-        unexplained = 1 - (1 if scores["r_squared"] is None else scores["r_squared"])
-        return scores["mse"] / unexplained if unexplained > 1e-12 else None
+        return self._constant_guess[1]
+
+    @property
+    def _constant_guess(self) -> tuple[str, float | None]:
+        fit = self.subject.fit
+        return fit.response.constant_guess(self.subject.examination.scores, fit.design.has_constant)
 
     def _shown(self, error: float) -> str:
         if self.errors.metric == "error":

@@ -57,7 +57,7 @@ class Summary:
 
 
 def _lead(fit: Fit, signs: str) -> list[str]:
-    census, settings, classes = fit.census, fit.settings, fit.design.classes
+    census, settings = fit.census, fit.settings
     first = fit.loss.model_title or f"A linear model with the {fit.loss.name} loss"
     first = "Two-stage least squares" if fit.design.endogenous else first
     first += f" on {counted(census.rows, 'row')}"
@@ -77,9 +77,8 @@ def _lead(fit: Fit, signs: str) -> list[str]:
     if isinstance(loss := fit.loss, Parametric):
         how = ", as estimated" * loss.is_estimated
         lead.append(f"{loss.parameter_name.capitalize()} is {loss.parameter:.6g}{how}.")
-    if classes is not None and len(fit.coef) < len(classes):
-        compared = quoted(classes[1]) if len(classes) == 2 else "each class"
-        lead.append(f"{signs} favour {compared} over {quoted(classes[0])}.")
+    if note := fit.response.sign_note(fit.loss, signs):
+        lead.append(note)
     if settings.alpha:
         kind = {0.0: "Ridge", 1.0: "Lasso"}.get(settings.l1_ratio, "Elastic net")
         ratio = f", l1_ratio {settings.l1_ratio:g}" if kind == "Elastic net" else ""
@@ -239,11 +238,4 @@ def _about_instruments(tests: InstrumentTests) -> Iterator[str]:
 
 def response_note(fit: Fit) -> str | None:
     """Says so if predictions are of a transformed response."""
-    design = fit.design
-    if design.has_trials:
-        return "Predictions are the probability of a success."
-    if design.classes or list(design.response_inputs) == [fit.outcome_name]:
-        return None
-    return (
-        f"Predictions are of {quoted(fit.outcome_name)}, not of {listed(design.response_inputs)}."
-    )
+    return fit.response.prediction_note(fit.outcome_name, fit.design.response_inputs)

@@ -17,11 +17,12 @@ from leastwise.formula import Design
 from leastwise.formula.syntax import is_call, spelled
 from leastwise.inference.covariance import Covariance, judged
 from leastwise.inference.instruments import InstrumentTests
-from leastwise.inference.retransformation import Retransformation
 from leastwise.inference.statistics import Statistics
 from leastwise.links import IDENTITY, LOG, Log
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
+from leastwise.responses import Response
+from leastwise.responses.retransformation import Retransformation
 from leastwise.results.learning import Learning
 from leastwise.results.selected import Selection
 from leastwise.results.settings import Settings
@@ -62,6 +63,14 @@ class Fit:
     smearing: float | None = None  # see `Retransformation`; None on the scale of the response
     words: Mapping[int, str] = field(default_factory=dict)  # by column, of the telling buckets
     learning: Learning | None = None
+
+    @cached_property
+    def response(self) -> Response:
+        return self.design.response
+
+    @property
+    def is_least_squares(self) -> bool:
+        return self.response.is_least_squares(self.loss)
 
     @cached_property
     def terms(self) -> tuple[str, ...]:

@@ -6,19 +6,18 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from leastwise.arrays import Floats, Ints, Mask
+from leastwise.arrays import Floats, Mask
 from leastwise.dataset import Given, Rows, reopened
 from leastwise.errors import Caveat, UsageError, counted, listed, option, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.formula.new_levels import new_levels
-from leastwise.inference.metrics import predicted_classes
+from leastwise.responses.base import spread_out
 from leastwise.results.fit import Fit, check_level
 from leastwise.running.stream import merge
 
@@ -43,34 +42,29 @@ class Predicted:
 
     def values(self) -> NDArray[Any]:
         """Numbers, NaN for a row with a gap; or class labels, None for such a row."""
-        classes = self.fit.design.classes
-        if classes is None:
-            return self._in_place(self.fit.mean(self.scores))
-        if self.usable.all():
-            return np.array(classes)[self.classes()]
-        labels = np.full(len(self.usable), None)
-        labels[self.usable] = np.array(classes, dtype=object)[self.classes()]
-        return labels
-
-    def classes(self) -> Ints:
-        return predicted_classes(self.fit.loss, self.scores, self.threshold)
+        fit = self.fit
+        values = fit.response.predict(fit.loss, self.scores, fit.units, self.threshold)
+        return fit.response.with_gaps(values, self.usable)
 
     def probabilities(self) -> Floats:
-        return self._in_place(self.fit.loss.probabilities(self.scores))
+        chances = self.fit.response.probabilities(self.fit.loss, self.scores)
+        return spread_out(chances, self.usable, np.nan)
 
-    def interval(self) -> pl.DataFrame:
-        assert self.ends is not None
-        lower, upper = np.sort(self.fit.units.value(self.ends), axis=0)
-        columns = {"prediction": self.fit.mean(self.scores), "lower": lower, "upper": upper}
-        filled = {name: self._in_place(values) for name, values in columns.items()}
-        return pl.DataFrame(filled, nan_to_null=True)
-
-    def _in_place(self, values: Floats) -> Floats:
-        if len(values) == len(self.usable):
-            return values
-        full = np.full((len(self.usable), *values.shape[1:]), np.nan)
-        full[self.usable] = values
-        return full
+    def frame(self) -> pl.DataFrame:
+        """The predictions with their intervals or probabilities; null for a row with a gap."""
+        fit = self.fit
+        if self.ends is None:
+            frame = fit.response.prediction_columns(
+                fit.loss, self.scores, fit.units, self.threshold
+            )
+        else:
+            lower, upper = np.sort(fit.units.value(self.ends), axis=0)
+            columns = {"prediction": fit.mean(self.scores), "lower": lower, "upper": upper}
+            frame = pl.DataFrame(columns, nan_to_null=True)
+        if frame.height == len(self.usable):
+            return frame
+        places = np.where(self.usable, np.cumsum(self.usable) - 1, frame.height)
+        return pl.concat([frame, frame.clear(1)])[places]
 
 
 @dataclass
@@ -89,7 +83,7 @@ class Predictions:
 
     def __iter__(self) -> Iterator[Predicted]:
         fit, critical = self.fit, self._critical_value()
-        check_threshold(fit, self.threshold)
+        fit.response.check_threshold(fit.loss, self.threshold)
         if self.interval and self.threshold is not None:
             raise UsageError("an interval is for a probability, not a class.\nLeave out threshold.")
         options: dict[str, Any] = {
@@ -137,7 +131,7 @@ class Predictions:
                 f"an interval is {listed(INTERVALS, joiner='or')}, not {self.interval!r}."
             )
         check_level(self.level)
-        fit, loss = self.fit, self.fit.loss
+        fit = self.fit
         if self.interval == "prediction" and fit.learning and fit.learning.residuals:
             return 0.0
         if fit.design.absorbed:
@@ -145,18 +139,7 @@ class Predictions:
                 "an interval needs the errors of the absorbed effects, which are not estimated.\n"
                 "Make those categories terms, inside C()."
             )
-        if loss.outputs > 1 or (loss.n_classes and not loss.gives_probabilities):
-            raise UsageError(
-                "an interval is for one number or probability, and this classifier gives "
-                f"{'several' if loss.outputs > 1 else 'none'}.\n"
-                "Fit 'logistic' to one class against the rest."
-            )
-        if self.interval == "prediction" and (loss.n_classes or not loss.is_quadratic):
-            what = "a classifier" if loss.n_classes else f"fitted with the loss {quoted(loss.name)}"
-            raise UsageError(
-                f"prediction intervals assume normal errors, and this model is {what}.\n"
-                "For one on the mean or the probability, ask for the kind 'confidence'."
-            )
+        fit.response.check_interval(fit.loss, self.interval)
         if fit.covariance is not None and not fit.converged:
             raise UsageError(
                 "this model has no finite fit, so it has no intervals.\n"
@@ -168,19 +151,6 @@ class Predictions:
                 f"Fit without a penalty, with {option('solver', 'auto')} and more rows than terms."
             )
         return self.fit.covariance.critical_value(self.level)
-
-
-def check_threshold(fit: Fit, threshold: Any) -> None:
-    if threshold is None:
-        return
-    if not (fit.loss.n_classes == 2 and fit.loss.gives_probabilities):
-        raise UsageError(
-            "a threshold is for the probability of the later of two classes, and this model gives "
-            f"no such thing.\nLeave it out; or for a response of 0 and 1, fit with "
-            f"{option('loss', 'logistic')}."
-        )
-    if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
-        raise UsageError(f"threshold must be a probability, such as 0.2, not {threshold!r}.")
 
 
 def _range(low: float, high: float) -> str:

@@ -16,14 +16,9 @@ from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, DataError
 from leastwise.inference.mean_error import MeanError
-from leastwise.inference.metrics import errors_of
-from leastwise.inference.ranking import Ranking
-from leastwise.losses import Loss
-from leastwise.matrix import Batch
 from leastwise.results.fit import Fit
-from leastwise.results.prediction import Doubts, check_threshold
+from leastwise.results.prediction import Doubts
 from leastwise.running.cluster import runner_for
-from leastwise.running.stream import merge
 
 
 def score(
@@ -39,7 +34,7 @@ def score(
     client: Any = None,
 ) -> tuple[dict[str, Any], list[Caveat]]:
     """The scores, and warnings."""
-    check_threshold(fit, threshold)
+    fit.response.check_threshold(fit.loss, threshold)
     given, roles = Given.of(data, y, weights=weights), fit.settings.roles
     optional = {role: roles[role] for role in ("weights", "frequency") if role in roles}
     chosen = {role: role for role in given.roles} | ({} if where is None else {"where": where})
@@ -61,12 +56,15 @@ def score(
         require_rows(census)
     if not errors.rows:
         raise DataError("no rows can be scored: there are none, or each has a missing cell.")
-    found = errors.scores(fit.design) | means.by_name()
+    found = errors.scores(fit.design.has_constant) | means.by_name()
     if ranking is not None:
         found["auc"] = ranking.auc()
-    if "deviance" in found:
-        share = null.explained(fit.loss, found["deviance"]) if null else found.get("r_squared")
-        found["deviance_explained"] = share
+    if null is not None:
+        found["deviance_explained"] = _deviance_explained(
+            fit, found["deviance"], null / errors.weight
+        )
+    elif "deviance" in found:
+        found["deviance_explained"] = found.get("r_squared")
     found |= {"n_obs": errors.rows, "n_dropped": census.dropped}
     return found, [*data.reading_warnings, *doubts.warnings(fit)]
 
@@ -84,57 +82,21 @@ class _Means:
         return dict(zip(self.names, means, strict=True))
 
 
-@dataclass(frozen=True, eq=False)
-class _Constant:
-    """The deviance of the best constant for these rows, from one pass. A deviance is a Bregman
-    divergence, so for any score s: mean d(y, s) = mean d(y, ȳ) + d(ȳ, s)."""
-
-    weight: float
-    totals: Floats  # of the response, or of each class
-    deviance: float  # of a score of 0
-
-    @classmethod
-    def of(cls, loss: Loss, batch: Batch) -> _Constant:
-        weights = batch.row_weights
-        if loss.n_classes:
-            totals = np.bincount(batch.y.astype(np.intp), weights, loss.n_classes).astype(
-                np.float64
-            )
-            return cls(float(weights.sum()), totals, 0.0)
-        deviance = 2 * batch.total(loss.value(batch.y, np.zeros(len(batch))))
-        return cls(float(weights.sum()), np.array([weights @ batch.y]), deviance)
-
-    def __add__(self, other: _Constant) -> _Constant:
-        return _Constant(*merge((*vars(self).values(),), (*vars(other).values(),)))
-
-    def explained(self, loss: Loss, deviance: float | None) -> float | None:
-        means = self.totals / self.weight
-        if loss.n_classes:
-            null = -2 * float(means @ np.log(np.where(means, means, 1.0)))
-        else:
-            null = self.deviance / self.weight - 2 * float(loss.value(means, np.zeros(1))[0])
-        return 1 - deviance / null if deviance is not None and null > 1e-12 else None
+def _deviance_explained(fit: Fit, deviance: float | None, null_means: Floats) -> float | None:
+    null = fit.response.null_deviance(fit.loss, null_means)
+    return 1 - deviance / null if deviance is not None and null > 1e-12 else None
 
 
 def _sums(fit: Fit, threshold: float | None, rows: Rows) -> tuple[Any, ...]:
-    loss, batch, scores = fit.loss, rows.batch, fit.scores(rows.batch)
-    y, each, ranking = np.asarray(batch.y), dict[str, Floats](), None
+    response, loss, batch, scores = fit.response, fit.loss, rows.batch, fit.scores(rows.batch)
     with np.errstate(over="ignore", invalid="ignore"):
-        if not loss.n_classes:
-            each["mae"] = np.abs(fit.units.value(y) - fit.mean(scores))
-        elif loss.outputs == 1:
-            ranking = Ranking.of(scores, y, batch.row_weights)
-            each |= {"brier": (y - loss.mean(scores)) ** 2} if loss.gives_probabilities else {}
-        is_squares = loss.is_quadratic and not loss.n_classes and fit.smearing is None
-        if loss.has_deviance or is_squares:
-            each["deviance"] = 2 * loss.value(y, scores)
-        if loss.metric == "loss":
-            each["loss"] = loss.held_out_value(y, scores, loss)
-    table = np.array(list(each.values())).reshape(len(each), len(y)).T
+        each = response.row_errors(loss, batch, scores, fit.units)
+        ranking = response.ranking(loss, batch, scores)
+    table = np.array(list(each.values())).reshape(len(each), len(batch)).T
     return (
-        errors_of(loss, batch, scores, fit.units, threshold),
+        response.errors(loss, batch, scores, fit.units, threshold),
         _Means(tuple(each), MeanError.of_rows(table, batch)),
-        _Constant.of(loss, batch) if loss.has_deviance else None,
+        response.null_sums(loss, batch) if loss.has_deviance else None,
         ranking,
         rows.census,
         Doubts.of(fit, rows),

@@ -87,7 +87,7 @@ def _selected(planned: Dataset, strategy: Strategy, scheme: Scheme | None, reque
     design = coder_of(study.datasets[0]).design
     if not design.width:
         raise UsageError("no term of the formula varies in these rows.\nAdd one that does.")
-    metric = metric_for(request.metric, plan(request, design).loss)
+    metric = metric_for(request.metric, design.response, plan(request, design).loss)
     return chosen_in(study, strategy, request, metric, tried(study, strategy, request, metric))
 
 
@@ -126,8 +126,8 @@ def chosen_in(study: Study, strategy: Strategy, request: Request, metric: str, t
     names, loss = [term.name for term in design.coded], plan(request, design).loss
     is_undone = request.settings.original_scale and metric == "mse"
     shows_loss, shows_rate = (
-        is_undone or not repeats_loss(metric, loss),
-        shows_error_rate(metric, loss),
+        is_undone or not repeats_loss(metric, design.response, loss),
+        shows_error_rate(metric, design.response),
     )
     candidates = trial.candidates(strategy, names, data.census.rows, shows_loss, shows_rate)
     sign = METRICS[metric].sign if strategy.criterion == "cv" else 1

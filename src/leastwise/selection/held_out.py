@@ -16,11 +16,12 @@ from leastwise.errors import DataError
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
 from leastwise.inference.mean_error import MeanError
-from leastwise.inference.retransformation import Retransformation
 from leastwise.links import Log
 from leastwise.losses import Loss, Squared
 from leastwise.losses.parametric import held_fixed
 from leastwise.matrix import Batch
+from leastwise.responses import Response
+from leastwise.responses.retransformation import Retransformation
 from leastwise.results import Fit
 from leastwise.results.learning import Learning, spread
 from leastwise.running.stream import Stream, merge, merge_all
@@ -42,9 +43,12 @@ def assessed(
 ) -> Learning:
     """`by_levels` are folds that hold out whole levels of each of some categories."""
     [data], loss = study.datasets, held_fixed(fit.loss)
-    names = reported_metrics(request, loss)
+    names = reported_metrics(request, fit.response, loss)
     request = replace(request, loss=loss, metric="loss", is_rough=True)
-    scorers = [Scorer(name, loss, fit.settings.undone(fit.design), tames=True) for name in names]
+    scorers = [
+        Scorer(name, fit.response, loss, fit.settings.undone(fit.design), tames=True)
+        for name in names
+    ]
     errors, residuals = None, None
     for fold in study.tested:
         with study.without(fold):
@@ -55,7 +59,7 @@ def assessed(
             found = [scorer(held, coef, loss, training.batches()) for scorer in scorers]
             found.append(scorers[0](held_bare, constant, loss, bare.batches()))
         errors = merge(errors, tuple(MeanError.of_fold(one.weight, one.total) for one in found))
-        if not loss.n_classes:
+        if fit.response.has_residuals:
             residuals = merge(residuals, held.sum(partial(_Residuals.of, loss, coef)))
     assert errors is not None
     main, *others, baseline = errors
@@ -129,14 +133,14 @@ def _squared_errors(units: Retransformation, coefs: Floats, batch: Batch) -> Mea
     return MeanError.of_rows(errors, batch)
 
 
-def reported_metrics(request: Request, loss: Loss) -> list[str]:
+def reported_metrics(request: Request, response: Response, loss: Loss) -> list[str]:
     """The one that is easiest to read comes first, unless the user named one."""
-    usual = ["log_loss", "error", "auc"] if loss.n_classes else ["mse", "mae"]
-    usual = ["deviance" if loss.has_deviance else "loss"] * (
-        loss.metric == "loss" and not loss.n_classes
-    ) + usual
     asked = [] if request.metric in (None, "loss") else [str(request.metric)]
-    return [name for name in dict.fromkeys(asked + usual) if METRICS[name].suits(loss)]
+    return [
+        name
+        for name in dict.fromkeys(asked + response.usual_metrics(loss))
+        if name in response.metrics(loss)
+    ]
 
 
 def _coef(training: Dataset, data: Dataset, request: Request, loss: Loss) -> Floats:

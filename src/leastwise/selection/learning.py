@@ -165,8 +165,8 @@ def _best(study: Study, request: Request, tries_sparse: bool) -> Fit:
     """Its candidates are scored as its test error will be, though by default the loss chooses."""
     design = study.datasets[0].design
     loss = plan(request, design).loss
-    metric_for(request.metric, loss)  # refuses one that does not suit
-    metric = reported_metrics(request, loss)[0]
+    metric_for(request.metric, design.response, loss)  # refuses one that does not suit
+    metric = reported_metrics(request, design.response, loss)[0]
     path = _Path.of(study, request, metric, request.settings.l1_ratio)
     # Among many words or levels each tells a little, which suits ridge, and the other is slow.
     is_narrow = (design.width + 1) * loss.outputs <= tuning.SMALL_TABLE_COLUMNS

@@ -64,7 +64,11 @@ def refitted_trial(strategy: Strategy, request: Request, study: Study, metric: s
     if strategy.is_penalty and strategy.alphas is None:
         strategy = replace(strategy, alphas=_penalties(strategy, problem, study))
     scorer = Scorer(
-        metric, problem.loss, request.settings.undone(design), design.coding.holds_numbers
+        metric,
+        design.response,
+        problem.loss,
+        request.settings.undone(design),
+        design.coding.holds_numbers,
     )
     if strategy.is_quick and not is_estimated(problem.loss):
         strategy = _shortened(strategy, request, study, scorer)

@@ -85,7 +85,7 @@ class UnseenLevels:
         mask = np.ones(len(chunk), dtype=np.bool_)
         for design, factor, homes in self.homes:
             if factor is design.outcome:
-                levels, codes = design.classes or [], np.asarray(design.response(chunk), int)
+                levels, codes = design.classes or [], np.asarray(design.response_values(chunk), int)
             else:
                 levels, codes = design.labels(chunk)[factor]
             mask &= np.array([homes.get(one, -1) for one in levels]).take(codes) != folds.of(chunk)

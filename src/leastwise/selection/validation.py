@@ -86,7 +86,8 @@ def _compared(planned: list[Dataset], scheme: Scheme, request: Request) -> TestE
         has_shortcut(coder_of(one).design, request) for one in planned
     )
     if is_short and (found := leave_one_out(planned, request)):
-        metric = metric_for(request.metric, plan(request, planned[0].design).loss)
+        design = planned[0].design
+        metric = metric_for(request.metric, design.response, plan(request, design).loss)
         errors = from_squares(metric, found.errors)
         results = [
             _Result(
@@ -103,9 +104,9 @@ def _compared(planned: list[Dataset], scheme: Scheme, request: Request) -> TestE
     # The widest formula lends its theta or delta to all.
     widest = max(study.datasets, key=lambda data: (data.design.width, data.design.formula))
     loss = plan(request, widest.design).loss  # refuses a response that no fold could make fit
-    metric = metric_for(request.metric, loss)
+    metric = metric_for(request.metric, widest.design.response, loss)
     common = fit_dataset(widest, request).loss if is_estimated(loss) else loss
-    scorer = Scorer(metric, common, request.settings.undone(widest.design))
+    scorer = Scorer(metric, widest.design.response, common, request.settings.undone(widest.design))
     for index, data in enumerate(study.datasets):
         if scheme.holdout is None and is_summed(request, data.design):
             route = _lasso if request.settings.has_l1 and data.design.width else _from_sums
@@ -129,7 +130,8 @@ def _described(
     warnings: list[Caveat],
 ) -> TestErrors:
     first, loss = datasets[0], plan(request, datasets[0].design).loss
-    metric = metric_for(request.metric, loss)
+    response = first.design.response
+    metric = metric_for(request.metric, response, loss)
     scores, losses, *rates = np.vstack([result.errors.mean for result in results]).T
     earlier = [one for data in datasets for one in data.warnings]
     earlier += [one for result in results for one in result.warnings]
@@ -144,8 +146,8 @@ def _described(
         first.census.dropped,
         request.settings.weights,
         list(dict.fromkeys(earlier + warnings)),
-        None if repeats_loss(metric, loss) else losses,
-        rates[0] if shows_error_rate(metric, loss) else None,
+        None if repeats_loss(metric, response, loss) else losses,
+        rates[0] if shows_error_rate(metric, response) else None,
     )
     by_loss = ranked(losses, losses)
     if metric == "error" and by_loss != found.ranking:

@@ -16,8 +16,8 @@ from leastwise.diagnostics.measures import Influence, uses_deviance
 from leastwise.diagnostics.residual_sums import ResidualSums
 from leastwise.diagnostics.sample import Sample
 from leastwise.formula import Term
-from leastwise.inference.metrics import SquaredErrors
 from leastwise.matrix import Batch
+from leastwise.responses.numbers import SquaredErrors
 from leastwise.results import Fit
 from leastwise.running.stream import Stream
 from leastwise.summaries import CrossProducts
@@ -36,10 +36,6 @@ class Case:
     @property
     def fit(self) -> Fit:
         return self.influence.fit
-
-    @property
-    def is_least_squares(self) -> bool:
-        return self.fit.loss.is_quadratic and not self.fit.loss.n_classes
 
     @property
     def is_optimum(self) -> bool:
@@ -157,7 +153,7 @@ class Case:
     def loggable_response(self) -> str | None:
         """The response's spelling, if its logarithm could be fitted instead."""
         design = self.fit.design
-        is_positive = self.is_least_squares and self.totals.response.low[0] > 0
+        is_positive = self.fit.is_least_squares and self.totals.response.low[0] > 0
         is_plain = design.has_constant and not design.offsets
         return design.plain_response if is_positive and is_plain else None
 

@@ -117,11 +117,11 @@ def _finding(case: Case, bends: list[Bend], share: float, after_log: list[Bend] 
     measure = "deviance" if uses_deviance(case.fit.loss) else "squared error"
     evidence = (
         f"The residuals bend along {axis} ({chance(max(bend.p_value for bend in bends))}). "
-        f"Allowing for that would remove {'about ' * (not case.is_least_squares)}"
+        f"Allowing for that would remove {'about ' * (not case.fit.is_least_squares)}"
         f"{percent(share)} of the {measure}."
     )
     if after_log is None and not names:
-        otherwise = ", or transform the response" * case.is_least_squares
+        otherwise = ", or transform the response" * case.fit.is_least_squares
         advice = f"Add interactions of the strongest terms, as in a:b{otherwise}."
         return Finding("curvature", title, evidence, advice)
     response, steps = None, []

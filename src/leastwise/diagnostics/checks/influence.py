@@ -36,7 +36,7 @@ def odd_rows(case: Case) -> Ints:
 
 def influential(case: Case, rows: Ints, bends: Curvature | None) -> Finding | None:
     figures = case.totals.sample.figures
-    if bends is not None and len(case.typical) == case.totals.rows and case.is_least_squares:
+    if bends is not None and len(case.typical) == case.totals.rows and case.fit.is_least_squares:
         # Rows that the missing curve would reach are that finding's doing.
         rows = rows[np.abs(bends.advised[rows]) > 4 * np.std(np.delete(bends.advised, rows))]
     if not len(rows):
@@ -163,7 +163,7 @@ def _group(case: Case) -> Ints:
 
     fit, figures = case.fit, case.totals.sample.figures
     found: Ints = np.arange(0)
-    if not (case.is_least_squares and case.is_narrow):
+    if not (case.fit.is_least_squares and case.is_narrow):
         return found
     assert fit.statistics.sigma is not None
     rank, variance, least = case.influence.rank, fit.statistics.sigma**2, 1.0
@@ -206,7 +206,7 @@ def _whitened(case: Case, rows: Ints) -> tuple[Floats, Floats]:
 def _consequence(case: Case, rows: Ints) -> str:
     """The coefficient that moves most without the rows: by F Zᵀ (I − Z Zᵀ)⁻¹ e."""
     fit, whitener = case.fit, case.influence.whitener
-    if not (case.is_least_squares and case.is_narrow and len(_slopes(case))):
+    if not (case.fit.is_least_squares and case.is_narrow and len(_slopes(case))):
         distance = case.totals.sample.figures["cooks_distance"][rows[0]]
         shift = math.sqrt(case.influence.rank * distance)
         return f"Without it, the coefficients would move by about {figure(shift)} standard errors."

@@ -14,7 +14,7 @@ from leastwise.diagnostics.checks.span import Span
 from leastwise.diagnostics.finding import Finding, chance
 from leastwise.diagnostics.residual_sums import followed_classes
 from leastwise.errors import option, quoted
-from leastwise.inference.metrics import Confusion
+from leastwise.responses.classes import Confusion
 
 _LEVEL = 0.005
 _DRIFT_SHARE = 0.02
@@ -99,7 +99,7 @@ def _bias(case: Case) -> float:
     It matters for a short series with trending columns."""
     influence, rows = case.influence, case.totals.rows
     is_whole = case.is_training and case.is_narrow and len(case.typical) == rows
-    if not (is_whole and case.is_least_squares and influence.is_defined):
+    if not (is_whole and case.fit.is_least_squares and influence.is_defined):
         return 0.0
     z = case.batch.x.matvec(influence.whitener) * np.sqrt(case.batch.row_weights)[:, None]
     return -float(np.sum(z[1:] * z[:-1])) / (rows - influence.rank)
@@ -107,7 +107,7 @@ def _bias(case: Case) -> float:
 
 def _once_mended(case: Case, bends: Curvature, correlation: float) -> float:
     """What the correlation would be with the curve fitted: measured, or else at the least."""
-    if len(case.typical) == case.totals.rows and case.is_least_squares:
+    if len(case.typical) == case.totals.rows and case.fit.is_least_squares:
         left = bends.advised
         return float(left[1:] @ left[:-1] / (left @ left or 1.0))
     return max(correlation - bends.share, 0.0) / max(1 - bends.share, 1e-3)

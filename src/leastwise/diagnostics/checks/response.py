@@ -22,7 +22,7 @@ def response(case: Case) -> Finding | None:
     fit, figures = case.fit, case.typical.figures
     if fit.loss.n_classes or not len(case.typical):
         return None
-    if not case.is_least_squares:
+    if not case.fit.is_least_squares:
         return _dispersed(case)
     values, counts = np.unique(figures["observed"], return_counts=True)
     name, shares = quoted(fit.design.response_name), counts / counts.sum()

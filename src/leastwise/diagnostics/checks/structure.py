@@ -12,8 +12,8 @@ from leastwise.diagnostics.checks.span import Span
 from leastwise.diagnostics.finding import Finding, percent, refit
 from leastwise.errors import counted, listed, option, quoted
 from leastwise.formula import Term
-from leastwise.inference.metrics import Confusion
 from leastwise.matrix.doubledouble import rounded
+from leastwise.responses.classes import Confusion
 from leastwise.summaries import CrossProducts, factorise
 
 _ROWS_PER_SLOPE = 4

@@ -66,7 +66,7 @@ class Subject:
 
     @property
     def classes(self) -> list[str]:
-        return [str(label) for label in self.fit.design.classes or ()]
+        return [str(label) for label in self.fit.response.labels]
 
     @property
     def response(self) -> str:
@@ -75,10 +75,7 @@ class Subject:
     @property
     def predicted_name(self) -> str:
         """What an axis of predictions is called."""
-        if len(self.classes) == 2:
-            what = "probability" if self.fit.loss.gives_probabilities else "score"
-            return f"{what} of {self.classes[1]}"
-        return "probability" if self.classes else self.fit.outcome_name
+        return self.fit.response.prediction_title(self.fit.loss, self.fit.outcome_name)
 
     def scatter(self, axes: Axes, x: Floats, y: Floats, label: str = "rows") -> Key:
         """Draw the sample. Where it is a small share of the rows, the extreme ones are set apart:

@@ -55,11 +55,11 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
     "events": (_has_events, "a term such as i(period, treated, ref=3), and two classes at most"),
     "curve": (_has_curve, "one numeric input, and besides it one category at most"),
     "boundary": (
-        lambda fit: bool(fit.loss.n_classes) and _has_inputs(fit, 2),
+        lambda fit: "boundary" in fit.response.pictures and _has_inputs(fit, 2),
         "a classifier with two inputs, both numeric",
     ),
     "plane": (
-        lambda fit: not fit.loss.n_classes and _has_inputs(fit, 2),
+        lambda fit: "plane" in fit.response.pictures and _has_inputs(fit, 2),
         "a numeric response and two inputs, both numeric",
     ),
     "effect": (lambda fit: bool(Inputs(fit).names), "inputs that are numbers or categories"),
@@ -68,7 +68,7 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
     "roc": (_has_probabilities, "a classifier that gives probabilities"),
     "calibration": (_has_probabilities, "a classifier that gives probabilities"),
     "residuals": (_has_residuals, "a numeric response, or two classes"),
-    "qq": (lambda fit: not fit.loss.n_classes, "a numeric response"),
+    "qq": (lambda fit: "qq" in fit.response.pictures, "a numeric response"),
     "influence": (_has_influence, "least squares or a loss with a deviance, and no penalty or '|'"),
     "projection": (
         _is_projection,
