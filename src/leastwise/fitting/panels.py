@@ -22,8 +22,8 @@ from leastwise.matrix import Batch
 from leastwise.results import Fit, Settings
 from leastwise.running.stream import Stream
 from leastwise.solvers import Estimate
+from leastwise.solvers.absorbing.likelihood import fit_likelihood
 from leastwise.solvers.absorbing.panel import NOT_INSTRUMENTS, Panel
-from leastwise.solvers.absorbing.poisson import poisson
 from leastwise.solvers.absorbing.squares import Within
 from leastwise.solvers.direct import LeastSquares, solve_precisely
 from leastwise.solvers.problem import Dummies
@@ -42,7 +42,7 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
     rows = data.batches().map(partial(signed, data.coder)) if loss.is_quadratic else data.batches()
     if settings.cov == "newey-west" and settings.time is None:
         rows = rows.numbered().map(timed)  # since they are about to lose their order
-    panel = Panel.of(rows, counts, data.census.rows, design.width, not loss.is_quadratic)
+    panel = Panel.of(rows, counts, data.census.rows, design.width, loss)
     check_range(replace(panel.sums, keys=tuple(design.keys)), design)
     stages = None
     if loss.is_quadratic:
@@ -56,7 +56,7 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
         estimate, effects = within.completed(estimate, digits, depth)
         freedom = within.freedom
     else:
-        estimate, freedom, effects = poisson(panel, loss, design.names)
+        estimate, freedom, effects = fit_likelihood(panel, loss, design.names)
         panel = freedom.panel
     effects = replace(effects, free=tuple(freedom.directions(estimate.coef[0, 1:])))
     if settings.cov == "jackknife":

@@ -27,24 +27,38 @@ def with_parameter(
     rank: int,
     tolerance: float,
 ) -> tuple[LinearObjective, bool]:
-    """With the estimated loss and a start at its fit, and whether the search ended.
-
-    Refitting and refining in turn would converge slowly, so the secant method looks for the zero
-    of h(φ) = log refined(exp φ) − φ, within the bracket that the signs of h give.
-    """
+    """With the estimated loss and a start at its fit, and whether the search ended."""
     loss, unit = objective.loss, objective.survey.unit
     assert isinstance(loss, Parametric)
-    at = math.log(unit if objective.warm_start is None else loss.parameter)
     least = max(_COLLAPSED * unit, _ROUNDING * abs(objective.survey.constant[0]))
-    low, high, before = math.log(_LEAST * unit), math.inf, None
-    for _ in range(_MOST_ROUNDS):
-        objective = replace(objective, loss=(loss := loss.at(math.exp(at))))
+
+    def refine(parameter: float) -> float:
+        nonlocal objective
+        objective = replace(objective, loss=(trial := loss.at(parameter)))
         weights = run(objective).weights_in(objective)
         objective = replace(objective, warm_start=objective.coefficients(weights))
-        refined = loss.refined(partial(objective.total, weights), objective.survey.count, rank)
+        refined = trial.refined(partial(objective.total, weights), objective.survey.count, rank)
         if loss.in_units_of_y and refined <= least:
             raise _collapsed(loss, unit)
-        step = gap = math.log(max(refined, _LEAST * unit)) - at
+        return refined
+
+    start = unit if objective.warm_start is None else loss.parameter
+    _, is_settled = fixed_point(refine, start, tolerance, unit)
+    return objective, is_settled
+
+
+def fixed_point(
+    refine: Callable[[float], float], start: float, tolerance: float, unit: float = 1.0
+) -> tuple[float, bool]:
+    """The last parameter that was tried, and whether `refine` leaves it alone.
+
+    Refitting and refining in turn would converge slowly, so the secant method looks for the zero
+    of h(φ) = log refine(exp φ) − φ, within the bracket that the signs of h give.
+    """
+    at, low, high, before = math.log(start), math.log(_LEAST * unit), math.inf, None
+    for _ in range(_MOST_ROUNDS):
+        parameter = math.exp(at)
+        step = gap = math.log(max(refine(parameter), _LEAST * unit)) - at
         low, high = (at, high) if gap > 0 else (low, at)
         if before is not None and (slope := (gap - before[1]) / (at - before[0])) < 0:
             longest = max(abs(gap), _LONGEST_STEP)
@@ -52,9 +66,9 @@ def with_parameter(
         elif before is not None:
             step = math.copysign(max(abs(gap), 2 * abs(at - before[0])), gap)
         if abs(step) <= tolerance or high - low <= tolerance:
-            return objective, True
+            return parameter, True
         before, at = (at, gap), at + step if low < at + step < high else (low + high) / 2
-    return objective, False
+    return parameter, False
 
 
 def _collapsed(loss: Parametric, unit: float) -> DataError:

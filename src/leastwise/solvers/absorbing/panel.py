@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError
+from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.matrix.effects import Connections, Effects
 from leastwise.running.stream import Stream
@@ -20,6 +21,7 @@ from leastwise.solvers.absorbing.buckets import Bucket, Pattern, Slots, bucketed
 from leastwise.solvers.absorbing.islands import Islands
 from leastwise.solvers.absorbing.nesting import Nesting
 from leastwise.solvers.absorbing.singletons import surviving_levels
+from leastwise.solvers.margins import separating_signs
 from leastwise.summaries import CrossProducts
 
 NOT_INSTRUMENTS = (
@@ -29,7 +31,8 @@ NOT_INSTRUMENTS = (
 _FAR = 16  # standard deviations from 0
 
 # Islands are by pair of a pattern's columns, and nestings by way of clustering and column.
-_Survey: TypeAlias = tuple[CrossProducts, tuple[Islands, ...], tuple[tuple[Nesting, ...], ...]]
+# Last comes the count of buckets that have an offset.
+_Survey: TypeAlias = tuple[CrossProducts, tuple[Islands, ...], tuple[tuple[Nesting, ...], ...], int]
 _OfGroups: TypeAlias = Sequence[tuple[Ints, Floats]]  # some slots, and a value for each
 
 
@@ -38,7 +41,7 @@ class Panel:
     buckets: Stream[Bucket]
     slots: Slots
     budget: int  # of memory, for a stream of such buckets
-    is_of_counts: bool  # so that a level whose responses are all 0 has no finite effect
+    loss: Loss
     rows: int
     is_alive: Mask  # for each slot
     singletons: int = 0
@@ -51,13 +54,13 @@ class Panel:
         counts: Sequence[Ints],
         rows: int,
         width: int,
-        is_of_counts: bool,
+        loss: Loss,
     ) -> Panel:
         """`counts` has the rows of each level; with frequencies they stand for more `rows`."""
         least = 2 if counts[0].sum() == rows else 1
         buckets, slots, budget = bucketed(batches, counts, width, least)
         is_alive = np.ones(slots.size, dtype=np.bool_)
-        return cls(buckets, slots, budget, is_of_counts, rows, is_alive)._pruned("singletons")
+        return cls(buckets, slots, budget, loss, rows, is_alive)._pruned("singletons")
 
     def without(self, is_separated: Callable[[Bucket], Mask]) -> Panel:
         buckets = self.buckets.map(partial(_without, is_separated))
@@ -69,29 +72,32 @@ class Panel:
         Rows that are gone already are counted under the `reason`.
         """
         is_alive, rows = self.is_alive, self.rows
-        lost: dict[str, Any] = {"singletons": self.singletons, "separated": self.separated}
+        lost: dict[str, int] = {"singletons": self.singletons, "separated": self.separated}
         while True:
-            counts, positives = self.buckets.sum(partial(_counts, is_alive, self.is_of_counts))
+            counts, recessions = self.buckets.sum(partial(_counts, is_alive, self.loss))
             left = round(counts.sum() / len(self.slots.order))
             lost[reason], rows = lost[reason] + rows - left, left
-            if (has_only_zeros := (counts > 0) & (positives == 0)).any():
-                reason, is_alive = "separated", is_alive & ~has_only_zeros
+            if (is_separated := separating_signs(counts, recessions) != 0).any():
+                reason, is_alive = "separated", is_alive & ~is_separated
             elif (counts == 1).any():
                 sums = self.buckets.sum(partial(_slot_sums, is_alive))
                 reason, is_alive = "singletons", surviving_levels(counts.astype(np.int64), sums)
             else:
                 break
         if not rows:
-            zeros = ", or in one whose responses are all 0" * self.is_of_counts
-            raise DataError(
-                f"no rows are left: each is alone in a level of an absorbed category{zeros}.\n"
-                f"Absorb only categories whose levels recur. {NOT_INSTRUMENTS}"
-            )
+            raise _no_rows_left(self.loss, lost["separated"])
         buckets = self.buckets
         if is_alive is not self.is_alive:
-            buckets = buckets.map(partial(_without, partial(_is_dead, is_alive)))
+            buckets = buckets.map(partial(_without, partial(_is_in_dropped_level, is_alive)))
             buckets = buckets.cached(budget=self.budget)
-        return replace(self, buckets=buckets, rows=rows, is_alive=counts > 0, **lost)
+        return replace(
+            self,
+            buckets=buckets,
+            rows=rows,
+            is_alive=counts > 0,
+            singletons=lost["singletons"],
+            separated=lost["separated"],
+        )
 
     def patterns(self, buckets: Stream[Bucket]) -> Stream[Pattern]:
         return buckets.map(attrgetter("pattern")).cached(budget=self.budget)
@@ -106,8 +112,12 @@ class Panel:
         """For [x, y]: the means that are so large that they are better taken out first."""
         means, spreads = self.sums.means[1:], self.sums.spreads[1:]
         is_far = np.abs(means) > _FAR * spreads
-        is_far[-1] &= not self.is_of_counts
+        is_far[-1] &= self.loss.is_quadratic
         return np.where(is_far, means, 0.0)
+
+    @property
+    def has_offset(self) -> bool:
+        return self._survey[3] > 0
 
     @property
     def centred(self) -> Stream[Bucket]:
@@ -150,7 +160,21 @@ class Panel:
         return self.buckets.sum(partial(_survey, self.slots.unknowns))
 
 
-def _is_dead(is_alive: Mask, bucket: Bucket) -> Mask:
+def _no_rows_left(loss: Loss, separated: int) -> DataError:
+    if separated and loss.classifies:
+        return DataError(
+            "no rows are left: in each level of an absorbed category the response never varies, "
+            "or the terms and the effects tell its values apart without error.\n"
+            "Absorb only categories within which it varies, and drop a term that gives it away."
+        )
+    zeros = ", or in one whose responses are all 0" if separated else ""
+    return DataError(
+        f"no rows are left: each is alone in a level of an absorbed category{zeros}.\n"
+        f"Absorb only categories whose levels recur. {NOT_INSTRUMENTS}"
+    )
+
+
+def _is_in_dropped_level(is_alive: Mask, bucket: Bucket) -> Mask:
     return np.asarray(~np.all([is_alive.take(slots) for slots in bucket.pattern.slots.T], axis=0))
 
 
@@ -158,11 +182,12 @@ def _without(is_dropped: Callable[[Bucket], Mask], bucket: Bucket) -> Bucket:
     return bucket.keeping(~is_dropped(bucket))
 
 
-def _counts(is_alive: Mask, is_of_counts: bool, bucket: Bucket) -> tuple[Floats, Floats]:
-    """For each slot: its rows, and a number that is 0 if it has no finite effect."""
-    columns = [None, bucket.rows.y] if is_of_counts else [None]
-    sums = _sums_by_slot(is_alive, bucket, columns)
-    return sums[0], sums[-1]
+def _counts(is_alive: Mask, loss: Loss, bucket: Bucket) -> tuple[Floats, Floats]:
+    """For each slot: its rows, and the sum of their recessions."""
+    if not loss.can_separate:
+        return _sums_by_slot(is_alive, bucket, [None])[0], np.zeros(len(is_alive))
+    counts, recessions = _sums_by_slot(is_alive, bucket, [None, loss.recession(bucket.rows.y)])
+    return counts, recessions
 
 
 def _slot_sums(is_alive: Mask, bucket: Bucket) -> Ints:
@@ -170,11 +195,15 @@ def _slot_sums(is_alive: Mask, bucket: Bucket) -> Ints:
     return np.column_stack(sums).astype(np.int64)
 
 
-def _sums_by_slot(is_alive: Mask, bucket: Bucket, columns: Sequence[Any]) -> list[Any]:
+def _sums_by_slot(
+    is_alive: Mask, bucket: Bucket, columns: Sequence[Floats | Ints | None]
+) -> list[Floats]:
     """Of each column, or of ones for None, over the copies of the rows that are left."""
     slots, copies, sums = bucket.pattern.slots, bucket.rows.roles.frequency, []
     if not is_alive.all():
-        copies = np.where(_is_dead(is_alive, bucket), 0.0, 1.0 if copies is None else copies)
+        copies = np.where(
+            _is_in_dropped_level(is_alive, bucket), 0.0, 1.0 if copies is None else copies
+        )
     for column in columns:
         values = copies if column is None else column if copies is None else column * copies
         by_slot = None if values is None else np.repeat(values, slots.shape[1])
@@ -190,7 +219,8 @@ def _survey(unknowns: int, bucket: Bucket) -> _Survey:
         tuple(Nesting.of(pattern, column, keys, unknowns) for column in columns)
         for keys in (() if clusters is None else clusters.T)
     )
-    return CrossProducts.of(bucket.rows), tuple(islands), tuple(nestings)
+    offsets = int(bucket.rows.roles.offset is not None)
+    return CrossProducts.of(bucket.rows), tuple(islands), tuple(nestings), offsets
 
 
 def less_origin(origin: Floats, bucket: Bucket) -> Bucket:

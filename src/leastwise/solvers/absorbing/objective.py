@@ -1,0 +1,261 @@
+"""A loss's mean, as a function of the coefficients and the absorbed effects together.
+
+Its Hessian is never formed. Newton's step is the least-squares fit of each row's
+−slope / curvature, weighted by the curvature, and that is one `Projection`.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.losses import Loss
+from leastwise.losses.poisson import Poisson
+from leastwise.matrix import Batch
+from leastwise.objective import Point, RowScores, Step
+from leastwise.solvers.absorbing.buckets import Bucket, group_effects
+from leastwise.solvers.absorbing.freedom import Freedom
+from leastwise.solvers.absorbing.gradients import Gradients
+from leastwise.solvers.absorbing.panel import Panel
+from leastwise.solvers.absorbing.predictor import Predictor
+from leastwise.solvers.absorbing.projection import EPSILON, TOLERANCE, Projection, residualised
+from leastwise.solvers.direct import LeastSquares
+from leastwise.solvers.margins import MarginChange
+
+_ROUGHEST_TOLERANCE = 1e-6
+_MOST_ROUGH_STEPS = 10
+_LEAST_CURVATURE = 1e-100
+_LEAST_DAMPING = 1e-6
+_SCORE_ROUNDING = 16 * EPSILON
+# Steps may be separating unless each is under this share of the last, and yet of some size.
+_FAST, _SIZEABLE = 0.4, 1e-3
+_LEAST_RISE = 0.01  # of a margin, in a step that may be separating
+# A step separates if it raises some margins, and violates all others by under this share of that.
+STILL = 1e-5
+
+# The rows, with a weight and a response for least squares.
+_Linearise: TypeAlias = Callable[[Bucket], Bucket]
+
+
+class Regression(NamedTuple):
+    """Weighted least squares, on the columns and the absorbed levels."""
+
+    projection: Projection
+    solution: LeastSquares  # whose coefficients are the point's plus the step's
+    direction: Floats
+
+
+@dataclass(eq=False)
+class AbsorbedObjective:
+    """The weights are the coefficients and then the effects. Each step starts from what the last
+    has learned, and is solved only as exactly as the next will be long."""
+
+    panel: Panel
+    loss: Loss
+    seeks_separation: bool = True
+    last_regression: Regression | None = None
+    size: float = math.inf  # of the last step: its moves' root mean square, by curvature
+    origin: Floats | None = None  # where that began, if its moves are to be measured
+    change: MarginChange = field(default_factory=MarginChange)  # from there to the latest point
+    _violations: list[float] = field(default_factory=list)  # of each step, per unit of its rise
+    _mixes_slowly: bool = False
+
+    @cached_property
+    def freedom(self) -> Freedom:
+        return Freedom(self.panel)
+
+    @property
+    def start(self) -> Floats:
+        slots = self.panel.slots
+        return np.zeros(self._width + (slots.unknowns if self._profiles_groups else slots.size))
+
+    @property
+    def rank(self) -> int:
+        """Of the columns, beside the effects."""
+        assert self.last_regression is not None
+        return int(self.last_regression.solution.factor.kept.sum())
+
+    @property
+    def is_separating(self) -> bool:
+        """Separated rows' pull on the others fades as their slopes do, by e a step."""
+        latest = self._violations[-3:]
+        is_fading = all(0.2 * old < new < 0.6 * old for old, new in itertools.pairwise(latest))
+        return latest[-1] < (STILL if is_fading else STILL**2)
+
+    def predictor(self, weights: Floats) -> Predictor:
+        return Predictor(weights[: self._width], weights[self._width :], self._profiles_groups)
+
+    def resume(self, loss: Loss) -> None:
+        """Make ready for more steps, under a loss whose minimum is near."""
+        self.loss, self.size, self.origin, self._violations = loss, math.inf, None, []
+
+    def at(self, weights: Floats, hessian: bool = False) -> Point:
+        before = None if self.origin is None else self.predictor(self.origin)
+        summarise = partial(_loss_sums, self.loss, self.predictor(weights), before)
+        total, gradient, self.change = self.panel.centred.sum(summarise)
+        weight = self.panel.sums.weight
+        return Point(weights, total / weight, gradient / weight)
+
+    def total(self, weights: Floats, function: Callable[[Floats, Floats], Floats]) -> Floats:
+        """Σ w f(y, s)."""
+        return self.panel.centred.sum(partial(_row_totals, function, self.predictor(weights)))
+
+    def newton_step(self, point: Point, hessian: Floats | None) -> Step | None:
+        """Where rows are separated, the steps go on raising their margins, and move the others
+        ever less. That direction is the proof."""
+        is_rising = self.seeks_separation and self.change.rise > _LEAST_RISE
+        self._violations.append(self.change.violation / self.change.rise if is_rising else math.inf)
+        if self.is_separating:
+            return None
+        if self.last_regression is None:
+            from_responses = partial(_from_responses, self.loss, float(self.panel.sums.means[-1]))
+            direction = self._regress(from_responses, point.weights, _ROUGHEST_TOLERANCE).direction
+            return Step(direction, math.inf, is_exact=False, can_extend=False)
+
+        tolerance = TOLERANCE
+        if len(self._violations) <= _MOST_ROUGH_STEPS:
+            tolerance = min(max(1e-4 * min(self.size, 1.0) ** 4, TOLERANCE), _ROUGHEST_TOLERANCE)
+        linearise = partial(_linearised, self.loss, self._damping, self.predictor(point.weights))
+        projection, _, direction = self._regress(linearise, point.weights, tolerance)
+        curvature = projection.sums.weight / self.panel.sums.weight
+        size = math.sqrt(abs(point.gradient @ direction) / curvature)
+        is_quick = _SIZEABLE < size < _FAST * self.size
+        self.origin = None if is_quick and is_canonical(self.loss) else point.weights
+        self.size = size
+        is_exact = tolerance == TOLERANCE and not is_rising
+        rounding = curvature * _SCORE_ROUNDING**2
+        # A longer step would leave separated rows too light for the next to see.
+        return Step(direction, size, is_exact, rounding=rounding, can_extend=False)
+
+    def expected_regression(self, weights: Floats) -> Regression:
+        """Weighted by the curvature that is expected at the minimum, as standard errors are."""
+        if is_canonical(self.loss) and self.last_regression is not None:
+            return self.last_regression
+        linearise = partial(_linearised, self.loss, None, self.predictor(weights))
+        return self._regress(linearise, weights, TOLERANCE)
+
+    def row_scores(self, weights: Floats) -> RowScores:
+        """The columns less their fit on the effects, by the last regression; and as the offset,
+        the whole score."""
+        assert self.last_regression is not None
+        table, predictor = self.last_regression.projection.table, self.predictor(weights)
+        rows = self.panel.centred.map(partial(_within_rows, self.loss, predictor, table))
+        return RowScores(partial(_derivatives_at_offset, self.loss), rows)
+
+    @property
+    def _width(self) -> int:
+        return len(self.panel.origin) - 1
+
+    @property
+    def _profiles_groups(self) -> bool:
+        return type(self.loss) is Poisson
+
+    @property
+    def _damping(self) -> float:
+        """A row's curvature counts as at least this share of what is expected. Far from the
+        minimum it may be next to none, and one level's wild step would hold all others back."""
+        if is_canonical(self.loss):
+            return 0.0
+        if self.origin is None:
+            return _LEAST_DAMPING if len(self._violations) == 1 else 1.0
+        return min(max(self.change.violation, _LEAST_DAMPING), 1.0)
+
+    def _regress(self, linearise: _Linearise, weights: Floats, tolerance: float) -> Regression:
+        panel, coef = self.panel, weights[: self._width]
+        table = np.zeros((panel.slots.unknowns, self._width + 1))
+        if self.last_regression is not None:  # the columns are the same, but the response is new
+            table[:, :-1] = self.last_regression.projection.table[:, :-1]
+        self.last_regression = None  # frees its rows
+        buckets = panel.centred.map(linearise).cached(budget=panel.budget)
+        gradients = Gradients(panel.patterns(buckets), panel.slots.unknowns, self._mixes_slowly)
+        projection = Projection.of(buckets, gradients, table, tolerance)
+        solution, self._mixes_slowly = self._solution(projection, coef), gradients.is_slow
+
+        direction = np.zeros_like(weights)
+        of_coef, of_effects = direction[: self._width], direction[self._width :]
+        of_coef[:] = np.nan_to_num(solution.coef[1:]) - coef
+        relation = np.r_[-of_coef, 1.0]
+        of_effects[: panel.slots.unknowns] = unknowns = projection.table @ relation
+        if not self._profiles_groups:
+            for slots, values in buckets.sum(partial(group_effects, relation, unknowns)):
+                of_effects[slots] = values
+        self.last_regression = Regression(projection, solution, direction)
+        return self.last_regression
+
+    def _solution(self, projection: Projection, coef: Floats) -> LeastSquares:
+        """The response is given x·b back, so that the solution is the new b, not the step."""
+        norms = self.panel.sums.norms
+        sizes = np.r_[norms[1:-1] / norms[0], 1.0] * np.sqrt(projection.sums.weight)
+        products = self.freedom.without_repeats(projection.products(sizes))
+        columns = np.eye(len(coef) + 2)
+        columns[1:-1, -1] = coef
+        return LeastSquares.solve(products.combined(columns), intercept=False)
+
+
+def is_canonical(loss: Loss) -> bool:
+    return type(loss).fisher_information in (Loss.fisher_information, type(loss).second_derivative)
+
+
+def _loss_sums(
+    loss: Loss, predictor: Predictor, before: Predictor | None, bucket: Bucket
+) -> tuple[float, Floats, MarginChange]:
+    rows, scores, change = bucket.rows, predictor.scores(bucket), MarginChange()
+    # A trial step may overflow. Its loss is then not finite, and the search steps back.
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        if before is not None:
+            change = MarginChange.of(loss, rows.y, scores - before.scores(bucket))
+        values, slopes = loss.value_and_derivative(rows.y, scores)
+        return rows.total(values), predictor.gradient(slopes, bucket), change
+
+
+def _row_totals(
+    function: Callable[[Floats, Floats], Floats], predictor: Predictor, bucket: Bucket
+) -> Floats:
+    return np.asarray(bucket.rows.row_weights @ function(bucket.rows.y, predictor.scores(bucket)))
+
+
+def _linearised(loss: Loss, damping: float | None, predictor: Predictor, bucket: Bucket) -> Bucket:
+    return _linearised_at(loss, damping, predictor.scores(bucket), bucket)
+
+
+def _linearised_at(loss: Loss, damping: float | None, scores: Floats, bucket: Bucket) -> Bucket:
+    """Weights w h and responses −slope / h. With no `damping`, h is the expected curvature."""
+    y = bucket.rows.y
+    if damping is None:
+        curvatures = loss.fisher_information(y, scores)
+    else:
+        curvatures = loss.second_derivative(y, scores)
+    if damping:
+        curvatures = np.maximum(curvatures, damping * loss.fisher_information(y, scores))
+    curvatures = np.maximum(curvatures, _LEAST_CURVATURE)
+    residuals = -loss.derivative(y, scores) / curvatures
+    return bucket.weighing(bucket.rows.weighted(curvatures), residuals)
+
+
+def _from_responses(loss: Loss, mean: float, bucket: Bucket) -> Bucket:
+    """The first step is taken as if each row's mean were halfway from its y to its group's mean,
+    or else to the `mean` of all."""
+    y, pattern = bucket.rows.y, bucket.pattern
+    means = pattern.to_rows(pattern.means(y)) if pattern.is_grouped else mean
+    scores = loss.mean_link.function((y + means) / 2)
+    working = _linearised_at(loss, None, scores, bucket)
+    responses = -bucket.rows.with_offset(-scores - working.rows.y)
+    return replace(working, rows=replace(working.rows, y=responses))
+
+
+def _within_rows(loss: Loss, predictor: Predictor, table: Floats, bucket: Bucket) -> Batch:
+    scores = predictor.scores(bucket)
+    x = residualised(table, _linearised_at(loss, None, scores, bucket)).x
+    return replace(bucket.rows, x=x).having(offset=scores)
+
+
+def _derivatives_at_offset(loss: Loss, rows: Batch) -> tuple[Floats, Floats]:
+    scores = rows.with_offset(np.zeros(len(rows)))
+    return loss.derivative(rows.y, scores)[:, None], loss.fisher_information(rows.y, scores)
