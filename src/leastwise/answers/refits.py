@@ -14,7 +14,7 @@ from leastwise.dataset import Dataset, Given, reopened
 from leastwise.dataset.tables import learned
 from leastwise.errors import DataError, counted
 from leastwise.fitting.plan import Request
-from leastwise.fitting.route import solved
+from leastwise.fitting.route import fit_with_estimate
 from leastwise.formula import Design, FormulaDesign
 from leastwise.matrix import Batch
 from leastwise.results import Fit, Settings
@@ -72,7 +72,7 @@ class Refits:
             counts = {**data.design.levels.counts, **self.fit.design.levels.counts}
             levels = replace(data.design.levels, counts=counts)
             data = replace(data, coder=data.coder.with_levels(levels))
-        return solved(data, Request(settings, self.fit.loss))
+        return fit_with_estimate(data, Request(settings, self.fit.loss))
 
     def having(self, design: Design) -> Refits:
         return replace(self, data=self.data.having(design))

@@ -16,7 +16,7 @@ from leastwise.dataset.groups import Grouping
 from leastwise.dataset.tables import complete_rows, learned
 from leastwise.errors import Caveat, DataError, LeastwiseError, UsageError, counted, listed, option
 from leastwise.fitting.inference import inferred
-from leastwise.fitting.plan import Request, is_summed, plan
+from leastwise.fitting.plan import Request, refuse_early, sums_suffice
 from leastwise.fitting.route import fit_dataset, least_squares
 from leastwise.formula import Formula, FormulaDesign
 from leastwise.formula.factors import Role
@@ -36,6 +36,7 @@ _MOST_WARNINGS = 5
 
 def fit_groups(formula: Formula, source: Source, by: Any, request: Request) -> Grouped:
     [data] = request.tables([formula], source, by=_columns(by, request))
+    refuse_early(request, data)
     grouping = Grouping.of(data)
     members, design = data.pieces.map(grouping.members), grouping.coder.design
     together = None
@@ -86,8 +87,8 @@ def _share_columns(design: FormulaDesign, request: Request) -> bool:
         not settings.is_robust
         and replace(settings, weights=None, where=None, seed=0, cov="auto") == Settings()
         and not (design.learns or any(one.has_levels for one in design.factors))
-        and is_summed(request, design)
-        and type(plan(request, design).loss) is Squared
+        and sums_suffice(request, design)
+        and type(design.response.loss(request.loss)) is Squared
         and design.width <= _MOST_COLUMNS_TOGETHER
     )
 

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from enum import Enum, auto
 from numbers import Integral
 from typing import Any
 
 from leastwise import limits, tuning
 from leastwise.dataset import Dataset
 from leastwise.dataset.tables import plan_tables
-from leastwise.errors import UsageError, option, quoted
+from leastwise.errors import UsageError
+from leastwise.fitting.refusals import check_options
 from leastwise.formula import Design, Formula
 from leastwise.formula.filling import Coding
-from leastwise.losses import Loss, Squared, named
-from leastwise.losses.poisson import Poisson
+from leastwise.losses import LOSSES, Loss, named
 from leastwise.results import Settings
 from leastwise.running.cluster import runner_for
 from leastwise.solvers import SGD, Solver
 from leastwise.solvers.table import choose, name_of
 from leastwise.sources import Source
+
+_QUICK_PASS_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,9 @@ class Request:
     metric: str | None = None
     care: Coding = field(default_factory=Coding)  # what `learn` adds to the settings
     is_rough: bool = False  # whether the fit is only to be scored, to a few digits
+    # On many columns the direct solver costs their cube, and keeps their square in the model.
+    avoids_tables: bool = False
+    _named_loss: Loss | None = field(init=False, repr=False, compare=False)  # None for "auto"
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any], **changes: Any) -> Request:
@@ -45,7 +51,9 @@ class Request:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "metric", self.metric and str(self.metric).lower())
-        named(self.loss)  # refuses a wrong one before any row is read
+        # A wrong name is refused before any row is read.
+        object.__setattr__(self, "_named_loss", named(self.loss))
+        name_of(self.solver)
         if (rows := self.batch_rows) is not None:
             if not isinstance(rows, Integral) or rows < 1:
                 raise UsageError(f"batch_rows must be a whole number, 1 or more, not {rows!r}.")
@@ -63,7 +71,7 @@ class Request:
             formulas,
             source,
             roles,
-            loss=named(self.loss),
+            loss=self._named_loss,
             coding=replace(
                 self.care, fill=self.settings.fill, is_full=self.settings.coding == "full"
             ),
@@ -71,9 +79,10 @@ class Request:
             **self.reading,
         )
 
-    @property
-    def is_quadratic(self) -> bool:
-        return (named(self.loss) or Squared()).is_quadratic
+    def is_least_squares(self, design: Design) -> bool:
+        """This can be told before the levels are known."""
+        response = design.response
+        return response.is_least_squares(self._named_loss or LOSSES[response.default_loss]())
 
     @property
     def needs_rows(self) -> bool:
@@ -88,114 +97,56 @@ class Request:
         return self.solver.max_rows if isinstance(self.solver, SGD) else None
 
 
+class Route(Enum):
+    SUMS = auto()  # one pass of cross-products, solved directly
+    DESCENT = auto()  # an iterative solver, on batches that are kept
+    PANEL = auto()  # absorbed effects or instruments
+
+
 @dataclass(frozen=True)
 class Plan:
+    """How a request is served. It is made once, when the levels of the design are known."""
+
     loss: Loss
     solver: Solver
-    # Whether the cross-products are all that it needs, if not for a model then to compare some.
-    is_summed: bool
+    route: Route
+
+    @classmethod
+    def of(cls, request: Request, design: Design) -> Plan:
+        settings, width = request.settings, max(design.width, 1)
+        loss = design.response.loss(request.loss)
+        check_options(settings, design, loss, request.solver)
+        loss = settings.coded(loss)
+        if design.later_parts:
+            return cls(loss, "direct" if loss.is_quadratic else "newton", Route.PANEL)
+        solver = choose(
+            request.solver, loss, width, design.is_wide, settings.alpha, settings.l1_ratio
+        )
+        if solver == "direct" and request.avoids_tables and width > tuning.SMALL_TABLE_COLUMNS:
+            solver = "cg"
+        return cls(loss, solver, Route.SUMS if solver == "direct" else Route.DESCENT)
 
 
-def plan(request: Request, design: Design) -> Plan:
-    """Before its levels are known a design is narrower than it will be, and may lack classes."""
-    settings, classes = request.settings, design.classes
-    loss = design.response.loss(request.loss)
-    _check(request, design, loss)
-    _check_serving(request, design, loss)
-    loss = settings.coded(loss)
-    if design.later_parts:
-        _check_later_parts(request, design, loss)
-        return Plan(loss, "direct" if loss.is_quadratic else "newton", is_summed=False)
-    width = max(design.width, 1)
-    solver = choose(request.solver, loss, width, design.is_wide, settings.alpha, settings.l1_ratio)
-    is_lasso = settings.has_l1 and request.solver == "auto" and width <= tuning.TABLE_COLUMNS
-    is_plain = loss.is_quadratic and not (classes or design.is_wide or request.needs_rows)
-    return Plan(loss, solver, is_plain and (is_lasso or solver == "direct"))
+def sums_suffice(request: Request, design: Design) -> bool:
+    """Whether cross-products hold all that is asked: a fit, a path of penalties, or test errors.
+
+    It may be asked before the levels are known, so that the first pass sums as it surveys. Levels
+    only widen a design, so a no is final.
+    """
+    if not request.is_least_squares(design) or design.is_wide or design.later_parts:
+        return False
+    if request.needs_rows:
+        return False
+    if request.settings.has_l1:
+        return request.solver == "auto" and design.width <= tuning.TABLE_COLUMNS
+    return request.solver in ("auto", "direct") and limits.holds_table(design.width)
 
 
-def _check(request: Request, design: Design, loss: Loss) -> None:
-    name, settings = quoted(loss.name), request.settings
-    if loss.needs_penalty and not settings.alpha:
-        raise UsageError(
-            f"the loss {name} needs a penalty, which is what makes its margin wide.\nPass "
-            f"{option('alpha', 0.01)}, or select with {option('method', 'ridge')}."
-        )
-    if settings.cov == "jackknife" and not (loss.is_quadratic and loss.outputs == 1):
-        raise UsageError(
-            f"the jackknife is for least squares: the loss {name} would need a new fit without "
-            f"each cluster.\nLeave out {option('cov')}; the errors are then clustered as usual."
-        )
-    has_variance = loss.is_likelihood or loss.has_dispersion or loss.is_quadratic
-    if settings.cov == "quasi" and (loss.outputs > 1 or not has_variance):
-        raise UsageError(
-            f"cov 'quasi' rescales the variance that a loss gives to one response, and {name} "
-            f"gives none.\nPass {option('cov', 'hc1')}."
-        )
+def refuse_early(request: Request, data: Dataset) -> None:
+    """Spare the user a long pass before a refusal. A loss for classes must wait for their count."""
+    rows = data.pieces.expected_rows
+    if data.design.classes is None and (rows is None or rows > _QUICK_PASS_ROWS):
+        Plan.of(request, data.design)
 
 
-def _check_serving(request: Request, design: Design, loss: Loss) -> None:
-    settings = request.settings
-    if settings.shapes_penalty and not settings.alpha:
-        given = "coding 'full'" if settings.coding == "full" else "scale 'numbers'"
-        raise UsageError(
-            f"{given} says how a penalty applies, and there is none.\n"
-            f"Leave it out, or pass {option('alpha', 0.01)}."
-        )
-    if settings.fill and design.later_parts:
-        raise UsageError(
-            f"fill is for prediction, and does not combine with {design.later_parts}: filled cells "
-            "would bias the estimates.\nLeave it out, or make the categories terms, inside C()."
-        )
-    if settings.class_weight is not None and design.classes is None:
-        raise UsageError(
-            f"class_weight is for classes, and {quoted(design.response_name)} is fitted as a "
-            f"number.\nPass {option('loss', 'logistic')}, or use {option('weights')}."
-        )
-    if settings.original_scale and not (design.response_log and loss.in_units_of_y):
-        raise UsageError(
-            "original_scale undoes a logarithm of y, under least squares or Huber's or the "
-            f"quantile loss. This is {quoted(design.response_name)} under {quoted(loss.name)}.\n"
-            "Leave it out."
-        )
-
-
-def _check_later_parts(request: Request, design: Design, loss: Loss) -> None:
-    settings, parts = request.settings, design.later_parts
-    instead = (
-        "Leave out the last part of the formula"
-        if design.endogenous
-        else "Make them terms, inside C()"
-    )
-    is_poisson = type(loss) is Poisson and not design.endogenous
-    if not (type(loss) is Squared or is_poisson) or design.classes is not None:
-        losses = "least squares" if design.endogenous else "least squares and the Poisson loss"
-        what = f"the loss {quoted(loss.name)}" if design.classes is None else "classes"
-        subject = "instruments" if design.endogenous else parts
-        # A term for each small group, such as a matched pair, would double a log odds ratio.
-        if loss.classifies or design.classes is not None:
-            instead = (
-                f"Fit the probability by least squares, with {option('loss', 'squared')} and a "
-                "response from 0 to 1"
-            )
-        raise UsageError(f"{subject} are for {losses}, not {what}.\n{instead}.")
-    if settings.alpha:
-        raise UsageError(
-            f"{parts} do not combine with a penalty.\n{instead}, or leave out {option('alpha')}."
-        )
-    if name_of(request.solver) not in ("auto", "newton" if is_poisson else "direct"):
-        raise UsageError(f"{parts} have a solver of their own.\nLeave out {option('solver')}.")
-    if design.is_wide or not limits.holds_table(design.width):
-        raise UsageError(
-            f"with {parts} every column is dense, and these terms have too many.\n"
-            "Leave out words and sparse columns, and absorb large categories."
-        )
-    if settings.cov in ("hc2", "hc3") or (settings.cov == "jackknife" and design.endogenous):
-        cure = f"Leave out {option('cov')}" if settings.cluster else f"Pass {option('cov', 'hc1')}"
-        raise UsageError(
-            f"cov {quoted(settings.cov)} needs leverages, which a fit with {parts} does not have.\n"
-            f"{cure}."
-        )
-
-
-def is_summed(request: Request, design: Design) -> bool:
-    return design.classes is None and plan(request, design).is_summed
+plan, is_summed = Plan.of, sums_suffice

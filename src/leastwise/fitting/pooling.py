@@ -17,7 +17,7 @@ from leastwise.errors import Caveat, DataError, UsageError, counted, listed, opt
 from leastwise.fitting.inference import inferred
 from leastwise.fitting.plan import Request
 from leastwise.fitting.ranges import check_range
-from leastwise.fitting.route import least_squares, posed
+from leastwise.fitting.route import least_squares, make_problem
 from leastwise.fitting.serving import ready_to_serve
 from leastwise.formula import Design
 from leastwise.formula.lags import refuse_lags
@@ -104,7 +104,7 @@ def _continued(fit: Fit, more: Dataset, request: Request) -> Fit:
     """SGD from where it stopped, in the columns that it had."""
     if not more.census.rows:
         return fit
-    estimate = solve(replace(posed(more, request), resume=fit.state))
+    estimate = solve(replace(make_problem(more, request), resume=fit.state))
     result = inferred(estimate, fit.design, fit.census + more.census, fit.settings)
     warnings = (
         *_kept_fixed(list(dict.fromkeys([*fit.design.learners, *fit.design.frozen]))),

@@ -11,7 +11,7 @@ from leastwise.dataset.dataset import signed
 from leastwise.dataset.tables import TableCoder, cluster_ways
 from leastwise.errors import Caveat, DataError, listed, option
 from leastwise.fitting.inference import inferred
-from leastwise.fitting.plan import Request, is_summed, plan
+from leastwise.fitting.plan import Plan, Request, Route, refuse_early, sums_suffice
 from leastwise.fitting.ranges import check_range
 from leastwise.fitting.serving import class_weighted, ready_to_serve
 from leastwise.formula import Design
@@ -29,34 +29,56 @@ def fit_dataset(data: Dataset, request: Request, products: CrossProducts | None 
     if _counts_repeats_once(data, request):
         from leastwise.dataset.repeats import surveyed_without_repeats
 
+        refuse_early(request, data)
         data = surveyed_without_repeats(data)
-    return solved(data, request, products)[0]
+    return fit_with_estimate(data, request, products)[0]
 
 
 def _counts_repeats_once(data: Dataset, request: Request) -> bool:
     """Whether the fit takes many passes, none of which heeds the order of the rows."""
-    is_ordered = name_of(request.solver) == "sgd" or request.settings.cov == "newey-west"
-    return not (request.is_quadratic and data.design.classes is None) and not (
-        is_ordered or data.design.later_parts
-    )
+    if request.is_least_squares(data.design) or data.design.later_parts:
+        return False
+    return name_of(request.solver) != "sgd" and request.settings.cov != "newey-west"
 
 
-def solved(
+def fit_with_estimate(
     data: Dataset, request: Request, products: CrossProducts | None = None
 ) -> tuple[Fit, Estimate]:
-    """The fit, and the estimate behind it, which still has the rows."""
+    """The estimate behind a fit still has the rows."""
     if request.settings.cluster and isinstance(data.coder, TableCoder):
         ways = cluster_ways(request.settings.cluster, data.coder.columns)
         request = replace(request, settings=replace(request.settings, cluster=tuple(ways)))
     settings, depth = request.settings, 0
-    if not (data.known_census or settings.has_l1) and is_summed(request, data.design):
-        # Least squares starts summing before it has seen every level.
-        data, products = data.summarised(depth := _first_depth(data), tuning.TABLE_COLUMNS)
+    if data.known_census is None:
+        refuse_early(request, data)
+        if not settings.has_l1 and sums_suffice(request, data.design):
+            data, products = data.summarised(depth := _first_depth(data), tuning.TABLE_COLUMNS)
     if request.max_rows is not None and data.is_stream:
         data = data.once(request.max_rows)
     data = data.surveyed()
+    plan = Plan.of(request, data.design)
+    cautions = _cautions(data, settings, plan.loss)
+    data = class_weighted(data, request)
+    if plan.route is Route.PANEL:
+        from leastwise.fitting.panels import fit_panel
+
+        fit, estimate = fit_panel(data, plan.loss, settings)
+    else:
+        if plan.route is Route.SUMS:
+            products = products or data.summarised()[1]
+            estimate = _by_sums(data, products, plan.loss, settings, depth)
+        else:
+            from leastwise.solvers.driver import solve
+
+            estimate = solve(_problem(data, request, plan))
+        fit = inferred(estimate, data.design, data.census, settings)
+    fit = ready_to_serve(fit, data)
+    return replace(fit, warnings=(*data.warnings, *cautions, *fit.warnings)), estimate
+
+
+def _cautions(data: Dataset, settings: Settings, loss: Loss) -> list[Caveat]:
     cautions = []
-    if not _is_table_of_counts(data.design, request):
+    if not _is_table_of_counts(data.design, loss):
         cautions += about_identifiers(data.design, data.census.rows, settings)
     if settings.l1_ratio and not settings.alpha:
         cautions.append(
@@ -66,22 +88,7 @@ def solved(
                 f"Give the penalty a strength with {option('alpha')}, or choose one with `select`.",
             )
         )
-    chosen, data = plan(request, data.design), class_weighted(data, request)
-    if data.design.later_parts:
-        from leastwise.fitting.panels import fit_panel
-
-        fit, estimate = fit_panel(data, chosen.loss, settings)
-    else:
-        if chosen.solver == "direct":
-            products = products or data.summarised()[1]
-            estimate = _by_sums(data, products, chosen.loss, settings, depth)
-        else:
-            from leastwise.solvers.driver import solve
-
-            estimate = solve(posed(data, request))
-        fit = inferred(estimate, data.design, data.census, settings)
-    fit = ready_to_serve(fit, data)
-    return replace(fit, warnings=(*data.warnings, *cautions, *fit.warnings)), estimate
+    return cautions
 
 
 def _first_depth(data: Dataset) -> int:
@@ -91,12 +98,16 @@ def _first_depth(data: Dataset) -> int:
     return FULL_DEPTH if is_sure and is_small(rows or 0, design.width + 2) else 0
 
 
-def posed(data: Dataset, request: Request) -> Problem:
-    data = class_weighted(data, request)
-    design, settings, chosen = data.design, request.settings, plan(request, data.design)
+def make_problem(data: Dataset, request: Request) -> Problem:
+    """For a caller that runs the solver itself, on rows that have been surveyed."""
+    return _problem(class_weighted(data, request), request, Plan.of(request, data.design))
+
+
+def _problem(data: Dataset, request: Request, plan: Plan) -> Problem:
+    design, settings = data.design, request.settings
     return Problem(
         data.kept_batches(),
-        chosen.loss,
+        plan.loss,
         design.names,
         design.intercept,
         settings.alpha,
@@ -104,7 +115,7 @@ def posed(data: Dataset, request: Request) -> Problem:
         settings.standardize,
         settings.seed,
         one_pass=data.single_pass is not None,
-        solver=chosen.solver,
+        solver=plan.solver,
         dummies=[(term.name, term.columns) for term in design.dummies()],
         precise=None if data.is_in_memory else data.batches(precise=True),
         scaled=settings.scaled(design),
@@ -134,12 +145,10 @@ def _by_sums(
     return replace(solution.estimate(loss, data.design.names, rows, depth), products=products)
 
 
-def _is_table_of_counts(design: Design, request: Request) -> bool:
+def _is_table_of_counts(design: Design, loss: Loss) -> bool:
     """Whether a row for each level is enough: the loss says how a count or a share varies."""
-    if design.classes is not None or len(design.terms) != 1:
-        return False
-    loss = plan(request, design).loss
-    return loss.takes_counts or loss.takes_shares
+    is_tally = design.classes is None and (loss.takes_counts or loss.takes_shares)
+    return is_tally and len(design.terms) == 1
 
 
 def about_identifiers(design: Design, rows: int, settings: Settings) -> list[Caveat]:

@@ -13,7 +13,7 @@ import numpy as np
 from leastwise import tuning
 from leastwise.dataset import Dataset
 from leastwise.errors import Caveat, UsageError, listed, option, quoted
-from leastwise.fitting.plan import Request, plan
+from leastwise.fitting.plan import Request
 from leastwise.formula import parse
 from leastwise.formula.filling import Coding
 from leastwise.formula.syntax import Name
@@ -26,7 +26,6 @@ from leastwise.selection.choice import chosen_in, tried
 from leastwise.selection.held_out import assessed, in_original_units, reported_metrics
 from leastwise.selection.metrics import METRICS, metric_for
 from leastwise.selection.profile import Profile
-from leastwise.selection.refits import with_light_solver
 from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of, kept
@@ -87,7 +86,7 @@ def _tested(
     is_narrow = study.datasets[0].design.width <= tuning.SMALL_TABLE_COLUMNS
     with blas_threads_borrowed() if is_narrow else contextlib.nullcontext():
         best = _best(study, request, tries_sparse="l1_ratio" not in chosen)
-        again = with_light_solver(replace(request, settings=best.settings), best.design)
+        again = replace(request, settings=best.settings)
         learning = assessed(study, best, again, profile.identifiers, by_levels)
     warnings = (*_condensed(best.warnings), *_about_new_levels(learning))
     return replace(best, learning=learning, warnings=warnings)
@@ -95,7 +94,7 @@ def _tested(
 
 def _careful(request: Request, data: Dataset, chosen: Collection[str], rows: int) -> Request:
     design, settings = data.design, request.settings
-    loss = plan(request, design).loss if design.classes is None else None
+    loss = design.response.loss(request.loss) if design.classes is None else None
     is_log = design.response_log is not None and bool(loss and loss.in_units_of_y)
     care = Coding(
         min_count=max(_MIN_COUNT, rows // _MOST_LEVELS),
@@ -106,7 +105,7 @@ def _careful(request: Request, data: Dataset, chosen: Collection[str], rows: int
         settings = replace(settings, original_scale=is_log)
     if request.loss == "auto" and _is_zero_or_one(data):
         request = replace(request, loss="logistic")
-    return replace(request, settings=settings, care=care)
+    return replace(request, settings=settings, care=care, avoids_tables=True)
 
 
 def _is_zero_or_one(data: Dataset) -> bool:
@@ -148,7 +147,7 @@ class _Path:
         method, is_by_loss = "enet" if ratio else "ridge", request.metric == "loss"
         strategy = Strategy(method, "cv", "min", None, None, is_quick=True, is_by_loss=is_by_loss)
         settings = replace(request.settings, l1_ratio=ratio)
-        request = with_light_solver(replace(request, settings=settings), study.datasets[0].design)
+        request = replace(request, settings=settings)
         return cls(strategy, request, tried(study, strategy, request, metric))
 
     def best_score(self, metric: str, std_errors: float = 0.0) -> float:
@@ -164,7 +163,7 @@ class _Path:
 def _best(study: Study, request: Request, tries_sparse: bool) -> Fit:
     """Its candidates are scored as its test error will be, though by default the loss chooses."""
     design = study.datasets[0].design
-    loss = plan(request, design).loss
+    loss = study.plans[0].loss
     metric_for(request.metric, design.response, loss)  # refuses one that does not suit
     metric = reported_metrics(request, design.response, loss)[0]
     path = _Path.of(study, request, metric, request.settings.l1_ratio)

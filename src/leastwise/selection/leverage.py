@@ -14,11 +14,12 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import admitted, signed
 from leastwise.dataset.tables import TableCoder, learned
 from leastwise.errors import Caveat, counted
-from leastwise.fitting.plan import Request, is_summed
+from leastwise.fitting.plan import Plan, Request, sums_suffice
 from leastwise.fitting.ranges import check_range
 from leastwise.fitting.route import least_squares
 from leastwise.formula import FormulaDesign
 from leastwise.inference.mean_error import MeanError
+from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.doubledouble import FULL_DEPTH, like, rounded
 from leastwise.selection.folds import EachRow
@@ -37,6 +38,7 @@ _NO_FREEDOM = {False: 1e-9, True: 1e-18}
 @dataclass(frozen=True, eq=False)
 class LeftOut:
     datasets: list[Dataset]
+    loss: Loss
     train_errors: list[float]
     errors: MeanError
     warnings: list[Caveat]
@@ -47,7 +49,7 @@ def has_shortcut(design: FormulaDesign, request: Request) -> bool:
 
     center(x):z under another mean gains a multiple of z, so z must be a term too.
     """
-    if request.settings.alpha or design.frozen or not is_summed(request, design):
+    if request.settings.alpha or design.frozen or not sums_suffice(request, design):
         return False
     terms = {frozenset(factor.key for factor in term.factors) for term in design.coded}
     spanned = terms | {frozenset()} if design.intercept else terms
@@ -63,6 +65,7 @@ def leave_one_out(planned: Sequence[Dataset], request: Request) -> LeftOut | Non
             return None
         solved.append((data, _solved(data, products, request)))
     datasets, fits = [data for data, _ in solved], [fit for _, fit in solved]
+    loss = Plan.of(request, datasets[0].design).loss
     errors, residual_squares = datasets[0].pieces.sum(partial(_errors, fits))
     designs = [fit.coder.design for fit in fits]
     unseen = UnseenLevels.of(((design, _single_rows(design)) for design in designs), EachRow())
@@ -83,7 +86,7 @@ def leave_one_out(planned: Sequence[Dataset], request: Request) -> LeftOut | Non
             )
         )
     train_errors = residual_squares / fits[0].solution.products.weight
-    return LeftOut(datasets, train_errors.tolist(), errors, warnings)
+    return LeftOut(datasets, loss, train_errors.tolist(), errors, warnings)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise import tuning
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
-from leastwise.fitting.plan import Request, plan
 from leastwise.formula import Design
 from leastwise.matrix import Batch
 from leastwise.running.stream import Stream
@@ -17,13 +15,6 @@ from leastwise.selection.study import Study, coder_of
 from leastwise.sources import Chunk
 
 _NEVER = 36.0  # below the first class's score: that of a class which a fit has not seen
-
-
-def with_light_solver(request: Request, design: Design) -> Request:
-    """On many columns the direct one costs their cube, and keeps their square in the model."""
-    is_wide = design.width > tuning.SMALL_TABLE_COLUMNS
-    is_direct = plan(request, design).solver == "direct"
-    return replace(request, solver="cg" if is_wide and is_direct else "auto")
 
 
 def as_all_classes(data: Dataset, trained: Dataset, rows: Stream[Chunk]) -> Stream[Batch]:

@@ -14,7 +14,7 @@ from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Dataset
 from leastwise.errors import Caveat, UsageError, option, quoted
 from leastwise.fitting.plan import Request
-from leastwise.fitting.route import posed
+from leastwise.fitting.route import make_problem
 from leastwise.formula import FormulaDesign
 from leastwise.inference.mean_error import MeanError
 from leastwise.inference.statistics import log_likelihood, other_parameters
@@ -57,7 +57,7 @@ class _Fitted:
 
 def refitted_trial(strategy: Strategy, request: Request, study: Study, metric: str) -> Trial:
     [data] = study.datasets
-    design, problem = coder_of(data).design, posed(data, request)
+    design, problem = coder_of(data).design, make_problem(data, request)
     _check(strategy, design, problem)
     require_rows_to_start(strategy, design.width + design.intercept, study.fewest_rows)
     largest = _largest(strategy, design, study) if strategy.is_subset else 0
@@ -189,7 +189,7 @@ def _tested(
         design = coder_of(training).design
         held = held_out_batches(study, data, fold, training)
         fits: Iterable[_Fitted] = [_Fitted(np.zeros((1, design.width + 1)), scorer.common)] * count
-        if problem := None if has_one_class(design) else posed(training, request):
+        if problem := None if has_one_class(design) else make_problem(training, request):
             fits = fits_of(problem, training)
         for fitted in fits:
             coef = for_all_classes(fitted.coef, design, data.design, scorer.common.outputs)

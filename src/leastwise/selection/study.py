@@ -14,7 +14,7 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import admitted, admitted_to_fit, require_rows
 from leastwise.dataset.tables import TableCoder, learned
 from leastwise.errors import Caveat, DataError, counted, listed, option
-from leastwise.fitting.plan import Request, is_summed
+from leastwise.fitting.plan import Plan, Request, refuse_early, sums_suffice
 from leastwise.fitting.route import about_identifiers
 from leastwise.formula import FormulaDesign, Levels
 from leastwise.formula.factors import Factor, Role
@@ -104,6 +104,8 @@ class Study:
     """One or more formulas on the same rows and folds."""
 
     datasets: list[Dataset]  # each has learned from all the rows
+    plans: list[Plan]
+    are_summed: list[bool]  # whether each one's cross-products can stand in for its rows
     summaries: Sequence[FoldSummaries]
     folds: Folds
     unseen: UnseenLevels
@@ -119,24 +121,27 @@ class Study:
         A search costs more than a fit for each fold, and ends in a model, which needs the extent
         of its inputs.
         """
+        refuse_early(request, planned[0])
         planned = scheme.split(planned) if scheme else planned
+        # The solver that a user names is for the model in which a search ends.
+        trying = replace(request, solver="auto") if is_search else request
         designs = [coder_of(data).design for data in planned]
         # A hold-out is one fit, and its standard error needs the rows' own errors.
-        are_summed = [
-            is_summed(request, design) and not (design.frozen or (scheme and scheme.holdout))
+        are_pooled = [
+            sums_suffice(trying, design) and not (design.frozen or (scheme and scheme.holdout))
             for design in designs
         ]
-        if not all(are_summed) or sum(bool(design.learners) for design in designs) > 1:
+        if not all(are_pooled) or sum(bool(design.learners) for design in designs) > 1:
             planned = kept(planned)
         chunks = planned[0].pieces.numbered()
         datasets = [learned(data) for data in planned]
         coders = [coder_of(data) for data in datasets]
-        is_cheap = all(are_summed) and not is_search
+        is_cheap = all(are_pooled) and not is_search
         folds, notes = scheme.dealt(chunks, coders, is_cheap) if scheme else (Undivided(), [])
         gate = coders[0] if is_search else _gate(coders[0])
-        depths = [0 if summed else None for summed in are_summed]
+        depths = [0 if summed else None for summed in are_pooled]
         census, summaries = chunks.sum(partial(_summarise, gate, coders, depths, folds))
-        if all(are_summed) and not all(one.has_products for one in summaries):
+        if all(are_pooled) and not all(one.has_products for one in summaries):
             datasets = kept(datasets)
         require_rows(census)
         if scheme is not None:
@@ -159,7 +164,9 @@ class Study:
         )
         for coder in coders:
             notes += about_identifiers(coder.design, census.rows, request.settings)
-        return cls(datasets, summaries, folds, unseen, notes)
+        plans = [Plan.of(request, coder.design) for coder in coders]
+        are_summed = [sums_suffice(trying, coder.design) for coder in coders]
+        return cls(datasets, plans, are_summed, summaries, folds, unseen, notes)
 
     def with_folds(self, folds: Folds) -> Study:
         """The same rows, dealt otherwise, for refits."""

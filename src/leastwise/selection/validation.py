@@ -11,11 +11,12 @@ import numpy as np
 
 from leastwise.dataset import Dataset
 from leastwise.errors import Caveat, UsageError, listed, quoted
-from leastwise.fitting.plan import Request, is_summed, plan
+from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset, least_squares
 from leastwise.formula import Formula, parse
 from leastwise.formula.syntax import show
 from leastwise.inference.mean_error import MeanError
+from leastwise.losses import Loss
 from leastwise.losses.parametric import is_estimated
 from leastwise.results import Settings
 from leastwise.running.stream import merge_all
@@ -86,8 +87,8 @@ def _compared(planned: list[Dataset], scheme: Scheme, request: Request) -> TestE
         has_shortcut(coder_of(one).design, request) for one in planned
     )
     if is_short and (found := leave_one_out(planned, request)):
-        design = planned[0].design
-        metric = metric_for(request.metric, design.response, plan(request, design).loss)
+        loss = found.loss
+        metric = metric_for(request.metric, planned[0].design.response, loss)
         errors = from_squares(metric, found.errors)
         results = [
             _Result(
@@ -99,16 +100,16 @@ def _compared(planned: list[Dataset], scheme: Scheme, request: Request) -> TestE
                 found.train_errors, errors.total, errors.squares, strict=True
             )
         ]
-        return _described(found.datasets, request, results, EachRow().description(0), [])
+        return _described(found.datasets, request, loss, results, EachRow().description(0), [])
     study, results = Study.of(planned, scheme, request, is_search=False), []
     # The widest formula lends its theta or delta to all.
     widest = max(study.datasets, key=lambda data: (data.design.width, data.design.formula))
-    loss = plan(request, widest.design).loss  # refuses a response that no fold could make fit
+    loss = study.plans[0].loss
     metric = metric_for(request.metric, widest.design.response, loss)
     common = fit_dataset(widest, request).loss if is_estimated(loss) else loss
     scorer = Scorer(metric, widest.design.response, common, request.settings.undone(widest.design))
     for index, data in enumerate(study.datasets):
-        if scheme.holdout is None and is_summed(request, data.design):
+        if scheme.holdout is None and study.are_summed[index]:
             route = _lasso if request.settings.has_l1 and data.design.width else _from_sums
             result = FoldSums.precisely(study, index, partial(route, request.settings))
             train_error = result.train_error * (METRICS[metric].of_squares or 0)
@@ -119,17 +120,18 @@ def _compared(planned: list[Dataset], scheme: Scheme, request: Request) -> TestE
             results.append(_by_refits(study, data, request, scorer))
         study.require_tested(results[-1].errors, metric)
     method = study.folds.description(len(study.tested))
-    return _described(study.datasets, request, results, method, study.warnings)
+    return _described(study.datasets, request, loss, results, method, study.warnings)
 
 
 def _described(
     datasets: list[Dataset],
     request: Request,
+    loss: Loss,
     results: list[_Result],
     method: str,
     warnings: list[Caveat],
 ) -> TestErrors:
-    first, loss = datasets[0], plan(request, datasets[0].design).loss
+    first = datasets[0]
     response = first.design.response
     metric = metric_for(request.metric, response, loss)
     scores, losses, *rates = np.vstack([result.errors.mean for result in results]).T

@@ -19,7 +19,6 @@ from leastwise.formula.planning import numbers_in
 from leastwise.results import Fit
 from leastwise.selection.distinct import DistinctSample
 from leastwise.selection.folds import Holdout
-from leastwise.selection.refits import with_light_solver
 from leastwise.selection.study import coder_of, usable
 from leastwise.sources import Chunk, Kind
 
@@ -70,7 +69,7 @@ def wild_cells(data: Dataset, request: Request, rows: int) -> list[WildCell]:
     try:
         near = learned(replace(data, pieces=fitted)).surveyed()
         rough = replace(request, settings=settings, is_rough=True)
-        pilot = fit_dataset(near, with_light_solver(rough, near.design))
+        pilot = fit_dataset(near, rough)
         coder = coder_of(near)
         total, count = held.sum(partial(_summed_losses, coder, pilot))
         limit = _TIMES_THE_MEAN_LOSS * total / count if count else np.inf
@@ -124,8 +123,7 @@ class _Tails:
 def _ranges_with_far_cells(data: Dataset, request: Request, rows: int) -> dict[str, _Range]:
     design = coder_of(data).design
     # Other losses expect a long tail of the response, or are deaf to it.
-    is_squares = request.is_quadratic and design.classes is None
-    responses = design.response_inputs if is_squares else []
+    responses = design.response_inputs if request.is_least_squares(design) else []
     numbers = [one for one in design.factors if not one.has_levels]
     names = [*numbers_in(numbers, design.types), *responses]
     names = [name for name in dict.fromkeys(names) if design.kinds[name] is Kind.NUMBER]

@@ -1,0 +1,102 @@
+"""The options, losses and designs that do not go together, and what to do instead."""
+
+from __future__ import annotations
+
+from leastwise import limits
+from leastwise.errors import UsageError, option, quoted
+from leastwise.formula import Design
+from leastwise.losses import Loss, Squared
+from leastwise.losses.poisson import Poisson
+from leastwise.results import Settings
+from leastwise.solvers import Solver
+from leastwise.solvers.table import name_of
+
+
+def check_options(settings: Settings, design: Design, loss: Loss, solver: Solver) -> None:
+    _check_loss(settings, loss)
+    _check_serving(settings, design, loss)
+    if design.later_parts:
+        _check_later_parts(settings, design, loss, solver)
+
+
+def _check_loss(settings: Settings, loss: Loss) -> None:
+    name = quoted(loss.name)
+    if loss.needs_penalty and not settings.alpha:
+        raise UsageError(
+            f"the loss {name} needs a penalty, which is what makes its margin wide.\nPass "
+            f"{option('alpha', 0.01)}, or select with {option('method', 'ridge')}."
+        )
+    if settings.cov == "jackknife" and not (loss.is_quadratic and loss.outputs == 1):
+        raise UsageError(
+            f"the jackknife is for least squares: the loss {name} would need a new fit without "
+            f"each cluster.\nLeave out {option('cov')}; the errors are then clustered as usual."
+        )
+    has_variance = loss.is_likelihood or loss.has_dispersion or loss.is_quadratic
+    if settings.cov == "quasi" and (loss.outputs > 1 or not has_variance):
+        raise UsageError(
+            f"cov 'quasi' rescales the variance that a loss gives to one response, and {name} "
+            f"gives none.\nPass {option('cov', 'hc1')}."
+        )
+
+
+def _check_serving(settings: Settings, design: Design, loss: Loss) -> None:
+    if settings.shapes_penalty and not settings.alpha:
+        given = "coding 'full'" if settings.coding == "full" else "scale 'numbers'"
+        raise UsageError(
+            f"{given} says how a penalty applies, and there is none.\n"
+            f"Leave it out, or pass {option('alpha', 0.01)}."
+        )
+    if settings.fill and design.later_parts:
+        raise UsageError(
+            f"fill is for prediction, and does not combine with {design.later_parts}: filled cells "
+            "would bias the estimates.\nLeave it out, or make the categories terms, inside C()."
+        )
+    if settings.class_weight is not None and design.classes is None:
+        raise UsageError(
+            f"class_weight is for classes, and {quoted(design.response_name)} is fitted as a "
+            f"number.\nPass {option('loss', 'logistic')}, or use {option('weights')}."
+        )
+    if settings.original_scale and not (design.response_log and loss.in_units_of_y):
+        raise UsageError(
+            "original_scale undoes a logarithm of y, under least squares or Huber's or the "
+            f"quantile loss. This is {quoted(design.response_name)} under {quoted(loss.name)}.\n"
+            "Leave it out."
+        )
+
+
+def _check_later_parts(settings: Settings, design: Design, loss: Loss, solver: Solver) -> None:
+    parts = design.later_parts
+    instead = (
+        "Leave out the last part of the formula"
+        if design.endogenous
+        else "Make them terms, inside C()"
+    )
+    is_poisson = type(loss) is Poisson and not design.endogenous
+    if not (type(loss) is Squared or is_poisson) or design.classes is not None:
+        losses = "least squares" if design.endogenous else "least squares and the Poisson loss"
+        what = f"the loss {quoted(loss.name)}" if design.classes is None else "classes"
+        subject = "instruments" if design.endogenous else parts
+        # A term for each small group, such as a matched pair, would double a log odds ratio.
+        if loss.classifies or design.classes is not None:
+            instead = (
+                f"Fit the probability by least squares, with {option('loss', 'squared')} and a "
+                "response from 0 to 1"
+            )
+        raise UsageError(f"{subject} are for {losses}, not {what}.\n{instead}.")
+    if settings.alpha:
+        raise UsageError(
+            f"{parts} do not combine with a penalty.\n{instead}, or leave out {option('alpha')}."
+        )
+    if name_of(solver) not in ("auto", "newton" if is_poisson else "direct"):
+        raise UsageError(f"{parts} have a solver of their own.\nLeave out {option('solver')}.")
+    if design.is_wide or not limits.holds_table(design.width):
+        raise UsageError(
+            f"with {parts} every column is dense, and these terms have too many.\n"
+            "Leave out words and sparse columns, and absorb large categories."
+        )
+    if settings.cov in ("hc2", "hc3") or (settings.cov == "jackknife" and design.endogenous):
+        cure = f"Leave out {option('cov')}" if settings.cluster else f"Pass {option('cov', 'hc1')}"
+        raise UsageError(
+            f"cov {quoted(settings.cov)} needs leverages, which a fit with {parts} does not have.\n"
+            f"{cure}."
+        )
