@@ -15,6 +15,7 @@ from leastwise.answers.nesting import is_nested
 from leastwise.answers.refits import Refits
 from leastwise.answers.wald import ANOVA, covariance_of, jointly
 from leastwise.errors import Caveat, UsageError, counted, listed, option
+from leastwise.inference.distributions import chi2_tail, f_tail
 from leastwise.results import Fit
 
 _FIGURES = ("df", "df_denominator", "statistic", "p_value")
@@ -91,17 +92,15 @@ def _gain(smaller: Fit, larger: Fit) -> float:
 
 def _by_likelihood(smaller: Fit, larger: Fit, largest: Fit) -> dict[str, Any]:
     """The fall in deviance is chi-squared; or, over df times the largest fit's dispersion, F."""
-    from scipy.special import chdtrc, fdtrc
-
     df = (larger.statistics.rank or 0) - (smaller.statistics.rank or 0)
     gain, dispersion = max(_gain(smaller, larger), 0.0), largest.statistics.dispersion
     if not (df and dispersion):
         return {"df": df}
     if math.isinf(largest.df):
-        p_value = float(chdtrc(df, gain))
+        p_value = float(chi2_tail(gain, df))
         return {"df": df, "statistic": gain, "p_value": p_value, "test": "likelihood ratio"}
     f = gain / df / dispersion
-    test = {"statistic": f, "p_value": float(fdtrc(df, largest.df, f)), "test": "F"}
+    test = {"statistic": f, "p_value": float(f_tail(f, df, largest.df)), "test": "F"}
     return {"df": df, "df_denominator": int(largest.df)} | test
 
 

@@ -15,6 +15,7 @@ from leastwise.answers.hypotheses import restrictions
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError, counted, listed, option, printable, quoted
 from leastwise.inference.covariance import Covariance
+from leastwise.inference.distributions import chi2_tail, f_tail
 from leastwise.results import Fit
 from leastwise.results.fit import check_level
 
@@ -165,12 +166,10 @@ def _tested(hypothesis: str, whitened: Floats, covariance: Covariance) -> WaldTe
 
 
 def _judged(whitened: Floats, covariance: Covariance) -> tuple[float, float]:
-    from scipy.special import chdtrc, fdtrc
-
     squares, count = float(whitened @ whitened), len(whitened)
     if math.isinf(covariance.df):
-        return squares, float(chdtrc(count, squares))
-    return squares / count, float(fdtrc(count, covariance.df, squares / count))
+        return squares, float(chi2_tail(squares, count))
+    return squares / count, float(f_tail(squares / count, count, covariance.df))
 
 
 def _check_terms(fit: Fit, used: Ints) -> None:

@@ -18,6 +18,7 @@ from leastwise.diagnostics.checks.span import Span, linearised, working
 from leastwise.diagnostics.examination import gather, missing_role
 from leastwise.diagnostics.measures import Influence, read
 from leastwise.errors import DataError, UsageError, counted
+from leastwise.inference.distributions import chi2_tail, f_tail
 from leastwise.matrix import Batch, Matrix
 from leastwise.results import Fit
 from leastwise.running.stream import merge
@@ -35,8 +36,6 @@ _SCHEMA: dict[str, Any] = {
 
 def residual_tests(fit: Fit, given: Given, lags: int = 1) -> pl.DataFrame:
     """Rows are taken in their order, each scaled by the root of its weight."""
-    from scipy.special import chdtrc, fdtrc
-
     _check(fit, lags)
     rows = read(fit, given)
     influence, sums = Influence.of(fit, rows), None
@@ -59,10 +58,17 @@ def residual_tests(fit: Fit, given: Given, lags: int = 1) -> pl.DataFrame:
     godfrey = n * float(np.sum(lagged.projection**2)) / free
     watson, chance = series.durbin_watson(n)
     table: list[tuple[object, ...]] = [
-        ("Breusch-Pagan", "equal spread", pagan, count, None, chdtrc(count, pagan)),
-        ("RESET", "no missed curve", reset, powers, left, fdtrc(powers, left, reset)),
+        ("Breusch-Pagan", "equal spread", pagan, count, None, float(chi2_tail(pagan, count))),
+        ("RESET", "no missed curve", reset, powers, left, float(f_tail(reset, powers, left))),
         ("Durbin-Watson", "no positive autocorrelation", watson, None, None, chance),
-        ("Breusch-Godfrey", "no autocorrelation", godfrey, lags, None, chdtrc(lags, godfrey)),
+        (
+            "Breusch-Godfrey",
+            "no autocorrelation",
+            godfrey,
+            lags,
+            None,
+            float(chi2_tail(godfrey, lags)),
+        ),
     ]
     if fit.settings.cluster or fit.settings.cov == "newey-west":
         wald = _under_dependence(gather(fit, rows)[0])

@@ -11,6 +11,7 @@ from leastwise.arrays import Floats
 from leastwise.errors import Caveat, quoted
 from leastwise.fitting.inference import meat_of, sandwich_kind
 from leastwise.fitting.two_stages import Regression, TwoStages
+from leastwise.inference.distributions import chi2_tail, f_tail
 from leastwise.inference.instruments import InstrumentTests, Verdict
 from leastwise.inference.sandwich import Meat
 from leastwise.matrix import Batch
@@ -60,8 +61,6 @@ class Examiner:
     def _overidentification(self) -> Verdict | None:
         """J = cᵀ M⁻¹ c, for the moments c = Σ w z u in the directions that b cannot change. That is
         Sargan's statistic under the classical M, and Hansen's under the others."""
-        from scipy.special import chdtrc
-
         stages, count = self.stages, self.stages.instruments
         spare = count - int(stages.is_estimated.sum())
         if not (spare and self.fitted.loss_sum):
@@ -82,12 +81,10 @@ class Examiner:
         mean = Meat(free @ meat.matrix[-count:, -count:] @ free.T).wald(free @ moments)
         if mean is None:
             return None
-        return Verdict(spare * mean, spare, None, float(chdtrc(spare, spare * mean)))
+        return Verdict(spare * mean, spare, None, float(chi2_tail(spare * mean, spare)))
 
     def _tested(self, regression: Regression, given: int) -> Verdict | None:
         """That all columns after the first `given` have the coefficient 0."""
-        from scipy.special import fdtrc
-
         estimate, whitened = self._estimate(regression, given)
         assert estimate.bread is not None
         df = self.stages.products.rows - estimate.absorbed.rank - estimate.bread.whitener.shape[1]
@@ -96,7 +93,7 @@ class Examiner:
         meat = self._meat(estimate, 2 * estimate.loss_sum / df)
         df, count = int(meat.test_df(df)), len(whitened)
         f = meat.wald(whitened)
-        return None if f is None else Verdict(f, count, df, float(fdtrc(count, df, f)))
+        return None if f is None else Verdict(f, count, df, float(f_tail(f, count, df)))
 
     def _estimate(self, regression: Regression, given: int) -> tuple[Estimate, Floats]:
         solution, fitted = self.stages.solved(regression), self.fitted

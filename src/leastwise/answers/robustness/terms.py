@@ -13,6 +13,7 @@ from leastwise.answers.robustness.record import known
 from leastwise.arrays import Ints
 from leastwise.errors import listed
 from leastwise.formula import Term
+from leastwise.inference.distributions import critical_value
 from leastwise.solvers.direct import LeastSquares
 
 
@@ -42,15 +43,13 @@ def omitted_variable(focus: Focus, left_out: list[str]) -> dict[str, Any]:
 
     To take away significance alone, f is lessened by the critical value's own.
     """
-    from scipy.special import stdtrit
-
     fit, sigma = focus.fit, focus.fit.statistics.sigma
     df = fit.census.rows - (fit.statistics.rank or 0)
     if not (focus.is_least_squares and sigma and df > 1):
         left_out.append("The strength of an omitted variable, which is known for least squares.")
         return {}
     f = abs(focus.value) / (sigma * float(np.linalg.norm(focus.direction))) / math.sqrt(df)
-    critical = float(stdtrit(df - 1, 0.975)) / math.sqrt(df - 1)
+    critical = float(critical_value(df - 1, 0.95)) / math.sqrt(df - 1)
     to_significance = _robustness_value(max(f - critical, 0.0))
     if f > max(critical, 1 / critical):  # then it helps to explain less of the response
         to_significance = (f**2 - critical**2) / (1 + f**2)

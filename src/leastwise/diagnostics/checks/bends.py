@@ -15,6 +15,7 @@ from leastwise.diagnostics.checks import shapes
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.span import Span, small_fit, working
 from leastwise.formula.syntax import spelled
+from leastwise.inference.distributions import chi2_tail, f_tail
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 
@@ -129,8 +130,6 @@ class Search:
         It is the larger of the classical one and HC3's, which one odd row cannot make small; or
         else that under the fit's dependence, if that is larger still.
         """
-        from scipy.special import chdtrc, fdtrc
-
         directions = self.span.directions(columns)
         along, count = directions.T @ self.residuals, directions.shape[1]
         gain, free = float(along @ along), self.span.free - count
@@ -142,10 +141,10 @@ class Search:
         meat = shares.T @ shares + 1e-14 * gain * np.eye(count)
         robust = float(along @ np.linalg.solve(meat, along))
         if self.loss.is_likelihood:
-            p_value = float(chdtrc(count, min(gain / self.case.deviance_scale, robust)))
+            p_value = float(chi2_tail(min(gain / self.case.deviance_scale, robust), count))
         else:
             classical = gain * free / max(float(errors @ errors), 1e-14 * gain)
-            p_value = float(fdtrc(count, free, min(classical, robust) / count))
+            p_value = float(f_tail(min(classical, robust) / count, count, free))
         if p_value < _LEVEL and (dependence := self.case.dependence).ways:
             test = dependence.test(self.span, directions, self.residuals)
             p_value = max(p_value, test.p_value_or_1)

@@ -11,6 +11,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.diagnostics.checks.span import Span
 from leastwise.diagnostics.sample import Sample
+from leastwise.inference.distributions import f_tail
 from leastwise.results import Fit
 
 if TYPE_CHECKING:
@@ -28,9 +29,7 @@ class FTest:
 
     @property
     def p_value(self) -> float:
-        from scipy.special import fdtrc
-
-        return float(fdtrc(self.df, self.df_denominator, self.statistic))
+        return float(f_tail(self.statistic, self.df, self.df_denominator))
 
     @property
     def p_value_or_1(self) -> float:

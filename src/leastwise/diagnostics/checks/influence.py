@@ -15,6 +15,7 @@ from leastwise.diagnostics.finding import Finding, figure
 from leastwise.diagnostics.residual_sums import followed_classes
 from leastwise.diagnostics.sample import largest
 from leastwise.errors import counted, option, quoted
+from leastwise.inference.distributions import f_tail, t_tails
 
 _LEVEL = 0.01
 _SHIFT = 2.0  # in standard errors
@@ -64,13 +65,11 @@ def influential(case: Case, rows: Ints, bends: Curvature | None) -> Finding | No
 
 def _lone_rows(case: Case) -> Ints:
     """Outliers by Bonferroni's rule, with half of the level shared out by leverage."""
-    from scipy.special import stdtr
-
     figures, rank, rows = case.totals.sample.figures, case.influence.rank, case.totals.rows
     is_known = _is_dispersion_known(case)
     df = math.inf if is_known else rows - rank - 1
     of_rows, of_fit = _scales(case) if is_known else (_excess_weights(case), 1.0)
-    p_values = 2 * stdtr(df, -np.abs(figures["studentized"]) / np.sqrt(of_rows))
+    p_values = t_tails(figures["studentized"] / np.sqrt(of_rows), df)
     is_outlier = p_values < _LEVEL / 2 * (1 / rows + figures["leverage"] / rank)
     shifts = rank * figures["cooks_distance"] / of_fit  # squared, in standard errors
     found = np.flatnonzero(is_outlier & (shifts > 1))
@@ -159,8 +158,6 @@ def _group(case: Case) -> Ints:
 
     Their residuals from the others' fit are d = (I − H)⁻¹ e, and RSS falls by e·d.
     """
-    from scipy.special import fdtrc
-
     fit, figures = case.fit, case.totals.sample.figures
     found: Ints = np.arange(0)
     if not (case.fit.is_least_squares and case.is_narrow):
@@ -182,7 +179,7 @@ def _group(case: Case) -> Ints:
         deleted = inverse @ errors[at]
         fall, move = float(errors[at] @ deleted), deleted @ roots[at]
         rest = max(variance * (df + size) - fall, 1e-12 * variance) / df
-        p_value = fdtrc(size, df, fall / size / rest / excess[at].max())
+        p_value = float(f_tail(fall / size / rest / excess[at].max(), size, df))
         if size == 2:  # it must move one coefficient, and each of its rows must matter
             level, shift, odd = _PAIR_LEVEL, np.max((slopes @ move) ** 2, initial=0.0), 2**2
         else:

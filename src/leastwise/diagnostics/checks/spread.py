@@ -13,6 +13,7 @@ from leastwise.diagnostics.finding import Finding, chance, refit
 from leastwise.diagnostics.histogram import Histogram
 from leastwise.diagnostics.residual_sums import spread_by_fit
 from leastwise.errors import option
+from leastwise.inference.distributions import f_tail
 
 _LEVEL = 0.005
 _RATIO = 1.4
@@ -70,8 +71,6 @@ def _trend(histogram: Histogram) -> _Trend | None:
 
     m, the mean sign of e, allows for what skewed errors add by way of the fitted coefficients.
     """
-    from scipy.special import stdtr
-
     is_used, edges = histogram.sums[0] > 0, histogram.edges
     counts, sizes, errors, squares, signed, signs = histogram.sums[:, is_used]
     rows, ends, middles = counts.sum(), np.cumsum(counts), (edges[1:] + edges[:-1])[is_used] / 2
@@ -86,7 +85,7 @@ def _trend(histogram: Histogram) -> _Trend | None:
     explained = (ranks @ (sizes - m * errors)) ** 2 / (ranks**2 @ counts)
     if not total > explained:
         return None
-    p_value = 2 * stdtr(rows - 2, -math.sqrt(explained / (total - explained) * (rows - 2)))
+    p_value = f_tail(explained / (total - explained) * (rows - 2), 1, rows - 2)
     low, high = ends <= rows / 3, ends - counts >= 2 * rows / 3
     low[0] = high[-1] = True
     bottom, top = (

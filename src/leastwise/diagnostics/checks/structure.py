@@ -12,6 +12,7 @@ from leastwise.diagnostics.checks.span import Span
 from leastwise.diagnostics.finding import Finding, percent, refit
 from leastwise.errors import counted, listed, option, quoted
 from leastwise.formula import Term
+from leastwise.inference.distributions import f_tail
 from leastwise.matrix.doubledouble import rounded
 from leastwise.responses.classes import Confusion
 from leastwise.summaries import CrossProducts, factorise
@@ -91,8 +92,6 @@ def _uses_response(case: Case) -> tuple[Term, str] | None:
 
 def _explains_all(case: Case) -> tuple[Term, str] | None:
     """One column leaves the other inputs nothing to add, though they matter without it."""
-    from scipy.special import fdtrc
-
     products = case.products.centred()
     sums, rows = rounded(products.sums), products.rows
     sizes = np.sqrt(np.maximum(sums.diagonal(), np.finfo(float).tiny))
@@ -107,8 +106,8 @@ def _explains_all(case: Case) -> tuple[Term, str] | None:
         without, both = _unexplained(products, others), _unexplained(products, [best, *others])
         f_without = (sums[-1, -1] / max(without, 1e-300) - 1) * (free + 1) / len(others)
         f_with = (sums[-1, -1] * (1 - shares[best]) / max(both, 1e-300) - 1) * free / len(others)
-        is_needless = fdtrc(len(others), free, f_with) > 0.01 or f_with * len(others) < 0.05 * free
-        is_significant = fdtrc(len(others), free + 1, f_without) < _LEVEL
+        is_needless = f_tail(f_with, len(others), free) > 0.01 or f_with * len(others) < 0.05 * free
+        is_significant = f_tail(f_without, len(others), free + 1) < _LEVEL
         does_matter = is_significant and without < 0.9 * sums[-1, -1]
         if not (is_needless and does_matter and _matter_despite_dependence(case, others)):
             return None
