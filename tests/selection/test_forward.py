@@ -94,3 +94,9 @@ def test_the_command_takes_a_time_and_leaves_it_out_of_the_dot(tmp_path):
 def test_what_forward_folds_refuse(options, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.select("y ~ x", ROWS, method="forward", time="day", **options)
+
+
+@pytest.mark.parametrize("options", [{"folds": 3}, {"fold_column": "day"}, {"metric": "mae"}])
+def test_a_criterion_without_folds_refuses_their_options(options):
+    with pytest.raises(lw.UsageError, match=f"{next(iter(options))} is for cross-validation"):
+        lw.select("y ~ x", ROWS, method="forward", criterion="aic", **options)

@@ -100,7 +100,8 @@ def test_the_search_equals_brute_force(monkeypatch, seed, criterion):
 
     with warnings.catch_warnings(action="ignore"):
         formula = f"y ~ {' + '.join(blocks)}"
-        path = lw.select(formula, data, method="best", criterion=criterion, folds=2).path
+        folds = 2 if criterion == "cv" else None
+        path = lw.select(formula, data, method="best", criterion=criterion, folds=folds).path
     least = [min(map(cost, itertools.combinations(blocks, size))) for size in range(11)]
     assert list(map(cost, path["terms"].to_list())) == pytest.approx(least, rel=1e-9)
 

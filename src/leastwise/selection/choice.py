@@ -50,16 +50,8 @@ def selected(formula: str, data: Any, request: Request, strategy: Strategy, sche
     parsed, source = parse(formula), as_source(data)
     require_plain(parsed)
     name_of(request.solver)  # refuses a wrong one before the search, not after
-    if request.metric and strategy.criterion != "cv":
-        raise UsageError(
-            f"a metric is for cross-validation, and the criterion is {strategy.criterion!r}.\n"
-            "Leave out one of the two."
-        )
-    if scheme.time and strategy.criterion != "cv" and request.settings.time is None:
-        raise UsageError(
-            f"time makes forward folds, and the criterion {strategy.criterion!r} has no folds.\n"
-            "Leave out one of the two."
-        )
+    if strategy.criterion != "cv":
+        _refuse_options_of_folds(request, scheme, strategy.criterion)
 
     def work() -> Fit:
         [planned] = request.tables([parsed], source, **scheme.roles)
@@ -71,6 +63,18 @@ def selected(formula: str, data: Any, request: Request, strategy: Strategy, sche
         return _selected(planned, strategy, None, request)
 
     return revising_kinds(source, work)
+
+
+def _refuse_options_of_folds(request: Request, scheme: Scheme, criterion: str) -> None:
+    given = {"metric": request.metric, "folds": scheme.folds, "fold_column": scheme.column}
+    if request.settings.time is None:  # else it serves Newey–West errors
+        given["time"] = scheme.time
+    for name, value in given.items():
+        if value is not None:
+            raise UsageError(
+                f"{name} is for cross-validation, and the criterion {criterion!r} has no folds.\n"
+                "Leave out one of the two."
+            )
 
 
 def _selected(planned: Dataset, strategy: Strategy, scheme: Scheme | None, request: Request) -> Fit:
