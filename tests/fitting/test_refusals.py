@@ -27,7 +27,7 @@ X, Y = FRAME[["x", "z"]].to_numpy(), FRAME.y.to_numpy()
         ("y ~ x", {}, {"batch_rows": 0}, "batch_rows must be"),
         ("y ~ x", {}, {"weights": FRAME.w}, "name of a column"),
         ("y ~ x", {}, {"client": "somewhere"}, "Client"),
-        ("g ~ x", {}, {"cov": "hc3"}, "at most two classes"),
+        ("g ~ x", {}, {"cov": "hc3"}, "more than one score"),
     ],
 )
 def test_a_table_or_an_option_that_cannot_work(formula, change, options, message):

@@ -32,11 +32,7 @@ def test_every_loss_is_tried_here():
 
 
 def hessians(loss, y, scores):
-    second, coupling = loss.second_derivative(y, scores), loss.coupling(scores)
-    if scores.ndim == 1:
-        return second
-    apart = 0 if coupling is None else -np.einsum("ik,im->ikm", coupling, coupling)
-    return np.where(np.eye(loss.outputs), second[:, :, None], apart)
+    return loss.hessian(y, scores).to_numpy().squeeze()
 
 
 def test_derivatives_equal_differences(case):

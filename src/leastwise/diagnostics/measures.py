@@ -167,10 +167,7 @@ class Influence:
         for at in tuning.runs(len(batch), tuning.block_rows(outputs * self.rank, 64)):
             rows, values = batch[at], found.scores[at]
             roots = np.stack([rows.x.matvec(part) for part in factors], axis=1)
-            covariances, second = roots @ roots.mT, loss.second_derivative(rows.y, values)
-            hessians = second[:, :, None] * identity
-            if (coupling := loss.coupling(values)) is not None:
-                hessians -= coupling[:, :, None] * coupling[:, None, :] * (1 - identity)
+            covariances, hessians = roots @ roots.mT, loss.hessian(rows.observed, values).to_numpy()
             hat = rows.weighted(hessians) @ covariances
             slopes = rows.weighted(loss.derivative(rows.y, values))[:, :, None]
             remainder = identity - hat
@@ -207,10 +204,11 @@ def curvature(loss: Loss, y: Floats, scores: Floats) -> Floats:
 
 def _hessian(fit: Fit, rows: Rows) -> CrossProducts | Floats:
     batch, scores = rows.batch, fit.scores(rows.batch)
-    second = curvature(fit.loss, batch.y, scores)
-    if second.ndim == 1:
+    if scores.ndim == 1:
+        second = curvature(fit.loss, batch.observed, scores)
         return CrossProducts.of(batch.having(weights=batch.weighted(second), frequency=None))
-    return weighted_gram(batch, second, fit.loss.coupling(scores), np.zeros(fit.design.width))
+    hessians = fit.loss.hessian(batch.observed, scores)
+    return weighted_gram(batch, hessians, np.zeros(fit.design.width))
 
 
 def _root(fit: Fit, hessian: CrossProducts | Floats) -> Floats:

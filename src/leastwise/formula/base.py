@@ -50,6 +50,7 @@ class Design:
     absorbed: Sequence[Absorbed] = ()
     effects: Effects | None = None  # of the absorbed categories, once they are fitted
     endogenous: Sequence[Term] = ()
+    sides: Mask | None = None  # if a second score has terms of its own: see `term_mask`
     class_weights: tuple[float, ...] | None = None  # by which the rows of each class are weighted
 
     @property

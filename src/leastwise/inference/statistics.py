@@ -44,7 +44,7 @@ class Statistics:
         """`saturated` is as for `log_likelihood`."""
         loss, total, gain, rank = estimate.loss, estimate.loss_sum, estimate.gain, None
         if estimate.bread is not None:
-            rank = int(np.isfinite(estimate.coef[:, 1 - intercept :]).sum())
+            rank = estimate.count_terms(intercept)
             rank, intercept = rank + estimate.absorbed.rank, intercept or estimate.absorbed.rank > 0
         is_shaped = isinstance(loss, Parametric) and loss.in_likelihood
         found = cls(rank=rank, theta=loss.saved_parameters()["theta"] if is_shaped else None)

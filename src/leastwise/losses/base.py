@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +12,8 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.compiled.calls import Derivative
 from leastwise.errors import UsageError, option, quoted
 from leastwise.links import IDENTITY, Link, link_with_inverse
+from leastwise.losses.hessians import RowHessians
+from leastwise.losses.scores import Score
 from leastwise.matrix import Batch
 
 # Sums a function of y and the fitted scores over the rows, with their weights.
@@ -45,6 +47,7 @@ class Loss(ABC):
     has_deviance: ClassVar[bool] = False  # whether `value` is half of it: 0 for a perfect score
     has_dispersion: ClassVar[bool] = False  # whether that is a likelihood's, times an unknown
     can_separate: ClassVar[bool] = False  # whether some rows have a `recession`
+    has_named_scores: ClassVar[bool] = False  # whether it is a `Likelihood`
     needs_penalty: ClassVar[bool] = False
     default_sandwich: ClassVar[str] = "hc0"  # where there is no likelihood
     compiled_name: str | None = None  # of `derivative` in compiled/c/losses.c, if it is there
@@ -102,9 +105,20 @@ class Loss(ABC):
         """The second derivative that is expected at these scores, for standard errors."""
         return self.second_derivative(y, scores)
 
-    def coupling(self, scores: Floats) -> Floats | None:
-        """For several scores, u such that ∂² loss / ∂sₖ ∂sₘ = −uₖ uₘ; None where that is 0."""
-        return None
+    def hessian(self, y: Floats, scores: Floats) -> RowHessians:
+        """`second_derivative`, and the mixed derivatives of several scores."""
+        return RowHessians(self.second_derivative(y, scores))
+
+    def named_scores(self, classes: Sequence[object] = ()) -> tuple[Score, ...]:
+        """One for each of its `outputs`. Without the labels of the `classes`, they are numbered."""
+        if self.outputs == 1:
+            return (Score(),)
+        labels = classes or range(self.n_classes or 0)
+        return tuple(Score(str(label)) for label in labels[-self.outputs :])
+
+    def scores(self, batch: Batch, coef: Floats) -> Floats:
+        """Those of some rows, under coefficients of outputs × [1, x]."""
+        return batch.scores(coef)
 
     def admits(self, y: Floats) -> Mask:
         return np.array(True)
@@ -164,6 +178,11 @@ class Loss(ABC):
     def outputs(self) -> int:
         """The scores per row."""
         return max((self.n_classes or 0) - 1, 1)
+
+    @property
+    def outputs_with_columns(self) -> int:
+        """How many of them, from the first, differ between rows."""
+        return self.outputs
 
     @property
     def mean_link(self) -> Link:

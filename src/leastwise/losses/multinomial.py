@@ -7,6 +7,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints
 from leastwise.links import LOGIT
 from leastwise.losses.base import Loss
+from leastwise.losses.hessians import RowHessians
 
 
 class Multinomial(Loss):
@@ -42,8 +43,9 @@ class Multinomial(Loss):
         rest[largest] = np.where(np.arange(p.shape[1]) == largest[1][:, None], 0.0, p).sum(axis=1)
         return (p * rest)[:, 1:].reshape(scores.shape)
 
-    def coupling(self, scores: Floats) -> Floats | None:
-        return self.probabilities(scores)[:, 1:] if scores.ndim > 1 else None
+    def hessian(self, y: Floats, scores: Floats) -> RowHessians:
+        shares = self.probabilities(scores)[:, -self.outputs :] if scores.ndim > 1 else None
+        return RowHessians(self.second_derivative(y, scores), coupling=shares)
 
     def probabilities(self, scores: Floats) -> Floats:
         odds = np.exp(_below_largest(scores))
@@ -80,9 +82,6 @@ class Softmax(Multinomial):
     def second_derivative(self, y: Floats, scores: Floats) -> Floats:
         p = self.probabilities(scores)
         return p * (1.0 - p)
-
-    def coupling(self, scores: Floats) -> Floats:
-        return self.probabilities(scores)
 
     def probabilities(self, scores: Floats) -> Floats:
         return super().probabilities(scores[:, 1:] - scores[:, :1])

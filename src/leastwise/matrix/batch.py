@@ -139,6 +139,9 @@ class Batch:
     def with_offset(self, scores: Floats) -> Floats:
         return scores if self.roles.offset is None else (scores.T + self.roles.offset).T
 
+    def without_offset(self) -> Batch:
+        return self if self.roles.offset is None else self.having(offset=None)
+
     def __getitem__(self, rows: slice | Ints | Mask) -> Batch:
         places: Ints | int
         if isinstance(rows, slice) and rows.step is None and isinstance(self.places, int):

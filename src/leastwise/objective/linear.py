@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import methodcaller
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.matrix.blocks import Renumbering
 from leastwise.objective import passes
 from leastwise.objective.coordinates import Coordinates
+from leastwise.objective.layout import Layout
 from leastwise.objective.objective import Point, RowScores, Step
 from leastwise.objective.survey import Survey
 from leastwise.running.stream import Stream
@@ -32,7 +34,7 @@ _ASIDE = 50.0  # a score at which a row's loss and its derivatives are lost in r
 
 @dataclass(frozen=True, eq=False)
 class LinearObjective:
-    """f(θ) = Σ w loss(y, scores) / Σ w + Σⱼ ridgeⱼ bⱼ² / 2, with θ flat, one output after another.
+    """f(θ) = Σ w loss(y, scores) / Σ w + Σⱼ ridgeⱼ bⱼ² / 2, with θ flat: see `Layout`.
 
     Each method that returns a sum is one pass over the rows.
     """
@@ -49,6 +51,7 @@ class LinearObjective:
     # Directions of the weights, one to a row, along which the loss falls without end. The start
     # lies far along them, where the loss is flat, and Hessians have a curvature that pins it there.
     aside: Floats | None = None
+    sides: Mask | None = None  # see `term_mask`
 
     def on(self, batch: Batch) -> LinearObjective:
         """The same function of other rows."""
@@ -57,15 +60,19 @@ class LinearObjective:
     def sum(self, summarise: Callable[[Batch], S]) -> S:
         return summarise(self.rows) if isinstance(self.rows, Batch) else self.rows.sum(summarise)
 
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.loss, self.coordinates, self.sides)
+
     @property
     def size(self) -> int:
-        return self.loss.outputs * self.coordinates.size
+        return self.layout.size
 
     @property
     def start(self) -> Floats:
         """The weights of the warm start, or else of the model that ignores the columns."""
         if self.warm_start is not None:
-            return self.coordinates.weights(self.warm_start).ravel()
+            return self.layout.parameters(self.warm_start)
         return self.moved_aside(self._constant)
 
     def moved_aside(self, weights: Floats) -> Floats:
@@ -73,8 +80,7 @@ class LinearObjective:
 
     def per_weight(self, slopes: Floats, level: float = 0.0) -> Floats:
         """A value for each column, laid out as the weights are."""
-        first, own = np.full(int(self.coordinates.intercept), level), self.coordinates.columns
-        return np.tile(np.r_[first, slopes[own]], self.loss.outputs)
+        return self.layout.per_parameter(slopes, level)
 
     def narrowed(self, columns: Ints, keep_rows: bool = False) -> LinearObjective:
         """As if the rows had only these columns, given in rising order: the others cost nothing."""
@@ -86,7 +92,8 @@ class LinearObjective:
         survey = replace(survey, sample=take(survey.sample), columns=survey.columns.take(columns))
         at = np.arange(len(columns))
         coordinates = Coordinates(old.intercept, at, old.centre[columns], old.scale[columns])
-        return type(self)(rows, self.weight, self.loss, survey, coordinates, self.ridge[columns])
+        ridge, sides = self.ridge[columns], None if self.sides is None else self.sides[:, columns]
+        return type(self)(rows, self.weight, self.loss, survey, coordinates, ridge, sides=sides)
 
     @cached_property
     def penalty(self) -> Floats:
@@ -95,13 +102,12 @@ class LinearObjective:
 
     def coefficients(self, weights: Floats, origin: passes.Origin = 0.0) -> Floats:
         """Outputs × (1 + width) along the last two axes, for the columns [1, x − origin]."""
-        shape = (*weights.shape[:-1], self.loss.outputs, self.coordinates.size)
-        return self.coordinates.coefficients(weights.reshape(shape), origin)
+        return self.layout.coefficients(weights, origin)
 
     def in_data_units(self, weights: Floats) -> Floats:
         """The coefficients of the data's own columns."""
         coef = self.coefficients(weights)
-        return coef if self.basis is None else coef @ self.basis[0].T
+        return self.layout.as_terms(coef if self.basis is None else coef @ self.basis[0].T)
 
     def total(self, weights: Floats, function: Callable[[Floats, Floats], Floats]) -> Floats:
         """Σ w f(y, s)."""
@@ -124,7 +130,7 @@ class LinearObjective:
         """The most that a step moves a weight, beside that weight or, where it is small, beside
         the weight that would matter to the score of its column's farthest row."""
         reach = self.per_weight(self.reach / self.coordinates.scale, 1.0)
-        sizes = np.maximum(self.survey.unit / reach, np.abs(weights - self._constant))
+        sizes = np.maximum(self._units / reach, np.abs(weights - self._constant))
         return float((np.abs(step) / sizes).max(initial=0.0))
 
     def at(self, weights: Floats, hessian: bool = False) -> Point:
@@ -148,7 +154,7 @@ class LinearObjective:
     def newton_step(self, point: Point, hessian: Floats | None) -> Step:
         assert hessian is not None
         root, is_definite = inverse_root(hessian)
-        if not (is_definite or self.loss.can_separate):
+        if not (is_definite or self.loss.can_separate or self.loss.has_named_scores):
             # Where a user's loss is flat, lean towards the gradient.
             damping = np.linalg.norm(point.gradient) / self.survey.unit
             root, _ = inverse_root(hessian + damping * np.eye(len(hessian)))
@@ -176,9 +182,10 @@ class LinearObjective:
     def hessian_product(self, weights: Floats) -> Callable[[Floats], Floats]:
         """v ↦ ∇²f(θ) v."""
         coef = None if self.loss.is_quadratic else self.coefficients(weights, self._origin)
-        curved: Any = partial(passes.Curved.blocks, self.loss, self._origin, coef)
+        curved: Callable[[Batch], Iterable[passes.Curved]]
+        curved = partial(passes.Curved.blocks, self.loss, self._origin, coef)
         if isinstance(self.rows, Batch):  # few enough to keep their curvature between products
-            curved = {self.rows: list(curved(self.rows))}.get
+            curved = {self.rows: list(curved(self.rows))}.__getitem__
         summarise = partial(passes.hessian_product, curved)
 
         def product(vector: Floats) -> Floats:
@@ -191,7 +198,7 @@ class LinearObjective:
         return product
 
     def hessian_diagonal(self, weights: Floats) -> Floats:
-        coordinates, at = self.coordinates, self.coordinates.columns
+        coordinates = self.coordinates
         if self.loss.is_quadratic:
             moments = self.survey.columns
             squares = moments.spreads**2 + (moments.means - coordinates.centre) ** 2
@@ -202,14 +209,14 @@ class LinearObjective:
             shift = np.r_[0.0, coordinates.centre - self._origin]
             table = np.abs(table - shift * (2 * first - shift * first[:, :1])) / self.weight
         table[:, 1:] /= coordinates.scale**2
-        diagonal: Floats = table[:, np.r_[0, at + 1][1 - coordinates.intercept :]].ravel()
-        return diagonal + self.penalty
+        return self.layout.from_table(table) + self.penalty
 
     def in_weights(self, table: Floats) -> Floats:
-        """From the result of `passes.weighted_gram` about `dense_centre` to size × size."""
+        """From the result of `passes.hessian_sums` about `dense_centre` to size × size."""
+        table = table.reshape(math.isqrt(table.size), -1)
         for _ in range(2):
-            table = self.coordinates.gradient(table, self.dense_centre).transpose(2, 3, 0, 1)
-        return table.reshape(self.size, self.size)
+            table = self.layout.gradient(table, self.dense_centre).T
+        return table
 
     @cached_property
     def dense_centre(self) -> Floats:
@@ -219,9 +226,19 @@ class LinearObjective:
 
     @cached_property
     def _constant(self) -> Floats:
-        weights = np.zeros((self.loss.outputs, self.coordinates.size))
-        weights[:, : self.coordinates.intercept] = self.survey.constant[:, None]
-        return weights.ravel()
+        table = np.zeros((self.loss.outputs, 1 + len(self.ridge)))
+        table[:, 0] = self.survey.constant
+        return self.layout.from_table(table)
+
+    @cached_property
+    def _units(self) -> Floats | float:
+        """For each parameter, the size of its score that matters."""
+        if not self.loss.has_named_scores:
+            return self.survey.unit
+        units = [
+            [self.survey.unit if one.in_units_of_y else 1.0] for one in self.loss.named_scores()
+        ]
+        return self.layout.from_table(np.broadcast_to(units, (len(units), 1 + len(self.ridge))))
 
     @cached_property
     def reach(self) -> Floats:
@@ -246,7 +263,7 @@ class LinearObjective:
 
     def _pinned(self, hessian: Floats) -> Floats:
         flat = [] if self.aside is None else [self.aside]
-        if self.coordinates.intercept and self.loss.outputs == self.loss.n_classes:
+        if self.coordinates.intercept and self.loss.outputs_with_columns == self.loss.n_classes:
             # With a score for every class, raising all the intercepts alike changes nothing.
             flat.append(self.per_weight(np.zeros_like(self.ridge), 1.0)[None])
         if not flat:
@@ -256,6 +273,6 @@ class LinearObjective:
         return np.asarray(hessian + hessian.diagonal().mean() * units.T @ units)
 
     def _mean(self, sums: Floats) -> Floats:
-        result = self.coordinates.gradient(sums, self._origin).ravel()
+        result = self.layout.gradient(sums.ravel(), self._origin)
         result /= self.weight
         return result

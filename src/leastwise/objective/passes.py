@@ -1,6 +1,8 @@
 """The sums over one batch from which the objective and its derivatives are made.
 
-Coefficients and sums are outputs × (1 + width), for the columns [1, x − origin].
+Coefficients and sums are outputs × (1 + width), for the columns [1, x − origin]. Gradients and
+Hessians leave out the columns of a score that has none, and are then flat: 1 + width entries for
+each score that has columns, and one for each of the others.
 """
 
 from __future__ import annotations
@@ -15,6 +17,7 @@ from leastwise import tuning
 from leastwise.arrays import Floats
 from leastwise.compiled import calls
 from leastwise.losses import Loss
+from leastwise.losses.hessians import RowHessians
 from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.blocks import Sparse
 from leastwise.matrix.doubledouble import rounded
@@ -38,13 +41,14 @@ def derivatives(
             losses = loss.value(block.y, scores)
         else:
             rows = shifted(block, origin)
-            scores = rows.scores(coef)
-            losses, slopes = loss.value_and_derivative(block.y, scores)
-            sums = column_sums(rows.x, block.weighted(slopes))
+            scores = loss.scores(rows, coef)
+            losses, slopes = loss.value_and_derivative(block.observed, scores)
+            sums = score_sums(loss, rows.x, block.weighted(slopes))
         hessian = None
         if hessian_origin is not None:
-            second = loss.second_derivative(block.y, scores)
-            hessian = weighted_gram(block, second, loss.coupling(scores), hessian_origin)
+            hessian = hessian_sums(
+                loss, block, loss.hessian(block.observed, scores), hessian_origin
+            )
         return block.total(losses), sums, hessian
 
     fewest = 256 if hessian_origin is None else 4 * coef.size
@@ -85,18 +89,18 @@ def information(loss: Loss, origin: Floats, coef: Floats, batch: Batch) -> Float
 
     def of(block: Batch) -> Floats:
         second = loss.fisher_information(block.y, shifted(block, origin).scores(coef))
-        return weighted_gram(block, second, None, origin)
+        return weighted_gram(block, RowHessians(second), origin)
 
     return merge_all(map(of, batch.blocks(4 * coef.size)))
 
 
 def row_derivatives(
-    loss: Loss, origin: Origin, coef: Floats, batch: Batch
+    loss: Loss, origin: Floats, coef: Floats, batch: Batch
 ) -> tuple[Floats, Floats]:
-    """Each row's slopes, and its expected curvature."""
-    scores = shifted(batch, origin).scores(coef)
-    slopes = loss.derivative(batch.y, scores)
-    return slopes.reshape(len(batch), len(coef)), loss.fisher_information(batch.y, scores)
+    """See `RowDerivatives`."""
+    y, scores = batch.observed, loss.scores(shifted(batch, origin), coef)
+    slopes = loss.derivative(y, scores).reshape(len(batch), len(coef))
+    return slopes, loss.fisher_information(y, scores)
 
 
 def row_totals(
@@ -105,7 +109,7 @@ def row_totals(
     """Σ w f(y, s), for a function that gives a few numbers for each row."""
 
     def of(rows: Batch) -> Floats:
-        y, scores = np.asarray(rows.y), np.asarray(shifted(rows, origin).scores(coef))
+        y, scores = np.asarray(rows.observed), np.asarray(shifted(rows, origin).scores(coef))
         return np.asarray(np.asarray(rows.row_weights) @ function(y, scores))
 
     return merge_all(map(of, batch.blocks()))
@@ -116,8 +120,8 @@ class Curved:
     """Rows, with the curvature of their loss at some coefficients."""
 
     rows: Batch
-    second: Floats
-    coupling: Floats | None = None
+    loss: Loss
+    hessians: RowHessians
 
     @classmethod
     def blocks(
@@ -126,22 +130,17 @@ class Curved:
         """A quadratic loss needs no `coef`."""
         for rows in (shifted(block, origin) for block in batch.blocks()):
             if coef is None:
-                yield cls(rows, np.ones(1))
+                yield cls(rows, loss, RowHessians(np.ones(1)))
             else:
-                scores = rows.scores(coef)
-                yield cls(rows, loss.second_derivative(rows.y, scores), loss.coupling(scores))
+                yield cls(rows, loss, loss.hessian(rows.observed, loss.scores(rows, coef)))
 
     def product(self, vector: Floats) -> Floats:
         """Σ w z zᵀ ∇²loss v."""
-        rows, x, coupling = self.rows, self.rows.x, self.coupling
+        rows, x = self.rows, self.rows.x
         if isinstance(x.block, Sparse) and len(vector) == 1:
-            return _fused_product(x, x.block, self.second * rows.row_weights, vector[0])
-        moves = x.matvec(vector[0] if len(vector) == 1 else vector.T)
-        bends = self.second * moves
-        if coupling is not None:
-            shares = coupling * moves
-            bends -= coupling * (shares.sum(axis=1, keepdims=True) - shares)
-        return column_sums(x, rows.weighted(bends))
+            return _fused_product(x, x.block, self.hessians.diagonal * rows.row_weights, vector[0])
+        moves = self.loss.scores(rows.without_offset(), vector)
+        return score_sums(self.loss, x, rows.weighted(self.hessians.times(moves)))
 
 
 def hessian_product(
@@ -156,16 +155,41 @@ def hessian_diagonal(
     """Σ h z and Σ h z², where h = w ∂²loss/∂sₖ²."""
 
     def of(rows: Batch) -> tuple[Floats, Floats]:
-        own = rows.weighted(np.abs(loss.second_derivative(rows.y, rows.scores(coef))))
+        own = rows.weighted(np.abs(loss.second_derivative(rows.observed, loss.scores(rows, coef))))
         return column_sums(rows.x, own), column_sums(rows.x.mapped(np.square), own)
 
     return merge_all(of(shifted(block, origin)) for block in batch.blocks())
 
 
-def weighted_gram(batch: Batch, second: Floats, coupling: Floats | None, origin: Floats) -> Floats:
-    """Σ w H ⊗ z zᵀ, of shape (outputs, 1 + width) twice, where Hₖₖ = secondₖ and Hₖₘ = −uₖ uₘ.
+def hessian_sums(loss: Loss, batch: Batch, hessians: RowHessians, origin: Floats) -> Floats:
+    """Σ w Hₖₘ zₖ zₘᵀ as one square, where zₖ is [1, x − origin], or 1 for a score of no columns.
 
-    With many outputs, the parts off the diagonal are one product of the rows u ⊗ z.
+    Only a pair of scores that both have columns takes a Gram matrix.
+    """
+    count, size = loss.outputs_with_columns, batch.x.width + 1
+    end, constants = count * size, loss.outputs - count
+    if not constants:
+        return weighted_gram(batch, hessians, origin).reshape(end, end)
+    pairs = {pair: entries for pair, entries in hessians.pairs.items() if pair[1] < count}
+    leading = RowHessians(hessians.diagonal[:, :count], pairs)
+    total = np.zeros((end + constants,) * 2)
+    total[:end, :end] = weighted_gram(batch, leading, origin).reshape(end, end)
+    total[end:, end:] = np.diag(batch.weighted(hessians.diagonal[:, count:]).sum(axis=0))
+    x = shifted(batch, origin).x
+    for (k, m), entries in hessians.pairs.items():
+        at = end + m - count
+        if k >= count:
+            total[end + k - count, at] = total[at, end + k - count] = batch.total(entries)
+        elif m >= count:
+            run = slice(k * size, (k + 1) * size)
+            total[run, at] = total[at, run] = x.rmatvec(batch.weighted(entries))
+    return total
+
+
+def weighted_gram(batch: Batch, hessians: RowHessians, origin: Floats) -> Floats:
+    """Σ w H ⊗ z zᵀ, of shape (outputs, 1 + width) twice.
+
+    With many outputs and a coupling u, the parts off the diagonal are one product of rows u ⊗ z.
     """
 
     def table(weights: Floats) -> Floats:
@@ -177,6 +201,7 @@ def weighted_gram(batch: Batch, second: Floats, coupling: Floats | None, origin:
         return total
 
     x, size = batch.x, batch.x.width + 1
+    second, coupling = hessians.diagonal, hessians.coupling
     if second.ndim == 1:
         return table(second)[None, :, None]
     outputs = second.shape[1]
@@ -190,6 +215,8 @@ def weighted_gram(batch: Batch, second: Floats, coupling: Floats | None, origin:
     elif coupling is not None:
         for k, m in itertools.combinations(range(outputs), 2):
             total[k, :, m] = total[m, :, k] = -table(coupling[:, k] * coupling[:, m])
+    for (k, m), entries in hessians.pairs.items():
+        total[k, :, m] = total[m, :, k] = table(entries)
     for k in range(outputs):
         total[k, :, k] = table(second[:, k])
     return total
@@ -206,6 +233,13 @@ def shifted(batch: Batch, origin: Origin) -> Batch:
 
 def column_sums(x: Matrix, values: Floats) -> Floats:
     return np.atleast_2d(x.rmatvec(values).T)
+
+
+def score_sums(loss: Loss, x: Matrix, values: Floats) -> Floats:
+    """Σ vₖ zₖ, for values in the shape of the scores."""
+    if (count := loss.outputs_with_columns) == loss.outputs:
+        return column_sums(x, values)
+    return np.append(column_sums(x, values[:, :count]), values[:, count:].sum(axis=0))
 
 
 def _fused_gradient(

@@ -13,6 +13,7 @@ from leastwise.compiled import calls
 from leastwise.compiled.arguments import Rows
 from leastwise.errors import DataError
 from leastwise.losses import Loss
+from leastwise.losses.likelihood import Likelihood
 from leastwise.matrix import Batch, Matrix, joined
 from leastwise.running.stream import Stream
 
@@ -112,7 +113,11 @@ class Survey:
             if is_direct
             else 1.0
         )
-        if sample.roles.offset is not None:
+        if isinstance(loss, Likelihood):
+            if loss.named_scores()[0].in_units_of_y:
+                unit = _robust_spread(sample.y) or spread
+            constant = loss.starting_scores(sample, shares)
+        elif sample.roles.offset is not None:
             shift = np.average(sample.roles.offset, weights=sample.weights)
             constant = (response.means * is_direct if constant is None else constant) - shift
         if constant is None or (sample.roles.offset is not None and loss.outputs == 1):

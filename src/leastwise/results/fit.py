@@ -6,12 +6,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from itertools import compress
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, UsageError, quoted
 from leastwise.formula import Design
 from leastwise.formula.syntax import is_call, spelled
@@ -20,6 +21,7 @@ from leastwise.inference.instruments import InstrumentTests
 from leastwise.inference.statistics import Statistics
 from leastwise.links import IDENTITY, LOG, Log
 from leastwise.losses import Loss
+from leastwise.losses.scores import Score, term_mask
 from leastwise.matrix import Batch
 from leastwise.responses import Response
 from leastwise.responses.retransformation import Retransformation
@@ -45,7 +47,7 @@ class Fit:
     settings: Settings
     loss: Loss
     solver: str
-    coef: Floats  # outputs × [1, x]: NaN where dropped, and 0 first if there is no intercept
+    coef: Floats  # outputs × [1, x]: NaN where dropped, and 0 where it is no term
     census: Census
     statistics: Statistics
     covariance: Covariance | None = None
@@ -73,22 +75,34 @@ class Fit:
         return self.response.is_least_squares(self.loss)
 
     @cached_property
+    def named_scores(self) -> tuple[Score, ...]:
+        """One for each row of `coef`."""
+        return self.loss.named_scores(self.response.labels)
+
+    @cached_property
+    def is_term(self) -> Mask:
+        """In the shape of `coef`."""
+        design = self.design
+        return term_mask(self.named_scores, design.intercept, design.width, design.sides)
+
+    @cached_property
     def terms(self) -> tuple[str, ...]:
-        names = ("Intercept",) * self.design.intercept + tuple(self.design.names)
-        return tuple(prefix + name for prefix in self._prefixes for name in names)
+        names = ("Intercept", *self.design.names)
+        return tuple(
+            score.term(name)
+            for score, is_own in zip(self.named_scores, self.is_term.tolist(), strict=True)
+            for name in compress(names, is_own)
+        )
 
     def term(self, place: int) -> str:
         """`terms[place]`, without spelling a million others."""
-        design = self.design
-        output, column = divmod(place, design.width + design.intercept)
-        name = (
-            design.names[column - design.intercept] if column >= design.intercept else "Intercept"
-        )
-        return self._prefixes[output] + name
+        output, column = divmod(int(self.places[place]), 1 + self.design.width)
+        name = self.design.names[column - 1] if column else "Intercept"
+        return self.named_scores[output].term(name)
 
     def label(self, place: int) -> str:
         """`term`, with a word in the place of a bucket's number."""
-        name, column = self.term(place), self._column(place)
+        name, column = self.term(place), int(self.term_columns[place])
         word = self.words.get(column)
         return name if word is None else f"{name.rpartition('[')[0]}[“{word}”]"
 
@@ -97,18 +111,14 @@ class Fit:
         places = np.flatnonzero(self.estimates != 0)
         sizes = np.nan_to_num(np.abs(self.estimates[places]))
         if by_spread and self.spreads is not None:
-            sizes *= self.spreads[self._column(places) + 1]
-        sizes[(places == 0) & self.design.intercept] = np.inf
+            sizes *= self.spreads[self.term_columns[places] + 1]
+        sizes[(places == 0) & self.is_term[0, 0]] = np.inf
         return list(places[np.argsort(-sizes, kind="stable")[:count]].tolist())
 
-    def _column(self, place: Any) -> Any:
-        """−1 for an intercept."""
-        return place % (self.design.width + self.design.intercept) - self.design.intercept
-
     @cached_property
-    def _prefixes(self) -> list[str]:
-        classes = (self.design.classes or [])[-len(self.coef) :]
-        return [f"{label}|" for label in classes] if len(self.coef) > 1 else [""]
+    def term_columns(self) -> Ints:
+        """The design's column for each of `terms`; −1 for an intercept, a cut-point or a scale."""
+        return self.places % (1 + self.design.width) - 1
 
     @property
     def units(self) -> Retransformation:
@@ -131,7 +141,7 @@ class Fit:
 
     def by_term(self, values: Floats) -> Floats:
         """Values laid out as `coef` is, as a read-only array in the order of `terms`."""
-        flat = values.reshape(self.coef.shape)[:, 0 if self.design.intercept else 1 :].reshape(-1)
+        flat = values.reshape(self.coef.shape)[self.is_term]
         flat.flags.writeable = False
         return flat
 
@@ -152,7 +162,7 @@ class Fit:
     @cached_property
     def places(self) -> Ints:
         """Of each of `terms` in the flattened `coef`, and so in the covariance's factor."""
-        return self.by_term(np.arange(self.coef.size, dtype=np.float64)).astype(np.intp)
+        return np.flatnonzero(self.is_term)
 
     @cached_property
     def slopes(self) -> Floats:
@@ -160,7 +170,7 @@ class Fit:
         return np.ascontiguousarray(np.nan_to_num(self.coef.T, nan=0.0))
 
     def scores(self, batch: Batch) -> Floats:
-        return np.asarray(batch.scores(self.slopes.T))
+        return np.asarray(self.loss.scores(batch, self.slopes.T))
 
     @property
     def absorbed(self) -> dict[str, int] | None:

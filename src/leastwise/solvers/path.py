@@ -10,9 +10,10 @@ import numpy as np
 from leastwise.losses.kinked import smooth
 from leastwise.losses.parametric import is_estimated
 from leastwise.objective import LinearObjective, Point, Survey
-from leastwise.solvers.driver import descended, described, resolved, widened
+from leastwise.solvers.estimate import make_estimate, with_unused_columns
 from leastwise.solvers.lasso.lockstep import Guide, in_lockstep
 from leastwise.solvers.lasso.proximal import ProximalNewton, unit_penalty
+from leastwise.solvers.minimise import choose_solver, minimise
 from leastwise.solvers.prepare import compacted, objective_of
 from leastwise.solvers.problem import Estimate, Problem
 from leastwise.solvers.smooth.lbfgs import lbfgs
@@ -33,22 +34,22 @@ def penalty_path(
     loss, search = problem.loss, None
     tolerance = _ROUGH_TOLERANCE if problem.is_rough else _TOLERANCE
     if problem.l1_ratio and loss.has_second_derivative and not is_estimated(loss):
-        problem = resolved(replace(problem, alpha=1.0))  # one search keeps its Hessian throughout
+        problem = choose_solver(replace(problem, alpha=1.0))  # one search keeps one Hessian
         objective = objective_of(replace(problem, alpha=0.0), objective.survey)
         search = ProximalNewton(objective, problem)
         minima = in_lockstep(objective, problem, alphas, guide or Guide(), tolerance)
     for alpha, minimum in zip(alphas, minima, strict=True):
-        penalised = resolved(replace(problem, alpha=alpha, loss=loss))
+        penalised = choose_solver(replace(problem, alpha=alpha, loss=loss))
         if search is None:
             objective = replace(objective_of(penalised, objective.survey), warm_start=coef)
-            objective, descent = descended(objective, penalised)
+            objective, descent = minimise(objective, penalised)
         else:
             if minimum is not None:
                 search.go_to(minimum)
             descent = search.descend(alpha, tolerance)
-        estimate = described(penalised, objective, descent)
+        estimate = make_estimate(penalised, objective, descent)
         coef, loss = estimate.coef, estimate.loss
-        yield widened(estimate, used, width)
+        yield with_unused_columns(estimate, used, width)
 
 
 def largest_alpha(problem: Problem) -> float:
@@ -62,12 +63,12 @@ def largest_alpha(problem: Problem) -> float:
     if is_estimated(problem.loss) and problem.intercept:
         alone = objective.narrowed(np.arange(0))
         constant = replace(problem, solver="newton", names=(), scaled=True)
-        objective = replace(objective, loss=descended(alone, constant)[0].loss)
+        objective = replace(objective, loss=minimise(alone, constant)[0].loss)
     objective = replace(
         objective, loss=smooth(objective.loss, unit * (0.01 if problem.l1_ratio else 4))
     )
     is_slope, weights = units > 0, objective.start
-    if problem.intercept:  # for a user's loss, the start is only a guess at the best constant
+    if not is_slope.all():  # for a user's loss, the start is only a guess at the best constant
         weights[~is_slope] = lbfgs(objective.narrowed(np.arange(0)), problem).point.weights
     if problem.l1_ratio:
         pulls = np.abs(objective.at(weights).gradient[is_slope]) / units[is_slope]

@@ -53,7 +53,9 @@ def objective_of(problem: Problem, survey: Survey) -> LinearObjective:
         np.where(sizes > 0, np.hypot(sizes, np.sqrt(ridge)), 1.0),
     )
     rows = survey.sample if survey.is_whole else problem.batches
-    return LinearObjective(rows, survey.weight, problem.loss, survey, coordinates, ridge)
+    return LinearObjective(
+        rows, survey.weight, problem.loss, survey, coordinates, ridge, sides=problem.sides
+    )
 
 
 def standard_scale(problem: Problem, survey: Survey) -> Floats:
@@ -77,7 +79,7 @@ def first_weights(objective: LinearObjective, problem: Problem, options: GD | SG
         return objective.start if isinstance(options.step, str) else np.zeros(objective.size)
     outputs = problem.loss.outputs
     coef = start_coefficients(options.start, outputs, problem.width, problem.intercept)
-    return objective.coordinates.weights(coef).ravel()
+    return objective.layout.parameters(coef)
 
 
 def design_factor(objective: LinearObjective) -> Cholesky:
@@ -109,6 +111,7 @@ def compacted(problem: Problem) -> tuple[Problem, Ints | None]:
         names=Names(len(used), lambda j: names[used[j]]),
         dummies=[(name, range(*pair)) for name, pair in ends],
         scaled=np.broadcast_to(problem.scaled, width)[used],
+        sides=None if problem.sides is None else problem.sides[:, used],
         resume=state and state | {"columns": np.searchsorted(used, earlier)},
     ), used
 

@@ -12,6 +12,7 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import Caveat
 from leastwise.losses import Loss
+from leastwise.losses.scores import term_mask, without_first_intercept
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import Numbers, like, rounded
 from leastwise.running.stream import Stream
@@ -43,6 +44,7 @@ class Problem:
     dummies: Sequence[tuple[str, range]] = ()  # the categories that have a baseline
     precise: Stream[Batch] | None = None  # the batches with what rounding took off them
     scaled: bool | Mask = True  # the columns that `standardize` applies to
+    sides: Mask | None = None  # see `term_mask`
     is_rough: bool = False  # whether its loss is all that is wanted, to a few digits
 
     @property
@@ -83,6 +85,8 @@ class Bread:
     unknown: Mask | None = None  # the coefficients that have no finite estimate
     slope_variance: float | None = None  # see `Loss`
     basis: Floats | None = None  # B, if the rows are [1, x] B and not the data's own
+    constants: int = 0  # the last outputs, which have no columns: their other rows of W are 0
+    has_cut_points: bool = False  # see `Layout`
 
     @property
     def outputs(self) -> int:
@@ -106,9 +110,12 @@ class Bread:
     def factor(self) -> Floats:
         """W in the data's units."""
         factor = self.variances.factor
-        if self.basis is None:
-            return factor
-        return np.vstack([self.basis @ part for part in np.split(factor, self.outputs)])
+        if self.basis is not None:
+            factor = np.vstack([self.basis @ part for part in np.split(factor, self.outputs)])
+        if self.has_cut_points:
+            directions = factor.T.reshape(-1, self.outputs, len(self.origin))
+            factor = without_first_intercept(directions).reshape(len(directions), -1).T
+        return factor
 
 
 @dataclass(frozen=True)
@@ -156,6 +163,12 @@ class Estimate:
     history: History | None = None
     state: dict[str, Any] | None = None  # for `Problem.resume`
     absorbed: Dummies = Dummies()
+    sides: Mask | None = None  # the problem's
+
+    def count_terms(self, intercept: bool) -> int:
+        """Those that were not dropped."""
+        is_term = term_mask(self.loss.named_scores(), intercept, self.coef.shape[1] - 1, self.sides)
+        return int(np.isfinite(self.coef[is_term]).sum())
 
 
 class Trace:
@@ -211,4 +224,4 @@ class Descent:
         if self.coordinates is None:
             return self.point.weights
         coef = self.on(objective).coefficients(self.point.weights)
-        return objective.coordinates.weights(coef).ravel()
+        return objective.layout.parameters(coef)

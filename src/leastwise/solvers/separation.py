@@ -15,6 +15,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, counted, option, quoted
 from leastwise.losses import Loss
+from leastwise.losses.hessians import RowHessians
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective, Point, passes
 from leastwise.running.stream import merge_all
@@ -207,7 +208,8 @@ def _tied_sums(
         if not is_single:  # the Hessian of a fit that is torn evenly between the tied classes
             shares = (~is_rising / (~is_rising).sum(axis=1, keepdims=True))[:, 1:]
             second = shares * (1 - shares)
-        table = passes.weighted_gram(block.having(weights=None), second, shares, origin)
+        hessians = RowHessians(second, coupling=shares)
+        table = passes.weighted_gram(block.having(weights=None), hessians, origin)
         return int(is_rising.sum()), int(is_rising.any(axis=1).sum()), table
 
     return merge_all(map(of, batch.blocks(4 * coefs[0].size)))

@@ -28,6 +28,7 @@ class Method:
     needs_table: bool = False  # of weights × weights
     serves_l1: bool = False
     needs_kink: bool = False
+    serves_named_scores: bool = True
 
     def run(self, objective: LinearObjective, problem: Problem) -> Descent:
         descent: Descent = pkgutil.resolve_name(f"leastwise.solvers.{self.function}")(
@@ -57,8 +58,10 @@ SOLVERS = {
         needs_second_derivative=True,
         serves_l1=True,
     ),
-    "gd": Method("gradient descent", "smooth.gd:gradient_descent"),
-    "sgd": Method("SGD", "sgd.descent:stochastic_descent", serves_l1=True),
+    "gd": Method("gradient descent", "smooth.gd:gradient_descent", serves_named_scores=False),
+    "sgd": Method(
+        "SGD", "sgd.descent:stochastic_descent", serves_l1=True, serves_named_scores=False
+    ),
 }
 
 
@@ -88,12 +91,12 @@ def choose(
 
 
 def _able(loss: Loss, width: int, is_sparse: bool, alpha: float, has_l1: bool) -> Iterator[str]:
-    """The solvers that serve, the best first. SGD always does."""
+    """The solvers that serve, the best first. Some always does."""
     # With a penalty there are no standard errors to pay for, so tables stop sooner.
     too_slow = {
         "direct": is_sparse and width > tuning.TABLE_COLUMNS,
         "interior-point": width > tuning.SMALL_TABLE_COLUMNS,
-        "newton": loss.outputs * width > tuning.SMALL_TABLE_COLUMNS,
+        "newton": loss.outputs_with_columns * width > tuning.SMALL_TABLE_COLUMNS,
     }
     for name in SOLVERS:
         if not (_obstacle(name, loss, width, has_l1) or (alpha > 0 and too_slow.get(name))):
@@ -115,13 +118,15 @@ def name_of(solver: Solver) -> str:
 
 
 def _obstacle(name: str, loss: Loss, width: int, has_l1: bool) -> str | None:
-    method, weights = SOLVERS[name], loss.outputs * width
+    method, weights = SOLVERS[name], loss.outputs_with_columns * width
     if has_l1 and not method.serves_l1:
         return "cannot serve an L1 penalty"
     if method.needs_quadratic and not loss.is_quadratic:
         return f"serves only the squared loss, not {quoted(loss.name)}"
     if method.function is None and loss.outputs > 1:
         return "serves only numbers or two classes"
+    if loss.has_named_scores and not method.serves_named_scores:
+        return f"does not serve the loss {quoted(loss.name)}, whose scores differ in kind"
     if method.needs_kink and not isinstance(loss, Kinked):
         return f"serves only the quantile and hinge losses, not {quoted(loss.name)}"
     if method.needs_second_derivative and not (

@@ -81,8 +81,11 @@ class Groups:
 
     def summed(self, **more: Floats) -> GroupSums:
         """The gradients, and any `more` sums."""
-        gradients = np.hstack([self.columns(slopes) for slopes in self.slopes.T])
-        return GroupSums(self.keys, {"gradients": gradients, **more})
+        count, width = self.bread.outputs - self.bread.constants, self.batch.x.width
+        parts = [self.columns(slopes) for slopes in self.slopes.T[:count]]
+        for slopes in self.slopes.T[count:]:
+            parts += [self.totals(slopes)[:, None], np.zeros((len(self.keys), width))]
+        return GroupSums(self.keys, {"gradients": np.hstack(parts), **more})
 
     def fitted(self) -> dict[str, Floats]:
         """The sums that tell whether the model fits a group's mean exactly."""

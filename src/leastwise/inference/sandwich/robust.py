@@ -32,8 +32,8 @@ class Robust:
         scale = counts.rows / (counts.rows - counts.parameters) if self.number == 1 else 1.0
         if bread.outputs > 1 and power:
             raise UsageError(
-                f"hc{self.number} needs one leverage for each row, so it serves at most two "
-                f"classes.\nUse {option('cov', 'hc1')}."
+                f"hc{self.number} needs one leverage for each row, and a model of more than "
+                f"one score, as for three classes, has none.\nUse {option('cov', 'hc1')}."
             )
         if bread.outputs > 1:
             return Meat(scale * batches.sum(partial(_outer_gradients, bread)))
@@ -81,11 +81,15 @@ def _weighted_sums(
 
 
 def _outer_gradients(bread: Bread, batch: Batch) -> Floats:
+    factors = bread.variances.factor.reshape(bread.outputs, len(bread.origin), -1)
+    count = bread.outputs - bread.constants
+
     def of(rows: Batch) -> Floats:
         slopes = rows.weighted(bread.derivatives(rows)[0])
         slopes = slopes * np.sqrt(rows.per_copy(np.ones(len(rows))))[:, None]
-        factors = np.split(bread.variances.factor, bread.outputs)
-        whitened = sum(slopes[:, k, None] * rows.x.matvec(one) for k, one in enumerate(factors))
+        whitened = sum(slopes[:, k, None] * rows.x.matvec(factors[k]) for k in range(count))
+        if bread.constants:
+            whitened = whitened + slopes[:, count:] @ factors[count:, 0]
         return np.asarray(np.transpose(whitened) @ whitened)
 
     return merge_all(map(of, batch.cut(4096)))

@@ -18,6 +18,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.losses.hessians import RowHessians
 from leastwise.losses.quantile import Quantile
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective, passes
@@ -124,11 +125,11 @@ def _tilt(tilts: _Tilts, origin: Floats, sign: int, batch: Batch) -> Floats:
 
 
 def _gram(factors: Callable[[Batch], Floats], origin: Floats, batch: Batch) -> Floats:
-    return passes.weighted_gram(batch, factors(batch), None, origin)
+    return passes.weighted_gram(batch, RowHessians(factors(batch)), origin)
 
 
 def _grams(origin: Floats, batch: Batch) -> tuple[Floats, Floats]:
-    plain = passes.weighted_gram(batch, np.ones(len(batch)), None, origin)
+    plain = passes.weighted_gram(batch, RowHessians(np.ones(len(batch))), origin)
     if batch.weights is None:
         return plain, plain
-    return plain, passes.weighted_gram(batch, batch.per_copy(batch.weights), None, origin)
+    return plain, passes.weighted_gram(batch, RowHessians(batch.per_copy(batch.weights)), origin)

@@ -15,6 +15,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.losses import Loss
+from leastwise.losses.hessians import RowHessians
 from leastwise.losses.kinked import Kinked, Smoothed
 from leastwise.matrix import Batch, joined
 from leastwise.objective import LinearObjective, passes
@@ -164,7 +165,9 @@ def _solved(
         turns.append(np.ones(1))
 
     def gram(stiffness: Floats) -> Floats:
-        table = passes.weighted_gram(near.having(weights=None), stiffness[:count], None, origin)
+        table = passes.weighted_gram(
+            near.having(weights=None), RowHessians(stiffness[:count]), origin
+        )
         return np.asarray(objective.in_weights(table) + extra.T * stiffness[count:] @ extra)
 
     programme = Programme(

@@ -112,26 +112,22 @@ class ProximalNewton:
     def _working_set(self, penalty: Penalty, violations: Floats) -> _WorkingSet:
         """The last if it still serves; else the columns in use, and as many of the most wanted."""
         objective, point = self._objective, self._point
-        outputs, first = objective.loss.outputs, int(objective.coordinates.intercept)
-
-        def by_column(values: Floats) -> Floats:
-            largest: Floats = values.reshape(outputs, -1)[:, first:].max(axis=0)
-            return largest
-
+        outputs, by_column = objective.loss.outputs_with_columns, objective.layout.largest_by_column
         is_used = by_column(np.abs(point.weights)) > 0
         if (working := self._working) is not None:
             # A copy of a column in use has the same violation, and is no reason for a new set.
             wants = by_column(violations)
             if wants.max(initial=0.0) <= 1.001 * wants[working.columns].max(initial=0.0):
                 return working
-        used, most = int(is_used.sum()), self._largest // outputs - first
+        used, most = int(is_used.sum()), self._largest // outputs - 1
         count = max(2 * used, _SMALLEST_SET // outputs, 8)
         count = min(count, most) if 1.2 * used < most else count
         wants = np.where(is_used, np.inf, by_column(np.abs(point.gradient) - penalty.l1))
         columns = np.sort(np.argsort(-wants, kind="stable")[:count])
-        places = np.arange(objective.size).reshape(outputs, -1)
-        at = places[:, np.r_[np.arange(first), columns + first]].ravel()
         chosen = objective.coordinates.columns[columns]
+        is_chosen = np.zeros_like(objective.ridge)
+        is_chosen[chosen] = 1.0
+        at = np.flatnonzero(objective.per_weight(is_chosen, 1.0))
         is_large = len(at) > self._largest
         return _WorkingSet(columns, at, objective.narrowed(chosen, is_large), not is_large)
 

@@ -1,0 +1,75 @@
+"""What the likelihoods of several named scores share."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.losses.base import Loss
+from leastwise.losses.hessians import RowHessians
+from leastwise.losses.scores import Columns, Score
+from leastwise.matrix import Batch
+
+
+class Likelihood(Loss):
+    """The whole of −log P(y | scores), in which every parameter is a score: rows × scores.
+
+    A cut-point or a scale is thus found by the same Newton step as the slopes, and is a term with
+    an error from the observed information. No penalty applies to it.
+    """
+
+    metric: str | None = "loss"
+    is_likelihood = has_named_scores = True
+    in_units_of_y = False
+    most_classes: ClassVar[int | None] = 0
+
+    @abstractmethod
+    def named_scores(self, classes: Sequence[object] = ()) -> tuple[Score, ...]: ...
+
+    @abstractmethod
+    def starting_scores(self, sample: Batch, shares: Floats) -> Floats:
+        """An intercept for each score, from which to search with all slopes at 0.
+
+        The `sample` has its weights and any offset. `shares` are as for `best_constant`.
+        """
+
+    @abstractmethod
+    def value_and_derivative(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        """Where the scores are impossible the value is not finite, and the solver steps back."""
+
+    @abstractmethod
+    def hessian(self, y: Floats, scores: Floats) -> RowHessians:
+        """It need not be definite."""
+
+    def value(self, y: Floats, scores: Floats) -> Floats:
+        return self.value_and_derivative(y, scores)[0]
+
+    def derivative(self, y: Floats, scores: Floats) -> Floats:
+        return self.value_and_derivative(y, scores)[1]
+
+    def second_derivative(self, y: Floats, scores: Floats) -> Floats:
+        return self.hessian(y, scores).diagonal
+
+    def scores(self, batch: Batch, coef: Floats) -> Floats:
+        """An offset belongs to the first score alone."""
+        count = self.outputs_with_columns
+        scores = np.empty((len(coef), len(batch)))  # so that each score is contiguous
+        scores[:count] = batch.x.matvec(coef[0] if count == 1 else coef[:count].T).T
+        scores[count:] = coef[count:, :1]
+        scores[0] = batch.with_offset(scores[0])
+        return scores.T
+
+    def for_every_class(self) -> Loss:
+        return self
+
+    @property
+    def outputs(self) -> int:
+        return len(self.named_scores())
+
+    @property
+    def outputs_with_columns(self) -> int:
+        return sum(score.columns is not Columns.NONE for score in self.named_scores())

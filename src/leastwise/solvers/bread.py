@@ -1,0 +1,65 @@
+"""The inverse information at an estimate, from which every covariance starts."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.losses import Loss
+from leastwise.losses.quantile import Quantile
+from leastwise.matrix import Batch
+from leastwise.objective import LinearObjective
+from leastwise.objective.objective import RowDerivatives
+from leastwise.solvers.convergence import Verdict
+from leastwise.solvers.kinked.density import Density, density_by_refits
+from leastwise.solvers.problem import Bread, Descent
+from leastwise.summaries.cholesky import inverse_root
+
+
+def make_bread(objective: LinearObjective, descent: Descent, verdict: Verdict) -> Bread | None:
+    if (identified := verdict.identified) is None:
+        return None
+    loss, origin, weights = objective.loss, objective.dense_centre, descent.weights_in(objective)
+    root, size, density = verdict.root, math.sqrt(objective.weight), None
+    if root is None or type(loss).fisher_information not in (
+        Loss.fisher_information,
+        type(loss).second_derivative,
+    ):
+        table = _information(objective, weights)
+        if isinstance(loss, Quantile) and (density := density_by_refits(objective, weights, table)):
+            table = density.information(objective)
+        root, is_definite = inverse_root(identified.T @ table @ identified)
+        if not is_definite:
+            return None
+        root = identified @ root
+    columns = objective.coefficients(root.T, origin) / size
+    is_testable = loss.is_quadratic and not np.tril(root, -1).any()
+    derivatives = objective.row_scores(weights).derivatives
+    return Bread(
+        columns.reshape(len(columns), -1).T,
+        np.r_[0.0, origin],
+        derivatives if density is None else partial(_with_density, derivatives, density),
+        np.linalg.solve(root, weights) * size if is_testable else None,
+        unknown=None if verdict.separated is None else verdict.separated.ravel(),
+        slope_variance=loss.slope_variance,
+        basis=objective.basis and objective.basis[0],
+        constants=objective.layout.constants,
+        has_cut_points=objective.layout.has_cut_points,
+    )
+
+
+def _information(objective: LinearObjective, weights: Floats) -> Floats:
+    if objective.loss.outputs == 1:
+        return objective.information(weights)
+    hessian = objective.at(weights, hessian=True).hessian
+    assert hessian is not None
+    return hessian
+
+
+def _with_density(
+    derivatives: RowDerivatives, density: Density, batch: Batch
+) -> tuple[Floats, Floats]:
+    return derivatives(batch)[0], density(batch)

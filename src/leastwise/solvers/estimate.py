@@ -1,0 +1,104 @@
+"""From where a solver ended to an estimate in the data's units."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints
+from leastwise.errors import Caveat, counted, option
+from leastwise.losses import Loss
+from leastwise.losses.scores import term_mask
+from leastwise.matrix import Batch, Matrix
+from leastwise.objective import LinearObjective
+from leastwise.solvers.bread import make_bread
+from leastwise.solvers.convergence import Verdict
+from leastwise.solvers.options import SGD
+from leastwise.solvers.problem import Descent, Estimate, Problem
+from leastwise.solvers.smooth.newton import newton
+from leastwise.solvers.table import SOLVERS, name_of
+
+
+def make_estimate(
+    problem: Problem, objective: LinearObjective, descent: Descent, verdict: Verdict | None = None
+) -> Estimate:
+    """Where a solver ended, in the data's units. With no verdict, its own word is taken."""
+    verdict, point = verdict or Verdict(descent.converged), descent.point
+    own = descent.on(objective)
+    warnings = descent.warnings + verdict.warnings
+    if not verdict.converged and verdict.separated is None:
+        warnings.append(_convergence_warning(problem, descent))
+
+    def terms(path: Floats) -> Floats:
+        scores = problem.loss.named_scores()
+        is_term = term_mask(scores, problem.intercept, problem.width, problem.sides)
+        return own.in_data_units(path)[:, is_term]
+
+    coef = own.in_data_units(point.weights)
+    loss_sum = own.weight * (point.value - float(own.penalty @ point.weights**2) / 2)
+    return Estimate(
+        coef,
+        name_of(problem.solver),
+        objective.loss,
+        loss_sum if problem.is_complete else None,
+        None,
+        objective.survey.log_weights,
+        warnings,
+        bool(verdict.converged),
+        verdict.digits,
+        None if problem.alpha else make_bread(objective, descent, verdict),
+        problem.batches,
+        history=descent.trace.history(terms, coef.size),
+        state=descent.state,
+    )
+
+
+def with_unused_columns(estimate: Estimate, used: Ints | None, width: int) -> Estimate:
+    """An estimate for the `used` columns, as one for all."""
+    if used is None:
+        return estimate
+    assert estimate.history is not None
+    coef, spreads, state = np.zeros((len(estimate.coef), 1 + width)), None, estimate.state
+    coef[:, np.r_[0, used + 1]] = estimate.coef
+    if estimate.spreads is not None:
+        spreads = np.zeros(width + 2)
+        spreads[np.r_[0, used + 1, -1]] = estimate.spreads
+    state = state and state | {"columns": used[state["columns"]]}
+    history = replace(estimate.history, coef=None)
+    return replace(estimate, coef=coef, spreads=spreads, state=state, history=history)
+
+
+def gain_over_constant(objective: LinearObjective, estimate: Estimate) -> float | None:
+    """How far Σ w loss is below that of the model with no columns."""
+    loss, survey = objective.loss, objective.survey
+    if estimate.loss_sum is None or not (loss.has_deviance or loss.is_quadratic):
+        return None
+    constant = survey.constant * objective.coordinates.intercept
+    if loss.n_classes == 2 and survey.sample.roles.offset is None:  # so no pass is needed
+        first, later = loss.value(np.arange(2.0), np.repeat(constant, 2))
+        mean = first + (later - first) * survey.response.means[0]
+        return float(survey.weight * mean) - estimate.loss_sum
+    has_formula = survey.sample.roles.offset is None and (loss.n_classes or loss.outputs == 1)
+    coef = constant[:, None]
+    if (objective.coordinates.intercept or objective.layout.constants) and not has_formula:
+        alone = objective.narrowed(np.arange(0))
+        start = replace(alone, warm_start=survey.constant[:, None])
+        coef = alone.coefficients(newton(start).point.weights)
+    return objective.sum(partial(_loss_of_constant, loss, coef)) - estimate.loss_sum
+
+
+def _loss_of_constant(loss: Loss, coef: Floats, batch: Batch) -> float:
+    def of(rows: Batch) -> float:
+        without_columns = replace(rows, x=Matrix.of(rows.y[:, None][:, :0]))
+        return rows.total(loss.value(rows.observed, loss.scores(without_columns, coef)))
+
+    return sum(map(of, batch.blocks()))
+
+
+def _convergence_warning(problem: Problem, descent: Descent) -> Caveat:
+    ridge = f"{'a larger' if problem.alpha else 'a'} ridge penalty with {option('alpha')}"
+    count = counted(len(descent.trace), "epoch" if isinstance(problem.solver, SGD) else "iteration")
+    what = f"{SOLVERS[name_of(problem.solver)].title} did not converge in {count}."
+    return Caveat("not_converged", what, descent.cure or f"Try {ridge}, or another solver.")
