@@ -9,7 +9,8 @@ import pytest
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from leastwise import DataError, UsageError
-from leastwise.formula import Levels
+from leastwise.formula import SeenLevels
+from leastwise.formula.levels import ListedLevels
 from leastwise.formula.saving import from_dict, to_dict
 from leastwise.matrix.distinct import distinct
 from leastwise.sources.table import Kind, Want
@@ -259,10 +260,10 @@ def test_a_sparse_column(bench):
 
 def test_declared_orders_merge():
     def seen(level, *declared):
-        return Levels({"g": {level: 1}}, {"g": declared} if declared else {})
+        return SeenLevels({"g": ListedLevels({level: 1}, declared)})
 
     total = seen("S", "S", "L") + seen("?") + seen("M", "S", "M", "L") + seen("L")
-    assert total.ordered("g") == ["S", "M", "L", "?"]
+    assert total.of("g").in_order() == ["S", "M", "L", "?"]
 
 
 def test_a_small_design_needs_no_scipy():

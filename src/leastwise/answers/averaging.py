@@ -22,8 +22,8 @@ from leastwise.errors import Caveat, UsageError, nearest, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.constants import as_level
+from leastwise.formula.labels import spelled
 from leastwise.formula.layout import axis_of
-from leastwise.formula.levels import spelled
 from leastwise.formula.syntax import Name
 from leastwise.results import Fit
 from leastwise.running.cluster import runner_for

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from leastwise.formula import FormulaDesign
+from leastwise.formula.labels import spelled
 from leastwise.formula.layout import Axis
-from leastwise.formula.levels import spelled
 from leastwise.results import Fit
 
 

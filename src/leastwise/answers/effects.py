@@ -18,8 +18,8 @@ from leastwise.answers.scenarios import Scenarios, absorbed_inputs, is_linear
 from leastwise.arrays import Floats
 from leastwise.errors import Caveat, UsageError, listed, nearest, option, quoted
 from leastwise.formula.factors import Role
+from leastwise.formula.labels import spelled
 from leastwise.formula.layout import axis_of
-from leastwise.formula.levels import spelled
 from leastwise.formula.syntax import Name
 from leastwise.results import Fit
 from leastwise.results.fit import check_level

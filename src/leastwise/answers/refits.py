@@ -69,8 +69,7 @@ class Refits:
         """Categories keep their levels, so that a coefficient keeps its meaning."""
         data, design = self.data.surveyed(), self.data.design
         if isinstance(design, FormulaDesign):
-            counts = {**data.design.levels.counts, **self.fit.design.levels.counts}
-            levels = replace(data.design.levels, counts=counts)
+            levels = data.design.levels.with_listed(self.fit.design.levels.listed)
             data = replace(data, coder=data.coder.with_levels(levels))
         return fit_with_estimate(data, Request(settings, self.fit.loss))
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from leastwise.api.model import Model
 from leastwise.errors import announce, nearest, quoted
-from leastwise.formula.levels import spelled
+from leastwise.formula.labels import spelled
 from leastwise.results import file
 from leastwise.results.group_prediction import GroupPredictions
 from leastwise.results.groups import Grouped

@@ -16,7 +16,8 @@ from leastwise.arrays import Ints
 from leastwise.dataset.dataset import Dataset
 from leastwise.dataset.tables import TableCoder, complete_rows
 from leastwise.formula.absorbed import Absorbed
-from leastwise.formula.labels import Labels, keys_of
+from leastwise.formula.labels import keys_of
+from leastwise.formula.levels import KeyedLevels
 from leastwise.running.stream import Held, Stream
 from leastwise.sources import Chunk
 
@@ -39,17 +40,17 @@ class Grouping:
         chunk = chunk.filter(complete_rows(chunk.frame, self.coder.roles["by"])[0])
         return chunk.filter(self.coder.condition.holds(chunk)) if self.coder.condition else chunk
 
-    def labels(self, chunk: Chunk) -> Labels:
+    def labels(self, chunk: Chunk) -> KeyedLevels:
         return self.by.labels_of(self.by.cells(chunk))
 
-    def codes(self, labels: Labels, chunk: Chunk) -> Ints:
+    def codes(self, labels: KeyedLevels, chunk: Chunk) -> Ints:
         return labels.codes(keys_of(self.by.cells(chunk)))
 
     def each(
         self,
         work: Callable[[Dataset], T],
         members: Stream[Chunk],
-        labels: Labels,
+        labels: KeyedLevels,
         wanted: Ints,
         batch_rows: int | None,
     ) -> dict[int, T]:
@@ -68,15 +69,19 @@ class Grouping:
             found[code] = work(Dataset(rows, self.coder, is_in_memory=False))
         return found
 
-    def _only(self, labels: Labels, code: int, chunk: Chunk) -> Chunk:
+    def _only(self, labels: KeyedLevels, code: int, chunk: Chunk) -> Chunk:
         return chunk.filter(self.codes(labels, chunk) == code)
 
-    def _deal(self, labels: Labels, homes: Ints, count: int, chunk: Chunk) -> list[Chunk]:
+    def _deal(self, labels: KeyedLevels, homes: Ints, count: int, chunk: Chunk) -> list[Chunk]:
         places = homes[self.codes(labels, chunk)]
         return [chunk.filter(places == home) for home in range(count)]
 
     def _within(
-        self, work: Callable[[Dataset], T], labels: Labels, batch_rows: int | None, bucket: Chunk
+        self,
+        work: Callable[[Dataset], T],
+        labels: KeyedLevels,
+        batch_rows: int | None,
+        bucket: Chunk,
     ) -> list[tuple[int, T]]:
         found = []
         for code, rows in runs_of(self.codes(labels, bucket)):

@@ -17,12 +17,12 @@ from leastwise.errors import DataError, UsageError, announce, counted, option
 from leastwise.formula import Design, FormulaDesign
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.assembly import UnseenLevel
-from leastwise.formula.labels import Labels
+from leastwise.formula.levels import KeyedLevels
 from leastwise.formula.syntax import Name, source_of
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.running.stream import Runner
-from leastwise.sources import Chunk, Kind, Scan, Source, Want, as_source, verbatim, zones
+from leastwise.sources import Chunk, Scan, Source, Want, as_source, verbatim, zones
 from leastwise.sources.table import column_name, view
 
 
@@ -49,7 +49,7 @@ def reopened(
     keep: Sequence[str] = (),
     batch_rows: int | None = None,
     runner: Runner | None = None,
-    by: tuple[Absorbed, Labels] | None = None,
+    by: tuple[Absorbed, KeyedLevels] | None = None,
     unfitted: bool = False,
     also: Mapping[str, Want] | None = None,
 ) -> Dataset:
@@ -143,33 +143,18 @@ def _other_offsets(name: str, zone: str | None, chunk: Chunk) -> int:
 
 
 def source_for(
-    design: Design, data: Any, rereadable: bool, by: tuple[Absorbed, Labels] | None = None
+    design: Design, data: Any, rereadable: bool, by: tuple[Absorbed, KeyedLevels] | None = None
 ) -> Source:
     """Where the fit had a level `NA`, so do later files, with no need to say so again."""
-    labelled = [(one, design.levels.absorbed[one.key]) for one in design.absorbed]
-    levels = _text_levels(design, [*labelled, by] if by else labelled)
-    keep_na = any("NA" in seen for seen in (*design.levels.counts.values(), *levels.values()))
+    levels: dict[str, list[str]] = {}  # so that a code is spelled in new rows as it was in the fit
+    keep_na = False
+    for factor, seen, part in (*design.categories(), *(by[0].parts(by[1]) if by else ())):
+        keep_na = keep_na or seen.has("NA", part)
+        if isinstance(factor.node, Name):
+            levels.setdefault(source_of(factor.node.name), []).extend(seen.texts(part))
     fitted = design.types if isinstance(design, FormulaDesign) else {}
     types = {source_of(name): one for name, one in fitted.items()}
     return as_source(data, keep_na=keep_na, rereadable=rereadable, types=types, levels=levels)
-
-
-def _text_levels(design: Design, labelled: list[tuple[Absorbed, Labels]]) -> dict[str, list[str]]:
-    """By column, so that a code is spelled in new rows as it was in the fit."""
-    factors = (*design.factors, design.outcome) if isinstance(design, FormulaDesign) else ()
-    absorbed = {
-        one.node.name: cells.unique().to_list() if one.kind is Kind.TEXT else []
-        for category, labels in labelled
-        for one, cells in zip(category.factors, labels.cells, strict=True)
-        if isinstance(one.node, Name)
-    }
-    return absorbed | {
-        source_of(one.node.name): [
-            it for it in design.levels.counts.get(one.key, ()) if isinstance(it, str)
-        ]
-        for one in factors
-        if one.has_levels and isinstance(one.node, Name)
-    }
 
 
 def _check_arrays(given: Given, roles: set[str], with_response: bool) -> None:

@@ -18,12 +18,14 @@ from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, check
 from leastwise.dataset.label_views import column_types, label_views, labels_in, refuse_merged_levels
 from leastwise.dataset.lagging import open_lagged, refuse_mixed_series, strictest_wants
 from leastwise.errors import DataError, quoted
-from leastwise.formula import Formula, FormulaDesign, Levels
+from leastwise.formula import Formula, FormulaDesign, SeenLevels
+from leastwise.formula.calculator import Calculator
+from leastwise.formula.columns import filled
 from leastwise.formula.comparisons import refuse_slips, views
 from leastwise.formula.condition import Condition
-from leastwise.formula.evaluation import Evaluation, filled
 from leastwise.formula.filling import Coding
-from leastwise.formula.labels import Labels, keys_of, respelled
+from leastwise.formula.labels import keys_of
+from leastwise.formula.levels import KeyedLevels
 from leastwise.formula.new_levels import new_levels, refuse_new_levels
 from leastwise.formula.syntax import Lagged, Name, source_of
 from leastwise.losses import Loss
@@ -228,8 +230,10 @@ class TableCoder:
 
     def with_levels(self, levels: Any) -> TableCoder:
         # There may be millions of clusters, and only those that are owed a warning are kept.
-        alike = {name: respelled(labels.cells[0]) for name, labels in levels.clusters.items()}
-        clusters = {name: Labels.of([pl.Series(found)]) for name, found in alike.items() if found}
+        alike = {name: seen.respellings() for name, seen in levels.clusters.items()}
+        clusters = {
+            name: KeyedLevels.of([pl.Series(found)]) for name, found in alike.items() if found
+        }
         return replace(self, design=self.design.with_levels(replace(levels, clusters=clusters)))
 
     def batch(self, chunk: Chunk, precise: bool = False) -> Batch:
@@ -276,16 +280,16 @@ class TableCoder:
             roles["absorbed"] = self.design.codes(chunk)
         return Roles.of(**roles, offset=self.design.offset(chunk, self._takes_zero_exposure))
 
-    def _with_clusters(self, levels: Levels, chunk: Chunk) -> Levels:
+    def _with_clusters(self, levels: SeenLevels, chunk: Chunk) -> SeenLevels:
         if "cluster" not in self.roles:
             return levels
         names = role_wants({"cluster": self.roles["cluster"]}, self.columns)
         texts = (chunk.frame[name] for name in names if self.columns[name].kind is Kind.TEXT)
-        return replace(levels, clusters={one.name: Labels.of([one.unique()]) for one in texts})
+        return replace(levels, clusters={one.name: KeyedLevels.of([one.unique()]) for one in texts})
 
     def _role_numbers(self, chunk: Chunk, name: str) -> Floats:
         if self.columns[name].is_coded:  # such as labelled waves, which are a term and the time
-            return Evaluation(chunk, self.columns, {}).floats(Name(0, name))
+            return Calculator(chunk, self.columns, {}).floats(Name(0, name))
         return _floats(chunk.frame[name])
 
     @property

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -92,17 +92,12 @@ def _where_usable(values: Values, result: Value) -> Value:
 
 def _with_infinite_levels(design: FormulaDesign) -> list[str]:
     """The columns of numbers behind a category that has infinity among its levels."""
-    levels: dict[Factor, Container[Any]] = {
-        one: design.levels.counts.get(one.key, ()) for one in design.factors
-    }
-    for one in design.absorbed:
-        levels |= zip(one.factors, design.levels.absorbed[one.key].cells, strict=True)
-    factors = [one for one, own in levels.items() if one.kind is Kind.NUMBER and _has_infinity(own)]
+    factors = [
+        one
+        for one, levels, part in design.categories()
+        if one is not design.outcome and (levels.has(math.inf, part) or levels.has(-math.inf, part))
+    ]
     return list(dict.fromkeys(name for one in factors for name in one.inputs))
-
-
-def _has_infinity(levels: Container[Any]) -> bool:
-    return math.inf in levels or -math.inf in levels
 
 
 def _score(values: Values, coef: Floats) -> Value:

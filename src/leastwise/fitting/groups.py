@@ -20,7 +20,8 @@ from leastwise.fitting.plan import Request, refuse_early, sums_suffice
 from leastwise.fitting.route import fit_dataset, least_squares
 from leastwise.formula import Formula, FormulaDesign
 from leastwise.formula.factors import Role
-from leastwise.formula.labels import Labels
+from leastwise.formula.level_checks import respelling_warnings
+from leastwise.formula.levels import KeyedLevels
 from leastwise.losses import Squared
 from leastwise.results import Fit, Settings
 from leastwise.results.groups import Grouped, Together
@@ -93,7 +94,7 @@ def _share_columns(design: FormulaDesign, request: Request) -> bool:
     )
 
 
-def _summed(grouping: Grouping, chunk: Chunk) -> tuple[Labels, KeyedProducts]:
+def _summed(grouping: Grouping, chunk: Chunk) -> tuple[KeyedLevels, KeyedProducts]:
     coder, labels = grouping.coder, grouping.labels(chunk)
     codes = grouping.codes(labels, chunk)
     rows = coder.admit(chunk, measured=False)[0]
@@ -107,7 +108,7 @@ def _summed(grouping: Grouping, chunk: Chunk) -> tuple[Labels, KeyedProducts]:
 
 
 def _together(
-    design: FormulaDesign, settings: Settings, labels: Labels, sums: KeyedProducts
+    design: FormulaDesign, settings: Settings, labels: KeyedLevels, sums: KeyedProducts
 ) -> Together | None:
     if len(labels) < _FEWEST_TOGETHER:
         return None
@@ -155,7 +156,8 @@ def _warnings(grouped: Grouped) -> Iterator[Caveat]:
     for code in grouped.labels.order.tolist() if grouped.fits else ():
         for warning in grouped.fits[code].warnings if code in grouped.fits else ():
             said[warning].append(grouped.names[code])
-    yield from grouped.by.respellings(grouped.labels)
+    for factor, levels, part in grouped.by.parts(grouped.labels):
+        yield from respelling_warnings(factor.subject, factor.label, levels.respellings(part))
     if others := grouped.other_baselines:
         names = [grouped.names[code] for code in grouped.codes if code in others]
         key = next(iter(others[next(code for code in grouped.codes if code in others)]))

@@ -8,6 +8,6 @@ from leastwise.formula.base import ArrayDesign, Design
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.formula import Formula, parse
 from leastwise.formula.layout import Term
-from leastwise.formula.levels import Levels
+from leastwise.formula.levels import SeenLevels
 
-__all__ = ["ArrayDesign", "Design", "Formula", "FormulaDesign", "Levels", "Term", "parse"]
+__all__ = ["ArrayDesign", "Design", "Formula", "FormulaDesign", "SeenLevels", "Term", "parse"]

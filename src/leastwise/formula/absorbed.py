@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -12,9 +12,8 @@ from leastwise.errors import Caveat, listed, quoted
 from leastwise.formula.assembly import UnseenLevel
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor, factor, with_infinite_levels
-from leastwise.formula.labels import Labels, keys_of
-from leastwise.formula.level_checks import respellings
-from leastwise.formula.levels import plain, spelled
+from leastwise.formula.labels import keys_of, plain, spelled
+from leastwise.formula.levels import KeyedLevels, Levels
 from leastwise.formula.parts import Combined
 from leastwise.formula.syntax import Call, Name, show
 from leastwise.matrix.effects import Effects
@@ -50,17 +49,16 @@ class Absorbed:
         only, *others = self.factors
         return only.node.name if isinstance(only.node, Name) and not others else self.key
 
-    def labels(self, evaluation: Evaluation) -> Labels:
+    def labels(self, evaluation: Evaluation) -> KeyedLevels:
         return self.labels_of([evaluation.cells(one) for one in self.factors])
 
-    def labels_of(self, cells: Sequence[pl.Series]) -> Labels:
-        return Labels.of(cells, [one.type.order for one in self.factors])
+    def labels_of(self, cells: Sequence[pl.Series]) -> KeyedLevels:
+        return KeyedLevels.of(cells, [one.type.order for one in self.factors])
 
-    def respellings(self, labels: Labels) -> Iterator[Caveat]:
-        for one, cells in zip(self.factors, labels.cells, strict=True):
-            yield from respellings(one.subject, one.label, cells)
+    def parts(self, levels: KeyedLevels) -> list[tuple[Factor, Levels, int]]:
+        return [(one, levels, part) for part, one in enumerate(self.factors)]
 
-    def codes(self, labels: Labels, evaluation: Evaluation, is_strict: bool = True) -> Ints:
+    def codes(self, labels: KeyedLevels, evaluation: Evaluation, is_strict: bool = True) -> Ints:
         """A level that the fit never saw is an error, or else −1."""
         cells = [evaluation.cells(one) for one in self.factors]
         codes = labels.codes(keys_of(cells))
@@ -74,7 +72,7 @@ class Absorbed:
             )
         return codes
 
-    def frame(self, labels: Labels, is_fitted: Mask, effects: Floats) -> pl.DataFrame:
+    def frame(self, labels: KeyedLevels, is_fitted: Mask, effects: Floats) -> pl.DataFrame:
         """Of the fitted levels, in order."""
         codes = labels.order[is_fitted[labels.order]]
         levels = self.spelled([column.gather(codes) for column in labels.cells])
@@ -93,7 +91,7 @@ class Absorbed:
 
 
 def effects_table(
-    categories: Sequence[Absorbed], labels: Mapping[str, Labels], effects: Effects
+    categories: Sequence[Absorbed], labels: Mapping[str, KeyedLevels], effects: Effects
 ) -> tuple[pl.DataFrame, list[Caveat]]:
     """With warnings of the comparisons that the rows do not settle."""
     links, settled, warnings = effects.connections, effects.settled(), []

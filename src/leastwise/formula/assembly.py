@@ -13,8 +13,8 @@ from leastwise.arrays import Floats, Ints
 from leastwise.errors import DataError, listed, nearest, quoted
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Role
+from leastwise.formula.labels import spelled
 from leastwise.formula.layout import Axis, ColumnGroup, Layout
-from leastwise.formula.levels import spelled
 from leastwise.formula.syntax import is_call
 from leastwise.matrix import Matrix
 from leastwise.matrix.blocks import Codes, Mixed, Sparse, csr_of

@@ -17,7 +17,7 @@ from leastwise.formula.evaluation import Held
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.filling import Coding
 from leastwise.formula.layout import Term
-from leastwise.formula.levels import Levels
+from leastwise.formula.levels import Levels, SeenLevels
 from leastwise.links import Log
 from leastwise.matrix import Matrix
 from leastwise.matrix.effects import Effects
@@ -44,7 +44,7 @@ class Design:
     category_inputs: Sequence[str] = ()
     learners: Collection[str] = ()  # the calls that take a state from the rows
     frozen: Sequence[str] = ()  # those of them whose sums cannot be moved to another state
-    levels: Levels = Levels()
+    levels: SeenLevels = SeenLevels()
     coding: Coding = Coding()
     column_names: list[str] | None = None  # of the frame that was given as an array
     absorbed: Sequence[Absorbed] = ()
@@ -135,6 +135,10 @@ class Design:
 
     def dummies(self) -> list[Term]:
         """The terms that are one category, with a baseline that has no column."""
+        return []
+
+    def categories(self) -> list[tuple[Factor, Levels, int]]:
+        """Each class, term and absorbed column that has levels; those levels; its part in them."""
         return []
 
     def level_warnings(self) -> list[Caveat]:

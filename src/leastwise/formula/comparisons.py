@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Mask
+from leastwise.arrays import Floats, Mask
 from leastwise.errors import quoted
 from leastwise.formula.arithmetic import EQUALITIES, TESTS
-from leastwise.formula.constants import as_code, as_level, moment
+from leastwise.formula.columns import local_times
+from leastwise.formula.constants import as_code, as_level, codes_of, moment
 from leastwise.formula.lags import view_of
 from leastwise.formula.syntax import (
     COMPARISON,
@@ -30,8 +31,8 @@ from leastwise.formula.syntax import (
     walk,
 )
 from leastwise.formula.tokens import fault
-from leastwise.sources.table import ColumnType, Kind, Want
-from leastwise.transforms.categories import Level
+from leastwise.sources.table import Chunk, ColumnType, Kind, Want, view
+from leastwise.transforms.categories import MISSING, Level
 from leastwise.transforms.dates import DatePart
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -62,6 +63,31 @@ class Comparison:
             return None
         own = types.get(column.name, ColumnType(Kind.NUMBER))
         return cls(column, sign, written, own, other.at)
+
+    def outcomes(self, chunk: Chunk, numbers: Callable[[str], Floats]) -> Mask:
+        """For each row. `numbers` reads a column as numbers."""
+        name, own = self.column.name, self.type
+        cells = chunk.frame.get_column(name)
+        if self.by_text:
+            return self.holds(cells.cast(pl.String).fill_null(MISSING), self.constants)
+        if own.kind is Kind.TEXT and self.sign in EQUALITIES:  # a word equals no number
+            values = codes_of(cells, own).to_numpy()
+        elif self.is_local:
+            values = local_times(chunk, name, numbers(name), own.zone)
+        else:
+            values = numbers(name)
+        constants = np.array(self.constants, dtype=np.float64)
+        if own.is_single:
+            values, constants = values.astype(np.float32), constants.astype(np.float32)
+        outcome = self.holds(values, list(constants))
+        exact = chunk.frame.get_column(view(name, Want.EXACT), default=None)
+        if exact is None or own.is_single or own.bits is None or None in self.exact_constants:
+            return outcome
+        if self.is_local:
+            seconds = np.rint((values - numbers(name)) * 86_400).astype(np.int64)
+            exact = exact + pl.Series(seconds * 10**9)
+        is_whole = exact.is_not_null().to_numpy()
+        return np.where(is_whole, self.holds(exact.fill_null(0), self.exact_constants), outcome)
 
     @cached_property
     def by_text(self) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from leastwise.formula.levels import plain
+from leastwise.formula.labels import plain
 from leastwise.sources import dates
 from leastwise.sources.cells import single_decimals, tidy
 from leastwise.sources.table import ColumnType, Kind

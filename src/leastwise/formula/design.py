@@ -20,13 +20,15 @@ from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.assembly import assemble, known_places
 from leastwise.formula.base import Design
 from leastwise.formula.coding import CodedTerm, Piece
+from leastwise.formula.columns import filled
 from leastwise.formula.comparisons import comparisons, views
-from leastwise.formula.evaluation import Evaluation, Held, filled
+from leastwise.formula.counting import count_levels
+from leastwise.formula.evaluation import Evaluation, Held
 from leastwise.formula.factors import Factor, Role, factor
 from leastwise.formula.filling import FILL, Coding, Fills
 from leastwise.formula.formula import Formula
 from leastwise.formula.layout import Axis, ColumnGroup, Layout, Term, axis_of
-from leastwise.formula.levels import Levels
+from leastwise.formula.levels import Levels, SeenLevels
 from leastwise.formula.planning import coded_terms, gap_term
 from leastwise.formula.poolability import check_poolable, pooled_types
 from leastwise.formula.syntax import Call, Name, columns, is_call, show
@@ -57,7 +59,7 @@ class FormulaDesign(Design):
     # The response is numbers, taken as classes unless the rows show more than two values.
     may_be_shares: bool = False
     states: Mapping[str, Any] = field(default_factory=dict)  # by the text of the call
-    levels: Levels = field(default_factory=Levels)
+    levels: SeenLevels = field(default_factory=SeenLevels)
     coding: Coding = field(default_factory=Coding)
     class_weights: tuple[float, ...] | None = None
 
@@ -255,19 +257,19 @@ class FormulaDesign(Design):
             one for one in self.factors if self.coding.weighs_words and is_call(one.node, Words)
         ]
 
-    def levels_in(self, chunk: Chunk, frequency: str | None = None) -> Levels:
+    def levels_in(self, chunk: Chunk, frequency: str | None = None) -> SeenLevels:
         evaluation = self._evaluation(chunk)
         absorbed = {one.key: one.labels(evaluation) for one in self.absorbed}
         return replace(self._levels(evaluation, frequency), absorbed=absorbed)
 
     def levels_in_each(
         self, chunk: Chunk, shares: Iterable[Ints], frequency: str | None
-    ) -> list[Levels]:
+    ) -> list[SeenLevels]:
         """Of several sets of its rows, with the chunk's labels told apart only once."""
         return list(map(partial(self._levels, self._evaluation(chunk), frequency), shares))
 
-    def with_levels(self, levels: Levels) -> FormulaDesign:
-        if self.may_be_shares and (seen := levels.counts.get(self.outcome.key)):
+    def with_levels(self, levels: SeenLevels) -> FormulaDesign:
+        if self.may_be_shares and (seen := levels.of(self.outcome.key).counts):
             role = Role.NUMBERS if response.are_shares(seen) else Role.CATEGORY
             outcome = replace(self.outcome, role=role)
             return replace(self, outcome=outcome, may_be_shares=False).with_levels(levels)
@@ -278,19 +280,27 @@ class FormulaDesign(Design):
         level_checks.check_width(design._layout)
         return design
 
+    def categories(self) -> list[tuple[Factor, Levels, int]]:
+        found: list[tuple[Factor, Levels, int]]
+        found = [(one, self.levels.of(one.key), 0) for one in self._categories]
+        for one in self.absorbed:
+            found += one.parts(self.levels.absorbed[one.key])
+        return found
+
     def level_warnings(self) -> list[Caveat]:
         numbers = {one.key for one in self.factors if one.role is Role.NUMBERS}
         warnings = [one.warning for one in self.source.doubts if numbers.issuperset(one.factors)]
-        for one in self._categories:
-            pooled = self.states[one.key].respelled if one.min_count else ()
-            seen = {*self.levels.counts.get(one.key, ()), *pooled}
-            warnings += level_checks.respellings(one.subject, one.label, seen)
-            if one is not self.outcome:
+        for one, levels, part in self.categories():
+            found = self.states[one.key].respellings if one.min_count else ()
+            warnings += level_checks.respelling_warnings(
+                one.subject, one.label, found or levels.respellings(part)
+            )
+            if one in self.factors:
                 warnings += level_checks.single_level(one, self.levels)
-        for absorbed in self.absorbed:
-            warnings += absorbed.respellings(self.levels.absorbed[absorbed.key])
-        for name, labels in self.levels.clusters.items():
-            warnings += level_checks.respellings(f"column {quoted(name)}", name, labels.cells[0])
+        for name, levels in self.levels.clusters.items():
+            warnings += level_checks.respelling_warnings(
+                f"column {quoted(name)}", name, levels.respellings()
+            )
         return list(dict.fromkeys(warnings))
 
     def identifiers(self, n_rows: int) -> list[str]:
@@ -438,7 +448,7 @@ class FormulaDesign(Design):
         data_rows: float | None = None,
         most_columns: int | None = None,
         frequency: str | None = None,
-    ) -> tuple[list[str], Matrix | None, Levels]:
+    ) -> tuple[list[str], Matrix | None, SeenLevels]:
         """A column for every level in the chunk, so that it can be summed before the other
         chunks' levels are known. Any column of the final design is among these, or is 0 here.
         There is no matrix if it would have more than `most_columns`."""
@@ -503,7 +513,7 @@ class FormulaDesign(Design):
     @cached_property
     def _classes(self) -> Axis:
         """A base comes first, since classes are compared with the first."""
-        seen = self.levels.counts.get(self.outcome.key, {})
+        seen = self.levels.of(self.outcome.key).counts
         labels = [label for label in axis_of(self.outcome, self.levels).labels if label in seen]
         return Axis(self.outcome, sorted(labels, key=lambda one: one != self.outcome.base), None)
 
@@ -515,10 +525,9 @@ class FormulaDesign(Design):
 
     def _levels(
         self, evaluation: Evaluation, frequency: str | None, rows: Ints | slice = slice(None)
-    ) -> Levels:
-        levels = evaluation.levels(
-            [self.outcome, *self.factors][self.may_be_shares :], rows, frequency
-        )
+    ) -> SeenLevels:
+        factors = self.factors if self.may_be_shares else [self.outcome, *self.factors]
+        levels = count_levels(evaluation, factors, rows, frequency)
         if self.may_be_shares:
             return levels + response.first_values(self.outcome, evaluation, rows)
         level_checks.check_classes(self.outcome, levels)

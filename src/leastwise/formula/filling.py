@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.formula.labels import respelled
+from leastwise.formula.levels import ListedLevels
 from leastwise.matrix.keys import tally
 from leastwise.sources.table import Chunk
 from leastwise.summaries.census import Extent
@@ -65,15 +65,16 @@ class Common:
 
     levels: frozenset[Level]
     pooled: int  # how many others there were
-    respelled: Sequence[str] = field(default=(), compare=False)  # among all, before pooling
+    respellings: Sequence[str] = field(default=(), compare=False)  # among all, before pooling
     # The others, as checksums so that a model file names none. None where an older file lacks them.
     rare: frozenset[int] | None = field(default=None, compare=False)
 
     @classmethod
-    def of(cls, counts: Mapping[Level, int], min_count: int) -> Common:
+    def of(cls, seen: ListedLevels, min_count: int) -> Common:
+        counts = seen.counts
         levels = frozenset(level for level, count in counts.items() if count >= min_count)
         rare = frozenset(_checksum(level) for level in counts if level not in levels)
-        return cls(levels, len(counts) - len(levels), respelled(counts), rare)
+        return cls(levels, len(counts) - len(levels), seen.respellings(), rare)
 
     def __contains__(self, level: Level) -> bool:
         """Whether training saw it, or may have."""

@@ -1,62 +1,38 @@
-"""The levels that some rows have, whatever their role. There may be millions: they are arrays."""
+"""A cell as the label of a level: its value, its spelling and its key."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import zip_longest
+import contextlib
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Ints
 from leastwise.matrix.batch import combined
-from leastwise.matrix.keys import Index, tally
+from leastwise.sources.table import Kind
+from leastwise.transforms.categories import Level
 
-_LEAST_BITS = 2.0**52  # of a float, read as a whole number: smaller keys are the labels themselves
+_EPOCH = datetime(1970, 1, 1)
+_DAY = timedelta(days=1)
 _STRAIGHT_QUOTES = {"‘": "'", "’": "'", "“": '"', "”": '"'}
 
 
-@dataclass(frozen=True, eq=False)
-class Labels(Index):
-    counts: Ints  # of rows
-    cells: tuple[pl.Series, ...]  # the labels: one series for each column that is combined
-    declared: tuple[tuple[str, ...], ...] = ()  # for each of those columns, any order that it has
+def plain(value: Level, kind: Kind) -> Level:
+    """A cell as a level. 2.0 is 2, and a column trained as true or false may come as 1 or 0."""
+    if isinstance(value, str):
+        return value
+    if kind is Kind.BOOLEAN and value in (0, 1):
+        return bool(value)
+    return int(value) if abs(value) <= 2**53 and value == int(value) else value
 
-    @classmethod
-    def of(cls, cells: Sequence[pl.Series], declared: Sequence[tuple[str, ...]] = ()) -> Labels:
-        return replace(cls._of(keys_of(cells), None, cells), declared=tuple(declared))
 
-    @classmethod
-    def _of(cls, keys: Ints, counts: Ints | None, cells: Sequence[pl.Series]) -> Labels:
-        distinct, counts = tally(keys, counts)
-        is_number = len(cells) == 1 and cells[0].dtype.is_float()
-        if is_number and (np.abs(distinct[:: max(len(distinct) - 1, 1)] / _LEAST_BITS) < 1).all():
-            return cls(distinct, counts, (pl.Series(distinct.astype(np.float64)),))
-        rows = np.empty(len(distinct), dtype=np.uint32)
-        rows[Index(distinct).codes(keys)] = np.arange(len(keys), dtype=np.uint32)
-        return cls(distinct, counts, tuple(_plain(column.gather(rows)) for column in cells))
-
-    def __len__(self) -> int:
-        return len(self.keys)
-
-    def __add__(self, other: Labels) -> Labels:
-        cells = [pl.concat(pair) for pair in zip(self.cells, other.cells, strict=True)]
-        both = self._of(np.r_[self.keys, other.keys], np.r_[self.counts, other.counts], cells)
-        return replace(both, declared=self.declared)
-
-    @cached_property
-    def order(self) -> Ints:
-        """The codes, by label. Keys of text follow no order, and differ between installations."""
-        columns = []
-        for cells, declared in zip_longest(self.cells, self.declared):
-            if declared:
-                places = {level: place for place, level in enumerate(declared)}
-                columns.append(cells.replace_strict(places, default=len(places)))
-            columns.append(cells)
-        frame = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
-        return frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
+def spelled(level: Level, kind: Kind) -> str:
+    if kind is Kind.DATE and isinstance(level, int):
+        with contextlib.suppress(OverflowError):
+            return (_EPOCH + level * _DAY).date().isoformat()
+    return str(level).replace("inf", "Inf") if isinstance(level, float) else str(level)
 
 
 def folded(levels: pl.Series) -> pl.Series:
@@ -67,18 +43,15 @@ def folded(levels: pl.Series) -> pl.Series:
     return levels.to_frame().select(text.str.to_lowercase().str.strip_suffix(".")).to_series()
 
 
-def respelled(levels: pl.Series | Collection[object]) -> list[str]:
-    """The levels that are text, and differ from another only in what `folded` takes away."""
-    if not isinstance(levels, pl.Series):
-        texts = [one for one in levels if isinstance(one, str)]
-        plain = {one.lower().removesuffix(".") for one in texts if one.isascii()}
-        if len(plain) == len(texts):  # as a rule, and a small fit cannot afford a query
+def respellings_among(texts: pl.Series | Sequence[str]) -> list[str]:
+    """Those that differ from another only in what `folded` takes away."""
+    if not isinstance(texts, pl.Series):
+        simple = {one.lower().removesuffix(".") for one in texts if one.isascii()}
+        if len(simple) == len(texts):  # as a rule, and a small fit cannot afford a query
             return []
-        levels = pl.Series(texts, dtype=pl.String)
-    if levels.dtype != pl.String:
-        return []
-    levels = levels.unique()
-    return sorted(levels.filter(folded(levels).is_duplicated()))
+        texts = pl.Series(texts, dtype=pl.String)
+    texts = texts.unique()
+    return sorted(texts.filter(folded(texts).is_duplicated()))
 
 
 def keys_of(cells: Sequence[pl.Series]) -> Ints:
@@ -88,7 +61,7 @@ def keys_of(cells: Sequence[pl.Series]) -> Ints:
 
 def _keys(column: pl.Series) -> Ints:
     if not column.dtype.is_float():
-        return _plain(column).hash().to_numpy()
+        return as_labels(column).hash().to_numpy()
     values = column.to_numpy()
     with np.errstate(invalid="ignore"):
         wholes = values.astype(np.int64)
@@ -96,5 +69,5 @@ def _keys(column: pl.Series) -> Ints:
     return wholes if is_whole.all() else np.where(is_whole, wholes, values.view(np.int64))
 
 
-def _plain(column: pl.Series) -> pl.Series:
+def as_labels(column: pl.Series) -> pl.Series:
     return column if column.dtype.is_float() else column.cast(pl.String)

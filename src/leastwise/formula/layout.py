@@ -17,7 +17,8 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.formula.coding import Piece
 from leastwise.formula.factors import Factor, Role
-from leastwise.formula.levels import Levels, spelled
+from leastwise.formula.labels import spelled
+from leastwise.formula.levels import SeenLevels
 from leastwise.formula.syntax import show
 from leastwise.transforms.categories import MISSING, OTHER, Level
 
@@ -120,7 +121,7 @@ class Layout:
     """One group for each piece, side by side."""
 
     def __init__(
-        self, pieces: Sequence[Piece], levels: Levels, spares: Collection[Factor] = ()
+        self, pieces: Sequence[Piece], levels: SeenLevels, spares: Collection[Factor] = ()
     ) -> None:
         """The factors among `spares` get one more level, for those that are unknown."""
         self.pieces, self.levels = pieces, levels
@@ -145,13 +146,13 @@ class Layout:
         return [key for group in self.groups for key in group.column_keys()]
 
 
-def axis_of(factor: Factor, levels: Levels, is_reduced: bool = False) -> Axis:
+def axis_of(factor: Factor, levels: SeenLevels, is_reduced: bool = False) -> Axis:
     labels: Sequence[Any]
     match factor.role:
         case Role.NUMBERS:
             labels = [None] if factor.size is None else range(1, factor.size + 1)
         case Role.CATEGORY:
-            labels = levels.ordered(factor.key)
+            labels = levels.of(factor.key).in_order()
         case Role.ORDINAL:
             labels = factor.steps
         case Role.HASHED | Role.SPARSE:
@@ -160,7 +161,7 @@ def axis_of(factor: Factor, levels: Levels, is_reduced: bool = False) -> Axis:
         labels = [label for label in labels if label not in factor.other_bases]
     shares, base = None, cast(Any, factor.base)
     if factor.averages:
-        counts = levels.counts.get(factor.key, {})
+        counts = levels.of(factor.key).counts
         if factor.role is Role.CATEGORY:  # so that neither is the baseline
             labels = sorted(labels, key=lambda label: label in (MISSING, OTHER))
         shares = np.array([counts.get(label, 0) for label in labels], dtype=np.float64)

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.formula.calculator import Calculator, require_enough
 from leastwise.formula.coding import Coded, Piece
-from leastwise.formula.evaluation import Evaluation, require_enough
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.layout import KEY_JOINER, axis_of
-from leastwise.formula.levels import Levels
+from leastwise.formula.levels import SeenLevels
 from leastwise.formula.syntax import Call, Node, walk
 from leastwise.matrix.batch import repetitions
 from leastwise.running.stream import Stream, merge_all
@@ -69,8 +69,8 @@ def _summaries(
     frequency: str | None,
     chunk: Chunk,
 ) -> tuple[Any, ...]:
-    evaluation = Evaluation(chunk, types, states)
-    columns = [(evaluation.floats(node), summarise) for node, summarise in tasks]
+    calculator = Calculator(chunk, types, states)
+    columns = [(calculator.floats(node), summarise) for node, summarise in tasks]
     counts = None if frequency is None else chunk.frame[frequency].to_numpy()
     runs = [slice(None)] if counts is None else (rows for rows, _ in repetitions(counts))
     return merge_all(tuple(summarise(one[rows]) for one, summarise in columns) for rows in runs)
@@ -121,7 +121,7 @@ def change_of_basis(
         assert isinstance(factor.node, Call)
         require_enough(factor.node, before)
         require_enough(factor.node, after)
-        axis = axis_of(factor, Levels())
+        axis = axis_of(factor, SeenLevels())
         parts = ["", *axis.keys()]  # "" is the constant
         change = transform.change_of_basis(before, after)
         for k in range(1, len(parts)):

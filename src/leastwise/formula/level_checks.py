@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
 from leastwise import limits
 from leastwise.errors import Caveat, DataError, counted, listed, nearest, quoted
 from leastwise.formula.factors import Factor
-from leastwise.formula.labels import folded, respelled
+from leastwise.formula.labels import folded, spelled
 from leastwise.formula.layout import Layout
-from leastwise.formula.levels import Levels, spelled
+from leastwise.formula.levels import SeenLevels
 
 _FEWEST_IDENTIFIERS = 20
 
 
-def check_base(factor: Factor, levels: Levels) -> None:
-    seen = levels.counts.get(factor.key)
+def check_base(factor: Factor, levels: SeenLevels) -> None:
+    seen = levels.of(factor.key).counts
     for base in (factor.base, *factor.other_bases):
         if seen and base is not None and base not in seen:
-            known = [spelled(level, factor.kind) for level in levels.ordered(factor.key)[:2000]]
+            known = [
+                spelled(level, factor.kind) for level in levels.of(factor.key).in_order()[:2000]
+            ]
             name = spelled(base, factor.kind)
             raise DataError(
                 f"the base {quoted(name)} is not a level of {factor.subject} in the rows used.\n"
@@ -28,8 +30,8 @@ def check_base(factor: Factor, levels: Levels) -> None:
             )
 
 
-def check_classes(response: Factor, levels: Levels) -> None:
-    if len(levels.counts.get(response.key, ())) > limits.CLASSES:
+def check_classes(response: Factor, levels: SeenLevels) -> None:
+    if len(levels.of(response.key).counts) > limits.CLASSES:
         raise DataError(
             f"the response, {response.subject}, has more than {limits.CLASSES:,} classes.\n"
             "Group the rare classes; or, if it is a quantity, fit it as a number."
@@ -48,13 +50,13 @@ def check_width(layout: Layout) -> None:
         )
 
 
-def is_identifier(factor: Factor, levels: Levels, n_rows: int) -> bool:
+def is_identifier(factor: Factor, levels: SeenLevels, n_rows: int) -> bool:
     """Whether most rows have a level to themselves, or nearly."""
-    return len(levels.counts.get(factor.key, ())) >= max(_FEWEST_IDENTIFIERS, 0.8 * n_rows)
+    return len(levels.of(factor.key).counts) >= max(_FEWEST_IDENTIFIERS, 0.8 * n_rows)
 
 
-def single_level(factor: Factor, levels: Levels) -> Iterator[Caveat]:
-    if len(seen := levels.counts.get(factor.key, {})) == 1:
+def single_level(factor: Factor, levels: SeenLevels) -> Iterator[Caveat]:
+    if len(seen := levels.of(factor.key).counts) == 1:
         [level] = seen
         yield (
             Caveat(
@@ -66,11 +68,9 @@ def single_level(factor: Factor, levels: Levels) -> Iterator[Caveat]:
         )
 
 
-def respellings(
-    subject: str, name: str, levels: pl.Series | Collection[object]
-) -> Iterator[Caveat]:
-    """The one check for levels of every role: terms, classes, absorbed, clusters and groups."""
-    if not (found := respelled(levels)):
+def respelling_warnings(subject: str, name: str, found: Sequence[str]) -> Iterator[Caveat]:
+    """Of the `respellings` of levels in any role: terms, classes, absorbed, clusters and groups."""
+    if not found:
         return
     groups: dict[str, list[str]] = {}
     for level, plain in zip(found, folded(pl.Series(found)), strict=True):

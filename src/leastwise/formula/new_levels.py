@@ -10,7 +10,7 @@ from leastwise.formula.design import FormulaDesign
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor
 from leastwise.formula.filling import Common
-from leastwise.formula.levels import spelled
+from leastwise.formula.labels import spelled
 from leastwise.sources.table import Chunk
 from leastwise.transforms.categories import MISSING, OTHER
 
@@ -22,7 +22,9 @@ def new_levels(design: FormulaDesign, chunk: Chunk) -> dict[Factor, Mask]:
     evaluation, found = _unpooled(design, chunk), {}
     for factor in factors:
         levels, codes = evaluation.labels(factor)
-        seen = design.states[factor.key] if factor.min_count else design.levels.counts[factor.key]
+        seen = (
+            design.states[factor.key] if factor.min_count else design.levels.of(factor.key).counts
+        )
         is_new = np.array([one != MISSING and one not in seen for one in levels], dtype=np.bool_)
         if is_new.any():
             found[factor] = is_new.take(codes)
@@ -34,7 +36,9 @@ def refuse_new_levels(design: FormulaDesign, chunk: Chunk) -> None:
         row = int(is_new.argmax())
         levels, codes = _unpooled(design, chunk).labels(factor)
         level = spelled(levels[codes[row]], factor.kind)
-        fitted = (one for one in design.levels.ordered(factor.key) if one not in (MISSING, OTHER))
+        fitted = (
+            one for one in design.levels.of(factor.key).in_order() if one not in (MISSING, OTHER)
+        )
         known = [spelled(one, factor.kind) for one in fitted][:2000]
         raise DataError(
             f"{factor.subject} has {quoted(level)} at {chunk.locate(row)}, a level that the fit "

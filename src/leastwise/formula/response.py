@@ -10,7 +10,8 @@ from leastwise.arrays import Floats, Ints
 from leastwise.errors import DataError, quoted
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor
-from leastwise.formula.levels import Levels, plain
+from leastwise.formula.labels import plain
+from leastwise.formula.levels import ListedLevels, SeenLevels
 from leastwise.formula.syntax import Call, show
 from leastwise.transforms.categories import Level
 
@@ -34,8 +35,8 @@ def are_shares(values: Collection[Level]) -> bool:
     return len(values) > 2 or any(isinstance(one, float) and 0 < one < 1 for one in values)
 
 
-def first_values(outcome: Factor, evaluation: Evaluation, rows: Ints | slice) -> Levels:
+def first_values(outcome: Factor, evaluation: Evaluation, rows: Ints | slice) -> SeenLevels:
     """Three of them, which are enough to tell shares from two classes."""
     values, counts = np.unique(evaluation.floats(outcome.node)[rows] + 0.0, return_counts=True)
     few = [plain(value, outcome.kind) for value in values[:3].tolist()]
-    return Levels({outcome.key: dict(zip(few, counts[:3].tolist(), strict=True))})
+    return SeenLevels({outcome.key: ListedLevels(dict(zip(few, counts[:3].tolist(), strict=True)))})

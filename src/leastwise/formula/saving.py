@@ -17,8 +17,8 @@ from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.filling import FILL, Coding, Common, Fills, Rarities
 from leastwise.formula.formula import parse
-from leastwise.formula.labels import keys_of
-from leastwise.formula.levels import Levels, plain
+from leastwise.formula.labels import keys_of, plain
+from leastwise.formula.levels import ListedLevels, SeenLevels
 from leastwise.formula.syntax import CONSTANTS, columns, constant_text, source_of
 from leastwise.matrix.effects import Effects, FreeDirection
 from leastwise.saved import decode, encode, typed
@@ -36,11 +36,12 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
         if factor.role is Role.SPARSE:
             levels[factor.key] = {"width": design.levels.widths.get(factor.key, 0)}
         elif factor.has_levels:
-            values = design.levels.ordered(factor.key)
-            counts = [design.levels.counts[factor.key][value] for value in values]
+            seen = design.levels.of(factor.key)
+            values = seen.in_order()
+            counts = [seen.counts[value] for value in values]
             levels[factor.key] = {"values": _saved_levels(values), "counts": counts}
-            if factor.key in design.levels.declared:
-                levels[factor.key]["declared"] = _saved_levels(design.levels.declared[factor.key])
+            if seen.declared:
+                levels[factor.key]["declared"] = _saved_levels(seen.declared)
     common = {key: one for key, one in design.states.items() if isinstance(one, Common)}
     return {
         "formula": design.formula,
@@ -209,8 +210,8 @@ def _island_numbers(saved: Floats) -> Ints:
     return saved.astype(np.int32)
 
 
-def _levels(design: FormulaDesign, saved: Any) -> Levels:
-    counts, declared, widths = {}, {}, {}
+def _levels(design: FormulaDesign, saved: Any) -> SeenLevels:
+    listed, widths = {}, {}
     for factor in dict.fromkeys([design.outcome, *design.factors]):
         if not (factor.has_levels or factor.role is Role.SPARSE):
             continue
@@ -222,14 +223,12 @@ def _levels(design: FormulaDesign, saved: Any) -> Levels:
         values = _values(factor, entry["values"])
         for count in typed(entry["counts"], list):
             check_whole("a count", count, 1, 2**63)
-        counts[factor.key] = dict(zip(values, entry["counts"], strict=True))
-        if "declared" in entry:
-            declared[factor.key] = tuple(_values(factor, entry["declared"]))
-    levels = Levels(counts, declared, widths)
-    # Coefficients go by position, so levels that were edited must not be quietly put in order.
-    if any(list(seen) != levels.ordered(key) for key, seen in counts.items()):
-        raise ValueError("levels are out of order")
-    return levels
+        counts = dict(zip(values, entry["counts"], strict=True))
+        listed[factor.key] = ListedLevels(counts, tuple(_values(factor, entry.get("declared", []))))
+        # Coefficients go by position, so levels that were edited must not be quietly put in order.
+        if values != listed[factor.key].in_order():
+            raise ValueError("levels are out of order")
+    return SeenLevels(listed, widths)
 
 
 def _saved_levels(levels: Iterable[Level]) -> list[Level]:

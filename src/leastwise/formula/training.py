@@ -10,10 +10,11 @@ import numpy as np
 
 from leastwise.formula import learning
 from leastwise.formula.arithmetic import REMAINDERS
-from leastwise.formula.evaluation import Evaluation, require_enough
+from leastwise.formula.calculator import require_enough
+from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.filling import FILL, Common, Fills, Rarities, number_sums
-from leastwise.formula.levels import Levels
+from leastwise.formula.levels import SeenLevels
 from leastwise.formula.planning import numbers_in
 from leastwise.formula.syntax import Call, Chain, Node, is_call, walk
 from leastwise.running.stream import Stream
@@ -40,15 +41,15 @@ def trained(
         design = design.with_fills(Fills.of(names, sums, extent, _held(design)))
     states = learning.learn(design.learners, design.states, design.types, chunks, frequency)
     if for_pooling:
-        return replace(design, states=states, levels=Levels())
+        return replace(design, states=states, levels=SeenLevels())
     for key, call in design.learners.items():
         require_enough(call, states[key])
     design, later = replace(design, states=states), dict[str, Common | Rarities](common)
     if pooled := {
         one.key: one.min_count for one in design.factors if one.min_count and one.key not in common
     }:
-        counts = chunks.sum(partial(design.levels_in, frequency=frequency)).counts
-        later |= {key: Common.of(counts.get(key, {}), least) for key, least in pooled.items()}
+        seen = chunks.sum(partial(design.levels_in, frequency=frequency))
+        later |= {key: Common.of(seen.of(key), least) for key, least in pooled.items()}
     for words in design.weighed_words:
         later[words.key] = chunks.sum(partial(_rarities, words, frequency))
     return replace(design, states=states | later)

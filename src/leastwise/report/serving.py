@@ -61,8 +61,8 @@ def _filled_and_pooled(design: FormulaDesign) -> Iterator[str]:
         name: it.pooled for name, it in common.items() if isinstance(it, Common) and it.pooled
     }
     if FILL in design.states:
-        numbers, counts = list(design.states[FILL].gappy), design.levels.counts
-        labels = [one.name for one in design.factors if MISSING in counts.get(one.key, ())]
+        numbers = list(design.states[FILL].gappy)
+        labels = [one.name for one in design.factors if design.levels.of(one.key).has(MISSING)]
         if numbers:
             yield f"Filled the gaps of {some(numbers, 'number')} with the mean."
         if labels:

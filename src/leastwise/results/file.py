@@ -17,7 +17,8 @@ from leastwise import limits
 from leastwise.errors import Caveat, DataError, LeastwiseError, quoted
 from leastwise.formula import ArrayDesign, FormulaDesign, saving
 from leastwise.formula.absorbed import Absorbed
-from leastwise.formula.labels import Labels, keys_of
+from leastwise.formula.labels import keys_of
+from leastwise.formula.levels import KeyedLevels
 from leastwise.inference.covariance import Covariance
 from leastwise.inference.instruments import InstrumentTests
 from leastwise.inference.statistics import Statistics
@@ -188,7 +189,7 @@ def _decode_groups(content: dict[str, Any], loss: Any) -> Grouped:
         cells.append(
             pl.Series(typed(one["levels"], list[str] if kind is Kind.TEXT else list[float]))
         )
-    labels = Labels.of(cells)
+    labels = KeyedLevels.of(cells)
     groups = dict(zip(labels.codes(keys_of(cells)).tolist(), content["groups"], strict=True))
     failed = {code: one for code, one in groups.items() if isinstance(one, str)}
     fits = {code: _decode(typed(groups[code], dict), loss) for code in groups.keys() - failed}

@@ -14,11 +14,11 @@ import polars as pl
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset import Rows
 from leastwise.errors import Caveat
-from leastwise.formula import Design, FormulaDesign, Levels
+from leastwise.formula import Design, FormulaDesign
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.factors import Factor
-from leastwise.formula.labels import Labels
-from leastwise.formula.levels import spelled
+from leastwise.formula.labels import spelled
+from leastwise.formula.levels import KeyedLevels, ListedLevels
 from leastwise.formula.syntax import show
 from leastwise.inference.covariance import judged
 from leastwise.results.fit import Fit, check_level
@@ -50,7 +50,7 @@ class Together:
 @dataclass(frozen=True, eq=False)
 class Grouped:
     by: Absorbed
-    labels: Labels  # a group's code is its place here
+    labels: KeyedLevels  # a group's code is its place here
     fits: Mapping[int, Fit]  # but for those that are `together`
     failed: Mapping[int, str]
     together: Together | None = None
@@ -122,8 +122,8 @@ class Grouped:
         for key in dict.fromkeys(key for baselines in used.values() for key in baselines):
             seen = {baselines[key]: 1 for baselines in used.values() if key in baselines}
             levels = (fit.design.levels for fit in self.fits.values())
-            declared = max((one.declared.get(key, ()) for one in levels), key=len)
-            usual[key] = Levels({key: seen}, {key: declared}).ordered(key)[0]
+            declared = max((one.of(key).declared for one in levels), key=len)
+            usual[key] = ListedLevels(seen, declared).in_order()[0]
         others = {
             code: {key: level for key, level in baselines.items() if level != usual[key]}
             for code, baselines in used.items()

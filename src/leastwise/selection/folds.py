@@ -12,9 +12,8 @@ import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import counted, quoted
-from leastwise.formula.evaluation import Evaluation
-from leastwise.formula.labels import keys_of
-from leastwise.formula.levels import plain
+from leastwise.formula.calculator import Calculator
+from leastwise.formula.labels import keys_of, plain
 from leastwise.formula.syntax import Name
 from leastwise.matrix.batch import combined, draws
 from leastwise.matrix.distinct import distinct
@@ -276,7 +275,7 @@ def cell_hashes(column: pl.Series) -> Ints:
 def times_in(chunk: Chunk, column: str, type: ColumnType) -> Floats:
     """NaN for a gap, and never −0."""
     if type.is_coded:  # such as labelled waves, which are a term and the time
-        return Evaluation(chunk, {column: type}, {}).floats(Name(0, column)) + 0.0
+        return Calculator(chunk, {column: type}, {}).floats(Name(0, column)) + 0.0
     cells = chunk.frame.get_column(column)
     if type.kind is Kind.TEXT:  # a category of months or days
         cells = dates.dates(cells.cast(pl.String), None, "%Y-%m")

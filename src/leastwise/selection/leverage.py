@@ -129,8 +129,8 @@ def _solved(data: Dataset, products: CrossProducts, request: Request) -> _Solved
 def _single_rows(design: FormulaDesign) -> dict[str, dict[Level, int]]:
     """The levels of one row. They are only to be named, so their folds are not looked for."""
     return {
-        key: {level: -1 for level, count in counts.items() if count == 1}
-        for key, counts in design.levels.counts.items()
+        key: {level: -1 for level, count in seen.counts.items() if count == 1}
+        for key, seen in design.levels.listed.items()
     }
 
 

@@ -21,9 +21,9 @@ def as_all_classes(data: Dataset, trained: Dataset, rows: Stream[Chunk]) -> Stre
     """Rows in the columns of a fit without some fold, and in the classes of all the data."""
     whole, coder = coder_of(data).design, coder_of(trained)
     if whole.classes is not None:
-        key, levels = whole.outcome.key, coder.design.levels
-        counts = {**levels.counts, key: whole.levels.counts[key]}
-        coder = replace(coder, design=replace(coder.design, levels=replace(levels, counts=counts)))
+        key = whole.outcome.key
+        levels = coder.design.levels.with_listed({key: whole.levels.of(key)})
+        coder = replace(coder, design=replace(coder.design, levels=levels))
     return rows.map(coder.batch)
 
 

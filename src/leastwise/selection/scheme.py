@@ -13,7 +13,7 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, DataError, UsageError, counted, option, quoted
-from leastwise.formula import Formula, Levels
+from leastwise.formula import Formula, SeenLevels
 from leastwise.running.stream import Stream
 from leastwise.selection.distinct import DistinctSample
 from leastwise.selection.folds import (
@@ -265,7 +265,7 @@ def _times(coder: TableCoder, column: str, chunk: Chunk) -> tuple[Census, Distin
 
 def _survey(
     coders: Sequence[TableCoder], column: str | None, chunk: Chunk
-) -> tuple[Census, tuple[Levels, ...], _Values]:
+) -> tuple[Census, tuple[SeenLevels, ...], _Values]:
     chunk, census = coders[0].admit(chunk, measured=False)
     values = _Values(frozenset()) if column is None else _values(column, chunk)
     return census, tuple(coder.levels_in(chunk) for coder in coders), values

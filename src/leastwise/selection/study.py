@@ -16,9 +16,9 @@ from leastwise.dataset.tables import TableCoder, learned
 from leastwise.errors import Caveat, DataError, counted, listed, option
 from leastwise.fitting.plan import Plan, Request, refuse_early, sums_suffice
 from leastwise.fitting.route import about_identifiers
-from leastwise.formula import FormulaDesign, Levels
+from leastwise.formula import FormulaDesign, SeenLevels
 from leastwise.formula.factors import Factor, Role
-from leastwise.formula.levels import spelled
+from leastwise.formula.labels import spelled
 from leastwise.inference.mean_error import MeanError
 from leastwise.running.stream import Stream
 from leastwise.selection.folds import Folds, Undivided
@@ -235,7 +235,7 @@ class Study:
     def training(self, data: Dataset, fold: int) -> Dataset:
         """The rows that predict a fold, with all that the design learns taken from them alone."""
         coder = coder_of(data)
-        blank = _LenientCoder(**vars(coder)).with_levels(Levels())
+        blank = _LenientCoder(**vars(coder)).with_levels(SeenLevels())
         rows = usable(data).map(partial(_training_rows, self.folds, fold))
         return learned(Dataset(rows, blank, False))
 
@@ -257,7 +257,7 @@ class Study:
 class _LenientCoder(TableCoder):
     """Where a fold takes every row of the base that the formula names, the first level is base."""
 
-    def with_levels(self, levels: Levels) -> TableCoder:
+    def with_levels(self, levels: SeenLevels) -> TableCoder:
         return replace(self, design=replace(self.design, levels=levels))
 
 
@@ -299,8 +299,8 @@ def _untrained_levels(summaries: FoldSummaries, folds: Folds) -> dict[str, dict[
     """By factor, the levels that a tested fold has and its training rows lack, with that fold."""
     first, trained = dict[tuple[str, Level], int](), set[tuple[str, Level]]()
     for fold in sorted(summaries.by_fold):
-        for key, counts in summaries.by_fold[fold].levels.counts.items():
-            for level in counts:
+        for key, seen in summaries.by_fold[fold].levels.listed.items():
+            for level in seen.counts:
                 if first.setdefault((key, level), fold) != fold and not folds.is_forward:
                     trained.add((key, level))
     found = dict[str, dict[Level, int]]()
@@ -322,7 +322,7 @@ def _about_unseen(
         where, fit, rows = "first in a held-out run", "to the earlier rows", "its rows in that run"
     else:
         where, fit = "in one fold only", "without that fold"
-        rows = counted(sum(design.levels.counts[factor.key][level] for level in levels), "row")
+        rows = counted(sum(design.levels.of(factor.key).counts[level] for level in levels), "row")
     outcome = (
         f"which adds {rows} to the errors" if is_tested else f"so the test error leaves out {rows}"
     )

@@ -12,7 +12,7 @@ import numpy as np
 from leastwise.arrays import Ints
 from leastwise.dataset.dataset import signed
 from leastwise.dataset.tables import TableCoder
-from leastwise.formula import FormulaDesign, Levels
+from leastwise.formula import FormulaDesign, SeenLevels
 from leastwise.formula.syntax import columns
 from leastwise.running.stream import Held, Stream, merge, merge_all
 from leastwise.selection.folds import Folds
@@ -28,7 +28,7 @@ class FoldSummary:
     """What some rows show of one formula. The last two are for least squares alone."""
 
     rows: int
-    levels: Levels
+    levels: SeenLevels
     products: CrossProducts | None = None  # of the columns as learned from all the rows
     lesson: FormulaDesign | None = None  # with `center`, `scale` and `poly` learned from these rows
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.formula import FormulaDesign
-from leastwise.formula.levels import spelled
+from leastwise.formula.labels import spelled
 from leastwise.formula.syntax import show
 from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import BLUE, GREY, INK, TEXT, Key

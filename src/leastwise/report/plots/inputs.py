@@ -12,7 +12,7 @@ import polars as pl
 from leastwise.answers.scenarios import absorbed_inputs
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import UsageError, nearest, quoted
-from leastwise.formula.levels import plain, spelled
+from leastwise.formula.labels import plain, spelled
 from leastwise.matrix import Batch, Roles
 from leastwise.results import Fit
 from leastwise.sources import Chunk
