@@ -59,7 +59,7 @@ def test_cut_off_files(name, read, tmp_path):
 
 
 def test_one_parquet_file_makes_many_parts(read, tmp_path):
-    FRAME.write_parquet(path := tmp_path / "data.parquet")
+    FRAME.write_parquet(path := tmp_path / "data.parquet", row_group_size=32)
     read(path)
     assert (len(read.table.chunks.parts), read.table.chunks.expected_rows) == (4, 100)
     FRAME[:50].write_parquet(path)

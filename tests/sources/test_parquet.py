@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import leastwise as lw
 from leastwise import fit
 from leastwise.sources import sheet
 
@@ -76,13 +77,27 @@ def test_bytes_that_are_no_text_stay_distinct(write):
     assert len(fit("n ~ x", write(ids)).coef) == 5
 
 
-def test_a_plain_file_needs_no_pyarrow(tmp_path):
+def test_a_plain_file_needs_no_pandas(tmp_path):
     """Nor does finding pandas' index among the file's notes."""
-    frame = pd.DataFrame({"y": [1.0, 3, 5, 8], "x": [0, 1, 2, 3]}, index=[9, 4, 6, 1])
+    frame = pd.DataFrame({"y": [1.0, 3, 5, 8], "x": list("abab")}, index=[9, 4, 6, 1])
     frame.to_parquet(path := tmp_path / "data.parquet")
     program = (
         "import sys, leastwise; model = leastwise.fit('y ~ .', sys.argv[1]);"
-        "print(len(model.coef), 'pyarrow' in sys.modules)"
+        "print(len(model.coef), 'pandas' in sys.modules)"
     )
     printed = subprocess.check_output([sys.executable, "-c", program, path], text=True)
     assert printed.split() == ["2", "False"]
+
+
+@pytest.mark.parametrize("write", ["write_parquet", "write_ipc"])
+def test_an_enum_keeps_its_order(tmp_path, write):
+    sizes = pl.Series(["S", "L", "S", "L"], dtype=pl.Enum(["S", "M", "L"]))
+    path = tmp_path / ("data.parquet" if write == "write_parquet" else "data.arrow")
+    getattr(pl.DataFrame({"y": [1.0, 3, 2, 6], "size": sizes}), write)(path)
+    assert lw.fit("y ~ size", path).terms == ["Intercept", "size[L]"]
+
+
+def test_integers_of_128_bits_are_read(tmp_path):
+    ids = pl.Series([2**100, 2**100 + 1] * 2, dtype=pl.Int128)
+    pl.DataFrame({"y": [1.0, 3, 2, 6], "id": ids}).write_parquet(path := tmp_path / "data.parquet")
+    assert lw.fit("y ~ C(id)", path).coef == pytest.approx([1.5, 3])

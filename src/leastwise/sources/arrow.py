@@ -59,6 +59,8 @@ class Arrow(Sheet):
         import pyarrow as pa
 
         field = table.field(0)
+        if any(key.startswith(b"_PL_ENUM") for key in field.metadata or ()):
+            return pl.DataFrame(table).to_series()
         if not (field.name in self.labels and pa.types.is_dictionary(field.type)):
             return as_series(table)
         column = table[0].combine_chunks()
