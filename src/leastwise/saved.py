@@ -10,12 +10,15 @@ from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leastwise import limits
 from leastwise.arrays import Floats
 
 _MOST_READABLE = 10_000
 _LITTLE_ENDIAN = np.dtype("<f8")
+_PROBED_BYTES = 2**12
+_ZLIB_START, _ZLIB_END = b"\x78\x01", b"\x03\x00"  # its header; and an empty last block
 
 
 def encode(array: Floats | None, compress: bool = False) -> Any:
@@ -41,9 +44,16 @@ def _text(values: Floats) -> str:
 
 def _deflated(values: Any) -> str:
     """The first bytes of all the numbers, then the second and so on, since those are alike."""
-    planes = values.astype(_LITTLE_ENDIAN).view(np.uint8).reshape(-1, 8).T
-    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
-    return base64.b64encode(packer.compress(planes.tobytes()) + packer.flush()).decode()
+    planes = values.astype(_LITTLE_ENDIAN).view(np.uint8).reshape(-1, 8).T.copy()
+    body, checksum = b"".join(map(_deflated_plane, planes)), zlib.adler32(planes.data)
+    return base64.b64encode(_ZLIB_START + body + _ZLIB_END + checksum.to_bytes(4)).decode()
+
+
+def _deflated_plane(plane: NDArray[np.uint8]) -> bytes:
+    """The last digits are noise, which is slow to compress and gets no shorter."""
+    is_noise = len(zlib.compress(plane[:_PROBED_BYTES].data, 1)) > _PROBED_BYTES
+    packer = zlib.compressobj(0 if is_noise else 1, wbits=-15, strategy=zlib.Z_RLE)
+    return packer.compress(plane.data) + packer.flush(zlib.Z_SYNC_FLUSH)
 
 
 def _inflated(text: str, most: int) -> Floats:

@@ -103,3 +103,24 @@ def test_the_search_finds_the_best_subset_of_each_size(rng, monkeypatch, widths,
         best = min(itertools.combinations(range(len(widths)), size), key=cost)
         assert tuple(np.flatnonzero(members[fixed + size])) == best
         assert_allclose(costs[fixed + size], cost(best))
+
+
+@pytest.mark.parametrize(
+    "texts", [[], [""], ["ab", "c"], ["a" * 13 + "z", "b" * 12], ["aé" * 5 + "z"], ["aéb"]]
+)
+def test_the_ends_of_texts(texts):
+    column = pytest.importorskip("polars").Series(["skipped é", *texts])[1:]
+    spelled = [text.encode() or b"\0" for text in texts]
+    firsts, lasts = (bytes(sorted({text[at] for text in spelled})) for at in (0, -1))
+    assert calls.text_ends(column) == (firsts, lasts, all(map(str.isascii, texts)))
+
+
+@pytest.mark.parametrize("words", [1, 5])
+def test_codes_are_ranked_among_those_that_are_set(rng, words):
+    is_set = rng.random(64 * words) < 0.5
+    bits, codes = np.packbits(is_set, bitorder="little").view(np.uint64), np.arange(64 * words)
+    codes = rng.permutation(codes).reshape(-1, 2)
+    assert_array_equal(calls.rank_codes(codes, bits), (is_set.cumsum() * is_set)[codes])
+    assert calls.rank_codes(codes[:0], bits).shape == (0, 2)
+    with pytest.raises(IndexError):
+        calls.rank_codes(codes + 1, bits)

@@ -96,8 +96,7 @@ def test_precise_products_have_thirty_digits(rng):
     x, y, weights = rng.normal(5, 1, (150, 9)), rng.normal(size=150), rng.random(150)
     low, origin = x * rng.normal(size=x.shape) * 2.0**-54, np.r_[0.0, rng.normal(size=10)]
     z = exact([np.c_[np.ones(150), x, y], np.pad(low, [(0, 0), (1, 1)])]) - exact([origin])
-    z = z * exact([np.sqrt(weights)])[:, None]
-    truth = z.T @ z
+    truth = z.T @ (z * exact([weights])[:, None])
     norms = np.sqrt(truth.diagonal().astype(float))
     found = calls.precise_products(Rows(x, y, weights), origin, Rows(low))
     assert_close_to_exact(found, truth, 2.0**-100 * np.outer(norms, norms))
@@ -124,3 +123,13 @@ def test_precise_elimination_whitens_all_columns_but_the_last(rng, size, first):
     assert np.abs(products - np.eye(size - first, dtype=int)[:-1]).max(initial=0) < 1e-29
     residuals = z[:, -1] - z[:, first:-1] @ np.linalg.lstsq(z[:, first:-1], z[:, -1])[0]
     assert_allclose(work[0, -1, size - 1], residuals @ residuals, rtol=1e-13)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 7, 8, 67])
+def test_the_ends_of_columns_pass_over_what_is_not_finite(rng, rows):
+    table = rng.normal(size=(4, rows))
+    table[1, ::2], table[2, ::3], table[2, 1::3], table[3] = np.nan, np.inf, -np.inf, np.nan
+    finite = [column[np.isfinite(column)] for column in table]
+    ends = [[one.min(initial=np.inf), one.max(initial=-np.inf)] for one in finite]
+    assert_array_equal(calls.finite_ends(list(table)).T, ends)
+    assert calls.finite_ends([]).shape == (2, 0)

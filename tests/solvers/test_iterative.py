@@ -112,6 +112,7 @@ def test_sgd_equals_a_plain_loop_and_continues_exactly(kind):
 @pytest.mark.parametrize("rows", [500, 20_000], ids=["dealt", "viewed"])
 def test_sorted_rows_fit_as_well(monkeypatch, rows):
     monkeypatch.setattr(shuffling, "POOL_CELLS", 2**16)
+    monkeypatch.setattr(shuffling, "_JOINED_POOLS", 1)
     x, y = draw(80_000)
     problem = posed(x[y.argsort()], np.sort(y), classes=2, rows=rows)
     assert solve(problem, SGD(epochs=3)).loss_sum < 1.001 * solve(problem, "newton").loss_sum

@@ -6,7 +6,7 @@ Wherever z stands for a row, it is √w ([1, x, y] − origin).
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from ctypes import byref, c_double, c_ssize_t, c_void_p
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -42,6 +42,7 @@ _SIGNATURES = {
     "cross_products": "pppnpppppp",
     "column_sums": "pppp",
     "pack_rows": "ppp",
+    "finite_ends": "pp",
     "products_by_group": "pppp",
     "extent_by_group": "ppp",
     "precise_products": "ppppp",
@@ -57,10 +58,12 @@ _SIGNATURES = {
     "sweep": "pnnpnppnnppp",
     "search_subsets": "pn",
     "hash_texts": "ppnp",
+    "text_ends": "ppnp",
     "hash_rows": "pnnp",
     "number_texts": "ppnpnpp",
     "number_keys": "pnpnpp",
     "gather_rows": "pnpnp",
+    "rank_codes": "pnppp",
     "incomplete_beta": "pppnpp",
 }
 _TYPES: dict[str, Any] = {"p": c_void_p, "n": c_ssize_t, "d": c_double}
@@ -140,6 +143,14 @@ def column_sums(rows: Rows, origin: Floats) -> tuple[Floats, Floats]:
     sums = np.zeros((2, marks.shape[1]))
     _c.column_sums(byref(rows), *_own(marks, block, sums))
     return sums[:, : rows.width], marks[1:, : rows.width]
+
+
+def finite_ends(columns: Sequence[Floats]) -> Floats:
+    """The least finite value of each column, above the greatest; ∞ and −∞ where it has none."""
+    ends = np.empty((2, len(columns)))
+    if columns:
+        _c.finite_ends(byref(Rows(columns)), *_own(ends))
+    return ends
 
 
 def products_by_group(rows: Rows, groups: Ints, count: int) -> tuple[Floats, Floats]:
@@ -383,6 +394,19 @@ def hash_texts(texts: pl.Series) -> NDArray[np.uint32]:
     return hashes
 
 
+def text_ends(texts: pl.Series) -> tuple[bytes, bytes, bool]:
+    """The bytes that begin some text, those that end one, and whether all the texts are ASCII.
+    An empty text counts as the byte 0."""
+    from leastwise.compiled.texts import views_of
+
+    marks, is_ascii = np.zeros((2, 256), dtype=np.bool_), True
+    if len(texts):
+        with views_of(texts) as views:
+            is_ascii = bool(_c.text_ends(*views, len(texts), *_own(marks)))
+    firsts, lasts = (bytes(np.flatnonzero(row).tolist()) for row in marks)
+    return firsts, lasts, is_ascii
+
+
 def hash_rows(table: NDArray[np.uint32]) -> NDArray[np.uint32]:
     """The same of each row's bytes."""
     table, (rows, width) = plain(table, np.uint32), table.shape
@@ -414,6 +438,15 @@ def gather_rows(table: Floats, order: Ints, out: Floats) -> None:
     places = address(order, len(order), dtype=np.int64), len(order)
     start = address(table, len(table), width)
     _c.gather_rows(start, 8 * width, *places, output(out, len(order), width))
+
+
+def rank_codes(codes: Ints, words: NDArray[np.uint64]) -> Ints:
+    """Each code's rank, from 1, among those whose bits are set in the words; 0 for any other."""
+    codes, words = indices(codes, 64 * len(words)), plain(words, np.uint64)
+    counts, ranked = np.bitwise_count(words), np.empty_like(codes)
+    ranks = np.cumsum(counts, dtype=np.int32) - counts
+    _c.rank_codes(*_own(codes), codes.size, *_own(words, ranks, ranked))
+    return ranked
 
 
 def incomplete_beta(a: Floats, b: Floats, r: Floats) -> tuple[Floats, Floats]:

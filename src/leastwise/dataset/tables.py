@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
+from leastwise.compiled import calls
 from leastwise.dataset.absent_levels import absent_levels
 from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, check_role, require_rows
 from leastwise.dataset.label_views import column_types, label_views, labels_in, refuse_merged_levels
@@ -310,8 +311,8 @@ class TableCoder:
     def _extent(self, chunk: Chunk) -> Extent:
         names = self.design.numeric_inputs
         columns = [filled(chunk.frame.get_column(name), {}) for name in names]
-        low, high = np.array([_finite_range(column) for column in columns]).reshape(-1, 2).T
-        return Extent(low, high)
+        # A gap that `fill` lets in is NaN, and infinity may be a level.
+        return Extent(*calls.finite_ends(columns))
 
     def _count(self, chunk: Chunk) -> int:
         """The rows that these stand for. One of unknown frequency counts once."""
@@ -319,14 +320,6 @@ class TableCoder:
             return len(chunk)
         counts = _floats(chunk.frame[self.roles["frequency"]])
         return int(np.nan_to_num(counts, nan=1.0, posinf=1.0, neginf=1.0).sum())
-
-
-def _finite_range(values: Floats) -> tuple[float, float]:
-    """A gap that `fill` lets in is NaN, and infinity may be a level."""
-    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
-    if low == -np.inf or high == np.inf:
-        return _finite_range(values[np.isfinite(values)])
-    return low, high
 
 
 def complete_rows(frame: pl.DataFrame, names: Iterable[str]) -> tuple[Mask, Counter[str]]:

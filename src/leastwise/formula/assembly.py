@@ -24,6 +24,7 @@ from leastwise.transforms.words import Hash
 # Up to this many cells, dummy columns cost less than importing scipy.sparse.
 _SMALL = 2**19
 _ONE = np.array(1.0)
+_NO_COLUMN = -(2**40)  # stays below 0, whatever columns are added to it
 
 
 class UnseenLevel(DataError):
@@ -140,9 +141,20 @@ def _dense(groups: list[ColumnGroup], evaluation: Evaluation) -> tuple[Floats, F
 def _codes(groups: list[ColumnGroup], evaluation: Evaluation) -> Ints:
     codes = np.empty((len(evaluation.chunk), len(groups)), dtype=np.int32)
     for column, group in zip(codes.T, groups, strict=True):
-        [(offset, is_present)] = _slots(group, evaluation)
-        np.multiply(offset + (group.start + 1), rounded(is_present), out=column, casting="unsafe")
+        first, *others = map(partial(_moves, evaluation), group.axes, group.strides)
+        np.maximum(sum(others, first) + (group.start + 1), 0, out=column, casting="unsafe")
     return codes
+
+
+def _moves(evaluation: Evaluation, axis: Axis, stride: int) -> Ints:
+    """How far each row's level moves it along its group's columns; far back for a baseline."""
+    if axis.factor.role is Role.HASHED:
+        return evaluation.buckets(axis.factor)
+    places, codes = known_places(axis, evaluation)
+    if axis.omitted is None:
+        return (places.astype(np.int64) * stride).take(codes)
+    moves = (places - (places > axis.omitted)).astype(np.int64) * stride
+    return np.where(places == axis.omitted, _NO_COLUMN, moves).take(codes)
 
 
 def _slotted(groups: list[ColumnGroup], evaluation: Evaluation, width: int) -> tuple[Any, Any]:
@@ -189,19 +201,13 @@ def _slots(group: ColumnGroup, evaluation: Evaluation) -> Iterator[tuple[Any, Nu
     is_present: Any = None
     numeric, moves = [], []
     for axis, stride in zip(group.axes, group.strides, strict=True):
-        if axis.factor.role is Role.HASHED:
-            moves.append(evaluation.buckets(axis.factor))
-            continue
-        if axis.factor.role is not Role.CATEGORY:
+        if axis.factor.role in (Role.CATEGORY, Role.HASHED):
+            moves.append(_moves(evaluation, axis, stride))
+        else:
             numeric.append((stride, _columns(axis, evaluation)))
-            continue
-        places, codes = known_places(axis, evaluation)
-        if axis.omitted is not None:
-            has_column = (places != axis.omitted).take(codes)
-            is_present = has_column if is_present is None else is_present & has_column
-            places = np.where(places == axis.omitted, 0, places - (places > axis.omitted))
-        moves.append((places * stride).take(codes))
     chosen = reduce(np.add, moves) if moves else 0
+    if any(axis.omitted is not None for axis in group.axes if axis.factor.role is Role.CATEGORY):
+        is_present, chosen = chosen >= 0, np.maximum(chosen, 0)
     for offset, values in _products(numeric, evaluation):
         if len(numeric) > 1 and not np.isfinite(rounded(values)).all():
             inputs = dict.fromkeys(name for axis in group.axes for name in axis.factor.inputs)

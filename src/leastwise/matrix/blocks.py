@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.compiled import calls
@@ -141,16 +142,17 @@ class Renumbering:
     width: int
 
     @cached_property
-    def _codes(self) -> Ints:
-        codes = np.zeros(self.width + 1, dtype=np.int32)
-        codes[self.columns + 1] = np.arange(1, len(self.columns) + 1)
-        return codes
+    def _bits(self) -> NDArray[np.uint64]:
+        """One for each code, which is 1 + a column."""
+        words, codes = np.zeros(self.width // 64 + 1, np.uint64), self.columns.astype(np.uint64) + 1
+        np.add.at(words, codes // 64, np.uint64(1) << codes % 64)
+        return words
 
     def of(self, block: Codes | Sparse | Mixed) -> Codes | Sparse:
         if isinstance(block, Codes):
-            return Codes(self._codes.take(block.codes), len(self.columns))
+            return Codes(calls.rank_codes(block.codes, self._bits), len(self.columns))
         csr = block.csr
-        codes = self._codes[1:].take(csr.indices)
+        codes = calls.rank_codes(csr.indices + 1, self._bits)
         if not codes.all():
             return Sparse(csr[:, self.columns])
         return Sparse(csr_of(csr.data, codes - 1, csr.indptr, len(self.columns)))

@@ -1,13 +1,14 @@
 """Turning a column as it is stored into the kind that it was found to be."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Mask
+from leastwise.compiled import calls
 from leastwise.matrix.distinct import distinct as distinct_values
 from leastwise.sources import codes, dates, kinds, numbers, zones
 from leastwise.sources.cells import (
@@ -227,8 +228,10 @@ class Column:
     def _text(self, stored: pl.Series, spelling: Spelling) -> pl.Series:
         """Only the distinct cells are looked at, since as a rule there is nothing to change."""
         cells = stored if is_category(stored.dtype) else spelled(stored)
-        distinct = cells.dtype.categories if isinstance(cells.dtype, pl.Enum) else _distinct(cells)
         gaps = spelling.text_gaps(self.reading.levels)
+        if self._is_plainly_text(cells, gaps):
+            return cells
+        distinct = cells.dtype.categories if isinstance(cells.dtype, pl.Enum) else _distinct(cells)
         few = set(distinct.to_list()) - {None} if len(distinct) <= _FEW_CELLS else None
         is_plain = few is not None and all(map(kinds.is_plain_word, few))
         may_be_wrong = self.is_guess and (spelling.options.date_format or not is_plain)
@@ -242,6 +245,19 @@ class Column:
             order = tidied(distinct, gaps).drop_nulls().unique(maintain_order=True)
             return tidied(cells, gaps).cast(pl.Enum(order))
         return tidied(cells, gaps)
+
+    def _is_plainly_text(self, cells: pl.Series, gaps: Sequence[str]) -> bool:
+        """Whether their first and last bytes show the cells to be tidy, no gaps and no numbers."""
+        may_be_quantities = self.is_guess and self.want is not Want.LABEL
+        if may_be_quantities or cells.dtype != pl.String or len(cells) <= _FEW_CELLS:
+            return False
+        firsts, lasts, is_ascii = calls.text_ends(cells.drop_nulls())
+        if not is_ascii or min(firsts + lasts, default=0) <= ord(" "):
+            return False
+        if self.is_guess and ord("0") in lasts and min(firsts) <= ord("9"):  # as in `3.0`
+            return False
+        spellings = (gap.encode() for gap in gaps if gap)
+        return not any(gap[0] in firsts and gap[-1] in lasts for gap in spellings)
 
     def _is_contradicted(self, cells: pl.Series, distinct: pl.Series, spelling: Spelling) -> bool:
         if is_category(cells.dtype):

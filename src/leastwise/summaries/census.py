@@ -24,12 +24,12 @@ class Extent:
     has_fractions: Mask | None = None
 
     @classmethod
-    def of(cls, table: Dense, skips_nan: bool = False) -> Extent:
+    def of(cls, table: Dense) -> Extent:
         if isinstance(table, OnDevice):
             return cls(table.min(axis=0), table.max(axis=0)) if table.size else cls.of(table.copy())
         rows = Rows(table)
         (_, squares), ends = calls.column_sums(rows, np.zeros(rows.width))
-        return cls(*(ends if skips_nan else np.where(np.isnan(squares), np.nan, ends)))
+        return cls(*np.where(np.isnan(squares), np.nan, ends))
 
     def widened(self) -> tuple[Floats, Floats]:
         """The bounds beyond which a value is well outside the range."""

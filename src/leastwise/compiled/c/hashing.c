@@ -46,6 +46,24 @@ EXPORT void hash_texts(const View *views, const char *const *buffers, Size count
         hashes[i] = murmur3(text_of(views + i, buffers), views[i].length);
 }
 
+// Marks, in two rows of 256, each byte that begins a text and each that ends one. An empty text
+// counts as the byte 0. Gives whether all are ASCII.
+EXPORT Size text_ends(const View *views, const char *const *buffers, Size count, bool *marks) {
+    uint8_t bits = 0;
+    for (Size i = 0; i < count; i++) {
+        const uint8_t *text = (const uint8_t *)text_of(views + i, buffers);
+        Size length = views[i].length;
+        marks[text[0]] = marks[256 + text[length ? length - 1 : 0]] = true;
+        if (length <= SHORT_TEXT)
+            for (int at = 0; at < SHORT_TEXT; at++) // of a fixed length, so with no branch
+                bits |= text[at];
+        else
+            for (Size at = 0; at < length; at++)
+                bits |= text[at];
+    }
+    return bits < 128;
+}
+
 EXPORT void hash_rows(const char *bytes, Size length, Size count, uint32_t *hashes) {
     for (Size i = 0; i < count; i++)
         hashes[i] = murmur3(bytes + i * length, length);

@@ -1,4 +1,4 @@
-// Moving rows.
+// Moving rows, and renumbering columns.
 #include "vectors.h"
 
 #define AHEAD 6 // rows
@@ -10,5 +10,15 @@ EXPORT void gather_rows(const char *table, Size bytes, const int64_t *order, Siz
         for (Size at = 0; at < bytes + LINE - 8; at += LINE)
             prefetch(table, order[smaller(r + AHEAD, count - 1)] * bytes + at);
         memcpy(out + r * bytes, table + order[r] * bytes, bytes);
+    }
+}
+
+// Each code becomes its rank, from 1, among the codes whose bits are set; or 0 if its own is not.
+// `ranks` counts the bits before each word. Unlike a table of all the codes, these fit the cache.
+EXPORT void rank_codes(const int32_t *codes, Size count, const uint64_t *words,
+                       const int32_t *ranks, int32_t *out) {
+    for (Size i = 0; i < count; i++) {
+        uint64_t up_to_own = words[codes[i] / 64] << (63 - codes[i] % 64);
+        out[i] = up_to_own >> 63 ? ranks[codes[i] / 64] + __builtin_popcountll(up_to_own) : 0;
     }
 }

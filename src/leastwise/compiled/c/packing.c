@@ -102,3 +102,26 @@ EXPORT void pack_rows(const Rows *rows, double *marks, double *block) {
         pack(rows, start, smaller(step, rows->count - start), marks,
              block + start * padded(rows->width + 2));
 }
+
+// Two rows: the least and the greatest finite cell of each of the float64 columns that lie apart.
+EXPORT void finite_ends(const Rows *rows, double *ends) {
+    for (Size j = 0; j < rows->width; j++) {
+        const double *column = (const double *)rows->columns[j], infinity = __builtin_inf();
+        Vector least = infinity + (Vector){0}, greatest = -least;
+        for (Size i = 0; i < rows->count; i += LANES) {
+            Vector values = infinity + (Vector){0};
+            if (i + LANES <= rows->count)
+                values = load(column + i);
+            else
+                memcpy(&values, column + i, 8 * (rows->count - i));
+            values += values - values; // infinity becomes NaN, which fails both comparisons
+            least = choose(values < least, values, least);
+            greatest = choose(values > greatest, values, greatest);
+        }
+        for (int k = 1; k < LANES; k++) {
+            least[0] = least[k] < least[0] ? least[k] : least[0];
+            greatest[0] = greatest[k] > greatest[0] ? greatest[k] : greatest[0];
+        }
+        ends[j] = least[0], ends[rows->width + j] = greatest[0];
+    }
+}

@@ -27,6 +27,7 @@ from leastwise.tuning import CACHE_CELLS, POOL_CELLS, runs
 
 _HEAD_ROWS = 100_000
 _SHORTEST_VIEW = 1_000
+_JOINED_POOLS = 4  # rows that would fill no more are all shuffled in memory
 
 
 class Pool:
@@ -86,7 +87,10 @@ class Shuffler:
             self.pool = Pool([survey.sample])
         elif _is_in_memory(self.stream, survey):
             self.pool = Pool([batch for batch in self.stream if len(batch)])
-        elif cells <= POOL_CELLS:
+        elif (
+            survey.sample.nbytes / len(survey.sample) * survey.rows
+            <= 8 * POOL_CELLS * _JOINED_POOLS
+        ):
             self.pool = Pool([joined(list(self.stream))])
         elif sampling != "order":
             self._deal(math.ceil(cells / POOL_CELLS), np.random.default_rng([problem.seed, 1]))
