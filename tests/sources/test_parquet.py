@@ -94,7 +94,7 @@ def test_an_enum_keeps_its_order(tmp_path, write):
     sizes = pl.Series(["S", "L", "S", "L"], dtype=pl.Enum(["S", "M", "L"]))
     path = tmp_path / ("data.parquet" if write == "write_parquet" else "data.arrow")
     getattr(pl.DataFrame({"y": [1.0, 3, 2, 6], "size": sizes}), write)(path)
-    assert lw.fit("y ~ size", path).terms == ["Intercept", "size[L]"]
+    assert lw.fit("y ~ size", path).terms == ["Intercept", "size[T.L]"]
 
 
 def test_integers_of_128_bits_are_read(tmp_path):
