@@ -54,7 +54,7 @@ class Hinge(Numeric):
 
 @pytest.fixture
 def frame(monkeypatch):
-    monkeypatch.setitem(LOSSES, "counts", Counts)
+    monkeypatch.setitem(LOSSES, "counts", f"{__name__}:Counts")
     monkeypatch.setitem(SANDWICHES, "doubled", Doubled())
     monkeypatch.setitem(FUNCTIONS, "hinge", Hinge)
     frame = table()

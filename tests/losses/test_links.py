@@ -7,7 +7,7 @@ import pytest
 
 import leastwise as lw
 from leastwise import links
-from leastwise.losses import LOSSES, get_loss
+from leastwise.losses import LOSSES, get_loss, loss_class
 
 SCORES = np.array([-3.0, -0.7, 0.1, 0.9])
 INVERSES = {
@@ -32,9 +32,9 @@ def test_a_link_and_its_inverse_and_derivative(link):
     np.testing.assert_allclose(link.derivative(SCORES), slopes, rtol=1e-13)
 
 
-@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("name", [n for n in LOSSES if not loss_class(n).has_named_scores])
 def test_each_loss_names_the_link_of_its_predictions(name):
-    kind = LOSSES[name]
+    kind = loss_class(name)
     for count in [2] * (kind.most_classes != 0) + [None] * (not kind.classifies):
         loss = get_loss(name + {"quantile": "(0.3)", "tweedie": "(1.5)"}.get(name, ""), count)
         found = loss.probabilities(SCORES)[:, 1] if loss.gives_probabilities else loss.mean(SCORES)
@@ -42,7 +42,7 @@ def test_each_loss_names_the_link_of_its_predictions(name):
 
 
 def test_the_link_of_a_users_loss_is_that_of_its_mean():
-    class Counts(LOSSES["gamma"]):
+    class Counts(loss_class("gamma")):
         def mean(self, scores):
             return np.e**scores
 

@@ -47,7 +47,7 @@ def fit(
         where: a condition such as "age >= 18", written as inside I(). Other rows are left out.
         loss: "squared", "huber", "quantile(0.9)"; "poisson", "negative_binomial", "gamma",
             "tweedie(1.5)"; "logistic", "probit", "cloglog", "exponential", "hinge", "multinomial";
-            or a `Loss`. "auto" goes by the response: squared for numbers, else logistic.
+            "ordinal", "ordinal_probit"; or a `Loss`. "auto" goes by the response.
         solver: "auto", "direct", "newton", "newton-cg", "proximal-newton", "interior-point",
             "lbfgs", "cg", "gd", "sgd", or a `GD` or `SGD` with settings.
         weights: the column of precision weights.

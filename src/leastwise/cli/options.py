@@ -72,7 +72,8 @@ _FITTING: dict[str, dict[str, Any]] = {
     "loss": {
         "metavar": "NAME",
         "help": "auto, squared, huber, quantile(TAU), poisson, negative_binomial, gamma, "
-        "tweedie(P), logistic, probit, cloglog, exponential, hinge or multinomial.",
+        "tweedie(P), logistic, probit, cloglog, exponential, hinge, multinomial, ordinal or "
+        "ordinal_probit.",
     },
     "solver": {
         "metavar": "NAME",

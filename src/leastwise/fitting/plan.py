@@ -15,7 +15,7 @@ from leastwise.errors import UsageError
 from leastwise.fitting.refusals import check_options
 from leastwise.formula import Design, Formula
 from leastwise.formula.filling import Coding
-from leastwise.losses import LOSSES, Loss, named
+from leastwise.losses import Loss, loss_class, named
 from leastwise.results import Settings
 from leastwise.running.cluster import runner_for
 from leastwise.solvers import SGD, Solver
@@ -82,7 +82,7 @@ class Request:
     def is_least_squares(self, design: Design) -> bool:
         """This can be told before the levels are known."""
         response = design.response
-        return response.is_least_squares(self._named_loss or LOSSES[response.default_loss]())
+        return response.is_least_squares(self._named_loss or loss_class(response.default_loss)())
 
     @property
     def needs_rows(self) -> bool:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import functools
+import pkgutil
 import re
 from collections.abc import Sequence
 
@@ -10,39 +12,43 @@ import numpy as np
 
 from leastwise.errors import DataError, UsageError, listed, nearest, option, quoted
 from leastwise.losses.base import Loss
-from leastwise.losses.cloglog import Cloglog
-from leastwise.losses.exponential import Exponential
-from leastwise.losses.gamma import Gamma
-from leastwise.losses.hinge import Hinge
-from leastwise.losses.huber import Huber
-from leastwise.losses.logistic import Logistic
-from leastwise.losses.multinomial import Multinomial
-from leastwise.losses.negative_binomial import NegativeBinomial
 from leastwise.losses.parametric import Parametric
-from leastwise.losses.poisson import Poisson
-from leastwise.losses.probit import Probit
-from leastwise.losses.quantile import Quantile
 from leastwise.losses.squared import Squared, SquaredOnClasses
-from leastwise.losses.tweedie import Tweedie
 
-__all__ = ["LOSSES", "Loss", "Squared", "get_loss", "named"]
+__all__ = ["LOSSES", "Loss", "Squared", "get_loss", "loss_class", "named"]
 
-LOSSES: dict[str, type[Loss]] = {
-    kind.name: kind
-    for kind in (
-        *(Squared, Huber, Quantile),
-        *(Poisson, NegativeBinomial, Gamma, Tweedie),
-        *(Logistic, Probit, Cloglog, Exponential, Hinge, Multinomial),
-    )
+# By the name of the class, so that a fit imports its own loss alone.
+LOSSES = {
+    "squared": "leastwise.losses.squared:Squared",
+    "huber": "leastwise.losses.huber:Huber",
+    "quantile": "leastwise.losses.quantile:Quantile",
+    "poisson": "leastwise.losses.poisson:Poisson",
+    "negative_binomial": "leastwise.losses.negative_binomial:NegativeBinomial",
+    "gamma": "leastwise.losses.gamma:Gamma",
+    "tweedie": "leastwise.losses.tweedie:Tweedie",
+    "logistic": "leastwise.losses.logistic:Logistic",
+    "probit": "leastwise.losses.probit:Probit",
+    "cloglog": "leastwise.losses.cloglog:Cloglog",
+    "exponential": "leastwise.losses.exponential:Exponential",
+    "hinge": "leastwise.losses.hinge:Hinge",
+    "multinomial": "leastwise.losses.multinomial:Multinomial",
+    "ordinal": "leastwise.losses.ordinal:Ordinal",
+    "ordinal_probit": "leastwise.losses.ordinal:OrdinalProbit",
 }
 _SYNONYMS = {"binomial": "logistic", "logit": "logistic", "gaussian": "squared"}
 _ELSEWHERE = {
     "quasipoisson": f"Use 'poisson' with {option('cov', 'quasi')}.",
     "quasibinomial": f"Use 'logistic' with {option('cov', 'quasi')}.",
     "median": "Use 'quantile(0.5)'.",
-    **dict.fromkeys(("tobit", "cox", "survival", "ordinal"), "That kind of model is not offered."),
+    **dict.fromkeys(("tobit", "cox", "survival"), "That kind of model is not offered."),
 }
 _SPELLING = re.compile(r"\s*([\w -]*?)\s*(?:\(\s*(?:(\w+)\s*=)?(.*)\)\s*)?", re.DOTALL)
+
+
+@functools.cache
+def loss_class(name: str) -> type[Loss]:
+    kind: type[Loss] = pkgutil.resolve_name(LOSSES[name])
+    return kind
 
 
 def named(loss: str | Loss) -> Loss | None:
@@ -62,7 +68,7 @@ def named(loss: str | Loss) -> Loss | None:
     if name not in LOSSES:
         cure = _ELSEWHERE.get(name.replace("_", "")) or nearest(name, ["auto", *LOSSES])
         raise UsageError(f"there is no loss {quoted(loss)}.\n{cure}")
-    kind = LOSSES[name]
+    kind = loss_class(name)
     if inside is None or not inside.strip():
         return kind()
     if not issubclass(kind, Parametric):
@@ -78,9 +84,8 @@ def get_loss(
     loss: str | Loss, n_classes: int | None, response: str = "y", classes: Sequence[object] = ()
 ) -> Loss:
     """The loss for a response of `n_classes` classes, or of numbers. The rest is for messages."""
-    found = named(loss) or (
-        Squared() if n_classes is None else Multinomial() if n_classes > 2 else Logistic()
-    )
+    usual = "squared" if n_classes is None else "multinomial" if n_classes > 2 else "logistic"
+    found = named(loss) or loss_class(usual)()
     shown = f" ({listed(classes)})" if len(classes) else ""
     if n_classes is None:
         if found.classifies and not found.takes_shares:
@@ -97,6 +102,12 @@ def get_loss(
         raise DataError(
             f"the response {quoted(response)} has only one class{shown}.\n"
             "A classifier needs rows of at least two classes."
+        )
+    elif n_classes < found.fewest_classes:
+        raise DataError(
+            f"the loss {quoted(found.name)} is for {found.fewest_classes} classes or more, but "
+            f"{quoted(response)} has {n_classes}{shown}.\nPass {option('loss', 'logistic')}, or "
+            "'probit': for two classes those are the same models."
         )
     elif n_classes > (found.most_classes or n_classes):
         raise DataError(

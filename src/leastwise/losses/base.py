@@ -19,6 +19,8 @@ from leastwise.matrix import Batch
 # Sums a function of y and the fitted scores over the rows, with their weights.
 Total = Callable[[Callable[[Floats, Floats], Floats]], Floats]
 
+UNSEEN_LOG_ODDS = 36.0  # against a class that a fit has not seen
+
 
 class Loss(ABC):
     """The cost of giving a row with response y the score s = b₀ + x·b.
@@ -38,6 +40,7 @@ class Loss(ABC):
     model_title: ClassVar[str | None] = None
     exponentiated_title: ClassVar[str | None] = None  # what exp(coefficient) is
     response_range: ClassVar[str] = ""  # in words, the numbers that it `admits`
+    fewest_classes: ClassVar[int] = 2
     most_classes: ClassVar[int | None] = 2  # None for any number
     takes_shares: ClassVar[bool] = False  # as well as two classes
     takes_counts: ClassVar[bool] = False  # whether its likelihood is of whole numbers
@@ -126,6 +129,26 @@ class Loss(ABC):
     def recession(self, y: Floats) -> Floats:
         """For one score: +1 where the loss falls without end as it rises, −1 as it falls, or 0."""
         return 2.0 * y - 1.0
+
+    def margins(self, y: Floats, scores: Floats) -> Floats:
+        """Rows × margins, or NaN where a row has fewer. Each is linear in the scores, and the
+        row's loss falls without end as all of them rise."""
+        return np.asarray(self.recession(y) * scores)[:, None]
+
+    def margin_slopes(self, y: Floats, scores: Floats) -> Floats:
+        """How fast the loss falls with each of the `margins`."""
+        return np.abs(self.derivative(y, scores))[:, None]
+
+    def tied_hessian(self, y: Floats, is_tied: Mask) -> RowHessians:
+        """Any that is 0 along just those moves of the scores that change no tied margin."""
+        return RowHessians(np.where(is_tied[:, 0], 1.0, 0.0))
+
+    def with_unseen_classes(self, coef: Floats, places: Ints) -> Floats:
+        """From a fit to fewer classes. `places` has each class's place among those, or −1."""
+        baseline = np.zeros((places.max() + 1 - len(coef), coef.shape[1]))[:1]
+        unseen = -UNSEEN_LOG_ODDS * np.eye(1, coef.shape[1])
+        table = np.vstack([baseline, np.nan_to_num(coef), unseen])[places]
+        return np.asarray(table if self.outputs == len(table) else table[1:] - table[0])
 
     def likeliest(self, scores: Floats) -> Ints:
         """The class of the highest score, where the first class scores 0."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.links import LOGIT
 from leastwise.losses.base import Loss
 from leastwise.losses.hessians import RowHessians
@@ -51,6 +51,25 @@ class Multinomial(Loss):
         odds = np.exp(_below_largest(scores))
         result: Floats = (odds / odds.sum(axis=0)).T
         return result
+
+    def margins(self, y: Floats, scores: Floats) -> Floats:
+        """A row's own class's score less each other class's."""
+        if scores.ndim == 1:
+            return super().margins(y, scores)
+        scores, own = np.insert(scores, 0, 0.0, axis=1), np.asarray(y, dtype=np.intp)[:, None]
+        margins = np.take_along_axis(np.asarray(scores), own, axis=1) - np.asarray(scores)
+        np.put_along_axis(margins, own, np.nan, axis=1)
+        return margins
+
+    def margin_slopes(self, y: Floats, scores: Floats) -> Floats:
+        return super().margin_slopes(y, scores) if scores.ndim == 1 else self.probabilities(scores)
+
+    def tied_hessian(self, y: Floats, is_tied: Mask) -> RowHessians:
+        """That of a fit which is torn evenly between the tied classes."""
+        if self.outputs == 1:
+            return super().tied_hessian(y, is_tied)
+        shares = (is_tied / is_tied.sum(axis=1, keepdims=True))[:, 1:]
+        return RowHessians(shares * (1 - shares), coupling=shares)
 
     def for_every_class(self) -> Loss:
         if self.outputs == 1:

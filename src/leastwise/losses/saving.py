@@ -10,7 +10,7 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError, quoted
 from leastwise.links import IDENTITY, Link, Unknown
-from leastwise.losses import LOSSES, Loss, get_loss, named
+from leastwise.losses import LOSSES, Loss, get_loss, loss_class, named
 from leastwise.losses.parametric import Parametric
 from leastwise.saved import decode, encode, typed
 
@@ -25,8 +25,8 @@ class WrongLoss(UsageError):
 def saved_loss(loss: Loss) -> dict[str, Any]:
     if isinstance(loss, _Absent):
         return loss.saved
-    parameters, kind = loss.saved_parameters(), LOSSES.get(loss.name)
-    if kind is not None and isinstance(loss, kind):
+    parameters = loss.saved_parameters()
+    if loss.name in LOSSES and isinstance(loss, loss_class(loss.name)):
         return {"name": loss.spelling(), "parameters": parameters, "class": None, "means": None}
     # Only a loss whose every attribute is saved can be made again from its class.
     is_whole = parameters.keys() >= vars(loss).keys() - {"n_classes"}

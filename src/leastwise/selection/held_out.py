@@ -151,7 +151,7 @@ def _coef(training: Dataset, data: Dataset, request: Request, loss: Loss) -> Flo
         settings = settings if design.width else replace(settings, l1_ratio=0.0)
         own = request.loss if design.classes == data.design.classes else loss.name
         coef = fit_dataset(training, replace(request, settings=settings, loss=own)).coef
-    return for_all_classes(np.nan_to_num(coef), design, data.design, loss.outputs)
+    return for_all_classes(np.nan_to_num(coef), design, data.design, loss)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,12 +9,11 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
 from leastwise.formula import Design
+from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.running.stream import Stream
 from leastwise.selection.study import Study, coder_of
 from leastwise.sources import Chunk
-
-_NEVER = 36.0  # below the first class's score: that of a class which a fit has not seen
 
 
 def as_all_classes(data: Dataset, trained: Dataset, rows: Stream[Chunk]) -> Stream[Batch]:
@@ -31,14 +30,11 @@ def held_out_batches(study: Study, data: Dataset, fold: int, trained: Dataset) -
     return as_all_classes(data, trained, study.held_out(data, fold)).cached()
 
 
-def for_all_classes(coef: Floats, trained: Design, whole: Design, outputs: int) -> Floats:
+def for_all_classes(coef: Floats, trained: Design, whole: Design, loss: Loss) -> Floats:
     if trained.classes is None or whole.classes is None or trained.classes == whole.classes:
         return coef
-    first = np.zeros((len(trained.classes) - len(coef), coef.shape[1]))[:1]
-    table = np.vstack([first, np.nan_to_num(coef), -_NEVER * np.eye(1, coef.shape[1])])
     places = {label: place for place, label in enumerate(trained.classes)}
-    table = table[[places.get(label, -1) for label in whole.classes]]
-    return np.asarray(table if outputs == len(table) else table[1:] - table[0])
+    return loss.with_unseen_classes(coef, np.array([places.get(one, -1) for one in whole.classes]))
 
 
 def has_one_class(design: Design) -> bool:

@@ -192,7 +192,7 @@ def _tested(
         if problem := None if has_one_class(design) else make_problem(training, request):
             fits = fits_of(problem, training)
         for fitted in fits:
-            coef = for_all_classes(fitted.coef, design, data.design, scorer.common.outputs)
+            coef = for_all_classes(fitted.coef, design, data.design, scorer.common)
             loss = scorer.common if design.classes else fitted.loss
             yield scorer(held, coef, loss, problem.batches if problem else None)
             if fitted.is_doubtful:

@@ -204,7 +204,7 @@ def _by_refits(study: Study, data: Dataset, request: Request, scorer: Scorer) ->
             if not has_one_class(training.design):
                 fit = fit_dataset(training, request)
                 coef, loss, warnings = fit.coef, fit.loss, fit.warnings
-        coef = for_all_classes(coef, training.design, data.design, scorer.common.outputs)
+        coef = for_all_classes(coef, training.design, data.design, scorer.common)
         loss = scorer.common if loss.n_classes else loss
         errors = scorer(
             held_out_batches(study, data, fold, training), coef, loss, training.batches()

@@ -14,14 +14,6 @@ from leastwise.arrays import Floats
 from leastwise.losses import Loss
 
 
-def margins(loss: Loss, y: Floats, scores: Floats) -> Floats:
-    """Rows × 1; for several scores, a row's own class's less each class's, so 0 for its own."""
-    if scores.ndim == 1:
-        return np.asarray(loss.recession(y) * scores)[:, None]
-    scores = np.insert(scores, 0, 0.0, axis=1)
-    return np.take_along_axis(scores, np.asarray(y, dtype=np.intp)[:, None], axis=1) - scores
-
-
 def separating_signs(rows: Floats, recessions: Floats) -> Floats:
     """For directions that each move some `rows` by 1, such as a level's, from the sum of those
     rows' recessions: 1 where the direction passes, −1 where its opposite does, and else 0."""

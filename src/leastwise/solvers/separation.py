@@ -15,11 +15,10 @@ import numpy as np
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, counted, option, quoted
 from leastwise.losses import Loss
-from leastwise.losses.hessians import RowHessians
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective, Point, passes
 from leastwise.running.stream import merge_all
-from leastwise.solvers.margins import margins, separating_signs
+from leastwise.solvers.margins import separating_signs
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.smooth.newton import newton
 from leastwise.summaries.cholesky import inverse_root
@@ -106,6 +105,7 @@ def _proved(
     if rising != suspects:
         return None
     free = objective.coefficients(vectors[:, is_free].T / sizes * sizes.mean())
+    free = objective.layout.as_terms(free)
     # An intercept is judged against the parts that it is the sum of.
     parts = 1 + np.abs(coordinates.centre / coordinates.scale)[coordinates.columns].sum()
     terms = np.linalg.norm(free, axis=0) * np.r_[1 / parts, coordinates.scale] > 1e-6
@@ -196,20 +196,14 @@ def _tied_sums(
     """
 
     def of(block: Batch) -> tuple[int, int, Floats]:
-        y, (fitted, *moves) = block.y, map(passes.shifted(block, origin).scores, coefs)
-        step, *along = (margins(loss, y, each) > _RISING for each in moves)
-        is_single = fitted.ndim == 1
-        pulls = (
-            np.abs(loss.derivative(y, fitted))[:, None] if is_single else loss.probabilities(fitted)
-        )
-        is_rising = step | ((np.asarray(pulls) < _SPENT) & (margins(loss, y, fitted) > 0))
-        is_rising = np.logical_and.reduce([is_rising, *along])
-        second, shares = 1.0 - is_rising[:, 0], None
-        if not is_single:  # the Hessian of a fit that is torn evenly between the tied classes
-            shares = (~is_rising / (~is_rising).sum(axis=1, keepdims=True))[:, 1:]
-            second = shares * (1 - shares)
-        hessians = RowHessians(second, coupling=shares)
-        table = passes.weighted_gram(block.having(weights=None), hessians, origin)
+        y, rows = block.observed, passes.shifted(block, origin)
+        fitted = loss.scores(rows, coefs[0])
+        moves = (loss.scores(rows.without_offset(), coef) for coef in coefs[1:])
+        step, *along = (loss.margins(y, each) > _RISING for each in moves)
+        is_spent = np.asarray(loss.margin_slopes(y, fitted)) < _SPENT
+        is_rising = np.logical_and.reduce([step | is_spent & (loss.margins(y, fitted) > 0), *along])
+        hessians = loss.tied_hessian(y, ~is_rising)
+        table = passes.hessian_sums(loss, block.having(weights=None), hessians, origin)
         return int(is_rising.sum()), int(is_rising.any(axis=1).sum()), table
 
     return merge_all(map(of, batch.blocks(4 * coefs[0].size)))
@@ -220,13 +214,12 @@ def _signs(loss: Loss, coef: Floats, batch: Batch) -> tuple[int, Floats, Floats]
     by score the sum of their recessions, each times the sign of the row's entry."""
 
     def of(block: Batch) -> tuple[int, Floats, Floats]:
-        tied = (margins(loss, block.y, block.scores(coef)) <= 0).sum()
-        if len(coef) > 1:
-            tied -= len(block)  # each row ties with its own class
+        tied = (loss.margins(block.observed, loss.scores(block, coef)) <= 0).sum()
+        if loss.outputs_with_columns > 1:
             # A class's score may fall without end in the rows of the other classes.
-            recessions = np.eye(len(coef) + 1)[np.asarray(block.y, dtype=np.intp)] - 1.0
+            recessions = np.eye(loss.outputs + 1)[np.asarray(block.y, dtype=np.intp)] - 1.0
         else:
-            recessions = loss.recession(block.y)[:, None]
+            recessions = loss.recession(block.observed)[:, None]
         signs = block.x.mapped(np.sign)
         rows = signs.mapped(np.abs).rmatvec(np.ones((len(block), 1)))
         return int(tied), rows, signs.rmatvec(recessions)

@@ -23,7 +23,6 @@ from leastwise.solvers.absorbing.objective import STILL, AbsorbedObjective
 from leastwise.solvers.absorbing.panel import Panel, less_origin
 from leastwise.solvers.absorbing.predictor import Predictor
 from leastwise.solvers.absorbing.projection import with_digits
-from leastwise.solvers.margins import margins
 from leastwise.solvers.parameters import fixed_point
 from leastwise.solvers.prepare import objective_of
 from leastwise.solvers.problem import Descent, Estimate, Problem
@@ -148,7 +147,7 @@ def _has_risen(
     loss: Loss, origin: Floats, before: Predictor, after: Predictor, least: float, bucket: Bucket
 ) -> Mask:
     bucket = less_origin(origin, bucket)
-    return margins(loss, bucket.rows.y, after.scores(bucket) - before.scores(bucket))[:, 0] > least
+    return loss.margins(bucket.rows.y, after.scores(bucket) - before.scores(bucket))[:, 0] > least
 
 
 def _closing_sums(

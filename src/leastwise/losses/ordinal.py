@@ -1,0 +1,190 @@
+"""Ordered classes: P(y ≤ k) = F(cutₖ − s), for a distribution function F."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints, Mask
+from leastwise.links import LOGIT, PROBIT
+from leastwise.losses.base import UNSEEN_LOG_ODDS
+from leastwise.losses.hessians import RowHessians
+from leastwise.losses.likelihood import Likelihood
+from leastwise.losses.scores import Columns, Score
+from leastwise.matrix import Batch
+
+_UNSEEN_GAP = 1e-12  # between the cut-points of a class that a fit has not seen
+
+
+class Interval(NamedTuple):
+    """−log P for P = F(upper) − F(lower), and the sizes of its slopes in those two ends."""
+
+    value: Floats
+    of_lower: Floats  # f(lower) / P
+    of_upper: Floats  # f(upper) / P
+
+
+class Cumulative(Likelihood):
+    """−log(F(upper) − F(lower)), where those are the cut-points round a row's class, less s.
+
+    The scores are s and then the K − 1 cut-points. So class k lies between scores k and k + 1,
+    but that the first class starts at −∞ and the last ends at ∞.
+    """
+
+    metric = None
+    classifies = has_deviance = can_separate = is_convex = True
+    fewest_classes, most_classes = 3, None
+
+    @abstractmethod
+    def interval(self, lower: Floats, upper: Floats) -> Interval: ...
+
+    @abstractmethod
+    def interval_hessian(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:
+        """The second derivatives of −log P in the lower end, in the upper, and in both."""
+
+    def named_scores(self, classes: Sequence[object] = ()) -> tuple[Score, ...]:
+        neighbours = pairwise(classes or range(self.n_classes or 0))
+        cut_points = (Score(f"{low}|{high}", Columns.NONE) for low, high in neighbours)
+        return Score(has_intercept=False), *cut_points
+
+    def starting_scores(self, sample: Batch, shares: Floats) -> Floats:
+        offset = sample.roles.offset
+        shift = 0.0 if offset is None else np.average(offset, weights=sample.weights)
+        below = np.cumsum(np.maximum(shares[:-1], _UNSEEN_GAP))
+        total = below[-1] + max(shares[-1], _UNSEEN_GAP)
+        return np.append(0.0, self.mean_link.function(below / total) + shift)
+
+    def value_and_derivative(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        with np.errstate(all="ignore"):  # cut-points that are out of order give NaN
+            value, of_lower, of_upper = self.interval(*_ends(y, scores))
+        slopes = self._by_score(y, of_lower, -of_upper)
+        slopes[0] = of_upper - of_lower
+        return value, slopes.T
+
+    def hessian(self, y: Floats, scores: Floats) -> RowHessians:
+        with np.errstate(all="ignore"):
+            return self._in_scores(y, *self.interval_hessian(*_ends(y, scores)))
+
+    def probabilities(self, scores: Floats) -> Floats:
+        gaps, endless = (scores[:, 1:] - scores[:, :1]).T, np.full(len(scores), np.inf)
+        with np.errstate(all="ignore"):
+            values = [self.interval(*ends).value for ends in pairwise([-endless, *gaps, endless])]
+        return np.exp(-np.array(values)).T
+
+    def likeliest(self, scores: Floats) -> Ints:
+        return np.asarray(self.probabilities(scores).argmax(axis=1))
+
+    def recession(self, y: Floats) -> Floats:
+        return np.where(y == self.outputs - 1, 1.0, np.where(y == 0, -1.0, 0.0))
+
+    def margins(self, y: Floats, scores: Floats) -> Floats:
+        lower, upper = _ends(y, scores)
+        margins = np.column_stack([-lower, upper])
+        return np.where(np.isinf(margins), np.nan, margins)
+
+    def margin_slopes(self, y: Floats, scores: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.column_stack(self.interval(*_ends(y, scores))[1:])
+
+    def tied_hessian(self, y: Floats, is_tied: Mask) -> RowHessians:
+        lower = np.where(is_tied[:, 0] & (y > 0), 1.0, 0.0)
+        upper = np.where(is_tied[:, 1] & (y < self.outputs - 1), 1.0, 0.0)
+        return self._in_scores(y, lower, upper, np.zeros(len(y)))
+
+    def with_unseen_classes(self, coef: Floats, places: Ints) -> Floats:
+        cuts = coef[1:, 0]
+        padded = np.r_[cuts[0] - UNSEEN_LOG_ODDS, cuts, cuts[-1] + UNSEEN_LOG_ODDS]
+        table = np.zeros((len(places), coef.shape[1]))
+        table[0], table[1:, 0] = np.nan_to_num(coef[0]), padded[np.cumsum(places >= 0)[:-1]]
+        table[1:, 0] += np.arange(len(places) - 1) * _UNSEEN_GAP * max(np.abs(cuts).max(), 1.0)
+        return table
+
+    def _in_scores(self, y: Floats, lower: Floats, upper: Floats, both: Floats) -> RowHessians:
+        """From second derivatives in the two ends, each of which is a cut-point less s."""
+        diagonal = self._by_score(y, lower, upper)
+        diagonal[0] = (lower + both) + (upper + both)
+        with_first = self._by_score(y, -(lower + both), -(upper + both))
+        pairs = {(0, k): with_first[k] for k in range(1, self.outputs)}
+        pairs |= {(k, k + 1): np.where(y == k, both, 0.0) for k in range(1, self.outputs - 1)}
+        return RowHessians(diagonal.T, pairs)
+
+    def _by_score(self, y: Floats, lower: Floats, upper: Floats) -> Floats:
+        """Scores × rows, with each row's two values at its cut-points. The first is to be set."""
+        table, at = np.zeros((self.outputs + 1) * len(y)), _lower_places(y)
+        table[at], table[at + len(y)] = lower, upper
+        return table.reshape(self.outputs + 1, len(y))[:-1]
+
+
+class Ordinal(Cumulative):
+    """F is the logistic function σ, so P = σ(upper) σ(−lower) (1 − exp(lower − upper))."""
+
+    name = "ordinal"
+    mean_link = LOGIT
+    model_title, exponentiated_title = "Ordinal logistic regression", "odds ratio"
+
+    def interval(self, lower: Floats, upper: Floats) -> Interval:
+        (log_lower, below), (log_upper, above) = _logistic_tail(lower), _logistic_tail(-upper)
+        share = -np.expm1(lower - upper)
+        both = 1.0 / share - 1.0
+        return Interval(log_lower + log_upper - np.log(share), below + both, above + both)
+
+    def interval_hessian(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:
+        odds = 1.0 / np.expm1(upper - lower)
+        both = odds * (1.0 + odds)
+        return LOGIT.derivative(lower) + both, LOGIT.derivative(upper) + both, -both
+
+
+class OrdinalProbit(Cumulative):
+    """F is Φ, the normal distribution function."""
+
+    name = "ordinal_probit"
+    mean_link = PROBIT
+    model_title = "Ordinal probit regression"
+
+    def interval(self, lower: Floats, upper: Floats) -> Interval:
+        """An interval to the right of 0 is reflected, since Φ keeps its digits on the left."""
+        from scipy.special import erfcx, log_ndtr
+
+        near, far = np.minimum(upper, -lower), np.minimum(lower, -upper)
+        log_near = log_ndtr(near)
+        share = -np.expm1(log_ndtr(far) - log_near)
+        of_near = math.sqrt(2 / math.pi) / erfcx(-near / math.sqrt(2)) / share
+        of_far = of_near * np.exp((near - far) * (near + far) / 2)
+        is_reflected = upper > -lower
+        return Interval(
+            -log_near - np.log(share),
+            np.where(is_reflected, of_near, of_far),
+            np.where(is_reflected, of_far, of_near),
+        )
+
+    def interval_hessian(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:
+        _, of_lower, of_upper = self.interval(lower, upper)
+        return (
+            np.where(of_lower > 0, of_lower * (of_lower - lower), 0.0),
+            np.where(of_upper > 0, of_upper * (of_upper + upper), 0.0),
+            -of_lower * of_upper,
+        )
+
+
+def _lower_places(y: Floats) -> Ints:
+    """Of each row's lower cut-point, in a flattened table of scores × rows."""
+    return np.asarray(y).astype(np.intp) * len(y) + np.arange(len(y))
+
+
+def _ends(y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+    """Each row's lower and upper cut-point, less its first score."""
+    table = np.empty((scores.shape[1] + 1, len(y)))
+    table[0], table[1:-1], table[-1] = -np.inf, scores.T[1:], np.inf
+    at = _lower_places(y)
+    return table.take(at) - scores[:, 0], table.take(at + len(y)) - scores[:, 0]
+
+
+def _logistic_tail(ends: Floats) -> tuple[Floats, Floats]:
+    """log(1 + exp(z)), and its slope σ(z)."""
+    odds = np.exp(-np.abs(ends))
+    return np.log1p(odds) + np.maximum(ends, 0.0), np.where(ends > 0, 1.0, odds) / (1.0 + odds)
