@@ -150,13 +150,17 @@ def outcomes_of(fit: Fit) -> int:
 
 
 def is_linear(fit: Fit) -> bool:
-    return fit.loss.mean_link == IDENTITY and not (fit.loss.gives_probabilities or fit.smearing)
+    loss = fit.loss
+    is_transformed = loss.gives_probabilities or loss.has_named_scores or fit.smearing
+    return loss.mean_link == IDENTITY and not is_transformed
 
 
 def _outcomes(fit: Fit, scores: Floats) -> Floats:
     if len(fit.coef) == 1:
         return fit.mean(scores[:, 0])[:, None]
-    return fit.loss.probabilities(scores) if fit.loss.gives_probabilities else scores
+    if fit.loss.gives_probabilities:
+        return fit.loss.probabilities(scores)
+    return fit.mean(scores)[:, None] if fit.loss.has_named_scores else scores
 
 
 def _gradient(fit: Fit, scores: Floats) -> Floats:

@@ -114,7 +114,8 @@ def anova(fit: Fit) -> pl.DataFrame:
     """
     covariance, terms, coef = covariance_of(fit), fit.design.terms, fit.coef.ravel()
     places = np.arange(coef.size).reshape(fit.coef.shape)[:, 1:]
-    fitted = [(at := places[:, term.columns].ravel())[~np.isnan(coef[at])] for term in terms]
+    is_fitted = fit.is_term.ravel() & ~np.isnan(coef)
+    fitted = [(at := places[:, term.columns].ravel())[is_fitted[at]] for term in terms]
     interactions = [
         (set(t.factors), at) for t, at in zip(terms, fitted, strict=True) if t.factors[1:]
     ]

@@ -15,6 +15,11 @@ from leastwise.solvers.table import name_of
 def check_options(settings: Settings, design: Design, loss: Loss, solver: Solver) -> None:
     _check_loss(settings, loss)
     _check_serving(settings, design, loss)
+    if not (design.intercept or design.later_parts or loss.named_scores()[0].has_intercept):
+        raise UsageError(
+            f"under the loss {quoted(loss.name)} the cut-points are the intercepts, and cannot be "
+            "left out.\nRemove the '0 +' or '- 1' from the formula."
+        )
     if design.later_parts:
         _check_later_parts(settings, design, loss, solver)
 

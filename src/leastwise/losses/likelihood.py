@@ -54,6 +54,10 @@ class Likelihood(Loss):
     def second_derivative(self, y: Floats, scores: Floats) -> Floats:
         return self.hessian(y, scores).diagonal
 
+    def mean(self, scores: Floats) -> Floats:
+        """One number for each row; unless overridden, from the first score alone."""
+        return self.mean_link.inverse(scores[:, 0])
+
     def scores(self, batch: Batch, coef: Floats) -> Floats:
         """An offset belongs to the first score alone."""
         count = self.outputs_with_columns

@@ -96,13 +96,13 @@ class Fit:
 
     def term(self, place: int) -> str:
         """`terms[place]`, without spelling a million others."""
-        output, column = divmod(int(self.places[place]), 1 + self.design.width)
+        output, column = map(int, self.locate(place))
         name = self.design.names[column - 1] if column else "Intercept"
         return self.named_scores[output].term(name)
 
     def label(self, place: int) -> str:
         """`term`, with a word in the place of a bucket's number."""
-        name, column = self.term(place), int(self.term_columns[place])
+        name, column = self.term(place), int(self.locate(place)[1]) - 1
         word = self.words.get(column)
         return name if word is None else f"{name.rpartition('[')[0]}[“{word}”]"
 
@@ -111,14 +111,20 @@ class Fit:
         places = np.flatnonzero(self.estimates != 0)
         sizes = np.nan_to_num(np.abs(self.estimates[places]))
         if by_spread and self.spreads is not None:
-            sizes *= self.spreads[self.term_columns[places] + 1]
-        sizes[(places == 0) & self.is_term[0, 0]] = np.inf
+            sizes *= self.spreads[self.locate(places)[1]]
+        if self.design.intercept and self.named_scores[0].has_intercept:
+            sizes[places == 0] = np.inf
         return list(places[np.argsort(-sizes, kind="stable")[:count]].tolist())
 
-    @cached_property
-    def term_columns(self) -> Ints:
-        """The design's column for each of `terms`; −1 for an intercept, a cut-point or a scale."""
-        return self.places % (1 + self.design.width) - 1
+    def locate(self, places: Ints | int) -> tuple[Ints, Ints]:
+        """For places in `terms`: the row of `coef`, and its column, which is 0 for an intercept."""
+        design = self.design
+        if self.loss.has_named_scores:
+            return np.divmod(self.places[places], 1 + design.width)
+        if design.intercept:
+            return np.divmod(places, 1 + design.width)
+        outputs, columns = np.divmod(places, design.width)
+        return outputs, columns + 1
 
     @property
     def units(self) -> Retransformation:
@@ -141,7 +147,11 @@ class Fit:
 
     def by_term(self, values: Floats) -> Floats:
         """Values laid out as `coef` is, as a read-only array in the order of `terms`."""
-        flat = values.reshape(self.coef.shape)[self.is_term]
+        table = values.reshape(self.coef.shape)
+        if self.loss.has_named_scores:
+            flat = table[self.is_term]
+        else:  # a view, since the terms may be millions
+            flat = (table if self.design.intercept else table[:, 1:]).reshape(-1)
         flat.flags.writeable = False
         return flat
 

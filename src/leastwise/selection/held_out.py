@@ -162,7 +162,7 @@ class _Residuals:
 
     @classmethod
     def of(cls, loss: Loss, coef: Floats, batch: Batch) -> _Residuals:
-        scores, counts = batch.scores(coef), batch.row_weights / batch.single().row_weights
+        scores, counts = loss.scores(batch, coef), batch.row_weights / batch.single().row_weights
         residuals = (batch.y - loss.mean(scores)) / spread(loss, scores)
         return cls(np.array([batch.lots(), np.nan_to_num(residuals), counts]))
 

@@ -137,7 +137,7 @@ class Scorer:
     def _sums(
         self, coef: Floats, loss: Loss, units: Retransformation, batch: Batch
     ) -> tuple[MeanError, Ranking | None]:
-        y, scores, of_rows = batch.y, batch.scores(coef), METRICS[self.metric].of_rows
+        y, scores, of_rows = batch.y, loss.scores(batch, coef), METRICS[self.metric].of_rows
         with np.errstate(over="ignore", invalid="ignore"):
             losses = loss.held_out_value(batch.observed, scores, self.common)
             errors = of_rows(self.common, units.value(y), units.mean(scores)) if of_rows else losses
