@@ -147,6 +147,3 @@ def refuse_early(request: Request, data: Dataset) -> None:
     rows = data.pieces.expected_rows
     if data.design.classes is None and (rows is None or rows > _QUICK_PASS_ROWS):
         Plan.of(request, data.design)
-
-
-plan, is_summed = Plan.of, sums_suffice

@@ -13,7 +13,7 @@ import numpy as np
 from leastwise import tuning
 from leastwise.dataset import Dataset
 from leastwise.errors import Caveat, LeastwiseError, UsageError, counted, option
-from leastwise.fitting.plan import Request, is_summed, plan
+from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
 from leastwise.fitting.serving import ready_to_serve
 from leastwise.formula import parse
@@ -35,7 +35,6 @@ from leastwise.selection.study import Study, coder_of, with_terms
 from leastwise.selection.summed_paths import largest_subset, summed_trial
 from leastwise.selection.sums import FoldSums, with_intercepts
 from leastwise.selection.trial import Step, Trial
-from leastwise.solvers.table import name_of
 from leastwise.sources import as_source, revising_kinds
 
 _STILL_FALLING = 0.99
@@ -49,7 +48,6 @@ SELECTION_CAVEAT = Caveat(
 def selected(formula: str, data: Any, request: Request, strategy: Strategy, scheme: Scheme) -> Fit:
     parsed, source = parse(formula), as_source(data)
     require_plain(parsed)
-    name_of(request.solver)  # refuses a wrong one before the search, not after
     if strategy.criterion != "cv":
         _refuse_options_of_folds(request, scheme, strategy.criterion)
 
@@ -86,21 +84,20 @@ def _selected(planned: Dataset, strategy: Strategy, scheme: Scheme | None, reque
         strategy.check_size(least, len(names), "term")
         # Before any row is read, on the kindest guess at the columns and rows.
         largest_subset(strategy, len(names), len(names), sys.maxsize)
-    searching = replace(request, solver="auto")
-    study = Study.of([planned], scheme, searching, is_search=True)
+    study = Study.of([planned], scheme, request, is_search=True)
     design = coder_of(study.datasets[0]).design
     if not design.width:
         raise UsageError("no term of the formula varies in these rows.\nAdd one that does.")
-    metric = metric_for(request.metric, design.response, plan(request, design).loss)
+    metric = metric_for(request.metric, design.response, study.plans[0].loss)
     return chosen_in(study, strategy, request, metric, tried(study, strategy, request, metric))
 
 
 def tried(study: Study, strategy: Strategy, request: Request, metric: str) -> Trial:
     """The method's candidates, and their errors by the metric."""
-    design, searching = coder_of(study.datasets[0]).design, replace(request, solver="auto")
+    design = study.datasets[0].design
     if strategy.is_penalty:
-        strategy.check_size(0, design.width * plan(request, design).loss.outputs, "coefficient")
-    if is_summed(searching, design) and design.width <= _most_summed_columns(study, strategy):
+        strategy.check_size(0, design.width * study.plans[0].loss.outputs, "coefficient")
+    if _is_by_sums(study, strategy):
         trial = FoldSums.precisely(study, 0, partial(summed_trial, strategy, request.settings))
         factor = METRICS[metric].of_squares or 1.0
         steps = [replace(step, train_error=factor * step.train_error) for step in trial.steps]
@@ -108,7 +105,7 @@ def tried(study: Study, strategy: Strategy, request: Request, metric: str) -> Tr
             trial, steps=steps, errors=trial.errors and from_squares(metric, trial.errors)
         )
     else:
-        trial = refitted_trial(strategy, searching, study, metric)
+        trial = refitted_trial(strategy, replace(request, solver="auto"), study, metric)
     if trial.errors is not None:
         study.require_tested(trial.errors, metric)
     if strategy.method == "pcr":
@@ -116,18 +113,18 @@ def tried(study: Study, strategy: Strategy, request: Request, metric: str) -> Tr
     return trial
 
 
-def _most_summed_columns(study: Study, strategy: Strategy) -> int:
+def _is_by_sums(study: Study, strategy: Strategy) -> bool:
     """Sums cost the cube of the columns, so a quick path uses the rows where those are fewer."""
-    if not strategy.is_quick:
-        return tuning.TABLE_COLUMNS
-    rows = study.datasets[0].census.rows
-    return min(max(rows, tuning.SMALL_TABLE_COLUMNS), tuning.TABLE_COLUMNS)
+    [data], most = study.datasets, tuning.TABLE_COLUMNS
+    if strategy.is_quick:
+        most = min(max(data.census.rows, tuning.SMALL_TABLE_COLUMNS), most)
+    return study.are_summed[0] and data.design.width <= most
 
 
 def chosen_in(study: Study, strategy: Strategy, request: Request, metric: str, trial: Trial) -> Fit:
     [data] = study.datasets
     design = coder_of(data).design
-    names, loss = [term.name for term in design.coded], plan(request, design).loss
+    names, loss = [term.name for term in design.coded], study.plans[0].loss
     is_undone = request.settings.original_scale and metric == "mse"
     shows_loss, shows_rate = (
         is_undone or not repeats_loss(metric, design.response, loss),
@@ -152,13 +149,13 @@ def _refitted(
     if step.subset is not None:
         data = with_terms(data, [names[term] for term in step.subset])
     request = replace(request, settings=replace(request.settings, alpha=step.alpha or 0.0))
-    most = _most_summed_columns(study, strategy)
-    are_enough = is_summed(request, data.design) and data.design.width <= most
-    if strategy.method == "pcr" or (are_enough and request.settings.has_l1):
+    is_by_sums = _is_by_sums(study, strategy)
+    is_summed_lasso = is_by_sums and request.settings.has_l1 and request.solver == "auto"
+    if strategy.method == "pcr" or is_summed_lasso:
         solver = "pcr" if strategy.method == "pcr" else "active-set"
         sums = FoldSums(study, data, study.summaries[0])
         return ready_to_serve(_as_found(sums, step, request, solver), data)
-    return fit_dataset(data, request, study.summaries[0].whole.products if are_enough else None)
+    return fit_dataset(data, request, study.summaries[0].whole.products if is_by_sums else None)
 
 
 def _as_found(sums: FoldSums, step: Step, request: Request, solver: str) -> Fit:
@@ -172,7 +169,7 @@ def _as_found(sums: FoldSums, step: Step, request: Request, solver: str) -> Fit:
     return Fit(
         design=design,
         settings=request.settings,
-        loss=plan(request, design).loss,
+        loss=sums.study.plans[0].loss,
         solver=solver,
         coef=coef,
         census=census,
