@@ -25,6 +25,7 @@ from leastwise.formula import parse
 from leastwise.formula.syntax import Name, show
 from leastwise.losses import Loss, get_loss, named
 from leastwise.matrix import Batch
+from leastwise.penalty import Penalty
 from leastwise.results.prediction import Predictions
 from leastwise.solvers import GD, SGD
 from leastwise.solvers.table import choose, name_of
@@ -297,7 +298,9 @@ class Regressor(RegressorMixin, _Linear):  # type: ignore[misc]
         if not is_first:
             return self._fit_more(rows)
         loss, is_sparse = get_loss(self.loss, None), not isinstance(rows[0], np.ndarray)
-        solver = choose(self.solver, loss, self.n_features_in_, is_sparse, self.alpha)
+        solver = choose(
+            self.solver, loss, self.n_features_in_, is_sparse, Penalty(ridge=self.alpha)
+        )
         return self._fit(rows, solver) if solver == "direct" else self._start_sgd(rows)
 
     def __sklearn_tags__(self) -> Any:

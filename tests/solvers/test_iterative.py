@@ -11,6 +11,7 @@ from scipy import sparse
 from leastwise import Loss, UsageError, minimize
 from leastwise.losses import get_loss
 from leastwise.matrix import Batch, Matrix, Roles
+from leastwise.penalty import Penalty
 from leastwise.running.stream import Held, Stream
 from leastwise.solvers import GD, SGD, Halving, Harmonic, Problem, driver
 from leastwise.solvers.sgd import shuffling
@@ -65,7 +66,7 @@ def test_sparse_weighted_ridge_equals_algebra(solver):
     y, w = x @ random.normal(size=40) + random.normal(size=800), random.uniform(1, 2, 800)
     z = sm.add_constant(x.toarray())
     table = z.T * w @ z / w.sum() + np.diag([0] + [0.01] * 40)
-    fit = solve(posed(x, y, weights=w, alpha=0.01, standardize=False), solver)
+    fit = solve(posed(x, y, weights=w, penalty=Penalty(ridge=0.01), standardize=False), solver)
     expected = np.linalg.solve(table, z.T * w @ y / w.sum())
     assert_allclose(fit.coef[0], expected, atol=0.03 if solver == "sgd" else 1e-7)
 
@@ -104,7 +105,10 @@ def test_sgd_equals_a_plain_loop_and_continues_exactly(kind):
         path.append(path[-1] - 0.1 / (k + 1) * gradient)
     solver, state = SGD(Harmonic(0.1), epochs=1, batch=2, sampling="order"), None
     for at in (slice(20), slice(20, 48)):
-        fit = solve(posed(kind(x[at]), y[at], alpha=0.1, standardize=False, resume=state), solver)
+        fit = solve(
+            posed(kind(x[at]), y[at], penalty=Penalty(ridge=0.1), standardize=False, resume=state),
+            solver,
+        )
         state = json.loads(json.dumps(fit.state, default=np.ndarray.tolist))
     assert_allclose(fit.coef[0], np.mean(path[9:], axis=0), rtol=1e-10)
 

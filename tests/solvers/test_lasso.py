@@ -13,11 +13,12 @@ from sklearn.linear_model import ElasticNet, LogisticRegression
 import leastwise as lw
 from leastwise.dataset import Given, open_arrays
 from leastwise.losses import get_loss
+from leastwise.penalty import Penalty
 from leastwise.solvers import Problem
 from leastwise.solvers.driver import solve
 from leastwise.solvers.lasso import proximal
 from leastwise.solvers.lasso.active_set import lasso_path
-from leastwise.solvers.path import largest_alpha, penalty_path
+from leastwise.solvers.path import largest_strength, penalty_path
 
 
 class Huber(lw.Loss):
@@ -104,12 +105,21 @@ def violation(coef, x, y, *, loss, alpha, l1_ratio, weights=None, intercept=True
     return max(found.max(), intercept * abs(pulls.sum(axis=0)).max()) / alpha
 
 
+def path_from_gram(gram, moments, alphas, l1_ratio):
+    return lasso_path(gram, moments, [Penalty.elastic_net(alpha, l1_ratio) for alpha in alphas])
+
+
 def posed(x, y, loss, l1_ratio, intercept=True, standardize=True):
     data = open_arrays(Given(x, y), classes=loss in CLASSIFIERS, batch_rows=100).surveyed()
     classes = data.design.classes
     loss = get_loss(loss, classes and len(classes))
     return Problem(
-        data.kept_batches(), loss, data.design.names, intercept, 0.0, l1_ratio, standardize
+        data.kept_batches(),
+        loss,
+        data.design.names,
+        intercept,
+        Penalty.elastic_net(1.0, l1_ratio),
+        standardize,
     )
 
 
@@ -133,7 +143,7 @@ def test_a_gram_path_is_optimal_to_near_rounding(design, l1_ratio):
     y = x[:, :5] @ (1 / abs(x[:, :5]).max(axis=0)) + np.cos(np.arange(len(x)))
     gram, moments = x.T @ x / len(x), x.T @ y / len(x)
     alphas = abs(moments).max() / (l1_ratio or 1) * np.geomspace(1, 1e-6, 25)
-    path = lasso_path(gram, moments, alphas, l1_ratio)
+    path = path_from_gram(gram, moments, alphas, l1_ratio)
     l1, ridge = alphas[:, None] * l1_ratio, alphas[:, None] * (1 - l1_ratio)
     sizes = abs(path) @ abs(gram) + abs(moments)
     assert (breach(path @ gram - moments, path, l1, ridge) <= 1e-12 * sizes).all()
@@ -142,19 +152,19 @@ def test_a_gram_path_is_optimal_to_near_rounding(design, l1_ratio):
 
 
 def test_orthonormal_columns_are_soft_thresholded():
-    path = lasso_path(np.eye(3), np.array([3.0, -1.0, 0.2]), [2.0, 0.0], 0.5)
+    path = path_from_gram(np.eye(3), np.array([3.0, -1.0, 0.2]), [2.0, 0.0], 0.5)
     np.testing.assert_allclose(path, [[1, 0, 0], [3, -1, 0.2]], rtol=1e-14, atol=0)
 
 
 def test_a_gram_that_rounding_has_left_indefinite():
     x = awkward_designs()["wide"]
     gram, moments = x.T @ x - 1e-9 * np.eye(150), x.T @ x[:, :9].sum(axis=1)
-    coef = lasso_path(gram, moments, [10.0, 0.01], 1.0)[-1]
+    coef = path_from_gram(gram, moments, [10.0, 0.01], 1.0)[-1]
     assert breach(gram @ coef - moments, coef, 0.01, 0).max() < 1e-8
 
 
 def test_a_gram_of_no_columns():
-    assert lasso_path(np.empty((0, 0)), np.empty(0), [1.0, 0.5], 1.0).shape == (2, 0)
+    assert path_from_gram(np.empty((0, 0)), np.empty(0), [1.0, 0.5], 1.0).shape == (2, 0)
 
 
 @each_loss
@@ -283,7 +293,7 @@ def test_a_wide_ridge_path_equals_separate_fits(loss):
     x[:, 600:] = 0.0
     problem, alphas = posed(sparse.csr_array(x), y, loss, 0.0), [3.0, 0.3]
     for alpha, solution in zip(alphas, penalty_path(problem, alphas), strict=True):
-        alone = solve(replace(problem, alpha=alpha, solver="lbfgs"))
+        alone = solve(replace(problem, penalty=alpha * problem.penalty, solver="lbfgs"))
         np.testing.assert_allclose(solution.coef, alone.coef, atol=1e-7)
         assert solution.loss_sum == pytest.approx(alone.loss_sum, rel=1e-6)
 
@@ -291,10 +301,10 @@ def test_a_wide_ridge_path_equals_separate_fits(loss):
 @each_loss
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("standardize", [True, False])
-def test_the_first_slope_enters_just_below_the_largest_alpha(loss, intercept, standardize):
+def test_the_first_slope_enters_just_below_the_largest_strength(loss, intercept, standardize):
     x, y, _ = rows(loss)
     problem = posed(x, y, loss, 0.7, intercept, standardize)
-    above, below = penalty_path(problem, largest_alpha(problem) * np.array([1 + 1e-6, 1 - 1e-4]))
+    above, below = penalty_path(problem, largest_strength(problem) * np.array([1 + 1e-6, 1 - 1e-4]))
     assert not above.coef[:, 1:].any()
     assert np.count_nonzero(below.coef[:, 1:]) == 1
 
@@ -303,5 +313,5 @@ def test_the_first_slope_enters_just_below_the_largest_alpha(loss, intercept, st
 def test_the_top_of_a_ridge_path_leaves_little_of_the_slopes(standardize):
     x, y, _ = rows()
     problem = posed(100 * x, y, "squared", 0.0, standardize=standardize)
-    top, bottom = penalty_path(problem, largest_alpha(problem) * np.array([1, 1e-8]))
+    top, bottom = penalty_path(problem, largest_strength(problem) * np.array([1, 1e-8]))
     assert 1e-5 < np.linalg.norm(top.coef[:, 1:]) / np.linalg.norm(bottom.coef[:, 1:]) < 1e-2

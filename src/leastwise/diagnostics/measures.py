@@ -70,7 +70,7 @@ class Influence:
         covariance, dispersion, loss = fit.covariance, fit.statistics.dispersion, fit.loss
         if fit.design.later_parts:  # a leverage needs the inverse over all the absorbed levels
             return cls(fit, None)
-        if fit.products is not None and not fit.settings.has_l1:
+        if fit.products is not None and not fit.settings.penalty.has_l1:
             factor = least_squares(fit.design, fit.settings, fit.products).factor
             return cls(fit, RowVariances(factor.root), factor.residuals)
         if covariance is not None and covariance.kind in ("classical", "quasi") and dispersion:

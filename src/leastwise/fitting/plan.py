@@ -119,9 +119,7 @@ class Plan:
         loss = settings.coded(loss)
         if design.later_parts:
             return cls(loss, "direct" if loss.is_quadratic else "newton", Route.PANEL)
-        solver = choose(
-            request.solver, loss, width, design.is_wide, settings.alpha, settings.l1_ratio
-        )
+        solver = choose(request.solver, loss, width, design.is_wide, settings.penalty)
         if solver == "direct" and request.avoids_tables and width > tuning.SMALL_TABLE_COLUMNS:
             solver = "cg"
         return cls(loss, solver, Route.SUMS if solver == "direct" else Route.DESCENT)
@@ -137,7 +135,7 @@ def sums_suffice(request: Request, design: Design) -> bool:
         return False
     if request.needs_rows:
         return False
-    if request.settings.has_l1:
+    if request.settings.penalty.has_l1:
         return request.solver == "auto" and design.width <= tuning.TABLE_COLUMNS
     return request.solver in ("auto", "direct") and limits.holds_table(design.width)
 

@@ -51,7 +51,7 @@ def fit_with_estimate(
     settings, depth = request.settings, 0
     if data.known_census is None:
         refuse_early(request, data)
-        if not settings.has_l1 and sums_suffice(request, data.design):
+        if not settings.penalty.has_l1 and sums_suffice(request, data.design):
             data, products = data.summarised(depth := _first_depth(data), tuning.TABLE_COLUMNS)
     if request.max_rows is not None and data.is_stream:
         data = data.once(request.max_rows)
@@ -110,8 +110,7 @@ def _problem(data: Dataset, request: Request, plan: Plan) -> Problem:
         plan.loss,
         design.names,
         design.intercept,
-        settings.alpha,
-        settings.l1_ratio,
+        settings.penalty,
         settings.standardize,
         settings.seed,
         one_pass=data.single_pass is not None,
@@ -126,7 +125,7 @@ def _problem(data: Dataset, request: Request, plan: Plan) -> Problem:
 def least_squares(design: Design, settings: Settings, products: CrossProducts) -> LeastSquares:
     """Pick the design's columns out of the sums, and solve."""
     own = products.select(design.keys)
-    return LeastSquares.solve(own, design.intercept, settings.alpha, settings.scaled(design))
+    return LeastSquares.solve(own, design.intercept, settings.penalty, settings.scaled(design))
 
 
 def _by_sums(
@@ -162,6 +161,6 @@ def about_identifiers(design: Design, rows: int, settings: Settings) -> list[Cav
         f"Leave it out, as in y ~ . - {names[0] if names[0].isidentifier() else '`column`'}"
         "; for free text, use words().",
     )
-    if settings.alpha:
+    if settings.penalty.bounds_every_slope:
         return [caveat]
     raise DataError(str(caveat))

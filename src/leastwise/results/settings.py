@@ -15,6 +15,7 @@ from leastwise.formula import Design
 from leastwise.inference.sandwich import SANDWICHES
 from leastwise.links import Log
 from leastwise.losses import Loss
+from leastwise.penalty import NO_PENALTY, Penalty
 
 ROLES = ("weights", "frequency", "cluster", "time", "where")  # the arguments that name columns
 # What other programs call a covariance, without its hyphens and spaces.
@@ -82,7 +83,7 @@ class Settings:
             )
         if not (isinstance(self.seed, Integral) and self.seed >= 0):
             raise UsageError(f"seed must be a whole number, 0 or more, not {self.seed!r}.")
-        if self.alpha and self.is_robust:
+        if self.is_robust and not self.penalty.allows_inference:
             raise UsageError(
                 "a penalised fit has no standard errors, so cov and cluster do not apply.\n"
                 f"Leave out either those or {option('alpha')}."
@@ -158,10 +159,11 @@ class Settings:
 
     def coded(self, loss: Loss) -> Loss:
         """Under a penalty every class gets slopes: a baseline would favour its own class."""
-        if not self.alpha or self.coding == "baseline":
+        penalty = self.penalty
+        if not penalty or self.coding == "baseline":
             return loss
         # A ridge is linear in the targets, so their differences from a baseline's favour no class.
-        return loss if loss.is_quadratic and not self.has_l1 else loss.for_every_class()
+        return loss if loss.is_quadratic and not penalty.has_l1 else loss.for_every_class()
 
     @property
     def shapes_penalty(self) -> bool:
@@ -199,8 +201,8 @@ class Settings:
         return {role: name for role in ROLES if (name := getattr(self, role)) is not None}
 
     @property
-    def has_l1(self) -> bool:
-        return bool(self.alpha and self.l1_ratio)
+    def penalty(self) -> Penalty:
+        return Penalty.elastic_net(self.alpha, self.l1_ratio) if self.alpha else NO_PENALTY
 
     @property
     def is_robust(self) -> bool:

@@ -150,7 +150,7 @@ def _refitted(
         data = with_terms(data, [names[term] for term in step.subset])
     request = replace(request, settings=replace(request.settings, alpha=step.alpha or 0.0))
     is_by_sums = _is_by_sums(study, strategy)
-    is_summed_lasso = is_by_sums and request.settings.has_l1 and request.solver == "auto"
+    is_summed_lasso = is_by_sums and request.settings.penalty.has_l1 and request.solver == "auto"
     if strategy.method == "pcr" or is_summed_lasso:
         solver = "pcr" if strategy.method == "pcr" else "active-set"
         sums = FoldSums(study, data, study.summaries[0])

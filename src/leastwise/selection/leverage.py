@@ -49,7 +49,7 @@ def has_shortcut(design: FormulaDesign, request: Request) -> bool:
 
     center(x):z under another mean gains a multiple of z, so z must be a term too.
     """
-    if request.settings.alpha or design.frozen or not sums_suffice(request, design):
+    if request.settings.penalty or design.frozen or not sums_suffice(request, design):
         return False
     terms = {frozenset(factor.key for factor in term.factors) for term in design.coded}
     spanned = terms | {frozenset()} if design.intercept else terms

@@ -32,7 +32,7 @@ from leastwise.selection.trial import Step, Trial, falling, require_rows_to_star
 from leastwise.solvers import Estimate, Problem
 from leastwise.solvers.driver import solve
 from leastwise.solvers.lasso.lockstep import Guide
-from leastwise.solvers.path import largest_alpha, penalty_path
+from leastwise.solvers.path import largest_strength, penalty_path
 
 _PENALTIES = 40
 _MOST_FITS = 12_000
@@ -91,11 +91,12 @@ def refitted_trial(strategy: Strategy, request: Request, study: Study, metric: s
 
 
 def _penalties(strategy: Strategy, problem: Problem, study: Study) -> Floats:
-    top = largest_alpha(problem)
+    top, has_l1 = largest_strength(problem), problem.penalty.has_l1
     if strategy.is_quick:
-        share, count = (1e-5, 24) if problem.l1_ratio else (1e-9, 28)
-        return falling(top if problem.l1_ratio else top / 30, share, count)
-    share = 1e-8 if not problem.l1_ratio else 1e-3 if study.fewest_rows > problem.width else 1e-2
+        return falling(top, 1e-5, 24) if has_l1 else falling(top / 30, 1e-9, 28)
+    share = 1e-8
+    if has_l1:
+        share = 1e-3 if study.fewest_rows > problem.width else 1e-2
     return falling(top, share, _PENALTIES)
 
 
@@ -124,7 +125,7 @@ def _check(strategy: Strategy, design: FormulaDesign, problem: Problem) -> None:
         )
     is_likely = problem.loss.has_log_likelihood
     if strategy.criterion != "cv" and not (
-        is_likely and (strategy.is_subset or problem.l1_ratio == 1)
+        is_likely and (strategy.is_subset or problem.penalty.is_lasso)
     ):
         raise UsageError(
             f"{strategy.criterion.upper()} needs a likelihood and a count of coefficients, which "

@@ -33,7 +33,7 @@ class Strategy:
     criterion: str
     rule: str
     size: int | None
-    alphas: Floats | None  # falling
+    alphas: Floats | None  # falling multiples of the settings' penalty
     is_quick: bool = False  # whether a path may be coarse, and end once it is past its best
     is_by_loss: bool = False  # whether the loss chooses, and the metric is only shown
 
@@ -73,12 +73,12 @@ class Strategy:
 
     def fit_settings(self, settings: Settings, l1_ratio: float | None) -> Settings:
         """With the method's l1_ratio and, in place of the alpha still to be chosen, 1."""
-        if settings.alpha and self.is_subset:
+        if settings.penalty and self.is_subset:
             raise UsageError(
                 f"the method {quoted(self.method)} compares fits without a penalty.\n"
                 f"Leave alpha out; or for a penalty, pass {option('method', 'lasso')} in its place."
             )
-        if settings.alpha:
+        if settings.penalty:
             raise UsageError(
                 "select chooses alpha itself.\nName the candidates with "
                 f"{option('alphas')}, or give one alpha to `fit`."

@@ -96,7 +96,7 @@ class _Method:
             subsets = SEARCHES[self.strategy.method](judge, self.largest)
             slopes, ranks = judge.slopes(subsets)
             return _Fits(slopes, ranks.astype(np.float64), subsets)
-        if self.settings.l1_ratio:
+        if self.settings.penalty.has_l1:
             return self._lasso(products, design)
         return self._shrunk(products, design)
 
@@ -128,29 +128,30 @@ class _Method:
         variances = gram.diagonal()[gram.diagonal() > 0]
         evenness = variances.min() / variances.max() if len(variances) else 1.0
         count = _QUICK_PENALTIES if self.strategy.is_quick else _PENALTIES
-        if not self.settings.l1_ratio:
+        if not self.settings.penalty.has_l1:
             return falling(1e3 * variances.max(initial=0.0), 1e-9 * evenness, count)
         few = 1e-3 if self.strategy.is_quick else 1e-2  # where the columns outnumber the rows
         share = 1e-4 * math.sqrt(evenness) if products.rows > design.width else few
-        return falling(np.abs(moments).max() / self.settings.l1_ratio, share, count)
+        return falling(np.abs(moments).max() / self.settings.penalty.l1, share, count)
 
     def _lasso(self, products: CrossProducts, design: FormulaDesign) -> _Fits:
-        alphas, ratio = self.strategy.alphas, self.settings.l1_ratio
-        assert alphas is not None
+        assert self.strategy.alphas is not None
+        penalty = self.settings.penalty
+        penalties = [strength * penalty for strength in self.strategy.alphas.tolist()]
         gram, moments = self._moments(products, design)
-        path = lasso_path(gram, moments, alphas, ratio)
+        path = lasso_path(gram, moments, penalties)
         freedom = np.count_nonzero(path, axis=1).astype(np.float64)
-        if ratio < 1 and self.strategy.criterion != "cv":
+        if not penalty.is_lasso and self.strategy.criterion != "cv":
             # The trace of the ridge's hat matrix on the columns in use.
             for place, used in enumerate(path != 0):
                 values = np.maximum(np.linalg.eigvalsh(gram[used][:, used]), 0.0)
-                freedom[place] = np.sum(values / (values + alphas[place] * (1 - ratio)))
+                freedom[place] = np.sum(values / (values + penalties[place].ridge))
         return _Fits((path / products.scales(self.settings.scaled(design))).T, freedom)
 
     def _shrunk(self, products: CrossProducts, design: FormulaDesign) -> _Fits:
         """b = Σ fₖ vₖ (vₖ·m) / λₖ over the principal axes vₖ of the columns.
 
-        Ridge has fₖ = λₖ / (λₖ + alpha); regression on components has 1 for the first few, then 0.
+        Ridge has fₖ = λₖ / (λₖ + ridge); regression on components has 1 for the first few, then 0.
         """
         alphas, scales = self.strategy.alphas, products.scales(self.settings.scaled(design))
         if alphas is not None and self.settings.standardize:
@@ -165,7 +166,7 @@ class _Method:
         if alphas is None:
             inverses = np.triu(np.ones((len(values), len(values) + 1)), 1) / values[:, None]
         else:
-            inverses = 1 / (values[:, None] + alphas)
+            inverses = 1 / (values[:, None] + alphas * self.settings.penalty.ridge)
         return _Fits(axes @ (inverses * pulls[:, None]) / scales[:, None], values @ inverses)
 
     def _solved(self, products: CrossProducts, design: FormulaDesign) -> LeastSquares:

@@ -110,7 +110,7 @@ def _compared(planned: list[Dataset], scheme: Scheme, request: Request) -> TestE
     scorer = Scorer(metric, widest.design.response, common, request.settings.undone(widest.design))
     for index, data in enumerate(study.datasets):
         if scheme.holdout is None and study.are_summed[index]:
-            route = _lasso if request.settings.has_l1 and data.design.width else _from_sums
+            route = _lasso if request.settings.penalty.has_l1 and data.design.width else _from_sums
             result = FoldSums.precisely(study, index, partial(route, request.settings))
             train_error = result.train_error * (METRICS[metric].of_squares or 0)
             results.append(
@@ -183,7 +183,7 @@ def _from_sums(settings: Settings, sums: FoldSums) -> _Result:
 
 
 def _lasso(settings: Settings, sums: FoldSums) -> _Result:
-    trial = summed_trial(Strategy.of("enet", "cv", "min", None, [settings.alpha]), settings, sums)
+    trial = summed_trial(Strategy.of("enet", "cv", "min", None, [1.0]), settings, sums)
     assert trial.errors is not None
     return _Result(trial.steps[0].train_error, trial.errors, ())
 

@@ -38,7 +38,7 @@ def by_hessian(
     `levels` are those that were set aside before the solver ran.
     """
     point, verdict = descent.point, Verdict(descent.converged)
-    is_suspect = objective.loss.can_separate and not problem.alpha
+    is_suspect = objective.loss.can_separate and not problem.penalty.bounds_every_slope
     # SGD ends near the minimum, never at it: standard errors would leave out its own noise.
     if objective.loss.has_second_derivative and not isinstance(problem.solver, SGD):
         if point.hessian is None:

@@ -14,6 +14,7 @@ from leastwise.errors import Caveat, option
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import FULL_DEPTH, rounded
+from leastwise.penalty import NO_PENALTY, Penalty
 from leastwise.running.stream import Stream
 from leastwise.solvers.problem import Bread, Estimate
 from leastwise.summaries import Cholesky, CrossProducts, factorise
@@ -41,13 +42,13 @@ class LeastSquares:
         cls,
         products: CrossProducts,
         intercept: bool,
-        alpha: float = 0.0,
+        penalty: Penalty = NO_PENALTY,
         scaled: bool | Mask = True,
     ) -> LeastSquares:
-        """The objective is RSS / (2 Σw) + alpha ‖s ⊙ b‖² / 2, so the ridge is alpha Σw s²."""
+        """The objective is RSS / (2 Σw) + a penalty that has no L1 part."""
         penalised, ridge = products, None
-        if alpha:
-            ridge = alpha * products.weight * products.scales(scaled) ** 2
+        if penalty:
+            ridge = products.weight * penalty.on(products.scales(scaled)).ridge
             penalised = replace(products, sums=products.sums + np.diag(np.r_[0.0, ridge, 0.0]))
         return cls(products, factorise(penalised, intercept), ridge)
 

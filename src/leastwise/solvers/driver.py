@@ -43,7 +43,7 @@ def solve(problem: Problem) -> Estimate:
     problem, survey = _survey(problem)
     objective, rank = objective_of(problem, survey), Rank()
     _require_a_response(problem, survey)
-    if is_narrow and problem.is_complete and not problem.alpha:
+    if is_narrow and problem.is_complete and not problem.penalty.bounds_every_slope:
         objective, problem, rank = check_rank(objective, problem)
     objective, descent = minimise(objective, problem)
     objective, verdict = _check_convergence(problem, objective, descent, rank, is_narrow)
@@ -66,7 +66,9 @@ def _survey(problem: Problem) -> tuple[Problem, Survey]:
     solver = problem.solver
     # SGD makes so few passes that one more for the columns' spreads would show.
     is_exact = not isinstance(solver, SGD) or (
-        problem.standardize and np.any(problem.scaled) and (problem.alpha or has_given_step(solver))
+        problem.standardize
+        and np.any(problem.scaled)
+        and (problem.penalty or has_given_step(solver))
     )
     head, problem = with_head(problem) if problem.one_pass else (problem.batches, problem)
     return problem, Survey.of(head, problem.loss, bool(is_exact))
@@ -97,9 +99,11 @@ def _check_convergence(
                 verdict.warnings.append(_AT_EDGE)
             elif rank.is_full:
                 verdict.identified = np.eye(objective.size)
-    elif rank.is_full or (problem.alpha and descent.point.hessian is not None):
+    elif rank.is_full or (problem.penalty.bounds_every_slope and descent.point.hessian is not None):
         verdict = by_hessian(problem, objective, descent, rank.levels)
-    elif problem.is_complete and not (is_narrow or problem.alpha or problem.is_one_epoch):
+    elif problem.is_complete and not (
+        is_narrow or problem.penalty.bounds_every_slope or problem.is_one_epoch
+    ):
         verdict = when_wide(problem, objective, descent)
     return objective, verdict
 

@@ -48,7 +48,7 @@ def make_estimate(
         warnings,
         bool(verdict.converged),
         verdict.digits,
-        None if problem.alpha else make_bread(objective, descent, verdict),
+        make_bread(objective, descent, verdict) if problem.penalty.allows_inference else None,
         problem.batches,
         history=descent.trace.history(terms, coef.size),
         state=descent.state,
@@ -98,7 +98,7 @@ def _loss_of_constant(loss: Loss, coef: Floats, batch: Batch) -> float:
 
 
 def _convergence_warning(problem: Problem, descent: Descent) -> Caveat:
-    ridge = f"{'a larger' if problem.alpha else 'a'} ridge penalty with {option('alpha')}"
+    ridge = f"{'a larger' if problem.penalty else 'a'} ridge penalty with {option('alpha')}"
     count = counted(len(descent.trace), "epoch" if isinstance(problem.solver, SGD) else "iteration")
     what = f"{SOLVERS[name_of(problem.solver)].title} did not converge in {count}."
     return Caveat("not_converged", what, descent.cure or f"Try {ridge}, or another solver.")

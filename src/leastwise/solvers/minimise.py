@@ -18,15 +18,16 @@ from leastwise.solvers.table import SOLVERS, choose, name_of
 
 
 def choose_solver(problem: Problem) -> Problem:
-    penalty = problem.alpha, problem.l1_ratio
-    solver = choose(problem.solver, problem.loss, problem.width, False, *penalty)
+    solver = choose(problem.solver, problem.loss, problem.width, False, problem.penalty)
     if not (problem.is_complete or isinstance(solver, SGD)):
         raise UsageError(
             f"{SOLVERS[name_of(solver)].title} needs all the rows, more than once.\n"
             f"Pass {option('solver', 'sgd')}."
         )
     if solver == "direct":
-        solver = "cg" if problem.alpha and problem.width > tuning.SMALL_TABLE_COLUMNS else "newton"
+        solver = (
+            "cg" if problem.penalty and problem.width > tuning.SMALL_TABLE_COLUMNS else "newton"
+        )
     return replace(problem, solver=solver)
 
 
@@ -41,7 +42,7 @@ def minimise(objective: LinearObjective, problem: Problem) -> tuple[LinearObject
         rows = replace(
             objective.on(survey.sample), survey=replace(survey, count=survey.sample.count)
         )
-    rank = int(problem.intercept) if problem.alpha else objective.size
+    rank = int(problem.intercept) if problem.penalty else objective.size
     tolerance = 1e-10 if quickest.solver == "newton" else 1e-5
     rows, is_settled = with_parameter(rows, partial(_run, quickest), rank, tolerance)
     start = rows.warm_start if problem.solver == quickest.solver else objective.warm_start

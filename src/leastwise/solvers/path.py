@@ -10,11 +10,12 @@ import numpy as np
 from leastwise.losses.kinked import smooth
 from leastwise.losses.parametric import is_estimated
 from leastwise.objective import LinearObjective, Point, Survey
+from leastwise.penalty import NO_PENALTY
 from leastwise.solvers.estimate import make_estimate, with_unused_columns
 from leastwise.solvers.lasso.lockstep import Guide, in_lockstep
-from leastwise.solvers.lasso.proximal import ProximalNewton, unit_penalty
+from leastwise.solvers.lasso.proximal import ProximalNewton
 from leastwise.solvers.minimise import choose_solver, minimise
-from leastwise.solvers.prepare import compacted, objective_of
+from leastwise.solvers.prepare import compacted, objective_of, penalty_scales
 from leastwise.solvers.problem import Estimate, Problem
 from leastwise.solvers.smooth.lbfgs import lbfgs
 
@@ -24,61 +25,62 @@ _RIDGE_TOP = 1e3
 
 
 def penalty_path(
-    problem: Problem, penalties: Iterable[float], guide: Guide | None = None
+    problem: Problem, multiples: Iterable[float], guide: Guide | None = None
 ) -> Iterator[Estimate]:
-    """The estimate at each alpha, in place of the problem's own. The rows are surveyed once."""
-    width, coef, alphas = problem.width, None, list(map(float, penalties))
-    minima: list[Point | None] = [None] * len(alphas)
+    """The estimate at each multiple of the problem's penalty. The rows are surveyed once."""
+    width, coef, strengths = problem.width, None, list(map(float, multiples))
+    minima: list[Point | None] = [None] * len(strengths)
     problem, used = compacted(problem)
     objective = _unpenalised(problem)
     loss, search = problem.loss, None
     tolerance = _ROUGH_TOLERANCE if problem.is_rough else _TOLERANCE
-    if problem.l1_ratio and loss.has_second_derivative and not is_estimated(loss):
-        problem = choose_solver(replace(problem, alpha=1.0))  # one search keeps one Hessian
-        objective = objective_of(replace(problem, alpha=0.0), objective.survey)
+    if problem.penalty.has_l1 and loss.has_second_derivative and not is_estimated(loss):
+        problem = choose_solver(problem)  # one search keeps one Hessian
+        objective = objective_of(replace(problem, penalty=NO_PENALTY), objective.survey)
         search = ProximalNewton(objective, problem)
-        minima = in_lockstep(objective, problem, alphas, guide or Guide(), tolerance)
-    for alpha, minimum in zip(alphas, minima, strict=True):
-        penalised = choose_solver(replace(problem, alpha=alpha, loss=loss))
+        minima = in_lockstep(objective, problem, strengths, guide or Guide(), tolerance)
+    for strength, minimum in zip(strengths, minima, strict=True):
+        penalised = choose_solver(replace(problem, penalty=strength * problem.penalty, loss=loss))
         if search is None:
             objective = replace(objective_of(penalised, objective.survey), warm_start=coef)
             objective, descent = minimise(objective, penalised)
         else:
             if minimum is not None:
                 search.go_to(minimum)
-            descent = search.descend(alpha, tolerance)
+            descent = search.descend(strength, tolerance)
         estimate = make_estimate(penalised, objective, descent)
         coef, loss = estimate.coef, estimate.loss
         yield with_unused_columns(estimate, used, width)
 
 
-def largest_alpha(problem: Problem) -> float:
-    """The least alpha at which every slope is 0: maxⱼ |∂f/∂bⱼ| / l1_ratio at the best constant.
+def largest_strength(problem: Problem) -> float:
+    """The least multiple of the penalty that leaves no slope: maxⱼ |∂f/∂bⱼ| / l1ⱼ at the constant.
 
-    No ridge does that, so for one it is an alpha that dwarfs the loss's curvature in any column.
+    No ridge does that, so for one it is a multiple that dwarfs the loss's curvature in any column.
     """
     problem = compacted(problem)[0]
     objective = _unpenalised(problem)
-    units, unit = unit_penalty(objective, problem, 1.0).l1, objective.survey.unit
+    units, unit = penalty_scales(objective, problem), objective.survey.unit
     if is_estimated(problem.loss) and problem.intercept:
         alone = objective.narrowed(np.arange(0))
         constant = replace(problem, solver="newton", names=(), scaled=True)
         objective = replace(objective, loss=minimise(alone, constant)[0].loss)
     objective = replace(
-        objective, loss=smooth(objective.loss, unit * (0.01 if problem.l1_ratio else 4))
+        objective, loss=smooth(objective.loss, unit * (0.01 if problem.penalty.has_l1 else 4))
     )
     is_slope, weights = units > 0, objective.start
     if not is_slope.all():  # for a user's loss, the start is only a guess at the best constant
         weights[~is_slope] = lbfgs(objective.narrowed(np.arange(0)), problem).point.weights
-    if problem.l1_ratio:
+    if problem.penalty.has_l1:
         pulls = np.abs(objective.at(weights).gradient[is_slope]) / units[is_slope]
-        return float(pulls.max(initial=0.0)) / problem.l1_ratio
+        return float(pulls.max(initial=0.0)) / problem.penalty.l1
     curvatures = np.ones(objective.size)
     if objective.loss.has_second_derivative:
         curvatures = objective.hessian_diagonal(weights)
-    return _RIDGE_TOP * float((curvatures[is_slope] / units[is_slope] ** 2).max(initial=0.0) or 1)
+    ridge = problem.penalty.on(units[is_slope]).ridge
+    return _RIDGE_TOP * float((curvatures[is_slope] / ridge).max(initial=0.0) or 1)
 
 
 def _unpenalised(problem: Problem) -> LinearObjective:
     survey = Survey.of(problem.batches, problem.loss, problem.standardize)
-    return objective_of(replace(problem, alpha=0.0), survey)
+    return objective_of(replace(problem, penalty=NO_PENALTY), survey)

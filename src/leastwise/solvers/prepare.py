@@ -45,7 +45,7 @@ def objective_of(problem: Problem, survey: Survey) -> LinearObjective:
         is_swamped = (usual > 0) & (sizes[at] > _SWAMPED * usual)
         sizes[at[is_swamped]] = usual[is_swamped]
         centre[at[is_swamped]] = median[is_swamped] * problem.intercept
-    ridge = problem.alpha * (1 - problem.l1_ratio) * standard_scale(problem, survey) ** 2
+    ridge = problem.penalty.on(standard_scale(problem, survey)).ridge
     coordinates = Coordinates(
         problem.intercept,
         np.flatnonzero(sizes),
@@ -62,6 +62,12 @@ def standard_scale(problem: Problem, survey: Survey) -> Floats:
     """What each column is divided by, as far as the penalty and a user's step are concerned."""
     spreads = survey.columns.spreads
     return np.where(problem.standardize & problem.scaled & (spreads > 0), spreads, 1.0)
+
+
+def penalty_scales(objective: LinearObjective, problem: Problem) -> Floats:
+    """What the penalty multiplies each of the objective's weights by: 0 for an intercept."""
+    scales = standard_scale(problem, objective.survey) / objective.coordinates.scale
+    return objective.per_weight(scales)
 
 
 def given_step_coordinates(objective: LinearObjective, problem: Problem) -> Coordinates:

@@ -15,6 +15,7 @@ from leastwise.losses import Loss
 from leastwise.losses.scores import term_mask, without_first_intercept
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import Numbers, like, rounded
+from leastwise.penalty import NO_PENALTY, Penalty
 from leastwise.running.stream import Stream
 from leastwise.solvers.options import SGD, Solver
 from leastwise.summaries import CrossProducts
@@ -28,14 +29,13 @@ _MOST_TRACED_WEIGHTS = 100
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Minimise the weighted mean loss + alpha (l1_ratio ‖b‖₁ + (1 − l1_ratio) ‖b‖² / 2)."""
+    """Minimise the weighted mean loss + the penalty."""
 
     batches: Stream[Batch]  # cheap to go through again, unless `one_pass`
     loss: Loss
     names: Sequence[str]  # of the columns, without the intercept
     intercept: bool
-    alpha: float = 0.0
-    l1_ratio: float = 0.0
+    penalty: Penalty = NO_PENALTY
     standardize: bool = True
     seed: int = 0
     one_pass: bool = False  # the batches can be gone through once only, and may never end

@@ -11,6 +11,7 @@ from leastwise import limits, tuning
 from leastwise.errors import UsageError, nearest, option, quoted
 from leastwise.losses import Loss
 from leastwise.losses.kinked import Kinked
+from leastwise.penalty import Penalty
 from leastwise.solvers.options import GD, SGD, Solver
 
 if TYPE_CHECKING:
@@ -65,17 +66,10 @@ SOLVERS = {
 }
 
 
-def choose(
-    solver: Solver,
-    loss: Loss,
-    width: int,
-    is_sparse: bool,
-    alpha: float = 0.0,
-    l1_ratio: float = 0.0,
-) -> Solver:
+def choose(solver: Solver, loss: Loss, width: int, is_sparse: bool, penalty: Penalty) -> Solver:
     """Resolve "auto" to the first solver that serves, and refuse any other that does not."""
-    name, has_l1 = name_of(solver), alpha > 0 and l1_ratio > 0
-    able = _able(loss, width, is_sparse, alpha, has_l1)
+    name = name_of(solver)
+    able = _able(loss, width, is_sparse, penalty)
     if name == "auto":
         if (first := next(able)) == "sgd":  # which is rough, so it is not chosen unasked
             raise UsageError(
@@ -83,23 +77,24 @@ def choose(
                 f"Pass {option('solver', first)}."
             )
         return first
-    if obstacle := _obstacle(name, loss, width, has_l1):
+    if obstacle := _obstacle(name, loss, width, penalty):
         raise UsageError(
             f"the solver {quoted(name)} {obstacle}.\nPass {option('solver', next(able))}."
         )
     return GD() if solver == "gd" else SGD() if solver == "sgd" else solver
 
 
-def _able(loss: Loss, width: int, is_sparse: bool, alpha: float, has_l1: bool) -> Iterator[str]:
+def _able(loss: Loss, width: int, is_sparse: bool, penalty: Penalty) -> Iterator[str]:
     """The solvers that serve, the best first. Some always does."""
-    # With a penalty there are no standard errors to pay for, so tables stop sooner.
+    # Where there are no standard errors to pay for, tables stop sooner.
     too_slow = {
         "direct": is_sparse and width > tuning.TABLE_COLUMNS,
         "interior-point": width > tuning.SMALL_TABLE_COLUMNS,
         "newton": loss.outputs_with_columns * width > tuning.SMALL_TABLE_COLUMNS,
     }
     for name in SOLVERS:
-        if not (_obstacle(name, loss, width, has_l1) or (alpha > 0 and too_slow.get(name))):
+        is_worth_it = penalty.allows_inference or not too_slow.get(name)
+        if is_worth_it and not _obstacle(name, loss, width, penalty):
             yield name
 
 
@@ -117,9 +112,9 @@ def name_of(solver: Solver) -> str:
     return solver
 
 
-def _obstacle(name: str, loss: Loss, width: int, has_l1: bool) -> str | None:
+def _obstacle(name: str, loss: Loss, width: int, penalty: Penalty) -> str | None:
     method, weights = SOLVERS[name], loss.outputs_with_columns * width
-    if has_l1 and not method.serves_l1:
+    if penalty.has_l1 and not method.serves_l1:
         return "cannot serve an L1 penalty"
     if method.needs_quadratic and not loss.is_quadratic:
         return f"serves only the squared loss, not {quoted(loss.name)}"

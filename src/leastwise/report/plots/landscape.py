@@ -89,20 +89,17 @@ class Landscape:
 
     def _penalty(self, points: Floats) -> Floats | float:
         fit, settings = self.fit, self.fit.settings
-        if not settings.alpha:
+        if not settings.penalty:
             return 0.0
         scales = np.ones(fit.coef.shape)
-        if settings.standardize and fit.spreads is not None:
-            scales *= fit.spreads[:-1]
+        if fit.spreads is not None:
+            scales[:, 1:] = np.where(settings.scaled(fit.design), fit.spreads[1:-1], 1.0)
         scales[:, 0] = 0.0
-
-        def penalty(sizes: Floats) -> Floats:
-            mixed = settings.l1_ratio * sizes + (1 - settings.l1_ratio) * sizes**2 / 2
-            return np.asarray(settings.alpha * mixed.sum(axis=-1))
-
-        scales = fit.by_term(scales)
-        held = np.delete(np.nan_to_num(np.abs(fit.estimates * scales)), self.shown)
-        return penalty(np.abs(points * scales[self.shown])) + penalty(held)
+        weights = settings.penalty.on(fit.by_term(scales))
+        held = np.nan_to_num(fit.estimates)
+        held[self.shown] = 0.0
+        shown = weights[np.array(self.shown)]
+        return np.abs(points) @ shown.l1 + points**2 @ shown.ridge / 2 + weights.value(held)
 
 
 def _summarise(fit: Fit, moved: list[int], some: Rows) -> tuple[_Moved, Floats]:

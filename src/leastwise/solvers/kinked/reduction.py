@@ -21,7 +21,8 @@ from leastwise.matrix import Batch, joined
 from leastwise.objective import LinearObjective, passes
 from leastwise.running.stream import merge_all
 from leastwise.solvers.kinked.interior_point import Programme, minimum
-from leastwise.solvers.lasso.proximal import ProximalNewton, unit_penalty
+from leastwise.solvers.lasso.proximal import ProximalNewton
+from leastwise.solvers.prepare import penalty_scales
 from leastwise.solvers.problem import Descent, Problem, Trace
 from leastwise.solvers.smooth.newton import rough_newton
 
@@ -36,7 +37,7 @@ Middles = Callable[[Batch], Floats | float]
 
 
 def interior_point(objective: LinearObjective, problem: Problem) -> Descent:
-    l1 = problem.alpha * unit_penalty(objective, problem, problem.l1_ratio).l1
+    l1 = problem.penalty.on(penalty_scales(objective, problem)).l1
     trace = Trace(objective.start)
     start, width = objective.start, objective.survey.unit
     if not isinstance(objective.rows, Batch):
@@ -108,8 +109,8 @@ def _smoothed_fit(objective: LinearObjective, problem: Problem) -> tuple[Floats,
     for rows, share in stages:
         coef, width = objective.coefficients(weights), _corner_width(objective, weights, share)
         rounded = replace(rows, loss=Smoothed(loss, width), warm_start=coef)
-        if problem.alpha and problem.l1_ratio:
-            weights = ProximalNewton(rounded, problem).descend(problem.alpha, 1e-2).point.weights
+        if problem.penalty.has_l1:
+            weights = ProximalNewton(rounded, problem).descend(tolerance=1e-2).point.weights
         else:
             weights = rough_newton(rounded, 0.05 * width / survey.unit).point.weights
     return weights, width

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
+from leastwise.penalty import Penalty
 from leastwise.summaries.cholesky import inverse_root
 
 _ROUNDING = 4 * np.finfo(float).eps
@@ -22,17 +23,16 @@ _FEWEST_JOINERS = 8
 _SHARES = (1.0, 0.3, 0.1, 0.01)  # of a step, tried before stopping at the first change of sign
 
 
-def lasso_path(
-    gram: Floats, moments: Floats, alphas: Sequence[float] | Floats, l1_ratio: float
-) -> Floats:
-    """Minimise bᵀ G b / 2 − m·b + alpha (l1_ratio ‖b‖₁ + (1 − l1_ratio) ‖b‖² / 2) for each alpha.
+def lasso_path(gram: Floats, moments: Floats, penalties: Sequence[Penalty]) -> Floats:
+    """Minimise bᵀ G b / 2 − m·b + penalty(b) for each penalty.
 
-    Returns alphas × columns. Each fit starts from the last, so falling alphas are quickest.
+    Returns penalties × columns. Each fit starts from the last, so falling ones are quickest.
     """
     search, ones = ActiveSet(gram, moments), np.ones(len(moments))
-    path = np.empty((len(alphas), len(moments)))
-    for coef, alpha in zip(path, alphas, strict=True):
-        coef[:] = search.minimum(alpha * l1_ratio * ones, alpha * (1 - l1_ratio) * ones)
+    path = np.empty((len(penalties), len(moments)))
+    for coef, penalty in zip(path, penalties, strict=True):
+        weights = penalty.on(ones)
+        coef[:] = search.minimum(weights.l1, weights.ridge)
     return path
 
 

@@ -13,9 +13,10 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.objective import LinearObjective, Point
+from leastwise.penalty import PenaltyWeights
 from leastwise.solvers.lasso.active_set import ActiveSet
-from leastwise.solvers.lasso.orthant import Penalty
-from leastwise.solvers.lasso.proximal import ProximalNewton, is_optimal, unit_penalty
+from leastwise.solvers.lasso.proximal import ProximalNewton, is_optimal
+from leastwise.solvers.prepare import penalty_scales
 from leastwise.solvers.problem import Problem
 
 _MOST_WEIGHTS = 200
@@ -35,30 +36,31 @@ class Guide:
 def in_lockstep(
     objective: LinearObjective,
     problem: Problem,
-    alphas: Sequence[float],
+    strengths: Sequence[float],
     guide: Guide,
     tolerance: float,
 ) -> list[Point | None]:
-    """The minimum at each alpha, or None where it is left to a search of its own.
+    """The minimum at each strength of the penalty, or None where it is left to a search of its own.
 
     An empty guide is filled in.
     """
     loss, survey = objective.loss, objective.survey
     is_plain = loss.is_convex and loss.outputs == 1 and not survey.sample.x.is_on_device
     if survey.is_whole or objective.size > _MOST_WEIGHTS or not is_plain:
-        return [None] * len(alphas)
-    penalties = [alpha * unit_penalty(objective, problem, problem.l1_ratio) for alpha in alphas]
-    if np.shape(guide.weights) != (len(alphas), objective.size):
+        return [None] * len(strengths)
+    penalty = problem.penalty.on(penalty_scales(objective, problem))
+    penalties = [strength * penalty for strength in strengths]
+    if np.shape(guide.weights) != (len(strengths), objective.size):
         search = ProximalNewton(objective.on(survey.sample), problem)
-        guide.weights = [search.descend(alpha, _ROUGH).point.weights for alpha in alphas]
+        guide.weights = [search.descend(strength, _ROUGH).point.weights for strength in strengths]
         guide.hessians = list(_hessians(objective, guide.weights))
     found = _minima(objective, penalties, guide, tolerance)
     if not found:
-        return [None] * len(alphas)
+        return [None] * len(strengths)
     values = objective.values(np.array([point.weights for point in found.values()]))
     for (k, point), value in zip(found.items(), values.tolist(), strict=True):
         found[k], guide.weights[k] = Point(point.weights, value, point.gradient), point.weights
-    return [found.get(k) for k in range(len(alphas))]
+    return [found.get(k) for k in range(len(strengths))]
 
 
 def _hessians(objective: LinearObjective, path: Sequence[Floats]) -> Iterator[Floats]:
@@ -71,7 +73,7 @@ def _hessians(objective: LinearObjective, path: Sequence[Floats]) -> Iterator[Fl
 
 
 def _minima(
-    objective: LinearObjective, penalties: Sequence[Penalty], guide: Guide, tolerance: float
+    objective: LinearObjective, penalties: Sequence[PenaltyWeights], guide: Guide, tolerance: float
 ) -> dict[int, Point]:
     """There is no line search: a point is given up when a step leaves it further from optimal."""
     weights, found = list(guide.weights), {}

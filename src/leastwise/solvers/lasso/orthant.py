@@ -4,44 +4,17 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Floats
+from leastwise.penalty import PenaltyWeights
 from leastwise.solvers.conjugate import conjugate_steps
 
 _MOST_ROUNDS = 5
 _MOST_STEPS = 100  # of either kind, in a round
 _ENOUGH = 0.1  # the share of the first violations that may remain
 _SHARES = 0.4 ** np.arange(12)
-
-
-@dataclass(frozen=True, eq=False)
-class Penalty:
-    """Σⱼ l1ⱼ |θⱼ| + ridgeⱼ θⱼ² / 2."""
-
-    l1: Floats
-    ridge: Floats
-
-    def __getitem__(self, at: Ints) -> Penalty:
-        return Penalty(self.l1[at], self.ridge[at])
-
-    def __rmul__(self, factor: float) -> Penalty:
-        return Penalty(factor * self.l1, factor * self.ridge)
-
-    def value(self, weights: Floats) -> float:
-        return float(self.l1 @ np.abs(weights) + self.ridge @ weights**2 / 2)
-
-    def change(self, before: Floats, after: Floats) -> float:
-        """Weight by weight, so that a small change is not lost beside the whole."""
-        squares = (after - before) * (after + before)
-        return float(self.l1 @ (np.abs(after) - np.abs(before)) + self.ridge @ squares / 2)
-
-    def violations(self, weights: Floats, gradient: Floats) -> Floats:
-        """The shortest subgradient of a function plus the penalty: zero at the minimum."""
-        pull = np.where(weights, self.l1 * np.sign(weights), np.clip(-gradient, -self.l1, self.l1))
-        return gradient + self.ridge * weights + pull
 
 
 class ProductSearch:
@@ -52,7 +25,7 @@ class ProductSearch:
     """
 
     def __init__(
-        self, product: Callable[[Floats], Floats], diagonal: Floats, penalty: Penalty
+        self, product: Callable[[Floats], Floats], diagonal: Floats, penalty: PenaltyWeights
     ) -> None:
         self._product, self._diagonal, self._penalty = product, diagonal, penalty
         self._scale = 1 / (diagonal + penalty.ridge)

@@ -15,10 +15,11 @@ from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import option
 from leastwise.objective import LinearObjective, Point
+from leastwise.penalty import PenaltyWeights
 from leastwise.running.progress import progress
 from leastwise.solvers.lasso.active_set import ActiveSet
-from leastwise.solvers.lasso.orthant import Penalty, ProductSearch
-from leastwise.solvers.prepare import standard_scale
+from leastwise.solvers.lasso.orthant import ProductSearch
+from leastwise.solvers.prepare import penalty_scales
 from leastwise.solvers.problem import Descent, Problem, Trace
 from leastwise.solvers.smooth.linesearch import backtrack
 
@@ -34,18 +35,10 @@ _SLOW = 0.1  # a table is renewed when a step leaves more than this share of the
 
 
 def proximal_newton(objective: LinearObjective, problem: Problem) -> Descent:
-    descent = ProximalNewton(objective, problem).descend(problem.alpha)
+    descent = ProximalNewton(objective, problem).descend()
     point = descent.point  # the driver's objective includes the ridge
     value = point.value + float(objective.penalty @ point.weights**2) / 2
     return replace(descent, point=replace(point, value=value))
-
-
-def unit_penalty(objective: LinearObjective, problem: Problem, l1_ratio: float) -> Penalty:
-    """The penalty on the objective's weights at alpha = 1."""
-    units = objective.per_weight(
-        standard_scale(problem, objective.survey) / objective.coordinates.scale
-    )
-    return Penalty(l1_ratio * units, (1 - l1_ratio) * units**2)
 
 
 @dataclass(eq=False)
@@ -58,10 +51,10 @@ class _WorkingSet:
 
 
 class ProximalNewton:
-    """Fits one alpha after another, each from the weights, gradient and Hessian of the last."""
+    """Fits one multiple of the problem's penalty after another, each from where the last ended."""
 
     def __init__(self, objective: LinearObjective, problem: Problem) -> None:
-        self._unit_penalty = unit_penalty(objective, problem, problem.l1_ratio)
+        self._penalty = problem.penalty.on(penalty_scales(objective, problem))
         self._objective = replace(objective, ridge=np.zeros_like(objective.ridge))
         self._point = self._objective.at(self._objective.start)
         self._working: _WorkingSet | None = None
@@ -73,9 +66,9 @@ class ProximalNewton:
     def go_to(self, point: Point) -> None:
         self._point, self._working = point, None
 
-    def descend(self, alpha: float, tolerance: float = _TOLERANCE) -> Descent:
+    def descend(self, strength: float = 1.0, tolerance: float = _TOLERANCE) -> Descent:
         """The point's value and gradient are the loss's; the trace includes the penalty."""
-        penalty, trace = alpha * self._unit_penalty, Trace(self._point.weights)
+        penalty, trace = strength * self._penalty, Trace(self._point.weights)
         least = last = np.inf
         loose = max(tolerance, _LOOSE_TOLERANCE)
         stalls, failures, self._is_labouring = 0, 0, False
@@ -106,10 +99,10 @@ class ProximalNewton:
         converged = is_optimal(self._objective, self._point, penalty, loose)
         return Descent(self._point, converged, trace, cure)
 
-    def _violations(self, penalty: Penalty) -> Floats:
+    def _violations(self, penalty: PenaltyWeights) -> Floats:
         return np.abs(penalty.violations(self._point.weights, self._point.gradient))
 
-    def _working_set(self, penalty: Penalty, violations: Floats) -> _WorkingSet:
+    def _working_set(self, penalty: PenaltyWeights, violations: Floats) -> _WorkingSet:
         """The last if it still serves; else the columns in use, and as many of the most wanted."""
         objective, point = self._objective, self._point
         outputs, by_column = objective.loss.outputs_with_columns, objective.layout.largest_by_column
@@ -131,7 +124,7 @@ class ProximalNewton:
         is_large = len(at) > self._largest
         return _WorkingSet(columns, at, objective.narrowed(chosen, is_large), not is_large)
 
-    def _target(self, working: _WorkingSet, penalty: Penalty, violations: Floats) -> Floats:
+    def _target(self, working: _WorkingSet, penalty: PenaltyWeights, violations: Floats) -> Floats:
         """The minimum of the penalised quadratic. Its damping fades with the violation, so it
         tames the early steps and leaves the last ones Newton's."""
         objective, at = working.objective, working.at
@@ -153,7 +146,7 @@ class ProximalNewton:
             self._is_labouring = rough.rounds > 1
         return target
 
-    def _move(self, penalty: Penalty, target: Floats) -> float | None:
+    def _move(self, penalty: PenaltyWeights, target: Floats) -> float | None:
         """Go towards the target, and return the share of the way; None if nothing is gained.
 
         The search is over the loss plus the penalty's chord, which is smooth and an upper bound.
@@ -179,7 +172,7 @@ class ProximalNewton:
 
 
 def is_optimal(
-    objective: LinearObjective, point: Point, penalty: Penalty, tolerance: float
+    objective: LinearObjective, point: Point, penalty: PenaltyWeights, tolerance: float
 ) -> bool:
     unit, l1 = objective.survey.unit, penalty.l1
     level = unit + float(np.linalg.norm(point.weights))

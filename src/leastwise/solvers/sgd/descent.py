@@ -14,11 +14,10 @@ from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective, Point
+from leastwise.penalty import PenaltyWeights
 from leastwise.solvers.divergence import Brake
-from leastwise.solvers.lasso.orthant import Penalty
-from leastwise.solvers.lasso.proximal import unit_penalty
 from leastwise.solvers.options import SGD
-from leastwise.solvers.prepare import first_weights
+from leastwise.solvers.prepare import first_weights, penalty_scales
 from leastwise.solvers.problem import Descent, Problem
 from leastwise.solvers.schedules import Constant
 from leastwise.solvers.sgd.binding import compiled_advance
@@ -147,16 +146,18 @@ def _new_scales(objective: LinearObjective, problem: Problem) -> Floats:
 
 def _l1(objective: LinearObjective, problem: Problem) -> Floats:
     """The penalty on each weight."""
-    if not (problem.alpha and problem.l1_ratio):
+    if not problem.penalty.has_l1:
         return np.zeros(1)
-    return problem.alpha * unit_penalty(objective, problem, problem.l1_ratio).l1
+    return problem.penalty.on(penalty_scales(objective, problem)).l1
 
 
 def _with_l1(point: Point, l1: Floats) -> Point:
     """With the shortest subgradient of an L1 penalty in its gradient, which is 0 at the minimum."""
     if not l1.any():
         return point
-    return replace(point, gradient=Penalty(l1, 0 * l1).violations(point.weights, point.gradient))
+    return replace(
+        point, gradient=PenaltyWeights(l1, 0 * l1).violations(point.weights, point.gradient)
+    )
 
 
 def _gentler(state: State, rows: int) -> State:

@@ -1,0 +1,84 @@
+"""What is added to the mean loss. Other layers ask it, and never look at its strength."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """l1 ‖s ⊙ b‖₁ + ridge ‖s ⊙ b‖² / 2, for slopes b whose columns have the scales s.
+
+    It is false where there is none. A path of penalties is the multiples of one.
+    """
+
+    l1: float = 0.0
+    ridge: float = 0.0
+
+    @classmethod
+    def elastic_net(cls, alpha: float, l1_ratio: float) -> Penalty:
+        return cls(alpha * l1_ratio, alpha * (1 - l1_ratio))
+
+    def __bool__(self) -> bool:
+        return self.l1 > 0 or self.ridge > 0
+
+    def __rmul__(self, factor: float) -> Penalty:
+        return Penalty(factor * self.l1, factor * self.ridge)
+
+    @property
+    def has_l1(self) -> bool:
+        """Then the objective has corners, and the minimum has slopes of exactly 0."""
+        return self.l1 > 0
+
+    @property
+    def is_lasso(self) -> bool:
+        """Then the slopes that are not 0 count the degrees of freedom."""
+        return self.l1 > 0 and self.ridge == 0
+
+    @property
+    def bounds_every_slope(self) -> bool:
+        """Then there is a minimum, even where columns repeat or classes are separated."""
+        return self.l1 > 0 or self.ridge > 0
+
+    @property
+    def allows_inference(self) -> bool:
+        """Slopes that are shrunk by a given amount have a bias that no standard error shows."""
+        return self.l1 == self.ridge == 0
+
+    def on(self, scales: Floats) -> PenaltyWeights:
+        """A scale of 0 leaves a coefficient free, as an intercept is."""
+        return PenaltyWeights(self.l1 * scales, self.ridge * scales**2)
+
+
+NO_PENALTY = Penalty()
+
+
+@dataclass(frozen=True, eq=False)
+class PenaltyWeights:
+    """A penalty on some coefficients θ: Σⱼ l1ⱼ |θⱼ| + ridgeⱼ θⱼ² / 2."""
+
+    l1: Floats
+    ridge: Floats
+
+    def __getitem__(self, at: Ints) -> PenaltyWeights:
+        return PenaltyWeights(self.l1[at], self.ridge[at])
+
+    def __rmul__(self, factor: float) -> PenaltyWeights:
+        return PenaltyWeights(factor * self.l1, factor * self.ridge)
+
+    def value(self, weights: Floats) -> float:
+        return float(self.l1 @ np.abs(weights) + self.ridge @ weights**2 / 2)
+
+    def change(self, before: Floats, after: Floats) -> float:
+        """Weight by weight, so that a small change is not lost beside the whole."""
+        squares = (after - before) * (after + before)
+        return float(self.l1 @ (np.abs(after) - np.abs(before)) + self.ridge @ squares / 2)
+
+    def violations(self, weights: Floats, gradient: Floats) -> Floats:
+        """The shortest subgradient of a function plus the penalty: zero at the minimum."""
+        pull = np.where(weights, self.l1 * np.sign(weights), np.clip(-gradient, -self.l1, self.l1))
+        return gradient + self.ridge * weights + pull
