@@ -16,7 +16,7 @@ from leastwise.inference.sandwich import LEVERAGE_OF_ONE
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.objective.passes import weighted_gram
-from leastwise.responses.classes import LEAST_PROBABILITY
+from leastwise.responses.metrics import LEAST_PROBABILITY
 from leastwise.results import Fit
 from leastwise.running.stream import Stream
 from leastwise.summaries import CrossProducts, factorise

@@ -26,7 +26,7 @@ def check_options(settings: Settings, design: Design, loss: Loss, solver: Solver
 
 def _check_loss(settings: Settings, loss: Loss) -> None:
     name = quoted(loss.name)
-    if loss.needs_penalty and not settings.alpha:
+    if loss.needs_penalty and not settings.penalty:
         raise UsageError(
             f"the loss {name} needs a penalty, which is what makes its margin wide.\nPass "
             f"{option('alpha', 0.01)}, or select with {option('method', 'ridge')}."
@@ -45,7 +45,7 @@ def _check_loss(settings: Settings, loss: Loss) -> None:
 
 
 def _check_serving(settings: Settings, design: Design, loss: Loss) -> None:
-    if settings.shapes_penalty and not settings.alpha:
+    if settings.shapes_penalty and not settings.penalty:
         given = "coding 'full'" if settings.coding == "full" else "scale 'numbers'"
         raise UsageError(
             f"{given} says how a penalty applies, and there is none.\n"
@@ -88,7 +88,7 @@ def _check_later_parts(settings: Settings, design: Design, loss: Loss, solver: S
                 "response from 0 to 1"
             )
         raise UsageError(f"{subject} are for {losses}, not {what}.\n{instead}.")
-    if settings.alpha:
+    if settings.penalty:
         raise UsageError(
             f"{parts} do not combine with a penalty.\n{instead}, or leave out {option('alpha')}."
         )

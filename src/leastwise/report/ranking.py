@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from leastwise.errors import counted, quoted
 from leastwise.report.terminal import paragraphs, sections, table, warning_lines
 from leastwise.report.wording import figure
+from leastwise.responses.metrics import METRICS
 from leastwise.results.selected import Selection
 from leastwise.selection.comparison import TestErrors
-from leastwise.selection.metrics import METRICS
 
 _METHODS = {
     "best": "Best subsets",

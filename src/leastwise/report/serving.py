@@ -9,8 +9,8 @@ from leastwise.diagnostics.finding import figure
 from leastwise.errors import counted, listed, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.formula.filling import FILL, Common
+from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
-from leastwise.selection.metrics import METRICS
 from leastwise.transforms.categories import MISSING
 
 _MOST_NAMED = 3

@@ -13,7 +13,7 @@ from leastwise.links import IDENTITY
 from leastwise.report import wording
 from leastwise.report.generalisation import Generalisation
 from leastwise.report.plots.subject import Subject
-from leastwise.selection.metrics import METRICS
+from leastwise.responses.metrics import METRICS
 
 
 @dataclass(frozen=True, eq=False)

@@ -142,16 +142,14 @@ class Response(ABC):
         threshold: float | None = None,
     ) -> Errors: ...
 
-    def row_errors(
-        self, loss: Loss, batch: Batch, scores: Floats, units: Retransformation
-    ) -> dict[str, Floats]:
-        """By name, the test scores that are means over rows and are not among the `errors`."""
-        found = {}
+    def row_metrics(self, loss: Loss, units: Retransformation) -> list[str]:
+        """The test scores that are means over rows, and are not among the `errors`."""
+        names = []
         if loss.has_deviance or (self.is_least_squares(loss) and units.log is None):
-            found["deviance"] = 2 * loss.value(batch.observed, scores)
+            names.append("deviance")
         if loss.metric == "loss":
-            found["loss"] = loss.held_out_value(batch.observed, scores, loss)
-        return found
+            names.append("loss")
+        return names
 
     def ranking(self, loss: Loss, batch: Batch, scores: Floats) -> Ranking | None:
         """For the test score of how well rows are put in order, if there is one."""

@@ -17,11 +17,9 @@ from leastwise.expression import Value, first, of, sharing, total
 from leastwise.losses import Loss, get_loss, named
 from leastwise.matrix import Batch
 from leastwise.responses.base import Label, Response, no_prediction_interval, spread_out
+from leastwise.responses.metrics import Predictions, log_loss
 from leastwise.responses.ranking import Ranking
 from leastwise.responses.retransformation import Retransformation
-
-# A certain, wrong answer costs this much log loss instead of making the mean infinite.
-LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
 class Classes(Response):
@@ -105,22 +103,17 @@ class Classes(Response):
         threshold: float | None = None,
     ) -> Confusion:
         truth, weights = np.asarray(batch.y).astype(np.intp), batch.row_weights
-        count, chances = len(self.labels), np.array(np.nan)
+        count, surprise = len(self.labels), np.nan
         cells = truth * count + _predicted_places(loss, scores, threshold)
         table = np.bincount(cells, weights, count**2).astype(np.float64)
         if loss.gives_probabilities:
-            chances = loss.probabilities(scores)[np.arange(len(truth)), truth]
-        surprise = -(weights * np.log(np.maximum(chances, LEAST_PROBABILITY))).sum()
+            surprise = weights @ log_loss(Predictions(loss, batch, scores, units))
         counts = np.bincount(truth, batch.roles.frequency, count).astype(np.intp)
         return Confusion(self.labels, counts, table.reshape(count, count), float(surprise))
 
-    def row_errors(
-        self, loss: Loss, batch: Batch, scores: Floats, units: Retransformation
-    ) -> dict[str, Floats]:
-        found = super().row_errors(loss, batch, scores, units)
-        if loss.outputs == 1 and loss.gives_probabilities:
-            return {"brier": (np.asarray(batch.y) - loss.mean(scores)) ** 2, **found}
-        return found
+    def row_metrics(self, loss: Loss, units: Retransformation) -> list[str]:
+        names = super().row_metrics(loss, units)
+        return ["brier", *names] if self._gives_one_probability(loss) else names
 
     def ranking(self, loss: Loss, batch: Batch, scores: Floats) -> Ranking | None:
         if loss.outputs > 1:

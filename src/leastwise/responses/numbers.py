@@ -34,11 +34,8 @@ class Numbers(Response):
         y, predictions = units.value(np.asarray(batch.y)), units.mean(loss.mean(scores))
         return replace(SquaredErrors.of(y, predictions, batch.row_weights), rows=batch.count)
 
-    def row_errors(
-        self, loss: Loss, batch: Batch, scores: Floats, units: Retransformation
-    ) -> dict[str, Floats]:
-        misses = units.value(np.asarray(batch.y)) - units.mean(loss.mean(scores))
-        return {"mae": np.abs(misses), **super().row_errors(loss, batch, scores, units)}
+    def row_metrics(self, loss: Loss, units: Retransformation) -> list[str]:
+        return ["mae", *super().row_metrics(loss, units)]
 
     def metrics(self, loss: Loss) -> list[str]:
         deviance = ["deviance"] if loss.has_deviance or loss.is_quadratic else []

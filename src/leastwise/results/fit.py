@@ -191,7 +191,7 @@ class Fit:
     @property
     def is_shrunk(self) -> bool:
         """Whether a penalty, or a choice of components, holds the coefficients back."""
-        return self.settings.alpha > 0 or self.solver == "pcr"
+        return not self.settings.penalty.allows_inference or self.solver == "pcr"
 
     @property
     def ratio_log(self) -> Log:

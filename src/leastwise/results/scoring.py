@@ -16,6 +16,7 @@ from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, DataError
 from leastwise.inference.mean_error import MeanError
+from leastwise.responses.metrics import Predictions
 from leastwise.results.fit import Fit
 from leastwise.results.prediction import Doubts
 from leastwise.running.cluster import runner_for
@@ -90,7 +91,8 @@ def _deviance_explained(fit: Fit, deviance: float | None, null_means: Floats) ->
 def _sums(fit: Fit, threshold: float | None, rows: Rows) -> tuple[Any, ...]:
     response, loss, batch, scores = fit.response, fit.loss, rows.batch, fit.scores(rows.batch)
     with np.errstate(over="ignore", invalid="ignore"):
-        each = response.row_errors(loss, batch, scores, fit.units)
+        predictions = Predictions(loss, batch, scores, fit.units)
+        each = {name: predictions.by(name) for name in response.row_metrics(loss, fit.units)}
         ranking = response.ranking(loss, batch, scores)
     table = np.array(list(each.values())).reshape(len(each), len(batch)).T
     return (

@@ -18,11 +18,11 @@ from leastwise.fitting.route import fit_dataset
 from leastwise.fitting.serving import ready_to_serve
 from leastwise.formula import parse
 from leastwise.inference.statistics import Statistics
+from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
 from leastwise.results.selected import Candidate, Selection
 from leastwise.selection.metrics import (
     LOSS_CURE,
-    METRICS,
     from_squares,
     metric_for,
     repeats_loss,

@@ -8,7 +8,7 @@ from typing import Any
 
 from leastwise.arrays import Floats
 from leastwise.errors import Caveat
-from leastwise.selection.metrics import METRICS
+from leastwise.responses.metrics import METRICS
 
 
 def ranked(scores: Floats, losses: Floats) -> list[int]:

@@ -11,7 +11,6 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.dataset import Dataset
 from leastwise.errors import DataError
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
@@ -21,14 +20,18 @@ from leastwise.losses import Loss, Squared
 from leastwise.losses.parametric import held_fixed
 from leastwise.matrix import Batch
 from leastwise.responses import Response
+from leastwise.responses.metrics import METRICS
 from leastwise.responses.retransformation import Retransformation
 from leastwise.results import Fit
 from leastwise.results.learning import Learning, spread
-from leastwise.running.stream import Stream, merge, merge_all
+from leastwise.running.stream import Stream
 from leastwise.selection.folds import Folds
-from leastwise.selection.metrics import METRICS, Scorer
-from leastwise.selection.refits import for_all_classes, has_one_class, held_out_batches
-from leastwise.selection.study import Study, with_terms
+from leastwise.selection.metrics import Scorer
+from leastwise.selection.refits import (
+    Split,
+    sum_over_folds,
+)
+from leastwise.selection.study import Study
 from leastwise.selection.trial import Trial
 
 _MOST_SAMPLED, _MOST_KEPT = 200_000, 999
@@ -49,20 +52,17 @@ def assessed(
         Scorer(name, fit.response, loss, fit.settings.undone(fit.design), tames=True)
         for name in names
     ]
-    errors, residuals = None, None
-    for fold in study.tested:
-        with study.without(fold):
-            training = study.training(data, fold).surveyed()
-            bare = with_terms(training, [])
-            held, held_bare = (held_out_batches(study, data, fold, one) for one in (training, bare))
-            coef, constant = (_coef(one, data, request, loss) for one in (training, bare))
-            found = [scorer(held, coef, loss, training.batches()) for scorer in scorers]
-            found.append(scorers[0](held_bare, constant, loss, bare.batches()))
-        errors = merge(errors, tuple(MeanError.of_fold(one.weight, one.total) for one in found))
+
+    def summarise(split: Split) -> tuple[tuple[MeanError, ...], _Residuals | None]:
+        coef, bare = _coef(split, request, loss), split.without_terms()
+        found = [split.errors(scorer, coef, loss) for scorer in scorers]
+        found.append(bare.errors(scorers[0], _coef(bare, request, loss), loss))
+        residuals = None
         if fit.response.has_residuals:
-            residuals = merge(residuals, held.sum(partial(_Residuals.of, loss, coef)))
-    assert errors is not None
-    main, *others, baseline = errors
+            residuals = split.held_out.sum(partial(_Residuals.of, loss, coef))
+        return tuple(MeanError.of_fold(one.weight, one.total) for one in found), residuals
+
+    (main, *others, baseline), residuals = sum_over_folds(study, data, summarise)
     figures = (main.mean[0], np.nan_to_num(main.std_error[0]), baseline.mean[0])
     on_new_levels = {}
     for column, folds in by_levels.items():
@@ -90,34 +90,31 @@ def assessed(
 
 def _test_error(study: Study, request: Request, scorer: Scorer) -> MeanError:
     [data], loss = study.datasets, scorer.common
-    errors = MeanError.of_fold(0.0, np.zeros(1))
-    for fold in study.tested:
-        training = study.training(data, fold).surveyed()
-        held, coef = (
-            held_out_batches(study, data, fold, training),
-            _coef(training, data, request, loss),
-        )
-        found = scorer(held, coef, loss, training.batches())
-        errors += MeanError.of_fold(found.weight, found.total[:1])
-    return errors
+    if not study.tested:
+        return MeanError.of_fold(0.0, np.zeros(1))
+
+    def errors_on(split: Split) -> MeanError:
+        found = split.errors(scorer, _coef(split, request, loss), loss)
+        return MeanError.of_fold(found.weight, found.total[:1])
+
+    return sum_over_folds(study, data, errors_on)
 
 
 def in_original_units(study: Study, trial: Trial, log: Log) -> Trial:
     """With the squared errors of y in place of those of its logarithm, which are all that
     cross-products hold. A pass serves every step at once."""
-    [data], by_fold = study.datasets, []
+    [data] = study.datasets
     assert trial.errors is not None
 
     def errors(training: Stream[Batch], held: Stream[Batch], coefs: Floats) -> MeanError:
         units = Retransformation.of(log, training, coefs, Squared(), tames=True)
         return held.sum(partial(_squared_errors, units, coefs))
 
-    for fold in study.tested:
-        training = study.training(data, fold).surveyed()
-        held = held_out_batches(study, data, fold, training)
-        found = errors(training.kept_batches(), held, trial.coefs[fold])
-        by_fold.append(MeanError.of_fold(found.weight, found.total))
-    tested, rows = merge_all(by_fold), data.kept_batches()
+    def errors_on(split: Split) -> MeanError:
+        found = errors(split.training.kept_batches(), split.held_out, trial.coefs[split.fold])
+        return MeanError.of_fold(found.weight, found.total)
+
+    tested, rows = sum_over_folds(study, data, errors_on), data.kept_batches()
     both = replace(
         trial.errors,
         total=np.column_stack([tested.total, trial.errors.total[:, 1]]),
@@ -143,15 +140,15 @@ def reported_metrics(request: Request, response: Response, loss: Loss) -> list[s
     ]
 
 
-def _coef(training: Dataset, data: Dataset, request: Request, loss: Loss) -> Floats:
-    design = training.design
-    coef = np.zeros((1, design.width + 1))
-    if not has_one_class(design) and (design.width or design.intercept):
-        settings = replace(request.settings.classical, original_scale=False)
-        settings = settings if design.width else replace(settings, l1_ratio=0.0)
-        own = request.loss if design.classes == data.design.classes else loss.name
-        coef = fit_dataset(training, replace(request, settings=settings, loss=own)).coef
-    return for_all_classes(np.nan_to_num(coef), design, data.design, loss)
+def _coef(split: Split, request: Request, loss: Loss) -> Floats:
+    design = split.training.design
+    if split.has_one_class or not (design.width or design.intercept):
+        return split.zero_coef(loss)
+    settings = replace(request.settings.classical, original_scale=False)
+    settings = settings if design.width else replace(settings, l1_ratio=0.0)
+    has_every_class = design.response.labels == split.whole.design.response.labels
+    request = replace(request, settings=settings, loss=loss if has_every_class else loss.name)
+    return np.nan_to_num(fit_dataset(split.training, request).coef)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,13 +18,14 @@ from leastwise.formula import parse
 from leastwise.formula.filling import Coding
 from leastwise.formula.syntax import Name
 from leastwise.links import LOG
+from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
 from leastwise.results.learning import Learning
 from leastwise.running.threads import blas_threads_borrowed
 from leastwise.selection import wild
 from leastwise.selection.choice import chosen_in, tried
 from leastwise.selection.held_out import assessed, in_original_units, reported_metrics
-from leastwise.selection.metrics import METRICS, metric_for
+from leastwise.selection.metrics import metric_for
 from leastwise.selection.profile import Profile
 from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy

@@ -1,42 +1,93 @@
-"""Fits without a fold, made ready to be scored on it, where cross-products cannot stand in."""
+"""The one loop over folds where cross-products cannot stand in: fit without each, test on it."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
-from leastwise.formula import Design
+from leastwise.inference.mean_error import MeanError
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
-from leastwise.running.stream import Stream
-from leastwise.selection.study import Study, coder_of
+from leastwise.running.stream import Stream, merge_all
+from leastwise.selection.metrics import Scorer
+from leastwise.selection.study import Study, coder_of, with_terms
 from leastwise.sources import Chunk
 
-
-def as_all_classes(data: Dataset, trained: Dataset, rows: Stream[Chunk]) -> Stream[Batch]:
-    """Rows in the columns of a fit without some fold, and in the classes of all the data."""
-    whole, coder = coder_of(data).design, coder_of(trained)
-    if whole.classes is not None:
-        key = whole.outcome.key
-        levels = coder.design.levels.with_listed({key: whole.levels.of(key)})
-        coder = replace(coder, design=replace(coder.design, levels=levels))
-    return rows.map(coder.batch)
+T = TypeVar("T")
 
 
-def held_out_batches(study: Study, data: Dataset, fold: int, trained: Dataset) -> Stream[Batch]:
-    return as_all_classes(data, trained, study.held_out(data, fold)).cached()
+@dataclass(frozen=True, eq=False)
+class Split:
+    """The rows that predict a fold, and the fold's own."""
+
+    fold: int
+    whole: Dataset
+    training: Dataset  # whose design has learned from these rows alone
+    held_out_rows: Stream[Chunk]
+
+    @cached_property
+    def held_out(self) -> Stream[Batch]:
+        return self.batches_of(self.held_out_rows).cached()
+
+    @property
+    def has_one_class(self) -> bool:
+        """Then nothing is fitted: `zero_coef` predicts that class."""
+        return len(self.training.design.response.labels) == 1
+
+    def zero_coef(self, loss: Loss) -> Floats:
+        outputs = 1 if self.has_one_class else loss.outputs
+        return np.zeros((outputs, self.training.design.width + 1))
+
+    def without_terms(self) -> Split:
+        return replace(self, training=with_terms(self.training, []))
+
+    def batches_of(self, rows: Stream[Chunk]) -> Stream[Batch]:
+        """In the columns of the training rows, and in the classes of all the data."""
+        whole, coder = coder_of(self.whole).design, coder_of(self.training)
+        if whole.response.labels:
+            key = whole.outcome.key
+            levels = coder.design.levels.with_listed({key: whole.levels.of(key)})
+            coder = replace(coder, design=replace(coder.design, levels=levels))
+        return rows.map(coder.batch)
+
+    def errors(
+        self,
+        scorer: Scorer,
+        coef: Floats,
+        loss: Loss,
+        tested: Stream[Batch] | None = None,
+        training: Stream[Batch] | None = None,
+    ) -> MeanError:
+        """Of a fit to the training rows, on the fold unless other rows are to be `tested`.
+
+        `training` spares a reading of those rows, if the caller has kept them.
+        """
+        labels, known = (it.design.response.labels for it in (self.whole, self.training))
+        if labels:
+            loss = scorer.common  # which knows every class
+        if known != labels:
+            places = {label: place for place, label in enumerate(known)}
+            coef = loss.with_unseen_classes(coef, np.array([places.get(it, -1) for it in labels]))
+        return scorer(tested or self.held_out, coef, loss, training or self.training.batches())
 
 
-def for_all_classes(coef: Floats, trained: Design, whole: Design, loss: Loss) -> Floats:
-    if trained.classes is None or whole.classes is None or trained.classes == whole.classes:
-        return coef
-    places = {label: place for place, label in enumerate(trained.classes)}
-    return loss.with_unseen_classes(coef, np.array([places.get(one, -1) for one in whole.classes]))
+@contextlib.contextmanager
+def split_at(study: Study, data: Dataset, fold: int) -> Iterator[Split]:
+    """An error that is raised inside says which fold it is owed to."""
+    with study.without(fold):
+        yield Split(fold, data, study.training(data, fold).surveyed(), study.held_out(data, fold))
 
 
-def has_one_class(design: Design) -> bool:
-    """A fit without some fold may know only one class. It then predicts that one, as 0 does."""
-    return design.classes is not None and len(design.classes) < 2
+def sum_over_folds(study: Study, data: Dataset, summarise: Callable[[Split], T]) -> T:
+    def of(fold: int) -> T:
+        with split_at(study, data, fold) as split:
+            return summarise(split)
+
+    return merge_all(map(of, study.tested))

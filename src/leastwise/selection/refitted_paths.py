@@ -22,9 +22,12 @@ from leastwise.losses import Loss
 from leastwise.losses.parametric import held_fixed, is_estimated
 from leastwise.matrix import Batch, Matrix
 from leastwise.objective import Survey
-from leastwise.running.stream import merge_all
 from leastwise.selection.metrics import Scorer
-from leastwise.selection.refits import for_all_classes, has_one_class, held_out_batches
+from leastwise.selection.refits import (
+    Split,
+    split_at,
+    sum_over_folds,
+)
 from leastwise.selection.searches import SEARCHES, Judge, Subset
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of
@@ -81,13 +84,15 @@ def refitted_trial(strategy: Strategy, request: Request, study: Study, metric: s
         _step(strategy, place, fitted, scorer(problem.batches, fitted.coef, fitted.loss), design)
         for place, fitted in enumerate(fits)
     ]
-    by_fold = []
-    for fold in study.tested:
-        each = list(_tested(request, study, scorer, fold, fits_of, len(steps)))
+
+    def errors_on(split: Split) -> MeanError:
+        each = list(_held_out_errors(request, study, scorer, split, fits_of, len(steps)))
         totals = np.array([errors.total for errors in each])
-        by_fold.append(study.as_fold(fold, replace(each[0], total=totals)))
+        return study.as_fold(split.fold, replace(each[0], total=totals))
+
+    errors = sum_over_folds(study, data, errors_on) if study.tested else None
     spreads = Survey.of(problem.batches, problem.loss, True).columns.spreads
-    return Trial(steps, spreads, merge_all(by_fold) if by_fold else None)
+    return Trial(steps, spreads, errors)
 
 
 def _penalties(strategy: Strategy, problem: Problem, study: Study) -> Floats:
@@ -104,12 +109,15 @@ def _shortened(strategy: Strategy, request: Request, study: Study, scorer: Score
     """The least penalties cost the most, so they are left out where one fold shows no gain."""
     assert strategy.alphas is not None
     fits_of, losses = partial(_fits, strategy, 0, Guide()), list[float]()
-    for errors in _tested(request, study, scorer, study.tested[-1], fits_of, len(strategy.alphas)):
-        losses.append(float(errors.mean[1]) if errors.units else math.nan)
-        if len(losses) > 2 * _PATIENCE:
-            best = min(losses[:-_PATIENCE])
-            if min(losses[-_PATIENCE:]) > best - _SMALL_GAIN * (losses[0] - best):
-                break
+    with split_at(study, study.datasets[0], study.tested[-1]) as split:
+        for errors in _held_out_errors(
+            request, study, scorer, split, fits_of, len(strategy.alphas)
+        ):
+            losses.append(float(errors.mean[1]) if errors.units else math.nan)
+            if len(losses) > 2 * _PATIENCE:
+                best = min(losses[:-_PATIENCE])
+                if min(losses[-_PATIENCE:]) > best - _SMALL_GAIN * (losses[0] - best):
+                    break
     return replace(strategy, alphas=strategy.alphas[: len(losses)])
 
 
@@ -176,36 +184,31 @@ def _step(
     )
 
 
-def _tested(
+def _held_out_errors(
     request: Request,
     study: Study,
     scorer: Scorer,
-    fold: int,
+    split: Split,
     fits_of: Callable[[Problem, Dataset], Iterable[_Fitted]],
     count: int,
 ) -> Iterator[MeanError]:
-    [data] = study.datasets
-    with study.without(fold):
-        training = study.training(data, fold).surveyed()
-        design = coder_of(training).design
-        held = held_out_batches(study, data, fold, training)
-        fits: Iterable[_Fitted] = [_Fitted(np.zeros((1, design.width + 1)), scorer.common)] * count
-        if problem := None if has_one_class(design) else make_problem(training, request):
-            fits = fits_of(problem, training)
-        for fitted in fits:
-            coef = for_all_classes(fitted.coef, design, data.design, scorer.common)
-            loss = scorer.common if design.classes else fitted.loss
-            yield scorer(held, coef, loss, problem.batches if problem else None)
-            if fitted.is_doubtful:
-                study.doubt(
-                    fold,
-                    [
-                        Caveat(
-                            "not_converged",
-                            "some fits did not converge, so their test errors are rough.",
-                        )
-                    ],
-                )
+    """Of each of the `count` candidates in turn."""
+    if split.has_one_class:
+        yield from [split.errors(scorer, split.zero_coef(scorer.common), scorer.common)] * count
+        return
+    problem = make_problem(split.training, request)
+    for fitted in fits_of(problem, split.training):
+        yield split.errors(scorer, fitted.coef, fitted.loss, training=problem.batches)
+        if fitted.is_doubtful:
+            study.doubt(
+                split.fold,
+                [
+                    Caveat(
+                        "not_converged",
+                        "some fits did not converge, so their test errors are rough.",
+                    )
+                ],
+            )
 
 
 class _RefittingJudge(Judge):

@@ -32,7 +32,7 @@ class Imprecise(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class SummedSplit:
     """The rows outside and inside a fold, in the columns that those outside would give."""
 
     fold: int
@@ -66,7 +66,7 @@ class FoldSums:
         check_range(products, self.data.design)
         return products
 
-    def splits(self) -> Iterator[Split]:
+    def splits(self) -> Iterator[SummedSplit]:
         return (
             self._pooled()
             if self.summaries.has_products
@@ -91,7 +91,7 @@ class FoldSums:
         errors: Floats = np.maximum(squares, 0.0)
         return errors
 
-    def errors(self, split: Split, origin: Floats, relations: Numbers) -> MeanError:
+    def errors(self, split: SummedSplit, origin: Floats, relations: Numbers) -> MeanError:
         if split.held_out is None:
             return MeanError.of_fold(0.0, np.zeros(relations.shape[1]))
         squares = self.squared_errors(split.held_out, origin, relations)
@@ -101,7 +101,7 @@ class FoldSums:
         work = partial(summarise, [coder_of(self.data)], [self.depth], self.study.folds)
         return chunks.sum(work)[0]
 
-    def _pooled(self) -> Iterator[Split]:
+    def _pooled(self) -> Iterator[SummedSplit]:
         summed, scorable = coder_of(self.data).design, self.summaries
         if self.study.unseen.homes:
             scorable = self._summed(self.study.scorable(self.data))
@@ -114,15 +114,15 @@ class FoldSums:
             held = scorable.by_fold[fold].products if fold in scorable.by_fold else None
             assert others.products is not None
             convert = partial(_in_columns, keys, basis, design.keys)
-            yield Split(fold, design, convert(others.products), held and convert(held))
+            yield SummedSplit(fold, design, convert(others.products), held and convert(held))
 
-    def _summed_afresh(self, fold: int) -> Split:
+    def _summed_afresh(self, fold: int) -> SummedSplit:
         with self.study.without(fold):
             training, products = self.study.training(self.data, fold).summarised(self.depth)
         coder = coder_of(training)
         held = self.study.held_out(self.data, fold).sum(partial(_products, coder, self.depth))
         held = replace(held, keys=tuple(coder.design.keys))
-        return Split(
+        return SummedSplit(
             fold, coder.design, products.select(coder.design.keys), held if held.rows else None
         )
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
 from leastwise.errors import Caveat, UsageError, listed, quoted
 from leastwise.fitting.plan import Request
@@ -18,6 +19,7 @@ from leastwise.formula.syntax import show
 from leastwise.inference.mean_error import MeanError
 from leastwise.losses import Loss
 from leastwise.losses.parametric import is_estimated
+from leastwise.responses.metrics import METRICS
 from leastwise.results import Settings
 from leastwise.running.stream import merge_all
 from leastwise.selection.comparison import TestErrors, ranked
@@ -25,7 +27,6 @@ from leastwise.selection.folds import EachRow
 from leastwise.selection.leverage import has_shortcut, leave_one_out
 from leastwise.selection.metrics import (
     LOSS_CURE,
-    METRICS,
     Scorer,
     from_squares,
     metric_for,
@@ -33,10 +34,9 @@ from leastwise.selection.metrics import (
     shows_error_rate,
 )
 from leastwise.selection.refits import (
-    as_all_classes,
-    for_all_classes,
-    has_one_class,
-    held_out_batches,
+    Split,
+    split_at,
+    sum_over_folds,
 )
 from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
@@ -189,29 +189,27 @@ def _lasso(settings: Settings, sums: FoldSums) -> _Result:
 
 
 def _by_refits(study: Study, data: Dataset, request: Request, scorer: Scorer) -> _Result:
-    by_fold, is_holdout = [], len(study.tested) == 1
-    if not is_holdout:
-        whole = fit_dataset(data, request)
-        train_error = scorer(data.batches(), whole.coef, whole.loss).mean[0]
-    for fold in study.tested:
-        with study.without(fold):
-            training = study.training(data, fold).surveyed()
-            coef, loss, warnings = (
-                np.zeros((1, training.design.width + 1)),
-                scorer.common,
-                tuple[Caveat, ...](),
-            )
-            if not has_one_class(training.design):
-                fit = fit_dataset(training, request)
-                coef, loss, warnings = fit.coef, fit.loss, fit.warnings
-        coef = for_all_classes(coef, training.design, data.design, scorer.common)
-        loss = scorer.common if loss.n_classes else loss
-        errors = scorer(
-            held_out_batches(study, data, fold, training), coef, loss, training.batches()
-        )
-        if is_holdout:
-            train = scorer(as_all_classes(data, training, training.pieces), coef, loss)
-            return _Result(float(train.mean[0]) if train.units else np.nan, errors, warnings)
-        study.doubt(fold, warnings, whole.warnings)
-        by_fold.append(study.as_fold(fold, errors))
-    return _Result(float(train_error), merge_all(by_fold), whole.warnings)
+    if len(study.tested) == 1:
+        with split_at(study, data, study.tested[0]) as split:
+            coef, loss, warnings = _fit_without_fold(split, request, scorer.common)
+            train = split.errors(scorer, coef, loss, split.batches_of(split.training.pieces))
+            errors = split.errors(scorer, coef, loss)
+        return _Result(float(train.mean[0]) if train.units else np.nan, errors, warnings)
+
+    def errors_on(split: Split) -> MeanError:
+        coef, loss, warnings = _fit_without_fold(split, request, scorer.common)
+        study.doubt(split.fold, warnings, whole.warnings)
+        return study.as_fold(split.fold, split.errors(scorer, coef, loss))
+
+    whole = fit_dataset(data, request)
+    train_error = float(scorer(data.batches(), whole.coef, whole.loss).mean[0])
+    return _Result(train_error, sum_over_folds(study, data, errors_on), whole.warnings)
+
+
+def _fit_without_fold(
+    split: Split, request: Request, loss: Loss
+) -> tuple[Floats, Loss, Sequence[Caveat]]:
+    if split.has_one_class:
+        return split.zero_coef(loss), loss, ()
+    fit = fit_dataset(split.training, request)
+    return fit.coef, fit.loss, fit.warnings

@@ -10,9 +10,9 @@ from leastwise.arrays import Floats
 from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import BLUE, GREY, INK, RED, Key
 from leastwise.report.plots.intervals import in_rows
+from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
 from leastwise.results.selected import Selection
-from leastwise.selection.metrics import METRICS
 
 _MOST_TERMS = 16
 
