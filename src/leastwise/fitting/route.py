@@ -118,6 +118,7 @@ def _problem(data: Dataset, request: Request, plan: Plan) -> Problem:
         dummies=[(term.name, term.columns) for term in design.dummies()],
         precise=None if data.is_in_memory else data.batches(precise=True),
         scaled=settings.scaled(design),
+        sides=design.sides,
         is_rough=request.is_rough,
     )
 

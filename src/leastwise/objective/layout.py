@@ -13,22 +13,28 @@ from leastwise.objective.coordinates import Coordinates
 class Layout:
     """Score after score, each with a parameter for every term that it has and `coordinates` keeps.
 
+    A score in the units of y has its parameters in units of y's `spread`, as the others have none.
     A first score with no intercept is centred like any other, so its coefficients get one. That
     does no harm until they are shown, when `as_terms` hands it to the cut-points.
     """
 
-    def __init__(self, loss: Loss, coordinates: Coordinates, sides: Mask | None) -> None:
+    def __init__(
+        self, loss: Loss, coordinates: Coordinates, sides: Mask | None, spread: float
+    ) -> None:
         self._coordinates, self._count = coordinates, loss.outputs_with_columns
         self.constants = loss.outputs - self._count
         self._end = self._count * coordinates.size  # of the scores that have columns
         self.has_cut_points = False
         self._kept: Ints | None = None  # places among all that those could have, and the constants
         self.size = self._end
+        self.units: Floats | float = 1.0  # of each parameter
         if loss.has_named_scores:
             scores = loss.named_scores()
             mask = term_mask(scores, coordinates.intercept, len(coordinates.scale), sides)
             self._kept = np.flatnonzero(self._flat(mask))
             self.has_cut_points, self.size = not scores[0].has_intercept, len(self._kept)
+            units = [[spread if score.in_units_of_y else 1.0] for score in scores]
+            self.units = self.from_table(np.broadcast_to(units, mask.shape))
 
     def coefficients(self, parameters: Floats, origin: Floats | float = 0.0) -> Floats:
         """Outputs × (1 + width) along the last two axes, for the columns [1, x − origin]."""
@@ -37,7 +43,7 @@ class Layout:
         if self._kept is None:
             return coordinates.coefficients(parameters.reshape(shape), origin)
         flat = np.zeros((*leading, self._end + self.constants))
-        flat[..., self._kept] = parameters
+        flat[..., self._kept] = parameters * self.units
         coef = np.zeros((*leading, self._count + self.constants, 1 + len(coordinates.scale)))
         table = flat[..., : self._end].reshape(shape)
         coef[..., : self._count, :] = coordinates.coefficients(table, origin)
@@ -54,7 +60,7 @@ class Layout:
         constants = coef[self._count :, 0]
         if self.has_cut_points:
             constants = constants - table[0, 0]
-        return self._taken(np.append(table, constants))
+        return self._taken(np.append(table, constants)) / self.units
 
     def gradient(self, sums: Floats, origin: Floats | float = 0.0) -> Floats:
         """The transpose of `coefficients`, for flat sums along the last axis: see `passes`."""
@@ -63,7 +69,7 @@ class Layout:
         flat = self._coordinates.gradient(table, origin).reshape(*leading, self._end)
         if self.constants:
             flat = np.concatenate([flat, sums[..., end:]], axis=-1)
-        return self._taken(flat)
+        return flat if self._kept is None else flat[..., self._kept] * self.units
 
     def per_parameter(self, slopes: Floats, level: float = 0.0) -> Floats:
         """From a value for each column, and one for all intercepts."""

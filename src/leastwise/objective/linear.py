@@ -62,7 +62,7 @@ class LinearObjective:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self.loss, self.coordinates, self.sides)
+        return Layout(self.loss, self.coordinates, self.sides, self.survey.spread)
 
     @property
     def size(self) -> int:
@@ -98,7 +98,7 @@ class LinearObjective:
     @cached_property
     def penalty(self) -> Floats:
         """The ridge on each weight."""
-        return self.per_weight(self.ridge / self.coordinates.scale**2)
+        return self.per_weight(self.ridge / self.coordinates.scale**2) * self.layout.units**2
 
     def coefficients(self, weights: Floats, origin: passes.Origin = 0.0) -> Floats:
         """Outputs × (1 + width) along the last two axes, for the columns [1, x − origin]."""
@@ -130,7 +130,7 @@ class LinearObjective:
         """The most that a step moves a weight, beside that weight or, where it is small, beside
         the weight that would matter to the score of its column's farthest row."""
         reach = self.per_weight(self.reach / self.coordinates.scale, 1.0)
-        sizes = np.maximum(self._units / reach, np.abs(weights - self._constant))
+        sizes = np.maximum(self.survey.unit / reach, np.abs(weights - self._constant))
         return float((np.abs(step) / sizes).max(initial=0.0))
 
     def at(self, weights: Floats, hessian: bool = False) -> Point:
@@ -209,7 +209,7 @@ class LinearObjective:
             shift = np.r_[0.0, coordinates.centre - self._origin]
             table = np.abs(table - shift * (2 * first - shift * first[:, :1])) / self.weight
         table[:, 1:] /= coordinates.scale**2
-        return self.layout.from_table(table) + self.penalty
+        return self.layout.from_table(table) * self.layout.units**2 + self.penalty
 
     def in_weights(self, table: Floats) -> Floats:
         """From the result of `passes.hessian_sums` about `dense_centre` to size × size."""
@@ -228,17 +228,7 @@ class LinearObjective:
     def _constant(self) -> Floats:
         table = np.zeros((self.loss.outputs, 1 + len(self.ridge)))
         table[:, 0] = self.survey.constant
-        return self.layout.from_table(table)
-
-    @cached_property
-    def _units(self) -> Floats | float:
-        """For each parameter, the size of its score that matters."""
-        if not self.loss.has_named_scores:
-            return self.survey.unit
-        units = [
-            [self.survey.unit if one.in_units_of_y else 1.0] for one in self.loss.named_scores()
-        ]
-        return self.layout.from_table(np.broadcast_to(units, (len(units), 1 + len(self.ridge))))
+        return self.layout.from_table(table) / self.layout.units
 
     @cached_property
     def reach(self) -> Floats:

@@ -88,6 +88,7 @@ class Survey:
     columns: Moments  # of all rows or of the sample
     constant: Floats  # the best scores that ignore the columns; without a formula, the sample's
     unit: float  # the size of a score that matters
+    spread: float = 1.0  # of y, if a `Likelihood` has a score in its units
 
     @classmethod
     def of(cls, batches: Stream[Batch], loss: Loss, exact: bool) -> Survey:
@@ -114,10 +115,10 @@ class Survey:
             else 1.0
         )
         if isinstance(loss, Likelihood):
-            if loss.named_scores()[0].in_units_of_y:
-                unit = _robust_spread(sample.y) or spread
-            constant = loss.starting_scores(sample, shares)
-        elif sample.roles.offset is not None:
+            in_units = any(score.in_units_of_y for score in loss.named_scores())
+            constant, spread = loss.starting_scores(sample, shares), spread if in_units else 1.0
+            return cls(rows, count, cells, response, logs, sample, columns, constant, 1.0, spread)
+        if sample.roles.offset is not None:
             shift = np.average(sample.roles.offset, weights=sample.weights)
             constant = (response.means * is_direct if constant is None else constant) - shift
         if constant is None or (sample.roles.offset is not None and loss.outputs == 1):

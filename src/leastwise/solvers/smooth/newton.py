@@ -39,7 +39,7 @@ def newton(objective: LinearObjective, problem: Problem | None = None) -> Descen
     is_rough = problem is not None and problem.is_rough
     if not (is_cheap or objective.warm_start is not None):
         # A faint ridge, since a level may be separated in the sample alone, or absent from it.
-        faint = objective.reach**2 / (16 * len(survey.sample))
+        faint = (objective.reach / survey.spread) ** 2 / (16 * len(survey.sample))
         sample = replace(objective.on(survey.sample), ridge=objective.ridge + faint, aside=None)
         start = sample.at(sample.start, hessian=True)
         rough = _iterate(sample, start, None, _SAMPLE_TOLERANCE, _SAMPLE_ITERATIONS)
