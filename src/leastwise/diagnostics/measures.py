@@ -214,8 +214,7 @@ def _hessian(fit: Fit, rows: Rows) -> CrossProducts | Floats:
 def _root(fit: Fit, hessian: CrossProducts | Floats) -> Floats:
     if isinstance(hessian, CrossProducts):
         return factorise(hessian, fit.design.intercept).root if hessian.weight else np.zeros(0)
-    is_fitted = np.isfinite(fit.coef)
-    is_fitted[:, 0] = fit.design.intercept
+    is_fitted = np.isfinite(fit.coef) & fit.is_term
     chosen = np.eye(fit.coef.size)[:, is_fitted.ravel()]
     return chosen @ inverse_root(chosen.T @ hessian.reshape(len(chosen), -1) @ chosen)[0]
 

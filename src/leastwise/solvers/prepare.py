@@ -67,7 +67,7 @@ def standard_scale(problem: Problem, survey: Survey) -> Floats:
 def penalty_scales(objective: LinearObjective, problem: Problem) -> Floats:
     """What the penalty multiplies each of the objective's weights by: 0 for an intercept."""
     scales = standard_scale(problem, objective.survey) / objective.coordinates.scale
-    return objective.per_weight(scales)
+    return objective.per_weight(scales) * objective.layout.units
 
 
 def given_step_coordinates(objective: LinearObjective, problem: Problem) -> Coordinates:

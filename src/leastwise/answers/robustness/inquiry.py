@@ -74,7 +74,8 @@ def _coefficient(fit: Fit, term: str) -> str:
             "the name of a coefficient comes first, and then the data.\n"
             f"Write robustness({quoted(fit.terms[-1])}, data)."
         )
-    single = {t.name: t.columns[0] for t in fit.design.terms if len(t.columns) * len(fit.coef) == 1}
+    scores = fit.loss.outputs_with_columns
+    single = {t.name: t.columns[0] for t in fit.design.terms if len(t.columns) * scores == 1}
     place = place_of(fit.design.names[single[term]] if term in single else term, fit.terms)
     if np.isnan(fit.estimates[place]):
         raise UsageError(f"the fit dropped {quoted(term)}.\nIts warnings say why.")

@@ -41,13 +41,13 @@ def collinearity(case: Case) -> Finding | None:
     if len(terms) < 2:
         return None
     logs = _inflations(case, terms)
-    errors = np.nan_to_num(fit.std_errors, nan=np.inf).reshape(len(fit.coef), -1)
-    is_known = np.abs(fit.estimates).reshape(errors.shape) > _WELL_KNOWN * errors
-    is_known = is_known[:, int(fit.design.intercept) :]
+    is_known = np.ones(fit.coef.shape, dtype=np.bool_)
+    errors = np.nan_to_num(fit.std_errors, nan=np.inf)
+    is_known[fit.is_term] = np.abs(fit.estimates) > _WELL_KNOWN * errors
     inflated = [
         terms[j] for j in np.argsort(-logs, kind="stable") if logs[j] >= math.log(_INFLATED)
     ]
-    if all(is_known[:, term.columns].all() for term in inflated):
+    if all(is_known[:, 1:][:, term.columns].all() for term in inflated):
         return None
     worst, inflation = inflated[0], math.exp(logs.max())
     title = f"{quoted(worst.name)} nearly repeats other terms"

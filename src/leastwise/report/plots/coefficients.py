@@ -18,12 +18,13 @@ _MOST_TERMS = 16
 
 
 def estimates(fit: Fit, standardized: bool, ax: Axes | None = None) -> Figure:
-    """Without the intercept, unless it is all there is."""
+    """Without intercepts, cut-points and scales, unless they are all there is."""
     table = fit.table()
     values, margins = table["estimate"], table["conf_high"] - table["estimate"]
     is_shown = ~np.isnan(values) & ((values != 0) | (not fit.design.is_wide))
-    if fit.design.intercept and is_shown.sum() > len(fit.coef):
-        is_shown[:: fit.design.width + 1] = False
+    places = np.flatnonzero(is_shown)
+    if (is_slope := fit.locate(places)[1] > 0).any():
+        is_shown[places[~is_slope]] = False
     standardized &= bool(np.isfinite(table["standardized"][is_shown]).all())
     if standardized:
         with np.errstate(divide="ignore", invalid="ignore"):

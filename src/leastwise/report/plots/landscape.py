@@ -61,9 +61,11 @@ class Landscape:
     def of(cls, subject: Subject, shown: list[int]) -> Landscape:
         """Other weights are held. But an intercept that is not shown keeps the mean score as it
         is: held too, it would turn every loss into a narrow trench that no solver had to cross."""
-        fit, terms = subject.fit, subject.fit.design.width + subject.fit.design.intercept
-        follows = fit.design.intercept and all(place % terms for place in shown)
-        moved = shown + [place - place % terms for place in shown if follows]
+        fit = subject.fit
+        outputs, at = fit.locate(np.array(shown))
+        follows = at.all() and fit.is_term[outputs, 0].all()
+        intercepts = np.searchsorted(fit.places, outputs * fit.coef.shape[1]).tolist()
+        moved = shown + intercepts if follows else shown
         rows = read(fit, subject.given)
         sample, sums = rows.sum(partial(_summarise, fit, moved))
         if not len(sample.y):
@@ -107,8 +109,8 @@ def _summarise(fit: Fit, moved: list[int], some: Rows) -> tuple[_Moved, Floats]:
     values = fit.scores(batch)
     columns = np.zeros((len(moved), len(batch), len(fit.coef)))
     for column, place in zip(columns, moved, strict=True):
-        output, at = divmod(place, fit.design.width + fit.design.intercept)
-        unit = np.eye(1, fit.design.width + 1, at + 1 - fit.design.intercept)[0]
+        output, at = map(int, fit.locate(place))
+        unit = np.eye(1, fit.design.width + 1, at)[0]
         column[:, output] = batch.x.matvec(unit)
     rows = _Moved(batch.y, batch.row_weights, values, columns.reshape(len(moved), *values.shape))
     is_sampled = batch.lots() < _SAMPLED_ROWS / fit.census.rows
