@@ -295,6 +295,21 @@ def test_few_treated_clusters_are_named(treated):
     assert np.isnan(cured.std_error[2]) if treated == 1 else cured.std_error[2] > model.std_error[2]
 
 
+@pytest.mark.parametrize("choice", [{"cluster": "year"}, {"cov": "hac", "time": "year"}], ids=str)
+def test_three_classes_have_no_errors_for_a_dummy_of_one_group(choice):
+    frame = panel().assign(d=lambda f: 1.0 * (f.year == 3), twice=lambda f: 2 * f.x)
+    with warnings.catch_warnings(action="ignore"):
+        model = lw.fit("g ~ x + twice + d", frame, **choice)
+    assert any("no standard error for" in one for one in model.warnings)
+    assert np.isfinite(model.std_error).tolist() == [True, True, False, False] * 2
+
+
+def test_three_classes_name_few_treated_clusters():
+    frame = panel().assign(d=lambda f: 1.0 * (f.firm < 3))
+    with pytest.warns(lw.LeastwiseWarning, match=r"the estimate of '\w\|d' and '\w\|d', as when"):
+        lw.fit("g ~ x + d", frame, cluster="firm")
+
+
 def shocked(rng, units, times, by_unit, by_time, memory):
     """Both x and the error have a shock by unit, an AR(1) shock by time, and noise."""
     unit, time = np.divmod(np.arange(units * times), times)

@@ -13,7 +13,7 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, DataError, UsageError, option
 from leastwise.inference.sandwich.cells import Cells
 from leastwise.inference.sandwich.groups import Groups, GroupSums
-from leastwise.inference.sandwich.meat import Counts, Meat
+from leastwise.inference.sandwich.meat import Counts, Meat, for_every_score, of_one_score
 from leastwise.matrix import Batch
 from leastwise.matrix.batch import combined
 from leastwise.running.stream import Stream, merge_all
@@ -56,7 +56,8 @@ class Clustered:
     """
 
     def meat(self, bread: Bread, batches: Stream[Batch], counts: Counts) -> Meat:
-        ways, cells = batches.sum(partial(_sums, bread, _influences(bread)))
+        hat = of_one_score(bread, batches)
+        ways, cells = batches.sum(partial(_sums, bread, _influences(hat)))
         clusters = min(map(count_clusters, ways))
         matrix = merge_all(sums.meat(bread) for sums in ways)
         for chosen, own in zip(_crossings(len(ways)), cells, strict=True):
@@ -75,9 +76,9 @@ class Clustered:
         if ways[1:] and (values := np.linalg.eigvalsh(matrix))[0] < -1e-10 * abs(values[-1]):
             matrix = _without_negatives(matrix)
             warnings.append(_NEGATIVE)
-        unknown = np.any([sums.unknown(bread) for sums in ways], axis=0)
-        is_narrow = np.any([_is_narrow(sums) for sums in ways], axis=0) & ~unknown
-        doubts = {NESTED: unknown, _NARROW: is_narrow}
+        unknown = np.any([sums.unknown(bread, hat) for sums in ways], axis=0)
+        is_narrow = np.any([_is_narrow(sums) for sums in ways], axis=0)
+        doubts = {NESTED: unknown, _NARROW: for_every_score(bread, is_narrow) & ~unknown}
         return Meat(matrix, clusters - 1, clusters, None, unknown, warnings, doubts)
 
 
@@ -130,7 +131,7 @@ def _sums(bread: Bread, influences: Floats | None, batch: Batch) -> _Sums:
 
 def _influences(bread: Bread) -> Floats | None:
     """A such that [1, x] A holds each column less its fit on the others, scaled to length 1."""
-    if bread.outputs > 1 or len(bread.whitener) > tuning.SMALL_TABLE_COLUMNS:
+    if len(bread.whitener) > tuning.SMALL_TABLE_COLUMNS:
         return None
     lengths = np.linalg.norm(bread.factor, axis=1)
     return np.asarray(bread.variances.factor @ bread.factor.T / np.where(lengths, lengths, 1.0))
@@ -142,7 +143,7 @@ def _is_narrow(sums: GroupSums) -> Mask:
     L is a cluster's partial leverage: its share of the column's squares, given the other columns.
     """
     if "leverages" not in sums.sums:
-        return np.array(False)
+        return np.zeros(sums.sums["columns"].shape[1], dtype=np.bool_)
     fewest = min(_FEW_EFFECTIVE_CLUSTERS, len(sums) / 5)
     return np.asarray(fewest * np.sum(sums.sums["leverages"] ** 2, axis=0) > 1)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
-from leastwise.inference.sandwich.meat import moved_by
+from leastwise.inference.sandwich.meat import for_every_score, moved_by
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import rounded
 from leastwise.matrix.keys import Index, tally
@@ -43,24 +43,22 @@ class GroupSums:
         scores = self.scores(bread)
         return scores.T @ scores
 
-    def unknown(self, bread: Bread) -> Mask:
+    def unknown(self, bread: Bread, hat: Bread) -> Mask:
         """The coefficients whose error cannot show in the groups' gradients. Needs `fitted`.
 
         If the columns span the indicator of a group, its residuals sum to 0 whatever its errors
         are. Then its mean row has leverage 1: ‖Wᵀ Σ w c x‖² = Σ w c, for curvatures c. Other
         terms of a single group, such as its own slope, show by a variance of next to nothing.
+        W is that of `hat`: see `of_one_score`.
         """
-        variances = np.sum((self.scores(bread) @ bread.factor.T) ** 2, axis=0)
-        classical = np.sum(bread.factor**2, axis=1)
-        if bread.outputs > 1:
-            return np.asarray(variances < 1e-10 * classical)
-        weights, means = self.sums["columns"][:, 0], rounded(self.sums["columns"] @ bread.whitener)
+        weights, means = self.sums["columns"][:, 0], rounded(self.sums["columns"] @ hat.whitener)
         squares = np.einsum("ij,ij->i", means, means)
         is_fitted = squares > _ALL_BUT_ONE * weights
         directions = means[is_fitted] / np.sqrt(squares[is_fitted, None])
-        dispersion = self.sums["squares"].sum() / weights.sum()
-        is_nothing: Mask = variances < 1e-14 * dispersion * classical
-        return moved_by(bread, directions) | is_nothing
+        variances = np.sum((self.scores(bread) @ bread.factor.T) ** 2, axis=0)
+        least = 1e-10 if bread.outputs > 1 else 1e-14 * self.sums["squares"].sum() / weights.sum()
+        is_nothing: Mask = variances < least * np.sum(bread.factor**2, axis=1)
+        return for_every_score(bread, moved_by(hat, directions)) | is_nothing
 
 
 class Groups:
@@ -76,8 +74,7 @@ class Groups:
         self._starts = np.arange(len(batch) + 1, dtype=self._members.dtype)
         slopes, curvatures = bread.derivatives(batch)
         self.slopes = np.asarray(batch.weighted(slopes))  # rows × outputs
-        if bread.outputs == 1:
-            self.curvatures = np.asarray(batch.row_weights * curvatures)
+        self.curvatures = np.asarray(batch.row_weights * (curvatures if bread.outputs == 1 else 1))
 
     def summed(self, **more: Floats) -> GroupSums:
         """The gradients, and any `more` sums."""
@@ -89,8 +86,6 @@ class Groups:
 
     def fitted(self) -> dict[str, Floats]:
         """The sums that tell whether the model fits a group's mean exactly."""
-        if self.bread.outputs > 1:
-            return {}
         squares = self.totals(self.slopes[:, 0] ** 2)
         return {"columns": self.columns(self.curvatures), "squares": squares}
 

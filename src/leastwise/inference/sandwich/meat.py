@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,8 +12,11 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import Caveat
 from leastwise.matrix import Batch
+from leastwise.matrix.doubledouble import rounded
 from leastwise.running.stream import Stream
 from leastwise.solvers.problem import Bread
+from leastwise.summaries import CrossProducts
+from leastwise.summaries.cholesky import inverse_root
 
 LEVERAGE_OF_ONE = 1 - 1e-9
 
@@ -59,6 +62,26 @@ class Meat:
 
 class Sandwich(Protocol):
     def meat(self, bread: Bread, batches: Stream[Batch], counts: Counts) -> Meat: ...
+
+
+def of_least_squares(bread: Bread, batches: Stream[Batch]) -> Bread:
+    """The bread of the same columns, were there one score, of curvature 1 in every row."""
+    first = bread.whitener[: len(bread.origin)]
+    bread = replace(bread, whitener=first, constants=0, has_cut_points=False)
+    products = batches.sum(CrossProducts.of)
+    whitener = bread.about(products.origin[:-1])
+    root = inverse_root(rounded(whitener.T @ products.sums[:-1, :-1] @ whitener))[0]
+    return replace(bread, whitener=first @ root)
+
+
+def of_one_score(bread: Bread, batches: Stream[Batch]) -> Bread:
+    """The bread that gives leverages. With several scores a row has no one curvature."""
+    return bread if bread.outputs == 1 else of_least_squares(bread, batches)
+
+
+def for_every_score(bread: Bread, columns: Mask) -> Mask:
+    """The coefficients of these columns of [1, x]."""
+    return np.asarray(np.tile(columns, bread.outputs) & bread.factor.any(axis=1))
 
 
 def reach_of(bread: Bread, directions: Floats) -> Floats:

@@ -11,7 +11,7 @@ from leastwise import tuning
 from leastwise.arrays import Floats
 from leastwise.errors import Caveat, DataError, counted, option
 from leastwise.inference.sandwich.groups import Groups, GroupSums
-from leastwise.inference.sandwich.meat import Counts, Meat
+from leastwise.inference.sandwich.meat import Counts, Meat, of_one_score
 from leastwise.matrix import Batch
 from leastwise.running.stream import Stream, merge_all
 from leastwise.solvers.problem import Bread
@@ -37,7 +37,8 @@ class NeweyWest:
             times, lags, matrix, unknown = counts.rows, sums.lags, sums.matrix, None
         else:
             times, lags = len(sums), _lags(counts.lags, len(sums))
-            matrix, unknown = _bartlett(sums.scores(bread), lags), sums.unknown(bread)
+            matrix = _bartlett(sums.scores(bread), lags)
+            unknown = sums.unknown(bread, of_one_score(bread, batches))
         warning = Caveat(
             "few_times",
             f"there are only {times} times, so the standard errors are rough and tend to be too "

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import Caveat, UsageError, counted, option
-from leastwise.inference.sandwich.meat import LEVERAGE_OF_ONE, Counts, Meat, is_reached, reach_of
+from leastwise.inference.sandwich.meat import (
+    LEVERAGE_OF_ONE,
+    Counts,
+    Meat,
+    is_reached,
+    of_least_squares,
+    reach_of,
+)
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import rounded
 from leastwise.running.stream import Stream, merge_all
 from leastwise.solvers.problem import Bread
 from leastwise.summaries import CrossProducts
-from leastwise.summaries.cholesky import inverse_root
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Robust:
             )
         if bread.outputs > 1:
             return Meat(scale * batches.sum(partial(_outer_gradients, bread)))
-        hat = _of_least_squares(bread, batches) if power and self.ignores_curvature else None
+        hat = of_least_squares(bread, batches) if power and self.ignores_curvature else None
         products, pinned, reach = batches.sum(partial(_weighted_sums, bread, hat, power))
         whitener = bread.about(products.origin[:-1])
         matrix = scale * rounded(whitener.T @ products.sums[:-1, :-1] @ whitener)
@@ -47,14 +53,6 @@ class Robust:
         unknown = is_reached(hat or bread, reach, 1e-6)
         warning = _leverage_warning(f"hc{self.number}", pinned, unknown)
         return Meat(matrix, unknown=unknown, warnings=[warning])
-
-
-def _of_least_squares(bread: Bread, batches: Stream[Batch]) -> Bread:
-    """The bread of the same columns, were the curvature 1 in every row."""
-    products = batches.sum(CrossProducts.of)
-    whitener = bread.about(products.origin[:-1])
-    root = inverse_root(rounded(whitener.T @ products.sums[:-1, :-1] @ whitener))[0]
-    return replace(bread, whitener=bread.whitener @ root)
 
 
 def _weighted_sums(
