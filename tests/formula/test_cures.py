@@ -177,9 +177,7 @@ def test_a_cure_for_the_formula(bench, wrong, words, right):
 @pytest.mark.parametrize(
     ("wrong", "words"),
     [
-        ("Surv(y, t) ~ x", "Survival models are not offered"),
-        ("survival::Surv(y, t) ~ x", "Survival models are not offered"),
-        ("tobit(y) ~ x", "Tobit models are not offered"),
+        ("y ~ frailty(x)", "There are no frailties"),
         ("y ~ is.na(x)", "is left out"),
         *(
             (f"y ~ {name}(x)", "Compute it as a column")

@@ -37,7 +37,7 @@ def coefficient_keys(fit: Fit) -> list[CoefficientKey]:
         columns += [frozenset([(name, None)]) for name in design.names]
     if len(fit.coef) == 1:
         return [CoefficientKey(None, factors) for factors in columns]
-    labels = list(map(str, design.classes or ()))
+    labels = list(map(str, fit.response.labels))
     first = labels[0] if len(labels) > len(fit.coef) else "none"
     return [
         CoefficientKey((label, first), factors)

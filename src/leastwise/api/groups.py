@@ -75,7 +75,7 @@ class Groups(Mapping[Any, Model]):
         predictions = GroupPredictions(self._grouped, data, unseen)
         parts = [values for _, values in predictions]
         announce(predictions.warnings)
-        if any(fit.design.classes for fit in self._grouped.fits.values()):
+        if predictions.are_labels:
             return np.array([label for part in parts for label in part], dtype=object)
         return pl.concat(parts).to_numpy(writable=True)
 

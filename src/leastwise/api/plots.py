@@ -99,7 +99,9 @@ class Plots:
         self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
     ) -> Figure:
         """Observed against fitted values; for a classifier, true against predicted classes."""
-        draw = classes.confusion if self._fit.design.classes else errors.observed_against_fitted
+        draw = errors.observed_against_fitted
+        if "confusion" in self._fit.response.pictures:
+            draw = classes.confusion
         return draw(self._subject("predictions", data, y, weights, roles), ax)
 
     def residuals(

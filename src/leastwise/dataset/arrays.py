@@ -55,16 +55,16 @@ class ArrayCoder:
         return batch, Census(batch.count, dropped, complete - len(batch), gaps, extent)
 
     def levels_in(self, batch: Batch) -> Any:
-        classes = self.design.classes
-        if classes is None or self.has_given_classes:
+        classes = self.design.response.labels
+        if not classes or self.has_given_classes:
             return None
         return np.bincount(batch.y.astype(np.intp), minlength=len(classes))
 
     def with_levels(self, counts: Any) -> ArrayCoder:
         if counts is not None and not counts.all():
-            assert self.design.classes is not None
+            label = self.design.response.labels[counts.argmin()]
             raise DataError(
-                f"every row of class {self.design.classes[counts.argmin()]!r} has a missing value "
+                f"every row of class {label!r} has a missing value "
                 "or a weight of 0.\nRemove those rows, or fill them."
             )
         return self

@@ -275,8 +275,8 @@ class TableCoder:
             for role, name in self.roles.items()
             if role not in ("fold", "by", "where")
         }
-        if self.with_response and self.design.has_trials:
-            roles["trials"] = self.design.trials(chunk)[1]
+        if self.with_response:
+            roles |= self.design.response_roles(chunk)
         if self.design.absorbed and not self.design.effects:
             roles["absorbed"] = self.design.codes(chunk)
         return Roles.of(**roles, offset=self.design.offset(chunk, self._takes_zero_exposure))

@@ -169,7 +169,7 @@ class Influence:
             roots = np.stack([rows.x.matvec(part) for part in factors], axis=1)
             covariances, hessians = roots @ roots.mT, loss.hessian(rows.observed, values).to_numpy()
             hat = rows.weighted(hessians) @ covariances
-            slopes = rows.weighted(loss.derivative(rows.y, values))[:, :, None]
+            slopes = rows.weighted(loss.derivative(rows.observed, values))[:, :, None]
             remainder = identity - hat
             is_pinned = ~(np.linalg.det(remainder) > 1 - LEVERAGE_OF_ONE)
             remainder[is_pinned], slopes[is_pinned] = identity, np.nan

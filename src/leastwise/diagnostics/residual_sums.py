@@ -161,8 +161,8 @@ def _series(fit: Fit, batch: Batch, measures: Measures) -> Floats:
     elif fit.is_least_squares:
         return measures.weighted[None, :] / unit(fit)
     else:
-        series = -np.atleast_2d(fit.loss.derivative(batch.y, measures.scores).T)
+        series = -np.atleast_2d(fit.loss.derivative(batch.observed, measures.scores).T)
         if fit.loss.has_deviance:  # Pearson's residuals
-            information = fit.loss.fisher_information(batch.y, measures.scores)
+            information = fit.loss.fisher_information(batch.observed, measures.scores)
             series = series / np.sqrt(np.maximum(information, np.finfo(float).tiny))
     return np.asarray(series * np.sqrt(batch.row_weights))

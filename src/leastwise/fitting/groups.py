@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -22,6 +22,7 @@ from leastwise.formula import Formula, FormulaDesign
 from leastwise.formula.factors import Role
 from leastwise.formula.level_checks import respelling_warnings
 from leastwise.formula.levels import KeyedLevels
+from leastwise.formula.response import event_code, has_events, no_events
 from leastwise.losses import Squared
 from leastwise.results import Fit, Settings
 from leastwise.results.groups import Grouped, Together
@@ -60,6 +61,8 @@ def fit_groups(formula: Formula, source: Source, by: Any, request: Request) -> G
         )
         again, others = Grouping.of(data.having(settled)), np.setdiff1d(rest, shares)
         found |= again.each(work, members, labels, others, request.batch_rows)
+    if has_events(design.outcome):
+        found |= dict.fromkeys(_without_events(design, found), no_events(design.outcome))
     fits = {code: one for code, one in found.items() if isinstance(one, Fit)}
     faults = {code: one for code, one in found.items() if not isinstance(one, Fit)}
     if len(faults) == len(labels):
@@ -68,6 +71,17 @@ def fit_groups(formula: Formula, source: Source, by: Any, request: Request) -> G
     failed = {code: str(fault) for code, fault in faults.items()}
     grouped = Grouped(grouping.by, labels, fits, failed, together, where=request.settings.where)
     return replace(grouped, warnings=(*data.reading_warnings, *_warnings(grouped)))
+
+
+def _without_events(design: FormulaDesign, found: Mapping[int, object]) -> list[int]:
+    """If some group codes events as 1 and 2, the groups that have only 1s."""
+    fits = {group: one for group, one in found.items() if isinstance(one, Fit)}
+    seen = {
+        group: set(fit.design.levels.of(design.outcome.key).counts) for group, fit in fits.items()
+    }
+    if all(event_code(codes) == 1 for codes in seen.values()):
+        return []
+    return [group for group, codes in seen.items() if codes == {1}]
 
 
 def _columns(by: Any, request: Request) -> list[str]:

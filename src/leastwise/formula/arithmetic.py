@@ -31,8 +31,9 @@ from leastwise.transforms.bands import Bands
 from leastwise.transforms.base import Combination, Learner, Numeric
 from leastwise.transforms.categories import Category, Ordinal
 from leastwise.transforms.combinations import Choice, power
-from leastwise.transforms.elementwise import Identity, Offset, Trials
+from leastwise.transforms.elementwise import Identity, Offset
 from leastwise.transforms.events import Multiplier
+from leastwise.transforms.responses import LeftSide, Surv
 from leastwise.transforms.words import Hash, Words
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
@@ -107,6 +108,10 @@ def wants(node: Node, want: Want = Want.ANY) -> Iterator[tuple[Name, Want]]:
             yield node, want
         case Call(transform=Multiplier(), argument=Name() as column):
             yield column, Want.ANY
+        case Call(transform=Surv(), arguments=[*times, event]):
+            for time in times:
+                yield from wants(time, Want.NUMBER)
+            yield from wants(event)  # so that one in words can be told what to do
         case Call(transform=Words()):
             yield from wants(node.argument, Want.TEXT)
         case Call(transform=Category() | Ordinal() | Hash()):
@@ -196,7 +201,7 @@ def _constant(formula: str, node: Node) -> Any:
         case Negation():
             value = _constant(formula, node.operand)
             value = None if value is None else -value
-        case Call(transform=Offset() | Trials()):
+        case Call(transform=Offset() | LeftSide()):
             message = (
                 f"{quoted(node.text)} cannot be inside a function.\nPut the function inside it."
             )

@@ -22,7 +22,7 @@ from leastwise.links import Log
 from leastwise.matrix import Matrix
 from leastwise.matrix.effects import Effects
 from leastwise.matrix.names import Names
-from leastwise.responses import Classes, Numbers, Response, Trials
+from leastwise.responses import Classes, Numbers, Response
 from leastwise.sources.table import Chunk, ColumnType, Kind
 
 
@@ -56,9 +56,10 @@ class Design:
     @property
     def response(self) -> Response:
         """Until the levels are known, it may lack classes."""
-        if self.classes is not None:
-            return Classes(self.response_name, tuple(self.classes))
-        return Trials(self.response_name) if self.has_trials else Numbers(self.response_name)
+        if self.classes is None:
+            return Numbers(self.response_name)
+        has_order = not any(isinstance(label, str) for label in self.classes)
+        return Classes(self.response_name, tuple(self.classes), has_order)
 
     @property
     def has_constant(self) -> bool:

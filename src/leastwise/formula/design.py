@@ -37,11 +37,13 @@ from leastwise.links import Log
 from leastwise.matrix import Matrix
 from leastwise.matrix.effects import Effects
 from leastwise.matrix.names import Names
+from leastwise.responses import Response
 from leastwise.running.stream import Stream
 from leastwise.sources.table import Chunk, ColumnType, Kind, Want
 from leastwise.transforms.categories import Level
-from leastwise.transforms.elementwise import Gap, Logarithm, Trials
+from leastwise.transforms.elementwise import Gap, Logarithm
 from leastwise.transforms.polynomials import Polynomial
+from leastwise.transforms.responses import Cbind, LeftSide
 from leastwise.transforms.words import Hash, Words
 
 
@@ -108,6 +110,10 @@ class FormulaDesign(Design):
         """They have columns while a fit is made, and its model keeps none of them."""
         return self._terms_among(self.source.instruments)
 
+    @cached_property
+    def response(self) -> Response:
+        return response.response_of(self.outcome, self.classes, self.levels)
+
     @property
     def response_inputs(self) -> list[str]:
         return list(self.outcome.inputs)
@@ -125,7 +131,7 @@ class FormulaDesign(Design):
 
     @property
     def has_trials(self) -> bool:
-        return is_call(self.outcome.node, Trials)
+        return is_call(self.outcome.node, Cbind)
 
     @property
     def plain_response(self) -> str | None:
@@ -186,7 +192,7 @@ class FormulaDesign(Design):
         return replace(self, outcome=replace(outcome, role=Role.NUMBERS))
 
     def as_classifier(self, may_be_shares: bool = False) -> FormulaDesign:
-        if self.outcome.has_levels or self.has_trials:
+        if self.outcome.has_levels or is_call(self.outcome.node, LeftSide):
             return self
         outcome = replace(self.outcome, role=Role.CATEGORY)
         return replace(self, outcome=outcome, may_be_shares=may_be_shares)
@@ -273,6 +279,8 @@ class FormulaDesign(Design):
             role = Role.NUMBERS if response.are_shares(seen) else Role.CATEGORY
             outcome = replace(self.outcome, role=role)
             return replace(self, outcome=outcome, may_be_shares=False).with_levels(levels)
+        if response.has_events(self.outcome) and set(levels.of(self.outcome.key).counts) == {0}:
+            raise response.no_events(self.outcome)
         level_checks.check_classes(self.outcome, levels)
         for one in self._categories:
             level_checks.check_base(one, levels)
@@ -421,13 +429,14 @@ class FormulaDesign(Design):
 
     def response_values(self, chunk: Chunk) -> Floats:
         evaluation = self._evaluation(chunk)
-        if self.has_trials:
-            return np.divide(*self.trials(chunk))
         if not self.outcome.has_levels:
-            return evaluation.floats(self.outcome.node)
+            return response.numbers(self.outcome, evaluation)
         cure = "Correct the cell, or fit again with rows of that class."
         places, codes = known_places(self._classes, evaluation, cure)
         return places.astype(np.float64).take(codes)
+
+    def response_roles(self, chunk: Chunk) -> dict[str, Floats]:
+        return response.roles(self.outcome, self._evaluation(chunk), self.types, self.levels)
 
     def unseen(self, chunk: Chunk) -> Mask:
         evaluation = self._evaluation(chunk)
@@ -530,6 +539,8 @@ class FormulaDesign(Design):
         levels = count_levels(evaluation, factors, rows, frequency)
         if self.may_be_shares:
             return levels + response.first_values(self.outcome, evaluation, rows)
+        if response.has_events(self.outcome):
+            return levels + response.event_levels(self.outcome, evaluation, rows)
         level_checks.check_classes(self.outcome, levels)
         return levels
 

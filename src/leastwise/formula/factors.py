@@ -33,6 +33,7 @@ from leastwise.transforms.dates import DatePart
 from leastwise.transforms.elementwise import Identity
 from leastwise.transforms.events import Multiplier, Periods
 from leastwise.transforms.lag import Lag
+from leastwise.transforms.responses import Surv
 from leastwise.transforms.words import Hashed
 
 
@@ -199,6 +200,13 @@ def _check_types(formula: str, atom: Atom, types: Mapping[str, ColumnType]) -> N
                 f"{quoted(show(atom))} needs numbers, but {subject} holds text.\n"
                 "Use the column by itself, as a category."
             )
+    match atom:
+        case Call(transform=Surv(), arguments=[*_, Name(name=name) as event]):
+            if types[name].kind is Kind.TEXT and not types[name].is_coded:
+                raise DataError(
+                    f"an event is a number, or true or false, but column {quoted(name)} holds "
+                    f'text.\nSay which label is an event: Surv(time, {show(event)} == "dead").'
+                )
     for node in walk(atom):
         if not (isinstance(node, Call) and isinstance(node.transform, DatePart)):
             continue

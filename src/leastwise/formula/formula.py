@@ -32,7 +32,8 @@ from leastwise.formula.terms import Doubt, Expansion, Product
 from leastwise.formula.tokens import fault
 from leastwise.sources.table import Want
 from leastwise.transforms.base import Numeric
-from leastwise.transforms.elementwise import Identity, Offset, Trials
+from leastwise.transforms.elementwise import Identity, Offset
+from leastwise.transforms.responses import LeftSide, Surv
 from leastwise.transforms.words import Hashed
 
 _BY_STRICTNESS = [Want.NUMBER, Want.CODES, Want.TEXT, Want.ANY, Want.LABEL, Want.HASHED]
@@ -160,13 +161,14 @@ def _expanded(text: str, response: Atom, right: Parts, others: Sequence[str]) ->
     expansion, absorbed = Expansion(text, right.terms, others), absorbed_in(text, right.absorbed)
     endogenous, instruments = instrumented(text, right, expansion)
     for atom in *expansion.atoms.values(), *chain(*absorbed):
+        if isinstance(atom, Call) and isinstance(atom.transform, LeftSide):
+            example = atom.transform.example
+            message = f"{example.partition('(')[0]} is for the response.\nWrite {example} ~ terms."
+            raise fault(text, atom.at, message)
         arithmetic.check(text, atom)
     products, offsets = [], []
     for product in *expansion.products, *endogenous, *instruments:
         for atom in map(expansion.atoms.__getitem__, product):
-            if is_call(atom, Trials):
-                message = "cbind is for the response.\nWrite cbind(successes, failures) ~ terms."
-                raise fault(text, atom.at, message)
             if is_call(atom, Offset) and product[1:]:
                 message = "an offset cannot be in an interaction.\nMultiply inside its brackets."
                 raise fault(text, atom.at, message)
@@ -215,5 +217,11 @@ def _response(text: str, left: Node) -> Atom:
             raise fault(text, left.at, message)
         case Call(transform=Offset()):
             raise fault(text, left.at, "an offset is a term.\nPut it on the right side.")
+        case Call(transform=Surv(), arguments=[_, _, _, spare, *_]):
+            message = (
+                "Surv was given too many arguments.\n"
+                "Write Surv(time, event), or Surv(start, stop, event)."
+            )
+            raise fault(text, spare.at, message)
     arithmetic.check(text, left)
     return left

@@ -13,7 +13,7 @@ from leastwise.formula.syntax import constant_text, spelled
 from leastwise.transforms import FUNCTIONS
 from leastwise.transforms.base import Transform
 
-_PREFIX = re.compile(r"^(?:np\.|numpy\.|splines::)")
+_PREFIX = re.compile(r"^(?:np\.|numpy\.|splines::|survival::)")
 
 # What other programs call a function of ours, or one that does the same job.
 _ELSEWHERE = {
@@ -36,6 +36,8 @@ _ELSEWHERE = {
     "lag": "l shift",
     "weekday": "wday dayofweek day_of_week dow",
     "day": "mday",
+    "censored": "tobit cens",
+    "Surv": "surv",
 }
 RANDOM_EFFECTS = (
     "There are no random effects. Leave the term out and pass "
@@ -43,9 +45,9 @@ RANDOM_EFFECTS = (
 )
 # What is well known and has no function here.
 _NOT_OFFERED = {
-    "strata": "Survival models are not offered, nor the conditional logit of matched sets.",
-    "surv frailty tt": "Survival models are not offered, nor any censored response.",
-    "tobit cens censored": "Tobit models are not offered, nor any censored response.",
+    "strata": "Stratified survival models are not offered, nor the conditional logit.",
+    "frailty": f"There are no frailties. Leave the term out and pass {option('cluster', 'group')}.",
+    "tt": "For a term that changes with time, give a row for each span: Surv(start, stop, event).",
     "s te ti t2 lo pspline": "Penalised smooths are not offered; write ns(x, 4) for a spline.",
     "re random error": RANDOM_EFFECTS,
     "treatment": "It goes inside C: C(g, Treatment(reference='b')).",

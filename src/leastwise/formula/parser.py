@@ -194,6 +194,8 @@ class _Parser:
                 settings.append(self._setting(function, len(settings)))
                 continue
             own = names[:1] if arguments else (names[0], "x", "text")
+            if function.is_variadic and not names:  # as in Surv(start, stop, event=died)
+                own = function.operands[-1:]
             if self._next.text in own and function.name != "I":
                 self._keyword()
             if arguments and self._sees_keyword():

@@ -19,6 +19,7 @@ from leastwise.formula.filling import FILL, Coding, Common, Fills, Rarities
 from leastwise.formula.formula import parse
 from leastwise.formula.labels import keys_of, plain
 from leastwise.formula.levels import ListedLevels, SeenLevels
+from leastwise.formula.response import has_events
 from leastwise.formula.syntax import CONSTANTS, columns, constant_text, source_of
 from leastwise.matrix.effects import Effects, FreeDirection
 from leastwise.saved import decode, encode, typed
@@ -35,7 +36,7 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
     for factor in dict.fromkeys([design.outcome, *design.factors]):
         if factor.role is Role.SPARSE:
             levels[factor.key] = {"width": design.levels.widths.get(factor.key, 0)}
-        elif factor.has_levels:
+        elif factor.has_levels or has_events(factor):
             seen = design.levels.of(factor.key)
             values = seen.in_order()
             counts = [seen.counts[value] for value in values]
@@ -213,7 +214,7 @@ def _island_numbers(saved: Floats) -> Ints:
 def _levels(design: FormulaDesign, saved: Any) -> SeenLevels:
     listed, widths = {}, {}
     for factor in dict.fromkeys([design.outcome, *design.factors]):
-        if not (factor.has_levels or factor.role is Role.SPARSE):
+        if not (factor.has_levels or has_events(factor) or factor.role is Role.SPARSE):
             continue
         entry = typed(typed(saved, dict)[factor.key], dict)
         if factor.role is Role.SPARSE:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
@@ -11,6 +12,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.compiled.calls import Derivative
 from leastwise.errors import UsageError, option, quoted
+from leastwise.expression import Value
 from leastwise.links import IDENTITY, Link, link_with_inverse
 from leastwise.losses.hessians import RowHessians
 from leastwise.losses.scores import Score
@@ -20,6 +22,16 @@ from leastwise.matrix import Batch
 Total = Callable[[Callable[[Floats, Floats], Floats]], Floats]
 
 UNSEEN_LOG_ODDS = 36.0  # against a class that a fit has not seen
+
+
+class Form(enum.Enum):
+    """Of a response, as a message speaks of it."""
+
+    PLAIN = "numbers or classes that are known exactly"
+    ORDERED = 'classes in an order, as in ordinal(y, ["low", "mid", "high"])'
+    CENSORED = "numbers within limits, as in censored(y, low=0)"
+    LIFETIMES = "lifetimes, as in Surv(time, event)"
+    SPANS = "spans of time, as in Surv(start, stop, event)"
 
 
 class Loss(ABC):
@@ -37,6 +49,7 @@ class Loss(ABC):
     is_likelihood: ClassVar[bool] = False  # whether `value` is −log P(y | s), up to a term in y
 
     # The rest is for the losses of this package.
+    forms: ClassVar[tuple[Form, ...]] = (Form.PLAIN,)  # of the responses that it can fit
     model_title: ClassVar[str | None] = None
     exponentiated_title: ClassVar[str | None] = None  # what exp(coefficient) is
     response_range: ClassVar[str] = ""  # in words, the numbers that it `admits`
@@ -95,6 +108,10 @@ class Loss(ABC):
             f"the loss {quoted(self.name)} gives no probabilities.\n"
             "Predict the classes, or fit a loss that has them, such as 'logistic'."
         )
+
+    def mean_expression(self, scores: Sequence[Value]) -> Value:
+        """`mean`, for another program to compute; None if it cannot be written."""
+        return self.mean_link.expression(scores[0]) if len(scores) == 1 else None
 
     def value_and_derivative(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
         """Both at once, for losses in which they share their work."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.links import LOGIT, PROBIT
-from leastwise.losses.base import UNSEEN_LOG_ODDS
+from leastwise.losses.base import UNSEEN_LOG_ODDS, Form
 from leastwise.losses.hessians import RowHessians
 from leastwise.losses.likelihood import Likelihood
 from leastwise.losses.scores import Columns, Score
@@ -37,6 +37,7 @@ class Cumulative(Likelihood):
     """
 
     metric = None
+    forms = (Form.ORDERED,)
     classifies = has_deviance = can_separate = is_convex = True
     fewest_classes, most_classes = 3, None
 

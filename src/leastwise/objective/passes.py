@@ -38,7 +38,7 @@ def derivatives(
     def of(block: Batch) -> tuple[float, Floats, Floats | None]:
         if is_compiled:
             scores, sums = _fused_gradient(loss, origin, coef[0], block)
-            losses = loss.value(block.y, scores)
+            losses = loss.value(block.observed, scores)
         else:
             rows = shifted(block, origin)
             scores = loss.scores(rows, coef)
@@ -62,14 +62,16 @@ def derivatives(
 def values(loss: Loss, origin: Origin, coefs: Floats, batch: Batch) -> Floats:
     """Σ w loss for each of several fits of one output, which are the rows of `coefs`."""
     blocks = scored_blocks(coefs, origin, batch)
-    return merge_all(loss.value(rows.y, scores) @ rows.row_weights for rows, scores in blocks)
+    return merge_all(
+        loss.value(rows.observed, scores) @ rows.row_weights for rows, scores in blocks
+    )
 
 
 def gradients(loss: Loss, origin: Origin, coefs: Floats, batch: Batch) -> Floats:
     """Likewise its gradient."""
     with np.errstate(over="ignore", invalid="ignore"):
         return merge_all(
-            column_sums(rows.x, rows.weighted(loss.derivative(rows.y, scores).T))
+            column_sums(rows.x, rows.weighted(loss.derivative(rows.observed, scores).T))
             for rows, scores in scored_blocks(coefs, origin, batch)
         )
 
@@ -88,7 +90,7 @@ def information(loss: Loss, origin: Floats, coef: Floats, batch: Batch) -> Float
     """The Hessian that is expected."""
 
     def of(block: Batch) -> Floats:
-        second = loss.fisher_information(block.y, shifted(block, origin).scores(coef))
+        second = loss.fisher_information(block.observed, shifted(block, origin).scores(coef))
         return weighted_gram(block, RowHessians(second), origin)
 
     return merge_all(map(of, batch.blocks(4 * coef.size)))

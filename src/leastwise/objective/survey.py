@@ -159,7 +159,9 @@ def _best_constant(loss: Loss, rows: Batch, start: float, unit: float) -> Floats
 
     def is_past(score: float) -> bool:
         with np.errstate(all="ignore"):
-            slope = rows.total(loss.derivative(rows.y, rows.with_offset(np.full(len(rows), score))))
+            slope = rows.total(
+                loss.derivative(rows.observed, rows.with_offset(np.full(len(rows), score)))
+            )
         return not slope * step < 0
 
     step = unit

@@ -97,11 +97,11 @@ def _plan(subject: Subject) -> Iterator[tuple[str, Callable[[], Figure]]]:
     if suits("effect", fit) and not suits("curve", fit):
         for name in subject.strongest_inputs[:_MOST_EFFECTS]:
             yield "effect", partial(curves.effect, subject, name)
-    if subject.classes:
-        yield "confusion", partial(classes.confusion, subject)
-        yield from suitable(roc=classes.roc, calibration=classes.calibration)
-    else:
-        yield "observed", partial(errors.observed_against_fitted, subject)
+    of_predictions = {"confusion": classes.confusion, "observed": errors.observed_against_fitted}
+    for name in of_predictions.keys() & fit.response.pictures:
+        yield name, partial(of_predictions[name], subject)
+    yield from suitable(roc=classes.roc, calibration=classes.calibration)
+    if fit.response.has_residuals:
         yield from suitable(residuals=errors.residuals, qq=errors.qq)
     if subject.examination.is_training:
         yield from suitable(influence=errors.influence)

@@ -138,8 +138,9 @@ def _as_table(subject: Subject) -> tuple[str, dict[str, Any]]:
     x = np.asarray(as_matrix(in_fitted_order(design, given.data)).dense)
     table = {f"x{place}": column for place, column in enumerate(x.T)}
     roles = {role: one for role, one in given.roles.items() if role not in ("cluster", "time")}
-    for name, values in {"y": given.y, **roles}.items():
-        values = per_row(values, name, len(x))
-        is_label = name == "y" and design.classes
-        table[name] = np.asarray(label_codes(values)[0] if is_label else as_numbers(values, name))
-    return f"{'C(y)' if design.classes else 'y'} ~ {int(design.intercept)} + .", table
+    for name, values in roles.items():
+        table[name] = np.asarray(as_numbers(per_row(values, name, len(x)), name))
+    y, right = per_row(given.y, "y", len(x)), f"{int(design.intercept)} + ."
+    if design.classes:
+        return f"C(y) ~ {right}", table | {"y": np.asarray(label_codes(y)[0])}
+    return f"y ~ {right}", table | {"y": np.asarray(as_numbers(y, "y"))}

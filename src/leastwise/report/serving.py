@@ -48,7 +48,7 @@ def preparation(fit: Fit) -> Iterator[str]:
     if isinstance(design, FormulaDesign):
         yield from _filled_and_pooled(design)
     if design.class_weights:
-        pairs = zip(design.classes or (), design.class_weights, strict=True)
+        pairs = zip(design.response.labels, design.class_weights, strict=True)
         yield f"Classes are weighted: {', '.join(f'{quoted(a)} {figure(b)}' for a, b in pairs)}."
 
 

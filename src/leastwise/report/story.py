@@ -31,11 +31,11 @@ class Story:
         used = int(np.count_nonzero(np.nan_to_num(fit.estimates)))
         found = [
             ("rows fitted", f"{fit.census.rows:,}"),
-            (f"coefficient{'s' * (used != 1)} in use", f"{used:,}"),
+            ("coefficient in use" if used == 1 else "coefficients in use", f"{used:,}"),
         ]
-        if len(self.subject.classes) == 2 and examination.roc:
+        if len(fit.response.labels) == 2 and examination.roc:
             found.append((f"AUC {self._examined}", f"{examination.roc[0].auc:.3f}"))
-        elif not self.subject.classes and fit.statistics.r_squared is not None:
+        elif fit.response.has_residuals and fit.statistics.r_squared is not None:
             found.append(("R-squared", f"{fit.statistics.r_squared:.3f}"))
         if test is not None:
             label = {"error": "error", "mse": "RMSE"}.get(self.errors.metric, self._title)
@@ -58,7 +58,7 @@ class Story:
             if value is not None
         ]
         title = "misclassified" if metric == "error" else self._title
-        return ["", title, "std error", *["RMSE"] * (metric == "mse")], rows
+        return ["", title, "std error", *(["RMSE"] if metric == "mse" else [])], rows
 
     @property
     def _title(self) -> str:
@@ -98,9 +98,9 @@ class Story:
 
     def _fit(self) -> str:
         subject, fit = self.subject, self.subject.fit
-        name, rows = quoted(subject.response), counted(fit.census.rows, "row")
-        if subject.classes:
-            classes = listed(subject.classes, most=4, joiner="or")
+        name, rows = quoted(subject.response.name), counted(fit.census.rows, "row")
+        if subject.class_names:
+            classes = listed(subject.class_names, most=4, joiner="or")
             return f"The model learned from {rows} whether {name} is {classes}."
         share = fit.statistics.r_squared
         if (within := fit.statistics.within_r_squared) is not None and fit.design.width:
@@ -139,11 +139,9 @@ class Story:
 
     def _slope(self) -> str:
         """Of the strongest input that enters the model as it is, and only so."""
-        fit, classes = self.subject.fit, self.subject.classes
-        ratio, is_direct = (
-            fit.loss.exponentiated_title,
-            not classes and fit.loss.mean_link == IDENTITY,
-        )
+        fit = self.subject.fit
+        ratio = fit.response.ratio_subject(fit.loss)
+        is_direct = fit.response.has_residuals and fit.loss.mean_link == IDENTITY
         if len(fit.coef) > 1 or not (ratio or is_direct):
             return ""
         plain = (name for name in self.subject.strongest_inputs[:3] if self._is_plain(name))
@@ -154,14 +152,13 @@ class Story:
         if not (fit.converged and values[0]) or (ratio and np.nanmax(np.abs(values)) > 20):
             return ""
         if ratio:
-            values, what = np.exp(values), ratio.split()[0] if fit.loss.classifies else "mean"
-            outcome = quoted(classes[1] if classes else self.subject.response)
-            change = f"{values[0]:.4g} times the {what} of {outcome}"
+            values = np.exp(values)
+            change = f"{values[0]:.4g} times {ratio}"
             ends = [f"{end:.4g}" for end in values[1:]]
         else:
             direction = "higher" if values[0] > 0 else "lower"
             values = np.r_[abs(values[0]), np.sort(values[1:] * np.sign(values[0]))]
-            change = f"{quoted(self.subject.response)} {direction} by {_amount(values[0])}"
+            change = f"{quoted(self.subject.response.name)} {direction} by {_amount(values[0])}"
             ends = [_amount(end) for end in values[1:]]
         interval = "" if np.isnan(values[1]) else f" (95% interval {ends[0]} to {ends[1]})"
         start = "Other inputs being equal, one" if self.subject.inputs.names[1:] else "One"

@@ -1,7 +1,17 @@
 """The kinds of response. Each says how it is fitted, predicted, scored and drawn."""
 
 from leastwise.responses.base import Errors, Response
-from leastwise.responses.classes import Classes
+from leastwise.responses.censored import Censored, Lifetimes
+from leastwise.responses.classes import Classes, OrderedClasses
 from leastwise.responses.numbers import Numbers, Trials
 
-__all__ = ["Classes", "Errors", "Numbers", "Response", "Trials"]
+__all__ = [
+    "Censored",
+    "Classes",
+    "Errors",
+    "Lifetimes",
+    "Numbers",
+    "OrderedClasses",
+    "Response",
+    "Trials",
+]

@@ -12,9 +12,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Mask
-from leastwise.errors import DataError, UsageError, option, quoted
+from leastwise.errors import DataError, UsageError, listed, option, quoted
 from leastwise.expression import Value
-from leastwise.losses import Loss, get_loss, named
+from leastwise.losses import LOSSES, Loss, get_loss, loss_class, named
+from leastwise.losses.base import Form
 from leastwise.matrix import Batch
 from leastwise.responses.ranking import Ranking
 from leastwise.responses.retransformation import Retransformation
@@ -46,7 +47,7 @@ class Response(ABC):
     # The one that is easiest to read, for a report, and the one by which fits are chosen.
     plain_metric: ClassVar[str]
     choosing_metric: ClassVar[str]
-    # Those of the rows that suit it, by their names in a report. The first is `plot.predictions`.
+    # The pictures that suit it, of those that show the rows' own responses.
     pictures: ClassVar[tuple[str, ...]]
     has_residuals: ClassVar[bool] = False  # whether y less its prediction is a miss in y's units
 
@@ -56,9 +57,33 @@ class Response(ABC):
     @abstractmethod
     def default_loss(self) -> str: ...
 
+    @property
+    def forms(self) -> tuple[Form, ...]:
+        """A loss must take one of these."""
+        return (Form.PLAIN,)
+
     def loss(self, asked: str | Loss) -> Loss:
         """The loss that a user's argument stands for, if it can fit this response."""
-        return get_loss(named(asked) or self.default_loss, None, self.name)
+        return get_loss(self._of_suitable_form(asked), None, self.name)
+
+    def _of_suitable_form(self, asked: str | Loss) -> Loss:
+        loss = named(asked)
+        if loss is None and self.default_loss in LOSSES:
+            loss = named(self.default_loss)
+        if loss is not None and not set(loss.forms).isdisjoint(self.forms):
+            return loss
+        others = [name for name in LOSSES if set(loss_class(name).forms) & set(self.forms)]
+        cure = "That kind of model is not offered."
+        if others:
+            cure = f"Choose {option('loss')} from {listed(others, joiner='or')}."
+        if loss is None:
+            raise UsageError(f"{quoted(self.name)} has no default loss.\n{cure}")
+        if Form.PLAIN in self.forms:
+            cure = f"Write the response in that way, or leave out {option('loss')}."
+        raise UsageError(
+            f"the loss {quoted(loss.name)} cannot fit {quoted(self.name)}: it is for "
+            f"{loss.forms[0].value}.\n{cure}"
+        )
 
     def check(self, loss: Loss | None, y: Floats, locate: Callable[[int], str]) -> None:
         """Refuse values that the loss cannot take."""
@@ -105,7 +130,7 @@ class Response(ABC):
 
     def expression(self, loss: Loss, scores: Sequence[Value], units: Retransformation) -> Value:
         """`predict`, for another program to compute; None if it cannot be written."""
-        mean = loss.mean_link.expression(scores[0])
+        mean = loss.mean_expression(scores)
         return None if mean is None else units.expression(mean)
 
     def outcomes(self, loss: Loss) -> tuple[Label, ...]:
@@ -186,6 +211,16 @@ class Response(ABC):
     @abstractmethod
     def description(self) -> str:
         """What it is, for a message: "numbers", "3 classes"."""
+
+    def ratio_subject(self, loss: Loss) -> str | None:
+        """What exp(coefficient) multiplies, if anything."""
+        if loss.exponentiated_title is None:
+            return None
+        what = loss.exponentiated_title.split()[0] if loss.takes_shares else "mean"
+        return f"the {what} of {quoted(self.name)}"
+
+    def residual_title(self, loss: Loss) -> str:
+        return "deviance residual" if loss.has_deviance else "residual"
 
     def prediction_title(self, loss: Loss, outcome_name: str) -> str:
         """What an axis of predictions is called."""

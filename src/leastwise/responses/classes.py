@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import UsageError, quoted
 from leastwise.expression import Value, first, of, sharing, total
-from leastwise.losses import Loss, get_loss, named
+from leastwise.losses import Loss, get_loss
+from leastwise.losses.base import Form
 from leastwise.matrix import Batch
 from leastwise.responses.base import Label, Response, no_prediction_interval, spread_out
 from leastwise.responses.metrics import Predictions, log_loss
@@ -22,16 +23,23 @@ from leastwise.responses.ranking import Ranking
 from leastwise.responses.retransformation import Retransformation
 
 
+@dataclass(frozen=True)
 class Classes(Response):
+    has_order: bool = False  # whether that of the labels means something
+
     plain_metric, choosing_metric = "error", "loss"
-    pictures = ("confusion", "roc", "calibration", "boundary")
+    pictures = ("curve", "boundary", "confusion", "roc", "calibration", "residuals")
 
     @property
     def default_loss(self) -> str:
         return "multinomial" if len(self.labels) > 2 else "logistic"
 
+    @property
+    def forms(self) -> tuple[Form, ...]:
+        return (Form.PLAIN, Form.ORDERED) if self.has_order else (Form.PLAIN,)
+
     def loss(self, asked: str | Loss) -> Loss:
-        return get_loss(named(asked) or self.default_loss, len(self.labels), self.name, self.labels)
+        return get_loss(self._of_suitable_form(asked), len(self.labels), self.name, self.labels)
 
     def check(self, loss: Loss | None, y: Floats, locate: Callable[[int], str]) -> None:
         """Any label may be a class."""
@@ -155,6 +163,13 @@ class Classes(Response):
     def description(self) -> str:
         return f"{len(self.labels):,} classes"
 
+    def ratio_subject(self, loss: Loss) -> str | None:
+        title = loss.exponentiated_title
+        return title and f"the {title.split()[0]} of {quoted(str(self.labels[1]))}"
+
+    def residual_title(self, loss: Loss) -> str:
+        return "deviance residual"
+
     def prediction_title(self, loss: Loss, outcome_name: str) -> str:
         if len(self.labels) != 2:
             return "probability"
@@ -168,6 +183,14 @@ class Classes(Response):
 
     def _gives_one_probability(self, loss: Loss) -> bool:
         return len(self.labels) == 2 and loss.gives_probabilities
+
+
+class OrderedClasses(Classes):
+    """ordinal(y, [...]), which asks for a loss that heeds the order."""
+
+    @property
+    def default_loss(self) -> str:
+        return "ordinal" if len(self.labels) > 2 else "logistic"
 
 
 def _predicted_places(loss: Loss, scores: Floats, threshold: float | None) -> Ints:

@@ -19,7 +19,7 @@ from leastwise.responses.retransformation import Retransformation
 class Numbers(Response):
     default_loss = "squared"
     plain_metric = choosing_metric = "mse"
-    pictures = ("observed", "residuals", "qq", "plane")
+    pictures = ("curve", "plane", "observed", "residuals", "qq")
     description = "numbers"
     has_residuals = True
 

@@ -212,7 +212,7 @@ def _decode(content: dict[str, Any], loss: Any) -> Fit:
     classes, width = design.classes, design.width + 1
     settings = Settings(**content["settings"])
     loss = restored_loss(typed(content["loss"], dict), classes, loss)
-    loss = settings.coded(loss)
+    loss = settings.coded(design.response.loss(loss))
     coef = decode(content["coef"], loss.outputs, width, gaps=True)
 
     def array(key: str, *shape: int) -> Any:

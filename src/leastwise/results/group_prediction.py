@@ -79,7 +79,7 @@ class GroupPredictions:
                 f"{quoted(grouped.by.name)} has {quoted(level)} at {chunk.locate(row)}, a group "
                 f"that the fit never saw.\nCorrect the cell, or pass {option('unseen', 'null')}."
             )
-        values = np.full(len(whole), None if self._has_classes else np.nan)
+        values = np.full(len(whole), None if self.are_labels else np.nan)
         is_lost, outside = np.isin(codes, list(grouped.failed)), 0
         is_alone = (codes >= 0) & ~is_lost
         if together:
@@ -97,11 +97,11 @@ class GroupPredictions:
                 found = Predicted(fit, rows, fit.scores(rows.batch))
                 values[_places(whole, rows.read)] = found.values()
                 outside += Doubts.of(fit, rows).outside.total()
-        column = values.tolist() if self._has_classes else values
+        column = values.tolist() if self.are_labels else values
         return whole, pl.Series("prediction", column, nan_to_null=True), int(is_lost.sum()), outside
 
     @cached_property
-    def _has_classes(self) -> bool:
+    def are_labels(self) -> bool:
         return any(fit.design.classes for fit in self.grouped.fits.values())
 
 

@@ -173,5 +173,5 @@ def _baselines(design: Design) -> dict[str, Level]:
         return {}
     axes = (axis for group in design.groups for axis in group.axes)
     found = {one.factor.key: one.labels[one.omitted] for one in axes if one.omitted is not None}
-    classes = design.classes or []
-    return found | {design.outcome.key: classes[0]} if classes else found
+    labels = design.response.labels
+    return found | {design.outcome.key: labels[0]} if labels else found

@@ -176,7 +176,7 @@ def _without_rows(positions: Ints, chunk: Chunk) -> Chunk:
 def _losses(coder: TableCoder, pilot: Fit, chunk: Chunk) -> Floats:
     batch = coder.batch(chunk)
     with np.errstate(over="ignore", invalid="ignore"):
-        return np.nan_to_num(pilot.loss.value(batch.y, pilot.scores(batch)), nan=np.inf)
+        return np.nan_to_num(pilot.loss.value(batch.observed, pilot.scores(batch)), nan=np.inf)
 
 
 def _summed_losses(coder: TableCoder, pilot: Fit, chunk: Chunk) -> tuple[float, int]:

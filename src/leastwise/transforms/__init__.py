@@ -21,13 +21,13 @@ from leastwise.transforms.elementwise import (
     Offset,
     Round,
     Square,
-    Trials,
     Whole,
     log,
 )
 from leastwise.transforms.events import Indicators
 from leastwise.transforms.lag import Lag
 from leastwise.transforms.polynomials import Center, Scale, poly
+from leastwise.transforms.responses import Cbind, Limits, Surv
 from leastwise.transforms.splines import bs, ns
 from leastwise.transforms.words import Hash, Words
 
@@ -59,7 +59,9 @@ FUNCTIONS: dict[str, Callable[..., Transform]] = {
     "lag": Lag,
     "I": Identity,
     "offset": Offset,
-    "cbind": Trials,
+    "cbind": Cbind,
+    "censored": Limits,
+    "Surv": Surv,
     "center": Center,
     "scale": Scale,
     "poly": poly,

@@ -12,7 +12,7 @@ from leastwise.errors import UsageError
 from leastwise.expression import FUNCTIONS, Value, first, of, repeating
 from leastwise.links import Log, Log1p
 from leastwise.matrix.doubledouble import Numbers, rounded
-from leastwise.transforms.base import Combination, Numeric, Transform, check_whole
+from leastwise.transforms.base import Numeric, Transform, check_whole
 
 
 @dataclass(frozen=True)
@@ -159,12 +159,3 @@ class Gap(Transform):
 
 class Offset(Identity):
     """`offset(x)`: a term whose coefficient is 1."""
-
-
-class Trials(Combination):
-    """`cbind(successes, failures)` as the response. Its value is their sum."""
-
-    operands = ("successes", "failures")
-
-    def combine(self, *values: Numbers) -> Numbers:
-        return rounded(values[0]) + rounded(values[1])

@@ -54,8 +54,8 @@ def _in_series(case: Case, series: int, count: int, mimic: Curvature | None) -> 
         return []
     products -= (n - 1) * mean**2
     subject = "residuals"
-    if count > 1 and fit.design.classes:
-        subject += f" of class {quoted(fit.design.classes[followed_classes(fit)[series]])}"
+    if count > 1 and (labels := fit.response.labels):
+        subject += f" of class {quoted(labels[followed_classes(fit)[series]])}"
 
     drift = _drift(rows, sums - rows * mean, squares - mean * (2 * sums - rows * mean), case)
     # Neighbours that go together wander, so they make a drift of any size likelier. Taking the
@@ -183,11 +183,10 @@ def _order_is_explained(case: Case) -> bool:
     rises, falls = totals.neighbours.rises, totals.neighbours.falls
     if isinstance(totals.errors, Confusion):
         counts = totals.errors.counts
-        by_response = rises + falls < max(0.1 * changes_by_chance(counts), len(counts))
-    else:
-        by_response = min(rises, falls) <= 0.1 * max(rises, falls)
+        if rises + falls < max(0.1 * changes_by_chance(counts), len(counts)):
+            return True
     # A series that grows with time is in order of its response too, but not because of it.
-    if by_response and (case.fit.loss.n_classes or not _has_sorted_input(case)):
+    elif min(rises, falls) <= 0.1 * max(rises, falls) and not _has_sorted_input(case):
         return True
     y = case.typical.figures["observed"]
     if len(y) and any(_is_set_apart(y == end) for end in (y.min(), y.max())):

@@ -20,7 +20,7 @@ _DISPERSION = 1.3
 
 def response(case: Case) -> Finding | None:
     fit, figures = case.fit, case.typical.figures
-    if fit.loss.n_classes or not len(case.typical):
+    if not fit.response.has_residuals or not len(case.typical):
         return None
     if not case.fit.is_least_squares:
         return _dispersed(case)

@@ -23,7 +23,7 @@ def confusion(subject: Subject, ax: Axes | None = None) -> Figure:
     counts, totals = counts[np.ix_(shown, shown)], totals[shown]
     shares, names = (
         counts / np.where(totals, totals, 1)[:, None],
-        [subject.classes[k] for k in shown],
+        [subject.class_names[k] for k in shown],
     )
     axes = canvas.blank(ax, max(canvas.height_for(len(shown)), canvas.HEIGHT))
     edges = np.arange(len(shown) + 1) - 0.5
@@ -41,8 +41,8 @@ def confusion(subject: Subject, ax: Axes | None = None) -> Figure:
     canvas.name_rows(axes, names)
     axes.set_ylim(edges[-1], edges[0])
     axes.spines[:].set_visible(False)
-    cut = canvas.first_of(len(subject.classes), _MOST_CLASSES)
-    name = subject.response
+    cut = canvas.first_of(len(subject.class_names), _MOST_CLASSES)
+    name = subject.response.name
     return canvas.finished(axes, f"True and predicted classes{cut}", f"predicted {name}", name)
 
 
@@ -61,8 +61,8 @@ def roc(subject: Subject, ax: Axes | None = None) -> Figure:
         key.append((line, f"{one.label}: AUC {one.auc:.3f}"))
     key.append((canvas.guide(axes, (0, 0), 1), "guessing"))
     axes.set(xlim=_UNIT, ylim=_UNIT)
-    title = "ROC curves, each against the rest" if subject.classes[2:] else "The ROC curve"
-    title += canvas.first_of(len(subject.classes))
+    title = "ROC curves, each against the rest" if subject.class_names[2:] else "The ROC curve"
+    title += canvas.first_of(len(subject.class_names))
     return canvas.finished(axes, title, "false positive rate", "true positive rate", key)
 
 
@@ -80,5 +80,5 @@ def calibration(subject: Subject, ax: Axes | None = None) -> Figure:
         key.append((marks, str(one.label)))
     key += [(bars, "95% interval"), (canvas.guide(axes, (0, 0), 1), "well calibrated")]
     axes.set(xlim=_UNIT, ylim=_UNIT)
-    title = f"The calibration of the probabilities{canvas.first_of(len(subject.classes))}"
+    title = f"The calibration of the probabilities{canvas.first_of(len(subject.class_names))}"
     return canvas.finished(axes, title, "predicted probability", "share of rows in the class", key)

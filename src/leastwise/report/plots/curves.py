@@ -29,7 +29,7 @@ def curve(subject: Subject, ax: Axes | None = None) -> Figure:
     title, key = "The data and the fitted curve", Key()
     if not inputs.categories:
         key = _along(axes, subject, subject.typical_row, evenly(rows[name], _GRID))
-        if subject.classes[2:]:
+        if subject.outcomes:
             _rugs(axes, rows[name].to_numpy(), subject.observed)
         else:
             key += subject.scatter(axes, rows[name].to_numpy(), subject.observed)
@@ -45,7 +45,7 @@ def curve(subject: Subject, ax: Axes | None = None) -> Figure:
             y = subject.observed[own]
             marks = canvas.dots(axes, x.to_numpy(), y, group=group, among=rows.height)
             key.append(((line, marks), inputs.spelled(category.name, level)))
-    if subject.fit.loss.gives_probabilities or not subject.classes:
+    if subject.fit.loss.gives_probabilities or subject.response.has_residuals:
         _keep_in_view(axes, subject.observed)
     return _finished(axes, subject, title, name, key)
 
@@ -57,11 +57,11 @@ def effect(subject: Subject, name: str, ax: Axes | None = None) -> Figure:
         return _by_level(subject, column, ax)
     axes = canvas.blank(ax)
     key = _along(axes, subject, subject.typical_row, evenly(column, _GRID))
-    if subject.classes:
+    if subject.response.has_residuals:
+        key += subject.scatter(axes, column.to_numpy(), _partial(subject, column), _PARTIAL)
+    else:
         rug: Style = {"marker": "|", "markersize": 7, "markeredgewidth": 0.8, "color": GREY}
         canvas.dots(axes, column.to_numpy(), np.full(len(column), -0.035), among=len(column), **rug)
-    else:
-        key += subject.scatter(axes, column.to_numpy(), _partial(subject, column), _PARTIAL)
     return _finished(axes, subject, f"The effect of {name}", name, key)
 
 
@@ -77,7 +77,7 @@ def _finished(axes: Axes, subject: Subject, title: str, name: str, key: Key) -> 
     on_axis(axes.xaxis, subject, name)
     if subject.fit.loss.gives_probabilities:
         axes.set_ylim(-0.07, 1.07)
-    title += canvas.first_of(len(subject.classes))
+    title += canvas.first_of(len(subject.outcomes))
     return canvas.finished(axes, title, name, subject.predicted_name, key)
 
 
@@ -93,11 +93,11 @@ def _predicted(subject: Subject, rows: pl.DataFrame) -> list[tuple[str, Floats, 
     values, margins = subject.inputs.predict(rows, with_band=True)
     ends = None if margins is None else np.array([values - margins, values + margins])
     loss = subject.fit.loss
-    if values.ndim == 1:
+    if not subject.outcomes:
         mean = subject.fit.mean
         return [("fit", mean(values), None if ends is None else np.array([*map(mean, ends)]))]
     table = loss.probabilities(values)
-    shown = subject.classes[: len(canvas.COLOURS)]
+    shown = subject.outcomes[: len(canvas.COLOURS)]
     return [(label, table[:, place], None) for place, label in enumerate(shown)]
 
 
@@ -148,12 +148,12 @@ def _by_level(subject: Subject, column: pl.Series, ax: Axes | None) -> Figure:
         if ends is not None:
             bars = axes.hlines(places, *ends, color=canvas.INK, linewidth=1.6, zorder=3)
             key.append((bars, "95% confidence"))
-    if not subject.classes:
+    if subject.response.has_residuals:
         place_of = {level: place for place, level in enumerate(levels)}
         at = np.array([place_of.get(level, np.nan) for level in column], dtype=float)
         at += np.random.default_rng(0).uniform(-0.25, 0.25, len(at))
         key += subject.scatter(axes, _partial(subject, column), at, _PARTIAL)
     canvas.name_rows(axes, [subject.inputs.spelled(column.name, level) for level in levels])
     cut = f": {len(levels)} commonest levels" if len(levels) < column.n_unique() else ""
-    title = f"The effect of {column.name}{cut}{canvas.first_of(len(subject.classes))}"
+    title = f"The effect of {column.name}{cut}{canvas.first_of(len(subject.outcomes))}"
     return canvas.finished(axes, title, subject.predicted_name, column.name, key)

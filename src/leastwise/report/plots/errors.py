@@ -28,19 +28,17 @@ def observed_against_fitted(subject: Subject, ax: Axes | None = None) -> Figure:
 
 
 def residuals(subject: Subject, ax: Axes | None = None) -> Figure:
-    fitted, values, label = subject["fitted"], subject["residual"], "residual"
-    x_label = f"fitted {subject.response}"
-    if subject.classes:
-        x_label, label = f"fitted {subject.predicted_name}", "deviance residual"
-    elif subject.fit.loss.has_deviance:
-        label = "deviance residual"
-    elif subject.fit.settings.weights is not None and np.isfinite(subject["studentized"]).any():
+    fit, fitted, values = subject.fit, subject["fitted"], subject["residual"]
+    label = fit.response.residual_title(fit.loss)
+    x_label = f"fitted {fit.response.prediction_title(fit.loss, fit.response.name)}"
+    is_weighted = label == "residual" and fit.settings.weights is not None
+    if is_weighted and np.isfinite(subject["studentized"]).any():
         values, label = subject["studentized"], "studentised residual"  # these allow for weights
     axes = canvas.blank(ax)
     axes.axhline(0, color=GREY, linewidth=1)
     key = subject.scatter(axes, fitted, values)
     is_typical = subject["is_typical"] & np.isfinite(values)
-    if is_typical.sum() >= 3 * _ROWS_PER_BIN and not subject.classes:
+    if is_typical.sum() >= 3 * _ROWS_PER_BIN and fit.response.has_residuals:
         trend = _binned_means(fitted[is_typical], values[is_typical])
         key.append((axes.plot(*trend, color=RED, linewidth=2)[0], "their local mean"))
     _name_rows(axes, subject, fitted, values, np.abs(values))

@@ -14,6 +14,7 @@ from leastwise.dataset import Given
 from leastwise.diagnostics import Examination, examine
 from leastwise.report.plots.canvas import GREY, Key, dots
 from leastwise.report.plots.inputs import Inputs
+from leastwise.responses import Response
 from leastwise.results import Fit
 
 _THIN = 3  # rows of the data to one of the sample
@@ -65,12 +66,17 @@ class Subject:
         return rows.filter(is_typical) if rows.width and is_typical.any() else rows
 
     @property
-    def classes(self) -> list[str]:
-        return [str(label) for label in self.fit.response.labels]
+    def response(self) -> Response:
+        return self.fit.response
 
     @property
-    def response(self) -> str:
-        return self.fit.design.response_name
+    def class_names(self) -> list[str]:
+        return [str(label) for label in self.response.labels]
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The classes that each have a curve; none where one curve shows the whole prediction."""
+        return [str(label) for label in self.response.outcomes(self.fit.loss)]
 
     @property
     def predicted_name(self) -> str:

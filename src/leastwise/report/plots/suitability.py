@@ -19,7 +19,7 @@ def _has_inputs(fit: Fit, numbers: int, most_categories: int = 0) -> bool:
 
 
 def _has_curve(fit: Fit) -> bool:
-    return _has_inputs(fit, 1, most_categories=int(len(fit.coef) == 1))
+    return _has_inputs(fit, 1, most_categories=0 if fit.response.outcomes(fit.loss) else 1)
 
 
 def _has_events(fit: Fit) -> bool:
@@ -33,11 +33,15 @@ def _has_influence(fit: Fit) -> bool:
 
 
 def _has_residuals(fit: Fit) -> bool:
-    return len(fit.coef) == 1
+    return not fit.response.outcomes(fit.loss)
 
 
 def _has_probabilities(fit: Fit) -> bool:
     return fit.loss.gives_probabilities
+
+
+def _shows_predictions(fit: Fit) -> bool:
+    return not {"observed", "confusion"}.isdisjoint(fit.response.pictures)
 
 
 def _has_scores(fit: Fit) -> bool:
@@ -55,20 +59,20 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
     "events": (_has_events, "a term such as i(period, treated, ref=3), and two classes at most"),
     "curve": (_has_curve, "one numeric input, and besides it one category at most"),
     "boundary": (
-        lambda fit: "boundary" in fit.response.pictures and _has_inputs(fit, 2),
+        lambda fit: _has_inputs(fit, 2),
         "a classifier with two inputs, both numeric",
     ),
     "plane": (
-        lambda fit: "plane" in fit.response.pictures and _has_inputs(fit, 2),
+        lambda fit: _has_inputs(fit, 2),
         "a numeric response and two inputs, both numeric",
     ),
     "effect": (lambda fit: bool(Inputs(fit).names), "inputs that are numbers or categories"),
-    "predictions": (lambda fit: True, "a model"),
+    "predictions": (_shows_predictions, "a response of numbers or classes"),
     "coefficients": (lambda fit: bool(np.isfinite(fit.estimates).any()), "a coefficient"),
     "roc": (_has_probabilities, "a classifier that gives probabilities"),
     "calibration": (_has_probabilities, "a classifier that gives probabilities"),
     "residuals": (_has_residuals, "a numeric response, or two classes"),
-    "qq": (lambda fit: "qq" in fit.response.pictures, "a numeric response"),
+    "qq": (lambda fit: True, "a numeric response"),
     "influence": (_has_influence, "least squares or a loss with a deviance, and no penalty or '|'"),
     "projection": (
         _is_projection,
@@ -90,7 +94,13 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
 }
 
 
+# Those that show the rows' own responses, and so suit only some kinds of response.
+_OF_RESPONSES = {"curve", "boundary", "plane", "roc", "calibration", "residuals", "qq"}
+
+
 def suits(picture: str, fit: Fit) -> bool:
+    if picture in _OF_RESPONSES and picture not in fit.response.pictures:
+        return False
     return _NEEDS[picture][0](fit)
 
 

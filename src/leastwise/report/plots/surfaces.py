@@ -32,7 +32,7 @@ def boundary(subject: Subject, ax: Axes | None = None) -> Figure:
                 axes.contour(across, up, lead, [0], colors=canvas.INK, linewidths=1.2, zorder=3)
         own = rows.filter(observed == place).select(names).to_numpy().T
         marks = canvas.dots(axes, *own, group=place, among=len(observed) // 2, clip_on=False)
-        key.append((marks, subject.classes[place]))
+        key.append((marks, subject.class_names[place]))
     axes.grid(False)
     for axis, name in zip((axes.xaxis, axes.yaxis), names, strict=True):
         on_axis(axis, subject, name)

@@ -1,0 +1,89 @@
+"""Responses of which some rows give only a bound. `Roles.censoring` says which."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.losses import Loss
+from leastwise.losses.base import Form
+from leastwise.matrix import Batch
+from leastwise.responses.base import Response
+from leastwise.responses.numbers import Numbers
+from leastwise.responses.retransformation import Retransformation
+
+
+@dataclass(frozen=True)
+class Censored(Numbers):
+    """Numbers that are recorded only up to limits. They are predicted and scored as recorded."""
+
+    limits: tuple[float, float] = (-math.inf, math.inf)
+
+    default_loss = "tobit"
+    forms = (Form.CENSORED,)
+    pictures = ("curve", "plane", "observed", "residuals")
+    description = "censored numbers"
+
+    def loss(self, asked: str | Loss) -> Loss:
+        """With the `limits`, on which its mean depends."""
+        loss = copy.copy(super().loss(asked))
+        vars(loss)["limits"] = self.limits
+        return loss
+
+    def prediction_note(self, outcome_name: str, inputs: Sequence[str]) -> str:
+        return "Predictions are the mean of the response as it is recorded, within its limits."
+
+
+@dataclass(frozen=True)
+class Lifetimes(Response):
+    """Times until an event, or until the row was last seen without one."""
+
+    has_spans: bool = False  # whether rows are at risk only from `Roles.entry`
+
+    default_loss = "cox"
+    plain_metric = choosing_metric = "loss"
+    pictures = ()
+    description = "lifetimes"
+
+    @property
+    def forms(self) -> tuple[Form, ...]:
+        return (Form.SPANS if self.has_spans else Form.LIFETIMES,)
+
+    def errors(
+        self,
+        loss: Loss,
+        batch: Batch,
+        scores: Floats,
+        units: Retransformation,
+        threshold: float | None = None,
+    ) -> Events:
+        is_event = np.asarray(batch.roles.censoring) == 0
+        return Events(batch.count, float(batch.row_weights.sum()), batch[is_event].count)
+
+    def metrics(self, loss: Loss) -> list[str]:
+        return ["loss"]
+
+    def ratio_subject(self, loss: Loss) -> str | None:
+        title = loss.exponentiated_title  # "hazard ratio", "time ratio"
+        return title and f"the {title.removesuffix(' ratio')}"
+
+
+@dataclass(frozen=True)
+class Events:
+    rows: int
+    weight: float
+    events: int
+
+    def __add__(self, other: Events) -> Events:
+        return Events(
+            self.rows + other.rows, self.weight + other.weight, self.events + other.events
+        )
+
+    def scores(self, has_constant: bool) -> dict[str, Any]:
+        return {"n_events": self.events}
