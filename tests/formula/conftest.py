@@ -1,8 +1,12 @@
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
 
 from leastwise.formula import FormulaDesign, parse
+from leastwise.formula.counting import levels_in
+from leastwise.formula.training import train
 from leastwise.running.stream import Held, Stream
 from leastwise.sources.table import Chunk, ColumnType, Kind
 
@@ -30,8 +34,8 @@ class Bench:
 
     def design(self, formula, data, batch=None, **kinds):
         chunks = self.stream(data, batch)
-        design = self.plan(formula, data, **kinds).learn(chunks)
-        return design.with_levels(chunks.sum(design.levels_in))
+        design = train(self.plan(formula, data, **kinds), chunks)
+        return design.with_levels(chunks.sum(partial(levels_in, design)))
 
     def columns(self, formula, data, batch=None, **kinds):
         design = self.design(formula, data, batch, **kinds)

@@ -10,7 +10,10 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 from leastwise import DataError, UsageError
 from leastwise.formula import SeenLevels
+from leastwise.formula.counting import levels_in
+from leastwise.formula.level_warnings import identifiers, level_warnings
 from leastwise.formula.levels import ListedLevels
+from leastwise.formula.new_levels import unseen_rows
 from leastwise.formula.saving import from_dict, to_dict
 from leastwise.matrix.distinct import distinct
 from leastwise.sources.table import Kind, Want
@@ -74,14 +77,14 @@ def test_a_boolean_may_come_back_as_numbers(bench):
     design = bench.design("y ~ t", Y | {"t": [True, False, True, True]})
     assert design.wants(with_response=False) == {"t": Want.CODES}
     assert design.matrix(bench.chunk({"t": [0, 1]})).dense.tolist() == [[0], [1]]
-    assert design.unseen(bench.chunk({"t": [0, 2]})).tolist() == [False, True]
+    assert unseen_rows(design, bench.chunk({"t": [0, 2]})).tolist() == [False, True]
 
 
 @pytest.mark.parametrize("trained", [["Ely", "Rye", "Ely", "Rye"], ["Ely"] * 4])
 def test_an_unseen_level(bench, trained):
     design = bench.design("y ~ town", Y | {"town": trained})
     fresh = bench.chunk({"town": ["Ely", "Ely", "ely"]}).filter(np.array([False, True, True]))
-    assert design.unseen(fresh).tolist() == [False, True]
+    assert unseen_rows(design, fresh).tolist() == [False, True]
     with pytest.raises(DataError, match=r"'town' has 'ely' at row 3 of data.csv.*\n.*fit again"):
         design.matrix(fresh)
 
@@ -100,7 +103,7 @@ def test_classes(bench):
         assert repr(design.classes) == repr(classes)
         assert design.response_values(bench.chunk(data)).tolist() == codes
     design = bench.plan("y ~ x", data).as_classifier()
-    design = design.with_levels(design.levels_in(bench.chunk(data)))
+    design = design.with_levels(levels_in(design, bench.chunk(data)))
     assert design.classes == [2, 10]
     with pytest.raises(DataError, match="column 'y' has '3' at row 1"):
         design.response_values(bench.chunk({"y": [3]}))
@@ -188,7 +191,7 @@ def test_terms_and_keeping(bench):
 
 def test_warnings_about_levels(bench):
     data = Y | {"g": ["Rye", "rye", "Ely", "Ely"], "h": ["u"] * 4}
-    case, single = map(str, bench.design("y ~ g + C(g) + h", data).level_warnings())
+    case, single = map(str, level_warnings(bench.design("y ~ g + C(g) + h", data)))
     assert "letter case: 'Rye' and 'rye'" in case
     assert "column 'h' is 'u' in every row" in single
 
@@ -197,7 +200,7 @@ def test_identifiers_and_limits(bench):
     ids = [f"id{n}" for n in range(9000)]
     data = bench.table(9000).with_columns(id=pl.Series(ids), ref=pl.Series(ids))
     design = bench.design("y ~ x + a + id", data)
-    assert design.identifiers(9000) == ["id"]
+    assert identifiers(design, 9000) == ["id"]
     assert design.matrix(bench.chunk(data)).size == 3 * 9000
     with pytest.raises(DataError, match=r"80,999,999 columns, most of all from 'id' \(9,000\)"):
         bench.design("y ~ id:ref", data)
@@ -270,12 +273,13 @@ def test_a_small_design_needs_no_scipy():
     script = """
 import sys, polars as pl
 from leastwise.formula import FormulaDesign, parse
+from leastwise.formula.counting import saturated
 from leastwise.formula.saving import from_dict, to_dict
 from leastwise.sources.table import Chunk, ColumnType, Kind
 chunk = Chunk(pl.DataFrame({"y": [1.0, 2.0], "g": ["a", "b"]}), "data", 0, 0)
 types = {"y": ColumnType(Kind.NUMBER), "g": ColumnType(Kind.TEXT)}
 design = FormulaDesign.plan(parse("y ~ g"), types)
-design.saturated(chunk, precise=True)
+saturated(design, chunk, precise=True)
 assert not {"scipy.sparse", "pandas"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

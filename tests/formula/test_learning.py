@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 from scipy.interpolate import BSpline
 
 from leastwise import DataError, UsageError
+from leastwise.formula.counting import levels_in, saturated
+from leastwise.formula.pooling import change_of_basis, have_same_frozen, pool_formulas
 from leastwise.formula.saving import from_dict, to_dict
+from leastwise.formula.training import train, train_for_pooling
 from leastwise.transforms import quantiles
 
 
@@ -90,13 +93,13 @@ def test_calls_share_a_pass_unless_nested(bench):
         ("poly(scale(x), 2) + center(z)", 2),
     ]:
         design, chunks = bench.plan(f"y ~ {right}", data), Counting()
-        design.learn(chunks)
+        train(design, chunks)
         assert (chunks.passes, bool(design.learners)) == (passes, passes > 0)
 
 
 def spread(design, chunk, keys, **options):
     """[1, the saturated columns `keys`], with zeros for those that the chunk lacks."""
-    own, matrix, _ = design.saturated(chunk, **options)
+    own, matrix, _ = saturated(design, chunk, **options)
     assert len(set(own)) == len(own) == matrix.width
     columns = dict(zip(own, matrix.to_numpy().T, strict=True))
     zero = np.zeros(len(chunk))
@@ -118,10 +121,10 @@ formulas = st.builds(
 def test_final_columns_are_among_the_saturated_ones(bench, formula, rows, is_large):
     data = bench.table(40)
     design, chunk = bench.design(formula, data), bench.chunk(data[:rows])
-    unfixed = bench.plan(formula, data).learn(bench.stream(data))
+    unfixed = train(bench.plan(formula, data), bench.stream(data))
     picked = spread(unfixed, chunk, design.keys, data_rows=1e9 if is_large else 5)[:, 1:]
     np.testing.assert_allclose(picked, design.matrix(chunk).to_numpy(), rtol=1e-14)
-    assert unfixed.saturated(chunk)[2] == design.levels_in(chunk)
+    assert saturated(unfixed, chunk)[2] == levels_in(design, chunk)
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
@@ -130,13 +133,15 @@ def test_pooled_parts_equal_the_whole(bench, formula, rows):
     data = bench.table(50).with_columns(pl.col("z") + 5 * (pl.int_range(50) < rows))
     whole, old = bench.design(formula, data), bench.design(formula, data[rows:])
     old = from_dict(to_dict(old))
-    new = old.learn(bench.stream(data[:rows]), for_pooling=True)
-    pooled = old.pooled(new).with_levels(old.levels + old.levels_in(bench.chunk(data[:rows])))
+    new = train_for_pooling(old, bench.stream(data[:rows]))
+    pooled = pool_formulas(old, new).with_levels(
+        old.levels + levels_in(old, bench.chunk(data[:rows]))
+    )
     chunk = bench.chunk(data)
     assert (pooled.frozen, pooled.levels, pooled.keys) == ([], whole.levels, whole.keys)
     np.testing.assert_allclose(pooled.matrix(chunk).dense, whole.matrix(chunk).dense, atol=1e-11)
-    keys = pooled.saturated(chunk)[0]
-    change = pooled.change_of_basis(old, keys)
+    keys = saturated(pooled, chunk)[0]
+    change = change_of_basis(pooled, old, keys)
     moved = spread(old, chunk, keys) @ (np.eye(len(keys) + 1) if change is None else change)
     np.testing.assert_allclose(moved, spread(pooled, chunk, keys), atol=1e-11)
 
@@ -145,23 +150,23 @@ def test_what_cannot_be_pooled_is_frozen(bench):
     formula = "scale(y) ~ bs(x, 4) + I(center(z)^2) + center(z) + poly(scale(x), 2) + scale(z)"
     first, second = (bench.design(formula, bench.table(30, seed)) for seed in (0, 1))
     assert set(first.frozen) == {"scale(y)", "bs(x, 4)", "center(z)", "scale(x)"}
-    assert not first.same_frozen(second)
-    assert first.same_frozen(first.pooled(second))
-    assert first.same_frozen(first.learn(bench.stream(bench.table(30, 1)), for_pooling=True))
+    assert not have_same_frozen(first, second)
+    assert have_same_frozen(first, pool_formulas(first, second))
+    assert have_same_frozen(first, train_for_pooling(first, bench.stream(bench.table(30, 1))))
 
 
 def test_only_like_designs_pool(bench):
     data = bench.table(30)
     design = bench.design("y ~ x * a", data)
-    assert design.pooled(bench.design("y~a*x", data)).keys == design.keys
+    assert pool_formulas(design, bench.design("y~a*x", data)).keys == design.keys
     with pytest.raises(UsageError, match="different terms"):
-        design.pooled(bench.design("y ~ x + a", data))
+        pool_formulas(design, bench.design("y ~ x + a", data))
     with pytest.raises(DataError, match="column 'a' is of kind text in one fit and number"):
-        design.pooled(bench.design("y ~ x * a", data.with_columns(a="k")))
+        pool_formulas(design, bench.design("y ~ x * a", data.with_columns(a="k")))
 
 
 def test_too_wide(bench):
     data = bench.table(60)
     design = bench.plan("y ~ a * b", data)
-    assert design.saturated(bench.chunk(data), most_columns=11)[1].width == 11
-    assert design.saturated(bench.chunk(data), most_columns=10)[1] is None
+    assert saturated(design, bench.chunk(data), most_columns=11)[1].width == 11
+    assert saturated(design, bench.chunk(data), most_columns=10)[1] is None

@@ -13,7 +13,7 @@ import numpy as np
 from leastwise import tuning
 from leastwise.answers.scenarios import Scenarios, with_value
 from leastwise.arrays import Floats
-from leastwise.dataset import Dataset, Given, reopened
+from leastwise.dataset import Dataset, Given, Needs, reopen
 from leastwise.dataset.dataset import Coder, require_rows
 from leastwise.dataset.groups import Grouping, runs_of, taken
 from leastwise.dataset.reopening import source_for
@@ -148,17 +148,16 @@ class Averaging:
             header = set(data.header(design.inputs))
             with_response = header.issuperset(design.response_inputs)
             if isinstance(design, FormulaDesign) and design.endogenous:
-                wants = design.unfitted().wants(with_response=False)
+                wants = design.for_refit().wants(with_response=False)
                 instruments = {name: wants[name] for name in wants.keys() & header}
-        return reopened(
-            design,
-            Given(data),
+        needs = Needs(
             roles | ({"by": [self.by]} if self.by else {}),
             with_response=with_response,
-            optional=list(roles),
-            also=instruments,
-            batch_rows=self.batch_rows,
-            runner=runner_for(self.client),
+            optional_roles=list(roles),
+            more_columns=instruments,
+        )
+        return reopen(
+            design, Given(data), needs, batch_rows=self.batch_rows, runner=runner_for(self.client)
         )
 
 

@@ -27,7 +27,7 @@ def coefficient_keys(fit: Fit) -> list[CoefficientKey]:
     design = fit.design
     columns: list[frozenset[tuple[str, str | None]]] = [frozenset()] if design.intercept else []
     if isinstance(design, FormulaDesign):
-        for group in design.groups:
+        for group in design.layout.groups:
             axes = list(zip(group.axes, group.strides, map(_baseline, group.axes), strict=True))
             columns += [
                 frozenset((axis.name(j // stride % len(axis)), base) for axis, stride, base in axes)

@@ -78,7 +78,7 @@ class Indicators:
         assert isinstance(part.design, FormulaDesign)
         found = [
             (group, axis, stride)
-            for group in part.design.groups
+            for group in part.design.layout.groups
             for axis, stride in zip(group.axes, group.strides, strict=True)
             if axis.factor == factor and group.width
         ]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.dataset import Dataset, Given, reopened
+from leastwise.dataset import Dataset, Given, Needs, reopen
 from leastwise.dataset.tables import learned
 from leastwise.errors import DataError, counted
 from leastwise.fitting.plan import Request
@@ -37,18 +37,17 @@ class Refits:
         batch_rows: int | None = None,
         client: Any = None,
     ) -> Refits:
-        data = reopened(
-            fit.design,
+        needs = Needs(fit.settings.roles if roles is None else roles, optional_roles=())
+        data = reopen(
+            fit.design.for_refit(),
             given,
-            fit.settings.roles if roles is None else roles,
+            needs,
             loss=fit.loss,
-            optional=(),
             batch_rows=batch_rows,
             runner=runner_for(client),
-            unfitted=True,
         )
         if isinstance(data.design, FormulaDesign):
-            data = learned(data) if data.design.learners.keys() - data.design.states else data
+            data = learned(data) if data.design.learners.keys() - data.design.states.calls else data
             data = replace(data, pieces=data.pieces.numbered().cached())
         return cls(fit, data)
 

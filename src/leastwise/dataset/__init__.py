@@ -2,6 +2,6 @@
 
 from leastwise.dataset.arrays import open_arrays
 from leastwise.dataset.dataset import Dataset, Given, Rows
-from leastwise.dataset.reopening import reopened
+from leastwise.dataset.reopening import Needs, reopen
 
-__all__ = ["Dataset", "Given", "Rows", "open_arrays", "reopened"]
+__all__ = ["Dataset", "Given", "Needs", "Rows", "open_arrays", "reopen"]

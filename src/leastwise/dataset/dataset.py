@@ -13,6 +13,7 @@ import polars as pl
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, DataError, counted, option, quoted
 from leastwise.formula import Design
+from leastwise.formula.level_warnings import level_warnings
 from leastwise.matrix import Batch
 from leastwise.running.stream import Stream, merge
 from leastwise.summaries import CrossProducts
@@ -125,7 +126,7 @@ class Dataset:
 
     @property
     def warnings(self) -> list[Caveat]:
-        census, found = self.census, [*self.reading_warnings, *self.design.level_warnings()]
+        census, found = self.census, [*self.reading_warnings, *level_warnings(self.design)]
         if census.dropped > census.rows:
             total = census.dropped + census.rows + census.weightless
             what = f"dropped {census.dropped:,} of {total:,} rows. {_gaps(census)}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -14,9 +14,10 @@ from leastwise.dataset.dataset import Dataset, Given
 from leastwise.dataset.label_views import fitted_label_views
 from leastwise.dataset.tables import TableCoder, condition_of, open_table, role_wants
 from leastwise.errors import DataError, UsageError, announce, counted, option
-from leastwise.formula import Design, FormulaDesign
+from leastwise.formula import ArrayDesign, Design, FormulaDesign
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.assembly import UnseenLevel
+from leastwise.formula.condition import Condition
 from leastwise.formula.levels import KeyedLevels
 from leastwise.formula.syntax import Name, source_of
 from leastwise.losses import Loss
@@ -37,74 +38,93 @@ class _PredictingCoder(TableCoder):
             raise DataError(f"{fault} {offer}") from None
 
 
-def reopened(
+@dataclass(frozen=True, eq=False)
+class Needs:
+    """What a call needs of more rows, beside the inputs of the design."""
+
+    # With the fit's roles, the rows are taken as a fit would, and may be read many times.
+    roles: Mapping[str, Any] | None = None
+    optional_roles: Collection[str] = ("cluster", "time", "where")  # left out if the data lack them
+    with_response: bool = True
+    unseen: str | None = None  # None for a call that has no such argument
+    keep: Sequence[str] = ()  # columns to hand back as they were written
+    groups: tuple[Absorbed, KeyedLevels] | None = None  # of a fit by groups
+    more_columns: Mapping[str, Want] = field(default_factory=dict)  # that a row must have too
+
+    def __post_init__(self) -> None:
+        if self.unseen not in ("auto", "error", "null", None):
+            raise UsageError(f"unseen must be 'auto', 'error' or 'null', not {self.unseen!r}.")
+
+
+def reopen(
     design: Design,
     given: Given,
-    roles: Mapping[str, Any] | None = None,
-    *,
+    needs: Needs,
     loss: Loss | None = None,
-    with_response: bool = True,
-    optional: Collection[str] = ("cluster", "time", "where"),
-    unseen: str | None = None,
-    keep: Sequence[str] = (),
     batch_rows: int | None = None,
     runner: Runner | None = None,
-    by: tuple[Absorbed, KeyedLevels] | None = None,
-    unfitted: bool = False,
-    also: Mapping[str, Want] | None = None,
 ) -> Dataset:
-    """With the fit's `roles`, the rows are taken as a fit would, and may be read many times.
+    if isinstance(design, FormulaDesign):
+        return _reopen_table(design, given, needs, loss, batch_rows, runner)
+    assert isinstance(design, ArrayDesign)
+    return _reopen_arrays(design, given, needs, loss, batch_rows, runner)
 
-    The `optional` roles are left out where the data lack them. `unseen` is None for a call that
-    has no such argument. `by` are the groups of a fit by groups. `unfitted` is for fitting
-    the design afresh. A row must have the columns in `also` too.
-    """
-    if unseen not in ("auto", "error", "null", None):
-        raise UsageError(f"unseen must be 'auto', 'error' or 'null', not {unseen!r}.")
-    if not isinstance(design, FormulaDesign):
-        if "where" in (roles or ()) or "by" in (roles or ()):
-            raise UsageError(
-                "this model was fitted to arrays, which have no columns to choose rows by.\n"
-                "Pass only the rows that you mean."
-            )
-        _check_arrays(given, (roles or {}).keys() - set(optional), with_response)
-        data = open_arrays(
-            replace(given, data=in_fitted_order(design, given.data)),
-            design.intercept,
-            design.classes or False,
-            loss=loss,
-            names=design.column_names,
-            batch_rows=batch_rows,
-            runner=runner,
+
+def _reopen_arrays(
+    design: ArrayDesign,
+    given: Given,
+    needs: Needs,
+    loss: Loss | None,
+    batch_rows: int | None,
+    runner: Runner | None,
+) -> Dataset:
+    roles = needs.roles or {}
+    if "where" in roles or "by" in roles:
+        raise UsageError(
+            "this model was fitted to arrays, which have no columns to choose rows by.\n"
+            "Pass only the rows that you mean."
         )
-        if data.design.width != design.width:
-            raise DataError(
-                f"the model has {counted(design.width, 'column')}, but X has "
-                f"{data.design.width:,}.\n"
-                "Give X as rows × columns, with the columns of the fit; one row is [[a, b, ...]]."
-            )
-        announce(data.reading_warnings)  # here, since not every caller reports them
-        record: Any = design  # X may be sparse though it was dense, or the reverse
-        data = data.having(replace(record, is_wide=data.design.is_wide))
-        return replace(data, reading_warnings=[])
+    _check_arrays(given, roles.keys() - set(needs.optional_roles), needs.with_response)
+    data = open_arrays(
+        replace(given, data=in_fitted_order(design, given.data)),
+        design.intercept,
+        design.classes or False,
+        loss=loss,
+        names=design.column_names,
+        batch_rows=batch_rows,
+        runner=runner,
+    )
+    if data.design.width != design.width:
+        raise DataError(
+            f"the model has {counted(design.width, 'column')}, but X has "
+            f"{data.design.width:,}.\n"
+            "Give X as rows × columns, with the columns of the fit; one row is [[a, b, ...]]."
+        )
+    announce(data.reading_warnings)  # here, since not every caller reports them
+    # X may be sparse though it was dense, or the reverse.
+    data = data.having(replace(design, is_wide=data.design.is_wide))
+    return replace(data, reading_warnings=[])
+
+
+def _reopen_table(
+    design: FormulaDesign,
+    given: Given,
+    needs: Needs,
+    loss: Loss | None,
+    batch_rows: int | None,
+    runner: Runner | None,
+) -> Dataset:
     if given.y is not None or given.roles:
         raise UsageError(
             "a model with a formula takes its response and weights from the data; leave them out."
         )
-    source = source_for(design, given.data, roles is not None, by)
-    design = design.unfitted() if unfitted else design
-    wants = {**(also or {}), **design.wants(with_response)}
-    roles = dict(roles or {})
-    condition = condition_of(roles, source, list(wants))
-    chosen = [source_of(name) for name in condition.wants] if condition else []
-    header = source.header([*wants, *chosen]) if roles else []
-    for role in roles.keys() & optional:
-        if {*(chosen if role == "where" else role_wants({role: roles[role]}, header))} - {*header}:
-            del roles[role]
-    wants = role_wants(roles, header) | wants
-    for one in by[0].factors if by else ():
-        wants[one.inputs[0]] = Want.CODES
-    condition = condition if "where" in roles else None
+    source = source_for(design, given.data, needs.roles is not None, needs.groups)
+    wants = {**needs.more_columns, **design.wants(needs.with_response)}
+    roles, condition, header = _roles_present(source, needs, list(wants))
+    of_roles = role_wants(roles, header)
+    wants = of_roles | wants
+    if needs.groups:
+        wants |= {one.inputs[0]: Want.CODES for one in needs.groups[0].factors}
     compared = [one.column.name for one in condition.comparisons] if condition else []
     read = {
         **wants,
@@ -114,15 +134,29 @@ def reopened(
             if name in design.types and wants.get(name, Want.NUMBER) is Want.NUMBER
         },
         **{key: want for key, want in design.views.items() if column_name(key) in wants},
-        **fitted_label_views(role_wants(roles, header), design.types),
-        **{verbatim(name): Want.VERBATIM for name in keep},
+        **fitted_label_views(of_roles, design.types),
+        **{verbatim(name): Want.VERBATIM for name in needs.keep},
     }
     table, condition = open_table(source, read, condition, roles, batch_rows, runner)
-    make = TableCoder if unseen is None else _PredictingCoder
+    make = TableCoder if needs.unseen is None else _PredictingCoder
     required = {name: table.types[name] for name in wants}
     rows = table.chunks.expected_rows or math.inf
-    coder = make(design, required, roles, loss, rows, condition, with_response, unseen)
+    coder = make(design, required, roles, loss, rows, condition, needs.with_response, needs.unseen)
     return Dataset(table.chunks.on(runner), coder, False, table.warnings)
+
+
+def _roles_present(
+    source: Source, needs: Needs, columns: list[str]
+) -> tuple[dict[str, Any], Condition | None, list[str]]:
+    """The roles but for optional ones that the data lack; any condition among them; the header."""
+    roles = dict(needs.roles or {})
+    condition = condition_of(roles, source, columns)
+    tested = [source_of(name) for name in condition.wants] if condition else []
+    header = source.header([*columns, *tested]) if roles else []
+    for role in roles.keys() & needs.optional_roles:
+        if {*(tested if role == "where" else role_wants({role: roles[role]}, header))} - {*header}:
+            del roles[role]
+    return roles, condition if "where" in roles else None, header
 
 
 def with_offsets_checked(data: Dataset) -> Dataset:

@@ -92,7 +92,9 @@ def _distinct_rows(chunk: Chunk, copies: Any) -> Chunk:
         keys += codes
         span *= len(values)
     firsts, codes = calls.number_keys(keys)
-    frame = chunk.frame[firsts].with_columns(pl.Series(_COPIES, np.bincount(codes, copies), float))
+    frame = chunk.frame[firsts].with_columns(
+        pl.Series(_COPIES, np.bincount(codes, copies), pl.Float64)
+    )
     kept = firsts.astype(np.int64) if chunk.kept is None else chunk.kept[firsts]
     return replace(chunk, frame=frame, kept=kept)
 

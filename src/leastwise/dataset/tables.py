@@ -24,11 +24,14 @@ from leastwise.formula.calculator import Calculator
 from leastwise.formula.columns import filled
 from leastwise.formula.comparisons import refuse_slips, views
 from leastwise.formula.condition import Condition
-from leastwise.formula.filling import Coding
+from leastwise.formula.counting import levels_in, saturated
 from leastwise.formula.labels import keys_of
 from leastwise.formula.levels import KeyedLevels
-from leastwise.formula.new_levels import new_levels, refuse_new_levels
+from leastwise.formula.new_levels import new_levels, refuse_new_levels, unseen_rows, unsettled_rows
+from leastwise.formula.pooling import pool_formulas
+from leastwise.formula.states import Coding
 from leastwise.formula.syntax import Lagged, Name, source_of
+from leastwise.formula.training import train, train_for_pooling
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.running.stream import Runner
@@ -156,7 +159,7 @@ def learned(data: Dataset, endless: bool = False) -> Dataset:
     chunks = data.pieces.head(STREAM_HEAD_ROWS) if endless and data.is_stream else data.pieces
     rows = chunks.map(partial(admitted, coder))
     try:
-        return data.having(coder.design.learn(rows, coder.roles.get("frequency")))
+        return data.having(train(coder.design, rows, coder.roles.get("frequency")))
     except DataError:
         # Too few values to learn from is only a symptom, if gaps have taken every row.
         require_rows(replace(data, pieces=chunks).counted().census)
@@ -169,8 +172,8 @@ def relearned(data: Dataset) -> Dataset:
     if not (isinstance(coder, TableCoder) and coder.design.learns):
         return data
     chunks = data.pieces.map(partial(admitted, coder))
-    share = coder.design.learn(chunks, coder.roles.get("frequency"), for_pooling=True)
-    return data.having(coder.design.pooled(share))
+    share = train_for_pooling(coder.design, chunks, coder.roles.get("frequency"))
+    return data.having(pool_formulas(coder.design, share))
 
 
 @dataclass(frozen=True)
@@ -205,13 +208,13 @@ class TableCoder:
         is_complete, gaps = complete_rows(chunk.frame, self.required)
         chunk = chunk.filter(is_complete)
         if self.unseen == "null":
-            is_new = [self.design.unseen(chunk), *new_levels(self.design, chunk).values()]
+            is_new = [unseen_rows(self.design, chunk), *new_levels(self.design, chunk).values()]
             chunk = chunk.filter(~np.any(is_new, axis=0))
         elif self.unseen == "error":
             refuse_new_levels(self.design, chunk)
         unsettled = self._count(chunk) if self.design.effects else 0
         if unsettled:
-            chunk = chunk.filter(~self.design.unsettled(chunk))
+            chunk = chunk.filter(~unsettled_rows(self.design, chunk))
             unsettled -= self._count(chunk)
         complete = len(chunk)
         dropped = read - self._count(chunk)
@@ -227,7 +230,9 @@ class TableCoder:
         return chunk, Census(rows, dropped, weightless, gaps, extent, unsettled, excluded)
 
     def levels_in(self, chunk: Chunk) -> Any:
-        return self._with_clusters(self.design.levels_in(chunk, self.roles.get("frequency")), chunk)
+        return self._with_clusters(
+            levels_in(self.design, chunk, self.roles.get("frequency")), chunk
+        )
 
     def with_levels(self, levels: Any) -> TableCoder:
         # There may be millions of clusters, and only those that are owed a warning are kept.
@@ -245,7 +250,8 @@ class TableCoder:
     def saturated(
         self, chunk: Chunk, precise: bool, most_columns: int | None
     ) -> tuple[Batch | None, Sequence[Hashable], Any]:
-        keys, x, levels = self.design.saturated(
+        keys, x, levels = saturated(
+            self.design,
             chunk,
             precise=precise,
             data_rows=self.data_rows,
@@ -290,7 +296,7 @@ class TableCoder:
 
     def _role_numbers(self, chunk: Chunk, name: str) -> Floats:
         if self.columns[name].is_coded:  # such as labelled waves, which are a term and the time
-            return Calculator(chunk, self.columns, {}).floats(Name(0, name))
+            return Calculator(chunk, self.columns).floats(Name(0, name))
         return _floats(chunk.frame[name])
 
     @property
@@ -310,7 +316,7 @@ class TableCoder:
 
     def _extent(self, chunk: Chunk) -> Extent:
         names = self.design.numeric_inputs
-        columns = [filled(chunk.frame.get_column(name), {}) for name in names]
+        columns = [filled(chunk.frame.get_column(name), None) for name in names]
         # A gap that `fill` lets in is NaN, and infinity may be a level.
         return Extent(*calls.finite_ends(columns))
 

@@ -28,7 +28,7 @@ def telling_words(data: Dataset, sizes: Floats, known: Mapping[int, str]) -> dic
     assert isinstance(design, FormulaDesign)
     frequency = getattr(data.coder, "roles", {}).get("frequency")
     pieces = data.pieces if data.single_pass is None else data.pieces.head(STREAM_HEAD_ROWS)
-    for group in design.groups:
+    for group in design.layout.groups:
         call, inputs = group.axes[0].factor.node, group.axes[0].factor.inputs
         if isinstance(call, Call) and isinstance(call.transform, Words):
             own = sizes[group.start : group.start + group.width]

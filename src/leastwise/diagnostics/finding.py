@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from leastwise.errors import printable
 from leastwise.formula import Design
+from leastwise.formula.rewriting import rewrite
 
 _LONGEST_FORMULA = 240
 
@@ -32,7 +33,7 @@ def refit(
     response: str | None = None,
 ) -> str:
     """A last sentence that gives the changed formula; empty if there is none, or it is too long."""
-    formula = design.rewritten(remove, add, response)
+    formula = rewrite(design, remove, add, response)
     return f" Try: {printable(formula)}" if formula and len(formula) <= _LONGEST_FORMULA else ""
 
 

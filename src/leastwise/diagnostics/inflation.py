@@ -11,7 +11,7 @@ import polars as pl
 
 from leastwise import limits
 from leastwise.arrays import Floats, Ints
-from leastwise.dataset import Given, Rows, reopened
+from leastwise.dataset import Given, Needs, Rows, reopen
 from leastwise.diagnostics.measures import curvature, read
 from leastwise.errors import DataError, UsageError, counted
 from leastwise.matrix.doubledouble import rounded
@@ -84,7 +84,7 @@ def _products(fit: Fit, data: Any) -> CrossProducts:
     rows = (
         read(fit, Given(data))
         if design.formula
-        else reopened(design, Given(data), with_response=False).rows()
+        else reopen(design, Given(data), Needs(with_response=False)).rows()
     )
     products = rows.sum(partial(_information, fit))
     if not products.rows:

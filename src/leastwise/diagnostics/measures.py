@@ -10,7 +10,7 @@ import polars as pl
 
 from leastwise import tuning
 from leastwise.arrays import Floats
-from leastwise.dataset import Given, Rows, reopened
+from leastwise.dataset import Given, Needs, Rows, reopen
 from leastwise.fitting.route import least_squares
 from leastwise.inference.sandwich import LEVERAGE_OF_ONE
 from leastwise.losses import Loss
@@ -36,8 +36,12 @@ def diagnose(fit: Fit, given: Given, batch_rows: int | None = None) -> pl.DataFr
 def read(fit: Fit, given: Given, batch_rows: int | None = None) -> Stream[Rows]:
     optional = {"cluster", "time", "where"} - given.roles.keys()
     roles = fit.settings.roles
-    data = reopened(
-        fit.design, given, roles, loss=fit.loss, optional=optional, batch_rows=batch_rows
+    data = reopen(
+        fit.design,
+        given,
+        Needs(roles, optional_roles=optional),
+        loss=fit.loss,
+        batch_rows=batch_rows,
     )
     return data.rows()
 

@@ -107,7 +107,7 @@ def _score(values: Values, coef: Floats) -> Value:
 
 def _terms(values: Values, coef: Floats) -> list[Value]:
     design, parts = values.design, [coef[0]]
-    for group in design.groups:
+    for group in design.layout.groups:
         own = coef[1 + group.start : 1 + group.start + group.width]
         table = own.reshape([len(axis) for axis in group.axes], order="F")
         # Categories go innermost, and the one of most levels last, to choose among plain numbers.

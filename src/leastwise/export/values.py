@@ -14,7 +14,6 @@ from leastwise.formula.arithmetic import EQUALITIES, REMAINDERS, TESTS, is_text
 from leastwise.formula.comparisons import Comparison
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor
-from leastwise.formula.filling import FILL
 from leastwise.formula.syntax import (
     Call,
     Chain,
@@ -147,7 +146,7 @@ class Values:
         return of("coalesce", key, _GAP) if factor.is_filled else key
 
     def _filled(self, name: str) -> Value:
-        column, fills = self.column(name), self.design.states.get(FILL)
+        column, fills = self.column(name), self.design.states.fills
         value = column.number()
         if fills and column.type.kind is not Kind.TEXT:
             value = of("coalesce", value, fills.means.get(name, 0.0))
@@ -197,7 +196,7 @@ class Values:
         return lookup(cells, dict.fromkeys(constants, among), other)
 
     def _state(self, call: Call) -> Any:
-        return self.design.states.get(call.text)
+        return self.design.states.calls.get(call.text)
 
 
 def are_finite(values: Iterable[Value]) -> Tree:

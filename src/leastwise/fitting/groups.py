@@ -20,7 +20,7 @@ from leastwise.fitting.plan import Request, refuse_early, sums_suffice
 from leastwise.fitting.route import fit_dataset, least_squares
 from leastwise.formula import Formula, FormulaDesign
 from leastwise.formula.factors import Role
-from leastwise.formula.level_checks import respelling_warnings
+from leastwise.formula.level_warnings import respelling_warnings
 from leastwise.formula.levels import KeyedLevels
 from leastwise.formula.response import event_code, has_events, no_events
 from leastwise.losses import Squared

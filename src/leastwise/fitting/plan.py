@@ -14,7 +14,7 @@ from leastwise.dataset.tables import plan_tables
 from leastwise.errors import UsageError
 from leastwise.fitting.refusals import check_options
 from leastwise.formula import Design, Formula
-from leastwise.formula.filling import Coding
+from leastwise.formula.states import Coding
 from leastwise.losses import Loss, loss_class, named
 from leastwise.results import Settings
 from leastwise.running.cluster import runner_for

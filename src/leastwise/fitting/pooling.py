@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from leastwise.dataset import Dataset, Given, reopened
+from leastwise.dataset import Dataset, Given, Needs, reopen
 from leastwise.dataset.reopening import with_offsets_checked
 from leastwise.dataset.tables import relearned
 from leastwise.errors import Caveat, DataError, UsageError, counted, listed, option, quoted
@@ -21,6 +21,8 @@ from leastwise.fitting.route import least_squares, make_problem
 from leastwise.fitting.serving import ready_to_serve
 from leastwise.formula import Design
 from leastwise.formula.lags import refuse_lags
+from leastwise.formula.level_warnings import level_warnings
+from leastwise.formula.pooling import change_of_basis, have_same_frozen, pool_designs
 from leastwise.losses.parametric import held_fixed
 from leastwise.results import Fit
 from leastwise.solvers import SGD
@@ -41,7 +43,9 @@ def update(fit: Fit, given: Given, batch_rows: int | None, client: Any) -> Fit:
     fit = replace(fit, settings=replace(fit.settings, **brought))
     request = Request(fit.settings, held_fixed(fit.loss), SGD(), batch_rows, client)
     roles, optional = fit.settings.roles, ("cluster", "time")
-    more = reopened(fit.design, given, roles, loss=fit.loss, optional=optional, **request.reading)
+    more = reopen(
+        fit.design, given, Needs(roles, optional_roles=optional), loss=fit.loss, **request.reading
+    )
     if more.design.is_wide != fit.design.is_wide:
         raise DataError("X is sparse in one lot of rows and dense in the other.\nConvert one.")
     more = with_offsets_checked(more)
@@ -118,7 +122,7 @@ def _described(
 ) -> Fit:
     estimate = replace(solution.estimate(first.loss, design.names), products=products)
     fit = inferred(estimate, design, census, first.settings)
-    notes = [*design.level_warnings(), *_kept_fixed(design.frozen)]
+    notes = [*level_warnings(design), *_kept_fixed(design.frozen)]
     digits = min(solution.digits, solution.error_digits)
     if digits < WANTED_DIGITS:
         notes.append(
@@ -166,7 +170,7 @@ def _sums_under(design: Design, fit: Fit) -> CrossProducts:
     """The fit's sums, as they would be had its `center`, `scale` and `poly` seen every row."""
     products = fit.products
     assert products is not None
-    basis = design.change_of_basis(fit.design, products.keys)
+    basis = change_of_basis(design, fit.design, products.keys)
     return products if basis is None else products.transformed(basis)
 
 
@@ -176,8 +180,8 @@ def _census_under(design: Design, fit: Fit) -> Census:
 
 
 def _pooled(ours: Design, theirs: Design) -> Design:
-    pooled = ours.pooled(theirs)
-    if not ours.same_frozen(theirs):
+    pooled = pool_designs(ours, theirs)
+    if not have_same_frozen(ours, theirs):
         raise UsageError(
             f"the models learned {listed(ours.frozen)} differently, each from its own rows, so "
             f"their columns do not match.\n{_REFIT}, or `update` one model with the other's rows."

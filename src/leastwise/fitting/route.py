@@ -15,6 +15,7 @@ from leastwise.fitting.plan import Plan, Request, Route, refuse_early, sums_suff
 from leastwise.fitting.ranges import check_range
 from leastwise.fitting.serving import class_weighted, ready_to_serve
 from leastwise.formula import Design
+from leastwise.formula.level_warnings import identifiers
 from leastwise.losses import Loss
 from leastwise.matrix.doubledouble import FULL_DEPTH
 from leastwise.results import Fit, Settings
@@ -152,7 +153,7 @@ def _is_table_of_counts(design: Design, loss: Loss) -> bool:
 
 
 def about_identifiers(design: Design, rows: int, settings: Settings) -> list[Caveat]:
-    names = design.identifiers(rows)
+    names = identifiers(design, rows)
     if not names:
         return []
     caveat = Caveat(

@@ -37,7 +37,7 @@ class Absorbed:
 
     def cells(self, chunk: Chunk) -> list[pl.Series]:
         """Of one that was made `of_columns`."""
-        evaluation = Evaluation(chunk, {}, {})
+        evaluation = Evaluation(chunk, {})
         return [evaluation.cells(one) for one in self.factors]
 
     @property

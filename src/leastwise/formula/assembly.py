@@ -187,7 +187,7 @@ def _wide(group: ColumnGroup, evaluation: Evaluation, width: int) -> Any:
     indices = (columns[is_known] + group.start).astype(np.int32)
     matrix = csr_of(values[is_known], indices, starts, width)
     matrix.sum_duplicates()
-    if rarities := evaluation.states.get(group.axes[0].factor.key):
+    if rarities := evaluation.states.rarities.get(group.axes[0].factor.key):
         matrix.data = rarities.weights(matrix.indptr, matrix.indices - group.start)
     return matrix
 

@@ -10,14 +10,12 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Mask
-from leastwise.errors import Caveat, UsageError, listed
 from leastwise.formula.absorbed import Absorbed
-from leastwise.formula.column_names import places_by_name
 from leastwise.formula.evaluation import Held
 from leastwise.formula.factors import Factor, Role
-from leastwise.formula.filling import Coding
 from leastwise.formula.layout import Term
 from leastwise.formula.levels import Levels, SeenLevels
+from leastwise.formula.states import Coding, States
 from leastwise.links import Log
 from leastwise.matrix import Matrix
 from leastwise.matrix.effects import Effects
@@ -44,6 +42,7 @@ class Design:
     category_inputs: Sequence[str] = ()
     learners: Collection[str] = ()  # the calls that take a state from the rows
     frozen: Sequence[str] = ()  # those of them whose sums cannot be moved to another state
+    states: States = States()
     levels: SeenLevels = SeenLevels()
     coding: Coding = Coding()
     column_names: list[str] | None = None  # of the frame that was given as an array
@@ -130,9 +129,8 @@ class Design:
     def offset(self, chunk: Chunk) -> Floats | None:
         return None
 
-    def unseen(self, chunk: Chunk) -> Mask:
-        """The rows that `matrix` would refuse for a level."""
-        return np.zeros(len(chunk), dtype=np.bool_)
+    def for_refit(self) -> Design:
+        return self
 
     def dummies(self) -> list[Term]:
         """The terms that are one category, with a baseline that has no column."""
@@ -141,32 +139,6 @@ class Design:
     def categories(self) -> list[tuple[Factor, Levels, int]]:
         """Each class, term and absorbed column that has levels; those levels; its part in them."""
         return []
-
-    def level_warnings(self) -> list[Caveat]:
-        return []
-
-    def identifiers(self, n_rows: int) -> list[str]:
-        """The categorical columns that have nearly a level for each row."""
-        return []
-
-    def rewritten(
-        self, remove: Collection[str], add: Sequence[str], response: str | None
-    ) -> str | None:
-        """The formula with other terms or another response, if there is a formula."""
-        return None
-
-    def pooled(self, other: Any) -> Design:
-        """As if learned from the rows of both, but for the `frozen` states, which stay ours."""
-        if self != other:
-            raise UsageError("the models have different columns.\nOnly fits of one design merge.")
-        return self
-
-    def same_frozen(self, other: Any) -> bool:
-        return True
-
-    def change_of_basis(self, old: Any, keys: Sequence[Any]) -> Floats | None:
-        """T with [1, saturated columns `keys`] = [1, the same under `old`] T; None if T = I."""
-        return None
 
 
 @dataclass(frozen=True)
@@ -182,12 +154,3 @@ class ArrayDesign(Design):
     @property
     def names(self) -> Sequence[str]:
         return self.column_names if self.is_named and self.column_names else super().names
-
-    def pooled(self, other: Any) -> Design:
-        super().pooled(other)
-        if places_by_name(self.column_names, other.column_names):
-            raise UsageError(
-                "the models have their columns in different orders.\n"
-                f"Fit each to the columns in this order: {listed(self.column_names or ())}."
-            )
-        return self if self.column_names else other

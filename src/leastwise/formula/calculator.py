@@ -14,6 +14,7 @@ from leastwise.errors import DataError, quoted
 from leastwise.formula.arithmetic import REMAINDERS, is_text, operate
 from leastwise.formula.columns import as_numbers, local_times, shown_cell
 from leastwise.formula.comparisons import Comparison
+from leastwise.formula.states import NO_STATES, States
 from leastwise.formula.syntax import (
     Call,
     Chain,
@@ -28,7 +29,7 @@ from leastwise.formula.syntax import (
 from leastwise.matrix.doubledouble import Double, Numbers, doubled, rounded
 from leastwise.sources.table import Chunk, ColumnType, Kind
 from leastwise.transforms.bands import Bands
-from leastwise.transforms.base import Combination, Learner, Numeric, States
+from leastwise.transforms.base import Combination, Learner, Numeric
 from leastwise.transforms.categories import Level
 from leastwise.transforms.combinations import Choice
 from leastwise.transforms.dates import DatePart
@@ -46,7 +47,7 @@ class Calculator:
         self,
         chunk: Chunk,
         types: Mapping[str, ColumnType],
-        states: States,
+        states: States = NO_STATES,
         precise: bool = False,
         allows_infinity: bool = False,
     ) -> None:
@@ -199,8 +200,8 @@ class Calculator:
     def _state(self, call: Call) -> Any:
         if not isinstance(call.transform, Learner):
             return None
-        require_enough(call, self.states[call.text])
-        return self.states[call.text]
+        require_enough(call, self.states.calls[call.text])
+        return self.states.calls[call.text]
 
     def _branches(self, call: Call) -> Iterator[tuple[Mask, Calculator, Node]]:
         """Each branch of `ifelse` on its own rows: ifelse(x > 0, log(x), 0) never takes log(0)."""

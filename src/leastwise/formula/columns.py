@@ -10,21 +10,20 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.errors import DataError, quoted
 from leastwise.formula.constants import codes_of
-from leastwise.formula.filling import FILL
 from leastwise.formula.labels import plain
+from leastwise.formula.states import Fills, States
 from leastwise.sources import dates
 from leastwise.sources.table import Chunk, ColumnType, Kind, Want, view
-from leastwise.transforms.base import States
 from leastwise.transforms.categories import Level
 
 
-def filled(column: pl.Series, states: States) -> Floats:
+def filled(column: pl.Series, fills: Fills | None) -> Floats:
     """As numbers, with any gaps at the training mean."""
     if column.dtype == pl.String:  # later IDs of a hashed column
         column = column.cast(pl.Float64, strict=False)
     values = column.to_numpy().astype(np.float64, copy=False)
-    if column.null_count() and FILL in states:
-        return np.where(np.isnan(values), states[FILL].means.get(column.name, 0.0), values)
+    if column.null_count() and fills:
+        return np.where(np.isnan(values), fills.means.get(column.name, 0.0), values)
     return values
 
 
@@ -35,12 +34,12 @@ def as_numbers(
     cells = chunk.frame.get_column(name)
     if not (cells.dtype in (pl.Float64, pl.Boolean) or cells.dtype.is_numeric()):
         cells = _codes(chunk, cells, types[name])
-    values = filled(cells, states)
+    values = filled(cells, states.fills)
     is_valid = ~np.isnan(values) if allows_infinity else np.isfinite(values)
     if not is_valid.all():
         row = int(is_valid.argmin())
         raise infinite_cell(chunk, name, values[row], row)
-    bounds = states[FILL].bounds.get(name) if FILL in states else None
+    bounds = states.fills.bounds.get(name) if states.fills else None
     return values.clip(*bounds) if bounds else values
 
 

@@ -100,7 +100,7 @@ class Condition:
         for name in columns(node):
             found &= chunk.frame[name].is_not_null().to_numpy()
         rows = chunk.filter(found)
-        outcome = Calculator(rows, self.types, {}).floats(node) != 0
+        outcome = Calculator(rows, self.types).floats(node) != 0
         if (pair := _equated(node)) and len({self.types[name].kind for name in pair}) == 1:
             ours, theirs = (rows.frame[view_of(name, Want.EXACT)] for name in pair)
             first, second = (rows.frame[name].cast(pl.Float64, strict=False) for name in pair)

@@ -1,21 +1,80 @@
-"""Counting the levels that a chunk has of each factor."""
+"""Counting the levels that a chunk has of each category of a design."""
 
 from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from leastwise.arrays import Ints
 from leastwise.errors import DataError, listed, quoted
+from leastwise.formula import level_checks, response
+from leastwise.formula.assembly import assemble
 from leastwise.formula.calculator import OUTSIDE
+from leastwise.formula.design import FormulaDesign
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.labels import spelled
+from leastwise.formula.layout import Layout
 from leastwise.formula.levels import ListedLevels, SeenLevels
-from leastwise.sources.table import Kind
+from leastwise.matrix import Matrix
+from leastwise.sources.table import Chunk, Kind
 from leastwise.transforms.categories import MISSING, OTHER, Level
 
 
-def count_levels(
+def levels_in(design: FormulaDesign, chunk: Chunk, frequency: str | None = None) -> SeenLevels:
+    evaluation = design.evaluation(chunk)
+    absorbed = {one.key: one.labels(evaluation) for one in design.absorbed}
+    return replace(_levels(design, evaluation, frequency), absorbed=absorbed)
+
+
+def levels_in_each(
+    design: FormulaDesign, chunk: Chunk, shares: Iterable[Ints], frequency: str | None
+) -> list[SeenLevels]:
+    """Of several sets of its rows, with the chunk's labels told apart only once."""
+    return list(map(partial(_levels, design, design.evaluation(chunk), frequency), shares))
+
+
+def saturated(
+    design: FormulaDesign,
+    chunk: Chunk,
+    *,
+    precise: bool = False,
+    data_rows: float | None = None,
+    most_columns: int | None = None,
+    frequency: str | None = None,
+) -> tuple[list[str], Matrix | None, SeenLevels]:
+    """A column for every level in the chunk, so that it can be summed before the other
+    chunks' levels are known. Any column of the final design is among these, or is 0 here.
+    There is no matrix if it would have more than `most_columns`."""
+    evaluation = design.evaluation(chunk, precise)
+    levels = _levels(design, evaluation, frequency)
+    layout = Layout(design.saturated_pieces, levels)
+    if most_columns is not None and layout.width > most_columns:
+        return [], None, levels
+    level_checks.check_width(layout)
+    return layout.keys(), assemble(layout, evaluation, data_rows), levels
+
+
+def _levels(
+    design: FormulaDesign,
+    evaluation: Evaluation,
+    frequency: str | None,
+    rows: Ints | slice = slice(None),
+) -> SeenLevels:
+    factors = design.factors if design.may_be_shares else [design.outcome, *design.factors]
+    levels = _count(evaluation, factors, rows, frequency)
+    if design.may_be_shares:
+        return levels + response.first_values(design.outcome, evaluation, rows)
+    if response.has_events(design.outcome):
+        return levels + response.event_levels(design.outcome, evaluation, rows)
+    level_checks.check_classes(design.outcome, levels)
+    return levels
+
+
+def _count(
     evaluation: Evaluation, factors: list[Factor], rows: Ints | slice, frequency: str | None
 ) -> SeenLevels:
     found, widths = {}, {}

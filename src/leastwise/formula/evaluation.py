@@ -16,6 +16,7 @@ from leastwise.formula.columns import infinite_cell
 from leastwise.formula.factors import Factor
 from leastwise.formula.labels import plain
 from leastwise.formula.layout import Axis
+from leastwise.formula.states import NO_STATES, States
 from leastwise.formula.syntax import (
     Call,
     Name,
@@ -25,7 +26,6 @@ from leastwise.matrix.distinct import distinct
 from leastwise.matrix.doubledouble import Numbers
 from leastwise.sources.cells import single_decimals
 from leastwise.sources.table import Chunk, ColumnType, Kind
-from leastwise.transforms.base import States
 from leastwise.transforms.categories import MISSING, Level
 from leastwise.transforms.words import Hash, Words, flattened, label_hashes
 
@@ -40,14 +40,14 @@ class Evaluation(Calculator):
         self,
         chunk: Chunk,
         types: Mapping[str, ColumnType],
-        states: States,
+        states: States = NO_STATES,
         precise: bool = False,
         held: Held | None = None,
     ) -> None:
         super().__init__(chunk, types, states, precise)
         self._columns: dict[Factor, list[Numbers]] = {}
         self._labels = dict(held or {})
-        self._hashes: dict[str, NDArray[np.uint64]] = {}
+        self._hashes: dict[str, NDArray[np.uint32]] = {}
 
     def columns(self, factor: Factor) -> list[Numbers]:
         """Of a numeric factor."""
@@ -82,8 +82,8 @@ class Evaluation(Calculator):
                 known, codes = codes, np.full(len(cells), len(levels))
                 codes[cells.is_not_null().to_numpy()] = known
                 levels.append(MISSING)
-            if factor.min_count and factor.key in self.states:
-                levels = self.states[factor.key].renamed(levels)
+            if factor.min_count and factor.key in self.states.common:
+                levels = self.states.common[factor.key].renamed(levels)
             if factor.averages and len(merged := dict.fromkeys(levels)) < len(levels):
                 places = dict(zip(merged, range(len(merged)), strict=True))
                 levels, codes = list(places), np.array([places[it] for it in levels]).take(codes)

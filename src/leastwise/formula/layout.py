@@ -145,6 +145,12 @@ class Layout:
     def keys(self) -> list[str]:
         return [key for group in self.groups for key in group.column_keys()]
 
+    def events(self) -> list[ColumnGroup]:
+        """Each i() that has a column for each level; those that multiply something come first."""
+        groups = [one for one in self.groups if one.axes[0].factor.is_event]
+        found = [one for one in groups if 0 < one.width == len(one.axes[0])]
+        return sorted(found, key=lambda one: len(one.axes) == 1)
+
 
 def axis_of(factor: Factor, levels: SeenLevels, is_reduced: bool = False) -> Axis:
     labels: Sequence[Any]

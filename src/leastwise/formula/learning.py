@@ -1,21 +1,17 @@
-"""The passes in which `scale`, `poly` and the like learn, and pooling what they learned."""
+"""The passes in which `scale`, `poly` and the like learn."""
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from leastwise.arrays import Floats
-from leastwise.formula.calculator import Calculator, require_enough
+from leastwise.formula.calculator import Calculator
 from leastwise.formula.coding import Coded, Piece
 from leastwise.formula.factors import Factor, Role
-from leastwise.formula.layout import KEY_JOINER, axis_of
-from leastwise.formula.levels import SeenLevels
+from leastwise.formula.states import States
 from leastwise.formula.syntax import Call, Node, walk
 from leastwise.matrix.batch import repetitions
 from leastwise.running.stream import Stream, merge_all
@@ -36,13 +32,13 @@ def learners(nodes: Iterable[Node]) -> dict[str, Call]:
 
 def learn(
     calls: Mapping[str, Call],
-    known: Mapping[str, Any],
+    known: States,
     types: Mapping[str, ColumnType],
     chunks: Stream[Chunk],
     frequency: str | None = None,
-) -> dict[str, Any]:
+) -> States:
     """The states of all `calls`. Those whose arguments can be computed share each pass."""
-    states = dict(known)
+    states = dict(known.calls)
     passes, asked = {}, {}
     while waiting := [key for key in calls if key not in states]:
         for key in waiting:
@@ -52,20 +48,22 @@ def learn(
                 passes[key] = call.transform.learn()
                 asked[key] = next(passes[key])
         tasks = [(calls[key].argument, summarise) for key, summarise in asked.items()]
-        sums = chunks.sum(partial(_summaries, tasks, types, dict(states), frequency))
+        sums = chunks.sum(
+            partial(_summaries, tasks, types, replace(known, calls=dict(states)), frequency)
+        )
         for key, total in zip(list(asked), sums, strict=True):
             try:
                 asked[key] = passes[key].send(total)
             except StopIteration as end:
                 states[key] = end.value
                 del asked[key]
-    return states
+    return replace(known, calls=states)
 
 
 def _summaries(
     tasks: list[tuple[Node, Callable[[Floats], Any]]],
     types: Mapping[str, ColumnType],
-    states: Mapping[str, Any],
+    states: States,
     frequency: str | None,
     chunk: Chunk,
 ) -> tuple[Any, ...]:
@@ -104,35 +102,3 @@ def saturated(pieces: Iterable[Piece], moving: Mapping[Factor, Polynomial]) -> l
                 found[frozenset(rest)] = rest
                 pending.append(rest)
     return pending
-
-
-def change_of_basis(
-    moving: Mapping[Factor, Polynomial],
-    old: Mapping[str, Any],
-    new: Mapping[str, Any],
-    keys: Sequence[str],
-) -> Floats | None:
-    """Each column is a product of factors' columns, so expand each of those and multiply out."""
-    expansions: dict[str, list[tuple[str, float]]] = {}
-    for factor, transform in moving.items():
-        before, after = old[factor.key], new[factor.key]
-        if before == after:
-            continue
-        assert isinstance(factor.node, Call)
-        require_enough(factor.node, before)
-        require_enough(factor.node, after)
-        axis = axis_of(factor, SeenLevels())
-        parts = ["", *axis.keys()]  # "" is the constant
-        change = transform.change_of_basis(before, after)
-        for k in range(1, len(parts)):
-            expansions[parts[k]] = list(zip(parts[: k + 1], change[: k + 1, k], strict=True))
-    if not expansions:
-        return None
-    places = {key: place for place, key in enumerate(["", *keys])}
-    result = np.zeros((len(places), len(places)))
-    for key, column in places.items():
-        sums = [expansions.get(part, [(part, 1.0)]) for part in key.split(KEY_JOINER)]
-        for chosen in itertools.product(*sums):
-            row = places[KEY_JOINER.join(part for part, _ in chosen if part)]
-            result[row, column] = math.prod(weight for _, weight in chosen)
-    return result

@@ -1,30 +1,56 @@
-"""Levels that training never saw, in the categories that have a prediction for them anyway."""
+"""The rows that have levels, or combinations of them, that training never saw."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import numpy as np
 
 from leastwise.arrays import Mask
 from leastwise.errors import DataError, nearest, option, quoted
+from leastwise.formula.base import Design
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor
-from leastwise.formula.filling import Common
 from leastwise.formula.labels import spelled
 from leastwise.sources.table import Chunk
 from leastwise.transforms.categories import MISSING, OTHER
 
 
+def unseen_rows(design: Design, chunk: Chunk) -> Mask:
+    """Those that `matrix` would refuse for a level."""
+    if not isinstance(design, FormulaDesign):
+        return np.zeros(len(chunk), dtype=np.bool_)
+    evaluation = design.evaluation(chunk)
+    mask = np.zeros(len(chunk), dtype=bool)
+    for axis in design.layout.axes:
+        if axis.factor.has_levels and not axis.factor.averages:
+            places, codes = evaluation.places(axis)
+            mask |= (places < 0).take(codes)
+    if design.absorbed:
+        mask |= (design.codes(chunk, is_strict=False) < 0).any(axis=1)
+    return mask
+
+
+def unsettled_rows(design: FormulaDesign, chunk: Chunk) -> Mask:
+    """The rows whose absorbed levels the fit saw, and yet whose score it leaves open."""
+    assert design.effects is not None
+    codes = design.codes(chunk, is_strict=False)
+    is_unsettled = np.isnan(design.effects.of_rows(codes))
+    for direction in design.effects.free:
+        x = None if direction.slopes is None else design.matrix(chunk)
+        is_unsettled |= direction.moves(codes, x)
+    return np.asarray(is_unsettled & (codes >= 0).all(axis=1))
+
+
 def new_levels(design: FormulaDesign, chunk: Chunk) -> dict[Factor, Mask]:
-    """The rows that have one, for each category that has any. A gap is no level."""
+    """For each category that can predict new levels, any rows that have one. A gap is none."""
     if not (factors := [one for one in design.factors if one.averages]):
         return {}
     evaluation, found = _unpooled(design, chunk), {}
     for factor in factors:
         levels, codes = evaluation.labels(factor)
-        seen = (
-            design.states[factor.key] if factor.min_count else design.levels.of(factor.key).counts
-        )
+        seen = design.states.common.get(factor.key, design.levels.of(factor.key).counts)
         is_new = np.array([one != MISSING and one not in seen for one in levels], dtype=np.bool_)
         if is_new.any():
             found[factor] = is_new.take(codes)
@@ -49,5 +75,4 @@ def refuse_new_levels(design: FormulaDesign, chunk: Chunk) -> None:
 
 def _unpooled(design: FormulaDesign, chunk: Chunk) -> Evaluation:
     """In which each rare level has its own name."""
-    states = {key: one for key, one in design.states.items() if not isinstance(one, Common)}
-    return Evaluation(chunk, design.types, states)
+    return Evaluation(chunk, design.types, replace(design.states, common={}))

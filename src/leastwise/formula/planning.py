@@ -8,9 +8,9 @@ from dataclasses import replace
 from leastwise.formula import arithmetic
 from leastwise.formula.coding import Coded, CodedTerm, code
 from leastwise.formula.factors import Factor, Role, factors, with_infinite_levels
-from leastwise.formula.filling import Coding
 from leastwise.formula.formula import Formula
 from leastwise.formula.learning import learners
+from leastwise.formula.states import Coding
 from leastwise.formula.syntax import Call, Name, spelled
 from leastwise.sources.table import ColumnType, Kind, Want
 from leastwise.transforms.elementwise import Gap

@@ -15,12 +15,13 @@ from leastwise.arrays import Floats, Ints
 from leastwise.errors import DataError, quoted
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
-from leastwise.formula.filling import FILL, Coding, Common, Fills, Rarities
 from leastwise.formula.formula import parse
 from leastwise.formula.labels import keys_of, plain
 from leastwise.formula.levels import ListedLevels, SeenLevels
 from leastwise.formula.response import has_events
+from leastwise.formula.states import Coding, Common, Fills, Rarities, States
 from leastwise.formula.syntax import CONSTANTS, columns, constant_text, source_of
+from leastwise.formula.training import with_fills
 from leastwise.matrix.effects import Effects, FreeDirection
 from leastwise.saved import decode, encode, typed
 from leastwise.sources import zones
@@ -43,7 +44,7 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
             levels[factor.key] = {"values": _saved_levels(values), "counts": counts}
             if seen.declared:
                 levels[factor.key]["declared"] = _saved_levels(seen.declared)
-    common = {key: one for key, one in design.states.items() if isinstance(one, Common)}
+    states = design.states
     return {
         "formula": design.formula,
         "dot": list(design.source.others),
@@ -51,12 +52,12 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
         "classifier": design.outcome.has_levels,
         "kept": [term.name for term in design.coded] if design.is_subset else None,
         "levels": levels,
-        "learned": {key: _with_lists(asdict(design.states[key])) for key in design.learners},
+        "learned": {key: _with_lists(asdict(states.calls[key])) for key in design.learners},
         "coding": _with_lists(asdict(design.coding)),
-        "fills": asdict(design.states[FILL]) if design.coding.fill else None,
-        "common": {key: _saved_common(one) for key, one in common.items()},
+        "fills": states.fills and asdict(states.fills),
+        "common": {key: _saved_common(one) for key, one in states.common.items()},
         "rarities": {
-            one.key: _saved_rarities(design.states[one.key]) for one in design.weighed_words
+            one.key: _saved_rarities(states.rarities[one.key]) for one in design.weighed_words
         },
         "class_weights": design.class_weights,
         **({"absorbed": _saved_effects(design, design.effects)} if design.effects else {}),
@@ -89,21 +90,24 @@ def _restored(saved: dict[str, Any]) -> FormulaDesign:
     design = FormulaDesign.plan(formula, used, typed(saved.get("coding", {}), Coding))
     design = replace(design, class_weights=typed(saved.get("class_weights"), tuple[float] | None))
     if design.coding.fill:
-        design = design.with_fills(_fills(design, typed(saved["fills"], dict)))
+        design = with_fills(design, _fills(design, typed(saved["fills"], dict)))
     design = design.as_classifier() if typed(saved["classifier"], bool) else design.as_regression()
     if saved["kept"] is not None:
         design = design.keeping(typed(saved["kept"], list[str]))
-    states = dict(design.states)
+    calls, common, rarities = {}, {}, {}
     for one in (one for one in design.factors if one.min_count):
-        states[one.key] = _common(one, typed(saved["common"][one.key], dict))
+        common[one.key] = _common(one, typed(saved["common"][one.key], dict))
     for one in design.weighed_words:
         entry = typed(saved["rarities"][one.key], dict)
         counts = decode(entry["counts"], None)
         buckets = np.flatnonzero(counts)
-        states[one.key] = Rarities(typed(entry["texts"], int), buckets, counts[buckets].astype(int))
+        rarities[one.key] = Rarities(
+            typed(entry["texts"], int), buckets, counts[buckets].astype(int)
+        )
     for key, call in design.learners.items():
         assert isinstance(call.transform, Learner)
-        states[key] = call.transform.restore(typed(typed(saved["learned"], dict)[key], dict))
+        calls[key] = call.transform.restore(typed(typed(saved["learned"], dict)[key], dict))
+    states = States(calls, design.states.fills, common, rarities)
     design = replace(design, states=states).with_levels(_levels(design, saved["levels"]))
     return _with_effects(design, typed(saved["absorbed"], dict)) if design.absorbed else design
 

@@ -4,55 +4,71 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from leastwise.formula import learning
 from leastwise.formula.arithmetic import REMAINDERS
 from leastwise.formula.calculator import require_enough
+from leastwise.formula.counting import levels_in
+from leastwise.formula.design import FormulaDesign
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor, Role
-from leastwise.formula.filling import FILL, Common, Fills, Rarities, number_sums
 from leastwise.formula.levels import SeenLevels
-from leastwise.formula.planning import numbers_in
+from leastwise.formula.planning import gap_term, numbers_in
+from leastwise.formula.states import NO_STATES, Common, Fills, Rarities, number_sums
 from leastwise.formula.syntax import Call, Chain, Node, is_call, walk
 from leastwise.running.stream import Stream
 from leastwise.sources import Chunk
 from leastwise.transforms.base import Learner
 from leastwise.transforms.elementwise import Elementwise, Identity, Logarithm, Square
 
-if TYPE_CHECKING:
-    from leastwise.formula.design import FormulaDesign
 
-
-def trained(
-    design: FormulaDesign, chunks: Stream[Chunk], frequency: str | None, for_pooling: bool
+def train(
+    design: FormulaDesign, chunks: Stream[Chunk], frequency: str | None = None
 ) -> FormulaDesign:
-    """Gaps are filled first, since functions learn from filled numbers, and levels from those."""
-    known = {
-        key: design.states[key] for key in design.frozen if for_pooling and key in design.states
-    }
+    """With its states taken from these rows. Gaps are filled first, since functions learn from
+    filled numbers, and levels from those."""
     common = _common_in_all_rows(design)
-    design = replace(design, states=known)
-    if design.coding.fill and FILL not in known:
-        names = numbers_in([*design.factors, *design.offsets], design.types)
-        sums, extent = chunks.sum(partial(number_sums, names, frequency))
-        design = design.with_fills(Fills.of(names, sums, extent, _held(design)))
-    states = learning.learn(design.learners, design.states, design.types, chunks, frequency)
-    if for_pooling:
-        return replace(design, states=states, levels=SeenLevels())
+    design = _train_numbers(replace(design, states=NO_STATES), chunks, frequency)
     for key, call in design.learners.items():
-        require_enough(call, states[key])
-    design, later = replace(design, states=states), dict[str, Common | Rarities](common)
-    if pooled := {
+        require_enough(call, design.states.calls[key])
+    if min_counts := {
         one.key: one.min_count for one in design.factors if one.min_count and one.key not in common
     }:
-        seen = chunks.sum(partial(design.levels_in, frequency=frequency))
-        later |= {key: Common.of(seen.of(key), least) for key, least in pooled.items()}
-    for words in design.weighed_words:
-        later[words.key] = chunks.sum(partial(_rarities, words, frequency))
-    return replace(design, states=states | later)
+        seen = chunks.sum(partial(levels_in, design, frequency=frequency))
+        common |= {key: Common.of(seen.of(key), least) for key, least in min_counts.items()}
+    rarities = {
+        one.key: chunks.sum(partial(_rarities, one, frequency)) for one in design.weighed_words
+    }
+    return replace(design, states=replace(design.states, common=common, rarities=rarities))
+
+
+def train_for_pooling(
+    design: FormulaDesign, chunks: Stream[Chunk], frequency: str | None = None
+) -> FormulaDesign:
+    """On a share of the rows, which may be too few to fit alone. The `frozen` states stay as they
+    are, and no levels are kept."""
+    design = replace(design, states=design.states.only(design.frozen), levels=SeenLevels())
+    return _train_numbers(design, chunks, frequency)
+
+
+def with_fills(design: FormulaDesign, fills: Fills) -> FormulaDesign:
+    """And with a term for the gaps of each number that had any."""
+    gaps = [one for one in map(gap_term, fills.gappy) if one.name not in design.gap_terms]
+    return replace(design, coded=(*design.coded, *gaps), states=replace(design.states, fills=fills))
+
+
+def _train_numbers(
+    design: FormulaDesign, chunks: Stream[Chunk], frequency: str | None
+) -> FormulaDesign:
+    """The fills and the calls whose states it lacks."""
+    if design.coding.fill and design.states.fills is None:
+        names = numbers_in([*design.factors, *design.offsets], design.types)
+        sums, extent = chunks.sum(partial(number_sums, names, frequency))
+        design = with_fills(design, Fills.of(names, sums, extent, _held(design)))
+    states = learning.learn(design.learners, design.states, design.types, chunks, frequency)
+    return replace(design, states=states)
 
 
 def _common_in_all_rows(design: FormulaDesign) -> dict[str, Common]:
@@ -61,10 +77,9 @@ def _common_in_all_rows(design: FormulaDesign) -> dict[str, Common]:
     if design.coding.min_count is None:
         return {}
     return {
-        one.key: state
+        one.key: design.states.common[one.key]
         for one in design.factors
-        if isinstance(state := design.states.get(one.key), Common)
-        and not learning.learners([one.node])
+        if one.key in design.states.common and not learning.learners([one.node])
     }
 
 
@@ -97,6 +112,6 @@ def _steps_or_cycles(node: Node) -> bool:
 
 
 def _rarities(words: Factor, frequency: str | None, chunk: Chunk) -> Rarities:
-    lengths, buckets, _ = Evaluation(chunk, {}, {}).entries(words)
+    lengths, buckets, _ = Evaluation(chunk, {}).entries(words)
     copies = None if frequency is None else chunk.frame[frequency].to_numpy()
     return Rarities.of(lengths, buckets, copies)

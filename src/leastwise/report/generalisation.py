@@ -13,6 +13,7 @@ from leastwise.dataset.arrays import as_matrix, as_numbers, per_row
 from leastwise.dataset.labels import label_codes
 from leastwise.errors import LeastwiseError, counted, quoted
 from leastwise.fitting.plan import Request
+from leastwise.formula.rewriting import rewrite
 from leastwise.report.plots.subject import Subject
 from leastwise.results import Fit
 from leastwise.results.selected import Selection
@@ -94,7 +95,7 @@ def _by_refitting(subject: Subject) -> Generalisation:
     )
     formulas, design = [formula], fit.design
     if request.metric not in ("mse", "error") and design.intercept:
-        bare = design.rewritten([term.spelling for term in design.terms], (), None)
+        bare = rewrite(design, [term.spelling for term in design.terms], (), None)
         formulas.append(bare or formula.removesuffix(" + ."))
     result = compared(formulas, data, request, replace(_scheme(fit), seed=settings.seed))
     notes = [f"Measured by {result.method}, so no row is scored by a fit that has seen it."]

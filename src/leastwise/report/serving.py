@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from leastwise.diagnostics.finding import figure
 from leastwise.errors import counted, listed, quoted
 from leastwise.formula import FormulaDesign
-from leastwise.formula.filling import FILL, Common
 from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
 from leastwise.transforms.categories import MISSING
@@ -56,18 +55,16 @@ def _filled_and_pooled(design: FormulaDesign) -> Iterator[str]:
     def some(names: list[str], noun: str, plural: str | None = None) -> str:
         return f"{counted(len(names), noun, plural)} ({listed(names, _MOST_NAMED)})"
 
-    common = {one.name: design.states.get(one.key) for one in design.factors if one.min_count}
-    pooled = {
-        name: it.pooled for name, it in common.items() if isinstance(it, Common) and it.pooled
-    }
-    if FILL in design.states:
-        numbers = list(design.states[FILL].gappy)
+    common = {one.name: design.states.common[one.key] for one in design.factors if one.min_count}
+    pooled = {name: it.pooled for name, it in common.items() if it.pooled}
+    if fills := design.states.fills:
+        numbers = list(fills.gappy)
         labels = [one.name for one in design.factors if design.levels.of(one.key).has(MISSING)]
         if numbers:
             yield f"Filled the gaps of {some(numbers, 'number')} with the mean."
         if labels:
             yield f"Gaps are a level of their own in {some(labels, 'category', 'categories')}."
-        if held := list(design.states[FILL].bounds):
+        if held := list(fills.bounds):
             yield f"Holds {some(held, 'number')} within the training range or 4 sd."
     if design.weighed_words:
         yield "Words are weighted by tf-idf."

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Ints
-from leastwise.dataset import Given, Rows, reopened
+from leastwise.dataset import Given, Needs, Rows, reopen
 from leastwise.dataset.groups import Grouping, runs_of, taken
 from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, DataError, counted, option, quoted
@@ -34,16 +34,19 @@ class GroupPredictions:
 
     def __iter__(self) -> Iterator[tuple[Chunk, pl.Series]]:
         grouped = self.grouped
-        data = reopened(
-            grouped.fit(grouped.codes[0]).design,
-            Given(self.data),
+        needs = Needs(
             {"by": grouped.columns},
-            loss=grouped.fit(grouped.codes[0]).loss,
             with_response=False,
             unseen=self.unseen,
             keep=self.keep,
+            groups=(grouped.by, grouped.labels),
+        )
+        data = reopen(
+            grouped.fit(grouped.codes[0]).design,
+            Given(self.data),
+            needs,
+            loss=grouped.fit(grouped.codes[0]).loss,
             batch_rows=self.batch_rows,
-            by=(grouped.by, grouped.labels),
         )
         failed = outside = 0
         for chunk, values, lost, far in data.pieces.map(partial(self._predict, Grouping.of(data))):

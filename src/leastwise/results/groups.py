@@ -141,7 +141,7 @@ class Grouped:
             return f" vs {', '.join(levels)}" if levels else ""
 
         endings = [against([design.outcome])] if design.intercept else []
-        for group in design.groups:
+        for group in design.layout.groups:
             reduced = (axis.factor for axis in group.axes if axis.omitted is not None)
             endings += [against([design.outcome, *reduced])] * group.width
         return [term + ending for term, ending in zip(fit.terms, itertools.cycle(endings))]
@@ -171,7 +171,7 @@ def _baselines(design: Design) -> dict[str, Level]:
     """By factor. The first class is the baseline of the others."""
     if not isinstance(design, FormulaDesign):
         return {}
-    axes = (axis for group in design.groups for axis in group.axes)
+    axes = (axis for group in design.layout.groups for axis in group.axes)
     found = {one.factor.key: one.labels[one.omitted] for one in axes if one.omitted is not None}
     labels = design.response.labels
     return found | {design.outcome.key: labels[0]} if labels else found

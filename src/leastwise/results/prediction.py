@@ -13,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Mask
-from leastwise.dataset import Given, Rows, reopened
+from leastwise.dataset import Given, Needs, Rows, reopen
 from leastwise.errors import Caveat, UsageError, counted, listed, option, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.formula.new_levels import new_levels
@@ -86,12 +86,8 @@ class Predictions:
         fit.response.check_threshold(fit.loss, self.threshold)
         if self.interval and self.threshold is not None:
             raise UsageError("an interval is for a probability, not a class.\nLeave out threshold.")
-        options: dict[str, Any] = {
-            "unseen": self.unseen,
-            "keep": self.keep,
-            "batch_rows": self.batch_rows,
-        }
-        data = reopened(fit.design, Given(self.data), loss=fit.loss, with_response=False, **options)
+        needs = Needs(with_response=False, unseen=self.unseen, keep=self.keep)
+        data = reopen(fit.design, Given(self.data), needs, fit.loss, self.batch_rows)
         doubts = Doubts()
         for predicted, more in data.rows().map(partial(self._predict, critical)):
             doubts += more

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from leastwise.arrays import Floats
-from leastwise.dataset import Given, Rows, reopened
+from leastwise.dataset import Given, Needs, Rows, reopen
 from leastwise.dataset.absent_levels import absent_levels
 from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.tables import TableCoder
@@ -40,13 +40,12 @@ def score(
     optional = {role: roles[role] for role in ("weights", "frequency") if role in roles}
     chosen = {role: role for role in given.roles} | ({} if where is None else {"where": where})
     record: Any = fit.design
-    data = reopened(
+    needs = Needs(optional | chosen or None, optional_roles=optional.keys() - chosen, unseen=unseen)
+    data = reopen(
         replace(record, class_weights=None) if record.class_weights else record,
         given,
-        optional | chosen or None,
+        needs,
         loss=fit.loss,
-        optional=optional.keys() - chosen,
-        unseen=unseen,
         batch_rows=batch_rows,
         runner=runner_for(client),
     )

@@ -275,7 +275,7 @@ def cell_hashes(column: pl.Series) -> Ints:
 def times_in(chunk: Chunk, column: str, type: ColumnType) -> Floats:
     """NaN for a gap, and never −0."""
     if type.is_coded:  # such as labelled waves, which are a term and the time
-        return Calculator(chunk, {column: type}, {}).floats(Name(0, column)) + 0.0
+        return Calculator(chunk, {column: type}).floats(Name(0, column)) + 0.0
     cells = chunk.frame.get_column(column)
     if type.kind is Kind.TEXT:  # a category of months or days
         cells = dates.dates(cells.cast(pl.String), None, "%Y-%m")

@@ -15,7 +15,7 @@ from leastwise.dataset import Dataset
 from leastwise.errors import Caveat, UsageError, listed, option, quoted
 from leastwise.fitting.plan import Request
 from leastwise.formula import parse
-from leastwise.formula.filling import Coding
+from leastwise.formula.states import Coding
 from leastwise.formula.syntax import Name
 from leastwise.links import LOG
 from leastwise.responses.metrics import METRICS

@@ -13,7 +13,10 @@ from leastwise.arrays import Ints
 from leastwise.dataset.dataset import signed
 from leastwise.dataset.tables import TableCoder
 from leastwise.formula import FormulaDesign, SeenLevels
+from leastwise.formula.counting import levels_in_each
+from leastwise.formula.pooling import pool_formulas
 from leastwise.formula.syntax import columns
+from leastwise.formula.training import train_for_pooling
 from leastwise.running.stream import Held, Stream, merge, merge_all
 from leastwise.selection.folds import Folds
 from leastwise.sources import Chunk
@@ -37,7 +40,7 @@ class FoldSummary:
             self.rows + other.rows,
             self.levels + other.levels,
             self.products + other.products if self.products and other.products else None,
-            self.lesson.pooled(other.lesson) if self.lesson and other.lesson else None,
+            pool_formulas(self.lesson, other.lesson) if self.lesson and other.lesson else None,
         )
 
 
@@ -100,7 +103,7 @@ def _summaries(
     if not runs:
         return FoldSummaries({})
     design, frequency = coder.design, coder.roles.get("frequency")
-    levels = design.levels_in_each(chunk, (order[run] for run in runs.values()), frequency)
+    levels = levels_in_each(design, chunk, (order[run] for run in runs.values()), frequency)
     summaries = {
         fold: FoldSummary(run.stop - run.start, own)
         for (fold, run), own in zip(runs.items(), levels, strict=True)
@@ -111,7 +114,7 @@ def _summaries(
         places = chunk.positions[order] - chunk.position
         for fold, run in runs.items():
             rows = Stream[Chunk]([Held(replace(chunk, frame=frame[run], kept=places[run]))])
-            lesson = design.learn(rows, frequency, for_pooling=True)
+            lesson = train_for_pooling(design, rows, frequency)
             summaries[fold] = replace(summaries[fold], lesson=lesson)
     if depth is not None:
         batch, keys, _ = coder.saturated(chunk, depth > 0, math.isqrt(SUMMED_CELLS // len(runs)))

@@ -15,6 +15,7 @@ from leastwise.dataset.dataset import signed
 from leastwise.dataset.tables import TableCoder
 from leastwise.fitting.ranges import check_range
 from leastwise.formula import FormulaDesign
+from leastwise.formula.pooling import change_of_basis
 from leastwise.inference.mean_error import MeanError
 from leastwise.matrix.doubledouble import FULL_DEPTH, Numbers, like, rounded
 from leastwise.running.stream import Stream
@@ -110,7 +111,7 @@ class FoldSums:
             states = (others.lesson or summed).states
             design = replace(summed, states=states, levels=others.levels)
             with self.study.without(fold):
-                basis = design.change_of_basis(summed, keys)
+                basis = change_of_basis(design, summed, keys)
             held = scorable.by_fold[fold].products if fold in scorable.by_fold else None
             assert others.products is not None
             convert = partial(_in_columns, keys, basis, design.keys)

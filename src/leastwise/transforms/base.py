@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -16,7 +16,6 @@ from leastwise.expression import Value
 from leastwise.matrix.doubledouble import Numbers
 
 State = TypeVar("State")
-States: TypeAlias = Mapping[str, Any]
 
 # Each `yield` asks for a pass: it hands over a function that summarises the values of one chunk,
 # and gets back the sum of the summaries.

@@ -21,7 +21,7 @@ _MOST_NAMES = 6
 
 def over_time(fit: Fit, ax: Axes | None = None) -> Figure:
     assert isinstance(fit.design, FormulaDesign)
-    group, table = fit.design.events()[0], fit.table()
+    group, table = fit.design.layout.events()[0], fit.table()
     periods, *others = group.axes
     places = fit.design.intercept + group.start + np.arange(group.width)
     values, low, high = (table[name][places] for name in ("estimate", "conf_low", "conf_high"))

@@ -13,6 +13,7 @@ from leastwise.answers.scenarios import absorbed_inputs
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import UsageError, nearest, quoted
 from leastwise.formula.labels import plain, spelled
+from leastwise.formula.new_levels import unseen_rows
 from leastwise.matrix import Batch, Roles
 from leastwise.results import Fit
 from leastwise.sources import Chunk
@@ -120,7 +121,7 @@ class Inputs:
 
     def _coded(self, rows: pl.DataFrame) -> tuple[Batch, Mask]:
         design, chunk = self.fit.design, Chunk(rows, "the picture's grid", 0, 0)
-        is_known = ~design.unseen(chunk)
+        is_known = ~unseen_rows(design, chunk)
         chunk = chunk.filter(is_known)
         roles = Roles(offset=design.offset(chunk))
         return Batch(design.matrix(chunk), np.zeros(len(chunk)), roles), is_known

@@ -24,7 +24,7 @@ def _has_curve(fit: Fit) -> bool:
 
 def _has_events(fit: Fit) -> bool:
     design = fit.design
-    return len(fit.coef) == 1 and isinstance(design, FormulaDesign) and bool(design.events())
+    return len(fit.coef) == 1 and isinstance(design, FormulaDesign) and bool(design.layout.events())
 
 
 def _has_influence(fit: Fit) -> bool:

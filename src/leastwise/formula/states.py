@@ -1,12 +1,13 @@
-"""What serving learns from the rows: the means of numbers, the common levels, the rare words."""
+"""What a design learns from its rows: states of calls, means, common levels and rare words."""
 
 from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from leastwise.summaries.census import Extent
 from leastwise.transforms.categories import OTHER, Level
 
 _REACH = 4.0  # standard deviations
-FILL = "fill"  # the key of its state, beside those of the calls that learn
+FILL = "fill"  # its name, among those of the calls that learn
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,25 @@ class Rarities:
         table = np.zeros(self.buckets.max(initial=0) + 2)
         table[self.buckets] = 1 + np.log((1 + self.texts) / (1 + self.counts))
         return table
+
+
+@dataclass(frozen=True)
+class States:
+    calls: Mapping[str, Any] = field(default_factory=dict)  # each a Learner's own, by its text
+    fills: Fills | None = None
+    common: Mapping[str, Common] = field(default_factory=dict)  # by the key of the factor
+    rarities: Mapping[str, Rarities] = field(default_factory=dict)
+
+    def only(self, keys: Collection[str]) -> States:
+        return States(
+            {key: one for key, one in self.calls.items() if key in keys},
+            self.fills if FILL in keys else None,
+            {key: one for key, one in self.common.items() if key in keys},
+            {key: one for key, one in self.rarities.items() if key in keys},
+        )
+
+
+NO_STATES = States()
 
 
 def number_sums(names: Sequence[str], frequency: str | None, chunk: Chunk) -> tuple[Floats, Extent]:
