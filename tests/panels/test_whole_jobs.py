@@ -135,7 +135,7 @@ def test_spellings(panel, formula, same):
         ("y ~ x | firm | year", {}, "join it with '.'"),
         ("y ~ x | z", {}, "no rows are left: each is alone"),
         ("y ~ lag(x) | firm", {}, "with absorbed effects"),
-        ("kind ~ x | firm", {}, "not classes"),
+        ("kind ~ x | firm", {}, "two classes, not 3"),
         ("y ~ x | firm", {"loss": "huber"}, "not the loss 'huber'"),
         ("count ~ x | hours ~ km", {"loss": "poisson"}, "instruments are for least squares"),
         ("y ~ x | firm", {"alpha": 0.1}, "penalty"),

@@ -31,13 +31,16 @@ from leastwise.summaries import CrossProducts, factorise
 from leastwise.summaries.census import Census
 from leastwise.summaries.redundancy import null_direction
 
+# Under this many trials for each effect, a binomial fit overstates its slopes by some 5% or more.
+_FEW_TRIALS = 20
+
 
 def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estimate]:
     design = data.design
     assert isinstance(design, FormulaDesign)
     refuse_endogenous_controls(design.source)
     if not design.absorbed:
-        return _instrumented(data, design, settings)
+        return _fit_with_instruments(data, design, settings)
     counts = [design.levels.absorbed[one.key].counts for one in design.absorbed]
     rows = data.batches().map(partial(signed, data.coder)) if loss.is_quadratic else data.batches()
     if settings.cov == "newey-west" and settings.time is None:
@@ -47,7 +50,7 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
     stages = None
     if loss.is_quadratic:
         is_weighted = settings.weights is not None or settings.frequency is not None
-        within = Within(panel, _computed(design), is_weighted)
+        within = Within(panel, _is_computed(design), is_weighted)
         solve = partial(_solve, design)
         solution, _, depth = solve_precisely(within.products(0), solve, within.products)
         rows, stages = within.rows(depth), solution if isinstance(solution, TwoStages) else None
@@ -64,7 +67,9 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
     direction = None
     if np.isnan(estimate.coef).any() and stages is None:
         direction = null_direction(factorise(panel.sums))
-    warnings = _about_dropped(panel, design, data.census.rows, direction is not None)
+    warnings = [*_about_dropped(panel, design, data.census.rows, direction is not None)]
+    if loss.classifies and design.width:
+        warnings += _about_short_groups(panel, freedom.dummies, design)
     estimate = replace(
         estimate,
         null_direction=direction,
@@ -81,7 +86,7 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
     return fit, estimate
 
 
-def _instrumented(data: Dataset, design: FormulaDesign, settings: Settings) -> tuple[Fit, Estimate]:
+def _fit_with_instruments(data: Dataset, design: FormulaDesign, settings: Settings) -> tuple[Fit, Estimate]:
     def sums(depth: int) -> CrossProducts:
         products: CrossProducts = data.summarised(depth)[1].select(design.keys)
         check_range(products, design)
@@ -129,7 +134,7 @@ def _fit(
     return replace(fit, instrument_tests=tests, warnings=(*fit.warnings, *doubts(tests)))
 
 
-def _computed(design: FormulaDesign) -> list[bool]:
+def _is_computed(design: FormulaDesign) -> list[bool]:
     """Which of [x, y] were rounded as they were made."""
     inputs = {*design.inputs, *design.response_inputs}
     return [name not in inputs for name in design.names] + [
@@ -154,23 +159,42 @@ def _about_dropped(
     panel: Panel, design: FormulaDesign, rows: int, has_redundant_terms: bool
 ) -> Iterator[Caveat]:
     if has_redundant_terms and panel.rows < rows:
-        zeros = " A term that singles out counts of 0 has no finite estimate."
-        yield (
-            Caveat(
-                "dropped_with_rows",
-                f"dropping {counted(rows - panel.rows, 'row')} may be what left some terms with no "
-                f"estimate.{zeros if panel.separated else ''}",
-                "If a category lost its baseline so, its "
-                "other levels are compared with the one that was dropped; choose another with "
-                'C(g, base="b").',
-            )
+        what = (
+            f"dropping {counted(rows - panel.rows, 'row')} may be what left some terms with no "
+            "estimate."
+        )
+        if panel.separated:
+            singled_out = "rows of one outcome" if panel.loss.classifies else "counts of 0"
+            what += f" A term that singles out {singled_out} has no finite estimate."
+        yield Caveat(
+            "dropped_with_rows",
+            what,
+            "If a category lost its baseline so, its other levels are compared with the one that "
+            'was dropped; choose another with C(g, base="b").',
         )
     if 2 * panel.singletons > rows:
-        yield (
-            Caveat(
-                "singletons",
-                f"dropped {panel.singletons:,} of {counted(rows, 'row')}, each alone in a level of "
-                f"{listed((one.name for one in design.absorbed), joiner='or')}.",
-                f"Check that these are categories. {NOT_INSTRUMENTS}",
-            )
+        yield Caveat(
+            "singletons",
+            f"dropped {panel.singletons:,} of {counted(rows, 'row')}, each alone in a level of "
+            f"{listed((one.name for one in design.absorbed), joiner='or')}.",
+            f"Check that these are categories. {NOT_INSTRUMENTS}",
         )
+
+
+def _about_short_groups(panel: Panel, dummies: Dummies, design: FormulaDesign) -> Iterator[Caveat]:
+    """Each effect's error bends the slopes the same way, however many effects there are."""
+    # A share's weight is its trials.
+    trials = panel.rows if panel.loss.n_classes else max(panel.rows, panel.sums.weight)
+    if trials >= _FEW_TRIALS * dummies.rank:
+        return
+    finest = design.absorbed[int(np.argmax(dummies.levels))]
+    unit = "rows" if trials == panel.rows else "trials"
+    yield Caveat(
+        "short_groups",
+        f"there are only {trials / dummies.rank:.1f} {unit} for each absorbed effect, so the "
+        "coefficients are biased away from 0, however many levels there are: for pairs they are "
+        "twice too large.",
+        f"The conditional logit has no such bias: with a row for each trial, write "
+        f"strata({finest.name}) as a term in place of the part after '|', and pass "
+        f"{option('loss', 'conditional_logit')}.",
+    )

@@ -115,7 +115,7 @@ class Plan:
     def of(cls, request: Request, design: Design) -> Plan:
         settings, width = request.settings, max(design.width, 1)
         loss = design.response.loss(request.loss)
-        check_options(settings, design, loss, request.solver)
+        check_options(settings, design, loss, request.solver, named(request.loss) is not None)
         loss = settings.coded(loss)
         if design.later_parts:
             return cls(loss, "direct" if loss.is_quadratic else "newton", Route.PANEL)

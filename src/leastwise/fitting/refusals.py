@@ -6,13 +6,17 @@ from leastwise import limits
 from leastwise.errors import UsageError, option, quoted
 from leastwise.formula import Design
 from leastwise.losses import Loss, Squared
-from leastwise.losses.poisson import Poisson
 from leastwise.results import Settings
 from leastwise.solvers import Solver
 from leastwise.solvers.table import name_of
 
+_WITHOUT_ABSORBING = "Make them terms, inside C()"
+_WITHOUT_INSTRUMENTS = "Leave out the last part of the formula"
 
-def check_options(settings: Settings, design: Design, loss: Loss, solver: Solver) -> None:
+
+def check_options(
+    settings: Settings, design: Design, loss: Loss, solver: Solver, is_loss_named: bool
+) -> None:
     _check_loss(settings, loss)
     _check_serving(settings, design, loss)
     if not (design.intercept or design.later_parts or loss.named_scores()[0].has_intercept):
@@ -20,8 +24,9 @@ def check_options(settings: Settings, design: Design, loss: Loss, solver: Solver
             f"under the loss {quoted(loss.name)} the cut-points are the intercepts, and cannot be "
             "left out.\nRemove the '0 +' or '- 1' from the formula."
         )
-    if design.later_parts:
-        _check_later_parts(settings, design, loss, solver)
+    if parts := design.later_parts:
+        _check_panel_loss(design, loss, is_loss_named)
+        _check_panel_options(settings, design, loss, solver, parts)
 
 
 def _check_loss(settings: Settings, loss: Loss) -> None:
@@ -69,37 +74,57 @@ def _check_serving(settings: Settings, design: Design, loss: Loss) -> None:
         )
 
 
-def _check_later_parts(settings: Settings, design: Design, loss: Loss, solver: Solver) -> None:
-    parts = design.later_parts
-    instead = (
-        "Leave out the last part of the formula"
-        if design.endogenous
-        else "Make them terms, inside C()"
+def _check_panel_loss(design: Design, loss: Loss, is_named: bool) -> None:
+    classes = len(design.classes or ())
+    if type(loss) is Squared and not classes:
+        return
+    what = "classes" if classes else f"the loss {quoted(loss.name)}"
+    by_squares = (
+        f"the probability by least squares, with {option('loss', 'squared')} and a response from 0 "
+        "to 1"
     )
-    is_poisson = type(loss) is Poisson and not design.endogenous
-    if not (type(loss) is Squared or is_poisson) or design.classes is not None:
-        losses = "least squares" if design.endogenous else "least squares and the Poisson loss"
-        what = f"the loss {quoted(loss.name)}" if design.classes is None else "classes"
-        subject = "instruments" if design.endogenous else parts
-        # A term for each small group, such as a matched pair, would double a log odds ratio.
-        if loss.classifies or design.classes is not None:
-            instead = (
-                f"Fit the probability by least squares, with {option('loss', 'squared')} and a "
-                "response from 0 to 1"
-            )
-        raise UsageError(f"{subject} are for {losses}, not {what}.\n{instead}.")
+    if design.endogenous:
+        is_probability = classes or loss.classifies
+        cure = f"Fit {by_squares}" if is_probability else _WITHOUT_INSTRUMENTS
+        raise UsageError(f"instruments are for least squares, not {what}.\n{cure}.")
+    if classes > 2:
+        raise UsageError(
+            f"absorbed effects are for numbers or two classes, not {classes}.\n"
+            "Fit one class against the others; or, if each level has many rows, make them terms, "
+            "inside C()."
+        )
+    # An effect for each small group, such as a matched pair, would double a log odds ratio.
+    is_served = loss.absorbs_effects and loss.outputs == 1
+    if classes and not (is_served and is_named):
+        raise UsageError(
+            "with absorbed effects, two classes need a binomial loss to be named, since on small "
+            f"groups its coefficients are biased.\nPass {option('loss', 'logistic')}; or fit "
+            f"{by_squares}."
+        )
+    if not is_served:
+        raise UsageError(
+            "absorbed effects are for least squares and the losses for counts, amounts and "
+            f"probabilities, not {what}.\n{_WITHOUT_ABSORBING}."
+        )
+
+
+def _check_panel_options(
+    settings: Settings, design: Design, loss: Loss, solver: Solver, parts: str
+) -> None:
+    has_instruments = bool(design.endogenous)
+    instead = _WITHOUT_INSTRUMENTS if has_instruments else _WITHOUT_ABSORBING
     if settings.penalty:
         raise UsageError(
             f"{parts} do not combine with a penalty.\n{instead}, or leave out {option('alpha')}."
         )
-    if name_of(solver) not in ("auto", "newton" if is_poisson else "direct"):
+    if name_of(solver) not in ("auto", "direct" if loss.is_quadratic else "newton"):
         raise UsageError(f"{parts} have a solver of their own.\nLeave out {option('solver')}.")
     if design.is_wide or not limits.holds_table(design.width):
         raise UsageError(
             f"with {parts} every column is dense, and these terms have too many.\n"
             "Leave out words and sparse columns, and absorb large categories."
         )
-    if settings.cov in ("hc2", "hc3") or (settings.cov == "jackknife" and design.endogenous):
+    if settings.cov in ("hc2", "hc3") or (settings.cov == "jackknife" and has_instruments):
         cure = f"Leave out {option('cov')}" if settings.cluster else f"Pass {option('cov', 'hc1')}"
         raise UsageError(
             f"cov {quoted(settings.cov)} needs leverages, which a fit with {parts} does not have.\n"

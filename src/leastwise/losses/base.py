@@ -64,6 +64,7 @@ class Loss(ABC):
     has_dispersion: ClassVar[bool] = False  # whether that is a likelihood's, times an unknown
     can_separate: ClassVar[bool] = False  # whether some rows have a `recession`
     has_named_scores: ClassVar[bool] = False  # whether it is a `Likelihood`
+    absorbs_effects: ClassVar[bool] = False  # whether `y ~ x | g` can be fitted under it
     needs_penalty: ClassVar[bool] = False
     default_sandwich: ClassVar[str] = "hc0"  # where there is no likelihood
     compiled_name: str | None = None  # of `derivative` in compiled/c/losses.c, if it is there
@@ -247,6 +248,12 @@ class Loss(ABC):
     @property
     def has_second_derivative(self) -> bool:
         return self.overrides("second_derivative")
+
+    @property
+    def curves_as_expected(self) -> bool:
+        """Whether `fisher_information` is the second derivative, as under a canonical link."""
+        own = type(self)
+        return own.fisher_information in (Loss.fisher_information, own.second_derivative)
 
     def overrides(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(Loss, method)

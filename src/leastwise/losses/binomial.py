@@ -16,7 +16,7 @@ class Binomial(Loss):
 
     metric: str | None = "loss"
     classifies = takes_shares = is_likelihood = has_deviance = can_separate = is_convex = True
-    in_units_of_y = False
+    in_units_of_y, absorbs_effects = False, True
     response_range = "two classes, or shares from 0 to 1"
 
     @abstractmethod

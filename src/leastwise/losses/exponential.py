@@ -18,7 +18,7 @@ class Exponential(Loss):
 
     name = compiled_name = "exponential"
     mean_link = HALF_LOGIT
-    classifies = can_separate = is_convex = True
+    classifies = can_separate = is_convex = absorbs_effects = True
 
     def value(self, y: Floats, scores: Floats) -> Floats:
         beyond = np.maximum((1.0 - 2.0 * y) * scores - _STEEPEST, 0.0)

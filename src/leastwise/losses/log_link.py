@@ -16,7 +16,7 @@ LARGEST_SCORE = 500.0
 class LogLink(Loss):
     metric = "loss"
     mean_link = LOG
-    has_deviance = is_convex = True
+    has_deviance = is_convex = absorbs_effects = True
     can_separate: ClassVar[bool] = True
     in_units_of_y, most_classes = False, 0
     exponentiated_title, response_range = "rate ratio", "numbers of 0 or more"

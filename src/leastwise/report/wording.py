@@ -96,9 +96,10 @@ def _later_parts(fit: Fit) -> Iterator[str]:
         counts = fit.absorbed or {}
         levels = (f"{quoted(name)} ({counted(n, 'level')})" for name, n in counts.items())
         yield f"Absorbed: {', '.join(levels)}."
+        response = "a response" if fit.loss.classifies else "a response of 0"
         lost = {
             "alone in a level": effects.singletons,
-            "with a response of 0 that the model can fit exactly": effects.separated,
+            f"with {response} that the model can fit exactly": effects.separated,
         }
         if dropped := [f"{counted(count, 'row')} {why}" for why, count in lost.items() if count]:
             yield f"Dropped {', and '.join(dropped)}."

@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.losses import Loss
 from leastwise.losses.quantile import Quantile
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective
@@ -24,10 +23,7 @@ def make_bread(objective: LinearObjective, descent: Descent, verdict: Verdict) -
         return None
     loss, origin, weights = objective.loss, objective.dense_centre, descent.weights_in(objective)
     root, size, density = verdict.root, math.sqrt(objective.weight), None
-    if root is None or type(loss).fisher_information not in (
-        Loss.fisher_information,
-        type(loss).second_derivative,
-    ):
+    if root is None or not loss.curves_as_expected:
         table = _information(objective, weights)
         if isinstance(loss, Quantile) and (density := density_by_refits(objective, weights, table)):
             table = density.information(objective)

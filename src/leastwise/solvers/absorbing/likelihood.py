@@ -46,11 +46,11 @@ def fit_likelihood(
     raw, predictor = panel.sums, objective.predictor(weights)
     projection, solution, _ = objective.expected_regression(weights)
     estimate = solution.estimate(loss, names, is_within=True)
-    assert estimate.bread is not None
     digits = min(solution.digits_after(projection.rounding), _MOST_DIGITS)
     if objective.size > _TOLERANCE:  # the steps stopped gaining first
         digits = min(digits, math.floor(-math.log10(min(objective.size, 1.0))))
     estimate = with_digits(estimate, digits, descent.converged and projection.converged)
+    assert estimate.bread is not None
     derivatives, rows = objective.row_scores(weights)
     null, of_groups = panel.centred.sum(
         partial(_closing_sums, loss, _best_constant(panel, loss), predictor)
@@ -78,7 +78,7 @@ def _minimise(
     objective: AbsorbedObjective, start: Floats | None = None
 ) -> tuple[AbsorbedObjective, Descent]:
     """Rows that prove to be separated go, and the fit starts again with another objective."""
-    point = objective.at(objective.start if start is None else start)
+    point = objective.first_point() if start is None else objective.at(start)
     descent = newton_from(objective, point, _TOLERANCE, _MOST_STEPS)
     if not objective.is_separating:
         return objective, descent

@@ -28,6 +28,7 @@ from leastwise.solvers.absorbing.predictor import Predictor
 from leastwise.solvers.absorbing.projection import EPSILON, TOLERANCE, Projection, residualised
 from leastwise.solvers.direct import LeastSquares
 from leastwise.solvers.margins import MarginChange
+from leastwise.solvers.smooth.linesearch import backtrack
 
 _ROUGHEST_TOLERANCE = 1e-6
 _MOST_ROUGH_STEPS = 10
@@ -66,15 +67,24 @@ class AbsorbedObjective:
     change: MarginChange = field(default_factory=MarginChange)  # from there to the latest point
     _violations: list[float] = field(default_factory=list)  # of each step, per unit of its rise
     _mixes_slowly: bool = False
+    # A row's curvature counts as at least this share of what is expected. Far from the minimum it
+    # may be next to none, and one level's wild step would hold all others back.
+    _damping: float = _LEAST_DAMPING
 
     @cached_property
     def freedom(self) -> Freedom:
         return Freedom(self.panel)
 
-    @property
-    def start(self) -> Floats:
-        slots = self.panel.slots
-        return np.zeros(self._width + (slots.unknowns if self._profiles_groups else slots.size))
+    def first_point(self) -> Point:
+        """The fit to scores that are made from the responses, as far as it is better than zeros."""
+        slots, mean = self.panel.slots, float(self.panel.sums.means[-1])
+        effects = slots.unknowns if self._profiles_groups else slots.size
+        zero = self.at(np.zeros(self._width + effects))
+        linearise = partial(_from_responses, self.loss, mean)
+        direction = self._regress(linearise, zero.weights, _ROUGHEST_TOLERANCE).direction
+        found = backtrack(self.at, zero, direction)
+        self._damping = 1.0
+        return zero if found is None else found[0]
 
     @property
     def rank(self) -> int:
@@ -114,20 +124,18 @@ class AbsorbedObjective:
         self._violations.append(self.change.violation / self.change.rise if is_rising else math.inf)
         if self.is_separating:
             return None
-        if self.last_regression is None:
-            from_responses = partial(_from_responses, self.loss, float(self.panel.sums.means[-1]))
-            direction = self._regress(from_responses, point.weights, _ROUGHEST_TOLERANCE).direction
-            return Step(direction, math.inf, is_exact=False, can_extend=False)
-
         tolerance = TOLERANCE
-        if len(self._violations) <= _MOST_ROUGH_STEPS:
+        if len(self._violations) < _MOST_ROUGH_STEPS:
             tolerance = min(max(1e-4 * min(self.size, 1.0) ** 4, TOLERANCE), _ROUGHEST_TOLERANCE)
-        linearise = partial(_linearised, self.loss, self._damping, self.predictor(point.weights))
+        if self.origin is not None:
+            self._damping = min(max(self.change.violation, _LEAST_DAMPING), 1.0)
+        damping = 0.0 if self.loss.curves_as_expected else self._damping
+        linearise = partial(_linearised, self.loss, damping, self.predictor(point.weights))
         projection, _, direction = self._regress(linearise, point.weights, tolerance)
         curvature = projection.sums.weight / self.panel.sums.weight
         size = math.sqrt(abs(point.gradient @ direction) / curvature)
         is_quick = _SIZEABLE < size < _FAST * self.size
-        self.origin = None if is_quick and is_canonical(self.loss) else point.weights
+        self.origin = None if is_quick and self.loss.curves_as_expected else point.weights
         self.size = size
         is_exact = tolerance == TOLERANCE and not is_rising
         rounding = curvature * _SCORE_ROUNDING**2
@@ -136,7 +144,7 @@ class AbsorbedObjective:
 
     def expected_regression(self, weights: Floats) -> Regression:
         """Weighted by the curvature that is expected at the minimum, as standard errors are."""
-        if is_canonical(self.loss) and self.last_regression is not None:
+        if self.loss.curves_as_expected and self.last_regression is not None:
             return self.last_regression
         linearise = partial(_linearised, self.loss, None, self.predictor(weights))
         return self._regress(linearise, weights, TOLERANCE)
@@ -156,16 +164,6 @@ class AbsorbedObjective:
     @property
     def _profiles_groups(self) -> bool:
         return type(self.loss) is Poisson
-
-    @property
-    def _damping(self) -> float:
-        """A row's curvature counts as at least this share of what is expected. Far from the
-        minimum it may be next to none, and one level's wild step would hold all others back."""
-        if is_canonical(self.loss):
-            return 0.0
-        if self.origin is None:
-            return _LEAST_DAMPING if len(self._violations) == 1 else 1.0
-        return min(max(self.change.violation, _LEAST_DAMPING), 1.0)
 
     def _regress(self, linearise: _Linearise, weights: Floats, tolerance: float) -> Regression:
         panel, coef = self.panel, weights[: self._width]
@@ -197,10 +195,6 @@ class AbsorbedObjective:
         columns = np.eye(len(coef) + 2)
         columns[1:-1, -1] = coef
         return LeastSquares.solve(products.combined(columns), intercept=False)
-
-
-def is_canonical(loss: Loss) -> bool:
-    return type(loss).fisher_information in (Loss.fisher_information, type(loss).second_derivative)
 
 
 def _loss_sums(
@@ -240,11 +234,14 @@ def _linearised_at(loss: Loss, damping: float | None, scores: Floats, bucket: Bu
 
 
 def _from_responses(loss: Loss, mean: float, bucket: Bucket) -> Bucket:
-    """The first step is taken as if each row's mean were halfway from its y to its group's mean,
-    or else to the `mean` of all."""
-    y, pattern = bucket.rows.y, bucket.pattern
-    means = pattern.to_rows(pattern.means(y)) if pattern.is_grouped else mean
-    scores = loss.mean_link.function((y + means) / 2)
+    """As if each row's mean were its y. Where that may have no finite score, it is moved halfway to
+    the group's mean, or else to the `mean` of all."""
+    means, pattern = bucket.rows.y, bucket.pattern
+    if loss.can_separate:
+        means = (
+            means + (pattern.to_rows(pattern.means(means)) if pattern.is_grouped else mean)
+        ) / 2
+    scores = loss.mean_link.function(means)
     working = _linearised_at(loss, None, scores, bucket)
     responses = -bucket.rows.with_offset(-scores - working.rows.y)
     return replace(working, rows=replace(working.rows, y=responses))

@@ -208,7 +208,7 @@ def _sums_by_slot(
         values = copies if column is None else column if copies is None else column * copies
         by_slot = None if values is None else np.repeat(values, slots.shape[1])
         sums.append(np.bincount(slots.ravel(), by_slot, len(is_alive)))
-    return sums
+    return [np.asarray(one, np.float64) for one in sums]
 
 
 def _survey(unknowns: int, bucket: Bucket) -> _Survey:
