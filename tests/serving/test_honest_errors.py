@@ -215,3 +215,17 @@ def test_seasons_are_not_months():
     seasons = [f"20{j // 8:02}-{j // 8 + 1:02}" for j in range(160)]
     rows = numbers(160, 1, 0).with_columns(season=pl.Series(seasons))
     assert lw.learn("y ~ .", rows, l1_ratio=0).test_error["method"] == "5-fold cross-validation"
+
+
+def test_intervals_cover_on_levels_never_seen(tmp_path):
+    rng = np.random.default_rng(0)
+    shop, (x, noise) = rng.integers(0, 300, 6000), rng.normal(size=(2, 6000))
+    y = x + 3 * rng.normal(size=300)[shop] + noise
+    rows = pl.DataFrame({"shop": [f"s{one}" for one in shop], "x": x, "y": y})
+    is_fitted = (shop < 160) & (np.arange(6000) < 4000)
+    with pytest.warns(lw.LeastwiseWarning, match="never seen"):
+        lw.learn("y ~ .", rows.filter(is_fitted)).save(path := tmp_path / "model.json")
+    _, lower, upper = lw.load(path).predict_interval(rows, level=0.9).to_numpy().T
+    is_inside = (lower < y) & (y < upper)
+    assert is_inside[shop >= 160].mean() == pytest.approx(0.9, abs=0.06)
+    assert is_inside[(shop < 160) & ~is_fitted].mean() == pytest.approx(0.9, abs=0.03)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Mask
 from leastwise.errors import UsageError
 from leastwise.losses import Loss
 
@@ -24,6 +25,8 @@ class Learning:
     # Of the categories with many levels, the one whose new levels are hardest, and their error.
     many_levels: str | None = None
     new_levels: float | None = None
+    # By category: as `residuals`, from folds that hold out its levels whole.
+    residuals_of_new_levels: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         figures = dict(zip(("value", "std_error", "constant"), self.errors, strict=True))
@@ -31,18 +34,27 @@ class Learning:
             figures["new_levels"] = self.new_levels
         return {"metric": self.metric, **figures, **self.others, "method": self.method}
 
-    def ends(self, loss: Loss, scores: Floats, level: float) -> Floats:
-        """The i-th least of n residuals has a share i / (n + 1) of new ones below it."""
-        count, tail = len(self.residuals), (1 - level) / 2
-        if tail * (count + 1) < 1 - 1e-9:
-            raise UsageError(
-                f"{count:,} held-out residuals cannot give an interval of level {level:g}.\n"
-                f"Ask for a level of at most {np.floor(1000 * (1 - 2 / (count + 1))) / 1000:g}."
-            )
-        ranks = np.array([tail, 1 - tail]) * (count + 1) - 1
-        quantiles = np.interp(ranks, np.arange(count), self.residuals)
-        ends = loss.mean(scores) + quantiles[:, None] * spread(loss, scores)
+    def ends(self, loss: Loss, scores: Floats, level: float, new: Mapping[str, Mask]) -> Floats:
+        """`new` has, by column, the rows with a level never seen. Those are harder to predict."""
+        low, high = np.outer(_quantiles(self.residuals, level), np.ones(len(scores)))
+        for column in new.keys() & self.residuals_of_new_levels.keys():
+            least, most = _quantiles(self.residuals_of_new_levels[column], level)
+            np.minimum(low, least, out=low, where=new[column])
+            np.maximum(high, most, out=high, where=new[column])
+        ends = loss.mean(scores) + np.array([low, high]) * spread(loss, scores)
         return np.asarray(ends if loss.admits(np.array(-1.0)) else np.maximum(ends, 0.0))
+
+
+def _quantiles(residuals: tuple[float, ...], level: float) -> Floats:
+    """The i-th least of n residuals has a share i / (n + 1) of new ones below it."""
+    count, tail = len(residuals), (1 - level) / 2
+    if tail * (count + 1) < 1 - 1e-9:
+        raise UsageError(
+            f"{count:,} held-out residuals cannot give an interval of level {level:g}.\n"
+            f"Ask for a level of at most {np.floor(1000 * (1 - 2 / (count + 1))) / 1000:g}."
+        )
+    ranks = np.array([tail, 1 - tail]) * (count + 1) - 1
+    return np.interp(ranks, np.arange(count), residuals)
 
 
 def spread(loss: Loss, scores: Floats) -> Floats:

@@ -116,7 +116,10 @@ class Predictions:
             margins = critical * np.sqrt(fit.covariance.of_scores(rows.batch.x) + noise)
             ends = np.array([fit.loss.mean(scores + sign * margins) for sign in (-1, 1)])
         elif self.interval and fit.learning:
-            ends = fit.learning.ends(fit.loss, scores, self.level)
+            assert isinstance(fit.design, FormulaDesign)
+            found = new_levels(fit.design, rows.admitted).items()
+            new = {column: is_new for factor, is_new in found for column in factor.inputs}
+            ends = fit.learning.ends(fit.loss, scores, self.level, new)
         return Predicted(fit, rows, scores, ends, self.threshold), Doubts.of(fit, rows)
 
     def _critical_value(self) -> float:

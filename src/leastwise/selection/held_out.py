@@ -53,23 +53,32 @@ def assessed(
         for name in names
     ]
 
-    def summarise(split: Split) -> tuple[tuple[MeanError, ...], _Residuals | None]:
-        coef, bare = _coef(split, request, loss), split.without_terms()
-        found = [split.errors(scorer, coef, loss) for scorer in scorers]
-        found.append(bare.errors(scorers[0], _coef(bare, request, loss), loss))
-        residuals = None
+    def tested(split: Split, scorers: list[Scorer]) -> _Tested:
+        coef, residuals = _coef(split, request, loss), None
         if fit.response.has_residuals:
             residuals = split.held_out.sum(partial(_Residuals.of, loss, coef))
+        found = [split.errors(scorer, coef, loss) for scorer in scorers]
         return tuple(MeanError.of_fold(one.weight, one.total) for one in found), residuals
 
-    (main, *others, baseline), residuals = sum_over_folds(study, data, summarise)
+    def beside_constant(split: Split) -> tuple[_Tested, MeanError]:
+        bare = split.without_terms()
+        found = bare.errors(scorers[0], _coef(bare, request, loss), loss)
+        return tested(split, scorers), MeanError.of_fold(found.weight, found.total)
+
+    ((main, *others), residuals), baseline = sum_over_folds(study, data, beside_constant)
     figures = (main.mean[0], np.nan_to_num(main.std_error[0]), baseline.mean[0])
-    on_new_levels = {}
+    on_new_levels, their_residuals = {}, {}
     for column, folds in by_levels.items():
         with contextlib.suppress(DataError):  # no model can be made without some of its levels
-            error = _test_error(study.with_folds(folds), request, scorers[0])
+            if not (own := study.with_folds(folds)).tested:
+                continue
+            (error,), rest = sum_over_folds(
+                own, own.datasets[0], partial(tested, scorers=scorers[:1])
+            )
             if error.units and math.isfinite(error.mean[0]):
                 on_new_levels[column] = float(error.mean[0])
+                if rest is not None:
+                    their_residuals[column] = rest.ranked()
     sign = METRICS[names[0]].sign
     worst = max(on_new_levels, key=lambda column: sign * on_new_levels[column], default=None)
     return Learning(
@@ -85,19 +94,8 @@ def assessed(
         () if residuals is None else residuals.ranked(),
         worst,
         None if worst is None else on_new_levels[worst],
+        their_residuals,
     )
-
-
-def _test_error(study: Study, request: Request, scorer: Scorer) -> MeanError:
-    [data], loss = study.datasets, scorer.common
-    if not study.tested:
-        return MeanError.of_fold(0.0, np.zeros(1))
-
-    def errors_on(split: Split) -> MeanError:
-        found = split.errors(scorer, _coef(split, request, loss), loss)
-        return MeanError.of_fold(found.weight, found.total[:1])
-
-    return sum_over_folds(study, data, errors_on)
 
 
 def in_original_units(study: Study, trial: Trial, log: Log) -> Trial:
@@ -173,3 +171,6 @@ class _Residuals:
         kept = min(int(ends[-1]), _MOST_KEPT)
         ranks = np.round(np.arange(1, kept + 1) * (ends[-1] + 1) / (kept + 1))
         return tuple(values[np.searchsorted(ends, ranks)].tolist())
+
+
+_Tested = tuple[tuple[MeanError, ...], _Residuals | None]  # an error for each metric
