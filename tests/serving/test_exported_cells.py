@@ -124,3 +124,25 @@ def test_unsettled_levels_and_no_exposure_are_exported_as_they_are_predicted(eng
     assert rates.predict(new)[1] == 0
     for model in panel, rates:
         np.testing.assert_allclose(np.array(engine(model, new), float), model.predict(new))
+
+
+@pytest.mark.parametrize("offsets", ["offset(log(a) + log(b))", "offset(log(a)) + offset(log(b))"])
+def test_an_exposure_of_zero_among_several(engine, offsets):
+    data = pl.DataFrame({"y": PLACES, "a": PLACES + 1.0, "b": 2.0})
+    model = lw.fit(f"y ~ {offsets}", data, loss="poisson")
+    new = pl.DataFrame({"a": [0.0, 1, 0, 1, 0], "b": [1.0, 0, 0, 1, -1]})
+    rate = PLACES.sum() / (2 * (PLACES + 1)).sum()
+    assert engine(model, new) == pytest.approx([0, 0, 0, rate, None])
+
+
+def test_a_float32_against_another_column(engine):
+    tenths = (PLACES + 1) / 10
+    data = pl.DataFrame({"y": Y, "a": tenths.astype(np.float32), "b": 0.3})
+    expected = np.where(PLACES > 2, Y[PLACES > 2].mean(), Y[PLACES <= 2].mean())
+    assert engine(lw.fit("y ~ I(a > b)", data), data) == pytest.approx(expected)
+
+
+def test_durations_a_nanosecond_apart_are_refused():
+    data = pl.DataFrame({"y": Y, "wait": pl.Series(PLACES).cast(pl.Duration("ns"))})
+    with pytest.raises(lw.UsageError, match="finer than a microsecond"):
+        lw.fit("y ~ C(wait)", data).to_polars()

@@ -75,8 +75,11 @@ def test_other_columns_show_the_decimal_mark(read, save):
 def test_three_decimals_stay_decimals(read, save):
     assert read(save("a,b\n1.250,1\n0,2\n12.500,3\n"))["a"].to_list() == [1.25, 0, 12.5]
     assert read.table.warnings == []
-    assert read(save("a;b\n1.250;1\n12.500;3\n"))["a"].to_list() == [1.25, 12.5]
-    assert "--thousands" in str(read.table.warnings[0])
+    semicolons = save("a;b\n1.250;1\n12.500;3\n")
+    with pytest.raises(DataError, match="--thousands"):
+        read(semicolons)
+    assert read(scan(semicolons, decimal="."))["a"].to_list() == [1.25, 12.5]
+    assert read(scan(semicolons, thousands="."))["a"].to_list() == [1250, 12500]
 
 
 def test_percentages_are_rounded_once(column):

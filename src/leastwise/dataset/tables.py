@@ -14,7 +14,7 @@ import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.compiled import calls
-from leastwise.dataset.absent_levels import absent_levels
+from leastwise.dataset.absent_levels import absent_levels, refuse_misspelled_levels
 from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, check_role, require_rows
 from leastwise.dataset.label_views import column_types, label_views, labels_in, refuse_merged_levels
 from leastwise.dataset.lagging import open_lagged, refuse_mixed_series, strictest_wants
@@ -22,7 +22,7 @@ from leastwise.errors import DataError, quoted
 from leastwise.formula import Formula, FormulaDesign, SeenLevels
 from leastwise.formula.calculator import Calculator
 from leastwise.formula.columns import filled
-from leastwise.formula.comparisons import refuse_slips, views
+from leastwise.formula.comparisons import comparisons, refuse_slips, views
 from leastwise.formula.condition import Condition
 from leastwise.formula.counting import levels_in, saturated
 from leastwise.formula.labels import keys_of
@@ -144,6 +144,7 @@ def plan_tables(
         designs = [design.as_regression() for design in designs]
     chunks, rows = table.chunks.on(runner), table.chunks.expected_rows or math.inf
     required = {name: types[name] for name in wants}
+    refuse_misspelled_levels(comparisons(nodes, types), table.chunks, runner, is_endless)
     if condition:
         table.warnings.extend(absent_levels(condition, table.chunks, runner, is_endless))
     coders = [TableCoder(one, required, roles, loss, rows, condition) for one in designs]

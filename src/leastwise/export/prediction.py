@@ -25,12 +25,12 @@ from leastwise.expression import (
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.layout import Axis
-from leastwise.formula.syntax import Call
+from leastwise.formula.syntax import Call, Chain, Negation, Node
 from leastwise.links import Log1p
 from leastwise.results import Fit
 from leastwise.sources import Kind
 from leastwise.transforms.categories import MISSING, OTHER
-from leastwise.transforms.elementwise import Logarithm
+from leastwise.transforms.elementwise import Identity, Logarithm
 
 
 def prediction(fit: Fit) -> Value:
@@ -50,21 +50,37 @@ def prediction(fit: Fit) -> Value:
 
 def _with_offsets_checked(fit: Fit, values: Values, result: Value) -> Value:
     """An exposure of 0 gives the limit of the mean, if it has one, and no logarithm is taken."""
-    offsets = [one.node for one in values.design.offsets]
-    if tests := [test for node in offsets for test in values.finite_tests(node)]:
-        result = first([(chain("&", tests), result)])
-    for node in offsets:
-        match node:
-            case Call(argument=Call(transform=Logarithm(link=link), argument=exposure)):
-                if (
-                    not isinstance(link, Log1p)
-                    and fit.loss.outputs == 1
-                    and np.isfinite(limit := fit.mean(np.array([-np.inf]))[0])
-                ):
-                    rest = total([*_terms(values, fit.slopes[:, 0]), *_absorbed(values)])
-                    is_zero = of("==", values.number(exposure), 0.0)
-                    result = first([(is_zero, total([of("*", 0.0, rest), float(limit)]))], result)
-    return result
+    parts = [part for one in values.design.offsets for part in _summands(one.node)]
+    if not parts:
+        return result
+    has_limit = fit.loss.outputs == 1 and np.isfinite(limit := fit.mean(np.array([-np.inf]))[0])
+    zeros: list[Value] = []
+    tests: list[Value] = []
+    for part in parts:
+        match part:
+            case Call(transform=Logarithm(link=link), argument=argument) if has_limit:
+                least = -1.0 if isinstance(link, Log1p) else 0.0
+                exposure = values.number(argument)
+                zeros.append(of("==", exposure, least))
+                tests += [*values.finite_tests(argument), of(">=", exposure, least)]
+            case _:
+                tests += values.finite_tests(part)
+    if zeros:
+        rest = total([*_terms(values, fit.slopes[:, 0]), *_absorbed(values)])
+        result = first([(chain("|", zeros), total([of("*", 0.0, rest), float(limit)]))], result)
+    return first([(chain("&", tests), result)]) if tests else result
+
+
+def _summands(node: Node) -> list[Node]:
+    """What an offset adds up."""
+    match node:
+        case Call(transform=Identity()):
+            return _summands(node.argument)
+        case Chain(links=links) if links[0].sign in ("+", "-"):
+            added = [node.first, *(link.operand for link in links if link.sign == "+")]
+            taken = [Negation(link.operand.at, link.operand) for link in links if link.sign == "-"]
+            return [*(part for one in added for part in _summands(one)), *taken]
+    return [node]
 
 
 def _where_usable(values: Values, result: Value) -> Value:

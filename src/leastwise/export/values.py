@@ -11,7 +11,7 @@ from leastwise.arrays import Floats
 from leastwise.export.columns import Column, inexpressible
 from leastwise.expression import Tree, Value, as_number, chain, first, is_true, lookup, of, total
 from leastwise.formula.arithmetic import EQUALITIES, REMAINDERS, TESTS, is_text
-from leastwise.formula.comparisons import Comparison
+from leastwise.formula.comparisons import Comparison, is_single_test
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor
 from leastwise.formula.syntax import (
@@ -67,6 +67,9 @@ class Values:
             return self._compared(node, comparison)
         if (sign := node.links[0].sign) in ("&", "|"):
             return as_number(chain(sign, (is_true(self.number(one)) for one in node.operands)))
+        if is_single_test(node, self.design.types):
+            left, right = (of("single", self.number(one)) for one in node.operands)
+            return as_number(of(sign, left, right))
         result = self.number(node.first)
         if len(node.links) > 1 and sign in ("+", "-"):
             terms = [(link.sign, self.number(link.operand)) for link in node.links]
@@ -111,6 +114,9 @@ class Values:
         else:
             exact = Column(factor.name, factor.type).exact_constant
             keyed = {exact(float(level)): table[level] for level in table if level != MISSING}
+            if len(keyed) < len(table) - (MISSING in table):
+                cure = "Its levels are finer than a microsecond. Fit to them as whole numbers."
+                raise inexpressible(factor.name, cure)
             keyed |= {_GAP: gap} if factor.is_filled else {}
         return lookup(self._keys[factor], keyed, unknown)
 

@@ -13,7 +13,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.errors import DataError, quoted
 from leastwise.formula.arithmetic import REMAINDERS, is_text, operate
 from leastwise.formula.columns import as_numbers, local_times, shown_cell
-from leastwise.formula.comparisons import Comparison
+from leastwise.formula.comparisons import Comparison, is_single_test
 from leastwise.formula.states import NO_STATES, States
 from leastwise.formula.syntax import (
     Call,
@@ -143,6 +143,9 @@ class Calculator:
             return self.floats(node)
         if comparison := Comparison.of(node, self._types):
             return comparison.outcomes(self.chunk, self._column).astype(np.float64)
+        if is_single_test(node, self._types):
+            sides = (self.floats(one).astype(np.float32) for one in node.operands)
+            return operate(node.links[0].sign, *(side.astype(np.float64) for side in sides))
         result = self._numbers(node.first)
         for link in node.links:
             right = self._numbers(link.operand)

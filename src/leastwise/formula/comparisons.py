@@ -31,6 +31,7 @@ from leastwise.formula.syntax import (
     walk,
 )
 from leastwise.formula.tokens import fault
+from leastwise.sources import zones
 from leastwise.sources.table import Chunk, ColumnType, Kind, Want, view
 from leastwise.transforms.categories import MISSING, Level
 from leastwise.transforms.dates import DatePart
@@ -49,6 +50,7 @@ class Comparison:
     written: tuple[Level, ...]
     type: ColumnType
     at: int  # the place of the constants in the text
+    is_by_order: bool = False  # `size >= "mid"`, as the list of the levels that it admits
 
     @classmethod
     def of(cls, node: Node, types: Mapping[str, ColumnType]) -> Comparison | None:
@@ -62,6 +64,10 @@ class Comparison:
         if (written := _constants(other)) is None:
             return None
         own = types.get(column.name, ColumnType(Kind.NUMBER))
+        if sign not in EQUALITIES and written[0] in own.order and as_code(written[0], own) is None:
+            bound = own.order.index(written[0])
+            written = tuple(one for j, one in enumerate(own.order) if TESTS[sign](j, bound))
+            return cls(column, "%in%", written, own, other.at, is_by_order=True)
         return cls(column, sign, written, own, other.at)
 
     def outcomes(self, chunk: Chunk, numbers: Callable[[str], Floats]) -> Mask:
@@ -162,6 +168,16 @@ def comparisons(nodes: Iterable[Node], types: Mapping[str, ColumnType]) -> Itera
     return (one for one in found if one is not None)
 
 
+def is_single_test(node: Chain, types: Mapping[str, ColumnType]) -> bool:
+    """Whether one side of a comparison has only the digits of a float32, so that both must."""
+    if not node.is_test or node.precedence < COMPARISON or len(node.links) > 1:
+        return False
+    if isinstance(node.links[0].operand, Members):
+        return False
+    sides = (columns(side) for side in node.operands)
+    return any(names and all(types[name].is_single for name in names) for names in sides)
+
+
 def misfit(text: str, at: int, written: Level, subject: str, own: ColumnType) -> Exception:
     kind = Kind.DATE if own.unit == "instant" else own.kind
     message = f"{subject} holds {kind}s, and {quoted(written)} is not one."
@@ -195,6 +211,20 @@ def refuse_slips(text: str, nodes: Iterable[Node], types: Mapping[str, ColumnTyp
                 raise fault(text, constant.at, message)
         elif part.is_test:
             _refuse_bare_dates(text, part, types)
+        _refuse_mixed_clocks(text, part, types)
+
+
+def _refuse_mixed_clocks(text: str, node: Chain, types: Mapping[str, ColumnType]) -> None:
+    """A time with no zone may be in UTC or on the other's clock, and these are hours apart."""
+    names = [one for one in node.operands if isinstance(one, Name) and types[one.name].is_calendar]
+    zoned = [one for one in names if types[one.name].zone not in (None, "UTC", zones.UTC_OFFSET)]
+    unzoned = [one for one in names if types[one.name].zone is None]
+    if zoned and unzoned:
+        message = (
+            f"column {quoted(zoned[0].name)} has a time zone, and {quoted(unzoned[0].name)} has "
+            "none.\nGive both a zone, or write both as local times with none."
+        )
+        raise fault(text, unzoned[0].at, message)
 
 
 def _refuse_bare_dates(text: str, test: Chain, types: Mapping[str, ColumnType]) -> None:

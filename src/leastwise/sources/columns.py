@@ -128,7 +128,7 @@ class Column:
                 _refuse_first(dates.below_microsecond(stored) > 0, stored)
             return values
         is_label = self.want in (Want.LABEL, Want.HASHED)
-        is_compared = self.want is Want.CODES and self.fitted is not None
+        may_be_compared = self.want is Want.CODES or self.fitted is None
         if own.labels_are_values and labels:
             stored = spelled(stored).replace(labels)
         elif own.labels and not stored.dtype.is_numeric():
@@ -136,7 +136,7 @@ class Column:
             stored = tidied(spelled(stored), []).replace(by_label)
         if kinds.stored_kind(stored.dtype) is not own.kind:
             values = self._parsed(spelled(stored), spelling)
-        elif stored.dtype == pl.Float32 and own.bits == 64 and (is_label or is_compared):
+        elif stored.dtype == pl.Float32 and own.bits == 64 and (is_label or may_be_compared):
             values = single_decimals(stored)
         else:
             values = _widened(stored)
@@ -216,6 +216,8 @@ class Column:
                 return values
         filled = spelling.filled(cells)
         match reading.kind:
+            case Kind.NUMBER if reading.type.unit == "duration":
+                values = bare_numbers(filled, spelling.decimal).fill_null(dates.durations(filled))
             case Kind.NUMBER if self.want is not Want.HASHED:
                 values = numbers.cleaned(filled, spelling, reading.decimal, reading.currency)
             case Kind.BOOLEAN:

@@ -40,13 +40,7 @@ def doubts(column: Column, sample: pl.Series, sheet: Sheet) -> list[Caveat]:
             if whole := next((cell for cell in cells if re.fullmatch(r"-?[1-9]\d\d", cell)), None):
                 raise DataError(f"{doubt} beside {quoted(whole)}.\n{_marks('.', spelling)}")
             if spelling.expects_comma:
-                return [
-                    Caveat(
-                        "doubtful_decimal",
-                        f"{doubt}, taken as a fraction. {_marks('.', spelling)}",
-                        subject=column.name,
-                    )
-                ]
+                raise DataError(f"{doubt}, between semicolons.\n{_marks('.', spelling)}")
     # Where nothing like an `NA` explains why numbers were stored as text, it may be meant.
     is_typed = spelling.is_typed and column.need is Want.ANY and sample.count()
     if not is_typed or any(spelling.is_gap(cell.strip()) for cell in sample.drop_nulls()):

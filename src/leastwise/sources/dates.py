@@ -28,6 +28,14 @@ _CLOCKS = [f"%F {clock}%#z" for clock in ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p
 # Most dates are written in one of these ways, told apart by length.
 _ISO_FORMATS = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S", 20: "%Y-%m-%d %H:%M:%SZ"}
 _TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+_SECONDS = r"(?P<s>\d+(?:\.\d+)?)"
+# As pandas, Python and databases write a duration, and as ISO 8601 does.
+_DURATIONS = (
+    rf"^(?P<minus>-)?(?P<h>\d+):(?P<m>[0-5]\d):{_SECONDS}$",
+    rf"^(?P<d>-?\d+) days?(?:,? \+?(?P<h>\d\d?):(?P<m>\d\d):{_SECONDS})?$",
+    rf"^(?P<minus>-)?P(?:(?P<d>\d+)D)?(?:T(?:(?P<h>\d+)H)?(?:(?P<m>\d+)M)?(?:{_SECONDS}S)?)?$",
+)
+_SECONDS_IN = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _FINER_DIGITS = r":\d\d[.,]\d{6}(\d{1,3})"  # than a microsecond
 
 
@@ -40,7 +48,12 @@ def days(column: pl.Series) -> pl.Series:
     a_day, finest = _TICKS_A_DAY[getattr(column.dtype, "time_unit", "ns")], _TICKS_A_DAY["ns"]
     # Whole days apart, so that an instant is the same number whatever unit it was stored in.
     share = (ticks % a_day * (finest // a_day)).cast(pl.Float64) / finest
-    return (ticks // a_day).cast(pl.Float64) + share
+    whole = (ticks // a_day).cast(pl.Float64)
+    if (share.max() or 0.0) > 1 - 1e-8:  # type: ignore[operator]
+        # A day's last instant, such as 9999-12-31 23:59:59.999999, must not round up to the next.
+        last = 1 - (whole.abs() * 2.0**-51).clip(1 / _TICKS_A_DAY["us"])
+        share = share.zip_with(share < last, last)
+    return whole + share
 
 
 def microseconds(values: pl.Series) -> pl.Series:
@@ -104,6 +117,26 @@ def below_microsecond(stored: pl.Series) -> pl.Series:
 
 def are_clocks(filled: pl.Series) -> pl.Series:
     return filled.str.contains(f"(?i-u)^{_CLOCK}$")
+
+
+def durations(filled: pl.Series) -> pl.Series:
+    """In days. Null where a cell is none."""
+    seconds = filled.clear(len(filled)).cast(pl.Float64)
+    for form in _DURATIONS:
+        parts = filled.str.extract_groups(form).struct.unnest()
+        amounts = [
+            pl.col(it).cast(float) * _SECONDS_IN[it] for it in parts.columns if it != "minus"
+        ]
+        total = pl.when(pl.coalesce(amounts).is_not_null()).then(pl.sum_horizontal(amounts))
+        sign = pl.col("minus").is_null() * 2 - 1 if "minus" in parts.columns else 1
+        seconds = seconds.fill_null(parts.select(total * sign).to_series())
+    return days((seconds * 10**6).round().cast(pl.Int64, strict=False).cast(pl.Duration("us")))
+
+
+def looks_like_durations(filled: pl.Series) -> pl.Series:
+    """And like no level or time of day, as `3 days`, `P2D` and `12:30:00` may be."""
+    has_a_time = filled.str.contains(r"day.*:|^-?P.*T.*[HS]$|^(?:-\d+|2[5-9]|[3-9]\d|\d{3,}):")
+    return has_a_time & durations(filled).is_not_null() if has_a_time.any() else has_a_time
 
 
 def looks_like_dates(filled: pl.Series) -> pl.Series:

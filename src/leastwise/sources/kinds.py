@@ -20,7 +20,8 @@ from leastwise.sources.table import SPARSE_TYPE, ColumnType, Kind, Want
 _FIRST_INEXACT = 2.0**53
 # Every number and date starts like this, and few words do.
 _MAY_BE_QUANTITY = re.compile(
-    rf"[-+−]?inf(inity)?$|(?=.*\d)([\W\d]|{numbers.CURRENCY}|{dates.FIRST_WORDS})", re.IGNORECASE
+    rf"[-+−]?inf(inity)?$|(?=.*\d)([\W\d]|P(\d+D)?T|{numbers.CURRENCY}|{dates.FIRST_WORDS})",
+    re.IGNORECASE,
 )
 # Beside 1, 2 and 3 the words may be levels; beside measurements they too stand for a gap.
 _STANDS_FOR_GAP = re.compile(
@@ -70,6 +71,7 @@ class KindCounts:
     letter_f: int = 0
     singles: int = 0  # stored in single precision
     durations: int = 0
+    written_durations: int = 0
     declared: int = 0  # stored as a category
     date_like: int = 0
     formatted: int = 0  # dates in the user's format
@@ -88,7 +90,7 @@ class KindCounts:
 
     @property
     def quantities(self) -> int:
-        return self.numbers + self.dressed + self.date_like
+        return self.numbers + self.dressed + self.date_like + self.written_durations
 
     @property
     def is_mostly_quantities(self) -> bool:
@@ -111,6 +113,8 @@ class KindCounts:
                 return Reading.of(Kind.TEXT, is_coded=True), True
             unit = "duration" if self.durations else None
             return Reading.of(Kind.NUMBER, unit=unit, bits=32 if self.singles else 64), True
+        if self.written_durations and self.is_mostly_quantities:
+            return Reading.of(Kind.NUMBER, unit="duration"), self.quantities == filled
         if filled in (self.letter_t, self.letter_f) and want in (Want.ANY, Want.LABEL):
             return Reading.of(Kind.TEXT), False  # `F` alone may as well be followed by `M`
         if self.booleans == filled:
@@ -255,7 +259,9 @@ def _count_quantities(others: Counter[str], spelling: Spelling) -> KindCounts:
 
     values = bare_numbers(cells.str.replace("−", "-", literal=True), spelling.decimal)
     counts, is_word = _count_numbers(values, count_of(values.is_not_null())), values.is_null()
-    is_date = dates.looks_like_dates(cells)
+    is_duration = dates.looks_like_durations(cells)
+    counts += KindCounts(written_durations=count_of(is_duration))
+    is_date = dates.looks_like_dates(cells) & ~is_duration
     if date_format:
         is_formatted = dates.in_format(cells, date_format).is_not_null()
         is_date |= is_formatted & is_word

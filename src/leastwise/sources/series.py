@@ -181,13 +181,16 @@ def _from_objects(values: list[Any]) -> pl.Series:
         return pl.Series(values=values, dtype=pl.String)
     if types <= {float}:
         return pl.Series(values=values, dtype=pl.Float64 if types else pl.String)
+    if types == {np.float32}:
+        return _from_numpy(np.array(values, dtype=np.float32))
     values = [_plain(value) for value in values]
     types = set(map(type, values)) - {type(None)}
     if types == {int} and all(value is None or abs(value) < 2**63 for value in values):
         return pl.Series(values=values, dtype=pl.Int64)
     if len(types) == 1 and types <= {bool, datetime.date, datetime.timedelta}:
         return pl.Series(values=values)
-    if types - {int} and types <= {int, float, decimal.Decimal}:
+    has_long_ids = any(type(value) is int and abs(value) > 2**53 for value in values)
+    if types - {int} and types <= {int, float, decimal.Decimal} and not has_long_ids:
         numbers = [None if value is None else float(value) for value in values]
         return pl.Series(values=numbers, dtype=pl.Float64)
     cells = [None if value is None else str(value) for value in values]

@@ -11,7 +11,9 @@ from leastwise.expression import Value, of
 from leastwise.matrix.doubledouble import Numbers, rounded
 from leastwise.transforms.base import Numeric
 
-_MILLISECONDS_A_DAY = 86_400_000
+# Half a microsecond, in hours. A share of a day is not exact, and 01:00 must not come out as
+# 00:59:59.9999999; nor 23:59:59.999999 as the next day.
+_SLACK = 0.5 / 3.6e9
 _FARTHEST_DAY = 10**9
 _CALENDAR = {"Y": "year", "M": "month", "D": "day"}
 
@@ -28,23 +30,21 @@ class DatePart(Numeric):
 
     def apply(self, values: Numbers, state: None) -> list[Numbers]:
         days = rounded(values)
-        # A share of a day is not exact, and 01:00 must not come out as 00:59:59.999999.
-        ticks = np.rint(days * _MILLISECONDS_A_DAY).astype(np.int64)
+        hours = np.floor(days * 24 + _SLACK).astype(np.int64)
         if self.within == "W":
-            ticks = ticks + 3 * _MILLISECONDS_A_DAY  # NumPy's weeks begin on Thursdays
-        instants = ticks.astype("M8[ms]").astype(f"M8[{self.unit}]")
+            hours = hours + 3 * 24  # NumPy's weeks begin on Thursdays
+        instants = hours.astype("M8[h]").astype(f"M8[{self.unit}]")
         if self.within:
             instants = instants - instants.astype(f"M8[{self.within}]")
         counts = instants.astype(np.float64) + self.first
         return [np.where(np.abs(days) < _FARTHEST_DAY, counts, np.nan)]
 
     def expression(self, operands: Sequence[Value], state: None) -> Value:
-        [days] = operands
-        if self.within == "W":
-            return (of("floor", days) + 3.0) % 7.0 + 1.0
+        hours = of("floor", of("*", operands[0], 24.0) + _SLACK)
         if self.unit == "h":
-            return of("floor", (of("*", days, float(_MILLISECONDS_A_DAY)) + 0.5) / 3.6e6) % 24.0
-        return of(_CALENDAR[self.unit], of("floor", days))
+            return hours % 24.0
+        days = of("floor", hours / 24.0)
+        return (days + 3.0) % 7.0 + 1.0 if self.within == "W" else of(_CALENDAR[self.unit], days)
 
     def advice(self) -> str:
         return "No calendar has that date: correct the cell."
