@@ -236,7 +236,7 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
                 f"partial_fit goes on with the model it has, so {listed(changed)} cannot change.\n"
                 "Call fit, or start again with a clone."
             )
-        if self.model_.solver in ("direct", "sgd"):
+        if self.model_._fit.is_from_sums or self.model_._fit.state is not None:
             x, y, weights = rows
             if weights is None and self.model_._fit.settings.weights:
                 weights = np.ones(len(y))

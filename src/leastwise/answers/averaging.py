@@ -27,9 +27,11 @@ from leastwise.formula.layout import axis_of
 from leastwise.formula.syntax import Name
 from leastwise.results import Fit
 from leastwise.running.cluster import runner_for
+from leastwise.running.stream import merge
 from leastwise.sources import Chunk
 from leastwise.sources.source import revising_kinds
 from leastwise.summaries.census import Census
+from leastwise.transforms.categories import Level
 
 _MOST_SETTINGS = 1_000
 
@@ -66,8 +68,8 @@ class Averaging:
         varied = [name for name, value in (self.at or {}).items() if _is_list(value)]
         found = []
         declared = {(it,): j for j, it in enumerate(by.factors[0].type.order or ())} if by else {}
-        for level in sorted(sums.totals, key=lambda one: (declared.get(one, len(declared)), one)):
-            weight, totals = sums.totals[level]
+        for level in sorted(sums, key=lambda one: (declared.get(one, len(declared)), one)):
+            weight, totals = sums[level]
             group = {} if by is None else {str(self.by): spelled(level[0], by.factors[0].kind)}
             for point, values in zip(grid, totals, strict=True):
                 shown = {name: spelled(point[name], self.fit.design.kind(name)) for name in varied}
@@ -161,16 +163,7 @@ class Averaging:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class _Sums:
-    totals: dict[tuple[Any, ...], tuple[float, Floats]]  # by level: the weight, and the sums
-
-    def __add__(self, other: _Sums) -> _Sums:
-        totals = dict(self.totals)
-        for level, (weight, sums) in other.totals.items():
-            before = totals.get(level, (0.0, 0.0))
-            totals[level] = before[0] + weight, before[1] + sums
-        return _Sums(totals)
+_Sums = dict[tuple[Level, ...], tuple[float, Floats]]  # by level: the weight, and the sums
 
 
 def _sums(
@@ -184,7 +177,7 @@ def _sums(
     chunk, census = coder.admit(piece, measured=False)
     if not isinstance(chunk, Chunk):  # an array
         chunk = Chunk(coder.inputs(chunk, np.arange(len(chunk))), "X", 0, 0)
-    total = _Sums({})
+    total: _Sums = {}
     codes: Any = np.zeros(len(chunk), dtype=np.intp)
     if by is not None:
         grouping = Grouping(coder, by)
@@ -195,7 +188,7 @@ def _sums(
             level = by.levels(by.cells(taken(own, np.arange(1))))[0] if by else ()
             weights = _counts(fit, coder, own)
             sums = [summarise(Scenarios(fit, _held(own, point), weights, own)) for point in grid]
-            total += _Sums({level: (float(weights.sum()), np.array(sums))})
+            total = merge(total, {level: (float(weights.sum()), np.array(sums))})
     return replace(census, extent=None), total
 
 

@@ -164,8 +164,9 @@ def _inputs(fit: Fit) -> list[_Input]:
     absorbed = absorbed_inputs(design)
     ranges = [] if extent is None else np.c_[extent.low, extent.high].tolist()
     spans, found = dict(zip(design.numeric_inputs, ranges, strict=False)), dict[str, _Input]()
-    fractions = [] if extent is None or extent.has_fractions is None else extent.has_fractions
-    is_share = dict(zip(design.numeric_inputs, fractions, strict=False))
+    is_share: dict[str, bool] = {}
+    if extent is not None and extent.has_fractions is not None:
+        is_share = dict(zip(design.numeric_inputs, extent.has_fractions.tolist(), strict=False))
 
     def number(name: str) -> _Input:
         low, high = spans.get(name, (0.0, 0.0))

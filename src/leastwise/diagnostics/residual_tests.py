@@ -100,14 +100,13 @@ def _under_dependence(case: Case) -> Iterator[tuple[float, int, int | None, floa
 
 def _standardized(fit: Fit, scores: Floats) -> Floats:
     """Beside a constant, centred fitted values span the same columns, and keep their digits."""
-    assert fit.spreads is not None
-    centre = fit.products.means[-1] if fit.products and fit.design.intercept else 0.0
-    return np.asarray((scores[:, None] - centre) / (fit.spreads[-1] or 1.0))
+    centre = fit.products.response_mean if fit.products and fit.design.intercept else 0.0
+    return np.asarray((scores[:, None] - centre) / (fit.response_spread or 1.0))
 
 
 def _check(fit: Fit, lags: int) -> None:
-    is_least_squares = fit.solver == "direct" and fit.statistics.sigma and not fit.design.classes
-    if not is_least_squares or fit.is_shrunk or fit.design.later_parts or fit.settings.frequency:
+    is_least_squares = fit.is_least_squares and fit.is_optimum and fit.statistics.sigma
+    if not is_least_squares or fit.design.later_parts or fit.settings.frequency:
         raise UsageError(
             "these tests are for ordinary or weighted least squares that leaves residuals, with no "
             "penalty, frequencies or '|'.\nUse `findings`, which serves every model."

@@ -49,5 +49,16 @@ def tally(keys: Ints, counts: Ints | None = None) -> tuple[Ints, Ints]:
     return distinct, totals
 
 
+def union(ours: Ints, theirs: Ints) -> tuple[Ints, Ints | slice, Ints | slice]:
+    """Of two sets of sorted keys whose sums are to merge; and the places of each set in it."""
+    both = np.concatenate([ours, theirs])
+    keys = tally(both)[0] if both.dtype == np.int64 else np.unique(both)
+
+    def places(some: Ints) -> Ints | slice:
+        return slice(None) if len(some) == len(keys) else np.searchsorted(keys, some)
+
+    return keys, places(ours), places(theirs)
+
+
 def span(keys: Ints) -> int:
     return int(keys.max()) - int(keys.min())

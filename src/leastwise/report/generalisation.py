@@ -121,7 +121,7 @@ def _scheme(fit: Fit) -> Scheme:
     cluster = next((way for way in fit.settings.ways if "^" not in way), None)
     entries = _WORDS_PER_ROW * len(fit.coef) if fit.design.is_wide else fit.coef.size
     work = rows * entries + _WORK_PER_COEFFICIENT * fit.coef.size
-    if fit.solver == "direct" and fit.is_least_squares:
+    if fit.is_from_sums and fit.is_least_squares:
         work = 0
     folds = 10 if work <= _TEN_REFITS else 5
     if fit.settings.time is not None and fit.design.formula:

@@ -115,9 +115,9 @@ class Classes(Response):
         cells = truth * count + _predicted_places(loss, scores, threshold)
         table = np.bincount(cells, weights, count**2).astype(np.float64)
         if loss.gives_probabilities:
-            surprise = weights @ log_loss(Predictions(loss, batch, scores, units))
+            surprise = float(weights @ log_loss(Predictions(loss, batch, scores, units)))
         counts = np.bincount(truth, batch.roles.frequency, count).astype(np.intp)
-        return Confusion(self.labels, counts, table.reshape(count, count), float(surprise))
+        return Confusion(self.labels, counts, table.reshape(count, count), surprise)
 
     def row_metrics(self, loss: Loss, units: Retransformation) -> list[str]:
         names = super().row_metrics(loss, units)

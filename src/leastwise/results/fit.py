@@ -189,6 +189,25 @@ class Fit:
         return dict(zip(names, effects.levels, strict=True)) if effects else None
 
     @property
+    def design_spreads(self) -> Floats | None:
+        """Of [1, x]."""
+        return None if self.spreads is None else self.spreads[:-1]
+
+    @property
+    def response_spread(self) -> float | None:
+        return None if self.spreads is None else float(self.spreads[-1])
+
+    @property
+    def is_from_sums(self) -> bool:
+        """Whether the cross-products that it keeps settle it, and any fit of fewer terms."""
+        return self.products is not None and self.loss.is_quadratic
+
+    @property
+    def is_optimum(self) -> bool:
+        """Whether the loss's gradient is 0 in every term, as a plain fit leaves it."""
+        return self.converged and self.solver != "sgd" and not self.is_shrunk
+
+    @property
     def is_shrunk(self) -> bool:
         """Whether a penalty, or a choice of components, holds the coefficients back."""
         return not self.settings.penalty.allows_inference or self.solver == "pcr"
@@ -286,6 +305,8 @@ class Fit:
             return np.full(len(self.estimates), np.nan)
         has_own_units = self.loss.n_classes or self.loss.in_units_of_y is False
         of_response = (
-            1.0 if has_own_units or self.loss.mean_link != IDENTITY else self.spreads[-1] or np.nan
+            1.0
+            if has_own_units or self.loss.mean_link != IDENTITY
+            else self.response_spread or np.nan
         )
         return self.by_term(self.coef * np.r_[np.nan, self.spreads[1:-1] / of_response])

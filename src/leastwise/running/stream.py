@@ -172,10 +172,13 @@ class _Hand:
 
 
 def merge(left: Any, right: Any) -> Any:
+    """None is no rows. Tuples merge by place, dicts by key, and all else by `+`."""
     if left is None or right is None:
         return right if left is None else left
     if type(left) is tuple:
         return tuple(map(merge, left, right))
+    if type(left) is dict:
+        return left | {key: merge(left.get(key), one) for key, one in right.items()}
     return left + right
 
 

@@ -18,6 +18,7 @@ from leastwise.fitting.route import fit_dataset
 from leastwise.fitting.serving import ready_to_serve
 from leastwise.formula import parse
 from leastwise.inference.statistics import Statistics
+from leastwise.losses.scores import term_mask
 from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
 from leastwise.results.selected import Candidate, Selection
@@ -96,7 +97,9 @@ def tried(study: Study, strategy: Strategy, request: Request, metric: str) -> Tr
     """The method's candidates, and their errors by the metric."""
     design = study.datasets[0].design
     if strategy.is_penalty:
-        strategy.check_size(0, design.width * study.plans[0].loss.outputs, "coefficient")
+        scores = study.plans[0].loss.named_scores()
+        is_term = term_mask(scores, design.intercept, design.width, design.sides)
+        strategy.check_size(0, int(is_term[:, 1:].sum()), "coefficient")
     if _is_by_sums(study, strategy):
         trial = FoldSums.precisely(study, 0, partial(summed_trial, strategy, request.settings))
         factor = METRICS[metric].of_squares or 1.0
@@ -164,8 +167,7 @@ def _as_found(sums: FoldSums, step: Step, request: Request, solver: str) -> Fit:
     products, slopes = sums.whole().select(design.keys), np.zeros((design.width, 1))
     slopes[step.at, 0] = step.slopes
     coef = with_intercepts(products, design.intercept, slopes)
-    mean, variance = products.means[-1], products.spreads[-1] ** 2
-    total = variance if design.intercept else variance + mean**2
+    total = products.total_squares(design.intercept) / products.weight
     return Fit(
         design=design,
         settings=request.settings,
@@ -188,7 +190,8 @@ def _record(
     whole: Fit,
 ) -> Selection:
     places, paths = trial.traced()
-    intercepts = (places // whole.design.width + 1) * whole.design.intercept
+    design = whole.design
+    slopes = (divmod(place, design.width) for place in places.tolist())
     rule = "loss" if strategy.is_by_loss else strategy.rule
     return Selection(
         strategy.method,
@@ -197,7 +200,7 @@ def _record(
         metric,
         candidates,
         chosen,
-        [whole.term(place) for place in (places + intercepts).tolist()],
+        [whole.named_scores[score].term(design.names[column]) for score, column in slopes],
         paths,
     )
 

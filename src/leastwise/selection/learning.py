@@ -169,7 +169,7 @@ def _best(study: Study, request: Request, tries_sparse: bool) -> Fit:
     metric = reported_metrics(request, design.response, loss)[0]
     path = _Path.of(study, request, metric, request.settings.l1_ratio)
     # Among many words or levels each tells a little, which suits ridge, and the other is slow.
-    is_narrow = (design.width + 1) * loss.outputs <= tuning.SMALL_TABLE_COLUMNS
+    is_narrow = (design.width + 1) * loss.outputs_with_columns <= tuning.SMALL_TABLE_COLUMNS
     if tries_sparse and (is_narrow or design.is_number.sum() >= _MANY_NUMBERS):
         # It can stake much on one rare level, so it has to win clearly.
         sparse = _Path.of(study, request, metric, _SPARSE_RATIO)

@@ -108,11 +108,11 @@ class _Solved:
     def _freedom(self, batch: Batch) -> Floats:
         """1 − w ‖([1, x] − origin) R⁻¹‖², in the precision of R."""
         factor, x = self.solution.factor, batch.x
-        whitener = factor.whitener[:-1][:, factor.kept]
+        whitener = factor.design_whitener
         rows = like(whitener, np.column_stack([np.ones(len(x)), x.to_numpy()]))
         if x.low is not None:
             rows.low[:, 1:] = x.low.to_numpy()
-        whitened = (rows - factor.products.origin[:-1]) @ whitener
+        whitened = (rows - factor.products.design_origin) @ whitener
         if batch.weights is not None:
             whitened = whitened * np.sqrt(batch.weights)[:, None]
         leverages = (whitened * whitened) @ np.ones((whitener.shape[1], 1))

@@ -20,6 +20,7 @@ from leastwise.inference.mean_error import MeanError
 from leastwise.inference.statistics import log_likelihood, other_parameters
 from leastwise.losses import Loss
 from leastwise.losses.parametric import held_fixed, is_estimated
+from leastwise.losses.scores import term_mask
 from leastwise.matrix import Batch, Matrix
 from leastwise.objective import Survey
 from leastwise.selection.metrics import Scorer
@@ -172,12 +173,14 @@ def _step(
 ) -> Step:
     slopes = np.nan_to_num(fitted.coef[:, 1:]).ravel()
     at = np.flatnonzero(slopes)
+    # Of a design with no columns, the terms are the intercepts, cut-points and scales.
+    constants = int(term_mask(fitted.loss.named_scores(), design.intercept, 0, None).sum())
     return Step(
         at,
         slopes[at],
         float(errors.mean[0]) if errors.units else math.nan,
         fitted.deviance,
-        len(at) + len(fitted.coef) * design.intercept + other_parameters(fitted.loss),
+        len(at) + constants + other_parameters(fitted.loss),
         len(at) if fitted.subset is None else len(fitted.subset),
         None if strategy.alphas is None else float(strategy.alphas[place]),
         fitted.subset,
@@ -215,7 +218,7 @@ class _RefittingJudge(Judge):
     """In the search, every subset has the theta or delta of the fit with all terms."""
 
     def __init__(self, problem: Problem, columns: Sequence[range], price: float) -> None:
-        super().__init__(columns, price * problem.loss.outputs)
+        super().__init__(columns, price * problem.loss.outputs_with_columns)
         batches = problem.batches.map(_dense).cached()
         self._problem = replace(problem, batches=batches, solver="auto", precise=None, dummies=())
         loss = problem.loss
@@ -239,7 +242,9 @@ class _RefittingJudge(Judge):
         if not (len(at) or problem.intercept):  # no candidate, and no better than any
             return _Fitted(coef, loss, math.inf, subset=subset)
         batches, names = problem.batches.map(partial(_only, at)), [problem.names[j] for j in at]
-        fitted = _Fitted.of(solve(replace(problem, batches=batches, names=names, loss=loss)))
+        sides = None if problem.sides is None else problem.sides[:, at]
+        narrowed = replace(problem, batches=batches, names=names, sides=sides, loss=loss)
+        fitted = _Fitted.of(solve(narrowed))
         coef[:, np.append(0, at + 1)] = fitted.coef
         return replace(fitted, coef=coef, subset=subset)
 

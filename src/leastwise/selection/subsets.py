@@ -123,9 +123,9 @@ class SquaresJudge(Judge):
         for place, subset in enumerate(subsets):
             if ranks[place] > sound:  # some column may repeat others: let the solver decide
                 columns, whole = self.columns_of(sorted(subset)), self._solution
-                fit = LeastSquares.solve(whole.products.take(columns), bool(whole.factor.kept[0]))
+                fit = whole.products.regress(columns, intercept=bool(whole.factor.kept[0]))
                 slopes[columns, place] = np.nan_to_num(fit.coef[1:])
-                ranks[place] = fit.factor.kept[1:].sum()
+                ranks[place] = fit.kept_columns.sum()
             elif ranks[place]:
                 slopes[at[:sound], place] = leading[:, ranks[place] - 1]
         return slopes, ranks

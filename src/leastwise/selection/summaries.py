@@ -49,9 +49,7 @@ class FoldSummaries:
     by_fold: dict[int, FoldSummary]
 
     def __add__(self, other: FoldSummaries) -> FoldSummaries:
-        ours, theirs = self.by_fold, other.by_fold
-        both = {fold: ours[fold] + theirs[fold] for fold in ours.keys() & theirs.keys()}
-        return FoldSummaries(ours | theirs | both).checked()
+        return FoldSummaries(merge(self.by_fold, other.by_fold)).checked()
 
     def checked(self) -> FoldSummaries:
         """Without any cross-products, once they are too large for some fold or for all together."""

@@ -64,7 +64,7 @@ def summed_trial(strategy: Strategy, settings: Settings, sums: FoldSums) -> Tria
             coefs[split.fold] = with_intercepts(split.training, design.intercept, slopes)
     if strategy.is_quick:
         coefs[None] = with_intercepts(whole, design.intercept, fits.slopes)
-    return Trial(steps, whole.spreads[1:-1], merge_all(by_fold) if by_fold else None, coefs)
+    return Trial(steps, whole.column_spreads, merge_all(by_fold) if by_fold else None, coefs)
 
 
 def largest_subset(strategy: Strategy, terms: int, width: int, rows: int) -> int:

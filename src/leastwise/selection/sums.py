@@ -142,8 +142,9 @@ def relations_of(
 
 def with_intercepts(products: CrossProducts, intercept: bool, slopes: Floats) -> Floats:
     """A row [b₀, b] for each column b of `slopes`, with b₀ = ȳ − x̄·b."""
-    means = products.means
-    first = means[-1] - means[1:-1] @ slopes if intercept else np.zeros(slopes.shape[1])
+    first = np.zeros(slopes.shape[1])
+    if intercept:
+        first = products.response_mean - products.column_means @ slopes
     return np.column_stack([first, slopes.T])
 
 

@@ -169,7 +169,7 @@ def _from_sums(settings: Settings, sums: FoldSums) -> _Result:
     whole = least_squares(design, settings, sums.whole())
     sums.require_precision(whole)
     factor = whole.factor
-    relation = factor.relations[design.width + 1][:, None]
+    relation = factor.relation[:, None]
     [squares] = sums.squared_errors(whole.products, factor.products.origin, relation)
     known, by_fold = redundancy_warnings(factor, design.names), []
     for split in sums.splits():
@@ -177,7 +177,7 @@ def _from_sums(settings: Settings, sums: FoldSums) -> _Result:
         sums.require_precision(solution)
         factor = solution.factor
         sums.study.doubt(split.fold, redundancy_warnings(factor, split.design.names), known)
-        relation = factor.relations[split.design.width + 1][:, None]
+        relation = factor.relation[:, None]
         by_fold.append(sums.errors(split, factor.products.origin, relation))
     return _Result(squares / whole.products.weight, merge_all(by_fold), known)
 

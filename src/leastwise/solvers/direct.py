@@ -52,12 +52,9 @@ class LeastSquares:
             penalised = replace(products, sums=products.sums + np.diag(np.r_[0.0, ridge, 0.0]))
         return cls(products, factorise(penalised, intercept), ridge)
 
-    @cached_property
+    @property
     def coef(self) -> Floats:
-        """Of [1, x]: NaN where a column was dropped, and 0 first if there is no intercept."""
-        coef = 0.0 - self.factor.in_data_units(self.factor.relations[self._response])[:-1]
-        coef[1:][~self.factor.kept[1:-1]] = np.nan
-        return coef
+        return self.factor.coef
 
     def estimate(
         self,
@@ -76,10 +73,9 @@ class LeastSquares:
         if rows is not None and not (depth or self.has_precise_residual):
             squares = rows.sum(residuals.squares)
         if self.ridge is None:
-            whitener = factor.whitener[:-1][:, factor.kept]
             whitened = factor.projection[factor.kept]
-            origin = residuals.origin[:-1]
-            bread = Bread(whitener, origin, residuals.derivatives, whitened, depth)
+            origin = factor.products.design_origin
+            bread = Bread(factor.design_whitener, origin, residuals.derivatives, whitened, depth)
         if self.digits < WANTED_DIGITS:
             warnings.append(
                 Caveat(
@@ -122,7 +118,7 @@ class LeastSquares:
 
         To first order δb = G⁻¹ (δXᵀ r + Xᵀ δ c), with c = [−b, 1].
         """
-        errors, coef = np.r_[0.0, rounding], rounded(self.factor.relations[self._response])
+        errors, coef = np.r_[0.0, rounding], rounded(self.factor.relation)
         direct = np.sqrt(self._inverse.diagonal()) * np.linalg.norm(coef * errors)
         through = np.linalg.norm(self._inverse * errors, axis=1) * np.sqrt(self.residual_squares)
         return _digits(self._coef_error + self._relative(direct + through))
@@ -157,10 +153,6 @@ class LeastSquares:
     def _penalty(self) -> float:
         return 0.0 if self.ridge is None else float(np.nansum(self.ridge * self.coef[1:] ** 2))
 
-    @property
-    def _response(self) -> int:
-        return len(self.factor.kept) - 1
-
     @cached_property
     def _inverse(self) -> Floats:
         whitener = rounded(self.factor.whitener)
@@ -181,7 +173,7 @@ class LeastSquares:
 
     @cached_property
     def _residual_noise(self) -> float:
-        relation = rounded(self.factor.relations[self._response])
+        relation = rounded(self.factor.relation)
         return float(np.linalg.norm(relation * self.factor.products.noise))
 
     @cached_property

@@ -92,7 +92,7 @@ def design_factor(objective: LinearObjective) -> Cholesky:
     """The factor that tells which columns repeat others. A sample of full rank speaks for all."""
     survey, intercept = objective.survey, objective.coordinates.intercept
     factor = factorise(_products(0, survey.sample), intercept)
-    if not survey.is_whole and not factor.kept[1:-1].all():
+    if not survey.is_whole and not factor.kept_columns.all():
         factor = factorise(objective.sum(partial(_products, 0)), intercept)
     if factor.confirmed(objective.sum).doubts:
         factor = factorise(objective.sum(partial(_products, FULL_DEPTH)), intercept)

@@ -46,7 +46,7 @@ def check_rank(whole: LinearObjective, problem: Problem) -> tuple[LinearObjectiv
         return _check_each_side(whole, problem, problem.sides)
     solver, has_step = problem.solver, has_given_step(problem.solver)
     objective, factor = whole, design_factor(whole)
-    kept, warnings = factor.kept[1:-1], []
+    kept, warnings = factor.kept_columns, []
     # Steps that are to be checked by hand must move every weight.
     if getattr(solver, "start", None) or (has_step and not problem.standardize):
         if not kept.all():
@@ -73,7 +73,7 @@ def _check_each_side(
     for is_kept in kept:
         columns = np.flatnonzero(is_kept)
         factor = design_factor(objective.narrowed(columns))
-        is_kept[columns] = factor.kept[1:-1]
+        is_kept[columns] = factor.kept_columns
         warnings += redundancy_warnings(factor, [problem.names[j] for j in columns.tolist()])
     rank = Rank(_dropped_terms(problem, kept), list(dict.fromkeys(warnings)), True)
     return replace(objective, sides=kept), problem, rank

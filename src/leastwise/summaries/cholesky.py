@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from leastwise.compiled import calls
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import Double, Numbers, inverse_sqrt, like, rounded, scaled
 from leastwise.running.stream import merge_all
-from leastwise.summaries.crossproducts import CrossProducts
 from leastwise.summaries.residuals import Residuals
+
+if TYPE_CHECKING:
+    from leastwise.summaries.crossproducts import CrossProducts
 
 # Columns that repeat others come out under 1e-16 on this scale, and real ones over 1e-10.
 RANK_TOLERANCE = 1e-13
@@ -42,6 +45,28 @@ class Cholesky:
     # Dropped columns whose residual is lost in the sums' rounding, and the most that it may be.
     doubts: dict[int, float]
 
+    @property
+    def kept_columns(self) -> Mask:
+        """Of x."""
+        return self.kept[1:-1]
+
+    @property
+    def relation(self) -> Numbers:
+        """The response's: c = [−b, 1], such that z @ c is the residual."""
+        return self.relations[len(self.kept) - 1]
+
+    @cached_property
+    def coef(self) -> Floats:
+        """Of [1, x]: NaN where a column was dropped, and 0 first if there is no intercept."""
+        coef = 0.0 - self.in_data_units(self.relation)[:-1]
+        coef[1:][~self.kept_columns] = np.nan
+        return coef
+
+    @property
+    def design_whitener(self) -> Numbers:
+        """W such that ([1, x] − origin) @ W is orthonormal: a column for each that is kept."""
+        return self.whitener[:-1][:, self.kept]
+
     def in_data_units(self, coef: Numbers) -> Floats:
         """From coefficients of z to those of [1, x, y]: only the constant's changes."""
         table = coef if len(coef.shape) == 2 else coef[:, None]
@@ -58,7 +83,7 @@ class Cholesky:
 
     @property
     def residuals(self) -> Residuals:
-        return Residuals(self.relations[len(self.kept) - 1], self.products.origin)
+        return Residuals(self.relation, self.products.origin)
 
     def confirmed(self, sum_over_rows: Callable[[Callable[[Batch], Floats]], Floats]) -> Cholesky:
         """Lift the doubts if the rows show that every one of those residuals is small enough.

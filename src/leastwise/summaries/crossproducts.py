@@ -12,6 +12,7 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import Double, Numbers, like, rounded
 from leastwise.summaries.census import Extent
+from leastwise.summaries.cholesky import Cholesky, factorise
 from leastwise.summaries.gram import (
     column_rounding,
     gram,
@@ -109,6 +110,14 @@ class CrossProducts:
         means: Floats = self.origin + rounded(self.sums)[0] / self.weight
         return means
 
+    @property
+    def column_means(self) -> Floats:
+        return self.means[1:-1]
+
+    @property
+    def response_mean(self) -> float:
+        return float(self.means[-1])
+
     @cached_property
     def spreads(self) -> Floats:
         """The weighted population standard deviations of [1, x, y]."""
@@ -117,9 +126,32 @@ class CrossProducts:
         squares = np.where(rounded(squares) > self.noise**2, rounded(squares), 0.0)
         return np.sqrt(squares / self.weight)
 
+    @property
+    def column_spreads(self) -> Floats:
+        return self.spreads[1:-1]
+
+    @property
+    def response_spread(self) -> float:
+        return float(self.spreads[-1])
+
+    def total_squares(self, intercept: bool) -> float:
+        """Of the response: about its mean if there is an intercept, and else about zero."""
+        return self.weight * self.response_spread**2 if intercept else float(self.norms[-1] ** 2)
+
+    @property
+    def design_origin(self) -> Floats:
+        """Of [1, x]."""
+        return self.origin[:-1]
+
+    @property
+    def design_sums(self) -> Numbers:
+        """Of [1, x]."""
+        return self.sums[:-1, :-1]
+
     def scales(self, scaled: bool | Mask) -> Floats:
         """What each column of x is divided by, as far as a penalty is concerned."""
-        return np.where(scaled & (self.spreads[1:-1] > 0), self.spreads[1:-1], 1.0)
+        spreads = self.column_spreads
+        return np.where(scaled & (spreads > 0), spreads, 1.0)
 
     @cached_property
     def norms(self) -> Floats:
@@ -160,9 +192,16 @@ class CrossProducts:
     def centred(self) -> CrossProducts:
         return self.moved(np.r_[0.0, self.means[1:]])
 
-    def take(self, columns: Ints) -> CrossProducts:
-        """Only these columns of x, in this order; −1 stands for a column of zeros."""
-        at = np.r_[0, columns + 1, len(self.origin) - 1]
+    def regress(self, on: Ints, response: int | None = None, intercept: bool = True) -> Cholesky:
+        """Least squares of y, or of the column of x that is the `response`, on some others."""
+        return factorise(self.take(on, response), intercept)
+
+    def take(self, columns: Ints, response: int | None = None) -> CrossProducts:
+        """Only these columns of x, in this order; −1 stands for a column of zeros.
+
+        One of x may take the place of y, as the `response`.
+        """
+        at = np.r_[0, columns + 1, len(self.origin) - 1 if response is None else response + 1]
         absent = np.r_[False, columns < 0, False]
         sums = self.sums[at][:, at]
         sums[absent], sums[:, absent] = 0.0, 0.0

@@ -12,7 +12,7 @@ from leastwise.arrays import Floats, Ints
 from leastwise.compiled import calls
 from leastwise.compiled.arguments import Rows
 from leastwise.matrix import Batch
-from leastwise.matrix.keys import tally
+from leastwise.matrix.keys import union
 from leastwise.summaries.census import Extent
 from leastwise.summaries.crossproducts import CrossProducts
 from leastwise.summaries.gram import rounding
@@ -43,8 +43,8 @@ class KeyedProducts:
         return cls(keys, sums, origin, np.array(counts), ends)
 
     def __add__(self, other: KeyedProducts) -> KeyedProducts:
-        keys = tally(np.r_[self.keys, other.keys])[0]
-        ours, theirs = self._among(keys), other._among(keys)
+        keys, our_places, their_places = union(self.keys, other.keys)
+        ours, theirs = self._among(keys, our_places), other._among(keys, their_places)
         is_ours = ours.sums[0, 0] >= theirs.sums[0, 0]  # the heavier keeps its origin
         origin = np.where(is_ours, ours.origin, theirs.origin)
         other_origin = np.where(is_ours, theirs.origin, ours.origin)
@@ -70,10 +70,9 @@ class KeyedProducts:
     def extent(self, code: int) -> Extent:
         return Extent(self.ends[0, :, code].copy(), -self.ends[1, :, code])
 
-    def _among(self, keys: Ints) -> KeyedProducts:
+    def _among(self, keys: Ints, places: Ints | slice) -> KeyedProducts:
         if len(keys) == len(self.keys):
             return self
-        places = np.searchsorted(keys, self.keys)
 
         def spread(values: Floats, blank: float = 0.0) -> Floats:
             full = np.full((*values.shape[:-1], len(keys)), blank)

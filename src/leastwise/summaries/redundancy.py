@@ -23,7 +23,7 @@ def redundancy_warnings(
 
     `is_within` says that absorbed effects have been taken out of them.
     """
-    dropped = np.flatnonzero(~factor.kept[1:-1]) + 1
+    dropped = np.flatnonzero(~factor.kept_columns) + 1
     if not len(dropped):
         return []
     products = factor.products
@@ -78,7 +78,7 @@ def null_direction(factor: Cholesky) -> Floats | None:
     It mixes the relations of all dropped columns with arbitrary weights, so a new row that breaks
     any of them, and whose prediction the data therefore do not settle, has [1, x] · v ≠ 0.
     """
-    dropped = np.flatnonzero(~factor.kept[1:-1]) + 1
+    dropped = np.flatnonzero(~factor.kept_columns) + 1
     if not len(dropped):
         return None
     norms, mixture = factor.products.norms, np.zeros(len(factor.kept))

@@ -52,7 +52,7 @@ class Focus:
 
     @property
     def is_least_squares(self) -> bool:
-        return self.fit.solver == "direct" and not self.fit.design.endogenous
+        return self.fit.is_from_sums and not self.fit.design.endogenous
 
     def can_refit(self, times: int) -> bool:
         return times <= _MOST_REFITS and times * self.fit.census.rows <= _MOST_REFITTED_ROWS
@@ -102,7 +102,7 @@ def _is_settled(fit: Fit, place: int) -> bool:
         return False
     if fit.null_direction is None:
         return True
-    scales = np.ones(fit.coef.shape[1]) if fit.spreads is None else fit.spreads[:-1]
+    scales = np.ones(fit.coef.shape[1]) if fit.design_spreads is None else fit.design_spreads
     sizes = np.abs(fit.null_direction) * np.where(scales, scales, 1.0)
     return bool(sizes[fit.places[place] % len(sizes)] <= 1e-8 * sizes.max())
 

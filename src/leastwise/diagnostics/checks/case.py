@@ -40,8 +40,7 @@ class Case:
     @property
     def is_optimum(self) -> bool:
         """Whether the residuals are uncorrelated with every column, as a plain fit leaves them."""
-        fit = self.fit
-        return self.is_training and fit.converged and fit.solver != "sgd" and not fit.is_shrunk
+        return self.is_training and self.fit.is_optimum
 
     @property
     def has_residuals(self) -> bool:

@@ -15,7 +15,7 @@ from leastwise.formula import Term
 from leastwise.inference.distributions import f_tail
 from leastwise.matrix.doubledouble import rounded
 from leastwise.responses.classes import Confusion
-from leastwise.summaries import CrossProducts, factorise
+from leastwise.summaries import CrossProducts
 
 _ROWS_PER_SLOPE = 4
 _RAREST_CLASS_PER_SLOPE = 2
@@ -128,7 +128,7 @@ def _matter_despite_dependence(case: Case, columns: list[int]) -> bool:
 
 
 def _unexplained(products: CrossProducts, columns: list[int]) -> float:
-    return factorise(products.take(np.array(columns))).residual_squares
+    return products.regress(np.array(columns)).residual_squares
 
 
 def _sorts_classes(case: Case) -> tuple[Term, str] | None:

@@ -12,7 +12,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.inference.sandwich.meat import for_every_score, moved_by
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import rounded
-from leastwise.matrix.keys import Index, tally
+from leastwise.matrix.keys import Index, tally, union
 from leastwise.solvers.problem import Bread
 
 _ALL_BUT_ONE = 1 - 1e-7
@@ -27,8 +27,7 @@ class GroupSums:
         return len(self.keys)
 
     def __add__(self, other: GroupSums) -> GroupSums:
-        keys, places = np.unique(np.r_[self.keys, other.keys], return_inverse=True)
-        ours, theirs = np.split(places, [len(self)])
+        keys, ours, theirs = union(self.keys, other.keys)
         sums = {name: np.zeros((len(keys), *one.shape[1:])) for name, one in self.sums.items()}
         for name, total in sums.items():
             total[ours] = self.sums[name]

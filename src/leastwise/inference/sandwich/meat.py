@@ -69,8 +69,8 @@ def of_least_squares(bread: Bread, batches: Stream[Batch]) -> Bread:
     first = bread.whitener[: len(bread.origin)]
     bread = replace(bread, whitener=first, constants=0, has_cut_points=False)
     products = batches.sum(CrossProducts.of)
-    whitener = bread.about(products.origin[:-1])
-    root = inverse_root(rounded(whitener.T @ products.sums[:-1, :-1] @ whitener))[0]
+    whitener = bread.about(products.design_origin)
+    root = inverse_root(rounded(whitener.T @ products.design_sums @ whitener))[0]
     return replace(bread, whitener=first @ root)
 
 

@@ -45,8 +45,8 @@ class Robust:
             return Meat(scale * batches.sum(partial(_outer_gradients, bread)))
         hat = of_least_squares(bread, batches) if power and self.ignores_curvature else None
         products, pinned, reach = batches.sum(partial(_weighted_sums, bread, hat, power))
-        whitener = bread.about(products.origin[:-1])
-        matrix = scale * rounded(whitener.T @ products.sums[:-1, :-1] @ whitener)
+        whitener = bread.about(products.design_origin)
+        matrix = scale * rounded(whitener.T @ products.design_sums @ whitener)
         if not pinned:
             return Meat(matrix)
         assert reach is not None

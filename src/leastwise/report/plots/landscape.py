@@ -94,8 +94,8 @@ class Landscape:
         if not settings.penalty:
             return 0.0
         scales = np.ones(fit.coef.shape)
-        if fit.spreads is not None:
-            scales[:, 1:] = np.where(settings.scaled(fit.design), fit.spreads[1:-1], 1.0)
+        if fit.design_spreads is not None:
+            scales[:, 1:] = np.where(settings.scaled(fit.design), fit.design_spreads[1:], 1.0)
         scales[:, 0] = 0.0
         weights = settings.penalty.on(fit.by_term(scales))
         held = np.nan_to_num(fit.estimates)

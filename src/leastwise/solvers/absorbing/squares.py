@@ -63,7 +63,7 @@ class Within:
         of_groups = panel.centred.sum(partial(group_effects, relation, unknowns))
         estimate = replace(
             with_digits(estimate, digits, projection.converged),
-            gain=raw.weight * raw.spreads[-1] ** 2 / 2 - (estimate.loss_sum or 0.0),
-            spreads=np.r_[raw.spreads[: width + 1], raw.spreads[-1]],
+            gain=raw.total_squares(intercept=True) / 2 - (estimate.loss_sum or 0.0),
+            spreads=np.r_[raw.spreads[: width + 1], raw.response_spread],
         )
         return estimate, panel.effects(unknowns, of_groups, float(panel.origin @ relation))
