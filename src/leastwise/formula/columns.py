@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -35,10 +36,12 @@ def as_numbers(
     if not (cells.dtype in (pl.Float64, pl.Boolean) or cells.dtype.is_numeric()):
         cells = _codes(chunk, cells, types[name])
     values = filled(cells, states.fills)
-    is_valid = ~np.isnan(values) if allows_infinity else np.isfinite(values)
-    if not is_valid.all():
-        row = int(is_valid.argmin())
-        raise infinite_cell(chunk, name, values[row], row)
+    # A finite sum vouches for every cell, and is the quickest look.
+    if cells.null_count() or not (cells.dtype == pl.Float64 and math.isfinite(cells.sum())):
+        is_valid = ~np.isnan(values) if allows_infinity else np.isfinite(values)
+        if not is_valid.all():
+            row = int(is_valid.argmin())
+            raise infinite_cell(chunk, name, values[row], row)
     bounds = states.fills.bounds.get(name) if states.fills else None
     return values.clip(*bounds) if bounds else values
 

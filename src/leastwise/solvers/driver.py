@@ -13,6 +13,7 @@ from leastwise.errors import Caveat, DataError
 from leastwise.losses.kinked import Kinked
 from leastwise.losses.quantile import Quantile
 from leastwise.objective import LinearObjective, Survey
+from leastwise.running.threads import blas_threads_borrowed
 from leastwise.solvers.convergence import Verdict, by_hessian, when_wide
 from leastwise.solvers.estimate import gain_over_constant, make_estimate, with_unused_columns
 from leastwise.solvers.minimise import choose_solver, minimise
@@ -34,6 +35,15 @@ _AT_EDGE = Caveat(
 def solve(problem: Problem) -> Estimate:
     """Where "auto" would mean "direct", Newton's method or conjugate gradients stand in."""
     problem = choose_solver(problem)
+    # Between passes BLAS's idle threads would spin, on the cores that the next pass needs.
+    has_large_table = tuning.SMALL_TABLE_COLUMNS < problem.width <= tuning.TABLE_COLUMNS
+    if has_large_table or len(problem.batches.parts) < 2:
+        return _solve(problem)
+    with blas_threads_borrowed():
+        return _solve(problem)
+
+
+def _solve(problem: Problem) -> Estimate:
     width, weights = problem.width, problem.loss.outputs_with_columns * problem.width
     is_narrow = SOLVERS[name_of(problem.solver)].needs_table or (
         weights <= tuning.TABLE_COLUMNS and limits.holds_table(weights)

@@ -282,6 +282,8 @@ def _truths(filled: pl.Series) -> pl.Series:
 
 
 def _widened(stored: pl.Series) -> pl.Series:
+    if stored.dtype == pl.Float64 and stored.n_chunks() == 1:
+        return stored
     if stored.dtype.is_temporal():
         return dates.days(stored)
     if stored.dtype.is_decimal():  # by way of its digits, to be rounded only once

@@ -19,6 +19,7 @@ Rows = pl.DataFrame | None  # None where Polars refuses the text
 Attempt = tuple[Rows, bool]
 
 BLOCK_BYTES = 16 * 2**20
+_BLOCK_ROWS = 2**18  # short cells take several times their text in memory
 SHARE_BYTES = 32 * 2**20  # for one task of a cluster
 HEAD_BYTES = 2**16
 _HEAD_LINES = 30  # beyond those skipped; for very long lines
@@ -59,10 +60,12 @@ class Delimited(FileSheet):
             self.warnings += [
                 Caveat("row_names", f"the first column of {self.origin} was taken as row names.")
             ]
-        self.rows = file.text_size() * len(body) // sum(len(line) + 1 for line in body or [""])
+        head_bytes = sum(len(line) + 1 for line in body or [""])
+        self.rows = file.text_size() * len(body) // head_bytes
+        self._block_bytes = _BLOCK_ROWS * head_bytes // max(len(body), 1)
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
-        return self._read(places, numeric, BLOCK_BYTES)
+        return self._read(places, numeric, min(self._block_bytes, BLOCK_BYTES))
 
     def sample(self, places: Sequence[int]) -> Cells:
         return next(self._read(places, (), HEAD_BYTES))

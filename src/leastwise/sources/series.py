@@ -154,7 +154,7 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> pl.Series:
 def _from_pandas(array: Any) -> pl.Series:
     pandas, dtype = sys.modules["pandas"], array.dtype
     if isinstance(dtype, pandas.CategoricalDtype):
-        codes = pl.Series(array.codes).cast(pl.UInt32, strict=False)  # -1 is missing
+        codes = _masked(pl.Series(array.codes.astype(np.uint32)), array.codes < 0)
         return declared(as_series(dtype.categories.to_numpy()), codes)
     if isinstance(array, pandas.arrays.ArrowExtensionArray):
         return _from_arrow(array.__arrow_array__())

@@ -4,32 +4,32 @@
 #define ENTRIES_AHEAD 48
 #define CACHED_SLOTS 65536 // beyond which a table of them is worth prefetching
 
-// scores += S b, where b has a number for each slot.
+// scores += S b, where b has a number for each slot. Codes go a category at a time, so that no
+// row waits for its own last sum.
 static void add_scores(const Entries *given, Size start, Size count, const double *coef,
-                       double *scores) {
+                       double *restrict scores) {
     const Entries entries = *given;
     Size first = first_entry(&entries, start), last = first_entry(&entries, start + count) - 1;
     for (Size at = first; entries.slots > CACHED_SLOTS && at <= last; at++)
         prefetch(coef, 8 * slot_of(&entries, at));
-    for (Size r = 0; r < count; r++) {
-        double score = scores[r];
-        Size end = first_entry(&entries, start + r + 1);
-        for (Size at = first_entry(&entries, start + r); at < end; at++)
-            score += coef[slot_of(&entries, at)] * value_of(&entries, at);
-        scores[r] = score;
-    }
+    for (Size r = 0; entries.starts && r < count; r++)
+        for (Size at = entries.starts[start + r]; at < entries.starts[start + r + 1]; at++)
+            scores[r] += coef[1 + entries.indices[at]] * entries.values[at];
+    for (Size k = 0; k < entries.per_row; k++)
+        for (Size r = 0; r < count; r++)
+            scores[r] += coef[entries.indices[first + r * entries.per_row + k]];
 }
 
 // sums += S'v
 static void add_sums(const Entries *given, Size start, Size count, const double *values,
-                     double *sums) {
+                     double *restrict sums) {
     const Entries entries = *given;
-    for (Size r = 0; r < count; r++) {
-        double value = values[r];
-        Size end = first_entry(&entries, start + r + 1);
-        for (Size at = first_entry(&entries, start + r); at < end; at++)
-            sums[slot_of(&entries, at)] += value * value_of(&entries, at);
-    }
+    for (Size i = start; entries.starts && i < start + count; i++)
+        for (Size at = entries.starts[i]; at < entries.starts[i + 1]; at++)
+            sums[1 + entries.indices[at]] += values[i - start] * entries.values[at];
+    for (Size i = start; !entries.starts && i < start + count; i++)
+        for (Size k = 0; k < entries.per_row; k++)
+            sums[entries.indices[i * entries.per_row + k]] += values[i - start];
 }
 
 EXPORT void entries_matvec(const Entries *entries, Size rows, const double *coef, double *scores) {
