@@ -70,15 +70,17 @@ class PenaltyWeights:
     def __rmul__(self, factor: float) -> PenaltyWeights:
         return PenaltyWeights(factor * self.l1, factor * self.ridge)
 
-    def value(self, weights: Floats) -> float:
-        return float(self.l1 @ np.abs(weights) + self.ridge @ weights**2 / 2)
+    def value(self, parameters: Floats) -> float:
+        return float(self.l1 @ np.abs(parameters) + self.ridge @ parameters**2 / 2)
 
     def change(self, before: Floats, after: Floats) -> float:
         """Weight by weight, so that a small change is not lost beside the whole."""
         squares = (after - before) * (after + before)
         return float(self.l1 @ (np.abs(after) - np.abs(before)) + self.ridge @ squares / 2)
 
-    def violations(self, weights: Floats, gradient: Floats) -> Floats:
+    def violations(self, parameters: Floats, gradient: Floats) -> Floats:
         """The shortest subgradient of a function plus the penalty: zero at the minimum."""
-        pull = np.where(weights, self.l1 * np.sign(weights), np.clip(-gradient, -self.l1, self.l1))
-        return gradient + self.ridge * weights + pull
+        pull = np.where(
+            parameters, self.l1 * np.sign(parameters), np.clip(-gradient, -self.l1, self.l1)
+        )
+        return gradient + self.ridge * parameters + pull

@@ -204,7 +204,7 @@ def test_a_path_in_lockstep_is_the_path_one_penalty_at_a_time(loss, monkeypatch)
     frame = levels(70_000, 3).assign(u=random.normal(size=70_000), v=random.normal(size=70_000))
     options = {"method": "lasso", "loss": loss, "metric": "deviance", "folds": 2}
     together = lw.select("y ~ x + g + u + v", frame, **options).path
-    monkeypatch.setattr(lockstep, "_MOST_WEIGHTS", 0)
+    monkeypatch.setattr(lockstep, "_MOST_PARAMETERS", 0)
     apart = lw.select("y ~ x + g + u + v", frame, **options).path
     assert together["size"].to_list() == apart["size"].to_list()
     assert_allclose(together["score"], apart["score"], rtol=1e-9)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.inference.covariance import judged
+from leastwise.inference.covariance import coefficient_table
 from leastwise.results import Fit
 
 
@@ -19,4 +19,6 @@ def delta_method(fit: Fit, estimates: Floats, jacobian: Floats, level: float) ->
         errors = np.linalg.norm(jacobian @ covariance.factor, axis=1)
         if covariance.unknown is not None:
             errors[jacobian[:, covariance.unknown].any(axis=1)] = np.nan
-    return judged(estimates, np.where(np.isnan(estimates), np.nan, errors), fit.df, level)
+    return coefficient_table(
+        estimates, np.where(np.isnan(estimates), np.nan, errors), fit.df, level
+    )

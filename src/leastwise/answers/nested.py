@@ -64,7 +64,7 @@ def anova_by_refits(refits: Refits) -> pl.DataFrame:
 
     def without(names: frozenset[str]) -> Fit:
         if names not in fits:
-            fits[names] = refits.without_terms(names).solved(fit.settings)[0]
+            fits[names] = refits.without_terms(names).refit(fit.settings)[0]
         return fits[names]
 
     for term in fit.design.terms:

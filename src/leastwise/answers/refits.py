@@ -53,7 +53,7 @@ class Refits:
 
     def checked(self, settings: Settings) -> tuple[Fit, Estimate]:
         """The same fit again, which shows that these are its rows."""
-        fit, (again, estimate) = self.fit, self.solved(settings)
+        fit, (again, estimate) = self.fit, self.refit(settings)
         same = again.terms == fit.terms and again.census.rows == fit.census.rows
         slack = 1e-4 * np.nan_to_num(fit.std_errors) + 1e-7 * np.abs(fit.estimates)
         if not same or (np.abs(again.estimates - fit.estimates) > slack).any():
@@ -64,7 +64,7 @@ class Refits:
             )
         return again, estimate
 
-    def solved(self, settings: Settings) -> tuple[Fit, Estimate]:
+    def refit(self, settings: Settings) -> tuple[Fit, Estimate]:
         """Categories keep their levels, so that a coefficient keeps its meaning."""
         data, design = self.data.surveyed(), self.data.design
         if isinstance(design, FormulaDesign):

@@ -128,7 +128,7 @@ def anova(fit: Fit) -> pl.DataFrame:
             whitened = _whitened(coef[at], covariance.factor[at], covariance)
             if whitened is not None:
                 whitened = whitened[-len(own) :]
-                row["statistic"], row["p_value"] = _judged(whitened, covariance)
+                row["statistic"], row["p_value"] = _statistic_and_p_value(whitened, covariance)
                 row["sum_of_squares"] = sigma and float(whitened @ whitened) * sigma**2
         table.append(row | {"test": "F" if denominator else "chi-squared", "type": "II"})
     return pl.DataFrame(table, schema=ANOVA)
@@ -162,11 +162,11 @@ def _whitened(gaps: Floats, factor: Floats, covariance: Covariance) -> Floats | 
 
 
 def _tested(hypothesis: str, whitened: Floats, covariance: Covariance) -> WaldTest:
-    statistic, p_value = _judged(whitened, covariance)
+    statistic, p_value = _statistic_and_p_value(whitened, covariance)
     return WaldTest(hypothesis, statistic, len(whitened), _denominator(covariance), p_value)
 
 
-def _judged(whitened: Floats, covariance: Covariance) -> tuple[float, float]:
+def _statistic_and_p_value(whitened: Floats, covariance: Covariance) -> tuple[float, float]:
     squares, count = float(whitened @ whitened), len(whitened)
     if math.isinf(covariance.df):
         return squares, float(chi2_tail(squares, count))

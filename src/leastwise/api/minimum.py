@@ -13,7 +13,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import Caveat, UsageError, announce, counted, quoted
 from leastwise.objective import Point
-from leastwise.solvers.options import GD, SGD, as_weights
+from leastwise.solvers.options import GD, SGD, as_parameters
 from leastwise.solvers.problem import History
 from leastwise.solvers.schedules import check_count
 from leastwise.solvers.sgd.function import descend_by_rows
@@ -55,7 +55,7 @@ def minimize(
     options = {"gd": GD(), "sgd": SGD()}.get(solver) if isinstance(solver, str) else solver
     if not isinstance(options, GD | SGD):
         raise UsageError(f"minimize cannot use the solver {quoted(solver)}.\nPass GD() or SGD().")
-    weights = as_weights(start)
+    weights = as_parameters(start)
     if options.start is not None and not np.array_equal(options.start, weights):
         raise UsageError("the solver has a start of its own.\nGive the start to minimize alone.")
     function = partial(_evaluate, objective)
@@ -76,7 +76,7 @@ def minimize(
     announce(caveats)
     history, point = descent.trace.history(lambda path: path, len(weights)), descent.point
     warnings = list(map(str, caveats))
-    return Minimum(point.weights, point.value, descent.converged, history, warnings, objective)
+    return Minimum(point.parameters, point.value, descent.converged, history, warnings, objective)
 
 
 def _evaluate(objective: UserObjective, weights: Floats, rows: Ints | None = None) -> Point:

@@ -43,7 +43,7 @@ class Examiner:
         is_other[place] = False
         own = stages.unit(stages.endogenous[place])
         others = stages.unit(stages.endogenous[is_other])
-        solved = stages.solved(
+        solved = stages.solve(
             Regression(stages.controls, np.vstack([stages.fitted[is_other], own]))
         )
         own = own - np.nan_to_num(solved.coef[len(stages.controls) + 1 :]) @ others
@@ -96,7 +96,7 @@ class Examiner:
         return None if f is None else Verdict(f, count, df, float(f_tail(f, count, df)))
 
     def _estimate(self, regression: Regression, given: int) -> tuple[Estimate, Floats]:
-        solution, fitted = self.stages.solved(regression), self.fitted
+        solution, fitted = self.stages.solve(regression), self.fitted
         assert fitted.bread is not None
         names, rows = [""] * len(solution.coef), self.rows.map(regression.rows)
         estimate = solution.estimate(fitted.loss, names, rows, fitted.bread.depth)

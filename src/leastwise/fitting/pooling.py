@@ -23,7 +23,7 @@ from leastwise.formula import Design
 from leastwise.formula.lags import refuse_lags
 from leastwise.formula.level_warnings import level_warnings
 from leastwise.formula.pooling import change_of_basis, have_same_frozen, pool_designs
-from leastwise.losses.parametric import held_fixed
+from leastwise.losses.parametric import with_fixed_parameter
 from leastwise.results import Fit
 from leastwise.solvers import SGD
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares, solve_precisely
@@ -41,7 +41,7 @@ def update(fit: Fit, given: Given, batch_rows: int | None, client: Any) -> Fit:
     # Arrays may bring weights to a model whose rows had none.
     brought: dict[str, Any] = {role: role for role in given.roles}
     fit = replace(fit, settings=replace(fit.settings, **brought))
-    request = Request(fit.settings, held_fixed(fit.loss), SGD(), batch_rows, client)
+    request = Request(fit.settings, with_fixed_parameter(fit.loss), SGD(), batch_rows, client)
     roles, optional = fit.settings.roles, ("cluster", "time")
     more = reopen(
         fit.design, given, Needs(roles, optional_roles=optional), loss=fit.loss, **request.reading

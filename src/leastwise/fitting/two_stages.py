@@ -60,14 +60,12 @@ class TwoStages:
         """The mixture that is one column of x; the column after the last is y."""
         return np.asarray(np.eye(self.design.width + 2)[columns + 1])
 
-    def solved(self, regression: Regression) -> LeastSquares:
+    def solve(self, regression: Regression) -> LeastSquares:
         return LeastSquares.solve(regression.sums(self.products), self.design.intercept)
 
     @cached_property
     def first_stages(self) -> list[LeastSquares]:
-        return [
-            self.solved(Regression(self.exogenous, self.unit(j)[None])) for j in self.endogenous
-        ]
+        return [self.solve(Regression(self.exogenous, self.unit(j)[None])) for j in self.endogenous]
 
     @cached_property
     def fitted(self) -> Floats:
@@ -80,7 +78,7 @@ class TwoStages:
     @cached_property
     def second_stage(self) -> Regression:
         y = self.unit(self.design.width)
-        plain = self.solved(Regression(self.controls, np.vstack([self.fitted, y])))
+        plain = self.solve(Regression(self.controls, np.vstack([self.fitted, y])))
         slopes = np.nan_to_num(plain.coef[self.endogenous + 1])
         y = y - slopes @ (self.unit(self.endogenous) - self.fitted)
         return Regression(self.controls, np.vstack([self.fitted, y]))

@@ -38,7 +38,9 @@ class Covariance:
         return float(critical_value(self.df, level))
 
 
-def judged(estimates: Floats, errors: Floats, df: Any, level: float) -> dict[str, Floats]:
+def coefficient_table(
+    estimates: Floats, errors: Floats, df: Any, level: float
+) -> dict[str, Floats]:
     """The columns of a table of estimates, under Student's t. Where an error is NaN, all are."""
     statistics = p_values = margins = np.full(estimates.shape, np.nan)
     if not np.isnan(errors).all():

@@ -28,7 +28,7 @@ class Binomial(Loss):
         """The slopes of log p and of −log q."""
 
     @abstractmethod
-    def bends(self, scores: Floats) -> tuple[Floats, Floats]:
+    def second_derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
         """The second derivatives of −log p and of −log q."""
 
     def value(self, y: Floats, scores: Floats) -> Floats:
@@ -40,7 +40,7 @@ class Binomial(Loss):
         return (1.0 - y) * of_q - y * of_p
 
     def second_derivative(self, y: Floats, scores: Floats) -> Floats:
-        of_p, of_q = self.bends(scores)
+        of_p, of_q = self.second_derivatives(scores)
         return y * of_p + (1.0 - y) * of_q
 
     def fisher_information(self, y: Floats, scores: Floats) -> Floats:

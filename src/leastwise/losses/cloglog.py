@@ -8,7 +8,7 @@ from leastwise.arrays import Floats
 from leastwise.links import CLOGLOG
 from leastwise.losses.binomial import Binomial
 
-_REACH = 200.0  # beyond it the loss goes on along its tangent, and stays finite
+_LARGEST_EXPONENT = 200.0  # beyond it the loss goes on along its tangent, and stays finite
 
 
 class Cloglog(Binomial):
@@ -22,18 +22,18 @@ class Cloglog(Binomial):
         rate = _rate(scores)
         near_one = np.log1p(-np.exp(-np.maximum(rate, 1.0)))
         log_p = np.where(rate > 1, near_one, np.log(-np.expm1(-rate))) + np.minimum(
-            scores + _REACH, 0
+            scores + _LARGEST_EXPONENT, 0
         )
-        return log_p, -rate * (1.0 + np.maximum(scores - _REACH, 0.0))
+        return log_p, -rate * (1.0 + np.maximum(scores - _LARGEST_EXPONENT, 0.0))
 
     def hazards(self, scores: Floats) -> tuple[Floats, Floats]:
         rate = _rate(scores)
         return rate * np.exp(-rate) / -np.expm1(-rate), rate
 
-    def bends(self, scores: Floats) -> tuple[Floats, Floats]:
+    def second_derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
         of_p, rate = self.hazards(scores)
         return of_p * np.where(rate < 1e-8, rate / 2, of_p + rate - 1.0), rate
 
 
 def _rate(scores: Floats) -> Floats:
-    return np.exp(np.minimum(np.maximum(scores, -_REACH), _REACH))
+    return np.exp(np.minimum(np.maximum(scores, -_LARGEST_EXPONENT), _LARGEST_EXPONENT))

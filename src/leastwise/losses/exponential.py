@@ -10,7 +10,7 @@ from leastwise.losses.base import Loss
 from leastwise.losses.logistic import Logistic
 
 # Past this exponent the loss goes on along its tangent, so that even its square stays finite.
-_STEEPEST = 200.0
+_LARGEST_EXPONENT = 200.0
 
 
 class Exponential(Loss):
@@ -21,14 +21,14 @@ class Exponential(Loss):
     classifies = can_separate = is_convex = absorbs_effects = True
 
     def value(self, y: Floats, scores: Floats) -> Floats:
-        beyond = np.maximum((1.0 - 2.0 * y) * scores - _STEEPEST, 0.0)
+        beyond = np.maximum((1.0 - 2.0 * y) * scores - _LARGEST_EXPONENT, 0.0)
         return self.second_derivative(y, scores) * (1.0 + beyond)
 
     def derivative(self, y: Floats, scores: Floats) -> Floats:
         return (1.0 - 2.0 * y) * self.second_derivative(y, scores)
 
     def second_derivative(self, y: Floats, scores: Floats) -> Floats:
-        return np.exp(np.minimum((1.0 - 2.0 * y) * scores, _STEEPEST))
+        return np.exp(np.minimum((1.0 - 2.0 * y) * scores, _LARGEST_EXPONENT))
 
     def probabilities(self, scores: Floats) -> Floats:
         return Logistic().probabilities(2.0 * scores)

@@ -11,14 +11,14 @@ from leastwise.losses.base import Total
 from leastwise.losses.parametric import Parametric
 
 _TUNING = 1.345  # δ in standard deviations, which costs 5% of the efficiency under normal errors
-_INSIDE = math.erf(_TUNING / math.sqrt(2))
+_SHARE_INSIDE = math.erf(_TUNING / math.sqrt(2))
 # E min(z², k²) for a standard normal z.
 _CLIPPED_VARIANCE = (
-    _INSIDE
-    + _TUNING**2 * (1 - _INSIDE)
+    _SHARE_INSIDE
+    + _TUNING**2 * (1 - _SHARE_INSIDE)
     - _TUNING * math.sqrt(2 / math.pi) * math.exp(-(_TUNING**2) / 2)
 )
-_FAINT = 1e-9  # of the curvature that a far row has in reweighted least squares
+_FAR_CURVATURE = 1e-9  # of the curvature that a far row has in reweighted least squares
 
 
 class Huber(Parametric):
@@ -42,7 +42,7 @@ class Huber(Parametric):
     def second_derivative(self, y: Floats, scores: Floats) -> Floats:
         """Never quite 0, so that a level whose rows are all far does not stop Newton's method."""
         nearness = self.parameter / np.maximum(np.abs(scores - y), self.parameter)
-        return np.maximum(np.equal(nearness, 1.0), _FAINT * nearness)
+        return np.maximum(np.equal(nearness, 1.0), _FAR_CURVATURE * nearness)
 
     def refined(self, total: Total, rows: int, rank: int) -> float:
         """Huber's proposal 2: δ = k σ, where Σ min(r², δ²) = (n − rank) σ² E min(z², k²)."""

@@ -30,7 +30,7 @@ class Logistic(Binomial):
         q, p = np.exp(np.minimum(-scores, 0.0)), np.exp(np.minimum(scores, 0.0))
         return q / (p + q), p / (p + q)
 
-    def bends(self, scores: Floats) -> tuple[Floats, Floats]:
+    def second_derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
         odds = np.exp(-np.abs(scores))
         return (odds / (1.0 + odds) ** 2,) * 2
 
@@ -57,7 +57,7 @@ class Logistic(Binomial):
         return value, against * np.maximum(odds, error > 0) / (1.0 + odds)
 
     def second_derivative(self, y: Floats, scores: Floats) -> Floats:
-        return self.bends(scores)[0]
+        return self.second_derivatives(scores)[0]
 
     fisher_information = second_derivative
 

@@ -41,18 +41,18 @@ class NegativeBinomial(Parametric, LogLink):
         return means / (1.0 + means / self.parameter)
 
     def saturated_log_likelihood(self, batch: Batch, dispersion: float) -> float:
-        return batch.total(self._saturated(np.asarray(batch.y)))
+        return batch.total(self._saturated_log_likelihood(np.asarray(batch.y)))
 
     def held_out_value(self, y: Floats, scores: Floats, common: Loss) -> Floats:
         """The whole of −log P(y), which compares across values of θ."""
-        return self.value(y, scores) - self._saturated(y)
+        return self.value(y, scores) - self._saturated_log_likelihood(y)
 
     def refined(self, total: Total, rows: int, rank: int) -> float:
         """A Newton step in log θ. The likelihood's slope in 1/θ at 0 is Σ ((y − μ)² − y) / 2."""
-        slope, bend, excess = total(self._likelihood_slopes)
+        slope, curvature, excess = total(self._likelihood_slopes)
         if excess <= 0 and (slope > 0 or self.parameter > 1e4):
             return _LARGEST_THETA
-        step = slope / max(-(slope + self.parameter * bend), abs(slope) / 2, 1e-300)
+        step = slope / max(-(slope + self.parameter * curvature), abs(slope) / 2, 1e-300)
         return min(self.parameter * math.exp(step), _LARGEST_THETA)
 
     def doubts(self) -> list[Caveat]:
@@ -64,7 +64,7 @@ class NegativeBinomial(Parametric, LogLink):
         )
         return [warning] * (self.parameter > _LARGEST_THETA / 2)
 
-    def _saturated(self, y: Floats) -> Floats:
+    def _saturated_log_likelihood(self, y: Floats) -> Floats:
         from scipy.special import betaln, xlogy
 
         theta = self.parameter

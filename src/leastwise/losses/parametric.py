@@ -59,5 +59,5 @@ def is_estimated(loss: Loss) -> bool:
     return isinstance(loss, Parametric) and loss.is_estimated
 
 
-def held_fixed(loss: Loss) -> Loss:
+def with_fixed_parameter(loss: Loss) -> Loss:
     return loss.at(loss.parameter, is_estimated=False) if isinstance(loss, Parametric) else loss

@@ -37,11 +37,11 @@ class Poisson(LogLink):
         """y log y − y − log y!, looked up for small counts, and by Stirling's series for large."""
         y = np.asarray(batch.y)
         if y.max(initial=0.0) < len(y) and (y == (whole := y.astype(np.intp))).all():
-            return batch.total(_saturated(np.arange(whole.max() + 1.0))[whole])
-        return batch.total(_saturated(y))
+            return batch.total(_saturated_log_likelihood(np.arange(whole.max() + 1.0))[whole])
+        return batch.total(_saturated_log_likelihood(y))
 
 
-def _saturated(y: Floats) -> Floats:
+def _saturated_log_likelihood(y: Floats) -> Floats:
     from scipy.special import gammaln, xlogy
 
     large = np.maximum(y, 1e3)

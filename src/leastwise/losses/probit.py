@@ -30,6 +30,6 @@ class Probit(Binomial):
         height, reach = math.sqrt(2 / math.pi), scores / math.sqrt(2)
         return height / erfcx(-reach), height / erfcx(reach)
 
-    def bends(self, scores: Floats) -> tuple[Floats, Floats]:
+    def second_derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
         of_p, of_q = self.hazards(scores)
         return np.clip(of_p * (of_p + scores), 0, 1), np.clip(of_q * (of_q - scores), 0, 1)

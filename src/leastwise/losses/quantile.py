@@ -53,7 +53,7 @@ class Quantile(Parametric, Kinked):
         from scipy.special import ndtri
 
         other, tau, q = copy.copy(self), self.parameter, _NORMAL.inv_cdf(self.parameter)
-        logs, weight, residuals = total(_sizes)
+        logs, weight, residuals = total(_row_sizes)
         if weight:
             size = math.exp(logs / weight)
             beside_residuals = _SURELY_ROUNDING * size + _BESIDE_RESIDUALS * residuals / weight
@@ -86,14 +86,14 @@ class Quantile(Parametric, Kinked):
         return other
 
     def _log_residuals(self, y: Floats, scores: Floats) -> Floats:
-        return _logs(np.abs(scores - y), self.rounding)
+        return _logs_above(np.abs(scores - y), self.rounding)
 
 
-def _sizes(y: Floats, scores: Floats) -> Floats:
-    return np.column_stack([_logs(np.abs(y), 0.0), np.abs(scores - y)])
+def _row_sizes(y: Floats, scores: Floats) -> Floats:
+    return np.column_stack([_logs_above(np.abs(y), 0.0), np.abs(scores - y)])
 
 
-def _logs(sizes: Floats, floor: float) -> Floats:
+def _logs_above(sizes: Floats, floor: float) -> Floats:
     """Of the sizes above the floor: their logarithms, and ones."""
     is_above = sizes > floor
     return np.array([np.log(np.where(is_above, sizes, 1.0)), is_above]).T

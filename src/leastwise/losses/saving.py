@@ -23,19 +23,19 @@ class WrongLoss(UsageError):
 
 
 def saved_loss(loss: Loss) -> dict[str, Any]:
-    if isinstance(loss, _Absent):
+    if isinstance(loss, _AbsentLoss):
         return loss.saved
     parameters = loss.saved_parameters()
     if loss.name in LOSSES and isinstance(loss, loss_class(loss.name)):
         return {"name": loss.spelling(), "parameters": parameters, "class": None, "means": None}
     # Only a loss whose every attribute is saved can be made again from its class.
     is_whole = parameters.keys() >= vars(loss).keys() - {"n_classes"}
-    place = _place(type(loss)) if is_whole else ""
+    place = _import_path(type(loss)) if is_whole else ""
     return {
         "name": loss.name,
         "parameters": parameters,
         "class": place,
-        "means": encode(_means(loss)),
+        "means": encode(_probed_means(loss)),
     }
 
 
@@ -50,7 +50,7 @@ def restored_loss(saved: dict[str, Any], classes: list[Any] | None, given: Any) 
             loss = loss.restored({key: typed(value, float) for key, value in parameters.items()})
         return get_loss(loss or name, count)
     means = None if saved["means"] is None else decode(saved["means"], len(_PROBES), gaps=True)
-    defined = [kind for kind in _subclasses(Loss) if _place(kind) == saved["class"]]
+    defined = [kind for kind in _subclasses(Loss) if _import_path(kind) == saved["class"]]
     for one in reversed(defined) if given is None else [given]:
         if isinstance(one, type) and issubclass(one, Loss) and saved["class"]:
             one = object.__new__(one)
@@ -63,13 +63,13 @@ def restored_loss(saved: dict[str, Any], classes: list[Any] | None, given: Any) 
             f"this model was fitted with the loss {quoted(f'{name}({shown})')}, and the one given "
             "differs.\nPass an instance that is the same, with the same `mean`."
         )
-    return get_loss(_Absent(saved), count)
+    return get_loss(_AbsentLoss(saved), count)
 
 
 def _is_same(
     loss: Loss, parameters: dict[str, Any], means: Floats | None, count: int | None
 ) -> bool:
-    own = _means(get_loss(loss, count))
+    own = _probed_means(get_loss(loss, count))
     if own is None or means is None:
         is_alike = own is means
     else:
@@ -77,7 +77,7 @@ def _is_same(
     return is_alike and loss.saved_parameters().items() >= parameters.items()
 
 
-def _means(loss: Loss) -> Floats | None:
+def _probed_means(loss: Loss) -> Floats | None:
     if not loss.overrides("mean") or loss.n_classes:
         return None
     with np.errstate(all="ignore"):
@@ -85,7 +85,7 @@ def _means(loss: Loss) -> Floats | None:
     return np.where(np.isfinite(means), means, np.nan)
 
 
-def _place(kind: type) -> str:
+def _import_path(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
@@ -96,7 +96,7 @@ def _subclasses(kind: type) -> Iterator[type]:
         yield from _subclasses(one)
 
 
-class _Absent(Loss):
+class _AbsentLoss(Loss):
     """Stands for a user's loss whose class is not at hand. A score does not need it."""
 
     most_classes = None

@@ -23,14 +23,16 @@ class Tweedie(Parametric, LogLink):
         return np.asarray(y**a * (np.expm1(a * logs) / a + np.expm1(-b * logs) / b) + at_zero)
 
     def derivative(self, y: Floats, scores: Floats) -> Floats:
-        return self.fisher_information(y, scores) - self._pull(y, scores)
+        return self.fisher_information(y, scores) - self._scaled_response(y, scores)
 
     def second_derivative(self, y: Floats, scores: Floats) -> Floats:
         p = self.parameter
-        return (2 - p) * self.fisher_information(y, scores) + (p - 1) * self._pull(y, scores)
+        return (2 - p) * self.fisher_information(y, scores) + (p - 1) * self._scaled_response(
+            y, scores
+        )
 
     def fisher_information(self, y: Floats, scores: Floats) -> Floats:
         return capped_exp((2 - self.parameter) * scores)
 
-    def _pull(self, y: Floats, scores: Floats) -> Floats:
+    def _scaled_response(self, y: Floats, scores: Floats) -> Floats:
         return y * capped_exp((1 - self.parameter) * scores)

@@ -1,4 +1,4 @@
-"""A loss and a penalty over a stream of rows, as a smooth function of well-scaled weights."""
+"""A loss and a penalty over a stream of rows, as a smooth function of well-scaled parameters."""
 
 from leastwise.objective.coordinates import Coordinates
 from leastwise.objective.linear import LinearObjective

@@ -1,4 +1,4 @@
-"""The change of variables between a solver's weights and the model's coefficients."""
+"""The change of variables between a solver's parameters and the model's coefficients."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from leastwise.arrays import Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    """Weights θ under which a score is θ₀ + Σⱼ θⱼ (xⱼ − centreⱼ) / scaleⱼ, over `columns` only.
+    """Parameters θ under which a score is θ₀ + Σⱼ θⱼ (xⱼ − centreⱼ) / scaleⱼ, over `columns` only.
 
-    The rows are never centred or scaled, so sparse ones stay sparse: the weights are converted
+    The rows are never centred or scaled, so sparse ones stay sparse: the parameters are converted
     instead. Every method works along the last axis.
     """
 
@@ -27,16 +27,16 @@ class Coordinates:
     def size(self) -> int:
         return self.intercept + len(self.columns)
 
-    def coefficients(self, weights: Floats, origin: Floats | float = 0.0) -> Floats:
+    def coefficients(self, parameters: Floats, origin: Floats | float = 0.0) -> Floats:
         """The same scores as coefficients of [1, x − origin]."""
-        coef = np.zeros((*weights.shape[:-1], 1 + len(self.scale)))
+        coef = np.zeros((*parameters.shape[:-1], 1 + len(self.scale)))
         slopes = coef[..., 1:]
-        slopes[..., self._at] = weights[..., self.intercept :] / self._scale
+        slopes[..., self._at] = parameters[..., self.intercept :] / self._scale
         if self.intercept:
-            coef[..., 0] = weights[..., 0] - slopes @ self._shift(origin)
+            coef[..., 0] = parameters[..., 0] - slopes @ self._shift(origin)
         return coef
 
-    def weights(self, coef: Floats) -> Floats:
+    def parameters(self, coef: Floats) -> Floats:
         """The inverse of `coefficients`."""
         slopes = coef[..., 1:][..., self._at]
         level = coef[..., 0] + slopes @ self.centre[self._at]

@@ -56,7 +56,7 @@ class Layout:
 
     def parameters(self, coef: Floats) -> Floats:
         """The inverse of `coefficients`, for one fit."""
-        table = self._coordinates.weights(coef[: self._count])
+        table = self._coordinates.parameters(coef[: self._count])
         constants = coef[self._count :, 0]
         if self.has_cut_points:
             constants = constants - table[0, 0]

@@ -26,10 +26,10 @@ from leastwise.summaries.cholesky import inverse_root
 
 S = TypeVar("S")
 
-# Centring through the weights costs log₁₀(mean / spread) digits. Beyond this ratio the rows
+# Centring through the parameters costs log₁₀(mean / spread) digits. Beyond this ratio the rows
 # themselves are centred, a block at a time.
 _FAR = 1e3
-_ASIDE = 50.0  # a score at which a row's loss and its derivatives are lost in rounding
+_SEPARATED_SCORE = 50.0  # a score at which a row's loss and its derivatives are lost in rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +48,9 @@ class LinearObjective:
     warm_start: Floats | None = None  # coefficients
     # Where the rows are [1, x] B: B, and the spreads of the data's own columns.
     basis: tuple[Floats, Floats] | None = None
-    # Directions of the weights, one to a row, along which the loss falls without end. The start
+    # Directions of the parameters, one to a row, along which the loss falls without end. The start
     # lies far along them, where the loss is flat, and Hessians have a curvature that pins it there.
-    aside: Floats | None = None
+    separating_directions: Floats | None = None
     sides: Mask | None = None  # see `term_mask`
 
     def on(self, batch: Batch) -> LinearObjective:
@@ -70,19 +70,23 @@ class LinearObjective:
 
     @property
     def start(self) -> Floats:
-        """The weights of the warm start, or else of the model that ignores the columns."""
+        """The parameters of the warm start, or else of the model that ignores the columns."""
         if self.warm_start is not None:
             return self.layout.parameters(self.warm_start)
-        return self.moved_aside(self._constant)
+        return self.along_separating_directions(self._constant)
 
-    def moved_aside(self, weights: Floats) -> Floats:
-        return weights + (0.0 if self.aside is None else _ASIDE * self.aside.sum(axis=0))
+    def along_separating_directions(self, parameters: Floats) -> Floats:
+        return parameters + (
+            0.0
+            if self.separating_directions is None
+            else _SEPARATED_SCORE * self.separating_directions.sum(axis=0)
+        )
 
-    def per_weight(self, slopes: Floats, level: float = 0.0) -> Floats:
-        """A value for each column, laid out as the weights are."""
+    def per_parameter(self, slopes: Floats, level: float = 0.0) -> Floats:
+        """A value for each column, laid out as the parameters are."""
         return self.layout.per_parameter(slopes, level)
 
-    def narrowed(self, columns: Ints, keep_rows: bool = False) -> LinearObjective:
+    def with_columns(self, columns: Ints, keep_rows: bool = False) -> LinearObjective:
         """As if the rows had only these columns, given in rising order: the others cost nothing."""
         old, survey = self.coordinates, self.survey
         take = methodcaller("with_columns", Renumbering(columns, len(old.scale)))
@@ -97,28 +101,28 @@ class LinearObjective:
 
     @cached_property
     def penalty(self) -> Floats:
-        """The ridge on each weight."""
-        return self.per_weight(self.ridge / self.coordinates.scale**2) * self.layout.units**2
+        """The ridge on each parameter."""
+        return self.per_parameter(self.ridge / self.coordinates.scale**2) * self.layout.units**2
 
-    def coefficients(self, weights: Floats, origin: passes.Origin = 0.0) -> Floats:
+    def coefficients(self, parameters: Floats, origin: passes.Origin = 0.0) -> Floats:
         """Outputs × (1 + width) along the last two axes, for the columns [1, x − origin]."""
-        return self.layout.coefficients(weights, origin)
+        return self.layout.coefficients(parameters, origin)
 
-    def in_data_units(self, weights: Floats) -> Floats:
+    def in_data_units(self, parameters: Floats) -> Floats:
         """The coefficients of the data's own columns."""
-        coef = self.coefficients(weights)
+        coef = self.coefficients(parameters)
         return self.layout.as_terms(coef if self.basis is None else coef @ self.basis[0].T)
 
-    def total(self, weights: Floats, function: Callable[[Floats, Floats], Floats]) -> Floats:
+    def total(self, parameters: Floats, function: Callable[[Floats, Floats], Floats]) -> Floats:
         """Σ w f(y, s)."""
-        coef = self.coefficients(weights, self._origin)
+        coef = self.coefficients(parameters, self._origin)
         return self.sum(partial(passes.row_totals, function, self._origin, coef))
 
-    def information(self, weights: Floats) -> Floats:
+    def information(self, parameters: Floats) -> Floats:
         """The Hessian of the loss that is expected."""
-        coef = self.coefficients(weights, self.dense_centre)
+        coef = self.coefficients(parameters, self.dense_centre)
         table = self.sum(partial(passes.information, self.loss, self.dense_centre, coef))
-        return self._pinned(self.in_weights(table) / self.weight)
+        return self._with_flat_directions_fixed(self.in_parameters(table) / self.weight)
 
     def mapped(self, step: Callable[[Batch], Batch], keep: bool = False) -> Stream[Batch] | Batch:
         """With `keep`, the new rows are made once and spooled, which pays over many passes."""
@@ -126,24 +130,26 @@ class LinearObjective:
             return step(self.rows)
         return self.rows.map(step).cached() if keep else self.rows.map(step)
 
-    def relative_size(self, step: Floats, weights: Floats) -> float:
-        """The most that a step moves a weight, beside that weight or, where it is small, beside
-        the weight that would matter to the score of its column's farthest row."""
-        reach = self.per_weight(self.reach / self.coordinates.scale, 1.0)
-        sizes = np.maximum(self.survey.unit / reach, np.abs(weights - self._constant))
+    def relative_size(self, step: Floats, parameters: Floats) -> float:
+        """The most that a step moves a parameter, beside its value or, where that is small, beside
+        the value that would matter to the score of its column's farthest row."""
+        reach = self.per_parameter(self.reach / self.coordinates.scale, 1.0)
+        sizes = np.maximum(self.survey.unit / reach, np.abs(parameters - self._constant))
         return float((np.abs(step) / sizes).max(initial=0.0))
 
-    def at(self, weights: Floats, hessian: bool = False) -> Point:
-        coef = self.coefficients(weights, self._origin)
+    def at(self, parameters: Floats, hessian: bool = False) -> Point:
+        coef = self.coefficients(parameters, self._origin)
         about = self.dense_centre if hessian else None
         total, sums, table = self.loss_sums(coef, self._origin, about)
         with np.errstate(over="ignore", invalid="ignore"):
-            pull = self.penalty * weights
-            value = total / self.weight + float(pull @ weights) / 2
+            pull = self.penalty * parameters
+            value = total / self.weight + float(pull @ parameters) / 2
             gradient = self._mean(sums) + pull
             if table is not None:
-                table = self._pinned(self.in_weights(table) / self.weight + np.diag(self.penalty))
-        return Point(weights, value, gradient, table)
+                table = self._with_flat_directions_fixed(
+                    self.in_parameters(table) / self.weight + np.diag(self.penalty)
+                )
+        return Point(parameters, value, gradient, table)
 
     def loss_sums(
         self, coef: Floats, origin: passes.Origin, hessian_origin: Floats | None
@@ -160,33 +166,33 @@ class LinearObjective:
             root, _ = inverse_root(hessian + damping * np.eye(len(hessian)))
         direction = -(root @ (point.gradient @ root))
         # This counts where a response is far from 0.
-        rounding = float(np.abs(hessian.diagonal()) @ np.spacing(point.weights) ** 2)
-        size = self.relative_size(direction, point.weights)
+        rounding = float(np.abs(hessian.diagonal()) @ np.spacing(point.parameters) ** 2)
+        size = self.relative_size(direction, point.parameters)
         return Step(direction, size, point.hessian is not None, is_definite, rounding)
 
-    def row_scores(self, weights: Floats) -> RowScores:
-        coef = self.coefficients(weights, self.dense_centre)
+    def row_scores(self, parameters: Floats) -> RowScores:
+        coef = self.coefficients(parameters, self.dense_centre)
         return RowScores(partial(passes.row_derivatives, self.loss, self.dense_centre, coef))
 
-    def values(self, weights: Floats) -> Floats:
-        """For one output: the mean loss, without the ridge, at each row of weights. One pass."""
-        coef = self.coefficients(weights, self._origin)[:, 0]
+    def values(self, parameters: Floats) -> Floats:
+        """For one output: the mean loss, without the ridge, at each row of parameters. One pass."""
+        coef = self.coefficients(parameters, self._origin)[:, 0]
         return self.sum(partial(passes.values, self.loss, self._origin, coef)) / self.weight
 
-    def gradients(self, weights: Floats) -> Floats:
+    def gradients(self, parameters: Floats) -> Floats:
         """Likewise its gradients."""
-        coef = self.coefficients(weights, self._origin)[:, 0]
+        coef = self.coefficients(parameters, self._origin)[:, 0]
         sums = self.sum(partial(passes.gradients, self.loss, self._origin, coef))
         return self.coordinates.gradient(sums, self._origin) / self.weight
 
-    def hessian_product(self, weights: Floats) -> Callable[[Floats], Floats]:
+    def hessian_product(self, parameters: Floats) -> Callable[[Floats], Floats]:
         """v ↦ ∇²f(θ) v."""
-        coef = None if self.loss.is_quadratic else self.coefficients(weights, self._origin)
-        curved: Callable[[Batch], Iterable[passes.Curved]]
-        curved = partial(passes.Curved.blocks, self.loss, self._origin, coef)
+        coef = None if self.loss.is_quadratic else self.coefficients(parameters, self._origin)
+        curvatures: Callable[[Batch], Iterable[passes.RowCurvatures]]
+        curvatures = partial(passes.RowCurvatures.blocks, self.loss, self._origin, coef)
         if isinstance(self.rows, Batch):  # few enough to keep their curvature between products
-            curved = {self.rows: list(curved(self.rows))}.__getitem__
-        summarise = partial(passes.hessian_product, curved)
+            curvatures = {self.rows: list(curvatures(self.rows))}.__getitem__
+        summarise = partial(passes.hessian_product, curvatures)
 
         def product(vector: Floats) -> Floats:
             result = self._mean(
@@ -197,21 +203,21 @@ class LinearObjective:
 
         return product
 
-    def hessian_diagonal(self, weights: Floats) -> Floats:
+    def hessian_diagonal(self, parameters: Floats) -> Floats:
         coordinates = self.coordinates
         if self.loss.is_quadratic:
             moments = self.survey.columns
             squares = moments.spreads**2 + (moments.means - coordinates.centre) ** 2
             table = np.tile(np.r_[1.0, squares], (self.loss.outputs, 1))
         else:
-            coef = self.coefficients(weights, self._origin)
+            coef = self.coefficients(parameters, self._origin)
             first, table = self.sum(partial(passes.hessian_diagonal, self.loss, self._origin, coef))
             shift = np.r_[0.0, coordinates.centre - self._origin]
             table = np.abs(table - shift * (2 * first - shift * first[:, :1])) / self.weight
         table[:, 1:] /= coordinates.scale**2
         return self.layout.from_table(table) * self.layout.units**2 + self.penalty
 
-    def in_weights(self, table: Floats) -> Floats:
+    def in_parameters(self, table: Floats) -> Floats:
         """From the result of `passes.hessian_sums` about `dense_centre` to size × size."""
         table = table.reshape(math.isqrt(table.size), -1)
         for _ in range(2):
@@ -247,15 +253,15 @@ class LinearObjective:
 
     @property
     def cancellation(self) -> float:
-        """The factor by which centring through the weights magnifies rounding."""
+        """The factor by which centring through the parameters magnifies rounding."""
         shifts = np.abs(self.coordinates.centre - self._origin) / self.coordinates.scale
         return float(shifts[self.coordinates.columns].max(initial=0.0))
 
-    def _pinned(self, hessian: Floats) -> Floats:
-        flat = [] if self.aside is None else [self.aside]
+    def _with_flat_directions_fixed(self, hessian: Floats) -> Floats:
+        flat = [] if self.separating_directions is None else [self.separating_directions]
         if self.coordinates.intercept and self.loss.outputs_with_columns == self.loss.n_classes:
             # With a score for every class, raising all the intercepts alike changes nothing.
-            flat.append(self.per_weight(np.zeros_like(self.ridge), 1.0)[None])
+            flat.append(self.per_parameter(np.zeros_like(self.ridge), 1.0)[None])
         if not flat:
             return hessian
         units = np.vstack(flat)

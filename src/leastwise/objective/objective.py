@@ -16,9 +16,9 @@ RowDerivatives: TypeAlias = Callable[[Batch], tuple[Floats, Floats | float]]
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """Weights, and a function's value and derivatives there."""
+    """Parameters, and a function's value and derivatives there."""
 
-    weights: Floats
+    parameters: Floats
     value: float
     gradient: Floats
     hessian: Floats | None = None
@@ -32,7 +32,7 @@ class Step:
     size: float  # free of units, to compare with a tolerance
     is_exact: bool  # whether H is the point's own, and was solved in full
     is_definite: bool = True
-    rounding: float = 0.0  # what the weights' last digits are worth in the value
+    rounding: float = 0.0  # what the parameters' last digits are worth in the value
     can_extend: bool = True  # whether the search may go beyond the whole step
 
 
@@ -44,13 +44,13 @@ class RowScores(NamedTuple):
 
 
 class Objective(Protocol):
-    """A smooth function of some weights, made of sums over rows."""
+    """A smooth function of some parameters, made of sums over rows."""
 
-    def at(self, weights: Floats, hessian: bool = False) -> Point:
+    def at(self, parameters: Floats, hessian: bool = False) -> Point:
         """The value and the gradient. A Hessian that is too large to form is never given."""
 
     def newton_step(self, point: Point, hessian: Floats | None) -> Step | None:
         """By the point's `hessian` or a stand-in. None if it is proved that there is no minimum."""
 
-    def row_scores(self, weights: Floats) -> RowScores:
+    def row_scores(self, parameters: Floats) -> RowScores:
         """For robust and clustered errors."""

@@ -118,7 +118,7 @@ def row_totals(
 
 
 @dataclass(frozen=True, eq=False)
-class Curved:
+class RowCurvatures:
     """Rows, with the curvature of their loss at some coefficients."""
 
     rows: Batch
@@ -128,7 +128,7 @@ class Curved:
     @classmethod
     def blocks(
         cls, loss: Loss, origin: Origin, coef: Floats | None, batch: Batch
-    ) -> Iterator[Curved]:
+    ) -> Iterator[RowCurvatures]:
         """A quadratic loss needs no `coef`."""
         for rows in (shifted(block, origin) for block in batch.blocks()):
             if coef is None:
@@ -146,9 +146,9 @@ class Curved:
 
 
 def hessian_product(
-    curved: Callable[[Batch], Iterable[Curved]], vector: Floats, batch: Batch
+    curvatures: Callable[[Batch], Iterable[RowCurvatures]], vector: Floats, batch: Batch
 ) -> Floats:
-    return merge_all(block.product(vector) for block in curved(batch))
+    return merge_all(block.product(vector) for block in curvatures(batch))
 
 
 def hessian_diagonal(

@@ -94,7 +94,7 @@ class Survey:
     def of(cls, batches: Stream[Batch], loss: Loss, exact: bool) -> Survey:
         """Unless `exact`, the sample's moments stand in for those of dense columns."""
         expected = batches.expected_rows or batches.sum(len)
-        look = partial(_look, loss.n_classes, exact, max(expected, 1))
+        look = partial(_survey_batch, loss.n_classes, exact, max(expected, 1))
         rows, count, cells, response, shares, logs, pieces, columns = batches.sum(look)
         if response is None:
             raise DataError("there are no rows to fit.\nCheck the data, and its gaps and weights.")
@@ -136,10 +136,10 @@ class Survey:
 
 
 def _robust_spread(values: Floats) -> float:
-    return float(np.ptp(middle(values[:, None]))) / 2
+    return float(np.ptp(central_quantiles(values[:, None]))) / 2
 
 
-def middle(table: Floats) -> Floats:
+def central_quantiles(table: Floats) -> Floats:
     """About the 16th, 50th and 84th percentile of each column: the mean and ± 1 sd, if normal."""
     few = np.sort(table[:: max(len(table) // 512, 1)], axis=0)
     return few.take([int(share * len(few)) for share in (0.16, 0.5, 0.84)], axis=0)
@@ -177,7 +177,7 @@ def _best_constant(loss: Loss, rows: Batch, start: float, unit: float) -> Floats
     return np.array([start])
 
 
-def _look(
+def _survey_batch(
     n_classes: int | None, exact: bool, expected: int, batch: Batch
 ) -> tuple[int, int, int, Moments | None, Floats | None, float, list[Batch], Moments | None]:
     response = Moments.of(replace(batch, x=Matrix.of(batch.y[:, None])))

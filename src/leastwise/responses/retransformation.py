@@ -28,10 +28,15 @@ class Retransformation:
 
     @classmethod
     def of(
-        cls, log: Log | None, rows: Stream[Batch], coef: Floats, loss: Loss, tames: bool = False
+        cls,
+        log: Log | None,
+        rows: Stream[Batch],
+        coef: Floats,
+        loss: Loss,
+        caps_residuals: bool = False,
     ) -> Retransformation:
-        """With `tames`, a wild residual counts as one on the edge of being so. Then `coef` may
-        have a row for each of several fits."""
+        """With `caps_residuals`, a wild residual counts as one on the edge of being so. Then
+        `coef` may have a row for each of several fits."""
         if log is None or isinstance(loss, Kinked):  # a quantile carries over as it is
             return cls(log)
         coef = np.nan_to_num(coef)
@@ -41,7 +46,7 @@ class Retransformation:
         tamed = rows.sum(partial(_sums, log, coef, _WILD * np.sqrt(squares / weight)))[0]
         return (
             cls(log, tamed / weight)
-            if tames
+            if caps_residuals
             else cls(log, plain / weight, float(1 - tamed / plain))
         )
 

@@ -16,7 +16,7 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, UsageError, quoted
 from leastwise.formula import Design
 from leastwise.formula.syntax import is_call, spelled
-from leastwise.inference.covariance import Covariance, judged
+from leastwise.inference.covariance import Covariance, coefficient_table
 from leastwise.inference.instruments import InstrumentTests
 from leastwise.inference.statistics import Statistics
 from leastwise.links import IDENTITY, LOG, Log
@@ -238,7 +238,7 @@ class Fit:
     def table(self, level: float = 0.95, exponentiate: bool = False) -> dict[str, Floats]:
         """The columns of the coefficient table, NaN where one does not apply."""
         check_level(level)
-        table = judged(self.estimates, self.std_errors, self.df, level)
+        table = coefficient_table(self.estimates, self.std_errors, self.df, level)
         table["standardized"] = self._standardized()
         return self.exponentiated(table) if exponentiate else table
 

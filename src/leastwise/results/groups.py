@@ -20,7 +20,7 @@ from leastwise.formula.factors import Factor
 from leastwise.formula.labels import spelled
 from leastwise.formula.levels import KeyedLevels, ListedLevels
 from leastwise.formula.syntax import show
-from leastwise.inference.covariance import judged
+from leastwise.inference.covariance import coefficient_table
 from leastwise.results.fit import Fit, check_level
 from leastwise.solvers.batched import Batched
 from leastwise.sources import Kind
@@ -156,7 +156,7 @@ class Grouped:
             return values[codes, 1 - design.intercept :]
 
         df = solved.df[codes, None]
-        table = judged(by_term(solved.coef), by_term(solved.std_errors), df, level)
+        table = coefficient_table(by_term(solved.coef), by_term(solved.std_errors), df, level)
         if exponentiate and len(codes):
             table = self.fit(int(codes[0])).exponentiated(table)
         return {

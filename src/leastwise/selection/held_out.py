@@ -17,7 +17,7 @@ from leastwise.fitting.route import fit_dataset
 from leastwise.inference.mean_error import MeanError
 from leastwise.links import Log
 from leastwise.losses import Loss, Squared
-from leastwise.losses.parametric import held_fixed
+from leastwise.losses.parametric import with_fixed_parameter
 from leastwise.matrix import Batch
 from leastwise.responses import Response
 from leastwise.responses.metrics import METRICS
@@ -45,11 +45,11 @@ def assessed(
     by_levels: Mapping[str, Folds],
 ) -> Learning:
     """`by_levels` are folds that hold out whole levels of each of some categories."""
-    [data], loss = study.datasets, held_fixed(fit.loss)
+    [data], loss = study.datasets, with_fixed_parameter(fit.loss)
     names = reported_metrics(request, fit.response, loss)
     request = replace(request, loss=loss, metric="loss", is_rough=True)
     scorers = [
-        Scorer(name, fit.response, loss, fit.settings.undone(fit.design), tames=True)
+        Scorer(name, fit.response, loss, fit.settings.undone(fit.design), caps_residuals=True)
         for name in names
     ]
 
@@ -105,7 +105,7 @@ def in_original_units(study: Study, trial: Trial, log: Log) -> Trial:
     assert trial.errors is not None
 
     def errors(training: Stream[Batch], held: Stream[Batch], coefs: Floats) -> MeanError:
-        units = Retransformation.of(log, training, coefs, Squared(), tames=True)
+        units = Retransformation.of(log, training, coefs, Squared(), caps_residuals=True)
         return held.sum(partial(_squared_errors, units, coefs))
 
     def errors_on(split: Split) -> MeanError:

@@ -63,7 +63,7 @@ def leave_one_out(planned: Sequence[Dataset], request: Request) -> LeftOut | Non
         data, products = learned(data).summarised(most_columns=limits.dense_width())
         if products is None:
             return None
-        solved.append((data, _solved(data, products, request)))
+        solved.append((data, _solve(data, products, request)))
     datasets, fits = [data for data, _ in solved], [fit for _, fit in solved]
     loss = Plan.of(request, datasets[0].design).loss
     errors, residual_squares = datasets[0].pieces.sum(partial(_errors, fits))
@@ -90,7 +90,7 @@ def leave_one_out(planned: Sequence[Dataset], request: Request) -> LeftOut | Non
 
 
 @dataclass(frozen=True, eq=False)
-class _Solved:
+class _Solution:
     coder: TableCoder
     solution: LeastSquares
     depth: int
@@ -119,11 +119,11 @@ class _Solved:
         return rounded(1.0 - leverages)[:, 0]
 
 
-def _solved(data: Dataset, products: CrossProducts, request: Request) -> _Solved:
+def _solve(data: Dataset, products: CrossProducts, request: Request) -> _Solution:
     check_range(products, data.design)
     solve = partial(least_squares, data.design, request.settings)
     solution, _, depth = solve_precisely(products, solve, lambda depth: data.summarised(depth)[1])
-    return _Solved(coder_of(data), solution, depth)
+    return _Solution(coder_of(data), solution, depth)
 
 
 def _single_rows(design: FormulaDesign) -> dict[str, dict[Level, int]]:
@@ -134,7 +134,7 @@ def _single_rows(design: FormulaDesign) -> dict[str, dict[Level, int]]:
     }
 
 
-def _errors(fits: Sequence[_Solved], chunk: Chunk) -> tuple[MeanError, Floats]:
+def _errors(fits: Sequence[_Solution], chunk: Chunk) -> tuple[MeanError, Floats]:
     coder = fits[0].coder
     chunk = admitted(coder, chunk)
     residuals, freedom = np.stack([fit.residuals(chunk) for fit in fits], axis=-1)

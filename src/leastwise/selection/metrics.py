@@ -65,7 +65,7 @@ class Scorer:
     response: Response
     common: Loss  # whose parameter serves every candidate, where one must
     log: Log | None = None  # that predictions undo
-    tames: bool = False  # see `Retransformation`
+    caps_residuals: bool = False  # see `Retransformation`
 
     def __call__(
         self,
@@ -77,7 +77,7 @@ class Scorer:
         """The metric, the loss and, for classes, the error rate of a fit, whose coefficients are
         laid out as in a `Fit`. `training` are its rows, if these are others."""
         log = self.log if METRICS[self.metric].in_units_of_y else None
-        units = Retransformation.of(log, training or batches, coef, loss, self.tames)
+        units = Retransformation.of(log, training or batches, coef, loss, self.caps_residuals)
         errors: MeanError
         errors, ranking = batches.sum(partial(self._sums, np.nan_to_num(coef), loss, units))
         if ranking is None:

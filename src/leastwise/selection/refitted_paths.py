@@ -19,7 +19,7 @@ from leastwise.formula import FormulaDesign
 from leastwise.inference.mean_error import MeanError
 from leastwise.inference.statistics import log_likelihood, other_parameters
 from leastwise.losses import Loss
-from leastwise.losses.parametric import held_fixed, is_estimated
+from leastwise.losses.parametric import is_estimated, with_fixed_parameter
 from leastwise.losses.scores import term_mask
 from leastwise.matrix import Batch, Matrix
 from leastwise.objective import Survey
@@ -222,21 +222,23 @@ class _RefittingJudge(Judge):
         batches = problem.batches.map(_dense).cached()
         self._problem = replace(problem, batches=batches, solver="auto", precise=None, dummies=())
         loss = problem.loss
-        self._common = held_fixed(solve(self._problem).loss) if is_estimated(loss) else loss
+        self._common = (
+            with_fixed_parameter(solve(self._problem).loss) if is_estimated(loss) else loss
+        )
         self._known: dict[Subset, _Fitted] = {}
 
     def deviance(self, subset: Subset) -> float:
         subset = tuple(sorted(subset))
         if subset not in self._known:
-            self._known[subset] = self._solved(subset, self._common)
+            self._known[subset] = self._fit_subset(subset, self._common)
         return self._known[subset].deviance
 
     def fitted(self, subset: Subset) -> _Fitted:
         subset, loss = tuple(sorted(subset)), self._problem.loss
         is_known = subset in self._known and loss is self._common
-        return self._known[subset] if is_known else self._solved(subset, loss)
+        return self._known[subset] if is_known else self._fit_subset(subset, loss)
 
-    def _solved(self, subset: Subset, loss: Loss) -> _Fitted:
+    def _fit_subset(self, subset: Subset, loss: Loss) -> _Fitted:
         problem, at = self._problem, self.columns_of(subset)
         coef = np.zeros((loss.outputs, problem.width + 1))
         if not (len(at) or problem.intercept):  # no candidate, and no better than any

@@ -92,7 +92,7 @@ class _Method:
         if self.strategy.is_subset:
             columns = [term.columns for term in design.terms]
             price = self.strategy.price(products.rows)
-            judge = SquaresJudge(self._solved(products, design), columns, price)
+            judge = SquaresJudge(self._least_squares(products, design), columns, price)
             subsets = SEARCHES[self.strategy.method](judge, self.largest)
             slopes, ranks = judge.slopes(subsets)
             return _Fits(slopes, ranks.astype(np.float64), subsets)
@@ -159,7 +159,7 @@ class _Method:
             values, axes = np.linalg.eigh(gram)
             values, pulls = np.maximum(values, 0.0), moments @ axes
         else:  # small eigenvalues matter here, and only the factor has them right
-            solution = self._solved(products, design)
+            solution = self._least_squares(products, design)
             triangle = triangle_of(solution)[solution.factor.kept[1:]] / math.sqrt(products.weight)
             left, roots, right = np.linalg.svd(triangle[:, :-1] / scales, full_matrices=False)
             values, axes, pulls = roots**2, right.T, roots * (triangle[:, -1] @ left)
@@ -169,7 +169,7 @@ class _Method:
             inverses = 1 / (values[:, None] + alphas * self.settings.penalty.ridge)
         return _Fits(axes @ (inverses * pulls[:, None]) / scales[:, None], values @ inverses)
 
-    def _solved(self, products: CrossProducts, design: FormulaDesign) -> LeastSquares:
+    def _least_squares(self, products: CrossProducts, design: FormulaDesign) -> LeastSquares:
         solution = LeastSquares.solve(products, design.intercept)
         self.sums.require_precision(solution)
         return solution

@@ -21,11 +21,17 @@ from leastwise.summaries.cholesky import inverse_root
 def make_bread(objective: LinearObjective, descent: Descent, verdict: Verdict) -> Bread | None:
     if (identified := verdict.identified) is None:
         return None
-    loss, origin, weights = objective.loss, objective.dense_centre, descent.weights_in(objective)
+    loss, origin, parameters = (
+        objective.loss,
+        objective.dense_centre,
+        descent.parameters_in(objective),
+    )
     root, size, density = verdict.root, math.sqrt(objective.weight), None
     if root is None or not loss.curves_as_expected:
-        table = _information(objective, weights)
-        if isinstance(loss, Quantile) and (density := density_by_refits(objective, weights, table)):
+        table = _information(objective, parameters)
+        if isinstance(loss, Quantile) and (
+            density := density_by_refits(objective, parameters, table)
+        ):
             table = density.information(objective)
         root, is_definite = inverse_root(identified.T @ table @ identified)
         if not is_definite:
@@ -33,12 +39,12 @@ def make_bread(objective: LinearObjective, descent: Descent, verdict: Verdict) -
         root = identified @ root
     columns = objective.coefficients(root.T, origin) / size
     is_testable = loss.is_quadratic and not np.tril(root, -1).any()
-    derivatives = objective.row_scores(weights).derivatives
+    derivatives = objective.row_scores(parameters).derivatives
     return Bread(
         columns.reshape(len(columns), -1).T,
         np.r_[0.0, origin],
         derivatives if density is None else partial(_with_density, derivatives, density),
-        np.linalg.solve(root, weights) * size if is_testable else None,
+        np.linalg.solve(root, parameters) * size if is_testable else None,
         unknown=None if verdict.separated is None else verdict.separated.ravel(),
         slope_variance=loss.slope_variance,
         basis=objective.basis and objective.basis[0],
@@ -47,10 +53,10 @@ def make_bread(objective: LinearObjective, descent: Descent, verdict: Verdict) -
     )
 
 
-def _information(objective: LinearObjective, weights: Floats) -> Floats:
+def _information(objective: LinearObjective, parameters: Floats) -> Floats:
     if objective.loss.outputs == 1:
-        return objective.information(weights)
-    hessian = objective.at(weights, hessian=True).hessian
+        return objective.information(parameters)
+    hessian = objective.at(parameters, hessian=True).hessian
     assert hessian is not None
     return hessian
 

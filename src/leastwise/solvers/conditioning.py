@@ -23,7 +23,7 @@ from leastwise.summaries import Cholesky
 _NEARLY_REPEATED = 300.0  # a column's size over that of what is new in it
 
 
-def conditioned(
+def recondition(
     objective: LinearObjective, problem: Problem, factor: Cholesky
 ) -> tuple[LinearObjective, Problem]:
     products, pivots = factor.products, np.abs(rounded(factor.whitener).diagonal()[:-1])
@@ -35,14 +35,14 @@ def conditioned(
     basis[:, columns + 1] = factor.in_data_units(factor.whitener[:, columns + 1])[:-1]
     basis[:, columns + 1] /= basis[columns + 1, columns + 1]
     rows = (problem.precise or problem.batches).map(
-        partial(_rebased, columns, basis[:, columns + 1])
+        partial(_with_residual_columns, columns, basis[:, columns + 1])
     )
     problem = replace(problem, batches=rows.cached())
     better = objective_of(problem, Survey.of(problem.batches, problem.loss, True))
     return replace(better, basis=(basis, objective.survey.columns.spreads)), problem
 
 
-def _rebased(columns: Ints, relations: Floats, batch: Batch) -> Batch:
+def _with_residual_columns(columns: Ints, relations: Floats, batch: Batch) -> Batch:
     x, values = batch.x, np.empty((len(batch), len(columns)))
     # Double-double products are exact beside a row's and a column's norm, so even those out.
     sizes = np.ldexp(1.0, np.frexp(np.abs(relations).max(axis=1))[1])

@@ -14,7 +14,7 @@ from leastwise.solvers.problem import Descent, Problem
 from leastwise.solvers.separation import Separation, find_separation, plain_separation
 from leastwise.summaries.cholesky import inverse_root
 
-# Newton steps still to go, relative to the weights.
+# Newton steps still to go, relative to the parameters.
 _SURELY_THERE = 1e-6
 _SURELY_NOT = 1e-3
 _MOST_DIGITS = 14.0
@@ -25,12 +25,12 @@ class Verdict:
     converged: bool
     warnings: list[Caveat] = field(default_factory=list)
     digits: float | None = None
-    identified: Floats | None = None  # a basis of the weights that can have standard errors
+    identified: Floats | None = None  # a basis of the parameters that can have standard errors
     root: Floats | None = None  # of the inverse Hessian, if that is all of them
     separated: Mask | None = None  # in the shape of the coefficients: those that run to infinity
 
 
-def by_hessian(
+def check_by_hessian(
     problem: Problem, objective: LinearObjective, descent: Descent, levels: Separation | None = None
 ) -> Verdict:
     """One Newton step tells how far the minimum is, and whether there may be none.
@@ -42,13 +42,13 @@ def by_hessian(
     # SGD ends near the minimum, never at it: standard errors would leave out its own noise.
     if objective.loss.has_second_derivative and not isinstance(problem.solver, SGD):
         if point.hessian is None:
-            point = objective.at(descent.weights_in(objective), hessian=True)
+            point = objective.at(descent.parameters_in(objective), hessian=True)
         assert point.hessian is not None
         root, is_definite = inverse_root(point.hessian)
         step = -(root @ (point.gradient @ root))
-        distance = objective.relative_size(step, point.weights) if is_definite else np.inf
+        distance = objective.relative_size(step, point.parameters) if is_definite else np.inf
         verdict.converged = distance <= (_SURELY_NOT if descent.converged else _SURELY_THERE)
-        # The variances of well-scaled weights: huge ones mean that the loss is all but flat.
+        # The variances of well-scaled parameters: huge ones mean that the loss is all but flat.
         is_flat = np.einsum("ij,ij->i", root, root).max(initial=0.0) > 1e8
         is_suspect &= not verdict.converged or is_flat
         if verdict.converged:
@@ -62,8 +62,8 @@ def by_hessian(
     return verdict
 
 
-def when_wide(problem: Problem, objective: LinearObjective, descent: Descent) -> Verdict:
-    coef = descent.on(objective).coefficients(descent.point.weights)
+def check_wide_fit(problem: Problem, objective: LinearObjective, descent: Descent) -> Verdict:
+    coef = descent.on(objective).coefficients(descent.point.parameters)
     if objective.loss.can_separate and (found := plain_separation(objective, coef, problem)):
         return Verdict(False, [found.warning], separated=found.terms)
     verdict, used = Verdict(descent.converged), objective.coordinates.size
@@ -86,15 +86,15 @@ def _digits(objective: LinearObjective, point: Point, root: Floats, step: Floats
     spreads = survey.columns.spreads if objective.basis is None else objective.basis[1]
     sizes = np.r_[not len(coordinates.columns), np.where(spreads > 0, spreads, coordinates.scale)]
 
-    def length(weights: Floats) -> float:
-        return float(np.linalg.norm(objective.in_data_units(weights) * sizes))
+    def length(parameters: Floats) -> float:
+        return float(np.linalg.norm(objective.in_data_units(parameters) * sizes))
 
-    level = (survey.unit + float(np.linalg.norm(point.weights))) * max(
+    level = (survey.unit + float(np.linalg.norm(point.parameters))) * max(
         point.hessian.diagonal().min(), 1.0
     )
     rounding = np.finfo(float).eps * (4 + objective.cancellation) * level
     error = 2 * length(step) + rounding * length(root.T) * np.linalg.norm(root)
-    size = length(point.weights)
+    size = length(point.parameters)
     if not size > error:
         return 0.0
     return float(min(np.floor(10 * np.log10(size / error)) / 10, _MOST_DIGITS))

@@ -14,7 +14,7 @@ _SMALLEST_FACTOR = 1e-100
 
 
 @dataclass
-class Brake:
+class StepFactor:
     """A factor on every step, lowered each time that the loss diverges."""
 
     factor: float = 1.0

@@ -14,11 +14,11 @@ from leastwise.losses.kinked import Kinked
 from leastwise.losses.quantile import Quantile
 from leastwise.objective import LinearObjective, Survey
 from leastwise.running.threads import blas_threads_borrowed
-from leastwise.solvers.convergence import Verdict, by_hessian, when_wide
+from leastwise.solvers.convergence import Verdict, check_by_hessian, check_wide_fit
 from leastwise.solvers.estimate import gain_over_constant, make_estimate, with_unused_columns
 from leastwise.solvers.minimise import choose_solver, minimise
 from leastwise.solvers.options import SGD
-from leastwise.solvers.prepare import compacted, objective_of
+from leastwise.solvers.prepare import objective_of, without_unused_columns
 from leastwise.solvers.problem import Descent, Estimate, Problem
 from leastwise.solvers.rank import Rank, check_rank, has_given_step
 from leastwise.solvers.sgd.shuffling import with_head
@@ -44,12 +44,12 @@ def solve(problem: Problem) -> Estimate:
 
 
 def _solve(problem: Problem) -> Estimate:
-    width, weights = problem.width, problem.loss.outputs_with_columns * problem.width
+    width, size = problem.width, problem.loss.outputs_with_columns * problem.width
     is_narrow = SOLVERS[name_of(problem.solver)].needs_table or (
-        weights <= tuning.TABLE_COLUMNS and limits.holds_table(weights)
+        size <= tuning.TABLE_COLUMNS and limits.holds_table(size)
     )
     sides = problem.sides
-    problem, used = (problem, None) if is_narrow else compacted(problem)
+    problem, used = (problem, None) if is_narrow else without_unused_columns(problem)
     problem, survey = _survey(problem)
     objective, rank = objective_of(problem, survey), Rank()
     _require_a_response(problem, survey)
@@ -103,18 +103,18 @@ def _check_convergence(
     verdict = Verdict(descent.converged)
     if isinstance(loss := objective.loss, Kinked):
         if descent.converged and not isinstance(problem.solver, SGD):
-            total = partial(objective.total, descent.weights_in(objective))
+            total = partial(objective.total, descent.parameters_in(objective))
             objective = replace(objective, loss=loss.calibrated(total, objective.survey.count))
             if isinstance(loss, Quantile) and loss.is_at_edge(objective.survey.count):
                 verdict.warnings.append(_AT_EDGE)
             elif rank.is_full:
                 verdict.identified = np.eye(objective.size)
     elif rank.is_full or (problem.penalty.bounds_every_slope and descent.point.hessian is not None):
-        verdict = by_hessian(problem, objective, descent, rank.levels)
+        verdict = check_by_hessian(problem, objective, descent, rank.levels)
     elif problem.is_complete and not (
         is_narrow or problem.penalty.bounds_every_slope or problem.is_one_epoch
     ):
-        verdict = when_wide(problem, objective, descent)
+        verdict = check_wide_fit(problem, objective, descent)
     return objective, verdict
 
 

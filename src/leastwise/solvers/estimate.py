@@ -36,8 +36,8 @@ def make_estimate(
         is_term = term_mask(scores, problem.intercept, problem.width, problem.sides)
         return own.in_data_units(path)[:, is_term]
 
-    coef = own.in_data_units(point.weights)
-    loss_sum = own.weight * (point.value - float(own.penalty @ point.weights**2) / 2)
+    coef = own.in_data_units(point.parameters)
+    loss_sum = own.weight * (point.value - float(own.penalty @ point.parameters**2) / 2)
     return Estimate(
         coef,
         name_of(problem.solver),
@@ -83,9 +83,9 @@ def gain_over_constant(objective: LinearObjective, estimate: Estimate) -> float 
     has_formula = survey.sample.roles.offset is None and (loss.n_classes or loss.outputs == 1)
     coef = constant[:, None]
     if (objective.coordinates.intercept or objective.layout.constants) and not has_formula:
-        alone = objective.narrowed(np.arange(0))
+        alone = objective.with_columns(np.arange(0))
         start = replace(alone, warm_start=survey.constant[:, None])
-        coef = alone.coefficients(newton(start).point.weights)
+        coef = alone.coefficients(newton(start).point.parameters)
     return objective.sum(partial(_loss_of_constant, loss, coef)) - estimate.loss_sum
 
 

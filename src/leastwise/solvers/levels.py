@@ -21,7 +21,7 @@ from leastwise.solvers.problem import Problem
 from leastwise.solvers.separation import Separation, separation_warning
 
 
-def set_aside(
+def set_aside_separated_levels(
     objective: LinearObjective, original: LinearObjective, problem: Problem
 ) -> tuple[LinearObjective, Separation | None]:
     """`original` has the data's own columns, all of them, where `objective` may have others."""
@@ -62,7 +62,7 @@ def set_aside(
     if objective.basis is not None:
         coef[:] = np.linalg.solve(objective.basis[0], coef.T).T
     found = Separation(warning, terms[None], np.eye(objective.size))
-    return replace(objective, aside=objective.coordinates.weights(coef)), found
+    return replace(objective, separating_directions=objective.coordinates.parameters(coef)), found
 
 
 def _level_sums(loss: Loss, categories: list[range], batch: Batch) -> Floats:

@@ -11,8 +11,8 @@ from leastwise.losses.kinked import Kinked
 from leastwise.losses.parametric import Parametric, is_estimated
 from leastwise.objective import LinearObjective
 from leastwise.solvers.kinked.multipliers import by_multipliers
+from leastwise.solvers.loss_parameter import with_parameter
 from leastwise.solvers.options import GD, SGD
-from leastwise.solvers.parameters import with_parameter
 from leastwise.solvers.problem import Descent, Problem
 from leastwise.solvers.table import SOLVERS, choose, name_of
 

@@ -45,7 +45,7 @@ class GD:
             check_positive("tol", self.tol)
         if not self.backoff and self.step == "auto":
             raise UsageError("backoff is for a step of your own.\nGive one, such as step=0.1.")
-        _settle(self, max_iter=1, restarts=0)
+        _check_and_convert(self, max_iter=1, restarts=0)
 
 
 @dataclass(frozen=True)
@@ -80,35 +80,35 @@ class SGD:
                 + nearest(str(self.sampling), SAMPLINGS)
             )
         optional = {name: 1 for name in ("epochs", "max_rows") if getattr(self, name) is not None}
-        _settle(self, batch=1, **optional)
+        _check_and_convert(self, batch=1, **optional)
 
 
 Solver = str | GD | SGD
 
 
-def as_weights(start: Any) -> Floats:
+def as_parameters(start: Any) -> Floats:
     try:
-        weights = np.array(start, dtype=np.float64).ravel()
+        parameters = np.array(start, dtype=np.float64).ravel()
     except (TypeError, ValueError):
-        weights = np.array([np.nan])
-    if not np.isfinite(weights).all():
+        parameters = np.array([np.nan])
+    if not np.isfinite(parameters).all():
         raise UsageError(
             f"start must hold finite numbers, not {quoted(start)}.\nGive one for each coefficient."
         )
-    return weights
+    return parameters
 
 
 def start_coefficients(start: Any, outputs: int, width: int, intercept: bool) -> Floats:
     """A user's `start` as outputs × (1 + width)."""
-    weights, terms = as_weights(start), outputs * (intercept + width)
-    if len(weights) != terms:
+    parameters, terms = as_parameters(start), outputs * (intercept + width)
+    if len(parameters) != terms:
         raise UsageError(
-            f"start has {counted(len(weights), 'value')}, but the model has "
+            f"start has {counted(len(parameters), 'value')}, but the model has "
             f"{counted(terms, 'term')}.\n"
             f"Give one for each term{', the intercept first' if intercept else ''}."
         )
     coef = np.zeros((outputs, 1 + width))
-    coef[:, 1 - intercept :] = weights.reshape(outputs, -1)
+    coef[:, 1 - intercept :] = parameters.reshape(outputs, -1)
     return coef
 
 
@@ -123,7 +123,7 @@ def _check_step(step: Step, words: list[str]) -> None:
         check_positive("step", step)
 
 
-def _settle(options: GD | SGD, **least: int) -> None:
+def _check_and_convert(options: GD | SGD, **least: int) -> None:
     """Check the counts, make them ints (`1e6` is a float), and take a copy of `start`."""
     if not (isinstance(options.momentum, Real) and 0 <= options.momentum < 1):
         raise UsageError(
@@ -134,4 +134,4 @@ def _settle(options: GD | SGD, **least: int) -> None:
         check_count(name, getattr(options, name), lowest)
         object.__setattr__(options, name, int(getattr(options, name)))
     if options.start is not None:
-        object.__setattr__(options, "start", tuple(as_weights(options.start).tolist()))
+        object.__setattr__(options, "start", tuple(as_parameters(options.start).tolist()))

@@ -15,7 +15,7 @@ from leastwise.solvers.estimate import make_estimate, with_unused_columns
 from leastwise.solvers.lasso.lockstep import Guide, in_lockstep
 from leastwise.solvers.lasso.proximal import ProximalNewton
 from leastwise.solvers.minimise import choose_solver, minimise
-from leastwise.solvers.prepare import compacted, objective_of, penalty_scales
+from leastwise.solvers.prepare import objective_of, penalty_scales, without_unused_columns
 from leastwise.solvers.problem import Estimate, Problem
 from leastwise.solvers.smooth.lbfgs import lbfgs
 
@@ -30,8 +30,8 @@ def penalty_path(
     """The estimate at each multiple of the problem's penalty. The rows are surveyed once."""
     width, coef, strengths = problem.width, None, list(map(float, multiples))
     minima: list[Point | None] = [None] * len(strengths)
-    problem, used = compacted(problem)
-    objective = _unpenalised(problem)
+    problem, used = without_unused_columns(problem)
+    objective = _unpenalised_objective(problem)
     loss, search = problem.loss, None
     tolerance = _ROUGH_TOLERANCE if problem.is_rough else _TOLERANCE
     if problem.penalty.has_l1 and loss.has_second_derivative and not is_estimated(loss):
@@ -58,29 +58,31 @@ def largest_strength(problem: Problem) -> float:
 
     No ridge does that, so for one it is a multiple that dwarfs the loss's curvature in any column.
     """
-    problem = compacted(problem)[0]
-    objective = _unpenalised(problem)
+    problem = without_unused_columns(problem)[0]
+    objective = _unpenalised_objective(problem)
     units, unit = penalty_scales(objective, problem), objective.survey.unit
     if is_estimated(problem.loss) and problem.intercept:
-        alone = objective.narrowed(np.arange(0))
+        alone = objective.with_columns(np.arange(0))
         constant = replace(problem, solver="newton", names=(), scaled=True)
         objective = replace(objective, loss=minimise(alone, constant)[0].loss)
     objective = replace(
         objective, loss=smooth(objective.loss, unit * (0.01 if problem.penalty.has_l1 else 4))
     )
-    is_slope, weights = units > 0, objective.start
+    is_slope, parameters = units > 0, objective.start
     if not is_slope.all():  # for a user's loss, the start is only a guess at the best constant
-        weights[~is_slope] = lbfgs(objective.narrowed(np.arange(0)), problem).point.weights
+        parameters[~is_slope] = lbfgs(
+            objective.with_columns(np.arange(0)), problem
+        ).point.parameters
     if problem.penalty.has_l1:
-        pulls = np.abs(objective.at(weights).gradient[is_slope]) / units[is_slope]
+        pulls = np.abs(objective.at(parameters).gradient[is_slope]) / units[is_slope]
         return float(pulls.max(initial=0.0)) / problem.penalty.l1
     curvatures = np.ones(objective.size)
     if objective.loss.has_second_derivative:
-        curvatures = objective.hessian_diagonal(weights)
+        curvatures = objective.hessian_diagonal(parameters)
     ridge = problem.penalty.on(units[is_slope]).ridge
     return _RIDGE_TOP * float((curvatures[is_slope] / ridge).max(initial=0.0) or 1)
 
 
-def _unpenalised(problem: Problem) -> LinearObjective:
+def _unpenalised_objective(problem: Problem) -> LinearObjective:
     survey = Survey.of(problem.batches, problem.loss, problem.standardize)
     return objective_of(replace(problem, penalty=NO_PENALTY), survey)

@@ -16,18 +16,18 @@ from leastwise.matrix.blocks import Codes, Renumbering
 from leastwise.matrix.doubledouble import FULL_DEPTH
 from leastwise.matrix.names import Names
 from leastwise.objective import Coordinates, LinearObjective, Survey
-from leastwise.objective.survey import middle
+from leastwise.objective.survey import central_quantiles
 from leastwise.solvers.options import GD, SGD, start_coefficients
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.sgd.state import saved_columns
 from leastwise.summaries import Cholesky, CrossProducts, factorise
 from leastwise.tuning import TABLE_COLUMNS
 
-_SWAMPED = 100.0  # a column's sd over that of its middle rows
+_OUTLYING_SPREAD = 100.0  # a column's sd over that of its middle rows
 
 
 def objective_of(problem: Problem, survey: Survey) -> LinearObjective:
-    """In coordinates where every weight has about the same curvature, whatever `standardize` says.
+    """In coordinates where all parameters have about equal curvature, whatever `standardize` says.
 
     Columns that cannot change a score, being zero or the intercept over again, are left out.
     """
@@ -40,11 +40,11 @@ def objective_of(problem: Problem, survey: Survey) -> LinearObjective:
     centre = moments.means * problem.intercept
     if "newton" in str(problem.solver) and not problem.loss.is_quadratic:
         # Such a loss may be done with a far row, and then only the spread of the others counts.
-        at, (low, median, high) = survey.sample.x.dense_at, middle(survey.sample.x.dense)
+        at, (low, median, high) = survey.sample.x.dense_at, central_quantiles(survey.sample.x.dense)
         usual = (high - low) / 2 if problem.intercept else np.maximum(abs(low), abs(high))
-        is_swamped = (usual > 0) & (sizes[at] > _SWAMPED * usual)
-        sizes[at[is_swamped]] = usual[is_swamped]
-        centre[at[is_swamped]] = median[is_swamped] * problem.intercept
+        has_outliers = (usual > 0) & (sizes[at] > _OUTLYING_SPREAD * usual)
+        sizes[at[has_outliers]] = usual[has_outliers]
+        centre[at[has_outliers]] = median[has_outliers] * problem.intercept
     ridge = problem.penalty.on(standard_scale(problem, survey)).ridge
     coordinates = Coordinates(
         problem.intercept,
@@ -65,9 +65,9 @@ def standard_scale(problem: Problem, survey: Survey) -> Floats:
 
 
 def penalty_scales(objective: LinearObjective, problem: Problem) -> Floats:
-    """What the penalty multiplies each of the objective's weights by: 0 for an intercept."""
+    """What the penalty multiplies each of the objective's parameters by: 0 for an intercept."""
     scales = standard_scale(problem, objective.survey) / objective.coordinates.scale
-    return objective.per_weight(scales) * objective.layout.units
+    return objective.per_parameter(scales) * objective.layout.units
 
 
 def given_step_coordinates(objective: LinearObjective, problem: Problem) -> Coordinates:
@@ -77,7 +77,7 @@ def given_step_coordinates(objective: LinearObjective, problem: Problem) -> Coor
     return Coordinates(problem.intercept, np.arange(len(scale)), np.zeros_like(scale), scale)
 
 
-def first_weights(objective: LinearObjective, problem: Problem, options: GD | SGD) -> Floats:
+def first_parameters(objective: LinearObjective, problem: Problem, options: GD | SGD) -> Floats:
     """The user's start; else zeros for a user's step, as in the books; else the best constant."""
     if objective.warm_start is not None:
         return objective.start
@@ -99,7 +99,7 @@ def design_factor(objective: LinearObjective) -> Cholesky:
     return factor
 
 
-def compacted(problem: Problem) -> tuple[Problem, Ints | None]:
+def without_unused_columns(problem: Problem) -> tuple[Problem, Ints | None]:
     """Rid of the columns that no row uses, if those are most of very many; and the others."""
     width, state, names = problem.width, problem.resume, problem.names
     if width < TABLE_COLUMNS or problem.one_pass or getattr(problem.solver, "start", None):

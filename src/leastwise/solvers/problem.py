@@ -24,7 +24,7 @@ from leastwise.summaries.variances import RowVariances
 if TYPE_CHECKING:
     from leastwise.objective import Coordinates, LinearObjective, Point
 
-_MOST_TRACED_WEIGHTS = 100
+_MOST_TRACED_PARAMETERS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,17 +178,17 @@ class Trace:
         self.losses: list[float] = []
         self.steps: list[float] = []
         self.lowered: list[bool] = []
-        self.path = [start.copy()] if start.size <= _MOST_TRACED_WEIGHTS else []
+        self.path = [start.copy()] if start.size <= _MOST_TRACED_PARAMETERS else []
 
     def __len__(self) -> int:
         return len(self.losses)
 
-    def add(self, weights: Floats, loss: float, step: float, lowered: bool = False) -> None:
+    def add(self, parameters: Floats, loss: float, step: float, lowered: bool = False) -> None:
         self.losses.append(loss)
         self.steps.append(step)
         self.lowered.append(lowered)
         if self.path:
-            self.path.append(weights.copy())
+            self.path.append(parameters.copy())
 
     def extend(self, later: Trace) -> None:
         self.losses += later.losses
@@ -197,7 +197,7 @@ class Trace:
         self.path += later.path[1:]
 
     def history(self, to_terms: Callable[[Floats], Floats], terms: int) -> History:
-        is_traced = self.path and terms <= _MOST_TRACED_WEIGHTS
+        is_traced = self.path and terms <= _MOST_TRACED_PARAMETERS
         coef = to_terms(np.array(self.path)) if is_traced else None
         return History(
             np.array(self.losses), np.array(self.steps), coef, np.array(self.lowered, bool)
@@ -220,8 +220,8 @@ class Descent:
         """The objective, in the coordinates of the point."""
         return replace(objective, coordinates=self.coordinates or objective.coordinates)
 
-    def weights_in(self, objective: LinearObjective) -> Floats:
+    def parameters_in(self, objective: LinearObjective) -> Floats:
         if self.coordinates is None:
-            return self.point.weights
-        coef = self.on(objective).coefficients(self.point.weights)
+            return self.point.parameters
+        coef = self.on(objective).coefficients(self.point.parameters)
         return objective.layout.parameters(coef)

@@ -12,8 +12,8 @@ from leastwise.arrays import Floats, Mask
 from leastwise.errors import Caveat
 from leastwise.losses.scores import term_mask
 from leastwise.objective import LinearObjective
-from leastwise.solvers.conditioning import conditioned
-from leastwise.solvers.levels import set_aside
+from leastwise.solvers.conditioning import recondition
+from leastwise.solvers.levels import set_aside_separated_levels
 from leastwise.solvers.options import GD, SGD, Solver
 from leastwise.solvers.prepare import design_factor
 from leastwise.solvers.problem import Problem
@@ -47,20 +47,20 @@ def check_rank(whole: LinearObjective, problem: Problem) -> tuple[LinearObjectiv
     solver, has_step = problem.solver, has_given_step(problem.solver)
     objective, factor = whole, design_factor(whole)
     kept, warnings = factor.kept_columns, []
-    # Steps that are to be checked by hand must move every weight.
+    # Steps that are to be checked by hand must move every parameter.
     if getattr(solver, "start", None) or (has_step and not problem.standardize):
         if not kept.all():
             return objective, problem, Rank(None, [_NOT_UNIQUE])
     else:
         warnings = redundancy_warnings(factor, problem.names)
         if not (has_step or isinstance(solver, SGD)):
-            objective, problem = conditioned(objective, problem, factor)
+            objective, problem = recondition(objective, problem, factor)
         coordinates = objective.coordinates
         columns = coordinates.columns[kept[coordinates.columns]]
         objective = replace(objective, coordinates=replace(coordinates, columns=columns))
     levels = None
     if problem.loss.can_separate:
-        objective, levels = set_aside(objective, whole, problem)
+        objective, levels = set_aside_separated_levels(objective, whole, problem)
     is_dropped = _dropped_terms(problem, np.array([kept, kept]))
     return objective, problem, Rank(is_dropped, warnings, True, null_direction(factor), levels)
 
@@ -72,7 +72,7 @@ def _check_each_side(
     kept, warnings = sides.copy(), []
     for is_kept in kept:
         columns = np.flatnonzero(is_kept)
-        factor = design_factor(objective.narrowed(columns))
+        factor = design_factor(objective.with_columns(columns))
         is_kept[columns] = factor.kept_columns
         warnings += redundancy_warnings(factor, [problem.names[j] for j in columns.tolist()])
     rank = Rank(_dropped_terms(problem, kept), list(dict.fromkeys(warnings)), True)

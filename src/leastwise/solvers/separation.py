@@ -1,7 +1,7 @@
 """Finding rows that the columns fit ever better as coefficients grow, so that no fit is best.
 
-That is so exactly when some direction of the weights passes the test in `margins`. Newton's method
-runs along such a direction by itself, so it need only be confirmed.
+That is so exactly when some direction of the parameters passes the test in `margins`. Newton's
+method runs along such a direction by itself, so it need only be confirmed.
 """
 
 from __future__ import annotations
@@ -23,8 +23,10 @@ from leastwise.solvers.problem import Problem
 from leastwise.solvers.smooth.newton import newton
 from leastwise.summaries.cholesky import inverse_root
 
-_RISING = 1e-3  # a margin's gain, in a step or along a direction, that is more than rounding
-_SPENT = 1e-6  # a row's pull on the fit that says its margin may be on the way to infinity
+_LEAST_RISE = 1e-3  # a margin's gain, in a step or along a direction, that is more than rounding
+_NEGLIGIBLE_SLOPE = (
+    1e-6  # a row's pull on the fit that says its margin may be on the way to infinity
+)
 _MOST_PASSES = 20
 _FEWEST_TERMS = 3
 
@@ -33,7 +35,7 @@ _FEWEST_TERMS = 3
 class Separation:
     warning: Caveat
     terms: Mask  # outputs × (1 + width): those of the data's columns with no finite estimate
-    identified: Floats  # a basis of the weights that the overlapping rows do settle
+    identified: Floats  # a basis of the parameters that the overlapping rows do settle
 
 
 class _SlowTails(Loss):
@@ -70,38 +72,40 @@ def find_separation(
         if not survey.is_whole and newton(objective.on(survey.sample)).converged:
             return None  # more rows could only tie more margins
         end = newton(objective).point
-    if (found := _proved(objective, loss, end, names)) or loss.outputs > 1:
+    if (found := _prove_separation(objective, loss, end, names)) or loss.outputs > 1:
         return found
     start = objective.coefficients(np.zeros(objective.size))
-    slow = replace(objective, loss=_SlowTails(loss), warm_start=start, aside=None)
-    return _proved(objective, slow.loss, newton(slow).point, names)
+    slow = replace(objective, loss=_SlowTails(loss), warm_start=start, separating_directions=None)
+    return _prove_separation(objective, slow.loss, newton(slow).point, names)
 
 
-def _proved(
+def _prove_separation(
     objective: LinearObjective, loss: Loss, end: Point, names: Sequence[str]
 ) -> Separation | None:
     """`end` is where Newton's method ended under this `loss`.
 
     Margins that are huge there, or still rising, are suspects, and the others are tied. Project
-    the weights on the directions that move no tied margin. A suspect that this does not raise is
+    the parameters on the directions that move no tied margin. A suspect that this does not raise is
     tied too. Once all that are left rise, the projection proves the separation.
     """
     coordinates, origin = objective.coordinates, objective.dense_centre
     assert end.hessian is not None
     root = inverse_root(end.hessian)[0]
-    points, suspects = [end.weights, -(root @ (end.gradient @ root))], None
+    points, suspects = [end.parameters, -(root @ (end.gradient @ root))], None
     for _ in range(_MOST_PASSES):
         coefs = [objective.coefficients(each, origin) for each in points]
         rising, rows, table = objective.sum(partial(_tied_sums, loss, origin, coefs))
         if rising in (0, suspects):
             break
-        table, suspects = objective.in_weights(table), rising
+        table, suspects = objective.in_parameters(table), rising
         sizes = np.sqrt(np.maximum(table.diagonal(), 1e-3 * objective.survey.rows))
         values, vectors = np.linalg.eigh(table / sizes / sizes[:, None])
         is_free = values <= 1e-11 * values.max()
         if not is_free.any():
             return None
-        points.append(vectors[:, is_free] @ ((sizes * end.weights) @ vectors[:, is_free]) / sizes)
+        points.append(
+            vectors[:, is_free] @ ((sizes * end.parameters) @ vectors[:, is_free]) / sizes
+        )
     if rising != suspects:
         return None
     free = objective.coefficients(vectors[:, is_free].T / sizes * sizes.mean())
@@ -109,9 +113,11 @@ def _proved(
     # An intercept is judged against the parts that it is the sum of.
     parts = 1 + np.abs(coordinates.centre / coordinates.scale)[coordinates.columns].sum()
     terms = np.linalg.norm(free, axis=0) * np.r_[1 / parts, coordinates.scale] > 1e-6
-    at_fault = _ranked(objective, objective.coefficients(end.weights), terms[:, 1:].any(axis=0))
+    at_fault = _columns_by_size(
+        objective, objective.coefficients(end.parameters), terms[:, 1:].any(axis=0)
+    )
     if is_complete := not table.any():
-        at_fault = _fewest(objective, at_fault)
+        at_fault = _fewest_columns(objective, at_fault)
     warning = separation_warning(objective.loss, names, at_fault, None if is_complete else rows)
     if objective.basis is not None:
         terms = terms @ np.abs(objective.basis[0].T) > 0
@@ -126,11 +132,11 @@ def plain_separation(
     The fit itself may get every row right; or one column, or the baseline of a category, may
     separate on its own.
     """
-    tied, rows, recessions = objective.sum(partial(_signs, objective.loss, coef))
+    tied, rows, recessions = objective.sum(partial(_sign_sums, objective.loss, coef))
     is_lopsided = separating_signs(rows, recessions).any(axis=1)
     terms, baselines = np.zeros(coef.shape, dtype=np.bool_), []
     terms[:, 1:] = is_lopsided[1:] if tied else coef[:, 1:].any(axis=0)
-    at_fault = _ranked(objective, coef, terms[0, 1:])
+    at_fault = _columns_by_size(objective, coef, terms[0, 1:])
     for name, columns in problem.dummies if tied else ():
         of_baseline = (sums[0] - sums[1:][columns].sum(axis=0) for sums in (rows, recessions))
         if separating_signs(*of_baseline).any():
@@ -144,19 +150,19 @@ def plain_separation(
     return Separation(warning, terms, np.empty((0, 0)))
 
 
-def _ranked(objective: LinearObjective, coef: Floats, is_at_fault: Mask) -> Ints:
+def _columns_by_size(objective: LinearObjective, coef: Floats, is_at_fault: Mask) -> Ints:
     sizes = np.abs(coef[:, 1:]).max(axis=0) * objective.coordinates.scale
     at = np.flatnonzero(is_at_fault)
     return at[np.argsort(-sizes[at], kind="stable")]
 
 
-def _fewest(objective: LinearObjective, ranked: Ints) -> Ints:
+def _fewest_columns(objective: LinearObjective, ranked: Ints) -> Ints:
     """The leading one, two or three columns, if they are enough for a complete separation."""
     for count in range(1, min(_FEWEST_TERMS + 1, len(ranked))):
-        narrow = objective.narrowed(np.sort(ranked[:count]))
+        narrow = objective.with_columns(np.sort(ranked[:count]))
         for rows in (narrow.on(narrow.survey.sample), narrow)[: 2 - narrow.survey.is_whole]:
-            coef = rows.coefficients(newton(rows).point.weights)
-            if rows.sum(partial(_signs, rows.loss, coef))[0]:
+            coef = rows.coefficients(newton(rows).point.parameters)
+            if rows.sum(partial(_sign_sums, rows.loss, coef))[0]:
                 break
         else:
             return ranked[:count]
@@ -199,9 +205,9 @@ def _tied_sums(
         y, rows = block.observed, passes.shifted(block, origin)
         fitted = loss.scores(rows, coefs[0])
         moves = (loss.scores(rows.without_offset(), coef) for coef in coefs[1:])
-        step, *along = (loss.margins(y, each) > _RISING for each in moves)
-        is_spent = np.asarray(loss.margin_slopes(y, fitted)) < _SPENT
-        is_rising = np.logical_and.reduce([step | is_spent & (loss.margins(y, fitted) > 0), *along])
+        step, *along = (loss.margins(y, each) > _LEAST_RISE for each in moves)
+        is_flat = np.asarray(loss.margin_slopes(y, fitted)) < _NEGLIGIBLE_SLOPE
+        is_rising = np.logical_and.reduce([step | is_flat & (loss.margins(y, fitted) > 0), *along])
         hessians = loss.tied_hessian(y, ~is_rising)
         table = passes.hessian_sums(loss, block.having(weights=None), hessians, origin)
         return int(is_rising.sum()), int(is_rising.any(axis=1).sum()), table
@@ -209,7 +215,7 @@ def _tied_sums(
     return merge_all(map(of, batch.blocks(4 * coefs[0].size)))
 
 
-def _signs(loss: Loss, coef: Floats, batch: Batch) -> tuple[int, Floats, Floats]:
+def _sign_sums(loss: Loss, coef: Floats, batch: Batch) -> tuple[int, Floats, Floats]:
     """The margins that are not positive. Then for each column, the rows in which it is not 0, and
     by score the sum of their recessions, each times the sign of the row's entry."""
 

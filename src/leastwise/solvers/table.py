@@ -26,7 +26,7 @@ class Method:
     function: str | None
     needs_quadratic: bool = False
     needs_second_derivative: bool = False
-    needs_table: bool = False  # of weights × weights
+    needs_table: bool = False  # of parameters × parameters
     serves_l1: bool = False
     needs_kink: bool = False
     serves_named_scores: bool = True
@@ -69,9 +69,9 @@ SOLVERS = {
 def choose(solver: Solver, loss: Loss, width: int, is_sparse: bool, penalty: Penalty) -> Solver:
     """Resolve "auto" to the first solver that serves, and refuse any other that does not."""
     name = name_of(solver)
-    able = _able(loss, width, is_sparse, penalty)
+    suitable = _suitable_solvers(loss, width, is_sparse, penalty)
     if name == "auto":
-        if (first := next(able)) == "sgd":  # which is rough, so it is not chosen unasked
+        if (first := next(suitable)) == "sgd":  # which is rough, so it is not chosen unasked
             raise UsageError(
                 "an L1 penalty needs a loss with a second derivative, but for SGD.\n"
                 f"Pass {option('solver', first)}."
@@ -79,12 +79,12 @@ def choose(solver: Solver, loss: Loss, width: int, is_sparse: bool, penalty: Pen
         return first
     if obstacle := _obstacle(name, loss, width, penalty):
         raise UsageError(
-            f"the solver {quoted(name)} {obstacle}.\nPass {option('solver', next(able))}."
+            f"the solver {quoted(name)} {obstacle}.\nPass {option('solver', next(suitable))}."
         )
     return GD() if solver == "gd" else SGD() if solver == "sgd" else solver
 
 
-def _able(loss: Loss, width: int, is_sparse: bool, penalty: Penalty) -> Iterator[str]:
+def _suitable_solvers(loss: Loss, width: int, is_sparse: bool, penalty: Penalty) -> Iterator[str]:
     """The solvers that serve, the best first. Some always does."""
     # Where there are no standard errors to pay for, tables stop sooner.
     too_slow = {
@@ -113,7 +113,7 @@ def name_of(solver: Solver) -> str:
 
 
 def _obstacle(name: str, loss: Loss, width: int, penalty: Penalty) -> str | None:
-    method, weights = SOLVERS[name], loss.outputs_with_columns * width
+    method, size = SOLVERS[name], loss.outputs_with_columns * width
     if penalty.has_l1 and not method.serves_l1:
         return "cannot serve an L1 penalty"
     if method.needs_quadratic and not loss.is_quadratic:
@@ -128,9 +128,9 @@ def _obstacle(name: str, loss: Loss, width: int, penalty: Penalty) -> str | None
         loss.has_second_derivative or isinstance(loss, Kinked)
     ):
         return f"needs a second derivative, which the loss {quoted(loss.name)} does not give"
-    if method.needs_table and not limits.holds_table(weights):
+    if method.needs_table and not limits.holds_table(size):
         return (
-            f"needs tables of {weights:,} × {weights:,}, and this machine's memory allows "
+            f"needs tables of {size:,} × {size:,}, and this machine's memory allows "
             f"{limits.dense_width():,} columns at most"
         )
     return None

@@ -20,7 +20,7 @@ from leastwise.dataset.tables import TableCoder, cluster_keys, role_columns
 from leastwise.formula import FormulaDesign
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.coding import Coded, CodedTerm
-from leastwise.inference.covariance import judged
+from leastwise.inference.covariance import coefficient_table
 from leastwise.inference.sandwich.clustered import ways_of
 from leastwise.inference.sandwich.groups import Groups, GroupSums
 from leastwise.inference.sandwich.jackknife import Deletions
@@ -105,7 +105,7 @@ def _with_nested_effects(focus: Focus, way: int) -> Focus | None:
     ]
     stay = tuple(one for one in design.absorbed if one not in moved)
     refits = focus.refits.having(replace(design, coded=(*design.coded, *terms), absorbed=stay))
-    fit, estimate = refits.solved(focus.fit.settings.classical)
+    fit, estimate = refits.refit(focus.fit.settings.classical)
     return replace(focus, refits=refits, fit=fit, estimate=estimate)
 
 
@@ -119,7 +119,7 @@ def _deleted(focus: Focus, way: int, keys: Ints) -> Floats:
 
 def _jackknife(value: float, values: Floats) -> Judgement:
     error = math.sqrt((len(values) - 1) * np.mean((values - value) ** 2))
-    table = judged(np.array([value]), np.array([error]), len(values) - 1, 0.95)
+    table = coefficient_table(np.array([value]), np.array([error]), len(values) - 1, 0.95)
     return Judgement.of(table, 0)
 
 

@@ -81,7 +81,7 @@ class Focus:
         """The coefficient and, `with_errors`, its p-value; NaN if the refit does not settle it."""
         settings = self.fit.settings
         try:
-            fit, estimate = refits.solved(settings.classical)
+            fit, estimate = refits.refit(settings.classical)
             if with_errors and settings.is_robust:
                 own = list(range(self.own_ways * bool(settings.cluster)))
                 estimate = replace(self, estimate=estimate).clustered_by(own)

@@ -23,7 +23,7 @@ from leastwise.solvers.absorbing.objective import STILL, AbsorbedObjective
 from leastwise.solvers.absorbing.panel import Panel, less_origin
 from leastwise.solvers.absorbing.predictor import Predictor
 from leastwise.solvers.absorbing.projection import with_digits
-from leastwise.solvers.parameters import fixed_point
+from leastwise.solvers.loss_parameter import fixed_point
 from leastwise.solvers.prepare import objective_of
 from leastwise.solvers.problem import Descent, Estimate, Problem
 from leastwise.solvers.smooth.newton import newton, newton_from
@@ -42,16 +42,16 @@ def fit_likelihood(
     objective, descent = _minimise(AbsorbedObjective(panel, loss))
     if is_estimated(loss):
         objective, descent = _estimate_parameter(objective, descent)
-    panel, loss, weights = objective.panel, objective.loss, descent.point.weights
-    raw, predictor = panel.sums, objective.predictor(weights)
-    projection, solution, _ = objective.expected_regression(weights)
+    panel, loss, parameters = objective.panel, objective.loss, descent.point.parameters
+    raw, predictor = panel.sums, objective.predictor(parameters)
+    projection, solution, _ = objective.expected_regression(parameters)
     estimate = solution.estimate(loss, names, is_within=True)
     digits = min(solution.digits_after(projection.rounding), _MOST_DIGITS)
     if objective.size > _TOLERANCE:  # the steps stopped gaining first
         digits = min(digits, math.floor(-math.log10(min(objective.size, 1.0))))
     estimate = with_digits(estimate, digits, descent.converged and projection.converged)
     assert estimate.bread is not None
-    derivatives, rows = objective.row_scores(weights)
+    derivatives, rows = objective.row_scores(parameters)
     null, of_groups = panel.centred.sum(
         partial(_closing_sums, loss, _best_constant(panel, loss), predictor)
     )
@@ -84,7 +84,7 @@ def _minimise(
         return objective, descent
     assert objective.origin is not None
     panel, loss, rise = objective.panel, objective.loss, objective.change.rise
-    before, after = map(objective.predictor, (objective.origin, descent.point.weights))
+    before, after = map(objective.predictor, (objective.origin, descent.point.parameters))
     is_separated = partial(_has_risen, loss, panel.origin, before, after, rise * STILL**0.5)
     rest, its_descent = _minimise(AbsorbedObjective(panel.without(is_separated), loss))
     # A row that lies far out along a term looks the same, but the other rows settle that term.
@@ -109,8 +109,8 @@ def _estimate_parameter(
         trial = loss.at(parameter)
         if parameter != loss.parameter:
             objective.resume(trial)
-            objective, descent = _minimise(objective, descent.point.weights)
-        total = partial(objective.total, descent.point.weights)
+            objective, descent = _minimise(objective, descent.point.parameters)
+        total = partial(objective.total, descent.point.parameters)
         return trial.refined(total, objective.panel.rows, objective.rank)
 
     found, is_settled = fixed_point(refine, loss.parameter, _PARAMETER_TOLERANCE)
@@ -128,7 +128,7 @@ def _best_constant(panel: Panel, loss: Loss) -> float:
         return math.log(raw.weight * raw.means[-1] / panel.buckets.sum(_exposure))
     rows = panel.buckets.map(_without_columns)
     alone = objective_of(Problem(rows, loss, (), intercept=True), Survey.of(rows, loss, True))
-    return float(newton(alone).point.weights[0])
+    return float(newton(alone).point.parameters[0])
 
 
 def _exposure(bucket: Bucket) -> float:

@@ -55,7 +55,7 @@ class Regression(NamedTuple):
 
 @dataclass(eq=False)
 class AbsorbedObjective:
-    """The weights are the coefficients and then the effects. Each step starts from what the last
+    """The parameters are the coefficients and then the effects. Each step starts from what the last
     has learned, and is solved only as exactly as the next will be long."""
 
     panel: Panel
@@ -81,7 +81,7 @@ class AbsorbedObjective:
         effects = slots.unknowns if self._profiles_groups else slots.size
         zero = self.at(np.zeros(self._width + effects))
         linearise = partial(_from_responses, self.loss, mean)
-        direction = self._regress(linearise, zero.weights, _ROUGHEST_TOLERANCE).direction
+        direction = self._regress(linearise, zero.parameters, _ROUGHEST_TOLERANCE).direction
         found = backtrack(self.at, zero, direction)
         self._damping = 1.0
         return zero if found is None else found[0]
@@ -99,23 +99,25 @@ class AbsorbedObjective:
         is_fading = all(0.2 * old < new < 0.6 * old for old, new in itertools.pairwise(latest))
         return latest[-1] < (STILL if is_fading else STILL**2)
 
-    def predictor(self, weights: Floats) -> Predictor:
-        return Predictor(weights[: self._width], weights[self._width :], self._profiles_groups)
+    def predictor(self, parameters: Floats) -> Predictor:
+        return Predictor(
+            parameters[: self._width], parameters[self._width :], self._profiles_groups
+        )
 
     def resume(self, loss: Loss) -> None:
         """Make ready for more steps, under a loss whose minimum is near."""
         self.loss, self.size, self.origin, self._violations = loss, math.inf, None, []
 
-    def at(self, weights: Floats, hessian: bool = False) -> Point:
+    def at(self, parameters: Floats, hessian: bool = False) -> Point:
         before = None if self.origin is None else self.predictor(self.origin)
-        summarise = partial(_loss_sums, self.loss, self.predictor(weights), before)
+        summarise = partial(_loss_sums, self.loss, self.predictor(parameters), before)
         total, gradient, self.change = self.panel.centred.sum(summarise)
         weight = self.panel.sums.weight
-        return Point(weights, total / weight, gradient / weight)
+        return Point(parameters, total / weight, gradient / weight)
 
-    def total(self, weights: Floats, function: Callable[[Floats, Floats], Floats]) -> Floats:
+    def total(self, parameters: Floats, function: Callable[[Floats, Floats], Floats]) -> Floats:
         """Σ w f(y, s)."""
-        return self.panel.centred.sum(partial(_row_totals, function, self.predictor(weights)))
+        return self.panel.centred.sum(partial(_row_totals, function, self.predictor(parameters)))
 
     def newton_step(self, point: Point, hessian: Floats | None) -> Step | None:
         """Where rows are separated, the steps go on raising their margins, and move the others
@@ -130,30 +132,30 @@ class AbsorbedObjective:
         if self.origin is not None:
             self._damping = min(max(self.change.violation, _LEAST_DAMPING), 1.0)
         damping = 0.0 if self.loss.curves_as_expected else self._damping
-        linearise = partial(_linearised, self.loss, damping, self.predictor(point.weights))
-        projection, _, direction = self._regress(linearise, point.weights, tolerance)
+        linearise = partial(_linearised, self.loss, damping, self.predictor(point.parameters))
+        projection, _, direction = self._regress(linearise, point.parameters, tolerance)
         curvature = projection.sums.weight / self.panel.sums.weight
         size = math.sqrt(abs(point.gradient @ direction) / curvature)
         is_quick = _SIZEABLE < size < _FAST * self.size
-        self.origin = None if is_quick and self.loss.curves_as_expected else point.weights
+        self.origin = None if is_quick and self.loss.curves_as_expected else point.parameters
         self.size = size
         is_exact = tolerance == TOLERANCE and not is_rising
         rounding = curvature * _SCORE_ROUNDING**2
         # A longer step would leave separated rows too light for the next to see.
         return Step(direction, size, is_exact, rounding=rounding, can_extend=False)
 
-    def expected_regression(self, weights: Floats) -> Regression:
+    def expected_regression(self, parameters: Floats) -> Regression:
         """Weighted by the curvature that is expected at the minimum, as standard errors are."""
         if self.loss.curves_as_expected and self.last_regression is not None:
             return self.last_regression
-        linearise = partial(_linearised, self.loss, None, self.predictor(weights))
-        return self._regress(linearise, weights, TOLERANCE)
+        linearise = partial(_linearised, self.loss, None, self.predictor(parameters))
+        return self._regress(linearise, parameters, TOLERANCE)
 
-    def row_scores(self, weights: Floats) -> RowScores:
+    def row_scores(self, parameters: Floats) -> RowScores:
         """The columns less their fit on the effects, by the last regression; and as the offset,
         the whole score."""
         assert self.last_regression is not None
-        table, predictor = self.last_regression.projection.table, self.predictor(weights)
+        table, predictor = self.last_regression.projection.table, self.predictor(parameters)
         rows = self.panel.centred.map(partial(_within_rows, self.loss, predictor, table))
         return RowScores(partial(_derivatives_at_offset, self.loss), rows)
 
@@ -165,8 +167,8 @@ class AbsorbedObjective:
     def _profiles_groups(self) -> bool:
         return type(self.loss) is Poisson
 
-    def _regress(self, linearise: _Linearise, weights: Floats, tolerance: float) -> Regression:
-        panel, coef = self.panel, weights[: self._width]
+    def _regress(self, linearise: _Linearise, parameters: Floats, tolerance: float) -> Regression:
+        panel, coef = self.panel, parameters[: self._width]
         table = np.zeros((panel.slots.unknowns, self._width + 1))
         if self.last_regression is not None:  # the columns are the same, but the response is new
             table[:, :-1] = self.last_regression.projection.table[:, :-1]
@@ -176,7 +178,7 @@ class AbsorbedObjective:
         projection = Projection.of(buckets, gradients, table, tolerance)
         solution, self._mixes_slowly = self._solution(projection, coef), gradients.is_slow
 
-        direction = np.zeros_like(weights)
+        direction = np.zeros_like(parameters)
         of_coef, of_effects = direction[: self._width], direction[self._width :]
         of_coef[:] = np.nan_to_num(solution.coef[1:]) - coef
         relation = np.r_[-of_coef, 1.0]

@@ -33,18 +33,18 @@ _TINY = np.finfo(float).tiny
 
 
 def density_by_refits(
-    objective: LinearObjective, weights: Floats, kernel: Floats
+    objective: LinearObjective, parameters: Floats, kernel: Floats
 ) -> Density | None:
     """None where the `kernel`'s information, Σ w f x xᵀ / Σ w, can be trusted."""
     grams = objective.sum(partial(_grams, objective.dense_centre))
-    plain, squared = map(objective.in_weights, grams)
+    plain, squared = map(objective.in_parameters, grams)
     kernel = kernel * objective.weight
     if _has_ties(objective):
-        return Density.of(objective, weights, plain, squared, kernel)
+        return Density.of(objective, parameters, plain, squared, kernel)
     root = inverse_root(plain)[0]
     least, most = np.linalg.eigvalsh(root.T @ kernel @ root)[[0, -1]]  # densities, by direction
     if least < _THIN * kernel[0, 0] / plain[0, 0]:
-        return Density.of(objective, weights, plain, squared, plain * most)
+        return Density.of(objective, parameters, plain, squared, plain * most)
     return None
 
 
@@ -84,7 +84,7 @@ class Density:
     def of(
         cls,
         objective: LinearObjective,
-        weights: Floats,
+        parameters: Floats,
         plain: Floats,
         squared: Floats,
         kernel: Floats,
@@ -101,10 +101,10 @@ class Density:
 
         tilts = _Tilts(variances(plain), 0.9 * min(tau, 1 - tau))
         ends = [
-            tilted_minimum(objective, weights, partial(_tilt, tilts, origin, sign))
+            tilted_minimum(objective, parameters, partial(_tilt, tilts, origin, sign))
             for sign in (-1, 1)
         ]
-        moves = objective.coefficients(np.array(ends) - weights, origin)[:, 0].T
+        moves = objective.coefficients(np.array(ends) - parameters, origin)[:, 0].T
         return cls(origin, tilts, moves, variances(kernel))
 
     def __call__(self, batch: Batch) -> Floats:
@@ -115,9 +115,9 @@ class Density:
         return np.asarray(1 / np.maximum(moves / self.tilts.of(errors), least))
 
     def information(self, objective: LinearObjective) -> Floats:
-        """Σ w f x xᵀ / Σ w, in the objective's weights."""
+        """Σ w f x xᵀ / Σ w, in the objective's parameters."""
         table = objective.sum(partial(_gram, self, self.origin))
-        return objective.in_weights(table) / objective.weight
+        return objective.in_parameters(table) / objective.weight
 
 
 def _tilt(tilts: _Tilts, origin: Floats, sign: int, batch: Batch) -> Floats:

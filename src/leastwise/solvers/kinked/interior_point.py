@@ -1,7 +1,7 @@
 """The exact minimum over rows in memory, by Mehrotra's predictor and corrector.
 
 The problem is to minimise Σ max(aᵢ uᵢ, bᵢ uᵢ) + θᵀ Λ θ / 2, where u = A θ − k. An L1 penalty is
-one more such row for each weight. With u = p − m, each row has a slope λ between a and b, and at
+one more such row for each parameter. With u = p − m, each row has a slope λ between a and b, and at
 the minimum Aᵀ λ + Λ θ = 0 and p (b − λ) = m (λ − a) = 0. Those products are brought to 0 together.
 """
 
@@ -37,40 +37,40 @@ class Programme:
     shares: Floats
     ridge: Floats
 
-    def gaps(self, weights: Floats) -> Floats:
-        return self.times(weights) - self.kinks
+    def gaps(self, parameters: Floats) -> Floats:
+        return self.times(parameters) - self.kinks
 
     def loss(self, gaps: Floats) -> float:
         return float(self.middles @ gaps + self.turns @ np.abs(gaps) / 2)
 
 
-def minimum(programme: Programme, weights: Floats, width: float) -> tuple[Floats, Mask, bool]:
-    """The weights, the rows that lie on their kinks there, and whether it converged.
+def minimum(programme: Programme, parameters: Floats, width: float) -> tuple[Floats, Mask, bool]:
+    """The parameters, the rows that lie on their kinks there, and whether it converged.
 
     It starts as if the corners were rounded to about this `width`. Its precision is a share of the
     residuals that it starts from, so it starts again where those have shrunk by far.
     """
-    if (is_tied := _held_by_ties(programme, weights, width)) is not None:
-        return _on_corner(programme, weights, is_tied), is_tied, True
-    size = max(_typical(programme.gaps(weights)), width)
+    if (is_tied := _held_by_ties(programme, parameters, width)) is not None:
+        return _on_corner(programme, parameters, is_tied), is_tied, True
+    size = max(_median_gap(programme.gaps(parameters)), width)
     for _ in range(_MOST_RESTARTS):
-        weights, is_tight, converged = _along_central_path(programme, weights, width, size)
-        gaps = programme.gaps(weights)
-        smaller = _typical(gaps[~is_tight]) or float(np.abs(gaps).max())
+        parameters, is_tight, converged = _along_central_path(programme, parameters, width, size)
+        gaps = programme.gaps(parameters)
+        smaller = _median_gap(gaps[~is_tight]) or float(np.abs(gaps).max())
         if not 0 < smaller < 1e-3 * size:
             break
         size = width = smaller
     if not programme.ridge.any():
-        weights = _on_corner(programme, weights, is_tight)
-    return weights, is_tight, converged
+        parameters = _on_corner(programme, parameters, is_tight)
+    return parameters, is_tight, converged
 
 
-def _held_by_ties(programme: Programme, weights: Floats, width: float) -> Mask | None:
+def _held_by_ties(programme: Programme, parameters: Floats, width: float) -> Mask | None:
     """The rows on their kinks, if they are most and can balance the others: then it is the minimum.
 
     The slopes that are tried for them are the nearest to their middles, by least squares.
     """
-    gaps, turns = programme.gaps(weights), programme.turns
+    gaps, turns = programme.gaps(parameters), programme.turns
     is_tight = np.abs(gaps) <= _ON_THE_KINK * width
     if programme.ridge.any() or 2 * is_tight.sum() < len(gaps):
         return None
@@ -80,7 +80,7 @@ def _held_by_ties(programme: Programme, weights: Floats, width: float) -> Mask |
     return is_tight if is_definite and np.abs(turned).max() <= 0.5 else None
 
 
-def _typical(gaps: Floats) -> float:
+def _median_gap(gaps: Floats) -> float:
     sizes = np.abs(gaps[gaps != 0])
     return float(np.median(sizes)) if len(sizes) else 0.0
 
@@ -114,7 +114,7 @@ def _along_central_path(
             step = root @ ((programme.transposed(stiffness * excess) - imbalance) @ root)
             slack_steps = sides * (stiffness * (programme.times(step) - excess))
             part_steps = wanted - parts / slacks * slack_steps
-            primal, dual = _reach(parts, part_steps), _reach(slacks, slack_steps)
+            primal, dual = _feasible_share(parts, part_steps), _feasible_share(slacks, slack_steps)
             if ridge.any():
                 primal = dual = min(primal, dual)
             if not is_corrector:
@@ -130,16 +130,16 @@ def _along_central_path(
     return start + moved, is_tight, gap <= _GAP and worst <= 1e-6
 
 
-def _reach(values: Floats, steps: Floats) -> float:
+def _feasible_share(values: Floats, steps: Floats) -> float:
     """The share of the steps that keeps the values above 0."""
     return _SHORT_OF_BOUND / max(float(-(steps / values).min()), _SHORT_OF_BOUND)
 
 
-def _on_corner(programme: Programme, weights: Floats, is_tight: Mask) -> Floats:
-    """The nearest weights at which the tight rows lie on their kinks to the last digit."""
-    root, corner = inverse_root(programme.gram(is_tight.astype(np.float64)))[0], weights
+def _on_corner(programme: Programme, parameters: Floats, is_tight: Mask) -> Floats:
+    """The nearest parameters at which the tight rows lie on their kinks to the last digit."""
+    root, corner = inverse_root(programme.gram(is_tight.astype(np.float64)))[0], parameters
     for _ in range(2):
         corner = corner - root @ (programme.transposed(is_tight * programme.gaps(corner)) @ root)
-    before, after = (programme.loss(programme.gaps(one)) for one in (weights, corner))
+    before, after = (programme.loss(programme.gaps(one)) for one in (parameters, corner))
     rounding = 1e-14 * abs(before) + 4e-16 * (programme.turns @ np.abs(programme.kinks))
-    return corner if after <= before + rounding else weights
+    return corner if after <= before + rounding else parameters

@@ -28,17 +28,21 @@ def by_multipliers(
 ) -> Descent:
     loss, unit, trace = objective.loss, objective.survey.unit, Trace(objective.start)
     assert isinstance(loss, Kinked)
-    known, width = replace(objective, rows=objective.mapped(_without_slopes)), unit
+    known, width = replace(objective, rows=objective.mapped(_with_zero_multipliers)), unit
     for _ in range(_MOST_ROUNDS):
         rounded = Smoothed(loss, width)
-        inner = replace(known, rows=known.mapped(partial(_shifted, width)), loss=rounded)
-        descent = run(inner, replace(problem, loss=rounded))
-        coef = descent.on(inner).coefficients(descent.point.weights)
-        point = objective.at(descent.weights_in(objective))
-        known = replace(
-            known, rows=known.mapped(partial(_updated, rounded, coef), True), warm_start=coef
+        inner = replace(
+            known, rows=known.mapped(partial(_with_multiplier_offset, width)), loss=rounded
         )
-        trace.add(point.weights, point.value, width)
+        descent = run(inner, replace(problem, loss=rounded))
+        coef = descent.on(inner).coefficients(descent.point.parameters)
+        point = objective.at(descent.parameters_in(objective))
+        known = replace(
+            known,
+            rows=known.mapped(partial(_update_multipliers, rounded, coef), True),
+            warm_start=coef,
+        )
+        trace.add(point.parameters, point.value, width)
         gap = known.sum(partial(_gap, loss, coef)) / known.weight
         if is_close := gap <= _GAP * max(point.value, 1e-3 * unit):
             break
@@ -46,23 +50,23 @@ def by_multipliers(
     return Descent(point, is_close and descent.converged, trace)
 
 
-def _without_slopes(batch: Batch) -> Batch:
+def _with_zero_multipliers(batch: Batch) -> Batch:
     """A multiplier is a row's slope less the middle one, so it lies within ± 1/2."""
     return batch.having(multipliers=batch.y * 0.0)
 
 
-def _shifted(width: float, batch: Batch) -> Batch:
+def _with_multiplier_offset(width: float, batch: Batch) -> Batch:
     assert batch.roles.multipliers is not None
     return batch.having(offset=batch.with_offset(width * batch.roles.multipliers))
 
 
-def _updated(loss: Smoothed, coef: Floats, batch: Batch) -> Batch:
-    slopes = loss.derivative(batch.y, _shifted(loss.width, batch).scores(coef))
+def _update_multipliers(loss: Smoothed, coef: Floats, batch: Batch) -> Batch:
+    slopes = loss.derivative(batch.y, _with_multiplier_offset(loss.width, batch).scores(coef))
     return batch.having(multipliers=slopes - loss.kinked.middle_slope(batch.y))
 
 
 def _gap(loss: Kinked, coef: Floats, batch: Batch) -> float:
-    """Σ w (loss − slope × u). The slopes balance, so no weights do better by more than this."""
+    """Σ w (loss − slope × u). The slopes balance, so no parameters do better by more than this."""
     assert batch.roles.multipliers is not None
     gaps = batch.scores(coef) - loss.kink(batch.y)
     return batch.total(np.abs(gaps) / 2 - batch.roles.multipliers * gaps)

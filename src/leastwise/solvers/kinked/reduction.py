@@ -26,8 +26,8 @@ from leastwise.solvers.prepare import penalty_scales
 from leastwise.solvers.problem import Descent, Problem, Trace
 from leastwise.solvers.smooth.newton import rough_newton
 
-_NEAR_ROWS = 4.0  # are kept, times √(rows × weights)
-_SAMPLED_PER_WEIGHT = 40  # rows of the sample in the first rounded corner
+_NEAR_ROWS = 4.0  # are kept, times √(rows × parameters)
+_SAMPLED_PER_PARAMETER = 40  # rows of the sample in the first rounded corner
 _NARROWING = 6.0  # of the corner, from one smoothed fit to the next
 _MOST_ROUNDS = 30
 
@@ -42,10 +42,10 @@ def interior_point(objective: LinearObjective, problem: Problem) -> Descent:
     start, width = objective.start, objective.survey.unit
     if not isinstance(objective.rows, Batch):
         start, width = _smoothed_fit(objective, problem)
-    middles = partial(_middles, objective.loss, None)
-    weights, converged = _exact_minimum(objective, middles, l1, start, width)
-    point = objective.at(weights)
-    trace.add(weights, point.value + float(l1 @ np.abs(weights)), 1.0)
+    middles = partial(_middle_slopes, objective.loss, None)
+    parameters, converged = _exact_minimum(objective, middles, l1, start, width)
+    point = objective.at(parameters)
+    trace.add(parameters, point.value + float(l1 @ np.abs(parameters)), 1.0)
     return Descent(point, converged, trace)
 
 
@@ -56,11 +56,13 @@ def tilted_minimum(
     width = objective.survey.unit
     if not isinstance(objective.rows, Batch):
         width = _corner_width(objective, start, min(_near_share(objective), 0.5))
-    middles = partial(_middles, objective.loss, tilt)
+    middles = partial(_middle_slopes, objective.loss, tilt)
     return _exact_minimum(objective, middles, np.zeros_like(start), start, width)[0]
 
 
-def _middles(loss: Loss, tilt: Callable[[Batch], Floats] | None, batch: Batch) -> Floats | float:
+def _middle_slopes(
+    loss: Loss, tilt: Callable[[Batch], Floats] | None, batch: Batch
+) -> Floats | float:
     assert isinstance(loss, Kinked)
     middles = loss.middle_slope(batch.y)
     return middles if tilt is None else middles + tilt(batch)
@@ -69,58 +71,65 @@ def _middles(loss: Loss, tilt: Callable[[Batch], Floats] | None, batch: Batch) -
 def _exact_minimum(
     objective: LinearObjective, middles: Middles, l1: Floats, start: Floats, width: float
 ) -> tuple[Floats, bool]:
-    """The weights, and whether they converged. Rows within the `width` are kept from the first."""
+    """The parameters, and whether they converged. Rows within `width` are kept from the first."""
     loss, origin = objective.loss, objective.dense_centre
     assert isinstance(loss, Kinked)
     if isinstance(objective.rows, Batch):
-        return _solved(objective, middles, objective.rows, None, l1, start, width)
-    weights, fits, converged = start, [objective.coefficients(start, origin)], False
+        return _minimum_of_near_rows(objective, middles, objective.rows, None, l1, start, width)
+    parameters, fits, converged = start, [objective.coefficients(start, origin)], False
     for _ in range(_MOST_ROUNDS):
-        near, far, strays = objective.sum(partial(_reduced, loss, middles, origin, fits, width))
+        near, far, strays = objective.sum(
+            partial(_near_rows_and_far_sum, loss, middles, origin, fits, width)
+        )
         if fits[1:] and not strays:
-            return weights, converged
-        weights, converged = _solved(objective, middles, joined(near), far, l1, start, width / 2)
-        fits.append(objective.coefficients(weights, origin))
-    return weights, False
+            return parameters, converged
+        parameters, converged = _minimum_of_near_rows(
+            objective, middles, joined(near), far, l1, start, width / 2
+        )
+        fits.append(objective.coefficients(parameters, origin))
+    return parameters, False
 
 
 def _near_share(objective: LinearObjective) -> float:
     return _NEAR_ROWS * math.sqrt(objective.size / objective.survey.rows)
 
 
-def _corner_width(objective: LinearObjective, weights: Floats, share: float) -> float:
+def _corner_width(objective: LinearObjective, parameters: Floats, share: float) -> float:
     """That which holds this share of the rows."""
     loss, survey = objective.loss, objective.survey
     assert isinstance(loss, Kinked)
-    scores = survey.sample.scores(objective.coefficients(weights))
+    scores = survey.sample.scores(objective.coefficients(parameters))
     gaps = np.abs(scores - loss.kink(survey.sample.y))
     return 2 * float(np.quantile(gaps, share)) + 1e-6 * survey.unit
 
 
 def _smoothed_fit(objective: LinearObjective, problem: Problem) -> tuple[Floats, float]:
-    """Weights near the minimum, and the width of a corner that holds few enough rows."""
+    """Parameters near the minimum, and the width of a corner that holds few enough rows."""
     loss, survey, size = objective.loss, objective.survey, objective.size
     assert isinstance(loss, Kinked)
     wanted = _near_share(objective)
-    sampled = min(max(_SAMPLED_PER_WEIGHT * size / len(survey.sample), wanted), 0.5)
-    stages = [(objective.on(survey.sample), share) for share in _falling(0.5, sampled)]
-    stages += [(objective, share) for share in _falling(sampled, min(wanted, sampled))]
-    weights = objective.start
+    sampled = min(max(_SAMPLED_PER_PARAMETER * size / len(survey.sample), wanted), 0.5)
+    stages = [(objective.on(survey.sample), share) for share in _falling_shares(0.5, sampled)]
+    stages += [(objective, share) for share in _falling_shares(sampled, min(wanted, sampled))]
+    parameters = objective.start
     for rows, share in stages:
-        coef, width = objective.coefficients(weights), _corner_width(objective, weights, share)
+        coef, width = (
+            objective.coefficients(parameters),
+            _corner_width(objective, parameters, share),
+        )
         rounded = replace(rows, loss=Smoothed(loss, width), warm_start=coef)
         if problem.penalty.has_l1:
-            weights = ProximalNewton(rounded, problem).descend(tolerance=1e-2).point.weights
+            parameters = ProximalNewton(rounded, problem).descend(tolerance=1e-2).point.parameters
         else:
-            weights = rough_newton(rounded, 0.05 * width / survey.unit).point.weights
-    return weights, width
+            parameters = rough_newton(rounded, 0.05 * width / survey.unit).point.parameters
+    return parameters, width
 
 
-def _falling(first: float, last: float) -> Floats:
+def _falling_shares(first: float, last: float) -> Floats:
     return np.geomspace(last, first, 1 + math.ceil(math.log(first / last, _NARROWING) - 0.3))[::-1]
 
 
-def _reduced(
+def _near_rows_and_far_sum(
     loss: Kinked, middles: Middles, origin: Floats, fits: list[Floats], width: float, batch: Batch
 ) -> tuple[list[Batch], Floats, int]:
     """The rows to keep; Σ w λ [1, x, kink] of the others; and how many only the last fit moved.
@@ -141,7 +150,7 @@ def _reduced(
     return merge_all(map(of, batch.blocks()))
 
 
-def _solved(
+def _minimum_of_near_rows(
     objective: LinearObjective,
     middles: Middles,
     near: Batch,
@@ -169,11 +178,11 @@ def _solved(
         table = passes.weighted_gram(
             near.having(weights=None), RowHessians(stiffness[:count]), origin
         )
-        return np.asarray(objective.in_weights(table) + extra.T * stiffness[count:] @ extra)
+        return np.asarray(objective.in_parameters(table) + extra.T * stiffness[count:] @ extra)
 
     programme = Programme(
-        lambda weights: np.append(
-            x.matvec(objective.coefficients(weights, origin)[0]), extra @ weights
+        lambda parameters: np.append(
+            x.matvec(objective.coefficients(parameters, origin)[0]), extra @ parameters
         ),
         lambda values: gradient(x.rmatvec(values[:count])) + values[count:] @ extra,
         gram,
@@ -184,8 +193,8 @@ def _solved(
         objective.penalty,
     )
     unit = objective.survey.unit
-    weights, is_tight, converged = minimum(programme, start, width)
+    parameters, is_tight, converged = minimum(programme, start, width)
     if not converged and width < unit:  # among many ties, so narrow a corner leaves no room to move
-        weights, is_tight, converged = minimum(programme, start, unit)
-    weights[np.flatnonzero(is_penalised)[is_tight[count:][: is_penalised.sum()]]] = 0.0
-    return weights, converged
+        parameters, is_tight, converged = minimum(programme, start, unit)
+    parameters[np.flatnonzero(is_penalised)[is_tight[count:][: is_penalised.sum()]]] = 0.0
+    return parameters, converged

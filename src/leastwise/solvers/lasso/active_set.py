@@ -1,6 +1,6 @@
 """The lasso and the elastic net from a Gram matrix, by an active-set method.
 
-Once it is known which weights are not zero, and their signs, the minimum solves a linear system.
+Once it is known which parameters are not zero, and their signs, the minimum solves a linear system.
 So the work is to find that set, and the answer is as exact as any linear solve. Unlike coordinate
 descent, this is not slowed by correlated columns.
 """
@@ -17,9 +17,9 @@ from leastwise.summaries.cholesky import inverse_root
 
 _ROUNDING = 4 * np.finfo(float).eps
 # Added to the unit diagonal for the steps, never for the gradient. Along a flat direction a step
-# is then long but finite, and ends where a weight reaches zero.
+# is then long but finite, and ends where a parameter reaches zero.
 _DAMPING = 1e-12
-_FEWEST_JOINERS = 8
+_FEWEST_ADDED = 8
 _SHARES = (1.0, 0.3, 0.1, 0.01)  # of a step, tried before stopping at the first change of sign
 
 
@@ -31,15 +31,15 @@ def lasso_path(gram: Floats, moments: Floats, penalties: Sequence[Penalty]) -> F
     search, ones = ActiveSet(gram, moments), np.ones(len(moments))
     path = np.empty((len(penalties), len(moments)))
     for coef, penalty in zip(path, penalties, strict=True):
-        weights = penalty.on(ones)
-        coef[:] = search.minimum(weights.l1, weights.ridge)
+        parameters = penalty.on(ones)
+        coef[:] = search.minimum(parameters.l1, parameters.ridge)
     return path
 
 
 class ActiveSet:
     """Minimises bᵀ G b / 2 − m·b + Σⱼ (l1ⱼ |bⱼ| + ridgeⱼ bⱼ² / 2), for one penalty after another.
 
-    G is positive semidefinite. Inside, the weights are scaled so that its diagonal is 1.
+    G is positive semidefinite. Inside, the parameters are scaled so that its diagonal is 1.
     """
 
     def __init__(self, gram: Floats, moments: Floats, start: Floats | None = None) -> None:
@@ -49,19 +49,21 @@ class ActiveSet:
         self._gram = gram * shrink
         self._gram *= shrink[:, None]
         self._moments = moments * shrink
-        self._weights = np.zeros(len(moments)) if start is None else start * is_used * self._sizes
+        self._parameters = (
+            np.zeros(len(moments)) if start is None else start * is_used * self._sizes
+        )
         self._inverse: _Inverse | None = None
 
-    def aim(self, moments: Floats) -> None:
+    def set_moments(self, moments: Floats) -> None:
         """Take another m, and keep the active set and its factor."""
         self._moments = moments * (self._gram.diagonal() > 0) / self._sizes
 
     def minimum(self, l1: Floats, ridge: Floats) -> Floats:
         l1, ridge = l1 / self._sizes, ridge / self._sizes**2
-        weights, inverse = self._weights, self._inverse
+        parameters, inverse = self._parameters, self._inverse
         if inverse is None or not np.array_equal(ridge, inverse.ridge):
-            self._inverse = inverse = _Inverse(self._gram, ridge, np.flatnonzero(weights))
-        signs, gradient = np.sign(weights), self._gradient(ridge)
+            self._inverse = inverse = _Inverse(self._gram, ridge, np.flatnonzero(parameters))
+        signs, gradient = np.sign(parameters), self._gradient(ridge)
         # The tolerance starts at the gradient's rounding, and widens only when progress stops.
         rounding, last_error, last_value = _ROUNDING, np.inf, np.inf
         while True:
@@ -69,23 +71,23 @@ class ActiveSet:
             gradient, at = self._gradient(ridge), inverse.at
             excess = np.abs(gradient) - l1
             excess[at] = 0.0
-            magnitudes = np.abs(weights)
+            magnitudes = np.abs(parameters)
             tolerance = rounding * (np.abs(self._moments) + magnitudes.sum())
             residuals = np.abs(gradient + l1 * signs)[at]
             error = residuals.max(initial=0.0)
             joiners = np.flatnonzero(excess > tolerance + error)
             if len(joiners):
-                value = float(weights @ (gradient - self._moments) / 2 + l1 @ magnitudes)
+                value = float(parameters @ (gradient - self._moments) / 2 + l1 @ magnitudes)
                 rounding *= 1 if value < last_value else 2
                 last_error, last_value = np.inf, min(value, last_value)
-                most = max(len(at) // 2, _FEWEST_JOINERS)
-                chosen = inverse.without_twins(
+                most = max(len(at) // 2, _FEWEST_ADDED)
+                chosen = inverse.without_copies(
                     np.sort(joiners[np.argsort(-excess[joiners])[:most]])
                 )
                 signs[chosen] = -np.sign(gradient[chosen])
                 inverse.add(chosen)
             elif not (residuals > tolerance[at]).any():
-                result: Floats = weights / self._sizes
+                result: Floats = parameters / self._sizes
                 return result
             elif error < 0.9 * last_error:
                 last_error = error
@@ -95,35 +97,37 @@ class ActiveSet:
                 inverse.renew(at)
 
     def _gradient(self, ridge: Floats) -> Floats:
-        weights, at = self._weights, np.flatnonzero(self._weights)
+        parameters, at = self._parameters, np.flatnonzero(self._parameters)
         product = (
-            weights[at] @ self._gram[at] if 4 * len(at) < len(weights) else weights @ self._gram
+            parameters[at] @ self._gram[at]
+            if 4 * len(at) < len(parameters)
+            else parameters @ self._gram
         )
-        gradient: Floats = product + ridge * weights - self._moments
+        gradient: Floats = product + ridge * parameters - self._moments
         return gradient
 
     def _descend(self, inverse: _Inverse, gradient: Floats, signs: Floats, l1: Floats) -> None:
-        """Go to the minimum over the active weights, dropping those that would change sign."""
-        weights = self._weights
+        """Go to the minimum over the active parameters, dropping those that would change sign."""
+        parameters = self._parameters
         while len(at := inverse.at):
             slope = gradient + l1 * signs
-            step, own = -inverse.times(slope[at]), weights[at]
+            step, own = -inverse.times(slope[at]), parameters[at]
             crosses = ((own + step) * signs[at] <= 0) & (l1[at] > 0)
             if not crosses.any():
-                weights[at] += step
+                parameters[at] += step
                 return
             leaves = crosses & (own == 0)
             if not leaves.any():
-                weights[at] = self._short_of_crossing(inverse, slope, step, crosses)
-                gradient, leaves = self._gradient(inverse.ridge), crosses & (weights[at] == 0)
+                parameters[at] = self._short_of_crossing(inverse, slope, step, crosses)
+                gradient, leaves = self._gradient(inverse.ridge), crosses & (parameters[at] == 0)
             inverse.remove(leaves)
 
     def _short_of_crossing(
         self, inverse: _Inverse, slope: Floats, step: Floats, crosses: Mask
     ) -> Floats:
-        """A lower point along the step, with weights held at zero once they reach it."""
+        """A lower point along the step, with parameters held at zero once they reach it."""
         at, move = inverse.at, np.zeros(len(slope))
-        own = self._weights[at]
+        own = self._parameters[at]
         reach = np.divide(-own, step, out=np.full(len(at), np.inf), where=crosses)
         first = reach.min()
         for share in _SHARES:
@@ -145,10 +149,10 @@ class _Inverse:
     def times(self, vector: Floats) -> Floats:
         return self._root @ (vector @ self._root)
 
-    def without_twins(self, columns: Ints) -> Ints:
-        """Copies of one column would share its weight, so the first stands for them all."""
-        is_twin = np.abs(self._gram[columns][:, columns]) >= 1 + self.ridge[columns] - _DAMPING
-        result: Ints = columns[~np.triu(is_twin, 1).any(axis=0)]
+    def without_copies(self, columns: Ints) -> Ints:
+        """Copies of one column would share its coefficient, so the first stands for them all."""
+        is_copy = np.abs(self._gram[columns][:, columns]) >= 1 + self.ridge[columns] - _DAMPING
+        result: Ints = columns[~np.triu(is_copy, 1).any(axis=0)]
         return result
 
     def renew(self, at: Ints) -> None:

@@ -19,7 +19,7 @@ from leastwise.solvers.lasso.proximal import ProximalNewton, is_optimal
 from leastwise.solvers.prepare import penalty_scales
 from leastwise.solvers.problem import Problem
 
-_MOST_WEIGHTS = 200
+_MOST_PARAMETERS = 200
 _MOST_PASSES = 12
 _NEAR = 0.05
 _ROUGH = 1e-1  # the tolerance of the path on a sample
@@ -29,7 +29,7 @@ _ROUGH = 1e-1  # the tolerance of the path on a sample
 class Guide:
     """A path on rows much like these, such as all the folds': where to start, and its Hessians."""
 
-    weights: list[Floats] = field(default_factory=list)
+    parameters: list[Floats] = field(default_factory=list)
     hessians: list[Floats] = field(default_factory=list)
 
 
@@ -46,29 +46,34 @@ def in_lockstep(
     """
     loss, survey = objective.loss, objective.survey
     is_plain = loss.is_convex and loss.outputs == 1 and not survey.sample.x.is_on_device
-    if survey.is_whole or objective.size > _MOST_WEIGHTS or not is_plain:
+    if survey.is_whole or objective.size > _MOST_PARAMETERS or not is_plain:
         return [None] * len(strengths)
     penalty = problem.penalty.on(penalty_scales(objective, problem))
     penalties = [strength * penalty for strength in strengths]
-    if np.shape(guide.weights) != (len(strengths), objective.size):
+    if np.shape(guide.parameters) != (len(strengths), objective.size):
         search = ProximalNewton(objective.on(survey.sample), problem)
-        guide.weights = [search.descend(strength, _ROUGH).point.weights for strength in strengths]
-        guide.hessians = list(_hessians(objective, guide.weights))
+        guide.parameters = [
+            search.descend(strength, _ROUGH).point.parameters for strength in strengths
+        ]
+        guide.hessians = list(_hessians(objective, guide.parameters))
     found = _minima(objective, penalties, guide, tolerance)
     if not found:
         return [None] * len(strengths)
-    values = objective.values(np.array([point.weights for point in found.values()]))
+    values = objective.values(np.array([point.parameters for point in found.values()]))
     for (k, point), value in zip(found.items(), values.tolist(), strict=True):
-        found[k], guide.weights[k] = Point(point.weights, value, point.gradient), point.weights
+        found[k], guide.parameters[k] = (
+            Point(point.parameters, value, point.gradient),
+            point.parameters,
+        )
     return [found.get(k) for k in range(len(strengths))]
 
 
 def _hessians(objective: LinearObjective, path: Sequence[Floats]) -> Iterator[Floats]:
     """One serves until the scores have moved by more than a little."""
     anchor = None
-    for weights in path:
-        if anchor is None or np.linalg.norm(weights - anchor) > _NEAR * objective.survey.unit:
-            anchor, hessian = weights, np.asarray(objective.at(weights, True).hessian)
+    for parameters in path:
+        if anchor is None or np.linalg.norm(parameters - anchor) > _NEAR * objective.survey.unit:
+            anchor, hessian = parameters, np.asarray(objective.at(parameters, True).hessian)
         yield hessian
 
 
@@ -76,19 +81,25 @@ def _minima(
     objective: LinearObjective, penalties: Sequence[PenaltyWeights], guide: Guide, tolerance: float
 ) -> dict[int, Point]:
     """There is no line search: a point is given up when a step leaves it further from optimal."""
-    weights, found = list(guide.weights), {}
-    searches = [ActiveSet(*each) for each in zip(guide.hessians, weights, weights, strict=True)]
-    moving = dict.fromkeys(range(len(weights)), np.inf)  # each with its latest violation
+    parameters, found = list(guide.parameters), {}
+    searches = [
+        ActiveSet(*each) for each in zip(guide.hessians, parameters, parameters, strict=True)
+    ]
+    moving = dict.fromkeys(range(len(parameters)), np.inf)  # each with its latest violation
     for _ in range(_MOST_PASSES):
         if not (places := list(moving)):
             break
-        gradients = objective.gradients(np.array([weights[k] for k in places]))
+        gradients = objective.gradients(np.array([parameters[k] for k in places]))
         for k, gradient in zip(places, gradients, strict=True):
-            point, penalty, last = Point(weights[k], np.nan, gradient), penalties[k], moving.pop(k)
-            violation = float(np.linalg.norm(penalty.violations(weights[k], gradient)))
+            point, penalty, last = (
+                Point(parameters[k], np.nan, gradient),
+                penalties[k],
+                moving.pop(k),
+            )
+            violation = float(np.linalg.norm(penalty.violations(parameters[k], gradient)))
             if is_optimal(objective, point, penalty, tolerance):
                 found[k] = point
             elif violation < last:
-                searches[k].aim(guide.hessians[k] @ weights[k] - gradient)
-                weights[k], moving[k] = searches[k].minimum(penalty.l1, penalty.ridge), violation
+                searches[k].set_moments(guide.hessians[k] @ parameters[k] - gradient)
+                parameters[k], moving[k] = searches[k].minimum(penalty.l1, penalty.ridge), violation
     return found

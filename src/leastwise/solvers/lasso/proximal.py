@@ -24,8 +24,8 @@ from leastwise.solvers.problem import Descent, Problem, Trace
 from leastwise.solvers.smooth.linesearch import backtrack
 
 _MOST_ITERATIONS = 300
-_SMALLEST_SET = 128  # of weights
-# Violations of the optimality conditions, as shares of a weight's L1 penalty. The loose one will
+_SMALLEST_SET = 128  # of parameters
+# Violations of the optimality conditions, as shares of a parameter's L1 penalty. The loose one will
 # do once steps have stopped gaining, or have come to take hundreds of passes each.
 _TOLERANCE = 1e-10
 _LOOSE_TOLERANCE = 1e-3
@@ -37,14 +37,14 @@ _SLOW = 0.1  # a table is renewed when a step leaves more than this share of the
 def proximal_newton(objective: LinearObjective, problem: Problem) -> Descent:
     descent = ProximalNewton(objective, problem).descend()
     point = descent.point  # the driver's objective includes the ridge
-    value = point.value + float(objective.penalty @ point.weights**2) / 2
+    value = point.value + float(objective.penalty @ point.parameters**2) / 2
     return replace(descent, point=replace(point, value=value))
 
 
 @dataclass(eq=False)
 class _WorkingSet:
-    columns: Ints  # places among the columns that have weights
-    at: Ints  # the places of their weights, and of the intercepts
+    columns: Ints  # places among the columns that have parameters
+    at: Ints  # the places of their parameters, and of the intercepts
     objective: LinearObjective
     suits_table: bool
     table: Floats | None = None  # the Hessian, here or not long ago
@@ -58,9 +58,9 @@ class ProximalNewton:
         self._objective = replace(objective, ridge=np.zeros_like(objective.ridge))
         self._point = self._objective.at(self._objective.start)
         self._working: _WorkingSet | None = None
-        self._caution = 0.1  # a factor on the damping
-        self._is_labouring = False
-        # Beyond this many weights, the Hessian of the working set is never formed.
+        self._damping_factor = 0.1  # a factor on the damping
+        self._steps_are_costly = False
+        # Beyond this many parameters, the Hessian of the working set is never formed.
         self._largest = tuning.SMALL_TABLE_COLUMNS if problem.is_rough else tuning.TABLE_COLUMNS
 
     def go_to(self, point: Point) -> None:
@@ -68,14 +68,14 @@ class ProximalNewton:
 
     def descend(self, strength: float = 1.0, tolerance: float = _TOLERANCE) -> Descent:
         """The point's value and gradient are the loss's; the trace includes the penalty."""
-        penalty, trace = strength * self._penalty, Trace(self._point.weights)
+        penalty, trace = strength * self._penalty, Trace(self._point.parameters)
         least = last = np.inf
         loose = max(tolerance, _LOOSE_TOLERANCE)
-        stalls, failures, self._is_labouring = 0, 0, False
+        stalls, failures, self._steps_are_costly = 0, 0, False
         with progress("proximal Newton") as show:
             while len(trace) < _MOST_ITERATIONS:
-                is_spent = stalls >= _PATIENCE or self._is_labouring
-                enough = loose if is_spent else tolerance
+                is_stalled = stalls >= _PATIENCE or self._steps_are_costly
+                enough = loose if is_stalled else tolerance
                 if is_optimal(self._objective, self._point, penalty, enough):
                     break
                 violations = self._violations(penalty)
@@ -88,25 +88,27 @@ class ProximalNewton:
                 if step is None:
                     if is_fresh and (failures := failures + 1) > _RETRIES:
                         break
-                    working.table, self._caution = None, self._caution * 30
+                    working.table, self._damping_factor = None, self._damping_factor * 30
                     continue
-                self._caution = max(self._caution / 3, 1e-3) if step == 1 else self._caution * 5
+                self._damping_factor = (
+                    max(self._damping_factor / 3, 1e-3) if step == 1 else self._damping_factor * 5
+                )
                 stalls, failures = 0 if worst < 0.9 * least else stalls + 1, 0
-                least, last, weights = min(worst, least), worst, self._point.weights
-                trace.add(weights, self._point.value + penalty.value(weights), step)
-                show(None, f"iteration {len(trace)}, {np.count_nonzero(weights):,} terms in use")
+                least, last, parameters = min(worst, least), worst, self._point.parameters
+                trace.add(parameters, self._point.value + penalty.value(parameters), step)
+                show(None, f"iteration {len(trace)}, {np.count_nonzero(parameters):,} terms in use")
         cure = f"Try a larger {option('alpha')}, or a smaller {option('l1_ratio')}."
         converged = is_optimal(self._objective, self._point, penalty, loose)
         return Descent(self._point, converged, trace, cure)
 
     def _violations(self, penalty: PenaltyWeights) -> Floats:
-        return np.abs(penalty.violations(self._point.weights, self._point.gradient))
+        return np.abs(penalty.violations(self._point.parameters, self._point.gradient))
 
     def _working_set(self, penalty: PenaltyWeights, violations: Floats) -> _WorkingSet:
         """The last if it still serves; else the columns in use, and as many of the most wanted."""
         objective, point = self._objective, self._point
         outputs, by_column = objective.loss.outputs_with_columns, objective.layout.largest_by_column
-        is_used = by_column(np.abs(point.weights)) > 0
+        is_used = by_column(np.abs(point.parameters)) > 0
         if (working := self._working) is not None:
             # A copy of a column in use has the same violation, and is no reason for a new set.
             wants = by_column(violations)
@@ -120,17 +122,17 @@ class ProximalNewton:
         chosen = objective.coordinates.columns[columns]
         is_chosen = np.zeros_like(objective.ridge)
         is_chosen[chosen] = 1.0
-        at = np.flatnonzero(objective.per_weight(is_chosen, 1.0))
+        at = np.flatnonzero(objective.per_parameter(is_chosen, 1.0))
         is_large = len(at) > self._largest
-        return _WorkingSet(columns, at, objective.narrowed(chosen, is_large), not is_large)
+        return _WorkingSet(columns, at, objective.with_columns(chosen, is_large), not is_large)
 
     def _target(self, working: _WorkingSet, penalty: PenaltyWeights, violations: Floats) -> Floats:
         """The minimum of the penalised quadratic. Its damping fades with the violation, so it
-        tames the early steps and leaves the last ones Newton's."""
+        shortens the early steps and leaves the last ones Newton's."""
         objective, at = working.objective, working.at
-        start, gradient, penalty = self._point.weights[at], self._point.gradient[at], penalty[at]
-        damping = self._caution * _damping(objective, violations[at])
-        target, self._is_labouring = np.zeros(self._objective.size), False
+        start, gradient, penalty = self._point.parameters[at], self._point.gradient[at], penalty[at]
+        damping = self._damping_factor * _damping(objective, violations[at])
+        target, self._steps_are_costly = np.zeros(self._objective.size), False
         if working.suits_table:
             if working.table is None:
                 working.table = _convex_hessian(objective, start)
@@ -143,7 +145,7 @@ class ProximalNewton:
             diagonal = objective.hessian_diagonal(start) + damping
             rough = ProductSearch(lambda v: product(v) + damping * v, diagonal, penalty)
             target[at] = rough.rough_minimum(start, gradient)
-            self._is_labouring = rough.rounds > 1
+            self._steps_are_costly = rough.rounds > 1
         return target
 
     def _move(self, penalty: PenaltyWeights, target: Floats) -> float | None:
@@ -152,8 +154,8 @@ class ProximalNewton:
         The search is over the loss plus the penalty's chord, which is smooth and an upper bound.
         """
         start = reached = self._point
-        direction, rise = target - start.weights, penalty.change(start.weights, target)
-        base = penalty.value(start.weights)
+        direction, rise = target - start.parameters, penalty.change(start.parameters, target)
+        base = penalty.value(start.parameters)
 
         def on_line(share: Floats, point: Point) -> Point:
             slope = np.array([point.gradient @ direction + rise])
@@ -161,7 +163,7 @@ class ProximalNewton:
 
         def evaluate(share: Floats) -> Point:
             nonlocal reached
-            reached = self._objective.at(start.weights + share * direction)
+            reached = self._objective.at(start.parameters + share * direction)
             return on_line(share, reached)
 
         found = backtrack(evaluate, on_line(np.zeros(1), start), np.ones(1))
@@ -175,29 +177,29 @@ def is_optimal(
     objective: LinearObjective, point: Point, penalty: PenaltyWeights, tolerance: float
 ) -> bool:
     unit, l1 = objective.survey.unit, penalty.l1
-    level = unit + float(np.linalg.norm(point.weights))
-    sizes = objective.per_weight(objective.survey.columns.spreads / objective.coordinates.scale)
+    level = unit + float(np.linalg.norm(point.parameters))
+    sizes = objective.per_parameter(objective.survey.columns.spreads / objective.coordinates.scale)
     rounding = np.finfo(float).eps * (16 + objective.cancellation) * level * np.maximum(sizes, 1)
     # An intercept has no penalty of its own, and is held to the mildest.
     mildest = l1.min(where=l1 > 0, initial=unit) if l1.any() else 0.0
     allowed = tolerance * np.clip(l1, mildest, unit) + rounding
-    return bool((np.abs(penalty.violations(point.weights, point.gradient)) <= allowed).all())
+    return bool((np.abs(penalty.violations(point.parameters, point.gradient)) <= allowed).all())
 
 
 def _damping(objective: LinearObjective, violations: Floats) -> Floats:
-    """The curvature at which each weight's violation would move a score by about one unit.
+    """The curvature at which each parameter's violation would move a score by about one unit.
 
     A column that is zero in most rows moves the others' scores all the further.
     """
     survey = objective.survey
     stored = np.maximum(survey.columns.stored, np.finfo(float).tiny) / survey.weight
-    result: Floats = violations * objective.per_weight(stored**-0.5, 1.0) + violations.max()
+    result: Floats = violations * objective.per_parameter(stored**-0.5, 1.0) + violations.max()
     return result / survey.unit
 
 
-def _convex_hessian(objective: LinearObjective, weights: Floats) -> Floats:
+def _convex_hessian(objective: LinearObjective, parameters: Floats) -> Floats:
     """The Hessian H or, for a user's loss that may bend either way, |H|."""
-    hessian, loss = objective.at(weights, hessian=True).hessian, objective.loss
+    hessian, loss = objective.at(parameters, hessian=True).hessian, objective.loss
     assert hessian is not None
     if loss.is_convex:
         return hessian

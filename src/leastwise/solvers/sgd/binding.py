@@ -25,7 +25,7 @@ _FARTHEST_MOVE = 4.0  # of a row's own score, in one automatic step
 def compiled_advance(
     objective: LinearObjective, state: State, movable: Ints, l1: Floats
 ) -> Advance:
-    """Steps that change only the `movable` columns, with the penalty `l1` on each weight."""
+    """Steps that change only the `movable` columns, with the penalty `l1` on each parameter."""
     coordinates, sample, loss = state.coordinates, objective.survey.sample, objective.loss
     momentum = float(state.options.momentum)
     if momentum and sample.x.block and (sample.x.width > tuning.TABLE_COLUMNS):
@@ -58,9 +58,9 @@ def compiled_advance(
     def advance(chunk: Visit, steps: Floats, walk: Walk) -> None:
         rows, block = chunk.data, chunk.data.x.block
         if momentum and block:
-            _densely(advance, chunk, steps, walk, batch)
+            _advance_dense_blocks(advance, chunk, steps, walk, batch)
             return
-        sums = walk.weights, walk.recent, walk.paid, walk.velocity
+        sums = walk.parameters, walk.recent, walk.paid, walk.velocity
         tables, dense = [one.reshape(outputs, -1) for one in sums], aligned(4, outputs, width)
         for table, part in zip(tables, dense, strict=True):
             part[:, own], table[:, places] = table[:, places], 0.0
@@ -106,8 +106,10 @@ def _limits(objective: LinearObjective, curvature: float | None) -> tuple[float,
     return 1 / curvature, math.inf if is_quadratic else _FARTHEST_MOVE * objective.survey.unit
 
 
-def _densely(advance: Advance, chunk: Visit, steps: Floats, walk: Walk, batch: int) -> None:
-    """Momentum moves every weight, so sparse rows are filled in, a block at a time."""
+def _advance_dense_blocks(
+    advance: Advance, chunk: Visit, steps: Floats, walk: Walk, batch: int
+) -> None:
+    """Momentum moves every parameter, so sparse rows are filled in, a block at a time."""
     travelled, count = walk.travelled, max(tuning.block_rows(chunk.data.x.width) // batch, 1)
     for run in tuning.runs(len(steps), count):
         rows = chunk.data[chunk.order[run.start * batch : run.stop * batch]]

@@ -15,9 +15,9 @@ from leastwise.arrays import Floats, Ints
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective, Point
 from leastwise.penalty import PenaltyWeights
-from leastwise.solvers.divergence import Brake
+from leastwise.solvers.divergence import StepFactor
 from leastwise.solvers.options import SGD
-from leastwise.solvers.prepare import first_weights, penalty_scales
+from leastwise.solvers.prepare import first_parameters, penalty_scales
 from leastwise.solvers.problem import Descent, Problem
 from leastwise.solvers.schedules import Constant
 from leastwise.solvers.sgd.binding import compiled_advance
@@ -49,11 +49,11 @@ def stochastic_descent(objective: LinearObjective, problem: Problem) -> Descent:
     state, epochs = _state_and_epochs(objective, problem, options)
     own = replace(objective, coordinates=state.coordinates)
     l1 = _l1(own, problem)
-    advance = compiled_advance(own, state, _movable(objective, problem, options), l1)
-    walker = Walker(state.options, advance, state.walk, problem.seed, Brake(state.factor))
+    advance = compiled_advance(own, state, _movable_columns(objective, problem, options), l1)
+    walker = Walker(state.options, advance, state.walk, problem.seed, StepFactor(state.factor))
     planned = _planned_rows(problem, options, epochs * survey.rows)
     if options.step == "cv" and problem.resume is None:
-        walker.options = replace(walker.options, step=_tried_step(walker, own, problem, planned))
+        walker.options = replace(walker.options, step=_step_by_trial(walker, own, problem, planned))
 
     if problem.one_pass:
         stretches = _Stretches(own, problem, walker.options)
@@ -74,15 +74,17 @@ def stochastic_descent(objective: LinearObjective, problem: Problem) -> Descent:
             break
         trace.extend(walker.run(itertools.repeat(each, epochs << doubling), None))
     if not problem.one_pass:
-        trace.losses[-1] = point.value + float(np.sum(l1 * np.abs(point.weights)))
+        trace.losses[-1] = point.value + float(np.sum(l1 * np.abs(point.parameters)))
 
     is_single = problem.is_one_epoch or (problem.resume is not None and epochs == 1)
     converged = is_single or (
         errors <= 1 and is_close(own, _with_l1(point, l1), not problem.is_complete)
     )
     is_given = not isinstance(options.step, str)
-    warnings = walker.warnings() if is_given and walker.brake.factor < state.factor else []
-    state = replace(state, options=walker.options, walk=walker.walk, factor=walker.brake.factor)
+    warnings = walker.warnings() if is_given and walker.step_factor.factor < state.factor else []
+    state = replace(
+        state, options=walker.options, walk=walker.walk, factor=walker.step_factor.factor
+    )
     cure = _cure(errors, is_given)
     return Descent(point, converged, trace, cure, warnings, state.coordinates, state.to_dict())
 
@@ -101,10 +103,10 @@ def _state_and_epochs(
         return _first_state(objective, problem, replace(options, epochs=epochs)), epochs
     state = State.resumed(problem, options, _new_scales(objective, problem))
     epochs = options.epochs or min(epochs, state.options.epochs or epochs)
-    return state if problem.loss.is_quadratic else _gentler(state, epochs * rows), epochs
+    return state if problem.loss.is_quadratic else _with_smaller_step(state, epochs * rows), epochs
 
 
-def _tried_step(
+def _step_by_trial(
     walker: Walker, objective: LinearObjective, problem: Problem, planned: int | None
 ) -> float:
     """The step that does best in short trials on folds of the sample."""
@@ -125,14 +127,14 @@ def _cure(errors: float, is_given: bool) -> str:
 def _first_state(objective: LinearObjective, problem: Problem, options: SGD) -> State:
     survey, is_given = objective.survey, not isinstance(options.step, str)
     own = replace(objective, coordinates=step_coordinates(objective, problem, is_given))
-    walk, curvature = Walk.starting(first_weights(own, problem, options)), None
+    walk, curvature = Walk.starting(first_parameters(own, problem, options)), None
     if not is_given:
         curvature = loss_curvature(own)
         rows = _planned_rows(problem, options, (options.epochs or 1) * survey.rows)
         steps = rows and math.ceil(rows / options.batch)
         step = automatic_step(own, curvature, options.batch, steps)
         if problem.is_one_epoch and survey.sample.x.block and objective.size > tuning.TABLE_COLUMNS:
-            # So few passes are all that holds back the weights of rare columns.
+            # So few passes are all that holds back the parameters of rare columns.
             step = min(step, _ADAGRAD / (curvature * math.sqrt(steps or survey.rows)))
         options = replace(options, step=step * (1 - options.momentum))
     return State(options, own.coordinates, walk, survey.weight / survey.rows, curvature)
@@ -145,7 +147,7 @@ def _new_scales(objective: LinearObjective, problem: Problem) -> Floats:
 
 
 def _l1(objective: LinearObjective, problem: Problem) -> Floats:
-    """The penalty on each weight."""
+    """The penalty on each parameter."""
     if not problem.penalty.has_l1:
         return np.zeros(1)
     return problem.penalty.on(penalty_scales(objective, problem)).l1
@@ -156,11 +158,11 @@ def _with_l1(point: Point, l1: Floats) -> Point:
     if not l1.any():
         return point
     return replace(
-        point, gradient=PenaltyWeights(l1, 0 * l1).violations(point.weights, point.gradient)
+        point, gradient=PenaltyWeights(l1, 0 * l1).violations(point.parameters, point.gradient)
     )
 
 
-def _gentler(state: State, rows: int) -> State:
+def _with_smaller_step(state: State, rows: int) -> State:
     """A constant step biases the average by about its size, so an automatic one falls as 1/√k."""
     options = state.options
     if state.curvature is None or not isinstance(options.step, Constant):
@@ -175,7 +177,7 @@ def _planned_rows(problem: Problem, options: SGD, in_all_epochs: int) -> int | N
     return min(options.max_rows or in_all_epochs, in_all_epochs)
 
 
-def _movable(objective: LinearObjective, problem: Problem, options: SGD) -> Ints:
+def _movable_columns(objective: LinearObjective, problem: Problem, options: SGD) -> Ints:
     """A column that is idle in the rows seen so far may not stay so."""
     is_literal = not (isinstance(options.step, str) or problem.standardize)
     if not problem.is_complete or is_literal:
@@ -185,7 +187,7 @@ def _movable(objective: LinearObjective, problem: Problem, options: SGD) -> Ints
 
 def _loss_on(objective: LinearObjective, rows: Batch) -> Callable[[Floats], float]:
     watched = objective.on(rows)
-    return lambda weights: watched.at(weights).value
+    return lambda parameters: watched.at(parameters).value
 
 
 def _round(

@@ -34,8 +34,8 @@ def distance_in_errors(objective: LinearObjective, own: LinearObjective, point: 
     if not (loss.has_second_derivative and 0 < objective.size <= tuning.SMALL_TABLE_COLUMNS):
         return 0.0
     sample = replace(own.on(survey.sample), loss=loss)
-    hessian = sample.at(point.weights, hessian=True).hessian
-    slopes, curvatures = sample.total(point.weights, partial(_spread_and_curvature, loss))
+    hessian = sample.at(point.parameters, hessian=True).hessian
+    slopes, curvatures = sample.total(point.parameters, partial(_spread_and_curvature, loss))
     if hessian is None or not (np.isfinite(hessian).all() and curvatures > 0):
         return math.inf
     root = inverse_root(hessian)[0]
@@ -58,11 +58,11 @@ def is_close(objective: LinearObjective, point: Point, is_partial: bool) -> bool
         is_sampled = survey.sample.x.block is None and len(survey.sample) > 20 * objective.size
         probed = objective.on(survey.sample) if is_sampled else objective
         probes = _PROBES * (4 if survey.is_whole else 1)  # passes over so few rows cost nothing
-        steps = newton_iterates(probed, point, np.zeros_like(point.weights))
+        steps = newton_iterates(probed, point, np.zeros_like(point.parameters))
         gain = sum(fall for _, fall in itertools.islice(steps, probes))
     else:
         gain = float(point.gradient @ point.gradient) / (2 * loss_curvature(objective))
-    # The weights answer to other rows too, so these rows alone could always do a little better.
+    # The parameters answer to other rows too, so these rows alone could always do a little better.
     rows = len(objective.rows) if isinstance(objective.rows, Batch) else survey.rows
     share = _CLOSE + is_partial * 3 * objective.size / rows
     floor = 1e-6 * abs(

@@ -13,7 +13,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import Caveat, DataError
 from leastwise.running.progress import progress
-from leastwise.solvers.divergence import Brake
+from leastwise.solvers.divergence import StepFactor
 from leastwise.solvers.options import SGD
 from leastwise.solvers.problem import Trace
 from leastwise.solvers.schedules import step_sizes
@@ -49,7 +49,7 @@ class Walk:
     covers the later half to three quarters, with no need to know when the walk will end.
     """
 
-    weights: Floats
+    parameters: Floats
     recent: Floats
     earlier: Floats
     velocity: Floats  # the last move, under momentum
@@ -58,19 +58,19 @@ class Walk:
     travelled: float = 0.0  # the sum of the steps' sizes
 
     @classmethod
-    def starting(cls, weights: Floats) -> Walk:
-        recent, earlier, velocity, paid = np.zeros((4, len(weights)))
-        return cls(weights.copy(), recent, earlier, velocity, paid)
+    def starting(cls, parameters: Floats) -> Walk:
+        recent, earlier, velocity, paid = np.zeros((4, len(parameters)))
+        return cls(parameters.copy(), recent, earlier, velocity, paid)
 
     def copy(self) -> Walk:
         return copy.deepcopy(self)
 
     def estimate(self, average: bool) -> Floats:
         if not (average and self.steps):
-            return self.weights
+            return self.parameters
         forgotten = (1 << (self.steps - 1).bit_length()) // 4
         mean = (self.earlier + self.recent) / (self.steps - forgotten)
-        return np.where((self.weights == 0) & (self.paid != 0), 0.0, mean)  # L1's zeros stay
+        return np.where((self.parameters == 0) & (self.paid != 0), 0.0, mean)  # L1's zeros stay
 
     def steps_until_turn(self) -> int:
         """Turn the sums over if that is due, and say how long they can then run."""
@@ -79,8 +79,8 @@ class Walk:
         return (1 << self.steps.bit_length()) - self.steps
 
 
-# Takes a step of each size along the chunk's rows. It moves the walk's weights in place, and adds
-# each iterate to its recent sum.
+# Takes a step of each size along the chunk's rows. It moves the walk's parameters in place, and
+# adds each iterate to its recent sum.
 Advance = Callable[[Visit, Floats, Walk], None]
 
 
@@ -90,7 +90,7 @@ class Walker:
     advance: Advance
     walk: Walk
     seed: int
-    brake: Brake = field(default_factory=Brake)
+    step_factor: StepFactor = field(default_factory=StepFactor)
     visited: int = 0
 
     def run(self, rounds: Iterable[Round], planned_rows: int | None) -> Trace:
@@ -104,11 +104,11 @@ class Walker:
 
             for each in rounds:
                 if each is not known:
-                    losses = each.loss(start), each.loss(self.walk.weights), each.null_loss
+                    losses = each.loss(start), each.loss(self.walk.parameters), each.null_loss
                     known, reference = each, max(losses)
                 if not math.isfinite(reference):
                     raise DataError("the loss is not finite at the start.\nStart elsewhere.")
-                factor = self.brake.factor
+                factor = self.step_factor.factor
                 last_loss = self._complete(each, reference, report)
                 estimate = self.walk.estimate(self.options.average)
                 loss = each.loss(estimate) if self.options.average else last_loss
@@ -116,7 +116,7 @@ class Walker:
                     estimate,
                     loss,
                     self.step_at(max(self.walk.steps - 1, 0)),
-                    self.brake.factor < factor,
+                    self.step_factor.factor < factor,
                 )
                 if self.visited == self.options.max_rows:
                     break
@@ -126,7 +126,9 @@ class Walker:
         return float(self._sizes(k, 1)[0])
 
     def warnings(self) -> list[Caveat]:
-        return self.brake.warnings(self.step_at(0) / self.brake.factor, callable(self.options.step))
+        return self.step_factor.warnings(
+            self.step_at(0) / self.step_factor.factor, callable(self.options.step)
+        )
 
     def _complete(self, each: Round, reference: float, report: Callable[[], None]) -> float:
         saved, visited = self.walk, self.visited
@@ -135,13 +137,13 @@ class Walker:
             for chunk in each.chunks(np.random.default_rng([self.seed, saved.steps])):
                 self._follow(chunk)
                 report()
-                is_lost = not np.isfinite(self.walk.weights).all()
+                is_lost = not np.isfinite(self.walk.parameters).all()
                 if is_lost or self.visited == self.options.max_rows:
                     break
-            loss = each.loss(self.walk.weights)
-            if not self.brake.has_diverged(loss, reference, self.walk.steps, _NOISE_ALLOWED):
+            loss = each.loss(self.walk.parameters)
+            if not self.step_factor.has_diverged(loss, reference, self.walk.steps, _NOISE_ALLOWED):
                 return loss
-            self.brake.lower(loss)
+            self.step_factor.lower(loss)
 
     def _follow(self, chunk: Visit) -> None:
         walk, batch, most = self.walk, self.options.batch, self.options.max_rows
@@ -155,7 +157,7 @@ class Walker:
 
     def _sizes(self, first: int, count: int) -> Floats:
         assert not isinstance(self.options.step, str)
-        return self.brake.factor * step_sizes(self.options.step, first, count)
+        return self.step_factor.factor * step_sizes(self.options.step, first, count)
 
 
 def visits(rows: int, sampling: str, random: np.random.Generator, in_runs: bool = False) -> Ints:
@@ -166,17 +168,17 @@ def visits(rows: int, sampling: str, random: np.random.Generator, in_runs: bool 
         return random.integers(rows, size=rows)
     order: Ints
     if in_runs:
-        runs = _stratified(-(-rows // _RUN_ROWS), _MIXED_RUNS, random)
+        runs = _stratified_draws(-(-rows // _RUN_ROWS), _MIXED_RUNS, random)
         order = (_RUN_ROWS * runs[:, :, None] + np.arange(_RUN_ROWS)).reshape(len(runs), -1)
         order = order.take(random.permutation(order.shape[1]), axis=1)
     elif rows >= _MANY_ROWS:
-        order = _stratified(rows, _STRATA, random)
+        order = _stratified_draws(rows, _STRATA, random)
     else:
         return random.permutation(rows)
     return np.asarray(order[order < rows])
 
 
-def _stratified(count: int, strata: int, random: np.random.Generator) -> Ints:
+def _stratified_draws(count: int, strata: int, random: np.random.Generator) -> Ints:
     """Rounds × strata: each round draws one from every stretch of 0 to `count` or a little over.
 
     A plain shuffle would miss the cache at every swap, and suit sorted data less well.
@@ -219,6 +221,6 @@ def cross_validated_step(
             settings = replace(options, step=step * multiple, max_rows=visited)
             trial = Walker(settings, walker.advance, walker.walk.copy(), walker.seed)
             trial.run([each] * math.ceil(visited / len(train)), None)
-            is_stable = trial.brake.factor == 1
+            is_stable = trial.step_factor.factor == 1
             totals[place] += held_out(trial.walk.estimate(options.average)) if is_stable else np.inf
     return step * float(_CANDIDATES[totals.argmin()])

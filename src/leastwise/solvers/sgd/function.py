@@ -28,7 +28,7 @@ _ENOUGH_STEPS = 30_000
 _TRIAL_STEPS = 2_000
 _MOST_EPOCHS = 500
 _PROBES = 50
-_NEAR = 0.01  # of a minimum, relative to the weights
+_NEAR = 0.01  # of a minimum, relative to the parameters
 
 
 def descend_by_rows(
@@ -37,13 +37,13 @@ def descend_by_rows(
     batch = options.batch
 
     def advance(chunk: Visit, steps: Floats, walk: Walk) -> None:
-        weights = walk.weights
+        parameters = walk.parameters
         for t, step in enumerate(steps):
-            gradient = function(weights, chunk.order[t * batch : (t + 1) * batch]).gradient
+            gradient = function(parameters, chunk.order[t * batch : (t + 1) * batch]).gradient
             walk.velocity = options.momentum * walk.velocity - step * gradient
-            weights += walk.velocity
-            walk.recent += weights
-            if not np.isfinite(weights).all():
+            parameters += walk.velocity
+            walk.recent += parameters
+            if not np.isfinite(parameters).all():
                 break
 
     def loss_on(chosen: Ints | None) -> Callable[[Floats], float]:
@@ -62,7 +62,7 @@ def descend_by_rows(
     each = round_over(None, np.arange(rows), options.sampling, loss_on(None))
     trace = walker.run(itertools.repeat(each, epochs), options.max_rows or epochs * rows)
     point = function(walker.walk.estimate(options.average))
-    reach = _NEAR * max(1.0, float(np.linalg.norm(point.weights)))
+    reach = _NEAR * max(1.0, float(np.linalg.norm(point.parameters)))
     return Descent(
         point,
         is_near_minimum(function, point, reach),

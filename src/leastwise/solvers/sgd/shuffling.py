@@ -1,7 +1,7 @@
 """Handing SGD its rows in random order, in memory that does not grow with them.
 
 Every stretch of steps draws on the whole data. Otherwise a file sorted by its label would pull the
-weights towards one class after another.
+parameters towards one class after another.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ class Pool:
     """Batches in memory, among whose rows any order can be followed without copying them all."""
 
     def __init__(self, batches: Sequence[Batch]) -> None:
-        self.parts = _rejoined([batch.x for batch in batches])
+        self.parts = _join_views([batch.x for batch in batches])
         self.starts = np.cumsum([0, *map(len, self.parts)])
         self.rows = joined([replace(one, x=Matrix.of(np.empty((len(one), 0)))) for one in batches])
 
@@ -45,7 +45,7 @@ class Pool:
         order = visits(len(self.rows), sampling, random, is_direct and is_vast)
         # Rows that lie far apart in memory are better fetched by other threads, ahead of the steps.
         is_direct &= not (is_vast and sampling == "random")
-        # The weights of sparse columns are all brought up to date after each chunk.
+        # The parameters of sparse columns are all brought up to date after each chunk.
         # A call must be short enough for Ctrl-C and, where its rows are copied, for the cache.
         cells = max(POOL_CELLS if is_direct else 4 * CACHE_CELLS, 4 * first.width)
         rows = cells * len(order) // (sum(x.size for x in self.parts) + 4 * len(order) + 1)
@@ -53,9 +53,9 @@ class Pool:
         orders = (order[run] for run in runs(len(order), rows))
         if is_direct:
             return (Visit(replace(self.rows, x=first), run) for run in orders)
-        return in_order(self._gathered, orders)
+        return in_order(self._gather_rows, orders)
 
-    def _gathered(self, run: Ints) -> Visit:
+    def _gather_rows(self, run: Ints) -> Visit:
         first, rows, order, cuts = self.parts[0], run, np.arange(len(run)), np.array([0, len(run)])
         if len(self.parts) > 1:
             ranking = np.argsort(run)
@@ -171,7 +171,7 @@ def _is_in_memory(stream: Stream[Batch], survey: Survey) -> bool:
     return bool(np.may_share_memory(first, second))
 
 
-def _rejoined(parts: list[Matrix]) -> list[Matrix]:
+def _join_views(parts: list[Matrix]) -> list[Matrix]:
     """Consecutive slices of one dense array, as one view again."""
     first = parts[0].dense
     for before, x in zip([None, *parts], parts, strict=False):

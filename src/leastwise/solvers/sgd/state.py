@@ -22,7 +22,8 @@ from leastwise.solvers.sgd.epochs import Walk
 _SCHEDULES = {kind.__name__: kind for kind in (Constant, Harmonic, Halving)}
 _SETTINGS = ("epochs", "batch", "sampling", "average", "momentum")
 _SINCE_VERSION_2 = {"momentum": 0.0, "velocity": 0.0, "paid": 0.0, "travelled": 0.0}
-_SUMS = ("weights", "recent", "earlier", "velocity", "paid")
+# The arrays of a `Walk`, by their keys in a model file.
+_SUMS = {"weights": "parameters"} | {key: key for key in ("recent", "earlier", "velocity", "paid")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ class State:
     def to_dict(self) -> dict[str, Any]:
         """Unused columns are left out. A user's function is kept as its next value."""
         coordinates, step = self.coordinates, self.options.step
-        tables = [getattr(self.walk, name).reshape(-1, coordinates.size) for name in _SUMS]
+        tables = [getattr(self.walk, name).reshape(-1, coordinates.size) for name in _SUMS.values()]
         is_used = np.any(tables, axis=(0, 1))
         is_used[: coordinates.intercept] = True
         is_used[coordinates.intercept :] |= (coordinates.centre != 0) | (coordinates.scale != 1)
@@ -94,7 +95,7 @@ class State:
             table[:, np.r_[np.arange(first), columns + first]] = _array(saved[name])
         if not (np.isfinite(tables).all() and np.isfinite(centre).all() and (scale > 0).all()):
             raise ValueError
-        sums = {name: table.ravel() for name, table in zip(_SUMS, tables, strict=True)}
+        sums = {name: table.ravel() for name, table in zip(_SUMS.values(), tables, strict=True)}
         step = _SCHEDULES[saved["schedule"]](**saved["step"])
         return cls(
             SGD(step, **{name: saved[name] for name in _SETTINGS}),

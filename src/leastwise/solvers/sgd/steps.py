@@ -14,7 +14,7 @@ from leastwise.solvers.prepare import given_step_coordinates
 from leastwise.solvers.problem import Problem
 
 # The sum of all steps times the curvature: enough to settle directions a thousand times flatter.
-_JOURNEY = 2_000.0
+_TOTAL_STEP_LENGTH = 2_000.0
 _TUNING_ROWS = 2**13
 _POWER_ITERATIONS = 8
 
@@ -90,10 +90,10 @@ def automatic_step(
     step = 1 / (2 * radius)
     if steps is not None:
         harmless = batch / float(norms.max()) if objective.loss.is_quadratic else 0.0
-        step = min(step, max(_JOURNEY / steps, harmless))
+        step = min(step, max(_TOTAL_STEP_LENGTH / steps, harmless))
         if not (objective.loss.is_quadratic or objective.loss.n_classes):
             step = min(step, 2 * math.sqrt(batch / steps))  # their curvature has no bound
-    is_penalised = objective.ridge.any()  # the scales keep each weight's ridge under 1
+    is_penalised = objective.ridge.any()  # the scales keep each parameter's ridge under 1
     return min(step / curvature, 0.5) if is_penalised else step / curvature
 
 

@@ -25,28 +25,28 @@ _WINDOW = 8
 def conjugate_gradients(objective: LinearObjective, problem: Problem) -> Descent:
     """Each step's fall is known exactly, and the last few add up to about what is still to gain."""
     start = objective.at(objective.start)
-    trace, weights, value = Trace(start.weights), start.weights.copy(), start.value
+    trace, parameters, value = Trace(start.parameters), start.parameters.copy(), start.value
     falls = deque[float](maxlen=_WINDOW)
     with progress("conjugate gradients") as show:
         for step, fall in itertools.islice(
-            newton_iterates(objective, start, weights), _MOST_ITERATIONS
+            newton_iterates(objective, start, parameters), _MOST_ITERATIONS
         ):
             value = max(value - fall, 0.0)
             falls.append(fall)
-            trace.add(weights, value, step)
+            trace.add(parameters, value, step)
             show(None, f"iteration {len(trace):,}, loss {value:.8g}")
             if sum(falls) <= negligible_fall(objective, problem, value, start.value):
                 break
-    return Descent(objective.at(weights), len(trace) < _MOST_ITERATIONS, trace)
+    return Descent(objective.at(parameters), len(trace) < _MOST_ITERATIONS, trace)
 
 
 def newton_cg(objective: LinearObjective, problem: Problem) -> Descent:
     """Each Newton step is refined only until another iteration adds little to its gain (Nash)."""
     point = start = objective.at(objective.start)
-    trace = Trace(start.weights)
+    trace = Trace(start.parameters)
     with progress("Newton-CG") as show:
         while len(trace) < _MOST_NEWTON_STEPS:
-            direction, gain, count = np.zeros_like(point.weights), 0.0, 0
+            direction, gain, count = np.zeros_like(point.parameters), 0.0, 0
             inner = itertools.islice(
                 newton_iterates(objective, point, direction), _MOST_INNER_ITERATIONS
             )
@@ -61,7 +61,7 @@ def newton_cg(objective: LinearObjective, problem: Problem) -> Descent:
             found = backtrack(objective.at, point, direction)
             if found is not None:
                 point = found[0]
-                trace.add(point.weights, point.value, found[1])
+                trace.add(point.parameters, point.value, found[1])
                 show(None, f"iteration {len(trace)}, loss {point.value:.8g}")
             if is_last or found is None:
                 return Descent(point, is_last, trace)
@@ -72,6 +72,9 @@ def newton_iterates(
     objective: LinearObjective, point: Point, x: Floats
 ) -> Iterator[tuple[float, float]]:
     """Add Newton's step to `x`, bit by bit. Yields each bit's length, and the fall it brings."""
-    product, scale = objective.hessian_product(point.weights), jacobi(objective, point.weights)
+    product, scale = (
+        objective.hessian_product(point.parameters),
+        jacobi(objective, point.parameters),
+    )
     for length, fall in conjugate_steps(product, scale.__mul__, -point.gradient, x):
         yield float(length), float(fall)

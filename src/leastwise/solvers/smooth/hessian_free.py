@@ -17,7 +17,7 @@ def negligible_fall(
 ) -> float:
     """A fall in the objective that is not worth another pass.
 
-    The weights of a narrow model are read one by one, so they are taken to about ten digits, as
+    The parameters of a narrow model are read one by one, so they are taken to about ten digits, as
     are any whose passes cost little. A large, wide model is judged by its objective.
     """
     cells = objective.survey.cells * objective.loss.outputs
@@ -26,9 +26,9 @@ def negligible_fall(
     return share * max(abs(value), 1e-6 * abs(first_value))
 
 
-def jacobi(objective: LinearObjective, weights: Floats) -> Floats:
+def jacobi(objective: LinearObjective, parameters: Floats) -> Floats:
     """The inverse of the Hessian's diagonal, kept finite where the loss is flat."""
     if not objective.loss.has_second_derivative:
-        return np.ones_like(weights)
-    diagonal = objective.hessian_diagonal(weights)
+        return np.ones_like(parameters)
+    diagonal = objective.hessian_diagonal(parameters)
     return 1.0 / np.maximum(diagonal, 1e-8 * diagonal.max(initial=0.0) or 1.0)

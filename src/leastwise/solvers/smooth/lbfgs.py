@@ -22,14 +22,14 @@ _STALLED = 1e-13  # a promised fall, beside the first value, that rounding may w
 
 def lbfgs(objective: LinearObjective, problem: Problem) -> Descent:
     point = start = objective.at(objective.start)
-    trace = Trace(start.weights)
+    trace = Trace(start.parameters)
     memory = int(np.clip(tuning.BATCH_CELLS // max(objective.size, 1), 5, 30))
     pairs = deque[tuple[Floats, Floats, float]](maxlen=memory)
     falls = deque[float](maxlen=3)
     with progress("L-BFGS") as show:
         while len(trace) < _MOST_ITERATIONS:
             if len(trace) % _RESCALE_EVERY == 0:
-                diagonal = jacobi(objective, point.weights)
+                diagonal = jacobi(objective, point.parameters)
             direction = _direction(point.gradient, pairs, diagonal)
             falls.append(float(-point.gradient @ direction) / 2)
             if sum(falls) <= negligible_fall(objective, problem, point.value, start.value):
@@ -37,14 +37,17 @@ def lbfgs(objective: LinearObjective, problem: Problem) -> Descent:
             found = backtrack(objective.at, point, direction)
             if found is None:
                 return Descent(point, falls[-1] <= _STALLED * abs(start.value), trace)
-            moved, change = found[0].weights - point.weights, found[0].gradient - point.gradient
+            moved, change = (
+                found[0].parameters - point.parameters,
+                found[0].gradient - point.gradient,
+            )
             if (bend := float(moved @ change)) > 1e-10 * falls[-1]:
                 pairs.append((moved, change, bend))
             else:  # the loss is straight here, so be bolder
                 pairs.clear()
                 diagonal = diagonal * (4 * found[1])
             point = found[0]
-            trace.add(point.weights, point.value, found[1])
+            trace.add(point.parameters, point.value, found[1])
             show(None, f"iteration {len(trace):,}, loss {point.value:.8g}")
     return Descent(point, False, trace)
 

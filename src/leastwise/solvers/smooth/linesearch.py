@@ -33,10 +33,10 @@ def backtrack(
     if not slope < 0:
         return None
     for _ in range(_MOST_TRIALS):
-        weights = point.weights + step * direction
-        if np.array_equal(weights, point.weights):
+        parameters = point.parameters + step * direction
+        if np.array_equal(parameters, point.parameters):
             break
-        trial = evaluate(weights)
+        trial = evaluate(parameters)
         rise = trial.value - point.value
         if not (math.isfinite(rise) and np.isfinite(trial.gradient).all()):
             step /= 100

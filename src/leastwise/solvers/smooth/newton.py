@@ -16,14 +16,14 @@ from leastwise.solvers.problem import Descent, Problem, Trace
 from leastwise.solvers.smooth.linesearch import backtrack
 
 _MOST_ITERATIONS = 200
-# Steps, relative to the weights. The last one is still taken, and leaves about its square.
+# Steps, relative to the parameters. The last one is still taken, and leaves about its square.
 _TOLERANCE = 1e-7
 _SMALL_TOLERANCE = 1e-11  # where passes cost nothing
 _ROUGH_TOLERANCE = 1e-1
 _SAMPLE_TOLERANCE = 3e-2
 _NEAR = 1e-5  # will do where no step gains any more
 _SAMPLE_ITERATIONS = 12
-_CHEAP_WEIGHTS = 200  # of rows in memory: their Hessian is renewed at every step
+_CHEAP_PARAMETERS = 200  # of rows in memory: their Hessian is renewed at every step
 _SLOW = 0.4  # a Hessian is renewed when a step is more than this share of the last
 _NEGLIGIBLE = 1e-14  # a promised fall, relative to the value at the start
 
@@ -40,11 +40,13 @@ def newton(objective: LinearObjective, problem: Problem | None = None) -> Descen
     if not (is_cheap or objective.warm_start is not None):
         # A faint ridge, since a level may be separated in the sample alone, or absent from it.
         faint = (objective.reach / survey.spread) ** 2 / (16 * len(survey.sample))
-        sample = replace(objective.on(survey.sample), ridge=objective.ridge + faint, aside=None)
+        sample = replace(
+            objective.on(survey.sample), ridge=objective.ridge + faint, separating_directions=None
+        )
         start = sample.at(sample.start, hessian=True)
         rough = _iterate(sample, start, None, _SAMPLE_TOLERANCE, _SAMPLE_ITERATIONS)
-        weights = objective.moved_aside(rough.point.weights)
-        if rough.converged and (point := objective.at(weights)).value < start.value:
+        parameters = objective.along_separating_directions(rough.point.parameters)
+        if rough.converged and (point := objective.at(parameters)).value < start.value:
             return _iterate(objective, point, rough.point.hessian, _TOLERANCE, _MOST_ITERATIONS)
     start = objective.at(objective.start, hessian=True)
     tolerance = _ROUGH_TOLERANCE if is_rough else _SMALL_TOLERANCE if is_cheap else _TOLERANCE
@@ -55,14 +57,14 @@ def rough_newton(objective: LinearObjective, tolerance: float) -> Descent:
     """A few steps from the start, with the sample's Hessian for the first."""
     point, is_cheap = objective.at(objective.start), isinstance(objective.rows, Batch)
     rows = objective if is_cheap else objective.on(objective.survey.sample)
-    hessian = rows.at(point.weights, hessian=True).hessian
+    hessian = rows.at(point.parameters, hessian=True).hessian
     return _iterate(objective, point, hessian, tolerance, _SAMPLE_ITERATIONS)
 
 
 def _iterate(
     objective: LinearObjective, point: Point, hessian: Floats | None, tolerance: float, most: int
 ) -> Descent:
-    is_cheap = isinstance(objective.rows, Batch) and objective.size <= _CHEAP_WEIGHTS
+    is_cheap = isinstance(objective.rows, Batch) and objective.size <= _CHEAP_PARAMETERS
     return newton_from(objective, point, tolerance, most, hessian, always_renew=is_cheap)
 
 
@@ -75,7 +77,7 @@ def newton_from(
     always_renew: bool = True,
 ) -> Descent:
     """Until an exact step is within the tolerance. `hessian` stands in if the point has none."""
-    trace, last_size, stalls = Trace(point.weights), np.inf, 0
+    trace, last_size, stalls = Trace(point.parameters), np.inf, 0
     negligible = _NEGLIGIBLE * abs(point.value)
     with progress("Newton's method") as show:
         while len(trace) < most:
@@ -94,8 +96,8 @@ def newton_from(
                 is_near = size <= max(tolerance, _NEAR)
                 if is_near := is_near and (step.is_definite or not point.gradient.any()):
                     value = max(point.value - fall, 0.0) if point.value >= 0 else point.value - fall
-                    point = Point(point.weights + direction, value, point.gradient, hessian)
-                    trace.add(point.weights, point.value, 1.0)
+                    point = Point(point.parameters + direction, value, point.gradient, hessian)
+                    trace.add(point.parameters, point.value, 1.0)
                 return Descent(point, is_near, trace)
             shrinkage = size / last_size if len(trace) else 1.0
             renew = always_renew or is_slow or size * shrinkage <= tolerance
@@ -104,34 +106,34 @@ def newton_from(
             if found is None:
                 if step.is_exact:
                     return Descent(point, size <= _NEAR, trace)
-                point = objective.at(point.weights, hessian=True)
+                point = objective.at(point.parameters, hessian=True)
                 continue
             is_short = is_slow and found[1] == 1 and found[0].gradient @ direction < -fall / 2
             if is_short and step.can_extend:
-                found = _extended(objective, point, direction, found)
+                found = _extend_step(objective, point, direction, found)
             if hessian is not None and not renew:
-                hessian = _corrected(hessian, point, found[0])
+                hessian = _bfgs_update(hessian, point, found[0])
             point, last_size = found[0], size
-            trace.add(point.weights, point.value, found[1])
+            trace.add(point.parameters, point.value, found[1])
             show(None, f"iteration {len(trace)}, loss {point.value:.6g}")
     return Descent(point, False, trace)
 
 
-def _extended(
+def _extend_step(
     objective: Objective, start: Point, step: Floats, found: tuple[Point, float]
 ) -> tuple[Point, float]:
     """In an exponential tail, Newton's steps are all of one size. Take many of them at once."""
     value, length = found[0].value, 1.0
     for trial in (4.0, 16.0, 48.0):
-        if not (lower := objective.at(start.weights + trial * step).value) < value:
+        if not (lower := objective.at(start.parameters + trial * step).value) < value:
             break
         value, length = lower, trial
-    return found if length == 1 else (objective.at(start.weights + length * step, True), length)
+    return found if length == 1 else (objective.at(start.parameters + length * step, True), length)
 
 
-def _corrected(hessian: Floats, before: Point, after: Point) -> Floats:
+def _bfgs_update(hessian: Floats, before: Point, after: Point) -> Floats:
     """BFGS: H + y yᵀ / yᵀs − H s sᵀ H / sᵀH s, so that H s = y for the step just taken."""
-    moved, change = after.weights - before.weights, after.gradient - before.gradient
+    moved, change = after.parameters - before.parameters, after.gradient - before.gradient
     expected = hessian @ moved
     if min(change @ moved, expected @ moved) <= 0:
         return hessian

@@ -35,11 +35,11 @@ def with_parameter(
     def refine(parameter: float) -> float:
         nonlocal objective
         objective = replace(objective, loss=(trial := loss.at(parameter)))
-        weights = run(objective).weights_in(objective)
-        objective = replace(objective, warm_start=objective.coefficients(weights))
-        refined = trial.refined(partial(objective.total, weights), objective.survey.count, rank)
+        parameters = run(objective).parameters_in(objective)
+        objective = replace(objective, warm_start=objective.coefficients(parameters))
+        refined = trial.refined(partial(objective.total, parameters), objective.survey.count, rank)
         if loss.in_units_of_y and refined <= least:
-            raise _collapsed(loss, unit)
+            raise _collapse_error(loss, unit)
         return refined
 
     start = unit if objective.warm_start is None else loss.parameter
@@ -71,7 +71,7 @@ def fixed_point(
     return parameter, False
 
 
-def _collapsed(loss: Parametric, unit: float) -> DataError:
+def _collapse_error(loss: Parametric, unit: float) -> DataError:
     example = option("loss", f"{loss.name}({unit:.2g})")
     return DataError(
         f"the estimate of {loss.parameter_name} shrinks to nothing, since most rows can be fitted "
