@@ -50,6 +50,26 @@ def test_the_gradient_in_one_reading(rng, layout):
         assert_array_equal(np.r_[dense, slots[1:]], slopes @ z)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_gradients_of_many_fits(rng, layout):
+    for shape, fits in itertools.product(SHAPES, [0, 1, 8, 11]):
+        x, y, weights, origin = whole_rows(rng, *shape)
+        weights, offsets = (weights, y[::-1]) if fits % 2 else (None, None)
+        z = np.column_stack([np.ones(len(y)), x - origin[1:-1]])
+        coefs = rng.integers(-3, 4, (fits, z.shape[1])) * 1.0
+        slopes = (coefs @ z.T + offsets - y) * weights if fits % 2 else coefs @ z.T - y
+        found = calls.path_gradients(
+            LAYOUTS[layout](x),
+            y,
+            weights,
+            offsets,
+            calls.Derivative("squared"),
+            origin[1:-1],
+            coefs,
+        )
+        assert_array_equal(found, slopes @ z)
+
+
 @pytest.mark.parametrize("rows", [0, 1, 3, 37, 5_000])
 def test_the_exponential_is_right_to_the_last_digit_but_one(rng, rows):
     scores = rng.uniform(-700, 500, rows) * rng.choice([1, 1e-2, 1e-9], rows)

@@ -53,6 +53,7 @@ _SIGNATURES = {
     "entries_moments": "pnpp",
     "entries_hessian_product": "pnppp",
     "loss_gradient": "pppppdppppp",
+    "path_gradients": "pppppdnpppp",
     "sgd_steps": "ppppnppppppp",
     "centre_groups": "ppnp",
     "sweep": "pnnpnppnnppp",
@@ -291,6 +292,32 @@ def loss_gradient(
             *_own(sums),
         )
     return np.append(sums[width + 1], sums[:width]), sums[stride : stride + slots]
+
+
+def path_gradients(
+    x: Dense,
+    y: Floats,
+    weights: Floats | None,
+    offsets: Floats | None,
+    derivative: Derivative,
+    origin: Floats,
+    coefs: Floats,
+) -> Floats:
+    """Σ w ∂loss/∂s [1, x − origin] for each row of `coefs`, which are for those columns."""
+    rows, fits = Rows(x), len(coefs)
+    per_row = [None if one is None else plain(one) for one in (y, weights, offsets)]
+    marks = _marks(rows, np.concatenate([[0.0], origin, [0.0]]))
+    stride, order = marks.shape[1], np.append(rows.width + 1, np.arange(rows.width))
+    blocks, (table, sums) = aligned(2, _BLOCK_ROWS, stride), aligned(2, padded(fits), stride)
+    table[:fits, order] = coefs
+    with derivative.in_use():
+        _c.path_gradients(
+            byref(rows),
+            *(address(one, rows.count) for one in per_row),
+            *(derivative.address, derivative.parameter, fits),
+            *_own(table, marks, blocks, sums),
+        )
+    return sums[:fits].take(order, axis=1)
 
 
 def sgd_steps(

@@ -86,7 +86,9 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
     return fit, estimate
 
 
-def _fit_with_instruments(data: Dataset, design: FormulaDesign, settings: Settings) -> tuple[Fit, Estimate]:
+def _fit_with_instruments(
+    data: Dataset, design: FormulaDesign, settings: Settings
+) -> tuple[Fit, Estimate]:
     def sums(depth: int) -> CrossProducts:
         products: CrossProducts = data.summarised(depth)[1].select(design.keys)
         check_range(products, design)

@@ -69,6 +69,14 @@ def values(loss: Loss, origin: Origin, coefs: Floats, batch: Batch) -> Floats:
 
 def gradients(loss: Loss, origin: Origin, coefs: Floats, batch: Batch) -> Floats:
     """Likewise its gradient."""
+    if loss.compiled_name is not None and suits_kernel(batch) and batch.x.block is None:
+        derivative, centre = loss.compiled_derivative(), np.broadcast_to(origin, batch.x.width)
+        return merge_all(
+            calls.path_gradients(
+                rows.x.dense, rows.y, rows.weights, rows.roles.offset, derivative, centre, coefs
+            )
+            for rows in batch.cut(_KERNEL_ROWS)
+        )
     with np.errstate(over="ignore", invalid="ignore"):
         return merge_all(
             column_sums(rows.x, rows.weighted(loss.derivative(rows.observed, scores).T))
