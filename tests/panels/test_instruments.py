@@ -1,5 +1,7 @@
 """Two-stage least squares, against its formulas in NumPy and against pyfixest."""
 
+import warnings
+
 import numpy as np
 import polars as pl
 import pytest
@@ -189,3 +191,15 @@ def test_weighted_sargan_has_its_size_on_any_scale_of_weights():
 def test_absorbing_hides_no_endogenous_control(panel, formula):
     with pytest.raises(lw.UsageError, match="endogenous too"):
         lw.fit(formula, panel())
+
+
+@pytest.mark.parametrize("absorbed", ["", "| firm"])
+def test_what_rests_on_a_dropped_term_is_not_given_in_silence(panel, absorbed):
+    data = panel().with_columns(twice=2 * pl.col("x"))
+    model = lw.fit(f"y ~ x + twice {absorbed} | hours ~ offer", data)
+    with warnings.catch_warnings(action="error"):
+        model.predict(data)
+    with pytest.warns(lw.LeastwiseWarning, match="do not settle"):
+        model.predict(data.with_columns(twice=0.0))
+    known = model.effects(data).drop_nulls("estimate")
+    assert known["term"].to_list() == ["hours"]

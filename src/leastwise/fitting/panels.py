@@ -65,8 +65,9 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
     if settings.cov == "jackknife":
         _require_nested(freedom.dummies, design)
     direction = None
-    if np.isnan(estimate.coef).any() and stages is None:
-        direction = null_direction(factorise(panel.sums))
+    if np.isnan(estimate.coef).any():
+        terms = np.arange(estimate.coef.shape[1] - 1)  # the instruments come after them
+        direction = null_direction(factorise(panel.sums.take(terms)))
     warnings = [*_about_dropped(panel, design, data.census.rows, direction is not None)]
     if loss.classifies and design.width:
         warnings += _about_short_groups(panel, freedom.dummies, design)

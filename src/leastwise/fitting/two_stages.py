@@ -16,6 +16,7 @@ from leastwise.running.stream import Stream
 from leastwise.solvers import Estimate
 from leastwise.solvers.direct import LeastSquares
 from leastwise.summaries import CrossProducts
+from leastwise.summaries.redundancy import null_direction
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +110,8 @@ class TwoStages:
     def estimate(self, loss: Loss, rows: Stream[Batch], depth: int) -> Estimate:
         design, names = self.design, self.design.names
         own = self.products.take(np.r_[self.controls, self.endogenous])
-        self._check_identified(LeastSquares.solve(own, design.intercept))
+        ordinary = LeastSquares.solve(own, design.intercept)
+        self._check_identified(ordinary)
         rows = rows.map(self.second_stage.rows)
         estimate = self.solution.estimate(loss, names, rows, depth, bool(design.absorbed))
         idle = self.exogenous[~self.first_stages[0].factor.kept[1:-1]]
@@ -129,7 +131,7 @@ class TwoStages:
             warnings=warnings,
             digits=min(stage.digits for stage in (*self.first_stages, self.solution)),
             spreads=own.spreads,
-            null_direction=None,
+            null_direction=null_direction(ordinary.factor),
         )
 
     def _check_identified(self, ordinary: LeastSquares) -> None:
