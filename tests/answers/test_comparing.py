@@ -112,10 +112,11 @@ def test_what_cannot_be_compared(people, first, second, words):
         lw.compare([lw.fit(formula, people, **options) for formula, options in (first, second)])
 
 
-def test_named_tests_of_the_residuals(people):
+@pytest.mark.parametrize("solver", ["direct", "newton"])
+def test_named_tests_of_the_residuals(people, solver):
     peer = smf.ols("y ~ age + z + town", people.to_pandas()).fit()
     pieces = (people[start : start + 7] for start in range(0, people.height, 7))
-    found = lw.fit("y ~ age + z + town", people).residual_tests(pieces, lags=9)
+    found = lw.fit("y ~ age + z + town", people, solver=solver).residual_tests(pieces, lags=9)
     reset = diagnostic.linear_reset(peer, power=3, use_f=True)
     expected = [
         diagnostic.het_breuschpagan(peer.resid, peer.model.exog)[:2],

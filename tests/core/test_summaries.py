@@ -147,3 +147,16 @@ def test_squared_errors_merge(cut):
     mse = np.mean((y - predictions) ** 2)
     expected = {"mse": mse, "rmse": mse**0.5, "r_squared": 1 - mse / y.var()}
     assert merged.scores(has_constant=True) == pytest.approx(expected, rel=1e-8)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("response", [None, 1])
+def test_any_column_can_be_regressed_on_others(response, intercept):
+    table = np.random.default_rng(0).normal(3, size=(40, 5))
+    products = CrossProducts.of(Batch(Matrix.of(table[:, :4]), table[:, 4], Roles()))
+    found = products.regress(np.array([3, 0]), response, intercept)
+    x = np.column_stack([np.full(40, float(intercept)), table[:, [3, 0]]])
+    y = table[:, 4 if response is None else response]
+    expected = np.linalg.lstsq(x, y)[0]
+    assert found.coef == pytest.approx(expected)
+    assert found.residual_squares == pytest.approx(np.sum((y - x @ expected) ** 2))

@@ -246,3 +246,14 @@ def test_a_mean_of_several_scores_is_exported_only_if_the_loss_writes_it():
     assert "EXP" in lifetimes().to_sql().upper()
     with pytest.raises(lw.UsageError, match="the mean of the loss"):
         limited().to_sql()
+
+
+@pytest.mark.parametrize("method", ["forward", "lasso"])
+def test_a_search_counts_and_names_the_terms_of_several_scores(method):
+    formula = "censored(y, low=0, high=2) ~ z + x"
+    options = {"alphas": [0.1, 1e-9]} if method == "lasso" else {}
+    model = lw.select(
+        formula, D, method=method, loss="censored_logistic", criterion="aic", **options
+    )
+    assert model.path["score"][-1] == pytest.approx(limited().aic)
+    assert model._fit.selection.traced == ["z", "x"]

@@ -46,3 +46,9 @@ def test_words_and_hashes_are_not_scaled(term):
     expected = Ridge(15.0).fit(x, X[:, 0]).predict(x)
     found = lw.fit(f"a ~ b + {term}", rows, alpha=0.1).predict(rows)
     np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_a_lasso_that_is_chosen_by_absolute_errors_is_the_whole_fit():
+    model = lw.select("a ~ b + kind", ROWS, method="lasso", metric="mae", alphas=[0.01], folds=3)
+    residuals = X[:, 0] - model.predict(ROWS)
+    assert model.r_squared == pytest.approx(1 - np.mean(residuals**2) / X[:, 0].var())
