@@ -126,3 +126,12 @@ def test_durations_as_text_are_days(written, tmp_path):
 @pytest.mark.parametrize("levels", [["3 days", "7 days"], ["P1D", "P2D"], ["PT1M", "PT2M"]])
 def test_levels_that_resemble_durations_stay_levels(levels):
     assert lw.fit("y ~ arm", table(arm=levels * 2)).terms[1] == f"arm[T.{levels[1]}]"
+
+
+def test_times_of_day_and_durations_are_compared_as_they_are_written():
+    hours = [1, 7, 12, 20]
+    data = table(at=[dt.time(h) for h in hours], wait=[dt.timedelta(hours=h) for h in hours])
+    assert rows_where("at < '12:00'", data) == rows_where("wait > '7:00:00'", data) == 12
+    assert rows_where("wait == 'PT7H'", data) == 6
+    with pytest.raises(lw.UsageError, match=r"compare hour\(at\)"):
+        rows_where("at < 12", data)

@@ -146,3 +146,13 @@ def test_durations_a_nanosecond_apart_are_refused():
     data = pl.DataFrame({"y": Y, "wait": pl.Series(PLACES).cast(pl.Duration("ns"))})
     with pytest.raises(lw.UsageError, match="finer than a microsecond"):
         lw.fit("y ~ C(wait)", data).to_polars()
+
+
+def test_whole_hours_between_two_times(engine):
+    starts = pl.Series([TIMES[0] + dt.timedelta(minutes=37 * k) for k in range(60)])
+    data = pl.DataFrame({"y": Y, "start": starts, "hours": PLACES})
+    data = data.with_columns(end=pl.col("start") + pl.duration(hours="hours"))
+    model = lw.fit("y ~ floor((end - start) * 24)", data)
+    expected = np.polyval(np.polyfit(PLACES, Y, 1), PLACES)
+    assert model.predict(data) == pytest.approx(expected)
+    assert engine(model, data) == pytest.approx(expected)

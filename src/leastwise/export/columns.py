@@ -13,8 +13,8 @@ from leastwise.formula.syntax import Lagged
 from leastwise.sources import ColumnType, Kind, zones
 from leastwise.sources.cells import BOOLEANS
 from leastwise.sources.codes import as_fitted
+from leastwise.sources.dates import MICROSECONDS_A_DAY
 
-_MICROSECONDS_A_DAY = 864e8
 _TRUTHS = BOOLEANS | {"1": True, "0": False, "1.0": True, "0.0": False}
 _GUESSED = dict.fromkeys(("yes", "y", "true", "t"), "true")
 _GUESSED |= dict.fromkeys(("no", "n", "false", "f"), "false")
@@ -50,7 +50,7 @@ class Column:
             truths = {text: float(truth) for text, truth in _TRUTHS.items()}
             return lookup(of("lower", self.text()), truths)
         if self._is_time:
-            return of("/", self._microseconds(), _MICROSECONDS_A_DAY)
+            return of("/", self._microseconds(), MICROSECONDS_A_DAY)
         if own.labels and not own.labels_are_values:
             codes = {
                 label: float(code) for label, code in own.codes.items() if label not in own.labels
@@ -73,21 +73,21 @@ class Column:
         if zone == "UTC":
             return days
         if not zones.is_offset(zone):
-            instant = of("floor", of("*", days, _MICROSECONDS_A_DAY) + 0.5)
-            return of("local time", instant, zone, self.name) / _MICROSECONDS_A_DAY
+            instant = of("floor", of("*", days, MICROSECONDS_A_DAY) + 0.5)
+            return of("local time", instant, zone, self.name) / MICROSECONDS_A_DAY
         reading = "own clock, if kept" if self.type.has_one_offset else "own clock"
-        own = self._read(reading) / _MICROSECONDS_A_DAY
-        return of("coalesce", own, of("+", days, self._offset() / _MICROSECONDS_A_DAY))
+        own = self._read(reading) / MICROSECONDS_A_DAY
+        return of("coalesce", own, of("+", days, self._offset() / MICROSECONDS_A_DAY))
 
     def exact(self, number: Value) -> Value:
         """Its number in the form in which it can equal an `exact_constant`."""
         if self._is_time:
-            return of("floor", of("*", number, _MICROSECONDS_A_DAY) + 0.5)
+            return of("floor", of("*", number, MICROSECONDS_A_DAY) + 0.5)
         return of("single", number) if self.type.is_single else number
 
     def exact_constant(self, constant: float) -> float:
         if self._is_time:
-            return float(round(constant * _MICROSECONDS_A_DAY))
+            return float(round(constant * MICROSECONDS_A_DAY))
         return float(np.float32(constant) if self.type.is_single else constant)
 
     def spellings(self, levels: Collection[str]) -> dict[str, str]:

@@ -11,7 +11,7 @@ from leastwise.arrays import Floats
 from leastwise.export.columns import Column, inexpressible
 from leastwise.expression import Tree, Value, as_number, chain, first, is_true, lookup, of, total
 from leastwise.formula.arithmetic import EQUALITIES, REMAINDERS, TESTS, is_text
-from leastwise.formula.comparisons import Comparison, is_single_test
+from leastwise.formula.comparisons import Comparison, is_single_test, is_time_span
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor
 from leastwise.formula.syntax import (
@@ -26,6 +26,7 @@ from leastwise.formula.syntax import (
     show,
 )
 from leastwise.sources import Kind
+from leastwise.sources.dates import MICROSECONDS_A_DAY
 from leastwise.transforms.bands import Bands
 from leastwise.transforms.base import Numeric
 from leastwise.transforms.categories import MISSING, Level
@@ -70,12 +71,15 @@ class Values:
         if is_single_test(node, self.design.types):
             left, right = (of("single", self.number(one)) for one in node.operands)
             return as_number(of(sign, left, right))
-        result = self.number(node.first)
-        if len(node.links) > 1 and sign in ("+", "-"):
-            terms = [(link.sign, self.number(link.operand)) for link in node.links]
+        result, links = self.number(node.first), list(node.links)
+        if is_time_span(node, self.design.types):
+            span = of("-", result, self.number(links.pop(0).operand))
+            result = of("floor", span * MICROSECONDS_A_DAY + 0.5) / MICROSECONDS_A_DAY
+        if len(links) > 1 and sign in ("+", "-"):
+            terms = [(link.sign, self.number(link.operand)) for link in links]
             signed = (term if sign == "+" else of("*", -1.0, term) for sign, term in terms)
             return chain("+", [result, *signed])
-        for link in node.links:
+        for link in links:
             result = self._operated(link.sign, result, link.operand)
         return result
 

@@ -13,7 +13,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.errors import DataError, quoted
 from leastwise.formula.arithmetic import REMAINDERS, is_text, operate
 from leastwise.formula.columns import as_numbers, local_times, shown_cell
-from leastwise.formula.comparisons import Comparison, is_single_test
+from leastwise.formula.comparisons import Comparison, is_single_test, is_time_span
 from leastwise.formula.states import NO_STATES, States
 from leastwise.formula.syntax import (
     Call,
@@ -27,6 +27,7 @@ from leastwise.formula.syntax import (
     show,
 )
 from leastwise.matrix.doubledouble import Double, Numbers, doubled, rounded
+from leastwise.sources.dates import MICROSECONDS_A_DAY
 from leastwise.sources.table import Chunk, ColumnType, Kind
 from leastwise.transforms.bands import Bands
 from leastwise.transforms.base import Combination, Learner, Numeric
@@ -152,6 +153,8 @@ class Calculator:
             if link.sign in REMAINDERS:
                 self._check_remainder(node, rounded(result), rounded(right))
             result = operate(link.sign, self._in_precision(result), right)
+            if link is node.links[0] and is_time_span(node, self._types):
+                result = np.rint(rounded(result) * MICROSECONDS_A_DAY) / MICROSECONDS_A_DAY
         if not np.isfinite(rounded(result)).all():
             self.check(result, show(node), columns(node))
         return result

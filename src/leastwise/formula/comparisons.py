@@ -178,6 +178,14 @@ def is_single_test(node: Chain, types: Mapping[str, ColumnType]) -> bool:
     return any(names and all(types[name].is_single for name in names) for names in sides)
 
 
+def is_time_span(node: Chain, types: Mapping[str, ColumnType]) -> bool:
+    """Whether it starts as `end - start`. As days, two times are not whole microseconds apart
+    until the difference is rounded, and a span of 2 hours could have a floor of 1."""
+    ends = [types[one.name] for one in node.operands[:2] if isinstance(one, Name)]
+    are_times = len(ends) == 2 and all(one.kind is Kind.DATE and one.bits for one in ends)
+    return are_times and node.links[0].sign == "-"
+
+
 def misfit(text: str, at: int, written: Level, subject: str, own: ColumnType) -> Exception:
     kind = Kind.DATE if own.unit == "instant" else own.kind
     message = f"{subject} holds {kind}s, and {quoted(written)} is not one."
@@ -229,9 +237,18 @@ def _refuse_mixed_clocks(text: str, node: Chain, types: Mapping[str, ColumnType]
 
 def _refuse_bare_dates(text: str, test: Chain, types: Mapping[str, ColumnType]) -> None:
     for column, other in (test.operands[:2], test.operands[1::-1]):
-        if not (isinstance(column, Name) and types[column.name].is_calendar) or columns(other):
+        if not isinstance(column, Name) or columns(other):
             continue
         numbers = [one for one in _constants(other) or () if type(one) is int]
+        if types[column.name].unit == "clock" and any(one > 1 for one in numbers):
+            message = (
+                f"column {quoted(column.name)} holds times of day, and {quoted(show(other))} is a "
+                f'number of days.\nPut a time in quotes, as in "12:30", or compare '
+                f"hour({show(column)})."
+            )
+            raise fault(text, other.at, message)
+        if not types[column.name].is_calendar:
+            continue
         is_year_or_day = any(1900 <= one <= 2100 or one >= 190_001 for one in numbers)
         if is_year_or_day or re.fullmatch(r"\d+ [-/] \d+( [-/] \d+)?", show(other)):
             message = (

@@ -46,6 +46,8 @@ def as_level(written: Level, own: ColumnType) -> Level | None:
         if own.kind is Kind.DATE:
             found = moment(written, own.zone)
             return None if found is None else plain(found.days, own.kind)
+        if own.unit == "duration" and as_code(written, own) is None:
+            return dates.durations(pl.Series([written.strip()]))[0]  # type: ignore[no-any-return]
         if (number := as_code(written, own)) is None:
             return None
         written = number

@@ -28,6 +28,7 @@ _CLOCKS = [f"%F {clock}%#z" for clock in ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p
 # Most dates are written in one of these ways, told apart by length.
 _ISO_FORMATS = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S", 20: "%Y-%m-%d %H:%M:%SZ"}
 _TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+MICROSECONDS_A_DAY = float(_TICKS_A_DAY["us"])
 _SECONDS = r"(?P<s>\d+(?:\.\d+)?)"
 # As pandas, Python and databases write a duration, and as ISO 8601 does.
 _DURATIONS = (
