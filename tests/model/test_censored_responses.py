@@ -257,3 +257,12 @@ def test_a_search_counts_and_names_the_terms_of_several_scores(method):
     )
     assert model.path["score"][-1] == pytest.approx(limited().aic)
     assert model._fit.selection.traced == ["z", "x"]
+
+
+@pytest.mark.parametrize("make", [limited, lifetimes])
+def test_a_report_is_whole(make, tmp_path):
+    make().report(tmp_path / "report.html", D)
+    page = (tmp_path / "report.html").read_text()
+    assert "The effect of x" in page
+    assert "on held-out rows" in page
+    assert "picture is left out" not in page

@@ -206,8 +206,7 @@ def _counts(fit: Fit, coder: Coder, chunk: Chunk) -> Floats:
 
 
 def _weights_are_trials(fit: Fit) -> bool:
-    is_share = fit.loss.takes_shares and fit.design.classes is None
-    return is_share and not fit.design.has_trials and fit.settings.weights is not None
+    return fit.settings.weights is not None and fit.response.weights_are_trials(fit.loss)
 
 
 def _held(chunk: Chunk, point: dict[str, Any]) -> Chunk:

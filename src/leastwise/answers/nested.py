@@ -125,7 +125,7 @@ def _check_alike(first: Fit, other: Fit) -> None:
     def choices(fit: Fit) -> dict[str, Any]:
         settings, design = vars(fit.settings) | {"seed": None, "where": None}, fit.design
         model = {"loss": fit.loss.spelling(), "offset": sorted(one.key for one in design.offsets)}
-        return settings | model | {"response": (design.response_name, design.classes)}
+        return settings | model | {"response": (fit.response.name, fit.response.labels)}
 
     if differences := [name for name, one in choices(first).items() if one != choices(other)[name]]:
         raise UsageError(

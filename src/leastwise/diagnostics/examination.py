@@ -17,7 +17,7 @@ from leastwise.diagnostics.measures import COLUMNS, Influence, read
 from leastwise.diagnostics.probabilities import Calibration, Roc
 from leastwise.diagnostics.residual_sums import ResidualSums, judged_classes, unit
 from leastwise.diagnostics.sample import EXTREMES, Sample, largest
-from leastwise.errors import Caveat, DataError
+from leastwise.errors import Caveat, DataError, quoted
 from leastwise.results import Fit
 from leastwise.running.stream import Stream
 
@@ -81,6 +81,12 @@ def gather(fit: Fit, rows: Stream[Rows]) -> tuple[Case, int]:
 
 
 def _left_out(case: Case) -> list[Caveat]:
+    if not case.fit.response.has_checkable_residuals(case.fit.loss):
+        what = (
+            "curves, drift and influential rows are not looked for under the loss "
+            f"{quoted(case.fit.loss.name)}."
+        )
+        return [Caveat("checks_skipped", what, "Each row's influence is in `diagnose`.")]
     if case.missing_role is None:
         return []
     cause, cure = missing_role(case)
@@ -102,7 +108,7 @@ def _sums(influence: Influence, rows: Rows) -> tuple[ResidualSums | None, int]:
 def _is_training(fit: Fit, totals: ResidualSums) -> bool:
     """A model keeps no rows, but it knows their number, their range and how well it fits them."""
     stats, trained, expected = fit.statistics, fit.census.extent, totals.deviance
-    if stats.deviance is not None and (fit.loss.has_deviance or not fit.loss.n_classes):
+    if stats.deviance is not None and (fit.loss.has_deviance or fit.response.has_residuals):
         expected = stats.deviance
     if fit.design.absorbed:  # its ranges are from before any level was dropped
         trained = None

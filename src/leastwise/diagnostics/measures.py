@@ -16,7 +16,6 @@ from leastwise.inference.sandwich import LEVERAGE_OF_ONE
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.objective.passes import weighted_gram
-from leastwise.responses.metrics import LEAST_PROBABILITY
 from leastwise.results import Fit
 from leastwise.running.stream import Stream
 from leastwise.summaries import CrossProducts, factorise
@@ -108,29 +107,21 @@ class Influence:
             return found
         with np.errstate(divide="ignore", invalid="ignore"):
             if found.scores.ndim > 1:
-                return self._of_classes(batch, found)
+                return self._of_several_scores(batch, found)
             return self._of_one_score(batch, found, self.variances(batch.x))
 
     def _residuals(self, batch: Batch, scores: Floats) -> Measures:
-        """y less its mean; or, for classes and deviances, the signed root of the deviance."""
-        loss, y, roots = self.fit.loss, batch.y, np.sqrt(batch.row_weights)
-        fitted, chances, unknown = loss.mean(scores), None, (np.full(len(y), np.nan),) * 3
-        if not uses_deviance(loss):
-            if self.residuals is None:
-                residual = y - fitted
-            else:
-                residual = self.residuals(replace(batch, y=less_offset(batch, y)))
-            return Measures(scores, None, fitted, residual, residual * roots, *unknown)
-        if loss.gives_probabilities:
-            chances = loss.probabilities(scores)
-            own = chances[np.arange(len(y)), y.astype(np.intp)]
-            fitted = own if scores.ndim > 1 else fitted
-        is_own = chances is None or loss.is_likelihood
-        halves = loss.value(y, scores) if is_own else -np.log(np.maximum(own, LEAST_PROBABILITY))
-        residual = roots * np.sqrt(2 * np.abs(halves))
-        if scores.ndim == 1:
-            residual = np.copysign(residual, y - (0.5 if loss.n_classes else fitted))
-        return Measures(scores, chances, fitted, residual, residual, *unknown)
+        fit, roots = self.fit, np.sqrt(batch.row_weights)
+        chances = fit.loss.probabilities(scores) if fit.loss.gives_probabilities else None
+        fitted, residual = fit.response.residuals(fit.loss, batch, scores)
+        if uses_deviance(fit):
+            residual = weighted = residual * roots
+        else:
+            if self.residuals is not None:  # which keeps more digits
+                residual = self.residuals(replace(batch, y=less_offset(batch, batch.y)))
+            weighted = residual * roots
+        unknown = np.full(len(batch), np.nan)
+        return Measures(scores, chances, fitted, residual, weighted, unknown, unknown, unknown)
 
     def _of_one_score(self, batch: Batch, found: Measures, variances: Floats) -> Measures:
         """With h the leverage, e the weighted residual and k the rank, for least squares
@@ -138,7 +129,7 @@ class Influence:
         t = e / (σ₍ᵢ₎ √(1 − h)),  σ₍ᵢ₎² = ((n − k) σ² − e² / (1 − h)) / (n − k − 1),
         D = e² h / (k σ² (1 − h)²).
         """
-        fit, loss, y = self.fit, self.fit.loss, batch.y
+        fit, loss, y = self.fit, self.fit.loss, batch.observed
         leverage = batch.weighted(variances * curvature(loss, y, found.scores))
         found = replace(found, leverage=leverage)
         if not self.is_defined:
@@ -155,14 +146,14 @@ class Influence:
             cooks = found.cooks_distance / dispersion
             return replace(found, studentized=studentized, cooks_distance=cooks)
         errors = found.weighted
-        if loss.n_classes:
+        if not fit.response.has_residuals:  # least squares on classes
             errors = np.sqrt(batch.row_weights) * -loss.derivative(y, found.scores)
         standardized = errors / (fit.statistics.sigma * np.sqrt(rest))
         studentized = standardized * np.sqrt((df - 1 or np.nan) / (df - standardized**2))
         cooks = standardized**2 * leverage / (self.rank * rest)
         return replace(found, studentized=studentized, cooks_distance=cooks)
 
-    def _of_classes(self, batch: Batch, found: Measures) -> Measures:
+    def _of_several_scores(self, batch: Batch, found: Measures) -> Measures:
         """With M the covariance of a row's scores, g its gradient and C its Hessian, the leverage
         is tr(C M), and leaving the row out moves its scores by M u, where u = (I − C M)⁻¹ g."""
         loss, outputs = self.fit.loss, len(self.fit.coef)
@@ -187,14 +178,13 @@ class Influence:
         """One Newton step without the row: `gain` is the fall in the other rows' deviance, and
         `shift` the squared length of the step in standard errors. t² = d² + gain, D = shift / k."""
         studentized = np.copysign(np.sqrt(found.residual**2 + gain), found.residual)
-        if not uses_deviance(self.fit.loss):
+        if not uses_deviance(self.fit):
             studentized = np.full(len(gain), np.nan)
         return replace(found, studentized=studentized, cooks_distance=shift / self.rank)
 
 
-def uses_deviance(loss: Loss) -> bool:
-    """Whether misfit is measured by the deviance, and not in the units of the response."""
-    return bool(loss.has_deviance or loss.n_classes)
+def uses_deviance(fit: Fit) -> bool:
+    return fit.response.uses_deviance(fit.loss)
 
 
 def less_offset(batch: Batch, values: Floats) -> Floats:

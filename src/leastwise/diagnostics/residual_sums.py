@@ -137,7 +137,7 @@ def spread_by_fit(fitted: Floats, errors: Floats, leverage: Floats) -> Histogram
 
 def unit(fit: Fit) -> float:
     """A size for residuals that is known before they are, and keeps their powers in range."""
-    if uses_deviance(fit.loss) or fit.spreads is None:
+    if uses_deviance(fit) or fit.spreads is None:
         return 1.0
     return float(fit.spreads[-1]) or 1.0
 
@@ -158,7 +158,7 @@ def _series(fit: Fit, batch: Batch, measures: Measures) -> Floats:
     if measures.probabilities is not None:
         places = np.array(followed_classes(fit))
         series = (batch.y == places[:, None]) - measures.probabilities.T[places]
-    elif fit.is_least_squares:
+    elif fit.is_least_squares or not fit.response.has_checkable_residuals(fit.loss):
         return measures.weighted[None, :] / unit(fit)
     else:
         series = -np.atleast_2d(fit.loss.derivative(batch.observed, measures.scores).T)

@@ -55,7 +55,9 @@ class Sample:
         figures |= {role: roles[role] for role in ("trials", "time") if role in roles}
         if "cluster" in roles:
             figures["cluster"] = roles["cluster"].reshape(len(batch), -1)
-        figures["score"] = scores if scores.ndim == 1 else scores.max(axis=1, initial=0.0)
+        if scores.ndim > 1:
+            scores = scores[:, 0] if fit.loss.has_named_scores else scores.max(axis=1, initial=0.0)
+        figures["score"] = scores
         quota = np.clip(
             _TYPICAL_CELLS // (len(fit.design.inputs) + 1), _FEWEST_TYPICAL_ROWS, _TYPICAL_ROWS
         )

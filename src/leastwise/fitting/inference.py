@@ -58,7 +58,7 @@ def inferred(estimate: Estimate, design: Design, census: Census, settings: Setti
                 "Use fewer terms or more rows.",
             )
         )
-    elif fit.loss.is_quadratic and estimate.loss_sum == estimate.gain == 0:
+    elif fit.is_least_squares and estimate.loss_sum == estimate.gain == 0:
         doubts.append(
             Caveat(
                 "constant_response",
@@ -91,7 +91,7 @@ def _default_cov(
         return "hc1", None
     if not response.may_be_fractional(loss, settings.weights is not None):
         return "classical", None
-    draws = Draws.of(estimate)
+    draws = Draws.of(estimate, response)
     return "classical" if draws.are_whole else "hc1", draws
 
 
@@ -149,7 +149,7 @@ def _with_covariance(fit: Fit, estimate: Estimate) -> Fit:
     bread = estimate.bread
     assert bread is not None
     is_scaled = stats.sigma is not None or loss.has_dispersion or settings.cov == "quasi"
-    uses_t = is_scaled or (loss.in_units_of_y and not loss.n_classes)
+    uses_t = is_scaled or (loss.in_units_of_y and fit.response.has_residuals)
     df = rows - (stats.rank or 0) if uses_t else math.inf
     kind = sandwich_kind(settings)
     if kind == "classical" and stats.dispersion is None:

@@ -220,7 +220,7 @@ def _require_alike(first: Fit, other: Fit) -> None:
         settings = vars(fit.settings.classical) | {"seed": None, "where": None}
         # Sums have no words, and their columns are compared apart.
         settings |= {"coding": None, "scale": fit.settings.scale == "numbers"}
-        return settings | {"classes": fit.design.classes}
+        return settings | {"classes": fit.response.labels}
 
     ours, theirs = choices(first), choices(other)
     if differences := [name for name in ours if ours[name] != theirs[name]]:

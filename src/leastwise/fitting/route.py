@@ -148,7 +148,7 @@ def _by_sums(
 
 def _is_table_of_counts(design: Design, loss: Loss) -> bool:
     """Whether a row for each level is enough: the loss says how a count or a share varies."""
-    is_tally = design.classes is None and (loss.takes_counts or loss.takes_shares)
+    is_tally = design.response.may_be_fractional(loss, is_weighted=False)
     return is_tally and len(design.terms) == 1
 
 

@@ -11,6 +11,7 @@ from leastwise.arrays import Floats
 from leastwise.inference.distributions import chi2_tail
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
+from leastwise.responses import Response
 from leastwise.running.stream import merge_all
 from leastwise.solvers import Estimate
 from leastwise.solvers.problem import Bread
@@ -32,11 +33,11 @@ class Draws:
     expected: float = 0.0
 
     @classmethod
-    def of(cls, estimate: Estimate) -> Draws:
+    def of(cls, estimate: Estimate, response: Response) -> Draws:
         loss, bread, rows = estimate.loss, estimate.bread, estimate.rows
         assert bread is not None
         assert rows is not None
-        if loss.n_classes:
+        if not response.may_be_overdispersed:
             return cls(not rows.sum(_fractional_weights))
         fractions, saturated, (squares, expected) = rows.sum(partial(_sums, loss, bread))
         return cls(not fractions.all(), saturated, squares, expected)

@@ -152,7 +152,7 @@ def _without_large_categories(fit: Fit) -> tuple[Sequence[int], list[str]] | Non
         return None
     count, names = sum(len(term.columns) for term in large), [term.name for term in large]
     note = f"The {count:,} dummies of {listed(names)} are not shown; --json and tidy() give all."
-    if fit.loss.name in ("squared", "poisson") and not fit.design.classes:
+    if fit.loss.name in ("squared", "poisson") and fit.response.has_residuals:
         absorbed = " + ".join(term.spelling for term in large)
         note += f" It is quicker to absorb them: y ~ terms | {absorbed}."
     return np.flatnonzero(fit.by_term(is_shown)).tolist(), [note]

@@ -50,6 +50,7 @@ class Response(ABC):
     # The pictures that suit it, of those that show the rows' own responses.
     pictures: ClassVar[tuple[str, ...]]
     has_residuals: ClassVar[bool] = False  # whether y less its prediction is a miss in y's units
+    may_be_overdispersed: ClassVar[bool] = False  # as a count can be, and one class cannot
 
     # Fitting
 
@@ -110,6 +111,10 @@ class Response(ABC):
         """Whether rows can hold parts of what the likelihood takes to be whole draws."""
         return loss.takes_counts or loss.takes_shares
 
+    def weights_are_trials(self, loss: Loss) -> bool:
+        """Whether y is a share, of as many trials as its weight says."""
+        return False
+
     # Predicting
 
     def predict(
@@ -152,6 +157,11 @@ class Response(ABC):
             )
 
     def check_interval(self, loss: Loss, kind: str) -> None:
+        if loss.outputs > 1:
+            raise UsageError(
+                f"under the loss {quoted(loss.name)} a prediction rests on several scores, and "
+                "has no interval.\nUse `means`, which gives one for an average prediction."
+            )
         if kind == "prediction" and not self.is_least_squares(loss):
             raise no_prediction_interval(f"fitted with the loss {quoted(loss.name)}")
 
@@ -204,6 +214,30 @@ class Response(ABC):
         """In words, what a model with no inputs would predict; and its `plain_metric` on the
         rows that have these test scores."""
         return "without the terms", None
+
+    # Diagnosing
+
+    def uses_deviance(self, loss: Loss) -> bool:
+        """Whether misfit is measured by the deviance, and not in the units of the response."""
+        return loss.has_deviance
+
+    def residuals(self, loss: Loss, batch: Batch, scores: Floats) -> tuple[Floats, Floats]:
+        """The fitted values, and the residuals of rows of weight 1: y less its mean, or the
+        signed root of the deviance."""
+        fitted = loss.mean(scores)
+        if not loss.has_deviance:
+            return fitted, batch.y - fitted
+        sizes = np.sqrt(2 * np.abs(loss.value(batch.observed, scores)))
+        return fitted, np.copysign(sizes, batch.y - fitted)
+
+    def has_checkable_residuals(self, loss: Loss) -> bool:
+        """Whether the findings about curves, spread, order and odd rows apply. They take each
+        row to be one mean, or one probability, and an error around it."""
+        return self.has_residuals and loss.outputs == 1
+
+    def are_draws(self, y: Floats) -> bool:
+        """Whether each of these rows can be a draw of a discrete likelihood."""
+        return not (y % 1).any()
 
     # Describing
 

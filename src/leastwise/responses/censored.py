@@ -29,12 +29,16 @@ class Censored(Numbers):
     forms = (Form.CENSORED,)
     pictures = ("curve", "plane", "observed", "residuals")
     description = "censored numbers"
+    may_be_overdispersed = False
 
     def loss(self, asked: str | Loss) -> Loss:
         """With the `limits`, on which its mean depends."""
         loss = copy.copy(super().loss(asked))
         vars(loss)["limits"] = self.limits
         return loss
+
+    def has_checkable_residuals(self, loss: Loss) -> bool:
+        return False
 
     def prediction_note(self, outcome_name: str, inputs: Sequence[str]) -> str:
         return "Predictions are the mean of the response as it is recorded, within its limits."
@@ -68,6 +72,11 @@ class Lifetimes(Response):
 
     def metrics(self, loss: Loss) -> list[str]:
         return ["loss"]
+
+    def residuals(self, loss: Loss, batch: Batch, scores: Floats) -> tuple[Floats, Floats]:
+        """−∂ loss / ∂ s. Where exp(s) is a hazard, that is the event less its expectation."""
+        slopes = loss.derivative(batch.observed, scores)
+        return loss.mean(scores), -(slopes if slopes.ndim == 1 else slopes[:, 0])
 
     def ratio_subject(self, loss: Loss) -> str | None:
         title = loss.exponentiated_title  # "hazard ratio", "time ratio"

@@ -159,6 +159,29 @@ class Classes(Response):
         commonest = self.labels[int(weights.argmax())]
         return quoted(str(commonest)), float(1 - weights.max() / weights.sum())
 
+    def uses_deviance(self, loss: Loss) -> bool:
+        return True
+
+    def residuals(self, loss: Loss, batch: Batch, scores: Floats) -> tuple[Floats, Floats]:
+        """Among more than two classes the fitted value is the probability of the row's own, and
+        the residual has no sign."""
+        if loss.gives_probabilities and not loss.is_likelihood:
+            halves = log_loss(Predictions(loss, batch, scores, Retransformation()))
+        else:
+            halves = loss.value(batch.y, scores)
+        sizes = np.sqrt(2 * np.abs(halves))
+        if scores.ndim == 1:
+            return loss.mean(scores), np.copysign(sizes, batch.y - 0.5)
+        if not loss.gives_probabilities:
+            return loss.mean(scores), sizes
+        return loss.probabilities(scores)[np.arange(len(batch)), batch.y.astype(np.intp)], sizes
+
+    def has_checkable_residuals(self, loss: Loss) -> bool:
+        return True
+
+    def are_draws(self, y: Floats) -> bool:
+        return True
+
     @property
     def description(self) -> str:
         return f"{len(self.labels):,} classes"

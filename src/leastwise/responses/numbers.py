@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,9 +19,12 @@ from leastwise.responses.retransformation import Retransformation
 class Numbers(Response):
     default_loss = "squared"
     plain_metric = choosing_metric = "mse"
-    pictures = ("curve", "plane", "observed", "residuals", "qq")
+    pictures: ClassVar[tuple[str, ...]] = ("curve", "plane", "observed", "residuals", "qq")
     description = "numbers"
-    has_residuals = True
+    has_residuals = may_be_overdispersed = True
+
+    def weights_are_trials(self, loss: Loss) -> bool:
+        return loss.takes_shares
 
     def errors(
         self,
@@ -73,6 +76,12 @@ class Trials(Numbers):
                 f"not take.\nPass {option('loss', 'logistic')}, or fit one response at a time."
             )
         return loss
+
+    def weights_are_trials(self, loss: Loss) -> bool:
+        return False
+
+    def are_draws(self, y: Floats) -> bool:
+        return True
 
     def prediction_note(self, outcome_name: str, inputs: Sequence[str]) -> str:
         return "Predictions are the probability of a success."

@@ -74,7 +74,7 @@ class UnseenLevels:
                 if levels := by_factor.get(factor.key):
                     homes.append((design, factor, levels))
                     warnings.append(_about_unseen(design, factor, levels, folds))
-            if design.classes and (classes := by_factor.get(design.outcome.key)):
+            if design.outcome.has_levels and (classes := by_factor.get(design.outcome.key)):
                 is_tested = metric not in (None, "loss", "log_loss", "deviance")
                 if not is_tested:
                     homes.append((design, design.outcome, classes))
@@ -85,7 +85,10 @@ class UnseenLevels:
         mask = np.ones(len(chunk), dtype=np.bool_)
         for design, factor, homes in self.homes:
             if factor is design.outcome:
-                levels, codes = design.classes or [], np.asarray(design.response_values(chunk), int)
+                levels, codes = (
+                    list(design.response.labels),
+                    np.asarray(design.response_values(chunk), int),
+                )
             else:
                 levels, codes = design.labels(chunk)[factor]
             mask &= np.array([homes.get(one, -1) for one in levels]).take(codes) != folds.of(chunk)

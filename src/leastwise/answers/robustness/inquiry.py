@@ -85,7 +85,7 @@ def _coefficient(fit: Fit, term: str) -> str:
 def _covariances(focus: Focus) -> Iterator[tuple[str, Judgement]]:
     fit, base = focus.fit, focus.fit.settings.classical
     choices: list[tuple[str, Settings, list[int]]] = [("classical", base, [])]
-    if fit.statistics.dispersion == 1 and not fit.loss.n_classes:
+    if fit.statistics.dispersion == 1 and fit.response.may_be_overdispersed:
         choices.append(("quasi", replace(base, cov="quasi"), []))
     kinds = ["hc1", *["hc3"] * (not fit.design.later_parts)]
     kinds += [fit.settings.cov] * (fit.settings.cov in ("hc0", "hc2"))

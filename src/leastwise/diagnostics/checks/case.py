@@ -46,12 +46,13 @@ class Case:
     def has_residuals(self) -> bool:
         """Whether they are more than rounding, and enough of them are free to show a pattern."""
         totals, rank = self.totals, self.fit.statistics.rank if self.is_training else None
+        if not self.fit.response.has_checkable_residuals(self.fit.loss):
+            return False
         if totals.rows - (rank or 0) < _FEWEST_ROWS:
             return False
         if not isinstance(totals.errors, SquaredErrors):
-            return (
-                not totals.deviance < 1e-4 * totals.errors.weight / totals.rows
-            )  # classes that are separated
+            # It is next to 0 for classes that are separated.
+            return not totals.deviance < 1e-4 * totals.errors.weight / totals.rows
         size = max(abs(totals.response.low[0]), abs(totals.response.high[0]))
         noise = max(1e-20 * totals.errors.squares, totals.errors.weight * (1e-14 * size) ** 2)
         return bool(totals.errors.errors > noise and totals.errors.squares > 0)
@@ -90,9 +91,9 @@ class Case:
         """Whether each row by itself is a draw of the likelihood: a class, a count or some trials.
         A weight then says how much the row counts, and nothing of how far it may stray."""
         fit, y = self.fit, self.totals.sample.figures["observed"]
-        if not (fit.loss.is_likelihood and uses_deviance(fit.loss)):
+        if not (fit.loss.is_likelihood and uses_deviance(fit)):
             return False
-        return bool(fit.loss.n_classes or fit.design.has_trials or not (y % 1).any())
+        return fit.response.are_draws(y)
 
     @cached_property
     def pearson_squares(self) -> Floats:

@@ -71,7 +71,7 @@ def _share_of_all(case: Case, bends: list[Bend], place: int, odd_rows: Ints) -> 
     products, deviance = case.rows.sum(partial(_extended_sums, fit, bends, place, odd_rows))
     factor = factorise(products, fit.design.has_constant)
     gain = float(np.sum(factor.projection[1 + fit.design.width : -1] ** 2))
-    return min(gain / (deviance if uses_deviance(fit.loss) else gain + factor.residual_squares), 1)
+    return min(gain / (deviance if uses_deviance(fit) else gain + factor.residual_squares), 1)
 
 
 def _extended_sums(
@@ -114,7 +114,7 @@ def _finding(case: Case, bends: list[Bend], share: float, after_log: list[Bend] 
         title = f"The effect of {quoted(names[0])} depends on {quoted(names[1])}"
     else:
         axis = "this column" if len(names) == 1 else "these columns"
-    measure = "deviance" if uses_deviance(case.fit.loss) else "squared error"
+    measure = "deviance" if uses_deviance(case.fit) else "squared error"
     evidence = (
         f"The residuals bend along {axis} ({chance(max(bend.p_value for bend in bends))}). "
         f"Allowing for that would remove {'about ' * (not case.fit.is_least_squares)}"

@@ -92,7 +92,7 @@ def _scales(case: Case) -> tuple[Floats | float, float]:
     if not case.rows_are_draws:
         return (max(mean_deviance, case.deviance_scale),) * 2
     excess = 1.0
-    if not case.fit.loss.n_classes:
+    if case.fit.response.may_be_overdispersed:
         excess = max(mean_deviance / float(case.typical.weights_per_trial.mean()), 1.0)
     return excess * case.totals.sample.weights_per_trial, excess * case.deviance_scale
 

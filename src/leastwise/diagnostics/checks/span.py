@@ -38,7 +38,7 @@ def linearised(fit: Fit, batch: Batch, place: int) -> tuple[Batch, Floats, Loss]
         p = np.clip(loss.probabilities(scores)[:, place], 1e-15, 1 - 1e-15)
         batch = replace(batch, y=1.0 * (batch.y == place))
         scores, loss = np.log(p / (1 - p)), get_loss("logistic", 2)
-    elif not uses_deviance(loss):
+    elif not uses_deviance(fit):
         if not loss.is_quadratic:
             curvature: Floats | float = loss.typical_curvature()
             if not loss.in_units_of_y:  # a user's loss

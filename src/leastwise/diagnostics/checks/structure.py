@@ -34,13 +34,13 @@ def few_rows(case: Case) -> Finding | None:
         rows = round(case.totals.rows * case.typical.figures["trials"].mean())
         subject = counted(rows, "trial")
     if rows >= least * slopes and case.is_training and isinstance(errors, Confusion):
-        rows, label = int(errors.counts.min()), (fit.design.classes or [])[errors.counts.argmin()]
+        rows, label = int(errors.counts.min()), errors.labels[errors.counts.argmin()]
         subject = f"{counted(rows, 'row')} of class {quoted(label)}"
         least = _RAREST_CLASS_PER_SLOPE
     if rows >= least * slopes:
         return None
     planned = set(planned_inputs(case))
-    if planned and not fit.loss.n_classes:
+    if planned and fit.response.has_residuals:
         spent = sum(is_fitted[t.columns].sum() for t in case.terms if planned.issuperset(t.inputs))
         if rows - spent >= least * (slopes - spent):
             return None
@@ -67,7 +67,10 @@ def leak(case: Case) -> Finding | None:
         return None
     found = _uses_response(case)
     if found is None and len({name for term in case.terms for name in term.inputs}) > 1:
-        found = _sorts_classes(case) if design.classes else _explains_all(case)
+        if isinstance(case.totals.errors, Confusion):
+            found = _sorts_classes(case)
+        elif design.response.has_residuals:
+            found = _explains_all(case)
     if found is None:
         return None
     term, evidence = found

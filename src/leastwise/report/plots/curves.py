@@ -125,7 +125,7 @@ def _rugs(axes: Axes, x: Floats, classes: Floats) -> None:
 def _partial(subject: Subject, column: pl.Series) -> Floats:
     held = subject.inputs.predict(varied(subject.typical_row, column))[0]
     loss, observed, fitted = subject.fit.loss, subject["observed"], subject["fitted"]
-    if loss.mean_link == LOG:  # effects multiply
+    if held.ndim == 1 and loss.mean_link == LOG:  # effects multiply
         return np.asarray(loss.mean(held - subject["score"]) * observed)
     return subject.fit.units.value(loss.mean(held) + (observed - fitted))
 

@@ -117,7 +117,9 @@ class Inputs:
     def _outcome(self, values: Floats) -> Floats:
         """Probabilities where there are any: a huge score of a row that is sure anyway is idle."""
         loss = self.fit.loss
-        return loss.probabilities(values) if loss.gives_probabilities else values
+        if loss.gives_probabilities:
+            return loss.probabilities(values)
+        return loss.mean(values) if loss.has_named_scores else values
 
     def _coded(self, rows: pl.DataFrame) -> tuple[Batch, Mask]:
         design, chunk = self.fit.design, Chunk(rows, "the picture's grid", 0, 0)

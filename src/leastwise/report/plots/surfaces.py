@@ -18,10 +18,14 @@ _MOST_STEMS = 100
 
 
 def boundary(subject: Subject, ax: Axes | None = None) -> Figure:
-    across, up, values = _over_grid(subject, 120)
+    across, up, scores = _over_grid(subject, 120)
     names, rows, axes = subject.inputs.numbers, subject.rows, canvas.blank(ax)
-    even = subject.fit.loss.even_score
-    table = np.dstack([np.full(across.shape, even), values])
+    loss = subject.fit.loss
+    if loss.has_named_scores:  # they are not one for each class
+        table = loss.probabilities(scores).reshape(*across.shape, -1)
+    else:
+        first = np.full(across.shape, loss.even_score)
+        table = np.dstack([first, scores.reshape(*across.shape, -1)])
     key, observed = Key(), subject.observed
     for place in np.unique(observed).astype(int).tolist():
         # A class's lead over the best of the rest is smooth enough to contour; a label is not.
@@ -42,7 +46,7 @@ def boundary(subject: Subject, ax: Axes | None = None) -> Figure:
 
 def plane(subject: Subject, ax: Axes | None = None) -> Figure:
     across, up, scores = _over_grid(subject, 13)
-    values = subject.fit.mean(scores.ravel()).reshape(scores.shape)
+    values = subject.fit.mean(scores).reshape(across.shape)
     names, axes = subject.inputs.numbers, canvas.blank_space(ax)
     x, y = subject.rows.select(names).to_numpy().T
     observed, fitted = subject.observed, subject.fitted
@@ -73,5 +77,4 @@ def _over_grid(subject: Subject, count: int) -> tuple[Floats, Floats, Floats]:
     names, rows = subject.inputs.numbers, subject.rows
     across, up = np.meshgrid(*(evenly(rows[name], count).to_numpy() for name in names))
     grid = pl.DataFrame({names[0]: across.ravel(), names[1]: up.ravel()})
-    values = subject.inputs.predict(grid)[0]
-    return across, up, values.reshape(across.shape + values.shape[1:])
+    return across, up, subject.inputs.predict(grid)[0]
