@@ -135,3 +135,22 @@ def test_times_of_day_and_durations_are_compared_as_they_are_written():
     assert rows_where("wait == 'PT7H'", data) == 6
     with pytest.raises(lw.UsageError, match=r"compare hour\(at\)"):
         rows_where("at < 12", data)
+
+
+def test_a_model_keeps_its_currency(tmp_path):
+    lw.fit("y ~ fee", table(fee=["$1", "$2", "$3", "$4"])).save(tmp_path / "model.json")
+    model, expected = lw.load(tmp_path / "model.json"), np.polyfit(PLACES + 1, Y, 1) @ [2, 1]
+    assert model.predict({"fee": ["$2", "2"]}) == pytest.approx([expected] * 2)
+    with pytest.raises(lw.DataError, match="not in that currency"):
+        model.predict({"fee": ["€2"]})
+
+
+def test_two_columns_of_text_are_compared(tmp_path):
+    data = table(origin=["Ely", "Rye", "Ely ", None], destination=["Ely", "Ely", "Ely", "Rye"])
+    assert rows_where("origin != destination", data) == 6
+    assert rows_where("origin == destination", data.cast({"origin": pl.Categorical})) == 12
+    lw.fit("y ~ I(origin == destination)", data).save(tmp_path / "model.json")
+    found = lw.load(tmp_path / "model.json").predict({"origin": "7", "destination": ["7", "07"]})
+    assert found == pytest.approx([Y[PLACES % 2 == 0].mean(), Y[PLACES == 1].mean()])
+    with pytest.raises(lw.DataError, match="'origin' is used as a number"):
+        rows_where("origin == y", data)

@@ -156,3 +156,9 @@ def test_whole_hours_between_two_times(engine):
     expected = np.polyval(np.polyfit(PLACES, Y, 1), PLACES)
     assert model.predict(data) == pytest.approx(expected)
     assert engine(model, data) == pytest.approx(expected)
+
+
+def test_two_columns_of_text_against_each_other(engine):
+    data = pl.DataFrame({"y": Y, "a": pl.Series(UNTIDY).gather(PLACES), "b": "Oslo"})
+    expected = np.where(PLACES == 2, Y[PLACES == 2].mean(), Y[PLACES != 2].mean())
+    assert engine(lw.fit("y ~ I(a == b)", data), data) == pytest.approx(expected)

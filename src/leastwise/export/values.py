@@ -11,7 +11,7 @@ from leastwise.arrays import Floats
 from leastwise.export.columns import Column, inexpressible
 from leastwise.expression import Tree, Value, as_number, chain, first, is_true, lookup, of, total
 from leastwise.formula.arithmetic import EQUALITIES, REMAINDERS, TESTS, is_text
-from leastwise.formula.comparisons import Comparison, is_single_test, is_time_span
+from leastwise.formula.comparisons import Comparison, equated_texts, is_single_test, is_time_span
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor
 from leastwise.formula.syntax import (
@@ -68,6 +68,8 @@ class Values:
             return self._compared(node, comparison)
         if (sign := node.links[0].sign) in ("&", "|"):
             return as_number(chain(sign, (is_true(self.number(one)) for one in node.operands)))
+        if names := equated_texts(node, self.design.types):
+            return as_number(of(sign, *(self._label(name) for name in names)))
         if is_single_test(node, self.design.types):
             left, right = (of("single", self.number(one)) for one in node.operands)
             return as_number(of(sign, left, right))
@@ -154,6 +156,12 @@ class Values:
         number = self.column(node.name).level() if isinstance(node, Name) else self.number(node)
         key = Column(factor.name, factor.type).exact(number)
         return of("coalesce", key, _GAP) if factor.is_filled else key
+
+    def _label(self, name: str) -> Value:
+        column = self.column(name)
+        if column.type.labels:
+            raise inexpressible(name, "Compute its comparison with the other column as a column.")
+        return column.text()
 
     def _filled(self, name: str) -> Value:
         column, fills = self.column(name), self.design.states.fills

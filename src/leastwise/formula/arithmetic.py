@@ -16,6 +16,7 @@ from leastwise.formula.syntax import (
     Call,
     Chain,
     Dot,
+    Link,
     Literal,
     Members,
     Name,
@@ -81,6 +82,14 @@ def text_comparison(node: Node) -> tuple[Name, tuple[Any, ...]] | None:
     return None
 
 
+def equated(node: Node) -> tuple[Name, Name] | None:
+    """The columns of `a == b` or `a != b`, which may hold text."""
+    match node:
+        case Chain(operands=[Name() as left, Name() as right], links=[Link(sign="==" | "!=")]):
+            return left, right
+    return None
+
+
 def is_text(node: Node) -> bool:
     """Whether it gives labels of its own, whatever the data: cut(x, 3), ifelse(t, "a", "b")."""
     match node:
@@ -106,6 +115,8 @@ def wants(node: Node, want: Want = Want.ANY) -> Iterator[tuple[Name, Want]]:
     match node:
         case Name():
             yield node, want
+        case Chain() if pair := equated(node):
+            yield from ((column, Want.ANY) for column in pair)
         case Call(transform=Multiplier(), argument=Name() as column):
             yield column, Want.ANY
         case Call(transform=Surv(), arguments=[*times, event]):

@@ -11,9 +11,9 @@ import polars as pl
 
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import DataError, quoted
-from leastwise.formula.arithmetic import REMAINDERS, is_text, operate
+from leastwise.formula.arithmetic import REMAINDERS, TESTS, is_text, operate
 from leastwise.formula.columns import as_numbers, local_times, shown_cell
-from leastwise.formula.comparisons import Comparison, is_single_test, is_time_span
+from leastwise.formula.comparisons import Comparison, equated_texts, is_single_test, is_time_span
 from leastwise.formula.states import NO_STATES, States
 from leastwise.formula.syntax import (
     Call,
@@ -144,6 +144,9 @@ class Calculator:
             return self.floats(node)
         if comparison := Comparison.of(node, self._types):
             return comparison.outcomes(self.chunk, self._column).astype(np.float64)
+        if names := equated_texts(node, self._types):
+            ours, theirs = (self.chunk.frame[name].cast(pl.String).fill_null("") for name in names)
+            return np.asarray(TESTS[node.links[0].sign](ours, theirs), dtype=np.float64)
         if is_single_test(node, self._types):
             sides = (self.floats(one).astype(np.float32) for one in node.operands)
             return operate(node.links[0].sign, *(side.astype(np.float64) for side in sides))

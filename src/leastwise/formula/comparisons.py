@@ -13,7 +13,7 @@ import polars as pl
 
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import quoted
-from leastwise.formula.arithmetic import EQUALITIES, TESTS
+from leastwise.formula.arithmetic import EQUALITIES, TESTS, equated
 from leastwise.formula.columns import local_times
 from leastwise.formula.constants import as_code, as_level, codes_of, moment
 from leastwise.formula.lags import view_of
@@ -166,6 +166,13 @@ class Comparison:
 def comparisons(nodes: Iterable[Node], types: Mapping[str, ColumnType]) -> Iterator[Comparison]:
     found = (Comparison.of(part, types) for node in nodes for part in walk(node))
     return (one for one in found if one is not None)
+
+
+def equated_texts(node: Chain, types: Mapping[str, ColumnType]) -> list[str]:
+    """The columns of `origin == destination`, if both are text. Two with labels go by codes."""
+    names = [one.name for one in equated(node) or ()]
+    are_texts = all(types[name].kind is Kind.TEXT for name in names)
+    return names if are_texts and not all(types[name].labels for name in names) else []
 
 
 def is_single_test(node: Chain, types: Mapping[str, ColumnType]) -> bool:

@@ -22,8 +22,6 @@ from leastwise.formula.syntax import (
     CONSTANTS,
     Call,
     Chain,
-    Link,
-    Name,
     Node,
     columns,
     show,
@@ -64,7 +62,7 @@ class Condition:
 
     @property
     def views(self) -> dict[str, Want]:
-        names = (name for node in walk(self.call) for name in _equated(node) or ())
+        names = (one.name for node in walk(self.call) for one in arithmetic.equated(node) or ())
         return views([self.call]) | {view_of(name, Want.EXACT): Want.EXACT for name in names}
 
     def knowing(self, types: Mapping[str, ColumnType]) -> Condition:
@@ -101,18 +99,12 @@ class Condition:
             found &= chunk.frame[name].is_not_null().to_numpy()
         rows = chunk.filter(found)
         outcome = Calculator(rows, self.types).floats(node) != 0
-        if (pair := _equated(node)) and len({self.types[name].kind for name in pair}) == 1:
+        pair = [one.name for one in arithmetic.equated(node) or ()]
+        kinds = {self.types[name].kind for name in pair}
+        if kinds in ({Kind.NUMBER}, {Kind.DATE}):  # whose float64 may be equal though they are not
             ours, theirs = (rows.frame[view_of(name, Want.EXACT)] for name in pair)
             first, second = (rows.frame[name].cast(pl.Float64, strict=False) for name in pair)
-            is_fine = (first.abs() >= 2**53) | (self.types[pair[0]].kind is Kind.DATE)
+            is_fine = (first.abs() >= 2**53) | (Kind.DATE in kinds)
             outcome ^= ((first == second) & is_fine & (ours != theirs)).fill_null(False).to_numpy()
         found[found] = outcome
         return found
-
-
-def _equated(node: Node) -> tuple[str, str] | None:
-    """The columns of `a == b` or `a != b`, whose float64 may be equal though they are not."""
-    match node:
-        case Chain(operands=[Name(name=left), Name(name=right)], links=[Link(sign="==" | "!=")]):
-            return left, right
-    return None

@@ -72,6 +72,8 @@ class Column:
                 fitted = replace(fitted, kind=kind, day_first=day_first)
             if found.date_format and not fitted.date_format:  # months, such as `2024-03`
                 fitted = replace(fitted, date_format=found.date_format)
+            if found.currency and not fitted.currency:
+                fitted = replace(fitted, currency=found.currency)
             reading = reading if fitted == found else replace(reading, type=fitted)
         return Column(self.key, self.want, reading, is_guess, self.fitted)
 
@@ -219,7 +221,7 @@ class Column:
             case Kind.NUMBER if reading.type.unit == "duration":
                 values = bare_numbers(filled, spelling.decimal).fill_null(dates.durations(filled))
             case Kind.NUMBER if self.want is not Want.HASHED:
-                values = numbers.cleaned(filled, spelling, reading.decimal, reading.currency)
+                values = numbers.cleaned(filled, spelling, reading.decimal, reading.type.currency)
             case Kind.BOOLEAN:
                 values = _truths(filled)
             case _:

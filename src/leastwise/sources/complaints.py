@@ -32,7 +32,8 @@ def doubts(column: Column, sample: pl.Series, sheet: Sheet) -> list[Caveat]:
     if reading.kind is not Kind.NUMBER or column.need is Want.LABEL or sample.dtype != pl.String:
         return []
     if not (spelling.decimal or reading.decimal):
-        bare = numbers.undressed(sample, reading.currency) if reading.currency else sample
+        currency = reading.type.currency
+        bare = numbers.undressed(sample, currency) if currency else sample
         cells = [cell.strip() for cell in bare.drop_nulls()]
         pointed = [cell for cell in cells if "." in cell and not spelling.is_gap(cell)]
         if pointed and all(re.match(numbers.LONE.format("."), cell) for cell in pointed):
@@ -76,7 +77,7 @@ def _cure(column: Column, cell: str, spelling: Spelling) -> str:
     name = printable(column.name if column.name.isidentifier() else f"`{column.name}`")
     category = f" For a category, write C({name})." if column.need is Want.ANY else ""
     if kind is Kind.NUMBER and re.match(numbers.DRESSED, cell):
-        return _number_cure(cell, column.reading.currency, spelling) + category
+        return _number_cure(cell, column.reading.type.currency, spelling) + category
     gap = f"pass {option('missing', cell)}" if spelling.is_file else "make it null"
     return f"Correct the cell, or {gap}.{category}"
 
@@ -100,7 +101,7 @@ def _number_cure(cell: str, currency: str | None, spelling: Spelling) -> str:
         as_number = option("percent", "number")
         return f"Pass {option('percent', 'fraction')} if 12% is 0.12, or {as_number} if it is 12."
     if (sign := re.search(numbers.CURRENCY, cell)) and sign[0] != currency:
-        return "The first rows are not in that currency. Write all amounts in one, and alike."
+        return "Earlier rows are not in that currency. Write all amounts in one, and alike."
     if re.search(numbers.UNIT, cell) or ("%" in cell and not spelling.is_file):
         return "Save the column as plain numbers, with no unit or percent sign."
     bare = numbers.undressed(pl.Series([cell]), currency)

@@ -37,7 +37,6 @@ class Reading:
 
     type: ColumnType
     decimal: str | None = None  # as numbers that need cleaning show it
-    currency: str | None = None
     is_forced: bool = False  # numbers are wanted, but the cells are words
     form: str | None = None  # of numbered codes, such that no two are the same number
     levels: Collection[str] = ()  # of a fitted model, and so no gaps
@@ -133,7 +132,7 @@ class KindCounts:
         decimal = self.decimals[0] if len(set(self.decimals)) == 1 else None
         currency = self.currencies[0] if self.currencies else None
         is_forced = not self.is_mostly_quantities and filled > 1
-        reading = Reading(ColumnType(Kind.NUMBER), decimal, currency, is_forced)
+        reading = Reading(ColumnType(Kind.NUMBER, currency=currency), decimal, is_forced)
         return reading, self.quantities == filled
 
     def _dates(self, want: Want, day_first: bool | None) -> Reading:

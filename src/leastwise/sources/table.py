@@ -40,6 +40,7 @@ class ColumnType:
     zone: str | None = None
     has_one_offset: bool = False  # every fitted time is known to have had that of `zone`
     has_decimal_comma: bool = False  # so a later file that shows no mark of its own has one too
+    currency: str | None = None  # the sign that its amounts were written with
     merges_labels: bool = False  # it is a category too, whose levels float64 may run together
     day_first: bool | None = None
     date_format: str | None = None
