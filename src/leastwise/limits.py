@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from leastwise.tuning import SMALL_TABLE_COLUMNS
+from leastwise.tuning import SMALL_GRAM_COLUMNS
 
 FORMULA_LENGTH = 200_000
 FORMULA_NESTING = 50
@@ -61,11 +61,11 @@ def control_group_caps(root: Path) -> Iterator[int]:
                 yield int((top / folder / name).read_text())
 
 
-def holds_table(columns: int) -> bool:
-    """Finding the memory takes an import, which a small table is spared."""
-    return columns <= SMALL_TABLE_COLUMNS or columns <= dense_width()
+def holds_gram(columns: int) -> bool:
+    """Finding the memory takes an import, which a small matrix is spared."""
+    return columns <= SMALL_GRAM_COLUMNS or columns <= dense_width()
 
 
 def dense_width() -> int:
-    """The most columns for which a table of columns × columns is attempted."""
+    """The most columns for which a matrix of columns × columns is attempted."""
     return math.isqrt(memory() // (8 * _TABLES_AT_PEAK))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-# Up to this many columns, a table of columns × columns is worth making for what it tells.
-TABLE_COLUMNS = 2_000
+# Up to this many columns, a Gram matrix or a Hessian is worth making for what it tells.
+GRAM_COLUMNS = 2_000
 # Up to this many, it is also the quickest way to a penalised fit, and fits any machine's memory.
-SMALL_TABLE_COLUMNS = 500
+SMALL_GRAM_COLUMNS = 500
 
 # Up to this many dense columns BLAS spends much of its time packing, and our own loops beat it.
 KERNEL_COLUMNS = 200

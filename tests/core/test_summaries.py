@@ -35,7 +35,7 @@ def plain_sums(batch):
 
 
 def from_zero(products):
-    return rounded(products.moved(np.zeros_like(products.origin)).sums)
+    return rounded(products.with_origin(np.zeros_like(products.origin)).sums)
 
 
 @settings(max_examples=80)
@@ -62,7 +62,7 @@ def test_a_change_of_basis_equals_summing_the_changed_columns():
     basis[0, 0] = 1
     changed = replace(batch, x=Matrix.of(basis[0, 1:] + batch.x.dense @ basis[1:, 1:]))
     for depth in (0, 3):
-        products = CrossProducts.of(batch, depth).transformed(basis)
+        products = CrossProducts.of(batch, depth).in_basis(basis)
         np.testing.assert_array_equal(from_zero(products), plain_sums(changed))
 
 

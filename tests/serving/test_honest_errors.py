@@ -84,7 +84,7 @@ def test_an_id_is_judged_by_all_the_rows():
     from leastwise.sources import as_source
 
     rows = shops(25_000, 2, 1).with_columns(sale=pl.format("s{}", pl.int_range(50_000)))
-    [data] = Request.of({"batch_rows": 10_000}).tables([parse("y ~ .")], as_source(rows))
+    [data] = Request.of({"batch_rows": 10_000}).datasets([parse("y ~ .")], as_source(rows))
     assert Profile.of(data).identifiers == ["sale"]
 
 

@@ -52,7 +52,7 @@ def test_separation_is_found_exactly_where_a_linear_programme_finds_it(loss):
 def test_one_separated_level(solver, level, is_wide, weight, loss, monkeypatch):
     count = 30
     if is_wide:
-        monkeypatch.setattr(tuning, "TABLE_COLUMNS", 20)
+        monkeypatch.setattr(tuning, "GRAM_COLUMNS", 20)
     frame = levels(6 * count, count)
     frame.loc[: count - 1, "y"], frame.loc[count : 2 * count - 1, "y"] = 0, 1
     frame.loc[frame.g == level, ["y", "w"]] = 0, weight

@@ -187,7 +187,7 @@ def test_fits_are_optimal(loss, l1_ratio, intercept, standardize):
 @pytest.mark.parametrize("has_table", [True, False])
 def test_more_sparse_columns_than_rows(loss, has_table, monkeypatch):
     if not has_table:
-        monkeypatch.setattr(proximal, "tuning", SimpleNamespace(TABLE_COLUMNS=20))
+        monkeypatch.setattr(proximal, "tuning", SimpleNamespace(GRAM_COLUMNS=20))
     x, y, weights = rows(loss, n=120, p=500, density=0.1)
     options = {"loss": loss, "alpha": 0.02, "l1_ratio": 1.0, "weights": weights}
     model = lw.fit_arrays(sparse.csr_array(x), y, **options)

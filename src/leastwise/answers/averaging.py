@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, TypeGuard, cast
 
 import numpy as np
 
 from leastwise import tuning
 from leastwise.answers.scenarios import Scenarios, with_value
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Dataset, Given, Needs, reopen
 from leastwise.dataset.dataset import Coder, require_rows
 from leastwise.dataset.groups import Grouping, runs_of, taken
@@ -25,31 +25,35 @@ from leastwise.formula.constants import as_level
 from leastwise.formula.labels import spelled
 from leastwise.formula.layout import axis_of
 from leastwise.formula.syntax import Name
+from leastwise.matrix import Batch
 from leastwise.results import Fit
 from leastwise.running.cluster import runner_for
 from leastwise.running.stream import merge
-from leastwise.sources import Chunk
+from leastwise.sources import Chunk, Source
 from leastwise.sources.source import revising_kinds
 from leastwise.summaries.census import Census
 from leastwise.transforms.categories import Level
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _MOST_SETTINGS = 1_000
 
 
 @dataclass(frozen=True, eq=False)
 class Average:
-    setting: dict[str, Any]  # the level of `by`, and the values of `at` that were given as lists
+    setting: dict[str, str]  # the level of `by`, and the values of `at` that were given as lists
     values: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Averaging:
     fit: Fit
-    data: Any
-    at: Mapping[str, Any] | None = None
+    data: object
+    at: Mapping[str, object] | None = None
     by: str | None = None
     batch_rows: int | None = None
-    client: Any = None
+    client: Client | None = None
 
     def means(self, summarise: Callable[[Scenarios], Floats]) -> tuple[list[Average], list[Caveat]]:
         """The means of what `summarise` sums, and the warnings of reading."""
@@ -59,15 +63,16 @@ class Averaging:
         return revising_kinds(source, partial(self._means, source, summarise))
 
     def _means(
-        self, source: Any, summarise: Callable[[Scenarios], Floats]
+        self, source: object, summarise: Callable[[Scenarios], Floats]
     ) -> tuple[list[Average], list[Caveat]]:
-        data, grid = self._opened(source), self._grid()
+        data, grid = self._open_dataset(source), self._grid()
         by = Grouping.of(data).by if self.by else None
         census, sums = data.pieces.sum(partial(_sums, self.fit, data.coder, by, grid, summarise))
         require_rows(census)
         varied = [name for name, value in (self.at or {}).items() if _is_list(value)]
         found = []
-        declared = {(it,): j for j, it in enumerate(by.factors[0].type.order or ())} if by else {}
+        order = by.factors[0].type.order if by else None
+        declared: dict[tuple[Level, ...], int] = {(it,): j for j, it in enumerate(order or ())}
         for level in sorted(sums, key=lambda one: (declared.get(one, len(declared)), one)):
             weight, totals = sums[level]
             group = {} if by is None else {str(self.by): spelled(level[0], by.factors[0].kind)}
@@ -96,7 +101,7 @@ class Averaging:
             )
         return found, warnings
 
-    def level(self, name: str, value: Any) -> Any:
+    def level(self, name: str, value: object) -> Level:
         """A value that a user gave for an input."""
         design = self.fit.design
         if name not in design.inputs:
@@ -121,7 +126,7 @@ class Averaging:
                 )
         return level
 
-    def _grid(self) -> list[dict[str, Any]]:
+    def _grid(self) -> list[dict[str, Level]]:
         if not isinstance(self.at, Mapping | None):
             raise UsageError(
                 "at gives values to inputs.\nPass a dict, such as at={'age': [30, 50]}."
@@ -136,7 +141,7 @@ class Averaging:
             )
         return list(map(dict, itertools.product(*choices)))
 
-    def _opened(self, data: Any) -> Dataset:
+    def _open_dataset(self, data: object) -> Dataset:
         """Where the data have the fit's response and roles, only rows that it could use count."""
         fit, design = self.fit, self.fit.design
         roles, with_response = {}, False
@@ -147,7 +152,7 @@ class Averaging:
             )
         if design.formula:
             roles = fit.settings.roles
-            header = set(data.header(design.inputs))
+            header = set(cast(Source, data).header(design.inputs))
             with_response = header.issuperset(design.response_inputs)
             if isinstance(design, FormulaDesign) and design.endogenous:
                 wants = design.for_refit().wants(with_response=False)
@@ -168,18 +173,19 @@ _Sums = dict[tuple[Level, ...], tuple[float, Floats]]  # by level: the weight, a
 
 def _sums(
     fit: Fit,
-    coder: Any,
+    coder: Coder,
     by: Absorbed | None,
-    grid: Sequence[dict[str, Any]],
+    grid: Sequence[dict[str, Level]],
     summarise: Callable[[Scenarios], Floats],
-    piece: Any,
+    piece: Chunk | Batch,
 ) -> tuple[Census, _Sums]:
     chunk, census = coder.admit(piece, measured=False)
     if not isinstance(chunk, Chunk):  # an array
         chunk = Chunk(coder.inputs(chunk, np.arange(len(chunk))), "X", 0, 0)
     total: _Sums = {}
-    codes: Any = np.zeros(len(chunk), dtype=np.intp)
+    codes: Ints = np.zeros(len(chunk), dtype=np.intp)
     if by is not None:
+        assert isinstance(coder, TableCoder)
         grouping = Grouping(coder, by)
         codes = grouping.codes(grouping.labels(chunk), chunk)
     for _, rows in runs_of(codes):
@@ -187,7 +193,9 @@ def _sums(
             own = taken(chunk, rows[run])
             level = by.levels(by.cells(taken(own, np.arange(1))))[0] if by else ()
             weights = _counts(fit, coder, own)
-            sums = [summarise(Scenarios(fit, _held(own, point), weights, own)) for point in grid]
+            sums = [
+                summarise(Scenarios(fit, _with_values(own, point), weights, own)) for point in grid
+            ]
             total = merge(total, {level: (float(weights.sum()), np.array(sums))})
     return replace(census, extent=None), total
 
@@ -209,11 +217,11 @@ def _weights_are_trials(fit: Fit) -> bool:
     return fit.settings.weights is not None and fit.response.weights_are_trials(fit.loss)
 
 
-def _held(chunk: Chunk, point: dict[str, Any]) -> Chunk:
+def _with_values(chunk: Chunk, point: dict[str, Level]) -> Chunk:
     for name, value in point.items():
         chunk = with_value(chunk, name, value)
     return chunk
 
 
-def _is_list(value: Any) -> bool:
+def _is_list(value: object) -> TypeGuard[Collection[object]]:
     return not isinstance(value, str) and hasattr(value, "__len__")

@@ -10,10 +10,10 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import DataError
 
-_NUDGE = 2.0**-15  # a little over the cube root of float64's precision
+_FIRST_STEP = 2.0**-15  # a little over the cube root of float64's precision
 # Irrational, so that two steps in a row are not both whole numbers of some cycle.
 _SHORTER, _MOST_SHORTENINGS = 2 + 5**0.5, 12
-_SETTLED = 1e-4  # the relative change from one step to the next; extrapolation squares it
+_TOLERANCE = 1e-4  # the relative change from one step to the next; extrapolation squares it
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)
 
 Columns = Callable[[Floats], Floats]  # from a value for each row to rows × columns
@@ -24,14 +24,14 @@ def column_slopes(columns: Columns, values: Floats, spread: float) -> Floats:
     here, sizes = columns(values), np.abs(values)
     # Near 0, a polynomial needs a step that follows the spread, and a logarithm one that follows
     # the value. An edge elsewhere, as in log(x − 100), can need a shorter one still.
-    long, short = (_NUDGE * np.clip(sizes, least * spread, spread) for least in (1e-4, 1e-14))
+    long, short = (_FIRST_STEP * np.clip(sizes, least * spread, spread) for least in (1e-4, 1e-14))
     for step in (long, short, short * 2.0**-8):
         with contextlib.suppress(DataError):
-            return _settled(columns, values, here, step)
-    return _settled(columns, values, here, short * 2.0**-16)
+            return _converged_slopes(columns, values, here, step)
+    return _converged_slopes(columns, values, here, short * 2.0**-16)
 
 
-def _settled(columns: Columns, values: Floats, here: Floats, step: Floats) -> Floats:
+def _converged_slopes(columns: Columns, values: Floats, here: Floats, step: Floats) -> Floats:
     """Each entry is from the first two steps that agree on it: a short cycle in a long series
     needs a far shorter step than the spread suggests."""
     least = 16 * np.spacing(np.abs(values))
@@ -45,7 +45,7 @@ def _settled(columns: Columns, values: Floats, here: Floats, step: Floats) -> Fl
     for _ in range(_MOST_SHORTENINGS):
         step = step / _SHORTER
         fine = sides(step)
-        slopes = np.where(is_open, _extrapolated(coarse, fine), slopes)
+        slopes = np.where(is_open, _richardson(coarse, fine), slopes)
         noise = _ROUNDING * np.abs(here) / np.maximum(step, least)[:, None]
         # One agreement can be chance, unless both sides bear it out.
         agrees = _agree(coarse, fine, noise)
@@ -58,8 +58,8 @@ def _settled(columns: Columns, values: Floats, here: Floats, step: Floats) -> Fl
 
 def _agree(coarse: Floats, fine: Floats, noise: Floats) -> Mask:
     """On the central difference or, as beside a jump, on one side."""
-    central = np.abs((fine - coarse).sum(axis=0)) <= _SETTLED * np.abs(fine).sum(axis=0) + noise
-    one_side = np.abs(fine - coarse) <= _SETTLED * np.abs(fine)
+    central = np.abs((fine - coarse).sum(axis=0)) <= _TOLERANCE * np.abs(fine).sum(axis=0) + noise
+    one_side = np.abs(fine - coarse) <= _TOLERANCE * np.abs(fine)
     return np.asarray(central | one_side.any(axis=0))
 
 
@@ -67,7 +67,7 @@ def _is_steady(coarse: Floats, fine: Floats, noise: Floats | float = 0.0) -> Mas
     return np.asarray(np.abs(coarse - fine).max(axis=0) <= 1e-2 * np.abs(fine.sum(axis=0)) + noise)
 
 
-def _extrapolated(coarse: Floats, fine: Floats) -> Floats:
+def _richardson(coarse: Floats, fine: Floats) -> Floats:
     """Richardson's (r² D(h/r) − D(h)) / (r² − 1) of central differences D, where the two sides
     close in on each other. At a jump or a corner they do not, and the gentler has the slope."""
     up, down = fine

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -23,7 +23,10 @@ from leastwise.formula.layout import axis_of
 from leastwise.formula.syntax import Name
 from leastwise.results import Fit
 from leastwise.results.fit import check_level
-from leastwise.transforms.categories import MISSING, OTHER
+from leastwise.transforms.categories import MISSING, OTHER, Level
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _MOST_LEVELS_PAIRED = 200
 # Each is a name, and outcomes × [an estimate, its gradient].
@@ -48,9 +51,16 @@ class Answers:
 class _Input:
     part: Part
     title: str
-    levels: dict[str, Any]  # by their spelling, the baseline first; for a number, none or 0 and 1
+    levels: Mapping[
+        str, Level
+    ]  # by their spelling, the baseline first; for a number, none or 0 and 1
     spread: float | None = None  # of a number
     is_surely_dummy: bool = False  # as the model recorded; failing that, the rows must tell
+
+    @property
+    def count_of_sums(self) -> int:
+        """See `_effect_sums`."""
+        return len(self.levels) if self.spread is None else len(self.levels) + 2
 
     @cached_property
     def _indicators(self) -> Indicators | None:
@@ -62,12 +72,20 @@ class _Input:
         return [scenarios.prediction(self.part, level) for level in self.levels.values()]
 
 
-def averaged(
-    fit: Fit, kind: str, column: Any, data: Any, at: Any, by: Any, level: float, **reading: Any
+def average_answers(
+    fit: Fit,
+    kind: str,
+    column: str | None,
+    data: object,
+    at: Mapping[str, object] | None,
+    by: str | None,
+    level: float,
+    batch_rows: int | None = None,
+    client: Client | None = None,
 ) -> Answers:
     """The "effects"; or the "means" or the "contrasts" of a column."""
     check_level(level)
-    averaging = Averaging(fit, data, at, by, **reading)
+    averaging = Averaging(fit, data, at, by, batch_rows, client)
     if kind == "effects":
         return _effects(averaging, level)
     return _means(averaging, column, level, pairs=kind == "contrasts")
@@ -76,9 +94,9 @@ def averaged(
 def _effects(averaging: Averaging, level: float) -> Answers:
     fit, inputs = averaging.fit, _inputs(averaging.fit)
     averages, warnings = averaging.means(partial(_effect_sums, inputs))
-    starts = np.cumsum([0, *(len(one.levels) + 2 * (one.spread is not None) for one in inputs)])
+    starts = np.cumsum([0, *(one.count_of_sums for one in inputs)])
     # Where the rows tell which inputs are dummies, all of them do, and not just a group.
-    strays = np.sum([one.values[:, 0, 0] for one in averages], axis=0)
+    non_binary = np.sum([one.values[:, 0, 0] for one in averages], axis=0)
     unsmooth: dict[str, None] = {}
 
     def rows(average: Average) -> _Rows:
@@ -87,7 +105,7 @@ def _effects(averaging: Averaging, level: float) -> Answers:
             if one.spread is None:
                 for label, mean in list(zip(one.levels, sums, strict=True))[1:]:
                     yield f"{one.title}[T.{label}]", mean - sums[0]
-            elif one.is_surely_dummy or (one.levels and not strays[stop - 1]):
+            elif one.is_surely_dummy or (one.levels and not non_binary[stop - 1]):
                 yield one.title, sums[1] - sums[0]
             elif np.isnan(sums[-2]).any() or not sums[-2].any():
                 unsmooth[one.title] = None
@@ -118,9 +136,9 @@ def _effects(averaging: Averaging, level: float) -> Answers:
     return replace(found, warnings=[*warnings, *found.warnings])
 
 
-def _means(averaging: Averaging, name: str, level: float, pairs: bool) -> Answers:
+def _means(averaging: Averaging, name: str | None, level: float, pairs: bool) -> Answers:
     """The average prediction with every row at each level; with `pairs`, their differences."""
-    averaging, one = _levelled(averaging, name)
+    averaging, one = _input_with_levels(averaging, name)
     if pairs and len(one.levels) > _MOST_LEVELS_PAIRED:
         raise UsageError(
             f"{quoted(name)} has {len(one.levels):,} levels, which make too many pairs.\n"
@@ -196,7 +214,7 @@ def _inputs(fit: Fit) -> list[_Input]:
     return sorted(found.values(), key=lambda one: one.part.columns.min(initial=design.width))
 
 
-def _levelled(averaging: Averaging, name: str) -> tuple[Averaging, _Input]:
+def _input_with_levels(averaging: Averaging, name: str | None) -> tuple[Averaging, _Input]:
     """With the levels that `at` gives it, if any."""
     inputs, at = {one.title: one for one in _inputs(averaging.fit)}, dict(averaging.at or {})
     if not isinstance(name, str) or name not in inputs:
@@ -206,10 +224,13 @@ def _levelled(averaging: Averaging, name: str) -> tuple[Averaging, _Input]:
         )
     one = inputs[name]
     if name in at:
-        given = [averaging.level(name, value) for value in np.atleast_1d(at.pop(name)).tolist()]
+        given = [
+            averaging.level(name, value) for value in np.ravel(np.array(at.pop(name))).tolist()
+        ]
         kind = averaging.fit.design.kind(name)
         one = replace(one, levels={spelled(level, kind): level for level in given})
-    if len(one.levels) < 2 - (name in (averaging.at or {})):
+    fewest = 1 if name in (averaging.at or {}) else 2
+    if len(one.levels) < fewest:
         raise UsageError(
             f"{quoted(name)} has no levels to compare.\nGive it values, as in --at {name}=1,2 "
             f"(Python: at={{{name!r}: [1, 2]}})."
@@ -238,7 +259,9 @@ def _answers(
         raise UsageError("there is only one level, and nothing to compare.\nGive two or more.")
     settings, terms, values = zip(*found, strict=True)
     sums = np.array(values)
-    estimates, jacobian, warnings = _trusted(fit, terms, sums[:, 0], sums[:, 1:], is_difference)
+    estimates, jacobian, warnings = _blank_unsettled(
+        fit, terms, sums[:, 0], sums[:, 1:], is_difference
+    )
     table = delta_method(fit, estimates, jacobian, 1 - (1 - level) / family)
     is_owed = np.isfinite(estimates + jacobian[:, 0]) & (fit.covariance is not None)
     if np.isnan(table["std_error"][is_owed]).any():
@@ -254,7 +277,8 @@ def _answers(
         adjusted = _holm(table["p_value"].reshape(-1, family)).ravel()
         table |= {"p_value": adjusted, "p_unadjusted": table["p_value"]}
     columns = {
-        key + "_" * (key in ("term", *table)): [one[key] for one in settings] for key in settings[0]
+        f"{key}_" if key in ("term", *table) else key: [one[key] for one in settings]
+        for key in settings[0]
     }
     frame = pl.DataFrame({**columns, "term": terms, **table}, nan_to_null=True)
     names = [
@@ -264,7 +288,7 @@ def _answers(
     return Answers(title, frame, names, warnings, level)
 
 
-def _trusted(
+def _blank_unsettled(
     fit: Fit, terms: Sequence[str], estimates: Floats, jacobian: Floats, is_difference: bool
 ) -> tuple[Floats, Floats, list[Caveat]]:
     """With NaN for whatever the fit does not settle, and the reasons."""

@@ -6,7 +6,6 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -18,8 +17,9 @@ _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _END_OF_NAME = re.compile(r"(?<=\S)(?=\s*(?:[-+*/^=,)]|\Z))")
 _UNKNOWN_NAME = re.compile(r"(?:`[^`]*`|\[[^\]]*\]|\([^)]*\)|[^-+*/^=,)])+")
 _EXAMPLE = "Write restrictions such as 'a = b', '2*a - b = 1, c = 0' or 'exp(a) / b = 1'."
+_Function = Callable[[float], float]
 # Each with its derivative.
-_FUNCTIONS: dict[str, tuple[Any, Any]] = {
+_FUNCTIONS: dict[str, tuple[_Function, _Function]] = {
     "exp": (np.exp, np.exp),
     "expm1": (np.expm1, np.exp),
     "log": (np.log, np.reciprocal),
@@ -57,7 +57,7 @@ class UnknownTerm(UsageError, KeyError):
 def place_of(name: str, terms: Sequence[str]) -> int:
     if name in terms:
         return terms.index(name)
-    alike = [place for place, term in enumerate(terms) if _loosely(term) == _loosely(name)]
+    alike = [place for place, term in enumerate(terms) if _normal_form(term) == _normal_form(name)]
     if len(alike) != 1:
         raise _unknown(name, terms)
     return alike[0]
@@ -76,8 +76,10 @@ class _Reader:
         self.point, self.named = point, set[int]()
         self.text, self.terms, self.at, self.depth = text, terms, 0, 0
         self.places = {term: place for place, term in enumerate(terms)}
-        counts = Counter(map(_loosely, terms))
-        self.loose = {_loosely(t): j for j, t in enumerate(terms) if counts[_loosely(t)] == 1}
+        counts = Counter(map(_normal_form, terms))
+        self.loose = {
+            _normal_form(t): j for j, t in enumerate(terms) if counts[_normal_form(t)] == 1
+        }
         self.reach = 2 * max(map(len, terms)) + 20
 
     def equations(self) -> list[Floats]:
@@ -100,15 +102,15 @@ class _Reader:
         return total
 
     def _product(self) -> Floats:
-        value = self._signed()
+        value = self._signed_power()
         while sign := self._take("*") or self._take("/"):
-            other = self._signed()
+            other = self._signed_power()
             if sign == "*":
                 value = self._times(value, other)
             elif not other @ self.point:
                 raise self._fault("divides by 0")
             elif other[:-1].any():
-                value = self._times(value, self._applied(other, np.reciprocal, lambda x: -(x**-2)))
+                value = self._times(value, self._apply(other, np.reciprocal, lambda x: -(x**-2)))
             else:
                 value = value / other[-1]
         return value
@@ -121,8 +123,8 @@ class _Reader:
         tangent[-1] -= ours * theirs
         return tangent
 
-    def _applied(self, value: Floats, function: Any, derivative: Any) -> Floats:
-        at = value @ self.point
+    def _apply(self, value: Floats, function: _Function, derivative: _Function) -> Floats:
+        at = np.float64(value @ self.point)
         slope = derivative(at) if value[:-1].any() else 0.0
         tangent: Floats = slope * value
         tangent[-1] += function(at) - slope * at
@@ -130,21 +132,21 @@ class _Reader:
             raise self._fault("has no finite value, or no slope, at the estimates")
         return tangent
 
-    def _signed(self) -> Floats:
+    def _signed_power(self) -> Floats:
         sign = 1
         while (place := self._term()) is None and (mark := self._take("-") or self._take("+")):
             sign = -sign if mark == "-" else sign
         value = self._operand(place)
         if self._take("^") or self._take("**"):
-            power = self._deeper(self._signed)
+            power = self._read_nested(self._signed_power)
             if power[:-1].any():
-                logarithm = self._applied(value, *_FUNCTIONS["log"])
-                return sign * self._applied(self._times(power, logarithm), *_FUNCTIONS["exp"])
+                logarithm = self._apply(value, *_FUNCTIONS["log"])
+                return sign * self._apply(self._times(power, logarithm), *_FUNCTIONS["exp"])
             k = power[-1]
-            value = self._applied(value, lambda x: x**k, lambda x: k * x ** (k - 1))
+            value = self._apply(value, lambda x: x**k, lambda x: k * x ** (k - 1))
         return sign * value
 
-    def _deeper(self, read: Callable[[], Floats]) -> Floats:
+    def _read_nested(self, read: Callable[[], Floats]) -> Floats:
         self.depth += 1
         if self.depth > limits.FORMULA_NESTING:
             raise self._fault("has too many brackets inside one another")
@@ -159,9 +161,9 @@ class _Reader:
             self.named.add(place)
         elif call := _CALL.match(self.text, self.at):
             self.at = call.end()
-            value = self._applied(self._operand(None), *_FUNCTIONS[call[1]])
+            value = self._apply(self._operand(None), *_FUNCTIONS[call[1]])
         elif self._take("("):
-            value = self._deeper(self._sum)
+            value = self._read_nested(self._sum)
             if not self._take(")"):
                 raise self._fault("lacks a closing bracket")
         elif number := _NUMBER.match(self.text, self.at):
@@ -177,7 +179,7 @@ class _Reader:
         self._take("")
         rest = self.text[self.at : self.at + self.reach]
         for end in reversed([match.start() for match in _END_OF_NAME.finditer(rest)]):
-            place = self.places.get(rest[:end], self.loose.get(_loosely(rest[:end])))
+            place = self.places.get(rest[:end], self.loose.get(_normal_form(rest[:end])))
             if place is not None and not _NUMBER.fullmatch(rest[:end]):
                 self.at += end
                 return place
@@ -195,7 +197,7 @@ class _Reader:
         return UsageError(f"the hypothesis {quoted(self.text)} {what}.\n{_EXAMPLE}")
 
 
-def _loosely(name: str) -> str:
+def _normal_form(name: str) -> str:
     """Without backticks or spaces after commas, and with a:b for b:a."""
     label, bar, factors = re.sub(r"`|(?<=,)\s+", "", name).rpartition("|")
     return label + bar + ":".join(sorted(re.split(r"(?<!:):(?!:)(?![^\[(]*[\])])", factors)))

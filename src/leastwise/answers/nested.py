@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import polars as pl
@@ -13,13 +12,14 @@ import polars as pl
 from leastwise.answers.coefficient_keys import coefficient_keys
 from leastwise.answers.nesting import is_nested
 from leastwise.answers.refits import Refits
-from leastwise.answers.wald import ANOVA, covariance_of, jointly
+from leastwise.answers.wald import ANOVA, covariance_of, joint_test
 from leastwise.errors import Caveat, UsageError, counted, listed, option
 from leastwise.inference.distributions import chi2_tail, f_tail
 from leastwise.results import Fit
 
 _FIGURES = ("df", "df_denominator", "statistic", "p_value")
-_SCHEMA: dict[str, Any] = {
+_Row = dict[str, str | float | None]
+_SCHEMA: dict[str, type[pl.DataType]] = {
     "model": pl.Int64,
     "formula": pl.String,
     "parameters": pl.Int64,
@@ -36,9 +36,9 @@ def compare(fits: Sequence[Fit]) -> tuple[pl.DataFrame, list[Caveat]]:
         covariance_of(fit)
         _check_alike(fits[0], fit)
     order = sorted(range(len(fits)), key=lambda place: fits[place].statistics.rank or 0)
-    tests, warnings = [dict[str, Any]()], []
+    tests, warnings = [_Row()], []
     for smaller, larger in itertools.pairwise(fits[place] for place in order):
-        warnings += _nesting_doubts(smaller, larger)
+        warnings += _check_nested(smaller, larger)
         if _has_likelihood(larger):
             tests.append(_by_likelihood(smaller, larger, fits[order[-1]]))
         else:
@@ -60,7 +60,7 @@ def anova_by_refits(refits: Refits) -> pl.DataFrame:
             "likelihood-ratio tests need a likelihood and the classical covariance, with no "
             "instruments.\nCall anova() without the data, for Wald tests under this model's errors."
         )
-    fits = {frozenset[str](): refits.checked(fit.settings)[0]}
+    fits = {frozenset[str](): refits.refit_and_verify(fit.settings)[0]}
 
     def without(names: frozenset[str]) -> Fit:
         if names not in fits:
@@ -90,7 +90,7 @@ def _gain(smaller: Fit, larger: Fit) -> float:
     return ours.deviance - theirs.deviance
 
 
-def _by_likelihood(smaller: Fit, larger: Fit, largest: Fit) -> dict[str, Any]:
+def _by_likelihood(smaller: Fit, larger: Fit, largest: Fit) -> _Row:
     """The fall in deviance is chi-squared; or, over df times the largest fit's dispersion, F."""
     df = (larger.statistics.rank or 0) - (smaller.statistics.rank or 0)
     gain, dispersion = max(_gain(smaller, larger), 0.0), largest.statistics.dispersion
@@ -100,17 +100,19 @@ def _by_likelihood(smaller: Fit, larger: Fit, largest: Fit) -> dict[str, Any]:
         p_value = float(chi2_tail(gain, df))
         return {"df": df, "statistic": gain, "p_value": p_value, "test": "likelihood ratio"}
     f = gain / df / dispersion
-    test = {"statistic": f, "p_value": float(f_tail(f, df, largest.df)), "test": "F"}
-    return {"df": df, "df_denominator": int(largest.df)} | test
+    test: _Row = {"statistic": f, "p_value": float(f_tail(f, df, largest.df)), "test": "F"}
+    return {"df": df, "df_denominator": int(largest.df), **test}
 
 
-def _by_wald(smaller: Fit, larger: Fit) -> dict[str, Any]:
+def _by_wald(smaller: Fit, larger: Fit) -> _Row:
     """Of the coefficients that the larger fit adds, under its own covariance."""
     kept = set(itertools.compress(coefficient_keys(smaller), np.isfinite(smaller.estimates)))
     places, keys = np.flatnonzero(np.isfinite(larger.estimates)), coefficient_keys(larger)
     added = places[[keys[j] not in kept for j in places]]
     are_added = len(places) - len(added) == len(kept) and smaller.absorbed == larger.absorbed
-    if not (are_added and _starts_alike(smaller, larger)) or not (test := jointly(larger, added)):
+    if not (are_added and _starts_alike(smaller, larger)) or not (
+        test := joint_test(larger, added)
+    ):
         raise UsageError(
             "without a likelihood and classical errors, models are compared by a Wald test of the "
             "added coefficients. Here those are not simply added, or their errors are unknown.\n"
@@ -122,7 +124,7 @@ def _by_wald(smaller: Fit, larger: Fit) -> dict[str, Any]:
 
 
 def _check_alike(first: Fit, other: Fit) -> None:
-    def choices(fit: Fit) -> dict[str, Any]:
+    def choices(fit: Fit) -> dict[str, object]:
         settings, design = vars(fit.settings) | {"seed": None, "where": None}, fit.design
         model = {"loss": fit.loss.spelling(), "offset": sorted(one.key for one in design.offsets)}
         return settings | model | {"response": (fit.response.name, fit.response.labels)}
@@ -132,7 +134,11 @@ def _check_alike(first: Fit, other: Fit) -> None:
             f"the models differ in {listed(differences)}, so one is no special case of the other."
             "\nFit them alike, or compare their test errors with `cross_validate`."
         )
-    rows, ours, theirs = (first.census.rows, other.census.rows), _marks(first), _marks(other)
+    rows, ours, theirs = (
+        (first.census.rows, other.census.rows),
+        _fingerprint(first),
+        _fingerprint(other),
+    )
     is_same = all(math.isclose(ours[it], theirs[it], rel_tol=1e-8) for it in ours.keys() & theirs)
     if rows[0] != rows[1] or not is_same:
         sizes = f"{rows[0]:,} and {counted(rows[1], 'row')}" if rows[0] != rows[1] else "other rows"
@@ -147,20 +153,20 @@ def _check_alike(first: Fit, other: Fit) -> None:
         )
 
 
-def _marks(fit: Fit) -> dict[Any, float]:
+def _fingerprint(fit: Fit) -> dict[Hashable, float]:
     """A model holds no rows, but it has figures that other rows would not give."""
-    design, extent, marks = fit.design, fit.census.extent, dict[Any, float]()
-    if fit.spreads is not None:
+    design, extent, figures = fit.design, fit.census.extent, dict[Hashable, float]()
+    if fit.design_spreads is not None:
         names = design.names if design.formula else ()
-        marks |= zip(names, fit.spreads[1:].tolist(), strict=False)
-        marks[None] = float(fit.spreads[-1])
+        figures |= zip(names, fit.design_spreads[1:].tolist(), strict=False)
+        figures[None] = fit.response_spread or 0.0
     if extent is not None and design.formula and not design.absorbed:
         for end, values in enumerate((extent.low, extent.high)):
-            marks |= zip(((name, end) for name in design.numeric_inputs), values, strict=True)
-    return marks
+            figures |= zip(((name, end) for name in design.numeric_inputs), values, strict=True)
+    return figures
 
 
-def _nesting_doubts(smaller: Fit, larger: Fit) -> list[Caveat]:
+def _check_nested(smaller: Fit, larger: Fit) -> list[Caveat]:
     ours, theirs = smaller.design, larger.design
     slack = 1e-8 * abs(smaller.statistics.deviance or 1.0)
     if (
@@ -187,7 +193,7 @@ def _nesting_doubts(smaller: Fit, larger: Fit) -> list[Caveat]:
 
 def _starts_alike(smaller: Fit, larger: Fit) -> bool:
     """An array's columns are named by their places, so equal names need equal columns."""
-    if smaller.design.formula or smaller.spreads is None or larger.spreads is None:
+    own, others = smaller.design_spreads, larger.design_spreads
+    if smaller.design.formula or own is None or others is None:
         return True
-    own = smaller.spreads[:-1]
-    return bool(np.allclose(own, larger.spreads[: len(own)], rtol=1e-8, atol=0))
+    return bool(np.allclose(own, others[: len(own)], rtol=1e-8, atol=0))

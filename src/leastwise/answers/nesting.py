@@ -36,7 +36,7 @@ def is_nested(smaller: Fit, larger: Fit) -> bool:
     others = [term for term in ours.terms if not _has_term(theirs, term)]
     if not others and (theirs.has_constant or not ours.has_constant):
         return True
-    if ours.is_wide or theirs.is_wide or theirs.width > tuning.TABLE_COLUMNS:
+    if ours.is_wide or theirs.is_wide or theirs.width > tuning.GRAM_COLUMNS:
         return False
     frame = _made_up_rows(smaller, larger)
     known = [term for term in theirs.terms if {*term.inputs} <= {*frame.columns}]
@@ -102,9 +102,9 @@ def _columns(design: FormulaDesign, terms: list[Term], frame: pl.DataFrame) -> F
     if terms:
         own = design.keeping([term.name for term in terms])
         columns.append(own.matrix(Chunk(frame, "made-up rows", 0, 0)).to_numpy())
-    table = np.hstack(columns)
-    lengths = np.linalg.norm(table, axis=0)
-    return np.asarray(table / np.where(lengths, lengths, 1.0))
+    matrix = np.hstack(columns)
+    lengths = np.linalg.norm(matrix, axis=0)
+    return np.asarray(matrix / np.where(lengths, lengths, 1.0))
 
 
 def _spans(columns: Floats, others: Floats) -> bool:

@@ -86,18 +86,18 @@ class Indicators:
         reference = next((level for level in levels if level not in baselines), None)
         if reference is None or not found or not found[0][1].places.keys() >= {*levels}:
             return None
-        tables, changing = [], []
+        by_group, changing = [], []
         for group, axis, stride in found:
             places = np.array([axis.places[level] for level in (reference, *levels)])
             if axis.omitted is not None:
                 places = np.where(places == axis.omitted, -1, places - (places > axis.omitted))
             own = np.arange(group.width)
             first = group.start + own[own // stride % len(axis) == 0]
-            tables.append(np.where(places[:, None] < 0, -1, first + places[:, None] * stride))
+            by_group.append(np.where(places[:, None] < 0, -1, first + places[:, None] * stride))
             changing.append(part.columns[group.start + own] + 1)
-        table = np.hstack(tables)
-        targets = np.where(table[1:] < 0, 0, part.columns[table[1:]] + 1)
-        return cls(part, factor, reference, table[0], targets, np.concatenate(changing))
+        positions = np.hstack(by_group)
+        targets = np.where(positions[1:] < 0, 0, part.columns[positions[1:]] + 1)
+        return cls(part, factor, reference, positions[0], targets, np.concatenate(changing))
 
     def entries(self, chunk: Chunk) -> Floats:
         """Rows × entries: the products of whatever the category multiplies."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,6 +22,11 @@ from leastwise.running.cluster import runner_for
 from leastwise.solvers import Estimate
 from leastwise.sources import Chunk
 
+if TYPE_CHECKING:
+    from distributed import Client
+
+Piece = Chunk | Batch  # of a table, or of arrays
+
 
 @dataclass(frozen=True, eq=False)
 class Refits:
@@ -33,9 +38,9 @@ class Refits:
         cls,
         fit: Fit,
         given: Given,
-        roles: dict[str, Any] | None = None,
+        roles: Mapping[str, str | Sequence[str]] | None = None,
         batch_rows: int | None = None,
-        client: Any = None,
+        client: Client | None = None,
     ) -> Refits:
         needs = Needs(fit.settings.roles if roles is None else roles, optional_roles=())
         data = reopen(
@@ -51,7 +56,7 @@ class Refits:
             data = replace(data, pieces=data.pieces.numbered().cached())
         return cls(fit, data)
 
-    def checked(self, settings: Settings) -> tuple[Fit, Estimate]:
+    def refit_and_verify(self, settings: Settings) -> tuple[Fit, Estimate]:
         """The same fit again, which shows that these are its rows."""
         fit, (again, estimate) = self.fit, self.refit(settings)
         same = again.terms == fit.terms and again.census.rows == fit.census.rows
@@ -82,12 +87,12 @@ class Refits:
             return self.having(design.keeping([term.name for term in kept]))
         # An array's columns are named by their places, so those that go are only emptied.
         gone = np.array([j for term in design.terms if term.name in names for j in term.columns])
-        return self._mapped(partial(_emptied, gone))
+        return self._map_pieces(partial(_zero_columns, gone))
 
-    def without_rows(self, is_gone: Callable[[Any], Mask]) -> Refits:
-        return self._mapped(partial(_without, is_gone))
+    def without_rows(self, is_gone: Callable[[Piece], Mask]) -> Refits:
+        return self._map_pieces(partial(_without, is_gone))
 
-    def _mapped(self, change: Callable[[Any], Any]) -> Refits:
+    def _map_pieces(self, change: Callable[[Batch], Batch] | Callable[[Piece], Piece]) -> Refits:
         return replace(self, data=replace(self.data, pieces=self.data.pieces.map(change)))
 
 
@@ -100,10 +105,10 @@ def step_without(factor: Floats, coef: Floats) -> Floats:
     return np.asarray(-basis @ np.linalg.solve(root.T, coef), dtype=np.float64)
 
 
-def _emptied(columns: Ints, batch: Batch) -> Batch:
+def _zero_columns(columns: Ints, batch: Batch) -> Batch:
     gaps = 0.0 * batch.x.take(columns).to_numpy()  # a NaN stays, and keeps its row out
     return replace(batch, x=batch.x.replaced(columns, gaps))
 
 
-def _without(is_gone: Callable[[Any], Mask], piece: Chunk | Batch) -> Chunk | Batch:
+def _without(is_gone: Callable[[Piece], Mask], piece: Piece) -> Piece:
     return piece.filter(~is_gone(piece)) if isinstance(piece, Chunk) else piece[~is_gone(piece)]

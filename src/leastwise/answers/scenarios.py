@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,6 +18,7 @@ from leastwise.links import IDENTITY, difference_quotient
 from leastwise.matrix import Batch, Roles
 from leastwise.results import Fit
 from leastwise.sources import Chunk
+from leastwise.transforms.categories import Level
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Scenarios:
     def scores(self) -> Floats:
         return self.fit.scores(self.batch).reshape(len(self.chunk), -1)
 
-    def prediction(self, part: Part, level: Any) -> Floats:
+    def prediction(self, part: Part, level: Level) -> Floats:
         """Σ w μ, with the part's input, or its factor, at this level in every row."""
         chunk, held = self.chunk, {}
         if part.factor is None:
@@ -51,10 +51,10 @@ class Scenarios:
         slopes = self.fit.slopes[np.r_[0, part.columns + 1]]
         moved = then.matvec(slopes) - now.matvec(slopes)
         scores = self.scores + (moved + part.offset(chunk) - part.offset(self.chunk))
-        pulls = self._weighted(_gradient(self.fit, scores))
-        gradient = self.batch.x.rmatvec(pulls)
-        gradient[part.columns + 1] = then.rmatvec(pulls)[1:]
-        return self._joined(_outcomes(self.fit, scores), gradient)
+        derivatives = self._weighted(_gradient(self.fit, scores))
+        gradient = self.batch.x.rmatvec(derivatives)
+        gradient[part.columns + 1] = then.rmatvec(derivatives)[1:]
+        return self._sum_with_gradient(_outcomes(self.fit, scores), gradient)
 
     def predictions(self, category: Indicators) -> Floats:
         """`prediction` at each level. Of a linear model that is one sum over the rows for all."""
@@ -64,9 +64,9 @@ class Scenarios:
         rest, slopes = self.scores - x.matvec(own), own[category.targets]
         if is_linear(fit):
             sums = self.weights @ rest + self.weights @ entries @ slopes
-            pulls = self._weighted(_gradient(fit, rest))
-            gradients = np.repeat(x.rmatvec(pulls)[None], len(slopes), axis=0)
-            by_entry = entries.T @ pulls
+            derivatives = self._weighted(_gradient(fit, rest))
+            gradients = np.repeat(x.rmatvec(derivatives)[None], len(slopes), axis=0)
+            by_entry = entries.T @ derivatives
         else:
             runs = tuning.runs(len(slopes), tuning.block_rows(rest.size * rest.shape[1], 1))
             parts = [self._at_levels(rest, entries, slopes[run]) for run in runs]
@@ -83,10 +83,10 @@ class Scenarios:
         rows, levels = len(rest), len(slopes)
         scores = (rest[:, None] + np.tensordot(entries, slopes, (1, 1))).reshape(rows * levels, -1)
         sums = self.weights @ _outcomes(self.fit, scores).reshape(rows, -1)
-        pulls = self._weighted(_gradient(self.fit, scores).reshape(rows, -1))
+        derivatives = self._weighted(_gradient(self.fit, scores).reshape(rows, -1))
         gradients, by_entry = (
             one.reshape(len(one), levels, -1).swapaxes(0, 1)
-            for one in (self.batch.x.rmatvec(pulls), entries.T @ pulls)
+            for one in (self.batch.x.rmatvec(derivatives), entries.T @ derivatives)
         )
         return sums.reshape(levels, -1), gradients, by_entry
 
@@ -99,17 +99,17 @@ class Scenarios:
         except DataError:
             return np.full((outcomes_of(fit), 1 + fit.coef.size), np.nan)
         moves = changes[:, :-1] @ fit.slopes[part.columns + 1] + changes[:, -1:]
-        pulls = _gradient(fit, self.scores)
-        gradient = np.zeros((len(fit.slopes), pulls[0].size))
+        derivatives = _gradient(fit, self.scores)
+        gradient = np.zeros((len(fit.slopes), derivatives[0].size))
         if not is_linear(fit):
             sizes = np.abs(moves).max(axis=1, keepdims=True)
             direction = moves / np.where(sizes, sizes, 1.0)
-            bends = difference_quotient(
+            second_derivatives = difference_quotient(
                 lambda scores: _gradient(fit, scores), self.scores, direction
             )
-            gradient = self.batch.x.rmatvec(self._weighted(bends * sizes[:, :, None]))
-        gradient[part.columns + 1] += changes[:, :-1].T @ self._weighted(pulls)
-        return self._joined(np.einsum("iko,io->ik", pulls, moves), gradient)
+            gradient = self.batch.x.rmatvec(self._weighted(second_derivatives * sizes[:, :, None]))
+        gradient[part.columns + 1] += changes[:, :-1].T @ self._weighted(derivatives)
+        return self._sum_with_gradient(np.einsum("iko,io->ik", derivatives, moves), gradient)
 
     def _derivatives(self, part: Part, spread: float) -> Floats:
         """Of the part's columns and its offset, with every category held as it is."""
@@ -127,12 +127,12 @@ class Scenarios:
     def _weighted(self, values: Floats) -> Floats:
         return np.asarray(values.reshape(len(values), -1) * self.weights[:, None])
 
-    def _joined(self, values: Floats, gradient: Floats) -> Floats:
+    def _sum_with_gradient(self, values: Floats, gradient: Floats) -> Floats:
         """`gradient` is [1, x] × (outcomes × outputs)."""
         return np.column_stack([self.weights @ values, gradient.T.reshape(values.shape[1], -1)])
 
 
-def with_value(chunk: Chunk, name: str, value: Any) -> Chunk:
+def with_value(chunk: Chunk, name: str, value: Level | Floats) -> Chunk:
     if isinstance(value, str):
         cells = pl.repeat(value, len(chunk), dtype=pl.String, eager=True).alias(name)
     else:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -21,7 +20,7 @@ from leastwise.results.fit import check_level
 
 # A direction whose variance is under the square of this, given the others, has none.
 _SINGULAR = 1e-7
-ANOVA: dict[str, Any] = {
+ANOVA: dict[str, type[pl.DataType]] = {
     "term": pl.String,
     "sum_of_squares": pl.Float64,
     "df": pl.Int64,
@@ -66,7 +65,7 @@ class WaldTest:
             f"({100 * self.level:g}% interval {self.conf_low:.4g} to {self.conf_high:.4g})."
         )
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, str | float | None]:
         return dict(vars(self))
 
 
@@ -82,13 +81,13 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str], level: float = 0.95) ->
     jacobian = np.zeros((len(rows), fit.coef.size))
     jacobian[:, fit.places[used]] = rows[:, used]
     factor = jacobian @ covariance.factor
-    whitened = _whitened(gaps, factor, covariance)
+    whitened = _whiten(gaps, factor, covariance)
     if whitened is None:
         raise UsageError(
             f"the covariance is singular for {quoted(text)}, as with an exact fit, or with no more "
             "clusters than restrictions.\nTest fewer restrictions at once."
         )
-    test = _tested(text.strip(), whitened, covariance)
+    test = _test_of(text.strip(), whitened, covariance)
     if len(gaps) > 1:
         return test
     table = delta_method(fit, gaps, jacobian, level)
@@ -96,15 +95,15 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str], level: float = 0.95) ->
     return replace(test, level=level, **single)  # type: ignore[arg-type]
 
 
-def jointly(fit: Fit, places: Ints) -> WaldTest | None:
+def joint_test(fit: Fit, places: Ints) -> WaldTest | None:
     """That the coefficients at these places of `terms` are all 0; None if that cannot be tested."""
     covariance = covariance_of(fit)
     if np.isnan(fit.std_errors[places]).any():
         return None
-    whitened = _whitened(fit.estimates[places], covariance.factor[fit.places[places]], covariance)
+    whitened = _whiten(fit.estimates[places], covariance.factor[fit.places[places]], covariance)
     if whitened is None:
         return None
-    return _tested(" = ".join([*map(fit.term, places.tolist()), "0"]), whitened, covariance)
+    return _test_of(" = ".join([*map(fit.term, places.tolist()), "0"]), whitened, covariance)
 
 
 def anova(fit: Fit) -> pl.DataFrame:
@@ -123,9 +122,13 @@ def anova(fit: Fit) -> pl.DataFrame:
     denominator, table = _denominator(covariance), []
     for term, own in zip(terms, fitted, strict=True):
         at = np.concatenate([*(at for more, at in interactions if more > set(term.factors)), own])
-        row: dict[str, Any] = {"term": term.name, "df": len(own), "df_denominator": denominator}
+        row: dict[str, str | float | None] = {
+            "term": term.name,
+            "df": len(own),
+            "df_denominator": denominator,
+        }
         if len(own) and np.isfinite(covariance.std_errors[at]).all():
-            whitened = _whitened(coef[at], covariance.factor[at], covariance)
+            whitened = _whiten(coef[at], covariance.factor[at], covariance)
             if whitened is not None:
                 whitened = whitened[-len(own) :]
                 row["statistic"], row["p_value"] = _statistic_and_p_value(whitened, covariance)
@@ -149,19 +152,20 @@ def _denominator(covariance: Covariance) -> int | None:
     return None if math.isinf(covariance.df) else int(covariance.df)
 
 
-def _whitened(gaps: Floats, factor: Floats, covariance: Covariance) -> Floats | None:
+def _whiten(gaps: Floats, factor: Floats, covariance: Covariance) -> Floats | None:
     """Each gap in standard errors, given those before it; their covariance is factor factorᵀ."""
     sizes = np.linalg.norm(factor, axis=1)
     if len(gaps) > min(factor.shape[1], (covariance.clusters or math.inf) - 1) or not sizes.all():
         return None
     root = np.linalg.qr(factor.T / sizes).R
     # A classical factor has full rank however ill-conditioned it is; a sandwich's may not.
-    if np.abs(root.diagonal()).min() <= _SINGULAR * (covariance.kind != "classical"):
+    floor = 0.0 if covariance.kind == "classical" else _SINGULAR
+    if np.abs(root.diagonal()).min() <= floor:
         return None
     return np.asarray(np.linalg.solve(root.T, gaps / sizes), dtype=np.float64)
 
 
-def _tested(hypothesis: str, whitened: Floats, covariance: Covariance) -> WaldTest:
+def _test_of(hypothesis: str, whitened: Floats, covariance: Covariance) -> WaldTest:
     statistic, p_value = _statistic_and_p_value(whitened, covariance)
     return WaldTest(hypothesis, statistic, len(whitened), _denominator(covariance), p_value)
 

@@ -83,7 +83,9 @@ def fit(
         return Groups(grouped)
 
     def work() -> Fit:
-        dataset = learned(request.tables([parsed], source)[0], endless=request.max_rows is not None)
+        dataset = learned(
+            request.datasets([parsed], source)[0], endless=request.max_rows is not None
+        )
         return fit_dataset(dataset, request)
 
     return announced(revising_kinds(source, work))
@@ -106,12 +108,12 @@ def fit_arrays(X: Any, y: Any, *, intercept: bool = True, **options: Unpack[Arra
 
 def merge(models: Iterable[Model]) -> Model:
     """Pool least-squares fits of one formula to separate rows into the fit to all of them."""
-    from leastwise.fitting.pooling import merged
+    from leastwise.fitting.pooling import merge_fits
 
     given = [] if isinstance(models, Model | str) else list(models)
     if not given or not all(isinstance(model, Model) for model in given):
         raise UsageError("merge takes a list of models.\nRead saved ones with `load` first.")
-    return announced(merged([model._fit for model in given]))
+    return announced(merge_fits([model._fit for model in given]))
 
 
 def load(path: str | os.PathLike[str], *, loss: Loss | type[Loss] | None = None) -> Any:

@@ -366,11 +366,13 @@ class Model:
     ) -> Robustness:
         """How far one coefficient rests on other terms, on the covariance, and on few rows or
         clusters. `data` are the training rows. `cluster` is for a model that has none."""
-        from leastwise.answers.robustness import examined
+        from leastwise.answers.robustness import examine_coefficient
         from leastwise.api.answers import Robustness
 
         given = Given.of(data, y, weights=weights, frequency=frequency, time=time)
-        return Robustness(**vars(examined(self._fit, term, given, cluster, client=client)))
+        return Robustness(
+            **vars(examine_coefficient(self._fit, term, given, cluster, client=client))
+        )
 
     def residual_tests(
         self,
@@ -489,9 +491,9 @@ class Model:
         return to_polars(self._fit)
 
     def _averaged(self, *arguments: Any, **reading: Any) -> Answers:
-        from leastwise.answers.effects import averaged
+        from leastwise.answers.effects import average_answers
 
-        found = averaged(self._fit, *arguments, **reading)
+        found = average_answers(self._fit, *arguments, **reading)
         announce(found.warnings)
         return found
 

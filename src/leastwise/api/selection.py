@@ -12,11 +12,11 @@ from leastwise.errors import announce
 from leastwise.fitting.plan import Request
 from leastwise.report.ranking import ranking
 from leastwise.results.settings import cov_named
-from leastwise.selection.choice import SELECTION_CAVEAT, selected
+from leastwise.selection.choice import SELECTION_CAVEAT, select_fit
 from leastwise.selection.comparison import TestErrors
 from leastwise.selection.scheme import Scheme
 from leastwise.selection.strategy import Strategy
-from leastwise.selection.validation import compared
+from leastwise.selection.validation import compare_formulas
 
 
 class Comparison(TestErrors):
@@ -67,7 +67,7 @@ def cross_validate(
     """
     request = Request.of(_for_the_fit(options), metric=metric)
     scheme = Scheme(folds, fold_column, holdout, request.settings.seed, options.get("time"))
-    result = compared(formulas, data, request, scheme)
+    result = compare_formulas(formulas, data, request, scheme)
     announce(result.caveats)
     return Comparison(**vars(result))
 
@@ -107,7 +107,7 @@ def select(
     strategy = Strategy.of(method, criterion, rule, size, alphas)
     settings = strategy.fit_settings(request.settings, options.get("l1_ratio"))
     scheme = Scheme(folds, fold_column, None, settings.seed, options.get("time"))
-    fit = selected(formula, data, replace(request, settings=settings), strategy, scheme)
+    fit = select_fit(formula, data, replace(request, settings=settings), strategy, scheme)
     announce(fit.warnings)
     # Every such fit has this fault, so it is kept with the model but interrupts nobody.
     caveats = () if fit.covariance is None else (SELECTION_CAVEAT,)
@@ -142,10 +142,10 @@ def learn(
 
     The other arguments are those of `fit`.
     """
-    from leastwise.selection.learning import learnt
+    from leastwise.selection.learning import learn_fit
 
     given = {name: value for name, value in options.items() if value is not None}
     request = Request.of(_LEARNED | given, fill=True, alpha=1.0, time=None, metric=metric or "loss")
     seed, time = request.settings.seed, options.get("time")
     scheme = Scheme(folds, fold_column, None, seed, time, usual_count=5)
-    return announced(learnt(formula, data, request, scheme, given))
+    return announced(learn_fit(formula, data, request, scheme, given))

@@ -133,7 +133,7 @@ def robustness(
     **reading: Any,
 ) -> None:
     """Say how firm one coefficient is. DATA are the training rows."""
-    from leastwise.answers.robustness import examined
+    from leastwise.answers.robustness import examine_coefficient
     from leastwise.dataset import Given
     from leastwise.dataset.reopening import source_for
     from leastwise.report.robustness import summary
@@ -141,7 +141,7 @@ def robustness(
     process.protect(report, [model, *data.paths])
     fit = one_model(model)._fit
     given = Given(source_for(fit.design, data, rereadable=True))
-    found = examined(fit, focus, given, cluster or None, **reading)
+    found = examine_coefficient(fit, focus, given, cluster or None, **reading)
     if report is not None:
         from leastwise.report.page import write_report
 

@@ -68,7 +68,7 @@ def _products(fit: Fit, data: Any) -> CrossProducts:
     has_weights_apart = design.formula is None and bool(fit.settings.classical.roles)
     if fit.products is not None and (data is None or has_weights_apart or design.absorbed):
         return fit.products.select(design.keys)
-    if not limits.holds_table(design.width):
+    if not limits.holds_gram(design.width):
         raise UsageError(
             f"variance inflation needs a table of columns × columns, and this model has "
             f"{counted(design.width, 'column')}.\nAsk it of a model with fewer."

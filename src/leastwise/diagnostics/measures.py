@@ -78,7 +78,7 @@ class Influence:
             return cls(fit, RowVariances(factor.root), factor.residuals)
         if covariance is not None and covariance.kind in ("classical", "quasi") and dispersion:
             return cls(fit, RowVariances(covariance.factor / np.sqrt(dispersion)))
-        is_wide = fit.coef.size > tuning.TABLE_COLUMNS
+        is_wide = fit.coef.size > tuning.GRAM_COLUMNS
         if fit.is_shrunk or is_wide or not (loss.has_second_derivative or loss.in_units_of_y):
             return cls(fit, None)
         root = _root(fit, rows.sum(partial(_hessian, fit)))

@@ -137,9 +137,9 @@ def spread_by_fit(fitted: Floats, errors: Floats, leverage: Floats) -> Histogram
 
 def unit(fit: Fit) -> float:
     """A size for residuals that is known before they are, and keeps their powers in range."""
-    if uses_deviance(fit) or fit.spreads is None:
+    if uses_deviance(fit):
         return 1.0
-    return float(fit.spreads[-1]) or 1.0
+    return fit.response_spread or 1.0
 
 
 def judged_classes(fit: Fit) -> range:

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from leastwise.dataset.dataset import require_rows, signed
 from leastwise.dataset.groups import Grouping
 from leastwise.dataset.tables import complete_rows, learned
 from leastwise.errors import Caveat, DataError, LeastwiseError, UsageError, counted, listed, option
-from leastwise.fitting.inference import inferred
+from leastwise.fitting.inference import make_fit
 from leastwise.fitting.plan import Request, refuse_early, sums_suffice
 from leastwise.fitting.route import fit_dataset, least_squares
 from leastwise.formula import Formula, FormulaDesign
@@ -36,22 +35,24 @@ _FEWEST_TOGETHER = 30  # fewer groups are quick enough one by one, which gives m
 _MOST_WARNINGS = 5
 
 
-def fit_groups(formula: Formula, source: Source, by: Any, request: Request) -> Grouped:
-    [data] = request.tables([formula], source, by=_columns(by, request))
+def fit_groups(
+    formula: Formula, source: Source, by: str | Sequence[str], request: Request
+) -> Grouped:
+    [data] = request.datasets([formula], source, by=_columns(by, request))
     refuse_early(request, data)
     grouping = Grouping.of(data)
     members, design = data.pieces.map(grouping.members), grouping.coder.design
     together = None
-    if _share_columns(design, request):
-        labels, sums = members.sum(partial(_summed, grouping))
-        together = _together(design, request.settings, labels, sums)
+    if _can_share_columns(design, request):
+        labels, sums = members.sum(partial(_sums_by_group, grouping))
+        together = _solve_together(design, request.settings, labels, sums)
     else:
         members = members.cached()
         labels = members.sum(grouping.labels)
     if not len(labels):
         require_rows(data.counted().census)
     rest = np.arange(len(labels)) if together is None else np.flatnonzero(~together.has)
-    work = partial(_attempt, replace(request, client=None))  # a worker fits its groups alone
+    work = partial(_try_fit, replace(request, client=None))  # a worker fits its groups alone
     found = grouping.each(work, members, labels, rest, request.batch_rows)
     shares = [j for j, one in found.items() if isinstance(one, Fit) and not one.design.classes]
     if design.may_be_shares and shares:
@@ -84,7 +85,7 @@ def _without_events(design: FormulaDesign, found: Mapping[int, object]) -> list[
     return [group for group, codes in seen.items() if codes == {1}]
 
 
-def _columns(by: Any, request: Request) -> list[str]:
+def _columns(by: object, request: Request) -> list[str]:
     names = [by] if isinstance(by, str) else by
     if not (isinstance(names, Sequence) and names and all(isinstance(it, str) for it in names)):
         raise UsageError(
@@ -95,7 +96,7 @@ def _columns(by: Any, request: Request) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _share_columns(design: FormulaDesign, request: Request) -> bool:
+def _can_share_columns(design: FormulaDesign, request: Request) -> bool:
     """Whether one table of sums, with the same columns for each group, is all that a fit needs."""
     settings = request.settings
     return (
@@ -108,7 +109,7 @@ def _share_columns(design: FormulaDesign, request: Request) -> bool:
     )
 
 
-def _summed(grouping: Grouping, chunk: Chunk) -> tuple[KeyedLevels, KeyedProducts]:
+def _sums_by_group(grouping: Grouping, chunk: Chunk) -> tuple[KeyedLevels, KeyedProducts]:
     coder, labels = grouping.coder, grouping.labels(chunk)
     codes = grouping.codes(labels, chunk)
     rows = coder.admit(chunk, measured=False)[0]
@@ -121,19 +122,19 @@ def _summed(grouping: Grouping, chunk: Chunk) -> tuple[KeyedLevels, KeyedProduct
     return labels, KeyedProducts.of(labels.keys, codes, batch, inputs, dropped)
 
 
-def _together(
+def _solve_together(
     design: FormulaDesign, settings: Settings, labels: KeyedLevels, sums: KeyedProducts
 ) -> Together | None:
     if len(labels) < _FEWEST_TOGETHER:
         return None
-    solved = Batched.of(sums, design.intercept)
+    solutions = Batched.of(sums, design.intercept)
     # A group that lost most of its rows is owed a warning, which names the columns.
-    has = solved.is_accurate & (sums.counts[1] <= sums.counts[0])
-    return Together(design, has, solved, sums.ends, _Whole(design, settings, sums))
+    has = solutions.is_accurate & (sums.counts[1] <= sums.counts[0])
+    return Together(design, has, solutions, sums.ends, _FitFromSums(design, settings, sums))
 
 
 @dataclass(frozen=True, eq=False)
-class _Whole:
+class _FitFromSums:
     """Makes a group's whole fit from its sums, when somebody asks for it."""
 
     design: FormulaDesign
@@ -146,10 +147,10 @@ class _Whole:
             products.rows, int(self.sums.counts[1, code]), extent=self.sums.extent(code)
         )
         estimate = least_squares(design, self.settings, products).estimate(Squared(), design.names)
-        return inferred(replace(estimate, products=products), design, census, self.settings)
+        return make_fit(replace(estimate, products=products), design, census, self.settings)
 
 
-def _attempt(request: Request, data: Dataset) -> Fit | LeastwiseError:
+def _try_fit(request: Request, data: Dataset) -> Fit | LeastwiseError:
     try:
         fit = fit_dataset(learned(data), request)
     except LeastwiseError as fault:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from leastwise.arrays import Floats
 from leastwise.errors import Caveat, listed, option, quoted
 from leastwise.formula import Design
 from leastwise.inference.covariance import Covariance
@@ -22,7 +23,7 @@ from leastwise.solvers import Estimate
 from leastwise.summaries.census import Census
 
 
-def inferred(estimate: Estimate, design: Design, census: Census, settings: Settings) -> Fit:
+def make_fit(estimate: Estimate, design: Design, census: Census, settings: Settings) -> Fit:
     asked, draws = settings, None
     if settings.cov == "auto":
         cov, draws = _default_cov(estimate, design.response, settings)
@@ -45,7 +46,7 @@ def inferred(estimate: Estimate, design: Design, census: Census, settings: Setti
     )
     doubts = []
     if design.later_parts:
-        fit = replace(fit, statistics=_of_slopes(statistics, estimate, design))
+        fit = replace(fit, statistics=_statistics_of_slopes(statistics, estimate, design))
     # Only the errors of a likelihood with no dispersion learn nothing from the residuals.
     needs_spare_rows = settings.is_robust or not fit.loss.is_likelihood
     lacks_rows = needs_spare_rows and (statistics.rank or 0) >= census.rows
@@ -110,15 +111,19 @@ def _about_overdispersion(fit: Fit, draws: Draws) -> Iterator[Caveat]:
         )
 
 
-def _of_slopes(statistics: Statistics, estimate: Estimate, design: Design) -> Statistics:
+def _statistics_of_slopes(statistics: Statistics, estimate: Estimate, design: Design) -> Statistics:
     """F tests the terms alone, and two-stage least squares maximises no likelihood."""
     whitened = None if estimate.bread is None else estimate.bread.whitened
-    slopes = np.zeros(0) if whitened is None else whitened[design.intercept :]
+    slopes = np.zeros(0) if whitened is None else _without_intercept(whitened, design)
     is_defined = len(slopes) and statistics.sigma
     f_statistic = float(np.mean(slopes**2)) / (statistics.sigma or 0) ** 2 if is_defined else None
     if design.endogenous:
         statistics = replace(statistics, log_likelihood=None, aic=None, bic=None)
     return replace(statistics, f_statistic=f_statistic)
+
+
+def _without_intercept(whitened: Floats, design: Design) -> Floats:
+    return whitened[1:] if design.intercept else whitened
 
 
 def sandwich_kind(settings: Settings) -> str:
@@ -163,17 +168,17 @@ def _with_covariance(fit: Fit, estimate: Estimate) -> Fit:
     df = meat.test_df(df)
     f_statistic = None
     if stats.f_statistic and bread.whitened is not None and unknown is None:
-        f_statistic = meat.wald(bread.whitened[fit.design.intercept :])
+        f_statistic = meat.wald(_without_intercept(bread.whitened, fit.design))
     covariance = Covariance(bread.factor @ meat.root, df, kind, meat.clusters, unknown, meat.lags)
     return replace(
         fit,
         covariance=covariance,
         statistics=replace(stats, f_statistic=f_statistic),
-        warnings=(*fit.warnings, *meat.warnings, *_doubts(fit, meat)),
+        warnings=(*fit.warnings, *meat.warnings, *_meat_warnings(fit, meat)),
     )
 
 
-def _doubts(fit: Fit, meat: Meat) -> Iterator[Caveat]:
+def _meat_warnings(fit: Fit, meat: Meat) -> Iterator[Caveat]:
     for warning, is_meant in meat.doubts.items():
         marked = fit.by_term(np.where(is_meant, fit.coef.ravel(), np.nan))
         if len(places := np.flatnonzero(~np.isnan(marked))):

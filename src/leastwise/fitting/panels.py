@@ -11,7 +11,7 @@ import numpy as np
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import signed
 from leastwise.errors import Caveat, UsageError, counted, listed, option
-from leastwise.fitting.inference import inferred
+from leastwise.fitting.inference import make_fit
 from leastwise.fitting.instruments import Examiner, doubts
 from leastwise.fitting.ranges import check_range
 from leastwise.fitting.two_stages import TwoStages
@@ -81,7 +81,7 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
     fit = _fit(estimate, replace(design, effects=effects), census, settings, stages, rows)
     if loss.is_quadratic:
         assert estimate.products is not None
-        total = estimate.products.norms[-1] ** 2
+        total = estimate.products.total_squares(intercept=False)
         share = float(1 - 2 * (estimate.loss_sum or 0.0) / total) if total else None
         fit = replace(fit, statistics=replace(fit.statistics, within_r_squared=share))
     return fit, estimate
@@ -130,7 +130,7 @@ def _fit(
     assert estimate.products is not None
     products = replace(estimate.products, keys=tuple(own.keys))
     census = census.for_inputs(own.numeric_inputs, design.numeric_inputs)
-    fit = inferred(replace(estimate, products=products), own, census, settings)
+    fit = make_fit(replace(estimate, products=products), own, census, settings)
     if stages is None:
         return fit
     tests = Examiner(stages, estimate, rows, settings).tests()

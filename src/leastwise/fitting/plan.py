@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from leastwise import limits, tuning
 from leastwise.dataset import Dataset
@@ -22,6 +22,9 @@ from leastwise.solvers import SGD, Solver
 from leastwise.solvers.table import choose, name_of
 from leastwise.sources import Source
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _QUICK_PASS_ROWS = 10_000
 
 
@@ -31,23 +34,23 @@ class Request:
     loss: str | Loss = "auto"
     solver: Solver = "auto"
     batch_rows: int | None = None
-    client: Any = None
+    client: Client | None = None
     metric: str | None = None
-    care: Coding = field(default_factory=Coding)  # what `learn` adds to the settings
+    preprocessing: Coding = field(default_factory=Coding)  # what `learn` adds to the settings
     is_rough: bool = False  # whether the fit is only to be scored, to a few digits
     # On many columns the direct solver costs their cube, and keeps their square in the model.
-    avoids_tables: bool = False
+    avoids_gram: bool = False
     _named_loss: Loss | None = field(init=False, repr=False, compare=False)  # None for "auto"
 
     @classmethod
-    def of(cls, arguments: Mapping[str, Any], **changes: Any) -> Request:
+    def of(cls, arguments: Mapping[str, object], **changes: object) -> Request:
         """From the arguments of a public call, which have the names of these fields."""
 
-        def picked(kind: Any) -> dict[str, Any]:
+        def arguments_for(kind: type[Settings | Request]) -> dict[str, Any]:
             return {one.name: given[one.name] for one in fields(kind) if one.name in given}
 
         given = {**arguments, **changes}
-        return cls(Settings(**picked(Settings)), **picked(cls))
+        return cls(Settings(**arguments_for(Settings)), **arguments_for(cls))
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "metric", self.metric and str(self.metric).lower())
@@ -63,8 +66,8 @@ class Request:
     def reading(self) -> dict[str, Any]:
         return {"batch_rows": self.batch_rows, "runner": runner_for(self.client)}
 
-    def tables(
-        self, formulas: Sequence[Formula], source: Source, **more_roles: Any
+    def datasets(
+        self, formulas: Sequence[Formula], source: Source, **more_roles: str | Sequence[str] | None
     ) -> list[Dataset]:
         roles = self.settings.roles | {role: name for role, name in more_roles.items() if name}
         return plan_tables(
@@ -73,7 +76,7 @@ class Request:
             roles,
             loss=self._named_loss,
             coding=replace(
-                self.care, fill=self.settings.fill, is_full=self.settings.coding == "full"
+                self.preprocessing, fill=self.settings.fill, is_full=self.settings.coding == "full"
             ),
             is_endless=self.max_rows is not None,
             **self.reading,
@@ -120,7 +123,7 @@ class Plan:
         if design.later_parts:
             return cls(loss, "direct" if loss.is_quadratic else "newton", Route.PANEL)
         solver = choose(request.solver, loss, width, design.is_wide, settings.penalty)
-        if solver == "direct" and request.avoids_tables and width > tuning.SMALL_TABLE_COLUMNS:
+        if solver == "direct" and request.avoids_gram and width > tuning.SMALL_GRAM_COLUMNS:
             solver = "cg"
         return cls(loss, solver, Route.SUMS if solver == "direct" else Route.DESCENT)
 
@@ -136,8 +139,8 @@ def sums_suffice(request: Request, design: Design) -> bool:
     if request.needs_rows:
         return False
     if request.settings.penalty.has_l1:
-        return request.solver == "auto" and design.width <= tuning.TABLE_COLUMNS
-    return request.solver in ("auto", "direct") and limits.holds_table(design.width)
+        return request.solver == "auto" and design.width <= tuning.GRAM_COLUMNS
+    return request.solver in ("auto", "direct") and limits.holds_gram(design.width)
 
 
 def refuse_early(request: Request, data: Dataset) -> None:

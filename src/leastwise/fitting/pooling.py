@@ -14,11 +14,11 @@ from leastwise.dataset import Dataset, Given, Needs, reopen
 from leastwise.dataset.reopening import with_offsets_checked
 from leastwise.dataset.tables import relearned
 from leastwise.errors import Caveat, DataError, UsageError, counted, listed, option, quoted
-from leastwise.fitting.inference import inferred
+from leastwise.fitting.inference import make_fit
 from leastwise.fitting.plan import Request
 from leastwise.fitting.ranges import check_range
 from leastwise.fitting.route import least_squares, make_problem
-from leastwise.fitting.serving import ready_to_serve
+from leastwise.fitting.serving import with_smearing_and_words
 from leastwise.formula import Design
 from leastwise.formula.lags import refuse_lags
 from leastwise.formula.level_warnings import level_warnings
@@ -52,15 +52,16 @@ def update(fit: Fit, given: Given, batch_rows: int | None, client: Any) -> Fit:
     if fit.state is None:
         result = _with_more_sums(fit, relearned(more))
     else:
-        result = _continued(fit, more.counted(), request)
+        result = _continue_sgd(fit, more.counted(), request)
     if result.census.rows > fit.census.rows:
         result = _pooled_extras(
-            fit, ready_to_serve(replace(result, words=fit.words), _as(result, more))
+            fit,
+            with_smearing_and_words(replace(result, words=fit.words), _dataset_of(result, more)),
         )
     return replace(result, warnings=(*more.reading_warnings, *result.warnings))
 
 
-def _as(fit: Fit, data: Dataset) -> Dataset:
+def _dataset_of(fit: Fit, data: Dataset) -> Dataset:
     return replace(data.having(fit.design), known_census=fit.census, is_in_memory=False)
 
 
@@ -72,12 +73,12 @@ def _pooled_extras(old: Fit, new: Fit) -> Fit:
     return replace(new, learning=old.learning)
 
 
-def merged(fits: Sequence[Fit]) -> Fit:
+def merge_fits(fits: Sequence[Fit]) -> Fit:
     for fit in fits:
         _require_no_lags(fit)
         _require_sums(fit)
         _require_alike(fits[0], fit)
-    design = functools.reduce(_pooled, (fit.design for fit in fits))
+    design = functools.reduce(_pool_designs, (fit.design for fit in fits))
     products = functools.reduce(operator.add, (_sums_under(design, fit) for fit in fits))
     census = functools.reduce(operator.add, (_census_under(design, fit) for fit in fits))
     solution = least_squares(design, fits[0].settings, products)
@@ -85,7 +86,7 @@ def merged(fits: Sequence[Fit]) -> Fit:
     if len(conditions) > 1:
         where = None if None in conditions else " | ".join(f"({one})" for one in conditions)
         first = replace(first, settings=replace(first.settings, where=where))
-    result = _described(first, solution, products, design, census)
+    result = _pooled_fit(first, solution, products, design, census)
     if fits[0].smearing is None:
         return result
     total = sum((fit.smearing or 1.0) * fit.census.rows for fit in fits)
@@ -101,28 +102,28 @@ def _with_more_sums(fit: Fit, more: Dataset) -> Fit:
     solution, products, _ = solve_precisely(
         products, solver, lambda depth: old + more.summarised(depth)[1]
     )
-    return _described(fit, solution, products, design, whole.census)
+    return _pooled_fit(fit, solution, products, design, whole.census)
 
 
-def _continued(fit: Fit, more: Dataset, request: Request) -> Fit:
+def _continue_sgd(fit: Fit, more: Dataset, request: Request) -> Fit:
     """SGD from where it stopped, in the columns that it had."""
     if not more.census.rows:
         return fit
     estimate = solve(replace(make_problem(more, request), resume=fit.state))
-    result = inferred(estimate, fit.design, fit.census + more.census, fit.settings)
+    result = make_fit(estimate, fit.design, fit.census + more.census, fit.settings)
     warnings = (
-        *_kept_fixed(list(dict.fromkeys([*fit.design.learners, *fit.design.frozen]))),
+        *_about_fixed_transforms(list(dict.fromkeys([*fit.design.learners, *fit.design.frozen]))),
         *result.warnings,
     )
     return replace(result, loss=fit.loss, warnings=warnings)
 
 
-def _described(
+def _pooled_fit(
     first: Fit, solution: LeastSquares, products: CrossProducts, design: Design, census: Census
 ) -> Fit:
     estimate = replace(solution.estimate(first.loss, design.names), products=products)
-    fit = inferred(estimate, design, census, first.settings)
-    notes = [*level_warnings(design), *_kept_fixed(design.frozen)]
+    fit = make_fit(estimate, design, census, first.settings)
+    notes = [*level_warnings(design), *_about_fixed_transforms(design.frozen)]
     digits = min(solution.digits, solution.error_digits)
     if digits < WANTED_DIGITS:
         notes.append(
@@ -153,7 +154,7 @@ def _described(
     return replace(fit, warnings=(*notes, *fit.warnings))
 
 
-def _kept_fixed(calls: Sequence[str]) -> list[Caveat]:
+def _about_fixed_transforms(calls: Sequence[str]) -> list[Caveat]:
     if not calls:
         return []
     return [
@@ -171,7 +172,7 @@ def _sums_under(design: Design, fit: Fit) -> CrossProducts:
     products = fit.products
     assert products is not None
     basis = change_of_basis(design, fit.design, products.keys)
-    return products if basis is None else products.transformed(basis)
+    return products if basis is None else products.in_basis(basis)
 
 
 def _census_under(design: Design, fit: Fit) -> Census:
@@ -179,7 +180,7 @@ def _census_under(design: Design, fit: Fit) -> Census:
     return fit.census.for_inputs(design.numeric_inputs, fit.design.numeric_inputs)
 
 
-def _pooled(ours: Design, theirs: Design) -> Design:
+def _pool_designs(ours: Design, theirs: Design) -> Design:
     pooled = pool_designs(ours, theirs)
     if not have_same_frozen(ours, theirs):
         raise UsageError(

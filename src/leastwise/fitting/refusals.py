@@ -119,7 +119,7 @@ def _check_panel_options(
         )
     if name_of(solver) not in ("auto", "direct" if loss.is_quadratic else "newton"):
         raise UsageError(f"{parts} have a solver of their own.\nLeave out {option('solver')}.")
-    if design.is_wide or not limits.holds_table(design.width):
+    if design.is_wide or not limits.holds_gram(design.width):
         raise UsageError(
             f"with {parts} every column is dense, and these terms have too many.\n"
             "Leave out words and sparse columns, and absorb large categories."

@@ -10,10 +10,10 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import signed
 from leastwise.dataset.tables import TableCoder, cluster_ways
 from leastwise.errors import Caveat, DataError, listed, option
-from leastwise.fitting.inference import inferred
+from leastwise.fitting.inference import make_fit
 from leastwise.fitting.plan import Plan, Request, Route, refuse_early, sums_suffice
 from leastwise.fitting.ranges import check_range
-from leastwise.fitting.serving import class_weighted, ready_to_serve
+from leastwise.fitting.serving import with_class_weights, with_smearing_and_words
 from leastwise.formula import Design
 from leastwise.formula.level_warnings import identifiers
 from leastwise.losses import Loss
@@ -53,13 +53,13 @@ def fit_with_estimate(
     if data.known_census is None:
         refuse_early(request, data)
         if not settings.penalty.has_l1 and sums_suffice(request, data.design):
-            data, products = data.summarised(depth := _first_depth(data), tuning.TABLE_COLUMNS)
+            data, products = data.summarised(depth := _first_depth(data), tuning.GRAM_COLUMNS)
     if request.max_rows is not None and data.is_stream:
         data = data.once(request.max_rows)
     data = data.surveyed()
     plan = Plan.of(request, data.design)
     cautions = _cautions(data, settings, plan.loss)
-    data = class_weighted(data, request)
+    data = with_class_weights(data, request)
     if plan.route is Route.PANEL:
         from leastwise.fitting.panels import fit_panel
 
@@ -67,13 +67,13 @@ def fit_with_estimate(
     else:
         if plan.route is Route.SUMS:
             products = products or data.summarised()[1]
-            estimate = _by_sums(data, products, plan.loss, settings, depth)
+            estimate = _estimate_from_sums(data, products, plan.loss, settings, depth)
         else:
             from leastwise.solvers.driver import solve
 
             estimate = solve(_problem(data, request, plan))
-        fit = inferred(estimate, data.design, data.census, settings)
-    fit = ready_to_serve(fit, data)
+        fit = make_fit(estimate, data.design, data.census, settings)
+    fit = with_smearing_and_words(fit, data)
     return replace(fit, warnings=(*data.warnings, *cautions, *fit.warnings)), estimate
 
 
@@ -101,7 +101,7 @@ def _first_depth(data: Dataset) -> int:
 
 def make_problem(data: Dataset, request: Request) -> Problem:
     """For a caller that runs the solver itself, on rows that have been surveyed."""
-    return _problem(class_weighted(data, request), request, Plan.of(request, data.design))
+    return _problem(with_class_weights(data, request), request, Plan.of(request, data.design))
 
 
 def _problem(data: Dataset, request: Request, plan: Plan) -> Problem:
@@ -130,7 +130,7 @@ def least_squares(design: Design, settings: Settings, products: CrossProducts) -
     return LeastSquares.solve(own, design.intercept, settings.penalty, settings.scaled(design))
 
 
-def _by_sums(
+def _estimate_from_sums(
     data: Dataset, products: CrossProducts, loss: Loss, settings: Settings, depth: int
 ) -> Estimate:
     check_range(products, data.design)
@@ -138,7 +138,7 @@ def _by_sums(
     if depth:
         solution = solver(products)
     else:
-        confirm = partial(LeastSquares.confirmed, rows=data.batches())
+        confirm = partial(LeastSquares.with_doubts_checked, rows=data.batches())
         solution, products, depth = solve_precisely(
             products, solver, lambda depth: data.summarised(depth)[1], confirm
         )

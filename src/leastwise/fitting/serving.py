@@ -16,10 +16,10 @@ from leastwise.responses.retransformation import Retransformation
 from leastwise.results import Fit
 from leastwise.transforms.words import Words
 
-_NOTABLE = 0.05
+_NOTABLE_SHARE = 0.05
 
 
-def class_weighted(data: Dataset, request: Request) -> Dataset:
+def with_class_weights(data: Dataset, request: Request) -> Dataset:
     """Balanced weights give each class the same total weight, and leave the sum as it was."""
     asked, design, response = request.settings.class_weight, data.design, data.design.response
     if asked is None or not isinstance(response, Classes) or design.class_weights:
@@ -43,7 +43,7 @@ def class_weighted(data: Dataset, request: Request) -> Dataset:
     return data.having(replace(record, class_weights=tuple(weights.tolist())))
 
 
-def ready_to_serve(fit: Fit, data: Dataset) -> Fit:
+def with_smearing_and_words(fit: Fit, data: Dataset) -> Fit:
     if fit.settings.original_scale:
         if data.single_pass is not None:
             raise UsageError(
@@ -64,7 +64,7 @@ def ready_to_serve(fit: Fit, data: Dataset) -> Fit:
             f"the logarithm, which multiplies every prediction by {found.factor:.3g}.",
             f"Correct those rows, or leave them out with {option('where')}.",
         )
-        warnings = fit.warnings + (doubt,) * (found.wild_share > _NOTABLE)
+        warnings = (*fit.warnings, doubt) if found.wild_share > _NOTABLE_SHARE else fit.warnings
         fit = replace(fit, smearing=float(found.factor), warnings=warnings)
     if any(is_call(one.node, Words) for one in fit.design.factors):
         from leastwise.dataset.vocabulary import telling_words

@@ -28,7 +28,7 @@ class Regression:
 
     def sums(self, products: CrossProducts) -> CrossProducts:
         picked = np.eye(len(products.origin))[np.r_[0, self.columns + 1]]
-        return products.combined(np.vstack([picked, self.mixtures]).T)
+        return products.with_mixed_columns(np.vstack([picked, self.mixtures]).T)
 
     def rows(self, batch: Batch) -> Batch:
         mixed = batch.x.matvec(self.mixtures[:, :-1].T) + np.outer(batch.y, self.mixtures[:, -1])
@@ -114,7 +114,7 @@ class TwoStages:
         self._check_identified(ordinary)
         rows = rows.map(self.second_stage.rows)
         estimate = self.solution.estimate(loss, names, rows, depth, bool(design.absorbed))
-        idle = self.exogenous[~self.first_stages[0].factor.kept[1:-1]]
+        idle = self.exogenous[~self.first_stages[0].factor.kept_columns]
         warnings = list(estimate.warnings)
         if unused := [names[j] for j in idle if j >= len(self.controls)]:
             warnings.append(
@@ -124,7 +124,7 @@ class TwoStages:
                     "the controls or the absorbed effects repeat.",
                 )
             )
-        total = own.weight * own.spreads[-1] ** 2 if design.intercept else own.norms[-1] ** 2
+        total = own.total_squares(design.intercept)
         return replace(
             estimate,
             gain=total / 2 - (estimate.loss_sum or 0.0),

@@ -18,7 +18,7 @@ from leastwise.report.plots.subject import Subject
 from leastwise.results import Fit
 from leastwise.results.selected import Selection
 from leastwise.selection.scheme import Scheme
-from leastwise.selection.validation import compared
+from leastwise.selection.validation import compare_formulas
 
 # The work, in entries of the design, up to which a fit is repeated ten times, and five times.
 _TEN_REFITS, _FIVE_REFITS = 2 * 10**5, 10**7
@@ -97,7 +97,7 @@ def _by_refitting(subject: Subject) -> Generalisation:
     if request.metric not in ("mse", "error") and design.intercept:
         bare = rewrite(design, [term.spelling for term in design.terms], (), None)
         formulas.append(bare or formula.removesuffix(" + ."))
-    result = compared(formulas, data, request, replace(_scheme(fit), seed=settings.seed))
+    result = compare_formulas(formulas, data, request, replace(_scheme(fit), seed=settings.seed))
     notes = [f"Measured by {result.method}, so no row is scored by a fit that has seen it."]
     if settings.weights is not None:
         notes.append(f"Errors are weighted by {quoted(settings.weights)}.")

@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from leastwise.answers.robustness import Sensitivity, examined
+from leastwise.answers.robustness import Sensitivity, examine_coefficient
 from leastwise.dataset import Given
 from leastwise.dataset.reopening import source_for
 from leastwise.diagnostics import Examination, Finding
@@ -34,7 +34,9 @@ def write_report(
         given = replace(given, data=source_for(fit.design, given.data, rereadable=True))
     with replacing(path) as file:  # opened first, so that a bad path costs no work
         cluster = given.roles.get("cluster")
-        inquiry = examined(fit, focus, given, cluster) if isinstance(focus, str) else focus
+        inquiry = (
+            examine_coefficient(fit, focus, given, cluster) if isinstance(focus, str) else focus
+        )
         file.write(_page(Subject(fit, given), inquiry).encode())
 
 

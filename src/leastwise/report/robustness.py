@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from leastwise.answers.robustness import Sensitivity
-from leastwise.answers.robustness.record import Judgement, Removal
+from leastwise.answers.robustness.record import CoefficientTest, Removal
 from leastwise.diagnostics.finding import chance, figure
 from leastwise.errors import counted, listed, quoted
 from leastwise.report import terminal, wording
@@ -43,7 +43,7 @@ def sections(found: Sensitivity) -> list[tuple[str, str]]:
 
 
 def covariance_table(found: Sensitivity) -> tuple[list[str], list[list[str]]]:
-    def cells(one: Judgement) -> list[str]:
+    def cells(one: CoefficientTest) -> list[str]:
         error, p, low, high = (float("nan") if it is None else it for it in vars(one).values())
         return [wording.figure(error), wording.p_value(p), *map(wording.figure, (low, high))]
 
@@ -51,10 +51,10 @@ def covariance_table(found: Sensitivity) -> tuple[list[str], list[list[str]]]:
     return ["covariance", "std error", "p", "2.5%", "97.5%"], rows
 
 
-def judgements(found: Sensitivity) -> dict[str, Judgement]:
+def judgements(found: Sensitivity) -> dict[str, CoefficientTest]:
     if (drawn := found.wild_bootstrap) is None:
         return found.covariances
-    wild = Judgement(None, drawn.p_value, drawn.conf_low, drawn.conf_high)
+    wild = CoefficientTest(None, drawn.p_value, drawn.conf_low, drawn.conf_high)
     return found.covariances | {"wild cluster bootstrap": wild}
 
 

@@ -42,7 +42,7 @@ class Together:
         """The cells that lie well outside the range of their group."""
         count = 0
         for j in range(self.ends.shape[1]):
-            low, high = Extent(self.ends[0, j, codes], -self.ends[1, j, codes]).widened()
+            low, high = Extent(self.ends[0, j, codes], -self.ends[1, j, codes]).far_bounds()
             count += int(np.count_nonzero((rows.number(j) < low) | (rows.number(j) > high)))
         return count
 

@@ -170,7 +170,7 @@ class Doubts:
         trained = fit.census.extent
         # Sparse arrays have no ranges, and may meet a model of dense ones or the reverse.
         if trained is not None and len(trained.low) == len(rows.extent.low):
-            low, high = trained.widened()
+            low, high = trained.far_bounds()
             for j in np.flatnonzero((rows.extent.low < low) | (rows.extent.high > high)).tolist():
                 values = rows.number(j)
                 outside[j] = int(np.count_nonzero((values < low[j]) | (values > high[j])))

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +13,7 @@ from leastwise.dataset import Dataset
 from leastwise.errors import Caveat, LeastwiseError, UsageError, counted, option
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
-from leastwise.fitting.serving import ready_to_serve
+from leastwise.fitting.serving import with_smearing_and_words
 from leastwise.formula import parse
 from leastwise.inference.statistics import Statistics
 from leastwise.losses.scores import term_mask
@@ -46,20 +44,25 @@ SELECTION_CAVEAT = Caveat(
 )
 
 
-def selected(formula: str, data: Any, request: Request, strategy: Strategy, scheme: Scheme) -> Fit:
+def select_fit(
+    formula: str, data: object, request: Request, strategy: Strategy, scheme: Scheme
+) -> Fit:
     parsed, source = parse(formula), as_source(data)
     require_plain(parsed)
     if strategy.criterion != "cv":
         _refuse_options_of_folds(request, scheme, strategy.criterion)
 
     def work() -> Fit:
-        [planned] = request.tables([parsed], source, **scheme.roles)
+        [planned] = request.datasets([parsed], source, **scheme.roles)
         is_optional = strategy.size is not None and scheme.folds is None and scheme.is_by_position
         if strategy.criterion == "cv":
-            # Test errors that were not asked for, and decide nothing, must not stand in the way.
-            with contextlib.suppress(*[LeastwiseError] * is_optional):
-                return _selected(planned, strategy, scheme, request)
-        return _selected(planned, strategy, None, request)
+            try:
+                return _search(planned, strategy, scheme, request)
+            except LeastwiseError:
+                # Test errors that were not asked for, and decide nothing, must not be in the way.
+                if not is_optional:
+                    raise
+        return _search(planned, strategy, None, request)
 
     return revising_kinds(source, work)
 
@@ -76,9 +79,9 @@ def _refuse_options_of_folds(request: Request, scheme: Scheme, criterion: str) -
             )
 
 
-def _selected(planned: Dataset, strategy: Strategy, scheme: Scheme | None, request: Request) -> Fit:
+def _search(planned: Dataset, strategy: Strategy, scheme: Scheme | None, request: Request) -> Fit:
     names = [term.name for term in coder_of(planned).design.coded]
-    least = int(not planned.design.intercept)
+    least = 0 if planned.design.intercept else 1
     if not names:
         raise UsageError("the formula has no terms to choose among.\nAdd some, or write y ~ .")
     if strategy.is_subset:
@@ -90,10 +93,12 @@ def _selected(planned: Dataset, strategy: Strategy, scheme: Scheme | None, reque
     if not design.width:
         raise UsageError("no term of the formula varies in these rows.\nAdd one that does.")
     metric = metric_for(request.metric, design.response, study.plans[0].loss)
-    return chosen_in(study, strategy, request, metric, tried(study, strategy, request, metric))
+    return fit_best_candidate(
+        study, strategy, request, metric, try_candidates(study, strategy, request, metric)
+    )
 
 
-def tried(study: Study, strategy: Strategy, request: Request, metric: str) -> Trial:
+def try_candidates(study: Study, strategy: Strategy, request: Request, metric: str) -> Trial:
     """The method's candidates, and their errors by the metric."""
     design = study.datasets[0].design
     if strategy.is_penalty:
@@ -101,7 +106,7 @@ def tried(study: Study, strategy: Strategy, request: Request, metric: str) -> Tr
         is_term = term_mask(scores, design.intercept, design.width, design.sides)
         strategy.check_size(0, int(is_term[:, 1:].sum()), "coefficient")
     if _is_by_sums(study, strategy):
-        trial = FoldSums.precisely(study, 0, partial(summed_trial, strategy, request.settings))
+        trial = FoldSums.run_precisely(study, 0, partial(summed_trial, strategy, request.settings))
         factor = METRICS[metric].of_squares or 1.0
         steps = [replace(step, train_error=factor * step.train_error) for step in trial.steps]
         trial = replace(
@@ -112,19 +117,21 @@ def tried(study: Study, strategy: Strategy, request: Request, metric: str) -> Tr
     if trial.errors is not None:
         study.require_tested(trial.errors, metric)
     if strategy.method == "pcr":
-        strategy.check_size(int(not design.intercept), trial.steps[-1].size, "component")
+        strategy.check_size(0 if design.intercept else 1, trial.steps[-1].size, "component")
     return trial
 
 
 def _is_by_sums(study: Study, strategy: Strategy) -> bool:
     """Sums cost the cube of the columns, so a quick path uses the rows where those are fewer."""
-    [data], most = study.datasets, tuning.TABLE_COLUMNS
+    [data], most = study.datasets, tuning.GRAM_COLUMNS
     if strategy.is_quick:
-        most = min(max(data.census.rows, tuning.SMALL_TABLE_COLUMNS), most)
+        most = min(max(data.census.rows, tuning.SMALL_GRAM_COLUMNS), most)
     return study.are_summed[0] and data.design.width <= most
 
 
-def chosen_in(study: Study, strategy: Strategy, request: Request, metric: str, trial: Trial) -> Fit:
+def fit_best_candidate(
+    study: Study, strategy: Strategy, request: Request, metric: str, trial: Trial
+) -> Fit:
     [data] = study.datasets
     design = coder_of(data).design
     names, loss = [term.name for term in design.coded], study.plans[0].loss
@@ -136,15 +143,19 @@ def chosen_in(study: Study, strategy: Strategy, request: Request, metric: str, t
     candidates = trial.candidates(strategy, names, data.census.rows, shows_loss, shows_rate)
     sign = METRICS[metric].sign if strategy.criterion == "cv" else 1
     chosen = strategy.choose(candidates, sign)
-    fit = _refitted(study, strategy, trial.steps[chosen], names, replace(request, metric="loss"))
-    doubts = [*fit.warnings, *study.warnings, *_doubts(strategy, candidates, chosen, sign)]
+    fit = _fit_candidate(
+        study, strategy, trial.steps[chosen], names, replace(request, metric="loss")
+    )
+    doubts = [*fit.warnings, *study.warnings, *_about_path(strategy, candidates, chosen, sign)]
     if metric == "error" and strategy.size is None:
-        doubts += _against_loss(strategy, trial, chosen, metric)
-    selection = _record(strategy, trial, metric, candidates, chosen, replace(fit, design=design))
+        doubts += _about_ranking_by_loss(strategy, trial, chosen, metric)
+    selection = _selection_record(
+        strategy, trial, metric, candidates, chosen, replace(fit, design=design)
+    )
     return replace(fit, selection=selection, warnings=tuple(dict.fromkeys(doubts)))
 
 
-def _refitted(
+def _fit_candidate(
     study: Study, strategy: Strategy, step: Step, names: list[str], request: Request
 ) -> Fit:
     """The chosen candidate as `fit` would give it, on the rows that every candidate had."""
@@ -157,11 +168,11 @@ def _refitted(
     if strategy.method == "pcr" or is_summed_lasso:
         solver = "pcr" if strategy.method == "pcr" else "active-set"
         sums = FoldSums(study, data, study.summaries[0])
-        return ready_to_serve(_as_found(sums, step, request, solver), data)
+        return with_smearing_and_words(_fit_from_step(sums, step, request, solver), data)
     return fit_dataset(data, request, study.summaries[0].whole.products if is_by_sums else None)
 
 
-def _as_found(sums: FoldSums, step: Step, request: Request, solver: str) -> Fit:
+def _fit_from_step(sums: FoldSums, step: Step, request: Request, solver: str) -> Fit:
     """A candidate that has no standard errors, and so needs no further pass."""
     design, census = sums.data.design, sums.data.census
     products, slopes = sums.whole().select(design.keys), np.zeros((design.width, 1))
@@ -181,7 +192,7 @@ def _as_found(sums: FoldSums, step: Step, request: Request, solver: str) -> Fit:
     )
 
 
-def _record(
+def _selection_record(
     strategy: Strategy,
     trial: Trial,
     metric: str,
@@ -189,7 +200,7 @@ def _record(
     chosen: int,
     whole: Fit,
 ) -> Selection:
-    places, paths = trial.traced()
+    places, paths = trial.largest_paths()
     design = whole.design
     slopes = (divmod(place, design.width) for place in places.tolist())
     rule = "loss" if strategy.is_by_loss else strategy.rule
@@ -205,7 +216,9 @@ def _record(
     )
 
 
-def _against_loss(strategy: Strategy, trial: Trial, chosen: int, metric: str) -> list[Caveat]:
+def _about_ranking_by_loss(
+    strategy: Strategy, trial: Trial, chosen: int, metric: str
+) -> list[Caveat]:
     """Neighbours on a path differ too little to be worth a word, and '1se' gives up some loss."""
     if trial.errors is None:
         return []
@@ -226,7 +239,7 @@ def _against_loss(strategy: Strategy, trial: Trial, chosen: int, metric: str) ->
     ]
 
 
-def _doubts(
+def _about_path(
     strategy: Strategy, candidates: list[Candidate], chosen: int, sign: int
 ) -> list[Caveat]:
     found, cure = candidates[chosen], f"Name other penalties with {option('alphas')}."

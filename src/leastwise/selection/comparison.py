@@ -11,7 +11,7 @@ from leastwise.errors import Caveat
 from leastwise.responses.metrics import METRICS
 
 
-def ranked(scores: Floats, losses: Floats) -> list[int]:
+def rank_order(scores: Floats, losses: Floats) -> list[int]:
     """From the least score, and then the least loss. Figures that differ by rounding alone tie."""
     keys = [
         [float(f"{figure:.9e}") for figure in pair] for pair in zip(scores, losses, strict=True)
@@ -49,7 +49,7 @@ class TestErrors:
     def ranking(self) -> list[int]:
         """The places of the formulas, from the best."""
         scores = METRICS[self.metric].sign * self.scores
-        return ranked(scores, scores if self.losses is None else self.losses)
+        return rank_order(scores, scores if self.losses is None else self.losses)
 
     def to_dict(self) -> dict[str, Any]:
         """As strict JSON values: what `leastwise cv --json` prints."""

@@ -44,7 +44,7 @@ class Folds(ABC):
         """Which of `folds` are fitted in order to predict `fold`."""
         return np.asarray(folds < fold if self.is_forward else folds != fold)
 
-    def sorting(self, chunk: Chunk) -> tuple[Ints, dict[int, slice]]:
+    def sort_by_fold(self, chunk: Chunk) -> tuple[Ints, dict[int, slice]]:
         """An order that brings each fold's rows together, and where each fold then lies."""
         folds = self.of(chunk)
         # NumPy sorts short integers by radix, several times faster.
@@ -59,7 +59,7 @@ class Random(Folds):
     """Dealt by position, unless `split` has given the rows their folds already."""
 
     @abstractmethod
-    def dealt(self, positions: Ints) -> Ints: ...
+    def deal(self, positions: Ints) -> Ints: ...
 
     @abstractmethod
     def shares(self, counts: Floats, positions: Ints) -> Floats:
@@ -68,7 +68,7 @@ class Random(Folds):
     def of(self, chunk: Chunk) -> Ints:
         if _FOLD in chunk.frame.columns:
             return chunk.frame[_FOLD].to_numpy()
-        return self.dealt(chunk.positions)
+        return self.deal(chunk.positions)
 
     def split(self, frequency: str, into: str, chunk: Chunk) -> Chunk:
         """A row for each fold that gets any. One whose frequency is unusable is left whole."""
@@ -94,7 +94,7 @@ class Shuffled(Random):
         ) % self.count
         return np.asarray((counts[:, None] + turns) // self.count)
 
-    def dealt(self, positions: Ints) -> Ints:
+    def deal(self, positions: Ints) -> Ints:
         if not len(positions):
             return positions
         start = positions.min() // self.count * self.count
@@ -118,7 +118,7 @@ class Holdout(Random):
         held = np.floor(counts * self.share + draws(positions, self.seed) * 2.0**-63)
         return np.column_stack([counts - held, held])
 
-    def dealt(self, positions: Ints) -> Ints:
+    def deal(self, positions: Ints) -> Ints:
         smaller = Fraction(max(min(self.share, 1 - self.share), 1e-6)).limit_denominator(10**6)
         some, every = smaller.as_integer_ratio()
         run = positions * some // every
@@ -169,7 +169,7 @@ class Groups(Folds):
     places: dict[Level, int]  # the fold of each value
 
     @classmethod
-    def dealt(cls, column: str, values: list[Level], count: int, seed: int) -> Groups:
+    def deal(cls, column: str, values: list[Level], count: int, seed: int) -> Groups:
         order = np.arange(len(values))
         if count < len(values):
             order = draws(order, seed).argsort() % count

@@ -37,7 +37,7 @@ from leastwise.selection.trial import Trial
 _MOST_SAMPLED, _MOST_KEPT = 200_000, 999
 
 
-def assessed(
+def assess_fit(
     study: Study,
     fit: Fit,
     request: Request,
@@ -78,7 +78,7 @@ def assessed(
             if error.units and math.isfinite(error.mean[0]):
                 on_new_levels[column] = float(error.mean[0])
                 if rest is not None:
-                    their_residuals[column] = rest.ranked()
+                    their_residuals[column] = rest.quantiles()
     sign = METRICS[names[0]].sign
     worst = max(on_new_levels, key=lambda column: sign * on_new_levels[column], default=None)
     return Learning(
@@ -91,7 +91,7 @@ def assessed(
             if one.units and math.isfinite(one.mean[0])
         },
         tuple(left_out),
-        () if residuals is None else residuals.ranked(),
+        () if residuals is None else residuals.quantiles(),
         worst,
         None if worst is None else on_new_levels[worst],
         their_residuals,
@@ -153,7 +153,7 @@ def _coef(split: Split, request: Request, loss: Loss) -> Floats:
 class _Residuals:
     """A uniform sample, with the rows that each stands for."""
 
-    table: Floats  # lots, residuals and counts
+    sample: Floats  # lots, residuals and counts
 
     @classmethod
     def of(cls, loss: Loss, coef: Floats, batch: Batch) -> _Residuals:
@@ -162,11 +162,11 @@ class _Residuals:
         return cls(np.array([batch.lots(), np.nan_to_num(residuals), counts]))
 
     def __add__(self, other: _Residuals) -> _Residuals:
-        both = np.hstack([self.table, other.table])
+        both = np.hstack([self.sample, other.sample])
         return _Residuals(both[:, np.argsort(both[0], kind="stable")[:_MOST_SAMPLED]])
 
-    def ranked(self) -> tuple[float, ...]:
-        _, values, counts = self.table[:, np.argsort(self.table[1])]
+    def quantiles(self) -> tuple[float, ...]:
+        _, values, counts = self.sample[:, np.argsort(self.sample[1])]
         ends = np.cumsum(counts.round())
         kept = min(int(ends[-1]), _MOST_KEPT)
         ranks = np.round(np.arange(1, kept + 1) * (ends[-1] + 1) / (kept + 1))

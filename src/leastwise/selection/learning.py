@@ -6,7 +6,6 @@ import contextlib
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -23,13 +22,13 @@ from leastwise.results import Fit
 from leastwise.results.learning import Learning
 from leastwise.running.threads import blas_threads_borrowed
 from leastwise.selection import wild
-from leastwise.selection.choice import chosen_in, tried
-from leastwise.selection.held_out import assessed, in_original_units, reported_metrics
+from leastwise.selection.choice import fit_best_candidate, try_candidates
+from leastwise.selection.held_out import assess_fit, in_original_units, reported_metrics
 from leastwise.selection.metrics import metric_for
 from leastwise.selection.profile import Profile
 from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
-from leastwise.selection.study import Study, coder_of, kept
+from leastwise.selection.study import Study, coder_of, with_cached_chunks
 from leastwise.selection.trial import Trial
 from leastwise.sources import Chunk, Kind, as_source, revising_kinds
 
@@ -38,31 +37,37 @@ _MANY_NUMBERS = 100
 _HEAD_ROWS = 20_000
 _MIN_COUNT, _MOST_LEVELS = 5, 20_000
 _CATEGORIES_HELD_OUT = 3  # each costs a fit for every fold
-_SOME = 3  # warnings about one kind of thing
+_MOST_NAMED = 3  # warnings about one kind of thing
 
 
-def learnt(
-    formula: str, data: Any, request: Request, scheme: Scheme, chosen: Collection[str]
+def learn_fit(
+    formula: str, data: object, request: Request, scheme: Scheme, given_options: Collection[str]
 ) -> Fit:
-    """`chosen` are the options that the user gave, and so are not ours to set."""
+    """`given_options` are the options that the user gave, and so are not ours to set."""
     parsed, source = parse(formula), as_source(data)
     require_plain(parsed)
 
     def work() -> Fit:
-        [table] = request.tables([parsed], source, **scheme.roles)
-        [table] = kept([replace(table, pieces=table.pieces.numbered())])
-        profile = Profile.of(table)
-        careful = _careful(request, table, chosen, profile.rows)
+        [raw] = request.datasets([parsed], source, **scheme.roles)
+        [raw] = with_cached_chunks([replace(raw, pieces=raw.pieces.numbered())])
+        profile = Profile.of(raw)
+        prepared = _with_preprocessing(request, raw, given_options, profile.rows)
 
-        def planned(care: Coding) -> Dataset:
-            [again] = replace(careful, care=care).tables([parsed], source, **scheme.roles)
-            return _without(profile.identifiers, replace(table, coder=again.coder))
+        def dataset_with(preprocessing: Coding) -> Dataset:
+            [again] = replace(prepared, preprocessing=preprocessing).datasets(
+                [parsed], source, **scheme.roles
+            )
+            return _without_identifiers(profile.identifiers, replace(raw, coder=again.coder))
 
-        unbounded = planned(replace(careful.care, holds_numbers=False))
-        cells = wild.wild_cells(unbounded, careful, profile.rows)
+        unbounded = dataset_with(replace(prepared.preprocessing, holds_numbers=False))
+        cells = wild.wild_cells(unbounded, prepared, profile.rows)
         mistyped = tuple(dict.fromkeys(one.column for one in cells))
-        rows = wild.without(cells, planned(replace(careful.care, mistyped=mistyped)))
-        fit = _tested(rows, careful, _for_rows_to_come(scheme, profile), profile, chosen)
+        rows = wild.without_cells(
+            cells, dataset_with(replace(prepared.preprocessing, mistyped=mistyped))
+        )
+        fit = _choose_and_test(
+            rows, prepared, _for_rows_to_come(scheme, profile), profile, given_options
+        )
         return replace(fit, warnings=(*wild.warnings_of(cells), *fit.warnings))
 
     return revising_kinds(source, work)
@@ -77,36 +82,42 @@ def _for_rows_to_come(scheme: Scheme, profile: Profile) -> Scheme:
     return replace(scheme, time=profile.time, folds=min(scheme.count, profile.times - 1))
 
 
-def _tested(
-    data: Dataset, request: Request, scheme: Scheme, profile: Profile, chosen: Collection[str]
+def _choose_and_test(
+    data: Dataset,
+    request: Request,
+    scheme: Scheme,
+    profile: Profile,
+    given_options: Collection[str],
 ) -> Fit:
     study = Study.of([data], scheme, request, is_search=True)
     categories = profile.many_levels[:_CATEGORIES_HELD_OUT]
     by_levels = {name: scheme.of_new_levels(study.folds, name) for name in categories}
     # On many small matrices, BLAS's threads spend their time waiting for each other.
-    is_narrow = study.datasets[0].design.width <= tuning.SMALL_TABLE_COLUMNS
+    is_narrow = study.datasets[0].design.width <= tuning.SMALL_GRAM_COLUMNS
     with blas_threads_borrowed() if is_narrow else contextlib.nullcontext():
-        best = _best(study, request, tries_sparse="l1_ratio" not in chosen)
+        best = _best_fit(study, request, tries_sparse="l1_ratio" not in given_options)
         again = replace(request, settings=best.settings)
-        learning = assessed(study, best, again, profile.identifiers, by_levels)
-    warnings = (*_condensed(best.warnings), *_about_new_levels(learning))
+        learning = assess_fit(study, best, again, profile.identifiers, by_levels)
+    warnings = (*_one_of_each_kind(best.warnings), *_about_new_levels(learning))
     return replace(best, learning=learning, warnings=warnings)
 
 
-def _careful(request: Request, data: Dataset, chosen: Collection[str], rows: int) -> Request:
+def _with_preprocessing(
+    request: Request, data: Dataset, given_options: Collection[str], rows: int
+) -> Request:
     design, settings = data.design, request.settings
     loss = design.response.loss(request.loss) if design.classes is None else None
     is_log = design.response_log is not None and bool(loss and loss.in_units_of_y)
-    care = Coding(
+    preprocessing = Coding(
         min_count=max(_MIN_COUNT, rows // _MOST_LEVELS),
         weighs_words=True,
         holds_numbers=is_log or bool(loss and loss.mean_link == LOG),
     )
-    if "original_scale" not in chosen:
+    if "original_scale" not in given_options:
         settings = replace(settings, original_scale=is_log)
     if request.loss == "auto" and _is_zero_or_one(data):
         request = replace(request, loss="logistic")
-    return replace(request, settings=settings, care=care, avoids_tables=True)
+    return replace(request, settings=settings, preprocessing=preprocessing, avoids_gram=True)
 
 
 def _is_zero_or_one(data: Dataset) -> bool:
@@ -123,7 +134,7 @@ def _others_than_zero_or_one(name: str, chunk: Chunk) -> int:
     return int(np.count_nonzero(np.abs(values * (values - 1)) > 0))
 
 
-def _without(identifiers: list[str], data: Dataset) -> Dataset:
+def _without_identifiers(identifiers: list[str], data: Dataset) -> Dataset:
     design = coder_of(data).design
     names = [term.name for term in design.coded if {*identifiers}.isdisjoint(term.inputs)]
     if not names:
@@ -149,7 +160,7 @@ class _Path:
         strategy = Strategy(method, "cv", "min", None, None, is_quick=True, is_by_loss=is_by_loss)
         settings = replace(request.settings, l1_ratio=ratio)
         request = replace(request, settings=settings)
-        return cls(strategy, request, tried(study, strategy, request, metric))
+        return cls(strategy, request, try_candidates(study, strategy, request, metric))
 
     def best_score(self, metric: str, std_errors: float = 0.0) -> float:
         """Less is better. It is made worse by this many of its standard errors."""
@@ -161,7 +172,7 @@ class _Path:
         return float(scores[best] + std_errors * np.nan_to_num(errors.std_error[best, column]))
 
 
-def _best(study: Study, request: Request, tries_sparse: bool) -> Fit:
+def _best_fit(study: Study, request: Request, tries_sparse: bool) -> Fit:
     """Its candidates are scored as its test error will be, though by default the loss chooses."""
     design = study.datasets[0].design
     loss = study.plans[0].loss
@@ -169,7 +180,7 @@ def _best(study: Study, request: Request, tries_sparse: bool) -> Fit:
     metric = reported_metrics(request, design.response, loss)[0]
     path = _Path.of(study, request, metric, request.settings.l1_ratio)
     # Among many words or levels each tells a little, which suits ridge, and the other is slow.
-    is_narrow = (design.width + 1) * loss.outputs_with_columns <= tuning.SMALL_TABLE_COLUMNS
+    is_narrow = (design.width + 1) * loss.outputs_with_columns <= tuning.SMALL_GRAM_COLUMNS
     if tries_sparse and (is_narrow or design.is_number.sum() >= _MANY_NUMBERS):
         # It can stake much on one rare level, so it has to win clearly.
         sparse = _Path.of(study, request, metric, _SPARSE_RATIO)
@@ -177,7 +188,7 @@ def _best(study: Study, request: Request, tries_sparse: bool) -> Fit:
     trial, log = path.trial, request.settings.undone(design)
     if log and trial.coefs and metric == "mse":
         trial = in_original_units(study, trial, log)
-    return chosen_in(study, path.strategy, path.request, metric, trial)
+    return fit_best_candidate(study, path.strategy, path.request, metric, trial)
 
 
 def _about_new_levels(learning: Learning) -> list[Caveat]:
@@ -200,7 +211,7 @@ def _about_new_levels(learning: Learning) -> list[Caveat]:
     ]
 
 
-def _condensed(warnings: tuple[Caveat, ...]) -> tuple[Caveat, ...]:
+def _one_of_each_kind(warnings: tuple[Caveat, ...]) -> tuple[Caveat, ...]:
     """What is said of several columns is said once."""
     alike: dict[Caveat | str, list[Caveat]] = {}
     for warning in warnings:
@@ -208,6 +219,8 @@ def _condensed(warnings: tuple[Caveat, ...]) -> tuple[Caveat, ...]:
     found = []
     for first, *others in alike.values():
         if names := dict.fromkeys(one.subject for one in others if one.subject != first.subject):
-            first = replace(first, what=f"{first.what} The same goes for {listed(names, _SOME)}.")
+            first = replace(
+                first, what=f"{first.what} The same goes for {listed(names, _MOST_NAMED)}."
+            )
         found.append(first)
     return tuple(found)

@@ -23,7 +23,7 @@ from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.doubledouble import FULL_DEPTH, like, rounded
 from leastwise.selection.folds import EachRow
-from leastwise.selection.study import UnseenLevels, coder_of, kept
+from leastwise.selection.study import UnseenLevels, coder_of, with_cached_chunks
 from leastwise.solvers.direct import LeastSquares, solve_precisely
 from leastwise.sources import Chunk
 from leastwise.summaries import CrossProducts
@@ -32,11 +32,11 @@ from leastwise.transforms.categories import Level
 from leastwise.tuning import block_rows
 
 # 1 − h under this is rounding, by the depth of the sums.
-_NO_FREEDOM = {False: 1e-9, True: 1e-18}
+_LEVERAGE_ROUNDING = {False: 1e-9, True: 1e-18}
 
 
 @dataclass(frozen=True, eq=False)
-class LeftOut:
+class LeaveOneOutErrors:
     datasets: list[Dataset]
     loss: Loss
     train_errors: list[float]
@@ -56,15 +56,15 @@ def has_shortcut(design: FormulaDesign, request: Request) -> bool:
     return all(term - {key} in spanned for term in terms for key in term & design.learners.keys())
 
 
-def leave_one_out(planned: Sequence[Dataset], request: Request) -> LeftOut | None:
+def leave_one_out(planned: Sequence[Dataset], request: Request) -> LeaveOneOutErrors | None:
     """None if the levels prove too many for cross-products."""
-    solved = []
-    for data in kept(planned) if planned[1:] else planned:
+    full_fits = []
+    for data in with_cached_chunks(planned) if planned[1:] else planned:
         data, products = learned(data).summarised(most_columns=limits.dense_width())
         if products is None:
             return None
-        solved.append((data, _solve(data, products, request)))
-    datasets, fits = [data for data, _ in solved], [fit for _, fit in solved]
+        full_fits.append((data, _solve(data, products, request)))
+    datasets, fits = [data for data, _ in full_fits], [fit for _, fit in full_fits]
     loss = Plan.of(request, datasets[0].design).loss
     errors, residual_squares = datasets[0].pieces.sum(partial(_errors, fits))
     designs = [fit.coder.design for fit in fits]
@@ -76,17 +76,17 @@ def leave_one_out(planned: Sequence[Dataset], request: Request) -> LeftOut | Non
         for fit in fits
         for warning in redundancy_warnings(fit.solution.factor, fit.coder.design.names)
     ]
-    if pinned := datasets[0].census.rows - errors.units:
+    if unpredictable := datasets[0].census.rows - errors.units:
         warnings += unseen.warnings
         warnings.append(
             Caveat(
                 "leverage_one",
-                f"the test error leaves out {counted(pinned, 'row')} of leverage 1.",
+                f"the test error leaves out {counted(unpredictable, 'row')} of leverage 1.",
                 "Such a row alone settles some coefficient, so the other rows cannot predict it.",
             )
         )
     train_errors = residual_squares / fits[0].solution.products.weight
-    return LeftOut(datasets, loss, train_errors.tolist(), errors, warnings)
+    return LeaveOneOutErrors(datasets, loss, train_errors.tolist(), errors, warnings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,10 +102,12 @@ class _Solution:
             self.solution.factor.residuals(batch),
             batch.cut(block_rows(batch.x.width)),
         )
-        freedom = np.concatenate(list(map(self._freedom, blocks)))
-        return residuals, np.where(freedom > _NO_FREEDOM[self.depth == FULL_DEPTH], freedom, 0.0)
+        one_less_leverage = np.concatenate(list(map(self._one_less_leverage, blocks)))
+        return residuals, np.where(
+            one_less_leverage > _LEVERAGE_ROUNDING[self.depth == FULL_DEPTH], one_less_leverage, 0.0
+        )
 
-    def _freedom(self, batch: Batch) -> Floats:
+    def _one_less_leverage(self, batch: Batch) -> Floats:
         """1 − w ‖([1, x] − origin) R⁻¹‖², in the precision of R."""
         factor, x = self.solution.factor, batch.x
         whitener = factor.design_whitener
@@ -137,8 +139,8 @@ def _single_rows(design: FormulaDesign) -> dict[str, dict[Level, int]]:
 def _errors(fits: Sequence[_Solution], chunk: Chunk) -> tuple[MeanError, Floats]:
     coder = fits[0].coder
     chunk = admitted(coder, chunk)
-    residuals, freedom = np.stack([fit.residuals(chunk) for fit in fits], axis=-1)
+    residuals, one_less_leverage = np.stack([fit.residuals(chunk) for fit in fits], axis=-1)
     rows = Batch(Matrix.of(residuals), residuals[:, 0], coder.roles_of(chunk))
-    is_free = freedom.all(axis=1)
-    errors = (residuals[is_free] / freedom[is_free]) ** 2
+    is_free = one_less_leverage.all(axis=1)
+    errors = (residuals[is_free] / one_less_leverage[is_free]) ** 2
     return MeanError.of_rows(errors, rows[is_free]), rows.row_weights @ residuals**2

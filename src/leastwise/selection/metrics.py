@@ -99,5 +99,7 @@ class Scorer:
                 columns[0] = metric.of_rows(rows)
             if self.response.plain_metric == "error":
                 columns.append(rows.by("error"))
-            table = np.nan_to_num(np.column_stack(columns), nan=np.inf, posinf=np.inf)
-            return MeanError.of_rows(table, batch), metric.ranking(rows) if metric.ranking else None
+            errors_by_row = np.nan_to_num(np.column_stack(columns), nan=np.inf, posinf=np.inf)
+            return MeanError.of_rows(errors_by_row, batch), metric.ranking(
+                rows
+            ) if metric.ranking else None

@@ -20,7 +20,7 @@ from leastwise.formula.syntax import Name, is_call
 from leastwise.matrix.batch import combined
 from leastwise.selection.distinct import DistinctSample
 from leastwise.selection.folds import cell_hashes, times_in
-from leastwise.selection.study import coder_of, usable
+from leastwise.selection.study import coder_of, usable_rows
 from leastwise.sources import Chunk, ColumnType, Kind
 from leastwise.summaries.census import Census
 from leastwise.transforms.words import Hash
@@ -231,7 +231,7 @@ def _different_rows(data: Dataset, names: Sequence[str]) -> int | None:
     share p of rows that have its value in each column.
     """
     coder, size = coder_of(data), min(max(_SAMPLED_CELLS // len(names), 500), _SAMPLED_VALUES)
-    sample, fractions = usable(data).sum(partial(_rows, size, names, coder.roles))
+    sample, fractions = usable_rows(data).sum(partial(_rows, size, names, coder.roles))
     if not sample.has_repeats:
         return None
     texts = {name for one in coder.design.factors if one.is_wide for name in one.inputs}

@@ -81,7 +81,7 @@ class Split:
 @contextlib.contextmanager
 def split_at(study: Study, data: Dataset, fold: int) -> Iterator[Split]:
     """An error that is raised inside says which fold it is owed to."""
-    with study.without(fold):
+    with study.naming_fold(fold):
         yield Split(fold, data, study.training(data, fold).surveyed(), study.held_out(data, fold))
 
 

@@ -29,10 +29,16 @@ from leastwise.selection.refits import (
     split_at,
     sum_over_folds,
 )
-from leastwise.selection.searches import SEARCHES, Judge, Subset
+from leastwise.selection.searches import SEARCHES, Subset, SubsetCriterion
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of
-from leastwise.selection.trial import Step, Trial, falling, require_rows_to_start, too_long
+from leastwise.selection.trial import (
+    Step,
+    Trial,
+    falling_strengths,
+    require_rows_to_start,
+    too_long_error,
+)
 from leastwise.solvers import Estimate, Problem
 from leastwise.solvers.driver import solve
 from leastwise.solvers.lasso.lockstep import Guide
@@ -45,7 +51,7 @@ _SMALL_GAIN = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class _Fitted:
+class _Refit:
     coef: Floats
     loss: Loss
     deviance: float = 0.0  # −2 log L or, where there is no likelihood, twice the summed loss
@@ -53,7 +59,7 @@ class _Fitted:
     subset: Subset | None = None
 
     @classmethod
-    def of(cls, estimate: Estimate, must_converge: bool = False) -> _Fitted:
+    def of(cls, estimate: Estimate, must_converge: bool = False) -> _Refit:
         likelihood = log_likelihood(estimate)
         half = estimate.loss_sum or 0.0 if likelihood is None else -likelihood
         return cls(estimate.coef, estimate.loss, 2 * half, must_converge and not estimate.converged)
@@ -63,8 +69,8 @@ def refitted_trial(strategy: Strategy, request: Request, study: Study, metric: s
     [data] = study.datasets
     design, problem = coder_of(data).design, make_problem(data, request)
     _check(strategy, design, problem)
-    require_rows_to_start(strategy, design.width + design.intercept, study.fewest_rows)
-    largest = _largest(strategy, design, study) if strategy.is_subset else 0
+    require_rows_to_start(strategy, design, study.fewest_rows)
+    largest = _largest_subset(strategy, design, study) if strategy.is_subset else 0
     if strategy.is_penalty and strategy.alphas is None:
         strategy = replace(strategy, alphas=_penalties(strategy, problem, study))
     scorer = Scorer(
@@ -75,15 +81,15 @@ def refitted_trial(strategy: Strategy, request: Request, study: Study, metric: s
         design.coding.holds_numbers,
     )
     if strategy.is_quick and not is_estimated(problem.loss):
-        strategy = _shortened(strategy, request, study, scorer)
+        strategy = _without_weakest_penalties(strategy, request, study, scorer)
     fits_of = partial(_fits, strategy, largest, Guide())
     fits = fits_of(problem, data)
     if is_estimated(problem.loss):  # the fullest candidate lends its theta or delta to all
         fits = list(fits)
         scorer = replace(scorer, common=fits[-1].loss)
     steps = [
-        _step(strategy, place, fitted, scorer(problem.batches, fitted.coef, fitted.loss), design)
-        for place, fitted in enumerate(fits)
+        _step(strategy, place, refit, scorer(problem.batches, refit.coef, refit.loss), design)
+        for place, refit in enumerate(fits)
     ]
 
     def errors_on(split: Split) -> MeanError:
@@ -99,14 +105,16 @@ def refitted_trial(strategy: Strategy, request: Request, study: Study, metric: s
 def _penalties(strategy: Strategy, problem: Problem, study: Study) -> Floats:
     top, has_l1 = largest_strength(problem), problem.penalty.has_l1
     if strategy.is_quick:
-        return falling(top, 1e-5, 24) if has_l1 else falling(top / 30, 1e-9, 28)
+        return falling_strengths(top, 1e-5, 24) if has_l1 else falling_strengths(top / 30, 1e-9, 28)
     share = 1e-8
     if has_l1:
         share = 1e-3 if study.fewest_rows > problem.width else 1e-2
-    return falling(top, share, _PENALTIES)
+    return falling_strengths(top, share, _PENALTIES)
 
 
-def _shortened(strategy: Strategy, request: Request, study: Study, scorer: Scorer) -> Strategy:
+def _without_weakest_penalties(
+    strategy: Strategy, request: Request, study: Study, scorer: Scorer
+) -> Strategy:
     """The least penalties cost the most, so they are left out where one fold shows no gain."""
     assert strategy.alphas is not None
     fits_of, losses = partial(_fits, strategy, 0, Guide()), list[float]()
@@ -123,7 +131,7 @@ def _shortened(strategy: Strategy, request: Request, study: Study, scorer: Score
 
 
 def _check(strategy: Strategy, design: FormulaDesign, problem: Problem) -> None:
-    is_wide = design.is_wide or design.width > tuning.SMALL_TABLE_COLUMNS
+    is_wide = design.is_wide or design.width > tuning.SMALL_GRAM_COLUMNS
     if strategy.method == "pcr" or (strategy.is_subset and is_wide):
         needs = "least squares on numbers, by the squared error, and " * (
             strategy.method == "pcr" and not design.is_wide
@@ -143,7 +151,7 @@ def _check(strategy: Strategy, design: FormulaDesign, problem: Problem) -> None:
         )
 
 
-def _largest(strategy: Strategy, design: FormulaDesign, study: Study) -> int:
+def _largest_subset(strategy: Strategy, design: FormulaDesign, study: Study) -> int:
     terms = len(design.terms)
     largest = strategy.largest(terms, study.fewest_rows, is_quick=False)
     fits = (len(study.tested) + 1) * {
@@ -152,38 +160,42 @@ def _largest(strategy: Strategy, design: FormulaDesign, study: Study) -> int:
         "backward": terms * (terms + 1) // 2,
     }[strategy.method]
     if fits > _MOST_FITS:
-        raise too_long(strategy, terms, f"with this loss it may take over {_MOST_FITS:,} fits")
+        raise too_long_error(
+            strategy, terms, f"with this loss it may take over {_MOST_FITS:,} fits"
+        )
     return largest
 
 
 def _fits(
     strategy: Strategy, largest: int, guide: Guide, problem: Problem, data: Dataset
-) -> Iterable[_Fitted]:
+) -> Iterable[_Refit]:
     if strategy.alphas is not None:
         problem = replace(problem, solver="auto", is_rough=strategy.is_quick)
         path = penalty_path(problem, strategy.alphas, guide)
-        return (_Fitted.of(estimate, not strategy.is_quick) for estimate in path)
+        return (_Refit.of(estimate, not strategy.is_quick) for estimate in path)
     columns = [term.columns for term in coder_of(data).design.terms]
-    judge = _RefittingJudge(problem, columns, strategy.price(data.census.rows))
-    return map(judge.fitted, SEARCHES[strategy.method](judge, largest)[not problem.intercept :])
+    criterion = _RefitCriterion(problem, columns, strategy.penalty_per_df(data.census.rows))
+    return map(
+        criterion.refit, SEARCHES[strategy.method](criterion, largest)[not problem.intercept :]
+    )
 
 
 def _step(
-    strategy: Strategy, place: int, fitted: _Fitted, errors: MeanError, design: FormulaDesign
+    strategy: Strategy, place: int, refit: _Refit, errors: MeanError, design: FormulaDesign
 ) -> Step:
-    slopes = np.nan_to_num(fitted.coef[:, 1:]).ravel()
+    slopes = np.nan_to_num(refit.coef[:, 1:]).ravel()
     at = np.flatnonzero(slopes)
     # Of a design with no columns, the terms are the intercepts, cut-points and scales.
-    constants = int(term_mask(fitted.loss.named_scores(), design.intercept, 0, None).sum())
+    constants = int(term_mask(refit.loss.named_scores(), design.intercept, 0, None).sum())
     return Step(
         at,
         slopes[at],
         float(errors.mean[0]) if errors.units else math.nan,
-        fitted.deviance,
-        len(at) + constants + other_parameters(fitted.loss),
-        len(at) if fitted.subset is None else len(fitted.subset),
+        refit.deviance,
+        len(at) + constants + other_parameters(refit.loss),
+        len(at) if refit.subset is None else len(refit.subset),
         None if strategy.alphas is None else float(strategy.alphas[place]),
-        fitted.subset,
+        refit.subset,
     )
 
 
@@ -192,7 +204,7 @@ def _held_out_errors(
     study: Study,
     scorer: Scorer,
     split: Split,
-    fits_of: Callable[[Problem, Dataset], Iterable[_Fitted]],
+    fits_of: Callable[[Problem, Dataset], Iterable[_Refit]],
     count: int,
 ) -> Iterator[MeanError]:
     """Of each of the `count` candidates in turn."""
@@ -200,10 +212,10 @@ def _held_out_errors(
         yield from [split.errors(scorer, split.zero_coef(scorer.common), scorer.common)] * count
         return
     problem = make_problem(split.training, request)
-    for fitted in fits_of(problem, split.training):
-        yield split.errors(scorer, fitted.coef, fitted.loss, training=problem.batches)
-        if fitted.is_doubtful:
-            study.doubt(
+    for refit in fits_of(problem, split.training):
+        yield split.errors(scorer, refit.coef, refit.loss, training=problem.batches)
+        if refit.is_doubtful:
+            study.note_warnings(
                 split.fold,
                 [
                     Caveat(
@@ -214,18 +226,18 @@ def _held_out_errors(
             )
 
 
-class _RefittingJudge(Judge):
+class _RefitCriterion(SubsetCriterion):
     """In the search, every subset has the theta or delta of the fit with all terms."""
 
-    def __init__(self, problem: Problem, columns: Sequence[range], price: float) -> None:
-        super().__init__(columns, price * problem.loss.outputs_with_columns)
-        batches = problem.batches.map(_dense).cached()
+    def __init__(self, problem: Problem, columns: Sequence[range], penalty_per_df: float) -> None:
+        super().__init__(columns, penalty_per_df * problem.loss.outputs_with_columns)
+        batches = problem.batches.map(_as_dense).cached()
         self._problem = replace(problem, batches=batches, solver="auto", precise=None, dummies=())
         loss = problem.loss
         self._common = (
             with_fixed_parameter(solve(self._problem).loss) if is_estimated(loss) else loss
         )
-        self._known: dict[Subset, _Fitted] = {}
+        self._known: dict[Subset, _Refit] = {}
 
     def deviance(self, subset: Subset) -> float:
         subset = tuple(sorted(subset))
@@ -233,27 +245,30 @@ class _RefittingJudge(Judge):
             self._known[subset] = self._fit_subset(subset, self._common)
         return self._known[subset].deviance
 
-    def fitted(self, subset: Subset) -> _Fitted:
+    def refit(self, subset: Subset) -> _Refit:
         subset, loss = tuple(sorted(subset)), self._problem.loss
         is_known = subset in self._known and loss is self._common
         return self._known[subset] if is_known else self._fit_subset(subset, loss)
 
-    def _fit_subset(self, subset: Subset, loss: Loss) -> _Fitted:
+    def _fit_subset(self, subset: Subset, loss: Loss) -> _Refit:
         problem, at = self._problem, self.columns_of(subset)
         coef = np.zeros((loss.outputs, problem.width + 1))
         if not (len(at) or problem.intercept):  # no candidate, and no better than any
-            return _Fitted(coef, loss, math.inf, subset=subset)
-        batches, names = problem.batches.map(partial(_only, at)), [problem.names[j] for j in at]
+            return _Refit(coef, loss, math.inf, subset=subset)
+        batches, names = (
+            problem.batches.map(partial(_take_columns, at)),
+            [problem.names[j] for j in at],
+        )
         sides = None if problem.sides is None else problem.sides[:, at]
         narrowed = replace(problem, batches=batches, names=names, sides=sides, loss=loss)
-        fitted = _Fitted.of(solve(narrowed))
-        coef[:, np.append(0, at + 1)] = fitted.coef
-        return replace(fitted, coef=coef, subset=subset)
+        refit = _Refit.of(solve(narrowed))
+        coef[:, np.append(0, at + 1)] = refit.coef
+        return replace(refit, coef=coef, subset=subset)
 
 
-def _dense(batch: Batch) -> Batch:
+def _as_dense(batch: Batch) -> Batch:
     return replace(batch, x=Matrix.of(batch.x.to_numpy()))
 
 
-def _only(columns: Ints, batch: Batch) -> Batch:
+def _take_columns(columns: Ints, batch: Batch) -> Batch:
     return replace(batch, x=Matrix.of(batch.x.dense[:, columns]))

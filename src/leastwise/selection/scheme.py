@@ -102,7 +102,7 @@ class Scheme:
     def is_each_row(self) -> bool:
         return self.folds == "loo" and self.column is None
 
-    def split(self, planned: Sequence[Dataset]) -> Sequence[Dataset]:
+    def split_frequencies(self, planned: Sequence[Dataset]) -> Sequence[Dataset]:
         """The rows that one row stands for are dealt apart, as they would be if written out."""
         coders = [data.coder for data in planned if isinstance(data.coder, TableCoder)]
         if (name := coders[0].roles.get("frequency")) is None or not self.is_by_position:
@@ -115,7 +115,7 @@ class Scheme:
         is_shared = name == coders[0].roles.get("weights") or any(
             name in one.design.kinds for one in coders
         )
-        own = name + " " * is_shared
+        own = f"{name} " if is_shared else name
         folds = (
             Holdout(float(self.holdout), self.seed)
             if self.holdout
@@ -129,12 +129,12 @@ class Scheme:
             for data, coder in zip(planned, coders, strict=True)
         ]
 
-    def dealt(
+    def make_folds(
         self, chunks: Stream[Chunk], coders: Sequence[TableCoder], is_cheap: bool
     ) -> tuple[Folds, list[Caveat]]:
         """The folds, and warnings. Where the data decides their number, that takes a pass."""
         if self.time is not None:
-            return self._forward(self.time, chunks, coders[0]), []
+            return self._forward_folds(self.time, chunks, coders[0]), []
         if self.copies_by:
             return Copies(self.copies_by, min(self.count, _MOST_FOLDS), self.seed), []
         if self.holdout is not None:
@@ -145,7 +145,7 @@ class Scheme:
             # A few values are a fold each whatever the rest of the table holds.
             values = narrowed(chunks, self.column).sum(partial(_values, self.column)).values
             if values is not None and 2 < len(values) <= _ALWAYS_AFFORDABLE:
-                return self._grouped(self.column, values, _ALWAYS_AFFORDABLE)
+                return self._group_folds(self.column, values, _ALWAYS_AFFORDABLE)
         census, levels, groups = chunks.sum(partial(_survey, coders, self.column))
         require_rows(census)
         most = np.clip(_REFITTED_ROWS // census.rows, _ALWAYS_AFFORDABLE, _MOST_REFITS)
@@ -156,7 +156,7 @@ class Scheme:
                 most, min(_SUMMED_ROWS // census.rows, SUMMED_CELLS // 2 // cells, _MOST_FOLDS)
             )
         if self.column is not None:
-            return self._grouped(self.column, groups.values, int(most))
+            return self._group_folds(self.column, groups.values, int(most))
         if self.is_each_row and census.rows <= most:
             return EachRow(), []
         self.require_enough(census.rows, self.count)
@@ -187,7 +187,7 @@ class Scheme:
                 f"Pass {option('folds', 'loo')}, or use more rows."
             )
 
-    def _forward(self, column: str, chunks: Stream[Chunk], coder: TableCoder) -> Forward:
+    def _forward_folds(self, column: str, chunks: Stream[Chunk], coder: TableCoder) -> Forward:
         """Of n distinct times, the one of rank i from 0 is in run ⌊i (folds + 1) / n⌋."""
         census, sample = chunks.sum(partial(_times, coder, column))
         require_rows(census)
@@ -211,7 +211,7 @@ class Scheme:
         firsts = -(-np.arange(1, runs) * len(times) // runs)
         return Forward(column, coder.columns[column], tuple(times[firsts].tolist()))
 
-    def _grouped(
+    def _group_folds(
         self, column: str, values: frozenset[Level] | None, most: int
     ) -> tuple[Folds, list[Caveat]]:
         warnings, count = [], self.count
@@ -234,7 +234,7 @@ class Scheme:
                 f"the fold column {quoted(column)} has the same value in every row used.\n"
                 "It needs two values or more, one for each fold."
             )
-        return Groups.dealt(column, sorted(values), count, self.seed), warnings
+        return Groups.deal(column, sorted(values), count, self.seed), warnings
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ Subset: TypeAlias = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Records:
+class BestSubsets:
     """The least cost found so far at each size, and which terms have it."""
 
     costs: Floats
@@ -28,17 +28,17 @@ class Records:
             self.members[len(subset), list(subset)] = True
 
 
-class Judge(ABC):
+class SubsetCriterion(ABC):
     """Gives the deviance of a subset: −2 log L up to a constant, which no added term raises.
 
-    A subset's cost is its deviance and its terms' tolls. Under AIC or BIC a term pays for each of
-    its coefficients beyond the first; under cross-validation it pays nothing.
+    A subset's cost is its deviance plus, under AIC or BIC, a penalty for each coefficient of a
+    term beyond its first. Under cross-validation there is no such penalty.
     """
 
-    def __init__(self, columns: Sequence[range], price: float) -> None:
+    def __init__(self, columns: Sequence[range], penalty_per_df: float) -> None:
         self.columns = columns
         self.widths = np.array([len(term) for term in columns], dtype=np.intp)
-        self.tolls = price * np.maximum(self.widths - 1, 0)
+        self.df_penalties = penalty_per_df * np.maximum(self.widths - 1, 0)
 
     @abstractmethod
     def deviance(self, subset: Subset) -> float: ...
@@ -47,63 +47,63 @@ class Judge(ABC):
         return np.array([self.deviance((*subset, term)) for term in others])
 
     def without_each(self, fixed: Subset, free: Subset) -> Floats:
-        return np.array([self.deviance(fixed + _less(free, term)) for term in free])
+        return np.array([self.deviance(fixed + _without_term(free, term)) for term in free])
 
-    def finishes(self, fixed: Subset, free: Subset, records: Records) -> bool:
+    def search_exhaustively(self, fixed: Subset, free: Subset, records: BestSubsets) -> bool:
         """Search all that lies between `fixed` and `fixed + free` in a faster way, if any."""
         return False
 
-    def toll(self, subset: Subset) -> float:
-        return float(self.tolls[list(subset)].sum())
+    def df_penalty(self, subset: Subset) -> float:
+        return float(self.df_penalties[list(subset)].sum())
 
     def columns_of(self, subset: Sequence[int]) -> Ints:
         return np.array([j for term in subset for j in self.columns[term]], dtype=np.intp)
 
 
-def forward(judge: Judge, largest: int) -> list[Subset]:
+def forward(criterion: SubsetCriterion, largest: int) -> list[Subset]:
     path: list[Subset] = [()]
-    others = tuple(range(len(judge.columns)))
+    others = tuple(range(len(criterion.columns)))
     for _ in range(largest):
-        costs = judge.with_each(path[-1], others) + judge.tolls[list(others)]
+        costs = criterion.with_each(path[-1], others) + criterion.df_penalties[list(others)]
         path.append((*path[-1], others[costs.argmin()]))
-        others = _less(others, path[-1][-1])
+        others = _without_term(others, path[-1][-1])
     return path
 
 
-def backward(judge: Judge, largest: int) -> list[Subset]:
-    path = [tuple(range(len(judge.columns)))]
+def backward(criterion: SubsetCriterion, largest: int) -> list[Subset]:
+    path = [tuple(range(len(criterion.columns)))]
     while subset := path[-1]:
-        costs = judge.without_each((), subset) - judge.tolls[list(subset)]
-        path.append(_less(subset, subset[costs.argmin()]))
+        costs = criterion.without_each((), subset) - criterion.df_penalties[list(subset)]
+        path.append(_without_term(subset, subset[costs.argmin()]))
     return path[::-1][: largest + 1]
 
 
-def best(judge: Judge, largest: int) -> list[Subset]:
+def best(criterion: SubsetCriterion, largest: int) -> list[Subset]:
     """Branch and bound. A node stands for the subsets with all of `fixed` and any of `free`.
 
     None of them fits better than the node's whole set, so a node is passed over if that set
     cannot beat the record at any of their sizes. Child j drops free term j and fixes those before
     it. With the most useful terms first, the largest branches have the worst bounds.
     """
-    greedy, everything = forward(judge, largest), tuple(range(len(judge.columns)))
+    greedy, everything = forward(criterion, largest), tuple(range(len(criterion.columns)))
     if largest < 2:
         return greedy
-    records = Records(
+    records = BestSubsets(
         np.full(largest + 1, np.inf), np.zeros((largest + 1, len(everything)), dtype=np.bool_)
     )
     for subset in greedy:
-        records.offer(subset, judge.deviance(subset) + judge.toll(subset))
-    pending: list[tuple[Subset, Subset, float]] = [((), everything, judge.deviance(everything))]
+        records.offer(subset, criterion.deviance(subset) + criterion.df_penalty(subset))
+    pending: list[tuple[Subset, Subset, float]] = [((), everything, criterion.deviance(everything))]
     while pending:
         fixed, free, deviance = pending.pop()
-        records.offer(fixed + free, deviance + judge.toll(fixed + free))
+        records.offer(fixed + free, deviance + criterion.df_penalty(fixed + free))
         reachable = records.costs[len(fixed) : len(fixed) + len(free)]
-        if deviance + judge.toll(fixed) >= reachable.max(initial=-np.inf):
+        if deviance + criterion.df_penalty(fixed) >= reachable.max(initial=-np.inf):
             continue
-        records.offer(fixed, judge.deviance(fixed) + judge.toll(fixed))
-        if len(fixed) == largest or judge.finishes(fixed, free, records):
+        records.offer(fixed, criterion.deviance(fixed) + criterion.df_penalty(fixed))
+        if len(fixed) == largest or criterion.search_exhaustively(fixed, free, records):
             continue
-        deviances = judge.without_each(fixed, free)
+        deviances = criterion.without_each(fixed, free)
         order = np.argsort(-deviances, kind="stable")
         free = tuple(free[place] for place in order)
         for j, place in enumerate(order[: largest - len(fixed) + 1]):
@@ -114,6 +114,6 @@ def best(judge: Judge, largest: int) -> list[Subset]:
 SEARCHES = {"best": best, "forward": forward, "backward": backward}
 
 
-def _less(subset: Subset, term: int) -> Subset:
+def _without_term(subset: Subset, term: int) -> Subset:
     place = subset.index(term)
     return subset[:place] + subset[place + 1 :]

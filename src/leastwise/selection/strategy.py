@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError, counted, nearest, option, quoted
@@ -38,7 +38,9 @@ class Strategy:
     is_by_loss: bool = False  # whether the loss chooses, and the metric is only shown
 
     @classmethod
-    def of(cls, method: str, criterion: str, rule: str, size: Any, alphas: Any) -> Strategy:
+    def of(
+        cls, method: str, criterion: str, rule: str, size: int | None, alphas: ArrayLike | None
+    ) -> Strategy:
         for (name, known), value in zip(_CHOICES.items(), (method, criterion, rule), strict=True):
             if value not in known:
                 raise UsageError(
@@ -103,7 +105,7 @@ class Strategy:
             )
         return replace(settings, alpha=float(self.is_penalty), l1_ratio=own)
 
-    def price(self, rows: int) -> float:
+    def penalty_per_df(self, rows: int) -> float:
         """What the criterion charges for a coefficient."""
         return {"cv": 0.0, "aic": 2.0, "bic": math.log(rows)}[self.criterion]
 
@@ -154,7 +156,7 @@ class Strategy:
         return int(np.argmax(scores <= scores[least] + margin))
 
 
-def _penalties(alphas: Any) -> Floats:
+def _penalties(alphas: ArrayLike) -> Floats:
     try:
         values = np.unique(np.array(alphas, dtype=np.float64))[::-1]
     except (TypeError, ValueError):

@@ -28,7 +28,7 @@ from leastwise.sources import Chunk
 from leastwise.summaries.census import Census
 from leastwise.transforms.categories import Level
 
-_MOST_DOUBTS = 3
+_MOST_FOLD_WARNINGS = 3
 
 
 def coder_of(data: Dataset) -> TableCoder:
@@ -36,8 +36,8 @@ def coder_of(data: Dataset) -> TableCoder:
     return data.coder
 
 
-def usable(data: Dataset) -> Stream[Chunk]:
-    return data.pieces.map(partial(admitted, _gate(coder_of(data))))
+def usable_rows(data: Dataset) -> Stream[Chunk]:
+    return data.pieces.map(partial(admitted, _without_terms(coder_of(data))))
 
 
 def with_terms(data: Dataset, names: Sequence[str]) -> Dataset:
@@ -47,7 +47,7 @@ def with_terms(data: Dataset, names: Sequence[str]) -> Dataset:
     return replace(data.having(design), known_census=census)
 
 
-def kept(datasets: Sequence[Dataset]) -> list[Dataset]:
+def with_cached_chunks(datasets: Sequence[Dataset]) -> list[Dataset]:
     """For many passes: only the first one reads and parses."""
     chunks = datasets[0].pieces.cached(lambda chunk: int(chunk.frame.estimated_size()))
     return [replace(data, pieces=chunks) for data in datasets]
@@ -57,7 +57,9 @@ def kept(datasets: Sequence[Dataset]) -> list[Dataset]:
 class UnseenLevels:
     """The levels that a fold has and the rows that predict it lack. It cannot be tested on them."""
 
-    homes: list[tuple[FormulaDesign, Factor, Mapping[Level, int]]]  # that fold, for each level
+    folds_of_levels: list[
+        tuple[FormulaDesign, Factor, Mapping[Level, int]]
+    ]  # that fold, for each level
     warnings: list[Caveat]
 
     @classmethod
@@ -68,22 +70,22 @@ class UnseenLevels:
         metric: str | None = None,
     ) -> UnseenLevels:
         """A class that was not fitted is simply an error, but it has no finite loss."""
-        homes, warnings = [], []
+        folds_of_levels, warnings = [], []
         for design, by_factor in found:
             for factor in _categories(design):
                 if levels := by_factor.get(factor.key):
-                    homes.append((design, factor, levels))
+                    folds_of_levels.append((design, factor, levels))
                     warnings.append(_about_unseen(design, factor, levels, folds))
             if design.outcome.has_levels and (classes := by_factor.get(design.outcome.key)):
                 is_tested = metric not in (None, "loss", "log_loss", "deviance")
                 if not is_tested:
-                    homes.append((design, design.outcome, classes))
+                    folds_of_levels.append((design, design.outcome, classes))
                 warnings.append(_about_unseen(design, design.outcome, classes, folds, is_tested))
-        return cls(homes, list(dict.fromkeys(warnings)))
+        return cls(folds_of_levels, list(dict.fromkeys(warnings)))
 
-    def absent(self, chunk: Chunk, folds: Folds) -> Mask:
+    def can_predict(self, chunk: Chunk, folds: Folds) -> Mask:
         mask = np.ones(len(chunk), dtype=np.bool_)
-        for design, factor, homes in self.homes:
+        for design, factor, folds_of_levels in self.folds_of_levels:
             if factor is design.outcome:
                 levels, codes = (
                     list(design.response.labels),
@@ -91,7 +93,9 @@ class UnseenLevels:
                 )
             else:
                 levels, codes = design.labels(chunk)[factor]
-            mask &= np.array([homes.get(one, -1) for one in levels]).take(codes) != folds.of(chunk)
+            mask &= np.array([folds_of_levels.get(one, -1) for one in levels]).take(
+                codes
+            ) != folds.of(chunk)
         return mask
 
     def refusal(self) -> DataError:
@@ -113,7 +117,9 @@ class Study:
     folds: Folds
     unseen: UnseenLevels
     notes: list[Caveat]
-    doubts: dict[Caveat, set[int]] = field(default_factory=dict)  # the folds that gave each warning
+    fold_warnings: dict[Caveat, set[int]] = field(
+        default_factory=dict
+    )  # the folds that gave each warning
 
     @classmethod
     def of(
@@ -125,7 +131,7 @@ class Study:
         of its inputs.
         """
         refuse_early(request, planned[0])
-        planned = scheme.split(planned) if scheme else planned
+        planned = scheme.split_frequencies(planned) if scheme else planned
         # The solver that a user names is for the model in which a search ends.
         trying = replace(request, solver="auto") if is_search else request
         designs = [coder_of(data).design for data in planned]
@@ -135,17 +141,17 @@ class Study:
             for design in designs
         ]
         if not all(are_pooled) or sum(bool(design.learners) for design in designs) > 1:
-            planned = kept(planned)
+            planned = with_cached_chunks(planned)
         chunks = planned[0].pieces.numbered()
         datasets = [learned(data) for data in planned]
         coders = [coder_of(data) for data in datasets]
         is_cheap = all(are_pooled) and not is_search
-        folds, notes = scheme.dealt(chunks, coders, is_cheap) if scheme else (Undivided(), [])
-        gate = coders[0] if is_search else _gate(coders[0])
+        folds, notes = scheme.make_folds(chunks, coders, is_cheap) if scheme else (Undivided(), [])
+        admitting = coders[0] if is_search else _without_terms(coders[0])
         depths = [0 if summed else None for summed in are_pooled]
-        census, summaries = chunks.sum(partial(_summarise, gate, coders, depths, folds))
+        census, summaries = chunks.sum(partial(_summarise, admitting, coders, depths, folds))
         if all(are_pooled) and not all(one.has_products for one in summaries):
-            datasets = kept(datasets)
+            datasets = with_cached_chunks(datasets)
         require_rows(census)
         if scheme is not None:
             scheme.require_enough(census.rows, len(summaries[0].by_fold))
@@ -175,7 +181,7 @@ class Study:
         """The same rows, dealt otherwise, for refits."""
         coders = [coder_of(data) for data in self.datasets]
         work = partial(summarise, coders, [None] * len(coders), folds)
-        summaries = usable(self.datasets[0]).sum(work)
+        summaries = usable_rows(self.datasets[0]).sum(work)
         found = zip(coders, summaries, strict=True)
         unseen = UnseenLevels.of(
             ((it.design, _untrained_levels(one, folds)) for it, one in found), folds
@@ -197,24 +203,26 @@ class Study:
 
     @property
     def warnings(self) -> list[Caveat]:
-        doubts = []
-        for warning, folds in list(self.doubts.items())[:_MOST_DOUBTS]:
+        fold_warnings = []
+        for warning, folds in list(self.fold_warnings.items())[:_MOST_FOLD_WARNINGS]:
             where = f"without {self.folds.name(min(folds))}"
             if len(folds) > 1:
                 where += f", and likewise {counted(len(folds) - 1, 'other')}"
-            doubts.append(warning.prefixed(where))
-        return [*self.notes, *self.unseen.warnings, *doubts]
+            fold_warnings.append(warning.prefixed(where))
+        return [*self.notes, *self.unseen.warnings, *fold_warnings]
 
-    def doubt(self, fold: int, warnings: Iterable[Caveat], known: Sequence[Caveat] = ()) -> None:
+    def note_warnings(
+        self, fold: int, warnings: Iterable[Caveat], known: Sequence[Caveat] = ()
+    ) -> None:
         """Note what a fit without this fold warned of, unless the fit to all rows did too."""
         for warning in warnings:
             if warning not in known:
-                self.doubts.setdefault(warning, set()).add(fold)
+                self.fold_warnings.setdefault(warning, set()).add(fold)
 
     def as_fold(self, fold: int, errors: MeanError) -> MeanError:
         """From the errors of a fold's rows to the fold as one unit."""
-        if not errors.units and not self.unseen.homes:
-            self.doubt(
+        if not errors.units and not self.unseen.folds_of_levels:
+            self.note_warnings(
                 fold,
                 [
                     Caveat(
@@ -239,17 +247,17 @@ class Study:
         """The rows that predict a fold, with all that the design learns taken from them alone."""
         coder = coder_of(data)
         blank = _LenientCoder(**vars(coder)).with_levels(SeenLevels())
-        rows = usable(data).map(partial(_training_rows, self.folds, fold))
+        rows = usable_rows(data).map(partial(_training_rows, self.folds, fold))
         return learned(Dataset(rows, blank, False))
 
-    def scorable(self, data: Dataset) -> Stream[Chunk]:
-        return usable(data).map(partial(_without, self.unseen, self.folds))
+    def scorable_rows(self, data: Dataset) -> Stream[Chunk]:
+        return usable_rows(data).map(partial(_predictable_rows, self.unseen, self.folds))
 
     def held_out(self, data: Dataset, fold: int) -> Stream[Chunk]:
-        return self.scorable(data).map(partial(_inside, self.folds, fold))
+        return self.scorable_rows(data).map(partial(_held_out_rows, self.folds, fold))
 
     @contextlib.contextmanager
-    def without(self, fold: int) -> Iterator[None]:
+    def naming_fold(self, fold: int) -> Iterator[None]:
         """Says which fold an error is owed to."""
         try:
             yield
@@ -264,23 +272,23 @@ class _LenientCoder(TableCoder):
         return replace(self, design=replace(self.design, levels=levels))
 
 
-def _gate(coder: TableCoder) -> TableCoder:
+def _without_terms(coder: TableCoder) -> TableCoder:
     """Admits the same rows but, having no terms, spends no time on the extent of their inputs."""
     return replace(coder, design=coder.design.keeping([]))
 
 
 def _summarise(
-    gate: TableCoder,
+    admitting: TableCoder,
     coders: Sequence[TableCoder],
     depths: Sequence[int | None],
     folds: Folds,
     chunk: Chunk,
 ) -> tuple[Census, tuple[FoldSummaries, ...]]:
-    chunk, census = admitted_to_fit(gate, chunk)
+    chunk, census = admitted_to_fit(admitting, chunk)
     return census, summarise(coders, depths, folds, chunk)
 
 
-def _inside(folds: Folds, fold: int, chunk: Chunk) -> Chunk:
+def _held_out_rows(folds: Folds, fold: int, chunk: Chunk) -> Chunk:
     return chunk.filter(folds.of(chunk) == fold)
 
 
@@ -288,8 +296,8 @@ def _training_rows(folds: Folds, fold: int, chunk: Chunk) -> Chunk:
     return chunk.filter(folds.trains(folds.of(chunk), fold))
 
 
-def _without(unseen: UnseenLevels, folds: Folds, chunk: Chunk) -> Chunk:
-    return chunk.filter(unseen.absent(chunk, folds))
+def _predictable_rows(unseen: UnseenLevels, folds: Folds, chunk: Chunk) -> Chunk:
+    return chunk.filter(unseen.can_predict(chunk, folds))
 
 
 def _categories(design: FormulaDesign) -> list[Factor]:

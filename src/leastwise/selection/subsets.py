@@ -16,11 +16,11 @@ from leastwise.arrays import Floats, Ints
 from leastwise.compiled import calls
 from leastwise.errors import UsageError, option
 from leastwise.matrix.doubledouble import rounded
-from leastwise.selection.searches import Judge, Records, Subset
+from leastwise.selection.searches import BestSubsets, Subset, SubsetCriterion
 from leastwise.solvers.direct import LeastSquares
 
 # A ridge that gives a repeated column a direction of its own, in which it explains nothing.
-_NUDGE = 1e-11
+_TINY_RIDGE = 1e-11
 _SURELY_INDEPENDENT = 1e-8
 # Sorting a node's terms pays for itself only where its branch is large.
 _UNSORTED_TERMS = 24
@@ -40,18 +40,20 @@ def triangle_of(solution: LeastSquares) -> Floats:
     return triangle
 
 
-class SquaresJudge(Judge):
+class SquaresCriterion(SubsetCriterion):
     """The deviance is n log(RSS / the RSS of no terms)."""
 
-    def __init__(self, solution: LeastSquares, columns: Sequence[range], price: float) -> None:
-        super().__init__(columns, price)
+    def __init__(
+        self, solution: LeastSquares, columns: Sequence[range], penalty_per_df: float
+    ) -> None:
+        super().__init__(columns, penalty_per_df)
         self._solution, self._rows = solution, solution.products.rows
         triangle = triangle_of(solution)
         self._norms = np.linalg.norm(triangle, axis=0)
         self._norms[self._norms == 0] = 1.0
         self._exact = self._z = triangle / self._norms
-        if self._z.diagonal().min() < _NUDGE:
-            self._z = _factor(np.vstack([self._z, _NUDGE * np.eye(len(triangle))]))
+        if self._z.diagonal().min() < _TINY_RIDGE:
+            self._z = _factor(np.vstack([self._z, _TINY_RIDGE * np.eye(len(triangle))]))
         self._entered: Subset = ()
         self._left = self._z.copy()  # of each column, once the entered terms are projected out
         self._effort = _MOST_EFFORT
@@ -77,7 +79,7 @@ class SquaresJudge(Judge):
         losses = self._projections(duals, free, triangle[:-1, -1])
         return self._deviances(triangle[-1, -1] ** 2 + np.einsum("ij,ij->j", losses, losses))
 
-    def finishes(self, fixed: Subset, free: Subset, records: Records) -> bool:
+    def search_exhaustively(self, fixed: Subset, free: Subset, records: BestSubsets) -> bool:
         terms = len(self.columns)
         sorted_levels = np.clip(terms - _UNSORTED_TERMS, 1, _MOST_SORTED_LEVELS)
         if len(free) > terms - sorted_levels:
@@ -87,9 +89,9 @@ class SquaresJudge(Judge):
         for effort in calls.search_subsets(
             self._triangle(free, given=fixed),
             np.append(0, np.cumsum(self.widths[list(free)])),
-            np.exp(self.tolls[list(free)] / self._rows),
+            np.exp(self.df_penalties[list(free)] / self._rows),
             len(fixed),
-            math.exp(self.toll(fixed) / self._rows),
+            math.exp(self.df_penalty(fixed) / self._rows),
             costs,
             members,
         ):
@@ -115,19 +117,23 @@ class SquaresJudge(Judge):
         """With columns in their order of entry, the first k have slopes R⁻¹[:, :k] (Qᵀy)[:k]."""
         at = self.columns_of(list(dict.fromkeys(itertools.chain(*subsets))))
         triangle = _factor(self._exact[:, np.r_[at, -1]])
-        sound = int(np.r_[np.abs(triangle.diagonal()[:-1]) > _SURELY_INDEPENDENT, False].argmin())
-        leading = np.cumsum(np.linalg.inv(triangle[:sound, :sound]) * triangle[:sound, -1], axis=1)
-        leading *= self._norms[-1] / self._norms[at[:sound], None]
+        independent = int(
+            np.r_[np.abs(triangle.diagonal()[:-1]) > _SURELY_INDEPENDENT, False].argmin()
+        )
+        leading = np.cumsum(
+            np.linalg.inv(triangle[:independent, :independent]) * triangle[:independent, -1], axis=1
+        )
+        leading *= self._norms[-1] / self._norms[at[:independent], None]
         slopes = np.zeros((len(self._z) - 1, len(subsets)))
         ranks = np.array([self.widths[list(subset)].sum() for subset in subsets], dtype=np.intp)
         for place, subset in enumerate(subsets):
-            if ranks[place] > sound:  # some column may repeat others: let the solver decide
+            if ranks[place] > independent:  # some column may repeat others: let the solver decide
                 columns, whole = self.columns_of(sorted(subset)), self._solution
                 fit = whole.products.regress(columns, intercept=bool(whole.factor.kept[0]))
                 slopes[columns, place] = np.nan_to_num(fit.coef[1:])
                 ranks[place] = fit.kept_columns.sum()
             elif ranks[place]:
-                slopes[at[:sound], place] = leading[:, ranks[place] - 1]
+                slopes[at[:independent], place] = leading[:, ranks[place] - 1]
         return slopes, ranks
 
     def _triangle(self, subset: Subset, given: Subset = ()) -> Floats:

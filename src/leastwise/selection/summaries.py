@@ -33,14 +33,18 @@ class FoldSummary:
     rows: int
     levels: SeenLevels
     products: CrossProducts | None = None  # of the columns as learned from all the rows
-    lesson: FormulaDesign | None = None  # with `center`, `scale` and `poly` learned from these rows
+    transform_state: FormulaDesign | None = (
+        None  # with `center`, `scale` and `poly` learned from these rows
+    )
 
     def __add__(self, other: FoldSummary) -> FoldSummary:
         return FoldSummary(
             self.rows + other.rows,
             self.levels + other.levels,
             self.products + other.products if self.products and other.products else None,
-            pool_formulas(self.lesson, other.lesson) if self.lesson and other.lesson else None,
+            pool_formulas(self.transform_state, other.transform_state)
+            if self.transform_state and other.transform_state
+            else None,
         )
 
 
@@ -49,9 +53,9 @@ class FoldSummaries:
     by_fold: dict[int, FoldSummary]
 
     def __add__(self, other: FoldSummaries) -> FoldSummaries:
-        return FoldSummaries(merge(self.by_fold, other.by_fold)).checked()
+        return FoldSummaries(merge(self.by_fold, other.by_fold)).within_budget()
 
-    def checked(self) -> FoldSummaries:
+    def within_budget(self) -> FoldSummaries:
         """Without any cross-products, once they are too large for some fold or for all together."""
         sums = [summary.products for summary in self.by_fold.values() if summary.products]
         width = len({key for products in sums for key in products.keys})
@@ -88,9 +92,9 @@ def summarise(
     coders: Sequence[TableCoder], depths: Sequence[int | None], folds: Folds, chunk: Chunk
 ) -> tuple[FoldSummaries, ...]:
     """A depth is the precision of a formula's cross-products, or None to go without them."""
-    order, runs = folds.sorting(chunk)
+    order, runs = folds.sort_by_fold(chunk)
     return tuple(
-        _summaries(coder, depth, chunk, order, runs).checked()
+        _summaries(coder, depth, chunk, order, runs).within_budget()
         for coder, depth in zip(coders, depths, strict=True)
     )
 
@@ -112,8 +116,8 @@ def _summaries(
         places = chunk.positions[order] - chunk.position
         for fold, run in runs.items():
             rows = Stream[Chunk]([Held(replace(chunk, frame=frame[run], kept=places[run]))])
-            lesson = train_for_pooling(design, rows, frequency)
-            summaries[fold] = replace(summaries[fold], lesson=lesson)
+            transform_state = train_for_pooling(design, rows, frequency)
+            summaries[fold] = replace(summaries[fold], transform_state=transform_state)
     if depth is not None:
         batch, keys, _ = coder.saturated(chunk, depth > 0, math.isqrt(SUMMED_CELLS // len(runs)))
         if batch is None:

@@ -15,9 +15,15 @@ from leastwise.running.stream import merge_all
 from leastwise.selection.searches import SEARCHES, Subset
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import coder_of
-from leastwise.selection.subsets import SquaresJudge, triangle_of
+from leastwise.selection.subsets import SquaresCriterion, triangle_of
 from leastwise.selection.sums import FoldSums, relations_of, with_intercepts
-from leastwise.selection.trial import Step, Trial, falling, require_rows_to_start, too_long
+from leastwise.selection.trial import (
+    Step,
+    Trial,
+    falling_strengths,
+    require_rows_to_start,
+    too_long_error,
+)
 from leastwise.solvers.direct import LeastSquares
 from leastwise.solvers.lasso.active_set import lasso_path
 from leastwise.summaries import CrossProducts
@@ -27,13 +33,13 @@ _PENALTIES, _QUICK_PENALTIES = 100, 40
 _BOUNDED_TERMS = 40
 _BOUNDED_COLUMNS = 120
 _UNBOUNDED_EFFORT = 2e10  # subsets × columns²
-_LEAST_SQUARES = float(np.finfo(float).tiny)
+_LEAST_VARIANCE = float(np.finfo(float).tiny)
 
 
 @dataclass(frozen=True, eq=False)
 class _Fits:
     slopes: Floats  # columns × candidates
-    freedom: Floats  # the effective number of slopes in each
+    df: Floats  # the effective number of slopes in each
     subsets: list[Subset] | None = None
 
 
@@ -41,7 +47,7 @@ def summed_trial(strategy: Strategy, settings: Settings, sums: FoldSums) -> Tria
     design = coder_of(sums.data).design
     whole = sums.whole().select(design.keys)
     rows = sums.study.fewest_rows
-    require_rows_to_start(strategy, design.width + design.intercept, rows)
+    require_rows_to_start(strategy, design, rows)
     method = _Method(
         strategy, settings, sums, largest_subset(strategy, len(design.coded), design.width, rows)
     )
@@ -75,7 +81,7 @@ def largest_subset(strategy: Strategy, terms: int, width: int, rows: int) -> int
         return largest
     subsets = math.comb(terms, min(largest, terms // 2))
     if subsets * width**2 > _UNBOUNDED_EFFORT:
-        raise too_long(
+        raise too_long_error(
             strategy, terms, f"there are some 10^{math.log10(subsets):.0f} subsets to rule out"
         )
     return largest
@@ -91,14 +97,16 @@ class _Method:
     def fits(self, products: CrossProducts, design: FormulaDesign) -> _Fits:
         if self.strategy.is_subset:
             columns = [term.columns for term in design.terms]
-            price = self.strategy.price(products.rows)
-            judge = SquaresJudge(self._least_squares(products, design), columns, price)
-            subsets = SEARCHES[self.strategy.method](judge, self.largest)
-            slopes, ranks = judge.slopes(subsets)
+            penalty_per_df = self.strategy.penalty_per_df(products.rows)
+            criterion = SquaresCriterion(
+                self._least_squares(products, design), columns, penalty_per_df
+            )
+            subsets = SEARCHES[self.strategy.method](criterion, self.largest)
+            slopes, ranks = criterion.slopes(subsets)
             return _Fits(slopes, ranks.astype(np.float64), subsets)
         if self.settings.penalty.has_l1:
             return self._lasso(products, design)
-        return self._shrunk(products, design)
+        return self._ridge_or_components(products, design)
 
     def step(
         self,
@@ -109,13 +117,13 @@ class _Method:
         design: FormulaDesign,
     ) -> Step:
         slopes, alphas, rows = fits.slopes[:, place], self.strategy.alphas, products.rows
-        at, variance = np.flatnonzero(slopes), max(squares / rows, _LEAST_SQUARES)
+        at, variance = np.flatnonzero(slopes), max(squares / rows, _LEAST_VARIANCE)
         return Step(
             at,
             slopes[at],
             squares / products.weight,
             rows * (math.log(2 * math.pi * variance) + 1) - products.log_weights,
-            fits.freedom[place] + design.intercept + 1,
+            fits.df[place] + (2 if design.intercept else 1),  # the variance counts too
             place if alphas is None else len(at),
             None if alphas is None else float(alphas[place]),
             None if fits.subsets is None else fits.subsets[place],
@@ -129,10 +137,10 @@ class _Method:
         evenness = variances.min() / variances.max() if len(variances) else 1.0
         count = _QUICK_PENALTIES if self.strategy.is_quick else _PENALTIES
         if not self.settings.penalty.has_l1:
-            return falling(1e3 * variances.max(initial=0.0), 1e-9 * evenness, count)
+            return falling_strengths(1e3 * variances.max(initial=0.0), 1e-9 * evenness, count)
         few = 1e-3 if self.strategy.is_quick else 1e-2  # where the columns outnumber the rows
         share = 1e-4 * math.sqrt(evenness) if products.rows > design.width else few
-        return falling(np.abs(moments).max() / self.settings.penalty.l1, share, count)
+        return falling_strengths(np.abs(moments).max() / self.settings.penalty.l1, share, count)
 
     def _lasso(self, products: CrossProducts, design: FormulaDesign) -> _Fits:
         assert self.strategy.alphas is not None
@@ -140,15 +148,15 @@ class _Method:
         penalties = [strength * penalty for strength in self.strategy.alphas.tolist()]
         gram, moments = self._moments(products, design)
         path = lasso_path(gram, moments, penalties)
-        freedom = np.count_nonzero(path, axis=1).astype(np.float64)
+        df = np.count_nonzero(path, axis=1).astype(np.float64)
         if not penalty.is_lasso and self.strategy.criterion != "cv":
             # The trace of the ridge's hat matrix on the columns in use.
             for place, used in enumerate(path != 0):
                 values = np.maximum(np.linalg.eigvalsh(gram[used][:, used]), 0.0)
-                freedom[place] = np.sum(values / (values + penalties[place].ridge))
-        return _Fits((path / products.scales(self.settings.scaled(design))).T, freedom)
+                df[place] = np.sum(values / (values + penalties[place].ridge))
+        return _Fits((path / products.scales(self.settings.scaled(design))).T, df)
 
-    def _shrunk(self, products: CrossProducts, design: FormulaDesign) -> _Fits:
+    def _ridge_or_components(self, products: CrossProducts, design: FormulaDesign) -> _Fits:
         """b = Σ fₖ vₖ (vₖ·m) / λₖ over the principal axes vₖ of the columns.
 
         Ridge has fₖ = λₖ / (λₖ + ridge); regression on components has 1 for the first few, then 0.
@@ -157,17 +165,17 @@ class _Method:
         if alphas is not None and self.settings.standardize:
             gram, moments = self._moments(products, design)
             values, axes = np.linalg.eigh(gram)
-            values, pulls = np.maximum(values, 0.0), moments @ axes
+            values, projections = np.maximum(values, 0.0), moments @ axes
         else:  # small eigenvalues matter here, and only the factor has them right
             solution = self._least_squares(products, design)
             triangle = triangle_of(solution)[solution.factor.kept[1:]] / math.sqrt(products.weight)
             left, roots, right = np.linalg.svd(triangle[:, :-1] / scales, full_matrices=False)
-            values, axes, pulls = roots**2, right.T, roots * (triangle[:, -1] @ left)
+            values, axes, projections = roots**2, right.T, roots * (triangle[:, -1] @ left)
         if alphas is None:
             inverses = np.triu(np.ones((len(values), len(values) + 1)), 1) / values[:, None]
         else:
             inverses = 1 / (values[:, None] + alphas * self.settings.penalty.ridge)
-        return _Fits(axes @ (inverses * pulls[:, None]) / scales[:, None], values @ inverses)
+        return _Fits(axes @ (inverses * projections[:, None]) / scales[:, None], values @ inverses)
 
     def _least_squares(self, products: CrossProducts, design: FormulaDesign) -> LeastSquares:
         solution = LeastSquares.solve(products, design.intercept)
@@ -178,7 +186,9 @@ class _Method:
         """The mean products of the scaled columns with each other, and with the response."""
         shrink = np.append(1 / products.scales(self.settings.scaled(design)), 1.0)
         if design.intercept:
-            shrink *= products.spreads[1:] > 0
-        moved = products.centred() if design.intercept else products.moved(0 * products.origin)
-        table = rounded(moved.sums)[1:, 1:] * shrink * shrink[:, None] / products.weight
-        return table[:-1, :-1], table[:-1, -1]
+            shrink[products.spreads[1:] == 0] = 0.0
+        moved = (
+            products.centred() if design.intercept else products.with_origin(0 * products.origin)
+        )
+        mean_products = rounded(moved.sums)[1:, 1:] * shrink * shrink[:, None] / products.weight
+        return mean_products[:-1, :-1], mean_products[:-1, -1]

@@ -19,7 +19,7 @@ from leastwise.formula.pooling import change_of_basis
 from leastwise.inference.mean_error import MeanError
 from leastwise.matrix.doubledouble import FULL_DEPTH, Numbers, like, rounded
 from leastwise.running.stream import Stream
-from leastwise.selection.study import Study, coder_of, usable
+from leastwise.selection.study import Study, coder_of, usable_rows
 from leastwise.selection.summaries import FoldSummaries, summarise
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares
 from leastwise.sources import Chunk
@@ -28,7 +28,7 @@ from leastwise.summaries import CrossProducts
 T = TypeVar("T")
 
 
-class Imprecise(Exception):
+class NeedsPrecision(Exception):
     """The sums must be done again, at the depth `args[0]`."""
 
 
@@ -50,15 +50,15 @@ class FoldSums:
     depth: int = 0
 
     @classmethod
-    def precisely(cls, study: Study, index: int, work: Callable[[FoldSums], T]) -> T:
+    def run_precisely(cls, study: Study, index: int, work: Callable[[FoldSums], T]) -> T:
         """Do the work on one formula's float64 sums, and on better ones if it asks for them."""
         sums = cls(study, study.datasets[index], study.summaries[index])
         try:
             return work(sums)
-        except Imprecise as need:
+        except NeedsPrecision as need:
             deeper = replace(sums, depth=need.args[0])
         if sums.summaries.has_products:
-            deeper = replace(deeper, summaries=deeper._summed(usable(sums.data)))
+            deeper = replace(deeper, summaries=deeper._summarise(usable_rows(sums.data)))
         return work(deeper)
 
     def whole(self) -> CrossProducts:
@@ -69,26 +69,26 @@ class FoldSums:
 
     def splits(self) -> Iterator[SummedSplit]:
         return (
-            self._pooled()
+            self._splits_from_summaries()
             if self.summaries.has_products
-            else map(self._summed_afresh, self.study.tested)
+            else map(self._split_from_rows, self.study.tested)
         )
 
     def require_precision(self, solution: LeastSquares) -> None:
         if not self.depth and (depth := solution.depth_needed()):
-            raise Imprecise(depth)
+            raise NeedsPrecision(depth)
 
     def squared_errors(self, products: CrossProducts, origin: Floats, relations: Numbers) -> Floats:
         """Σ w r² = cᵀ S c, where r = ([1, x, y] − origin) · c, for each column c of `relations`."""
-        products = products.moved(origin)
+        products = products.with_origin(origin)
         terms = relations * (products.sums @ relations)
         squares = rounded(np.ones((1, len(origin))) @ terms)[0]
         noise = np.sum((rounded(relations) * products.noise[:, None]) ** 2, axis=0)
         # With too few rows a training error of 0 is no news, and a small fold's may be chance.
         rows = self.data.census.rows
-        matters = min(100 * products.rows / rows, 1.0) * (rows >= len(origin))
+        matters = min(100 * products.rows / rows, 1.0) if rows >= len(origin) else 0.0
         if not self.depth and np.any(matters * noise > 10.0**-WANTED_DIGITS * squares):
-            raise Imprecise(FULL_DEPTH)
+            raise NeedsPrecision(FULL_DEPTH)
         errors: Floats = np.maximum(squares, 0.0)
         return errors
 
@@ -98,27 +98,27 @@ class FoldSums:
         squares = self.squared_errors(split.held_out, origin, relations)
         return MeanError.of_fold(split.held_out.weight, squares)
 
-    def _summed(self, chunks: Stream[Chunk]) -> FoldSummaries:
+    def _summarise(self, chunks: Stream[Chunk]) -> FoldSummaries:
         work = partial(summarise, [coder_of(self.data)], [self.depth], self.study.folds)
         return chunks.sum(work)[0]
 
-    def _pooled(self) -> Iterator[SummedSplit]:
+    def _splits_from_summaries(self) -> Iterator[SummedSplit]:
         summed, scorable = coder_of(self.data).design, self.summaries
-        if self.study.unseen.homes:
-            scorable = self._summed(self.study.scorable(self.data))
+        if self.study.unseen.folds_of_levels:
+            scorable = self._summarise(self.study.scorable_rows(self.data))
         keys = [str(key) for key in self.whole().keys]
         for fold, others in self.summaries.training(self.study.folds):
-            states = (others.lesson or summed).states
+            states = (others.transform_state or summed).states
             design = replace(summed, states=states, levels=others.levels)
-            with self.study.without(fold):
+            with self.study.naming_fold(fold):
                 basis = change_of_basis(design, summed, keys)
             held = scorable.by_fold[fold].products if fold in scorable.by_fold else None
             assert others.products is not None
             convert = partial(_in_columns, keys, basis, design.keys)
             yield SummedSplit(fold, design, convert(others.products), held and convert(held))
 
-    def _summed_afresh(self, fold: int) -> SummedSplit:
-        with self.study.without(fold):
+    def _split_from_rows(self, fold: int) -> SummedSplit:
+        with self.study.naming_fold(fold):
             training, products = self.study.training(self.data, fold).summarised(self.depth)
         coder = coder_of(training)
         held = self.study.held_out(self.data, fold).sum(partial(_products, coder, self.depth))
@@ -152,7 +152,7 @@ def _in_columns(
     summed: list[str], basis: Floats | None, wanted: list[str], products: CrossProducts
 ) -> CrossProducts:
     if basis is not None:
-        products = products.select(summed).transformed(basis)
+        products = products.select(summed).in_basis(basis)
     return products.select(wanted)
 
 

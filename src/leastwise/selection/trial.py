@@ -9,6 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError, option
+from leastwise.formula import Design
 from leastwise.inference.mean_error import MeanError
 from leastwise.results.selected import Candidate
 from leastwise.selection.searches import Subset
@@ -45,8 +46,10 @@ class Trial:
     ) -> list[Candidate]:
         errors = scores = losses = rates = np.full(len(self.steps), np.nan)
         if strategy.criterion != "cv":
-            price = strategy.price(rows)
-            scores = np.array([step.deviance + price * step.parameters for step in self.steps])
+            penalty_per_df = strategy.penalty_per_df(rows)
+            scores = np.array(
+                [step.deviance + penalty_per_df * step.parameters for step in self.steps]
+            )
         elif self.errors is not None:
             scores, errors = self.errors.mean[:, 0], self.errors.std_error[:, 0]
             losses = self.errors.mean[:, 1] if shows_loss else losses
@@ -61,27 +64,28 @@ class Trial:
             for step, *figures in zip(self.steps, scores, errors, losses, rates, strict=True)
         ]
 
-    def traced(self) -> tuple[Ints, Floats]:
+    def largest_paths(self) -> tuple[Ints, Floats]:
         """The slopes that grow largest, and their paths, on standardised columns."""
         paths = [step.slopes * self.spreads[step.at % len(self.spreads)] for step in self.steps]
         peaks = np.zeros(max(step.at.max(initial=0) for step in self.steps) + 1)
         for step, path in zip(self.steps, paths, strict=True):
             peaks[step.at] = np.maximum(peaks[step.at], np.abs(path))
         places = np.sort(np.argsort(-peaks, kind="stable")[: min(_MOST_TRACED, np.sum(peaks > 0))])
-        table = np.zeros((len(paths), len(places)))
-        for row, step, path in zip(table, self.steps, paths, strict=True):
+        largest = np.zeros((len(paths), len(places)))
+        for row, step, path in zip(largest, self.steps, paths, strict=True):
             _, ours, theirs = np.intersect1d(places, step.at, return_indices=True)
             row[ours] = path[theirs]
-        return places, table
+        return places, largest
 
 
-def falling(top: float, share: float, count: int) -> Floats:
+def falling_strengths(top: float, share: float, count: int) -> Floats:
     """Penalties from `top` down to that share of it, evenly in their logarithm."""
     return (top or 1.0) * np.geomspace(1.0, share, count)
 
 
-def require_rows_to_start(strategy: Strategy, columns: int, rows: int) -> None:
+def require_rows_to_start(strategy: Strategy, design: Design, rows: int) -> None:
     """Some choices lean on the fit with every column."""
+    columns = design.width + 1 if design.intercept else design.width
     if columns < rows:
         return
     facts = f"there are {columns:,} columns and a fit has only {rows:,} rows"
@@ -97,8 +101,9 @@ def require_rows_to_start(strategy: Strategy, columns: int, rows: int) -> None:
         )
 
 
-def too_long(strategy: Strategy, terms: int, reason: str) -> UsageError:
-    cures = [option("method", name) for name in ("forward", "lasso")[strategy.method != "best" :]]
+def too_long_error(strategy: Strategy, terms: int, reason: str) -> UsageError:
+    methods = ["forward", "lasso"] if strategy.method == "best" else ["lasso"]
+    cures = [option("method", name) for name in methods]
     return UsageError(
         f"the search {strategy.method!r} over {terms:,} terms could not finish: {reason}.\n"
         f"Pass {' or '.join(cures)}{'' if strategy.method == 'backward' else ', or a small size'}."

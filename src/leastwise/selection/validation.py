@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from leastwise.losses.parametric import is_estimated
 from leastwise.responses.metrics import METRICS
 from leastwise.results import Settings
 from leastwise.running.stream import merge_all
-from leastwise.selection.comparison import TestErrors, ranked
+from leastwise.selection.comparison import TestErrors, rank_order
 from leastwise.selection.folds import EachRow
 from leastwise.selection.leverage import has_shortcut, leave_one_out
 from leastwise.selection.metrics import (
@@ -47,12 +47,15 @@ from leastwise.sources import as_source, revising_kinds
 from leastwise.summaries.redundancy import redundancy_warnings
 
 
-def compared(formulas: Any, data: Any, request: Request, scheme: Scheme) -> TestErrors:
-    parsed, source = _parsed(formulas), as_source(data)
+def compare_formulas(
+    formulas: str | Iterable[str], data: object, request: Request, scheme: Scheme
+) -> TestErrors:
+    parsed, source = _parse_formulas(formulas), as_source(data)
     # Clustered rows with no label are left out, as from a fit, but no error is worked out.
     plain = replace(request, settings=request.settings.classical)
     return revising_kinds(
-        source, lambda: _compared(request.tables(parsed, source, **scheme.roles), scheme, plain)
+        source,
+        lambda: _cross_validate(request.datasets(parsed, source, **scheme.roles), scheme, plain),
     )
 
 
@@ -63,11 +66,12 @@ class _Result:
     warnings: Sequence[Caveat]
 
 
-def _parsed(formulas: Any) -> list[Formula]:
-    is_several = isinstance(formulas, Iterable) and not (
-        isinstance(formulas, str) or hasattr(formulas, "columns")
-    )
-    parsed = [parse(text) for text in (formulas if is_several else [formulas])]
+def _parse_formulas(formulas: str | Iterable[str]) -> list[Formula]:
+    # `parse` says what is wrong with anything else, such as a frame in the place of the formula.
+    is_one = isinstance(formulas, str) or hasattr(formulas, "columns")
+    if is_one or not isinstance(formulas, Iterable):
+        formulas = [cast(str, formulas)]
+    parsed = [parse(text) for text in formulas]
     if not parsed:
         raise UsageError("there is no formula to cross-validate.\nGive one, or a list of them.")
     for formula in parsed:
@@ -82,7 +86,7 @@ def _parsed(formulas: Any) -> list[Formula]:
     return parsed
 
 
-def _compared(planned: list[Dataset], scheme: Scheme, request: Request) -> TestErrors:
+def _cross_validate(planned: list[Dataset], scheme: Scheme, request: Request) -> TestErrors:
     is_short = scheme.is_each_row and all(
         has_shortcut(coder_of(one).design, request) for one in planned
     )
@@ -100,7 +104,9 @@ def _compared(planned: list[Dataset], scheme: Scheme, request: Request) -> TestE
                 found.train_errors, errors.total, errors.squares, strict=True
             )
         ]
-        return _described(found.datasets, request, loss, results, EachRow().description(0), [])
+        return _collect_results(
+            found.datasets, request, loss, results, EachRow().description(0), []
+        )
     study, results = Study.of(planned, scheme, request, is_search=False), []
     # The widest formula lends its theta or delta to all.
     widest = max(study.datasets, key=lambda data: (data.design.width, data.design.formula))
@@ -111,7 +117,7 @@ def _compared(planned: list[Dataset], scheme: Scheme, request: Request) -> TestE
     for index, data in enumerate(study.datasets):
         if scheme.holdout is None and study.are_summed[index]:
             route = _lasso if request.settings.penalty.has_l1 and data.design.width else _from_sums
-            result = FoldSums.precisely(study, index, partial(route, request.settings))
+            result = FoldSums.run_precisely(study, index, partial(route, request.settings))
             train_error = result.train_error * (METRICS[metric].of_squares or 0)
             results.append(
                 _Result(train_error, from_squares(metric, result.errors), result.warnings)
@@ -120,10 +126,10 @@ def _compared(planned: list[Dataset], scheme: Scheme, request: Request) -> TestE
             results.append(_by_refits(study, data, request, scorer))
         study.require_tested(results[-1].errors, metric)
     method = study.folds.description(len(study.tested))
-    return _described(study.datasets, request, loss, results, method, study.warnings)
+    return _collect_results(study.datasets, request, loss, results, method, study.warnings)
 
 
-def _described(
+def _collect_results(
     datasets: list[Dataset],
     request: Request,
     loss: Loss,
@@ -151,7 +157,7 @@ def _described(
         None if repeats_loss(metric, response, loss) else losses,
         rates[0] if shows_error_rate(metric, response) else None,
     )
-    by_loss = ranked(losses, losses)
+    by_loss = rank_order(losses, losses)
     if metric == "error" and by_loss != found.ranking:
         found.caveats.append(
             Caveat(
@@ -176,7 +182,7 @@ def _from_sums(settings: Settings, sums: FoldSums) -> _Result:
         solution = least_squares(split.design, settings, split.training)
         sums.require_precision(solution)
         factor = solution.factor
-        sums.study.doubt(split.fold, redundancy_warnings(factor, split.design.names), known)
+        sums.study.note_warnings(split.fold, redundancy_warnings(factor, split.design.names), known)
         relation = factor.relation[:, None]
         by_fold.append(sums.errors(split, factor.products.origin, relation))
     return _Result(squares / whole.products.weight, merge_all(by_fold), known)
@@ -198,7 +204,7 @@ def _by_refits(study: Study, data: Dataset, request: Request, scorer: Scorer) ->
 
     def errors_on(split: Split) -> MeanError:
         coef, loss, warnings = _fit_without_fold(split, request, scorer.common)
-        study.doubt(split.fold, warnings, whole.warnings)
+        study.note_warnings(split.fold, warnings, whole.warnings)
         return study.as_fold(split.fold, split.errors(scorer, coef, loss))
 
     whole = fit_dataset(data, request)

@@ -19,7 +19,7 @@ from leastwise.formula.planning import numbers_in
 from leastwise.results import Fit
 from leastwise.selection.distinct import DistinctSample
 from leastwise.selection.folds import Holdout
-from leastwise.selection.study import coder_of, usable
+from leastwise.selection.study import coder_of, usable_rows
 from leastwise.sources import Chunk, Kind
 
 _FEWEST_ROWS = 50
@@ -63,7 +63,7 @@ def wild_cells(data: Dataset, request: Request, rows: int) -> list[WildCell]:
     that is remote is wild too."""
     if rows < _FEWEST_ROWS or not (ranges := _ranges_with_far_cells(data, request, rows)):
         return []
-    ordinary = usable(data).map(partial(_without_far_cells, ranges))
+    ordinary = usable_rows(data).map(partial(_without_far_cells, ranges))
     fitted, held = (ordinary.map(partial(_in_fold, fold)) for fold in (0, 1))
     settings = replace(request.settings, alpha=_PILOT_ALPHA, l1_ratio=0.0, original_scale=False)
     try:
@@ -73,14 +73,14 @@ def wild_cells(data: Dataset, request: Request, rows: int) -> list[WildCell]:
         coder = coder_of(near)
         total, count = held.sum(partial(_summed_losses, coder, pilot))
         limit = _TIMES_THE_MEAN_LOSS * total / count if count else np.inf
-        found = usable(data).sum(partial(_wild_cells, coder, pilot, ranges, limit))
+        found = usable_rows(data).sum(partial(_wild_cells, coder, pilot, ranges, limit))
     except DataError:  # the other rows are no whole model's worth, so they can belie nothing
         return []
     is_few = len({one.position for one in found}) <= max(_FEWEST_TRIMMED, rows / 100)
     return found if is_few else []
 
 
-def without(cells: Sequence[WildCell], data: Dataset) -> Dataset:
+def without_cells(cells: Sequence[WildCell], data: Dataset) -> Dataset:
     if not cells:
         return data
     positions = np.array([one.position for one in cells], dtype=np.int64)
@@ -131,7 +131,7 @@ def _ranges_with_far_cells(data: Dataset, request: Request, rows: int) -> dict[s
     found: dict[str, _Range] = {}
     if not names:
         return found
-    ends, sample = usable(data).sum(partial(_summarise, names, trimmed + 1))
+    ends, sample = usable_rows(data).sum(partial(_summarise, names, trimmed + 1))
     for name, tails, values in zip(names, ends, sample.values.T, strict=True):
         values = values[np.isfinite(values)]
         if len(tails.values) < 2 * tails.size or not len(values):
@@ -155,9 +155,9 @@ def _numbers(name: str, chunk: Chunk) -> Floats:
 def _summarise(
     names: Sequence[str], size: int, chunk: Chunk
 ) -> tuple[tuple[_Tails, ...], DistinctSample]:
-    table = np.column_stack([_numbers(name, chunk) for name in names])
-    sample = DistinctSample.of(_SAMPLED_ROWS, chunk.positions, table)
-    return tuple(_Tails.of(size, column) for column in table.T), sample
+    numbers = np.column_stack([_numbers(name, chunk) for name in names])
+    sample = DistinctSample.of(_SAMPLED_ROWS, chunk.positions, numbers)
+    return tuple(_Tails.of(size, column) for column in numbers.T), sample
 
 
 def _without_far_cells(ranges: Mapping[str, _Range], chunk: Chunk) -> Chunk:

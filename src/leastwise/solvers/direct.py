@@ -134,9 +134,9 @@ class LeastSquares:
         """Whether the residual sum of squares survived its cancellation."""
         return self._residual_noise**2 <= _WANTED_ERROR * self.factor.residual_squares
 
-    def confirmed(self, rows: Stream[Batch]) -> LeastSquares:
+    def with_doubts_checked(self, rows: Stream[Batch]) -> LeastSquares:
         """With the dropped columns checked against the rows that were summed."""
-        return replace(self, factor=self.factor.confirmed(rows.sum))
+        return replace(self, factor=self.factor.with_doubts_checked(rows.sum))
 
     def depth_needed(self) -> int:
         """The precision (see `CrossProducts.of`) at which these float64 sums should be redone."""

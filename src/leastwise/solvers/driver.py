@@ -36,7 +36,7 @@ def solve(problem: Problem) -> Estimate:
     """Where "auto" would mean "direct", Newton's method or conjugate gradients stand in."""
     problem = choose_solver(problem)
     # Between passes BLAS's idle threads would spin, on the cores that the next pass needs.
-    has_large_table = tuning.SMALL_TABLE_COLUMNS < problem.width <= tuning.TABLE_COLUMNS
+    has_large_table = tuning.SMALL_GRAM_COLUMNS < problem.width <= tuning.GRAM_COLUMNS
     if has_large_table or len(problem.batches.parts) < 2:
         return _solve(problem)
     with blas_threads_borrowed():
@@ -45,8 +45,8 @@ def solve(problem: Problem) -> Estimate:
 
 def _solve(problem: Problem) -> Estimate:
     width, size = problem.width, problem.loss.outputs_with_columns * problem.width
-    is_narrow = SOLVERS[name_of(problem.solver)].needs_table or (
-        size <= tuning.TABLE_COLUMNS and limits.holds_table(size)
+    is_narrow = SOLVERS[name_of(problem.solver)].needs_gram or (
+        size <= tuning.GRAM_COLUMNS and limits.holds_gram(size)
     )
     sides = problem.sides
     problem, used = (problem, None) if is_narrow else without_unused_columns(problem)

@@ -25,9 +25,7 @@ def choose_solver(problem: Problem) -> Problem:
             f"Pass {option('solver', 'sgd')}."
         )
     if solver == "direct":
-        solver = (
-            "cg" if problem.penalty and problem.width > tuning.SMALL_TABLE_COLUMNS else "newton"
-        )
+        solver = "cg" if problem.penalty and problem.width > tuning.SMALL_GRAM_COLUMNS else "newton"
     return replace(problem, solver=solver)
 
 

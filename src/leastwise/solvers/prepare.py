@@ -21,7 +21,7 @@ from leastwise.solvers.options import GD, SGD, start_coefficients
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.sgd.state import saved_columns
 from leastwise.summaries import Cholesky, CrossProducts, factorise
-from leastwise.tuning import TABLE_COLUMNS
+from leastwise.tuning import GRAM_COLUMNS
 
 _OUTLYING_SPREAD = 100.0  # a column's sd over that of its middle rows
 
@@ -94,7 +94,7 @@ def design_factor(objective: LinearObjective) -> Cholesky:
     factor = factorise(_products(0, survey.sample), intercept)
     if not survey.is_whole and not factor.kept_columns.all():
         factor = factorise(objective.sum(partial(_products, 0)), intercept)
-    if factor.confirmed(objective.sum).doubts:
+    if factor.with_doubts_checked(objective.sum).doubts:
         factor = factorise(objective.sum(partial(_products, FULL_DEPTH)), intercept)
     return factor
 
@@ -102,7 +102,7 @@ def design_factor(objective: LinearObjective) -> Cholesky:
 def without_unused_columns(problem: Problem) -> tuple[Problem, Ints | None]:
     """Rid of the columns that no row uses, if those are most of very many; and the others."""
     width, state, names = problem.width, problem.resume, problem.names
-    if width < TABLE_COLUMNS or problem.one_pass or getattr(problem.solver, "start", None):
+    if width < GRAM_COLUMNS or problem.one_pass or getattr(problem.solver, "start", None):
         return problem, None
     is_used = np.unpackbits(problem.batches.sum(_UsedColumns.of).bits, count=width).view(np.bool_)
     is_used[earlier := saved_columns(state, width)] = True

@@ -26,7 +26,7 @@ class Method:
     function: str | None
     needs_quadratic: bool = False
     needs_second_derivative: bool = False
-    needs_table: bool = False  # of parameters × parameters
+    needs_gram: bool = False  # of parameters × parameters
     serves_l1: bool = False
     needs_kink: bool = False
     serves_named_scores: bool = True
@@ -39,16 +39,16 @@ class Method:
 
 
 SOLVERS = {
-    "direct": Method("the direct solver", None, needs_quadratic=True, needs_table=True),
+    "direct": Method("the direct solver", None, needs_quadratic=True, needs_gram=True),
     "interior-point": Method(
         "the interior-point method",
         "kinked.reduction:interior_point",
-        needs_table=True,
+        needs_gram=True,
         serves_l1=True,
         needs_kink=True,
     ),
     "newton": Method(
-        "Newton's method", "smooth.newton:newton", needs_second_derivative=True, needs_table=True
+        "Newton's method", "smooth.newton:newton", needs_second_derivative=True, needs_gram=True
     ),
     "cg": Method("conjugate gradients", "smooth.cg:conjugate_gradients", needs_quadratic=True),
     "newton-cg": Method("Newton-CG", "smooth.cg:newton_cg", needs_second_derivative=True),
@@ -88,9 +88,9 @@ def _suitable_solvers(loss: Loss, width: int, is_sparse: bool, penalty: Penalty)
     """The solvers that serve, the best first. Some always does."""
     # Where there are no standard errors to pay for, tables stop sooner.
     too_slow = {
-        "direct": is_sparse and width > tuning.TABLE_COLUMNS,
-        "interior-point": width > tuning.SMALL_TABLE_COLUMNS,
-        "newton": loss.outputs_with_columns * width > tuning.SMALL_TABLE_COLUMNS,
+        "direct": is_sparse and width > tuning.GRAM_COLUMNS,
+        "interior-point": width > tuning.SMALL_GRAM_COLUMNS,
+        "newton": loss.outputs_with_columns * width > tuning.SMALL_GRAM_COLUMNS,
     }
     for name in SOLVERS:
         is_worth_it = penalty.allows_inference or not too_slow.get(name)
@@ -128,7 +128,7 @@ def _obstacle(name: str, loss: Loss, width: int, penalty: Penalty) -> str | None
         loss.has_second_derivative or isinstance(loss, Kinked)
     ):
         return f"needs a second derivative, which the loss {quoted(loss.name)} does not give"
-    if method.needs_table and not limits.holds_table(size):
+    if method.needs_gram and not limits.holds_gram(size):
         return (
             f"needs tables of {size:,} × {size:,}, and this machine's memory allows "
             f"{limits.dense_width():,} columns at most"

@@ -31,7 +31,7 @@ class Extent:
         (_, squares), ends = calls.column_sums(rows, np.zeros(rows.width))
         return cls(*np.where(np.isnan(squares), np.nan, ends))
 
-    def widened(self) -> tuple[Floats, Floats]:
+    def far_bounds(self) -> tuple[Floats, Floats]:
         """The bounds beyond which a value is well outside the range."""
         margin = (self.high - self.low) / 4
         return self.low - margin, self.high + margin

@@ -69,11 +69,11 @@ class Cholesky:
 
     def in_data_units(self, coef: Numbers) -> Floats:
         """From coefficients of z to those of [1, x, y]: only the constant's changes."""
-        table = coef if len(coef.shape) == 2 else coef[:, None]
-        result = rounded(table).copy()
+        matrix = coef if len(coef.shape) == 2 else coef[:, None]
+        result = rounded(matrix).copy()
         level = -self.products.origin
         level[0] += 1.0
-        result[0] = rounded(level[None, :] @ table)[0]
+        result[0] = rounded(level[None, :] @ matrix)[0]
         return result.reshape(coef.shape)
 
     @cached_property
@@ -85,7 +85,9 @@ class Cholesky:
     def residuals(self) -> Residuals:
         return Residuals(self.relation, self.products.origin)
 
-    def confirmed(self, sum_over_rows: Callable[[Callable[[Batch], Floats]], Floats]) -> Cholesky:
+    def with_doubts_checked(
+        self, sum_over_rows: Callable[[Callable[[Batch], Floats]], Floats]
+    ) -> Cholesky:
         """Lift the doubts if the rows show that every one of those residuals is small enough.
 
         That takes a pass, but a far cheaper one than summing in double-double.
@@ -110,18 +112,18 @@ def factorise(products: CrossProducts, intercept: bool = True) -> Cholesky:
     `end - start` beside both timestamps on the strength of their rounding alone.
     """
     if not intercept:
-        products = products.moved(np.zeros_like(products.origin))
+        products = products.with_origin(np.zeros_like(products.origin))
     return _Elimination(products, intercept).run()
 
 
-def inverted(lower: Floats) -> Floats:
+def triangular_inverse(lower: Floats) -> Floats:
     """By halves: NumPy's own inverse does not know that the matrix is triangular."""
     if len(lower) <= _WIDE_COLUMNS:
         return np.asarray(np.linalg.inv(lower), dtype=np.float64)
     half = len(lower) // 2
     result = np.zeros_like(lower)
-    result[:half, :half] = first = inverted(lower[:half, :half])
-    result[half:, half:] = second = inverted(lower[half:, half:])
+    result[:half, :half] = first = triangular_inverse(lower[:half, :half])
+    result[half:, half:] = second = triangular_inverse(lower[half:, half:])
     result[half:, :half] = -second @ lower[half:, :half] @ first
     return result
 
@@ -137,7 +139,7 @@ def inverse_root(hessian: Floats) -> tuple[Floats, bool]:
     try:
         lower = np.asarray(np.linalg.cholesky(balanced), dtype=np.float64)
         if (lower.diagonal() ** 2 > _FLAT).all():
-            return inverted(lower).T / sizes[:, None], True
+            return triangular_inverse(lower).T / sizes[:, None], True
     except np.linalg.LinAlgError:
         pass
     values, vectors = np.linalg.eigh(balanced)
@@ -145,7 +147,7 @@ def inverse_root(hessian: Floats) -> tuple[Floats, bool]:
     return vectors[:, kept] / np.sqrt(np.abs(values[kept])) / sizes[:, None], False
 
 
-def _eliminated(work: Numbers, first: int) -> Numbers | None:
+def _eliminate_at_once(work: Numbers, first: int) -> Numbers | None:
     """[G | I] after the row operations of every pivot from `first` on, but for the response's."""
     size = len(work)
     if isinstance(work, Double):
@@ -153,13 +155,13 @@ def _eliminated(work: Numbers, first: int) -> Numbers | None:
             return None
         calls.precise_elimination(halves := work.halves, first)
         return Double(*halves)
-    table = work[first:, first:size].copy()
-    table[-1, -1] += 1.0  # so that a perfect fit is no failure
+    matrix = work[first:, first:size].copy()
+    matrix[-1, -1] += 1.0  # so that a perfect fit is no failure
     try:
-        lower = np.asarray(np.linalg.cholesky(table), dtype=np.float64)
+        lower = np.asarray(np.linalg.cholesky(matrix), dtype=np.float64)
     except np.linalg.LinAlgError:
         return None
-    work, projection, inverse = work.copy(), lower[-1, :-1], inverted(lower[:-1, :-1])
+    work, projection, inverse = work.copy(), lower[-1, :-1], triangular_inverse(lower[:-1, :-1])
     work[first:-1, size - 1], work[first:-1, size + first : -1] = projection, inverse
     work[-1, size - 1] -= projection @ projection
     work[-1, size + first : -1] -= projection @ inverse
@@ -202,7 +204,7 @@ class _Elimination:
     def _keep_all(self) -> bool:
         """Do it all at once, if every column then proves worth keeping."""
         size, first = self.size, self.first
-        work = _eliminated(self.work, first)
+        work = _eliminate_at_once(self.work, first)
         if work is None:
             return False
         # A row of the inverse is a column's relation to those before it, over its residual.

@@ -48,7 +48,7 @@ class CrossProducts:
         origin = _typical_row(batch)
         # Overflow is left in the sums for the solver to report, by column.
         with np.errstate(all="ignore"):
-            return cls._around(gram(batch, origin, depth), origin, batch, depth, keys)
+            return cls._from_sums(gram(batch, origin, depth), origin, batch, depth, keys)
 
     @classmethod
     def by_group(
@@ -84,12 +84,12 @@ class CrossProducts:
         origin = _typical_row(batch)
         with np.errstate(all="ignore"):
             sums, extent = measured_gram(batch, origin)
-            products = cls._around(sums, origin, batch, 0, keys)
+            products = cls._from_sums(sums, origin, batch, 0, keys)
         is_clean = np.isfinite(products.noise).all() and np.isfinite(products.log_weights)
         return (products, extent) if is_clean else None
 
     @classmethod
-    def _around(
+    def _from_sums(
         cls,
         sums: Numbers,
         origin: Floats,
@@ -165,13 +165,13 @@ class CrossProducts:
             return self.select(keys) + other.select(keys)
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
         with np.errstate(over="ignore", invalid="ignore"):
-            light = replace(light, sums=like(heavy.sums, light.sums)).moved(heavy.origin)
+            light = replace(light, sums=like(heavy.sums, light.sums)).with_origin(heavy.origin)
             sums = heavy.sums + light.sums
         noise = np.hypot(heavy.noise, light.noise)
         rows, logs = self.rows + other.rows, self.log_weights + other.log_weights
         return CrossProducts(sums, heavy.origin, noise, rows, logs, self.keys)
 
-    def moved(self, origin: Floats) -> CrossProducts:
+    def with_origin(self, origin: Floats) -> CrossProducts:
         """The same rows, measured from another origin.
 
         With z′ = z + d and s = Σ w z: Σ w z′z′ᵀ = Σ w z zᵀ + d uᵀ + u dᵀ, u = s + d Σw / 2.
@@ -190,7 +190,7 @@ class CrossProducts:
         return replace(self, sums=sums, origin=origin, noise=noise)
 
     def centred(self) -> CrossProducts:
-        return self.moved(np.r_[0.0, self.means[1:]])
+        return self.with_origin(np.r_[0.0, self.means[1:]])
 
     def regress(self, on: Ints, response: int | None = None, intercept: bool = True) -> Cholesky:
         """Least squares of y, or of the column of x that is the `response`, on some others."""
@@ -216,13 +216,13 @@ class CrossProducts:
         columns = np.array([place.get(key, -1) for key in keys], dtype=np.intp)
         return replace(self.take(columns), keys=tuple(keys))
 
-    def transformed(self, basis: Floats) -> CrossProducts:
+    def in_basis(self, basis: Floats) -> CrossProducts:
         """The summary of [1, x] @ basis, where the first column of `basis` keeps the constant."""
         full = np.eye(len(self.origin))
         full[:-1, :-1] = basis
-        return self.combined(full)
+        return self.with_mixed_columns(full)
 
-    def combined(self, full: Floats) -> CrossProducts:
+    def with_mixed_columns(self, full: Floats) -> CrossProducts:
         """That of [1, x, y] @ full, whose first column is the constant and whose last is y."""
         full = full.copy()
         # [1, x] = z + origin, so the constant's row carries the origin's image. Whatever of that

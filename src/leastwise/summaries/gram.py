@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from leastwise.matrix.blocks import Codes, refilled
 from leastwise.matrix.doubledouble import Double, Numbers, split
 from leastwise.running.stream import merge_all
 from leastwise.summaries.census import Extent
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _KERNEL_ROWS = 2**17  # in one call, which Ctrl-C must wait for
 _SPARSE_BLOCK_ROWS = 2**15
@@ -134,7 +137,7 @@ class _Rounded:
 
     dense: Floats
     at: Ints
-    sparse: Any
+    sparse: csr_array
 
     def cross(self, other: _Rounded) -> Floats:
         if self.sparse is None:
@@ -168,7 +171,7 @@ def _together(at: Ints, corner: Floats, side: Floats, top: Floats, table: Floats
     return sums
 
 
-def _sparse_by_dense(sparse: Any, dense: Floats) -> Floats:
+def _sparse_by_dense(sparse: csr_array, dense: Floats) -> Floats:
     """Sᵀ D. Each run of rows sums into columns of its own, which keeps the running sums short."""
     rows, width = sparse.shape
     bounds = np.append(sparse.indptr[:-1:_RUN_ROWS], sparse.nnz)
@@ -201,7 +204,7 @@ class _Exact:
 
     dense: Double
     at: Ints
-    pattern: Any
+    pattern: csr_array
     entries: Double
 
     def rounded(self) -> _Rounded:
@@ -270,5 +273,5 @@ def _dense_places(batch: Batch) -> Ints:
     return np.concatenate([[0], batch.x.dense_at + 1, [batch.x.width + 1]])
 
 
-def _per_entry(sparse: Any, per_row: Floats) -> Floats:
+def _per_entry(sparse: csr_array, per_row: Floats) -> Floats:
     return np.repeat(per_row, np.diff(sparse.indptr))

@@ -49,12 +49,12 @@ class KeyedProducts:
         origin = np.where(is_ours, ours.origin, theirs.origin)
         other_origin = np.where(is_ours, theirs.origin, ours.origin)
         totals = np.where(is_ours, theirs.sums[0], ours.sums[0])
-        sums = _moved(ours.sums + theirs.sums, totals, other_origin - origin)
+        sums = _move_origin(ours.sums + theirs.sums, totals, other_origin - origin)
         ends = np.minimum(ours.ends, theirs.ends)
         return KeyedProducts(keys, sums, origin, ours.counts + theirs.counts, ends)
 
     def about(self, origin: Floats) -> Floats:
-        return _moved(self.sums.copy(), self.sums[0], self.origin - origin)
+        return _move_origin(self.sums.copy(), self.sums[0], self.origin - origin)
 
     @cached_property
     def noise(self) -> Floats:
@@ -83,7 +83,7 @@ class KeyedProducts:
         return KeyedProducts(keys, *parts, spread(self.ends, np.inf))
 
 
-def _moved(sums: Floats, totals: Floats, step: Floats) -> Floats:
+def _move_origin(sums: Floats, totals: Floats, step: Floats) -> Floats:
     """In place, where rows with these totals change their origin: see `CrossProducts.moved`."""
     with np.errstate(over="ignore", invalid="ignore"):
         update = step[:, None] * (totals + step * (totals[0] / 2))

@@ -14,21 +14,21 @@ _FEWEST_FOR_SIGNS = 12
 
 
 def wild_bootstrap(
-    value: float, direction: Floats, scores: Floats, pulls: Floats, seed: int
+    value: float, direction: Floats, scores: Floats, moments: Floats, seed: int
 ) -> Bootstrap:
     """Cameron, Gelbach and Miller (2008), with no refits. For whitened columns z, `scores` has
-    Σ w z e for each cluster and `pulls` Σ w z (z·f), where f is the coefficient's `direction`.
+    Σ w z e for each cluster and `moments` Σ w z (z·f), where f is the coefficient's `direction`.
 
-    If the coefficient were r, cluster g would have the score Sg = scores + (b − r) pulls / ‖f‖². A
-    draw of multipliers v moves the fit by c = Σ vg Sg, so t = f·c / √(Σ (vg f·Sg − pullsg · c)²).
+    If the coefficient were r, cluster g has the score Sg = scores + (b − r) moments / ‖f‖². A
+    draw of multipliers v moves the fit by c = Σ vg Sg, so t = f·c / √(Σ (vg f·Sg − momentsg · c)²).
     """
     clusters, rng = len(scores), np.random.default_rng(seed)
     choices = np.r_[_WEBB, -_WEBB] if clusters < _FEWEST_FOR_SIGNS else np.array([1.0, -1.0])
-    parts = np.array([scores, pulls / (direction @ direction)])  # Sg is linear in b − r
+    parts = np.array([scores, moments / (direction @ direction)])  # Sg is linear in b − r
     own, moves, squares = parts @ direction, np.empty((2, _DRAWS)), np.empty((2, 2, _DRAWS))
     for run in tuning.runs(_DRAWS, tuning.block_rows(clusters, 16)):
         draws = rng.choice(choices, (len(range(_DRAWS)[run]), clusters))
-        left = draws * own[:, None] - draws @ parts @ pulls.T
+        left = draws * own[:, None] - draws @ parts @ moments.T
         moves[:, run], squares[..., run] = own @ draws.T, np.einsum("idg,jdg->ijd", left, left)
     error = float(np.linalg.norm(own[0]))
 

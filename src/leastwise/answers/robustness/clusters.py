@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,7 +14,7 @@ import polars as pl
 from leastwise import tuning
 from leastwise.answers.robustness.bootstrap import wild_bootstrap
 from leastwise.answers.robustness.focus import Focus
-from leastwise.answers.robustness.record import Clusters, Judgement, known
+from leastwise.answers.robustness.record import Clusters, CoefficientTest, finite_or_none
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset.label_views import labels_in
 from leastwise.dataset.tables import TableCoder, cluster_keys, role_columns
@@ -34,7 +35,9 @@ _MOST_BOOTSTRAPPED = 20_000
 _HEAVIEST = 5
 
 
-def by_cluster(focus: Focus, labels: Any, left_out: list[str]) -> dict[str, Any]:
+def by_cluster(
+    focus: Focus, labels: Sequence[Sequence[object]], left_out: list[str]
+) -> dict[str, Any]:
     """Of the fit's own way that has fewest clusters. `labels` are those of an array's codes."""
     if not focus.ways:
         left_out.append("Everything about clusters, since the model has none and none were named.")
@@ -48,20 +51,22 @@ def by_cluster(focus: Focus, labels: Any, left_out: list[str]) -> dict[str, Any]
     found: dict[str, Any] = {"clusters": clusters}
     values, exact = None, _with_nested_effects(focus, way) if focus.is_least_squares else None
     if exact is not None and len(names) > 1:
-        values = _deleted(exact, way, sums.keys)
+        values = _values_without_each(exact, way, sums.keys)
     if values is None and focus.can_refit(len(names)):
-        values = np.array([_refitted_without(focus, way, key) for key in sums.keys])
+        values = np.array([_value_without(focus, way, key) for key in sums.keys])
     if values is None:
         left_out.append("The fits without each cluster, since so many refits would take too long.")
     else:
-        found["without_cluster"] = dict(sorted(zip(names, map(known, values), strict=True)))
+        found["without_cluster"] = dict(
+            sorted(zip(names, map(finite_or_none, values), strict=True))
+        )
         found["jackknife"] = _jackknife(focus.value, values)
     if clusters.effective < _FEW and exact is not None and 1 < len(names) <= _MOST_BOOTSTRAPPED:
         sums, bread = sums if exact is focus else _sums(exact, way), exact.bread
-        pulls, seed = rounded(sums.sums["pulls"] @ bread.whitener), focus.fit.settings.seed
+        moments, seed = rounded(sums.sums["moments"] @ bread.whitener), focus.fit.settings.seed
         # In the order of the labels, so that the draws do not depend on how keys are hashed.
         order = np.argsort(_names(exact, way, sums.keys, labels))
-        parts = -sums.scores(bread)[order], pulls[order]
+        parts = -sums.scores(bread)[order], moments[order]
         found["wild_bootstrap"] = wild_bootstrap(focus.value, exact.direction, *parts, seed)
     elif clusters.effective < _FEW:
         left_out.append(
@@ -82,9 +87,9 @@ def _summarise(bread: Bread, influence: Floats, batch: Batch) -> GroupSums:
     parts = np.column_stack([batch.x.matvec(one) for one in np.split(influence, bread.outputs)])
     if bread.outputs > 1:
         return groups.summed(information=groups.totals(batch.weighted((parts**2).sum(axis=1))))
-    pulls = groups.curvatures * parts[:, 0]
+    moments = groups.curvatures * parts[:, 0]
     return groups.summed(
-        information=groups.totals(pulls * parts[:, 0]), pulls=groups.columns(pulls)
+        information=groups.totals(moments * parts[:, 0]), moments=groups.columns(moments)
     )
 
 
@@ -96,7 +101,7 @@ def _with_nested_effects(focus: Focus, way: int) -> Focus | None:
     design, dummies = focus.refits.data.design, focus.clustered_by([way]).absorbed
     if not dummies.crossed:
         return focus
-    if sum(dummies.levels[j] for j in dummies.crossed) > tuning.SMALL_TABLE_COLUMNS:
+    if sum(dummies.levels[j] for j in dummies.crossed) > tuning.SMALL_GRAM_COLUMNS:
         return None
     assert isinstance(design, FormulaDesign)
     moved = [design.absorbed[j] for j in dummies.crossed]
@@ -109,7 +114,7 @@ def _with_nested_effects(focus: Focus, way: int) -> Focus | None:
     return replace(focus, refits=refits, fit=fit, estimate=estimate)
 
 
-def _deleted(focus: Focus, way: int, keys: Ints) -> Floats:
+def _values_without_each(focus: Focus, way: int, keys: Ints) -> Floats:
     direction = focus.direction
     found = Deletions.of(focus.bread, focus.rows_by(way), focus.fit.census.rows)
     values = focus.value + found.steps @ direction
@@ -117,24 +122,24 @@ def _deleted(focus: Focus, way: int, keys: Ints) -> Floats:
     return np.asarray(values[np.searchsorted(found.keys, keys)])
 
 
-def _jackknife(value: float, values: Floats) -> Judgement:
+def _jackknife(value: float, values: Floats) -> CoefficientTest:
     error = math.sqrt((len(values) - 1) * np.mean((values - value) ** 2))
     table = coefficient_table(np.array([value]), np.array([error]), len(values) - 1, 0.95)
-    return Judgement.of(table, 0)
+    return CoefficientTest.of(table, 0)
 
 
-def _refitted_without(focus: Focus, way: int, key: Any) -> float:
+def _value_without(focus: Focus, way: int, key: int) -> float:
     is_gone = partial(_is_member, focus.ways[way], way, key)
-    return focus.refitted(focus.refits.without_rows(is_gone))[0]
+    return focus.value_after_refit(focus.refits.without_rows(is_gone))[0]
 
 
-def _is_member(name: str, way: int, key: Any, piece: Chunk | Batch) -> Mask:
+def _is_member(name: str, way: int, key: int, piece: Chunk | Batch) -> Mask:
     if isinstance(piece, Batch):
         return np.asarray(ways_of(piece)[way] == key)
     return np.asarray(cluster_keys(piece.frame, name)[:, 0] == key)
 
 
-def _names(focus: Focus, way: int, keys: Any, labels: Any) -> list[str]:
+def _names(focus: Focus, way: int, keys: Ints, labels: Sequence[Sequence[object]]) -> list[str]:
     if not isinstance(coder := focus.refits.data.coder, TableCoder):
         return [str(labels[way][int(key)]) for key in keys]
     [columns] = role_columns("cluster", focus.ways[way], coder.columns)

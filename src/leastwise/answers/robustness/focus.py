@@ -10,7 +10,7 @@ import numpy as np
 from leastwise.answers.refits import Refits
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
-from leastwise.fitting.inference import inferred
+from leastwise.fitting.inference import make_fit
 from leastwise.fitting.panels import timed
 from leastwise.inference.sandwich.clustered import ways_of
 from leastwise.matrix import Batch
@@ -77,15 +77,15 @@ class Focus:
         assert rows is not None
         return rows
 
-    def refitted(self, refits: Refits, with_errors: bool = False) -> tuple[float, float]:
+    def value_after_refit(self, refits: Refits, with_errors: bool = False) -> tuple[float, float]:
         """The coefficient and, `with_errors`, its p-value; NaN if the refit does not settle it."""
         settings = self.fit.settings
         try:
             fit, estimate = refits.refit(settings.classical)
             if with_errors and settings.is_robust:
-                own = list(range(self.own_ways * bool(settings.cluster)))
+                own = list(range(self.own_ways)) if settings.cluster else []
                 estimate = replace(self, estimate=estimate).clustered_by(own)
-                fit = inferred(estimate, fit.design, fit.census, settings)
+                fit = make_fit(estimate, fit.design, fit.census, settings)
         except LeastwiseError:
             return np.nan, np.nan
         if self.name not in fit.terms:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from leastwise.answers.hypotheses import place_of
 from leastwise.answers.refits import Refits
 from leastwise.answers.robustness.clusters import by_cluster
 from leastwise.answers.robustness.focus import Focus
-from leastwise.answers.robustness.record import Judgement, Sensitivity
+from leastwise.answers.robustness.record import CoefficientTest, Sensitivity
 from leastwise.answers.robustness.rows import without_rows
 from leastwise.answers.robustness.terms import omitted_variable, without_terms
 from leastwise.answers.wald import covariance_of
@@ -21,15 +21,26 @@ from leastwise.dataset.labels import as_array, label_codes
 from leastwise.dataset.reopening import source_for
 from leastwise.dataset.tables import cluster_ways
 from leastwise.errors import LeastwiseError, UsageError, listed, quoted
-from leastwise.fitting.inference import inferred
+from leastwise.fitting.inference import make_fit
 from leastwise.formula.syntax import Name
 from leastwise.results import Fit, Settings
 
+if TYPE_CHECKING:
+    from distributed import Client
 
-def examined(fit: Fit, term: str, given: Given, cluster: Any = None, **reading: Any) -> Sensitivity:
+
+def examine_coefficient(
+    fit: Fit,
+    term: str,
+    given: Given,
+    cluster: Any = None,
+    batch_rows: int | None = None,
+    client: Client | None = None,
+) -> Sensitivity:
     """`cluster` is a column, or an array, for a model that has no clusters of its own."""
     covariance_of(fit)
-    name, roles, labels = _coefficient(fit, term), fit.settings.roles, None
+    name, roles = _coefficient(fit, term), fit.settings.roles
+    labels: list[Sequence[object]] = []
     own = fit.settings.ways
     if fit.design.formula:
         named = Settings(cluster=cluster).ways
@@ -52,8 +63,8 @@ def examined(fit: Fit, term: str, given: Given, cluster: Any = None, **reading: 
             labels = [label_codes(one)[1] for one in columns]
             ways = [f"cluster {j + 1}" for j in range(len(columns))] if labels[1:] else ["cluster"]
         own = ways
-    refits = Refits.of(fit, given, roles | ({"cluster": ways} if ways else {}), **reading)
-    again, estimate = refits.checked(fit.settings.classical)
+    refits = Refits.of(fit, given, roles | ({"cluster": ways} if ways else {}), batch_rows, client)
+    again, estimate = refits.refit_and_verify(fit.settings.classical)
     focus = Focus(name, refits, ways, len(own), replace(fit, products=again.products), estimate)
     left_out: list[str] = []
     found = without_terms(focus, left_out) | by_cluster(focus, labels, left_out)
@@ -61,7 +72,7 @@ def examined(fit: Fit, term: str, given: Given, cluster: Any = None, **reading: 
     if jackknife := found.pop("jackknife", None):
         covariances[f"jackknife by {found['clusters'].column}"] = jackknife
     found |= without_rows(focus, left_out) | omitted_variable(focus, left_out)
-    found |= vars(Judgement.of(fit.table(), focus.place))
+    found |= vars(CoefficientTest.of(fit.table(), focus.place))
     return Sensitivity(
         name, fit.census.rows, focus.value, **found, covariances=covariances, left_out=left_out
     )
@@ -82,13 +93,14 @@ def _coefficient(fit: Fit, term: str) -> str:
     return fit.terms[place]
 
 
-def _covariances(focus: Focus) -> Iterator[tuple[str, Judgement]]:
+def _covariances(focus: Focus) -> Iterator[tuple[str, CoefficientTest]]:
     fit, base = focus.fit, focus.fit.settings.classical
     choices: list[tuple[str, Settings, list[int]]] = [("classical", base, [])]
     if fit.statistics.dispersion == 1 and fit.response.may_be_overdispersed:
         choices.append(("quasi", replace(base, cov="quasi"), []))
-    kinds = ["hc1", *["hc3"] * (not fit.design.later_parts)]
-    kinds += [fit.settings.cov] * (fit.settings.cov in ("hc0", "hc2"))
+    kinds = ["hc1"] if fit.design.later_parts else ["hc1", "hc3"]
+    if fit.settings.cov in ("hc0", "hc2"):
+        kinds.append(fit.settings.cov)
     choices += [(kind, replace(base, cov=kind), []) for kind in kinds]
     sets = [[way] for way in range(len(focus.ways))]
     sets += [list(range(count)) for count in {focus.own_ways, min(len(sets), 2)} if count > 1]
@@ -99,9 +111,9 @@ def _covariances(focus: Focus) -> Iterator[tuple[str, Judgement]]:
         choices.append(("newey-west", fit.settings, []))
     for title, settings, ways in choices:
         try:
-            under = inferred(focus.clustered_by(ways), fit.design, fit.census, settings)
+            under = make_fit(focus.clustered_by(ways), fit.design, fit.census, settings)
         except LeastwiseError:  # such as hc3 for three classes, or a single cluster
             continue
         if under.covariance is not None:
             title = under.covariance.kind if title == "classical" else title
-            yield title, Judgement.of(under.table(), focus.place)
+            yield title, CoefficientTest.of(under.table(), focus.place)

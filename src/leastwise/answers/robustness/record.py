@@ -11,7 +11,7 @@ from leastwise.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Judgement:
+class CoefficientTest:
     """The coefficient under one covariance, with its 95% interval."""
 
     std_error: float | None
@@ -20,8 +20,8 @@ class Judgement:
     conf_high: float | None
 
     @classmethod
-    def of(cls, table: Mapping[str, Floats], place: int) -> Judgement:
-        return cls(*(known(table[one.name][place]) for one in fields(cls)))
+    def of(cls, table: Mapping[str, Floats], place: int) -> CoefficientTest:
+        return cls(*(finite_or_none(table[one.name][place]) for one in fields(cls)))
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Sensitivity:
     conf_high: float | None
     without_term: dict[str, float | None] = field(default_factory=dict)
     without_cluster: dict[str, float | None] = field(default_factory=dict)
-    covariances: dict[str, Judgement] = field(default_factory=dict)
+    covariances: dict[str, CoefficientTest] = field(default_factory=dict)
     sign_change: Removal | None = None
     significance_change: Removal | None = None
     rows_searched: int = 0  # the most that either search would have removed
@@ -79,5 +79,5 @@ class Sensitivity:
         return asdict(self)
 
 
-def known(value: float) -> float | None:
+def finite_or_none(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None

@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from leastwise import tuning
+from leastwise.answers.refits import Piece
 from leastwise.answers.robustness.focus import Focus
-from leastwise.answers.robustness.record import Removal, known
+from leastwise.answers.robustness.record import Removal, finite_or_none
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.inference.distributions import critical_value
 from leastwise.matrix import Batch
@@ -26,10 +27,10 @@ _GROWTH = 16  # a step removes this small a share of the rows that are gone alre
 
 
 @dataclass(frozen=True, eq=False)
-class _Pool:
+class _InfluentialRows:
     """The rows that pull the coefficient hardest in one direction."""
 
-    pulls: Floats
+    influences: Floats
     positions: Ints
     counts: Floats  # the rows that each stands for
     z: Floats  # whitened, and times the root of the row's curvature
@@ -37,20 +38,26 @@ class _Pool:
     size: int
 
     @classmethod
-    def of(cls, bread: Bread, direction: Floats, size: int, batch: Batch) -> _Pool:
+    def of(cls, bread: Bread, direction: Floats, size: int, batch: Batch) -> _InfluentialRows:
         slopes, curvatures = bread.derivatives(batch)
         scores, factor = -batch.weighted(slopes[:, 0]), bread.variances.factor
         roots = np.sqrt(np.maximum(batch.row_weights * curvatures, 1e-12))
-        pulls = scores * batch.x.matvec(factor @ direction)
-        at, counts = _largest(pulls, size), batch.row_weights / batch.single().row_weights
+        influences = scores * batch.x.matvec(factor @ direction)
+        at, counts = _largest(influences, size), batch.row_weights / batch.single().row_weights
         z = batch.x[at].matvec(factor) * roots[at, None]
-        return cls(pulls[at], batch.positions[at], counts[at], z, (scores / roots)[at], size)
+        return cls(influences[at], batch.positions[at], counts[at], z, (scores / roots)[at], size)
 
-    def __add__(self, other: _Pool) -> _Pool:
-        *parts, _ = zip(vars(self).values(), vars(other).values(), strict=True)
-        at = _largest(np.r_[self.pulls, other.pulls], self.size)
-        fields: list[Any] = [*(np.concatenate(pair)[at] for pair in parts), self.size]
-        return _Pool(*fields)
+    def __add__(self, other: _InfluentialRows) -> _InfluentialRows:
+        influences = np.concatenate([self.influences, other.influences])
+        at = _largest(influences, self.size)
+        return _InfluentialRows(
+            influences[at],
+            np.concatenate([self.positions, other.positions])[at],
+            np.concatenate([self.counts, other.counts])[at],
+            np.concatenate([self.z, other.z])[at],
+            np.concatenate([self.residuals, other.residuals])[at],
+            self.size,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,19 +70,25 @@ class _Path:
     errors: Floats  # its classical standard error, as a multiple of the first
 
     @classmethod
-    def of(cls, pool: _Pool, direction: Floats, squares: float | None, most: int) -> _Path:
+    def of(
+        cls, rows_found: _InfluentialRows, direction: Floats, squares: float | None, most: int
+    ) -> _Path:
         """With H = I − Σ z zᵀ and g = Σ z e over the rows gone, the fit moves by −H⁻¹ g, and the
         residual squares fall by Σ e² + gᵀ H⁻¹ g. For least squares alone that is exact."""
-        z, residuals, is_left = pool.z, pool.residuals, np.ones(len(pool.z), dtype=np.bool_)
+        z, residuals, is_left = (
+            rows_found.z,
+            rows_found.residuals,
+            np.ones(len(rows_found.z), dtype=np.bool_),
+        )
         hessian = np.eye(len(direction)) * (1 + 1e-9)  # invertible even once a whole level is gone
         total, order = np.zeros(len(direction)), list[int]()
         step, reach, points = total, direction, [(0, 0.0, 1.0)]
         rest = np.maximum(1 - np.einsum("ij,ij->i", z, z), 1e-6)
         while len(order) < most:
-            pulls = np.where(is_left, (z @ reach) * (residuals + z @ step) / rest, 0.0)
-            at = _largest(pulls, min(len(order) // _GROWTH + 1, most - len(order)))
-            at = at[np.argsort(-pulls[at], kind="stable")]
-            if not len(at := at[pulls[at] > 0]):
+            influences = np.where(is_left, (z @ reach) * (residuals + z @ step) / rest, 0.0)
+            at = _largest(influences, min(len(order) // _GROWTH + 1, most - len(order)))
+            at = at[np.argsort(-influences[at], kind="stable")]
+            if not len(at := at[influences[at] > 0]):
                 break
             is_left[at] = False
             hessian, total = hessian - z[at].T @ z[at], total + residuals[at] @ z[at]
@@ -86,7 +99,7 @@ class _Path:
             points.append((len(order), direction @ step, np.sqrt(abs(variance))))
         sizes, *figures = np.transpose(points)
         moves, errors = (np.interp(np.arange(len(order)) + 1, sizes, one) for one in figures)
-        return cls(pool.positions[order], np.cumsum(pool.counts[order]), moves, errors)
+        return cls(rows_found.positions[order], np.cumsum(rows_found.counts[order]), moves, errors)
 
 
 def without_rows(focus: Focus, left_out: list[str]) -> dict[str, Any]:
@@ -104,26 +117,26 @@ def without_rows(focus: Focus, left_out: list[str]) -> dict[str, Any]:
     def has_changed(value: float, p: float) -> bool:
         return bool(p >= 0.05 or value * focus.value < 0 if p_value < 0.05 else p < 0.05)
 
-    found = {"sign_change": _confirmed(focus, falling, falling.moves > size, has_flipped)}
+    found = {"sign_change": _confirm_by_refits(focus, falling, falling.moves > size, has_flipped)}
     if p_value < 0.05:
         is_due = size - falling.moves < margin * falling.errors
-        found["significance_change"] = _confirmed(focus, falling, is_due, has_changed)
+        found["significance_change"] = _confirm_by_refits(focus, falling, is_due, has_changed)
     elif np.isfinite(p_value):
         rising = _path(focus, -1.0)
         is_due = size + rising.moves > margin * rising.errors
-        found["significance_change"] = _confirmed(focus, rising, is_due, has_changed)
+        found["significance_change"] = _confirm_by_refits(focus, rising, is_due, has_changed)
     return found | {"rows_searched": int(falling.counts.max(initial=0))}
 
 
 def _path(focus: Focus, sign: float) -> _Path:
     fit, direction = focus.fit, focus.direction * sign * (np.sign(focus.value) or 1.0)
     size = min(max(tuning.POOL_CELLS // len(direction), 1_000), 2 * _MOST_ROWS)
-    pool = focus.rows.sum(partial(_Pool.of, focus.bread, direction, size))
+    rows_found = focus.rows.sum(partial(_InfluentialRows.of, focus.bread, direction, size))
     most = min((fit.census.rows - (fit.statistics.rank or 0)) // 2, _MOST_ROWS)
-    return _Path.of(pool, direction, fit.statistics.sigma and fit.statistics.deviance, most)
+    return _Path.of(rows_found, direction, fit.statistics.sigma and fit.statistics.deviance, most)
 
 
-def _confirmed(
+def _confirm_by_refits(
     focus: Focus, path: _Path, is_due: Mask, is_changed: Callable[[float, float], bool]
 ) -> Removal | None:
     """Refit where the change is due, and then search along the path while refits are cheap."""
@@ -135,10 +148,12 @@ def _confirmed(
     while tries and too_few < size < enough and (is_due.any() or rows <= 500_000):
         gone = path.positions[:size]
         refits = focus.refits.without_rows(partial(_is_among, gone))
-        value, p_value = focus.refitted(refits, with_errors=True)
+        value, p_value = focus.value_after_refit(refits, with_errors=True)
         if is_changed(value, p_value):
             count, enough = round(path.counts[size - 1]), size
-            found = Removal(count, count / rows, value, known(p_value), (gone + 1).tolist())
+            found = Removal(
+                count, count / rows, value, finite_or_none(p_value), (gone + 1).tolist()
+            )
             if rows > 500_000:
                 break
         elif np.isnan(value):  # too many are gone, as when classes separate
@@ -153,7 +168,7 @@ def _confirmed(
     return found
 
 
-def _is_among(positions: Ints, piece: Any) -> Mask:
+def _is_among(positions: Ints, piece: Piece) -> Mask:
     return np.isin(piece.positions, positions)
 
 

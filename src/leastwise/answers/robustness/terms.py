@@ -9,12 +9,11 @@ import numpy as np
 
 from leastwise.answers.refits import step_without
 from leastwise.answers.robustness.focus import Focus
-from leastwise.answers.robustness.record import known
+from leastwise.answers.robustness.record import finite_or_none
 from leastwise.arrays import Ints
 from leastwise.errors import listed
 from leastwise.formula import Term
 from leastwise.inference.distributions import critical_value
-from leastwise.solvers.direct import LeastSquares
 
 
 def without_terms(focus: Focus, left_out: list[str]) -> dict[str, Any]:
@@ -31,11 +30,13 @@ def without_terms(focus: Focus, left_out: list[str]) -> dict[str, Any]:
     if focus.is_least_squares:
         found = {term.name: _from_sums(focus, term) for term in terms}
     elif focus.can_refit(len(terms)):
-        found = {t.name: focus.refitted(focus.refits.without_terms([t.name]))[0] for t in terms}
+        found = {
+            t.name: focus.value_after_refit(focus.refits.without_terms([t.name]))[0] for t in terms
+        }
     else:
         found = {}
         left_out.append("The fits without each term, since so many refits would take too long.")
-    return {"without_term": {name: known(value) for name, value in found.items()}}
+    return {"without_term": {name: finite_or_none(value) for name, value in found.items()}}
 
 
 def omitted_variable(focus: Focus, left_out: list[str]) -> dict[str, Any]:
@@ -55,7 +56,7 @@ def omitted_variable(focus: Focus, left_out: list[str]) -> dict[str, Any]:
         to_significance = (f**2 - critical**2) / (1 + f**2)
     shares = {}
     for term in fit.design.terms:
-        if len(at := _fitted(focus, term)):
+        if len(at := _fitted_places(focus, term)):
             squares = float(np.sum(step_without(focus.bread.factor[at], fit.coef[0, at]) ** 2))
             shares[term.name] = squares / (squares + df * sigma**2)
     return {
@@ -69,19 +70,19 @@ def _robustness_value(f: float) -> float:
     return 2 * f / (math.hypot(f, 2) + f)
 
 
-def _fitted(focus: Focus, term: Term) -> Ints:
+def _fitted_places(focus: Focus, term: Term) -> Ints:
     at = np.array(term.columns, dtype=np.intp) + 1
     return np.asarray(at[np.isfinite(focus.fit.coef[0, at])])
 
 
 def _from_sums(focus: Focus, term: Term) -> float:
     """bⱼ − Vⱼₛ Vₛₛ⁻¹ bₛ for the term's columns s, unless a dropped column might replace them."""
-    fit, place, at = focus.fit, focus.fit.places[focus.place], _fitted(focus, term)
+    fit, place, at = focus.fit, focus.fit.places[focus.place], _fitted_places(focus, term)
     if np.isnan(fit.coef).any():
         assert fit.products is not None
         kept = np.delete(np.arange(fit.design.width), term.columns)
-        sums = fit.products.select(fit.design.keys).take(kept)
-        coef = LeastSquares.solve(sums, fit.design.intercept).coef
+        sums = fit.products.select(fit.design.keys)
+        coef = sums.regress(kept, intercept=fit.design.intercept).coef
         return float(coef[np.searchsorted(np.r_[0, kept + 1], place)])
     step = step_without(focus.bread.factor[at], fit.coef[0, at])
     return focus.value + float(focus.direction @ step)

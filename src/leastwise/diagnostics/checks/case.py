@@ -61,7 +61,7 @@ class Case:
     def is_narrow(self) -> bool:
         """Whether the columns are few enough to be compared with each other."""
         design = self.fit.design
-        is_small = 0 < design.width <= tuning.TABLE_COLUMNS
+        is_small = 0 < design.width <= tuning.GRAM_COLUMNS
         return is_small and not design.is_wide and len(self.typical) >= _FEWEST_ROWS
 
     @cached_property

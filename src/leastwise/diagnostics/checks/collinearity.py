@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from leastwise.answers.refits import step_without
-from leastwise.answers.wald import jointly
+from leastwise.answers.wald import joint_test
 from leastwise.arrays import Floats, Ints
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.finding import Finding, chance, figure, percent
@@ -76,7 +76,7 @@ def _advice(case: Case, inflated: list[Term]) -> list[str]:
             "They are lags of one series, so keep them, and report their sum, the long-run effect: "
             f'{figure(total)}, with a standard error of {figure(error)}, from test("{hypothesis}").'
         ]
-    test = jointly(fit, places) if inflated[1:] else None
+    test = joint_test(fit, places) if inflated[1:] else None
     together = test and f"Together they give {chance(test.p_value)}; `test` and `compare` do that."
     keep = "Keep any term that is there as a control."
     return [keep, _bias(fit, inflated), together or ""]

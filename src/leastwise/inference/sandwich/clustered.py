@@ -131,7 +131,7 @@ def _sums(bread: Bread, influences: Floats | None, batch: Batch) -> _Sums:
 
 def _influences(bread: Bread) -> Floats | None:
     """A such that [1, x] A holds each column less its fit on the others, scaled to length 1."""
-    if len(bread.whitener) > tuning.SMALL_TABLE_COLUMNS:
+    if len(bread.whitener) > tuning.SMALL_GRAM_COLUMNS:
         return None
     lengths = np.linalg.norm(bread.factor, axis=1)
     return np.asarray(bread.variances.factor @ bread.factor.T / np.where(lengths, lengths, 1.0))

@@ -40,7 +40,7 @@ class _Scene:
         # Means usually dwarf all else. Without them the intercept's column is no longer needed.
         is_centred = design.intercept and len(used) > 2
         used = used[is_centred:]
-        measured = products.centred() if is_centred else products.moved(0 * products.origin)
+        measured = products.centred() if is_centred else products.with_origin(0 * products.origin)
         gram, coef = rounded(measured.sums), fit.coef[0, used]
         inner = gram[np.ix_(used, used)]
 

@@ -125,7 +125,7 @@ def _best_constant(panel: Panel, loss: Loss) -> float:
     if not panel.has_offset:
         return float(loss.mean_link.function(raw.means[-1:])[0])
     if type(loss) is Poisson:
-        return math.log(raw.weight * raw.means[-1] / panel.buckets.sum(_exposure))
+        return math.log(raw.weight * raw.response_mean / panel.buckets.sum(_exposure))
     rows = panel.buckets.map(_without_columns)
     alone = objective_of(Problem(rows, loss, (), intercept=True), Survey.of(rows, loss, True))
     return float(newton(alone).point.parameters[0])

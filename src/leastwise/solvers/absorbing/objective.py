@@ -77,7 +77,7 @@ class AbsorbedObjective:
 
     def first_point(self) -> Point:
         """The fit to scores that are made from the responses, as far as it is better than zeros."""
-        slots, mean = self.panel.slots, float(self.panel.sums.means[-1])
+        slots, mean = self.panel.slots, self.panel.sums.response_mean
         effects = slots.unknowns if self._profiles_groups else slots.size
         zero = self.at(np.zeros(self._width + effects))
         linearise = partial(_from_responses, self.loss, mean)
@@ -196,7 +196,7 @@ class AbsorbedObjective:
         products = self.freedom.without_repeats(projection.products(sizes))
         columns = np.eye(len(coef) + 2)
         columns[1:-1, -1] = coef
-        return LeastSquares.solve(products.combined(columns), intercept=False)
+        return LeastSquares.solve(products.with_mixed_columns(columns), intercept=False)
 
 
 def _loss_sums(

@@ -76,7 +76,7 @@ class Projection:
 
         The `norms` are those of the columns as they were given.
         """
-        sums = self.sums.moved(0 * self.sums.origin)
+        sums = self.sums.with_origin(0 * self.sums.origin)
         noise = np.hypot(np.sqrt(self.excess), RANK_TOLERANCE * norms)
         is_explained = np.sqrt(np.abs(rounded(sums.sums).diagonal()[1:])) <= noise
         return zeroed(replace(sums, noise=np.hypot(sums.noise, np.r_[0.0, noise])), is_explained)

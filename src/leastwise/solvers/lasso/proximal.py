@@ -61,7 +61,7 @@ class ProximalNewton:
         self._damping_factor = 0.1  # a factor on the damping
         self._steps_are_costly = False
         # Beyond this many parameters, the Hessian of the working set is never formed.
-        self._largest = tuning.SMALL_TABLE_COLUMNS if problem.is_rough else tuning.TABLE_COLUMNS
+        self._largest = tuning.SMALL_GRAM_COLUMNS if problem.is_rough else tuning.GRAM_COLUMNS
 
     def go_to(self, point: Point) -> None:
         self._point, self._working = point, None

@@ -28,7 +28,7 @@ def compiled_advance(
     """Steps that change only the `movable` columns, with the penalty `l1` on each parameter."""
     coordinates, sample, loss = state.coordinates, objective.survey.sample, objective.loss
     momentum = float(state.options.momentum)
-    if momentum and sample.x.block and (sample.x.width > tuning.TABLE_COLUMNS):
+    if momentum and sample.x.block and (sample.x.width > tuning.GRAM_COLUMNS):
         raise UsageError(
             f"momentum moves all {sample.x.width:,} coefficients at every step, however few a row "
             "has.\nLeave it out."

@@ -133,7 +133,7 @@ def _first_state(objective: LinearObjective, problem: Problem, options: SGD) -> 
         rows = _planned_rows(problem, options, (options.epochs or 1) * survey.rows)
         steps = rows and math.ceil(rows / options.batch)
         step = automatic_step(own, curvature, options.batch, steps)
-        if problem.is_one_epoch and survey.sample.x.block and objective.size > tuning.TABLE_COLUMNS:
+        if problem.is_one_epoch and survey.sample.x.block and objective.size > tuning.GRAM_COLUMNS:
             # So few passes are all that holds back the parameters of rare columns.
             step = min(step, _ADAGRAD / (curvature * math.sqrt(steps or survey.rows)))
         options = replace(options, step=step * (1 - options.momentum))

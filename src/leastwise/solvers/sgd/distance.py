@@ -31,7 +31,7 @@ def distance_in_errors(objective: LinearObjective, own: LinearObjective, point: 
     It is 0 where there is no Hessian to tell, and for a fit that is all but exact.
     """
     survey, loss = objective.survey, smooth(objective.loss, _CORNER * objective.survey.unit)
-    if not (loss.has_second_derivative and 0 < objective.size <= tuning.SMALL_TABLE_COLUMNS):
+    if not (loss.has_second_derivative and 0 < objective.size <= tuning.SMALL_GRAM_COLUMNS):
         return 0.0
     sample = replace(own.on(survey.sample), loss=loss)
     hessian = sample.at(point.parameters, hessian=True).hessian

@@ -44,7 +44,7 @@ class State:
         is_used[coordinates.intercept :] |= (coordinates.centre != 0) | (coordinates.scale != 1)
         columns = np.flatnonzero(is_used[coordinates.intercept :])
         scale = coordinates.scale[columns]
-        if len(columns) > tuning.TABLE_COLUMNS:  # far finer than SGD's noise, in half the space
+        if len(columns) > tuning.GRAM_COLUMNS:  # far finer than SGD's noise, in half the space
             scale, *tables = (one.astype(np.float32).astype(np.float64) for one in (scale, *tables))
         assert not isinstance(step, str)
         if type(step) not in _SCHEDULES.values():

@@ -21,7 +21,7 @@ def negligible_fall(
     are any whose passes cost little. A large, wide model is judged by its objective.
     """
     cells = objective.survey.cells * objective.loss.outputs
-    is_modest = objective.size <= tuning.TABLE_COLUMNS or cells <= _FEW_CELLS
+    is_modest = objective.size <= tuning.GRAM_COLUMNS or cells <= _FEW_CELLS
     share = 1e-3 if problem.is_rough else 1e-20 if is_modest else 3e-8
     return share * max(abs(value), 1e-6 * abs(first_value))
 
