@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import leastwise as lw
-from leastwise.solvers.absorbing import gradients, sparse
+from leastwise.solvers.absorbing import equations, sparse
 
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
 
@@ -166,7 +166,7 @@ def test_a_chain_keeps_its_digits(route, monkeypatch, is_factorised):
 
 
 def test_a_solve_that_does_not_converge_says_so(monkeypatch):
-    monkeypatch.setattr(gradients, "MOST_STEPS", 3)
+    monkeypatch.setattr(equations, "MOST_STEPS", 3)
     model = lw.fit("y ~ x | worker + firm", chain())
     assert not model.converged
     assert model.digits is None

@@ -12,7 +12,7 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import signed
 from leastwise.errors import Caveat, UsageError, counted, listed, option
 from leastwise.fitting.inference import make_fit
-from leastwise.fitting.instruments import Examiner, doubts
+from leastwise.fitting.instruments import InstrumentTester, about_weak_instruments
 from leastwise.fitting.ranges import check_range
 from leastwise.fitting.two_stages import TwoStages
 from leastwise.formula import FormulaDesign
@@ -44,7 +44,9 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
     counts = [design.levels.absorbed[one.key].counts for one in design.absorbed]
     rows = data.batches().map(partial(signed, data.coder)) if loss.is_quadratic else data.batches()
     if settings.cov == "newey-west" and settings.time is None:
-        rows = rows.numbered().map(timed)  # since they are about to lose their order
+        rows = rows.numbered().map(
+            with_position_as_time
+        )  # since they are about to lose their order
     panel = Panel.of(rows, counts, data.census.rows, design.width, loss)
     check_range(replace(panel.sums, keys=tuple(design.keys)), design)
     stages = None
@@ -54,31 +56,31 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
         solve = partial(_solve, design)
         solution, _, depth = solve_precisely(within.products(0), solve, within.products)
         rows, stages = within.rows(depth), solution if isinstance(solution, TwoStages) else None
-        estimate = _estimate(design, solution, rows, depth)
+        estimate = _make_estimate(design, solution, rows, depth)
         digits = solution.digits_after(within.rounding(depth))
-        estimate, effects = within.completed(estimate, digits, depth)
-        freedom = within.freedom
+        estimate, effects = within.whole_estimate(estimate, digits, depth)
+        null_space = within.null_space
     else:
-        estimate, freedom, effects = fit_likelihood(panel, loss, design.names)
-        panel = freedom.panel
-    effects = replace(effects, free=tuple(freedom.directions(estimate.coef[0, 1:])))
+        estimate, null_space, effects = fit_likelihood(panel, loss, design.names)
+        panel = null_space.panel
+    effects = replace(effects, free=tuple(null_space.directions(estimate.coef[0, 1:])))
     if settings.cov == "jackknife":
-        _require_nested(freedom.dummies, design)
+        _require_nested(null_space.dummies, design)
     direction = None
     if np.isnan(estimate.coef).any():
         terms = np.arange(estimate.coef.shape[1] - 1)  # the instruments come after them
         direction = null_direction(factorise(panel.sums.take(terms)))
     warnings = [*_about_dropped(panel, design, data.census.rows, direction is not None)]
     if loss.classifies and design.width:
-        warnings += _about_short_groups(panel, freedom.dummies, design)
+        warnings += _about_short_groups(panel, null_space.dummies, design)
     estimate = replace(
         estimate,
         null_direction=direction,
-        absorbed=freedom.dummies,
+        absorbed=null_space.dummies,
         warnings=[*estimate.warnings, *warnings],
     )
     census = replace(data.census, rows=panel.rows)
-    fit = _fit(estimate, replace(design, effects=effects), census, settings, stages, rows)
+    fit = _make_fit(estimate, replace(design, effects=effects), census, settings, stages, rows)
     if loss.is_quadratic:
         assert estimate.products is not None
         total = estimate.products.total_squares(intercept=False)
@@ -98,15 +100,15 @@ def _fit_with_instruments(
     stages, _, depth = solve_precisely(sums(0), partial(TwoStages, design), sums)
     batches = data.kept_batches() if settings.is_robust else data.batches()
     rows = batches.map(partial(signed, data.coder))
-    estimate = _estimate(design, stages, rows, depth)
-    return _fit(estimate, design, data.census, settings, stages, rows), estimate
+    estimate = _make_estimate(design, stages, rows, depth)
+    return _make_fit(estimate, design, data.census, settings, stages, rows), estimate
 
 
 def _solve(design: FormulaDesign, products: CrossProducts) -> LeastSquares | TwoStages:
     return TwoStages(design, products) if design.endogenous else LeastSquares.solve(products, False)
 
 
-def _estimate(
+def _make_estimate(
     design: FormulaDesign, solution: LeastSquares | TwoStages, rows: Stream[Batch], depth: int
 ) -> Estimate:
     if isinstance(solution, TwoStages):
@@ -116,7 +118,7 @@ def _estimate(
     return replace(estimate, products=solution.products.take(np.arange(estimate.coef.size - 1)))
 
 
-def _fit(
+def _make_fit(
     estimate: Estimate,
     design: FormulaDesign,
     census: Census,
@@ -133,8 +135,10 @@ def _fit(
     fit = make_fit(replace(estimate, products=products), own, census, settings)
     if stages is None:
         return fit
-    tests = Examiner(stages, estimate, rows, settings).tests()
-    return replace(fit, instrument_tests=tests, warnings=(*fit.warnings, *doubts(tests)))
+    tests = InstrumentTester(stages, estimate, rows, settings).tests()
+    return replace(
+        fit, instrument_tests=tests, warnings=(*fit.warnings, *about_weak_instruments(tests))
+    )
 
 
 def _is_computed(design: FormulaDesign) -> list[bool]:
@@ -145,7 +149,7 @@ def _is_computed(design: FormulaDesign) -> list[bool]:
     ]
 
 
-def timed(batch: Batch) -> Batch:
+def with_position_as_time(batch: Batch) -> Batch:
     return batch.having(time=batch.positions.astype(np.float64))
 
 

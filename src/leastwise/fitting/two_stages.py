@@ -21,18 +21,22 @@ from leastwise.summaries.redundancy import null_direction
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """Of a mixture of the columns [1, x, y] on some of x, and on more such mixtures."""
+    """Of a combination of the columns [1, x, y] on some of x, and on more such combinations."""
 
     columns: Ints
-    mixtures: Floats  # a row of weights for each; the last is the response
+    combinations: Floats  # a row of weights for each; the last is the response
 
     def sums(self, products: CrossProducts) -> CrossProducts:
         picked = np.eye(len(products.origin))[np.r_[0, self.columns + 1]]
-        return products.with_mixed_columns(np.vstack([picked, self.mixtures]).T)
+        return products.with_mixed_columns(np.vstack([picked, self.combinations]).T)
 
     def rows(self, batch: Batch) -> Batch:
-        mixed = batch.x.matvec(self.mixtures[:, :-1].T) + np.outer(batch.y, self.mixtures[:, -1])
-        return replace(batch, x=batch.x.take(self.columns).extended(mixed[:, :-1]), y=mixed[:, -1])
+        values = batch.x.matvec(self.combinations[:, :-1].T) + np.outer(
+            batch.y, self.combinations[:, -1]
+        )
+        return replace(
+            batch, x=batch.x.take(self.columns).extended(values[:, :-1]), y=values[:, -1]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +61,8 @@ class TwoStages:
     def exogenous(self) -> Ints:
         return np.delete(np.arange(self.design.width), self.endogenous)
 
-    def unit(self, columns: Ints | int) -> Floats:
-        """The mixture that is one column of x; the column after the last is y."""
+    def basis_vector(self, columns: Ints | int) -> Floats:
+        """The combination that is one column of x; the column after the last is y."""
         return np.asarray(np.eye(self.design.width + 2)[columns + 1])
 
     def solve(self, regression: Regression) -> LeastSquares:
@@ -66,23 +70,26 @@ class TwoStages:
 
     @cached_property
     def first_stages(self) -> list[LeastSquares]:
-        return [self.solve(Regression(self.exogenous, self.unit(j)[None])) for j in self.endogenous]
+        return [
+            self.solve(Regression(self.exogenous, self.basis_vector(j)[None]))
+            for j in self.endogenous
+        ]
 
     @cached_property
-    def fitted(self) -> Floats:
-        """X̂, as mixtures."""
-        mixtures = np.zeros((len(self.endogenous), self.design.width + 2))
-        for mixture, stage in zip(mixtures, self.first_stages, strict=True):
-            mixture[np.r_[0, self.exogenous + 1]] = np.nan_to_num(stage.coef)
-        return mixtures
+    def first_stage_fits(self) -> Floats:
+        """X̂, as combinations."""
+        combinations = np.zeros((len(self.endogenous), self.design.width + 2))
+        for combination, stage in zip(combinations, self.first_stages, strict=True):
+            combination[np.r_[0, self.exogenous + 1]] = np.nan_to_num(stage.coef)
+        return combinations
 
     @cached_property
     def second_stage(self) -> Regression:
-        y = self.unit(self.design.width)
-        plain = self.solve(Regression(self.controls, np.vstack([self.fitted, y])))
+        y = self.basis_vector(self.design.width)
+        plain = self.solve(Regression(self.controls, np.vstack([self.first_stage_fits, y])))
         slopes = np.nan_to_num(plain.coef[self.endogenous + 1])
-        y = y - slopes @ (self.unit(self.endogenous) - self.fitted)
-        return Regression(self.controls, np.vstack([self.fitted, y]))
+        y = y - slopes @ (self.basis_vector(self.endogenous) - self.first_stage_fits)
+        return Regression(self.controls, np.vstack([self.first_stage_fits, y]))
 
     @cached_property
     def solution(self) -> LeastSquares:
@@ -96,7 +103,7 @@ class TwoStages:
         return self.solution.factor.kept[self.endogenous + 1]
 
     @cached_property
-    def instruments(self) -> int:
+    def instrument_count(self) -> int:
         """How many add anything to the controls."""
         return int(self.first_stages[0].factor.kept[len(self.controls) + 1 :].sum())
 
@@ -104,8 +111,8 @@ class TwoStages:
         return max(stage.depth_needed() for stage in (*self.first_stages, self.solution))
 
     def digits_after(self, rounding: Floats) -> float:
-        mixed = np.abs(self.second_stage.mixtures[:, 1:]) @ rounding
-        return self.solution.digits_after(np.r_[rounding[self.controls], mixed])
+        values = np.abs(self.second_stage.combinations[:, 1:]) @ rounding
+        return self.solution.digits_after(np.r_[rounding[self.controls], values])
 
     def estimate(self, loss: Loss, rows: Stream[Batch], depth: int) -> Estimate:
         design, names = self.design, self.design.names
@@ -114,9 +121,9 @@ class TwoStages:
         self._check_identified(ordinary)
         rows = rows.map(self.second_stage.rows)
         estimate = self.solution.estimate(loss, names, rows, depth, bool(design.absorbed))
-        idle = self.exogenous[~self.first_stages[0].factor.kept_columns]
+        redundant = self.exogenous[~self.first_stages[0].factor.kept_columns]
         warnings = list(estimate.warnings)
-        if unused := [names[j] for j in idle if j >= len(self.controls)]:
+        if unused := [names[j] for j in redundant if j >= len(self.controls)]:
             warnings.append(
                 Caveat(
                     "redundant_instruments",
@@ -143,12 +150,12 @@ class TwoStages:
                 "never changes, given the other parts of the formula.\nInstrument a term that "
                 "does, and move any terms made from it out of the first part."
             )
-        if self.instruments < len(names):
+        if (given := self.instrument_count) < len(names):
+            verb = "need" if len(names) > 1 else "needs"
             raise DataError(
-                f"there are too few instruments: {listed(names)} need{'s' * (not names[1:])} at "
-                f"least {len(names)}, and the formula gives {self.instruments} that the controls "
-                "and absorbed effects do not repeat.\n"
-                f"Add {counted(len(names) - self.instruments, 'instrument')} after the last '~'."
+                f"there are too few instruments: {listed(names)} {verb} at least {len(names)}, and "
+                f"the formula gives {given} that the controls and absorbed effects do not repeat.\n"
+                f"Add {counted(len(names) - given, 'instrument')} after the last '~'."
             )
         if (self.is_estimated != is_distinct).any():
             raise DataError(

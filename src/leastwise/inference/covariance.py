@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -39,7 +38,7 @@ class Covariance:
 
 
 def coefficient_table(
-    estimates: Floats, errors: Floats, df: Any, level: float
+    estimates: Floats, errors: Floats, df: Floats | float, level: float
 ) -> dict[str, Floats]:
     """The columns of a table of estimates, under Student's t. Where an error is NaN, all are."""
     statistics = p_values = margins = np.full(estimates.shape, np.nan)

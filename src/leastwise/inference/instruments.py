@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from leastwise.saved import typed
 
 
 @dataclass(frozen=True)
-class Verdict:
+class HypothesisTest:
     statistic: float  # F, or chi-squared where `df_denominator` is None
     df: int
     df_denominator: int | None
@@ -19,14 +18,14 @@ class Verdict:
 @dataclass(frozen=True)
 class InstrumentTests:
     first_stage_f: dict[str, float | None]
-    endogeneity: Verdict | None
-    overidentification: Verdict | None
+    endogeneity: HypothesisTest | None
+    overidentification: HypothesisTest | None
 
     @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> InstrumentTests:
+    def from_dict(cls, saved: dict[str, object]) -> InstrumentTests:
         strengths = typed(saved["first_stage_f"], dict)
         return cls(
             {term: typed(value, float | None) for term, value in strengths.items()},
-            typed(saved["endogeneity"], Verdict | None),
-            typed(saved["overidentification"], Verdict | None),
+            typed(saved["endogeneity"], HypothesisTest | None),
+            typed(saved["overidentification"], HypothesisTest | None),
         )

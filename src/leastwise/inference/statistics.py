@@ -96,7 +96,8 @@ class Statistics:
         r_squared = explained / total if total else None
         if rank is None or rows <= rank:
             return cls(r_squared, rank=rank)
-        variance, slopes = residual / (rows - rank), rank - intercept
+        constants = 1 if intercept else 0
+        variance, slopes = residual / (rows - rank), rank - constants
         likelihood = cls()
         if residual:
             spread = math.log(2 * math.pi) + 1 + math.log(residual) - math.log(rows)
@@ -104,7 +105,7 @@ class Statistics:
         return replace(
             likelihood,
             r_squared=r_squared,
-            adj_r_squared=1 - variance / (total / (rows - intercept)) if total else None,
+            adj_r_squared=1 - variance / (total / (rows - constants)) if total else None,
             sigma=math.sqrt(variance),
             f_statistic=explained / slopes / variance if slopes and residual else None,
             rank=rank,

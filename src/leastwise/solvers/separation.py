@@ -133,7 +133,7 @@ def plain_separation(
     separate on its own.
     """
     tied, rows, recessions = objective.sum(partial(_sign_sums, objective.loss, coef))
-    is_lopsided = separating_signs(rows, recessions).any(axis=1)
+    is_lopsided = np.asarray(separating_signs(rows, recessions).any(axis=1))
     terms, baselines = np.zeros(coef.shape, dtype=np.bool_), []
     terms[:, 1:] = is_lopsided[1:] if tied else coef[:, 1:].any(axis=0)
     at_fault = _columns_by_size(objective, coef, terms[0, 1:])

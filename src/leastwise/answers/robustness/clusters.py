@@ -22,9 +22,9 @@ from leastwise.formula import FormulaDesign
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.coding import Coded, CodedTerm
 from leastwise.inference.covariance import coefficient_table
-from leastwise.inference.sandwich.clustered import ways_of
-from leastwise.inference.sandwich.groups import Groups, GroupSums
-from leastwise.inference.sandwich.jackknife import Deletions
+from leastwise.inference.sandwich.clustered import keys_by_way
+from leastwise.inference.sandwich.groups import GroupSums, RowGroups
+from leastwise.inference.sandwich.jackknife import ClusterDeletions
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import rounded
 from leastwise.solvers.problem import Bread
@@ -83,12 +83,14 @@ def _sums(focus: Focus, way: int) -> GroupSums:
 
 def _summarise(bread: Bread, influence: Floats, batch: Batch) -> GroupSums:
     """[1, x] · influence is the column less its fit on the others, over its squared length."""
-    groups = Groups(bread, batch, ways_of(batch)[0])
+    groups = RowGroups(bread, batch, keys_by_way(batch)[0])
     parts = np.column_stack([batch.x.matvec(one) for one in np.split(influence, bread.outputs)])
     if bread.outputs > 1:
-        return groups.summed(information=groups.totals(batch.weighted((parts**2).sum(axis=1))))
+        return groups.gradient_sums(
+            information=groups.totals(batch.weighted((parts**2).sum(axis=1)))
+        )
     moments = groups.curvatures * parts[:, 0]
-    return groups.summed(
+    return groups.gradient_sums(
         information=groups.totals(moments * parts[:, 0]), moments=groups.columns(moments)
     )
 
@@ -116,9 +118,11 @@ def _with_nested_effects(focus: Focus, way: int) -> Focus | None:
 
 def _values_without_each(focus: Focus, way: int, keys: Ints) -> Floats:
     direction = focus.direction
-    found = Deletions.of(focus.bread, focus.rows_by(way), focus.fit.census.rows)
+    found = ClusterDeletions.of(focus.bread, focus.rows_by(way), focus.fit.census.rows)
     values = focus.value + found.steps @ direction
-    values[found.owners[(found.pinned @ direction) ** 2 > 1e-10 * (direction @ direction)]] = np.nan
+    values[
+        found.owners[(found.sole_directions @ direction) ** 2 > 1e-10 * (direction @ direction)]
+    ] = np.nan
     return np.asarray(values[np.searchsorted(found.keys, keys)])
 
 
@@ -135,7 +139,7 @@ def _value_without(focus: Focus, way: int, key: int) -> float:
 
 def _is_member(name: str, way: int, key: int, piece: Chunk | Batch) -> Mask:
     if isinstance(piece, Batch):
-        return np.asarray(ways_of(piece)[way] == key)
+        return np.asarray(keys_by_way(piece)[way] == key)
     return np.asarray(cluster_keys(piece.frame, name)[:, 0] == key)
 
 

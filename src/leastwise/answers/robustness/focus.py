@@ -11,8 +11,8 @@ from leastwise.answers.refits import Refits
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.inference import make_fit
-from leastwise.fitting.panels import timed
-from leastwise.inference.sandwich.clustered import ways_of
+from leastwise.fitting.panels import with_position_as_time
+from leastwise.inference.sandwich.clustered import keys_by_way
 from leastwise.matrix import Batch
 from leastwise.results import Fit
 from leastwise.running.stream import Stream
@@ -63,7 +63,9 @@ class Focus:
         absorbed = replace(estimate.absorbed, nestings=[nestings[j] for j in ways if nestings])
         rows = self.rows.map(partial(_in_ways, ways))
         if self.fit.design.absorbed and self.fit.settings.time is None:
-            rows = rows.map(timed)  # for Newey and West, since buckets are in no order
+            rows = rows.map(
+                with_position_as_time
+            )  # for Newey and West, since buckets are in no order
         return replace(estimate, rows=rows, absorbed=absorbed)
 
     @property
@@ -108,4 +110,4 @@ def _is_settled(fit: Fit, place: int) -> bool:
 
 
 def _in_ways(ways: list[int], batch: Batch) -> Batch:
-    return batch.having(cluster=ways_of(batch)[ways].T if ways else None)
+    return batch.having(cluster=keys_by_way(batch)[ways].T if ways else None)

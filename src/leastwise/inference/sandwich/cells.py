@@ -15,7 +15,7 @@ import numpy as np
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
-from leastwise.inference.sandwich.groups import Groups, GroupSums
+from leastwise.inference.sandwich.groups import GroupSums, RowGroups
 from leastwise.matrix import Batch, joined
 from leastwise.matrix.batch import draws
 from leastwise.running.stream import Stream, merge_all
@@ -31,9 +31,9 @@ class Cells:
 
     @classmethod
     def of(cls, bread: Bread, keys: Keys, batch: Batch) -> Cells:
-        groups = Groups(bread, batch, keys(batch))
+        groups = RowGroups(bread, batch, keys(batch))
         are_few = len(groups.keys) <= _most_cells(len(bread.whitener))
-        return cls(groups.summed() if are_few else None, batch.nbytes)
+        return cls(groups.gradient_sums() if are_few else None, batch.nbytes)
 
     def __add__(self, other: Cells) -> Cells:
         row_bytes = self.row_bytes + other.row_bytes
@@ -47,7 +47,7 @@ class Cells:
         if self.sums is not None:
             return self.sums.meat(bread)
         count = self.row_bytes // (8 * tuning.POOL_CELLS) + 1
-        buckets = batches.regrouped(partial(_dealt, keys, count), joined, count)
+        buckets = batches.regrouped(partial(_deal, keys, count), joined, count)
         return buckets.sum(partial(_meat_of_whole_cells, bread, keys))
 
 
@@ -55,10 +55,12 @@ def _most_cells(width: int) -> int:
     return max(tuning.POOL_CELLS // width, 1)
 
 
-def _dealt(keys: Keys, count: int, batch: Batch) -> list[Batch]:
-    homes = draws(keys(batch)) % count
-    order = np.argsort(homes, kind="stable")
-    return [batch[rows] for rows in np.split(order, np.searchsorted(homes[order], range(1, count)))]
+def _deal(keys: Keys, count: int, batch: Batch) -> list[Batch]:
+    buckets = draws(keys(batch)) % count
+    order = np.argsort(buckets, kind="stable")
+    return [
+        batch[rows] for rows in np.split(order, np.searchsorted(buckets[order], range(1, count)))
+    ]
 
 
 def _meat_of_whole_cells(bread: Bread, keys: Keys, bucket: Batch) -> Floats:
@@ -67,4 +69,6 @@ def _meat_of_whole_cells(bread: Bread, keys: Keys, bucket: Batch) -> Floats:
     starts = np.unique(own[order], return_index=True)[1]
     cuts = [0, *starts[:: _most_cells(4 * len(bread.whitener))][1:], len(own)]
     runs = (order[start:stop] for start, stop in pairwise(cuts))
-    return merge_all(Groups(bread, bucket[rows], own[rows]).summed().meat(bread) for rows in runs)
+    return merge_all(
+        RowGroups(bread, bucket[rows], own[rows]).gradient_sums().meat(bread) for rows in runs
+    )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, DataError, UsageError, option
 from leastwise.inference.sandwich.cells import Cells
-from leastwise.inference.sandwich.groups import Groups, GroupSums
+from leastwise.inference.sandwich.groups import GroupSums, RowGroups
 from leastwise.inference.sandwich.meat import Counts, Meat, for_every_score, of_one_score
 from leastwise.matrix import Batch
 from leastwise.matrix.batch import combined
@@ -21,27 +20,27 @@ from leastwise.solvers.problem import Bread
 
 _FEW_CLUSTERS, _FEW_EFFECTIVE_CLUSTERS = 10, 5
 _MOST_WAYS = 8  # each doubles the work
-_JACKKNIFE = (
+_JACKKNIFE_ADVICE = (
     f"For ordinary least squares with one cluster column, {option('cov', 'jackknife')} is safer"
 )
 
-PLACEBO = (
+PLACEBO_ADVICE = (
     "If one cluster alone was treated, no clustered error can be trusted: pretend that each "
     "other cluster was treated in turn, and see where the real estimate ranks."
 )
-NESTED = Caveat(
+_EXACT_CLUSTER = Caveat(
     "no_standard_errors",
     "there is no standard error for {terms}: the model fits some cluster exactly, as a dummy for "
     "it does, so that its residuals cancel whatever its errors are.",
-    f"The other terms keep theirs. {PLACEBO}",
+    f"The other terms keep theirs. {PLACEBO_ADVICE}",
 )
-_NARROW = Caveat(
+_RESTS_ON_FEW = Caveat(
     "few_effective_clusters",
     "very few clusters carry the estimate of {terms}, as when few are treated, so the standard "
     "error may be far too small.",
-    f"{_JACKKNIFE}. {PLACEBO}",
+    f"{_JACKKNIFE_ADVICE}. {PLACEBO_ADVICE}",
 )
-_NEGATIVE = Caveat(
+_NEGATIVE_EIGENVALUES = Caveat(
     "negative_eigenvalues",
     "the covariance from clustering in several ways had negative eigenvalues, which were set to 0.",
     "To avoid that, cluster in one way only.",
@@ -57,7 +56,7 @@ class Clustered:
 
     def meat(self, bread: Bread, batches: Stream[Batch], counts: Counts) -> Meat:
         hat = of_one_score(bread, batches)
-        ways, cells = batches.sum(partial(_sums, bread, _influences(hat)))
+        ways, cells = batches.sum(partial(_sums, bread, _partialling_matrix(hat)))
         clusters = min(map(count_clusters, ways))
         matrix = merge_all(sums.meat(bread) for sums in ways)
         for chosen, own in zip(_crossings(len(ways)), cells, strict=True):
@@ -70,19 +69,22 @@ class Clustered:
                     "few_clusters",
                     f"there are only {clusters} clusters, so the standard errors are rough and "
                     "tend to be too small.",
-                    f"{_JACKKNIFE}; otherwise the cure is more clusters.",
+                    f"{_JACKKNIFE_ADVICE}; otherwise the cure is more clusters.",
                 )
             )
         if ways[1:] and (values := np.linalg.eigvalsh(matrix))[0] < -1e-10 * abs(values[-1]):
-            matrix = _without_negatives(matrix)
-            warnings.append(_NEGATIVE)
+            matrix = _clip_eigenvalues(matrix)
+            warnings.append(_NEGATIVE_EIGENVALUES)
         unknown = np.any([sums.unknown(bread, hat) for sums in ways], axis=0)
-        is_narrow = np.any([_is_narrow(sums) for sums in ways], axis=0)
-        doubts = {NESTED: unknown, _NARROW: for_every_score(bread, is_narrow) & ~unknown}
-        return Meat(matrix, clusters - 1, clusters, None, unknown, warnings, doubts)
+        rests_on_few = np.any([_has_few_effective_clusters(sums) for sums in ways], axis=0)
+        term_warnings = {
+            _EXACT_CLUSTER: unknown,
+            _RESTS_ON_FEW: for_every_score(bread, rests_on_few) & ~unknown,
+        }
+        return Meat(matrix, clusters - 1, clusters, None, unknown, warnings, term_warnings)
 
 
-def ways_of(batch: Batch) -> Any:
+def keys_by_way(batch: Batch) -> Ints:
     """The keys of the clusters: ways × rows."""
     assert batch.roles.cluster is not None
     return np.atleast_2d(batch.roles.cluster.T)
@@ -107,29 +109,31 @@ def _crossings(ways: int) -> list[tuple[int, ...]]:
 
 
 def _keys(chosen: tuple[int, ...], batch: Batch) -> Ints:
-    return combined([ways_of(batch)[way] for way in chosen])
+    return combined([keys_by_way(batch)[way] for way in chosen])
 
 
 _Sums = tuple[tuple[GroupSums, ...], tuple[Cells, ...]]  # of each way, and of each crossing
 
 
-def _sums(bread: Bread, influences: Floats | None, batch: Batch) -> _Sums:
+def _sums(bread: Bread, partialling: Floats | None, batch: Batch) -> _Sums:
     def of_way(rows: Batch, way: int) -> GroupSums:
-        groups = Groups(bread, rows, _keys((way,), rows))
-        more = groups.fitted()
-        if influences is not None:
-            more["leverages"] = groups.pooling(groups.curvatures) @ rows.x.matvec(influences) ** 2
-        return groups.summed(**more)
+        groups = RowGroups(bread, rows, _keys((way,), rows))
+        more = groups.curvature_sums()
+        if partialling is not None:
+            more["leverages"] = (
+                groups.membership(groups.curvatures) @ rows.x.matvec(partialling) ** 2
+            )
+        return groups.gradient_sums(**more)
 
     def of(rows: Batch) -> _Sums:
-        ways = len(ways_of(rows))
+        ways = len(keys_by_way(rows))
         cells = tuple(Cells.of(bread, partial(_keys, chosen), rows) for chosen in _crossings(ways))
         return tuple(of_way(rows, way) for way in range(ways)), cells
 
     return merge_all(map(of, batch.cut(tuning.BATCH_CELLS // len(bread.whitener) + 1)))
 
 
-def _influences(bread: Bread) -> Floats | None:
+def _partialling_matrix(bread: Bread) -> Floats | None:
     """A such that [1, x] A holds each column less its fit on the others, scaled to length 1."""
     if len(bread.whitener) > tuning.SMALL_GRAM_COLUMNS:
         return None
@@ -137,7 +141,7 @@ def _influences(bread: Bread) -> Floats | None:
     return np.asarray(bread.variances.factor @ bread.factor.T / np.where(lengths, lengths, 1.0))
 
 
-def _is_narrow(sums: GroupSums) -> Mask:
+def _has_few_effective_clusters(sums: GroupSums) -> Mask:
     """Whether a coefficient's effective number of clusters, 1 / Σ L², is small, and far below G.
 
     L is a cluster's partial leverage: its share of the column's squares, given the other columns.
@@ -148,7 +152,7 @@ def _is_narrow(sums: GroupSums) -> Mask:
     return np.asarray(fewest * np.sum(sums.sums["leverages"] ** 2, axis=0) > 1)
 
 
-def _without_negatives(meat: Floats) -> Floats:
+def _clip_eigenvalues(meat: Floats) -> Floats:
     """The meat is that of whitened columns, so the result depends on no column's unit or origin."""
     values, vectors = np.linalg.eigh(meat)
     return np.asarray(vectors * np.maximum(values, 0.0) @ vectors.T)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Mask
 from leastwise.inference.sandwich.meat import for_every_score, moved_by
@@ -15,12 +16,17 @@ from leastwise.matrix.doubledouble import rounded
 from leastwise.matrix.keys import Index, tally, union
 from leastwise.solvers.problem import Bread
 
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array
+
+GroupKeys: TypeAlias = NDArray[Any]  # integers for clusters, and floats for times
+
 _ALL_BUT_ONE = 1 - 1e-7
 
 
 @dataclass(frozen=True, eq=False)
 class GroupSums:
-    keys: Any  # sorted
+    keys: GroupKeys  # sorted
     sums: dict[str, Floats]  # each with a row for every key
 
     def __len__(self) -> int:
@@ -43,7 +49,7 @@ class GroupSums:
         return scores.T @ scores
 
     def unknown(self, bread: Bread, hat: Bread) -> Mask:
-        """The coefficients whose error cannot show in the groups' gradients. Needs `fitted`.
+        """The coefficients whose error cannot show in the gradients. Needs `curvature_sums`.
 
         If the columns span the indicator of a group, its residuals sum to 0 whatever its errors
         are. Then its mean row has leverage 1: ‖Wᵀ Σ w c x‖² = Σ w c, for curvatures c. Other
@@ -60,10 +66,10 @@ class GroupSums:
         return for_every_score(bread, moved_by(hat, directions)) | is_nothing
 
 
-class Groups:
+class RowGroups:
     """The rows of one batch, by their keys."""
 
-    def __init__(self, bread: Bread, batch: Batch, keys: Any) -> None:
+    def __init__(self, bread: Bread, batch: Batch, keys: GroupKeys) -> None:
         self.bread, self.batch = bread, batch
         if (keys := np.asarray(keys)).dtype == np.int64:
             self.keys = tally(keys)[0]
@@ -75,7 +81,7 @@ class Groups:
         self.slopes = np.asarray(batch.weighted(slopes))  # rows × outputs
         self.curvatures = np.asarray(batch.row_weights * (curvatures if bread.outputs == 1 else 1))
 
-    def summed(self, **more: Floats) -> GroupSums:
+    def gradient_sums(self, **more: Floats) -> GroupSums:
         """The gradients, and any `more` sums."""
         count, width = self.bread.outputs - self.bread.constants, self.batch.x.width
         parts = [self.columns(slopes) for slopes in self.slopes.T[:count]]
@@ -83,31 +89,31 @@ class Groups:
             parts += [self.totals(slopes)[:, None], np.zeros((len(self.keys), width))]
         return GroupSums(self.keys, {"gradients": np.hstack(parts), **more})
 
-    def fitted(self) -> dict[str, Floats]:
+    def curvature_sums(self) -> dict[str, Floats]:
         """The sums that tell whether the model fits a group's mean exactly."""
         squares = self.totals(self.slopes[:, 0] ** 2)
         return {"columns": self.columns(self.curvatures), "squares": squares}
 
-    def pooling(self, values: Floats) -> Any:
+    def membership(self, values: Floats) -> csc_array:
         """Groups × rows, with each row's value in its group's place."""
         from scipy.sparse import csc_array
 
         return csc_array((values, self._members, self._starts), (len(self.keys), len(values)))
 
-    def totals(self, values: Floats) -> Any:
-        return np.bincount(self._members, values, len(self.keys))
+    def totals(self, values: Floats) -> Floats:
+        return np.asarray(np.bincount(self._members, values, len(self.keys)), np.float64)
 
     @cached_property
-    def _centred(self) -> Floats:
+    def _centred_dense(self) -> Floats:
         x = self.batch.x
         return np.subtract(x.dense, self.bread.origin[1 + x.dense_at], order="C")
 
     def columns(self, values: Floats) -> Floats:
         """Σ v ([1, x] − origin) in each group."""
-        x, origin, pooling = self.batch.x, self.bread.origin[1:], self.pooling(values)
+        x, origin, membership = self.batch.x, self.bread.origin[1:], self.membership(values)
         sums = np.zeros((len(self.keys), 1 + x.width))
         sums[:, 0] = self.totals(values)
         if x.block:
-            sums[:, 1:] = (pooling @ x.sparse).toarray() - np.outer(sums[:, 0], origin)
-        sums[:, 1 + x.dense_at] = pooling @ self._centred
+            sums[:, 1:] = (membership @ x.sparse).toarray() - np.outer(sums[:, 0], origin)
+        sums[:, 1 + x.dense_at] = membership @ self._centred_dense
         return sums

@@ -36,7 +36,7 @@ class Meat:
     unknown: Mask | None = None  # coefficients whose variance the data do not settle
     warnings: Sequence[Caveat] = ()
     # Warnings that are due if they concern any coefficient, whose names then fill in {terms}.
-    doubts: Mapping[Caveat, Mask] = field(default_factory=dict)
+    term_warnings: Mapping[Caveat, Mask] = field(default_factory=dict)
 
     @property
     def root(self) -> Floats:
@@ -84,17 +84,17 @@ def for_every_score(bread: Bread, columns: Mask) -> Mask:
     return np.asarray(np.tile(columns, bread.outputs) & bread.factor.any(axis=1))
 
 
-def reach_of(bread: Bread, directions: Floats) -> Floats:
+def squared_moves(bread: Bread, directions: Floats) -> Floats:
     """Σ (W d)² for each coefficient, over whitened directions d, which are rows of length 1."""
-    reach: Floats = np.sum((bread.factor @ directions.T) ** 2, axis=1)
-    return reach
+    moves: Floats = np.sum((bread.factor @ directions.T) ** 2, axis=1)
+    return moves
 
 
-def is_reached(bread: Bread, reach: Floats, share: float) -> Mask:
-    """The coefficients whose reach is more than this share of their classical variance."""
-    return np.asarray(reach > share * np.sum(bread.factor**2, axis=1))
+def is_moved(bread: Bread, moves: Floats, share: float) -> Mask:
+    """The coefficients whose squared `moves` exceed this share of their classical variance."""
+    return np.asarray(moves > share * np.sum(bread.factor**2, axis=1))
 
 
 def moved_by(bread: Bread, directions: Floats) -> Mask:
     """The coefficients that change along any of these whitened directions."""
-    return is_reached(bread, reach_of(bread, directions), 1e-10)
+    return is_moved(bread, squared_moves(bread, directions), 1e-10)

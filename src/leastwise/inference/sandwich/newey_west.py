@@ -10,14 +10,14 @@ import numpy as np
 from leastwise import tuning
 from leastwise.arrays import Floats
 from leastwise.errors import Caveat, DataError, counted, option
-from leastwise.inference.sandwich.groups import Groups, GroupSums
+from leastwise.inference.sandwich.groups import GroupSums, RowGroups
 from leastwise.inference.sandwich.meat import Counts, Meat, of_one_score
 from leastwise.matrix import Batch
 from leastwise.running.stream import Stream, merge_all
 from leastwise.solvers.problem import Bread
 
 _FEW_TIMES = 20
-_NESTED = Caveat(
+_EXACT_TIME = Caveat(
     "no_standard_errors",
     "there is no standard error for {terms}: the model fits some time exactly, as a dummy for it "
     "does, so that its residuals cancel whatever its errors are.",
@@ -50,8 +50,8 @@ class NeweyWest:
             df=times - 1,
             lags=lags,
             unknown=unknown,
-            warnings=[warning] * (times < _FEW_TIMES),
-            doubts={} if unknown is None else {_NESTED: unknown},
+            warnings=[warning] if times < _FEW_TIMES else [],
+            term_warnings={} if unknown is None else {_EXACT_TIME: unknown},
         )
 
 
@@ -88,7 +88,7 @@ class _Run:
 
     @classmethod
     def of(cls, bread: Bread, lags: int, rows: Batch) -> _Run:
-        scores = Groups(bread, rows, np.arange(len(rows))).summed().scores(bread)
+        scores = RowGroups(bread, rows, np.arange(len(rows))).gradient_sums().scores(bread)
         return cls(_bartlett(scores, lags), scores[:lags].copy(), scores[::-1][:lags].copy(), lags)
 
     def __add__(self, later: _Run) -> _Run:
@@ -103,5 +103,5 @@ def _summary(bread: Bread, counts: Counts, batch: Batch) -> _Run | GroupSums:
     if batch.roles.time is None:
         runs = batch.cut(tuning.block_rows(len(bread.whitener), 2048))
         return merge_all(map(partial(_Run.of, bread, _lags(counts.lags, counts.rows)), runs))
-    groups = Groups(bread, batch, batch.roles.time)
-    return groups.summed(**groups.fitted())
+    groups = RowGroups(bread, batch, batch.roles.time)
+    return groups.gradient_sums(**groups.curvature_sums())

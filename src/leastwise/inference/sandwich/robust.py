@@ -13,9 +13,9 @@ from leastwise.inference.sandwich.meat import (
     LEVERAGE_OF_ONE,
     Counts,
     Meat,
-    is_reached,
+    is_moved,
     of_least_squares,
-    reach_of,
+    squared_moves,
 )
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import rounded
@@ -44,38 +44,38 @@ class Robust:
         if bread.outputs > 1:
             return Meat(scale * batches.sum(partial(_outer_gradients, bread)))
         hat = of_least_squares(bread, batches) if power and self.ignores_curvature else None
-        products, pinned, reach = batches.sum(partial(_weighted_sums, bread, hat, power))
+        products, exact_rows, moves = batches.sum(partial(_weighted_sums, bread, hat, power))
         whitener = bread.about(products.design_origin)
         matrix = scale * rounded(whitener.T @ products.design_sums @ whitener)
-        if not pinned:
+        if not exact_rows:
             return Meat(matrix)
-        assert reach is not None
-        unknown = is_reached(hat or bread, reach, 1e-6)
-        warning = _leverage_warning(f"hc{self.number}", pinned, unknown)
+        assert moves is not None
+        unknown = is_moved(hat or bread, moves, 1e-6)
+        warning = _leverage_warning(f"hc{self.number}", exact_rows, unknown)
         return Meat(matrix, unknown=unknown, warnings=[warning])
 
 
 def _weighted_sums(
     bread: Bread, hat: Bread | None, power: int, batch: Batch
 ) -> tuple[CrossProducts, list[int], Floats | None]:
-    """Σ g² z zᵀ; the rows of leverage 1; and how far those reach into each coefficient."""
+    """Σ g² z zᵀ; the rows of leverage 1; and how far those move each coefficient."""
     slopes, curvatures = bread.derivatives(batch)
     squares = (
         slopes[:, 0] ** 2 if bread.slope_variance is None else batch.y * 0.0 + bread.slope_variance
     )
-    shares, pinned, reach = batch.per_copy(batch.weighted(batch.weighted(squares))), [], None
+    shares, exact_rows, moves = batch.per_copy(batch.weighted(batch.weighted(squares))), [], None
     if power:
         hat, curvatures = (bread, curvatures) if hat is None else (hat, 1.0)
         leverages = batch.per_copy(batch.weighted(curvatures * hat.variances(batch.x)))
-        is_pinned = leverages > LEVERAGE_OF_ONE
-        shares /= np.where(is_pinned, np.inf, 1 - leverages) ** power
-        if is_pinned.any():
-            factor, pinned = hat.variances.factor, batch.positions[is_pinned].tolist()
-            directions = batch.x[is_pinned].matvec(factor)
+        is_exact_fit = leverages > LEVERAGE_OF_ONE
+        shares /= np.where(is_exact_fit, np.inf, 1 - leverages) ** power
+        if is_exact_fit.any():
+            factor, exact_rows = hat.variances.factor, batch.positions[is_exact_fit].tolist()
+            directions = batch.x[is_exact_fit].matvec(factor)
             directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-            reach = reach_of(hat, directions)
+            moves = squared_moves(hat, directions)
     products = CrossProducts.of(batch.having(weights=shares, frequency=None), bread.depth)
-    return products, pinned, reach
+    return products, exact_rows, moves
 
 
 def _outer_gradients(bread: Bread, batch: Batch) -> Floats:
@@ -93,11 +93,14 @@ def _outer_gradients(bread: Bread, batch: Batch) -> Floats:
     return merge_all(map(of, batch.cut(4096)))
 
 
-def _leverage_warning(kind: str, pinned: list[int], unknown: Mask) -> Caveat:
-    rows = ", ".join(f"{place + 1:,}" for place in pinned[:5]) + (", ..." if pinned[5:] else "")
+def _leverage_warning(kind: str, exact_rows: list[int], unknown: Mask) -> Caveat:
+    rows = ", ".join(f"{place + 1:,}" for place in exact_rows[:5]) + (
+        ", ..." if exact_rows[5:] else ""
+    )
+    subject = f"rows {rows} have" if len(exact_rows) > 1 else f"row {rows} has"
     return Caveat(
         "leverage_one",
-        f"{'rows' if pinned[1:] else 'row'} {rows} {'have' if pinned[1:] else 'has'} leverage 1: "
+        f"{subject} leverage 1: "
         f"the fit passes through such a row whatever its response, as when a level has one row. "
         f"So {kind} gives no standard error for {counted(int(unknown.sum()), 'term')}.",
         "Merge rare levels, or leave those rows out.",

@@ -25,14 +25,14 @@ class Islands:
             ours, groups = pattern.to_rows(anchors), [(pattern.groups, anchors)]
         # A few links as a rule connect most levels, and few of the others are then news.
         some = slice(None, None, len(ours) // (3 * unknowns) + 1)
-        islands = _linked(np.arange(unknowns), ours[some], theirs[some])
-        return cls(_linked(islands, ours, theirs), groups)
+        islands = _merge_islands(np.arange(unknowns), ours[some], theirs[some])
+        return cls(_merge_islands(islands, ours, theirs), groups)
 
     def __add__(self, other: Islands) -> Islands:
         levels = np.arange(len(self.of_unknowns))
         members = np.empty_like(levels)
         members[other.of_unknowns] = levels
-        islands = _linked(self.of_unknowns, levels, members[other.of_unknowns])
+        islands = _merge_islands(self.of_unknowns, levels, members[other.of_unknowns])
         return Islands(islands, self.groups + other.groups)
 
     def of_slots(self, size: int) -> Ints:
@@ -43,11 +43,13 @@ class Islands:
         return islands
 
 
-def _linked(islands: Ints, ours: Ints, theirs: Ints) -> Ints:
+def _merge_islands(islands: Ints, ours: Ints, theirs: Ints) -> Ints:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     ours, theirs = islands[ours], islands[theirs]
-    news = np.flatnonzero(ours != theirs)
-    links = coo_array((np.ones(len(news)), (ours[news], theirs[news])), (len(islands),) * 2)
+    crossing = np.flatnonzero(ours != theirs)
+    links = coo_array(
+        (np.ones(len(crossing)), (ours[crossing], theirs[crossing])), (len(islands),) * 2
+    )
     return np.asarray(connected_components(links, directed=False)[1][islands])

@@ -18,9 +18,9 @@ from leastwise.matrix import Batch
 from leastwise.matrix.effects import Effects
 from leastwise.objective import Survey
 from leastwise.solvers.absorbing.buckets import Bucket
-from leastwise.solvers.absorbing.freedom import Freedom
-from leastwise.solvers.absorbing.objective import STILL, AbsorbedObjective
-from leastwise.solvers.absorbing.panel import Panel, less_origin
+from leastwise.solvers.absorbing.null_space import NullSpace
+from leastwise.solvers.absorbing.objective import NEGLIGIBLE_VIOLATION, AbsorbedObjective
+from leastwise.solvers.absorbing.panel import Panel, subtract_origin
 from leastwise.solvers.absorbing.predictor import Predictor
 from leastwise.solvers.absorbing.projection import with_digits
 from leastwise.solvers.loss_parameter import fixed_point
@@ -37,8 +37,8 @@ _MOST_DIGITS = 13.0  # a score is a sum of several rounded terms, and then an ex
 
 def fit_likelihood(
     panel: Panel, loss: Loss, names: Sequence[str]
-) -> tuple[Estimate, Freedom, Effects]:
-    """The freedom is that of the panel without any rows that proved to be separated."""
+) -> tuple[Estimate, NullSpace, Effects]:
+    """The null space is that of the panel without any rows that proved to be separated."""
     objective, descent = _minimise(AbsorbedObjective(panel, loss))
     if is_estimated(loss):
         objective, descent = _estimate_parameter(objective, descent)
@@ -52,8 +52,8 @@ def fit_likelihood(
     estimate = with_digits(estimate, digits, descent.converged and projection.converged)
     assert estimate.bread is not None
     derivatives, rows = objective.row_scores(parameters)
-    null, of_groups = panel.centred.sum(
-        partial(_closing_sums, loss, _best_constant(panel, loss), predictor)
+    null, of_groups = panel.centred_buckets.sum(
+        partial(_null_loss_and_effects, loss, _best_constant(panel, loss), predictor)
     )
     loss_sum = descent.point.value * raw.weight
     estimate = replace(
@@ -71,7 +71,7 @@ def fit_likelihood(
         history=replace(descent.trace.history(np.asarray, 0), coef=None),
     )
     shift = -float(panel.origin[:-1] @ predictor.coef)
-    return estimate, objective.freedom, panel.effects(predictor.effects, of_groups, shift)
+    return estimate, objective.null_space, panel.effects(predictor.effects, of_groups, shift)
 
 
 def _minimise(
@@ -85,10 +85,15 @@ def _minimise(
     assert objective.origin is not None
     panel, loss, rise = objective.panel, objective.loss, objective.change.rise
     before, after = map(objective.predictor, (objective.origin, descent.point.parameters))
-    is_separated = partial(_has_risen, loss, panel.origin, before, after, rise * STILL**0.5)
+    is_separated = partial(
+        _has_risen, loss, panel.origin, before, after, rise * NEGLIGIBLE_VIOLATION**0.5
+    )
     rest, its_descent = _minimise(AbsorbedObjective(panel.without(is_separated), loss))
     # A row that lies far out along a term looks the same, but the other rows settle that term.
-    is_by_terms = panel.centred.sum(partial(_reach, after.coef - before.coef)).high[0] > rise / 2
+    is_by_terms = (
+        panel.centred_buckets.sum(partial(_largest_move, after.coef - before.coef)).high[0]
+        > rise / 2
+    )
     if not is_by_terms or rest.rank < objective.rank:
         return rest, its_descent
     objective.seeks_separation = False
@@ -139,18 +144,18 @@ def _without_columns(bucket: Bucket) -> Batch:
     return replace(bucket.rows, x=bucket.rows.x.take(np.arange(0)))
 
 
-def _reach(change: Floats, bucket: Bucket) -> Extent:
+def _largest_move(change: Floats, bucket: Bucket) -> Extent:
     return Extent.of(np.abs(bucket.rows.x.matvec(np.r_[0.0, change]))[:, None])
 
 
 def _has_risen(
     loss: Loss, origin: Floats, before: Predictor, after: Predictor, least: float, bucket: Bucket
 ) -> Mask:
-    bucket = less_origin(origin, bucket)
+    bucket = subtract_origin(origin, bucket)
     return loss.margins(bucket.rows.y, after.scores(bucket) - before.scores(bucket))[:, 0] > least
 
 
-def _closing_sums(
+def _null_loss_and_effects(
     loss: Loss, constant: float, predictor: Predictor, bucket: Bucket
 ) -> tuple[float, list[tuple[Ints, Floats]]]:
     """The loss of the best constant, and the effects of the groups that were profiled."""

@@ -21,11 +21,11 @@ from leastwise.losses.poisson import Poisson
 from leastwise.matrix import Batch
 from leastwise.objective import Point, RowScores, Step
 from leastwise.solvers.absorbing.buckets import Bucket, group_effects
-from leastwise.solvers.absorbing.freedom import Freedom
-from leastwise.solvers.absorbing.gradients import Gradients
+from leastwise.solvers.absorbing.equations import LevelEquations
+from leastwise.solvers.absorbing.null_space import NullSpace
 from leastwise.solvers.absorbing.panel import Panel
 from leastwise.solvers.absorbing.predictor import Predictor
-from leastwise.solvers.absorbing.projection import EPSILON, TOLERANCE, Projection, residualised
+from leastwise.solvers.absorbing.projection import EPSILON, TOLERANCE, Projection, residual_rows
 from leastwise.solvers.direct import LeastSquares
 from leastwise.solvers.margins import MarginChange
 from leastwise.solvers.smooth.linesearch import backtrack
@@ -39,10 +39,10 @@ _SCORE_ROUNDING = 16 * EPSILON
 _FAST, _SIZEABLE = 0.4, 1e-3
 _LEAST_RISE = 0.01  # of a margin, in a step that may be separating
 # A step separates if it raises some margins, and violates all others by under this share of that.
-STILL = 1e-5
+NEGLIGIBLE_VIOLATION = 1e-5
 
 # The rows, with a weight and a response for least squares.
-_Linearise: TypeAlias = Callable[[Bucket], Bucket]
+_WorkingRows: TypeAlias = Callable[[Bucket], Bucket]
 
 
 class Regression(NamedTuple):
@@ -72,16 +72,16 @@ class AbsorbedObjective:
     _damping: float = _LEAST_DAMPING
 
     @cached_property
-    def freedom(self) -> Freedom:
-        return Freedom(self.panel)
+    def null_space(self) -> NullSpace:
+        return NullSpace(self.panel)
 
     def first_point(self) -> Point:
         """The fit to scores that are made from the responses, as far as it is better than zeros."""
         slots, mean = self.panel.slots, self.panel.sums.response_mean
         effects = slots.unknowns if self._profiles_groups else slots.size
         zero = self.at(np.zeros(self._width + effects))
-        linearise = partial(_from_responses, self.loss, mean)
-        direction = self._regress(linearise, zero.parameters, _ROUGHEST_TOLERANCE).direction
+        make_working_rows = partial(_first_working_rows, self.loss, mean)
+        direction = self._regress(make_working_rows, zero.parameters, _ROUGHEST_TOLERANCE).direction
         found = backtrack(self.at, zero, direction)
         self._damping = 1.0
         return zero if found is None else found[0]
@@ -97,7 +97,7 @@ class AbsorbedObjective:
         """Separated rows' pull on the others fades as their slopes do, by e a step."""
         latest = self._violations[-3:]
         is_fading = all(0.2 * old < new < 0.6 * old for old, new in itertools.pairwise(latest))
-        return latest[-1] < (STILL if is_fading else STILL**2)
+        return latest[-1] < (NEGLIGIBLE_VIOLATION if is_fading else NEGLIGIBLE_VIOLATION**2)
 
     def predictor(self, parameters: Floats) -> Predictor:
         return Predictor(
@@ -111,13 +111,15 @@ class AbsorbedObjective:
     def at(self, parameters: Floats, hessian: bool = False) -> Point:
         before = None if self.origin is None else self.predictor(self.origin)
         summarise = partial(_loss_sums, self.loss, self.predictor(parameters), before)
-        total, gradient, self.change = self.panel.centred.sum(summarise)
+        total, gradient, self.change = self.panel.centred_buckets.sum(summarise)
         weight = self.panel.sums.weight
         return Point(parameters, total / weight, gradient / weight)
 
     def total(self, parameters: Floats, function: Callable[[Floats, Floats], Floats]) -> Floats:
         """Σ w f(y, s)."""
-        return self.panel.centred.sum(partial(_row_totals, function, self.predictor(parameters)))
+        return self.panel.centred_buckets.sum(
+            partial(_row_totals, function, self.predictor(parameters))
+        )
 
     def newton_step(self, point: Point, hessian: Floats | None) -> Step | None:
         """Where rows are separated, the steps go on raising their margins, and move the others
@@ -132,8 +134,10 @@ class AbsorbedObjective:
         if self.origin is not None:
             self._damping = min(max(self.change.violation, _LEAST_DAMPING), 1.0)
         damping = 0.0 if self.loss.curves_as_expected else self._damping
-        linearise = partial(_linearised, self.loss, damping, self.predictor(point.parameters))
-        projection, _, direction = self._regress(linearise, point.parameters, tolerance)
+        make_working_rows = partial(
+            _working_rows, self.loss, damping, self.predictor(point.parameters)
+        )
+        projection, _, direction = self._regress(make_working_rows, point.parameters, tolerance)
         curvature = projection.sums.weight / self.panel.sums.weight
         size = math.sqrt(abs(point.gradient @ direction) / curvature)
         is_quick = _SIZEABLE < size < _FAST * self.size
@@ -148,15 +152,15 @@ class AbsorbedObjective:
         """Weighted by the curvature that is expected at the minimum, as standard errors are."""
         if self.loss.curves_as_expected and self.last_regression is not None:
             return self.last_regression
-        linearise = partial(_linearised, self.loss, None, self.predictor(parameters))
-        return self._regress(linearise, parameters, TOLERANCE)
+        make_working_rows = partial(_working_rows, self.loss, None, self.predictor(parameters))
+        return self._regress(make_working_rows, parameters, TOLERANCE)
 
     def row_scores(self, parameters: Floats) -> RowScores:
         """The columns less their fit on the effects, by the last regression; and as the offset,
         the whole score."""
         assert self.last_regression is not None
         table, predictor = self.last_regression.projection.table, self.predictor(parameters)
-        rows = self.panel.centred.map(partial(_within_rows, self.loss, predictor, table))
+        rows = self.panel.centred_buckets.map(partial(_within_rows, self.loss, predictor, table))
         return RowScores(partial(_derivatives_at_offset, self.loss), rows)
 
     @property
@@ -167,16 +171,20 @@ class AbsorbedObjective:
     def _profiles_groups(self) -> bool:
         return type(self.loss) is Poisson
 
-    def _regress(self, linearise: _Linearise, parameters: Floats, tolerance: float) -> Regression:
+    def _regress(
+        self, make_working_rows: _WorkingRows, parameters: Floats, tolerance: float
+    ) -> Regression:
         panel, coef = self.panel, parameters[: self._width]
         table = np.zeros((panel.slots.unknowns, self._width + 1))
         if self.last_regression is not None:  # the columns are the same, but the response is new
             table[:, :-1] = self.last_regression.projection.table[:, :-1]
         self.last_regression = None  # frees its rows
-        buckets = panel.centred.map(linearise).cached(budget=panel.budget)
-        gradients = Gradients(panel.patterns(buckets), panel.slots.unknowns, self._mixes_slowly)
-        projection = Projection.of(buckets, gradients, table, tolerance)
-        solution, self._mixes_slowly = self._solution(projection, coef), gradients.is_slow
+        buckets = panel.centred_buckets.map(make_working_rows).cached(budget=panel.budget)
+        equations = LevelEquations(
+            panel.patterns(buckets), panel.slots.unknowns, self._mixes_slowly
+        )
+        projection = Projection.of(buckets, equations, table, tolerance)
+        solution, self._mixes_slowly = self._solution(projection, coef), equations.is_slow
 
         direction = np.zeros_like(parameters)
         of_coef, of_effects = direction[: self._width], direction[self._width :]
@@ -193,7 +201,7 @@ class AbsorbedObjective:
         """The response is given x·b back, so that the solution is the new b, not the step."""
         norms = self.panel.sums.norms
         sizes = np.r_[norms[1:-1] / norms[0], 1.0] * np.sqrt(projection.sums.weight)
-        products = self.freedom.without_repeats(projection.products(sizes))
+        products = self.null_space.without_repeats(projection.products(sizes))
         columns = np.eye(len(coef) + 2)
         columns[1:-1, -1] = coef
         return LeastSquares.solve(products.with_mixed_columns(columns), intercept=False)
@@ -217,11 +225,13 @@ def _row_totals(
     return np.asarray(bucket.rows.row_weights @ function(bucket.rows.y, predictor.scores(bucket)))
 
 
-def _linearised(loss: Loss, damping: float | None, predictor: Predictor, bucket: Bucket) -> Bucket:
-    return _linearised_at(loss, damping, predictor.scores(bucket), bucket)
+def _working_rows(
+    loss: Loss, damping: float | None, predictor: Predictor, bucket: Bucket
+) -> Bucket:
+    return _working_rows_at(loss, damping, predictor.scores(bucket), bucket)
 
 
-def _linearised_at(loss: Loss, damping: float | None, scores: Floats, bucket: Bucket) -> Bucket:
+def _working_rows_at(loss: Loss, damping: float | None, scores: Floats, bucket: Bucket) -> Bucket:
     """Weights w h and responses −slope / h. With no `damping`, h is the expected curvature."""
     y = bucket.rows.y
     if damping is None:
@@ -232,10 +242,10 @@ def _linearised_at(loss: Loss, damping: float | None, scores: Floats, bucket: Bu
         curvatures = np.maximum(curvatures, damping * loss.fisher_information(y, scores))
     curvatures = np.maximum(curvatures, _LEAST_CURVATURE)
     residuals = -loss.derivative(y, scores) / curvatures
-    return bucket.weighing(bucket.rows.weighted(curvatures), residuals)
+    return bucket.with_working_response(bucket.rows.weighted(curvatures), residuals)
 
 
-def _from_responses(loss: Loss, mean: float, bucket: Bucket) -> Bucket:
+def _first_working_rows(loss: Loss, mean: float, bucket: Bucket) -> Bucket:
     """As if each row's mean were its y. Where that may have no finite score, it is moved halfway to
     the group's mean, or else to the `mean` of all."""
     means, pattern = bucket.rows.y, bucket.pattern
@@ -244,14 +254,14 @@ def _from_responses(loss: Loss, mean: float, bucket: Bucket) -> Bucket:
             means + (pattern.to_rows(pattern.means(means)) if pattern.is_grouped else mean)
         ) / 2
     scores = loss.mean_link.function(means)
-    working = _linearised_at(loss, None, scores, bucket)
+    working = _working_rows_at(loss, None, scores, bucket)
     responses = -bucket.rows.with_offset(-scores - working.rows.y)
     return replace(working, rows=replace(working.rows, y=responses))
 
 
 def _within_rows(loss: Loss, predictor: Predictor, table: Floats, bucket: Bucket) -> Batch:
     scores = predictor.scores(bucket)
-    x = residualised(table, _linearised_at(loss, None, scores, bucket)).x
+    x = residual_rows(table, _working_rows_at(loss, None, scores, bucket)).x
     return replace(bucket.rows, x=x).having(offset=scores)
 
 

@@ -17,7 +17,7 @@ from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.matrix.effects import Connections, Effects
 from leastwise.running.stream import Stream
-from leastwise.solvers.absorbing.buckets import Bucket, Pattern, Slots, bucketed
+from leastwise.solvers.absorbing.buckets import Bucket, Pattern, Slots, make_buckets
 from leastwise.solvers.absorbing.islands import Islands
 from leastwise.solvers.absorbing.nesting import Nesting
 from leastwise.solvers.absorbing.singletons import surviving_levels
@@ -43,7 +43,7 @@ class Panel:
     budget: int  # of memory, for a stream of such buckets
     loss: Loss
     rows: int
-    is_alive: Mask  # for each slot
+    is_kept: Mask  # for each slot
     singletons: int = 0
     separated: int = 0
 
@@ -58,43 +58,43 @@ class Panel:
     ) -> Panel:
         """`counts` has the rows of each level; with frequencies they stand for more `rows`."""
         least = 2 if counts[0].sum() == rows else 1
-        buckets, slots, budget = bucketed(batches, counts, width, least)
-        is_alive = np.ones(slots.size, dtype=np.bool_)
-        return cls(buckets, slots, budget, loss, rows, is_alive)._pruned("singletons")
+        buckets, slots, budget = make_buckets(batches, counts, width, least)
+        is_kept = np.ones(slots.size, dtype=np.bool_)
+        return cls(buckets, slots, budget, loss, rows, is_kept)._prune("singletons")
 
     def without(self, is_separated: Callable[[Bucket], Mask]) -> Panel:
         buckets = self.buckets.map(partial(_without, is_separated))
-        return replace(self, buckets=buckets.cached(budget=self.budget))._pruned("separated")
+        return replace(self, buckets=buckets.cached(budget=self.budget))._prune("separated")
 
-    def _pruned(self, reason: str) -> Panel:
+    def _prune(self, reason: str) -> Panel:
         """Without the levels that have one row, or no finite effect, until none is left.
 
         Rows that are gone already are counted under the `reason`.
         """
-        is_alive, rows = self.is_alive, self.rows
+        is_kept, rows = self.is_kept, self.rows
         lost: dict[str, int] = {"singletons": self.singletons, "separated": self.separated}
         while True:
-            counts, recessions = self.buckets.sum(partial(_counts, is_alive, self.loss))
+            counts, recessions = self.buckets.sum(partial(_counts, is_kept, self.loss))
             left = round(counts.sum() / len(self.slots.order))
             lost[reason], rows = lost[reason] + rows - left, left
             if (is_separated := separating_signs(counts, recessions) != 0).any():
-                reason, is_alive = "separated", is_alive & ~is_separated
+                reason, is_kept = "separated", is_kept & ~is_separated
             elif (counts == 1).any():
-                sums = self.buckets.sum(partial(_slot_sums, is_alive))
-                reason, is_alive = "singletons", surviving_levels(counts.astype(np.int64), sums)
+                sums = self.buckets.sum(partial(_slot_sums, is_kept))
+                reason, is_kept = "singletons", surviving_levels(counts.astype(np.int64), sums)
             else:
                 break
         if not rows:
             raise _no_rows_left(self.loss, lost["separated"])
         buckets = self.buckets
-        if is_alive is not self.is_alive:
-            buckets = buckets.map(partial(_without, partial(_is_in_dropped_level, is_alive)))
+        if is_kept is not self.is_kept:
+            buckets = buckets.map(partial(_without, partial(_is_in_dropped_level, is_kept)))
             buckets = buckets.cached(budget=self.budget)
         return replace(
             self,
             buckets=buckets,
             rows=rows,
-            is_alive=counts > 0,
+            is_kept=counts > 0,
             singletons=lost["singletons"],
             separated=lost["separated"],
         )
@@ -112,7 +112,8 @@ class Panel:
         """For [x, y]: the means that are so large that they are better taken out first."""
         means, spreads = self.sums.means[1:], self.sums.spreads[1:]
         is_far = np.abs(means) > _FAR * spreads
-        is_far[-1] &= self.loss.is_quadratic
+        if not self.loss.is_quadratic:  # a shift of y is then no shift of the scores
+            is_far[-1] = False
         return np.where(is_far, means, 0.0)
 
     @property
@@ -120,8 +121,8 @@ class Panel:
         return self._survey[3] > 0
 
     @property
-    def centred(self) -> Stream[Bucket]:
-        return self.buckets.map(partial(less_origin, self.origin))
+    def centred_buckets(self) -> Stream[Bucket]:
+        return self.buckets.map(partial(subtract_origin, self.origin))
 
     @property
     def nestings(self) -> list[list[bool]]:
@@ -131,7 +132,7 @@ class Panel:
     @cached_property
     def connections(self) -> Connections:
         of_codes, found = self.slots.of_codes, {}
-        is_fitted = [self.is_alive[slots] for slots in of_codes]
+        is_fitted = [self.is_kept[slots] for slots in of_codes]
         pairs = itertools.combinations(self.slots.order, 2)
         for (first, second), islands in zip(map(sorted, pairs), self._survey[1], strict=True):
             of_slots = islands.of_slots(self.slots.size)
@@ -146,7 +147,7 @@ class Panel:
         by_slot[: len(unknowns)] = unknowns
         for slots, values in of_groups:
             by_slot[slots] = values
-        by_slot[~self.is_alive] = np.nan
+        by_slot[~self.is_kept] = np.nan
         return [by_slot[slots] for slots in self.slots.of_codes]
 
     def effects(self, unknowns: Floats, of_groups: _OfGroups, constant: float) -> Effects:
@@ -174,40 +175,40 @@ def _no_rows_left(loss: Loss, separated: int) -> DataError:
     )
 
 
-def _is_in_dropped_level(is_alive: Mask, bucket: Bucket) -> Mask:
-    return np.asarray(~np.all([is_alive.take(slots) for slots in bucket.pattern.slots.T], axis=0))
+def _is_in_dropped_level(is_kept: Mask, bucket: Bucket) -> Mask:
+    return np.asarray(~np.all([is_kept.take(slots) for slots in bucket.pattern.slots.T], axis=0))
 
 
 def _without(is_dropped: Callable[[Bucket], Mask], bucket: Bucket) -> Bucket:
-    return bucket.keeping(~is_dropped(bucket))
+    return bucket.with_rows(~is_dropped(bucket))
 
 
-def _counts(is_alive: Mask, loss: Loss, bucket: Bucket) -> tuple[Floats, Floats]:
+def _counts(is_kept: Mask, loss: Loss, bucket: Bucket) -> tuple[Floats, Floats]:
     """For each slot: its rows, and the sum of their recessions."""
     if not loss.can_separate:
-        return _sums_by_slot(is_alive, bucket, [None])[0], np.zeros(len(is_alive))
-    counts, recessions = _sums_by_slot(is_alive, bucket, [None, loss.recession(bucket.rows.y)])
+        return _sums_by_slot(is_kept, bucket, [None])[0], np.zeros(len(is_kept))
+    counts, recessions = _sums_by_slot(is_kept, bucket, [None, loss.recession(bucket.rows.y)])
     return counts, recessions
 
 
-def _slot_sums(is_alive: Mask, bucket: Bucket) -> Ints:
-    sums = _sums_by_slot(is_alive, bucket, list(bucket.pattern.slots.T))
+def _slot_sums(is_kept: Mask, bucket: Bucket) -> Ints:
+    sums = _sums_by_slot(is_kept, bucket, list(bucket.pattern.slots.T))
     return np.column_stack(sums).astype(np.int64)
 
 
 def _sums_by_slot(
-    is_alive: Mask, bucket: Bucket, columns: Sequence[Floats | Ints | None]
+    is_kept: Mask, bucket: Bucket, columns: Sequence[Floats | Ints | None]
 ) -> list[Floats]:
     """Of each column, or of ones for None, over the copies of the rows that are left."""
     slots, copies, sums = bucket.pattern.slots, bucket.rows.roles.frequency, []
-    if not is_alive.all():
+    if not is_kept.all():
         copies = np.where(
-            _is_in_dropped_level(is_alive, bucket), 0.0, 1.0 if copies is None else copies
+            _is_in_dropped_level(is_kept, bucket), 0.0, 1.0 if copies is None else copies
         )
     for column in columns:
         values = copies if column is None else column if copies is None else column * copies
         by_slot = None if values is None else np.repeat(values, slots.shape[1])
-        sums.append(np.bincount(slots.ravel(), by_slot, len(is_alive)))
+        sums.append(np.bincount(slots.ravel(), by_slot, len(is_kept)))
     return [np.asarray(one, np.float64) for one in sums]
 
 
@@ -223,7 +224,7 @@ def _survey(unknowns: int, bucket: Bucket) -> _Survey:
     return CrossProducts.of(bucket.rows), tuple(islands), tuple(nestings), offsets
 
 
-def less_origin(origin: Floats, bucket: Bucket) -> Bucket:
+def subtract_origin(origin: Floats, bucket: Bucket) -> Bucket:
     """[x, y] − origin. A sparse column that has an origin becomes dense."""
     if not origin.any():
         return bucket

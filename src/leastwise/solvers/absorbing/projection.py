@@ -17,7 +17,7 @@ from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.doubledouble import rounded
 from leastwise.running.stream import Stream
 from leastwise.solvers.absorbing.buckets import Bucket
-from leastwise.solvers.absorbing.gradients import MOST_STEPS, Gradients
+from leastwise.solvers.absorbing.equations import MOST_STEPS, LevelEquations
 from leastwise.solvers.direct import WANTED_DIGITS
 from leastwise.solvers.problem import Estimate
 from leastwise.summaries import CrossProducts
@@ -42,34 +42,34 @@ class Projection:
     def of(
         cls,
         buckets: Stream[Bucket],
-        gradients: Gradients,
+        equations: LevelEquations,
         start: Floats,
         tolerance: float = TOLERANCE,
         depth: int = 0,
     ) -> Projection:
-        """The gradients' own residuals drift, so each round ends with a look at the rows."""
+        """The equations' own residuals drift, so each round ends with a look at the rows."""
         table = start
         for done in range(_MOST_ROUNDS):
-            is_summed = done > 0 or not len(table)
-            swept, sums = buckets.sum(partial(_sums, table, depth if is_summed else None))
-            residuals, squares = swept[:-1], swept[-1]
-            rounding = EPSILON * np.sqrt(squares + gradients.weights @ table**2)
-            wanted = partial(_wanted, tolerance, squares, (8 * rounding) ** 2)
-            sizes = gradients.sizes(residuals)
-            converged = bool((sizes <= 4 * wanted(0 * squares)).all())
-            if is_summed and (converged or gradients.steps >= MOST_STEPS):
+            has_products = done > 0 or not len(table)
+            of_levels, sums = buckets.sum(partial(_sums, table, depth if has_products else None))
+            residuals, squares = of_levels[:-1], of_levels[-1]
+            rounding = EPSILON * np.sqrt(squares + equations.weights @ table**2)
+            allowed = partial(_allowed_squares, tolerance, squares, (8 * rounding) ** 2)
+            sizes = equations.sizes(residuals)
+            converged = bool((sizes <= 4 * allowed(0 * squares)).all())
+            if has_products and (converged or equations.steps >= MOST_STEPS):
                 break
             if done + 1 < _MOST_ROUNDS:
-                table = table + gradients.solve(residuals, wanted)
+                table = table + equations.solve(residuals, allowed)
         assert sums is not None
         # Levels that move together can remove more than one by one: in practice never more than
         # this, which is the factor of two halves that share a single row.
-        excess = sizes * sums.rows * converged
+        excess = sizes * sums.rows if converged else np.zeros_like(sizes)
         return cls(buckets, table, sums, excess, rounding, converged)
 
     @property
     def rows(self) -> Stream[Batch]:
-        return self.buckets.map(partial(residualised, self.table))
+        return self.buckets.map(partial(residual_rows, self.table))
 
     def products(self, norms: Floats) -> CrossProducts:
         """With this solve's errors in their noise, and zeros for a column that the effects explain.
@@ -79,10 +79,12 @@ class Projection:
         sums = self.sums.with_origin(0 * self.sums.origin)
         noise = np.hypot(np.sqrt(self.excess), RANK_TOLERANCE * norms)
         is_explained = np.sqrt(np.abs(rounded(sums.sums).diagonal()[1:])) <= noise
-        return zeroed(replace(sums, noise=np.hypot(sums.noise, np.r_[0.0, noise])), is_explained)
+        return with_zero_columns(
+            replace(sums, noise=np.hypot(sums.noise, np.r_[0.0, noise])), is_explained
+        )
 
 
-def zeroed(products: CrossProducts, is_zero: Mask) -> CrossProducts:
+def with_zero_columns(products: CrossProducts, is_zero: Mask) -> CrossProducts:
     """As if those of [x, y] were 0 in every row."""
     kept = np.r_[1.0, ~is_zero]
     return replace(products, sums=products.sums * kept[:, None] * kept, noise=products.noise * kept)
@@ -112,12 +114,12 @@ def with_digits(estimate: Estimate, digits: float, converged: bool) -> Estimate:
     )
 
 
-def residualised(table: Floats, bucket: Bucket) -> Batch:
-    return _as_rows(bucket.pattern.swept(table, bucket.rows)[0], bucket.rows)
+def residual_rows(table: Floats, bucket: Bucket) -> Batch:
+    return _as_rows(bucket.pattern.sweep(table, bucket.rows)[0], bucket.rows)
 
 
 def _sums(table: Floats, depth: int | None, bucket: Bucket) -> tuple[Floats, CrossProducts | None]:
-    residuals, sums = bucket.pattern.swept(table, bucket.rows)
+    residuals, sums = bucket.pattern.sweep(table, bucket.rows)
     if depth is None:
         return sums, None
     return sums, CrossProducts.of(_as_rows(residuals, bucket.rows), depth)
@@ -127,6 +129,6 @@ def _as_rows(columns: Floats, rows: Batch) -> Batch:
     return replace(rows, x=Matrix.of(columns[:, :-1]), y=columns[:, -1])
 
 
-def _wanted(tolerance: float, squares: Floats, floor: Floats, removed: Floats) -> Floats:
+def _allowed_squares(tolerance: float, squares: Floats, floor: Floats, removed: Floats) -> Floats:
     """Where nearly all the squares go, the difference is rough, and the next round will tell."""
     return tolerance * np.maximum(squares - removed, 1e-6 * squares) + floor + 1e-30 * removed

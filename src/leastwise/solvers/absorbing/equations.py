@@ -1,4 +1,4 @@
-"""Conjugate gradients for the unknown effects, of all columns at once.
+"""The normal equations of the unknown effects, solved for all columns at once.
 
 The matrix is S = Dᵀ W M D, where M takes out the groups' means. A product with it is one pass.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,17 +19,20 @@ from leastwise.solvers.absorbing.buckets import Pattern
 from leastwise.solvers.absorbing.sparse import Solver, sparse_solver
 from leastwise.solvers.conjugate import Operator, conjugate_steps, ratios
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 MOST_STEPS = 1_000
 # S is singular, since a constant can move from one category to another. This share of each
 # level's weight makes it definite, and what it changes is undone by solving for the rest again.
 _RIDGE = 1e-12
-_PATIENCE = 25  # steps still to go, from which it is cheaper to form S
+_MOST_STEPS_TO_GO = 25  # steps still to go, from which it is cheaper to form S
 _WINDOW = 3  # steps over which the pace is measured
 _WIDEST_GROUP = 256  # in unknowns: a group costs S the square of that
 
 
 @dataclass(eq=False)
-class Gradients:
+class LevelEquations:
     patterns: Stream[Pattern]
     unknowns: int
     is_slow: bool = False  # whether the levels' weights proved too poor a preconditioner
@@ -48,8 +51,8 @@ class Gradients:
         """−S table: those of the equations S x = 0."""
         return -self.patterns.sum(partial(_product, table))
 
-    def solve(self, residuals: Floats, wanted: Operator) -> Floats:
-        """S⁻¹ residuals, until their `sizes` are as `wanted`, given the squares removed so far.
+    def solve(self, residuals: Floats, allowed: Operator) -> Floats:
+        """S⁻¹ residuals, until their `sizes` are as `allowed`, given the squares removed so far.
 
         Where levels mix well, a few steps do, and S may have as many entries as there are rows.
         Where they mix badly, as when workers seldom change firm, S is sparse, and is formed.
@@ -64,7 +67,7 @@ class Gradients:
         steps = conjugate_steps(self._product, precondition, residuals, solution)
         removed = np.zeros(residuals.shape[1])
         while self.steps < MOST_STEPS:
-            enough = wanted(removed)
+            enough = allowed(removed)
             if (excess := ratios(self.sizes(residuals), enough).max()) <= 1:
                 break
             excesses.append(math.log(excess))
@@ -95,11 +98,11 @@ def _is_slow(excesses: list[float]) -> bool:
     """Each is the logarithm of how far there was still to go."""
     if len(excesses) <= _WINDOW + 1:
         return False
-    return _PATIENCE * (excesses[-1 - _WINDOW] - excesses[-1]) / _WINDOW < excesses[-1]
+    return _MOST_STEPS_TO_GO * (excesses[-1 - _WINDOW] - excesses[-1]) / _WINDOW < excesses[-1]
 
 
 def _product(table: Floats, pattern: Pattern) -> Floats:
-    return -pattern.swept(table)[1][:-1]
+    return -pattern.sweep(table)[1][:-1]
 
 
 def _level_weights(unknowns: int, pattern: Pattern) -> Floats:
@@ -109,7 +112,7 @@ def _level_weights(unknowns: int, pattern: Pattern) -> Floats:
     return sums
 
 
-def _matrix(unknowns: int, pattern: Pattern) -> Any:
+def _matrix(unknowns: int, pattern: Pattern) -> csr_array:
     """Dᵀ W D − Σ d dᵀ / weight over the groups, where d sums a group's rows of W D."""
     weighted = pattern.dummies(unknowns, pattern.row_weights)
     matrix = weighted.T @ pattern.dummies(unknowns)
