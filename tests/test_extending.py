@@ -11,7 +11,7 @@ from oracles import table
 import leastwise as lw
 from leastwise.inference.sandwich import SANDWICHES, Meat
 from leastwise.losses import LOSSES
-from leastwise.matrix.doubledouble import rounded
+from leastwise.matrix.doubledouble import as_float64
 from leastwise.transforms import FUNCTIONS
 from leastwise.transforms.base import Numeric
 
@@ -49,7 +49,7 @@ class Hinge(Numeric):
     knot: float
 
     def apply(self, values, state):
-        return [np.maximum(rounded(values) - self.knot, 0.0)]
+        return [np.maximum(as_float64(values) - self.knot, 0.0)]
 
 
 @pytest.fixture

@@ -16,8 +16,8 @@ from leastwise.api.model import Model, announced
 from leastwise.arrays import Floats
 from leastwise.dataset import Given, open_arrays
 from leastwise.dataset.alignment import column_names
+from leastwise.dataset.array_values import class_codes
 from leastwise.dataset.arrays import as_matrix
-from leastwise.dataset.labels import class_codes
 from leastwise.errors import DataError, LeastwiseError, UsageError, listed, quoted
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
@@ -181,11 +181,11 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
             **request.reading,
         )
         record: Any = data.design
-        data = data.having(
+        data = data.with_design(
             replace(record, is_named=bool(names) and "Intercept" not in (names or ()))
         )
         if is_batch:  # as the head of a stream, it is not judged for rank or separation
-            data = data.once(len(y))
+            data = data.for_single_pass(len(y))
         self.model_ = announced(fit_dataset(data, request))
         self._fitted_with = self._model_parameters()
         return self

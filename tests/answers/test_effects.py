@@ -235,8 +235,10 @@ def test_all_levels_at_once_equal_one_at_a_time(people, formula):
 
 
 def test_rows_are_coded_as_often_for_many_levels_as_for_few(people, monkeypatch):
-    calls, original = [], FormulaDesign.matrix_holding
-    monkeypatch.setattr(FormulaDesign, "matrix_holding", lambda *a: calls.append(1) or original(*a))
+    calls, original = [], FormulaDesign.matrix_at_levels
+    monkeypatch.setattr(
+        FormulaDesign, "matrix_at_levels", lambda *a: calls.append(1) or original(*a)
+    )
 
     def codings(column):
         calls.clear()

@@ -5,13 +5,13 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from leastwise.running.spool import Spool
-from leastwise.running.stream import Held, Stream, merge_all
+from leastwise.running.stream import InMemory, Stream, merge_all
 from leastwise.running.threads import in_order
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 7, 8, 13])
 def test_summaries_merge_in_order(count):
-    stream = Stream([Held([place]) for place in range(count)])
+    stream = Stream([InMemory([place]) for place in range(count)])
     assert stream.sum(lambda piece: (piece, 1, None)) == (list(range(count)), count, None)
 
 
@@ -34,7 +34,7 @@ def test_blas_gets_its_threads_back_after_a_failure():
 
 def test_a_cached_stream_does_its_steps_once():
     calls = []
-    stream = Stream([Held([1, 2]), Held([3])]).map(lambda piece: calls.append(1) or piece)
+    stream = Stream([InMemory([1, 2]), InMemory([3])]).map(lambda piece: calls.append(1) or piece)
     cached = stream.cached(len)
     assert cached.sum(sum) == cached.sum(sum) == 6
     assert len(calls) == 2

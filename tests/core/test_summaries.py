@@ -9,7 +9,7 @@ from scipy import sparse
 from leastwise import tuning
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.matrix.blocks import Codes, Sparse
-from leastwise.matrix.doubledouble import Double, rounded
+from leastwise.matrix.doubledouble import Double, as_float64
 from leastwise.responses.numbers import SquaredErrors
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Extent
@@ -35,7 +35,7 @@ def plain_sums(batch):
 
 
 def from_zero(products):
-    return rounded(products.with_origin(np.zeros_like(products.origin)).sums)
+    return as_float64(products.with_origin(np.zeros_like(products.origin)).sums)
 
 
 @settings(max_examples=80)
@@ -74,7 +74,7 @@ def test_noise_bounds_the_rounding_even_when_errors_all_lean_one_way(depth, is_s
     matrix = Matrix.of(sparse.csr_array(x) if is_sparse else x)
     batch = Batch(matrix, np.resize([0.3, 1.1, 0.9, 1.1, 0.3], rows), Roles(np.full(rows, 0.25)))
     products, truth = CrossProducts.of(batch, depth), CrossProducts.of(batch, 3)
-    errors = np.abs(rounded(truth.sums - products.sums))
+    errors = np.abs(as_float64(truth.sums - products.sums))
     assert isinstance(truth.sums, Double)
     assert (errors <= np.outer(products.noise, products.noise)).all()
 
@@ -87,7 +87,7 @@ def test_noise_bounds_the_rounding_of_sums_by_level(weight):
     roles = Roles(weight and np.full(rows, weight))
     batch = Batch(x, np.resize([0.3, 1.1, 0.9, 1.1, 0.3], rows), roles)
     products, truth = CrossProducts.of(batch), CrossProducts.of(batch, 3)
-    errors = np.abs(rounded(truth.sums - products.sums))
+    errors = np.abs(as_float64(truth.sums - products.sums))
     assert (errors <= np.outer(products.noise, products.noise)).all()
 
 

@@ -7,7 +7,7 @@ import pytest
 from leastwise.formula import FormulaDesign, parse
 from leastwise.formula.counting import levels_in
 from leastwise.formula.training import train
-from leastwise.running.stream import Held, Stream
+from leastwise.running.stream import InMemory, Stream
 from leastwise.sources.table import Chunk, ColumnType, Kind
 
 
@@ -23,7 +23,9 @@ class Bench:
         frame = self.chunk(data).frame
         batch = batch or max(len(frame), 1)
         starts = range(0, len(frame) + batch, batch)  # the last chunk is empty
-        return Stream([Held(Chunk(frame[at : at + batch], "data.csv", at, at)) for at in starts])
+        return Stream(
+            [InMemory(Chunk(frame[at : at + batch], "data.csv", at, at)) for at in starts]
+        )
 
     def plan(self, formula, data, **kinds):
         frame = self.chunk(data).frame

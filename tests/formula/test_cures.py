@@ -314,8 +314,8 @@ def test_cures_for_a_new_class_a_wrong_term_and_a_damaged_design(bench):
         design.response_values(bench.chunk(fresh))
     assert bench.design("g ~ n", fresh).response_values(bench.chunk(fresh)).tolist() == [0, 1, 2, 1]
     with pytest.raises(lw.UsageError, match="Did you mean 'n'"):
-        design.keeping(["N"])
-    saved = to_dict(design.keeping(["n"]))
+        design.with_terms(["N"])
+    saved = to_dict(design.with_terms(["n"]))
     with pytest.raises(lw.DataError, match="Restore the file from a copy"):
         from_dict(saved | {"levels": {}})
     assert from_dict(copy.deepcopy(saved)).classes == ["a", "b"]

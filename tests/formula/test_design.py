@@ -181,7 +181,7 @@ def test_terms_and_keeping(bench):
         ("z", range(5, 6), ("z",)),
         ("a:b", range(6, 8), ("a", "b")),
     ]
-    kept = design.keeping(["a:b", "z"])
+    kept = design.with_terms(["a:b", "z"])
     kept = pickle.loads(pickle.dumps(from_dict(to_dict(kept))))
     assert list(kept.names) == design.names[5:]
     assert kept.wants(with_response=False).keys() == {"z", "a", "b"}

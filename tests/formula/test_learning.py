@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.interpolate import BSpline
 
 from leastwise import DataError, UsageError
-from leastwise.formula.counting import levels_in, saturated
+from leastwise.formula.counting import levels_in, saturated_matrix
 from leastwise.formula.pooling import change_of_basis, have_same_frozen, pool_formulas
 from leastwise.formula.saving import from_dict, to_dict
 from leastwise.formula.training import train, train_for_pooling
@@ -99,7 +99,7 @@ def test_calls_share_a_pass_unless_nested(bench):
 
 def spread(design, chunk, keys, **options):
     """[1, the saturated columns `keys`], with zeros for those that the chunk lacks."""
-    own, matrix, _ = saturated(design, chunk, **options)
+    own, matrix, _ = saturated_matrix(design, chunk, **options)
     assert len(set(own)) == len(own) == matrix.width
     columns = dict(zip(own, matrix.to_numpy().T, strict=True))
     zero = np.zeros(len(chunk))
@@ -124,7 +124,7 @@ def test_final_columns_are_among_the_saturated_ones(bench, formula, rows, is_lar
     unfixed = train(bench.plan(formula, data), bench.stream(data))
     picked = spread(unfixed, chunk, design.keys, data_rows=1e9 if is_large else 5)[:, 1:]
     np.testing.assert_allclose(picked, design.matrix(chunk).to_numpy(), rtol=1e-14)
-    assert saturated(unfixed, chunk)[2] == levels_in(design, chunk)
+    assert saturated_matrix(unfixed, chunk)[2] == levels_in(design, chunk)
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
@@ -140,7 +140,7 @@ def test_pooled_parts_equal_the_whole(bench, formula, rows):
     chunk = bench.chunk(data)
     assert (pooled.frozen, pooled.levels, pooled.keys) == ([], whole.levels, whole.keys)
     np.testing.assert_allclose(pooled.matrix(chunk).dense, whole.matrix(chunk).dense, atol=1e-11)
-    keys = saturated(pooled, chunk)[0]
+    keys = saturated_matrix(pooled, chunk)[0]
     change = change_of_basis(pooled, old, keys)
     moved = spread(old, chunk, keys) @ (np.eye(len(keys) + 1) if change is None else change)
     np.testing.assert_allclose(moved, spread(pooled, chunk, keys), atol=1e-11)
@@ -168,5 +168,5 @@ def test_only_like_designs_pool(bench):
 def test_too_wide(bench):
     data = bench.table(60)
     design = bench.plan("y ~ a * b", data)
-    assert saturated(design, bench.chunk(data), most_columns=11)[1].width == 11
-    assert saturated(design, bench.chunk(data), most_columns=10)[1] is None
+    assert saturated_matrix(design, bench.chunk(data), most_columns=11)[1].width == 11
+    assert saturated_matrix(design, bench.chunk(data), most_columns=10)[1] is None

@@ -88,7 +88,7 @@ def test_arrays(client):
 
 def test_the_workers_do_the_reading(client, files):
     chunks = as_source(files).open({"x": Want.NUMBER}, None).chunks.on(Cluster(client))
-    readers = chunks.numbered().sum(lambda chunk: [(os.getpid(), chunk.position)])
+    readers = chunks.with_positions().sum(lambda chunk: [(os.getpid(), chunk.position)])
     assert {pid for pid, _ in readers} <= set(client.run(os.getpid).values())
     assert [position for _, position in readers] == list(range(0, 1200, 100))
 

@@ -19,8 +19,8 @@ def on_device(values):
 @pytest.fixture
 def copied(monkeypatch):
     """The size of each array that comes back from the device."""
-    sizes, home = [], OnDevice._home
-    monkeypatch.setattr(OnDevice, "_home", lambda self, a: sizes.append(a.size) or home(self, a))
+    sizes, home = [], OnDevice._to_host
+    monkeypatch.setattr(OnDevice, "_to_host", lambda self, a: sizes.append(a.size) or home(self, a))
     return sizes
 
 

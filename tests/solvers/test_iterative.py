@@ -12,7 +12,7 @@ from leastwise import Loss, UsageError, minimize
 from leastwise.losses import get_loss
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.penalty import Penalty
-from leastwise.running.stream import Held, Stream
+from leastwise.running.stream import InMemory, Stream
 from leastwise.solvers import GD, SGD, Halving, Harmonic, Problem, driver
 from leastwise.solvers.sgd import shuffling
 
@@ -23,7 +23,7 @@ def solve(problem, solver):
 
 def posed(x, y, loss="auto", classes=None, weights=None, rows=10**6, **options):
     whole = Batch(Matrix.of(x), np.asarray(y, float), Roles(weights))
-    parts = [Held(whole[at : at + rows]) for at in range(0, len(whole), rows)]
+    parts = [InMemory(whole[at : at + rows]) for at in range(0, len(whole), rows)]
     names = [f"x{j}" for j in range(x.shape[1])]
     return Problem(Stream(parts, len(whole)), get_loss(loss, classes), names, True, **options)
 

@@ -110,7 +110,7 @@ def path_from_gram(gram, moments, alphas, l1_ratio):
 
 
 def posed(x, y, loss, l1_ratio, intercept=True, standardize=True):
-    data = open_arrays(Given(x, y), classes=loss in CLASSIFIERS, batch_rows=100).surveyed()
+    data = open_arrays(Given(x, y), classes=loss in CLASSIFIERS, batch_rows=100).find_levels()
     classes = data.design.classes
     loss = get_loss(loss, classes and len(classes))
     return Problem(

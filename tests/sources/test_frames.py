@@ -129,7 +129,7 @@ def test_an_endless_stream_keeps_only_its_head():
     assert firsts(20) == list(range(20))
     with pytest.raises(DataError, match="only once"):
         firsts(20)
-    assert not part.travels
+    assert not part.can_be_sent
 
 
 def test_an_endless_stream_has_its_kinds_settled_by_its_head():

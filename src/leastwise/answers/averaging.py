@@ -15,14 +15,14 @@ from leastwise.answers.scenarios import Scenarios, with_value
 from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Dataset, Given, Needs, reopen
 from leastwise.dataset.dataset import Coder, require_rows
-from leastwise.dataset.groups import Grouping, runs_of, taken
+from leastwise.dataset.groups import Grouping, runs_of, take_chunk_rows
 from leastwise.dataset.reopening import source_for
 from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, UsageError, nearest, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.constants import as_level
-from leastwise.formula.labels import spelled
+from leastwise.formula.labels import spell_level
 from leastwise.formula.layout import axis_of
 from leastwise.formula.syntax import Name
 from leastwise.matrix import Batch
@@ -75,9 +75,11 @@ class Averaging:
         declared: dict[tuple[Level, ...], int] = {(it,): j for j, it in enumerate(order or ())}
         for level in sorted(sums, key=lambda one: (declared.get(one, len(declared)), one)):
             weight, totals = sums[level]
-            group = {} if by is None else {str(self.by): spelled(level[0], by.factors[0].kind)}
+            group = {} if by is None else {str(self.by): spell_level(level[0], by.factors[0].kind)}
             for point, values in zip(grid, totals, strict=True):
-                shown = {name: spelled(point[name], self.fit.design.kind(name)) for name in varied}
+                shown = {
+                    name: spell_level(point[name], self.fit.design.kind(name)) for name in varied
+                }
                 found.append(Average(group | shown, values / weight))
         warnings = list(data.reading_warnings)
         if self.fit.settings.frequency and "frequency" not in getattr(data.coder, "roles", ()):
@@ -120,7 +122,9 @@ class Averaging:
             if not (is_itself and factor.has_levels) or factor.averages:
                 continue
             if level not in (axis := axis_of(factor, design.levels)).places:
-                known = nearest(str(value), (spelled(it, design.kind(name)) for it in axis.labels))
+                known = nearest(
+                    str(value), (spell_level(it, design.kind(name)) for it in axis.labels)
+                )
                 raise UsageError(
                     f"at gives {quoted(name)} a level that the fit never saw.\n{known}"
                 )
@@ -190,8 +194,8 @@ def _sums(
         codes = grouping.codes(grouping.labels(chunk), chunk)
     for _, rows in runs_of(codes):
         for run in tuning.runs(len(rows), 4 * tuning.block_rows(fit.coef.size, 1024)):
-            own = taken(chunk, rows[run])
-            level = by.levels(by.cells(taken(own, np.arange(1))))[0] if by else ()
+            own = take_chunk_rows(chunk, rows[run])
+            level = by.levels(by.cells(take_chunk_rows(own, np.arange(1))))[0] if by else ()
             weights = _counts(fit, coder, own)
             sums = [
                 summarise(Scenarios(fit, _with_values(own, point), weights, own)) for point in grid

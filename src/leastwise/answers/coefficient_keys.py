@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from leastwise.formula import FormulaDesign
-from leastwise.formula.labels import spelled
+from leastwise.formula.labels import spell_level
 from leastwise.formula.layout import Axis
 from leastwise.results import Fit
 
@@ -50,4 +50,4 @@ def _baseline(axis: Axis) -> str | None:
     if axis.omitted is None:
         return None
     label = axis.labels[axis.omitted]
-    return label if isinstance(label, str) else spelled(label, axis.factor.kind)
+    return label if isinstance(label, str) else spell_level(label, axis.factor.kind)

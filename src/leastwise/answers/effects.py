@@ -18,7 +18,7 @@ from leastwise.answers.scenarios import Scenarios, absorbed_inputs, is_linear
 from leastwise.arrays import Floats
 from leastwise.errors import Caveat, UsageError, listed, nearest, option, quoted
 from leastwise.formula.factors import Role
-from leastwise.formula.labels import spelled
+from leastwise.formula.labels import spell_level
 from leastwise.formula.layout import axis_of
 from leastwise.formula.syntax import Name
 from leastwise.results import Fit
@@ -197,7 +197,7 @@ def _inputs(fit: Fit) -> list[_Input]:
         if one.has_levels and not absorbed.intersection(one.inputs):
             axis = axis_of(one, design.levels, is_reduced=True)
             ordered = sorted(axis.labels, key=lambda label: axis.places[label] != axis.omitted)
-            levels = {spelled(label, one.kind): label for label in ordered}
+            levels = {spell_level(label, one.kind): label for label in ordered}
             name, factor = (one.inputs[0], None) if isinstance(one.node, Name) else (one.name, one)
             factor = one if {MISSING, OTHER} & {*axis.labels} else factor  # no cell can say these
             found.setdefault(name, _Input(Part.of(design, name, factor), str(name), levels))
@@ -228,7 +228,7 @@ def _input_with_levels(averaging: Averaging, name: str | None) -> tuple[Averagin
             averaging.level(name, value) for value in np.ravel(np.array(at.pop(name))).tolist()
         ]
         kind = averaging.fit.design.kind(name)
-        one = replace(one, levels={spelled(level, kind): level for level in given})
+        one = replace(one, levels={spell_level(level, kind): level for level in given})
     fewest = 1 if name in (averaging.at or {}) else 2
     if len(one.levels) < fewest:
         raise UsageError(

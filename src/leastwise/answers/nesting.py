@@ -100,7 +100,7 @@ def _columns(design: FormulaDesign, terms: list[Term], frame: pl.DataFrame) -> F
     """Of these terms and any constant, each of length 1 unless it is empty."""
     columns = [np.ones((frame.height, int(design.has_constant)))]
     if terms:
-        own = design.keeping([term.name for term in terms])
+        own = design.with_terms([term.name for term in terms])
         columns.append(own.matrix(Chunk(frame, "made-up rows", 0, 0)).to_numpy())
     matrix = np.hstack(columns)
     lengths = np.linalg.norm(matrix, axis=0)

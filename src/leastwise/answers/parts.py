@@ -32,7 +32,7 @@ class Part:
             t for t in design.terms if (factor.key in t.factors if factor else name in t.inputs)
         ]
         offsets = tuple(one for one in design.offsets if name in one.inputs)
-        own = replace(design.keeping([one.name for one in terms]), offsets=offsets, effects=None)
+        own = replace(design.with_terms([one.name for one in terms]), offsets=offsets, effects=None)
         return cls(name, own, np.array([j for one in terms for j in one.columns], np.intp), factor)
 
     @property
@@ -105,4 +105,4 @@ class Indicators:
         held = {self.factor: ([self.reference], np.zeros(len(chunk), dtype=np.intp))}
         chosen = np.zeros((1 + design.width, count))
         chosen[self.sources + 1, np.arange(count)] = 1.0
-        return design.matrix_holding(chunk, held).matvec(chosen)
+        return design.matrix_at_levels(chunk, held).matvec(chosen)

@@ -11,7 +11,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset import Dataset, Given, Needs, reopen
-from leastwise.dataset.tables import learned
+from leastwise.dataset.tables import train_design
 from leastwise.errors import DataError, counted
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_with_estimate
@@ -52,8 +52,12 @@ class Refits:
             runner=runner_for(client),
         )
         if isinstance(data.design, FormulaDesign):
-            data = learned(data) if data.design.learners.keys() - data.design.states.calls else data
-            data = replace(data, pieces=data.pieces.numbered().cached())
+            data = (
+                train_design(data)
+                if data.design.learners.keys() - data.design.states.calls
+                else data
+            )
+            data = replace(data, pieces=data.pieces.with_positions().cached())
         return cls(fit, data)
 
     def refit_and_verify(self, settings: Settings) -> tuple[Fit, Estimate]:
@@ -71,20 +75,20 @@ class Refits:
 
     def refit(self, settings: Settings) -> tuple[Fit, Estimate]:
         """Categories keep their levels, so that a coefficient keeps its meaning."""
-        data, design = self.data.surveyed(), self.data.design
+        data, design = self.data.find_levels(), self.data.design
         if isinstance(design, FormulaDesign):
             levels = data.design.levels.with_listed(self.fit.design.levels.listed)
             data = replace(data, coder=data.coder.with_levels(levels))
         return fit_with_estimate(data, Request(settings, self.fit.loss))
 
-    def having(self, design: Design) -> Refits:
-        return replace(self, data=self.data.having(design))
+    def with_design(self, design: Design) -> Refits:
+        return replace(self, data=self.data.with_design(design))
 
     def without_terms(self, names: Collection[str]) -> Refits:
         design = self.data.design
         kept = [term for term in design.terms if term.name not in names]
         if isinstance(design, FormulaDesign):
-            return self.having(design.keeping([term.name for term in kept]))
+            return self.with_design(design.with_terms([term.name for term in kept]))
         # An array's columns are named by their places, so those that go are only emptied.
         gone = np.array([j for term in design.terms if term.name in names for j in term.columns])
         return self._map_pieces(partial(_zero_columns, gone))
@@ -107,7 +111,7 @@ def step_without(factor: Floats, coef: Floats) -> Floats:
 
 def _zero_columns(columns: Ints, batch: Batch) -> Batch:
     gaps = 0.0 * batch.x.take(columns).to_numpy()  # a NaN stays, and keeps its row out
-    return replace(batch, x=batch.x.replaced(columns, gaps))
+    return replace(batch, x=batch.x.with_columns_replaced(columns, gaps))
 
 
 def _without(is_gone: Callable[[Piece], Mask], piece: Piece) -> Piece:

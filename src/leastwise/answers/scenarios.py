@@ -46,8 +46,8 @@ class Scenarios:
             chunk = with_value(chunk, part.name, level)
         else:
             held = {part.factor: ([level], np.zeros(len(chunk), dtype=np.intp))}
-        then = part.design.matrix_holding(chunk, held)
-        now = part.design.matrix_holding(self.chunk, {})
+        then = part.design.matrix_at_levels(chunk, held)
+        now = part.design.matrix_at_levels(self.chunk, {})
         slopes = self.fit.slopes[np.r_[0, part.columns + 1]]
         moved = then.matvec(slopes) - now.matvec(slopes)
         scores = self.scores + (moved + part.offset(chunk) - part.offset(self.chunk))
@@ -117,7 +117,7 @@ class Scenarios:
 
         def columns(values: Floats | float) -> Floats:
             chunk = with_value(self.chunk, part.name, values)
-            x = part.design.matrix_holding(chunk, held)
+            x = part.design.matrix_at_levels(chunk, held)
             return np.hstack([x.to_numpy(), part.offset(chunk)])
 
         if part.is_linear:

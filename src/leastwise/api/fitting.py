@@ -11,7 +11,7 @@ from leastwise.api.model import Model, announced
 from leastwise.api.options import ArrayOptions, Options, takes
 from leastwise.dataset import Given, open_arrays
 from leastwise.dataset.alignment import column_names
-from leastwise.dataset.tables import learned
+from leastwise.dataset.tables import train_design
 from leastwise.errors import UsageError, announce
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
@@ -83,7 +83,7 @@ def fit(
         return Groups(grouped)
 
     def work() -> Fit:
-        dataset = learned(
+        dataset = train_design(
             request.datasets([parsed], source)[0], endless=request.max_rows is not None
         )
         return fit_dataset(dataset, request)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from leastwise.api.model import Model
 from leastwise.errors import announce, nearest, quoted
-from leastwise.formula.labels import spelled
+from leastwise.formula.labels import spell_level
 from leastwise.results import file
 from leastwise.results.group_prediction import GroupPredictions
 from leastwise.results.groups import Grouped
@@ -111,4 +111,4 @@ class Groups(Mapping[Any, Model]):
 
 
 def _readable(level: Any, kind: Kind) -> Any:
-    return spelled(level, kind) if kind is Kind.DATE else level
+    return spell_level(level, kind) if kind is Kind.DATE else level

@@ -153,9 +153,9 @@ def client(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_client(client: str | None, **arguments: Any) -> None:
-        from leastwise.running.cluster import connected
+        from leastwise.running.cluster import connect
 
-        with connected(client) as connection:
+        with connect(client) as connection:
             command(client=connection, **arguments)
 
     text = "Have this Dask scheduler's workers read the data."

@@ -12,7 +12,7 @@ from leastwise.formula.arithmetic import EQUALITIES
 from leastwise.formula.comparisons import Comparison
 from leastwise.formula.condition import Condition
 from leastwise.formula.constants import as_level
-from leastwise.formula.labels import folded
+from leastwise.formula.labels import fold_case
 from leastwise.running.replay import HEAD_ROWS
 from leastwise.running.stream import Runner, Stream
 from leastwise.sources import Chunk
@@ -71,7 +71,7 @@ def _absence_or_error(place: str, name: str, level: Level, levels: list[str]) ->
     cells = pl.Series(levels)
     if not isinstance(level, str) and cells.cast(pl.Float64, strict=False).is_null().all():
         raise DataError(f"{absence}\nName a level in quotes, such as {quoted(levels[0])}.")
-    if (alike := folded(cells) == folded(pl.Series([str(level)]))[0]).any():
+    if (alike := fold_case(cells) == fold_case(pl.Series([str(level)]))[0]).any():
         raise DataError(f"{absence}\nWrite it as the cells do: {quoted(cells.filter(alike)[0])}.")
     return absence
 
@@ -90,7 +90,7 @@ def _levels_seen(named: Sequence[tuple[str, str]], chunk: Chunk) -> _Seen:
     for name in {name for name, _ in named}:
         cells = chunk.frame[name].unique(maintain_order=True).drop_nulls().cast(pl.String)
         levels = pl.Series([level for column, level in named if column == name])
-        sought = folded(levels.str.strip_suffix(".0"))
-        alike = cells.filter(folded(cells.str.strip_suffix(".0")).is_in(sought.implode()))
+        sought = fold_case(levels.str.strip_suffix(".0"))
+        alike = cells.filter(fold_case(cells.str.strip_suffix(".0")).is_in(sought.implode()))
         pairs.update((name, cell) for cell in (*alike, *cells.head(_MOST_EXAMPLES)))
     return _Seen(frozenset(pairs))

@@ -14,14 +14,14 @@ import polars as pl
 from leastwise import limits, tuning
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset.alignment import index_warnings
+from leastwise.dataset.array_values import as_array, class_codes, is_missing, label_codes
 from leastwise.dataset.dataset import Dataset, Given, check_role
-from leastwise.dataset.labels import as_array, class_codes, is_missing, label_codes
 from leastwise.errors import DataError, UsageError, counted, listed, option
 from leastwise.formula import ArrayDesign
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix, Roles
-from leastwise.running.device import as_floats, beside
-from leastwise.running.stream import Held, Runner, Stream
+from leastwise.running.device import as_floats, to_device_of
+from leastwise.running.stream import InMemory, Runner, Stream
 from leastwise.summaries.census import Census, Extent
 
 
@@ -72,7 +72,7 @@ class ArrayCoder:
     def batch(self, batch: Batch, precise: bool = False) -> Batch:
         return batch.by_class(self.design.class_weights)
 
-    def saturated(
+    def saturated_batch(
         self, batch: Batch, precise: bool, most_columns: int | None
     ) -> tuple[Batch, Sequence[Hashable], Any]:
         return self.batch(batch), self.design.keys, self.levels_in(batch)
@@ -109,7 +109,7 @@ def open_arrays(
         response, labels = _response(y, classes)
     else:
         response = class_places(per_row(given.y, "y", rows), labels)
-    response = beside(matrix.dense, response)
+    response = to_device_of(matrix.dense, response)
     for role, values in given.roles.items():
         if role in ("cluster", "time"):
             roles[role] = _keys(values, role, rows)
@@ -120,24 +120,24 @@ def open_arrays(
             if role == "frequency":
                 known = np.where(np.isnan(values), 0, values)
                 check_role(role, known, "the array", lambda row: f"row {row + 1:,}")
-            roles[role] = beside(matrix.dense, values)
+            roles[role] = to_device_of(matrix.dense, values)
     whole = Batch(matrix, response, Roles.of(**roles))
     design = ArrayDesign(matrix.width, intercept, labels, matrix.sparse is not None, names)
-    batches = sliced(whole, batch_rows).on(runner)
+    batches = slice_batches(whole, batch_rows).on(runner)
     if runner is not None:  # the rows are sent once, and stay on the workers
         batches = runner.cached(batches)
     coder = ArrayCoder(design, isinstance(classes, list), loss)
     return Dataset(batches, coder, is_in_memory=True, reading_warnings=index_warnings(given))
 
 
-def sliced(whole: Batch, batch_rows: int | None) -> Stream[Batch]:
+def slice_batches(whole: Batch, batch_rows: int | None) -> Stream[Batch]:
     """Equal slices, a power of two of them, so that they share out evenly over the cores."""
     if batch_rows is None:
         slices = whole.x.size / tuning.BATCH_CELLS
         if whole.x.block is None:  # each must also be long beside the summary that it makes
             slices = min(slices, len(whole) / (32 * whole.x.width + 1))
         batch_rows = math.ceil(len(whole) / 2 ** math.ceil(math.log2(max(slices, 1)))) or 1
-    return Stream([Held(whole[run]) for run in tuning.runs(len(whole), batch_rows)], len(whole))
+    return Stream([InMemory(whole[run]) for run in tuning.runs(len(whole), batch_rows)], len(whole))
 
 
 def as_matrix(x: Any) -> Matrix:

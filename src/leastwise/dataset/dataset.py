@@ -55,7 +55,7 @@ class Coder(Protocol):
 
     def batch(self, piece: Any, precise: bool = False) -> Batch: ...
 
-    def saturated(
+    def saturated_batch(
         self, piece: Any, precise: bool, most_columns: int | None
     ) -> tuple[Batch | None, Sequence[Hashable], Any]:
         """A batch with a column for every level, unless too many; their keys; those levels."""
@@ -69,11 +69,11 @@ class Coder(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """A piece of the data as it was `read`, of whose rows the `admitted` ones are in `batch`."""
+    """A piece of the data as it was `read`, of whose rows the `admit_rows` ones are in `batch`."""
 
     coder: Coder
     read: Any
-    admitted: Any
+    used: Any
     batch: Batch  # its y is 0 where no response was asked for
     census: Census
 
@@ -94,10 +94,10 @@ class Rows:
         return np.isin(self.read.positions, self.batch.positions)
 
     def inputs(self, rows: Ints) -> pl.DataFrame:
-        return self.coder.inputs(self.admitted, rows)
+        return self.coder.inputs(self.used, rows)
 
     def number(self, index: int) -> Floats:
-        return self.coder.number(self.admitted, index)
+        return self.coder.number(self.used, index)
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class Dataset:
     @property
     def is_stream(self) -> bool:
         """Whether the rows arrive once, and can be read again only from a copy."""
-        return not self.pieces.travels
+        return not self.pieces.can_be_sent
 
     @property
     def warnings(self) -> list[Caveat]:
@@ -133,40 +133,40 @@ class Dataset:
             found.append(Caveat("most_rows_dropped", what, _GAPS_CURE))
         return found
 
-    def surveyed(self) -> Dataset:
+    def find_levels(self) -> Dataset:
         """With the rows counted and the levels fixed: a pass, unless one has been made."""
         if self.known_census is not None:
             return self
-        return self.knowing(*self.pieces.sum(partial(_survey, self.coder)))
+        return self.with_census(*self.pieces.sum(partial(_survey, self.coder)))
 
-    def counted(self) -> Dataset:
+    def count_rows(self) -> Dataset:
         """With the rows counted and the levels left as they are."""
         return replace(self, known_census=self.pieces.sum(partial(_count, self.coder)))
 
-    def summarised(self, depth: int = 0, most_columns: int | None = None) -> tuple[Dataset, Any]:
+    def summarise(self, depth: int = 0, most_columns: int | None = None) -> tuple[Dataset, Any]:
         """Survey and sum in one pass. The sums have a column for every level, baselines too.
 
         They are None if the levels make more than `most_columns`.
         """
         summarise = partial(_summarise, self.coder, depth, most_columns)
         census, levels, sums = self.pieces.sum(summarise)
-        return self.knowing(census, levels), sums.products
+        return self.with_census(census, levels), sums.products
 
-    def once(self, max_rows: int) -> Dataset:
+    def for_single_pass(self, max_rows: int) -> Dataset:
         """For a stream that may never end: levels come from its head, and no rows are kept."""
         head = self.pieces.head(min(max_rows, STREAM_HEAD_ROWS))
-        surveyed = replace(self, pieces=head).surveyed()
+        surveyed = replace(self, pieces=head).find_levels()
         single_pass = _SinglePass(self.pieces, surveyed.coder, max_rows)
         return replace(surveyed, pieces=self.pieces, single_pass=single_pass)
 
-    def having(self, design: Design) -> Dataset:
+    def with_design(self, design: Design) -> Dataset:
         coder: Any = self.coder
         return replace(self, coder=replace(coder, design=design))
 
     def batches(self, precise: bool = False) -> Stream[Batch]:
         pieces = self.pieces
         if self.census.dropped or self.census.weightless or not self.is_in_memory:
-            pieces = pieces.map(partial(admitted, self.coder))
+            pieces = pieces.map(partial(admit_rows, self.coder))
         return pieces.map(partial(self.coder.batch, precise=precise))
 
     def rows(self) -> Stream[Rows]:
@@ -178,7 +178,7 @@ class Dataset:
             return Stream([self.single_pass], self.single_pass.max_rows)
         return self.batches() if self.is_in_memory else self.batches().cached()
 
-    def knowing(self, census: Census, levels: Any) -> Dataset:
+    def with_census(self, census: Census, levels: Any) -> Dataset:
         census, levels = merge(self.earlier, (census, levels))
         require_rows(census)
         return replace(self, coder=self.coder.with_levels(levels), known_census=census)
@@ -196,7 +196,7 @@ class _SinglePass:
     def read(self, position: int) -> Iterator[Batch]:
         rows, self.census = 0, None
         for piece in self.pieces:
-            piece, census = admitted_to_fit(self.coder, piece)
+            piece, census = admit_with_census(self.coder, piece)
             batch = self.coder.batch(piece)[: self.max_rows - rows]
             rows += len(batch)
             self.census = merge(self.census, replace(census, rows=batch.count))
@@ -217,11 +217,11 @@ class _CappedSums:
         return replace(self, products=ours + theirs)
 
 
-def admitted(coder: Coder, piece: Any) -> Any:
+def admit_rows(coder: Coder, piece: Any) -> Any:
     return coder.admit(piece, measured=False)[0]
 
 
-def admitted_to_fit(coder: Coder, piece: Any) -> tuple[Any, Census]:
+def admit_with_census(coder: Coder, piece: Any) -> tuple[Any, Census]:
     """With all that a model remembers of its inputs, which is more than a prediction needs."""
     piece, census = coder.admit(piece)
     extent = census.extent and census.extent.with_fractions(partial(coder.number, piece))
@@ -262,11 +262,11 @@ def require_rows(census: Census) -> None:
 
 
 def _count(coder: Coder, piece: Any) -> Census:
-    return admitted_to_fit(coder, piece)[1]
+    return admit_with_census(coder, piece)[1]
 
 
 def _survey(coder: Coder, piece: Any) -> tuple[Census, Any]:
-    piece, census = admitted_to_fit(coder, piece)
+    piece, census = admit_with_census(coder, piece)
     return census, coder.levels_in(piece)
 
 
@@ -279,17 +279,19 @@ def _summarise(
         and not (depth or coder.design.class_weights)
         and piece.roles.frequency is None
     ):
-        found = CrossProducts.of_unchecked(signed(coder, piece), coder.design.keys)
+        found = CrossProducts.of_unchecked(as_least_squares(coder, piece), coder.design.keys)
         if found is not None:
             census = Census(len(piece), extent=found[1])
             return census, coder.levels_in(piece), _CappedSums(found[0], most_columns)
-    piece, census = admitted_to_fit(coder, piece)
-    batch, keys, levels = coder.saturated(piece, depth > 0, most_columns)
-    products = None if batch is None else CrossProducts.of(signed(coder, batch), depth, keys)
+    piece, census = admit_with_census(coder, piece)
+    batch, keys, levels = coder.saturated_batch(piece, depth > 0, most_columns)
+    products = (
+        None if batch is None else CrossProducts.of(as_least_squares(coder, batch), depth, keys)
+    )
     return census, levels, _CappedSums(products, most_columns)
 
 
-def signed(coder: Coder, batch: Batch) -> Batch:
+def as_least_squares(coder: Coder, batch: Batch) -> Batch:
     """The response as least squares sees it: two classes are −1 and +1, less any offset."""
     y = coder.design.response.targets(batch.y)
     return replace(batch, y=y if batch.roles.offset is None else y - batch.roles.offset)

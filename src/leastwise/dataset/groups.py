@@ -18,7 +18,7 @@ from leastwise.dataset.tables import TableCoder, complete_rows
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.labels import keys_of
 from leastwise.formula.levels import KeyedLevels
-from leastwise.running.stream import Held, Stream
+from leastwise.running.stream import InMemory, Stream
 from leastwise.sources import Chunk
 
 T = TypeVar("T")
@@ -62,7 +62,9 @@ class Grouping:
             homes = np.full(len(labels), -1)
             homes[small] = (np.cumsum(labels.counts[small]) - 1) // most
             count = int(homes.max()) + 1
-            buckets = members.regrouped(partial(self._deal, labels, homes, count), _joined, count)
+            buckets = members.regroup(
+                partial(self._deal, labels, homes, count), _join_chunks, count
+            )
             found = dict(buckets.sum(partial(self._within, work, labels, batch_rows)))
         for code in np.setdiff1d(wanted, small).tolist():
             rows = members.map(partial(self._only, labels, code))
@@ -86,7 +88,9 @@ class Grouping:
         found = []
         for code, rows in runs_of(self.codes(labels, bucket)):
             runs = (rows[run] for run in tuning.runs(len(rows), batch_rows or len(rows)))
-            pieces: Stream[Chunk] = Stream([Held(taken(bucket, run)) for run in runs], len(rows))
+            pieces: Stream[Chunk] = Stream(
+                [InMemory(take_chunk_rows(bucket, run)) for run in runs], len(rows)
+            )
             coder = replace(self.coder, data_rows=len(rows))
             found.append((code, work(Dataset(pieces, coder, is_in_memory=False))))
         return found
@@ -100,11 +104,11 @@ def runs_of(codes: Ints) -> list[tuple[int, Ints]]:
     return [(code, order[slice(*run)]) for code, run in zip(present.tolist(), ends, strict=True)]
 
 
-def taken(chunk: Chunk, rows: Ints) -> Chunk:
+def take_chunk_rows(chunk: Chunk, rows: Ints) -> Chunk:
     kept = (rows if chunk.kept is None else chunk.kept[rows]).astype(np.int64)
     return replace(chunk, frame=chunk.frame[rows], kept=kept)
 
 
-def _joined(shares: Sequence[Chunk]) -> Chunk:
+def _join_chunks(shares: Sequence[Chunk]) -> Chunk:
     frame = pl.concat([one.frame for one in shares], how="vertical_relaxed", rechunk=True)
     return Chunk(frame, "the data", 0, 0, np.concatenate([one.positions for one in shares]))

@@ -30,9 +30,9 @@ class History:
         self.lags, self.step, self.rows = lags, step, rows
         self.series, self.depth = lags[0].series, max(1, *(lag.rows for lag in lags))
 
-    def shifted(self, chunk: Chunk) -> tuple[list[pl.Series], History]:
+    def lags_of(self, chunk: Chunk) -> tuple[list[pl.Series], History]:
         """The chunk's lags, and the history after it."""
-        rows, others = self._joined(self._rows_of(chunk))
+        rows, others = self._after_history(self._rows_of(chunk))
         places, is_first = rows[_PLACE].to_numpy(), _starts(rows)
         steps = np.ones(len(rows))
         if self.step:
@@ -48,11 +48,11 @@ class History:
             earlier[places[is_new]] = np.where(clock[found] == wanted, found, np.nan)
             indices = pl.Series(earlier, nan_to_null=True).cast(pl.UInt32)
             columns.append(rows[lag.source].gather(indices).alias(lag))
-        return columns, self._keeping(rows, others)
+        return columns, self._with_rows(rows, others)
 
     def followed_by(self, later: History) -> History:
         assert later.rows is not None
-        return self._keeping(*self._joined(later.rows))
+        return self._with_rows(*self._after_history(later.rows))
 
     def _rows_of(self, chunk: Chunk) -> pl.DataFrame:
         """A row with no unit, or no time, is in no series."""
@@ -73,7 +73,7 @@ class History:
         keys = {_UNIT: units, _PERIOD: periods, _PLACE: np.arange(len(chunk))}
         return pl.DataFrame(sources | keys).filter(is_placed)
 
-    def _joined(self, later: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    def _after_history(self, later: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The later rows after the remembered ones of their units, unit by unit; and the rest."""
         rows = later.clear() if self.rows is None else self.rows
         # One file may hold a category as text, and the next as codes.
@@ -85,7 +85,7 @@ class History:
         both = pl.concat([rows.filter(is_met), later])
         return both.sort(_UNIT, maintain_order=True), rows.filter(~is_met)
 
-    def _keeping(self, rows: pl.DataFrame, others: pl.DataFrame) -> History:
+    def _with_rows(self, rows: pl.DataFrame, others: pl.DataFrame) -> History:
         units, is_recent = rows[_UNIT].to_numpy(), np.ones(len(rows), dtype=np.bool_)
         is_recent[: -self.depth] = units[: -self.depth] != units[self.depth :]
         recent = rows.filter(is_recent).with_columns(pl.lit(-1, pl.Int64).alias(_PLACE))

@@ -18,7 +18,7 @@ from leastwise.formula.formula import strictest
 from leastwise.formula.lags import refuse_lags, series_wants
 from leastwise.formula.syntax import Lagged, Series, source_of
 from leastwise.running.replay import HEAD_ROWS
-from leastwise.running.stream import Runner, Stream, sent
+from leastwise.running.stream import Runner, Stream, for_dask
 from leastwise.sources import Chunk, Kind, Source, Table, Want
 from leastwise.sources.table import ColumnType, column_name, view
 from leastwise.sources.time_steps import TimeStep
@@ -55,7 +55,7 @@ def open_lagged(
     table = source.open(_sources(wants), batch_rows)
     chunks, types = table.chunks, dict(table.types)
     for time in {lag.series.time for lag in lags if lag.series.time is not None}:
-        is_whole = source.rereadable or chunks.travels
+        is_whole = source.rereadable or chunks.can_be_sent
         rows = chunks.on(runner) if is_whole else chunks.head(HEAD_ROWS)
         types[time] = _with_time_step(time, types[time], rows)
     by_series: dict[Series, list[Lagged]] = {}
@@ -65,13 +65,13 @@ def open_lagged(
         History(own, None if series.time is None else types[series.time].time_step)
         for series, own in by_series.items()
     ]
-    parts = [_Shifting(chunks.parts, histories)]
-    if runner and chunks.travels and len(chunks.parts) > 1:
+    parts = [_LaggedPart(chunks.parts, histories)]
+    if runner and chunks.can_be_sent and len(chunks.parts) > 1:
         # Workers read parts side by side, so a pass first fetches the rows on which each ends.
-        ends: Stream[Any] = Stream([_Shifting([one], histories, True) for one in chunks.parts])
+        ends: Stream[Any] = Stream([_LaggedPart([one], histories, True) for one in chunks.parts])
         parts = []
         for part, end in zip(chunks.parts, ends.on(runner).sum(_in_list), strict=True):
-            parts.append(_Shifting([part], histories))
+            parts.append(_LaggedPart([part], histories))
             histories = list(map(History.followed_by, histories, end))
     types = {name: types[source_of(name)] for name in wants}
     return replace(table, types=types, chunks=replace(chunks, parts=parts))
@@ -146,7 +146,7 @@ class _Times:
 
 
 @dataclass(frozen=True)
-class _Shifting:
+class _LaggedPart:
     """Consecutive parts as one, which remembers rows from each chunk to the next."""
 
     parts: Sequence[Any]
@@ -154,23 +154,23 @@ class _Shifting:
     only_end: bool = False  # to yield nothing but the rows that it remembers at last
 
     @property
-    def travels(self) -> bool:
-        return Stream(self.parts).travels
+    def can_be_sent(self) -> bool:
+        return Stream(self.parts).can_be_sent
 
     @property
     def warnings(self) -> list[Caveat]:
         return getattr(self.parts[0], "warnings", [])
 
-    def sent(self, client: Any) -> Any:
-        parts = [sent(part, client) for part in self.parts]
-        return client.submit(_Shifting, parts, self.before, self.only_end, pure=False)
+    def for_dask(self, client: Any) -> Any:
+        parts = [for_dask(part, client) for part in self.parts]
+        return client.submit(_LaggedPart, parts, self.before, self.only_end, pure=False)
 
     def read(self, position: int) -> Iterator[Any]:
         histories = self.before
         for part in self.parts:
             chunk: Chunk
             for chunk in part.read(position):
-                shifted, histories = zip(*(one.shifted(chunk) for one in histories), strict=True)
+                shifted, histories = zip(*(one.lags_of(chunk) for one in histories), strict=True)
                 if not self.only_end:
                     yield replace(chunk, frame=chunk.frame.hstack([*itertools.chain(*shifted)]))
                 position += len(chunk)

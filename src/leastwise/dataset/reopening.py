@@ -102,7 +102,7 @@ def _reopen_arrays(
         )
     announce(data.reading_warnings)  # here, since not every caller reports them
     # X may be sparse though it was dense, or the reverse.
-    data = data.having(replace(design, is_wide=data.design.is_wide))
+    data = data.with_design(replace(design, is_wide=data.design.is_wide))
     return replace(data, reading_warnings=[])
 
 
@@ -168,7 +168,7 @@ def with_offsets_checked(data: Dataset) -> Dataset:
         if own.has_one_offset and data.pieces.sum(partial(_other_offsets, name, own.zone)):
             types = {**design.types, name: replace(own, has_one_offset=False)}
             design = replace(design, types=types)
-    return data if design is data.design else data.having(design)
+    return data if design is data.design else data.with_design(design)
 
 
 def _other_offsets(name: str, zone: str | None, chunk: Chunk) -> int:

@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from leastwise.compiled import calls
-from leastwise.dataset.dataset import Dataset, admitted_to_fit
+from leastwise.dataset.dataset import Dataset, admit_with_census
 from leastwise.dataset.tables import TableCoder
 from leastwise.matrix.distinct import distinct
-from leastwise.running.stream import Held
+from leastwise.running.stream import InMemory
 from leastwise.sources.table import Chunk, ColumnType, Kind
 from leastwise.summaries.census import Census
 
@@ -47,21 +47,21 @@ class DistinctRows:
         return DistinctRows(found if len(found) <= _MOST_DISTINCT else None)
 
 
-def surveyed_without_repeats(data: Dataset) -> Dataset:
-    """As `Dataset.surveyed`. If that pass finds few distinct rows, they stand for all the rest."""
+def find_levels_without_repeats(data: Dataset) -> Dataset:
+    """As `Dataset.find_levels`. If few rows are distinct, they stand for all, by frequency."""
     coder, rows = data.coder, data.pieces.expected_rows
     if data.known_census or not isinstance(coder, TableCoder) or (rows and rows < _FEWEST_ROWS):
-        return data.surveyed()
+        return data.find_levels()
     census, levels, found = data.pieces.sum(partial(_survey, coder))
     if found.chunk is not None and census.rows >= max(_FEWEST_ROWS, 2 * len(found.chunk)):
-        pieces = replace(data.pieces, parts=[Held(found.chunk)], steps=(), runner=None)
+        pieces = replace(data.pieces, parts=[InMemory(found.chunk)], steps=(), runner=None)
         pieces = replace(pieces, expected_rows=len(found.chunk))
         data = replace(data, pieces=pieces, coder=_with_copies(coder))
-    return data.knowing(census, levels)
+    return data.with_census(census, levels)
 
 
 def _survey(coder: TableCoder, chunk: Chunk) -> tuple[Census, Any, DistinctRows]:
-    chunk, census = admitted_to_fit(coder, chunk)
+    chunk, census = admit_with_census(coder, chunk)
     found = DistinctRows.of(chunk, coder.roles.get("frequency"))
     if found.chunk is None:
         return census, coder.levels_in(chunk), found

@@ -15,16 +15,22 @@ import polars as pl
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.compiled import calls
 from leastwise.dataset.absent_levels import absent_levels, refuse_misspelled_levels
-from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted, check_role, require_rows
+from leastwise.dataset.dataset import (
+    STREAM_HEAD_ROWS,
+    Dataset,
+    admit_rows,
+    check_role,
+    require_rows,
+)
 from leastwise.dataset.label_views import column_types, label_views, labels_in, refuse_merged_levels
 from leastwise.dataset.lagging import open_lagged, refuse_mixed_series, strictest_wants
 from leastwise.errors import DataError, quoted
 from leastwise.formula import Formula, FormulaDesign, SeenLevels
 from leastwise.formula.calculator import Calculator
-from leastwise.formula.columns import filled
+from leastwise.formula.columns import fill_gaps
 from leastwise.formula.comparisons import comparisons, refuse_slips, views
 from leastwise.formula.condition import Condition
-from leastwise.formula.counting import levels_in, saturated
+from leastwise.formula.counting import levels_in, saturated_matrix
 from leastwise.formula.labels import keys_of
 from leastwise.formula.levels import KeyedLevels
 from leastwise.formula.new_levels import new_levels, refuse_new_levels, unseen_rows, unsettled_rows
@@ -101,7 +107,7 @@ def open_table(
     if condition:
         wants = {**condition.wants, **wants, **condition.views}
     table = open_lagged(source, wants, roles, batch_rows, runner)
-    return table, condition and condition.knowing(table.types)
+    return table, condition and condition.with_types(table.types)
 
 
 def plan_tables(
@@ -151,30 +157,30 @@ def plan_tables(
     return [Dataset(chunks, coder, False, table.warnings) for coder in coders]
 
 
-def learned(data: Dataset, endless: bool = False) -> Dataset:
+def train_design(data: Dataset, endless: bool = False) -> Dataset:
     """With the design's transforms taught by the complete rows."""
     coder = data.coder
     assert isinstance(coder, TableCoder)
     if not coder.design.learns:
         return data
     chunks = data.pieces.head(STREAM_HEAD_ROWS) if endless and data.is_stream else data.pieces
-    rows = chunks.map(partial(admitted, coder))
+    rows = chunks.map(partial(admit_rows, coder))
     try:
-        return data.having(train(coder.design, rows, coder.roles.get("frequency")))
+        return data.with_design(train(coder.design, rows, coder.roles.get("frequency")))
     except DataError:
         # Too few values to learn from is only a symptom, if gaps have taken every row.
-        require_rows(replace(data, pieces=chunks).counted().census)
+        require_rows(replace(data, pieces=chunks).count_rows().census)
         raise
 
 
-def relearned(data: Dataset) -> Dataset:
+def retrain_design(data: Dataset) -> Dataset:
     """With the transforms of a fitted design taught by these rows too, where its sums allow."""
     coder = data.coder
     if not (isinstance(coder, TableCoder) and coder.design.learns):
         return data
-    chunks = data.pieces.map(partial(admitted, coder))
+    chunks = data.pieces.map(partial(admit_rows, coder))
     share = train_for_pooling(coder.design, chunks, coder.roles.get("frequency"))
-    return data.having(pool_formulas(coder.design, share))
+    return data.with_design(pool_formulas(coder.design, share))
 
 
 @dataclass(frozen=True)
@@ -248,10 +254,10 @@ class TableCoder:
             chunk, self.design.matrix(chunk, precise=precise, data_rows=self.data_rows)
         )
 
-    def saturated(
+    def saturated_batch(
         self, chunk: Chunk, precise: bool, most_columns: int | None
     ) -> tuple[Batch | None, Sequence[Hashable], Any]:
-        keys, x, levels = saturated(
+        keys, x, levels = saturated_matrix(
             self.design,
             chunk,
             precise=precise,
@@ -317,7 +323,7 @@ class TableCoder:
 
     def _extent(self, chunk: Chunk) -> Extent:
         names = self.design.numeric_inputs
-        columns = [filled(chunk.frame.get_column(name), None) for name in names]
+        columns = [fill_gaps(chunk.frame.get_column(name), None) for name in names]
         # A gap that `fill` lets in is NaN, and infinity may be a level.
         return Extent(*calls.finite_ends(columns))
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from leastwise.arrays import Floats, Ints
 from leastwise.compiled.calls import hash_texts
-from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admitted
+from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admit_rows
 from leastwise.formula import FormulaDesign
 from leastwise.formula.syntax import Call
 from leastwise.sources import Chunk
@@ -34,7 +34,7 @@ def telling_words(data: Dataset, sizes: Floats, known: Mapping[int, str]) -> dic
             own = sizes[group.start : group.start + group.width]
             used = np.flatnonzero(own)
             wanted = used[np.argsort(-own[used], kind="stable")[:_MOST_WORDS]]
-            rows = pieces.map(partial(admitted, data.coder))
+            rows = pieces.map(partial(admit_rows, data.coder))
             counts = rows.sum(partial(_counts, call.transform, inputs[0], frequency, wanted))
             for bucket, word in sorted(counts, key=lambda pair: (counts[pair], pair)):
                 if counts[bucket, word] >= _FEWEST_TEXTS:

@@ -14,7 +14,7 @@ from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Given, Needs, Rows, reopen
 from leastwise.diagnostics.measures import curvature, read
 from leastwise.errors import DataError, UsageError, counted
-from leastwise.matrix.doubledouble import rounded
+from leastwise.matrix.doubledouble import as_float64
 from leastwise.results import Fit
 from leastwise.summaries import CrossProducts, factorise
 
@@ -41,12 +41,12 @@ def log_inflations(
     −log(1 − R²). A column that repeats earlier ones is left out; a group with no other is infinite.
     """
     factor = factorise(products, intercept)
-    whitener = rounded(factor.whitener)
+    whitener = as_float64(factor.whitener)
     logs, counts = np.full(len(groups), np.inf), np.zeros(len(groups), dtype=np.int64)
     for j, group in enumerate(groups):
         columns = np.array([column for column in group if factor.kept[column + 1]], dtype=np.intp)
         if len(columns):
-            alone = rounded(products.regress(columns, intercept=intercept).whitener).diagonal()[
+            alone = as_float64(products.regress(columns, intercept=intercept).whitener).diagonal()[
                 1:-1
             ]
             among = np.linalg.qr(whitener[columns + 1].T).R.diagonal()
@@ -59,7 +59,7 @@ def _information(fit: Fit, rows: Rows) -> CrossProducts:
     batch = rows.batch
     if len(fit.coef) == 1 and fit.loss.has_second_derivative:
         curvatures = curvature(fit.loss, batch.y, fit.scores(batch))
-        batch = batch.having(weights=batch.weighted(np.maximum(curvatures, 1e-300)))
+        batch = batch.with_roles(weights=batch.weighted(np.maximum(curvatures, 1e-300)))
     return CrossProducts.of(batch, depth=1)
 
 

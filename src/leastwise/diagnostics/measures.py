@@ -101,7 +101,7 @@ class Influence:
 
     def __call__(self, batch: Batch) -> Measures:
         """Of a row that stands for several, the figures are those of one of them."""
-        batch = batch.single()
+        batch = batch.without_frequency()
         found = self._residuals(batch, self.fit.scores(batch))
         if self.variances is None:
             return found
@@ -200,7 +200,7 @@ def _hessian(fit: Fit, rows: Rows) -> CrossProducts | Floats:
     batch, scores = rows.batch, fit.scores(rows.batch)
     if scores.ndim == 1:
         second = curvature(fit.loss, batch.observed, scores)
-        return CrossProducts.of(batch.having(weights=batch.weighted(second), frequency=None))
+        return CrossProducts.of(batch.with_roles(weights=batch.weighted(second), frequency=None))
     hessians = fit.loss.hessian(batch.observed, scores)
     return weighted_gram(batch, hessians, np.zeros(fit.design.width))
 

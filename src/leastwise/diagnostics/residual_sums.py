@@ -75,8 +75,8 @@ class ResidualSums:
         if not len(batch):
             return None
         if frequency is None:
-            return cls._of(influence, rows, batch, np.arange(len(batch)), batch.lots())
-        single, lots = batch.single(), batch.lots()
+            return cls._of(influence, rows, batch, np.arange(len(batch)), batch.uniforms())
+        single, lots = batch.without_frequency(), batch.uniforms()
         return merge_all(
             cls._of(influence, rows, single[at], at, (lots[at] + copies * _GOLDEN) % 1)
             for at, copies in repetitions(np.asarray(frequency))
@@ -125,7 +125,7 @@ def _without_class_weights(fit: Fit, batch: Batch) -> Batch:
     if fit.design.class_weights is None:
         return batch
     of_rows = np.take(fit.design.class_weights, batch.y.astype(np.intp))
-    return batch.having(weights=batch.row_weights / of_rows)
+    return batch.with_roles(weights=batch.row_weights / of_rows)
 
 
 def spread_by_fit(fitted: Floats, errors: Floats, leverage: Floats) -> Histogram:

@@ -23,7 +23,7 @@ class Dialect:
     shares_in_list: bool = False
 
 
-def _tidied(characters: Callable[[str], str], composed: str) -> str:
+def _tidy_steps(characters: Callable[[str], str], composed: str) -> str:
     """The steps of `sources.cells.tidy`, with '' for a gap."""
     text = "CAST({0} AS TEXT)"
     for old, new in INVISIBLE.items():
@@ -72,13 +72,15 @@ _TYPED = {
     "local time": _microseconds("TIMEZONE({1}, TO_TIMESTAMP({0} / 1000000))"),
 }
 _DUCKDB = {
-    "text": _tidied(lambda text: f"DECODE(UNHEX('{text.encode().hex()}'))", "NFC_NORMALIZE({})"),
+    "text": _tidy_steps(
+        lambda text: f"DECODE(UNHEX('{text.encode().hex()}'))", "NFC_NORMALIZE({})"
+    ),
     "code": "NULLIF(TRY_CAST({0} AS FLOAT8), 'NaN')",
     "is zoned": "(TYPEOF({0}) IN ('TIMESTAMP WITH TIME ZONE', 'TIMESTAMPTZ_NS'))",
 }
 _POSTGRES = {
     "constant": "{0}::FLOAT8",
-    "text": _tidied(
+    "text": _tidy_steps(
         lambda text: "U&'" + "".join(f"\\{ord(one):04X}" for one in text) + "'", "NORMALIZE({})"
     ),
     "is zoned": "(PG_TYPEOF({0}) = 'TIMESTAMPTZ'::REGTYPE)",
@@ -107,7 +109,7 @@ _SQLITE = {
     ),
     # It has no float32. Veltkamp's split, with 2²⁹ + 1, rounds to the same 24 bits.
     "single": "({0} * 536870913e0 - ({0} * 536870913e0 - {0}))",
-    "text": _tidied(lambda text: f"CHAR({', '.join(str(ord(one)) for one in text)})", "{}"),
+    "text": _tidy_steps(lambda text: f"CHAR({', '.join(str(ord(one)) for one in text)})", "{}"),
     "is zoned": f"({_LOCAL_TEXT} <> {{0}})",
     "instant": _julian_microseconds("{0}"),
     **dict.fromkeys(("time", "own clock", "own clock, if kept"), _julian_microseconds(_LOCAL_TEXT)),

@@ -35,7 +35,7 @@ def _logarithm(base: float, x: pl.Expr) -> pl.Expr:
     return pl.when(base**whole == x).then(whole).otherwise(x.log(base))
 
 
-def _zoned(cells: pl.Expr) -> pl.Expr:
+def _if_zoned(cells: pl.Expr) -> pl.Expr:
     """The column if its times have a zone, and else no column, which `coalesce` passes over."""
     return (cells.meta.as_selector() & pl.selectors.datetime(time_zone="*")).as_expr()
 
@@ -45,7 +45,7 @@ def _microseconds(times: pl.Expr) -> pl.Expr:
 
 
 def _own_clock(cells: pl.Expr) -> pl.Expr:
-    local = _zoned(cells).dt.replace_time_zone(None)
+    local = _if_zoned(cells).dt.replace_time_zone(None)
     return pl.coalesce(_microseconds(local), _microseconds(cells))
 
 
@@ -85,15 +85,15 @@ _FUNCTIONS: dict[str, Callable[..., pl.Expr]] = {
     **dict.fromkeys(("time", "own clock", "own clock, if kept"), _own_clock),
     "clock": lambda cells: (cells.cast(pl.Time).cast(pl.Int64) // 1000).cast(pl.Float64),
     "duration": lambda cells: cells.dt.total_microseconds().cast(pl.Float64),
-    "is zoned": lambda cells: pl.coalesce(_zoned(cells).is_not_null(), False),
+    "is zoned": lambda cells: pl.coalesce(_if_zoned(cells).is_not_null(), False),
 }
 
 
 def to_polars(fit: Fit) -> pl.Expr:
-    return _built(prediction(fit)).alias("prediction")
+    return _build(prediction(fit)).alias("prediction")
 
 
-def _built(value: Value) -> pl.Expr:
+def _build(value: Value) -> pl.Expr:
     if not isinstance(value, Tree):
         return pl.lit(value, pl.Float64 if isinstance(value, float) else None)
     match value.operation, value.operands:
@@ -102,23 +102,23 @@ def _built(value: Value) -> pl.Expr:
         case "shared", [place]:
             return pl.field(str(place))
         case "sharing", [values, result]:
-            shared = pl.struct(_built(one).alias(str(j)) for j, one in enumerate(values))
-            return shared.struct.with_fields(result=_built(result)).struct.field("result")
+            shared = pl.struct(_build(one).alias(str(j)) for j, one in enumerate(values))
+            return shared.struct.with_fields(result=_build(result)).struct.field("result")
         case "/", [left, right] if not _a_column(right) and (column := _a_column(left)):
             # Polars would multiply by a constant's inverse, and the floor of 49 / 49 would be 0.
-            return _built(left) / (_built(column).is_null() * 0.0 + _built(right))
+            return _build(left) / (_build(column).is_null() * 0.0 + _build(right))
         case "cases", [pairs, otherwise]:
-            return _first([(_built(test), _built(then)) for test, then in pairs], _built(otherwise))
+            return _first([(_build(test), _build(then)) for test, then in pairs], _build(otherwise))
         case "lookup", _:
-            return _looked_up(value)
+            return _look_up(value)
         case "highest", [scores, labels]:
-            place = pl.concat_list(map(_built, scores)).list.arg_max()
+            place = pl.concat_list(map(_build, scores)).list.arg_max()
             return place.replace_strict(dict(enumerate(labels)), default=None)
         case "instant in zone", [cells, zone, _]:
-            return _instant_in_zone(_built(cells), zone)
+            return _instant_in_zone(_build(cells), zone)
         case "local time", [instant, zone, _]:
-            return _local_time(_built(instant), zone)
-    parts = list(map(_built, value.operands))
+            return _local_time(_build(instant), zone)
+    parts = list(map(_build, value.operands))
     if value.operation in _SIGNS:
         return reduce(_SIGNS[value.operation], parts)
     return _FUNCTIONS[value.operation](*parts)
@@ -142,7 +142,7 @@ def _first(cases: Sequence[tuple[pl.Expr, pl.Expr]], otherwise: pl.Expr) -> pl.E
     return pl.when(is_early).then(_first(early, pl.lit(None))).otherwise(_first(late, otherwise))
 
 
-def _looked_up(lookup: Tree) -> pl.Expr:
+def _look_up(lookup: Tree) -> pl.Expr:
     """Lookups within a lookup, by one table for each key: from the branch that a row is in, and
     its level, to its next branch. Polars would compute every branch of a `when` for every row."""
     branches: list[Value] = [lookup]
@@ -159,6 +159,6 @@ def _looked_up(lookup: Tree) -> pl.Expr:
             for level, value in pairs:
                 moves[codes[level] * len(tables) + branch] = len(branches)
                 branches.append(value)
-        code = _built(keys[0]).replace_strict(codes, default=len(codes), return_dtype=pl.Int64)
+        code = _build(keys[0]).replace_strict(codes, default=len(codes), return_dtype=pl.Int64)
         place = (code * len(tables) + place).replace_strict(moves, default=place)
     return pl.lit(pl.Series(branches, dtype=pl.Float64)).gather(place)

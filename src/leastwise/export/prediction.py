@@ -66,7 +66,7 @@ def _with_offsets_checked(fit: Fit, values: Values, result: Value) -> Value:
             case _:
                 tests += values.finite_tests(part)
     if zeros:
-        rest = total([*_terms(values, fit.slopes[:, 0]), *_absorbed(values)])
+        rest = total([*_terms(values, fit.slopes[:, 0]), *_absorbed_effects(values)])
         result = first([(chain("|", zeros), total([of("*", 0.0, rest), float(limit)]))], result)
     return first([(chain("&", tests), result)]) if tests else result
 
@@ -118,7 +118,7 @@ def _with_infinite_levels(design: FormulaDesign) -> list[str]:
 
 def _score(values: Values, coef: Floats) -> Value:
     offsets = [values.number(one.node) for one in values.design.offsets]
-    return total([*_terms(values, coef), *offsets, *_absorbed(values)])
+    return total([*_terms(values, coef), *offsets, *_absorbed_effects(values)])
 
 
 def _terms(values: Values, coef: Floats) -> list[Value]:
@@ -128,7 +128,7 @@ def _terms(values: Values, coef: Floats) -> list[Value]:
         table = own.reshape([len(axis) for axis in group.axes], order="F")
         # Categories go innermost, and the one of most levels last, to choose among plain numbers.
         order = sorted(range(table.ndim), key=lambda j: _depth(group.axes[j]))
-        parts.append(_weighted(values, [group.axes[j] for j in order], table.transpose(order)))
+        parts.append(_weighted_sum(values, [group.axes[j] for j in order], table.transpose(order)))
     return parts
 
 
@@ -136,21 +136,21 @@ def _depth(axis: Axis) -> tuple[bool, int]:
     return axis.factor.has_levels, len(axis)
 
 
-def _weighted(values: Values, axes: Sequence[Axis], table: Any) -> Value:
+def _weighted_sum(values: Values, axes: Sequence[Axis], table: Any) -> Value:
     """Σ table[i, j, …] × column i of the first axis × column j of the second × …"""
     if not axes:
         return float(table)
     axis, *others = axes
     factor, node = axis.factor, axis.factor.node
     if factor.has_levels:
-        return _by_level(values, axis, table, lambda part: _weighted(values, others, part))
+        return _by_level(values, axis, table, lambda part: _weighted_sum(values, others, part))
     if factor.size is None:
-        return times(_weighted(values, others, table[0]), values.number(node))
+        return times(_weighted_sum(values, others, table[0]), values.number(node))
     assert isinstance(node, Call)
     if not others:
         return values.combination(node, table) if table.any() else 0.0
     return total(
-        times(_weighted(values, others, part), values.combination(node, unit))
+        times(_weighted_sum(values, others, part), values.combination(node, unit))
         for part, unit in zip(table, np.eye(len(table)), strict=True)
     )
 
@@ -167,7 +167,7 @@ def _by_level(values: Values, axis: Axis, table: Floats, inner: Callable[[Any], 
     return values.by_level(factor, found, unknown, gap)
 
 
-def _absorbed(values: Values) -> Iterator[Value]:
+def _absorbed_effects(values: Values) -> Iterator[Value]:
     design, effects = values.design, values.design.effects
     if effects is None:
         return
@@ -176,7 +176,7 @@ def _absorbed(values: Values) -> Iterator[Value]:
         one = design.absorbed[place]
         levels = one.levels(design.levels.absorbed[one.key].cells)
         rows = sorted(zip(levels, np.asarray(numbers, np.float64).tolist(), strict=True))
-        return _nested(values, one.factors, [row for row in rows if math.isfinite(row[1])])
+        return _nested_lookup(values, one.factors, [row for row in rows if math.isfinite(row[1])])
 
     yield from itertools.starmap(by_level, enumerate(effects.values))
     for places, islands in effects.islands.items():
@@ -188,11 +188,13 @@ def _absorbed(values: Values) -> Iterator[Value]:
         yield first([(of("<=", of("absolute", total(parts)), direction.tolerance), 0.0)])
 
 
-def _nested(values: Values, factors: Sequence[Factor], rows: list[tuple[Any, float]]) -> Value:
+def _nested_lookup(
+    values: Values, factors: Sequence[Factor], rows: list[tuple[Any, float]]
+) -> Value:
     if not factors:
         return rows[0][1]
     groups = defaultdict(list)
     for (level, *rest), value in rows:
         groups[level].append((rest, value))
-    found = {level: _nested(values, factors[1:], own) for level, own in groups.items()}
+    found = {level: _nested_lookup(values, factors[1:], own) for level, own in groups.items()}
     return values.by_level(factors[0], found, None, None)

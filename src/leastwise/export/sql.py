@@ -55,11 +55,11 @@ class _Writer:
             return self._constant(value)
         match value.operation, value.operands:
             case "column", [name]:
-                return _enclosed(name, self.dialect.quote)
+                return _enclose(name, self.dialect.quote)
             case "shared", [place]:
-                return self._shared(place)
+                return self._shared_name(place)
             case "sharing", [values, result]:
-                return self._sharing(values, result)
+                return self._with_shared(values, result)
             case "cases", [pairs, otherwise]:
                 return self._case("CASE", pairs, otherwise)
             case "lookup", [key, pairs, otherwise]:
@@ -83,14 +83,16 @@ class _Writer:
         parts = [self.text(one, _TIGHTEST if has_operator else 0) for one in call.operands]
         return template.format(*parts, all=", ".join(parts))
 
-    def _shared(self, place: int) -> str:
+    def _shared_name(self, place: int) -> str:
         return f"{_SHARED}[{place + 1}]" if self.dialect.shares_in_list else f"{_SHARED}_{place}"
 
-    def _sharing(self, values: Sequence[Value], result: Value) -> str:
+    def _with_shared(self, values: Sequence[Value], result: Value) -> str:
         if self.dialect.shares_in_list:
             given = ",\n".join(map(self.text, values))
             return f"[{self.text(result)} FOR {_SHARED} IN [[{given}]]][1]"
-        given = ",\n".join(f"{self.text(one)} AS {self._shared(j)}" for j, one in enumerate(values))
+        given = ",\n".join(
+            f"{self.text(one)} AS {self._shared_name(j)}" for j, one in enumerate(values)
+        )
         # With an offset, a planner does not copy the values into each place of use.
         return f"(SELECT {self.text(result)} FROM (SELECT {given} LIMIT 1 OFFSET 0) AS scores)"
 
@@ -120,7 +122,7 @@ class _Writer:
 
     def _constant(self, value: float | str | bool | None) -> str:
         if isinstance(value, str):
-            return _enclosed(value, "'")
+            return _enclose(value, "'")
         if isinstance(value, float):
             digits = repr(float(value)).replace("inf", "1e999")
             return self.dialect.templates["constant"].format(
@@ -138,7 +140,7 @@ def _unreadable(reading: Tree, dialect: str) -> UsageError:
     )
 
 
-def _enclosed(text: str, mark: str) -> str:
+def _enclose(text: str, mark: str) -> str:
     if "\0" in text:
         raise UsageError(f"SQL cannot hold the zero byte in {quoted(text)}.\nCorrect the data.")
     return mark + text.replace(mark, 2 * mark) + mark

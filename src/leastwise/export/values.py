@@ -56,7 +56,7 @@ class Values:
     def number(self, node: Node) -> Value:
         match node:
             case Name():
-                return self._filled(node.name)
+                return self._filled_column(node.name)
             case Literal():
                 return float(node.value)
             case Negation():
@@ -65,7 +65,7 @@ class Values:
                 return self._call(node)
         assert isinstance(node, Chain)
         if comparison := Comparison.of(node, self.design.types):
-            return self._compared(node, comparison)
+            return self._compare(node, comparison)
         if (sign := node.links[0].sign) in ("&", "|"):
             return as_number(chain(sign, (is_true(self.number(one)) for one in node.operands)))
         if names := equated_texts(node, self.design.types):
@@ -82,7 +82,7 @@ class Values:
             signed = (term if sign == "+" else of("*", -1.0, term) for sign, term in terms)
             return chain("+", [result, *signed])
         for link in links:
-            result = self._operated(link.sign, result, link.operand)
+            result = self._operate(link.sign, result, link.operand)
         return result
 
     def text(self, node: Node) -> Value:
@@ -93,7 +93,7 @@ class Values:
                 return str(node.value)
             case Call(transform=Bands() as cut):
                 state = self._state(node)
-                bands, x = self._banded(node, cut)
+                bands, x = self._bands_and_value(node, cut)
                 return bands.by_band(x, cut.names(state), state)
             case Call(transform=Choice(), arguments=(test, yes, no)):
                 return first([(is_true(self.number(test)), self.text(yes))], self.text(no))
@@ -104,7 +104,9 @@ class Values:
         """Σ weight × column, for a function that gives several."""
         assert isinstance(call.transform, Numeric)
         x = self.number(call.argument)
-        return _written(call, call.transform.basis_expression(x, weights, self._state(call)))
+        return _require_written(
+            call, call.transform.basis_expression(x, weights, self._state(call))
+        )
 
     def by_level(
         self, factor: Factor, table: Mapping[Level, Value], unknown: Value, gap: Value
@@ -143,7 +145,7 @@ class Values:
             case Negation():
                 yield from self.finite_tests(node.operand)
 
-    def _banded(self, call: Call, bands: Bands) -> tuple[Bands, Value]:
+    def _bands_and_value(self, call: Call, bands: Bands) -> tuple[Bands, Value]:
         x = self.number(call.argument)
         if isinstance(call.argument, Name) and self.design.types[call.argument.name].is_single:
             return bands.for_singles(), of("single", x)
@@ -163,7 +165,7 @@ class Values:
             raise inexpressible(name, "Compute its comparison with the other column as a column.")
         return column.text()
 
-    def _filled(self, name: str) -> Value:
+    def _filled_column(self, name: str) -> Value:
         column, fills = self.column(name), self.design.states.fills
         value = column.number()
         if fills and column.type.kind is not Kind.TEXT:
@@ -176,16 +178,16 @@ class Values:
         if isinstance(call.transform, Gap):
             return first([(self.is_present(columns(call)[0]), 0.0)], 1.0)
         if isinstance(call.transform, Bands):
-            bands, x = self._banded(call, call.transform)
+            bands, x = self._bands_and_value(call, call.transform)
             return bands.expression([x], self._state(call))
         reader = self
         if isinstance(call.transform, DatePart):
             zoned = (name for name in columns(call) if self.design.types[name].zone)
             reader = replace(self, local=next(zoned, None))
         operands = [reader.number(argument) for argument in call.arguments]
-        return _written(call, call.transform.expression(operands, self._state(call)))
+        return _require_written(call, call.transform.expression(operands, self._state(call)))
 
-    def _operated(self, sign: str, left: Value, operand: Node) -> Value:
+    def _operate(self, sign: str, left: Value, operand: Node) -> Value:
         if isinstance(operand, Members):
             return lookup(left, dict.fromkeys(map(float, operand.values), 1.0), 0.0)
         right = self.number(operand)
@@ -195,7 +197,7 @@ class Values:
             return of("*", left, 1.0) % right
         return of("^" if sign == "**" else sign, left, right)
 
-    def _compared(self, node: Chain, test: Comparison) -> Value:
+    def _compare(self, node: Chain, test: Comparison) -> Value:
         column, constants = self.column(test.column.name), test.constants
         if test.by_text:
             cells: Value = column.text()
@@ -229,7 +231,7 @@ def _has_domain(node: Call | Chain) -> bool:
     return node.transform.has_domain and not is_text(node)
 
 
-def _written(call: Call, expression: Value) -> Value:
+def _require_written(call: Call, expression: Value) -> Value:
     if expression is None:
         raise inexpressible(call.text)
     return expression

@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 
 from leastwise.dataset import Dataset
-from leastwise.dataset.dataset import require_rows, signed
+from leastwise.dataset.dataset import as_least_squares, require_rows
 from leastwise.dataset.groups import Grouping
-from leastwise.dataset.tables import complete_rows, learned
+from leastwise.dataset.tables import complete_rows, train_design
 from leastwise.errors import Caveat, DataError, LeastwiseError, UsageError, counted, listed, option
 from leastwise.fitting.inference import make_fit
 from leastwise.fitting.plan import Request, refuse_early, sums_suffice
@@ -50,7 +50,7 @@ def fit_groups(
         members = members.cached()
         labels = members.sum(grouping.labels)
     if not len(labels):
-        require_rows(data.counted().census)
+        require_rows(data.count_rows().census)
     rest = np.arange(len(labels)) if together is None else np.flatnonzero(~together.has)
     work = partial(_try_fit, replace(request, client=None))  # a worker fits its groups alone
     found = grouping.each(work, members, labels, rest, request.batch_rows)
@@ -60,7 +60,7 @@ def fit_groups(
         settled = replace(
             design, outcome=replace(design.outcome, role=Role.NUMBERS), may_be_shares=False
         )
-        again, others = Grouping.of(data.having(settled)), np.setdiff1d(rest, shares)
+        again, others = Grouping.of(data.with_design(settled)), np.setdiff1d(rest, shares)
         found |= again.each(work, members, labels, others, request.batch_rows)
     if has_events(design.outcome):
         found |= dict.fromkeys(_without_events(design, found), no_events(design.outcome))
@@ -118,7 +118,7 @@ def _sums_by_group(grouping: Grouping, chunk: Chunk) -> tuple[KeyedLevels, Keyed
         dropped = codes[~complete_rows(chunk.frame, coder.required)[0]]
         codes = grouping.codes(labels, rows)
     inputs = [coder.number(rows, j) for j in range(len(coder.design.numeric_inputs))]
-    batch = signed(coder, coder.batch(rows))
+    batch = as_least_squares(coder, coder.batch(rows))
     return labels, KeyedProducts.of(labels.keys, codes, batch, inputs, dropped)
 
 
@@ -152,7 +152,7 @@ class _FitFromSums:
 
 def _try_fit(request: Request, data: Dataset) -> Fit | LeastwiseError:
     try:
-        fit = fit_dataset(learned(data), request)
+        fit = fit_dataset(train_design(data), request)
     except LeastwiseError as fault:
         return fault
     if (rows := fit.census.rows) < (

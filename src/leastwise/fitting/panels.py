@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.dataset import Dataset
-from leastwise.dataset.dataset import signed
+from leastwise.dataset.dataset import as_least_squares
 from leastwise.errors import Caveat, UsageError, counted, listed, option
 from leastwise.fitting.inference import make_fit
 from leastwise.fitting.instruments import InstrumentTester, about_weak_instruments
@@ -42,9 +42,13 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
     if not design.absorbed:
         return _fit_with_instruments(data, design, settings)
     counts = [design.levels.absorbed[one.key].counts for one in design.absorbed]
-    rows = data.batches().map(partial(signed, data.coder)) if loss.is_quadratic else data.batches()
+    rows = (
+        data.batches().map(partial(as_least_squares, data.coder))
+        if loss.is_quadratic
+        else data.batches()
+    )
     if settings.cov == "newey-west" and settings.time is None:
-        rows = rows.numbered().map(
+        rows = rows.with_positions().map(
             with_position_as_time
         )  # since they are about to lose their order
     panel = Panel.of(rows, counts, data.census.rows, design.width, loss)
@@ -93,13 +97,13 @@ def _fit_with_instruments(
     data: Dataset, design: FormulaDesign, settings: Settings
 ) -> tuple[Fit, Estimate]:
     def sums(depth: int) -> CrossProducts:
-        products: CrossProducts = data.summarised(depth)[1].select(design.keys)
+        products: CrossProducts = data.summarise(depth)[1].select(design.keys)
         check_range(products, design)
         return products
 
     stages, _, depth = solve_precisely(sums(0), partial(TwoStages, design), sums)
     batches = data.kept_batches() if settings.is_robust else data.batches()
-    rows = batches.map(partial(signed, data.coder))
+    rows = batches.map(partial(as_least_squares, data.coder))
     estimate = _make_estimate(design, stages, rows, depth)
     return _make_fit(estimate, design, data.census, settings, stages, rows), estimate
 
@@ -128,7 +132,7 @@ def _make_fit(
 ) -> Fit:
     """The model has no columns for the instruments."""
     instruments = {term.name for term in design.instruments}
-    own = design.keeping([term.name for term in design.terms if term.name not in instruments])
+    own = design.with_terms([term.name for term in design.terms if term.name not in instruments])
     assert estimate.products is not None
     products = replace(estimate.products, keys=tuple(own.keys))
     census = census.for_inputs(own.numeric_inputs, design.numeric_inputs)
@@ -150,7 +154,7 @@ def _is_computed(design: FormulaDesign) -> list[bool]:
 
 
 def with_position_as_time(batch: Batch) -> Batch:
-    return batch.having(time=batch.positions.astype(np.float64))
+    return batch.with_roles(time=batch.positions.astype(np.float64))
 
 
 def _require_nested(dummies: Dummies, design: FormulaDesign) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from leastwise.dataset import Dataset, Given, Needs, reopen
 from leastwise.dataset.reopening import with_offsets_checked
-from leastwise.dataset.tables import relearned
+from leastwise.dataset.tables import retrain_design
 from leastwise.errors import Caveat, DataError, UsageError, counted, listed, option, quoted
 from leastwise.fitting.inference import make_fit
 from leastwise.fitting.plan import Request
@@ -50,9 +50,9 @@ def update(fit: Fit, given: Given, batch_rows: int | None, client: Any) -> Fit:
         raise DataError("X is sparse in one lot of rows and dense in the other.\nConvert one.")
     more = with_offsets_checked(more)
     if fit.state is None:
-        result = _with_more_sums(fit, relearned(more))
+        result = _with_more_sums(fit, retrain_design(more))
     else:
-        result = _continue_sgd(fit, more.counted(), request)
+        result = _continue_sgd(fit, more.count_rows(), request)
     if result.census.rows > fit.census.rows:
         result = _pooled_extras(
             fit,
@@ -62,7 +62,7 @@ def update(fit: Fit, given: Given, batch_rows: int | None, client: Any) -> Fit:
 
 
 def _dataset_of(fit: Fit, data: Dataset) -> Dataset:
-    return replace(data.having(fit.design), known_census=fit.census, is_in_memory=False)
+    return replace(data.with_design(fit.design), known_census=fit.census, is_in_memory=False)
 
 
 def _pooled_extras(old: Fit, new: Fit) -> Fit:
@@ -95,12 +95,12 @@ def merge_fits(fits: Sequence[Fit]) -> Fit:
 
 def _with_more_sums(fit: Fit, more: Dataset) -> Fit:
     more = replace(more, earlier=(fit.census, fit.design.levels if fit.design.formula else None))
-    whole, new = more.summarised()
+    whole, new = more.summarise()
     design, old = whole.design, _sums_under(whole.design, fit)
     check_range(products := old + new, design)
     solver = partial(least_squares, design, fit.settings)
     solution, products, _ = solve_precisely(
-        products, solver, lambda depth: old + more.summarised(depth)[1]
+        products, solver, lambda depth: old + more.summarise(depth)[1]
     )
     return _pooled_fit(fit, solution, products, design, whole.census)
 

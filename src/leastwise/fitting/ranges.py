@@ -6,7 +6,7 @@ import numpy as np
 
 from leastwise.errors import DataError, quoted
 from leastwise.formula import Design
-from leastwise.matrix.doubledouble import rounded
+from leastwise.matrix.doubledouble import as_float64
 from leastwise.summaries import CrossProducts
 
 # Squares must stay clear of float64's ends, with room for double-double's second half.
@@ -15,7 +15,7 @@ _LARGEST, _SMALLEST = 1e135, 1e-135
 
 def check_range(products: CrossProducts, design: Design) -> None:
     chosen = products.select(design.keys)
-    sums = rounded(chosen.sums)
+    sums = as_float64(chosen.sums)
     with np.errstate(over="ignore", invalid="ignore"):
         # The sums of the values survive where those of their squares vanish.
         sizes = np.abs(chosen.origin) + (np.sqrt(np.abs(sums.diagonal())) + np.abs(sums[0]))

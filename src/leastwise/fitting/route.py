@@ -7,7 +7,7 @@ from functools import partial
 
 from leastwise import tuning
 from leastwise.dataset import Dataset
-from leastwise.dataset.dataset import signed
+from leastwise.dataset.dataset import as_least_squares
 from leastwise.dataset.tables import TableCoder, cluster_ways
 from leastwise.errors import Caveat, DataError, listed, option
 from leastwise.fitting.inference import make_fit
@@ -28,10 +28,10 @@ from leastwise.summaries import CrossProducts
 def fit_dataset(data: Dataset, request: Request, products: CrossProducts | None = None) -> Fit:
     """`products` are the float64 sums of the rows, if a pass has made them already."""
     if _counts_repeats_once(data, request):
-        from leastwise.dataset.repeats import surveyed_without_repeats
+        from leastwise.dataset.repeats import find_levels_without_repeats
 
         refuse_early(request, data)
-        data = surveyed_without_repeats(data)
+        data = find_levels_without_repeats(data)
     return fit_with_estimate(data, request, products)[0]
 
 
@@ -53,10 +53,10 @@ def fit_with_estimate(
     if data.known_census is None:
         refuse_early(request, data)
         if not settings.penalty.has_l1 and sums_suffice(request, data.design):
-            data, products = data.summarised(depth := _first_depth(data), tuning.GRAM_COLUMNS)
+            data, products = data.summarise(depth := _first_depth(data), tuning.GRAM_COLUMNS)
     if request.max_rows is not None and data.is_stream:
-        data = data.once(request.max_rows)
-    data = data.surveyed()
+        data = data.for_single_pass(request.max_rows)
+    data = data.find_levels()
     plan = Plan.of(request, data.design)
     cautions = _cautions(data, settings, plan.loss)
     data = with_class_weights(data, request)
@@ -66,7 +66,7 @@ def fit_with_estimate(
         fit, estimate = fit_panel(data, plan.loss, settings)
     else:
         if plan.route is Route.SUMS:
-            products = products or data.summarised()[1]
+            products = products or data.summarise()[1]
             estimate = _estimate_from_sums(data, products, plan.loss, settings, depth)
         else:
             from leastwise.solvers.driver import solve
@@ -140,9 +140,9 @@ def _estimate_from_sums(
     else:
         confirm = partial(LeastSquares.with_doubts_checked, rows=data.batches())
         solution, products, depth = solve_precisely(
-            products, solver, lambda depth: data.summarised(depth)[1], confirm
+            products, solver, lambda depth: data.summarise(depth)[1], confirm
         )
-    rows = data.batches(precise=depth > 0).map(partial(signed, data.coder))
+    rows = data.batches(precise=depth > 0).map(partial(as_least_squares, data.coder))
     return replace(solution.estimate(loss, data.design.names, rows, depth), products=products)
 
 

@@ -40,7 +40,7 @@ def with_class_weights(data: Dataset, request: Request) -> Dataset:
             )
         weights = np.array([asked.get(name, 1.0) for name in names])
     record: Any = design
-    return data.having(replace(record, class_weights=tuple(weights.tolist())))
+    return data.with_design(replace(record, class_weights=tuple(weights.tolist())))
 
 
 def with_smearing_and_words(fit: Fit, data: Dataset) -> Fit:
@@ -53,7 +53,7 @@ def with_smearing_and_words(fit: Fit, data: Dataset) -> Fit:
         design = fit.design  # which now has its absorbed effects, and no instruments
         found = Retransformation.of(
             design.response_log,
-            data.having(design).batches(),
+            data.with_design(design).batches(),
             fit.coef,
             fit.loss,
             design.coding.holds_numbers,

@@ -35,7 +35,7 @@ class Regression:
             batch.y, self.combinations[:, -1]
         )
         return replace(
-            batch, x=batch.x.take(self.columns).extended(values[:, :-1]), y=values[:, -1]
+            batch, x=batch.x.take(self.columns).with_more_columns(values[:, :-1]), y=values[:, -1]
         )
 
 

@@ -12,7 +12,7 @@ from leastwise.errors import Caveat, listed, quoted
 from leastwise.formula.assembly import UnseenLevel
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor, factor, with_infinite_levels
-from leastwise.formula.labels import keys_of, plain, spelled
+from leastwise.formula.labels import cell_level, keys_of, spell_level
 from leastwise.formula.levels import KeyedLevels, Levels
 from leastwise.formula.parts import Combined
 from leastwise.formula.syntax import Call, Name, show
@@ -64,7 +64,7 @@ class Absorbed:
         codes = labels.codes(keys_of(cells))
         if is_strict and codes.min(initial=0) < 0:
             row = int(codes.argmin())
-            [level] = self.spelled([column.slice(row, 1) for column in cells])
+            [level] = self.spell_levels([column.slice(row, 1) for column in cells])
             raise UnseenLevel(
                 f"{quoted(self.name)} has {quoted(level)} at {evaluation.chunk.locate(row)}, a "
                 "level that the fit never saw, so its absorbed effect is unknown.\n"
@@ -75,26 +75,26 @@ class Absorbed:
     def frame(self, labels: KeyedLevels, is_fitted: Mask, effects: Floats) -> pl.DataFrame:
         """Of the fitted levels, in order."""
         codes = labels.order[is_fitted[labels.order]]
-        levels = self.spelled([column.gather(codes) for column in labels.cells])
+        levels = self.spell_levels([column.gather(codes) for column in labels.cells])
         return pl.DataFrame({"category": self.name, "level": levels, "effect": effects[codes]})
 
     def levels(self, cells: Sequence[pl.Series]) -> list[tuple[Level, ...]]:
         parts = (
-            [plain(value, one.kind) for value in column.to_list()]
+            [cell_level(value, one.kind) for value in column.to_list()]
             for one, column in zip(self.factors, cells, strict=True)
         )
         return list(zip(*parts, strict=True))
 
-    def spelled(self, cells: Sequence[pl.Series]) -> list[str]:
+    def spell_levels(self, cells: Sequence[pl.Series]) -> list[str]:
         kinds = [one.kind for one in self.factors]
-        return ["^".join(map(spelled, level, kinds)) for level in self.levels(cells)]
+        return ["^".join(map(spell_level, level, kinds)) for level in self.levels(cells)]
 
 
 def effects_table(
     categories: Sequence[Absorbed], labels: Mapping[str, KeyedLevels], effects: Effects
 ) -> tuple[pl.DataFrame, list[Caveat]]:
     """With warnings of the comparisons that the rows do not settle."""
-    links, settled, warnings = effects.connections, effects.settled(), []
+    links, settled, warnings = effects.connections, effects.settled_values(), []
     frames = [
         one.frame(labels[one.key], is_fitted, values)
         for one, is_fitted, values in zip(categories, links.is_fitted, settled, strict=True)

@@ -26,7 +26,7 @@ from leastwise.formula.syntax import (
     show,
 )
 from leastwise.formula.tokens import fault
-from leastwise.matrix.doubledouble import Numbers, like, rounded
+from leastwise.matrix.doubledouble import Numbers, as_float64, in_precision_of
 from leastwise.sources.table import Want
 from leastwise.transforms.bands import Bands
 from leastwise.transforms.base import Combination, Learner, Numeric
@@ -58,11 +58,11 @@ def operate(sign: str, left: Numbers, right: Numbers) -> Numbers:
     """In the higher precision of the two. A test gives 1 or 0."""
     result: Numbers
     if sign in _ARITHMETIC:
-        result = _ARITHMETIC[sign](like(right, left), right)
+        result = _ARITHMETIC[sign](in_precision_of(right, left), right)
     elif sign in TESTS:
-        result = TESTS[sign](rounded(left), rounded(right)).astype(np.float64)
+        result = TESTS[sign](as_float64(left), as_float64(right)).astype(np.float64)
     elif sign in REMAINDERS:
-        result = np.mod(rounded(left), rounded(right))
+        result = np.mod(as_float64(left), as_float64(right))
     else:
         result = power(left, right)
     return result

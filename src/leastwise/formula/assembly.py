@@ -13,12 +13,12 @@ from leastwise.arrays import Floats, Ints
 from leastwise.errors import DataError, listed, nearest, quoted
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Role
-from leastwise.formula.labels import spelled
+from leastwise.formula.labels import spell_level
 from leastwise.formula.layout import Axis, ColumnGroup, Layout
 from leastwise.formula.syntax import is_call
 from leastwise.matrix import Matrix
-from leastwise.matrix.blocks import Codes, Mixed, Sparse, csr_of
-from leastwise.matrix.doubledouble import Double, Numbers, rounded
+from leastwise.matrix.blocks import BasisProduct, Codes, Sparse, csr_of
+from leastwise.matrix.doubledouble import Double, Numbers, as_float64
 from leastwise.transforms.words import Hash
 
 # Up to this many cells, dummy columns cost less than importing scipy.sparse.
@@ -38,15 +38,15 @@ def assemble(layout: Layout, evaluation: Evaluation, data_rows: float | None) ->
     )
     spares = {one.factor for one in averaging if evaluation.places(one)[0].min(initial=0) < 0}
     if not spares:
-        return _assembled(layout, evaluation, is_small)
+        return _assemble_matrix(layout, evaluation, is_small)
     wider = Layout(layout.pieces, layout.levels, spares)
-    x, basis = _assembled(wider, evaluation, is_small), _averaging(wider, layout)
+    x, basis = _assemble_matrix(wider, evaluation, is_small), _averaging_basis(wider, layout)
     if x.block is None:
         return Matrix.of(x.dense @ basis)
-    return Matrix(x.dense, basis[x.dense_at].indices.astype(np.intp), Mixed(x.block, basis))
+    return Matrix(x.dense, basis[x.dense_at].indices.astype(np.intp), BasisProduct(x.block, basis))
 
 
-def _averaging(wider: Layout, layout: Layout) -> Any:
+def _averaging_basis(wider: Layout, layout: Layout) -> Any:
     """B such that the wider layout's columns, times B, give each spare level the average."""
     from scipy import sparse
 
@@ -65,7 +65,7 @@ def _averaging(wider: Layout, layout: Layout) -> Any:
     return sparse.block_diag(list(map(of_group, wider.groups, layout.groups)), format="csr")
 
 
-def _assembled(layout: Layout, evaluation: Evaluation, is_small: bool) -> Matrix:
+def _assemble_matrix(layout: Layout, evaluation: Evaluation, is_small: bool) -> Matrix:
     for axis in layout.axes:  # even one with no columns can meet a level that it does not know
         if axis.factor.has_levels and not (len(axis) or axis.factor.averages):
             known_places(axis, evaluation)
@@ -90,7 +90,7 @@ def _assembled(layout: Layout, evaluation: Evaluation, is_small: bool) -> Matrix
     elif slotted or wide:
         parts = [_wide(group, evaluation, layout.width) for group in wide]
         if slotted:
-            sparse, sparse_low = _slotted(slotted, evaluation, layout.width)
+            sparse, sparse_low = _fixed_width_csr(slotted, evaluation, layout.width)
             parts.append(sparse)
         block = Sparse(sum(parts[1:], parts[0]))
     if low is None and sparse_low is None:
@@ -107,8 +107,8 @@ def known_places(axis: Axis, evaluation: Evaluation, cure: str | None = None) ->
         return places, codes
     factor = axis.factor
     row = int(places[codes].argmin())
-    level = spelled(evaluation.labels(factor)[0][codes[row]], factor.kind)
-    known = [spelled(label, factor.kind) for label in axis.labels[:2000]]
+    level = spell_level(evaluation.labels(factor)[0][codes[row]], factor.kind)
+    known = [spell_level(label, factor.kind) for label in axis.labels[:2000]]
     found = f"{factor.subject} has {quoted(level)} at {evaluation.chunk.locate(row)}"
     if factor.role is Role.ORDINAL:
         raise UnseenLevel(
@@ -130,7 +130,7 @@ def _dense(groups: list[ColumnGroup], evaluation: Evaluation) -> tuple[Floats, F
     for group in groups:
         for offset, values in _slots(group, evaluation):
             cells: Any = np.arange(rows) if group.is_sparse else slice(None), start + offset
-            high[cells] = rounded(values)
+            high[cells] = as_float64(values)
             if isinstance(values, Double) and values.low.any():
                 low = np.zeros(high.shape, order="F") if low is None else low
                 low[cells] = values.low
@@ -141,12 +141,12 @@ def _dense(groups: list[ColumnGroup], evaluation: Evaluation) -> tuple[Floats, F
 def _codes(groups: list[ColumnGroup], evaluation: Evaluation) -> Ints:
     codes = np.empty((len(evaluation.chunk), len(groups)), dtype=np.int32)
     for column, group in zip(codes.T, groups, strict=True):
-        first, *others = map(partial(_moves, evaluation), group.axes, group.strides)
+        first, *others = map(partial(_column_offsets, evaluation), group.axes, group.strides)
         np.maximum(sum(others, first) + (group.start + 1), 0, out=column, casting="unsafe")
     return codes
 
 
-def _moves(evaluation: Evaluation, axis: Axis, stride: int) -> Ints:
+def _column_offsets(evaluation: Evaluation, axis: Axis, stride: int) -> Ints:
     """How far each row's level moves it along its group's columns; far back for a baseline."""
     if axis.factor.role is Role.HASHED:
         return evaluation.buckets(axis.factor)
@@ -157,7 +157,9 @@ def _moves(evaluation: Evaluation, axis: Axis, stride: int) -> Ints:
     return np.where(places == axis.omitted, _NO_COLUMN, moves).take(codes)
 
 
-def _slotted(groups: list[ColumnGroup], evaluation: Evaluation, width: int) -> tuple[Any, Any]:
+def _fixed_width_csr(
+    groups: list[ColumnGroup], evaluation: Evaluation, width: int
+) -> tuple[Any, Any]:
     """CSR with the same number of entries in every row: a baseline's is a stored zero."""
     slots = [
         (group.start, offset, values)
@@ -168,7 +170,7 @@ def _slotted(groups: list[ColumnGroup], evaluation: Evaluation, width: int) -> t
     indices, high, low = np.empty(shape, dtype=np.int32), np.empty(shape), None
     for slot, (start, offset, values) in enumerate(slots):
         np.add(offset, start, out=indices[:, slot])
-        high[:, slot] = rounded(values)
+        high[:, slot] = as_float64(values)
         if isinstance(values, Double) and values.low.any():
             low = np.zeros(shape) if low is None else low
             low[:, slot] = values.low
@@ -202,14 +204,14 @@ def _slots(group: ColumnGroup, evaluation: Evaluation) -> Iterator[tuple[Any, Nu
     numeric, moves = [], []
     for axis, stride in zip(group.axes, group.strides, strict=True):
         if axis.factor.role in (Role.CATEGORY, Role.HASHED):
-            moves.append(_moves(evaluation, axis, stride))
+            moves.append(_column_offsets(evaluation, axis, stride))
         else:
             numeric.append((stride, _columns(axis, evaluation)))
     chosen = reduce(np.add, moves) if moves else 0
     if any(axis.omitted is not None for axis in group.axes if axis.factor.role is Role.CATEGORY):
         is_present, chosen = chosen >= 0, np.maximum(chosen, 0)
     for offset, values in _products(numeric, evaluation):
-        if len(numeric) > 1 and not np.isfinite(rounded(values)).all():
+        if len(numeric) > 1 and not np.isfinite(as_float64(values)).all():
             inputs = dict.fromkeys(name for axis in group.axes for name in axis.factor.inputs)
             evaluation.check(values, ":".join(axis.factor.name for axis in group.axes), [*inputs])
         if is_present is not None:

@@ -11,7 +11,7 @@ import polars as pl
 
 from leastwise.arrays import Floats, Mask
 from leastwise.formula.absorbed import Absorbed
-from leastwise.formula.evaluation import Held
+from leastwise.formula.evaluation import GivenLevels
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.layout import Term
 from leastwise.formula.levels import Levels, SeenLevels
@@ -119,10 +119,10 @@ class Design:
     def matrix(self, chunk: Chunk) -> Matrix:
         return Matrix.of(chunk.frame.select(self.names).to_numpy())
 
-    def labels(self, chunk: Chunk) -> Held:
+    def labels(self, chunk: Chunk) -> GivenLevels:
         return {}
 
-    def matrix_holding(self, chunk: Chunk, held: Held) -> Matrix:
+    def matrix_at_levels(self, chunk: Chunk, held: GivenLevels) -> Matrix:
         """With some categories at these levels, whatever the cells say."""
         return self.matrix(chunk)
 

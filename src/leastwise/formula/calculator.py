@@ -26,7 +26,7 @@ from leastwise.formula.syntax import (
     columns,
     show,
 )
-from leastwise.matrix.doubledouble import Double, Numbers, doubled, rounded
+from leastwise.matrix.doubledouble import Double, Numbers, as_double, as_float64
 from leastwise.sources.dates import MICROSECONDS_A_DAY
 from leastwise.sources.table import Chunk, ColumnType, Kind
 from leastwise.transforms.bands import Bands
@@ -64,9 +64,9 @@ class Calculator:
         if self._precise:
             return Calculator(self.chunk, self._types, self.states).floats(node)
         with np.errstate(all="ignore"):
-            return rounded(self._numbers(node))
+            return as_float64(self._numbers(node))
 
-    def extended(self, node: Node) -> Floats:
+    def floats_with_infinity(self, node: Node) -> Floats:
         """As `floats`, where infinity is a value like any other."""
         return Calculator(self.chunk, self._types, self.states, allows_infinity=True).floats(node)
 
@@ -113,7 +113,9 @@ class Calculator:
 
     def check(self, values: Numbers, name: str, inputs: list[str], advice: str = _ADVICE) -> None:
         is_finite = (
-            ~np.isnan(rounded(values)) if self._allows_infinity else np.isfinite(rounded(values))
+            ~np.isnan(as_float64(values))
+            if self._allows_infinity
+            else np.isfinite(as_float64(values))
         )
         if is_finite.all():
             return
@@ -154,11 +156,11 @@ class Calculator:
         for link in node.links:
             right = self._numbers(link.operand)
             if link.sign in REMAINDERS:
-                self._check_remainder(node, rounded(result), rounded(right))
+                self._check_remainder(node, as_float64(result), as_float64(right))
             result = operate(link.sign, self._in_precision(result), right)
             if link is node.links[0] and is_time_span(node, self._types):
-                result = np.rint(rounded(result) * MICROSECONDS_A_DAY) / MICROSECONDS_A_DAY
-        if not np.isfinite(rounded(result)).all():
+                result = np.rint(as_float64(result) * MICROSECONDS_A_DAY) / MICROSECONDS_A_DAY
+        if not np.isfinite(as_float64(result)).all():
             self.check(result, show(node), columns(node))
         return result
 
@@ -225,7 +227,7 @@ class Calculator:
     def _choose_by_row(self, call: Call) -> Numbers:
         high, low = np.zeros((2, len(self.chunk)))
         for rows, calculator, branch in self._branches(call):
-            values = doubled(calculator._numbers(branch))
+            values = as_double(calculator._numbers(branch))
             high[rows], low[rows] = values.high, values.low
         return Double(high, low) if self._precise else high
 
@@ -242,7 +244,7 @@ class Calculator:
         return self
 
     def _in_precision(self, values: Numbers) -> Numbers:
-        return doubled(values) if self._precise else values
+        return as_double(values) if self._precise else values
 
 
 def require_enough(call: Call, state: Any) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from leastwise.formula.syntax import backticked
+from leastwise.formula.syntax import in_backticks
 from leastwise.formula.tokens import Token, is_bare, tokenise
 
 # A call of one of these is the function, even beside a column called `log(x)`. Saved models rely
@@ -21,14 +21,14 @@ class _Clash(NamedTuple):
     is_column: bool  # or else the syntax wins
 
 
-def settled(formula: str, header: Sequence[str]) -> tuple[str, list[str]]:
+def resolve_clashes(formula: str, header: Sequence[str]) -> tuple[str, list[str]]:
     """The formula with backticks on the columns that win, and those that lose to an operator."""
     text, done, losers = "", 0, []
     for clash in sorted(_clashes(formula, header), key=lambda one: (one.at, -len(one.name))):
         if clash.at < done:
             continue
         if clash.is_column:
-            text += formula[done : clash.at] + backticked(clash.name)
+            text += formula[done : clash.at] + in_backticks(clash.name)
             done = clash.at + len(clash.name)
         else:
             losers.append(clash.name)
@@ -40,7 +40,7 @@ def _clashes(formula: str, header: Sequence[str]) -> Iterator[_Clash]:
     tokens = tokenise(formula) if names else []
     starts = {token.at: place for place, token in enumerate(tokens)}
     ends = {token.end: place + 1 for place, token in enumerate(tokens)}
-    enclosing = list(_enclosing(tokens))
+    enclosing = list(_enclosing_functions(tokens))
     for name in names:
         for at in (at for at in starts if formula.startswith(name, at) and at + len(name) in ends):
             first, last = starts[at], ends[at + len(name)]
@@ -70,7 +70,7 @@ def _calls(token: Token, following: Token) -> bool:
     return token.kind == "name" and following[:2] == ("sign", "(")
 
 
-def _enclosing(tokens: Sequence[Token]) -> Iterator[str | None]:
+def _enclosing_functions(tokens: Sequence[Token]) -> Iterator[str | None]:
     """For each token, the function in whose brackets it is."""
     stack: list[str | None] = [None]
     for place, token in enumerate(tokens):

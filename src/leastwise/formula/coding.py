@@ -20,13 +20,13 @@ from leastwise.formula.tokens import fault
 MOST_CATEGORIES = 8
 
 
-class Coded(NamedTuple):
+class CodedFactor(NamedTuple):
     factor: Factor
     is_reduced: bool  # whether the baseline has no column
 
 
 # Its columns are all the products of one column from each factor.
-Piece: TypeAlias = tuple[Coded, ...]
+Piece: TypeAlias = tuple[CodedFactor, ...]
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def code(
     formula: Formula, factors: dict[str, Factor], is_full: bool = False
 ) -> tuple[CodedTerm, ...]:
     """With `is_full`, which needs a penalty, every level has a column."""
-    spanned: set[frozenset[Coded]] = (
+    spanned: set[frozenset[CodedFactor]] = (
         {frozenset()} if formula.intercept or formula.absorbed else set()
     )
     terms = []
@@ -55,13 +55,13 @@ def code(
         members = tuple(factors[key] for key in product)
         _check(formula, members)
         if is_full:
-            whole = tuple(Coded(one, _has_reference(one)) for one in members)
+            whole = tuple(CodedFactor(one, _has_reference(one)) for one in members)
             terms.append(CodedTerm(members, (whole,)))
             continue
         pieces = [sum(choice, ()) for choice in itertools.product(*map(_choices, members))]
         fresh = [piece for piece in pieces if frozenset(piece) not in spanned]
         spanned.update(map(frozenset, fresh))
-        terms.append(CodedTerm(members, tuple(_joined(fresh))))
+        terms.append(CodedTerm(members, tuple(_merge_pieces(fresh))))
     return tuple(terms)
 
 
@@ -72,11 +72,13 @@ def _has_reference(factor: Factor) -> bool:
 def _choices(factor: Factor) -> list[Piece]:
     """What a factor can give to a piece. The `ref` of i() never has a column."""
     if factor.is_event and factor.base is not None:
-        return [(Coded(factor, True),)]
-    return [(Coded(factor, True),), ()] if factor.has_levels else [(Coded(factor, False),)]
+        return [(CodedFactor(factor, True),)]
+    return (
+        [(CodedFactor(factor, True),), ()] if factor.has_levels else [(CodedFactor(factor, False),)]
+    )
 
 
-def _joined(pieces: list[Piece]) -> list[Piece]:
+def _merge_pieces(pieces: list[Piece]) -> list[Piece]:
     """A piece, and the same times the contrasts of g, are together that piece times all of g."""
     done: list[Piece] = []
     for piece in sorted(pieces, key=len):
@@ -84,8 +86,10 @@ def _joined(pieces: list[Piece]) -> list[Piece]:
             extra = set(piece).difference(smaller) if len(smaller) + 1 == len(piece) else ()
             if len(extra) == 1 and all(coded.is_reduced for coded in extra):
                 done.remove(smaller)
-                whole = tuple(Coded(one.factor, False) if one in extra else one for one in piece)
-                done = _joined([*done, whole])
+                whole = tuple(
+                    CodedFactor(one.factor, False) if one in extra else one for one in piece
+                )
+                done = _merge_pieces([*done, whole])
                 break
         else:
             done.append(piece)

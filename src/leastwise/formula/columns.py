@@ -11,14 +11,14 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.errors import DataError, quoted
 from leastwise.formula.constants import codes_of
-from leastwise.formula.labels import plain
+from leastwise.formula.labels import cell_level
 from leastwise.formula.states import Fills, States
 from leastwise.sources import dates
 from leastwise.sources.table import Chunk, ColumnType, Kind, Want, view
 from leastwise.transforms.categories import Level
 
 
-def filled(column: pl.Series, fills: Fills | None) -> Floats:
+def fill_gaps(column: pl.Series, fills: Fills | None) -> Floats:
     """As numbers, with any gaps at the training mean."""
     if column.dtype == pl.String:  # later IDs of a hashed column
         column = column.cast(pl.Float64, strict=False)
@@ -35,7 +35,7 @@ def as_numbers(
     cells = chunk.frame.get_column(name)
     if not (cells.dtype in (pl.Float64, pl.Boolean) or cells.dtype.is_numeric()):
         cells = _codes(chunk, cells, types[name])
-    values = filled(cells, states.fills)
+    values = fill_gaps(cells, states.fills)
     # A finite sum vouches for every cell, and is the quickest look.
     if cells.null_count() or not (cells.dtype == pl.Float64 and math.isfinite(cells.sum())):
         is_valid = ~np.isnan(values) if allows_infinity else np.isfinite(values)
@@ -62,7 +62,7 @@ def infinite_cell(chunk: Chunk, name: str, value: float, row: int) -> DataError:
 def shown_cell(value: Level | None) -> str:
     if value is None:
         return "missing, and filled with its mean"
-    return quoted(value) if isinstance(value, str) else str(plain(value, Kind.NUMBER))
+    return quoted(value) if isinstance(value, str) else str(cell_level(value, Kind.NUMBER))
 
 
 def _codes(chunk: Chunk, cells: pl.Series, own: ColumnType) -> pl.Series:

@@ -65,7 +65,7 @@ class Condition:
         names = (one.name for node in walk(self.call) for one in arithmetic.equated(node) or ())
         return views([self.call]) | {view_of(name, Want.EXACT): Want.EXACT for name in names}
 
-    def knowing(self, types: Mapping[str, ColumnType]) -> Condition:
+    def with_types(self, types: Mapping[str, ColumnType]) -> Condition:
         if factor(self.text, self.call, types).kind is not Kind.BOOLEAN:
             message = (
                 f"{quoted(self.text)} is not true or false.\n"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from leastwise.formula.labels import plain
+from leastwise.formula.labels import cell_level
 from leastwise.sources import dates
 from leastwise.sources.cells import single_decimals, tidy
 from leastwise.sources.table import ColumnType, Kind
@@ -45,7 +45,7 @@ def as_level(written: Level, own: ColumnType) -> Level | None:
             return {"true": True, "false": False}.get(written.lower())
         if own.kind is Kind.DATE:
             found = moment(written, own.zone)
-            return None if found is None else plain(found.days, own.kind)
+            return None if found is None else cell_level(found.days, own.kind)
         if own.unit == "duration" and as_code(written, own) is None:
             return dates.durations(pl.Series([written.strip()]))[0]  # type: ignore[no-any-return]
         if (number := as_code(written, own)) is None:
@@ -55,7 +55,7 @@ def as_level(written: Level, own: ColumnType) -> Level | None:
         return written if own.kind is Kind.NUMBER and not math.isnan(written) else None
     if own.is_single:
         written = single_decimals(pl.Series([float(written)]))[0]
-    return plain(written if isinstance(written, bool) else float(written), own.kind)
+    return cell_level(written if isinstance(written, bool) else float(written), own.kind)
 
 
 def as_code(text: str, own: ColumnType) -> int | float | None:
@@ -77,9 +77,9 @@ def codes_of(cells: pl.Series, own: ColumnType) -> pl.Series:
 def _as_text(written: Level, own: ColumnType) -> str | None:
     if own.unit == "instant":
         found = moment(str(written), own.zone)
-        return found and dates.spelled(pl.Series([found.nanoseconds]), own.zone)[0]
+        return found and dates.sortable_text(pl.Series([found.nanoseconds]), own.zone)[0]
     if not isinstance(written, str):
-        text = str(plain(written, Kind.NUMBER) if isinstance(written, float) else written)
+        text = str(cell_level(written, Kind.NUMBER) if isinstance(written, float) else written)
         return own.labels.get(text, text)
     text = tidy(written)
     return text if text in own.codes else own.labels.get(text, own.respelled.get(text, text))

@@ -16,7 +16,7 @@ from leastwise.formula.calculator import OUTSIDE
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor, Role
-from leastwise.formula.labels import spelled
+from leastwise.formula.labels import spell_level
 from leastwise.formula.layout import Layout
 from leastwise.formula.levels import ListedLevels, SeenLevels
 from leastwise.matrix import Matrix
@@ -37,7 +37,7 @@ def levels_in_each(
     return list(map(partial(_levels, design, design.evaluation(chunk), frequency), shares))
 
 
-def saturated(
+def saturated_matrix(
     design: FormulaDesign,
     chunk: Chunk,
     *,
@@ -107,7 +107,9 @@ def _check_listed(evaluation: Evaluation, factor: Factor) -> None:
     is_listed = np.array([level in (*factor.steps, *made_up) for level in levels], dtype=np.bool_)
     if not is_listed.all():
         row = int(is_listed[codes].argmin())
-        level, *known = (spelled(one, factor.kind) for one in (levels[codes[row]], *factor.steps))
+        level, *known = (
+            spell_level(one, factor.kind) for one in (levels[codes[row]], *factor.steps)
+        )
         raise DataError(
             f"{factor.subject} has {quoted(level)} at {evaluation.chunk.locate(row)}, which is not "
             f"among its levels {listed(known)}.\nAdd it to the list, or correct the cell."

@@ -15,8 +15,8 @@ import polars as pl
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.formula import level_checks, response
 from leastwise.formula.assembly import assemble, known_places
-from leastwise.formula.columns import filled
-from leastwise.formula.evaluation import Evaluation, Held
+from leastwise.formula.columns import fill_gaps
+from leastwise.formula.evaluation import Evaluation, GivenLevels
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.layout import Axis, Layout, Term, axis_of
 from leastwise.formula.levels import Levels, SeenLevels
@@ -105,7 +105,7 @@ class FormulaDesign(Recipe):
         return len(self.coded) < len(self.source.products) + gaps
 
     def numbers(self, column: pl.Series) -> Floats:
-        return filled(column, self.states.fills)
+        return fill_gaps(column, self.states.fills)
 
     def with_levels(self, levels: SeenLevels) -> FormulaDesign:
         if self.may_be_shares and (seen := levels.of(self.outcome.key).counts):
@@ -166,11 +166,11 @@ class FormulaDesign(Recipe):
         """`precise` works in double-double. Without `data_rows`, the chunk is all the data."""
         return assemble(self.layout, self.evaluation(chunk, precise), data_rows)
 
-    def labels(self, chunk: Chunk) -> Held:
+    def labels(self, chunk: Chunk) -> GivenLevels:
         evaluation = self.evaluation(chunk)
         return {one: evaluation.labels(one) for one in self.factors if one.has_levels}
 
-    def matrix_holding(self, chunk: Chunk, held: Held) -> Matrix:
+    def matrix_at_levels(self, chunk: Chunk, held: GivenLevels) -> Matrix:
         evaluation = Evaluation(chunk, self.types, self.states, held=held)
         return assemble(self.layout, evaluation, math.inf)
 
@@ -201,7 +201,7 @@ class FormulaDesign(Recipe):
         """An exposure of 0 is an offset of minus infinity."""
         evaluation, parts = self.evaluation(chunk), []
         for one in self.offsets:
-            compute = evaluation.extended if takes_zero_exposure else evaluation.floats
+            compute = evaluation.floats_with_infinity if takes_zero_exposure else evaluation.floats
             parts.append(values := compute(one.node))
             if takes_zero_exposure:
                 evaluation.check(np.maximum(values, 0.0), one.name, list(one.inputs))

@@ -14,7 +14,7 @@ from leastwise.formula.arithmetic import is_text
 from leastwise.formula.calculator import Calculator
 from leastwise.formula.columns import infinite_cell
 from leastwise.formula.factors import Factor
-from leastwise.formula.labels import plain
+from leastwise.formula.labels import cell_level
 from leastwise.formula.layout import Axis
 from leastwise.formula.states import NO_STATES, States
 from leastwise.formula.syntax import (
@@ -27,10 +27,10 @@ from leastwise.matrix.doubledouble import Numbers
 from leastwise.sources.cells import single_decimals
 from leastwise.sources.table import Chunk, ColumnType, Kind
 from leastwise.transforms.categories import MISSING, Level
-from leastwise.transforms.words import Hash, Words, flattened, label_hashes
+from leastwise.transforms.words import Hash, Words, flatten_lists, label_hashes
 
 # Levels that are given for some categories, whatever the cells say: see `Evaluation.labels`.
-Held: TypeAlias = Mapping[Factor, tuple[list[Level], Ints]]
+GivenLevels: TypeAlias = Mapping[Factor, tuple[list[Level], Ints]]
 
 
 class Evaluation(Calculator):
@@ -42,7 +42,7 @@ class Evaluation(Calculator):
         types: Mapping[str, ColumnType],
         states: States = NO_STATES,
         precise: bool = False,
-        held: Held | None = None,
+        held: GivenLevels | None = None,
     ) -> None:
         super().__init__(chunk, types, states, precise)
         self._columns: dict[Factor, list[Numbers]] = {}
@@ -66,7 +66,7 @@ class Evaluation(Calculator):
         if factor.is_filled and isinstance(factor.node, Name):
             values = self.chunk.frame[factor.node.name].cast(pl.Float64) + 0.0
         else:
-            compute = self.extended if factor.has_infinite_levels else self.floats
+            compute = self.floats_with_infinity if factor.has_infinite_levels else self.floats
             values = pl.Series(compute(factor.node) + 0.0)
         return single_decimals(values) if factor.type.is_single else values
 
@@ -77,13 +77,13 @@ class Evaluation(Calculator):
             values, codes = distinct(cells)
             levels = values.to_list()
             if factor.kind is not Kind.TEXT:
-                levels = [plain(value, factor.kind) for value in levels]
+                levels = [cell_level(value, factor.kind) for value in levels]
             if cells.null_count():
                 known, codes = codes, np.full(len(cells), len(levels))
                 codes[cells.is_not_null().to_numpy()] = known
                 levels.append(MISSING)
             if factor.min_count and factor.key in self.states.common:
-                levels = self.states.common[factor.key].renamed(levels)
+                levels = self.states.common[factor.key].pool_rare(levels)
             if factor.averages and len(merged := dict.fromkeys(levels)) < len(levels):
                 places = dict(zip(merged, range(len(merged)), strict=True))
                 levels, codes = list(places), np.array([places[it] for it in levels]).take(codes)
@@ -117,7 +117,7 @@ class Evaluation(Calculator):
         if isinstance(factor.node, Call) and isinstance(factor.node.transform, Words):
             lengths, buckets = factor.node.transform.buckets(column)
             return lengths, buckets, np.ones(len(buckets))
-        lengths, pairs = flattened(column)
+        lengths, pairs = flatten_lists(column)
         values = pairs.struct.field("value").to_numpy()
         if not (is_finite := np.isfinite(values)).all():
             entry = int(is_finite.argmin())

@@ -16,7 +16,7 @@ def periods_of(call: Call, periods: Periods, settings: Sequence[Setting]) -> Cal
     return Call(call.at, periods, call.arguments[:1], f"i({text})")
 
 
-def multiplied(periods: Call, by: Node) -> Chain:
+def multiply_periods(periods: Call, by: Node) -> Chain:
     if is_call(by, Category) or is_text(by):
         call = as_periods(by)
     else:

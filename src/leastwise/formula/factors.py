@@ -20,8 +20,8 @@ from leastwise.formula.syntax import (
     Lagged,
     Name,
     Node,
-    backticked,
     columns,
+    in_backticks,
     show,
     walk,
 )
@@ -160,7 +160,7 @@ def factors(formula: Formula, types: Mapping[str, ColumnType]) -> dict[str, Fact
             or name in starts_of_calls
             or not names.isdisjoint(_starts(name))
         ):
-            found[key] = replace(found[key], name=backticked(name))
+            found[key] = replace(found[key], name=in_backticks(name))
     return found
 
 

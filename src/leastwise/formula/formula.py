@@ -11,7 +11,7 @@ from leastwise.errors import Caveat, DataError, UsageError, nearest, quoted
 from leastwise.formula import arithmetic, clashes
 from leastwise.formula.lags import series_wants
 from leastwise.formula.parser import parse_sides
-from leastwise.formula.parts import Combined, absorbed_in, instrumented
+from leastwise.formula.parts import Combined, absorbed_in, instrument_terms
 from leastwise.formula.syntax import (
     CONSTANTS,
     Atom,
@@ -21,8 +21,8 @@ from leastwise.formula.syntax import (
     Name,
     Node,
     Parts,
-    backticked,
     columns,
+    in_backticks,
     is_call,
     show,
     source_of,
@@ -107,7 +107,7 @@ class Formula:
     def expand(self, header: Sequence[str], reserved: Collection[str] = ()) -> Formula:
         """Read again in the light of the data's columns, which win over `pi` and the like, and
         with '.' as every one that has no other role and is not `reserved`."""
-        text, misread = clashes.settled(self.text, header)
+        text, misread = clashes.resolve_clashes(self.text, header)
         constants = CONSTANTS.keys() - header
         is_same = text == self.text and constants.isdisjoint(self.names)
         formula = self if is_same else parse(text, constants)
@@ -115,19 +115,19 @@ class Formula:
             if missing := [one for one in formula.names if one in name and one not in header]:
                 raise DataError(
                     f"there is no column {quoted(missing[0])}.\n"
-                    f"The column {quoted(name)} goes in backticks: {backticked(name)}."
+                    f"The column {quoted(name)} goes in backticks: {in_backticks(name)}."
                 )
-        formula = formula.dotted(header, reserved)
-        doubts = (*map(_misread, misread), *formula.doubts)
+        formula = formula.expand_dot(header, reserved)
+        doubts = (*map(_misread_name, misread), *formula.doubts)
         return replace(formula, doubts=doubts) if misread else formula
 
-    def dotted(self, header: Sequence[str], reserved: Collection[str] = ()) -> Formula:
+    def expand_dot(self, header: Sequence[str], reserved: Collection[str] = ()) -> Formula:
         """The part of `expand` that gives '.' its meaning."""
         terms, *later = self.right.nodes
         taken = {*map(source_of, columns(self.response, *self.offsets, *later)), *reserved}
         others = [name for name in header if name not in taken] if self.has_dot else []
         is_same = tuple(others) == self.others
-        formula = self if is_same else _expanded(self.text, self.response, self.right, others)
+        formula = self if is_same else _expand_formula(self.text, self.response, self.right, others)
         # Reading will miss the columns that are used, but not one that is only taken away.
         known = {*header, *map(source_of, formula.wants)}
         for name in self.names:
@@ -154,12 +154,12 @@ def parse(text: str, constants: Collection[str] = ()) -> Formula:
             "The formula comes first and the data second: fit('y ~ x', data)."
         )
     left, right = parse_sides(text, constants)
-    return _expanded(text, _response(text, left), right, [])
+    return _expand_formula(text, _response(text, left), right, [])
 
 
-def _expanded(text: str, response: Atom, right: Parts, others: Sequence[str]) -> Formula:
+def _expand_formula(text: str, response: Atom, right: Parts, others: Sequence[str]) -> Formula:
     expansion, absorbed = Expansion(text, right.terms, others), absorbed_in(text, right.absorbed)
-    endogenous, instruments = instrumented(text, right, expansion)
+    endogenous, instruments = instrument_terms(text, right, expansion)
     for atom in *expansion.atoms.values(), *chain(*absorbed):
         if isinstance(atom, Call) and isinstance(atom.transform, LeftSide):
             example = atom.transform.example
@@ -187,13 +187,13 @@ def _expanded(text: str, response: Atom, right: Parts, others: Sequence[str]) ->
     return Formula(text, response, right, tuple(others), *terms, absorbed, endogenous, instruments)
 
 
-def _misread(name: str) -> Doubt:
+def _misread_name(name: str) -> Doubt:
     return Doubt(
         (),
         Caveat(
             "operators_in_name",
             f"the data has a column {quoted(name)}, but in the formula its signs are operators.",
-            f"For the column, write {backticked(name)}; "
+            f"For the column, write {in_backticks(name)}; "
             "for the operators, change the spaces around them.",
             subject=name,
         ),

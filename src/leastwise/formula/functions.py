@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from leastwise.errors import UsageError, listed, option, quoted
-from leastwise.formula.syntax import constant_text, spelled
+from leastwise.formula.syntax import constant_text, spell_column
 from leastwise.transforms import FUNCTIONS
 from leastwise.transforms.base import Transform
 
@@ -75,7 +75,7 @@ class Setting(NamedTuple):
 
 
 def columns_setting(keyword: str | None, names: tuple[str, ...]) -> Setting:
-    text = "^".join(map(spelled, names)) or "None"
+    text = "^".join(map(spell_column, names)) or "None"
     return Setting(keyword, names, f"{keyword}={text}" if keyword else text)
 
 
@@ -88,7 +88,7 @@ class Function(NamedTuple):
         if make := FUNCTIONS.get(name) or FUNCTIONS.get(_PREFIX.sub("", name)):
             return cls(name, make)
         raise UsageError(
-            f"there is no function {quoted(name)}.\n{_instead(name)} "
+            f"there is no function {quoted(name)}.\n{_suggestion(name)} "
             "A column with brackets in its name goes in backticks: `mass (g)`."
         )
 
@@ -130,7 +130,7 @@ class Function(NamedTuple):
         return self.make(**given)
 
 
-def _instead(name: str) -> str:
+def _suggestion(name: str) -> str:
     """A name is offered for its meaning, or for a slip of one key: `rcs` is no kind of `cos`."""
     bare = re.sub(r"^(?:.*::|np\.|numpy\.|math\.)", "", name)
     if bare in FUNCTIONS:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Ints
-from leastwise.matrix.batch import combined
+from leastwise.matrix.batch import combine_keys
 from leastwise.sources.table import Kind
 from leastwise.transforms.categories import Level
 
@@ -19,7 +19,7 @@ _DAY = timedelta(days=1)
 _STRAIGHT_QUOTES = {"‘": "'", "’": "'", "“": '"', "”": '"'}
 
 
-def plain(value: Level, kind: Kind) -> Level:
+def cell_level(value: Level, kind: Kind) -> Level:
     """A cell as a level. 2.0 is 2, and a column trained as true or false may come as 1 or 0."""
     if isinstance(value, str):
         return value
@@ -28,14 +28,14 @@ def plain(value: Level, kind: Kind) -> Level:
     return int(value) if abs(value) <= 2**53 and value == int(value) else value
 
 
-def spelled(level: Level, kind: Kind) -> str:
+def spell_level(level: Level, kind: Kind) -> str:
     if kind is Kind.DATE and isinstance(level, int):
         with contextlib.suppress(OverflowError):
             return (_EPOCH + level * _DAY).date().isoformat()
     return str(level).replace("inf", "Inf") if isinstance(level, float) else str(level)
 
 
-def folded(levels: pl.Series) -> pl.Series:
+def fold_case(levels: pl.Series) -> pl.Series:
     """Without letter case, a last full stop, curly quotes or wide letters."""
     text = pl.first()
     if levels.str.len_bytes().sum() != levels.str.len_chars().sum():
@@ -44,19 +44,19 @@ def folded(levels: pl.Series) -> pl.Series:
 
 
 def respellings_among(texts: pl.Series | Sequence[str]) -> list[str]:
-    """Those that differ from another only in what `folded` takes away."""
+    """Those that differ from another only in what `fold_case` takes away."""
     if not isinstance(texts, pl.Series):
         simple = {one.lower().removesuffix(".") for one in texts if one.isascii()}
         if len(simple) == len(texts):  # as a rule, and a small fit cannot afford a query
             return []
         texts = pl.Series(texts, dtype=pl.String)
     texts = texts.unique()
-    return sorted(texts.filter(folded(texts).is_duplicated()))
+    return sorted(texts.filter(fold_case(texts).is_duplicated()))
 
 
 def keys_of(cells: Sequence[pl.Series]) -> Ints:
     """64 bits for each row: a whole number itself, another's bits, or a hash."""
-    return combined([_keys(column) for column in cells])
+    return combine_keys([_keys(column) for column in cells])
 
 
 def _keys(column: pl.Series) -> Ints:

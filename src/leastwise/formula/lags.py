@@ -25,12 +25,12 @@ from leastwise.transforms.categories import Category, Ordinal
 from leastwise.transforms.lag import Lag
 
 
-def lagged(call: Call) -> Name | Call:
+def lag_of(call: Call) -> Name | Call:
     """The lag of an expression is that expression of the lags of its columns."""
     assert isinstance(call.transform, Lag)
     if isinstance(call.argument, Name):
         return Name(call.at, _column(call.argument, call.transform, call.text))
-    return replace(call, arguments=(_shifted(call.argument, call.transform),))
+    return replace(call, arguments=(_lag_columns(call.argument, call.transform),))
 
 
 def series_wants(names: Iterable[str]) -> Iterator[tuple[str, Want]]:
@@ -81,20 +81,20 @@ def _settings(lag: Lag) -> str:
     return ", ".join(map(str, [lag.k, *by, *time]))
 
 
-def _shifted(node: Node, lag: Lag) -> Node:
+def _lag_columns(node: Node, lag: Lag) -> Node:
     match node:
         case Name():
             return replace(node, name=_column(node, lag, f"lag({show(node)}, {_settings(lag)})"))
         case Negation():
-            return replace(node, operand=_shifted(node.operand, lag))
+            return replace(node, operand=_lag_columns(node.operand, lag))
         case Chain():
-            links = (replace(link, operand=_shifted(link.operand, lag)) for link in node.links)
-            return replace(node, first=_shifted(node.first, lag), links=tuple(links))
+            links = (replace(link, operand=_lag_columns(link.operand, lag)) for link in node.links)
+            return replace(node, first=_lag_columns(node.first, lag), links=tuple(links))
         case Call(transform=Learner() | Category() | Ordinal()):
             raise UsageError(
                 f"{quoted(node.text)} learns from the rows, so it cannot be inside lag.\n"
                 "Put lag inside it, as in scale(lag(x)) or C(lag(g))."
             )
         case Call():
-            return replace(node, arguments=tuple(_shifted(one, lag) for one in node.arguments))
+            return replace(node, arguments=tuple(_lag_columns(one, lag) for one in node.arguments))
     return node

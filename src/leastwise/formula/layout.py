@@ -17,7 +17,7 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.formula.coding import Piece
 from leastwise.formula.factors import Factor, Role
-from leastwise.formula.labels import spelled
+from leastwise.formula.labels import spell_level
 from leastwise.formula.levels import SeenLevels
 from leastwise.formula.syntax import show
 from leastwise.transforms.categories import MISSING, OTHER, Level
@@ -80,7 +80,7 @@ class Axis:
         label = self.labels[column + (self.omitted is not None and column >= self.omitted)]
         if label is None or isinstance(label, str):
             return label
-        return spelled(label, self.factor.kind) if self.factor.has_levels else str(label)
+        return spell_level(label, self.factor.kind) if self.factor.has_levels else str(label)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from typing import Any
 
 from leastwise.arrays import Floats
 from leastwise.formula.calculator import Calculator
-from leastwise.formula.coding import Coded, Piece
+from leastwise.formula.coding import CodedFactor, Piece
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.states import States
 from leastwise.formula.syntax import Call, Node, walk
@@ -74,7 +74,9 @@ def _summaries(
     return merge_all(tuple(summarise(one[rows]) for one, summarise in columns) for rows in runs)
 
 
-def movable(others: Sequence[Factor], factors: Sequence[Factor]) -> dict[Factor, Polynomial]:
+def movable_factors(
+    others: Sequence[Factor], factors: Sequence[Factor]
+) -> dict[Factor, Polynomial]:
     """The factors whose sums can be moved to another state by a linear map: polynomials that
     are nowhere inside another function, nor in the `others`: the response and offsets."""
     outermost, inner = {}, [one.node for one in others]
@@ -89,10 +91,10 @@ def movable(others: Sequence[Factor], factors: Sequence[Factor]) -> dict[Factor,
     return {factor: one for factor, one in outermost.items() if factor.key not in fixed}
 
 
-def saturated(pieces: Iterable[Piece], moving: Mapping[Factor, Polynomial]) -> list[Piece]:
+def saturate_pieces(pieces: Iterable[Piece], moving: Mapping[Factor, Polynomial]) -> list[Piece]:
     """The pieces with no baseline left out, then those that a change of basis spills into:
     center(x):z under one mean is center(x):z plus a multiple of z under another."""
-    wholes = [tuple(Coded(coded.factor, False) for coded in piece) for piece in pieces]
+    wholes = [tuple(CodedFactor(coded.factor, False) for coded in piece) for piece in pieces]
     found = {frozenset(piece): piece for piece in wholes}
     pending = list(found.values())
     for piece in pending:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from leastwise import limits
 from leastwise.errors import DataError, nearest, quoted
 from leastwise.formula.factors import Factor
-from leastwise.formula.labels import spelled
+from leastwise.formula.labels import spell_level
 from leastwise.formula.layout import Layout
 from leastwise.formula.levels import SeenLevels
 
@@ -15,9 +15,9 @@ def check_base(factor: Factor, levels: SeenLevels) -> None:
     for base in (factor.base, *factor.other_bases):
         if seen and base is not None and base not in seen:
             known = [
-                spelled(level, factor.kind) for level in levels.of(factor.key).in_order()[:2000]
+                spell_level(level, factor.kind) for level in levels.of(factor.key).in_order()[:2000]
             ]
-            name = spelled(base, factor.kind)
+            name = spell_level(base, factor.kind)
             raise DataError(
                 f"the base {quoted(name)} is not a level of {factor.subject} in the rows used.\n"
                 + nearest(name, known)

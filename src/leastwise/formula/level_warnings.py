@@ -10,7 +10,7 @@ from leastwise.errors import Caveat, counted, listed, quoted
 from leastwise.formula.base import Design
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
-from leastwise.formula.labels import folded, spelled
+from leastwise.formula.labels import fold_case, spell_level
 from leastwise.formula.levels import SeenLevels
 
 _FEWEST_IDENTIFIERS = 20
@@ -45,7 +45,7 @@ def _single_level(factor: Factor, levels: SeenLevels) -> Iterator[Caveat]:
         yield (
             Caveat(
                 "single_level",
-                f"{factor.subject} is {quoted(spelled(level, factor.kind))} in every row used, "
+                f"{factor.subject} is {quoted(spell_level(level, factor.kind))} in every row used, "
                 "so its effect cannot be estimated.",
                 subject=factor.label,
             )
@@ -57,7 +57,7 @@ def respelling_warnings(subject: str, name: str, found: Sequence[str]) -> Iterat
     if not found:
         return
     groups: dict[str, list[str]] = {}
-    for level, plain in zip(found, folded(pl.Series(found)), strict=True):
+    for level, plain in zip(found, fold_case(pl.Series(found)), strict=True):
         groups.setdefault(plain, []).append(level)
     first, *others = groups.values()
     more = f", and {counted(len(others), 'more such group')}" if others else ""

@@ -150,10 +150,10 @@ class SeenLevels:
 
     def __add__(self, other: SeenLevels) -> SeenLevels:
         return SeenLevels(
-            _merged(self.listed, other.listed, operator.add),
-            _merged(self.widths, other.widths, max),
-            _merged(self.absorbed, other.absorbed, operator.add),
-            _merged(self.clusters, other.clusters, operator.add),
+            _merge_by_key(self.listed, other.listed, operator.add),
+            _merge_by_key(self.widths, other.widths, max),
+            _merge_by_key(self.absorbed, other.absorbed, operator.add),
+            _merge_by_key(self.clusters, other.clusters, operator.add),
         )
 
     def of(self, key: str) -> ListedLevels:
@@ -164,7 +164,7 @@ class SeenLevels:
         return replace(self, listed={**self.listed, **listed})
 
 
-def _merged(
+def _merge_by_key(
     left: Mapping[str, T], right: Mapping[str, T], both: Callable[[T, T], T]
 ) -> dict[str, T]:
     shared = {key: both(left[key], right[key]) for key in left if key in right}

@@ -12,7 +12,7 @@ from leastwise.formula.base import Design
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor
-from leastwise.formula.labels import spelled
+from leastwise.formula.labels import spell_level
 from leastwise.sources.table import Chunk
 from leastwise.transforms.categories import MISSING, OTHER
 
@@ -47,7 +47,7 @@ def new_levels(design: FormulaDesign, chunk: Chunk) -> dict[Factor, Mask]:
     """For each category that can predict new levels, any rows that have one. A gap is none."""
     if not (factors := [one for one in design.factors if one.averages]):
         return {}
-    evaluation, found = _unpooled(design, chunk), {}
+    evaluation, found = _unpooled_evaluation(design, chunk), {}
     for factor in factors:
         levels, codes = evaluation.labels(factor)
         seen = design.states.common.get(factor.key, design.levels.of(factor.key).counts)
@@ -60,12 +60,12 @@ def new_levels(design: FormulaDesign, chunk: Chunk) -> dict[Factor, Mask]:
 def refuse_new_levels(design: FormulaDesign, chunk: Chunk) -> None:
     for factor, is_new in new_levels(design, chunk).items():
         row = int(is_new.argmax())
-        levels, codes = _unpooled(design, chunk).labels(factor)
-        level = spelled(levels[codes[row]], factor.kind)
+        levels, codes = _unpooled_evaluation(design, chunk).labels(factor)
+        level = spell_level(levels[codes[row]], factor.kind)
         fitted = (
             one for one in design.levels.of(factor.key).in_order() if one not in (MISSING, OTHER)
         )
-        known = [spelled(one, factor.kind) for one in fitted][:2000]
+        known = [spell_level(one, factor.kind) for one in fitted][:2000]
         raise DataError(
             f"{factor.subject} has {quoted(level)} at {chunk.locate(row)}, a level that the fit "
             f"never saw.\n{nearest(level, known)} Correct the cell, or leave out "
@@ -73,6 +73,6 @@ def refuse_new_levels(design: FormulaDesign, chunk: Chunk) -> None:
         )
 
 
-def _unpooled(design: FormulaDesign, chunk: Chunk) -> Evaluation:
+def _unpooled_evaluation(design: FormulaDesign, chunk: Chunk) -> Evaluation:
     """In which each rare level has its own name."""
     return Evaluation(chunk, design.types, replace(design.states, common={}))

@@ -11,9 +11,9 @@ from typing import Any
 
 from leastwise import limits
 from leastwise.errors import UsageError, option, quoted
-from leastwise.formula.events import multiplied, periods_of
+from leastwise.formula.events import multiply_periods, periods_of
 from leastwise.formula.functions import RANDOM_EFFECTS, Function, Setting, columns_setting
-from leastwise.formula.lags import lagged
+from leastwise.formula.lags import lag_of
 from leastwise.formula.syntax import (
     COMPARISON,
     CONSTANTS,
@@ -181,8 +181,8 @@ class _Parser:
             call = Call(token.at, transform, tuple(arguments), f"{token.text}({text})")
             if isinstance(transform, Indicators):
                 periods = _one_category(periods_of(call, transform.periods(), settings))
-                return multiplied(periods, arguments[1]) if arguments[1:] else periods
-            return lagged(call) if isinstance(transform, Lag) else _one_category(call)
+                return multiply_periods(periods, arguments[1]) if arguments[1:] else periods
+            return lag_of(call) if isinstance(transform, Lag) else _one_category(call)
 
     def _arguments(self, function: Function) -> tuple[list[Node], list[Setting]]:
         arguments: list[Node] = []

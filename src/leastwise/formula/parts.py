@@ -63,7 +63,7 @@ def _categories(text: str, node: Node) -> Iterator[Call]:
             raise fault(text, node.at, message)
 
 
-def instrumented(
+def instrument_terms(
     text: str, parts: Parts, terms: Expansion
 ) -> tuple[tuple[Product, ...], tuple[Product, ...]]:
     """The endogenous terms, and the instruments that are no terms. Their atoms join `terms`."""

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from leastwise.formula import arithmetic
-from leastwise.formula.coding import Coded, CodedTerm, code
+from leastwise.formula.coding import CodedFactor, CodedTerm, code
 from leastwise.formula.factors import Factor, Role, factors, with_infinite_levels
 from leastwise.formula.formula import Formula
 from leastwise.formula.learning import learners
 from leastwise.formula.states import Coding
-from leastwise.formula.syntax import Call, Name, spelled
+from leastwise.formula.syntax import Call, Name, spell_column
 from leastwise.sources.table import ColumnType, Kind, Want
 from leastwise.transforms.elementwise import Gap
 
@@ -45,6 +45,6 @@ def numbers_in(used: Iterable[Factor], types: Mapping[str, ColumnType]) -> list[
 
 
 def gap_term(column: str) -> CodedTerm:
-    call = Call(0, Gap(), (Name(0, column),), text := f"missing({spelled(column)})")
+    call = Call(0, Gap(), (Name(0, column),), text := f"missing({spell_column(column)})")
     factor = Factor(text, text, Role.NUMBERS, call, ColumnType(Kind.NUMBER), (column,))
-    return CodedTerm((factor,), ((Coded(factor, False),),))
+    return CodedTerm((factor,), ((CodedFactor(factor, False),),))

@@ -41,7 +41,7 @@ def pool_formulas(ours: FormulaDesign, theirs: FormulaDesign) -> FormulaDesign:
     _check_poolable(ours, theirs)
     calls = dict(ours.states.calls)
     for one, transform in ours.movable.items():
-        calls[one.key] = transform.pooled(calls[one.key], theirs.states.calls[one.key])
+        calls[one.key] = transform.pool(calls[one.key], theirs.states.calls[one.key])
     states = replace(ours.states, calls=calls)
     pooled = replace(ours, states=states, types=_pooled_types(ours, theirs))
     return pooled.with_levels(ours.levels + theirs.levels)
@@ -96,7 +96,7 @@ def _check_poolable(ours: Recipe, theirs: Recipe) -> None:
                 f"column {quoted(name)} has its times in different zones in the two fits.\n"
                 "Give the second lot of rows to `update`, which reads them as the first were."
             )
-    if _gist(ours) != _gist(theirs):
+    if _column_signature(ours) != _column_signature(theirs):
         raise UsageError(
             f"{quoted(ours.formula)} and {quoted(theirs.formula)} have different terms.\n"
             "Only fits of the same formula to the same columns can be pooled."
@@ -120,7 +120,7 @@ def _has_same_clock(ours: ColumnType, theirs: ColumnType) -> bool:
     return is_offset(ours.zone) and is_offset(theirs.zone)
 
 
-def _gist(design: Recipe) -> object:
+def _column_signature(design: Recipe) -> object:
     """What the saturated columns are, whatever the order of terms and factors."""
     pieces = (piece for term in design.coded for piece in term.pieces)
     return (

@@ -62,7 +62,7 @@ class Recipe(Design):
     def intercept(self) -> bool:
         return self.source.intercept
 
-    def keeping(self, term_names: Collection[str]) -> Self:
+    def with_terms(self, term_names: Collection[str]) -> Self:
         """Only these terms, each coded as it is now."""
         by_name, kept = {term.name: term for term in self.coded}, set(term_names)
         for name in sorted(kept - by_name.keys()):
@@ -97,8 +97,8 @@ class Recipe(Design):
 
     @cached_property
     def saturated_pieces(self) -> list[Piece]:
-        """With a column for every level: see `counting.saturated`."""
-        return learning.saturated(self.pieces, self.movable)
+        """With a column for every level: see `counting.saturated_matrix`."""
+        return learning.saturate_pieces(self.pieces, self.movable)
 
     @property
     def is_wide(self) -> bool:
@@ -179,7 +179,7 @@ class Recipe(Design):
 
     @cached_property
     def movable(self) -> dict[Factor, Polynomial]:
-        return learning.movable([self.outcome, *self.offsets], self.factors)
+        return learning.movable_factors([self.outcome, *self.offsets], self.factors)
 
 
 def _inputs(*factors: Factor) -> list[str]:

@@ -10,7 +10,7 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError, quoted
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor, Role
-from leastwise.formula.labels import plain
+from leastwise.formula.labels import cell_level
 from leastwise.formula.levels import ListedLevels, SeenLevels
 from leastwise.formula.syntax import Call, Name, Node, is_call, show
 from leastwise.responses import (
@@ -92,7 +92,7 @@ def are_shares(values: Collection[Level]) -> bool:
 def first_values(outcome: Factor, evaluation: Evaluation, rows: Ints | slice) -> SeenLevels:
     """Three of them, which are enough to tell shares from two classes."""
     values, counts = np.unique(evaluation.floats(outcome.node)[rows] + 0.0, return_counts=True)
-    few = [plain(value, outcome.kind) for value in values[:3].tolist()]
+    few = [cell_level(value, outcome.kind) for value in values[:3].tolist()]
     return SeenLevels({outcome.key: ListedLevels(dict(zip(few, counts[:3].tolist(), strict=True)))})
 
 

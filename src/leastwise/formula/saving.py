@@ -16,7 +16,7 @@ from leastwise.errors import DataError, quoted
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.formula import parse
-from leastwise.formula.labels import keys_of, plain
+from leastwise.formula.labels import cell_level, keys_of
 from leastwise.formula.levels import ListedLevels, SeenLevels
 from leastwise.formula.response import has_events
 from leastwise.formula.states import Coding, Common, Fills, Rarities, States
@@ -66,7 +66,7 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
 
 def from_dict(saved: Any) -> FormulaDesign:
     try:
-        return _restored(typed(saved, dict))
+        return _restore(typed(saved, dict))
     except (KeyError, TypeError, ValueError) as error:  # our own errors are ValueErrors too
         reason = f"it lacks {quoted(error.args[0])}" if isinstance(error, KeyError) else str(error)
         raise DataError(
@@ -75,7 +75,7 @@ def from_dict(saved: Any) -> FormulaDesign:
         ) from error
 
 
-def _restored(saved: dict[str, Any]) -> FormulaDesign:
+def _restore(saved: dict[str, Any]) -> FormulaDesign:
     dot = typed(saved["dot"], list[str])
     types = {name: _type(typed(one, dict)) for name, one in typed(saved["types"], dict).items()}
     formula = parse(typed(saved["formula"], str))
@@ -85,7 +85,7 @@ def _restored(saved: dict[str, Any]) -> FormulaDesign:
     if constants := (CONSTANTS.keys() & formula.names) - {*dot, *read}:
         formula = parse(formula.text, constants)
     rest = {*formula.names} - {*dot}
-    formula = formula.dotted([*dot, *rest], reserved=rest)
+    formula = formula.expand_dot([*dot, *rest], reserved=rest)
     used = {name: types[name] for name in formula.wants} | types  # a lag is more than its text
     design = FormulaDesign.plan(formula, used, typed(saved.get("coding", {}), Coding))
     design = replace(design, class_weights=typed(saved.get("class_weights"), tuple[float] | None))
@@ -93,7 +93,7 @@ def _restored(saved: dict[str, Any]) -> FormulaDesign:
         design = with_fills(design, _fills(design, typed(saved["fills"], dict)))
     design = design.as_classifier() if typed(saved["classifier"], bool) else design.as_regression()
     if saved["kept"] is not None:
-        design = design.keeping(typed(saved["kept"], list[str]))
+        design = design.with_terms(typed(saved["kept"], list[str]))
     calls, common, rarities = {}, {}, {}
     for one in (one for one in design.factors if one.min_count):
         common[one.key] = _common(one, typed(saved["common"][one.key], dict))
@@ -244,7 +244,7 @@ def _saved_levels(levels: Iterable[Level]) -> list[Level]:
 def _number(saved: Any, kind: Kind) -> Level:
     if isinstance(saved, str) and saved in _INFINITIES:
         return _INFINITIES[saved]
-    return plain(finite_numbers([int(saved) if isinstance(saved, bool) else saved])[0], kind)
+    return cell_level(finite_numbers([int(saved) if isinstance(saved, bool) else saved])[0], kind)
 
 
 def _values(factor: Factor, saved: Any) -> list[Level]:

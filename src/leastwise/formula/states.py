@@ -83,7 +83,7 @@ class Common:
             return True
         return self.pooled > 0 if self.rare is None else _checksum(level) in self.rare
 
-    def renamed(self, levels: Sequence[Level]) -> list[Level]:
+    def pool_rare(self, levels: Sequence[Level]) -> list[Level]:
         return [level if level in self.levels else OTHER for level in levels]
 
 

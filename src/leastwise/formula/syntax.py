@@ -179,11 +179,11 @@ def constant_text(value: Any) -> str:
     return repr(value).replace("inf", "Inf") if isinstance(value, float) else repr(value)
 
 
-def backticked(name: str) -> str:
+def in_backticks(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
-def spelled(column: str) -> str:
+def spell_column(column: str) -> str:
     return show(Name(0, column))
 
 
@@ -193,7 +193,7 @@ def show(node: Node, least: int = 0) -> str:
         case Name(name=Lagged()):
             return str(node.name)
         case Name(name=name):
-            return name if is_bare(name) and name not in TRUTHS else backticked(name)
+            return name if is_bare(name) and name not in TRUTHS else in_backticks(name)
         case Literal():
             return node.name or repr(node.value)
         case Members():

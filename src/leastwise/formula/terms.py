@@ -87,10 +87,10 @@ class Expansion:
             right = self._terms(link.operand)
             if is_written_out:
                 self._doubt(node, link.sign, terms, right)
-            terms = self._joined(terms, link, right)
+            terms = self._apply_operator(terms, link, right)
         return terms
 
-    def _joined(self, left: _Terms, link: Link, right: _Terms) -> _Terms:
+    def _apply_operator(self, left: _Terms, link: Link, right: _Terms) -> _Terms:
         """Nesting is within all the outer factors at once: (a + b) / c is a + b + a:b:c."""
         if link.sign == "%in%":
             return self._products(_all_factors(right), left, link.at)
@@ -125,12 +125,12 @@ class Expansion:
         if not self._dot_terms:
             for name in self._others:
                 self._include(self._dot_terms, self._terms(Name(at, name)), at)
-        self._spend(len(self._dot_terms), self._dot_terms, at)
+        self._count_steps(len(self._dot_terms), self._dot_terms, at)
         return self._dot_terms
 
     def _sum(self, node: Node, is_outermost: bool) -> _Terms:
         terms: _Terms = {_INTERCEPT: ()} if is_outermost else {}
-        for is_added, operand in _signed(node):
+        for is_added, operand in _signed_operands(node):
             if isinstance(operand, Literal) and show(operand) in ("0", "1"):
                 if is_added == bool(operand.value):
                     terms[_INTERCEPT] = ()
@@ -178,15 +178,15 @@ class Expansion:
                     if len(both) > MOST_FACTORS:
                         message = f"a term has over {MOST_FACTORS} factors.\nMultiply fewer."
                         raise fault(self._formula, at, message)
-            self._spend(len(right), terms, at)
+            self._count_steps(len(right), terms, at)
         return terms
 
     def _include(self, terms: _Terms, more: _Terms, at: int) -> None:
         for factors, product in more.items():
             terms.setdefault(factors, product)
-        self._spend(len(more), terms, at)
+        self._count_steps(len(more), terms, at)
 
-    def _spend(self, steps: int, terms: _Terms, at: int) -> None:
+    def _count_steps(self, steps: int, terms: _Terms, at: int) -> None:
         self._steps += steps
         if len(terms) - (_INTERCEPT in terms) > limits.TERMS or self._steps > _MOST_STEPS:
             raise fault(
@@ -232,7 +232,7 @@ def _all_factors(terms: _Terms) -> _Terms:
     return {frozenset(product): product}
 
 
-def _signed(node: Node) -> Iterator[tuple[bool, Node]]:
+def _signed_operands(node: Node) -> Iterator[tuple[bool, Node]]:
     """The operands of a sum, each with whether it is added."""
     links: Sequence[Link] = ()
     if isinstance(node, Chain) and node.precedence == SUM:

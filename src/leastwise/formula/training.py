@@ -66,7 +66,7 @@ def _train_numbers(
     if design.coding.fill and design.states.fills is None:
         names = numbers_in([*design.factors, *design.offsets], design.types)
         sums, extent = chunks.sum(partial(number_sums, names, frequency))
-        design = with_fills(design, Fills.of(names, sums, extent, _held(design)))
+        design = with_fills(design, Fills.of(names, sums, extent, _bounded_numbers(design)))
     states = learning.learn(design.learners, design.states, design.types, chunks, frequency)
     return replace(design, states=states)
 
@@ -83,7 +83,7 @@ def _common_in_all_rows(design: FormulaDesign) -> dict[str, Common]:
     }
 
 
-def _held(design: FormulaDesign) -> set[str]:
+def _bounded_numbers(design: FormulaDesign) -> set[str]:
     """The numbers to hold within bounds. A bound is on the column, so every use must bear it."""
     gaps = {*design.gap_terms}
     terms = [one for one in design.factors if one.key not in gaps]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.matrix.blocks import Renumbering, Sparse, joined_blocks, taken
+from leastwise.matrix.blocks import Renumbering, Sparse, join_blocks, take_rows
 from leastwise.matrix.matrix import Matrix
 
 
@@ -107,11 +107,11 @@ class Batch:
         """Of something that a row adds to a sum, the part of one of the rows it stands for."""
         return values if self.roles.frequency is None else values / self.roles.frequency
 
-    def single(self) -> Batch:
+    def without_frequency(self) -> Batch:
         """With each row standing for itself alone."""
         if self.roles.frequency is None:
             return self
-        return self.having(weights=self.per_copy(self.row_weights), frequency=None)
+        return self.with_roles(weights=self.per_copy(self.row_weights), frequency=None)
 
     def weighted(self, values: Floats) -> Floats:
         """Values for each row, or rows of them, times the weights."""
@@ -120,7 +120,7 @@ class Batch:
     def total(self, values: Floats) -> float:
         return float(self.weighted(values).sum())
 
-    def having(self, **roles: Any) -> Batch:
+    def with_roles(self, **roles: Any) -> Batch:
         return replace(self, roles=replace(self.roles, **roles))
 
     def with_columns(self, columns: Renumbering) -> Batch:
@@ -130,7 +130,7 @@ class Batch:
         """With each row's weight times that of its class."""
         if weights is None:
             return self
-        return self.having(weights=self.weighted(np.take(weights, self.y.astype(np.intp))))
+        return self.with_roles(weights=self.weighted(np.take(weights, self.y.astype(np.intp))))
 
     def scores(self, coef: Floats) -> Floats:
         """b₀ + x·b + offset, for outputs × [1, x] coefficients: rows, or rows × outputs."""
@@ -140,7 +140,7 @@ class Batch:
         return scores if self.roles.offset is None else (scores.T + self.roles.offset).T
 
     def without_offset(self) -> Batch:
-        return self if self.roles.offset is None else self.having(offset=None)
+        return self if self.roles.offset is None else self.with_roles(offset=None)
 
     def __getitem__(self, rows: slice | Ints | Mask) -> Batch:
         places: Ints | int
@@ -150,8 +150,8 @@ class Batch:
             places = self.places + np.asarray(rows, dtype=np.intp)
         else:
             places = self.positions[rows]
-        roles = {name: taken(values, rows) for name, values in self.roles.present().items()}
-        x, y = self.x[rows], taken(self.y, rows)
+        roles = {name: take_rows(values, rows) for name, values in self.roles.present().items()}
+        x, y = self.x[rows], take_rows(self.y, rows)
         return Batch(x, y, Roles(**roles), places)
 
     def cut(self, length: int) -> Iterator[Batch]:
@@ -166,19 +166,19 @@ class Batch:
         fewest = max(fewest, 8 * self.x.width if self.x.block else 0)
         return self.cut(tuning.block_rows(self.x.size // max(len(self), 1), fewest))
 
-    def lots(self) -> Floats:
+    def uniforms(self) -> Floats:
         """For each row a number in [0, 1) that depends on its position alone, to sample by."""
-        return np.asarray(draws(self.positions) * 2.0**-63, dtype=np.float64)
+        return np.asarray(random_keys(self.positions) * 2.0**-63, dtype=np.float64)
 
 
-def joined(batches: Sequence[Batch]) -> Batch:
+def join_batches(batches: Sequence[Batch]) -> Batch:
     """The rows of all, in float64 and row by row in memory, without their places."""
     first, *later = batches = [batch for batch in batches if len(batch)] or batches[:1]
     dense, block = first.x.dense, first.x.block
     if later:
         dense = np.empty((sum(map(len, batches)), dense.shape[1]))
         np.concatenate([batch.x.dense for batch in batches], out=dense)
-        block = block and joined_blocks([batch.x.block for batch in batches])
+        block = block and join_blocks([batch.x.block for batch in batches])
     x = Matrix(np.ascontiguousarray(dense, dtype=np.float64), first.x.dense_at, block)
     roles = {
         name: np.concatenate([getattr(batch.roles, name) for batch in batches])
@@ -198,15 +198,15 @@ def repetitions(frequency: Floats) -> Iterator[tuple[Ints, Ints]]:
         yield rows, ends[rows] - 1 - places
 
 
-def combined(keys: Sequence[NDArray[Any]]) -> Ints:
+def combine_keys(keys: Sequence[NDArray[Any]]) -> Ints:
     """One key for each combination of these, which have 64 bits each. It is a hash."""
     first, *others = (key.view(np.int64) for key in keys)
     for other in others:
-        first = draws(first) ^ other
+        first = random_keys(first) ^ other
     return first
 
 
-def draws(counters: NDArray[Any], seed: int = 0) -> Ints:
+def random_keys(counters: NDArray[Any], seed: int = 0) -> Ints:
     """A random 63-bit number for each counter: SplitMix64, started from the seed."""
     state = counters.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     state += np.random.SeedSequence(seed).generate_state(1, np.uint64)

@@ -81,7 +81,7 @@ class Codes:
         return csr_of(np.ones(starts[-1]), self.codes[is_set] - 1, starts, self.width)
 
     def __getitem__(self, rows: slice | Ints | Mask) -> Codes:
-        return replace(self, codes=np.ascontiguousarray(taken(self.codes, rows)))
+        return replace(self, codes=np.ascontiguousarray(take_rows(self.codes, rows)))
 
     def matvec(self, coef: Floats) -> Floats:
         if coef.ndim == 1:
@@ -99,10 +99,10 @@ class Codes:
 
 
 @dataclass(frozen=True, eq=False)
-class Mixed:
+class BasisProduct:
     """Another block times a sparse basis. The product may be dense, so it is seldom made."""
 
-    block: Codes | Sparse | Mixed
+    block: Codes | Sparse | BasisProduct
     basis: Any
 
     @property
@@ -121,8 +121,8 @@ class Mixed:
     def entries(self) -> Entries:
         return Sparse(self.csr).entries
 
-    def __getitem__(self, rows: slice | Ints | Mask) -> Mixed:
-        return Mixed(self.block[rows], self.basis)
+    def __getitem__(self, rows: slice | Ints | Mask) -> BasisProduct:
+        return BasisProduct(self.block[rows], self.basis)
 
     def matvec(self, coef: Floats) -> Floats:
         return self.block.matvec(self.basis @ coef)
@@ -148,7 +148,7 @@ class Renumbering:
         np.add.at(words, codes // 64, np.uint64(1) << codes % 64)
         return words
 
-    def of(self, block: Codes | Sparse | Mixed) -> Codes | Sparse:
+    def of(self, block: Codes | Sparse | BasisProduct) -> Codes | Sparse:
         if isinstance(block, Codes):
             return Codes(calls.rank_codes(block.codes, self._bits), len(self.columns))
         csr = block.csr
@@ -158,7 +158,7 @@ class Renumbering:
         return Sparse(csr_of(csr.data, codes - 1, csr.indptr, len(self.columns)))
 
 
-def joined_blocks(blocks: Sequence[Any]) -> Codes | Sparse:
+def join_blocks(blocks: Sequence[Any]) -> Codes | Sparse:
     if all(isinstance(one, Codes) for one in blocks):
         first: Codes = blocks[0]
         return replace(first, codes=np.concatenate([one.codes for one in blocks]))
@@ -173,12 +173,12 @@ def csr_of(values: Floats, columns: Ints, starts: Ints, width: int) -> Any:
     return csr_array((values.ravel(), columns.ravel(), starts), shape=(len(starts) - 1, width))
 
 
-def refilled(csr: Any, entries: Floats) -> Any:
+def with_entries(csr: Any, entries: Floats) -> Any:
     """A sparse array of the same pattern, with other entries."""
     return csr_of(entries, csr.indices, csr.indptr, csr.shape[1])
 
 
-def taken(values: Any, rows: slice | Ints | Mask) -> Any:
+def take_rows(values: Any, rows: slice | Ints | Mask) -> Any:
     """values[rows]. `take` is several times as quick, but would copy a view whole."""
     if isinstance(values, np.ndarray) and not isinstance(rows, slice) and rows.dtype != bool:
         if values.flags.c_contiguous:

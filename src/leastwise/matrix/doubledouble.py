@@ -53,7 +53,7 @@ class Double:
         return _pair(self.high[index], self.low[index])
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        value = doubled(value)
+        value = as_double(value)
         self.high[index], self.low[index] = value.high, value.low
 
     def __neg__(self) -> Double:
@@ -62,11 +62,11 @@ class Double:
     def __add__(self, other: Any) -> Double:
         if not isinstance(other, Double):
             high, error = _exact_sum(self.high, other)
-            return _normalised(high, error + self.low)
+            return _normalise(high, error + self.low)
         high, error = _exact_sum(self.high, other.high)
         low, low_error = _exact_sum(self.low, other.low)
-        partial = _normalised(high, error + low)
-        return _normalised(partial.high, partial.low + low_error)
+        partial = _normalise(high, error + low)
+        return _normalise(partial.high, partial.low + low_error)
 
     def __sub__(self, other: Any) -> Double:
         return self.__add__(-other)
@@ -77,17 +77,17 @@ class Double:
     def __mul__(self, other: Any) -> Double:
         if not isinstance(other, Double):
             high, error = _exact_product(self.high, other)
-            return _normalised(high, error + self.low * other)
+            return _normalise(high, error + self.low * other)
         high, error = _exact_product(self.high, other.high)
-        return _normalised(high, error + (self.high * other.low + self.low * other.high))
+        return _normalise(high, error + (self.high * other.low + self.low * other.high))
 
     def __truediv__(self, other: Any) -> Double:
-        other = doubled(other)
+        other = as_double(other)
         quotient = self.high / other.high
-        return _normalised(quotient, (self - other * quotient).high / other.high)
+        return _normalise(quotient, (self - other * quotient).high / other.high)
 
     def __rtruediv__(self, other: Any) -> Double:
-        return doubled(other) / self
+        return as_double(other) / self
 
     def __pow__(self, exponent: int) -> Double:
         """A whole power, by repeated squaring."""
@@ -100,7 +100,7 @@ class Double:
 
     def __matmul__(self, other: Any) -> Double:
         """The product of two matrices, right to about 1e-31 ‖row‖ ‖column‖ in each entry."""
-        right = doubled(other)
+        right = as_double(other)
         is_here = type(self.high) is type(right.high) is np.ndarray
         if is_here and len(self) * right.high.size <= _FEW_TERMS:
             return _pair(*calls.precise_matmul(self.halves, right.halves))
@@ -118,7 +118,7 @@ class Double:
         return total + left.high.T @ right_tails[0]
 
     def __rmatmul__(self, other: Any) -> Double:
-        return doubled(other) @ self
+        return as_double(other) @ self
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -127,22 +127,22 @@ class Double:
 Numbers: TypeAlias = Floats | Double
 
 
-def doubled(value: Any) -> Double:
+def as_double(value: Any) -> Double:
     return value if isinstance(value, Double) else Double(value)
 
 
-def rounded(value: Numbers) -> Floats:
+def as_float64(value: Numbers) -> Floats:
     return value.high if isinstance(value, Double) else value
 
 
-def like(model: Numbers, value: Any) -> Any:
+def in_precision_of(model: Numbers, value: Any) -> Any:
     """`value` in at least the precision of `model`."""
-    return doubled(value) if isinstance(model, Double) else value
+    return as_double(value) if isinstance(model, Double) else value
 
 
 def inverse_sqrt(value: Numbers) -> Numbers:
     """Of one positive number; for a Double, by Newton's step r + r (1 − v r²) / 2."""
-    root = 1.0 / math.sqrt(rounded(value))
+    root = 1.0 / math.sqrt(as_float64(value))
     if not isinstance(value, Double):
         return np.asarray(root)
     one: Any = root  # plain floats, whose arithmetic is many times quicker than a tiny array's
@@ -150,7 +150,7 @@ def inverse_sqrt(value: Numbers) -> Numbers:
     square, square_low = _exact_product(one, one)
     near_one, low = _exact_product(high, square)
     gap = (1.0 - near_one) - (low + high * square_low + value.low.item() * square)
-    return _normalised(one, one * gap * (0.5 + 0.375 * gap))
+    return _normalise(one, one * gap * (0.5 + 0.375 * gap))
 
 
 def split(value: Double, norms: Floats | None = None) -> tuple[Floats, Double]:
@@ -164,10 +164,10 @@ def split(value: Double, norms: Floats | None = None) -> tuple[Floats, Double]:
     # Adding 1.5 × 2ᵏ rounds to a multiple of 2ᵏ⁻⁵².
     lift = np.ldexp(1.5, np.frexp(norms)[1] + 26)
     head = (value.high + lift) - lift
-    return head, _normalised(value.high - head, value.low)
+    return head, _normalise(value.high - head, value.low)
 
 
-def scaled(value: Numbers, powers_of_two: Floats) -> Numbers:
+def scale_exactly(value: Numbers, powers_of_two: Floats) -> Numbers:
     """A product that needs no rounding."""
     if isinstance(value, Double):
         return _pair(value.high * powers_of_two, value.low * powers_of_two)
@@ -180,7 +180,7 @@ def _pair(high: Floats, low: Floats) -> Double:
     return result
 
 
-def _normalised(high: Floats, low: Floats) -> Double:
+def _normalise(high: Floats, low: Floats) -> Double:
     total = high + low
     return _pair(total, low - (total - high))
 

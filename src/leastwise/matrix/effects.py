@@ -51,7 +51,7 @@ class Connections:
         shared = {own: self.count(own, other) for own, other in self.partners(order).items()}
         return {own: self.levels[own] - shared.get(own, 0) for own in order}
 
-    def centred(self, effects: Sequence[Floats], order: Sequence[int]) -> list[Floats]:
+    def centre(self, effects: Sequence[Floats], order: Sequence[int]) -> list[Floats]:
         """The same sums for every fitted row, from effects that average 0 on each island that a
         category shares with its partner."""
         moved = list(effects)
@@ -123,7 +123,7 @@ class Effects:
             total[ours.take(codes[:, first]) != theirs.take(codes[:, second])] = np.nan
         return total
 
-    def settled(self) -> list[Floats]:
+    def settled_values(self) -> list[Floats]:
         """The values, with NaN where centring leaves a choice among equally good ones."""
         rng = np.random.default_rng(0)
         change = [np.zeros(len(values)) for values in self.values]
@@ -134,7 +134,7 @@ class Effects:
         for direction in self.free:
             if direction.slopes is None:  # a dropped term's effect is meant to be in the levels'
                 change = [a + b for a, b in zip(change, direction.levels, strict=True)]
-        left = self.connections.centred(change, range(len(change)))
+        left = self.connections.centre(change, range(len(change)))
         return [
             np.where(np.abs(moves) > _NEGLIGIBLE, np.nan, values)
             for moves, values in zip(left, self.values, strict=True)

@@ -10,7 +10,15 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.compiled.arguments import Entries
-from leastwise.matrix.blocks import Codes, Mixed, Renumbering, Sparse, csr_of, refilled, taken
+from leastwise.matrix.blocks import (
+    BasisProduct,
+    Codes,
+    Renumbering,
+    Sparse,
+    csr_of,
+    take_rows,
+    with_entries,
+)
 from leastwise.running.device import OnDevice
 
 
@@ -24,7 +32,7 @@ class Matrix:
 
     dense: Floats
     dense_at: Ints
-    block: Codes | Sparse | Mixed | None = None
+    block: Codes | Sparse | BasisProduct | None = None
     # What rounding to float64 took off each entry, in the same layout, where it was asked for.
     low: Matrix | None = None
 
@@ -65,7 +73,9 @@ class Matrix:
         if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
             return self
         low = None if self.low is None else self.low[rows]
-        return Matrix(taken(self.dense, rows), self.dense_at, self.block and self.block[rows], low)
+        return Matrix(
+            take_rows(self.dense, rows), self.dense_at, self.block and self.block[rows], low
+        )
 
     def matvec(self, coef: Floats) -> Floats:
         """[1, X] b, for a vector or a matrix b."""
@@ -86,9 +96,9 @@ class Matrix:
         product[0], product[self.dense_at + 1] = values.sum(axis=0), self.dense.T @ values
         return product
 
-    def mapped(self, function: Callable[[Floats], Floats]) -> Matrix:
+    def map_entries(self, function: Callable[[Floats], Floats]) -> Matrix:
         """With a function of each entry, which must take 0 to 0."""
-        block = self.block and Sparse(refilled(self.sparse, function(self.sparse.data)))
+        block = self.block and Sparse(with_entries(self.sparse, function(self.sparse.data)))
         return Matrix(function(self.dense.astype(np.float64, copy=False)), self.dense_at, block)
 
     def take(self, which: Ints | Renumbering) -> Matrix:
@@ -100,19 +110,19 @@ class Matrix:
         block = chosen.of(self.block) if self.block and is_taken.sum() < len(columns) else None
         return Matrix(self.dense.compress(is_taken, axis=1), at[is_taken], block)
 
-    def extended(self, columns: Floats) -> Matrix:
+    def with_more_columns(self, columns: Floats) -> Matrix:
         """With more dense columns at the end."""
         width, csr = self.width + columns.shape[1], self.sparse
         block = self.block and Sparse(csr_of(csr.data, csr.indices, csr.indptr, width))
         dense = np.hstack([self.dense, columns])
         return Matrix(dense, np.r_[self.dense_at, self.width : width], block)
 
-    def replaced(self, columns: Ints, values: Floats) -> Matrix:
+    def with_columns_replaced(self, columns: Ints, values: Floats) -> Matrix:
         """With dense values in the place of these columns."""
         stays, block = ~np.isin(self.dense_at, columns), self.block
         if block and not np.isin(columns, self.dense_at).all():
             csr = self.sparse
-            block = Sparse(refilled(csr, csr.data * ~np.isin(csr.indices, columns)))
+            block = Sparse(with_entries(csr, csr.data * ~np.isin(csr.indices, columns)))
         at = np.r_[self.dense_at[stays], columns]
         dense = np.hstack([np.asarray(self.dense)[:, stays], values])
         return Matrix(dense.take(np.argsort(at), axis=1), np.sort(at), block)

@@ -20,7 +20,7 @@ from leastwise.losses import Loss
 from leastwise.losses.hessians import RowHessians
 from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.blocks import Sparse
-from leastwise.matrix.doubledouble import rounded
+from leastwise.matrix.doubledouble import as_float64
 from leastwise.running.stream import merge_all
 from leastwise.summaries.gram import gram, suits_kernel
 
@@ -166,7 +166,7 @@ def hessian_diagonal(
 
     def of(rows: Batch) -> tuple[Floats, Floats]:
         own = rows.weighted(np.abs(loss.second_derivative(rows.observed, loss.scores(rows, coef))))
-        return column_sums(rows.x, own), column_sums(rows.x.mapped(np.square), own)
+        return column_sums(rows.x, own), column_sums(rows.x.map_entries(np.square), own)
 
     return merge_all(of(shifted(block, origin)) for block in batch.blocks())
 
@@ -206,8 +206,8 @@ def weighted_gram(batch: Batch, hessians: RowHessians, origin: Floats) -> Floats
         weights, total = batch.weighted(weights), np.zeros((size, size))
         for sign in (1.0, -1.0):  # `gram` takes the weights' roots
             if (sign * weights).max(initial=0.0) > 0:
-                rows = batch.having(weights=np.maximum(sign * weights, 0.0))
-                total += sign * rounded(gram(rows, np.r_[0.0, origin, 0.0]))[:-1, :-1]
+                rows = batch.with_roles(weights=np.maximum(sign * weights, 0.0))
+                total += sign * as_float64(gram(rows, np.r_[0.0, origin, 0.0]))[:-1, :-1]
         return total
 
     x, size = batch.x, batch.x.width + 1

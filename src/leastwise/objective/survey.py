@@ -14,7 +14,7 @@ from leastwise.compiled.arguments import Rows
 from leastwise.errors import DataError
 from leastwise.losses import Loss
 from leastwise.losses.likelihood import Likelihood
-from leastwise.matrix import Batch, Matrix, joined
+from leastwise.matrix import Batch, Matrix, join_batches
 from leastwise.running.stream import Stream
 
 _ROUNDING = 8 * np.finfo(float).eps
@@ -98,7 +98,7 @@ class Survey:
         rows, count, cells, response, shares, logs, pieces, columns = batches.sum(look)
         if response is None:
             raise DataError("there are no rows to fit.\nCheck the data, and its gaps and weights.")
-        sample = joined(pieces)
+        sample = join_batches(pieces)
         columns = columns or Moments.of(sample)
         assert columns is not None
         if not exact and sample.x.block is None and len(sample) < rows:
@@ -188,7 +188,7 @@ def _survey_batch(
     wanted = min(tuning.SAMPLE_ROWS, tuning.POOL_CELLS * len(batch) / max(batch.x.size, 1))
     sample = batch
     if 0 < 2 * wanted < expected:
-        sample = batch[np.flatnonzero(batch.lots() < wanted / expected)]
+        sample = batch[np.flatnonzero(batch.uniforms() < wanted / expected)]
     columns = Moments.of(batch) if exact or batch.x.block else None
     return (
         len(batch),

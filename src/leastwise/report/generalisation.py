@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from leastwise.dataset.alignment import in_fitted_order
+from leastwise.dataset.array_values import label_codes
 from leastwise.dataset.arrays import as_matrix, as_numbers, per_row
-from leastwise.dataset.labels import label_codes
 from leastwise.errors import LeastwiseError, counted, quoted
 from leastwise.fitting.plan import Request
 from leastwise.formula.rewriting import rewrite

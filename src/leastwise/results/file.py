@@ -23,7 +23,7 @@ from leastwise.inference.covariance import Covariance
 from leastwise.inference.instruments import InstrumentTests
 from leastwise.inference.statistics import Statistics
 from leastwise.losses.saving import WrongLoss, restored_loss, saved_loss
-from leastwise.matrix.doubledouble import Double, rounded
+from leastwise.matrix.doubledouble import Double, as_float64
 from leastwise.outputs import replacing
 from leastwise.results.fit import Fit
 from leastwise.results.groups import Grouped
@@ -290,7 +290,7 @@ def _encode_products(products: CrossProducts) -> dict[str, Any]:
         "origin": encode(products.origin),
         "noise": encode(products.noise),
         "log_weights": products.log_weights,
-        "high": encode(np.triu(rounded(sums))),
+        "high": encode(np.triu(as_float64(sums))),
         "low": encode(np.triu(sums.low)) if isinstance(sums, Double) else None,
     }
 

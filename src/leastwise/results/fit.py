@@ -15,7 +15,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, UsageError, quoted
 from leastwise.formula import Design
-from leastwise.formula.syntax import is_call, spelled
+from leastwise.formula.syntax import is_call, spell_column
 from leastwise.inference.covariance import Covariance, coefficient_table
 from leastwise.inference.instruments import InstrumentTests
 from leastwise.inference.statistics import Statistics
@@ -143,7 +143,7 @@ class Fit:
         if self.smearing is None:
             return name
         inner, [first, *_] = name.partition("(")[2][:-1], self.design.response_inputs
-        return first if inner == spelled(first) else inner
+        return first if inner == spell_column(first) else inner
 
     def by_term(self, values: Floats) -> Floats:
         """Values laid out as `coef` is, as a read-only array in the order of `terms`."""

@@ -12,7 +12,7 @@ import polars as pl
 
 from leastwise.arrays import Ints
 from leastwise.dataset import Given, Needs, Rows, reopen
-from leastwise.dataset.groups import Grouping, runs_of, taken
+from leastwise.dataset.groups import Grouping, runs_of, take_chunk_rows
 from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, DataError, counted, option, quoted
 from leastwise.formula import FormulaDesign
@@ -77,7 +77,9 @@ class GroupPredictions:
         codes = grouping.codes(grouped.labels, chunk)
         if self.unseen != "null" and codes.min(initial=0) < 0:
             row = int(codes.argmin())
-            [level] = grouped.by.spelled([one.slice(row, 1) for one in grouping.by.cells(chunk)])
+            [level] = grouped.by.spell_levels(
+                [one.slice(row, 1) for one in grouping.by.cells(chunk)]
+            )
             raise DataError(
                 f"{quoted(grouped.by.name)} has {quoted(level)} at {chunk.locate(row)}, a group "
                 f"that the fit never saw.\nCorrect the cell, or pass {option('unseen', 'null')}."
@@ -88,15 +90,15 @@ class GroupPredictions:
         if together:
             is_shared = is_alone & together.has[codes]
             rows = _coded(grouping.coder, together.design, chunk.filter(is_shared))
-            own = grouping.codes(grouped.labels, rows.admitted)
+            own = grouping.codes(grouped.labels, rows.used)
             coef, x = together.solved.coef[own], rows.batch.x.to_numpy()
             scores = rows.batch.with_offset(coef[:, 0] + np.einsum("ij,ij->i", x, coef[:, 1:]))
-            values[_places(whole, rows.admitted)], is_alone = scores, is_alone & ~is_shared
+            values[_places(whole, rows.used)], is_alone = scores, is_alone & ~is_shared
             outside += together.outside(own, rows)
         for code, places in runs_of(np.where(is_alone, codes, -1)):
             if code >= 0:
                 fit = grouped.fits[code]
-                rows = _coded(grouping.coder, fit.design, taken(chunk, places))
+                rows = _coded(grouping.coder, fit.design, take_chunk_rows(chunk, places))
                 found = Predicted(fit, rows, fit.scores(rows.batch))
                 values[_places(whole, rows.read)] = found.values()
                 outside += Doubts.of(fit, rows).outside.total()

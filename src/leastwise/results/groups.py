@@ -17,7 +17,7 @@ from leastwise.errors import Caveat
 from leastwise.formula import Design, FormulaDesign
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.factors import Factor
-from leastwise.formula.labels import spelled
+from leastwise.formula.labels import spell_level
 from leastwise.formula.levels import KeyedLevels, ListedLevels
 from leastwise.formula.syntax import show
 from leastwise.inference.covariance import coefficient_table
@@ -64,7 +64,7 @@ class Grouped:
 
     @cached_property
     def names(self) -> list[str]:
-        return self.by.spelled(self.labels.cells)
+        return self.by.spell_levels(self.labels.cells)
 
     @property
     def columns(self) -> list[str]:
@@ -85,7 +85,7 @@ class Grouped:
         [levels] = self.by.levels([cells.slice(code, 1) for cells in self.labels.cells])
         tests = [f"({self.where})"] * (self.where is not None)
         for one, level in zip(self.by.factors, levels, strict=True):
-            value = spelled(level, one.kind)
+            value = spell_level(level, one.kind)
             if one.kind is Kind.TEXT or (one.kind is Kind.DATE and isinstance(level, int)):
                 value += " 00:00Z" if one.kind is Kind.DATE and one.type.zone else ""
                 if "'" in value and '"' in value:  # no formula can spell it
@@ -137,7 +137,9 @@ class Grouped:
             return list(fit.terms)
 
         def against(factors: Iterable[Factor]) -> str:
-            levels = [spelled(others[one.key], one.kind) for one in factors if one.key in others]
+            levels = [
+                spell_level(others[one.key], one.kind) for one in factors if one.key in others
+            ]
             return f" vs {', '.join(levels)}" if levels else ""
 
         endings = [against([design.outcome])] if design.intercept else []

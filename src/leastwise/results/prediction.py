@@ -117,7 +117,7 @@ class Predictions:
             ends = np.array([fit.loss.mean(scores + sign * margins) for sign in (-1, 1)])
         elif self.interval and fit.learning:
             assert isinstance(fit.design, FormulaDesign)
-            found = new_levels(fit.design, rows.admitted).items()
+            found = new_levels(fit.design, rows.used).items()
             new = {column: is_new for factor, is_new in found for column in factor.inputs}
             ends = fit.learning.ends(fit.loss, scores, self.level, new)
         return Predicted(fit, rows, scores, ends, self.threshold), Doubts.of(fit, rows)
@@ -176,13 +176,13 @@ class Doubts:
                 outside[j] = int(np.count_nonzero((values < low[j]) | (values > high[j])))
         if (direction := fit.null_direction) is not None:
             sizes, breaches = (
-                x.mapped(np.abs).matvec(np.abs(direction)),
+                x.map_entries(np.abs).matvec(np.abs(direction)),
                 np.abs(x.matvec(direction)),
             )
             unsettled = int(np.count_nonzero(breaches > 1e-6 * sizes))
         design, new = fit.design, Counter[str]()
         if isinstance(design, FormulaDesign):
-            for factor, is_new in new_levels(design, rows.admitted).items():
+            for factor, is_new in new_levels(design, rows.used).items():
                 new[factor.subject] = int(is_new.sum())
         return cls(outside, unsettled, rows.census.unsettled, len(rows.batch), new)
 

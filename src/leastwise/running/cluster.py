@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from leastwise.errors import Caveat, DataError, UsageError, quoted
 from leastwise.running.progress import progress
-from leastwise.running.stream import Part, Stream, merge_all, sent, stepped
+from leastwise.running.stream import Part, Stream, for_dask, merge_all, run_steps
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ def runner_for(client: Any) -> Cluster | None:
 
 
 @contextlib.contextmanager
-def connected(address: str | None) -> Iterator[Any]:
+def connect(address: str | None) -> Iterator[Any]:
     """A client of the scheduler at this address, if there is an address."""
     if address is None:
         yield None
@@ -79,16 +79,18 @@ class Cluster:
         return summary
 
     def cached(self, stream: Stream[T]) -> Stream[T]:
-        kept = self._submit(_Kept.of, stream.numbered())
+        kept = self._submit(_CachedPart.of, stream.with_positions())
         return Stream([_OnWorker(future) for future in kept], stream.expected_rows, runner=self)
 
-    def regrouped(self, dealt: Stream[Any], join: Callable[[Any], T], count: int) -> Stream[T]:
-        kept = self._submit(_Kept.of, dealt.numbered())
+    def regroup(self, dealt: Stream[Any], join: Callable[[Any], T], count: int) -> Stream[T]:
+        kept = self._submit(_CachedPart.of, dealt.with_positions())
         self._wait(kept)
-        joining = self._placed((join,))
+        joining = self._send_steps((join,))
         # A task for each share, so that only the share travels to where it is joined.
-        hands = (self.client.map(_Kept.share, kept, place=n, pure=False) for n in range(count))
-        joined = [self.client.submit(_Kept.joined, hand, joining, pure=False) for hand in hands]
+        hands = (
+            self.client.map(_CachedPart.share, kept, place=n, pure=False) for n in range(count)
+        )
+        joined = [self.client.submit(_CachedPart.join, hand, joining, pure=False) for hand in hands]
         return Stream([_OnWorker(future) for future in joined], dealt.expected_rows, runner=self)
 
     def number(self, stream: Stream[Any]) -> None:
@@ -99,14 +101,14 @@ class Cluster:
         self._await_worker()
         _, lengths = self._lengths.get(id(stream.parts), (None, [0] * len(stream.parts)))
         starts = [0, *itertools.accumulate(lengths)][:-1]
-        parts = [sent(part, self.client) for part in stream.parts]
-        steps = self._placed(stream.steps)
+        parts = [for_dask(part, self.client) for part in stream.parts]
+        steps = self._send_steps(stream.steps)
         keys = [f"leastwise-{uuid.uuid4().hex}" for _ in parts]
         return list(self.client.map(task, parts, starts, steps=steps, key=keys))
 
-    def _placed(self, steps: tuple[Callable[[Any], Any], ...]) -> Any:
+    def _send_steps(self, steps: tuple[Callable[[Any], Any], ...]) -> Any:
         """Sent once, not with every task: the steps hold the design and the current weights."""
-        return self.client.submit(_Steps.unwrapped, _Steps(steps), pure=False)
+        return self.client.submit(_Steps.unwrap, _Steps(steps), pure=False)
 
     def _await_worker(self) -> None:
         try:
@@ -154,29 +156,29 @@ class _Steps:
 
     steps: tuple[Callable[[Any], Any], ...]
 
-    def unwrapped(self) -> _Steps:
+    def unwrap(self) -> _Steps:
         return self
 
-    def over(self, part: Part, position: int) -> Iterator[tuple[int, Any]]:
-        return (stepped(self.steps, piece) for piece in part.read(position))
+    def run_on(self, part: Part, position: int) -> Iterator[tuple[int, Any]]:
+        return (run_steps(self.steps, piece) for piece in part.read(position))
 
 
 @dataclass(frozen=True)
-class _Kept:
+class _CachedPart:
     """A part's items, in a worker's memory, which Dask spills to its disk when it must."""
 
     items: list[Any]
 
     @classmethod
-    def of(cls, part: Part, position: int, steps: _Steps) -> _Kept:
-        return cls([item for _, item in steps.over(part, position)])
+    def of(cls, part: Part, position: int, steps: _Steps) -> _CachedPart:
+        return cls([item for _, item in steps.run_on(part, position)])
 
     @classmethod
-    def joined(cls, hand: list[_Kept], steps: _Steps) -> _Kept:
+    def join(cls, hand: list[_CachedPart], steps: _Steps) -> _CachedPart:
         return cls([steps.steps[0]([item for kept in hand for item in kept.items])])
 
-    def share(self, place: int) -> _Kept:
-        return _Kept([shares[place] for shares in self.items])
+    def share(self, place: int) -> _CachedPart:
+        return _CachedPart([shares[place] for shares in self.items])
 
     def read(self, position: int) -> Iterator[Sized]:
         return iter(self.items)
@@ -190,15 +192,15 @@ class _Kept:
 class _OnWorker:
     future: Any
 
-    def sent(self, client: Any) -> Any:
+    def for_dask(self, client: Any) -> Any:
         return self.future
 
     def read(self, position: int) -> Iterator[Sized]:
         """For work that must go row by row, such as SGD: the items come to the client."""
-        kept: _Kept = self.future.result()
+        kept: _CachedPart = self.future.result()
         return kept.read(position)
 
 
 def _sum_part(part: Part, position: int, steps: _Steps) -> tuple[Any, list[int], list[Caveat]]:
-    rows, summary = merge_all(steps.over(part, position))
+    rows, summary = merge_all(steps.run_on(part, position))
     return summary, [rows], list(getattr(part, "warnings", []))

@@ -62,7 +62,7 @@ def as_floats(values: Any) -> Any:
     return np.asarray(values, dtype=np.float64)
 
 
-def beside(table: Any, values: Any) -> Any:
+def to_device_of(table: Any, values: Any) -> Any:
     """The values, moved to wherever the table is."""
     if isinstance(table, OnDevice):
         return OnDevice(table._floats(values), table.xp)
@@ -84,7 +84,7 @@ class OnDevice(NDArrayOperatorsMixin):
         return self.shape[0]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return self._home(self._floats(self)).astype(dtype or self.dtype)
+        return self._to_host(self._floats(self)).astype(dtype or self.dtype)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
@@ -116,7 +116,7 @@ class OnDevice(NDArrayOperatorsMixin):
         return OnDevice(self.array, self.xp, dtype)
 
     def sum(self, axis: int | None = None) -> Any:
-        return self._home(self.xp.sum(self._floats(self), axis=axis))[()]
+        return self._to_host(self.xp.sum(self._floats(self), axis=axis))[()]
 
     def min(self, axis: int | None = None, initial: float = np.inf) -> Any:
         return -(-self).max(axis, -initial)
@@ -124,7 +124,7 @@ class OnDevice(NDArrayOperatorsMixin):
     def max(self, axis: int | None = None, initial: float = -np.inf) -> Any:
         if not self.size:
             return np.empty(self.shape).max(axis, initial=initial)
-        return np.maximum(self._home(self.xp.max(self._floats(self), axis=axis)), initial)
+        return np.maximum(self._to_host(self.xp.max(self._floats(self), axis=axis)), initial)
 
     def argmax(self) -> int:
         return int(self.xp.argmax(self._floats(self)))
@@ -143,7 +143,7 @@ class OnDevice(NDArrayOperatorsMixin):
             function = getattr(self.xp, _ELEMENTWISE[ufunc.__name__])
             result = OnDevice(function(*map(self._floats, inputs)), self.xp)
         else:
-            result = getattr(ufunc, method)(*map(_copied, inputs), **options)
+            result = getattr(ufunc, method)(*map(_as_numpy, inputs), **options)
         if not isinstance(out, np.ndarray):
             return result  # `a += b` binds a to a new array
         out[...] = result
@@ -153,7 +153,7 @@ class OnDevice(NDArrayOperatorsMixin):
         own: Callable[..., Any] | None = getattr(type(self), f"_numpy_{function.__name__}", None)
         if own is not None:
             return own(self, *args, **kwargs)
-        return function(*map(_copied, args), **kwargs)
+        return function(*map(_as_numpy, args), **kwargs)
 
     def _numpy_column_stack(self, parts: Any) -> OnDevice:
         arrays = (self._floats(part) for part in parts)
@@ -164,7 +164,7 @@ class OnDevice(NDArrayOperatorsMixin):
         return OnDevice(self.xp.zeros_like(self._floats(model)), self.xp)
 
     def _numpy_unique(self, values: OnDevice) -> Any:
-        distinct = self._home(self.xp.unique_values(self._floats(values)))
+        distinct = self._to_host(self.xp.unique_values(self._floats(values)))
         return np.unique(distinct).astype(values.dtype)
 
     def _numpy_searchsorted(self, known: Any, values: OnDevice) -> OnDevice:
@@ -179,7 +179,7 @@ class OnDevice(NDArrayOperatorsMixin):
         if not isinstance(right, OnDevice) and a.ndim == 2:
             return OnDevice(a @ b, self.xp)
         if a.ndim == 1 or b.ndim == 1:
-            return self._home(a @ b)
+            return self._to_host(a @ b)
         xp, runs = self.xp, b.shape[0] // _RUN_ROWS
         total = a[:, runs * _RUN_ROWS :] @ b[runs * _RUN_ROWS :, :]
         at_once = max(_MOST_RUN_CELLS // max(a.shape[0] * b.shape[1], 1), 1)
@@ -187,7 +187,7 @@ class OnDevice(NDArrayOperatorsMixin):
             rows = slice(first * _RUN_ROWS, min(first + at_once, runs) * _RUN_ROWS)
             u, v = (xp.reshape(side[rows, :], (-1, _RUN_ROWS, side.shape[1])) for side in (a.T, b))
             total = total + xp.sum(xp.matrix_transpose(u) @ v, axis=0)
-        return self._home(total)
+        return self._to_host(total)
 
     def _like(self, array: Any) -> OnDevice:
         return OnDevice(array, self.xp, self.dtype)
@@ -197,12 +197,12 @@ class OnDevice(NDArrayOperatorsMixin):
             return self.xp.astype(value.array, self.xp.float64, copy=False)
         return self.xp.asarray(np.array(value, dtype=np.float64), device=self.array.device)
 
-    def _home(self, array: Any) -> Any:
+    def _to_host(self, array: Any) -> Any:
         """Every copy from the device goes through here."""
         return np.array(np.from_dlpack(array, device="cpu"))
 
 
-def _copied(value: Any) -> Any:
+def _as_numpy(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return type(value)(map(_copied, value))
+        return type(value)(map(_as_numpy, value))
     return np.asarray(value) if isinstance(value, OnDevice) else value

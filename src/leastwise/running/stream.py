@@ -31,7 +31,7 @@ class Runner(Protocol):
 
     def cached(self, stream: Stream[U]) -> Stream[U]: ...
 
-    def regrouped(self, dealt: Stream[Any], join: Callable[[Any], U], count: int) -> Stream[U]: ...
+    def regroup(self, dealt: Stream[Any], join: Callable[[Any], U], count: int) -> Stream[U]: ...
 
     def number(self, stream: Stream[Any]) -> None: ...
 
@@ -71,9 +71,9 @@ class Stream(Generic[T]):
         for item in self:
             spool.append(item, size(item))
             rows += len(item)  # type: ignore[arg-type]
-        return Stream([_Spooled(spool, index) for index in range(len(spool))], rows)
+        return Stream([_SpooledPart(spool, index) for index in range(len(spool))], rows)
 
-    def regrouped(
+    def regroup(
         self,
         deal: Callable[[T], Sequence[Any]],
         join: Callable[[Sequence[Any]], U],
@@ -83,12 +83,12 @@ class Stream(Generic[T]):
         """Deal each item into `count` shares, and keep `count` new items: the first joins all the
         first shares, and so on. What exceeds the `budget`, in bytes, waits on disk."""
         if self.runner:
-            return self.runner.regrouped(self.map(deal), join, count)
+            return self.runner.regroup(self.map(deal), join, count)
         spool: Spool[Any] = Spool(budget)
         for shares in self.map(deal):
             for share in shares:
                 spool.append(share, share.nbytes)
-        hands = [_Hand(spool, range(first, len(spool), count)) for first in range(count)]
+        hands = [_SpooledShares(spool, range(first, len(spool), count)) for first in range(count)]
         return Stream(hands, steps=(join,)).cached(budget=budget)
 
     def head(self, rows: int) -> Stream[T]:
@@ -97,17 +97,17 @@ class Stream(Generic[T]):
 
     def on(self, runner: Runner | None) -> Stream[T]:
         """Have the runner do the sums, unless the rows can only be read by this process."""
-        if runner is None or not self.travels:
+        if runner is None or not self.can_be_sent:
             return replace(self, runner=None)
         shares = (part.shares() if hasattr(part, "shares") else [part] for part in self.parts)
         return replace(self, parts=[one for own in shares for one in own], runner=runner)
 
     @property
-    def travels(self) -> bool:
+    def can_be_sent(self) -> bool:
         """False for rows that arrive here once, as from standard input."""
-        return all(getattr(part, "travels", True) for part in self.parts)
+        return all(getattr(part, "can_be_sent", True) for part in self.parts)
 
-    def numbered(self) -> Stream[T]:
+    def with_positions(self) -> Stream[T]:
         """With positions that hold from the first pass. Workers must count their parts for that."""
         if self.runner:
             self.runner.number(self)
@@ -116,7 +116,7 @@ class Stream(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         rows = 0
         with progress("reading") as show:
-            for count, item in in_order(partial(stepped, self.steps), self._pieces()):
+            for count, item in in_order(partial(run_steps, self.steps), self._pieces()):
                 rows += count
                 share = min(rows / self.expected_rows, 1.0) if self.expected_rows else None
                 show(share, f"{rows:,} rows")
@@ -131,7 +131,7 @@ class Stream(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Held:
+class InMemory:
     """A part that is one piece already in memory."""
 
     piece: Sized
@@ -154,7 +154,7 @@ class _Head:
 
 
 @dataclass(frozen=True)
-class _Spooled:
+class _SpooledPart:
     spool: Spool[Sized]
     index: int
 
@@ -163,7 +163,7 @@ class _Spooled:
 
 
 @dataclass(frozen=True)
-class _Hand:
+class _SpooledShares:
     spool: Spool[Sized]
     indices: range
 
@@ -195,12 +195,12 @@ def merge_all(summaries: Iterable[S]) -> S:
     return subtrees[0]
 
 
-def sent(part: Part, client: Any) -> Any:
+def for_dask(part: Part, client: Any) -> Any:
     """What to hand a Dask task: the part itself, unless it has a future to stand for it."""
-    return part.sent(client) if hasattr(part, "sent") else part
+    return part.for_dask(client) if hasattr(part, "for_dask") else part
 
 
-def stepped(steps: Sequence[Callable[[Any], Any]], piece: Any) -> tuple[int, Any]:
+def run_steps(steps: Sequence[Callable[[Any], Any]], piece: Any) -> tuple[int, Any]:
     """The rows that a piece had, and what the steps make of it."""
     count = len(piece)
     for step in steps:

@@ -35,7 +35,7 @@ def in_order(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
         return
     # Popped, so that the list does not keep two pieces alive for the whole pass.
     items = itertools.chain((first.pop(0) for _ in range(2)), items)
-    with blas_threads_borrowed() as threads:
+    with borrow_blas_threads() as threads:
         pool = ThreadPoolExecutor(threads, "leastwise")
         pending: deque[Future[U]] = deque()
         try:
@@ -58,7 +58,7 @@ def thread_count() -> int:
 
 
 @contextlib.contextmanager
-def blas_threads_borrowed() -> Iterator[int]:
+def borrow_blas_threads() -> Iterator[int]:
     with _Blas.lock:
         if not _Blas.pools:
             _Blas.threads = thread_count()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Ints
-from leastwise.matrix.batch import draws
+from leastwise.matrix.batch import random_keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class DistinctSample:
     ) -> DistinctSample:
         """`keys` have 64 bits, and are equal where the values are."""
         counts = np.ones(len(keys)) if counts is None else counts
-        return cls._least(size, draws(keys.view(np.int64)), counts, values)
+        return cls._least(size, random_keys(keys.view(np.int64)), counts, values)
 
     @classmethod
     def _least(

@@ -13,9 +13,9 @@ import polars as pl
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import counted, quoted
 from leastwise.formula.calculator import Calculator
-from leastwise.formula.labels import keys_of, plain
+from leastwise.formula.labels import cell_level, keys_of
 from leastwise.formula.syntax import Name
-from leastwise.matrix.batch import combined, draws
+from leastwise.matrix.batch import combine_keys, random_keys
 from leastwise.matrix.distinct import distinct
 from leastwise.sources import Chunk, ColumnType, Kind, dates
 from leastwise.transforms.categories import Level
@@ -90,7 +90,7 @@ class Shuffled(Random):
 
     def shares(self, counts: Floats, positions: Ints) -> Floats:
         turns = (
-            np.arange(self.count) + draws(positions, self.seed)[:, None] % self.count
+            np.arange(self.count) + random_keys(positions, self.seed)[:, None] % self.count
         ) % self.count
         return np.asarray((counts[:, None] + turns) // self.count)
 
@@ -99,7 +99,7 @@ class Shuffled(Random):
             return positions
         start = positions.min() // self.count * self.count
         end = (positions.max() // self.count + 1) * self.count
-        lots = draws(np.arange(start, end), self.seed).reshape(-1, self.count)
+        lots = random_keys(np.arange(start, end), self.seed).reshape(-1, self.count)
         folds: Ints = lots.argsort(axis=1).ravel()[positions - start]
         return folds
 
@@ -115,7 +115,7 @@ class Holdout(Random):
     seed: int
 
     def shares(self, counts: Floats, positions: Ints) -> Floats:
-        held = np.floor(counts * self.share + draws(positions, self.seed) * 2.0**-63)
+        held = np.floor(counts * self.share + random_keys(positions, self.seed) * 2.0**-63)
         return np.column_stack([counts - held, held])
 
     def deal(self, positions: Ints) -> Ints:
@@ -123,7 +123,7 @@ class Holdout(Random):
         some, every = smaller.as_integer_ratio()
         run = positions * some // every
         start, end = -(-run * every // some), -(-(run + 1) * every // some)
-        is_drawn = positions == start + draws(run, self.seed) % (end - start)
+        is_drawn = positions == start + random_keys(run, self.seed) % (end - start)
         folds: Ints = (is_drawn == (self.share <= 0.5)).astype(np.intp)
         return folds
 
@@ -172,7 +172,7 @@ class Groups(Folds):
     def deal(cls, column: str, values: list[Level], count: int, seed: int) -> Groups:
         order = np.arange(len(values))
         if count < len(values):
-            order = draws(order, seed).argsort() % count
+            order = random_keys(order, seed).argsort() % count
         return cls(column, dict(zip(values, order.tolist(), strict=True)))
 
     def of(self, chunk: Chunk) -> Ints:
@@ -198,7 +198,7 @@ class HashedGroups(Folds):
     seed: int
 
     def of(self, chunk: Chunk) -> Ints:
-        return draws(keys_of([chunk.frame.get_column(self.column)]), self.seed) % self.count
+        return random_keys(keys_of([chunk.frame.get_column(self.column)]), self.seed) % self.count
 
     def description(self, count: int) -> str:
         return Groups(self.column, {}).description(count)
@@ -213,8 +213,8 @@ class Copies(Folds):
     seed: int
 
     def of(self, chunk: Chunk) -> Ints:
-        keys = combined([cell_hashes(chunk.frame.get_column(name)) for name in self.columns])
-        return draws(keys, self.seed) % self.count
+        keys = combine_keys([cell_hashes(chunk.frame.get_column(name)) for name in self.columns])
+        return random_keys(keys, self.seed) % self.count
 
     def description(self, count: int) -> str:
         return f"{count:,}-fold cross-validation, with the copies of a row in one fold"
@@ -286,4 +286,4 @@ def values_in(chunk: Chunk, column: str) -> tuple[list[Level], Ints]:
     """The distinct values of a fold column, and each row's place among them."""
     cells = chunk.frame.get_column(column)
     values, codes = distinct(cells.cast(str) if cells.dtype == pl.Boolean else cells)
-    return [plain(value, Kind.NUMBER) for value in values.to_list()], codes
+    return [cell_level(value, Kind.NUMBER) for value in values.to_list()], codes

@@ -157,9 +157,12 @@ class _Residuals:
 
     @classmethod
     def of(cls, loss: Loss, coef: Floats, batch: Batch) -> _Residuals:
-        scores, counts = loss.scores(batch, coef), batch.row_weights / batch.single().row_weights
+        scores, counts = (
+            loss.scores(batch, coef),
+            batch.row_weights / batch.without_frequency().row_weights,
+        )
         residuals = (batch.y - loss.mean(scores)) / spread(loss, scores)
-        return cls(np.array([batch.lots(), np.nan_to_num(residuals), counts]))
+        return cls(np.array([batch.uniforms(), np.nan_to_num(residuals), counts]))
 
     def __add__(self, other: _Residuals) -> _Residuals:
         both = np.hstack([self.sample, other.sample])

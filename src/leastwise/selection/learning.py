@@ -20,7 +20,7 @@ from leastwise.links import LOG
 from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
 from leastwise.results.learning import Learning
-from leastwise.running.threads import blas_threads_borrowed
+from leastwise.running.threads import borrow_blas_threads
 from leastwise.selection import wild
 from leastwise.selection.choice import fit_best_candidate, try_candidates
 from leastwise.selection.held_out import assess_fit, in_original_units, reported_metrics
@@ -49,7 +49,7 @@ def learn_fit(
 
     def work() -> Fit:
         [raw] = request.datasets([parsed], source, **scheme.roles)
-        [raw] = with_cached_chunks([replace(raw, pieces=raw.pieces.numbered())])
+        [raw] = with_cached_chunks([replace(raw, pieces=raw.pieces.with_positions())])
         profile = Profile.of(raw)
         prepared = _with_preprocessing(request, raw, given_options, profile.rows)
 
@@ -94,7 +94,7 @@ def _choose_and_test(
     by_levels = {name: scheme.of_new_levels(study.folds, name) for name in categories}
     # On many small matrices, BLAS's threads spend their time waiting for each other.
     is_narrow = study.datasets[0].design.width <= tuning.SMALL_GRAM_COLUMNS
-    with blas_threads_borrowed() if is_narrow else contextlib.nullcontext():
+    with borrow_blas_threads() if is_narrow else contextlib.nullcontext():
         best = _best_fit(study, request, tries_sparse="l1_ratio" not in given_options)
         again = replace(request, settings=best.settings)
         learning = assess_fit(study, best, again, profile.identifiers, by_levels)
@@ -143,7 +143,7 @@ def _without_identifiers(identifiers: list[str], data: Dataset) -> Dataset:
             f"there is nothing to learn from{why}.\nAdd terms, as in y ~ x + z; for free text, "
             "write words(column)."
         )
-    return data.having(design.keeping(names))
+    return data.with_design(design.with_terms(names))
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import numpy as np
 from leastwise import limits
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
-from leastwise.dataset.dataset import admitted, signed
-from leastwise.dataset.tables import TableCoder, learned
+from leastwise.dataset.dataset import admit_rows, as_least_squares
+from leastwise.dataset.tables import TableCoder, train_design
 from leastwise.errors import Caveat, counted
 from leastwise.fitting.plan import Plan, Request, sums_suffice
 from leastwise.fitting.ranges import check_range
@@ -21,7 +21,7 @@ from leastwise.formula import FormulaDesign
 from leastwise.inference.mean_error import MeanError
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix
-from leastwise.matrix.doubledouble import FULL_DEPTH, like, rounded
+from leastwise.matrix.doubledouble import FULL_DEPTH, as_float64, in_precision_of
 from leastwise.selection.folds import EachRow
 from leastwise.selection.study import UnseenLevels, coder_of, with_cached_chunks
 from leastwise.solvers.direct import LeastSquares, solve_precisely
@@ -60,7 +60,7 @@ def leave_one_out(planned: Sequence[Dataset], request: Request) -> LeaveOneOutEr
     """None if the levels prove too many for cross-products."""
     full_fits = []
     for data in with_cached_chunks(planned) if planned[1:] else planned:
-        data, products = learned(data).summarised(most_columns=limits.dense_width())
+        data, products = train_design(data).summarise(most_columns=limits.dense_width())
         if products is None:
             return None
         full_fits.append((data, _solve(data, products, request)))
@@ -97,7 +97,9 @@ class _Solution:
 
     def residuals(self, chunk: Chunk) -> tuple[Floats, Floats]:
         """r and 1 − h, which is 0 where it is only rounding."""
-        batch = signed(self.coder, self.coder.batch(chunk, self.depth > 0)).single()
+        batch = as_least_squares(
+            self.coder, self.coder.batch(chunk, self.depth > 0)
+        ).without_frequency()
         residuals, blocks = (
             self.solution.factor.residuals(batch),
             batch.cut(block_rows(batch.x.width)),
@@ -111,20 +113,20 @@ class _Solution:
         """1 − w ‖([1, x] − origin) R⁻¹‖², in the precision of R."""
         factor, x = self.solution.factor, batch.x
         whitener = factor.design_whitener
-        rows = like(whitener, np.column_stack([np.ones(len(x)), x.to_numpy()]))
+        rows = in_precision_of(whitener, np.column_stack([np.ones(len(x)), x.to_numpy()]))
         if x.low is not None:
             rows.low[:, 1:] = x.low.to_numpy()
         whitened = (rows - factor.products.design_origin) @ whitener
         if batch.weights is not None:
             whitened = whitened * np.sqrt(batch.weights)[:, None]
         leverages = (whitened * whitened) @ np.ones((whitener.shape[1], 1))
-        return rounded(1.0 - leverages)[:, 0]
+        return as_float64(1.0 - leverages)[:, 0]
 
 
 def _solve(data: Dataset, products: CrossProducts, request: Request) -> _Solution:
     check_range(products, data.design)
     solve = partial(least_squares, data.design, request.settings)
-    solution, _, depth = solve_precisely(products, solve, lambda depth: data.summarised(depth)[1])
+    solution, _, depth = solve_precisely(products, solve, lambda depth: data.summarise(depth)[1])
     return _Solution(coder_of(data), solution, depth)
 
 
@@ -138,7 +140,7 @@ def _single_rows(design: FormulaDesign) -> dict[str, dict[Level, int]]:
 
 def _errors(fits: Sequence[_Solution], chunk: Chunk) -> tuple[MeanError, Floats]:
     coder = fits[0].coder
-    chunk = admitted(coder, chunk)
+    chunk = admit_rows(coder, chunk)
     residuals, one_less_leverage = np.stack([fit.residuals(chunk) for fit in fits], axis=-1)
     rows = Batch(Matrix.of(residuals), residuals[:, 0], coder.roles_of(chunk))
     is_free = one_less_leverage.all(axis=1)

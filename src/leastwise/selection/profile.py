@@ -17,7 +17,7 @@ from leastwise.dataset.tables import TableCoder
 from leastwise.formula import FormulaDesign
 from leastwise.formula.factors import Role
 from leastwise.formula.syntax import Name, is_call
-from leastwise.matrix.batch import combined
+from leastwise.matrix.batch import combine_keys
 from leastwise.selection.distinct import DistinctSample
 from leastwise.selection.folds import cell_hashes, times_in
 from leastwise.selection.study import coder_of, usable_rows
@@ -261,6 +261,6 @@ def _rows(
     keys = [cell_hashes(column) for column in columns]
     counts = _frequencies(roles, chunk)
     fractions = [one.dtype.is_float() and bool((one != one.floor()).any()) for one in columns]
-    return DistinctSample.of(size, combined(keys), np.column_stack(keys), counts), np.array(
+    return DistinctSample.of(size, combine_keys(keys), np.column_stack(keys), counts), np.array(
         fractions
     )

@@ -82,7 +82,9 @@ class Split:
 def split_at(study: Study, data: Dataset, fold: int) -> Iterator[Split]:
     """An error that is raised inside says which fold it is owed to."""
     with study.naming_fold(fold):
-        yield Split(fold, data, study.training(data, fold).surveyed(), study.held_out(data, fold))
+        yield Split(
+            fold, data, study.training(data, fold).find_levels(), study.held_out(data, fold)
+        )
 
 
 def sum_over_folds(study: Study, data: Dataset, summarise: Callable[[Split], T]) -> T:

@@ -31,7 +31,7 @@ from leastwise.selection.folds import (
 )
 from leastwise.selection.summaries import SUMMED_CELLS
 from leastwise.sources import Chunk
-from leastwise.sources.source import narrowed
+from leastwise.sources.source import only_column
 from leastwise.summaries.census import Census
 from leastwise.transforms.categories import Level
 
@@ -121,7 +121,7 @@ class Scheme:
             if self.holdout
             else Shuffled(self.count, self.seed)
         )
-        pieces = planned[0].pieces.numbered().map(partial(folds.split, name, own))
+        pieces = planned[0].pieces.with_positions().map(partial(folds.split, name, own))
         return [
             replace(
                 data, pieces=pieces, coder=replace(coder, roles={**coder.roles, "frequency": own})
@@ -143,7 +143,7 @@ class Scheme:
             return Shuffled(self.count, self.seed), []
         if self.column is not None and not isinstance(self.folds, Integral):
             # A few values are a fold each whatever the rest of the table holds.
-            values = narrowed(chunks, self.column).sum(partial(_values, self.column)).values
+            values = only_column(chunks, self.column).sum(partial(_values, self.column)).values
             if values is not None and 2 < len(values) <= _ALWAYS_AFFORDABLE:
                 return self._group_folds(self.column, values, _ALWAYS_AFFORDABLE)
         census, levels, groups = chunks.sum(partial(_survey, coders, self.column))

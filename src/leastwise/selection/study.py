@@ -11,14 +11,14 @@ import numpy as np
 
 from leastwise.arrays import Mask
 from leastwise.dataset import Dataset
-from leastwise.dataset.dataset import admitted, admitted_to_fit, require_rows
-from leastwise.dataset.tables import TableCoder, learned
+from leastwise.dataset.dataset import admit_rows, admit_with_census, require_rows
+from leastwise.dataset.tables import TableCoder, train_design
 from leastwise.errors import Caveat, DataError, counted, listed, option
 from leastwise.fitting.plan import Plan, Request, refuse_early, sums_suffice
 from leastwise.fitting.route import about_identifiers
 from leastwise.formula import FormulaDesign, SeenLevels
 from leastwise.formula.factors import Factor, Role
-from leastwise.formula.labels import spelled
+from leastwise.formula.labels import spell_level
 from leastwise.inference.mean_error import MeanError
 from leastwise.running.stream import Stream
 from leastwise.selection.folds import Folds, Undivided
@@ -37,14 +37,14 @@ def coder_of(data: Dataset) -> TableCoder:
 
 
 def usable_rows(data: Dataset) -> Stream[Chunk]:
-    return data.pieces.map(partial(admitted, _without_terms(coder_of(data))))
+    return data.pieces.map(partial(admit_rows, _without_terms(coder_of(data))))
 
 
 def with_terms(data: Dataset, names: Sequence[str]) -> Dataset:
     """Only these, of rows that have been counted."""
-    design = coder_of(data).design.keeping(names)
+    design = coder_of(data).design.with_terms(names)
     census = data.census.for_inputs(design.numeric_inputs, data.design.numeric_inputs)
-    return replace(data.having(design), known_census=census)
+    return replace(data.with_design(design), known_census=census)
 
 
 def with_cached_chunks(datasets: Sequence[Dataset]) -> list[Dataset]:
@@ -142,8 +142,8 @@ class Study:
         ]
         if not all(are_pooled) or sum(bool(design.learners) for design in designs) > 1:
             planned = with_cached_chunks(planned)
-        chunks = planned[0].pieces.numbered()
-        datasets = [learned(data) for data in planned]
+        chunks = planned[0].pieces.with_positions()
+        datasets = [train_design(data) for data in planned]
         coders = [coder_of(data) for data in datasets]
         is_cheap = all(are_pooled) and not is_search
         folds, notes = scheme.make_folds(chunks, coders, is_cheap) if scheme else (Undivided(), [])
@@ -248,7 +248,7 @@ class Study:
         coder = coder_of(data)
         blank = _LenientCoder(**vars(coder)).with_levels(SeenLevels())
         rows = usable_rows(data).map(partial(_training_rows, self.folds, fold))
-        return learned(Dataset(rows, blank, False))
+        return train_design(Dataset(rows, blank, False))
 
     def scorable_rows(self, data: Dataset) -> Stream[Chunk]:
         return usable_rows(data).map(partial(_predictable_rows, self.unseen, self.folds))
@@ -274,7 +274,7 @@ class _LenientCoder(TableCoder):
 
 def _without_terms(coder: TableCoder) -> TableCoder:
     """Admits the same rows but, having no terms, spends no time on the extent of their inputs."""
-    return replace(coder, design=coder.design.keeping([]))
+    return replace(coder, design=coder.design.with_terms([]))
 
 
 def _summarise(
@@ -284,7 +284,7 @@ def _summarise(
     folds: Folds,
     chunk: Chunk,
 ) -> tuple[Census, tuple[FoldSummaries, ...]]:
-    chunk, census = admitted_to_fit(admitting, chunk)
+    chunk, census = admit_with_census(admitting, chunk)
     return census, summarise(coders, depths, folds, chunk)
 
 
@@ -328,7 +328,7 @@ def _about_unseen(
     folds: Folds,
     is_tested: bool = False,
 ) -> Caveat:
-    names = listed((spelled(level, factor.kind) for level in sorted(levels)), most=4)
+    names = listed((spell_level(level, factor.kind) for level in sorted(levels)), most=4)
     if folds.is_forward:
         where, fit, rows = "first in a held-out run", "to the earlier rows", "its rows in that run"
     else:

@@ -15,7 +15,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints
 from leastwise.compiled import calls
 from leastwise.errors import UsageError, option
-from leastwise.matrix.doubledouble import rounded
+from leastwise.matrix.doubledouble import as_float64
 from leastwise.selection.searches import BestSubsets, Subset, SubsetCriterion
 from leastwise.solvers.direct import LeastSquares
 
@@ -32,7 +32,7 @@ def triangle_of(solution: LeastSquares) -> Floats:
     """Z = R⁻ᵀ G, less the constant's row and column. A dropped column's row is zero."""
     factor = solution.factor
     rows = np.zeros(factor.whitener.shape)
-    rows[factor.kept] = rounded(factor.whitener[:, factor.kept].T @ factor.products.sums)
+    rows[factor.kept] = as_float64(factor.whitener[:, factor.kept].T @ factor.products.sums)
     triangle = np.triu(rows[1:, 1:])
     triangle[-1, -1] = np.sqrt(factor.residual_squares)
     if factor.kept[0]:

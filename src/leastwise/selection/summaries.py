@@ -10,14 +10,14 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arrays import Ints
-from leastwise.dataset.dataset import signed
+from leastwise.dataset.dataset import as_least_squares
 from leastwise.dataset.tables import TableCoder
 from leastwise.formula import FormulaDesign, SeenLevels
 from leastwise.formula.counting import levels_in_each
 from leastwise.formula.pooling import pool_formulas
 from leastwise.formula.syntax import columns
 from leastwise.formula.training import train_for_pooling
-from leastwise.running.stream import Held, Stream, merge, merge_all
+from leastwise.running.stream import InMemory, Stream, merge, merge_all
 from leastwise.selection.folds import Folds
 from leastwise.sources import Chunk
 from leastwise.summaries import CrossProducts
@@ -115,17 +115,21 @@ def _summaries(
         frame = chunk.frame[list(dict.fromkeys([*names, frequency or names[0]]))][order]
         places = chunk.positions[order] - chunk.position
         for fold, run in runs.items():
-            rows = Stream[Chunk]([Held(replace(chunk, frame=frame[run], kept=places[run]))])
+            rows = Stream[Chunk]([InMemory(replace(chunk, frame=frame[run], kept=places[run]))])
             transform_state = train_for_pooling(design, rows, frequency)
             summaries[fold] = replace(summaries[fold], transform_state=transform_state)
     if depth is not None:
-        batch, keys, _ = coder.saturated(chunk, depth > 0, math.isqrt(SUMMED_CELLS // len(runs)))
+        batch, keys, _ = coder.saturated_batch(
+            chunk, depth > 0, math.isqrt(SUMMED_CELLS // len(runs))
+        )
         if batch is None:
             return FoldSummaries(summaries)
         groups = np.empty(len(order), dtype=np.int32)
         for group, run in enumerate(runs.values()):
             groups[order[run]] = group
-        sums = CrossProducts.by_group(signed(coder, batch), groups, len(runs), depth, keys)
+        sums = CrossProducts.by_group(
+            as_least_squares(coder, batch), groups, len(runs), depth, keys
+        )
         for fold, products in zip(runs, sums, strict=True):
             summaries[fold] = replace(summaries[fold], products=products)
     return FoldSummaries(summaries)

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.formula import FormulaDesign
-from leastwise.matrix.doubledouble import rounded
+from leastwise.matrix.doubledouble import as_float64
 from leastwise.results import Settings
 from leastwise.running.stream import merge_all
 from leastwise.selection.searches import SEARCHES, Subset
@@ -190,5 +190,5 @@ class _Method:
         moved = (
             products.centred() if design.intercept else products.with_origin(0 * products.origin)
         )
-        mean_products = rounded(moved.sums)[1:, 1:] * shrink * shrink[:, None] / products.weight
+        mean_products = as_float64(moved.sums)[1:, 1:] * shrink * shrink[:, None] / products.weight
         return mean_products[:-1, :-1], mean_products[:-1, -1]

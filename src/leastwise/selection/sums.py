@@ -11,13 +11,13 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
-from leastwise.dataset.dataset import signed
+from leastwise.dataset.dataset import as_least_squares
 from leastwise.dataset.tables import TableCoder
 from leastwise.fitting.ranges import check_range
 from leastwise.formula import FormulaDesign
 from leastwise.formula.pooling import change_of_basis
 from leastwise.inference.mean_error import MeanError
-from leastwise.matrix.doubledouble import FULL_DEPTH, Numbers, like, rounded
+from leastwise.matrix.doubledouble import FULL_DEPTH, Numbers, as_float64, in_precision_of
 from leastwise.running.stream import Stream
 from leastwise.selection.study import Study, coder_of, usable_rows
 from leastwise.selection.summaries import FoldSummaries, summarise
@@ -63,7 +63,7 @@ class FoldSums:
 
     def whole(self) -> CrossProducts:
         """Of all the rows, with a column for every level."""
-        products = self.summaries.whole.products or self.data.summarised(self.depth)[1]
+        products = self.summaries.whole.products or self.data.summarise(self.depth)[1]
         check_range(products, self.data.design)
         return products
 
@@ -82,8 +82,8 @@ class FoldSums:
         """Σ w r² = cᵀ S c, where r = ([1, x, y] − origin) · c, for each column c of `relations`."""
         products = products.with_origin(origin)
         terms = relations * (products.sums @ relations)
-        squares = rounded(np.ones((1, len(origin))) @ terms)[0]
-        noise = np.sum((rounded(relations) * products.noise[:, None]) ** 2, axis=0)
+        squares = as_float64(np.ones((1, len(origin))) @ terms)[0]
+        noise = np.sum((as_float64(relations) * products.noise[:, None]) ** 2, axis=0)
         # With too few rows a training error of 0 is no news, and a small fold's may be chance.
         rows = self.data.census.rows
         matters = min(100 * products.rows / rows, 1.0) if rows >= len(origin) else 0.0
@@ -119,7 +119,7 @@ class FoldSums:
 
     def _split_from_rows(self, fold: int) -> SummedSplit:
         with self.study.naming_fold(fold):
-            training, products = self.study.training(self.data, fold).summarised(self.depth)
+            training, products = self.study.training(self.data, fold).summarise(self.depth)
         coder = coder_of(training)
         held = self.study.held_out(self.data, fold).sum(partial(_products, coder, self.depth))
         held = replace(held, keys=tuple(coder.design.keys))
@@ -133,7 +133,7 @@ def relations_of(
 ) -> tuple[Floats, Numbers]:
     """An origin, and c = [−b₀, −b, 1] about it for each column b of `slopes`, with the best b₀."""
     ones = np.ones((1, slopes.shape[1]))
-    relations = like(products.sums, np.vstack([0 * ones, -slopes, ones]))
+    relations = in_precision_of(products.sums, np.vstack([0 * ones, -slopes, ones]))
     if not intercept:
         return np.zeros_like(products.origin), relations
     relations[:1] = -(products.sums[:1] @ relations) / products.sums[0, 0]
@@ -157,4 +157,4 @@ def _in_columns(
 
 
 def _products(coder: TableCoder, depth: int, chunk: Chunk) -> CrossProducts:
-    return CrossProducts.of(signed(coder, coder.batch(chunk, depth > 0)), depth)
+    return CrossProducts.of(as_least_squares(coder, coder.batch(chunk, depth > 0)), depth)

@@ -11,7 +11,7 @@ import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset import Dataset
-from leastwise.dataset.tables import TableCoder, learned
+from leastwise.dataset.tables import TableCoder, train_design
 from leastwise.errors import Caveat, DataError, counted, option, quoted
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
@@ -67,7 +67,7 @@ def wild_cells(data: Dataset, request: Request, rows: int) -> list[WildCell]:
     fitted, held = (ordinary.map(partial(_in_fold, fold)) for fold in (0, 1))
     settings = replace(request.settings, alpha=_PILOT_ALPHA, l1_ratio=0.0, original_scale=False)
     try:
-        near = learned(replace(data, pieces=fitted)).surveyed()
+        near = train_design(replace(data, pieces=fitted)).find_levels()
         rough = replace(request, settings=settings, is_rough=True)
         pilot = fit_dataset(near, rough)
         coder = coder_of(near)

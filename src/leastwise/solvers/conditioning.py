@@ -14,7 +14,7 @@ import numpy as np
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.matrix import Batch
-from leastwise.matrix.doubledouble import Double, rounded
+from leastwise.matrix.doubledouble import Double, as_float64
 from leastwise.objective import LinearObjective, Survey
 from leastwise.solvers.prepare import objective_of
 from leastwise.solvers.problem import Problem
@@ -26,7 +26,7 @@ _NEARLY_REPEATED = 300.0  # a column's size over that of what is new in it
 def recondition(
     objective: LinearObjective, problem: Problem, factor: Cholesky
 ) -> tuple[LinearObjective, Problem]:
-    products, pivots = factor.products, np.abs(rounded(factor.whitener).diagonal()[:-1])
+    products, pivots = factor.products, np.abs(as_float64(factor.whitener).diagonal()[:-1])
     sizes = products.spreads * np.sqrt(products.weight) if problem.intercept else products.norms
     columns = np.flatnonzero((sizes[:-1] * pivots)[1:] > _NEARLY_REPEATED)
     if not len(columns):
@@ -51,5 +51,5 @@ def _with_residual_columns(columns: Ints, relations: Floats, batch: Batch) -> Ba
         z = Double(np.insert(rows.to_numpy(), 0, 1.0, axis=1) * sizes)
         if rows.low is not None:
             z.low[:, 1:] = rows.low.to_numpy() * sizes[1:]
-        values[run] = rounded(z @ (relations / sizes[:, None]))
-    return replace(batch, x=x.replaced(columns, values))
+        values[run] = as_float64(z @ (relations / sizes[:, None]))
+    return replace(batch, x=x.with_columns_replaced(columns, values))

@@ -13,7 +13,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.errors import Caveat, option
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
-from leastwise.matrix.doubledouble import FULL_DEPTH, rounded
+from leastwise.matrix.doubledouble import FULL_DEPTH, as_float64
 from leastwise.penalty import NO_PENALTY, Penalty
 from leastwise.running.stream import Stream
 from leastwise.solvers.problem import Bread, Estimate
@@ -118,7 +118,7 @@ class LeastSquares:
 
         To first order δb = G⁻¹ (δXᵀ r + Xᵀ δ c), with c = [−b, 1].
         """
-        errors, coef = np.r_[0.0, rounding], rounded(self.factor.relation)
+        errors, coef = np.r_[0.0, rounding], as_float64(self.factor.relation)
         direct = np.sqrt(self._inverse.diagonal()) * np.linalg.norm(coef * errors)
         through = np.linalg.norm(self._inverse * errors, axis=1) * np.sqrt(self.residual_squares)
         return _digits(self._coef_error + self._relative(direct + through))
@@ -155,7 +155,7 @@ class LeastSquares:
 
     @cached_property
     def _inverse(self) -> Floats:
-        whitener = rounded(self.factor.whitener)
+        whitener = as_float64(self.factor.whitener)
         return whitener @ whitener.T
 
     @cached_property
@@ -173,7 +173,7 @@ class LeastSquares:
 
     @cached_property
     def _residual_noise(self) -> float:
-        relation = rounded(self.factor.relation)
+        relation = as_float64(self.factor.relation)
         return float(np.linalg.norm(relation * self.factor.products.noise))
 
     @cached_property

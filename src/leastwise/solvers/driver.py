@@ -13,7 +13,7 @@ from leastwise.errors import Caveat, DataError
 from leastwise.losses.kinked import Kinked
 from leastwise.losses.quantile import Quantile
 from leastwise.objective import LinearObjective, Survey
-from leastwise.running.threads import blas_threads_borrowed
+from leastwise.running.threads import borrow_blas_threads
 from leastwise.solvers.convergence import Verdict, check_by_hessian, check_wide_fit
 from leastwise.solvers.estimate import gain_over_constant, make_estimate, with_unused_columns
 from leastwise.solvers.minimise import choose_solver, minimise
@@ -39,7 +39,7 @@ def solve(problem: Problem) -> Estimate:
     has_large_table = tuning.SMALL_GRAM_COLUMNS < problem.width <= tuning.GRAM_COLUMNS
     if has_large_table or len(problem.batches.parts) < 2:
         return _solve(problem)
-    with blas_threads_borrowed():
+    with borrow_blas_threads():
         return _solve(problem)
 
 

@@ -14,7 +14,7 @@ from leastwise.errors import Caveat
 from leastwise.losses import Loss
 from leastwise.losses.scores import term_mask, without_first_intercept
 from leastwise.matrix import Batch
-from leastwise.matrix.doubledouble import Numbers, like, rounded
+from leastwise.matrix.doubledouble import Numbers, as_float64, in_precision_of
 from leastwise.penalty import NO_PENALTY, Penalty
 from leastwise.running.stream import Stream
 from leastwise.solvers.options import SGD, Solver
@@ -95,7 +95,7 @@ class Bread:
     def about(self, origin: Floats) -> Numbers:
         """W for columns measured from another origin: only the constants' rows change."""
         moved, width = self.whitener.copy(), len(origin)
-        level = like(moved, origin[None, :]) - self.origin
+        level = in_precision_of(moved, origin[None, :]) - self.origin
         level[0, 0] = 1.0
         for start in range(0, len(moved), width):
             moved[start : start + 1] = level @ self.whitener[start : start + width]
@@ -104,7 +104,7 @@ class Bread:
     @cached_property
     def variances(self) -> RowVariances:
         """Of the scores of the rows, over the dispersion."""
-        return RowVariances(rounded(self.about(np.zeros_like(self.origin))))
+        return RowVariances(as_float64(self.about(np.zeros_like(self.origin))))
 
     @cached_property
     def factor(self) -> Floats:

@@ -209,7 +209,7 @@ def _tied_sums(
         is_flat = np.asarray(loss.margin_slopes(y, fitted)) < _NEGLIGIBLE_SLOPE
         is_rising = np.logical_and.reduce([step | is_flat & (loss.margins(y, fitted) > 0), *along])
         hessians = loss.tied_hessian(y, ~is_rising)
-        table = passes.hessian_sums(loss, block.having(weights=None), hessians, origin)
+        table = passes.hessian_sums(loss, block.with_roles(weights=None), hessians, origin)
         return int(is_rising.sum()), int(is_rising.any(axis=1).sum()), table
 
     return merge_all(map(of, batch.blocks(4 * coefs[0].size)))
@@ -226,8 +226,8 @@ def _sign_sums(loss: Loss, coef: Floats, batch: Batch) -> tuple[int, Floats, Flo
             recessions = np.eye(loss.outputs + 1)[np.asarray(block.y, dtype=np.intp)] - 1.0
         else:
             recessions = loss.recession(block.observed)[:, None]
-        signs = block.x.mapped(np.sign)
-        rows = signs.mapped(np.abs).rmatvec(np.ones((len(block), 1)))
+        signs = block.x.map_entries(np.sign)
+        rows = signs.map_entries(np.abs).rmatvec(np.ones((len(block), 1)))
         return int(tied), rows, signs.rmatvec(recessions)
 
     return merge_all(map(of, batch.blocks()))

@@ -7,14 +7,14 @@ from typing import Any
 import polars as pl
 
 from leastwise.sources.files import library_faults
-from leastwise.sources.series import as_series, declared
+from leastwise.sources.series import as_categories, as_series
 from leastwise.sources.sheet import Cells, Sheet, at_least, block_rows
 
 
 class Arrow(Sheet):
     """A PyArrow table, or anything that exports a stream. The latter can be read only once."""
 
-    travels = False
+    can_be_sent = False
     _data: Any = None
 
     def __init__(self, data: Any) -> None:
@@ -66,7 +66,7 @@ class Arrow(Sheet):
         column = table[0].combine_chunks()
         schema = pa.schema([field.with_type(field.type.value_type)])
         categories = as_series(pa.table([column.dictionary], schema=schema))
-        return declared(categories, as_series(column.indices))
+        return as_categories(categories, as_series(column.indices))
 
 
 def pandas_notes(metadata: str | bytes | None) -> tuple[list[str], dict[str, dict[str, str]]]:

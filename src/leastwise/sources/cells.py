@@ -60,9 +60,9 @@ class Spelling:
         """Whether a tidy cell is missing, in a column that is not text."""
         return cell in self.options.missing or cell.lower() in _NO_VALUE
 
-    def filled(self, cells: pl.Series) -> pl.Series:
+    def without_gaps(self, cells: pl.Series) -> pl.Series:
         """The cells trimmed, and null where a column of numbers would have a gap."""
-        cells = tidied(cells, self.text_gaps())
+        cells = tidy_column(cells, self.text_gaps())
         return cells.set(cells.str.to_lowercase().is_in(_NO_VALUE).fill_null(False), None)
 
 
@@ -84,7 +84,7 @@ def tidy_expression(text: pl.Expr) -> pl.Expr:
     return text.str.replace_many(INVISIBLE).str.normalize("NFC").str.strip_chars(WHITESPACE)
 
 
-def tidied(cells: pl.Series, gaps: list[str]) -> pl.Series:
+def tidy_column(cells: pl.Series, gaps: list[str]) -> pl.Series:
     """`tidy` for a whole column, with null in place of the `gaps`."""
     cells = cells.cast(pl.String)
     is_ascii = cells.str.len_bytes().sum() == cells.str.len_chars().sum()
@@ -92,12 +92,12 @@ def tidied(cells: pl.Series, gaps: list[str]) -> pl.Series:
     return cells.to_frame().select(pl.when(~cell.is_in(gaps)).then(cell)).to_series()
 
 
-def spelled(column: pl.Series) -> pl.Series:
+def cells_as_text(column: pl.Series) -> pl.Series:
     """Any column as text, whole numbers without `.0`."""
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     if zones.has_offsets(column.dtype):
-        return zones.spelled(column)
+        return zones.as_text(column)
     if column.dtype == pl.Duration:
         return column.dt.to_string("iso")
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):

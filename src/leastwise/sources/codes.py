@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from leastwise.errors import Caveat, DataError, option, quoted
-from leastwise.sources.cells import BOOLEANS, Spelling, bare_numbers, spelled, tidied
+from leastwise.sources.cells import BOOLEANS, Spelling, bare_numbers, cells_as_text, tidy_column
 from leastwise.sources.kinds import KindCounts, Reading, count_kinds
 from leastwise.sources.table import ColumnType, Kind, Want
 
@@ -26,7 +26,7 @@ def form_of(cells: pl.Series) -> str:
 def have_form(cells: pl.Series, values: pl.Series, form: str | None) -> bool:
     if form is None or (form == _SHORTEST and cells.dtype.is_numeric()):
         return True
-    return spelled(cells.filter(values.is_not_null()).unique()).str.contains(form).all()
+    return cells_as_text(cells.filter(values.is_not_null()).unique()).str.contains(form).all()
 
 
 def cannot_clash(cells: pl.Series, reading: Reading, spelling: Spelling) -> bool:
@@ -58,7 +58,7 @@ class ColumnReview:
         # A number that is labelled with itself has no label.
         labels = {code: label for code, label in (labels or {}).items() if label != code}
         self._labels = {code: it for code, it in labels.items() if it not in gaps} | self._labels
-        text = tidied(spelled(cells.unique()), gaps).drop_nulls()
+        text = tidy_column(cells_as_text(cells.unique()), gaps).drop_nulls()
         number = bare_numbers(text, spelling.decimal if cells.dtype == pl.String else ".")
         label = text.replace_strict(labels, default=None, return_dtype=pl.String)
         codes = pl.DataFrame({"text": text, "number": number.fill_nan(None), "label": label})
@@ -70,7 +70,7 @@ class ColumnReview:
         want, codes = self._want, self._codes.sort("number", "text")
         reading = self._counts.verdict(want)[0]
         if codes["text"].is_in(list(self._labels)).any():
-            return self._labelled(reading, codes)
+            return self._with_labels(reading, codes)
         if want is not Want.NUMBER and (self._is_declared or self._counts.declared):
             order = self._order or (*codes["text"].unique(maintain_order=True),)
             is_ordered = self._is_declared or self._order
@@ -81,11 +81,11 @@ class ColumnReview:
         if reading.kind is Kind.NUMBER and do_clash:
             reading = Reading.of(Kind.TEXT, is_coded=True)
         if reading.kind is not Kind.TEXT:
-            return reading.but(labels=self._labels), []
+            return reading.with_type(labels=self._labels), []
         has_twin = text.str.contains(WHOLE_WITH_POINT) & text.str.head(-2).is_in(text.implode())
-        return reading.but(respelled={it: it[:-2] for it in text.filter(has_twin)}), []
+        return reading.with_type(respelled={it: it[:-2] for it in text.filter(has_twin)}), []
 
-    def _labelled(self, reading: Reading, codes: pl.DataFrame) -> tuple[Reading, list[Caveat]]:
+    def _with_labels(self, reading: Reading, codes: pl.DataFrame) -> tuple[Reading, list[Caveat]]:
         """A file that has no label for a code takes that of another file."""
         want, labels, (text, number, own) = self._want, self._labels, codes
         label = own.fill_null(text.replace_strict(labels, default=None))
@@ -95,7 +95,7 @@ class ColumnReview:
                     f"the labels of column {quoted(self._key)} are numbers other than its codes, "
                     "and some files lack them.\nGive it the same labels in every file."
                 )
-            return reading.but(labels_are_values=True), []
+            return reading.with_type(labels_are_values=True), []
         # Some files may hold the labels themselves.
         is_whole = (label.is_not_null() | text.is_in(list(labels.values()))).all()
         is_partly = reading.kind is Kind.NUMBER and not is_whole
@@ -107,7 +107,7 @@ class ColumnReview:
                 f"{quoted(labels[code])}. If that is a gap, pass {option('missing', code)}.",
                 subject=self._key,
             )
-            return reading.but(labels=labels), [warning] if is_partly else []
+            return reading.with_type(labels=labels), [warning] if is_partly else []
         all_codes = pl.Series(list(labels))
         levels = pl.DataFrame(
             {
@@ -123,7 +123,7 @@ class ColumnReview:
 def declared_order(cells: pl.Series, spelling: Spelling) -> tuple[str, ...]:
     if not isinstance(cells.dtype, pl.Enum):
         return ()
-    levels = tidied(cells.dtype.categories, spelling.text_gaps())
+    levels = tidy_column(cells.dtype.categories, spelling.text_gaps())
     return (*levels.drop_nulls().unique(maintain_order=True),)
 
 

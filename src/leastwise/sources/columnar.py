@@ -24,7 +24,7 @@ def parquet(file: File, options: Options, expected: Sequence[str]) -> Sheet:
         if not (isinstance(file, DiskFile) and "more than 64 bits" in str(fault.__cause__)):
             raise
     query = Query(pl.scan_parquet(file.path, glob=False, hive_partitioning=False))
-    return query.but(origin=file.origin, spelling=Spelling(options, is_typed=True))
+    return query.copy_with(origin=file.origin, spelling=Spelling(options, is_typed=True))
 
 
 class ArrowFile(FileSheet, Arrow):
@@ -46,7 +46,7 @@ class ArrowFile(FileSheet, Arrow):
 
     def _run(self, groups: Sequence[int], starts: Sequence[int]) -> Sheet:
         start, stop = starts[groups[0]], starts[groups[-1] + 1]
-        return self.but(first_row=start, rows=stop - start, _groups=groups)
+        return self.copy_with(first_row=start, rows=stop - start, _groups=groups)
 
     @contextlib.contextmanager
     def _reader(self, places: Sequence[int]) -> Iterator[Any]:
@@ -55,7 +55,10 @@ class ArrowFile(FileSheet, Arrow):
         is_file = self._file.start().startswith(b"ARROW1")
         read = ipc.open_file if is_file else ipc.open_stream
         options = ipc.IpcReadOptions(included_fields=places)
-        with self._file.native() if is_file else self._file.open() as stream, self._file.reading():
+        with (
+            self._file.native() if is_file else self._file.open() as stream,
+            self._file.translate_faults(),
+        ):
             yield without_intervals(lambda: read(stream, options=options))
 
     def _lengths(self, reader: Any) -> list[int]:
@@ -73,7 +76,7 @@ class ParquetFile(ArrowFile):
     def _reader(self, places: Sequence[int]) -> Iterator[Any]:
         import pyarrow.parquet as pq
 
-        with self._file.reading(), self._file.native() as stream:
+        with self._file.translate_faults(), self._file.native() as stream:
             # In nanoseconds, a far date such as 9999-12-31 would overflow.
             yield pq.ParquetFile(stream, pre_buffer=True, coerce_int96_timestamp_unit="us")
 

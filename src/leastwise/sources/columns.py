@@ -15,10 +15,10 @@ from leastwise.sources.cells import (
     BOOLEANS,
     Spelling,
     bare_numbers,
+    cells_as_text,
     single_decimals,
-    spelled,
-    tidied,
     tidy,
+    tidy_column,
 )
 from leastwise.sources.kinds import Reading, count_kinds, is_category
 from leastwise.sources.table import ColumnType, Kind, Want, column_name
@@ -60,7 +60,7 @@ class Column:
         is_label = self.want in (Want.HASHED, Want.EXACT) or self.need is Want.LABEL
         return self.reading.kind is Kind.NUMBER and not is_label and self.reading.decimal != ","
 
-    def taking(self, reading: Reading, is_guess: bool = False) -> "Column":
+    def with_reading(self, reading: Reading, is_guess: bool = False) -> "Column":
         """With what some rows show. Of a fitted column they show only how it is written."""
         found, fitted = reading.type, self.fitted
         if fitted is not None:
@@ -81,7 +81,7 @@ class Column:
         """With no claim that its times have one offset, which only a whole pass can bear out."""
         if self.fitted is not None or not self.reading.type.has_one_offset:
             return self
-        return replace(self, reading=self.reading.but(has_one_offset=False))
+        return replace(self, reading=self.reading.with_type(has_one_offset=False))
 
     def convert(
         self, stored: pl.Series, spelling: Spelling, labels: Mapping[str, str]
@@ -91,7 +91,7 @@ class Column:
             raise Misfit
         match self.want:
             case Want.VERBATIM:
-                return spelled(stored)
+                return cells_as_text(stored)
             case Want.OFFSET:
                 offsets = self._times(stored, spelling)[1]
                 return (stored.clear(len(stored)) if offsets is None else offsets).cast(pl.Int32)
@@ -108,13 +108,15 @@ class Column:
     ) -> pl.Series:
         own = self.reading.type
         if own.unit == "instant":
-            return dates.spelled(self._exact(stored, spelling), own.zone)
+            return dates.sortable_text(self._exact(stored, spelling), own.zone)
         if labels or own.labels:
             # Where a label is also the code of another, text is the label and a number the code.
             kept = () if stored.dtype.is_numeric() else own.codes
             known = {code: label for code, label in own.labels.items() if code not in kept}
             known |= {f"{code}.0": label for code, label in known.items()}
-            stored = tidied(spelled(stored), spelling.text_gaps()).replace({**known, **labels})
+            stored = tidy_column(cells_as_text(stored), spelling.text_gaps()).replace(
+                {**known, **labels}
+            )
         cells = self._text(stored, spelling)
         if own.respelled and not isinstance(cells.dtype, pl.Enum):
             return cells.cast(pl.String).replace(own.respelled)
@@ -132,16 +134,16 @@ class Column:
         is_label = self.want in (Want.LABEL, Want.HASHED)
         may_be_compared = self.want is Want.CODES or self.fitted is None
         if own.labels_are_values and labels:
-            stored = spelled(stored).replace(labels)
+            stored = cells_as_text(stored).replace(labels)
         elif own.labels and not stored.dtype.is_numeric():
             by_label = {label: code for label, code in own.codes.items() if label not in own.labels}
-            stored = tidied(spelled(stored), []).replace(by_label)
+            stored = tidy_column(cells_as_text(stored), []).replace(by_label)
         if kinds.stored_kind(stored.dtype) is not own.kind:
-            values = self._parsed(spelled(stored), spelling)
+            values = self._parse(cells_as_text(stored), spelling)
         elif stored.dtype == pl.Float32 and own.bits == 64 and (is_label or may_be_compared):
             values = single_decimals(stored)
         else:
-            values = _widened(stored)
+            values = _widen_to_float64(stored)
         if own.kind is not Kind.NUMBER:
             return values
         if math.isnan(values.sum()):
@@ -164,7 +166,7 @@ class Column:
         try:
             return self._values(stored, spelling, labels)
         except Misfit:
-            filled, own = spelling.filled(spelled(stored)), self.reading.type
+            filled, own = spelling.without_gaps(cells_as_text(stored)), self.reading.type
         if own.kind is Kind.NUMBER:
             values = bare_numbers(filled, spelling.decimal) + 0.0
             values = values.set(pl.Series(kinds.inexact(values)), None)
@@ -173,7 +175,7 @@ class Column:
             values = dates.in_zone(*self._times(filled, spelling), own.zone)
         else:
             values = _truths(filled)
-        return spelled(values).fill_null(filled)
+        return cells_as_text(values).fill_null(filled)
 
     def _times(self, stored: pl.Series, spelling: Spelling) -> tuple[pl.Series, pl.Series | None]:
         """In days, and their offsets from UTC."""
@@ -181,7 +183,9 @@ class Column:
             return dates.days(stored), zones.stored_offsets(stored)
         own = self.reading.type
         date_format = spelling.options.date_format or own.date_format
-        return dates.with_offsets(spelling.filled(spelled(stored)), own.day_first, date_format)
+        return dates.with_offsets(
+            spelling.without_gaps(cells_as_text(stored)), own.day_first, date_format
+        )
 
     def _days(self, stored: pl.Series, spelling: Spelling) -> pl.Series:
         zone, is_guess = self.reading.type.zone, self.is_guess and self.fitted is None
@@ -196,7 +200,7 @@ class Column:
             raise Misfit
         values = dates.in_zone(values, offsets, zone)
         if values.null_count() > stored.null_count():
-            filled = spelling.filled(spelled(stored))
+            filled = spelling.without_gaps(cells_as_text(stored))
             _refuse_first(values.is_null() & filled.is_not_null(), filled)
         return values
 
@@ -204,10 +208,10 @@ class Column:
         if self.reading.kind is Kind.DATE or self.reading.type.unit == "instant":
             return dates.nanoseconds(stored, self._days(stored, spelling))
         if not stored.dtype.is_integer():
-            stored = spelled(stored).str.strip_chars().str.strip_suffix(".0")
+            stored = cells_as_text(stored).str.strip_chars().str.strip_suffix(".0")
         return stored.cast(pl.Int128, strict=False)
 
-    def _parsed(self, cells: pl.Series, spelling: Spelling) -> pl.Series:
+    def _parse(self, cells: pl.Series, spelling: Spelling) -> pl.Series:
         reading = self.reading
         if reading.kind is Kind.NUMBER:
             values = bare_numbers(cells, spelling.decimal or reading.decimal)
@@ -216,12 +220,14 @@ class Column:
             others = _distinct(cells.filter(values.is_null()))
             if all(map(spelling.is_gap, others)):
                 return values
-        filled = spelling.filled(cells)
+        filled = spelling.without_gaps(cells)
         match reading.kind:
             case Kind.NUMBER if reading.type.unit == "duration":
                 values = bare_numbers(filled, spelling.decimal).fill_null(dates.durations(filled))
             case Kind.NUMBER if self.want is not Want.HASHED:
-                values = numbers.cleaned(filled, spelling, reading.decimal, reading.type.currency)
+                values = numbers.plain_numbers(
+                    filled, spelling, reading.decimal, reading.type.currency
+                )
             case Kind.BOOLEAN:
                 values = _truths(filled)
             case _:
@@ -231,7 +237,7 @@ class Column:
 
     def _text(self, stored: pl.Series, spelling: Spelling) -> pl.Series:
         """Only the distinct cells are looked at, since as a rule there is nothing to change."""
-        cells = stored if is_category(stored.dtype) else spelled(stored)
+        cells = stored if is_category(stored.dtype) else cells_as_text(stored)
         gaps = spelling.text_gaps(self.reading.levels)
         if self._is_plainly_text(cells, gaps):
             return cells
@@ -241,14 +247,14 @@ class Column:
         may_be_wrong = self.is_guess and (spelling.options.date_format or not is_plain)
         if may_be_wrong and self._is_contradicted(cells, distinct, spelling):
             raise Misfit
-        if few is None and tidied(distinct, gaps).equals(distinct):
+        if few is None and tidy_column(distinct, gaps).equals(distinct):
             return cells
         if few is not None and few.isdisjoint(gaps) and all(cell == tidy(cell) for cell in few):
             return cells
         if isinstance(cells.dtype, pl.Enum):
-            order = tidied(distinct, gaps).drop_nulls().unique(maintain_order=True)
-            return tidied(cells, gaps).cast(pl.Enum(order))
-        return tidied(cells, gaps)
+            order = tidy_column(distinct, gaps).drop_nulls().unique(maintain_order=True)
+            return tidy_column(cells, gaps).cast(pl.Enum(order))
+        return tidy_column(cells, gaps)
 
     def _is_plainly_text(self, cells: pl.Series, gaps: Sequence[str]) -> bool:
         """Whether their first and last bytes show the cells to be tidy, no gaps and no numbers."""
@@ -283,7 +289,7 @@ def _truths(filled: pl.Series) -> pl.Series:
     return filled.str.to_lowercase().replace_strict(BOOLEANS, default=None)
 
 
-def _widened(stored: pl.Series) -> pl.Series:
+def _widen_to_float64(stored: pl.Series) -> pl.Series:
     if stored.dtype == pl.Float64 and stored.n_chunks() == 1:
         return stored
     if stored.dtype.is_temporal():
@@ -298,4 +304,4 @@ def _widened(stored: pl.Series) -> pl.Series:
 def _refuse_first(is_wrong: pl.Series | Mask, cells: pl.Series) -> None:
     if is_wrong.any():
         index = int(np.argmax(np.asarray(is_wrong)))
-        raise Misfit(index, str(spelled(cells.slice(index, 1))[0]))
+        raise Misfit(index, str(cells_as_text(cells.slice(index, 1))[0]))

@@ -33,7 +33,7 @@ def doubts(column: Column, sample: pl.Series, sheet: Sheet) -> list[Caveat]:
         return []
     if not (spelling.decimal or reading.decimal):
         currency = reading.type.currency
-        bare = numbers.undressed(sample, currency) if currency else sample
+        bare = numbers.without_currency(sample, currency) if currency else sample
         cells = [cell.strip() for cell in bare.drop_nulls()]
         pointed = [cell for cell in cells if "." in cell and not spelling.is_gap(cell)]
         if pointed and all(re.match(numbers.LONE.format("."), cell) for cell in pointed):
@@ -104,7 +104,7 @@ def _number_cure(cell: str, currency: str | None, spelling: Spelling) -> str:
         return "Earlier rows are not in that currency. Write all amounts in one, and alike."
     if re.search(numbers.UNIT, cell) or ("%" in cell and not spelling.is_file):
         return "Save the column as plain numbers, with no unit or percent sign."
-    bare = numbers.undressed(pl.Series([cell]), currency)
+    bare = numbers.without_currency(pl.Series([cell]), currency)
     if mark := next((it for it in ".," if re.match(numbers.LONE.format(it), bare[0])), None):
         return _marks(mark, spelling)
     other = OTHER_MARK[spelling.decimal or "."]

@@ -22,7 +22,7 @@ _AFTER_LEAP_SECONDS = sorted(
 )
 
 
-class Shown(enum.Enum):
+class TimeKind(enum.Enum):
     DATE = enum.auto()
     DATETIME = enum.auto()
     DURATION = enum.auto()
@@ -31,7 +31,7 @@ class Shown(enum.Enum):
 
 @dataclass(frozen=True)
 class TimeFormat:
-    shown: Shown
+    shown: TimeKind
     unit: int
     epoch: dt.date = dt.date(1960, 1, 1)
     counts_leap_seconds: bool = False
@@ -44,12 +44,12 @@ class TimeFormat:
         elapsed += ((values - whole) * self.unit).round().cast(pl.Int64)
         if self.counts_leap_seconds:
             elapsed -= self._leap_seconds(elapsed) * _SECOND
-        if self.shown is Shown.CLOCK:
+        if self.shown is TimeKind.CLOCK:
             elapsed = (elapsed % _DAY).zip_with(elapsed.abs() > 366 * _DAY, elapsed)
-        if self.shown in (Shown.DURATION, Shown.CLOCK):
+        if self.shown in (TimeKind.DURATION, TimeKind.CLOCK):
             return elapsed.cast(pl.Duration("us"))
         times = (elapsed + (self.epoch - _UNIX_EPOCH).days * _DAY).cast(pl.Datetime("us"))
-        return times.dt.date() if self.shown is Shown.DATE else times
+        return times.dt.date() if self.shown is TimeKind.DATE else times
 
     def _leap_seconds(self, elapsed: pl.Series) -> pl.Series:
         starts = [
@@ -64,32 +64,32 @@ _WIDTH = r"\d*\.?\d*"
 _FORMATS = {
     "Stata": {
         r"%-?t[cC]([Hh]{2}|[Mm]{2}|[Ss]{2}|\.s+|[aApP]\.?[mM]\.?|!.|[-_:.,/+ ])+": (
-            TimeFormat(Shown.CLOCK, 1_000)
+            TimeFormat(TimeKind.CLOCK, 1_000)
         ),
-        r"%-?tc.*": TimeFormat(Shown.DATETIME, 1_000),
-        r"%-?tC.*": TimeFormat(Shown.DATETIME, 1_000, counts_leap_seconds=True),
-        r"%-?t?d.*": TimeFormat(Shown.DATE, _DAY),
+        r"%-?tc.*": TimeFormat(TimeKind.DATETIME, 1_000),
+        r"%-?tC.*": TimeFormat(TimeKind.DATETIME, 1_000, counts_leap_seconds=True),
+        r"%-?t?d.*": TimeFormat(TimeKind.DATE, _DAY),
     },
     "SPSS": {
-        rf"([AEJS]?DATE|MOYR|QYR|WKYR){_WIDTH}": TimeFormat(Shown.DATE, _SECOND, _SPSS_EPOCH),
-        rf"(DATETIME|YMDHMS){_WIDTH}": TimeFormat(Shown.DATETIME, _SECOND, _SPSS_EPOCH),
-        rf"[DM]?TIME{_WIDTH}": TimeFormat(Shown.DURATION, _SECOND),
+        rf"([AEJS]?DATE|MOYR|QYR|WKYR){_WIDTH}": TimeFormat(TimeKind.DATE, _SECOND, _SPSS_EPOCH),
+        rf"(DATETIME|YMDHMS){_WIDTH}": TimeFormat(TimeKind.DATETIME, _SECOND, _SPSS_EPOCH),
+        rf"[DM]?TIME{_WIDTH}": TimeFormat(TimeKind.DURATION, _SECOND),
     },
     "SAS": {
         (
             r"(?i)(DATETIME|DATEAMPM|MDYAMPM|DT(DATE|MONYY|WEEKV|WKDATX|YEAR|YYQC)|NLDATM[A-Z]*"
             rf"|([BE]|IS|ND)8601(D[NTXZ]|LX)|[A-Z]{{3}}DFDT){_WIDTH}"
-        ): TimeFormat(Shown.DATETIME, _SECOND),
+        ): TimeFormat(TimeKind.DATETIME, _SECOND),
         (
             r"(?i)(DATE|DAY|DOWNAME|JUL(DAY|IAN)|PDJUL[GI]|MON(NAME|TH|YY)|QTRR?|YEAR|YYMON|YYQZ"
             r"|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|(YY)?WEEK[UVW]|WEEKDAY"
             r"|(WEEK|WORD)DAT[EX]|([BE]|IS|ND)8601DA|NLDATE[A-Z]*|J?NENGO|MINGUO|H(EB)?DATE"
             rf"|[A-Z]{{3}}DF(DD|DE|DN|DWN|MN|MY|WDX|WKX)){_WIDTH}"
-        ): TimeFormat(Shown.DATE, _DAY),
+        ): TimeFormat(TimeKind.DATE, _DAY),
         rf"(?i)(TIME|HHMM|HOUR|MMSS|([BE]|IS|ND)8601(T[MXZ]|LZ)){_WIDTH}": (
-            TimeFormat(Shown.DURATION, _SECOND)
+            TimeFormat(TimeKind.DURATION, _SECOND)
         ),
-        rf"(?i)(TOD|TIMEAMPM|NLTIME|NLTIMAP){_WIDTH}": TimeFormat(Shown.CLOCK, _SECOND),
+        rf"(?i)(TOD|TIMEAMPM|NLTIME|NLTIMAP){_WIDTH}": TimeFormat(TimeKind.CLOCK, _SECOND),
     },
 }
 

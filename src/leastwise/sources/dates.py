@@ -62,7 +62,7 @@ def microseconds(values: pl.Series) -> pl.Series:
     return (values * _TICKS_A_DAY["us"]).round().cast(pl.Int64, strict=False)
 
 
-def shifted(values: pl.Series, seconds: pl.Series) -> pl.Series:
+def add_seconds(values: pl.Series, seconds: pl.Series) -> pl.Series:
     """Days that many seconds later, rounded as if they had been written so."""
     ticks = microseconds(values) + seconds.cast(pl.Int64) * zones.TICKS_A_SECOND
     return days(ticks.cast(pl.Datetime("us"))).zip_with(seconds.ne_missing(0), values)
@@ -75,11 +75,11 @@ def in_zone(values: pl.Series, offsets: pl.Series | None, zone: str | None) -> p
     that zone's clock, and null if the clock skipped it.
     """
     if zone is None:
-        return values if offsets is None else shifted(values, offsets.fill_null(0))
+        return values if offsets is None else add_seconds(values, offsets.fill_null(0))
     if zone in ("UTC", zones.UTC_OFFSET) or (offsets is not None and not offsets.null_count()):
         return values
     back = -zones.offsets_at(zone, microseconds(values), is_local=True)
-    return shifted(values, back if offsets is None else back.set(offsets.is_not_null(), 0))
+    return add_seconds(values, back if offsets is None else back.set(offsets.is_not_null(), 0))
 
 
 def on_clock(values: pl.Series, offsets: pl.Series | None, zone: str | None) -> pl.Series:
@@ -87,7 +87,7 @@ def on_clock(values: pl.Series, offsets: pl.Series | None, zone: str | None) -> 
     if zone is None or zone == "UTC":
         return values
     usual = zones.offsets_at(zone, microseconds(values), is_local=False).fill_null(0)
-    return shifted(values, usual if offsets is None else offsets.fill_null(usual))
+    return add_seconds(values, usual if offsets is None else offsets.fill_null(usual))
 
 
 def nanoseconds(stored: pl.Series, values: pl.Series) -> pl.Series:
@@ -99,7 +99,7 @@ def nanoseconds(stored: pl.Series, values: pl.Series) -> pl.Series:
     return microseconds(values).cast(pl.Int128) * thousand + below_microsecond(stored)
 
 
-def spelled(ticks: pl.Series, zone: str | None) -> pl.Series:
+def sortable_text(ticks: pl.Series, zone: str | None) -> pl.Series:
     """Nanoseconds as text that sorts as they do."""
     times = ticks.cast(pl.Int64, strict=False).cast(pl.Datetime("ns"))
     return times.dt.to_string("%F %T%.9fZ" if zone else "%F %T%.9f")
@@ -159,7 +159,7 @@ def with_offsets(
     """The `dates`, and their offsets from UTC if any is written."""
     found = in_format(filled, date_format) if date_format else _iso(filled)
     if found.null_count() > filled.null_count():
-        found = _completed(found, filled, day_first, date_format)
+        found = _read_other_formats(found, filled, day_first, date_format)
     elif not date_format:
         is_utc = filled.drop_nulls().head(1).str.ends_with("Z").any()
         return found, pl.zeros(len(found), pl.Int32, eager=True) if is_utc else None
@@ -172,7 +172,7 @@ def _in_utc(stored: pl.Series) -> pl.Series:
     return stored.struct.field("utc") if zones.has_offsets(stored.dtype) else stored
 
 
-def _completed(
+def _read_other_formats(
     found: pl.Series, filled: pl.Series, day_first: bool | None, date_format: str | None
 ) -> pl.Series:
     distinct = filled.filter(found.is_null()).unique()

@@ -10,7 +10,7 @@ from leastwise import limits
 from leastwise.errors import Caveat, DataError, counted, option, quoted
 from leastwise.sources import layout, numbers, records
 from leastwise.sources.cells import Spelling
-from leastwise.sources.files import DiskFile, File, undecodable
+from leastwise.sources.files import DiskFile, File, undecodable_error
 from leastwise.sources.options import Options
 from leastwise.sources.sheet import Cells, FileSheet, Sheet
 from leastwise.sources.signatures import check_is_text
@@ -83,7 +83,9 @@ class Delimited(FileSheet):
                 cuts.append((size, rows, lines))
             size, lines = size + len(text), lines + (count := records.count(text, "\n"))
             if self._dialect.quote and (rest or self._dialect.quote.encode() in text):
-                found = records.cut(rest + text + b"\n" * (text[-1:] != b"\n"), self._dialect)
+                found = records.split_records(
+                    rest + text + b"\n" * (text[-1:] != b"\n"), self._dialect
+                )
                 count, rest = len(found.ends), found.rest
                 if len(rest) > limits.LINE_BYTES:
                     raise records.too_long(self.origin)
@@ -92,7 +94,7 @@ class Delimited(FileSheet):
         starts = [0, *(header_bytes + cut[0] for cut in cuts[1:])]
         spans = itertools.pairwise([*starts, file.size])
         return [
-            self.but(
+            self.copy_with(
                 _file=file.between(start, stop),
                 first_row=row,
                 _lines_above=line,
@@ -109,9 +111,9 @@ class Delimited(FileSheet):
         for text in self._lines(HEAD_BYTES, self._options.skip):
             if (head := head + text).count(b"\n") > _HEAD_LINES or len(head) > BLOCK_BYTES:
                 break
-        lines = self._decoded(head, self._options.skip).split("\n")
+        lines = self._decode(head, self._options.skip).split("\n")
         if head.count(b"\0") > len(lines):
-            raise undecodable(self.origin, self._options.encoding, 1)
+            raise undecodable_error(self.origin, self._options.encoding, 1)
         return lines
 
     def _lines(self, size: int, skip: int) -> Iterator[bytes]:
@@ -126,19 +128,19 @@ class Delimited(FileSheet):
         for text in self._lines(size, 0 if self._lines_above else line):
             is_cut = not text.endswith(b"\n")
             text = whole = rest + text + b"\n" * is_cut
-            frame, is_even = self._tried(text, places, numeric) if not rest else (None, False)
+            frame, is_even = self._try_parse(text, places, numeric) if not rest else (None, False)
             if not is_even:
-                found = records.cut(text, self._dialect)
+                found = records.split_records(text, self._dialect)
                 if len(rest := found.rest) > limits.LINE_BYTES:
                     raise records.too_long(self.origin)
-                text = self._even(found, line, row, is_cut) if found.text else b""
+                text = self._even_rows(found, line, row, is_cut) if found.text else b""
                 frame = frame if text is whole else None
             if frame is None and text and numeric:
-                frame = self._parsed(text, places, numeric)
+                frame = self._parse(text, places, numeric)
             if frame is None and text:
                 numeric = ()  # what spoilt one block is likely to be in the next
-                if (frame := self._parsed(text, places, ())) is None:
-                    self._decoded(whole, line)
+                if (frame := self._parse(text, places, ())) is None:
+                    self._decode(whole, line)
                     cure = f"Check {option('separator')} and {option('quote')}."
                     raise DataError(f"{self.origin} is no table below line {line:,}.\n{cure}")
             line += frame.height if frame is not None and is_even else len(found.newlines)
@@ -147,7 +149,7 @@ class Delimited(FileSheet):
                 last = text[text.rfind(b"\n", 0, -1) + 1 :].decode(errors="replace")
                 if b"\0" in text:  # the padding of a fixed-width export
                     frame = frame.with_columns(pl.col(pl.String).str.strip_chars_end("\0"))
-                columns = dict(zip(places, map(self._unquoted, frame), strict=False))
+                columns = dict(zip(places, map(self._unquote, frame), strict=False))
                 yield Cells(columns, frame.height, self._dialect.cells(last))
         if rest:
             raise DataError(
@@ -158,7 +160,7 @@ class Delimited(FileSheet):
         if row == self.first_row:
             yield Cells({place: pl.Series(dtype=pl.String) for place in places}, 0)
 
-    def _parsed(self, text: bytes, places: Sequence[int], numeric: Collection[int]) -> Rows:
+    def _parse(self, text: bytes, places: Sequence[int], numeric: Collection[int]) -> Rows:
         has_comma = self.spelling.decimal == ","
         if has_comma and numeric and b"." in text:  # Polars would take 1.234 for a fraction
             return None
@@ -177,7 +179,7 @@ class Delimited(FileSheet):
             )
         return None
 
-    def _tried(self, text: bytes, places: Sequence[int], numeric: Collection[int]) -> Attempt:
+    def _try_parse(self, text: bytes, places: Sequence[int], numeric: Collection[int]) -> Attempt:
         """The rows as Polars finds them, and whether that proves each to have the right cells."""
         width, separator, quote = len(self.names), self._dialect.separator, self._dialect.quote
         has_quotes = bool(quote and quote.encode() in text)
@@ -187,7 +189,7 @@ class Delimited(FileSheet):
         if lines and records.count(text, separator) != lines * (width - 1):
             return None, False
         read = sorted({*places, width - 1})
-        if (frame := self._parsed(text, read, numeric)) is None:
+        if (frame := self._parse(text, read, numeric)) is None:
             return None, False
         # No row is long. A short one would end in a null, and a blank one have no number.
         gaps = {place: column.has_nulls() for place, column in zip(read, frame, strict=True)}
@@ -199,13 +201,13 @@ class Delimited(FileSheet):
             )
         return frame, is_even
 
-    def _even(self, found: records.Records, line: int, row: int, is_cut: bool) -> bytes:
+    def _even_rows(self, found: records.Records, line: int, row: int, is_cut: bool) -> bytes:
         """The text without blank rows, and with the header's number of cells in each other."""
         separator, width = self._dialect.separator.encode(), len(self.names)
         padding = separator + b" \t\r\n"
         filler = padding + (b'"' if width > 1 else b"")
         kept, done, blanks = [], 0, 0
-        for index, start, end, count in found.odd(separator, width, filler):
+        for index, start, end, count in found.odd_records(separator, width, filler):
             record = found.text[start:end]
             if not record.strip(filler):
                 blanks += 1
@@ -215,13 +217,15 @@ class Delimited(FileSheet):
                 filled_count = count - record.count(separator, len(filled))
                 if count < self._named or filled_count > self._named:
                     line += found.text.count(b"\n", 0, start) + 1
-                    raise self._ragged(record, count, line, row + index - blanks + 1, is_cut)
+                    raise self._ragged_error(record, count, line, row + index - blanks + 1, is_cut)
                 record = filled + separator * (width - filled_count) + b"\n"
             kept += [found.text[done:start], record]
             done = end
         return b"".join([*kept, found.text[done:]]) if kept else found.text
 
-    def _ragged(self, record: bytes, count: int, line: int, row: int, is_cut: bool) -> DataError:
+    def _ragged_error(
+        self, record: bytes, count: int, line: int, row: int, is_cut: bool
+    ) -> DataError:
         if is_cut and count < self._named:
             cure = "It is the last line and has no end: the file may be cut off. Copy it again."
         elif self._strips_quotes and b'"' in record:
@@ -238,16 +242,16 @@ class Delimited(FileSheet):
             f"but the header has {self._named:,}: {shown}.\n{cure}"
         )
 
-    def _unquoted(self, column: pl.Series) -> pl.Series:
+    def _unquote(self, column: pl.Series) -> pl.Series:
         is_text = self._strips_quotes and column.dtype == pl.String
         if not (is_text and column.str.contains('"', literal=True).any()):
             return column
         inside = column.str.extract(_IN_QUOTES).str.replace_many(['""', '\\"'], ['"', '"'])
         return inside.fill_null(column)
 
-    def _decoded(self, text: bytes, lines_above: int) -> str:
+    def _decode(self, text: bytes, lines_above: int) -> str:
         try:
             return text.decode()
         except UnicodeDecodeError as fault:
             line = lines_above + text.count(b"\n", 0, fault.start) + 1
-            raise undecodable(self.origin, self._options.encoding, line) from None
+            raise undecodable_error(self.origin, self._options.encoding, line) from None

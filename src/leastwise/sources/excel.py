@@ -11,7 +11,7 @@ from leastwise.errors import Caveat, DataError, listed, nearest, option, quoted
 from leastwise.sources import layout, numbers
 from leastwise.sources.cells import Spelling
 from leastwise.sources.files import File
-from leastwise.sources.headers import folded, matches
+from leastwise.sources.headers import fold_name, matches
 from leastwise.sources.opendocument import Range, merged_in_ods
 from leastwise.sources.options import Options
 from leastwise.sources.sheet import SAMPLE_ROWS, Cells, FileSheet, block_rows
@@ -72,7 +72,9 @@ class Worksheet(FileSheet):
             # A time of over 24 hours comes as one of Excel's first dates.
             dates = (cell for cell in cells if isinstance(cell, dt.date))
             if dt.time in types or (dt.datetime in types and all(it.year == 1900 for it in dates)):
-                cells = [_elapsed(cell) if isinstance(cell, dt.date) else cell for cell in cells]
+                cells = [
+                    _as_duration(cell) if isinstance(cell, dt.date) else cell for cell in cells
+                ]
             if dt.time in types and types <= {dt.time, str}:  # as a text file has them
                 cells = list(map(str, cells))
             is_plain = place in numeric and types == {float}
@@ -107,7 +109,7 @@ class Worksheet(FileSheet):
     def _titles(self, titles: list[str], sheet: str | int | None) -> list[str]:
         if sheet is None:
             return titles
-        if named := [title for title in titles if folded(title) == folded(str(sheet))]:
+        if named := [title for title in titles if fold_name(title) == fold_name(str(sheet))]:
             return named[:1]
         if str(sheet).isdecimal() and 1 <= int(sheet) <= len(titles):
             return [titles[int(sheet) - 1]]
@@ -142,7 +144,7 @@ def _texts(row: Sequence[Any]) -> list[str]:
     return [_text(cell).strip() for cell in row]
 
 
-def _elapsed(cell: dt.date) -> Any:
+def _as_duration(cell: dt.date) -> Any:
     """Since the day 0 of either of Excel's calendars, if it is so early a date."""
     start = {1900: dt.datetime(1899, 12, 31), 1904: dt.datetime(1904, 1, 1)}.get(cell.year)
     return dt.datetime.fromisoformat(str(cell)) - start if start else cell

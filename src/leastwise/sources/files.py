@@ -31,14 +31,14 @@ _GZIP_MAGIC = b"\x1f\x8b"
 class File:
     origin: str  # as messages name it
     size = 0  # in bytes, or 0 if unknown
-    travels = True
+    can_be_sent = True
     piece_bytes = sys.maxsize  # the most to ask for at once
 
     @property
     def suffix(self) -> str:
         return Path(self.origin.lower().removesuffix(".gz").removesuffix(".gzip")).suffix
 
-    def stored(self) -> io.BufferedReader:
+    def open_stored(self) -> io.BufferedReader:
         """The bytes from the start, as they are stored."""
         return io.BufferedReader(self.native(), _BUFFER_BYTES)
 
@@ -46,16 +46,16 @@ class File:
         """As a PyArrow file that can be read at any place."""
         import pyarrow as pa
 
-        return pa.BufferReader(self.stored().read())
+        return pa.BufferReader(self.open_stored().read())
 
-    def guarded(self) -> contextlib.AbstractContextManager[None]:
+    def explain_faults(self) -> contextlib.AbstractContextManager[None]:
         """Around any reading: it explains what is peculiar to this kind of file."""
         return contextlib.nullcontext()
 
     @contextlib.contextmanager
-    def reading(self, *faults: type[Exception]) -> Iterator[None]:
+    def translate_faults(self, *faults: type[Exception]) -> Iterator[None]:
         """Around a library's reading, whose faults become ours."""
-        with library_faults(self.origin, *faults), self.guarded():
+        with library_faults(self.origin, *faults), self.explain_faults():
             yield
 
     def start(self) -> bytes:
@@ -66,14 +66,14 @@ class File:
     def open(self) -> Iterator[IO[bytes]]:
         """The bytes from the start, unzipped."""
         try:
-            with self.guarded(), self.stored() as stream:
+            with self.explain_faults(), self.open_stored() as stream:
                 is_zipped = stream.peek(2).startswith(_GZIP_MAGIC)
                 yield gzip.GzipFile(fileobj=stream) if is_zipped else stream  # type: ignore[misc]
         except (EOFError, zlib.error, gzip.BadGzipFile) as fault:
             what = "a gzip archive that is cut off or damaged"
             raise DataError(f"{self.origin} is {what}.\nCopy or download it again.") from fault
         except OSError as fault:
-            raise unreadable(self.origin, fault) from fault
+            raise unreadable_error(self.origin, fault) from fault
 
     def text_size(self) -> int:
         """About how many bytes there are once unzipped."""
@@ -93,7 +93,9 @@ class File:
                     lines += text.count("\n")
             except UnicodeError as fault:
                 before = getattr(fault, "object", b"")[: getattr(fault, "start", 0)]
-                raise undecodable(self.origin, encoding, lines + before.count(b"\n") + 1) from fault
+                raise undecodable_error(
+                    self.origin, encoding, lines + before.count(b"\n") + 1
+                ) from fault
 
 
 class DiskFile(File):
@@ -102,7 +104,7 @@ class DiskFile(File):
         self.path = Path(path).absolute()  # a worker has a working directory of its own
         self.span = 0, self.size  # the bytes that `text` reads, if it is plain
 
-    def stored(self) -> io.BufferedReader:
+    def open_stored(self) -> io.BufferedReader:
         return self.path.open("rb")
 
     def native(self) -> Any:
@@ -134,7 +136,7 @@ class DiskFile(File):
         return part
 
     @contextlib.contextmanager
-    def guarded(self) -> Iterator[None]:
+    def explain_faults(self) -> Iterator[None]:
         self._check_unchanged()
         try:
             yield
@@ -145,24 +147,24 @@ class DiskFile(File):
     def _check_unchanged(self) -> None:
         status = _status(str(self.path))
         if (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
-            raise changed(self.origin)
+            raise changed_error(self.origin)
 
 
 class Pipe(File):
     """Standard input or a named pipe, kept as it is read."""
 
-    travels = False
+    can_be_sent = False
     piece_bytes = 4 * _PIPE_BYTES  # little, so that a slow writer's rows do not wait long
 
     def __init__(self, path: str, rereadable: bool) -> None:
         self.origin = "standard input" if path == "-" else printable(path)
-        self._pieces = Replay(_drained(path), lambda it: (it.count(b"\n"), len(it)), rereadable)
+        self._pieces = Replay(_drain(path), lambda it: (it.count(b"\n"), len(it)), rereadable)
 
-    def stored(self) -> io.BufferedReader:
-        return io.BufferedReader(_Joined(self._pieces))
+    def open_stored(self) -> io.BufferedReader:
+        return io.BufferedReader(_ByteStream(self._pieces))
 
 
-class _Joined(io.RawIOBase):
+class _ByteStream(io.RawIOBase):
     """Pieces of bytes as one stream."""
 
     def __init__(self, pieces: Iterable[bytes]) -> None:
@@ -192,7 +194,7 @@ def library_faults(origin: str, *faults: type[Exception]) -> Iterator[None]:
         if isinstance(fault, LeastwiseError) or not isinstance(fault, _FAULTS + faults):
             raise
         if isinstance(fault, UnicodeError) or "invalid byte sequence" in str(fault):
-            raise undecodable(origin, "utf-8", None) from fault
+            raise undecodable_error(origin, "utf-8", None) from fault
         reason = str(fault).strip().partition("\n")[0]
         raise DataError(
             f"could not read {origin}: {quoted(reason)}.\n"
@@ -200,12 +202,12 @@ def library_faults(origin: str, *faults: type[Exception]) -> Iterator[None]:
         ) from fault
 
 
-def changed(origin: str) -> DataError:
+def changed_error(origin: str) -> DataError:
     cure = "Wait until it is written, or work on a copy."
     return DataError(f"{origin} changed while it was being read.\n{cure}")
 
 
-def undecodable(origin: str, encoding: str, line: int | None) -> DataError:
+def undecodable_error(origin: str, encoding: str, line: int | None) -> DataError:
     place = f"line {line:,}" if line else "part"
     return DataError(
         f"{place} of {origin} is not {encoding} text.\n"
@@ -213,7 +215,7 @@ def undecodable(origin: str, encoding: str, line: int | None) -> DataError:
     )
 
 
-def _drained(path: str) -> Iterator[bytes]:
+def _drain(path: str) -> Iterator[bytes]:
     if path == "-" and sys.stdin is None:
         raise DataError("standard input is closed.\nPipe the data in, or name a file.")
     stdin = contextlib.nullcontext(sys.stdin.buffer) if path == "-" else None
@@ -231,10 +233,10 @@ def _status(path: str) -> os.stat_result:
         advice = advice if advice.startswith("Did") else "Check the folder and the name."
         raise DataError(f"there is no file {printable(path)}.\n{advice}") from None
     except (OSError, ValueError) as fault:
-        raise unreadable(path[:200], fault) from fault
+        raise unreadable_error(path[:200], fault) from fault
 
 
-def unreadable(origin: str, fault: Exception) -> DataError:
+def unreadable_error(origin: str, fault: Exception) -> DataError:
     reason = str(getattr(fault, "strerror", None) or fault).lower()
     return DataError(
         f"could not read {printable(origin)}: {reason}.\nCheck the path and its permissions."

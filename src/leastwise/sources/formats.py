@@ -96,7 +96,7 @@ def inputs(paths: Sequence[str], options: Options, rereadable: bool) -> list[tup
     shared = [name for name, value in keys[0].items() if all(it.get(name) == value for it in keys)]
     found = [store_of(path).file(path, rereadable) for path in paths]
     return [
-        (partial(_opened, it, options, own, shared, number > 0), it.size)
+        (partial(_open_sheet, it, options, own, shared, number > 0), it.size)
         for number, (it, own) in enumerate(zip(found, keys, strict=True))
     ]
 
@@ -110,7 +110,7 @@ def _reader(form: Format) -> Reader:
     return partial(StatisticsFile, form)
 
 
-def _opened(
+def _open_sheet(
     file: files.File,
     options: Options,
     keys: dict[str, str],

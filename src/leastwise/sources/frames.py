@@ -56,7 +56,7 @@ class _PandasColumns(dict[int, Any]):
     def __missing__(self, place: int) -> Any:
         labels = self._frame.columns
         column = self._frame[labels[place]] if labels.is_unique else self._frame.iloc[:, place]
-        return self.setdefault(place, _unlabelled(column))
+        return self.setdefault(place, _without_index(column))
 
 
 class Query(Sheet):
@@ -110,7 +110,7 @@ class DaskFrame(Sheet):
         names, whole = [self.names[place] for place in places], self.rows_from
         pieces = enumerate(whole[[whole.columns[place] for place in places]].to_delayed())
         return [
-            self.but(names=names, rows_from=it, origin=f"partition {n} of the data")
+            self.copy_with(names=names, rows_from=it, origin=f"partition {n} of the data")
             for n, it in pieces
         ]
 
@@ -162,7 +162,7 @@ def _as_column(name: str, values: Any) -> Any:
     if isinstance(values, list | pl.Series):
         return values
     if is_a(values, "pandas", "Series", "Index"):
-        return _unlabelled(values)
+        return _without_index(values)
     if (dimensions := getattr(values, "ndim", 1)) > 1:
         raise DataError(
             f"column {quoted(name)} has the shape {tuple(values.shape)}.\n"
@@ -179,5 +179,5 @@ def _as_column(name: str, values: Any) -> Any:
     return np.asarray(values) if hasattr(values, "__array__") else list(values)
 
 
-def _unlabelled(column: Any) -> Any:
+def _without_index(column: Any) -> Any:
     return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array

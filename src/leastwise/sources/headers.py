@@ -11,14 +11,14 @@ from leastwise.sources.sheet import Sheet
 _INDEX_NAME = re.compile(r"|Unnamed: 0|__index_level_\d+__")
 
 
-def folded(name: str) -> str:
+def fold_name(name: str) -> str:
     return tidy(name).casefold()
 
 
 def matches(names: Sequence[str], expected: Sequence[str]) -> dict[str, list[int]]:
     """The places of each expected name: exactly or, failing that, up to case and outer spaces."""
     found: dict[str, list[int]] = {}
-    for spelled in (str.strip, folded):
+    for spelled in (str.strip, fold_name):
         absent, places = [it for it in expected if it not in found], dict[str, list[int]]()
         for place, name in enumerate(names if absent else ()):
             places.setdefault(spelled(name), []).append(place)
@@ -61,6 +61,6 @@ def _advice(sheet: Sheet, name: str) -> str:
     known = header(sheet, ())
     if not known:
         return "It has no named columns at all."
-    if not sheet.spelling.is_typed and len(known) == 1 and folded(name) in folded(known[0]):
+    if not sheet.spelling.is_typed and len(known) == 1 and fold_name(name) in fold_name(known[0]):
         return f"Its header is the one cell {quoted(known[0])}: pass {option('separator')}."
     return nearest(name, known)

@@ -9,7 +9,7 @@ import polars as pl
 
 from leastwise.errors import Caveat, DataError, listed, quoted
 from leastwise.sources import layout
-from leastwise.sources.files import File, undecodable
+from leastwise.sources.files import File, undecodable_error
 from leastwise.sources.headers import has_all, matches
 from leastwise.sources.options import Options
 from leastwise.sources.series import as_series
@@ -25,14 +25,14 @@ class JsonLines(FileSheet):
     def __init__(self, file: File, options: Options, expected: Sequence[str]) -> None:
         super().__init__(file, options)
         self.names = []
-        for line, text in self._numbered(_HEAD_BYTES):
+        for line, text in self._numbered_lines(_HEAD_BYTES):
             self._add_names(key for record in self._records(text, line) for key in record)
             self.rows = self.rows or file.text_size() * text.count(b"\n") // len(text)
             if self.names:
                 break
         if not self.names:
             raise layout.empty(self.origin, options)
-        if file.travels and not has_all(self.names, expected):
+        if file.can_be_sent and not has_all(self.names, expected):
             self._look_for(expected)
 
     def find_all_names(self) -> None:
@@ -53,7 +53,7 @@ class JsonLines(FileSheet):
 
     def _look_for(self, expected: Sequence[str] | None) -> None:
         """Read on until those keys have come or, with None, to the end."""
-        for line, text in self._numbered(BLOCK_BYTES):
+        for line, text in self._numbered_lines(BLOCK_BYTES):
             try:
                 self._add_names(pl.scan_ndjson(text, infer_schema_length=None).collect_schema())
             except pl.exceptions.PolarsError:
@@ -67,7 +67,7 @@ class JsonLines(FileSheet):
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         types = {self.names[at]: pl.Float64 if at in numeric else pl.String for at in places}
-        for line, text in self._numbered(BLOCK_BYTES):
+        for line, text in self._numbered_lines(BLOCK_BYTES):
             frame = None
             if places and self.spelling.decimal != ",":
                 with contextlib.suppress(pl.exceptions.PolarsError):
@@ -76,7 +76,7 @@ class JsonLines(FileSheet):
             yield self._cells(text, line, places) if frame is None else Cells.of(places, frame)
 
     def sample(self, places: Sequence[int]) -> Cells:
-        line, text = next(self._numbered(_HEAD_BYTES))
+        line, text = next(self._numbered_lines(_HEAD_BYTES))
         return next(self._cells(text, line, places).cut(SAMPLE_ROWS))
 
     def _cells(self, text: bytes, line: int, places: Sequence[int]) -> Cells:
@@ -94,7 +94,9 @@ class JsonLines(FileSheet):
             try:
                 record = json.loads(line.decode()) if line.strip() else ...
             except UnicodeDecodeError:
-                raise undecodable(self.origin, self.spelling.options.encoding, number) from None
+                raise undecodable_error(
+                    self.origin, self.spelling.options.encoding, number
+                ) from None
             except (ValueError, RecursionError):
                 record = None
             if isinstance(record, dict):

@@ -13,7 +13,7 @@ import polars as pl
 
 from leastwise.arrays import Mask
 from leastwise.sources import dates, numbers, zones
-from leastwise.sources.cells import BOOLEANS, Spelling, bare_numbers, spelled, tidy
+from leastwise.sources.cells import BOOLEANS, Spelling, bare_numbers, cells_as_text, tidy
 from leastwise.sources.table import SPARSE_TYPE, ColumnType, Kind, Want
 
 # From here on float64 skips whole numbers, and two labels could fall on one.
@@ -49,7 +49,7 @@ class Reading:
     def kind(self) -> Kind:
         return self.type.kind
 
-    def but(self, **details: Any) -> "Reading":
+    def with_type(self, **details: Any) -> "Reading":
         """With these changes to its type."""
         return replace(self, type=replace(self.type, **details))
 
@@ -210,9 +210,11 @@ def count_kinds(column: pl.Series, spelling: Spelling) -> KindCounts:
             return replace(counts, zoned=count, zones=(zone,)) if zone else counts
         case Kind.BOOLEAN:
             return KindCounts(count, booleans=count)
-    counts = _count_text(spelled(column), spelling) + KindCounts(declared=is_category(column.dtype))
+    counts = _count_text(cells_as_text(column), spelling) + KindCounts(
+        declared=is_category(column.dtype)
+    )
     if counts.dressed:
-        decimals, currencies = numbers.style_of(spelling.filled(spelled(column)))
+        decimals, currencies = numbers.style_of(spelling.without_gaps(cells_as_text(column)))
         counts += KindCounts(decimals=(*decimals,), currencies=(*currencies[:1],))
     return counts
 

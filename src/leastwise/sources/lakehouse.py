@@ -18,7 +18,7 @@ def refuse_versioned_tables(paths: Sequence[str]) -> None:
     seen = set()
     for folder in dict.fromkeys(map(posixpath.dirname, parquet)):
         store = store_of(folder)
-        for place in _upwards(store.resolved(folder).replace(os.sep, "/")):
+        for place in _upwards(store.resolve(folder).replace(os.sep, "/")):
             if place in seen:
                 break
             seen.add(place)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from leastwise.errors import Caveat, DataError, option, quoted
-from leastwise.sources.headers import folded, matches
+from leastwise.sources.headers import fold_name, matches
 from leastwise.sources.options import Options
 from leastwise.sources.records import Dialect
 
@@ -61,7 +61,9 @@ def text_candidates(
         separator = options.separator or _separator(line, below, expected, suffix)
         dialect = Dialect(separator, _quote(options, separator, suffix))
         if any(cells := dialect.cells(line)):
-            yield Guess(_uncommented(cells, dialect, expected), dialect.cells(below), end, dialect)
+            yield Guess(
+                _without_comment_mark(cells, dialect, expected), dialect.cells(below), end, dialect
+            )
 
 
 def empty(origin: str, options: Options) -> DataError:
@@ -130,7 +132,7 @@ def _separator(line: str, below: str, expected: Sequence[str], suffix: str) -> s
     line = re.sub(r'"[^"]*"|["\']', "x", line.strip(" ").casefold())
     for name in expected:
         if not name.isidentifier() and name.strip():
-            line = line.replace(folded(name), "x")
+            line = line.replace(fold_name(name), "x")
     below = line if below.startswith('"') and below.count('"') % 2 else below  # it goes on
     usual = [mark for mark in _SEPARATORS if mark in line and mark in below.strip(" ")]
     if not usual:
@@ -146,7 +148,7 @@ def _quote(options: Options, separator: str, suffix: str) -> str | None:
     return options.quote
 
 
-def _uncommented(cells: list[str], dialect: Dialect, expected: Sequence[str]) -> list[str]:
+def _without_comment_mark(cells: list[str], dialect: Dialect, expected: Sequence[str]) -> list[str]:
     """A header without the mark that NumPy and many instruments put before it."""
     first = cells[0].removeprefix(_COMMENT).strip()
     if dialect.separator == " " and not first and len(cells) > 1:

@@ -118,7 +118,7 @@ def _without_aliases(store: Store, paths: Iterable[str]) -> Iterator[str]:
     """A file that links give several names, as `latest` does, counts once for each partition."""
     names = defaultdict(list)
     for path in sorted(paths, key=lambda path: (len(path), path)):
-        names[store.resolved(path)].append(path)
+        names[store.resolve(path)].append(path)
     for aliases in names.values():
         by_keys = {tuple(keys_in(path).items()): path for path in reversed(aliases)}
         most = max(map(len, by_keys))

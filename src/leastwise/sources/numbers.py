@@ -32,13 +32,13 @@ _GROUPS = (
 _ASCII = dict(zip("−’\u2009－．０１２３４５６７８９", "-' -.0123456789", strict=True))
 
 
-def cleaned(
+def plain_numbers(
     filled: pl.Series, spelling: Spelling, decimal: str | None = None, currency: str | None = None
 ) -> pl.Series:
     """Null where a cell is no number, or could be two. `decimal` and `currency` are as seen."""
     options, mark = spelling.options, spelling.decimal or decimal or "."
     marks = options.thousands or OTHER_MARK[mark] + " '_"
-    cells = undressed(filled, currency)
+    cells = without_currency(filled, currency)
     is_grouped = cells.str.contains(_GROUPS.format(marks, mark))
     # Among typed cells, a point may be all that is left of a true fraction.
     if not (spelling.is_sure or (decimal == mark and not (spelling.is_typed and mark == ","))):
@@ -49,7 +49,7 @@ def cleaned(
     return bare_numbers(cells, mark)
 
 
-def undressed(filled: pl.Series, currency: str | None) -> pl.Series:
+def without_currency(filled: pl.Series, currency: str | None) -> pl.Series:
     """Without that currency, and with a minus sign in front of what is negative."""
     cells = filled.str.replace_many(_ASCII)
     bare = cells.str.replace(currency, "", literal=True) if currency else cells
@@ -62,7 +62,7 @@ def style_of(filled: pl.Series) -> tuple[list[str], list[str]]:
     """The decimal marks that some cell of a column proves, and its currencies."""
     filled = filled.filter(filled.str.contains(DRESSED))
     signs = filled.str.extract(f"({CURRENCY})").drop_nulls().unique(maintain_order=True).to_list()
-    cells, proved = undressed(filled, signs[0] if signs else None), []
+    cells, proved = without_currency(filled, signs[0] if signs else None), []
     for mark, other in OTHER_MARK.items():
         fits = cells.str.contains(f"{_FRACTION.format(mark)}|{_GROUPS.format(other, mark)}")
         # Nobody who writes these signs has a decimal comma with three digits after it.

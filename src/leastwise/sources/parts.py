@@ -35,20 +35,20 @@ class Part:
     warnings: list[Caveat] = field(repr=False)
 
     @property
-    def travels(self) -> bool:
+    def can_be_sent(self) -> bool:
         """Whether it can be pickled. A stream has to be read by the process that holds it."""
-        return getattr(self.sheets[0], "travels", True)
+        return getattr(self.sheets[0], "can_be_sent", True)
 
-    def sent(self, client: Any) -> Any:
+    def for_dask(self, client: Any) -> Any:
         """What to hand a Dask task: this part or, if the cluster makes its rows, a future of it."""
         part, sheet = self, self.sheets[0]
         if isinstance(sheet, Sheet) and sheet.whole and not sheet.spelling.is_file:
-            sheet = sheet.but(whole=None)  # or all the rows would travel with the last
+            sheet = sheet.copy_with(whole=None)  # or all the rows would travel with the last
             part = replace(self, sheets=[sheet])
         if not isinstance(sheet, DaskFrame):
             return part
-        bare = replace(part, sheets=[sheet.but(rows_from=None)])
-        return client.submit(Part._filled, bare, client.compute(sheet.rows_from), pure=False)
+        bare = replace(part, sheets=[sheet.copy_with(rows_from=None)])
+        return client.submit(Part._with_frame, bare, client.compute(sheet.rows_from), pure=False)
 
     def shares(self) -> list[Self]:
         first = self.sheets[0]
@@ -67,10 +67,10 @@ class Part:
         # Most of what a small chunk costs does not depend on its rows.
         alike = (run for _, run in itertools.groupby(chunks, lambda chunk: chunk.frame.schema))
         rows = block_rows(len(self.columns)) // 2
-        return (_joined(*held) for run in alike for held in at_least(rows, run))
+        return (_join_chunks(*held) for run in alike for held in at_least(rows, run))
 
-    def _filled(self, frame: Any) -> Self:
-        return replace(self, sheets=[it.but(rows_from=frame) for it in self.sheets])  # type: ignore[union-attr]
+    def _with_frame(self, frame: Any) -> Self:
+        return replace(self, sheets=[it.copy_with(rows_from=frame) for it in self.sheets])  # type: ignore[union-attr]
 
     def _chunks(self, position: int) -> Iterator[Chunk]:
         names = [column.name for column in self.columns]
@@ -103,7 +103,7 @@ class Part:
         as_written = {place for place, column in pairs if not column.is_plain_number}
         for block in sheet.blocks(sorted(places), places - as_written):
             can_restart = position < self.horizon
-            yield _typed(sheet, block, pairs, row, can_restart), block.last_row
+            yield _typed_frame(sheet, block, pairs, row, can_restart), block.last_row
             row, position = row + block.height, position + block.height
 
     @property
@@ -137,10 +137,10 @@ def in_fitted_spelling(sheet: Sheet, columns: Iterable[Column]) -> Sheet:
         return sheet
     if not any(column.reading.type.has_decimal_comma for column in columns):
         return sheet
-    return sheet.but(spelling=replace(spelling, seen_decimals=(",",)))
+    return sheet.copy_with(spelling=replace(spelling, seen_decimals=(",",)))
 
 
-def _typed(
+def _typed_frame(
     sheet: Sheet, block: Cells, pairs: Sequence[tuple[int, Column]], row: int, can_restart: bool
 ) -> pl.DataFrame:
     typed, misfits = [], []
@@ -170,7 +170,7 @@ def _no_columns(height: int) -> pl.DataFrame:
     return pl.DataFrame(pl.Series("row").clear(height)).drop("row")
 
 
-def _joined(first: Chunk, *rest: Chunk) -> Chunk:
+def _join_chunks(first: Chunk, *rest: Chunk) -> Chunk:
     frames = [chunk.frame for chunk in (first, *rest)]
     later = tuple((it.position - first.position, it.origin, it.first_row) for it in rest)
     frame = (

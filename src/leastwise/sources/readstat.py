@@ -82,7 +82,7 @@ class StatisticsFile(FileSheet):
             return column.cast(pl.Float32)
         if form is None or (column.dtype == pl.String and column.count()):
             return column
-        with self._file.reading():
+        with self._file.translate_faults():
             return form.times(column)
 
     def _read(self, reader: str, file: File, **choices: object) -> Any:
@@ -96,7 +96,7 @@ class StatisticsFile(FileSheet):
         if (encoding := self.spelling.options.encoding) != "utf-8" and reader != "read_por":
             choices["encoding"] = _ICONV_NAMES.get(encoding, encoding.replace("_", "-"))
         faults = pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError
-        with file.reading(*faults), file.open() as stream:
+        with file.translate_faults(*faults), file.open() as stream:
             try:
                 return getattr(pyreadstat, reader)(stream, output_format="dict", **choices)
             except pyreadstat.ReadstatError as fault:

@@ -26,19 +26,23 @@ class Dialect:
 
     def cells(self, record: str) -> list[str]:
         """One record's cells, trimmed and out of their quotes."""
-        text = cut(record.encode() + b"\n", self).text.decode() if self.separator == " " else ""
+        text = (
+            split_records(record.encode() + b"\n", self).text.decode()
+            if self.separator == " "
+            else ""
+        )
         record = text or record
         if not self.quote or self.quote not in record:
             cells = [cell.strip() for cell in record.split(self.separator)]
             return [re.sub('^"(.*)"$', r"\1", it) for it in cells] if '"' in record else cells
-        mended = self.requoted(record.encode()).decode().replace("\r", " ")
+        mended = self.requote(record.encode()).decode().replace("\r", " ")
         try:
             [cells] = csv.reader([mended], delimiter=self.separator, quotechar=self.quote)
         except csv.Error:  # a cell of more than its limit
             cells = record.split(self.separator)
         return [cell.strip() for cell in cells]
 
-    def requoted(self, text: bytes) -> bytes:
+    def requote(self, text: bytes) -> bytes:
         """With quotes as the standard has them: one that opens no cell, `5" nail`, is text."""
         quote, ends = re.escape(self.quote or ""), re.escape(self.separator) + r"\r\n"
         mark, pad = (self.quote or "").encode(), "" if self.separator == " " else " *+"
@@ -65,7 +69,7 @@ class Records:
         """Where each record ends, just after its newline."""
         return np.compress(np.searchsorted(self.quotes, self.newlines) & 1 == 0, self.newlines) + 1
 
-    def odd(self, separator: bytes, width: int, filler: bytes) -> Iterator[tuple[int, ...]]:
+    def odd_records(self, separator: bytes, width: int, filler: bytes) -> Iterator[tuple[int, ...]]:
         """Number, start, end and width of each record of another width, or perhaps all `filler`."""
         text, ends = np.frombuffer(self.text, np.uint8), self.ends
         starts, is_separator = np.concatenate([[0], ends[:-1]]), text == ord(separator)
@@ -89,17 +93,17 @@ def lines(pieces: Iterable[bytes], origin: str, skip: int) -> Iterator[bytes]:
             yield text[start:]
 
 
-def cut(text: bytes, dialect: Dialect) -> Records:
+def split_records(text: bytes, dialect: Dialect) -> Records:
     """The records in some whole lines."""
     if dialect.separator == " ":
-        text = _single_spaced(text, dialect.quote)
+        text = _collapse_spaces(text, dialect.quote)
     if not dialect.quote or dialect.quote.encode() not in text:
         return Records(text, np.zeros(0, np.int64))
     array, edges = np.frombuffer(text, np.uint8), f"{dialect.separator}{dialect.quote}\r\n".encode()
     quotes = np.flatnonzero(array == ord(dialect.quote))
     neighbours = array[quotes[::2] - 1], array[quotes[1::2] + 1]
     if any(side.tobytes().translate(None, edges) for side in neighbours):
-        text = dialect.requoted(text)
+        text = dialect.requote(text)
         quotes = np.flatnonzero(np.frombuffer(text, np.uint8) == ord(dialect.quote))
     if len(quotes) % 2 == 0:
         return Records(text, quotes)
@@ -139,7 +143,7 @@ def _counts(is_mark: Mask, starts: Ints) -> Ints:
     return counts if is_whole else np.add.reduceat(is_mark, starts, dtype=np.int32)
 
 
-def _single_spaced(text: bytes, quote: str | None) -> bytes:
+def _collapse_spaces(text: bytes, quote: str | None) -> bytes:
     """One space between cells, and none at either end of a line."""
     array = np.frombuffer(text, np.uint8)
     is_gap = (array == _SPACE) | (array == _TAB) | (array == _RETURN)

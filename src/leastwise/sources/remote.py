@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from leastwise.errors import DataError, UsageError, printable
-from leastwise.sources.files import File, changed
+from leastwise.sources.files import File, changed_error
 
 URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _USER = re.compile(r"(?<=://)(?:[^/]*|[^/]*:.*)@")
@@ -32,12 +32,12 @@ class S3Object(File):
         stream = _store(self._key).open_input_file(self._key)
         tag = stream.metadata().get("ETag")
         if self._tag not in (None, tag):
-            raise changed(self.origin)
+            raise changed_error(self.origin)
         self._tag = tag
         return stream
 
     @contextlib.contextmanager
-    def guarded(self) -> Iterator[None]:
+    def explain_faults(self) -> Iterator[None]:
         """A server's reply can quote the access key, so none of it is passed on."""
         try:
             yield
@@ -94,14 +94,14 @@ class Bucket:
     def files_below(self, folder: str) -> list[str]:
         return [path for path in self._listing(folder, is_deep=True) if not self.is_folder(path)]
 
-    def resolved(self, path: str) -> str:
+    def resolve(self, path: str) -> str:
         return path
 
     def _listing(self, folder: str, is_deep: bool) -> list[str]:
         from pyarrow.fs import FileSelector
 
         key = folder.removeprefix("s3://").rstrip("/")
-        with S3Object(folder).guarded():
+        with S3Object(folder).explain_faults():
             entries = _store(key).get_file_info(FileSelector(key, True, recursive=is_deep))
         return [f"s3://{entry.path}{'' if entry.is_file else '/'}" for entry in entries]
 
@@ -121,11 +121,11 @@ def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
 
 def _store(key: str) -> Any:
     settings = sorted(pair for pair in os.environ.items() if pair[0].startswith("AWS_"))
-    return _connected(key.partition("/")[0], *settings)
+    return _connect(key.partition("/")[0], *settings)
 
 
 @functools.lru_cache(maxsize=8)
-def _connected(bucket: str, *settings: tuple[str, str]) -> Any:
+def _connect(bucket: str, *settings: tuple[str, str]) -> Any:
     from pyarrow import fs
 
     given = dict(settings).get

@@ -12,7 +12,7 @@ import polars as pl
 
 from leastwise.errors import DataError, quoted
 from leastwise.sources import zones
-from leastwise.sources.cells import spelled
+from leastwise.sources.cells import cells_as_text
 
 MOST_DECIMAL_DIGITS = 38  # that Polars can hold
 _PLAIN_TYPES = pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Null
@@ -24,14 +24,14 @@ def as_series(column: Any) -> pl.Series:
     if isinstance(column, list):
         return _from_objects(column)
     if isinstance(column, np.ma.MaskedArray):
-        return _masked(_from_numpy(column.data.copy()), np.ma.getmaskarray(column))
+        return _with_nulls(_from_numpy(column.data.copy()), np.ma.getmaskarray(column))
     if isinstance(column, np.ndarray):
         return _from_numpy(column)
     return _from_pandas(column) if hasattr(column, "isna") else _from_arrow(column)
 
 
-def declared(categories: pl.Series, codes: pl.Series) -> pl.Series:
-    levels = spelled(categories)
+def as_categories(categories: pl.Series, codes: pl.Series) -> pl.Series:
+    levels = cells_as_text(categories)
     return levels.cast(pl.Enum(levels.drop_nulls().unique(maintain_order=True))).gather(codes)
 
 
@@ -154,8 +154,8 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> pl.Series:
 def _from_pandas(array: Any) -> pl.Series:
     pandas, dtype = sys.modules["pandas"], array.dtype
     if isinstance(dtype, pandas.CategoricalDtype):
-        codes = _masked(pl.Series(array.codes.astype(np.uint32)), array.codes < 0)
-        return declared(as_series(dtype.categories.to_numpy()), codes)
+        codes = _with_nulls(pl.Series(array.codes.astype(np.uint32)), array.codes < 0)
+        return as_categories(as_series(dtype.categories.to_numpy()), codes)
     if isinstance(array, pandas.arrays.ArrowExtensionArray):
         return _from_arrow(array.__arrow_array__())
     if isinstance(dtype, pandas.DatetimeTZDtype):
@@ -166,11 +166,11 @@ def _from_pandas(array: Any) -> pl.Series:
     if isinstance(dtype, pandas.PeriodDtype):
         return _from_numpy(array.to_timestamp().to_numpy())
     if dtype.kind in "iufb" and hasattr(dtype, "numpy_dtype"):
-        return _masked(_from_numpy(array.to_numpy(dtype.numpy_dtype, na_value=0)), array.isna())
+        return _with_nulls(_from_numpy(array.to_numpy(dtype.numpy_dtype, na_value=0)), array.isna())
     return _from_numpy(np.asarray(array))
 
 
-def _masked(column: pl.Series, is_missing: Any) -> pl.Series:
+def _with_nulls(column: pl.Series, is_missing: Any) -> pl.Series:
     return column.set(pl.Series(is_missing), None) if is_missing.any() else column
 
 

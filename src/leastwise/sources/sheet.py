@@ -51,7 +51,7 @@ class Sheet(abc.ABC):
     rows: int | None = None  # an estimate
     first_row = 0
     warnings: Sequence[Caveat] = ()
-    travels = True  # whether another process can read it
+    can_be_sent = True  # whether another process can read it
     last_row_name: str | None = None  # in a pandas index
     # Where it is a run of another sheet's rows: whether it is one of several, whether it is the
     # last and, if it is, that sheet.
@@ -94,17 +94,17 @@ class Sheet(abc.ABC):
     def close(self) -> None:  # noqa: B027
         """The work has failed, and no more rows will be asked for."""
 
-    def but(self, **changes: object) -> Self:
+    def copy_with(self, **changes: object) -> Self:
         vars(twin := copy.copy(self)).update(changes)
         return twin
 
 
 class FileSheet(Sheet):
     def __init__(self, file: File, options: Options) -> None:
-        self._file, self.origin, self.travels = file, file.origin, file.travels
+        self._file, self.origin, self.can_be_sent = file, file.origin, file.can_be_sent
         self.spelling = Spelling(options, is_typed=True)
 
-    def _numbered(self, size: int) -> Iterator[tuple[int, bytes]]:
+    def _numbered_lines(self, size: int) -> Iterator[tuple[int, bytes]]:
         """Runs of whole lines of about `size` bytes, each with the number of lines above it."""
         line = self.spelling.options.skip
         for text in lines(self._file.text(self.spelling.options.encoding, size), self.origin, line):
@@ -119,9 +119,9 @@ Opener = Callable[[Sequence[str]], Sheet]
 def runs_of(sheet: Sheet, runs: Sequence[Sheet]) -> Sequence[Sheet]:
     """The runs that the sheet was split into, each knowing whether it is the last."""
     if len(runs) == 1:
-        return runs if runs[0] is sheet else [runs[0].but(whole=sheet)]
-    earlier = [run.but(has_other_runs=True, has_last_row=False) for run in runs[:-1]]
-    return [*earlier, runs[-1].but(has_other_runs=True, whole=sheet)]
+        return runs if runs[0] is sheet else [runs[0].copy_with(whole=sheet)]
+    earlier = [run.copy_with(has_other_runs=True, has_last_row=False) for run in runs[:-1]]
+    return [*earlier, runs[-1].copy_with(has_other_runs=True, whole=sheet)]
 
 
 def block_rows(width: int) -> int:

@@ -36,7 +36,7 @@ def revising_kinds(source: Source, work: Callable[[], T]) -> T:
         try:
             return work()
         except BaseException as fault:
-            if isinstance(source, Sheets) and source.revised(fault):
+            if isinstance(source, Sheets) and source.revise_kind(fault):
                 continue
             if isinstance(fault, Contradiction):
                 raise DataError(str(fault)) from None
@@ -83,7 +83,7 @@ class Sheets:
         warnings = [text for pair in pairs for text in self._doubts.get(pair, [])]
         known = {pair[0]: self._known[pair] for pair in pairs}
         for key, column in known.items():
-            if view(key, Want.OFFSET) not in wanted or self._horizon(first) < math.inf:
+            if view(key, Want.OFFSET) not in wanted or self._rows_to_revise(first) < math.inf:
                 known[key] = column.with_any_offsets()
         types = {key: one.fitted or one.reading.type for key, one in known.items()}
         columns = list(known.values())
@@ -93,8 +93,8 @@ class Sheets:
                 if want is Want.EXACT or zones.is_offset(column.reading.type.zone):
                     columns.append(replace(column, key=key, want=want, is_guess=False))
         parts = [
-            Part(sheets, columns, batch_rows, self._horizon(sheets[0]), warnings)
-            for sheets in _bundled(self._shares(names), joins_small=not batch_rows)
+            Part(sheets, columns, batch_rows, self._rows_to_revise(sheets[0]), warnings)
+            for sheets in _bundle_sheets(self._shares(names), joins_small=not batch_rows)
         ]
         rows, sizes = first.rows, tuple(size for _, size in self.inputs)
         rows = rows and (rows * sum(sizes) // sizes[0] if sizes[0] else rows * len(sizes))
@@ -107,7 +107,7 @@ class Sheets:
             return self
         return replace(self, types=types, levels=levels, _known={}, _doubts={})
 
-    def revised(self, fault: BaseException) -> bool:
+    def revise_kind(self, fault: BaseException) -> bool:
         """Whether a look at all of a column's cells undoes the fault. If not, the reading ends."""
         if isinstance(fault, Contradiction):
             guess, pair = fault.column, (fault.column.key, fault.column.want)
@@ -126,7 +126,7 @@ class Sheets:
         return self._first
 
     def _find_all_names(self, sheet: Sheet) -> None:
-        if self._horizon(sheet) == math.inf:  # not in a stream that may have no end
+        if self._rows_to_revise(sheet) == math.inf:  # not in a stream that may have no end
             sheet.find_all_names()
 
     def _shares(self, names: Sequence[str]) -> Iterator[Share]:
@@ -138,8 +138,8 @@ class Sheets:
                 runs = runs_of(sheet, sheet.split(sorted(set(locate(sheet, names)))))
                 yield from ((run, 0 if runs[1:] else size) for run in runs)
 
-    def _horizon(self, sheet: Sheet | Opener) -> float:
-        return math.inf if self.rereadable or getattr(sheet, "travels", True) else HEAD_ROWS
+    def _rows_to_revise(self, sheet: Sheet | Opener) -> float:
+        return math.inf if self.rereadable or getattr(sheet, "can_be_sent", True) else HEAD_ROWS
 
     def _guess(self, sheet: Sheet, pairs: Sequence[Wanted]) -> None:
         """Take kinds from the first rows or, where those leave a doubt, from all."""
@@ -155,8 +155,8 @@ class Sheets:
         sample = sheet.sample(sorted(set(places))).columns if pairs else {}
         for pair, place in zip(pairs, places, strict=True):
             column, cells = self._known[pair], sample[place]
-            reading, is_clear = _first_impression(column, cells, sheet)
-            self._known[pair] = column.taking(reading, is_guess=True)
+            reading, is_clear = _reading_from_sample(column, cells, sheet)
+            self._known[pair] = column.with_reading(reading, is_guess=True)
             is_coded = sheet.names[place] in sheet.labels and not is_category(cells.dtype)
             if not is_clear or (is_coded and column.fitted is None):
                 doubtful.append(pair)
@@ -167,7 +167,9 @@ class Sheets:
             self._doubts.setdefault(pair, []).extend(doubts)
 
     def _settle(self, pairs: Sequence[Wanted]) -> None:
-        reviews = [codes.ColumnReview(pair[0], _judged_as(self._known[pair])) for pair in pairs]
+        reviews = [
+            codes.ColumnReview(pair[0], _want_to_judge_by(self._known[pair])) for pair in pairs
+        ]
         rows, known = 0, [column.name for column in self._known.values()]
         with progress("checking types") as show:
             for share, _ in self._shares(known):
@@ -180,22 +182,22 @@ class Sheets:
                         review.add(block.columns[place], sheet.spelling, labels)
                     rows += block.height
                     show(None, f"{rows:,} rows")
-                    if rows >= self._horizon(sheet):
+                    if rows >= self._rows_to_revise(sheet):
                         break
         for pair, review in zip(pairs, reviews, strict=True):
             reading, warnings = review.verdict()
             column = self._known[pair]
             self._doubts[pair] = [] if column.fitted else warnings
-            self._known[pair] = column.taking(_with_format(reading, sheet))
+            self._known[pair] = column.with_reading(_with_format(reading, sheet))
 
 
-def _judged_as(column: Column) -> Want:
+def _want_to_judge_by(column: Column) -> Want:
     return column.want if column.fitted is None else column.need
 
 
-def _first_impression(column: Column, cells: pl.Series, sheet: Sheet) -> tuple[Reading, bool]:
+def _reading_from_sample(column: Column, cells: pl.Series, sheet: Sheet) -> tuple[Reading, bool]:
     """The reading that the first cells call for, and whether they leave no doubt."""
-    want = _judged_as(column)
+    want = _want_to_judge_by(column)
     if stored := stored_type(cells):
         reading, is_clear = Reading(stored), True
     elif cells.dtype.is_nested():
@@ -225,13 +227,15 @@ def _has_dates(cells: pl.Series, sheet: Sheet) -> bool:
 def _with_format(reading: Reading, sheet: Sheet) -> Reading:
     date_format = sheet.spelling.options.date_format
     if date_format and reading.kind is Kind.DATE:
-        return reading.but(date_format=date_format)
+        return reading.with_type(date_format=date_format)
     if reading.kind is Kind.NUMBER and (sheet.spelling.decimal or reading.decimal) == ",":
-        return reading.but(has_decimal_comma=True)
+        return reading.with_type(has_decimal_comma=True)
     return reading
 
 
-def _bundled(shares: Iterator[Share], joins_small: bool) -> Iterator[Sequence[Sheet | Opener]]:
+def _bundle_sheets(
+    shares: Iterator[Share], joins_small: bool
+) -> Iterator[Sequence[Sheet | Opener]]:
     """The sheets of each part: one, or a few megabytes of small files."""
     for is_small, run in itertools.groupby(shares, lambda it: 0 < it[1] < _SMALL_BYTES):
         sheets, sizes = zip(*run, strict=True)
@@ -240,7 +244,7 @@ def _bundled(shares: Iterator[Share], joins_small: bool) -> Iterator[Sequence[Sh
         yield from (sheets[at : at + step] for at in range(0, len(sheets), step))
 
 
-def narrowed(chunks: Stream[Chunk], key: str) -> Stream[Chunk]:
+def only_column(chunks: Stream[Chunk], key: str) -> Stream[Chunk]:
     """A table's rows with that column, and with no other unless they have been read already."""
     parts = [part.only(key) if hasattr(part, "only") else part for part in chunks.parts]
     return replace(chunks, parts=parts)

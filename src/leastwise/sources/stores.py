@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn, Protocol
 
 from leastwise.sources import remote
-from leastwise.sources.files import File, local_file, unreadable
+from leastwise.sources.files import File, local_file, unreadable_error
 
 
 class Store(Protocol):
@@ -22,7 +22,7 @@ class Store(Protocol):
 
     def files_below(self, folder: str) -> list[str]: ...
 
-    def resolved(self, path: str) -> str:
+    def resolve(self, path: str) -> str:
         """In full, with no links."""
 
 
@@ -46,7 +46,7 @@ class Disk:
     def files_below(self, folder: str) -> list[str]:
         return list(_walk(folder))
 
-    def resolved(self, path: str) -> str:
+    def resolve(self, path: str) -> str:
         return os.path.realpath(path)
 
 
@@ -54,7 +54,7 @@ def _walk(top: str) -> Iterator[str]:
     """Links are followed, unless they lead back up. A folder that cannot be listed is an error."""
 
     def refuse(fault: OSError) -> NoReturn:
-        raise unreadable(fault.filename, fault) from fault
+        raise unreadable_error(fault.filename, fault) from fault
 
     for folder, inner, names in os.walk(top, onerror=refuse, followlinks=True):
         here = Path(folder)

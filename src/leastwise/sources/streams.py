@@ -15,7 +15,7 @@ _COLUMN_OVERHEAD = 512  # bytes, so that a stream of tiny frames is not taken to
 
 
 class SheetStream(Sheet):
-    travels = False
+    can_be_sent = False
 
     def __init__(self, sheets: Iterator[Sheet], rereadable: bool) -> None:
         first = next(sheets, None)
@@ -29,7 +29,7 @@ class SheetStream(Sheet):
         self._kept: list[int] = []
         self.close = first.close  # type: ignore[method-assign]
         self.preview = first.preview  # type: ignore[method-assign]
-        drawn = _drawn(itertools.chain([first], sheets), self.names, self._kept)
+        drawn = _read_blocks(itertools.chain([first], sheets), self.names, self._kept)
         self._blocks = Replay(drawn, _measure, rereadable)
 
     def narrow(self, places: Sequence[int]) -> None:
@@ -41,7 +41,9 @@ class SheetStream(Sheet):
         return iter(self._blocks)
 
 
-def _drawn(sheets: Iterator[Sheet], names: Sequence[str], kept: Sequence[int]) -> Iterator[Cells]:
+def _read_blocks(
+    sheets: Iterator[Sheet], names: Sequence[str], kept: Sequence[int]
+) -> Iterator[Cells]:
     for number, sheet in enumerate(sheets, start=1):
         sheet.origin = f"frame {number:,} of {Sheet.origin}" if number > 1 else Sheet.origin
         own = kept if sheet.names == names else locate(sheet, [names[at].strip() for at in kept])

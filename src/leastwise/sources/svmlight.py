@@ -31,8 +31,8 @@ class Svmlight(FileSheet):
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
         rows = 0
-        for line, text in self._numbered(BLOCK_BYTES):
-            if (frame := _parsed(text)) is None:
+        for line, text in self._numbered_lines(BLOCK_BYTES):
+            if (frame := _parse_tokens(text)) is None:
                 raise self._fault(text.split(b"\n"), line)
             rows += frame.height
             yield Cells({place: frame.to_series(place) for place in places}, frame.height)
@@ -45,7 +45,7 @@ class Svmlight(FileSheet):
     def _fault(self, lines: Sequence[bytes], lines_above: int) -> DataError:
         """Find the first bad line by halving."""
         while half := len(lines) // 2:
-            if _parsed(b"\n".join(lines[:half])) is None:
+            if _parse_tokens(b"\n".join(lines[:half])) is None:
                 lines = lines[:half]
             else:
                 lines, lines_above = lines[half:], lines_above + half
@@ -57,7 +57,7 @@ class Svmlight(FileSheet):
         )
 
 
-def _parsed(text: bytes) -> pl.DataFrame | None:
+def _parse_tokens(text: bytes) -> pl.DataFrame | None:
     """Put each token on a line of its own, so that the CSV parser reads `index:value:label`."""
     text = b"\n" + text.translate(_SPACES)
     for sign, pattern in _IGNORED.items():

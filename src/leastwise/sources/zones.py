@@ -36,7 +36,7 @@ def is_offset(zone: str | None) -> bool:
     return zone is not None and re.fullmatch(r"[-+]\d\d:\d\d", zone) is not None
 
 
-def named(offset: int) -> str:
+def offset_name(offset: int) -> str:
     hours, minutes = divmod(abs(offset) // 60, 60)
     return f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"
 
@@ -51,11 +51,11 @@ def has_offsets(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.Struct) and list(dtype.to_schema()) == ["utc", "utc_offset"]
 
 
-def spelled(column: pl.Series) -> pl.Series:
+def as_text(column: pl.Series) -> pl.Series:
     """A column `with_offsets`, as text."""
     utc, offsets = column.struct.unnest()
     local = utc + (offsets.cast(pl.Int64) * 1000).cast(pl.Duration("ms"))
-    names = {offset: named(offset) for offset in offsets.drop_nulls().unique()}
+    names = {offset: offset_name(offset) for offset in offsets.drop_nulls().unique()}
     endings = offsets.replace_strict(names, return_dtype=pl.String, default=None)
     return (local.dt.to_string("%F %T%.f") + endings).alias(column.name)
 
@@ -68,7 +68,7 @@ def zone_of(stored: pl.Series) -> str | None:
 
 def all_of(offsets: pl.Series) -> tuple[str, ...]:
     """Their names, in the order in which they first occur."""
-    return tuple(map(named, offsets.drop_nulls().unique(maintain_order=True)))
+    return tuple(map(offset_name, offsets.drop_nulls().unique(maintain_order=True)))
 
 
 def stored_offsets(stored: pl.Series) -> pl.Series | None:

@@ -13,7 +13,14 @@ from leastwise import tuning
 from leastwise.arrays import Floats, Mask
 from leastwise.compiled import calls
 from leastwise.matrix import Batch
-from leastwise.matrix.doubledouble import Double, Numbers, inverse_sqrt, like, rounded, scaled
+from leastwise.matrix.doubledouble import (
+    Double,
+    Numbers,
+    as_float64,
+    in_precision_of,
+    inverse_sqrt,
+    scale_exactly,
+)
 from leastwise.running.stream import merge_all
 from leastwise.summaries.residuals import Residuals
 
@@ -70,10 +77,10 @@ class Cholesky:
     def in_data_units(self, coef: Numbers) -> Floats:
         """From coefficients of z to those of [1, x, y]: only the constant's changes."""
         matrix = coef if len(coef.shape) == 2 else coef[:, None]
-        result = rounded(matrix).copy()
+        result = as_float64(matrix).copy()
         level = -self.products.origin
         level[0] += 1.0
-        result[0] = rounded(level[None, :] @ matrix)[0]
+        result[0] = as_float64(level[None, :] @ matrix)[0]
         return result.reshape(coef.shape)
 
     @cached_property
@@ -94,7 +101,7 @@ class Cholesky:
         """
         if not self.doubts:
             return self
-        relations = np.column_stack([rounded(self.relations[j]) for j in self.doubts])
+        relations = np.column_stack([as_float64(self.relations[j]) for j in self.doubts])
         squares = sum_over_rows(partial(_residual_squares, self.in_data_units(relations)[:-1]))
         is_confirmed = (np.sqrt(squares) <= list(self.doubts.values())).all()
         return replace(self, doubts={}) if is_confirmed else self
@@ -173,12 +180,14 @@ class _Elimination:
 
     def __init__(self, products: CrossProducts, intercept: bool) -> None:
         self.products, self.size = products, len(products.origin)
-        sums = rounded(products.sums)
+        sums = as_float64(products.sums)
         # Powers of two bring every column to about unit norm at no cost in rounding.
         self.scale = np.ldexp(1.0, -np.frexp(np.sqrt(np.abs(sums.diagonal())))[1])
-        self.work = like(products.sums, np.zeros((self.size, 2 * self.size)))
-        self.work[:, : self.size] = scaled(scaled(products.sums, self.scale[:, None]), self.scale)
-        np.fill_diagonal(rounded(self.work)[:, self.size :], 1.0)
+        self.work = in_precision_of(products.sums, np.zeros((self.size, 2 * self.size)))
+        self.work[:, : self.size] = scale_exactly(
+            scale_exactly(products.sums, self.scale[:, None]), self.scale
+        )
+        np.fill_diagonal(as_float64(self.work)[:, self.size :], 1.0)
         self.first = 0 if intercept else 1
         self.kept = np.zeros(self.size, dtype=np.bool_)
         self.relations: dict[int, Numbers] = {}
@@ -189,8 +198,8 @@ class _Elimination:
         self.work[: self.first] = 0.0
         if not self._keep_all():
             self._eliminate(self.first, self.size)
-        whitener = scaled(self.work[:, self.size :], self.scale).T
-        projection = rounded(self.work)[:, self.size - 1] / self.scale[-1]
+        whitener = scale_exactly(self.work[:, self.size :], self.scale).T
+        projection = as_float64(self.work)[:, self.size - 1] / self.scale[-1]
         return Cholesky(
             self.products,
             self.kept,
@@ -209,7 +218,7 @@ class _Elimination:
             return False
         # A row of the inverse is a column's relation to those before it, over its residual.
         with np.errstate(invalid="ignore", over="ignore"):
-            if not (np.maximum(*self._floors(rounded(work)[first:-1, size:])) < 1).all():
+            if not (np.maximum(*self._floors(as_float64(work)[first:-1, size:])) < 1).all():
                 return False
         self.work, self.kept[first:-1] = work, True
         self._pivot(size - 1)
@@ -243,8 +252,8 @@ class _Elimination:
     def _pivot(self, j: int) -> bool:
         """Keep column j and normalise its row, or record what it repeats and clear the row."""
         work, size = self.work, self.size
-        residual = np.sqrt(max(rounded(work)[j, j], 0.0))
-        noise, tolerance = map(float, self._floors(rounded(work)[j, size : size + j + 1]))
+        residual = np.sqrt(max(as_float64(work)[j, j], 0.0))
+        noise, tolerance = map(float, self._floors(as_float64(work)[j, size : size + j + 1]))
 
         if j == size - 1:
             self.residual_squares = (residual / self.scale[j]) ** 2 if residual > noise else 0.0
@@ -254,6 +263,6 @@ class _Elimination:
             return True
         elif noise > tolerance:
             self.doubts[j] = tolerance / self.scale[j]
-        self.relations[j] = scaled(work[j, size:], self.scale / self.scale[j])
+        self.relations[j] = scale_exactly(work[j, size:], self.scale / self.scale[j])
         work[j] = 0.0
         return False

@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.matrix import Batch
-from leastwise.matrix.doubledouble import Double, Numbers, like, rounded
+from leastwise.matrix.doubledouble import Double, Numbers, as_float64, in_precision_of
 from leastwise.summaries.census import Extent
 from leastwise.summaries.cholesky import Cholesky, factorise
 from leastwise.summaries.gram import (
@@ -97,17 +97,17 @@ class CrossProducts:
         depth: int,
         keys: Sequence[Hashable],
     ) -> CrossProducts:
-        noise = np.sqrt(column_rounding(batch, depth) * np.abs(rounded(sums).diagonal()))
+        noise = np.sqrt(column_rounding(batch, depth) * np.abs(as_float64(sums).diagonal()))
         return cls(sums, origin, noise, batch.count, batch.log_weights, tuple(keys))
 
     @property
     def weight(self) -> float:
-        return float(rounded(self.sums)[0, 0])
+        return float(as_float64(self.sums)[0, 0])
 
     @cached_property
     def means(self) -> Floats:
         """Of [1, x, y], weighted."""
-        means: Floats = self.origin + rounded(self.sums)[0] / self.weight
+        means: Floats = self.origin + as_float64(self.sums)[0] / self.weight
         return means
 
     @property
@@ -123,7 +123,7 @@ class CrossProducts:
         """The weighted population standard deviations of [1, x, y]."""
         places, totals = np.arange(len(self.origin)), self.sums[0]
         squares = self.sums[places, places] - totals * (totals / totals[0])
-        squares = np.where(rounded(squares) > self.noise**2, rounded(squares), 0.0)
+        squares = np.where(as_float64(squares) > self.noise**2, as_float64(squares), 0.0)
         return np.sqrt(squares / self.weight)
 
     @property
@@ -165,7 +165,9 @@ class CrossProducts:
             return self.select(keys) + other.select(keys)
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
         with np.errstate(over="ignore", invalid="ignore"):
-            light = replace(light, sums=like(heavy.sums, light.sums)).with_origin(heavy.origin)
+            light = replace(light, sums=in_precision_of(heavy.sums, light.sums)).with_origin(
+                heavy.origin
+            )
             sums = heavy.sums + light.sums
         noise = np.hypot(heavy.noise, light.noise)
         rows, logs = self.rows + other.rows, self.log_weights + other.log_weights
@@ -179,14 +181,14 @@ class CrossProducts:
         at = np.flatnonzero(origin != self.origin)
         if not len(at):
             return self
-        step = like(self.sums, self.origin) - origin
+        step = in_precision_of(self.sums, self.origin) - origin
         update = step[at, None] * (self.sums[0] + step * (self.sums[0, 0] * 0.5))
         sums = self.sums.copy()
         # A slice where possible: indexing a large table by a list copies it twice.
         rows = slice(at[0], at[-1] + 1) if at[-1] - at[0] + 1 == len(at) else at
         sums[rows] += update
         sums[:, rows] += update.T
-        noise = self.noise + np.abs(rounded(step)) * self.noise[0]
+        noise = self.noise + np.abs(as_float64(step)) * self.noise[0]
         return replace(self, sums=sums, origin=origin, noise=noise)
 
     def centred(self) -> CrossProducts:
@@ -229,7 +231,7 @@ class CrossProducts:
         # a float64 can hold becomes the new origin, and only the remainder stays in the map.
         image = (Double(self.origin[None, :]) @ full)[0] + full[0]
         origin = np.r_[0.0, image.high[1:]]
-        full[0] = rounded(image - origin)
+        full[0] = as_float64(image - origin)
 
         noise = self.noise @ np.abs(full)
         return replace(self, sums=full.T @ self.sums @ full, origin=origin, noise=noise)

@@ -13,7 +13,7 @@ from leastwise.arrays import Floats, Ints
 from leastwise.compiled import calls
 from leastwise.compiled.arguments import Rows, aligned, padded
 from leastwise.matrix import Batch
-from leastwise.matrix.blocks import Codes, refilled
+from leastwise.matrix.blocks import Codes, with_entries
 from leastwise.matrix.doubledouble import Double, Numbers, split
 from leastwise.running.stream import merge_all
 from leastwise.summaries.census import Extent
@@ -84,7 +84,7 @@ def _wide_grams(batch: Batch, origin: Floats) -> Iterator[tuple[Floats, Extent]]
         if (sparse := rows.x.sparse) is None:
             yield np.roll(z.T @ z, 1, axis=(0, 1)), Extent(*ends)
             continue
-        weighted = refilled(sparse, sparse.data * _per_entry(sparse, z[:, -1]))
+        weighted = with_entries(sparse, sparse.data * _per_entry(sparse, z[:, -1]))
         block = _Rounded(z, np.roll(at, -1), weighted)
         yield block.cross(block), Extent(*ends)
 
@@ -219,7 +219,7 @@ class _Exact:
         return self._block(head, entries_head), rest
 
     def _block(self, dense: Floats, entries: Floats) -> _Rounded:
-        sparse = None if self.pattern is None else refilled(self.pattern, entries)
+        sparse = None if self.pattern is None else with_entries(self.pattern, entries)
         return _Rounded(dense, self.at, sparse)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.errors import Caveat, counted, listed, option, printable, quoted
-from leastwise.matrix.doubledouble import rounded
+from leastwise.matrix.doubledouble import as_float64
 from leastwise.summaries.cholesky import Cholesky
 
 _MOST_EXPLAINED = 10
@@ -98,7 +98,7 @@ def _relation(factor: Cholesky, j: int) -> Floats:
     relation = factor.in_data_units(about_origin)
     spreads = np.where(products.spreads > 0, products.spreads, np.abs(products.means))
     is_real = np.abs(relation) * spreads > _NEGLIGIBLE_SHARE * spreads[j]
-    is_real[0] &= abs(relation[0]) > 1e-9 * np.abs(rounded(about_origin) * products.origin).sum()
+    is_real[0] &= abs(relation[0]) > 1e-9 * np.abs(as_float64(about_origin) * products.origin).sum()
     is_real[j] = True
     return np.where(is_real, relation, 0.0)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.matrix import Batch
-from leastwise.matrix.doubledouble import Double, Numbers, rounded
+from leastwise.matrix.doubledouble import Double, Numbers, as_float64
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,7 @@ class Residuals:
         return np.concatenate([self._of(rows) for rows in batch.blocks()])
 
     def _of(self, rows: Batch) -> Floats:
-        x, relation = rows.x, rounded(self.relation)
+        x, relation = rows.x, as_float64(self.relation)
         at, rest, level = np.r_[x.dense_at + 1, -1], np.zeros(1), self.relation[0]
         if x.block:
             of_block = relation.copy()
@@ -34,7 +34,7 @@ class Residuals:
         z = Double(np.column_stack([x.dense, rows.y]))
         if x.low is not None:
             z.low[:, :-1] = x.low.dense
-        return rounded(((z - self.origin[at]) @ self.relation[at, None])[:, 0] + level + rest)
+        return as_float64(((z - self.origin[at]) @ self.relation[at, None])[:, 0] + level + rest)
 
     def derivatives(self, batch: Batch) -> tuple[Floats, float]:
         """The slope and curvature of the squared loss."""

@@ -14,7 +14,7 @@ from leastwise import limits
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError
 from leastwise.expression import Value, first, of
-from leastwise.matrix.doubledouble import Numbers, rounded
+from leastwise.matrix.doubledouble import Numbers, as_float64
 from leastwise.transforms.base import Numeric, check_truth, check_whole, listed_numbers
 from leastwise.transforms.splines import KnotLearner, Knots
 
@@ -45,10 +45,10 @@ class Bands(Numeric):
 
     def names(self, state: Any) -> list[str]:
         ends = [repr(one).removesuffix(".0").replace("inf", "Inf") for one in self.breaks]
-        return self._named(ends)
+        return self._band_names(ends)
 
     def apply(self, values: Numbers, state: Any) -> list[Numbers]:
-        places = self.places(rounded(values), state)
+        places = self.places(as_float64(values), state)
         return [np.where(places < 0, np.nan, places + 1.0)]
 
     def expression(self, operands: Sequence[Value], state: Any) -> Value:
@@ -73,7 +73,7 @@ class Bands(Numeric):
             "for a value on the outermost break, add include.lowest=True."
         )
 
-    def _named(self, ends: Sequence[str]) -> list[str]:
+    def _band_names(self, ends: Sequence[str]) -> list[str]:
         if isinstance(self.labels, tuple):
             return list(self.labels)
         form = "({},{}]" if self.right else "[{},{})"
@@ -107,8 +107,8 @@ class EvenBands(Bands, KnotLearner):
         for digits in range(3, 18):
             ends = [f"{one:.{digits}g}" for one in breaks]
             if len(set(ends)) == len(ends):
-                return self._named(ends)
-        return self._named([f"{one}#{place}" for place, one in enumerate(ends)])
+                return self._band_names(ends)
+        return self._band_names([f"{one}#{place}" for place, one in enumerate(ends)])
 
     def _breaks(self, state: Knots) -> Floats:
         return np.linspace(state.knots[0], state.knots[-1], self.count + 1)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.expression import Value, chain, first, is_true, of
-from leastwise.matrix.doubledouble import Double, Numbers, rounded
+from leastwise.matrix.doubledouble import Double, Numbers, as_float64
 from leastwise.transforms.base import Combination
 
 _LARGEST_EXACT_POWER = 1024
@@ -19,7 +19,7 @@ class Least(Combination):
     is_variadic = True
 
     def combine(self, *values: Numbers) -> Numbers:
-        return reduce(np.minimum, map(rounded, values))
+        return reduce(np.minimum, map(as_float64, values))
 
     def expression(self, operands: Sequence[Value], state: None) -> Value:
         return chain("least", operands)
@@ -29,7 +29,7 @@ class Greatest(Combination):
     is_variadic = True
 
     def combine(self, *values: Numbers) -> Numbers:
-        return reduce(np.maximum, map(rounded, values))
+        return reduce(np.maximum, map(as_float64, values))
 
     def expression(self, operands: Sequence[Value], state: None) -> Value:
         return chain("greatest", operands)
@@ -51,7 +51,7 @@ class Choice(Combination):
     operands = ("test", "yes", "no")
 
     def combine(self, *values: Numbers) -> Numbers:
-        test, yes, no = map(rounded, values)
+        test, yes, no = map(as_float64, values)
         return np.where(test != 0, yes, no)
 
     def expression(self, operands: Sequence[Value], state: None) -> Value:
@@ -60,9 +60,9 @@ class Choice(Combination):
 
 
 def power(base: Numbers, exponent: Numbers) -> Numbers:
-    if isinstance(base, Double) and _is_small_whole(rounded(exponent)):
-        return base ** int(rounded(exponent))
-    return rounded(base) ** rounded(exponent)
+    if isinstance(base, Double) and _is_small_whole(as_float64(exponent)):
+        return base ** int(as_float64(exponent))
+    return as_float64(base) ** as_float64(exponent)
 
 
 def _is_small_whole(power: Any) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.expression import Value, of
-from leastwise.matrix.doubledouble import Numbers, rounded
+from leastwise.matrix.doubledouble import Numbers, as_float64
 from leastwise.transforms.base import Numeric
 
 # Half a microsecond, in hours. A share of a day is not exact, and 01:00 must not come out as
@@ -29,7 +29,7 @@ class DatePart(Numeric):
     has_jumps = True
 
     def apply(self, values: Numbers, state: None) -> list[Numbers]:
-        days = rounded(values)
+        days = as_float64(values)
         hours = np.floor(days * 24 + _SLACK).astype(np.int64)
         if self.within == "W":
             hours = hours + 3 * 24  # NumPy's weeks begin on Thursdays

@@ -11,7 +11,7 @@ import numpy as np
 from leastwise.errors import UsageError
 from leastwise.expression import FUNCTIONS, Value, first, of, repeating
 from leastwise.links import Log, Log1p
-from leastwise.matrix.doubledouble import Numbers, rounded
+from leastwise.matrix.doubledouble import Numbers, as_float64
 from leastwise.transforms.base import Numeric, Transform, check_whole
 
 
@@ -22,7 +22,7 @@ class Elementwise(Numeric):
     has_domain = True
 
     def apply(self, values: Numbers, state: None) -> list[Numbers]:
-        return [self.function(rounded(values))]
+        return [self.function(as_float64(values))]
 
     def expression(self, operands: Sequence[Value], state: None) -> Value:
         name = self.function.__name__
@@ -38,7 +38,7 @@ class Logarithm(Numeric):
     has_domain = True
 
     def apply(self, values: Numbers, state: None) -> list[Numbers]:
-        return [self.link.function(rounded(values))]
+        return [self.link.function(as_float64(values))]
 
     def expression(self, operands: Sequence[Value], state: None) -> Value:
         return self.link.function_expression(*operands)
@@ -78,7 +78,7 @@ class Whole(Numeric):
     has_jumps = True
 
     def apply(self, values: Numbers, state: None) -> list[Numbers]:
-        return [self.function(rounded(values))]
+        return [self.function(as_float64(values))]
 
     def expression(self, operands: Sequence[Value], state: None) -> Value:
         return of(self.function.__name__, *operands)
@@ -95,7 +95,7 @@ class Round(Numeric):
         check_whole("digits", self.digits, -15, 15)
 
     def apply(self, values: Numbers, state: None) -> list[Numbers]:
-        x, scale = rounded(values), 10.0 ** abs(self.digits)
+        x, scale = as_float64(values), 10.0 ** abs(self.digits)
         there, back = (np.multiply, np.divide)[:: 1 if self.digits >= 0 else -1]
         scaled = there(x, scale)
         below, above = back(np.floor(scaled), scale), back(np.ceil(scaled), scale)
@@ -118,7 +118,7 @@ class NumPyRound(Numeric):
         check_whole("decimals", self.decimals, -15, 15)
 
     def apply(self, values: Numbers, state: None) -> list[Numbers]:
-        return [np.round(rounded(values), self.decimals)]
+        return [np.round(as_float64(values), self.decimals)]
 
     def expression(self, operands: Sequence[Value], state: None) -> Value:
         return repeating(operands[0], lambda x: _nearer_neighbour(x, self.decimals, True))

@@ -46,7 +46,7 @@ class Polynomial(Learner[Recurrence]):
         quadrature: Quadrature = yield partial(Quadrature.of, self.nodes)
         return quadrature.recurrence()
 
-    def pooled(self, one: Recurrence, other: Recurrence) -> Recurrence:
+    def pool(self, one: Recurrence, other: Recurrence) -> Recurrence:
         if not (one.count and other.count):
             return one if one.count else other
         return (one.quadrature(self.nodes) + other.quadrature(self.nodes)).recurrence()

@@ -51,15 +51,15 @@ class Quadrature:
     def of(cls, size: int, values: Floats) -> Quadrature:
         whole = cls(size, len(values), 0.0, values, np.ones(len(values)))
         is_varied = len(np.unique(values[:_GLANCE])) > size
-        return whole.recurrence().quadrature(size) if is_varied else whole._compressed()
+        return whole.recurrence().quadrature(size) if is_varied else whole._compress()
 
     def __add__(self, other: Quadrature) -> Quadrature:
         origin = self.origin or other.origin
         nodes = np.concatenate([part.nodes + (part.origin - origin) for part in (self, other)])
         weights = np.concatenate([self.weights, other.weights])
-        return Quadrature(self.size, self.count + other.count, origin, nodes, weights)._compressed()
+        return Quadrature(self.size, self.count + other.count, origin, nodes, weights)._compress()
 
-    def _compressed(self) -> Quadrature:
+    def _compress(self) -> Quadrature:
         """Values stay exact while few are distinct, so that too few is never a matter of doubt."""
         nodes, places = np.unique(self.nodes, return_inverse=True)
         weights = np.bincount(places, self.weights).astype(np.float64)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from leastwise.errors import UsageError
-from leastwise.matrix.doubledouble import Numbers, rounded
+from leastwise.matrix.doubledouble import Numbers, as_float64
 from leastwise.transforms.base import Combination
 
 
@@ -22,7 +22,7 @@ class Cbind(LeftSide):
     example = "cbind(successes, failures)"
 
     def combine(self, *values: Numbers) -> Numbers:
-        return rounded(values[0]) + rounded(values[1])
+        return as_float64(values[0]) + as_float64(values[1])
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from leastwise import limits
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError
 from leastwise.expression import Value, chebyshev_nodes, first, of, polynomial
-from leastwise.matrix.doubledouble import Numbers, rounded
+from leastwise.matrix.doubledouble import Numbers, as_float64
 from leastwise.transforms.base import Learner, Passes, check_whole, finite_numbers, listed_numbers
 from leastwise.transforms.quantiles import quantiles
 
@@ -76,7 +76,7 @@ class Spline(KnotLearner):
 
     def apply(self, values: Numbers, state: Knots) -> list[Numbers]:
         # All of them would add up to the intercept.
-        return list(_basis(rounded(values), self.all_knots(state), self.degree)[1:])
+        return list(_basis(as_float64(values), self.all_knots(state), self.degree)[1:])
 
     def basis_expression(self, x: Value, weights: Floats, state: Knots) -> Value:
         function = partial(self.weighted_sum, weights, state)
@@ -120,7 +120,7 @@ class NaturalSpline(Spline):
         With g and h the distances from a boundary to the next two knots, only the three
         outermost splines bend there: B′ = (−3, 3, 0) / g and B″ ∝ (1/g, −1/g − 1/h, 1/h).
         """
-        x, knots = rounded(values), self.all_knots(state)
+        x, knots = as_float64(values), self.all_knots(state)
         inside = x.clip(knots[0], knots[-1])
         basis = _basis(inside, knots, 3)
         bends = np.zeros((len(basis), 2))

@@ -45,7 +45,7 @@ class Words(Hashed):
     def tokens(self, texts: pl.Series) -> tuple[Ints, pl.Series]:
         """How many words, and runs of words, each text has; and all of them, text after text."""
         lists = texts.cast(pl.String).fill_null("").str.to_lowercase().str.extract_all(_WORD)
-        lengths, words = flattened(lists)
+        lengths, words = flatten_lists(lists)
         if self.ngrams == 1:
             return lengths, words
         owners, runs, found = np.repeat(np.arange(len(texts)), lengths), words, [words]
@@ -92,7 +92,7 @@ def _as_text(cells: pl.Series) -> pl.Series:
     return wholes.cast(pl.String).zip_with(is_whole, cells.cast(pl.String))
 
 
-def flattened(lists: pl.Series) -> tuple[Ints, pl.Series]:
+def flatten_lists(lists: pl.Series) -> tuple[Ints, pl.Series]:
     """The length of each list, and all their items in order."""
     lengths = lists.list.len()
     return lengths.to_numpy(), lists.filter(lengths > 0).explode()

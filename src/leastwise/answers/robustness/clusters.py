@@ -20,13 +20,13 @@ from leastwise.dataset.label_views import labels_in
 from leastwise.dataset.tables import TableCoder, cluster_keys, role_columns
 from leastwise.formula import FormulaDesign
 from leastwise.formula.absorbed import Absorbed
-from leastwise.formula.coding import Coded, CodedTerm
+from leastwise.formula.coding import CodedFactor, CodedTerm
 from leastwise.inference.covariance import coefficient_table
 from leastwise.inference.sandwich.clustered import keys_by_way
 from leastwise.inference.sandwich.groups import GroupSums, RowGroups
 from leastwise.inference.sandwich.jackknife import ClusterDeletions
 from leastwise.matrix import Batch
-from leastwise.matrix.doubledouble import rounded
+from leastwise.matrix.doubledouble import as_float64
 from leastwise.solvers.problem import Bread
 from leastwise.sources import Chunk
 
@@ -63,7 +63,7 @@ def by_cluster(
         found["jackknife"] = _jackknife(focus.value, values)
     if clusters.effective < _FEW and exact is not None and 1 < len(names) <= _MOST_BOOTSTRAPPED:
         sums, bread = sums if exact is focus else _sums(exact, way), exact.bread
-        moments, seed = rounded(sums.sums["moments"] @ bread.whitener), focus.fit.settings.seed
+        moments, seed = as_float64(sums.sums["moments"] @ bread.whitener), focus.fit.settings.seed
         # In the order of the labels, so that the draws do not depend on how keys are hashed.
         order = np.argsort(_names(exact, way, sums.keys, labels))
         parts = -sums.scores(bread)[order], moments[order]
@@ -108,10 +108,11 @@ def _with_nested_effects(focus: Focus, way: int) -> Focus | None:
     assert isinstance(design, FormulaDesign)
     moved = [design.absorbed[j] for j in dummies.crossed]
     terms = [
-        CodedTerm(one.factors, (tuple(Coded(it, False) for it in one.factors),)) for one in moved
+        CodedTerm(one.factors, (tuple(CodedFactor(it, False) for it in one.factors),))
+        for one in moved
     ]
     stay = tuple(one for one in design.absorbed if one not in moved)
-    refits = focus.refits.having(replace(design, coded=(*design.coded, *terms), absorbed=stay))
+    refits = focus.refits.with_design(replace(design, coded=(*design.coded, *terms), absorbed=stay))
     fit, estimate = refits.refit(focus.fit.settings.classical)
     return replace(focus, refits=refits, fit=fit, estimate=estimate)
 
@@ -149,7 +150,7 @@ def _names(focus: Focus, way: int, keys: Ints, labels: Sequence[Sequence[object]
     [columns] = role_columns("cluster", focus.ways[way], coder.columns)
     found = focus.refits.data.pieces.sum(partial(_Cells.of, columns)).frame
     by, own = Absorbed.of_columns(columns, coder.columns), cluster_keys(found, focus.ways[way])
-    names = by.spelled(by.cells(Chunk(found, "", 0, 0)))
+    names = by.spell_levels(by.cells(Chunk(found, "", 0, 0)))
     spelled = dict(zip(own[:, 0].tolist(), names, strict=True))
     return [spelled[key] for key in keys.tolist()]
 

@@ -110,4 +110,4 @@ def _is_settled(fit: Fit, place: int) -> bool:
 
 
 def _in_ways(ways: list[int], batch: Batch) -> Batch:
-    return batch.having(cluster=keys_by_way(batch)[ways].T if ways else None)
+    return batch.with_roles(cluster=keys_by_way(batch)[ways].T if ways else None)

@@ -17,7 +17,7 @@ from leastwise.answers.robustness.rows import without_rows
 from leastwise.answers.robustness.terms import omitted_variable, without_terms
 from leastwise.answers.wald import covariance_of
 from leastwise.dataset import Given
-from leastwise.dataset.labels import as_array, label_codes
+from leastwise.dataset.array_values import as_array, label_codes
 from leastwise.dataset.reopening import source_for
 from leastwise.dataset.tables import cluster_ways
 from leastwise.errors import LeastwiseError, UsageError, listed, quoted

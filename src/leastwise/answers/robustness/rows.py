@@ -43,7 +43,10 @@ class _InfluentialRows:
         scores, factor = -batch.weighted(slopes[:, 0]), bread.variances.factor
         roots = np.sqrt(np.maximum(batch.row_weights * curvatures, 1e-12))
         influences = scores * batch.x.matvec(factor @ direction)
-        at, counts = _largest(influences, size), batch.row_weights / batch.single().row_weights
+        at, counts = (
+            _largest(influences, size),
+            batch.row_weights / batch.without_frequency().row_weights,
+        )
         z = batch.x[at].matvec(factor) * roots[at, None]
         return cls(influences[at], batch.positions[at], counts[at], z, (scores / roots)[at], size)
 

@@ -14,7 +14,7 @@ from leastwise.arrays import Floats
 from leastwise.diagnostics.checks import shapes
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.span import Span, small_fit, working
-from leastwise.formula.syntax import spelled
+from leastwise.formula.syntax import spell_column
 from leastwise.inference.distributions import chi2_tail, f_tail
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
@@ -84,7 +84,7 @@ class Search:
         if not self.loss.is_quadratic:
             directions = self.span.directions(columns)
             scores, _ = self._refitted(scores, columns, directions, self.residuals)
-        batch = replace(self.batch, x=self.batch.x.extended(columns))
+        batch = replace(self.batch, x=self.batch.x.with_more_columns(columns))
         return Search.at(self.case, batch, scores, self.loss, self.searches)
 
     def _refitted(
@@ -152,7 +152,7 @@ class Search:
 
     def _best_shape(self, name: str, p_value: float) -> Bend:
         """The shape that leaves the least deviance, at a price for each column as in BIC."""
-        case, values, spelling = self.case, self.case.numbers[name], spelled(name)
+        case, values, spelling = self.case, self.case.numbers[name], spell_column(name)
         family = {name, *(one for one, sources in case.derived.items() if name in sources)}
         using = [term for term in case.terms if family.intersection(term.inputs)]
         own = [column for term in using for column in term.columns]
@@ -207,7 +207,10 @@ class Search:
         for pair in itertools.combinations(plain[:_MOST_PAIRED], 2):
             product = _product(pair, [numbers[name].mean() for name in pair])
             if (more := self._test(product(numbers, self.scores))[0]) > gain:
-                gain, best = more, Bend(pair, (), (":".join(map(spelled, pair)),), product, p_value)
+                gain, best = (
+                    more,
+                    Bend(pair, (), (":".join(map(spell_column, pair)),), product, p_value),
+                )
         return best
 
 

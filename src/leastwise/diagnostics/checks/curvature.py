@@ -46,7 +46,7 @@ def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
     places = followed_classes(fit) or range(1)
     is_odd = np.isin(case.typical.positions, odd_rows)
     weights = case.batch.row_weights
-    rows = case.batch.having(weights=np.where(is_odd, _NO_SAY * weights, weights))
+    rows = case.batch.with_roles(weights=np.where(is_odd, _NO_SAY * weights, weights))
     for place in places:
         search = Search.at(case, *linearised(fit, rows, place), len(places))
         bends, mended = search.run()
@@ -79,10 +79,10 @@ def _extended_sums(
 ) -> tuple[CrossProducts, float]:
     batch, scores, loss = linearised(fit, rows.batch, place)
     weights = batch.row_weights * np.where(np.isin(batch.positions, odd_rows), _NO_SAY, 1.0)
-    problem, deviance = working(batch.having(weights=weights), scores, loss)
+    problem, deviance = working(batch.with_roles(weights=weights), scores, loss)
     wanted, names = {name for bend in bends for name in bend.inputs}, fit.design.numeric_inputs
     numbers = {n: rows.number(j).astype(np.float64) for j, n in enumerate(names) if n in wanted}
-    x = problem.x.extended(np.hstack([bend.columns(numbers, scores) for bend in bends]))
+    x = problem.x.with_more_columns(np.hstack([bend.columns(numbers, scores) for bend in bends]))
     return CrossProducts.of(replace(problem, x=x)), deviance
 
 

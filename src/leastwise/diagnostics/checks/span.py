@@ -43,9 +43,9 @@ def linearised(fit: Fit, batch: Batch, place: int) -> tuple[Batch, Floats, Loss]
             curvature: Floats | float = loss.typical_curvature()
             if not loss.in_units_of_y:  # a user's loss
                 curvature = np.maximum(loss.fisher_information(batch.y, scores), _LEAST_CURVATURE)
-                batch = batch.having(weights=batch.row_weights * curvature)
+                batch = batch.with_roles(weights=batch.row_weights * curvature)
             batch = replace(batch, y=scores - loss.derivative(batch.y, scores) / curvature)
-        less = replace(batch, y=less_offset(batch, batch.y)).having(offset=None)
+        less = replace(batch, y=less_offset(batch, batch.y)).with_roles(offset=None)
         return less, less_offset(batch, scores), Squared()
     return batch, less_offset(batch, scores), loss
 

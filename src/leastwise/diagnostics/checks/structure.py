@@ -13,7 +13,7 @@ from leastwise.diagnostics.finding import Finding, percent, refit
 from leastwise.errors import counted, listed, option, quoted
 from leastwise.formula import Term
 from leastwise.inference.distributions import f_tail
-from leastwise.matrix.doubledouble import rounded
+from leastwise.matrix.doubledouble import as_float64
 from leastwise.responses.classes import Confusion
 from leastwise.summaries import CrossProducts
 
@@ -96,7 +96,7 @@ def _uses_response(case: Case) -> tuple[Term, str] | None:
 def _explains_all(case: Case) -> tuple[Term, str] | None:
     """One column leaves the other inputs nothing to add, though they matter without it."""
     products = case.products.centred()
-    sums, rows = rounded(products.sums), products.rows
+    sums, rows = as_float64(products.sums), products.rows
     sizes = np.sqrt(np.maximum(sums.diagonal(), np.finfo(float).tiny))
     shares = (sums[1:-1, -1] / sizes[1:-1] / sizes[-1]) ** 2
     best = int(shares.argmax())

@@ -16,8 +16,8 @@ import numpy as np
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.inference.sandwich.groups import GroupSums, RowGroups
-from leastwise.matrix import Batch, joined
-from leastwise.matrix.batch import draws
+from leastwise.matrix import Batch, join_batches
+from leastwise.matrix.batch import random_keys
 from leastwise.running.stream import Stream, merge_all
 from leastwise.solvers.problem import Bread
 
@@ -47,7 +47,7 @@ class Cells:
         if self.sums is not None:
             return self.sums.meat(bread)
         count = self.row_bytes // (8 * tuning.POOL_CELLS) + 1
-        buckets = batches.regrouped(partial(_deal, keys, count), joined, count)
+        buckets = batches.regroup(partial(_deal, keys, count), join_batches, count)
         return buckets.sum(partial(_meat_of_whole_cells, bread, keys))
 
 
@@ -56,7 +56,7 @@ def _most_cells(width: int) -> int:
 
 
 def _deal(keys: Keys, count: int, batch: Batch) -> list[Batch]:
-    buckets = draws(keys(batch)) % count
+    buckets = random_keys(keys(batch)) % count
     order = np.argsort(buckets, kind="stable")
     return [
         batch[rows] for rows in np.split(order, np.searchsorted(buckets[order], range(1, count)))

@@ -14,7 +14,7 @@ from leastwise.inference.sandwich.cells import Cells
 from leastwise.inference.sandwich.groups import GroupSums, RowGroups
 from leastwise.inference.sandwich.meat import Counts, Meat, for_every_score, of_one_score
 from leastwise.matrix import Batch
-from leastwise.matrix.batch import combined
+from leastwise.matrix.batch import combine_keys
 from leastwise.running.stream import Stream, merge_all
 from leastwise.solvers.problem import Bread
 
@@ -109,7 +109,7 @@ def _crossings(ways: int) -> list[tuple[int, ...]]:
 
 
 def _keys(chosen: tuple[int, ...], batch: Batch) -> Ints:
-    return combined([keys_by_way(batch)[way] for way in chosen])
+    return combine_keys([keys_by_way(batch)[way] for way in chosen])
 
 
 _Sums = tuple[tuple[GroupSums, ...], tuple[Cells, ...]]  # of each way, and of each crossing

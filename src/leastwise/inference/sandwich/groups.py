@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from leastwise.arrays import Floats, Mask
 from leastwise.inference.sandwich.meat import for_every_score, moved_by
 from leastwise.matrix import Batch
-from leastwise.matrix.doubledouble import rounded
+from leastwise.matrix.doubledouble import as_float64
 from leastwise.matrix.keys import Index, tally, union
 from leastwise.solvers.problem import Bread
 
@@ -42,7 +42,7 @@ class GroupSums:
 
     def scores(self, bread: Bread) -> Floats:
         """Wᵀ Σ gᵢ for each group."""
-        return rounded(self.sums["gradients"] @ bread.whitener)
+        return as_float64(self.sums["gradients"] @ bread.whitener)
 
     def meat(self, bread: Bread) -> Floats:
         scores = self.scores(bread)
@@ -56,7 +56,7 @@ class GroupSums:
         terms of a single group, such as its own slope, show by a variance of next to nothing.
         W is that of `hat`: see `of_one_score`.
         """
-        weights, means = self.sums["columns"][:, 0], rounded(self.sums["columns"] @ hat.whitener)
+        weights, means = self.sums["columns"][:, 0], as_float64(self.sums["columns"] @ hat.whitener)
         squares = np.einsum("ij,ij->i", means, means)
         is_fitted = squares > _ALL_BUT_ONE * weights
         directions = means[is_fitted] / np.sqrt(squares[is_fitted, None])

@@ -15,8 +15,8 @@ from leastwise.inference.sandwich.clustered import PLACEBO_ADVICE, count_cluster
 from leastwise.inference.sandwich.groups import GroupSums, RowGroups
 from leastwise.inference.sandwich.meat import LEVERAGE_OF_ONE, Counts, Meat, moved_by
 from leastwise.matrix import Batch, Matrix
-from leastwise.matrix.batch import joined
-from leastwise.matrix.doubledouble import rounded
+from leastwise.matrix.batch import join_batches
+from leastwise.matrix.doubledouble import as_float64
 from leastwise.running.stream import Stream, merge_all
 from leastwise.solvers.problem import Bread
 
@@ -65,7 +65,7 @@ class ClusterDeletions:
         if rows * rank**2 <= room or len(batches.sum(_keys)) * rank**2 <= room:
             return cls._of_tables(bread, batches.sum(partial(_tables, bread)))
         count = rows * rank // _CELLS + 1
-        buckets = batches.regrouped(partial(_deal, count), joined, count)
+        buckets = batches.regroup(partial(_deal, count), join_batches, count)
         return buckets.sum(partial(cls._of_whole_clusters, bread))
 
     def __add__(self, other: ClusterDeletions) -> ClusterDeletions:
@@ -140,7 +140,7 @@ def _make_whitener(bread: Bread, batch: Batch) -> Callable[[Matrix], Floats]:
     """Dense columns are centred first, so that a large mean costs no digits."""
     at, origin = batch.x.dense_at + 1, np.zeros_like(bread.origin)
     origin[at] = bread.origin[at]
-    whitener = rounded(bread.about(origin))
+    whitener = as_float64(bread.about(origin))
     return lambda x: np.asarray(replace(x, dense=x.dense - origin[at]).matvec(whitener))
 
 

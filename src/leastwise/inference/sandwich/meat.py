@@ -12,7 +12,7 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import Caveat
 from leastwise.matrix import Batch
-from leastwise.matrix.doubledouble import rounded
+from leastwise.matrix.doubledouble import as_float64
 from leastwise.running.stream import Stream
 from leastwise.solvers.problem import Bread
 from leastwise.summaries import CrossProducts
@@ -70,7 +70,7 @@ def of_least_squares(bread: Bread, batches: Stream[Batch]) -> Bread:
     bread = replace(bread, whitener=first, constants=0, has_cut_points=False)
     products = batches.sum(CrossProducts.of)
     whitener = bread.about(products.design_origin)
-    root = inverse_root(rounded(whitener.T @ products.design_sums @ whitener))[0]
+    root = inverse_root(as_float64(whitener.T @ products.design_sums @ whitener))[0]
     return replace(bread, whitener=first @ root)
 
 

@@ -18,7 +18,7 @@ from leastwise.inference.sandwich.meat import (
     squared_moves,
 )
 from leastwise.matrix import Batch
-from leastwise.matrix.doubledouble import rounded
+from leastwise.matrix.doubledouble import as_float64
 from leastwise.running.stream import Stream, merge_all
 from leastwise.solvers.problem import Bread
 from leastwise.summaries import CrossProducts
@@ -46,7 +46,7 @@ class Robust:
         hat = of_least_squares(bread, batches) if power and self.ignores_curvature else None
         products, exact_rows, moves = batches.sum(partial(_weighted_sums, bread, hat, power))
         whitener = bread.about(products.design_origin)
-        matrix = scale * rounded(whitener.T @ products.design_sums @ whitener)
+        matrix = scale * as_float64(whitener.T @ products.design_sums @ whitener)
         if not exact_rows:
             return Meat(matrix)
         assert moves is not None
@@ -74,7 +74,7 @@ def _weighted_sums(
             directions = batch.x[is_exact_fit].matvec(factor)
             directions /= np.linalg.norm(directions, axis=1, keepdims=True)
             moves = squared_moves(hat, directions)
-    products = CrossProducts.of(batch.having(weights=shares, frequency=None), bread.depth)
+    products = CrossProducts.of(batch.with_roles(weights=shares, frequency=None), bread.depth)
     return products, exact_rows, moves
 
 

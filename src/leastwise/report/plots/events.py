@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.formula import FormulaDesign
-from leastwise.formula.labels import spelled
+from leastwise.formula.labels import spell_level
 from leastwise.formula.syntax import show
 from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import BLUE, GREY, INK, TEXT, Key
@@ -42,7 +42,7 @@ def over_time(fit: Fit, ax: Axes | None = None) -> Figure:
         key.append((ring[0], "reference"))
     if kind is not Kind.NUMBER:
         step = math.ceil(len(labels) / _MOST_NAMES)
-        names = [canvas.clipped(spelled(label, kind), 0.8) for label in labels[::step]]
+        names = [canvas.clipped(spell_level(label, kind), 0.8) for label in labels[::step]]
         axes.set_xticks(times[::step], names, **TEXT)
     elif not (at % 1).any():
         canvas.whole_numbers(axes.xaxis)

@@ -16,7 +16,7 @@ from matplotlib.patches import Patch
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from leastwise.arrays import Floats
-from leastwise.matrix.doubledouble import rounded
+from leastwise.matrix.doubledouble import as_float64
 from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import BLUE, GREEN, GREY, INK, RED, Key
 from leastwise.report.wording import figure
@@ -41,7 +41,7 @@ class _Scene:
         is_centred = design.intercept and len(used) > 2
         used = used[is_centred:]
         measured = products.centred() if is_centred else products.with_origin(0 * products.origin)
-        gram, coef = rounded(measured.sums), fit.coef[0, used]
+        gram, coef = as_float64(measured.sums), fit.coef[0, used]
         inner = gram[np.ix_(used, used)]
 
         def placed(multipliers: Floats) -> Floats:

@@ -12,7 +12,7 @@ import polars as pl
 from leastwise.answers.scenarios import absorbed_inputs
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import UsageError, nearest, quoted
-from leastwise.formula.labels import plain, spelled
+from leastwise.formula.labels import cell_level, spell_level
 from leastwise.formula.new_levels import unseen_rows
 from leastwise.matrix import Batch, Roles
 from leastwise.results import Fit
@@ -57,7 +57,7 @@ class Inputs:
 
     def spelled(self, name: str, value: Any) -> str:
         kind = self.fit.design.kind(name)
-        return MISSING if value is None else spelled(plain(value, kind), kind)
+        return MISSING if value is None else spell_level(cell_level(value, kind), kind)
 
     def predict(self, rows: pl.DataFrame, with_band: bool = False) -> tuple[Floats, Floats | None]:
         """Scores, and the half-widths of their 95% confidence intervals where there are any.

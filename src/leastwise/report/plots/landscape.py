@@ -113,5 +113,5 @@ def _summarise(fit: Fit, moved: list[int], some: Rows) -> tuple[_Moved, Floats]:
         unit = np.eye(1, fit.design.width + 1, at)[0]
         column[:, output] = batch.x.matvec(unit)
     rows = _Moved(batch.y, batch.row_weights, values, columns.reshape(len(moved), *values.shape))
-    is_sampled = batch.lots() < _SAMPLED_ROWS / fit.census.rows
+    is_sampled = batch.uniforms() < _SAMPLED_ROWS / fit.census.rows
     return rows[is_sampled], rows.sums(fit)

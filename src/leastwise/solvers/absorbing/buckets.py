@@ -15,7 +15,7 @@ from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.compiled import calls
 from leastwise.compiled.arguments import GroupedLevels
-from leastwise.matrix import Batch, joined
+from leastwise.matrix import Batch, join_batches
 from leastwise.matrix.blocks import csr_of
 from leastwise.running.spool import MEMORY_BUDGET
 from leastwise.running.stream import Stream
@@ -140,7 +140,7 @@ class Bucket:
         return Bucket.of(self.rows[places], slots, self.pattern.is_grouped)
 
     def with_working_response(self, weights: Floats, y: Floats) -> Bucket:
-        rows = replace(self.rows.having(weights=weights), y=y)
+        rows = replace(self.rows.with_roles(weights=weights), y=y)
         return Bucket(rows, replace(self.pattern, weights=weights))
 
 
@@ -193,7 +193,7 @@ def make_buckets(
     )
     # Data that nearly fit stay in memory whole: a part on disk would be read in every pass.
     budget = 4 * MEMORY_BUDGET if 8 * rows * cells <= 2 * MEMORY_BUDGET else MEMORY_BUDGET // 4
-    return batches.regrouped(deal, partial(_join, slots.unknowns), count, budget), slots, budget
+    return batches.regroup(deal, partial(_join, slots.unknowns), count, budget), slots, budget
 
 
 def _deal(slots: Slots, keys: Ints, bounds: Ints, mixed_buckets: int, batch: Batch) -> list[Batch]:
@@ -203,19 +203,19 @@ def _deal(slots: Slots, keys: Ints, bounds: Ints, mixed_buckets: int, batch: Bat
     if mixed_buckets:
         keys = np.where(keys, keys, batch.positions % mixed_buckets)
     numbered = np.column_stack([slots.of_codes[j].take(codes[j]) for j in slots.order])
-    batch, order = batch.having(absorbed=numbered), _argsort(keys)
+    batch, order = batch.with_roles(absorbed=numbered), _argsort(keys)
     ends = np.searchsorted(keys.take(order), bounds)
     return [batch[order[start:stop]] for start, stop in itertools.pairwise(ends)]
 
 
 def _join(unknowns: int, shares: Sequence[Batch]) -> Bucket:
-    rows = replace(joined(shares), places=np.concatenate([one.positions for one in shares]))
+    rows = replace(join_batches(shares), places=np.concatenate([one.positions for one in shares]))
     assert rows.roles.absorbed is not None
     firsts = rows.roles.absorbed[:, 0]
     if is_grouped := bool(len(rows) and firsts[0] >= unknowns):
         rows = rows[_argsort(firsts)]
     slots = np.ascontiguousarray(rows.roles.absorbed)
-    return Bucket.of(rows.having(absorbed=None), slots, is_grouped)
+    return Bucket.of(rows.with_roles(absorbed=None), slots, is_grouped)
 
 
 def _argsort(keys: Ints) -> Ints:

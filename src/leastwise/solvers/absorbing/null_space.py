@@ -12,7 +12,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.matrix.doubledouble import FULL_DEPTH, rounded
+from leastwise.matrix.doubledouble import FULL_DEPTH, as_float64
 from leastwise.matrix.effects import FreeDirection
 from leastwise.running.stream import Stream
 from leastwise.solvers.absorbing.buckets import Bucket, group_effects
@@ -52,7 +52,7 @@ class NullSpace:
         factor = factorise(products, intercept=False)
         # The whitener's diagonal is 1 over the norm of what earlier columns leave of each.
         norms = self.panel.sums.spreads * np.sqrt(products.weight)
-        if (_SUSPECT_SHARE * norms * np.abs(rounded(factor.whitener).diagonal()) < 1).all():
+        if (_SUSPECT_SHARE * norms * np.abs(as_float64(factor.whitener).diagonal()) < 1).all():
             return products
         return with_zero_columns(products, (factor.kept & ~self._unweighted_fit[1].kept)[1:])
 
@@ -104,7 +104,7 @@ class NullSpace:
         """The centred effects of the third finest category and those after it. Where these are 0,
         a direction is one of the first two categories, whose islands show them all."""
         links, order = self.panel.connections, self.panel.connections.finest_first
-        centred = links.centred(self.panel.by_category(unknowns, ()), order)
+        centred = links.centre(self.panel.by_category(unknowns, ()), order)
         return np.concatenate([centred[j][links.is_fitted[j]] for j in order[2:]])
 
     @cached_property
@@ -140,7 +140,7 @@ class NullSpace:
 
 
 def _without_weights(bucket: Bucket) -> Bucket:
-    rows = bucket.rows.having(weights=None, frequency=None)
+    rows = bucket.rows.with_roles(weights=None, frequency=None)
     return Bucket(rows, replace(bucket.pattern, weights=None))
 
 

@@ -262,7 +262,7 @@ def _first_working_rows(loss: Loss, mean: float, bucket: Bucket) -> Bucket:
 def _within_rows(loss: Loss, predictor: Predictor, table: Floats, bucket: Bucket) -> Batch:
     scores = predictor.scores(bucket)
     x = residual_rows(table, _working_rows_at(loss, None, scores, bucket)).x
-    return replace(bucket.rows, x=x).having(offset=scores)
+    return replace(bucket.rows, x=x).with_roles(offset=scores)
 
 
 def _derivatives_at_offset(loss: Loss, rows: Batch) -> tuple[Floats, Floats]:

@@ -153,7 +153,7 @@ class Panel:
     def effects(self, unknowns: Floats, of_groups: _OfGroups, constant: float) -> Effects:
         """Centred in the order written, so that the first category has the constant."""
         values, links = self.by_category(unknowns, of_groups), self.connections
-        first, *later = links.centred(values, range(len(values)))
+        first, *later = links.centre(values, range(len(values)))
         return Effects([first + constant, *later], links.islands, self.singletons, self.separated)
 
     @cached_property
@@ -229,5 +229,5 @@ def subtract_origin(origin: Floats, bucket: Bucket) -> Bucket:
     if not origin.any():
         return bucket
     rows, far = bucket.rows, np.flatnonzero(origin[:-1])
-    x = rows.x.replaced(far, rows.x.take(far).to_numpy() - origin[far])
+    x = rows.x.with_columns_replaced(far, rows.x.take(far).to_numpy() - origin[far])
     return replace(bucket, rows=replace(rows, x=x, y=rows.y - origin[-1]))

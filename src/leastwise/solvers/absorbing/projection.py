@@ -14,7 +14,7 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import Caveat
 from leastwise.matrix import Batch, Matrix
-from leastwise.matrix.doubledouble import rounded
+from leastwise.matrix.doubledouble import as_float64
 from leastwise.running.stream import Stream
 from leastwise.solvers.absorbing.buckets import Bucket
 from leastwise.solvers.absorbing.equations import MOST_STEPS, LevelEquations
@@ -78,7 +78,7 @@ class Projection:
         """
         sums = self.sums.with_origin(0 * self.sums.origin)
         noise = np.hypot(np.sqrt(self.excess), RANK_TOLERANCE * norms)
-        is_explained = np.sqrt(np.abs(rounded(sums.sums).diagonal()[1:])) <= noise
+        is_explained = np.sqrt(np.abs(as_float64(sums.sums).diagonal()[1:])) <= noise
         return with_zero_columns(
             replace(sums, noise=np.hypot(sums.noise, np.r_[0.0, noise])), is_explained
         )

@@ -52,17 +52,17 @@ def by_multipliers(
 
 def _with_zero_multipliers(batch: Batch) -> Batch:
     """A multiplier is a row's slope less the middle one, so it lies within ± 1/2."""
-    return batch.having(multipliers=batch.y * 0.0)
+    return batch.with_roles(multipliers=batch.y * 0.0)
 
 
 def _with_multiplier_offset(width: float, batch: Batch) -> Batch:
     assert batch.roles.multipliers is not None
-    return batch.having(offset=batch.with_offset(width * batch.roles.multipliers))
+    return batch.with_roles(offset=batch.with_offset(width * batch.roles.multipliers))
 
 
 def _update_multipliers(loss: Smoothed, coef: Floats, batch: Batch) -> Batch:
     slopes = loss.derivative(batch.y, _with_multiplier_offset(loss.width, batch).scores(coef))
-    return batch.having(multipliers=slopes - loss.kinked.middle_slope(batch.y))
+    return batch.with_roles(multipliers=slopes - loss.kinked.middle_slope(batch.y))
 
 
 def _gap(loss: Kinked, coef: Floats, batch: Batch) -> float:

@@ -17,7 +17,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.losses import Loss
 from leastwise.losses.hessians import RowHessians
 from leastwise.losses.kinked import Kinked, Smoothed
-from leastwise.matrix import Batch, joined
+from leastwise.matrix import Batch, join_batches
 from leastwise.objective import LinearObjective, passes
 from leastwise.running.stream import merge_all
 from leastwise.solvers.kinked.interior_point import Programme, minimum
@@ -84,7 +84,7 @@ def _exact_minimum(
         if fits[1:] and not strays:
             return parameters, converged
         parameters, converged = _minimum_of_near_rows(
-            objective, middles, joined(near), far, l1, start, width / 2
+            objective, middles, join_batches(near), far, l1, start, width / 2
         )
         fits.append(objective.coefficients(parameters, origin))
     return parameters, False
@@ -176,7 +176,7 @@ def _minimum_of_near_rows(
 
     def gram(stiffness: Floats) -> Floats:
         table = passes.weighted_gram(
-            near.having(weights=None), RowHessians(stiffness[:count]), origin
+            near.with_roles(weights=None), RowHessians(stiffness[:count]), origin
         )
         return np.asarray(objective.in_parameters(table) + extra.T * stiffness[count:] @ extra)
 

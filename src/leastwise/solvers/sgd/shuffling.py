@@ -15,11 +15,11 @@ import numpy as np
 
 from leastwise.arrays import Ints
 from leastwise.compiled import calls
-from leastwise.matrix import Batch, Matrix, joined
-from leastwise.matrix.blocks import Sparse, joined_blocks
+from leastwise.matrix import Batch, Matrix, join_batches
+from leastwise.matrix.blocks import Sparse, join_blocks
 from leastwise.objective import Survey
 from leastwise.running.spool import Spool
-from leastwise.running.stream import Held, Stream
+from leastwise.running.stream import InMemory, Stream
 from leastwise.running.threads import in_order
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.sgd.epochs import Visit, visits
@@ -36,7 +36,9 @@ class Pool:
     def __init__(self, batches: Sequence[Batch]) -> None:
         self.parts = _join_views([batch.x for batch in batches])
         self.starts = np.cumsum([0, *map(len, self.parts)])
-        self.rows = joined([replace(one, x=Matrix.of(np.empty((len(one), 0)))) for one in batches])
+        self.rows = join_batches(
+            [replace(one, x=Matrix.of(np.empty((len(one), 0)))) for one in batches]
+        )
 
     def chunks(self, sampling: str, batch: int, random: np.random.Generator) -> Iterator[Visit]:
         first = self.parts[0]
@@ -70,7 +72,7 @@ class Pool:
                 dense[low:high] = x.dense[own]
             if x.block:
                 blocks.append(x.block[own])
-        x = Matrix(dense, first.dense_at, joined_blocks(blocks) if blocks else None)
+        x = Matrix(dense, first.dense_at, join_blocks(blocks) if blocks else None)
         return Visit(replace(self.rows[rows], x=x), order)
 
 
@@ -91,7 +93,7 @@ class Shuffler:
             survey.sample.nbytes / len(survey.sample) * survey.rows
             <= 8 * POOL_CELLS * _JOINED_POOLS
         ):
-            self.pool = Pool([joined(list(self.stream))])
+            self.pool = Pool([join_batches(list(self.stream))])
         elif sampling != "order":
             self._deal(math.ceil(cells / POOL_CELLS), np.random.default_rng([problem.seed, 1]))
 
@@ -107,7 +109,7 @@ class Shuffler:
         return map(self._load, random.permutation(len(self.buckets)))
 
     def _load(self, bucket: int) -> Pool:
-        return Pool([joined([self.spool[index] for index in self.buckets[bucket]])])
+        return Pool([join_batches([self.spool[index] for index in self.buckets[bucket]])])
 
     def _deal(self, count: int, random: np.random.Generator) -> None:
         """Deal the rows at random into buckets on disk. Each is then a fair sample of them all."""
@@ -133,12 +135,12 @@ def regrouped(batches: Iterable[Batch], multiple: int, most: int | None = None) 
             held.append(batch[: room - rows])
             batch, rows = batch[room - rows :], rows + len(held[-1])
             if rows == room:
-                pool, held, left, rows = joined(held), [], left - rows, 0
+                pool, held, left, rows = join_batches(held), [], left - rows, 0
                 yield pool
                 if not left:
                     return
     if rows:
-        yield joined(held)
+        yield join_batches(held)
 
 
 def with_head(problem: Problem) -> tuple[Stream[Batch], Problem]:
@@ -150,7 +152,7 @@ def with_head(problem: Problem) -> tuple[Stream[Batch], Problem]:
         if rows >= _HEAD_ROWS or cells >= POOL_CELLS:
             break
     whole: Stream[Batch] = Stream([_Remainder(itertools.chain(head, rest))])
-    return Stream([Held(joined(head))], rows), replace(problem, batches=whole)
+    return Stream([InMemory(join_batches(head))], rows), replace(problem, batches=whole)
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ def automatic_step(
     coordinates, sample = objective.coordinates, objective.survey.sample
     if not objective.survey.is_whole:
         sample = sample[:: max(len(sample) // _TUNING_ROWS, 1)]
-    x = passes.shifted(sample, coordinates.centre).x.mapped(np.square)
+    x = passes.shifted(sample, coordinates.centre).x.map_entries(np.square)
     weights = sample.row_weights
     norms = (
         x.matvec(np.r_[coordinates.intercept, coordinates.scale**-2.0]) * weights / weights.mean()
