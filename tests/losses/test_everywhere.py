@@ -10,7 +10,7 @@ from scipy import sparse, stats
 import leastwise as lw
 from leastwise import tuning
 from leastwise.estimators import Classifier, Regressor
-from leastwise.losses import LOSSES, named
+from leastwise.losses import LOSSES, loss_class, named
 
 FRAME = table()
 X = design(FRAME)
@@ -42,8 +42,9 @@ def assert_minimum(case, model, **terms):
     assert objective(case, weights, **terms) <= min(nearby) + 1e-13
 
 
-def test_the_table_has_every_loss():
-    assert {named(case.loss).name for case in CASES} >= LOSSES.keys() - {"multinomial"}
+def test_the_table_has_every_loss_of_one_score():
+    others = {"multinomial", *(name for name in LOSSES if loss_class(name).has_named_scores)}
+    assert {named(case.loss).name for case in CASES} >= LOSSES.keys() - others
 
 
 @every_fixed_loss

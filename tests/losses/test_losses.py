@@ -7,13 +7,19 @@ from numpy.testing import assert_allclose
 from leastwise import DataError, UsageError
 from leastwise.losses import LOSSES, get_loss, named
 from leastwise.losses.kinked import Kinked
+from leastwise.matrix import Batch, Matrix, Roles
+from leastwise.objective import Survey
+from leastwise.running.stream import Held, Stream
+from leastwise.solvers import Problem
+from leastwise.solvers.prepare import objective_of
 
 CLASSIFIERS = ["squared", "logistic", "probit", "cloglog", "exponential", "multinomial"]
 OF_NUMBERS = ["squared", "poisson", "negative_binomial(2)", "gamma", "tweedie(1.3)", "huber(1.5)"]
 SMOOTH = [
     *((name, 2) for name in CLASSIFIERS),
     *((name, None) for name in [*OF_NUMBERS, "logistic", "probit", "cloglog"]),
-    *(("squared", 4), ("multinomial", 4)),
+    *((name, 4) for name in ["squared", "multinomial", "ordinal", "ordinal_probit"]),
+    ("ordinal", 3),
 ]
 KINKED = [("quantile(0.8)", None), ("hinge", 2)]
 
@@ -24,7 +30,10 @@ def case(request):
     y = random.integers(loss.n_classes or 9, size=40).astype(float)
     if not loss.n_classes:
         y = y / 8 if loss.classifies else np.where(loss.admits(y), y, 0.5)
-    return loss, y, 2 * random.normal(size=(40, loss.outputs)).squeeze()
+    scores = 2 * random.normal(size=(40, loss.outputs))
+    if not loss.named_scores()[0].has_intercept:  # the others are cut-points
+        scores[:, 1:] = np.sort(scores[:, 1:]) + np.arange(loss.outputs - 1) / 2
+    return loss, y, scores.squeeze()
 
 
 def test_every_loss_is_tried_here():
@@ -59,8 +68,37 @@ def test_extreme_scores_stay_finite_and_one_row_agrees_with_many(case, size):
         assert np.isfinite(loss.second_derivative(y, scores)).all()
     if loss.gives_probabilities:
         assert_allclose(loss.probabilities(scores).sum(axis=1), 1)
-    compiled = loss.compiled_derivative()(y, scores)
-    assert_allclose(compiled, loss.derivative(y, scores), rtol=1e-10, atol=1e-14)
+    if not loss.has_named_scores:
+        compiled = loss.compiled_derivative()(y, scores)
+        assert_allclose(compiled, loss.derivative(y, scores), rtol=1e-10, atol=1e-14)
+
+
+def test_a_likelihood_of_classes_is_that_of_its_probabilities(case):
+    loss, y, scores = case
+    if loss.is_likelihood and loss.n_classes:
+        own = loss.probabilities(scores)[np.arange(len(y)), y.astype(int)]
+        assert_allclose(np.exp(-loss.value(y, scores)), own, rtol=1e-12)
+
+
+def test_the_objective_agrees_with_its_differences(case):
+    loss, y, _ = case
+    if isinstance(loss, Kinked):
+        return
+    random = np.random.default_rng(1)
+    roles = Roles(weights=random.uniform(0.5, 2, 40), offset=random.normal(0, 0.2, 40))
+    rows = Batch(Matrix.of(random.normal(3, 2, (40, 2))), y, roles)
+    problem = Problem(Stream([Held(rows)]), loss, ["a", "b"], True)
+    objective = objective_of(problem, Survey.of(problem.batches, loss, True))
+    parameters, move = objective.start + random.normal(0, 0.05, (2, objective.size))
+    point = objective.at(parameters, hessian=True)
+    up, down = (objective.at(parameters + h * move) for h in (1e-6, -1e-6))
+    assert_allclose(point.gradient @ move, (up.value - down.value) / 2e-6, rtol=1e-6, atol=1e-8)
+    product = point.hessian @ move
+    assert_allclose(product, (up.gradient - down.gradient) / 2e-6, rtol=1e-6, atol=1e-8)
+    assert_allclose(objective.hessian_product(parameters)(move), product, atol=1e-12)
+    assert_allclose(objective.hessian_diagonal(parameters), point.hessian.diagonal())
+    coef = objective.in_data_units(parameters)
+    assert_allclose(objective.layout.parameters(coef), parameters, atol=1e-12)
 
 
 def test_refusals():

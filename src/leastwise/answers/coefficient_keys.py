@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import NamedTuple
 
 from leastwise.formula import FormulaDesign
@@ -13,7 +14,7 @@ from leastwise.results import Fit
 class CoefficientKey(NamedTuple):
     """Equal for `a:b` and `b:a`, and different for one level against two baselines."""
 
-    of_class: tuple[str, str] | None  # of three classes or more: its own, and the first
+    of_class: tuple[str, str] | None  # any score's name, and that of the class it is against
     factors: frozenset[tuple[str, str | None]]  # each one's name, and its baseline if it has one
 
     @property
@@ -25,7 +26,7 @@ class CoefficientKey(NamedTuple):
 def coefficient_keys(fit: Fit) -> list[CoefficientKey]:
     """In the order of `fit.terms`."""
     design = fit.design
-    columns: list[frozenset[tuple[str, str | None]]] = [frozenset()] if design.intercept else []
+    columns: list[frozenset[tuple[str, str | None]]] = [frozenset()]
     if isinstance(design, FormulaDesign):
         for group in design.layout.groups:
             axes = list(zip(group.axes, group.strides, map(_baseline, group.axes), strict=True))
@@ -35,14 +36,12 @@ def coefficient_keys(fit: Fit) -> list[CoefficientKey]:
             ]
     else:
         columns += [frozenset([(name, None)]) for name in design.names]
-    if len(fit.coef) == 1:
-        return [CoefficientKey(None, factors) for factors in columns]
-    labels = list(map(str, fit.response.labels))
-    first = labels[0] if len(labels) > len(fit.coef) else "none"
+    labels = fit.response.labels
+    against = str(labels[0]) if len(labels) > len(fit.coef) else "none"
     return [
-        CoefficientKey((label, first), factors)
-        for label in labels[-len(fit.coef) :]
-        for factors in columns
+        CoefficientKey((score.name, against) if score.name else None, factors)
+        for score, is_own in zip(fit.named_scores, fit.is_term.tolist(), strict=True)
+        for factors in compress(columns, is_own)
     ]
 
 

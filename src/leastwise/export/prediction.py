@@ -42,7 +42,7 @@ def prediction(fit: Fit) -> Value:
         if one.is_wide:
             raise inexpressible(one.name)
     values = Values(design)
-    scores = [_score(values, coef) for coef in fit.slopes.T]
+    scores = [_score(fit, values, output) for output in range(len(fit.coef))]
     if (result := fit.response.expression(fit.loss, scores, fit.units)) is None:
         raise inexpressible(f"the mean of the loss {fit.loss.name}")
     return _where_usable(values, _with_offsets_checked(fit, values, result))
@@ -116,7 +116,13 @@ def _with_infinite_levels(design: FormulaDesign) -> list[str]:
     return list(dict.fromkeys(name for one in factors for name in one.inputs))
 
 
-def _score(values: Values, coef: Floats) -> Value:
+def _score(fit: Fit, values: Values, output: int) -> Value:
+    """As `Loss.scores`."""
+    coef = fit.slopes[:, output]
+    if output >= fit.loss.outputs_with_columns:
+        return float(coef[0])
+    if output and fit.loss.has_named_scores:
+        return total(_terms(values, coef))
     offsets = [values.number(one.node) for one in values.design.offsets]
     return total([*_terms(values, coef), *offsets, *_absorbed_effects(values)])
 

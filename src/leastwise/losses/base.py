@@ -114,6 +114,10 @@ class Loss(ABC):
         """`mean`, for another program to compute; None if it cannot be written."""
         return self.mean_link.expression(scores[0]) if len(scores) == 1 else None
 
+    def class_expression(self, scores: Sequence[Value], labels: Sequence[Value]) -> Value:
+        """The label of the `likeliest` class; None where that is the one of the highest score."""
+        return None
+
     def value_and_derivative(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
         """Both at once, for losses in which they share their work."""
         return self.value(y, scores), self.derivative(y, scores)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
+from leastwise.expression import Value, first, of, repeating
 from leastwise.links import LOGIT, PROBIT
 from leastwise.losses.base import UNSEEN_LOG_ODDS, Form
 from leastwise.losses.hessians import RowHessians
@@ -19,6 +20,8 @@ from leastwise.losses.scores import Columns, Score
 from leastwise.matrix import Batch
 
 _UNSEEN_GAP = 1e-12  # between the cut-points of a class that a fit has not seen
+_REACH = 30.0  # beyond the outer cut-points by this much, the outer class is surely the likeliest
+_BISECTIONS = 80
 
 
 class Interval(NamedTuple):
@@ -79,6 +82,22 @@ class Cumulative(Likelihood):
 
     def likeliest(self, scores: Floats) -> Ints:
         return np.asarray(self.probabilities(scores).argmax(axis=1))
+
+    def class_expression(self, scores: Sequence[Value], labels: Sequence[Value]) -> Value:
+        """The likeliest class never falls as s rises, so bisection finds where each one ends."""
+        cuts = np.array(scores[1:], dtype=np.float64)
+        places, table = np.arange(len(cuts)), np.tile(np.append(0.0, cuts), (len(cuts), 1))
+        low, high = np.full((2, len(cuts)), [[cuts[0] - _REACH], [cuts[-1] + _REACH]])
+        for _ in range(_BISECTIONS):
+            table[:, 0] = middle = (low + high) / 2
+            is_past = self.likeliest(table) > places
+            low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
+
+        def choose(score: Value) -> Value:
+            tests = [of("<=", score, end) for end in low.tolist()]
+            return first(zip([*tests, of(">", score, float(low[-1]))], labels, strict=True))
+
+        return repeating(scores[0], choose)
 
     def recession(self, y: Floats) -> Floats:
         return np.where(y == self.outputs - 1, 1.0, np.where(y == 0, -1.0, 0.0))

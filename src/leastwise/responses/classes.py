@@ -76,7 +76,7 @@ class Classes(Response):
         """The later of two classes' probability, or else the likeliest class."""
         if self._gives_one_probability(loss):
             return super().expression(loss, scores, units)
-        return _likeliest(self.labels, scores)
+        return loss.class_expression(scores, self.labels) or _likeliest(self.labels, scores)
 
     def outcomes(self, loss: Loss) -> tuple[Label, ...]:
         if loss.outputs == 1:
@@ -199,6 +199,8 @@ class Classes(Response):
         return f"{'probability' if loss.gives_probabilities else 'score'} of {self.labels[1]}"
 
     def sign_note(self, loss: Loss, signs: str) -> str | None:
+        if Form.ORDERED in loss.forms:
+            return f"{signs} favour the higher classes, up to {quoted(self.labels[-1])}."
         if loss.outputs >= len(self.labels):
             return None
         compared = quoted(self.labels[1]) if len(self.labels) == 2 else "each class"
