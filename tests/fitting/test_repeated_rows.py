@@ -7,13 +7,14 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 import leastwise as lw
+from leastwise import tuning
 from leastwise.dataset import repeats
 from leastwise.dataset.tables import TableCoder
 
 
 @pytest.fixture(autouse=True)
 def _small_data_counts_too(monkeypatch):
-    monkeypatch.setattr(repeats, "_FEWEST_ROWS", 100)
+    monkeypatch.setattr(tuning, "MANY_ROWS", 100)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
@@ -100,6 +100,14 @@ class Rows:
         return self.coder.number(self.used, index)
 
 
+class KeptBatches(NamedTuple):
+    """What a coder has made of some pieces."""
+
+    pieces: Stream[Any]
+    coder: Coder
+    batches: Stream[Batch]
+
+
 @dataclass(frozen=True)
 class Dataset:
     pieces: Stream[Any]
@@ -109,6 +117,7 @@ class Dataset:
     known_census: Census | None = None
     single_pass: _SinglePass | None = None
     earlier: tuple[Census, Any] | None = None  # the census and levels of rows fitted before
+    kept: KeptBatches | None = None
 
     @property
     def design(self) -> Design:
@@ -176,6 +185,8 @@ class Dataset:
         """For many passes: only the first one reads and parses."""
         if self.single_pass is not None:
             return Stream([self.single_pass], self.single_pass.max_rows)
+        if self.kept and self.kept.pieces is self.pieces and self.kept.coder is self.coder:
+            return self.kept.batches
         return self.batches() if self.is_in_memory else self.batches().cached()
 
     def with_census(self, census: Census, levels: Any) -> Dataset:

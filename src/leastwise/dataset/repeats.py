@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from leastwise import tuning
 from leastwise.compiled import calls
-from leastwise.dataset.dataset import Dataset, admit_with_census
+from leastwise.dataset.dataset import Dataset
 from leastwise.dataset.tables import TableCoder
 from leastwise.matrix.distinct import distinct
-from leastwise.running.stream import InMemory
+from leastwise.running.stream import InMemory, Stream
 from leastwise.sources.table import Chunk, ColumnType, Kind
 from leastwise.summaries.census import Census
 
 _COPIES = "\x1fcopies"  # the column of frequencies, under a name that no table has
-_FEWEST_ROWS = 2**16  # below which passes cost too little to be worth saving
 _MOST_DISTINCT = 2**18
 _PROBED_ROWS = 2**10
 
@@ -47,28 +46,16 @@ class DistinctRows:
         return DistinctRows(found if len(found) <= _MOST_DISTINCT else None)
 
 
-def find_levels_without_repeats(data: Dataset) -> Dataset:
-    """As `Dataset.find_levels`. If few rows are distinct, they stand for all, by frequency."""
-    coder, rows = data.coder, data.pieces.expected_rows
-    if data.known_census or not isinstance(coder, TableCoder) or (rows and rows < _FEWEST_ROWS):
-        return data.find_levels()
-    census, levels, found = data.pieces.sum(partial(_survey, coder))
-    if found.chunk is not None and census.rows >= max(_FEWEST_ROWS, 2 * len(found.chunk)):
-        pieces = replace(data.pieces, parts=[InMemory(found.chunk)], steps=(), runner=None)
-        pieces = replace(pieces, expected_rows=len(found.chunk))
-        data = replace(data, pieces=pieces, coder=_with_copies(coder))
-    return data.with_census(census, levels)
+def without_repeats(data: Dataset, found: DistinctRows, census: Census) -> Dataset:
+    """With the distinct rows in place of all, if they are few enough."""
+    if found.chunk is None or census.rows < max(tuning.MANY_ROWS, 2 * len(found.chunk)):
+        return data
+    assert isinstance(data.coder, TableCoder)
+    pieces = Stream[Chunk]([InMemory(found.chunk)], len(found.chunk))
+    return replace(data, pieces=pieces, coder=with_copies(data.coder))
 
 
-def _survey(coder: TableCoder, chunk: Chunk) -> tuple[Census, Any, DistinctRows]:
-    chunk, census = admit_with_census(coder, chunk)
-    found = DistinctRows.of(chunk, coder.roles.get("frequency"))
-    if found.chunk is None:
-        return census, coder.levels_in(chunk), found
-    return census, _with_copies(coder).levels_in(found.chunk), found
-
-
-def _with_copies(coder: TableCoder) -> TableCoder:
+def with_copies(coder: TableCoder) -> TableCoder:
     columns = {**coder.columns, _COPIES: ColumnType(Kind.NUMBER)}
     return replace(coder, columns=columns, roles={**coder.roles, "frequency": _COPIES})
 

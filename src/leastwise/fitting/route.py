@@ -27,19 +27,19 @@ from leastwise.summaries import CrossProducts
 
 def fit_dataset(data: Dataset, request: Request, products: CrossProducts | None = None) -> Fit:
     """`products` are the float64 sums of the rows, if a pass has made them already."""
-    if _counts_repeats_once(data, request):
-        from leastwise.dataset.repeats import find_levels_without_repeats
+    if _takes_many_passes(data, request):
+        from leastwise.dataset.first_pass import find_levels_for_many_passes
 
         refuse_early(request, data)
-        data = find_levels_without_repeats(data)
+        keeps_order = name_of(request.solver) == "sgd" or request.settings.cov == "newey-west"
+        data = find_levels_for_many_passes(data, keeps_order)
     return fit_with_estimate(data, request, products)[0]
 
 
-def _counts_repeats_once(data: Dataset, request: Request) -> bool:
-    """Whether the fit takes many passes, none of which heeds the order of the rows."""
-    if request.is_least_squares(data.design) or data.design.later_parts:
+def _takes_many_passes(data: Dataset, request: Request) -> bool:
+    if data.design.later_parts or request.max_rows is not None:
         return False
-    return name_of(request.solver) != "sgd" and request.settings.cov != "newey-west"
+    return name_of(request.solver) == "sgd" or not request.is_least_squares(data.design)
 
 
 def fit_with_estimate(

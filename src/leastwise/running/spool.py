@@ -6,13 +6,13 @@ import pickle
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 from typing import IO, Any, Generic, TypeVar
 
 from leastwise.errors import DataError
 
-T = TypeVar("T")
+T = TypeVar("T", bound=Sized)
 
 MEMORY_BUDGET = 256 * 2**20
 
@@ -27,14 +27,14 @@ class Spool(Generic[T]):
     and nobody else can write what is unpickled from it."""
 
     def __init__(self, budget: int = MEMORY_BUDGET) -> None:
-        self._room = budget
+        self.rows, self._room = 0, budget
         self._entries: list[T | _OnDisk] = []
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
     def append(self, piece: T, size: int) -> None:
         """Keep a piece of about `size` bytes."""
-        self._room -= size
+        self.rows, self._room = self.rows + len(piece), self._room - size
         self._entries.append(piece if self._room >= 0 else self._write(piece))
 
     def __len__(self) -> int:

@@ -67,11 +67,9 @@ class Stream(Generic[T]):
         if self.runner:
             return self.runner.cached(self)
         spool: Spool[Any] = Spool(budget)
-        rows = 0
         for item in self:
             spool.append(item, size(item))
-            rows += len(item)  # type: ignore[arg-type]
-        return Stream([_SpooledPart(spool, index) for index in range(len(spool))], rows)
+        return stream_of_spool(spool)
 
     def regroup(
         self,
@@ -169,6 +167,10 @@ class _SpooledShares:
 
     def read(self, position: int) -> Iterator[Sized]:
         yield [self.spool.pop(index) for index in self.indices]
+
+
+def stream_of_spool(spool: Spool[Any]) -> Stream[Any]:
+    return Stream([_SpooledPart(spool, index) for index in range(len(spool))], spool.rows)
 
 
 def merge(left: Any, right: Any) -> Any:

@@ -66,8 +66,16 @@ class _Refit:
 
 
 def refitted_trial(strategy: Strategy, request: Request, study: Study, metric: str) -> Trial:
+    problem = make_problem(study.datasets[0], request)
+    with problem.hold_blas():
+        return _trial(problem, strategy, request, study, metric)
+
+
+def _trial(
+    problem: Problem, strategy: Strategy, request: Request, study: Study, metric: str
+) -> Trial:
     [data] = study.datasets
-    design, problem = coder_of(data).design, make_problem(data, request)
+    design = coder_of(data).design
     _check(strategy, design, problem)
     require_rows_to_start(strategy, design, study.fewest_rows)
     largest = _largest_subset(strategy, design, study) if strategy.is_subset else 0

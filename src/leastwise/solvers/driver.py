@@ -13,7 +13,6 @@ from leastwise.errors import Caveat, DataError
 from leastwise.losses.kinked import Kinked
 from leastwise.losses.quantile import Quantile
 from leastwise.objective import LinearObjective, Survey
-from leastwise.running.threads import borrow_blas_threads
 from leastwise.solvers.convergence import Verdict, check_by_hessian, check_wide_fit
 from leastwise.solvers.estimate import gain_over_constant, make_estimate, with_unused_columns
 from leastwise.solvers.minimise import choose_solver, minimise
@@ -35,11 +34,7 @@ _AT_EDGE = Caveat(
 def solve(problem: Problem) -> Estimate:
     """Where "auto" would mean "direct", Newton's method or conjugate gradients stand in."""
     problem = choose_solver(problem)
-    # Between passes BLAS's idle threads would spin, on the cores that the next pass needs.
-    has_large_table = tuning.SMALL_GRAM_COLUMNS < problem.width <= tuning.GRAM_COLUMNS
-    if has_large_table or len(problem.batches.parts) < 2:
-        return _solve(problem)
-    with borrow_blas_threads():
+    with problem.hold_blas():
         return _solve(problem)
 
 

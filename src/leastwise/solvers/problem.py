@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from leastwise import tuning
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import Caveat
 from leastwise.losses import Loss
@@ -17,6 +19,7 @@ from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import Numbers, as_float64, in_precision_of
 from leastwise.penalty import NO_PENALTY, Penalty
 from leastwise.running.stream import Stream
+from leastwise.running.threads import borrow_blas_threads
 from leastwise.solvers.options import SGD, Solver
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.variances import RowVariances
@@ -50,6 +53,13 @@ class Problem:
     @property
     def width(self) -> int:
         return len(self.names)
+
+    def hold_blas(self) -> AbstractContextManager[object]:
+        """Between passes BLAS's idle threads would spin, on the cores that the next one needs."""
+        has_large_gram = tuning.SMALL_GRAM_COLUMNS < self.width <= tuning.GRAM_COLUMNS
+        if has_large_gram or len(self.batches.parts) < 2:
+            return nullcontext()
+        return borrow_blas_threads()
 
     @property
     def is_complete(self) -> bool:
