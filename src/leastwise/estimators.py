@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from leastwise.api.fitting import fit
-from leastwise.api.model import Model, announced
+from leastwise.api.model import Model, model_with_warnings
 from leastwise.arrays import Floats
 from leastwise.dataset import Given, open_arrays
 from leastwise.dataset.alignment import column_names
@@ -186,7 +186,7 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         )
         if is_batch:  # as the head of a stream, it is not judged for rank or separation
             data = data.for_single_pass(len(y))
-        self.model_ = announced(fit_dataset(data, request))
+        self.model_ = model_with_warnings(fit_dataset(data, request))
         self._fitted_with = self._model_parameters()
         return self
 
@@ -209,7 +209,8 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         table |= {name: np.asarray(given[role]) for role, name in roles.items()}
         options = self.get_params(deep=False) | roles
         left = f"C({show(node)})" if labels else show(node)
-        formula = f"{left} ~ {'0 + ' * (not options.pop('intercept'))}{terms.strip()}"
+        right = terms.strip() if options.pop("intercept") else f"0 + {terms.strip()}"
+        formula = f"{left} ~ {right}"
         del options["formula"]
         model = fit(formula, table, **options)
         if labels and len(model.classes or ()) < len(labels):

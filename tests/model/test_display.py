@@ -3,7 +3,7 @@ import pytest
 from oracles import table
 
 import leastwise as lw
-from leastwise.report.wording import figure
+from leastwise.report.wording import format_number
 
 MARKUP = "Z<b>A & $B^$</b>"
 
@@ -39,4 +39,4 @@ def test_a_transformed_response_is_pointed_out():
     [(0.0, "0"), (1.5, "1.500"), (9.99996, "10.00"), (-123456.7, "-123457"), (2e-9, "2.000e-09")],
 )
 def test_figures(value, text):
-    assert figure(value) == text
+    assert format_number(value) == text

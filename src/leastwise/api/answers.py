@@ -42,7 +42,7 @@ def compare(models: Iterable[Model]) -> pl.DataFrame:
 
     The test is F or a likelihood ratio; under robust or clustered errors, it is Wald's.
     """
-    tests, warnings = nested.compare(list(_named("compare", models).values()))
+    tests, warnings = nested.compare(list(_fits_by_name("compare", models).values()))
     announce(warnings)
     return tests
 
@@ -68,10 +68,12 @@ def table(
     """
     from leastwise.report import side_by_side
 
-    return side_by_side.table(_named("table", models), format, terms, digits, stars, exponentiate)
+    return side_by_side.table(
+        _fits_by_name("table", models), format, terms, digits, stars, exponentiate
+    )
 
 
-def _named(call: str, models: Any) -> dict[str, Fit]:
+def _fits_by_name(call: str, models: Any) -> dict[str, Fit]:
     if not isinstance(models, Mapping):
         listing = models if isinstance(models, Iterable) else [models]
         models = {}

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
-from leastwise.api.model import Model, announced
+from leastwise.api.model import Model, model_with_warnings
 from leastwise.api.options import ArrayOptions, Options, takes
 from leastwise.dataset import Given, open_arrays
 from leastwise.dataset.alignment import column_names
@@ -88,7 +88,7 @@ def fit(
         )
         return fit_dataset(dataset, request)
 
-    return announced(revising_kinds(source, work))
+    return model_with_warnings(revising_kinds(source, work))
 
 
 @takes(ArrayOptions)
@@ -103,7 +103,7 @@ def fit_arrays(X: Any, y: Any, *, intercept: bool = True, **options: Unpack[Arra
     request = Request.of(options, **{role: role for role in given.roles})
     loss, names = named(request.loss), column_names(X)
     dataset = open_arrays(given, bool(intercept), loss=loss, names=names, **request.reading)
-    return announced(fit_dataset(dataset, request))
+    return model_with_warnings(fit_dataset(dataset, request))
 
 
 def merge(models: Iterable[Model]) -> Model:
@@ -113,7 +113,7 @@ def merge(models: Iterable[Model]) -> Model:
     given = [] if isinstance(models, Model | str) else list(models)
     if not given or not all(isinstance(model, Model) for model in given):
         raise UsageError("merge takes a list of models.\nRead saved ones with `load` first.")
-    return announced(merge_fits([model._fit for model in given]))
+    return model_with_warnings(merge_fits([model._fit for model in given]))
 
 
 def load(path: str | os.PathLike[str], *, loss: Loss | type[Loss] | None = None) -> Any:

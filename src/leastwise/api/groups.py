@@ -66,7 +66,7 @@ class Groups(Mapping[Any, Model]):
         table = self._grouped.table(level, exponentiate)
         codes, table = table["code"], table.drop("code")
         levels = [self._levels] if len(self.by) == 1 else zip(*self._levels, strict=True)
-        names = [name + "_" * (name in table.columns) for name in self.by]
+        names = [name + ("_" if name in table.columns else "") for name in self.by]
         keys = pl.DataFrame(dict(zip(names, levels, strict=True)), strict=False)
         return keys[codes].hstack(table)
 
@@ -102,7 +102,7 @@ class Groups(Mapping[Any, Model]):
         levels = by.levels(self._grouped.labels.cells)
         if any(one.kind is Kind.DATE for one in by.factors):
             kinds = [one.kind for one in by.factors]
-            levels = [tuple(map(_readable, level, kinds)) for level in levels]
+            levels = [tuple(map(_public_level, level, kinds)) for level in levels]
         return levels if by.factors[1:] else [level for [level] in levels]
 
     @cached_property
@@ -110,5 +110,5 @@ class Groups(Mapping[Any, Model]):
         return {self._levels[code]: code for code in self._grouped.codes}
 
 
-def _readable(level: Any, kind: Kind) -> Any:
+def _public_level(level: Any, kind: Kind) -> Any:
     return spell_level(level, kind) if kind is Kind.DATE else level

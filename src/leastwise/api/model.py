@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from leastwise.api.answers import Robustness
     from leastwise.api.plots import Plots
     from leastwise.diagnostics import Finding
-    from leastwise.results.prediction import Predicted
+    from leastwise.results.prediction import PredictedChunk
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -248,19 +248,21 @@ class Model:
         `unseen="error"` refuses it, and `unseen="null"` leaves its row empty.
         With a `threshold`, the later of two classes is predicted from that probability up.
         """
-        parts = self._predicted(data, unseen=unseen, threshold=threshold)
-        return _joined([part.values() for part in parts])
+        parts = self._predicted_chunks(data, unseen=unseen, threshold=threshold)
+        return _concatenate([part.values() for part in parts])
 
     def predict_proba(self, data: Any, *, unseen: str = "auto") -> Floats:
         """Rows × classes, in the order of `classes`."""
-        return _joined([part.probabilities() for part in self._predicted(data, unseen=unseen)])
+        return _concatenate(
+            [part.probabilities() for part in self._predicted_chunks(data, unseen=unseen)]
+        )
 
     def predict_interval(
         self, data: Any, kind: str = "prediction", level: float = 0.95, *, unseen: str = "auto"
     ) -> pl.DataFrame:
         """`prediction, lower, upper`: for a new observation or, as `confidence`, for a mean or a
         probability."""
-        parts = self._predicted(data, interval=str(kind), level=level, unseen=unseen)
+        parts = self._predicted_chunks(data, interval=str(kind), level=level, unseen=unseen)
         return pl.concat(part.frame() for part in parts)
 
     def score(
@@ -324,7 +326,7 @@ class Model:
         """The average slope of the predicted mean in each number, and its average change from the
         baseline at each level. `at` holds inputs at a value, or at each of a list; `by` averages
         within the levels of a column."""
-        return self._averaged("effects", None, data, at, by, level, client=client).frame
+        return self._averages("effects", None, data, at, by, level, client=client).frame
 
     def means(
         self,
@@ -337,7 +339,7 @@ class Model:
         client: Any = None,
     ) -> pl.DataFrame:
         """The average prediction, were every row at each level of the column."""
-        return self._averaged("means", column, data, at, by, level, client=client).frame
+        return self._averages("means", column, data, at, by, level, client=client).frame
 
     def contrasts(
         self,
@@ -350,7 +352,7 @@ class Model:
         client: Any = None,
     ) -> pl.DataFrame:
         """The differences between all pairs of `means`, with p adjusted for their number."""
-        return self._averaged("contrasts", column, data, at, by, level, client=client).frame
+        return self._averages("contrasts", column, data, at, by, level, client=client).frame
 
     def robustness(
         self,
@@ -462,7 +464,7 @@ class Model:
         going on from where it stopped for SGD. `y` and `weights` are for arrays."""
         from leastwise.fitting.pooling import update
 
-        return announced(
+        return model_with_warnings(
             update(
                 self._fit,
                 Given.of(data, y, weights=weights, frequency=frequency),
@@ -490,14 +492,14 @@ class Model:
 
         return to_polars(self._fit)
 
-    def _averaged(self, *arguments: Any, **reading: Any) -> Answers:
+    def _averages(self, *arguments: Any, **reading: Any) -> Answers:
         from leastwise.answers.effects import average_answers
 
         found = average_answers(self._fit, *arguments, **reading)
         announce(found.warnings)
         return found
 
-    def _predicted(self, data: Any, **options: Any) -> list[Predicted]:
+    def _predicted_chunks(self, data: Any, **options: Any) -> list[PredictedChunk]:
         from leastwise.results.prediction import Predictions
 
         predictions = Predictions(self._fit, data, **options)
@@ -506,11 +508,11 @@ class Model:
         return parts
 
 
-def announced(fit: Fit) -> Model:
+def model_with_warnings(fit: Fit) -> Model:
     """The model, once its warnings have been issued."""
     announce(fit.warnings)
     return Model(fit)
 
 
-def _joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
+def _concatenate(parts: list[NDArray[Any]]) -> NDArray[Any]:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)

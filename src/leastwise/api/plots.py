@@ -75,13 +75,13 @@ class Plots:
     ) -> Figure:
         """The prediction as one input varies, the others held at a median or commonest level."""
         subject = self._subject("effect", data, y, weights, roles)
-        return curves.effect(subject, subject.inputs.named(name), ax)
+        return curves.effect(subject, subject.inputs.find(name), ax)
 
     def effects(
         self, data: Any, at: Any = None, by: str | None = None, *, ax: Axes | None = None
     ) -> Figure:
         """The average effects, with their 95% intervals."""
-        return self._averaged(ax, "effects", None, data, at, by)
+        return self._averages(ax, "effects", None, data, at, by)
 
     def means(
         self,
@@ -93,7 +93,7 @@ class Plots:
         ax: Axes | None = None,
     ) -> Figure:
         """The average prediction at each level of the column, with its 95% interval."""
-        return self._averaged(ax, "means", column, data, at, by)
+        return self._averages(ax, "means", column, data, at, by)
 
     def predictions(
         self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
@@ -172,8 +172,8 @@ class Plots:
                 "Fit them with one formula, or compare them with plot.history."
             )
         runs = _runs(fit, fits, Run.of_fit)
-        shown = _places(terms, fit.terms, descent.most_travelled(runs, fit.design.intercept))
-        surface = Landscape.of(Subject(fit, _given(data, y, weights, roles)), shown)
+        shown = _places(terms, fit.terms, descent.weights_to_show(runs, fit.design.intercept))
+        surface = Landscape.of(Subject(fit, _given_rows(data, y, weights, roles)), shown)
         names = [f"coefficient of {fit.term(j)}" for j in shown]
         return descent.contours(surface, runs, shown, names, ax)
 
@@ -198,14 +198,14 @@ class Plots:
         assert self._fit.selection is not None
         return coefficients.paths(self._fit.selection, ax)
 
-    def _averaged(self, ax: Axes | None, kind: str, *arguments: Any) -> Figure:
-        found = Model(self._fit)._averaged(kind, *arguments, 0.95)
+    def _averages(self, ax: Axes | None, kind: str, *arguments: Any) -> Figure:
+        found = Model(self._fit)._averages(kind, *arguments, 0.95)
         outcome = "probability" if self._fit.loss.gives_probabilities else self._fit.outcome_name
         return intervals.answers(found, outcome, is_difference=kind == "effects", ax=ax)
 
     def _subject(self, picture: str, data: Any, y: Any, weights: Any, roles: Any) -> Subject:
         require(picture, self._fit)
-        return Subject(self._fit, _given(data, y, weights, roles))
+        return Subject(self._fit, _given_rows(data, y, weights, roles))
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,7 +229,7 @@ class MinimumPlots:
                 "Compare them with plot.history."
             )
         names = [f"w{place}" for place in range(len(coef))]
-        shown = _places(terms, names, descent.most_travelled(runs, intercept=False))
+        shown = _places(terms, names, descent.weights_to_show(runs, intercept=False))
 
         def surface(points: Floats) -> Floats:
             weights = np.tile(coef, (len(points), 1))
@@ -255,7 +255,7 @@ class MinimumPlots:
         return _runs(self._minimum, results, lambda one: Run.of("run", one.coef, one.history))
 
 
-def _given(data: Any, y: Any, weights: Any, roles: Mapping[str, Any]) -> Given:
+def _given_rows(data: Any, y: Any, weights: Any, roles: Mapping[str, Any]) -> Given:
     for name in roles.keys() - {"frequency", "cluster", "time"}:
         raise UsageError(
             f"this picture has no option {quoted(name)}.\n"

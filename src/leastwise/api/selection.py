@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
-from leastwise.api.model import Model, announced
+from leastwise.api.model import Model, model_with_warnings
 from leastwise.api.options import Options, takes
 from leastwise.errors import announce
 from leastwise.fitting.plan import Request
@@ -148,4 +148,4 @@ def learn(
     request = Request.of(_LEARNED | given, fill=True, alpha=1.0, time=None, metric=metric or "loss")
     seed, time = request.settings.seed, options.get("time")
     scheme = Scheme(folds, fold_column, None, seed, time, usual_count=5)
-    return announced(learn_fit(formula, data, request, scheme, given))
+    return model_with_warnings(learn_fit(formula, data, request, scheme, given))

@@ -45,19 +45,19 @@ def effects(
     if means and contrasts:
         raise UsageError("--means and --contrasts are two tables.\nAsk for one at a time.")
     column = by[0] if len(by) == 1 else by or None
-    kind, held = "means" if means else "contrasts" if contrasts else "effects", _held(at)
-    found = one_model(model)._averaged(
+    kind, held = "means" if means else "contrasts" if contrasts else "effects", _parse_at(at)
+    found = one_model(model)._averages(
         kind, means or contrasts, data, held, column, level, **reading
     )
     shown = found.frame.select(
         pl.Series("term", found.names), "estimate", "std_error", "p_value", "conf_low", "conf_high"
     )
-    adjusted = ", adjusted for the number of pairs" * ("p_unadjusted" in found.frame.columns)
+    adjusted = ", adjusted for the number of pairs" if "p_unadjusted" in found.frame.columns else ""
     lead = paragraphs([f"{found.title}, with {100 * level:g}% intervals{adjusted}."])
     click.echo(to_json(found.to_dict()) if as_json else sections(lead, text.frame(shown)))
 
 
-def _held(flags: tuple[str, ...]) -> dict[str, Any]:
+def _parse_at(flags: tuple[str, ...]) -> dict[str, Any]:
     import csv
 
     held: dict[str, list[str]] = {}
@@ -138,7 +138,7 @@ def robustness(
     from leastwise.dataset.reopening import source_for
     from leastwise.report.robustness import summary
 
-    process.protect(report, [model, *data.paths])
+    process.check_output(report, [model, *data.paths])
     fit = one_model(model)._fit
     given = Given(source_for(fit.design, data, rereadable=True))
     found = examine_coefficient(fit, focus, given, cluster or None, **reading)

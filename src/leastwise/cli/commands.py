@@ -83,7 +83,7 @@ def predict(model: str, data: Scan, output: str | None, **choices: Any) -> None:
     from leastwise.results.group_prediction import GroupPredictions
     from leastwise.results.prediction import Predictions
 
-    process.protect(output, [model, *data.paths])
+    process.check_output(output, [model, *data.paths])
     predictions: Predictions | GroupPredictions
     if isinstance(loaded := lw.load(model), lw.Groups):
         fit = loaded._grouped.fit(loaded._grouped.codes[0])
@@ -96,7 +96,7 @@ def predict(model: str, data: Scan, output: str | None, **choices: Any) -> None:
         write_predictions(predictions, file)
     announce(predictions.warnings)
     if note := response_note(fit):
-        process.say("note", note[0].lower() + note[1:])
+        process.print_message("note", note[0].lower() + note[1:])
 
 
 @commands.command()

@@ -22,7 +22,7 @@ def _class_weights(text: str) -> str | dict[str, float]:
     return {label.strip(): float(weight) for label, _, weight in pairs} if "=" in text else text
 
 
-def _all_of(context: Any, flag: Any, conditions: tuple[str, ...]) -> str | None:
+def _join_conditions(context: Any, flag: Any, conditions: tuple[str, ...]) -> str | None:
     return (
         " & ".join(f"({one})" for one in conditions) if conditions[1:] else (*conditions, None)[0]
     )
@@ -30,7 +30,7 @@ def _all_of(context: Any, flag: Any, conditions: tuple[str, ...]) -> str | None:
 
 _WHERE: dict[str, Any] = {
     "multiple": True,
-    "callback": _all_of,
+    "callback": _join_conditions,
     "metavar": "CONDITION",
     "help": "Use only such rows, as in 'age >= 18'.",
 }
@@ -169,7 +169,7 @@ def reading(command: Command) -> Command:
     def with_scan(data: tuple[str, ...], **arguments: Any) -> None:
         from leastwise.sources import scan
 
-        given = _taken(arguments, _READING)
+        given = _pop_given(arguments, _READING)
         command(data=scan(list(data), **given), **arguments)
 
     rows = click.IntRange(min=1)
@@ -186,8 +186,8 @@ def fitting(covariance: bool, without: tuple[str, ...] = ()) -> Decorator:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_options(**arguments: Any) -> None:
-            options = _taken(arguments, table)
-            if descent := _taken(arguments, steps):
+            options = _pop_given(arguments, table)
+            if descent := _pop_given(arguments, steps):
                 options["solver"] = _descent(options.get("solver"), descent)
             command(options=options, **arguments)
 
@@ -207,7 +207,7 @@ def _flags(table: dict[str, dict[str, Any]]) -> Decorator:
     return decorate
 
 
-def _taken(arguments: dict[str, Any], names: dict[str, Any]) -> dict[str, Any]:
+def _pop_given(arguments: dict[str, Any], names: dict[str, Any]) -> dict[str, Any]:
     """Remove these flags from `arguments`, and return those that the user gave."""
     values = {name: arguments.pop(name) for name in names}
     return {name: value for name, value in values.items() if value not in (None, ())}

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @options.reading
 def update(model: str, data: Scan, output: str, as_json: bool, **where: Any) -> None:
     """Add the rows of DATA to a saved model."""
-    process.protect(output, data.paths)
+    process.check_output(output, data.paths)
     deliver(one_model(model).update(data, **where), output, as_json)
 
 
@@ -32,5 +32,5 @@ def update(model: str, data: Scan, output: str, as_json: bool, **where: Any) -> 
 @options.as_json
 def merge(models: tuple[str, ...], output: str, as_json: bool) -> None:
     """Pool least-squares models of separate rows."""
-    process.protect(output, models)
+    process.check_output(output, models)
     deliver(lw.merge(map(one_model, models)), output, as_json)

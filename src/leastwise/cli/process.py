@@ -16,7 +16,7 @@ import click
 
 from leastwise.errors import LeastwiseError, LeastwiseWarning, UsageError, printable, quoted
 
-_SIGNALLED = 128  # shells report a death by signal n as this plus n
+_SIGNAL_STATUS_BASE = 128  # shells report a death by signal n as this plus n
 
 
 def run(command: click.Command) -> NoReturn:
@@ -25,7 +25,7 @@ def run(command: click.Command) -> NoReturn:
     signal.signal(signal.SIGINT, _stop)
     signal.signal(signal.SIGTERM, _stop)
     warnings.simplefilter("always", LeastwiseWarning)
-    warnings.showwarning = lambda message, *where, **more: say("warning", message)
+    warnings.showwarning = lambda message, *where, **more: print_message("warning", message)
     status = _status_of(command)
     with contextlib.suppress(OSError, AttributeError):  # it is None where it was closed
         sys.stderr.flush()
@@ -34,13 +34,13 @@ def run(command: click.Command) -> NoReturn:
     os._exit(status)
 
 
-def say(kind: str, message: object) -> None:
+def print_message(kind: str, message: object) -> None:
     lines = f"{kind}: {message}".split("\n")
     with contextlib.suppress(OSError):  # that nobody listens is no reason to stop the work
         click.echo("\n".join(map(printable, lines)), err=True)
 
 
-def protect(output: str | None, inputs: Iterable[str | os.PathLike[str]]) -> None:
+def check_output(output: str | None, inputs: Iterable[str | os.PathLike[str]]) -> None:
     """Refuse, before the work starts, an output that would replace an input or has no folder."""
     if output is None:
         return
@@ -60,7 +60,9 @@ def protect(output: str | None, inputs: Iterable[str | os.PathLike[str]]) -> Non
 
 def _status_of(command: click.Command) -> int:
     if sys.stdout is None:
-        say("error", f"standard output is closed.\nTo discard it, send it to {os.devnull}.")
+        print_message(
+            "error", f"standard output is closed.\nTo discard it, send it to {os.devnull}."
+        )
         return 1
     # A file or a pipe gets UTF-8, since the locale's encoding may lack the letters of a level.
     encoding = None if sys.stdout.isatty() else "utf-8"
@@ -78,15 +80,17 @@ def _status_of(command: click.Command) -> int:
             fault.show()
         return fault.exit_code
     except LeastwiseError as fault:
-        say("error", fault)
+        print_message("error", fault)
         return 2 if isinstance(fault, UsageError) else 1
     except BrokenPipeError:  # the reader has all that it wants
         return 0
     except OSError as fault:
-        say("error", f"{fault.strerror or fault}: {quoted(fault.filename or 'standard output')}.")
+        print_message(
+            "error", f"{fault.strerror or fault}: {quoted(fault.filename or 'standard output')}."
+        )
         return 1
     except MemoryError:
-        say("error", "out of memory.\nUse fewer terms, or a smaller --batch-rows.")
+        print_message("error", "out of memory.\nUse fewer terms, or a smaller --batch-rows.")
         return 1
     except SystemExit as ending:
         return ending.code if isinstance(ending.code, int) else 1
@@ -95,4 +99,4 @@ def _status_of(command: click.Command) -> int:
 
 def _stop(number: int, frame: Any) -> NoReturn:
     # An exception, so that half-written files are removed on the way out.
-    raise SystemExit(_SIGNALLED + number)
+    raise SystemExit(_SIGNAL_STATUS_BASE + number)

@@ -33,8 +33,8 @@ def fit_and_deliver(
 
     if focus is not None and report is None:
         raise UsageError("--focus is for a report.\nAdd --report, or use `leastwise robustness`.")
-    process.protect(output, data.paths)
-    process.protect(report, data.paths)
+    process.check_output(output, data.paths)
+    process.check_output(report, data.paths)
     if output and report and Path(output).resolve() == Path(report).resolve():
         raise UsageError("the model and the report would overwrite each other.\nName them apart.")
     # A report reads the rows again, so standard input must be kept as one source.

@@ -13,9 +13,9 @@ from leastwise.arrays import Floats
 from leastwise.dataset import Given, Rows
 from leastwise.diagnostics.checks import Case, findings
 from leastwise.diagnostics.finding import Finding
-from leastwise.diagnostics.measures import COLUMNS, Influence, read
+from leastwise.diagnostics.measures import COLUMNS, Influence, read_rows
 from leastwise.diagnostics.probabilities import Calibration, Roc
-from leastwise.diagnostics.residual_sums import ResidualSums, judged_classes, unit
+from leastwise.diagnostics.residual_sums import ResidualSums, residual_scale, scored_classes
 from leastwise.diagnostics.sample import EXTREMES, Sample, largest
 from leastwise.errors import Caveat, DataError, quoted
 from leastwise.results import Fit
@@ -51,14 +51,14 @@ class Examination:
 
 def examine(fit: Fit, given: Given, batch_rows: int | None = None) -> Examination:
     """Say what the rows show about the fit, in flat memory and, as a rule, in one pass."""
-    case, dropped = gather(fit, read(fit, given, batch_rows))
+    case, dropped = gather_case(fit, read_rows(fit, given, batch_rows))
     totals = case.totals
-    labels = [fit.response.labels[place] for place in judged_classes(fit)]
+    labels = [fit.response.labels[place] for place in scored_classes(fit)]
     classes = list(zip(totals.classes, labels, strict=False))
-    sample, inputs = _shown(totals.sample)
+    sample, inputs = _rows_to_draw(totals.sample)
     return Examination(
         findings=findings(case),
-        warnings=_left_out(case),
+        warnings=_skipped_checks(case),
         sample=sample,
         inputs=inputs,
         rows=totals.rows,
@@ -71,7 +71,7 @@ def examine(fit: Fit, given: Given, batch_rows: int | None = None) -> Examinatio
     )
 
 
-def gather(fit: Fit, rows: Stream[Rows]) -> tuple[Case, int]:
+def gather_case(fit: Fit, rows: Stream[Rows]) -> tuple[Case, int]:
     """All that the checks need of the rows, and the number that were dropped."""
     influence = Influence.of(fit, rows)
     totals, dropped = rows.sum(partial(_sums, influence))
@@ -80,7 +80,7 @@ def gather(fit: Fit, rows: Stream[Rows]) -> tuple[Case, int]:
     return Case(influence, totals, rows, _is_training(fit, totals)), dropped
 
 
-def _left_out(case: Case) -> list[Caveat]:
+def _skipped_checks(case: Case) -> list[Caveat]:
     if not case.fit.response.has_checkable_residuals(case.fit.loss):
         what = (
             "curves, drift and influential rows are not looked for under the loss "
@@ -112,7 +112,7 @@ def _is_training(fit: Fit, totals: ResidualSums) -> bool:
         expected = stats.deviance
     if fit.design.absorbed:  # its ranges are from before any level was dropped
         trained = None
-    rounding = 1e-12 * unit(fit) ** 2 * totals.errors.weight / totals.rows
+    rounding = 1e-12 * residual_scale(fit) ** 2 * totals.errors.weight / totals.rows
     return (
         totals.rows == fit.census.rows
         and (trained is None or np.array_equal(trained.low, totals.extent.low))
@@ -120,7 +120,7 @@ def _is_training(fit: Fit, totals: ResidualSums) -> bool:
     )
 
 
-def _shown(sample: Sample) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _rows_to_draw(sample: Sample) -> tuple[pl.DataFrame, pl.DataFrame]:
     is_typical = np.zeros(len(sample), dtype=np.bool_)
     is_typical[largest(-sample.figures["lot"], _TYPICAL_ROWS_SHOWN)] = True
     is_typical &= sample.is_typical
@@ -153,5 +153,5 @@ def _quantiles(influence: Influence, totals: ResidualSums) -> Quantiles:
         places = np.r_[:EXTREMES, middle, -EXTREMES:0]
         values, ranks = values[places], ranks[places]
     if not influence.is_defined and totals.deviance:
-        values = values * unit(influence.fit) / np.sqrt(totals.deviance / totals.rows)
+        values = values * residual_scale(influence.fit) / np.sqrt(totals.deviance / totals.rows)
     return Quantiles(ranks / count, values)

@@ -26,7 +26,7 @@ class Finding:
         return f"{self.title}.\n{self.evidence}\n{self.advice}"
 
 
-def refit(
+def refit_advice(
     design: Design,
     remove: Collection[str] = (),
     add: Sequence[str] = (),
@@ -37,7 +37,7 @@ def refit(
     return f" Try: {printable(formula)}" if formula and len(formula) <= _LONGEST_FORMULA else ""
 
 
-def chance(p_value: float) -> str:
+def format_p_value(p_value: float) -> str:
     return "p < 0.0001" if p_value < 1e-4 else f"p = {p_value:.2g}"
 
 
@@ -49,6 +49,6 @@ def percent(share: float) -> str:
     return "over 99.9999%"
 
 
-def figure(value: float) -> str:
+def format_figure(value: float) -> str:
     """Three digits, or a whole number where that is as short."""
     return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"

@@ -12,7 +12,7 @@ import polars as pl
 from leastwise import limits
 from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Given, Needs, Rows, reopen
-from leastwise.diagnostics.measures import curvature, read
+from leastwise.diagnostics.measures import curvature, read_rows
 from leastwise.errors import DataError, UsageError, counted
 from leastwise.matrix.doubledouble import as_float64
 from leastwise.results import Fit
@@ -58,7 +58,7 @@ def _information(fit: Fit, rows: Rows) -> CrossProducts:
     """Under a loss other than least squares, rows count as they do in its Hessian."""
     batch = rows.batch
     if len(fit.coef) == 1 and fit.loss.has_second_derivative:
-        curvatures = curvature(fit.loss, batch.y, fit.scores(batch))
+        curvatures = curvature(fit.loss, batch.observed, fit.scores(batch))
         batch = batch.with_roles(weights=batch.weighted(np.maximum(curvatures, 1e-300)))
     return CrossProducts.of(batch, depth=1)
 
@@ -84,7 +84,7 @@ def _products(fit: Fit, data: Any) -> CrossProducts:
             "Pass the training rows: model.vif(data)."
         )
     rows = (
-        read(fit, Given(data))
+        read_rows(fit, Given(data))
         if design.formula
         else reopen(design, Given(data), Needs(with_response=False)).rows()
     )

@@ -28,11 +28,11 @@ COLUMNS = ("fitted", "residual", "studentized", "leverage", "cooks_distance")
 
 def diagnose(fit: Fit, given: Given, batch_rows: int | None = None) -> pl.DataFrame:
     """`COLUMNS` for each row of the data, taken as one of those that were fitted."""
-    rows = read(fit, given, batch_rows)
-    return pl.concat(rows.map(partial(_in_place, Influence.of(fit, rows))), rechunk=True)
+    rows = read_rows(fit, given, batch_rows)
+    return pl.concat(rows.map(partial(_table_of_all_rows, Influence.of(fit, rows))), rechunk=True)
 
 
-def read(fit: Fit, given: Given, batch_rows: int | None = None) -> Stream[Rows]:
+def read_rows(fit: Fit, given: Given, batch_rows: int | None = None) -> Stream[Rows]:
     optional = {"cluster", "time", "where"} - given.roles.keys()
     roles = fit.settings.roles
     data = reopen(
@@ -213,7 +213,7 @@ def _root(fit: Fit, hessian: CrossProducts | Floats) -> Floats:
     return chosen @ inverse_root(chosen.T @ hessian.reshape(len(chosen), -1) @ chosen)[0]
 
 
-def _in_place(influence: Influence, rows: Rows) -> pl.DataFrame:
+def _table_of_all_rows(influence: Influence, rows: Rows) -> pl.DataFrame:
     measures, table = influence(rows.batch), np.full((len(COLUMNS), len(rows.read)), np.nan)
     table[:, rows.usable] = [getattr(measures, name) for name in COLUMNS]
     return pl.DataFrame(dict(zip(COLUMNS, table, strict=True)), nan_to_null=True)

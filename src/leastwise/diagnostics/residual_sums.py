@@ -20,7 +20,7 @@ from leastwise.running.stream import merge, merge_all
 from leastwise.summaries.census import Extent
 
 _MOST_CLASSES_FOLLOWED = 10
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples fall evenly between 0 and 1
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples fall evenly between 0 and 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ class ResidualSums:
             return cls._of(influence, rows, batch, np.arange(len(batch)), batch.uniforms())
         single, lots = batch.without_frequency(), batch.uniforms()
         return merge_all(
-            cls._of(influence, rows, single[at], at, (lots[at] + copies * _GOLDEN) % 1)
+            cls._of(influence, rows, single[at], at, (lots[at] + copies * _GOLDEN_RATIO) % 1)
             for at, copies in repetitions(np.asarray(frequency))
         )
 
@@ -90,12 +90,12 @@ class ResidualSums:
         measures = influence(batch)
         standardized = measures.studentized
         if not influence.is_defined:
-            standardized = measures.weighted / unit(fit)
+            standardized = measures.weighted / residual_scale(fit)
         known = standardized[np.isfinite(standardized)]
         series, spread, classes = _series(fit, batch, measures), None, []
         scored = _without_class_weights(fit, batch)
         if (chances := measures.probabilities) is not None:
-            classes = [ClassSums.of(chances, place, scored) for place in judged_classes(fit)]
+            classes = [ClassSums.of(chances, place, scored) for place in scored_classes(fit)]
         elif fit.is_least_squares:
             spread = spread_by_fit(measures.scores, series[0], measures.leverage)
         return cls(
@@ -135,31 +135,31 @@ def spread_by_fit(fitted: Floats, errors: Floats, leverage: Floats) -> Histogram
     return Histogram.of(fitted, sizes, errors, sizes * sizes, errors * sizes, np.sign(errors))
 
 
-def unit(fit: Fit) -> float:
+def residual_scale(fit: Fit) -> float:
     """A size for residuals that is known before they are, and keeps their powers in range."""
     if uses_deviance(fit):
         return 1.0
     return fit.response_spread or 1.0
 
 
-def judged_classes(fit: Fit) -> range:
+def scored_classes(fit: Fit) -> range:
     """Each is judged against the rest. Of two classes, the later says all."""
     count = len(fit.response.labels)
     return range(1, 2) if count == 2 else range(count)
 
 
-def followed_classes(fit: Fit) -> range:
+def searched_classes(fit: Fit) -> range:
     """Those whose residuals are searched for patterns."""
-    return judged_classes(fit)[:_MOST_CLASSES_FOLLOWED]
+    return scored_classes(fit)[:_MOST_CLASSES_FOLLOWED]
 
 
 def _series(fit: Fit, batch: Batch, measures: Measures) -> Floats:
     """Series × rows: residuals that average 0 wherever the model is right."""
     if measures.probabilities is not None:
-        places = np.array(followed_classes(fit))
+        places = np.array(searched_classes(fit))
         series = (batch.y == places[:, None]) - measures.probabilities.T[places]
     elif fit.is_least_squares or not fit.response.has_checkable_residuals(fit.loss):
-        return measures.weighted[None, :] / unit(fit)
+        return measures.weighted[None, :] / residual_scale(fit)
     else:
         series = -np.atleast_2d(fit.loss.derivative(batch.observed, measures.scores).T)
         if fit.loss.has_deviance:  # Pearson's residuals

@@ -14,9 +14,9 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.dataset import Given
 from leastwise.diagnostics.checks import Case
-from leastwise.diagnostics.checks.span import Span, linearised, working
-from leastwise.diagnostics.examination import gather, missing_role
-from leastwise.diagnostics.measures import Influence, read
+from leastwise.diagnostics.checks.span import Span, one_score_problem, working_problem
+from leastwise.diagnostics.examination import gather_case, missing_role
+from leastwise.diagnostics.measures import Influence, read_rows
 from leastwise.errors import DataError, UsageError, counted
 from leastwise.inference.distributions import chi2_tail, f_tail
 from leastwise.matrix import Batch, Matrix
@@ -37,7 +37,7 @@ _SCHEMA: dict[str, Any] = {
 def residual_tests(fit: Fit, given: Given, lags: int = 1) -> pl.DataFrame:
     """Rows are taken in their order, each scaled by the root of its weight."""
     _check(fit, lags)
-    rows = read(fit, given)
+    rows = read_rows(fit, given)
     influence, sums = Influence.of(fit, rows), None
     series = _Series(influence.rank, int(lags))
     for some in rows:
@@ -71,7 +71,7 @@ def residual_tests(fit: Fit, given: Given, lags: int = 1) -> pl.DataFrame:
         ),
     ]
     if fit.settings.cluster or fit.settings.cov == "newey-west":
-        wald = _under_dependence(gather(fit, rows)[0])
+        wald = _under_dependence(gather_case(fit, rows)[0])
         table[:2] = [(*row[:2], *own) for row, own in zip(table, wald, strict=False)]
     return pl.DataFrame(table, schema=_SCHEMA, orient="row").fill_nan(None)
 
@@ -81,11 +81,11 @@ def _under_dependence(case: Case) -> Iterator[tuple[float, int, int | None, floa
     if case.missing_role:
         cause, cure = missing_role(case)
         raise UsageError(f"the tests cannot allow for dependence, since {cause}\n{cure}")
-    batch, scores, loss = linearised(case.fit, case.batch, 0)
-    problem = working(batch, scores, loss)[0]
+    batch, scores, loss = one_score_problem(case.fit, case.batch, 0)
+    problem = working_problem(batch, scores, loss)[0]
     model, constant = Span.of(problem, case.fit.design.intercept), Span.of_constant(len(batch))
     errors = model.outside(problem.y[:, None])
-    fitted = _standardized(case.fit, case.typical.figures["score"])
+    fitted = _standardized_scores(case.fit, case.typical.figures["score"])
     for span, columns, residuals in (
         (constant, batch.x.to_numpy(), constant.outside(errors**2)),
         (model, np.c_[fitted**2, fitted**3], errors),
@@ -98,7 +98,7 @@ def _under_dependence(case: Case) -> Iterator[tuple[float, int, int | None, floa
             yield test.statistic, test.df, int(test.df_denominator), test.p_value
 
 
-def _standardized(fit: Fit, scores: Floats) -> Floats:
+def _standardized_scores(fit: Fit, scores: Floats) -> Floats:
     """Beside a constant, centred fitted values span the same columns, and keep their digits."""
     centre = fit.products.response_mean if fit.products and fit.design.intercept else 0.0
     return np.asarray((scores[:, None] - centre) / (fit.response_spread or 1.0))
@@ -155,7 +155,7 @@ def _sums(influence: Influence, series: _Series, batch: Batch) -> tuple[CrossPro
     and of e on them and its own lags."""
     fit, roots, found = influence.fit, np.sqrt(batch.row_weights)[:, None], influence(batch)
     errors, z = found.weighted / (fit.statistics.sigma or 1.0), batch.x.matvec(influence.whitener)
-    fitted = _standardized(fit, found.scores)
+    fitted = _standardized_scores(fit, found.scores)
     wider = [
         np.c_[z, fitted**2, fitted**3] * roots,
         np.c_[z * roots, series.add(z * roots, errors)],

@@ -24,7 +24,7 @@ from leastwise.formula.levels import KeyedLevels
 from leastwise.formula.response import event_code, has_events, no_events
 from leastwise.losses import Squared
 from leastwise.results import Fit, Settings
-from leastwise.results.groups import Grouped, Together
+from leastwise.results.groups import Grouped, JointFits
 from leastwise.solvers.batched import Batched
 from leastwise.sources import Chunk, Source
 from leastwise.summaries.census import Census
@@ -124,13 +124,13 @@ def _sums_by_group(grouping: Grouping, chunk: Chunk) -> tuple[KeyedLevels, Keyed
 
 def _solve_together(
     design: FormulaDesign, settings: Settings, labels: KeyedLevels, sums: KeyedProducts
-) -> Together | None:
+) -> JointFits | None:
     if len(labels) < _FEWEST_TOGETHER:
         return None
     solutions = Batched.of(sums, design.intercept)
     # A group that lost most of its rows is owed a warning, which names the columns.
     has = solutions.is_accurate & (sums.counts[1] <= sums.counts[0])
-    return Together(design, has, solutions, sums.ends, _FitFromSums(design, settings, sums))
+    return JointFits(design, has, solutions, sums.ends, _FitFromSums(design, settings, sums))
 
 
 @dataclass(frozen=True, eq=False)

@@ -119,7 +119,7 @@ class Plan:
         settings, width = request.settings, max(design.width, 1)
         loss = design.response.loss(request.loss)
         check_options(settings, design, loss, request.solver, named(request.loss) is not None)
-        loss = settings.coded(loss)
+        loss = settings.coded_loss(loss)
         if design.later_parts:
             return cls(loss, "direct" if loss.is_quadratic else "newton", Route.PANEL)
         solver = choose(request.solver, loss, width, design.is_wide, settings.penalty)

@@ -118,7 +118,7 @@ def _problem(data: Dataset, request: Request, plan: Plan) -> Problem:
         solver=plan.solver,
         dummies=[(term.name, term.columns) for term in design.dummies()],
         precise=None if data.is_in_memory else data.batches(precise=True),
-        scaled=settings.scaled(design),
+        scaled=settings.scaled_columns(design),
         sides=design.sides,
         is_rough=request.is_rough,
     )
@@ -127,7 +127,9 @@ def _problem(data: Dataset, request: Request, plan: Plan) -> Problem:
 def least_squares(design: Design, settings: Settings, products: CrossProducts) -> LeastSquares:
     """Pick the design's columns out of the sums, and solve."""
     own = products.select(design.keys)
-    return LeastSquares.solve(own, design.intercept, settings.penalty, settings.scaled(design))
+    return LeastSquares.solve(
+        own, design.intercept, settings.penalty, settings.scaled_columns(design)
+    )
 
 
 def _estimate_from_sums(

@@ -44,7 +44,7 @@ _CAPTIONS = {
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class Illustration:
     title: str
     caption: str
     source: str  # a data URL
@@ -52,7 +52,7 @@ class Exhibit:
     height: int
 
     @classmethod
-    def of(cls, figure: Figure, caption: str) -> Exhibit:
+    def of(cls, figure: Figure, caption: str) -> Illustration:
         image = io.BytesIO()
         with matplotlib.rc_context(_SVG):
             blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
@@ -62,12 +62,12 @@ class Exhibit:
         return cls(figure.get_suptitle(), caption, source, width, height)
 
 
-def exhibits(subject: Subject) -> tuple[list[Exhibit], list[str]]:
+def illustrations(subject: Subject) -> tuple[list[Illustration], list[str]]:
     """The pictures that suit the model, and why any of them could not be shown."""
     shown, excuses, room = [], [], _MOST_BYTES
-    for kind, draw in _plan(subject):
+    for kind, draw in _pictures_to_draw(subject):
         try:
-            exhibit = Exhibit.of(draw(), _CAPTIONS[kind])
+            exhibit = Illustration.of(draw(), _CAPTIONS[kind])
         except LeastwiseError as fault:
             excuses.append(f"One picture is left out: {str(fault).splitlines()[0]}")
             continue
@@ -79,7 +79,7 @@ def exhibits(subject: Subject) -> tuple[list[Exhibit], list[str]]:
     return shown, excuses
 
 
-def _plan(subject: Subject) -> Iterator[tuple[str, Callable[[], Figure]]]:
+def _pictures_to_draw(subject: Subject) -> Iterator[tuple[str, Callable[[], Figure]]]:
     fit = subject.fit
 
     def suitable(**pictures: Callable[[Subject], Figure]) -> list[tuple[str, Callable[[], Figure]]]:

@@ -6,7 +6,7 @@ import polars as pl
 
 from leastwise.errors import counted, listed
 from leastwise.report.terminal import paragraphs, sections, table, warning_lines
-from leastwise.report.wording import Summary, figure, p_value
+from leastwise.report.wording import Summary, format_number, p_value
 from leastwise.results.groups import Grouped
 
 _MOST_LINES = 60
@@ -22,8 +22,15 @@ def summary(grouped: Grouped, with_warnings: bool = True, exponentiate: bool = F
         for (code,), own in found.with_columns(_BLANKS).group_by("code", maintain_order=True):
             rows.append([f"{grouped.names[code]} ({counted(own['n_obs'][0], 'row')})", "", "", ""])
             for term, value, error, p in own["term", "estimate", "std_error", "p_value"].rows():
-                rows.append(["  " + term, figure(value) or "dropped", figure(error), p_value(p)])
-        notes = ["A standard error is of the logarithm."] * exponentiate
+                rows.append(
+                    [
+                        "  " + term,
+                        format_number(value) or "dropped",
+                        format_number(error),
+                        p_value(p),
+                    ]
+                )
+        notes = ["A standard error is of the logarithm."] if exponentiate else []
     else:
         quantiles = {"least": 0.0, "25%": 0.25, "median": 0.5, "75%": 0.75, "greatest": 1.0}
         spread = (
@@ -32,7 +39,9 @@ def summary(grouped: Grouped, with_warnings: bool = True, exponentiate: bool = F
             .agg(**{name: pl.quantile("estimate", q, "linear") for name, q in quantiles.items()})
         )
         header = ["term", *quantiles]
-        rows = [[term, *map(figure, values)] for term, *values in spread.head(_MOST_LINES).rows()]
+        rows = [
+            [term, *map(format_number, values)] for term, *values in spread.head(_MOST_LINES).rows()
+        ]
         notes = [f"This is how the {title}s vary over the groups. --json and tidy() give each."]
     return sections(
         paragraphs([Summary.of(first).title, lead]),

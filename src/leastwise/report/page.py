@@ -13,7 +13,7 @@ from leastwise.diagnostics import Examination, Finding
 from leastwise.errors import Caveat, printable
 from leastwise.outputs import replacing
 from leastwise.report import robustness
-from leastwise.report.gallery import Exhibit, exhibits
+from leastwise.report.gallery import Illustration, illustrations
 from leastwise.report.generalisation import Generalisation
 from leastwise.report.notebook import templates
 from leastwise.report.plots import intervals
@@ -44,11 +44,11 @@ def _page(subject: Subject, inquiry: Sensitivity | None) -> str:
     fit, examination, summary = subject.fit, subject.examination, Summary.of(subject.fit)
     doubts = [*map(_as_finding, [*fit.warnings, *examination.warnings]), *examination.findings]
     errors = Generalisation.of(subject)
-    story, (pictures, excuses) = Story(subject, errors, len(doubts)), exhibits(subject)
-    rows = [[_cut(term, _LONGEST_NAME), *figures] for term, *figures in summary.rows]
+    story, (pictures, excuses) = Story(subject, errors, len(doubts)), illustrations(subject)
+    rows = [[_truncate(term, _LONGEST_NAME), *figures] for term, *figures in summary.rows]
     template = templates().get_template("page.html")
     return template.render(
-        title=_cut(summary.title, _LONGEST_TITLE),
+        title=_truncate(summary.title, _LONGEST_TITLE),
         summary=replace(summary, rows=rows),
         focus=inquiry and _about_focus(inquiry),
         story=story,
@@ -56,7 +56,7 @@ def _page(subject: Subject, inquiry: Sensitivity | None) -> str:
         errors=errors,
         pictures=pictures,
         about_pictures=" ".join([*_about_rows(examination), *excuses]),
-        cut=lambda text: _cut(" ".join(text.split("\n")), _LONGEST_PARAGRAPH),
+        cut=lambda text: _truncate(" ".join(text.split("\n")), _LONGEST_PARAGRAPH),
     )
 
 
@@ -69,7 +69,7 @@ def _about_focus(inquiry: Sensitivity) -> dict[str, Any]:
         "lead": robustness.lead(inquiry),
         "sections": robustness.sections(inquiry),
         "table": robustness.covariance_table(inquiry),
-        "picture": Exhibit.of(intervals.robustness(inquiry), caption),
+        "picture": Illustration.of(intervals.robustness(inquiry), caption),
     }
 
 
@@ -90,6 +90,6 @@ def _as_finding(warning: Caveat) -> Finding:
     return Finding("warning", "A warning from the fit", what[:1].upper() + what[1:], cure)
 
 
-def _cut(text: str, longest: int) -> str:
+def _truncate(text: str, longest: int) -> str:
     text = printable(text)
     return text if len(text) <= longest else f"{text[: longest // 2]}…{text[-longest // 2 :]}"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from leastwise.errors import counted, quoted
 from leastwise.report.terminal import paragraphs, sections, table, warning_lines
-from leastwise.report.wording import figure
+from leastwise.report.wording import format_number
 from leastwise.responses.metrics import METRICS
 from leastwise.results.selected import Selection
 from leastwise.selection.comparison import TestErrors
@@ -44,7 +44,8 @@ def ranking(result: TestErrors, with_warnings: bool = True) -> str:
     if result.error_rates is not None:
         columns["error rate"] = result.error_rates
     rows = [
-        [result.formulas[j], *(figure(one[j]) for one in columns.values())] for j in result.ranking
+        [result.formulas[j], *(format_number(one[j]) for one in columns.values())]
+        for j in result.ranking
     ]
     notes = []
     if len(rows) > 1:
@@ -62,7 +63,7 @@ def ranking(result: TestErrors, with_warnings: bool = True) -> str:
 
 
 def path_table(selection: Selection) -> list[str]:
-    candidates, places = selection.candidates, _shown(selection)
+    candidates, places = selection.candidates, _shown_candidates(selection)
     shown = [candidates[place] for place in places]
     word = _score_word(selection.metric)
     score = f"test {word}" if selection.criterion == "cv" else selection.criterion.upper()
@@ -73,7 +74,7 @@ def path_table(selection: Selection) -> list[str]:
         "std error": [_figure(one.std_error) for one in shown],
         "test loss": [_figure(one.loss) for one in shown],
         "error rate": [_figure(one.error_rate) for one in shown],
-        "": ["<-" * (place == selection.chosen) for place in places],
+        "": ["<-" if place == selection.chosen else "" for place in places],
     }
     if candidates[0].alpha is not None:
         columns = {"alpha": [_figure(one.alpha) for one in shown]} | columns
@@ -111,7 +112,7 @@ def _reason(selection: Selection) -> str:
     return f"chosen for the {best} cross-validated {what}"
 
 
-def _shown(selection: Selection) -> list[int]:
+def _shown_candidates(selection: Selection) -> list[int]:
     count, chosen = len(selection.candidates), selection.chosen
     if count <= _MOST_CANDIDATES:
         return list(range(count))
@@ -129,4 +130,4 @@ def _change(old: Sequence[str], new: Sequence[str]) -> str:
 
 
 def _figure(value: float | None) -> str:
-    return "" if value is None else figure(value)
+    return "" if value is None else format_number(value)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from leastwise.answers.robustness import Sensitivity
 from leastwise.answers.robustness.record import CoefficientTest, Removal
-from leastwise.diagnostics.finding import chance, figure
+from leastwise.diagnostics.finding import format_figure, format_p_value
 from leastwise.errors import counted, listed, quoted
 from leastwise.report import terminal, wording
 
@@ -23,11 +23,11 @@ def summary(found: Sensitivity) -> str:
 
 
 def lead(found: Sensitivity) -> str:
-    words = f"The coefficient of {quoted(found.focus)} is {figure(found.estimate)}"
+    words = f"The coefficient of {quoted(found.focus)} is {format_figure(found.estimate)}"
     if found.conf_low is None or found.conf_high is None or found.p_value is None:
         return f"{words}, with no standard error."
-    interval = f"{figure(found.conf_low)} to {figure(found.conf_high)}"
-    return f"{words} (95% interval {interval}, {chance(found.p_value)})."
+    interval = f"{format_figure(found.conf_low)} to {format_figure(found.conf_high)}"
+    return f"{words} (95% interval {interval}, {format_p_value(found.p_value)})."
 
 
 def sections(found: Sensitivity) -> list[tuple[str, str]]:
@@ -36,7 +36,7 @@ def sections(found: Sensitivity) -> list[tuple[str, str]]:
         "Clusters": " ".join(filter(None, _clusters(found))),
         "Standard errors": _errors(found),
         "Rows": _rows(found),
-        "An omitted variable": _omitted(found),
+        "An omitted variable": _omitted_variable_note(found),
         "Left out": " ".join(found.left_out),
     }
     return [(title, words) for title, words in parts.items() if words]
@@ -45,7 +45,11 @@ def sections(found: Sensitivity) -> list[tuple[str, str]]:
 def covariance_table(found: Sensitivity) -> tuple[list[str], list[list[str]]]:
     def cells(one: CoefficientTest) -> list[str]:
         error, p, low, high = (float("nan") if it is None else it for it in vars(one).values())
-        return [wording.figure(error), wording.p_value(p), *map(wording.figure, (low, high))]
+        return [
+            wording.format_number(error),
+            wording.p_value(p),
+            *map(wording.format_number, (low, high)),
+        ]
 
     rows = [[name, *cells(one)] for name, one in judgements(found).items()]
     return ["covariance", "std error", "p", "2.5%", "97.5%"], rows
@@ -63,9 +67,11 @@ def _range(found: Sensitivity, estimates: Mapping[str, float | None], noun: str)
     words = []
     if values:
         low, high = min(values, key=values.__getitem__), max(values, key=values.__getitem__)
-        ends = f"{figure(values[low])} (without {quoted(low)}) to {figure(values[high])}"
+        ends = (
+            f"{format_figure(values[low])} (without {quoted(low)}) to {format_figure(values[high])}"
+        )
         words.append(
-            f"Without {quoted(low)} it is {figure(values[low])}."
+            f"Without {quoted(low)} it is {format_figure(values[low])}."
             if low == high
             else f"Without each {noun} in turn it runs from {ends} (without {quoted(high)})."
         )
@@ -84,8 +90,8 @@ def _clusters(found: Sensitivity) -> list[str]:
     name, share = next(iter(clusters.heaviest.items()))
     words = [
         f"The {clusters.count:,} clusters of {quoted(clusters.column)} identify it as well as "
-        f"{figure(clusters.effective)} equal ones would; {quoted(name)} has {share:.0%} of the "
-        "information.",
+        f"{format_figure(clusters.effective)} equal ones would; {quoted(name)} has "
+        f"{share:.0%} of the information.",
     ]
     if drawn := found.wild_bootstrap:
         words.append(
@@ -112,11 +118,13 @@ def _rows(found: Sensitivity) -> str:
         if removal is None:
             return f"No set of rows was found that {what}."
         shown = ", ".join(map(str, sorted(removal.rows)))
-        which = f"{100 * removal.share:.2g}%" + f": {shown}" * (not removal.rows[_MOST_ROWS_NAMED:])
-        p_value = "" if removal.p_value is None else f", {chance(removal.p_value)}"
+        which = f"{100 * removal.share:.2g}%" + (
+            f": {shown}" if len(removal.rows) <= _MOST_ROWS_NAMED else ""
+        )
+        p_value = "" if removal.p_value is None else f", {format_p_value(removal.p_value)}"
         return (
             f"Removing {counted(removal.n_rows, 'chosen row')} ({which}) {what}: a refit gives "
-            f"{figure(removal.estimate)}{p_value}."
+            f"{format_figure(removal.estimate)}{p_value}."
         )
 
     if not found.rows_searched:
@@ -130,7 +138,7 @@ def _rows(found: Sensitivity) -> str:
     return " ".join(words)
 
 
-def _omitted(found: Sensitivity) -> str:
+def _omitted_variable_note(found: Sensitivity) -> str:
     if found.robustness_value is None:
         return ""
     words = (

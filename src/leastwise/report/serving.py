@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from leastwise.diagnostics.finding import figure
+from leastwise.diagnostics.finding import format_figure
 from leastwise.errors import counted, listed, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.responses.metrics import METRICS
@@ -20,21 +20,21 @@ def test_error(fit: Fit) -> list[str]:
         return []
     (value, _, constant), metric = learning.errors, learning.metric
     others = ", ".join(
-        f"{_title(name)} {_shown(name, one)}" for name, one in learning.others.items()
+        f"{_title(name)} {_format_error(name, one)}" for name, one in learning.others.items()
     )
     verdict = (
         "against" if METRICS[metric].sign * (constant - value) > 0 else "which is no better than"
     )
-    units = f" in units of {quoted(fit.outcome_name)}" * (metric in ("mse", "mae"))
+    units = f" in units of {quoted(fit.outcome_name)}" if metric in ("mse", "mae") else ""
     lines = [
-        f"Test error: {_title(metric)} {_shown(metric, value)}{units}, {verdict} "
-        f"{_shown(metric, constant)} for a constant "
+        f"Test error: {_title(metric)} {_format_error(metric, value)}{units}, {verdict} "
+        f"{_format_error(metric, constant)} for a constant "
         f"({'; '.join(filter(None, [learning.method, others]))})."
     ]
     if learning.new_levels is not None:
         lines.append(
             f"On levels of {quoted(learning.many_levels)} never seen: {_title(metric)} "
-            f"{_shown(metric, learning.new_levels)}."
+            f"{_format_error(metric, learning.new_levels)}."
         )
     return lines
 
@@ -48,7 +48,8 @@ def preparation(fit: Fit) -> Iterator[str]:
         yield from _filled_and_pooled(design)
     if design.class_weights:
         pairs = zip(design.response.labels, design.class_weights, strict=True)
-        yield f"Classes are weighted: {', '.join(f'{quoted(a)} {figure(b)}' for a, b in pairs)}."
+        weights = ", ".join(f"{quoted(label)} {format_figure(weight)}" for label, weight in pairs)
+        yield f"Classes are weighted: {weights}."
 
 
 def _filled_and_pooled(design: FormulaDesign) -> Iterator[str]:
@@ -79,9 +80,9 @@ def _title(metric: str) -> str:
     ) or METRICS[metric].title
 
 
-def _shown(metric: str, value: float) -> str:
+def _format_error(metric: str, value: float) -> str:
     return (
         f"{value:.1%}"
         if metric == "error"
-        else figure(math.sqrt(value) if metric == "mse" else value)
+        else format_figure(math.sqrt(value) if metric == "mse" else value)
     )

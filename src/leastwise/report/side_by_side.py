@@ -20,7 +20,7 @@ from leastwise.errors import UsageError, nearest, printable, quoted
 from leastwise.losses.quantile import Quantile
 from leastwise.report import terminal
 from leastwise.report.spreadsheet import write_frames
-from leastwise.report.wording import figure
+from leastwise.report.wording import format_number
 from leastwise.results import Fit
 
 _Labels = dict[CoefficientKey, str]
@@ -75,7 +75,7 @@ def table(
     labels = _labels(list(fits.values()), terms)
     if format == "csv":
         return terminal.Text(_as_csv(fits, labels, exponentiate))
-    layout = _laid_out(fits, labels, int(digits), stars, exponentiate)
+    layout = _make_layout(fits, labels, int(digits), stars, exponentiate)
     return terminal.Text(_WRITERS[format](layout))
 
 
@@ -86,7 +86,7 @@ def _labels(fits: list[Fit], terms: Sequence[str] | Mapping[str, str] | None) ->
     for fit in fits:
         for key, name in zip(coefficient_keys(fit), fit.terms, strict=True):
             names.setdefault(key, name)
-    labels = names if terms is None else _chosen(names, terms)
+    labels = names if terms is None else _chosen_terms(names, terms)
     counts = Counter(names[key] for key in labels)
     return {
         key: label if counts[names[key]] == 1 else f"{label} vs {', '.join(key.baselines)}"
@@ -94,7 +94,7 @@ def _labels(fits: list[Fit], terms: Sequence[str] | Mapping[str, str] | None) ->
     }
 
 
-def _chosen(names: _Labels, terms: Sequence[str] | Mapping[str, str]) -> _Labels:
+def _chosen_terms(names: _Labels, terms: Sequence[str] | Mapping[str, str]) -> _Labels:
     def pieces(name: str) -> list[str]:
         return sorted(name.split(":"))
 
@@ -126,16 +126,18 @@ def _figures(
     }
 
 
-def _laid_out(
+def _make_layout(
     fits: Mapping[str, Fit], labels: _Labels, digits: int, stars: bool, exponentiate: bool
 ) -> _Layout:
     figures, body = [_figures(fit, list(labels), exponentiate) for fit in fits.values()], []
     for j, label in enumerate(labels.values()):
         estimates = [
-            _Cell(figure(one["estimate"][j], digits), True, stars * _stars(one["p_value"][j]))
+            _Cell(
+                format_number(one["estimate"][j], digits), True, stars * _stars(one["p_value"][j])
+            )
             for one in figures
         ]
-        errors = [figure(one["std_error"][j], digits) for one in figures]
+        errors = [format_number(one["std_error"][j], digits) for one in figures]
         body.append([_Cell(label), *estimates])
         if any(errors):
             body.append([_Cell(""), *(_Cell(it and f"({it})", True) for it in errors)])
@@ -145,10 +147,10 @@ def _laid_out(
         [list(map(_Cell, row)) for row in head],
         body,
         [
-            [_Cell(name), *(_spelled(value, digits) for value in values)]
-            for name, values in _facts(list(fits.values())).items()
+            [_Cell(name), *(_format_cell(value, digits) for value in values)]
+            for name, values in _footer_rows(list(fits.values())).items()
         ],
-        f"{note} errors in brackets." + " * p < 0.1, ** p < 0.05, *** p < 0.01." * stars,
+        f"{note} errors in brackets." + (" * p < 0.1, ** p < 0.05, *** p < 0.01." if stars else ""),
     )
 
 
@@ -156,14 +158,14 @@ def _stars(p_value: float) -> int:
     return sum(bool(p_value < level) for level in _STARS)
 
 
-def _spelled(value: str | float | None, digits: int) -> _Cell:
+def _format_cell(value: str | float | None, digits: int) -> _Cell:
     if isinstance(value, str | None):
         return _Cell(value or "")
     decimals = 0 if isinstance(value, int) else digits if abs(value) <= 1 else 1
     return _Cell(f"{value:,.{decimals}f}", is_number=True)
 
 
-def _facts(fits: list[Fit]) -> dict[str, list[str | float | None]]:
+def _footer_rows(fits: list[Fit]) -> dict[str, list[str | float | None]]:
     """The lines under the coefficients. One that would be empty for every fit is left out."""
     absorbed = dict.fromkeys(name for fit in fits for name in fit.absorbed or ())
     instrumented = dict.fromkeys(name for fit in fits for name in _first_stage(fit))
@@ -208,7 +210,7 @@ def _kind_of_errors(fit: Fit) -> str:
 
 def _as_csv(fits: Mapping[str, Fit], labels: _Labels, exponentiate: bool) -> str:
     """Numbers in full, in columns of their own: a spreadsheet would read (0.12) as −0.12."""
-    facts = _facts(list(fits.values()))
+    facts = _footer_rows(list(fits.values()))
     columns: dict[str, list[str | None]] = {"term": [*labels.values(), *facts]}
     for j, (name, fit) in enumerate(fits.items()):
         for column, values in _figures(fit, list(labels), exponentiate).items():
@@ -223,7 +225,10 @@ def _as_csv(fits: Mapping[str, Fit], labels: _Labels, exponentiate: bool) -> str
 def _as_text(layout: _Layout) -> str:
     has_stars = any(cell.stars for row in layout.body for cell in row)
     header, *rows = (
-        [row[0].words, *(it.words + ("*" * it.stars).ljust(3 * has_stars) for it in row[1:])]
+        [
+            row[0].words,
+            *(it.words + ("*" * it.stars).ljust(3 if has_stars else 0) for it in row[1:]),
+        ]
         for row in (*layout.head, *layout.body, *layout.foot)
     )
     header_line, _, *lines = terminal.table(header, rows, width=10_000)
@@ -255,7 +260,7 @@ def _as_latex(layout: _Layout) -> str:
         if not (one.is_number and one.words):
             return escaped(one.words)
         number = re.sub(r"e\+?(-?)0*(\d+)", r"\\times10^{\1\2}{}", one.words).replace(",", "{,}")
-        return f"${number}" + f"^{{{'*' * one.stars}}}" * bool(one.stars) + "$"
+        return f"${number}" + (f"^{{{'*' * one.stars}}}" if one.stars else "") + "$"
 
     count = len(layout.head[0])
     lines = [f"\\begin{{tabular}}{{l{'c' * (count - 1)}}}", r"\hline"]
@@ -268,7 +273,7 @@ def _as_latex(layout: _Layout) -> str:
 def _as_html(layout: _Layout) -> str:
     def row(cells: list[_Cell], tag: str) -> str:
         name, *rest = (
-            html.escape(printable(it.words)) + f"<sup>{'*' * it.stars}</sup>" * bool(it.stars)
+            html.escape(printable(it.words)) + (f"<sup>{'*' * it.stars}</sup>" if it.stars else "")
             for it in cells
         )
         figures = "".join(f"<{tag}>{one}</{tag}>" for one in rest)

@@ -25,7 +25,9 @@ def write_predictions(predictions: Predictions | GroupPredictions, file: IO[byte
         if isinstance(predictions, Predictions)
         else ((chunk, values.to_frame()) for chunk, values in predictions)
     )
-    write_frames((_beside(chunk, found, predictions.keep) for chunk, found in parts), file)
+    write_frames(
+        (_with_kept_columns(chunk, found, predictions.keep) for chunk, found in parts), file
+    )
 
 
 def write_frames(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
@@ -44,7 +46,7 @@ def write_frames(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
         file.write(rows.getbuffer())
 
 
-def _beside(chunk: Chunk, results: pl.DataFrame, keep: Sequence[str]) -> pl.DataFrame:
+def _with_kept_columns(chunk: Chunk, results: pl.DataFrame, keep: Sequence[str]) -> pl.DataFrame:
     numbers = pl.Series("row", chunk.positions + 1)
     copied = [chunk.frame[verbatim(name)].alias(name) for name in dict.fromkeys(keep)]
     for column in copied:

@@ -23,7 +23,11 @@ class Story:
     doubts: int
 
     def paragraphs(self) -> list[str]:
-        groups = [[self._fit(), self._test()], [self._inputs(), self._slope()], [self._verdict()]]
+        groups = [
+            [self._fit_sentence(), self._test_error_sentence()],
+            [self._inputs_sentence(), self._slope_sentence()],
+            [self._findings_sentence()],
+        ]
         return [" ".join(filter(None, group)) for group in groups if any(group)]
 
     def headlines(self) -> list[tuple[str, str]]:
@@ -34,42 +38,42 @@ class Story:
             ("coefficient in use" if used == 1 else "coefficients in use", f"{used:,}"),
         ]
         if len(fit.response.labels) == 2 and examination.roc:
-            found.append((f"AUC {self._examined}", f"{examination.roc[0].auc:.3f}"))
+            found.append((f"AUC {self._examined_rows_label}", f"{examination.roc[0].auc:.3f}"))
         elif fit.response.has_residuals and fit.statistics.r_squared is not None:
             found.append(("R-squared", f"{fit.statistics.r_squared:.3f}"))
         if test is not None:
-            label = {"error": "error", "mse": "RMSE"}.get(self.errors.metric, self._title)
-            found.append((f"{label} {self._tested}", self._shown(test)))
+            label = {"error": "error", "mse": "RMSE"}.get(self.errors.metric, self._metric_title)
+            found.append((f"{label} {self._test_rows_label}", self._format_error(test)))
         return found
 
     def error_table(self) -> tuple[list[str], list[list[str]]]:
         errors, metric = self.errors, self.errors.metric
         cases = [
-            (self._tested.capitalize(), errors.test, errors.std_error),
+            (self._test_rows_label.capitalize(), errors.test, errors.std_error),
             ("On the rows fitted", errors.train, None),
         ]
         if self._baseline is not None:
             cases.append((f"Always guessing {self._guess}", self._baseline, None))
-        spell = _share if metric == "error" else wording.figure
+        spell = _share if metric == "error" else wording.format_number
         rows = [
             [label, spell(value), "" if error is None else spell(error)]
             + ([spell(math.sqrt(max(value, 0.0)))] if metric == "mse" else [])
             for label, value, error in cases
             if value is not None
         ]
-        title = "misclassified" if metric == "error" else self._title
+        title = "misclassified" if metric == "error" else self._metric_title
         return ["", title, "std error", *(["RMSE"] if metric == "mse" else [])], rows
 
     @property
-    def _title(self) -> str:
+    def _metric_title(self) -> str:
         return METRICS[self.errors.metric].title
 
     @property
-    def _tested(self) -> str:
+    def _test_rows_label(self) -> str:
         return "on held-out rows" if self.subject.examination.is_training else "on these rows"
 
     @property
-    def _examined(self) -> str:
+    def _examined_rows_label(self) -> str:
         return "on the rows fitted" if self.subject.examination.is_training else "on these rows"
 
     @property
@@ -91,12 +95,12 @@ class Story:
         fit = self.subject.fit
         return fit.response.constant_guess(self.subject.examination.scores, fit.design.has_constant)
 
-    def _shown(self, error: float) -> str:
+    def _format_error(self, error: float) -> str:
         if self.errors.metric == "error":
             return _share(error)
         return _amount(math.sqrt(max(error, 0.0)) if self.errors.metric == "mse" else error)
 
-    def _fit(self) -> str:
+    def _fit_sentence(self) -> str:
         subject, fit = self.subject, self.subject.fit
         name, rows = quoted(subject.response.name), counted(fit.census.rows, "row")
         if subject.class_names:
@@ -115,29 +119,29 @@ class Story:
         share_in_words = "all" if share >= 1 else percent(max(share, 0.0))
         return f"The model accounts for {share_in_words} of the variation in {name} over {rows}."
 
-    def _test(self) -> str:
+    def _test_error_sentence(self) -> str:
         test, baseline = self.errors.test, self._baseline
         if test is None:
             return ""
         verbs = {"error": "misclassifies", "mse": "typically misses by"}
-        article = "an" if self._title.startswith("a") else "a"
-        verb = verbs.get(self.errors.metric, f"has {article} {self._title} of")
-        text = f"{self._tested.capitalize()} it {verb} {self._shown(test)}"
+        article = "an" if self._metric_title.startswith("a") else "a"
+        verb = verbs.get(self.errors.metric, f"has {article} {self._metric_title} of")
+        text = f"{self._test_rows_label.capitalize()} it {verb} {self._format_error(test)}"
         if baseline is None or not self.subject.fit.design.width:
             return text + "."
         guessing = f"always guessing {self._guess}"
         if test >= baseline:
-            return f"{text}, which is no better than {guessing} ({self._shown(baseline)})."
-        return f"{text}, against {self._shown(baseline)} for {guessing}."
+            return f"{text}, which is no better than {guessing} ({self._format_error(baseline)})."
+        return f"{text}, against {self._format_error(baseline)} for {guessing}."
 
-    def _inputs(self) -> str:
+    def _inputs_sentence(self) -> str:
         ranked = self.subject.strongest_inputs
         if len(ranked) < 2:
             return ""
         then = listed(ranked[1:3])
         return f"Its predictions depend most on {quoted(ranked[0])}, and then on {then}."
 
-    def _slope(self) -> str:
+    def _slope_sentence(self) -> str:
         """Of the strongest input that enters the model as it is, and only so."""
         fit = self.subject.fit
         ratio = fit.response.ratio_subject(fit.loss)
@@ -169,7 +173,7 @@ class Story:
         is_offset = any(name in one.inputs for one in self.subject.fit.design.offsets)
         return terms == [name] and not is_offset and name in self.subject.inputs.numbers
 
-    def _verdict(self) -> str:
+    def _findings_sentence(self) -> str:
         if not self.doubts:
             return ""
         verb = "is" if self.doubts == 1 else "are"
@@ -178,7 +182,7 @@ class Story:
 
 def _amount(value: float) -> str:
     """Three digits, or a whole number with its thousands marked."""
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else wording.figure(value, 3)
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else wording.format_number(value, 3)
 
 
 def _share(value: float) -> str:

@@ -56,7 +56,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], width: int = WID
     return lines
 
 
-def flowed(items: Iterable[str]) -> list[str]:
+def wrap_items(items: Iterable[str]) -> list[str]:
     """Several to a line, none of them broken."""
     lines: list[str] = []
     for item in items:

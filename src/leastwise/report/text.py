@@ -9,14 +9,14 @@ import polars as pl
 from leastwise.errors import counted
 from leastwise.report.terminal import (
     WIDTH,
-    flowed,
     natural_width,
     paragraphs,
     sections,
     table,
     warning_lines,
+    wrap_items,
 )
-from leastwise.report.wording import Summary, figure, p_value
+from leastwise.report.wording import Summary, format_number, p_value
 from leastwise.results import Fit
 
 _INTERVAL_COLUMNS = 2
@@ -39,7 +39,7 @@ def summary(fit: Fit, with_warnings: bool = True, exponentiate: bool = False) ->
     return sections(
         paragraphs([parts.title, *parts.lead]),
         table(header, rows),
-        flowed(parts.figures) + paragraphs(parts.notes),
+        wrap_items(parts.figures) + paragraphs(parts.notes),
         candidates,
         warning_lines(fit.warnings if with_warnings else ()),
     )
@@ -48,7 +48,7 @@ def summary(fit: Fit, with_warnings: bool = True, exponentiate: bool = False) ->
 def scores(found: dict[str, Any]) -> str:
     gaps = f"; {found['n_dropped']:,} more could not be scored" if found["n_dropped"] else ""
     names = [name for name in found if name not in ("classes", "confusion", "n_obs", "n_dropped")]
-    rows = [[name, "" if found[name] is None else figure(found[name], 6)] for name in names]
+    rows = [[name, "" if found[name] is None else format_number(found[name], 6)] for name in names]
     confusion = []
     if "confusion" in found:
         labels = [str(label) for label in found["classes"]]
@@ -60,7 +60,7 @@ def scores(found: dict[str, Any]) -> str:
 
 
 def _weight(total: float) -> str:
-    return f"{total:,}" if isinstance(total, int) else figure(total, 6)
+    return f"{total:,}" if isinstance(total, int) else format_number(total, 6)
 
 
 def frame(found: pl.DataFrame) -> list[str]:
@@ -69,7 +69,7 @@ def frame(found: pl.DataFrame) -> list[str]:
     def cell(column: str, value: Any) -> str:
         if not isinstance(value, float):
             return "" if value is None else str(value)
-        return p_value(value) if column.startswith("p_") else figure(value)
+        return p_value(value) if column.startswith("p_") else format_number(value)
 
     names = [one.name for one in found if one.null_count() < found.height]
     rows = [list(map(cell, names, row)) for row in found[names].rows()]

@@ -21,7 +21,7 @@ _LARGEST_TERMS_SHOWN = 20
 _MOST_LEVELS_SHOWN = 30  # of one category, once the terms are too many
 
 
-def figure(value: float, digits: int = 4) -> str:
+def format_number(value: float, digits: int = 4) -> str:
     """Significant digits, with an exponent only for the very small and the very large."""
     if math.isnan(value):
         return ""
@@ -52,11 +52,11 @@ class Summary:
     def of(cls, fit: Fit, exponentiate: bool = False) -> Summary:
         title = fit.design.formula or f"y ~ {counted(fit.design.width, 'column')}"
         header, rows, cut = _table(fit, exponentiate)
-        lead = _lead(fit, "Ratios above 1" if exponentiate else "Positive coefficients")
+        lead = _opening_lines(fit, "Ratios above 1" if exponentiate else "Positive coefficients")
         return cls(title, lead, header, rows, _figures(fit), [*cut, *_notes(fit)])
 
 
-def _lead(fit: Fit, signs: str) -> list[str]:
+def _opening_lines(fit: Fit, signs: str) -> list[str]:
     census, settings = fit.census, fit.settings
     first = fit.loss.model_title or f"A linear model with the {fit.loss.name} loss"
     first = "Two-stage least squares" if fit.design.endogenous else first
@@ -75,7 +75,7 @@ def _lead(fit: Fit, signs: str) -> list[str]:
 
         lead = [*test_error(fit), *lead, *preparation(fit)]
     if isinstance(loss := fit.loss, Parametric):
-        how = ", as estimated" * loss.is_estimated
+        how = ", as estimated" if loss.is_estimated else ""
         lead.append(f"{loss.parameter_name.capitalize()} is {loss.parameter:.6g}{how}.")
     if note := fit.response.sign_note(fit.loss, signs):
         lead.append(note)
@@ -123,17 +123,17 @@ def _table(fit: Fit, exponentiate: bool) -> tuple[list[str], list[list[str]], li
             f"{', by standardised size' if by_spread else ''}. --json and tidy() give all."
         ]
     header = ["term", fit.ratio_title if exponentiate else "estimate"]
-    rows = [[fit.label(j), figure(table["estimate"][j]) or "dropped"] for j in shown]
+    rows = [[fit.label(j), format_number(table["estimate"][j]) or "dropped"] for j in shown]
     if fit.covariance is not None:
         header += ["std error", "z" if math.isinf(fit.covariance.df) else "t", "p", "2.5%", "97.5%"]
         for row, j in zip(rows, shown, strict=True):
             statistic = table["statistic"][j]
             row += [
-                figure(table["std_error"][j]),
-                f"{statistic:.2f}" if abs(statistic) < 1e4 else figure(statistic, 2),
+                format_number(table["std_error"][j]),
+                f"{statistic:.2f}" if abs(statistic) < 1e4 else format_number(statistic, 2),
                 p_value(table["p_value"][j]),
-                figure(table["conf_low"][j]),
-                figure(table["conf_high"][j]),
+                format_number(table["conf_low"][j]),
+                format_number(table["conf_high"][j]),
             ]
     if exponentiate:  # a standard error is of the logarithm
         header, *rows = (row[:2] + row[3:] for row in (header, *rows))
@@ -168,17 +168,25 @@ def _figures(fit: Fit) -> list[str]:
     if stats.within_r_squared is not None:
         figures.append(f"within R-squared {stats.within_r_squared:.4f}")
     if stats.sigma is not None and stats.rank is not None:
-        figures.append(f"residual sd {figure(stats.sigma)} on {fit.census.rows - stats.rank:,} df")
+        figures.append(
+            f"residual sd {format_number(stats.sigma)} on {fit.census.rows - stats.rank:,} df"
+        )
     if stats.f_statistic is not None and stats.rank is not None and fit.covariance is not None:
         slopes, df = int(np.isfinite(fit.coef[:, 1:]).sum()), fit.covariance.df
         p = p_value(float(f_tail(stats.f_statistic, slopes, df)))
-        figures.append(f"F {figure(stats.f_statistic)} on {slopes:,} and {df:,.0f} df (p {p})")
+        figures.append(
+            f"F {format_number(stats.f_statistic)} on {slopes:,} and {df:,.0f} df (p {p})"
+        )
     if fit.loss.has_deviance and stats.deviance is not None:
         on = "" if stats.rank is None else f" on {fit.census.rows - stats.rank:,} df"
-        null = "" if stats.null_deviance is None else f" (null {figure(stats.null_deviance, 5)})"
-        figures.append(f"deviance {figure(stats.deviance, 5)}{on}{null}")
+        null = (
+            ""
+            if stats.null_deviance is None
+            else f" (null {format_number(stats.null_deviance, 5)})"
+        )
+        figures.append(f"deviance {format_number(stats.deviance, 5)}{on}{null}")
         if stats.dispersion not in (None, 1):
-            figures.append(f"dispersion {figure(stats.dispersion)}")
+            figures.append(f"dispersion {format_number(stats.dispersion)}")
     named = {"log-likelihood": stats.log_likelihood, "AIC": stats.aic, "BIC": stats.bic}
     return figures + [f"{name} {value:.1f}" for name, value in named.items() if value is not None]
 
@@ -186,11 +194,12 @@ def _figures(fit: Fit) -> list[str]:
 def _notes(fit: Fit) -> list[str]:
     notes, covariance = [], fit.covariance
     if covariance is not None and covariance.clusters is not None:
-        how = "from a jackknife, " * (covariance.kind == "jackknife")
+        how = "from a jackknife, " if covariance.kind == "jackknife" else ""
         ways = fit.settings.ways
+        which = " in the way that has fewest" if len(ways) > 1 else ""
         notes.append(
             f"Standard errors are {how}clustered by {listed(ways)} "
-            f"({covariance.clusters:,} clusters{' in the way that has fewest' * (len(ways) > 1)})."
+            f"({covariance.clusters:,} clusters{which})."
         )
     elif covariance is not None and covariance.lags is not None:
         time, lags = fit.settings.time, counted(covariance.lags, "lag")
@@ -223,7 +232,7 @@ def _notes(fit: Fit) -> list[str]:
 
 def _about_instruments(tests: InstrumentTests) -> Iterator[str]:
     strengths = (
-        f"{'unknown' if f is None else figure(f)} for {quoted(term)}"
+        f"{'unknown' if f is None else format_number(f)} for {quoted(term)}"
         for term, f in tests.first_stage_f.items()
     )
     yield f"First-stage F: {', '.join(strengths)}."
@@ -234,7 +243,8 @@ def _about_instruments(tests: InstrumentTests) -> Iterator[str]:
     for claim, test in claims.items():
         if test is not None:
             law = "chi-squared" if test.df_denominator is None else "F"
-            yield f"Test that {claim}: {law} {figure(test.statistic)}, p {p_value(test.p_value)}."
+            statistic = format_number(test.statistic)
+            yield f"Test that {claim}: {law} {statistic}, p {p_value(test.p_value)}."
 
 
 def response_note(fit: Fit) -> str | None:

@@ -28,7 +28,7 @@ from leastwise.outputs import replacing
 from leastwise.results.fit import Fit
 from leastwise.results.groups import Grouped
 from leastwise.results.learning import Learning
-from leastwise.results.migration import upgraded
+from leastwise.results.migration import upgrade
 from leastwise.results.selected import Selection
 from leastwise.results.settings import Settings
 from leastwise.saved import decode, encode, typed
@@ -39,7 +39,7 @@ from leastwise.summaries.census import Census, Extent
 FORMAT = "leastwise-model"
 VERSION = 3
 _VERSIONS = range(1, VERSION + 1)
-_REFIT = "Use a good copy of the file, or fit the model again."
+_REFIT_CURE = "Use a good copy of the file, or fit the model again."
 
 
 def save(fit: Fit | Grouped, path: str | os.PathLike[str]) -> None:
@@ -67,15 +67,17 @@ def load(path: str | os.PathLike[str], loss: Any = None) -> Fit | Grouped:
     try:
         if content.pop("sha256", None) != _checksum(content) or version not in _VERSIONS:
             raise ValueError("it was edited after it was saved, as its checksum shows")
-        content = upgraded(content)
+        content = upgrade(content)
         return _decode_groups(content, loss) if "groups" in content else _decode(content, loss)
     except KeyError as fault:
-        raise DataError(f"{name} is damaged: it lacks {quoted(fault.args[0])}.\n{_REFIT}") from None
+        raise DataError(
+            f"{name} is damaged: it lacks {quoted(fault.args[0])}.\n{_REFIT_CURE}"
+        ) from None
     except WrongLoss:
         raise
     except (LeastwiseError, ValueError, TypeError, IndexError, OverflowError) as fault:
         reason = str(fault).partition("\n")[0].rstrip(".")
-        raise DataError(f"{name} is damaged: {reason}.\n{_REFIT}") from None
+        raise DataError(f"{name} is damaged: {reason}.\n{_REFIT_CURE}") from None
 
 
 def _read(path: Path) -> Any:
@@ -96,12 +98,12 @@ def _read(path: Path) -> Any:
     except RecursionError:
         raise DataError(
             f"{name} cannot be a model: it nests deeper than {limits.MODEL_FILE_NESTING} levels.\n"
-            + _REFIT
+            + _REFIT_CURE
         ) from None
     except DataError:
         raise
     except ValueError as fault:
-        raise DataError(f"{name} is cut off, or is not JSON: {fault}.\n{_REFIT}") from None
+        raise DataError(f"{name} is cut off, or is not JSON: {fault}.\n{_REFIT_CURE}") from None
     return content
 
 
@@ -212,7 +214,7 @@ def _decode(content: dict[str, Any], loss: Any) -> Fit:
     classes, width = design.classes, design.width + 1
     settings = Settings(**content["settings"])
     loss = restored_loss(typed(content["loss"], dict), classes, loss)
-    loss = settings.coded(design.response.loss(loss))
+    loss = settings.coded_loss(design.response.loss(loss))
     coef = decode(content["coef"], loss.outputs, width, gaps=True)
 
     def array(key: str, *shape: int) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import compress
@@ -99,6 +99,10 @@ class Fit:
         output, column = map(int, self.locate(place))
         name = self.design.names[column - 1] if column else "Intercept"
         return self.named_scores[output].term(name)
+
+    def term_places(self, columns: Sequence[int]) -> Ints:
+        """Those in `terms` of the first score's coefficients of these columns."""
+        return np.searchsorted(self.places, [1 + column for column in columns])
 
     def label(self, place: int) -> str:
         """`term`, with a word in the place of a bucket's number."""
@@ -239,14 +243,14 @@ class Fit:
         """The columns of the coefficient table, NaN where one does not apply."""
         check_level(level)
         table = coefficient_table(self.estimates, self.std_errors, self.df, level)
-        table["standardized"] = self._standardized()
+        table["standardized"] = self._standardized_estimates()
         return self.exponentiated(table) if exponentiate else table
 
     def to_dict(self, exponentiate: bool = False) -> dict[str, Any]:
         statistics = {name: one for name, one in vars(self.statistics).items() if name != "rank"}
         table = self.table(exponentiate=True) if exponentiate else {}
         effects = self.design.effects
-        ratios = {key: self._keyed(table[key]) for key in _RATIO_COLUMNS if key in table}
+        ratios = {key: self._by_term_name(table[key]) for key in _RATIO_COLUMNS if key in table}
         return {
             "formula": self.design.formula,
             "loss": self.loss.spelling(),
@@ -254,9 +258,9 @@ class Fit:
             "solver": self.solver,
             "n_obs": self.census.rows,
             "n_dropped": self.census.dropped,
-            "coef": self._keyed(self.estimates),
-            "std_error": None if self.covariance is None else self._keyed(self.std_errors),
-            "covariance": self.covariance and self._described(self.covariance),
+            "coef": self._by_term_name(self.estimates),
+            "std_error": None if self.covariance is None else self._by_term_name(self.std_errors),
+            "covariance": self.covariance and self._covariance_fields(self.covariance),
             **statistics,
             **({"absorbed": self.absorbed} if effects else {}),
             **(
@@ -279,7 +283,7 @@ class Fit:
     def named_words(self) -> dict[str, str]:
         return {self.design.names[column]: word for column, word in sorted(self.words.items())}
 
-    def _described(self, covariance: Covariance) -> dict[str, Any]:
+    def _covariance_fields(self, covariance: Covariance) -> dict[str, Any]:
         return {
             "kind": covariance.kind,
             "df": None if math.isinf(covariance.df) else covariance.df,
@@ -289,7 +293,7 @@ class Fit:
             "lags": covariance.lags,
         }
 
-    def _keyed(self, values: Floats) -> dict[str, float | None]:
+    def _by_term_name(self, values: Floats) -> dict[str, float | None]:
         """Of hashes, the millions that are 0 are left out."""
         is_hashed = any(is_call(one.node, Hash) for one in self.design.factors)
         places = np.flatnonzero(values).tolist() if is_hashed else range(len(values))
@@ -299,7 +303,7 @@ class Fit:
             for term, value in zip(names, values[places].tolist(), strict=True)
         }
 
-    def _standardized(self) -> Floats:
+    def _standardized_estimates(self) -> Floats:
         """b · sd(x) / sd(y); where a score is not in the units of y, b · sd(x)."""
         if self.spreads is None:
             return np.full(len(self.estimates), np.nan)

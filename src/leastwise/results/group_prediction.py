@@ -17,7 +17,7 @@ from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, DataError, counted, option, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.results.groups import Grouped
-from leastwise.results.prediction import Doubts, Predicted
+from leastwise.results.prediction import PredictedChunk, UnreliableRows
 from leastwise.sources import Chunk
 
 
@@ -89,7 +89,7 @@ class GroupPredictions:
         is_alone = (codes >= 0) & ~is_lost
         if together:
             is_shared = is_alone & together.has[codes]
-            rows = _coded(grouping.coder, together.design, chunk.filter(is_shared))
+            rows = _rows_under_design(grouping.coder, together.design, chunk.filter(is_shared))
             own = grouping.codes(grouped.labels, rows.used)
             coef, x = together.solved.coef[own], rows.batch.x.to_numpy()
             scores = rows.batch.with_offset(coef[:, 0] + np.einsum("ij,ij->i", x, coef[:, 1:]))
@@ -98,10 +98,12 @@ class GroupPredictions:
         for code, places in runs_of(np.where(is_alone, codes, -1)):
             if code >= 0:
                 fit = grouped.fits[code]
-                rows = _coded(grouping.coder, fit.design, take_chunk_rows(chunk, places))
-                found = Predicted(fit, rows, fit.scores(rows.batch))
+                rows = _rows_under_design(
+                    grouping.coder, fit.design, take_chunk_rows(chunk, places)
+                )
+                found = PredictedChunk(fit, rows, fit.scores(rows.batch))
                 values[_places(whole, rows.read)] = found.values()
-                outside += Doubts.of(fit, rows).outside.total()
+                outside += UnreliableRows.of(fit, rows).outside.total()
         column = values.tolist() if self.are_labels else values
         return whole, pl.Series("prediction", column, nan_to_null=True), int(is_lost.sum()), outside
 
@@ -110,7 +112,7 @@ class GroupPredictions:
         return any(fit.design.classes for fit in self.grouped.fits.values())
 
 
-def _coded(coder: TableCoder, design: Any, chunk: Chunk) -> Rows:
+def _rows_under_design(coder: TableCoder, design: Any, chunk: Chunk) -> Rows:
     assert isinstance(design, FormulaDesign)
     return Rows.of(replace(coder, design=design), chunk)
 

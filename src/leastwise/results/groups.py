@@ -29,7 +29,7 @@ from leastwise.transforms.categories import Level
 
 
 @dataclass(frozen=True, eq=False)
-class Together:
+class JointFits:
     """The groups that were solved all at once. A whole `Fit` is made only on request."""
 
     design: FormulaDesign
@@ -53,7 +53,7 @@ class Grouped:
     labels: KeyedLevels  # a group's code is its place here
     fits: Mapping[int, Fit]  # but for those that are `together`
     failed: Mapping[int, str]
-    together: Together | None = None
+    together: JointFits | None = None
     warnings: tuple[Caveat, ...] = ()
     where: str | None = None
 
@@ -83,7 +83,7 @@ class Grouped:
             else self.fits[code]
         )
         [levels] = self.by.levels([cells.slice(code, 1) for cells in self.labels.cells])
-        tests = [f"({self.where})"] * (self.where is not None)
+        tests = [f"({self.where})"] if self.where is not None else []
         for one, level in zip(self.by.factors, levels, strict=True):
             value = spell_level(level, one.kind)
             if one.kind is Kind.TEXT or (one.kind is Kind.DATE and isinstance(level, int)):
@@ -149,13 +149,13 @@ class Grouped:
         return [term + ending for term, ending in zip(fit.terms, itertools.cycle(endings))]
 
     def _table_together(
-        self, together: Together, level: float, exponentiate: bool
+        self, together: JointFits, level: float, exponentiate: bool
     ) -> dict[str, Any]:
         design, solved, codes = together.design, together.solved, np.flatnonzero(together.has)
-        terms = np.array(["Intercept"] * design.intercept + list(design.names))
+        terms = np.array((["Intercept"] if design.intercept else []) + list(design.names))
 
         def by_term(values: Floats) -> Floats:
-            return values[codes, 1 - design.intercept :]
+            return values[codes] if design.intercept else values[codes, 1:]
 
         df = solved.df[codes, None]
         table = coefficient_table(by_term(solved.coef), by_term(solved.std_errors), df, level)

@@ -41,7 +41,7 @@ class Learning:
             least, most = _quantiles(self.residuals_of_new_levels[column], level)
             np.minimum(low, least, out=low, where=new[column])
             np.maximum(high, most, out=high, where=new[column])
-        ends = loss.mean(scores) + np.array([low, high]) * spread(loss, scores)
+        ends = loss.mean(scores) + np.array([low, high]) * relative_sd(loss, scores)
         return np.asarray(ends if loss.admits(np.array(-1.0)) else np.maximum(ends, 0.0))
 
 
@@ -57,7 +57,7 @@ def _quantiles(residuals: tuple[float, ...], level: float) -> Floats:
     return np.interp(ranks, np.arange(count), residuals)
 
 
-def spread(loss: Loss, scores: Floats) -> Floats:
+def relative_sd(loss: Loss, scores: Floats) -> Floats:
     """The sd that the loss gives a response, up to a factor: |dμ/ds| / √information."""
     if loss.in_units_of_y or not loss.has_deviance:
         return np.ones(len(scores))

@@ -10,7 +10,7 @@ from leastwise.saved import typed
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|[\w.]+""")
 
 
-def upgraded(content: dict[str, Any]) -> dict[str, Any]:
+def upgrade(content: dict[str, Any]) -> dict[str, Any]:
     if content["version"] < 2:
         content = _from_version_1(content)
     if content["version"] < 3:
@@ -38,7 +38,9 @@ def _from_version_2(content: dict[str, Any]) -> dict[str, Any]:
     penalty = {"coding": "baseline", "scale": "all"}  # the only ones that version 1 had
     content = _with_caveats(content) | {"settings": penalty | typed(content["settings"], dict)}
     if "design" in content:
-        content = content | {"design": _filling_lags(_with_types(typed(content["design"], dict)))}
+        content = content | {
+            "design": _with_filled_lags(_with_types(typed(content["design"], dict)))
+        }
     return content
 
 
@@ -61,17 +63,17 @@ def _with_caveats(content: dict[str, Any]) -> dict[str, Any]:
 def _with_types(design: dict[str, Any]) -> dict[str, Any]:
     kinds = typed(design["kinds"], dict)
     types = {name: _type_of(kind) for name, kind in kinds.items()}
-    formula = _TOKEN.sub(_as_rounded, typed(design["formula"], str))
+    formula = _TOKEN.sub(_rounded_literal, typed(design["formula"], str))
     return design | {"types": types, "formula": formula}
 
 
-def _filling_lags(design: dict[str, Any]) -> dict[str, Any]:
+def _with_filled_lags(design: dict[str, Any]) -> dict[str, Any]:
     """`fill` took in a lag like any other column."""
     coding = typed(design.get("coding", {}), dict)
     return design | {"coding": coding | {"fills_lags": bool(coding.get("fill"))}}
 
 
-def _as_rounded(token: re.Match[str]) -> str:
+def _rounded_literal(token: re.Match[str]) -> str:
     """A long whole number in a formula was rounded to a float, and its term was named so."""
     text = token.group()
     return repr(float(text)) if text.isdecimal() and float(text) > 2**53 else text

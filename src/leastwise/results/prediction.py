@@ -27,7 +27,7 @@ _FEWEST_NEW_LEVELS = 5  # rows; a single new customer is no surprise
 
 
 @dataclass(frozen=True, eq=False)
-class Predicted:
+class PredictedChunk:
     """Predictions for consecutive rows. `scores` and `ends` are of the usable ones alone."""
 
     fit: Fit
@@ -81,14 +81,14 @@ class Predictions:
     threshold: float | None = None
     warnings: list[Caveat] = field(default_factory=list)
 
-    def __iter__(self) -> Iterator[Predicted]:
+    def __iter__(self) -> Iterator[PredictedChunk]:
         fit, critical = self.fit, self._critical_value()
         fit.response.check_threshold(fit.loss, self.threshold)
         if self.interval and self.threshold is not None:
             raise UsageError("an interval is for a probability, not a class.\nLeave out threshold.")
         needs = Needs(with_response=False, unseen=self.unseen, keep=self.keep)
         data = reopen(fit.design, Given(self.data), needs, fit.loss, self.batch_rows)
-        doubts = Doubts()
+        doubts = UnreliableRows()
         for predicted, more in data.rows().map(partial(self._predict, critical)):
             doubts += more
             yield predicted
@@ -109,7 +109,7 @@ class Predictions:
                 )
             )
 
-    def _predict(self, critical: float, rows: Rows) -> tuple[Predicted, Doubts]:
+    def _predict(self, critical: float, rows: Rows) -> tuple[PredictedChunk, UnreliableRows]:
         fit, scores, ends = self.fit, self.fit.scores(rows.batch), None
         if self.interval and fit.covariance:
             noise = (fit.statistics.sigma or 0.0) ** 2 if self.interval == "prediction" else 0.0
@@ -120,7 +120,7 @@ class Predictions:
             found = new_levels(fit.design, rows.used).items()
             new = {column: is_new for factor, is_new in found for column in factor.inputs}
             ends = fit.learning.ends(fit.loss, scores, self.level, new)
-        return Predicted(fit, rows, scores, ends, self.threshold), Doubts.of(fit, rows)
+        return PredictedChunk(fit, rows, scores, ends, self.threshold), UnreliableRows.of(fit, rows)
 
     def _critical_value(self) -> float:
         if self.interval is None:
@@ -152,12 +152,12 @@ class Predictions:
         return self.fit.covariance.critical_value(self.level)
 
 
-def _range(low: float, high: float) -> str:
+def _range_text(low: float, high: float) -> str:
     return f"{low:.6g} to {high:.6g}" if low <= high else "it was empty"
 
 
 @dataclass(frozen=True)
-class Doubts:
+class UnreliableRows:
     outside: Counter[int] = field(default_factory=Counter)  # rows, by input column
     unsettled: int = 0  # rows that depend on a dropped term
     without_effects: int = 0
@@ -165,7 +165,7 @@ class Doubts:
     with_new_levels: Counter[str] = field(default_factory=Counter)  # rows, by category
 
     @classmethod
-    def of(cls, fit: Fit, rows: Rows) -> Doubts:
+    def of(cls, fit: Fit, rows: Rows) -> UnreliableRows:
         outside, unsettled, x = Counter[int](), 0, rows.batch.x
         trained = fit.census.extent
         # Sparse arrays have no ranges, and may meet a model of dense ones or the reverse.
@@ -186,8 +186,8 @@ class Doubts:
                 new[factor.subject] = int(is_new.sum())
         return cls(outside, unsettled, rows.census.unsettled, len(rows.batch), new)
 
-    def __add__(self, other: Doubts) -> Doubts:
-        return Doubts(*merge((*vars(self).values(),), (*vars(other).values(),)))
+    def __add__(self, other: UnreliableRows) -> UnreliableRows:
+        return UnreliableRows(*merge((*vars(self).values(),), (*vars(other).values(),)))
 
     def warnings(self, fit: Fit) -> list[Caveat]:
         found = []
@@ -197,7 +197,7 @@ class Doubts:
             ranked = sorted(self.outside.items(), key=lambda item: (-item[1], item[0]))
             lines = [
                 f"{quoted(names[j])} lies well outside its training range "
-                f"({_range(trained.low[j], trained.high[j])}) in {counted(count, 'row')}"
+                f"({_range_text(trained.low[j], trained.high[j])}) in {counted(count, 'row')}"
                 for j, count in ranked[:_MOST_COLUMNS_NAMED]
             ]
             if others := len(ranked) - len(lines):

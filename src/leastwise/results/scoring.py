@@ -18,7 +18,7 @@ from leastwise.errors import Caveat, DataError
 from leastwise.inference.mean_error import MeanError
 from leastwise.responses.metrics import Predictions
 from leastwise.results.fit import Fit
-from leastwise.results.prediction import Doubts
+from leastwise.results.prediction import UnreliableRows
 from leastwise.running.cluster import runner_for
 
 
@@ -100,5 +100,5 @@ def _sums(fit: Fit, threshold: float | None, rows: Rows) -> tuple[Any, ...]:
         response.null_sums(loss, batch) if loss.has_deviance else None,
         ranking,
         rows.census,
-        Doubts.of(fit, rows),
+        UnreliableRows.of(fit, rows),
     )

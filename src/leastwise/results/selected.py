@@ -10,7 +10,7 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.saved import decode, encode, typed
 
-_EXTRA = ("loss", "error_rate")
+_OPTIONAL_COLUMNS = ("loss", "error_rate")
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,14 @@ class Selection:
     @property
     def extra_columns(self) -> list[str]:
         """The figures beside the score that some candidate has."""
-        return [key for key in _EXTRA if any(vars(one)[key] is not None for one in self.candidates)]
+        return [
+            key
+            for key in _OPTIONAL_COLUMNS
+            if any(vars(one)[key] is not None for one in self.candidates)
+        ]
 
     def rows(self) -> list[dict[str, Any]]:
-        left_out = {*_EXTRA} - {*self.extra_columns}
+        left_out = {*_OPTIONAL_COLUMNS} - {*self.extra_columns}
         return [
             {key: one for key, one in vars(candidate).items() if key not in left_out}
             | {"chosen": place == self.chosen}

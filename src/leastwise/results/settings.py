@@ -28,11 +28,11 @@ _SPELLINGS = {
 
 def cov_named(written: object) -> str:
     """Our name for a covariance, if it is one."""
-    bare = _bare(written)
+    bare = _without_separators(written)
     return _SPELLINGS.get(bare, bare if bare in SANDWICHES else str(written).lower())
 
 
-def _bare(written: object) -> str:
+def _without_separators(written: object) -> str:
     return re.sub(r"[-–_ ]", "", str(written).lower())
 
 
@@ -70,7 +70,7 @@ class Settings:
         for role in ("weights", "frequency", "time"):
             if not isinstance(getattr(self, role), str | None):
                 raise UsageError(f"{role} must be the name of a column.\nAdd it to the data.")
-        is_panel = _bare(self.cov) in ("driscollkraay", "dk")
+        is_panel = _without_separators(self.cov) in ("driscollkraay", "dk")
         object.__setattr__(self, "cov", cov_named(self.cov))
         self._check_cov()
         self._check_serving()
@@ -144,11 +144,11 @@ class Settings:
             "Pass 'balanced', or a dict from classes to weights above 0."
         )
 
-    def undone(self, design: Design) -> Log | None:
+    def log_to_undo(self, design: Design) -> Log | None:
         """The logarithm that predictions undo."""
         return design.response_log if self.original_scale else None
 
-    def scaled(self, design: Design) -> bool | Mask:
+    def scaled_columns(self, design: Design) -> bool | Mask:
         """The columns that are standardised: all, none or some."""
         if not self.standardize or self.scale == "all":
             return self.standardize
@@ -157,7 +157,7 @@ class Settings:
         # Over its sd, a word or an ID that is seen once would hardly be penalised at all.
         return ~design.is_hashed if design.has_hashes else True
 
-    def coded(self, loss: Loss) -> Loss:
+    def coded_loss(self, loss: Loss) -> Loss:
         """Under a penalty every class gets slopes: a baseline would favour its own class."""
         penalty = self.penalty
         if not penalty or self.coding == "baseline":

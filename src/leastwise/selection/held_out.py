@@ -23,7 +23,7 @@ from leastwise.responses import Response
 from leastwise.responses.metrics import METRICS
 from leastwise.responses.retransformation import Retransformation
 from leastwise.results import Fit
-from leastwise.results.learning import Learning, spread
+from leastwise.results.learning import Learning, relative_sd
 from leastwise.running.stream import Stream
 from leastwise.selection.folds import Folds
 from leastwise.selection.metrics import Scorer
@@ -49,7 +49,7 @@ def assess_fit(
     names = reported_metrics(request, fit.response, loss)
     request = replace(request, loss=loss, metric="loss", is_rough=True)
     scorers = [
-        Scorer(name, fit.response, loss, fit.settings.undone(fit.design), caps_residuals=True)
+        Scorer(name, fit.response, loss, fit.settings.log_to_undo(fit.design), caps_residuals=True)
         for name in names
     ]
 
@@ -161,7 +161,7 @@ class _Residuals:
             loss.scores(batch, coef),
             batch.row_weights / batch.without_frequency().row_weights,
         )
-        residuals = (batch.y - loss.mean(scores)) / spread(loss, scores)
+        residuals = (batch.y - loss.mean(scores)) / relative_sd(loss, scores)
         return cls(np.array([batch.uniforms(), np.nan_to_num(residuals), counts]))
 
     def __add__(self, other: _Residuals) -> _Residuals:

@@ -185,7 +185,7 @@ def _best_fit(study: Study, request: Request, tries_sparse: bool) -> Fit:
         # It can stake much on one rare level, so it has to win clearly.
         sparse = _Path.of(study, request, metric, _SPARSE_RATIO)
         path = sparse if sparse.best_score(metric, 0.5) < path.best_score(metric) else path
-    trial, log = path.trial, request.settings.undone(design)
+    trial, log = path.trial, request.settings.log_to_undo(design)
     if log and trial.coefs and metric == "mse":
         trial = in_original_units(study, trial, log)
     return fit_best_candidate(study, path.strategy, path.request, metric, trial)

@@ -85,7 +85,7 @@ def _trial(
         metric,
         design.response,
         problem.loss,
-        request.settings.undone(design),
+        request.settings.log_to_undo(design),
         design.coding.holds_numbers,
     )
     if strategy.is_quick and not is_estimated(problem.loss):

@@ -154,14 +154,14 @@ class _Method:
             for place, used in enumerate(path != 0):
                 values = np.maximum(np.linalg.eigvalsh(gram[used][:, used]), 0.0)
                 df[place] = np.sum(values / (values + penalties[place].ridge))
-        return _Fits((path / products.scales(self.settings.scaled(design))).T, df)
+        return _Fits((path / products.scales(self.settings.scaled_columns(design))).T, df)
 
     def _ridge_or_components(self, products: CrossProducts, design: FormulaDesign) -> _Fits:
         """b = Σ fₖ vₖ (vₖ·m) / λₖ over the principal axes vₖ of the columns.
 
         Ridge has fₖ = λₖ / (λₖ + ridge); regression on components has 1 for the first few, then 0.
         """
-        alphas, scales = self.strategy.alphas, products.scales(self.settings.scaled(design))
+        alphas, scales = self.strategy.alphas, products.scales(self.settings.scaled_columns(design))
         if alphas is not None and self.settings.standardize:
             gram, moments = self._moments(products, design)
             values, axes = np.linalg.eigh(gram)
@@ -184,7 +184,7 @@ class _Method:
 
     def _moments(self, products: CrossProducts, design: FormulaDesign) -> tuple[Floats, Floats]:
         """The mean products of the scaled columns with each other, and with the response."""
-        shrink = np.append(1 / products.scales(self.settings.scaled(design)), 1.0)
+        shrink = np.append(1 / products.scales(self.settings.scaled_columns(design)), 1.0)
         if design.intercept:
             shrink[products.spreads[1:] == 0] = 0.0
         moved = (

@@ -113,7 +113,9 @@ def _cross_validate(planned: list[Dataset], scheme: Scheme, request: Request) ->
     loss = study.plans[0].loss
     metric = metric_for(request.metric, widest.design.response, loss)
     common = fit_dataset(widest, request).loss if is_estimated(loss) else loss
-    scorer = Scorer(metric, widest.design.response, common, request.settings.undone(widest.design))
+    scorer = Scorer(
+        metric, widest.design.response, common, request.settings.log_to_undo(widest.design)
+    )
     for index, data in enumerate(study.datasets):
         if scheme.holdout is None and study.are_summed[index]:
             route = _lasso if request.settings.penalty.has_l1 and data.design.width else _from_sums

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from leastwise import limits, tuning
 from leastwise.errors import UsageError, nearest, option, quoted
 from leastwise.losses import Loss
+from leastwise.losses.base import Form
 from leastwise.losses.kinked import Kinked
 from leastwise.penalty import Penalty
 from leastwise.solvers.options import GD, SGD, Solver
@@ -122,6 +123,8 @@ def _obstacle(name: str, loss: Loss, width: int, penalty: Penalty) -> str | None
         return "serves only numbers or two classes"
     if loss.has_named_scores and not method.serves_named_scores:
         return f"does not serve the loss {quoted(loss.name)}, whose scores differ in kind"
+    if Form.PLAIN not in loss.forms and not method.serves_named_scores:
+        return "serves only a response that is known exactly"
     if method.needs_kink and not isinstance(loss, Kinked):
         return f"serves only the quantile and hinge losses, not {quoted(loss.name)}"
     if method.needs_second_derivative and not (

@@ -5,7 +5,7 @@ from __future__ import annotations
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.collinearity import collinearity
 from leastwise.diagnostics.checks.curvature import curvature
-from leastwise.diagnostics.checks.influence import influential, odd_rows
+from leastwise.diagnostics.checks.influence import influential, outlying_rows
 from leastwise.diagnostics.checks.order import order
 from leastwise.diagnostics.checks.response import response
 from leastwise.diagnostics.checks.spread import spread
@@ -22,7 +22,7 @@ def findings(case: Case) -> list[Finding]:
     if given_away is None and case.has_residuals and case.missing_role:
         found.append(response(case))
     elif given_away is None and case.has_residuals:
-        odd = odd_rows(case)
+        odd = outlying_rows(case)
         bends = curvature(case, case.totals.sample.positions[odd])
         found += [
             response(case),

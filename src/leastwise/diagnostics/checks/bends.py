@@ -13,17 +13,17 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.diagnostics.checks import shapes
 from leastwise.diagnostics.checks.case import Case
-from leastwise.diagnostics.checks.span import Span, small_fit, working
+from leastwise.diagnostics.checks.span import Span, small_fit, working_problem
 from leastwise.formula.syntax import spell_column
 from leastwise.inference.distributions import chi2_tail, f_tail
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 
-_LEVEL = 0.012
+_SIGNIFICANCE_LEVEL = 0.012
 _MOST_BENDS = 4
 _MOST_INPUTS = 60
 _MOST_PAIRED = 10
-_PRICE_OF_A_COLUMN = 0.004  # the least share of the deviance that one more must remove
+_LEAST_GAIN_PER_COLUMN = 0.004  # the least share of the deviance that one more must remove
 
 _Columns = Callable[[Mapping[str, Floats], Floats], Floats]  # from the inputs and the scores
 
@@ -50,7 +50,7 @@ class Search:
 
     @classmethod
     def at(cls, case: Case, batch: Batch, scores: Floats, loss: Loss, searches: int = 1) -> Search:
-        problem, deviance = working(batch, scores, loss)
+        problem, deviance = working_problem(batch, scores, loss)
         span = Span.of(problem, case.fit.design.has_constant)
         residuals = span.outside(problem.y[:, None])[:, 0]
         if loss.is_quadratic:
@@ -65,9 +65,9 @@ class Search:
     def run(self) -> tuple[list[Bend], Search]:
         """The worst bend first, and then the worst given that, so that none is blamed twice."""
         search, found, suspects = self, list[Bend](), list(self._inputs)
-        level = _LEVEL / self.searches / (3 * len(suspects) + 1)
+        level = _SIGNIFICANCE_LEVEL / self.searches / (3 * len(suspects) + 1)
         while len(found) < _MOST_BENDS:
-            tests = {name: search._probed(name, level) for name in suspects}
+            tests = {name: search._probe_input(name, level) for name in suspects}
             suspects = [name for name in suspects if tests[name][0]]
             if not suspects:
                 break
@@ -75,7 +75,7 @@ class Search:
             suspects.remove(name)
             found.append(search._best_shape(name, tests[name][1]))
             search = search.after(found[-1])
-        if not found and (bend := self._along_fit(level)):
+        if not found and (bend := self._reset_test(level)):
             return [bend], self.after(bend)
         return found, search
 
@@ -83,11 +83,11 @@ class Search:
         columns, scores = bend.columns(self.case.numbers, self.scores), self.scores
         if not self.loss.is_quadratic:
             directions = self.span.directions(columns)
-            scores, _ = self._refitted(scores, columns, directions, self.residuals)
+            scores, _ = self._refit(scores, columns, directions, self.residuals)
         batch = replace(self.batch, x=self.batch.x.with_more_columns(columns))
         return Search.at(self.case, batch, scores, self.loss, self.searches)
 
-    def _refitted(
+    def _refit(
         self, kept: Floats, columns: Floats, directions: Floats, residuals: Floats
     ) -> tuple[Floats, float]:
         """The scores and deviance with new columns beside the `kept` part of its score.
@@ -99,7 +99,7 @@ class Search:
         return small_fit(self.batch, self.loss, columns, self.scores)
 
     @cached_property
-    def _least(self) -> dict[str, float]:
+    def _input_minimums(self) -> dict[str, float]:
         return dict(zip(self.case.numbers, self.case.totals.extent.low.tolist(), strict=True))
 
     @property
@@ -115,11 +115,12 @@ class Search:
                 pulls[name] = abs(products.sum()) / (np.linalg.norm(products) or 1.0)
         return sorted(pulls, key=pulls.__getitem__, reverse=True)[:_MOST_INPUTS]
 
-    def _probed(self, name: str, level: float) -> tuple[float, float]:
+    def _probe_input(self, name: str, level: float) -> tuple[float, float]:
         """The most that a significant probe explains, or 0; and the least p-value."""
         values = self.case.numbers[name]
         tests = [
-            self._test(one.columns(values)) for one in shapes.probes(values, self._least[name])
+            self._test(one.columns(values))
+            for one in shapes.probes(values, self._input_minimums[name])
         ]
         gains = [gain for gain, p_value in tests if p_value < level]
         return max(gains, default=0.0), min(p_value for _, p_value in tests)
@@ -145,7 +146,7 @@ class Search:
         else:
             classical = gain * free / max(float(errors @ errors), 1e-14 * gain)
             p_value = float(f_tail(min(classical, robust) / count, count, free))
-        if p_value < _LEVEL and (dependence := self.case.dependence).ways:
+        if p_value < _SIGNIFICANCE_LEVEL and (dependence := self.case.dependence).ways:
             test = dependence.test(self.span, directions, self.residuals)
             p_value = max(p_value, test.p_value_or_1)
         return gain, p_value
@@ -156,26 +157,26 @@ class Search:
         family = {name, *(one for one, sources in case.derived.items() if name in sources)}
         using = [term for term in case.terms if family.intersection(term.inputs)]
         own = [column for term in using for column in term.columns]
-        options = [(False, shape) for shape in shapes.additions(values, self._least[name])]
+        options = [(False, shape) for shape in shapes.additions(values, self._input_minimums[name])]
         if case.fit.design.has_constant and all(
             t.is_numeric
             and len(t.inputs) == 1
             and case.derived.get(t.inputs[0], t.inputs) == (name,)
             for t in using
         ):
-            replacements = shapes.replacements(values, self._least[name])
+            replacements = shapes.replacements(values, self._input_minimums[name])
             options = [(True, shape) for shape in replacements] + options[:1]
-        freed, scaled = self.span.owed_to(own), self.scores * self.span.roots
+        freed, scaled = self.span.unique_directions(own), self.scores * self.span.roots
         without = self.residuals + freed @ (freed.T @ scaled)
         rest = self.scores - self.span.part(self.scores, own)
-        price = max(math.log(len(values)) / len(values), _PRICE_OF_A_COLUMN)
+        price = max(math.log(len(values)) / len(values), _LEAST_GAIN_PER_COLUMN)
 
         def cost(replaces: bool, shape: shapes.Shape) -> float:
             columns, residuals = shape.columns(values), without if replaces else self.residuals
             directions = self.span.directions(columns, freed if replaces else None)
             if not self.loss.is_quadratic:
                 kept = rest if replaces else self.scores
-                left = self._refitted(kept, columns, directions, residuals)[1]
+                left = self._refit(kept, columns, directions, residuals)[1]
             else:
                 left = float(residuals @ residuals - np.sum((directions.T @ residuals) ** 2))
             # Where they do about as well, a shape that replaces is the easier to read.
@@ -194,7 +195,7 @@ class Search:
             p_value,
         )
 
-    def _along_fit(self, level: float) -> Bend | None:
+    def _reset_test(self, level: float) -> Bend | None:
         """Ramsey's test, of the squared score. It also notices a missing product of two inputs."""
         if len(self.case.fit.coef) > 1:  # one class against the rest is not linear to begin with
             return None

@@ -11,15 +11,15 @@ from leastwise.answers.refits import step_without
 from leastwise.answers.wald import joint_test
 from leastwise.arrays import Floats, Ints
 from leastwise.diagnostics.checks.case import Case
-from leastwise.diagnostics.finding import Finding, chance, figure, percent
+from leastwise.diagnostics.finding import Finding, format_figure, format_p_value, percent
 from leastwise.diagnostics.inflation import log_inflations
 from leastwise.errors import listed, printable, quoted
 from leastwise.formula import Term
 from leastwise.formula.syntax import source_of
 from leastwise.results import Fit
 
-_INFLATED = 10
-_WELL_KNOWN = 20  # standard errors from 0: a coefficient known to 10% needs no warning
+_HIGH_INFLATION = 10
+_PRECISE_T_VALUE = 20  # standard errors from 0: a coefficient known to 10% needs no warning
 _MOST_NAMED = 6
 _LONGEST_LAG = 12
 
@@ -43,9 +43,9 @@ def collinearity(case: Case) -> Finding | None:
     logs = _inflations(case, terms)
     is_known = np.ones(fit.coef.shape, dtype=np.bool_)
     errors = np.nan_to_num(fit.std_errors, nan=np.inf)
-    is_known[fit.is_term] = np.abs(fit.estimates) > _WELL_KNOWN * errors
+    is_known[fit.is_term] = np.abs(fit.estimates) > _PRECISE_T_VALUE * errors
     inflated = [
-        terms[j] for j in np.argsort(-logs, kind="stable") if logs[j] >= math.log(_INFLATED)
+        terms[j] for j in np.argsort(-logs, kind="stable") if logs[j] >= math.log(_HIGH_INFLATION)
     ]
     if all(is_known[:, 1:][:, term.columns].all() for term in inflated):
         return None
@@ -57,7 +57,8 @@ def collinearity(case: Case) -> Finding | None:
         "collinearity",
         title,
         f"The other terms account for {percent(1 - 1 / inflation)} of the variation in "
-        f"{quoted(worst.name)}, which makes its standard error {figure(math.sqrt(inflation))} "
+        f"{quoted(worst.name)}, which makes its standard error "
+        f"{format_figure(math.sqrt(inflation))} "
         "times as large. That is the whole cost: the estimates are not biased, the intervals "
         "already allow for it, and predictions do not suffer.",
         " ".join(filter(None, _advice(case, inflated))),
@@ -74,15 +75,18 @@ def _advice(case: Case, inflated: list[Term]) -> list[str]:
         hypothesis = printable(" + ".join(map(fit.term, np.sort(places).tolist())))
         return [
             "They are lags of one series, so keep them, and report their sum, the long-run effect: "
-            f'{figure(total)}, with a standard error of {figure(error)}, from test("{hypothesis}").'
+            f"{format_figure(total)}, with a standard error of {format_figure(error)}, "
+            f'from test("{hypothesis}").'
         ]
     test = joint_test(fit, places) if inflated[1:] else None
-    together = test and f"Together they give {chance(test.p_value)}; `test` and `compare` do that."
+    together = (
+        test and f"Together they give {format_p_value(test.p_value)}; `test` and `compare` do that."
+    )
     keep = "Keep any term that is there as a control."
-    return [keep, _bias(fit, inflated), together or ""]
+    return [keep, _effect_of_dropping(fit, inflated), together or ""]
 
 
-def _bias(fit: Fit, inflated: list[Term]) -> str:
+def _effect_of_dropping(fit: Fit, inflated: list[Term]) -> str:
     """The coefficients that move most without the worst term."""
     assert fit.covariance is not None
     name, gone = quoted(inflated[0].name), _places(fit, inflated[:1])
@@ -92,11 +96,13 @@ def _bias(fit: Fit, inflated: list[Term]) -> str:
     factor = fit.covariance.factor[fit.places]
     moves = factor @ step_without(factor[gone], fit.estimates[gone])
     sizes = np.nan_to_num(np.abs(moves) / fit.std_errors)
-    sizes[gone], sizes[: fit.design.intercept] = 0.0, 0.0
-    about = "about " * (not fit.loss.is_quadratic)
+    sizes[gone] = 0.0
+    if fit.is_term[0, 0]:
+        sizes[0] = 0.0
+    about = "" if fit.is_least_squares else "about "
     changes = [
-        f"{quoted(fit.term(j))} from {figure(fit.estimates[j])} to {about}"
-        + figure(fit.estimates[j] + moves[j])
+        f"{quoted(fit.term(j))} from {format_figure(fit.estimates[j])} to {about}"
+        + format_figure(fit.estimates[j] + moves[j])
         for j in np.argsort(-sizes)[:3].tolist()
         if sizes[j] >= min(1.0, sizes.max())
     ]
@@ -105,7 +111,7 @@ def _bias(fit: Fit, inflated: list[Term]) -> str:
 
 def _places(fit: Fit, terms: list[Term]) -> Ints:
     """In `fit.terms`, of those that were not dropped."""
-    places = np.array([j for term in terms for j in term.columns]) + fit.design.intercept
+    places = fit.term_places([j for term in terms for j in term.columns])
     return np.asarray(places[np.isfinite(fit.estimates[places])])
 
 

@@ -11,16 +11,16 @@ from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Rows
 from leastwise.diagnostics.checks.bends import Bend, Search
 from leastwise.diagnostics.checks.case import Case
-from leastwise.diagnostics.checks.span import linearised, working
-from leastwise.diagnostics.finding import Finding, chance, percent, refit
+from leastwise.diagnostics.checks.span import one_score_problem, working_problem
+from leastwise.diagnostics.finding import Finding, format_p_value, percent, refit_advice
 from leastwise.diagnostics.measures import uses_deviance
-from leastwise.diagnostics.residual_sums import followed_classes
+from leastwise.diagnostics.residual_sums import searched_classes
 from leastwise.errors import listed, printable, quoted
 from leastwise.links import IDENTITY
 from leastwise.results import Fit
 from leastwise.summaries import CrossProducts, factorise
 
-_NO_SAY = 1e-12  # as a weight
+_OUTLIER_WEIGHT = 1e-12  # as a weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +43,12 @@ def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
         return None
     if fit.design.endogenous:  # its residuals are meant to go with some columns
         return None
-    places = followed_classes(fit) or range(1)
+    places = searched_classes(fit) or range(1)
     is_odd = np.isin(case.typical.positions, odd_rows)
     weights = case.batch.row_weights
-    rows = case.batch.with_roles(weights=np.where(is_odd, _NO_SAY * weights, weights))
+    rows = case.batch.with_roles(weights=np.where(is_odd, _OUTLIER_WEIGHT * weights, weights))
     for place in places:
-        search = Search.at(case, *linearised(fit, rows, place), len(places))
+        search = Search.at(case, *one_score_problem(fit, rows, place), len(places))
         bends, mended = search.run()
         if not bends:
             continue
@@ -59,7 +59,10 @@ def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
             along = [case.numbers[name] for bend in bends for name in bend.inputs]
             along = along or [search.scores]
             after_log, advised = _after_log(search, mended) or (None, mended)
-            residuals = np.where(is_odd, _NO_SAY**-0.5, 1.0) * [mended.residuals, advised.residuals]
+            residuals = np.where(is_odd, _OUTLIER_WEIGHT**-0.5, 1.0) * [
+                mended.residuals,
+                advised.residuals,
+            ]
             finding = _finding(case, bends, share, after_log)
             return Curvature(finding, mended.scores, residuals[0], residuals[1], along, share)
     return None
@@ -77,9 +80,9 @@ def _share_of_all(case: Case, bends: list[Bend], place: int, odd_rows: Ints) -> 
 def _extended_sums(
     fit: Fit, bends: list[Bend], place: int, odd_rows: Ints, rows: Rows
 ) -> tuple[CrossProducts, float]:
-    batch, scores, loss = linearised(fit, rows.batch, place)
-    weights = batch.row_weights * np.where(np.isin(batch.positions, odd_rows), _NO_SAY, 1.0)
-    problem, deviance = working(batch.with_roles(weights=weights), scores, loss)
+    batch, scores, loss = one_score_problem(fit, rows.batch, place)
+    weights = batch.row_weights * np.where(np.isin(batch.positions, odd_rows), _OUTLIER_WEIGHT, 1.0)
+    problem, deviance = working_problem(batch.with_roles(weights=weights), scores, loss)
     wanted, names = {name for bend in bends for name in bend.inputs}, fit.design.numeric_inputs
     numbers = {n: rows.number(j).astype(np.float64) for j, n in enumerate(names) if n in wanted}
     x = problem.x.with_more_columns(np.hstack([bend.columns(numbers, scores) for bend in bends]))
@@ -116,12 +119,12 @@ def _finding(case: Case, bends: list[Bend], share: float, after_log: list[Bend] 
         axis = "this column" if len(names) == 1 else "these columns"
     measure = "deviance" if uses_deviance(case.fit) else "squared error"
     evidence = (
-        f"The residuals bend along {axis} ({chance(max(bend.p_value for bend in bends))}). "
-        f"Allowing for that would remove {'about ' * (not case.fit.is_least_squares)}"
+        f"The residuals bend along {axis} ({format_p_value(max(bend.p_value for bend in bends))}). "
+        f"Allowing for that would remove {'' if case.fit.is_least_squares else 'about '}"
         f"{percent(share)} of the {measure}."
     )
     if after_log is None and not names:
-        otherwise = ", or transform the response" * case.fit.is_least_squares
+        otherwise = ", or transform the response" if case.fit.is_least_squares else ""
         advice = f"Add interactions of the strongest terms, as in a:b{otherwise}."
         return Finding("curvature", title, evidence, advice)
     response, steps = None, []
@@ -133,7 +136,7 @@ def _finding(case: Case, bends: list[Bend], share: float, after_log: list[Bend] 
         steps.append(f"use {new} in place of {old}" if old else f"add {new}")
     advice = printable("; ".join(steps))
     remove, add = [t for bend in bends for t in bend.remove], [t for b in bends for t in b.add]
-    advice = f"{advice[0].upper()}{advice[1:]}.{refit(design, remove, add, response)}"
+    advice = f"{advice[0].upper()}{advice[1:]}.{refit_advice(design, remove, add, response)}"
     if add and design.formula is None:
         advice += " Make those columns in X, or fit a formula to a table."
     return Finding("curvature", title, evidence, advice)

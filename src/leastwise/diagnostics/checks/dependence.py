@@ -112,13 +112,13 @@ def _within_groups(
     traces = np.bincount(way, np.sum(directions**2, axis=1))
     squares, fitted = np.zeros((2, len(traces)))
     for direction in directions.T:
-        pooling = _pooling(way, direction)
+        pooling = _group_sum_matrix(way, direction)
         squares += np.sum((pooling @ directions) ** 2, axis=1)
         fitted += span.projected_squares(pooling)
     leverage = (fitted + squares if are_new else fitted) / np.maximum(traces, np.finfo(float).tiny)
     count = directions.shape[1]
     df = count * (count + 1) / float(squares.sum() + traces @ traces)
-    return _meat(_pooling(way, errors) @ directions, leverage), df
+    return _meat(_group_sum_matrix(way, errors) @ directions, leverage), df
 
 
 def _meat(scores: Floats, leverage: Floats) -> Floats:
@@ -126,7 +126,7 @@ def _meat(scores: Floats, leverage: Floats) -> Floats:
     return np.asarray(scaled.T @ scaled)
 
 
-def _pooling(way: Ints, values: Floats) -> csr_array:
+def _group_sum_matrix(way: Ints, values: Floats) -> csr_array:
     """Groups × rows, with each row's value in its group's place."""
     from scipy.sparse import csr_array
 

@@ -29,14 +29,14 @@ def planned_inputs(case: Case) -> list[str]:
     if len(names) < 2:
         return []
     # Between unrelated inputs of a and b columns, the squared correlations sum to a b / (n − 1).
-    bases = [_basis(case, frame[name]) for name in names]
+    bases = [_centred_basis(case, frame[name]) for name in names]
     sizes, whole = np.array([one.shape[1] for one in bases]), np.hstack(bases)
     found = np.sum((whole.T @ whole) ** 2) - sizes.sum()
     by_chance = (sizes.sum() ** 2 - sizes @ sizes) / (frame.height - 1)
     return names if found < _OF_CHANCE * by_chance else []
 
 
-def _basis(case: Case, column: pl.Series) -> Floats:
+def _centred_basis(case: Case, column: pl.Series) -> Floats:
     """Orthonormal and centred: of a number, or of the dummies of a category."""
     if column.name in case.fit.design.category_inputs:
         if column.n_unique() == 1:

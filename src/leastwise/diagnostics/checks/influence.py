@@ -10,29 +10,29 @@ import numpy as np
 from leastwise.arrays import Floats, Ints
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.curvature import Curvature
-from leastwise.diagnostics.checks.span import Span, linearised, working
-from leastwise.diagnostics.finding import Finding, figure
-from leastwise.diagnostics.residual_sums import followed_classes
+from leastwise.diagnostics.checks.span import Span, one_score_problem, working_problem
+from leastwise.diagnostics.finding import Finding, format_figure
+from leastwise.diagnostics.residual_sums import searched_classes
 from leastwise.diagnostics.sample import largest
 from leastwise.errors import counted, option, quoted
 from leastwise.inference.distributions import f_tail, t_tails
 
-_LEVEL = 0.01
-_SHIFT = 2.0  # in standard errors
+_SIGNIFICANCE_LEVEL = 0.01
+_NOTABLE_SHIFT = 2.0  # in standard errors
 _LARGEST_GROUP = 8
 _MOST_NAMED = 8
-_PAIRED, _PAIR_LEVEL = 4, 0.001
+_MOST_ROWS_PAIRED, _PAIR_LEVEL = 4, 0.001
 _NUISANCE_LEVELS = 4
 
 
-def odd_rows(case: Case) -> Ints:
+def outlying_rows(case: Case) -> Ints:
     """The places in the sample of rows that both move the fit and disagree with it.
 
     Leverage alone is no fault.
     """
     if not (case.is_training and case.influence.is_defined):
         return np.arange(0)
-    return np.union1d(_lone_rows(case), _group(case))
+    return np.union1d(_single_outliers(case), _masked_outliers(case))
 
 
 def influential(case: Case, rows: Ints, bends: Curvature | None) -> Finding | None:
@@ -45,36 +45,39 @@ def influential(case: Case, rows: Ints, bends: Curvature | None) -> Finding | No
     rows = rows[np.argsort(-figures["cooks_distance"][rows], kind="stable")]
     positions = list(dict.fromkeys(figures["position"][rows].tolist()))
     numbers = [f"{position + 1}" for position in sorted(positions[:_MOST_NAMED])]
-    numbers += [f"{len(positions) - _MOST_NAMED:,} more"] * (len(positions) > _MOST_NAMED)
+    if len(positions) > _MOST_NAMED:
+        numbers.append(f"{len(positions) - _MOST_NAMED:,} more")
     named = " and ".join(filter(None, [", ".join(numbers[:-1]), numbers[-1]]))
     worst, is_one = rows[0], len(positions) == 1
     evidence = (
         f"Row {figures['position'][worst] + 1} has a studentised residual of "
         f"{figures['studentized'][worst]:.1f}, a leverage of {figures['leverage'][worst]:.2g} and "
-        f"a Cook's distance of {figure(figures['cooks_distance'][worst])}."
+        f"a Cook's distance of {format_figure(figures['cooks_distance'][worst])}."
     )
     return Finding(
         "influence",
         f"Row {named} sways the fit" if is_one else f"Rows {named} sway the fit",
-        f"{evidence} {_consequence(case, rows)}",
+        f"{evidence} {_largest_change(case, rows)}",
         f"Look for a mistake in {'this row' if is_one else 'these rows'}, such as a wrong unit or "
         "a code for a missing value. If there is none, compare with a fit that leaves "
         f"{'it' if is_one else 'them'} out: a weight of 0 with {option('weights')} does that.",
     )
 
 
-def _lone_rows(case: Case) -> Ints:
+def _single_outliers(case: Case) -> Ints:
     """Outliers by Bonferroni's rule, with half of the level shared out by leverage."""
     figures, rank, rows = case.totals.sample.figures, case.influence.rank, case.totals.rows
     is_known = _is_dispersion_known(case)
     df = math.inf if is_known else rows - rank - 1
-    of_rows, of_fit = _scales(case) if is_known else (_excess_weights(case), 1.0)
+    of_rows, of_fit = (
+        _residual_and_fit_variances(case) if is_known else (_excess_weights(case), 1.0)
+    )
     p_values = t_tails(figures["studentized"] / np.sqrt(of_rows), df)
-    is_outlier = p_values < _LEVEL / 2 * (1 / rows + figures["leverage"] / rank)
+    is_outlier = p_values < _SIGNIFICANCE_LEVEL / 2 * (1 / rows + figures["leverage"] / rank)
     shifts = rank * figures["cooks_distance"] / of_fit  # squared, in standard errors
     found = np.flatnonzero(is_outlier & (shifts > 1))
-    if len(found) and (basis := _of_interest(case)) is not None:
-        roots = _whitened(case, found)[0]
+    if len(found) and (basis := _directions_of_interest(case)) is not None:
+        roots = _whitened_rows(case, found)[0]
         shifts[found] *= np.sum((roots @ basis) ** 2, axis=1) / np.sum(roots**2, axis=1)
         found = found[shifts[found] > 1]
     return found if _is_large(case, found, shifts[found].sum()) else found[:0]
@@ -84,7 +87,7 @@ def _is_dispersion_known(case: Case) -> bool:
     return case.fit.loss.is_likelihood and case.fit.statistics.dispersion in (1, None)
 
 
-def _scales(case: Case) -> tuple[Floats | float, float]:
+def _residual_and_fit_variances(case: Case) -> tuple[Floats | float, float]:
     """Under a likelihood, the variance of each sampled row's residual, and that of the fit in the
     units of its Hessian. Both follow the scale of the weights. Where all counts vary more than the
     loss allows, a row must stand out among them."""
@@ -109,28 +112,32 @@ def _excess_weights(case: Case) -> Floats:
 def _is_large(case: Case, rows: Ints, shift: float) -> bool:
     """Whether the rows move the fit by enough of its own standard errors. `shift` is the squared
     move in classical ones."""
-    if not (len(rows) and shift > _SHIFT**2):
+    if not (len(rows) and shift > _NOTABLE_SHIFT**2):
         return False
     if not (case.fit.settings.is_robust and case.is_narrow):
         return True
-    return shift > _SHIFT**2 * _design_effect(case, rows)
+    return shift > _NOTABLE_SHIFT**2 * _design_effect(case, rows)
 
 
 def _design_effect(case: Case, rows: Ints) -> float:
     """The robust variance over the classical one, in the direction in which these rows pull. It is
     of the fit without them, since an outlier inflates a robust error by just its own pull."""
     fit, odd = case.fit, case.totals.sample[rows]
-    place = next(iter(followed_classes(fit)), 0)
+    place = next(iter(searched_classes(fit)), 0)
     is_kept = ~np.isin(case.typical.positions, odd.positions)
-    others = working(*linearised(fit, case.batch[is_kept], place))[0]
-    pulling = working(*linearised(fit, odd.batch(fit), place))[0]
+    others = working_problem(*one_score_problem(fit, case.batch[is_kept], place))[0]
+    pulling = working_problem(*one_score_problem(fit, odd.batch(fit), place))[0]
     span = Span.of(others, fit.design.has_constant)
     step = span.whitener @ (span.whitener.T @ pulling.x.rmatvec(pulling.weighted(pulling.y)))
     pull, errors = others.x.matvec(step) * span.roots, span.outside(others.y[:, None])[:, 0]
     if not (span.free > 0 and pull.any() and errors.any()):
         return 1.0
     variance = case.dependence.among(is_kept).variance(span, pull / np.linalg.norm(pull), errors)
-    classical = _scales(case)[1] if _is_dispersion_known(case) else errors @ errors / span.free
+    classical = (
+        _residual_and_fit_variances(case)[1]
+        if _is_dispersion_known(case)
+        else errors @ errors / span.free
+    )
     return max(variance / float(classical), 1.0)
 
 
@@ -144,7 +151,7 @@ def _slopes(case: Case) -> Ints:
     return np.flatnonzero(is_read if is_read.any() else np.isfinite(fit.coef[0, 1:])) + 1
 
 
-def _of_interest(case: Case) -> Floats | None:
+def _directions_of_interest(case: Case) -> Floats | None:
     """A basis for the whitened directions that move those; None if they are all the slopes."""
     slopes = _slopes(case) if case.is_narrow and len(case.fit.coef) == 1 else None
     if slopes is None or len(slopes) == np.isfinite(case.fit.coef[0, 1:]).sum():
@@ -152,7 +159,7 @@ def _of_interest(case: Case) -> Floats | None:
     return np.asarray(np.linalg.qr(case.influence.whitener[slopes].T).Q)
 
 
-def _group(case: Case) -> Ints:
+def _masked_outliers(case: Case) -> Ints:
     """Rows that hide each other: the 2, 3, ... of most leverage, and any pair of the first few,
     tested by leaving them all out.
 
@@ -166,11 +173,11 @@ def _group(case: Case) -> Ints:
     rank, variance, least = case.influence.rank, fit.statistics.sigma**2, 1.0
     leverage = np.where(np.isnan(figures["studentized"]), np.nan, figures["leverage"])
     rows = largest(leverage, min(_LARGEST_GROUP, (case.totals.rows - rank) // 4))
-    roots, errors = _whitened(case, rows)
+    roots, errors = _whitened_rows(case, rows)
     excess = _excess_weights(case)[rows]
-    basis, slopes = _of_interest(case), case.influence.whitener[_slopes(case)]
+    basis, slopes = _directions_of_interest(case), case.influence.whitener[_slopes(case)]
     slopes = slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
-    pairs = map(list, itertools.combinations(range(min(_PAIRED, len(rows))), 2))
+    pairs = map(list, itertools.combinations(range(min(_MOST_ROWS_PAIRED, len(rows))), 2))
     for at in (*pairs, *(list(range(size)) for size in range(3, len(rows) + 1))):
         remainder, size = np.eye(len(at)) - roots[at] @ roots[at].T, len(at)
         if np.linalg.eigvalsh(remainder)[0] < 1e-8:
@@ -184,15 +191,15 @@ def _group(case: Case) -> Ints:
             level, shift, odd = _PAIR_LEVEL, np.max((slopes @ move) ** 2, initial=0.0), 2**2
         else:
             shift = np.sum((move if basis is None else move @ basis) ** 2)
-            level, odd = _LEVEL / 2 / _LARGEST_GROUP, 3**2
-        if p_value <= min(least, level) and shift > variance * _SHIFT**2:
+            level, odd = _SIGNIFICANCE_LEVEL / 2 / _LARGEST_GROUP, 3**2
+        if p_value <= min(least, level) and shift > variance * _NOTABLE_SHIFT**2:
             members = rows[at][deleted**2 > odd * rest * inverse.diagonal()]
             if not len(members) or _is_large(case, rows[at], shift / variance):
                 least, found = p_value, members
     return found
 
 
-def _whitened(case: Case, rows: Ints) -> tuple[Floats, Floats]:
+def _whitened_rows(case: Case, rows: Ints) -> tuple[Floats, Floats]:
     """√w [1, x] F for these rows, whose products are the hat matrix; and their √w e."""
     sample, whitener = case.totals.sample[rows], case.influence.whitener
     roots = np.sqrt(sample.figures["weight"])
@@ -200,14 +207,14 @@ def _whitened(case: Case, rows: Ints) -> tuple[Floats, Floats]:
     return whitened * roots[:, None], sample.figures["residual"] * roots
 
 
-def _consequence(case: Case, rows: Ints) -> str:
+def _largest_change(case: Case, rows: Ints) -> str:
     """The coefficient that moves most without the rows: by F Zᵀ (I − Z Zᵀ)⁻¹ e."""
     fit, whitener = case.fit, case.influence.whitener
     if not (case.fit.is_least_squares and case.is_narrow and len(_slopes(case))):
         distance = case.totals.sample.figures["cooks_distance"][rows[0]]
-        shift = math.sqrt(case.influence.rank * distance)
-        return f"Without it, the coefficients would move by about {figure(shift)} standard errors."
-    roots, errors = _whitened(case, rows)
+        shift = format_figure(math.sqrt(case.influence.rank * distance))
+        return f"Without it, the coefficients would move by about {shift} standard errors."
+    roots, errors = _whitened_rows(case, rows)
     moves = whitener @ (roots.T @ np.linalg.lstsq(np.eye(len(rows)) - roots @ roots.T, errors)[0])
     sizes = np.maximum(np.linalg.norm(whitener, axis=1), np.finfo(float).tiny)
     slopes = _slopes(case)
@@ -216,7 +223,7 @@ def _consequence(case: Case, rows: Ints) -> str:
     return (
         f"Without {'it' if len(rows) == 1 else 'these ' + counted(len(rows), 'row')}, the "
         f"coefficient of {quoted(fit.design.names[place])} would be "
-        f"{figure(now - moves[place + 1])} instead of {figure(now)}: a move of "
+        f"{format_figure(now - moves[place + 1])} instead of {format_figure(now)}: a move of "
         f"{abs(moves / sizes)[place + 1] / (fit.statistics.sigma or 1.0):.1f} "
         "classical standard errors."
     )

@@ -11,12 +11,12 @@ from leastwise.arrays import Floats, Mask
 from leastwise.diagnostics.checks.case import Case, changes_by_chance
 from leastwise.diagnostics.checks.curvature import Curvature
 from leastwise.diagnostics.checks.span import Span
-from leastwise.diagnostics.finding import Finding, chance
-from leastwise.diagnostics.residual_sums import followed_classes
+from leastwise.diagnostics.finding import Finding, format_p_value
+from leastwise.diagnostics.residual_sums import searched_classes
 from leastwise.errors import option, quoted
 from leastwise.responses.classes import Confusion
 
-_LEVEL = 0.005
+_SIGNIFICANCE_LEVEL = 0.005
 _DRIFT_SHARE = 0.02
 _CORRELATION = 0.2
 # Of the best step among all places, a search this many times over would do as well by chance.
@@ -37,12 +37,14 @@ def order(case: Case, bends: Curvature | None) -> list[Finding]:
     count = len(case.totals.neighbours.first) - 1
     # A curve in something that changes smoothly from row to row is a pattern in their order too.
     mimic = bends if bends and any(map(_is_smooth, bends.along)) else None
-    found = (_in_series(case, j, count, mimic) for j in reversed(range(count)))
+    found = (_findings_in_series(case, j, count, mimic) for j in reversed(range(count)))
     by_kind = {one.kind: one for some in found for one in some}
     return [by_kind[kind] for kind in ("drift", "dependence") if kind in by_kind]
 
 
-def _in_series(case: Case, series: int, count: int, mimic: Curvature | None) -> list[Finding]:
+def _findings_in_series(
+    case: Case, series: int, count: int, mimic: Curvature | None
+) -> list[Finding]:
     from scipy.special import ndtr
 
     totals, fit, found = case.totals, case.fit, []
@@ -55,7 +57,7 @@ def _in_series(case: Case, series: int, count: int, mimic: Curvature | None) -> 
     products -= (n - 1) * mean**2
     subject = "residuals"
     if count > 1 and (labels := fit.response.labels):
-        subject += f" of class {quoted(labels[followed_classes(fit)[series]])}"
+        subject += f" of class {quoted(labels[searched_classes(fit)[series]])}"
 
     drift = _drift(rows, sums - rows * mean, squares - mean * (2 * sums - rows * mean), case)
     # Neighbours that go together wander, so they make a drift of any size likelier. Taking the
@@ -63,21 +65,25 @@ def _in_series(case: Case, series: int, count: int, mimic: Curvature | None) -> 
     rest = (products - drift.squares) / max(total - drift.squares, 1e-12 * total)
     rest = min(max(rest + (3 + 12 * max(rest, 0)) / n, 0.0), 0.999)
     p_value = min(2 * _TRIES * ndtr(-math.sqrt(drift.z_squared * (1 - rest) / (1 + rest))), 1.0)
-    if p_value < _LEVEL and case.dependence.ways:
+    if p_value < _SIGNIFICANCE_LEVEL and case.dependence.ways:
         p_value = max(p_value, _p_value_under_dependence(case, series, drift))
-    if p_value < _LEVEL / count and drift.squares > _DRIFT_SHARE * total and not mimic:
+    if p_value < _SIGNIFICANCE_LEVEL / count and drift.squares > _DRIFT_SHARE * total and not mimic:
         found.append(_drift_finding(drift, subject, math.sqrt(total / n), p_value))
         products, total = products - drift.squares, total - drift.squares
 
-    correlation, bias = products / max(total, np.finfo(float).tiny), _bias(case)
+    correlation, bias = products / max(total, np.finfo(float).tiny), _null_correlation(case)
     # Few rows are judged as normal; a wide spread in some stretch of many, by its own products.
     error = math.sqrt(max(1 / (n + 2), (product_squares - products**2 / n) / max(total**2, 1e-300)))
-    left = correlation if mimic is None else _once_mended(case, mimic, correlation)
+    left = correlation if mimic is None else _correlation_after_curve(case, mimic, correlation)
     # Fitting alone can make residuals alternate, by up to this much.
     slack = min(fit.design.width + 1, n / 2) / n if case.is_training else 0.0
     left = min(left + slack / (1 - slack), 0.0) if left < 0 else left
-    p_value = 2 * ndtr(-abs(left - bias * (left > 0)) / error)
-    if p_value < _LEVEL / count and abs(left) > _CORRELATION and not case.dependence.ways:
+    p_value = 2 * ndtr(-abs(left - bias if left > 0 else left) / error)
+    if (
+        p_value < _SIGNIFICANCE_LEVEL / count
+        and abs(left) > _CORRELATION
+        and not case.dependence.ways
+    ):
         found.append(_dependence_finding(case, subject, correlation, p_value))
     return found
 
@@ -94,7 +100,7 @@ def _p_value_under_dependence(case: Case, series: int, drift: _Drift) -> float:
     return min(tries * case.dependence.test(span, directions, residuals).p_value_or_1, 1.0)
 
 
-def _bias(case: Case) -> float:
+def _null_correlation(case: Case) -> float:
     """The mean correlation of successive residuals, if the errors have none: −Σ hᵢ,ᵢ₊₁ / (n − k).
     It matters for a short series with trending columns."""
     influence, rows = case.influence, case.totals.rows
@@ -105,7 +111,7 @@ def _bias(case: Case) -> float:
     return -float(np.sum(z[1:] * z[:-1])) / (rows - influence.rank)
 
 
-def _once_mended(case: Case, bends: Curvature, correlation: float) -> float:
+def _correlation_after_curve(case: Case, bends: Curvature, correlation: float) -> float:
     """What the correlation would be with the curve fitted: measured, or else at the least."""
     if len(case.typical) == case.totals.rows and case.fit.is_least_squares:
         left = bends.advised
@@ -145,7 +151,8 @@ def _drift_finding(drift: _Drift, subject: str, deviation: float, p_value: float
         "drift",
         "The later rows are not like the earlier ones",
         f"The {subject} {'rise' if drift.change > 0 else 'fall'} by "
-        f"{abs(drift.change) / deviation:.2g} standard deviations {where} ({chance(p_value)}).",
+        f"{abs(drift.change) / deviation:.2g} standard deviations {where} "
+        f"({format_p_value(p_value)}).",
         "First check how the rows were sorted: if by the response, or by anything that follows "
         "from it, the pattern is no fault, and a term for the order would leak the response. If "
         f"they are in order of time, add what changed, or else {term}; and judge the model on "
@@ -171,7 +178,7 @@ def _dependence_finding(case: Case, subject: str, correlation: float, p_value: f
         "dependence",
         "Residuals follow their neighbours" if follows else "Residuals alternate from row to row",
         f"The {subject} have a correlation of {correlation:.2f} with those of the next row "
-        f"({chance(p_value)}). "
+        f"({format_p_value(p_value)}). "
         + (f"{harm}." if follows else "The model takes the rows to be independent."),
         advice,
     )

@@ -8,11 +8,11 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.diagnostics.checks.case import Case
-from leastwise.diagnostics.finding import Finding, chance, figure, percent
+from leastwise.diagnostics.finding import Finding, format_figure, format_p_value, percent
 from leastwise.errors import option, quoted
 
-_LEVEL = 0.002
-_OUTSIDE = 0.01  # of the rows
+_SIGNIFICANCE_LEVEL = 0.002
+_NOTABLE_SHARE_OUTSIDE = 0.01  # of the rows
 _MANY_ZEROS = 0.3
 _PILE_SHARE, _PILE_ROWS, _PILE_RATIO = 0.03, 8, 4
 _DISPERSION = 1.3
@@ -23,7 +23,7 @@ def response(case: Case) -> Finding | None:
     if not fit.response.has_residuals or not len(case.typical):
         return None
     if not case.fit.is_least_squares:
-        return _dispersed(case)
+        return _overdispersion(case)
     values, counts = np.unique(figures["observed"], return_counts=True)
     name, shares = quoted(fit.design.response_name), counts / counts.sum()
     if values.tolist() == [0, 1]:
@@ -40,14 +40,14 @@ def response(case: Case) -> Finding | None:
 
 
 def _impossible_probabilities(case: Case, name: str, fitted: Floats) -> Finding | None:
-    if (share := float(np.mean(np.abs(fitted - 0.5) > 0.5 + 1e-9))) < _OUTSIDE:
+    if (share := float(np.mean(np.abs(fitted - 0.5) > 0.5 + 1e-9))) < _NOTABLE_SHARE_OUTSIDE:
         return None
     cure = f"For predictions, fit with {option('loss', 'logistic')}, and read its `effects`."
     return Finding(
         "response",
         "Some fitted probabilities are impossible",
         f"{name} is 0 or 1, and {percent(share)} of the fitted values lie outside that range: "
-        f"they run from {figure(fitted.min())} to {figure(fitted.max())}.",
+        f"they run from {format_figure(fitted.min())} to {format_figure(fitted.max())}.",
         "The coefficients still serve as average effects, with robust or clustered errors. "
         + ("Do not use the predictions as probabilities." if case.fit.design.later_parts else cure),
     )
@@ -59,9 +59,13 @@ def _sparse_counts(case: Case, name: str, zeros: float, fitted: Floats) -> Findi
         "response",
         f"{name} is a count that is {'mostly' if zeros > 0.5 else 'often'} 0",
         f"It is 0 in {percent(zeros)} of the rows. A straight line takes no account of that limit"
-        + f", and predicts a negative count in {percent(negative)} of them" * (negative >= _OUTSIDE)
+        + (
+            f", and predicts a negative count in {percent(negative)} of them"
+            if negative >= _NOTABLE_SHARE_OUTSIDE
+            else ""
+        )
         + ".",
-        _poisson(case) + " Keep the zeros, and do not take the log of the count plus 1.",
+        _poisson_advice(case) + " Keep the zeros, and do not take the log of the count plus 1.",
     )
 
 
@@ -73,7 +77,8 @@ def _pile(case: Case, name: str, side: str, value: float, share: float) -> Findi
     )
     if side == "floor" and value == 0:
         advice = (
-            f"{_poisson(case)} That suits real zeros; so does a model of whether it is above 0."
+            f"{_poisson_advice(case)} That suits real zeros; so does a model of whether it is "
+            "above 0."
         )
     return Finding(
         "response",
@@ -85,14 +90,14 @@ def _pile(case: Case, name: str, side: str, value: float, share: float) -> Findi
     )
 
 
-def _poisson(case: Case) -> str:
+def _poisson_advice(case: Case) -> str:
     if case.fit.design.endogenous:
         return "Read the coefficients as average effects, with robust errors."
     robust = "" if case.fit.settings.is_robust else f" and {option('cov', 'hc1')}"
     return f"Fit with {option('loss', 'poisson')}{robust}, whose predictions stay above 0."
 
 
-def _dispersed(case: Case) -> Finding | None:
+def _overdispersion(case: Case) -> Finding | None:
     """Squared Pearson residuals should average 1. Their own spread judges the excess."""
     from scipy.special import ndtr
 
@@ -108,15 +113,15 @@ def _dispersed(case: Case) -> Finding | None:
     bounded = np.minimum(squares, 10.0)
     p_value = float(ndtr((1 - bounded.mean()) * root / max(bounded.std(), 1.0)))
     plain = float(ndtr((1 - dispersion) * root / max(squares.std(), 1.0)))
-    if dispersion < _DISPERSION or (p_value := min(p_value, plain)) >= _LEVEL:
+    if dispersion < _DISPERSION or (p_value := min(p_value, plain)) >= _SIGNIFICANCE_LEVEL:
         return None
     is_plain_poisson = fit.loss.name == "poisson" and not fit.design.absorbed
-    other = f", or fit {option('loss', 'negative_binomial')}" * is_plain_poisson
+    other = f", or fit {option('loss', 'negative_binomial')}" if is_plain_poisson else ""
     return Finding(
         "response",
         f"{quoted(fit.design.response_name)} varies more than the loss allows",
-        f"Its variance is {figure(dispersion)} times what the {fit.loss.name} loss assumes "
-        f"({chance(p_value)}), so the standard errors are about {figure(math.sqrt(dispersion))} "
-        "times too small. The coefficients are not harmed.",
+        f"Its variance is {format_figure(dispersion)} times what the {fit.loss.name} loss assumes "
+        f"({format_p_value(p_value)}), so the standard errors are about "
+        f"{format_figure(math.sqrt(dispersion))} times too small. The coefficients are not harmed.",
         f"Pass {option('cov', 'hc1')} or {option('cov', 'quasi')}{other}.",
     )

@@ -21,14 +21,14 @@ class Shape:
 def probes(values: Floats, least: float) -> list[Shape]:
     """A few shapes that between them notice most curves. `least` is the lowest value of all."""
     flexible = _spline(values, 6) if len(values) >= 60 else _powers(values, 3)
-    return [_powers(values, 2), *_concave(least)[:1], flexible]
+    return [_powers(values, 2), *_concave_shapes(least)[:1], flexible]
 
 
 def replacements(values: Floats, least: float) -> list[Shape]:
     """Shapes to stand in the place of the input's present terms."""
-    found = _concave(least)
+    found = _concave_shapes(least)
     if np.abs(values).max() < 20:
-        found.append(Shape(("exp({0})",), partial(_single, np.exp)))
+        found.append(Shape(("exp({0})",), partial(_single_column, np.exp)))
     distinct = len(np.unique(values))
     found += [_powers(values, degree) for degree in (2, 3, 4) if degree < distinct]
     return found + [
@@ -45,19 +45,21 @@ def additions(values: Floats, least: float) -> list[Shape]:
         )
         for degree in (2, 3, 4)
     ]
-    return [*_concave(least), *powers]
+    return [*_concave_shapes(least), *powers]
 
 
-def _concave(least: float) -> list[Shape]:
+def _concave_shapes(least: float) -> list[Shape]:
     functions: dict[str, np.ufunc] = {}
     if least > 0:
         functions = {"log({0})": np.log, "sqrt({0})": np.sqrt, "I(1 / {0})": np.reciprocal}
     elif least == 0:
         functions = {"log1p({0})": np.log1p, "sqrt({0})": np.sqrt}
-    return [Shape((term,), partial(_single, function)) for term, function in functions.items()]
+    return [
+        Shape((term,), partial(_single_column, function)) for term, function in functions.items()
+    ]
 
 
-def _single(function: np.ufunc, values: Floats) -> Floats:
+def _single_column(function: np.ufunc, values: Floats) -> Floats:
     return np.asarray(function(values))[:, None]
 
 

@@ -28,7 +28,7 @@ _TINY = float(np.finfo(float).tiny)
 _NEGLIGIBLE = 1e-11  # the share of a column's square that is only rounding
 
 
-def linearised(fit: Fit, batch: Batch, place: int) -> tuple[Batch, Floats, Loss]:
+def one_score_problem(fit: Fit, batch: Batch, place: int) -> tuple[Batch, Floats, Loss]:
     """The rows, their scores less any offset, and a loss of one score.
 
     For classes that is one against the rest; without a deviance, least squares on the slopes.
@@ -50,7 +50,7 @@ def linearised(fit: Fit, batch: Batch, place: int) -> tuple[Batch, Floats, Loss]
     return batch, less_offset(batch, scores), loss
 
 
-def working(batch: Batch, scores: Floats, loss: Loss) -> tuple[Batch, float]:
+def working_problem(batch: Batch, scores: Floats, loss: Loss) -> tuple[Batch, float]:
     """The working residuals and weights at these scores, and the deviance."""
     with np.errstate(over="ignore", invalid="ignore"):  # a trial step
         values, slopes = loss.value_and_derivative(batch.y, scores := batch.with_offset(scores))
@@ -63,9 +63,9 @@ def small_fit(batch: Batch, loss: Loss, columns: Floats, start: Floats) -> tuple
     """The scores and deviance of a few columns, by Newton's method from scores near `start`."""
     basis = _orthonormal(_unit_length(columns, np.ones(len(batch))))
     values, length = np.full(len(batch), start.mean()), 1.0
-    step, (_, deviance) = basis @ (basis.T @ start) - values, working(batch, values, loss)
+    step, (_, deviance) = basis @ (basis.T @ start) - values, working_problem(batch, values, loss)
     for _ in range(_MOST_STEPS):
-        problem, trial = working(batch, values + length * step, loss)
+        problem, trial = working_problem(batch, values + length * step, loss)
         if not trial < deviance:
             length /= 4
             continue
@@ -122,7 +122,7 @@ class Span:
         """Rows × columns, scaled, less their projection on the span."""
         scaled = columns * self.roots[:, None]
         sums = self.x.rmatvec(scaled * self.roots[:, None])
-        return scaled - self._combined(self.whitener @ (self.whitener.T @ sums))
+        return scaled - self._linear_combination(self.whitener @ (self.whitener.T @ sums))
 
     def directions(self, columns: Floats, freed: Floats | None = None) -> Floats:
         """An orthonormal basis for what the columns add to the span, or to it less `freed`."""
@@ -142,10 +142,10 @@ class Span:
             whitened += scaled @ x.sparse @ whitener[1:]
         return np.asarray(np.sum(whitened**2, axis=1))
 
-    def owed_to(self, columns: Sequence[int]) -> Floats:
+    def unique_directions(self, columns: Sequence[int]) -> Floats:
         """An orthonormal basis for what the span would lose without these columns of the design."""
         rows = self.whitener[np.array(columns, dtype=np.intp) + 1]
-        return self._combined(self.whitener @ np.linalg.qr(rows[rows.any(axis=1)].T)[0])
+        return self._linear_combination(self.whitener @ np.linalg.qr(rows[rows.any(axis=1)].T)[0])
 
     def part(self, values: Floats, columns: Sequence[int]) -> Floats:
         """What these columns contribute to values that lie in the span."""
@@ -154,6 +154,6 @@ class Span:
         coef[at] = self.whitener[at] @ (self.whitener.T @ sums)
         return self.x.matvec(coef)
 
-    def _combined(self, coef: Floats) -> Floats:
+    def _linear_combination(self, coef: Floats) -> Floats:
         result: Floats = self.x.matvec(coef) * self.roots[:, None]
         return result

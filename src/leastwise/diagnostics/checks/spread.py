@@ -9,13 +9,13 @@ import numpy as np
 
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.curvature import Curvature
-from leastwise.diagnostics.finding import Finding, chance, refit
+from leastwise.diagnostics.finding import Finding, format_p_value, refit_advice
 from leastwise.diagnostics.histogram import Histogram
 from leastwise.diagnostics.residual_sums import spread_by_fit
 from leastwise.errors import option
 from leastwise.inference.distributions import f_tail
 
-_LEVEL = 0.005
+_SIGNIFICANCE_LEVEL = 0.005
 _RATIO = 1.4
 
 
@@ -27,7 +27,7 @@ class _Trend:
 
     @property
     def matters(self) -> bool:
-        return self.p_value < _LEVEL and not 1 / _RATIO < self.ratio < _RATIO
+        return self.p_value < _SIGNIFICANCE_LEVEL and not 1 / _RATIO < self.ratio < _RATIO
 
 
 def spread(case: Case, bends: Curvature | None) -> Finding | None:
@@ -46,17 +46,18 @@ def spread(case: Case, bends: Curvature | None) -> Finding | None:
     grows, has_errors = trend.ratio > 1, fit.covariance is not None
     ends = ("highest", "lowest") if grows else ("lowest", "highest")
     robust = option("cov", "hc1" if fit.design.later_parts else "hc3")
-    cures = [f"Pass {robust} for standard errors that allow for it."] * has_errors
+    cures = [f"Pass {robust} for standard errors that allow for it."] if has_errors else []
     if transformed := _steadier_response(case, trend):
         cures.append(
             f"{'Or fit' if cures else 'Fit'} {transformed}, whose spread should be more even."
-            + refit(fit.design, response=transformed)
+            + refit_advice(fit.design, response=transformed)
         )
     return Finding(
         "spread",
         f"The spread of the residuals {'grows' if grows else 'shrinks'} with the fitted value",
         f"Residuals are {max(trend.ratio, 1 / trend.ratio):.1f} times as large among the "
-        f"{ends[0]} third of fitted values as among the {ends[1]} third ({chance(trend.p_value)}). "
+        f"{ends[0]} third of fitted values as among the {ends[1]} third "
+        f"({format_p_value(trend.p_value)}). "
         + (
             "Standard errors and intervals assume one spread for all rows."
             if has_errors

@@ -9,7 +9,7 @@ from leastwise.arrays import Ints
 from leastwise.diagnostics.checks.case import Case, changes_by_chance
 from leastwise.diagnostics.checks.experiment import discrete_inputs, planned_inputs
 from leastwise.diagnostics.checks.span import Span
-from leastwise.diagnostics.finding import Finding, percent, refit
+from leastwise.diagnostics.finding import Finding, percent, refit_advice
 from leastwise.errors import counted, listed, option, quoted
 from leastwise.formula import Term
 from leastwise.inference.distributions import f_tail
@@ -19,8 +19,8 @@ from leastwise.summaries import CrossProducts
 
 _ROWS_PER_SLOPE = 4
 _RAREST_CLASS_PER_SLOPE = 2
-_GIVEN_AWAY, _LEVEL = 0.99, 0.001
-_SORTED_CLASSES = 0.04
+_LEAK_R_SQUARED, _SIGNIFICANCE_LEVEL = 0.99, 0.001
+_LEAK_CLASS_CHANGES = 0.04
 
 
 def few_rows(case: Case) -> Finding | None:
@@ -81,7 +81,7 @@ def leak(case: Case) -> Finding | None:
         evidence,
         f"If it is worked out from {quoted(design.response_name)}, or is known only afterwards, "
         "the model is useless for prediction however good it looks: leave it out."
-        + refit(design, tainted),
+        + refit_advice(design, tainted),
     )
 
 
@@ -103,14 +103,17 @@ def _explains_all(case: Case) -> tuple[Term, str] | None:
     term = next(term for term in case.terms if best in term.columns)
     others = [j for t in case.terms if not set(t.inputs) & set(term.inputs) for j in t.columns]
     free = rows - len(others) - 2
-    if shares[best] < _GIVEN_AWAY or not term.is_numeric or not others or free < 5:
+    if shares[best] < _LEAK_R_SQUARED or not term.is_numeric or not others or free < 5:
         return None
     if shares[best] < 1 - 1e-9:
-        without, both = _unexplained(products, others), _unexplained(products, [best, *others])
+        without, both = (
+            _residual_squares(products, others),
+            _residual_squares(products, [best, *others]),
+        )
         f_without = (sums[-1, -1] / max(without, 1e-300) - 1) * (free + 1) / len(others)
         f_with = (sums[-1, -1] * (1 - shares[best]) / max(both, 1e-300) - 1) * free / len(others)
         is_needless = f_tail(f_with, len(others), free) > 0.01 or f_with * len(others) < 0.05 * free
-        is_significant = f_tail(f_without, len(others), free + 1) < _LEVEL
+        is_significant = f_tail(f_without, len(others), free + 1) < _SIGNIFICANCE_LEVEL
         does_matter = is_significant and without < 0.9 * sums[-1, -1]
         if not (is_needless and does_matter and _matter_despite_dependence(case, others)):
             return None
@@ -127,10 +130,10 @@ def _matter_despite_dependence(case: Case, columns: list[int]) -> bool:
     span = Span.of_constant(len(case.typical))
     directions = span.directions(case.batch.x.take(np.array(columns)).to_numpy())
     residuals = span.outside(case.batch.y[:, None])[:, 0]
-    return case.dependence.test(span, directions, residuals).p_value_or_1 < _LEVEL
+    return case.dependence.test(span, directions, residuals).p_value_or_1 < _SIGNIFICANCE_LEVEL
 
 
-def _unexplained(products: CrossProducts, columns: list[int]) -> float:
+def _residual_squares(products: CrossProducts, columns: list[int]) -> float:
     return products.regress(np.array(columns)).residual_squares
 
 
@@ -155,7 +158,7 @@ def _sorts_classes(case: Case) -> tuple[Term, str] | None:
             needed = int(np.count_nonzero(counts)) - 1
             if not term.is_numeric and 10 * len(term.columns) < expected:
                 needed = max(needed, len(term.columns))
-            if changes - needed <= _SORTED_CLASSES * expected:
+            if changes - needed <= _LEAK_CLASS_CHANGES * expected:
                 return term, (
                     f"By itself it all but settles the class: with {counted(len(classes), 'row')} "
                     f"in order of {quoted(term.inputs[0])}, the class changes "

@@ -38,7 +38,7 @@ _WIDTH, HEIGHT = 5.6, 4.0  # inches, like all lengths here
 _EDGE, _KEY_ROW, _KEY_HANDLE = 0.14, 0.21, 0.52
 _SMALL, _NORMAL, _LARGE = 9.0, 10.0, 11.5  # points
 _LONGEST_NAME = 3.4
-_OWN = "picture"  # marks axes whose figure is ours to lay out
+_OWN_AXES_ID = "picture"  # marks axes whose figure is ours to lay out
 
 Key = list[tuple[Any, str]]  # an artist, or a tuple of them, and what it stands for
 
@@ -67,9 +67,13 @@ class Picture(Figure):
         return image.getvalue()
 
 
-def blank(ax: Axes | None, height: float = HEIGHT) -> Axes:
+def axes_for(ax: Axes | None, height: float = HEIGHT) -> Axes:
     """A user's axes, or else those of a new figure."""
-    axes = _figure(height).add_subplot(gid=_OWN) if ax is None else _checked(ax, "rectilinear")
+    axes = (
+        _figure(height).add_subplot(gid=_OWN_AXES_ID)
+        if ax is None
+        else _check_axes(ax, "rectilinear")
+    )
     axes.set(facecolor="white", axisbelow=True)
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[:].set_color(GREY)
@@ -80,12 +84,12 @@ def blank(ax: Axes | None, height: float = HEIGHT) -> Axes:
     return axes
 
 
-def blank_space(ax: Axes | None) -> Any:
+def axes_3d_for(ax: Axes | None) -> Any:
     """Three dimensions, in which things are drawn in the order given."""
     if ax is None:
-        axes: Any = _figure(HEIGHT).add_subplot(projection="3d", gid=_OWN)
+        axes: Any = _figure(HEIGHT).add_subplot(projection="3d", gid=_OWN_AXES_ID)
     else:
-        axes = _checked(ax, "3d")
+        axes = _check_axes(ax, "3d")
     axes.computed_zorder = False
     axes.set_facecolor("none")
     axes.grid(False)
@@ -97,10 +101,10 @@ def blank_space(ax: Axes | None) -> Any:
     return axes
 
 
-def finished(axes: Axes, title: str, x: str, y: str, key: Key | None = None) -> Figure:
+def finish(axes: Axes, title: str, x: str, y: str, key: Key | None = None) -> Figure:
     """Label the picture, put its key under the title, and fit the margins to both."""
-    if axes.get_gid() != _OWN:
-        return _finished_in_place(axes, title, (x, y), key or [])
+    if axes.get_gid() != _OWN_AXES_ID:
+        return _finish_users_axes(axes, title, (x, y), key or [])
     figure = axes.figure
     assert isinstance(figure, Figure)
     left = 0.82
@@ -108,11 +112,11 @@ def finished(axes: Axes, title: str, x: str, y: str, key: Key | None = None) -> 
         left = 0.48 + max(_width(one.get_text(), _SMALL) for one in axes.get_yticklabels())
         figure.set_figwidth(max(_WIDTH, left + 2.9))
     width, height = figure.get_size_inches()
-    top = _head(figure, title, key or [])
+    top = _draw_heading(figure, title, key or [])
     figure.subplots_adjust(left / width, 0.6 / height, 1 - 0.26 / width, 1 - top / height)
     style = {"size": _NORMAL, "color": INK, **TEXT}
-    axes.set_xlabel(clipped(x, width - 0.4, _NORMAL), **style)
-    axes.set_ylabel(clipped(y, height - 0.5, _NORMAL), **style)
+    axes.set_xlabel(shorten(x, width - 0.4, _NORMAL), **style)
+    axes.set_ylabel(shorten(y, height - 0.5, _NORMAL), **style)
     # A label that is left to place itself measures every tick first.
     across, up = width - left - 0.26, height - top - 0.6
     spill = max(_width(axes.get_xlabel(), _NORMAL) / 2 - across / 2 - 0.2, 0.0)
@@ -121,14 +125,14 @@ def finished(axes: Axes, title: str, x: str, y: str, key: Key | None = None) -> 
     return figure
 
 
-def finished_space(axes: Any, title: str, labels: Sequence[str], key: Key) -> Figure:
-    if axes.get_gid() != _OWN:
-        return _finished_in_place(axes, title, labels, key)
+def finish_3d(axes: Any, title: str, labels: Sequence[str], key: Key) -> Figure:
+    if axes.get_gid() != _OWN_AXES_ID:
+        return _finish_users_axes(axes, title, labels, key)
     figure: Figure = axes.figure
-    top = _head(figure, title, key)
+    top = _draw_heading(figure, title, key)
     figure.subplots_adjust(0.0, 0.07, 0.97, 1 - (top - 0.4) / figure.get_figheight())
     for axis, label in zip((axes.xaxis, axes.yaxis, axes.zaxis), labels, strict=True):
-        axis.set_label_text(clipped(label, 2.6), size=_SMALL, color=INK, **TEXT)
+        axis.set_label_text(shorten(label, 2.6), size=_SMALL, color=INK, **TEXT)
     return figure
 
 
@@ -145,7 +149,7 @@ def dots(axes: Axes, *at: ArrayLike, group: int = 0, among: int, **style: Any) -
     return axes.plot(*at, **usual | style)[0]
 
 
-def guide(axes: Axes, through: tuple[float, float], slope: float) -> Artist:
+def reference_line(axes: Axes, through: tuple[float, float], slope: float) -> Artist:
     """The line on which things would lie if all were well."""
     return axes.axline(through, slope=slope, color=GREY, linewidth=1, linestyle=(0, (4, 3)))
 
@@ -156,14 +160,14 @@ def note(axes: Axes, text: str, at: tuple[float, float], offset: tuple[float, fl
     axes.annotate(text, at, offset, textcoords="offset points", va="center", **style)
 
 
-def first_of(classes: int, most: int = len(COLOURS)) -> str:
+def class_count_note(classes: int, most: int = len(COLOURS)) -> str:
     """The end of a title, if there are more classes than the picture has room for."""
     return f" ({most} of {classes} classes)" if classes > most else ""
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:
     """Names down the left side, the first on top."""
-    axes.set_yticks(range(len(names)), [clipped(name) for name in names], **TEXT)
+    axes.set_yticks(range(len(names)), [shorten(name) for name in names], **TEXT)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.yaxis.set_gid("names")
 
@@ -185,7 +189,7 @@ def whole_numbers(axis: Axis) -> None:
     axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
 
 
-def clipped(text: str, room: float = _LONGEST_NAME, size: float = _SMALL) -> str:
+def shorten(text: str, room: float = _LONGEST_NAME, size: float = _SMALL) -> str:
     """Printable, and without its middle if it is too long: names often differ only at the end."""
     text = printable(text).replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")  # not XML
     width = _width(text[:300], size)
@@ -195,27 +199,27 @@ def clipped(text: str, room: float = _LONGEST_NAME, size: float = _SMALL) -> str
     return f"{text[:half]}…{text[-half:]}"
 
 
-def _checked(ax: Axes, projection: str) -> Axes:
+def _check_axes(ax: Axes, projection: str) -> Axes:
     if not isinstance(ax, Axes) or ax.name != projection:
         make = "projection='3d'" if projection == "3d" else ""
         raise UsageError(
             f"this picture needs one Matplotlib Axes of {3 if make else 2} dimensions as ax.\n"
             f"Make it with figure.add_subplot({make}), or leave out ax."
         )
-    if ax.get_gid() == _OWN:  # of an earlier picture, which is laid out already
+    if ax.get_gid() == _OWN_AXES_ID:  # of an earlier picture, which is laid out already
         ax.set_gid(None)
     return ax
 
 
-def _finished_in_place(axes: Axes, title: str, labels: Sequence[str], key: Key) -> Figure:
+def _finish_users_axes(axes: Axes, title: str, labels: Sequence[str], key: Key) -> Figure:
     """The figure and its layout are the user's, so all goes on the axes."""
     style: Style = {"size": _NORMAL, "color": INK, **TEXT}
-    axes.set_title(clipped(title, _WIDTH), loc="left", weight="bold", **style)
+    axes.set_title(shorten(title, _WIDTH), loc="left", weight="bold", **style)
     for name, label in zip("xyz", labels, strict=False):
-        getattr(axes, f"{name}axis").set_label_text(clipped(label), **style)
+        getattr(axes, f"{name}axis").set_label_text(shorten(label), **style)
     if key:
         legend = axes.legend([artist for artist, _ in key], [" "] * len(key), fontsize=_SMALL)
-        _label_key(legend, [clipped(label) for _, label in key])
+        _label_key(legend, [shorten(label) for _, label in key])
     figure = axes.figure.figure  # the whole, if the axes are in a subfigure
     assert isinstance(figure, Figure)
     return figure
@@ -238,16 +242,16 @@ def _has_names(axis: Axis) -> bool:
     return axis.get_gid() == "names"
 
 
-def _head(figure: Figure, title: str, key: Key) -> float:
+def _draw_heading(figure: Figure, title: str, key: Key) -> float:
     """Write the title and the key, and say how much height they take."""
     width, height = figure.get_size_inches()
     room = width - 2 * _EDGE
     style = {"size": _LARGE, "color": INK, "weight": "bold", "ha": "left", **TEXT}
-    title = clipped(title, room / 1.15, _LARGE)  # bold is that much wider
+    title = shorten(title, room / 1.15, _LARGE)  # bold is that much wider
     figure.suptitle(title, x=_EDGE / width, y=1 - 0.1 / height, **style)
     if not key:
         return 0.5
-    labels = [clipped(label, room - _KEY_HANDLE) for _, label in key]
+    labels = [shorten(label, room - _KEY_HANDLE) for _, label in key]
     widths = [_width(label, _SMALL) + _KEY_HANDLE for label in labels]
     columns = len(key)
     while columns > 1 and sum(map(max, np.array_split(widths, columns))) > room:

@@ -40,11 +40,11 @@ def estimates(fit: Fit, standardized: bool, ax: Axes | None = None) -> Figure:
     axes, key = in_rows(ax, names, values, values - margins, values + margins)
     axes.axvline(0, color=GREY, linewidth=1)
     label = "standardised coefficient" if standardized else "coefficient"
-    return canvas.finished(axes, title, label, "term", key if key[1:] else None)
+    return canvas.finish(axes, title, label, "term", key if key[1:] else None)
 
 
 def cross_validation(selection: Selection, ax: Axes | None = None) -> Figure:
-    axes, (x, label) = canvas.blank(ax), _complexity(selection)
+    axes, (x, label) = canvas.axes_for(ax), _complexity(selection)
     scores, errors, train = np.array(
         [(one.score, one.std_error, one.train_error) for one in selection.candidates], dtype=float
     ).T
@@ -59,14 +59,14 @@ def cross_validation(selection: Selection, ax: Axes | None = None) -> Figure:
         key.append((axes.plot(x, train, color=RED, linestyle=(0, (4, 2)))[0], "training"))
     if is_cv and 0 < 30 * np.nanmin(scores) < np.nanmax(scores):
         canvas.logarithmic(axes.yaxis)
-    key += _choice(axes, selection, x)
-    title = f"The {name}{' error' * is_cv} of each candidate"
+    key += _mark_choice(axes, selection, x)
+    title = f"The {name} error of each candidate" if is_cv else f"The {name} of each candidate"
     measure = METRICS[selection.metric].title if is_cv else name
-    return canvas.finished(axes, title, label, measure, key)
+    return canvas.finish(axes, title, label, measure, key)
 
 
 def paths(selection: Selection, ax: Axes | None = None) -> Figure:
-    axes, (x, label) = canvas.blank(ax), _complexity(selection)
+    axes, (x, label) = canvas.axes_for(ax), _complexity(selection)
     table = np.nan_to_num(selection.paths)
     # The terms that matter in the chosen model get the colours; then those that grow largest.
     ranked = np.lexsort((-np.abs(table).max(axis=0), -np.abs(table[selection.chosen])))
@@ -80,8 +80,8 @@ def paths(selection: Selection, ax: Axes | None = None) -> Figure:
         broken = np.vstack([table[:, rest], np.full(len(rest), np.nan)]).T.ravel()
         others = axes.plot(np.tile(np.r_[x, np.nan], len(rest)), broken, color="#B4BDC7", lw=0.8)
         key.append((others[0], f"{len(rest):,} more"))
-    key += _choice(axes, selection, x)
-    return canvas.finished(axes, "The coefficients' paths", label, "standardised coefficient", key)
+    key += _mark_choice(axes, selection, x)
+    return canvas.finish(axes, "The coefficients' paths", label, "standardised coefficient", key)
 
 
 def _complexity(selection: Selection) -> tuple[Floats, str]:
@@ -92,7 +92,7 @@ def _complexity(selection: Selection) -> tuple[Floats, str]:
     return np.array([one.size for one in candidates], dtype=float), f"number of {unit}"
 
 
-def _choice(axes: Axes, selection: Selection, x: Floats) -> Key:
+def _mark_choice(axes: Axes, selection: Selection, x: Floats) -> Key:
     """Mark the chosen candidate, on an axis that runs from the simplest."""
     line = axes.axvline(x[selection.chosen], color=INK, linewidth=1.2, linestyle=":")
     if all(one.alpha for one in selection.candidates):

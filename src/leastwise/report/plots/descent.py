@@ -17,7 +17,7 @@ from leastwise.results import Fit
 from leastwise.solvers import History
 
 _GRID = 61
-_LEVELS = 13
+_CONTOUR_LEVELS = 13
 _MOST_MARKED = 80
 
 # Maps points × weights shown to the loss at each point.
@@ -48,7 +48,7 @@ class Run:
         return cls(label, losses, np.nan_to_num(path), solver == "sgd", lowered)
 
 
-def most_travelled(runs: Sequence[Run], intercept: bool) -> list[int]:
+def weights_to_show(runs: Sequence[Run], intercept: bool) -> list[int]:
     """The two weights that move most or, with no path, are largest; slopes where there are two."""
     path = max((run.path for run in runs), key=len)
     distances = np.ptp(path, axis=0) if len(path) > 1 else np.abs(path[0])
@@ -65,7 +65,7 @@ def contours(
     ax: Axes | None = None,
 ) -> Figure:
     """Over the two weights `shown`; for one weight, the loss as a curve."""
-    axes, paths = canvas.blank(ax), [run.path[:, shown] for run in runs]
+    axes, paths = canvas.axes_for(ax), [run.path[:, shown] for run in runs]
     grids = _grids(paths)
     if len(shown) == 1:
         axes.plot(grids[0], surface(grids[0][:, None]), color=canvas.GREY, linewidth=1.5)
@@ -73,10 +73,10 @@ def contours(
     else:
         across, up = np.meshgrid(*grids)
         heights = surface(np.column_stack([across.ravel(), up.ravel()])).reshape(across.shape)
-        _shade(axes, across, up, np.ma.masked_invalid(heights))
+        _draw_contours(axes, across, up, np.ma.masked_invalid(heights))
     key = Key()
     for group, (run, path) in enumerate(zip(runs, paths, strict=True)):
-        key.append((_trail(axes, path[:, 0], path[:, 1], group), run.label))
+        key.append((_draw_path(axes, path[:, 0], path[:, 1], group), run.label))
     style: Style = {"linestyle": "", "markeredgecolor": canvas.INK, "markerfacecolor": "white"}
     if starts := [path[0] for path in paths if len(path) > 1]:
         key.append((axes.plot(*np.transpose(starts), marker="s", ms=7, **style)[0], "start"))
@@ -85,14 +85,14 @@ def contours(
     title = "The loss and the path down it" if starts else "The loss around the fit"
     if (count := runs[0].path.shape[1]) > len(shown):
         title += f", in {len(shown)} of {count:,} coefficients"
-    return canvas.finished(axes, title, names[0], [*names, "loss"][1], key)
+    return canvas.finish(axes, title, names[0], [*names, "loss"][1], key)
 
 
 def history(runs: Sequence[Run], ax: Axes | None = None) -> Figure:
-    axes, key = canvas.blank(ax), Key()
+    axes, key = canvas.axes_for(ax), Key()
     for group, run in enumerate(runs):
         iterations = np.arange(1.0, len(run.losses) + 1)
-        key.append((_trail(axes, iterations, run.losses, group), run.label))
+        key.append((_draw_path(axes, iterations, run.losses, group), run.label))
     marks = [(j + 1, run.losses[j]) for run in runs for j in run.lowered[:_MOST_MARKED]]
     if marks:
         triangles = axes.plot(*np.transpose(marks), "v", color=canvas.INK, ms=6)[0]
@@ -105,7 +105,7 @@ def history(runs: Sequence[Run], ax: Axes | None = None) -> Figure:
     else:
         canvas.whole_numbers(axes.xaxis)
     unit = "iteration (for SGD, epoch)" if any(run.is_stochastic for run in runs) else "iteration"
-    return canvas.finished(axes, "The loss at each iteration", unit, "loss", key)
+    return canvas.finish(axes, "The loss at each iteration", unit, "loss", key)
 
 
 def _grids(paths: list[Floats]) -> list[Floats]:
@@ -118,19 +118,19 @@ def _grids(paths: list[Floats]) -> list[Floats]:
     return list(np.linspace(low - 0.1 * size, high + 0.1 * size, count).T)
 
 
-def _shade(axes: Axes, across: Floats, up: Floats, heights: Floats) -> None:
+def _draw_contours(axes: Axes, across: Floats, up: Floats, heights: Floats) -> None:
     lowest, highest = heights.min(), heights.max()
     if highest > lowest:
         # Levels that crowd towards the bottom, where the paths spend most of their steps.
-        levels = lowest + (highest - lowest) * np.linspace(0, 1, _LEVELS) ** 3
-        greys = np.linspace(0.82, 1.0, _LEVELS - 1)[:, None] ** [1.15, 1.0, 0.85]
+        levels = lowest + (highest - lowest) * np.linspace(0, 1, _CONTOUR_LEVELS) ** 3
+        greys = np.linspace(0.82, 1.0, _CONTOUR_LEVELS - 1)[:, None] ** [1.15, 1.0, 0.85]
         axes.contourf(across, up, heights, levels, colors=greys)
         style: Style = {"colors": "#9AA5B1", "linewidths": 0.6, "linestyles": "solid"}
         axes.contour(across, up, heights, levels[1:-1], **style)
     axes.grid(False)
 
 
-def _trail(axes: Axes, x: Floats, y: Floats, group: int) -> Line2D:
+def _draw_path(axes: Axes, x: Floats, y: Floats, group: int) -> Line2D:
     marked = np.arange(len(x))
     if len(x) > _MOST_MARKED:
         marked = np.unique(np.geomspace(1, len(x), _MOST_MARKED).astype(np.intp) - 1)

@@ -20,11 +20,11 @@ _ROWS_PER_BIN = 15
 
 
 def observed_against_fitted(subject: Subject, ax: Axes | None = None) -> Figure:
-    axes, fitted = canvas.blank(ax), subject.fitted
+    axes, fitted = canvas.axes_for(ax), subject.fitted
     key = subject.scatter(axes, fitted, subject.observed)
-    key.append((canvas.guide(axes, (fitted[0], fitted[0]), 1), "a perfect fit"))
+    key.append((canvas.reference_line(axes, (fitted[0], fitted[0]), 1), "a perfect fit"))
     name = subject.fit.outcome_name
-    return canvas.finished(axes, "Observed against fitted", f"fitted {name}", name, key)
+    return canvas.finish(axes, "Observed against fitted", f"fitted {name}", name, key)
 
 
 def residuals(subject: Subject, ax: Axes | None = None) -> Figure:
@@ -34,7 +34,7 @@ def residuals(subject: Subject, ax: Axes | None = None) -> Figure:
     is_weighted = label == "residual" and fit.settings.weights is not None
     if is_weighted and np.isfinite(subject["studentized"]).any():
         values, label = subject["studentized"], "studentised residual"  # these allow for weights
-    axes = canvas.blank(ax)
+    axes = canvas.axes_for(ax)
     axes.axhline(0, color=GREY, linewidth=1)
     key = subject.scatter(axes, fitted, values)
     is_typical = subject["is_typical"] & np.isfinite(values)
@@ -42,16 +42,16 @@ def residuals(subject: Subject, ax: Axes | None = None) -> Figure:
         trend = _binned_means(fitted[is_typical], values[is_typical])
         key.append((axes.plot(*trend, color=RED, linewidth=2)[0], "their local mean"))
     _name_rows(axes, subject, fitted, values, np.abs(values))
-    return canvas.finished(axes, "Residuals against the fit", x_label, label, key)
+    return canvas.finish(axes, "Residuals against the fit", x_label, label, key)
 
 
 def qq(subject: Subject, ax: Axes | None = None) -> Figure:
-    axes, quantiles = canvas.blank(ax), subject.examination.residual_quantiles
+    axes, quantiles = canvas.axes_for(ax), subject.examination.residual_quantiles
     expected = ndtri(quantiles.probabilities)
     marks = canvas.dots(axes, expected, quantiles.values, among=min(len(expected), 400), alpha=0.8)
-    key: Key = [(marks, "rows"), (canvas.guide(axes, (0, 0), 1), "normal errors")]
+    key: Key = [(marks, "rows"), (canvas.reference_line(axes, (0, 0), 1), "normal errors")]
     title = "Residuals against a normal distribution (Q-Q)"
-    return canvas.finished(axes, title, "normal quantile", "standardised residual", key)
+    return canvas.finish(axes, title, "normal quantile", "standardised residual", key)
 
 
 def influence(subject: Subject, ax: Axes | None = None) -> Figure:
@@ -61,14 +61,14 @@ def influence(subject: Subject, ax: Axes | None = None) -> Figure:
             "the influence of these rows is not defined: the fit is exact, or too wide.\n"
             "plot.predictions suits this model."
         )
-    axes = canvas.blank(ax)
+    axes = canvas.axes_for(ax)
     axes.axhline(0, color=GREY, linewidth=1)
     key = subject.scatter(axes, leverage, values)
     top = _name_rows(axes, subject, leverage, values, distance)
     ring: Style = {"s": 70, "facecolors": "none", "edgecolors": RED, "linewidths": 1.4}
     rings = axes.scatter(leverage[top], values[top], zorder=3, **ring)
     key.append((rings, f"largest Cook's distances, up to {distance[top[0]]:.2g}"))
-    return canvas.finished(axes, "The influence of rows", "leverage", "studentised residual", key)
+    return canvas.finish(axes, "The influence of rows", "leverage", "studentised residual", key)
 
 
 def _binned_means(x: Floats, y: Floats) -> tuple[Floats, Floats]:
@@ -89,7 +89,8 @@ def _name_rows(axes: Axes, subject: Subject, x: Floats, y: Floats, sizes: Floats
     taken: list[tuple[float, float]] = []
     for at in top:
         across, up = (x[at] - left) / (right - left), (y[at] - bottom) / (roof - bottom)
-        sides = ((1, -1) if across < 0.5 else (-1, 1))[: 1 + (0.18 < across < 0.82)]
+        inward = 1 if across < 0.5 else -1
+        sides = [inward, -inward] if 0.18 < across < 0.82 else [inward]
         for lift, side in itertools.product((0, -1, 1) if up > 0.5 else (0, 1, -1), sides):
             spot = across + 0.09 * side, up + 0.06 * lift
             if all(abs(spot[0] - a) > 0.16 or abs(spot[1] - b) > 0.045 for a, b in taken):

@@ -19,7 +19,7 @@ from leastwise.arrays import Floats
 from leastwise.matrix.doubledouble import as_float64
 from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import BLUE, GREEN, GREY, INK, RED, Key
-from leastwise.report.wording import figure
+from leastwise.report.wording import format_number
 from leastwise.results import Fit
 
 
@@ -36,10 +36,11 @@ class _Scene:
     def of(cls, fit: Fit) -> _Scene:
         assert fit.products is not None
         products, design = fit.products.select(fit.design.keys), fit.design
-        used = np.flatnonzero(~np.isnan(fit.coef[0]))[1 - design.intercept :]
+        used = np.flatnonzero(fit.is_term[0] & ~np.isnan(fit.coef[0]))
         # Means usually dwarf all else. Without them the intercept's column is no longer needed.
         is_centred = design.intercept and len(used) > 2
-        used = used[is_centred:]
+        if is_centred:
+            used = used[1:]
         measured = products.centred() if is_centred else products.with_origin(0 * products.origin)
         gram, coef = as_float64(measured.sums), fit.coef[0, used]
         inner = gram[np.ix_(used, used)]
@@ -63,7 +64,7 @@ class _Scene:
 
 
 def projection(fit: Fit, ax: Axes | None = None) -> Figure:
-    scene, axes = _Scene.of(fit), canvas.blank_space(ax)
+    scene, axes = _Scene.of(fit), canvas.axes_3d_for(ax)
     fitted, observed, origin = scene.fitted, scene.observed, np.zeros(3)
     size, residual = float(np.linalg.norm(observed)), observed[2]
     reach = max(float(np.linalg.norm(fitted)), size / 2)
@@ -86,7 +87,7 @@ def projection(fit: Fit, ax: Axes | None = None) -> Figure:
     key: Key = [
         (_arrow(axes, origin, observed, INK), name),
         (_arrow(axes, origin, fitted, BLUE), "its projection: the fit"),
-        (_arrow(axes, fitted, observed, RED), f"residual, of length {figure(residual, 3)}"),
+        (_arrow(axes, fitted, observed, RED), f"residual, of length {format_number(residual, 3)}"),
         *columns,
     ]
     if np.count_nonzero(~np.isnan(fit.estimates)) > 1:
@@ -98,8 +99,8 @@ def projection(fit: Fit, ax: Axes | None = None) -> Figure:
     axes.view_init(24, bearing - (65 if fitted[1] >= 0 else 115))
     for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
         axis.labelpad = -12
-    labels = [f"along {canvas.clipped(next(iter(tips)), 1.5)}", "across it", "out of the span"]
-    return canvas.finished_space(axes, "Least squares as a projection", labels, key)
+    labels = [f"along {canvas.shorten(next(iter(tips)), 1.5)}", "across it", "out of the span"]
+    return canvas.finish_3d(axes, "Least squares as a projection", labels, key)
 
 
 def _arrow(axes: Any, start: Floats, end: Floats, colour: str, width: float = 2.2) -> Any:

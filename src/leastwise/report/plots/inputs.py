@@ -41,7 +41,7 @@ class Inputs:
     def numbers(self) -> list[str]:
         return [name for name in self.names if name not in self.categories]
 
-    def named(self, name: str) -> str:
+    def find(self, name: str) -> str:
         """The input of this name, or the one input of the term of this name."""
         terms = self.fit.design.terms
         known = {term.name: term.inputs[0] for term in terms if len(term.inputs) == 1}
@@ -55,7 +55,7 @@ class Inputs:
             raise UsageError(f"the model has no input {quoted(name)}.\n{nearest(name, known)}")
         return known[name]
 
-    def spelled(self, name: str, value: Any) -> str:
+    def format_level(self, name: str, value: Any) -> str:
         kind = self.fit.design.kind(name)
         return MISSING if value is None else spell_level(cell_level(value, kind), kind)
 
@@ -64,7 +64,7 @@ class Inputs:
 
         A made-up row can have a level that the fit never saw. Its figures are NaN.
         """
-        fit, (batch, is_known) = self.fit, self._coded(rows)
+        fit, (batch, is_known) = self.fit, self._batch_of(rows)
         known = fit.scores(batch)
         values = np.full((rows.height, *known.shape[1:]), np.nan)
         values[is_known] = known
@@ -86,42 +86,44 @@ class Inputs:
             if name in absorbed:
                 return rows[name].head(1)
             if name in self.categories:
-                return commonest(rows[name], 1)
+                return commonest_levels(rows[name], 1)
             return rows[name].sort().slice((rows.height - 1) // 2, 1)
 
         return pl.DataFrame([cell(name) for name in self.names])
 
-    def ranked(self, rows: pl.DataFrame) -> list[str]:
+    def by_importance(self, rows: pl.DataFrame) -> list[str]:
         """The inputs that matter, by how far the predictions for `rows` move when the sum of the
         terms that an input is in is held at its median."""
         design = self.fit.design
         if not self.names or not 0 < design.width <= _MOST_COLUMNS_RANKED:
             return []
         stride = rows.height * design.width // _CELLS_RANKED_ON + 1
-        batch, _ = self._coded(rows.gather_every(stride))
+        batch, _ = self._batch_of(rows.gather_every(stride))
         columns: dict[str, list[int]] = {name: [] for name in self.names}
         for term in design.terms:
             for name in term.inputs:
                 columns[name] += term.columns
         x, slopes, total = batch.x.to_numpy(), self.fit.slopes, self.fit.scores(batch)
-        usual = self._outcome(total)
+        usual = self._probabilities_or_scores(total)
 
         def change(name: str) -> float:
             part = x[:, columns[name]] @ slopes[1:][columns[name]]
-            without = self._outcome(total - (part - np.median(part, axis=0)).reshape(total.shape))
+            without = self._probabilities_or_scores(
+                total - (part - np.median(part, axis=0)).reshape(total.shape)
+            )
             return float(np.mean((usual - without) ** 2))
 
         changes = {name: change(name) for name in self.names}
         return sorted(filter(changes.get, changes), key=changes.__getitem__, reverse=True)
 
-    def _outcome(self, values: Floats) -> Floats:
+    def _probabilities_or_scores(self, values: Floats) -> Floats:
         """Probabilities where there are any: a huge score of a row that is sure anyway is idle."""
         loss = self.fit.loss
         if loss.gives_probabilities:
             return loss.probabilities(values)
         return loss.mean(values) if loss.has_named_scores else values
 
-    def _coded(self, rows: pl.DataFrame) -> tuple[Batch, Mask]:
+    def _batch_of(self, rows: pl.DataFrame) -> tuple[Batch, Mask]:
         design, chunk = self.fit.design, Chunk(rows, "the picture's grid", 0, 0)
         is_known = ~unseen_rows(design, chunk)
         chunk = chunk.filter(is_known)
@@ -129,18 +131,18 @@ class Inputs:
         return Batch(design.matrix(chunk), np.zeros(len(chunk)), roles), is_known
 
 
-def commonest(column: pl.Series, most: int) -> pl.Series:
+def commonest_levels(column: pl.Series, most: int) -> pl.Series:
     """The levels that most rows have, the commonest first."""
     counts = column.alias("level").value_counts()
     ranked = counts.sort("count", "level", descending=[True, False])
     return ranked["level"].head(most).alias(column.name)
 
 
-def varied(row: pl.DataFrame, *columns: pl.Series) -> pl.DataFrame:
+def vary_row(row: pl.DataFrame, *columns: pl.Series) -> pl.DataFrame:
     """Copies of one row, but for these columns."""
     return row[np.zeros(len(columns[0]), dtype=np.intp)].with_columns(columns)
 
 
-def evenly(column: pl.Series, count: int) -> pl.Series:
+def even_grid(column: pl.Series, count: int) -> pl.Series:
     values = column.filter(column.is_finite()).to_numpy()
     return pl.Series(column.name, np.linspace(values.min(), values.max(), count))

@@ -17,7 +17,7 @@ from leastwise.report.plots.canvas import BLUE, GREY, INK, RED, Key
 from leastwise.report.robustness import judgements
 
 _MOST_ROWS = 30
-_FURTHEST = 5  # of the terms, and of the clusters
+_MOST_REFITS_SHOWN = 5  # of the terms, and of the clusters
 
 
 def in_rows(
@@ -28,7 +28,7 @@ def in_rows(
     high: Floats,
     level: float = 0.95,
 ) -> tuple[Axes, Key]:
-    axes, places = canvas.blank(ax, canvas.height_for(len(names))), np.arange(len(names))
+    axes, places = canvas.axes_for(ax, canvas.height_for(len(names))), np.arange(len(names))
     key: Key = [(canvas.dots(axes, values, places, among=0, alpha=1), "estimate")]
     if np.isfinite(high - low).any():
         bars = axes.hlines(places, low, high, BLUE, linewidth=1.6)
@@ -44,15 +44,15 @@ def answers(found: Answers, response: str, is_difference: bool, ax: Axes | None 
     axes, key = in_rows(ax, names, values[shown], low[shown], high[shown], found.level)
     if is_difference:
         axes.axvline(0, color=GREY, linewidth=1)
-    title = found.title + f" (the {len(shown)} largest)" * (len(shown) < len(values))
+    title = found.title + (f" (the {len(shown)} largest)" if len(shown) < len(values) else "")
     label = f"change in {response}" if is_difference else response
-    return canvas.finished(axes, title, label, "input", key if key[1:] else None)
+    return canvas.finish(axes, title, label, "input", key if key[1:] else None)
 
 
 def robustness(found: Sensitivity, ax: Axes | None = None) -> Figure:
     def furthest(estimates: Mapping[str, float | None], noun: str) -> list[tuple[str, float]]:
         pairs = [(f"without {noun}{name}", it) for name, it in estimates.items() if it is not None]
-        return sorted(pairs, key=lambda pair: -abs(pair[1] - found.estimate))[:_FURTHEST]
+        return sorted(pairs, key=lambda pair: -abs(pair[1] - found.estimate))[:_MOST_REFITS_SHOWN]
 
     tested = judgements(found)
     removals = (one for one in (found.significance_change, found.sign_change) if one)
@@ -73,4 +73,4 @@ def robustness(found: Sensitivity, ax: Axes | None = None) -> Figure:
         key.append((diamonds, "refit"))
     axes.axvline(0, color=GREY, linewidth=1)
     axes.axvline(found.estimate, color=INK, linewidth=1, linestyle=":")
-    return canvas.finished(axes, f"How firm {quoted(found.focus)} is", "coefficient", "choice", key)
+    return canvas.finish(axes, f"How firm {quoted(found.focus)} is", "coefficient", "choice", key)

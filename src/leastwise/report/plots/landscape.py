@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.dataset import Rows
-from leastwise.diagnostics.measures import read
+from leastwise.diagnostics.measures import read_rows
 from leastwise.errors import DataError
 from leastwise.report.plots.subject import Subject
 from leastwise.results import Fit
@@ -19,22 +19,24 @@ _BLOCK_POINTS = 64
 
 
 @dataclass(frozen=True, eq=False)
-class _Moved:
+class _SampledRows:
     y: Floats
     weights: Floats
     scores: Floats
     columns: Floats  # weights moved × the shape of the scores: ∂ score / ∂ weight
 
-    def __add__(self, other: _Moved) -> _Moved:
-        return _Moved(
+    def __add__(self, other: _SampledRows) -> _SampledRows:
+        return _SampledRows(
             np.concatenate([self.y, other.y]),
             np.concatenate([self.weights, other.weights]),
             np.concatenate([self.scores, other.scores]),
             np.concatenate([self.columns, other.columns], axis=1),
         )
 
-    def __getitem__(self, rows: Mask) -> _Moved:
-        return _Moved(self.y[rows], self.weights[rows], self.scores[rows], self.columns[:, rows])
+    def __getitem__(self, rows: Mask) -> _SampledRows:
+        return _SampledRows(
+            self.y[rows], self.weights[rows], self.scores[rows], self.columns[:, rows]
+        )
 
     def sums(self, fit: Fit) -> Floats:
         """Σ w times: 1, the loss, and its slope along each weight moved."""
@@ -53,7 +55,7 @@ class Landscape:
 
     fit: Fit
     shown: list[int]
-    sample: _Moved
+    sample: _SampledRows
     correction: Floats
     following: Floats  # weights shown × weights moved: how the intercepts go along
 
@@ -66,7 +68,7 @@ class Landscape:
         follows = at.all() and fit.is_term[outputs, 0].all()
         intercepts = np.searchsorted(fit.places, outputs * fit.coef.shape[1]).tolist()
         moved = shown + intercepts if follows else shown
-        rows = read(fit, subject.given)
+        rows = read_rows(fit, subject.given)
         sample, sums = rows.sum(partial(_summarise, fit, moved))
         if not len(sample.y):
             raise DataError("too few rows are usable.\nGive the rows that the model was fitted to.")
@@ -95,7 +97,9 @@ class Landscape:
             return 0.0
         scales = np.ones(fit.coef.shape)
         if fit.design_spreads is not None:
-            scales[:, 1:] = np.where(settings.scaled(fit.design), fit.design_spreads[1:], 1.0)
+            scales[:, 1:] = np.where(
+                settings.scaled_columns(fit.design), fit.design_spreads[1:], 1.0
+            )
         scales[:, 0] = 0.0
         weights = settings.penalty.on(fit.by_term(scales))
         held = np.nan_to_num(fit.estimates)
@@ -104,7 +108,7 @@ class Landscape:
         return np.abs(points) @ shown.l1 + points**2 @ shown.ridge / 2 + weights.value(held)
 
 
-def _summarise(fit: Fit, moved: list[int], some: Rows) -> tuple[_Moved, Floats]:
+def _summarise(fit: Fit, moved: list[int], some: Rows) -> tuple[_SampledRows, Floats]:
     batch = some.batch
     values = fit.scores(batch)
     columns = np.zeros((len(moved), len(batch), len(fit.coef)))
@@ -112,6 +116,8 @@ def _summarise(fit: Fit, moved: list[int], some: Rows) -> tuple[_Moved, Floats]:
         output, at = map(int, fit.locate(place))
         unit = np.eye(1, fit.design.width + 1, at)[0]
         column[:, output] = batch.x.matvec(unit)
-    rows = _Moved(batch.y, batch.row_weights, values, columns.reshape(len(moved), *values.shape))
+    rows = _SampledRows(
+        batch.y, batch.row_weights, values, columns.reshape(len(moved), *values.shape)
+    )
     is_sampled = batch.uniforms() < _SAMPLED_ROWS / fit.census.rows
     return rows[is_sampled], rows.sums(fit)

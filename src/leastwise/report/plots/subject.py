@@ -17,7 +17,7 @@ from leastwise.report.plots.inputs import Inputs
 from leastwise.responses import Response
 from leastwise.results import Fit
 
-_THIN = 3  # rows of the data to one of the sample
+_SMALL_SAMPLE_RATIO = 3  # rows of the data to one of the sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Subject:
 
     @cached_property
     def strongest_inputs(self) -> list[str]:
-        return self.inputs.ranked(self._typical_rows)
+        return self.inputs.by_importance(self._typical_rows)
 
     @cached_property
     def _typical_rows(self) -> pl.DataFrame:
@@ -86,7 +86,7 @@ class Subject:
     def scatter(self, axes: Axes, x: Floats, y: Floats, label: str = "rows") -> Key:
         """Draw the sample. Where it is a small share of the rows, the extreme ones are set apart:
         they would pass for bands of outliers."""
-        if self.examination.rows <= _THIN * len(x):
+        if self.examination.rows <= _SMALL_SAMPLE_RATIO * len(x):
             return [(dots(axes, x, y, among=len(x)), label)]
         usual = self["is_typical"]
         return [

@@ -8,6 +8,7 @@ import numpy as np
 
 from leastwise.errors import UsageError
 from leastwise.formula import FormulaDesign
+from leastwise.losses.base import Form
 from leastwise.report.plots.inputs import Inputs
 from leastwise.results import Fit
 
@@ -42,6 +43,11 @@ def _has_probabilities(fit: Fit) -> bool:
 
 def _shows_predictions(fit: Fit) -> bool:
     return not {"observed", "confusion"}.isdisjoint(fit.response.pictures)
+
+
+def _has_contours(fit: Fit) -> bool:
+    is_plain = Form.PLAIN in fit.loss.forms and not fit.loss.has_named_scores
+    return is_plain and len(fit.estimates) > 0 and not fit.design.later_parts
 
 
 def _has_scores(fit: Fit) -> bool:
@@ -79,8 +85,8 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
         "least squares solved directly, with a slope, and no penalty or '|'",
     ),
     "contours": (
-        lambda fit: len(fit.estimates) > 0 and not fit.design.later_parts,
-        "a coefficient, and no '|'",
+        _has_contours,
+        "a coefficient, and no '|', censoring, cut-points or scale",
     ),
     "history": (
         lambda fit: fit.history is not None and len(fit.history.loss) > 0,

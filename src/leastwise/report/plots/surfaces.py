@@ -11,7 +11,7 @@ from leastwise.arrays import Floats
 from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import Key
 from leastwise.report.plots.curves import on_axis
-from leastwise.report.plots.inputs import evenly
+from leastwise.report.plots.inputs import even_grid
 from leastwise.report.plots.subject import Subject
 
 _MOST_STEMS = 100
@@ -19,7 +19,7 @@ _MOST_STEMS = 100
 
 def boundary(subject: Subject, ax: Axes | None = None) -> Figure:
     across, up, scores = _over_grid(subject, 120)
-    names, rows, axes = subject.inputs.numbers, subject.rows, canvas.blank(ax)
+    names, rows, axes = subject.inputs.numbers, subject.rows, canvas.axes_for(ax)
     loss = subject.fit.loss
     if loss.has_named_scores:  # they are not one for each class
         table = loss.probabilities(scores).reshape(*across.shape, -1)
@@ -41,13 +41,13 @@ def boundary(subject: Subject, ax: Axes | None = None) -> Figure:
     for axis, name in zip((axes.xaxis, axes.yaxis), names, strict=True):
         on_axis(axis, subject, name)
     title = "The classes and the boundary between them"
-    return canvas.finished(axes, title, names[0], names[1], key[: 2 * len(canvas.COLOURS)])
+    return canvas.finish(axes, title, names[0], names[1], key[: 2 * len(canvas.COLOURS)])
 
 
 def plane(subject: Subject, ax: Axes | None = None) -> Figure:
     across, up, scores = _over_grid(subject, 13)
     values = subject.fit.mean(scores).reshape(across.shape)
-    names, axes = subject.inputs.numbers, canvas.blank_space(ax)
+    names, axes = subject.inputs.numbers, canvas.axes_3d_for(ax)
     x, y = subject.rows.select(names).to_numpy().T
     observed, fitted = subject.observed, subject.fitted
     above = observed >= fitted
@@ -70,11 +70,11 @@ def plane(subject: Subject, ax: Axes | None = None) -> Figure:
         on_axis(axis, subject, name)
     key: Key = [(upper, "rows above the fit"), (lower, "rows below it")]
     title = "The data and the fitted surface"
-    return canvas.finished_space(axes, title, [*names, subject.fit.outcome_name], key)
+    return canvas.finish_3d(axes, title, [*names, subject.fit.outcome_name], key)
 
 
 def _over_grid(subject: Subject, count: int) -> tuple[Floats, Floats, Floats]:
     names, rows = subject.inputs.numbers, subject.rows
-    across, up = np.meshgrid(*(evenly(rows[name], count).to_numpy() for name in names))
+    across, up = np.meshgrid(*(even_grid(rows[name], count).to_numpy() for name in names))
     grid = pl.DataFrame({names[0]: across.ravel(), names[1]: up.ravel()})
     return across, up, subject.inputs.predict(grid)[0]
