@@ -15,6 +15,7 @@ from leastwise.errors import DataError
 from leastwise.losses import Loss
 from leastwise.losses.likelihood import Likelihood
 from leastwise.matrix import Batch, Matrix, join_batches
+from leastwise.matrix.blocks import Codes
 from leastwise.running.stream import Stream
 
 _ROUNDING = 8 * np.finfo(float).eps
@@ -41,7 +42,11 @@ class Moments:
         x, weights = batch.x, batch.row_weights
         weight = float(weights.sum())
         means, squares, stored = np.zeros((3, x.width))
-        if x.entries:
+        if isinstance(x.block, Codes):  # all that is stored is 1
+            stored = x.block.rmatvec(weights)
+            means = stored / weight
+            squares = np.where(means < 1 - 1e-12, (weight - stored) * means, 0.0)
+        elif x.entries:
             stored, origin, first, second = calls.entries_moments(x.entries, batch.weights)[:, 1:]
             stored, shift = stored.copy(), first / np.where(stored > 0, stored, 1.0)
             absent = np.where(stored < weight * (1 - 1e-12), weight - stored, 0.0)

@@ -118,6 +118,9 @@ class Fit:
             sizes *= self.spreads[self.locate(places)[1]]
         if self.design.intercept and self.named_scores[0].has_intercept:
             sizes[places == 0] = np.inf
+        if 0 < count < len(sizes):
+            is_large = sizes >= np.partition(sizes, -count)[-count]
+            places, sizes = places[is_large], sizes[is_large]
         return list(places[np.argsort(-sizes, kind="stable")[:count]].tolist())
 
     def locate(self, places: Ints | int) -> tuple[Ints, Ints]:
