@@ -73,3 +73,11 @@ def test_a_million_columns_from_a_file_to_a_saved_model(tmp_path, loss):
 def test_what_cannot_work(call, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         call()
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber"])
+def test_a_refusal_does_not_wait_for_a_long_pass(loss):
+    pieces = (FRAME for _ in range(1000))
+    with pytest.raises(lw.UsageError, match="class_weight is for classes"):
+        lw.fit("y ~ x", pieces, loss=loss, class_weight="balanced")
+    assert len(list(pieces)) > 500

@@ -90,7 +90,8 @@ class Indicators:
         for group, axis, stride in found:
             places = np.array([axis.places[level] for level in (reference, *levels)])
             if axis.omitted is not None:
-                places = np.where(places == axis.omitted, -1, places - (places > axis.omitted))
+                shifted = np.where(places > axis.omitted, places - 1, places)
+                places = np.where(places == axis.omitted, -1, shifted)
             own = np.arange(group.width)
             first = group.start + own[own // stride % len(axis) == 0]
             by_group.append(np.where(places[:, None] < 0, -1, first + places[:, None] * stride))

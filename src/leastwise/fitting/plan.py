@@ -118,7 +118,7 @@ class Plan:
     def of(cls, request: Request, design: Design) -> Plan:
         settings, width = request.settings, max(design.width, 1)
         loss = design.response.loss(request.loss)
-        check_options(settings, design, loss, request.solver, named(request.loss) is not None)
+        check_options(settings, design, loss, request.solver, request._named_loss is not None)
         loss = settings.coded_loss(loss)
         if design.later_parts:
             return cls(loss, "direct" if loss.is_quadratic else "newton", Route.PANEL)

@@ -71,8 +71,8 @@ class TwoStages:
     @cached_property
     def first_stages(self) -> list[LeastSquares]:
         return [
-            self.solve(Regression(self.exogenous, self.basis_vector(j)[None]))
-            for j in self.endogenous
+            LeastSquares.solve(self.products.take(self.exogenous, j), self.design.intercept)
+            for j in self.endogenous.tolist()
         ]
 
     @cached_property

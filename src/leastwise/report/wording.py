@@ -79,7 +79,7 @@ def _opening_lines(fit: Fit, signs: str) -> list[str]:
         lead.append(f"{loss.parameter_name.capitalize()} is {loss.parameter:.6g}{how}.")
     if note := fit.response.sign_note(fit.loss, signs):
         lead.append(note)
-    if settings.alpha:
+    if settings.penalty:
         kind = {0.0: "Ridge", 1.0: "Lasso"}.get(settings.l1_ratio, "Elastic net")
         ratio = f", l1_ratio {settings.l1_ratio:g}" if kind == "Elastic net" else ""
         columns = "standardised columns" if settings.standardize else "the columns as they are"
@@ -213,7 +213,7 @@ def _notes(fit: Fit) -> list[str]:
         notes.append("Standard errors are a sandwich, with a kernel estimate of the density.")
     elif covariance is not None and covariance.kind != "classical":
         notes.append(f"Standard errors are robust ({covariance.kind.upper()}).")
-    elif fit.settings.alpha:
+    elif not fit.settings.penalty.allows_inference:
         notes.append("A penalised fit has no standard errors.")
     if fit.instrument_tests is not None:
         notes += _about_instruments(fit.instrument_tests)

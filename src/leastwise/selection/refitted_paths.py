@@ -141,9 +141,9 @@ def _without_weakest_penalties(
 def _check(strategy: Strategy, design: FormulaDesign, problem: Problem) -> None:
     is_wide = design.is_wide or design.width > tuning.SMALL_GRAM_COLUMNS
     if strategy.method == "pcr" or (strategy.is_subset and is_wide):
-        needs = "least squares on numbers, by the squared error, and " * (
-            strategy.method == "pcr" and not design.is_wide
-        )
+        needs = ""
+        if strategy.method == "pcr" and not design.is_wide:
+            needs = "least squares on numbers, by the squared error, and "
         raise UsageError(
             f"the method {quoted(strategy.method)} is for {needs}dense columns that are not too "
             f"many.\nPass {option('method', 'lasso')} or {option('method', 'ridge')}."
@@ -183,9 +183,8 @@ def _fits(
         return (_Refit.of(estimate, not strategy.is_quick) for estimate in path)
     columns = [term.columns for term in coder_of(data).design.terms]
     criterion = _RefitCriterion(problem, columns, strategy.penalty_per_df(data.census.rows))
-    return map(
-        criterion.refit, SEARCHES[strategy.method](criterion, largest)[not problem.intercept :]
-    )
+    subsets = SEARCHES[strategy.method](criterion, largest)
+    return map(criterion.refit, subsets if problem.intercept else subsets[1:])
 
 
 def _step(

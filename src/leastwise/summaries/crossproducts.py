@@ -138,6 +138,12 @@ class CrossProducts:
         """Of the response: about its mean if there is an intercept, and else about zero."""
         return self.weight * self.response_spread**2 if intercept else float(self.norms[-1] ** 2)
 
+    def r_squared_of_each(self) -> Floats:
+        """For each column of x, the share of the response's variation that it explains alone."""
+        sums = as_float64(self.centred().sums)
+        sizes = np.sqrt(np.maximum(sums.diagonal(), np.finfo(float).tiny))
+        return np.asarray((sums[1:-1, -1] / sizes[1:-1] / sizes[-1]) ** 2)
+
     @property
     def design_origin(self) -> Floats:
         """Of [1, x]."""

@@ -13,7 +13,6 @@ from leastwise.diagnostics.finding import Finding, percent, refit_advice
 from leastwise.errors import counted, listed, option, quoted
 from leastwise.formula import Term
 from leastwise.inference.distributions import f_tail
-from leastwise.matrix.doubledouble import as_float64
 from leastwise.responses.classes import Confusion
 from leastwise.summaries import CrossProducts
 
@@ -95,10 +94,9 @@ def _uses_response(case: Case) -> tuple[Term, str] | None:
 
 def _explains_all(case: Case) -> tuple[Term, str] | None:
     """One column leaves the other inputs nothing to add, though they matter without it."""
-    products = case.products.centred()
-    sums, rows = as_float64(products.sums), products.rows
-    sizes = np.sqrt(np.maximum(sums.diagonal(), np.finfo(float).tiny))
-    shares = (sums[1:-1, -1] / sizes[1:-1] / sizes[-1]) ** 2
+    products = case.products
+    shares, rows = products.r_squared_of_each(), products.rows
+    total = products.total_squares(intercept=True)
     best = int(shares.argmax())
     term = next(term for term in case.terms if best in term.columns)
     others = [j for t in case.terms if not set(t.inputs) & set(term.inputs) for j in t.columns]
@@ -110,11 +108,11 @@ def _explains_all(case: Case) -> tuple[Term, str] | None:
             _residual_squares(products, others),
             _residual_squares(products, [best, *others]),
         )
-        f_without = (sums[-1, -1] / max(without, 1e-300) - 1) * (free + 1) / len(others)
-        f_with = (sums[-1, -1] * (1 - shares[best]) / max(both, 1e-300) - 1) * free / len(others)
+        f_without = (total / max(without, 1e-300) - 1) * (free + 1) / len(others)
+        f_with = (total * (1 - shares[best]) / max(both, 1e-300) - 1) * free / len(others)
         is_needless = f_tail(f_with, len(others), free) > 0.01 or f_with * len(others) < 0.05 * free
         is_significant = f_tail(f_without, len(others), free + 1) < _SIGNIFICANCE_LEVEL
-        does_matter = is_significant and without < 0.9 * sums[-1, -1]
+        does_matter = is_significant and without < 0.9 * total
         if not (is_needless and does_matter and _matter_despite_dependence(case, others)):
             return None
     return term, (
