@@ -46,8 +46,8 @@ class Statistics:
         if estimate.bread is not None:
             rank = estimate.count_terms(intercept)
             rank, intercept = rank + estimate.absorbed.rank, intercept or estimate.absorbed.rank > 0
-        is_shaped = isinstance(loss, Parametric) and loss.in_likelihood
-        found = cls(rank=rank, theta=loss.saved_parameters()["theta"] if is_shaped else None)
+        theta = loss.parameter if isinstance(loss, Parametric) and loss.in_likelihood else None
+        found = cls(rank=rank, theta=theta)
         if total is None:
             return found
         if loss.is_quadratic and loss.outputs == 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from leastwise.matrix import Batch
 
 # Sums a function of y and the fitted scores over the rows, with their weights.
 Total = Callable[[Callable[[Floats, Floats], Floats]], Floats]
+# What a model file can hold of a loss's attribute.
+Plain: TypeAlias = float | str | list[float | str] | None
 
 UNSEEN_LOG_ODDS = 36.0  # against a class that a fit has not seen
 
@@ -162,7 +164,7 @@ class Loss(ABC):
         return np.abs(self.derivative(y, scores))[:, None]
 
     def tied_hessian(self, y: Floats, is_tied: Mask) -> RowHessians:
-        """Any that is 0 along just those moves of the scores that change no tied margin."""
+        """One that is 0 along just those moves of the scores that change no tied margin."""
         return RowHessians(np.where(is_tied[:, 0], 1.0, 0.0))
 
     def with_unseen_classes(self, coef: Floats, places: Ints) -> Floats:
@@ -211,7 +213,7 @@ class Loss(ABC):
     def spelling(self) -> str:
         return self.name
 
-    def saved_parameters(self) -> dict[str, Any]:
+    def saved_parameters(self) -> dict[str, Plain]:
         """Its attributes, as far as JSON can hold them."""
         return {
             key: value.item() if isinstance(value, np.generic) else value
@@ -263,7 +265,7 @@ class Loss(ABC):
         return getattr(type(self), method) is not getattr(Loss, method)
 
 
-def _is_plain(value: Any) -> bool:
+def _is_plain(value: object) -> bool:
     if isinstance(value, float | np.floating):
         return bool(np.isfinite(value))
     if type(value) is list:

@@ -62,7 +62,7 @@ class NegativeBinomial(Parametric, LogLink):
             "is the Poisson fit.",
             "Use the loss 'poisson'.",
         )
-        return [warning] * (self.parameter > _LARGEST_THETA / 2)
+        return [warning] if self.parameter > _LARGEST_THETA / 2 else []
 
     def _saturated_log_likelihood(self, y: Floats) -> Floats:
         from scipy.special import betaln, xlogy

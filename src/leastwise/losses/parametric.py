@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import copy
 import math
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from leastwise.compiled.calls import Derivative
 from leastwise.errors import Caveat, UsageError
-from leastwise.losses.base import Loss, Total
+from leastwise.losses.base import Loss, Plain, Total
 
 
 class Parametric(Loss):
@@ -48,7 +48,7 @@ class Parametric(Loss):
         shown = repr(self.parameter).removesuffix(".0")
         return self.name if self.is_estimated else f"{self.name}({shown})"
 
-    def saved_parameters(self) -> dict[str, Any]:
+    def saved_parameters(self) -> dict[str, Plain]:
         return {self.parameter_name: self.parameter}
 
     def restored(self, saved: dict[str, float]) -> Self:

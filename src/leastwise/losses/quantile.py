@@ -5,12 +5,12 @@ from __future__ import annotations
 import copy
 import math
 from statistics import NormalDist
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.losses.base import Total
+from leastwise.losses.base import Plain, Total
 from leastwise.losses.kinked import Kinked
 from leastwise.losses.parametric import Parametric
 
@@ -77,7 +77,7 @@ class Quantile(Parametric, Kinked):
     def typical_curvature(self) -> float:
         return _NORMAL.pdf(_NORMAL.inv_cdf(self.parameter)) / self.spread
 
-    def saved_parameters(self) -> dict[str, Any]:
+    def saved_parameters(self) -> dict[str, Plain]:
         return super().saved_parameters() | {"spread": self.spread}
 
     def restored(self, saved: dict[str, float]) -> Self:

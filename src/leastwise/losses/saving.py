@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,6 +11,7 @@ from leastwise.arrays import Floats
 from leastwise.errors import UsageError, quoted
 from leastwise.links import IDENTITY, Link, Unknown
 from leastwise.losses import LOSSES, Loss, get_loss, loss_class, named
+from leastwise.losses.base import Plain
 from leastwise.losses.parametric import Parametric
 from leastwise.saved import decode, encode, typed
 
@@ -39,7 +40,7 @@ def saved_loss(loss: Loss) -> dict[str, Any]:
     }
 
 
-def restored_loss(saved: dict[str, Any], classes: list[Any] | None, given: Any) -> Loss:
+def restored_loss(saved: dict[str, Any], classes: Sized | None, given: object) -> Loss:
     name, parameters = typed(saved["name"], str), typed(saved["parameters"], dict)
     count = None if classes is None else len(classes)
     if typed(saved["class"], str | None) is None:
@@ -67,7 +68,7 @@ def restored_loss(saved: dict[str, Any], classes: list[Any] | None, given: Any) 
 
 
 def _is_same(
-    loss: Loss, parameters: dict[str, Any], means: Floats | None, count: int | None
+    loss: Loss, parameters: dict[str, Plain], means: Floats | None, count: int | None
 ) -> bool:
     own = _probed_means(get_loss(loss, count))
     if own is None or means is None:
@@ -104,7 +105,7 @@ class _AbsentLoss(Loss):
     def __init__(self, saved: dict[str, Any]) -> None:
         self.name, self.saved = saved["name"], saved
 
-    def value(self, *arguments: Any) -> NoReturn:
+    def value(self, *arguments: Floats) -> NoReturn:
         raise UsageError(
             f"this needs the loss {quoted(self.name)}, and a model file holds no code.\n"
             "In Python, pass yours: leastwise.load(path, loss=...)."
@@ -119,5 +120,5 @@ class _AbsentLoss(Loss):
     def mean_link(self) -> Link:
         return IDENTITY if self.saved["means"] is None else Unknown(self.mean)
 
-    def saved_parameters(self) -> dict[str, Any]:
+    def saved_parameters(self) -> dict[str, Plain]:
         return dict(self.saved["parameters"])

@@ -24,14 +24,19 @@ class Coordinates:
     scale: Floats  # of all columns
 
     @property
+    def first_slope(self) -> int:
+        """Its place among a score's parameters."""
+        return 1 if self.intercept else 0
+
+    @property
     def size(self) -> int:
-        return self.intercept + len(self.columns)
+        return self.first_slope + len(self.columns)
 
     def coefficients(self, parameters: Floats, origin: Floats | float = 0.0) -> Floats:
         """The same scores as coefficients of [1, x − origin]."""
         coef = np.zeros((*parameters.shape[:-1], 1 + len(self.scale)))
         slopes = coef[..., 1:]
-        slopes[..., self._at] = parameters[..., self.intercept :] / self._scale
+        slopes[..., self._at] = parameters[..., self.first_slope :] / self._scale
         if self.intercept:
             coef[..., 0] = parameters[..., 0] - slopes @ self._shift(origin)
         return coef

@@ -90,7 +90,7 @@ class Layout:
             values, given = np.full(self._end + self.constants, -np.inf), values
             values[self._kept] = given
         table = values[: self._end].reshape(self._count, -1)
-        largest: Floats = (table[:, 1:] if self._coordinates.intercept else table).max(axis=0)
+        largest: Floats = table[:, self._coordinates.first_slope :].max(axis=0)
         return largest
 
     def _flat(self, table: Floats | Mask) -> Floats:

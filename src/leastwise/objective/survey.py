@@ -114,20 +114,19 @@ class Survey:
         constant = loss.best_constant(shares) if is_finite else np.zeros(loss.outputs)
         spread = float(response.spreads[0] or abs(response.means[0]) or 1.0)
         is_direct = _is_in_units_of_y(loss, sample.y[:64], spread)
-        unit = (
-            (spread if loss.is_quadratic else _robust_spread(sample.y) or spread)
-            if is_direct
-            else 1.0
-        )
+        unit = 1.0
+        if is_direct:
+            unit = spread if loss.is_quadratic else _robust_spread(sample.y) or spread
         if isinstance(loss, Likelihood):
             in_units = any(score.in_units_of_y for score in loss.named_scores())
             constant, spread = loss.starting_scores(sample, shares), spread if in_units else 1.0
             return cls(rows, count, cells, response, logs, sample, columns, constant, 1.0, spread)
+        guess = response.means if is_direct else np.zeros(1)
         if sample.roles.offset is not None:
             shift = np.average(sample.roles.offset, weights=sample.weights)
-            constant = (response.means * is_direct if constant is None else constant) - shift
+            constant = (guess if constant is None else constant) - shift
         if constant is None or (sample.roles.offset is not None and loss.outputs == 1):
-            start = (response.means * is_direct if constant is None else constant)[0]
+            start = (guess if constant is None else constant)[0]
             constant = _best_constant(loss, sample, float(start), unit)
         return cls(rows, count, cells, response, logs, sample, columns, constant, unit)
 

@@ -84,7 +84,8 @@ def _digits(objective: LinearObjective, point: Point, root: Floats, step: Floats
     assert point.hessian is not None
     coordinates, survey = objective.coordinates, objective.survey
     spreads = survey.columns.spreads if objective.basis is None else objective.basis[1]
-    sizes = np.r_[not len(coordinates.columns), np.where(spreads > 0, spreads, coordinates.scale)]
+    of_intercept = 0.0 if len(coordinates.columns) else 1.0  # it counts only where it is alone
+    sizes = np.r_[of_intercept, np.where(spreads > 0, spreads, coordinates.scale)]
 
     def length(parameters: Floats) -> float:
         return float(np.linalg.norm(objective.in_data_units(parameters) * sizes))

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError, counted, nearest, quoted
@@ -86,7 +87,7 @@ class SGD:
 Solver = str | GD | SGD
 
 
-def as_parameters(start: Any) -> Floats:
+def as_parameters(start: ArrayLike) -> Floats:
     try:
         parameters = np.array(start, dtype=np.float64).ravel()
     except (TypeError, ValueError):
@@ -98,18 +99,17 @@ def as_parameters(start: Any) -> Floats:
     return parameters
 
 
-def start_coefficients(start: Any, outputs: int, width: int, intercept: bool) -> Floats:
+def start_coefficients(start: ArrayLike, outputs: int, width: int, intercept: bool) -> Floats:
     """A user's `start` as outputs × (1 + width)."""
-    parameters, terms = as_parameters(start), outputs * (intercept + width)
+    parameters, terms = as_parameters(start), outputs * (1 + width if intercept else width)
     if len(parameters) != terms:
         raise UsageError(
             f"start has {counted(len(parameters), 'value')}, but the model has "
             f"{counted(terms, 'term')}.\n"
             f"Give one for each term{', the intercept first' if intercept else ''}."
         )
-    coef = np.zeros((outputs, 1 + width))
-    coef[:, 1 - intercept :] = parameters.reshape(outputs, -1)
-    return coef
+    table = parameters.reshape(outputs, -1)
+    return table if intercept else np.insert(table, 0, 0.0, axis=1)
 
 
 def _check_step(step: Step, words: list[str]) -> None:

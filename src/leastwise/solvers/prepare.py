@@ -37,14 +37,14 @@ def objective_of(problem: Problem, survey: Survey) -> LinearObjective:
     if not np.isfinite(sizes).all():
         names = listed(problem.names[j] for j in np.flatnonzero(~np.isfinite(sizes)).tolist())
         raise DataError(f"the squares of {names} overflow.\nDivide by a power of ten first.")
-    centre = moments.means * problem.intercept
+    centre = moments.means.copy() if problem.intercept else np.zeros_like(spreads)
     if "newton" in str(problem.solver) and not problem.loss.is_quadratic:
         # Such a loss may be done with a far row, and then only the spread of the others counts.
         at, (low, median, high) = survey.sample.x.dense_at, central_quantiles(survey.sample.x.dense)
         usual = (high - low) / 2 if problem.intercept else np.maximum(abs(low), abs(high))
         has_outliers = (usual > 0) & (sizes[at] > _OUTLYING_SPREAD * usual)
         sizes[at[has_outliers]] = usual[has_outliers]
-        centre[at[has_outliers]] = median[has_outliers] * problem.intercept
+        centre[at[has_outliers]] = median[has_outliers] if problem.intercept else 0.0
     ridge = problem.penalty.on(standard_scale(problem, survey)).ridge
     coordinates = Coordinates(
         problem.intercept,

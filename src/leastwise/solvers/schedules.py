@@ -7,7 +7,7 @@ import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
@@ -77,19 +77,19 @@ def step_sizes(step: float | Callable[[int], float], first: int, count: int) -> 
     return np.array(sizes, dtype=np.float64)
 
 
-def check_positive(name: str, value: Any) -> None:
+def check_positive(name: str, value: object) -> None:
     if not (_is_number(value) and value > 0):
         raise UsageError(
             f"{name} must be a positive number, not {quoted(value)}.\nPass one above 0."
         )
 
 
-def check_count(name: str, value: Any, least: int = 1) -> None:
+def check_count(name: str, value: object, least: int = 1) -> None:
     if not (_is_number(value) and value == int(value) and value >= least):
         raise UsageError(
             f"{name} must be a whole number, not {quoted(value)}.\nPass {least} or more."
         )
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> TypeGuard[float]:
     return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)

@@ -160,7 +160,8 @@ def _fewest_columns(objective: LinearObjective, ranked: Ints) -> Ints:
     """The leading one, two or three columns, if they are enough for a complete separation."""
     for count in range(1, min(_FEWEST_TERMS + 1, len(ranked))):
         narrow = objective.with_columns(np.sort(ranked[:count]))
-        for rows in (narrow.on(narrow.survey.sample), narrow)[: 2 - narrow.survey.is_whole]:
+        sample = narrow.on(narrow.survey.sample)
+        for rows in [sample] if narrow.survey.is_whole else [sample, narrow]:
             coef = rows.coefficients(newton(rows).point.parameters)
             if rows.sum(partial(_sign_sums, rows.loss, coef))[0]:
                 break
@@ -174,7 +175,8 @@ def separation_warning(
 ) -> Caveat:
     """`rows` are those separated: None for all, 0 for some."""
     shown = [*baselines, *(quoted(names[j]) for j in columns[:8])] or ["'Intercept'"]
-    shown += [f"{len(columns) - 8:,} more"] * (len(columns) > 8)
+    if len(columns) > 8:
+        shown.append(f"{len(columns) - 8:,} more")
     terms = " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
     which = counted(rows, "row") if rows else "some rows"
     if not loss.classifies:

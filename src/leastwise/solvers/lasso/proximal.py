@@ -136,8 +136,7 @@ class ProximalNewton:
         if working.suits_table:
             if working.table is None:
                 working.table = _convex_hessian(objective, start)
-            damping *= not objective.loss.is_quadratic
-            table = working.table + np.diag(damping)
+            table = working.table + (0.0 if objective.loss.is_quadratic else np.diag(damping))
             search = ActiveSet(table, table @ start - gradient, start)
             target[at] = search.minimum(penalty.l1, penalty.ridge)
         else:

@@ -64,7 +64,7 @@ def is_close(objective: LinearObjective, point: Point, is_partial: bool) -> bool
         gain = float(point.gradient @ point.gradient) / (2 * loss_curvature(objective))
     # The parameters answer to other rows too, so these rows alone could always do a little better.
     rows = len(objective.rows) if isinstance(objective.rows, Batch) else survey.rows
-    share = _CLOSE + is_partial * 3 * objective.size / rows
+    share = _CLOSE + (3 * objective.size / rows if is_partial else 0.0)
     floor = 1e-6 * abs(
         objective.on(survey.sample[: tuning.SAMPLE_ROWS // 4]).at(objective.start).value
     )

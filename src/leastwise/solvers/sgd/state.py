@@ -40,9 +40,9 @@ class State:
         coordinates, step = self.coordinates, self.options.step
         tables = [getattr(self.walk, name).reshape(-1, coordinates.size) for name in _SUMS.values()]
         is_used = np.any(tables, axis=(0, 1))
-        is_used[: coordinates.intercept] = True
-        is_used[coordinates.intercept :] |= (coordinates.centre != 0) | (coordinates.scale != 1)
-        columns = np.flatnonzero(is_used[coordinates.intercept :])
+        is_used[: coordinates.first_slope] = True
+        is_used[coordinates.first_slope :] |= (coordinates.centre != 0) | (coordinates.scale != 1)
+        columns = np.flatnonzero(is_used[coordinates.first_slope :])
         scale = coordinates.scale[columns]
         if len(columns) > tuning.GRAM_COLUMNS:  # far finer than SGD's noise, in half the space
             scale, *tables = (one.astype(np.float32).astype(np.float64) for one in (scale, *tables))
@@ -116,7 +116,7 @@ def saved_columns(saved: dict[str, Any] | None, width: int) -> Ints:
     return columns
 
 
-def _array(value: Any) -> Floats:
+def _array(value: object) -> Floats:
     if isinstance(value, dict):
         return decode(value, *value["shape"])
     return np.asarray(value, dtype=np.float64)

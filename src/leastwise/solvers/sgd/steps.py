@@ -58,10 +58,8 @@ def loss_curvature(objective: LinearObjective) -> float:
             loss.derivative(y, tiled[:, 0] if len(scores) == 1 else tiled), (len(y), -1)
         )
 
-    rises = [
-        float(np.mean((slopes(at + nudge) - slopes(at - nudge))[:, 0]))
-        for at in (np.zeros(loss.outputs), survey.constant)[not loss.n_classes :]
-    ]
+    points = [np.zeros(loss.outputs), survey.constant] if loss.n_classes else [survey.constant]
+    rises = [float(np.mean((slopes(at + nudge) - slopes(at - nudge))[:, 0])) for at in points]
     return max(*rises, 0.0) / (2 * survey.unit) or 1.0
 
 
@@ -80,7 +78,7 @@ def automatic_step(
     x = passes.shifted(sample, coordinates.centre).x.map_entries(np.square)
     weights = sample.row_weights
     norms = (
-        x.matvec(np.r_[coordinates.intercept, coordinates.scale**-2.0]) * weights / weights.mean()
+        x.matvec(np.r_[coordinates.first_slope, coordinates.scale**-2.0]) * weights / weights.mean()
     )
     if not norms.any():
         return 1.0
