@@ -334,8 +334,8 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
 
     Attributes:
         classes_: the labels, sorted.
-        coef_: 1 × columns for two classes. For more, classes × columns.
-        intercept_: one for each row of `coef_`.
+        coef_: 1 × columns for two classes. For more, classes × columns; if ordinal, 1 × columns.
+        intercept_: one for each row of `coef_`; if ordinal, minus each cut-point.
         model_: the `leastwise.Model`, with its standard errors, summary and warnings.
     """
 
@@ -383,15 +383,23 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
     def decision_function(self, X: Any) -> Floats:
         """For two classes, a score that is above 0 for the later; for more, rows × classes."""
         found, loss = self._scores(X), self.model_._fit.loss
+        if self._is_ordinal:
+            return self.predict_log_proba(X)  # type: ignore[no-any-return]
         return found - loss.even_score if found.ndim == 1 else self._for_every_class(found.T).T
 
     @property
     def coef_(self) -> Floats:
-        return self._by_column(self._by_class()[:, 1:])
+        slopes = self._by_class()[:, 1:]
+        return self._by_column(slopes[:1] if self._is_ordinal else slopes)
 
     @property
     def intercept_(self) -> Floats:
-        return self._by_class()[:, 0]
+        intercepts = self._by_class()[:, 0]
+        return -intercepts[1:] if self._is_ordinal else intercepts
+
+    @property
+    def _is_ordinal(self) -> bool:
+        return self.model_._fit.loss.has_named_scores
 
     def _by_class(self) -> Floats:
         coef = self._coefficients()

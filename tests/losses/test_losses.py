@@ -9,7 +9,7 @@ from leastwise.losses import LOSSES, get_loss, named
 from leastwise.losses.kinked import Kinked
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.objective import Survey
-from leastwise.running.stream import Held, Stream
+from leastwise.running.stream import InMemory, Stream
 from leastwise.solvers import Problem
 from leastwise.solvers.prepare import objective_of
 
@@ -87,7 +87,7 @@ def test_the_objective_agrees_with_its_differences(case):
     random = np.random.default_rng(1)
     roles = Roles(weights=random.uniform(0.5, 2, 40), offset=random.normal(0, 0.2, 40))
     rows = Batch(Matrix.of(random.normal(3, 2, (40, 2))), y, roles)
-    problem = Problem(Stream([Held(rows)]), loss, ["a", "b"], True)
+    problem = Problem(Stream([InMemory(rows)]), loss, ["a", "b"], True)
     objective = objective_of(problem, Survey.of(problem.batches, loss, True))
     parameters, move = objective.start + random.normal(0, 0.05, (2, objective.size))
     point = objective.at(parameters, hessian=True)

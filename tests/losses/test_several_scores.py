@@ -13,6 +13,7 @@ from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import leastwise as lw
 from leastwise import tuning
+from leastwise.estimators import Classifier
 from leastwise.formula import FormulaDesign
 from leastwise.losses import LOSSES
 from leastwise.losses.hessians import RowHessians
@@ -270,6 +271,14 @@ def test_the_exported_class_is_the_likeliest(case):
     exported = rows.select(model.to_polars()).to_series().to_list()
     assert exported == [*model.predict_proba(rows[:-1]).argmax(axis=1), None]
     assert len(set(exported)) > 3
+
+
+def test_the_ordinal_estimator():
+    x = FRAME[["x", "z"]].to_numpy()
+    estimator = Classifier(loss="ordinal").fit(x, FRAME.grade)
+    above = estimator.predict_proba(x)[:, :0:-1].cumsum(axis=1)[:, ::-1]
+    assert_allclose(above, expit(x @ estimator.coef_.T + estimator.intercept_))
+    assert (estimator.decision_function(x).argmax(axis=1) == estimator.predict(x)).all()
 
 
 def test_refusals():

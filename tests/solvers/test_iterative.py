@@ -56,7 +56,7 @@ def test_a_timestamp_keeps_its_digits_and_a_repeat_is_dropped():
     plain = solve(posed(x, y, classes=2), "newton")
     fit = solve(posed(np.c_[x + np.r_[1e15, 0, 0], 2 * x[:, 1]], y, classes=2), "newton")
     assert_allclose(fit.coef[0, 1:], [*plain.coef[0, 1:], np.nan], rtol=1e-9)
-    assert "dropped 'x3'" in fit.warnings[0]
+    assert "dropped 'x3'" in fit.warnings[0].what
 
 
 @pytest.mark.parametrize("solver", ["cg", "lbfgs", "newton-cg", "sgd"])
@@ -74,9 +74,11 @@ def test_sparse_weighted_ridge_equals_algebra(solver):
 def test_separation_is_named():
     x, y = draw(300, 3)
     (complete,) = solve(posed(x, x[:, 1] > 0, classes=2), "newton").warnings
-    assert complete.startswith("complete separation") and "by 'x1'," in complete
+    assert complete.what.startswith("complete separation") and "by 'x1'," in complete.what
     quasi = solve(posed(np.c_[x, (y == 1) & (x[:, 1] > 0)], y, classes=3), "newton")
-    assert "quasi-complete separation" in quasi.warnings[0] and "'x3'" in quasi.warnings[0]
+    assert (
+        "quasi-complete separation" in quasi.warnings[0].what and "'x3'" in quasi.warnings[0].what
+    )
     assert (quasi.bread.unknown.reshape(2, 5) == (np.arange(5) == 4)).all()
 
 
@@ -154,9 +156,9 @@ def test_a_users_loss(solver):
 
 def test_steps_too_large_and_too_small():
     problem = posed(*draw(200))
-    assert "lowered to" in solve(problem, SGD(50.0, epochs=3)).warnings[0]
+    assert "lowered to" in solve(problem, SGD(50.0, epochs=3)).warnings[0].what
     large = solve(problem, GD(50.0))
-    assert large.converged and "lowered to 1.5625" in large.warnings[0]
+    assert large.converged and "lowered to 1.5625" in large.warnings[0].what
     assert not solve(problem, GD(1e-12)).converged
     assert (np.diff(solve(problem, "gd").history.loss) <= 0).all()
     with pytest.raises(UsageError, match="positive"):
