@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -47,7 +47,7 @@ class Request:
         """From the arguments of a public call, which have the names of these fields."""
 
         def arguments_for(kind: type[Settings | Request]) -> dict[str, Any]:
-            return {one.name: given[one.name] for one in fields(kind) if one.name in given}
+            return {name: given[name] for name in given.keys() & kind.__dataclass_fields__.keys()}
 
         given = {**arguments, **changes}
         return cls(Settings(**arguments_for(Settings)), **arguments_for(cls))

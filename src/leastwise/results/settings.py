@@ -18,6 +18,7 @@ from leastwise.losses import Loss
 from leastwise.penalty import NO_PENALTY, Penalty
 
 ROLES = ("weights", "frequency", "cluster", "time", "where")  # the arguments that name columns
+_SEPARATORS = re.compile(r"[-–_ ]")
 # What other programs call a covariance, without its hyphens and spaces.
 _SPELLINGS = {
     "robust": "hc1",
@@ -33,7 +34,7 @@ def cov_named(written: object) -> str:
 
 
 def _without_separators(written: object) -> str:
-    return re.sub(r"[-–_ ]", "", str(written).lower())
+    return _SEPARATORS.sub("", str(written).lower())
 
 
 @dataclass(frozen=True)
