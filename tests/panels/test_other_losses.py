@@ -7,6 +7,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
+from scipy.special import expit
 
 import leastwise as lw
 
@@ -134,6 +135,31 @@ def test_separated_rows_are_those_of_a_linear_program(outcomes, loss, seed):
     rest = data.filter(~is_dropped)
     plain = lw.fit("won ~ x + worker + C(firm)", rest, loss=loss)
     assert_allclose(model.coef[0], plain.coef[1], rtol=1e-8)
+
+
+def far_rows():
+    """A heavy tail, so that in many groups of 4 every row is fitted almost exactly."""
+    rng, group = np.random.default_rng(1), np.arange(2000) // 4
+    x = rng.lognormal(0, 2, 2000)
+    won = rng.binomial(1, expit(x - 2 + rng.normal(size=500)[group]))
+    tell = won * (rng.random(2000) < 0.02)
+    return pl.DataFrame({"won": won, "x": x, "tell": tell, "group": group})
+
+
+@pytest.mark.parametrize("loss", ["logistic", "probit", "cloglog"])
+def test_groups_far_out_neither_slow_the_fit_nor_hide_separation(loss):
+    data = far_rows()
+    rest = data.filter(pl.col("tell") == 0).filter(pl.col("won").n_unique().over("group") > 1)
+    model = lw.fit("won ~ x | group", rest, loss=loss)
+    assert model.converged
+    assert model.n_obs == len(rest)
+    assert len(model.history.loss) < 20
+    if loss == "logistic":  # the likelihood's equations
+        errors = rest.with_columns(e=pl.col("won") - model.predict_proba(rest)[:, 1])
+        assert abs(errors["e"].dot(errors["x"])) < 1e-9
+        assert errors.group_by("group").sum()["e"].abs().max() < 1e-12
+    separated = lw.fit("won ~ x + tell | group", data, loss=loss)
+    assert_allclose(separated.coef, [model.coef[0], np.nan], rtol=1e-7)
 
 
 def test_complete_separation_is_an_error(outcomes):

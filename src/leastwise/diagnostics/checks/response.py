@@ -115,8 +115,7 @@ def _overdispersion(case: Case) -> Finding | None:
     plain = float(ndtr((1 - dispersion) * root / max(squares.std(), 1.0)))
     if dispersion < _DISPERSION or (p_value := min(p_value, plain)) >= _SIGNIFICANCE_LEVEL:
         return None
-    is_plain_poisson = fit.loss.name == "poisson" and not fit.design.absorbed
-    other = f", or fit {option('loss', 'negative_binomial')}" if is_plain_poisson else ""
+    other = f", or fit {option('loss', 'negative_binomial')}" if fit.loss.name == "poisson" else ""
     return Finding(
         "response",
         f"{quoted(fit.design.response_name)} varies more than the loss allows",

@@ -15,11 +15,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Ints
 from leastwise.losses import Loss
 from leastwise.losses.poisson import Poisson
 from leastwise.matrix import Batch
 from leastwise.objective import Point, RowScores, Step
+from leastwise.solvers.absorbing.balance import balancing_shifts
 from leastwise.solvers.absorbing.buckets import Bucket, group_effects
 from leastwise.solvers.absorbing.equations import LevelEquations
 from leastwise.solvers.absorbing.null_space import NullSpace
@@ -34,6 +35,7 @@ _ROUGHEST_TOLERANCE = 1e-6
 _MOST_ROUGH_STEPS = 10
 _LEAST_CURVATURE = 1e-100
 _LEAST_DAMPING = 1e-6
+_LONGEST_RESIDUAL = 1e6  # of a row on the wrong side, whose loss is all but straight
 _SCORE_ROUNDING = 16 * EPSILON
 # Steps may be separating unless each is under this share of the last, and yet of some size.
 _FAST, _SIZEABLE = 0.4, 1e-3
@@ -109,10 +111,13 @@ class AbsorbedObjective:
         self.loss, self.size, self.origin, self._violations = loss, math.inf, None, []
 
     def at(self, parameters: Floats, hessian: bool = False) -> Point:
+        """The point's groups may have better effects than were given: see `balance`."""
         before = None if self.origin is None else self.predictor(self.origin)
         summarise = partial(_loss_sums, self.loss, self.predictor(parameters), before)
-        total, gradient, self.change = self.panel.centred_buckets.sum(summarise)
-        weight = self.panel.sums.weight
+        total, gradient, self.change, shifts = self.panel.centred_buckets.sum(summarise)
+        parameters, weight = parameters.copy(), self.panel.sums.weight
+        for slots, values in shifts:
+            parameters[self._width + slots] += values
         return Point(parameters, total / weight, gradient / weight)
 
     def total(self, parameters: Floats, function: Callable[[Floats, Floats], Floats]) -> Floats:
@@ -209,14 +214,23 @@ class AbsorbedObjective:
 
 def _loss_sums(
     loss: Loss, predictor: Predictor, before: Predictor | None, bucket: Bucket
-) -> tuple[float, Floats, MarginChange]:
-    rows, scores, change = bucket.rows, predictor.scores(bucket), MarginChange()
+) -> tuple[float, Floats, MarginChange, list[tuple[Ints, Floats]]]:
+    """Σ w loss, its gradient and the change since `before`, after any shifts of the groups."""
+    rows, pattern, change, of_groups = bucket.rows, bucket.pattern, MarginChange(), []
     # A trial step may overflow. Its loss is then not finite, and the search steps back.
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        if before is not None:
-            change = MarginChange.of(loss, rows.y, scores - before.scores(bucket))
+        scores = predictor.scores(bucket)
         values, slopes = loss.value_and_derivative(rows.y, scores)
-        return rows.total(values), predictor.gradient(slopes, bucket), change
+        is_balanced = not (loss.classifies and pattern.is_grouped)
+        if not is_balanced and (shifts := balancing_shifts(loss, bucket, scores, slopes)).any():
+            scores, of_groups = scores + pattern.to_rows(shifts), [(pattern.groups, shifts)]
+            values, slopes = loss.value_and_derivative(rows.y, scores)
+        if before is not None:
+            moves = scores - before.scores(bucket)
+            if loss.classifies:  # a margin that is beyond all doubt can afford to fall
+                moves[(np.abs(slopes) < EPSILON) & (loss.recession(rows.y) * moves < 0)] = 0.0
+            change = MarginChange.of(loss, rows.y, moves)
+        return rows.total(values), predictor.gradient(slopes, bucket), change, of_groups
 
 
 def _row_totals(
@@ -240,8 +254,11 @@ def _working_rows_at(loss: Loss, damping: float | None, scores: Floats, bucket: 
         curvatures = loss.second_derivative(y, scores)
     if damping:
         curvatures = np.maximum(curvatures, damping * loss.fisher_information(y, scores))
+    slopes = loss.derivative(y, scores)
+    if loss.classifies and damping is not None:
+        curvatures = np.maximum(curvatures, np.abs(slopes) / _LONGEST_RESIDUAL)
     curvatures = np.maximum(curvatures, _LEAST_CURVATURE)
-    residuals = -loss.derivative(y, scores) / curvatures
+    residuals = -slopes / curvatures
     return bucket.with_working_response(bucket.rows.weighted(curvatures), residuals)
 
 
