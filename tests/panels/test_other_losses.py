@@ -162,6 +162,17 @@ def test_groups_far_out_neither_slow_the_fit_nor_hide_separation(loss):
     assert_allclose(separated.coef, [model.coef[0], np.nan], rtol=1e-7)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_term_that_is_constant_in_each_group_does_not_stop_convergence(outcomes, seed):
+    data = outcomes(seed, rows=150, workers=30).with_columns(
+        trait=pl.col("z").first().over("worker")
+    )
+    model = lw.fit("won ~ x + trait | worker + firm", data, loss="logistic")
+    assert model.converged
+    without = lw.fit("won ~ x | worker + firm", data, loss="logistic")
+    assert_allclose(model.coef, [without.coef[0], np.nan], rtol=1e-9)
+
+
 def test_complete_separation_is_an_error(outcomes):
     with pytest.raises(lw.DataError, match="tell its values apart without error"):
         lw.fit("I(x > 0) ~ x + z | worker", outcomes(), loss="logistic")

@@ -22,7 +22,6 @@ from leastwise.matrix import Batch
 from leastwise.results import Fit, Settings
 from leastwise.running.stream import Stream
 from leastwise.solvers import Estimate
-from leastwise.solvers.absorbing.likelihood import fit_likelihood
 from leastwise.solvers.absorbing.panel import NOT_INSTRUMENTS, Panel
 from leastwise.solvers.absorbing.squares import Within
 from leastwise.solvers.direct import LeastSquares, solve_precisely
@@ -65,6 +64,8 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
         estimate, effects = within.whole_estimate(estimate, digits, depth)
         null_space = within.null_space
     else:
+        from leastwise.solvers.absorbing.likelihood import fit_likelihood
+
         estimate, null_space, effects = fit_likelihood(panel, loss, design.names)
         panel = null_space.panel
     effects = replace(effects, free=tuple(null_space.directions(estimate.coef[0, 1:])))

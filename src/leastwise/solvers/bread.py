@@ -18,9 +18,11 @@ from leastwise.solvers.problem import Bread, Descent
 from leastwise.summaries.cholesky import inverse_root
 
 
-def make_bread(objective: LinearObjective, descent: Descent, verdict: Verdict) -> Bread | None:
-    if (identified := verdict.identified) is None:
-        return None
+def make_bread(
+    objective: LinearObjective, descent: Descent, verdict: Verdict, derivatives: RowDerivatives
+) -> Bread | None:
+    identified = verdict.identified
+    assert identified is not None
     loss, origin, parameters = (
         objective.loss,
         objective.dense_centre,
@@ -39,7 +41,6 @@ def make_bread(objective: LinearObjective, descent: Descent, verdict: Verdict) -
         root = identified @ root
     columns = objective.coefficients(root.T, origin) / size
     is_testable = loss.is_quadratic and not np.tril(root, -1).any()
-    derivatives = objective.row_scores(parameters).derivatives
     return Bread(
         columns.reshape(len(columns), -1).T,
         np.r_[0.0, origin],

@@ -38,6 +38,10 @@ def make_estimate(
 
     coef = own.in_data_units(point.parameters)
     loss_sum = own.weight * (point.value - float(own.penalty @ point.parameters**2) / 2)
+    bread = rows = None
+    if problem.penalty.allows_inference and verdict.identified is not None:
+        derivatives, rows = objective.row_scores(descent.parameters_in(objective))
+        bread = make_bread(objective, descent, verdict, derivatives)
     return Estimate(
         coef,
         name_of(problem.solver),
@@ -48,8 +52,8 @@ def make_estimate(
         warnings,
         bool(verdict.converged),
         verdict.digits,
-        make_bread(objective, descent, verdict) if problem.penalty.allows_inference else None,
-        problem.batches,
+        bread,
+        rows or problem.batches,
         history=descent.trace.history(terms, coef.size),
         state=descent.state,
     )

@@ -18,7 +18,12 @@ from leastwise.running.stream import Stream
 from leastwise.solvers.absorbing.buckets import Bucket, group_effects
 from leastwise.solvers.absorbing.equations import MOST_STEPS, LevelEquations
 from leastwise.solvers.absorbing.panel import Panel
-from leastwise.solvers.absorbing.projection import TOLERANCE, Projection, with_zero_columns
+from leastwise.solvers.absorbing.projection import (
+    TOLERANCE,
+    Projection,
+    column_scales,
+    with_zero_columns,
+)
 from leastwise.solvers.problem import Dummies
 from leastwise.summaries import CrossProducts, factorise
 from leastwise.summaries.cholesky import Cholesky
@@ -114,8 +119,10 @@ class NullSpace:
         equations.steps = 0
         table = np.zeros((equations.unknowns, len(self.panel.origin)))
         for tolerance, depth in (TOLERANCE, 0), (0.0, FULL_DEPTH):
-            projection = Projection.of(self._unweighted_buckets, equations, table, tolerance, depth)
-            factor = factorise(projection.products(sums.norms[1:]), intercept=False)
+            projection = Projection.of(
+                self._unweighted_buckets, equations, column_scales(sums), table, tolerance, depth
+            )
+            factor = factorise(projection.products(), intercept=False)
             if not factor.doubts:
                 break
             table = projection.table

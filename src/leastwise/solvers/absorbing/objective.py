@@ -26,7 +26,13 @@ from leastwise.solvers.absorbing.equations import LevelEquations
 from leastwise.solvers.absorbing.null_space import NullSpace
 from leastwise.solvers.absorbing.panel import Panel
 from leastwise.solvers.absorbing.predictor import Predictor
-from leastwise.solvers.absorbing.projection import EPSILON, TOLERANCE, Projection, residual_rows
+from leastwise.solvers.absorbing.projection import (
+    EPSILON,
+    TOLERANCE,
+    Projection,
+    column_scales,
+    residual_rows,
+)
 from leastwise.solvers.direct import LeastSquares
 from leastwise.solvers.margins import MarginChange
 from leastwise.solvers.smooth.linesearch import backtrack
@@ -188,7 +194,8 @@ class AbsorbedObjective:
         equations = LevelEquations(
             panel.patterns(buckets), panel.slots.unknowns, self._mixes_slowly
         )
-        projection = Projection.of(buckets, equations, table, tolerance)
+        scales = np.r_[column_scales(panel.sums)[:-1], 1.0]  # the response is a move of the score
+        projection = Projection.of(buckets, equations, scales, table, tolerance)
         solution, self._mixes_slowly = self._solution(projection, coef), equations.is_slow
 
         direction = np.zeros_like(parameters)
@@ -204,9 +211,7 @@ class AbsorbedObjective:
 
     def _solution(self, projection: Projection, coef: Floats) -> LeastSquares:
         """The response is given x·b back, so that the solution is the new b, not the step."""
-        norms = self.panel.sums.norms
-        sizes = np.r_[norms[1:-1] / norms[0], 1.0] * np.sqrt(projection.sums.weight)
-        products = self.null_space.without_repeats(projection.products(sizes))
+        products = self.null_space.without_repeats(projection.products())
         columns = np.eye(len(coef) + 2)
         columns[1:-1, -1] = coef
         return LeastSquares.solve(products.with_mixed_columns(columns), intercept=False)

@@ -27,12 +27,15 @@ from leastwise.summaries.cholesky import RANK_TOLERANCE
 TOLERANCE = 1e-21
 EPSILON = float(np.finfo(float).eps)
 _MOST_ROUNDS = 8
+# Of a column's scale. One that is constant in each group leaves less, which no solve can remove.
+_NEGLIGIBLE = 1e-28
 
 
 @dataclass(frozen=True, eq=False)
 class Projection:
     buckets: Stream[Bucket]
     table: Floats  # the effects of the unknown levels on each column
+    scales: Floats  # the root mean square of each column as it was given
     sums: CrossProducts  # of what is left of the columns
     excess: Floats  # the squares that each of those may have too much
     rounding: Floats  # the norm of the rounding errors in each
@@ -43,18 +46,19 @@ class Projection:
         cls,
         buckets: Stream[Bucket],
         equations: LevelEquations,
+        scales: Floats,
         start: Floats,
         tolerance: float = TOLERANCE,
         depth: int = 0,
     ) -> Projection:
         """The equations' own residuals drift, so each round ends with a look at the rows."""
-        table = start
+        table, least = start, (_NEGLIGIBLE * scales) ** 2 * equations.weights.sum()
         for done in range(_MOST_ROUNDS):
             has_products = done > 0 or not len(table)
             of_levels, sums = buckets.sum(partial(_sums, table, depth if has_products else None))
             residuals, squares = of_levels[:-1], of_levels[-1]
             rounding = EPSILON * np.sqrt(squares + equations.weights @ table**2)
-            allowed = partial(_allowed_squares, tolerance, squares, (8 * rounding) ** 2)
+            allowed = partial(_allowed_squares, tolerance, squares, (8 * rounding) ** 2 + least)
             sizes = equations.sizes(residuals)
             converged = bool((sizes <= 4 * allowed(0 * squares)).all())
             if has_products and (converged or equations.steps >= MOST_STEPS):
@@ -65,23 +69,25 @@ class Projection:
         # Levels that move together can remove more than one by one: in practice never more than
         # this, which is the factor of two halves that share a single row.
         excess = sizes * sums.rows if converged else np.zeros_like(sizes)
-        return cls(buckets, table, sums, excess, rounding, converged)
+        return cls(buckets, table, scales, sums, excess, rounding, converged)
 
     @property
     def rows(self) -> Stream[Batch]:
         return self.buckets.map(partial(residual_rows, self.table))
 
-    def products(self, norms: Floats) -> CrossProducts:
-        """With this solve's errors in their noise, and zeros for a column that the effects explain.
-
-        The `norms` are those of the columns as they were given.
-        """
+    def products(self) -> CrossProducts:
+        """With this solve's errors as noise, and zeros for a column that the effects explain."""
         sums = self.sums.with_origin(0 * self.sums.origin)
-        noise = np.hypot(np.sqrt(self.excess), RANK_TOLERANCE * norms)
+        noise = np.hypot(np.sqrt(self.excess), RANK_TOLERANCE * self.scales * np.sqrt(sums.weight))
         is_explained = np.sqrt(np.abs(as_float64(sums.sums).diagonal()[1:])) <= noise
         return with_zero_columns(
             replace(sums, noise=np.hypot(sums.noise, np.r_[0.0, noise])), is_explained
         )
+
+
+def column_scales(sums: CrossProducts) -> Floats:
+    """The root mean squares of [x, y]."""
+    return np.asarray(sums.norms[1:] / sums.norms[0])
 
 
 def with_zero_columns(products: CrossProducts, is_zero: Mask) -> CrossProducts:

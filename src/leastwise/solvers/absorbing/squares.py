@@ -16,7 +16,13 @@ from leastwise.solvers.absorbing.buckets import group_effects
 from leastwise.solvers.absorbing.equations import LevelEquations
 from leastwise.solvers.absorbing.null_space import NullSpace
 from leastwise.solvers.absorbing.panel import Panel
-from leastwise.solvers.absorbing.projection import EPSILON, TOLERANCE, Projection, with_digits
+from leastwise.solvers.absorbing.projection import (
+    EPSILON,
+    TOLERANCE,
+    Projection,
+    column_scales,
+    with_digits,
+)
 from leastwise.solvers.problem import Estimate
 from leastwise.summaries import CrossProducts
 
@@ -41,10 +47,15 @@ class Within:
         panel, rough = self.panel, self._projections.get(0)
         start = rough.table if rough else np.zeros((panel.slots.unknowns, len(panel.origin)))
         found = Projection.of(
-            panel.centred_buckets, self._equations, start, 0.0 if depth else TOLERANCE, depth
+            panel.centred_buckets,
+            self._equations,
+            column_scales(panel.sums),
+            start,
+            0.0 if depth else TOLERANCE,
+            depth,
         )
         self._projections[depth] = found
-        products = found.products(panel.sums.norms[1:])
+        products = found.products()
         return self.null_space.without_repeats(products) if self.is_weighted else products
 
     def rows(self, depth: int) -> Stream[Batch]:
