@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeGuard, cast
+from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 import numpy as np
 
@@ -177,7 +177,7 @@ _Sums = dict[tuple[Level, ...], tuple[float, Floats]]  # by level: the weight, a
 
 def _sums(
     fit: Fit,
-    coder: Coder,
+    coder: Coder[Any, Any],
     by: Absorbed | None,
     grid: Sequence[dict[str, Level]],
     summarise: Callable[[Scenarios], Floats],
@@ -204,7 +204,7 @@ def _sums(
     return replace(census, extent=None), total
 
 
-def _counts(fit: Fit, coder: Coder, chunk: Chunk) -> Floats:
+def _counts(fit: Fit, coder: Coder[Any, Any], chunk: Chunk) -> Floats:
     """The rows and trials that each row stands for. Precision weights do not count."""
     counts = np.ones(len(chunk))
     if not isinstance(coder, TableCoder):

@@ -63,5 +63,5 @@ def index_warnings(given: Given) -> list[Caveat]:
     return found
 
 
-def _is_pandas(value: Any) -> bool:
+def _is_pandas(value: object) -> bool:
     return is_a(value, "pandas", "Series", "DataFrame")

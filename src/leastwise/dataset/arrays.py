@@ -23,6 +23,7 @@ from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.running.device import as_floats, to_device_of
 from leastwise.running.stream import InMemory, Runner, Stream
 from leastwise.summaries.census import Census, Extent
+from leastwise.transforms.categories import Level
 
 
 @dataclass(frozen=True)
@@ -54,13 +55,13 @@ class ArrayCoder:
             extent = Extent.of(batch.x.dense)
         return batch, Census(batch.count, dropped, complete - len(batch), gaps, extent)
 
-    def levels_in(self, batch: Batch) -> Any:
+    def levels_in(self, batch: Batch) -> Ints | None:
         classes = self.design.response.labels
         if not classes or self.has_given_classes:
             return None
         return np.bincount(batch.y.astype(np.intp), minlength=len(classes))
 
-    def with_levels(self, counts: Any) -> ArrayCoder:
+    def with_levels(self, counts: Ints | None) -> ArrayCoder:
         if counts is not None and not counts.all():
             label = self.design.response.labels[counts.argmin()]
             raise DataError(
@@ -74,7 +75,7 @@ class ArrayCoder:
 
     def saturated_batch(
         self, batch: Batch, precise: bool, most_columns: int | None
-    ) -> tuple[Batch, Sequence[Hashable], Any]:
+    ) -> tuple[Batch, Sequence[Hashable], Ints | None]:
         return self.batch(batch), self.design.keys, self.levels_in(batch)
 
     def inputs(self, batch: Batch, rows: Ints) -> pl.DataFrame:
@@ -88,7 +89,7 @@ class ArrayCoder:
 def open_arrays(
     given: Given,
     intercept: bool = True,
-    classes: list[Any] | bool | None = None,
+    classes: list[Level] | bool | None = None,
     *,
     loss: Loss | None = None,
     names: list[str] | None = None,
@@ -163,7 +164,7 @@ def as_matrix(x: Any) -> Matrix:
     return matrix
 
 
-def per_row(values: Any, name: str, rows: int) -> Any:
+def per_row(values: object, name: str, rows: int) -> Any:
     array = as_array(values, name)
     if array.shape not in ((rows,), (rows, 1)):
         raise UsageError(
@@ -173,7 +174,7 @@ def per_row(values: Any, name: str, rows: int) -> Any:
     return array.reshape(rows)
 
 
-def _keys(values: Any, role: str, rows: int) -> Floats:
+def _keys(values: object, role: str, rows: int) -> Floats:
     """Codes in the order of the values: of times, or of clusters with a column for each way."""
     array = as_array(values, role)
     if role == "cluster" and array.ndim == 2 and len(array) == rows and array.size:
@@ -214,7 +215,7 @@ def complete_rows(batch: Batch) -> tuple[Mask, Counter[str]]:
     return is_complete, gaps
 
 
-def _suspect_cells(batch: Batch) -> Iterator[tuple[Any, Floats, list[str]]]:
+def _suspect_cells(batch: Batch) -> Iterator[tuple[Ints, Floats, list[str]]]:
     """The cells that are not finite: their rows, their values and their columns' names."""
     dense, sparse = batch.x.dense, batch.x.sparse
     rows, columns = np.divmod(np.flatnonzero(~np.isfinite(dense)), max(dense.shape[1], 1))
@@ -254,7 +255,7 @@ def _is_boolean(y: Any) -> bool:
     return bool(y.dtype.kind == "b")
 
 
-def _response(y: Any, classes: Any) -> tuple[Floats, list[Any] | None]:
+def _response(y: Any, classes: list[Level] | bool | None) -> tuple[Floats, list[Level] | None]:
     is_text = y.dtype.kind == "O" and any(isinstance(label, str | bool) for label in y)
     if classes is False or not (classes or is_text or y.dtype.kind in "USb"):
         return as_numbers(y, "y"), None
@@ -267,7 +268,7 @@ def _response(y: Any, classes: Any) -> tuple[Floats, list[Any] | None]:
     return codes, labels
 
 
-def class_places(y: Any, classes: list[Any]) -> Floats:
+def class_places(y: Any, classes: list[Level]) -> Floats:
     """Each label's place among classes that are known already, NaN where it is missing."""
     codes, labels = class_codes(y)
     if unseen := [label for label in labels if label not in classes]:

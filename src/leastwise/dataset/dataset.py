@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,9 @@ _GAPS_CURE = (
     f"if NA is a real level, pass {option('keep_na', True)}."
 )
 
+Piece = TypeVar("Piece")  # a chunk of a table, or a batch of a caller's arrays
+Seen = TypeVar("Seen")  # the levels of some pieces, which merge
+
 
 @dataclass(frozen=True, eq=False)
 class Given:
@@ -40,45 +43,45 @@ class Given:
         return cls(data, y, {name: one for name, one in roles.items() if one is not None})
 
 
-class Coder(Protocol):
+class Coder(Protocol[Piece, Seen]):
     """Turns pieces of data into batches. It is small, and travels to wherever they are read."""
 
     @property
     def design(self) -> Design: ...
 
-    def admit(self, piece: Any, measured: bool = True) -> tuple[Any, Census]:
+    def admit(self, piece: Piece, measured: bool = True) -> tuple[Piece, Census]:
         """The rows that can be fitted, and a count of all; if `measured`, with their extent."""
 
-    def levels_in(self, piece: Any) -> Any: ...
+    def levels_in(self, piece: Piece) -> Seen: ...
 
-    def with_levels(self, levels: Any) -> Coder: ...
+    def with_levels(self, levels: Seen) -> Self: ...
 
-    def batch(self, piece: Any, precise: bool = False) -> Batch: ...
+    def batch(self, piece: Piece, precise: bool = False) -> Batch: ...
 
     def saturated_batch(
-        self, piece: Any, precise: bool, most_columns: int | None
-    ) -> tuple[Batch | None, Sequence[Hashable], Any]:
+        self, piece: Piece, precise: bool, most_columns: int | None
+    ) -> tuple[Batch | None, Sequence[Hashable], Seen]:
         """A batch with a column for every level, unless too many; their keys; those levels."""
 
-    def inputs(self, piece: Any, rows: Ints) -> pl.DataFrame:
+    def inputs(self, piece: Piece, rows: Ints) -> pl.DataFrame:
         """Of some rows, as they were read."""
 
-    def number(self, piece: Any, index: int) -> Floats:
+    def number(self, piece: Piece, index: int) -> Floats:
         """One of the design's numeric inputs."""
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """A piece of the data as it was `read`, of whose rows the `admit_rows` ones are in `batch`."""
+    """A piece of the data as it was `read`, of whose rows the `used` ones are in `batch`."""
 
-    coder: Coder
+    coder: Coder[Any, Any]
     read: Any
     used: Any
     batch: Batch  # its y is 0 where no response was asked for
     census: Census
 
     @classmethod
-    def of(cls, coder: Coder, piece: Any) -> Rows:
+    def of(cls, coder: Coder[Piece, Seen], piece: Piece) -> Rows:
         rows, census = coder.admit(piece)
         return cls(coder, piece, rows, coder.batch(rows), census)
 
@@ -104,14 +107,14 @@ class KeptBatches(NamedTuple):
     """What a coder has made of some pieces."""
 
     pieces: Stream[Any]
-    coder: Coder
+    coder: Coder[Any, Any]
     batches: Stream[Batch]
 
 
 @dataclass(frozen=True)
 class Dataset:
     pieces: Stream[Any]
-    coder: Coder
+    coder: Coder[Any, Any]
     is_in_memory: bool  # so that batches are views, and keeping them would gain nothing
     reading_warnings: list[Caveat] = field(default_factory=list)
     known_census: Census | None = None
@@ -200,7 +203,7 @@ class _SinglePass:
     """The first `max_rows` usable rows of a stream, counted as they go by."""
 
     pieces: Stream[Any]
-    coder: Coder
+    coder: Coder[Any, Any]
     max_rows: int
     census: Census | None = None
 
@@ -228,11 +231,11 @@ class _CappedSums:
         return replace(self, products=ours + theirs)
 
 
-def admit_rows(coder: Coder, piece: Any) -> Any:
+def admit_rows(coder: Coder[Piece, Seen], piece: Piece) -> Piece:
     return coder.admit(piece, measured=False)[0]
 
 
-def admit_with_census(coder: Coder, piece: Any) -> tuple[Any, Census]:
+def admit_with_census(coder: Coder[Piece, Seen], piece: Piece) -> tuple[Piece, Census]:
     """With all that a model remembers of its inputs, which is more than a prediction needs."""
     piece, census = coder.admit(piece)
     extent = census.extent and census.extent.with_fractions(partial(coder.number, piece))
@@ -272,18 +275,18 @@ def require_rows(census: Census) -> None:
     raise DataError("the data has no rows.\nCheck that it is the file or table that you meant.")
 
 
-def _count(coder: Coder, piece: Any) -> Census:
+def _count(coder: Coder[Piece, Seen], piece: Piece) -> Census:
     return admit_with_census(coder, piece)[1]
 
 
-def _survey(coder: Coder, piece: Any) -> tuple[Census, Any]:
+def _survey(coder: Coder[Piece, Seen], piece: Piece) -> tuple[Census, Seen]:
     piece, census = admit_with_census(coder, piece)
     return census, coder.levels_in(piece)
 
 
 def _summarise(
-    coder: Coder, depth: int, most_columns: int | None, piece: Any
-) -> tuple[Census, Any, _CappedSums]:
+    coder: Coder[Any, Seen], depth: int, most_columns: int | None, piece: object
+) -> tuple[Census, Seen, _CappedSums]:
     # In a caller's array, a look for gaps would cost a pass.
     if (
         isinstance(piece, Batch)
@@ -302,7 +305,7 @@ def _summarise(
     return census, levels, _CappedSums(products, most_columns)
 
 
-def as_least_squares(coder: Coder, batch: Batch) -> Batch:
+def as_least_squares(coder: Coder[Piece, Seen], batch: Batch) -> Batch:
     """The response as least squares sees it: two classes are −1 and +1, less any offset."""
     y = coder.design.response.targets(batch.y)
     return replace(batch, y=y if batch.roles.offset is None else y - batch.roles.offset)

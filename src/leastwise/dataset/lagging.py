@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
@@ -22,6 +22,10 @@ from leastwise.running.stream import Runner, Stream, for_dask
 from leastwise.sources import Chunk, Kind, Source, Table, Want
 from leastwise.sources.table import ColumnType, column_name, view
 from leastwise.sources.time_steps import TimeStep
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
 
 _GROUPINGS = {"cluster": "clusters", "absorbed": "absorbed effects", "by": "a fit by groups"}
 _NAME_THE_UNIT = (
@@ -161,7 +165,7 @@ class _LaggedPart:
     def warnings(self) -> list[Caveat]:
         return getattr(self.parts[0], "warnings", [])
 
-    def for_dask(self, client: Any) -> Any:
+    def for_dask(self, client: Client) -> Self | Future:
         parts = [for_dask(part, client) for part in self.parts]
         return client.submit(_LaggedPart, parts, self.before, self.only_end, pure=False)
 

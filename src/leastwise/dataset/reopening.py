@@ -177,7 +177,7 @@ def _other_offsets(name: str, zone: str | None, chunk: Chunk) -> int:
 
 
 def source_for(
-    design: Design, data: Any, rereadable: bool, by: tuple[Absorbed, KeyedLevels] | None = None
+    design: Design, data: object, rereadable: bool, by: tuple[Absorbed, KeyedLevels] | None = None
 ) -> Source:
     """Where the fit had a level `NA`, so do later files, with no need to say so again."""
     levels: dict[str, list[str]] = {}  # so that a code is spelled in new rows as it was in the fit

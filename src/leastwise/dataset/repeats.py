@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from leastwise import tuning
+from leastwise.arrays import Floats
 from leastwise.compiled import calls
 from leastwise.dataset.dataset import Dataset
 from leastwise.dataset.tables import TableCoder
@@ -67,7 +67,7 @@ def _may_repeat(column: pl.Series) -> bool:
     return len(distinct(column.head(_PROBED_ROWS))[0]) < 0.9 * _PROBED_ROWS
 
 
-def _distinct_rows(chunk: Chunk, copies: Any) -> Chunk:
+def _distinct_rows(chunk: Chunk, copies: Floats | None) -> Chunk:
     """A row's key has a digit for each column: the code of its cell."""
     keys, span = np.zeros(len(chunk), dtype=np.int64), 1
     for column in chunk.frame:

@@ -66,7 +66,7 @@ def cluster_ways(named: str | Sequence[str], header: Collection[str]) -> list[st
     return list(dict.fromkeys(ways))
 
 
-def role_columns(role: str, named: Any, header: Collection[str]) -> list[list[str]]:
+def role_columns(role: str, named: str | Sequence[str], header: Collection[str]) -> list[list[str]]:
     """The columns of each way of clustering, in which a^b is two unless a column has that name.
     `by` may have several columns too, and any other role has one."""
     return [
@@ -236,12 +236,12 @@ class TableCoder:
         rows, weightless = self._count(chunk), complete - len(chunk)
         return chunk, Census(rows, dropped, weightless, gaps, extent, unsettled, excluded)
 
-    def levels_in(self, chunk: Chunk) -> Any:
+    def levels_in(self, chunk: Chunk) -> SeenLevels:
         return self._with_clusters(
             levels_in(self.design, chunk, self.roles.get("frequency")), chunk
         )
 
-    def with_levels(self, levels: Any) -> TableCoder:
+    def with_levels(self, levels: SeenLevels) -> TableCoder:
         # There may be millions of clusters, and only those that are owed a warning are kept.
         alike = {name: seen.respellings() for name, seen in levels.clusters.items()}
         clusters = {
@@ -256,7 +256,7 @@ class TableCoder:
 
     def saturated_batch(
         self, chunk: Chunk, precise: bool, most_columns: int | None
-    ) -> tuple[Batch | None, Sequence[Hashable], Any]:
+    ) -> tuple[Batch | None, Sequence[Hashable], SeenLevels]:
         keys, x, levels = saturated_matrix(
             self.design,
             chunk,
@@ -346,7 +346,7 @@ def complete_rows(frame: pl.DataFrame, names: Iterable[str]) -> tuple[Mask, Coun
     return is_complete, gaps
 
 
-def cluster_keys(frame: pl.DataFrame, named: Any) -> Ints:
+def cluster_keys(frame: pl.DataFrame, named: str | Sequence[str]) -> Ints:
     ways = role_columns("cluster", named, frame.columns)
     return np.column_stack([keys_of([labels_in(frame, name) for name in way]) for way in ways])
 

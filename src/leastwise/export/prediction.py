@@ -29,7 +29,7 @@ from leastwise.formula.syntax import Call, Chain, Negation, Node
 from leastwise.links import Log1p
 from leastwise.results import Fit
 from leastwise.sources import Kind
-from leastwise.transforms.categories import MISSING, OTHER
+from leastwise.transforms.categories import MISSING, OTHER, Level
 from leastwise.transforms.elementwise import Identity, Logarithm
 
 
@@ -142,7 +142,7 @@ def _depth(axis: Axis) -> tuple[bool, int]:
     return axis.factor.has_levels, len(axis)
 
 
-def _weighted_sum(values: Values, axes: Sequence[Axis], table: Any) -> Value:
+def _weighted_sum(values: Values, axes: Sequence[Axis], table: Floats) -> Value:
     """Σ table[i, j, …] × column i of the first axis × column j of the second × …"""
     if not axes:
         return float(table)
@@ -161,7 +161,7 @@ def _weighted_sum(values: Values, axes: Sequence[Axis], table: Any) -> Value:
     )
 
 
-def _by_level(values: Values, axis: Axis, table: Floats, inner: Callable[[Any], Value]) -> Value:
+def _by_level(values: Values, axis: Axis, table: Floats, inner: Callable[[Floats], Value]) -> Value:
     factor = axis.factor
     table = table if axis.omitted is None else np.insert(table, axis.omitted, 0.0, axis=0)
     table = table.cumsum(axis=0) if factor.role is Role.ORDINAL else table
@@ -195,7 +195,7 @@ def _absorbed_effects(values: Values) -> Iterator[Value]:
 
 
 def _nested_lookup(
-    values: Values, factors: Sequence[Factor], rows: list[tuple[Any, float]]
+    values: Values, factors: Sequence[Factor], rows: Sequence[tuple[Sequence[Level], float]]
 ) -> Value:
     if not factors:
         return rows[0][1]

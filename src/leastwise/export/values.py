@@ -215,7 +215,7 @@ class Values:
         among, other = (0.0, 1.0) if test.sign == "!=" else (1.0, 0.0)
         return lookup(cells, dict.fromkeys(constants, among), other)
 
-    def _state(self, call: Call) -> Any:
+    def _state(self, call: Call) -> object:
         return self.design.states.calls.get(call.text)
 
 

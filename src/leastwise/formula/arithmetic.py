@@ -30,7 +30,7 @@ from leastwise.matrix.doubledouble import Numbers, as_float64, in_precision_of
 from leastwise.sources.table import Want
 from leastwise.transforms.bands import Bands
 from leastwise.transforms.base import Combination, Learner, Numeric
-from leastwise.transforms.categories import Category, Ordinal
+from leastwise.transforms.categories import Category, Level, Ordinal
 from leastwise.transforms.combinations import Choice, power
 from leastwise.transforms.elementwise import Identity, Offset
 from leastwise.transforms.events import Multiplier
@@ -68,7 +68,7 @@ def operate(sign: str, left: Numbers, right: Numbers) -> Numbers:
     return result
 
 
-def text_comparison(node: Node) -> tuple[Name, tuple[Any, ...]] | None:
+def text_comparison(node: Node) -> tuple[Name, tuple[Level, ...]] | None:
     """The column and the constants of `town == "Ely"`, in either order, or of `town %in% [...]`.
     What the constants mean depends on the column's kind."""
     match node:

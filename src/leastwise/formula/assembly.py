@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial, reduce
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +20,10 @@ from leastwise.matrix import Matrix
 from leastwise.matrix.blocks import BasisProduct, Codes, Sparse, csr_of
 from leastwise.matrix.doubledouble import Double, Numbers, as_float64
 from leastwise.transforms.words import Hash
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array, sparray
+
 
 # Up to this many cells, dummy columns cost less than importing scipy.sparse.
 _SMALL = 2**19
@@ -46,18 +50,18 @@ def assemble(layout: Layout, evaluation: Evaluation, data_rows: float | None) ->
     return Matrix(x.dense, basis[x.dense_at].indices.astype(np.intp), BasisProduct(x.block, basis))
 
 
-def _averaging_basis(wider: Layout, layout: Layout) -> Any:
+def _averaging_basis(wider: Layout, layout: Layout) -> csr_array:
     """B such that the wider layout's columns, times B, give each spare level the average."""
     from scipy import sparse
 
-    def of_axis(wide: Axis, own: Axis) -> Any:
+    def of_axis(wide: Axis, own: Axis) -> sparray:
         if not wide.has_spare:
             return sparse.eye_array(len(own))
         assert own.shares is not None
         shares = np.delete(own.shares, [] if own.omitted is None else own.omitted)
         return sparse.vstack([sparse.eye_array(len(own)), sparse.csr_array(shares[None])])
 
-    def of_group(wide: ColumnGroup, own: ColumnGroup) -> Any:
+    def of_group(wide: ColumnGroup, own: ColumnGroup) -> sparray:
         return reduce(
             partial(sparse.kron, format="csr"), map(of_axis, wide.axes[::-1], own.axes[::-1])
         )
@@ -153,13 +157,13 @@ def _column_offsets(evaluation: Evaluation, axis: Axis, stride: int) -> Ints:
     places, codes = known_places(axis, evaluation)
     if axis.omitted is None:
         return (places.astype(np.int64) * stride).take(codes)
-    moves = (places - (places > axis.omitted)).astype(np.int64) * stride
+    moves = np.where(places > axis.omitted, places - 1, places).astype(np.int64) * stride
     return np.where(places == axis.omitted, _NO_COLUMN, moves).take(codes)
 
 
 def _fixed_width_csr(
     groups: list[ColumnGroup], evaluation: Evaluation, width: int
-) -> tuple[Any, Any]:
+) -> tuple[csr_array, csr_array | None]:
     """CSR with the same number of entries in every row: a baseline's is a stored zero."""
     slots = [
         (group.start, offset, values)
@@ -181,7 +185,7 @@ def _fixed_width_csr(
     )
 
 
-def _wide(group: ColumnGroup, evaluation: Evaluation, width: int) -> Any:
+def _wide(group: ColumnGroup, evaluation: Evaluation, width: int) -> csr_array:
     lengths, columns, values = evaluation.entries(group.axes[0].factor)
     starts = np.append(0, np.cumsum(lengths, dtype=np.int64))
     is_known = columns < group.width  # a feature that training never had has no weight
@@ -194,7 +198,7 @@ def _wide(group: ColumnGroup, evaluation: Evaluation, width: int) -> Any:
     return matrix
 
 
-def _slots(group: ColumnGroup, evaluation: Evaluation) -> Iterator[tuple[Any, Numbers]]:
+def _slots(group: ColumnGroup, evaluation: Evaluation) -> Iterator[tuple[Ints | int, Numbers]]:
     """The entries of a row, in order: each one's column in the group, and its value.
 
     Categories multiply no columns: they only choose, row by row, where the products of the

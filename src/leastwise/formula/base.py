@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,6 +21,7 @@ from leastwise.matrix.effects import Effects
 from leastwise.matrix.names import Names
 from leastwise.responses import Classes, Numbers, Response
 from leastwise.sources.table import Chunk, ColumnType, Kind
+from leastwise.transforms.categories import Level
 
 
 class Design:
@@ -29,7 +29,7 @@ class Design:
 
     width: int
     intercept: bool
-    classes: list[Any] | None
+    classes: list[Level] | None
     is_wide: bool  # whether the columns are words, or came sparse
     formula: str | None = None
     has_trials: bool = False  # whether the response is cbind(successes, failures)
@@ -145,7 +145,7 @@ class Design:
 class ArrayDesign(Design):
     width: int
     intercept: bool
-    classes: list[str | int | float | bool] | None = None
+    classes: list[Level] | None = None
     is_wide: bool = False
     column_names: list[str] | None = field(default=None, compare=False)
     class_weights: tuple[float, ...] | None = None

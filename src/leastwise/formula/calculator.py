@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -208,7 +207,7 @@ class Calculator:
             return bands.for_singles(), values.astype(np.float32).astype(np.float64)
         return bands, values
 
-    def _state(self, call: Call) -> Any:
+    def _state(self, call: Call) -> object:
         if not isinstance(call.transform, Learner):
             return None
         require_enough(call, self.states.calls[call.text])
@@ -247,7 +246,7 @@ class Calculator:
         return as_double(values) if self._precise else values
 
 
-def require_enough(call: Call, state: Any) -> None:
+def require_enough(call: Call, state: object) -> None:
     """Refuse a state that was learned from rows too few or too alike."""
     assert isinstance(call.transform, Learner)
     if shortfall := call.transform.shortfall(state):

@@ -49,7 +49,7 @@ class Axis:
     has_spare: bool = False  # whether its last label stands for every unknown level
 
     def __len__(self) -> int:
-        return len(self.labels) - (self.omitted is not None)
+        return len(self.labels) if self.omitted is None else len(self.labels) - 1
 
     @cached_property
     def places(self) -> dict[Level, int]:
@@ -77,7 +77,9 @@ class Axis:
         return [key.replace("%", "%25").replace(KEY_JOINER, "%3A") for key in keys]
 
     def _label(self, column: int) -> str | None:
-        label = self.labels[column + (self.omitted is not None and column >= self.omitted)]
+        if self.omitted is not None and column >= self.omitted:
+            column += 1
+        label = self.labels[column]
         if label is None or isinstance(label, str):
             return label
         return spell_level(label, self.factor.kind) if self.factor.has_levels else str(label)

@@ -61,7 +61,7 @@ def learn(
 
 
 def _summaries(
-    tasks: list[tuple[Node, Callable[[Floats], Any]]],
+    tasks: list[tuple[Node, Callable[[Floats], object]]],
     types: Mapping[str, ColumnType],
     states: States,
     frequency: str | None,

@@ -7,7 +7,6 @@ import math
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Any
 
 from leastwise import limits
 from leastwise.errors import UsageError, option, quoted
@@ -34,7 +33,8 @@ from leastwise.formula.syntax import (
     show,
 )
 from leastwise.formula.tokens import BACKTICKS, Token, fault, tokenise
-from leastwise.transforms.categories import Category
+from leastwise.transforms.base import Constant
+from leastwise.transforms.categories import Category, Level
 from leastwise.transforms.events import Indicators
 from leastwise.transforms.lag import Lag
 
@@ -99,9 +99,9 @@ class _Parser:
                 raise self._fault(f"'||' has no meaning here.\n{RANDOM_EFFECTS}", bar)
             later.append(self._expression(_IN_A_PART))
             if self._takes("~"):
-                absorbed, endogenous = (None, *later)[-2:]
-                return Parts(terms, absorbed, endogenous, self._expression(_IN_A_PART))
-        if later[1:]:
+                absorbed = later[0] if len(later) == 2 else None
+                return Parts(terms, absorbed, later[-1], self._expression(_IN_A_PART))
+        if len(later) > 1:
             message = (
                 "a third part needs a '~', between the endogenous terms and their instruments.\n"
                 f"To absorb this too, join it with '+'; to cluster, pass {option('cluster')}."
@@ -130,7 +130,9 @@ class _Parser:
                     cure = "For 'either', write one '|'." if self._open_calls else RANDOM_EFFECTS
                     raise self._fault(f"'||' has no meaning here.\n{cure}", sign)
                 else:  # powers alone group from the right
-                    operand = self._expression(precedence + (precedence != POWER))
+                    operand = self._expression(
+                        precedence if precedence == POWER else precedence + 1
+                    )
                 links.append(Link(sign.at, sign.text, operand))
             node = Chain(node.at, node, tuple(links))
         self._depth -= 1
@@ -284,12 +286,12 @@ class _Parser:
         self._ahead.pop()
         return keyword
 
-    def _constant(self) -> Any:
+    def _constant(self) -> Constant:
         """A scalar, or a list of them as Python or R writes one."""
         bracket = self._ahead[-2] if self._sees_call() else self._next
         if not (closer := self._list_closer()):
             return self._range()
-        items: list[Any] = []
+        items: list[Level] = []
         while not self._sees(closer):
             item = self._range()
             items += item if isinstance(item, tuple) else [item]
@@ -298,7 +300,7 @@ class _Parser:
         self._expect(closer, bracket)
         return tuple(items)
 
-    def _range(self) -> Any:
+    def _range(self) -> Constant:
         """A scalar, or the whole numbers 6:8 as R writes them."""
         token, first = self._next, self._scalar()
         if not self._takes(":"):
@@ -312,10 +314,10 @@ class _Parser:
             raise self._fault(message, token)
         return tuple(range(first, last + 1))
 
-    def _scalar(self) -> str | bool | int | float:
+    def _scalar(self) -> Level:
         is_negative = self._takes("-")
         kind, text, *_ = self._next
-        value: str | bool | int | float
+        value: Level
         if kind == "number":
             value = -float(text) if is_negative else float(text)
             if not math.isfinite(value):

@@ -64,7 +64,7 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
     }
 
 
-def from_dict(saved: Any) -> FormulaDesign:
+def from_dict(saved: object) -> FormulaDesign:
     try:
         return _restore(typed(saved, dict))
     except (KeyError, TypeError, ValueError) as error:  # our own errors are ValueErrors too
@@ -146,7 +146,7 @@ def _fills(design: FormulaDesign, saved: dict[str, Any]) -> Fills:
 def _saved_effects(design: FormulaDesign, effects: Effects) -> dict[str, Any]:
     labels = [design.levels.absorbed[one.key] for one in design.absorbed]
 
-    def in_order(category: int, values: Any) -> Any:
+    def in_order(category: int, values: pl.Series | Floats | Ints) -> object:
         ordered = values[labels[category].order]
         if isinstance(ordered, pl.Series) and ordered.dtype == pl.String:
             return ordered.to_list()
@@ -185,7 +185,7 @@ def _with_effects(design: FormulaDesign, saved: dict[str, Any]) -> FormulaDesign
             raise ValueError(f"{quoted(absorbed.name)} has a level twice, or none")
         places.append(keys_of(cells).argsort())
 
-    def by_code(category: int, values: Any) -> Any:
+    def by_code(category: int, values: object) -> Floats:
         return decode(values, len(places[category]), gaps=True)[places[category]]
 
     def by_category(values: Any) -> list[Floats]:
@@ -215,7 +215,7 @@ def _island_numbers(saved: Floats) -> Ints:
     return saved.astype(np.int32)
 
 
-def _levels(design: FormulaDesign, saved: Any) -> SeenLevels:
+def _levels(design: FormulaDesign, saved: object) -> SeenLevels:
     listed, widths = {}, {}
     for factor in dict.fromkeys([design.outcome, *design.factors]):
         if not (factor.has_levels or has_events(factor) or factor.role is Role.SPARSE):
@@ -241,19 +241,20 @@ def _saved_levels(levels: Iterable[Level]) -> list[Level]:
     return [constant_text(one) if one in _INFINITIES.values() else one for one in levels]
 
 
-def _number(saved: Any, kind: Kind) -> Level:
+def _number(saved: object, kind: Kind) -> Level:
     if isinstance(saved, str) and saved in _INFINITIES:
         return _INFINITIES[saved]
     return cell_level(finite_numbers([int(saved) if isinstance(saved, bool) else saved])[0], kind)
 
 
-def _values(factor: Factor, saved: Any) -> list[Level]:
+def _values(factor: Factor, saved: object) -> list[Level]:
     values: list[Level]
     if factor.kind is Kind.TEXT:
         values = typed(saved, list[str])
     else:
-        made_up = [one for one in typed(saved, list) if factor.averages and one in (MISSING, OTHER)]
-        values = [*(_number(it, factor.kind) for it in saved if it not in made_up), *made_up]
+        written = typed(saved, list)
+        made_up = [one for one in written if factor.averages and one in (MISSING, OTHER)]
+        values = [*(_number(it, factor.kind) for it in written if it not in made_up), *made_up]
     if len(set(values)) < len(values):
         raise ValueError(f"{factor.subject} has a level twice")
     return values

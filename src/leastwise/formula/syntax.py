@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from leastwise.formula.tokens import is_bare
 from leastwise.transforms.base import Transform
@@ -173,7 +173,7 @@ def source_of(column: str) -> str:
     return column.source if isinstance(column, Lagged) else column
 
 
-def constant_text(value: Any) -> str:
+def constant_text(value: object) -> str:
     if isinstance(value, tuple):
         return f"[{', '.join(map(constant_text, value))}]"
     return repr(value).replace("inf", "Inf") if isinstance(value, float) else repr(value)

@@ -188,7 +188,8 @@ class Expansion:
 
     def _count_steps(self, steps: int, terms: _Terms, at: int) -> None:
         self._steps += steps
-        if len(terms) - (_INTERCEPT in terms) > limits.TERMS or self._steps > _MOST_STEPS:
+        count = len(terms) - 1 if _INTERCEPT in terms else len(terms)
+        if count > limits.TERMS or self._steps > _MOST_STEPS:
             raise fault(
                 self._formula,
                 at,

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
@@ -27,7 +26,7 @@ class Roles:
     censoring: Floats | None = None  # 0 where y is exact; 1 or −1 where the truth is above or below
     entry: Floats | None = None  # the time from which the row is at risk, until y
     offset: Floats | None = None  # added to the scores
-    cluster: NDArray[Any] | None = None  # keys of 64 bits: rows, or rows × ways
+    cluster: Ints | None = None  # keys of 64 bits: rows, or rows × ways
     time: Floats | None = None
     absorbed: Ints | None = None  # rows × categories: the levels whose effects are to be fitted
 
@@ -178,7 +177,7 @@ def join_batches(batches: Sequence[Batch]) -> Batch:
     if later:
         dense = np.empty((sum(map(len, batches)), dense.shape[1]))
         np.concatenate([batch.x.dense for batch in batches], out=dense)
-        block = block and join_blocks([batch.x.block for batch in batches])
+        block = block and join_blocks([batch.x.block for batch in batches if batch.x.block])
     x = Matrix(np.ascontiguousarray(dense, dtype=np.float64), first.x.dense_at, block)
     roles = {
         name: np.concatenate([getattr(batch.roles, name) for batch in batches])
@@ -198,7 +197,7 @@ def repetitions(frequency: Floats) -> Iterator[tuple[Ints, Ints]]:
         yield rows, ends[rows] - 1 - places
 
 
-def combine_keys(keys: Sequence[NDArray[Any]]) -> Ints:
+def combine_keys(keys: Sequence[Ints]) -> Ints:
     """One key for each combination of these, which have 64 bits each. It is a hash."""
     first, *others = (key.view(np.int64) for key in keys)
     for other in others:
@@ -206,7 +205,7 @@ def combine_keys(keys: Sequence[NDArray[Any]]) -> Ints:
     return first
 
 
-def random_keys(counters: NDArray[Any], seed: int = 0) -> Ints:
+def random_keys(counters: Ints, seed: int = 0) -> Ints:
     """A random 63-bit number for each counter: SplitMix64, started from the seed."""
     state = counters.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     state += np.random.SeedSequence(seed).generate_state(1, np.uint64)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +14,15 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.compiled import calls
 from leastwise.compiled.arguments import Entries
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 
 @dataclass(frozen=True, eq=False)
 class Sparse:
     """Words, sparse input, or numbers by category: a SciPy CSR array with no repeated entries."""
 
-    csr: Any
+    csr: csr_array
 
     @property
     def width(self) -> int:
@@ -72,7 +75,7 @@ class Codes:
         return Entries.of_codes(self.codes, self.width)
 
     @cached_property
-    def csr(self) -> Any:
+    def csr(self) -> csr_array:
         is_set = self.codes > 0
         if self.size and is_set.all():  # as for hashes
             starts = np.arange(0, self.size + 1, self.codes.shape[1], dtype=np.int32)
@@ -103,7 +106,7 @@ class BasisProduct:
     """Another block times a sparse basis. The product may be dense, so it is seldom made."""
 
     block: Codes | Sparse | BasisProduct
-    basis: Any
+    basis: csr_array
 
     @property
     def width(self) -> int:
@@ -114,7 +117,7 @@ class BasisProduct:
         return self.block.size
 
     @cached_property
-    def csr(self) -> Any:
+    def csr(self) -> csr_array:
         return (self.block.csr @ self.basis).sorted_indices()
 
     @cached_property
@@ -158,22 +161,22 @@ class Renumbering:
         return Sparse(csr_of(csr.data, codes - 1, csr.indptr, len(self.columns)))
 
 
-def join_blocks(blocks: Sequence[Any]) -> Codes | Sparse:
-    if all(isinstance(one, Codes) for one in blocks):
-        first: Codes = blocks[0]
-        return replace(first, codes=np.concatenate([one.codes for one in blocks]))
+def join_blocks(blocks: Sequence[Codes | Sparse | BasisProduct]) -> Codes | Sparse:
+    codes = [one.codes for one in blocks if isinstance(one, Codes)]
+    if len(codes) == len(blocks):
+        return Codes(np.concatenate(codes), blocks[0].width)
     from scipy.sparse import vstack
 
     return Sparse(vstack([one.csr for one in blocks], format="csr"))
 
 
-def csr_of(values: Floats, columns: Ints, starts: Ints, width: int) -> Any:
+def csr_of(values: Floats, columns: Ints, starts: Ints, width: int) -> csr_array:
     from scipy.sparse import csr_array
 
     return csr_array((values.ravel(), columns.ravel(), starts), shape=(len(starts) - 1, width))
 
 
-def with_entries(csr: Any, entries: Floats) -> Any:
+def with_entries(csr: csr_array, entries: Floats) -> csr_array:
     """A sparse array of the same pattern, with other entries."""
     return csr_of(entries, csr.indices, csr.indptr, csr.shape[1])
 

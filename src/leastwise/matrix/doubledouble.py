@@ -11,6 +11,7 @@ import math
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from leastwise.arrays import Floats
 from leastwise.compiled import calls
@@ -26,7 +27,7 @@ class Double:
     __slots__ = ("high", "low")
     __array_ufunc__ = None  # so that `ndarray + Double` comes to `__radd__`
 
-    def __init__(self, high: Any, low: Any = None) -> None:
+    def __init__(self, high: ArrayLike, low: ArrayLike | None = None) -> None:
         self.high: Floats = as_floats(high)
         self.low: Floats = np.zeros_like(self.high) if low is None else as_floats(low)
 
@@ -52,14 +53,14 @@ class Double:
     def __getitem__(self, index: Any) -> Double:
         return _pair(self.high[index], self.low[index])
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: Any, value: Operand) -> None:
         value = as_double(value)
         self.high[index], self.low[index] = value.high, value.low
 
     def __neg__(self) -> Double:
         return _pair(-self.high, -self.low)
 
-    def __add__(self, other: Any) -> Double:
+    def __add__(self, other: Operand) -> Double:
         if not isinstance(other, Double):
             high, error = _exact_sum(self.high, other)
             return _normalise(high, error + self.low)
@@ -68,25 +69,25 @@ class Double:
         partial = _normalise(high, error + low)
         return _normalise(partial.high, partial.low + low_error)
 
-    def __sub__(self, other: Any) -> Double:
+    def __sub__(self, other: Operand) -> Double:
         return self.__add__(-other)
 
-    def __rsub__(self, other: Any) -> Double:
+    def __rsub__(self, other: Operand) -> Double:
         return (-self).__add__(other)
 
-    def __mul__(self, other: Any) -> Double:
+    def __mul__(self, other: Operand) -> Double:
         if not isinstance(other, Double):
             high, error = _exact_product(self.high, other)
             return _normalise(high, error + self.low * other)
         high, error = _exact_product(self.high, other.high)
         return _normalise(high, error + (self.high * other.low + self.low * other.high))
 
-    def __truediv__(self, other: Any) -> Double:
+    def __truediv__(self, other: Operand) -> Double:
         other = as_double(other)
         quotient = self.high / other.high
         return _normalise(quotient, (self - other * quotient).high / other.high)
 
-    def __rtruediv__(self, other: Any) -> Double:
+    def __rtruediv__(self, other: Operand) -> Double:
         return as_double(other) / self
 
     def __pow__(self, exponent: int) -> Double:
@@ -98,7 +99,7 @@ class Double:
         half = self ** (exponent // 2)
         return half * half * self if exponent % 2 else half * half
 
-    def __matmul__(self, other: Any) -> Double:
+    def __matmul__(self, other: Operand) -> Double:
         """The product of two matrices, right to about 1e-31 ‖row‖ ‖column‖ in each entry."""
         right = as_double(other)
         is_here = type(self.high) is type(right.high) is np.ndarray
@@ -117,7 +118,7 @@ class Double:
             total += head.T @ right_tails[depth]
         return total + left.high.T @ right_tails[0]
 
-    def __rmatmul__(self, other: Any) -> Double:
+    def __rmatmul__(self, other: Operand) -> Double:
         return as_double(other) @ self
 
     __radd__ = __add__
@@ -125,9 +126,10 @@ class Double:
 
 
 Numbers: TypeAlias = Floats | Double
+Operand: TypeAlias = Numbers | float
 
 
-def as_double(value: Any) -> Double:
+def as_double(value: Operand) -> Double:
     return value if isinstance(value, Double) else Double(value)
 
 
@@ -185,19 +187,19 @@ def _normalise(high: Floats, low: Floats) -> Double:
     return _pair(total, low - (total - high))
 
 
-def _exact_sum(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+def _exact_sum(a: Floats, b: Floats | float) -> tuple[Floats, Floats]:
     total = a + b
     b_part = total - a
     return total, (a - (total - b_part)) + (b - b_part)
 
 
-def _exact_product(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+def _exact_product(a: Floats, b: Floats | float) -> tuple[Floats, Floats]:
     (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
     product = a * b
     return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
 
 
-def _halves(a: Floats) -> tuple[Floats, Floats]:
+def _halves(a: Floats | float) -> tuple[Floats | float, Floats | float]:
     scaled = _SPLITTER * a
     high = scaled - (scaled - a)
     return high, a - high

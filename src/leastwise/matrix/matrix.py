@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from leastwise.matrix.blocks import (
     with_entries,
 )
 from leastwise.running.device import OnDevice
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,7 @@ class Matrix:
     low: Matrix | None = None
 
     @classmethod
-    def of(cls, array: Any) -> Matrix:
+    def of(cls, array: Floats | csr_array) -> Matrix:
         """Wrap a two-dimensional dense array or a CSR array."""
         if not hasattr(array, "indptr"):
             return cls(array, np.arange(array.shape[1]))
@@ -60,7 +63,7 @@ class Matrix:
         return int(self.dense.size + (self.block.size if self.block else 0))
 
     @property
-    def sparse(self) -> Any:
+    def sparse(self) -> csr_array:
         """The block's entries as a CSR array, or None."""
         return self.block and self.block.csr
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import overload
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,13 @@ class Names(Sequence[str]):
     def __len__(self) -> int:
         return self.width
 
-    def __getitem__(self, index: Any) -> Any:
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+
+    def __getitem__(self, index: int | slice) -> str | list[str]:
         column = range(self.width)[index]
         return list(map(self.spell, column)) if isinstance(column, range) else self.spell(column)
 

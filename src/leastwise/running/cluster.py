@@ -7,11 +7,15 @@ import itertools
 import uuid
 from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from leastwise.errors import Caveat, DataError, UsageError, quoted
 from leastwise.running.progress import progress
-from leastwise.running.stream import Part, Stream, for_dask, merge_all, run_steps
+from leastwise.running.stream import Part, Step, Stream, for_dask, merge_all, run_steps
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
 
 T = TypeVar("T")
 
@@ -19,7 +23,7 @@ _CONNECT_SECONDS = 5
 _FAN_IN = 8
 
 
-def runner_for(client: Any) -> Cluster | None:
+def runner_for(client: Client | None) -> Cluster | None:
     if client is None:
         return None
     if not hasattr(client, "submit") or not hasattr(client, "nthreads"):
@@ -33,7 +37,7 @@ def runner_for(client: Any) -> Cluster | None:
 
 
 @contextlib.contextmanager
-def connect(address: str | None) -> Iterator[Any]:
+def connect(address: str | None) -> Iterator[Client | None]:
     """A client of the scheduler at this address, if there is an address."""
     if address is None:
         yield None
@@ -59,7 +63,7 @@ def connect(address: str | None) -> Iterator[Any]:
 class Cluster:
     """One task for each part, and a tree of tasks to merge. Dask reruns whatever a worker loses."""
 
-    client: Any
+    client: Client
     # The rows of each part, once a pass has counted them, by the identity of the list of parts.
     _lengths: dict[int, tuple[Sequence[Part], list[int]]] = field(default_factory=dict)
 
@@ -87,17 +91,20 @@ class Cluster:
         self._wait(kept)
         joining = self._send_steps((join,))
         # A task for each share, so that only the share travels to where it is joined.
-        hands = (
+        shares_by_place = (
             self.client.map(_CachedPart.share, kept, place=n, pure=False) for n in range(count)
         )
-        joined = [self.client.submit(_CachedPart.join, hand, joining, pure=False) for hand in hands]
+        joined = [
+            self.client.submit(_CachedPart.join, shares, joining, pure=False)
+            for shares in shares_by_place
+        ]
         return Stream([_OnWorker(future) for future in joined], dealt.expected_rows, runner=self)
 
-    def number(self, stream: Stream[Any]) -> None:
+    def number(self, stream: Stream[object]) -> None:
         if id(stream.parts) not in self._lengths and len(stream.parts) > 1:
             self.sum(Stream(stream.parts, steps=(len,)))
 
-    def _submit(self, task: Callable[..., Any], stream: Stream[Any]) -> list[Any]:
+    def _submit(self, task: Callable[..., object], stream: Stream[object]) -> list[Future]:
         self._await_worker()
         _, lengths = self._lengths.get(id(stream.parts), (None, [0] * len(stream.parts)))
         starts = [0, *itertools.accumulate(lengths)][:-1]
@@ -106,7 +113,7 @@ class Cluster:
         keys = [f"leastwise-{uuid.uuid4().hex}" for _ in parts]
         return list(self.client.map(task, parts, starts, steps=steps, key=keys))
 
-    def _send_steps(self, steps: tuple[Callable[[Any], Any], ...]) -> Any:
+    def _send_steps(self, steps: tuple[Step, ...]) -> Future:
         """Sent once, not with every task: the steps hold the design and the current weights."""
         return self.client.submit(_Steps.unwrap, _Steps(steps), pure=False)
 
@@ -124,7 +131,7 @@ class Cluster:
                 "Start the cluster again, and make a new client."
             ) from fault
 
-    def _wait(self, futures: list[Any]) -> None:
+    def _wait(self, futures: list[Future]) -> None:
         from distributed import as_completed
 
         with progress("reading") as show:
@@ -136,7 +143,7 @@ class Cluster:
                             self._result(earlier)
                 show(done / len(futures), f"{done:,} of {len(futures):,} parts")
 
-    def _result(self, future: Any) -> Any:
+    def _result(self, future: Future) -> Any:
         from concurrent.futures import CancelledError
 
         from distributed import KilledWorker
@@ -154,7 +161,7 @@ class Cluster:
 class _Steps:
     """Opaque to Dask, which would take a tuple that starts with a function for a call."""
 
-    steps: tuple[Callable[[Any], Any], ...]
+    steps: tuple[Step, ...]
 
     def unwrap(self) -> _Steps:
         return self
@@ -174,8 +181,8 @@ class _CachedPart:
         return cls([item for _, item in steps.run_on(part, position)])
 
     @classmethod
-    def join(cls, hand: list[_CachedPart], steps: _Steps) -> _CachedPart:
-        return cls([steps.steps[0]([item for kept in hand for item in kept.items])])
+    def join(cls, shares: list[_CachedPart], steps: _Steps) -> _CachedPart:
+        return cls([steps.steps[0]([item for kept in shares for item in kept.items])])
 
     def share(self, place: int) -> _CachedPart:
         return _CachedPart([shares[place] for shares in self.items])
@@ -190,9 +197,9 @@ class _CachedPart:
 
 @dataclass(frozen=True)
 class _OnWorker:
-    future: Any
+    future: Future
 
-    def for_dask(self, client: Any) -> Any:
+    def for_dask(self, client: Client) -> Future:
         return self.future
 
     def read(self, position: int) -> Iterator[Sized]:
@@ -201,6 +208,6 @@ class _OnWorker:
         return kept.read(position)
 
 
-def _sum_part(part: Part, position: int, steps: _Steps) -> tuple[Any, list[int], list[Caveat]]:
+def _sum_part(part: Part, position: int, steps: _Steps) -> tuple[object, list[int], list[Caveat]]:
     rows, summary = merge_all(steps.run_on(part, position))
     return summary, [rows], list(getattr(part, "warnings", []))

@@ -7,11 +7,13 @@ whatever sums over the rows comes back as a NumPy array. A call that it does not
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import DTypeLike
 
 _RUN_ROWS = 512  # a GPU's matrix product adds up one long run; these keep its rounding in bounds
 _MOST_RUN_CELLS = 2**26
@@ -47,7 +49,7 @@ def adopt(values: Any) -> Any:
     return np.from_dlpack(values, device="cpu")
 
 
-def _has_float64(xp: Any, device: Any) -> bool:
+def _has_float64(xp: ModuleType, device: object) -> bool:
     """Apple's GPUs refuse it. JAX, unless told otherwise, gives float32 in its place."""
     try:
         return bool(xp.asarray(np.zeros(0), device=device).dtype == xp.float64)
@@ -72,7 +74,7 @@ def to_device_of(table: Any, values: Any) -> Any:
 class OnDevice(NDArrayOperatorsMixin):
     """Rows come first, except after `.T`. The caller's array is never written to."""
 
-    def __init__(self, array: Any, xp: Any, dtype: Any = None) -> None:
+    def __init__(self, array: Any, xp: ModuleType, dtype: DTypeLike | None = None) -> None:
         self.array, self.xp = array, xp
         kinds = {"bool": np.bool_, "integral": np.int64, "complex floating": np.complex128}
         own = next((kinds[kind] for kind in kinds if xp.isdtype(array.dtype, kind)), np.float64)
@@ -83,7 +85,7 @@ class OnDevice(NDArrayOperatorsMixin):
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Any:
         return self._to_host(self._floats(self)).astype(dtype or self.dtype)
 
     def __getattr__(self, name: str) -> Any:
@@ -112,7 +114,7 @@ class OnDevice(NDArrayOperatorsMixin):
     def reshape(self, *shape: int) -> OnDevice:
         return self._like(self.xp.reshape(self.array, shape))
 
-    def astype(self, dtype: Any, copy: bool = True) -> OnDevice:
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> OnDevice:
         return OnDevice(self.array, self.xp, dtype)
 
     def sum(self, axis: int | None = None) -> Any:
@@ -135,7 +137,7 @@ class OnDevice(NDArrayOperatorsMixin):
     def all(self) -> bool:
         return bool(self.xp.all(self.array))
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         out = options.pop("out", (None,))[0]
         if ufunc is np.matmul:
             result = self._matmul(*inputs)
@@ -155,7 +157,7 @@ class OnDevice(NDArrayOperatorsMixin):
             return own(self, *args, **kwargs)
         return function(*map(_as_numpy, args), **kwargs)
 
-    def _numpy_column_stack(self, parts: Any) -> OnDevice:
+    def _numpy_column_stack(self, parts: Sequence[OnDevice]) -> OnDevice:
         arrays = (self._floats(part) for part in parts)
         tables = [array[:, None] if array.ndim == 1 else array for array in arrays]
         return OnDevice(self.xp.concat(tables, axis=1), self.xp)

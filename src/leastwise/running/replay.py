@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from typing import Generic, TypeVar
 
 from leastwise.errors import DataError
 from leastwise.running.spool import Spool
 
-T = TypeVar("T")
+T = TypeVar("T", bound=Sized)
 
 # What can be read again of a stream that is not kept whole.
 HEAD_ROWS = 200_000

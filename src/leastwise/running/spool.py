@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections.abc import Iterator, Sized
 from dataclasses import dataclass
-from typing import IO, Any, Generic, TypeVar
+from typing import IO, Generic, TypeVar
 
 from leastwise.errors import DataError
 
@@ -58,7 +58,7 @@ class Spool(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         return (self[index] for index in range(len(self)))
 
-    def _write(self, piece: Any) -> _OnDisk:
+    def _write(self, piece: object) -> _OnDisk:
         try:
             with self._lock:
                 if self._file is None:

@@ -6,15 +6,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
-from typing import Any, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar
 
 from leastwise.running.progress import progress
 from leastwise.running.spool import MEMORY_BUDGET, Spool
 from leastwise.running.threads import in_order
 
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+
 T = TypeVar("T", covariant=True)
 U = TypeVar("U")
 S = TypeVar("S")
+Step: TypeAlias = Callable[[Any], Any]  # each takes what the one before it gives
 
 
 class Part(Protocol):
@@ -33,7 +38,7 @@ class Runner(Protocol):
 
     def regroup(self, dealt: Stream[Any], join: Callable[[Any], U], count: int) -> Stream[U]: ...
 
-    def number(self, stream: Stream[Any]) -> None: ...
+    def number(self, stream: Stream[object]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Stream(Generic[T]):
 
     parts: Sequence[Part]
     expected_rows: int | None = None  # an estimate, for the progress bar
-    steps: tuple[Callable[[Any], Any], ...] = ()
+    steps: tuple[Step, ...] = ()
     runner: Runner | None = field(default=None, repr=False)
 
     def map(self, step: Callable[[T], U]) -> Stream[U]:
@@ -86,8 +91,8 @@ class Stream(Generic[T]):
         for shares in self.map(deal):
             for share in shares:
                 spool.append(share, share.nbytes)
-        hands = [_SpooledShares(spool, range(first, len(spool), count)) for first in range(count)]
-        return Stream(hands, steps=(join,)).cached(budget=budget)
+        parts = [_SpooledShares(spool, range(first, len(spool), count)) for first in range(count)]
+        return Stream(parts, steps=(join,)).cached(budget=budget)
 
     def head(self, rows: int) -> Stream[T]:
         """The first pieces, up to the one that brings the count to `rows`."""
@@ -140,7 +145,7 @@ class InMemory:
 
 @dataclass(frozen=True)
 class _Head:
-    stream: Stream[Any]
+    stream: Stream[object]
     rows: int
 
     def read(self, position: int) -> Iterator[Sized]:
@@ -197,12 +202,12 @@ def merge_all(summaries: Iterable[S]) -> S:
     return subtrees[0]
 
 
-def for_dask(part: Part, client: Any) -> Any:
+def for_dask(part: Part, client: Client) -> Part | Future:
     """What to hand a Dask task: the part itself, unless it has a future to stand for it."""
     return part.for_dask(client) if hasattr(part, "for_dask") else part
 
 
-def run_steps(steps: Sequence[Callable[[Any], Any]], piece: Any) -> tuple[int, Any]:
+def run_steps(steps: Sequence[Step], piece: Sized) -> tuple[int, Any]:
     """The rows that a piece had, and what the steps make of it."""
     count = len(piece)
     for step in steps:

@@ -11,7 +11,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
+
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -73,13 +77,13 @@ def borrow_blas_threads() -> Iterator[int]:
                 _Blas.limiter.restore_original_limits()
 
 
-def _blas() -> Any:
+def _blas() -> ThreadpoolController:
     # Finding the libraries takes milliseconds, and only SciPy brings another one in.
     return _find_blas("scipy.linalg" in sys.modules)
 
 
 @functools.cache
-def _find_blas(with_scipy: bool) -> Any:
+def _find_blas(with_scipy: bool) -> ThreadpoolController:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")

@@ -1,14 +1,19 @@
 """Arrow data, of which only the wanted columns reach Polars: it gives up on some types."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from leastwise.sources.files import library_faults
 from leastwise.sources.series import as_categories, as_series
 from leastwise.sources.sheet import Cells, Sheet, at_least, block_rows
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class Arrow(Sheet):
@@ -42,11 +47,11 @@ class Arrow(Sheet):
         """An unfinished query holds its database's connection."""
         getattr(self._data, "close", lambda: None)()
 
-    def _describe(self, schema: Any) -> None:
+    def _describe(self, schema: pa.Schema) -> None:
         self._schema, self.names = schema, schema.names
         self.row_labels, self.labels = pandas_notes((schema.metadata or {}).get(b"pandas"))
 
-    def _batches(self, places: Sequence[int]) -> Iterator[Any]:
+    def _batches(self, places: Sequence[int]) -> Iterator[pa.RecordBatch]:
         import pyarrow as pa
 
         with library_faults(self.origin):
@@ -55,7 +60,7 @@ class Arrow(Sheet):
             else:  # copied, or each column would keep all the others in memory
                 yield from (pa.concat_batches([batch.select(places)]) for batch in self._data)
 
-    def _series(self, table: Any) -> pl.Series:
+    def _series(self, table: pa.Table) -> pl.Series:
         import pyarrow as pa
 
         field = table.field(0)

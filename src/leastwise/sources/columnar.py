@@ -1,9 +1,11 @@
 """Files that store typed columns: Parquet and Arrow."""
 
+from __future__ import annotations
+
 import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -14,6 +16,9 @@ from leastwise.sources.files import DiskFile, File
 from leastwise.sources.frames import Query
 from leastwise.sources.options import Options
 from leastwise.sources.sheet import FileSheet, Sheet, at_least, block_rows, part_rows
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 def parquet(file: File, options: Options, expected: Sequence[str]) -> Sheet:
@@ -64,7 +69,7 @@ class ArrowFile(FileSheet, Arrow):
     def _lengths(self, reader: Any) -> list[int]:
         return [len(reader.get_batch(n)) for n in range(getattr(reader, "num_record_batches", 0))]
 
-    def _batches(self, places: Sequence[int]) -> Iterator[Any]:
+    def _batches(self, places: Sequence[int]) -> Iterator[pa.RecordBatch]:
         with self._reader(places) as reader:
             if hasattr(reader, "get_batch"):
                 reader = map(reader.get_batch, self._groups or range(reader.num_record_batches))
@@ -83,7 +88,7 @@ class ParquetFile(ArrowFile):
     def _lengths(self, reader: Any) -> list[int]:
         return [reader.metadata.row_group(n).num_rows for n in range(reader.num_row_groups)]
 
-    def _batches(self, places: Sequence[int]) -> Iterator[Any]:
+    def _batches(self, places: Sequence[int]) -> Iterator[pa.RecordBatch]:
         names = [self.names[place] for place in places]
         with self._reader(places) as reader:
             starts = [0, *itertools.accumulate(self._lengths(reader))]

@@ -17,8 +17,8 @@ from leastwise.sources.source import Sheets
 from leastwise.sources.streams import SheetStream
 from leastwise.sources.table import ColumnType, Source
 
-Levels = Mapping[str, Collection[str]]
-_NO_LEVELS: Levels = {}
+TextLevels = Mapping[str, Collection[str]]
+_NO_LEVELS: TextLevels = {}
 _NO_TYPES: Mapping[str, ColumnType] = {}
 
 
@@ -28,7 +28,7 @@ def as_source(
     keep_na: bool = False,
     rereadable: bool = True,
     types: Mapping[str, ColumnType] = _NO_TYPES,
-    levels: Levels = _NO_LEVELS,
+    levels: TextLevels = _NO_LEVELS,
 ) -> Source:
     """A source for any `data`.
 

@@ -83,9 +83,8 @@ class Delimited(FileSheet):
                 cuts.append((size, rows, lines))
             size, lines = size + len(text), lines + (count := records.count(text, "\n"))
             if self._dialect.quote and (rest or self._dialect.quote.encode() in text):
-                found = records.split_records(
-                    rest + text + b"\n" * (text[-1:] != b"\n"), self._dialect
-                )
+                end = b"" if text.endswith(b"\n") else b"\n"
+                found = records.split_records(rest + text + end, self._dialect)
                 count, rest = len(found.ends), found.rest
                 if len(rest) > limits.LINE_BYTES:
                     raise records.too_long(self.origin)
@@ -127,7 +126,7 @@ class Delimited(FileSheet):
         line, row, rest = self._header_lines + self._lines_above, self.first_row, b""
         for text in self._lines(size, 0 if self._lines_above else line):
             is_cut = not text.endswith(b"\n")
-            text = whole = rest + text + b"\n" * is_cut
+            text = whole = rest + text + b"\n" if is_cut else rest + text
             frame, is_even = self._try_parse(text, places, numeric) if not rest else (None, False)
             if not is_even:
                 found = records.split_records(text, self._dialect)

@@ -1,9 +1,11 @@
 """Workbooks. A sheet becomes cells of text, and is then judged as a CSV file is."""
 
+from __future__ import annotations
+
 import datetime as dt
 import io
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
 
@@ -16,7 +18,13 @@ from leastwise.sources.opendocument import Range, merged_in_ods
 from leastwise.sources.options import Options
 from leastwise.sources.sheet import SAMPLE_ROWS, Cells, FileSheet, block_rows
 
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet, CalamineWorkbook
+
+
 _DAY = dt.timedelta(days=1)
+
+_Cell: TypeAlias = str | bool | int | float | dt.date | dt.time | dt.timedelta
 
 
 class Worksheet(FileSheet):
@@ -64,7 +72,9 @@ class Worksheet(FileSheet):
     def sample(self, places: Sequence[int]) -> Cells:
         return self._block(self._rows[:SAMPLE_ROWS], places, ())
 
-    def _block(self, rows: list[Any], places: Sequence[int], numeric: Collection[int]) -> Cells:
+    def _block(
+        self, rows: list[list[_Cell]], places: Sequence[int], numeric: Collection[int]
+    ) -> Cells:
         columns, mark = {}, self.spelling.decimal or "."
         for place in places:
             cells = [row[place] for row in rows]
@@ -77,16 +87,18 @@ class Worksheet(FileSheet):
                 ]
             if dt.time in types and types <= {dt.time, str}:  # as a text file has them
                 cells = list(map(str, cells))
-            is_plain = place in numeric and types == {float}
-            cells = cells if is_plain else [_text(cell, mark) or None for cell in cells]
-            columns[place] = pl.Series(cells, dtype=pl.Float64 if is_plain else pl.String)
+            if place in numeric and types == {float}:
+                columns[place] = pl.Series(cells, dtype=pl.Float64)
+            else:
+                texts = [_text(cell, mark) or None for cell in cells]
+                columns[place] = pl.Series(texts, dtype=pl.String)
         return Cells(columns, len(rows), _texts(rows[-1]) if rows else ())
 
     def _choose(
-        self, book: Any, options: Options, expected: Sequence[str]
-    ) -> tuple[Any, layout.Guess, list[Caveat]]:
+        self, book: CalamineWorkbook, options: Options, expected: Sequence[str]
+    ) -> tuple[CalamineSheet, layout.Guess, list[Caveat]]:
         """The first sheet with the most of the expected names, and its header."""
-        best: list[tuple[Any, layout.Guess]] = []
+        best: list[tuple[CalamineSheet, layout.Guess]] = []
         most = 0
         for page in map(book.get_sheet_by_name, self._titles(book.sheet_names, options.sheet)):
             top = page.to_python(False, options.skip + layout.HEADER_LINES)[options.skip :]
@@ -117,7 +129,7 @@ class Worksheet(FileSheet):
         raise DataError(f"{self.origin} has no sheet {quoted(sheet)}.\n{advice}")
 
 
-def _body(page: Any, start: int, merged: Iterable[Range]) -> list[list[Any]]:
+def _body(page: CalamineSheet, start: int, merged: Iterable[Range]) -> list[list[_Cell]]:
     """The rows that are not blank. A cell that is merged downwards stands in each of its rows."""
     rows = enumerate(page.to_python(skip_empty_area=False)[start:], start)
     filled = {number: row for number, row in rows if any(str(cell).strip() for cell in row)}
@@ -128,7 +140,7 @@ def _body(page: Any, start: int, merged: Iterable[Range]) -> list[list[Any]]:
     return list(filled.values())
 
 
-def _text(cell: Any, decimal: str = ".") -> str:
+def _text(cell: _Cell, decimal: str = ".") -> str:
     if isinstance(cell, dt.time):
         cell = dt.datetime.combine(dt.date.min, cell) - dt.datetime.min
     if isinstance(cell, dt.timedelta):
@@ -140,11 +152,11 @@ def _text(cell: Any, decimal: str = ".") -> str:
     return str(cell).lower() if isinstance(cell, bool) else str(cell)
 
 
-def _texts(row: Sequence[Any]) -> list[str]:
+def _texts(row: Sequence[_Cell]) -> list[str]:
     return [_text(cell).strip() for cell in row]
 
 
-def _as_duration(cell: dt.date) -> Any:
+def _as_duration(cell: dt.date) -> dt.date | dt.timedelta:
     """Since the day 0 of either of Excel's calendars, if it is so early a date."""
     start = {1900: dt.datetime(1899, 12, 31), 1904: dt.datetime(1904, 1, 1)}.get(cell.year)
     return dt.datetime.fromisoformat(str(cell)) - start if start else cell

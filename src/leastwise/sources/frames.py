@@ -1,18 +1,25 @@
 """Data in memory: Polars and pandas frames, dicts of columns, and lazy frames."""
 
+from __future__ import annotations
+
 import itertools
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from operator import methodcaller
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from leastwise.errors import DataError, counted, quoted
 from leastwise.sources.files import library_faults
 from leastwise.sources.series import as_series
 from leastwise.sources.sheet import SAMPLE_ROWS, Cells, Sheet, block_rows, part_rows
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
 
 
 class Frame(Sheet):
@@ -50,7 +57,7 @@ class Frame(Sheet):
 class _PandasColumns(dict[int, Any]):
     """A pandas frame's columns by place, each taken out at most once: that is slow."""
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: pd.DataFrame) -> None:
         self._frame = frame
 
     def __missing__(self, place: int) -> Any:
@@ -94,7 +101,7 @@ def _batches(query: pl.LazyFrame, width: int) -> Iterator[pl.DataFrame]:
 class DaskFrame(Sheet):
     """Read only once it is split into its partitions."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: dd.DataFrame) -> None:
         self.names, self.rows_from = [str(name) for name in data.columns], data
 
     def blocks(self, places: Sequence[int], numeric: Collection[int] = ()) -> Iterator[Cells]:
@@ -179,5 +186,5 @@ def _as_column(name: str, values: Any) -> Any:
     return np.asarray(values) if hasattr(values, "__array__") else list(values)
 
 
-def _without_index(column: Any) -> Any:
+def _without_index(column: pd.Series) -> NDArray[np.generic] | pd.api.extensions.ExtensionArray:
     return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array

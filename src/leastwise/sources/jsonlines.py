@@ -3,7 +3,6 @@
 import contextlib
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any
 
 import polars as pl
 
@@ -89,7 +88,7 @@ class JsonLines(FileSheet):
             columns[place] = pl.Series([[]] * len(values)) if is_nested else as_series(values)
         return Cells(columns, len(records))
 
-    def _records(self, text: bytes, lines_above: int) -> Iterator[dict[str, Any]]:
+    def _records(self, text: bytes, lines_above: int) -> Iterator[dict[str, object]]:
         for number, line in enumerate(text.splitlines(), lines_above + 1):
             try:
                 record = json.loads(line.decode()) if line.strip() else ...

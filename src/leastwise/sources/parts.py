@@ -1,11 +1,13 @@
 """The shares of a table that are read apart: a run of a sheet's rows, or some small files."""
 
+from __future__ import annotations
+
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
@@ -17,6 +19,9 @@ from leastwise.sources.headers import locate
 from leastwise.sources.sheet import Cells, Opener, Sheet, at_least, block_rows, runs_of
 from leastwise.sources.table import Chunk, Kind, Want
 from leastwise.sources.totals import GLANCE_ROWS, LastRows
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 
 class Contradiction(DataError):
@@ -39,7 +44,7 @@ class Part:
         """Whether it can be pickled. A stream has to be read by the process that holds it."""
         return getattr(self.sheets[0], "can_be_sent", True)
 
-    def for_dask(self, client: Any) -> Any:
+    def for_dask(self, client: Client) -> Self | Future:
         """What to hand a Dask task: this part or, if the cluster makes its rows, a future of it."""
         part, sheet = self, self.sheets[0]
         if isinstance(sheet, Sheet) and sheet.whole and not sheet.spelling.is_file:
@@ -69,7 +74,7 @@ class Part:
         rows = block_rows(len(self.columns)) // 2
         return (_join_chunks(*held) for run in alike for held in at_least(rows, run))
 
-    def _with_frame(self, frame: Any) -> Self:
+    def _with_frame(self, frame: object) -> Self:
         return replace(self, sheets=[it.copy_with(rows_from=frame) for it in self.sheets])  # type: ignore[union-attr]
 
     def _chunks(self, position: int) -> Iterator[Chunk]:

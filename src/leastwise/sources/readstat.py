@@ -108,7 +108,7 @@ class StatisticsFile(FileSheet):
                 ) from fault
 
 
-def _distinct(labels: Mapping[Any, str]) -> dict[str, str]:
+def _distinct(labels: Mapping[float | str, str]) -> dict[str, str]:
     """By the codes as text. Codes that share a label stay apart."""
     texts = {str(code).removesuffix(".0"): tidy(label) for code, label in labels.items()}
     uses = Counter(texts.values())

@@ -1,15 +1,21 @@
 """Objects in S3, fetched by PyArrow with the credentials of the environment."""
 
+from __future__ import annotations
+
 import contextlib
 import fnmatch
 import functools
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from leastwise.errors import DataError, UsageError, printable
 from leastwise.sources.files import File, changed_error
+
+if TYPE_CHECKING:
+    from pyarrow.fs import FileSystem
+
 
 URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _USER = re.compile(r"(?<=://)(?:[^/]*|[^/]*:.*)@")
@@ -119,13 +125,13 @@ def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
     return fnmatch.fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
 
 
-def _store(key: str) -> Any:
+def _store(key: str) -> FileSystem:
     settings = sorted(pair for pair in os.environ.items() if pair[0].startswith("AWS_"))
     return _connect(key.partition("/")[0], *settings)
 
 
 @functools.lru_cache(maxsize=8)
-def _connect(bucket: str, *settings: tuple[str, str]) -> Any:
+def _connect(bucket: str, *settings: tuple[str, str]) -> FileSystem:
     from pyarrow import fs
 
     given = dict(settings).get

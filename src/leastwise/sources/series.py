@@ -1,18 +1,26 @@
 """A list, or an array of NumPy, pandas or Arrow, as a Polars series."""
 
+from __future__ import annotations
+
 import contextlib
 import datetime
 import decimal
 import json
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
+from leastwise.arrays import Mask
 from leastwise.errors import DataError, quoted
 from leastwise.sources import zones
 from leastwise.sources.cells import cells_as_text
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from pandas.api.extensions import ExtensionArray
+
 
 MOST_DECIMAL_DIGITS = 38  # that Polars can hold
 _PLAIN_TYPES = pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Null
@@ -49,7 +57,7 @@ def _from_polars(column: pl.Series) -> pl.Series:
     return _from_extension(table) if _extension(table.field(0)) else column
 
 
-def _from_arrow(column: Any) -> pl.Series:
+def _from_arrow(column: pa.Array | pa.ChunkedArray | pa.Table) -> pl.Series:
     """An array or, with the notes that its field has, a table of one column."""
     import pyarrow as pa
 
@@ -74,7 +82,7 @@ def _from_arrow(column: Any) -> pl.Series:
         ) from fault
 
 
-def _from_wide_decimals(column: Any) -> pl.Series:
+def _from_wide_decimals(column: pa.Array) -> pl.Series:
     """Whole numbers may be IDs, and keep every digit if they fit. The rest become floats."""
     import pyarrow as pa
 
@@ -93,7 +101,7 @@ def _from_bytes(column: pl.Series) -> pl.Series:
         return _from_objects(column.to_list())
 
 
-def _from_arrow_times(column: Any, dtype: Any) -> pl.Series:
+def _from_arrow_times(column: pa.Array, dtype: pa.DataType) -> pl.Series:
     import pyarrow as pa
     from pyarrow.compute import local_timestamp
 
@@ -105,7 +113,7 @@ def _from_arrow_times(column: Any, dtype: Any) -> pl.Series:
     return utc.dt.replace_time_zone("UTC")  # nothing tells the rules of such a zone
 
 
-def _extension(field: Any) -> tuple[str, bytes] | None:
+def _extension(field: pa.Field) -> tuple[str, bytes] | None:
     """The name and the settings of a field's extension type, whether PyArrow knows it or not."""
     if name := getattr(field.type, "extension_name", None):
         return name, getattr(field.type, "__arrow_ext_serialize__", bytes)()
@@ -115,7 +123,7 @@ def _extension(field: Any) -> tuple[str, bytes] | None:
     return None
 
 
-def _from_extension(table: Any) -> pl.Series:
+def _from_extension(table: pa.Table) -> pl.Series:
     """pandas' periods and intervals are what they were in the frame; others, what they store."""
     import pyarrow as pa
 
@@ -151,7 +159,7 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> pl.Series:
     return _from_objects(array.tolist())
 
 
-def _from_pandas(array: Any) -> pl.Series:
+def _from_pandas(array: ExtensionArray) -> pl.Series:
     pandas, dtype = sys.modules["pandas"], array.dtype
     if isinstance(dtype, pandas.CategoricalDtype):
         codes = _with_nulls(pl.Series(array.codes.astype(np.uint32)), array.codes < 0)
@@ -170,7 +178,7 @@ def _from_pandas(array: Any) -> pl.Series:
     return _from_numpy(np.asarray(array))
 
 
-def _with_nulls(column: pl.Series, is_missing: Any) -> pl.Series:
+def _with_nulls(column: pl.Series, is_missing: Mask) -> pl.Series:
     return column.set(pl.Series(is_missing), None) if is_missing.any() else column
 
 
@@ -197,7 +205,7 @@ def _from_objects(values: list[Any]) -> pl.Series:
     return pl.Series(values=cells, dtype=pl.String)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """A Python value, with None for every library's way of saying that there is none."""
     if isinstance(value, np.datetime64 | np.timedelta64):
         value = value.astype(f"{value.dtype.kind}8[us]").item()

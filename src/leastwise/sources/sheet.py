@@ -3,7 +3,7 @@
 import abc
 import copy
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import polars as pl
 
@@ -13,6 +13,8 @@ from leastwise.sources.files import File
 from leastwise.sources.options import Options
 from leastwise.sources.records import lines
 from leastwise.sources.series import as_series
+
+T = TypeVar("T")
 
 SAMPLE_ROWS = 1_000
 _BLOCK_ROWS = 2**17
@@ -132,7 +134,9 @@ def part_rows(width: int) -> int:
     return 8 * block_rows(width)
 
 
-def at_least(rows: int, pieces: Iterable[Any], length: Any = len) -> Iterator[list[Any]]:
+def at_least(
+    rows: int, pieces: Iterable[T], length: Callable[[Any], int] = len
+) -> Iterator[list[T]]:
     """Runs of pieces with that many rows, and then the rest. There is always one."""
     run, height, is_first = [], 0, True
     for piece in pieces:

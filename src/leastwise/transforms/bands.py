@@ -15,7 +15,7 @@ from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError
 from leastwise.expression import Value, first, of
 from leastwise.matrix.doubledouble import Numbers, as_float64
-from leastwise.transforms.base import Numeric, check_truth, check_whole, listed_numbers
+from leastwise.transforms.base import Constant, Numeric, check_truth, check_whole, listed_numbers
 from leastwise.transforms.splines import KnotLearner, Knots
 
 
@@ -114,7 +114,12 @@ class EvenBands(Bands, KnotLearner):
         return np.linspace(state.knots[0], state.knots[-1], self.count + 1)
 
 
-def cut(breaks: Any, labels: Any = True, include_lowest: bool = False, right: bool = True) -> Bands:
+def cut(
+    breaks: int | tuple[float, ...],
+    labels: Constant = True,
+    include_lowest: bool = False,
+    right: bool = True,
+) -> Bands:
     check_truth("include.lowest", include_lowest)
     check_truth("right", right)
     if isinstance(breaks, tuple):

@@ -16,6 +16,8 @@ from leastwise.expression import Value
 from leastwise.matrix.doubledouble import Numbers
 
 State = TypeVar("State")
+# An argument as a formula writes it: one value, or a list.
+Constant: TypeAlias = str | bool | int | float | tuple[str | bool | int | float, ...]
 
 # Each `yield` asks for a pass: it hands over a function that summarises the values of one chunk,
 # and gets back the sum of the summaries.
@@ -97,11 +99,13 @@ def check_truth(name: str, value: object) -> None:
         raise UsageError(f"{name} cannot be {value!r}.\nWrite {name}=True or {name}=False.")
 
 
-def listed_numbers(name: str, written: Any, may_be_infinite: bool = False) -> tuple[float, ...]:
+def listed_numbers(
+    name: str, written: Constant, may_be_infinite: bool = False
+) -> tuple[float, ...]:
     """A number or a list of them, from a formula, in ascending order."""
     values = written if isinstance(written, tuple) else (written,)
     for value in values:
-        if type(value) not in (int, float) or not (may_be_infinite or math.isfinite(value)):
+        if isinstance(value, str | bool) or not (may_be_infinite or math.isfinite(value)):
             raise UsageError(f"{name} cannot have {value!r}.\nGive numbers: {name}=[2, 5].")
     return tuple(sorted(map(float, values)))
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
+from leastwise.arrays import Floats
 from leastwise.expression import Value, chain, first, is_true, of
 from leastwise.matrix.doubledouble import Double, Numbers, as_float64
 from leastwise.transforms.base import Combination
@@ -65,5 +65,7 @@ def power(base: Numbers, exponent: Numbers) -> Numbers:
     return as_float64(base) ** as_float64(exponent)
 
 
-def _is_small_whole(power: Any) -> bool:
-    return not np.ndim(power) and abs(power) <= _LARGEST_EXACT_POWER and float(power).is_integer()
+def _is_small_whole(power: Floats) -> bool:
+    if np.ndim(power):
+        return False
+    return abs(float(power)) <= _LARGEST_EXACT_POWER and float(power).is_integer()

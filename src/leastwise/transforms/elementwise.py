@@ -96,7 +96,7 @@ class Round(Numeric):
 
     def apply(self, values: Numbers, state: None) -> list[Numbers]:
         x, scale = as_float64(values), 10.0 ** abs(self.digits)
-        there, back = (np.multiply, np.divide)[:: 1 if self.digits >= 0 else -1]
+        there, back = (np.multiply, np.divide) if self.digits >= 0 else (np.divide, np.multiply)
         scaled = there(x, scale)
         below, above = back(np.floor(scaled), scale), back(np.ceil(scaled), scale)
         gain = (above - x) - (x - below)

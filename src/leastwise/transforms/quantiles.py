@@ -57,7 +57,7 @@ def quantiles(intervals: int) -> Passes[Floats]:
     if not total:
         return np.empty(0)
     below, remainder = np.divmod(np.arange(intervals + 1) * (total - 1), intervals)
-    ranks = np.stack([below, below + (remainder > 0)])
+    ranks = np.stack([below, np.where(remainder > 0, below + 1, below)])
     while True:
         ends = np.cumsum(histogram.counts)
         places = np.searchsorted(ends, ranks, side="right")

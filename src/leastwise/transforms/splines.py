@@ -15,7 +15,14 @@ from leastwise.arrays import Floats
 from leastwise.errors import UsageError
 from leastwise.expression import Value, chebyshev_nodes, first, of, polynomial
 from leastwise.matrix.doubledouble import Numbers, as_float64
-from leastwise.transforms.base import Learner, Passes, check_whole, finite_numbers, listed_numbers
+from leastwise.transforms.base import (
+    Constant,
+    Learner,
+    Passes,
+    check_whole,
+    finite_numbers,
+    listed_numbers,
+)
 from leastwise.transforms.quantiles import quantiles
 
 
@@ -149,18 +156,20 @@ class NaturalSpline(Spline):
         return knots
 
 
-def bs(df: int | None = None, degree: int = 3, knots: Any = None) -> Spline:
+def bs(df: int | None = None, degree: int = 3, knots: Constant | None = None) -> Spline:
     check_whole("the degree", degree, 1, limits.POLYNOMIAL_DEGREE)
     df, inner = _size("bs", df, knots, degree)
     return Spline(df, degree, inner)
 
 
-def ns(df: int | None = None, knots: Any = None) -> Spline:
+def ns(df: int | None = None, knots: Constant | None = None) -> Spline:
     df, inner = _size("ns", df, knots, 1)
     return NaturalSpline(df, 3, inner)
 
 
-def _size(function: str, df: Any, knots: Any, least: int) -> tuple[int, tuple[float, ...]]:
+def _size(
+    function: str, df: int | None, knots: Constant | None, least: int
+) -> tuple[int, tuple[float, ...]]:
     """The number of columns, which is `least` with no inner knots, and the knots given."""
     inner = () if knots is None else listed_numbers("knots", knots)
     if knots is not None:
