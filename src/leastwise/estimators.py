@@ -9,11 +9,11 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from leastwise.api.fitting import fit
 from leastwise.api.model import Model, model_with_warnings
-from leastwise.arrays import Floats
+from leastwise.arrays import Data, Floats, PerRow
 from leastwise.dataset import Given, open_arrays
 from leastwise.dataset.alignment import column_names
 from leastwise.dataset.array_values import class_codes
@@ -26,6 +26,7 @@ from leastwise.formula.syntax import Name, show
 from leastwise.losses import Loss, get_loss, named
 from leastwise.matrix import Batch
 from leastwise.penalty import Penalty
+from leastwise.responses.base import Label
 from leastwise.results.prediction import Predictions
 from leastwise.solvers import GD, SGD
 from leastwise.solvers.table import choose, name_of
@@ -138,14 +139,14 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
             raise DataError("every sample weight is zero.\nGive some rows a positive weight.")
         return x, y, weights
 
-    def _frame(self, x: Any, reset: bool) -> Any:
+    def _frame(self, x: Data, reset: bool) -> Any:
         if column_names(x) is None:
             raise UsageError(
                 "a formula finds columns by name.\nPass a pandas or Polars frame as X."
             )
         return validate_data(self, x, reset=True, skip_check_array=True) if reset else x
 
-    def _scores(self, x: Any) -> Floats:
+    def _scores(self, x: Data) -> Floats:
         """Without the model's warnings of extrapolation, which a search would repeat by fold."""
         check_is_fitted(self)
         if self.formula is not None:
@@ -153,15 +154,15 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
             if not all(part.usable.all() for part in parts):
                 raise DataError("X has gaps, and every row needs a prediction.\nPass fill=True.")
             return np.concatenate([part.scores for part in parts])
-        x = validate_data(self, x, reset=False, accept_sparse="csr")
-        return self.model_._fit.scores(Batch(as_matrix(x), np.zeros(x.shape[0])))
+        array = validate_data(self, x, reset=False, accept_sparse="csr")
+        return self.model_._fit.scores(Batch(as_matrix(array), np.zeros(array.shape[0])))
 
     def _fit(
         self,
         rows: _Rows,
         solver: str | GD | SGD,
-        labels: list[Any] | None = None,
-        cluster: Any = None,
+        labels: list[Label] | None = None,
+        cluster: PerRow = None,
         is_batch: bool = False,
     ) -> Self:
         if self.formula is not None:
@@ -190,7 +191,7 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         self._fitted_with = self._model_parameters()
         return self
 
-    def _fit_formula(self, rows: _Rows, labels: list[Any] | None, cluster: Any) -> Self:
+    def _fit_formula(self, rows: _Rows, labels: list[Label] | None, cluster: PerRow) -> Self:
         x, y, weights = rows
         *response, terms = str(self.formula).split("~", 1)
         if not isinstance(
@@ -202,7 +203,9 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
             )
         if labels is not None and isinstance(labels[0], str):
             # The formula would put "2" before "10", and `classes_` has them the other way.
-            y = pl.Series(labels, dtype=pl.Enum(labels)).gather(class_codes(y)[0].astype(np.intp))
+            y = pl.Series(labels, dtype=pl.Enum(map(str, labels))).gather(
+                class_codes(y)[0].astype(np.intp)
+            )
         given = {"weights": weights, "cluster": cluster}
         roles = {role: f"({role})" for role, values in given.items() if values is not None}
         table = {name: x[name] for name in column_names(x) or ()} | {node.name: y}
@@ -247,7 +250,7 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         return self._start_sgd(rows, self.model_.classes, np.nan_to_num(self.model_.coef))
 
     def _start_sgd(
-        self, rows: _Rows, labels: list[Any] | None = None, start: Floats | None = None
+        self, rows: _Rows, labels: list[Label] | None = None, start: Floats | None = None
     ) -> Self:
         """One epoch a batch by default, since more would fit that batch and forget the others."""
         sgd = self.solver if isinstance(self.solver, SGD) else SGD()
@@ -287,12 +290,12 @@ class Regressor(RegressorMixin, _Linear):  # type: ignore[misc]
         model_: the `leastwise.Model`, with its standard errors, summary and warnings.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, cluster: Any = None) -> Self:
+    def fit(self, X: Data, y: PerRow, sample_weight: PerRow = None, cluster: PerRow = None) -> Self:
         """`cluster` labels the rows whose errors go together."""
         return self._fit(self._numbers(X, y, sample_weight, True), self.solver, cluster=cluster)
 
     @available_if(_can_continue)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Data, y: PerRow, sample_weight: PerRow = None) -> Self:
         """Add rows: exactly for direct least squares, and otherwise by SGD."""
         is_first = not self.__sklearn_is_fitted__()
         rows = self._numbers(X, y, sample_weight, is_first)
@@ -310,7 +313,7 @@ class Regressor(RegressorMixin, _Linear):  # type: ignore[misc]
             tags.target_tags.positive_only = not get_loss(self.loss, None).admits(-np.ones(1)).all()
         return tags
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Data) -> Floats:
         scores = self._scores(X)
         return self.model_._fit.loss.mean(scores)
 
@@ -322,7 +325,7 @@ class Regressor(RegressorMixin, _Linear):  # type: ignore[misc]
     def intercept_(self) -> float:
         return float(self._coefficients()[0, 0])
 
-    def _numbers(self, x: Any, y: Any, weights: Any, reset: bool) -> _Rows:
+    def _numbers(self, x: Data, y: PerRow, weights: PerRow, reset: bool) -> _Rows:
         x, y, weights = self._rows(x, y, weights, reset)
         return x, check_array(y, ensure_2d=False, dtype=float, input_name="y"), weights
 
@@ -339,7 +342,7 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         model_: the `leastwise.Model`, with its standard errors, summary and warnings.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, cluster: Any = None) -> Self:
+    def fit(self, X: Data, y: PerRow, sample_weight: PerRow = None, cluster: PerRow = None) -> Self:
         """`cluster` labels the rows whose errors go together."""
         x, y, weights = self._labels(X, y, sample_weight, True)
         if weights is not None:  # rows of weight 0 are as good as absent, and so are their labels
@@ -348,7 +351,9 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         return self._fit((x, y, weights), self.solver, self._class_list(), cluster)
 
     @available_if(_can_continue)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Data, y: PerRow, classes: ArrayLike | None = None, sample_weight: PerRow = None
+    ) -> Self:
         """Add rows by SGD. The first call must name all the `classes`; no batch need have all."""
         is_first = not self.__sklearn_is_fitted__()
         rows = self._labels(X, y, sample_weight, is_first)
@@ -364,23 +369,23 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
             )
         return self._fit_more(rows)
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Data) -> NDArray[Any]:
         scores = self._scores(X)
         places = self.model_._fit.loss.likeliest(scores)
         labels: NDArray[Any] = self.classes_[places]
         return labels
 
     @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Data) -> Floats:
         found = self._scores(X)
         return self.model_._fit.loss.probabilities(found)
 
     @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: Data) -> Floats:
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(self.predict_proba(X)))
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Data) -> Floats:
         """For two classes, a score that is above 0 for the later; for more, rows × classes."""
         found, loss = self._scores(X), self.model_._fit.loss
         if self._is_ordinal:
@@ -409,10 +414,10 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         """The first class has zeros, unless a penalty has given it coefficients too."""
         return rows if len(rows) == len(self.classes_) else np.insert(rows, 0, 0.0, axis=0)
 
-    def _labels(self, x: Any, y: Any, weights: Any, reset: bool) -> _Rows:
+    def _labels(self, x: Data, y: PerRow, weights: PerRow, reset: bool) -> _Rows:
         rows = self._rows(x, y, weights, reset)
         check_classification_targets(rows[1])
         return rows
 
-    def _class_list(self) -> list[Any]:
+    def _class_list(self) -> list[Label]:
         return class_codes(self.classes_)[1]

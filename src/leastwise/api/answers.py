@@ -73,12 +73,13 @@ def table(
     )
 
 
-def _fits_by_name(call: str, models: Any) -> dict[str, Fit]:
+def _fits_by_name(call: str, models: Iterable[Model] | Mapping[Any, Model]) -> dict[str, Fit]:
     if not isinstance(models, Mapping):
         listing = models if isinstance(models, Iterable) else [models]
-        models = {}
+        named: dict[object, Model] = {}
         for number, one in enumerate(listing, start=1):
-            models |= one if isinstance(one, Groups) else {f"({number})": one}
+            named.update(one if isinstance(one, Groups) else {f"({number})": one})
+        models = named
     if not models or not all(isinstance(model, Model) for model in models.values()):
         raise UsageError(f"{call} takes a list of models.\nRead saved ones with `load` first.")
     return {str(name): model._fit for name, model in models.items()}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from leastwise.api.model import Model, model_with_warnings
 from leastwise.api.options import ArrayOptions, Options, takes
+from leastwise.arrays import Data, PerRow
 from leastwise.dataset import Given, open_arrays
 from leastwise.dataset.alignment import column_names
 from leastwise.dataset.tables import train_design
@@ -26,14 +27,14 @@ if TYPE_CHECKING:
 
 
 @overload
-def fit(formula: str, data: Any, *, by: None = None, **options: Unpack[Options]) -> Model: ...
+def fit(formula: str, data: Data, *, by: None = None, **options: Unpack[Options]) -> Model: ...
 @overload
 def fit(
-    formula: str, data: Any, *, by: str | Sequence[str], **options: Unpack[Options]
+    formula: str, data: Data, *, by: str | Sequence[str], **options: Unpack[Options]
 ) -> Groups: ...
 @takes(Options)
 def fit(
-    formula: str, data: Any, *, by: str | Sequence[str] | None = None, **options: Unpack[Options]
+    formula: str, data: Data, *, by: str | Sequence[str] | None = None, **options: Unpack[Options]
 ) -> Model | Groups:
     """Fit a linear model, such as `fit("log(price) ~ area + town", "sales.csv")`.
 
@@ -92,7 +93,9 @@ def fit(
 
 
 @takes(ArrayOptions)
-def fit_arrays(X: Any, y: Any, *, intercept: bool = True, **options: Unpack[ArrayOptions]) -> Model:
+def fit_arrays(
+    X: Data, y: PerRow, *, intercept: bool = True, **options: Unpack[ArrayOptions]
+) -> Model:
     """Like `fit`, for a dense or SciPy sparse `X` of rows × columns, named x0, x1, ...
 
     `weights`, `frequency`, `time` and `cluster` are arrays, the last with a column for each way

@@ -13,6 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from leastwise.api.model import Model
+from leastwise.arrays import Data
 from leastwise.errors import announce, nearest, quoted
 from leastwise.formula.labels import spell_level
 from leastwise.results import file
@@ -46,10 +47,10 @@ class Groups(Mapping[Any, Model]):
     def __iter__(self) -> Iterator[Any]:
         return iter(self._codes)
 
-    def __contains__(self, level: Any) -> bool:
+    def __contains__(self, level: object) -> bool:
         return self._code(level) is not None
 
-    def __getitem__(self, level: Any) -> Model:
+    def __getitem__(self, level: object) -> Model:
         if (code := self._code(level)) is None:
             known = nearest(str(level), map(str, list(self._codes)[:2000]))
             raise KeyError(
@@ -57,7 +58,7 @@ class Groups(Mapping[Any, Model]):
             )
         return Model(self._grouped.fit(code))
 
-    def _code(self, level: Any) -> int | None:
+    def _code(self, level: object) -> int | None:
         """A pandas category of numbers, or a date, is held as text."""
         return self._codes.get(level, self._codes.get(str(level)))
 
@@ -70,7 +71,7 @@ class Groups(Mapping[Any, Model]):
         keys = pl.DataFrame(dict(zip(names, levels, strict=True)), strict=False)
         return keys[codes].hstack(table)
 
-    def predict(self, data: Any, *, unseen: str = "auto") -> NDArray[Any]:
+    def predict(self, data: Data, *, unseen: str = "auto") -> NDArray[Any]:
         """For each row, the prediction of its group's model; NaN or None where there is none."""
         predictions = GroupPredictions(self._grouped, data, unseen)
         parts = [values for _, values in predictions]

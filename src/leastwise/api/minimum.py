@@ -6,9 +6,10 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import Caveat, UsageError, announce, counted, quoted
@@ -22,7 +23,7 @@ from leastwise.solvers.smooth.gd import descend
 if TYPE_CHECKING:
     from leastwise.api.plots import MinimumPlots
 
-UserObjective = Callable[[Floats, Ints | None], tuple[Any, Any]]
+UserObjective = Callable[[Floats, Ints | None], tuple[ArrayLike, ArrayLike]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class Minimum:
 
 
 def minimize(
-    objective: UserObjective, start: Any, *, solver: GD | SGD | str, n_rows: int | None = None
+    objective: UserObjective, start: ArrayLike, *, solver: GD | SGD | str, n_rows: int | None = None
 ) -> Minimum:
     """Minimise a function by `GD` or `SGD`, from the point `start`.
 

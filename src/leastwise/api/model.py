@@ -11,13 +11,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Data, Floats, PerRow
 from leastwise.dataset import Given
 from leastwise.errors import UsageError, announce
+from leastwise.responses.base import Label
 from leastwise.results.fit import Fit
 from leastwise.solvers import History
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from leastwise.answers.effects import Answers
     from leastwise.answers.wald import WaldTest
     from leastwise.api.answers import Robustness
@@ -87,7 +90,7 @@ class Model:
         return factor @ factor.T
 
     @property
-    def classes(self) -> list[Any] | None:
+    def classes(self) -> list[Label] | None:
         classes = self._fit.design.classes
         return None if classes is None else list(classes)
 
@@ -240,7 +243,7 @@ class Model:
         return summary(self._fit)
 
     def predict(
-        self, data: Any, *, unseen: str = "auto", threshold: float | None = None
+        self, data: Data, *, unseen: str = "auto", threshold: float | None = None
     ) -> NDArray[Any]:
         """A mean or class label for each row, in order; NaN or None for a row with a gap.
 
@@ -251,14 +254,14 @@ class Model:
         parts = self._predicted_chunks(data, unseen=unseen, threshold=threshold)
         return _concatenate([part.values() for part in parts])
 
-    def predict_proba(self, data: Any, *, unseen: str = "auto") -> Floats:
+    def predict_proba(self, data: Data, *, unseen: str = "auto") -> Floats:
         """Rows × classes, in the order of `classes`."""
         return _concatenate(
             [part.probabilities() for part in self._predicted_chunks(data, unseen=unseen)]
         )
 
     def predict_interval(
-        self, data: Any, kind: str = "prediction", level: float = 0.95, *, unseen: str = "auto"
+        self, data: Data, kind: str = "prediction", level: float = 0.95, *, unseen: str = "auto"
     ) -> pl.DataFrame:
         """`prediction, lower, upper`: for a new observation or, as `confidence`, for a mean or a
         probability."""
@@ -267,14 +270,14 @@ class Model:
 
     def score(
         self,
-        data: Any,
-        y: Any = None,
-        weights: Any = None,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
         *,
         unseen: str = "auto",
         where: str | None = None,
         threshold: float | None = None,
-        client: Any = None,
+        client: Client | None = None,
     ) -> dict[str, Any]:
         """`mse`, `rmse`, `mae` and `r_squared`; or for classes `error`, `log_loss` and `confusion`,
         and for two `auc` and `brier`. Where there is one, the `deviance` too.
@@ -304,7 +307,12 @@ class Model:
         return wald_test(self._fit, hypothesis, level)
 
     def anova(
-        self, data: Any = None, y: Any = None, weights: Any = None, *, frequency: Any = None
+        self,
+        data: Data = None,
+        y: PerRow = None,
+        weights: PerRow = None,
+        *,
+        frequency: PerRow = None,
     ) -> pl.DataFrame:
         """One test for each term: Wald's or, given the training rows, a likelihood ratio."""
         from leastwise.answers import nested, refits, wald
@@ -316,12 +324,12 @@ class Model:
 
     def effects(
         self,
-        data: Any,
-        at: Mapping[str, Any] | None = None,
+        data: Data,
+        at: Mapping[str, object] | None = None,
         by: str | None = None,
         *,
         level: float = 0.95,
-        client: Any = None,
+        client: Client | None = None,
     ) -> pl.DataFrame:
         """The average slope of the predicted mean in each number, and its average change from the
         baseline at each level. `at` holds inputs at a value, or at each of a list; `by` averages
@@ -330,26 +338,26 @@ class Model:
 
     def means(
         self,
-        data: Any,
+        data: Data,
         column: str,
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, object] | None = None,
         by: str | None = None,
         *,
         level: float = 0.95,
-        client: Any = None,
+        client: Client | None = None,
     ) -> pl.DataFrame:
         """The average prediction, were every row at each level of the column."""
         return self._averages("means", column, data, at, by, level, client=client).frame
 
     def contrasts(
         self,
-        data: Any,
+        data: Data,
         column: str,
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, object] | None = None,
         by: str | None = None,
         *,
         level: float = 0.95,
-        client: Any = None,
+        client: Client | None = None,
     ) -> pl.DataFrame:
         """The differences between all pairs of `means`, with p adjusted for their number."""
         return self._averages("contrasts", column, data, at, by, level, client=client).frame
@@ -357,14 +365,14 @@ class Model:
     def robustness(
         self,
         term: str,
-        data: Any,
-        y: Any = None,
-        weights: Any = None,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
         *,
-        frequency: Any = None,
-        cluster: Any = None,
-        time: Any = None,
-        client: Any = None,
+        frequency: PerRow = None,
+        cluster: PerRow = None,
+        time: PerRow = None,
+        client: Client | None = None,
     ) -> Robustness:
         """How far one coefficient rests on other terms, on the covariance, and on few rows or
         clusters. `data` are the training rows. `cluster` is for a model that has none."""
@@ -378,12 +386,12 @@ class Model:
 
     def residual_tests(
         self,
-        data: Any,
-        y: Any = None,
-        weights: Any = None,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
         *,
-        cluster: Any = None,
-        time: Any = None,
+        cluster: PerRow = None,
+        time: PerRow = None,
         lags: int = 1,
     ) -> pl.DataFrame:
         """Breusch–Pagan, RESET, Durbin–Watson and Breusch–Godfrey, on the training rows."""
@@ -392,14 +400,14 @@ class Model:
         given = Given.of(data, y, weights=weights, cluster=cluster, time=time)
         return residual_tests(self._fit, given, lags)
 
-    def vif(self, data: Any = None) -> pl.DataFrame:
+    def vif(self, data: Data = None) -> pl.DataFrame:
         """How far collinearity inflates the variance of each term."""
         from leastwise.diagnostics import vif
 
         return vif(self._fit, data)
 
     def diagnose(
-        self, data: Any, y: Any = None, weights: Any = None, *, frequency: Any = None
+        self, data: Data, y: PerRow = None, weights: PerRow = None, *, frequency: PerRow = None
     ) -> pl.DataFrame:
         """For each row: `fitted, residual, studentized, leverage, cooks_distance`."""
         from leastwise.diagnostics import diagnose
@@ -408,13 +416,13 @@ class Model:
 
     def findings(
         self,
-        data: Any,
-        y: Any = None,
-        weights: Any = None,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
         *,
-        frequency: Any = None,
-        cluster: Any = None,
-        time: Any = None,
+        frequency: PerRow = None,
+        cluster: PerRow = None,
+        time: PerRow = None,
     ) -> list[Finding]:
         """Reasons to doubt the model that its training rows show, each with a remedy."""
         from leastwise.diagnostics import examine
@@ -434,13 +442,13 @@ class Model:
     def report(
         self,
         path: str | os.PathLike[str],
-        data: Any,
-        y: Any = None,
-        weights: Any = None,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
         *,
-        frequency: Any = None,
-        cluster: Any = None,
-        time: Any = None,
+        frequency: PerRow = None,
+        cluster: PerRow = None,
+        time: PerRow = None,
         focus: str | None = None,
     ) -> None:
         """Write one self-contained HTML page on the model and its training rows. With a `focus`,
@@ -452,13 +460,13 @@ class Model:
 
     def update(
         self,
-        data: Any,
-        y: Any = None,
-        weights: Any = None,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
         *,
-        frequency: Any = None,
+        frequency: PerRow = None,
         batch_rows: int | None = None,
-        client: Any = None,
+        client: Client | None = None,
     ) -> Model:
         """A new model that has also seen these rows: exactly so for direct least squares, and by
         going on from where it stopped for SGD. `y` and `weights` are for arrays."""
@@ -499,7 +507,7 @@ class Model:
         announce(found.warnings)
         return found
 
-    def _predicted_chunks(self, data: Any, **options: Any) -> list[PredictedChunk]:
+    def _predicted_chunks(self, data: Data, **options: Any) -> list[PredictedChunk]:
         from leastwise.results.prediction import Predictions
 
         predictions = Predictions(self._fit, data, **options)

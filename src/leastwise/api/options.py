@@ -6,14 +6,17 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, fields
-from typing import Any, ParamSpec, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypedDict, TypeVar
 
 from leastwise.api.keywords import refuse_unknown
+from leastwise.arrays import PerRow
 from leastwise.fitting.plan import Request
 from leastwise.losses import Loss
 from leastwise.results import Settings
 from leastwise.solvers import GD, SGD
 
+if TYPE_CHECKING:
+    from distributed import Client
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -23,11 +26,11 @@ class ArrayOptions(TypedDict, total=False):
 
     loss: str | Loss
     solver: str | GD | SGD
-    weights: Any
-    frequency: Any
+    weights: PerRow
+    frequency: PerRow
     cov: str
-    cluster: Any
-    time: Any
+    cluster: PerRow
+    time: Any  # as `weights`, but where it makes folds it can only be a name
     lags: int | None
     alpha: float
     l1_ratio: float
@@ -35,7 +38,7 @@ class ArrayOptions(TypedDict, total=False):
     class_weight: str | Mapping[Any, float] | None
     batch_rows: int | None
     seed: int
-    client: Any
+    client: Client | None
 
 
 class Options(ArrayOptions, total=False):

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from leastwise.api.minimum import Minimum
 from leastwise.api.model import Model
-from leastwise.arrays import Floats
+from leastwise.arrays import Data, Floats, PerRow
 from leastwise.dataset import Given
 from leastwise.errors import UsageError, nearest, quoted
 from leastwise.report.plots import (
@@ -46,19 +46,37 @@ class Plots:
     _fit: Fit
 
     def curve(
-        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+        self,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
+        *,
+        ax: Axes | None = None,
+        **roles: PerRow,
     ) -> Figure:
         """The data, with the fitted curve and its 95% confidence band."""
         return curves.curve(self._subject("curve", data, y, weights, roles), ax)
 
     def boundary(
-        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+        self,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
+        *,
+        ax: Axes | None = None,
+        **roles: PerRow,
     ) -> Figure:
         """The data over two inputs, with the region in which each class is predicted."""
         return surfaces.boundary(self._subject("boundary", data, y, weights, roles), ax)
 
     def plane(
-        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+        self,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
+        *,
+        ax: Axes | None = None,
+        **roles: PerRow,
     ) -> Figure:
         """The data over two inputs in three dimensions, with the fitted plane or surface."""
         return surfaces.plane(self._subject("plane", data, y, weights, roles), ax)
@@ -66,28 +84,33 @@ class Plots:
     def effect(
         self,
         name: str,
-        data: Any,
-        y: Any = None,
-        weights: Any = None,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
         *,
         ax: Axes | None = None,
-        **roles: Any,
+        **roles: PerRow,
     ) -> Figure:
         """The prediction as one input varies, the others held at a median or commonest level."""
         subject = self._subject("effect", data, y, weights, roles)
         return curves.effect(subject, subject.inputs.find(name), ax)
 
     def effects(
-        self, data: Any, at: Any = None, by: str | None = None, *, ax: Axes | None = None
+        self,
+        data: Data,
+        at: Mapping[str, object] | None = None,
+        by: str | None = None,
+        *,
+        ax: Axes | None = None,
     ) -> Figure:
         """The average effects, with their 95% intervals."""
         return self._averages(ax, "effects", None, data, at, by)
 
     def means(
         self,
-        data: Any,
+        data: Data,
         column: str,
-        at: Any = None,
+        at: Mapping[str, object] | None = None,
         by: str | None = None,
         *,
         ax: Axes | None = None,
@@ -96,7 +119,13 @@ class Plots:
         return self._averages(ax, "means", column, data, at, by)
 
     def predictions(
-        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+        self,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
+        *,
+        ax: Axes | None = None,
+        **roles: PerRow,
     ) -> Figure:
         """Observed against fitted values; for a classifier, true against predicted classes."""
         draw = errors.observed_against_fitted
@@ -105,31 +134,61 @@ class Plots:
         return draw(self._subject("predictions", data, y, weights, roles), ax)
 
     def residuals(
-        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+        self,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
+        *,
+        ax: Axes | None = None,
+        **roles: PerRow,
     ) -> Figure:
         """Residuals against fitted values, with their local mean."""
         return errors.residuals(self._subject("residuals", data, y, weights, roles), ax)
 
     def qq(
-        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+        self,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
+        *,
+        ax: Axes | None = None,
+        **roles: PerRow,
     ) -> Figure:
         """The quantiles of the studentised residuals against those of a normal distribution."""
         return errors.qq(self._subject("qq", data, y, weights, roles), ax)
 
     def influence(
-        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+        self,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
+        *,
+        ax: Axes | None = None,
+        **roles: PerRow,
     ) -> Figure:
         """Studentised residuals against leverage, with the most influential rows numbered."""
         return errors.influence(self._subject("influence", data, y, weights, roles), ax)
 
     def roc(
-        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+        self,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
+        *,
+        ax: Axes | None = None,
+        **roles: PerRow,
     ) -> Figure:
         """The true against the false positive rate, at every threshold."""
         return classes.roc(self._subject("roc", data, y, weights, roles), ax)
 
     def calibration(
-        self, data: Any, y: Any = None, weights: Any = None, *, ax: Axes | None = None, **roles: Any
+        self,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
+        *,
+        ax: Axes | None = None,
+        **roles: PerRow,
     ) -> Figure:
         """How often a class occurs, against the probability that it was given."""
         return classes.calibration(self._subject("calibration", data, y, weights, roles), ax)
@@ -151,14 +210,14 @@ class Plots:
 
     def contours(
         self,
-        data: Any,
-        y: Any = None,
-        weights: Any = None,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
         *,
         terms: Sequence[str] | None = None,
         others: Sequence[Model] | Mapping[str, Model] = (),
         ax: Axes | None = None,
-        **roles: Any,
+        **roles: PerRow,
     ) -> Figure:
         """The loss over the coefficients of two `terms`, and the path that the solver took.
 
@@ -203,7 +262,9 @@ class Plots:
         outcome = "probability" if self._fit.loss.gives_probabilities else self._fit.outcome_name
         return intervals.answers(found, outcome, is_difference=kind == "effects", ax=ax)
 
-    def _subject(self, picture: str, data: Any, y: Any, weights: Any, roles: Any) -> Subject:
+    def _subject(
+        self, picture: str, data: Data, y: PerRow, weights: PerRow, roles: Mapping[str, PerRow]
+    ) -> Subject:
         require(picture, self._fit)
         return Subject(self._fit, _given_rows(data, y, weights, roles))
 
@@ -250,12 +311,12 @@ class MinimumPlots:
             return float(np.ravel(self._minimum._objective(weights, None)[0])[0])
         return np.nan
 
-    def _runs(self, others: Any) -> list[Run]:
+    def _runs(self, others: object) -> list[Run]:
         results = _by_label(others, Minimum)
         return _runs(self._minimum, results, lambda one: Run.of("run", one.coef, one.history))
 
 
-def _given_rows(data: Any, y: Any, weights: Any, roles: Mapping[str, Any]) -> Given:
+def _given_rows(data: Data, y: PerRow, weights: PerRow, roles: Mapping[str, PerRow]) -> Given:
     for name in roles.keys() - {"frequency", "cluster", "time"}:
         raise UsageError(
             f"this picture has no option {quoted(name)}.\n"
@@ -264,7 +325,7 @@ def _given_rows(data: Any, y: Any, weights: Any, roles: Mapping[str, Any]) -> Gi
     return Given.of(data, y, weights=weights, **roles)
 
 
-def _by_label(others: Any, kind: type[T]) -> list[tuple[str | None, T]]:
+def _by_label(others: object, kind: type[T]) -> list[tuple[str | None, T]]:
     if isinstance(others, Mapping):
         pairs: list[tuple[str | None, Any]] = [(str(label), one) for label, one in others.items()]
     else:
@@ -276,7 +337,7 @@ def _by_label(others: Any, kind: type[T]) -> list[tuple[str | None, T]]:
     return pairs
 
 
-def _fits(others: Any) -> list[tuple[str | None, Fit]]:
+def _fits(others: object) -> list[tuple[str | None, Fit]]:
     return [(label, model._fit) for label, model in _by_label(others, Model)]
 
 

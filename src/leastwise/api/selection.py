@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 from leastwise.api.model import Model, model_with_warnings
 from leastwise.api.options import Options, takes
+from leastwise.arrays import Data
 from leastwise.errors import announce
 from leastwise.fitting.plan import Request
 from leastwise.report.ranking import ranking
@@ -37,7 +38,7 @@ def _for_the_fit(options: Mapping[str, Any]) -> Mapping[str, Any]:
 @takes(Options)
 def cross_validate(
     formulas: str | Iterable[str],
-    data: Any,
+    data: Data,
     *,
     folds: int | str | None = None,
     fold_column: str | None = None,
@@ -75,7 +76,7 @@ def cross_validate(
 @takes(Options, l1_ratio=None)
 def select(
     formula: str,
-    data: Any,
+    data: Data,
     *,
     method: str,
     criterion: str = "cv",
@@ -121,7 +122,7 @@ _NOT_LEARNED = ("solver", "alpha", "fill", "standardize", "cov", "cluster", "lag
 @takes(Options, without=_NOT_LEARNED, original_scale=None, l1_ratio=None, **_LEARNED)
 def learn(
     formula: str,
-    data: Any,
+    data: Data,
     *,
     folds: int | None = None,
     fold_column: str | None = None,

@@ -22,7 +22,9 @@ def _class_weights(text: str) -> str | dict[str, float]:
     return {label.strip(): float(weight) for label, _, weight in pairs} if "=" in text else text
 
 
-def _join_conditions(context: Any, flag: Any, conditions: tuple[str, ...]) -> str | None:
+def _join_conditions(
+    context: click.Context, flag: click.Parameter, conditions: tuple[str, ...]
+) -> str | None:
     return (
         " & ".join(f"({one})" for one in conditions) if conditions[1:] else (*conditions, None)[0]
     )

@@ -10,7 +10,8 @@ import sys
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NoReturn
+from types import FrameType
+from typing import NoReturn
 
 import click
 
@@ -97,6 +98,6 @@ def _status_of(command: click.Command) -> int:
     return 0
 
 
-def _stop(number: int, frame: Any) -> NoReturn:
+def _stop(number: int, frame: FrameType | None) -> NoReturn:
     # An exception, so that half-written files are removed on the way out.
     raise SystemExit(_SIGNAL_STATUS_BASE + number)

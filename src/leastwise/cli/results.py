@@ -72,5 +72,5 @@ def one_model(path: str) -> Model:
     return model
 
 
-def to_json(value: Any) -> str:
+def to_json(value: object) -> str:
     return json.dumps(value, indent=2, allow_nan=False)

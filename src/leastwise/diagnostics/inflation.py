@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from leastwise import limits
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Data, Floats, Ints
 from leastwise.dataset import Given, Needs, Rows, reopen
 from leastwise.diagnostics.measures import curvature, read_rows
 from leastwise.errors import DataError, UsageError, counted
@@ -19,7 +18,7 @@ from leastwise.results import Fit
 from leastwise.summaries import CrossProducts, factorise
 
 
-def vif(fit: Fit, data: Any = None) -> pl.DataFrame:
+def vif(fit: Fit, data: Data = None) -> pl.DataFrame:
     """`term, df, vif, std_error_factor`, from the model's own sums or else those of the data."""
     products, terms = _products(fit, data), fit.design.terms
     logs, counts = log_inflations(products, [term.columns for term in terms], fit.design.intercept)
@@ -63,7 +62,7 @@ def _information(fit: Fit, rows: Rows) -> CrossProducts:
     return CrossProducts.of(batch, depth=1)
 
 
-def _products(fit: Fit, data: Any) -> CrossProducts:
+def _products(fit: Fit, data: Data) -> CrossProducts:
     design = fit.design
     has_weights_apart = design.formula is None and bool(fit.settings.classical.roles)
     if fit.products is not None and (data is None or has_weights_apart or design.absorbed):

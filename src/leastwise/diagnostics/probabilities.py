@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.diagnostics.histogram import Histogram
 from leastwise.matrix import Batch
+from leastwise.responses.base import Label
 
 _CALIBRATION_BINS = 10
 _MOST_POINTS = 500
@@ -21,7 +21,7 @@ _DECIMALS = 9  # of the log-odds: equal rows can differ in their last digits
 class Roc:
     """One class against the rest, from (0, 0) to (1, 1)."""
 
-    label: Any
+    label: Label
     false_positive_rate: Floats
     true_positive_rate: Floats
     auc: float
@@ -31,7 +31,7 @@ class Roc:
 class Calibration:
     """One class, in up to ten bins of its probability, each a tenth wide and none empty."""
 
-    label: Any
+    label: Label
     mean_probability: Floats
     observed_share: Floats
     count: Floats  # of rows; under weights, of equal rows that would be as precise
@@ -59,7 +59,7 @@ class ClassSums:
     def __add__(self, other: ClassSums) -> ClassSums:
         return ClassSums(self.ranking + other.ranking, self.tenths + other.tenths)
 
-    def roc(self, label: Any) -> Roc | None:
+    def roc(self, label: Label) -> Roc | None:
         """None unless there are rows both of the class and not. Rows in one bin count as tied."""
         others, members = self.ranking.sums[1:, self.ranking.sums[0] > 0][:, ::-1]
         if not (others.any() and members.any()):
@@ -69,6 +69,6 @@ class ClassSums:
         shown = np.unique(np.searchsorted(false + true, np.linspace(0, 2, _MOST_POINTS)))
         return Roc(label, false[shown], true[shown], float(np.trapezoid(true, false)))
 
-    def calibration(self, label: Any) -> Calibration:
+    def calibration(self, label: Label) -> Calibration:
         weight, expected, members, squares = self.tenths[:, self.tenths[0] > 0]
         return Calibration(label, expected / weight, members / weight, weight**2 / squares)

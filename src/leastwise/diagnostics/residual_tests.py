@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -24,7 +23,7 @@ from leastwise.results import Fit
 from leastwise.running.stream import merge
 from leastwise.summaries import CrossProducts, factorise
 
-_SCHEMA: dict[str, Any] = {
+_SCHEMA: dict[str, type[pl.DataType]] = {
     "test": pl.String,
     "of": pl.String,
     "statistic": pl.Float64,

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from leastwise.arrays import Floats
 from leastwise.dataset.alignment import in_fitted_order
 from leastwise.dataset.array_values import label_codes
 from leastwise.dataset.arrays import as_matrix, as_numbers, per_row
@@ -133,7 +133,7 @@ def _scheme(fit: Fit) -> Scheme:
     return Scheme(min(folds, max(rows, 2))) if work <= _FIVE_REFITS else Scheme(holdout=0.2)
 
 
-def _as_table(subject: Subject) -> tuple[str, dict[str, Any]]:
+def _as_table(subject: Subject) -> tuple[str, dict[str, Floats]]:
     """A dense array as named columns, and the formula that fits them alike."""
     design, given = subject.fit.design, subject.given
     x = np.asarray(as_matrix(in_fitted_order(design, given.data)).dense)

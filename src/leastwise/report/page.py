@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from typing import Any
 
 from leastwise.answers.robustness import Sensitivity, examine_coefficient
 from leastwise.dataset import Given
@@ -60,7 +59,7 @@ def _page(subject: Subject, inquiry: Sensitivity | None) -> str:
     )
 
 
-def _about_focus(inquiry: Sensitivity) -> dict[str, Any]:
+def _about_focus(inquiry: Sensitivity) -> dict[str, object]:
     caption = (
         "Lines are intervals under each covariance. Diamonds are the refits that move it most."
     )

@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -171,7 +170,7 @@ def _footer_rows(fits: list[Fit]) -> dict[str, list[str | float | None]]:
     instrumented = dict.fromkeys(name for fit in fits for name in _first_stage(fit))
     is_mixed = {fit.loss.name for fit in fits} != {"squared"}
 
-    def facts(fit: Fit) -> dict[str, Any]:
+    def facts(fit: Fit) -> dict[str, str | float | None]:
         settings, stats, own = fit.settings, fit.statistics, fit.absorbed or ()
         return {
             **{f"{name} effects": "yes" if name in own else "no" for name in absorbed},
@@ -181,7 +180,7 @@ def _footer_rows(fits: list[Fit]) -> dict[str, list[str | float | None]]:
             "Weights": settings.weights,
             "Penalty": settings.alpha and f"{settings.alpha:.3g}",
             "Standard errors": _kind_of_errors(fit),
-            "Clusters": fit.covariance and fit.covariance.clusters,
+            "Clusters": fit.covariance.clusters if fit.covariance else None,
             "Observations": fit.census.rows,
             "R-squared": stats.r_squared,
             "Within R-squared": stats.within_r_squared,

@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from leastwise import limits
+from leastwise.arrays import Floats
 from leastwise.errors import Caveat, DataError, LeastwiseError, quoted
 from leastwise.formula import ArrayDesign, FormulaDesign, saving
 from leastwise.formula.absorbed import Absorbed
@@ -22,6 +23,7 @@ from leastwise.formula.levels import KeyedLevels
 from leastwise.inference.covariance import Covariance
 from leastwise.inference.instruments import InstrumentTests
 from leastwise.inference.statistics import Statistics
+from leastwise.losses import Loss
 from leastwise.losses.saving import WrongLoss, restored_loss, saved_loss
 from leastwise.matrix.doubledouble import Double, as_float64
 from leastwise.outputs import replacing
@@ -55,7 +57,7 @@ def save(fit: Fit | Grouped, path: str | os.PathLike[str]) -> None:
         file.write(text.encode())
 
 
-def load(path: str | os.PathLike[str], loss: Any = None) -> Fit | Grouped:
+def load(path: str | os.PathLike[str], loss: Loss | type[Loss] | None = None) -> Fit | Grouped:
     content, name = _read(Path(path).expanduser()), quoted(path)
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise DataError(f"{name} is not a leastwise model.\nSave one with `leastwise fit -o`.")
@@ -111,11 +113,11 @@ def _too_large(size: int) -> str:
     return f"{size:,} bytes, and the limit is {limits.MODEL_FILE_BYTES:,}.\nFit fewer terms."
 
 
-def _nesting_exceeds(value: Any, levels: int) -> bool:
+def _nesting_exceeds(value: object, levels: int) -> bool:
     layer = [value]
     for _ in range(levels + 1):
         containers = (
-            v.values() if type(v) is dict else v for v in layer if type(v) in (dict, list)
+            v.values() if isinstance(v, dict) else v for v in layer if isinstance(v, dict | list)
         )
         layer = [inner for container in containers for inner in container]
     return bool(layer)
@@ -182,7 +184,7 @@ def _encode_groups(grouped: Grouped) -> dict[str, Any]:
     }
 
 
-def _decode_groups(content: dict[str, Any], loss: Any) -> Grouped:
+def _decode_groups(content: dict[str, Any], loss: Loss | type[Loss] | None) -> Grouped:
     """Each group is a fit, or the reason that it has none."""
     names, cells = [], []
     for one in typed(content["by"], list):
@@ -205,7 +207,7 @@ def _decode_groups(content: dict[str, Any], loss: Any) -> Grouped:
     )
 
 
-def _decode(content: dict[str, Any], loss: Any) -> Fit:
+def _decode(content: dict[str, Any], loss: Loss | type[Loss] | None) -> Fit:
     design = (
         typed(content["arrays"], ArrayDesign)
         if "arrays" in content
@@ -301,7 +303,7 @@ def _decode_products(content: dict[str, Any], rows: int) -> CrossProducts:
     keys = typed(content["keys"], tuple[str | int])
     size = len(keys) + 2
 
-    def symmetric(key: str) -> Any:
+    def symmetric(key: str) -> Floats:
         upper = decode(content[key], size, size)
         return upper + np.triu(upper, 1).T
 

@@ -36,7 +36,7 @@ from leastwise.transforms.words import Hash
 _RATIO_COLUMNS = ("estimate", "conf_low", "conf_high")
 
 
-def check_level(level: Any) -> None:
+def check_level(level: object) -> None:
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise UsageError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
 
@@ -310,7 +310,7 @@ class Fit:
         """b · sd(x) / sd(y); where a score is not in the units of y, b · sd(x)."""
         if self.spreads is None:
             return np.full(len(self.estimates), np.nan)
-        has_own_units = self.loss.n_classes or self.loss.in_units_of_y is False
+        has_own_units = not self.response.has_residuals or self.loss.in_units_of_y is False
         of_response = (
             1.0
             if has_own_units or self.loss.mean_link != IDENTITY

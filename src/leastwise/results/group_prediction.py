@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Ints
+from leastwise.arrays import Data, Ints
 from leastwise.dataset import Given, Needs, Rows, reopen
 from leastwise.dataset.groups import Grouping, runs_of, take_chunk_rows
 from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, DataError, counted, option, quoted
-from leastwise.formula import FormulaDesign
+from leastwise.formula import Design, FormulaDesign
 from leastwise.results.groups import Grouped
 from leastwise.results.prediction import PredictedChunk, UnreliableRows
 from leastwise.sources import Chunk
@@ -26,7 +25,7 @@ class GroupPredictions:
     """Iterate for each chunk with its predictions; after that, `warnings` is complete."""
 
     grouped: Grouped
-    data: Any
+    data: Data
     unseen: str = "auto"
     keep: Sequence[str] = ()
     batch_rows: int | None = None
@@ -112,7 +111,7 @@ class GroupPredictions:
         return any(fit.design.classes for fit in self.grouped.fits.values())
 
 
-def _rows_under_design(coder: TableCoder, design: Any, chunk: Chunk) -> Rows:
+def _rows_under_design(coder: TableCoder, design: Design, chunk: Chunk) -> Rows:
     assert isinstance(design, FormulaDesign)
     return Rows.of(replace(coder, design=design), chunk)
 

@@ -54,7 +54,7 @@ def _quantiles(residuals: tuple[float, ...], level: float) -> Floats:
             f"Ask for a level of at most {np.floor(1000 * (1 - 2 / (count + 1))) / 1000:g}."
         )
     ranks = np.array([tail, 1 - tail]) * (count + 1) - 1
-    return np.interp(ranks, np.arange(count), residuals)
+    return np.asarray(np.interp(ranks, np.arange(count), residuals))
 
 
 def relative_sd(loss: Loss, scores: Floats) -> Floats:

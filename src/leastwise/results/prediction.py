@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from leastwise.arrays import Floats, Mask
+from leastwise.arrays import Data, Floats, Mask
 from leastwise.dataset import Given, Needs, Rows, reopen
 from leastwise.errors import Caveat, UsageError, counted, listed, option, quoted
 from leastwise.formula import FormulaDesign
@@ -72,7 +72,7 @@ class Predictions:
     """Iterate for the chunks, in the order of the data; after that, `warnings` is complete."""
 
     fit: Fit
-    data: Any
+    data: Data
     interval: str | None = None
     level: float = 0.95
     unseen: str = "auto"

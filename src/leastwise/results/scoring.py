@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Data, Floats, PerRow
 from leastwise.dataset import Given, Needs, Rows, reopen
 from leastwise.dataset.absent_levels import absent_levels
 from leastwise.dataset.dataset import require_rows
@@ -21,18 +21,21 @@ from leastwise.results.fit import Fit
 from leastwise.results.prediction import UnreliableRows
 from leastwise.running.cluster import runner_for
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 
 def score(
     fit: Fit,
-    data: Any,
-    y: Any = None,
+    data: Data,
+    y: PerRow = None,
     weights: ArrayLike | None = None,
     *,
     unseen: str = "auto",
     where: str | None = None,
     threshold: float | None = None,
     batch_rows: int | None = None,
-    client: Any = None,
+    client: Client | None = None,
 ) -> tuple[dict[str, Any], list[Caveat]]:
     """The scores, and warnings."""
     fit.response.check_threshold(fit.loss, threshold)

@@ -16,6 +16,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.legend import Legend
@@ -40,7 +41,9 @@ _SMALL, _NORMAL, _LARGE = 9.0, 10.0, 11.5  # points
 _LONGEST_NAME = 3.4
 _OWN_AXES_ID = "picture"  # marks axes whose figure is ours to lay out
 
-Key = list[tuple[Any, str]]  # an artist, or a tuple of them, and what it stands for
+Key = list[
+    tuple[Artist | tuple[Artist, ...], str]
+]  # an artist, or a tuple of them, and what it stands for
 
 
 @contextlib.contextmanager
@@ -53,7 +56,7 @@ def _quiet_glyphs() -> Iterator[None]:
 class Picture(Figure):
     """A figure that a notebook shows without pyplot, and that is silent about missing glyphs."""
 
-    def draw(self, renderer: Any) -> None:
+    def draw(self, renderer: RendererBase) -> None:
         with _quiet_glyphs():
             super().draw(renderer)
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
@@ -67,7 +66,7 @@ def effect(subject: Subject, name: str, ax: Axes | None = None) -> Figure:
     return _finish(axes, subject, f"The effect of {name}", name, key)
 
 
-def on_axis(axis: Any, subject: Subject, name: str) -> None:
+def on_axis(axis: Axis, subject: Subject, name: str) -> None:
     """Dates count days from 1970, as Matplotlib's do."""
     if subject.fit.design.kind(name) is Kind.DATE:
         locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,7 +16,7 @@ from leastwise.formula.new_levels import unseen_rows
 from leastwise.matrix import Batch, Roles
 from leastwise.results import Fit
 from leastwise.sources import Chunk
-from leastwise.transforms.categories import MISSING
+from leastwise.transforms.categories import MISSING, Level
 
 _MOST_COLUMNS_RANKED = 5_000
 _CELLS_RANKED_ON = 2**21
@@ -55,7 +54,7 @@ class Inputs:
             raise UsageError(f"the model has no input {quoted(name)}.\n{nearest(name, known)}")
         return known[name]
 
-    def format_level(self, name: str, value: Any) -> str:
+    def format_level(self, name: str, value: Level | None) -> str:
         kind = self.fit.design.kind(name)
         return MISSING if value is None else spell_level(cell_level(value, kind), kind)
 
