@@ -41,9 +41,7 @@ _SMALL, _NORMAL, _LARGE = 9.0, 10.0, 11.5  # points
 _LONGEST_NAME = 3.4
 _OWN_AXES_ID = "picture"  # marks axes whose figure is ours to lay out
 
-Key = list[
-    tuple[Artist | tuple[Artist, ...], str]
-]  # an artist, or a tuple of them, and what it stands for
+Key = list[tuple[Any, str]]  # an artist, or a tuple of them, and what it stands for
 
 
 @contextlib.contextmanager
