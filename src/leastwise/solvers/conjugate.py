@@ -15,17 +15,22 @@ _EXHAUSTED = 1e-60  # a step's slope, beside the first
 
 
 def conjugate_steps(
-    product: Operator, precondition: Operator, residuals: Floats, solution: Floats
+    product: Operator,
+    precondition: Operator,
+    residuals: Floats,
+    solution: Floats,
+    noise: float = 0.0,
 ) -> Iterator[tuple[Floats, Floats]]:
     """Move the solution of A x = `residuals` from those into `solution`, bit by bit and in place.
 
     Yields each step's length, and the fall that it brings in xᵀA x / 2 − xᵀb, for each right side.
     A direction is made conjugate to the last outright, d ← z − d (zᵀA d) / (dᵀA d), so the
     preconditioner may change from one step to the next. It must give a new array, z.
+    It stops once zᵀr is mere `noise`, which for a singular A would lead ever further astray.
     """
     direction, scratch = precondition(residuals), np.empty_like(solution)
     slope = dots(direction, residuals)
-    least = _EXHAUSTED * slope
+    least = np.maximum(_EXHAUSTED * slope, noise)
     while (np.abs(slope) > least).any():
         image = product(direction)
         curvature = dots(direction, image)

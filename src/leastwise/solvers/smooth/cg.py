@@ -20,6 +20,7 @@ _MOST_ITERATIONS = 20_000
 _MOST_NEWTON_STEPS = 200
 _MOST_INNER_ITERATIONS = 500
 _WINDOW = 8
+_ROUNDING = 1e-26  # of a squared gradient, beside the objective
 
 
 def conjugate_gradients(objective: LinearObjective, problem: Problem) -> Descent:
@@ -76,5 +77,6 @@ def newton_iterates(
         objective.hessian_product(point.parameters),
         jacobi(objective, point.parameters),
     )
-    for length, fall in conjugate_steps(product, scale.__mul__, -point.gradient, x):
+    noise = _ROUNDING * abs(point.value)
+    for length, fall in conjugate_steps(product, scale.__mul__, -point.gradient, x, noise):
         yield float(length), float(fall)
