@@ -15,7 +15,7 @@ from leastwise.errors import UsageError
 from leastwise.fitting.refusals import check_options
 from leastwise.formula import Design, Formula
 from leastwise.formula.states import Coding
-from leastwise.losses import Loss, loss_class, named
+from leastwise.losses import Loss, Squared, named
 from leastwise.results import Settings
 from leastwise.running.cluster import runner_for
 from leastwise.solvers import SGD, Solver
@@ -85,7 +85,9 @@ class Request:
     def is_least_squares(self, design: Design) -> bool:
         """This can be told before the levels are known."""
         response = design.response
-        return response.is_least_squares(self._named_loss or loss_class(response.default_loss)())
+        if self._named_loss is None:
+            return response.default_loss == Squared.name
+        return response.is_least_squares(self._named_loss)
 
     @property
     def needs_rows(self) -> bool:
