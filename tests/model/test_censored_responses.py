@@ -183,7 +183,7 @@ def test_a_form_that_makes_no_sense_is_refused(formula, loss, words):
 )
 def test_a_response_without_its_default_loss_is_offered_the_others(left, default, monkeypatch):
     monkeypatch.delitem(LOSSES, default, raising=False)
-    with pytest.raises(lw.UsageError, match="has no default loss.\nChoose"):
+    with pytest.raises(lw.UsageError, match=r"has no default loss\.\nChoose"):
         lw.fit(f"{left} ~ x", D)
 
 
