@@ -10,6 +10,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from leastwise.dataset import Dataset, Given, Needs, reopen
 from leastwise.dataset.reopening import with_offsets_checked
 from leastwise.dataset.tables import retrain_design
@@ -66,11 +68,28 @@ def _dataset_of(fit: Fit, data: Dataset) -> Dataset:
 
 
 def _pooled_extras(old: Fit, new: Fit) -> Fit:
-    """The earlier rows are gone, so their residuals count as they were under the earlier fit."""
     if old.smearing is not None and new.smearing is not None:
-        share = old.census.rows / new.census.rows
-        new = replace(new, smearing=share * old.smearing + (1 - share) * new.smearing)
+        share, earlier = old.census.rows / new.census.rows, old.smearing
+        if old.products is not None and new.products is not None:
+            share, earlier = old.products.weight / new.products.weight, _smearing_under(new, old)
+        new = replace(new, smearing=share * earlier + (1 - share) * new.smearing)
     return replace(new, learning=old.learning)
+
+
+def _smearing_under(pooled: Fit, part: Fit) -> float:
+    """The part's rows are gone, but its sums give the mean and variance of their residuals r under
+    any fit. Its mean of exp(r) is moved by the change in exp(mean + variance / 2)."""
+    log = part.design.response_log
+    assert log is not None
+    assert part.smearing is not None
+
+    def exponent(fit: Fit) -> float:
+        sums = _sums_under(fit.design, part).select(fit.design.keys)
+        residual = log.unit * np.r_[-np.nan_to_num(fit.coef[0]), 1.0]
+        found = sums.with_mixed_columns(np.column_stack([np.eye(1, len(residual))[0], residual]))
+        return found.response_mean + found.response_spread**2 / 2
+
+    return part.smearing * math.exp(exponent(pooled) - exponent(part))
 
 
 def merge_fits(fits: Sequence[Fit]) -> Fit:
@@ -89,8 +108,9 @@ def merge_fits(fits: Sequence[Fit]) -> Fit:
     result = _pooled_fit(first, solution, products, design, census)
     if fits[0].smearing is None:
         return result
-    total = sum((fit.smearing or 1.0) * fit.census.rows for fit in fits)
-    return replace(result, smearing=total / census.rows)
+    weights = [_sums_under(design, fit).weight for fit in fits]
+    factors = [_smearing_under(result, fit) for fit in fits]
+    return replace(result, smearing=float(np.average(factors, weights=weights)))
 
 
 def _with_more_sums(fit: Fit, more: Dataset) -> Fit:
@@ -202,11 +222,11 @@ def _require_sums(fit: Fit) -> None:
             f"earlier rows add to it, and a model holds no rows.\n{_REFIT}."
         )
     if fit.products is None:
+        by_sgd = f" A fit with {option('solver', 'sgd')} can be continued by `update`."
         raise UsageError(
             f"a model fitted by {quoted(fit.solver)} with the {fit.loss.name} loss cannot be "
             "pooled with more rows: only direct least squares reduces rows to sums that do not "
-            f"depend on the answer.\n{_REFIT}. A fit with {option('solver', 'sgd')} can be "
-            "continued by `update`."
+            f"depend on the answer.\n{_REFIT}.{'' if fit.loss.has_named_scores else by_sgd}"
         )
     if fit.settings.is_robust:
         raise UsageError(
