@@ -34,6 +34,32 @@ def simulated(rng, units, times):
     return {name: values.ravel() for name, values in columns.items()}
 
 
+DRAWS = {
+    "logistic": lambda rng, mean: rng.binomial(1, mean / (1 + mean)),
+    "gamma": lambda rng, mean: rng.gamma(2, mean),
+    "tweedie(1.5)": lambda rng, mean: rng.gamma(rng.poisson(2 * mean**0.5), mean**0.5),
+    "negative_binomial": lambda rng, mean: rng.negative_binomial(2, 1 / (1 + mean)),
+}
+
+
+def coverage_under(loss, runs, units, times, **options):
+    """With independent rows, so that the classical errors should hold."""
+    rng, unit, covered = np.random.default_rng(0), np.arange(units * times) // times, []
+    for _ in range(runs):
+        effects = rng.standard_normal(units)[unit] / 2
+        x = rng.standard_normal(len(unit)) + effects
+        data = {"y": DRAWS[loss](rng, np.exp(x / 2 + effects)), "x": x, "unit": unit}
+        with warnings.catch_warnings(action="ignore"):
+            row = lw.fit("y ~ x | unit", data, loss=loss, **options).tidy().row(0, named=True)
+        covered.append(row["conf_low"] < 0.5 < row["conf_high"])
+    return np.mean(covered)
+
+
+@pytest.mark.parametrize("loss", DRAWS)
+def test_intervals_cover_under_other_losses(loss):
+    assert 0.85 < coverage_under(loss, 40, 20, 40)
+
+
 def coverage(runs, formula, options):
     rng, shape = np.random.default_rng(0), (10, 100) if "time" in options else (100, 8)
     with warnings.catch_warnings(action="ignore"):
@@ -51,3 +77,6 @@ if __name__ == "__main__":
     for case, (formula, options) in CASES.items():
         classical = {key: value for key, value in options.items() if key == "loss"}
         print(case, coverage(1000, formula, options), coverage(1000, formula, classical))
+    for loss, shape in [*((loss, (40, 40)) for loss in DRAWS), ("logistic", (400, 4))]:
+        clustered = coverage_under(loss, 400, *shape, cluster="unit")
+        print(loss, shape, clustered, coverage_under(loss, 400, *shape))

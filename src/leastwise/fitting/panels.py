@@ -41,15 +41,12 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
     if not design.absorbed:
         return _fit_with_instruments(data, design, settings)
     counts = [design.levels.absorbed[one.key].counts for one in design.absorbed]
-    rows = (
-        data.batches().map(partial(as_least_squares, data.coder))
-        if loss.is_quadratic
-        else data.batches()
-    )
+    rows = data.batches()
+    if loss.is_quadratic:
+        rows = rows.map(partial(as_least_squares, data.coder))
     if settings.cov == "newey-west" and settings.time is None:
-        rows = rows.with_positions().map(
-            with_position_as_time
-        )  # since they are about to lose their order
+        # The rows are about to lose their order.
+        rows = rows.with_positions().map(with_position_as_time)
     panel = Panel.of(rows, counts, data.census.rows, design.width, loss)
     check_range(replace(panel.sums, keys=tuple(design.keys)), design)
     stages = None
