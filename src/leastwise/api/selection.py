@@ -64,7 +64,7 @@ def cross_validate(
             "mse" for least squares, and "loss" for classes, counts, amounts and so on.
         seed: for dealing the rows.
 
-    The other arguments are those of `fit`. The choice of covariance changes no prediction.
+    The other arguments are those of `fit`. With `cluster`, each cluster lies whole in one fold.
     """
     request = Request.of(_for_the_fit(options), metric=metric)
     scheme = Scheme(folds, fold_column, holdout, request.settings.seed, options.get("time"))

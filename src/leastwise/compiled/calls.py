@@ -317,7 +317,7 @@ def path_gradients(
             *(derivative.address, derivative.parameter, fits),
             *_own(table, marks, blocks, sums),
         )
-    return sums[:fits].take(order, axis=1)
+    return np.asarray(sums[:fits, order])
 
 
 def sgd_steps(

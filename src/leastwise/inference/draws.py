@@ -12,7 +12,7 @@ from leastwise.inference.distributions import chi2_tail
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.responses import Response
-from leastwise.running.stream import merge_all
+from leastwise.running.stream import Stream, merge_all
 from leastwise.solvers import Estimate
 from leastwise.solvers.problem import Bread
 
@@ -50,14 +50,27 @@ class Draws:
         return self.squares / df if chi2_tail(self.squares, max(df, 1.0)) < _LEVEL else None
 
 
+def are_draws(rows: Stream[Batch], loss: Loss, response: Response, has_weights: bool) -> bool:
+    """As `Draws.are_whole`, where there is no fit yet."""
+    if not response.may_be_fractional(loss, has_weights):
+        return True
+    if not response.may_be_overdispersed:
+        return not rows.sum(_fractional_weights)
+    return not rows.sum(partial(_fractional_responses, loss)).all()
+
+
+def _fractional_responses(loss: Loss, batch: Batch) -> Floats:
+    return np.array(_fractional_shares(batch) if loss.takes_shares else _fractional_counts(batch))
+
+
 def _sums(loss: Loss, bread: Bread, batch: Batch) -> tuple[Floats, float, Floats]:
     def of(rows: Batch) -> tuple[Floats, Floats]:
         slopes, information = bread.derivatives(rows)
         weights = rows.per_copy(rows.row_weights)
         damped = 1 / (1 + weights * information)
         squares = rows.total(weights * slopes[:, 0] ** 2 * damped)
-        fractions = _fractional_shares(rows) if loss.takes_shares else _fractional_counts(rows)
-        return np.array(fractions), np.array([squares, rows.total(information * damped)])
+        pearson = np.array([squares, rows.total(information * damped)])
+        return _fractional_responses(loss, rows), pearson
 
     fractions, pearson = merge_all(map(of, batch.blocks()))
     return fractions, loss.saturated_log_likelihood(batch, 1.0), pearson

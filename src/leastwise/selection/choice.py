@@ -15,6 +15,7 @@ from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
 from leastwise.fitting.serving import with_smearing_and_words
 from leastwise.formula import parse
+from leastwise.inference.draws import are_draws
 from leastwise.inference.statistics import Statistics
 from leastwise.losses.scores import term_mask
 from leastwise.responses.metrics import METRICS
@@ -53,11 +54,14 @@ def select_fit(
         _refuse_options_of_folds(request, scheme, strategy.criterion)
 
     def work() -> Fit:
-        [planned] = request.datasets([parsed], source, **scheme.roles)
         is_optional = strategy.size is not None and scheme.folds is None and scheme.is_by_position
+        own = scheme
+        if strategy.criterion == "cv":
+            own = scheme.with_whole_clusters(request.settings.cluster, [parsed], source)
+        [planned] = request.datasets([parsed], source, **own.roles)
         if strategy.criterion == "cv":
             try:
-                return _search(planned, strategy, scheme, request)
+                return _search(planned, strategy, own, request)
             except LeastwiseError:
                 # Test errors that were not asked for, and decide nothing, must not be in the way.
                 if not is_optional:
@@ -92,9 +96,23 @@ def _search(planned: Dataset, strategy: Strategy, scheme: Scheme | None, request
     design = coder_of(study.datasets[0]).design
     if not design.width:
         raise UsageError("no term of the formula varies in these rows.\nAdd one that does.")
+    if strategy.criterion != "cv":
+        _require_a_likelihood(study, request, strategy.criterion)
     metric = metric_for(request.metric, design.response, study.plans[0].loss)
     return fit_best_candidate(
         study, strategy, request, metric, try_candidates(study, strategy, request, metric)
+    )
+
+
+def _require_a_likelihood(study: Study, request: Request, criterion: str) -> None:
+    data, settings = study.datasets[0], request.settings
+    if settings.class_weight is None and are_draws(
+        data.batches(), study.plans[0].loss, data.design.response, settings.weights is not None
+    ):
+        return
+    raise UsageError(
+        f"{criterion.upper()} needs whole counts, trials and weights of classes. With these, the "
+        f"choice would depend on their units.\nPass {option('criterion', 'cv')}."
     )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import require_rows
-from leastwise.dataset.tables import TableCoder
+from leastwise.dataset.tables import TableCoder, cluster_ways, role_columns, role_wants
 from leastwise.errors import Caveat, DataError, UsageError, counted, option, quoted
 from leastwise.formula import Formula, SeenLevels
 from leastwise.running.stream import Stream
@@ -30,7 +30,7 @@ from leastwise.selection.folds import (
     values_in,
 )
 from leastwise.selection.summaries import SUMMED_CELLS
-from leastwise.sources import Chunk
+from leastwise.sources import Chunk, Source
 from leastwise.sources.source import only_column
 from leastwise.summaries.census import Census
 from leastwise.transforms.categories import Level
@@ -54,6 +54,7 @@ class Scheme:
     time: str | None = None
     usual_count: int = DEFAULT_FOLDS  # where `folds` gives none
     copies_by: tuple[str, ...] = ()  # rows that are equal in these columns share a fold
+    may_have_fewer: bool = False  # folds than `count`, where the column has fewer values
 
     def __post_init__(self) -> None:
         folds, holdout = self.folds, self.holdout
@@ -101,6 +102,25 @@ class Scheme:
     @property
     def is_each_row(self) -> bool:
         return self.folds == "loo" and self.column is None
+
+    def with_whole_clusters(
+        self, cluster: str | Sequence[str] | None, formulas: Sequence[Formula], source: Source
+    ) -> Scheme:
+        """A cluster's other rows would give a held-out one away, unless it is a term anyway."""
+        if not cluster or self.column is not None or self.time is not None:
+            return self
+        names = [name for formula in formulas for name in formula.names]
+        header = source.header([*names, *role_wants({"cluster": cluster}, ())])
+        column = role_columns("cluster", cluster_ways(cluster, header), header)[0][0]
+        if column in names:
+            return self
+        if self.holdout is not None:
+            raise UsageError(
+                "holdout would split the clusters, which makes the test error too small.\n"
+                f"Pass {option('folds', 5)} in its place."
+            )
+        folds = "loo" if self.is_each_row else self.count
+        return replace(self, folds=folds, column=column, may_have_fewer=self.folds is None)
 
     def split_frequencies(self, planned: Sequence[Dataset]) -> Sequence[Dataset]:
         """The rows that one row stands for are dealt apart, as they would be if written out."""
@@ -234,6 +254,8 @@ class Scheme:
                 f"the fold column {quoted(column)} has the same value in every row used.\n"
                 "It needs two values or more, one for each fold."
             )
+        if self.may_have_fewer:
+            count = min(count, len(values))
         return Groups.deal(column, sorted(values), count, self.seed), warnings
 
 

@@ -51,6 +51,7 @@ def compare_formulas(
     formulas: str | Iterable[str], data: object, request: Request, scheme: Scheme
 ) -> TestErrors:
     parsed, source = _parse_formulas(formulas), as_source(data)
+    scheme = scheme.with_whole_clusters(request.settings.cluster, parsed, source)
     # Clustered rows with no label are left out, as from a fit, but no error is worked out.
     plain = replace(request, settings=request.settings.classical)
     return revising_kinds(
