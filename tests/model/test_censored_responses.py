@@ -12,9 +12,10 @@ from leastwise.losses.base import Form
 from leastwise.losses.hessians import RowHessians
 from leastwise.losses.likelihood import Likelihood
 from leastwise.losses.scores import Columns, Score
+from leastwise.losses.survival import SurvivalLoss
 
 
-class ConstantHazard(lw.Loss):
+class ConstantHazard(SurvivalLoss):
     """A hazard of exp(s): the likelihood of Poisson events, with the time at risk as exposure."""
 
     name, metric, exponentiated_title = "constant_hazard", "loss", "hazard ratio"
@@ -32,6 +33,9 @@ class ConstantHazard(lw.Loss):
 
     def mean(self, scores):
         return np.exp(scores)
+
+    def survival(self, batch, scores, times):
+        return np.exp(-np.outer(np.exp(scores), times))
 
 
 class CensoredLogistic(Likelihood):
@@ -224,7 +228,9 @@ def test_a_saved_model_predicts_and_scores_as_before(make, tmp_path):
 def test_lifetimes_are_scored_by_their_loss():
     model = lifetimes()
     expected = {"n_events": D["died"].sum(), "loss": -model.log_likelihood / len(D)}
-    assert model.score(D) == pytest.approx(expected | {"n_obs": len(D), "n_dropped": 0})
+    found = model.score(D)
+    assert 0.5 < found.pop("concordance") < 1
+    assert found == pytest.approx(expected | {"n_obs": len(D), "n_dropped": 0})
 
 
 def test_censored_numbers_are_scored_as_they_are_recorded():

@@ -53,4 +53,4 @@ def test_arrays_are_scored_by_the_weights_that_are_passed(table):
 def test_scores_that_differ_by_rounding_are_ties():
     exact, y = np.repeat([-2.0, 0.0, 0.3], 4), np.array([0, 0, 0, 1, 0, 0, 1, 1, 0, 1, 1, 1.0])
     ranking = Ranking.of(exact + 1e-15 * y, y, np.ones(12))
-    assert ranking.auc() == pytest.approx(metrics.roc_auc_score(y, exact), rel=1e-14)
+    assert ranking.value() == pytest.approx(metrics.roc_auc_score(y, exact), rel=1e-14)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from leastwise.arrays import Data, Floats, PerRow
 from leastwise.dataset import Given
@@ -268,6 +268,15 @@ class Model:
         parts = self._predicted_chunks(data, interval=str(kind), level=level, unseen=unseen)
         return pl.concat(part.frame() for part in parts)
 
+    def survival(self, data: Data, times: ArrayLike, *, unseen: str = "auto") -> pl.DataFrame:
+        """For lifetimes: the chance of no event by each of the `times`, which name the columns.
+        There is a row for each of the data's, null where that has a gap."""
+        from leastwise.results.survival import survival_table
+
+        table, warnings = survival_table(self._fit, data, times, unseen)
+        announce(warnings)
+        return table
+
     def score(
         self,
         data: Data,
@@ -280,7 +289,7 @@ class Model:
         client: Client | None = None,
     ) -> dict[str, Any]:
         """`mse`, `rmse`, `mae` and `r_squared`; or for classes `error`, `log_loss` and `confusion`,
-        and for two `auc` and `brier`. Where there is one, the `deviance` too.
+        and for two `auc` and `brier`; for lifetimes `concordance`. The `deviance` too, if any.
 
         Rows count by the model's weights, where the data have that column. `y` and `weights` are
         for a model that was fitted to arrays.

@@ -27,6 +27,7 @@ from leastwise.report.plots import (
     geometry,
     intervals,
     surfaces,
+    survival,
 )
 from leastwise.report.plots.descent import Run
 from leastwise.report.plots.landscape import Landscape
@@ -192,6 +193,12 @@ class Plots:
     ) -> Figure:
         """How often a class occurs, against the probability that it was given."""
         return classes.calibration(self._subject("calibration", data, y, weights, roles), ax)
+
+    def survival(self, data: Data, by: str | None = None, *, ax: Axes | None = None) -> Figure:
+        """Fitted and observed survival curves, for thirds of the rows by their risk or `by` an
+        input."""
+        subject = self._subject("survival", data, None, None, {})
+        return survival.curves(subject, None if by is None else subject.inputs.find(by), ax)
 
     def coefficients(self, *, standardized: bool = False, ax: Axes | None = None) -> Figure:
         """The largest coefficients, with their 95% intervals."""

@@ -13,7 +13,16 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from leastwise.errors import LeastwiseError
-from leastwise.report.plots import classes, coefficients, curves, descent, errors, events, surfaces
+from leastwise.report.plots import (
+    classes,
+    coefficients,
+    curves,
+    descent,
+    errors,
+    events,
+    surfaces,
+    survival,
+)
 from leastwise.report.plots.subject import Subject
 from leastwise.report.plots.suitability import suits
 
@@ -25,6 +34,7 @@ _DOTS_PER_INCH = 130
 
 _CAPTIONS = {
     "events": "Each estimate is measured from the reference. Before an event, hope for none.",
+    "survival": "Each group's fitted curve should run through the steps that its rows show.",
     "curve": "What the model predicts along its input. It should follow the rows from end to end.",
     "boundary": "Each shaded region is given to one class. A row in another's region is an error.",
     "plane": "The surface should have as many rows above it as below it, in every part.",
@@ -89,6 +99,7 @@ def _pictures_to_draw(subject: Subject) -> Iterator[tuple[str, Callable[[], Figu
 
     if suits("events", fit):
         yield "events", partial(events.over_time, fit)
+    yield from suitable(survival=survival.curves)
     yield from suitable(curve=curves.curve, boundary=surfaces.boundary, plane=surfaces.plane)
     if fit.selection is not None and suits("cross_validation", fit):
         yield "cross_validation", partial(coefficients.cross_validation, fit.selection)

@@ -93,7 +93,7 @@ def path_table(selection: Selection) -> list[str]:
 
 
 def _score_word(metric: str) -> str:
-    return {"auc": "AUC", "loss": "loss"}.get(metric, "error")
+    return {"auc": "AUC", "loss": "loss", "concordance": "concordance"}.get(metric, "error")
 
 
 def _reason(selection: Selection) -> str:

@@ -17,7 +17,7 @@ from leastwise.expression import Value
 from leastwise.losses import LOSSES, Loss, get_loss, loss_class, named
 from leastwise.losses.base import Form
 from leastwise.matrix import Batch
-from leastwise.responses.ranking import Ranking
+from leastwise.responses.ranking import Ordering
 from leastwise.responses.retransformation import Retransformation
 
 Label = str | bool | int | float
@@ -186,7 +186,7 @@ class Response(ABC):
             names.append("loss")
         return names
 
-    def ranking(self, loss: Loss, batch: Batch, scores: Floats) -> Ranking | None:
+    def ranking(self, loss: Loss, batch: Batch, scores: Floats) -> Ordering | None:
         """For the test score of how well rows are put in order, if there is one."""
         return None
 

@@ -15,6 +15,7 @@ from leastwise.losses import Loss
 from leastwise.losses.base import Form
 from leastwise.matrix import Batch
 from leastwise.responses.base import Response
+from leastwise.responses.concordance import Concordance
 from leastwise.responses.numbers import Numbers
 from leastwise.responses.retransformation import Retransformation
 
@@ -52,7 +53,7 @@ class Lifetimes(Response):
 
     default_loss = "cox"
     plain_metric = choosing_metric = "loss"
-    pictures = ()
+    pictures = ("survival",)
     description = "lifetimes"
 
     @property
@@ -71,7 +72,10 @@ class Lifetimes(Response):
         return Events(batch.count, float(batch.row_weights.sum()), batch[is_event].count)
 
     def metrics(self, loss: Loss) -> list[str]:
-        return ["loss"]
+        return ["loss", "concordance"]
+
+    def ranking(self, loss: Loss, batch: Batch, scores: Floats) -> Concordance:
+        return Concordance.of(loss, batch, scores)
 
     def residuals(self, loss: Loss, batch: Batch, scores: Floats) -> tuple[Floats, Floats]:
         """−∂ loss / ∂ s. Where exp(s) is a hazard, that is the event less its expectation."""

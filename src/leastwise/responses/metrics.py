@@ -10,7 +10,8 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
-from leastwise.responses.ranking import Ranking
+from leastwise.responses.concordance import Concordance
+from leastwise.responses.ranking import Ordering, Ranking
 from leastwise.responses.retransformation import Retransformation
 
 # A certain, wrong answer costs this much log loss instead of making the mean infinite.
@@ -50,7 +51,7 @@ class Metric:
 
     title: str
     of_rows: Callable[[Predictions], Floats] | None = None
-    ranking: Callable[[Predictions], Ranking] | None = None
+    ranking: Callable[[Predictions], Ordering] | None = None
     of_squares: float | None = None  # under least squares, as a multiple of the squared error
     sign: int = 1  # −1 where more is better
     in_units_of_y: bool = False  # so that a logarithm of y is undone for it
@@ -93,6 +94,10 @@ def _roc(rows: Predictions) -> Ranking:
     return Ranking.of(rows.scores, rows.y, rows.batch.row_weights)
 
 
+def _concordance(rows: Predictions) -> Concordance:
+    return Concordance.of(rows.loss, rows.batch, rows.scores)
+
+
 # `Response.metrics` says which of these suit a fit.
 METRICS = {
     "mse": Metric(
@@ -105,4 +110,5 @@ METRICS = {
     "log_loss": Metric("log loss", log_loss),
     "brier": Metric("Brier score", _brier),
     "auc": Metric("area under the ROC curve", ranking=_roc, sign=-1),
+    "concordance": Metric("concordance", ranking=_concordance, sign=-1),
 }

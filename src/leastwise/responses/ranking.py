@@ -3,19 +3,40 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Ints
 
 _MOST_SCORES = 2**20
 # Equal rows can get scores that differ in their last digits, by where they stand in a batch.
 _TIED = 1e-10
 
 
+class Ordering(Protocol):
+    """A test score of how well rows are put in order, which is no mean over rows."""
+
+    metric: ClassVar[str]
+
+    def __add__(self, other: Self) -> Self: ...
+
+    def value(self) -> float | None:
+        """None where no pair of rows has a known order."""
+
+
+def ranks_with_ties(scores: Floats) -> Ints:
+    """From 0, for scores that are in rising order."""
+    with np.errstate(invalid="ignore"):  # infinite scores
+        is_apart = np.diff(scores) > _TIED * np.clip(np.abs(scores[1:]), 1.0, 1e300)
+    return np.asarray(np.r_[0, np.cumsum(is_apart)][: len(scores)])
+
+
 @dataclass(frozen=True, eq=False)
 class Ranking:
     """The weight of each class at each distinct score. Past a million, scores lose last bits."""
+
+    metric: ClassVar[str] = "auc"
 
     scores: Floats  # rising
     weights: Floats  # of the first class, and of the later
@@ -29,11 +50,9 @@ class Ranking:
         weights, bits = np.hstack([self.weights, other.weights]), min(self.bits, other.bits)
         return Ranking(np.r_[self.scores, other.scores], weights, bits)._pooled()
 
-    def auc(self) -> float | None:
+    def value(self) -> float | None:
         """The chance that a row of the later class outscores one of the first; a tie is a half."""
-        with np.errstate(invalid="ignore"):  # infinite scores
-            is_apart = np.diff(self.scores) > _TIED * np.clip(np.abs(self.scores[1:]), 1.0, 1e300)
-        ranks = np.r_[0, np.cumsum(is_apart)][: len(self.scores)]
+        ranks = ranks_with_ties(self.scores)
         first, later = (np.bincount(ranks, one) for one in self.weights)
         pairs = float(first.sum() * later.sum())
         return float(later @ (np.cumsum(first) - first / 2)) / pairs if pairs else None

@@ -61,7 +61,7 @@ def score(
         raise DataError("no rows can be scored: there are none, or each has a missing cell.")
     found = errors.scores(fit.design.has_constant) | means.by_name()
     if ranking is not None:
-        found["auc"] = ranking.auc()
+        found[ranking.metric] = ranking.value()
     if null is not None:
         found["deviance_explained"] = _deviance_explained(
             fit, found["deviance"], null / errors.weight

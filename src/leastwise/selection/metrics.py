@@ -15,7 +15,7 @@ from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.responses import Response
 from leastwise.responses.metrics import METRICS, Predictions
-from leastwise.responses.ranking import Ranking
+from leastwise.responses.ranking import Ordering
 from leastwise.responses.retransformation import Retransformation
 from leastwise.running.stream import Stream
 
@@ -82,14 +82,14 @@ class Scorer:
         errors, ranking = batches.sum(partial(self._sums, np.nan_to_num(coef), loss, units))
         if ranking is None:
             return errors
-        if (auc := ranking.auc()) is None:
+        if (share := ranking.value()) is None:
             return MeanError.of_fold(0.0, np.zeros_like(errors.total))
-        errors.total[0], errors.squares[0] = errors.weight * auc, np.nan
+        errors.total[0], errors.squares[0] = errors.weight * share, np.nan
         return errors
 
     def _sums(
         self, coef: Floats, loss: Loss, units: Retransformation, batch: Batch
-    ) -> tuple[MeanError, Ranking | None]:
+    ) -> tuple[MeanError, Ordering | None]:
         metric, scores = METRICS[self.metric], loss.scores(batch, coef)
         rows = Predictions(loss, batch, scores, units, self.common)
         with np.errstate(over="ignore", invalid="ignore"):

@@ -226,8 +226,9 @@ class Study:
                 fold,
                 [
                     Caveat(
-                        "one_class_held_out",
-                        "the held-out rows are all of one class, so they have no AUC.",
+                        "no_pairs_held_out",
+                        "the held-out rows are all of one class, or have no events, so they have "
+                        "no AUC or concordance.",
                     )
                 ],
             )
@@ -240,6 +241,11 @@ class Study:
             raise DataError(
                 "no fold has rows of both classes, so none has an AUC.\n"
                 f"Use fewer folds, or pass {option('metric', 'log_loss')}."
+            )
+        if metric == "concordance":
+            raise DataError(
+                "no fold has a row that outlasts another's event, so none has a concordance.\n"
+                f"Use fewer folds, or pass {option('metric', 'loss')}."
             )
         raise self.unseen.refusal()
 

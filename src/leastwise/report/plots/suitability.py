@@ -63,6 +63,7 @@ def _is_projection(fit: Fit) -> bool:
 # What each picture needs, as a test and in words, from the most telling picture to the least.
 _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
     "events": (_has_events, "a term such as i(period, treated, ref=3), and two classes at most"),
+    "survival": (lambda fit: True, "lifetimes, as in Surv(time, event)"),
     "curve": (_has_curve, "one numeric input, and besides it one category at most"),
     "boundary": (
         lambda fit: _has_inputs(fit, 2),
@@ -101,7 +102,7 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
 
 
 # Those that show the rows' own responses, and so suit only some kinds of response.
-_OF_RESPONSES = {"curve", "boundary", "plane", "roc", "calibration", "residuals", "qq"}
+_OF_RESPONSES = {"curve", "boundary", "plane", "roc", "calibration", "residuals", "qq", "survival"}
 
 
 def suits(picture: str, fit: Fit) -> bool:

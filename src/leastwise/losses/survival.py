@@ -1,0 +1,19 @@
+"""What a loss for lifetimes says besides. Curves, their picture and the concordance follow."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+
+from leastwise.arrays import Floats
+from leastwise.losses.base import Loss
+from leastwise.matrix import Batch
+
+
+class SurvivalLoss(Loss):
+    @abstractmethod
+    def survival(self, batch: Batch, scores: Floats, times: Floats) -> Floats:
+        """Rows × times: the chance of no event up to and at each. The rows may have no response."""
+
+    def risks(self, scores: Floats) -> Floats:
+        """For each row, a number that is the higher the sooner its event is expected."""
+        return scores

@@ -1,0 +1,46 @@
+"""The chance that each of some rows lives past given times."""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from leastwise.arrays import Data, Floats
+from leastwise.errors import Caveat, UsageError, quoted
+from leastwise.losses.survival import SurvivalLoss
+from leastwise.responses.base import spread_out
+from leastwise.results.fit import Fit
+from leastwise.results.prediction import Predictions
+
+
+def survival_table(
+    fit: Fit, data: Data, times: ArrayLike, unseen: str
+) -> tuple[pl.DataFrame, list[Caveat]]:
+    """A row for each of the data's and a column for each time; and warnings."""
+    if not isinstance(loss := fit.loss, SurvivalLoss):
+        raise UsageError(
+            f"survival needs a model of lifetimes, and this is one of {fit.response.description}.\n"
+            "Fit one, with a formula such as Surv(time, event) ~ x."
+        )
+    times, predictions = _checked(times), Predictions(fit, data, unseen=unseen)
+    parts = [
+        spread_out(loss.survival(part.rows.batch, part.scores, times), part.usable, np.nan)
+        for part in predictions
+    ]
+    names = [repr(time).removesuffix(".0") for time in times.tolist()]
+    table = pl.DataFrame(dict(zip(names, np.vstack(parts).T, strict=True)), nan_to_null=True)
+    return table, predictions.warnings
+
+
+def _checked(times: ArrayLike) -> Floats:
+    values = np.atleast_1d(np.asarray(times, dtype=object))
+    is_list = values.ndim == 1 and np.asarray(values.tolist()).dtype.kind in "iuf"
+    if not (is_list and len(values) and all(time >= 0 for time in values)):
+        raise UsageError(
+            f"times must be numbers of 0 or more, not {quoted(times)}.\n"
+            "Give them in the unit of the fitted times, as in times=[30, 365]."
+        )
+    if len(set(values)) < len(values):
+        raise UsageError("a time is given twice, and each names a column.\nGive each once.")
+    return values.astype(np.float64) + 0.0
