@@ -1,4 +1,4 @@
-"""A caller's values as a NumPy array with its gaps kept, and labels as codes."""
+"""A caller's values as a NumPy array with its gaps kept, and its labels as codes."""
 
 from __future__ import annotations
 

@@ -25,7 +25,7 @@ from leastwise.transforms.categories import Level
 
 
 class Design:
-    """The recipe from rows to a matrix. Every column is a term and an input, as it is."""
+    """The way from rows to a matrix. Every column is a term and an input, as it is."""
 
     width: int
     intercept: bool
@@ -122,7 +122,7 @@ class Design:
     def labels(self, chunk: Chunk) -> GivenLevels:
         return {}
 
-    def matrix_at_levels(self, chunk: Chunk, held: GivenLevels) -> Matrix:
+    def matrix_at_levels(self, chunk: Chunk, given: GivenLevels) -> Matrix:
         """With some categories at these levels, whatever the cells say."""
         return self.matrix(chunk)
 

@@ -37,7 +37,10 @@ from leastwise.transforms.responses import Cbind, LeftSide
 
 @dataclass(frozen=True, eq=False)
 class FormulaDesign(Recipe):
-    """Made in three steps: `plan`, `train`, `with_levels`. The intercept is never a column."""
+    """Made in three steps: `plan`, `train`, `with_levels`. The intercept is never a column.
+
+    Before the last step a category has no columns, so `width` is only the least that it can be.
+    """
 
     effects: Effects | None = None
     states: States = field(default_factory=States)
@@ -170,8 +173,8 @@ class FormulaDesign(Recipe):
         evaluation = self.evaluation(chunk)
         return {one: evaluation.labels(one) for one in self.factors if one.has_levels}
 
-    def matrix_at_levels(self, chunk: Chunk, held: GivenLevels) -> Matrix:
-        evaluation = Evaluation(chunk, self.types, self.states, held=held)
+    def matrix_at_levels(self, chunk: Chunk, given: GivenLevels) -> Matrix:
+        evaluation = Evaluation(chunk, self.types, self.states, given=given)
         return assemble(self.layout, evaluation, math.inf)
 
     @cached_property

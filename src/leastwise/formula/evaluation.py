@@ -42,11 +42,11 @@ class Evaluation(Calculator):
         types: Mapping[str, ColumnType],
         states: States = NO_STATES,
         precise: bool = False,
-        held: GivenLevels | None = None,
+        given: GivenLevels | None = None,
     ) -> None:
         super().__init__(chunk, types, states, precise)
         self._columns: dict[Factor, list[Numbers]] = {}
-        self._labels = dict(held or {})
+        self._labels = dict(given or {})
         self._hashes: dict[str, NDArray[np.uint32]] = {}
 
     def columns(self, factor: Factor) -> list[Numbers]:
