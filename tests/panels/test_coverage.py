@@ -57,7 +57,7 @@ def coverage_under(loss, runs, units, times, **options):
 
 @pytest.mark.parametrize("loss", DRAWS)
 def test_intervals_cover_under_other_losses(loss):
-    assert 0.85 < coverage_under(loss, 40, 20, 40)
+    assert coverage_under(loss, 40, 20, 40) > 0.85
 
 
 def coverage(runs, formula, options):

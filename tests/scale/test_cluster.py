@@ -202,8 +202,8 @@ def test_a_fault_in_a_late_share_of_a_text_file_has_its_row(client, tmp_path, mo
     [
         ("y ~ x | site + g", {"cluster": "site", "weights": "w"}),
         ("y ~ 1 | site + g | x ~ z", {"cov": "newey-west"}),
-        ("I(y > 1) + 0 ~ x | site + g", {"loss": "poisson"}),
-        ("I(y > 1) ~ x | site + g", {"loss": "probit", "cluster": "site"}),
+        ("I(y > 21) + 0 ~ x | site + g", {"loss": "poisson"}),
+        ("I(y > 21) ~ x | site + g", {"loss": "probit", "cluster": "site"}),
     ],
 )
 @pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
