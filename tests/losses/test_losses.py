@@ -15,11 +15,13 @@ from leastwise.solvers.prepare import objective_of
 
 CLASSIFIERS = ["squared", "logistic", "probit", "cloglog", "exponential", "multinomial"]
 OF_NUMBERS = ["squared", "poisson", "negative_binomial(2)", "gamma", "tweedie(1.3)", "huber(1.5)"]
+COUNTS = ["poisson", "negative_binomial"]
 SMOOTH = [
     *((name, 2) for name in CLASSIFIERS),
     *((name, None) for name in [*OF_NUMBERS, "logistic", "probit", "cloglog"]),
     *((name, 4) for name in ["squared", "multinomial", "ordinal", "ordinal_probit"]),
     ("ordinal", 3),
+    *((f"{zeros}_{counts}", None) for zeros in ["zero_inflated", "hurdle"] for counts in COUNTS),
 ]
 KINKED = [("quantile(0.8)", None), ("hinge", 2)]
 
@@ -96,7 +98,11 @@ def test_the_objective_agrees_with_its_differences(case):
     product = point.hessian @ move
     assert_allclose(product, (up.gradient - down.gradient) / 2e-6, rtol=1e-6, atol=1e-8)
     assert_allclose(objective.hessian_product(parameters)(move), product, atol=1e-12)
-    assert_allclose(objective.hessian_diagonal(parameters), point.hessian.diagonal())
+    diagonal = objective.hessian_diagonal(parameters)
+    if (loss.second_derivative(y, loss.scores(rows, objective.coefficients(parameters))) < 0).any():
+        assert (diagonal > point.hessian.diagonal() - 1e-12).all()  # a row counts by its size
+    else:
+        assert_allclose(diagonal, point.hessian.diagonal())
     coef = objective.in_data_units(parameters)
     assert_allclose(objective.layout.parameters(coef), parameters, atol=1e-12)
 

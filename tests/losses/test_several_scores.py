@@ -14,7 +14,6 @@ from statsmodels.tools.numdiff import approx_fprime, approx_hess
 import leastwise as lw
 from leastwise import tuning
 from leastwise.estimators import Classifier
-from leastwise.formula import FormulaDesign
 from leastwise.losses import LOSSES
 from leastwise.losses.hessians import RowHessians
 from leastwise.losses.likelihood import Likelihood
@@ -212,15 +211,12 @@ def test_newton_from_a_start_where_the_hessian_is_not_definite(monkeypatch):
     assert_maximum_likelihood(NAMED[2], NAMED[2].fit())
 
 
-def test_each_score_has_its_own_columns_and_its_own_rank(monkeypatch):
-    sides = np.array([[True, True, False, False], [False, True, True, True]])
-    monkeypatch.setattr(FormulaDesign, "sides", sides)
+def test_each_score_has_its_own_columns_and_its_own_rank():
     data = FRAME.assign(again=FRAME.x, twice=2 * FRAME.z)
     with pytest.warns(lw.LeastwiseWarning, match="dropped 'twice'"):
-        model = NAMED[3].fit(data, "x + z + again + twice")
+        model = NAMED[3].fit(data, "x + z | z + again + twice")
     assert model.terms[3:] == ["scale|Intercept", "scale|z", "scale|again", "scale|twice"]
     assert np.isnan(model.coef).tolist() == [False] * 6 + [True]
-    monkeypatch.setattr(FormulaDesign, "sides", None)
     both = NAMED[3].fit(terms="x + z")
     assert_allclose(model.coef[[0, 1, 2, 3, 5, 4]], both.coef)
     assert_allclose(model.std_error[[0, 1, 2, 3, 5, 4]], both.std_error)

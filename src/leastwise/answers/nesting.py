@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import polars as pl
 
@@ -29,6 +32,14 @@ def is_nested(smaller: Fit, larger: Fit) -> bool:
     ours, theirs = smaller.design, larger.design
     if not (isinstance(ours, FormulaDesign) and isinstance(theirs, FormulaDesign)):
         return ours.width <= theirs.width and (theirs.intercept or not ours.intercept)
+    rows = partial(_made_up_rows, smaller, larger)
+    sides = (0,) if ours.sides is None and theirs.sides is None else (0, 1)
+    return all(_is_within(ours.on_side(side), theirs.on_side(side), rows) for side in sides)
+
+
+def _is_within(
+    ours: FormulaDesign, theirs: FormulaDesign, made_up_rows: Callable[[], pl.DataFrame]
+) -> bool:
     if not {*ours.inputs} <= {*theirs.inputs}:
         return False
     if not all(_has_category(theirs, one) for one in ours.absorbed):
@@ -38,7 +49,7 @@ def is_nested(smaller: Fit, larger: Fit) -> bool:
         return True
     if ours.is_wide or theirs.is_wide or theirs.width > tuning.GRAM_COLUMNS:
         return False
-    frame = _made_up_rows(smaller, larger)
+    frame = made_up_rows()
     known = [term for term in theirs.terms if {*term.inputs} <= {*frame.columns}]
     if not all({*term.inputs} <= {*frame.columns} for term in others):
         return False

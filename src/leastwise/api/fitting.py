@@ -16,7 +16,6 @@ from leastwise.dataset.tables import train_design
 from leastwise.errors import UsageError, announce
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
-from leastwise.formula import parse
 from leastwise.losses import Loss, named
 from leastwise.results import Fit
 from leastwise.results.settings import ROLES
@@ -72,7 +71,8 @@ def fit(
         seed: for whatever is random.
         client: a Dask client, whose workers then read and summarise the data.
     """
-    request, parsed = Request.of(options), parse(formula)
+    request = Request.of(options)
+    parsed = request.parse(formula)
     source = as_source(data, rereadable=request.max_rows is None)
 
     if by is not None:

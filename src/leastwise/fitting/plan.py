@@ -13,7 +13,7 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.tables import plan_tables
 from leastwise.errors import UsageError
 from leastwise.fitting.refusals import check_options
-from leastwise.formula import Design, Formula
+from leastwise.formula import Design, Formula, parse
 from leastwise.formula.states import Coding
 from leastwise.losses import Loss, Squared, named
 from leastwise.results import Settings
@@ -65,6 +65,11 @@ class Request:
     @property
     def reading(self) -> dict[str, Any]:
         return {"batch_rows": self.batch_rows, "runner": runner_for(self.client)}
+
+    def parse(self, formula: str) -> Formula:
+        """The loss says what a bar means."""
+        loss = self._named_loss
+        return parse(formula, bar_starts_terms=loss is not None and loss.has_terms_after_bar)
 
     def datasets(
         self, formulas: Sequence[Formula], source: Source, **more_roles: str | Sequence[str] | None

@@ -9,12 +9,13 @@ is the rule of patsy and formulaic; R's differs only where R's gives redundant c
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from leastwise.errors import quoted
 from leastwise.formula.factors import Factor, Role
-from leastwise.formula.formula import Formula
+from leastwise.formula.formula import Formula, Side
 from leastwise.formula.tokens import fault
 
 MOST_CATEGORIES = 8
@@ -33,6 +34,12 @@ Piece: TypeAlias = tuple[CodedFactor, ...]
 class CodedTerm:
     factors: tuple[Factor, ...]
     pieces: tuple[Piece, ...]
+    # If the formula has terms on both sides of a bar: for each piece, the sides that it is on.
+    sides: tuple[frozenset[int], ...] = ()
+
+    def on_side(self, side: int) -> CodedTerm:
+        own = zip(self.pieces, self.sides, strict=True)
+        return CodedTerm(self.factors, tuple(piece for piece, sides in own if side in sides))
 
     @property
     def name(self) -> str:
@@ -47,22 +54,42 @@ def code(
     formula: Formula, factors: dict[str, Factor], is_full: bool = False
 ) -> tuple[CodedTerm, ...]:
     """With `is_full`, which needs a penalty, every level has a column."""
-    spanned: set[frozenset[CodedFactor]] = (
-        {frozenset()} if formula.intercept or formula.absorbed else set()
-    )
-    terms = []
-    for product in formula.products:
+    if not formula.sides:
+        only = Side(formula.intercept or bool(formula.absorbed), formula.products)
+        return tuple(_code_side(formula, only, factors, is_full))
+    by_factors: dict[frozenset[Factor], list[tuple[int, CodedTerm]]] = {}
+    for place, side in enumerate(formula.sides):
+        for term in _code_side(formula, side, factors, is_full):
+            by_factors.setdefault(frozenset(term.factors), []).append((place, term))
+    return tuple(map(_one_term, by_factors.values()))
+
+
+def _one_term(by_side: list[tuple[int, CodedTerm]]) -> CodedTerm:
+    """Each side is coded by itself, and the two share the pieces that come out alike."""
+    found: dict[frozenset[CodedFactor], tuple[Piece, frozenset[int]]] = {}
+    for side, term in by_side:
+        for piece in term.pieces:
+            first, sides = found.get(frozenset(piece), (piece, frozenset()))
+            found[frozenset(piece)] = first, sides | {side}
+    pieces = tuple(piece for piece, _ in found.values())
+    return CodedTerm(by_side[0][1].factors, pieces, tuple(sides for _, sides in found.values()))
+
+
+def _code_side(
+    formula: Formula, side: Side, factors: dict[str, Factor], is_full: bool
+) -> Iterator[CodedTerm]:
+    spanned: set[frozenset[CodedFactor]] = {frozenset()} if side.intercept else set()
+    for product in side.products:
         members = tuple(factors[key] for key in product)
         _check(formula, members)
         if is_full:
             whole = tuple(CodedFactor(one, _has_reference(one)) for one in members)
-            terms.append(CodedTerm(members, (whole,)))
+            yield CodedTerm(members, (whole,))
             continue
         pieces = [sum(choice, ()) for choice in itertools.product(*map(_choices, members))]
         fresh = [piece for piece in pieces if frozenset(piece) not in spanned]
         spanned.update(map(frozenset, fresh))
-        terms.append(CodedTerm(members, tuple(_merge_pieces(fresh))))
-    return tuple(terms)
+        yield CodedTerm(members, tuple(_merge_pieces(fresh)))
 
 
 def _has_reference(factor: Factor) -> bool:

@@ -161,6 +161,18 @@ class FormulaDesign(Recipe):
             start = end
         return terms
 
+    @cached_property
+    def sides(self) -> Mask | None:
+        if not self.source.sides:
+            return None
+        of_pieces = [sides for term in self.coded for sides in term.sides]
+        widths = [1, *(group.width for group in self.layout.groups)]
+        rows = [
+            [side.intercept, *(place in sides for sides in of_pieces)]
+            for place, side in enumerate(self.source.sides)
+        ]
+        return np.repeat(np.array(rows, dtype=np.bool_), widths, axis=1)
+
     # Rows
 
     def matrix(

@@ -6,12 +6,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
+from typing import NamedTuple
 
 from leastwise.errors import Caveat, DataError, UsageError, nearest, quoted
 from leastwise.formula import arithmetic, clashes
 from leastwise.formula.lags import series_wants
 from leastwise.formula.parser import parse_sides
-from leastwise.formula.parts import Combined, absorbed_in, instrument_terms
+from leastwise.formula.parts import Combined, absorbed_in, instrument_terms, second_terms
 from leastwise.formula.syntax import (
     CONSTANTS,
     Atom,
@@ -45,6 +46,13 @@ def strictest(*wants: Want) -> Want:
     return Want.CODES if found is Want.NUMBER and len(set(wants)) > 1 else found
 
 
+class Side(NamedTuple):
+    """The terms on one side of the bar."""
+
+    intercept: bool
+    products: tuple[Product, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Formula:
     text: str
@@ -60,6 +68,8 @@ class Formula:
     absorbed: tuple[Combined, ...] = ()
     endogenous: tuple[Product, ...] = ()
     instruments: tuple[Product, ...] = ()
+    # Both, if a second score has terms of its own. `intercept` and `products` are then of either.
+    sides: tuple[Side, ...] = ()
 
     @cached_property
     def names(self) -> list[str]:
@@ -102,7 +112,7 @@ class Formula:
 
     @cached_property
     def has_dot(self) -> bool:
-        return any(isinstance(node, Dot) for node in walk(self.right.nodes[0]))
+        return any(isinstance(node, Dot) for side in self.right.sides for node in walk(side))
 
     def expand(self, header: Sequence[str], reserved: Collection[str] = ()) -> Formula:
         """Read again in the light of the data's columns, which win over `pi` and the like, and
@@ -110,7 +120,7 @@ class Formula:
         text, misread = clashes.resolve_clashes(self.text, header)
         constants = CONSTANTS.keys() - header
         is_same = text == self.text and constants.isdisjoint(self.names)
-        formula = self if is_same else parse(text, constants)
+        formula = self if is_same else parse(text, constants, bool(self.sides))
         for name in misread:
             if missing := [one for one in formula.names if one in name and one not in header]:
                 raise DataError(
@@ -124,7 +134,8 @@ class Formula:
     def expand_dot(self, header: Sequence[str], reserved: Collection[str] = ()) -> Formula:
         """The part of `expand` that gives '.' its meaning."""
         terms, *later = self.right.nodes
-        taken = {*map(source_of, columns(self.response, *self.offsets, *later)), *reserved}
+        with_roles = [self.response, *self.offsets, *(() if self.sides else later)]
+        taken = {*map(source_of, columns(*with_roles)), *reserved}
         others = [name for name in header if name not in taken] if self.has_dot else []
         is_same = tuple(others) == self.others
         formula = self if is_same else _expand_formula(self.text, self.response, self.right, others)
@@ -143,23 +154,31 @@ class Formula:
         if not (formula.intercept or formula.products or formula.absorbed):
             message = "the formula has no terms and no intercept.\nAdd a term, or write y ~ 1."
             raise fault(self.text, terms.at, message)
+        for side, node in zip(formula.sides, self.right.sides, strict=False):
+            if not (side.intercept or side.products):
+                message = "this side of the bar has no terms and no intercept.\nWrite 1 for it."
+                raise fault(self.text, node.at, message)
         return formula
 
 
-def parse(text: str, constants: Collection[str] = ()) -> Formula:
-    """`pi` is taken for a column unless it is among the `constants`."""
+def parse(text: str, constants: Collection[str] = (), bar_starts_terms: bool = False) -> Formula:
+    """`pi` is taken for a column unless it is among the `constants`.
+
+    The loss says whether a bar starts the terms of its second score, or absorbed effects.
+    """
     if not isinstance(text, str):
         raise UsageError(
             f"a formula is text, not {quoted(type(text).__name__)}.\n"
             "The formula comes first and the data second: fit('y ~ x', data)."
         )
-    left, right = parse_sides(text, constants)
+    left, right = parse_sides(text, constants, bar_starts_terms)
     return _expand_formula(text, _response(text, left), right, [])
 
 
 def _expand_formula(text: str, response: Atom, right: Parts, others: Sequence[str]) -> Formula:
     expansion, absorbed = Expansion(text, right.terms, others), absorbed_in(text, right.absorbed)
     endogenous, instruments = instrument_terms(text, right, expansion)
+    second = None if right.second is None else second_terms(text, right.second, others, expansion)
     for atom in *expansion.atoms.values(), *chain(*absorbed):
         if isinstance(atom, Call) and isinstance(atom.transform, LeftSide):
             example = atom.transform.example
@@ -178,13 +197,19 @@ def _expand_formula(text: str, response: Atom, right: Parts, others: Sequence[st
             offsets.append(atom)
         else:
             products.append(product)
+    intercept, sides = expansion.intercept and not absorbed, tuple[Side, ...]()
+    if second is not None:
+        sides = Side(intercept, tuple(products)), Side(second.intercept, second.products)
+        first = set(map(frozenset, products))
+        products += [one for one in second.products if frozenset(one) not in first]
+        intercept = intercept or second.intercept
     atoms = {key: expansion.atoms[key] for product in products for key in product}
     if (key := show(response),) in products:
         message = f"the response {quoted(key)} is also a term.\nRemove it from the right side."
         raise fault(text, atoms[key].at, message)
-    intercept = expansion.intercept and not absorbed
     terms = intercept, tuple(products), atoms, tuple(offsets), tuple(expansion.doubts)
-    return Formula(text, response, right, tuple(others), *terms, absorbed, endogenous, instruments)
+    later = absorbed, endogenous, instruments, sides
+    return Formula(text, response, right, tuple(others), *terms, *later)
 
 
 def _misread_name(name: str) -> Doubt:

@@ -49,9 +49,11 @@ _LONGEST_RANGE = 10_000
 _IN_A_PART = PRECEDENCE["|"] + 1
 
 
-def parse_sides(text: str, constants: Collection[str] = ()) -> tuple[Node, Parts]:
+def parse_sides(
+    text: str, constants: Collection[str] = (), bar_starts_terms: bool = False
+) -> tuple[Node, Parts]:
     """What stands left and right of the '~'. The `constants` are known not to be columns."""
-    return _Parser(text, constants).sides()
+    return _Parser(text, constants).sides(bar_starts_terms)
 
 
 def parse_expression(text: str, constants: Collection[str] = ()) -> Node:
@@ -67,7 +69,7 @@ class _Parser:
         self._depth = 0
         self._open_calls = 0
 
-    def sides(self) -> tuple[Node, Parts]:
+    def sides(self, bar_starts_terms: bool) -> tuple[Node, Parts]:
         signs = [token[:2] for token in reversed(self._ahead)]
         if ("sign", "~") not in signs:
             raise self._fault(f"the formula has no '~'.\n{_SHAPE}", self._ahead[0])
@@ -79,7 +81,7 @@ class _Parser:
         left = self._expression()
         self._open_calls = 0
         self._expect("~")
-        right = self._parts()
+        right = self._two_sums() if bar_starts_terms else self._parts()
         if self._next.kind != "end":
             raise self._unexpected("an operator such as '+'")
         return left, right
@@ -90,6 +92,16 @@ class _Parser:
         if self._next.kind != "end":
             raise self._unexpected("an operator such as '&'")
         return node
+
+    def _two_sums(self) -> Parts:
+        terms = self._expression(_IN_A_PART)
+        second = self._expression(_IN_A_PART) if self._takes("|") else None
+        if second is not None and (self._sees("|") or self._sees("~")):
+            raise self._fault(
+                "under this loss the bar starts the model of the zeros, and there are no absorbed "
+                "effects or instruments.\nWrite y ~ x | z, with categories as terms, inside C()."
+            )
+        return Parts(terms, second=second)
 
     def _parts(self) -> Parts:
         terms, later = self._expression(_IN_A_PART), list[Node]()

@@ -1,8 +1,8 @@
-"""The later parts of a formula: the categories that it absorbs, and its instruments."""
+"""The later parts of a formula: absorbed categories, instruments, or a second score's terms."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from leastwise.errors import quoted
@@ -22,6 +22,7 @@ from leastwise.formula.syntax import (
 from leastwise.formula.terms import Expansion, Product
 from leastwise.formula.tokens import fault
 from leastwise.transforms.categories import Category
+from leastwise.transforms.elementwise import Offset
 
 # The categories whose combinations are the levels of one absorbed effect.
 Combined: TypeAlias = tuple[Call, ...]
@@ -61,6 +62,21 @@ def _categories(text: str, node: Node) -> Iterator[Call]:
                 "Name categories, joined by '+'; a^b has a level for each combination of two."
             )
             raise fault(text, node.at, message)
+
+
+def second_terms(text: str, node: Node, others: Sequence[str], terms: Expansion) -> Expansion:
+    """Those after the bar, where '.' stands for the columns `others`. Their atoms join `terms`."""
+    second = Expansion(text, node, others)
+    for atom in second.atoms.values():
+        if is_call(atom, Offset):
+            message = (
+                "the model of the zeros takes no offset.\n"
+                "Make it a term here, as in log(exposure), or put it before the bar."
+            )
+            raise fault(text, atom.at, message)
+    terms.atoms = second.atoms | terms.atoms
+    terms.doubts += [doubt for doubt in second.doubts if doubt not in terms.doubts]
+    return second
 
 
 def instrument_terms(

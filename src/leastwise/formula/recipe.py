@@ -69,6 +69,16 @@ class Recipe(Design):
             raise UsageError(f"there is no term {quoted(name)}.\n{nearest(name, by_name)}")
         return replace(self, coded=tuple(by_name[name] for name in by_name if name in kept))
 
+    def on_side(self, side: int) -> Self:
+        """Only the terms before the bar, for 0, or after it, for 1. With no bar, those are all."""
+        if not self.source.sides:
+            return self
+        intercept, products = self.source.sides[side]
+        source = replace(self.source, intercept=intercept, products=products, sides=())
+        coded = (term.on_side(side) for term in self.coded)
+        own = tuple(term for term in coded if term.pieces)
+        return replace(self, source=source, coded=own, offsets=() if side else self.offsets)
+
     @cached_property
     def factors(self) -> list[Factor]:
         return list(dict.fromkeys(one for term in self.coded for one in term.factors))

@@ -12,17 +12,26 @@ from leastwise.formula.syntax import show
 def rewrite(
     design: Design, remove: Collection[str], add: Sequence[str], response: str | None
 ) -> str | None:
-    """None for arrays, which have no formula."""
+    """None for arrays, which have no formula. A term leaves both sides of a bar, and joins the
+    first."""
     if not isinstance(design, FormulaDesign):
         return None
+    left = response or design.outcome.key
+    if design.source.sides:
+        first, second = design.on_side(0), design.on_side(1)
+        return f"{left} ~ {_sum_of(first, remove, add)} | {_sum_of(second, remove, ())}"
+    right = _sum_of(design, remove, add)
+    if design.source.others and not design.is_subset:
+        # A formula with '.' is shorter as it was written.
+        changes = [*(f"- {term}" for term in remove), *(f"+ {term}" for term in add)]
+        right = " ".join([show(design.source.right.terms), *changes])
+    return f"{left} ~ {right}{design.source.right.tail}"
+
+
+def _sum_of(design: FormulaDesign, remove: Collection[str], add: Sequence[str]) -> str:
     gone = {*remove, *(term.spelling for term in design.endogenous), *design.gap_terms}
     kept = [term.spelling for term in design.terms if term.spelling not in gone]
     kept += [one.key for one in design.offsets]
     if not design.has_constant:
         kept.insert(0, "0")
-    right = " + ".join([*kept, *add]) or "1"
-    if design.source.others and not design.is_subset:
-        # A formula with '.' is shorter as it was written.
-        changes = [*(f"- {term}" for term in remove), *(f"+ {term}" for term in add)]
-        right = " ".join([show(design.source.right.terms), *changes])
-    return f"{response or design.outcome.key} ~ {right}{design.source.right.tail}"
+    return " + ".join([*kept, *add]) or "1"

@@ -48,6 +48,7 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
     return {
         "formula": design.formula,
         "dot": list(design.source.others),
+        **({"bar_starts_terms": True} if design.source.sides else {}),
         "types": {name: _saved_type(one) for name, one in design.types.items()},
         "classifier": design.outcome.has_levels,
         "kept": [term.name for term in design.coded] if design.is_subset else None,
@@ -78,12 +79,13 @@ def from_dict(saved: object) -> FormulaDesign:
 def _restore(saved: dict[str, Any]) -> FormulaDesign:
     dot = typed(saved["dot"], list[str])
     types = {name: _type(typed(one, dict)) for name, one in typed(saved["types"], dict).items()}
-    formula = parse(typed(saved["formula"], str))
+    bar_starts_terms = typed(saved.get("bar_starts_terms", False), bool)
+    formula = parse(typed(saved["formula"], str), (), bar_starts_terms)
     read = (
         source_of(name) for name in columns(formula.response, *formula.right.nodes) if name in types
     )
     if constants := (CONSTANTS.keys() & formula.names) - {*dot, *read}:
-        formula = parse(formula.text, constants)
+        formula = parse(formula.text, constants, bar_starts_terms)
     rest = {*formula.names} - {*dot}
     formula = formula.expand_dot([*dot, *rest], reserved=rest)
     used = {name: types[name] for name in formula.wants} | types  # a lag is more than its text

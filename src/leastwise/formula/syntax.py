@@ -129,12 +129,21 @@ Atom: TypeAlias = Name | Call
 
 
 class Parts(NamedTuple):
-    """All that follows the response:  terms | absorbed | endogenous ~ instruments."""
+    """All that follows the response:  terms | absorbed | endogenous ~ instruments.
+
+    Under a loss whose second score has terms of its own, it is  terms | second.
+    """
 
     terms: Node
     absorbed: Node | None = None
     endogenous: Node | None = None
     instruments: Node | None = None
+    second: Node | None = None
+
+    @property
+    def sides(self) -> list[Node]:
+        """The parts that are sums of terms."""
+        return [self.terms] if self.second is None else [self.terms, self.second]
 
     @property
     def nodes(self) -> list[Node]:
@@ -143,7 +152,7 @@ class Parts(NamedTuple):
     @property
     def tail(self) -> str:
         """The text of all but the terms."""
-        shown = zip((" | ", " | ", " ~ "), self[1:], strict=True)
+        shown = zip((" | ", " | ", " ~ ", " | "), self[1:], strict=True)
         return "".join(sign + show(node) for sign, node in shown if node is not None)
 
 

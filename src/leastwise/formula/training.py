@@ -56,7 +56,13 @@ def train_for_pooling(
 def with_fills(design: FormulaDesign, fills: Fills) -> FormulaDesign:
     """And with a term for the gaps of each number that had any."""
     gaps = [one for one in map(gap_term, fills.gappy) if one.name not in design.gap_terms]
+    if design.source.sides:
+        gaps = [replace(one, sides=(_sides_that_read(design, one.inputs[0]),)) for one in gaps]
     return replace(design, coded=(*design.coded, *gaps), states=replace(design.states, fills=fills))
+
+
+def _sides_that_read(design: FormulaDesign, column: str) -> frozenset[int]:
+    return frozenset(side for side in (0, 1) if column in design.on_side(side).inputs)
 
 
 def _train_numbers(

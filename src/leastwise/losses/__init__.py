@@ -34,6 +34,10 @@ LOSSES = {
     "multinomial": "leastwise.losses.multinomial:Multinomial",
     "ordinal": "leastwise.losses.ordinal:Ordinal",
     "ordinal_probit": "leastwise.losses.ordinal:OrdinalProbit",
+    "zero_inflated_poisson": "leastwise.losses.zeros:ZeroInflated",
+    "zero_inflated_negative_binomial": "leastwise.losses.zeros:ZeroInflatedNegativeBinomial",
+    "hurdle_poisson": "leastwise.losses.zeros:Hurdle",
+    "hurdle_negative_binomial": "leastwise.losses.zeros:HurdleNegativeBinomial",
 }
 _SYNONYMS = {"binomial": "logistic", "logit": "logistic", "gaussian": "squared"}
 _ELSEWHERE = {

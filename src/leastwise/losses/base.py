@@ -15,7 +15,7 @@ from leastwise.errors import UsageError, option, quoted
 from leastwise.expression import Value
 from leastwise.links import IDENTITY, Link, link_with_inverse
 from leastwise.losses.hessians import RowHessians
-from leastwise.losses.scores import Score
+from leastwise.losses.scores import Columns, Score
 from leastwise.matrix import Batch
 
 # Sums a function of y and the fitted scores over the rows, with their weights.
@@ -65,6 +65,7 @@ class Loss(ABC):
     has_deviance: ClassVar[bool] = False  # whether `value` is half of it: 0 for a perfect score
     has_dispersion: ClassVar[bool] = False  # whether that is a likelihood's, times an unknown
     can_separate: ClassVar[bool] = False  # whether some rows have a `recession`
+    may_have_no_optimum: ClassVar[bool] = False  # for other `reasons_for_no_optimum` than that
     has_named_scores: ClassVar[bool] = False  # whether it is a `Likelihood`
     absorbs_effects: ClassVar[bool] = False  # whether `y ~ x | g` can be fitted under it
     needs_penalty: ClassVar[bool] = False
@@ -230,6 +231,11 @@ class Loss(ABC):
     def outputs_with_columns(self) -> int:
         """How many of them, from the first, differ between rows."""
         return self.outputs
+
+    @property
+    def has_terms_after_bar(self) -> bool:
+        """Whether a formula's bar starts the terms of a score, and not absorbed effects."""
+        return any(score.columns is Columns.AFTER_BAR for score in self.named_scores())
 
     @property
     def mean_link(self) -> Link:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Mask
 from leastwise.losses.base import Loss
 from leastwise.losses.hessians import RowHessians
 from leastwise.losses.scores import Columns, Score
@@ -44,6 +44,17 @@ class Likelihood(Loss):
     @abstractmethod
     def hessian(self, y: Floats, scores: Floats) -> RowHessians:
         """It need not be definite."""
+
+    def starting_losses(self) -> list[Likelihood]:
+        """If it may have several minima: convex losses of the same scores, whose own are starts."""
+        return []
+
+    def reasons_for_no_optimum(
+        self, is_free: Mask, y: Floats, scores: Floats
+    ) -> Iterator[tuple[str, str]]:
+        """Each with its cure, where the likelihood ends flat in some terms of the scores that are
+        `is_free`. The rows are a sample."""
+        yield from ()
 
     def value(self, y: Floats, scores: Floats) -> Floats:
         return self.value_and_derivative(y, scores)[0]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Floats, Mask
+from leastwise.arrays import Floats, Ints, Mask
 
 
 class Columns(enum.Enum):
@@ -38,16 +38,21 @@ class Score:
 def term_mask(scores: Sequence[Score], intercept: bool, width: int, sides: Mask | None) -> Mask:
     """Scores × [1, x]: which coefficients are terms of the model. The others are 0.
 
-    `sides` is 2 × width, the columns before the bar and those after it; None where all are both.
+    `sides` is 2 × [1, x]: what stands before the bar, and what after it; None where all is both.
     """
     mask = np.zeros((len(scores), 1 + width), dtype=np.bool_)
     for row, score in zip(mask, scores, strict=True):
         if score.columns is Columns.NONE:
             row[0] = True
         else:
-            row[0] = intercept and score.has_intercept
-            row[1:] = True if sides is None else sides[score.columns.value]
+            row[:] = True if sides is None else sides[score.columns.value]
+            row[0] &= intercept and score.has_intercept
     return mask
+
+
+def sides_of_columns(sides: Mask | None, columns: Ints) -> Mask | None:
+    """For a design of the intercept and only these columns."""
+    return None if sides is None else sides[:, np.append(0, columns + 1)]
 
 
 def without_first_intercept(coef: Floats) -> Floats:

@@ -13,6 +13,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.losses import Loss
+from leastwise.losses.scores import sides_of_columns
 from leastwise.matrix import Batch
 from leastwise.matrix.blocks import Renumbering
 from leastwise.objective import passes
@@ -96,7 +97,7 @@ class LinearObjective:
         survey = replace(survey, sample=take(survey.sample), columns=survey.columns.take(columns))
         at = np.arange(len(columns))
         coordinates = Coordinates(old.intercept, at, old.centre[columns], old.scale[columns])
-        ridge, sides = self.ridge[columns], None if self.sides is None else self.sides[:, columns]
+        ridge, sides = self.ridge[columns], sides_of_columns(self.sides, columns)
         return type(self)(rows, self.weight, self.loss, survey, coordinates, ridge, sides=sides)
 
     @cached_property

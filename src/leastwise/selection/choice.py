@@ -14,7 +14,6 @@ from leastwise.errors import Caveat, LeastwiseError, UsageError, counted, option
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
 from leastwise.fitting.serving import with_smearing_and_words
-from leastwise.formula import parse
 from leastwise.inference.draws import are_draws
 from leastwise.inference.statistics import Statistics
 from leastwise.losses.scores import term_mask
@@ -48,7 +47,7 @@ SELECTION_CAVEAT = Caveat(
 def select_fit(
     formula: str, data: object, request: Request, strategy: Strategy, scheme: Scheme
 ) -> Fit:
-    parsed, source = parse(formula), as_source(data)
+    parsed, source = request.parse(formula), as_source(data)
     require_plain(parsed)
     if strategy.criterion != "cv":
         _refuse_options_of_folds(request, scheme, strategy.criterion)

@@ -13,7 +13,6 @@ from leastwise import tuning
 from leastwise.dataset import Dataset
 from leastwise.errors import Caveat, UsageError, listed, option, quoted
 from leastwise.fitting.plan import Request
-from leastwise.formula import parse
 from leastwise.formula.states import Coding
 from leastwise.formula.syntax import Name
 from leastwise.links import LOG
@@ -44,7 +43,7 @@ def learn_fit(
     formula: str, data: object, request: Request, scheme: Scheme, given_options: Collection[str]
 ) -> Fit:
     """`given_options` are the options that the user gave, and so are not ours to set."""
-    parsed, source = parse(formula), as_source(data)
+    parsed, source = request.parse(formula), as_source(data)
     require_plain(parsed)
 
     def work() -> Fit:

@@ -20,7 +20,7 @@ from leastwise.inference.mean_error import MeanError
 from leastwise.inference.statistics import log_likelihood, other_parameters
 from leastwise.losses import Loss
 from leastwise.losses.parametric import is_estimated, with_fixed_parameter
-from leastwise.losses.scores import term_mask
+from leastwise.losses.scores import sides_of_columns, term_mask
 from leastwise.matrix import Batch, Matrix
 from leastwise.objective import Survey
 from leastwise.selection.metrics import Scorer
@@ -192,8 +192,8 @@ def _step(
 ) -> Step:
     slopes = np.nan_to_num(refit.coef[:, 1:]).ravel()
     at = np.flatnonzero(slopes)
-    # Of a design with no columns, the terms are the intercepts, cut-points and scales.
-    constants = int(term_mask(refit.loss.named_scores(), design.intercept, 0, None).sum())
+    is_term = term_mask(refit.loss.named_scores(), design.intercept, design.width, design.sides)
+    constants = int(is_term[:, 0].sum())  # the intercepts, cut-points and scales
     return Step(
         at,
         slopes[at],
@@ -266,7 +266,7 @@ class _RefitCriterion(SubsetCriterion):
             problem.batches.map(partial(_take_columns, at)),
             [problem.names[j] for j in at],
         )
-        sides = None if problem.sides is None else problem.sides[:, at]
+        sides = sides_of_columns(problem.sides, at)
         narrowed = replace(problem, batches=batches, names=names, sides=sides, loss=loss)
         refit = _Refit.of(solve(narrowed))
         coef[:, np.append(0, at + 1)] = refit.coef

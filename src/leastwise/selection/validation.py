@@ -14,7 +14,7 @@ from leastwise.dataset import Dataset
 from leastwise.errors import Caveat, UsageError, listed, quoted
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset, least_squares
-from leastwise.formula import Formula, parse
+from leastwise.formula import Formula
 from leastwise.formula.syntax import show
 from leastwise.inference.mean_error import MeanError
 from leastwise.losses import Loss
@@ -50,7 +50,7 @@ from leastwise.summaries.redundancy import redundancy_warnings
 def compare_formulas(
     formulas: str | Iterable[str], data: object, request: Request, scheme: Scheme
 ) -> TestErrors:
-    parsed, source = _parse_formulas(formulas), as_source(data)
+    parsed, source = _parse_formulas(formulas, request), as_source(data)
     scheme = scheme.with_whole_clusters(request.settings.cluster, parsed, source)
     # Clustered rows with no label are left out, as from a fit, but no error is worked out.
     plain = replace(request, settings=request.settings.classical)
@@ -67,12 +67,12 @@ class _Result:
     warnings: Sequence[Caveat]
 
 
-def _parse_formulas(formulas: str | Iterable[str]) -> list[Formula]:
+def _parse_formulas(formulas: str | Iterable[str], request: Request) -> list[Formula]:
     # `parse` says what is wrong with anything else, such as a frame in the place of the formula.
     is_one = isinstance(formulas, str) or hasattr(formulas, "columns")
     if is_one or not isinstance(formulas, Iterable):
         formulas = [cast(str, formulas)]
-    parsed = [parse(text) for text in formulas]
+    parsed = [request.parse(text) for text in formulas]
     if not parsed:
         raise UsageError("there is no formula to cross-validate.\nGive one, or a list of them.")
     for formula in parsed:

@@ -23,17 +23,26 @@ from leastwise.summaries import Cholesky
 _NEARLY_REPEATED = 300.0  # a column's size over that of what is new in it
 
 
-def recondition(
-    objective: LinearObjective, problem: Problem, factor: Cholesky
-) -> tuple[LinearObjective, Problem]:
+def better_basis(factor: Cholesky, intercept: bool) -> Floats | None:
+    """B such that no column of [1, x] B nearly repeats others; None if none of x does."""
     products, pivots = factor.products, np.abs(as_float64(factor.whitener).diagonal()[:-1])
-    sizes = products.spreads * np.sqrt(products.weight) if problem.intercept else products.norms
+    sizes = products.spreads * np.sqrt(products.weight) if intercept else products.norms
     columns = np.flatnonzero((sizes[:-1] * pivots)[1:] > _NEARLY_REPEATED)
     if not len(columns):
-        return objective, problem
+        return None
     basis = np.eye(len(pivots))
     basis[:, columns + 1] = factor.in_data_units(factor.whitener[:, columns + 1])[:-1]
     basis[:, columns + 1] /= basis[columns + 1, columns + 1]
+    return basis
+
+
+def recondition(
+    objective: LinearObjective, problem: Problem, basis: Floats | None
+) -> tuple[LinearObjective, Problem]:
+    """The rows become [1, x] B, for a `basis` B from `better_basis`."""
+    if basis is None:
+        return objective, problem
+    columns = np.flatnonzero(np.count_nonzero(basis[:, 1:], axis=0) > 1)
     rows = (problem.precise or problem.batches).map(
         partial(_with_residual_columns, columns, basis[:, columns + 1])
     )

@@ -9,6 +9,7 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import Caveat, option
 from leastwise.objective import LinearObjective, Point
+from leastwise.solvers.flat import find_flat_terms
 from leastwise.solvers.options import SGD
 from leastwise.solvers.problem import Descent, Problem
 from leastwise.solvers.separation import Separation, find_separation, plain_separation
@@ -38,7 +39,7 @@ def check_by_hessian(
     `levels` are those that were set aside before the solver ran.
     """
     point, verdict = descent.point, Verdict(descent.converged)
-    is_suspect = objective.loss.can_separate and not problem.penalty.bounds_every_slope
+    is_doubtful = True
     # SGD ends near the minimum, never at it: standard errors would leave out its own noise.
     if objective.loss.has_second_derivative and not isinstance(problem.solver, SGD):
         if point.hessian is None:
@@ -50,12 +51,18 @@ def check_by_hessian(
         verdict.converged = distance <= (_SURELY_NOT if descent.converged else _SURELY_THERE)
         # The variances of well-scaled parameters: huge ones mean that the loss is all but flat.
         is_flat = np.einsum("ij,ij->i", root, root).max(initial=0.0) > 1e8
-        is_suspect &= not verdict.converged or is_flat
+        is_doubtful = not verdict.converged or is_flat
         if verdict.converged:
             verdict.identified, verdict.root = np.eye(len(root)), root
             verdict.digits = _digits(objective, point, root, step)
+    may_separate = objective.loss.can_separate and not problem.penalty.bounds_every_slope
     end = point if problem.solver == "newton" else None
-    if found := (is_suspect and find_separation(objective, end, problem.names)) or levels:
+    found = (
+        is_doubtful and may_separate and find_separation(objective, end, problem.names)
+    ) or levels
+    if is_doubtful and not found and objective.loss.may_have_no_optimum:
+        found = find_flat_terms(objective, point, end is not None, problem.names)
+    if found:
         verdict = Verdict(False, [found.warning], separated=found.terms)
         if point.hessian is not None and descent.coordinates is None and found.identified.size:
             verdict.identified = found.identified

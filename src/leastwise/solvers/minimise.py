@@ -14,6 +14,7 @@ from leastwise.solvers.kinked.multipliers import by_multipliers
 from leastwise.solvers.loss_parameter import with_parameter
 from leastwise.solvers.options import GD, SGD
 from leastwise.solvers.problem import Descent, Problem
+from leastwise.solvers.starts import with_best_start
 from leastwise.solvers.table import SOLVERS, choose, name_of
 
 
@@ -32,7 +33,8 @@ def choose_solver(problem: Problem) -> Problem:
 def minimise(objective: LinearObjective, problem: Problem) -> tuple[LinearObjective, Descent]:
     """Run the problem's solver. The objective comes back with its loss's parameter estimated."""
     if not is_estimated(objective.loss):
-        return objective, _run(problem, objective)
+        started = objective if problem.penalty.has_l1 else with_best_start(objective)
+        return objective, _run(problem, started)
     survey, is_sampled = objective.survey, isinstance(problem.solver, SGD)
     quickest = choose_solver(replace(problem, solver="auto", one_pass=False, resume=None))
     rows = objective

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import DataError, listed
+from leastwise.losses.scores import sides_of_columns
 from leastwise.matrix import Batch
 from leastwise.matrix.blocks import Codes, Renumbering
 from leastwise.matrix.doubledouble import FULL_DEPTH
@@ -33,18 +34,20 @@ def objective_of(problem: Problem, survey: Survey) -> LinearObjective:
     """
     moments = survey.columns
     spreads = moments.spreads
-    sizes = spreads if problem.intercept else np.hypot(spreads, moments.means)
+    # Centring would hand an intercept to a score that has none.
+    is_centred = problem.intercept and (problem.sides is None or problem.sides[:, 0].all())
+    sizes = spreads if is_centred else np.hypot(spreads, moments.means)
     if not np.isfinite(sizes).all():
         names = listed(problem.names[j] for j in np.flatnonzero(~np.isfinite(sizes)).tolist())
         raise DataError(f"the squares of {names} overflow.\nDivide by a power of ten first.")
-    centre = moments.means.copy() if problem.intercept else np.zeros_like(spreads)
+    centre = moments.means.copy() if is_centred else np.zeros_like(spreads)
     if "newton" in str(problem.solver) and not problem.loss.is_quadratic:
         # Such a loss may be done with a far row, and then only the spread of the others counts.
         at, (low, median, high) = survey.sample.x.dense_at, central_quantiles(survey.sample.x.dense)
-        usual = (high - low) / 2 if problem.intercept else np.maximum(abs(low), abs(high))
+        usual = (high - low) / 2 if is_centred else np.maximum(abs(low), abs(high))
         has_outliers = (usual > 0) & (sizes[at] > _OUTLYING_SPREAD * usual)
         sizes[at[has_outliers]] = usual[has_outliers]
-        centre[at[has_outliers]] = median[has_outliers] if problem.intercept else 0.0
+        centre[at[has_outliers]] = median[has_outliers] if is_centred else 0.0
     ridge = problem.penalty.on(standard_scale(problem, survey)).ridge
     coordinates = Coordinates(
         problem.intercept,
@@ -117,7 +120,7 @@ def without_unused_columns(problem: Problem) -> tuple[Problem, Ints | None]:
         names=Names(len(used), lambda j: names[used[j]]),
         dummies=[(name, range(*pair)) for name, pair in ends],
         scaled=np.broadcast_to(problem.scaled, width)[used],
-        sides=None if problem.sides is None else problem.sides[:, used],
+        sides=sides_of_columns(problem.sides, used),
         resume=state and state | {"columns": np.searchsorted(used, earlier)},
     ), used
 

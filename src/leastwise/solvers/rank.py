@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Floats, Mask
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat
 from leastwise.losses.scores import term_mask
 from leastwise.objective import LinearObjective
-from leastwise.solvers.conditioning import recondition
+from leastwise.solvers.conditioning import better_basis, recondition
 from leastwise.solvers.levels import set_aside_separated_levels
 from leastwise.solvers.options import GD, SGD, Solver
 from leastwise.solvers.prepare import design_factor
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.separation import Separation
+from leastwise.summaries import Cholesky
 from leastwise.summaries.redundancy import null_direction, redundancy_warnings
 
 _NOT_UNIQUE = Caveat(
@@ -54,14 +56,16 @@ def check_rank(whole: LinearObjective, problem: Problem) -> tuple[LinearObjectiv
     else:
         warnings = redundancy_warnings(factor, problem.names)
         if not (has_step or isinstance(solver, SGD)):
-            objective, problem = recondition(objective, problem, factor)
+            objective, problem = recondition(
+                objective, problem, better_basis(factor, problem.intercept)
+            )
         coordinates = objective.coordinates
         columns = coordinates.columns[kept[coordinates.columns]]
         objective = replace(objective, coordinates=replace(coordinates, columns=columns))
     levels = None
     if problem.loss.can_separate:
         objective, levels = set_aside_separated_levels(objective, whole, problem)
-    is_dropped = _dropped_terms(problem, np.array([kept, kept]))
+    is_dropped = _dropped_terms(problem, np.tile(np.append(True, kept), (2, 1)))
     return objective, problem, Rank(is_dropped, warnings, True, null_direction(factor), levels)
 
 
@@ -69,14 +73,42 @@ def _check_each_side(
     objective: LinearObjective, problem: Problem, sides: Mask
 ) -> tuple[LinearObjective, Problem, Rank]:
     """A column may well repeat others that belong to another score."""
-    kept, warnings = sides.copy(), []
-    for is_kept in kept:
-        columns = np.flatnonzero(is_kept)
-        factor = design_factor(objective.with_columns(columns))
-        is_kept[columns] = factor.kept_columns
-        warnings += redundancy_warnings(factor, [problem.names[j] for j in columns.tolist()])
-    rank = Rank(_dropped_terms(problem, kept), list(dict.fromkeys(warnings)), True)
+    kept, warnings, direction = sides.copy(), [], np.zeros(1 + problem.width)
+    bases: list[tuple[Ints, Floats | None]] = []
+    for side, is_kept in enumerate(kept):
+        at, factor = _factor_of(objective, is_kept)
+        bases.append((at, better_basis(factor, is_kept[0])))
+        is_kept[at[1:]] = factor.kept_columns
+        warnings += redundancy_warnings(factor, [problem.names[j - 1] for j in at[1:].tolist()])
+        if (own := null_direction(factor)) is not None:
+            direction[at] += math.pi**side * own  # so that the two cannot cancel
+    if any(own is not None for _, own in bases):
+        # A column of both sides may be recast only by others that are of both.
+        is_shared = np.asarray(kept.all(axis=0))
+        at, factor = _factor_of(objective, is_shared)
+        bases.append((at, better_basis(factor, is_shared[0])))
+        objective, problem = recondition(objective, problem, _joint_basis(bases, kept))
+    is_dropped, distinct = _dropped_terms(problem, kept), list(dict.fromkeys(warnings))
+    rank = Rank(is_dropped, distinct, True, direction if direction.any() else None)
     return replace(objective, sides=kept), problem, rank
+
+
+def _factor_of(objective: LinearObjective, is_used: Mask) -> tuple[Ints, Cholesky]:
+    """For some of [1, x]: the places of the factor's [1, x] among all, and the factor."""
+    columns = np.flatnonzero(is_used[1:])
+    own = objective.with_columns(columns)
+    coordinates = replace(own.coordinates, intercept=bool(is_used[0]))
+    return np.append(0, columns + 1), design_factor(replace(own, coordinates=coordinates))
+
+
+def _joint_basis(bases: Sequence[tuple[Ints, Floats | None]], kept: Mask) -> Floats:
+    """From those of the first side, the second and the shared columns: each column's own."""
+    basis, (first, second) = np.eye(kept.shape[1]), kept
+    owned = first & ~second, second & ~first, first & second
+    for (at, own), is_owned in zip(bases, owned, strict=True):
+        if own is not None:
+            basis[np.ix_(at, at[is_owned[at]])] = own[:, is_owned[at]]
+    return basis
 
 
 def _dropped_terms(problem: Problem, kept: Mask) -> Mask:

@@ -34,15 +34,10 @@ def newton(objective: LinearObjective, problem: Problem | None = None) -> Descen
     On many rows, the fit to a sample gives the start and a first Hessian. That is kept, with BFGS
     corrections, while steps shrink fast; most fits compute only one Hessian in full, at the end.
     """
-    survey = objective.survey
     is_cheap = isinstance(objective.rows, Batch)
     is_rough = problem is not None and problem.is_rough
     if not (is_cheap or objective.warm_start is not None):
-        # A faint ridge, since a level may be separated in the sample alone, or absent from it.
-        faint = (objective.reach / survey.spread) ** 2 / (16 * len(survey.sample))
-        sample = replace(
-            objective.on(survey.sample), ridge=objective.ridge + faint, separating_directions=None
-        )
+        sample = faintly_penalised_sample(objective)
         start = sample.at(sample.start, hessian=True)
         rough = _iterate(sample, start, None, _SAMPLE_TOLERANCE, _SAMPLE_ITERATIONS)
         parameters = objective.along_separating_directions(rough.point.parameters)
@@ -51,6 +46,15 @@ def newton(objective: LinearObjective, problem: Problem | None = None) -> Descen
     start = objective.at(objective.start, hessian=True)
     tolerance = _ROUGH_TOLERANCE if is_rough else _SMALL_TOLERANCE if is_cheap else _TOLERANCE
     return _iterate(objective, start, None, tolerance, _MOST_ITERATIONS)
+
+
+def faintly_penalised_sample(objective: LinearObjective) -> LinearObjective:
+    """A level may be separated in the sample alone, or absent from it."""
+    survey = objective.survey
+    faint = (objective.reach / survey.spread) ** 2 / (16 * len(survey.sample))
+    return replace(
+        objective.on(survey.sample), ridge=objective.ridge + faint, separating_directions=None
+    )
 
 
 def rough_newton(objective: LinearObjective, tolerance: float) -> Descent:

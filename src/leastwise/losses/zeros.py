@@ -1,0 +1,232 @@
+"""Counts with a model of their own for the zeros: zero-inflated, and hurdle."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.arrays import Floats, Mask
+from leastwise.errors import DataError, option
+from leastwise.expression import Value, first, of, repeating
+from leastwise.links import LOG, LOGIT
+from leastwise.losses.counts import LARGEST_LOG, Expansion, count_loss, zero_loss
+from leastwise.losses.hessians import RowHessians
+from leastwise.losses.likelihood import Likelihood
+from leastwise.losses.scores import Columns, Score
+from leastwise.matrix import Batch
+
+_SCORES = Score(), Score("zero", Columns.AFTER_BAR), Score("log(theta)", Columns.NONE)
+_COUNT, _ZERO, _THETA = range(3)  # their places
+_FAR = 8.0  # a logarithm, or log odds, that has run off if the likelihood is flat in it too
+_SMALL = 1e-4  # below this, an exported function is three terms of its series
+_FEWER_TERMS = f"Drop or merge such terms, or add a ridge penalty with {option('alpha', 0.01)}."
+
+
+class Parts(NamedTuple):
+    """The loss is the sum of the two values."""
+
+    counts: Expansion  # in log μ and any log θ
+    zeros: Expansion  # in g
+    mixed: Floats  # the second derivatives in g and each of the counts' parameters
+
+
+class TwoPart(Likelihood):
+    """The scores are log μ of the counts, the log odds g of the zeros' model, and any log θ."""
+
+    mean_link = LOG
+    exponentiated_title, response_range = "ratio", "whole numbers of 0 or more"
+    may_have_no_optimum = True
+    has_theta = False  # whether the counts are negative binomial, or Poisson's
+    zero_sign: float  # 1 if a higher g means more zeros, and −1 if fewer
+
+    @abstractmethod
+    def parts(self, y: Floats, counts: Floats, odds: Floats) -> Parts:
+        """`counts` are the parameters of `count_loss`, and `odds` is g."""
+
+    def named_scores(self, classes: Sequence[object] = ()) -> tuple[Score, ...]:
+        return _SCORES if self.has_theta else _SCORES[:_THETA]
+
+    def admits(self, y: Floats) -> Mask:
+        return np.equal(np.abs(np.rint(y)), y)
+
+    def starting_scores(self, sample: Batch, shares: Floats) -> Floats:
+        if not shares[0]:
+            raise DataError(
+                "the response is 0 in every row, so no finite fit is best.\nCheck the column."
+            )
+        offset = sample.roles.offset
+        shift = 0.0 if offset is None else np.average(offset, weights=sample.weights)
+        zeros = np.clip(np.average(sample.y == 0, weights=sample.weights), 0.01, 0.99)
+        log_mean = math.log(shares[0] / (1 - zeros)) - shift
+        return np.array([log_mean, self.zero_sign * LOGIT.function(zeros), 0.0])[: self.outputs]
+
+    def value_and_derivative(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        counts, zeros, _ = self.parts(np.asarray(y), *_split(scores))
+        return counts.value + zeros.value, np.insert(counts.slopes, _ZERO, zeros.slopes, axis=0).T
+
+    def hessian(self, y: Floats, scores: Floats) -> RowHessians:
+        counts, zeros, mixed = self.parts(np.asarray(y), *_split(scores))
+        diagonal = np.insert(counts.curvatures.diagonal().T, _ZERO, zeros.curvatures[0], axis=0)
+        entries = [mixed[0], counts.curvatures[0, 1], mixed[1]] if self.has_theta else [mixed[0]]
+        pairs = zip(combinations(range(self.outputs), 2), entries, strict=True)
+        return RowHessians(diagonal.T, dict(pairs))
+
+    def reasons_for_no_optimum(
+        self, is_free: Mask, y: Floats, scores: Floats
+    ) -> Iterator[tuple[str, str]]:
+        plain = option("loss", "negative_binomial" if self.has_theta else "poisson")
+        if is_free[_ZERO] and (self.zero_sign * scores[:, _ZERO] < -_FAR).all():
+            zeros = "there are no zeros" if y.all() else "there are no excess zeros"
+            yield (
+                f"{zeros}, so their chance runs to 0",
+                f"Pass {plain}, with no bar in the formula.",
+            )
+        elif is_free[_ZERO]:
+            yield "for some rows the chance of the zeros' model runs to 0 or 1", _FEWER_TERMS
+        is_theta_free = self.has_theta and is_free[_THETA]
+        if is_theta_free and scores[0, _THETA] > _FAR:
+            poisson = self.name.replace("negative_binomial", "poisson")
+            yield (
+                "the counts vary no more than Poisson's do, so theta runs to infinity",
+                f"Pass {option('loss', poisson)}, which fits as well.",
+            )
+        if is_theta_free and scores[0, _THETA] < -_FAR:
+            yield (
+                "the counts above 0 have so long a tail that theta runs to 0",
+                f"Add terms that explain the large counts, or pass {plain}.",
+            )
+        elif is_free[_COUNT]:
+            yield (
+                "some rows have too few counts above 0, or above 1, to settle their mean",
+                (_FEWER_TERMS),
+            )
+
+
+class ZeroInflated(TwoPart):
+    """A row is an excess zero with chance σ(g), and otherwise a count, which may be 0 too."""
+
+    name = "zero_inflated_poisson"
+    model_title = "Zero-inflated Poisson regression"
+    zero_sign = 1.0
+
+    def parts(self, y: Floats, counts: Floats, odds: Floats) -> Parts:
+        """With c the count's own loss, a zero is an excess one with log odds g + c."""
+        own = count_loss(y, counts)
+        given = np.where(y == 0, odds + own.value, -np.inf)
+        of_excess, of_count = LOGIT.inverse(given), LOGIT.inverse(-given)
+        doubt = of_excess * of_count
+        value = -np.logaddexp(
+            np.where(y == 0, -np.logaddexp(0.0, -odds), -np.inf),
+            -np.logaddexp(0.0, odds) - own.value,
+        )
+        # Two forms of one difference: the one of small numbers keeps its digits.
+        slope = np.where(odds < 0, LOGIT.inverse(odds) - of_excess, of_count - LOGIT.inverse(-odds))
+        zeros = Expansion(value, slope[None], (LOGIT.derivative(odds) - doubt)[None, None])
+        return Parts(own.through(np.zeros(len(y)), of_count, -doubt), zeros, -doubt * own.slopes)
+
+    def mean(self, scores: Floats) -> Floats:
+        return np.exp(scores[:, _COUNT] - np.logaddexp(0.0, scores[:, _ZERO]))
+
+    def mean_expression(self, scores: Sequence[Value]) -> Value:
+        of_count = of("capped exp", scores[_ZERO]) + 1.0
+        return of("/", LOG.expression(scores[_COUNT]), of_count)
+
+    def starting_losses(self) -> list[Likelihood]:
+        return [_SeparateFits(self, is_truncated) for is_truncated in (False, True)]
+
+
+class ZeroInflatedNegativeBinomial(ZeroInflated):
+    name = "zero_inflated_negative_binomial"
+    model_title = "Zero-inflated negative binomial regression"
+    has_theta = True
+
+
+class Hurdle(TwoPart):
+    """A row is above 0 with chance σ(g), and is then a count that cannot be 0."""
+
+    name = "hurdle_poisson"
+    model_title = "Hurdle Poisson regression"
+    zero_sign = -1.0
+
+    def parts(self, y: Floats, counts: Floats, odds: Floats) -> Parts:
+        return Parts(
+            _truncated_loss(y, counts), _logistic_loss(y > 0, odds), np.zeros(counts.shape)
+        )
+
+    def mean(self, scores: Floats) -> Floats:
+        """σ(g) μ / (1 − P(0)), which tends to σ(g) as μ runs to 0."""
+        counts, odds = _split(scores)
+        counts = np.maximum(counts, -LARGEST_LOG)
+        above_zero: Floats = np.exp(counts[0]) / -np.expm1(-zero_loss(counts).value)
+        return LOGIT.inverse(odds) * above_zero
+
+    def mean_expression(self, scores: Sequence[Value]) -> Value:
+        """Engines lack log1p and expm1, so near 0 their series stand in."""
+
+        def above_zero(score: Value) -> Value:
+            mean = of("capped exp", score)
+            share: Value = 1.0  # −log P(0), over μ
+            if self.has_theta:
+                x = mean / LOG.expression(scores[_THETA])
+                series = of("-", 1.0, x * of("-", 1 / 2, x / 3.0))
+                share = first([(of("<", x, _SMALL), series)], of("log", x + 1.0) / x)
+            loss = mean * share
+            series = (loss * (loss / 12.0 + 1 / 2) + 1.0) / share
+            exact = mean / of("-", 1.0, of("capped exp", loss * -1.0))
+            return first([(of("<", loss, _SMALL), series)], exact)
+
+        return of("*", LOGIT.expression(scores[_ZERO]), repeating(scores[_COUNT], above_zero))
+
+
+class HurdleNegativeBinomial(Hurdle):
+    name = "hurdle_negative_binomial"
+    model_title = "Hurdle negative binomial regression"
+    has_theta = True
+
+    def starting_losses(self) -> list[Likelihood]:
+        return [_SeparateFits(self, is_truncated=True)]
+
+
+class _SeparateFits(TwoPart):
+    """A Poisson fit, of all counts or of those above 0, beside a logistic fit of the zeros, with θ
+    drawn to 1. It has the scores of another loss, and is convex."""
+
+    def __init__(self, loss: TwoPart, is_truncated: bool) -> None:
+        self.has_theta, self.zero_sign = loss.has_theta, loss.zero_sign
+        self.is_truncated = is_truncated
+
+    def parts(self, y: Floats, counts: Floats, odds: Floats) -> Parts:
+        own = (_truncated_loss if self.is_truncated else count_loss)(y, counts[:1])
+        if self.has_theta:
+            curvatures = np.zeros((2, *counts.shape))
+            curvatures[0, 0], curvatures[1, 1] = own.curvatures[0, 0], 1.0
+            slopes = np.vstack([own.slopes, counts[1]])
+            own = Expansion(own.value + counts[1] ** 2 / 2, slopes, curvatures)
+        is_favoured = y == 0 if self.zero_sign > 0 else y > 0
+        return Parts(own, _logistic_loss(is_favoured, odds), np.zeros(counts.shape))
+
+
+def _split(scores: Floats) -> tuple[Floats, Floats]:
+    """The counts' parameters, and g."""
+    return np.asarray(scores).T[::2], np.asarray(scores)[:, _ZERO]
+
+
+def _truncated_loss(y: Floats, counts: Floats) -> Expansion:
+    """−log P(y) + log(1 − P(0)) for the counts above 0; the others cost nothing."""
+    of_zero = zero_loss(counts)
+    above = -np.expm1(-of_zero.value)
+    odds = np.exp(-of_zero.value) / above
+    truncation = of_zero.through(np.log(above), odds, -odds / above)
+    both = zip(count_loss(y, counts), truncation, strict=True)
+    return Expansion(*(np.where(y > 0, own + more, 0.0) for own, more in both))
+
+
+def _logistic_loss(is_favoured: Mask, odds: Floats) -> Expansion:
+    signs = np.where(is_favoured, -1.0, 1.0)
+    value, slope = np.logaddexp(0.0, signs * odds), signs * LOGIT.inverse(signs * odds)
+    return Expansion(value, slope[None], LOGIT.derivative(odds)[None, None])

@@ -1,0 +1,54 @@
+"""Finding that a likelihood has no optimum, since it only levels off as some terms run away.
+
+Unlike separation, that need not improve every row, so no margins prove it. But Newton's method
+follows such a direction until nothing is left to gain, and there the Hessian is flat along it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from leastwise.errors import Caveat, listed
+from leastwise.losses.likelihood import Likelihood
+from leastwise.objective import LinearObjective, Point
+from leastwise.solvers.separation import Separation
+from leastwise.solvers.smooth.newton import newton
+
+_FLAT = 1e-10  # a curvature of the mean loss, in parameters of standardised columns
+_ROUNDING = 1e-14  # of the greatest curvature
+_PART = 1e-4  # of a flat direction: a term that has more of it is not settled
+
+
+def find_flat_terms(
+    objective: LinearObjective, end: Point, is_newtons: bool, names: Sequence[str]
+) -> Separation | None:
+    """`end` is where the solver ended, with its Hessian."""
+    loss, coordinates = objective.loss, objective.coordinates
+    assert isinstance(loss, Likelihood)
+    if not is_newtons:
+        end = newton(replace(objective, warm_start=objective.coefficients(end.parameters))).point
+    assert end.hessian is not None
+    values, vectors = np.linalg.eigh(end.hessian)
+    is_flat = np.abs(values) < _FLAT + _ROUNDING * values.max()
+    if not is_flat.any():
+        return None
+    # An intercept is judged against the parts that it is the sum of.
+    parts = 1 + np.abs(coordinates.centre / coordinates.scale)[coordinates.columns].sum()
+    free = objective.coefficients(vectors[:, is_flat].T)
+    terms = np.linalg.norm(free, axis=0) * np.r_[1 / parts, coordinates.scale] > _PART
+    if objective.basis is not None:
+        terms = terms @ np.abs(objective.basis[0].T) > 0
+    sample, columns = objective.survey.sample, ["Intercept", *names]
+    scores = loss.scores(sample, objective.coefficients(end.parameters))
+    reasons = dict(loss.reasons_for_no_optimum(terms.any(axis=1), sample.y, scores))
+    shown = [loss.named_scores()[k].term(columns[j]) for k, j in np.argwhere(terms).tolist()]
+    warning = Caveat(
+        "no_optimum",
+        f"no finite fit is best: {'; and '.join(reasons) or 'the likelihood is flat'}. What is "
+        f"shown for {listed(shown)} is arbitrary, but the predictions hold.",
+        " ".join(dict.fromkeys(reasons.values())) or "Fit a simpler model.",
+    )
+    return Separation(warning, terms, vectors[:, ~is_flat] if is_newtons else np.empty((0, 0)))
