@@ -46,7 +46,7 @@ class Likelihood(Loss):
         """It need not be definite."""
 
     def starting_losses(self) -> list[Likelihood]:
-        """If it may have several minima: convex losses of the same scores, whose own are starts."""
+        """If it may have several minima: easier losses of the same scores, whose own are starts."""
         return []
 
     def reasons_for_no_optimum(

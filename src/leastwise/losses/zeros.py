@@ -23,6 +23,8 @@ from leastwise.matrix import Batch
 _SCORES = Score(), Score("zero", Columns.AFTER_BAR), Score("log(theta)", Columns.NONE)
 _COUNT, _ZERO, _THETA = range(3)  # their places
 _FAR = 8.0  # a logarithm, or log odds, that has run off if the likelihood is flat in it too
+_FEW_EXCESS = 3.0  # how far the log odds of an excess zero start below those of any zero
+_FAINT = 0.01
 _SMALL = 1e-4  # below this, an exported function is three terms of its series
 _FEWER_TERMS = f"Drop or merge such terms, or add a ridge penalty with {option('alpha', 0.01)}."
 
@@ -137,7 +139,12 @@ class ZeroInflated(TwoPart):
         return of("/", LOG.expression(scores[_COUNT]), of_count)
 
     def starting_losses(self) -> list[Likelihood]:
-        return [_SeparateFits(self, is_truncated) for is_truncated in (False, True)]
+        """Zeros may be put down to excess or to the counts' spread, and each can be a minimum."""
+        return [
+            _SeparateFits(self),
+            _SeparateFits(self, is_truncated=not self.has_theta, fits_theta=self.has_theta),
+            _SeparateFits(self, fits_theta=self.has_theta, shift=_FEW_EXCESS),
+        ]
 
 
 class ZeroInflatedNegativeBinomial(ZeroInflated):
@@ -193,22 +200,27 @@ class HurdleNegativeBinomial(Hurdle):
 
 
 class _SeparateFits(TwoPart):
-    """A Poisson fit, of all counts or of those above 0, beside a logistic fit of the zeros, with θ
-    drawn to 1. It has the scores of another loss, and is convex."""
+    """A fit of the counts, all or those above 0, beside a logistic fit of the zeros whose log odds
+    are g + `shift`. It has the scores of another loss. Unless it fits θ, the counts are Poisson's
+    and θ ends at 1; a faint ridge keeps log θ finite."""
 
-    def __init__(self, loss: TwoPart, is_truncated: bool) -> None:
+    def __init__(
+        self, loss: TwoPart, is_truncated: bool = False, fits_theta: bool = False, shift: float = 0
+    ) -> None:
         self.has_theta, self.zero_sign = loss.has_theta, loss.zero_sign
-        self.is_truncated = is_truncated
+        self.of_counts = _truncated_loss if is_truncated else count_loss
+        self.fitted, self.shift = 2 if fits_theta else 1, shift
 
     def parts(self, y: Floats, counts: Floats, odds: Floats) -> Parts:
-        own = (_truncated_loss if self.is_truncated else count_loss)(y, counts[:1])
+        value, *derivatives = self.of_counts(y, counts[: self.fitted])
+        slopes, curvatures = np.zeros(counts.shape), np.zeros((len(counts), *counts.shape))
+        slopes[: self.fitted], curvatures[: self.fitted, : self.fitted] = derivatives
         if self.has_theta:
-            curvatures = np.zeros((2, *counts.shape))
-            curvatures[0, 0], curvatures[1, 1] = own.curvatures[0, 0], 1.0
-            slopes = np.vstack([own.slopes, counts[1]])
-            own = Expansion(own.value + counts[1] ** 2 / 2, slopes, curvatures)
-        is_favoured = y == 0 if self.zero_sign > 0 else y > 0
-        return Parts(own, _logistic_loss(is_favoured, odds), np.zeros(counts.shape))
+            value += _FAINT * counts[1] ** 2 / 2
+            slopes[1] += _FAINT * counts[1]
+            curvatures[1, 1] += _FAINT
+        zeros = _logistic_loss(y == 0 if self.zero_sign > 0 else y > 0, odds + self.shift)
+        return Parts(Expansion(value, slopes, curvatures), zeros, np.zeros(counts.shape))
 
 
 def _split(scores: Floats) -> tuple[Floats, Floats]:

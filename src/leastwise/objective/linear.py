@@ -30,6 +30,7 @@ S = TypeVar("S")
 # Centring through the parameters costs log₁₀(mean / spread) digits. Beyond this ratio the rows
 # themselves are centred, a block at a time.
 _FAR = 1e3
+_LONGEST_STEP, _LAST_FALL = 2.0, 1e-6  # a relative size; a fall in the mean loss
 _SEPARATED_SCORE = 50.0  # a score at which a row's loss and its derivatives are lost in rounding
 
 
@@ -169,7 +170,12 @@ class LinearObjective:
         # This counts where a response is far from 0.
         rounding = float(np.abs(hessian.diagonal()) @ np.spacing(point.parameters) ** 2)
         size = self.relative_size(direction, point.parameters)
-        return Step(direction, size, point.hessian is not None, is_definite, rounding)
+        can_extend = True
+        if self.loss.may_have_no_optimum:
+            # A long step could pass the minimum and land where the loss has levelled off.
+            direction /= max(size / _LONGEST_STEP, 1.0)
+            can_extend = -float(point.gradient @ direction) < _LAST_FALL
+        return Step(direction, size, point.hessian is not None, is_definite, rounding, can_extend)
 
     def row_scores(self, parameters: Floats) -> RowScores:
         coef = self.coefficients(parameters, self.dense_centre)

@@ -33,8 +33,10 @@ def choose_solver(problem: Problem) -> Problem:
 def minimise(objective: LinearObjective, problem: Problem) -> tuple[LinearObjective, Descent]:
     """Run the problem's solver. The objective comes back with its loss's parameter estimated."""
     if not is_estimated(objective.loss):
-        started = objective if problem.penalty.has_l1 else with_best_start(objective)
-        return objective, _run(problem, started)
+        started, doubts = (objective, []) if problem.penalty.has_l1 else with_best_start(objective)
+        descent = _run(problem, started)
+        descent.warnings += doubts
+        return objective, descent
     survey, is_sampled = objective.survey, isinstance(problem.solver, SGD)
     quickest = choose_solver(replace(problem, solver="auto", one_pass=False, resume=None))
     rows = objective

@@ -6,26 +6,46 @@ from dataclasses import replace
 from operator import attrgetter
 
 from leastwise import tuning
+from leastwise.errors import Caveat, option
 from leastwise.losses.likelihood import Likelihood
-from leastwise.objective import LinearObjective, Point
+from leastwise.objective import LinearObjective
+from leastwise.solvers.problem import Descent
 from leastwise.solvers.smooth.newton import faintly_penalised_sample, newton, rough_newton
 
 _ROUGH = 1e-2
+_NO_GAIN, _CLEAR_GAIN = 1e-3, 5.0  # in log-likelihood
 
 
-def with_best_start(objective: LinearObjective) -> LinearObjective:
-    """Newton's method runs on the sample from the minimum of each of the `starting_losses`, and
-    the lowest end is the start."""
-    loss = objective.loss
+def with_best_start(objective: LinearObjective) -> tuple[LinearObjective, list[Caveat]]:
+    """Newton's method runs on the sample from the minimum of each of the `starting_losses`.
+
+    The lowest end is the start. But terms that run to infinity can nearly always fit a few rows by
+    heart, so a finite minimum is kept unless they gain clearly on it.
+    """
+    loss, survey = objective.loss, objective.survey
     easier = loss.starting_losses() if isinstance(loss, Likelihood) else []
     if not easier or objective.warm_start is not None or objective.size > tuning.SMALL_GRAM_COLUMNS:
-        return objective
+        return objective, []
     sample = faintly_penalised_sample(objective)
+    rows = objective if survey.is_whole else sample
 
-    def end_from(other: Likelihood) -> Point:
-        point = rough_newton(replace(sample, loss=other), _ROUGH).point
-        rows = objective if objective.survey.is_whole else sample
-        return newton(replace(rows, warm_start=rows.coefficients(point.parameters))).point
+    def end_from(other: Likelihood) -> Descent:
+        start = rough_newton(replace(sample, loss=other), _ROUGH).point.parameters
+        return newton(replace(rows, warm_start=rows.coefficients(start)))
 
-    best = min(map(end_from, easier), key=attrgetter("value"))
-    return replace(objective, warm_start=objective.coefficients(best.parameters))
+    ends = sorted(map(end_from, easier), key=attrgetter("point.value"))
+    best = next((end for end in ends if end.converged), ends[0])
+    gain = (best.point.value - ends[0].point.value) * survey.sample.count
+    if gain > _CLEAR_GAIN:
+        best, gain = ends[0], 0.0
+    doubts = [_only_local(gain)] if survey.is_whole and gain > _NO_GAIN else []
+    return replace(objective, warm_start=objective.coefficients(best.point.parameters)), doubts
+
+
+def _only_local(gain: float) -> Caveat:
+    return Caveat(
+        "local_optimum",
+        f"this is the best finite fit that was found, but the log-likelihood is {gain:.2g} higher "
+        "where some terms run to infinity. So the data settle these estimates poorly.",
+        f"Use fewer terms, or add a ridge penalty with {option('alpha', 0.01)}.",
+    )
