@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from leastwise import DataError, UsageError
 from leastwise.losses import LOSSES, get_loss, named
 from leastwise.losses.kinked import Kinked
+from leastwise.losses.location_scale import LocationScale
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.objective import Survey
 from leastwise.running.stream import InMemory, Stream
@@ -21,6 +22,7 @@ SMOOTH = [
     *((name, None) for name in [*OF_NUMBERS, "logistic", "probit", "cloglog"]),
     *((name, 4) for name in ["squared", "multinomial", "ordinal", "ordinal_probit"]),
     ("ordinal", 3),
+    *((name, None) for name in ["tobit", "weibull", "lognormal"]),
     *((f"{zeros}_{counts}", None) for zeros in ["zero_inflated", "hurdle"] for counts in COUNTS),
 ]
 KINKED = [("quantile(0.8)", None), ("hinge", 2)]
@@ -35,6 +37,9 @@ def case(request):
     scores = 2 * random.normal(size=(40, loss.outputs))
     if not loss.named_scores()[0].has_intercept:  # the others are cut-points
         scores[:, 1:] = np.sort(scores[:, 1:]) + np.arange(loss.outputs - 1) / 2
+    if isinstance(loss, LocationScale):  # only a limit can leave the truth below y
+        y = np.column_stack([y, random.integers(-1 if loss.name == "tobit" else 0, 2, 40)])
+        scores[:, 1] = np.abs(scores[:, 1]) / 4
     return loss, y, scores.squeeze()
 
 
@@ -89,6 +94,8 @@ def test_the_objective_agrees_with_its_differences(case):
     random = np.random.default_rng(1)
     roles = Roles(weights=random.uniform(0.5, 2, 40), offset=random.normal(0, 0.2, 40))
     rows = Batch(Matrix.of(random.normal(3, 2, (40, 2))), y, roles)
+    if y.ndim > 1:
+        rows = Batch(rows.x, y[:, 0], roles).with_roles(censoring=y[:, 1])
     problem = Problem(Stream([InMemory(rows)]), loss, ["a", "b"], True)
     objective = objective_of(problem, Survey.of(problem.batches, loss, True))
     parameters, move = objective.start + random.normal(0, 0.05, (2, objective.size))
@@ -132,7 +139,7 @@ def test_other_spellings(written, spelling):
 
 @pytest.mark.parametrize(
     "written",
-    ["quantile(90)", "quantile(nan)", "tweedie(2)", "tweedie", "huber(-1)", "poisson(2)", "tobit"],
+    ["quantile(90)", "quantile(nan)", "tweedie(2)", "tweedie", "huber(-1)", "poisson(2)", "tobi"],
 )
 def test_a_wrong_parameter_is_refused(written):
     with pytest.raises(UsageError, match="\n"):

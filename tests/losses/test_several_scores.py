@@ -21,6 +21,8 @@ from leastwise.losses.scores import Columns, Score
 
 FRAME = table().assign(grade=lambda frame: np.digitize(frame.number, [-0.5, 0.3, 1.2]))
 ROWS = np.arange(len(FRAME))
+FRAME = FRAME.assign(piled=FRAME.number.clip(0), life=np.exp(FRAME.number.clip(-3, 3)))
+FRAME["died"] = ROWS % 7 > 1
 COLUMNS = {"Intercept": 1.0, "x": FRAME.x.to_numpy(), "z": FRAME.z.to_numpy()}
 COLUMNS |= {f"g[T.{level}]": FRAME.g.to_numpy() == level for level in "bc"}
 
@@ -82,6 +84,21 @@ def normal(terms, offset):
     return -stats.norm.logpdf(FRAME.number, score(terms) + offset, scale)
 
 
+def tobit(terms, offset):
+    law = stats.norm(score(terms) + offset, np.exp(terms["log(scale)"]))
+    return -np.where(FRAME.number > 0, law.logpdf(FRAME.number), law.logcdf(0))
+
+
+def lifetimes(distribution):
+    """From a function of σ and exp(s) that gives the distribution of the time."""
+
+    def losses(terms, offset):
+        law = distribution(np.exp(terms["log(scale)"]), np.exp(score(terms) + offset))
+        return -np.where(FRAME.died, law.logpdf(FRAME.life), law.logsf(FRAME.life))
+
+    return losses
+
+
 @dataclass(frozen=True)
 class Case:
     loss: str
@@ -104,6 +121,9 @@ NAMED = [
     Case("ordinal_probit", "grade", cumulative(stats.norm.cdf)),
     Case("normal", "number", normal),
     Case("uneven_normal", "number", normal),
+    Case("tobit", "censored(piled, low=0)", tobit),
+    Case("weibull", "Surv(life, died)", lifetimes(lambda sd, m: stats.weibull_min(1 / sd, 0, m))),
+    Case("lognormal", "Surv(life, died)", lifetimes(lambda sd, m: stats.lognorm(sd, 0, m))),
 ]
 every_loss = pytest.mark.parametrize(
     "case", [Case("multinomial", "grade", multinomial), *NAMED], ids=str

@@ -266,7 +266,9 @@ class Plots:
 
     def _averages(self, ax: Axes | None, kind: str, *arguments: Any) -> Figure:
         found = Model(self._fit)._averages(kind, *arguments, 0.95)
-        outcome = "probability" if self._fit.loss.gives_probabilities else self._fit.outcome_name
+        fit, outcome = self._fit, "probability"
+        if not fit.loss.gives_probabilities:
+            outcome = fit.response.prediction_title(fit.loss, fit.outcome_name)
         return intervals.answers(found, outcome, is_difference=kind == "effects", ax=ax)
 
     def _subject(

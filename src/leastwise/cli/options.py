@@ -74,8 +74,8 @@ _FITTING: dict[str, dict[str, Any]] = {
     "loss": {
         "metavar": "NAME",
         "help": "auto, squared, huber, quantile(TAU), poisson, negative_binomial, gamma, "
-        "tweedie(P), logistic, probit, cloglog, exponential, hinge, multinomial, ordinal or "
-        "ordinal_probit.",
+        "tweedie(P), logistic, probit, cloglog, exponential, hinge, multinomial, ordinal, "
+        "ordinal_probit, tobit, weibull or lognormal.",
     },
     "solver": {
         "metavar": "NAME",

@@ -34,6 +34,9 @@ LOSSES = {
     "multinomial": "leastwise.losses.multinomial:Multinomial",
     "ordinal": "leastwise.losses.ordinal:Ordinal",
     "ordinal_probit": "leastwise.losses.ordinal:OrdinalProbit",
+    "tobit": "leastwise.losses.location_scale:Tobit",
+    "weibull": "leastwise.losses.location_scale:Weibull",
+    "lognormal": "leastwise.losses.location_scale:Lognormal",
     "zero_inflated_poisson": "leastwise.losses.zeros:ZeroInflated",
     "zero_inflated_negative_binomial": "leastwise.losses.zeros:ZeroInflatedNegativeBinomial",
     "hurdle_poisson": "leastwise.losses.zeros:Hurdle",
@@ -44,7 +47,8 @@ _ELSEWHERE = {
     "quasipoisson": f"Use 'poisson' with {option('cov', 'quasi')}.",
     "quasibinomial": f"Use 'logistic' with {option('cov', 'quasi')}.",
     "median": "Use 'quantile(0.5)'.",
-    **dict.fromkeys(("tobit", "cox", "survival"), "That kind of model is not offered."),
+    "cox": "That kind of model is not offered.",
+    "survival": "For Surv(time, event), choose 'cox', 'weibull' or 'lognormal'.",
 }
 _SPELLING = re.compile(r"\s*([\w -]*?)\s*(?:\(\s*(?:(\w+)\s*=)?(.*)\)\s*)?", re.DOTALL)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from typing import ClassVar
 
 from leastwise.arrays import Floats
 from leastwise.losses.base import Loss
@@ -10,6 +11,9 @@ from leastwise.matrix import Batch
 
 
 class SurvivalLoss(Loss):
+    prediction_title: ClassVar[str] = "relative hazard"
+    rise_means: ClassVar[str] = "a higher hazard, and so an earlier event"  # of the first score
+
     @abstractmethod
     def survival(self, batch: Batch, scores: Floats, times: Floats) -> Floats:
         """Rows × times: the chance of no event up to and at each. The rows may have no response."""

@@ -17,6 +17,7 @@ import polars as pl
 from leastwise.answers.coefficient_keys import CoefficientKey, coefficient_keys
 from leastwise.errors import UsageError, nearest, printable, quoted
 from leastwise.losses.quantile import Quantile
+from leastwise.losses.scores import Columns
 from leastwise.report import terminal
 from leastwise.report.spreadsheet import write_frames
 from leastwise.report.wording import format_number
@@ -85,6 +86,10 @@ def _labels(fits: list[Fit], terms: Sequence[str] | Mapping[str, str] | None) ->
     for fit in fits:
         for key, name in zip(coefficient_keys(fit), fit.terms, strict=True):
             names.setdefault(key, name)
+    constants = {
+        one.name for fit in fits for one in fit.named_scores if one.columns is Columns.NONE
+    }
+    names = dict(sorted(names.items(), key=lambda item: item[1] in constants))  # a scale goes last
     labels = names if terms is None else _chosen_terms(names, terms)
     counts = Counter(names[key] for key in labels)
     return {

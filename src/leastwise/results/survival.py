@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from numbers import Real
+
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
@@ -35,8 +37,7 @@ def survival_table(
 
 def _checked(times: ArrayLike) -> Floats:
     values = np.atleast_1d(np.asarray(times, dtype=object))
-    is_list = values.ndim == 1 and np.asarray(values.tolist()).dtype.kind in "iuf"
-    if not (is_list and len(values) and all(time >= 0 for time in values)):
+    if not (len(values) and all(isinstance(time, Real) and float(time) >= 0 for time in values)):
         raise UsageError(
             f"times must be numbers of 0 or more, not {quoted(times)}.\n"
             "Give them in the unit of the fitted times, as in times=[30, 365]."

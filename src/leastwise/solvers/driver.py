@@ -47,7 +47,7 @@ def _solve(problem: Problem) -> Estimate:
     problem, used = (problem, None) if is_narrow else without_unused_columns(problem)
     problem, survey = _survey(problem)
     objective, rank = objective_of(problem, survey), Rank()
-    _require_a_response(problem, survey)
+    _require_a_response(problem, objective)
     if is_narrow and problem.is_complete and not problem.penalty.bounds_every_slope:
         objective, problem, rank = check_rank(objective, problem)
     objective, descent = minimise(objective, problem)
@@ -79,9 +79,13 @@ def _survey(problem: Problem) -> tuple[Problem, Survey]:
     return problem, Survey.of(head, problem.loss, bool(is_exact))
 
 
-def _require_a_response(problem: Problem, survey: Survey) -> None:
-    loss = problem.loss
-    if (
+def _require_a_response(problem: Problem, objective: LinearObjective) -> None:
+    loss, survey = problem.loss, objective.survey
+    if survey.sample.roles.censoring is not None:
+        from leastwise.solvers.censored import require_an_exact_row
+
+        require_an_exact_row(objective)
+    elif (
         problem.is_complete
         and loss.can_separate
         and not (survey.response.means[0] or loss.n_classes)
@@ -96,6 +100,11 @@ def _check_convergence(
 ) -> tuple[LinearObjective, Verdict]:
     """The objective comes back with a kinked loss calibrated for standard errors."""
     verdict = Verdict(descent.converged)
+    if objective.survey.sample.roles.censoring is not None:
+        from leastwise.solvers.censored import perfect_fit
+
+        if (found := perfect_fit(objective, descent)) is not None:
+            return objective, found
     if isinstance(loss := objective.loss, Kinked):
         if descent.converged and not isinstance(problem.solver, SGD):
             total = partial(objective.total, descent.parameters_in(objective))

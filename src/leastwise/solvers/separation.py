@@ -15,6 +15,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, counted, option, quoted
 from leastwise.losses import Loss
+from leastwise.losses.base import Form
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective, Point, passes
 from leastwise.running.stream import merge_all
@@ -49,6 +50,7 @@ class _SlowTails(Loss):
 
     def __init__(self, loss: Loss) -> None:
         self.loss = loss
+        vars(self)["forms"] = loss.forms  # by which a warning is worded
 
     def value(self, y: Floats, scores: Floats) -> Floats:
         return np.hypot(scores, 2.0) - self.recession(y) * scores
@@ -67,6 +69,8 @@ def find_separation(
     objective: LinearObjective, end: Point | None, names: Sequence[str]
 ) -> Separation | None:
     """`end` is where Newton's method ended, if it has run."""
+    if _has_scale(objective.loss):
+        return _with_scale(find_separation(_without_scale(objective), None, names))
     loss, survey = objective.loss, objective.survey
     if end is None:
         if not survey.is_whole and newton(objective.on(survey.sample)).converged:
@@ -77,6 +81,35 @@ def find_separation(
     start = objective.coefficients(np.zeros(objective.size))
     slow = replace(objective, loss=_SlowTails(loss), warm_start=start, separating_directions=None)
     return _prove_separation(objective, slow.loss, newton(slow).point, names)
+
+
+def _has_scale(loss: Loss) -> bool:
+    """Whether a later score is the same in all rows, and has no part in any margin."""
+    return loss.outputs_with_columns < loss.outputs and not loss.overrides("margins")
+
+
+def _without_scale(objective: LinearObjective) -> LinearObjective:
+    """The same rows are separated whatever the scale, the offset and the units of y may be."""
+    survey = objective.survey
+    sample = survey.sample.without_offset()
+    return replace(
+        objective,
+        rows=objective.mapped(Batch.without_offset),
+        loss=_SlowTails(objective.loss),
+        survey=replace(survey, sample=sample, constant=np.zeros(1), spread=1.0),
+        warm_start=None,
+    )
+
+
+def _with_scale(found: Separation | None) -> Separation | None:
+    """The rows that overlap settle the scale."""
+    if found is None:
+        return None
+    identified = found.identified
+    if identified.size:
+        identified = np.pad(identified, (0, 1))
+        identified[-1, -1] = 1.0
+    return Separation(found.warning, np.pad(found.terms, ((0, 1), (0, 0))), identified)
 
 
 def _prove_separation(
@@ -132,6 +165,8 @@ def plain_separation(
     The fit itself may get every row right; or one column, or the baseline of a category, may
     separate on its own.
     """
+    if _has_scale(objective.loss):
+        return _with_scale(plain_separation(_without_scale(objective), coef[:1], problem))
     tied, rows, recessions = objective.sum(partial(_sign_sums, objective.loss, coef))
     is_lopsided = np.asarray(separating_signs(rows, recessions).any(axis=1))
     terms, baselines = np.zeros(coef.shape, dtype=np.bool_), []
@@ -179,10 +214,14 @@ def separation_warning(
         shown.append(f"{len(columns) - 8:,} more")
     terms = " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
     which = counted(rows, "row") if rows else "some rows"
+    rest = "and only the predictions hold"
     if not loss.classifies:
-        claim = (
-            f"separation: the response is 0 in {which} that can be told from all others by {terms}"
-        )
+        what = "the response is 0"
+        if Form.CENSORED in loss.forms:
+            what = "the response is at a limit"
+        elif Form.LIFETIMES in loss.forms:
+            what, rest = "there is no event", "as are the predictions for those rows"
+        claim = f"separation: {what} in {which} that can be told from all others by {terms}"
     elif rows is None:
         claim = f"complete separation: the classes are told apart without error by {terms}"
     else:
@@ -190,7 +229,7 @@ def separation_warning(
     return Caveat(
         "separation",
         f"{claim}, so no finite coefficients fit best. The sizes shown for them are arbitrary, "
-        "and only the predictions hold.",
+        f"{rest}.",
         f"Drop or merge such terms, or add a ridge penalty with {option('alpha', 0.01)}.",
     )
 

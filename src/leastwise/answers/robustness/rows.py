@@ -108,7 +108,7 @@ class _Path:
 def without_rows(focus: Focus, left_out: list[str]) -> dict[str, Any]:
     fit, table = focus.fit, focus.fit.table()
     if focus.bread.outputs > 1:
-        left_out.append("The search for rows that change it, which needs two classes at most.")
+        left_out.append("The search for rows that change it, which needs a model of one score.")
         return {}
     size, p_value = abs(focus.value), table["p_value"][focus.place]
     margin = critical_value(fit.df, 0.95) * table["std_error"][focus.place]

@@ -70,15 +70,21 @@ def _sparse_counts(case: Case, name: str, zeros: float, fitted: Floats) -> Findi
 
 
 def _pile(case: Case, name: str, side: str, value: float, share: float) -> Finding:
-    advice = (
-        f"If values past the {side} were recorded as {value:g}, the median is harmed less than the "
-        f"mean: compare with {option('loss', 'quantile(0.5)')}. "
-        "There is no censored (tobit) model here."
+    design, limit = case.fit.design, repr(float(value)).removesuffix(".0")
+    cure = (
+        f"write the response as censored({design.response_name}, "
+        f"{'low' if side == 'floor' else 'high'}={limit}), for a Tobit model"
     )
+    if design.later_parts or design.formula is None:
+        cure = (
+            "the median is harmed less than the mean; a Tobit model, censored(...), needs a "
+            "formula with no '|'"
+        )
+    advice = f"If values past the {side} were recorded as {value:g}, {cure}."
     if side == "floor" and value == 0:
         advice = (
             f"{_poisson_advice(case)} That suits real zeros; so does a model of whether it is "
-            "above 0."
+            f"above 0. {advice}"
         )
     return Finding(
         "response",

@@ -114,6 +114,8 @@ def suits(picture: str, fit: Fit) -> bool:
 def require(picture: str, fit: Fit) -> None:
     if not suits(picture, fit):
         suitable = ", ".join(f"plot.{name}" for name in _NEEDS if suits(name, fit))
-        raise UsageError(
-            f"plot.{picture} needs {_NEEDS[picture][1]}.\nThese suit this model: {suitable}."
-        )
+        has_need, need = _NEEDS[picture]
+        fault = f"needs {need}"
+        if has_need(fit) and "survival" in fit.response.pictures:
+            fault = "shows exact responses, and a censored lifetime is only a bound"
+        raise UsageError(f"plot.{picture} {fault}.\nThese suit this model: {suitable}.")

@@ -1,0 +1,178 @@
+"""Censored regression: y, or its logarithm, is s + σ e, for an error e of a known distribution."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from leastwise.arrays import Floats, Mask
+from leastwise.expression import Value, first, of, sharing
+from leastwise.links import IDENTITY, LOG, PROBIT
+from leastwise.losses.base import Form
+from leastwise.losses.hessians import RowHessians
+from leastwise.losses.likelihood import Likelihood
+from leastwise.losses.scores import Columns, Score
+from leastwise.losses.survival import SurvivalLoss
+from leastwise.matrix import Batch
+
+_FAR = 1e3  # beyond this z, the normal hazard less z is lost in rounding
+
+
+class Cost(NamedTuple):
+    """ρ(z), which is −log f(z) for an error of z and −log P(e > z) for one beyond z; ρ′; and ρ″."""
+
+    value: Floats
+    slope: Floats
+    curvature: Floats
+
+
+def normal_cost(z: Floats, is_exact: Mask) -> Cost:
+    """Beyond z, ρ′ is the hazard h = φ(z) / Φ(−z), and ρ″ = h (h − z)."""
+    from scipy.special import erfcx, log_ndtr
+
+    cost = Cost((z**2 + math.log(2 * math.pi)) / 2, z.copy(), np.ones_like(z))
+    rows = np.flatnonzero(~is_exact)
+    bound = z[rows]
+    hazard = math.sqrt(2 / math.pi) / erfcx(bound / math.sqrt(2))
+    cost.value[rows], cost.slope[rows] = -log_ndtr(-bound), hazard
+    far = 1 - np.maximum(bound, _FAR) ** -2
+    cost.curvature[rows] = np.where(bound < _FAR, hazard * (hazard - bound), far)
+    return cost
+
+
+def extreme_value_cost(z: Floats, is_exact: Mask) -> Cost:
+    """P(e > z) = exp(−exp(z)), so ρ = exp(z), less z where the error is exact."""
+    hazard = np.exp(z)
+    return Cost(hazard - np.where(is_exact, z, 0.0), hazard - np.where(is_exact, 1.0, 0.0), hazard)
+
+
+class LocationScale(Likelihood):
+    """ρ(z) with z = (g(y) − s) / σ, plus log(σ / g′(y)) where y is exact. g is the `mean_link`.
+
+    The scores are s and log σ. Where the truth is below y, z changes its sign, which takes an
+    error that is symmetric.
+    """
+
+    can_separate = True
+
+    @staticmethod
+    @abstractmethod
+    def cost(z: Floats, is_exact: Mask) -> Cost: ...
+
+    def named_scores(self, classes: Sequence[object] = ()) -> tuple[Score, ...]:
+        return Score(in_units_of_y=self.mean_link == IDENTITY), Score("log(scale)", Columns.NONE)
+
+    def starting_scores(self, sample: Batch, shares: Floats) -> Floats:
+        """Those of least squares, as if no row were censored."""
+        values = self.mean_link.function(sample.y) - sample.with_offset(np.zeros(len(sample)))
+        centre = np.average(values, weights=sample.weights)
+        variance = np.average((values - centre) ** 2, weights=sample.weights)
+        return np.array([centre, math.log(variance or 1.0) / 2])
+
+    def value_and_derivative(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        is_exact = y[:, 1] == 0
+        with np.errstate(all="ignore"):
+            values, z, precision = self._standardised(y, scores)
+            cost, slope, _ = self.cost(z, is_exact)
+            log_width = scores[:, 1] + np.log(self.mean_link.derivative(values))
+            slopes = np.array([-slope * precision, np.where(is_exact, 1.0, 0.0) - slope * z])
+            return cost + np.where(is_exact, log_width, 0.0), slopes.T
+
+    def hessian(self, y: Floats, scores: Floats) -> RowHessians:
+        with np.errstate(all="ignore"):
+            _, z, precision = self._standardised(y, scores)
+            _, slope, curvature = self.cost(z, y[:, 1] == 0)
+            mixed = slope + curvature * z
+            diagonal = np.array([curvature * precision**2, mixed * z])
+            return RowHessians(diagonal.T, {(0, 1): mixed * precision})
+
+    def recession(self, y: Floats) -> Floats:
+        return y[:, 1]
+
+    def _standardised(self, y: Floats, scores: Floats) -> tuple[Floats, Floats, Floats]:
+        """g(y), z, and ±1 / σ."""
+        values = self.mean_link.function(y[:, 0])
+        precision = np.where(y[:, 1] < 0, -1.0, 1.0) * np.exp(-scores[:, 1])
+        return values, (values - scores[:, 0]) * precision, precision
+
+
+class Tobit(LocationScale):
+    name, forms = "tobit", (Form.CENSORED,)
+    model_title = "Tobit regression"
+    mean_link, cost = IDENTITY, staticmethod(normal_cost)
+    limits = (-math.inf, math.inf)  # set by the response
+
+    def mean(self, scores: Floats) -> Floats:
+        """s kept within the limits, + σ ψ(|s − low| / σ) − σ ψ(|s − high| / σ), where
+        ψ(d) = φ(d) − d Φ(−d) is the mean of max(e − d, 0)."""
+        centre, scale = scores[:, 0], np.exp(scores[:, 1])
+        mean = np.clip(centre, *self.limits)
+        for limit, sign in self._finite_limits():
+            gap = np.abs(centre - limit) / scale
+            mean += sign * scale * (PROBIT.derivative(gap) - gap * PROBIT.inverse(-gap))
+        return np.asarray(mean)
+
+    def mean_expression(self, scores: Sequence[Value]) -> Value:
+        assert isinstance(scores[1], float)
+        scale, limits = math.exp(scores[1]), self._finite_limits()
+
+        def mean(centre: Value) -> Value:
+            result = first(
+                ((of("<" if sign > 0 else ">", centre, limit), limit) for limit, sign in limits),
+                centre,
+            )
+            for limit, sign in limits:
+                gap = of("absolute", of("-", centre, limit)) / scale
+                density = of("exp", gap * gap * -0.5) / math.sqrt(2 * math.pi)
+                excess = density - gap * PROBIT.expression(gap * -1.0)
+                result = of("+", result, excess * (sign * scale))
+            return result
+
+        return sharing(scores[:1], mean)
+
+    def _finite_limits(self) -> list[tuple[float, float]]:
+        """Each with the way in which it pushes the mean."""
+        both = zip(self.limits, (1.0, -1.0), strict=True)
+        return [(limit, sign) for limit, sign in both if math.isfinite(limit)]
+
+
+class AcceleratedFailureTime(LocationScale, SurvivalLoss):
+    """log(time) = s + σ e. It predicts the median time."""
+
+    forms, response_range = (Form.LIFETIMES,), "times above 0"
+    mean_link, exponentiated_title = LOG, "time ratio"
+    prediction_title, rise_means = "median time", "a later event"
+    median_error: ClassVar[float]
+
+    def admits(self, y: Floats) -> Mask:
+        return y > 0
+
+    def mean(self, scores: Floats) -> Floats:
+        return LOG.inverse(scores[:, 0] + self.median_error * np.exp(scores[:, 1]))
+
+    def mean_expression(self, scores: Sequence[Value]) -> Value:
+        assert isinstance(scores[1], float)
+        return LOG.expression(of("+", scores[0], self.median_error * math.exp(scores[1])))
+
+    def survival(self, batch: Batch, scores: Floats, times: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            z = (np.log(times) - scores[:, :1]) * np.exp(-scores[:, 1:])
+            cost = self.cost(z.ravel(), np.zeros(z.size, dtype=np.bool_))
+        return np.exp(-cost.value).reshape(z.shape)
+
+    def risks(self, scores: Floats) -> Floats:
+        return -scores[:, 0]
+
+
+class Weibull(AcceleratedFailureTime):
+    name, model_title = "weibull", "Weibull regression"
+    cost, median_error = staticmethod(extreme_value_cost), math.log(math.log(2))
+
+
+class Lognormal(AcceleratedFailureTime):
+    name, model_title = "lognormal", "Lognormal regression"
+    cost, median_error = staticmethod(normal_cost), 0.0

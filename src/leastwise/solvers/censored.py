@@ -1,0 +1,58 @@
+"""The two ways, besides separation, in which censored rows can leave no fit that is best."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.errors import Caveat, DataError
+from leastwise.losses.location_scale import LocationScale
+from leastwise.matrix import Batch
+from leastwise.objective import LinearObjective
+from leastwise.solvers.convergence import Verdict
+from leastwise.solvers.problem import Descent
+
+_ROUNDING = 1e-13  # of the response's size
+_UNFINISHED = 1e-6  # of its range: what a solver that was still on its way may have left
+
+_PERFECT_FIT = Caveat(
+    "perfect_fit",
+    "the terms fit every uncensored row exactly and contradict no censored one, so the scale runs "
+    "to 0 and no fit is best. There are no standard errors.",
+    "Use fewer terms or more uncensored rows, and check that no term is made from the response.",
+)
+
+
+def require_an_exact_row(objective: LinearObjective) -> None:
+    if not (_exact_rows(objective.survey.sample) or objective.sum(_exact_rows)):
+        raise DataError(
+            "every row is censored, so no finite fit is best.\nCheck the limits or the events. If "
+            "all that is known is at which limit a row lies, fit that with the loss 'probit'."
+        )
+
+
+def perfect_fit(objective: LinearObjective, descent: Descent) -> Verdict | None:
+    """Then the likelihood has no bound, under any penalty, though rounding may stop the solver."""
+    loss, sample = objective.loss, objective.survey.sample
+    if not isinstance(loss, LocationScale):
+        return None
+    values = loss.mean_link.function(sample.y)
+    tolerance = _ROUNDING * np.abs(values).max()
+    if not descent.converged:
+        tolerance += _UNFINISHED * np.ptp(values)
+    misses, parameters = partial(_misses, loss, tolerance), descent.parameters_in(objective)
+    if objective.on(sample).total(parameters, misses) or objective.total(parameters, misses):
+        return None
+    is_unknown = np.ones(objective.coefficients(parameters).shape, dtype=np.bool_)
+    return Verdict(False, [_PERFECT_FIT], separated=is_unknown)
+
+
+def _exact_rows(batch: Batch) -> int:
+    return int(np.count_nonzero(batch.roles.censoring == 0))
+
+
+def _misses(loss: LocationScale, tolerance: float, y: Floats, scores: Floats) -> Floats:
+    gaps, censoring = loss.mean_link.function(y[:, 0]) - scores[:, 0], y[:, 1]
+    return np.where(np.where(censoring == 0, np.abs(gaps), censoring * gaps) > tolerance, 1.0, 0.0)
