@@ -60,7 +60,8 @@ def cross_validate(
         time: make forward folds. This column's distinct values are cut into `folds` + 1 runs, and
             each run but the first is predicted from all before it.
         holdout: instead of folds, test once on this share of the rows; with `time`, on the last.
-        metric: "mse", "mae", "deviance", "loss", "error", "log_loss", "brier" or "auc". By default
+        metric: "mse", "mae", "deviance", "loss", "error", "log_loss", "brier", "auc" or
+            "concordance". By default
             "mse" for least squares, and "loss" for classes, counts, amounts and so on.
         seed: for dealing the rows.
 

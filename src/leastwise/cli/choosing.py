@@ -38,7 +38,9 @@ time = click.option(
     "--time", metavar="COL", help="Predict each run of its values from the earlier ones."
 )
 metric = click.option(
-    "--metric", metavar="NAME", help="mse, mae, deviance, loss, error, log_loss, brier or auc."
+    "--metric",
+    metavar="NAME",
+    help="mse, mae, deviance, loss, error, log_loss, brier, auc or concordance.",
 )
 
 
