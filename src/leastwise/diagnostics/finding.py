@@ -16,7 +16,8 @@ _LONGEST_FORMULA = 240
 class Finding:
     """What is wrong, how that is known, and what would help. All four are plain text."""
 
-    # leak, few_rows, response, influence, curvature, spread, drift, dependence or collinearity
+    # One of leak, few_rows, response, influence, curvature, odds, spread, drift, dependence
+    # or collinearity
     kind: str
     title: str
     evidence: str

@@ -6,6 +6,7 @@ from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.collinearity import collinearity
 from leastwise.diagnostics.checks.curvature import curvature
 from leastwise.diagnostics.checks.influence import influential, outlying_rows
+from leastwise.diagnostics.checks.odds import unequal_slopes
 from leastwise.diagnostics.checks.order import order
 from leastwise.diagnostics.checks.response import response
 from leastwise.diagnostics.checks.spread import spread
@@ -28,6 +29,7 @@ def findings(case: Case) -> list[Finding]:
             response(case),
             influential(case, odd, bends),
             bends.finding if bends else None,
+            unequal_slopes(case, bends),
             spread(case, bends),
         ]
         found += order(case, bends)
