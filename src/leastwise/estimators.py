@@ -388,9 +388,11 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
     def decision_function(self, X: Data) -> Floats:
         """For two classes, a score that is above 0 for the later; for more, rows × classes."""
         found, loss = self._scores(X), self.model_._fit.loss
+        if len(self.classes_) == 2:
+            return loss.leaning(found) - loss.even_score
         if self._is_ordinal:
             return self.predict_log_proba(X)  # type: ignore[no-any-return]
-        return found - loss.even_score if found.ndim == 1 else self._for_every_class(found.T).T
+        return self._for_every_class(found.T).T
 
     @property
     def coef_(self) -> Floats:

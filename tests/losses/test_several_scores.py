@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 import pytest
+from distributed import Client
 from losses.cases import table
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -198,6 +199,38 @@ def test_other_solvers_on_a_file_beyond_memory(case, solver, tmp_path, monkeypat
     assert_allclose([model.coef, model.std_error], [whole.coef, whole.std_error], atol=1e-6)
 
 
+@pytest.fixture(scope="module")
+def client():
+    options = {"processes": False, "dashboard_address": "127.0.0.1:0", "set_as_default": False}
+    with Client(n_workers=2, **options) as one:
+        yield one
+
+
+@pytest.mark.xdist_group("several scores on a cluster")
+@every_loss
+def test_dask_where_parts_lack_classes(case, client, tmp_path):
+    rows = FRAME.sort_values("number")
+    for part in range(4):
+        rows[100 * part : 100 * part + 100].to_csv(tmp_path / f"{part}.csv", index=False)
+    files, whole = str(tmp_path / "*.csv"), case.fit(cluster="site")
+    model = case.fit(files, client=client, cluster="site")
+    assert_allclose([model.coef, model.std_error], [whole.coef, whole.std_error], atol=1e-7)
+    effects = model.effects(files, client=client), whole.effects(FRAME)
+    assert_allclose(*(one["std_error"] for one in effects), atol=1e-7)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e12])
+def test_the_interval_of_a_mean_in_any_units(unit):
+    data = FRAME.assign(number=unit * FRAME.number)
+    found = NAMED[2].fit(data, "g").predict_interval({"g": ["b"]}, "confidence").row(0)
+    own, errors = (
+        data.number[data.g == "b"],
+        data.number - data.groupby("g").number.transform("mean"),
+    )
+    margin = stats.norm.ppf(0.975) * np.sqrt(np.mean(errors**2) / len(own))
+    assert_allclose(found, own.mean() + margin * np.array([0, -1, 1]), rtol=1e-8)
+
+
 @every_loss
 def test_saved_models_answer_as_before(case, tmp_path):
     model = case.fit()
@@ -302,5 +335,3 @@ def test_refusals():
         ORDINAL.fit(terms="0 + x")
     with pytest.raises(lw.UsageError, match="does not serve the loss 'ordinal'"):
         ORDINAL.fit(solver="sgd")
-    with pytest.raises(lw.DataError, match="3 classes or more"):
-        lw.fit("yes ~ x", FRAME, loss="ordinal")

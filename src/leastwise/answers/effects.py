@@ -14,7 +14,7 @@ import polars as pl
 from leastwise.answers.averaging import Average, Averaging
 from leastwise.answers.delta import delta_method
 from leastwise.answers.parts import Indicators, Part
-from leastwise.answers.scenarios import Scenarios, absorbed_inputs, is_linear
+from leastwise.answers.scenarios import Scenarios, absorbed_inputs
 from leastwise.arrays import Floats
 from leastwise.errors import Caveat, UsageError, listed, nearest, option, quoted
 from leastwise.formula.factors import Role
@@ -23,6 +23,7 @@ from leastwise.formula.layout import axis_of
 from leastwise.formula.syntax import Name
 from leastwise.results import Fit
 from leastwise.results.fit import check_level
+from leastwise.results.outcomes import is_linear
 from leastwise.transforms.categories import MISSING, OTHER, Level
 
 if TYPE_CHECKING:

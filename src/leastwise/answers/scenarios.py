@@ -14,9 +14,9 @@ from leastwise.answers.parts import Indicators, Part
 from leastwise.arrays import Floats
 from leastwise.errors import DataError
 from leastwise.formula import Design
-from leastwise.links import IDENTITY, difference_quotient
+from leastwise.links import difference_quotient
 from leastwise.matrix import Batch, Roles
-from leastwise.results import Fit
+from leastwise.results import Fit, outcomes
 from leastwise.sources import Chunk
 from leastwise.transforms.categories import Level
 
@@ -51,10 +51,10 @@ class Scenarios:
         slopes = self.fit.slopes[np.r_[0, part.columns + 1]]
         moved = then.matvec(slopes) - now.matvec(slopes)
         scores = self.scores + (moved + part.offset(chunk) - part.offset(self.chunk))
-        derivatives = self._weighted(_gradient(self.fit, scores))
+        derivatives = self._weighted(outcomes.gradient(self.fit, scores))
         gradient = self.batch.x.rmatvec(derivatives)
         gradient[part.columns + 1] = then.rmatvec(derivatives)[1:]
-        return self._sum_with_gradient(_outcomes(self.fit, scores), gradient)
+        return self._sum_with_gradient(outcomes.values(self.fit, scores), gradient)
 
     def predictions(self, category: Indicators) -> Floats:
         """`prediction` at each level. Of a linear model that is one sum over the rows for all."""
@@ -62,9 +62,9 @@ class Scenarios:
         own = np.zeros(fit.slopes.shape)
         own[category.changing] = fit.slopes[category.changing]
         rest, slopes = self.scores - x.matvec(own), own[category.targets]
-        if is_linear(fit):
+        if outcomes.is_linear(fit):
             sums = self.weights @ rest + self.weights @ entries @ slopes
-            derivatives = self._weighted(_gradient(fit, rest))
+            derivatives = self._weighted(outcomes.gradient(fit, rest))
             gradients = np.repeat(x.rmatvec(derivatives)[None], len(slopes), axis=0)
             by_entry = entries.T @ derivatives
         else:
@@ -82,8 +82,8 @@ class Scenarios:
         """For each level's `slopes` of the entries u: Σ w μ, Σ w μ′ [1, x] and Σ w μ′ u."""
         rows, levels = len(rest), len(slopes)
         scores = (rest[:, None] + np.tensordot(entries, slopes, (1, 1))).reshape(rows * levels, -1)
-        sums = self.weights @ _outcomes(self.fit, scores).reshape(rows, -1)
-        derivatives = self._weighted(_gradient(self.fit, scores).reshape(rows, -1))
+        sums = self.weights @ outcomes.values(self.fit, scores).reshape(rows, -1)
+        derivatives = self._weighted(outcomes.gradient(self.fit, scores).reshape(rows, -1))
         gradients, by_entry = (
             one.reshape(len(one), levels, -1).swapaxes(0, 1)
             for one in (self.batch.x.rmatvec(derivatives), entries.T @ derivatives)
@@ -97,15 +97,15 @@ class Scenarios:
         try:
             changes = self._derivatives(part, spread)
         except DataError:
-            return np.full((outcomes_of(fit), 1 + fit.coef.size), np.nan)
+            return np.full((outcomes.count(fit), 1 + fit.coef.size), np.nan)
         moves = changes[:, :-1] @ fit.slopes[part.columns + 1] + changes[:, -1:]
-        derivatives = _gradient(fit, self.scores)
+        derivatives = outcomes.gradient(fit, self.scores)
         gradient = np.zeros((len(fit.slopes), derivatives[0].size))
-        if not is_linear(fit):
-            sizes = np.abs(moves).max(axis=1, keepdims=True)
+        if not outcomes.is_linear(fit):
+            sizes = np.abs(moves / outcomes.score_sizes(fit)).max(axis=1, keepdims=True)
             direction = moves / np.where(sizes, sizes, 1.0)
             second_derivatives = difference_quotient(
-                lambda scores: _gradient(fit, scores), self.scores, direction
+                lambda scores: outcomes.gradient(fit, scores), self.scores, direction
             )
             gradient = self.batch.x.rmatvec(self._weighted(second_derivatives * sizes[:, :, None]))
         gradient[part.columns + 1] += changes[:, :-1].T @ self._weighted(derivatives)
@@ -142,34 +142,3 @@ def with_value(chunk: Chunk, name: str, value: Level | Floats) -> Chunk:
 
 def absorbed_inputs(design: Design) -> set[str]:
     return {name for one in design.absorbed for factor in one.factors for name in factor.inputs}
-
-
-def outcomes_of(fit: Fit) -> int:
-    """A probability for each of more than two classes, or else one mean."""
-    return max(len(fit.response.outcomes(fit.loss)), 1)
-
-
-def is_linear(fit: Fit) -> bool:
-    loss = fit.loss
-    is_transformed = loss.gives_probabilities or loss.has_named_scores or fit.smearing
-    return loss.mean_link == IDENTITY and not is_transformed
-
-
-def _outcomes(fit: Fit, scores: Floats) -> Floats:
-    if len(fit.coef) == 1:
-        return fit.mean(scores[:, 0])[:, None]
-    if fit.loss.gives_probabilities:
-        return fit.loss.probabilities(scores)
-    return fit.mean(scores)[:, None] if fit.loss.has_named_scores else scores
-
-
-def _gradient(fit: Fit, scores: Floats) -> Floats:
-    """∂μ/∂s: rows × outcomes × outputs."""
-    units = np.eye(scores.shape[1])
-    if is_linear(fit):
-        return np.broadcast_to(units, (len(scores), *units.shape))
-    if len(units) == 1:
-        link, score = fit.loss.mean_link, scores[:, 0]
-        return (fit.units.derivative(link.inverse(score)) * link.derivative(score))[:, None, None]
-    slopes = [difference_quotient(lambda s: _outcomes(fit, s), scores, it) for it in units]
-    return np.stack(slopes, axis=2)

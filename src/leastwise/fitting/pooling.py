@@ -30,6 +30,7 @@ from leastwise.results import Fit
 from leastwise.solvers import SGD
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares, solve_precisely
 from leastwise.solvers.driver import solve
+from leastwise.solvers.table import sgd_serves
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census
 
@@ -226,7 +227,7 @@ def _require_sums(fit: Fit) -> None:
         raise UsageError(
             f"a model fitted by {quoted(fit.solver)} with the {fit.loss.name} loss cannot be "
             "pooled with more rows: only direct least squares reduces rows to sums that do not "
-            f"depend on the answer.\n{_REFIT}.{'' if fit.loss.has_named_scores else by_sgd}"
+            f"depend on the answer.\n{_REFIT}.{by_sgd if sgd_serves(fit.loss) else ''}"
         )
     if fit.settings.is_robust:
         raise UsageError(

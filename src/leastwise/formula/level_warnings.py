@@ -26,6 +26,7 @@ def level_warnings(design: Design) -> list[Caveat]:
         warnings += respelling_warnings(one.subject, one.label, found or levels.respellings(part))
         if one in design.factors:
             warnings += _single_level(one, design.levels)
+    warnings += _absent_classes(design)
     for name, levels in design.levels.clusters.items():
         warnings += respelling_warnings(f"column {quoted(name)}", name, levels.respellings())
     return list(dict.fromkeys(warnings))
@@ -37,6 +38,21 @@ def identifiers(design: Design, n_rows: int) -> list[str]:
     suspects = (one for one in design.factors if one.role is Role.CATEGORY)
     found = [one for one in suspects if len(design.levels.of(one.key)) >= many]
     return list(dict.fromkeys(name for one in found for name in one.inputs))
+
+
+def _absent_classes(design: FormulaDesign) -> Iterator[Caveat]:
+    outcome = design.outcome
+    if outcome.role is not Role.ORDINAL:
+        return
+    seen = design.levels.of(outcome.key).counts
+    if absent := [spell_level(one, outcome.kind) for one in outcome.steps if one not in seen]:
+        yield Caveat(
+            "absent_classes",
+            f"{outcome.subject} is never {listed(absent, joiner='or')} in the rows used, so the "
+            "model has no term and no probability for that.",
+            "Check the spelling, or take it from the list.",
+            subject=outcome.label,
+        )
 
 
 def _single_level(factor: Factor, levels: SeenLevels) -> Iterator[Caveat]:

@@ -111,12 +111,6 @@ def get_loss(
             f"the response {quoted(response)} has only one class{shown}.\n"
             "A classifier needs rows of at least two classes."
         )
-    elif n_classes < found.fewest_classes:
-        raise DataError(
-            f"the loss {quoted(found.name)} is for {found.fewest_classes} classes or more, but "
-            f"{quoted(response)} has {n_classes}{shown}.\nPass {option('loss', 'logistic')}, or "
-            "'probit': for two classes those are the same models."
-        )
     elif n_classes > (found.most_classes or n_classes):
         raise DataError(
             f"the loss {quoted(found.name)} is for two classes, but {quoted(response)} has "

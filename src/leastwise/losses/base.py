@@ -55,7 +55,6 @@ class Loss(ABC):
     model_title: ClassVar[str | None] = None
     exponentiated_title: ClassVar[str | None] = None  # what exp(coefficient) is
     response_range: ClassVar[str] = ""  # in words, the numbers that it `admits`
-    fewest_classes: ClassVar[int] = 2
     most_classes: ClassVar[int | None] = 2  # None for any number
     takes_shares: ClassVar[bool] = False  # as well as two classes
     takes_counts: ClassVar[bool] = False  # whether its likelihood is of whole numbers
@@ -112,6 +111,14 @@ class Loss(ABC):
             f"the loss {quoted(self.name)} gives no probabilities.\n"
             "Predict the classes, or fit a loss that has them, such as 'logistic'."
         )
+
+    def probability_gradient(self, scores: Floats) -> Floats | None:
+        """Rows × classes × scores; None to have it found by differences."""
+        return None
+
+    def leaning(self, scores: Floats) -> Floats:
+        """For two classes: one score that rises with the chance of the later."""
+        return scores
 
     def mean_expression(self, scores: Sequence[Value]) -> Value:
         """`mean`, for another program to compute; None if it cannot be written."""

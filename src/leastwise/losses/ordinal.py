@@ -42,7 +42,7 @@ class Cumulative(Likelihood):
     metric = None
     forms = (Form.ORDERED,)
     classifies = has_deviance = can_separate = is_convex = True
-    fewest_classes, most_classes = 3, None
+    most_classes = None
 
     @abstractmethod
     def interval(self, lower: Floats, upper: Floats) -> Interval: ...
@@ -79,6 +79,22 @@ class Cumulative(Likelihood):
         with np.errstate(all="ignore"):
             values = [self.interval(*ends).value for ends in pairwise([-endless, *gaps, endless])]
         return np.exp(-np.array(values)).T
+
+    def probability_gradient(self, scores: Floats) -> Floats:
+        """Raising a cut-point moves the density at it from the class above to the class below."""
+        densities = self.mean_link.derivative(scores[:, 1:] - scores[:, :1])
+        by_cut = -np.diff(np.eye(self.outputs), axis=1) * densities[:, None, :]
+        return np.dstack([-by_cut.sum(axis=2), by_cut])
+
+    def mean(self, scores: Floats) -> Floats:
+        """The probability of the highest class."""
+        return self.mean_link.inverse(self.leaning(scores))
+
+    def mean_expression(self, scores: Sequence[Value]) -> Value:
+        return self.mean_link.expression(of("-", scores[0], scores[-1]))
+
+    def leaning(self, scores: Floats) -> Floats:
+        return scores[:, 0] - scores[:, -1]
 
     def likeliest(self, scores: Floats) -> Ints:
         return np.asarray(self.probabilities(scores).argmax(axis=1))

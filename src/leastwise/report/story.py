@@ -146,7 +146,7 @@ class Story:
         fit = self.subject.fit
         ratio = fit.response.ratio_subject(fit.loss)
         is_direct = fit.response.has_residuals and fit.loss.mean_link == IDENTITY
-        if len(fit.coef) > 1 or not (ratio or is_direct):
+        if fit.loss.outputs_with_columns > 1 or not (ratio or is_direct):
             return ""
         plain = (name for name in self.subject.strongest_inputs[:3] if self._is_plain(name))
         if (name := next(plain, None)) is None:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import DataError, UsageError, listed, option, quoted
 from leastwise.expression import Value
+from leastwise.links import LOG
 from leastwise.losses import LOSSES, Loss, get_loss, loss_class, named
 from leastwise.losses.base import Form
 from leastwise.matrix import Batch
@@ -157,13 +158,14 @@ class Response(ABC):
             )
 
     def check_interval(self, loss: Loss, kind: str) -> None:
-        if loss.outputs > 1:
-            raise UsageError(
-                f"under the loss {quoted(loss.name)} a prediction rests on several scores, and "
-                "has no interval.\nUse `means`, which gives one for an average prediction."
-            )
         if kind == "prediction" and not self.is_least_squares(loss):
             raise no_prediction_interval(f"fitted with the loss {quoted(loss.name)}")
+
+    def room_to_bounds(self, loss: Loss, scores: Floats) -> tuple[Floats, Floats]:
+        """Rows × outcomes: how far each prediction could fall, and how far it could rise."""
+        means = loss.mean(scores)[:, None]
+        endless = np.full(means.shape, np.inf)
+        return means if loss.mean_link == LOG else endless, endless
 
     # Scoring
 

@@ -38,6 +38,10 @@ class Censored(Numbers):
         vars(loss)["limits"] = self.limits
         return loss
 
+    def room_to_bounds(self, loss: Loss, scores: Floats) -> tuple[Floats, Floats]:
+        means, (low, high) = loss.mean(scores)[:, None], self.limits
+        return means - low, high - means
+
     def has_checkable_residuals(self, loss: Loss) -> bool:
         return False
 

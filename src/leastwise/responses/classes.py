@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.errors import UsageError, quoted
+from leastwise.errors import UsageError, option, quoted
 from leastwise.expression import Value, first, of, sharing, total
 from leastwise.losses import Loss, get_loss
 from leastwise.losses.base import Form
@@ -79,7 +79,7 @@ class Classes(Response):
         return loss.class_expression(scores, self.labels) or _likeliest(self.labels, scores)
 
     def outcomes(self, loss: Loss) -> tuple[Label, ...]:
-        if loss.outputs == 1:
+        if len(self.labels) == 2:
             return ()
         return self.labels if loss.gives_probabilities else self.labels[-loss.outputs :]
 
@@ -93,14 +93,18 @@ class Classes(Response):
             raise UsageError(f"threshold must be a probability, such as 0.2, not {threshold!r}.")
 
     def check_interval(self, loss: Loss, kind: str) -> None:
-        if loss.outputs > 1 or not loss.gives_probabilities:
+        if not loss.gives_probabilities:
             raise UsageError(
-                "an interval is for one number or probability, and this classifier gives "
-                f"{'several' if loss.outputs > 1 else 'none'}.\n"
-                "Fit 'logistic' to one class against the rest."
+                "an interval is for a probability, and this classifier gives none.\n"
+                f"Fit with {option('loss', self.default_loss)}."
             )
         if kind == "prediction":
             raise no_prediction_interval("a classifier")
+
+    def room_to_bounds(self, loss: Loss, scores: Floats) -> tuple[Floats, Floats]:
+        """1 − p is the sum of the others, which keeps its digits."""
+        chances, count = loss.probabilities(scores), len(self.outcomes(loss)) or 1
+        return chances[:, -count:], (chances @ (1 - np.eye(len(self.labels))))[:, -count:]
 
     def errors(
         self,
@@ -124,9 +128,9 @@ class Classes(Response):
         return ["brier", *names] if self._gives_one_probability(loss) else names
 
     def ranking(self, loss: Loss, batch: Batch, scores: Floats) -> Ranking | None:
-        if loss.outputs > 1:
+        if len(self.labels) > 2:
             return None
-        return Ranking.of(scores, np.asarray(batch.y), batch.row_weights)
+        return Ranking.of(loss.leaning(scores), np.asarray(batch.y), batch.row_weights)
 
     def null_sums(self, loss: Loss, batch: Batch) -> Floats:
         return self.totals(batch)
@@ -147,7 +151,7 @@ class Classes(Response):
             "error": True,
             "log_loss": loss.gives_probabilities,
             "brier": loss.gives_probabilities,
-            "auc": loss.outputs == 1,
+            "auc": len(self.labels) == 2,
         }
         return [name for name in suits if suits[name]]
 
@@ -170,7 +174,7 @@ class Classes(Response):
         else:
             halves = loss.value(batch.y, scores)
         sizes = np.sqrt(2 * np.abs(halves))
-        if scores.ndim == 1:
+        if len(self.labels) == 2:
             return loss.mean(scores), np.copysign(sizes, batch.y - 0.5)
         if not loss.gives_probabilities:
             return loss.mean(scores), sizes
@@ -188,6 +192,8 @@ class Classes(Response):
 
     def ratio_subject(self, loss: Loss) -> str | None:
         title = loss.exponentiated_title
+        if title and Form.ORDERED in loss.forms:
+            return "the odds of a higher class"
         return title and f"the {title.split()[0]} of {quoted(str(self.labels[1]))}"
 
     def residual_title(self, loss: Loss) -> str:
@@ -213,9 +219,7 @@ class Classes(Response):
 class OrderedClasses(Classes):
     """ordinal(y, [...]), which asks for a loss that heeds the order."""
 
-    @property
-    def default_loss(self) -> str:
-        return "ordinal" if len(self.labels) > 2 else "logistic"
+    default_loss = "ordinal"
 
 
 def _predicted_places(loss: Loss, scores: Floats, threshold: float | None) -> Ints:

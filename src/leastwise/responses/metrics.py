@@ -84,14 +84,14 @@ def log_loss(rows: Predictions) -> Floats:
 def _brier(rows: Predictions) -> Floats:
     """Σₖ (pₖ − [class is k])²; for two classes or a share, the later one's term alone."""
     chances, y = rows.loss.probabilities(rows.scores), rows.y
-    if rows.loss.outputs == 1:
+    if chances.shape[1] == 2:
         return np.asarray(y * (1 - chances[:, 1]) ** 2 + (1 - y) * chances[:, 1] ** 2)
     truth = np.eye(chances.shape[1])[y.astype(np.intp)]
     return np.asarray(np.sum((chances - truth) ** 2, axis=1))
 
 
 def _roc(rows: Predictions) -> Ranking:
-    return Ranking.of(rows.scores, rows.y, rows.batch.row_weights)
+    return Ranking.of(rows.loss.leaning(rows.scores), rows.y, rows.batch.row_weights)
 
 
 def _concordance(rows: Predictions) -> Concordance:

@@ -19,6 +19,7 @@ from leastwise.formula import FormulaDesign
 from leastwise.formula.new_levels import new_levels
 from leastwise.responses.base import spread_out
 from leastwise.results.fit import Fit, check_level
+from leastwise.results.outcomes import confidence_ends
 from leastwise.running.stream import merge
 
 INTERVALS = ("confidence", "prediction")
@@ -33,7 +34,7 @@ class PredictedChunk:
     fit: Fit
     rows: Rows
     scores: Floats
-    ends: Floats | None = None  # of intervals, in either order
+    ends: Floats | None = None  # of intervals: [lower, upper] × rows × outcomes
     threshold: float | None = None
 
     @cached_property
@@ -53,12 +54,19 @@ class PredictedChunk:
     def frame(self) -> pl.DataFrame:
         """The predictions with their intervals or probabilities; null for a row with a gap."""
         fit = self.fit
-        if self.ends is None:
+        classes = fit.response.outcomes(fit.loss)
+        if self.ends is None or classes:
             frame = fit.response.prediction_columns(
                 fit.loss, self.scores, fit.units, self.threshold
             )
+            if self.ends is not None:
+                frame = frame.with_columns(
+                    pl.Series(f"{name}_{label}", end, nan_to_null=True)
+                    for label, ends in zip(classes, self.ends.transpose(2, 0, 1), strict=True)
+                    for name, end in zip(("lower", "upper"), ends, strict=True)
+                )
         else:
-            lower, upper = np.sort(fit.units.value(self.ends), axis=0)
+            lower, upper = self.ends[..., 0]
             columns = {"prediction": fit.mean(self.scores), "lower": lower, "upper": upper}
             frame = pl.DataFrame(columns, nan_to_null=True)
         if frame.height == len(self.usable):
@@ -110,17 +118,24 @@ class Predictions:
             )
 
     def _predict(self, critical: float, rows: Rows) -> tuple[PredictedChunk, UnreliableRows]:
-        fit, scores, ends = self.fit, self.fit.scores(rows.batch), None
-        if self.interval and fit.covariance:
+        fit, scores = self.fit, self.fit.scores(rows.batch)
+        ends = self._ends(critical, rows, scores) if self.interval else None
+        return PredictedChunk(fit, rows, scores, ends, self.threshold), UnreliableRows.of(fit, rows)
+
+    def _ends(self, critical: float, rows: Rows, scores: Floats) -> Floats:
+        fit = self.fit
+        if scores.ndim > 1 and self.interval == "confidence":
+            return confidence_ends(fit, rows.batch.x, scores, critical)
+        if fit.covariance:
             noise = (fit.statistics.sigma or 0.0) ** 2 if self.interval == "prediction" else 0.0
             margins = critical * np.sqrt(fit.covariance.of_scores(rows.batch.x) + noise)
             ends = np.array([fit.loss.mean(scores + sign * margins) for sign in (-1, 1)])
-        elif self.interval and fit.learning:
-            assert isinstance(fit.design, FormulaDesign)
+        else:
+            assert fit.learning and isinstance(fit.design, FormulaDesign)
             found = new_levels(fit.design, rows.used).items()
             new = {column: is_new for factor, is_new in found for column in factor.inputs}
             ends = fit.learning.ends(fit.loss, scores, self.level, new)
-        return PredictedChunk(fit, rows, scores, ends, self.threshold), UnreliableRows.of(fit, rows)
+        return np.sort(fit.units.value(ends), axis=0)[..., None]
 
     def _critical_value(self) -> float:
         if self.interval is None:

@@ -80,7 +80,8 @@ def gain_over_constant(objective: LinearObjective, estimate: Estimate) -> float 
     if estimate.loss_sum is None or not (loss.has_deviance or loss.is_quadratic):
         return None
     constant = survey.constant if objective.coordinates.intercept else np.zeros(loss.outputs)
-    if loss.n_classes == 2 and survey.sample.roles.offset is None:  # so no pass is needed
+    is_binary = loss.n_classes == 2 and loss.outputs == 1
+    if is_binary and survey.sample.roles.offset is None:  # so no pass is needed
         first, later = loss.value(np.arange(2.0), np.repeat(constant, 2))
         mean = first + (later - first) * survey.response.means[0]
         return float(survey.weight * mean) - estimate.loss_sum

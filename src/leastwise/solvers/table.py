@@ -85,6 +85,10 @@ def choose(solver: Solver, loss: Loss, width: int, is_sparse: bool, penalty: Pen
     return GD() if solver == "gd" else SGD() if solver == "sgd" else solver
 
 
+def sgd_serves(loss: Loss) -> bool:
+    return _obstacle("sgd", loss, 1, Penalty()) is None
+
+
 def _suitable_solvers(loss: Loss, width: int, is_sparse: bool, penalty: Penalty) -> Iterator[str]:
     """The solvers that serve, the best first. Some always does."""
     # Where there are no standard errors to pay for, tables stop sooner.

@@ -15,6 +15,7 @@ from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import GREY, Key, Style
 from leastwise.report.plots.inputs import commonest_levels, even_grid, vary_row
 from leastwise.report.plots.subject import Subject
+from leastwise.results import outcomes
 from leastwise.sources import Kind
 
 _GRID = 240
@@ -93,28 +94,26 @@ def _prediction_lines(
     subject: Subject, rows: pl.DataFrame
 ) -> list[tuple[str, Floats, Floats | None]]:
     """For each line to draw: its name, its values, and the two ends of their intervals."""
-    values, margins = subject.inputs.predict(rows, with_band=True)
-    ends = None if margins is None else np.array([values - margins, values + margins])
-    loss = subject.fit.loss
-    if not subject.outcomes:
-        mean = subject.fit.mean
-        return [("fit", mean(values), None if ends is None else np.array([*map(mean, ends)]))]
-    table = loss.probabilities(values)
-    shown = subject.outcomes[: len(canvas.COLOURS)]
-    return [(label, table[:, place], None) for place, label in enumerate(shown)]
+    scores, band = subject.inputs.predict(rows), subject.inputs.band(rows)
+    table = outcomes.values(subject.fit, scores.reshape(rows.height, -1))
+    return [
+        (label, table[:, place], None if band is None else band[place])
+        for place, label in enumerate(subject.outcomes[: len(canvas.COLOURS)] or ["fit"])
+    ]
 
 
 def _draw_curves(
     axes: Axes, subject: Subject, row: pl.DataFrame, grid: pl.Series, group: int | None = None
 ) -> Key:
-    key, x, lines = Key(), grid.to_numpy(), _prediction_lines(subject, vary_row(row, grid))
+    x, lines = grid.to_numpy(), _prediction_lines(subject, vary_row(row, grid))
+    key, bands = Key(), Key()
     for place, (label, values, ends) in enumerate(lines, group or 0):
         colour = canvas.INK if group is None and len(lines) == 1 else canvas.colour(place)
         key.append((axes.plot(x, values, color=colour, linewidth=2, zorder=3)[0], label))
         if ends is not None:
             band = axes.fill_between(x, *ends, color=colour, alpha=0.18, linewidth=0, zorder=2.5)
-            key.append((band, "95% confidence"))
-    return key
+            bands.append((band, "95% confidence"))
+    return key + bands[:1]
 
 
 def _draw_rugs(axes: Axes, x: Floats, classes: Floats) -> None:
@@ -126,7 +125,7 @@ def _draw_rugs(axes: Axes, x: Floats, classes: Floats) -> None:
 
 
 def _partial_residuals(subject: Subject, column: pl.Series) -> Floats:
-    held = subject.inputs.predict(vary_row(subject.typical_row, column))[0]
+    held = subject.inputs.predict(vary_row(subject.typical_row, column))
     loss, observed, fitted = subject.fit.loss, subject["observed"], subject["fitted"]
     if held.ndim == 1 and loss.mean_link == LOG:  # effects multiply
         return np.asarray(loss.mean(held - subject["score"]) * observed)
@@ -144,13 +143,18 @@ def _effect_by_level(subject: Subject, column: pl.Series, ax: Axes | None) -> Fi
         Key(),
         np.arange(len(levels)),
     )
+    bars = Key()
     for group, (label, values, ends) in enumerate(lines):
-        style: Style = {"color": canvas.INK} if len(lines) == 1 else {}
-        marks = canvas.dots(axes, values, places, group=group, among=0, alpha=1, zorder=4, **style)
+        colour = canvas.INK if len(lines) == 1 else canvas.colour(group)
+        own = places + 0.6 * (group - (len(lines) - 1) / 2) / len(lines)  # so no bars overlap
+        marks = canvas.dots(
+            axes, values, own, group=group, among=0, alpha=1, zorder=4, color=colour
+        )
         key.append((marks, label))
         if ends is not None:
-            bars = axes.hlines(places, *ends, color=canvas.INK, linewidth=1.6, zorder=3)
-            key.append((bars, "95% confidence"))
+            bar = axes.hlines(own, *ends, color=colour, linewidth=1.6, zorder=3)
+            bars.append((bar, "95% confidence"))
+    key += bars[:1]
     if subject.response.has_residuals:
         place_of = {level: place for place, level in enumerate(levels)}
         at = np.array([place_of.get(level, np.nan) for level in column], dtype=float)

@@ -14,7 +14,9 @@ from leastwise.errors import UsageError, nearest, quoted
 from leastwise.formula.labels import cell_level, spell_level
 from leastwise.formula.new_levels import unseen_rows
 from leastwise.matrix import Batch, Roles
+from leastwise.responses.base import spread_out
 from leastwise.results import Fit
+from leastwise.results.outcomes import confidence_ends
 from leastwise.sources import Chunk
 from leastwise.transforms.categories import MISSING, Level
 
@@ -58,21 +60,19 @@ class Inputs:
         kind = self.fit.design.kind(name)
         return MISSING if value is None else spell_level(cell_level(value, kind), kind)
 
-    def predict(self, rows: pl.DataFrame, with_band: bool = False) -> tuple[Floats, Floats | None]:
-        """Scores, and the half-widths of their 95% confidence intervals where there are any.
+    def predict(self, rows: pl.DataFrame) -> Floats:
+        """Scores. A made-up row can have a level that the fit never saw: its figures are NaN."""
+        batch, is_known = self._batch_of(rows)
+        return spread_out(self.fit.scores(batch), is_known, np.nan)
 
-        A made-up row can have a level that the fit never saw. Its figures are NaN.
-        """
-        fit, (batch, is_known) = self.fit, self._batch_of(rows)
-        known = fit.scores(batch)
-        values = np.full((rows.height, *known.shape[1:]), np.nan)
-        values[is_known] = known
-        covariance = None if fit.design.absorbed else fit.covariance
-        if not with_band or covariance is None or covariance.unknown is not None or known.ndim > 1:
-            return values, None
-        margins = np.full(rows.height, np.nan)
-        margins[is_known] = covariance.critical_value(0.95) * np.sqrt(covariance.of_scores(batch.x))
-        return values, margins
+    def band(self, rows: pl.DataFrame) -> Floats | None:
+        """Outcomes × [lower, upper] × rows: 95% confidence intervals, where there are any."""
+        fit, covariance = self.fit, self.fit.covariance
+        if covariance is None or covariance.unknown is not None or fit.design.absorbed:
+            return None
+        batch, is_known = self._batch_of(rows)
+        ends = confidence_ends(fit, batch.x, fit.scores(batch), covariance.critical_value(0.95))
+        return spread_out(ends.swapaxes(0, 1), is_known, np.nan).T
 
     def typical(self, rows: pl.DataFrame) -> pl.DataFrame:
         """One row: the median of each number, and the commonest level of each category.

@@ -77,4 +77,4 @@ def _over_grid(subject: Subject, count: int) -> tuple[Floats, Floats, Floats]:
     names, rows = subject.inputs.numbers, subject.rows
     across, up = np.meshgrid(*(even_grid(rows[name], count).to_numpy() for name in names))
     grid = pl.DataFrame({names[0]: across.ravel(), names[1]: up.ravel()})
-    return across, up, subject.inputs.predict(grid)[0]
+    return across, up, subject.inputs.predict(grid)

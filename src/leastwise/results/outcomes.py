@@ -1,0 +1,94 @@
+"""What a fit predicts from its scores: one mean, or a probability for each class. With the slopes
+of those in the scores, and their confidence intervals."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leastwise import tuning
+from leastwise.arrays import Floats
+from leastwise.links import IDENTITY, difference_quotient
+from leastwise.matrix import Matrix
+from leastwise.results.fit import Fit
+
+_LARGEST_LOG_RATIO = 700.0  # whose exp is finite
+
+
+def count(fit: Fit) -> int:
+    return max(len(fit.response.outcomes(fit.loss)), 1)
+
+
+def is_linear(fit: Fit) -> bool:
+    loss = fit.loss
+    is_transformed = loss.gives_probabilities or loss.has_named_scores or fit.smearing
+    return loss.mean_link == IDENTITY and not is_transformed
+
+
+def values(fit: Fit, scores: Floats) -> Floats:
+    """Rows × outcomes, from rows × scores."""
+    if len(fit.coef) == 1:
+        return fit.mean(scores[:, 0])[:, None]
+    if fit.loss.gives_probabilities:
+        return fit.loss.probabilities(scores)[:, -count(fit) :]
+    return fit.mean(scores)[:, None] if fit.loss.has_named_scores else scores
+
+
+def gradient(fit: Fit, scores: Floats) -> Floats:
+    """∂μ/∂s: rows × outcomes × scores."""
+    units = np.eye(scores.shape[1])
+    if is_linear(fit):
+        return np.broadcast_to(units, (len(scores), *units.shape))
+    if len(units) == 1:
+        link, score = fit.loss.mean_link, scores[:, 0]
+        return (fit.units.derivative(link.inverse(score)) * link.derivative(score))[:, None, None]
+    if (exact := fit.loss.probability_gradient(scores)) is not None:
+        return exact[:, -count(fit) :]
+    slopes = [
+        difference_quotient(lambda moved: values(fit, moved), scores, size * unit) / size
+        for unit, size in zip(units, score_sizes(fit), strict=True)
+    ]
+    return np.stack(slopes, axis=2)
+
+
+def score_sizes(fit: Fit) -> Floats:
+    """For each score, a change that moves the predictions markedly."""
+    spread = fit.response_spread or 1.0
+    return np.array([spread if score.in_units_of_y else 1.0 for score in fit.named_scores])
+
+
+def confidence_ends(fit: Fit, x: Matrix, scores: Floats, critical: float) -> Floats:
+    """2 × rows × outcomes, in the units of the predictions: `critical` standard errors each way."""
+    assert fit.covariance is not None
+    if scores.ndim == 1:
+        margins = critical * np.sqrt(fit.covariance.of_scores(x))
+        return np.sort([fit.mean(scores - margins), fit.mean(scores + margins)], axis=0)[..., None]
+    factors = np.split(fit.covariance.factor, len(fit.coef))
+    errors = np.empty((len(scores), count(fit)))
+    for run in tuning.runs(len(scores), tuning.block_rows(len(factors) * factors[0].shape[1], 64)):
+        roots = np.stack([x[run].matvec(factor) for factor in factors], axis=1)
+        errors[run] = _std_errors(fit, scores[run], roots)
+    room = fit.response.room_to_bounds(fit.loss, scores)
+    means = values(fit, scores)
+    return np.array([means + _move_within(sign * critical * errors, *room) for sign in (-1, 1)])
+
+
+def _std_errors(fit: Fit, scores: Floats, roots: Floats) -> Floats:
+    """‖(∂μ/∂s) R‖, where R Rᵀ is the covariance of a row's scores."""
+    moves = gradient(fit, scores) @ roots
+    if moves.shape[1] > 1:  # a probability near 1 has lost its digits, but they all sum to 1
+        likeliest = np.arange(len(scores)), fit.loss.likeliest(scores)
+        moves[likeliest] = 0.0
+        moves[likeliest] = -moves.sum(axis=1)
+    return np.asarray(np.hypot.reduce(moves, axis=2))  # squares of the far tails would be 0
+
+
+def _move_within(move: Floats, below: Floats, above: Floats) -> Floats:
+    """A move of μ, taken on the scale log(below / above) of its distances from its bounds.
+
+    That is the logit of a probability, and the logarithm of a positive mean. There the move is
+    d = move (1 / below + 1 / above), which changes μ by (eᵈ − 1) / (1 / below + eᵈ / above).
+    """
+    with np.errstate(all="ignore"):
+        d = np.clip(move / below + move / above, -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)
+        bounded = np.expm1(d) / (1 / below + np.exp(d) / above)
+    return np.where(np.minimum(below, above) > 0, np.where(d == 0, move, bounded), 0.0)
