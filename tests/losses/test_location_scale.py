@@ -158,6 +158,7 @@ def test_the_optimum_with_a_tiny_scale_or_few_exact_rows(loss, scale, share_exac
         law = errors(coef[0] + coef[1] * x + 10 * shift, np.exp(coef[2]))
         return np.where(is_exact, law.logpdf(data["y"]), law.logsf(data["y"])).sum()
 
+    assert len(model.history.loss) < 10  # the start is all but there
     # A hundredth of a standard error either way costs the same, and what the information says.
     for step in np.linalg.cholesky(model.covariance).T / 100:
         falls = [log_likelihood(model.coef) - log_likelihood(model.coef + h) for h in (step, -step)]

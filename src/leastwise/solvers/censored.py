@@ -1,4 +1,4 @@
-"""The two ways, besides separation, in which censored rows can leave no fit that is best."""
+"""Censored rows: where a fit starts, and the two ways besides separation in which none is best."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from leastwise.losses.location_scale import LocationScale
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective
 from leastwise.solvers.convergence import Verdict
-from leastwise.solvers.problem import Descent
+from leastwise.solvers.olsen import with_convex_start
+from leastwise.solvers.problem import Descent, Problem
 
 _ROUNDING = 1e-13  # of the response's size
 _UNFINISHED = 1e-6  # of its range: what a solver that was still on its way may have left
@@ -31,6 +32,12 @@ def require_an_exact_row(objective: LinearObjective) -> None:
             "every row is censored, so no finite fit is best.\nCheck the limits or the events. If "
             "all that is known is at which limit a row lies, fit that with the loss 'probit'."
         )
+
+
+def with_start(objective: LinearObjective, problem: Problem) -> LinearObjective:
+    wants_one = problem.solver == "newton" and objective.warm_start is None
+    has_scale = isinstance(objective.loss, LocationScale)
+    return with_convex_start(objective) if wants_one and has_scale else objective
 
 
 def perfect_fit(objective: LinearObjective, descent: Descent) -> Verdict | None:

@@ -50,6 +50,10 @@ def _solve(problem: Problem) -> Estimate:
     _require_a_response(problem, objective)
     if is_narrow and problem.is_complete and not problem.penalty.bounds_every_slope:
         objective, problem, rank = check_rank(objective, problem)
+    if survey.sample.roles.censoring is not None:
+        from leastwise.solvers.censored import with_start
+
+        objective = with_start(objective, problem)
     objective, descent = minimise(objective, problem)
     objective, verdict = _check_convergence(problem, objective, descent, rank, is_narrow)
     estimate = make_estimate(problem, objective, descent, verdict)
