@@ -24,6 +24,8 @@ FRAME = table().assign(grade=lambda frame: np.digitize(frame.number, [-0.5, 0.3,
 ROWS = np.arange(len(FRAME))
 FRAME = FRAME.assign(piled=FRAME.number.clip(0), life=np.exp(FRAME.number.clip(-3, 3)))
 FRAME["died"] = ROWS % 7 > 1
+FRAME["few"] = (1 + FRAME.large // 40 + FRAME["count"]) * (ROWS % 5 > 1)
+FRAME["many"] = (3 * FRAME.spread + 1) * (ROWS % 5 > 1)
 COLUMNS = {"Intercept": 1.0, "x": FRAME.x.to_numpy(), "z": FRAME.z.to_numpy()}
 COLUMNS |= {f"g[T.{level}]": FRAME.g.to_numpy() == level for level in "bc"}
 
@@ -100,6 +102,20 @@ def lifetimes(distribution):
     return losses
 
 
+def two_part(response, is_hurdle):
+    def losses(terms, offset):
+        y, mean = FRAME[response].to_numpy(), np.exp(score(terms) + offset)
+        law, chance = stats.poisson(mean), expit(score(terms, "zero|"))
+        if "log(theta)" in terms:
+            theta = np.exp(terms["log(theta)"])
+            law = stats.nbinom(theta, theta / (theta + mean))
+        if is_hurdle:
+            return -np.log(np.where(y > 0, chance * law.pmf(y) / law.sf(0), 1 - chance))
+        return -np.log(chance * (y == 0) + (1 - chance) * law.pmf(y))
+
+    return losses
+
+
 @dataclass(frozen=True)
 class Case:
     loss: str
@@ -125,6 +141,10 @@ NAMED = [
     Case("tobit", "censored(piled, low=0)", tobit),
     Case("weibull", "Surv(life, died)", lifetimes(lambda sd, m: stats.weibull_min(1 / sd, 0, m))),
     Case("lognormal", "Surv(life, died)", lifetimes(lambda sd, m: stats.lognorm(sd, 0, m))),
+    Case("zero_inflated_poisson", "few", two_part("few", False)),
+    Case("zero_inflated_negative_binomial", "many", two_part("many", False)),
+    Case("hurdle_poisson", "few", two_part("few", True)),
+    Case("hurdle_negative_binomial", "many", two_part("many", True)),
 ]
 every_loss = pytest.mark.parametrize(
     "case", [Case("multinomial", "grade", multinomial), *NAMED], ids=str

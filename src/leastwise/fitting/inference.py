@@ -90,7 +90,8 @@ def _default_cov(
         return "classical", None
     if settings.class_weight is not None:
         return "hc1", None
-    if not response.may_be_fractional(loss, settings.weights is not None):
+    is_checked = response.may_be_fractional(loss, settings.weights is not None)
+    if not (is_checked or loss.loss_with_theta):
         return "classical", None
     draws = Draws.of(estimate, response)
     return "classical" if draws.are_whole else "hc1", draws
@@ -100,13 +101,16 @@ def _about_overdispersion(fit: Fit, draws: Draws) -> Iterator[Caveat]:
     if other_parameters(fit.loss):  # it has fitted the variance too
         return
     if ratio := draws.overdispersion(fit.census.rows, fit.statistics.rank or 0):
+        cure = f"Pass {option('cov', 'hc1')} for errors that allow for it. The coefficients stay."
+        if other := fit.loss.loss_with_theta:
+            cure = f"Pass {option('loss', other)}, since here the coefficients are biased too."
         yield (
             Caveat(
                 "overdispersion",
                 f"{quoted(fit.design.response_name)} is overdispersed: its variance is about "
                 f"{ratio:,.1f} times what the loss {quoted(fit.loss.name)} allows, so the standard "
                 f"errors are about {math.sqrt(ratio):,.1f} times too small.",
-                f"Pass {option('cov', 'hc1')} for errors that allow for it. The coefficients stay.",
+                cure,
             )
         )
 

@@ -66,6 +66,8 @@ def _fractional_responses(loss: Loss, batch: Batch) -> Floats:
 def _sums(loss: Loss, bread: Bread, batch: Batch) -> tuple[Floats, float, Floats]:
     def of(rows: Batch) -> tuple[Floats, Floats]:
         slopes, information = bread.derivatives(rows)
+        if loss.outputs > 1:
+            information = np.asarray(information)[:, 0]
         weights = rows.per_copy(rows.row_weights)
         damped = 1 / (1 + weights * information)
         squares = rows.total(weights * slopes[:, 0] ** 2 * damped)

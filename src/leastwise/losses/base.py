@@ -71,6 +71,8 @@ class Loss(ABC):
     default_sandwich: ClassVar[str] = "hc0"  # where there is no likelihood
     compiled_name: str | None = None  # of `derivative` in compiled/c/losses.c, if it is there
 
+    loss_with_theta: str | None = None  # to fit instead, if overdispersion would bias the slopes
+
     n_classes: int | None = None  # set by the fit
     slope_variance: float | None = None  # of `derivative`, if the model fixes it for every row
 

@@ -28,6 +28,7 @@ class Score:
     # False for a first score that counts only by its differences from the others, the cut-points.
     has_intercept: bool = True
     in_units_of_y: bool = False  # as a mean of y is, while a logarithm or log odds has no unit
+    favours: str = ""  # what a higher score makes likelier, where a reader could not guess
 
     def term(self, column: str) -> str:
         if self.columns is Columns.NONE:

@@ -20,8 +20,7 @@ from leastwise.losses.likelihood import Likelihood
 from leastwise.losses.scores import Columns, Score
 from leastwise.matrix import Batch
 
-_SCORES = Score(), Score("zero", Columns.AFTER_BAR), Score("log(theta)", Columns.NONE)
-_COUNT, _ZERO, _THETA = range(3)  # their places
+_COUNT, _ZERO, _THETA = range(3)  # the places of the scores
 _FAR = 8.0  # a logarithm, or log odds, that has run off if the likelihood is flat in it too
 _FEW_EXCESS = 3.0  # how far the log odds of an excess zero start below those of any zero
 _FAINT = 0.01
@@ -40,7 +39,6 @@ class Parts(NamedTuple):
 class TwoPart(Likelihood):
     """The scores are log μ of the counts, the log odds g of the zeros' model, and any log θ."""
 
-    mean_link = LOG
     exponentiated_title, response_range = "ratio", "whole numbers of 0 or more"
     may_have_no_optimum = True
     has_theta = False  # whether the counts are negative binomial, or Poisson's
@@ -51,7 +49,9 @@ class TwoPart(Likelihood):
         """`counts` are the parameters of `count_loss`, and `odds` is g."""
 
     def named_scores(self, classes: Sequence[object] = ()) -> tuple[Score, ...]:
-        return _SCORES if self.has_theta else _SCORES[:_THETA]
+        favours = "an excess zero" if self.zero_sign > 0 else "a count above 0"
+        scores = Score(), Score("zero", Columns.AFTER_BAR, favours=favours)
+        return (*scores, Score("log(theta)", Columns.NONE)) if self.has_theta else scores
 
     def admits(self, y: Floats) -> Mask:
         return np.equal(np.abs(np.rint(y)), y)
@@ -78,16 +78,30 @@ class TwoPart(Likelihood):
         pairs = zip(combinations(range(self.outputs), 2), entries, strict=True)
         return RowHessians(diagonal.T, dict(pairs))
 
+    def fisher_information(self, y: Floats, scores: Floats) -> Floats:
+        """For Poisson's log μ it is the squared slope that is expected, given whether y is 0.
+
+        Above 0, under either model, y has a truncated mean m and the variance m (1 + μ − m).
+        """
+        information = self.second_derivative(y, scores)
+        if not self.has_theta:
+            y, counts = np.asarray(y), _split(scores)[0]
+            slopes, above = self.derivative(y, scores)[:, _COUNT], _truncated_mean(counts)
+            variance = above * np.maximum(1 - (above - LOG.inverse(counts[0])), 0.0)
+            expected = (slopes + y - above) ** 2 + variance  # the slope falls by 1 for each count
+            information[:, _COUNT] = np.where(y > 0, expected, slopes**2)
+        return information
+
     def reasons_for_no_optimum(
         self, is_free: Mask, y: Floats, scores: Floats
     ) -> Iterator[tuple[str, str]]:
         plain = option("loss", "negative_binomial" if self.has_theta else "poisson")
         if is_free[_ZERO] and (self.zero_sign * scores[:, _ZERO] < -_FAR).all():
             zeros = "there are no zeros" if y.all() else "there are no excess zeros"
-            yield (
-                f"{zeros}, so their chance runs to 0",
-                f"Pass {plain}, with no bar in the formula.",
-            )
+            cure = f"Pass {plain}, with no bar in the formula."
+            if y.all():
+                cure += " If a 0 could not have been recorded, a hurdle's other terms are right."
+            yield f"{zeros}, so their chance runs to 0", cure
         elif is_free[_ZERO]:
             yield "for some rows the chance of the zeros' model runs to 0 or 1", _FEWER_TERMS
         is_theta_free = self.has_theta and is_free[_THETA]
@@ -113,6 +127,8 @@ class ZeroInflated(TwoPart):
     """A row is an excess zero with chance σ(g), and otherwise a count, which may be 0 too."""
 
     name = "zero_inflated_poisson"
+    loss_with_theta: str | None = "zero_inflated_negative_binomial"
+    mean_link = LOG
     model_title = "Zero-inflated Poisson regression"
     zero_sign = 1.0
 
@@ -150,13 +166,15 @@ class ZeroInflated(TwoPart):
 class ZeroInflatedNegativeBinomial(ZeroInflated):
     name = "zero_inflated_negative_binomial"
     model_title = "Zero-inflated negative binomial regression"
-    has_theta = True
+    has_theta, loss_with_theta = True, None
 
 
 class Hurdle(TwoPart):
     """A row is above 0 with chance σ(g), and is then a count that cannot be 0."""
 
     name = "hurdle_poisson"
+    loss_with_theta: str | None = "hurdle_negative_binomial"
+    mean_link = LOG
     model_title = "Hurdle Poisson regression"
     zero_sign = -1.0
 
@@ -166,11 +184,8 @@ class Hurdle(TwoPart):
         )
 
     def mean(self, scores: Floats) -> Floats:
-        """σ(g) μ / (1 − P(0)), which tends to σ(g) as μ runs to 0."""
         counts, odds = _split(scores)
-        counts = np.maximum(counts, -LARGEST_LOG)
-        above_zero: Floats = np.exp(counts[0]) / -np.expm1(-zero_loss(counts).value)
-        return LOGIT.inverse(odds) * above_zero
+        return LOGIT.inverse(odds) * _truncated_mean(counts)
 
     def mean_expression(self, scores: Sequence[Value]) -> Value:
         """Engines lack log1p and expm1, so near 0 their series stand in."""
@@ -193,7 +208,7 @@ class Hurdle(TwoPart):
 class HurdleNegativeBinomial(Hurdle):
     name = "hurdle_negative_binomial"
     model_title = "Hurdle negative binomial regression"
-    has_theta = True
+    has_theta, loss_with_theta = True, None
 
     def starting_losses(self) -> list[Likelihood]:
         return [_SeparateFits(self, is_truncated=True)]
@@ -226,6 +241,12 @@ class _SeparateFits(TwoPart):
 def _split(scores: Floats) -> tuple[Floats, Floats]:
     """The counts' parameters, and g."""
     return np.asarray(scores).T[::2], np.asarray(scores)[:, _ZERO]
+
+
+def _truncated_mean(counts: Floats) -> Floats:
+    """μ / (1 − P(0)), which tends to 1 as μ runs to 0."""
+    means = LOG.inverse(np.maximum(counts[0], -LARGEST_LOG))
+    return np.asarray(means / -np.expm1(-zero_loss(counts).value))
 
 
 def _truncated_loss(y: Floats, counts: Floats) -> Expansion:

@@ -62,6 +62,13 @@ class Numbers(Response):
             return None
         return f"Predictions are of {quoted(outcome_name)}, not of {listed(inputs)}."
 
+    def sign_note(self, loss: Loss, signs: str) -> str | None:
+        for score in loss.named_scores():
+            if score.favours:
+                terms = quoted(score.term(""))
+                return f"Among the {terms} terms, {signs.lower()} favour {score.favours}."
+        return None
+
 
 class Trials(Numbers):
     """cbind(successes, failures): y is the share of successes, and `Roles.trials` their sum."""

@@ -14,7 +14,7 @@ from leastwise.solvers.kinked.multipliers import by_multipliers
 from leastwise.solvers.loss_parameter import with_parameter
 from leastwise.solvers.options import GD, SGD
 from leastwise.solvers.problem import Descent, Problem
-from leastwise.solvers.starts import with_best_start
+from leastwise.solvers.starts import from_best_start
 from leastwise.solvers.table import SOLVERS, choose, name_of
 
 
@@ -33,10 +33,7 @@ def choose_solver(problem: Problem) -> Problem:
 def minimise(objective: LinearObjective, problem: Problem) -> tuple[LinearObjective, Descent]:
     """Run the problem's solver. The objective comes back with its loss's parameter estimated."""
     if not is_estimated(objective.loss):
-        started, doubts = (objective, []) if problem.penalty.has_l1 else with_best_start(objective)
-        descent = _run(problem, started)
-        descent.warnings += doubts
-        return objective, descent
+        return objective, from_best_start(partial(_run, problem), objective, problem)
     survey, is_sampled = objective.survey, isinstance(problem.solver, SGD)
     quickest = choose_solver(replace(problem, solver="auto", one_pass=False, resume=None))
     rows = objective

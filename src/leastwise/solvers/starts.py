@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from operator import attrgetter
 
@@ -9,23 +10,26 @@ from leastwise import tuning
 from leastwise.errors import Caveat, option
 from leastwise.losses.likelihood import Likelihood
 from leastwise.objective import LinearObjective
-from leastwise.solvers.problem import Descent
+from leastwise.solvers.problem import Descent, Problem
 from leastwise.solvers.smooth.newton import faintly_penalised_sample, newton, rough_newton
 
 _ROUGH = 1e-2
 _NO_GAIN, _CLEAR_GAIN = 1e-3, 5.0  # in log-likelihood
 
 
-def with_best_start(objective: LinearObjective) -> tuple[LinearObjective, list[Caveat]]:
+def from_best_start(
+    run: Callable[[LinearObjective], Descent], objective: LinearObjective, problem: Problem
+) -> Descent:
     """Newton's method runs on the sample from the minimum of each of the `starting_losses`.
 
-    The lowest end is the start. But terms that run to infinity can nearly always fit a few rows by
-    heart, so a finite minimum is kept unless they gain clearly on it.
+    The solver then starts at the lowest end. But terms that run to infinity can often fit a few
+    rows by heart, so a finite minimum is kept unless they gain clearly on it.
     """
     loss, survey = objective.loss, objective.survey
     easier = loss.starting_losses() if isinstance(loss, Likelihood) else []
-    if not easier or objective.warm_start is not None or objective.size > tuning.SMALL_GRAM_COLUMNS:
-        return objective, []
+    suits_newton = objective.size <= tuning.SMALL_GRAM_COLUMNS and not problem.penalty.has_l1
+    if not (easier and suits_newton and objective.warm_start is None):
+        return run(objective)
     sample = faintly_penalised_sample(objective)
     rows = objective if survey.is_whole else sample
 
@@ -38,8 +42,11 @@ def with_best_start(objective: LinearObjective) -> tuple[LinearObjective, list[C
     gain = (best.point.value - ends[0].point.value) * survey.sample.count
     if gain > _CLEAR_GAIN:
         best, gain = ends[0], 0.0
-    doubts = [_only_local(gain)] if survey.is_whole and gain > _NO_GAIN else []
-    return replace(objective, warm_start=objective.coefficients(best.point.parameters)), doubts
+    if not (survey.is_whole and problem.solver == "newton"):
+        best = run(replace(objective, warm_start=objective.coefficients(best.point.parameters)))
+    if survey.is_whole and gain > _NO_GAIN:
+        best.warnings.append(_only_local(gain))
+    return best
 
 
 def _only_local(gain: float) -> Caveat:

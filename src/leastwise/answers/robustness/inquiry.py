@@ -96,7 +96,8 @@ def _coefficient(fit: Fit, term: str) -> str:
 def _covariances(focus: Focus) -> Iterator[tuple[str, CoefficientTest]]:
     fit, base = focus.fit, focus.fit.settings.classical
     choices: list[tuple[str, Settings, list[int]]] = [("classical", base, [])]
-    if fit.statistics.dispersion == 1 and fit.response.may_be_overdispersed:
+    has_one_variance = fit.statistics.dispersion == 1 and fit.loss.outputs == 1
+    if has_one_variance and fit.response.may_be_overdispersed:
         choices.append(("quasi", replace(base, cov="quasi"), []))
     kinds = ["hc1"] if fit.design.later_parts else ["hc1", "hc3"]
     if fit.settings.cov in ("hc0", "hc2"):

@@ -16,6 +16,7 @@ _NOTABLE_SHARE_OUTSIDE = 0.01  # of the rows
 _MANY_ZEROS = 0.3
 _PILE_SHARE, _PILE_ROWS, _PILE_RATIO = 0.03, 8, 4
 _DISPERSION = 1.3
+_EXCESS_RATIO, _EXCESS_SHARE = 1.1, 0.02  # of zeros, over those expected
 
 
 def response(case: Case) -> Finding | None:
@@ -23,7 +24,8 @@ def response(case: Case) -> Finding | None:
     if not fit.response.has_residuals or not len(case.typical):
         return None
     if not case.fit.is_least_squares:
-        return _overdispersion(case)
+        zeros = _excess_zeros(case)
+        return _overdispersion(case, zeros) or zeros
     values, counts = np.unique(figures["observed"], return_counts=True)
     name, shares = quoted(fit.design.response_name), counts / counts.sum()
     if values.tolist() == [0, 1]:
@@ -65,7 +67,8 @@ def _sparse_counts(case: Case, name: str, zeros: float, fitted: Floats) -> Findi
             else ""
         )
         + ".",
-        _poisson_advice(case) + " Keep the zeros, and do not take the log of the count plus 1.",
+        f"{_poisson_advice(case)} Keep the zeros, and do not take the log of the count plus 1. "
+        + _zeros_advice(case, "poisson"),
     )
 
 
@@ -103,7 +106,39 @@ def _poisson_advice(case: Case) -> str:
     return f"Fit with {option('loss', 'poisson')}{robust}, whose predictions stay above 0."
 
 
-def _overdispersion(case: Case) -> Finding | None:
+def _zeros_advice(case: Case, counts: str) -> str:
+    without = ", in a formula that absorbs nothing" if case.fit.design.later_parts else ""
+    return (
+        f"If the zeros have causes of their own, fit {option('loss', f'zero_inflated_{counts}')} "
+        f"or {quoted(f'hurdle_{counts}')}{without}."
+    )
+
+
+def _excess_zeros(case: Case) -> Finding | None:
+    """Against the fitted chances of a zero, whose half deviance is −log P(0)."""
+    from scipy.special import ndtr
+
+    fit, figures = case.fit, case.typical.figures
+    if not (fit.loss.takes_counts and case.rows_are_draws) or fit.settings.is_robust:
+        return None
+    chances = np.exp(-fit.loss.value(np.zeros(len(case.typical)), figures["score"]))
+    is_zero, weights = figures["observed"] == 0, figures["weight"] / figures["weight"].sum()
+    found, expected = float(weights @ is_zero), float(weights @ chances)
+    if found < max(_EXCESS_RATIO * expected, expected + _EXCESS_SHARE):
+        return None
+    spread = math.sqrt(weights**2 @ (chances * (1 - chances)))
+    if (p_value := float(ndtr((expected - found) / max(spread, 1e-300)))) >= _SIGNIFICANCE_LEVEL:
+        return None
+    return Finding(
+        "response",
+        f"{quoted(fit.design.response_name)} is 0 more often than the loss allows",
+        f"It is 0 in {percent(found)} of the rows, where the {fit.loss.name} loss expects "
+        f"{percent(expected)} ({format_p_value(p_value)}).",
+        _zeros_advice(case, fit.loss.name),
+    )
+
+
+def _overdispersion(case: Case, zeros: Finding | None) -> Finding | None:
     """Squared Pearson residuals should average 1. Their own spread judges the excess."""
     from scipy.special import ndtr
 
@@ -128,5 +163,6 @@ def _overdispersion(case: Case) -> Finding | None:
         f"Its variance is {format_figure(dispersion)} times what the {fit.loss.name} loss assumes "
         f"({format_p_value(p_value)}), so the standard errors are about "
         f"{format_figure(math.sqrt(dispersion))} times too small. The coefficients are not harmed.",
-        f"Pass {option('cov', 'hc1')} or {option('cov', 'quasi')}{other}.",
+        f"Pass {option('cov', 'hc1')} or {option('cov', 'quasi')}{other}."
+        + (f" {zeros.evidence} {zeros.advice}" if zeros else ""),
     )
