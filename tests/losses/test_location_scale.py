@@ -221,6 +221,17 @@ def test_intervals_cover(loss):
     assert 0.9 < np.mean(covered) < 0.99
 
 
+@every_loss
+def test_the_summary_says_what_is_predicted(loss):
+    summary = " ".join(fit(loss).summary().split())
+    assert ("as it is recorded" if loss == "tobit" else "predicts the median time") in summary
+
+
+def test_a_table_has_the_scale_after_every_slope():
+    table = lw.table([fit("weibull", terms="x"), fit("weibull")])
+    assert table.index("g[T.c]") < table.index("log(scale)")
+
+
 def test_a_learned_tobit_interval_stays_within_the_limits():
     found = lw.learn(f"{LEFT['tobit']} ~ x", D).predict_interval(D)
     assert (found["lower"].min(), found["upper"].max()) == (0, 2)

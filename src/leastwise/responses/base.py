@@ -161,6 +161,10 @@ class Response(ABC):
         if kind == "prediction" and not self.is_least_squares(loss):
             raise no_prediction_interval(f"fitted with the loss {quoted(loss.name)}")
 
+    def as_recorded(self, values: Floats) -> Floats:
+        """What y would hold, if these were the truth."""
+        return values
+
     def room_to_bounds(self, loss: Loss, scores: Floats) -> tuple[Floats, Floats]:
         """Rows × outcomes: how far each prediction could fall, and how far it could rise."""
         means = loss.mean(scores)[:, None]

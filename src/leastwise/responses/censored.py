@@ -13,6 +13,7 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.losses import Loss
 from leastwise.losses.base import Form
+from leastwise.losses.survival import SurvivalLoss
 from leastwise.matrix import Batch
 from leastwise.responses.base import Response
 from leastwise.responses.concordance import Concordance
@@ -38,6 +39,9 @@ class Censored(Numbers):
         vars(loss)["limits"] = self.limits
         return loss
 
+    def as_recorded(self, values: Floats) -> Floats:
+        return np.clip(values, *self.limits)
+
     def room_to_bounds(self, loss: Loss, scores: Floats) -> tuple[Floats, Floats]:
         means, (low, high) = loss.mean(scores)[:, None], self.limits
         return means - low, high - means
@@ -47,6 +51,9 @@ class Censored(Numbers):
 
     def prediction_note(self, outcome_name: str, inputs: Sequence[str]) -> str:
         return "Predictions are the mean of the response as it is recorded, within its limits."
+
+    def sign_note(self, loss: Loss, signs: str) -> str:
+        return "Slopes are those of the response as it would be without limits."
 
 
 @dataclass(frozen=True)
@@ -89,6 +96,14 @@ class Lifetimes(Response):
     def ratio_subject(self, loss: Loss) -> str | None:
         title = loss.exponentiated_title  # "hazard ratio", "time ratio"
         return title and f"the {title.removesuffix(' ratio')}"
+
+    def prediction_title(self, loss: Loss, outcome_name: str) -> str:
+        assert isinstance(loss, SurvivalLoss)
+        return loss.prediction_title
+
+    def sign_note(self, loss: Loss, signs: str) -> str:
+        assert isinstance(loss, SurvivalLoss)
+        return f"{signs} mean {loss.rise_means}. It predicts the {loss.prediction_title}."
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,6 @@ class Learning:
             np.minimum(low, least, out=low, where=new[column])
             np.maximum(high, most, out=high, where=new[column])
         ends = loss.mean(scores) + np.array([low, high]) * relative_sd(loss, scores)
-        ends = np.clip(ends, *getattr(loss, "limits", (-np.inf, np.inf)))
         return np.asarray(ends if loss.admits(np.array(-1.0)) else np.maximum(ends, 0.0))
 
 

@@ -134,7 +134,7 @@ class Predictions:
             assert fit.learning and isinstance(fit.design, FormulaDesign)
             found = new_levels(fit.design, rows.used).items()
             new = {column: is_new for factor, is_new in found for column in factor.inputs}
-            ends = fit.learning.ends(fit.loss, scores, self.level, new)
+            ends = fit.response.as_recorded(fit.learning.ends(fit.loss, scores, self.level, new))
         return np.sort(fit.units.value(ends), axis=0)[..., None]
 
     def _critical_value(self) -> float:

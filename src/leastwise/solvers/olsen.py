@@ -62,4 +62,4 @@ def _at(objective: LinearObjective, origin: Floats, convex: Floats) -> Point:
 
 
 def _usual(origin: Floats, convex: Floats) -> Floats:
-    return origin + np.append(convex[:-1] / convex[-1], -math.log(convex[-1]))
+    return np.asarray(origin + np.append(convex[:-1] / convex[-1], -math.log(convex[-1])))
