@@ -321,9 +321,7 @@ def test_cures_for_a_new_class_a_wrong_term_and_a_damaged_design(bench):
     assert from_dict(copy.deepcopy(saved)).classes == ["a", "b"]
 
 
-@pytest.mark.parametrize(
-    "formula", ["y ~ x + (1 | g)", "y ~ x + re(g)", "y ~ x + strata(g)", "I(center(y) > 0) ~ x | g"]
-)
+@pytest.mark.parametrize("formula", ["y ~ x + (1 | g)", "y ~ x + re(g)", "y ~ x + strata(g)"])
 def test_a_term_for_each_group_is_not_offered_in_place_of_another_model(formula):
     with pytest.raises(lw.UsageError) as caught:
         lw.fit(formula, D, loss="logistic")

@@ -165,3 +165,37 @@ def test_a_class_far_from_the_others_leaves_their_errors_alone(loss):
     others = lw.fit("grade ~ x + g", data[data.grade < 3], loss=loss)
     assert_allclose(model.coef[:-1], others.coef, rtol=1e-6)
     assert_allclose(model.std_error, [*others.std_error, np.nan], rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+def test_groups_mark_only_the_terms_that_have_another_baseline():
+    data = FRAME.query("fold == 0 or (fold == 1 and grade > 0) or (fold == 2 and g != 'a')")
+    terms = lw.fit(f"{GRADE} ~ x + g", data, by="fold").tidy()["term"]
+    assert [term for term in terms if " vs " in term] == ["g[T.c] vs b"]
+
+
+def test_scoring_a_listed_class_that_the_fit_never_saw():
+    with pytest.warns(lw.LeastwiseWarning, match="never '1'"):
+        model = lw.fit(f"{GRADE} ~ x", FRAME[FRAME.grade != 1])
+    with pytest.raises(lw.DataError, match="fit again with rows of that class"):
+        model.score(FRAME)
+
+
+def test_collinearity_is_judged_as_in_the_binary_model():
+    data = FRAME.assign(near=FRAME.x + 0.1 * FRAME.z)
+    ours, theirs = (lw.fit("yes ~ x + near", data, loss=one) for one in ("ordinal", "logistic"))
+    assert_allclose(ours.vif(data)["vif"], theirs.vif(data)["vif"])
+    assert ours.findings(data)[-1] == theirs.findings(data)[-1]
+    assert "It would move" in ours.findings(data)[-1].advice
+
+
+def test_an_event_study():
+    model = lw.fit(f"{GRADE} ~ i(fold, x, ref=0)", FRAME)
+    assert_allclose(model.plot.events().axes[0].lines[1].get_ydata(), model.coef[:2])
+
+
+def test_least_squares_on_several_classes_has_no_intervals():
+    model = lw.fit("C(grade) ~ x", FRAME, loss="squared")
+    assert not model.plot.curve(FRAME).axes[0].collections
+    with pytest.raises(lw.UsageError, match="loss='multinomial'"):
+        model.predict_interval(FRAME, "confidence")

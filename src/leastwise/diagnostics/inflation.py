@@ -56,8 +56,10 @@ def log_inflations(
 def _information(fit: Fit, rows: Rows) -> CrossProducts:
     """Under a loss other than least squares, rows count as they do in its Hessian."""
     batch = rows.batch
-    if len(fit.coef) == 1 and fit.loss.has_second_derivative:
+    if fit.loss.outputs_with_columns == 1 and fit.loss.has_second_derivative:
         curvatures = curvature(fit.loss, batch.observed, fit.scores(batch))
+        if curvatures.ndim > 1:
+            curvatures = curvatures[:, 0]
         batch = batch.with_roles(weights=batch.weighted(np.maximum(curvatures, 1e-300)))
     return CrossProducts.of(batch, depth=1)
 

@@ -155,9 +155,8 @@ def _try_fit(request: Request, data: Dataset) -> Fit | LeastwiseError:
         fit = fit_dataset(train_design(data), request)
     except LeastwiseError as fault:
         return fault
-    if (rows := fit.census.rows) < (
-        terms := len(fit.estimates) // len(fit.coef)
-    ) and not fit.is_shrunk:
+    rows, terms = fit.census.rows, int(fit.is_term[0].sum())
+    if rows < terms and not fit.is_shrunk:
         return DataError(
             f"there {'is' if rows == 1 else 'are'} {counted(rows, 'row')} for {terms:,} terms.\n"
             f"Use fewer terms, join small groups, or add a penalty with {option('alpha')}."

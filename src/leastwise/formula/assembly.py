@@ -111,10 +111,11 @@ def known_places(axis: Axis, evaluation: Evaluation, cure: str | None = None) ->
         return places, codes
     factor = axis.factor
     row = int(places[codes].argmin())
-    level = spell_level(evaluation.labels(factor)[0][codes[row]], factor.kind)
-    known = [spell_level(label, factor.kind) for label in axis.labels[:2000]]
+    label = evaluation.labels(factor)[0][codes[row]]
+    level = spell_level(label, factor.kind)
+    known = [spell_level(one, factor.kind) for one in axis.labels[:2000]]
     found = f"{factor.subject} has {quoted(level)} at {evaluation.chunk.locate(row)}"
-    if factor.role is Role.ORDINAL:
+    if factor.role is Role.ORDINAL and label not in factor.steps:
         raise UnseenLevel(
             f"{found}, which is not among its ordinal levels {listed(known)}.\n"
             "Add it to the list or correct the cell."

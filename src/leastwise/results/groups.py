@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +13,7 @@ import polars as pl
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset import Rows
 from leastwise.errors import Caveat
-from leastwise.formula import Design, FormulaDesign
+from leastwise.formula import FormulaDesign
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.factors import Factor
 from leastwise.formula.labels import spell_level
@@ -117,7 +116,7 @@ class Grouped:
     @cached_property
     def other_baselines(self) -> dict[int, dict[str, Level]]:
         """By group and factor, where the group lacks the level that is the baseline of others."""
-        used = {code: _baselines(fit.design) for code, fit in self.fits.items()}
+        used = {code: _baselines(fit) for code, fit in self.fits.items()}
         usual: dict[str, Level] = {}
         for key in dict.fromkeys(key for baselines in used.values() for key in baselines):
             seen = {baselines[key]: 1 for baselines in used.values() if key in baselines}
@@ -142,11 +141,12 @@ class Grouped:
             ]
             return f" vs {', '.join(levels)}" if levels else ""
 
-        endings = [against([design.outcome])] if design.intercept else []
+        endings = [against([design.outcome])]
         for group in design.layout.groups:
             reduced = (axis.factor for axis in group.axes if axis.omitted is not None)
             endings += [against([design.outcome, *reduced])] * group.width
-        return [term + ending for term, ending in zip(fit.terms, itertools.cycle(endings))]
+        columns = fit.locate(np.arange(len(fit.terms)))[1].tolist()
+        return [term + endings[column] for term, column in zip(fit.terms, columns, strict=True)]
 
     def _table_together(
         self, together: JointFits, level: float, exponentiate: bool
@@ -169,11 +169,11 @@ class Grouped:
         }
 
 
-def _baselines(design: Design) -> dict[str, Level]:
-    """By factor. The first class is the baseline of the others."""
-    if not isinstance(design, FormulaDesign):
+def _baselines(fit: Fit) -> dict[str, Level]:
+    """By factor. The first class is the baseline of the others, unless cut-points part them."""
+    if not isinstance(design := fit.design, FormulaDesign):
         return {}
     axes = (axis for group in design.layout.groups for axis in group.axes)
     found = {one.factor.key: one.labels[one.omitted] for one in axes if one.omitted is not None}
-    labels = design.response.labels
+    labels = design.response.labels if fit.named_scores[0].has_intercept else ()
     return found | {design.outcome.key: labels[0]} if labels else found

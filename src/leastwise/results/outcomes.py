@@ -56,6 +56,11 @@ def score_sizes(fit: Fit) -> Floats:
     return np.array([spread if score.in_units_of_y else 1.0 for score in fit.named_scores])
 
 
+def has_intervals(fit: Fit) -> bool:
+    """Least squares clips the probabilities of several classes, and there they have no slope."""
+    return len(fit.coef) == 1 or fit.loss.is_likelihood
+
+
 def confidence_ends(fit: Fit, x: Matrix, scores: Floats, critical: float) -> Floats:
     """2 × rows × outcomes, in the units of the predictions: `critical` standard errors each way."""
     assert fit.covariance is not None

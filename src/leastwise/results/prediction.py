@@ -19,7 +19,7 @@ from leastwise.formula import FormulaDesign
 from leastwise.formula.new_levels import new_levels
 from leastwise.responses.base import spread_out
 from leastwise.results.fit import Fit, check_level
-from leastwise.results.outcomes import confidence_ends
+from leastwise.results.outcomes import confidence_ends, has_intervals
 from leastwise.running.stream import merge
 
 INTERVALS = ("confidence", "prediction")
@@ -154,6 +154,11 @@ class Predictions:
                 "Make those categories terms, inside C()."
             )
         fit.response.check_interval(fit.loss, self.interval)
+        if not has_intervals(fit):
+            raise UsageError(
+                f"under the loss {quoted(fit.loss.name)}, the probabilities of several classes "
+                f"have no intervals.\nFit with {option('loss', 'multinomial')}."
+            )
         if fit.covariance is not None and not fit.converged:
             raise UsageError(
                 "this model has no finite fit, so it has no intervals.\n"

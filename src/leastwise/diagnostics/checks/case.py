@@ -107,7 +107,7 @@ class Case:
     def deviance_scale(self) -> float:
         """Under a likelihood, the deviance that a useless column removes on average. It is in
         proportion to the weights: Σ w² / Σ w for draws, and otherwise Pearson's dispersion."""
-        if not self.rows_are_draws:
+        if not self.rows_are_draws and self.fit.loss.outputs == 1:
             return float(self.pearson_squares.mean()) or 1.0
         weights = self.typical.weights_per_trial
         return float(weights @ weights / weights.sum())

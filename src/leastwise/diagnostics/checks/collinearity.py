@@ -67,7 +67,7 @@ def collinearity(case: Case) -> Finding | None:
 
 def _advice(case: Case, inflated: list[Term]) -> list[str]:
     fit, places = case.fit, _places(case.fit, inflated)
-    if fit.covariance is None or len(fit.coef) > 1:
+    if fit.covariance is None or fit.loss.outputs_with_columns > 1:
         return ["Keep the terms: leaving one out would bias the others."]
     factor = fit.covariance.factor[fit.places[places]]
     if len(places) == len(inflated) and _are_lags(case, inflated):
@@ -97,8 +97,7 @@ def _effect_of_dropping(fit: Fit, inflated: list[Term]) -> str:
     moves = factor @ step_without(factor[gone], fit.estimates[gone])
     sizes = np.nan_to_num(np.abs(moves) / fit.std_errors)
     sizes[gone] = 0.0
-    if fit.is_term[0, 0]:
-        sizes[0] = 0.0
+    sizes[fit.locate(np.arange(len(sizes)))[1] == 0] = 0.0  # intercepts, cut-points and scales
     about = "" if fit.is_least_squares else "about "
     changes = [
         f"{quoted(fit.term(j))} from {format_figure(fit.estimates[j])} to {about}"

@@ -16,7 +16,7 @@ from leastwise.formula.new_levels import unseen_rows
 from leastwise.matrix import Batch, Roles
 from leastwise.responses.base import spread_out
 from leastwise.results import Fit
-from leastwise.results.outcomes import confidence_ends
+from leastwise.results.outcomes import confidence_ends, has_intervals
 from leastwise.sources import Chunk
 from leastwise.transforms.categories import MISSING, Level
 
@@ -68,7 +68,9 @@ class Inputs:
     def band(self, rows: pl.DataFrame) -> Floats | None:
         """Outcomes × [lower, upper] × rows: 95% confidence intervals, where there are any."""
         fit, covariance = self.fit, self.fit.covariance
-        if covariance is None or covariance.unknown is not None or fit.design.absorbed:
+        if fit.design.absorbed or not has_intervals(fit):
+            return None
+        if covariance is None or covariance.unknown is not None:
             return None
         batch, is_known = self._batch_of(rows)
         ends = confidence_ends(fit, batch.x, fit.scores(batch), covariance.critical_value(0.95))

@@ -25,7 +25,8 @@ def _has_curve(fit: Fit) -> bool:
 
 def _has_events(fit: Fit) -> bool:
     design = fit.design
-    return len(fit.coef) == 1 and isinstance(design, FormulaDesign) and bool(design.layout.events())
+    has_events = isinstance(design, FormulaDesign) and bool(design.layout.events())
+    return has_events and fit.loss.outputs_with_columns == 1
 
 
 def _has_influence(fit: Fit) -> bool:
@@ -62,9 +63,15 @@ def _is_projection(fit: Fit) -> bool:
 
 # What each picture needs, as a test and in words, from the most telling picture to the least.
 _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
-    "events": (_has_events, "a term such as i(period, treated, ref=3), and two classes at most"),
+    "events": (
+        _has_events,
+        "a term such as i(period, treated, ref=3), with one coefficient a period",
+    ),
     "survival": (lambda fit: True, "lifetimes, as in Surv(time, event)"),
-    "curve": (_has_curve, "one numeric input, and besides it one category at most"),
+    "curve": (
+        _has_curve,
+        "one numeric input, and one category at most, or none if classes are three or more",
+    ),
     "boundary": (
         lambda fit: _has_inputs(fit, 2),
         "a classifier with two inputs, both numeric",
