@@ -319,7 +319,7 @@ class Regressor(RegressorMixin, _Linear):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Floats:
-        return self._by_column(self._coefficients()[:, 1:]).ravel()
+        return self._by_column(self._coefficients()[:1, 1:]).ravel()
 
     @property
     def intercept_(self) -> float:

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import leastwise as lw
+from leastwise.estimators import Regressor
 from leastwise.losses import named
 
 ZIP, ZINB = "zero_inflated_poisson", "zero_inflated_negative_binomial"
@@ -217,6 +218,21 @@ def test_no_excess_zeros():
     assert_the_rest_is(model, lw.fit("y ~ x", NARROW, loss="poisson"))
     without_optimum("y ~ x | 1", NARROW, ZIP, "no excess zeros", solver="lbfgs")
     without_optimum("y ~ x | 1", NARROW, ZIP, "no excess zeros", alpha=0.1)
+    without_optimum("y ~ x | z", NARROW, ZIP, "no excess zeros", alpha=0.1, l1_ratio=1)
+
+
+@pytest.mark.filterwarnings("ignore:.*did not converge")
+@pytest.mark.parametrize(("method", "l1_ratio"), [("ridge", 0), ("lasso", 1)])
+def test_a_path_comes_back_from_a_penalty_that_leaves_no_excess_zeros(method, l1_ratio):
+    random = np.random.default_rng(1)
+    x, z = random.normal(size=(2, 400))
+    y = random.poisson(np.exp(0.3 + 1.5 * x) * random.gamma(4, 0.25, 400))
+    data = pl.DataFrame({"x": x, "z": z, "y": y * (random.random(400) > expit(2 * z - 2.5))})
+    without_optimum("y ~ x | z", data, ZINB, "no excess zeros", alpha=3, l1_ratio=l1_ratio)
+    path = lw.select("y ~ x | z", data, loss=ZINB, method=method, alphas=[3, 0.2, 0.01], folds=2)
+    alone = lw.fit("y ~ x | z", data, loss=ZINB, alpha=0.01, l1_ratio=l1_ratio)
+    assert_allclose(path.coef, alone.coef, atol=1e-4)
+    assert path.path["train_error"][-1] == pytest.approx(alone.score(data)["loss"], abs=1e-5)
 
 
 def test_no_zeros():
@@ -282,6 +298,19 @@ def test_no_finding_without_excess_zeros():
     data = counts(odds=-50, rows=2000)
     findings = lw.fit("y ~ x + g", data, loss="negative_binomial").findings(data)
     assert "response" not in [one.kind for one in findings]
+
+
+def test_the_estimator_has_the_slopes_of_the_counts():
+    estimator = Regressor(loss=ZINB).fit(DATA.select("x", "z"), DATA["y"])
+    model = lw.fit("y ~ x + z", DATA, loss=ZINB)
+    assert_allclose(estimator.coef_, model.coef[1:3])
+    assert_allclose(estimator.predict(DATA.select("x", "z")), model.predict(DATA))
+
+
+@pytest.mark.parametrize("loss", [ZINB, HURDLE_NB])
+def test_an_interval_of_the_mean_is_even_in_its_logarithm(loss):
+    ends = lw.fit("y ~ x | z", DATA, loss=loss).predict_interval(DATA[:5], kind="confidence")
+    assert_allclose(ends["lower"] * ends["upper"], ends["prediction"] ** 2)
 
 
 def test_intervals_cover():

@@ -15,6 +15,7 @@ from leastwise.losses.quantile import Quantile
 from leastwise.objective import LinearObjective, Survey
 from leastwise.solvers.convergence import Verdict, check_by_hessian, check_wide_fit
 from leastwise.solvers.estimate import gain_over_constant, make_estimate, with_unused_columns
+from leastwise.solvers.flat import find_flat_intercepts
 from leastwise.solvers.minimise import choose_solver, minimise
 from leastwise.solvers.options import SGD
 from leastwise.solvers.prepare import objective_of, without_unused_columns
@@ -119,6 +120,9 @@ def _check_convergence(
                 verdict.identified = np.eye(objective.size)
     elif rank.is_full or (problem.penalty.bounds_every_slope and descent.point.hessian is not None):
         verdict = check_by_hessian(problem, objective, descent, rank.levels)
+    elif problem.penalty.bounds_every_slope and objective.loss.may_have_no_optimum:
+        if flat := find_flat_intercepts(objective, descent.point, problem.names):
+            verdict = Verdict(False, [flat.warning], separated=flat.terms)
     elif problem.is_complete and not (
         is_narrow or problem.penalty.bounds_every_slope or problem.is_one_epoch
     ):

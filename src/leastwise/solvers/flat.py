@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from leastwise.arrays import Floats, Mask
 from leastwise.errors import Caveat, listed
 from leastwise.losses.likelihood import Likelihood
 from leastwise.objective import LinearObjective, Point
@@ -18,6 +19,7 @@ from leastwise.solvers.separation import Separation
 from leastwise.solvers.smooth.newton import newton
 
 _FLAT = 1e-10  # a curvature of the mean loss, in parameters of standardised columns
+_TAIL = 1e-4  # likewise
 _ROUNDING = 1e-14  # of the greatest curvature
 _PART = 1e-4  # of a flat direction: a term that has more of it is not settled
 
@@ -26,8 +28,6 @@ def find_flat_terms(
     objective: LinearObjective, end: Point, is_newtons: bool, names: Sequence[str]
 ) -> Separation | None:
     """`end` is where the solver ended, with its Hessian."""
-    loss, coordinates = objective.loss, objective.coordinates
-    assert isinstance(loss, Likelihood)
     if not is_newtons:
         end = newton(replace(objective, warm_start=objective.coefficients(end.parameters))).point
     assert end.hessian is not None
@@ -35,14 +35,41 @@ def find_flat_terms(
     is_flat = np.abs(values) < _FLAT + _ROUNDING * values.max()
     if not is_flat.any():
         return None
+    warning, terms = _describe(objective, end.parameters, vectors[:, is_flat].T, names)
+    return Separation(warning, terms, vectors[:, ~is_flat] if is_newtons else np.empty((0, 0)))
+
+
+def find_flat_intercepts(
+    objective: LinearObjective, end: Point, names: Sequence[str]
+) -> Separation | None:
+    """Where a penalty holds every slope, and the solver has formed no Hessian.
+
+    It may have stopped early. But in an exponential tail the slope is as large as the curvature.
+    """
+    places = np.flatnonzero(objective.per_parameter(np.zeros_like(objective.ridge), 1.0))
+    axes = np.equal.outer(places, np.arange(objective.size)).astype(np.float64)
+    product = objective.hessian_product(end.parameters)
+    curvatures = np.abs([axis @ product(axis) for axis in axes])
+    is_tail = (curvatures < _TAIL) & (curvatures < 2 * np.abs(end.gradient[places]))
+    if not (is_flat := is_tail | (curvatures < _FLAT)).any():
+        return None
+    return Separation(*_describe(objective, end.parameters, axes[is_flat], names), np.empty((0, 0)))
+
+
+def _describe(
+    objective: LinearObjective, parameters: Floats, directions: Floats, names: Sequence[str]
+) -> tuple[Caveat, Mask]:
+    """The warning, and the terms that move along the flat directions."""
+    loss, coordinates = objective.loss, objective.coordinates
+    assert isinstance(loss, Likelihood)
+    sizes = np.linalg.norm(objective.coefficients(directions), axis=0)
+    terms = sizes * np.r_[1.0, coordinates.scale] > _PART
     # An intercept is judged against the parts that it is the sum of.
-    parts = 1 + np.abs(coordinates.centre / coordinates.scale)[coordinates.columns].sum()
-    free = objective.coefficients(vectors[:, is_flat].T)
-    terms = np.linalg.norm(free, axis=0) * np.r_[1 / parts, coordinates.scale] > _PART
+    terms[:, 0] &= sizes[:, 0] > _PART * (sizes[:, 1:] @ np.abs(coordinates.centre))
     if objective.basis is not None:
         terms = terms @ np.abs(objective.basis[0].T) > 0
     sample, columns = objective.survey.sample, ["Intercept", *names]
-    scores = loss.scores(sample, objective.coefficients(end.parameters))
+    scores = loss.scores(sample, objective.coefficients(parameters))
     reasons = dict(loss.reasons_for_no_optimum(terms.any(axis=1), sample.y, scores))
     shown = [loss.named_scores()[k].term(columns[j]) for k, j in np.argwhere(terms).tolist()]
     warning = Caveat(
@@ -51,4 +78,4 @@ def find_flat_terms(
         f"shown for {listed(shown)} is arbitrary, but the predictions hold.",
         " ".join(dict.fromkeys(reasons.values())) or "Fit a simpler model.",
     )
-    return Separation(warning, terms, vectors[:, ~is_flat] if is_newtons else np.empty((0, 0)))
+    return warning, terms

@@ -50,6 +50,8 @@ def penalty_path(
             descent = search.descend(strength, tolerance)
         estimate = make_estimate(penalised, objective, descent)
         coef, loss = estimate.coef, estimate.loss
+        if loss.may_have_no_optimum and not estimate.converged:
+            coef = None  # from where the loss has levelled off, no step leads back
         yield with_unused_columns(estimate, used, width)
 
 
