@@ -161,6 +161,19 @@ def test_a_row_that_breaks_a_relation_on_one_side():
         model.predict(data.with_columns(twice=pl.col("x")))
 
 
+@pytest.mark.filterwarnings("ignore:curves, drift")
+def test_a_term_is_collinear_only_with_its_own_side():
+    data = DATA.with_columns(twin=pl.col("x") + pl.col("t") / 10)
+    model = lw.fit("y ~ x + z | twin + z", data, loss=HURDLE_NB)
+    assert not model.findings(data)
+    found, own = model.vif(data), lw.fit("y ~ z + twin", data).vif()
+    assert found["term"].to_list() == ["x", "z", "zero|z", "zero|twin"]
+    assert_allclose(found["vif"][2:], own["vif"])
+    assert lw.fit("y ~ x | 1", data, loss=HURDLE_NB).vif(data)["vif"].to_list() == pytest.approx(
+        [1]
+    )
+
+
 def test_models_are_nested_side_by_side():
     def fit(terms):
         return lw.fit(f"y ~ {terms}", DATA, loss=ZINB)

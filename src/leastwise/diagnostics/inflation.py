@@ -20,14 +20,33 @@ from leastwise.summaries import CrossProducts, factorise
 
 def vif(fit: Fit, data: Data = None) -> pl.DataFrame:
     """`term, df, vif, std_error_factor`, from the model's own sums or else those of the data."""
-    products, terms = _products(fit, data), fit.design.terms
-    logs, counts = log_inflations(products, [term.columns for term in terms], fit.design.intercept)
+    products, design = _products(fit, data), fit.design
+    if design.sides is None:
+        groups = [(term.name, term.columns) for term in design.terms]
+        return _table(products, groups, design.intercept)
+    tables = []
+    for score, is_own in zip(fit.named_scores, design.sides, strict=False):
+        # A term competes only with those on its own side of the bar.
+        before = np.cumsum(np.append(0, is_own[1:])).tolist()
+        groups = [
+            (score.term(term.name), own)
+            for term in design.terms
+            if (own := range(before[term.columns.start], before[term.columns.stop]))
+        ]
+        tables.append(_table(products.take(np.flatnonzero(is_own[1:])), groups, is_own[0]))
+    return pl.concat(tables)
+
+
+def _table(
+    products: CrossProducts, groups: Sequence[tuple[str, range]], intercept: bool
+) -> pl.DataFrame:
+    logs, counts = log_inflations(products, [columns for _, columns in groups], intercept)
     with np.errstate(over="ignore"):
         factors = {
             "vif": np.exp(logs),
             "std_error_factor": np.exp(logs / np.maximum(2 * counts, 1)),
         }
-    names = pl.Series([term.name for term in terms], dtype=pl.String)
+    names = pl.Series([name for name, _ in groups], dtype=pl.String)
     return pl.DataFrame({"term": names, "df": counts, **factors})
 
 

@@ -33,9 +33,10 @@ def collinearity(case: Case) -> Finding | None:
     if fit.is_shrunk or not case.is_narrow or not (fit.products or case.is_training):
         return None
     by_input: dict[tuple[str, ...], Term] = {}
+    is_fitted = (np.isfinite(fit.coef) & fit.is_term)[0, 1:]
     for term in case.terms:
         is_new = not any({*term.inputs} & {*seen} for seen in (*by_input, case.derived))
-        if is_new and len(term.factors) == 1 and np.isfinite(fit.coef[0, 1:][term.columns]).any():
+        if is_new and len(term.factors) == 1 and is_fitted[term.columns].any():
             by_input[term.inputs] = term
     terms = list(by_input.values())
     if len(terms) < 2:

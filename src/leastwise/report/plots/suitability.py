@@ -86,7 +86,10 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
     "roc": (_has_probabilities, "a classifier that gives probabilities"),
     "calibration": (_has_probabilities, "a classifier that gives probabilities"),
     "residuals": (_has_residuals, "a numeric response, or two classes"),
-    "qq": (lambda fit: True, "a numeric response"),
+    "qq": (
+        lambda fit: not fit.loss.has_terms_after_bar,
+        "a numeric response, and no model of the zeros",
+    ),
     "influence": (_has_influence, "least squares or a loss with a deviance, and no penalty or '|'"),
     "projection": (
         _is_projection,
