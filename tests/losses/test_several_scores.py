@@ -286,7 +286,7 @@ def test_newton_from_a_start_where_the_hessian_is_not_definite(monkeypatch):
 
 def test_each_score_has_its_own_columns_and_its_own_rank():
     data = FRAME.assign(again=FRAME.x, twice=2 * FRAME.z)
-    with pytest.warns(lw.LeastwiseWarning, match="dropped 'twice'"):
+    with pytest.warns(lw.LeastwiseWarning, match=r"dropped 'scale\|twice'"):
         model = NAMED[3].fit(data, "x + z | z + again + twice")
     assert model.terms[3:] == ["scale|Intercept", "scale|z", "scale|again", "scale|twice"]
     assert np.isnan(model.coef).tolist() == [False] * 6 + [True]

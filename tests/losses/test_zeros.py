@@ -153,7 +153,7 @@ def test_a_gap_is_marked_on_the_side_that_reads_it():
 
 def test_a_row_that_breaks_a_relation_on_one_side():
     data = DATA.with_columns(twice=2 * pl.col("z"))
-    with pytest.warns(lw.LeastwiseWarning, match="dropped 'z'"):
+    with pytest.warns(lw.LeastwiseWarning, match=r"dropped 'zero\|z'"):
         model = lw.fit("y ~ x + twice | z + twice", data, loss=ZINB)
     assert np.isnan(model.coef).tolist() == [False] * 5 + [True, False]
     model.predict(data)

@@ -85,7 +85,7 @@ class TwoPart(Likelihood):
         """
         information = self.second_derivative(y, scores)
         if not self.has_theta:
-            y, counts = np.asarray(y), _split(scores)[0]
+            y, counts = np.asarray(y), np.minimum(_split(scores)[0], LARGEST_LOG)
             slopes, above = self.derivative(y, scores)[:, _COUNT], _truncated_mean(counts)
             variance = above * np.maximum(1 - (above - LOG.inverse(counts[0])), 0.0)
             expected = (slopes + y - above) ** 2 + variance  # the slope falls by 1 for each count

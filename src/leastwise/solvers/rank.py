@@ -74,12 +74,14 @@ def _check_each_side(
 ) -> tuple[LinearObjective, Problem, Rank]:
     """A column may well repeat others that belong to another score."""
     kept, warnings, direction = sides.copy(), [], np.zeros(1 + problem.width)
+    scores = problem.loss.named_scores()
     bases: list[tuple[Ints, Floats | None]] = []
     for side, is_kept in enumerate(kept):
         at, factor = _factor_of(objective, is_kept)
         bases.append((at, better_basis(factor, is_kept[0])))
         is_kept[at[1:]] = factor.kept_columns
-        warnings += redundancy_warnings(factor, [problem.names[j - 1] for j in at[1:].tolist()])
+        names = [scores[side].term(problem.names[j - 1]) for j in at[1:].tolist()]
+        warnings += redundancy_warnings(factor, names)
         if (own := null_direction(factor)) is not None:
             direction[at] += math.pi**side * own  # so that the two cannot cancel
     if any(own is not None for _, own in bases):
@@ -88,8 +90,9 @@ def _check_each_side(
         at, factor = _factor_of(objective, is_shared)
         bases.append((at, better_basis(factor, is_shared[0])))
         objective, problem = recondition(objective, problem, _joint_basis(bases, kept))
-    is_dropped, distinct = _dropped_terms(problem, kept), list(dict.fromkeys(warnings))
-    rank = Rank(is_dropped, distinct, True, direction if direction.any() else None)
+    rank = Rank(
+        _dropped_terms(problem, kept), warnings, True, direction if direction.any() else None
+    )
     return replace(objective, sides=kept), problem, rank
 
 
