@@ -5,7 +5,7 @@ import platform
 import sys
 from importlib import metadata
 
-from benchmarks import arrays, choosing, clicks, files, panels, sweep
+from benchmarks import arrays, choosing, clicks, files, panels, responses, sweep
 from benchmarks.harness import OURS, Race
 from leastwise.compiled.library import chosen_build
 from leastwise.running.threads import thread_count
@@ -40,6 +40,9 @@ def races(shrink):
             lambda: arrays.few_distinct_rows(18 * million),
         ),
         "quantile": ("quantile regression", lambda: arrays.quantile(million)),
+        "cox": ("Cox", lambda: responses.cox(million)),
+        "cox-clustered": ("Cox, clustered", lambda: responses.cox(million, is_clustered=True)),
+        "ordinal": ("ordered classes", lambda: responses.ordinal(million)),
         "absorbed": ("fixed effects", lambda: panels.well_connected(file_rows)),
         "absorbed-movers": ("fixed effects, few movers", lambda: panels.poorly_connected(million)),
         "absorbed-poisson": ("fixed effects, Poisson", lambda: panels.counts(million)),

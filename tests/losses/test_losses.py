@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.objective import Survey
 from leastwise.running.stream import InMemory, Stream
 from leastwise.solvers import Problem
+from leastwise.solvers.partial import arrange
 from leastwise.solvers.prepare import objective_of
 
 CLASSIFIERS = ["squared", "logistic", "probit", "cloglog", "exponential", "multinomial"]
@@ -43,8 +45,29 @@ def case(request):
     return loss, y, scores.squeeze()
 
 
+PARTIAL = ["cox", "conditional_logit"]  # which have no loss for a row by itself
+
+
 def test_every_loss_is_tried_here():
-    assert {get_loss(*kind).name for kind in SMOOTH + KINKED} == set(LOSSES)
+    assert {*(get_loss(*kind).name for kind in SMOOTH + KINKED), *PARTIAL} == set(LOSSES)
+
+
+@pytest.mark.parametrize("name", PARTIAL)
+def test_a_partial_likelihoods_derivatives_equal_differences(name):
+    rng = np.random.default_rng(0)
+    x, y, stratum = rng.standard_normal((80, 3)), rng.integers(0, 2, 80), rng.integers(0, 9, 80)
+    roles = Roles(weights=1.0 + stratum, offset=rng.standard_normal(80), stratum=stratum)
+    batch = Batch(Matrix.of(x), y.astype(float), roles)
+    if name == "cox":
+        start = rng.integers(0, 3, 80).astype(float)
+        batch = replace(batch, y=start + rng.integers(1, 4, 80))
+        batch = batch.with_roles(censoring=1.0 - y, entry=start)
+    problem = arrange(Problem(Stream([InMemory(batch)]), named(name), list("abc"), True))
+    objective = objective_of(problem, Survey.of(problem.batches, problem.loss, True))
+    at, moves = objective.at(rng.standard_normal(3), hessian=True), 1e-5 * np.eye(3)
+    for function, derivative in (objective.values, at.gradient), (objective.gradients, at.hessian):
+        change = function(at.parameters + moves) - function(at.parameters - moves)
+        assert_allclose(change / 2e-5, derivative, atol=1e-8)
 
 
 def hessians(loss, y, scores):

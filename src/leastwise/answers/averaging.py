@@ -26,6 +26,7 @@ from leastwise.formula.labels import spell_level
 from leastwise.formula.layout import axis_of
 from leastwise.formula.syntax import Name
 from leastwise.matrix import Batch
+from leastwise.responses.matched import depends_on_set
 from leastwise.results import Fit
 from leastwise.running.cluster import runner_for
 from leastwise.running.stream import merge
@@ -57,6 +58,8 @@ class Averaging:
 
     def means(self, summarise: Callable[[Scenarios], Floats]) -> tuple[list[Average], list[Caveat]]:
         """The means of what `summarise` sums, and the warnings of reading."""
+        if self.fit.response.predicts_within_sets:
+            raise depends_on_set("has no average effect or mean")
         if not self.fit.design.formula:
             return self._means(self.data, summarise)
         source = source_for(self.fit.design, self.data, rereadable=True)

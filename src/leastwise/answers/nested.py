@@ -127,6 +127,7 @@ def _check_alike(first: Fit, other: Fit) -> None:
     def choices(fit: Fit) -> dict[str, object]:
         settings, design = vars(fit.settings) | {"seed": None, "where": None}, fit.design
         model = {"loss": fit.loss.spelling(), "offset": sorted(one.key for one in design.offsets)}
+        model["strata"] = sorted(one.key for one in design.strata)
         return settings | model | {"response": (fit.response.name, fit.response.labels)}
 
     if differences := [name for name, one in choices(first).items() if one != choices(other)[name]]:

@@ -47,9 +47,10 @@ def fit(
         where: a condition such as "age >= 18", written as inside I(). Other rows are left out.
         loss: "squared", "huber", "quantile(0.9)"; "poisson", "negative_binomial", "gamma",
             "tweedie(1.5)"; "logistic", "probit", "cloglog", "exponential", "hinge", "multinomial";
-            "ordinal", "ordinal_probit"; "tobit", "weibull", "lognormal"; "zero_inflated_poisson",
-            "zero_inflated_negative_binomial", "hurdle_poisson", "hurdle_negative_binomial"; or a
-            `Loss`. "auto" goes by the response.
+            "ordinal", "ordinal_probit"; "tobit", "weibull", "lognormal", "cox";
+            "conditional_logit"; "zero_inflated_poisson", "zero_inflated_negative_binomial",
+            "hurdle_poisson", "hurdle_negative_binomial"; or a `Loss`.
+            "auto" goes by the response.
         solver: "auto", "direct", "newton", "newton-cg", "proximal-newton", "interior-point",
             "lbfgs", "cg", "gd", "sgd", or a `GD` or `SGD` with settings.
         weights: the column of precision weights.

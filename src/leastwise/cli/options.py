@@ -75,7 +75,8 @@ _FITTING: dict[str, dict[str, Any]] = {
         "metavar": "NAME",
         "help": "auto, squared, huber, quantile(TAU), poisson, negative_binomial, gamma, "
         "tweedie(P), logistic, probit, cloglog, exponential, hinge, multinomial, ordinal, "
-        "ordinal_probit, tobit, weibull, lognormal, zero_inflated_poisson, "
+        "ordinal_probit, tobit, weibull, lognormal, cox, conditional_logit, "
+        "zero_inflated_poisson, "
         "zero_inflated_negative_binomial, hurdle_poisson or hurdle_negative_binomial.",
     },
     "solver": {

@@ -45,6 +45,9 @@ _SIGNATURES = {
     "finite_ends": "pp",
     "products_by_group": "pppp",
     "extent_by_group": "ppp",
+    "sums_by_code": "pppp",
+    "running_sums": "pnpnn",
+    "efron_sums": "ppnp",
     "precise_products": "ppppp",
     "precise_matmul": "ppnnnp",
     "precise_elimination": "ppnn",
@@ -171,6 +174,32 @@ def extent_by_group(rows: Rows, groups: Ints, count: int) -> Floats:
     groups, ends = indices(groups, count), np.full((count, rows.width, 2), np.inf)
     _c.extent_by_group(byref(rows), address(groups, rows.count, dtype=np.int32), *_own(ends))
     return np.ascontiguousarray(ends.T)
+
+
+def sums_by_code(rows: Rows, origin: Floats, codes: Ints, sums: Floats) -> None:
+    """Add w [1, x − origin] to the row of `sums` that each row's code names."""
+    origin, codes = plain(origin), indices(codes, len(sums))
+    _c.sums_by_code(
+        byref(rows),
+        address(origin, rows.width),
+        address(codes, rows.count, dtype=np.int32),
+        output(sums, len(sums), 1 + rows.width),
+    )
+
+
+def running_sums(table: Floats, bounds: Ints, backward: bool = False) -> None:
+    """Cumulate the rows in place, anew within each run between two bounds."""
+    (count, width), bounds = table.shape, boundaries(bounds, len(table))
+    _c.running_sums(output(table, count, width), width, *_own(bounds), len(bounds) - 1, backward)
+
+
+def efron_sums(ties: Floats, shares: Floats) -> Floats:
+    """For each count d and share q, with g = j / d and u = 1 / (1 − g q): the sums over j < d of
+    log u, u, g u, u², g u² and g² u², along the first axis."""
+    ties, shares, count = plain(ties), plain(shares), len(ties)
+    sums = np.empty((6, count))
+    _c.efron_sums(address(ties, count), address(shares, count), count, *_own(sums))
+    return sums
 
 
 def precise_products(rows: Rows, origin: Floats, remainders: Rows | None = None) -> Floats:

@@ -36,6 +36,7 @@ from leastwise.formula.levels import KeyedLevels
 from leastwise.formula.new_levels import new_levels, refuse_new_levels, unseen_rows, unsettled_rows
 from leastwise.formula.pooling import pool_formulas
 from leastwise.formula.states import Coding
+from leastwise.formula.strata import stratum_keys
 from leastwise.formula.syntax import Lagged, Name, source_of
 from leastwise.formula.training import train, train_for_pooling
 from leastwise.losses import Loss
@@ -205,7 +206,8 @@ class TableCoder:
         response = self.design.response_inputs if self.with_response else []
         lags = [name for name in self.columns if isinstance(name, Lagged)]
         lags = [] if self.design.coding.fills_lags else lags
-        return [*response, *lags, *role_wants(self.roles, self.columns)]
+        strata = [name for one in self.design.strata for name in one.inputs]
+        return [*response, *lags, *strata, *role_wants(self.roles, self.columns)]
 
     def admit(self, chunk: Chunk, measured: bool = True) -> tuple[Chunk, Census]:
         excluded = len(chunk)
@@ -290,6 +292,8 @@ class TableCoder:
         }
         if self.with_response:
             roles |= self.design.response_roles(chunk)
+        if self.design.strata:
+            roles["stratum"] = stratum_keys(self.design.strata, self.design.evaluation(chunk))
         if self.design.absorbed and not self.design.effects:
             roles["absorbed"] = self.design.codes(chunk)
         return Roles.of(**roles, offset=self.design.offset(chunk, self._takes_zero_exposure))

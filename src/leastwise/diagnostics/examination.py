@@ -86,7 +86,8 @@ def _skipped_checks(case: Case) -> list[Caveat]:
             "curves, drift and influential rows are not looked for under the loss "
             f"{quoted(case.fit.loss.name)}."
         )
-        return [Caveat("checks_skipped", what, "Each row's influence is in `diagnose`.")]
+        figure = "residual" if case.fit.loss.compares_rows else "influence"
+        return [Caveat("checks_skipped", what, f"Each row's {figure} is in `diagnose`.")]
     if case.missing_role is None:
         return []
     cause, cure = missing_role(case)

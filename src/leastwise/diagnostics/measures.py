@@ -17,6 +17,7 @@ from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.objective.passes import weighted_gram
 from leastwise.results import Fit
+from leastwise.results.sets import ready_to_predict
 from leastwise.running.stream import Stream
 from leastwise.summaries import CrossProducts, factorise
 from leastwise.summaries.cholesky import inverse_root
@@ -42,7 +43,7 @@ def read_rows(fit: Fit, given: Given, batch_rows: int | None = None) -> Stream[R
         loss=fit.loss,
         batch_rows=batch_rows,
     )
-    return data.rows()
+    return ready_to_predict(fit, data.rows())
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,8 @@ class Influence:
         """This reads the rows only if the fit has neither its sums nor a classical covariance."""
         covariance, dispersion, loss = fit.covariance, fit.statistics.dispersion, fit.loss
         if fit.design.later_parts:  # a leverage needs the inverse over all the absorbed levels
+            return cls(fit, None)
+        if loss.compares_rows:  # a row has no curvature of its own
             return cls(fit, None)
         if fit.products is not None and not fit.settings.penalty.has_l1:
             factor = least_squares(fit.design, fit.settings, fit.products).factor

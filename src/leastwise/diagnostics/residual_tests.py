@@ -1,4 +1,4 @@
-"""The tests of least squares' residuals that papers cite by name, from one pass."""
+"""The tests of residuals that papers cite by name. Those of least squares take one pass."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
+from operator import attrgetter
 
 import numpy as np
 import polars as pl
@@ -15,9 +16,11 @@ from leastwise.dataset import Given
 from leastwise.diagnostics.checks import Case
 from leastwise.diagnostics.checks.span import Span, one_score_problem, working_problem
 from leastwise.diagnostics.examination import gather_case, missing_role
+from leastwise.diagnostics.hazards import ProportionalHazards
 from leastwise.diagnostics.measures import Influence, read_rows
 from leastwise.errors import DataError, UsageError, counted
 from leastwise.inference.distributions import chi2_tail, f_tail
+from leastwise.losses.cox import Cox
 from leastwise.matrix import Batch, Matrix
 from leastwise.results import Fit
 from leastwise.running.stream import merge
@@ -35,6 +38,8 @@ _SCHEMA: dict[str, type[pl.DataType]] = {
 
 def residual_tests(fit: Fit, given: Given, lags: int = 1) -> pl.DataFrame:
     """Rows are taken in their order, each scaled by the root of its weight."""
+    if isinstance(fit.loss, Cox):
+        return _of_hazards(fit, given, lags)
     _check(fit, lags)
     rows = read_rows(fit, given)
     influence, sums = Influence.of(fit, rows), None
@@ -44,10 +49,7 @@ def residual_tests(fit: Fit, given: Given, lags: int = 1) -> pl.DataFrame:
             sums = merge(sums, _sums(influence, series, batch))
     n, free = fit.census.rows, fit.census.rows - influence.rank
     if not (sums and sums[0].rows == n and math.isclose(series.squares, free, rel_tol=1e-5)):
-        raise DataError(
-            f"these are not the {counted(n, 'row')} that the model was fitted to.\n"
-            "Pass the training data."
-        )
+        raise _other_rows(fit)
     spread, curve, lagged = (factorise(one, intercept=one is sums[0]) for one in sums)
     count, explained = int(spread.kept[1:].sum()), float(np.sum(spread.projection[1:] ** 2))
     pagan = n * explained / (explained + spread.residual_squares or 1.0)
@@ -73,6 +75,38 @@ def residual_tests(fit: Fit, given: Given, lags: int = 1) -> pl.DataFrame:
         wald = _under_dependence(gather_case(fit, rows)[0])
         table[:2] = [(*row[:2], *own) for row, own in zip(table, wald, strict=False)]
     return pl.DataFrame(table, schema=_SCHEMA, orient="row").fill_nan(None)
+
+
+def _of_hazards(fit: Fit, given: Given, lags: int) -> pl.DataFrame:
+    if lags != 1:
+        raise UsageError("lags is for the tests of least squares.\nLeave it out.")
+    if not (fit.is_optimum and fit.covariance):
+        raise UsageError(
+            "the test of proportional hazards needs a fit that has terms with standard errors.\n"
+            "Fit without a penalty, and heed any warnings."
+        )
+    batches = read_rows(fit, given).map(attrgetter("batch"))
+    if fit.settings.cluster and batches.sum(_lacks_clusters):
+        raise UsageError("the model has clusters and these rows have none.\nGive that column too.")
+    found = ProportionalHazards.of(fit, batches)
+    if not math.isclose(found.log_likelihood, fit.statistics.log_likelihood or 0, rel_tol=1e-7):
+        raise _other_rows(fit)
+    table = [
+        ("Grambsch-Therneau", f"proportional hazards in {term or 'all terms'}", value, df, None, p)
+        for term, value, df, p, _ in found.tests()
+    ]
+    return pl.DataFrame(table, schema=_SCHEMA, orient="row").fill_nan(None)
+
+
+def _lacks_clusters(batch: Batch) -> bool:
+    return batch.roles.cluster is None
+
+
+def _other_rows(fit: Fit) -> DataError:
+    return DataError(
+        f"these are not the {counted(fit.census.rows, 'row')} that the model was fitted to.\n"
+        "Pass the training data."
+    )
 
 
 def _under_dependence(case: Case) -> Iterator[tuple[float, int, int | None, float]]:

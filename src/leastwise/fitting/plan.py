@@ -15,7 +15,7 @@ from leastwise.errors import UsageError
 from leastwise.fitting.refusals import check_options
 from leastwise.formula import Design, Formula, parse
 from leastwise.formula.states import Coding
-from leastwise.losses import Loss, Squared, named
+from leastwise.losses import Loss, Squared, loss_class, named
 from leastwise.results import Settings
 from leastwise.running.cluster import runner_for
 from leastwise.solvers import SGD, Solver
@@ -93,6 +93,10 @@ class Request:
         if self._named_loss is None:
             return response.default_loss == Squared.name
         return response.is_least_squares(self._named_loss)
+
+    def compares_rows(self, design: Design) -> bool:
+        """Likewise, whether the loss is a partial likelihood."""
+        return (self._named_loss or loss_class(design.response.default_loss)).compares_rows
 
     @property
     def needs_rows(self) -> bool:

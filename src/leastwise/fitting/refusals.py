@@ -19,6 +19,8 @@ def check_options(
 ) -> None:
     _check_loss(settings, loss)
     _check_serving(settings, design, loss)
+    if loss.compares_rows:
+        _check_partial_likelihood(settings, design, loss)
     if not (design.intercept or design.later_parts or loss.named_scores()[0].has_intercept):
         raise UsageError(
             f"under the loss {quoted(loss.name)} the cut-points are the intercepts, and cannot be "
@@ -46,6 +48,25 @@ def _check_loss(settings: Settings, loss: Loss) -> None:
         raise UsageError(
             f"cov 'quasi' rescales the variance that a loss gives to one response, and {name} "
             f"gives none.\nPass {option('cov', 'hc1')}."
+        )
+
+
+def _check_partial_likelihood(settings: Settings, design: Design, loss: Loss) -> None:
+    name = quoted(loss.name)
+    if design.absorbed:
+        raise UsageError(
+            f"the loss {name} has strata in the place of absorbed effects.\n"
+            f"Leave out the '|', and write strata({design.absorbed[0].factors[0].key}) as a term."
+        )
+    if not (design.intercept or design.later_parts):
+        raise UsageError(
+            f"the loss {name} has no intercept to leave out.\n"
+            "Remove the '0 +' or '- 1' from the formula."
+        )
+    if settings.cov in ("hc2", "hc3", "quasi"):
+        raise UsageError(
+            f"cov {quoted(settings.cov)} needs a variance for each row by itself, and the loss "
+            f"{name} compares rows with each other.\nPass {option('cov', 'hc1')}."
         )
 
 

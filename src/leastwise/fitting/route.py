@@ -106,7 +106,7 @@ def make_problem(data: Dataset, request: Request) -> Problem:
 
 def _problem(data: Dataset, request: Request, plan: Plan) -> Problem:
     design, settings = data.design, request.settings
-    return Problem(
+    problem = Problem(
         data.kept_batches(),
         plan.loss,
         design.names,
@@ -122,6 +122,11 @@ def _problem(data: Dataset, request: Request, plan: Plan) -> Problem:
         sides=design.sides,
         is_rough=request.is_rough,
     )
+    if plan.loss.compares_rows:
+        from leastwise.solvers.partial import arrange
+
+        return arrange(problem)
+    return problem
 
 
 def least_squares(design: Design, settings: Settings, products: CrossProducts) -> LeastSquares:

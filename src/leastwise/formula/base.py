@@ -39,6 +39,7 @@ class Design:
     response_inputs: Sequence[str] = ("y",)
     factors: Sequence[Factor] = ()
     offsets: Sequence[Factor] = ()
+    strata: Sequence[Factor] = ()  # the categories in strata(), which have no columns
     category_inputs: Sequence[str] = ()
     learners: Collection[str] = ()  # the calls that take a state from the rows
     frozen: Sequence[str] = ()  # those of them whose sums cannot be moved to another state

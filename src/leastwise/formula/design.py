@@ -58,7 +58,7 @@ class FormulaDesign(Recipe):
 
     @cached_property
     def response(self) -> Response:
-        return response.response_of(self.outcome, self.classes, self.levels)
+        return response.response_of(self.outcome, self.classes, self.levels, bool(self.strata))
 
     @property
     def response_inputs(self) -> list[str]:
@@ -92,7 +92,7 @@ class FormulaDesign(Recipe):
         return replace(self, outcome=replace(outcome, role=Role.NUMBERS))
 
     def as_classifier(self, may_be_shares: bool = False) -> FormulaDesign:
-        if self.outcome.has_levels or is_call(self.outcome.node, LeftSide):
+        if self.outcome.has_levels or is_call(self.outcome.node, LeftSide) or self.strata:
             return self
         outcome = replace(self.outcome, role=Role.CATEGORY)
         return replace(self, outcome=outcome, may_be_shares=may_be_shares)

@@ -12,7 +12,7 @@ from leastwise.errors import Caveat, DataError, UsageError, nearest, quoted
 from leastwise.formula import arithmetic, clashes
 from leastwise.formula.lags import series_wants
 from leastwise.formula.parser import parse_sides
-from leastwise.formula.parts import Combined, absorbed_in, instrument_terms, second_terms
+from leastwise.formula.parts import Combined, absorbed_in, instrument_terms, second_terms, strata_in
 from leastwise.formula.syntax import (
     CONSTANTS,
     Atom,
@@ -35,6 +35,7 @@ from leastwise.sources.table import Want
 from leastwise.transforms.base import Numeric
 from leastwise.transforms.elementwise import Identity, Offset
 from leastwise.transforms.responses import LeftSide, Surv
+from leastwise.transforms.strata import Strata
 from leastwise.transforms.words import Hashed
 
 _BY_STRICTNESS = [Want.NUMBER, Want.CODES, Want.TEXT, Want.ANY, Want.LABEL, Want.HASHED]
@@ -70,6 +71,7 @@ class Formula:
     instruments: tuple[Product, ...] = ()
     # Both, if a second score has terms of its own. `intercept` and `products` are then of either.
     sides: tuple[Side, ...] = ()
+    strata: Combined = ()
 
     @cached_property
     def names(self) -> list[str]:
@@ -104,7 +106,12 @@ class Formula:
     @property
     def nodes(self) -> list[Atom]:
         """The response and every factor."""
-        return [self.response, *self.atoms.values(), *self.offsets, *chain(*self.absorbed)]
+        return [
+            self.response,
+            *self.atoms.values(),
+            *self.offsets,
+            *chain(self.strata, *self.absorbed),
+        ]
 
     @property
     def labels(self) -> set[str]:
@@ -134,7 +141,7 @@ class Formula:
     def expand_dot(self, header: Sequence[str], reserved: Collection[str] = ()) -> Formula:
         """The part of `expand` that gives '.' its meaning."""
         terms, *later = self.right.nodes
-        with_roles = [self.response, *self.offsets, *(() if self.sides else later)]
+        with_roles = [self.response, *self.offsets, *self.strata, *(() if self.sides else later)]
         taken = {*map(source_of, columns(*with_roles)), *reserved}
         others = [name for name in header if name not in taken] if self.has_dot else []
         is_same = tuple(others) == self.others
@@ -179,7 +186,14 @@ def _expand_formula(text: str, response: Atom, right: Parts, others: Sequence[st
     expansion, absorbed = Expansion(text, right.terms, others), absorbed_in(text, right.absorbed)
     endogenous, instruments = instrument_terms(text, right, expansion)
     second = None if right.second is None else second_terms(text, right.second, others, expansion)
-    for atom in *expansion.atoms.values(), *chain(*absorbed):
+    calls = {
+        key: atom
+        for key, atom in expansion.atoms.items()
+        if isinstance(atom, Call) and is_call(atom, Strata)
+    }
+    strata = strata_in(text, (calls[key] for key in calls if (key,) in expansion.products))
+    ordinary = (atom for key, atom in expansion.atoms.items() if key not in calls)
+    for atom in *ordinary, *strata, *chain(*absorbed):
         if isinstance(atom, Call) and isinstance(atom.transform, LeftSide):
             example = atom.transform.example
             message = f"{example.partition('(')[0]} is for the response.\nWrite {example} ~ terms."
@@ -187,6 +201,14 @@ def _expand_formula(text: str, response: Atom, right: Parts, others: Sequence[st
         arithmetic.check(text, atom)
     products, offsets = [], []
     for product in *expansion.products, *endogenous, *instruments:
+        if among := [calls[key] for key in product if key in calls]:
+            if product[1:] or product not in expansion.products:
+                message = (
+                    "strata() is a term by itself.\nFor a slope in each stratum, write "
+                    "x:C(group) + strata(group)."
+                )
+                raise fault(text, among[0].at, message)
+            continue
         for atom in map(expansion.atoms.__getitem__, product):
             if is_call(atom, Offset) and product[1:]:
                 message = "an offset cannot be in an interaction.\nMultiply inside its brackets."
@@ -208,7 +230,7 @@ def _expand_formula(text: str, response: Atom, right: Parts, others: Sequence[st
         message = f"the response {quoted(key)} is also a term.\nRemove it from the right side."
         raise fault(text, atoms[key].at, message)
     terms = intercept, tuple(products), atoms, tuple(offsets), tuple(expansion.doubts)
-    later = absorbed, endogenous, instruments, sides
+    later = absorbed, endogenous, instruments, sides, strata
     return Formula(text, response, right, tuple(others), *terms, *later)
 
 

@@ -45,7 +45,6 @@ RANDOM_EFFECTS = (
 )
 # What is well known and has no function here.
 _NOT_OFFERED = {
-    "strata": "Stratified survival models are not offered, nor the conditional logit.",
     "frailty": f"There are no frailties. Leave the term out and pass {option('cluster', 'group')}.",
     "tt": "For a term that changes with time, give a row for each span: Surv(start, stop, event).",
     "s te ti t2 lo pspline": "Penalised smooths are not offered; write ns(x, 4) for a spline.",

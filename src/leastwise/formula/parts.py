@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from leastwise.errors import quoted
@@ -77,6 +77,20 @@ def second_terms(text: str, node: Node, others: Sequence[str], terms: Expansion)
     terms.atoms = second.atoms | terms.atoms
     terms.doubts += [doubt for doubt in second.doubts if doubt not in terms.doubts]
     return second
+
+
+def strata_in(text: str, calls: Iterable[Call]) -> Combined:
+    """Several arguments, or several calls, have a stratum for each combination."""
+    arguments = [argument for call in calls for argument in call.arguments]
+    for one in arguments:
+        if not isinstance(one, Name | Call):
+            message = (
+                "strata takes columns.\nWrite strata(a, b) for each combination of two, and put "
+                "arithmetic or a test inside I()."
+            )
+            raise fault(text, one.at, message)
+    categories = (category for one in arguments for category in _categories(text, one))
+    return tuple({one.text: one for one in categories}.values())
 
 
 def instrument_terms(

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Self
 
 from leastwise.errors import UsageError, nearest, quoted
-from leastwise.formula import learning
+from leastwise.formula import learning, response
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.base import Design
 from leastwise.formula.coding import CodedTerm, Piece
@@ -38,6 +38,7 @@ class Recipe(Design):
     # The response is numbers, taken as classes unless the rows show more than two values.
     may_be_shares: bool = False
     coding: Coding = field(default_factory=Coding)
+    strata: tuple[Factor, ...] = ()
 
     @classmethod
     def plan(
@@ -50,9 +51,13 @@ class Recipe(Design):
         coded = coded_terms(formula, types, coding)
         offsets = tuple(factor(formula.text, atom, types) for atom in formula.offsets)
         absorbed = tuple(Absorbed.of(formula.text, one, types) for one in formula.absorbed)
-        if any(one.min_count for one in (outcome, *(it for one in absorbed for it in one.factors))):
+        strata = Absorbed.of(formula.text, formula.strata, types).factors
+        if strata:
+            outcome = response.with_strata(outcome)
+        groups = [*strata, *(it for one in absorbed for it in one.factors)]
+        if any(one.min_count for one in (outcome, *groups)):
             raise UsageError("min_count is for terms.\nPool those levels in the data.")
-        return cls(formula, types, outcome, coded, offsets, absorbed, coding=coding)
+        return cls(formula, types, outcome, coded, offsets, absorbed, coding=coding, strata=strata)
 
     @property
     def formula(self) -> str:
@@ -142,7 +147,7 @@ class Recipe(Design):
     def wants(self, with_response: bool) -> dict[str, Want]:
         """The columns of new rows. Their types decide how they are read, and these how exactly."""
         names = [*self.outcome.inputs, *self.inputs] if with_response else self.inputs
-        wants = {name: self._wants[name] for name in names}
+        wants = {name: self._wants[name] for name in (*names, *_inputs(*self.strata))}
         if with_response:
             return wants
         # To predict from, a code too long for float64 is only one more level that is unseen.
@@ -173,7 +178,7 @@ class Recipe(Design):
 
     @cached_property
     def learners(self) -> dict[str, Call]:
-        used = (self.outcome, *self.factors, *self.offsets, *self.absorbed_factors)
+        used = (self.outcome, *self.factors, *self.offsets, *self.absorbed_factors, *self.strata)
         return learning.learners(one.node for one in used)
 
     @property

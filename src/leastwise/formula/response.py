@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.errors import DataError, quoted
+from leastwise.errors import DataError, UsageError, quoted
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.labels import cell_level
@@ -17,6 +18,7 @@ from leastwise.responses import (
     Censored,
     Classes,
     Lifetimes,
+    MatchedSets,
     Numbers,
     OrderedClasses,
     Response,
@@ -24,13 +26,17 @@ from leastwise.responses import (
 )
 from leastwise.sources.table import ColumnType, Kind
 from leastwise.transforms.categories import Level
-from leastwise.transforms.responses import Cbind, Limits, Surv
+from leastwise.transforms.responses import Cbind, LeftSide, Limits, Surv
 
 _CURE = "Correct the cell, or empty it to leave the row out."
 _EVENT_CODES = "0 and 1, false and true, or 1 and 2"
 
 
-def response_of(outcome: Factor, classes: Sequence[Level] | None, levels: SeenLevels) -> Response:
+def response_of(
+    outcome: Factor, classes: Sequence[Level] | None, levels: SeenLevels, has_strata: bool = False
+) -> Response:
+    if has_strata and not has_events(outcome):
+        return MatchedSets(outcome.name)
     if classes is not None:
         if outcome.role is Role.ORDINAL:
             return OrderedClasses(outcome.name, tuple(classes), has_order=True)
@@ -44,8 +50,26 @@ def response_of(outcome: Factor, classes: Sequence[Level] | None, levels: SeenLe
         case Call(transform=Limits(low=low, high=high)):
             return Censored(outcome.name, limits=(float(low), float(high)))
         case Call(transform=Surv(), arguments=arguments):
-            return Lifetimes(outcome.name, has_spans=len(arguments) == 3)
+            return Lifetimes(outcome.name, has_spans=len(arguments) == 3, has_strata=has_strata)
     return Numbers(outcome.name)
+
+
+def with_strata(outcome: Factor) -> Factor:
+    """Beside strata(), a response that is no lifetime tells cases from controls, as a number."""
+    if has_events(outcome):
+        return outcome
+    if outcome.kind is Kind.TEXT and not outcome.type.labels:
+        raise DataError(
+            f"beside strata() the response is 1 for a case and 0 for a control, but "
+            f"{outcome.subject} holds text.\n"
+            f'Say which label is a case: I({show(outcome.node)} == "yes").'
+        )
+    if is_call(outcome.node, LeftSide):
+        raise UsageError(
+            f"strata() is for lifetimes and matched sets, not {quoted(outcome.name)}.\n"
+            "For an effect of each group, write C() in its place."
+        )
+    return replace(outcome, role=Role.NUMBERS)
 
 
 def numbers(outcome: Factor, evaluation: Evaluation) -> Floats:

@@ -32,6 +32,8 @@ def _sum_of(design: FormulaDesign, remove: Collection[str], add: Sequence[str]) 
     gone = {*remove, *(term.spelling for term in design.endogenous), *design.gap_terms}
     kept = [term.spelling for term in design.terms if term.spelling not in gone]
     kept += [one.key for one in design.offsets]
+    if strata := design.source.strata:
+        kept.append(f"strata({', '.join(one.text for one in strata)})")
     if not design.has_constant:
         kept.insert(0, "0")
     return " + ".join([*kept, *add]) or "1"

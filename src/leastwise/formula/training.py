@@ -97,7 +97,9 @@ def _bounded_numbers(design: FormulaDesign) -> set[str]:
     if design.coding.holds_numbers:  # the exponential of a logarithm is only a power, and may go on
         names.update(*(one.inputs for one in terms if not is_call(one.node, Logarithm)))
     others = [one for one in terms if one.role is not Role.NUMBERS or not _is_curve(one.node)]
-    return names.difference(*(one.inputs for one in (*others, *design.offsets, design.outcome)))
+    return names.difference(
+        *(one.inputs for one in (*others, *design.offsets, *design.strata, design.outcome))
+    )
 
 
 def _is_curve(node: Node) -> bool:

@@ -37,6 +37,8 @@ LOSSES = {
     "tobit": "leastwise.losses.location_scale:Tobit",
     "weibull": "leastwise.losses.location_scale:Weibull",
     "lognormal": "leastwise.losses.location_scale:Lognormal",
+    "cox": "leastwise.losses.cox:Cox",
+    "conditional_logit": "leastwise.losses.conditional_logit:ConditionalLogit",
     "zero_inflated_poisson": "leastwise.losses.zeros:ZeroInflated",
     "zero_inflated_negative_binomial": "leastwise.losses.zeros:ZeroInflatedNegativeBinomial",
     "hurdle_poisson": "leastwise.losses.zeros:Hurdle",
@@ -47,7 +49,8 @@ _ELSEWHERE = {
     "quasipoisson": f"Use 'poisson' with {option('cov', 'quasi')}.",
     "quasibinomial": f"Use 'logistic' with {option('cov', 'quasi')}.",
     "median": "Use 'quantile(0.5)'.",
-    "cox": "That kind of model is not offered.",
+    "clogit": "Use 'conditional_logit', with strata() as a term.",
+    "coxph": "Use 'cox'.",
     "survival": "For Surv(time, event), choose 'cox', 'weibull' or 'lognormal'.",
 }
 _SPELLING = re.compile(r"\s*([\w -]*?)\s*(?:\(\s*(?:(\w+)\s*=)?(.*)\)\s*)?", re.DOTALL)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, TypeAlias
 
 import numpy as np
@@ -34,6 +34,8 @@ class Form(enum.Enum):
     CENSORED = "numbers within limits, as in censored(y, low=0)"
     LIFETIMES = "lifetimes, as in Surv(time, event)"
     SPANS = "spans of time, as in Surv(start, stop, event)"
+    STRATIFIED = "lifetimes in strata, as in Surv(time, event) ~ x + strata(group)"
+    MATCHED = "cases in matched sets, as in case ~ x + strata(set)"
 
 
 class Loss(ABC):
@@ -65,7 +67,8 @@ class Loss(ABC):
     has_dispersion: ClassVar[bool] = False  # whether that is a likelihood's, times an unknown
     can_separate: ClassVar[bool] = False  # whether some rows have a `recession`
     may_have_no_optimum: ClassVar[bool] = False  # for other `reasons_for_no_optimum` than that
-    has_named_scores: ClassVar[bool] = False  # whether it is a `Likelihood`
+    has_named_scores: ClassVar[bool] = False  # whether `named_scores` says which terms it has
+    compares_rows: ClassVar[bool] = False  # whether it is a `PartialLikelihood`
     absorbs_effects: ClassVar[bool] = False  # whether `y ~ x | g` can be fitted under it
     needs_penalty: ClassVar[bool] = False
     default_sandwich: ClassVar[str] = "hc0"  # where there is no likelihood
@@ -230,6 +233,14 @@ class Loss(ABC):
             for key, value in vars(self).items()
             if key != "n_classes" and _is_plain(value)
         }
+
+    def saved_state(self) -> Mapping[str, object] | None:
+        """As JSON, the arrays that a fit has given it, such as a baseline hazard."""
+        return None
+
+    def with_state(self, saved: object) -> Loss:
+        """The inverse of `saved_state`."""
+        return self
 
     @property
     def outputs(self) -> int:

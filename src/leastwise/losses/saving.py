@@ -28,7 +28,8 @@ def saved_loss(loss: Loss) -> dict[str, Any]:
         return loss.saved
     parameters = loss.saved_parameters()
     if loss.name in LOSSES and isinstance(loss, loss_class(loss.name)):
-        return {"name": loss.spelling(), "parameters": parameters, "class": None, "means": None}
+        saved = {"name": loss.spelling(), "parameters": parameters, "class": None, "means": None}
+        return saved if (state := loss.saved_state()) is None else saved | {"state": state}
     # Only a loss whose every attribute is saved can be made again from its class.
     is_whole = parameters.keys() >= vars(loss).keys() - {"n_classes"}
     place = _import_path(type(loss)) if is_whole else ""
@@ -49,7 +50,7 @@ def restored_loss(saved: dict[str, Any], classes: Sized | None, given: object) -
         loss = named(name)
         if isinstance(loss, Parametric):
             loss = loss.restored({key: typed(value, float) for key, value in parameters.items()})
-        return get_loss(loss or name, count)
+        return get_loss(loss or name, count).with_state(saved.get("state"))
     means = None if saved["means"] is None else decode(saved["means"], len(_PROBES), gaps=True)
     defined = [kind for kind in _subclasses(Loss) if _import_path(kind) == saved["class"]]
     for one in reversed(defined) if given is None else [given]:

@@ -18,6 +18,11 @@ class SurvivalLoss(Loss):
     def survival(self, batch: Batch, scores: Floats, times: Floats) -> Floats:
         """Rows × times: the chance of no event up to and at each. The rows may have no response."""
 
+    def residuals(self, batch: Batch, scores: Floats) -> Floats:
+        """−∂ loss / ∂ s, for the first score."""
+        slopes = self.derivative(batch.observed, scores)
+        return -(slopes if slopes.ndim == 1 else slopes[:, 0])
+
     def risks(self, scores: Floats) -> Floats:
         """For each row, a number that is the higher the sooner its event is expected."""
         return scores

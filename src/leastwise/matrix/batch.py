@@ -25,6 +25,8 @@ class Roles:
     trials: Floats | None = None  # of which y is the share that succeeded
     censoring: Floats | None = None  # 0 where y is exact; 1 or −1 where the truth is above or below
     entry: Floats | None = None  # the time from which the row is at risk, until y
+    stratum: Ints | None = None  # keys of 64 bits; a row is compared only with those of its own
+    slots: Ints | None = None  # rows × [end, any entry]: its places among the times of events
     offset: Floats | None = None  # added to the scores
     cluster: Ints | None = None  # keys of 64 bits: rows, or rows × ways
     time: Floats | None = None

@@ -121,6 +121,8 @@ class Survey:
             in_units = any(score.in_units_of_y for score in loss.named_scores())
             constant, spread = loss.starting_scores(sample, shares), spread if in_units else 1.0
             return cls(rows, count, cells, response, logs, sample, columns, constant, 1.0, spread)
+        if loss.compares_rows:  # no constant changes such a loss
+            return cls(rows, count, cells, response, logs, sample, columns, np.zeros(1), 1.0)
         guess = response.means if is_direct else np.zeros(1)
         if sample.roles.offset is not None:
             shift = np.average(sample.roles.offset, weights=sample.weights)

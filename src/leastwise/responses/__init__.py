@@ -3,6 +3,7 @@
 from leastwise.responses.base import Errors, Response
 from leastwise.responses.censored import Censored, Lifetimes
 from leastwise.responses.classes import Classes, OrderedClasses
+from leastwise.responses.matched import MatchedSets
 from leastwise.responses.numbers import Numbers, Trials
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "Classes",
     "Errors",
     "Lifetimes",
+    "MatchedSets",
     "Numbers",
     "OrderedClasses",
     "Response",

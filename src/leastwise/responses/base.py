@@ -52,6 +52,7 @@ class Response(ABC):
     pictures: ClassVar[tuple[str, ...]]
     has_residuals: ClassVar[bool] = False  # whether y less its prediction is a miss in y's units
     may_be_overdispersed: ClassVar[bool] = False  # as a count can be, and one class cannot
+    predicts_within_sets: ClassVar[bool] = False  # so that a row's prediction depends on others
 
     # Fitting
 
@@ -188,7 +189,7 @@ class Response(ABC):
         names = []
         if loss.has_deviance or (self.is_least_squares(loss) and units.log is None):
             names.append("deviance")
-        if loss.metric == "loss":
+        if loss.metric == "loss" and not loss.compares_rows:
             names.append("loss")
         return names
 

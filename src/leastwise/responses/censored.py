@@ -61,6 +61,7 @@ class Lifetimes(Response):
     """Times until an event, or until the row was last seen without one."""
 
     has_spans: bool = False  # whether rows are at risk only from `Roles.entry`
+    has_strata: bool = False
 
     default_loss = "cox"
     plain_metric = choosing_metric = "loss"
@@ -69,6 +70,8 @@ class Lifetimes(Response):
 
     @property
     def forms(self) -> tuple[Form, ...]:
+        if self.has_strata:
+            return (Form.STRATIFIED,)
         return (Form.SPANS if self.has_spans else Form.LIFETIMES,)
 
     def errors(
@@ -90,8 +93,8 @@ class Lifetimes(Response):
 
     def residuals(self, loss: Loss, batch: Batch, scores: Floats) -> tuple[Floats, Floats]:
         """−∂ loss / ∂ s. Where exp(s) is a hazard, that is the event less its expectation."""
-        slopes = loss.derivative(batch.observed, scores)
-        return loss.mean(scores), -(slopes if slopes.ndim == 1 else slopes[:, 0])
+        assert isinstance(loss, SurvivalLoss)
+        return loss.mean(scores), loss.residuals(batch, scores)
 
     def ratio_subject(self, loss: Loss) -> str | None:
         title = loss.exponentiated_title  # "hazard ratio", "time ratio"

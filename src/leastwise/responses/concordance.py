@@ -11,6 +11,7 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.losses import Loss
 from leastwise.losses.survival import SurvivalLoss
 from leastwise.matrix import Batch
+from leastwise.matrix.batch import random_keys
 from leastwise.responses.ranking import ranks_with_ties
 
 _MOST_ROWS = 2**20
@@ -35,6 +36,8 @@ class Concordance:
         assert isinstance(loss, SurvivalLoss)
         roles, rows = batch.roles, np.zeros((5, len(batch)))
         rows[0], rows[2], rows[3] = roles.censoring, batch.y, loss.risks(scores)
+        if roles.stratum is not None:
+            rows[1] = random_keys(roles.stratum) >> 10  # as many bits as a float holds
         rows[4] = -np.inf if roles.entry is None else roles.entry
         return cls(rows, np.asarray(batch.row_weights))._bounded()
 

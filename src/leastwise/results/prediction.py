@@ -20,6 +20,7 @@ from leastwise.formula.new_levels import new_levels
 from leastwise.responses.base import spread_out
 from leastwise.results.fit import Fit, check_level
 from leastwise.results.outcomes import confidence_ends, has_intervals
+from leastwise.results.sets import ready_to_predict
 from leastwise.running.stream import merge
 
 INTERVALS = ("confidence", "prediction")
@@ -94,10 +95,14 @@ class Predictions:
         fit.response.check_threshold(fit.loss, self.threshold)
         if self.interval and self.threshold is not None:
             raise UsageError("an interval is for a probability, not a class.\nLeave out threshold.")
-        needs = Needs(with_response=False, unseen=self.unseen, keep=self.keep)
+        # With roles, even if there are none, the rows can be read twice.
+        roles = dict[str, str]() if fit.response.predicts_within_sets else None
+        needs = Needs(roles, with_response=False, unseen=self.unseen, keep=self.keep)
         data = reopen(fit.design, Given(self.data), needs, fit.loss, self.batch_rows)
         doubts = UnreliableRows()
-        for predicted, more in data.rows().map(partial(self._predict, critical)):
+        for predicted, more in ready_to_predict(fit, data.rows()).map(
+            partial(self._predict, critical)
+        ):
             doubts += more
             yield predicted
         self.warnings += [*data.reading_warnings, *doubts.warnings(fit)]

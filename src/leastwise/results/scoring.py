@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,7 +44,9 @@ def score(
     optional = {role: roles[role] for role in ("weights", "frequency") if role in roles}
     chosen = {role: role for role in given.roles} | ({} if where is None else {"where": where})
     record: Any = fit.design
-    needs = Needs(optional | chosen or None, optional_roles=optional.keys() - chosen, unseen=unseen)
+    # With roles, even if there are none, the rows can be read twice.
+    wanted = optional | chosen if fit.loss.compares_rows else optional | chosen or None
+    needs = Needs(wanted, optional_roles=optional.keys() - chosen, unseen=unseen)
     data = reopen(
         replace(record, class_weights=None) if record.class_weights else record,
         given,
@@ -60,6 +63,11 @@ def score(
     if not errors.rows:
         raise DataError("no rows can be scored: there are none, or each has a missing cell.")
     found = errors.scores(fit.design.has_constant) | means.by_name()
+    if fit.loss.compares_rows:
+        from leastwise.objective.partial import total_loss
+
+        batches = data.rows().map(attrgetter("batch"))
+        found["loss"] = total_loss(batches, fit.loss, fit.slopes.T) / errors.weight
     if ranking is not None:
         found[ranking.metric] = ranking.value()
     if null is not None:

@@ -80,6 +80,10 @@ class Scorer:
         units = Retransformation.of(log, training or batches, coef, loss, self.caps_residuals)
         errors: MeanError
         errors, ranking = batches.sum(partial(self._sums, np.nan_to_num(coef), loss, units))
+        if loss.compares_rows:  # so its rows have no errors of their own
+            from leastwise.objective.partial import total_loss
+
+            errors.total[:], errors.squares[:] = total_loss(batches, loss, coef), np.nan
         if ranking is None:
             return errors
         if (share := ranking.value()) is None:
@@ -93,7 +97,7 @@ class Scorer:
         metric, scores = METRICS[self.metric], loss.scores(batch, coef)
         rows = Predictions(loss, batch, scores, units, self.common)
         with np.errstate(over="ignore", invalid="ignore"):
-            losses = rows.by("loss")
+            losses = np.zeros(len(batch)) if loss.compares_rows else rows.by("loss")
             columns = [losses, losses]
             if metric.of_rows and self.metric != "loss":
                 columns[0] = metric.of_rows(rows)

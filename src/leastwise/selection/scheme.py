@@ -13,7 +13,7 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.tables import TableCoder, cluster_ways, role_columns, role_wants
 from leastwise.errors import Caveat, DataError, UsageError, counted, option, quoted
-from leastwise.formula import Formula, SeenLevels
+from leastwise.formula import Formula, FormulaDesign, SeenLevels
 from leastwise.running.stream import Stream
 from leastwise.selection.distinct import DistinctSample
 from leastwise.selection.folds import (
@@ -25,6 +25,7 @@ from leastwise.selection.folds import (
     Groups,
     HashedGroups,
     Holdout,
+    Sets,
     Shuffled,
     times_in,
     values_in,
@@ -54,6 +55,7 @@ class Scheme:
     time: str | None = None
     usual_count: int = DEFAULT_FOLDS  # where `folds` gives none
     copies_by: tuple[str, ...] = ()  # rows that are equal in these columns share a fold
+    sets_by: tuple[str, ...] = ()  # likewise, for the columns of matched sets
     may_have_fewer: bool = False  # folds than `count`, where the column has fewer values
 
     def __post_init__(self) -> None:
@@ -97,7 +99,7 @@ class Scheme:
 
     @property
     def is_by_position(self) -> bool:
-        return self.column is None and self.time is None and not self.copies_by
+        return self.column is None and self.time is None and not (self.copies_by or self.sets_by)
 
     @property
     def is_each_row(self) -> bool:
@@ -121,6 +123,21 @@ class Scheme:
             )
         folds = "loo" if self.is_each_row else self.count
         return replace(self, folds=folds, column=column, may_have_fewer=self.folds is None)
+
+    def for_compared_rows(self, design: FormulaDesign) -> Scheme:
+        """Under a partial likelihood a held-out row is compared with the others of its fold."""
+        if self.is_each_row:
+            raise UsageError(
+                "a row that is held out alone has none to be compared with.\n"
+                f"Pass {option('folds', DEFAULT_FOLDS)}."
+            )
+        if not (design.response.predicts_within_sets and self.is_by_position):
+            return self
+        if self.holdout is not None:
+            raise UsageError(
+                f"holdout would split the matched sets.\nPass {option('folds', 5)} in its place."
+            )
+        return replace(self, sets_by=tuple(name for one in design.strata for name in one.inputs))
 
     def split_frequencies(self, planned: Sequence[Dataset]) -> Sequence[Dataset]:
         """The rows that one row stands for are dealt apart, as they would be if written out."""
@@ -155,6 +172,8 @@ class Scheme:
         """The folds, and warnings. Where the data decides their number, that takes a pass."""
         if self.time is not None:
             return self._forward_folds(self.time, chunks, coders[0]), []
+        if self.sets_by:
+            return Sets(self.sets_by, min(self.count, _MOST_FOLDS), self.seed), []
         if self.copies_by:
             return Copies(self.copies_by, min(self.count, _MOST_FOLDS), self.seed), []
         if self.holdout is not None:

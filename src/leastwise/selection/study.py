@@ -13,7 +13,7 @@ from leastwise.arrays import Mask
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import admit_rows, admit_with_census, require_rows
 from leastwise.dataset.tables import TableCoder, train_design
-from leastwise.errors import Caveat, DataError, counted, listed, option
+from leastwise.errors import Caveat, DataError, UsageError, counted, listed, option
 from leastwise.fitting.plan import Plan, Request, refuse_early, sums_suffice
 from leastwise.fitting.route import about_identifiers
 from leastwise.formula import FormulaDesign, SeenLevels
@@ -131,10 +131,18 @@ class Study:
         of its inputs.
         """
         refuse_early(request, planned[0])
+        first = coder_of(planned[0]).design
+        if scheme and request.compares_rows(first):
+            scheme = scheme.for_compared_rows(first)
         planned = scheme.split_frequencies(planned) if scheme else planned
         # The solver that a user names is for the model in which a search ends.
         trying = replace(request, solver="auto") if is_search else request
         designs = [coder_of(data).design for data in planned]
+        if len({frozenset(one.key for one in design.strata) for design in designs}) > 1:
+            raise UsageError(
+                "the formulas have different strata, so their likelihoods are of different "
+                "comparisons.\nGive them all the same strata()."
+            )
         # A hold-out is one fit, and its standard error needs the rows' own errors.
         are_pooled = [
             sums_suffice(trying, design) and not (design.frozen or (scheme and scheme.holdout))

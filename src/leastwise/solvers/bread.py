@@ -42,7 +42,7 @@ def make_bread(
     columns = objective.coefficients(root.T, origin) / size
     is_testable = loss.is_quadratic and not np.tril(root, -1).any()
     return Bread(
-        columns.reshape(len(columns), -1).T,
+        columns.reshape(len(columns), math.prod(columns.shape[1:])).T,
         np.r_[0.0, origin],
         derivatives if density is None else partial(_with_density, derivatives, density),
         np.linalg.solve(root, parameters) * size if is_testable else None,

@@ -11,6 +11,7 @@ from leastwise.errors import Caveat, option
 from leastwise.objective import LinearObjective, Point
 from leastwise.solvers.flat import find_flat_terms
 from leastwise.solvers.options import SGD
+from leastwise.solvers.partial import monotone_likelihood
 from leastwise.solvers.problem import Descent, Problem
 from leastwise.solvers.separation import Separation, find_separation, plain_separation
 from leastwise.summaries.cholesky import inverse_root
@@ -54,7 +55,7 @@ def check_by_hessian(
         is_doubtful = not verdict.converged or is_flat
         if verdict.converged:
             verdict.identified, verdict.root = np.eye(len(root)), root
-            verdict.digits = _digits(objective, point, root, step)
+            verdict.digits = _digits(objective, point, root, step) if len(step) else None
     may_separate = objective.loss.can_separate and not problem.penalty.bounds_every_slope
     end = point if problem.solver == "newton" else None
     found = (
@@ -62,6 +63,8 @@ def check_by_hessian(
     ) or levels
     if is_doubtful and not found and objective.loss.may_have_no_optimum:
         found = find_flat_terms(objective, point, end is not None, problem.names)
+    if is_doubtful and objective.loss.compares_rows and not problem.penalty.bounds_every_slope:
+        found = monotone_likelihood(objective, point, problem.names)
     if found:
         verdict = Verdict(False, [found.warning], separated=found.terms)
         if point.hessian is not None and descent.coordinates is None and found.identified.size:

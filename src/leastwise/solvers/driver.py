@@ -13,6 +13,7 @@ from leastwise.errors import Caveat, DataError
 from leastwise.losses.kinked import Kinked
 from leastwise.losses.quantile import Quantile
 from leastwise.objective import LinearObjective, Survey
+from leastwise.objective.partial import PartialObjective
 from leastwise.solvers.convergence import Verdict, check_by_hessian, check_wide_fit
 from leastwise.solvers.estimate import gain_over_constant, make_estimate, with_unused_columns
 from leastwise.solvers.flat import find_flat_intercepts
@@ -58,6 +59,8 @@ def _solve(problem: Problem) -> Estimate:
     objective, descent = minimise(objective, problem)
     objective, verdict = _check_convergence(problem, objective, descent, rank, is_narrow)
     estimate = make_estimate(problem, objective, descent, verdict)
+    if isinstance(objective, PartialObjective):
+        estimate = replace(estimate, loss=objective.fitted_loss(descent.parameters_in(objective)))
     if rank.is_dropped is not None:
         estimate.coef[rank.is_dropped] = np.nan
     estimate = replace(

@@ -17,6 +17,7 @@ from leastwise.matrix.blocks import Codes, Renumbering
 from leastwise.matrix.doubledouble import FULL_DEPTH
 from leastwise.matrix.names import Names
 from leastwise.objective import Coordinates, LinearObjective, Survey
+from leastwise.objective.partial import PartialObjective
 from leastwise.objective.survey import central_quantiles
 from leastwise.solvers.options import GD, SGD, start_coefficients
 from leastwise.solvers.problem import Problem
@@ -56,9 +57,10 @@ def objective_of(problem: Problem, survey: Survey) -> LinearObjective:
         np.where(sizes > 0, np.hypot(sizes, np.sqrt(ridge)), 1.0),
     )
     rows = survey.sample if survey.is_whole else problem.batches
-    return LinearObjective(
-        rows, survey.weight, problem.loss, survey, coordinates, ridge, sides=problem.sides
+    kind = (
+        PartialObjective.class_for(problem.loss) if problem.loss.compares_rows else LinearObjective
     )
+    return kind(rows, survey.weight, problem.loss, survey, coordinates, ridge, sides=problem.sides)
 
 
 def standard_scale(problem: Problem, survey: Survey) -> Floats:

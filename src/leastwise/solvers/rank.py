@@ -16,6 +16,7 @@ from leastwise.objective import LinearObjective
 from leastwise.solvers.conditioning import better_basis, recondition
 from leastwise.solvers.levels import set_aside_separated_levels
 from leastwise.solvers.options import GD, SGD, Solver
+from leastwise.solvers.partial import uninformative_columns
 from leastwise.solvers.prepare import design_factor
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.separation import Separation
@@ -59,14 +60,25 @@ def check_rank(whole: LinearObjective, problem: Problem) -> tuple[LinearObjectiv
             objective, problem = recondition(
                 objective, problem, better_basis(factor, problem.intercept)
             )
-        coordinates = objective.coordinates
-        columns = coordinates.columns[kept[coordinates.columns]]
-        objective = replace(objective, coordinates=replace(coordinates, columns=columns))
+        objective = _with_kept_columns(objective, kept)
+    if problem.loss.compares_rows:
+        idle, more = uninformative_columns(objective, problem.names)
+        if len(idle):
+            kept, warnings = kept.copy(), warnings + more
+            kept[idle] = False
+            # In the data's own columns, since a recast one may lean on one that is now dropped.
+            objective = _with_kept_columns(whole, kept)
     levels = None
     if problem.loss.can_separate:
         objective, levels = set_aside_separated_levels(objective, whole, problem)
     is_dropped = _dropped_terms(problem, np.tile(np.append(True, kept), (2, 1)))
     return objective, problem, Rank(is_dropped, warnings, True, null_direction(factor), levels)
+
+
+def _with_kept_columns(objective: LinearObjective, kept: Mask) -> LinearObjective:
+    coordinates = objective.coordinates
+    columns = coordinates.columns[kept[coordinates.columns]]
+    return replace(objective, coordinates=replace(coordinates, columns=columns))
 
 
 def _check_each_side(

@@ -29,6 +29,7 @@ from leastwise.transforms.lag import Lag
 from leastwise.transforms.polynomials import Center, Scale, poly
 from leastwise.transforms.responses import Cbind, Limits, Surv
 from leastwise.transforms.splines import bs, ns
+from leastwise.transforms.strata import Strata
 from leastwise.transforms.words import Hash, Words
 
 # Each is called with the constants that follow its operands: `poly(x, 2)` calls `poly(2)`.
@@ -62,6 +63,7 @@ FUNCTIONS: dict[str, Callable[..., Transform]] = {
     "cbind": Cbind,
     "censored": Limits,
     "Surv": Surv,
+    "strata": Strata,
     "center": Center,
     "scale": Scale,
     "poly": poly,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.collinearity import collinearity
 from leastwise.diagnostics.checks.curvature import curvature
+from leastwise.diagnostics.checks.hazards import hazards
 from leastwise.diagnostics.checks.influence import influential, outlying_rows
 from leastwise.diagnostics.checks.odds import unequal_slopes
 from leastwise.diagnostics.checks.order import order
@@ -33,4 +34,4 @@ def findings(case: Case) -> list[Finding]:
             spread(case, bends),
         ]
         found += order(case, bends)
-    return [finding for finding in (*found, collinearity(case)) if finding]
+    return [finding for finding in (*found, hazards(case), collinearity(case)) if finding]

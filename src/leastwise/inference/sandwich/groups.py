@@ -61,7 +61,9 @@ class GroupSums:
         is_fitted = squares > _ALL_BUT_ONE * weights
         directions = means[is_fitted] / np.sqrt(squares[is_fitted, None])
         variances = np.sum((self.scores(bread) @ bread.factor.T) ** 2, axis=0)
-        least = 1e-10 if bread.outputs > 1 else 1e-14 * self.sums["squares"].sum() / weights.sum()
+        least = 1e-10
+        if bread.outputs == 1 and weights.any():
+            least = 1e-14 * self.sums["squares"].sum() / weights.sum()
         is_nothing: Mask = variances < least * np.sum(bread.factor**2, axis=1)
         return for_every_score(bread, moved_by(hat, directions)) | is_nothing
 

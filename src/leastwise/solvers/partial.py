@@ -1,0 +1,108 @@
+"""What a partial likelihood cannot settle: columns that never differ among the rows that it
+compares, and directions along which it rises without end."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from leastwise.arrays import Floats, Ints, Mask
+from leastwise.errors import Caveat, DataError, listed, option
+from leastwise.losses.partial import PartialLikelihood
+from leastwise.objective import LinearObjective, Point
+from leastwise.objective.partial import PartialObjective
+from leastwise.solvers.problem import Problem
+from leastwise.solvers.separation import Separation
+from leastwise.summaries.cholesky import inverse_root
+
+# Of the information in a column, as a share of what it would have with nothing to compete with.
+_ROUNDING = 1e-11
+# Of the information where a solver ended, as a share of that at 0. Where it stopped short because
+# the scores were about to overflow, it has not fallen so far.
+_VANISHED, _VANISHING = 1e-8, 1e-3
+_HUGE_SCORE = 100.0
+
+
+def arrange(problem: Problem) -> Problem:
+    kind = PartialObjective.class_for(problem.loss)
+    batches, loss = kind.arrange(problem.batches, problem.loss)
+    return replace(problem, batches=batches, loss=loss, precise=None, dummies=())
+
+
+def uninformative_columns(
+    objective: LinearObjective, names: Sequence[str]
+) -> tuple[Ints, list[Caveat]]:
+    """Those of which the strata and the columns before them leave nothing, and warnings."""
+    loss, survey, zero = objective.loss, objective.survey, np.zeros(objective.size)
+    assert isinstance(loss, PartialLikelihood)
+    least = _ROUNDING * objective.hessian_diagonal(zero)
+    # A sample of full rank speaks for all.
+    for rows in [objective] if survey.is_whole else [objective.on(survey.sample), objective]:
+        point = rows.at(zero, hessian=True)
+        information = np.asarray(point.hessian)
+        if not (is_dropped := _lacks_pivot(information, least)).any():
+            break
+    if not point.value > 0 and not survey.is_whole:
+        point = objective.at(zero)
+    if not point.value > 0:
+        raise DataError(
+            f"no row differs in its outcome from {loss.compared_rows}, so there is nothing to fit."
+            "\nCheck the response, and the columns in strata()."
+        )
+    columns, is_constant = objective.coordinates.columns, information.diagonal() <= least
+    warnings = []
+    for is_meant, kind, what in (
+        (is_constant, "absorbed_columns", "nothing"),
+        (is_dropped & ~is_constant, "redundant_column", "nothing that earlier terms do not"),
+    ):
+        if is_meant.any():
+            warnings.append(
+                Caveat(
+                    kind,
+                    f"dropped {listed(names[j] for j in columns[is_meant].tolist())}: in comparing "
+                    f"a row with {loss.compared_rows}, such a term tells {what}.",
+                    "A term can be estimated only where it varies within strata.",
+                )
+            )
+    return columns[is_dropped], warnings
+
+
+def _lacks_pivot(information: Floats, least: Floats) -> Mask:
+    """Cholesky's elimination, in order, past any column whose pivot is below its `least`."""
+    lower = np.zeros_like(information)
+    for j in range(len(lower)):
+        column = information[j:, j] - lower[j:, :j] @ lower[j, :j]
+        if column[0] > least[j]:
+            lower[j:, j] = column / np.sqrt(column[0])
+    is_lacking: Mask = lower.diagonal() == 0
+    return is_lacking
+
+
+def monotone_likelihood(
+    objective: LinearObjective, end: Point, names: Sequence[str]
+) -> Separation | None:
+    """The likelihood is concave, and curves in every direction at 0. So it has no maximum if the
+    search has run to where some direction has no curvature left."""
+    loss, coordinates = objective.loss, objective.coordinates
+    assert isinstance(loss, PartialLikelihood)
+    root = inverse_root(objective.information(np.zeros(objective.size)))[0]
+    shares, vectors = np.linalg.eigh(root.T @ np.asarray(end.hessian) @ root)
+    is_huge = np.ptp(objective.survey.sample.scores(objective.coefficients(end.parameters)))
+    is_free = shares < (_VANISHING if is_huge > _HUGE_SCORE else _VANISHED)
+    if not is_free.any():
+        return None
+    directions = root @ vectors
+    free = objective.in_data_units(directions[:, is_free].T)
+    sizes = np.linalg.norm(free, axis=0) * np.r_[0.0, coordinates.scale]
+    terms = sizes > 1e-3 * sizes.max()
+    warning = Caveat(
+        "separation",
+        "monotone likelihood: the fit gets ever better as the coefficients of "
+        f"{listed(names[j] for j in np.flatnonzero(terms[0, 1:]).tolist())} run to infinity, as "
+        f"when {loss.monotone_example}. So no finite ones fit best, and the sizes shown for them "
+        "are arbitrary.",
+        f"Drop or merge such terms, or add a ridge penalty with {option('alpha', 0.01)}.",
+    )
+    return Separation(warning, terms, directions[:, ~is_free])
