@@ -93,7 +93,7 @@ def test_sets_stay_whole_in_a_fold():
     """A ridge this strong leaves no slopes, so each whole set costs the log of its choices."""
     found = lw.cross_validate(FORMULA, ROWS, alpha=1e9)
     total = sum(loss for loss, _, _ in by_enumeration(ROWS, np.zeros(2)))
-    assert_allclose(found.table["test_error"][0], total / len(ROWS), rtol=1e-7)
+    assert_allclose(found.scores[0], total / len(ROWS), rtol=1e-7)
     assert lw.select(FORMULA + " + copies", ROWS, method="forward").terms[:2] == ["x", "z"]
 
 

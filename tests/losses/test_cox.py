@@ -213,7 +213,7 @@ def test_cross_validation_is_by_the_held_out_partial_likelihood():
         )
         total -= lw.fit("Surv(start, time, died) ~ offset(s) + strata(site)", held).log_likelihood
     found = lw.cross_validate(SPANS, rows, fold_column="fold")
-    assert_allclose(found.table["test_error"][0], total / len(rows), rtol=1e-7)
+    assert_allclose(found.scores[0], total / len(rows), rtol=1e-7)
 
 
 @pytest.mark.parametrize("method", ["forward", "lasso", "ridge"])
