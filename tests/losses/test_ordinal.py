@@ -160,7 +160,7 @@ def test_update_does_not_advise_a_solver_that_is_refused():
 @pytest.mark.parametrize("loss", CLM_ENDS)
 def test_a_class_far_from_the_others_leaves_their_errors_alone(loss):
     data = FRAME.assign(x=FRAME.x + 400.0 * (FRAME.grade == 3))
-    with pytest.warns(lw.LeastwiseWarning, match="near separation"):
+    with pytest.warns(lw.LeastwiseWarning, match="classes lie so far apart"):
         model = lw.fit("grade ~ x + g", data, loss=loss)
     others = lw.fit("grade ~ x + g", data[data.grade < 3], loss=loss)
     assert_allclose(model.coef[:-1], others.coef, rtol=1e-6)

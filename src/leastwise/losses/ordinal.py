@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
+from leastwise.errors import option
 from leastwise.expression import Value, first, of, repeating
 from leastwise.links import LOGIT, PROBIT
 from leastwise.losses.base import UNSEEN_LOG_ODDS, Form
@@ -131,6 +132,15 @@ class Cumulative(Likelihood):
         lower = np.where(is_tied[:, 0] & (y > 0), 1.0, 0.0)
         upper = np.where(is_tied[:, 1] & (y < self.outputs - 1), 1.0, 0.0)
         return self._in_scores(y, lower, upper, np.zeros(len(y)))
+
+    def reasons_for_no_optimum(
+        self, is_free: Mask, y: Floats, scores: Floats
+    ) -> Iterator[tuple[str, str]]:
+        """Other classes may overlap and so keep the slopes finite, which is no separation."""
+        yield (
+            "two neighbouring classes lie so far apart that any cut-point between them will do",
+            f"Fit the classes on each side apart, or add a penalty with {option('alpha', 0.01)}.",
+        )
 
     def with_unseen_classes(self, coef: Floats, places: Ints) -> Floats:
         cuts = coef[1:, 0]

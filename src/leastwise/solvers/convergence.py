@@ -61,7 +61,8 @@ def check_by_hessian(
     found = (
         is_doubtful and may_separate and find_separation(objective, end, problem.names)
     ) or levels
-    if is_doubtful and not found and objective.loss.may_have_no_optimum:
+    may_be_flat = objective.loss.may_have_no_optimum or objective.layout.has_cut_points
+    if is_doubtful and not found and may_be_flat:
         found = find_flat_terms(objective, point, end is not None, problem.names)
     if is_doubtful and objective.loss.compares_rows and not problem.penalty.bounds_every_slope:
         found = monotone_likelihood(objective, point, problem.names)

@@ -62,7 +62,7 @@ def _describe(
     """The warning, and the terms that move along the flat directions."""
     loss, coordinates = objective.loss, objective.coordinates
     assert isinstance(loss, Likelihood)
-    sizes = np.linalg.norm(objective.coefficients(directions), axis=0)
+    sizes = np.linalg.norm(objective.layout.as_terms(objective.coefficients(directions)), axis=0)
     terms = sizes * np.r_[1.0, coordinates.scale] > _PART
     # An intercept is judged against the parts that it is the sum of.
     terms[:, 0] &= sizes[:, 0] > _PART * (sizes[:, 1:] @ np.abs(coordinates.centre))
@@ -72,10 +72,12 @@ def _describe(
     scores = loss.scores(sample, objective.coefficients(parameters))
     reasons = dict(loss.reasons_for_no_optimum(terms.any(axis=1), sample.y, scores))
     shown = [loss.named_scores()[k].term(columns[j]) for k, j in np.argwhere(terms).tolist()]
+    # The names of cut-points need the classes' labels, which a solver is not given.
+    arbitrary = "such a cut-point" if objective.layout.has_cut_points else listed(shown)
     warning = Caveat(
         "no_optimum",
         f"no finite fit is best: {'; and '.join(reasons) or 'the likelihood is flat'}. What is "
-        f"shown for {listed(shown)} is arbitrary, but the predictions hold.",
+        f"shown for {arbitrary} is arbitrary, but the other terms hold.",
         " ".join(dict.fromkeys(reasons.values())) or "Fit a simpler model.",
     )
     return warning, terms

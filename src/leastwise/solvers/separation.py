@@ -28,7 +28,6 @@ _LEAST_RISE = 1e-3  # a margin's gain, in a step or along a direction, that is m
 _NEGLIGIBLE_SLOPE = (
     1e-6  # a row's pull on the fit that says its margin may be on the way to infinity
 )
-_FLAT = 1e-12  # a curvature of the mean loss, in scaled parameters, that is lost in rounding
 _MOST_PASSES = 20
 _FEWEST_TERMS = 3
 
@@ -77,10 +76,7 @@ def find_separation(
         if not survey.is_whole and newton(objective.on(survey.sample)).converged:
             return None  # more rows could only tie more margins
         end = newton(objective).point
-    found = _prove_separation(objective, loss, end, names)
-    if found is None and objective.layout.has_cut_points:
-        return _cut_points_in_gaps(objective, end)
-    if found or loss.outputs > 1:
+    if (found := _prove_separation(objective, loss, end, names)) or loss.outputs > 1:
         return found
     start = objective.coefficients(np.zeros(objective.size))
     slow = replace(objective, loss=_SlowTails(loss), warm_start=start, separating_directions=None)
@@ -125,7 +121,7 @@ def _prove_separation(
     the parameters on the directions that move no tied margin. A suspect that this does not raise is
     tied too. Once all that are left rise, the projection proves the separation.
     """
-    origin = objective.dense_centre
+    coordinates, origin = objective.coordinates, objective.dense_centre
     assert end.hessian is not None
     root = inverse_root(end.hessian)[0]
     points, suspects = [end.parameters, -(root @ (end.gradient @ root))], None
@@ -145,48 +141,20 @@ def _prove_separation(
         )
     if rising != suspects:
         return None
-    terms = _terms_along(objective, vectors[:, is_free].T / sizes * sizes.mean())
+    free = objective.coefficients(vectors[:, is_free].T / sizes * sizes.mean())
+    free = objective.layout.as_terms(free)
+    # An intercept is judged against the parts that it is the sum of.
+    parts = 1 + np.abs(coordinates.centre / coordinates.scale)[coordinates.columns].sum()
+    terms = np.linalg.norm(free, axis=0) * np.r_[1 / parts, coordinates.scale] > 1e-6
     at_fault = _columns_by_size(
-        objective, objective.coefficients(end.parameters), np.asarray(terms[:, 1:].any(axis=0))
+        objective, objective.coefficients(end.parameters), terms[:, 1:].any(axis=0)
     )
     if is_complete := not table.any():
         at_fault = _fewest_columns(objective, at_fault)
     warning = separation_warning(objective.loss, names, at_fault, None if is_complete else rows)
-    identified = vectors[:, ~is_free] / sizes[:, None]
-    return Separation(warning, _in_data_columns(objective, terms), identified)
-
-
-def _cut_points_in_gaps(objective: LinearObjective, end: Point) -> Separation | None:
-    """Where other classes overlap, they keep the slopes finite. But two neighbours may lie so far
-    apart that the loss is the same, to rounding, for any cut-point between them."""
-    assert end.hessian is not None
-    values, vectors = np.linalg.eigh(end.hessian)
-    is_flat = values < _FLAT
-    identified = vectors[:, ~is_flat]
-    gain = np.sum((end.gradient @ identified) ** 2 / values[~is_flat])
-    if not (is_flat.any() and gain < _FLAT):
-        return None
-    warning = Caveat(
-        "separation",
-        "near separation: two neighbouring classes lie so far apart that any cut-point between "
-        "them fits as well. The terms that have no standard error are arbitrary.",
-        f"Fit the classes on each side apart, or add a ridge penalty with {option('alpha', 0.01)}.",
-    )
-    terms = _terms_along(objective, vectors[:, is_flat].T)
-    return Separation(warning, _in_data_columns(objective, terms), identified)
-
-
-def _terms_along(objective: LinearObjective, directions: Floats) -> Mask:
-    """Those that these directions of the parameters move."""
-    coordinates = objective.coordinates
-    moves = objective.layout.as_terms(objective.coefficients(directions))
-    # An intercept is judged against the parts that it is the sum of.
-    parts = 1 + np.abs(coordinates.centre / coordinates.scale)[coordinates.columns].sum()
-    return np.asarray(np.linalg.norm(moves, axis=0) * np.r_[1 / parts, coordinates.scale] > 1e-6)
-
-
-def _in_data_columns(objective: LinearObjective, terms: Mask) -> Mask:
-    return terms if objective.basis is None else terms @ np.abs(objective.basis[0].T) > 0
+    if objective.basis is not None:
+        terms = terms @ np.abs(objective.basis[0].T) > 0
+    return Separation(warning, terms, vectors[:, ~is_free] / sizes[:, None])
 
 
 def plain_separation(
