@@ -273,13 +273,13 @@ def test_a_small_design_needs_no_scipy():
     script = """
 import sys, polars as pl
 from leastwise.formula import FormulaDesign, parse
-from leastwise.formula.counting import saturated
+from leastwise.formula.counting import saturated_matrix
 from leastwise.formula.saving import from_dict, to_dict
 from leastwise.sources.table import Chunk, ColumnType, Kind
 chunk = Chunk(pl.DataFrame({"y": [1.0, 2.0], "g": ["a", "b"]}), "data", 0, 0)
 types = {"y": ColumnType(Kind.NUMBER), "g": ColumnType(Kind.TEXT)}
 design = FormulaDesign.plan(parse("y ~ g"), types)
-saturated(design, chunk, precise=True)
+saturated_matrix(design, chunk, precise=True)
 assert not {"scipy.sparse", "pandas"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
