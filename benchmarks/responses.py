@@ -38,7 +38,7 @@ def efron_step(frame, model):
     hazards = 1 / (at_risk[days] - gone * tied[days])
     met, spared = (np.bincount(days, one, len(ties)) for one in (hazards, gone * hazards))
     expected = risks * (np.cumsum(met)[time] - died * spared[time])
-    return model.coef + model.cov @ ((died - expected) @ x)
+    return model.coef + model.covariance @ ((died - expected) @ x)
 
 
 def cox(rows, is_clustered=False):
@@ -67,7 +67,7 @@ def ordinal_step(frame, model):
     below, above = expit(np.r_[-np.inf, cuts, np.inf][[y, y + 1]] - x @ slopes)
     lower, upper = (one * (1 - one) / (above - below) for one in (below, above))
     of_cuts = np.bincount(y, upper)[:-1] - np.bincount(y, lower)[1:]
-    return (model.coef + model.cov @ np.r_[(lower - upper) @ x, of_cuts])[: len(NUMBERS)]
+    return (model.coef + model.covariance @ np.r_[(lower - upper) @ x, of_cuts])[: len(NUMBERS)]
 
 
 def ordinal(rows):

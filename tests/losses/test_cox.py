@@ -240,6 +240,12 @@ def test_an_effect_that_reverses_is_found():
     assert lw.fit(SPANS, ROWS).findings(ROWS) == []
 
 
+def test_variance_inflation_is_from_the_correlations_of_the_estimates():
+    model = lw.fit("Surv(time, died) ~ x + I(x + z) + strata(site)", ROWS)
+    correlation = model.covariance[0, 1] / model.std_error.prod()
+    assert_allclose(model.vif()["vif"], 1 / (1 - correlation**2))
+
+
 def test_intervals_cover():
     fits = (lw.fit(SPANS.replace("z", "z + arm"), patients(150, seed, 1e-6)) for seed in range(60))
     assert sum(abs(model.coef[1] + 0.4) < 1.96 * model.std_error[1] for model in fits) >= 52

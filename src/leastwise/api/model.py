@@ -403,7 +403,10 @@ class Model:
         time: PerRow = None,
         lags: int = 1,
     ) -> pl.DataFrame:
-        """Breusch–Pagan, RESET, Durbin–Watson and Breusch–Godfrey, on the training rows."""
+        """Breusch–Pagan, RESET, Durbin–Watson and Breusch–Godfrey, on the training rows.
+
+        For Cox's model, the test of proportional hazards in each term and in all.
+        """
         from leastwise.diagnostics.residual_tests import residual_tests
 
         given = Given.of(data, y, weights=weights, cluster=cluster, time=time)

@@ -16,8 +16,8 @@ _LONGEST_FORMULA = 240
 class Finding:
     """What is wrong, how that is known, and what would help. All four are plain text."""
 
-    # One of leak, few_rows, response, influence, curvature, odds, spread, drift, dependence
-    # or collinearity
+    # One of leak, few_rows, response, influence, curvature, odds, hazards, spread, drift,
+    # dependence or collinearity
     kind: str
     title: str
     evidence: str

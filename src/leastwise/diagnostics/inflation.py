@@ -12,7 +12,8 @@ from leastwise import limits
 from leastwise.arrays import Data, Floats, Ints
 from leastwise.dataset import Given, Needs, Rows, reopen
 from leastwise.diagnostics.measures import curvature, read_rows
-from leastwise.errors import DataError, UsageError, counted
+from leastwise.errors import DataError, UsageError, counted, quoted
+from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.doubledouble import as_float64
 from leastwise.results import Fit
 from leastwise.summaries import CrossProducts, factorise
@@ -20,9 +21,12 @@ from leastwise.summaries import CrossProducts, factorise
 
 def vif(fit: Fit, data: Data = None) -> pl.DataFrame:
     """`term, df, vif, std_error_factor`, from the model's own sums or else those of the data."""
-    products, design = _products(fit, data), fit.design
+    design = fit.design
+    groups = [(term.name, term.columns) for term in design.terms]
+    if fit.loss.compares_rows:
+        return _table(_inverse_covariance(fit), groups, intercept=False)
+    products = _products(fit, data)
     if design.sides is None:
-        groups = [(term.name, term.columns) for term in design.terms]
         return _table(products, groups, design.intercept)
     tables = []
     for score, is_own in zip(fit.named_scores, design.sides, strict=False):
@@ -81,6 +85,19 @@ def _information(fit: Fit, rows: Rows) -> CrossProducts:
             curvatures = curvatures[:, 0]
         batch = batch.with_roles(weights=batch.weighted(np.maximum(curvatures, 1e-300)))
     return CrossProducts.of(batch, depth=1)
+
+
+def _inverse_covariance(fit: Fit) -> CrossProducts:
+    """It stands for the sums of the columns where a row has no curvature of its own."""
+    if fit.covariance is None:
+        raise UsageError(
+            f"under the loss {quoted(fit.loss.name)} variance inflation comes from the standard "
+            "errors, and this fit has none.\nFit without a penalty."
+        )
+    factor = fit.covariance.factor[1:]
+    sizes = np.linalg.norm(factor, axis=1)
+    rows = np.linalg.pinv(factor / np.where(sizes > 0, sizes, 1.0)[:, None]) * (sizes > 0)
+    return CrossProducts.of(Batch(Matrix.of(rows), np.zeros(len(rows))), depth=1)
 
 
 def _products(fit: Fit, data: Data) -> CrossProducts:

@@ -83,6 +83,8 @@ class Response(ABC):
             raise UsageError(f"{quoted(self.name)} has no default loss.\n{cure}")
         if Form.PLAIN in self.forms:
             cure = f"Write the response in that way, or leave out {option('loss')}."
+        if {Form.STRATIFIED, Form.MATCHED} & set(self.forms):
+            raise UsageError(f"the loss {quoted(loss.name)} takes no strata().\n{cure}")
         raise UsageError(
             f"the loss {quoted(loss.name)} cannot fit {quoted(self.name)}: it is for "
             f"{loss.forms[0].value}.\n{cure}"

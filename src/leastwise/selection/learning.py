@@ -114,7 +114,7 @@ def _with_preprocessing(
     )
     if "original_scale" not in given_options:
         settings = replace(settings, original_scale=is_log)
-    if request.loss == "auto" and _is_zero_or_one(data):
+    if request.loss == "auto" and not data.design.strata and _is_zero_or_one(data):
         request = replace(request, loss="logistic")
     return replace(request, settings=settings, preprocessing=preprocessing, avoids_gram=True)
 

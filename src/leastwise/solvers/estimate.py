@@ -40,7 +40,9 @@ def make_estimate(
     loss_sum = own.weight * (point.value - float(own.penalty @ point.parameters**2) / 2)
     bread = rows = None
     if problem.penalty.allows_inference and verdict.identified is not None:
-        derivatives, rows = objective.row_scores(descent.parameters_in(objective))
+        # The problem's batches still know their rows' places in the data.
+        placed = replace(objective, rows=problem.batches)
+        derivatives, rows = placed.row_scores(descent.parameters_in(objective))
         bread = make_bread(objective, descent, verdict, derivatives)
     return Estimate(
         coef,

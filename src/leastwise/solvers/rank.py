@@ -48,7 +48,7 @@ def check_rank(whole: LinearObjective, problem: Problem) -> tuple[LinearObjectiv
     if problem.sides is not None:
         return _check_each_side(whole, problem, problem.sides)
     solver, has_step = problem.solver, has_given_step(problem.solver)
-    objective, factor = whole, design_factor(whole)
+    objective, given, factor = whole, problem, design_factor(whole)
     kept, warnings = factor.kept_columns, []
     # Steps that are to be checked by hand must move every parameter.
     if getattr(solver, "start", None) or (has_step and not problem.standardize):
@@ -67,7 +67,7 @@ def check_rank(whole: LinearObjective, problem: Problem) -> tuple[LinearObjectiv
             kept, warnings = kept.copy(), warnings + more
             kept[idle] = False
             # In the data's own columns, since a recast one may lean on one that is now dropped.
-            objective = _with_kept_columns(whole, kept)
+            objective, problem = _with_kept_columns(whole, kept), given
     levels = None
     if problem.loss.can_separate:
         objective, levels = set_aside_separated_levels(objective, whole, problem)

@@ -125,6 +125,8 @@ def _obstacle(name: str, loss: Loss, width: int, penalty: Penalty) -> str | None
         return f"serves only the squared loss, not {quoted(loss.name)}"
     if method.function is None and loss.outputs > 1:
         return "serves only numbers or two classes"
+    if loss.compares_rows and not method.serves_named_scores:
+        return f"does not serve the loss {quoted(loss.name)}, which compares rows with each other"
     if loss.has_named_scores and not method.serves_named_scores:
         return f"does not serve the loss {quoted(loss.name)}, whose scores differ in kind"
     if Form.PLAIN not in loss.forms and not method.serves_named_scores:

@@ -71,7 +71,11 @@ def examine_coefficient(
     covariances = dict(_covariances(focus))
     if jackknife := found.pop("jackknife", None):
         covariances[f"jackknife by {found['clusters'].column}"] = jackknife
-    found |= without_rows(focus, left_out) | omitted_variable(focus, left_out)
+    if fit.response.predicts_within_sets:
+        left_out.append("The rows that matter most, since a matched set counts as a whole.")
+    else:
+        found |= without_rows(focus, left_out)
+    found |= omitted_variable(focus, left_out)
     found |= vars(CoefficientTest.of(fit.table(), focus.place))
     return Sensitivity(
         name, fit.census.rows, focus.value, **found, covariances=covariances, left_out=left_out
@@ -99,7 +103,7 @@ def _covariances(focus: Focus) -> Iterator[tuple[str, CoefficientTest]]:
     has_one_variance = fit.statistics.dispersion == 1 and fit.loss.outputs == 1
     if has_one_variance and fit.response.may_be_overdispersed:
         choices.append(("quasi", replace(base, cov="quasi"), []))
-    kinds = ["hc1"] if fit.design.later_parts else ["hc1", "hc3"]
+    kinds = ["hc1"] if fit.design.later_parts or fit.loss.compares_rows else ["hc1", "hc3"]
     if fit.settings.cov in ("hc0", "hc2"):
         kinds.append(fit.settings.cov)
     choices += [(kind, replace(base, cov=kind), []) for kind in kinds]

@@ -80,7 +80,10 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
         lambda fit: _has_inputs(fit, 2),
         "a numeric response and two inputs, both numeric",
     ),
-    "effect": (lambda fit: bool(Inputs(fit).names), "inputs that are numbers or categories"),
+    "effect": (
+        lambda fit: bool(Inputs(fit).names) and not fit.response.predicts_within_sets,
+        "inputs that are numbers or categories, and no matched sets",
+    ),
     "predictions": (_shows_predictions, "a response of numbers or classes"),
     "coefficients": (lambda fit: bool(np.isfinite(fit.estimates).any()), "a coefficient"),
     "roc": (_has_probabilities, "a classifier that gives probabilities"),
