@@ -109,6 +109,8 @@ def test_survival_is_survfits_and_is_saved(tmp_path):
 def test_a_model_with_no_terms():
     model = lw.fit("Surv(time, died) ~ 1", ROWS)
     assert model.terms == []
+    ratio = lw.compare([model, lw.fit(PLAIN, ROWS)])["statistic"][1]
+    assert_allclose(ratio, 2 * (1034.2138468 - 1008.484826), rtol=1e-7)
     assert_allclose(model.log_likelihood, -1034.2138468, rtol=1e-9)
     assert_allclose(model.survival(ROWS.head(1), [3]).item(), 0.51074214534, rtol=1e-9)
 

@@ -33,7 +33,8 @@ def compare(fits: Sequence[Fit]) -> tuple[pl.DataFrame, list[Caveat]]:
     if len(fits) < 2:
         raise UsageError("compare takes two models or more.\nFor the terms of one, use `anova`.")
     for fit in fits:
-        covariance_of(fit)
+        if len(fit.estimates):  # a partial likelihood may have no term at all
+            covariance_of(fit)
         _check_alike(fits[0], fit)
     order = sorted(range(len(fits)), key=lambda place: fits[place].statistics.rank or 0)
     tests, warnings = [_Row()], []

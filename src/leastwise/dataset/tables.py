@@ -36,7 +36,6 @@ from leastwise.formula.levels import KeyedLevels
 from leastwise.formula.new_levels import new_levels, refuse_new_levels, unseen_rows, unsettled_rows
 from leastwise.formula.pooling import pool_formulas
 from leastwise.formula.states import Coding
-from leastwise.formula.strata import stratum_keys
 from leastwise.formula.syntax import Lagged, Name, source_of
 from leastwise.formula.training import train, train_for_pooling
 from leastwise.losses import Loss
@@ -293,6 +292,8 @@ class TableCoder:
         if self.with_response:
             roles |= self.design.response_roles(chunk)
         if self.design.strata:
+            from leastwise.formula.strata import stratum_keys
+
             roles["stratum"] = stratum_keys(self.design.strata, self.design.evaluation(chunk))
         if self.design.absorbed and not self.design.effects:
             roles["absorbed"] = self.design.codes(chunk)

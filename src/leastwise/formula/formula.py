@@ -33,9 +33,9 @@ from leastwise.formula.terms import Doubt, Expansion, Product
 from leastwise.formula.tokens import fault
 from leastwise.sources.table import Want
 from leastwise.transforms.base import Numeric
+from leastwise.transforms.categories import Strata
 from leastwise.transforms.elementwise import Identity, Offset
 from leastwise.transforms.responses import LeftSide, Surv
-from leastwise.transforms.strata import Strata
 from leastwise.transforms.words import Hashed
 
 _BY_STRICTNESS = [Want.NUMBER, Want.CODES, Want.TEXT, Want.ANY, Want.LABEL, Want.HASHED]

@@ -18,7 +18,6 @@ from leastwise.responses import (
     Censored,
     Classes,
     Lifetimes,
-    MatchedSets,
     Numbers,
     OrderedClasses,
     Response,
@@ -36,6 +35,8 @@ def response_of(
     outcome: Factor, classes: Sequence[Level] | None, levels: SeenLevels, has_strata: bool = False
 ) -> Response:
     if has_strata and not has_events(outcome):
+        from leastwise.responses.matched import MatchedSets
+
         return MatchedSets(outcome.name)
     if classes is not None:
         if outcome.role is Role.ORDINAL:

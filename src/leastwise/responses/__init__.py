@@ -3,7 +3,6 @@
 from leastwise.responses.base import Errors, Response
 from leastwise.responses.censored import Censored, Lifetimes
 from leastwise.responses.classes import Classes, OrderedClasses
-from leastwise.responses.matched import MatchedSets
 from leastwise.responses.numbers import Numbers, Trials
 
 __all__ = [
@@ -11,7 +10,6 @@ __all__ = [
     "Classes",
     "Errors",
     "Lifetimes",
-    "MatchedSets",
     "Numbers",
     "OrderedClasses",
     "Response",

@@ -62,10 +62,11 @@ def check_by_hessian(
         is_doubtful and may_separate and find_separation(objective, end, problem.names)
     ) or levels
     may_be_flat = objective.loss.may_have_no_optimum or objective.layout.has_cut_points
-    if is_doubtful and not found and may_be_flat:
+    if objective.loss.compares_rows:
+        if is_doubtful and not problem.penalty.bounds_every_slope:
+            found = monotone_likelihood(objective, point, problem.names)
+    elif is_doubtful and not found and may_be_flat:
         found = find_flat_terms(objective, point, end is not None, problem.names)
-    if is_doubtful and objective.loss.compares_rows and not problem.penalty.bounds_every_slope:
-        found = monotone_likelihood(objective, point, problem.names)
     if found:
         verdict = Verdict(False, [found.warning], separated=found.terms)
         if point.hessian is not None and descent.coordinates is None and found.identified.size:

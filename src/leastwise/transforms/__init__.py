@@ -10,7 +10,7 @@ import numpy as np
 from leastwise.links import Log, Log1p
 from leastwise.transforms.bands import cut
 from leastwise.transforms.base import Transform
-from leastwise.transforms.categories import Category, Ordinal, factor, relevel
+from leastwise.transforms.categories import Category, Ordinal, Strata, factor, relevel
 from leastwise.transforms.combinations import Choice, Greatest, Least, Power
 from leastwise.transforms.dates import DatePart
 from leastwise.transforms.elementwise import (
@@ -29,7 +29,6 @@ from leastwise.transforms.lag import Lag
 from leastwise.transforms.polynomials import Center, Scale, poly
 from leastwise.transforms.responses import Cbind, Limits, Surv
 from leastwise.transforms.splines import bs, ns
-from leastwise.transforms.strata import Strata
 from leastwise.transforms.words import Hash, Words
 
 # Each is called with the constants that follow its operands: `poly(x, 2)` calls `poly(2)`.

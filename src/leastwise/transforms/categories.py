@@ -54,3 +54,10 @@ class Ordinal(Transform):
                 "ordinal needs a list of two levels or more.\n"
                 'Give them from lowest to highest: ordinal(x, ["low", "mid", "high"]).'
             )
+
+
+class Strata(Transform):
+    """A term with no columns: rows are compared only with others that have the same labels."""
+
+    operands = ("group",)
+    is_variadic = True
