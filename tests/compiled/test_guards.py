@@ -1,5 +1,7 @@
 """Whatever would take the C outside its arrays is refused before the call."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -83,3 +85,11 @@ def test_the_widest_build_is_chosen_unless_another_is_named(monkeypatch):
     monkeypatch.setenv("LEASTWISE_VECTORS", "avx1024")
     with pytest.raises(UsageError, match="baseline"):
         library.chosen_build()
+
+
+def test_checked_codes_may_arrive_at_odd_addresses():
+    entries, buffers = Entries.of_codes(np.array([[1, 2], [0, 2]]), 2), []
+    header = pickle.dumps(entries, protocol=5, buffer_callback=buffers.append)
+    shifted = [memoryview(bytearray(b"\0" + buffer.raw()))[1:] for buffer in buffers]
+    arrived = pickle.loads(header, buffers=shifted)
+    assert calls.entries_matvec(arrived, np.array([0.0, 3, 5])).tolist() == [8, 5]

@@ -35,7 +35,7 @@ def test_least_squares_with_a_late_gap_and_a_weight_of_zero(columns):
 def test_logistic_regression_with_a_gap():
     x, score, weights = made(70_000, 11)
     x[50_000, 3] = np.nan
-    model = lw.fit_arrays(x, score > 0, weights=weights)
+    model = lw.fit_arrays(x, score > 0, weights=weights, cov="classical")
     x, y, weights = (np.delete(each, 50_000, axis=0) for each in (x, 1.0 * (score > 0), weights))
     expected = sm.GLM(y, sm.add_constant(x), sm.families.Binomial(), var_weights=weights).fit()
     np.testing.assert_allclose(model.coef, expected.params, rtol=1e-8)

@@ -56,6 +56,8 @@ def squares(x, y):
 @pytest.mark.parametrize("response", ["y", "label"])
 def test_searches_equal_brute_force(response):
     data = table()
+    if response == "label":  # a likelihood of classes has whole weights
+        data = data.with_columns(pl.col("w").ceil())
     subsets = [s for size in range(7) for s in itertools.combinations(TERMS, size)]
     fits = {frozenset(subset): fit_of(response, subset, data, weights="w") for subset in subsets}
 

@@ -110,8 +110,16 @@ class _Entries(ctypes.Structure):
     )
 
 
+class _Checked:
+    """Holds plain arrays. Dask can deliver them at odd addresses, so they are made plain again."""
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        for name, one in state.items():
+            vars(self)[name] = plain(one, one.dtype) if isinstance(one, np.ndarray) else one
+
+
 @dataclass(frozen=True, eq=False)
-class Entries:
+class Entries(_Checked):
     """Sparse columns, whose bounds are checked once for all the calls to come."""
 
     rows: int
@@ -143,7 +151,7 @@ class Entries:
 
 
 @dataclass(frozen=True, eq=False)
-class GroupedLevels:
+class GroupedLevels(_Checked):
     """The levels of rows that lie together by group, checked once for all the sweeps to come."""
 
     levels: Ints  # rows × categories; with groups, the first is the group's own
