@@ -129,6 +129,7 @@ def test_refusals(formula, options, message):
 
 def test_answers_that_would_ignore_the_sets_are_refused():
     model = lw.fit(FORMULA, ROWS)
-    for ask in model.effects, model.predict_interval, lambda _: model.to_sql():
+    groups = lw.fit(FORMULA, ROWS.with_columns(half=pl.col("set") % 2), by="half")
+    for ask in model.effects, model.predict_interval, groups.predict, lambda _: model.to_sql():
         with pytest.raises(lw.UsageError, match="depends on the other rows of its set"):
             ask(ROWS)

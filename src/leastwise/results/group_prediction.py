@@ -15,6 +15,7 @@ from leastwise.dataset.groups import Grouping, runs_of, take_chunk_rows
 from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, DataError, counted, option, quoted
 from leastwise.formula import Design, FormulaDesign
+from leastwise.responses.matched import depends_on_set
 from leastwise.results.groups import Grouped
 from leastwise.results.prediction import PredictedChunk, UnreliableRows
 from leastwise.sources import Chunk
@@ -33,6 +34,10 @@ class GroupPredictions:
 
     def __iter__(self) -> Iterator[tuple[Chunk, pl.Series]]:
         grouped = self.grouped
+        if grouped.fit(grouped.codes[0]).response.predicts_within_sets:
+            raise depends_on_set(
+                "cannot be made for all groups at once", "Predict with each group's own model"
+            )
         needs = Needs(
             {"by": grouped.columns},
             with_response=False,
