@@ -48,18 +48,18 @@ def summary(fit: Fit, with_warnings: bool = True, exponentiate: bool = False) ->
 def scores(found: dict[str, Any]) -> str:
     gaps = f"; {found['n_dropped']:,} more could not be scored" if found["n_dropped"] else ""
     names = [name for name in found if name not in ("classes", "confusion", "n_obs", "n_dropped")]
-    rows = [[name, "" if found[name] is None else format_number(found[name], 6)] for name in names]
+    rows = [[name, "" if found[name] is None else _count_or_number(found[name])] for name in names]
     confusion = []
     if "confusion" in found:
         labels = [str(label) for label in found["classes"]]
         counts = zip(labels, found["confusion"], strict=True)
-        body = [[label, *(_weight(count) for count in row)] for label, row in counts]
+        body = [[label, *(_count_or_number(count) for count in row)] for label, row in counts]
         confusion = table(["true \\ predicted", *labels], body)
     lead = f"Scored on {counted(found['n_obs'], 'row')}{gaps}."
     return sections([lead], table(["score", "value"], rows), confusion)
 
 
-def _weight(total: float) -> str:
+def _count_or_number(total: float) -> str:
     return f"{total:,}" if isinstance(total, int) else format_number(total, 6)
 
 
