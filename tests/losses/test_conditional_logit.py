@@ -133,3 +133,11 @@ def test_answers_that_would_ignore_the_sets_are_refused():
     for ask in model.effects, model.predict_interval, groups.predict, lambda _: model.to_sql():
         with pytest.raises(lw.UsageError, match="depends on the other rows of its set"):
             ask(ROWS)
+
+
+def test_weights_that_are_no_counts_get_robust_errors_and_bic_counts_cases():
+    rows = ROWS.with_columns(w=(1 + pl.col("set") % 3) * 100.5)
+    robust = lw.fit(FORMULA, rows, weights="w", cov="hc1")
+    assert_allclose(lw.fit(FORMULA, rows, weights="w").std_error, robust.std_error)
+    model, cases = lw.fit(FORMULA, ROWS, frequency="copies"), ROWS["case"].dot(ROWS["copies"])
+    assert_allclose(model.bic, 2 * np.log(cases) - 2 * model.log_likelihood)

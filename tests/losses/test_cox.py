@@ -70,7 +70,7 @@ def assert_same(ours, theirs, rtol=1e-8):
 @pytest.mark.parametrize("known", FROM_R)
 def test_agrees_with_coxph(known, batch_rows):
     options = {"weights": known.get("weights"), "batch_rows": batch_rows}
-    model = lw.fit(known["formula"], ROWS, **options)
+    model = lw.fit(known["formula"], ROWS, cov="classical", **options)
     assert (model.loss, model.warnings) == ("cox", [])
     assert_allclose(model.coef, known["coef"], rtol=1e-8)
     assert_allclose(model.std_error, known["se"], rtol=1e-8)
@@ -272,3 +272,55 @@ def test_refusals(formula, options, message):
 def test_the_test_of_hazards_needs_the_fitted_rows():
     with pytest.raises(lw.DataError, match="not the 300 rows"):
         lw.fit(PLAIN, ROWS).residual_tests(patients(seed=1))
+
+
+def test_effects_are_of_the_log_hazard_and_so_ignore_where_an_input_has_its_zero():
+    rows = ROWS.with_columns(pl.col("x") + 2000)
+    model = lw.fit(PLAIN, rows)
+    effects, contrasts = model.effects(rows), model.contrasts(rows, "arm")
+    assert_allclose(effects["estimate"], FROM_R[0]["coef"], rtol=1e-7)
+    assert_allclose(effects["std_error"], FROM_R[0]["se"], rtol=1e-7)
+    assert_allclose(contrasts["std_error"][:2], FROM_R[0]["se"][1:], rtol=1e-7)
+    crossed = lw.fit("Surv(time, died) ~ z * arm", rows)
+    gap = crossed["arm[T.b]"] + crossed["z:arm[T.b]"] * rows["z"].mean()
+    assert_allclose(crossed.contrasts(rows, "arm")["estimate"][0], gap)
+
+
+@pytest.mark.parametrize("batch_rows", [None, 41])
+def test_times_that_differ_only_by_rounding_are_tied(batch_rows):
+    born = pl.col("family") / 10 + 30
+    rows = ROWS.with_columns((pl.col("start", "time") / 10 + born) - born)
+    assert rows["time"].n_unique() > ROWS["time"].n_unique()
+    model, exact = lw.fit(SPANS, rows, batch_rows=batch_rows), lw.fit(SPANS, ROWS)
+    assert_allclose(model.coef, exact.coef, rtol=1e-9)
+    assert_allclose(model.diagnose(rows)["residual"], exact.diagnose(ROWS)["residual"], atol=1e-9)
+    assert_allclose(model.survival(rows, [0.3, 0.7]), exact.survival(ROWS, [3, 7]), rtol=1e-9)
+
+
+def test_a_row_is_at_risk_for_its_own_event_however_short_its_span():
+    def fit(length):
+        is_short = (pl.col("family") < 8) & (pl.col("died") == 1)
+        start = pl.when(is_short).then(pl.col("time") - length).otherwise("start")
+        return lw.fit(SPANS, ROWS.with_columns(start=start)).coef
+
+    assert_allclose(fit(1e-12), fit(0.5), rtol=1e-9)
+
+
+def test_bic_counts_events_so_cutting_spans_changes_nothing():
+    middle, formula = (pl.col("start") + pl.col("time")) / 2, SPANS + " + w"
+    halves = pl.concat(
+        [ROWS.with_columns(start=middle), ROWS.with_columns(time=middle, died=pl.col("died") * 0)]
+    )
+    model = lw.fit(formula, halves)
+    assert_allclose(model.bic, 3 * np.log(ROWS["died"].sum()) - 2 * model.log_likelihood)
+    whole, cut = (
+        lw.select(formula, rows, method="forward", criterion="bic") for rows in (ROWS, halves)
+    )
+    assert_allclose(cut.path["score"], whole.path["score"])
+    assert_allclose(cut.path["score"].min(), cut.bic)
+
+
+def test_survival_in_a_new_stratum_is_a_gap_if_that_is_asked_for():
+    model, new = lw.fit(SPANS, ROWS), {"x": [0, 0], "z": [0, 0], "site": ["east", "west"]}
+    curves = model.survival(new, [3], unseen="null")["3"]
+    assert curves.to_list() == [None, model.survival(pl.DataFrame(new)[1], [3]).item()]

@@ -286,6 +286,8 @@ def _answers(
         " | ".join([term, *(f"{key}={value}" for key, value in setting.items())])
         for term, setting in zip(terms, settings, strict=True)
     ]
+    if fit.loss.compares_rows:
+        title += ", as logarithms of the relative hazard"
     return Answers(title, frame, names, warnings, level)
 
 

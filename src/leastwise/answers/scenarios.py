@@ -54,7 +54,8 @@ class Scenarios:
         derivatives = self._weighted(outcomes.gradient(self.fit, scores))
         gradient = self.batch.x.rmatvec(derivatives)
         gradient[part.columns + 1] = then.rmatvec(derivatives)[1:]
-        return self._sum_with_gradient(outcomes.values(self.fit, scores), gradient)
+        values = scores if outcomes.is_linear(self.fit) else outcomes.values(self.fit, scores)
+        return self._sum_with_gradient(values, gradient)
 
     def predictions(self, category: Indicators) -> Floats:
         """`prediction` at each level. Of a linear model that is one sum over the rows for all."""

@@ -30,7 +30,7 @@ def make_fit(estimate: Estimate, design: Design, census: Census, settings: Setti
         settings = replace(settings, cov=cov)
     statistics = Statistics.of(
         estimate,
-        census.rows,
+        estimate.events or census.rows,
         design.intercept,
         is_quasi=settings.cov == "quasi",
         saturated=None if draws is None else draws.saturated,

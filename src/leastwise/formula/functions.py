@@ -46,6 +46,7 @@ RANDOM_EFFECTS = (
 # What is well known and has no function here.
 _NOT_OFFERED = {
     "frailty": f"There are no frailties. Leave the term out and pass {option('cluster', 'group')}.",
+    "cluster": f"Leave the term out, and pass {option('cluster', 'group')}.",
     "tt": "For a term that changes with time, give a row for each span: Surv(start, stop, event).",
     "s te ti t2 lo pspline": "Penalised smooths are not offered; write ns(x, 4) for a spline.",
     "re random error": RANDOM_EFFECTS,

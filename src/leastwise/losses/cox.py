@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError
 from leastwise.losses.base import Form
 from leastwise.losses.partial import PartialLikelihood
@@ -16,6 +16,9 @@ from leastwise.losses.survival import SurvivalLoss
 from leastwise.matrix import Batch
 from leastwise.matrix.keys import Index
 from leastwise.saved import decode, encode, typed
+
+# Times that differ by less than this share are tied, as are 0.3 and 0.1 + 0.2.
+_ROUNDING = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,7 @@ class Timeline:
 
     @classmethod
     def without_events(cls, strata: Ints, times: Floats) -> Timeline:
+        times = times[np.diff(times, prepend=-np.inf) > _ROUNDING * times]
         return cls(Index(strata), times, np.arange(len(strata)) * (len(times) + 1))
 
     def __len__(self) -> int:
@@ -38,7 +42,7 @@ class Timeline:
 
         The last axis of `times` is that of the rows.
         """
-        ranks = np.searchsorted(self.times, times, side="right")
+        ranks = np.searchsorted(self._earliest, times, side="right")
         if batch.roles.stratum is None:
             return ranks
         codes = self.strata.codes(batch.roles.stratum)
@@ -56,6 +60,29 @@ class Timeline:
         if len(self.strata.keys) == 1:
             return keys
         return np.searchsorted(self.keys, keys, side="right") - 1
+
+    def slots_of_spans(self, batch: Batch) -> list[Ints]:
+        """Of the rows' ends and, if they have any, of their entries."""
+        ends, entries = self.slots_at(batch, batch.y), batch.roles.entry
+        if entries is None:
+            return [ends]
+        # However short its span, a row is at risk for its own event.
+        latest = np.where(self.has_own_event(batch, ends), ends - 1, ends)
+        return [ends, np.minimum(self.slots_at(batch, entries), latest)]
+
+    def has_own_event(self, batch: Batch, ends: Ints) -> Mask:
+        """Whether each row has an event at the time of its slot. A new row's may come later."""
+        gaps = batch.y - self._slot_times[ends]
+        is_own: Mask = (gaps <= _ROUNDING * batch.y) & (batch.roles.censoring == 0)
+        return is_own
+
+    @cached_property
+    def _slot_times(self) -> Floats:
+        return np.append(np.nan, self.times)[self.ranks]
+
+    @cached_property
+    def _earliest(self) -> Floats:
+        return self.times * (1 - _ROUNDING)
 
     @cached_property
     def ranks(self) -> Ints:
@@ -80,12 +107,10 @@ class Baseline:
 
     def expected_events(self, batch: Batch, scores: Floats) -> Floats:
         """In the time for which each row was at risk."""
-        timeline, roles = self.timeline, batch.roles
-        slots = timeline.slots_at(batch, batch.y)
-        is_tied = np.append(np.nan, timeline.times)[timeline.ranks[slots]] == batch.y
-        hazards = self.hazards[slots, (is_tied & (roles.censoring == 0)).astype(np.intp)]
-        if roles.entry is not None:
-            hazards = hazards - self.hazards[timeline.slots_at(batch, roles.entry), 0]
+        ends, *entries = self.timeline.slots_of_spans(batch)
+        hazards = self.hazards[ends, self.timeline.has_own_event(batch, ends).astype(np.intp)]
+        if entries:
+            hazards = hazards - self.hazards[entries[0], 0]
         return np.asarray(hazards * np.exp(scores - self.score))
 
     def to_dict(self) -> dict[str, Any]:
@@ -142,6 +167,12 @@ class Cox(PartialLikelihood, SurvivalLoss):
         hazards = baseline.hazards[baseline.timeline.slots_at(batch, times[:, None]), 0]
         with np.errstate(divide="ignore", over="ignore"):
             return np.asarray(np.exp(-np.exp(np.log(hazards) + (scores - baseline.score))).T)
+
+    def has_curve(self, batch: Batch) -> Mask:
+        assert self.baseline is not None
+        if batch.roles.stratum is None:
+            return super().has_curve(batch)
+        return self.baseline.timeline.strata.codes(batch.roles.stratum) >= 0
 
     def residuals(self, batch: Batch, scores: Floats) -> Floats:
         """Martingale residuals: the event less its expectation."""

@@ -5,7 +5,9 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import ClassVar
 
-from leastwise.arrays import Floats
+import numpy as np
+
+from leastwise.arrays import Floats, Mask
 from leastwise.losses.base import Loss
 from leastwise.matrix import Batch
 
@@ -17,6 +19,10 @@ class SurvivalLoss(Loss):
     @abstractmethod
     def survival(self, batch: Batch, scores: Floats, times: Floats) -> Floats:
         """Rows × times: the chance of no event up to and at each. The rows may have no response."""
+
+    def has_curve(self, batch: Batch) -> Mask:
+        """Which rows `survival` can serve."""
+        return np.ones(len(batch), dtype=np.bool_)
 
     def residuals(self, batch: Batch, scores: Floats) -> Floats:
         """−∂ loss / ∂ s, for the first score."""

@@ -39,7 +39,7 @@ class CoxObjective(PartialObjective):
     def arrange(batches: Stream[Batch], loss: Loss) -> tuple[Stream[Batch], Cox]:
         strata, times = batches.sum(_strata_and_times)
         timeline = Timeline.without_events(strata.values, times.values)
-        keys = np.arange(len(times.values) + 1)
+        keys = np.arange(len(timeline.times) + 1)
         if len(strata.values) > 1:
             keys = np.union1d(timeline.keys, batches.sum(partial(_event_keys, timeline)).values)
         timeline = replace(timeline, keys=keys)
@@ -73,6 +73,10 @@ class CoxObjective(PartialObjective):
         intercept = coef[0] if self.basis is None else self.basis[0][0] @ coef
         hazards = found.cumulative_hazards()[:_ENTERS].T
         return Cox(baseline=Baseline(found.events.timeline, hazards, self._offset - intercept))
+
+    def count_events(self) -> int:
+        assert self.loss.events is not None
+        return int(self.loss.events.ties.sum())
 
     def _risk_sets(self, coef: Floats, origin: passes.Origin, centre: Floats | None) -> RiskSets:
         assert self.loss.events is not None
@@ -330,9 +334,8 @@ def _event_keys(timeline: Timeline, batch: Batch) -> _Distinct:
 
 def _with_slots(timeline: Timeline, batch: Batch) -> Batch:
     doings = np.where(batch.roles.censoring == 0, _FAILS, _OUTLASTS)
-    codes = [doings * len(timeline) + timeline.slots_at(batch, batch.y)]
-    if batch.roles.entry is not None:
-        codes.append(_ENTERS * len(timeline) + timeline.slots_at(batch, batch.roles.entry))
+    ends, *entries = timeline.slots_of_spans(batch)
+    codes = [doings * len(timeline) + ends, *(_ENTERS * len(timeline) + one for one in entries)]
     return batch.with_roles(slots=np.array(codes, dtype=np.int32).T)
 
 

@@ -48,6 +48,9 @@ class PartialObjective(LinearObjective, ABC):
         """With whatever a model needs of the fit besides its coefficients."""
         return self.loss
 
+    def count_events(self) -> int:
+        return self.stream.sum(_count_events)
+
     @property
     def stream(self) -> Stream[Batch]:
         rows = self.rows
@@ -81,8 +84,7 @@ class PartialObjective(LinearObjective, ABC):
     def hessian_diagonal(self, parameters: Floats) -> Floats:
         """Roughly: the share of the rows that are events or cases, times each column's variance."""
         sample = self.survey.sample
-        is_event = sample.y if sample.roles.censoring is None else 1 - sample.roles.censoring
-        share = max(float(np.average(is_event, weights=sample.weights)), 1 / len(sample))
+        share = max(float(np.average(_is_event(sample), weights=sample.weights)), 1 / len(sample))
         variances = (self.survey.columns.spreads / self.coordinates.scale) ** 2
         return share * self.per_parameter(variances) + self.penalty
 
@@ -90,6 +92,21 @@ class PartialObjective(LinearObjective, ABC):
 def total_loss(batches: Stream[Batch], loss: Loss, coef: Floats) -> float:
     """For coefficients that are laid out as in a `Fit`."""
     return PartialObjective.class_for(loss).total_loss(batches, loss, np.nan_to_num(coef))
+
+
+def sample_size(batches: Stream[Batch], loss: Loss, rows: int) -> int:
+    """The n of BIC. A partial likelihood has a term for each event or case, however many rows its
+    spans of time are cut into (Volinsky and Raftery, 2000)."""
+    return batches.sum(_count_events) if loss.compares_rows else rows
+
+
+def _is_event(batch: Batch) -> Floats:
+    return batch.y if batch.roles.censoring is None else 1.0 - batch.roles.censoring
+
+
+def _count_events(batch: Batch) -> int:
+    copies = batch.roles.frequency
+    return int(_is_event(batch).sum() if copies is None else _is_event(batch) @ copies)
 
 
 def _uncentred(centre: Floats, batch: Batch) -> Batch:

@@ -32,6 +32,9 @@ class MatchedSets(Response):
     def check(self, loss: Loss | None, y: Floats, locate: Callable[[int], str]) -> None:
         super().check(self.loss("auto"), y, locate)
 
+    def may_be_fractional(self, loss: Loss, is_weighted: bool) -> bool:
+        return is_weighted
+
     def expression(self, loss: Loss, scores: Sequence[Value], units: Retransformation) -> NoReturn:
         raise depends_on_set("cannot be exported", "Use `predict`")
 

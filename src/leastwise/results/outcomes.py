@@ -19,7 +19,14 @@ def count(fit: Fit) -> int:
 
 
 def is_linear(fit: Fit) -> bool:
+    """Whether what is averaged over rows is the score itself.
+
+    It is for Cox's model. A difference in exp(s), and its test, would depend on where the inputs
+    have their zeros.
+    """
     loss = fit.loss
+    if loss.compares_rows:
+        return True
     is_transformed = loss.gives_probabilities or loss.has_named_scores or fit.smearing
     return loss.mean_link == IDENTITY and not is_transformed
 

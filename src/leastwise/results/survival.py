@@ -13,7 +13,7 @@ from leastwise.errors import Caveat, UsageError, quoted
 from leastwise.losses.survival import SurvivalLoss
 from leastwise.responses.base import spread_out
 from leastwise.results.fit import Fit
-from leastwise.results.prediction import Predictions
+from leastwise.results.prediction import PredictedChunk, Predictions
 
 
 def survival_table(
@@ -26,10 +26,14 @@ def survival_table(
             "Fit one, with a formula such as Surv(time, event) ~ x."
         )
     times, predictions = _checked(times), Predictions(fit, data, unseen=unseen)
-    parts = [
-        spread_out(loss.survival(part.rows.batch, part.scores, times), part.usable, np.nan)
-        for part in predictions
-    ]
+
+    def curves(part: PredictedChunk) -> Floats:
+        batch = part.rows.batch
+        is_asked = loss.has_curve(batch) | (unseen != "null")
+        found = loss.survival(batch[is_asked], part.scores[is_asked], times)
+        return spread_out(spread_out(found, is_asked, np.nan), part.usable, np.nan)
+
+    parts = list(map(curves, predictions))
     names = [repr(time).removesuffix(".0") for time in times.tolist()]
     table = pl.DataFrame(dict(zip(names, np.vstack(parts).T, strict=True)), nan_to_null=True)
     return table, predictions.warnings

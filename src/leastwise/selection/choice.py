@@ -17,6 +17,7 @@ from leastwise.fitting.serving import with_smearing_and_words
 from leastwise.inference.draws import are_draws
 from leastwise.inference.statistics import Statistics
 from leastwise.losses.scores import term_mask
+from leastwise.objective.partial import sample_size
 from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
 from leastwise.results.selected import Candidate, Selection
@@ -157,7 +158,8 @@ def fit_best_candidate(
         is_undone or not repeats_loss(metric, design.response, loss),
         shows_error_rate(metric, design.response),
     )
-    candidates = trial.candidates(strategy, names, data.census.rows, shows_loss, shows_rate)
+    size = sample_size(data.batches(), loss, data.census.rows)
+    candidates = trial.candidates(strategy, names, size, shows_loss, shows_rate)
     sign = METRICS[metric].sign if strategy.criterion == "cv" else 1
     chosen = strategy.choose(candidates, sign)
     fit = _fit_candidate(

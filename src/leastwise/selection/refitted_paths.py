@@ -23,6 +23,7 @@ from leastwise.losses.parametric import is_estimated, with_fixed_parameter
 from leastwise.losses.scores import sides_of_columns, term_mask
 from leastwise.matrix import Batch, Matrix
 from leastwise.objective import Survey
+from leastwise.objective.partial import sample_size
 from leastwise.selection.metrics import Scorer
 from leastwise.selection.refits import (
     Split,
@@ -182,7 +183,8 @@ def _fits(
         path = penalty_path(problem, strategy.alphas, guide)
         return (_Refit.of(estimate, not strategy.is_quick) for estimate in path)
     columns = [term.columns for term in coder_of(data).design.terms]
-    criterion = _RefitCriterion(problem, columns, strategy.penalty_per_df(data.census.rows))
+    size = sample_size(problem.batches, problem.loss, data.census.rows)
+    criterion = _RefitCriterion(problem, columns, strategy.penalty_per_df(size))
     subsets = SEARCHES[strategy.method](criterion, largest)
     return map(criterion.refit, subsets if problem.intercept else subsets[1:])
 

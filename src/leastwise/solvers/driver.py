@@ -60,7 +60,8 @@ def _solve(problem: Problem) -> Estimate:
     objective, verdict = _check_convergence(problem, objective, descent, rank, is_narrow)
     estimate = make_estimate(problem, objective, descent, verdict)
     if isinstance(objective, PartialObjective):
-        estimate = replace(estimate, loss=objective.fitted_loss(descent.parameters_in(objective)))
+        loss = objective.fitted_loss(descent.parameters_in(objective))
+        estimate = replace(estimate, loss=loss, events=objective.count_events())
     if rank.is_dropped is not None:
         estimate.coef[rank.is_dropped] = np.nan
     estimate = replace(

@@ -174,6 +174,7 @@ class Estimate:
     state: dict[str, Any] | None = None  # for `Problem.resume`
     absorbed: Dummies = Dummies()
     sides: Mask | None = None  # the problem's
+    events: int | None = None  # of a partial likelihood: see `sample_size`
 
     def count_terms(self, intercept: bool) -> int:
         """Those that were not dropped."""
