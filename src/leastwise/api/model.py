@@ -207,7 +207,7 @@ class Model:
 
         With `exponentiate`, the estimate and its interval are odds ratios or rate ratios.
         """
-        terms = pl.Series(self._fit.terms, dtype=pl.String)
+        terms = pl.Series(self._fit.names(exponentiate), dtype=pl.String)
         return pl.DataFrame(
             {"term": terms, **self._fit.table(level, exponentiate)}, nan_to_null=True
         )

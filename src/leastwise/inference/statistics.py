@@ -46,8 +46,7 @@ class Statistics:
         if estimate.bread is not None:
             rank = estimate.count_terms(intercept)
             rank, intercept = rank + estimate.absorbed.rank, intercept or estimate.absorbed.rank > 0
-        theta = loss.parameter if isinstance(loss, Parametric) and loss.in_likelihood else None
-        found = cls(rank=rank, theta=theta)
+        found = cls(rank=rank, theta=_theta(estimate))
         if total is None:
             return found
         if loss.is_quadratic and loss.outputs == 1:
@@ -150,3 +149,15 @@ def _pearson_squares(bread: Bread, batch: Batch) -> float:
 
 def _weight(batch: Batch) -> float:
     return float(batch.row_weights.sum())
+
+
+def _theta(estimate: Estimate) -> float | None:
+    """The negative binomial's, which is the loss's own parameter or has a score of its own."""
+    loss = estimate.loss
+    if isinstance(loss, Parametric):
+        return loss.parameter if loss.in_likelihood else None
+    if loss.has_named_scores:
+        for score, row in zip(loss.named_scores(), estimate.coef, strict=True):
+            if score.logarithm_of == "theta":
+                return math.exp(row[0])
+    return None

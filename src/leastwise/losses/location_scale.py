@@ -15,7 +15,7 @@ from leastwise.links import IDENTITY, LOG, PROBIT
 from leastwise.losses.base import Form
 from leastwise.losses.hessians import RowHessians
 from leastwise.losses.likelihood import Likelihood
-from leastwise.losses.scores import Columns, Score
+from leastwise.losses.scores import Score
 from leastwise.losses.survival import SurvivalLoss
 from leastwise.matrix import Batch
 
@@ -64,7 +64,7 @@ class LocationScale(Likelihood):
     def cost(z: Floats, is_exact: Mask) -> Cost: ...
 
     def named_scores(self, classes: Sequence[object] = ()) -> tuple[Score, ...]:
-        return Score(in_units_of_y=self.mean_link == IDENTITY), Score("log(scale)", Columns.NONE)
+        return Score(in_units_of_y=self.mean_link == IDENTITY), Score.log("scale")
 
     def starting_scores(self, sample: Batch, shares: Floats) -> Floats:
         """Those of least squares, as if no row were censored."""

@@ -29,6 +29,11 @@ class Score:
     has_intercept: bool = True
     in_units_of_y: bool = False  # as a mean of y is, while a logarithm or log odds has no unit
     favours: str = ""  # what a higher score makes likelier, where a reader could not guess
+    logarithm_of: str = ""  # the parameter, for a score with no columns that is the log of one
+
+    @classmethod
+    def log(cls, parameter: str) -> Score:
+        return cls(f"log({parameter})", Columns.NONE, logarithm_of=parameter)
 
     def term(self, column: str) -> str:
         if self.columns is Columns.NONE:

@@ -51,7 +51,7 @@ class TwoPart(Likelihood):
     def named_scores(self, classes: Sequence[object] = ()) -> tuple[Score, ...]:
         favours = "an excess zero" if self.zero_sign > 0 else "a count above 0"
         scores = Score(), Score("zero", Columns.AFTER_BAR, favours=favours)
-        return (*scores, Score("log(theta)", Columns.NONE)) if self.has_theta else scores
+        return (*scores, Score.log("theta")) if self.has_theta else scores
 
     def admits(self, y: Floats) -> Mask:
         return np.equal(np.abs(np.rint(y)), y)

@@ -72,23 +72,22 @@ def table(
         raise UsageError(f"there is no format {quoted(format)}.\n{nearest(str(format), formats)}")
     if not (isinstance(digits, Integral) and 1 <= digits <= 17):
         raise UsageError(f"digits must be a whole number from 1 to 17, not {digits!r}.")
-    labels = _labels(list(fits.values()), terms)
+    labels = _labels(list(fits.values()), terms, exponentiate)
     if format == "csv":
         return terminal.Text(_as_csv(fits, labels, exponentiate))
     layout = _make_layout(fits, labels, int(digits), stars, exponentiate)
     return terminal.Text(_WRITERS[format](layout))
 
 
-def _labels(fits: list[Fit], terms: Sequence[str] | Mapping[str, str] | None) -> _Labels:
+def _labels(fits: list[Fit], terms: Sequence[str] | Mapping[str, str] | None, exponentiate: bool) -> _Labels:
     """A term of a formula stands for all of its coefficients. Rows that would read alike say
     what their baselines are."""
     names: _Labels = {}
     for fit in fits:
-        for key, name in zip(coefficient_keys(fit), fit.terms, strict=True):
+        for key, name in zip(coefficient_keys(fit), fit.names(exponentiate), strict=True):
             names.setdefault(key, name)
-    constants = {
-        one.name for fit in fits for one in fit.named_scores if one.columns is Columns.NONE
-    }
+    scores = (one for fit in fits for one in fit.named_scores if one.columns is Columns.NONE)
+    constants = {name for one in scores for name in (one.name, one.logarithm_of)}
     names = dict(sorted(names.items(), key=lambda item: item[1] in constants))  # a scale goes last
     labels = names if terms is None else _chosen_terms(names, terms)
     counts = Counter(names[key] for key in labels)

@@ -100,13 +100,22 @@ class Fit:
         name = self.design.names[column - 1] if column else "Intercept"
         return self.named_scores[output].term(name)
 
+    def names(self, exponentiate: bool) -> tuple[str, ...]:
+        """`terms`, as a table calls them: the exponential of `log(scale)` is `scale`."""
+        if not exponentiate:
+            return self.terms
+        outputs = self.locate(np.arange(len(self.terms)))[0].tolist()
+        both = zip(outputs, self.terms, strict=True)
+        return tuple(self.named_scores[output].logarithm_of or term for output, term in both)
+
     def term_places(self, columns: Sequence[int]) -> Ints:
         """Those in `terms` of the first score's coefficients of these columns."""
         return np.searchsorted(self.places, [1 + column for column in columns])
 
-    def label(self, place: int) -> str:
+    def label(self, place: int, exponentiate: bool = False) -> str:
         """`term`, with a word in the place of a bucket's number."""
-        name, column = self.term(place), int(self.locate(place)[1]) - 1
+        name = self.names(exponentiate)[place] if exponentiate else self.term(place)
+        column = int(self.locate(place)[1]) - 1
         word = self.words.get(column)
         return name if word is None else f"{name.rpartition('[')[0]}[“{word}”]"
 

@@ -107,7 +107,7 @@ class Grouped:
             del table["standardized"]
             rows = np.full(count, fit.census.rows)
             parts.append(
-                {"code": np.full(count, code), "term": self._terms(code), **table, "n_obs": rows}
+                {"code": np.full(count, code), "term": self._terms(code, exponentiate), **table, "n_obs": rows}
             )
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         order = np.argsort(np.argsort(self.labels.order)[columns["code"]], kind="stable")
@@ -129,11 +129,11 @@ class Grouped:
         }
         return {code: found for code, found in others.items() if found}
 
-    def _terms(self, code: int) -> list[str]:
+    def _terms(self, code: int, exponentiate: bool) -> list[str]:
         """Those against another baseline say so, since they stand beside other groups' terms."""
         fit, others = self.fits[code], self.other_baselines.get(code)
         if not others or not isinstance(design := fit.design, FormulaDesign):
-            return list(fit.terms)
+            return list(fit.names(exponentiate))
 
         def against(factors: Iterable[Factor]) -> str:
             levels = [
@@ -146,7 +146,8 @@ class Grouped:
             reduced = (axis.factor for axis in group.axes if axis.omitted is not None)
             endings += [against([design.outcome, *reduced])] * group.width
         columns = fit.locate(np.arange(len(fit.terms)))[1].tolist()
-        return [term + endings[column] for term, column in zip(fit.terms, columns, strict=True)]
+        both = zip(fit.names(exponentiate), columns, strict=True)
+        return [term + endings[column] for term, column in both]
 
     def _table_together(
         self, together: JointFits, level: float, exponentiate: bool
