@@ -81,7 +81,7 @@ def gather_case(fit: Fit, rows: Stream[Rows]) -> tuple[Case, int]:
 
 
 def _skipped_checks(case: Case) -> list[Caveat]:
-    if not case.fit.response.has_checkable_residuals(case.fit.loss):
+    if not (case.has_scale or case.fit.response.has_checkable_residuals(case.fit.loss)):
         what = (
             "curves, drift and influential rows are not looked for under the loss "
             f"{quoted(case.fit.loss.name)}."

@@ -52,7 +52,7 @@ class Sample:
         figures |= {"observed": batch.y, "weight": batch.row_weights}
         figures |= {"standardized": standardized, "series": series.T}
         roles = batch.roles.present()
-        figures |= {role: roles[role] for role in ("trials", "time") if role in roles}
+        figures |= {role: roles[role] for role in ("trials", "time", "censoring") if role in roles}
         if "cluster" in roles:
             figures["cluster"] = roles["cluster"].reshape(len(batch), -1)
         if scores.ndim > 1:
@@ -109,7 +109,7 @@ class Sample:
     def batch(self, fit: Fit) -> Batch:
         """These rows as the design codes them. A sparse array's have not been kept."""
         design, chunk = fit.design, Chunk(self.cells, "the data", 0, 0)
-        roles = Roles(self.figures["weight"], offset=design.offset(chunk))
+        roles = Roles(self.figures["weight"], offset=design.offset(chunk), censoring=self.figures.get("censoring"))
         x = design.matrix(chunk) if self.inputs.width else Matrix.of(np.empty((len(self), 0)))
         return Batch(x, self.figures["observed"], roles)
 

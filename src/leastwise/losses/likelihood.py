@@ -49,6 +49,11 @@ class Likelihood(Loss):
         """If it may have several minima: easier losses of the same scores, whose own are starts."""
         return []
 
+    def start_near_limit(self, y: Floats, scores: Floats, coef: Floats) -> Floats | None:
+        """From a finite minimum, with its rows' scores: coefficients far along a direction in
+        which the loss may level off lower still."""
+        return None
+
     def reasons_for_no_optimum(
         self, is_free: Mask, y: Floats, scores: Floats
     ) -> Iterator[tuple[str, str]]:

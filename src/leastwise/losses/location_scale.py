@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.expression import Value, first, of, sharing
 from leastwise.links import IDENTITY, LOG, PROBIT
-from leastwise.losses.base import Form
+from leastwise.losses.base import Form, Loss
 from leastwise.losses.hessians import RowHessians
 from leastwise.losses.likelihood import Likelihood
 from leastwise.losses.scores import Score
@@ -93,11 +94,39 @@ class LocationScale(Likelihood):
     def recession(self, y: Floats) -> Floats:
         return y[:, 1]
 
+    def at_fitted_scale(self, batch: Batch, scores: Floats) -> tuple[Batch, Floats, Loss]:
+        """The rows and their one score, both less any offset and in units of σ, with their loss."""
+        offset, scale = batch.with_offset(np.zeros(len(batch))), np.exp(scores[:, 1])
+        rows = replace(batch, y=(self.mean_link.function(batch.y) - offset) / scale)
+        return rows.with_roles(offset=None), (scores[:, 0] - offset) / scale, _UnitScale(self.cost)
+
     def _standardised(self, y: Floats, scores: Floats) -> tuple[Floats, Floats, Floats]:
         """g(y), z, and ±1 / σ."""
         values = self.mean_link.function(y[:, 0])
         precision = np.where(y[:, 1] < 0, -1.0, 1.0) * np.exp(-scores[:, 1])
         return values, (values - scores[:, 0]) * precision, precision
+
+
+class _UnitScale(Loss):
+    """ρ(±(y − s)) less its least value, which is ρ(0) for an exact y and 0 for a bound."""
+
+    is_likelihood = has_deviance = True
+
+    def __init__(self, cost: Callable[[Floats, Mask], Cost]) -> None:
+        self.cost = cost
+
+    def value(self, y: Floats, scores: Floats) -> Floats:
+        least = self.cost(np.zeros(1), np.ones(1, dtype=np.bool_)).value
+        return self._cost_at(y, scores).value - np.where(y[:, 1] == 0, least, 0.0)
+
+    def derivative(self, y: Floats, scores: Floats) -> Floats:
+        return np.asarray(np.where(y[:, 1] < 0, 1.0, -1.0) * self._cost_at(y, scores).slope)
+
+    def second_derivative(self, y: Floats, scores: Floats) -> Floats:
+        return self._cost_at(y, scores).curvature
+
+    def _cost_at(self, y: Floats, scores: Floats) -> Cost:
+        return self.cost(np.where(y[:, 1] < 0, -1.0, 1.0) * (y[:, 0] - scores), y[:, 1] == 0)
 
 
 class Tobit(LocationScale):

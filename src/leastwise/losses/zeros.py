@@ -24,6 +24,7 @@ _COUNT, _ZERO, _THETA = range(3)  # the places of the scores
 _FAR = 8.0  # a logarithm, or log odds, that has run off if the likelihood is flat in it too
 _FEW_EXCESS = 3.0  # how far the log odds of an excess zero start below those of any zero
 _FAINT = 0.01
+_LEAST_GAP = 1e-6  # in log odds; a smaller one may be rounding
 _SMALL = 1e-4  # below this, an exported function is three terms of its series
 _FEWER_TERMS = f"Drop or merge such terms, or add a ridge penalty with {option('alpha', 0.01)}."
 
@@ -161,6 +162,19 @@ class ZeroInflated(TwoPart):
             _SeparateFits(self, is_truncated=not self.has_theta, fits_theta=self.has_theta),
             _SeparateFits(self, fits_theta=self.has_theta, shift=_FEW_EXCESS),
         ]
+
+    def start_near_limit(self, y: Floats, scores: Floats, coef: Floats) -> Floats | None:
+        """σ(g) becomes a step: the zeros whose g is beyond that of every count above 0 are then
+        certain, and no other is in excess."""
+        odds = scores[:, _ZERO]
+        last = odds[y > 0].max(initial=-np.inf)
+        gap = odds[odds > last].min(initial=np.inf) - last
+        if not _LEAST_GAP < gap < np.inf:
+            return None
+        steep = coef.copy()
+        steep[_ZERO, 0] -= last + gap / 2
+        steep[_ZERO] *= _FAR / gap
+        return steep
 
 
 class ZeroInflatedNegativeBinomial(ZeroInflated):

@@ -15,6 +15,8 @@ from leastwise.solvers.smooth.newton import faintly_penalised_sample, newton, ro
 
 _ROUGH = 1e-2
 _NO_GAIN, _CLEAR_GAIN = 1e-3, 5.0  # in log-likelihood
+_HOPELESS = 20.0  # likewise: a start that is so much worse than a minimum is not followed
+_VALUE = attrgetter("point.value")
 
 
 def from_best_start(
@@ -37,7 +39,10 @@ def from_best_start(
         start = rough_newton(replace(sample, loss=other), _ROUGH).point.parameters
         return newton(replace(rows, warm_start=rows.coefficients(start)))
 
-    ends = sorted(map(end_from, easier), key=attrgetter("point.value"))
+    ends = list(map(end_from, easier))
+    if finite := [end for end in ends if end.converged]:
+        ends += _ends_near_limit(rows, min(finite, key=_VALUE))
+    ends.sort(key=_VALUE)
     best = next((end for end in ends if end.converged), ends[0])
     gain = (best.point.value - ends[0].point.value) * survey.sample.count
     if gain > _CLEAR_GAIN:
@@ -47,6 +52,17 @@ def from_best_start(
     if survey.is_whole and gain > _NO_GAIN:
         best.warnings.append(_only_local(gain))
     return best
+
+
+def _ends_near_limit(objective: LinearObjective, end: Descent) -> list[Descent]:
+    loss, sample = objective.loss, objective.survey.sample
+    assert isinstance(loss, Likelihood)
+    coef = objective.coefficients(end.point.parameters)
+    if (far := loss.start_near_limit(sample.y, loss.scores(sample, coef), coef)) is None:
+        return []
+    restart = replace(objective, warm_start=far)
+    excess = (restart.at(restart.start).value - end.point.value) * sample.count
+    return [newton(restart)] if excess < _HOPELESS else []
 
 
 def _only_local(gain: float) -> Caveat:

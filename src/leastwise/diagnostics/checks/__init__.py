@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.collinearity import collinearity
 from leastwise.diagnostics.checks.curvature import curvature
@@ -34,4 +36,7 @@ def findings(case: Case) -> list[Finding]:
             spread(case, bends),
         ]
         found += order(case, bends)
+    elif given_away is None and case.has_scale and not case.missing_role:
+        bends = curvature(case, np.arange(0))
+        found.append(bends.finding if bends else None)
     return [finding for finding in (*found, hazards(case), collinearity(case)) if finding]

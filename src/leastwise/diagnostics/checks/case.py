@@ -16,6 +16,7 @@ from leastwise.diagnostics.measures import Influence, uses_deviance
 from leastwise.diagnostics.residual_sums import ResidualSums
 from leastwise.diagnostics.sample import Sample
 from leastwise.formula import Term
+from leastwise.losses.location_scale import LocationScale
 from leastwise.matrix import Batch
 from leastwise.responses.numbers import SquaredErrors
 from leastwise.results import Fit
@@ -56,6 +57,13 @@ class Case:
         size = max(abs(totals.response.low[0]), abs(totals.response.high[0]))
         noise = max(1e-20 * totals.errors.squares, totals.errors.weight * (1e-14 * size) ** 2)
         return bool(totals.errors.errors > noise and totals.errors.squares > 0)
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether the rows, some of them censored, have errors of a fitted scale. Curves can be
+        looked for in those, although a bound gives no residual for the other checks."""
+        is_fitted = isinstance(self.fit.loss, LocationScale) and self.fit.converged
+        return is_fitted and self.totals.rows - self.fit.design.width > _FEWEST_ROWS
 
     @property
     def is_narrow(self) -> bool:

@@ -39,7 +39,8 @@ def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
     """The rows at the positions `odd_rows` get no say, or a curve would be bent to reach them."""
     fit = case.fit
     is_smooth_mean = fit.loss.mean_link != IDENTITY and fit.loss.has_second_derivative
-    if not (case.is_narrow and (case.totals.classes or fit.loss.in_units_of_y or is_smooth_mean)):
+    can_bend = case.totals.classes or fit.loss.in_units_of_y or is_smooth_mean or case.has_scale
+    if not (case.is_narrow and can_bend):
         return None
     if fit.design.endogenous:  # its residuals are meant to go with some columns
         return None
@@ -74,7 +75,11 @@ def _share_of_all(case: Case, bends: list[Bend], place: int, odd_rows: Ints) -> 
     products, deviance = case.rows.sum(partial(_extended_sums, fit, bends, place, odd_rows))
     factor = factorise(products, fit.design.has_constant)
     gain = float(np.sum(factor.projection[1 + fit.design.width : -1] ** 2))
-    return min(gain / (deviance if uses_deviance(fit) else gain + factor.residual_squares), 1)
+    return min(gain / (deviance if _by_deviance(case) else gain + factor.residual_squares), 1)
+
+
+def _by_deviance(case: Case) -> bool:
+    return uses_deviance(case.fit) or case.has_scale
 
 
 def _extended_sums(
@@ -117,7 +122,7 @@ def _finding(case: Case, bends: list[Bend], share: float, after_log: list[Bend] 
         title = f"The effect of {quoted(names[0])} depends on {quoted(names[1])}"
     else:
         axis = "this column" if len(names) == 1 else "these columns"
-    measure = "deviance" if uses_deviance(case.fit) else "squared error"
+    measure = "deviance" if _by_deviance(case) else "squared error"
     evidence = (
         f"The residuals bend along {axis} ({format_p_value(max(bend.p_value for bend in bends))}). "
         f"Allowing for that would remove {'' if case.fit.is_least_squares else 'about '}"

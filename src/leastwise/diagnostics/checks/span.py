@@ -14,6 +14,7 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.diagnostics.measures import less_offset, uses_deviance
 from leastwise.losses import Loss, Squared, get_loss
+from leastwise.losses.location_scale import LocationScale
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.results import Fit
 from leastwise.summaries import CrossProducts, factorise
@@ -34,6 +35,8 @@ def one_score_problem(fit: Fit, batch: Batch, place: int) -> tuple[Batch, Floats
     For classes that is one against the rest; without a deviance, least squares on the slopes.
     """
     loss, scores = fit.loss, fit.scores(batch)
+    if isinstance(loss, LocationScale):
+        return loss.at_fitted_scale(batch, scores)
     if loss.gives_probabilities:
         p = np.clip(loss.probabilities(scores)[:, place], 1e-15, 1 - 1e-15)
         batch = replace(batch, y=1.0 * (batch.y == place))
@@ -53,8 +56,9 @@ def one_score_problem(fit: Fit, batch: Batch, place: int) -> tuple[Batch, Floats
 def working_problem(batch: Batch, scores: Floats, loss: Loss) -> tuple[Batch, float]:
     """The working residuals and weights at these scores, and the deviance."""
     with np.errstate(over="ignore", invalid="ignore"):  # a trial step
-        values, slopes = loss.value_and_derivative(batch.y, scores := batch.with_offset(scores))
-        curvature = np.maximum(loss.fisher_information(batch.y, scores), _LEAST_CURVATURE)
+        y, scores = batch.observed, batch.with_offset(scores)
+        values, slopes = loss.value_and_derivative(y, scores)
+        curvature = np.maximum(loss.fisher_information(y, scores), _LEAST_CURVATURE)
         residuals, deviance = -slopes / curvature, 2 * batch.total(values)
     return Batch(batch.x, residuals, Roles(batch.weighted(curvature))), deviance
 
