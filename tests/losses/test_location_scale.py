@@ -242,3 +242,42 @@ def test_the_finding_of_a_pile_names_a_response_that_works():
     [finding] = [one for one in lw.fit("y ~ x", data).findings(data) if one.kind == "response"]
     left = finding.advice[finding.advice.index("censored(") :].partition(")")[0] + ")"
     assert lw.fit(f"{left} ~ x", data)["x"] == pytest.approx(1, abs=0.06)
+
+
+@pytest.mark.parametrize("loss", ["weibull", "lognormal"])
+def test_an_exponentiated_table_calls_the_scale_by_its_name(loss):
+    model = fit(loss)
+    term, estimate = model.tidy(exponentiate=True)["term", "estimate"].row(-1)
+    assert (term, estimate) == ("scale", pytest.approx(np.exp(model["log(scale)"])))
+    groups = fit(loss, terms="x", by="g")
+    for shown in (model, groups):
+        assert "log(scale)" not in shown.summary(exponentiate=True)
+    assert "log(scale)" not in lw.table([model], exponentiate=True)
+
+
+@every_loss
+@pytest.mark.parametrize(("bend", "unit"), [(0.0, 1.0), (0.5, 1.0), (0.5, 1e5)])
+def test_findings_tell_a_curve_from_censoring(loss, bend, unit):
+    random = np.random.default_rng(0)
+    x, shift, errors = random.normal(size=(3, 500))
+    if loss == "weibull":
+        errors = np.log(random.exponential(size=500))
+    truth = x + bend * x**2 + shift + errors
+    data = {"x": x, "shift": shift, "died": truth < 1, "time": unit * np.exp(truth.clip(max=1))}
+    left = LEFT[loss]
+    if loss == "tobit":
+        left, data = "censored(y, low=0)", data | {"y": unit * truth.clip(0), "shift": unit * shift}
+    found = lw.fit(f"{left} ~ x + offset(shift)", data, loss=loss).findings(data)
+    assert [one.kind for one in found] == (["curvature"] if bend else [])
+    assert all("poly(x, 2)" in one.advice for one in found)
+
+
+def test_a_rounded_limit_that_censors_nothing_is_noticed_and_the_cure_works():
+    data = D.with_columns(amount=pl.col("y").clip(0.3), logged=pl.col("y").clip(0.3).log())
+    with pytest.warns(lw.LeastwiseWarning, match="do not reach the limit low=-1.204") as caught:
+        lw.fit("censored(log(amount), low=-1.204) ~ x", data)
+    limit = str(caught[0].message).rpartition("write ")[2].rstrip(".")
+    mended = lw.fit(f"censored(log(amount), {limit}) ~ x", data)
+    assert_allclose(
+        mended.coef, lw.fit(f"censored(logged, low={data['logged'].min()}) ~ x", data).coef
+    )

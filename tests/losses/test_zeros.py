@@ -334,3 +334,22 @@ def test_intervals_cover():
             (table["conf_low"].to_numpy() < truth) & (truth < table["conf_high"].to_numpy())
         )
     assert 0.90 < np.mean(hits) < 0.99
+
+
+@pytest.mark.parametrize("loss", [ZINB, HURDLE_NB])
+def test_theta_is_that_of_its_term(loss):
+    model = lw.fit("y ~ x | z", DATA, loss=loss)
+    assert model.theta == model.to_dict()["theta"] == pytest.approx(np.exp(model["log(theta)"]))
+    assert model.tidy(exponentiate=True)["term", "estimate"].row(-1) == (
+        "theta",
+        pytest.approx(model.theta),
+    )
+
+
+def test_a_finite_peak_is_not_silent_where_a_step_in_the_zeros_fits_better():
+    data = counts(seed=0, rows=150, level=0.0, theta=0.5, odds=-2.0)
+    with pytest.warns(lw.LeastwiseWarning, match="best finite fit"):
+        model = lw.fit("y ~ x | z", data, loss=ZINB)
+    # In the limit, the zeros beyond every count cost nothing, and the other rows have no excess.
+    rest = data.filter(pl.col("z") <= pl.col("z").filter(pl.col("y") > 0).max())
+    assert lw.fit("y ~ x", rest, loss="negative_binomial").log_likelihood > model.log_likelihood

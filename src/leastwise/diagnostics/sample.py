@@ -109,7 +109,11 @@ class Sample:
     def batch(self, fit: Fit) -> Batch:
         """These rows as the design codes them. A sparse array's have not been kept."""
         design, chunk = fit.design, Chunk(self.cells, "the data", 0, 0)
-        roles = Roles(self.figures["weight"], offset=design.offset(chunk), censoring=self.figures.get("censoring"))
+        roles = Roles(
+            self.figures["weight"],
+            offset=design.offset(chunk),
+            censoring=self.figures.get("censoring"),
+        )
         x = design.matrix(chunk) if self.inputs.width else Matrix.of(np.empty((len(self), 0)))
         return Batch(x, self.figures["observed"], roles)
 

@@ -79,7 +79,9 @@ def table(
     return terminal.Text(_WRITERS[format](layout))
 
 
-def _labels(fits: list[Fit], terms: Sequence[str] | Mapping[str, str] | None, exponentiate: bool) -> _Labels:
+def _labels(
+    fits: list[Fit], terms: Sequence[str] | Mapping[str, str] | None, exponentiate: bool
+) -> _Labels:
     """A term of a formula stands for all of its coefficients. Rows that would read alike say
     what their baselines are."""
     names: _Labels = {}

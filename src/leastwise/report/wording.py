@@ -123,7 +123,10 @@ def _table(fit: Fit, exponentiate: bool) -> tuple[list[str], list[list[str]], li
             f"{', by standardised size' if by_spread else ''}. --json and tidy() give all."
         ]
     header = ["term", fit.ratio_title if exponentiate else "estimate"]
-    rows = [[fit.label(j, exponentiate), format_number(table["estimate"][j]) or "dropped"] for j in shown]
+    rows = [
+        [fit.label(j, exponentiate), format_number(table["estimate"][j]) or "dropped"]
+        for j in shown
+    ]
     if fit.covariance is not None:
         header += ["std error", "z" if math.isinf(fit.covariance.df) else "t", "p", "2.5%", "97.5%"]
         for row, j in zip(rows, shown, strict=True):

@@ -107,7 +107,12 @@ class Grouped:
             del table["standardized"]
             rows = np.full(count, fit.census.rows)
             parts.append(
-                {"code": np.full(count, code), "term": self._terms(code, exponentiate), **table, "n_obs": rows}
+                {
+                    "code": np.full(count, code),
+                    "term": self._terms(code, exponentiate),
+                    **table,
+                    "n_obs": rows,
+                }
             )
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         order = np.argsort(np.argsort(self.labels.order)[columns["code"]], kind="stable")

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.errors import Caveat, DataError
-from leastwise.losses.location_scale import LocationScale
+from leastwise.losses.location_scale import LocationScale, Tobit
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective
 from leastwise.solvers.convergence import Verdict
@@ -17,6 +19,7 @@ from leastwise.solvers.problem import Descent, Problem
 
 _ROUNDING = 1e-13  # of the response's size
 _UNFINISHED = 1e-6  # of its range: what a solver that was still on its way may have left
+_PILE_ROWS, _PILE_SHARE = 5, 0.03
 
 _PERFECT_FIT = Caveat(
     "perfect_fit",
@@ -32,6 +35,24 @@ def require_an_exact_row(objective: LinearObjective) -> None:
             "every row is censored, so no finite fit is best.\nCheck the limits or the events. If "
             "all that is known is at which limit a row lies, fit that with the loss 'probit'."
         )
+
+
+def missed_limits(objective: LinearObjective) -> Iterator[Caveat]:
+    """A limit that was rounded, or is in another unit, censors nothing: it is least squares."""
+    loss, sample = objective.loss, objective.survey.sample
+    if not isinstance(loss, Tobit):
+        return
+    ends = zip(("low", "high"), loss.limits, (sample.y.min(), sample.y.max()), strict=True)
+    for name, limit, end in ends:
+        pile = sample[sample.y == end]
+        is_missed = math.isfinite(limit) and not np.any(pile.roles.censoring)
+        if is_missed and pile.count >= max(_PILE_ROWS, _PILE_SHARE * sample.count):
+            yield Caveat(
+                "missed_limit",
+                f"the rows do not reach the limit {name}={limit:.15g}, but "
+                f"{pile.count / sample.count:.0%} of them are at {end:.6g}, and are fitted as exact.",
+                f"If those are censored, write {name}={float(end)!r}.",
+            )
 
 
 def with_start(objective: LinearObjective, problem: Problem) -> LinearObjective:

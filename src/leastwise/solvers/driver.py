@@ -110,10 +110,11 @@ def _check_convergence(
     """The objective comes back with a kinked loss calibrated for standard errors."""
     verdict = Verdict(descent.converged)
     if objective.survey.sample.roles.censoring is not None:
-        from leastwise.solvers.censored import perfect_fit
+        from leastwise.solvers.censored import missed_limits, perfect_fit
 
         if (found := perfect_fit(objective, descent)) is not None:
             return objective, found
+        descent.warnings.extend(missed_limits(objective))
     if isinstance(loss := objective.loss, Kinked):
         if descent.converged and not isinstance(problem.solver, SGD):
             total = partial(objective.total, descent.parameters_in(objective))
