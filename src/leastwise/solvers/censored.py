@@ -50,7 +50,7 @@ def missed_limits(objective: LinearObjective) -> Iterator[Caveat]:
             yield Caveat(
                 "missed_limit",
                 f"the rows do not reach the limit {name}={limit:.15g}, but "
-                f"{pile.count / sample.count:.0%} of them are at {end:.6g}, and are fitted as exact.",
+                f"{pile.count / sample.count:.0%} are at {end:.6g}, and are fitted as exact.",
                 f"If those are censored, write {name}={float(end)!r}.",
             )
 
