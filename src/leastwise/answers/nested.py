@@ -157,12 +157,12 @@ def _check_alike(first: Fit, other: Fit) -> None:
 
 def _fingerprint(fit: Fit) -> dict[Hashable, float]:
     """A model holds no rows, but it has figures that other rows would not give."""
-    design, extent, figures = fit.design, fit.census.extent, dict[Hashable, float]()
+    design, extent, figures = fit.design, fit.extent, dict[Hashable, float]()
     if fit.design_spreads is not None:
         names = design.names if design.formula else ()
         figures |= zip(names, fit.design_spreads[1:].tolist(), strict=False)
         figures[None] = fit.response_spread or 0.0
-    if extent is not None and design.formula and not design.absorbed:
+    if extent is not None and design.formula:
         for end, values in enumerate((extent.low, extent.high)):
             figures |= zip(((name, end) for name in design.numeric_inputs), values, strict=True)
     return figures

@@ -13,7 +13,6 @@ from leastwise.answers.differences import column_slopes
 from leastwise.answers.parts import Indicators, Part
 from leastwise.arrays import Floats
 from leastwise.errors import DataError
-from leastwise.formula import Design
 from leastwise.links import difference_quotient
 from leastwise.matrix import Batch, Roles
 from leastwise.results import Fit, outcomes

@@ -91,8 +91,7 @@ class Model:
 
     @property
     def classes(self) -> list[Label] | None:
-        classes = self._fit.design.classes
-        return None if classes is None else list(classes)
+        return self._fit.classes
 
     @property
     def n_obs(self) -> int:

@@ -108,11 +108,9 @@ def _sums(influence: Influence, rows: Rows) -> tuple[ResidualSums | None, int]:
 
 def _is_training(fit: Fit, totals: ResidualSums) -> bool:
     """A model keeps no rows, but it knows their number, their range and how well it fits them."""
-    stats, trained, expected = fit.statistics, fit.census.extent, totals.deviance
+    stats, trained, expected = fit.statistics, fit.extent, totals.deviance
     if stats.deviance is not None and (fit.loss.has_deviance or fit.response.has_residuals):
         expected = stats.deviance
-    if fit.design.absorbed:  # its ranges are from before any level was dropped
-        trained = None
     rounding = 1e-12 * residual_scale(fit) ** 2 * totals.errors.weight / totals.rows
     return (
         totals.rows == fit.census.rows

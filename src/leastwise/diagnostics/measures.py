@@ -72,9 +72,7 @@ class Influence:
     def of(cls, fit: Fit, rows: Stream[Rows]) -> Influence:
         """This reads the rows only if the fit has neither its sums nor a classical covariance."""
         covariance, dispersion, loss = fit.covariance, fit.statistics.dispersion, fit.loss
-        if fit.design.later_parts:  # a leverage needs the inverse over all the absorbed levels
-            return cls(fit, None)
-        if loss.compares_rows:  # a row has no curvature of its own
+        if not fit.has_leverages:
             return cls(fit, None)
         if fit.products is not None and not fit.settings.penalty.has_l1:
             factor = least_squares(fit.design, fit.settings, fit.products).factor

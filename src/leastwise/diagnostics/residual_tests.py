@@ -139,7 +139,7 @@ def _standardized_scores(fit: Fit, scores: Floats) -> Floats:
 
 def _check(fit: Fit, lags: int) -> None:
     is_least_squares = fit.is_least_squares and fit.is_optimum and fit.statistics.sigma
-    if not is_least_squares or fit.design.later_parts or fit.settings.frequency:
+    if not (is_least_squares and fit.has_leverages) or fit.settings.frequency:
         raise UsageError(
             "these tests are for ordinary or weighted least squares that leaves residuals, with no "
             "penalty, frequencies or '|'.\nUse `findings`, which serves every model."

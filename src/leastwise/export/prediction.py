@@ -6,9 +6,9 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError
@@ -97,8 +97,7 @@ def _where_usable(values: Values, result: Value) -> Value:
         cells.append(are_finite(numbers))
     if not design.coding.fill:
         cells += [of(">=", values.column(name).number(), -math.inf) for name in unbounded]
-    absorbed = (factor for one in design.absorbed for factor in one.factors)
-    nodes = (factor.node for factor in (*design.factors, *absorbed))
+    nodes = (factor.node for factor in (*design.factors, *design.absorbed_factors))
     results = [test for node in nodes for test in values.finite_tests(node)]
     for tests in results, cells:  # the cells first, since a database may fail on log(0)
         if tests:
@@ -178,9 +177,9 @@ def _absorbed_effects(values: Values) -> Iterator[Value]:
     if effects is None:
         return
 
-    def by_level(place: int, numbers: Any) -> Value:
+    def by_level(place: int, numbers: ArrayLike) -> Value:
         one = design.absorbed[place]
-        levels = one.levels(design.levels.absorbed[one.key].cells)
+        levels = one.levels(design.absorbed_labels[place].cells)
         rows = sorted(zip(levels, np.asarray(numbers, np.float64).tolist(), strict=True))
         return _nested_lookup(values, one.factors, [row for row in rows if math.isfinite(row[1])])
 

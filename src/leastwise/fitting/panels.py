@@ -19,9 +19,11 @@ from leastwise.formula import FormulaDesign
 from leastwise.formula.endogeneity import refuse_endogenous_controls
 from leastwise.losses import Loss, Squared
 from leastwise.matrix import Batch
+from leastwise.matrix.effects import Effects
 from leastwise.results import Fit, Settings
 from leastwise.running.stream import Stream
 from leastwise.solvers import Estimate
+from leastwise.solvers.absorbing.null_space import NullSpace
 from leastwise.solvers.absorbing.panel import NOT_INSTRUMENTS, Panel
 from leastwise.solvers.absorbing.squares import Within
 from leastwise.solvers.direct import LeastSquares, solve_precisely
@@ -40,31 +42,62 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
     refuse_endogenous_controls(design.source)
     if not design.absorbed:
         return _fit_with_instruments(data, design, settings)
-    counts = [design.levels.absorbed[one.key].counts for one in design.absorbed]
-    rows = data.batches()
     if loss.is_quadratic:
-        rows = rows.map(partial(as_least_squares, data.coder))
+        return _fit_within(data, design, loss, settings)
+    from leastwise.solvers.absorbing.likelihood import fit_likelihood
+
+    rows = data.batches()
+    panel = _make_panel(rows, data, design, loss, settings)
+    estimate, null_space, effects = fit_likelihood(panel, loss, design.names)
+    return _make_absorbed_fit(estimate, null_space, effects, data, settings, None, rows)
+
+
+def _make_panel(
+    rows: Stream[Batch], data: Dataset, design: FormulaDesign, loss: Loss, settings: Settings
+) -> Panel:
     if settings.cov == "newey-west" and settings.time is None:
         # The rows are about to lose their order.
         rows = rows.with_positions().map(with_position_as_time)
+    counts = [labels.counts for labels in design.absorbed_labels]
     panel = Panel.of(rows, counts, data.census.rows, design.width, loss)
     check_range(replace(panel.sums, keys=tuple(design.keys)), design)
-    stages = None
-    if loss.is_quadratic:
-        is_weighted = settings.weights is not None or settings.frequency is not None
-        within = Within(panel, _is_computed(design), is_weighted)
-        solve = partial(_solve, design)
-        solution, _, depth = solve_precisely(within.products(0), solve, within.products)
-        rows, stages = within.rows(depth), solution if isinstance(solution, TwoStages) else None
-        estimate = _make_estimate(design, solution, rows, depth)
-        digits = solution.digits_after(within.rounding(depth))
-        estimate, effects = within.whole_estimate(estimate, digits, depth)
-        null_space = within.null_space
-    else:
-        from leastwise.solvers.absorbing.likelihood import fit_likelihood
+    return panel
 
-        estimate, null_space, effects = fit_likelihood(panel, loss, design.names)
-        panel = null_space.panel
+
+def _fit_within(
+    data: Dataset, design: FormulaDesign, loss: Loss, settings: Settings
+) -> tuple[Fit, Estimate]:
+    """Least squares, or two stages of it, on what the effects leave of each column."""
+    rows = data.batches().map(partial(as_least_squares, data.coder))
+    panel = _make_panel(rows, data, design, loss, settings)
+    is_weighted = settings.weights is not None or settings.frequency is not None
+    within = Within(panel, _is_computed(design), is_weighted)
+    solve = partial(_solve, design)
+    solution, _, depth = solve_precisely(within.products(0), solve, within.products)
+    rows, stages = within.rows(depth), solution if isinstance(solution, TwoStages) else None
+    estimate = _make_estimate(design, solution, rows, depth)
+    digits = solution.digits_after(within.rounding(depth))
+    estimate, effects = within.whole_estimate(estimate, digits, depth)
+    fit, estimate = _make_absorbed_fit(
+        estimate, within.null_space, effects, data, settings, stages, rows
+    )
+    assert estimate.products is not None
+    total = estimate.products.total_squares(intercept=False)
+    share = float(1 - 2 * (estimate.loss_sum or 0.0) / total) if total else None
+    return replace(fit, statistics=replace(fit.statistics, within_r_squared=share)), estimate
+
+
+def _make_absorbed_fit(
+    estimate: Estimate,
+    null_space: NullSpace,
+    effects: Effects,
+    data: Dataset,
+    settings: Settings,
+    stages: TwoStages | None,
+    rows: Stream[Batch],
+) -> tuple[Fit, Estimate]:
+    design, panel = data.design, null_space.panel
+    assert isinstance(design, FormulaDesign)
     effects = replace(effects, free=tuple(null_space.directions(estimate.coef[0, 1:])))
     if settings.cov == "jackknife":
         _require_nested(null_space.dummies, design)
@@ -73,7 +106,7 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
         terms = np.arange(estimate.coef.shape[1] - 1)  # the instruments come after them
         direction = null_direction(factorise(panel.sums.take(terms)))
     warnings = [*_about_dropped(panel, design, data.census.rows, direction is not None)]
-    if loss.classifies and design.width:
+    if panel.loss.classifies and design.width:
         warnings += _about_short_groups(panel, null_space.dummies, design)
     estimate = replace(
         estimate,
@@ -83,11 +116,6 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
     )
     census = replace(data.census, rows=panel.rows)
     fit = _make_fit(estimate, replace(design, effects=effects), census, settings, stages, rows)
-    if loss.is_quadratic:
-        assert estimate.products is not None
-        total = estimate.products.total_squares(intercept=False)
-        share = float(1 - 2 * (estimate.loss_sum or 0.0) / total) if total else None
-        fit = replace(fit, statistics=replace(fit.statistics, within_r_squared=share))
     return fit, estimate
 
 

@@ -19,7 +19,7 @@ from leastwise.losses import Loss, Squared, loss_class, named
 from leastwise.results import Settings
 from leastwise.running.cluster import runner_for
 from leastwise.solvers import SGD, Solver
-from leastwise.solvers.table import choose, name_of
+from leastwise.solvers.table import choose, name_of, panel_solver
 from leastwise.sources import Source
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ class Plan:
         check_options(settings, design, loss, request.solver, request._named_loss is not None)
         loss = settings.coded_loss(loss)
         if design.later_parts:
-            return cls(loss, "direct" if loss.is_quadratic else "newton", Route.PANEL)
+            return cls(loss, panel_solver(loss), Route.PANEL)
         solver = choose(request.solver, loss, width, design.is_wide, settings.penalty)
         if solver == "direct" and request.avoids_gram and width > tuning.SMALL_GRAM_COLUMNS:
             solver = "cg"

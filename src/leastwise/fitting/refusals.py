@@ -8,7 +8,7 @@ from leastwise.formula import Design
 from leastwise.losses import Loss, Squared
 from leastwise.results import Settings
 from leastwise.solvers import Solver
-from leastwise.solvers.table import name_of
+from leastwise.solvers.table import name_of, panel_solver
 
 _WITHOUT_ABSORBING = "Make them terms, inside C()"
 _WITHOUT_INSTRUMENTS = "Leave out the last part of the formula"
@@ -38,12 +38,12 @@ def _check_loss(settings: Settings, loss: Loss) -> None:
             f"the loss {name} needs a penalty, which is what makes its margin wide.\nPass "
             f"{option('alpha', 0.01)}, or select with {option('method', 'ridge')}."
         )
-    if settings.cov == "jackknife" and not (loss.is_quadratic and loss.outputs == 1):
+    if settings.cov == "jackknife" and not loss.has_residual_variance:
         raise UsageError(
             f"the jackknife is for least squares: the loss {name} would need a new fit without "
             f"each cluster.\nLeave out {option('cov')}; the errors are then clustered as usual."
         )
-    has_variance = loss.is_likelihood or loss.has_dispersion or loss.is_quadratic
+    has_variance = loss.is_likelihood or loss.has_dispersion or loss.has_residual_variance
     if settings.cov == "quasi" and (loss.outputs > 1 or not has_variance):
         raise UsageError(
             f"cov 'quasi' rescales the variance that a loss gives to one response, and {name} "
@@ -138,7 +138,7 @@ def _check_panel_options(
         raise UsageError(
             f"{parts} do not combine with a penalty.\n{instead}, or leave out {option('alpha')}."
         )
-    if name_of(solver) not in ("auto", "direct" if loss.is_quadratic else "newton"):
+    if name_of(solver) not in ("auto", panel_solver(loss)):
         raise UsageError(f"{parts} have a solver of their own.\nLeave out {option('solver')}.")
     if design.is_wide or not limits.holds_gram(design.width):
         raise UsageError(

@@ -13,7 +13,7 @@ from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.evaluation import GivenLevels
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.layout import Term
-from leastwise.formula.levels import Levels, SeenLevels
+from leastwise.formula.levels import KeyedLevels, Levels, SeenLevels
 from leastwise.formula.states import Coding, States
 from leastwise.links import Log
 from leastwise.matrix import Matrix
@@ -64,6 +64,19 @@ class Design:
     @property
     def has_constant(self) -> bool:
         return self.intercept or bool(self.absorbed)
+
+    @property
+    def absorbed_factors(self) -> list[Factor]:
+        return [one for category in self.absorbed for one in category.factors]
+
+    @property
+    def absorbed_inputs(self) -> set[str]:
+        return {name for one in self.absorbed_factors for name in one.inputs}
+
+    @property
+    def absorbed_labels(self) -> list[KeyedLevels]:
+        """The levels of each absorbed category."""
+        return [self.levels.absorbed[one.key] for one in self.absorbed]
 
     @property
     def later_parts(self) -> str:

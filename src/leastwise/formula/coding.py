@@ -55,7 +55,7 @@ def code(
 ) -> tuple[CodedTerm, ...]:
     """With `is_full`, which needs a penalty, every level has a column."""
     if not formula.sides:
-        only = Side(formula.intercept or bool(formula.absorbed), formula.products)
+        only = Side(formula.has_constant, formula.products)
         return tuple(_code_side(formula, only, factors, is_full))
     by_factors: dict[frozenset[Factor], list[tuple[int, CodedTerm]]] = {}
     for place, side in enumerate(formula.sides):

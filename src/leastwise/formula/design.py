@@ -127,8 +127,8 @@ class FormulaDesign(Recipe):
     def categories(self) -> list[tuple[Factor, Levels, int]]:
         found: list[tuple[Factor, Levels, int]]
         found = [(one, self.levels.of(one.key), 0) for one in self.listed_categories]
-        for one in self.absorbed:
-            found += one.parts(self.levels.absorbed[one.key])
+        for one, labels in zip(self.absorbed, self.absorbed_labels, strict=True):
+            found += one.parts(labels)
         return found
 
     # Columns
@@ -225,10 +225,9 @@ class FormulaDesign(Recipe):
 
     def codes(self, chunk: Chunk, is_strict: bool = True) -> Ints:
         """Rows × absorbed categories."""
-        evaluation, labels = self.evaluation(chunk), self.levels.absorbed
-        return np.array(
-            [one.codes(labels[one.key], evaluation, is_strict) for one in self.absorbed]
-        ).T
+        evaluation = self.evaluation(chunk)
+        pairs = zip(self.absorbed, self.absorbed_labels, strict=True)
+        return np.array([one.codes(labels, evaluation, is_strict) for one, labels in pairs]).T
 
     def trials(self, chunk: Chunk) -> tuple[Floats, Floats]:
         """For a response of counts: the successes, and the successes and failures together."""

@@ -33,7 +33,7 @@ def refuse_endogenous_controls(formula: Formula) -> None:
         *(one for one in controls if one not in tainted),
         *((show(it),) for it in formula.offsets),
     ]
-    if not (formula.intercept or formula.absorbed):
+    if not formula.has_constant:
         kept.insert(0, ("0",))
     middle = f" | {show(formula.right.absorbed)}" if formula.right.absorbed else ""
     raise UsageError(

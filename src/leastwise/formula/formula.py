@@ -114,6 +114,10 @@ class Formula:
         ]
 
     @property
+    def has_constant(self) -> bool:
+        return self.intercept or bool(self.absorbed)
+
+    @property
     def labels(self) -> set[str]:
         return {name for name, want in self.wants.items() if want is Want.LABEL}
 
@@ -158,7 +162,7 @@ class Formula:
                     f"a column is called {quoted(part.name)} too.\nRename it, or drop the lag."
                 )
                 raise fault(self.text, part.at, message)
-        if not (formula.intercept or formula.products or formula.absorbed):
+        if not (formula.has_constant or formula.products):
             message = "the formula has no terms and no intercept.\nAdd a term, or write y ~ 1."
             raise fault(self.text, terms.at, message)
         for side, node in zip(formula.sides, self.right.sides, strict=False):

@@ -88,10 +88,6 @@ class Recipe(Design):
     def factors(self) -> list[Factor]:
         return list(dict.fromkeys(one for term in self.coded for one in term.factors))
 
-    @property
-    def absorbed_factors(self) -> list[Factor]:
-        return [one for absorbed in self.absorbed for one in absorbed.factors]
-
     @cached_property
     def listed_categories(self) -> list[Factor]:
         return [one for one in (self.outcome, *self.factors) if one.has_levels]

@@ -146,7 +146,7 @@ def _fills(design: FormulaDesign, saved: dict[str, Any]) -> Fills:
 
 
 def _saved_effects(design: FormulaDesign, effects: Effects) -> dict[str, Any]:
-    labels = [design.levels.absorbed[one.key] for one in design.absorbed]
+    labels = design.absorbed_labels
 
     def in_order(category: int, values: pl.Series | Floats | Ints) -> object:
         ordered = values[labels[category].order]

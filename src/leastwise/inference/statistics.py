@@ -49,7 +49,7 @@ class Statistics:
         found = cls(rank=rank, theta=_theta(estimate))
         if total is None:
             return found
-        if loss.is_quadratic and loss.outputs == 1:
+        if loss.has_residual_variance:
             assert gain is not None
             found = cls.of_squares(2 * gain, 2 * total, rows, rank, intercept, estimate.log_weights)
             found = replace(found, dispersion=found.sigma and found.sigma**2)

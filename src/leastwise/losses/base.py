@@ -274,6 +274,16 @@ class Loss(ABC):
         return bool(self.n_classes) and self.overrides("probabilities")
 
     @property
+    def is_half_deviance(self) -> bool:
+        """Whether `value` is half a deviance, of which the sum of squares is one."""
+        return self.has_deviance or self.is_quadratic
+
+    @property
+    def has_residual_variance(self) -> bool:
+        """Whether it is least squares in one score, with its sigma, R² and closed forms."""
+        return self.is_quadratic and self.outputs == 1
+
+    @property
     def has_log_likelihood(self) -> bool:
         return self.is_likelihood or self.overrides("saturated_log_likelihood")
 

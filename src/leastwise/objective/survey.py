@@ -153,8 +153,10 @@ def central_quantiles(table: Floats) -> Floats:
 
 def _is_in_units_of_y(loss: Loss, y: Floats, step: float) -> bool:
     """Whether the loss depends on y − s alone."""
-    if loss.n_classes or loss.in_units_of_y is not None:
-        return not loss.n_classes and bool(loss.in_units_of_y)
+    if loss.n_classes:
+        return False
+    if loss.in_units_of_y is not None:
+        return loss.in_units_of_y
     with np.errstate(all="ignore"):
         here, there = (loss.derivative(y + move, y[::-1] + move) for move in (0.0, step))
         return bool(np.isfinite(here).all() and np.allclose(here, there, rtol=1e-3, atol=0))

@@ -146,7 +146,7 @@ class Classes(Response):
 
     def metrics(self, loss: Loss) -> list[str]:
         suits = {
-            "deviance": loss.has_deviance or loss.is_quadratic,
+            "deviance": loss.is_half_deviance,
             "loss": True,
             "error": True,
             "log_loss": loss.gives_probabilities,

@@ -41,7 +41,7 @@ class Numbers(Response):
         return ["mae", *super().row_metrics(loss, units)]
 
     def metrics(self, loss: Loss) -> list[str]:
-        deviance = ["deviance"] if loss.has_deviance or loss.is_quadratic else []
+        deviance = ["deviance"] if loss.is_half_deviance else []
         of_shares = ["error", "log_loss", "brier", "auc"] if loss.takes_shares else []
         return ["mse", "mae", *deviance, "loss", *of_shares]
 

@@ -24,13 +24,14 @@ from leastwise.losses import Loss
 from leastwise.losses.scores import Score, term_mask
 from leastwise.matrix import Batch
 from leastwise.responses import Response
+from leastwise.responses.base import Label
 from leastwise.responses.retransformation import Retransformation
 from leastwise.results.learning import Learning
 from leastwise.results.selected import Selection
 from leastwise.results.settings import Settings
 from leastwise.solvers import History
 from leastwise.summaries import CrossProducts
-from leastwise.summaries.census import Census
+from leastwise.summaries.census import Census, Extent
 from leastwise.transforms.words import Hash
 
 _RATIO_COLUMNS = ("estimate", "conf_low", "conf_high")
@@ -219,6 +220,22 @@ class Fit:
         return self.products is not None and self.loss.is_quadratic
 
     @property
+    def has_leverages(self) -> bool:
+        """Whether it has a hat matrix. Absorbed effects would need the inverse over all their
+        levels, two stages are no projection, and compared rows have no curvature of their own."""
+        return not (self.design.later_parts or self.loss.compares_rows)
+
+    @property
+    def extent(self) -> Extent | None:
+        """The inputs' ranges in the rows that were fitted. Those of the census are from before
+        any absorbed level was dropped."""
+        return None if self.design.absorbed else self.census.extent
+
+    @property
+    def classes(self) -> list[Label] | None:
+        return None if self.design.classes is None else list(self.design.classes)
+
+    @property
     def is_optimum(self) -> bool:
         """Whether the loss's gradient is 0 in every term, as a plain fit leaves it."""
         return self.converged and self.solver != "sgd" and not self.is_shrunk
@@ -284,7 +301,7 @@ class Fit:
             **({"exponentiated": ratios} if ratios else {}),
             "digits": self.digits,
             "converged": self.converged,
-            "classes": None if self.design.classes is None else list(self.design.classes),
+            "classes": self.classes,
             "warnings": list(map(str, self.warnings)),
             **({} if self.smearing is None else {"smearing": self.smearing}),
             **({"test_error": self.learning.to_dict()} if self.learning else {}),

@@ -79,7 +79,7 @@ def with_unused_columns(estimate: Estimate, used: Ints | None, width: int) -> Es
 def gain_over_constant(objective: LinearObjective, estimate: Estimate) -> float | None:
     """How far Σ w loss is below that of the model with no columns."""
     loss, survey = objective.loss, objective.survey
-    if estimate.loss_sum is None or not (loss.has_deviance or loss.is_quadratic):
+    if estimate.loss_sum is None or not loss.is_half_deviance:
         return None
     constant = survey.constant if objective.coordinates.intercept else np.zeros(loss.outputs)
     is_binary = loss.n_classes == 2 and loss.outputs == 1

@@ -67,6 +67,11 @@ SOLVERS = {
 }
 
 
+def panel_solver(loss: Loss) -> str:
+    """The only one that serves absorbed effects or instruments."""
+    return "direct" if loss.is_quadratic else "newton"
+
+
 def choose(solver: Solver, loss: Loss, width: int, is_sparse: bool, penalty: Penalty) -> Solver:
     """Resolve "auto" to the first solver that serves, and refuse any other that does not."""
     name = name_of(solver)

@@ -103,7 +103,7 @@ def _covariances(focus: Focus) -> Iterator[tuple[str, CoefficientTest]]:
     has_one_variance = fit.statistics.dispersion == 1 and fit.loss.outputs == 1
     if has_one_variance and fit.response.may_be_overdispersed:
         choices.append(("quasi", replace(base, cov="quasi"), []))
-    kinds = ["hc1"] if fit.design.later_parts or fit.loss.compares_rows else ["hc1", "hc3"]
+    kinds = ["hc1", "hc3"] if fit.has_leverages else ["hc1"]
     if fit.settings.cov in ("hc0", "hc2"):
         kinds.append(fit.settings.cov)
     choices += [(kind, replace(base, cov=kind), []) for kind in kinds]

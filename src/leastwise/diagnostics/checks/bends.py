@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -39,6 +40,11 @@ class Bend:
 
 @dataclass(frozen=True, eq=False)
 class Search:
+    """For any loss: each candidate is tried by a small fit."""
+
+    # A class says less than a number, so the same misfit removes less of its deviance.
+    least_share: ClassVar[float] = 0.01
+
     case: Case
     batch: Batch  # the design's columns, and then those of the bends found so far
     scores: Floats
@@ -48,19 +54,15 @@ class Search:
     deviance: float
     searches: int  # that share the level: one for each class
 
-    @classmethod
-    def at(cls, case: Case, batch: Batch, scores: Floats, loss: Loss, searches: int = 1) -> Search:
+    @staticmethod
+    def at(case: Case, batch: Batch, scores: Floats, loss: Loss, searches: int = 1) -> Search:
         problem, deviance = working_problem(batch, scores, loss)
         span = Span.of(problem, case.fit.design.has_constant)
         residuals = span.outside(problem.y[:, None])[:, 0]
         if loss.is_quadratic:
             scores, deviance = batch.y - residuals / span.roots, float(residuals @ residuals)
-        return cls(case, batch, scores, loss, span, residuals, deviance, searches)
-
-    @property
-    def least_share(self) -> float:
-        """A class says less than a number, so the same misfit removes less of its deviance."""
-        return 0.02 if self.loss.is_quadratic else 0.01
+            return _SquaresSearch(case, batch, scores, loss, span, residuals, deviance, searches)
+        return Search(case, batch, scores, loss, span, residuals, deviance, searches)
 
     def run(self) -> tuple[list[Bend], Search]:
         """The worst bend first, and then the worst given that, so that none is blamed twice."""
@@ -80,12 +82,17 @@ class Search:
         return found, search
 
     def after(self, bend: Bend) -> Search:
-        columns, scores = bend.columns(self.case.numbers, self.scores), self.scores
-        if not self.loss.is_quadratic:
-            directions = self.span.directions(columns)
-            scores, _ = self._refit(scores, columns, directions, self.residuals)
+        columns = bend.columns(self.case.numbers, self.scores)
         batch = replace(self.batch, x=self.batch.x.with_more_columns(columns))
-        return Search.at(self.case, batch, scores, self.loss, self.searches)
+        return Search.at(self.case, batch, self._scores_with(columns), self.loss, self.searches)
+
+    def _scores_with(self, columns: Floats) -> Floats:
+        return self._refit(self.scores, columns, self.span.directions(columns), self.residuals)[0]
+
+    def _deviance_with(
+        self, kept: Floats, columns: Floats, directions: Floats, residuals: Floats
+    ) -> float:
+        return self._refit(kept, columns, directions, residuals)[1]
 
     def _refit(
         self, kept: Floats, columns: Floats, directions: Floats, residuals: Floats
@@ -174,13 +181,12 @@ class Search:
         def cost(replaces: bool, shape: shapes.Shape) -> float:
             columns, residuals = shape.columns(values), without if replaces else self.residuals
             directions = self.span.directions(columns, freed if replaces else None)
-            if not self.loss.is_quadratic:
-                kept = rest if replaces else self.scores
-                left = self._refit(kept, columns, directions, residuals)[1]
-            else:
-                left = float(residuals @ residuals - np.sum((directions.T @ residuals) ** 2))
+            kept = rest if replaces else self.scores
+            left = self._deviance_with(kept, columns, directions, residuals)
             # Where they do about as well, a shape that replaces is the easier to read.
-            count: float = directions.shape[1] - (freed.shape[1] + 0.5) * replaces
+            count: float = directions.shape[1]
+            if replaces:
+                count -= freed.shape[1] + 0.5
             return math.log(max(left / self.deviance, 1e-9)) + price * count
 
         replaces, shape = min(options, key=lambda option: cost(*option))
@@ -213,6 +219,20 @@ class Search:
                     Bend(pair, (), (":".join(map(spell_column, pair)),), product, p_value),
                 )
         return best
+
+
+class _SquaresSearch(Search):
+    """For least squares, where a projection is already the new fit."""
+
+    least_share = 0.02
+
+    def _scores_with(self, columns: Floats) -> Floats:
+        return self.scores  # `at` projects them
+
+    def _deviance_with(
+        self, kept: Floats, columns: Floats, directions: Floats, residuals: Floats
+    ) -> float:
+        return float(residuals @ residuals - np.sum((directions.T @ residuals) ** 2))
 
 
 def _product(pair: tuple[str, str], means: list[float]) -> _Columns:

@@ -45,7 +45,7 @@ def spread(case: Case, bends: Curvature | None) -> Finding | None:
             return None
     grows, has_errors = trend.ratio > 1, fit.covariance is not None
     ends = ("highest", "lowest") if grows else ("lowest", "highest")
-    robust = option("cov", "hc1" if fit.design.later_parts else "hc3")
+    robust = option("cov", "hc3" if fit.has_leverages else "hc1")
     cures = [f"Pass {robust} for standard errors that allow for it."] if has_errors else []
     if transformed := _steadier_response(case, trend):
         cures.append(

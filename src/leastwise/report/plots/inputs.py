@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from leastwise.answers.scenarios import absorbed_inputs
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import UsageError, nearest, quoted
 from leastwise.formula.labels import cell_level, spell_level
@@ -81,7 +80,7 @@ class Inputs:
 
         Absorbed levels are those of one real row, since not every combination has an effect.
         """
-        absorbed = absorbed_inputs(self.fit.design)
+        absorbed = self.fit.design.absorbed_inputs
 
         def cell(name: str) -> pl.Series:
             if name in absorbed:

@@ -31,7 +31,7 @@ def _has_events(fit: Fit) -> bool:
 
 def _has_influence(fit: Fit) -> bool:
     has_scale = fit.loss.has_deviance or bool(fit.statistics.sigma)
-    return has_scale and not (fit.is_shrunk or fit.design.later_parts)
+    return has_scale and fit.has_leverages and not fit.is_shrunk
 
 
 def _has_residuals(fit: Fit) -> bool:
@@ -57,7 +57,7 @@ def _has_scores(fit: Fit) -> bool:
 
 
 def _is_projection(fit: Fit) -> bool:
-    is_plain = fit.products is not None and not (fit.is_shrunk or fit.design.later_parts)
+    is_plain = fit.products is not None and fit.has_leverages and not fit.is_shrunk
     return is_plain and bool(fit.slopes[1:].any())
 
 

@@ -102,8 +102,9 @@ def _limits(objective: LinearObjective, curvature: float | None) -> tuple[float,
     """On an automatic step: its size times the row's squared norm, and its move of the score."""
     if not curvature:
         return math.inf, math.inf
-    is_quadratic = objective.loss.is_quadratic
-    return 1 / curvature, math.inf if is_quadratic else _FARTHEST_MOVE * objective.survey.unit
+    if objective.loss.is_quadratic:
+        return 1 / curvature, math.inf
+    return 1 / curvature, _FARTHEST_MOVE * objective.survey.unit
 
 
 def _advance_dense_blocks(

@@ -87,10 +87,13 @@ def automatic_step(
         radius += (_largest_variance(objective.on(sample)) - radius) * (1 - 1 / batch)
     step = 1 / (2 * radius)
     if steps is not None:
-        harmless = batch / float(norms.max()) if objective.loss.is_quadratic else 0.0
-        step = min(step, max(_TOTAL_STEP_LENGTH / steps, harmless))
-        if not (objective.loss.is_quadratic or objective.loss.n_classes):
-            step = min(step, 2 * math.sqrt(batch / steps))  # their curvature has no bound
+        needed = _TOTAL_STEP_LENGTH / steps
+        if objective.loss.is_quadratic:
+            step = min(step, max(needed, batch / float(norms.max())))
+        elif objective.loss.n_classes:
+            step = min(step, needed)
+        else:  # the curvature has no bound
+            step = min(step, needed, 2 * math.sqrt(batch / steps))
     is_penalised = objective.ridge.any()  # the scales keep each parameter's ridge under 1
     return min(step / curvature, 0.5) if is_penalised else step / curvature
 
