@@ -21,7 +21,7 @@ from leastwise.dataset.arrays import as_matrix
 from leastwise.errors import DataError, LeastwiseError, UsageError, listed, quoted
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
-from leastwise.formula import parse
+from leastwise.formula import ArrayDesign, parse
 from leastwise.formula.syntax import Name, show
 from leastwise.losses import Loss, get_loss, named
 from leastwise.matrix import Batch
@@ -181,9 +181,9 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
             names=names,
             **request.reading,
         )
-        record: Any = data.design
+        assert isinstance(data.design, ArrayDesign)
         data = data.with_design(
-            replace(record, is_named=bool(names) and "Intercept" not in (names or ()))
+            replace(data.design, is_named=bool(names) and "Intercept" not in (names or ()))
         )
         if is_batch:  # as the head of a stream, it is not judged for rank or separation
             data = data.for_single_pass(len(y))

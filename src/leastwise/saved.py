@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise import limits
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Mask
 
 _MOST_READABLE = 10_000
 _LITTLE_ENDIAN = np.dtype("<f8")
@@ -33,7 +33,7 @@ def encode(array: Floats | None, compress: bool = False) -> Any:
     is_set = array != 0
     if compress or 8 * np.count_nonzero(is_set) < array.size:  # as for words
         places = np.flatnonzero(is_set)
-        gaps, values = _deflated(np.diff(places, prepend=0)), _deflated(array.ravel()[places])
+        gaps, values = _deflate(np.diff(places, prepend=0)), _deflate(array.ravel()[places])
         return {"shape": shape, "layout": "packed", "gaps": gaps, "values": values}
     return {"shape": shape, "layout": "full", "base64": _text(array)}
 
@@ -42,21 +42,21 @@ def _text(values: Floats) -> str:
     return base64.b64encode(values.astype(_LITTLE_ENDIAN, copy=False).tobytes()).decode()
 
 
-def _deflated(values: Any) -> str:
+def _deflate(values: Floats) -> str:
     """The first bytes of all the numbers, then the second and so on, since those are alike."""
     planes = values.astype(_LITTLE_ENDIAN).view(np.uint8).reshape(-1, 8).T.copy()
-    body, checksum = b"".join(map(_deflated_plane, planes)), zlib.adler32(planes.data)
+    body, checksum = b"".join(map(_deflate_plane, planes)), zlib.adler32(planes.data)
     return base64.b64encode(_ZLIB_START + body + _ZLIB_END + checksum.to_bytes(4)).decode()
 
 
-def _deflated_plane(plane: NDArray[np.uint8]) -> bytes:
+def _deflate_plane(plane: NDArray[np.uint8]) -> bytes:
     """The last digits are noise, which is slow to compress and gets no shorter."""
     is_noise = len(zlib.compress(plane[:_PROBED_BYTES].data, 1)) > _PROBED_BYTES
     packer = zlib.compressobj(0 if is_noise else 1, wbits=-15, strategy=zlib.Z_RLE)
     return packer.compress(plane.data) + packer.flush(zlib.Z_SYNC_FLUSH)
 
 
-def _inflated(text: str, most: int) -> Floats:
+def _inflate(text: str, most: int) -> Floats:
     try:
         planes = zlib.decompressobj().decompress(base64.b64decode(text), 8 * most + 8)
     except zlib.error as fault:
@@ -64,12 +64,12 @@ def _inflated(text: str, most: int) -> Floats:
     return np.frombuffer(planes, np.uint8).reshape(8, -1).T.copy().view(_LITTLE_ENDIAN).ravel()
 
 
-def _unpacked(saved: dict[str, Any]) -> Floats:
+def _unpack(saved: dict[str, Any]) -> Floats:
     shape, layout = typed(saved["shape"], list[int]), saved["layout"]
     if 8 * (size := math.prod(shape)) > limits.memory():
         raise ValueError("an array is too large")
     if layout == "packed":
-        places, values = _inflated(saved["gaps"], size).cumsum(), _inflated(saved["values"], size)
+        places, values = _inflate(saved["gaps"], size).cumsum(), _inflate(saved["values"], size)
     else:
         values = np.frombuffer(base64.b64decode(saved["base64"], validate=True), _LITTLE_ENDIAN)
     if layout == "full":
@@ -87,7 +87,7 @@ def _unpacked(saved: dict[str, Any]) -> Floats:
 def decode(value: Any, *shape: int | None, gaps: bool = False, infinite: bool = False) -> Floats:
     """The array, if it has this shape (None for any length) and is finite, or as allowed."""
     is_packed = isinstance(value, dict)
-    array = _unpacked(value) if is_packed else np.array(typed(value, list), dtype=np.float64)
+    array = _unpack(value) if is_packed else np.array(typed(value, list), dtype=np.float64)
     if array.ndim != len(shape) or any(
         wanted not in (None, found) for wanted, found in zip(shape, array.shape, strict=True)
     ):
@@ -117,5 +117,5 @@ def typed(value: Any, kind: Any) -> Any:
     return value
 
 
-def _upper(size: int) -> Any:
+def _upper(size: int) -> Mask:
     return ~np.tri(size, k=-1, dtype=np.bool_)

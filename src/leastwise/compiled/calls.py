@@ -478,14 +478,14 @@ def number_texts(texts: pl.Series) -> tuple[Ints, Ints]:
     if not len(texts):
         return number_keys(np.arange(0))
     with views_of(texts) as views:
-        return _numbered(_c.number_texts, views, len(texts))
+        return _number_items(_c.number_texts, views, len(texts))
 
 
 def number_keys(keys: NDArray[Any]) -> tuple[Ints, Ints]:
     """The same for keys of 64 bits, which are equal where their bits are."""
     keys = plain(keys, keys.dtype)
     start = address(keys.view(np.int64), len(keys), dtype=np.int64)
-    return _numbered(_c.number_keys, (start,), len(keys))
+    return _number_items(_c.number_keys, (start,), len(keys))
 
 
 def gather_rows(table: Floats, order: Ints, out: Floats) -> None:
@@ -515,7 +515,7 @@ def incomplete_beta(a: Floats, b: Floats, r: Floats) -> tuple[Floats, Floats]:
     return tails, slopes
 
 
-def _numbered(function: Any, items: tuple[int | None, ...], count: int) -> tuple[Ints, Ints]:
+def _number_items(function: Any, items: tuple[int | None, ...], count: int) -> tuple[Ints, Ints]:
     """The table starts small enough for the cache, and is made anew if it fills."""
     if count >= 2**31:
         raise ValueError("there are too many rows to number at once")

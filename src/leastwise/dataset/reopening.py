@@ -12,7 +12,8 @@ from leastwise.dataset.alignment import in_fitted_order
 from leastwise.dataset.arrays import open_arrays
 from leastwise.dataset.dataset import Dataset, Given
 from leastwise.dataset.label_views import fitted_label_views
-from leastwise.dataset.tables import TableCoder, condition_of, open_table, role_wants
+from leastwise.dataset.roles import condition_of, role_wants
+from leastwise.dataset.tables import TableCoder, open_table
 from leastwise.errors import DataError, UsageError, announce, counted, option
 from leastwise.formula import ArrayDesign, Design, FormulaDesign
 from leastwise.formula.absorbed import Absorbed

@@ -22,8 +22,14 @@ from leastwise.dataset.dataset import (
     check_role,
     require_rows,
 )
-from leastwise.dataset.label_views import column_types, label_views, labels_in, refuse_merged_levels
+from leastwise.dataset.label_views import column_types, label_views, refuse_merged_levels
 from leastwise.dataset.lagging import open_lagged, refuse_mixed_series, strictest_wants
+from leastwise.dataset.roles import (
+    cluster_keys,
+    cluster_ways,
+    condition_of,
+    role_wants,
+)
 from leastwise.errors import DataError, quoted
 from leastwise.formula import Formula, FormulaDesign, SeenLevels
 from leastwise.formula.calculator import Calculator
@@ -31,68 +37,16 @@ from leastwise.formula.columns import fill_gaps
 from leastwise.formula.comparisons import comparisons, refuse_slips, views
 from leastwise.formula.condition import Condition
 from leastwise.formula.counting import levels_in, saturated_matrix
-from leastwise.formula.labels import keys_of
 from leastwise.formula.levels import KeyedLevels
 from leastwise.formula.new_levels import new_levels, refuse_new_levels, unseen_rows, unsettled_rows
-from leastwise.formula.pooling import pool_formulas
 from leastwise.formula.states import Coding
-from leastwise.formula.syntax import Lagged, Name, source_of
-from leastwise.formula.training import train, train_for_pooling
+from leastwise.formula.syntax import Lagged, Name
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.running.stream import Runner
 from leastwise.sources import Chunk, ColumnType, Kind, Source, Table, Want
 from leastwise.sources.table import column_name
 from leastwise.summaries.census import Census, Extent
-
-# How to read the column that has each role.
-_WANTS = {
-    "fold": Want.LABEL,
-    "cluster": Want.LABEL,
-    "by": Want.LABEL,
-    "time": Want.NUMBER,
-    "weights": Want.NUMBER,
-    "frequency": Want.NUMBER,
-}
-
-
-def cluster_ways(named: str | Sequence[str], header: Collection[str]) -> list[str]:
-    """a + b is two ways of clustering, unless a column has that name."""
-    ways = [
-        part
-        for way in ([named] if isinstance(named, str) else named)
-        for part in ([way] if way in header else map(str.strip, way.split("+")))
-    ]
-    return list(dict.fromkeys(ways))
-
-
-def role_columns(role: str, named: str | Sequence[str], header: Collection[str]) -> list[list[str]]:
-    """The columns of each way of clustering, in which a^b is two unless a column has that name.
-    `by` may have several columns too, and any other role has one."""
-    return [
-        [way] if way in header or role != "cluster" else [one.strip() for one in way.split("^")]
-        for way in ([named] if isinstance(named, str) else named)
-    ]
-
-
-def role_wants(roles: Mapping[str, Any], header: Collection[str]) -> dict[str, Want]:
-    return {
-        name: want
-        for role, want in _WANTS.items()
-        if role in roles
-        for way in role_columns(role, roles[role], header)
-        for name in way
-    }
-
-
-def condition_of(
-    roles: Mapping[str, Any], source: Source, names: Sequence[str]
-) -> Condition | None:
-    """`names` are other columns that the header has."""
-    if "where" not in roles:
-        return None
-    mentioned = map(source_of, Condition.of(roles["where"]).wants)
-    return Condition.of(roles["where"], source.header([*names, *mentioned]))
 
 
 def open_table(
@@ -163,6 +117,8 @@ def train_design(data: Dataset, endless: bool = False) -> Dataset:
     assert isinstance(coder, TableCoder)
     if not coder.design.learns:
         return data
+    from leastwise.formula.training import train
+
     chunks = data.pieces.head(STREAM_HEAD_ROWS) if endless and data.is_stream else data.pieces
     rows = chunks.map(partial(admit_rows, coder))
     try:
@@ -171,16 +127,6 @@ def train_design(data: Dataset, endless: bool = False) -> Dataset:
         # Too few values to learn from is only a symptom, if gaps have taken every row.
         require_rows(replace(data, pieces=chunks).count_rows().census)
         raise
-
-
-def retrain_design(data: Dataset) -> Dataset:
-    """With the transforms of a fitted design taught by these rows too, where its sums allow."""
-    coder = data.coder
-    if not (isinstance(coder, TableCoder) and coder.design.learns):
-        return data
-    chunks = data.pieces.map(partial(admit_rows, coder))
-    share = train_for_pooling(coder.design, chunks, coder.roles.get("frequency"))
-    return data.with_design(pool_formulas(coder.design, share))
 
 
 @dataclass(frozen=True)
@@ -349,11 +295,6 @@ def complete_rows(frame: pl.DataFrame, names: Iterable[str]) -> tuple[Mask, Coun
             gaps[name] = missing
             is_complete &= column.is_not_null().to_numpy()
     return is_complete, gaps
-
-
-def cluster_keys(frame: pl.DataFrame, named: str | Sequence[str]) -> Ints:
-    ways = role_columns("cluster", named, frame.columns)
-    return np.column_stack([keys_of([labels_in(frame, name) for name in way]) for way in ways])
 
 
 def _floats(column: pl.Series) -> Floats:

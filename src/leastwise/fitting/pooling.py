@@ -8,13 +8,14 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from leastwise.dataset import Dataset, Given, Needs, reopen
+from leastwise.dataset.dataset import admit_rows
 from leastwise.dataset.reopening import with_offsets_checked
-from leastwise.dataset.tables import retrain_design
+from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, DataError, UsageError, counted, listed, option, quoted
 from leastwise.fitting.inference import make_fit
 from leastwise.fitting.plan import Request
@@ -24,7 +25,8 @@ from leastwise.fitting.serving import with_smearing_and_words
 from leastwise.formula import Design
 from leastwise.formula.lags import refuse_lags
 from leastwise.formula.level_warnings import level_warnings
-from leastwise.formula.pooling import change_of_basis, have_same_frozen, pool_designs
+from leastwise.formula.pooling import change_of_basis, have_same_frozen, pool_designs, pool_formulas
+from leastwise.formula.training import train_for_pooling
 from leastwise.losses.parametric import with_fixed_parameter
 from leastwise.results import Fit
 from leastwise.solvers import SGD
@@ -34,10 +36,13 @@ from leastwise.solvers.table import sgd_serves
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _REFIT = "Fit again on all the rows"
 
 
-def update(fit: Fit, given: Given, batch_rows: int | None, client: Any) -> Fit:
+def update(fit: Fit, given: Given, batch_rows: int | None, client: Client | None) -> Fit:
     _require_no_lags(fit)
     if fit.state is None:
         _require_sums(fit)
@@ -53,7 +58,7 @@ def update(fit: Fit, given: Given, batch_rows: int | None, client: Any) -> Fit:
         raise DataError("X is sparse in one lot of rows and dense in the other.\nConvert one.")
     more = with_offsets_checked(more)
     if fit.state is None:
-        result = _with_more_sums(fit, retrain_design(more))
+        result = _with_more_sums(fit, _retrain_design(more))
     else:
         result = _continue_sgd(fit, more.count_rows(), request)
     if result.census.rows > fit.census.rows:
@@ -214,6 +219,16 @@ def _pool_designs(ours: Design, theirs: Design) -> Design:
 def _require_no_lags(fit: Fit) -> None:
     columns = [*fit.design.response_inputs, *fit.design.inputs]
     refuse_lags(columns, "to update or merge, since a model does not keep the rows that came last")
+
+
+def _retrain_design(data: Dataset) -> Dataset:
+    """With the transforms of a fitted design taught by these rows too, where its sums allow."""
+    coder = data.coder
+    if not (isinstance(coder, TableCoder) and coder.design.learns):
+        return data
+    chunks = data.pieces.map(partial(admit_rows, coder))
+    share = train_for_pooling(coder.design, chunks, coder.roles.get("frequency"))
+    return data.with_design(pool_formulas(coder.design, share))
 
 
 def _require_sums(fit: Fit) -> None:

@@ -8,7 +8,8 @@ from functools import partial
 from leastwise import tuning
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import as_least_squares
-from leastwise.dataset.tables import TableCoder, cluster_ways
+from leastwise.dataset.roles import cluster_ways
+from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, DataError, listed, option
 from leastwise.fitting.inference import make_fit
 from leastwise.fitting.plan import Plan, Request, Route, refuse_early, sums_suffice

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -39,8 +38,7 @@ def with_class_weights(data: Dataset, request: Request) -> Dataset:
                 f"there is no class {quoted(label)} to weight.\n{nearest(label, names)}"
             )
         weights = np.array([asked.get(name, 1.0) for name in names])
-    record: Any = design
-    return data.with_design(replace(record, class_weights=tuple(weights.tolist())))
+    return data.with_design(design.with_class_weights(tuple(weights.tolist())))
 
 
 def with_smearing_and_words(fit: Fit, data: Dataset) -> Fit:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -142,6 +143,10 @@ class Design:
 
     def offset(self, chunk: Chunk) -> Floats | None:
         return None
+
+    def with_class_weights(self, weights: tuple[float, ...] | None) -> Self:
+        assert is_dataclass(self)
+        return self if weights == self.class_weights else replace(self, class_weights=weights)
 
     def for_refit(self) -> Design:
         return self

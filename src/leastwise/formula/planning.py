@@ -19,14 +19,14 @@ from leastwise.transforms.elementwise import Gap
 def coded_terms(
     formula: Formula, types: Mapping[str, ColumnType], coding: Coding
 ) -> tuple[CodedTerm, ...]:
-    def adapted(one: Factor) -> Factor:
+    def with_coding(one: Factor) -> Factor:
         may_pool = one.role is Role.CATEGORY and one.kind is not Kind.BOOLEAN and one.base is None
         may_pool = may_pool and not learners([one.node])  # bands that are named by the rows
         min_count = one.min_count or (coding.min_count if may_pool else None)
         return replace(one, is_filled=coding.fill, min_count=min_count)
 
     found = {
-        key: adapted(with_infinite_levels(one)) for key, one in factors(formula, types).items()
+        key: with_coding(with_infinite_levels(one)) for key, one in factors(formula, types).items()
     }
     return code(formula, found, coding.is_full)
 

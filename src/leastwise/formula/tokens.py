@@ -1,9 +1,11 @@
-"""Cutting a formula into tokens, and pointing at a place in it."""
+"""Cutting a formula into tokens, reading them in order, and pointing at a place in it."""
 
 from __future__ import annotations
 
+import contextlib
 import re
 import unicodedata
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from leastwise import limits
@@ -27,6 +29,11 @@ _CONTEXT = 36
 
 BACKTICKS = "A name with spaces or signs in it goes in backticks: `sale price`."
 _CURES = {"!": f"For 'not', compare with False: I((x %in% [1, 2]) == False). {BACKTICKS}"}
+SHAPE = "A formula is the response, '~', and the terms: y ~ x + z."
+_PARTS = "The parts are y ~ terms | absorbed | endogenous ~ instruments, with no brackets."
+_INSTRUMENTS = (
+    "Instruments come after a '|', with no brackets: y ~ controls | endogenous ~ instruments."
+)
 
 
 class Token(NamedTuple):
@@ -55,6 +62,96 @@ def tokenise(formula: str) -> list[Token]:
         text = text[1:-1] if kind in ("backticked", "text") else _TYPESET.get(text, text)
         tokens.append(Token(kind, text, *match.span()))
     return [*tokens, Token("end", "", len(formula.rstrip()), len(formula) + 1)]
+
+
+class Cursor:
+    """To see a token leaves it in place, and to take it moves on."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.open_calls = 0  # inside any, operators are arithmetic
+        self._ahead = tokenise(text)[::-1]
+        self.take = self._ahead.pop
+
+    @property
+    def next(self) -> Token:
+        return self._ahead[-1]
+
+    @property
+    def after_next(self) -> Token:
+        return self._ahead[-2]
+
+    @property
+    def rest(self) -> list[Token]:
+        return self._ahead[::-1]
+
+    def sees(self, sign: str) -> bool:
+        return self.next[:2] == ("sign", sign)
+
+    def takes(self, sign: str) -> bool:
+        return self.sees(sign) and bool(self.take())
+
+    def expect(self, sign: str, opener: Token | None = None) -> None:
+        if self.takes(sign):
+            return
+        if opener and self.next.kind == "end":
+            raise self.fault(f"this bracket is never closed.\nAdd a '{sign}'.", opener)
+        raise self.unexpected(f"'{sign}'")
+
+    def unexpected(self, expected: str) -> UsageError:
+        kind, text, *_ = self.next
+        if kind == "end":
+            return self.fault(f"the formula ends too soon.\nAdd {expected}.")
+        cures = {
+            "~": _PARTS if "|" in self.text else f"{SHAPE} {_INSTRUMENTS}",
+            "|": _PARTS,
+            "=": "To compare, write '=='." + ("" if self.open_calls else f" {_INSTRUMENTS}"),
+            "%/%": "Write floor(a / b).",
+            "/": "For a whole quotient, write floor(a / b).",
+            "&": "For 'both', write one '&'.",
+            ",": "Join terms with '+'.",
+            ")": "Remove the bracket, or add what is missing before it.",
+        }
+        if re.search(r"~.*\[.*~", self.text, re.DOTALL):
+            cures["["] = _INSTRUMENTS
+        elif "|" in self.text[: self.next.at]:
+            cures["["] = "Only intercepts are absorbed; for a slope in each level, add x:C(g)."
+        words = {"and": "For 'both', write '&'.", "or": "For 'either', write '|'."}
+        words["in"] = "Write x %in% [1, 2]."
+        cure = (cures if kind == "sign" else words).get(text.lower(), BACKTICKS)
+        return self.fault(f"expected {expected}, but found {quoted(text)}.\n{cure}")
+
+    def fault(self, message: str, token: Token | None = None) -> UsageError:
+        return fault(self.text, (token or self.next).at, message)
+
+    def sees_call(self) -> bool:
+        return self.next.kind == "name" and self.after_next[:2] == ("sign", "(")
+
+    def sees_list(self) -> bool:
+        return self.sees("[") or (self.sees_call() and self.next.text == "c")
+
+    def sees_keyword(self) -> bool:
+        return self.next.kind == "name" and self.after_next[:2] == ("sign", "=")
+
+    @contextlib.contextmanager
+    def pointing_at(self, token: Token) -> Iterator[None]:
+        try:
+            yield
+        except UsageError as error:
+            raise self.fault(str(error), token) from None
+
+    def keyword(self) -> str | None:
+        if not self.sees_keyword():
+            return None
+        keyword = self.take().text
+        self.take()
+        return keyword
+
+    def list_closer(self) -> str | None:
+        """Take the start of a list, as Python or R writes one, if there is one."""
+        if self.sees_call() and self.next.text == "c":
+            self.take()
+        return "]" if self.takes("[") else ")" if self.takes("(") else None
 
 
 def is_bare(name: str) -> bool:

@@ -60,7 +60,7 @@ class Layout:
         constants = coef[self._count :, 0]
         if self.has_cut_points:
             constants = constants - table[0, 0]
-        return self._taken(np.append(table, constants)) / self.units
+        return self._kept_entries(np.append(table, constants)) / self.units
 
     def gradient(self, sums: Floats, origin: Floats | float = 0.0) -> Floats:
         """The transpose of `coefficients`, for flat sums along the last axis: see `passes`."""
@@ -78,11 +78,11 @@ class Layout:
         flat = np.tile(np.append(level, own) if coordinates.intercept else own, self._count)
         if self.constants:
             flat = np.append(flat, np.full(self.constants, level))
-        return self._taken(flat)
+        return self._kept_entries(flat)
 
     def from_table(self, table: Floats) -> Floats:
         """From a value for each coefficient, outputs × (1 + width)."""
-        return self._taken(self._flat(table))
+        return self._kept_entries(self._flat(table))
 
     def largest_by_column(self, values: Floats) -> Floats:
         """From a value for each parameter: the greatest among the scores, for each kept column."""
@@ -102,5 +102,5 @@ class Layout:
         )
         return np.append(table[: self._count, at], table[self._count :, 0])
 
-    def _taken(self, flat: Floats) -> Floats:
+    def _kept_entries(self, flat: Floats) -> Floats:
         return flat if self._kept is None else flat[..., self._kept]

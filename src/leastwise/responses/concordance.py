@@ -39,11 +39,11 @@ class Concordance:
         if roles.stratum is not None:
             rows[1] = random_keys(roles.stratum) >> 10  # as many bits as a float holds
         rows[4] = -np.inf if roles.entry is None else roles.entry
-        return cls(rows, np.asarray(batch.row_weights))._bounded()
+        return cls(rows, np.asarray(batch.row_weights))._with_bounded_size()
 
     def __add__(self, other: Concordance) -> Concordance:
         rows, weights = np.hstack([self.rows, other.rows]), np.r_[self.weights, other.weights]
-        return Concordance(rows, weights)._bounded()
+        return Concordance(rows, weights)._with_bounded_size()
 
     def value(self) -> float | None:
         (censoring, strata, times, risks, entries), weights = self.rows, self.weights
@@ -66,7 +66,7 @@ class Concordance:
         below = _weight_below(ranks, weights, ranks[events], starts, stops)
         return float(weights[events] @ below) / pairs
 
-    def _bounded(self) -> Concordance:
+    def _with_bounded_size(self) -> Concordance:
         if len(self.weights) <= _MOST_ROWS:
             return self
         order = np.lexsort(self.rows[::-1])
@@ -75,11 +75,11 @@ class Concordance:
         rows, weights = rows[:, starts], np.add.reduceat(self.weights[order], starts)
         if len(weights) > _MOST_ROWS // 2:
             events = np.searchsorted(rows[0], 1.0)  # which may be rare, and so are thinned apart
-            weights = np.concatenate([*map(_thinned, np.split(weights, [events]))])
+            weights = np.concatenate([*map(_thinned_weights, np.split(weights, [events]))])
         return Concordance(rows[:, weights > 0], weights[weights > 0])
 
 
-def _thinned(weights: Floats) -> Floats:
+def _thinned_weights(weights: Floats) -> Floats:
     """The same total, in equal parts that go to rows at even steps along the summed weights."""
     if len(weights) <= (count := _MOST_ROWS // 4):
         return weights

@@ -65,7 +65,7 @@ def _deviance(rows: Predictions) -> Floats:
     return 2 * (rows.common or rows.loss).value(rows.batch.observed, rows.scores)
 
 
-def _misclassified(rows: Predictions) -> Floats:
+def _misclassifications(rows: Predictions) -> Floats:
     guesses = rows.loss.likeliest(rows.scores)
     if rows.loss.outputs == 1:
         return np.abs(rows.y - guesses)  # y may be a share
@@ -106,7 +106,7 @@ METRICS = {
     "mae": Metric("mean absolute error", lambda rows: np.abs(rows.residuals), in_units_of_y=True),
     "deviance": Metric("mean deviance", _deviance, of_squares=1.0),
     "loss": Metric("mean loss", _loss, of_squares=0.5),
-    "error": Metric("share misclassified", _misclassified),
+    "error": Metric("share misclassified", _misclassifications),
     "log_loss": Metric("log loss", log_loss),
     "brier": Metric("Brier score", _brier),
     "auc": Metric("area under the ROC curve", ranking=_roc, sign=-1),

@@ -44,11 +44,11 @@ class Ranking:
 
     @classmethod
     def of(cls, scores: Floats, y: Floats, weights: Floats) -> Ranking:
-        return cls(scores, weights * np.array([1 - y, y]))._pooled()
+        return cls(scores, weights * np.array([1 - y, y]))._with_pooled_scores()
 
     def __add__(self, other: Ranking) -> Ranking:
         weights, bits = np.hstack([self.weights, other.weights]), min(self.bits, other.bits)
-        return Ranking(np.r_[self.scores, other.scores], weights, bits)._pooled()
+        return Ranking(np.r_[self.scores, other.scores], weights, bits)._with_pooled_scores()
 
     def value(self) -> float | None:
         """The chance that a row of the later class outscores one of the first; a tie is a half."""
@@ -57,11 +57,11 @@ class Ranking:
         pairs = float(first.sum() * later.sum())
         return float(later @ (np.cumsum(first) - first / 2)) / pairs if pairs else None
 
-    def _pooled(self) -> Ranking:
+    def _with_pooled_scores(self) -> Ranking:
         digits, exponents = np.frexp(self.scores)
         cut = np.ldexp(np.floor(np.ldexp(digits, self.bits)), exponents - self.bits)
         scores, places = np.unique(cut, return_inverse=True)
         weights = np.array([np.bincount(places, one, len(scores)) for one in self.weights], float)
         if len(scores) > _MOST_SCORES:
-            return Ranking(scores, weights, min(self.bits - 2, 24))._pooled()
+            return Ranking(scores, weights, min(self.bits - 2, 24))._with_pooled_scores()
         return Ranking(scores, weights, self.bits)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -43,12 +43,11 @@ def score(
     given, roles = Given.of(data, y, weights=weights), fit.settings.roles
     optional = {role: roles[role] for role in ("weights", "frequency") if role in roles}
     chosen = {role: role for role in given.roles} | ({} if where is None else {"where": where})
-    record: Any = fit.design
     # With roles, even if there are none, the rows can be read twice.
     wanted = optional | chosen if fit.loss.compares_rows else optional | chosen or None
     needs = Needs(wanted, optional_roles=optional.keys() - chosen, unseen=unseen)
     data = reopen(
-        replace(record, class_weights=None) if record.class_weights else record,
+        fit.design.with_class_weights(None),
         given,
         needs,
         loss=fit.loss,

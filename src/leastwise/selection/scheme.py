@@ -11,7 +11,8 @@ import numpy as np
 
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import require_rows
-from leastwise.dataset.tables import TableCoder, cluster_ways, role_columns, role_wants
+from leastwise.dataset.roles import cluster_ways, role_columns, role_wants
+from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, DataError, UsageError, counted, option, quoted
 from leastwise.formula import Formula, FormulaDesign, SeenLevels
 from leastwise.running.stream import Stream

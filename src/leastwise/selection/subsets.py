@@ -110,10 +110,10 @@ class SquaresCriterion(SubsetCriterion):
     def slopes(self, subsets: Sequence[Subset]) -> tuple[Floats, Ints]:
         """Columns × subsets, in the data's units; and how many columns each subset keeps."""
         is_nested = all(set(small) <= set(large) for small, large in itertools.pairwise(subsets))
-        parts = [self._nested(chain) for chain in ([subsets] if is_nested else zip(subsets))]
+        parts = [self._nested_slopes(chain) for chain in ([subsets] if is_nested else zip(subsets))]
         return np.hstack([part[0] for part in parts]), np.hstack([part[1] for part in parts])
 
-    def _nested(self, subsets: Sequence[Subset]) -> tuple[Floats, Ints]:
+    def _nested_slopes(self, subsets: Sequence[Subset]) -> tuple[Floats, Ints]:
         """With columns in their order of entry, the first k have slopes R⁻¹[:, :k] (Qᵀy)[:k]."""
         at = self.columns_of(list(dict.fromkeys(itertools.chain(*subsets))))
         triangle = _factor(self._exact[:, np.r_[at, -1]])

@@ -17,7 +17,8 @@ from leastwise.answers.robustness.focus import Focus
 from leastwise.answers.robustness.record import Clusters, CoefficientTest, finite_or_none
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset.label_views import labels_in
-from leastwise.dataset.tables import TableCoder, cluster_keys, role_columns
+from leastwise.dataset.roles import cluster_keys, role_columns
+from leastwise.dataset.tables import TableCoder
 from leastwise.formula import FormulaDesign
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.coding import CodedFactor, CodedTerm

@@ -19,7 +19,7 @@ from leastwise.answers.wald import covariance_of
 from leastwise.dataset import Given
 from leastwise.dataset.array_values import as_array, label_codes
 from leastwise.dataset.reopening import source_for
-from leastwise.dataset.tables import cluster_ways
+from leastwise.dataset.roles import cluster_ways
 from leastwise.errors import LeastwiseError, UsageError, listed, quoted
 from leastwise.fitting.inference import make_fit
 from leastwise.formula.syntax import Name

@@ -45,19 +45,19 @@ class _Scene:
         gram, coef = as_float64(measured.sums), fit.coef[0, used]
         inner = gram[np.ix_(used, used)]
 
-        def placed(multipliers: Floats) -> Floats:
+        def position_of(multipliers: Floats) -> Floats:
             along = inner[0] @ multipliers / np.sqrt(inner[0, 0])
             return np.array(
                 [along, np.sqrt(max(multipliers @ inner @ multipliers - along**2, 0.0)), 0.0]
             )
 
-        fitted = placed(coef)
+        fitted = position_of(coef)
         residual = np.sqrt(max(gram[-1, -1] - fitted @ fitted, 0.0))
         if fit.statistics.sigma is not None and fit.statistics.rank is not None:
             residual = fit.statistics.sigma * np.sqrt(fit.census.rows - fit.statistics.rank)
         columns = {}
         for place in range(2 if len(used) == 2 else 1):
-            column = placed(np.eye(1, len(used), place)[0]) * [1, np.sign(coef[place]) or 1, 0]
+            column = position_of(np.eye(1, len(used), place)[0]) * [1, np.sign(coef[place]) or 1, 0]
             name = design.names[used[place] - 1] if used[place] else "Intercept"
             columns[name] = column / np.linalg.norm(column)
         return cls(fitted, fitted + np.array([0, 0, residual]), columns, is_centred)
