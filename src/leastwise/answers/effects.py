@@ -14,7 +14,7 @@ import polars as pl
 from leastwise.answers.averaging import Average, Averaging
 from leastwise.answers.delta import delta_method
 from leastwise.answers.parts import Indicators, Part
-from leastwise.answers.scenarios import Scenarios, absorbed_inputs
+from leastwise.answers.scenarios import Scenarios
 from leastwise.arrays import Floats
 from leastwise.errors import Caveat, UsageError, listed, nearest, option, quoted
 from leastwise.formula.factors import Role
@@ -120,7 +120,7 @@ def _effects(averaging: Averaging, level: float) -> Answers:
         for one in inputs
         for name in (one.part.factor.inputs if one.part.factor else [one.part.name])
     }
-    absorbed = absorbed_inputs(fit.design)
+    absorbed = fit.design.absorbed_inputs
     unsmooth |= {
         it: None for one in fit.design.factors for it in one.inputs if it not in varied | absorbed
     }
@@ -180,7 +180,7 @@ def _mean_sums(one: _Input, scenarios: Scenarios) -> Floats:
 def _inputs(fit: Fit) -> list[_Input]:
     """In the order of the formula. A category that is computed, such as cut(x, 3), counts apart."""
     design, extent = fit.design, fit.census.extent
-    absorbed = absorbed_inputs(design)
+    absorbed = design.absorbed_inputs
     ranges = [] if extent is None else np.c_[extent.low, extent.high].tolist()
     spans, found = dict(zip(design.numeric_inputs, ranges, strict=False)), dict[str, _Input]()
     is_share: dict[str, bool] = {}

@@ -138,7 +138,3 @@ def with_value(chunk: Chunk, name: str, value: Level | Floats) -> Chunk:
     else:
         cells = pl.Series(name, np.full(len(chunk), value, dtype=np.float64))
     return chunk.with_column(cells)
-
-
-def absorbed_inputs(design: Design) -> set[str]:
-    return {name for one in design.absorbed for factor in one.factors for name in factor.inputs}
