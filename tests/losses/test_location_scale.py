@@ -281,3 +281,27 @@ def test_a_rounded_limit_that_censors_nothing_is_noticed_and_the_cure_works():
     assert_allclose(
         mended.coef, lw.fit(f"censored(logged, low={data['logged'].min()}) ~ x", data).coef
     )
+
+
+def test_an_input_called_scale_is_not_confused_with_the_scale():
+    data = D.with_columns(scale=pl.col("x").exp())
+    with pytest.raises(lw.UsageError, match=r"Write I\(log\(scale\)\)"):
+        fit("weibull", data, "log(scale)")
+    assert_allclose(fit("weibull", data, "I(log(scale))").coef, fit("weibull", terms="x").coef)
+
+
+@pytest.mark.parametrize("loss", ["weibull", "cox"])
+def test_censored_rows_coded_1_are_not_taken_as_events_when_where_leaves_no_2(loss):
+    data = D.with_columns(status=pl.col("died").cast(int) + 1)
+    with pytest.raises(lw.DataError, match="status == 1"):
+        lw.fit("Surv(time, status) ~ x", data, loss=loss, where="status < 2")
+    events = lw.fit("Surv(time, status == 1) ~ x", data, loss=loss, where="status < 2")
+    assert events.n_obs == (data["status"] == 1).sum()
+
+
+def test_findings_name_a_missing_product_of_lifetimes():
+    x, z, errors = np.random.default_rng(0).normal(size=(3, 800))
+    truth = x + z + 0.7 * x * z + errors
+    data = {"x": x, "z": z, "died": truth < 2, "time": np.exp(truth.clip(max=2))}
+    [found] = fit("lognormal", data, "x + z").findings(data)
+    assert "x:z" in found.advice

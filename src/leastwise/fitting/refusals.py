@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from leastwise import limits
 from leastwise.errors import UsageError, option, quoted
-from leastwise.formula import Design
+from leastwise.formula import Design, FormulaDesign
+from leastwise.formula.response import require_settled_events
 from leastwise.losses import Loss, Squared
 from leastwise.results import Settings
 from leastwise.solvers import Solver
@@ -19,6 +20,9 @@ def check_options(
 ) -> None:
     _check_loss(settings, loss)
     _check_serving(settings, design, loss)
+    _check_term_names(design, loss)
+    if settings.where is not None and isinstance(design, FormulaDesign):
+        require_settled_events(design.outcome, design.types, design.levels)
     if loss.compares_rows:
         _check_partial_likelihood(settings, design, loss)
     if not (design.intercept or design.later_parts or loss.named_scores()[0].has_intercept):
@@ -49,6 +53,15 @@ def _check_loss(settings: Settings, loss: Loss) -> None:
             f"cov 'quasi' rescales the variance that a loss gives to one response, and {name} "
             f"gives none.\nPass {option('cov', 'hc1')}."
         )
+
+
+def _check_term_names(design: Design, loss: Loss) -> None:
+    for name in (score.name for score in loss.named_scores() if score.logarithm_of):
+        if any(term.name == name for term in design.terms):
+            raise UsageError(
+                f"the loss {quoted(loss.name)} has a term {quoted(name)} of its own, so the "
+                f"formula's could not be told from it.\nWrite I({name})."
+            )
 
 
 def _check_partial_likelihood(settings: Settings, design: Design, loss: Loss) -> None:

@@ -62,7 +62,8 @@ def read_scalar(tokens: Cursor) -> Level:
     else:
         raise tokens.fault(
             "expected a number, True, False, or text in quotes.\n"
-            'This cannot be a column or a computation. Write C(town, base="Ely").'
+            "This cannot be a column or a computation. Write its value, as in "
+            'C(town, base="Ely") or censored(y, low=0).'
         )
     tokens.take()
     return value

@@ -140,6 +140,20 @@ def event_code(seen: Collection[Level]) -> int:
     return 2 if 2 in seen and 0 not in seen else 1
 
 
+def require_settled_events(
+    outcome: Factor, types: Mapping[str, ColumnType], levels: SeenLevels
+) -> None:
+    """For rows that a condition chose: the others may have had the 0 or the 2 that tells."""
+    match outcome.node:
+        case Call(transform=Surv(), arguments=[*_, Name(name=name) as event]):
+            if types[name].kind is Kind.NUMBER and set(levels.of(outcome.key).counts) == {1}:
+                raise DataError(
+                    f"{quoted(name)} is 1 in every row that is chosen. That is an event if the "
+                    "codes are 0 and 1, but censored if they are 1 and 2.\n"
+                    f"Say which value is an event: Surv(time, {show(event)} == 1)."
+                )
+
+
 def no_events(outcome: Factor) -> DataError:
     return DataError(
         f"{quoted(outcome.name)} has no events: every row is censored.\n"

@@ -203,7 +203,8 @@ class Search:
 
     def _reset_test(self, level: float) -> Bend | None:
         """Ramsey's test, of the squared score. It also notices a missing product of two inputs."""
-        if len(self.case.fit.coef) > 1:  # one class against the rest is not linear to begin with
+        # One class against the rest is not linear to begin with.
+        if len(self.case.fit.coef) > 1 and not self.case.has_scale:
             return None
         centre, numbers = self.scores.mean(), self.case.numbers
         gain, p_value = self._test((self.scores[:, None] - centre) ** 2)
