@@ -6,7 +6,7 @@ from compiled.layouts import LAYOUTS, SHAPES, sparse_columns, whole_rows
 from numpy.testing import assert_allclose, assert_array_equal
 
 from leastwise.compiled import calls
-from leastwise.compiled.arguments import Rows, aligned, padded
+from leastwise.compiled.arguments import Rows, aligned_zeros, padded
 
 each_layout = pytest.mark.parametrize("layout", LAYOUTS)
 
@@ -35,7 +35,7 @@ def test_dense_sums(rng, layout):
         assert_array_equal(products.ends, ends_of(x))
         assert_array_equal(calls.precise_products(rows, origin), [z.T @ z, 0 * z.T @ z])
 
-        packed, ends = calls.packed(rows, origin, aligned(len(y) + 1, padded(len(origin))))
+        packed, ends = calls.packed(rows, origin, aligned_zeros(len(y) + 1, padded(len(origin))))
         assert_array_equal(np.roll(packed, 1, axis=1), z)
         assert_array_equal(ends, ends_of(x))
 

@@ -182,15 +182,6 @@ def test_a_form_that_makes_no_sense_is_refused(formula, loss, words):
         lw.fit(formula, D, loss=loss)
 
 
-@pytest.mark.parametrize(
-    ("left", "default"), [("Surv(time, died)", "cox"), ("censored(y, low=0)", "tobit")]
-)
-def test_a_response_without_its_default_loss_is_offered_the_others(left, default, monkeypatch):
-    monkeypatch.delitem(LOSSES, default, raising=False)
-    with pytest.raises(lw.UsageError, match=r"has no default loss\.\nChoose"):
-        lw.fit(f"{left} ~ x", D)
-
-
 def test_an_event_in_words_is_shown_how_to_be_compared():
     data = D.with_columns(state=pl.Series(["alive", "dead"])[D["died"]])
     with pytest.raises(lw.DataError, match=r'Surv\(time, state == "dead"\)'):

@@ -25,7 +25,7 @@ def padded(width: int) -> int:
     return -(-width // _LINE) * _LINE
 
 
-def aligned(*shape: int) -> Floats:
+def aligned_zeros(*shape: int) -> Floats:
     """Zeros that start on a line of the cache. A vector that spans two lines is slow to move."""
     size = math.prod(shape)
     cells = np.zeros(size + _LINE)

@@ -25,7 +25,7 @@ from leastwise.compiled.arguments import (
     Search,
     Terms,
     address,
-    aligned,
+    aligned_zeros,
     boundaries,
     indices,
     output,
@@ -114,8 +114,8 @@ def cross_products(
     width, marks, slots = rows.width + 2, _marks(rows, origin), entries.slots if entries else 0
     stride, waiting = padded(width), np.zeros(2 * count, dtype=np.int64)
     groups = None if groups is None else indices(groups, count)
-    blocks = aligned(1 if groups is None else 1 + count, _BLOCK_ROWS, stride)
-    running, sums = aligned(2, count, stride + slots, stride)
+    blocks = aligned_zeros(1 if groups is None else 1 + count, _BLOCK_ROWS, stride)
+    running, sums = aligned_zeros(2, count, stride + slots, stride)
     pairs = np.zeros((count, slots, slots))
     _c.cross_products(
         byref(rows),
@@ -143,7 +143,7 @@ def packed(rows: Rows, origin: Floats, block: Floats) -> tuple[Floats, Floats]:
 def column_sums(rows: Rows, origin: Floats) -> tuple[Floats, Floats]:
     """Σ w (x − origin) above Σ w (x − origin)²; and the ends of x, apart from any NaN."""
     marks = _marks(rows, np.concatenate([[0.0], origin, [0.0]]))
-    block = aligned(min(rows.count, _BLOCK_ROWS), marks.shape[1])
+    block = aligned_zeros(min(rows.count, _BLOCK_ROWS), marks.shape[1])
     sums = np.zeros((2, marks.shape[1]))
     _c.column_sums(byref(rows), *_own(marks, block, sums))
     return sums[:, : rows.width], marks[1:, : rows.width]
@@ -160,7 +160,7 @@ def finite_ends(columns: Sequence[Floats]) -> Floats:
 def products_by_group(rows: Rows, groups: Ints, count: int) -> tuple[Floats, Floats]:
     """Σ z zᵀ and the origin, which is the group's first row. The last axis is the group's."""
     width, groups = rows.width + 2, indices(groups, count)
-    z, tables = aligned(padded(width)), aligned(count, width + 1, padded(width))
+    z, tables = aligned_zeros(padded(width)), aligned_zeros(count, width + 1, padded(width))
     _c.products_by_group(
         _with_y(rows), address(groups, rows.count, dtype=np.int32), *_own(z, tables)
     )
@@ -247,7 +247,7 @@ def entries_rmatvec(entries: Entries, values: Floats) -> Floats:
 def entries_moments(entries: Entries, weights: Floats | None) -> Floats:
     """4 × slots, over each slot's rows: Σ w, its first value m, Σ w (s − m), Σ w (s − m)²."""
     weights, rows = None if weights is None else plain(weights), entries.rows
-    sums = aligned(entries.slots, 4)
+    sums = aligned_zeros(entries.slots, 4)
     _c.entries_moments(byref(entries.struct(rows)), rows, address(weights, rows), *_own(sums))
     return sums.T
 
@@ -309,7 +309,10 @@ def loss_gradient(
     count, width, slots = rows.count, rows.width, entries.slots if entries else 0
     marks = _marks(rows, np.concatenate([[0.0], origin, [0.0]]))
     stride = marks.shape[1]
-    block, (table, sums) = aligned(_BLOCK_ROWS, stride), aligned(2, stride + padded(slots))
+    block, (table, sums) = (
+        aligned_zeros(_BLOCK_ROWS, stride),
+        aligned_zeros(2, stride + padded(slots)),
+    )
     table[:width], table[width + 1], table[stride : stride + slots] = coef[1:], coef[0], slot_coef
     with derivative.in_use():
         _c.loss_gradient(
@@ -337,7 +340,10 @@ def path_gradients(
     per_row = [None if one is None else plain(one) for one in (y, weights, offsets)]
     marks = _marks(rows, np.concatenate([[0.0], origin, [0.0]]))
     stride, order = marks.shape[1], np.append(rows.width + 1, np.arange(rows.width))
-    blocks, (table, sums) = aligned(2, _BLOCK_ROWS, stride), aligned(2, padded(fits), stride)
+    blocks, (table, sums) = (
+        aligned_zeros(2, _BLOCK_ROWS, stride),
+        aligned_zeros(2, padded(fits), stride),
+    )
     table[:fits, order] = coefs
     with derivative.in_use():
         _c.path_gradients(
@@ -371,7 +377,7 @@ def sgd_steps(
     if not (is_by_row and rows.cell_size == 8 and fits_dense and fits_sparse and is_whole):
         raise ValueError("the rows and the terms of SGD do not match")
     touched = np.zeros(sparse.width if sparse else 0)
-    z, moves = aligned(batch, dense.stride), np.zeros((batch, rule.outputs))
+    z, moves = aligned_zeros(batch, dense.stride), np.zeros((batch, rule.outputs))
     _c.sgd_steps(
         _with_y(rows),
         entries and byref(entries.struct(rows.count)),
@@ -393,15 +399,15 @@ def sweep(
     weights, groups = None if weights is None else plain(weights), max(len(slots.starts) - 1, 0)
     if unknowns < slots.unknowns:
         raise IndexError("a level has no row in the table")
-    effects, sums = aligned(2, unknowns + 1, padded(width))
+    effects, sums = aligned_zeros(2, unknowns + 1, padded(width))
     effects[:-1, :width] = table
-    work = aligned(0 if x is None else count, padded(width))
+    work = aligned_zeros(0 if x is None else count, padded(width))
     if x is not None:
         rows = Rows(x, y, weights)
         if (rows.count, rows.width + 1) != (count, width):
             raise ValueError("the rows do not match the levels and the table")
         _c.centre_groups(_with_y(rows), *_own(slots.starts), groups, *_own(work))
-    scratch = aligned(_SWEPT_ROWS + slots.longest_group, padded(1))
+    scratch = aligned_zeros(_SWEPT_ROWS + slots.longest_group, padded(1))
     _c.sweep(
         *(address(slots.levels, count, categories, dtype=np.int32), count, categories),
         *(address(slots.starts, len(slots.starts), dtype=np.int64), groups),

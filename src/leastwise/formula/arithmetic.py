@@ -82,7 +82,7 @@ def text_comparison(node: Node) -> tuple[Name, tuple[Level, ...]] | None:
     return None
 
 
-def equated(node: Node) -> tuple[Name, Name] | None:
+def equated_columns(node: Node) -> tuple[Name, Name] | None:
     """The columns of `a == b` or `a != b`, which may hold text."""
     match node:
         case Chain(operands=[Name() as left, Name() as right], links=[Link(sign="==" | "!=")]):
@@ -115,7 +115,7 @@ def wants(node: Node, want: Want = Want.ANY) -> Iterator[tuple[Name, Want]]:
     match node:
         case Name():
             yield node, want
-        case Chain() if pair := equated(node):
+        case Chain() if pair := equated_columns(node):
             yield from ((column, Want.ANY) for column in pair)
         case Call(transform=Multiplier(), argument=Name() as column):
             yield column, Want.ANY

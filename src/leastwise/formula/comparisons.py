@@ -13,7 +13,7 @@ import polars as pl
 
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import quoted
-from leastwise.formula.arithmetic import EQUALITIES, TESTS, equated
+from leastwise.formula.arithmetic import EQUALITIES, TESTS, equated_columns
 from leastwise.formula.columns import local_times
 from leastwise.formula.constants import as_code, as_level, codes_of, moment
 from leastwise.formula.lags import view_of
@@ -170,7 +170,7 @@ def comparisons(nodes: Iterable[Node], types: Mapping[str, ColumnType]) -> Itera
 
 def equated_texts(node: Chain, types: Mapping[str, ColumnType]) -> list[str]:
     """The columns of `origin == destination`, if both are text. Two with labels go by codes."""
-    names = [one.name for one in equated(node) or ()]
+    names = [one.name for one in equated_columns(node) or ()]
     are_texts = all(types[name].kind is Kind.TEXT for name in names)
     return names if are_texts and not all(types[name].labels for name in names) else []
 

@@ -62,7 +62,9 @@ class Condition:
 
     @property
     def views(self) -> dict[str, Want]:
-        names = (one.name for node in walk(self.call) for one in arithmetic.equated(node) or ())
+        names = (
+            one.name for node in walk(self.call) for one in arithmetic.equated_columns(node) or ()
+        )
         return views([self.call]) | {view_of(name, Want.EXACT): Want.EXACT for name in names}
 
     def with_types(self, types: Mapping[str, ColumnType]) -> Condition:
@@ -99,7 +101,7 @@ class Condition:
             found &= chunk.frame[name].is_not_null().to_numpy()
         rows = chunk.filter(found)
         outcome = Calculator(rows, self.types).floats(node) != 0
-        pair = [one.name for one in arithmetic.equated(node) or ()]
+        pair = [one.name for one in arithmetic.equated_columns(node) or ()]
         kinds = {self.types[name].kind for name in pair}
         if kinds in ({Kind.NUMBER}, {Kind.DATE}):  # whose float64 may be equal though they are not
             ours, theirs = (rows.frame[view_of(name, Want.EXACT)] for name in pair)

@@ -77,7 +77,7 @@ class LocationScale(Likelihood):
     def value_and_derivative(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
         is_exact = y[:, 1] == 0
         with np.errstate(all="ignore"):
-            values, z, precision = self._standardised(y, scores)
+            values, z, precision = self._standardise(y, scores)
             cost, slope, _ = self.cost(z, is_exact)
             log_width = scores[:, 1] + np.log(self.mean_link.derivative(values))
             slopes = np.array([-slope * precision, np.where(is_exact, 1.0, 0.0) - slope * z])
@@ -85,7 +85,7 @@ class LocationScale(Likelihood):
 
     def hessian(self, y: Floats, scores: Floats) -> RowHessians:
         with np.errstate(all="ignore"):
-            _, z, precision = self._standardised(y, scores)
+            _, z, precision = self._standardise(y, scores)
             _, slope, curvature = self.cost(z, y[:, 1] == 0)
             mixed = slope + curvature * z
             diagonal = np.array([curvature * precision**2, mixed * z])
@@ -100,7 +100,7 @@ class LocationScale(Likelihood):
         rows = replace(batch, y=(self.mean_link.function(batch.y) - offset) / scale)
         return rows.with_roles(offset=None), (scores[:, 0] - offset) / scale, _UnitScale(self.cost)
 
-    def _standardised(self, y: Floats, scores: Floats) -> tuple[Floats, Floats, Floats]:
+    def _standardise(self, y: Floats, scores: Floats) -> tuple[Floats, Floats, Floats]:
         """g(y), z, and ±1 / σ."""
         values = self.mean_link.function(y[:, 0])
         precision = np.where(y[:, 1] < 0, -1.0, 1.0) * np.exp(-scores[:, 1])

@@ -94,7 +94,7 @@ class LinearObjective:
         take = methodcaller("with_columns", Renumbering(columns, len(old.scale)))
         if len(columns) == len(old.scale):
             return self
-        rows = self.mapped(take, keep_rows)
+        rows = self.map_rows(take, keep_rows)
         survey = replace(survey, sample=take(survey.sample), columns=survey.columns.take(columns))
         at = np.arange(len(columns))
         coordinates = Coordinates(old.intercept, at, old.centre[columns], old.scale[columns])
@@ -126,7 +126,7 @@ class LinearObjective:
         table = self.sum(partial(passes.information, self.loss, self.dense_centre, coef))
         return self._with_flat_directions_fixed(self.in_parameters(table) / self.weight)
 
-    def mapped(self, step: Callable[[Batch], Batch], keep: bool = False) -> Stream[Batch] | Batch:
+    def map_rows(self, step: Callable[[Batch], Batch], keep: bool = False) -> Stream[Batch] | Batch:
         """With `keep`, the new rows are made once and spooled, which pays over many passes."""
         if isinstance(self.rows, Batch):
             return step(self.rows)

@@ -57,7 +57,7 @@ class PartialObjective(LinearObjective, ABC):
         return Stream([InMemory(rows)], len(rows)) if isinstance(rows, Batch) else rows
 
     def row_scores(self, parameters: Floats) -> RowScores:
-        rows = self.gradient_rows(parameters).map(partial(_uncentred, self.coordinates.centre))
+        rows = self.gradient_rows(parameters).map(partial(_add_centre, self.coordinates.centre))
         return RowScores(_unit_slopes, rows)
 
     def information(self, parameters: Floats) -> Floats:
@@ -109,7 +109,7 @@ def _count_events(batch: Batch) -> int:
     return int(_is_event(batch).sum() if copies is None else _is_event(batch) @ copies)
 
 
-def _uncentred(centre: Floats, batch: Batch) -> Batch:
+def _add_centre(centre: Floats, batch: Batch) -> Batch:
     """The bread takes the centre off again."""
     return replace(batch, x=Matrix.of(batch.x.dense + centre))
 

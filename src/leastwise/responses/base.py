@@ -70,17 +70,12 @@ class Response(ABC):
         return get_loss(self._of_suitable_form(asked), None, self.name)
 
     def _of_suitable_form(self, asked: str | Loss) -> Loss:
-        loss = named(asked)
-        if loss is None and self.default_loss in LOSSES:
-            loss = named(self.default_loss)
-        if loss is not None and not set(loss.forms).isdisjoint(self.forms):
+        loss = named(asked) or named(self.default_loss)
+        assert loss is not None
+        if not set(loss.forms).isdisjoint(self.forms):
             return loss
         others = [name for name in LOSSES if set(loss_class(name).forms) & set(self.forms)]
-        cure = "That kind of model is not offered."
-        if others:
-            cure = f"Choose {option('loss')} from {listed(others, joiner='or')}."
-        if loss is None:
-            raise UsageError(f"{quoted(self.name)} has no default loss.\n{cure}")
+        cure = f"Choose {option('loss')} from {listed(others, joiner='or')}."
         if Form.PLAIN in self.forms:
             cure = f"Write the response in that way, or leave out {option('loss')}."
         if {Form.STRATIFIED, Form.MATCHED} & set(self.forms):

@@ -17,10 +17,13 @@ from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, DataError
 from leastwise.inference.mean_error import MeanError
+from leastwise.responses.base import Errors
 from leastwise.responses.metrics import Predictions
+from leastwise.responses.ranking import Ordering
 from leastwise.results.fit import Fit
 from leastwise.results.prediction import UnreliableRows
 from leastwise.running.cluster import runner_for
+from leastwise.summaries.census import Census
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -97,7 +100,9 @@ def _deviance_explained(fit: Fit, deviance: float | None, null_means: Floats) ->
     return 1 - deviance / null if deviance is not None and null > 1e-12 else None
 
 
-def _sums(fit: Fit, threshold: float | None, rows: Rows) -> tuple[Any, ...]:
+def _sums(
+    fit: Fit, threshold: float | None, rows: Rows
+) -> tuple[Errors, _Means, Floats | None, Ordering | None, Census, UnreliableRows]:
     response, loss, batch, scores = fit.response, fit.loss, rows.batch, fit.scores(rows.batch)
     with np.errstate(over="ignore", invalid="ignore"):
         predictions = Predictions(loss, batch, scores, fit.units)

@@ -25,7 +25,7 @@ def survival_table(
             f"survival needs a model of lifetimes, and this is one of {fit.response.description}.\n"
             "Fit one, with a formula such as Surv(time, event) ~ x."
         )
-    times, predictions = _checked(times), Predictions(fit, data, unseen=unseen)
+    times, predictions = _checked_times(times), Predictions(fit, data, unseen=unseen)
 
     def curves(part: PredictedChunk) -> Floats:
         batch = part.rows.batch
@@ -39,7 +39,7 @@ def survival_table(
     return table, predictions.warnings
 
 
-def _checked(times: ArrayLike) -> Floats:
+def _checked_times(times: ArrayLike) -> Floats:
     values = np.atleast_1d(np.asarray(times, dtype=object))
     if not (len(values) and all(isinstance(time, Real) and float(time) >= 0 for time in values)):
         raise UsageError(

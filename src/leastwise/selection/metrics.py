@@ -104,6 +104,5 @@ class Scorer:
             if self.response.plain_metric == "error":
                 columns.append(rows.by("error"))
             errors_by_row = np.nan_to_num(np.column_stack(columns), nan=np.inf, posinf=np.inf)
-            return MeanError.of_rows(errors_by_row, batch), metric.ranking(
-                rows
-            ) if metric.ranking else None
+            ranking = metric.ranking(rows) if metric.ranking else None
+            return MeanError.of_rows(errors_by_row, batch), ranking

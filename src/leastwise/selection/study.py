@@ -3,30 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-import numpy as np
-
-from leastwise.arrays import Mask
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import admit_rows, admit_with_census, require_rows
 from leastwise.dataset.tables import TableCoder, train_design
-from leastwise.errors import Caveat, DataError, UsageError, counted, listed, option
+from leastwise.errors import Caveat, DataError, UsageError, counted, option
 from leastwise.fitting.plan import Plan, Request, refuse_early, sums_suffice
 from leastwise.fitting.route import about_identifiers
-from leastwise.formula import FormulaDesign, SeenLevels
-from leastwise.formula.factors import Factor, Role
-from leastwise.formula.labels import spell_level
+from leastwise.formula import SeenLevels
 from leastwise.inference.mean_error import MeanError
 from leastwise.running.stream import Stream
 from leastwise.selection.folds import Folds, Undivided
 from leastwise.selection.scheme import Scheme
 from leastwise.selection.summaries import FoldSummaries, summarise
+from leastwise.selection.unseen import UnseenLevels, untrained_levels
 from leastwise.sources import Chunk
 from leastwise.summaries.census import Census
-from leastwise.transforms.categories import Level
 
 _MOST_FOLD_WARNINGS = 3
 
@@ -51,59 +46,6 @@ def with_cached_chunks(datasets: Sequence[Dataset]) -> list[Dataset]:
     """For many passes: only the first one reads and parses."""
     chunks = datasets[0].pieces.cached(lambda chunk: int(chunk.frame.estimated_size()))
     return [replace(data, pieces=chunks) for data in datasets]
-
-
-@dataclass(frozen=True, eq=False)
-class UnseenLevels:
-    """The levels that a fold has and the rows that predict it lack. It cannot be tested on them."""
-
-    folds_of_levels: list[
-        tuple[FormulaDesign, Factor, Mapping[Level, int]]
-    ]  # that fold, for each level
-    warnings: list[Caveat]
-
-    @classmethod
-    def of(
-        cls,
-        found: Iterable[tuple[FormulaDesign, Mapping[str, Mapping[Level, int]]]],
-        folds: Folds,
-        metric: str | None = None,
-    ) -> UnseenLevels:
-        """A class that was not fitted is simply an error, but it has no finite loss."""
-        folds_of_levels, warnings = [], []
-        for design, by_factor in found:
-            for factor in _categories(design):
-                if levels := by_factor.get(factor.key):
-                    folds_of_levels.append((design, factor, levels))
-                    warnings.append(_about_unseen(design, factor, levels, folds))
-            if design.outcome.has_levels and (classes := by_factor.get(design.outcome.key)):
-                is_tested = metric not in (None, "loss", "log_loss", "deviance")
-                if not is_tested:
-                    folds_of_levels.append((design, design.outcome, classes))
-                warnings.append(_about_unseen(design, design.outcome, classes, folds, is_tested))
-        return cls(folds_of_levels, list(dict.fromkeys(warnings)))
-
-    def can_predict(self, chunk: Chunk, folds: Folds) -> Mask:
-        mask = np.ones(len(chunk), dtype=np.bool_)
-        for design, factor, folds_of_levels in self.folds_of_levels:
-            if factor is design.outcome:
-                levels, codes = (
-                    list(design.response.labels),
-                    np.asarray(design.response_values(chunk), int),
-                )
-            else:
-                levels, codes = design.labels(chunk)[factor]
-            mask &= np.array([folds_of_levels.get(one, -1) for one in levels]).take(
-                codes
-            ) != folds.of(chunk)
-        return mask
-
-    def refusal(self) -> DataError:
-        cause = self.warnings[0].what if self.warnings else "each has leverage 1."
-        return DataError(
-            f"no held-out row can be predicted: {cause}\n"
-            "Use fewer terms, and leave out any category that is an ID or that defines the folds."
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +115,7 @@ class Study:
         ]
         unseen = UnseenLevels.of(
             (
-                (coder.design, _untrained_levels(one, folds))
+                (coder.design, untrained_levels(one, folds))
                 for coder, one in zip(coders, summaries, strict=True)
             ),
             folds,
@@ -192,7 +134,7 @@ class Study:
         summaries = usable_rows(self.datasets[0]).sum(work)
         found = zip(coders, summaries, strict=True)
         unseen = UnseenLevels.of(
-            ((it.design, _untrained_levels(one, folds)) for it, one in found), folds
+            ((it.design, untrained_levels(one, folds)) for it, one in found), folds
         )
         return replace(self, folds=folds, summaries=summaries, unseen=unseen)
 
@@ -312,55 +254,3 @@ def _training_rows(folds: Folds, fold: int, chunk: Chunk) -> Chunk:
 
 def _predictable_rows(unseen: UnseenLevels, folds: Folds, chunk: Chunk) -> Chunk:
     return chunk.filter(unseen.can_predict(chunk, folds))
-
-
-def _categories(design: FormulaDesign) -> list[Factor]:
-    return [
-        factor for factor in design.factors if factor.role is Role.CATEGORY and not factor.averages
-    ]
-
-
-def _untrained_levels(summaries: FoldSummaries, folds: Folds) -> dict[str, dict[Level, int]]:
-    """By factor, the levels that a tested fold has and its training rows lack, with that fold."""
-    first, trained = dict[tuple[str, Level], int](), set[tuple[str, Level]]()
-    for fold in sorted(summaries.by_fold):
-        for key, seen in summaries.by_fold[fold].levels.listed.items():
-            for level in seen.counts:
-                if first.setdefault((key, level), fold) != fold and not folds.is_forward:
-                    trained.add((key, level))
-    found = dict[str, dict[Level, int]]()
-    for (key, level), fold in first.items():
-        if folds.is_tested(fold) and (key, level) not in trained:
-            found.setdefault(key, {})[level] = fold
-    return found
-
-
-def _about_unseen(
-    design: FormulaDesign,
-    factor: Factor,
-    levels: Mapping[Level, int],
-    folds: Folds,
-    is_tested: bool = False,
-) -> Caveat:
-    names = listed((spell_level(level, factor.kind) for level in sorted(levels)), most=4)
-    if folds.is_forward:
-        where, fit, rows = "first in a held-out run", "to the earlier rows", "its rows in that run"
-    else:
-        where, fit = "in one fold only", "without that fold"
-        rows = counted(sum(design.levels.of(factor.key).counts[level] for level in levels), "row")
-    outcome = (
-        f"which adds {rows} to the errors" if is_tested else f"so the test error leaves out {rows}"
-    )
-    if factor is design.outcome:
-        return Caveat(
-            "class_in_one_fold",
-            f"the response has the class {names} {where}.",
-            f"A fit {fit} cannot predict it, {outcome}. Merge rare classes, or add rows.",
-        )
-    cure = f"Pass {option('fill', True)}" if folds.is_forward else "Merge rare levels"
-    return Caveat(
-        "level_in_one_fold",
-        f"{factor.subject} has the level {names} {where}.",
-        f"A fit {fit} cannot predict it, {outcome}. {cure} to test on them all.",
-        subject=factor.label,
-    )

@@ -62,10 +62,10 @@ def check_rank(whole: LinearObjective, problem: Problem) -> tuple[LinearObjectiv
             )
         objective = _with_kept_columns(objective, kept)
     if problem.loss.compares_rows:
-        idle, more = uninformative_columns(objective, problem.names)
-        if len(idle):
+        uninformative, more = uninformative_columns(objective, problem.names)
+        if len(uninformative):
             kept, warnings = kept.copy(), warnings + more
-            kept[idle] = False
+            kept[uninformative] = False
             # In the data's own columns, since a recast one may lean on one that is now dropped.
             objective, problem = _with_kept_columns(whole, kept), given
     levels = None

@@ -94,7 +94,7 @@ def _without_scale(objective: LinearObjective) -> LinearObjective:
     sample = survey.sample.without_offset()
     return replace(
         objective,
-        rows=objective.mapped(Batch.without_offset),
+        rows=objective.map_rows(Batch.without_offset),
         loss=_SlowTails(objective.loss),
         survey=replace(survey, sample=sample, constant=np.zeros(1), spread=1.0),
         warm_start=None,

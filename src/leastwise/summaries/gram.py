@@ -11,7 +11,7 @@ import numpy as np
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.compiled import calls
-from leastwise.compiled.arguments import Rows, aligned, padded
+from leastwise.compiled.arguments import Rows, aligned_zeros, padded
 from leastwise.matrix import Batch
 from leastwise.matrix.blocks import Codes, with_entries
 from leastwise.matrix.doubledouble import Double, Numbers, split
@@ -78,7 +78,7 @@ def grams_by_group(
 def _wide_grams(batch: Batch, origin: Floats) -> Iterator[tuple[Floats, Extent]]:
     """By BLAS, for one block of rows after another."""
     at, length = _dense_places(batch), min(_block_rows(batch), max(len(batch), 1))
-    buffer = aligned(length, padded(len(at)))
+    buffer = aligned_zeros(length, padded(len(at)))
     for rows in batch.cut(length):
         z, ends = calls.packed(Rows(rows.x.dense, rows.y, rows.weights), origin[at], buffer)
         if (sparse := rows.x.sparse) is None:

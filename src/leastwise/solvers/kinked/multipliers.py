@@ -28,18 +28,18 @@ def by_multipliers(
 ) -> Descent:
     loss, unit, trace = objective.loss, objective.survey.unit, Trace(objective.start)
     assert isinstance(loss, Kinked)
-    known, width = replace(objective, rows=objective.mapped(_with_zero_multipliers)), unit
+    known, width = replace(objective, rows=objective.map_rows(_with_zero_multipliers)), unit
     for _ in range(_MOST_ROUNDS):
         rounded = Smoothed(loss, width)
         inner = replace(
-            known, rows=known.mapped(partial(_with_multiplier_offset, width)), loss=rounded
+            known, rows=known.map_rows(partial(_with_multiplier_offset, width)), loss=rounded
         )
         descent = run(inner, replace(problem, loss=rounded))
         coef = descent.on(inner).coefficients(descent.point.parameters)
         point = objective.at(descent.parameters_in(objective))
         known = replace(
             known,
-            rows=known.mapped(partial(_update_multipliers, rounded, coef), True),
+            rows=known.map_rows(partial(_update_multipliers, rounded, coef), True),
             warm_start=coef,
         )
         trace.add(point.parameters, point.value, width)

@@ -11,7 +11,7 @@ import numpy as np
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.compiled import calls
-from leastwise.compiled.arguments import Rows, Rule, Terms, aligned, padded, plain
+from leastwise.compiled.arguments import Rows, Rule, Terms, aligned_zeros, padded, plain
 from leastwise.errors import UsageError
 from leastwise.matrix import Matrix
 from leastwise.objective import LinearObjective
@@ -41,7 +41,7 @@ def compiled_advance(
     places = np.r_[at + first, np.arange(first)].astype(np.intp)
     # The intercept's column comes last, as a cell of 0 that is centred at −1.
     width, own = padded(len(places)), slice(len(places))
-    settings, sparse_l1 = aligned(4, width), None if l1s is None else l1s[first:]
+    settings, sparse_l1 = aligned_zeros(4, width), None if l1s is None else l1s[first:]
     settings[:3, : len(at)] = coordinates.centre[at], inverse[at], ridge[at]
     settings[:2, len(at) : len(places)] = [[-1.0], [1.0]]
     settings[3, own] = 0.0 if l1s is None else l1s[places]
@@ -61,7 +61,7 @@ def compiled_advance(
             _advance_dense_blocks(advance, chunk, steps, walk, batch)
             return
         sums = walk.parameters, walk.recent, walk.paid, walk.velocity
-        tables, dense = [one.reshape(outputs, -1) for one in sums], aligned(4, outputs, width)
+        tables, dense = [one.reshape(outputs, -1) for one in sums], aligned_zeros(4, outputs, width)
         for table, part in zip(tables, dense, strict=True):
             part[:, own], table[:, places] = table[:, places], 0.0
         with derivative.in_use():

@@ -127,7 +127,7 @@ def _cure(errors: float, is_given: bool) -> str:
 def _first_state(objective: LinearObjective, problem: Problem, options: SGD) -> State:
     survey, is_given = objective.survey, not isinstance(options.step, str)
     own = replace(objective, coordinates=step_coordinates(objective, problem, is_given))
-    walk, curvature = Walk.starting(first_parameters(own, problem, options)), None
+    walk, curvature = Walk.at_start(first_parameters(own, problem, options)), None
     if not is_given:
         curvature = loss_curvature(own)
         rows = _planned_rows(problem, options, (options.epochs or 1) * survey.rows)

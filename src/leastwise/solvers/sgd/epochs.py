@@ -58,7 +58,7 @@ class Walk:
     travelled: float = 0.0  # the sum of the steps' sizes
 
     @classmethod
-    def starting(cls, parameters: Floats) -> Walk:
+    def at_start(cls, parameters: Floats) -> Walk:
         recent, earlier, velocity, paid = np.zeros((4, len(parameters)))
         return cls(parameters.copy(), recent, earlier, velocity, paid)
 

@@ -50,7 +50,7 @@ def descend_by_rows(
         return lambda w: function(w, chosen).value if np.isfinite(w).all() else math.inf
 
     epochs = epochs_for(options, rows, _ENOUGH_STEPS * batch, _MOST_EPOCHS)
-    walker = Walker(options, advance, Walk.starting(start), seed=0)
+    walker = Walker(options, advance, Walk.at_start(start), seed=0)
     if isinstance(options.step, str):
         walker.options = replace(
             options, step=(1 - options.momentum) * _probed_step(function, start, rows, batch)
