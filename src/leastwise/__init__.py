@@ -53,7 +53,7 @@ __all__ = [
 ]
 
 # Imported on a name's first use, so that `leastwise --help` imports none of them.
-_HOMES = {
+_NAMES_BY_MODULE = {
     "sources": "scan",
     "losses": "Loss",
     "solvers": "GD SGD Constant Halving Harmonic",
@@ -68,9 +68,9 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        for home, names in _HOMES.items():
+        for module_name, names in _NAMES_BY_MODULE.items():
             if name in names.split():
-                module = importlib.import_module(f"{__name__}.{home}")
+                module = importlib.import_module(f"{__name__}.{module_name}")
                 return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

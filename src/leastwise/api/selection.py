@@ -116,11 +116,11 @@ def select(
     return Model(replace(fit, warnings=(*fit.warnings, *caveats)))
 
 
-_LEARNED = {"coding": "full", "scale": "numbers"}
+_LEARN_DEFAULTS = {"coding": "full", "scale": "numbers"}
 _NOT_LEARNED = ("solver", "alpha", "fill", "standardize", "cov", "cluster", "lags")
 
 
-@takes(Options, without=_NOT_LEARNED, original_scale=None, l1_ratio=None, **_LEARNED)
+@takes(Options, without=_NOT_LEARNED, original_scale=None, l1_ratio=None, **_LEARN_DEFAULTS)
 def learn(
     formula: str,
     data: Data,
@@ -147,7 +147,9 @@ def learn(
     from leastwise.selection.learning import learn_fit
 
     given = {name: value for name, value in options.items() if value is not None}
-    request = Request.of(_LEARNED | given, fill=True, alpha=1.0, time=None, metric=metric or "loss")
+    request = Request.of(
+        _LEARN_DEFAULTS | given, fill=True, alpha=1.0, time=None, metric=metric or "loss"
+    )
     seed, time = request.settings.seed, options.get("time")
     scheme = Scheme(folds, fold_column, None, seed, time, usual_count=5)
     return model_with_warnings(learn_fit(formula, data, request, scheme, given))

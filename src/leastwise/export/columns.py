@@ -16,8 +16,8 @@ from leastwise.sources.codes import as_fitted
 from leastwise.sources.dates import MICROSECONDS_A_DAY
 
 _TRUTHS = BOOLEANS | {"1": True, "0": False, "1.0": True, "0.0": False}
-_GUESSED = dict.fromkeys(("yes", "y", "true", "t"), "true")
-_GUESSED |= dict.fromkeys(("no", "n", "false", "f"), "false")
+_TRUTH_WORDS = dict.fromkeys(("yes", "y", "true", "t"), "true")
+_TRUTH_WORDS |= dict.fromkeys(("no", "n", "false", "f"), "false")
 
 
 def inexpressible(what: str, cure: str = "Predict with leastwise itself.") -> UsageError:
@@ -94,7 +94,7 @@ class Column:
         """The other texts that stand for these levels: codes, and what becomes of a level once a
         database has guessed its type, such as true for yes."""
         own = self.type
-        found = {_GUESSED[one.lower()]: one for one in levels if one.lower() in _GUESSED}
+        found = {_TRUTH_WORDS[one.lower()]: one for one in levels if one.lower() in _TRUTH_WORDS}
         found |= as_fitted(own, levels).type.respelled
         for code, label in own.labels.items():
             found |= {code: label, f"{code}.0": label}

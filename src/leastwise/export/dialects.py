@@ -55,7 +55,7 @@ _COMMON = {
     "^": "POWER({all})",
     "is null": "({0} IS NULL)",
 }
-_TYPED = {
+_WITH_COLUMN_TYPES = {
     **{
         part: f"CAST(EXTRACT({part.upper()} FROM DATE '1970-01-01' + CAST({{0}} AS INT)) AS FLOAT8)"
         for part in _CALENDAR
@@ -117,8 +117,8 @@ _SQLITE = {
 }
 
 DIALECTS = {
-    "duckdb": Dialect(_COMMON | _TYPED | _DUCKDB, shares_in_list=True),
-    "postgres": Dialect(_COMMON | _TYPED | _POSTGRES, ignores_case=False),
+    "duckdb": Dialect(_COMMON | _WITH_COLUMN_TYPES | _DUCKDB, shares_in_list=True),
+    "postgres": Dialect(_COMMON | _WITH_COLUMN_TYPES | _POSTGRES, ignores_case=False),
     # A name in double quotes that matches no column would be taken as text.
     "sqlite": Dialect(_COMMON | _SQLITE, quote="`", composes_accents=False),
 }

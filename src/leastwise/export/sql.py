@@ -23,7 +23,7 @@ _SIGNS = {
     **{sign: (sign, 4) for sign in ("+", "-")},
     **{sign: (sign, 5) for sign in ("*", "/")},
 }
-_SHARED, _KEY = "leastwise_scores", "leastwise_key"
+_SCORES, _KEY = "leastwise_scores", "leastwise_key"
 _FEW_BRANCHES = 8
 _LOCAL_TIMES = "local times with no zone"
 _LACKS = {
@@ -84,12 +84,12 @@ class _Writer:
         return template.format(*parts, all=", ".join(parts))
 
     def _shared_name(self, place: int) -> str:
-        return f"{_SHARED}[{place + 1}]" if self.dialect.shares_in_list else f"{_SHARED}_{place}"
+        return f"{_SCORES}[{place + 1}]" if self.dialect.shares_in_list else f"{_SCORES}_{place}"
 
     def _with_shared(self, values: Sequence[Value], result: Value) -> str:
         if self.dialect.shares_in_list:
             given = ",\n".join(map(self.text, values))
-            return f"[{self.text(result)} FOR {_SHARED} IN [[{given}]]][1]"
+            return f"[{self.text(result)} FOR {_SCORES} IN [[{given}]]][1]"
         given = ",\n".join(
             f"{self.text(one)} AS {self._shared_name(j)}" for j, one in enumerate(values)
         )

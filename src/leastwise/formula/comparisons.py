@@ -36,7 +36,7 @@ from leastwise.sources.table import Chunk, ColumnType, Kind, Want, view
 from leastwise.transforms.categories import MISSING, Level
 from leastwise.transforms.dates import DatePart
 
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_REVERSED_SIGNS = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _FIRST_INEXACT = 2**53
 _EXAMPLES = {Kind.DATE: '"2024-12-31"', Kind.BOOLEAN: "True"}
 
@@ -58,7 +58,7 @@ class Comparison:
             return None
         (column, other), sign = node.operands, node.links[0].sign
         if not isinstance(column, Name):
-            column, other, sign = other, column, _MIRRORED.get(sign, sign)
+            column, other, sign = other, column, _REVERSED_SIGNS.get(sign, sign)
         if not isinstance(column, Name) or node.precedence < COMPARISON:
             return None
         if (written := _constants(other)) is None:

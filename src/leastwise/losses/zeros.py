@@ -23,7 +23,7 @@ from leastwise.matrix import Batch
 _COUNT, _ZERO, _THETA = range(3)  # the places of the scores
 _FAR = 8.0  # a logarithm, or log odds, that has run off if the likelihood is flat in it too
 _FEW_EXCESS = 3.0  # how far the log odds of an excess zero start below those of any zero
-_FAINT = 0.01
+_WEAK_RIDGE = 0.01
 _LEAST_GAP = 1e-6  # in log odds; a smaller one may be rounding
 _SMALL = 1e-4  # below this, an exported function is three terms of its series
 _FEWER_TERMS = f"Drop or merge such terms, or add a ridge penalty with {option('alpha', 0.01)}."
@@ -245,9 +245,9 @@ class _SeparateFits(TwoPart):
         slopes, curvatures = np.zeros(counts.shape), np.zeros((len(counts), *counts.shape))
         slopes[: self.fitted], curvatures[: self.fitted, : self.fitted] = derivatives
         if self.has_theta:
-            value += _FAINT * counts[1] ** 2 / 2
-            slopes[1] += _FAINT * counts[1]
-            curvatures[1, 1] += _FAINT
+            value += _WEAK_RIDGE * counts[1] ** 2 / 2
+            slopes[1] += _WEAK_RIDGE * counts[1]
+            curvatures[1, 1] += _WEAK_RIDGE
         zeros = _logistic_loss(y == 0 if self.zero_sign > 0 else y > 0, odds + self.shift)
         return Parts(Expansion(value, slopes, curvatures), zeros, np.zeros(counts.shape))
 

@@ -11,7 +11,7 @@ from leastwise.arrays import Floats, Ints
 
 _MOST_SCORES = 2**20
 # Equal rows can get scores that differ in their last digits, by where they stand in a batch.
-_TIED = 1e-10
+_TIE_TOLERANCE = 1e-10
 
 
 class Ordering(Protocol):
@@ -28,7 +28,7 @@ class Ordering(Protocol):
 def ranks_with_ties(scores: Floats) -> Ints:
     """From 0, for scores that are in rising order."""
     with np.errstate(invalid="ignore"):  # infinite scores
-        is_apart = np.diff(scores) > _TIED * np.clip(np.abs(scores[1:]), 1.0, 1e300)
+        is_apart = np.diff(scores) > _TIE_TOLERANCE * np.clip(np.abs(scores[1:]), 1.0, 1e300)
     return np.asarray(np.r_[0, np.cumsum(is_apart)][: len(scores)])
 
 

@@ -15,7 +15,7 @@ from leastwise.losses.kinked import Kinked
 from leastwise.matrix import Batch
 from leastwise.running.stream import Stream
 
-_WILD = 10.0
+_MOST_DEVIATIONS = 10.0
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,13 @@ class Retransformation:
         plain, squares, weight = rows.sum(partial(_sums, log, coef, np.inf))
         if not weight:
             return cls(log)
-        tamed = rows.sum(partial(_sums, log, coef, _WILD * np.sqrt(squares / weight)))[0]
+        capped_sum = rows.sum(
+            partial(_sums, log, coef, _MOST_DEVIATIONS * np.sqrt(squares / weight))
+        )[0]
         return (
-            cls(log, tamed / weight)
+            cls(log, capped_sum / weight)
             if caps_residuals
-            else cls(log, plain / weight, float(1 - tamed / plain))
+            else cls(log, plain / weight, float(1 - capped_sum / plain))
         )
 
     def value(self, logs: Floats) -> Floats:

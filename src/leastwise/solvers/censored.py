@@ -18,7 +18,7 @@ from leastwise.solvers.olsen import with_convex_start
 from leastwise.solvers.problem import Descent, Problem
 
 _ROUNDING = 1e-13  # of the response's size
-_UNFINISHED = 1e-6  # of its range: what a solver that was still on its way may have left
+_SOLVER_ERROR = 1e-6  # of its range: what a solver that was still on its way may have left
 _PILE_ROWS, _PILE_SHARE = 5, 0.03
 
 _PERFECT_FIT = Caveat(
@@ -69,7 +69,7 @@ def perfect_fit(objective: LinearObjective, descent: Descent) -> Verdict | None:
     values = loss.mean_link.function(sample.y)
     tolerance = _ROUNDING * np.abs(values).max()
     if not descent.converged:
-        tolerance += _UNFINISHED * np.ptp(values)
+        tolerance += _SOLVER_ERROR * np.ptp(values)
     misses, parameters = partial(_misses, loss, tolerance), descent.parameters_in(objective)
     if objective.on(sample).total(parameters, misses) or objective.total(parameters, misses):
         return None

@@ -11,7 +11,7 @@ from leastwise.arrays import Floats
 
 Operator: TypeAlias = Callable[[Floats], Floats]
 
-_EXHAUSTED = 1e-60  # a step's slope, beside the first
+_LEAST_SLOPE = 1e-60  # a step's slope, beside the first
 
 
 def conjugate_steps(
@@ -30,7 +30,7 @@ def conjugate_steps(
     """
     direction, scratch = precondition(residuals), np.empty_like(solution)
     slope = dots(direction, residuals)
-    least = np.maximum(_EXHAUSTED * slope, noise)
+    least = np.maximum(_LEAST_SLOPE * slope, noise)
     while (np.abs(slope) > least).any():
         image = product(direction)
         curvature = dots(direction, image)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from leastwise.errors import Caveat, DataError
 
-_RUNAWAY = 1e10
+_LARGEST_RISE = 1e10
 # A few steps may well raise the loss, and whoever asks for so few wants to see them as they are.
 _FEW_STEPS = 10
 _SMALLEST_FACTOR = 1e-100
@@ -21,7 +21,7 @@ class StepFactor:
 
     @staticmethod
     def has_run_away(loss: float, reference: float) -> bool:
-        return not math.isfinite(loss) or loss - reference > _RUNAWAY * (abs(reference) or 1.0)
+        return not math.isfinite(loss) or loss - reference > _LARGEST_RISE * (abs(reference) or 1.0)
 
     @classmethod
     def has_diverged(cls, loss: float, reference: float, steps: int, slack: float) -> bool:

@@ -18,7 +18,7 @@ _MOST_ROUNDS = 60
 _LONGEST_STEP = 3.0  # in the logarithm
 _LEAST = 1e-12  # in units of the score, where the parameter has them
 # A scale of the residuals is nothing if it is this small beside the response's spread, or its size.
-_COLLAPSED, _ROUNDING = 1e-11, 1e-14
+_LEAST_SCALE, _ROUNDING = 1e-11, 1e-14
 
 
 def with_parameter(
@@ -30,7 +30,7 @@ def with_parameter(
     """With the estimated loss and a start at its fit, and whether the search ended."""
     loss, unit = objective.loss, objective.survey.unit
     assert isinstance(loss, Parametric)
-    least = max(_COLLAPSED * unit, _ROUNDING * abs(objective.survey.constant[0]))
+    least = max(_LEAST_SCALE * unit, _ROUNDING * abs(objective.survey.constant[0]))
 
     def refine(parameter: float) -> float:
         nonlocal objective

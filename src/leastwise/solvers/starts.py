@@ -15,7 +15,7 @@ from leastwise.solvers.smooth.newton import faintly_penalised_sample, newton, ro
 
 _ROUGH = 1e-2
 _NO_GAIN, _CLEAR_GAIN = 1e-3, 5.0  # in log-likelihood
-_HOPELESS = 20.0  # likewise: a start that is so much worse than a minimum is not followed
+_MOST_EXCESS = 20.0  # likewise: a start that is so much worse than a minimum is not followed
 _VALUE = attrgetter("point.value")
 
 
@@ -62,7 +62,7 @@ def _ends_near_limit(objective: LinearObjective, end: Descent) -> list[Descent]:
         return []
     restart = replace(objective, warm_start=far)
     excess = (restart.at(restart.start).value - end.point.value) * sample.count
-    return [newton(restart)] if excess < _HOPELESS else []
+    return [newton(restart)] if excess < _MOST_EXCESS else []
 
 
 def _only_local(gain: float) -> Caveat:

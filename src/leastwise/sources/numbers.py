@@ -16,11 +16,11 @@ _WORDS = (
 )
 CURRENCY = f"{_SIGNS}|{_WORDS}"
 UNIT = r" (?:[kmc]?m[2²3³]?|[km]?g|lbs?|oz|m?[lL]|ft|sq ?ft|km/h|mph|kWh?|ms)| ?°[CF]?"
-_GROUPED = r"[0-9]{1,3}(?:[,.'’_ \u2009][0-9]{2,3})+(?:[.,][0-9]+)?"
+_GROUPED_DIGITS = r"[0-9]{1,3}(?:[,.'’_ \u2009][0-9]{2,3})+(?:[.,][0-9]+)?"
 # What is meant as a number, whether or not it can be read. `RM12`, with no space, is a code.
 DRESSED = (
     rf"^[-+−(]?\s*(?:{_SIGNS}|(?:{_WORDS}) )?\s*[-+−(]?"
-    rf"(?:{_GROUPED}|[0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?)"
+    rf"(?:{_GROUPED_DIGITS}|[0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?)"
     rf"[-)]?\s*(?:%|{CURRENCY}|{UNIT})?[-)]?$"
 )
 # Formatted with a mark. A lone one, as in 1,250, may group or be the decimal mark.

@@ -15,7 +15,7 @@ from leastwise.sources.table import SPARSE_TYPE
 
 BLOCK_BYTES = 8 * 2**20
 _HEAD_BYTES = 2**16
-_IGNORED = {b"#": rb"#[^\n]*", b"qid:": rb"qid:\S*", b"\n ": rb"(?<=\n) +"}
+_IGNORED_TEXT = {b"#": rb"#[^\n]*", b"qid:": rb"qid:\S*", b"\n ": rb"(?<=\n) +"}
 _SPACES = bytes.maketrans(b"\t\r", b"  ")
 _TOKEN = pl.Schema({"index": pl.Int32, "value": pl.Float64, "y": pl.Float64})
 _ROW = pl.Schema({"y": pl.Float64(), "x": SPARSE_TYPE})
@@ -60,7 +60,7 @@ class Svmlight(FileSheet):
 def _parse_tokens(text: bytes) -> pl.DataFrame | None:
     """Put each token on a line of its own, so that the CSV parser reads `index:value:label`."""
     text = b"\n" + text.translate(_SPACES)
-    for sign, pattern in _IGNORED.items():
+    for sign, pattern in _IGNORED_TEXT.items():
         if sign in text:
             text = re.sub(pattern, b"", text)
     if b" :" in text:  # it could pass for a blank or a label below

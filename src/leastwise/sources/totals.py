@@ -32,7 +32,7 @@ _FEWEST_COLUMNS = 2
 _TOLERANCE = 1e-3
 # The first look, which every table pays for, is at so many rows and columns.
 GLANCE_ROWS = 16
-_GLANCE_COLUMNS = 8
+_FIRST_COLUMNS = 8
 
 
 class _Sum(NamedTuple):
@@ -109,8 +109,10 @@ class LastRows:
                 return True
             is_middling = is_mean and all(map(_is_middling, self.numbers))
             return is_middling or any(_is_large(it) or _is_large(it[:-1]) for it in self.numbers)
-        glanced = self.numbers[:_GLANCE_COLUMNS]
-        return any(_is_large(column.tail(GLANCE_ROWS)) and _is_large(column) for column in glanced)
+        first_numbers = self.numbers[:_FIRST_COLUMNS]
+        return any(
+            _is_large(column.tail(GLANCE_ROWS)) and _is_large(column) for column in first_numbers
+        )
 
     def _refuse_if_labelled(self, sums: Sequence[_Sum], texts: Sequence[str]) -> None:
         labels = list(filter(_LABEL.search, texts)) if any(it.adds_up for it in sums) else []

@@ -8,7 +8,7 @@ import polars as pl
 UTC_OFFSET = "+00:00"
 TICKS_A_SECOND = 10**6
 # At the end of a time of day: `Z`, `+01:00`, `GMT-0530`.
-_WRITTEN = (
+_ZONE_SUFFIX = (
     r"(?i)\d:\d\d(?:[.,]\d+)? ?(?:[ap]m)? ?"
     r"(?:(?:z|utc|gmt)?(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?|(?P<utc>z|utc|gmt))$"
 )
@@ -81,7 +81,7 @@ def stored_offsets(stored: pl.Series) -> pl.Series | None:
 
 def written_offsets(cells: pl.Series) -> pl.Series:
     """Null where a cell has none."""
-    sign, hours, minutes, utc = cells.str.extract_groups(_WRITTEN).struct.unnest()
+    sign, hours, minutes, utc = cells.str.extract_groups(_ZONE_SUFFIX).struct.unnest()
     size = hours.cast(pl.Int32) * 3600 + minutes.cast(pl.Int32).fill_null(0) * 60
     return (size * (sign + "1").cast(pl.Int32)).set(utc.is_not_null(), 0)
 

@@ -16,7 +16,7 @@ from leastwise.errors import DataError
 
 # A new polynomial this small beside the range of the values is rounding error.
 _BREAKDOWN = 1e-14
-_GLANCE = 256
+_FIRST_VALUES = 256
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Quadrature:
     @classmethod
     def of(cls, size: int, values: Floats) -> Quadrature:
         whole = cls(size, len(values), 0.0, values, np.ones(len(values)))
-        is_varied = len(np.unique(values[:_GLANCE])) > size
+        is_varied = len(np.unique(values[:_FIRST_VALUES])) > size
         return whole.recurrence().quadrature(size) if is_varied else whole._compress()
 
     def __add__(self, other: Quadrature) -> Quadrature:

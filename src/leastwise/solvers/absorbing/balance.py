@@ -14,7 +14,7 @@ from leastwise.solvers.absorbing.buckets import Bucket
 
 _IMBALANCE = 0.25  # the sum of a group's slopes, beside the sum of their sizes
 _SHARE_SLOPE = 0.1  # adds to the size for a share, whose slope is 0 at its best score
-_BEYOND = 40.0  # a score past which all rows of a group pull the same way
+_EXTREME_SCORE = 40.0  # a score past which all rows of a group pull the same way
 _PRECISION = 1e-3
 
 
@@ -32,8 +32,8 @@ def balancing_shifts(loss: Loss, bucket: Bucket, scores: Floats, slopes: Floats)
     y, weights, scores = rows.y[is_chosen], rows.row_weights[is_chosen], scores[is_chosen]
     counts = np.diff(pattern.starts)[is_off]
     starts = np.cumsum(counts) - counts
-    low = -np.maximum.reduceat(scores, starts) - _BEYOND
-    width = -np.minimum.reduceat(scores, starts) + _BEYOND - low
+    low = -np.maximum.reduceat(scores, starts) - _EXTREME_SCORE
+    width = -np.minimum.reduceat(scores, starts) + _EXTREME_SCORE - low
     while _PRECISION < width.max() < np.inf:
         width /= 2
         trial = scores + np.repeat(low + width, counts)

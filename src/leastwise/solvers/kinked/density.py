@@ -27,8 +27,8 @@ from leastwise.summaries.cholesky import inverse_root
 from leastwise.summaries.variances import RowVariances
 
 # Standard errors. Just under 1.96, so that a 95% interval reaches the far end of a jump.
-_TILT = 1.9
-_THIN = 0.25  # of the mean density: where the kernel finds less, it rests on a few rows
+_STANDARD_ERRORS = 1.9
+_LEAST_SHARE = 0.25  # of the mean density: where the kernel finds less, it rests on a few rows
 _TINY = np.finfo(float).tiny
 
 
@@ -43,7 +43,7 @@ def density_by_refits(
         return Density.of(objective, parameters, plain, squared, kernel)
     root = inverse_root(plain)[0]
     least, most = np.linalg.eigvalsh(root.T @ kernel @ root)[[0, -1]]  # densities, by direction
-    if least < _THIN * kernel[0, 0] / plain[0, 0]:
+    if least < _LEAST_SHARE * kernel[0, 0] / plain[0, 0]:
         return Density.of(objective, parameters, plain, squared, plain * most)
     return None
 
@@ -67,7 +67,7 @@ class _Tilts:
         return np.sqrt(np.maximum(self.share_variances(rows.x), _TINY))
 
     def of(self, errors: Floats) -> Floats:
-        return np.minimum(_TILT * errors, self.most)
+        return np.minimum(_STANDARD_ERRORS * errors, self.most)
 
 
 @dataclass(frozen=True, eq=False)

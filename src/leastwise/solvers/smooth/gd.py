@@ -26,7 +26,7 @@ Function = Callable[[Floats], Point]
 _PATIENCE = 50  # steps spent above the starting loss before that counts as divergence
 _RESTART_SPREAD = 3.0
 _NEAR = 1e-4  # of a minimum, relative to the parameters
-_UNBOUNDED = 1e50
+_LARGEST_PARAMETER = 1e50
 _POWER_ITERATIONS = 10
 
 
@@ -97,7 +97,7 @@ def _with_own_steps(
             step = long if short > 0.8 * long else min(shorts)
         else:
             step *= 2
-        if np.abs(point.parameters).max() > _UNBOUNDED * unit:
+        if np.abs(point.parameters).max() > _LARGEST_PARAMETER * unit:
             return Descent(point, False, trace, "The loss seems to have no minimum.")
         # A short step says nothing of the distance left, so judge by the longest that worked.
         longest = max(longest, found[1], step)
@@ -141,7 +141,7 @@ def _attempt(
         step = step_factor.factor * float(step_sizes(sizes, len(trace), 1)[0])
         move = options.momentum * move - step * point.gradient
         before, point = point, function(point.parameters + move)
-        if not (options.backoff or abs(point.value) < _UNBOUNDED**2):
+        if not (options.backoff or abs(point.value) < _LARGEST_PARAMETER**2):
             point = before
             break
         trace.add(point.parameters, point.value, step, step_factor.factor < 1 and not len(trace))

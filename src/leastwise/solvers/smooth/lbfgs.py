@@ -17,7 +17,7 @@ from leastwise.solvers.smooth.linesearch import backtrack
 
 _MOST_ITERATIONS = 10_000
 _RESCALE_EVERY = 20
-_STALLED = 1e-13  # a promised fall, beside the first value, that rounding may well hide
+_LEAST_FALL = 1e-13  # a promised fall, beside the first value, that rounding may well hide
 
 
 def lbfgs(objective: LinearObjective, problem: Problem) -> Descent:
@@ -36,7 +36,7 @@ def lbfgs(objective: LinearObjective, problem: Problem) -> Descent:
                 return Descent(point, True, trace)
             found = backtrack(objective.at, point, direction)
             if found is None:
-                return Descent(point, falls[-1] <= _STALLED * abs(start.value), trace)
+                return Descent(point, falls[-1] <= _LEAST_FALL * abs(start.value), trace)
             moved, change = (
                 found[0].parameters - point.parameters,
                 found[0].gradient - point.gradient,
