@@ -324,3 +324,28 @@ def test_survival_in_a_new_stratum_is_a_gap_if_that_is_asked_for():
     model, new = lw.fit(SPANS, ROWS), {"x": [0, 0], "z": [0, 0], "site": ["east", "west"]}
     curves = model.survival(new, [3], unseen="null")["3"]
     assert curves.to_list() == [None, model.survival(pl.DataFrame(new)[1], [3]).item()]
+
+
+def test_weights_that_are_no_counts_get_robust_errors():
+    [known] = [one for one in FROM_R if "weights" in one]
+    model = lw.fit(known["formula"], ROWS, weights="w")
+    factor = np.sqrt(len(ROWS) / (len(ROWS) - len(model.coef)))
+    assert_allclose(model.std_error, np.array(known["hc0"]) * factor, rtol=1e-8)
+
+
+def test_what_the_strata_explain_has_no_effect_of_its_own():
+    model = lw.fit("Surv(time, died) ~ x + x:site + strata(site)", ROWS)
+    assert model.effects(ROWS)["term"].to_list() == ["x"]
+    rows = ROWS.with_columns(size=pl.col("site").str.len_chars())
+    with pytest.warns(lw.LeastwiseWarning, match="dropped 'size'"):
+        model = lw.fit("Surv(time, died) ~ x + size + strata(site)", rows)
+    with pytest.warns(lw.LeastwiseWarning, match="no estimate for 'size'"):
+        assert model.effects(rows)["estimate"].is_null().to_list() == [False, True]
+
+
+def test_scores_that_overflow_are_named_as_the_cause():
+    rows = ROWS.with_columns(pl.col("x") + 5000 * (pl.col("site") == "west"))
+    with pytest.warns(lw.LeastwiseWarning, match="rounding swamps"):
+        model = lw.fit("Surv(time, died) ~ x + z + strata(site)", rows)
+    assert not model.converged
+    assert np.isnan(model.std_error).all()

@@ -120,7 +120,7 @@ def _effects(averaging: Averaging, level: float) -> Answers:
         for one in inputs
         for name in (one.part.factor.inputs if one.part.factor else [one.part.name])
     }
-    absorbed = fit.design.absorbed_inputs
+    absorbed = _held_inputs(fit)
     unsmooth |= {
         it: None for one in fit.design.factors for it in one.inputs if it not in varied | absorbed
     }
@@ -177,10 +177,15 @@ def _mean_sums(one: _Input, scenarios: Scenarios) -> Floats:
     return np.array(one.predictions(scenarios))
 
 
+def _held_inputs(fit: Fit) -> set[str]:
+    """Those that act through absorbed effects or strata, which have no coefficients."""
+    return {*fit.design.absorbed_inputs, *(it for one in fit.design.strata for it in one.inputs)}
+
+
 def _inputs(fit: Fit) -> list[_Input]:
     """In the order of the formula. A category that is computed, such as cut(x, 3), counts apart."""
     design, extent = fit.design, fit.census.extent
-    absorbed = design.absorbed_inputs
+    absorbed = _held_inputs(fit)
     ranges = [] if extent is None else np.c_[extent.low, extent.high].tolist()
     spans, found = dict(zip(design.numeric_inputs, ranges, strict=False)), dict[str, _Input]()
     is_share: dict[str, bool] = {}
@@ -300,7 +305,7 @@ def _blank_unsettled(
     if (direction := fit.null_direction) is not None:
         breaches, sizes = np.abs(by_output @ direction), np.abs(by_output) @ np.abs(direction)
         is_unsettled = (breaches > 1e-6 * np.maximum(sizes, 1e-6 * sizes.max())).any(axis=1)
-    if fit.design.later_parts:
+    if fit.design.later_parts or fit.loss.compares_rows:
         dropped = {
             name
             for t in fit.design.terms

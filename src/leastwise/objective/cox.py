@@ -61,7 +61,10 @@ class CoxObjective(PartialObjective):
         self, coef: Floats, origin: passes.Origin, hessian_origin: Floats | None
     ) -> tuple[float, Floats, Floats | None]:
         risk_sets = self._risk_sets(coef, origin, hessian_origin)
-        return risk_sets.total_loss, *risk_sets.derivatives()
+        gradient, hessian = risk_sets.derivatives()
+        # The derivatives overflow before the value does, and a search must not step there.
+        is_in_range = np.isfinite(gradient if hessian is None else hessian).all()
+        return risk_sets.total_loss if is_in_range else np.inf, gradient, hessian
 
     def gradient_rows(self, parameters: Floats) -> Stream[Batch]:
         coef = self.coefficients(parameters, self._origin)

@@ -85,6 +85,9 @@ class Lifetimes(Response):
         is_event = np.asarray(batch.roles.censoring) == 0
         return Events(batch.count, float(batch.row_weights.sum()), batch[is_event].count)
 
+    def may_be_fractional(self, loss: Loss, is_weighted: bool) -> bool:
+        return is_weighted and loss.compares_rows
+
     def metrics(self, loss: Loss) -> list[str]:
         return ["loss", "concordance"]
 

@@ -22,7 +22,7 @@ _ROUNDING = 1e-11
 # Of the information where a solver ended, as a share of that at 0. Where it stopped short because
 # the scores were about to overflow, it has not fallen so far.
 _VANISHED, _VANISHING = 1e-8, 1e-3
-_HUGE_SCORE = 100.0
+_HUGE_SCORE, _OVERFLOWING_SCORE = 100.0, 700.0
 
 
 def arrange(problem: Problem) -> Problem:
@@ -88,9 +88,13 @@ def monotone_likelihood(
     loss, coordinates = objective.loss, objective.coordinates
     assert isinstance(loss, PartialLikelihood)
     root = inverse_root(objective.information(np.zeros(objective.size)))[0]
-    shares, vectors = np.linalg.eigh(root.T @ np.asarray(end.hessian) @ root)
-    is_huge = np.ptp(objective.survey.sample.scores(objective.coefficients(end.parameters)))
-    is_free = shares < (_VANISHING if is_huge > _HUGE_SCORE else _VANISHED)
+    shares, vectors = np.linalg.eigh(root.T @ np.nan_to_num(np.asarray(end.hessian)) @ root)
+    spread = np.ptp(objective.survey.sample.scores(objective.coefficients(end.parameters)))
+    is_free = shares < (_VANISHING if spread > _HUGE_SCORE else _VANISHED)
+    # Only rounding can make it curve the wrong way.
+    if (shares < -_VANISHING).any() or (spread > _OVERFLOWING_SCORE and not is_free.any()):
+        every_slope = np.r_[False, np.ones(len(names), dtype=np.bool_)][None]
+        return Separation(_scores_too_far_apart(), every_slope, root[:, :0])
     if not is_free.any():
         return None
     directions = root @ vectors
@@ -106,3 +110,13 @@ def monotone_likelihood(
         f"Drop or merge such terms, or add a ridge penalty with {option('alpha', 0.01)}.",
     )
     return Separation(warning, terms, directions[:, ~is_free])
+
+
+def _scores_too_far_apart() -> Caveat:
+    return Caveat(
+        "not_converged",
+        "the fit stopped short: some rows' scores lie so far above others' that rounding swamps "
+        "the sums over the rows that are compared. The coefficients cannot be trusted.",
+        "Look for an outlier in the inputs, or a term that all but fixes the order of events. If "
+        "an input mostly follows the time or the stratum, subtract that part of it.",
+    )
