@@ -97,6 +97,14 @@ def test_sets_stay_whole_in_a_fold():
     assert lw.select(FORMULA + " + copies", ROWS, method="forward").terms[:2] == ["x", "z"]
 
 
+@pytest.mark.parametrize("role", ["fold_column", "time", "cluster"])
+def test_folds_that_split_a_set_are_refused(role):
+    rows = ROWS.with_columns(turn=pl.int_range(pl.len()) % 3, wave=pl.col("set").rank("dense") % 3)
+    with pytest.raises(lw.DataError, match="split a matched set"):
+        lw.cross_validate(FORMULA, rows, **{role: "turn"})
+    assert lw.cross_validate(FORMULA, rows, **{role: "wave"}).scores[0] > 0
+
+
 def test_what_the_sets_cannot_settle_is_said():
     with pytest.warns(lw.LeastwiseWarning, match="dropped 'age'"):
         model = lw.fit(FORMULA + " + age", ROWS.with_columns(age=pl.col("set") / 7))

@@ -220,11 +220,6 @@ class Copies(Folds):
         return f"{count:,}-fold cross-validation, with the copies of a row in one fold"
 
 
-class Sets(Copies):
-    def description(self, count: int) -> str:
-        return f"{count:,}-fold cross-validation, with each matched set in one fold"
-
-
 @dataclass(frozen=True)
 class Forward(Folds):
     """Runs of times. Each but the first is predicted from all before it."""

@@ -89,7 +89,8 @@ def _choose_and_test(
     given_options: Collection[str],
 ) -> Fit:
     study = Study.of([data], scheme, request, is_search=True)
-    categories = profile.many_levels[:_CATEGORIES_HELD_OUT]
+    # To hold out a category's levels would split the strata, and so flatter the error.
+    categories = () if data.design.strata else profile.many_levels[:_CATEGORIES_HELD_OUT]
     by_levels = {name: scheme.of_new_levels(study.folds, name) for name in categories}
     # On many small matrices, BLAS's threads spend their time waiting for each other.
     is_narrow = study.datasets[0].design.width <= tuning.SMALL_GRAM_COLUMNS

@@ -26,7 +26,6 @@ from leastwise.selection.folds import (
     Groups,
     HashedGroups,
     Holdout,
-    Sets,
     Shuffled,
     times_in,
     values_in,
@@ -56,7 +55,7 @@ class Scheme:
     time: str | None = None
     usual_count: int = DEFAULT_FOLDS  # where `folds` gives none
     copies_by: tuple[str, ...] = ()  # rows that are equal in these columns share a fold
-    sets_by: tuple[str, ...] = ()  # likewise, for the columns of matched sets
+    compares_rows: bool = False  # whether the likelihood is a partial one
     may_have_fewer: bool = False  # folds than `count`, where the column has fewer values
 
     def __post_init__(self) -> None:
@@ -100,7 +99,7 @@ class Scheme:
 
     @property
     def is_by_position(self) -> bool:
-        return self.column is None and self.time is None and not (self.copies_by or self.sets_by)
+        return self.column is None and self.time is None and not self.copies_by
 
     @property
     def is_each_row(self) -> bool:
@@ -132,13 +131,11 @@ class Scheme:
                 "a row that is held out alone has none to be compared with.\n"
                 f"Pass {option('folds', DEFAULT_FOLDS)}."
             )
-        if not (design.response.predicts_within_sets and self.is_by_position):
-            return self
-        if self.holdout is not None:
+        if design.response.predicts_within_sets and self.holdout is not None and not self.time:
             raise UsageError(
                 f"holdout would split the matched sets.\nPass {option('folds', 5)} in its place."
             )
-        return replace(self, sets_by=tuple(name for one in design.strata for name in one.inputs))
+        return replace(self, compares_rows=True)
 
     def split_frequencies(self, planned: Sequence[Dataset]) -> Sequence[Dataset]:
         """The rows that one row stands for are dealt apart, as they would be if written out."""
@@ -171,10 +168,23 @@ class Scheme:
         self, chunks: Stream[Chunk], coders: Sequence[TableCoder], is_cheap: bool
     ) -> tuple[Folds, list[Caveat]]:
         """The folds, and warnings. Where the data decides their number, that takes a pass."""
+        if not self.compares_rows:
+            return self._folds_of_rows(chunks, coders, is_cheap)
+        from leastwise.selection import strata
+
+        count = min(self.count, _MOST_FOLDS)
+        is_free = self.column is None and self.time is None and self.holdout is None
+        if is_free and strata.should_keep_strata_whole(chunks, coders[0], count):
+            return strata.WholeStrata(coders[0].design, count, self.seed), []
+        folds, warnings = self._folds_of_rows(chunks, coders, is_cheap)
+        strata.require_comparisons(chunks, coders[0], folds)
+        return folds, warnings
+
+    def _folds_of_rows(
+        self, chunks: Stream[Chunk], coders: Sequence[TableCoder], is_cheap: bool
+    ) -> tuple[Folds, list[Caveat]]:
         if self.time is not None:
             return self._forward_folds(self.time, chunks, coders[0]), []
-        if self.sets_by:
-            return Sets(self.sets_by, min(self.count, _MOST_FOLDS), self.seed), []
         if self.copies_by:
             return Copies(self.copies_by, min(self.count, _MOST_FOLDS), self.seed), []
         if self.holdout is not None:
