@@ -349,3 +349,61 @@ def test_scores_that_overflow_are_named_as_the_cause():
         model = lw.fit("Surv(time, died) ~ x + z + strata(site)", rows)
     assert not model.converged
     assert np.isnan(model.std_error).all()
+
+
+def _pairs(count=300):
+    random = np.random.default_rng(0)
+    x, noise = random.normal(size=(2, 2 * count))
+    time = random.exponential(np.exp(-x))
+    return pl.DataFrame({"time": time, "x": x, "noise": noise, "row": np.arange(2 * count)})
+
+
+@pytest.mark.parametrize("stratum", ["pair", "I(row - row % 2)"])
+def test_small_strata_stay_whole_in_a_fold(stratum):
+    rows = _pairs().with_columns(pair=pl.col("row") // 2)
+    formulas = [f"Surv(time, 1) ~ {term} + strata({stratum})" for term in ("noise", "x")]
+    # With no slopes, either row of a pair is as likely to fail first.
+    assert_allclose(lw.cross_validate(formulas, rows, alpha=1e9).scores, np.log(2) / 2, rtol=1e-7)
+    useless, useful = lw.cross_validate(formulas, rows).scores
+    assert useful < 0.9 * useless
+
+
+def test_folds_that_leave_nothing_to_compare_are_refused():
+    rows = _pairs(20).with_columns(pair=pl.col("row") // 2, side=pl.col("row") % 2)
+    formula = "Surv(time, 1) ~ x + strata(pair)"
+    with pytest.raises(lw.DataError, match="nothing to compare"):
+        lw.cross_validate(formula, rows, fold_column="side")
+    assert lw.cross_validate(formula, rows, fold_column="pair").scores[0] > 0.1
+    with pytest.raises(lw.DataError, match="nothing to compare"):
+        lw.cross_validate("Surv(time, 1) ~ x", rows, folds=40)
+
+
+@pytest.mark.parametrize(
+    "recorded",
+    [
+        pl.col("start", "time") + 1.7e12,
+        pl.col("start", "time") / 10 + pl.col("family") / 10 - pl.col("family") / 10,
+        [pl.col("start") / 10, (pl.col("time") / 10).cast(pl.Float32)],
+    ],
+)
+def test_the_clock_and_its_precision_change_nothing(recorded):
+    rows, known = ROWS.with_columns(recorded), FROM_R[1]
+    model = lw.fit(SPANS, rows)
+    assert_allclose(model.coef, known["coef"], rtol=1e-8)
+    assert_allclose(model.score(rows)["concordance"], known["concordance"], rtol=1e-8)
+
+
+@pytest.mark.parametrize("time", ["time", "2 * time - time"])
+def test_survival_steps_down_at_a_float32_time(time):
+    rows = {"time": np.array([0.1, 0.3], dtype=np.float32), "died": [1, 1]}
+    curve = lw.fit(f"Surv({time}, died) ~ 1", rows).survival(rows, [0.1, 0.3]).row(0)
+    assert_allclose(curve, np.exp([-1 / 2, -3 / 2]))
+
+
+def test_a_span_from_a_number_to_a_date_is_refused():
+    rows = ROWS.with_columns((pl.col("time") + 18_000).cast(pl.Int32).cast(pl.Date))
+    with pytest.raises(lw.DataError, match="'time' holds dates and 'start' does not"):
+        lw.fit(SPANS, rows)
+    rows = rows.with_columns(began=pl.lit(18_000).cast(pl.Date))
+    cured = lw.fit(SPANS.replace("time", "time - began"), rows)
+    assert_allclose(cured.coef, FROM_R[1]["coef"], rtol=1e-8)

@@ -199,3 +199,15 @@ def test_least_squares_on_several_classes_has_no_intervals():
     assert not model.plot.curve(FRAME).axes[0].collections
     with pytest.raises(lw.UsageError, match="loss='multinomial'"):
         model.predict_interval(FRAME, "confidence")
+
+
+def test_an_order_that_is_only_the_alphabets_is_doubted():
+    names = ["poor", "fair", "good", "best"]
+    rows = FRAME.assign(rating=np.array(names)[FRAME.grade]).astype({"rating": "category"})
+    with pytest.warns(lw.LeastwiseWarning, match="order of the alphabet"):
+        lw.fit("rating ~ 1", rows, loss="ordinal")
+    assert not lw.fit(f"ordinal(rating, {sorted(names)}) ~ 1", rows).warnings
+    meant = rows.assign(rating=rows.rating.cat.reorder_categories(names))
+    model = lw.fit("rating ~ 1", meant, loss="ordinal")
+    assert not model.warnings
+    assert_allclose(expit(model.coef), [np.mean(FRAME.grade <= k) for k in range(3)])

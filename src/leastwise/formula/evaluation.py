@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -20,6 +21,8 @@ from leastwise.formula.states import NO_STATES, States
 from leastwise.formula.syntax import (
     Call,
     Name,
+    Node,
+    columns,
     show,
 )
 from leastwise.matrix.distinct import distinct
@@ -69,6 +72,14 @@ class Evaluation(Calculator):
             compute = self.floats_with_infinity if factor.has_infinite_levels else self.floats
             values = pl.Series(compute(factor.node) + 0.0)
         return single_decimals(values) if factor.type.is_single else values
+
+    def decimals(self, node: Node) -> Floats:
+        """As `floats`, but a float32 column's 0.1 is 0.1."""
+        frame = self.chunk.frame
+        singles = [name for name in set(columns(node)) if self._types[name].is_single]
+        widened = [single_decimals(frame[name]) for name in singles if frame[name].dtype.is_float()]
+        chunk = replace(self.chunk, frame=frame.with_columns(widened)) if widened else self.chunk
+        return Calculator(chunk, self._types, self.states).floats(node)
 
     def labels(self, factor: Factor) -> tuple[list[Level], Ints]:
         """The levels of a category that are in the chunk, and each row's place among them."""

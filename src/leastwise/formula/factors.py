@@ -207,6 +207,15 @@ def _check_types(formula: str, atom: Atom, types: Mapping[str, ColumnType]) -> N
                     f"an event is a number, or true or false, but column {quoted(name)} holds "
                     f'text.\nSay which label is an event: Surv(time, {show(event)} == "dead").'
                 )
+    match atom:
+        case Call(transform=Surv(), arguments=[Name(name=start), Name(name=stop), _]):
+            if types[start].is_calendar != types[stop].is_calendar:
+                date, other = (start, stop) if types[start].is_calendar else (stop, start)
+                raise DataError(
+                    f"a span's start and stop must be on one clock, but {quoted(date)} holds dates "
+                    f"and {quoted(other)} does not.\nGive two dates, or subtract the date at "
+                    "which each row's clock began: Surv(start, stop - began, event)."
+                )
     for node in walk(atom):
         if not (isinstance(node, Call) and isinstance(node.transform, DatePart)):
             continue

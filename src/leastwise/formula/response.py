@@ -13,7 +13,7 @@ from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.labels import cell_level
 from leastwise.formula.levels import ListedLevels, SeenLevels
-from leastwise.formula.syntax import Call, Name, Node, is_call, show
+from leastwise.formula.syntax import Call, Name, Node, columns, is_call, show
 from leastwise.responses import (
     Censored,
     Classes,
@@ -79,7 +79,7 @@ def numbers(outcome: Factor, evaluation: Evaluation) -> Floats:
         case Call(transform=Cbind()):
             return np.divide(*trials(outcome, evaluation))
         case Call(transform=Surv(), arguments=[*_, time, _]):
-            return _column(time, evaluation)
+            return _times(time, evaluation)
     return evaluation.floats(outcome.node)
 
 
@@ -173,7 +173,7 @@ def _at_limits(node: Node, is_single: bool, limits: Limits, evaluation: Evaluati
 
 def _spans(nodes: Sequence[Node], evaluation: Evaluation) -> dict[str, Floats]:
     """Check the times, and give the earlier of two as the entry."""
-    times = [_column(node, evaluation) for node in nodes]
+    times = [_times(node, evaluation) for node in nodes]
     for node, values in zip(nodes, times, strict=True):
         _refuse(values < 0, "a time cannot be negative", node, values, evaluation)
     if len(times) == 1:
@@ -195,6 +195,11 @@ def _still_alive(node: Node, code: int, evaluation: Evaluation) -> Floats:
     cure = f"Correct the cell, or say which value is an event: Surv(time, {show(node)} == {code})."
     _refuse((gaps != 0) & (gaps != 1), rule, node, values, evaluation, cure)
     return gaps
+
+
+def _times(node: Node, evaluation: Evaluation) -> Floats:
+    """As they were written, since a time's place among others turns on its last bit."""
+    return evaluation.decimals(node) if any(columns(node)) else _column(node, evaluation)
 
 
 def _column(node: Node, evaluation: Evaluation) -> Floats:

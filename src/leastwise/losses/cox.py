@@ -12,13 +12,10 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError
 from leastwise.losses.base import Form
 from leastwise.losses.partial import PartialLikelihood
-from leastwise.losses.survival import SurvivalLoss
+from leastwise.losses.survival import SurvivalLoss, tie_share, without_ties
 from leastwise.matrix import Batch
 from leastwise.matrix.keys import Index
 from leastwise.saved import decode, encode, typed
-
-# Times that differ by less than this share are tied, as are 0.3 and 0.1 + 0.2.
-_ROUNDING = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +28,7 @@ class Timeline:
 
     @classmethod
     def without_events(cls, strata: Ints, times: Floats) -> Timeline:
-        times = times[np.diff(times, prepend=-np.inf) > _ROUNDING * times]
+        times = without_ties(times)
         return cls(Index(strata), times, np.arange(len(strata)) * (len(times) + 1))
 
     def __len__(self) -> int:
@@ -73,7 +70,7 @@ class Timeline:
     def has_own_event(self, batch: Batch, ends: Ints) -> Mask:
         """Whether each row has an event at the time of its slot. A new row's may come later."""
         gaps = batch.y - self._slot_times[ends]
-        is_own: Mask = (gaps <= _ROUNDING * batch.y) & (batch.roles.censoring == 0)
+        is_own: Mask = (gaps <= tie_share(self.times) * batch.y) & (batch.roles.censoring == 0)
         return is_own
 
     @cached_property
@@ -82,7 +79,7 @@ class Timeline:
 
     @cached_property
     def _earliest(self) -> Floats:
-        return self.times * (1 - _ROUNDING)
+        return self.times * (1 - tie_share(self.times))
 
     @cached_property
     def ranks(self) -> Ints:

@@ -11,6 +11,24 @@ from leastwise.arrays import Floats, Mask
 from leastwise.losses.base import Loss
 from leastwise.matrix import Batch
 
+_ROUNDING = 1e-11
+_OF_RANGE, _LAST_BITS = 1e-9, 2.0**-51
+
+
+def tie_share(times: Floats) -> float:
+    """Of times in order: those that differ by less than this share tie, as do 0.3 and 0.1 + 0.2.
+
+    Far from 0, as on a clock that began in 1970, the digits that all times share do not count.
+    """
+    if not len(times) or (spread := float(times[-1] - times[0])) <= _ROUNDING * times[-1]:
+        return _ROUNDING
+    return min(_ROUNDING, max(_OF_RANGE * spread / float(times[-1]), _LAST_BITS))
+
+
+def without_ties(times: Floats) -> Floats:
+    """Of times in order, the first of each run of tied ones."""
+    return times[np.diff(times, prepend=-np.inf) > tie_share(times) * times]
+
 
 class SurvivalLoss(Loss):
     prediction_title: ClassVar[str] = "relative hazard"

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.losses import Loss
-from leastwise.losses.survival import SurvivalLoss
+from leastwise.losses.survival import SurvivalLoss, without_ties
 from leastwise.matrix import Batch
 from leastwise.matrix.batch import random_keys
 from leastwise.responses.ranking import ranks_with_ties
@@ -50,8 +50,11 @@ class Concordance:
         # A row that enters late is cancelled, up to then, by a censored twin of negative weight.
         late = np.flatnonzero(entries > -np.inf)
         both = np.r_[np.arange(len(times)), late]
-        times, weights = np.r_[times, entries[late]], np.r_[weights, -weights[late]]
-        keys = np.array([strata[both], times, np.r_[censoring, np.ones(len(late))]])
+        clock, weights = np.r_[times, entries[late]], np.r_[weights, -weights[late]]
+        turns = np.asarray(np.digitize(clock, without_ties(np.unique(clock))))
+        # However short its span, a row is at risk at its own end.
+        turns[len(times) :] = np.minimum(turns[len(times) :], turns[late] - 1)
+        keys = np.array([strata[both], turns, np.r_[censoring, np.ones(len(late))]])
         order = np.lexsort(keys[::-1])
         keys, weights = keys[:, order], weights[order]
         distinct, places = np.unique(risks, return_inverse=True)
