@@ -124,3 +124,13 @@ def test_codes_are_ranked_among_those_that_are_set(rng, words):
     assert calls.rank_codes(codes[:0], bits).shape == (0, 2)
     with pytest.raises(IndexError):
         calls.rank_codes(codes + 1, bits)
+
+
+@pytest.mark.parametrize("count", [1, 64, 65, 300])
+@pytest.mark.parametrize("rows", [0, 1, 90])
+def test_codes_are_marked_by_their_bits(rng, count, rows):
+    codes = rng.integers(count, size=(rows, 2))
+    bits = np.unpackbits(calls.mark_codes(codes, count).view(np.uint8), bitorder="little")
+    assert_array_equal(np.flatnonzero(bits), np.unique(codes))
+    with pytest.raises(IndexError):
+        calls.mark_codes(np.array([count]), count)

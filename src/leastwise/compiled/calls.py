@@ -57,7 +57,7 @@ _SIGNATURES = {
     "entries_hessian_product": "pnppp",
     "loss_gradient": "pppppdppppp",
     "path_gradients": "pppppdnpppp",
-    "sgd_steps": "ppppnppppppp",
+    "sgd_steps": "ppppnpppppp",
     "centre_groups": "ppnp",
     "sweep": "pnnpnppnnppp",
     "search_subsets": "pn",
@@ -67,6 +67,7 @@ _SIGNATURES = {
     "number_texts": "ppnpnpp",
     "number_keys": "pnpnpp",
     "gather_rows": "pnpnp",
+    "mark_codes": "pnp",
     "rank_codes": "pnppp",
     "incomplete_beta": "pppnpp",
 }
@@ -376,7 +377,6 @@ def sgd_steps(
     is_whole = dense.centre and dense.ridge and dense.outputs == rule.outputs and rule.batch > 0
     if not (is_by_row and rows.cell_size == 8 and fits_dense and fits_sparse and is_whole):
         raise ValueError("the rows and the terms of SGD do not match")
-    touched = np.zeros(sparse.width if sparse else 0)
     z, moves = aligned_zeros(batch, dense.stride), np.zeros((batch, rule.outputs))
     _c.sgd_steps(
         _with_y(rows),
@@ -384,7 +384,7 @@ def sgd_steps(
         *(address(offsets, rows.count), address(order, len(order), dtype=np.int64), len(order)),
         address(steps, -(-len(order) // rule.batch)),
         *(byref(rule), byref(dense), sparse and byref(sparse)),
-        *_own(touched, z, moves),
+        *_own(z, moves),
     )
 
 
@@ -500,6 +500,13 @@ def gather_rows(table: Floats, order: Ints, out: Floats) -> None:
     places = address(order, len(order), dtype=np.int64), len(order)
     start = address(table, len(table), width)
     _c.gather_rows(start, 8 * width, *places, output(out, len(order), width))
+
+
+def mark_codes(codes: Ints, count: int) -> NDArray[np.uint64]:
+    """Words with a bit for each of `count` codes, which is set for these."""
+    codes, words = indices(codes, count), np.zeros(-(-count // 64), dtype=np.uint64)
+    _c.mark_codes(*_own(codes), codes.size, *_own(words))
+    return words
 
 
 def rank_codes(codes: Ints, words: NDArray[np.uint64]) -> Ints:

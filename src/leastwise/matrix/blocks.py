@@ -147,9 +147,7 @@ class Renumbering:
     @cached_property
     def _bits(self) -> NDArray[np.uint64]:
         """One for each code, which is 1 + a column."""
-        words, codes = np.zeros(self.width // 64 + 1, np.uint64), self.columns.astype(np.uint64) + 1
-        np.add.at(words, codes // 64, np.uint64(1) << codes % 64)
-        return words
+        return calls.mark_codes(self.columns + 1, self.width + 1)
 
     def of(self, block: Codes | Sparse | BasisProduct) -> Codes | Sparse:
         if isinstance(block, Codes):

@@ -100,8 +100,10 @@ class Matrix:
         return product
 
     def map_entries(self, function: Callable[[Floats], Floats]) -> Matrix:
-        """With a function of each entry, which must take 0 to 0."""
-        block = self.block and Sparse(with_entries(self.sparse, function(self.sparse.data)))
+        """With a function of each entry, which must take 0 to 0 and 1 to 1."""
+        block = self.block
+        if block and not isinstance(block, Codes):
+            block = Sparse(with_entries(self.sparse, function(self.sparse.data)))
         return Matrix(function(self.dense.astype(np.float64, copy=False)), self.dense_at, block)
 
     def take(self, which: Ints | Renumbering) -> Matrix:

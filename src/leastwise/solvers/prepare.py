@@ -9,7 +9,8 @@ from operator import methodcaller
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Floats, Ints, Mask
+from leastwise.compiled import calls
 from leastwise.errors import DataError, listed
 from leastwise.losses.scores import sides_of_columns
 from leastwise.matrix import Batch
@@ -109,7 +110,7 @@ def without_unused_columns(problem: Problem) -> tuple[Problem, Ints | None]:
     width, state, names = problem.width, problem.resume, problem.names
     if width < GRAM_COLUMNS or problem.one_pass or getattr(problem.solver, "start", None):
         return problem, None
-    is_used = np.unpackbits(problem.batches.sum(_UsedColumns.of).bits, count=width).view(np.bool_)
+    is_used = problem.batches.sum(_UsedColumns.of).mask(width)
     is_used[earlier := saved_columns(state, width)] = True
     if width < 2 * len(used := np.flatnonzero(is_used)):
         return problem, None
@@ -129,16 +130,20 @@ def without_unused_columns(problem: Problem) -> tuple[Problem, Ints | None]:
 
 @dataclass(frozen=True, eq=False)
 class _UsedColumns:
-    bits: NDArray[np.uint8]
+    bits: NDArray[np.uint64]  # one for each code, which is 1 + a column
 
     @classmethod
     def of(cls, batch: Batch) -> _UsedColumns:
         x = batch.x
-        is_used = np.zeros(x.width + 1, dtype=np.bool_)
-        is_used[x.dense_at + 1] = True
+        bits = calls.mark_codes(x.dense_at + 1, x.width + 1)
         if x.block:
-            is_used[x.block.codes if isinstance(x.block, Codes) else x.sparse.indices + 1] = True
-        return cls(np.packbits(is_used[1:]))
+            codes = x.block.codes if isinstance(x.block, Codes) else x.sparse.indices + 1
+            bits |= calls.mark_codes(codes, x.width + 1)
+        return cls(bits)
+
+    def mask(self, width: int) -> Mask:
+        bits = np.unpackbits(self.bits.view(np.uint8), bitorder="little")
+        return bits[1 : width + 1].view(np.bool_)
 
     def __add__(self, other: _UsedColumns) -> _UsedColumns:
         return _UsedColumns(self.bits | other.bits)

@@ -13,6 +13,12 @@ EXPORT void gather_rows(const char *table, Size bytes, const int64_t *order, Siz
     }
 }
 
+// Sets each code's bit.
+EXPORT void mark_codes(const int32_t *codes, Size count, uint64_t *words) {
+    for (Size i = 0; i < count; i++)
+        words[codes[i] / 64] |= (uint64_t)1 << codes[i] % 64;
+}
+
 // Each code becomes its rank, from 1, among the codes whose bits are set; or 0 if its own is not.
 // `ranks` counts the bits before each word. Unlike a table of all the codes, these fit the cache.
 EXPORT void rank_codes(const int32_t *codes, Size count, const uint64_t *words,

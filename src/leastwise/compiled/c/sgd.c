@@ -22,10 +22,10 @@ typedef struct {
 } Rule;
 
 // A step costs nothing for a sparse column that its rows lack. Its weight is held as fade * v, so
-// that a common ridge only lowers `fade`, and its sum catches up when it is next touched.
+// that a common ridge only lowers `fade`. Its sum is v times the time elapsed in the end, less each
+// change of v times the time that had elapsed by then.
 typedef struct {
     double fade, elapsed; // `elapsed` is the sum of `fade` over the steps
-    double *touched;      // for each column, what `elapsed` was then
 } Clock;
 
 // The cumulative L1 penalty of Tsuruoka, Tsujii and Ananiadou (2009): a weight moves towards 0 by
@@ -79,8 +79,8 @@ INLINE double score_sparse(const Entries *entries, Size i, const Terms *terms, S
 
 // Each look-up needs the one before, so they run at different distances ahead of the steps.
 INLINE void fetch_coming(const Rows *rows, const Entries *entries, const Terms *sparse,
-                         const Clock *clock, const int64_t *order, Size left) {
-    Size i = order[smaller(AHEAD, left)], next = order[smaller(2, left)];
+                         const int64_t *order, Size left) {
+    Size i = order[smaller(AHEAD, left)], next = order[smaller(AHEAD / 2, left)];
     for (Size at = 0; at < 8 * rows->width + LINE - 8; at += LINE)
         prefetch(rows->cells, i * rows->down + at);
     prefetch(rows->y, 8 * i);
@@ -94,7 +94,7 @@ INLINE void fetch_coming(const Rows *rows, const Entries *entries, const Terms *
     for (Size at = first_entry(entries, next); at < first_entry(entries, next + 1); at++) {
         Size bytes = 8 * (slot_of(entries, at) - 1);
         prefetch(sparse->weights, bytes), prefetch(sparse->sums, bytes);
-        prefetch(sparse->inverse, bytes), prefetch(clock->touched, bytes);
+        prefetch(sparse->inverse, bytes);
     }
 }
 
@@ -132,26 +132,22 @@ INLINE void step_sparse(const Entries *entries, Size i, const Terms *terms, cons
         double value = value_of(entries, at) * terms->inverse[j] * unfade;
         double kept = terms->ridge ? 1 / (1 + row_step * terms->ridge[j]) : 1;
         for (Size k = 0, own = j; k < outputs; k++, own += terms->stride) {
-            double weight = terms->weights[own];
-            terms->sums[own] += weight * (clock->elapsed - clock->touched[j]);
-            weight = (weight - moves[k] * value) * kept;
+            double before = terms->weights[own], weight = (before - moves[k] * value) * kept;
             if (terms->l1)
                 weight = shrunk(fade * weight, rule->travelled * terms->l1[j], terms->paid + own) *
                          unfade;
             terms->weights[own] = weight;
+            terms->sums[own] -= (weight - before) * clock->elapsed;
         }
-        clock->touched[j] = clock->elapsed;
     }
 }
 
 static void catch_up(const Terms *terms, Size outputs, Clock *clock) {
     for (Size k = 0; k < outputs; k++)
         for (Size j = 0, own = k * terms->stride; j < terms->width; j++, own++) {
-            terms->sums[own] += terms->weights[own] * (clock->elapsed - clock->touched[j]);
+            terms->sums[own] += terms->weights[own] * clock->elapsed;
             terms->weights[own] *= clock->fade;
         }
-    for (Size j = 0; j < terms->width; j++)
-        clock->touched[j] = 0;
     clock->fade = 1, clock->elapsed = 0;
 }
 
@@ -165,8 +161,7 @@ INLINE void walk(const Rows rows, const Entries entries, const double *offsets,
         for (Size r = 0; r < count; r++) {
             Size i = order[start + r];
             double *own = moves + r * outputs;
-            fetch_coming(&rows, &entries, &sparse, &clock, order + start + r,
-                         visits - 1 - start - r);
+            fetch_coming(&rows, &entries, &sparse, order + start + r, visits - 1 - start - r);
             for (Size k = 0; k < outputs; k++)
                 own[k] = offsets ? offsets[i] : 0;
             double squares = score_dense(&rows, i, &dense, outputs, z + r * dense.stride, own) +
@@ -199,14 +194,13 @@ INLINE void walk(const Rows rows, const Entries entries, const double *offsets,
 }
 
 // One of `steps` for each batch of the rows in `order`. The dense rows are float64, row by row.
-// `touched` has a 0 for each sparse column, and `z` and `moves` are room for one batch.
+// `z` and `moves` are room for one batch.
 EXPORT void sgd_steps(const Rows *rows, const Entries *entries, const double *offsets,
                       const int64_t *order, Size visits, const double *steps, const Rule *rule,
-                      const Terms *dense, const Terms *sparse, double *touched, double *z,
-                      double *moves) {
+                      const Terms *dense, const Terms *sparse, double *z, double *moves) {
     Entries stored = entries ? *entries : (Entries){0};
     Terms others = entries ? *sparse : (Terms){0};
-    Clock clock = {1, 0, touched};
+    Clock clock = {1, 0};
     if (rule->outputs == 1 && rule->batch == 1) // the usual case, compiled without those loops
         walk(*rows, stored, offsets, order, visits, steps, *rule, 1, 1, *dense, others, clock, z,
              moves);
