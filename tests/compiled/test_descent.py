@@ -201,3 +201,17 @@ def test_ctrl_c_between_two_calls_of_a_derivative_of_python_is_not_lost():
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     finally:
         signal.signal(signal.SIGINT, handler)
+
+
+@pytest.mark.parametrize("count", [0, 1, 7, 5003])
+def test_softplus_keeps_its_digits_in_both_tails(rng, count):
+    z = rng.normal(size=count) * rng.choice([1e-9, 1.0, 30.0, 150.0], count)
+    values, slopes = calls.softplus(z[::-1])
+    assert_allclose(values[::-1], np.logaddexp(0.0, z), rtol=1e-15)
+    assert_allclose(slopes[::-1], 1 / (1 + np.exp(-z)), rtol=1e-15)
+
+
+def test_softplus_of_cells_that_are_not_finite():
+    values, slopes = calls.softplus(np.array([[-np.inf, np.inf], [np.nan, 800.0]]).T)
+    assert_allclose(values, [[0, np.nan], [np.inf, 800]], rtol=0)
+    assert_allclose(slopes, [[0, np.nan], [1, 1]], rtol=0)

@@ -55,6 +55,7 @@ _SIGNATURES = {
     "entries_rmatvec": "pnpp",
     "entries_moments": "pnpp",
     "entries_hessian_product": "pnppp",
+    "softplus": "pnpp",
     "loss_gradient": "pppppdppppp",
     "path_gradients": "pppppdnpppp",
     "sgd_steps": "ppppnpppppp",
@@ -262,6 +263,13 @@ def entries_hessian_product(
     per_row = address(weights, rows), output(scores, rows)
     _c.entries_hessian_product(byref(entries.struct(rows)), rows, *per_row, *_own(pairs))
     return pairs[:, 1]
+
+
+def softplus(z: Floats) -> tuple[Floats, Floats]:
+    """log(1 + exp(z)) and its slope, for each cell."""
+    cells, (values, slopes) = plain(z), np.empty((2, np.size(z)))
+    _c.softplus(*_own(cells), cells.size, *_own(values, slopes))
+    return values.reshape(np.shape(z)), slopes.reshape(np.shape(z))
 
 
 class Derivative:

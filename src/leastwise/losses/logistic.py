@@ -5,10 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.compiled import calls
 from leastwise.links import LOGIT
 from leastwise.losses.binomial import Binomial
+from leastwise.running.device import OnDevice
 
-_LARGEST_EXPONENT = 709.0
+
+def softplus(z: Floats) -> tuple[Floats, Floats]:
+    """log(1 + exp(z)), and its slope 1 / (1 + exp(−z))."""
+    if not isinstance(z, OnDevice):
+        return calls.softplus(z)
+    odds = np.exp(-np.abs(z))
+    return np.log1p(odds) + np.maximum(z, 0.0), np.maximum(odds, z > 0) / (1.0 + odds)
 
 
 class Logistic(Binomial):
@@ -23,38 +31,34 @@ class Logistic(Binomial):
         return None if self.n_classes else "loss"
 
     def logs(self, scores: Floats) -> tuple[Floats, Floats]:
-        shared = np.log1p(np.exp(-np.abs(scores)))
-        return np.minimum(scores, 0.0) - shared, -np.maximum(scores, 0.0) - shared
+        return -softplus(-scores)[0], -softplus(scores)[0]
 
     def hazards(self, scores: Floats) -> tuple[Floats, Floats]:
         q, p = np.exp(np.minimum(-scores, 0.0)), np.exp(np.minimum(scores, 0.0))
         return q / (p + q), p / (p + q)
 
     def second_derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
-        odds = np.exp(-np.abs(scores))
-        return (odds / (1.0 + odds) ** 2,) * 2
+        rarer = softplus(-np.abs(scores))[1]
+        return (rarer * (1.0 - rarer),) * 2
 
     # The commonest of iterative fits, so what two classes allow is worked out more cheaply.
 
     def value(self, y: Floats, scores: Floats) -> Floats:
         if not self.n_classes:
             return super().value(y, scores)
-        return np.log1p(np.exp(-np.abs(scores))) + np.maximum((1.0 - 2.0 * y) * scores, 0.0)
+        return softplus((1.0 - 2.0 * y) * scores)[0]
 
     def derivative(self, y: Floats, scores: Floats) -> Floats:
         if not self.n_classes:
             return super().derivative(y, scores)
-        sign = 2.0 * y - 1.0
-        return -sign / (1.0 + np.exp(np.minimum(sign * scores, _LARGEST_EXPONENT)))
+        return self.value_and_derivative(y, scores)[1]
 
     def value_and_derivative(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
         if not self.n_classes:
             return super().value_and_derivative(y, scores)
         against = 1.0 - 2.0 * y
-        error = against * scores
-        odds = np.exp(-np.abs(scores))
-        value = np.log1p(odds) + np.maximum(error, 0.0)
-        return value, against * np.maximum(odds, error > 0) / (1.0 + odds)
+        value, slope = softplus(against * scores)
+        return value, against * slope
 
     def second_derivative(self, y: Floats, scores: Floats) -> Floats:
         return self.second_derivatives(scores)[0]

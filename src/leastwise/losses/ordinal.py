@@ -17,6 +17,7 @@ from leastwise.links import LOGIT, PROBIT
 from leastwise.losses.base import UNSEEN_LOG_ODDS, Form
 from leastwise.losses.hessians import RowHessians
 from leastwise.losses.likelihood import Likelihood
+from leastwise.losses.logistic import softplus
 from leastwise.losses.scores import Columns, Score
 from leastwise.matrix import Batch
 
@@ -174,7 +175,7 @@ class Ordinal(Cumulative):
     model_title, exponentiated_title = "Ordinal logistic regression", "odds ratio"
 
     def interval(self, lower: Floats, upper: Floats) -> Interval:
-        (log_lower, below), (log_upper, above) = _logistic_tail(lower), _logistic_tail(-upper)
+        (log_lower, below), (log_upper, above) = softplus(lower), softplus(-upper)
         share = -np.expm1(lower - upper)
         both = 1.0 / share - 1.0
         return Interval(log_lower + log_upper - np.log(share), below + both, above + both)
@@ -228,9 +229,3 @@ def _ends(y: Floats, scores: Floats) -> tuple[Floats, Floats]:
     table[0], table[1:-1], table[-1] = -np.inf, scores.T[1:], np.inf
     at = _lower_places(y)
     return table.take(at) - scores[:, 0], table.take(at + len(y)) - scores[:, 0]
-
-
-def _logistic_tail(ends: Floats) -> tuple[Floats, Floats]:
-    """log(1 + exp(z)), and its slope σ(z)."""
-    odds = np.exp(-np.abs(ends))
-    return np.log1p(odds) + np.maximum(ends, 0.0), np.where(ends > 0, 1.0, odds) / (1.0 + odds)

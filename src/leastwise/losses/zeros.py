@@ -17,6 +17,7 @@ from leastwise.links import LOG, LOGIT
 from leastwise.losses.counts import LARGEST_LOG, Expansion, count_loss, zero_loss
 from leastwise.losses.hessians import RowHessians
 from leastwise.losses.likelihood import Likelihood
+from leastwise.losses.logistic import softplus
 from leastwise.losses.scores import Columns, Score
 from leastwise.matrix import Batch
 
@@ -275,5 +276,5 @@ def _truncated_loss(y: Floats, counts: Floats) -> Expansion:
 
 def _logistic_loss(is_favoured: Mask, odds: Floats) -> Expansion:
     signs = np.where(is_favoured, -1.0, 1.0)
-    value, slope = np.logaddexp(0.0, signs * odds), signs * LOGIT.inverse(signs * odds)
-    return Expansion(value, slope[None], LOGIT.derivative(odds)[None, None])
+    value, slope = softplus(signs * odds)
+    return Expansion(value, (signs * slope)[None], LOGIT.derivative(odds)[None, None])

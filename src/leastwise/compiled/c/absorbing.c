@@ -1,26 +1,19 @@
-// Taking the effects of categories out of several columns at once: a vector holds part of one row.
+// Taking the effects of categories out of several columns at once.
 //
 // The rows of each group lie together, from its start to the next. M takes out the groups' weighted
 // means, and D stands for the dummies of the other levels, which are given by their slots.
 #include "rows.h"
 
 #define RUN_ROWS 256
+#define AHEAD 16 // rows
 
-// `values` has a vector for each row, `stride` apart.
-INLINE Vector group_mean(const double *values, Size stride, const double *weights, Size count) {
-    Vector sum = {0};
-    double weight = 0;
-    for (Size r = 0; r < count; r++) {
-        sum += weight_of(weights, r) * load(values + r * stride);
-        weight += weight_of(weights, r);
-    }
-    return sum * (1 / weight);
-}
+// Eight columns of a padded row: one line of the cache, so that a level is looked up only once.
+typedef double Line __attribute__((vector_size(LINE), aligned(8), may_alias));
 
 // work <- M [x, y], in padded rows.
 EXPORT void centre_groups(const Rows *given, const int64_t *starts, Size groups, double *work) {
     const Rows rows = *given;
-    Size width = rows.width + 1, stride = padded(width), copied = 0;
+    Size stride = padded(rows.width + 1), lines = stride / 8, copied = 0;
     for (Size group = 0; group < groups || copied < rows.count; group++) {
         // Copied well ahead: a vector cannot be loaded at once from cells that were just stored.
         Size wanted = group < groups ? starts[group + 1] + RUN_ROWS : rows.count;
@@ -29,14 +22,51 @@ EXPORT void centre_groups(const Rows *given, const int64_t *starts, Size groups,
                 work[copied * stride + j] = cell(&rows, copied, j);
             work[copied * stride + rows.width] = rows.y[copied];
         }
-        for (Size j = 0; group < groups && j < width; j += LANES) {
-            Size start = starts[group], count = starts[group + 1] - start;
-            double *own = work + start * stride + j;
-            Vector mean =
-                group_mean(own, stride, rows.weights ? rows.weights + start : NULL, count);
-            for (Size r = 0; r < count; r++)
-                add(own + r * stride, -mean);
+        for (Size j = 0; group < groups && j < lines; j++) {
+            Line *column = (Line *)work + j, sum = {0};
+            double weight = 0;
+            for (Size i = starts[group]; i < starts[group + 1]; i++) {
+                sum += weight_of(rows.weights, i) * column[i * lines];
+                weight += weight_of(rows.weights, i);
+            }
+            for (Size i = starts[group]; i < starts[group + 1]; i++)
+                column[i * lines] -= sum * (1 / weight);
         }
+    }
+}
+
+// The sweep of the eight columns at which `table`, `work` and `sums` point. A row has `lines`.
+INLINE void sweep_line(const int32_t *slots, Size rows, Size categories, const int64_t *starts,
+                       Size groups, const double *weights, const Line *table, Size unknowns,
+                       Size lines, Line *work, Line *scratch, Line *sums) {
+    Size first = groups ? 1 : 0;
+    for (Size start = 0, group = 0, end; start < rows; start = end, group++) {
+        end = groups ? starts[group + 1] : smaller(start + RUN_ROWS, rows);
+        Line sum = {0}, squares = {0};
+        double weight = 0;
+        for (Size i = start; i < end; i++) {
+            const int32_t *own = slots + i * categories;
+            const int32_t *coming = slots + smaller(i + AHEAD, rows - 1) * categories;
+            Line values = work ? work[i * lines] : (Line){0};
+            for (Size k = first; k < categories; k++) {
+                __builtin_prefetch(table + coming[k] * lines);
+                __builtin_prefetch(sums + coming[k] * lines);
+                values -= table[own[k] * lines];
+            }
+            scratch[i - start] = values;
+            sum += weight_of(weights, i) * values;
+            weight += weight_of(weights, i);
+        }
+        Line mean = groups ? sum * (1 / weight) : (Line){0};
+        for (Size i = start; i < end; i++) {
+            Line values = scratch[i - start] - mean, weighted = weight_of(weights, i) * values;
+            squares += weighted * values;
+            if (work)
+                work[i * lines] = values;
+            for (Size k = first; k < categories; k++)
+                sums[slots[i * categories + k] * lines] += weighted;
+        }
+        sums[unknowns * lines] += squares;
     }
 }
 
@@ -45,41 +75,9 @@ EXPORT void centre_groups(const Rows *given, const int64_t *starts, Size groups,
 // is its group's, and is skipped. `scratch` has a line for each row of the longest group, and of a
 // run.
 EXPORT void sweep(const int32_t *slots, Size rows, Size categories, const int64_t *starts,
-                  Size groups, const double *weights, const double *table, Size unknowns,
-                  Size width, double *work, double *scratch, double *sums) {
-    Size stride = padded(width), first = groups ? 1 : 0;
-    // A run of groups at a time, in loops so plain that many look-ups are under way at once.
-    for (Size start = 0, low = 0, high = 0, end; start < rows; start = end, low = high) {
-        while (high < groups && starts[high] - start < RUN_ROWS)
-            high++;
-        end = groups ? starts[high] : smaller(start + RUN_ROWS, rows);
-        const int32_t *own = slots + start * categories;
-        for (Size j = 0, count = end - start; j < width; j += LANES) {
-            for (Size r = 0; r < count; r++) {
-                Vector values = work ? load(work + (start + r) * stride + j) : (Vector){0};
-                for (Size k = first; k < categories; k++)
-                    values -= load(table + own[r * categories + k] * stride + j);
-                store(scratch + r * LANES, values);
-            }
-            for (Size group = low; group < high; group++) {
-                Size length = starts[group + 1] - starts[group];
-                double *values = scratch + (starts[group] - start) * LANES;
-                Vector mean =
-                    group_mean(values, LANES, weights ? weights + starts[group] : NULL, length);
-                for (Size r = 0; r < length; r++)
-                    add(values + r * LANES, -mean);
-            }
-            Vector squares = {0};
-            for (Size r = 0; r < count; r++) {
-                Vector values = load(scratch + r * LANES);
-                Vector weighted = weight_of(weights, start + r) * values;
-                squares += weighted * values;
-                if (work)
-                    store(work + (start + r) * stride + j, values);
-                for (Size k = first; k < categories; k++)
-                    add(sums + own[r * categories + k] * stride + j, weighted);
-            }
-            add(sums + unknowns * stride + j, squares);
-        }
-    }
+                  Size groups, const double *weights, const Line *table, Size unknowns, Size width,
+                  Line *work, Line *scratch, Line *sums) {
+    for (Size j = 0, lines = padded(width) / 8; j < lines; j++)
+        sweep_line(slots, rows, categories, starts, groups, weights, table + j, unknowns, lines,
+                   work ? work + j : NULL, scratch, sums + j);
 }

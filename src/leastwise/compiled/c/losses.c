@@ -29,6 +29,25 @@ INLINE double capped_exp(double x, double most) {
     return power * (1.0 + (r + r2 * (from_2 + r4 * (from_6 + r4 * from_10))));
 }
 
+// log(1 + e) for e from 0 to 1, as 2 atanh(t). Past sqrt(2), 1 + e is halved, so that |t| < 0.172.
+INLINE double small_log1p(double e) {
+    bool is_halved = e > 0.41421356237309503;
+    double t = (is_halved ? e - 1 : e) / (e + (is_halved ? 3 : 2)), series = 0;
+    for (int k = 21; k > 1; k -= 2)
+        series = (series + 2.0 / k) * (t * t);
+    return (is_halved ? 0.6931471805599453 : 0) + (2 * t + t * series);
+}
+
+// log(1 + exp(z)), and its slope. The logistic losses spend most of their time here.
+EXPORT void softplus(const double *restrict z, Size count, double *restrict values,
+                     double *restrict slopes) {
+    for (Size i = 0; i < count; i++) {
+        double odds = fabs(z[i]) > 708 ? 0 : capped_exp(-fabs(z[i]), 0);
+        values[i] = small_log1p(odds) + (z[i] > 0 ? z[i] : 0);
+        slopes[i] = (z[i] > 0 ? 1 : odds) / (1 + odds);
+    }
+}
+
 // Starts the definition of a function of y, s and the parameter, and exports the loop over it.
 #define ONE_SCORE(name)                                                                            \
     INLINE double of_##name(double y, double s, double parameter);                                 \
