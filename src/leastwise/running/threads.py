@@ -53,6 +53,23 @@ def in_order(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
             pool.shutdown(wait=False, cancel_futures=True)
 
 
+def one_ahead(items: Iterator[T]) -> Iterator[T]:
+    """The same items. From the third, another thread makes each while the one before is in use."""
+    yield from itertools.islice(items, 1)
+    coming = list(itertools.islice(items, 1))
+    if not coming or thread_count() == 1:
+        yield from itertools.chain(coming, items)
+        return
+    pool = ThreadPoolExecutor(1, "leastwise")
+    try:
+        while coming:
+            future = pool.submit(lambda: list(itertools.islice(items, 1)))
+            yield coming.pop()
+            coming = future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
 def thread_count() -> int:
     """As many as BLAS may use, so that OMP_NUM_THREADS and threadpoolctl govern us too."""
     if _Blas.pools:

@@ -40,7 +40,7 @@ class Arrow(Sheet):
         for batches in at_least(step // 2, self._batches(read)):
             table = pa.Table.from_batches(batches or [pa.RecordBatch.from_pylist([], schema)])
             for rows in (table.slice(start, step) for start in range(0, len(table) or 1, step)):
-                columns = {at: self._series(rows.select([n])) for n, at in enumerate(places)}
+                columns = {at: self._series(rows.select([n]), at) for n, at in enumerate(places)}
                 yield Cells(columns, len(rows))
 
     def close(self) -> None:
@@ -60,10 +60,13 @@ class Arrow(Sheet):
             else:  # copied, or each column would keep all the others in memory
                 yield from (pa.concat_batches([batch.select(places)]) for batch in self._data)
 
-    def _series(self, table: pa.Table) -> pl.Series:
+    def _series(self, table: pa.Table, place: int) -> pl.Series:
         import pyarrow as pa
 
-        field = table.field(0)
+        field = self._schema[place]
+        if table.field(0).type != field.type:  # text, which the file's reader left in its codes
+            texts = (as_series(one.dictionary)[as_series(one.indices)] for one in table[0].chunks)
+            return pl.concat([pl.Series(dtype=pl.String), *texts], rechunk=True)
         if any(key.startswith(b"_PL_ENUM") for key in field.metadata or ()):
             return pl.DataFrame(table).to_series()
         if not (field.name in self.labels and pa.types.is_dictionary(field.type)):

@@ -78,12 +78,12 @@ class ArrowFile(FileSheet, Arrow):
 
 class ParquetFile(ArrowFile):
     @contextlib.contextmanager
-    def _reader(self, places: Sequence[int]) -> Iterator[Any]:
+    def _reader(self, places: Sequence[int], **options: Any) -> Iterator[Any]:
         import pyarrow.parquet as pq
 
         with self._file.translate_faults(), self._file.native() as stream:
             # In nanoseconds, a far date such as 9999-12-31 would overflow.
-            yield pq.ParquetFile(stream, pre_buffer=True, coerce_int96_timestamp_unit="us")
+            yield pq.ParquetFile(stream, pre_buffer=True, coerce_int96_timestamp_unit="us", **options)
 
     def _lengths(self, reader: Any) -> list[int]:
         return [reader.metadata.row_group(n).num_rows for n in range(reader.num_row_groups)]
@@ -91,6 +91,8 @@ class ParquetFile(ArrowFile):
     def _batches(self, places: Sequence[int]) -> Iterator[pa.RecordBatch]:
         names = [self.names[place] for place in places]
         with self._reader(places) as reader:
+            metadata, coded = reader.metadata, _coded_texts(reader)
+        with self._reader(places, metadata=metadata, read_dictionary=coded) as reader:
             starts = [0, *itertools.accumulate(self._lengths(reader))]
             first, stop = self.first_row, starts[-1]
             stop = stop if self.rows is None else first + self.rows
@@ -101,3 +103,18 @@ class ParquetFile(ArrowFile):
                     yield batch.select(names)[max(first - row, 0) : stop - row]
                     if (row := row + len(batch)) >= stop:
                         return
+
+
+def _coded_texts(reader: Any) -> list[str]:
+    """The columns of text that are stored as codes of a few values, and are quicker read so."""
+    import pyarrow as pa
+
+    if not reader.num_row_groups:
+        return []
+    group, types = reader.metadata.row_group(0), (pa.string(), pa.large_string(), pa.string_view())
+    texts = {field.name for field in reader.schema_arrow if field.type in types}
+    return [
+        chunk.path_in_schema
+        for chunk in map(group.column, range(group.num_columns))
+        if chunk.path_in_schema in texts and chunk.total_uncompressed_size < 3 * chunk.num_values
+    ]

@@ -14,7 +14,7 @@ from leastwise.sources import layout, numbers
 from leastwise.sources.cells import Spelling
 from leastwise.sources.files import File
 from leastwise.sources.headers import fold_name, matches
-from leastwise.sources.opendocument import Range, merged_in_ods
+from leastwise.sources.opendocument import Range, content_of_ods, merged_in_ods
 from leastwise.sources.options import Options
 from leastwise.sources.sheet import SAMPLE_ROWS, Cells, FileSheet, block_rows
 
@@ -43,7 +43,8 @@ class Worksheet(FileSheet):
                 "Save it again as xlsx, with no password."
             ) from fault
         layout.check_header(header.cells, expected, self.origin)
-        merged = page.merged_cell_ranges or merged_in_ods(content, page.name)
+        ods = content_of_ods(content)
+        merged = merged_in_ods(ods, page.name) if ods else page.merged_cell_ranges or []
         self._rows = _body(page, options.skip + header.end, merged)
         self.names, self.rows = header.cells, len(self._rows)
         first_rows = list(map(_texts, self._rows[: layout.STYLE_ROWS]))

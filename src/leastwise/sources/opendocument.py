@@ -8,15 +8,20 @@ Range = tuple[tuple[int, int], tuple[int, int]]  # row and column of its first a
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
-def merged_in_ods(book: io.BytesIO, title: str) -> Iterator[Range]:
-    """Those that span rows, in the sheet of that title. A workbook of another kind has none."""
+def content_of_ods(book: io.BytesIO) -> bytes | None:
+    """None for a workbook of another kind."""
     import zipfile
-    from xml.etree import ElementTree
 
     if not zipfile.is_zipfile(book):
-        return
+        return None
     with zipfile.ZipFile(book) as archive:
-        content = archive.read("content.xml") if "content.xml" in archive.namelist() else b""
+        return archive.read("content.xml") if "content.xml" in archive.namelist() else None
+
+
+def merged_in_ods(content: bytes, title: str) -> Iterator[Range]:
+    """Those that span rows, in the sheet of that title."""
+    from xml.etree import ElementTree
+
     if b"number-rows-spanned" not in content:
         return
     is_wanted, row = False, 0

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Self
 import polars as pl
 
 from leastwise.errors import Caveat, DataError, quoted
+from leastwise.running.threads import one_ahead
 from leastwise.sources import complaints, numbers
 from leastwise.sources.columns import Column, Misfit
 from leastwise.sources.frames import DaskFrame
@@ -106,7 +107,9 @@ class Part:
         pairs = list(zip(locate(sheet, names), self.columns, strict=True))
         places = {place for place, _ in pairs}
         as_written = {place for place, column in pairs if not column.is_plain_number}
-        for block in sheet.blocks(sorted(places), places - as_written):
+        blocks = sheet.blocks(sorted(places), places - as_written)
+        # A pipe may keep a thread waiting for ever.
+        for block in one_ahead(blocks) if sheet.spelling.is_file and sheet.can_be_sent else blocks:
             can_restart = position < self.horizon
             yield _typed_frame(sheet, block, pairs, row, can_restart), block.last_row
             row, position = row + block.height, position + block.height
