@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import dataclasses
+import functools
 import math
 import zlib
 from types import UnionType
@@ -51,9 +52,20 @@ def _deflate(values: Floats) -> str:
 
 def _deflate_plane(plane: NDArray[np.uint8]) -> bytes:
     """The last digits are noise, which is slow to compress and gets no shorter."""
+    if len(plane) and plane.min() == plane.max():  # as most planes of whole numbers are
+        return _deflate_run(int(plane[0]), len(plane))
     is_noise = len(zlib.compress(plane[:_PROBED_BYTES].data, 1)) > _PROBED_BYTES
-    packer = zlib.compressobj(0 if is_noise else 1, wbits=-15, strategy=zlib.Z_RLE)
-    return packer.compress(plane.data) + packer.flush(zlib.Z_SYNC_FLUSH)
+    return _deflate_bytes(plane.data, level=0 if is_noise else 1)
+
+
+@functools.lru_cache(maxsize=16)
+def _deflate_run(byte: int, length: int) -> bytes:
+    return _deflate_bytes(bytes([byte]) * length, level=1)
+
+
+def _deflate_bytes(data: bytes | memoryview, level: int) -> bytes:
+    packer = zlib.compressobj(level, wbits=-15, strategy=zlib.Z_RLE)
+    return packer.compress(data) + packer.flush(zlib.Z_SYNC_FLUSH)
 
 
 def _inflate(text: str, most: int) -> Floats:

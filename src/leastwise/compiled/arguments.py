@@ -22,7 +22,9 @@ _CELL_TYPES = np.dtype(np.float64), np.dtype(np.float32)
 
 
 def padded(width: int) -> int:
-    return -(-width // _LINE) * _LINE
+    """As in vectors.h."""
+    cells = -(-width // _LINE) * _LINE
+    return cells + _LINE if cells and cells % 128 == 0 else cells
 
 
 def aligned_zeros(*shape: int) -> Floats:

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 # A letter for each argument: p for a pointer, n for a size, d for a double.
 _SIGNATURES = {
     "cross_products": "pppnpppppp",
-    "column_sums": "pppp",
+    "column_sums": "ppp",
     "pack_rows": "ppp",
     "finite_ends": "pp",
     "products_by_group": "pppp",
@@ -56,7 +56,7 @@ _SIGNATURES = {
     "entries_moments": "pnpp",
     "entries_hessian_product": "pnppp",
     "softplus": "pnpp",
-    "loss_gradient": "pppppdppppp",
+    "loss_gradient": "pppdppppp",
     "path_gradients": "pppppdnpppp",
     "sgd_steps": "ppppnpppppp",
     "centre_groups": "ppnp",
@@ -144,11 +144,10 @@ def packed(rows: Rows, origin: Floats, block: Floats) -> tuple[Floats, Floats]:
 
 def column_sums(rows: Rows, origin: Floats) -> tuple[Floats, Floats]:
     """Σ w (x − origin) above Σ w (x − origin)²; and the ends of x, apart from any NaN."""
-    marks = _marks(rows, np.concatenate([[0.0], origin, [0.0]]))
-    block = aligned_zeros(min(rows.count, _BLOCK_ROWS), marks.shape[1])
-    sums = np.zeros((2, marks.shape[1]))
-    _c.column_sums(byref(rows), *_own(marks, block, sums))
-    return sums[:, : rows.width], marks[1:, : rows.width]
+    origin, table = plain(origin), np.zeros((4, rows.width))
+    table[2], table[3] = np.inf, -np.inf
+    _c.column_sums(byref(rows), address(origin, rows.width), *_own(table))
+    return table[:2], table[2:]
 
 
 def finite_ends(columns: Sequence[Floats]) -> Floats:
@@ -314,25 +313,18 @@ def loss_gradient(
 ) -> tuple[Floats, Floats]:
     """Σ w ∂loss/∂s [1, x − origin], and the same for each slot. The scores gain those of `coef`,
     which is for [1, x − origin], and of `slot_coef`."""
-    rows, y, weights = Rows(x), plain(y), None if weights is None else plain(weights)
-    count, width, slots = rows.count, rows.width, entries.slots if entries else 0
-    marks = _marks(rows, np.concatenate([[0.0], origin, [0.0]]))
-    stride = marks.shape[1]
-    block, (table, sums) = (
-        aligned_zeros(_BLOCK_ROWS, stride),
-        aligned_zeros(2, stride + padded(slots)),
-    )
-    table[:width], table[width + 1], table[stride : stride + slots] = coef[1:], coef[0], slot_coef
+    rows, origin, slots = Rows(x, y, weights), plain(origin), entries.slots if entries else 0
+    width, table = rows.width, np.concatenate([coef[1:], coef[:1], slot_coef], dtype=np.float64)
+    running, sums = np.zeros(width + 1), np.zeros(width + 1 + slots)
     with derivative.in_use():
         _c.loss_gradient(
-            byref(rows),
-            entries and byref(entries.struct(count)),
-            *(address(y, count), address(weights, count), derivative.address, derivative.parameter),
-            *_own(table, marks, block),
-            output(scores, count),
-            *_own(sums),
+            _with_y(rows),
+            entries and byref(entries.struct(rows.count)),
+            *(derivative.address, derivative.parameter),
+            *(address(origin, width), address(table, len(sums)), output(scores, rows.count)),
+            *_own(running, sums),
         )
-    return np.append(sums[width + 1], sums[:width]), sums[stride : stride + slots]
+    return np.append(sums[width], sums[:width]), sums[width + 1 :]
 
 
 def path_gradients(
@@ -457,10 +449,11 @@ def hash_texts(texts: pl.Series) -> NDArray[np.uint32]:
     """MurmurHash3 (x86, 32 bits, seed 0) of each text's UTF-8 bytes."""
     from leastwise.compiled.texts import views_of
 
-    hashes = np.empty(len(texts), dtype=np.uint32)
-    if len(texts):
-        with views_of(texts) as views:
-            _c.hash_texts(*views, len(texts), *_own(hashes))
+    hashes, start = np.empty(len(texts), dtype=np.uint32), 0
+    for chunk in filter(len, texts.get_chunks()):
+        with views_of(chunk) as views:
+            _c.hash_texts(*views, len(chunk), *_own(hashes[start:]))
+        start += len(chunk)
     return hashes
 
 
@@ -470,9 +463,9 @@ def text_ends(texts: pl.Series) -> tuple[bytes, bytes, bool]:
     from leastwise.compiled.texts import views_of
 
     marks, is_ascii = np.zeros((2, 256), dtype=np.bool_), True
-    if len(texts):
-        with views_of(texts) as views:
-            is_ascii = bool(_c.text_ends(*views, len(texts), *_own(marks)))
+    for chunk in filter(len, texts.get_chunks()):
+        with views_of(chunk) as views:
+            is_ascii &= bool(_c.text_ends(*views, len(chunk), *_own(marks)))
     firsts, lasts = (bytes(np.flatnonzero(row).tolist()) for row in marks)
     return firsts, lasts, is_ascii
 

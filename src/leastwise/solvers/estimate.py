@@ -97,11 +97,8 @@ def gain_over_constant(objective: LinearObjective, estimate: Estimate) -> float 
 
 
 def _loss_of_constant(loss: Loss, coef: Floats, batch: Batch) -> float:
-    def of(rows: Batch) -> float:
-        without_columns = replace(rows, x=Matrix.of(rows.y[:, None][:, :0]))
-        return rows.total(loss.value(rows.observed, loss.scores(without_columns, coef)))
-
-    return sum(map(of, batch.blocks()))
+    blocks = replace(batch, x=Matrix.of(batch.y[:, None][:, :0])).blocks()
+    return sum(rows.total(loss.value(rows.observed, loss.scores(rows, coef))) for rows in blocks)
 
 
 def _convergence_warning(problem: Problem, descent: Descent) -> Caveat:

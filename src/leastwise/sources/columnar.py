@@ -83,7 +83,9 @@ class ParquetFile(ArrowFile):
 
         with self._file.translate_faults(), self._file.native() as stream:
             # In nanoseconds, a far date such as 9999-12-31 would overflow.
-            yield pq.ParquetFile(stream, pre_buffer=True, coerce_int96_timestamp_unit="us", **options)
+            yield pq.ParquetFile(
+                stream, pre_buffer=True, coerce_int96_timestamp_unit="us", **options
+            )
 
     def _lengths(self, reader: Any) -> list[int]:
         return [reader.metadata.row_group(n).num_rows for n in range(reader.num_row_groups)]

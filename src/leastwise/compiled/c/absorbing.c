@@ -4,11 +4,8 @@
 // means, and D stands for the dummies of the other levels, which are given by their slots.
 #include "rows.h"
 
-#define RUN_ROWS 256
+#define SWEPT_ROWS 256
 #define AHEAD 16 // rows
-
-// Eight columns of a padded row: one line of the cache, so that a level is looked up only once.
-typedef double Line __attribute__((vector_size(LINE), aligned(8), may_alias));
 
 // work <- M [x, y], in padded rows.
 EXPORT void centre_groups(const Rows *given, const int64_t *starts, Size groups, double *work) {
@@ -16,7 +13,7 @@ EXPORT void centre_groups(const Rows *given, const int64_t *starts, Size groups,
     Size stride = padded(rows.width + 1), lines = stride / 8, copied = 0;
     for (Size group = 0; group < groups || copied < rows.count; group++) {
         // Copied well ahead: a vector cannot be loaded at once from cells that were just stored.
-        Size wanted = group < groups ? starts[group + 1] + RUN_ROWS : rows.count;
+        Size wanted = group < groups ? starts[group + 1] + SWEPT_ROWS : rows.count;
         for (wanted = smaller(wanted, rows.count); copied < wanted; copied++) {
             for (Size j = 0; j < rows.width; j++)
                 work[copied * stride + j] = cell(&rows, copied, j);
@@ -41,7 +38,7 @@ INLINE void sweep_line(const int32_t *slots, Size rows, Size categories, const i
                        Size lines, Line *work, Line *scratch, Line *sums) {
     Size first = groups ? 1 : 0;
     for (Size start = 0, group = 0, end; start < rows; start = end, group++) {
-        end = groups ? starts[group + 1] : smaller(start + RUN_ROWS, rows);
+        end = groups ? starts[group + 1] : smaller(start + SWEPT_ROWS, rows);
         Line sum = {0}, squares = {0};
         double weight = 0;
         for (Size i = start; i < end; i++) {

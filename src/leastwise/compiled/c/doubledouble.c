@@ -6,7 +6,7 @@
 #pragma STDC FP_CONTRACT OFF // fusing a product into a sum would lose the very error that we keep
 #endif
 
-#define RUN_ROWS 16 // between roundings of the low halves
+#define PRECISE_ROWS 16 // between roundings of the low halves
 
 typedef struct {
     double high, low;
@@ -95,9 +95,9 @@ INLINE void add_dots(const double *z_high, const double *z_low, Size count, Size
 EXPORT void precise_products(const Rows *rows, const Rows *remainders, const double *origin,
                              double *block, double *sums) {
     Size width = rows->width + 2, stride = padded(width);
-    double *block_low = block + RUN_ROWS * stride, *sums_low = sums + width * stride;
-    for (Size start = 0; start < rows->count; start += RUN_ROWS) {
-        Size count = smaller(RUN_ROWS, rows->count - start);
+    double *block_low = block + PRECISE_ROWS * stride, *sums_low = sums + width * stride;
+    for (Size start = 0; start < rows->count; start += PRECISE_ROWS) {
+        Size count = smaller(PRECISE_ROWS, rows->count - start);
         for (Size r = 0, i = start; r < count; r++, i++) {
             Double root = precise_sqrt(weight_of(rows->weights, i));
             for (Size j = 0; j < width; j++) {

@@ -77,50 +77,95 @@ EXPORT void entries_hessian_product(const Entries *given, Size rows, const doubl
     }
 }
 
-// scores += Z b for a whole block. Transposing adds up the lanes of several rows at once.
-static void block_scores(const double *block, Size width, const double *coef, double *scores) {
-    Size stride = padded(width);
-    for (Size r = 0; r < BLOCK_ROWS; r += LANES) {
-        Vector dots[LANES] = {0}, sum = load(scores + r);
-        for (Size j = 0; j < width; j += LANES)
-            for (int k = 0; k < LANES; k++)
-                dots[k] += load(block + (r + k) * stride + j) * load(coef + j);
-        transpose(dots);
-        for (int k = 0; k < LANES; k++)
-            sum += dots[k];
-        store(scores + r, sum);
+// scores += (x - origin) b
+INLINE void dense_scores(const Rows *rows, Block block, const double *origin, const double *coef,
+                         double *restrict scores) {
+    Size size = rows->cell_size;
+    for (Size r = 0; block.across && r < block.count; r++) {
+        const char *row = cell_at(rows, block.start + r, 0);
+        Vector dot = {0};
+        for (Size j = 0; j < block.across; j += LANES) {
+            prefetch(row, ROWS_AHEAD * rows->down + j * size);
+            dot += (load_cells(row + j * size, size) - load(origin + j)) * load(coef + j);
+        }
+        scores[r] += total(dot);
+    }
+    for (Size j = block.across; j < rows->width; j++) {
+        const char *column = cell_at(rows, block.start, j);
+        for (Size r = 0; r < block.down; r += LANES) {
+            prefetch(column, (r + BLOCK_ROWS) * size);
+            add(scores + r, (load_cells(column + r * size, size) - origin[j]) * coef[j]);
+        }
+        for (Size r = block.down; r < block.count; r++)
+            scores[r] += (cell(rows, block.start + r, j) - origin[j]) * coef[j];
     }
 }
 
-// scores += z b, and sums += w z (the loss's derivative at those scores), for z = [x - origin, 0,
-// 1] and then the slots. The rows come with neither y nor weights.
-EXPORT void loss_gradient(const Rows *rows, const Entries *entries, const double *y,
-                          const double *weights, Derivative *derivative, double parameter,
-                          const double *coef, double *marks, double *block, double *scores,
-                          double *sums) {
-    Size width = rows->width + 2, stride = padded(width), strips = (width + LANES - 1) / LANES;
-    for (Size start = 0; start < rows->count; start += BLOCK_ROWS) {
-        Size count = smaller(BLOCK_ROWS, rows->count - start);
-        double slopes[BLOCK_ROWS] = {0};
-        pack(rows, start, count, marks, block);
-        fetch_block(rows, start + BLOCK_ROWS, 0, strips + 1);
-        memcpy(slopes, scores + start, 8 * count);
-        block_scores(block, width, coef, slopes);
-        if (entries)
-            add_scores(entries, start, count, coef + stride, slopes);
-        memcpy(scores + start, slopes, 8 * count);
-        derivative(y + start, slopes, count, 1, parameter);
-        for (Size r = 0; r < BLOCK_ROWS; r++)
-            slopes[r] = r < count ? slopes[r] * weight_of(weights, start + r) : 0;
-        for (Size j = 0; j < width; j += LANES) {
-            fetch_block(rows, start + BLOCK_ROWS, 1 + j / LANES, strips + 1);
-            Vector parts[4] = {0};
-            for (Size r = 0; r < BLOCK_ROWS; r += 4)
-                for (int k = 0; k < 4; k++)
-                    parts[k] += load(block + (r + k) * stride + j) * slopes[r + k];
-            add(sums + j, (parts[0] + parts[1]) + (parts[2] + parts[3]));
+// sums += (x - origin)' v
+INLINE void dense_sums(const Rows *rows, Block block, const double *origin, const double *values,
+                       double *restrict sums) {
+    Size size = rows->cell_size, last = block.count - 1;
+    for (Size r = 0; block.across && r < block.count; r += 4) {
+        const char *own[4];
+        for (int k = 0; k < 4; k++) // past the last row, the values are 0
+            own[k] = cell_at(rows, block.start + smaller(r + k, last), 0);
+        for (Size j = 0; j < block.across; j += LANES) {
+            Vector sum = {0};
+            for (int k = 0; k < 4; k++)
+                sum += (load_cells(own[k] + j * size, size) - load(origin + j)) * values[r + k];
+            add(sums + j, sum);
         }
-        if (entries)
-            add_sums(entries, start, count, slopes, sums + stride);
     }
+    for (Size j = block.across; j < rows->width; j++) {
+        const char *column = cell_at(rows, block.start, j);
+        Vector sum = {0};
+        double rest = 0;
+        for (Size r = 0; r < block.down; r += LANES)
+            sum += (load_cells(column + r * size, size) - origin[j]) * load(values + r);
+        for (Size r = block.down; r < block.count; r++)
+            rest += (cell(rows, block.start + r, j) - origin[j]) * values[r];
+        sums[j] += total(sum) + rest;
+    }
+}
+
+INLINE void gradient_of(Rows rows, Size cell_size, const Entries *entries, Derivative *derivative,
+                        double parameter, const double *origin, const double *coef, double *scores,
+                        double *running, double *sums) {
+    Size width = rows.width;
+    rows.cell_size = cell_size;
+    for (Size start = 0; start < rows.count; start += BLOCK_ROWS) {
+        Block block = block_at(&rows, start, BLOCK_ROWS);
+        Size count = block.count;
+        double slopes[BLOCK_ROWS] = {0};
+        Vector sum = {0};
+        for (Size r = 0; r < count; r++)
+            slopes[r] = scores[start + r] + coef[width];
+        dense_scores(&rows, block, origin, coef, slopes);
+        if (entries)
+            add_scores(entries, start, count, coef + width + 1, slopes);
+        memcpy(scores + start, slopes, 8 * count);
+        derivative(rows.y + start, slopes, count, 1, parameter);
+        for (Size r = 0; rows.weights && r < count; r++)
+            slopes[r] *= rows.weights[start + r];
+        for (Size r = 0; r < BLOCK_ROWS; r += LANES)
+            sum += load(slopes + r);
+        running[width] += total(sum);
+        dense_sums(&rows, block, origin, slopes, running);
+        if (entries)
+            add_sums(entries, start, count, slopes, sums + width + 1);
+        if ((start + count) % RUN_ROWS == 0 || start + count == rows.count)
+            for (Size j = 0; j <= width; j++)
+                sums[j] += running[j], running[j] = 0;
+    }
+}
+
+// scores += z b, and sums += w z (the loss's derivative at those scores), for z = [x - origin, 1]
+// and then the slots. `running` has a 0 for each of the first.
+EXPORT void loss_gradient(const Rows *rows, const Entries *entries, Derivative *derivative,
+                          double parameter, const double *origin, const double *coef,
+                          double *scores, double *running, double *sums) {
+    if (rows->cell_size == 8)
+        gradient_of(*rows, 8, entries, derivative, parameter, origin, coef, scores, running, sums);
+    else
+        gradient_of(*rows, 4, entries, derivative, parameter, origin, coef, scores, running, sums);
 }

@@ -8,23 +8,11 @@ typedef struct {
     Bits is_column; // false in the lanes past the last column
 } Strip;
 
-INLINE Vector load_cells(const char *at, Size cell_size) {
-    if (cell_size == 8)
-        return load(at);
-    Singles values;
-    memcpy(&values, at, sizeof values);
-    return __builtin_convertvector(values, Vector);
-}
-
 // A NaN leaves the extent as it is, and shows in whatever is summed from the block.
 INLINE void put(Strip *strip, Vector values, double root, double *to) {
     strip->least = choose(values < strip->least, values, strip->least);
     strip->greatest = choose(values > strip->greatest, values, strip->greatest);
     store(to, (Vector)((Bits)((values - strip->origin) * root) & strip->is_column));
-}
-
-static bool lies_by_row(const Rows *rows) {
-    return !rows->columns && rows->across == rows->cell_size && rows->down > rows->cell_size;
 }
 
 // The columns from j that one vector holds.
@@ -101,27 +89,4 @@ EXPORT void pack_rows(const Rows *rows, double *marks, double *block) {
     for (Size start = 0; start < rows->count; start += step)
         pack(rows, start, smaller(step, rows->count - start), marks,
              block + start * padded(rows->width + 2));
-}
-
-// Two rows: the least and the greatest finite cell of each of the float64 columns that lie apart.
-EXPORT void finite_ends(const Rows *rows, double *ends) {
-    for (Size j = 0; j < rows->width; j++) {
-        const double *column = (const double *)rows->columns[j], infinity = __builtin_inf();
-        Vector least = infinity + (Vector){0}, greatest = -least;
-        for (Size i = 0; i < rows->count; i += LANES) {
-            Vector values = infinity + (Vector){0};
-            if (i + LANES <= rows->count)
-                values = load(column + i);
-            else
-                memcpy(&values, column + i, 8 * (rows->count - i));
-            values += values - values; // infinity becomes NaN, which fails both comparisons
-            least = choose(values < least, values, least);
-            greatest = choose(values > greatest, values, greatest);
-        }
-        for (int k = 1; k < LANES; k++) {
-            least[0] = least[k] < least[0] ? least[k] : least[0];
-            greatest[0] = greatest[k] > greatest[0] ? greatest[k] : greatest[0];
-        }
-        ends[j] = least[0], ends[rows->width + j] = greatest[0];
-    }
 }

@@ -2,8 +2,6 @@
 #include "rows.h"
 
 #define TILE 4 // columns that are multiplied at once by two vectors of others
-// Sums start again from 0 after this many rows, so that rounding errors do not pile up.
-#define RUN_ROWS (16 * BLOCK_ROWS)
 
 // Columns from i times vectors of columns from j, with the sums kept in registers.
 INLINE void add_tile(const double *block, Size count, Size stride, Size i, Size j, int columns,
@@ -83,10 +81,12 @@ EXPORT void cross_products(const Rows *rows, const Entries *given, const int32_t
                             pairs + group * slots * slots);
             if (!groups)
                 continue;
-            fetch_block(rows, coming, r, BLOCK_ROWS);
-            double *block = blocks + (1 + group) * block_cells;
+            if (r % 4 == 0)
+                fetch_block(rows, coming, r / 4, BLOCK_ROWS / 4);
+            double *block = blocks + (1 + group) * block_cells,
+                   *to = block + waiting[group] * stride;
             for (Size j = 0; j < width; j += LANES)
-                store(block + waiting[group] * stride + j, load(z + j));
+                store(to + j, load(z + j));
             if (++waiting[group] % BLOCK_ROWS == 0) {
                 add_block(rows, rows->count, block, BLOCK_ROWS, own);
                 waiting[group] = 0;
@@ -105,23 +105,4 @@ EXPORT void cross_products(const Rows *rows, const Entries *given, const int32_t
         for (Size i = 0; i < width; i++)
             for (Size j = 0; j < i; j++)
                 own[j * stride + i] = own[i * stride + j];
-}
-
-// Two padded rows: the sums of w (x - origin), and of w (x - origin)^2.
-EXPORT void column_sums(const Rows *rows, double *marks, double *block, double *sums) {
-    Size width = rows->width, stride = padded(width + 2), strips = (width + LANES - 1) / LANES;
-    for (Size start = 0; start < rows->count; start += BLOCK_ROWS) {
-        Size count = smaller(BLOCK_ROWS, rows->count - start);
-        pack(rows, start, count, marks, block);
-        for (Size j = 0; j < width; j += LANES) {
-            fetch_block(rows, start + BLOCK_ROWS, j / LANES, strips);
-            Vector first = {0}, second = {0};
-            for (const double *z = block; z < block + count * stride; z += stride) {
-                first += load(z + j) * z[width + 1];
-                second += load(z + j) * load(z + j);
-            }
-            add(sums + j, first);
-            add(sums + stride + j, second);
-        }
-    }
 }

@@ -4,6 +4,9 @@
 #include "vectors.h"
 
 #define BLOCK_ROWS 64 // copied at a time, to a block that stays in the cache
+#define ROWS_AHEAD 8  // of those that lie row by row, to prefetch
+// Sums start again from 0 after this many rows, so that rounding errors do not pile up.
+#define RUN_ROWS (16 * BLOCK_ROWS)
 
 // Dense columns of float64 or float32, the response and the weights. Steps are in bytes.
 typedef struct {
@@ -32,6 +35,30 @@ INLINE const char *cell_at(const Rows *rows, Size i, Size j) {
 INLINE double cell(const Rows *rows, Size i, Size j) {
     const void *at = cell_at(rows, i, j);
     return rows->cell_size == 8 ? *(const double *)at : (double)*(const float *)at;
+}
+
+INLINE Vector load_cells(const char *at, Size cell_size) {
+    if (cell_size == 8)
+        return load(at);
+    Singles values;
+    memcpy(&values, at, sizeof values);
+    return __builtin_convertvector(values, Vector);
+}
+
+INLINE bool lies_by_row(const Rows *rows) {
+    return !rows->columns && rows->across == rows->cell_size && rows->down > rows->cell_size;
+}
+
+// Some rows to be read where they lie. The first `across` columns come as vectors along each row.
+// The others are read one by one, and their first `down` rows come as vectors.
+typedef struct {
+    Size start, count, across, down;
+} Block;
+
+INLINE Block block_at(const Rows *rows, Size start, Size most) {
+    Size count = smaller(most, rows->count - start), width = rows->width;
+    return (Block){start, count, lies_by_row(rows) ? width - width % LANES : 0,
+                   rows->down == rows->cell_size ? count - count % LANES : 0};
 }
 
 INLINE double weight_of(const double *weights, Size i) {

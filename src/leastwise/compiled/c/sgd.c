@@ -38,28 +38,33 @@ INLINE double shrunk(double weight, double owed, double *paid) {
 }
 
 // Scales row i into z, whose last term is the intercept's, and adds to its scores. Gives |z|^2.
-INLINE double score_dense(const Rows *rows, Size i, const Terms *terms, Size outputs, double *z,
-                          double *scores) {
+// Meanwhile it fetches a row that is to come.
+INLINE double score_dense(const Rows *rows, Size i, Size coming, const Terms *terms, Size outputs,
+                          double *z, double *scores) {
     const double *x = (const double *)(rows->cells + i * rows->down);
-    Vector squares = {0};
-    for (Size j = 0; j < terms->width; j += LANES) {
-        Vector values = {0};
-        if (j + LANES <= rows->width)
-            values = load(x + j);
-        else
-            for (int k = 0; k < LANES; k++)
-                values[k] = j + k < rows->width ? x[j + k] : 0;
-        values = (values - load(terms->centre + j)) * load(terms->inverse + j);
-        store(z + j, values);
+    const Line *centre = (const Line *)terms->centre, *inverse = (const Line *)terms->inverse;
+    Size whole = rows->width / 8, lines = terms->width / 8;
+    Line squares = {0}, dot = {0}, *scaled = (Line *)z;
+    for (Size j = 0; j < lines; j++) {
+        Line values = {0};
+        prefetch(rows->cells, coming * rows->down + j * LINE);
+        if (j < whole)
+            values = ((const Line *)x)[j];
+        else if (8 * j < rows->width)
+            for (int k = 0; k < 8; k++)
+                values[k] = 8 * j + k < rows->width ? x[8 * j + k] : 0;
+        scaled[j] = values = (values - centre[j]) * inverse[j];
         squares += values * values;
+        dot += values * ((const Line *)terms->weights)[j];
     }
-    for (Size k = 0; k < outputs; k++) {
-        Vector dot = {0};
-        for (Size j = 0; j < terms->width; j += LANES)
-            dot += load(terms->weights + k * terms->stride + j) * load(z + j);
-        scores[k] += total(dot);
+    scores[0] += line_total(&dot);
+    for (Size k = 1; k < outputs; k++) {
+        dot = (Line){0};
+        for (Size j = 0; j < lines; j++)
+            dot += scaled[j] * ((const Line *)(terms->weights + k * terms->stride))[j];
+        scores[k] += line_total(&dot);
     }
-    return total(squares);
+    return line_total(&squares);
 }
 
 INLINE double score_sparse(const Entries *entries, Size i, const Terms *terms, Size outputs,
@@ -81,8 +86,6 @@ INLINE double score_sparse(const Entries *entries, Size i, const Terms *terms, S
 INLINE void fetch_coming(const Rows *rows, const Entries *entries, const Terms *sparse,
                          const int64_t *order, Size left) {
     Size i = order[smaller(AHEAD, left)], next = order[smaller(AHEAD / 2, left)];
-    for (Size at = 0; at < 8 * rows->width + LINE - 8; at += LINE)
-        prefetch(rows->cells, i * rows->down + at);
     prefetch(rows->y, 8 * i);
     if (!entries->slots)
         return;
@@ -164,7 +167,8 @@ INLINE void walk(const Rows rows, const Entries entries, const double *offsets,
             fetch_coming(&rows, &entries, &sparse, order + start + r, visits - 1 - start - r);
             for (Size k = 0; k < outputs; k++)
                 own[k] = offsets ? offsets[i] : 0;
-            double squares = score_dense(&rows, i, &dense, outputs, z + r * dense.stride, own) +
+            double squares = score_dense(&rows, i, order[smaller(start + r + AHEAD, visits - 1)],
+                                         &dense, outputs, z + r * dense.stride, own) +
                              score_sparse(&entries, i, &sparse, outputs, clock.fade, own);
             double rate = row_step * (weight_of(rows.weights, i) / rule.mean_weight);
             if (rate * squares > rule.largest_rate)
@@ -201,10 +205,14 @@ EXPORT void sgd_steps(const Rows *rows, const Entries *entries, const double *of
     Entries stored = entries ? *entries : (Entries){0};
     Terms others = entries ? *sparse : (Terms){0};
     Clock clock = {1, 0};
-    if (rule->outputs == 1 && rule->batch == 1) // the usual case, compiled without those loops
-        walk(*rows, stored, offsets, order, visits, steps, *rule, 1, 1, *dense, others, clock, z,
+    bool is_usual = rule->outputs == 1 && rule->batch == 1 && !rule->momentum && !dense->l1;
+    if (is_usual) { // compiled apart, without the loops and the branches that it does not need
+        Rule plain = *rule;
+        Terms unshrunk = *dense;
+        plain.momentum = 0, unshrunk.l1 = NULL;
+        walk(*rows, stored, offsets, order, visits, steps, plain, 1, 1, unshrunk, others, clock, z,
              moves);
-    else
+    } else
         walk(*rows, stored, offsets, order, visits, steps, *rule, rule->outputs, rule->batch,
              *dense, others, clock, z, moves);
 }

@@ -8,16 +8,13 @@
 
 #if defined(__AVX512F__)
 #define LANES 8
-#define FIRST_HALVES 0, 8, 1, 9, 2, 10, 3, 11
-#define SECOND_HALVES 4, 12, 5, 13, 6, 14, 7, 15
+#define EACH_LANE(f, a) f(0, a), f(1, a), f(2, a), f(3, a), f(4, a), f(5, a), f(6, a), f(7, a)
 #elif defined(__AVX2__)
 #define LANES 4
-#define FIRST_HALVES 0, 4, 1, 5
-#define SECOND_HALVES 2, 6, 3, 7
+#define EACH_LANE(f, a) f(0, a), f(1, a), f(2, a), f(3, a)
 #else
 #define LANES 2
-#define FIRST_HALVES 0, 2
-#define SECOND_HALVES 1, 3
+#define EACH_LANE(f, a) f(0, a), f(1, a)
 #endif
 
 #ifdef _WIN32
@@ -33,14 +30,18 @@ typedef ptrdiff_t Size;
 typedef double Vector __attribute__((vector_size(8 * LANES)));
 typedef float Singles __attribute__((vector_size(4 * LANES)));
 typedef int64_t Bits __attribute__((vector_size(8 * LANES)));
+// Eight cells of a padded row, in as many vectors as that takes. Never an argument by value.
+typedef double Line __attribute__((vector_size(LINE), aligned(8), may_alias));
 
 INLINE Size smaller(Size a, Size b) {
     return a < b ? a : b;
 }
 
-// The length of a row in a working table: whole lines of the cache, and so whole vectors.
+// The length of a row in a working table: whole lines of the cache, and so whole vectors. Rows of
+// whole kilobytes would all compete for the same few places in the cache.
 INLINE Size padded(Size width) {
-    return (width + 7) / 8 * 8;
+    Size cells = (width + 7) / 8 * 8;
+    return cells && cells % 128 == 0 ? cells + 8 : cells;
 }
 
 INLINE Vector load(const void *from) {
@@ -64,21 +65,35 @@ INLINE double total(Vector values) {
     return values[0];
 }
 
+INLINE double line_total(const Line *line) {
+    Vector sum = load(line);
+    for (int k = LANES; k < 8; k += LANES)
+        sum += load((const double *)line + k);
+    return total(sum);
+}
+
 INLINE Vector choose(Bits condition, Vector if_so, Vector if_not) {
     return (Vector)((condition & (Bits)if_so) | (~condition & (Bits)if_not));
 }
 
-// Interleaving the upper rows with the lower, log2(LANES) times, transposes a square.
-INLINE void transpose(Vector square[LANES]) {
-    for (int round = 1; round < LANES; round *= 2) {
-        Vector mixed[LANES];
-        for (int k = 0; k < LANES / 2; k++) {
-            Vector upper = square[k], lower = square[k + LANES / 2];
-            mixed[2 * k] = __builtin_shufflevector(upper, lower, FIRST_HALVES);
-            mixed[2 * k + 1] = __builtin_shufflevector(upper, lower, SECOND_HALVES);
+// Within each square of twice the `size`, swaps the two squares of that size off its diagonal.
+#define SWAP_CORNERS(square, size)                                                                 \
+    for (int k = 0; k < LANES; k++)                                                                \
+        if (!(k & size)) {                                                                         \
+            Vector upper = square[k], lower = square[k + size];                                    \
+            square[k] = __builtin_shufflevector(upper, lower, EACH_LANE(UPPER, size));             \
+            square[k + size] = __builtin_shufflevector(upper, lower, EACH_LANE(LOWER, size));      \
         }
-        memcpy(square, mixed, sizeof mixed);
-    }
+#define UPPER(lane, size) (lane & size ? LANES + lane - size : lane)
+#define LOWER(lane, size) (lane & size ? LANES + lane : lane + size)
+
+INLINE void transpose(Vector square[LANES]){SWAP_CORNERS(square, 1)
+#if LANES > 2
+                                                SWAP_CORNERS(square, 2)
+#endif
+#if LANES > 4
+                                                    SWAP_CORNERS(square, 4)
+#endif
 }
 
 // Ask for memory that will soon be read. The place may lie past the array's end.

@@ -93,7 +93,9 @@ class Shuffler:
             survey.sample.nbytes / len(survey.sample) * survey.rows
             <= 8 * POOL_CELLS * _JOINED_POOLS
         ):
-            self.pool = Pool([join_batches(list(self.stream))])
+            batches = [batch for batch in self.stream if len(batch)]
+            # A joined copy is quicker to visit, but does not repay its cost in a single epoch.
+            self.pool = Pool(batches if problem.is_one_epoch else [join_batches(batches)])
         elif sampling != "order":
             self._deal(math.ceil(cells / POOL_CELLS), np.random.default_rng([problem.seed, 1]))
 

@@ -24,6 +24,7 @@ _SAMPLE_TOLERANCE = 3e-2
 _NEAR = 1e-5  # will do where no step gains any more
 _SAMPLE_ITERATIONS = 12
 _CHEAP_PARAMETERS = 200  # of rows in memory: their Hessian is renewed at every step
+_NARROW_PARAMETERS, _NARROW_DENSE = 400, 32
 _SLOW = 0.4  # a Hessian is renewed when a step is more than this share of the last
 _NEGLIGIBLE = 1e-14  # a promised fall, relative to the value at the start
 
@@ -32,7 +33,7 @@ def newton(objective: LinearObjective, problem: Problem | None = None) -> Descen
     """θ ← θ − t H⁻¹ g.
 
     On many rows, the fit to a sample gives the start and a first Hessian. That is kept, with BFGS
-    corrections, while steps shrink fast; most fits compute only one Hessian in full, at the end.
+    corrections, while steps shrink fast; a wide fit computes only one Hessian in full, at the end.
     """
     is_cheap = isinstance(objective.rows, Batch)
     is_rough = problem is not None and problem.is_rough
@@ -42,10 +43,23 @@ def newton(objective: LinearObjective, problem: Problem | None = None) -> Descen
         rough = _iterate(sample, start, None, _SAMPLE_TOLERANCE, _SAMPLE_ITERATIONS)
         parameters = objective.along_separating_directions(rough.point.parameters)
         if rough.converged and (point := objective.at(parameters)).value < start.value:
-            return _iterate(objective, point, rough.point.hessian, _TOLERANCE, _MOST_ITERATIONS)
+            renewals = 1 if _has_cheap_hessian(objective) else 0
+            return newton_from(
+                objective, point, _TOLERANCE, hessian=rough.point.hessian, renewals=renewals
+            )
     start = objective.at(objective.start, hessian=True)
     tolerance = _ROUGH_TOLERANCE if is_rough else _SMALL_TOLERANCE if is_cheap else _TOLERANCE
     return _iterate(objective, start, None, tolerance, _MOST_ITERATIONS)
+
+
+def _has_cheap_hessian(objective: LinearObjective) -> bool:
+    """Whether one more, of all the rows, costs less than the passes that it saves."""
+    dense = len(objective.survey.sample.x.dense_at)
+    return (
+        objective.loss.outputs == 1
+        and objective.size <= _NARROW_PARAMETERS
+        and dense <= _NARROW_DENSE
+    )
 
 
 def faintly_penalised_sample(objective: LinearObjective) -> LinearObjective:
@@ -69,7 +83,7 @@ def _iterate(
     objective: LinearObjective, point: Point, hessian: Floats | None, tolerance: float, most: int
 ) -> Descent:
     is_cheap = isinstance(objective.rows, Batch) and objective.size <= _CHEAP_PARAMETERS
-    return newton_from(objective, point, tolerance, most, hessian, always_renew=is_cheap)
+    return newton_from(objective, point, tolerance, most, hessian, renewals=most if is_cheap else 0)
 
 
 def newton_from(
@@ -78,9 +92,12 @@ def newton_from(
     tolerance: float,
     most: int = _MOST_ITERATIONS,
     hessian: Floats | None = None,
-    always_renew: bool = True,
+    renewals: int = _MOST_ITERATIONS,
 ) -> Descent:
-    """Until an exact step is within the tolerance. `hessian` stands in if the point has none."""
+    """Until an exact step is within the tolerance. `hessian` stands in if the point has none.
+
+    It is renewed after each of the first `renewals` steps, and from then on only when need be.
+    """
     trace, last_size, stalls = Trace(point.parameters), np.inf, 0
     negligible = _NEGLIGIBLE * abs(point.value)
     with progress("Newton's method") as show:
@@ -104,7 +121,7 @@ def newton_from(
                     trace.add(point.parameters, point.value, 1.0)
                 return Descent(point, is_near, trace)
             shrinkage = size / last_size if len(trace) else 1.0
-            renew = always_renew or is_slow or size * shrinkage <= tolerance
+            renew = len(trace) < renewals or is_slow or size * shrinkage <= tolerance
             noise = math.sqrt(step.rounding * abs(point.value))
             found = backtrack(partial(objective.at, hessian=renew), point, direction, noise=noise)
             if found is None:
