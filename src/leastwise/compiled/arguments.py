@@ -29,10 +29,16 @@ def padded(width: int) -> int:
 
 def aligned_zeros(*shape: int) -> Floats:
     """Zeros that start on a line of the cache. A vector that spans two lines is slow to move."""
-    size = math.prod(shape)
-    cells = np.zeros(size + _LINE)
+    return _aligned(np.zeros(math.prod(shape) + _LINE), shape)
+
+
+def aligned_empty(*shape: int) -> Floats:
+    return _aligned(np.empty(math.prod(shape) + _LINE), shape)
+
+
+def _aligned(cells: Floats, shape: tuple[int, ...]) -> Floats:
     start = -cells.ctypes.data // 8 % _LINE
-    return cells[start : start + size].reshape(shape)
+    return cells[start : start + len(cells) - _LINE].reshape(shape)
 
 
 def plain(values: Any, dtype: DTypeLike = np.float64) -> NDArray[Any]:

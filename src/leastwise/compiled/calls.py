@@ -25,6 +25,7 @@ from leastwise.compiled.arguments import (
     Search,
     Terms,
     address,
+    aligned_empty,
     aligned_zeros,
     boundaries,
     indices,
@@ -401,7 +402,7 @@ def sweep(
         raise IndexError("a level has no row in the table")
     effects, sums = aligned_zeros(2, unknowns + 1, padded(width))
     effects[:-1, :width] = table
-    work = aligned_zeros(0 if x is None else count, padded(width))
+    work = aligned_empty(0 if x is None else count, padded(width))
     if x is not None:
         rows = Rows(x, y, weights)
         if (rows.count, rows.width + 1) != (count, width):

@@ -15,6 +15,8 @@ EXPORT void centre_groups(const Rows *given, const int64_t *starts, Size groups,
         // Copied well ahead: a vector cannot be loaded at once from cells that were just stored.
         Size wanted = group < groups ? starts[group + 1] + SWEPT_ROWS : rows.count;
         for (wanted = smaller(wanted, rows.count); copied < wanted; copied++) {
+            for (Size j = rows.width / 8; j < lines; j++)
+                ((Line *)work)[copied * lines + j] = (Line){0};
             for (Size j = 0; j < rows.width; j++)
                 work[copied * stride + j] = cell(&rows, copied, j);
             work[copied * stride + rows.width] = rows.y[copied];
