@@ -35,16 +35,15 @@ class Worksheet(FileSheet):
         with file.open() as stream:
             content = io.BytesIO(stream.read())
         try:
-            book = CalamineWorkbook.from_filelike(content)
-            page, header, warnings = self._choose(book, options, expected)
+            book, ods = CalamineWorkbook.from_filelike(content), content_of_ods(content)
+            page, header, warnings = self._choose(book, options, expected, is_ods=ods is not None)
         except CalamineError as fault:
             raise DataError(
                 f"{self.origin} is damaged, or is no workbook.\n"
                 "Save it again as xlsx, with no password."
             ) from fault
         layout.check_header(header.cells, expected, self.origin)
-        ods = content_of_ods(content)
-        merged = merged_in_ods(ods, page.name) if ods else page.merged_cell_ranges or []
+        merged = page.merged_cell_ranges if ods is None else merged_in_ods(ods, page.name)
         self._rows = _body(page, options.skip + header.end, merged)
         self.names, self.rows = header.cells, len(self._rows)
         first_rows = list(map(_texts, self._rows[: layout.STYLE_ROWS]))
@@ -96,12 +95,13 @@ class Worksheet(FileSheet):
         return Cells(columns, len(rows), _texts(rows[-1]) if rows else ())
 
     def _choose(
-        self, book: CalamineWorkbook, options: Options, expected: Sequence[str]
+        self, book: CalamineWorkbook, options: Options, expected: Sequence[str], is_ods: bool
     ) -> tuple[CalamineSheet, layout.Guess, list[Caveat]]:
         """The first sheet with the most of the expected names, and its header."""
         best: list[tuple[CalamineSheet, layout.Guess]] = []
         most = 0
-        for page in map(book.get_sheet_by_name, self._titles(book.sheet_names, options.sheet)):
+        for title in self._titles(book.sheet_names, options.sheet):
+            page = book.get_sheet_by_name(title, load_merged_cells=not is_ods)
             top = page.to_python(False, options.skip + layout.HEADER_LINES)[options.skip :]
             filled = [(n, row) for n, row in enumerate(map(_texts, top), 1) if any(row)]
             pairs = zip(filled, filled[1:] + filled[-1:], strict=True)
