@@ -39,3 +39,16 @@ EXPORT void extent_by_group(const Rows *rows, const int32_t *groups, double *end
         }
     }
 }
+
+// Adds w [1, x - origin] to the row of `sums` that each row's code names.
+EXPORT void sums_by_code(const Rows *given, const double *origin, const int32_t *codes,
+                         double *restrict sums) {
+    const Rows rows = *given;
+    for (Size i = 0; i < rows.count; i++) {
+        double weight = weight_of(rows.weights, i), *own = sums + codes[i] * (rows.width + 1);
+        prefetch(sums, 8 * (rows.width + 1) * codes[smaller(i + AHEAD, rows.count - 1)]);
+        own[0] += weight;
+        for (Size j = 0; j < rows.width; j++)
+            own[j + 1] += weight * (cell(&rows, i, j) - origin[j]);
+    }
+}

@@ -1,17 +1,6 @@
 // The sums over risk sets of Cox's partial likelihood.
 #include "rows.h"
 
-// Adds w [1, x - origin] to the row of `sums` that each row's code names.
-EXPORT void sums_by_code(const Rows *rows, const double *origin, const int32_t *codes,
-                         double *sums) {
-    for (Size i = 0; i < rows->count; i++) {
-        double weight = weight_of(rows->weights, i), *own = sums + codes[i] * (rows->width + 1);
-        own[0] += weight;
-        for (Size j = 0; j < rows->width; j++)
-            own[j + 1] += weight * (cell(rows, i, j) - origin[j]);
-    }
-}
-
 // Within each run of the table's rows, each becomes the sum of those up to it, or from it on.
 EXPORT void running_sums(double *table, Size width, const int64_t *bounds, Size runs,
                          Size backward) {

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Mask
+from leastwise.compiled import calls
+from leastwise.compiled.arguments import Rows
 from leastwise.inference.sandwich.meat import for_every_score, moved_by
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import as_float64
@@ -105,17 +106,15 @@ class RowGroups:
     def totals(self, values: Floats) -> Floats:
         return np.asarray(np.bincount(self._members, values, len(self.keys)), np.float64)
 
-    @cached_property
-    def _centred_dense(self) -> Floats:
-        x = self.batch.x
-        return np.subtract(x.dense, self.bread.origin[1 + x.dense_at], order="C")
-
     def columns(self, values: Floats) -> Floats:
         """Σ v ([1, x] − origin) in each group."""
-        x, origin, membership = self.batch.x, self.bread.origin[1:], self.membership(values)
-        sums = np.zeros((len(self.keys), 1 + x.width))
-        sums[:, 0] = self.totals(values)
-        if x.block:
-            sums[:, 1:] = (membership @ x.sparse).toarray() - np.outer(sums[:, 0], origin)
-        sums[:, 1 + x.dense_at] = membership @ self._centred_dense
+        x, origin = self.batch.x, self.bread.origin[1:]
+        dense = np.zeros((len(self.keys), 1 + len(x.dense_at)))
+        rows = Rows(np.asarray(x.dense), None, values)
+        calls.sums_by_code(rows, origin[x.dense_at], self._members, dense)
+        if not x.block:
+            return dense
+        sums = np.empty((len(self.keys), 1 + x.width))
+        sums[:, 1:] = (self.membership(values) @ x.sparse).toarray() - np.outer(dense[:, 0], origin)
+        sums[:, np.r_[0, 1 + x.dense_at]] = dense
         return sums

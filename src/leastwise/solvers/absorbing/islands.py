@@ -47,8 +47,9 @@ def _merge_islands(islands: Ints, ours: Ints, theirs: Ints) -> Ints:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    ours, theirs = islands[ours], islands[theirs]
-    crossing = np.flatnonzero(ours != theirs)
+    ours, theirs = islands.take(ours), islands.take(theirs)
+    if not len(crossing := np.flatnonzero(ours != theirs)):
+        return islands
     links = coo_array(
         (np.ones(len(crossing)), (ours[crossing], theirs[crossing])), (len(islands),) * 2
     )
