@@ -407,3 +407,13 @@ def test_a_span_from_a_number_to_a_date_is_refused():
     rows = rows.with_columns(began=pl.lit(18_000).cast(pl.Date))
     cured = lw.fit(SPANS.replace("time", "time - began"), rows)
     assert_allclose(cured.coef, FROM_R[1]["coef"], rtol=1e-8)
+
+
+@pytest.mark.parametrize("loss", ["cox", "weibull"])
+def test_a_date_is_no_lifetime(loss):
+    began, days = np.datetime64("2020-01-01") + np.arange(6), np.array([9, 4, 7, 2, 5, 1])
+    rows = {"began": began, "ended": began + days, "days": days, "x": [1, 2, 2, 3, 1, 2], "e": 1}
+    with pytest.raises(lw.DataError, match=r"Surv\(ended - began, event\)"):
+        lw.fit("Surv(ended, e) ~ x", rows, loss=loss)
+    cured, plain = (lw.fit(f"Surv({t}, e) ~ x", rows, loss=loss) for t in ("ended - began", "days"))
+    assert_allclose(cured.coef, plain.coef)

@@ -201,11 +201,19 @@ def test_least_squares_on_several_classes_has_no_intervals():
         model.predict_interval(FRAME, "confidence")
 
 
-def test_an_order_that_is_only_the_alphabets_is_doubted():
+def test_an_order_that_is_only_the_alphabets_is_refused(tmp_path):
     names = ["poor", "fair", "good", "best"]
     rows = FRAME.assign(rating=np.array(names)[FRAME.grade]).astype({"rating": "category"})
-    with pytest.warns(lw.LeastwiseWarning, match="order of the alphabet"):
-        lw.fit("rating ~ 1", rows, loss="ordinal")
+    rows.to_parquet(path := tmp_path / "ratings.parquet")
+    for data in rows, path:
+        with pytest.raises(lw.UsageError, match="cannot fit 'rating'"):
+            lw.fit("rating ~ 1", data, loss="ordinal")
+        with pytest.raises(lw.UsageError, match="has no order"):
+            lw.fit("grade ~ 1", data, where='rating >= "good"')
+    declared = rows.assign(rating=rows.rating.cat.as_ordered())
+    declared.to_parquet(path)
+    for data in declared, path:
+        assert lw.fit("rating ~ 1", data, loss="ordinal").classes == sorted(names)
     assert not lw.fit(f"ordinal(rating, {sorted(names)}) ~ 1", rows).warnings
     meant = rows.assign(rating=rows.rating.cat.reorder_categories(names))
     model = lw.fit("rating ~ 1", meant, loss="ordinal")

@@ -79,7 +79,7 @@ def fit_with_estimate(
 
 
 def _cautions(data: Dataset, settings: Settings, loss: Loss) -> list[Caveat]:
-    cautions = data.design.response.cautions(loss)
+    cautions = []
     if not _is_table_of_counts(data.design, loss):
         cautions += about_identifiers(data.design, data.census.rows, settings)
     if settings.l1_ratio and not settings.alpha:

@@ -208,6 +208,11 @@ def _check_types(formula: str, atom: Atom, types: Mapping[str, ColumnType]) -> N
                     f'text.\nSay which label is an event: Surv(time, {show(event)} == "dead").'
                 )
     match atom:
+        case Call(transform=Surv(), arguments=[Name(name=stop), _]) if types[stop].is_calendar:
+            raise DataError(
+                f"a lifetime is a length of time, but {quoted(stop)} holds dates.\nSubtract the "
+                f"date at which each row's clock began: Surv({stop} - began, event)."
+            )
         case Call(transform=Surv(), arguments=[Name(name=start), Name(name=stop), _]):
             if types[start].is_calendar != types[stop].is_calendar:
                 date, other = (start, stop) if types[start].is_calendar else (stop, start)

@@ -44,6 +44,7 @@ def response_of(
         # Text is in the order of the alphabet unless one is declared, and a base goes first.
         is_declared = outcome.kind is not Kind.TEXT or bool(levels.of(outcome.key).declared)
         has_order = (is_declared or not classes) and outcome.base is None
+        has_order &= not outcome.type.is_alphabetical
         return Classes(outcome.name, tuple(classes), has_order)
     match outcome.node:
         case Call(transform=Cbind()):

@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Mask
-from leastwise.errors import Caveat, DataError, UsageError, listed, option, quoted
+from leastwise.errors import DataError, UsageError, listed, option, quoted
 from leastwise.expression import Value
 from leastwise.links import LOG
 from leastwise.losses import LOSSES, Loss, get_loss, loss_class, named
@@ -84,10 +84,6 @@ class Response(ABC):
             f"the loss {quoted(loss.name)} cannot fit {quoted(self.name)}: it is for "
             f"{loss.forms[0].value}.\n{cure}"
         )
-
-    def cautions(self, loss: Loss) -> list[Caveat]:
-        """Doubts that this loss reads the response as it was meant."""
-        return []
 
     def check(self, loss: Loss | None, y: Floats, locate: Callable[[int], str]) -> None:
         """Refuse values that the loss cannot take."""

@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.errors import Caveat, UsageError, listed, option, quoted
+from leastwise.errors import UsageError, option, quoted
 from leastwise.expression import Value, first, of, sharing, total
 from leastwise.losses import Loss, get_loss
 from leastwise.losses.base import Form
@@ -40,20 +40,6 @@ class Classes(Response):
 
     def loss(self, asked: str | Loss) -> Loss:
         return get_loss(self._of_suitable_form(asked), len(self.labels), self.name, self.labels)
-
-    def cautions(self, loss: Loss) -> list[Caveat]:
-        """pandas sorts a category that was given no order. Grades and numbers are meant so."""
-        words = [str(one) for one in self.labels if str(one)[1:] and str(one)[0].isalpha()]
-        if Form.ORDERED not in loss.forms or len(words) < 3 or words != sorted(words):
-            return []
-        return [
-            Caveat(
-                "alphabetical_classes",
-                f"the classes of {quoted(self.name)} are in the order of the alphabet, "
-                f"{listed(self.labels)}, as in a category that was given no order.",
-                'List them from lowest to highest, as in ordinal(y, ["low", "mid", "high"]).',
-            )
-        ]
 
     def check(self, loss: Loss | None, y: Floats, locate: Callable[[int], str]) -> None:
         """Any label may be a class."""
@@ -234,9 +220,6 @@ class OrderedClasses(Classes):
     """ordinal(y, [...]), which asks for a loss that heeds the order."""
 
     default_loss = "ordinal"
-
-    def cautions(self, loss: Loss) -> list[Caveat]:
-        return []
 
 
 def _predicted_places(loss: Loss, scores: Floats, threshold: float | None) -> Ints:

@@ -43,6 +43,10 @@ class Arrow(Sheet):
                 columns = {at: self._series(rows.select([n]), at) for n, at in enumerate(places)}
                 yield Cells(columns, len(rows))
 
+    def is_unordered(self, place: int) -> bool:
+        field = self._schema[place]
+        return field.name in self.labels and not getattr(field.type, "ordered", True)
+
     def close(self) -> None:
         """An unfinished query holds its database's connection."""
         getattr(self._data, "close", lambda: None)()

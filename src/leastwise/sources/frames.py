@@ -38,6 +38,9 @@ class Frame(Sheet):
     def sample(self, places: Sequence[int]) -> Cells:
         return self._block(places, 0, SAMPLE_ROWS)
 
+    def is_unordered(self, place: int) -> bool:
+        return _is_unordered(getattr(self._columns[place], "dtype", None))
+
     def split(self, places: Sequence[int]) -> Sequence[Sheet]:
         step, names = part_rows(len(places)), [self.names[at] for at in places]
         return [
@@ -112,6 +115,9 @@ class DaskFrame(Sheet):
         head = self.rows_from.partitions[0].map_partitions(methodcaller("head", SAMPLE_ROWS))
         return frame(head.compute()).sample(places)
 
+    def is_unordered(self, place: int) -> bool:
+        return _is_unordered(self.rows_from.dtypes.iloc[place])
+
     def split(self, places: Sequence[int]) -> Sequence[Sheet]:
         """Choosing the columns first lets Dask read no others."""
         names, whole = [self.names[place] for place in places], self.rows_from
@@ -120,6 +126,10 @@ class DaskFrame(Sheet):
             self.copy_with(names=names, rows_from=it, origin=f"partition {n} of the data")
             for n, it in pieces
         ]
+
+
+def _is_unordered(dtype: object) -> bool:
+    return not getattr(dtype, "ordered", True)
 
 
 def is_a(data: object, module: str, *type_names: str) -> bool:

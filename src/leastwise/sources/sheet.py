@@ -76,6 +76,10 @@ class Sheet(abc.ABC):
         """Some first rows of every column, before any are chosen."""
         return self.sample(range(len(self.names)))
 
+    def is_unordered(self, place: int) -> bool:
+        """Whether the column is a category that says its levels have no order."""
+        return False
+
     def split(self, places: Sequence[int]) -> Sequence["Sheet"]:
         """Runs of rows that can be read apart. They need keep only the columns at `places`."""
         return [self]

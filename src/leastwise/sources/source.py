@@ -156,6 +156,8 @@ class Sheets:
         for pair, place in zip(pairs, places, strict=True):
             column, cells = self._known[pair], sample[place]
             reading, is_clear = _reading_from_sample(column, cells, sheet)
+            if _is_alphabetical(reading.type.order) and sheet.is_unordered(place):
+                reading = reading.with_type(is_alphabetical=True)
             self._known[pair] = column.with_reading(reading, is_guess=True)
             is_coded = sheet.names[place] in sheet.labels and not is_category(cells.dtype)
             if not is_clear or (is_coded and column.fitted is None):
@@ -214,6 +216,10 @@ def _reading_from_sample(column: Column, cells: pl.Series, sheet: Sheet) -> tupl
         reading = replace(reading, form=codes.form_of(cells))
         is_clear &= codes.cannot_clash(cells, reading, sheet.spelling)
     return _with_format(reading, sheet), is_clear
+
+
+def _is_alphabetical(levels: Sequence[str]) -> bool:
+    return any(level[:1].isalpha() for level in levels) and list(levels) == sorted(levels)
 
 
 def _has_dates(cells: pl.Series, sheet: Sheet) -> bool:

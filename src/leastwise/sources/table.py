@@ -49,6 +49,7 @@ class ColumnType:
     is_coded: bool = False  # a category that arithmetic may take as its codes
     labels_are_values: bool = False  # a file's labels are numbers, and stand for its codes
     order: tuple[str, ...] = ()  # of the levels, where one is declared
+    is_alphabetical: bool = False  # that order is only what an unordered category was sorted into
     respelled: dict[str, str] = field(default_factory=dict)  # `3.0`, where `3` occurs too
     time_step: TimeStep | None = None  # of a column that is the time of a lag
 
