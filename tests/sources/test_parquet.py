@@ -5,6 +5,7 @@ import subprocess
 import sys
 from decimal import Decimal
 
+import duckdb
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -101,3 +102,29 @@ def test_integers_of_128_bits_are_read(tmp_path):
     ids = pl.Series([2**100, 2**100 + 1] * 2, dtype=pl.Int128)
     pl.DataFrame({"y": [1.0, 3, 2, 6], "id": ids}).write_parquet(path := tmp_path / "data.parquet")
     assert lw.fit("y ~ C(id)", path).coef == pytest.approx([1.5, 3])
+
+
+@pytest.mark.parametrize("gaps", [slice(0, 300), slice(300, 600), slice(0, 900)])
+def test_coded_text_with_a_row_group_of_gaps(tmp_path, read, gaps):
+    texts = ["a", "b", "c"] * 300
+    texts[gaps] = [None] * len(texts[gaps])
+    table = pa.table({"n": range(900), "x": pa.array(texts, pa.string())})
+    pq.write_table(table, path := tmp_path / "data.parquet", row_group_size=300)
+    assert read(path).rows() == list(enumerate(texts))
+
+
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_short_text_stored_by_deltas(tmp_path, read, encoding):
+    texts = ["a", "b", "c"] * 300
+    table, path = pa.table({"n": range(900), "x": texts}), tmp_path / "data.parquet"
+    pq.write_table(table, path, use_dictionary=False, column_encoding={"x": encoding})
+    assert read(path).rows() == list(enumerate(texts))
+
+
+def test_text_that_is_coded_in_the_first_row_group_alone(tmp_path, read):
+    texts = ["a", "b"] * 1024 + [f"w{n}" for n in range(2048)]
+    table, path = pa.table({"n": range(4096), "x": texts}), tmp_path / "data.parquet"
+    with duckdb.connect() as database:
+        database.register("texts", table)
+        database.sql(f"COPY texts TO '{path}' (ROW_GROUP_SIZE 2048, PARQUET_VERSION V2)")
+    assert read(path).rows() == list(enumerate(texts))

@@ -69,7 +69,9 @@ class Arrow(Sheet):
 
         field = self._schema[place]
         if table.field(0).type != field.type:  # text, which the file's reader left in its codes
-            texts = (as_series(one.dictionary)[as_series(one.indices)] for one in table[0].chunks)
+            texts = (
+                as_series(one.dictionary).gather(as_series(one.indices)) for one in table[0].chunks
+            )
             return pl.concat([pl.Series(dtype=pl.String), *texts], rechunk=True)
         if any(key.startswith(b"_PL_ENUM") for key in field.metadata or ()):
             return pl.DataFrame(table).to_series()

@@ -93,30 +93,37 @@ class ParquetFile(ArrowFile):
     def _batches(self, places: Sequence[int]) -> Iterator[pa.RecordBatch]:
         names = [self.names[place] for place in places]
         with self._reader(places) as reader:
-            metadata, coded = reader.metadata, _coded_texts(reader)
-        with self._reader(places, metadata=metadata, read_dictionary=coded) as reader:
             starts = [0, *itertools.accumulate(self._lengths(reader))]
             first, stop = self.first_row, starts[-1]
             stop = stop if self.rows is None else first + self.rows
-            for group, (row, end) in enumerate(itertools.pairwise(starts)):
-                if end <= first or row >= stop:
-                    continue
+            groups = [
+                n for n, row in enumerate(starts[:-1]) if row < stop and first < starts[n + 1]
+            ]
+            metadata, coded = reader.metadata, _coded_texts(reader, names, groups)
+        with self._reader(places, metadata=metadata, read_dictionary=coded) as reader:
+            for group in groups:
+                row = starts[group]
                 for batch in reader.iter_batches(block_rows(len(places)), [group], names):
                     yield batch.select(names)[max(first - row, 0) : stop - row]
                     if (row := row + len(batch)) >= stop:
                         return
 
 
-def _coded_texts(reader: Any) -> list[str]:
+def _coded_texts(reader: Any, names: Sequence[str], groups: Sequence[int]) -> list[str]:
     """The columns of text that are stored as codes of a few values, and are quicker read so."""
     import pyarrow as pa
 
-    if not reader.num_row_groups:
-        return []
-    group, types = reader.metadata.row_group(0), (pa.string(), pa.large_string(), pa.string_view())
-    texts = {field.name for field in reader.schema_arrow if field.type in types}
+    types = pa.string(), pa.large_string(), pa.string_view()
+    texts = {field.name for field in reader.schema_arrow if field.type in types} & set(names)
     return [
-        chunk.path_in_schema
-        for chunk in map(group.column, range(group.num_columns))
-        if chunk.path_in_schema in texts and chunk.total_uncompressed_size < 3 * chunk.num_values
+        column.path
+        for at, column in enumerate(reader.schema)
+        if column.path in texts
+        and all(_is_coded(reader.metadata.row_group(n).column(at)) for n in groups)
     ]
+
+
+def _is_coded(chunk: Any) -> bool:
+    """Each group has its own encodings, and PyArrow cannot read those by deltas as codes."""
+    has_deltas = any(encoding.startswith("DELTA") for encoding in chunk.encodings)
+    return not has_deltas and chunk.total_uncompressed_size < 3 * chunk.num_values
