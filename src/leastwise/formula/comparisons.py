@@ -65,7 +65,7 @@ class Comparison:
             return None
         own = types.get(column.name, ColumnType(Kind.NUMBER))
         is_ranked = written[0] in own.order and not own.is_alphabetical
-        if sign not in EQUALITIES and is_ranked and as_code(written[0], own) is None:
+        if sign not in EQUALITIES and is_ranked and as_code(str(written[0]), own) is None:
             bound = own.order.index(written[0])
             written = tuple(one for j, one in enumerate(own.order) if TESTS[sign](j, bound))
             return cls(column, "%in%", written, own, other.at, is_by_order=True)
