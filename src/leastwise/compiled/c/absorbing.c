@@ -56,7 +56,7 @@ INLINE void sweep_line(const int32_t *slots, Size rows, Size categories, const i
             sum += weight_of(weights, i) * values;
             weight += weight_of(weights, i);
         }
-        Line mean = groups ? sum * (1 / weight) : (Line){0};
+        Line mean = sum * (groups ? 1 / weight : 0);
         for (Size i = start; i < end; i++) {
             Line values = scratch[i - start] - mean, weighted = weight_of(weights, i) * values;
             squares += weighted * values;
