@@ -317,3 +317,10 @@ def test_standard_input_imports_nothing_heavy():
     zipped = gzip.compress(CLEAN.encode())
     done = subprocess.run([sys.executable, "-c", script], input=zipped, capture_output=True)
     assert done.stdout.strip() == b"[58.0, 58.0] set()"
+
+
+@pytest.mark.parametrize("copies", [1, 400])
+def test_empty_cells_beside_spelled_gaps(read, save, copies):
+    frame = read(save("x,g\n" + ",a\n3.5,NA\nNA,\n6,b\n" * copies))
+    assert frame["x"].to_list() == [None, 3.5, None, 6.0] * copies
+    assert frame["g"].to_list() == ["a", None, None, "b"] * copies

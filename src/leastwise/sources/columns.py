@@ -242,7 +242,7 @@ class Column:
         if self._is_plainly_text(cells, gaps):
             return cells
         distinct = cells.dtype.categories if isinstance(cells.dtype, pl.Enum) else _distinct(cells)
-        few = set(distinct.to_list()) - {None} if len(distinct) <= _FEW_CELLS else None
+        few = set(distinct.to_list()) if len(distinct) <= _FEW_CELLS else None
         is_plain = few is not None and all(map(kinds.is_plain_word, few))
         may_be_wrong = self.is_guess and (spelling.options.date_format or not is_plain)
         if may_be_wrong and self._is_contradicted(cells, distinct, spelling):
@@ -279,9 +279,9 @@ class Column:
 
 
 def _distinct(cells: pl.Series) -> pl.Series:
-    """Every cell at least once."""
+    """Every cell that is not null, at least once."""
     if len(cells) <= _FEW_CELLS:
-        return cells.cast(pl.String)
+        return cells.drop_nulls().cast(pl.String)
     return distinct_values(cells)[0].cast(pl.String)
 
 
