@@ -189,32 +189,41 @@ class Groups(Folds):
         return f"the rows where {quoted(self.column)} is {quoted(values[0])}"
 
 
-@dataclass(frozen=True)
-class HashedGroups(Folds):
-    """Like `Groups`, for values too many to list."""
+@dataclass(frozen=True, kw_only=True)
+class ByKey(Folds):
+    """Rows with the same key stay together, in a fold that the key and the seed decide."""
 
-    column: str
     count: int
     seed: int
 
+    @abstractmethod
+    def keys(self, chunk: Chunk) -> Ints: ...
+
     def of(self, chunk: Chunk) -> Ints:
-        return random_keys(keys_of([chunk.frame.get_column(self.column)]), self.seed) % self.count
+        return random_keys(self.keys(chunk), self.seed) % self.count
+
+
+@dataclass(frozen=True)
+class HashedGroups(ByKey):
+    """Like `Groups`, for values too many to list."""
+
+    column: str
+
+    def keys(self, chunk: Chunk) -> Ints:
+        return keys_of([chunk.frame.get_column(self.column)])
 
     def description(self, count: int) -> str:
         return Groups(self.column, {}).description(count)
 
 
 @dataclass(frozen=True)
-class Copies(Folds):
+class Copies(ByKey):
     """Rows that are equal in all these columns stay together."""
 
     columns: tuple[str, ...]
-    count: int
-    seed: int
 
-    def of(self, chunk: Chunk) -> Ints:
-        keys = combine_keys([cell_hashes(chunk.frame.get_column(name)) for name in self.columns])
-        return random_keys(keys, self.seed) % self.count
+    def keys(self, chunk: Chunk) -> Ints:
+        return combine_keys([cell_hashes(chunk.frame.get_column(name)) for name in self.columns])
 
     def description(self, count: int) -> str:
         return f"{count:,}-fold cross-validation, with the copies of a row in one fold"

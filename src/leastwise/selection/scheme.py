@@ -175,7 +175,7 @@ class Scheme:
         count = min(self.count, _MOST_FOLDS)
         is_free = self.column is None and self.time is None and self.holdout is None
         if is_free and strata.should_keep_strata_whole(chunks, coders[0], count):
-            return strata.WholeStrata(coders[0].design, count, self.seed), []
+            return strata.WholeStrata(coders[0].design, count=count, seed=self.seed), []
         folds, warnings = self._folds_of_rows(chunks, coders, is_cheap)
         strata.require_comparisons(chunks, coders[0], folds)
         return folds, warnings
@@ -186,7 +186,7 @@ class Scheme:
         if self.time is not None:
             return self._forward_folds(self.time, chunks, coders[0]), []
         if self.copies_by:
-            return Copies(self.copies_by, min(self.count, _MOST_FOLDS), self.seed), []
+            return Copies(self.copies_by, count=min(self.count, _MOST_FOLDS), seed=self.seed), []
         if self.holdout is not None:
             return Holdout(float(self.holdout), self.seed), []
         if self.column is None and not self.is_each_row and self.count <= _MOST_FOLDS:
@@ -219,8 +219,8 @@ class Scheme:
     def of_new_levels(self, folds: Folds, column: str) -> Folds:
         """Like `folds`, but no held-out row has a value of the column that was fitted."""
         if folds.is_forward:
-            return ForwardGroups(folds, HashedGroups(column, 2, self.seed))
-        return HashedGroups(column, self.usual_count, self.seed)
+            return ForwardGroups(folds, HashedGroups(column, count=2, seed=self.seed))
+        return HashedGroups(column, count=self.usual_count, seed=self.seed)
 
     def require_enough(self, rows: int, filled: int) -> None:
         """`filled` is the number of folds that got any of the rows."""
@@ -278,7 +278,7 @@ class Scheme:
                     )
                 )
         if values is None:
-            return HashedGroups(column, min(count, _MOST_FOLDS), self.seed), warnings
+            return HashedGroups(column, count=min(count, _MOST_FOLDS), seed=self.seed), warnings
         if len(values) < 2:
             raise DataError(
                 f"the fold column {quoted(column)} has the same value in every row used.\n"

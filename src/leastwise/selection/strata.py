@@ -12,10 +12,10 @@ from leastwise.dataset.tables import TableCoder
 from leastwise.errors import DataError, option
 from leastwise.formula import FormulaDesign
 from leastwise.formula.strata import stratum_keys
-from leastwise.matrix.batch import combine_keys, random_keys
+from leastwise.matrix.batch import combine_keys
 from leastwise.running.stream import Stream
 from leastwise.selection.distinct import DistinctSample
-from leastwise.selection.folds import Folds
+from leastwise.selection.folds import ByKey, Folds
 from leastwise.sources import Chunk
 
 _MOST_SAMPLED = 2**14  # strata
@@ -23,13 +23,11 @@ _FEW_ROWS = 5  # of a stratum in a fold: to split it so finely loses many of its
 
 
 @dataclass(frozen=True)
-class WholeStrata(Folds):
+class WholeStrata(ByKey):
     design: FormulaDesign
-    count: int
-    seed: int
 
-    def of(self, chunk: Chunk) -> Ints:
-        return random_keys(_keys(self.design, chunk), self.seed) % self.count
+    def keys(self, chunk: Chunk) -> Ints:
+        return _keys(self.design, chunk)
 
     def description(self, count: int) -> str:
         unit = "matched set" if self.design.response.predicts_within_sets else "stratum"
@@ -47,17 +45,19 @@ def should_keep_strata_whole(chunks: Stream[Chunk], coder: TableCoder, count: in
 
 
 def require_comparisons(chunks: Stream[Chunk], coder: TableCoder, folds: Folds) -> None:
-    strata, cells = chunks.sum(partial(_sizes_in_folds, coder, folds))
     if coder.design.response.predicts_within_sets:
         # The sample goes by the keys alone, so the three sums are of the same sets.
-        rows, totals, squares = (one.counts for one in strata)
+        sums = chunks.sum(partial(_fold_sums, coder, folds))
+        rows, totals, squares = (one.counts for one in sums)
         if (rows * squares > totals**2).any():
             raise DataError(
                 "the folds split a matched set, whose rows must be held out together.\n"
                 f"Leave out any {option('fold_column')}, {option('time')} or {option('cluster')} "
                 "that differs within a set."
             )
-    elif 2 * np.count_nonzero(cells.counts == 1) > cells.counts.sum():
+        return
+    sizes = chunks.sum(partial(_sizes_in_folds, coder, folds)).counts
+    if 2 * np.count_nonzero(sizes == 1) > sizes.sum():
         raise DataError(
             "most held-out rows have no other row of their stratum in their fold, so there is "
             "nothing to compare them with.\n"
@@ -77,14 +77,21 @@ def _sizes(coder: TableCoder, chunk: Chunk) -> DistinctSample:
     return DistinctSample.of(_MOST_SAMPLED, keys, keys)
 
 
-def _sizes_in_folds(
-    coder: TableCoder, folds: Folds, chunk: Chunk
-) -> tuple[tuple[DistinctSample, ...], DistinctSample]:
-    """By stratum, the sums of 1, the fold and its square; and the rows of each in a tested fold."""
+def _keys_and_folds(coder: TableCoder, folds: Folds, chunk: Chunk) -> tuple[Ints, Ints]:
     chunk = coder.admit(chunk, measured=False)[0]
-    keys, places = _keys(coder.design, chunk), folds.of(chunk).astype(np.int64)
+    return _keys(coder.design, chunk), folds.of(chunk).astype(np.int64)
+
+
+def _fold_sums(coder: TableCoder, folds: Folds, chunk: Chunk) -> tuple[DistinctSample, ...]:
+    """By stratum, the sums of 1, the fold and its square."""
+    keys, places = _keys_and_folds(coder, folds, chunk)
     powers = (places.astype(np.float64) ** power for power in range(3))
-    sums = (DistinctSample.of(_MOST_SAMPLED, keys, keys, one) for one in powers)
+    return tuple(DistinctSample.of(_MOST_SAMPLED, keys, keys, one) for one in powers)
+
+
+def _sizes_in_folds(coder: TableCoder, folds: Folds, chunk: Chunk) -> DistinctSample:
+    """The rows of each stratum in each tested fold."""
+    keys, places = _keys_and_folds(coder, folds, chunk)
     tested = [fold for fold in np.unique(places).tolist() if folds.is_tested(fold)]
     cells = combine_keys([keys, places])[np.isin(places, tested)]
-    return tuple(sums), DistinctSample.of(_MOST_SAMPLED, cells, cells)
+    return DistinctSample.of(_MOST_SAMPLED, cells, cells)
