@@ -179,7 +179,7 @@ def _mean_sums(one: _Input, scenarios: Scenarios) -> Floats:
 
 def _held_inputs(fit: Fit) -> set[str]:
     """Those that act through absorbed effects or strata, which have no coefficients."""
-    return {*fit.design.absorbed_inputs, *(it for one in fit.design.strata for it in one.inputs)}
+    return {*fit.design.absorbed_inputs, *fit.design.strata_inputs}
 
 
 def _inputs(fit: Fit) -> list[_Input]:

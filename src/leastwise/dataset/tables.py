@@ -151,8 +151,7 @@ class TableCoder:
         response = self.design.response_inputs if self.with_response else []
         lags = [name for name in self.columns if isinstance(name, Lagged)]
         lags = [] if self.design.coding.fills_lags else lags
-        strata = [name for one in self.design.strata for name in one.inputs]
-        return [*response, *lags, *strata, *role_wants(self.roles, self.columns)]
+        return [*response, *lags, *self.design.strata_inputs, *role_wants(self.roles, self.columns)]
 
     def admit(self, chunk: Chunk, measured: bool = True) -> tuple[Chunk, Census]:
         excluded = len(chunk)

@@ -75,6 +75,10 @@ class Design:
         return {name for one in self.absorbed_factors for name in one.inputs}
 
     @property
+    def strata_inputs(self) -> list[str]:
+        return [name for one in self.strata for name in one.inputs]
+
+    @property
     def absorbed_labels(self) -> list[KeyedLevels]:
         """The levels of each absorbed category."""
         return [self.levels.absorbed[one.key] for one in self.absorbed]

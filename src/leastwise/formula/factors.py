@@ -200,27 +200,8 @@ def _check_types(formula: str, atom: Atom, types: Mapping[str, ColumnType]) -> N
                 f"{quoted(show(atom))} needs numbers, but {subject} holds text.\n"
                 "Use the column by itself, as a category."
             )
-    match atom:
-        case Call(transform=Surv(), arguments=[*_, Name(name=name) as event]):
-            if types[name].kind is Kind.TEXT and not types[name].is_coded:
-                raise DataError(
-                    f"an event is a number, or true or false, but column {quoted(name)} holds "
-                    f'text.\nSay which label is an event: Surv(time, {show(event)} == "dead").'
-                )
-    match atom:
-        case Call(transform=Surv(), arguments=[Name(name=stop), _]) if types[stop].is_calendar:
-            raise DataError(
-                f"a lifetime is a length of time, but {quoted(stop)} holds dates.\nSubtract the "
-                f"date at which each row's clock began: Surv({stop} - began, event)."
-            )
-        case Call(transform=Surv(), arguments=[Name(name=start), Name(name=stop), _]):
-            if types[start].is_calendar != types[stop].is_calendar:
-                date, other = (start, stop) if types[start].is_calendar else (stop, start)
-                raise DataError(
-                    f"a span's start and stop must be on one clock, but {quoted(date)} holds dates "
-                    f"and {quoted(other)} does not.\nGive two dates, or subtract the date at "
-                    "which each row's clock began: Surv(start, stop - began, event)."
-                )
+    if isinstance(atom, Call) and isinstance(atom.transform, Surv):
+        _check_lifetime(atom, types)
     for node in walk(atom):
         if not (isinstance(node, Call) and isinstance(node.transform, DatePart)):
             continue
@@ -238,3 +219,28 @@ def _level(formula: str, place: Node, written: Level, subject: str, own: ColumnT
     if level is None:
         raise misfit(formula, place.at, written, subject, own)
     return level
+
+
+def _check_lifetime(call: Call, types: Mapping[str, ColumnType]) -> None:
+    match call.arguments:
+        case [*_, Name(name=name) as event] if (
+            types[name].kind is Kind.TEXT and not types[name].is_coded
+        ):
+            raise DataError(
+                f"an event is a number, or true or false, but column {quoted(name)} holds "
+                f'text.\nSay which label is an event: Surv(time, {show(event)} == "dead").'
+            )
+        case [Name(name=stop), _] if types[stop].is_calendar:
+            raise DataError(
+                f"a lifetime is a length of time, but {quoted(stop)} holds dates.\nSubtract the "
+                f"date at which each row's clock began: Surv({stop} - began, event)."
+            )
+        case [Name(name=start), Name(name=stop), _] if (
+            types[start].is_calendar != types[stop].is_calendar
+        ):
+            date, other = (start, stop) if types[start].is_calendar else (stop, start)
+            raise DataError(
+                f"a span's start and stop must be on one clock, but {quoted(date)} holds dates "
+                f"and {quoted(other)} does not.\nGive two dates, or subtract the date at "
+                "which each row's clock began: Surv(start, stop - began, event)."
+            )

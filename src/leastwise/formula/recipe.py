@@ -143,7 +143,7 @@ class Recipe(Design):
     def wants(self, with_response: bool) -> dict[str, Want]:
         """The columns of new rows. Their types decide how they are read, and these how exactly."""
         names = [*self.outcome.inputs, *self.inputs] if with_response else self.inputs
-        wants = {name: self._wants[name] for name in (*names, *_inputs(*self.strata))}
+        wants = {name: self._wants[name] for name in (*names, *self.strata_inputs)}
         if with_response:
             return wants
         # To predict from, a code too long for float64 is only one more level that is unseen.
