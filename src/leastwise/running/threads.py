@@ -57,8 +57,9 @@ def one_ahead(items: Iterator[T]) -> Iterator[T]:
     """The same items. From the third, another thread makes each while the one before is in use."""
     yield from itertools.islice(items, 1)
     coming = list(itertools.islice(items, 1))
-    if not coming or thread_count() == 1:
-        yield from itertools.chain(coming, items)
+    if coming and thread_count() == 1:
+        yield coming.pop()  # so that the list does not keep it alive for the whole pass
+        yield from items
         return
     pool = ThreadPoolExecutor(1, "leastwise")
     try:

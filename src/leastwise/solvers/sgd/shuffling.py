@@ -85,17 +85,15 @@ class Shuffler:
         self.buckets: list[list[int]] = []
         self.spool: Spool[Batch] = Spool(budget=0)
         cells = survey.cells + 4 * survey.rows
+        size = survey.sample.nbytes / len(survey.sample) * survey.rows
+        is_small = size <= 8 * POOL_CELLS * _JOINED_POOLS
         if survey.is_whole:
             self.pool = Pool([survey.sample])
-        elif _is_in_memory(self.stream, survey):
+        # A joined copy is quicker to visit, but does not repay its cost in a single epoch.
+        elif (is_small and problem.is_one_epoch) or _is_in_memory(self.stream, survey):
             self.pool = Pool([batch for batch in self.stream if len(batch)])
-        elif (
-            survey.sample.nbytes / len(survey.sample) * survey.rows
-            <= 8 * POOL_CELLS * _JOINED_POOLS
-        ):
-            batches = [batch for batch in self.stream if len(batch)]
-            # A joined copy is quicker to visit, but does not repay its cost in a single epoch.
-            self.pool = Pool(batches if problem.is_one_epoch else [join_batches(batches)])
+        elif is_small:
+            self.pool = Pool([join_batches(list(self.stream))])
         elif sampling != "order":
             self._deal(math.ceil(cells / POOL_CELLS), np.random.default_rng([problem.seed, 1]))
 
