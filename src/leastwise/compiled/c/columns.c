@@ -1,8 +1,8 @@
 // Measuring each column: its sums, and its least and greatest cell.
 #include "rows.h"
 
-#define SHORT_BLOCK                                                                                \
-    16 // of rows that lie row by row, so that they stay in the cache for all columns
+// Of rows that lie row by row: few enough to stay in the cache for all their columns.
+#define SHORT_BLOCK 16
 
 typedef struct {
     Vector sum, squares, least, greatest;

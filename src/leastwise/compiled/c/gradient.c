@@ -1,6 +1,7 @@
 // Products of the rows with a vector: X b, X'v, and both in one reading.
 #include "rows.h"
 
+#define ROWS_AHEAD 8
 #define ENTRIES_AHEAD 48
 #define CACHED_SLOTS 65536 // beyond which a table of them is worth prefetching
 

@@ -4,7 +4,6 @@
 #include "vectors.h"
 
 #define BLOCK_ROWS 64 // copied at a time, to a block that stays in the cache
-#define ROWS_AHEAD 8  // of those that lie row by row, to prefetch
 // Sums start again from 0 after this many rows, so that rounding errors do not pile up.
 #define RUN_ROWS (16 * BLOCK_ROWS)
 

@@ -87,12 +87,13 @@ INLINE Vector choose(Bits condition, Vector if_so, Vector if_not) {
 #define UPPER(lane, size) (lane & size ? LANES + lane - size : lane)
 #define LOWER(lane, size) (lane & size ? LANES + lane : lane + size)
 
-INLINE void transpose(Vector square[LANES]){SWAP_CORNERS(square, 1)
+INLINE void transpose(Vector square[LANES]) {
+    SWAP_CORNERS(square, 1);
 #if LANES > 2
-                                                SWAP_CORNERS(square, 2)
+    SWAP_CORNERS(square, 2);
 #endif
 #if LANES > 4
-                                                    SWAP_CORNERS(square, 4)
+    SWAP_CORNERS(square, 4);
 #endif
 }
 
