@@ -14,11 +14,10 @@ def delta_method(fit: Fit, estimates: Floats, jacobian: Floats, level: float) ->
 
     J has a column for each entry of `fit.coef`. A row of NaN stands for an error that is unknown.
     """
-    errors, covariance = np.full(len(estimates), np.nan), fit.covariance
-    if covariance is not None:
-        errors = np.linalg.norm(jacobian @ covariance.factor, axis=1)
-        if covariance.unknown is not None:
-            errors[jacobian[:, covariance.unknown].any(axis=1)] = np.nan
-    return coefficient_table(
-        estimates, np.where(np.isnan(estimates), np.nan, errors), fit.df, level
-    )
+    if (covariance := fit.covariance) is None:
+        return coefficient_table(estimates, np.full(len(estimates), np.nan), fit.df, level)
+    errors = np.linalg.norm(jacobian @ covariance.factor, axis=1)
+    if covariance.unknown is not None:
+        errors[jacobian[:, covariance.unknown].any(axis=1)] = np.nan
+    errors[np.isnan(estimates)] = np.nan
+    return covariance.table(estimates, errors, jacobian, level)

@@ -39,7 +39,7 @@ class WaldTest:
     hypothesis: str
     statistic: float  # F, or chi-squared where `df_denominator` is None
     df: int
-    df_denominator: int | None
+    df_denominator: float | None  # a whole number, but for a mixed model
     p_value: float
     estimate: float | None = None  # of the left side less the right, for one restriction
     std_error: float | None = None
@@ -50,7 +50,7 @@ class WaldTest:
     def __repr__(self) -> str:
         law = f"chi-squared({self.df})"
         if self.df_denominator is not None:
-            law = f"F({self.df}, {self.df_denominator})"
+            law = f"F({self.df}, {round(self.df_denominator, 1)})"
         p_value = f"p = {self.p_value:.3g}" if self.p_value > 1e-300 else "p < 1e-300"
         sentence = (
             f"The hypothesis {printable(self.hypothesis)} is "
@@ -87,11 +87,13 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str], level: float = 0.95) ->
             f"the covariance is singular for {quoted(text)}, as with an exact fit, or with no more "
             "clusters than restrictions.\nTest fewer restrictions at once."
         )
-    test = _test_of(text.strip(), whitened, covariance)
+    test = _test_of(text.strip(), whitened, covariance.joint_df(jacobian))
     if len(gaps) > 1:
         return test
     table = delta_method(fit, gaps, jacobian, level)
-    single = {name: float(table[name][0]) for name in table.keys() - {"statistic", "p_value"}}
+    single = {
+        name: float(table[name][0]) for name in ("estimate", "std_error", "conf_low", "conf_high")
+    }
     return replace(test, level=level, **single)  # type: ignore[arg-type]
 
 
@@ -103,7 +105,8 @@ def joint_test(fit: Fit, places: Ints) -> WaldTest | None:
     whitened = _whiten(fit.estimates[places], covariance.factor[fit.places[places]], covariance)
     if whitened is None:
         return None
-    return _test_of(" = ".join([*map(fit.term, places.tolist()), "0"]), whitened, covariance)
+    df = covariance.joint_df(fit.unit_contrasts(fit.places[places]))
+    return _test_of(" = ".join([*map(fit.term, places.tolist()), "0"]), whitened, df)
 
 
 def anova(fit: Fit) -> pl.DataFrame:
@@ -119,7 +122,7 @@ def anova(fit: Fit) -> pl.DataFrame:
         (set(t.factors), at) for t, at in zip(terms, fitted, strict=True) if t.factors[1:]
     ]
     sigma = fit.statistics.sigma if covariance.kind == "classical" else None
-    denominator, table = _denominator(covariance), []
+    denominator, table = _denominator(covariance.df), []
     for term, own in zip(terms, fitted, strict=True):
         at = np.concatenate([*(at for more, at in interactions if more > set(term.factors)), own])
         row: dict[str, str | float | None] = {
@@ -131,10 +134,13 @@ def anova(fit: Fit) -> pl.DataFrame:
             whitened = _whiten(coef[at], covariance.factor[at], covariance)
             if whitened is not None:
                 whitened = whitened[-len(own) :]
-                row["statistic"], row["p_value"] = _statistic_and_p_value(whitened, covariance)
+                df = covariance.joint_df(fit.unit_contrasts(own))
+                row["df_denominator"] = _denominator(df)
+                row["statistic"], row["p_value"] = _statistic_and_p_value(whitened, df)
                 row["sum_of_squares"] = sigma and float(whitened @ whitened) * sigma**2
         table.append(row | {"test": "F" if denominator else "chi-squared", "type": "II"})
-    return pl.DataFrame(table, schema=ANOVA)
+    fractional = {} if covariance.has_one_df else {"df_denominator": pl.Float64}
+    return pl.DataFrame(table, schema=ANOVA | fractional)
 
 
 def covariance_of(fit: Fit) -> Covariance:
@@ -148,8 +154,10 @@ def covariance_of(fit: Fit) -> Covariance:
     return fit.covariance
 
 
-def _denominator(covariance: Covariance) -> int | None:
-    return None if math.isinf(covariance.df) else int(covariance.df)
+def _denominator(df: float) -> float | None:
+    if math.isinf(df):
+        return None
+    return int(df) if float(df).is_integer() else df
 
 
 def _whiten(gaps: Floats, factor: Floats, covariance: Covariance) -> Floats | None:
@@ -165,16 +173,16 @@ def _whiten(gaps: Floats, factor: Floats, covariance: Covariance) -> Floats | No
     return np.asarray(np.linalg.solve(root.T, gaps / sizes), dtype=np.float64)
 
 
-def _test_of(hypothesis: str, whitened: Floats, covariance: Covariance) -> WaldTest:
-    statistic, p_value = _statistic_and_p_value(whitened, covariance)
-    return WaldTest(hypothesis, statistic, len(whitened), _denominator(covariance), p_value)
+def _test_of(hypothesis: str, whitened: Floats, df: float) -> WaldTest:
+    statistic, p_value = _statistic_and_p_value(whitened, df)
+    return WaldTest(hypothesis, statistic, len(whitened), _denominator(df), p_value)
 
 
-def _statistic_and_p_value(whitened: Floats, covariance: Covariance) -> tuple[float, float]:
+def _statistic_and_p_value(whitened: Floats, df: float) -> tuple[float, float]:
     squares, count = float(whitened @ whitened), len(whitened)
-    if math.isinf(covariance.df):
+    if math.isinf(df):
         return squares, float(chi2_tail(squares, count))
-    return squares / count, float(f_tail(squares / count, count, covariance.df))
+    return squares / count, float(f_tail(squares / count, count, df))
 
 
 def _check_terms(fit: Fit, used: Ints) -> None:

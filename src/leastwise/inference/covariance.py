@@ -32,6 +32,39 @@ class Covariance:
     def of_scores(self) -> RowVariances:
         return RowVariances(self.factor)
 
+    @property
+    def has_one_df(self) -> bool:
+        """Whether `df` serves every test. Where it does not, tables have a column `df`."""
+        return True
+
+    def df_of(self, contrasts: Floats) -> Floats:
+        """The degrees of freedom of t for each row, a combination of the coefficients."""
+        return np.full(len(contrasts), float(self.df))
+
+    def joint_df(self, contrasts: Floats) -> float:
+        """The denominator's degrees of freedom of F, for the test that all q rows are 0.
+
+        F is the mean of the t² of q uncorrelated combinations, each on its own νᵢ. An F on
+        2 E / (E − q) has the same mean, where E = Σ νᵢ / (νᵢ − 2) (Fai and Cornelius, 1996).
+        """
+        if self.has_one_df:
+            return self.df
+        directions = np.linalg.svd(contrasts @ self.factor, full_matrices=False).U.T
+        each = self.df_of(directions @ contrasts)
+        if np.allclose(each, each[0], rtol=1e-8):
+            return float(each.mean())
+        if (each <= 2).any():
+            return 2.0
+        return float(2 + len(each) / (1 / (each - 2)).sum())
+
+    def table(
+        self, estimates: Floats, errors: Floats, contrasts: Floats, level: float
+    ) -> dict[str, Floats]:
+        """`coefficient_table` of these combinations, each on its own degrees of freedom."""
+        df = self.df_of(contrasts)
+        table = coefficient_table(estimates, errors, df, level)
+        return table if self.has_one_df else table | {"df": np.where(np.isnan(errors), np.nan, df)}
+
     def critical_value(self, level: float) -> float:
         """The half-width of an interval of this level, in standard errors."""
         return float(critical_value(self.df, level))

@@ -191,6 +191,12 @@ class Fit:
         """Of each of `terms` in the flattened `coef`, and so in the covariance's factor."""
         return np.flatnonzero(self.is_term)
 
+    def unit_contrasts(self, places: Ints) -> Floats:
+        """The rows of the identity that pick these entries of the flattened `coef`."""
+        rows = np.zeros((len(places), self.coef.size))
+        rows[np.arange(len(places)), places] = 1.0
+        return rows
+
     @cached_property
     def slopes(self) -> Floats:
         """[1, x] × outputs, ready to multiply: a dropped term counts for nothing."""
@@ -271,7 +277,11 @@ class Fit:
     def table(self, level: float = 0.95, exponentiate: bool = False) -> dict[str, Floats]:
         """The columns of the coefficient table, NaN where one does not apply."""
         check_level(level)
-        table = coefficient_table(self.estimates, self.std_errors, self.df, level)
+        if self.covariance is None or self.covariance.has_one_df:
+            table = coefficient_table(self.estimates, self.std_errors, self.df, level)
+        else:
+            contrasts = self.unit_contrasts(self.places)
+            table = self.covariance.table(self.estimates, self.std_errors, contrasts, level)
         table["standardized"] = self._standardized_estimates()
         return self.exponentiated(table) if exponentiate else table
 
