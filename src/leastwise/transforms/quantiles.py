@@ -49,10 +49,10 @@ class _Histogram:
         return self.of_sorted(bins[order], np.append(self.counts, other.counts)[order], shift)
 
 
-def quantiles(intervals: int) -> Passes[Floats]:
+def quantiles(intervals: int, limits: tuple[float, float] | None = None) -> Passes[Floats]:
     """The least value, the greatest, and the cuts between them into equal shares, interpolated
-    as R and NumPy do by default. Empty if there are no values."""
-    histogram: _Histogram = yield partial(_count, None, 0)
+    as R and NumPy do by default. Only the values within `limits` count. Empty if there are none."""
+    histogram: _Histogram = yield partial(_count, limits, None, 0)
     total = int(histogram.counts.sum())
     if not total:
         return np.empty(0)
@@ -68,10 +68,14 @@ def quantiles(intervals: int) -> Passes[Floats]:
         is_wanted = np.zeros(len(ends), dtype=bool)
         is_wanted[places] = True
         ranks = ranks - np.cumsum(histogram.counts * ~is_wanted)[places]
-        histogram = yield partial(_count, histogram.bins[is_wanted], histogram.shift)
+        histogram = yield partial(_count, limits, histogram.bins[is_wanted], histogram.shift)
 
 
-def _count(within: _Keys | None, shift: int, values: Floats) -> _Histogram:
+def _count(
+    limits: tuple[float, float] | None, within: _Keys | None, shift: int, values: Floats
+) -> _Histogram:
+    if limits is not None:
+        values = values[(limits[0] <= values) & (values <= limits[1])]
     bits = (values + 0.0).view(np.uint64)  # adding turns −0 into 0
     keys = np.sort(np.where(bits & _SIGN, ~bits, bits | _SIGN))
     if within is not None:

@@ -61,6 +61,7 @@ class Spline(KnotLearner):
     df: int
     degree: int = 3
     inner: tuple[float, ...] = ()  # the knots, if they were given
+    boundary: tuple[float, float] | None = None  # likewise
 
     @property
     def basis_size(self) -> int:
@@ -70,7 +71,16 @@ class Spline(KnotLearner):
     def intervals(self) -> int:
         return 1 if self.inner else self.df - self.degree + 1
 
+    def learn(self) -> Passes[Knots]:
+        """As in R, the quantiles are those of the values between the boundary knots."""
+        cuts = (yield from quantiles(self.intervals, self.boundary)).tolist()
+        if self.boundary and (cuts or self.intervals == 1):
+            cuts = [self.boundary[0], *cuts[1:-1], self.boundary[1]]
+        return Knots(tuple(cuts))
+
     def shortfall(self, state: Knots) -> str | None:
+        if self.boundary and not state.knots:
+            return "has no values between its boundary knots.\nMove them, or leave them out."
         if found := super().shortfall(state):
             return found
         low, high = state.knots[0], state.knots[-1]
@@ -156,15 +166,39 @@ class NaturalSpline(Spline):
         return knots
 
 
-def bs(df: int | None = None, degree: int = 3, knots: Constant | None = None) -> Spline:
+def bs(
+    df: int | None = None,
+    degree: int = 3,
+    knots: Constant | None = None,
+    Boundary_knots: Constant | None = None,
+) -> Spline:
     check_whole("the degree", degree, 1, limits.POLYNOMIAL_DEGREE)
     df, inner = _size("bs", df, knots, degree)
-    return Spline(df, degree, inner)
+    return Spline(df, degree, inner, _boundary(Boundary_knots, inner))
 
 
-def ns(df: int | None = None, knots: Constant | None = None) -> Spline:
+def ns(
+    df: int | None = None, knots: Constant | None = None, Boundary_knots: Constant | None = None
+) -> Spline:
     df, inner = _size("ns", df, knots, 1)
-    return NaturalSpline(df, 3, inner)
+    return NaturalSpline(df, 3, inner, _boundary(Boundary_knots, inner))
+
+
+def _boundary(written: Constant | None, inner: tuple[float, ...]) -> tuple[float, float] | None:
+    if written is None:
+        return None
+    ends = listed_numbers("Boundary.knots", written)
+    if len(ends) != 2 or ends[0] == ends[1]:
+        raise UsageError(
+            "Boundary.knots takes two different numbers.\nWrite Boundary.knots=[0, 9]."
+        )
+    low, high = ends
+    if outside := [knot for knot in inner if not low < knot < high]:
+        raise UsageError(
+            f"the knot at {outside[0]:.15g} is not between the boundary knots.\n"
+            "Give the two outermost as Boundary.knots, and only the others as knots."
+        )
+    return low, high
 
 
 def _size(
