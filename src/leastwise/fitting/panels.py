@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import as_least_squares
-from leastwise.errors import Caveat, UsageError, counted, listed, option
+from leastwise.errors import Caveat, DataError, UsageError, counted, listed, option
 from leastwise.fitting.inference import make_fit
 from leastwise.fitting.instruments import InstrumentTester, about_weak_instruments
 from leastwise.fitting.ranges import check_range
@@ -42,6 +42,18 @@ def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estim
     refuse_endogenous_controls(design.source)
     if not design.absorbed:
         return _fit_with_instruments(data, design, settings)
+    try:
+        return _fit_absorbed(data, design, loss, settings)
+    except DataError as error:
+        for _, doubt in design.source.doubts:
+            if doubt.kind == "ivreg_spelling":  # the likely cause, which no warning will now tell
+                raise DataError(f"{error}\n{doubt.cure}") from None
+        raise
+
+
+def _fit_absorbed(
+    data: Dataset, design: FormulaDesign, loss: Loss, settings: Settings
+) -> tuple[Fit, Estimate]:
     if loss.is_quadratic:
         return _fit_within(data, design, loss, settings)
     from leastwise.solvers.absorbing.likelihood import fit_likelihood

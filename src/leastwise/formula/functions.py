@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from leastwise.errors import UsageError, listed, option, quoted
+from leastwise.errors import UsageError, listed, option, printable, quoted
 from leastwise.formula.syntax import constant_text, spell_column
 from leastwise.transforms import FUNCTIONS
 from leastwise.transforms.base import Transform
@@ -84,13 +84,17 @@ class Function(NamedTuple):
     make: Callable[..., Transform]
 
     @classmethod
-    def named(cls, name: str) -> Function:
+    def named(cls, name: str, column: str | None = None) -> Function:
+        """`column` is the whole call, if that could be the name of one."""
         if make := FUNCTIONS.get(name) or FUNCTIONS.get(_PREFIX.sub("", name)):
             return cls(name, make)
-        raise UsageError(
-            f"there is no function {quoted(name)}.\n{_suggestion(name)} "
-            "A column with brackets in its name goes in backticks: `mass (g)`."
+        suggestion, known = _suggestion(name), sorted(one for one in FUNCTIONS if "." not in one)
+        cure = (
+            suggestion or f"Compute it as a column of the data, or choose from {', '.join(known)}."
         )
+        if column and (not suggestion or column[len(name)].isspace()):
+            cure += f" If it is a column already, it goes in backticks: `{printable(column)}`."
+        raise UsageError(f"there is no function {quoted(name)}.\n{cure}")
 
     @property
     def operands(self) -> tuple[str, ...]:
@@ -130,7 +134,7 @@ class Function(NamedTuple):
         return self.make(**given)
 
 
-def _suggestion(name: str) -> str:
+def _suggestion(name: str) -> str | None:
     """A name is offered for its meaning, or for a slip of one key: `rcs` is no kind of `cos`."""
     bare = re.sub(r"^(?:.*::|np\.|numpy\.|math\.)", "", name)
     if bare in FUNCTIONS:
@@ -144,6 +148,4 @@ def _suggestion(name: str) -> str:
     meant += [one for one in known if len(one) > 1 and sorted(one) == sorted(folded)]
     if len(folded) > 4:
         meant += difflib.get_close_matches(folded, known, cutoff=0.85)
-    if meant:
-        return f"Did you mean {quoted(meant[0])}?"
-    return f"Compute it as a column of the data, or choose from {', '.join(sorted(known))}."
+    return f"Did you mean {quoted(meant[0])}?" if meant else None

@@ -182,7 +182,7 @@ class _Parser:
     def _call(self, token: Token) -> Node:
         tokens = self._tokens
         with tokens.pointing_at(token):
-            function = Function.named(token.text)
+            function = Function.named(token.text, tokens.call_as_name(token))
         bracket = tokens.take()
         arguments, settings = self._arguments(function)
         tokens.expect(")", bracket)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
-from leastwise.errors import quoted
+from leastwise.errors import Caveat, UsageError, quoted
 from leastwise.formula.syntax import (
     POWER,
     Call,
@@ -28,12 +28,20 @@ from leastwise.transforms.elementwise import Offset
 Combined: TypeAlias = tuple[Call, ...]
 
 
-def absorbed_in(text: str, node: Node | None) -> tuple[Combined, ...]:
+def absorbed_in(text: str, node: Node | None, ivreg: Caveat | None = None) -> tuple[Combined, ...]:
     """`| 0 |` absorbs nothing."""
     if node is None or (isinstance(node, Literal) and show(node) == "0"):
         return ()
     found: dict[frozenset[str], Combined] = {}
-    for combined in _combinations(text, node):
+    try:
+        ways = list(_combinations(text, node))
+    except UsageError:
+        if ivreg is None:
+            raise
+        raise fault(
+            text, node.at, f"{quoted(show(node))} cannot be absorbed.\n{ivreg.cure}"
+        ) from None
+    for combined in ways:
         found.setdefault(frozenset(one.text for one in combined), combined)
     return tuple(found.values())
 

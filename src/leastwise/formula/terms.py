@@ -216,7 +216,9 @@ class Expansion:
         return fault(self._formula, node.at, message)
 
     def _misplaced_arithmetic(self, node: Chain, link: Link) -> UsageError:
-        cure = f"Write {quoted(f'I({show(node)})')}, or put a name with signs in backticks."
+        cure = f"Write {quoted(f'I({show(node)})')}."
+        if not self._formula[link.at - 1].isspace():  # as in a column called age>65
+            cure += " A column with signs in its name goes in backticks."
         if link.sign == "|":
             cure = RANDOM_EFFECTS
         cause = "takes terms here, not constants" if _is_constant(link) else "does not join terms"

@@ -6,6 +6,7 @@ import contextlib
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from leastwise import limits
@@ -27,8 +28,13 @@ _TOKEN = re.compile(
 _TYPESET = {"−": "-", "–": "-", "∼": "~", "×": "*", "÷": "/", "≤": "<=", "≥": ">=", "≠": "!="}
 _CONTEXT = 36
 
-BACKTICKS = "A name with spaces or signs in it goes in backticks: `sale price`."
-_CURES = {"!": f"For 'not', compare with False: I((x %in% [1, 2]) == False). {BACKTICKS}"}
+_WORDS = ("name", "number")
+_STRAY_CURES = {
+    "!": "For 'not', compare with False: I((x %in% [1, 2]) == False).",
+    "$": "Name a column without its table: x, not data$x.",
+    **dict.fromkeys("{}", "Arithmetic goes inside I(), as in I(x * z)."),
+    ";": "Join terms with '+'.",
+}
 SHAPE = "A formula is the response, '~', and the terms: y ~ x + z."
 _PARTS = "The parts are y ~ terms | absorbed | endogenous ~ instruments, with no brackets."
 _INSTRUMENTS = (
@@ -51,14 +57,19 @@ def tokenise(formula: str) -> list[Token]:
         )
     if broken := re.search("[\ud800-\udfff]", formula):
         raise fault(formula, broken.start(), "the formula is not valid text.\nType it in UTF-8.")
-    tokens = []
+    tokens: list[Token] = []
     for match in _TOKEN.finditer(formula):
         kind, text = str(match.lastgroup), match.group()
         if kind == "stray" and text in "`\"'“”„‘’":
             raise fault(formula, match.start(), f"this {text} is never closed.\nAdd its partner.")
         if kind == "stray":
-            message = f"{quoted(text)} has no meaning in a formula.\n{_CURES.get(text, BACKTICKS)}"
-            raise fault(formula, match.start(), message)
+            cure = _STRAY_CURES.get(text, "Remove it.")
+            follows_word = bool(tokens) and tokens[-1].kind in _WORDS
+            if follows_word or (text not in _STRAY_CURES and is_bare(formula[match.end() :][:1])):
+                cure += " If it is part of a column's name, put that name in backticks."
+            raise fault(
+                formula, match.start(), f"{quoted(text)} has no meaning in a formula.\n{cure}"
+            )
         text = text[1:-1] if kind in ("backticked", "text") else _TYPESET.get(text, text)
         tokens.append(Token(kind, text, *match.span()))
     return [*tokens, Token("end", "", len(formula.rstrip()), len(formula) + 1)]
@@ -70,7 +81,8 @@ class Cursor:
     def __init__(self, text: str) -> None:
         self.text = text
         self.open_calls = 0  # inside any, operators are arithmetic
-        self._ahead = tokenise(text)[::-1]
+        self._all = tokenise(text)
+        self._ahead = self._all[::-1]
         self.take = self._ahead.pop
 
     @property
@@ -118,8 +130,26 @@ class Cursor:
             cures["["] = "Only intercepts are absorbed; for a slope in each level, add x:C(g)."
         words = {"and": "For 'both', write '&'.", "or": "For 'either', write '|'."}
         words["in"] = "Write x %in% [1, 2]."
-        cure = (cures if kind == "sign" else words).get(text.lower(), BACKTICKS)
+        cure = (cures if kind == "sign" else words).get(text.lower()) or self._general_cure()
         return self.fault(f"expected {expected}, but found {quoted(text)}.\n{cure}")
+
+    def _general_cure(self) -> str:
+        """Backticks are offered only for words that stand side by side."""
+        place = len(self._all) - len(self._ahead)
+        before = list(takewhile(_is_word, reversed(self._all[:place])))
+        after = list(takewhile(_is_word, self._all[place:]))
+        if self.next.kind == "sign":
+            return "Remove it, or add what is missing before it."
+        cure = "Put an operator before it."
+        if before and after:
+            name = printable(self.text[before[-1].at : after[-1].end])
+            return f"{cure} If this is one column, it goes in backticks: `{name}`."
+        return cure
+
+    def call_as_name(self, name: Token) -> str | None:
+        """The text of a call that could be a column, such as `mass (g)`. Its bracket is next."""
+        found = re.compile(r"\s*\([^(),=`]*\)").match(self.text, name.end)
+        return found and self.text[name.at : found.end()]
 
     def fault(self, message: str, token: Token | None = None) -> UsageError:
         return fault(self.text, (token or self.next).at, message)
@@ -152,6 +182,10 @@ class Cursor:
         if self.sees_call() and self.next.text == "c":
             self.take()
         return "]" if self.takes("[") else ")" if self.takes("(") else None
+
+
+def _is_word(token: Token) -> bool:
+    return token.kind in _WORDS
 
 
 def is_bare(name: str) -> bool:
