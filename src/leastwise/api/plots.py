@@ -89,12 +89,17 @@ class Plots:
         y: PerRow = None,
         weights: PerRow = None,
         *,
+        by: str | None = None,
         ax: Axes | None = None,
         **roles: PerRow,
     ) -> Figure:
-        """The prediction as one input varies, the others held at a median or commonest level."""
+        """The prediction as one input varies, the others held at a median or commonest level.
+
+        With `by`, there is a curve for each level of that input, or for three of its values.
+        """
         subject = self._subject("effect", data, y, weights, roles)
-        return curves.effect(subject, subject.inputs.find(name), ax)
+        name = subject.inputs.find(name)
+        return curves.effect(subject, name, ax, None if by is None else subject.inputs.find(by))
 
     def effects(
         self,

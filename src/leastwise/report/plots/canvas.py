@@ -39,6 +39,8 @@ _WIDTH, HEIGHT = 5.6, 4.0  # inches, like all lengths here
 _EDGE, _KEY_ROW, _KEY_HANDLE = 0.14, 0.21, 0.52
 _SMALL, _NORMAL, _LARGE = 9.0, 10.0, 11.5  # points
 _LONGEST_NAME = 3.4
+_CAPTION: Style = {"size": _SMALL, "color": GREY, **TEXT}
+_CAPTION_ROW = 0.16
 _OWN_AXES_ID = "picture"  # marks axes whose figure is ours to lay out
 
 Key = list[tuple[Any, str]]  # an artist, or a tuple of them, and what it stands for
@@ -102,10 +104,15 @@ def axes_3d_for(ax: Axes | None) -> Any:
     return axes
 
 
-def finish(axes: Axes, title: str, x: str, y: str, key: Key | None = None) -> Figure:
-    """Label the picture, put its key under the title, and fit the margins to both."""
+def finish(
+    axes: Axes, title: str, x: str, y: str, key: Key | None = None, caption: Sequence[str] = ()
+) -> Figure:
+    """Label the picture, put its caption and key under the title, and fit the margins to them.
+
+    The `caption` is phrases, between which a line may break.
+    """
     if axes.get_gid() != _OWN_AXES_ID:
-        return _finish_users_axes(axes, title, (x, y), key or [])
+        return _finish_users_axes(axes, title, (x, y), key or [], caption)
     figure = axes.figure
     assert isinstance(figure, Figure)
     left = 0.82
@@ -113,7 +120,7 @@ def finish(axes: Axes, title: str, x: str, y: str, key: Key | None = None) -> Fi
         left = 0.48 + max(_width(one.get_text(), _SMALL) for one in axes.get_yticklabels())
         figure.set_figwidth(max(_WIDTH, left + 2.9))
     width, height = figure.get_size_inches()
-    top = _draw_heading(figure, title, key or [])
+    top = _draw_heading(figure, title, key or [], caption)
     figure.subplots_adjust(left / width, 0.6 / height, 1 - 0.26 / width, 1 - top / height)
     style = {"size": _NORMAL, "color": INK, **TEXT}
     axes.set_xlabel(shorten(x, width - 0.4, _NORMAL), **style)
@@ -212,10 +219,17 @@ def _check_axes(ax: Axes, projection: str) -> Axes:
     return ax
 
 
-def _finish_users_axes(axes: Axes, title: str, labels: Sequence[str], key: Key) -> Figure:
+def _finish_users_axes(
+    axes: Axes, title: str, labels: Sequence[str], key: Key, caption: Sequence[str] = ()
+) -> Figure:
     """The figure and its layout are the user's, so all goes on the axes."""
     style: Style = {"size": _NORMAL, "color": INK, **TEXT}
-    axes.set_title(shorten(title, _WIDTH), loc="left", weight="bold", **style)
+    lines = _wrap(caption, axes.bbox.width / axes.figure.dpi)
+    if lines:
+        place: Style = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "bottom"}
+        axes.annotate("\n".join(lines), (0, 1), (0, 4), **place, **_CAPTION)
+    pad = 6 + 72 * _CAPTION_ROW * len(lines) if lines else None
+    axes.set_title(shorten(title, _WIDTH), loc="left", weight="bold", pad=pad, **style)
     for name, label in zip("xyz", labels, strict=False):
         getattr(axes, f"{name}axis").set_label_text(shorten(label), **style)
     if key:
@@ -243,15 +257,18 @@ def _has_names(axis: Axis) -> bool:
     return axis.get_gid() == "names"
 
 
-def _draw_heading(figure: Figure, title: str, key: Key) -> float:
-    """Write the title and the key, and say how much height they take."""
+def _draw_heading(figure: Figure, title: str, key: Key, caption: Sequence[str] = ()) -> float:
+    """Write the title, the caption and the key, and say how much height they take."""
     width, height = figure.get_size_inches()
     room = width - 2 * _EDGE
     style = {"size": _LARGE, "color": INK, "weight": "bold", "ha": "left", **TEXT}
     title = shorten(title, room / 1.15, _LARGE)  # bold is that much wider
     figure.suptitle(title, x=_EDGE / width, y=1 - 0.1 / height, **style)
+    if lines := _wrap(caption, room):
+        figure.text(_EDGE / width, 1 - 0.35 / height, "\n".join(lines), va="top", **_CAPTION)
+    lower = _CAPTION_ROW * len(lines)
     if not key:
-        return 0.5
+        return 0.5 + lower
     labels = [shorten(label, room - _KEY_HANDLE) for _, label in key]
     widths = [_width(label, _SMALL) + _KEY_HANDLE for label in labels]
     columns = len(key)
@@ -261,7 +278,7 @@ def _draw_heading(figure: Figure, title: str, key: Key) -> float:
         [artist for artist, _ in key],
         [" "] * len(key),
         loc="upper left",
-        bbox_to_anchor=(_EDGE / width, 1 - 0.38 / height),
+        bbox_to_anchor=(_EDGE / width, 1 - (0.38 + lower) / height),
         ncols=columns,
         fontsize=_SMALL,
         frameon=False,
@@ -272,7 +289,17 @@ def _draw_heading(figure: Figure, title: str, key: Key) -> float:
         handletextpad=0.6,
     )
     _label_key(legend, labels)
-    return 0.55 + _KEY_ROW * math.ceil(len(key) / columns)
+    return 0.55 + lower + _KEY_ROW * math.ceil(len(key) / columns)
+
+
+def _wrap(phrases: Sequence[str], room: float) -> list[str]:
+    lines: list[str] = []
+    for phrase in (shorten(one, room) for one in phrases):
+        if lines and _width(joined := f"{lines[-1]} {phrase}", _SMALL) <= room:
+            lines[-1] = joined
+        else:
+            lines.append(phrase)
+    return lines
 
 
 def _label_key(legend: Legend, labels: Sequence[str]) -> None:

@@ -13,10 +13,11 @@ from leastwise.errors import UsageError, nearest, quoted
 from leastwise.formula.labels import cell_level, spell_level
 from leastwise.formula.new_levels import unseen_rows
 from leastwise.matrix import Batch, Roles
+from leastwise.report.wording import format_number
 from leastwise.responses.base import spread_out
 from leastwise.results import Fit
 from leastwise.results.outcomes import confidence_ends, has_intervals
-from leastwise.sources import Chunk
+from leastwise.sources import Chunk, Kind
 from leastwise.transforms.categories import MISSING, Level
 
 _MOST_COLUMNS_RANKED = 5_000
@@ -58,6 +59,16 @@ class Inputs:
     def format_level(self, name: str, value: Level | None) -> str:
         kind = self.fit.design.kind(name)
         return MISSING if value is None else spell_level(cell_level(value, kind), kind)
+
+    def format_value(self, cell: pl.Series) -> str:
+        """`age = 31`, from the first value of an input's column."""
+        name, value = cell.name, cell[0]
+        if name in self.categories or value is None:
+            return f"{name} = {self.format_level(name, value)}"
+        if self.fit.design.kind(name) is Kind.DATE:  # in days from 1970
+            moment = np.datetime64(round(value * 86_400), "s")
+            return f"{name} = {np.datetime_as_string(moment, 'auto')}"
+        return f"{name} = {value:.0f}" if value % 1 == 0 else f"{name} = {format_number(value)}"
 
     def predict(self, rows: pl.DataFrame) -> Floats:
         """Scores. A made-up row can have a level that the fit never saw: its figures are NaN."""

@@ -53,14 +53,14 @@ class Subject:
 
     @cached_property
     def typical_row(self) -> pl.DataFrame:
-        return self.inputs.typical(self._typical_rows)
+        return self.inputs.typical(self.typical_rows)
 
     @cached_property
     def strongest_inputs(self) -> list[str]:
-        return self.inputs.by_importance(self._typical_rows)
+        return self.inputs.by_importance(self.typical_rows)
 
     @cached_property
-    def _typical_rows(self) -> pl.DataFrame:
+    def typical_rows(self) -> pl.DataFrame:
         """The extreme rows stand in only where gaps have left no others in the sample."""
         rows, is_typical = self.rows, self["is_typical"]
         return rows.filter(is_typical) if rows.width and is_typical.any() else rows
