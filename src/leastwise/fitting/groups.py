@@ -102,7 +102,7 @@ def _can_share_columns(design: FormulaDesign, request: Request) -> bool:
     return (
         not settings.is_robust
         and replace(settings, weights=None, where=None, seed=0, cov="auto") == Settings()
-        and not (design.learns or any(one.has_levels for one in design.factors))
+        and not (design.learns or design.offsets or any(one.has_levels for one in design.factors))
         and sums_suffice(request, design)
         and type(design.response.loss(request.loss)) is Squared
         and design.width <= _MOST_COLUMNS_TOGETHER

@@ -113,15 +113,14 @@ def _make_absorbed_fit(
     effects = replace(effects, free=tuple(null_space.directions(estimate.coef[0, 1:])))
     if settings.cov == "jackknife":
         _require_nested(null_space.dummies, design)
-    direction = None
-    if np.isnan(estimate.coef).any():
-        terms = np.arange(estimate.coef.shape[1] - 1)  # the instruments come after them
-        direction = null_direction(factorise(panel.sums.take(terms)))
+    sums = panel.sums.take(np.arange(estimate.coef.shape[1] - 1))  # the instruments come last
+    direction = null_direction(factorise(sums)) if np.isnan(estimate.coef).any() else None
     warnings = [*_about_dropped(panel, design, data.census.rows, direction is not None)]
     if panel.loss.classifies and design.width:
         warnings += _about_short_groups(panel, null_space.dummies, design)
     estimate = replace(
         estimate,
+        means=replace(sums.training_means, effects=panel.mean_effects(effects)),
         null_direction=direction,
         absorbed=null_space.dummies,
         warnings=[*estimate.warnings, *warnings],

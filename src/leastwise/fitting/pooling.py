@@ -8,6 +8,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -42,10 +43,13 @@ if TYPE_CHECKING:
 _REFIT = "Fit again on all the rows"
 
 
-def update(fit: Fit, given: Given, batch_rows: int | None, client: Client | None) -> Fit:
+def update(
+    fit: Fit, given: Given, batch_rows: int | None, client: Client | None, forget: float = 1.0
+) -> Fit:
     _require_no_lags(fit)
     if fit.state is None:
         _require_sums(fit)
+    fit = _discounted(fit, forget)
     # Arrays may bring weights to a model whose rows had none.
     brought: dict[str, Any] = {role: role for role in given.roles}
     fit = replace(fit, settings=replace(fit.settings, **brought))
@@ -61,12 +65,32 @@ def update(fit: Fit, given: Given, batch_rows: int | None, client: Client | None
         result = _with_more_sums(fit, _retrain_design(more))
     else:
         result = _continue_sgd(fit, more.count_rows(), request)
-    if result.census.rows > fit.census.rows:
+    if result.census.worth > fit.census.worth:
         result = _pooled_extras(
             fit,
             with_smearing_and_words(replace(result, words=fit.words), _dataset_of(result, more)),
         )
     return replace(result, warnings=(*more.reading_warnings, *result.warnings))
+
+
+def _discounted(fit: Fit, factor: float) -> Fit:
+    """With each row counted `factor` times, as by a frequency: in the sums, and in n too."""
+    if isinstance(factor, bool) or not (isinstance(factor, Real) and 0 < factor <= 1):
+        raise UsageError(
+            f"forget multiplies the weight of the earlier rows, so it cannot be {factor!r}.\n"
+            "Give a number above 0 and up to 1, such as 0.9."
+        )
+    if factor == 1:
+        return fit
+    if fit.products is None:
+        raise UsageError(
+            "SGD keeps no sums of the earlier rows, so they have no weight to lower.\n"
+            f"Leave out {option('forget')}. With a constant step, SGD forgets of itself."
+        )
+    factor = float(factor)
+    return replace(
+        fit, products=fit.products.discounted(factor), census=fit.census.discounted(factor)
+    )
 
 
 def _dataset_of(fit: Fit, data: Dataset) -> Dataset:
@@ -75,7 +99,7 @@ def _dataset_of(fit: Fit, data: Dataset) -> Dataset:
 
 def _pooled_extras(old: Fit, new: Fit) -> Fit:
     if old.smearing is not None and new.smearing is not None:
-        share, earlier = old.census.rows / new.census.rows, old.smearing
+        share, earlier = old.census.worth / new.census.worth, old.smearing
         if old.products is not None and new.products is not None:
             share, earlier = old.products.weight / new.products.weight, _smearing_under(new, old)
         new = replace(new, smearing=share * earlier + (1 - share) * new.smearing)
@@ -141,7 +165,9 @@ def _continue_sgd(fit: Fit, more: Dataset, request: Request) -> Fit:
         *_about_fixed_transforms(list(dict.fromkeys([*fit.design.learners, *fit.design.frozen]))),
         *result.warnings,
     )
-    return replace(result, loss=fit.loss, warnings=warnings)
+    assert result.means is not None
+    means = fit.means and fit.means.pooled(fit.census.rows, result.means, more.census.rows)
+    return replace(result, loss=fit.loss, warnings=warnings, means=means)
 
 
 def _pooled_fit(

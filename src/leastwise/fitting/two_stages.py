@@ -138,6 +138,7 @@ class TwoStages:
             warnings=warnings,
             digits=min(stage.digits for stage in (*self.first_stages, self.solution)),
             spreads=own.spreads,
+            means=own.training_means,
             null_direction=null_direction(ordinary.factor),
         )
 

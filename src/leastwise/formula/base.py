@@ -75,6 +75,11 @@ class Design:
         return {name for one in self.absorbed_factors for name in one.inputs}
 
     @property
+    def effect_inputs(self) -> list[list[str]]:
+        """The columns that each of `row_effects` reads."""
+        return [[name for it in one.factors for name in it.inputs] for one in self.absorbed]
+
+    @property
     def strata_inputs(self) -> list[str]:
         return [name for one in self.strata for name in one.inputs]
 
@@ -147,6 +152,10 @@ class Design:
 
     def offset(self, chunk: Chunk) -> Floats | None:
         return None
+
+    def row_effects(self, chunk: Chunk) -> list[Floats]:
+        """What each category that has fitted effects, and no columns, adds to the `offset`."""
+        return []
 
     def with_class_weights(self, weights: tuple[float, ...] | None) -> Self:
         assert is_dataclass(self)

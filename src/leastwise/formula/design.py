@@ -213,6 +213,18 @@ class FormulaDesign(Recipe):
         ]
 
     def offset(self, chunk: Chunk, takes_zero_exposure: bool = False) -> Floats | None:
+        """The formula's own, and the fitted effects."""
+        written = self.written_offset(chunk, takes_zero_exposure)
+        parts = [] if written is None else [written]
+        parts += [self.effects.of_rows(self.codes(chunk))] if self.effects else []
+        return np.sum(parts, axis=0) if parts else None
+
+    def row_effects(self, chunk: Chunk) -> list[Floats]:
+        if self.effects is None:
+            return []
+        return list(map(np.take, self.effects.values, self.codes(chunk).T))
+
+    def written_offset(self, chunk: Chunk, takes_zero_exposure: bool = False) -> Floats | None:
         """An exposure of 0 is an offset of minus infinity."""
         evaluation, parts = self.evaluation(chunk), []
         for one in self.offsets:
@@ -220,7 +232,6 @@ class FormulaDesign(Recipe):
             parts.append(values := compute(one.node))
             if takes_zero_exposure:
                 evaluation.check(np.maximum(values, 0.0), one.name, list(one.inputs))
-        parts += [self.effects.of_rows(self.codes(chunk))] if self.effects else []
         return np.sum(parts, axis=0) if parts else None
 
     def codes(self, chunk: Chunk, is_strict: bool = True) -> Ints:

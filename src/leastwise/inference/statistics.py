@@ -36,7 +36,7 @@ class Statistics:
     def of(
         cls,
         estimate: Estimate,
-        rows: int,
+        rows: float,
         intercept: bool,
         is_quasi: bool = False,
         saturated: float | None = None,
@@ -67,7 +67,7 @@ class Statistics:
         return replace(found, log_likelihood=value, aic=known.aic, bic=known.bic)
 
     @classmethod
-    def of_likelihood(cls, log_likelihood: float, parameters: int, rows: int) -> Statistics:
+    def of_likelihood(cls, log_likelihood: float, parameters: int, rows: float) -> Statistics:
         """AIC = 2k − 2 log L and BIC = k log n − 2 log L."""
         deviance = -2 * log_likelihood
         return cls(
@@ -82,7 +82,7 @@ class Statistics:
         cls,
         explained: float,
         residual: float,
-        rows: int,
+        rows: float,
         rank: int | None,
         intercept: bool,
         log_weights: float = 0.0,
@@ -135,7 +135,7 @@ def other_parameters(loss: Loss) -> int:
     return int(is_free or loss.has_dispersion)
 
 
-def _pearson(estimate: Estimate, df: int) -> float | None:
+def _pearson(estimate: Estimate, df: float) -> float | None:
     """Σ w (y − μ)² / V(μ) / df, in which each square is slope² / information."""
     if estimate.bread is None or estimate.rows is None or df < 1:
         return None

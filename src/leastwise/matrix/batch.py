@@ -99,6 +99,11 @@ class Batch:
         return 0.0 if self.weights is None else float(self.row_log_weights.sum())
 
     @property
+    def offset_sum(self) -> float:
+        """Σ w offset."""
+        return 0.0 if self.roles.offset is None else self.total(self.roles.offset)
+
+    @property
     def row_log_weights(self) -> Floats:
         """Each row's part of that."""
         logs, frequency = np.log(self.per_copy(self.row_weights)), self.roles.frequency

@@ -17,6 +17,7 @@ from leastwise.losses.likelihood import Likelihood
 from leastwise.matrix import Batch, Matrix, join_batches
 from leastwise.matrix.blocks import Codes
 from leastwise.running.stream import Stream
+from leastwise.summaries.means import Means
 
 _ROUNDING = 8 * np.finfo(float).eps
 
@@ -94,13 +95,14 @@ class Survey:
     constant: Floats  # the best scores that ignore the columns; without a formula, the sample's
     unit: float  # the size of a score that matters
     spread: float = 1.0  # of y, if a `Likelihood` has a score in its units
+    offset_sum: float = 0.0  # Σ w offset
 
     @classmethod
     def of(cls, batches: Stream[Batch], loss: Loss, exact: bool) -> Survey:
         """Unless `exact`, the sample's moments stand in for those of dense columns."""
         expected = batches.expected_rows or batches.sum(len)
         look = partial(_survey_batch, loss.n_classes, exact, max(expected, 1))
-        rows, count, cells, response, shares, logs, pieces, columns = batches.sum(look)
+        rows, count, cells, response, shares, logs, offsets, pieces, columns = batches.sum(look)
         if response is None:
             raise DataError("there are no rows to fit.\nCheck the data, and its gaps and weights.")
         sample = join_batches(pieces)
@@ -117,12 +119,15 @@ class Survey:
         unit = 1.0
         if is_direct:
             unit = spread if loss.is_quadratic else _robust_spread(sample.y) or spread
+        found = partial(
+            cls, rows, count, cells, response, logs, sample, columns, offset_sum=offsets
+        )
         if isinstance(loss, Likelihood):
             in_units = any(score.in_units_of_y for score in loss.named_scores())
             constant, spread = loss.starting_scores(sample, shares), spread if in_units else 1.0
-            return cls(rows, count, cells, response, logs, sample, columns, constant, 1.0, spread)
+            return found(constant, 1.0, spread)
         if loss.compares_rows:  # no constant changes such a loss
-            return cls(rows, count, cells, response, logs, sample, columns, np.zeros(1), 1.0)
+            return found(np.zeros(1), 1.0)
         guess = response.means if is_direct else np.zeros(1)
         if sample.roles.offset is not None:
             shift = np.average(sample.roles.offset, weights=sample.weights)
@@ -130,11 +135,15 @@ class Survey:
         if constant is None or (sample.roles.offset is not None and loss.outputs == 1):
             start = (guess if constant is None else constant)[0]
             constant = _best_constant(loss, sample, float(start), unit)
-        return cls(rows, count, cells, response, logs, sample, columns, constant, unit)
+        return found(constant, unit)
 
     @property
     def weight(self) -> float:
         return self.response.weight
+
+    @property
+    def means(self) -> Means:
+        return Means(self.columns.means, self.offset_sum / self.weight, self.weight / self.count)
 
     @property
     def is_whole(self) -> bool:
@@ -187,7 +196,7 @@ def _best_constant(loss: Loss, rows: Batch, start: float, unit: float) -> Floats
 
 def _survey_batch(
     n_classes: int | None, exact: bool, expected: int, batch: Batch
-) -> tuple[int, int, int, Moments | None, Floats | None, float, list[Batch], Moments | None]:
+) -> tuple[int, int, int, Moments | None, Floats | None, float, float, list[Batch], Moments | None]:
     response = Moments.of(replace(batch, x=Matrix.of(batch.y[:, None])))
     class_weights = None
     if n_classes is not None:
@@ -205,6 +214,7 @@ def _survey_batch(
         response,
         class_weights,
         batch.log_weights,
+        batch.offset_sum,
         [sample],
         columns,
     )

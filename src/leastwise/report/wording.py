@@ -61,6 +61,8 @@ def _opening_lines(fit: Fit, signs: str) -> list[str]:
     first = fit.loss.model_title or f"A linear model with the {fit.loss.name} loss"
     first = "Two-stage least squares" if fit.design.endogenous else first
     first += f" on {counted(census.rows, 'row')}"
+    if census.effective is not None:
+        first += " in effect, the earlier ones counting for less"
     if settings.where is not None:
         first += f" where {settings.where}"
     if settings.weights is not None:

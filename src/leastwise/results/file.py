@@ -16,7 +16,7 @@ import polars as pl
 from leastwise import limits
 from leastwise.arrays import Floats
 from leastwise.errors import Caveat, DataError, LeastwiseError, quoted
-from leastwise.formula import ArrayDesign, FormulaDesign, saving
+from leastwise.formula import ArrayDesign, Design, FormulaDesign, saving
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.labels import keys_of
 from leastwise.formula.levels import KeyedLevels
@@ -37,6 +37,7 @@ from leastwise.saved import decode, encode, typed
 from leastwise.sources import Kind
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census, Extent
+from leastwise.summaries.means import Means
 
 FORMAT = "leastwise-model"
 VERSION = 3
@@ -143,6 +144,7 @@ def _encode(fit: Fit) -> dict[str, Any]:
         "solver": fit.solver,
         "n_obs": fit.census.rows,
         "n_dropped": fit.census.dropped,
+        "n_effective": fit.census.effective,
         "statistics": dataclasses.asdict(fit.statistics),
         "digits": fit.digits,
         "converged": fit.converged,
@@ -152,6 +154,7 @@ def _encode(fit: Fit) -> dict[str, Any]:
         "ranges": extent and encode(np.array([extent.low, extent.high])),
         "has_fractions": None if fractions is None else encode(fractions.astype(np.float64)),
         "spreads": encode(fit.spreads),
+        "means": fit.means and _encode_means(fit.means),
         "null_direction": encode(fit.null_direction),
         "covariance": fit.covariance and _encode_covariance(fit.covariance),
         "summary": fit.products and _encode_products(fit.products),
@@ -232,11 +235,13 @@ def _decode(content: dict[str, Any], loss: Loss | type[Loss] | None) -> Fit:
         typed(content["n_obs"], int),
         typed(content["n_dropped"], int),
         extent=None if ranges is None else Extent(ranges[0], ranges[1], fractions),
+        effective=typed(content.get("n_effective"), float | None),
     )
     covariance, summary, selection = (
         typed(content[key], dict | None) for key in ("covariance", "summary", "selection")
     )
     tests = typed(content.get("instrument_tests"), dict | None)
+    products = None if summary is None else _decode_products(summary, census.rows, design)
     return Fit(
         design=design,
         settings=settings,
@@ -252,13 +257,41 @@ def _decode(content: dict[str, Any], loss: Loss | type[Loss] | None) -> Fit:
         warnings=typed(content["warnings"], tuple[Caveat]),
         spreads=array("spreads", width + 1),
         null_direction=array("null_direction", width),
-        products=None if summary is None else _decode_products(summary, census.rows),
+        products=products,
+        means=_decode_means(typed(content.get("means"), dict | None), design, products),
         state=typed(content["state"], dict | None),
         selection=None if selection is None else Selection.from_dict(selection),
         instrument_tests=None if tests is None else InstrumentTests.from_dict(tests),
         smearing=typed(content.get("smearing"), float | None),
         words={int(j): word for j, word in typed(content.get("words", {}), dict[str, str]).items()},
         learning=typed(content.get("learning"), Learning | None),
+    )
+
+
+def _encode_means(means: Means) -> dict[str, Any]:
+    offset = None if math.isnan(means.offset) else means.offset
+    return vars(means) | {"columns": encode(means.columns, compress=True), "offset": offset}
+
+
+def _decode_means(
+    content: dict[str, Any] | None, design: Design, products: CrossProducts | None
+) -> Means | None:
+    """An older file has none, but its sums may tell them."""
+    if content is None:
+        if products is None or design.absorbed:
+            return None
+        return products.select(design.keys).training_means
+    offset, effects = (
+        typed(content["offset"], float | None),
+        typed(content["effects"], tuple[float]),
+    )
+    if len(effects) != len(design.effect_inputs):
+        raise ValueError("its means do not match the model's terms")
+    return Means(
+        decode(content["columns"], design.width),
+        math.nan if offset is None else offset,
+        typed(content["row_weight"], float),
+        effects,
     )
 
 
@@ -294,12 +327,13 @@ def _encode_products(products: CrossProducts) -> dict[str, Any]:
         "origin": encode(products.origin),
         "noise": encode(products.noise),
         "log_weights": products.log_weights,
+        "offset_sum": None if math.isnan(products.offset_sum) else products.offset_sum,
         "high": encode(np.triu(as_float64(sums))),
         "low": encode(np.triu(sums.low)) if isinstance(sums, Double) else None,
     }
 
 
-def _decode_products(content: dict[str, Any], rows: int) -> CrossProducts:
+def _decode_products(content: dict[str, Any], rows: int, design: Design) -> CrossProducts:
     keys = typed(content["keys"], tuple[str | int])
     size = len(keys) + 2
 
@@ -307,7 +341,9 @@ def _decode_products(content: dict[str, Any], rows: int) -> CrossProducts:
         upper = decode(content[key], size, size)
         return upper + np.triu(upper, 1).T
 
-    high = symmetric("high")
+    high, offsets = symmetric("high"), typed(content.get("offset_sum"), float | None)
+    if offsets is None:  # an older file
+        offsets = math.nan if design.offsets else 0.0
     return CrossProducts(
         high if content["low"] is None else Double(high, symmetric("low")),
         decode(content["origin"], size),
@@ -315,4 +351,5 @@ def _decode_products(content: dict[str, Any], rows: int) -> CrossProducts:
         rows,
         typed(content["log_weights"], float),
         keys,
+        offsets,
     )

@@ -32,6 +32,7 @@ from leastwise.results.settings import Settings
 from leastwise.solvers import History
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census, Extent
+from leastwise.summaries.means import Means
 from leastwise.transforms.words import Hash
 
 _RATIO_COLUMNS = ("estimate", "conf_low", "conf_high")
@@ -66,6 +67,7 @@ class Fit:
     smearing: float | None = None  # see `Retransformation`; None on the scale of the response
     words: Mapping[int, str] = field(default_factory=dict)  # by column, of the telling buckets
     learning: Learning | None = None
+    means: Means | None = None  # None in an older model file that cannot tell them
 
     @cached_property
     def response(self) -> Response:

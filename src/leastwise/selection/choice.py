@@ -207,6 +207,7 @@ def _fit_from_step(sums: FoldSums, step: Step, request: Request, solver: str) ->
         census=census,
         statistics=Statistics(float(1 - step.mean_square / total) if total else None),
         spreads=products.spreads,
+        means=products.training_means,
         warnings=tuple(sums.data.warnings),
     )
 

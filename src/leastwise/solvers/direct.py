@@ -97,6 +97,7 @@ class LeastSquares:
             bread=bread,
             rows=rows,
             spreads=self.products.spreads,
+            means=self.products.training_means,
             null_direction=null_direction(factor),
         )
 

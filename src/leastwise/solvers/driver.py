@@ -69,6 +69,7 @@ def _solve(problem: Problem) -> Estimate:
         gain=gain_over_constant(objective, estimate),
         warnings=[*rank.warnings, *estimate.warnings],
         spreads=_spreads(survey) if problem.is_complete else None,
+        means=survey.means,
         null_direction=rank.null_direction,
         sides=sides,
     )

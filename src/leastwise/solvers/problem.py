@@ -22,6 +22,7 @@ from leastwise.running.stream import Stream
 from leastwise.running.threads import borrow_blas_threads
 from leastwise.solvers.options import SGD, Solver
 from leastwise.summaries import CrossProducts
+from leastwise.summaries.means import Means
 from leastwise.summaries.variances import RowVariances
 
 if TYPE_CHECKING:
@@ -175,6 +176,7 @@ class Estimate:
     absorbed: Dummies = Dummies()
     sides: Mask | None = None  # the problem's
     events: int | None = None  # of a partial likelihood: see `sample_size`
+    means: Means | None = None
 
     def count_terms(self, intercept: bool) -> int:
         """Those that were not dropped."""

@@ -64,6 +64,16 @@ class Census:
     extent: Extent | None = None  # of the numeric inputs, in the fitted rows
     unsettled: int = 0  # of the dropped: those for whose absorbed levels a model has no effect
     excluded: int = 0  # by `where`
+    # Once some rows count for less than one, what all amount to. `rows` is then that, rounded.
+    effective: float | None = None
+
+    @property
+    def worth(self) -> float:
+        """The n of degrees of freedom."""
+        return self.rows if self.effective is None else self.effective
+
+    def discounted(self, factor: float) -> Census:
+        return replace(self, rows=round(self.worth * factor), effective=self.worth * factor)
 
     def for_inputs(self, wanted: Sequence[str], present: Sequence[str]) -> Census:
         """With the extent of some of its inputs, or of all in another order."""
@@ -72,12 +82,15 @@ class Census:
         return replace(self, extent=extent and extent.take(at))
 
     def __add__(self, other: Census) -> Census:
+        is_whole = self.effective is None and other.effective is None
+        worth = self.worth + other.worth
         return Census(
-            self.rows + other.rows,
+            round(worth),
             self.dropped + other.dropped,
             self.weightless + other.weightless,
             self.gaps + other.gaps,
             self.extent + other.extent if self.extent and other.extent else None,
             self.unsettled + other.unsettled,
             self.excluded + other.excluded,
+            None if is_whole else worth,
         )

@@ -20,6 +20,7 @@ from leastwise.summaries.gram import (
     measured_gram,
     suits_kernel,
 )
+from leastwise.summaries.means import Means
 
 _SAMPLE_ROWS = 15
 _PROBED_ROWS = 256
@@ -41,6 +42,7 @@ class CrossProducts:
     log_weights: float = 0.0  # Σ log w, for the likelihood
     # Identities of the columns of x. Summaries that have them merge even if their columns differ.
     keys: tuple[Hashable, ...] = ()
+    offset_sum: float = 0.0  # Σ w offset
 
     @classmethod
     def of(cls, batch: Batch, depth: int = 0, keys: Sequence[Hashable] = ()) -> CrossProducts:
@@ -66,8 +68,11 @@ class CrossProducts:
             noise = np.sqrt(column_rounding(batch, 0) * np.abs(sums.diagonal(0, 1, 2)))
         if batch.weights is not None:
             logs += np.bincount(groups, batch.row_log_weights, count)
+        offsets = np.zeros(count)
+        if batch.roles.offset is not None:
+            offsets += np.bincount(groups, batch.weighted(batch.roles.offset), count)
         return [
-            cls(sums[k], origin, noise[k], int(rows[k]), float(logs[k]), tuple(keys))
+            cls(sums[k], origin, noise[k], int(rows[k]), float(logs[k]), tuple(keys), offsets[k])
             for k in range(count)
         ]
 
@@ -98,7 +103,9 @@ class CrossProducts:
         keys: Sequence[Hashable],
     ) -> CrossProducts:
         noise = np.sqrt(column_rounding(batch, depth) * np.abs(as_float64(sums).diagonal()))
-        return cls(sums, origin, noise, batch.count, batch.log_weights, tuple(keys))
+        return cls(
+            sums, origin, noise, batch.count, batch.log_weights, tuple(keys), batch.offset_sum
+        )
 
     @property
     def weight(self) -> float:
@@ -113,6 +120,11 @@ class CrossProducts:
     @property
     def column_means(self) -> Floats:
         return self.means[1:-1]
+
+    @property
+    def training_means(self) -> Means:
+        weight = self.weight
+        return Means(self.column_means, float(self.offset_sum / weight), weight / max(self.rows, 1))
 
     @property
     def response_mean(self) -> float:
@@ -177,7 +189,19 @@ class CrossProducts:
             sums = heavy.sums + light.sums
         noise = np.hypot(heavy.noise, light.noise)
         rows, logs = self.rows + other.rows, self.log_weights + other.log_weights
-        return CrossProducts(sums, heavy.origin, noise, rows, logs, self.keys)
+        offsets = self.offset_sum + other.offset_sum
+        return CrossProducts(sums, heavy.origin, noise, rows, logs, self.keys, offsets)
+
+    def discounted(self, factor: float) -> CrossProducts:
+        """As if each row had been counted `factor` times."""
+        return replace(
+            self,
+            sums=self.sums * factor,
+            noise=self.noise * factor**0.5,
+            rows=round(self.rows * factor),
+            log_weights=self.log_weights * factor,
+            offset_sum=self.offset_sum * factor,
+        )
 
     def with_origin(self, origin: Floats) -> CrossProducts:
         """The same rows, measured from another origin.
@@ -214,7 +238,7 @@ class CrossProducts:
         sums = self.sums[at][:, at]
         sums[absent], sums[:, absent] = 0.0, 0.0
         origin, noise = np.where(absent, 0.0, [self.origin[at], self.noise[at]])
-        return CrossProducts(sums, origin, noise, self.rows, self.log_weights)
+        return replace(self, sums=sums, origin=origin, noise=noise, keys=())
 
     def select(self, keys: Sequence[Hashable]) -> CrossProducts:
         """The columns with these keys. One that these rows never had is all zeros."""

@@ -156,6 +156,14 @@ class Panel:
         first, *later = links.centre(values, range(len(values)))
         return Effects([first + constant, *later], links.islands, self.singletons, self.separated)
 
+    def mean_effects(self, effects: Effects) -> tuple[float, ...]:
+        """Of each category, over the rows."""
+        by_slot = np.zeros(self.slots.size)
+        for slots, values in zip(self.slots.of_codes, effects.values, strict=True):
+            by_slot[slots] = values
+        totals = self.buckets.sum(partial(_total_effects, by_slot))[np.argsort(self.slots.order)]
+        return tuple((totals / self.sums.weight).tolist())
+
     @cached_property
     def _survey(self) -> _Survey:
         return self.buckets.sum(partial(_survey, self.slots.unknowns))
@@ -210,6 +218,10 @@ def _sums_by_slot(
         by_slot = None if values is None else np.repeat(values, slots.shape[1])
         sums.append(np.bincount(slots.ravel(), by_slot, len(is_kept)))
     return [np.asarray(one, np.float64) for one in sums]
+
+
+def _total_effects(by_slot: Floats, bucket: Bucket) -> Floats:
+    return np.array([bucket.rows.total(by_slot.take(slots)) for slots in bucket.pattern.slots.T])
 
 
 def _survey(unknowns: int, bucket: Bucket) -> _Survey:
