@@ -2,22 +2,62 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Floats, Ints, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """`rows` b ≥ `bounds`, or = where `is_equality`, for coefficients b in the data's units."""
+
+    rows: Floats
+    bounds: Floats
+    is_equality: Mask
+    names: tuple[str, ...]  # each as a user would write it
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, is_kept: Mask) -> Constraints:
+        names = tuple(self.names[j] for j in np.flatnonzero(is_kept))
+        return Constraints(
+            self.rows[is_kept], self.bounds[is_kept], self.is_equality[is_kept], names
+        )
+
+    @property
+    def inequalities(self) -> tuple[Floats, Floats]:
+        return self.rows[~self.is_equality], self.bounds[~self.is_equality]
+
+    @property
+    def equalities(self) -> tuple[Floats, Floats]:
+        return self.rows[self.is_equality], self.bounds[self.is_equality]
+
+    def placed(self, places: Ints, size: int) -> Constraints:
+        """On a longer vector, which has these coefficients at those places."""
+        rows = np.zeros((len(self), size))
+        rows[:, places] = self.rows
+        return replace(self, rows=rows)
+
+    def in_terms_of(self, basis: Floats, origin: Floats | None = None) -> Constraints:
+        """On θ, where b = origin + basis θ."""
+        bounds = self.bounds if origin is None else self.bounds - self.rows @ origin
+        return replace(self, rows=self.rows @ basis, bounds=bounds)
 
 
 @dataclass(frozen=True)
 class Penalty:
     """l1 ‖s ⊙ b‖₁ + ridge ‖s ⊙ b‖² / 2, for slopes b whose columns have the scales s.
 
-    It is false where there is none. A path of penalties is the multiples of one.
+    It is false where there is none. A path of penalties is the multiples of one. It is infinite
+    outside any `constraints`, which are on the flattened coefficients of [1, x], score by score.
     """
 
     l1: float = 0.0
     ridge: float = 0.0
+    constraints: Constraints | None = None
 
     @classmethod
     def elastic_net(cls, alpha: float, l1_ratio: float) -> Penalty:
@@ -27,7 +67,7 @@ class Penalty:
         return self.l1 > 0 or self.ridge > 0
 
     def __rmul__(self, factor: float) -> Penalty:
-        return Penalty(factor * self.l1, factor * self.ridge)
+        return replace(self, l1=factor * self.l1, ridge=factor * self.ridge)
 
     @property
     def has_l1(self) -> bool:

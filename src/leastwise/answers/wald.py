@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from leastwise.answers.delta import delta_method
-from leastwise.answers.hypotheses import restrictions
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError, counted, listed, option, printable, quoted
+from leastwise.formula.hypotheses import restrictions
 from leastwise.inference.covariance import Covariance
 from leastwise.inference.distributions import chi2_tail, f_tail
 from leastwise.results import Fit

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leastwise.answers.hypotheses import place_of
 from leastwise.answers.refits import Refits
 from leastwise.answers.robustness.clusters import by_cluster
 from leastwise.answers.robustness.focus import Focus
@@ -22,6 +21,7 @@ from leastwise.dataset.reopening import source_for
 from leastwise.dataset.roles import cluster_ways
 from leastwise.errors import LeastwiseError, UsageError, listed, quoted
 from leastwise.fitting.inference import make_fit
+from leastwise.formula.hypotheses import place_of
 from leastwise.formula.syntax import Name
 from leastwise.results import Fit, Settings
 

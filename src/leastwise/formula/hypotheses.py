@@ -1,22 +1,25 @@
-"""Reading restrictions such as `2*a - b = 1, c / d = 2`. Nothing is evaluated as code."""
+"""Reading hypotheses and constraints, such as `2*a - b = 1, c >= 0`. Nothing is run as code."""
 
 from __future__ import annotations
 
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError, nearest, quoted
+from leastwise.penalty import Constraints
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_END_OF_NAME = re.compile(r"(?<=\S)(?=\s*(?:[-+*/^=,)]|\Z))")
-_UNKNOWN_NAME = re.compile(r"(?:`[^`]*`|\[[^\]]*\]|\([^)]*\)|[^-+*/^=,)])+")
+_END_OF_NAME = re.compile(r"(?<=\S)(?=\s*(?:[-+*/^=<>≤≥,)]|\Z))")
+_UNKNOWN_NAME = re.compile(r"(?:`[^`]*`|\[[^\]]*\]|\([^)]*\)|[^-+*/^=<>≤≥,)])+")
 _EXAMPLE = "Write restrictions such as 'a = b', '2*a - b = 1, c = 0' or 'exp(a) / b = 1'."
+_EACH_SLOPE = "."
+_RELATIONS = {"==": "=", "=": "=", ">=": ">=", "≥": ">=", "<=": "<=", "≤": "<="}
 _Function = Callable[[float], float]
 # Each with its derivative.
 _FUNCTIONS: dict[str, tuple[_Function, _Function]] = {
@@ -48,6 +51,22 @@ def restrictions(
     if not np.isfinite(rows).all():
         raise UsageError("a number in the hypothesis is too large for float64.\nScale it down.")
     return rows, np.array(sorted(set().union(*(one.named for one in readers))), dtype=np.intp)
+
+
+def read_constraints(text: str, terms: Sequence[str], slopes: Sequence[int]) -> Constraints:
+    """On the coefficients of `terms`. A `.` stands for each of the `slopes`, which are places."""
+    with np.errstate(all="ignore"):
+        found = _ConstraintReader(text, terms).constraints(slopes)
+    table = np.array([row for row, _ in found.values()]).reshape(len(found), len(terms) + 1)
+    if not np.isfinite(table).all():
+        raise UsageError("a number in the constraints is too large for float64.\nScale it down.")
+    is_equality = np.array([one for _, one in found.values()], dtype=np.bool_)
+    return Constraints(table[:, :-1], 0.0 - table[:, -1], is_equality, tuple(found))
+
+
+def spell_term(term: str) -> str:
+    """As a hypothesis or a constraint must have it."""
+    return f"`{term}`" if _NUMBER.fullmatch(term) else term
 
 
 class UnknownTerm(UsageError, KeyError):
@@ -195,6 +214,78 @@ class _Reader:
 
     def _fault(self, what: str) -> UsageError:
         return UsageError(f"the hypothesis {quoted(self.text)} {what}.\n{_EXAMPLE}")
+
+
+class _ConstraintReader(_Reader):
+    """Only what is linear, with inequalities too. The last term is the `.`."""
+
+    def __init__(self, text: str, terms: Sequence[str]) -> None:
+        super().__init__(text, [*terms, _EACH_SLOPE], np.ones(len(terms) + 2))
+        self.dots: list[int] = []  # their places in the text
+
+    def constraints(self, slopes: Sequence[int]) -> dict[str, tuple[Floats, bool]]:
+        """By name: a row [r, c] for r·b + c ≥ 0, and whether that is an equality."""
+        found, dot = {}, len(self.terms) - 1
+        for name, relation, row in self._comparisons():
+            if not row[:-1].any():
+                raise self._fault(f"has no term in {quoted(_EACH_SLOPE.join(name))}")
+            for slope in slopes if name[1:] else [dot]:
+                own = row.copy()
+                own[slope] += row[dot]
+                spelled = spell_term(self.terms[slope]).join(name)
+                found[spelled] = np.delete(own, dot), relation == "="
+        return found
+
+    def _comparisons(self) -> Iterator[tuple[list[str], str, Floats]]:
+        """Each with its text, which is cut at every `.`. As in a test, a lone side is 0."""
+        while True:
+            sides, relations = [self._side()], []
+            while sign := next(filter(self._take, _RELATIONS), None):
+                relations.append(_RELATIONS[sign])
+                sides.append(self._side())
+            if self._take("<") or self._take(">"):
+                raise UsageError(
+                    f"the constraint {quoted(self.text)} has a strict inequality, under which "
+                    "no fit may be best.\nWrite <= or >=."
+                )
+            if not relations:
+                sides, relations = [*sides, (["0"], np.zeros(len(self.point)))], ["="]
+            for relation, (left, right) in zip(relations, itertools.pairwise(sides), strict=True):
+                name = [*left[0][:-1], f"{left[0][-1]} {relation} {right[0][0]}", *right[0][1:]]
+                yield name, relation, right[1] - left[1] if relation == "<=" else left[1] - right[1]
+            if not self._take(","):
+                break
+        if self.at < len(self.text):
+            raise self._fault(f"has {quoted(self.text[self.at :])} where it should end")
+
+    def _side(self) -> tuple[list[str], Floats]:
+        self._take("")
+        start, self.dots = self.at, []
+        value = self._sum()
+        end = len(self.text[: self.at].rstrip())
+        cuts = zip([start, *(at + 1 for at in self.dots)], [*self.dots, end], strict=True)
+        return [self.text[first:last] for first, last in cuts], value
+
+    def _operand(self, place: int | None) -> Floats:
+        if place == len(self.terms) - 1:
+            self.dots.append(self.text.rindex(_EACH_SLOPE, 0, self.at))
+        return super()._operand(place)
+
+    def _times(self, left: Floats, right: Floats) -> Floats:
+        if left[:-1].any() and right[:-1].any():
+            raise self._fault("is not linear in the coefficients")
+        return super()._times(left, right)
+
+    def _apply(self, value: Floats, function: _Function, derivative: _Function) -> Floats:
+        if value[:-1].any():
+            raise self._fault("is not linear in the coefficients")
+        return super()._apply(value, function, derivative)
+
+    def _fault(self, what: str) -> UsageError:
+        return UsageError(
+            f"the constraint {quoted(self.text)} {what}.\n"
+            "Write constraints such as 'a <= 0, 0 <= b <= 1, c + 2*d = 1', or '. >= 0'."
+        )
 
 
 def _normal_form(name: str) -> str:
