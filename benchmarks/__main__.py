@@ -5,7 +5,7 @@ import platform
 import sys
 from importlib import metadata
 
-from benchmarks import arrays, choosing, clicks, files, panels, responses, sweep
+from benchmarks import analyses, arrays, choosing, clicks, files, panels, responses, sweep
 from benchmarks.harness import OURS, Race
 from leastwise.compiled.library import chosen_build
 from leastwise.running.threads import thread_count
@@ -47,6 +47,7 @@ def races(shrink):
         "absorbed-movers": ("fixed effects, few movers", lambda: panels.poorly_connected(million)),
         "absorbed-poisson": ("fixed effects, Poisson", lambda: panels.counts(million)),
         "groups": ("a fit for each group", lambda: arrays.by_group(2 * million, 10_000 // shrink)),
+        "rolling": ("rolling windows", lambda: analyses.rolling(400 // shrink)),
         "sgd": ("SGD", lambda: arrays.sgd(12 * million // 10)),
         "clicks": ("SGD on hashed categories", lambda: clicks.clicks(2 * million)),
         "sparse-ridge": ("ridge, a million columns", lambda: arrays.sparse_ridge(million)),

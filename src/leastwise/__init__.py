@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from leastwise.api.groups import Groups
     from leastwise.api.minimum import minimize
     from leastwise.api.model import Model
+    from leastwise.api.rolling import plot_rolling, rolling
     from leastwise.api.selection import cross_validate, learn, select
     from leastwise.losses import Loss
     from leastwise.solvers import GD, SGD, Constant, Halving, Harmonic
@@ -47,6 +48,8 @@ __all__ = [
     "load",
     "merge",
     "minimize",
+    "plot_rolling",
+    "rolling",
     "scan",
     "select",
     "table",
@@ -62,6 +65,7 @@ _NAMES_BY_MODULE = {
     "api.groups": "Groups",
     "api.fitting": "fit fit_arrays load merge",
     "api.answers": "compare table",
+    "api.rolling": "rolling plot_rolling",
     "api.selection": "cross_validate learn select",
 }
 

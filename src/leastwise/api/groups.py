@@ -15,11 +15,9 @@ from numpy.typing import NDArray
 from leastwise.api.model import Model
 from leastwise.arrays import Data
 from leastwise.errors import announce, nearest, quoted
-from leastwise.formula.labels import spell_level
 from leastwise.results import file
 from leastwise.results.group_prediction import GroupPredictions
-from leastwise.results.groups import Grouped
-from leastwise.sources import Kind
+from leastwise.results.groups import Grouped, level_frame, public_levels
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,9 +64,7 @@ class Groups(Mapping[Any, Model]):
         """The coefficient tables of all groups, with the columns of `by` first."""
         table = self._grouped.table(level, exponentiate)
         codes, table = table["code"], table.drop("code")
-        levels = [self._levels] if len(self.by) == 1 else zip(*self._levels, strict=True)
-        names = [name + ("_" if name in table.columns else "") for name in self.by]
-        keys = pl.DataFrame(dict(zip(names, levels, strict=True)), strict=False)
+        keys = level_frame(self._grouped.by, self._grouped.labels, table.columns)
         return keys[codes].hstack(table)
 
     def predict(self, data: Data, *, unseen: str = "auto") -> NDArray[Any]:
@@ -98,18 +94,10 @@ class Groups(Mapping[Any, Model]):
 
     @cached_property
     def _levels(self) -> list[Any]:
-        """By code. A date is given as its text."""
-        by = self._grouped.by
-        levels = by.levels(self._grouped.labels.cells)
-        if any(one.kind is Kind.DATE for one in by.factors):
-            kinds = [one.kind for one in by.factors]
-            levels = [tuple(map(_public_level, level, kinds)) for level in levels]
-        return levels if by.factors[1:] else [level for [level] in levels]
+        """By code."""
+        levels = public_levels(self._grouped.by, self._grouped.labels)
+        return levels if self.by[1:] else [level for [level] in levels]
 
     @cached_property
     def _codes(self) -> dict[Any, int]:
         return {self._levels[code]: code for code in self._grouped.codes}
-
-
-def _public_level(level: Any, kind: Kind) -> Any:
-    return spell_level(level, kind) if kind is Kind.DATE else level

@@ -29,6 +29,7 @@ _CURES = {
         "Options for reading a file go to scan: pass scan(path, {name}=...) as the data."
     ),
 }
+_NOT_ROLLING = "loss solver cov cluster strata lags alpha l1_ratio frequency fill client"
 
 
 class KeywordError(UsageError, TypeError):
@@ -48,6 +49,11 @@ def _cure(name: str, known: Collection[str]) -> str:
             return cure.format(name=name)
     if name in ("where", "by", "fill", "coding", "scale", "original_scale") and "X" in known:
         return "That is for a formula and a table: use fit('y ~ .', data)."
+    if "window" in known and name in _NOT_ROLLING.split():
+        return (
+            "Windows are fitted from their sums alone, which give least squares on single rows "
+            "with classical errors. For more, fit each period with fit(..., by=)."
+        )
     if close := difflib.get_close_matches(name, known, n=1, cutoff=0.8):  # a slip, not a synonym
         return f"Did you mean {quoted(close[0])}?"
     return f"It takes {listed(known, most=len(known))}."

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 import leastwise as lw
-from leastwise.cli import answers, choosing, options, pooling, process
+from leastwise.cli import answers, choosing, options, pooling, process, rolling
 from leastwise.cli.results import deliver, fit_and_deliver, one_model, to_json
 from leastwise.errors import UsageError, announce, printable
 
@@ -156,6 +156,7 @@ for command in (
     choosing.cv,
     choosing.select,
     choosing.learn,
+    rolling.rolling,
     export,
     pooling.update,
     pooling.merge,

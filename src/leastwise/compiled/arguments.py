@@ -219,6 +219,17 @@ class Rule(ctypes.Structure):
     )
 
 
+class Windows(ctypes.Structure):
+    """As in windows.c."""
+
+    _fields_ = (
+        *((name, c_void_p) for name in ("starts", "ends", "origin", "earlier")),
+        *((name, c_void_p) for name in ("estimates", "errors", "amplification")),
+        *((name, c_ssize_t) for name in ("count", "earlier_rows", "first")),
+        ("rank_tolerance", c_double),
+    )
+
+
 class Search(ctypes.Structure):
     """As in subsets.c."""
 

@@ -24,6 +24,7 @@ from leastwise.compiled.arguments import (
     Rule,
     Search,
     Terms,
+    Windows,
     address,
     aligned_empty,
     aligned_zeros,
@@ -47,6 +48,7 @@ _SIGNATURES = {
     "products_by_group": "pppp",
     "extent_by_group": "ppp",
     "sums_by_code": "pppp",
+    "window_fits": "ppnppp",
     "running_sums": "pnpnn",
     "efron_sums": "ppnp",
     "precise_products": "ppppp",
@@ -75,7 +77,7 @@ _SIGNATURES = {
 }
 _TYPES: dict[str, Any] = {"p": c_void_p, "n": c_ssize_t, "d": c_double}
 _DERIVATIVE = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_ssize_t, c_ssize_t, c_double)
-_BLOCK_ROWS, _PRECISE_ROWS, _SWEPT_ROWS = 64, 16, 256  # as in the C
+_BLOCK_ROWS, _PRECISE_ROWS, _SWEPT_ROWS, _WINDOW_RUN = 64, 16, 256, 128  # as in the C
 _EFFORT_AT_A_TIME = 10**8  # of the subset search: little enough for Ctrl-C
 
 
@@ -187,6 +189,46 @@ def sums_by_code(rows: Rows, origin: Floats, codes: Ints, sums: Floats) -> None:
         address(codes, rows.count, dtype=np.int32),
         output(sums, len(sums), 1 + rows.width),
     )
+
+
+def window_fits(
+    rows: Rows,
+    starts: Ints,
+    ends: Ints,
+    intercept: bool,
+    origin: Floats | None,
+    earlier: tuple[Floats, int] | None,
+    rank_tolerance: float,
+    precise: bool,
+) -> tuple[Floats, Floats, Floats]:
+    """For each window: its estimates, their errors, and how much it amplifies rounding.
+
+    Without an `origin`, each is measured from one of its rows. `earlier` is the high and low halves
+    of Σ z zᵀ over rows that every window has too, and their number.
+    """
+    starts, ends = (indices(one, rows.count + 1, np.int64) for one in (starts, ends))
+    count, width, first = len(starts), rows.width + 2, 0 if intercept else 1
+    if (ends <= starts).any():
+        raise IndexError("a window has no rows")
+    sums, earlier_rows = (None, 0) if earlier is None else (plain(earlier[0]), earlier[1])
+    origin = None if origin is None else plain(origin)
+    results = *np.empty((2, count, width - 1 - first)), np.empty(count)
+    windows = Windows(
+        *(address(one, count, dtype=np.int64) for one in (starts, ends)),
+        address(origin, width),
+        address(sums, 2, width, width),
+        *_own(*results),
+        *(count, earlier_rows, first, rank_tolerance),
+    )
+    # Room for the widest vectors: a table's row j has j + 1 cells, in pairs of whole vectors.
+    tables = _WINDOW_RUN + 5 + int((ends - starts).max(initial=0)) // _WINDOW_RUN
+    room = (
+        aligned_zeros(3, padded(width)),
+        aligned_zeros(width * (width + 4) + 8, 16),
+        aligned_zeros(tables, width * (width + 16)),
+    )
+    _c.window_fits(_with_y(rows), byref(windows), precise, *_own(*room))
+    return results
 
 
 def running_sums(table: Floats, bounds: Ints, backward: bool = False) -> None:

@@ -38,7 +38,7 @@ _MOST_WARNINGS = 5
 def fit_groups(
     formula: Formula, source: Source, by: str | Sequence[str], request: Request
 ) -> Grouped:
-    [data] = request.datasets([formula], source, by=_columns(by, request))
+    [data] = request.datasets([formula], source, by=by_columns(by, request))
     refuse_early(request, data)
     grouping = Grouping.of(data)
     members, design = data.pieces.map(grouping.members), grouping.coder.design
@@ -85,7 +85,7 @@ def _without_events(design: FormulaDesign, found: Mapping[int, object]) -> list[
     return [group for group, codes in seen.items() if codes == {1}]
 
 
-def _columns(by: object, request: Request) -> list[str]:
+def by_columns(by: object, request: Request) -> list[str]:
     names = [by] if isinstance(by, str) else by
     if not (isinstance(names, Sequence) and names and all(isinstance(it, str) for it in names)):
         raise UsageError(

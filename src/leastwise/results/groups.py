@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -173,6 +173,25 @@ class Grouped:
             **{name: values.ravel() for name, values in table.items()},
             "n_obs": np.repeat(df.astype(np.int64) + len(terms), len(terms)),
         }
+
+
+def public_levels(by: Absorbed, labels: KeyedLevels) -> list[tuple[Level, ...]]:
+    """By code. A date is given as its text."""
+    levels, kinds = by.levels(labels.cells), [one.kind for one in by.factors]
+    if Kind.DATE not in kinds:
+        return levels
+    return [tuple(map(_public_level, level, kinds)) for level in levels]
+
+
+def _public_level(level: Level, kind: Kind) -> Level:
+    return spell_level(level, kind) if kind is Kind.DATE else level
+
+
+def level_frame(by: Absorbed, labels: KeyedLevels, taken: Collection[str]) -> pl.DataFrame:
+    """A row for each code, to stand beside columns whose names are `taken`."""
+    names = [one.inputs[0] + ("_" if one.inputs[0] in taken else "") for one in by.factors]
+    columns = zip(*public_levels(by, labels), strict=True)
+    return pl.DataFrame(dict(zip(names, map(list, columns), strict=True)), strict=False)
 
 
 def _baselines(fit: Fit) -> dict[str, Level]:
