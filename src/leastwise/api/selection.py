@@ -95,7 +95,7 @@ def select(
         formula: with every term that may be used.
         data: as for `fit`.
         method: "best", "forward" or "backward" for subsets of the terms; "ridge", "lasso" or
-            "enet" for a penalty; "pcr" for principal components.
+            "enet" for a penalty; "pcr" for principal components; "pls" for partial least squares.
         criterion: "cv", which repeats the whole search without each fold; "aic"; or "bic".
         rule: "min" for the least score, or "1se" for the simplest within a standard error of it.
         size: take this many terms, components or non-zero coefficients instead of choosing.

@@ -15,7 +15,7 @@ from leastwise.errors import announce
 if TYPE_CHECKING:
     from leastwise.sources import Scan
 
-_METHODS = ["best", "forward", "backward", "ridge", "lasso", "enet", "pcr"]
+_METHODS = ["best", "forward", "backward", "ridge", "lasso", "enet", "pcr", "pls"]
 
 
 def _folds(text: str) -> int | str:

@@ -20,6 +20,7 @@ _METHODS = {
     "lasso": "Lasso path",
     "enet": "Elastic-net path",
     "pcr": "Principal components",
+    "pls": "Partial least squares",
 }
 _MOST_CANDIDATES = 16
 _MOST_CHANGES = 4

@@ -251,7 +251,7 @@ class Fit:
     @property
     def is_shrunk(self) -> bool:
         """Whether a penalty, or a choice of components, holds the coefficients back."""
-        return not self.settings.penalty.allows_inference or self.solver == "pcr"
+        return not self.settings.penalty.allows_inference or self.solver in ("pcr", "pls")
 
     @property
     def ratio_log(self) -> Log:

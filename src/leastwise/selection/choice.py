@@ -134,7 +134,7 @@ def try_candidates(study: Study, strategy: Strategy, request: Request, metric: s
         trial = refitted_trial(strategy, replace(request, solver="auto"), study, metric)
     if trial.errors is not None:
         study.require_tested(trial.errors, metric)
-    if strategy.method == "pcr":
+    if strategy.has_components:
         strategy.check_size(0 if design.intercept else 1, trial.steps[-1].size, "component")
     return trial
 
@@ -184,8 +184,8 @@ def _fit_candidate(
     request = replace(request, settings=replace(request.settings, alpha=step.alpha or 0.0))
     is_by_sums = _is_by_sums(study, strategy)
     is_summed_lasso = is_by_sums and request.settings.penalty.has_l1 and request.solver == "auto"
-    if strategy.method == "pcr" or is_summed_lasso:
-        solver = "pcr" if strategy.method == "pcr" else "active-set"
+    if strategy.has_components or is_summed_lasso:
+        solver = strategy.method if strategy.has_components else "active-set"
         sums = FoldSums(study, data, study.summaries[0])
         return with_smearing_and_words(_fit_from_step(sums, step, request, solver), data)
     return fit_dataset(data, request, study.summaries[0].whole.products if is_by_sums else None)

@@ -141,9 +141,9 @@ def _without_weakest_penalties(
 
 def _check(strategy: Strategy, design: FormulaDesign, problem: Problem) -> None:
     is_wide = design.is_wide or design.width > tuning.SMALL_GRAM_COLUMNS
-    if strategy.method == "pcr" or (strategy.is_subset and is_wide):
+    if strategy.has_components or (strategy.is_subset and is_wide):
         needs = ""
-        if strategy.method == "pcr" and not design.is_wide:
+        if strategy.has_components and not design.is_wide:
             needs = "least squares on numbers, by the squared error, and "
         raise UsageError(
             f"the method {quoted(strategy.method)} is for {needs}dense columns that are not too "

@@ -16,8 +16,9 @@ from leastwise.results.selected import Candidate
 from leastwise.selection.searches import SEARCHES
 
 L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "enet": 0.5}
+_COMPONENTS = ("pcr", "pls")
 _CHOICES = {
-    "method": [*SEARCHES, *L1_RATIOS, "pcr"],
+    "method": [*SEARCHES, *L1_RATIOS, *_COMPONENTS],
     "criterion": ["cv", "aic", "bic"],
     "rule": ["min", "1se"],
 }
@@ -58,6 +59,11 @@ class Strategy:
                 "ridge keeps every term, so size does not apply.\n"
                 f"Leave it out, or pass {option('method', 'lasso')}."
             )
+        if method == "pls" and criterion != "cv":
+            raise UsageError(
+                f"{criterion.upper()} counts coefficients, and a component of 'pls' is worth more "
+                f"than one, since the response chose it.\nPass {option('criterion', 'cv')}."
+            )
         if alphas is not None and method not in L1_RATIOS:
             raise UsageError(
                 f"the method {quoted(method)} has no penalty.\nLeave out {option('alphas')}."
@@ -72,6 +78,10 @@ class Strategy:
     @property
     def is_penalty(self) -> bool:
         return self.method in L1_RATIOS
+
+    @property
+    def has_components(self) -> bool:
+        return self.method in _COMPONENTS
 
     def fit_settings(self, settings: Settings, l1_ratio: float | None) -> Settings:
         """With the method's l1_ratio and, in place of the alpha still to be chosen, 1."""

@@ -60,7 +60,7 @@ def summed_trial(strategy: Strategy, settings: Settings, sums: FoldSums) -> Tria
         steps = steps[1:]
     by_fold, coefs = [], dict[int | None, Floats]()
     for split in sums.splits() if sums.study.tested else ():
-        # The whole method is run again. Fewer rows may have fewer principal components.
+        # The whole method is run again. Fewer rows may have fewer components.
         slopes = method.fits(split.training, split.design).slopes
         places = np.arange(len(squares) - len(steps), len(squares))
         slopes = slopes[:, np.minimum(places, slopes.shape[1] - 1)]
@@ -171,6 +171,9 @@ class _Method:
             triangle = triangle_of(solution)[solution.factor.kept[1:]] / math.sqrt(products.weight)
             left, roots, right = np.linalg.svd(triangle[:, :-1] / scales, full_matrices=False)
             values, axes, projections = roots**2, right.T, roots * (triangle[:, -1] @ left)
+        if self.strategy.method == "pls":
+            slopes = axes @ _partial_least_squares(np.sqrt(values), projections)
+            return _Fits(slopes / scales[:, None], np.arange(len(values) + 1.0))
         if alphas is None:
             inverses = np.triu(np.ones((len(values), len(values) + 1)), 1) / values[:, None]
         else:
@@ -192,3 +195,24 @@ class _Method:
         )
         mean_products = as_float64(moved.sums)[1:, 1:] * shrink * shrink[:, None] / products.weight
         return mean_products[:-1, :-1], mean_products[:-1, -1]
+
+
+def _partial_least_squares(roots: Floats, projections: Floats) -> Floats:
+    """The slopes on 0, 1, 2, ... components, along the principal axes, where X is diag(roots).
+
+    A component is X Xᵀ r, for the residuals r so far, less its fit on the earlier components.
+    """
+    count, residuals = len(roots), projections / roots
+    components, fitted = np.zeros((count, count)), np.zeros((count + 1, count))
+    spent = np.finfo(float).eps * np.linalg.norm(residuals)
+    for k in range(count):
+        component = (roots / roots.max()) ** 2 * residuals
+        for _ in range(2):  # once leaves them far from orthogonal
+            component -= (components[:k] @ component) @ components[:k]
+        if np.linalg.norm(residuals) <= spent or not component.any():
+            fitted[k + 1 :] = fitted[k]  # this is least squares already
+            break
+        components[k] = component / np.linalg.norm(component)
+        step = components[k] * (components[k] @ residuals)
+        residuals, fitted[k + 1] = residuals - step, fitted[k] + step
+    return (fitted / roots).T

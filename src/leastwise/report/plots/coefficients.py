@@ -88,7 +88,7 @@ def _complexity(selection: Selection) -> tuple[Floats, str]:
     candidates = selection.candidates
     if all(one.alpha for one in candidates):
         return np.array([one.alpha for one in candidates]), "alpha (a weaker penalty to the right)"
-    unit = "principal components" if selection.method == "pcr" else "terms"
+    unit = {"pcr": "principal components", "pls": "components"}.get(selection.method, "terms")
     return np.array([one.size for one in candidates], dtype=float), f"number of {unit}"
 
 
