@@ -15,6 +15,7 @@ SCAN_OPTIONS = (
     *("missing", "keep_na", "sheet", "thousands", "percent"),
 )
 _LONGEST_QUOTE = 80
+_MOST_CHOICES = 40
 _BIDI_CONTROLS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
 
@@ -89,18 +90,38 @@ def listed(values: Iterable[object], most: int = 8, joiner: str = "and") -> str:
     return f" {joiner} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
+def choices(known: Iterable[object], joiner: str = "or") -> str:
+    """Names to choose from: all of them, unless they would fill the screen."""
+    names = list(known)
+    return listed(names, len(names) if len(names) <= _MOST_CHOICES else 12, joiner)
+
+
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     """`1 row`, `2,500 rows`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the known names most like `name`, or else the first few."""
+    """A sentence that offers the known names most like `name`, or else all as `choices`."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
     close = difflib.get_close_matches(name.casefold(), by_folded, n=3)
     if close:
         return f"Did you mean {listed((by_folded[match] for match in close), joiner='or')}?"
-    return f"Choose from {listed(by_folded.values(), most=12, joiner='or')}."
+    return f"Choose from {choices(by_folded.values())}."
+
+
+def not_a_column_name(role: str, given: object, may_be_several: bool = False) -> UsageError:
+    """For the values of a column, such as a Series, where its name is wanted."""
+    wanted = "the name of a column" + (", or a list of names" if may_be_several else "")
+    start = "Add"
+    # Arithmetic keeps a Series' name, so it need not hold that column's values.
+    if isinstance(name := getattr(given, "name", None), str) and name:
+        start = f"If it is the column {quoted(name)} unchanged, pass {role}={quoted(name)}. Or add"
+    cure = (
+        f"{start} the values to the data, as in data.assign({role}=...) or "
+        f"data.with_columns({role}=...), and pass {role}={role!r}."
+    )
+    return UsageError(f"{role} must be {wanted}, not {quoted(type(given).__name__)}.\n{cure}")
 
 
 def option(name: str, value: object = None) -> str:

@@ -11,8 +11,8 @@ from leastwise.api.options import Options, takes
 from leastwise.arrays import Data
 from leastwise.errors import announce
 from leastwise.fitting.plan import Request
+from leastwise.inference.spellings import cov_named
 from leastwise.report.ranking import ranking
-from leastwise.results.settings import cov_named
 from leastwise.selection.choice import SELECTION_CAVEAT, select_fit
 from leastwise.selection.comparison import TestErrors
 from leastwise.selection.scheme import Scheme

@@ -16,7 +16,7 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset.alignment import index_warnings
 from leastwise.dataset.array_values import as_array, class_codes, is_missing, label_codes
 from leastwise.dataset.dataset import Dataset, Given, check_role
-from leastwise.errors import DataError, UsageError, counted, listed, option
+from leastwise.errors import DataError, UsageError, choices, counted, listed, option
 from leastwise.formula import ArrayDesign
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix, Roles
@@ -273,7 +273,7 @@ def class_places(y: Any, classes: list[Level]) -> Floats:
     codes, labels = class_codes(y)
     if unseen := [label for label in labels if label not in classes]:
         raise DataError(
-            f"y has {listed(unseen)}, but the model's classes are {listed(classes)}.\n"
+            f"y has {listed(unseen)}, but the model's classes are {choices(classes, 'and')}.\n"
             "Remove those rows, or fit again with them."
         )
     places: Floats = np.array([*map(classes.index, labels), np.nan])

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
-from leastwise.errors import DataError, listed, nearest, quoted
+from leastwise.errors import DataError, choices, nearest, quoted
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Role
 from leastwise.formula.labels import spell_level
@@ -117,7 +117,7 @@ def known_places(axis: Axis, evaluation: Evaluation, cure: str | None = None) ->
     found = f"{factor.subject} has {quoted(level)} at {evaluation.chunk.locate(row)}"
     if factor.role is Role.ORDINAL and label not in factor.steps:
         raise UnseenLevel(
-            f"{found}, which is not among its ordinal levels {listed(known)}.\n"
+            f"{found}, which is not among its ordinal levels {choices(known, 'and')}.\n"
             "Add it to the list or correct the cell."
         )
     fault = f"{found}, a level that the fit never saw.\n{nearest(level, known)}"

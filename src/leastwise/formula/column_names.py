@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from leastwise.errors import Caveat, DataError, announce, listed
+from leastwise.errors import Caveat, DataError, announce, choices, listed
 
 
 def places_by_name(fitted: list[str] | None, given: list[str] | None) -> list[int] | None:
@@ -43,7 +43,7 @@ def places_by_name(fitted: list[str] | None, given: list[str] | None) -> list[in
     if repeated := [name for name in dict.fromkeys(fitted) if counts[name] > 2]:
         raise DataError(
             f"several columns are called {listed(repeated)}, so names cannot match X to the fit.\n"
-            f"Give X the columns of the fit and no others, in this order: {listed(fitted)}."
+            f"Give X the columns of the fit and no others, in this order: {choices(fitted, 'and')}."
         )
     return [places[name] for name in fitted]
 

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Ints
-from leastwise.errors import DataError, listed, quoted
+from leastwise.errors import DataError, choices, quoted
 from leastwise.formula import level_checks, response
 from leastwise.formula.assembly import assemble
 from leastwise.formula.calculator import OUTSIDE
@@ -112,5 +112,5 @@ def _check_listed(evaluation: Evaluation, factor: Factor) -> None:
         )
         raise DataError(
             f"{factor.subject} has {quoted(level)} at {evaluation.chunk.locate(row)}, which is not "
-            f"among its levels {listed(known)}.\nAdd it to the list, or correct the cell."
+            f"among its levels {choices(known, 'and')}.\nAdd it to the list, or correct the cell."
         )

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.errors import DataError, UsageError, listed, quoted
+from leastwise.errors import DataError, UsageError, choices, quoted
 from leastwise.formula.base import Design
 from leastwise.formula.calculator import require_enough
 from leastwise.formula.column_names import places_by_name
@@ -32,7 +32,7 @@ def pool_designs(ours: Design, theirs: Design) -> Design:
     if places_by_name(ours.column_names, theirs.column_names):
         raise UsageError(
             "the models have their columns in different orders.\n"
-            f"Fit each to the columns in this order: {listed(ours.column_names or ())}."
+            f"Fit each to the columns in this order: {choices(ours.column_names or (), 'and')}."
         )
     return ours if ours.column_names else theirs
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import copy
 import functools
 import pkgutil
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from leastwise.errors import DataError, UsageError, listed, nearest, option, quoted
+from leastwise.errors import DataError, UsageError, listed, option, quoted
 from leastwise.losses.base import Loss
 from leastwise.losses.parametric import Parametric
 from leastwise.losses.squared import Squared, SquaredOnClasses
@@ -44,16 +43,6 @@ LOSSES = {
     "hurdle_poisson": "leastwise.losses.zeros:Hurdle",
     "hurdle_negative_binomial": "leastwise.losses.zeros:HurdleNegativeBinomial",
 }
-_SYNONYMS = {"binomial": "logistic", "logit": "logistic", "gaussian": "squared"}
-_ELSEWHERE = {
-    "quasipoisson": f"Use 'poisson' with {option('cov', 'quasi')}.",
-    "quasibinomial": f"Use 'logistic' with {option('cov', 'quasi')}.",
-    "median": "Use 'quantile(0.5)'.",
-    "clogit": "Use 'conditional_logit', with strata() as a term.",
-    "coxph": "Use 'cox'.",
-    "survival": "For Surv(time, event), choose 'cox', 'weibull' or 'lognormal'.",
-}
-_SPELLING = re.compile(r"\s*([\w -]*?)\s*(?:\(\s*(?:(\w+)\s*=)?(.*)\)\s*)?", re.DOTALL)
 
 
 @functools.cache
@@ -71,14 +60,13 @@ def named(loss: str | Loss) -> Loss | None:
             f"{quoted(loss)} is not a loss.\n"
             "Pass a name, or an instance of your own subclass of leastwise.Loss."
         )
-    match = _SPELLING.fullmatch(loss[:200].lower())
-    name, keyword, inside = match.groups() if match else (loss, None, None)
-    name = _SYNONYMS.get(name, re.sub("[ -]", "_", name))
-    if name == "auto" and inside is None:
+    name, keyword, inside = loss, None, None
+    if loss not in ("auto", *LOSSES):
+        from leastwise.losses.spellings import read_loss
+
+        name, keyword, inside = read_loss(loss, ["auto", *LOSSES])
+    if name == "auto":
         return None
-    if name not in LOSSES:
-        cure = _ELSEWHERE.get(name.replace("_", "")) or nearest(name, ["auto", *LOSSES])
-        raise UsageError(f"there is no loss {quoted(loss)}.\n{cure}")
     kind = loss_class(name)
     if inside is None or not inside.strip():
         return kind()

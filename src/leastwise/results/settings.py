@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
 from leastwise.arrays import Mask
-from leastwise.errors import UsageError, listed, nearest, option, quoted
+from leastwise.errors import UsageError, nearest, not_a_column_name, option, quoted
 from leastwise.formula import Design
 from leastwise.inference.sandwich import SANDWICHES
 from leastwise.links import Log
@@ -18,23 +17,6 @@ from leastwise.losses import Loss
 from leastwise.penalty import NO_PENALTY, Penalty
 
 ROLES = ("weights", "frequency", "cluster", "time", "where")  # the arguments that name columns
-_SEPARATORS = re.compile(r"[-–_ ]")
-# What other programs call a covariance, without its hyphens and spaces.
-_SPELLINGS = {
-    "robust": "hc1",
-    **dict.fromkeys(["jk", "cr3", "crv3"], "jackknife"),
-    **dict.fromkeys(["neweywest", "newey", "nw", "hac", "driscollkraay", "dk"], "newey-west"),
-}
-
-
-def cov_named(written: object) -> str:
-    """Our name for a covariance, if it is one."""
-    bare = _without_separators(written)
-    return _SPELLINGS.get(bare, bare if bare in SANDWICHES else str(written).lower())
-
-
-def _without_separators(written: object) -> str:
-    return _SEPARATORS.sub("", str(written).lower())
 
 
 @dataclass(frozen=True)
@@ -65,14 +47,17 @@ class Settings:
             ways = tuple(dict.fromkeys(ways))
             object.__setattr__(self, "cluster", ways if ways[1:] else next(iter(ways), None))
         elif not isinstance(ways, str | None):
-            raise UsageError(
-                "cluster must be the name of a column, or a list of names.\nAdd it to the data."
-            )
+            raise not_a_column_name("cluster", ways, may_be_several=True)
         for role in ("weights", "frequency", "time"):
             if not isinstance(getattr(self, role), str | None):
-                raise UsageError(f"{role} must be the name of a column.\nAdd it to the data.")
-        is_panel = _without_separators(self.cov) in ("driscollkraay", "dk")
-        object.__setattr__(self, "cov", cov_named(self.cov))
+                raise not_a_column_name(role, getattr(self, role))
+        is_panel = False
+        if not (isinstance(self.cov, str) and self.cov in ("auto", *SANDWICHES)):
+            from leastwise.inference import spellings
+
+            spellings.check_cov(self.cov, has_clusters=self.cluster is not None)
+            is_panel = spellings.is_over_a_panel(self.cov)
+            object.__setattr__(self, "cov", spellings.cov_named(self.cov))
         self._check_cov()
         self._check_serving()
         self._check_time(is_panel)
@@ -100,12 +85,6 @@ class Settings:
             object.__setattr__(self, name, kind(getattr(self, name)))
 
     def _check_cov(self) -> None:
-        if self.cov not in (known := ["auto", *SANDWICHES]):
-            kinds = listed(known, len(known), joiner="or")
-            raise UsageError(
-                f"there is no cov {quoted(self.cov)}.\nChoose from {kinds}; for rows whose errors "
-                f"go together, pass {option('cluster')}."
-            )
         if self.cluster is not None and self.cov not in ("auto", "classical", "hc1", "jackknife"):
             raise UsageError(
                 f"cov {self.cov!r} does not combine with cluster.\nLeave cov out: clustered errors "

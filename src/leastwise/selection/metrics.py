@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.errors import UsageError, listed, option, quoted
+from leastwise.errors import UsageError, choices, option, quoted
 from leastwise.inference.mean_error import MeanError
 from leastwise.links import Log
 from leastwise.losses import Loss
@@ -33,9 +33,7 @@ def metric_for(asked: str | None, response: Response, loss: Loss) -> str:
                 f"the {METRICS[name].title} is not defined for the loss {quoted(loss.name)} on "
                 f"{response.description}"
             )
-        raise UsageError(
-            f"{fault}.\nChoose {option('metric')} from {listed(suitable, joiner='or')}."
-        )
+        raise UsageError(f"{fault}.\nChoose {option('metric')} from {choices(suitable)}.")
     return name
 
 

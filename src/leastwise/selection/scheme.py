@@ -13,7 +13,15 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.roles import cluster_ways, role_columns, role_wants
 from leastwise.dataset.tables import TableCoder
-from leastwise.errors import Caveat, DataError, UsageError, counted, option, quoted
+from leastwise.errors import (
+    Caveat,
+    DataError,
+    UsageError,
+    counted,
+    not_a_column_name,
+    option,
+    quoted,
+)
 from leastwise.formula import Formula, FormulaDesign, SeenLevels
 from leastwise.running.stream import Stream
 from leastwise.selection.distinct import DistinctSample
@@ -68,7 +76,7 @@ class Scheme:
             )
         for name, column in ("fold_column", self.column), ("time", self.time):
             if not isinstance(column, str | None):
-                raise UsageError(f"{name} must be the name of a column.\nAdd it to the data.")
+                raise not_a_column_name(name, column)
         if self.time is not None and (self.column is not None or folds == "loo"):
             other = option("folds", "loo") if self.column is None else option("fold_column")
             raise UsageError(

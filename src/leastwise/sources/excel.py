@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
 
-from leastwise.errors import Caveat, DataError, listed, nearest, option, quoted
+from leastwise.errors import Caveat, DataError, choices, nearest, option, quoted
 from leastwise.sources import layout, numbers
 from leastwise.sources.cells import Spelling
 from leastwise.sources.files import File
@@ -114,7 +114,7 @@ class Worksheet(FileSheet):
         title, *others = (page.name for page, _ in best)
         warning = Caveat(
             "other_sheets",
-            f"read sheet {quoted(title)} of {self.origin}, and not {listed(others, joiner='or')}. "
+            f"read sheet {quoted(title)} of {self.origin}, and not {choices(others)}. "
             f"To choose, pass {option('sheet')}.",
         )
         return *best[0], [warning] if others else []
