@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from leastwise.errors import Caveat, DataError, UsageError, nearest, quoted
 from leastwise.formula import arithmetic, clashes
-from leastwise.formula.ivreg import ivreg_caveat
 from leastwise.formula.lags import series_wants
 from leastwise.formula.parser import parse_sides
 from leastwise.formula.parts import Combined, absorbed_in, instrument_terms, second_terms, strata_in
@@ -188,10 +187,11 @@ def parse(text: str, constants: Collection[str] = (), bar_starts_terms: bool = F
 
 
 def _expand_formula(text: str, response: Atom, right: Parts, others: Sequence[str]) -> Formula:
-    expansion, ivreg = (
-        Expansion(text, right.terms, others),
-        ivreg_caveat(text, response, right, others),
-    )
+    expansion, ivreg = Expansion(text, right.terms, others), None
+    if right.absorbed is not None:
+        from leastwise.formula.ivreg import ivreg_caveat
+
+        ivreg = ivreg_caveat(text, response, right, others)
     absorbed = absorbed_in(text, right.absorbed, ivreg)
     if ivreg:
         expansion.doubts.append(Doubt((), ivreg))

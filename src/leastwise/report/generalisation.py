@@ -87,7 +87,7 @@ def _of_selection(selection: Selection) -> Generalisation:
 
 def _by_refitting(subject: Subject) -> Generalisation:
     fit, settings = subject.fit, subject.fit.settings
-    formula, data = fit.design.formula, subject.given.data
+    formula, data = fit.formula, subject.given.data
     if formula is None:
         (formula, data), settings = _as_table(subject), settings.classical
     request = Request(

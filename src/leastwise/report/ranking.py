@@ -65,6 +65,8 @@ def ranking(result: TestErrors, with_warnings: bool = True) -> str:
 
 def path_table(selection: Selection) -> list[str]:
     candidates, places = selection.candidates, _shown_candidates(selection)
+    if selection.method == "backward":  # in the order of its steps
+        places.reverse()
     shown = [candidates[place] for place in places]
     word = _score_word(selection.metric)
     score = f"test {word}" if selection.criterion == "cv" else selection.criterion.upper()
@@ -81,7 +83,10 @@ def path_table(selection: Selection) -> list[str]:
         columns = {"alpha": [_figure(one.alpha) for one in shown]} | columns
     elif candidates[0].terms is not None:
         subsets = [[], *(one.terms or [] for one in shown)]
-        columns = {"terms": list(map(_change, subsets, subsets[1:]))} | columns
+        changes = list(map(_change, subsets, subsets[1:]))
+        if selection.method == "backward":  # the first line is where it starts, and no step
+            changes[0] = changes[0].removeprefix("+ ")
+        columns = {"terms": changes} | columns
     columns = {name: cells for name, cells in columns.items() if any(cells)}
     title = f"{_METHODS.get(selection.method, selection.method)}, {_reason(selection)}."
     notes = []

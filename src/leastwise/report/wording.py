@@ -50,7 +50,7 @@ class Summary:
 
     @classmethod
     def of(cls, fit: Fit, exponentiate: bool = False) -> Summary:
-        title = fit.design.formula or f"y ~ {counted(fit.design.width, 'column')}"
+        title = fit.formula or f"y ~ {counted(fit.design.width, 'column')}"
         header, rows, cut = _table(fit, exponentiate)
         lead = _opening_lines(fit, "Ratios above 1" if exponentiate else "Positive coefficients")
         return cls(title, lead, header, rows, _figures(fit), [*cut, *_notes(fit)])

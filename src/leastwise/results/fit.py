@@ -14,7 +14,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, UsageError, quoted
-from leastwise.formula import Design
+from leastwise.formula import Design, FormulaDesign
 from leastwise.formula.syntax import is_call, spell_column
 from leastwise.inference.covariance import Covariance, coefficient_table
 from leastwise.inference.instruments import InstrumentTests
@@ -287,13 +287,24 @@ class Fit:
         table["standardized"] = self._standardized_estimates()
         return self.exponentiated(table) if exponentiate else table
 
+    @property
+    def formula(self) -> str | None:
+        """As it was typed; but where `select` left terms out, with those that it chose."""
+        design = self.design
+        is_subset = isinstance(design, FormulaDesign) and design.is_subset
+        if not is_subset or design.endogenous or self.learning is not None:
+            return design.formula
+        from leastwise.formula.rewriting import rewrite
+
+        return rewrite(design, (), (), None)
+
     def to_dict(self, exponentiate: bool = False) -> dict[str, Any]:
         statistics = {name: one for name, one in vars(self.statistics).items() if name != "rank"}
         table = self.table(exponentiate=True) if exponentiate else {}
         effects = self.design.effects
         ratios = {key: self._by_term_name(table[key]) for key in _RATIO_COLUMNS if key in table}
         return {
-            "formula": self.design.formula,
+            "formula": self.formula,
             "loss": self.loss.spelling(),
             "loss_parameters": self.loss.saved_parameters(),
             "solver": self.solver,
