@@ -14,11 +14,20 @@ def in_polars(model, frame):
     return frame.with_columns(model.to_polars())["prediction"].to_list()
 
 
-def in_duckdb(model, frame):
+def fetched(cursor, contributions):
+    """The contributions as a frame, or else the predictions as a list."""
+    rows = cursor.fetchall()
+    if not contributions:
+        return [row[0] for row in rows]
+    return pl.DataFrame(rows, {one[0]: pl.Float64 for one in cursor.description}, orient="row")
+
+
+def in_duckdb(model, frame, contributions=False):
     with duckdb.connect() as database:
         database.execute("SET TimeZone = 'America/Lima'")  # which must not matter
         database.register("given", frame.to_arrow())
-        return [row[0] for row in database.sql(f"SELECT {model.to_sql()} FROM given").fetchall()]
+        columns = model.to_sql(contributions=contributions)
+        return fetched(database.execute(f"SELECT {columns} FROM given"), contributions)
 
 
 def declared(frame, types):
@@ -30,15 +39,16 @@ def declared(frame, types):
     return f"CREATE TEMP TABLE given ({', '.join(map('{} {}'.format, names, kinds))})"
 
 
-def in_sqlite(model, frame):
+def in_sqlite(model, frame, contributions=False):
     frame = frame.with_columns(pl.selectors.temporal().dt.to_string("iso"))
     database = sqlite3.connect(":memory:")
     types = {pl.Float64: "REAL", pl.Float32: "REAL", pl.Int64: "INT", pl.Boolean: "INT"}
     database.execute(declared(frame, types))
     database.executemany(f"INSERT INTO given VALUES ({','.join('?' * frame.width)})", frame.rows())
-    found = database.execute(f"SELECT {model.to_sql('sqlite')} FROM given").fetchall()
+    columns = model.to_sql("sqlite", contributions=contributions)
+    found = fetched(database.execute(f"SELECT {columns} FROM given"), contributions)
     database.close()
-    return [row[0] for row in found]
+    return found
 
 
 @pytest.fixture(scope="session")
@@ -53,14 +63,14 @@ def in_postgres():
     types |= {pl.Date: "DATE", pl.Datetime: "TIMESTAMP", pl.Time: "TIME", pl.Duration: "INTERVAL"}
     types |= {pl.Float32: "FLOAT4", "zoned": "TIMESTAMPTZ"}
 
-    def predicted(model, frame):
+    def predicted(model, frame, contributions=False):
         with psycopg.connect(host=folder, user="tester", dbname="postgres") as database:
             database.execute(declared(frame, types).encode())
             with database.cursor().copy("COPY given FROM STDIN") as copy:
                 for row in frame.rows():
                     copy.write_row(row)
-            found = database.execute(f"SELECT {model.to_sql('postgres')} FROM given".encode())
-            return [row[0] for row in found]
+            columns = model.to_sql("postgres", contributions=contributions)
+            return fetched(database.execute(f"SELECT {columns} FROM given".encode()), contributions)
 
     def run(program, *arguments):
         command = [Path(initdb).resolve().with_name(program), "-D", f"{folder}/data", *arguments]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 
 from leastwise.api.model import Model
 from leastwise.arrays import Data
+from leastwise.dataset import Rows
 from leastwise.errors import announce, nearest, quoted
-from leastwise.results import file
+from leastwise.results import Fit, file
+from leastwise.results.contributions import contributions_of, reasons_of
 from leastwise.results.group_prediction import GroupPredictions
 from leastwise.results.groups import Grouped, level_frame, public_levels
 
@@ -70,11 +72,27 @@ class Groups(Mapping[Any, Model]):
     def predict(self, data: Data, *, unseen: str = "auto") -> NDArray[Any]:
         """For each row, the prediction of its group's model; NaN or None where there is none."""
         predictions = GroupPredictions(self._grouped, data, unseen)
-        parts = [values for _, values in predictions]
+        parts = [values for _, values, _ in predictions]
         announce(predictions.warnings)
         if predictions.are_labels:
             return np.array([label for part in parts for label in part], dtype=object)
         return pl.concat(parts).to_numpy(writable=True)
+
+    def contributions(self, data: Data, *, unseen: str = "auto") -> pl.DataFrame:
+        """For each row, those of its group's model, centred on that group's training rows."""
+        return self._explained(contributions_of, data, unseen)
+
+    def reasons(self, data: Data, count: int = 3, *, unseen: str = "auto") -> pl.DataFrame:
+        """For each row, those of its group's model."""
+        return self._explained(partial(reasons_of, count), data, unseen)
+
+    def _explained(
+        self, explain: Callable[[Fit, Rows], pl.DataFrame], data: Data, unseen: str
+    ) -> pl.DataFrame:
+        predictions = GroupPredictions(self._grouped, data, unseen, explain=explain)
+        frames = [frame for _, _, frame in predictions]
+        announce(predictions.warnings)
+        return pl.concat(frames, how="diagonal")
 
     def to_dict(self) -> dict[str, Any]:
         return self._grouped.to_dict()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from leastwise.arrays import Data, Floats, PerRow
-from leastwise.dataset import Given
+from leastwise.dataset import Given, Rows
 from leastwise.errors import UsageError, announce
 from leastwise.responses.base import Label
 from leastwise.results.fit import Fit
@@ -250,11 +251,17 @@ class Model:
         `unseen="error"` refuses it, and `unseen="null"` leaves its row empty.
         With a `threshold`, the later of two classes is predicted from that probability up.
         """
+        fit = self._fit
+        if (scores := self._one_row_scores(data, unseen)) is not None:
+            fit.response.check_threshold(fit.loss, threshold)
+            return fit.response.predict(fit.loss, scores, fit.units, threshold)
         parts = self._predicted_chunks(data, unseen=unseen, threshold=threshold)
         return _concatenate([part.values() for part in parts])
 
     def predict_proba(self, data: Data, *, unseen: str = "auto") -> Floats:
         """Rows × classes, in the order of `classes`."""
+        if (scores := self._one_row_scores(data, unseen)) is not None:
+            return self._fit.response.probabilities(self._fit.loss, scores)
         return _concatenate(
             [part.probabilities() for part in self._predicted_chunks(data, unseen=unseen)]
         )
@@ -266,6 +273,37 @@ class Model:
         probability."""
         parts = self._predicted_chunks(data, interval=str(kind), level=level, unseen=unseen)
         return pl.concat(part.frame() for part in parts)
+
+    def contributions(self, data: Data, *, unseen: str = "auto") -> pl.DataFrame:
+        """`base`, and a column for each input and each combination, such as `a:b`, that add up to
+        the score. Each averages 0 over the training rows. Several scores each have their own."""
+        from leastwise.results.contributions import Contributions
+
+        return self._explained(Contributions(self._fit).frame, data, unseen)
+
+    def reasons(self, data: Data, count: int = 3, *, unseen: str = "auto") -> pl.DataFrame:
+        """`reason_1, contribution_1, ...`: the inputs that move each row's score most."""
+        from leastwise.results.contributions import Contributions
+
+        return self._explained(partial(Contributions(self._fit).reasons, count=count), data, unseen)
+
+    def importance(
+        self,
+        data: Data,
+        *,
+        weights: PerRow = None,
+        unseen: str = "auto",
+        where: str | None = None,
+        client: Client | None = None,
+    ) -> pl.DataFrame:
+        """`input, importance, share`: the standard deviation of each contribution in these rows,
+        from the greatest. Rows count as in `score`, and `weights` are for arrays."""
+        from leastwise.results.importance import importance
+
+        given = Given.of(data, weights=weights)
+        table, warnings = importance(self._fit, given, unseen=unseen, where=where, client=client)
+        announce(warnings)
+        return table
 
     def survival(self, data: Data, times: ArrayLike, *, unseen: str = "auto") -> pl.DataFrame:
         """For lifetimes: the chance of no event by each of the `times`, which name the columns.
@@ -288,7 +326,8 @@ class Model:
         client: Client | None = None,
     ) -> dict[str, Any]:
         """`mse`, `rmse`, `mae` and `r_squared`; or for classes `error`, `log_loss` and `confusion`,
-        and for two `auc` and `brier`; for lifetimes `concordance`. The `deviance` too, if any.
+        and for two `auc` and `brier`; for lifetimes `concordance`; for counts and amounts `gini`.
+        The `deviance` too, if any.
 
         Rows count by the model's weights, where the data have that column. `y` and `weights` are
         for a model that was fitted to arrays.
@@ -476,11 +515,15 @@ class Model:
         weights: PerRow = None,
         *,
         frequency: PerRow = None,
+        forget: float = 1.0,
         batch_rows: int | None = None,
         client: Client | None = None,
     ) -> Model:
         """A new model that has also seen these rows: exactly so for direct least squares, and by
-        going on from where it stopped for SGD. `y` and `weights` are for arrays."""
+        going on from where it stopped for SGD. `y` and `weights` are for arrays.
+
+        With `forget`, each earlier row counts as that much of one, in the fit and in its errors.
+        """
         from leastwise.fitting.pooling import update
 
         return model_with_warnings(
@@ -489,6 +532,7 @@ class Model:
                 Given.of(data, y, weights=weights, frequency=frequency),
                 batch_rows,
                 client,
+                forget,
             )
         )
 
@@ -498,12 +542,15 @@ class Model:
 
         file.save(self._fit, path)
 
-    def to_sql(self, dialect: str = "duckdb") -> str:
+    def to_sql(self, dialect: str = "duckdb", *, contributions: bool = False) -> str:
         """One expression over the raw columns that equals `predict`; for two classes, the later
-        one's probability. The dialect is "duckdb", "postgres" or "sqlite"."""
+        one's probability. The dialect is "duckdb", "postgres" or "sqlite".
+
+        With `contributions`, it is the columns of that frame, as a list to follow SELECT.
+        """
         from leastwise.export import to_sql
 
-        return to_sql(self._fit, dialect)
+        return to_sql(self._fit, dialect, contributions)
 
     def to_polars(self) -> pl.Expr:
         """The same as a Polars expression."""
@@ -517,6 +564,21 @@ class Model:
         found = average_answers(self._fit, *arguments, **reading)
         announce(found.warnings)
         return found
+
+    def _one_row_scores(self, data: Data, unseen: str) -> Floats | None:
+        from leastwise.export.one_row import one_row_scores
+
+        return one_row_scores(self._fit, data, unseen)
+
+    def _explained(
+        self, explain: Callable[[Rows], pl.DataFrame], data: Data, unseen: str
+    ) -> pl.DataFrame:
+        from leastwise.results.prediction import Predictions
+
+        predictions = Predictions(self._fit, data, unseen=unseen)
+        frame = pl.concat([explain(part.rows) for part in predictions])
+        announce(predictions.warnings)
+        return frame
 
     def _predicted_chunks(self, data: Data, **options: Any) -> list[PredictedChunk]:
         from leastwise.results.prediction import Predictions

@@ -16,7 +16,7 @@ from leastwise.api.minimum import Minimum
 from leastwise.api.model import Model
 from leastwise.arrays import Data, Floats, PerRow
 from leastwise.dataset import Given
-from leastwise.errors import UsageError, nearest, quoted
+from leastwise.errors import UsageError, announce, nearest, quoted
 from leastwise.report.plots import (
     classes,
     coefficients,
@@ -26,6 +26,7 @@ from leastwise.report.plots import (
     events,
     geometry,
     intervals,
+    lift,
     surfaces,
     survival,
 )
@@ -34,6 +35,7 @@ from leastwise.report.plots.landscape import Landscape
 from leastwise.report.plots.subject import Subject
 from leastwise.report.plots.suitability import require
 from leastwise.results import Fit
+from leastwise.results.lift import lift_means
 
 T = TypeVar("T")
 
@@ -138,6 +140,15 @@ class Plots:
         if "confusion" in self._fit.response.pictures:
             draw = classes.confusion
         return draw(self._subject("predictions", data, y, weights, roles), ax)
+
+    def lift(
+        self, data: Data, y: PerRow = None, weights: PerRow = None, *, ax: Axes | None = None
+    ) -> Figure:
+        """Observed and predicted means in each tenth of the rows, by their predictions."""
+        require("lift", self._fit)
+        observed, predicted, warnings = lift_means(self._fit, Given.of(data, y, weights=weights))
+        announce(warnings)
+        return lift.by_tenths(self._fit, observed, predicted, ax)
 
     def residuals(
         self,

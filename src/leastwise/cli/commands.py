@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 import leastwise as lw
-from leastwise.cli import answers, choosing, options, pooling, process, rolling
+from leastwise.cli import answers, choosing, explaining, options, pooling, process, rolling
 from leastwise.cli.results import deliver, fit_and_deliver, one_model, to_json
 from leastwise.errors import UsageError, announce, printable
 
@@ -71,11 +71,16 @@ def fit(
 @click.option("--interval", type=click.Choice(["confidence", "prediction"]), help="Add its bounds.")
 @options.level
 @click.option("--keep", multiple=True, metavar="COL", help="Copy this column to the output.")
+@click.option(
+    "--reasons", type=click.IntRange(min=1), metavar="N", help="Add the inputs that move it most."
+)
 @options.threshold
 @options.unseen
 @options.output("Write the CSV here instead of to standard output.", "FILE")
 @options.reading
-def predict(model: str, data: Scan, output: str | None, **choices: Any) -> None:
+def predict(
+    model: str, data: Scan, output: str | None, reasons: int | None, **choices: Any
+) -> None:
     """Write a prediction for each row of DATA, as CSV."""
     from leastwise.outputs import replacing
     from leastwise.report.spreadsheet import write_predictions
@@ -93,7 +98,7 @@ def predict(model: str, data: Scan, output: str | None, **choices: Any) -> None:
     else:
         predictions = Predictions(fit := loaded._fit, data, **choices)
     with replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as file:
-        write_predictions(predictions, file)
+        write_predictions(predictions, file, reasons)
     announce(predictions.warnings)
     if note := response_note(fit):
         process.print_message("note", note[0].lower() + note[1:])
@@ -137,9 +142,10 @@ def show(model: str, as_json: bool, exponentiate: bool) -> None:
     default="duckdb",
     help="[default: duckdb]",
 )
-def export(model: str, to: str, dialect: str) -> None:
+@click.option("--contributions", is_flag=True, help="Give a column for what each input adds.")
+def export(model: str, to: str, dialect: str, contributions: bool) -> None:
     """Print a saved model's prediction as one SQL expression."""
-    expression = one_model(model).to_sql(dialect)
+    expression = one_model(model).to_sql(dialect, contributions=contributions)
     lines = expression.split("\n")
     click.echo("\n".join(map(printable, lines)) if sys.stdout.isatty() else expression, color=True)
 
@@ -161,5 +167,6 @@ for command in (
     pooling.update,
     pooling.merge,
     *answers.COMMANDS,
+    *explaining.COMMANDS,
 ):
     commands.add_command(command)

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("model")
 @options.output("Save the new model here; it may be MODEL itself.", "MODEL", required=True)
+@click.option(
+    "--forget", type=float, default=1.0, metavar="F", help="Multiply the earlier rows' weight by F."
+)
 @options.as_json
 @options.client
 @options.reading

@@ -96,6 +96,13 @@ class Rows:
             return np.ones(len(self.batch), dtype=np.bool_)
         return np.isin(self.read.positions, self.batch.positions)
 
+    def with_gaps(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """A result for each used row, in its place among all; null for the others."""
+        if frame.height == len(self.read):
+            return frame
+        places = np.where(usable := self.usable, np.cumsum(usable) - 1, frame.height)
+        return pl.concat([frame, frame.clear(1)])[places]
+
     def inputs(self, rows: Ints) -> pl.DataFrame:
         return self.coder.inputs(self.used, rows)
 

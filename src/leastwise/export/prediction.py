@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,24 +28,78 @@ from leastwise.formula.layout import Axis
 from leastwise.formula.syntax import Call, Chain, Negation, Node
 from leastwise.links import Log1p
 from leastwise.results import Fit
+from leastwise.results.contributions import BASE, Contributions
 from leastwise.sources import Kind
 from leastwise.transforms.categories import MISSING, OTHER, Level
 from leastwise.transforms.elementwise import Identity, Logarithm
 
+_ROUNDING = 1e-9  # of a sum that is 0 in every training row, against the size of its parts
+
 
 def prediction(fit: Fit) -> Value:
     """Null where `predict` gives a gap, or refuses a new level."""
+    values = _values_of(fit)
+    scores = [_score(fit, values, output) for output in range(len(fit.coef))]
+    if (result := fit.response.expression(fit.loss, scores, fit.units)) is None:
+        raise inexpressible(f"the mean of the loss {fit.loss.name}")
+    return _where_usable(values, _with_offsets_checked(fit, values, result))
+
+
+def checked_scores(fit: Fit) -> list[Value]:
+    """First a check, which is null for a row that has a gap, is refused, has no exposure or may
+    depend on a dropped term. Then the scores, which are null for a new level."""
+    values = _values_of(fit)
+    tests = _offset_tests(values)
+    if fit.null_direction is not None:
+        parts = _terms(values, fit.null_direction)
+        size = total(of("absolute", part) for part in parts)
+        tests.append(of("<=", of("absolute", total(parts)), of("*", _ROUNDING, size)))
+    check = _where_usable(values, _where_all(tests, 0.0))
+    return [check, *(_score(fit, values, output) for output in range(len(fit.coef)))]
+
+
+def contributions(fit: Fit) -> dict[str, Value]:
+    """The columns of `Contributions.frame`. All are null in a row with a gap. Where a row would be
+    refused, as for a new level, only those that read the cell are."""
+    values, found = _values_of(fit), Contributions(fit)
+    design, parts, columns = values.design, found.parts, {}
+    of_groups = [
+        part for part, term in zip(parts.of_terms, design.coded, strict=True) for _ in term.pieces
+    ]
+    added = defaultdict(list)
+    if parts.of_offset is not None:
+        offsets = total(values.number(one.node) for one in design.offsets)
+        added[parts.of_offset].append(_where_all(_offset_tests(values), offsets))
+    for place, effect in enumerate(_absorbed_effects(values)):  # and then their checks
+        added[parts.of_effects[min(place, len(parts.of_effects) - 1)]].append(effect)
+    for score, base in enumerate(found.bases.tolist()):
+        columns[found.name(score, BASE)] = _where_usable(values, base, ())
+        terms = list(zip(of_groups, _terms(values, fit.slopes[:, score])[1:], strict=True))
+        for part in found.parts_of(score):
+            own = [term for owner, term in terms if owner == part]
+            own += added[part] if score < found.count_with_offset else []
+            centred = total([*own, -float(found.centres[score, part])])
+            name = found.name(score, parts.names[part])
+            columns[name] = _where_usable(values, centred, parts.inputs[part])
+    return columns
+
+
+def _values_of(fit: Fit) -> Values:
     design = fit.design
     if not isinstance(design, FormulaDesign):
         raise UsageError("a fit to arrays has no named columns to export.\nFit with a formula.")
     for one in design.factors:
         if one.is_wide:
             raise inexpressible(one.name)
-    values = Values(design)
-    scores = [_score(fit, values, output) for output in range(len(fit.coef))]
-    if (result := fit.response.expression(fit.loss, scores, fit.units)) is None:
-        raise inexpressible(f"the mean of the loss {fit.loss.name}")
-    return _where_usable(values, _with_offsets_checked(fit, values, result))
+    return Values(design)
+
+
+def _offset_tests(values: Values) -> list[Value]:
+    return [test for one in values.design.offsets for test in values.finite_tests(one.node)]
+
+
+def _where_all(tests: Sequence[Value], result: Value) -> Value:
+    return first([(chain("&", tests), result)]) if tests else result
 
 
 def _with_offsets_checked(fit: Fit, values: Values, result: Value) -> Value:
@@ -68,7 +122,7 @@ def _with_offsets_checked(fit: Fit, values: Values, result: Value) -> Value:
     if zeros:
         rest = total([*_terms(values, fit.slopes[:, 0]), *_absorbed_effects(values)])
         result = first([(chain("|", zeros), total([of("*", 0.0, rest), float(limit)]))], result)
-    return first([(chain("&", tests), result)]) if tests else result
+    return _where_all(tests, result)
 
 
 def _summands(node: Node) -> list[Node]:
@@ -83,13 +137,17 @@ def _summands(node: Node) -> list[Node]:
     return [node]
 
 
-def _where_usable(values: Values, result: Value) -> Value:
-    """A gap or a NaN would get an answer after a comparison, or with a weight of 0."""
+def _where_usable(values: Values, result: Value, reads: Collection[str] | None = None) -> Value:
+    """A gap or a NaN would get an answer after a comparison, or with a weight of 0. Of a result
+    that `reads` only some inputs, the others are checked for nothing but gaps."""
     design = values.design
+    own = set(design.inputs if reads is None else reads)
     texts = [name for name in design.inputs if design.kinds[name] is Kind.TEXT]
     unbounded = _with_infinite_levels(design)
     names = [name for name in design.inputs if name not in (*texts, *unbounded)]
-    numbers = [values.column(name).number() for name in names]
+    numbers = [
+        values.column(name).number() for name in names if name in own or not design.coding.fill
+    ]
     if design.coding.fill:
         texts, numbers = [], [of("coalesce", number, 0.0) for number in numbers]
     cells = [values.is_present(name) for name in texts]
@@ -97,12 +155,11 @@ def _where_usable(values: Values, result: Value) -> Value:
         cells.append(are_finite(numbers))
     if not design.coding.fill:
         cells += [of(">=", values.column(name).number(), -math.inf) for name in unbounded]
-    nodes = (factor.node for factor in (*design.factors, *design.absorbed_factors))
+    factors = (*design.factors, *design.absorbed_factors)
+    nodes = (factor.node for factor in factors if own.issuperset(factor.inputs))
     results = [test for node in nodes for test in values.finite_tests(node)]
-    for tests in results, cells:  # the cells first, since a database may fail on log(0)
-        if tests:
-            result = first([(chain("&", tests), result)])
-    return result
+    # The cells first, since a database may fail on log(0).
+    return _where_all(cells, _where_all(results, result))
 
 
 def _with_infinite_levels(design: FormulaDesign) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from leastwise.errors import UsageError, listed, nearest, quoted
 from leastwise.export.dialects import DIALECTS, Dialect
-from leastwise.export.prediction import prediction
+from leastwise.export.prediction import contributions, prediction
 from leastwise.expression import Tree, Value, chain
 from leastwise.results import Fit
 
@@ -32,16 +32,23 @@ _LACKS = {
 }
 
 
-def to_sql(fit: Fit, dialect: str) -> str:
+def to_sql(fit: Fit, dialect: str, by_input: bool = False) -> str:
+    """The prediction; or `by_input`, the contributions as a list of named columns."""
     if dialect not in DIALECTS:
         raise UsageError(f"there is no dialect {quoted(dialect)}.\n{nearest(dialect, DIALECTS)}")
-    tree, names = prediction(fit), [name.lower() for name in fit.design.inputs]
+    trees = contributions(fit) if by_input else {"": prediction(fit)}
+    names = [name.lower() for name in fit.design.inputs]
     alike = [name for name in fit.design.inputs if names.count(name.lower()) > 1]
     if alike and DIALECTS[dialect].ignores_case:
         raise UsageError(
             f"{dialect} cannot tell the columns {listed(alike)} apart.\nRename one, and fit again."
         )
-    return f"({_Writer(dialect, DIALECTS[dialect]).text(tree)})"
+    writer = _Writer(dialect, DIALECTS[dialect])
+    return ",\n".join(
+        f"({writer.text(tree)})"
+        + (f" AS {_enclose(name, writer.dialect.quote)}" if by_input else "")
+        for name, tree in trees.items()
+    )
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import IO
 
 import polars as pl
 
 from leastwise.errors import UsageError, printable, quoted
+from leastwise.results.contributions import reasons_of
 from leastwise.results.group_prediction import GroupPredictions
 from leastwise.results.prediction import Predictions
 from leastwise.sources import Chunk, verbatim
@@ -19,12 +21,19 @@ _FORMULA_START = r"^(?:\s*[=+\-@＝＋－＠]|[\t\r])"
 _NUMBER = r"^\s*[+\-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+\-]?[0-9]+)?\s*$"
 
 
-def write_predictions(predictions: Predictions | GroupPredictions, file: IO[bytes]) -> None:
-    parts = (
-        ((part.rows.read, part.frame()) for part in predictions)
-        if isinstance(predictions, Predictions)
-        else ((chunk, values.to_frame()) for chunk, values in predictions)
-    )
+def write_predictions(
+    predictions: Predictions | GroupPredictions, file: IO[bytes], reasons: int | None = None
+) -> None:
+    explain = None if reasons is None else partial(reasons_of, reasons)
+    parts: Iterable[tuple[Chunk, pl.DataFrame]]
+    if isinstance(predictions, Predictions):
+        parts = (
+            (part.rows.read, part.frame().hstack(explain(part.fit, part.rows) if explain else []))
+            for part in predictions
+        )
+    else:
+        predictions.explain = explain
+        parts = ((chunk, pl.DataFrame([values, *more])) for chunk, values, more in predictions)
     write_frames(
         (_with_kept_columns(chunk, found, predictions.keep) for chunk, found in parts), file
     )

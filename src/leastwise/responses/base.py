@@ -190,7 +190,9 @@ class Response(ABC):
             names.append("loss")
         return names
 
-    def ranking(self, loss: Loss, batch: Batch, scores: Floats) -> Ordering | None:
+    def ranking(
+        self, loss: Loss, batch: Batch, scores: Floats, units: Retransformation
+    ) -> Ordering | None:
         """For the test score of how well rows are put in order, if there is one."""
         return None
 

@@ -91,7 +91,9 @@ class Lifetimes(Response):
     def metrics(self, loss: Loss) -> list[str]:
         return ["loss", "concordance"]
 
-    def ranking(self, loss: Loss, batch: Batch, scores: Floats) -> Concordance:
+    def ranking(
+        self, loss: Loss, batch: Batch, scores: Floats, units: Retransformation
+    ) -> Concordance:
         return Concordance.of(loss, batch, scores)
 
     def residuals(self, loss: Loss, batch: Batch, scores: Floats) -> tuple[Floats, Floats]:

@@ -127,7 +127,9 @@ class Classes(Response):
         names = super().row_metrics(loss, units)
         return ["brier", *names] if self._gives_one_probability(loss) else names
 
-    def ranking(self, loss: Loss, batch: Batch, scores: Floats) -> Ranking | None:
+    def ranking(
+        self, loss: Loss, batch: Batch, scores: Floats, units: Retransformation
+    ) -> Ranking | None:
         if len(self.labels) > 2:
             return None
         return Ranking.of(loss.leaning(scores), np.asarray(batch.y), batch.row_weights)

@@ -11,7 +11,7 @@ from leastwise.arrays import Floats
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.responses.concordance import Concordance
-from leastwise.responses.ranking import Ordering, Ranking
+from leastwise.responses.ranking import Gini, Ordering, Ranking, order_of_means
 from leastwise.responses.retransformation import Retransformation
 
 # A certain, wrong answer costs this much log loss instead of making the mean infinite.
@@ -94,6 +94,12 @@ def _roc(rows: Predictions) -> Ranking:
     return Ranking.of(rows.loss.leaning(rows.scores), rows.y, rows.batch.row_weights)
 
 
+def gini(rows: Predictions) -> Gini:
+    weights, means = rows.batch.row_weights, rows.units.mean(rows.loss.mean(rows.scores))
+    amounts = np.array([weights, weights * rows.units.value(rows.y)])
+    return Gini.of_amounts(order_of_means(means), amounts)
+
+
 def _concordance(rows: Predictions) -> Concordance:
     return Concordance.of(rows.loss, rows.batch, rows.scores)
 
@@ -110,5 +116,6 @@ METRICS = {
     "log_loss": Metric("log loss", log_loss),
     "brier": Metric("Brier score", _brier),
     "auc": Metric("area under the ROC curve", ranking=_roc, sign=-1),
+    "gini": Metric("Gini index", ranking=gini, sign=-1),
     "concordance": Metric("concordance", ranking=_concordance, sign=-1),
 }

@@ -10,9 +10,12 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError, listed, option, quoted
+from leastwise.links import LOG
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.responses.base import Response
+from leastwise.responses.metrics import Predictions, gini
+from leastwise.responses.ranking import Ordering
 from leastwise.responses.retransformation import Retransformation
 
 
@@ -40,10 +43,17 @@ class Numbers(Response):
     def row_metrics(self, loss: Loss, units: Retransformation) -> list[str]:
         return ["mae", *super().row_metrics(loss, units)]
 
+    def ranking(
+        self, loss: Loss, batch: Batch, scores: Floats, units: Retransformation
+    ) -> Ordering | None:
+        is_amount = loss.mean_link == LOG or units.log is not None
+        return gini(Predictions(loss, batch, scores, units)) if is_amount else None
+
     def metrics(self, loss: Loss) -> list[str]:
         deviance = ["deviance"] if loss.is_half_deviance else []
         of_shares = ["error", "log_loss", "brier", "auc"] if loss.takes_shares else []
-        return ["mse", "mae", *deviance, "loss", *of_shares]
+        of_amounts = ["gini"] if loss.mean_link == LOG else []
+        return ["mse", "mae", *deviance, "loss", *of_shares, *of_amounts]
 
     def usual_metrics(self, loss: Loss) -> list[str]:
         if loss.metric != "loss":

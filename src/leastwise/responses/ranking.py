@@ -1,8 +1,8 @@
-"""The area under the ROC curve, from a summary that merges."""
+"""The area under the ROC curve and Gini's index, from a summary that merges."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Protocol, Self
 
 import numpy as np
@@ -44,24 +44,49 @@ class Ranking:
 
     @classmethod
     def of(cls, scores: Floats, y: Floats, weights: Floats) -> Ranking:
-        return cls(scores, weights * np.array([1 - y, y]))._with_pooled_scores()
+        return cls.of_amounts(scores, weights * np.array([1 - y, y]))
 
-    def __add__(self, other: Ranking) -> Ranking:
+    @classmethod
+    def of_amounts(cls, scores: Floats, amounts: Floats) -> Self:
+        """Any number of amounts × rows, in the place of the classes' weights."""
+        return cls(scores, amounts)._with_pooled_scores()
+
+    def __add__(self, other: Self) -> Self:
         weights, bits = np.hstack([self.weights, other.weights]), min(self.bits, other.bits)
-        return Ranking(np.r_[self.scores, other.scores], weights, bits)._with_pooled_scores()
+        return type(self)(np.r_[self.scores, other.scores], weights, bits)._with_pooled_scores()
 
     def value(self) -> float | None:
         """The chance that a row of the later class outscores one of the first; a tie is a half."""
-        ranks = ranks_with_ties(self.scores)
-        first, later = (np.bincount(ranks, one) for one in self.weights)
+        first, later = self.tied_weights()
         pairs = float(first.sum() * later.sum())
         return float(later @ (np.cumsum(first) - first / 2)) / pairs if pairs else None
 
-    def _with_pooled_scores(self) -> Ranking:
+    def tied_weights(self) -> Floats:
+        """With the scores that differ only by rounding as one."""
+        ranks = ranks_with_ties(self.scores)
+        return np.array([np.bincount(ranks, one) for one in self.weights], np.float64)
+
+    def _with_pooled_scores(self) -> Self:
         digits, exponents = np.frexp(self.scores)
         cut = np.ldexp(np.floor(np.ldexp(digits, self.bits)), exponents - self.bits)
         scores, places = np.unique(cut, return_inverse=True)
         weights = np.array([np.bincount(places, one, len(scores)) for one in self.weights], float)
         if len(scores) > _MOST_SCORES:
-            return Ranking(scores, weights, min(self.bits - 2, 24))._with_pooled_scores()
-        return Ranking(scores, weights, self.bits)
+            return type(self)(scores, weights, min(self.bits - 2, 24))._with_pooled_scores()
+        return replace(self, scores=scores, weights=weights)
+
+
+class Gini(Ranking):
+    """1 − 2 × the area under the Lorenz curve: the share of Σ w y against the share of Σ w, with
+    the rows in the order of their predictions. Its amounts are w and w y."""
+
+    metric: ClassVar[str] = "gini"
+
+    def value(self) -> float | None:
+        above = super().value()  # the chance that a unit of y outranks a unit of weight
+        return None if above is None else 2 * above - 1
+
+
+def order_of_means(means: Floats) -> Floats:
+    """Scores that put these in order. Ties are judged against 1, so small ones go by their log."""
+    return np.asarray(np.sign(means) * np.log1p(np.abs(means).clip(max=2.0**800) * 2.0**200))

@@ -7,7 +7,7 @@ With columns x, coefficients b and training means m, the input that owns the col
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -37,6 +37,7 @@ class Parts:
     """The sets of inputs that the terms of a design read. Each term belongs to one."""
 
     inputs: list[tuple[str, ...]]
+    of_terms: list[int]
     of_columns: Ints  # the part of each column
     of_offset: int | None  # a formula's offsets are one term
     of_effects: list[int]  # in the order of `Design.row_effects`
@@ -44,20 +45,21 @@ class Parts:
     @classmethod
     def of(cls, design: Design) -> Parts:
         if design.formula is None and design.is_wide and design.width > tuning.GRAM_COLUMNS:
-            return cls([("X",)], np.zeros(design.width, np.intp), None, [])
+            return cls([("X",)], [], np.zeros(design.width, np.intp), None, [])
         parts: dict[frozenset[str], tuple[int, tuple[str, ...]]] = {}
 
         def place(inputs: Iterable[str]) -> int:
             names = tuple(dict.fromkeys(map(source_of, inputs)))
             return parts.setdefault(frozenset(names), (len(parts), names))[0]
 
-        of_columns = np.zeros(design.width, np.intp)
-        for term in design.terms:
-            of_columns[term.columns.start : term.columns.stop] = place(term.inputs)
+        terms = design.terms
+        of_terms, widths = [place(one.inputs) for one in terms], [len(one.columns) for one in terms]
+        of_columns = np.repeat(np.array(of_terms, np.intp), np.array(widths, np.intp))
         offset_inputs = [name for one in design.offsets for name in one.inputs]
         of_offset = place(offset_inputs) if design.offsets else None
         of_effects = list(map(place, design.effect_inputs))
-        return cls([names for _, names in parts.values()], of_columns, of_offset, of_effects)
+        inputs = [names for _, names in parts.values()]
+        return cls(inputs, of_terms, of_columns, of_offset, of_effects)
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -166,13 +168,13 @@ class Contributions:
         return self.uncentred(rows) - self.centres[:, None]
 
     def frame(self, rows: Rows) -> pl.DataFrame:
-        """Of the usable rows: for each score, `base` and its parts."""
+        """For each score, `base` and its parts."""
         table, columns = self.centred(rows), {}
         for score, base in enumerate(self.bases):
             columns[self.name(score, BASE)] = np.full(len(rows.batch), base)
             for part in self.parts_of(score):
                 columns[self.name(score, self.parts.names[part])] = table[score, :, part]
-        return pl.DataFrame(columns)
+        return rows.with_gaps(pl.DataFrame(columns))
 
     # Comparing inputs
 
@@ -200,8 +202,14 @@ class Contributions:
         return table[scores, :, parts].T[None]
 
     def reasons(self, rows: Rows, count: int) -> pl.DataFrame:
-        """Of the usable rows: the largest contributions, whatever their signs, and their names.
+        """The largest contributions, whatever their signs, and their names.
         Among classes, they are those to the predicted one."""
+        if isinstance(count, bool) or not isinstance(count, Integral) or int(count) < 1:
+            raise UsageError(
+                f"the number of reasons cannot be {count!r}.\nGive a whole number, such as 3."
+            )
+        if not self.parts:
+            raise UsageError("this model has no inputs, so no reasons.\nGive it some terms.")
         layers = self.comparable(self.centred(rows))
         values = layers[0]
         if self.are_of_classes:
@@ -214,32 +222,15 @@ class Contributions:
                 names.gather(places).alias(f"reason_{rank}"),
                 pl.Series(f"contribution_{rank}", values[np.arange(len(values)), places]),
             ]
-        return pl.DataFrame(columns)
+        return rows.with_gaps(pl.DataFrame(columns))
 
     def _pairs(self) -> Iterator[tuple[int, int]]:
         return ((score, part) for score in range(self.count) for part in self.parts_of(score))
 
 
-@dataclass(frozen=True)
-class Explanation:
-    """What is asked for beside each prediction."""
+def contributions_of(fit: Fit, rows: Rows) -> pl.DataFrame:
+    return Contributions(fit).frame(rows)
 
-    contributions: bool = False
-    reasons: int | None = None
 
-    def __post_init__(self) -> None:
-        count = self.reasons
-        if count is not None and (
-            isinstance(count, bool) or not isinstance(count, Integral) or count < 1
-        ):
-            raise UsageError(
-                f"the number of reasons cannot be {count!r}.\nGive a whole number, such as 3."
-            )
-
-    def frames(self, of_fit: Contributions, rows: Rows) -> Sequence[pl.DataFrame]:
-        frames = []
-        if self.reasons is not None:
-            if not of_fit.parts:
-                raise UsageError("this model has no inputs, so no reasons.\nGive it some terms.")
-            frames.append(of_fit.reasons(rows, self.reasons))
-        return [*frames, of_fit.frame(rows)] if self.contributions else frames
+def reasons_of(count: int, fit: Fit, rows: Rows) -> pl.DataFrame:
+    return Contributions(fit).reasons(rows, count)

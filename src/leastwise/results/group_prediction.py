@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -16,6 +16,7 @@ from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, DataError, counted, option, quoted
 from leastwise.formula import Design, FormulaDesign
 from leastwise.responses.matched import depends_on_set
+from leastwise.results.fit import Fit
 from leastwise.results.groups import Grouped
 from leastwise.results.prediction import PredictedChunk, UnreliableRows
 from leastwise.sources import Chunk
@@ -23,16 +24,18 @@ from leastwise.sources import Chunk
 
 @dataclass
 class GroupPredictions:
-    """Iterate for each chunk with its predictions; after that, `warnings` is complete."""
+    """Iterate for each chunk with its predictions, and what `explain` makes of its rows. After
+    that, `warnings` is complete."""
 
     grouped: Grouped
     data: Data
     unseen: str = "auto"
     keep: Sequence[str] = ()
     batch_rows: int | None = None
+    explain: Callable[[Fit, Rows], pl.DataFrame] | None = None
     warnings: list[Caveat] = field(default_factory=list)
 
-    def __iter__(self) -> Iterator[tuple[Chunk, pl.Series]]:
+    def __iter__(self) -> Iterator[tuple[Chunk, pl.Series, pl.DataFrame]]:
         grouped = self.grouped
         if grouped.fit(grouped.codes[0]).response.predicts_within_sets:
             raise depends_on_set(
@@ -53,9 +56,10 @@ class GroupPredictions:
             batch_rows=self.batch_rows,
         )
         failed = outside = 0
-        for chunk, values, lost, far in data.pieces.map(partial(self._predict, Grouping.of(data))):
+        grouping = Grouping.of(data)
+        for chunk, values, lost, far in data.pieces.map(partial(self._predict, grouping)):
             failed, outside = failed + lost, outside + far
-            yield chunk, values
+            yield chunk, values, self._explained(grouping, chunk)
         self.warnings += data.reading_warnings
         if failed:
             self.warnings.append(
@@ -110,6 +114,21 @@ class GroupPredictions:
                 outside += UnreliableRows.of(fit, rows).outside.total()
         column = values.tolist() if self.are_labels else values
         return whole, pl.Series("prediction", column, nan_to_null=True), int(is_lost.sum()), outside
+
+    def _explained(self, grouping: Grouping, whole: Chunk) -> pl.DataFrame:
+        if self.explain is None:
+            return pl.DataFrame()
+        grouped, chunk = self.grouped, grouping.members(whole)
+        codes = grouping.codes(grouped.labels, chunk)
+        runs = [run for run in runs_of(codes) if run[0] >= 0 and run[0] not in grouped.failed]
+        frames, sources, count = [], np.full(len(whole), -1), 0
+        for code, places in runs or [(grouped.codes[0], np.arange(0))]:
+            fit = grouped.fit(code)
+            rows = _rows_under_design(grouping.coder, fit.design, take_chunk_rows(chunk, places))
+            frames.append(self.explain(fit, rows))
+            sources[_places(whole, rows.read)] = count + np.arange(len(places))
+            count += len(places)
+        return pl.concat([*frames, frames[0].clear(1)], how="diagonal")[sources]
 
     @cached_property
     def are_labels(self) -> bool:

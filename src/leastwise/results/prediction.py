@@ -70,10 +70,7 @@ class PredictedChunk:
             lower, upper = self.ends[..., 0]
             columns = {"prediction": fit.mean(self.scores), "lower": lower, "upper": upper}
             frame = pl.DataFrame(columns, nan_to_null=True)
-        if frame.height == len(self.usable):
-            return frame
-        places = np.where(self.usable, np.cumsum(self.usable) - 1, frame.height)
-        return pl.concat([frame, frame.clear(1)])[places]
+        return self.rows.with_gaps(frame)
 
 
 @dataclass

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from leastwise.arrays import Data, Floats, PerRow
-from leastwise.dataset import Given, Needs, Rows, reopen
+from leastwise.dataset import Dataset, Given, Needs, Rows, reopen
 from leastwise.dataset.absent_levels import absent_levels
 from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.tables import TableCoder
@@ -43,20 +43,7 @@ def score(
 ) -> tuple[dict[str, Any], list[Caveat]]:
     """The scores, and warnings."""
     fit.response.check_threshold(fit.loss, threshold)
-    given, roles = Given.of(data, y, weights=weights), fit.settings.roles
-    optional = {role: roles[role] for role in ("weights", "frequency") if role in roles}
-    chosen = {role: role for role in given.roles} | ({} if where is None else {"where": where})
-    # With roles, even if there are none, the rows can be read twice.
-    wanted = optional | chosen if fit.loss.compares_rows else optional | chosen or None
-    needs = Needs(wanted, optional_roles=optional.keys() - chosen, unseen=unseen)
-    data = reopen(
-        fit.design.with_class_weights(None),
-        given,
-        needs,
-        loss=fit.loss,
-        batch_rows=batch_rows,
-        runner=runner_for(client),
-    )
+    data = rows_to_score(fit, Given.of(data, y, weights=weights), unseen, where, batch_rows, client)
     if isinstance(data.coder, TableCoder) and data.coder.condition:
         data.reading_warnings.extend(absent_levels(data.coder.condition, data.pieces))
     errors, means, null, ranking, census, doubts = data.rows().sum(partial(_sums, fit, threshold))
@@ -80,6 +67,26 @@ def score(
         found["deviance_explained"] = found.get("r_squared")
     found |= {"n_obs": errors.rows, "n_dropped": census.dropped}
     return found, [*data.reading_warnings, *doubts.warnings(fit)]
+
+
+def rows_to_score(
+    fit: Fit,
+    given: Given,
+    unseen: str = "auto",
+    where: str | None = None,
+    batch_rows: int | None = None,
+    client: Client | None = None,
+    with_response: bool = True,
+) -> Dataset:
+    """They count by the model's weights and frequencies, where the data have those."""
+    roles = fit.settings.roles
+    optional = {role: roles[role] for role in ("weights", "frequency") if role in roles}
+    chosen = {role: role for role in given.roles} | ({} if where is None else {"where": where})
+    # With roles, even if there are none, the rows can be read twice.
+    wanted = optional | chosen if fit.loss.compares_rows else optional | chosen or None
+    needs = Needs(wanted, optional.keys() - chosen, with_response, unseen)
+    design = fit.design.with_class_weights(None)
+    return reopen(design, given, needs, fit.loss, batch_rows, runner_for(client))
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +114,7 @@ def _sums(
     with np.errstate(over="ignore", invalid="ignore"):
         predictions = Predictions(loss, batch, scores, fit.units)
         each = {name: predictions.by(name) for name in response.row_metrics(loss, fit.units)}
-        ranking = response.ranking(loss, batch, scores)
+        ranking = response.ranking(loss, batch, scores, fit.units)
     table = np.array(list(each.values())).reshape(len(each), len(batch)).T
     return (
         response.errors(loss, batch, scores, fit.units, threshold),

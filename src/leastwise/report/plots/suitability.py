@@ -46,6 +46,12 @@ def _shows_predictions(fit: Fit) -> bool:
     return not {"observed", "confusion"}.isdisjoint(fit.response.pictures)
 
 
+def _has_one_mean(fit: Fit) -> bool:
+    if fit.classes:
+        return len(fit.classes) == 2 and fit.loss.gives_probabilities
+    return fit.response.has_residuals
+
+
 def _has_contours(fit: Fit) -> bool:
     is_plain = Form.PLAIN in fit.loss.forms and not fit.loss.has_named_scores
     return is_plain and len(fit.estimates) > 0 and not fit.design.later_parts
@@ -88,6 +94,7 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
     "coefficients": (lambda fit: bool(np.isfinite(fit.estimates).any()), "a coefficient"),
     "roc": (_has_probabilities, "a classifier that gives probabilities"),
     "calibration": (_has_probabilities, "a classifier that gives probabilities"),
+    "lift": (_has_one_mean, "a response of numbers, or two classes with their probabilities"),
     "residuals": (_has_residuals, "a numeric response, or two classes"),
     "qq": (
         lambda fit: not fit.loss.has_terms_after_bar,
