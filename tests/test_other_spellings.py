@@ -1,11 +1,15 @@
 """What users of other packages type either works, or gets an error that names ours."""
 
+import copy
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
 import leastwise as lw
+from leastwise.api import attributes
 from leastwise.errors import nearest
 from leastwise.losses import LOSSES, named, spellings
 
@@ -63,6 +67,7 @@ def test_every_synonym_is_of_a_loss_and_hides_none():
         ({"weights": D.w.to_numpy()}, "data.assign(weights=...)"),
         ({"frequency": pl.Series("w", D.w)}, "pass frequency='w'"),
         ({"cluster": D.g}, "pass cluster='g'"),
+        ({"by": D.half}, "pass by='half'"),
     ],
 )
 def test_what_cannot_be_taken_as_it_is_names_ours(options, words):
@@ -86,6 +91,19 @@ def test_another_name_for_a_covariance(theirs, in_statsmodels):
 
     expected = smf.ols("y ~ x", D).fit(**in_statsmodels).bse
     np.testing.assert_allclose(lw.fit("y ~ x", D, **theirs).std_error, expected)
+
+
+def test_their_attributes_name_ours():
+    model, groups = lw.fit("y ~ x", D), lw.fit("y ~ x", D, by="half")
+    for name, words in ("params", "Use coef"), ("coef_", "intercept first"), ("bse", "std_error"):
+        with pytest.raises(AttributeError, match=words):
+            getattr(model, name)
+    for name in "params", "coef":
+        with pytest.raises(AttributeError, match="take one"):
+            getattr(groups, name)
+    assert not any(map(attributes.cure_for, dir(model)))
+    assert not hasattr(model, "nothing") and not hasattr(groups, "nothing")
+    assert copy.copy(model).terms == pickle.loads(pickle.dumps(model)).terms == model.terms
 
 
 def test_known_names_are_listed_in_full_unless_they_are_very_many():

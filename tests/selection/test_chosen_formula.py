@@ -20,7 +20,9 @@ def test_the_formula_has_the_chosen_terms(formula, tmp_path):
     model = lw.select(formula, D, method="best", size=2)
     model.save(tmp_path / "model.json")
     for one in model, lw.load(tmp_path / "model.json"), model.update(D):
-        assert one.to_dict()["formula"] == one.summary().splitlines()[0] == "y ~ x + g"
+        assert (
+            one.formula == one.to_dict()["formula"] == one.summary().splitlines()[0] == "y ~ x + g"
+        )
     np.testing.assert_allclose(lw.fit("y ~ x + g", D).coef, model.coef)
 
 

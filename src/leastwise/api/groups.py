@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -57,6 +57,17 @@ class Groups(Mapping[Any, Model]):
                 f"there is no model for {quoted(level)}: {self.failed.get(level, known)}"
             )
         return Model(self._grouped.fit(code))
+
+    if not TYPE_CHECKING:  # or a type checker would allow every name
+
+        def __getattr__(self, name):
+            from leastwise.api import attributes
+
+            is_a_models = hasattr(Model, name) or attributes.cure_for(name)
+            if is_a_models and not name.startswith("_") and not hasattr(Groups, name):
+                cure = "It holds several models: take one, as in models[key], or use tidy()."
+                raise attributes.no_attribute(self, name, cure)
+            return object.__getattribute__(self, name)
 
     def _code(self, level: object) -> int | None:
         """A pandas category of numbers, or a date, is held as text."""

@@ -41,7 +41,7 @@ class Model:
 
     @property
     def formula(self) -> str | None:
-        return self._fit.design.formula
+        return self._fit.formula
 
     @property
     def loss(self) -> str:
@@ -81,6 +81,15 @@ class Model:
         return float(self.coef[place_of(term, self._fit.terms)])
 
     __iter__ = None
+
+    if not TYPE_CHECKING:  # or a type checker would allow every name
+
+        def __getattr__(self, name):
+            from leastwise.api import attributes
+
+            if cure := attributes.cure_for(name):
+                raise attributes.no_attribute(self, name, cure)
+            return object.__getattribute__(self, name)
 
     @property
     def covariance(self) -> Floats | None:

@@ -13,7 +13,16 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import as_least_squares, require_rows
 from leastwise.dataset.groups import Grouping
 from leastwise.dataset.tables import complete_rows, train_design
-from leastwise.errors import Caveat, DataError, LeastwiseError, UsageError, counted, listed, option
+from leastwise.errors import (
+    Caveat,
+    DataError,
+    LeastwiseError,
+    UsageError,
+    counted,
+    listed,
+    not_a_column_name,
+    option,
+)
 from leastwise.fitting.inference import make_fit
 from leastwise.fitting.plan import Request, refuse_early, sums_suffice
 from leastwise.fitting.route import fit_dataset, least_squares
@@ -88,9 +97,7 @@ def _without_events(design: FormulaDesign, found: Mapping[int, object]) -> list[
 def by_columns(by: object, request: Request) -> list[str]:
     names = [by] if isinstance(by, str) else by
     if not (isinstance(names, Sequence) and names and all(isinstance(it, str) for it in names)):
-        raise UsageError(
-            "by must be the name of a column, or a list of names.\nAdd it to the data."
-        )
+        raise not_a_column_name("by", by, may_be_several=True)
     if request.max_rows is not None:
         raise UsageError(f"a fit by groups reads all rows.\nLeave out {option('max_rows')}.")
     return list(dict.fromkeys(names))

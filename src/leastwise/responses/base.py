@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Mask
-from leastwise.errors import DataError, UsageError, listed, option, quoted
+from leastwise.errors import DataError, UsageError, choices, option, quoted
 from leastwise.expression import Value
 from leastwise.links import LOG
 from leastwise.losses import LOSSES, Loss, get_loss, loss_class, named
@@ -75,7 +75,7 @@ class Response(ABC):
         if not set(loss.forms).isdisjoint(self.forms):
             return loss
         others = [name for name in LOSSES if set(loss_class(name).forms) & set(self.forms)]
-        cure = f"Choose {option('loss')} from {listed(others, joiner='or')}."
+        cure = f"Choose {option('loss')} from {choices(others)}."
         if Form.PLAIN in self.forms:
             cure = f"Write the response in that way, or leave out {option('loss')}."
         if {Form.STRATIFIED, Form.MATCHED} & set(self.forms):
