@@ -53,13 +53,16 @@ def fit(
             "auto" goes by the response.
         solver: "auto", "direct", "newton", "newton-cg", "proximal-newton", "interior-point",
             "lbfgs", "cg", "gd", "sgd", or a `GD` or `SGD` with settings.
-        weights: the column of precision weights.
+        weights: the column of precision weights. Like `frequency` and `time`, it may be an
+            expression, such as "1 / income".
         frequency: the column that says how many rows each stands for.
         cov: "classical"; "hc0" to "hc3" for errors of unequal spread; "quasi"; "jackknife", with
             one `cluster`; or "newey-west" for errors that go together over time. "auto" is
             "classical", but "hc1" where the rows cannot be draws of the likelihood.
         cluster: the column that groups rows whose errors go together; a list clusters in several
             ways, and "a^b" by the combination of two columns.
+        strata: the column of a sample's strata, for the errors of a survey. `cluster` is then its
+            first stage, whose labels may start again in each stratum.
         time: for "newey-west", the column of numbers or dates that orders the rows.
         lags: for "newey-west", over how many times errors go together.
         alpha: the strength of the penalty, which never applies to the intercept.

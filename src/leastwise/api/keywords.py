@@ -14,6 +14,7 @@ _CURES = {
     "freq_weights fweights": "Pass frequency=.",
     "cov_type cov_kwds vcov robust se_type": "Pass cov=, such as cov='hc3'; or cluster=.",
     "groups": "Pass cluster= for standard errors, or fold_column= to cross_validate or select.",
+    "strata": "Strata change only the standard errors of fit and select. Leave it out.",
     "offset": "Write it in a formula, as in fit('y ~ x + offset(z)', data).",
     "exposure": "Write it in a formula, as in fit('y ~ x + offset(log(time))', data).",
     "lambda lambda_ lam lambdas penalty L1_wt": (
@@ -29,7 +30,8 @@ _CURES = {
         "Options for reading a file go to scan: pass scan(path, {name}=...) as the data."
     ),
 }
-_NOT_ROLLING = "loss solver cov cluster strata lags alpha l1_ratio frequency fill client"
+_NOT_FOR_ARRAYS = "where by strata fill coding scale original_scale"
+_NOT_ROLLING = "loss solver cov cluster lags alpha l1_ratio frequency fill client"
 
 
 class KeywordError(UsageError, TypeError):
@@ -44,11 +46,11 @@ def refuse_unknown(function: str, given: Iterable[str], known: Collection[str]) 
 
 
 def _cure(name: str, known: Collection[str]) -> str:
+    if name in _NOT_FOR_ARRAYS.split() and "X" in known:
+        return "That is for a formula and a table: use fit('y ~ .', data)."
     for names, cure in _CURES.items():
         if name in names.split():
             return cure.format(name=name)
-    if name in ("where", "by", "fill", "coding", "scale", "original_scale") and "X" in known:
-        return "That is for a formula and a table: use fit('y ~ .', data)."
     if "window" in known and name in _NOT_ROLLING.split():
         return (
             "Windows are fitted from their sums alone, which give least squares on single rows "

@@ -43,6 +43,7 @@ class ArrayOptions(TypedDict, total=False):
 
 class Options(ArrayOptions, total=False):
     where: str | None
+    strata: str | None
     fill: bool
     coding: str
     scale: str

@@ -35,7 +35,7 @@ def _for_the_fit(options: Mapping[str, Any]) -> Mapping[str, Any]:
     return options if cov_named(options.get("cov")) == "newey-west" else {**options, "time": None}
 
 
-@takes(Options)
+@takes(Options, without=["strata"])
 def cross_validate(
     formulas: str | Iterable[str],
     data: Data,
@@ -117,7 +117,7 @@ def select(
 
 
 _LEARN_DEFAULTS = {"coding": "full", "scale": "numbers"}
-_NOT_LEARNED = ("solver", "alpha", "fill", "standardize", "cov", "cluster", "lags")
+_NOT_LEARNED = ("solver", "alpha", "fill", "standardize", "cov", "cluster", "strata", "lags")
 
 
 @takes(Options, without=_NOT_LEARNED, original_scale=None, l1_ratio=None, **_LEARN_DEFAULTS)

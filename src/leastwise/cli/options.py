@@ -85,7 +85,7 @@ _FITTING: dict[str, dict[str, Any]] = {
         "cg, gd or sgd.",
     },
     "where": _WHERE,
-    "weights": {"metavar": "COL", "help": "The column of precision weights."},
+    "weights": {"metavar": "COL", "help": "Precision weights: a column, or as in '1 / inc'."},
     "frequency": {"metavar": "COL", "help": "The column of how many rows each stands for."},
     "alpha": {"type": float, "help": "The strength of the penalty.  [default: 0]"},
     "l1_ratio": {"type": float, "help": "0 for ridge, 1 for the lasso."},
@@ -121,6 +121,7 @@ _COVARIANCE: dict[str, dict[str, Any]] = {
         "metavar": "COL",
         "help": "Cluster the errors by this column, or by a^b. Repeat it for several ways.",
     },
+    "strata": {"metavar": "COL", "help": "The strata of a sample; --cluster is its first stage."},
     "time": {"metavar": "COL", "help": "newey-west: the column that orders the rows."},
     "lags": {"type": int, "metavar": "N", "help": "newey-west: how far errors go together."},
 }

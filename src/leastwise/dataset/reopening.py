@@ -12,8 +12,8 @@ from leastwise.dataset.alignment import in_fitted_order
 from leastwise.dataset.arrays import open_arrays
 from leastwise.dataset.dataset import Dataset, Given
 from leastwise.dataset.label_views import fitted_label_views
-from leastwise.dataset.roles import condition_of, role_wants
-from leastwise.dataset.tables import TableCoder, open_table
+from leastwise.dataset.roles import computed_roles, condition_of, role_wants
+from leastwise.dataset.tables import TableCoder, open_table, sample_strata
 from leastwise.errors import DataError, UsageError, announce, counted, option
 from leastwise.formula import ArrayDesign, Design, FormulaDesign
 from leastwise.formula.absorbed import Absorbed
@@ -26,6 +26,8 @@ from leastwise.matrix import Batch
 from leastwise.running.stream import Runner
 from leastwise.sources import Chunk, Scan, Source, Want, as_source, verbatim, zones
 from leastwise.sources.table import column_name, view
+
+OPTIONAL_ROLES = ("cluster", "strata", "time", "where")  # left out if the data lack them
 
 
 class _PredictingCoder(TableCoder):
@@ -45,7 +47,7 @@ class Needs:
 
     # With the fit's roles, the rows are taken as a fit would, and may be read many times.
     roles: Mapping[str, Any] | None = None
-    optional_roles: Collection[str] = ("cluster", "time", "where")  # left out if the data lack them
+    optional_roles: Collection[str] = OPTIONAL_ROLES
     with_response: bool = True
     unseen: str | None = None  # None for a call that has no such argument
     keep: Sequence[str] = ()  # columns to hand back as they were written
@@ -121,7 +123,8 @@ def _reopen_table(
         )
     source = source_for(design, given.data, needs.roles is not None, needs.groups)
     wants = {**needs.more_columns, **design.wants(needs.with_response)}
-    roles, condition, header = _roles_present(source, needs, list(wants))
+    computed = computed_roles(needs.roles or {}, source, list(wants), is_strict=False)
+    roles, condition, header = _roles_present(source, needs, list(wants), computed)
     of_roles = role_wants(roles, header)
     wants = of_roles | wants
     if needs.groups:
@@ -138,22 +141,25 @@ def _reopen_table(
         **fitted_label_views(of_roles, design.types),
         **{verbatim(name): Want.VERBATIM for name in needs.keep},
     }
-    table, condition = open_table(source, read, condition, roles, batch_rows, runner)
+    table, condition = open_table(source, read, condition, roles, batch_rows, runner, computed)
     make = TableCoder if needs.unseen is None else _PredictingCoder
     required = {name: table.types[name] for name in wants}
     rows = table.chunks.expected_rows or math.inf
     coder = make(design, required, roles, loss, rows, condition, needs.with_response, needs.unseen)
-    return Dataset(table.chunks.on(runner), coder, False, table.warnings)
+    chunks = table.chunks.on(runner)
+    if strata := sample_strata(chunks, roles):
+        coder = replace(coder, strata=strata)
+    return Dataset(chunks, coder, False, table.warnings)
 
 
 def _roles_present(
-    source: Source, needs: Needs, columns: list[str]
+    source: Source, needs: Needs, columns: list[str], computed: Collection[str]
 ) -> tuple[dict[str, Any], Condition | None, list[str]]:
     """The roles but for optional ones that the data lack; any condition among them; the header."""
     roles = dict(needs.roles or {})
     condition = condition_of(roles, source, columns)
     tested = [source_of(name) for name in condition.wants] if condition else []
-    header = source.header([*columns, *tested]) if roles else []
+    header = [*source.header([*columns, *tested]), *computed] if roles else []
     for role in roles.keys() & needs.optional_roles:
         if {*(tested if role == "where" else role_wants({role: roles[role]}, header))} - {*header}:
             del roles[role]

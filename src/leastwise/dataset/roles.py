@@ -1,29 +1,39 @@
-"""The columns that options name: weights, clusters, times, folds, groups and the condition."""
+"""The columns that options name, such as weights, clusters and groups; and the condition."""
 
 from __future__ import annotations
 
+import contextlib
+import difflib
+import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Ints
 from leastwise.dataset.label_views import labels_in
+from leastwise.errors import UsageError
 from leastwise.formula.condition import Condition
 from leastwise.formula.labels import keys_of
 from leastwise.formula.syntax import source_of
 from leastwise.sources import Source, Want
 
+if TYPE_CHECKING:
+    from leastwise.formula.computed import Computed
+
 # How to read the column that has each role.
 _WANTS = {
     "fold": Want.LABEL,
     "cluster": Want.LABEL,
+    "strata": Want.LABEL,
     "by": Want.LABEL,
     "time": Want.NUMBER,
     "weights": Want.NUMBER,
     "frequency": Want.NUMBER,
 }
+_COMBINED = ("cluster", "strata")
+_OPERATOR = re.compile(r"[-+*/^%<>=(`]")
 
 
 def cluster_ways(named: str | Sequence[str], header: Collection[str]) -> list[str]:
@@ -38,9 +48,9 @@ def cluster_ways(named: str | Sequence[str], header: Collection[str]) -> list[st
 
 def role_columns(role: str, named: str | Sequence[str], header: Collection[str]) -> list[list[str]]:
     """The columns of each way of clustering, in which a^b is two unless a column has that name.
-    `by` may have several columns too, and any other role has one."""
+    Strata and `by` may have several columns too, and any other role has one."""
     return [
-        [way] if way in header or role != "cluster" else [one.strip() for one in way.split("^")]
+        [way] if way in header or role not in _COMBINED else [one.strip() for one in way.split("^")]
         for way in ([named] if isinstance(named, str) else named)
     ]
 
@@ -63,6 +73,41 @@ def condition_of(
         return None
     mentioned = map(source_of, Condition.of(roles["where"]).wants)
     return Condition.of(roles["where"], source.header([*names, *mentioned]))
+
+
+def computed_roles(
+    roles: Mapping[str, Any], source: Source, names: Sequence[str], is_strict: bool
+) -> dict[str, Computed]:
+    """By their text, the roles of numbers that name no column but are an expression of some.
+
+    Any other is taken for a missing column or, if `is_strict` and no column is like it, for a
+    faulty expression. `names` are other columns that the header has.
+    """
+    found: dict[str, Computed] = {}
+    numbers = (roles[role] for role in roles if _WANTS.get(role) is Want.NUMBER)
+    for text in filter(_OPERATOR.search, numbers):
+        from leastwise.formula.computed import Computed
+
+        mentioned = [text]
+        with contextlib.suppress(UsageError):
+            mentioned += map(source_of, Computed.of(text).wants)
+        header = source.header([*names, *mentioned])
+        if text in header:
+            continue
+        explains = is_strict and not difflib.get_close_matches(text, header, cutoff=0.8)
+        with contextlib.nullcontext() if explains else contextlib.suppress(UsageError):
+            computed = Computed.of(text, header)
+            if explains or {*map(source_of, computed.wants)} <= {*header}:
+                found[text] = computed
+    return found
+
+
+def with_inputs(wants: Mapping[str, Want], computed: Mapping[str, Computed]) -> dict[str, Want]:
+    """What is read for these wants. An expression takes a column as its other uses do."""
+    read = {name: want for name, want in wants.items() if name not in computed}
+    for one in computed.values():
+        read = {**one.wants, **read, **one.views}
+    return read
 
 
 def cluster_keys(frame: pl.DataFrame, named: str | Sequence[str]) -> Ints:

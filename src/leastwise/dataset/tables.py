@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -27,10 +27,12 @@ from leastwise.dataset.lagging import open_lagged, refuse_mixed_series, strictes
 from leastwise.dataset.roles import (
     cluster_keys,
     cluster_ways,
+    computed_roles,
     condition_of,
     role_wants,
+    with_inputs,
 )
-from leastwise.errors import DataError, quoted
+from leastwise.errors import DataError, UsageError, option, quoted
 from leastwise.formula import Formula, FormulaDesign, SeenLevels
 from leastwise.formula.calculator import Calculator
 from leastwise.formula.columns import fill_gaps
@@ -43,10 +45,14 @@ from leastwise.formula.states import Coding
 from leastwise.formula.syntax import Lagged, Name
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix, Roles
-from leastwise.running.stream import Runner
+from leastwise.running.stream import Runner, Stream
 from leastwise.sources import Chunk, ColumnType, Kind, Source, Table, Want
 from leastwise.sources.table import column_name
 from leastwise.summaries.census import Census, Extent
+
+if TYPE_CHECKING:
+    from leastwise.dataset.sampling import SampleStrata
+    from leastwise.formula.computed import Computed
 
 
 def open_table(
@@ -56,12 +62,27 @@ def open_table(
     roles: Collection[str],
     batch_rows: int | None,
     runner: Runner | None,
+    computed: Mapping[str, Computed],
 ) -> tuple[Table, Condition | None]:
     """A condition takes a column as its other uses do, and so never changes a term."""
+    wants = with_inputs(wants, computed)
     if condition:
         wants = {**condition.wants, **wants, **condition.views}
     table = open_lagged(source, wants, roles, batch_rows, runner)
-    return table, condition and condition.with_types(table.types)
+    condition = condition and condition.with_types(table.types)
+    for text, one in computed.items():
+        chunks = table.chunks.map(partial(one.with_types(table.types).added_to, condition))
+        table = replace(table, types={**table.types, text: ColumnType(Kind.NUMBER)}, chunks=chunks)
+    return table, condition
+
+
+def sample_strata(chunks: Stream[Chunk], roles: Mapping[str, Any]) -> SampleStrata | None:
+    """This takes a pass, if there are any."""
+    if "strata" not in roles:
+        return None
+    from leastwise.dataset.sampling import SampleStrata
+
+    return SampleStrata.of(chunks, roles)
 
 
 def plan_tables(
@@ -78,21 +99,26 @@ def plan_tables(
     """A dataset for each formula, all of the rows that every one can use. None has learned yet."""
     names = dict.fromkeys(name for formula in formulas for name in formula.names)
     expected = [*names, *role_wants(roles, ())]
+    computed = computed_roles(roles, source, expected, is_strict=True)
     condition = condition_of(roles, source, expected)
     header = source.header(expected, in_full=any(formula.has_dot for formula in formulas))
     if "cluster" in roles:
         roles = {**roles, "cluster": cluster_ways(roles["cluster"], header)}
+    if "strata" in roles:
+        _check_strata(roles, is_endless)
     reserved = role_wants(roles, header)
     formulas = [formula.expand(header, reserved=tuple(reserved)) for formula in formulas]
     wants = strictest_wants(reserved.items(), *(formula.wants.items() for formula in formulas))
     groupings = [*roles, *("absorbed" for formula in formulas if formula.absorbed)]
     wants |= {roles[role]: Want.NUMBER for role in ("weights", "frequency") if role in roles}
     nodes = [node for formula in formulas for node in formula.nodes]
-    refuse_mixed_series(source, (condition.wants if condition else {}) | wants)
+    refuse_mixed_series(
+        source, (condition.wants if condition else {}) | with_inputs(wants, computed)
+    )
     levelled = [use for formula in formulas for use in formula.uses]
     levelled += role_wants({"by": roles["by"]}, header).items() if "by" in roles else ()
     read = wants | views(nodes) | label_views([*levelled, *reserved.items()], wants)
-    table, condition = open_table(source, read, condition, groupings, batch_rows, runner)
+    table, condition = open_table(source, read, condition, groupings, batch_rows, runner, computed)
     types = column_types(table.types)
     refuse_merged_levels(levelled, types)
     designs = [FormulaDesign.plan(formula, types, coding) for formula in formulas]
@@ -107,8 +133,23 @@ def plan_tables(
     refuse_misspelled_levels(comparisons(nodes, types), table.chunks, runner, is_endless)
     if condition:
         table.warnings.extend(absent_levels(condition, table.chunks, runner, is_endless))
-    coders = [TableCoder(one, required, roles, loss, rows, condition) for one in designs]
+    strata = sample_strata(chunks, roles)
+    if strata is not None:
+        strata.require_two_units(chunks, roles, condition, list(required))
+    coders = [
+        TableCoder(one, required, roles, loss, rows, condition, strata=strata) for one in designs
+    ]
     return [Dataset(chunks, coder, False, table.warnings) for coder in coders]
+
+
+def _check_strata(roles: Mapping[str, Any], is_endless: bool) -> None:
+    if roles.get("cluster", [])[1:]:
+        raise UsageError(
+            "with strata, cluster names the units of the sample's first stage, so there is one "
+            "way of clustering.\nLeave out the later stages: the first allows for them."
+        )
+    if is_endless:
+        raise UsageError(f"strata are counted over all rows.\nLeave out {option('max_rows')}.")
 
 
 def train_design(data: Dataset, endless: bool = False) -> Dataset:
@@ -142,6 +183,7 @@ class TableCoder:
     with_response: bool = True
     # A new level is a gap under "null". It is refused under "error", even if the design fills.
     unseen: str | None = None
+    strata: SampleStrata | None = None
 
     @property
     def required(self) -> list[str]:
@@ -232,8 +274,10 @@ class TableCoder:
             if role == "cluster"
             else self._role_numbers(chunk, name)
             for role, name in self.roles.items()
-            if role not in ("fold", "by", "where")
+            if role not in ("fold", "by", "where", "strata")
         }
+        if self.strata is not None:
+            roles |= self.strata.of_rows(chunk, self.roles)
         if self.with_response:
             roles |= self.design.response_roles(chunk)
         if self.design.strata:
@@ -245,9 +289,10 @@ class TableCoder:
         return Roles.of(**roles, offset=self.design.offset(chunk, self._takes_zero_exposure))
 
     def _with_clusters(self, levels: SeenLevels, chunk: Chunk) -> SeenLevels:
-        if "cluster" not in self.roles:
+        if "cluster" not in self.roles and "strata" not in self.roles:
             return levels
-        names = role_wants({"cluster": self.roles["cluster"]}, self.columns)
+        named = {role: self.roles[role] for role in ("cluster", "strata") if role in self.roles}
+        names = role_wants(named, self.columns)
         texts = (chunk.frame[name] for name in names if self.columns[name].kind is Kind.TEXT)
         return replace(levels, clusters={one.name: KeyedLevels.of([one.unique()]) for one in texts})
 

@@ -11,6 +11,7 @@ import polars as pl
 from leastwise import tuning
 from leastwise.arrays import Floats
 from leastwise.dataset import Given, Needs, Rows, reopen
+from leastwise.dataset.reopening import OPTIONAL_ROLES
 from leastwise.fitting.route import least_squares
 from leastwise.inference.sandwich import LEVERAGE_OF_ONE
 from leastwise.losses import Loss
@@ -34,7 +35,7 @@ def diagnose(fit: Fit, given: Given, batch_rows: int | None = None) -> pl.DataFr
 
 
 def read_rows(fit: Fit, given: Given, batch_rows: int | None = None) -> Stream[Rows]:
-    optional = {"cluster", "time", "where"} - given.roles.keys()
+    optional = set(OPTIONAL_ROLES) - given.roles.keys()
     roles = fit.settings.roles
     data = reopen(
         fit.design,

@@ -13,7 +13,7 @@ from leastwise.errors import Caveat, listed, option, quoted
 from leastwise.formula import Design
 from leastwise.inference.covariance import Covariance
 from leastwise.inference.draws import Draws
-from leastwise.inference.sandwich import SANDWICHES, Clustered, Counts, Meat
+from leastwise.inference.sandwich import SANDWICHES, Clustered, Counts, Meat, Sandwich
 from leastwise.inference.sandwich.robust import Robust
 from leastwise.inference.statistics import Statistics, other_parameters
 from leastwise.responses import Response
@@ -131,6 +131,8 @@ def _without_intercept(whitened: Floats, design: Design) -> Floats:
 
 
 def sandwich_kind(settings: Settings) -> str:
+    if settings.strata is not None:
+        return "stratified"
     if settings.cluster is not None and settings.cov != "jackknife":
         return "cluster"
     return settings.cov if settings.is_robust else "classical"
@@ -138,8 +140,7 @@ def sandwich_kind(settings: Settings) -> str:
 
 def meat_of(kind: str, estimate: Estimate, rows: int, lags: int | None) -> Meat | None:
     """None for the classical kinds, whose meat is a dispersion times the identity."""
-    sandwich = Clustered() if kind == "cluster" else SANDWICHES[kind]
-    if sandwich is None:
+    if (sandwich := _sandwich(kind)) is None:
         return None
     if isinstance(sandwich, Robust) and estimate.loss.in_units_of_y:
         sandwich = replace(sandwich, ignores_curvature=not estimate.loss.is_quadratic)
@@ -147,10 +148,18 @@ def meat_of(kind: str, estimate: Estimate, rows: int, lags: int | None) -> Meat 
     assert estimate.rows is not None
     columns, absorbed = estimate.bread.whitener.shape[1], estimate.absorbed.rank
     # The clustered count ignores islands, so with very few rows it can pass their number.
-    if kind == "cluster" and columns + estimate.absorbed.clustered_rank < rows:
+    if kind in ("cluster", "stratified") and columns + estimate.absorbed.clustered_rank < rows:
         absorbed = estimate.absorbed.clustered_rank
     counts = Counts(rows, columns + absorbed, lags)
     return sandwich.meat(estimate.bread, estimate.rows, counts)
+
+
+def _sandwich(kind: str) -> Sandwich | None:
+    if kind == "stratified":
+        from leastwise.inference.sandwich.stratified import Stratified
+
+        return Stratified()
+    return Clustered() if kind == "cluster" else SANDWICHES[kind]
 
 
 def _with_covariance(fit: Fit, estimate: Estimate) -> Fit:

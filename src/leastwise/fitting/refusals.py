@@ -76,6 +76,11 @@ def _check_partial_likelihood(settings: Settings, design: Design, loss: Loss) ->
             f"the loss {name} has no intercept to leave out.\n"
             "Remove the '0 +' or '- 1' from the formula."
         )
+    if settings.strata and not settings.cluster and design.response.predicts_within_sets:
+        raise UsageError(
+            "a matched set is sampled as a whole, so with strata its rows need a cluster.\n"
+            f"Name the sets, or larger units that hold them, with {option('cluster')}."
+        )
     if settings.cov in ("hc2", "hc3", "quasi"):
         raise UsageError(
             f"cov {quoted(settings.cov)} needs a variance for each row by itself, and the loss "

@@ -29,6 +29,7 @@ class Roles:
     slots: Ints | None = None  # rows × [end, any entry]: its places among the times of events
     offset: Floats | None = None  # added to the scores
     cluster: Ints | None = None  # keys of 64 bits: rows, or rows × ways
+    sampling: Ints | None = None  # rows × [its stratum in the sample, the units drawn from that]
     time: Floats | None = None
     absorbed: Ints | None = None  # rows × categories: the levels whose effects are to be fitted
 

@@ -207,6 +207,8 @@ def _kind_of_errors(fit: Fit) -> str:
         return "none"
     if isinstance(fit.loss, Quantile) and covariance.kind == "hc0" and not covariance.clusters:
         return "kernel sandwich"
+    if fit.settings.strata is not None:
+        return "; by ".join([f"strata {fit.settings.strata}", *fit.settings.ways])
     if not covariance.clusters:
         return covariance.kind
     by = f"by {', '.join(fit.settings.ways)}"

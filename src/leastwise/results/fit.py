@@ -341,6 +341,7 @@ class Fit:
             "df": None if math.isinf(covariance.df) else covariance.df,
             "cluster": list(self.settings.ways),
             "clusters": covariance.clusters,
+            **({} if self.settings.strata is None else {"strata": self.settings.strata}),
             "time": self.settings.time,
             "lags": covariance.lags,
         }

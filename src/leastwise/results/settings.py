@@ -16,7 +16,7 @@ from leastwise.links import Log
 from leastwise.losses import Loss
 from leastwise.penalty import NO_PENALTY, Penalty
 
-ROLES = ("weights", "frequency", "cluster", "time", "where")  # the arguments that name columns
+ROLES = ("weights", "frequency", "cluster", "strata", "time", "where")  # they name columns
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Settings:
     scale: str = "auto"
     original_scale: bool = False
     class_weight: str | Mapping[Any, float] | None = None
+    strata: str | None = None  # of a sample
 
     def __post_init__(self) -> None:
         if isinstance(ways := self.cluster, list | tuple) and all(
@@ -48,7 +49,7 @@ class Settings:
             object.__setattr__(self, "cluster", ways if ways[1:] else next(iter(ways), None))
         elif not isinstance(ways, str | None):
             raise not_a_column_name("cluster", ways, may_be_several=True)
-        for role in ("weights", "frequency", "time"):
+        for role in ("weights", "frequency", "time", "strata"):
             if not isinstance(getattr(self, role), str | None):
                 raise not_a_column_name(role, getattr(self, role))
         is_panel = False
@@ -70,8 +71,9 @@ class Settings:
         if not (isinstance(self.seed, Integral) and self.seed >= 0):
             raise UsageError(f"seed must be a whole number, 0 or more, not {self.seed!r}.")
         if self.is_robust and not self.penalty.allows_inference:
+            given = "cov and cluster" if self.strata is None else "strata"
             raise UsageError(
-                "a penalised fit has no standard errors, so cov and cluster do not apply.\n"
+                f"a penalised fit has no standard errors, so {given} do not apply.\n"
                 f"Leave out either those or {option('alpha')}."
             )
         for name, kind in (
@@ -85,6 +87,11 @@ class Settings:
             object.__setattr__(self, name, kind(getattr(self, name)))
 
     def _check_cov(self) -> None:
+        if self.strata is not None and self.cov not in ("auto", "classical"):
+            raise UsageError(
+                f"cov {self.cov!r} does not combine with strata.\nLeave cov out: the errors of a "
+                "stratified sample already allow for unequal spread."
+            )
         if self.cluster is not None and self.cov not in ("auto", "classical", "hc1", "jackknife"):
             raise UsageError(
                 f"cov {self.cov!r} does not combine with cluster.\nLeave cov out: clustered errors "
@@ -169,7 +176,7 @@ class Settings:
     @property
     def classical(self) -> Settings:
         """The same fit, with the covariance that needs no pass over the rows."""
-        return replace(self, cov="classical", cluster=None, time=None, lags=None)
+        return replace(self, cov="classical", cluster=None, strata=None, time=None, lags=None)
 
     @property
     def ways(self) -> Sequence[str]:
@@ -186,4 +193,5 @@ class Settings:
 
     @property
     def is_robust(self) -> bool:
-        return self.cov not in ("auto", "classical") or self.cluster is not None
+        has_groups = self.cluster is not None or self.strata is not None
+        return has_groups or self.cov not in ("auto", "classical")

@@ -39,6 +39,11 @@ def examine_coefficient(
 ) -> Sensitivity:
     """`cluster` is a column, or an array, for a model that has no clusters of its own."""
     covariance_of(fit)
+    if fit.settings.strata is not None:
+        raise UsageError(
+            "this inquiry leaves out and resamples rows and clusters without regard to strata.\n"
+            "Make it of the same fit without strata."
+        )
     name, roles = _coefficient(fit, term), fit.settings.roles
     labels: list[Sequence[object]] = []
     own = fit.settings.ways

@@ -28,7 +28,7 @@ PLACEBO_ADVICE = (
     "If one cluster alone was treated, no clustered error can be trusted: pretend that each "
     "other cluster was treated in turn, and see where the real estimate ranks."
 )
-_EXACT_CLUSTER = Caveat(
+EXACT_CLUSTER = Caveat(
     "no_standard_errors",
     "there is no standard error for {terms}: the model fits some cluster exactly, as a dummy for "
     "it does, so that its residuals cancel whatever its errors are.",
@@ -78,7 +78,7 @@ class Clustered:
         unknown = np.any([sums.unknown(bread, hat) for sums in ways], axis=0)
         rests_on_few = np.any([_has_few_effective_clusters(sums) for sums in ways], axis=0)
         term_warnings = {
-            _EXACT_CLUSTER: unknown,
+            EXACT_CLUSTER: unknown,
             _RESTS_ON_FEW: for_every_score(bread, rests_on_few) & ~unknown,
         }
         return Meat(matrix, clusters - 1, clusters, None, unknown, warnings, term_warnings)

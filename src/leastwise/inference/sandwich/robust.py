@@ -42,7 +42,7 @@ class Robust:
                 f"one score, as for three classes, has none.\nUse {option('cov', 'hc1')}."
             )
         if bread.outputs > 1:
-            return Meat(scale * batches.sum(partial(_outer_gradients, bread)))
+            return Meat(scale * batches.sum(partial(outer_gradients, bread)))
         hat = of_least_squares(bread, batches) if power and self.ignores_curvature else None
         products, exact_rows, moves = batches.sum(partial(_weighted_sums, bread, hat, power))
         whitener = bread.about(products.design_origin)
@@ -78,7 +78,7 @@ def _weighted_sums(
     return products, exact_rows, moves
 
 
-def _outer_gradients(bread: Bread, batch: Batch) -> Floats:
+def outer_gradients(bread: Bread, batch: Batch) -> Floats:
     factors = bread.variances.factor.reshape(bread.outputs, len(bread.origin), -1)
     count = bread.outputs - bread.constants
 

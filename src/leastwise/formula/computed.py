@@ -1,0 +1,53 @@
+"""An expression, such as weights="1 / inc", in the place of a column of numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from leastwise.errors import UsageError, quoted
+from leastwise.formula import arithmetic, learning
+from leastwise.formula.calculator import Calculator
+from leastwise.formula.comparisons import refuse_slips
+from leastwise.formula.condition import Condition
+from leastwise.formula.factors import factor
+from leastwise.formula.parser import parse_expression
+from leastwise.formula.syntax import CONSTANTS, Call, columns, show
+from leastwise.formula.tokens import fault
+from leastwise.sources.table import Chunk, ColumnType, Kind
+from leastwise.transforms.elementwise import Identity
+
+
+class Computed(Condition):
+    """Written and read as a condition is, but its value is a number."""
+
+    @classmethod
+    def of(cls, text: str, header: Collection[str] = tuple(CONSTANTS)) -> Computed:
+        node = parse_expression(text, CONSTANTS.keys() - header)
+        call = Call(0, Identity(), (node,), show(node))
+        arithmetic.check(text, call)
+        for learner in learning.learners([node]).values():
+            message = f"{quoted(learner.text)} learns from the rows, so only a term can have it."
+            raise fault(text, learner.at, f"{message}\nWrite the number itself.")
+        if not columns(call):
+            raise UsageError(f"{quoted(text)} uses no column.\nName one, or leave the option out.")
+        return cls(text, call)
+
+    def with_types(self, types: Mapping[str, ColumnType]) -> Computed:
+        if factor(self.text, self.call, types).kind is Kind.TEXT:
+            raise fault(self.text, 0, f"{quoted(self.text)} is text.\nWrite one that is a number.")
+        refuse_slips(self.text, [self.call], types)
+        return replace(self, types=types)
+
+    def added_to(self, condition: Condition | None, chunk: Chunk) -> Chunk:
+        """As a column named by its text, with a gap where an input has one or `where` fails."""
+        used = chunk.only(columns(self.call))
+        is_wanted = np.ones(len(chunk), np.bool_) if condition is None else condition.holds(chunk)
+        for name in columns(self.call):
+            is_wanted &= used.frame[name].is_not_null().to_numpy()
+        values = np.full(len(chunk), np.nan)
+        values[is_wanted] = Calculator(used.filter(is_wanted), self.types).floats(self.call)
+        return chunk.with_column(pl.Series(self.text, values, nan_to_null=True))
