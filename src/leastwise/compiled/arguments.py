@@ -157,6 +157,44 @@ class Entries(_Checked):
         columns = address(self.indices, count, dtype=np.int32)
         return _Entries(starts, columns, address(self.values, count), 0, self.slots)
 
+    def compressed(self) -> _Entries:
+        """For the loops that take no codes."""
+        if self.starts is None:
+            raise ValueError("these entries are codes, and have no values")
+        return self.struct(self.rows)
+
+
+class Pattern(ctypes.Structure):
+    """As in cholesky.c. Only one that `fill_pattern` has made can be factorised."""
+
+    _fields_ = (
+        *((name, c_void_p) for name in ("starts", "columns")),
+        *((name, c_ssize_t) for name in ("head", "size")),
+    )
+
+    def __init__(self, starts: Ints, columns: Ints, size: int) -> None:
+        self.row_starts, self.row_columns = starts, columns
+        super().__init__(
+            address(starts, len(starts), dtype=np.int64),
+            address(columns, len(columns), dtype=np.int32),
+            len(starts) - 1,
+            size,
+        )
+
+    def __reduce__(self) -> tuple[type[Pattern], tuple[Ints, Ints, int]]:
+        return Pattern, (self.row_starts, self.row_columns, self.size)
+
+    @property
+    def tail(self) -> int:
+        return int(self.size - self.head)
+
+    @property
+    def cells(self) -> int:
+        return len(self.row_columns) + self.tail**2
+
+    def tail_of(self, values: Floats) -> Floats:
+        return values[len(self.row_columns) :].reshape(self.tail, self.tail)
+
 
 @dataclass(frozen=True, eq=False)
 class GroupedLevels(_Checked):

@@ -20,6 +20,7 @@ from leastwise.compiled.arguments import (
     Dense,
     Entries,
     GroupedLevels,
+    Pattern,
     Rows,
     Rule,
     Search,
@@ -49,6 +50,17 @@ _SIGNATURES = {
     "extent_by_group": "ppp",
     "sums_by_code": "pppp",
     "window_fits": "ppnppp",
+    "products_by_level": "pppppnpnnpp",
+    "b_splines": "pnpnnnpp",
+    "entries_matmul": "pnnpp",
+    "entries_rmatmul": "pnnpp",
+    "entries_quadratic": "pnpp",
+    "fill_pattern": "pnnpp",
+    "find_entries": "pppnp",
+    "eliminate_head": "pp",
+    "solve_forward": "pppn",
+    "solve_back": "pppn",
+    "invert_head": "ppp",
     "running_sums": "pnpnn",
     "efron_sums": "ppnp",
     "precise_products": "ppppp",
@@ -78,6 +90,7 @@ _SIGNATURES = {
 _TYPES: dict[str, Any] = {"p": c_void_p, "n": c_ssize_t, "d": c_double}
 _DERIVATIVE = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_ssize_t, c_ssize_t, c_double)
 _BLOCK_ROWS, _PRECISE_ROWS, _SWEPT_ROWS, _WINDOW_RUN = 64, 16, 256, 128  # as in the C
+_MOST_DEGREE, TABLE_COLUMNS = 50, 8  # likewise
 _EFFORT_AT_A_TIME = 10**8  # of the subset search: little enough for Ctrl-C
 
 
@@ -132,9 +145,8 @@ def cross_products(
     order = np.arange(-1, width - 1) % width  # the constant is last in the C
     sums, pairs = sums.take(order, axis=2), pairs[:, 1:, 1:]
     side, sparse, diagonal = sums[:, stride + 1 :], pairs + pairs.mT, np.arange(slots - 1)
-    if entries:
-        squares = side[..., 0] if entries.values is None else pairs[:, diagonal, diagonal]
-        sparse[:, diagonal, diagonal] = squares
+    if entries and entries.values is None:
+        sparse[:, diagonal, diagonal] = side[..., 0]
     return Products(sums.take(order, axis=1), side, sparse, marks[1:, : rows.width])
 
 
@@ -231,6 +243,48 @@ def window_fits(
     return results
 
 
+def products_by_level(
+    rows: Rows,
+    entries: Entries | None,
+    origin: Floats,
+    at: Ints,
+    z: Floats,
+    codes: Ints,
+    sums: Floats,
+) -> None:
+    """Add w zⱼ [1, x − origin, y − origin] to sums[j, code], where z is columns × rows. `at` has
+    the places there of the dense columns and of any y, and `origin` their origins."""
+    (count, levels, width), dense = sums.shape, rows.width + int(bool(rows.y))
+    origin, z, at, codes = plain(origin), plain(z), indices(at, width), indices(codes, levels)
+    if entries and entries.slots > width:
+        raise IndexError("a sparse column has no place in the sums")
+    room = np.empty(dense)
+    _c.products_by_level(
+        *(byref(rows), entries and byref(entries.struct(rows.count))),
+        *(address(origin, dense), address(at, dense, dtype=np.int32)),
+        *(address(z, count, rows.count), count, address(codes, rows.count, dtype=np.int32)),
+        *(levels, width, *_own(room), output(sums, count, levels, width)),
+    )
+
+
+def b_splines(x: Floats, knots: Floats, degree: int) -> tuple[Ints, Floats]:
+    """The first spline that is not 0 at each x; and its values and those of the next, a row each.
+
+    `knots` has `degree` more on each side than the ends of the intervals. A value beyond those
+    counts as in the nearest interval, which extends its polynomials.
+    """
+    if not 0 <= degree <= _MOST_DEGREE:
+        raise ValueError(f"a spline's degree must be from 0 to {_MOST_DEGREE}")
+    x, knots = plain(x), plain(knots)
+    proper = degree + np.flatnonzero(np.diff(knots[degree : len(knots) - degree]))
+    starts, values = np.empty(len(x), dtype=np.int32), np.empty((degree + 1, len(x)))
+    _c.b_splines(
+        *(address(x, len(x)), len(x), address(knots, len(knots))),
+        *(int(proper[0]), int(proper[-1]), degree, *_own(starts, values)),
+    )
+    return starts, values
+
+
 def running_sums(table: Floats, bounds: Ints, backward: bool = False) -> None:
     """Cumulate the rows in place, anew within each run between two bounds."""
     (count, width), bounds = table.shape, boundaries(bounds, len(table))
@@ -305,6 +359,80 @@ def entries_hessian_product(
     per_row = address(weights, rows), output(scores, rows)
     _c.entries_hessian_product(byref(entries.struct(rows)), rows, *per_row, *_own(pairs))
     return pairs[:, 1]
+
+
+def entries_matmul(entries: Entries, run: slice, table: Floats, products: Floats) -> None:
+    """products[run] ← S[run] table, for tables of `TABLE_COLUMNS`."""
+    _c.entries_matmul(
+        *(byref(entries.compressed()), *run.indices(entries.rows)[:2]),
+        address(table, entries.slots - 1, TABLE_COLUMNS),
+        output(products, entries.rows, TABLE_COLUMNS),
+    )
+
+
+def entries_rmatmul(entries: Entries, run: slice, table: Floats) -> Floats:
+    """S[run]ᵀ table[run], likewise."""
+    products = aligned_zeros(entries.slots - 1, TABLE_COLUMNS)
+    _c.entries_rmatmul(
+        *(byref(entries.compressed()), *run.indices(entries.rows)[:2]),
+        *(address(table, entries.rows, TABLE_COLUMNS), *_own(products)),
+    )
+    return products
+
+
+def entries_quadratic(entries: Entries, table: Floats) -> Floats:
+    """sᵀ T s for each row s of S, where T is symmetric."""
+    table, forms, width = plain(table), np.empty(entries.rows), entries.slots - 1
+    struct = entries.compressed()
+    _c.entries_quadratic(byref(struct), entries.rows, address(table, width, width), *_own(forms))
+    return forms
+
+
+def fill_pattern(starts: Ints, columns: Ints, fewest: int, room: int) -> Pattern | None:
+    """That of the factor of an upper triangle, given by rows with rising columns and the diagonal.
+    The first `fewest` rows stay sparse. None if the sparse rows have no `room`."""
+    size, starts = len(starts) - 1, boundaries(starts, len(columns))
+    columns, lengths = indices(columns, size), np.diff(starts)
+    falls = np.flatnonzero(np.diff(columns) <= 0) + 1
+    if not lengths.all() or (columns[starts[:-1]] != np.arange(size)).any():
+        raise ValueError("a row does not start at the diagonal")
+    if (starts[np.searchsorted(starts, falls)] != falls).any():
+        raise ValueError("the columns of a row do not rise")
+    given, work = Pattern(starts, columns, size), np.full(3 * size, -1, dtype=np.int32)
+    found = Pattern(np.empty(size + 1, dtype=np.int64), np.empty(room, dtype=np.int32), size)
+    head = _c.fill_pattern(byref(given), fewest, room, *_own(work), byref(found))
+    if head < 0:
+        return None
+    starts = found.row_starts[: head + 1]
+    return Pattern(starts, found.row_columns[: starts[-1]].copy(), size)
+
+
+def find_entries(pattern: Pattern, rows: Ints, columns: Ints) -> Ints:
+    """Where each entry of the symmetric matrix is stored, or −1."""
+    upper = indices(np.array([np.minimum(rows, columns), np.maximum(rows, columns)]), pattern.size)
+    places = np.empty(len(rows), dtype=np.int64)
+    _c.find_entries(byref(pattern), *_own(*upper), len(places), *_own(places))
+    return places
+
+
+def eliminate_head(pattern: Pattern, values: Floats) -> None:
+    """In place: the sparse rows become those of D and U, and the tail its Schur complement."""
+    _c.eliminate_head(byref(pattern), output(values, pattern.cells))
+
+
+def solve_head(pattern: Pattern, values: Floats, table: Floats, is_forward: bool) -> None:
+    """In place, for the sparse rows: table ← U⁻ᵀ table; or else, given the tail's, (D U)⁻¹ table."""
+    function, width = _c.solve_forward if is_forward else _c.solve_back, table.shape[1]
+    factor = byref(pattern), address(values, pattern.cells)
+    function(*factor, output(table, pattern.size, width), width)
+
+
+def invert_head(pattern: Pattern, values: Floats, tail: Floats) -> Floats:
+    """The inverse at the entries of the pattern, given its tail."""
+    inverse = np.zeros(pattern.cells)
+    pattern.tail_of(inverse)[:] = tail
+    _c.invert_head(byref(pattern), address(values, pattern.cells), *_own(inverse))
+    return inverse
 
 
 def softplus(z: Floats) -> tuple[Floats, Floats]:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
+from leastwise.compiled import calls
 from leastwise.matrix import Matrix
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from leastwise.matrix.blocks import Sparse
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +24,7 @@ class RowVariances:
         factor, variances = self.factor, np.zeros(len(x))
         if x.block:
             factor, rest = self._rotation(x.dense_at)
-            variances = _sparse_quadratic(x.sparse, rest)
+            variances = calls.entries_quadratic(Sparse(x.sparse).entries, rest)
         for run in tuning.runs(len(x), tuning.block_rows(factor.shape[1], 2048)):
             scores = x[run].matvec(factor)
             variances[run] += np.einsum("ij,ij->i", scores, scores)
@@ -45,17 +43,3 @@ class RowVariances:
             far = (self.factor - near @ basis.T)[1:]
             self._rotations[key] = near, far @ far.T
         return self._rotations[key]
-
-
-def _sparse_quadratic(sparse: csr_array, gram: Floats) -> Floats:
-    """sᵀ T s for each row s of a CSR array, by pairing its entries with those `lag` further on."""
-    columns, values, starts = sparse.indices, sparse.data, sparse.indptr
-    lengths = np.diff(starts)
-    rows = np.repeat(np.arange(len(lengths)), lengths)
-    terms = values**2 * gram.diagonal()[columns]
-    first = np.arange(len(rows))
-    for lag in range(1, lengths.max(initial=0)):
-        first = first[first + lag < starts[rows[first] + 1]]
-        second = first + lag
-        terms[first] += 2 * values[first] * values[second] * gram[columns[first], columns[second]]
-    return np.bincount(rows, terms, minlength=len(lengths)).astype(np.float64, copy=False)

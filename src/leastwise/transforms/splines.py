@@ -12,6 +12,7 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Floats
+from leastwise.compiled import calls
 from leastwise.errors import UsageError
 from leastwise.expression import Value, chebyshev_nodes, first, of, polynomial
 from leastwise.matrix.doubledouble import Numbers, as_float64
@@ -222,21 +223,9 @@ def _size(
 def _basis(x: Floats, knots: Floats, degree: int) -> Floats:
     """Bᵢ,ₖ = wᵢ,ₖ Bᵢ,ₖ₋₁ + (1 − wᵢ₊₁,ₖ) Bᵢ₊₁,ₖ₋₁  with  wᵢ,ₖ = (x − tᵢ) / (tᵢ₊ₖ − tᵢ), a row each.
 
-    Only the degree + 1 splines that live on a value's interval are computed. A value
-    beyond a boundary counts as in the nearest interval, which extends its polynomials.
+    A value beyond a boundary counts as in the nearest interval, which extends its polynomials.
     """
     basis = np.zeros((len(knots) + degree - 1, len(x)))
-    knots = np.pad(knots, degree, mode="edge")
-    proper = np.flatnonzero(np.diff(knots))
-    interval = np.clip(np.searchsorted(knots, x, side="right") - 1, proper[0], proper[-1])
-    alive = [np.ones(len(x))]
-    for k in range(1, degree + 1):
-        raised = [np.zeros(len(x))]
-        for place, spline in enumerate(alive, start=1):
-            start, end = knots[interval + place - k], knots[interval + place]
-            raised[-1] += (end - x) / (end - start) * spline
-            raised.append((x - start) / (end - start) * spline)
-        alive = raised
-    for place, spline in enumerate(alive):
-        basis[interval - degree + place, np.arange(len(x))] = spline
+    firsts, values = calls.b_splines(x, np.pad(knots, degree, mode="edge"), degree)
+    basis[firsts + np.arange(degree + 1)[:, None], np.arange(len(x))] = values
     return basis

@@ -52,3 +52,30 @@ EXPORT void sums_by_code(const Rows *given, const double *origin, const int32_t 
             own[j + 1] += weight * (cell(&rows, i, j) - origin[j]);
     }
 }
+
+// Adds w z_j [1, x - origin, y - origin] to the row of table j that each row's code names, where z
+// has `count` columns that lie one after another. The dense columns of x, and then y, go to the
+// places `at` of a row of `width`; the others go to their slots. `x` is room for one row.
+EXPORT void products_by_level(const Rows *given, const Entries *sparse, const double *origin,
+                              const int32_t *at, const double *z, Size count, const int32_t *codes,
+                              Size levels, Size width, double *restrict x, double *restrict sums) {
+    const Rows rows = *given;
+    const Entries entries = sparse ? *sparse : (Entries){0};
+    Size dense = rows.width + (rows.y != NULL);
+    for (Size i = 0; i < rows.count; i++) {
+        for (Size k = 0; k < dense; k++)
+            x[k] = (k < rows.width ? cell(&rows, i, k) : rows.y[i]) - origin[k];
+        Size coming = codes[smaller(i + AHEAD, rows.count - 1)];
+        for (Size j = 0; j < count; j++) {
+            double weight = weight_of(rows.weights, i) * z[j * rows.count + i];
+            double *own = sums + (j * levels + codes[i]) * width;
+            prefetch(sums, 8 * (j * levels + coming) * width);
+            own[0] += weight;
+            for (Size k = 0; k < dense; k++)
+                own[at[k]] += weight * x[k];
+            for (Size k = first_entry(&entries, i); k < first_entry(&entries, i + 1); k++)
+                if (slot_of(&entries, k))
+                    own[slot_of(&entries, k)] += weight * value_of(&entries, k);
+        }
+    }
+}

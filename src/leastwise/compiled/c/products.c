@@ -37,18 +37,31 @@ static void add_block(const Rows *rows, Size coming, const double *block, Size c
 }
 
 // Each entry s of row i adds s z to its slot's sums, and its products with the entries before it to
-// `pairs`. A dummy's square is its product with the constant, so that is left to the caller.
+// `pairs`, with half its square. A dummy's square is its product with the constant, so that is left
+// to the caller.
 INLINE void add_entries(const Entries *entries, Size i, const double *z, Size width, double *sums,
                         double *pairs) {
     Size first = first_entry(entries, i), end = first_entry(entries, i + 1);
+    Size single = first_single(entries, first, end);
     double root = z[width - 1];
     for (Size at = first; at < end; at++) {
-        Size slot = slot_of(entries, at);
+        Size slot = slot_of(entries, at), other = first;
         double value = value_of(entries, at) * root, *row = pairs + slot * entries->slots;
         for (Size j = 0; j < width; j += LANES)
             add(sums + slot * padded(width) + j, load(z + j) * value);
-        for (Size other = first; other < at + (entries->values != NULL); other++)
-            row[slot_of(entries, other)] += value * (value_of(entries, other) * root);
+        double weighted = value * root;
+        for (; other + 4 <= smaller(at, single); other += 4)
+            *(Four *)(row + slot_of(entries, other)) +=
+                weighted * *(const Four *)(entries->values + other);
+        if (at < single) { // its own run, of which each pair is met twice
+            *(Four *)(row + slot_of(entries, other)) +=
+                0.5 * weighted * *(const Four *)(entries->values + other);
+            continue;
+        }
+        for (; other < at; other++)
+            row[slot_of(entries, other)] += weighted * value_of(entries, other);
+        if (entries->values)
+            row[slot] += 0.5 * weighted * entries->values[at];
     }
 }
 

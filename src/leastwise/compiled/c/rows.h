@@ -76,5 +76,15 @@ INLINE double value_of(const Entries *entries, Size at) {
     return entries->values ? entries->values[at] : 1.0;
 }
 
+// A cubic spline's entries are four in consecutive columns, and make one vector. This is the first
+// entry of a row that comes after all such runs.
+INLINE Size first_single(const Entries *entries, Size at, Size end) {
+    const int32_t *columns = entries->indices;
+    while (entries->values && at + 4 <= end && columns[at + 1] == columns[at] + 1 &&
+           columns[at + 2] == columns[at] + 2 && columns[at + 3] == columns[at] + 3)
+        at += 4;
+    return at;
+}
+
 void pack(const Rows *rows, Size start, Size count, double *marks, double *block);
 void fetch_block(const Rows *rows, Size start, Size part, Size parts);

@@ -32,6 +32,7 @@ typedef float Singles __attribute__((vector_size(4 * LANES)));
 typedef int64_t Bits __attribute__((vector_size(8 * LANES)));
 // Eight cells of a padded row, in as many vectors as that takes. Never an argument by value.
 typedef double Line __attribute__((vector_size(LINE), aligned(8), may_alias));
+typedef double Four __attribute__((vector_size(32), aligned(8), may_alias)); // likewise
 
 INLINE Size smaller(Size a, Size b) {
     return a < b ? a : b;

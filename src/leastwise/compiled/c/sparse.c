@@ -1,0 +1,63 @@
+// Sparse rows times dense tables. The rows are compressed: they have `starts` and `values`.
+#include "rows.h"
+
+#define AHEAD 16 // entries
+
+// products <- S table, for the rows from `first` to `end`. The tables have eight columns.
+EXPORT void entries_matmul(const Entries *given, Size first, Size end, const Line *table,
+                           Line *products) {
+    const Entries entries = *given;
+    Size last = entries.starts[end] - 1;
+    for (Size i = first; i < end; i++) {
+        Line sum = {0};
+        for (Size at = entries.starts[i]; at < entries.starts[i + 1]; at++) {
+            __builtin_prefetch(table + entries.indices[smaller(at + AHEAD, last)]);
+            sum += entries.values[at] * table[entries.indices[at]];
+        }
+        products[i] = sum;
+    }
+}
+
+// Adds S' table to the products, for the same rows.
+EXPORT void entries_rmatmul(const Entries *given, Size first, Size end, const Line *table,
+                            Line *products) {
+    const Entries entries = *given;
+    Size last = entries.starts[end] - 1;
+    for (Size i = first; i < end; i++) {
+        Line own = table[i];
+        for (Size at = entries.starts[i]; at < entries.starts[i + 1]; at++) {
+            __builtin_prefetch(products + entries.indices[smaller(at + AHEAD, last)]);
+            products[entries.indices[at]] += entries.values[at] * own;
+        }
+    }
+}
+
+// s' T s for each row s, where T is symmetric.
+EXPORT void entries_quadratic(const Entries *given, Size rows, const double *table, double *forms) {
+    const Entries entries = *given;
+    Size width = entries.slots - 1;
+    for (Size i = 0; i < rows; i++) {
+        Size first = entries.starts[i], end = entries.starts[i + 1];
+        const int32_t *columns = entries.indices;
+        const double *values = entries.values;
+        Size single = first_single(&entries, first, end);
+        Four fours = {0};
+        double sum = 0;
+        for (Size a = first; a < end; a++) {
+            const double *row = table + columns[a] * width;
+            Size b = first;
+            Four own = {0};
+            for (; b + 4 <= smaller(a, single); b += 4)
+                own += *(const Four *)(row + columns[b]) * *(const Four *)(values + b);
+            if (a < single) { // its own run, of which each pair is met twice
+                own += 0.5 * *(const Four *)(row + columns[b]) * *(const Four *)(values + b);
+            } else {
+                for (; b < a; b++)
+                    sum += values[a] * values[b] * row[columns[b]];
+                sum += 0.5 * values[a] * values[a] * row[columns[a]];
+            }
+            fours += values[a] * own;
+        }
+        forms[i] = 2 * (sum + fours[0] + fours[1] + fours[2] + fours[3]);
+    }
+}
