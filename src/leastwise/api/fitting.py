@@ -68,6 +68,8 @@ def fit(
         alpha: the strength of the penalty, which never applies to the intercept.
         l1_ratio: 0 for ridge, 1 for the lasso, in between for the elastic net.
         standardize: whether the penalty, and a given step, apply to columns scaled by their sd.
+        constraints: linear ones on the coefficients, in the data's units, such as
+            "price <= 0, a + b = 1". A `.` stands for each slope.
         class_weight: "balanced", or a dict from classes to the weights of their rows.
         fill: lose no row to a gap in an input, or to a level that the fit never saw.
         coding: "full" gives every level and class a coefficient, and needs a penalty.

@@ -35,6 +35,7 @@ class ArrayOptions(TypedDict, total=False):
     alpha: float
     l1_ratio: float
     standardize: bool
+    constraints: str | Sequence[str] | None
     class_weight: str | Mapping[Any, float] | None
     batch_rows: int | None
     seed: int

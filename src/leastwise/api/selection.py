@@ -117,7 +117,17 @@ def select(
 
 
 _LEARN_DEFAULTS = {"coding": "full", "scale": "numbers"}
-_NOT_LEARNED = ("solver", "alpha", "fill", "standardize", "cov", "cluster", "strata", "lags")
+_NOT_LEARNED = (
+    "solver",
+    "alpha",
+    "constraints",
+    "fill",
+    "standardize",
+    "cov",
+    "cluster",
+    "strata",
+    "lags",
+)
 
 
 @takes(Options, without=_NOT_LEARNED, original_scale=None, l1_ratio=None, **_LEARN_DEFAULTS)

@@ -128,7 +128,9 @@ def select(
 @options.output("Save the model here.", "MODEL")
 @options.report
 @options.as_json
-@options.fitting(covariance=False, without=("solver", "alpha", "fill", "standardize"))
+@options.fitting(
+    covariance=False, without=("solver", "alpha", "fill", "standardize", "constraints")
+)
 @options.client
 @options.reading
 def learn(

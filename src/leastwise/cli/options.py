@@ -93,6 +93,11 @@ _FITTING: dict[str, dict[str, Any]] = {
         "negated": True,
         "help": "Penalise columns scaled by their sd.  [default: yes]",
     },
+    "constraints": {
+        "multiple": True,
+        "metavar": "TEXT",
+        "help": "On the coefficients, as in 'price <= 0, a + b = 1'. A . is each slope.",
+    },
     "class_weight": {
         "type": _class_weights,
         "metavar": "balanced|CLASS=W,...",

@@ -76,8 +76,9 @@ class Influence:
         if not fit.has_leverages:
             return cls(fit, None)
         if fit.products is not None and not fit.settings.penalty.has_l1:
-            factor = least_squares(fit.design, fit.settings, fit.products).factor
-            return cls(fit, RowVariances(factor.root), factor.residuals)
+            solution = least_squares(fit.design, fit.settings, fit.products)
+            root = solution.root
+            return cls(fit, RowVariances(root) if root.size else None, solution.residuals)
         if covariance is not None and covariance.kind in ("classical", "quasi") and dispersion:
             return cls(fit, RowVariances(covariance.factor / np.sqrt(dispersion)))
         is_wide = fit.coef.size > tuning.GRAM_COLUMNS

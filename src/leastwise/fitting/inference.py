@@ -45,6 +45,8 @@ def make_fit(estimate: Estimate, design: Design, census: Census, settings: Setti
         **{name: getattr(estimate, name) for name in shared},
     )
     doubts = []
+    if estimate.binding:  # the constant alone may break them, and then is no special case
+        fit = replace(fit, statistics=replace(statistics, f_statistic=None))
     if design.later_parts:
         fit = replace(fit, statistics=_statistics_of_slopes(statistics, estimate, design))
     # Only the errors of a likelihood with no dispersion learn nothing from the residuals.
@@ -71,6 +73,9 @@ def make_fit(estimate: Estimate, design: Design, census: Census, settings: Setti
         doubts += _about_overdispersion(fit, draws)
     if estimate.bread is not None and statistics.rank and not lacks_rows:
         fit = _with_covariance(fit, estimate) if estimate.bread.whitener.shape[1] else fit
+        if fit.binding and fit.covariance:
+            factor = np.where(fit.binding.is_fixed[:, None], 0.0, fit.covariance.factor)
+            fit = replace(fit, covariance=replace(fit.covariance, factor=factor))
     elif asked.is_robust:
         doubts.append(
             Caveat(

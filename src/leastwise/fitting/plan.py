@@ -19,7 +19,7 @@ from leastwise.losses import Loss, Squared, loss_class, named
 from leastwise.results import Settings
 from leastwise.running.cluster import runner_for
 from leastwise.solvers import SGD, Solver
-from leastwise.solvers.table import choose, name_of, panel_solver
+from leastwise.solvers.table import choose, choose_constrained, name_of, panel_solver
 from leastwise.sources import Source
 
 if TYPE_CHECKING:
@@ -133,7 +133,10 @@ class Plan:
         loss = settings.coded_loss(loss)
         if design.later_parts:
             return cls(loss, panel_solver(loss), Route.PANEL)
-        solver = choose(request.solver, loss, width, design.is_wide, settings.penalty)
+        if settings.constraints is None:
+            solver = choose(request.solver, loss, width, design.is_wide, settings.penalty)
+        else:
+            solver = choose_constrained(request.solver, loss, width)
         if solver == "direct" and request.avoids_gram and width > tuning.SMALL_GRAM_COLUMNS:
             solver = "cg"
         return cls(loss, solver, Route.SUMS if solver == "direct" else Route.DESCENT)
@@ -149,7 +152,7 @@ def sums_suffice(request: Request, design: Design) -> bool:
         return False
     if request.needs_rows:
         return False
-    if request.settings.penalty.has_l1:
+    if request.settings.needs_lasso_solver:
         return request.solver == "auto" and design.width <= tuning.GRAM_COLUMNS
     return request.solver in ("auto", "direct") and limits.holds_gram(design.width)
 
@@ -158,4 +161,6 @@ def refuse_early(request: Request, data: Dataset) -> None:
     """Spare the user a long pass before a refusal. A loss for classes must wait for their count."""
     rows = data.pieces.expected_rows
     if data.design.classes is None and (rows is None or rows > _QUICK_PASS_ROWS):
-        Plan.of(request, data.design)
+        plan = Plan.of(request, data.design)
+        if not data.design.category_inputs:  # so all the terms are known
+            request.settings.penalty_for(data.design, plan.loss)

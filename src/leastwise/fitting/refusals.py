@@ -156,6 +156,10 @@ def _check_panel_options(
         raise UsageError(
             f"{parts} do not combine with a penalty.\n{instead}, or leave out {option('alpha')}."
         )
+    if settings.constraints is not None:
+        raise UsageError(
+            f"{parts} do not combine with constraints.\n{instead}, or leave those out."
+        )
     if name_of(solver) not in ("auto", panel_solver(loss)):
         raise UsageError(f"{parts} have a solver of their own.\nLeave out {option('solver')}.")
     if design.is_wide or not limits.holds_gram(design.width):

@@ -53,7 +53,7 @@ def fit_with_estimate(
     settings, depth = request.settings, 0
     if data.known_census is None:
         refuse_early(request, data)
-        if not settings.penalty.has_l1 and sums_suffice(request, data.design):
+        if not settings.needs_lasso_solver and sums_suffice(request, data.design):
             data, products = data.summarise(depth := _first_depth(data), tuning.GRAM_COLUMNS)
     if request.max_rows is not None and data.is_stream:
         data = data.for_single_pass(request.max_rows)
@@ -112,7 +112,7 @@ def _problem(data: Dataset, request: Request, plan: Plan) -> Problem:
         plan.loss,
         design.names,
         design.intercept,
-        settings.penalty,
+        settings.penalty_for(design, plan.loss),
         settings.standardize,
         settings.seed,
         one_pass=data.single_pass is not None,
@@ -134,7 +134,7 @@ def least_squares(design: Design, settings: Settings, products: CrossProducts) -
     """Pick the design's columns out of the sums, and solve."""
     own = products.select(design.keys)
     return LeastSquares.solve(
-        own, design.intercept, settings.penalty, settings.scaled_columns(design)
+        own, design.intercept, settings.penalty_for(design), settings.scaled_columns(design)
     )
 
 

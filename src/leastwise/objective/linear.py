@@ -21,6 +21,7 @@ from leastwise.objective.coordinates import Coordinates
 from leastwise.objective.layout import Layout
 from leastwise.objective.objective import Point, RowScores, Step
 from leastwise.objective.survey import Survey
+from leastwise.penalty import Constraints
 from leastwise.running.stream import Stream
 from leastwise.summaries.census import Extent
 from leastwise.summaries.cholesky import inverse_root
@@ -30,7 +31,7 @@ S = TypeVar("S")
 # Centring through the parameters costs log₁₀(mean / spread) digits. Beyond this ratio the rows
 # themselves are centred, a block at a time.
 _FAR = 1e3
-_LONGEST_STEP, _LAST_FALL = 2.0, 1e-6  # a relative size; a fall in the mean loss
+LONGEST_STEP, _LAST_FALL = 2.0, 1e-6  # a relative size; a fall in the mean loss
 _SEPARATED_SCORE = 50.0  # a score at which a row's loss and its derivatives are lost in rounding
 
 
@@ -54,6 +55,9 @@ class LinearObjective:
     # lies far along them, where the loss is flat, and Hessians have a curvature that pins it there.
     separating_directions: Floats | None = None
     sides: Mask | None = None  # see `term_mask`
+    # Newton's steps keep to these, and then serve any L1 weights, which are laid out as `ridge` is.
+    constraints: Constraints | None = None
+    l1: Floats | float = 0.0
 
     def on(self, batch: Batch) -> LinearObjective:
         """The same function of other rows."""
@@ -173,7 +177,7 @@ class LinearObjective:
         can_extend = True
         if self.loss.may_have_no_optimum:
             # A long step could pass the minimum and land where the loss has levelled off.
-            direction /= max(size / _LONGEST_STEP, 1.0)
+            direction /= max(size / LONGEST_STEP, 1.0)
             can_extend = -float(point.gradient @ direction) < _LAST_FALL
         return Step(direction, size, point.hessian is not None, is_definite, rounding, can_extend)
 

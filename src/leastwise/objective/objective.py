@@ -34,6 +34,7 @@ class Step:
     is_definite: bool = True
     rounding: float = 0.0  # what the parameters' last digits are worth in the value
     can_extend: bool = True  # whether the search may go beyond the whole step
+    l1_change: float = 0.0  # what the whole step adds to an L1 penalty, which points leave out
 
 
 class RowScores(NamedTuple):

@@ -89,6 +89,8 @@ def _opening_lines(fit: Fit, signs: str) -> list[str]:
             columns = "columns standardised but for words and hashes"
         columns = "standardised numbers" if settings.scale == "numbers" else columns
         lead.append(f"{kind} penalty, alpha {settings.alpha:.4g}{ratio}, on {columns}.")
+    if settings.constraints is not None:
+        lead.append(f"Constraints: {settings.constraints}.")
     return lead
 
 
@@ -225,6 +227,8 @@ def _notes(fit: Fit) -> list[str]:
         notes.append(f"Standard errors are robust ({covariance.kind.upper()}).")
     elif not fit.settings.penalty.allows_inference:
         notes.append("A penalised fit has no standard errors.")
+    if fit.settings.constraints is not None:
+        notes.append(_about_constraints(fit))
     if fit.instrument_tests is not None:
         notes += _about_instruments(fit.instrument_tests)
     if (note := response_note(fit)) is not None:
@@ -238,6 +242,18 @@ def _notes(fit: Fit) -> list[str]:
     if fit.digits is not None:
         solver += f"; at least {counted(math.floor(fit.digits), 'digit')} correct"
     return [*notes, solver + "."]
+
+
+def _about_constraints(fit: Fit) -> str:
+    if fit.binding is None:
+        return "No constraint binds."
+    names = fit.binding.names
+    note = f"Binding: {listed(names, most=_LARGEST_TERMS_SHOWN)}."
+    if fit.covariance is None:
+        return note
+    return (
+        f"{note} Standard errors take {'them as equalities' if names[1:] else 'it as an equality'}."
+    )
 
 
 def _about_instruments(tests: InstrumentTests) -> Iterator[str]:

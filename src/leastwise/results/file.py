@@ -166,6 +166,7 @@ def _encode(fit: Fit) -> dict[str, Any]:
         "selection": fit.selection and fit.selection.to_dict(),
         "instrument_tests": fit.instrument_tests and dataclasses.asdict(fit.instrument_tests),
         "smearing": fit.smearing,
+        "binding": fit.binding and fit.binding.to_dict(),
         "words": {str(column): word for column, word in fit.words.items()},
         "learning": fit.learning and dataclasses.asdict(fit.learning),
     }
@@ -242,6 +243,10 @@ def _decode(content: dict[str, Any], loss: Loss | type[Loss] | None) -> Fit:
     )
     tests = typed(content.get("instrument_tests"), dict | None)
     products = None if summary is None else _decode_products(summary, census.rows, design)
+    if (binding := content.get("binding")) is not None:
+        from leastwise.solvers.constrained.binding import Binding
+
+        binding = Binding.from_dict(typed(binding, dict), coef.size)
     return Fit(
         design=design,
         settings=settings,
@@ -262,6 +267,7 @@ def _decode(content: dict[str, Any], loss: Loss | type[Loss] | None) -> Fit:
         state=typed(content["state"], dict | None),
         selection=None if selection is None else Selection.from_dict(selection),
         instrument_tests=None if tests is None else InstrumentTests.from_dict(tests),
+        binding=binding,
         smearing=typed(content.get("smearing"), float | None),
         words={int(j): word for j, word in typed(content.get("words", {}), dict[str, str]).items()},
         learning=typed(content.get("learning"), Learning | None),

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import compress
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,6 +34,9 @@ from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census, Extent
 from leastwise.summaries.means import Means
 from leastwise.transforms.words import Hash
+
+if TYPE_CHECKING:
+    from leastwise.solvers.constrained.binding import Binding
 
 _RATIO_COLUMNS = ("estimate", "conf_low", "conf_high")
 
@@ -67,6 +70,7 @@ class Fit:
     smearing: float | None = None  # see `Retransformation`; None on the scale of the response
     words: Mapping[int, str] = field(default_factory=dict)  # by column, of the telling buckets
     learning: Learning | None = None
+    binding: Binding | None = None  # the constraints that bind, if any do
     means: Means | None = None  # None in an older model file that cannot tell them
 
     @cached_property
@@ -246,7 +250,7 @@ class Fit:
     @property
     def is_optimum(self) -> bool:
         """Whether the loss's gradient is 0 in every term, as a plain fit leaves it."""
-        return self.converged and self.solver != "sgd" and not self.is_shrunk
+        return self.converged and self.solver != "sgd" and not (self.is_shrunk or self.binding)
 
     @property
     def is_shrunk(self) -> bool:
@@ -284,6 +288,11 @@ class Fit:
         else:
             contrasts = self.unit_contrasts(self.places)
             table = self.covariance.table(self.estimates, self.std_errors, contrasts, level)
+        if self.binding:  # a coefficient that the constraints fix is not tested
+            is_fixed = self.binding.is_fixed[self.places]
+            table |= {
+                key: np.where(is_fixed, np.nan, table[key]) for key in ("statistic", "p_value")
+            }
         table["standardized"] = self._standardized_estimates()
         return self.exponentiated(table) if exponentiate else table
 
@@ -322,6 +331,7 @@ class Fit:
             ),
             **(asdict(self.instrument_tests) if self.instrument_tests else {}),
             **({"exponentiated": ratios} if ratios else {}),
+            **self._constraint_fields(),
             "digits": self.digits,
             "converged": self.converged,
             "classes": self.classes,
@@ -334,6 +344,11 @@ class Fit:
 
     def named_words(self) -> dict[str, str]:
         return {self.design.names[column]: word for column, word in sorted(self.words.items())}
+
+    def _constraint_fields(self) -> dict[str, str | list[str]]:
+        if (text := self.settings.constraints) is None:
+            return {}
+        return {"constraints": text, "binding": list(self.binding.names if self.binding else ())}
 
     def _covariance_fields(self, covariance: Covariance) -> dict[str, Any]:
         return {

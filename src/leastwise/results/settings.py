@@ -5,8 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from numbers import Integral, Real
 from typing import Any
+
+import numpy as np
 
 from leastwise.arrays import Mask
 from leastwise.errors import UsageError, nearest, not_a_column_name, option, quoted
@@ -14,6 +17,7 @@ from leastwise.formula import Design
 from leastwise.inference.sandwich import SANDWICHES
 from leastwise.links import Log
 from leastwise.losses import Loss
+from leastwise.losses.scores import Score, term_mask
 from leastwise.penalty import NO_PENALTY, Penalty
 
 ROLES = ("weights", "frequency", "cluster", "strata", "time", "where")  # they name columns
@@ -39,6 +43,7 @@ class Settings:
     scale: str = "auto"
     original_scale: bool = False
     class_weight: str | Mapping[Any, float] | None = None
+    constraints: str | None = None  # a list of texts is joined
     strata: str | None = None  # of a sample
 
     def __post_init__(self) -> None:
@@ -61,6 +66,7 @@ class Settings:
             object.__setattr__(self, "cov", spellings.cov_named(self.cov))
         self._check_cov()
         self._check_serving()
+        self._check_constraints()
         self._check_time(is_panel)
         if not (isinstance(self.alpha, Real) and 0 <= self.alpha < math.inf):
             raise UsageError(f"alpha must be a number, 0 or more, not {self.alpha!r}.")
@@ -131,6 +137,35 @@ class Settings:
             "Pass 'balanced', or a dict from classes to weights above 0."
         )
 
+    def _check_constraints(self) -> None:
+        texts: object = (
+            [self.constraints] if isinstance(self.constraints, str) else self.constraints
+        )
+        if texts is None:
+            return
+        if not (isinstance(texts, list | tuple) and all(isinstance(one, str) for one in texts)):
+            raise UsageError(
+                "constraints are text, or a list of texts.\n"
+                "Write them as in 'a <= 0, b + c = 1', or '. >= 0' for every slope."
+            )
+        object.__setattr__(self, "constraints", ", ".join(texts).strip() or None)
+
+    def penalty_for(self, design: Design, loss: Loss | None = None) -> Penalty:
+        """With the constraints, read against the model's terms. No `loss` means least squares."""
+        if self.constraints is None:
+            return self.penalty
+        from leastwise.formula.hypotheses import read_constraints
+
+        scores = (Score(),) if loss is None else loss.named_scores(design.response.labels)
+        is_term = term_mask(scores, design.intercept, design.width, design.sides)
+        names, both = ("Intercept", *design.names), zip(scores, is_term, strict=True)
+        terms = [score.term(name) for score, own in both for name in compress(names, own)]
+        slopes = np.flatnonzero(np.nonzero(is_term)[1]).tolist()
+        found = read_constraints(self.constraints, terms, slopes)
+        return replace(
+            self.penalty, constraints=found.placed(np.flatnonzero(is_term), is_term.size)
+        )
+
     def log_to_undo(self, design: Design) -> Log | None:
         """The logarithm that predictions undo."""
         return design.response_log if self.original_scale else None
@@ -189,7 +224,13 @@ class Settings:
 
     @property
     def penalty(self) -> Penalty:
+        """Without the constraints, which need the terms: see `penalty_for`."""
         return Penalty.elastic_net(self.alpha, self.l1_ratio) if self.alpha else NO_PENALTY
+
+    @property
+    def needs_lasso_solver(self) -> bool:
+        """Under constraints, the steps that keep to them serve an L1 penalty too."""
+        return self.penalty.has_l1 and self.constraints is None
 
     @property
     def is_robust(self) -> bool:

@@ -183,7 +183,9 @@ def _fit_candidate(
         data = with_terms(data, [names[term] for term in step.subset])
     request = replace(request, settings=replace(request.settings, alpha=step.alpha or 0.0))
     is_by_sums = _is_by_sums(study, strategy)
-    is_summed_lasso = is_by_sums and request.settings.penalty.has_l1 and request.solver == "auto"
+    is_summed_lasso = (
+        is_by_sums and request.settings.needs_lasso_solver and request.solver == "auto"
+    )
     if strategy.has_components or is_summed_lasso:
         solver = strategy.method if strategy.has_components else "active-set"
         sums = FoldSums(study, data, study.summaries[0])

@@ -50,7 +50,8 @@ def has_shortcut(design: FormulaDesign, request: Request) -> bool:
 
     center(x):z under another mean gains a multiple of z, so z must be a term too.
     """
-    if request.settings.penalty or design.frozen or not sums_suffice(request, design):
+    is_free = not request.settings.penalty and request.settings.constraints is None
+    if design.frozen or not (is_free and sums_suffice(request, design)):
         return False
     terms = {frozenset(factor.key for factor in term.factors) for term in design.coded}
     spanned = terms | {frozenset()} if design.intercept else terms

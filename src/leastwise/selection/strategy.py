@@ -113,6 +113,16 @@ class Strategy:
                 f"coding and scale say how a penalty applies, and {quoted(self.method)} has none.\n"
                 f"Leave them out, or pass {option('method', 'lasso')}."
             )
+        if settings.constraints is not None and not self.is_penalty:
+            raise UsageError(
+                f"the method {quoted(self.method)} cannot keep to constraints, since it decides by "
+                f"itself what is left out.\nPass {option('method', 'lasso')} or 'ridge'."
+            )
+        if settings.constraints is not None and self.criterion != "cv":
+            raise UsageError(
+                f"{self.criterion.upper()} counts coefficients as if they were free of constraints."
+                f"\nPass {option('criterion', 'cv')}."
+            )
         return replace(settings, alpha=float(self.is_penalty), l1_ratio=own)
 
     def penalty_per_df(self, rows: int) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.formula import FormulaDesign
-from leastwise.matrix.doubledouble import as_float64
+from leastwise.matrix.doubledouble import Numbers, as_float64
 from leastwise.results import Settings
 from leastwise.running.stream import merge_all
 from leastwise.selection.searches import SEARCHES, Subset
@@ -41,6 +41,14 @@ class _Fits:
     slopes: Floats  # columns × candidates
     df: Floats  # the effective number of slopes in each
     subsets: list[Subset] | None = None
+    intercepts: Floats | None = None  # where they are not simply the best for those slopes
+
+    def relations(self, products: CrossProducts, intercept: bool) -> tuple[Floats, Numbers]:
+        origin, relations = relations_of(products, intercept, self.slopes)
+        if self.intercepts is not None:
+            best = with_intercepts(products, intercept, self.slopes)[:, 0]
+            relations[:1] = relations[:1] + (best - self.intercepts)[None]
+        return origin, relations
 
 
 def summed_trial(strategy: Strategy, settings: Settings, sums: FoldSums) -> Trial:
@@ -54,17 +62,18 @@ def summed_trial(strategy: Strategy, settings: Settings, sums: FoldSums) -> Tria
     if strategy.is_penalty and strategy.alphas is None:
         method = replace(method, strategy=replace(strategy, alphas=method.penalties(whole, design)))
     fits = method.fits(whole, design)
-    squares = sums.squared_errors(whole, *relations_of(whole, design.intercept, fits.slopes))
+    squares = sums.squared_errors(whole, *fits.relations(whole, design.intercept))
     steps = [method.step(fits, place, one, whole, design) for place, one in enumerate(squares)]
     if not strategy.is_penalty and not design.intercept:
         steps = steps[1:]
     by_fold, coefs = [], dict[int | None, Floats]()
     for split in sums.splits() if sums.study.tested else ():
         # The whole method is run again. Fewer rows may have fewer components.
-        slopes = method.fits(split.training, split.design).slopes
+        with sums.study.naming_fold(split.fold):
+            own = method.fits(split.training, split.design)
         places = np.arange(len(squares) - len(steps), len(squares))
-        slopes = slopes[:, np.minimum(places, slopes.shape[1] - 1)]
-        relations = relations_of(split.training, split.design.intercept, slopes)
+        slopes = own.slopes[:, np.minimum(places, own.slopes.shape[1] - 1)]
+        relations = replace(own, slopes=slopes).relations(split.training, split.design.intercept)
         by_fold.append(sums.errors(split, *relations))
         if strategy.is_quick:
             coefs[split.fold] = with_intercepts(split.training, design.intercept, slopes)
@@ -104,6 +113,8 @@ class _Method:
             subsets = SEARCHES[self.strategy.method](criterion, self.largest)
             slopes, ranks = criterion.slopes(subsets)
             return _Fits(slopes, ranks.astype(np.float64), subsets)
+        if self.settings.constraints is not None:
+            return self._constrained(products, design)
         if self.settings.penalty.has_l1:
             return self._lasso(products, design)
         return self._ridge_or_components(products, design)
@@ -141,6 +152,17 @@ class _Method:
         few = 1e-3 if self.strategy.is_quick else 1e-2  # where the columns outnumber the rows
         share = 1e-4 * math.sqrt(evenness) if products.rows > design.width else few
         return falling_strengths(np.abs(moments).max() / self.settings.penalty.l1, share, count)
+
+    def _constrained(self, products: CrossProducts, design: FormulaDesign) -> _Fits:
+        assert self.strategy.alphas is not None
+        penalty, scaled = self.settings.penalty_for(design), self.settings.scaled_columns(design)
+        path = (
+            LeastSquares.solve(products, design.intercept, strength * penalty, scaled).coef
+            for strength in self.strategy.alphas.tolist()
+        )
+        coef = np.nan_to_num(np.column_stack(list(path)))
+        df = np.count_nonzero(coef[1:], axis=0).astype(np.float64)
+        return _Fits(coef[1:], df, intercepts=coef[0])
 
     def _lasso(self, products: CrossProducts, design: FormulaDesign) -> _Fits:
         assert self.strategy.alphas is not None

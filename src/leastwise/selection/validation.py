@@ -44,7 +44,6 @@ from leastwise.selection.study import Study, coder_of
 from leastwise.selection.summed_paths import summed_trial
 from leastwise.selection.sums import FoldSums
 from leastwise.sources import as_source, revising_kinds
-from leastwise.summaries.redundancy import redundancy_warnings
 
 
 def compare_formulas(
@@ -119,7 +118,9 @@ def _cross_validate(planned: list[Dataset], scheme: Scheme, request: Request) ->
     )
     for index, data in enumerate(study.datasets):
         if scheme.holdout is None and study.are_summed[index]:
-            route = _lasso if request.settings.penalty.has_l1 and data.design.width else _from_sums
+            route = (
+                _lasso if request.settings.needs_lasso_solver and data.design.width else _from_sums
+            )
             result = FoldSums.run_precisely(study, index, partial(route, request.settings))
             train_error = result.train_error * (METRICS[metric].of_squares or 0)
             results.append(
@@ -177,17 +178,16 @@ def _from_sums(settings: Settings, sums: FoldSums) -> _Result:
     design = sums.data.design
     whole = least_squares(design, settings, sums.whole())
     sums.require_precision(whole)
-    factor = whole.factor
-    relation = factor.relation[:, None]
-    [squares] = sums.squared_errors(whole.products, factor.products.origin, relation)
-    known, by_fold = redundancy_warnings(factor, design.names), []
+    residuals = whole.residuals
+    [squares] = sums.squared_errors(whole.products, residuals.origin, residuals.relation[:, None])
+    known, by_fold = whole.warnings(design.names), []
     for split in sums.splits():
-        solution = least_squares(split.design, settings, split.training)
+        with sums.study.naming_fold(split.fold):
+            solution = least_squares(split.design, settings, split.training)
         sums.require_precision(solution)
-        factor = solution.factor
-        sums.study.note_warnings(split.fold, redundancy_warnings(factor, split.design.names), known)
-        relation = factor.relation[:, None]
-        by_fold.append(sums.errors(split, factor.products.origin, relation))
+        sums.study.note_warnings(split.fold, solution.warnings(split.design.names), known)
+        residuals = solution.residuals
+        by_fold.append(sums.errors(split, residuals.origin, residuals.relation[:, None]))
     return _Result(squares / whole.products.weight, merge_all(by_fold), known)
 
 

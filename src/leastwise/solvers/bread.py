@@ -40,7 +40,7 @@ def make_bread(
             return None
         root = identified @ root
     columns = objective.coefficients(root.T, origin) / size
-    is_testable = loss.is_quadratic and not np.tril(root, -1).any()
+    is_testable = loss.is_quadratic and not np.any(verdict.binds) and not np.tril(root, -1).any()
     return Bread(
         columns.reshape(len(columns), math.prod(columns.shape[1:])).T,
         np.r_[0.0, origin],

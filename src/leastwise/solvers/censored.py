@@ -57,6 +57,7 @@ def missed_limits(objective: LinearObjective) -> Iterator[Caveat]:
 
 def with_start(objective: LinearObjective, problem: Problem) -> LinearObjective:
     wants_one = problem.solver == "newton" and objective.warm_start is None
+    wants_one = wants_one and objective.constraints is None
     has_scale = isinstance(objective.loss, LocationScale)
     return with_convex_start(objective) if wants_one and has_scale else objective
 

@@ -30,6 +30,7 @@ class Verdict:
     identified: Floats | None = None  # a basis of the parameters that can have standard errors
     root: Floats | None = None  # of the inverse Hessian, if that is all of them
     separated: Mask | None = None  # in the shape of the coefficients: those that run to infinity
+    binds: Mask | None = None  # for each of the objective's constraints
 
 
 def check_by_hessian(

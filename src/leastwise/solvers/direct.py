@@ -13,13 +13,14 @@ from leastwise.arrays import Floats, Mask
 from leastwise.errors import Caveat, option
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
-from leastwise.matrix.doubledouble import FULL_DEPTH, as_float64
+from leastwise.matrix.doubledouble import FULL_DEPTH, Numbers, as_float64
 from leastwise.penalty import NO_PENALTY, Penalty
 from leastwise.running.stream import Stream
 from leastwise.solvers.problem import Bread, Estimate
 from leastwise.summaries import Cholesky, CrossProducts, factorise
 from leastwise.summaries.gram import rounding
 from leastwise.summaries.redundancy import null_direction, redundancy_warnings
+from leastwise.summaries.residuals import Residuals
 
 WANTED_DIGITS = 10
 _MOST_DIGITS = 15.0
@@ -45,16 +46,37 @@ class LeastSquares:
         penalty: Penalty = NO_PENALTY,
         scaled: bool | Mask = True,
     ) -> LeastSquares:
-        """The objective is RSS / (2 Σw) + a penalty that has no L1 part."""
+        """The objective is RSS / (2 Σw) + a penalty. Only constraints allow an L1 part."""
         penalised, ridge = products, None
         if penalty:
             ridge = products.weight * penalty.on(products.scales(scaled)).ridge
             penalised = replace(products, sums=products.sums + np.diag(np.r_[0.0, ridge, 0.0]))
-        return cls(products, factorise(penalised, intercept), ridge)
+        free = cls(products, factorise(penalised, intercept), ridge)
+        if penalty.constraints is None:
+            return free
+        from leastwise.solvers.constrained.squares import ConstrainedSquares
+
+        return ConstrainedSquares.of(free, intercept, penalty, scaled)
 
     @property
     def coef(self) -> Floats:
         return self.factor.coef
+
+    @property
+    def residuals(self) -> Residuals:
+        return self.factor.residuals
+
+    @property
+    def design_whitener(self) -> Numbers:
+        return self.factor.design_whitener
+
+    @property
+    def root(self) -> Floats:
+        """That whitener in the data's units."""
+        return self.factor.root
+
+    def warnings(self, names: Sequence[str], is_within: bool = False) -> list[Caveat]:
+        return redundancy_warnings(self.factor, names, is_within)
 
     def estimate(
         self,
@@ -69,13 +91,13 @@ class LeastSquares:
         `is_within` says that absorbed effects have been taken out of the columns.
         """
         factor, squares, bread = self.factor, self.residual_squares, None
-        residuals, warnings = factor.residuals, redundancy_warnings(factor, names, is_within)
+        residuals, warnings = self.residuals, self.warnings(names, is_within)
         if rows is not None and not (depth or self.has_precise_residual):
             squares = rows.sum(residuals.squares)
         if self.ridge is None:
             whitened = factor.projection[factor.kept]
             origin = factor.products.design_origin
-            bread = Bread(factor.design_whitener, origin, residuals.derivatives, whitened, depth)
+            bread = Bread(self.design_whitener, origin, residuals.derivatives, whitened, depth)
         if self.digits < WANTED_DIGITS:
             warnings.append(
                 Caveat(

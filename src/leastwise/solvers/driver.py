@@ -116,7 +116,11 @@ def _check_convergence(
         if (found := perfect_fit(objective, descent)) is not None:
             return objective, found
         descent.warnings.extend(missed_limits(objective))
-    if isinstance(loss := objective.loss, Kinked):
+    if objective.constraints is not None:
+        from leastwise.solvers.constrained.likelihood import check_constrained
+
+        verdict = check_constrained(problem, objective, descent)
+    elif isinstance(loss := objective.loss, Kinked):
         if descent.converged and not isinstance(problem.solver, SGD):
             total = partial(objective.total, descent.parameters_in(objective))
             objective = replace(objective, loss=loss.calibrated(total, objective.survey.count))

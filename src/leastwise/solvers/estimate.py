@@ -36,7 +36,12 @@ def make_estimate(
         is_term = term_mask(scores, problem.intercept, problem.width, problem.sides)
         return own.in_data_units(path)[:, is_term]
 
-    coef = own.in_data_units(point.parameters)
+    coef, binding = own.in_data_units(point.parameters), None
+    if objective.constraints is not None and verdict.binds is not None:
+        from leastwise.solvers.constrained.steps import binding_of, on_bounds
+
+        coef = on_bounds(coef, objective.constraints, verdict.binds)
+        binding = binding_of(objective.constraints, verdict.binds)
     loss_sum = own.weight * (point.value - float(own.penalty @ point.parameters**2) / 2)
     bread = rows = None
     if problem.penalty.allows_inference and verdict.identified is not None:
@@ -58,6 +63,7 @@ def make_estimate(
         rows or problem.batches,
         history=descent.trace.history(terms, coef.size),
         state=descent.state,
+        binding=binding,
     )
 
 
@@ -93,7 +99,7 @@ def gain_over_constant(objective: LinearObjective, estimate: Estimate) -> float 
     has_formula = survey.sample.roles.offset is None and (loss.n_classes or loss.outputs == 1)
     coef = constant[:, None]
     if (objective.coordinates.intercept or objective.layout.constants) and not has_formula:
-        alone = objective.with_columns(np.arange(0))
+        alone = replace(objective.with_columns(np.arange(0)), constraints=None)
         start = replace(alone, warm_start=survey.constant[:, None])
         coef = alone.coefficients(newton(start).point.parameters)
     return objective.sum(partial(_loss_of_constant, loss, coef)) - estimate.loss_sum

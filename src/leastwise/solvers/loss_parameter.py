@@ -37,7 +37,12 @@ def with_parameter(
         objective = replace(objective, loss=(trial := loss.at(parameter)))
         parameters = run(objective).parameters_in(objective)
         objective = replace(objective, warm_start=objective.coefficients(parameters))
-        refined = trial.refined(partial(objective.total, parameters), objective.survey.count, rank)
+        used = rank
+        if objective.constraints is not None and rank == objective.size:
+            from leastwise.solvers.constrained.likelihood import count_binding
+
+            used -= count_binding(objective, parameters)
+        refined = trial.refined(partial(objective.total, parameters), objective.survey.count, used)
         if loss.in_units_of_y and refined <= least:
             raise _collapse_error(loss, unit)
         return refined

@@ -34,7 +34,8 @@ def penalty_path(
     objective = _unpenalised_objective(problem)
     loss, search = problem.loss, None
     tolerance = _ROUGH_TOLERANCE if problem.is_rough else _TOLERANCE
-    if problem.penalty.has_l1 and loss.has_second_derivative and not is_estimated(loss):
+    is_proximal = problem.penalty.has_l1 and problem.penalty.constraints is None
+    if is_proximal and loss.has_second_derivative and not is_estimated(loss):
         problem = choose_solver(problem)  # one search keeps one Hessian
         objective = objective_of(replace(problem, penalty=NO_PENALTY), objective.survey)
         search = ProximalNewton(objective, problem)

@@ -32,7 +32,8 @@ _OUTLYING_SPREAD = 100.0  # a column's sd over that of its middle rows
 def objective_of(problem: Problem, survey: Survey) -> LinearObjective:
     """In coordinates where all parameters have about equal curvature, whatever `standardize` says.
 
-    Columns that cannot change a score, being zero or the intercept over again, are left out.
+    Columns that cannot change a score, being zero or the intercept over again, are left out,
+    unless a constraint names them.
     """
     moments = survey.columns
     spreads = moments.spreads
@@ -50,10 +51,13 @@ def objective_of(problem: Problem, survey: Survey) -> LinearObjective:
         has_outliers = (usual > 0) & (sizes[at] > _OUTLYING_SPREAD * usual)
         sizes[at[has_outliers]] = usual[has_outliers]
         centre[at[has_outliers]] = median[has_outliers] if is_centred else 0.0
-    ridge = problem.penalty.on(standard_scale(problem, survey)).ridge
+    weights = problem.penalty.on(standard_scale(problem, survey))
+    ridge, constraints, is_fitted = weights.ridge, problem.penalty.constraints, sizes > 0
+    if constraints is not None:
+        is_fitted |= constraints.rows.reshape(-1, 1 + problem.width)[:, 1:].any(axis=0)
     coordinates = Coordinates(
         problem.intercept,
-        np.flatnonzero(sizes),
+        np.flatnonzero(is_fitted),
         centre,
         np.where(sizes > 0, np.hypot(sizes, np.sqrt(ridge)), 1.0),
     )
@@ -61,7 +65,17 @@ def objective_of(problem: Problem, survey: Survey) -> LinearObjective:
     kind = (
         PartialObjective.class_for(problem.loss) if problem.loss.compares_rows else LinearObjective
     )
-    return kind(rows, survey.weight, problem.loss, survey, coordinates, ridge, sides=problem.sides)
+    return kind(
+        rows,
+        survey.weight,
+        problem.loss,
+        survey,
+        coordinates,
+        ridge,
+        sides=problem.sides,
+        constraints=constraints,
+        l1=weights.l1,
+    )
 
 
 def standard_scale(problem: Problem, survey: Survey) -> Floats:
@@ -109,6 +123,8 @@ def without_unused_columns(problem: Problem) -> tuple[Problem, Ints | None]:
     """Rid of the columns that no row uses, if those are most of very many; and the others."""
     width, state, names = problem.width, problem.resume, problem.names
     if width < GRAM_COLUMNS or problem.one_pass or getattr(problem.solver, "start", None):
+        return problem, None
+    if problem.penalty.constraints is not None:
         return problem, None
     is_used = problem.batches.sum(_UsedColumns.of).mask(width)
     is_used[earlier := saved_columns(state, width)] = True

@@ -27,6 +27,7 @@ from leastwise.summaries.variances import RowVariances
 
 if TYPE_CHECKING:
     from leastwise.objective import Coordinates, LinearObjective, Point
+    from leastwise.solvers.constrained.binding import Binding
 
 _MOST_TRACED_PARAMETERS = 100
 
@@ -176,12 +177,15 @@ class Estimate:
     absorbed: Dummies = Dummies()
     sides: Mask | None = None  # the problem's
     events: int | None = None  # of a partial likelihood: see `sample_size`
+    binding: Binding | None = None  # the constraints that bind, if any do
     means: Means | None = None
 
     def count_terms(self, intercept: bool) -> int:
-        """Those that were not dropped."""
+        """Those that were not dropped, less what the binding constraints settle."""
         is_term = term_mask(self.loss.named_scores(), intercept, self.coef.shape[1] - 1, self.sides)
-        return int(np.isfinite(self.coef[is_term]).sum())
+        return int(np.isfinite(self.coef[is_term]).sum()) - (
+            self.binding.rank if self.binding else 0
+        )
 
 
 class Trace:

@@ -44,7 +44,20 @@ class Rank:
 
 def check_rank(whole: LinearObjective, problem: Problem) -> tuple[LinearObjective, Problem, Rank]:
     """Drop the columns that repeat others, recast those that nearly do, and set aside the levels
-    that are separated."""
+    that are separated. Columns that the constraints tell apart are kept, though they repeat."""
+    objective, recast, rank = _check_columns(whole, problem)
+    if whole.constraints is None or rank.is_dropped is None:
+        return objective, recast, rank
+    from leastwise.solvers.constrained.steps import without_dropped
+
+    if (left := without_dropped(whole.constraints, rank.is_dropped, rank.null_direction)) is None:
+        return whole, problem, Rank()
+    return replace(objective, constraints=left), recast, rank
+
+
+def _check_columns(
+    whole: LinearObjective, problem: Problem
+) -> tuple[LinearObjective, Problem, Rank]:
     if problem.sides is not None:
         return _check_each_side(whole, problem, problem.sides)
     solver, has_step = problem.solver, has_given_step(problem.solver)
@@ -69,7 +82,7 @@ def check_rank(whole: LinearObjective, problem: Problem) -> tuple[LinearObjectiv
             # In the data's own columns, since a recast one may lean on one that is now dropped.
             objective, problem = _with_kept_columns(whole, kept), given
     levels = None
-    if problem.loss.can_separate:
+    if problem.loss.can_separate and whole.constraints is None:
         objective, levels = set_aside_separated_levels(objective, whole, problem)
     is_dropped = _dropped_terms(problem, np.tile(np.append(True, kept), (2, 1)))
     return objective, problem, Rank(is_dropped, warnings, True, null_direction(factor), levels)

@@ -74,6 +74,8 @@ def panel_solver(loss: Loss) -> str:
 
 def choose(solver: Solver, loss: Loss, width: int, is_sparse: bool, penalty: Penalty) -> Solver:
     """Resolve "auto" to the first solver that serves, and refuse any other that does not."""
+    if penalty.constraints is not None:
+        return choose_constrained(solver, loss, width)
     name = name_of(solver)
     suitable = _suitable_solvers(loss, width, is_sparse, penalty)
     if name == "auto":
@@ -88,6 +90,29 @@ def choose(solver: Solver, loss: Loss, width: int, is_sparse: bool, penalty: Pen
             f"the solver {quoted(name)} {obstacle}.\nPass {option('solver', next(suitable))}."
         )
     return GD() if solver == "gd" else SGD() if solver == "sgd" else solver
+
+
+def choose_constrained(solver: Solver, loss: Loss, width: int) -> str:
+    """Either solver takes Newton's steps within the constraints, under any penalty."""
+    name, size = name_of(solver), loss.outputs_with_columns * width
+    if isinstance(loss, Kinked) or not loss.has_second_derivative:
+        raise UsageError(
+            f"constraints need a loss with a second derivative, and {quoted(loss.name)} has none.\n"
+            f"Pass a smooth loss, such as {'logistic' if loss.classifies else 'huber'!r}."
+        )
+    if size > tuning.GRAM_COLUMNS or not limits.holds_gram(size):
+        most = min(tuning.GRAM_COLUMNS, limits.dense_width())
+        raise UsageError(
+            f"constraints serve up to {most:,} coefficients, and this model has {size:,}.\n"
+            "Use fewer terms, or leave the constraints out."
+        )
+    suitable = [one for one in ("direct", "newton") if not _obstacle(one, loss, width, Penalty())]
+    if name not in ("auto", *suitable):
+        raise UsageError(
+            f"the solver {quoted(name)} cannot keep to constraints under this loss.\n"
+            f"Pass {option('solver', suitable[0])}."
+        )
+    return suitable[0] if name == "auto" else name
 
 
 def sgd_serves(loss: Loss) -> bool:

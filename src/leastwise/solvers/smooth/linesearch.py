@@ -22,14 +22,16 @@ def backtrack(
     step: float = 1.0,
     strictly: bool = False,
     noise: float = 0.0,
+    extra: float = 0.0,
 ) -> tuple[Point, float] | None:
     """The first step, from `step` down, that lowers the value enough; None if there is none.
 
     Near a minimum, values differ by less than their rounding while gradients are still good.
     So unless `strictly`, a step also passes if the mean of the slopes at its ends shows a fall.
-    `noise` is what the caller knows of that rounding, beyond the usual.
+    `noise` is what the caller knows of that rounding, beyond the usual. `extra` is what the whole
+    direction adds to a convex term that the points leave out, which is then taken as its chord.
     """
-    slope = float(point.gradient @ direction)
+    slope = float(point.gradient @ direction) + extra
     if not slope < 0:
         return None
     for _ in range(_MOST_TRIALS):
@@ -37,12 +39,12 @@ def backtrack(
         if np.array_equal(parameters, point.parameters):
             break
         trial = evaluate(parameters)
-        rise = trial.value - point.value
+        rise = trial.value - point.value + step * extra
         if not (math.isfinite(rise) and np.isfinite(trial.gradient).all()):
             step /= 100
             continue
         if abs(rise) <= _VALUE_NOISE * abs(point.value) + noise and not (strictly and rise > 0):
-            rise = step * (slope + float(trial.gradient @ direction)) / 2
+            rise = step * (slope + float(trial.gradient @ direction) + extra) / 2
         if rise <= _ENOUGH * step * slope:
             return trial, step
         # To the bottom of the parabola through what is known, within reason.

@@ -39,17 +39,33 @@ def newton(objective: LinearObjective, problem: Problem | None = None) -> Descen
     is_rough = problem is not None and problem.is_rough
     if not (is_cheap or objective.warm_start is not None):
         sample = faintly_penalised_sample(objective)
-        start = sample.at(sample.start, hessian=True)
+        start = _start(sample, hessian=True)
         rough = _iterate(sample, start, None, _SAMPLE_TOLERANCE, _SAMPLE_ITERATIONS)
         parameters = objective.along_separating_directions(rough.point.parameters)
         if rough.converged and (point := objective.at(parameters)).value < start.value:
             renewals = 1 if _has_cheap_hessian(objective) else 0
             return newton_from(
-                objective, point, _TOLERANCE, hessian=rough.point.hessian, renewals=renewals
+                _steps(objective), point, _TOLERANCE, hessian=rough.point.hessian, renewals=renewals
             )
-    start = objective.at(objective.start, hessian=True)
+    start = _start(objective, hessian=True)
     tolerance = _ROUGH_TOLERANCE if is_rough else _SMALL_TOLERANCE if is_cheap else _TOLERANCE
     return _iterate(objective, start, None, tolerance, _MOST_ITERATIONS)
+
+
+def _steps(objective: LinearObjective) -> Objective:
+    if objective.constraints is None:
+        return objective
+    from leastwise.solvers.constrained.likelihood import constrained
+
+    return constrained(objective)
+
+
+def _start(objective: LinearObjective, hessian: bool) -> Point:
+    if objective.constraints is None:
+        return objective.at(objective.start, hessian)
+    from leastwise.solvers.constrained.likelihood import constrained
+
+    return constrained(objective).start(objective.start, hessian)
 
 
 def _has_cheap_hessian(objective: LinearObjective) -> bool:
@@ -73,7 +89,7 @@ def faintly_penalised_sample(objective: LinearObjective) -> LinearObjective:
 
 def rough_newton(objective: LinearObjective, tolerance: float) -> Descent:
     """A few steps from the start, with the sample's Hessian for the first."""
-    point, is_cheap = objective.at(objective.start), isinstance(objective.rows, Batch)
+    point, is_cheap = _start(objective, hessian=False), isinstance(objective.rows, Batch)
     rows = objective if is_cheap else objective.on(objective.survey.sample)
     hessian = rows.at(point.parameters, hessian=True).hessian
     return _iterate(objective, point, hessian, tolerance, _SAMPLE_ITERATIONS)
@@ -83,7 +99,7 @@ def _iterate(
     objective: LinearObjective, point: Point, hessian: Floats | None, tolerance: float, most: int
 ) -> Descent:
     is_cheap = isinstance(objective.rows, Batch) and objective.size <= _CHEAP_PARAMETERS
-    return newton_from(objective, point, tolerance, most, hessian, renewals=most if is_cheap else 0)
+    return newton_from(_steps(objective), point, tolerance, most, hessian, most if is_cheap else 0)
 
 
 def newton_from(
@@ -106,7 +122,7 @@ def newton_from(
             if (step := objective.newton_step(point, hessian)) is None:
                 break
             direction, size = step.direction, step.size
-            fall = -float(point.gradient @ direction) / 2
+            fall = -(float(point.gradient @ direction) + step.l1_change) / 2
             # Steps that gain nothing yet do not shrink are rounding, or a run to infinity.
             is_slow = size > _SLOW * last_size
             if not fall <= negligible + step.rounding:
@@ -117,13 +133,15 @@ def newton_from(
                 is_near = size <= max(tolerance, _NEAR)
                 if is_near := is_near and (step.is_definite or not point.gradient.any()):
                     value = max(point.value - fall, 0.0) if point.value >= 0 else point.value - fall
+                    value -= step.l1_change
                     point = Point(point.parameters + direction, value, point.gradient, hessian)
                     trace.add(point.parameters, point.value, 1.0)
                 return Descent(point, is_near, trace)
             shrinkage = size / last_size if len(trace) else 1.0
             renew = len(trace) < renewals or is_slow or size * shrinkage <= tolerance
             noise = math.sqrt(step.rounding * abs(point.value))
-            found = backtrack(partial(objective.at, hessian=renew), point, direction, noise=noise)
+            evaluate = partial(objective.at, hessian=renew)
+            found = backtrack(evaluate, point, direction, noise=noise, extra=step.l1_change)
             if found is None:
                 if step.is_exact:
                     return Descent(point, size <= _NEAR, trace)

@@ -1,0 +1,1 @@
+"""Fits under linear constraints."""
