@@ -5,7 +5,7 @@ import platform
 import sys
 from importlib import metadata
 
-from benchmarks import analyses, arrays, choosing, clicks, files, panels, responses, sweep
+from benchmarks import analyses, arrays, choosing, clicks, files, panels, responses, serving, sweep
 from benchmarks.harness import OURS, Race
 from leastwise.compiled.library import chosen_build
 from leastwise.running.threads import thread_count
@@ -73,6 +73,7 @@ def studies(shrink):
         "memory": lambda: files.flat_memory(file_rows),
         "absorbed-file": lambda: panels.beyond_memory(20 * file_rows),
         "report": lambda: files.report(file_rows),
+        "one-row": serving.one_row,
         "workers": lambda: files.scaling(file_rows),
         "sweep": lambda: sweep.lines(shrink),
     }

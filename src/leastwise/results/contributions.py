@@ -159,7 +159,8 @@ class Contributions:
         added = table[: self.count_with_offset]
         if parts.of_offset is not None:
             assert isinstance(design, FormulaDesign)
-            added[:, :, parts.of_offset] += design.written_offset(rows.used, True)
+            offset = design.written_offset(rows.used, takes_zero_exposure=True)
+            added[:, :, parts.of_offset] += np.asarray(offset)
         for part, values in zip(parts.of_effects, design.row_effects(rows.used), strict=True):
             added[:, :, part] += values
         return table

@@ -77,9 +77,8 @@ def with_unused_columns(estimate: Estimate, used: Ints | None, width: int) -> Es
     if estimate.spreads is not None:
         spreads = np.zeros(width + 2)
         spreads[np.r_[0, used + 1, -1]] = estimate.spreads
-    if (means := estimate.means) is not None:
-        means = replace(means, columns=np.zeros(width))
-        means.columns[used] = estimate.means.columns
+    means = estimate.means
+    means = means and replace(means, columns=np.bincount(used, means.columns, width).astype(float))
     state = state and state | {"columns": used[state["columns"]]}
     history = replace(estimate.history, coef=None)
     return replace(estimate, coef=coef, spreads=spreads, means=means, state=state, history=history)

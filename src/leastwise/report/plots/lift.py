@@ -19,4 +19,10 @@ def by_tenths(fit: Fit, observed: Floats, predicted: Floats, ax: Axes | None = N
     name = fit.response.prediction_title(fit.loss, fit.outcome_name)
     across = "tenth of the rows, from the lowest predictions up"
     key = [(marks, "observed"), (line, "predicted")]
-    return canvas.finish(axes, "Observed and predicted, by tenths", across, f"mean {name}", key)
+    return canvas.finish(
+        axes,
+        "Observed and predicted, by tenths",
+        across,
+        name if fit.classes else f"mean {name}",
+        key,
+    )
