@@ -238,6 +238,13 @@ def test_gini_is_from_the_area_under_the_lorenz_curve(formula):
     assert model.score(ROWS.with_columns(k=0))["gini"] is None
 
 
+def test_gini_as_a_metric_is_best_when_greatest_and_needs_two_rows():
+    options = {"loss": "poisson", "metric": "gini"}
+    assert lw.cross_validate(["k ~ u", "k ~ x"], ROWS, folds=3, **options).best == "k ~ x"
+    with pytest.raises(lw.DataError, match="none has a Gini index"):
+        lw.cross_validate("k ~ x", ROWS[:20], folds="loo", **options)
+
+
 @pytest.mark.parametrize(("formula", "name"), [("y ~ x", "y"), ("b ~ x", "b")])
 def test_lift_shows_the_means_of_each_tenth(formula, name):
     model = lw.fit(formula, ROWS)

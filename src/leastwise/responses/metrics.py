@@ -96,7 +96,7 @@ def _roc(rows: Predictions) -> Ranking:
 
 def gini(rows: Predictions) -> Gini:
     weights, means = rows.batch.row_weights, rows.units.mean(rows.loss.mean(rows.scores))
-    amounts = np.array([weights, weights * rows.units.value(rows.y)])
+    amounts = np.array([weights, weights * rows.units.value(rows.y), np.ones(len(means))])
     return Gini.of_amounts(order_of_means(means), amounts)
 
 

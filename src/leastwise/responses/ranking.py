@@ -57,7 +57,7 @@ class Ranking:
 
     def value(self) -> float | None:
         """The chance that a row of the later class outscores one of the first; a tie is a half."""
-        first, later = self.tied_weights()
+        first, later = self.tied_weights()[:2]
         pairs = float(first.sum() * later.sum())
         return float(later @ (np.cumsum(first) - first / 2)) / pairs if pairs else None
 
@@ -78,13 +78,13 @@ class Ranking:
 
 class Gini(Ranking):
     """1 − 2 × the area under the Lorenz curve: the share of Σ w y against the share of Σ w, with
-    the rows in the order of their predictions. Its amounts are w and w y."""
+    the rows in the order of their predictions. Its amounts are w, w y and 1."""
 
     metric: ClassVar[str] = "gini"
 
     def value(self) -> float | None:
         above = super().value()  # the chance that a unit of y outranks a unit of weight
-        return None if above is None else 2 * above - 1
+        return None if above is None or self.weights[2].sum() < 2 else 2 * above - 1
 
 
 def order_of_means(means: Floats) -> Floats:

@@ -178,7 +178,7 @@ class Study:
                     Caveat(
                         "no_pairs_held_out",
                         "the held-out rows are all of one class, or have no events, so they have "
-                        "no AUC or concordance.",
+                        "no AUC or concordance, nor a Gini index.",
                     )
                 ],
             )
@@ -191,6 +191,11 @@ class Study:
             raise DataError(
                 "no fold has rows of both classes, so none has an AUC.\n"
                 f"Use fewer folds, or pass {option('metric', 'log_loss')}."
+            )
+        if metric == "gini":
+            raise DataError(
+                "no fold has two rows and a response above 0, so none has a Gini index.\n"
+                f"Use fewer folds, or pass {option('metric', 'deviance')}."
             )
         if metric == "concordance":
             raise DataError(
