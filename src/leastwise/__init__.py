@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from leastwise.api.groups import Groups
     from leastwise.api.minimum import minimize
     from leastwise.api.model import Model
+    from leastwise.api.responses import Responses
     from leastwise.api.rolling import plot_rolling, rolling
     from leastwise.api.selection import cross_validate, learn, select
     from leastwise.losses import Loss
@@ -39,6 +40,7 @@ __all__ = [
     "LeastwiseWarning",
     "Loss",
     "Model",
+    "Responses",
     "UsageError",
     "compare",
     "cross_validate",
@@ -63,6 +65,7 @@ _NAMES_BY_MODULE = {
     "api.minimum": "minimize",
     "api.model": "Model",
     "api.groups": "Groups",
+    "api.responses": "Responses",
     "api.fitting": "fit fit_arrays load merge",
     "api.answers": "compare table",
     "api.rolling": "rolling plot_rolling",

@@ -9,7 +9,6 @@ import polars as pl
 
 from leastwise.answers import nested
 from leastwise.answers.robustness import Sensitivity
-from leastwise.api.groups import Groups
 from leastwise.api.model import Model
 from leastwise.errors import UsageError, announce
 from leastwise.results import Fit
@@ -59,7 +58,7 @@ def table(
     """The fits side by side, as in a paper.
 
     Args:
-        models: a list; or a dict, or `Groups`, whose keys head the columns.
+        models: a list; or a dict, `Groups` or `Responses`, whose keys head the columns.
         format: "text", "markdown", "latex", "html" or "csv".
         terms: those to show, in order; a dict gives them other names.
         digits: significant digits. CSV has them all.
@@ -78,7 +77,7 @@ def _fits_by_name(call: str, models: Iterable[Model] | Mapping[Any, Model]) -> d
         listing = models if isinstance(models, Iterable) else [models]
         named: dict[object, Model] = {}
         for number, one in enumerate(listing, start=1):
-            named.update(one if isinstance(one, Groups) else {f"({number})": one})
+            named.update(one if isinstance(one, Mapping) else {f"({number})": one})
         models = named
     if not models or not all(isinstance(model, Model) for model in models.values()):
         raise UsageError(f"{call} takes a list of models.\nRead saved ones with `load` first.")

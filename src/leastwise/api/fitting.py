@@ -13,7 +13,7 @@ from leastwise.arrays import Data, PerRow
 from leastwise.dataset import Given, open_arrays
 from leastwise.dataset.alignment import column_names
 from leastwise.dataset.tables import train_design
-from leastwise.errors import UsageError, announce
+from leastwise.errors import UsageError, announce, option
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
 from leastwise.losses import Loss, named
@@ -23,6 +23,7 @@ from leastwise.sources import as_source, revising_kinds
 
 if TYPE_CHECKING:
     from leastwise.api.groups import Groups
+    from leastwise.api.responses import Responses
 
 
 @overload
@@ -34,13 +35,13 @@ def fit(
 @takes(Options)
 def fit(
     formula: str, data: Data, *, by: str | Sequence[str] | None = None, **options: Unpack[Options]
-) -> Model | Groups:
+) -> Model | Groups | Responses:
     """Fit a linear model, such as `fit("log(price) ~ area + town", "sales.csv")`.
 
     It minimises  weighted mean loss + alpha (l1_ratio ‖b‖₁ + (1 − l1_ratio) ‖b‖² / 2).
 
     Args:
-        formula: the response, `~`, and the terms.
+        formula: the response, `~`, and the terms. c(y1, y2) ~ x gives `Responses`.
         data: a path, glob or list of paths; a `scan`; a pandas or Polars frame; an Arrow stream;
             a dict of columns; or an iterator of frames. It is read in batches and never changed.
         by: a column, or a list of them. Each of its levels gets a model, and all come as `Groups`.
@@ -80,6 +81,13 @@ def fit(
         client: a Dask client, whose workers then read and summarise the data.
     """
     request = Request.of(options)
+    if each := request.formula_for_each_response(formula):
+        if by is not None:
+            raise UsageError(
+                "by does not combine with several responses.\n"
+                f"Fit one response at a time, or one group at a time with {option('where')}."
+            )
+        return _fit_responses(formula, each, data, request)
     parsed = request.parse(formula)
     source = as_source(data, rereadable=request.max_rows is None)
 
@@ -98,6 +106,16 @@ def fit(
         return fit_dataset(dataset, request)
 
     return model_with_warnings(revising_kinds(source, work))
+
+
+def _fit_responses(formula: str, each: list[str], data: Data, request: Request) -> Responses:
+    from leastwise.api.responses import Responses
+    from leastwise.fitting.responses import fit_responses
+
+    source = as_source(data)
+    found = revising_kinds(source, partial(fit_responses, formula, each, source, request))
+    announce(found.warnings)
+    return Responses(found)
 
 
 @takes(ArrayOptions)
@@ -128,12 +146,17 @@ def merge(models: Iterable[Model]) -> Model:
 
 
 def load(path: str | os.PathLike[str], *, loss: Loss | type[Loss] | None = None) -> Any:
-    """Read a saved `Model`, or saved `Groups`. Nothing in the file is executed.
+    """Read a saved `Model`, `Groups` or `Responses`. Nothing in the file is executed.
 
     `loss` is for a model of your own loss, if its class cannot be found or made again.
     """
     from leastwise.api.groups import Groups
     from leastwise.results import file
+    from leastwise.results.responses import ResponseFits
 
     found = file.load(path, loss)
+    if isinstance(found, ResponseFits):
+        from leastwise.api.responses import Responses
+
+        return Responses(found)
     return Model(found) if isinstance(found, Fit) else Groups(found)

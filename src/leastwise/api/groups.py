@@ -61,13 +61,7 @@ class Groups(Mapping[Any, Model]):
     if not TYPE_CHECKING:  # or a type checker would allow every name
 
         def __getattr__(self, name):
-            from leastwise.api import attributes
-
-            is_a_models = hasattr(Model, name) or attributes.cure_for(name)
-            if is_a_models and not name.startswith("_") and not hasattr(Groups, name):
-                cure = "It holds several models: take one, as in models[key], or use tidy()."
-                raise attributes.no_attribute(self, name, cure)
-            return object.__getattribute__(self, name)
+            return attribute_of_several(self, name)
 
     def _code(self, level: object) -> int | None:
         """A pandas category of numbers, or a date, is held as text."""
@@ -130,3 +124,14 @@ class Groups(Mapping[Any, Model]):
     @cached_property
     def _codes(self) -> dict[Any, int]:
         return {self._levels[code]: code for code in self._grouped.codes}
+
+
+def attribute_of_several(models: Mapping[Any, Model], name: str) -> object:
+    """For one that only a single model has, an error that says so."""
+    from leastwise.api import attributes
+
+    is_a_models = hasattr(Model, name) or attributes.cure_for(name)
+    if is_a_models and not name.startswith("_") and not hasattr(type(models), name):
+        cure = "It holds several models: take one, as in models[key], or use tidy()."
+        raise attributes.no_attribute(models, name, cure)
+    return object.__getattribute__(models, name)

@@ -83,24 +83,34 @@ def predict(
 ) -> None:
     """Write a prediction for each row of DATA, as CSV."""
     from leastwise.outputs import replacing
-    from leastwise.report.spreadsheet import write_predictions
+    from leastwise.report.spreadsheet import write_predictions, write_responses
     from leastwise.report.wording import response_note
     from leastwise.results.group_prediction import GroupPredictions
     from leastwise.results.prediction import Predictions
+    from leastwise.results.responses import ResponsePredictions
 
     process.check_output(output, [model, *data.paths])
-    predictions: Predictions | GroupPredictions
-    if isinstance(loaded := lw.load(model), lw.Groups):
-        fit = loaded._grouped.fit(loaded._grouped.codes[0])
+    predictions: Predictions | GroupPredictions | ResponsePredictions
+    if isinstance(loaded := lw.load(model), lw.Model):
+        predictions, fits = Predictions(loaded._fit, data, **choices), [loaded._fit]
+    else:
         if choices.pop("interval") or choices.pop("level") != 0.95 or choices.pop("threshold"):
             one_model(model)
-        predictions = GroupPredictions(loaded._grouped, data, **choices)
-    else:
-        predictions = Predictions(fit := loaded._fit, data, **choices)
+        if isinstance(loaded, lw.Groups):
+            fits = [loaded._grouped.fit(loaded._grouped.codes[0])]
+            predictions = GroupPredictions(loaded._grouped, data, **choices)
+        else:
+            if reasons:
+                one_model(model)
+            fits = list(loaded._found.fits.values())
+            predictions = ResponsePredictions(loaded._found.fits, data, **choices)
     with replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as file:
-        write_predictions(predictions, file, reasons)
+        if isinstance(predictions, ResponsePredictions):
+            write_responses(predictions, file)
+        else:
+            write_predictions(predictions, file, reasons)
     announce(predictions.warnings)
-    if note := response_note(fit):
+    for note in filter(None, map(response_note, fits)):
         process.print_message("note", note[0].lower() + note[1:])
 
 
@@ -129,7 +139,10 @@ def score(model: str, data: Scan, as_json: bool, **choices: Any) -> None:
 def show(model: str, as_json: bool, exponentiate: bool) -> None:
     """Print a saved model."""
     loaded = lw.load(model)
-    announce((loaded._fit if isinstance(loaded, lw.Model) else loaded._grouped).warnings)
+    if isinstance(loaded, lw.Model | lw.Groups):
+        announce((loaded._fit if isinstance(loaded, lw.Model) else loaded._grouped).warnings)
+    else:
+        announce(loaded._found.warnings)
     deliver(loaded, None, as_json, exponentiate)
 
 

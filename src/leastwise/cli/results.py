@@ -17,6 +17,7 @@ from leastwise.errors import UsageError, quoted
 if TYPE_CHECKING:
     from leastwise.api.groups import Groups
     from leastwise.api.model import Model
+    from leastwise.api.responses import Responses
     from leastwise.sources import Scan
 
 
@@ -41,12 +42,14 @@ def fit_and_deliver(
     source = data if report is None else as_source(data)
     model = fit(source)
     if report is not None:
+        if not isinstance(model, lw.Model):
+            raise UsageError("a report is on one model.\nFit one response at a time.")
         model.report(report, source, focus=focus)
     deliver(model, output, as_json, exponentiate)
 
 
 def deliver(
-    model: Model | Groups, output: str | None, as_json: bool, exponentiate: bool = False
+    model: Model | Groups | Responses, output: str | None, as_json: bool, exponentiate: bool = False
 ) -> None:
     """Save the model if asked to, and print it. Its warnings have gone to standard error."""
     from leastwise.report import text
@@ -54,16 +57,26 @@ def deliver(
     if output is not None:
         model.save(output)
     if isinstance(model, lw.Model):
-        record, summary = model._fit, partial(text.summary, model._fit)
-    else:
+        to_dict, summary = model._fit.to_dict, partial(text.summary, model._fit)
+    elif isinstance(model, lw.Groups):
         from leastwise.report import groups
 
-        record, summary = model._grouped, partial(groups.summary, model._grouped)  # type: ignore[assignment]
-    click.echo(to_json(record.to_dict(exponentiate)) if as_json else summary(False, exponentiate))
+        to_dict, summary = model._grouped.to_dict, partial(groups.summary, model._grouped)
+    else:
+        from leastwise.report import responses
+
+        to_dict = partial(responses.to_dict, model._found)
+        summary = partial(responses.summary, model._found)
+    click.echo(to_json(to_dict(exponentiate)) if as_json else summary(False, exponentiate))
 
 
 def one_model(path: str) -> Model:
     model = lw.load(path)
+    if not isinstance(model, lw.Model | lw.Groups):
+        raise UsageError(
+            f"{quoted(path)} holds a model for each response, and this needs one model.\n"
+            "Fit that response alone; or in Python, take it with load(path)[response]."
+        )
     if not isinstance(model, lw.Model):
         raise UsageError(
             f"{quoted(path)} holds a model for each group, and this needs one model.\n"

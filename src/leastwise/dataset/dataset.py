@@ -227,11 +227,11 @@ class _SinglePass:
 
 
 @dataclass(frozen=True)
-class _CappedSums:
+class CappedSums:
     products: CrossProducts | None
     most_columns: int | None
 
-    def __add__(self, other: _CappedSums) -> _CappedSums:
+    def __add__(self, other: CappedSums) -> CappedSums:
         ours, theirs, most = self.products, other.products, self.most_columns
         if not (ours and theirs) or (most and len({*ours.keys, *theirs.keys}) > most):
             return replace(self, products=None)
@@ -293,7 +293,7 @@ def _survey(coder: Coder[Piece, Seen], piece: Piece) -> tuple[Census, Seen]:
 
 def _summarise(
     coder: Coder[Any, Seen], depth: int, most_columns: int | None, piece: object
-) -> tuple[Census, Seen, _CappedSums]:
+) -> tuple[Census, Seen, CappedSums]:
     # In a caller's array, a look for gaps would cost a pass.
     if (
         isinstance(piece, Batch)
@@ -303,13 +303,13 @@ def _summarise(
         found = CrossProducts.of_unchecked(as_least_squares(coder, piece), coder.design.keys)
         if found is not None:
             census = Census(len(piece), extent=found[1])
-            return census, coder.levels_in(piece), _CappedSums(found[0], most_columns)
+            return census, coder.levels_in(piece), CappedSums(found[0], most_columns)
     piece, census = admit_with_census(coder, piece)
     batch, keys, levels = coder.saturated_batch(piece, depth > 0, most_columns)
     products = (
         None if batch is None else CrossProducts.of(as_least_squares(coder, batch), depth, keys)
     )
-    return census, levels, _CappedSums(products, most_columns)
+    return census, levels, CappedSums(products, most_columns)
 
 
 def as_least_squares(coder: Coder[Piece, Seen], batch: Batch) -> Batch:

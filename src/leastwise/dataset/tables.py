@@ -42,7 +42,7 @@ from leastwise.formula.counting import levels_in, saturated_matrix
 from leastwise.formula.levels import KeyedLevels
 from leastwise.formula.new_levels import new_levels, refuse_new_levels, unseen_rows, unsettled_rows
 from leastwise.formula.states import Coding
-from leastwise.formula.syntax import Lagged, Name
+from leastwise.formula.syntax import Lagged, Name, columns, source_of
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.running.stream import Runner, Stream
@@ -95,8 +95,12 @@ def plan_tables(
     batch_rows: int | None = None,
     runner: Runner | None = None,
     is_endless: bool = False,
+    are_apart: bool = False,
 ) -> list[Dataset]:
-    """A dataset for each formula, all of the rows that every one can use. None has learned yet."""
+    """A dataset for each formula, all of the rows that every one can use. None has learned yet.
+
+    If they `are_apart`, each has its own rows, and no response is among the columns of a '.'.
+    """
     names = dict.fromkeys(name for formula in formulas for name in formula.names)
     expected = [*names, *role_wants(roles, ())]
     computed = computed_roles(roles, source, expected, is_strict=True)
@@ -107,7 +111,9 @@ def plan_tables(
     if "strata" in roles:
         _check_strata(roles, is_endless)
     reserved = role_wants(roles, header)
-    formulas = [formula.expand(header, reserved=tuple(reserved)) for formula in formulas]
+    responses = columns(*(formula.response for formula in formulas)) if are_apart else []
+    taken = (*reserved, *map(source_of, responses))
+    formulas = [formula.expand(header, reserved=taken) for formula in formulas]
     wants = strictest_wants(reserved.items(), *(formula.wants.items() for formula in formulas))
     groupings = [*roles, *("absorbed" for formula in formulas if formula.absorbed)]
     wants |= {roles[role]: Want.NUMBER for role in ("weights", "frequency") if role in roles}
@@ -135,11 +141,26 @@ def plan_tables(
         table.warnings.extend(absent_levels(condition, table.chunks, runner, is_endless))
     strata = sample_strata(chunks, roles)
     if strata is not None:
-        strata.require_two_units(chunks, roles, condition, list(required))
+        used = [name for name in required if name not in responses]
+        strata.require_two_units(chunks, roles, condition, used)
     coders = [
         TableCoder(one, required, roles, loss, rows, condition, strata=strata) for one in designs
     ]
+    if are_apart:
+        shared = {
+            *reserved,
+            *(name for one in (condition, *computed.values()) if one for name in one.wants),
+        }
+        coders = [_without_columns(coder, {*responses} - shared) for coder in coders]
     return [Dataset(chunks, coder, False, table.warnings) for coder in coders]
+
+
+def _without_columns(coder: TableCoder, names: set[str]) -> TableCoder:
+    """But for those that its own formula reads."""
+    design, others = coder.design, names - coder.design.source.wants.keys()
+    types = {name: own for name, own in design.types.items() if name not in others}
+    required = {name: own for name, own in coder.columns.items() if name not in others}
+    return replace(coder, design=replace(design, types=types), columns=required)
 
 
 def _check_strata(roles: Mapping[str, Any], is_endless: bool) -> None:

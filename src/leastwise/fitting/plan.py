@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _QUICK_PASS_ROWS = 10_000
+_LIST = re.compile(r"\s*(c|cbind)\s*\(")
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,30 @@ class Request:
 
     def parse(self, formula: str) -> Formula:
         """The loss says what a bar means."""
+        if self.formula_for_each_response(formula):
+            raise UsageError(
+                "only `fit` takes several responses, and not one list inside another.\n"
+                "Give one response at a time."
+            )
         loss = self._named_loss
         return parse(formula, bar_starts_terms=loss is not None and loss.has_terms_after_bar)
 
+    def formula_for_each_response(self, formula: str) -> list[str] | None:
+        """Of c(y1, y2) ~ x. Least squares has no trials, so under it `cbind` means the same."""
+        start = _LIST.match(formula) if isinstance(formula, str) else None
+        if not start or (start[1] == "cbind" and type(self._named_loss) is not Squared):
+            return None
+        from leastwise.formula.several import formula_for_each
+
+        return formula_for_each(formula)
+
     def datasets(
-        self, formulas: Sequence[Formula], source: Source, **more_roles: str | Sequence[str] | None
+        self,
+        formulas: Sequence[Formula],
+        source: Source,
+        *,
+        are_apart: bool = False,
+        **more_roles: str | Sequence[str] | None,
     ) -> list[Dataset]:
         roles = self.settings.roles | {role: name for role, name in more_roles.items() if name}
         return plan_tables(
@@ -84,6 +105,7 @@ class Request:
                 self.preprocessing, fill=self.settings.fill, is_full=self.settings.coding == "full"
             ),
             is_endless=self.max_rows is not None,
+            are_apart=are_apart,
             **self.reading,
         )
 

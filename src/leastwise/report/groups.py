@@ -7,6 +7,7 @@ import polars as pl
 from leastwise.errors import counted, listed
 from leastwise.report.terminal import paragraphs, sections, table, warning_lines
 from leastwise.report.wording import Summary, format_number, p_value
+from leastwise.results import Fit
 from leastwise.results.groups import Grouped
 
 _MOST_LINES = 60
@@ -15,12 +16,25 @@ _BLANKS = pl.col(pl.Float64).fill_null(float("nan"))
 
 def summary(grouped: Grouped, with_warnings: bool = True, exponentiate: bool = False) -> str:
     first, found = grouped.fit(grouped.codes[0]), grouped.table(exponentiate=exponentiate)
-    title = first.ratio_title if exponentiate else "estimate"
     lead = f"{counted(len(grouped.codes), 'model')}, by {listed(grouped.columns)}."
     if found.height <= _MOST_LINES:
-        header, rows = ["group and term", title, "std error", "p"], []
-        for (code,), own in found.with_columns(_BLANKS).group_by("code", maintain_order=True):
-            rows.append([f"{grouped.names[code]} ({counted(own['n_obs'][0], 'row')})", "", "", ""])
+        found = found.with_columns(name=pl.Series(grouped.names).gather(found["code"]))
+    return sections(
+        paragraphs([Summary.of(first).title, lead]),
+        *coefficients_of_each("group", found, first, exponentiate),
+        warning_lines(grouped.warnings if with_warnings else ()),
+    )
+
+
+def coefficients_of_each(
+    noun: str, found: pl.DataFrame, first: Fit, exponentiate: bool
+) -> tuple[list[str], list[str]]:
+    """The table of several models under each one's `name` or, of many, how they vary; its notes."""
+    title = first.ratio_title if exponentiate else "estimate"
+    if found.height <= _MOST_LINES:
+        header, rows = [f"{noun} and term", title, "std error", "p"], []
+        for (name,), own in found.with_columns(_BLANKS).group_by("name", maintain_order=True):
+            rows.append([f"{name} ({counted(own['n_obs'][0], 'row')})", "", "", ""])
             for term, value, error, p in own["term", "estimate", "std_error", "p_value"].rows():
                 rows.append(
                     [
@@ -42,10 +56,5 @@ def summary(grouped: Grouped, with_warnings: bool = True, exponentiate: bool = F
         rows = [
             [term, *map(format_number, values)] for term, *values in spread.head(_MOST_LINES).rows()
         ]
-        notes = [f"This is how the {title}s vary over the groups. --json and tidy() give each."]
-    return sections(
-        paragraphs([Summary.of(first).title, lead]),
-        table(header, rows),
-        paragraphs(notes),
-        warning_lines(grouped.warnings if with_warnings else ()),
-    )
+        notes = [f"This is how the {title}s vary over the {noun}s. --json and tidy() give each."]
+    return table(header, rows), paragraphs(notes)

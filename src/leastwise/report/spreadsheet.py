@@ -14,6 +14,7 @@ from leastwise.errors import UsageError, printable, quoted
 from leastwise.results.contributions import reasons_of
 from leastwise.results.group_prediction import GroupPredictions
 from leastwise.results.prediction import Predictions
+from leastwise.results.responses import ResponsePredictions
 from leastwise.sources import Chunk, verbatim
 
 # Spreadsheets run a cell that starts with one of these, unless it is just a number.
@@ -37,6 +38,11 @@ def write_predictions(
     write_frames(
         (_with_kept_columns(chunk, found, predictions.keep) for chunk, found in parts), file
     )
+
+
+def write_responses(predictions: ResponsePredictions, file: IO[bytes]) -> None:
+    parts = ((chunk, found.rename({"row": "row_"}, strict=False)) for chunk, found in predictions)
+    write_frames((_with_kept_columns(*part, predictions.keep) for part in parts), file)
 
 
 def write_frames(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:

@@ -31,6 +31,7 @@ from leastwise.results.fit import Fit
 from leastwise.results.groups import Grouped
 from leastwise.results.learning import Learning
 from leastwise.results.migration import upgrade
+from leastwise.results.responses import Multivariate, ResponseFits
 from leastwise.results.selected import Selection
 from leastwise.results.settings import Settings
 from leastwise.saved import decode, encode, typed
@@ -45,8 +46,11 @@ _VERSIONS = range(1, VERSION + 1)
 _REFIT_CURE = "Use a good copy of the file, or fit the model again."
 
 
-def save(fit: Fit | Grouped, path: str | os.PathLike[str]) -> None:
-    parts = _encode(fit) if isinstance(fit, Fit) else _encode_groups(fit)
+def save(fit: Fit | Grouped | ResponseFits, path: str | os.PathLike[str]) -> None:
+    if isinstance(fit, ResponseFits):
+        parts = _encode_responses(fit)
+    else:
+        parts = _encode(fit) if isinstance(fit, Fit) else _encode_groups(fit)
     content = {"format": FORMAT, "version": VERSION, **parts}
     content["sha256"] = _checksum(content)
     # One line for each part: easy to look through, and quick for a million coefficients.
@@ -58,7 +62,9 @@ def save(fit: Fit | Grouped, path: str | os.PathLike[str]) -> None:
         file.write(text.encode())
 
 
-def load(path: str | os.PathLike[str], loss: Loss | type[Loss] | None = None) -> Fit | Grouped:
+def load(
+    path: str | os.PathLike[str], loss: Loss | type[Loss] | None = None
+) -> Fit | Grouped | ResponseFits:
     content, name = _read(Path(path).expanduser()), quoted(path)
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise DataError(f"{name} is not a leastwise model.\nSave one with `leastwise fit -o`.")
@@ -71,6 +77,8 @@ def load(path: str | os.PathLike[str], loss: Loss | type[Loss] | None = None) ->
         if content.pop("sha256", None) != _checksum(content) or version not in _VERSIONS:
             raise ValueError("it was edited after it was saved, as its checksum shows")
         content = upgrade(content)
+        if "responses" in content:
+            return _decode_responses(content, loss)
         return _decode_groups(content, loss) if "groups" in content else _decode(content, loss)
     except KeyError as fault:
         raise DataError(
@@ -209,6 +217,33 @@ def _decode_groups(content: dict[str, Any], loss: Loss | type[Loss] | None) -> G
     return Grouped(
         by, by.labels_of(cells), fits, failed, None, warnings, typed(content["where"], str | None)
     )
+
+
+def _encode_responses(found: ResponseFits) -> dict[str, Any]:
+    joint = found.joint
+    return {
+        "formula": found.formula,
+        "responses": list(map(_encode, found.fits.values())),
+        "joint": joint
+        if isinstance(joint, str)
+        else {
+            "first": _encode(joint.first),
+            "coef": encode(joint.coef),
+            "unit": encode(joint.unit),
+        },
+    }
+
+
+def _decode_responses(content: dict[str, Any], loss: Loss | type[Loss] | None) -> ResponseFits:
+    fits = [_decode(typed(one, dict), loss) for one in typed(content["responses"], list)]
+    if not fits or not all(isinstance(fit.design, FormulaDesign) for fit in fits):
+        raise ValueError("it has no responses of a formula")
+    if not isinstance(joint := content["joint"], str):
+        first = _decode(typed(typed(joint, dict)["first"], dict), loss)
+        coef = decode(joint["coef"], first.design.width + 1, len(fits))
+        joint = Multivariate(first, coef, decode(joint["unit"], len(fits)))
+    by_name = {fit.design.response_name: fit for fit in fits}
+    return ResponseFits(typed(content["formula"], str), by_name, joint)
 
 
 def _decode(content: dict[str, Any], loss: Loss | type[Loss] | None) -> Fit:

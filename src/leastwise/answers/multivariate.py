@@ -1,0 +1,68 @@
+"""Tests that span several responses, by Pillai's trace."""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+
+from leastwise.answers.wald import covariance_of
+from leastwise.arrays import Floats
+from leastwise.errors import UsageError
+from leastwise.inference.distributions import f_tail
+from leastwise.results.responses import Multivariate, ResponseFits
+
+_COLUMNS: dict[str, type[pl.DataType]] = {
+    "term": pl.String,
+    "df": pl.Int64,
+    "pillai": pl.Float64,
+    "statistic": pl.Float64,
+    "df_numerator": pl.Int64,
+    "df_denominator": pl.Int64,
+    "p_value": pl.Float64,
+}
+
+
+def manova(found: ResponseFits) -> pl.DataFrame:
+    """Type II: each term given all others but the interactions that contain it."""
+    joint = _joint(found)
+    terms, factor = joint.first.design.terms, covariance_of(joint.first).factor
+    is_fitted = ~np.isnan(joint.first.coef[0])
+    places = [[j + 1 for j in term.columns if is_fitted[j + 1]] for term in terms]
+    table: list[tuple[str | float | None, ...]] = []
+    for term, own in zip(terms, places, strict=True):
+        if not own:
+            table.append((term.name, 0, *[None] * 5))
+            continue
+        larger = (
+            at for it, at in zip(terms, places, strict=True) if {*it.factors} > {*term.factors}
+        )
+        at = np.concatenate([*larger, own]).astype(np.intp)
+        whitened = _whiten(joint, joint.coef[at], factor[at])[-len(own) :]
+        table.append((term.name, len(own), *_pillai(joint, whitened)))
+    return pl.DataFrame(table, schema=_COLUMNS, orient="row")
+
+
+def _joint(found: ResponseFits) -> Multivariate:
+    if isinstance(found.joint, str):
+        raise UsageError(f"these responses have no joint test: {found.joint}")
+    return found.joint
+
+
+def _whiten(joint: Multivariate, gaps: Floats, factor: Floats) -> Floats:
+    """Each restriction's gaps, given those before it. `factor` is the first response's."""
+    root = np.linalg.qr(factor.T / (joint.first.statistics.sigma or np.nan)).R
+    return np.asarray(np.linalg.solve(root.T, gaps), dtype=np.float64)
+
+
+def _pillai(joint: Multivariate, whitened: Floats) -> tuple[float, float, int, int, float]:
+    """V = Σ λ / (1 + λ) over the s eigenvalues of H E⁻¹; F = V / (s − V) · df₂ / df₁; df₁; df₂; p.
+
+    For q restrictions, m responses and ν residual degrees of freedom: s = min(q, m), df₁ = q m and
+    df₂ = s (ν − m + s).
+    """
+    values = np.linalg.svd(whitened, compute_uv=False) ** 2
+    trace, rest = float(np.sum(values / (1 + values))), float(np.sum(1 / (1 + values)))
+    spare = int(covariance_of(joint.first).df) - whitened.shape[1]
+    df, denominator = whitened.size, len(values) * (spare + len(values))
+    statistic = trace / rest * denominator / df
+    return trace, statistic, df, denominator, float(f_tail(statistic, df, denominator))

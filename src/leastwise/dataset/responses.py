@@ -1,0 +1,134 @@
+"""The cross-products of several responses on the same terms, from one reading.
+
+The rows that have every response are summed once, with the responses as further columns. Each
+response adds the other rows that it has.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from leastwise import tuning
+from leastwise.arrays import Floats, Mask
+from leastwise.dataset.dataset import CappedSums, Dataset, admit_with_census
+from leastwise.dataset.tables import TableCoder, complete_rows
+from leastwise.formula import SeenLevels
+from leastwise.matrix import Batch, Matrix
+from leastwise.matrix.blocks import Codes, Sparse, csr_of
+from leastwise.running.stream import Stream, merge
+from leastwise.sources import Chunk
+from leastwise.summaries import CrossProducts
+from leastwise.summaries.census import Census
+
+_Sums = tuple[Census, SeenLevels, CappedSums]
+
+
+@dataclass(frozen=True, eq=False)
+class ResponseSums:
+    """Their products are None if the levels make too many columns."""
+
+    complete: _Sums  # the keys of the responses are their places
+    others: dict[int, _Sums]  # by response
+
+    @classmethod
+    def of(
+        cls, chunks: Stream[Chunk], coders: Sequence[TableCoder], depth: int = 0
+    ) -> ResponseSums:
+        return cls(*chunks.sum(partial(_complete_and_others, coders, depth)))
+
+    def of_complete_rows(self, place: int) -> _Sums:
+        return _for_response(self.complete, place)
+
+    def of_own_rows(self, place: int) -> _Sums:
+        others = _for_response(self.others[place], 0) if place in self.others else None
+        sums: _Sums = merge(self.of_complete_rows(place), others)
+        return sums
+
+
+def on_complete_rows(data: Dataset, coders: Sequence[TableCoder]) -> Dataset:
+    """Those that have every response."""
+    return replace(data, pieces=data.pieces.map(partial(_complete_only, coders)))
+
+
+def without_other_responses(data: Dataset) -> Dataset:
+    assert isinstance(data.coder, TableCoder)
+    own = partial(Chunk.only, names=frozenset(data.coder.design.types))
+    return replace(data, pieces=data.pieces.map(own))
+
+
+def kept_once_read(data: Dataset) -> Stream[Chunk]:
+    """For passes that may or may not come: the first keeps the rows for the others."""
+    if data.pieces.runner is not None:
+        return data.pieces
+    return Stream([_KeptOnceRead(data.pieces)], data.pieces.expected_rows)
+
+
+@dataclass(eq=False)
+class _KeptOnceRead:
+    chunks: Stream[Chunk]
+
+    @cached_property
+    def _kept(self) -> Stream[Chunk]:
+        return self.chunks.cached()
+
+    def read(self, position: int) -> Iterator[Chunk]:
+        return iter(self._kept)
+
+
+def _is_complete(coders: Sequence[TableCoder], chunk: Chunk) -> Mask:
+    names = {name for coder in coders for name in coder.design.response_inputs}
+    return complete_rows(chunk.frame, names)[0]
+
+
+def _complete_only(coders: Sequence[TableCoder], chunk: Chunk) -> Chunk:
+    return chunk.filter(_is_complete(coders, chunk))
+
+
+def _complete_and_others(
+    coders: Sequence[TableCoder], depth: int, chunk: Chunk
+) -> tuple[_Sums, dict[int, _Sums]]:
+    is_complete, others = _is_complete(coders, chunk), {}
+    if not is_complete.all():
+        rest = chunk.filter(~is_complete)
+        for place, coder in enumerate(coders):
+            others[place] = _sums([coder], depth, rest.only(coder.design.types))
+    return _sums(coders, depth, chunk.filter(is_complete)), others
+
+
+def _sums(coders: Sequence[TableCoder], depth: int, chunk: Chunk) -> _Sums:
+    """Of rows in which these responses have the same gaps."""
+    chunk, census = admit_with_census(coders[0], chunk)
+    batch, keys, levels = coders[0].saturated_batch(chunk, depth > 0, tuning.GRAM_COLUMNS)
+    products = None
+    if batch is not None:
+        responses = [coder.design.response_values(chunk) for coder in coders]
+        if batch.roles.offset is not None:
+            responses = [values - batch.roles.offset for values in responses]
+        wider = Batch(_beside(batch.x, responses), np.zeros(len(batch)), batch.roles)
+        products = CrossProducts.of(wider, depth, [*keys, *range(len(coders))])
+    return census, levels, CappedSums(products, tuning.GRAM_COLUMNS + len(coders))
+
+
+def _beside(x: Matrix, columns: Sequence[Floats]) -> Matrix:
+    width, block = x.width + len(columns), x.block
+    if isinstance(block, Codes):
+        block = replace(block, width=width)
+    elif block is not None:
+        block = Sparse(csr_of(block.csr.data, block.csr.indices, block.csr.indptr, width))
+    low = None if x.low is None else _beside(x.low, [np.zeros(len(x))] * len(columns))
+    dense = np.vstack([x.dense.T, *columns], dtype=np.float64).T
+    return Matrix(dense, np.r_[x.dense_at, x.width : width], block, low)
+
+
+def _for_response(sums: _Sums, place: int) -> _Sums:
+    census, levels, capped = sums
+    if (whole := capped.products) is None:
+        return sums
+    at = [index for index, key in enumerate(whole.keys) if not isinstance(key, int)]
+    own = whole.take(np.array(at, dtype=np.intp), whole.keys.index(place))
+    products = replace(own, keys=tuple(whole.keys[index] for index in at))
+    return census, levels, CappedSums(products, tuning.GRAM_COLUMNS)

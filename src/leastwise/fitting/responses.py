@@ -1,0 +1,162 @@
+"""c(y1, y2) ~ x: a fit for each response, which equals the fit made alone."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.dataset import Dataset
+from leastwise.dataset.responses import (
+    ResponseSums,
+    kept_once_read,
+    on_complete_rows,
+    without_other_responses,
+)
+from leastwise.dataset.tables import TableCoder, train_design
+from leastwise.errors import DataError, UsageError, option, quoted
+from leastwise.fitting.plan import Request, refuse_early, sums_suffice
+from leastwise.fitting.route import fit_dataset
+from leastwise.formula.learning import learners
+from leastwise.matrix.doubledouble import as_float64
+from leastwise.results import Fit, Settings
+from leastwise.results.responses import Multivariate, ResponseFits
+from leastwise.solvers.direct import LeastSquares, solve_precisely
+from leastwise.sources import Source
+from leastwise.summaries import CrossProducts
+
+_NOT_CLASSICAL = (
+    "it needs ordinary least squares on numbers, with classical errors.\n"
+    "Test each response by its own model, and allow for the number of tests."
+)
+_FEW_ROWS = "too few rows have every response.\nLeave out the responses with the most gaps."
+
+
+def fit_responses(
+    formula: str, each: Sequence[str], source: Source, request: Request
+) -> ResponseFits:
+    if request.max_rows is not None:
+        raise UsageError(f"several responses need all rows.\nLeave out {option('max_rows')}.")
+    datasets = request.datasets(list(map(request.parse, each)), source, are_apart=True)
+    names = [data.design.response_name for data in datasets]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise UsageError(f"the response {quoted(name)} is named twice.\nName it once.")
+    for data in datasets:
+        refuse_early(request, data)
+    is_summed = not request.settings.penalty.has_l1 and all(
+        data.design.classes is None and sums_suffice(request, data.design) for data in datasets
+    )
+    if not is_summed or request.settings.is_robust or any(it.design.learns for it in datasets):
+        kept = datasets[0].pieces.cached()
+        datasets = [replace(data, pieces=kept) for data in datasets]
+    else:
+        kept = kept_once_read(datasets[0])
+    if is_summed:
+        fits, joint = _fit_from_sums(
+            datasets, [replace(it, pieces=kept) for it in datasets], request
+        )
+    else:
+        fits, joint = [_fit(data, request) for data in datasets], _NOT_CLASSICAL
+    return ResponseFits(formula, dict(zip(names, fits, strict=True)), joint)
+
+
+def _fit(data: Dataset, request: Request, products: CrossProducts | None = None) -> Fit:
+    data = without_other_responses(data)
+    try:
+        return fit_dataset(data if data.known_census else train_design(data), request, products)
+    except (DataError, UsageError) as fault:
+        if type(fault) not in (DataError, UsageError):  # such as one that revises a column's kind
+            raise
+        raise type(fault)(f"for {quoted(data.design.response_name)}, {fault}") from None
+
+
+def _fit_from_sums(
+    datasets: Sequence[Dataset], kept: Sequence[Dataset], request: Request
+) -> tuple[list[Fit], Multivariate | str]:
+    """The `kept` ones serve any passes after the first."""
+    try:
+        coders = _trained_on_complete_rows(kept)
+    except DataError:
+        return [_fit(data, request) for data in kept], _FEW_ROWS
+    sums, fits = ResponseSums.of(datasets[0].pieces, coders), []
+    for place, (data, coder) in enumerate(zip(kept, coders, strict=True)):
+        census, levels, own = sums.of_own_rows(place)
+        # What a term learns depends on the rows, and this response may have more.
+        if census.rows and not (data.design.learns and census.rows > sums.complete[0].rows):
+            data = replace(data, coder=coder).with_census(census, levels)
+        fits.append(_fit(data, request, own.products if data.known_census else None))
+    if not _is_classical(request.settings, fits[0]):
+        return fits, _NOT_CLASSICAL
+    return fits, _multivariate(kept[0], coders, sums, fits[0], request)
+
+
+def _trained_on_complete_rows(datasets: Sequence[Dataset]) -> list[TableCoder]:
+    coders = [data.coder for data in datasets if isinstance(data.coder, TableCoder)]
+    if not any(coder.design.learns for coder in coders):
+        return coders
+    complete = on_complete_rows(datasets[0], coders)
+
+    def trained(coder: TableCoder) -> TableCoder:
+        data = train_design(replace(complete, coder=coder))
+        assert isinstance(data.coder, TableCoder)
+        return replace(coder, design=data.coder.design)
+
+    if learners(coder.design.outcome.node for coder in coders):
+        return list(map(trained, coders))
+    first = trained(coders[0]).design
+    return [
+        replace(coder, design=replace(coder.design, coded=first.coded, states=first.states))
+        for coder in coders
+    ]
+
+
+def _is_classical(settings: Settings, fit: Fit) -> bool:
+    choice_of_rows = replace(settings, weights=None, frequency=None, where=None, fill=False)
+    return (
+        fit.is_from_sums
+        and not settings.is_robust
+        and replace(choice_of_rows, seed=0, cov="auto", original_scale=False) == Settings()
+    )
+
+
+def _multivariate(
+    data: Dataset, coders: Sequence[TableCoder], sums: ResponseSums, first: Fit, request: Request
+) -> Multivariate | str:
+    """The Cholesky factor of [1, X, Y] has the inverse [R⁻¹, −B T; 0, T]."""
+    census, levels, capped = sums.complete
+    if capped.products is None:
+        return "the terms have too many columns.\nTest each response by its own model."
+    if census.rows < first.census.rows:
+        try:
+            rows = replace(on_complete_rows(data, coders), coder=coders[0]).with_census(
+                census, levels
+            )
+            first = fit_dataset(rows, request, sums.of_complete_rows(0)[2].products)
+        except DataError:
+            return _FEW_ROWS
+    design, count = first.design, len(coders)
+    if first.covariance is None or first.covariance.df < count:
+        return "it needs more complete rows than terms and responses together.\nUse fewer."
+    keys = [*design.keys, *range(count)]
+
+    def sum_again(depth: int) -> CrossProducts:
+        products = ResponseSums.of(data.pieces, coders, depth).complete[2].products
+        assert products is not None
+        return products.select(keys)
+
+    solve = partial(LeastSquares.solve, intercept=design.intercept)
+    factor = solve_precisely(capped.products.select(keys), solve, sum_again)[0].factor
+    terms, responses = slice(design.width + 1), slice(design.width + 1, -1)
+    if not factor.kept[responses].all():
+        name = coders[int(factor.kept[responses].argmin())].design.response_name
+        return (
+            f"{quoted(name)} follows exactly from the terms and the responses before it.\n"
+            "Leave it out."
+        )
+    whitener = factor.whitener[:, responses]
+    unit = np.sum(as_float64(whitener)[responses], axis=0)
+    return Multivariate(first, -factor.in_data_units(whitener)[terms], unit)
