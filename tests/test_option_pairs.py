@@ -37,6 +37,7 @@ OPTIONS = {
     "where": {"where": "o > -0.5"},
     "fill": {"fill": True},
     "ridge": {"alpha": 0.1, "coding": "full"},
+    "constraints": {"constraints": "x <= 0.2, . >= 0"},
     "original": {"response": "log(y)", "original_scale": True},
 }
 PARTS = {
@@ -82,7 +83,7 @@ def test_a_pair(pair, tmp_path):
         model = lw.load(tmp_path / "model.json")
     if model is None:
         is_later = bool({"absorbed", "instruments"} & {*pair})
-        assert (is_later and {"fill", "ridge", "poisson"} & {*pair}) or pair in [
+        assert (is_later and {"fill", "ridge", "poisson", "constraints"} & {*pair}) or pair in [
             ("cluster", "ridge"),
             ("poisson", "original"),
         ]

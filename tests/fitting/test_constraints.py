@@ -1,5 +1,7 @@
 """Constrained fits, against SciPy and against the free fit of the model that is left."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,7 +9,7 @@ from scipy.optimize import lsq_linear, minimize, nnls
 
 import leastwise as lw
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(overdispersed|extrapolation)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(overdispersed|extrapolation|only 3 clusters)")
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(300, 4)) + RANDOM.normal(size=(300, 1)) / 2 + [0, 3, -1, 0]
 SCORE = (X - X.mean(axis=0)) @ [0.5, 0.3, -0.4, 0.2]
@@ -158,7 +160,8 @@ def test_more_columns_than_rows(solver):
 def test_repeated_columns_are_dropped_only_if_that_changes_nothing(solver):
     rows = ROWS.with_columns(e=pl.col("a") - pl.col("c"), empty=0.0)
     kept = lw.fit("y ~ a + c + e", rows, constraints=". >= 0, a = 0", solver=solver)
-    close(coef(kept)[1:], _centred())
+    columns = np.column_stack([X[:, 2], X[:, 0] - X[:, 2]])
+    close(coef(kept)[1:], [0, *nnls(columns - columns.mean(axis=0), Y - Y.mean())[0]])
     with pytest.warns(lw.LeastwiseWarning, match="dropped 'empty'"):
         model = lw.fit("y ~ a + c + empty", rows, constraints=". >= 0", solver=solver)
     close(coef(model), [*coef(lw.fit("y ~ a", rows)), 0, np.nan])
@@ -167,9 +170,48 @@ def test_repeated_columns_are_dropped_only_if_that_changes_nothing(solver):
     close(model.predict(rows), lw.fit("y ~ a", rows).predict(rows))
 
 
-def _centred():
-    columns = np.column_stack([X[:, 2], X[:, 0] - X[:, 2]])
-    return np.append(0, nnls(columns - columns.mean(axis=0), Y - Y.mean())[0])
+def test_a_bound_far_from_the_data():
+    model = lw.fit("count ~ a", ROWS, loss="poisson", constraints="a >= 30")
+    close(coef(model), [np.log(ROWS["count"].sum() / np.exp(30 * X[:, 0]).sum()), 30])
+
+
+def test_many_rows_start_from_a_sample():
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=(120_000, 3))
+    y = rng.poisson(np.exp(x @ [0.3, -0.2, 0.1]))
+    model = lw.fit_arrays(x, y, loss="poisson", constraints="x1 >= 0, x0 = x2", batch_rows=20_000)
+    intercept, slope = coef(lw.fit_arrays(x @ [[1], [0], [1]], y, loss="poisson"))
+    close(coef(model), [intercept, slope, 0, slope], 1e-9)
+
+
+def test_they_hold_in_the_refits_of_robustness():
+    def a_of(formula, rows, text):
+        return coef(lw.fit(formula, rows, constraints=text))[1]
+
+    text = "c >= 0, a + b = 1, d >= 0.01"
+    model = lw.fit(f"y ~ {TERMS}", ROWS, constraints=text, cluster="g")
+    found = model.robustness("a", ROWS).to_dict()
+    close(found["without_term"]["b"], 1.0)
+    close(found["without_term"]["c"], a_of("y ~ a + b + d", ROWS, "a + b = 1, d >= 0.01"))
+    assert found["without_term"]["d"] is None
+    close(
+        found["without_cluster"]["p"], a_of(f"y ~ {TERMS}", ROWS.filter(pl.col("g") != "p"), text)
+    )
+    with pytest.raises(lw.UsageError, match="constraints fix 'c'"):
+        model.robustness("c", ROWS)
+
+
+@pytest.mark.parametrize("options", [{}, {"loss": "poisson", "cov": "hc1"}], ids=str)
+def test_leverages_are_those_of_the_model_that_is_left(options):
+    model = lw.fit("count ~ a + b + c", ROWS, constraints="a = b, c >= 0", **options)
+    left = lw.fit("count ~ I(a + b)", ROWS, **options)
+    for name in "leverage", "cooks_distance":
+        close(model.diagnose(ROWS)[name], left.diagnose(ROWS)[name], 1e-6)
+
+
+def test_a_fold_that_lacks_a_constrained_level_is_named():
+    with pytest.raises(lw.DataError, match=r"without .* no coefficient 'g\[T.q\]'"):
+        lw.cross_validate("y ~ a + g", ROWS, fold_column="g", constraints="g[T.q] >= 0")
 
 
 @SOLVERS
@@ -275,3 +317,16 @@ def test_selection_that_cannot_keep_them_is_refused():
     ):
         with pytest.raises(lw.UsageError, match="constraints"):
             lw.select(f"y ~ {TERMS}", ROWS, constraints=". >= 0", **options)
+
+
+def test_the_command(run, tmp_path):
+    ROWS.write_csv(tmp_path / "rows.csv")
+    flags = ["--constraints", ". >= 0", "--constraints", "a <= 0.25", "--batch-rows", 7]
+    found = json.loads(run("fit", "y ~ a + c", "rows.csv", *flags, "--json").stdout)
+    assert found["constraints"] == ". >= 0, a <= 0.25"
+    assert found["binding"] == ["c >= 0", "a <= 0.25"]
+    assert found["coef"] == {
+        "Intercept": pytest.approx(np.mean(Y - X[:, 0] / 4)),
+        "a": 0.25,
+        "c": 0,
+    }

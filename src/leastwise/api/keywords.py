@@ -23,6 +23,7 @@ _CURES = {
     "C Cs": "Pass alpha=1 / (C * rows) and standardize=False; to select, a list as alphas=.",
     "cv nfolds n_splits folds": "Pass folds= to cross_validate or select.",
     "scoring metric": "Pass metric=, such as metric='mse' or 'auc', to cross_validate or select.",
+    "positive nonneg bounds lower_limits upper_limits": "Pass constraints=, such as '. >= 0'.",
     "random_state": "Pass seed=.",
     "fit_intercept intercept": "For none, write y ~ 0 + x, or pass intercept=False to fit_arrays.",
     "max_iter maxiter tol": "Give it to a solver, as in solver=GD(max_iter=1000, tol=1e-8).",
@@ -31,7 +32,7 @@ _CURES = {
     ),
 }
 _NOT_FOR_ARRAYS = "where by strata fill coding scale original_scale"
-_NOT_ROLLING = "loss solver cov cluster lags alpha l1_ratio frequency fill client"
+_NOT_ROLLING = "loss solver cov cluster lags alpha l1_ratio constraints frequency fill client"
 
 
 class KeywordError(UsageError, TypeError):

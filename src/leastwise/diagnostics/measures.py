@@ -85,6 +85,8 @@ class Influence:
         if fit.is_shrunk or is_wide or not (loss.has_second_derivative or loss.in_units_of_y):
             return cls(fit, None)
         root = _root(fit, rows.sum(partial(_hessian, fit)))
+        if fit.binding and root.size:
+            root = fit.binding.restrict(root)
         return cls(fit, RowVariances(root) if root.size else None)
 
     @property

@@ -83,7 +83,7 @@ def _of_hazards(fit: Fit, given: Given, lags: int) -> pl.DataFrame:
     if not (fit.is_optimum and fit.covariance):
         raise UsageError(
             "the test of proportional hazards needs a fit that has terms with standard errors.\n"
-            "Fit without a penalty, and heed any warnings."
+            "Fit without a penalty or constraints, and heed any warnings."
         )
     batches = read_rows(fit, given).map(attrgetter("batch"))
     if fit.settings.cluster and batches.sum(_lacks_clusters):
@@ -142,7 +142,8 @@ def _check(fit: Fit, lags: int) -> None:
     if not (is_least_squares and fit.has_leverages) or fit.settings.frequency:
         raise UsageError(
             "these tests are for ordinary or weighted least squares that leaves residuals, with no "
-            "penalty, frequencies or '|'.\nUse `findings`, which serves every model."
+            "penalty, binding constraint, frequencies or '|'.\n"
+            "Use `findings`, which serves every model."
         )
     free = fit.census.rows - (fit.statistics.rank or 0)
     if not (isinstance(lags, Integral) and 0 < lags < min(free, 1_000)):

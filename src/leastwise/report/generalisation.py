@@ -94,7 +94,8 @@ def _by_refitting(subject: Subject) -> Generalisation:
         settings, fit.loss, "sgd" if fit.solver == "sgd" else "auto", metric=_plainest_metric(fit)
     )
     formulas, design = [formula], fit.design
-    if request.metric not in ("mse", "error") and design.intercept:
+    is_free = settings.constraints is None  # which would name terms that the constant lacks
+    if request.metric not in ("mse", "error") and design.intercept and is_free:
         bare = rewrite(design, [term.spelling for term in design.terms], (), None)
         formulas.append(bare or formula.removesuffix(" + ."))
     result = compare_formulas(formulas, data, request, replace(_scheme(fit), seed=settings.seed))
@@ -121,7 +122,7 @@ def _scheme(fit: Fit) -> Scheme:
     cluster = next((way for way in fit.settings.ways if "^" not in way), None)
     entries = _WORDS_PER_ROW * len(fit.coef) if fit.design.is_wide else fit.coef.size
     work = rows * entries + _WORK_PER_COEFFICIENT * fit.coef.size
-    if fit.is_from_sums and fit.is_least_squares:
+    if fit.products is not None and fit.is_least_squares:
         work = 0
     folds = 10 if work <= _TEN_REFITS else 5
     if fit.settings.time is not None and fit.design.formula:

@@ -228,8 +228,10 @@ class Fit:
 
     @property
     def is_from_sums(self) -> bool:
-        """Whether the cross-products that it keeps settle it, and any fit of fewer terms."""
-        return self.products is not None and self.loss.is_quadratic
+        """Whether the cross-products that it keeps settle it, and any fit of fewer terms or
+        rows, by linear algebra alone. Under constraints, such a fit may have others that bind."""
+        is_linear = self.loss.is_quadratic and self.settings.constraints is None
+        return self.products is not None and is_linear
 
     @property
     def has_leverages(self) -> bool:

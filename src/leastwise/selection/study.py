@@ -14,6 +14,7 @@ from leastwise.errors import Caveat, DataError, UsageError, counted, option
 from leastwise.fitting.plan import Plan, Request, refuse_early, sums_suffice
 from leastwise.fitting.route import about_identifiers
 from leastwise.formula import SeenLevels
+from leastwise.formula.hypotheses import UnknownTerm
 from leastwise.inference.mean_error import MeanError
 from leastwise.running.stream import Stream
 from leastwise.selection.folds import Folds, Undivided
@@ -224,6 +225,11 @@ class Study:
             yield
         except DataError as fault:
             raise DataError(f"without {self.folds.name(fold)}: {fault}") from None
+        except UnknownTerm as fault:
+            raise DataError(
+                f"without {self.folds.name(fold)}, {str(fault).splitlines()[0]} So the constraints "
+                "cannot hold there.\nMerge rare levels, or use folds that leave some of each."
+            ) from None
 
 
 class _LenientCoder(TableCoder):

@@ -17,6 +17,7 @@ from leastwise.arrays import Floats, Ints, Mask
 
 _CANCELLED = 1e-11  # a sum this small beside its terms is 0
 _FREE = -1
+_GUESSES, _MANY = 12, 10
 
 
 class InfeasibleError(ValueError):
@@ -71,6 +72,8 @@ def null_space(rows: Floats, scales: Floats | None = None) -> Floats:
     scales = np.ones(size) if scales is None else np.where(scales > 0, scales, 1.0)
     # Column operations on the rows, and on the identity below them, with complete pivoting.
     table, is_free = np.vstack([rows, np.eye(size)]), np.ones(size, dtype=np.bool_)
+    is_free[np.nonzero(rows[np.count_nonzero(rows, axis=1) == 1])[1]] = False  # bounds need none
+    table[:, ~is_free] = 0.0
     sizes = np.abs(table)
     lengths = np.maximum(sizes[:count] @ (1 / scales), np.finfo(float).tiny)
     while len(left := np.flatnonzero(table[:count].any(axis=1))):
@@ -86,6 +89,12 @@ def null_space(rows: Floats, scales: Floats | None = None) -> Floats:
         table[moved] = _without_rounding(table[moved] - np.outer(column, ratios), sizes[moved])
         is_free[pivot] = False
     return table[count:, is_free]
+
+
+def independent_rows(rows: Floats) -> Mask:
+    """Which rows are no combination of those before them."""
+    basis = _Basis(np.eye(rows.shape[1]))
+    return np.array([basis.hold(index, row) for index, row in enumerate(rows)], dtype=np.bool_)
 
 
 def _without_rounding(sums: Floats, sizes: Floats) -> Floats:
@@ -192,6 +201,7 @@ class _Search:
 
     def run(self, start: list[int]) -> QuadraticMinimum:
         self._restart(start)
+        self._guess_bounds()
         since_restart = 0
         for _ in range(100 + 20 * (len(self.linear) + len(self.bounds))):
             solution, slack = self._solution()
@@ -207,6 +217,15 @@ class _Search:
                 self._bring_in(int(broken[np.argmin(slack[broken] / self.lengths[broken])]))
                 since_restart += 1
         raise np.linalg.LinAlgError("the constraints that bind did not settle")
+
+    def _guess_bounds(self) -> None:
+        """While many bounds are broken, hold them all at once. That is only a better start."""
+        is_bound = (np.count_nonzero(self.rows, axis=1) == 1) & (self.floors == 0)
+        for _ in range(_GUESSES):
+            broken = np.flatnonzero(is_bound & (self._solution()[1] < 0))
+            if len(broken) <= _MANY:
+                break
+            self._restart([*self.basis.rows[self.basis.held].tolist(), *broken.tolist()])
 
     def _restart(self, rows: list[int], is_minimum: bool = False) -> None:
         """Hold the equalities, and as many of these rows as have multipliers in range."""

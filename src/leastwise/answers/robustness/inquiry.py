@@ -99,6 +99,11 @@ def _coefficient(fit: Fit, term: str) -> str:
     place = place_of(fit.design.names[single[term]] if term in single else term, fit.terms)
     if np.isnan(fit.estimates[place]):
         raise UsageError(f"the fit dropped {quoted(term)}.\nIts warnings say why.")
+    if fit.binding and fit.binding.is_fixed[fit.places[place]]:
+        raise UsageError(
+            f"the constraints fix {quoted(term)}, so it has no error to examine.\n"
+            "Fit without them to see what the rows say of it."
+        )
     return fit.terms[place]
 
 

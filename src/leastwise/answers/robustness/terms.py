@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from leastwise.answers.robustness.record import finite_or_none
 from leastwise.arrays import Ints
 from leastwise.errors import listed
 from leastwise.formula import Term
+from leastwise.formula.hypotheses import spell_term
 from leastwise.inference.distributions import critical_value
 
 
@@ -29,6 +31,8 @@ def without_terms(focus: Focus, left_out: list[str]) -> dict[str, Any]:
         left_out.append(f"The fits without {listed(stays)}, since an interaction contains each.")
     if focus.is_least_squares:
         found = {term.name: _from_sums(focus, term) for term in terms}
+    elif focus.can_refit(len(terms)) and fit.settings.constraints is not None:
+        found = {term.name: _with_zeros(focus, term) for term in terms}
     elif focus.can_refit(len(terms)):
         found = {
             t.name: focus.value_after_refit(focus.refits.without_terms([t.name]))[0] for t in terms
@@ -47,7 +51,8 @@ def omitted_variable(focus: Focus, left_out: list[str]) -> dict[str, Any]:
     fit, sigma = focus.fit, focus.fit.statistics.sigma
     df = fit.census.rows - (fit.statistics.rank or 0)
     if not (focus.is_least_squares and sigma and df > 1):
-        left_out.append("The strength of an omitted variable, which is known for least squares.")
+        known_for = "least squares" + (" without constraints" if fit.settings.constraints else "")
+        left_out.append(f"The strength of an omitted variable, which is known for {known_for}.")
         return {}
     f = abs(focus.value) / (sigma * float(np.linalg.norm(focus.direction))) / math.sqrt(df)
     critical = float(critical_value(df - 1, 0.95)) / math.sqrt(df - 1)
@@ -73,6 +78,16 @@ def _robustness_value(f: float) -> float:
 def _fitted_places(focus: Focus, term: Term) -> Ints:
     at = np.array(term.columns, dtype=np.intp) + 1
     return np.asarray(at[np.isfinite(focus.fit.coef[0, at])])
+
+
+def _with_zeros(focus: Focus, term: Term) -> float:
+    """The constraints may name the term, so it stays, at 0. NaN if they do not allow that."""
+    fit = focus.fit
+    places = np.flatnonzero(np.isin(fit.locate(np.arange(len(fit.terms)))[1] - 1, term.columns))
+    zeros = [f"{spell_term(fit.terms[place])} = 0" for place in places]
+    text = ", ".join([fit.settings.constraints or "", *zeros])
+    narrowed = replace(fit, settings=replace(fit.settings, constraints=text))
+    return replace(focus, fit=narrowed).value_after_refit(focus.refits)[0]
 
 
 def _from_sums(focus: Focus, term: Term) -> float:

@@ -145,10 +145,13 @@ def _slopes(case: Case) -> Ints:
     """The places in [1, x] of the coefficients that people read. The dummies of a category with
     many levels are as a rule there to be held fixed, and any row of a small level moves its own."""
     fit = case.fit
-    is_read = np.isfinite(fit.coef[0, 1:])
+    is_fitted = np.isfinite(fit.coef[0, 1:])
+    if fit.binding:
+        is_fitted &= ~fit.binding.is_fixed[1 : fit.coef.shape[1]]
+    is_read = is_fitted.copy()
     for term in fit.design.dummies():
         is_read[term.columns] &= len(term.columns) < _NUISANCE_LEVELS
-    return np.flatnonzero(is_read if is_read.any() else np.isfinite(fit.coef[0, 1:])) + 1
+    return np.flatnonzero(is_read if is_read.any() else is_fitted) + 1
 
 
 def _directions_of_interest(case: Case) -> Floats | None:

@@ -63,7 +63,7 @@ def _has_scores(fit: Fit) -> bool:
 
 
 def _is_projection(fit: Fit) -> bool:
-    is_plain = fit.products is not None and fit.has_leverages and not fit.is_shrunk
+    is_plain = fit.products is not None and fit.has_leverages and fit.is_optimum
     return is_plain and bool(fit.slopes[1:].any())
 
 
@@ -103,7 +103,7 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
     "influence": (_has_influence, "least squares or a loss with a deviance, and no penalty or '|'"),
     "projection": (
         _is_projection,
-        "least squares solved directly, with a slope, and no penalty or '|'",
+        "least squares solved directly, with a slope, and no penalty, constraint or '|'",
     ),
     "contours": (
         _has_contours,

@@ -9,7 +9,12 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.saved import decode, encode, typed
-from leastwise.solvers.quadratic import null_space
+from leastwise.solvers.quadratic import (
+    InfeasibleError,
+    independent_rows,
+    minimise_quadratic,
+    null_space,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +49,26 @@ class Binding:
     def is_fixed(self) -> Mask:
         return np.asarray(~self.free.any(axis=1))
 
-    def count_free(self, contrasts: Floats) -> int:
-        """How many independent combinations among these rows can still vary."""
-        return self.free.shape[1] - null_space(np.vstack([self.rows, contrasts])).shape[1]
+    def leaves_free(self, contrasts: Floats) -> Mask:
+        """For each row, a combination of the coefficients: whether it can vary while those
+        before it are held."""
+        return independent_rows(np.vstack([self.rows, contrasts]))[len(self.rows) :]
+
+    def allows_zero(self, contrasts: Floats) -> bool:
+        """Whether those combinations can all be 0."""
+        size = self.rows.shape[1]
+        both = np.vstack([self.rows, contrasts]), np.pad(self.values, (0, len(contrasts)))
+        try:
+            minimise_quadratic(np.eye(size), np.zeros(size), None, both)
+        except InfeasibleError:
+            return False
+        return True
+
+    def restrict(self, root: Floats) -> Floats:
+        """From F with F Fᵀ = H⁻¹, the same along the equalities."""
+        return np.asarray(root @ np.linalg.qr(null_space(self.rows @ root)).Q)
 
     def fixes(self, contrasts: Floats) -> Mask:
-        """For each row, a combination of the coefficients: whether its value is settled."""
+        """For each row by itself, whether its value is settled."""
         moves, sizes = contrasts @ self.free, np.abs(contrasts) @ np.abs(self.free)
         return np.asarray((np.abs(moves) <= 1e-9 * sizes).all(axis=1))

@@ -14,6 +14,7 @@ from leastwise.objective.objective import Point, RowScores, Step
 from leastwise.penalty import Constraints
 from leastwise.solvers.constrained.binding import Binding
 from leastwise.solvers.quadratic import InfeasibleError, minimise_quadratic, null_space
+from leastwise.solvers.smooth.newton import EXTENSIONS
 from leastwise.summaries.cholesky import inverse_root
 
 _DAMPING = 1e-9  # of each curvature: added to it where columns repeat
@@ -80,7 +81,7 @@ class Constrained:
             size,
             point.hessian is not None,
             rounding=float(np.abs(hessian.diagonal()) @ np.spacing(parameters) ** 2),
-            can_extend=False,
+            can_extend=self._is_open(parameters + EXTENSIONS[-1] * direction),
             l1_change=float(self.l1 @ (np.abs(parameters + direction) - np.abs(parameters))),
         )
 
@@ -108,9 +109,21 @@ class Constrained:
         return End(point, True, binds, free)
 
     def tight(self, parameters: Floats) -> Mask:
+        slack, sizes = self._slack(parameters)
+        return (slack <= _TIGHT * sizes) | self.constraints.is_equality
+
+    def _is_open(self, far: Floats) -> bool:
+        """Whether a search may go as far as this point, and judge it by the smooth part alone."""
+        if self.l1.any() or np.isfinite(self.longest_step):
+            return False
+        slack, sizes = self._slack(far)
+        slack = np.where(self.constraints.is_equality, -np.abs(slack), slack)
+        return bool((slack >= -_TIGHT * sizes).all())
+
+    def _slack(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """Of each constraint, and the size of its terms."""
         rows, bounds = self.constraints.rows, self.constraints.bounds
-        sizes = np.abs(rows) @ np.abs(parameters) + np.abs(bounds)
-        return (rows @ parameters - bounds <= _TIGHT * sizes) | self.constraints.is_equality
+        return rows @ parameters - bounds, np.abs(rows) @ np.abs(parameters) + np.abs(bounds)
 
     def _free(self, binds: Mask, parameters: Floats, hessian: Floats) -> Floats:
         zeros = np.eye(len(parameters))[(self.l1 > 0) & (parameters == 0)]

@@ -27,6 +27,8 @@ _CHEAP_PARAMETERS = 200  # of rows in memory: their Hessian is renewed at every 
 _NARROW_PARAMETERS, _NARROW_DENSE = 400, 32
 _SLOW = 0.4  # a Hessian is renewed when a step is more than this share of the last
 _NEGLIGIBLE = 1e-14  # a promised fall, relative to the value at the start
+_FAR_BELOW = 1e-6
+EXTENSIONS = (4.0, 16.0, 48.0)  # the multiples of a step that are tried in an exponential tail
 
 
 def newton(objective: LinearObjective, problem: Problem | None = None) -> Descent:
@@ -49,7 +51,17 @@ def newton(objective: LinearObjective, problem: Problem | None = None) -> Descen
             )
     start = _start(objective, hessian=True)
     tolerance = _ROUGH_TOLERANCE if is_rough else _SMALL_TOLERANCE if is_cheap else _TOLERANCE
-    return _iterate(objective, start, None, tolerance, _MOST_ITERATIONS)
+    descent = _iterate(objective, start, None, tolerance, _MOST_ITERATIONS)
+    # Constraints can force a start so high that every later fall is negligible beside it.
+    while objective.constraints and not descent.converged:
+        end = descent.point
+        if not 1 < end.value < _FAR_BELOW * start.value:
+            break
+        start, trace = objective.at(end.parameters, hessian=True), descent.trace
+        descent = _iterate(objective, start, None, tolerance, _MOST_ITERATIONS)
+        trace.extend(descent.trace)
+        descent.trace = trace
+    return descent
 
 
 def _steps(objective: LinearObjective) -> Objective:
@@ -163,7 +175,7 @@ def _extend_step(
 ) -> tuple[Point, float]:
     """In an exponential tail, Newton's steps are all of one size. Take many of them at once."""
     value, length = found[0].value, 1.0
-    for trial in (4.0, 16.0, 48.0):
+    for trial in EXTENSIONS:
         if not (lower := objective.at(start.parameters + trial * step).value) < value:
             break
         value, length = lower, trial
