@@ -45,7 +45,7 @@ def test_every_term_can_be_named_as_the_model_spells_it(data):
         ("log(x - x) = 0", "no finite value"),
         ("x - x = 0", "cancel"),
         ("xx = 0", "no coefficient 'xx'"),
-        ("g = 0", r"'g\[T.b\]' or 'g\[T.c\]'"),
+        ("g = 1", r"'g\[T.b\]' or 'g\[T.c\]'"),
         ("twice = 0", "dropped 'twice'"),
         ("x = ", "lacks a term"),
         ("x / 0 = 1", "divides by 0"),

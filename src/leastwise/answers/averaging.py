@@ -197,7 +197,7 @@ def _sums(
         codes = grouping.codes(grouping.labels(chunk), chunk)
     for _, rows in runs_of(codes):
         for run in tuning.runs(len(rows), 4 * tuning.block_rows(fit.coef.size, 1024)):
-            own = take_chunk_rows(chunk, rows[run])
+            own = take_chunk_rows(chunk, rows[run]) if by else _slice(chunk, run)
             level = by.levels(by.cells(take_chunk_rows(own, np.arange(1))))[0] if by else ()
             weights = _counts(fit, coder, own)
             sums = [
@@ -205,6 +205,12 @@ def _sums(
             ]
             total = merge(total, {level: (float(weights.sum()), np.array(sums))})
     return replace(census, extent=None), total
+
+
+def _slice(chunk: Chunk, run: slice) -> Chunk:
+    """Without a copy of the cells."""
+    kept = np.arange(*run.indices(len(chunk))) if chunk.kept is None else chunk.kept[run]
+    return replace(chunk, frame=chunk.frame[run], kept=kept)
 
 
 def _counts(fit: Fit, coder: Coder[Any, Any], chunk: Chunk) -> Floats:

@@ -4,23 +4,53 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Floats, Mask
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError
 
 _FIRST_STEP = 2.0**-15  # a little over the cube root of float64's precision
 # Irrational, so that two steps in a row are not both whole numbers of some cycle.
 _SHORTER, _MOST_SHORTENINGS = 2 + 5**0.5, 12
+_SHORT_STEP, _UNEVEN = 2.0**-19, (5**0.5 - 1) / 2
 _TOLERANCE = 1e-4  # the relative change from one step to the next; extrapolation squares it
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)
 
 Columns = Callable[[Floats], Floats]  # from a value for each row to rows × columns
 
 
-def column_slopes(columns: Columns, values: Floats, spread: float) -> Floats:
-    """Rows × columns. It raises `DataError` if some row is at the edge of their domain."""
+def column_slopes(
+    columns: Callable[[Ints | None, Floats], Floats], values: Floats, spread: float
+) -> Floats:
+    """Rows × columns, given those of any rows, or of all for None, at other values. It raises
+    `DataError` if some row is at the edge of their domain."""
+    try:
+        slopes, is_smooth = _smooth_slopes(partial(columns, None), values, spread)
+    except DataError:
+        return _careful_slopes(partial(columns, None), values, spread)
+    if len(rows := np.flatnonzero(~is_smooth)):
+        slopes[rows] = _careful_slopes(partial(columns, rows), values[rows], spread)
+    return slopes
+
+
+def _smooth_slopes(columns: Columns, values: Floats, spread: float) -> tuple[Floats, Mask]:
+    """By the parabola through one short step each way, and the rows in which the two sides agree.
+
+    The steps differ in length, so that no cycle can fit both.
+    """
+    step = _SHORT_STEP * np.clip(np.abs(values), 1e-2 * spread, spread)
+    step, here = np.maximum(step, 64 * np.spacing(np.abs(values))), columns(values)
+    above, below = values + step, values - step * _UNEVEN
+    rise, fall = (above - values)[:, None], (values - below)[:, None]
+    up, down = (columns(above) - here) / rise, (here - columns(below)) / fall
+    gaps = down - up
+    is_smooth = (np.abs(gaps) <= _TOLERANCE * np.abs(up)).all(axis=1)
+    return up + gaps * (rise / (rise + fall)), np.asarray(is_smooth)
+
+
+def _careful_slopes(columns: Columns, values: Floats, spread: float) -> Floats:
     here, sizes = columns(values), np.abs(values)
     # Near 0, a polynomial needs a step that follows the spread, and a logarithm one that follows
     # the value. An edge elsewhere, as in log(x − 100), can need a shorter one still.

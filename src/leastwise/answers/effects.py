@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -11,12 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from leastwise.answers.adjustment import METHODS, Family
 from leastwise.answers.averaging import Average, Averaging
+from leastwise.answers.balancing import Balance
 from leastwise.answers.delta import delta_method
 from leastwise.answers.parts import Indicators, Part
 from leastwise.answers.scenarios import Scenarios
 from leastwise.arrays import Floats
 from leastwise.errors import Caveat, UsageError, listed, nearest, option, quoted
+from leastwise.formula.constants import as_level
 from leastwise.formula.factors import Role
 from leastwise.formula.labels import spell_level
 from leastwise.formula.layout import axis_of
@@ -29,7 +31,6 @@ from leastwise.transforms.categories import MISSING, OTHER, Level
 if TYPE_CHECKING:
     from distributed import Client
 
-_MOST_LEVELS_PAIRED = 200
 # Each is a name, and outcomes × [an estimate, its gradient].
 _Rows = Iterator[tuple[str, Floats]]
 
@@ -41,6 +42,7 @@ class Answers:
     names: list[str]  # one for each row, with its setting
     warnings: list[Caveat]
     level: float
+    adjustment: str = ""  # in words, for the number of comparisons
 
     def to_dict(self) -> dict[str, Any]:
         figures = self.frame.select(pl.col(pl.Float64).replace([np.inf, -np.inf], None))
@@ -83,13 +85,23 @@ def average_answers(
     level: float,
     batch_rows: int | None = None,
     client: Client | None = None,
+    balanced: bool = False,
+    adjust: str = "holm",
+    control: object = None,
 ) -> Answers:
     """The "effects"; or the "means" or the "contrasts" of a column."""
     check_level(level)
     averaging = Averaging(fit, data, at, by, batch_rows, client)
     if kind == "effects":
         return _effects(averaging, level)
-    return _means(averaging, column, level, pairs=kind == "contrasts")
+    averaging, one = _input_with_levels(averaging, column)
+    family = None
+    if kind == "contrasts":
+        first = None if control is None else _control(averaging, one, control)
+        family = Family.of(one.title, list(one.levels), adjust, first)
+    if balanced not in (True, False):
+        raise UsageError(f"balanced is True or False, not {quoted(balanced)}.")
+    return _means(averaging, one, level, family, balanced)
 
 
 def _effects(averaging: Averaging, level: float) -> Answers:
@@ -137,28 +149,48 @@ def _effects(averaging: Averaging, level: float) -> Answers:
     return replace(found, warnings=[*warnings, *found.warnings])
 
 
-def _means(averaging: Averaging, name: str | None, level: float, pairs: bool) -> Answers:
-    """The average prediction with every row at each level; with `pairs`, their differences."""
-    averaging, one = _input_with_levels(averaging, name)
-    if pairs and len(one.levels) > _MOST_LEVELS_PAIRED:
-        raise UsageError(
-            f"{quoted(name)} has {len(one.levels):,} levels, which make too many pairs.\n"
-            f"Name those to compare with {option('at')}."
-        )
-    averages, warnings = averaging.means(partial(_mean_sums, one))
+def _means(
+    averaging: Averaging, one: _Input, level: float, family: Family | None, balanced: bool
+) -> Answers:
+    """The average prediction with every row at each level, or a family of their differences."""
+    balance = Balance()
+    if balanced:
+        categories = [it for it in _inputs(averaging.fit) if it.spread is None]
+        levels = {it.part: list(it.levels.values()) for it in categories}
+        balance = Balance.of(averaging, one.part, levels)
+    averages, warnings = averaging.means(partial(_mean_sums, one, balance))
+    labels = list(one.levels)
 
     def rows(average: Average) -> _Rows:
-        found = list(zip(one.levels, average.values, strict=True))
-        if pairs:
-            for (first, ours), (later, theirs) in itertools.combinations(found, 2):
-                yield f"{one.title}[{later} - {first}]", theirs - ours
+        means = average.values
+        if family is None:
+            for label, mean in zip(labels, means, strict=True):
+                yield f"{one.title}[{label}]", mean
         else:
-            yield from ((f"{one.title}[{label}]", mean) for label, mean in found)
+            for first, later in family.pairs:
+                yield f"{one.title}[{labels[later]} - {labels[first]}]", means[later] - means[first]
 
-    title = "Differences in the average prediction" if pairs else "Average predictions"
-    count = len(one.levels) * (len(one.levels) - 1) // 2 if pairs else 1
-    found = _answers(averaging.fit, title, averages, rows, level, pairs, family=count)
+    title = "Differences in the average prediction" if family else "Average predictions"
+    if balanced:
+        title += " over balanced categories"
+    found = _answers(averaging.fit, title, averages, rows, level, family is not None, family)
     return replace(found, warnings=[*warnings, *found.warnings])
+
+
+def _control(averaging: Averaging, one: _Input, control: object) -> str:
+    """The level as it is spelled, however it was given."""
+    if str(control) in one.levels:
+        return str(control)
+    design, factor = averaging.fit.design, one.part.factor
+    plain = control if isinstance(control, int | float) else str(control)
+    level = as_level(plain, design.type_of(one.part.name) if factor is None else factor.type)
+    for label, other in one.levels.items():
+        if other == level:
+            return label
+    raise UsageError(
+        f"the control {quoted(control)} is not among the levels of {quoted(one.title)}.\n"
+        f"{nearest(str(control), one.levels)}"
+    )
 
 
 def _effect_sums(inputs: Sequence[_Input], scenarios: Scenarios) -> Floats:
@@ -168,13 +200,16 @@ def _effect_sums(inputs: Sequence[_Input], scenarios: Scenarios) -> Floats:
         sums += one.predictions(scenarios)
         if one.spread is not None:
             slope = scenarios.slope(one.part, one.spread)
-            cells = scenarios.observed.frame[one.part.name]
-            sums += [slope, np.full(slope.shape, ((cells != 0) & (cells != 1)).sum())]
+            others = 0.0
+            if one.levels and not one.is_surely_dummy:
+                cells = scenarios.observed.frame[one.part.name]
+                others = ((cells != 0) & (cells != 1)).sum()
+            sums += [slope, np.full(slope.shape, others)]
     return np.array(sums)
 
 
-def _mean_sums(one: _Input, scenarios: Scenarios) -> Floats:
-    return np.array(one.predictions(scenarios))
+def _mean_sums(one: _Input, balance: Balance, scenarios: Scenarios) -> Floats:
+    return sum(share * np.array(one.predictions(own)) for share, own in balance.shares(scenarios))
 
 
 def _held_inputs(fit: Fit) -> set[str]:
@@ -251,9 +286,8 @@ def _answers(
     rows: Callable[[Average], _Rows],
     level: float,
     is_difference: bool,
-    family: int = 1,
+    family: Family | None = None,
 ) -> Answers:
-    """Within a `family` of tests p is Holm's, and the intervals are Bonferroni's."""
     prefixes = [f"{label}|" for label in fit.response.outcomes(fit.loss)] or [""]
     found = [
         (average.setting, prefix + name, values[outcome])
@@ -268,7 +302,7 @@ def _answers(
     estimates, jacobian, warnings = _blank_unsettled(
         fit, terms, sums[:, 0], sums[:, 1:], is_difference
     )
-    table = delta_method(fit, estimates, jacobian, 1 - (1 - level) / family)
+    table = (family.table if family else delta_method)(fit, estimates, jacobian, level)
     is_owed = np.isfinite(estimates + jacobian[:, 0]) & (fit.covariance is not None)
     if np.isnan(table["std_error"][is_owed]).any():
         warnings.append(
@@ -279,9 +313,6 @@ def _answers(
                 "The model's warnings say why.",
             )
         )
-    if family > 1:
-        adjusted = _holm(table["p_value"].reshape(-1, family)).ravel()
-        table |= {"p_value": adjusted, "p_unadjusted": table["p_value"]}
     columns = {
         f"{key}_" if key in ("term", *table) else key: [one[key] for one in settings]
         for key in settings[0]
@@ -293,7 +324,8 @@ def _answers(
     ]
     if fit.loss.compares_rows:
         title += ", as logarithms of the relative hazard"
-    return Answers(title, frame, names, warnings, level)
+    adjustment = METHODS[family.method] if family and family.is_adjusted else ""
+    return Answers(title, frame, names, warnings, level, adjustment)
 
 
 def _blank_unsettled(
@@ -344,11 +376,3 @@ def _blank_unsettled(
             )
         )
     return np.where(is_unsettled, np.nan, estimates), jacobian, warnings
-
-
-def _holm(p_values: Floats) -> Floats:
-    """In each row: the k-th least of m is multiplied by m − k + 1, and the order is kept."""
-    order, known = np.argsort(p_values, axis=1), np.isfinite(p_values).sum(axis=1, keepdims=True)
-    scaled = np.take_along_axis(p_values, order, 1) * (known - np.arange(p_values.shape[1]))
-    adjusted = np.minimum(np.maximum.accumulate(scaled, axis=1), 1.0)
-    return np.take_along_axis(adjusted, np.argsort(order, axis=1), 1)

@@ -1,4 +1,4 @@
-"""Tests between nested fits: those that a user made, or a fit and itself without each term."""
+"""Tests between nested fits: by their likelihoods, or by Wald's test of what one adds."""
 
 from __future__ import annotations
 
@@ -11,8 +11,7 @@ import polars as pl
 
 from leastwise.answers.coefficient_keys import coefficient_keys
 from leastwise.answers.nesting import is_nested
-from leastwise.answers.refits import Refits
-from leastwise.answers.wald import ANOVA, covariance_of, joint_test
+from leastwise.answers.wald import covariance_of, joint_test
 from leastwise.errors import Caveat, UsageError, counted, listed, option
 from leastwise.inference.distributions import chi2_tail, f_tail
 from leastwise.results import Fit
@@ -24,7 +23,9 @@ _SCHEMA: dict[str, type[pl.DataType]] = {
     "formula": pl.String,
     "parameters": pl.Int64,
     **dict.fromkeys(("deviance", "aic"), pl.Float64),
-    **{name: ANOVA[name] for name in (*_FIGURES, "test")},
+    **dict.fromkeys(("df", "df_denominator"), pl.Int64),
+    **dict.fromkeys(("statistic", "p_value"), pl.Float64),
+    "test": pl.String,
 }
 
 
@@ -40,8 +41,8 @@ def compare(fits: Sequence[Fit]) -> tuple[pl.DataFrame, list[Caveat]]:
     tests, warnings = [_Row()], []
     for smaller, larger in itertools.pairwise(fits[place] for place in order):
         warnings += _check_nested(smaller, larger)
-        if _has_likelihood(larger):
-            tests.append(_by_likelihood(smaller, larger, fits[order[-1]]))
+        if has_likelihood(larger):
+            tests.append(likelihood_ratio(smaller, larger, fits[order[-1]]))
         else:
             tests.append(_by_wald(smaller, larger))
     rows = []
@@ -52,33 +53,7 @@ def compare(fits: Sequence[Fit]) -> tuple[pl.DataFrame, list[Caveat]]:
     return pl.DataFrame(rows, schema=_SCHEMA), warnings
 
 
-def anova_by_refits(refits: Refits) -> pl.DataFrame:
-    """Type II: each term is taken from the model that lacks the interactions which contain it."""
-    fit, rows = refits.fit, []
-    covariance_of(fit)
-    if not _has_likelihood(fit):
-        raise UsageError(
-            "likelihood-ratio tests need a likelihood and the classical covariance, with no "
-            "instruments.\nCall anova() without the data, for Wald tests under this model's errors."
-        )
-    fits = {frozenset[str](): refits.refit_and_verify(fit.settings)[0]}
-
-    def without(names: frozenset[str]) -> Fit:
-        if names not in fits:
-            fits[names] = refits.without_terms(names).refit(fit.settings)[0]
-        return fits[names]
-
-    for term in fit.design.terms:
-        above = frozenset(one.name for one in fit.design.terms if {*one.factors} > {*term.factors})
-        smaller, larger = without(above | {term.name}), without(above)
-        row = {"term": term.name, "type": "II"} | _by_likelihood(smaller, larger, fit)
-        if fit.statistics.sigma is not None:
-            row["sum_of_squares"] = _gain(smaller, larger)
-        rows.append(row)
-    return pl.DataFrame(rows, schema=ANOVA)
-
-
-def _has_likelihood(fit: Fit) -> bool:
+def has_likelihood(fit: Fit) -> bool:
     is_classical = fit.covariance is not None and fit.covariance.kind in ("classical", "quasi")
     return is_classical and not fit.design.endogenous
 
@@ -91,10 +66,14 @@ def _gain(smaller: Fit, larger: Fit) -> float:
     return ours.deviance - theirs.deviance
 
 
-def _by_likelihood(smaller: Fit, larger: Fit, largest: Fit) -> _Row:
-    """The fall in deviance is chi-squared; or, over df times the largest fit's dispersion, F."""
+def likelihood_ratio(smaller: Fit, larger: Fit, largest: Fit) -> _Row:
     df = (larger.statistics.rank or 0) - (smaller.statistics.rank or 0)
-    gain, dispersion = max(_gain(smaller, larger), 0.0), largest.statistics.dispersion
+    return test_of_gain(max(_gain(smaller, larger), 0.0), df, largest)
+
+
+def test_of_gain(gain: float, df: int, largest: Fit) -> _Row:
+    """The fall in deviance is chi-squared; or, over df times the largest fit's dispersion, F."""
+    dispersion = largest.statistics.dispersion
     if not (df and dispersion):
         return {"df": df}
     if math.isinf(largest.df):
@@ -173,7 +152,7 @@ def _check_nested(smaller: Fit, larger: Fit) -> list[Caveat]:
     slack = 1e-8 * abs(smaller.statistics.deviance or 1.0)
     if (
         smaller.statistics.rank == larger.statistics.rank
-        or (_has_likelihood(larger) and _gain(smaller, larger) < -slack)
+        or (has_likelihood(larger) and _gain(smaller, larger) < -slack)
         or not is_nested(smaller, larger)
     ):
         names = listed([ours.formula, theirs.formula]) if ours.formula else "the models"

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
 from leastwise.formula import Design, FormulaDesign
+from leastwise.formula.evaluation import GivenLevels
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.syntax import Name
 from leastwise.sources import Chunk
@@ -42,6 +44,19 @@ class Part:
         return [it for it in (*self.design.factors, *self.design.offsets) if self.name in it.inputs]
 
     @property
+    def inputs(self) -> Sequence[str]:
+        return [self.name] if self.factor is None else self.factor.inputs
+
+    @cached_property
+    def own_column(self) -> int | None:
+        """If the input is one column as it stands, and enters nothing else: its place."""
+        if not isinstance(self.design, FormulaDesign):
+            return self.design.names.index(self.name)
+        is_alone = len(self.design.factors) == len(self.columns) == 1 and not self.design.offsets
+        is_number = is_alone and self.design.factors[0].role is Role.NUMBERS
+        return int(self.columns[0]) if is_number and self.is_linear else None
+
+    @cached_property
     def is_linear(self) -> bool:
         """Whether the input enters only as it is, alone or times others."""
         numbers = (one for one in self.varying_factors if not one.has_levels)
@@ -100,10 +115,10 @@ class Indicators:
         targets = np.where(positions[1:] < 0, 0, part.columns[positions[1:]] + 1)
         return cls(part, factor, reference, positions[0], targets, np.concatenate(changing))
 
-    def entries(self, chunk: Chunk) -> Floats:
+    def entries(self, chunk: Chunk, held: GivenLevels) -> Floats:
         """Rows × entries: the products of whatever the category multiplies."""
         design, count = self.part.design, len(self.sources)
-        held = {self.factor: ([self.reference], np.zeros(len(chunk), dtype=np.intp))}
+        held = {**held, self.factor: ([self.reference], np.zeros(len(chunk), dtype=np.intp))}
         chosen = np.zeros((1 + design.width, count))
         chosen[self.sources + 1, np.arange(count)] = 1.0
         return design.matrix_at_levels(chunk, held).matvec(chosen)

@@ -74,12 +74,15 @@ class Refits:
         return again, estimate
 
     def refit(self, settings: Settings) -> tuple[Fit, Estimate]:
+        return fit_with_estimate(self.with_levels(), Request(settings, self.fit.loss))
+
+    def with_levels(self) -> Dataset:
         """Categories keep their levels, so that a coefficient keeps its meaning."""
         data, design = self.data.find_levels(), self.data.design
         if isinstance(design, FormulaDesign):
             levels = data.design.levels.with_listed(self.fit.design.levels.listed)
             data = replace(data, coder=data.coder.with_levels(levels))
-        return fit_with_estimate(data, Request(settings, self.fit.loss))
+        return data
 
     def with_design(self, design: Design) -> Refits:
         return replace(self, data=self.data.with_design(design))
@@ -98,6 +101,15 @@ class Refits:
 
     def _map_pieces(self, change: Callable[[Batch], Batch] | Callable[[Piece], Piece]) -> Refits:
         return replace(self, data=replace(self.data, pieces=self.data.pieces.map(change)))
+
+
+def is_settled(fit: Fit) -> Mask:
+    """Which of its terms do not depend on which repeated column was dropped."""
+    if fit.null_direction is None:
+        return np.ones(len(fit.places), dtype=np.bool_)
+    scales = np.ones(fit.coef.shape[1]) if fit.design_spreads is None else fit.design_spreads
+    sizes = np.abs(fit.null_direction) * np.where(scales, scales, 1.0)
+    return np.asarray(sizes[fit.places % len(sizes)] <= 1e-8 * sizes.max())
 
 
 def step_without(factor: Floats, coef: Floats) -> Floats:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -11,10 +11,12 @@ import polars as pl
 from leastwise import tuning
 from leastwise.answers.differences import column_slopes
 from leastwise.answers.parts import Indicators, Part
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Ints
+from leastwise.dataset.groups import take_chunk_rows
 from leastwise.errors import DataError
+from leastwise.formula.evaluation import GivenLevels
 from leastwise.links import difference_quotient
-from leastwise.matrix import Batch, Roles
+from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.results import Fit, outcomes
 from leastwise.sources import Chunk
 from leastwise.transforms.categories import Level
@@ -28,25 +30,35 @@ class Scenarios:
     chunk: Chunk
     weights: Floats
     observed: Chunk  # the rows before any input was held at a value
+    held: GivenLevels = field(default_factory=dict)  # the levels of categories that are computed
+
+    def at_level(self, part: Part, level: Level) -> Scenarios:
+        """With the part's input, or its factor, at this level in every row."""
+        if part.factor is None:
+            return replace(self, chunk=with_value(self.chunk, part.name, level))
+        codes = np.zeros(len(self.chunk), dtype=np.intp)
+        return replace(self, held={**self.held, part.factor: ([level], codes)})
 
     @cached_property
     def batch(self) -> Batch:
         design, zeros = self.fit.design, np.zeros(len(self.chunk))
-        return Batch(design.matrix(self.chunk), zeros, Roles(offset=design.offset(self.chunk)))
+        x = (
+            design.matrix_at_levels(self.chunk, self.held)
+            if self.held
+            else design.matrix(self.chunk)
+        )
+        return Batch(x, zeros, Roles(offset=design.offset(self.chunk)))
 
     @cached_property
     def scores(self) -> Floats:
         return self.fit.scores(self.batch).reshape(len(self.chunk), -1)
 
     def prediction(self, part: Part, level: Level) -> Floats:
-        """Σ w μ, with the part's input, or its factor, at this level in every row."""
-        chunk, held = self.chunk, {}
-        if part.factor is None:
-            chunk = with_value(chunk, part.name, level)
-        else:
-            held = {part.factor: ([level], np.zeros(len(chunk), dtype=np.intp))}
-        then = part.design.matrix_at_levels(chunk, held)
-        now = part.design.matrix_at_levels(self.chunk, {})
+        """Σ w μ, `at_level`."""
+        other = self.at_level(part, level)
+        chunk = other.chunk
+        then = part.design.matrix_at_levels(chunk, other.held)
+        now = part.design.matrix_at_levels(self.chunk, self.held)
         slopes = self.fit.slopes[np.r_[0, part.columns + 1]]
         moved = then.matvec(slopes) - now.matvec(slopes)
         scores = self.scores + (moved + part.offset(chunk) - part.offset(self.chunk))
@@ -58,7 +70,7 @@ class Scenarios:
 
     def predictions(self, category: Indicators) -> Floats:
         """`prediction` at each level. Of a linear model that is one sum over the rows for all."""
-        fit, x, entries = self.fit, self.batch.x, category.entries(self.chunk)
+        fit, x, entries = self.fit, self.batch.x, category.entries(self.chunk, self.held)
         own = np.zeros(fit.slopes.shape)
         own[category.changing] = fit.slopes[category.changing]
         rest, slopes = self.scores - x.matvec(own), own[category.targets]
@@ -94,35 +106,79 @@ class Scenarios:
         """Σ w μ′(s) d, where d = b · ∂x/∂v is the slope of the score in the input v. Its gradient
         is Σ w (μ″ d x + μ′ ∂x/∂v). NaN if some row has no slope."""
         fit = self.fit
+        if part.own_column is not None:
+            return self._slope_in_column(part.own_column + 1)
         try:
-            changes = self._derivatives(part, spread)
+            changes, offsets = self._derivatives(part, spread)
         except DataError:
             return np.full((outcomes.count(fit), 1 + fit.coef.size), np.nan)
-        moves = changes[:, :-1] @ fit.slopes[part.columns + 1] + changes[:, -1:]
-        derivatives = outcomes.gradient(fit, self.scores)
-        gradient = np.zeros((len(fit.slopes), derivatives[0].size))
-        if not outcomes.is_linear(fit):
-            sizes = np.abs(moves / outcomes.score_sizes(fit)).max(axis=1, keepdims=True)
-            direction = moves / np.where(sizes, sizes, 1.0)
-            second_derivatives = difference_quotient(
-                lambda scores: outcomes.gradient(fit, scores), self.scores, direction
-            )
-            gradient = self.batch.x.rmatvec(self._weighted(second_derivatives * sizes[:, :, None]))
-        gradient[part.columns + 1] += changes[:, :-1].T @ self._weighted(derivatives)
-        return self._sum_with_gradient(np.einsum("iko,io->ik", derivatives, moves), gradient)
+        slopes = np.vstack([np.zeros(len(fit.coef)), fit.slopes[part.columns + 1]])
+        moves = sum(sign * x.matvec(slopes) for sign, x in changes) + offsets
+        weighted = self._weighted(self._first_derivatives)
+        gradient = self._gradient_through_link(moves)
+        gradient[part.columns + 1] += sum(sign * x.rmatvec(weighted)[1:] for sign, x in changes)
+        values = np.einsum("iko,io->ik", self._first_derivatives, moves)
+        return self._sum_with_gradient(values, gradient)
 
-    def _derivatives(self, part: Part, spread: float) -> Floats:
-        """Of the part's columns and its offset, with every category held as it is."""
-        held = part.design.labels(self.chunk)
+    def _slope_in_column(self, place: int) -> Floats:
+        """There d is the column's coefficient in every row, so all such inputs share their sums."""
+        slopes, (first, second) = self.fit.slopes[place], self._sums_of_derivatives
+        gradient = second @ slopes
+        gradient[place] += first.ravel()
+        return np.column_stack([first @ slopes, gradient.T.reshape(len(first), -1)])
 
-        def columns(values: Floats | float) -> Floats:
-            chunk = with_value(self.chunk, part.name, values)
-            x = part.design.matrix_at_levels(chunk, held)
-            return np.hstack([x.to_numpy(), part.offset(chunk)])
+    @cached_property
+    def _sums_of_derivatives(self) -> tuple[Floats, Floats]:
+        """Σ w μ′, and Σ w μ″ [1, x] with the score that moves along the last axis."""
+        units = np.eye(len(self.fit.coef))[:, None]
+        second = np.stack([self._gradient_through_link(unit) for unit in units], axis=-1)
+        return np.einsum("i,iko->ko", self.weights, self._first_derivatives), second
 
+    @cached_property
+    def _first_derivatives(self) -> Floats:
+        return outcomes.gradient(self.fit, self.scores)
+
+    @cached_property
+    def _second_derivatives(self) -> Floats:
+        """For a model of one score."""
+        size = outcomes.score_sizes(self.fit)
+        return difference_quotient(partial(outcomes.gradient, self.fit), self.scores, size) / size
+
+    def _gradient_through_link(self, moves: Floats) -> Floats:
+        """Σ w μ″ d [1, x], for each row's `moves` d of the scores."""
+        fit = self.fit
+        if outcomes.is_linear(fit):
+            return np.zeros((len(fit.slopes), len(fit.coef) ** 2))
+        if len(fit.coef) == 1:
+            return self.batch.x.rmatvec(self._weighted(self._second_derivatives * moves[:, None]))
+        sizes = np.abs(moves / outcomes.score_sizes(fit)).max(axis=1, keepdims=True)
+        direction = moves / np.where(sizes, sizes, 1.0)
+        along = difference_quotient(partial(outcomes.gradient, fit), self.scores, direction)
+        return self.batch.x.rmatvec(self._weighted(along * sizes[:, :, None]))
+
+    def _derivatives(self, part: Part, spread: float) -> tuple[list[tuple[int, Matrix]], Floats]:
+        """Of the part's columns, as matrices with their signs; and of its offset. Every category
+        is held as it is."""
+        design, held = part.design, part.design.labels(self.chunk)
         if part.is_linear:
-            return columns(1.0) - columns(0.0)
-        return column_slopes(columns, self.fit.design.numbers(self.chunk.frame[part.name]), spread)
+            one, zero = (with_value(self.chunk, part.name, value) for value in (1.0, 0.0))
+            changes = [(1, design.matrix_at_levels(one, held))]
+            changes.append((-1, design.matrix_at_levels(zero, held)))
+            return changes, part.offset(one) - part.offset(zero)
+
+        def columns(rows: Ints | None, values: Floats) -> Floats:
+            chunk, given = self.chunk, held
+            if rows is not None:
+                chunk = take_chunk_rows(chunk, rows)
+                given = {one: (labels, codes[rows]) for one, (labels, codes) in held.items()}
+            chunk = with_value(chunk, part.name, values)
+            x = design.matrix_at_levels(chunk, given).to_numpy()
+            return np.hstack([x, part.offset(chunk)]) if design.offsets else x
+
+        values = self.fit.design.numbers(self.chunk.frame[part.name])
+        slopes = column_slopes(columns, values, spread)
+        offsets = slopes[:, -1:] if design.offsets else np.zeros((len(slopes), 1))
+        return [(1, Matrix.of(slopes[:, : design.width]))], offsets
 
     def _weighted(self, values: Floats) -> Floats:
         return np.asarray(values.reshape(len(values), -1) * self.weights[:, None])

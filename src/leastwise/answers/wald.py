@@ -1,4 +1,4 @@
-"""Wald tests under a model's own covariance: of any restrictions, and of each term."""
+"""Wald tests under a model's own covariance: of any restrictions on its coefficients."""
 
 from __future__ import annotations
 
@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
 from leastwise.answers.delta import delta_method
+from leastwise.answers.expressions import restrictions
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError, counted, listed, option, printable, quoted
-from leastwise.formula.hypotheses import restrictions
 from leastwise.inference.covariance import Covariance
 from leastwise.inference.distributions import chi2_tail, f_tail
 from leastwise.results import Fit
@@ -20,16 +19,6 @@ from leastwise.results.fit import check_level
 
 # A direction whose variance is under the square of this, given the others, has none.
 _SINGULAR = 1e-7
-ANOVA: dict[str, type[pl.DataType]] = {
-    "term": pl.String,
-    "sum_of_squares": pl.Float64,
-    "df": pl.Int64,
-    "df_denominator": pl.Int64,
-    "statistic": pl.Float64,
-    "p_value": pl.Float64,
-    "test": pl.String,
-    "type": pl.String,
-}
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,7 +62,7 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str], level: float = 0.95) ->
     """For R b = q:  W = (R b − q)ᵀ (R V Rᵀ)⁻¹ (R b − q), and F = W / the number of restrictions."""
     check_level(level)
     covariance = covariance_of(fit)
-    rows, used = restrictions(hypothesis, fit.terms, fit.estimates)
+    rows, used = restrictions(hypothesis, fit)
     text = hypothesis if isinstance(hypothesis, str) else ", ".join(hypothesis)
     _check_terms(fit, used)
     _check_independent(text, rows[:, np.r_[used, -1]])
@@ -81,13 +70,13 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str], level: float = 0.95) ->
     jacobian = np.zeros((len(rows), fit.coef.size))
     jacobian[:, fit.places[used]] = rows[:, used]
     factor = jacobian @ covariance.factor
-    whitened = _whiten(gaps, factor, covariance)
+    whitened = whiten(gaps, factor, covariance)
     if whitened is None:
         raise UsageError(
             f"the covariance is singular for {quoted(text)}, as with an exact fit, or with no more "
             "clusters than restrictions.\nTest fewer restrictions at once."
         )
-    test = _test_of(text.strip(), whitened, covariance.joint_df(jacobian))
+    test = test_of(text.strip(), whitened, covariance.joint_df(jacobian))
     if len(gaps) > 1:
         return test
     table = delta_method(fit, gaps, jacobian, level)
@@ -102,45 +91,11 @@ def joint_test(fit: Fit, places: Ints) -> WaldTest | None:
     covariance = covariance_of(fit)
     if np.isnan(fit.std_errors[places]).any():
         return None
-    whitened = _whiten(fit.estimates[places], covariance.factor[fit.places[places]], covariance)
+    whitened = whiten(fit.estimates[places], covariance.factor[fit.places[places]], covariance)
     if whitened is None:
         return None
     df = covariance.joint_df(fit.unit_contrasts(fit.places[places]))
-    return _test_of(" = ".join([*map(fit.term, places.tolist()), "0"]), whitened, df)
-
-
-def anova(fit: Fit) -> pl.DataFrame:
-    """Type II: each term is tested given all others but the interactions that contain it.
-
-    Its statistic is that of the term and those interactions together, less that of them alone.
-    """
-    covariance, terms, coef = covariance_of(fit), fit.design.terms, fit.coef.ravel()
-    places = np.arange(coef.size).reshape(fit.coef.shape)[:, 1:]
-    is_fitted = fit.is_term.ravel() & ~np.isnan(coef)
-    fitted = [(at := places[:, term.columns].ravel())[is_fitted[at]] for term in terms]
-    interactions = [
-        (set(t.factors), at) for t, at in zip(terms, fitted, strict=True) if t.factors[1:]
-    ]
-    sigma = fit.statistics.sigma if covariance.kind == "classical" else None
-    denominator, table = _denominator(covariance.df), []
-    for term, own in zip(terms, fitted, strict=True):
-        at = np.concatenate([*(at for more, at in interactions if more > set(term.factors)), own])
-        row: dict[str, str | float | None] = {
-            "term": term.name,
-            "df": len(own),
-            "df_denominator": denominator,
-        }
-        if len(own) and np.isfinite(covariance.std_errors[at]).all():
-            whitened = _whiten(coef[at], covariance.factor[at], covariance)
-            if whitened is not None:
-                whitened = whitened[-len(own) :]
-                df = covariance.joint_df(fit.unit_contrasts(own))
-                row["df_denominator"] = _denominator(df)
-                row["statistic"], row["p_value"] = _statistic_and_p_value(whitened, df)
-                row["sum_of_squares"] = sigma and float(whitened @ whitened) * sigma**2
-        table.append(row | {"test": "F" if denominator else "chi-squared", "type": "II"})
-    fractional = {} if covariance.has_one_df else {"df_denominator": pl.Float64}
-    return pl.DataFrame(table, schema=ANOVA | fractional)
+    return test_of(" = ".join([*map(fit.term, places.tolist()), "0"]), whitened, df)
 
 
 def covariance_of(fit: Fit) -> Covariance:
@@ -154,13 +109,7 @@ def covariance_of(fit: Fit) -> Covariance:
     return fit.covariance
 
 
-def _denominator(df: float) -> float | None:
-    if math.isinf(df):
-        return None
-    return int(df) if float(df).is_integer() else df
-
-
-def _whiten(gaps: Floats, factor: Floats, covariance: Covariance) -> Floats | None:
+def whiten(gaps: Floats, factor: Floats, covariance: Covariance) -> Floats | None:
     """Each gap in standard errors, given those before it; their covariance is factor factorᵀ."""
     sizes = np.linalg.norm(factor, axis=1)
     if len(gaps) > min(factor.shape[1], (covariance.clusters or math.inf) - 1) or not sizes.all():
@@ -173,16 +122,13 @@ def _whiten(gaps: Floats, factor: Floats, covariance: Covariance) -> Floats | No
     return np.asarray(np.linalg.solve(root.T, gaps / sizes), dtype=np.float64)
 
 
-def _test_of(hypothesis: str, whitened: Floats, df: float) -> WaldTest:
-    statistic, p_value = _statistic_and_p_value(whitened, df)
-    return WaldTest(hypothesis, statistic, len(whitened), _denominator(df), p_value)
-
-
-def _statistic_and_p_value(whitened: Floats, df: float) -> tuple[float, float]:
+def test_of(hypothesis: str, whitened: Floats, df: float) -> WaldTest:
+    """F on `df` in the denominator, or chi-squared where that is infinite."""
     squares, count = float(whitened @ whitened), len(whitened)
     if math.isinf(df):
-        return squares, float(chi2_tail(squares, count))
-    return squares / count, float(f_tail(squares / count, count, df))
+        return WaldTest(hypothesis, squares, count, None, float(chi2_tail(squares, count)))
+    p_value, shown = float(f_tail(squares / count, count, df)), int(df) if df % 1 == 0 else df
+    return WaldTest(hypothesis, squares / count, count, shown, p_value)
 
 
 def _check_terms(fit: Fit, used: Ints) -> None:

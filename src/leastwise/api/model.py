@@ -357,7 +357,8 @@ class Model:
         return scores
 
     def test(self, hypothesis: str | Sequence[str], *, level: float = 0.95) -> WaldTest:
-        """A Wald test, such as `"a = b"` or `"a / b = 1"`, under the model's covariance."""
+        """A Wald test, such as `"a = b"`, `"a / b = 1"` or a whole term's name, under the model's
+        covariance."""
         from leastwise.answers.wald import wald_test
 
         return wald_test(self._fit, hypothesis, level)
@@ -369,14 +370,52 @@ class Model:
         weights: PerRow = None,
         *,
         frequency: PerRow = None,
+        type: int = 2,
+        client: Client | None = None,
     ) -> pl.DataFrame:
-        """One test for each term: Wald's or, given the training rows, a likelihood ratio."""
-        from leastwise.answers import nested, refits, wald
+        """One test for each term: Wald's or, given the training rows, a likelihood ratio. Type 1
+        is in sequence, 2 given the terms that do not contain it, and 3 given all the others."""
+        from leastwise.answers.anova import anova
+        from leastwise.answers.refits import Refits
 
-        if data is None:
-            return wald.anova(self._fit)
         given = Given.of(data, y, weights=weights, frequency=frequency)
-        return nested.anova_by_refits(refits.Refits.of(self._fit, given))
+        found = anova(
+            self._fit, type, None if data is None else Refits.of(self._fit, given, client=client)
+        )
+        announce(found.warnings)
+        return found.frame
+
+    def intervals(
+        self,
+        data: Data,
+        of: str | Sequence[str] | None = None,
+        method: str = "profile",
+        *,
+        level: float = 0.95,
+        exponentiate: bool = False,
+        draws: int | None = None,
+        seed: int | None = None,
+        y: PerRow = None,
+        weights: PerRow = None,
+        frequency: PerRow = None,
+        cluster: PerRow = None,
+        batch_rows: int | None = None,
+        client: Client | None = None,
+    ) -> pl.DataFrame:
+        """Intervals for the coefficients, or `of` expressions as in `test`, by the "profile"
+        likelihood or the "bootstrap". `data` are the training rows.
+
+        The bootstrap makes 1,999 `draws` of the rows, or of the model's clusters, from the
+        model's `seed`. `y`, `weights`, `frequency` and `cluster` are for arrays.
+        """
+        from leastwise.answers.intervals import intervals
+
+        given = Given.of(data, y, weights=weights, frequency=frequency, cluster=cluster)
+        found = intervals(
+            self._fit, given, of, method, level, exponentiate, draws, seed, batch_rows, client
+        )
+        announce(found.warnings)
+        return found.frame
 
     def effects(
         self,
@@ -399,11 +438,14 @@ class Model:
         at: Mapping[str, object] | None = None,
         by: str | None = None,
         *,
+        balanced: bool = False,
         level: float = 0.95,
         client: Client | None = None,
     ) -> pl.DataFrame:
-        """The average prediction, were every row at each level of the column."""
-        return self._averages("means", column, data, at, by, level, client=client).frame
+        """The average prediction, were every row at each level of the column. With `balanced`,
+        the levels of every other category count equally."""
+        options = {"balanced": balanced, "client": client}
+        return self._averages("means", column, data, at, by, level, **options).frame
 
     def contrasts(
         self,
@@ -412,11 +454,16 @@ class Model:
         at: Mapping[str, object] | None = None,
         by: str | None = None,
         *,
+        adjust: str = "holm",
+        control: object = None,
+        balanced: bool = False,
         level: float = 0.95,
         client: Client | None = None,
     ) -> pl.DataFrame:
-        """The differences between all pairs of `means`, with p adjusted for their number."""
-        return self._averages("contrasts", column, data, at, by, level, client=client).frame
+        """The differences between all pairs of `means`, or of each from a `control` level. p and
+        the intervals allow for their number: `adjust` is "holm", "tukey", "dunnett" or "none"."""
+        options = {"adjust": adjust, "control": control, "balanced": balanced, "client": client}
+        return self._averages("contrasts", column, data, at, by, level, **options).frame
 
     def robustness(
         self,

@@ -9,9 +9,12 @@ import click
 import leastwise as lw
 from leastwise.cli import options, process
 from leastwise.cli.results import one_model, to_json
-from leastwise.errors import UsageError, quoted
+from leastwise.errors import UsageError, announce, quoted
 
 if TYPE_CHECKING:
+    from leastwise.answers.effects import Answers
+    from leastwise.dataset import Given
+    from leastwise.results import Fit
     from leastwise.sources import Scan
 
 
@@ -19,6 +22,13 @@ if TYPE_CHECKING:
 @click.argument("model")
 @click.option("--means", metavar="COL", help="Give the average prediction at each of its levels.")
 @click.option("--contrasts", metavar="COL", help="Give the differences between those.")
+@click.option(
+    "--adjust",
+    metavar="holm|tukey|dunnett|none",
+    help="Allow for the number of contrasts.  [default: holm]",
+)
+@click.option("--control", metavar="LEVEL", help="Compare each level with this one alone.")
+@click.option("--balanced", is_flag=True, help="Count other categories' levels equally.")
 @click.option("--at", multiple=True, metavar="COL=A,B", help="Hold an input at each value in turn.")
 @click.option("--by", multiple=True, metavar="COL", help="Average within each of its levels.")
 @options.level
@@ -30,6 +40,9 @@ def effects(
     data: Scan,
     means: str | None,
     contrasts: str | None,
+    adjust: str | None,
+    control: str | None,
+    balanced: bool,
     at: tuple[str, ...],
     by: tuple[str, ...],
     level: float,
@@ -37,23 +50,33 @@ def effects(
     **reading: Any,
 ) -> None:
     """Give the average effect of each input on the prediction."""
+    if means and contrasts:
+        raise UsageError("--means and --contrasts are two tables.\nAsk for one at a time.")
+    if not contrasts and (adjust, control) != (None, None):
+        raise UsageError("--adjust and --control are for contrasts.\nAdd --contrasts COL.")
+    if balanced and not (means or contrasts):
+        raise UsageError("--balanced is for means.\nAdd --means COL, or --contrasts COL.")
+    column = by[0] if len(by) == 1 else by or None
+    kind, held = "means" if means else "contrasts" if contrasts else "effects", _parse_at(at)
+    choices = {"adjust": adjust or "holm", "control": control, "balanced": balanced}
+    found = one_model(model)._averages(
+        kind, means or contrasts, data, held, column, level, **choices, **reading
+    )
+    _show(found, as_json)
+
+
+def _show(found: Answers, as_json: bool) -> None:
     import polars as pl
 
     from leastwise.report import text
     from leastwise.report.terminal import paragraphs, sections
 
-    if means and contrasts:
-        raise UsageError("--means and --contrasts are two tables.\nAsk for one at a time.")
-    column = by[0] if len(by) == 1 else by or None
-    kind, held = "means" if means else "contrasts" if contrasts else "effects", _parse_at(at)
-    found = one_model(model)._averages(
-        kind, means or contrasts, data, held, column, level, **reading
-    )
+    figures = ("estimate", "std_error", "df", "p_value", "conf_low", "conf_high")
     shown = found.frame.select(
-        pl.Series("term", found.names), "estimate", "std_error", "p_value", "conf_low", "conf_high"
+        pl.Series("term", found.names), *(name for name in figures if name in found.frame)
     )
-    adjusted = ", adjusted for the number of pairs" if "p_unadjusted" in found.frame.columns else ""
-    lead = paragraphs([f"{found.title}, with {100 * level:g}% intervals{adjusted}."])
+    adjusted = found.adjustment and f", adjusted for the number of pairs {found.adjustment}"
+    lead = paragraphs([f"{found.title}, with {100 * found.level:g}% intervals{adjusted}."])
     click.echo(to_json(found.to_dict()) if as_json else sections(lead, text.frame(shown)))
 
 
@@ -77,11 +100,67 @@ def _parse_at(flags: tuple[str, ...]) -> dict[str, Any]:
 @options.level
 @options.as_json
 def test(model: str, hypothesis: str, level: float, as_json: bool) -> None:
-    """Test a HYPOTHESIS on the coefficients, such as 'a / b = 1'."""
+    """Test a HYPOTHESIS on the coefficients, such as 'a / b = 1', or a whole term."""
     from leastwise.report.terminal import paragraphs
 
     found = one_model(model).test(hypothesis, level=level)
     click.echo(to_json(found.to_dict()) if as_json else "\n".join(paragraphs([repr(found)])))
+
+
+@click.command()
+@click.argument("model")
+@click.option(
+    "--type",
+    "kind",
+    type=int,
+    default=2,
+    metavar="1|2|3",
+    help="In sequence; given the terms that do not contain it; or given all.  [default: 2]",
+)
+@options.as_json
+@options.client
+@options.optional_reading
+def anova(model: str, data: Scan | None, kind: int, as_json: bool, **reading: Any) -> None:
+    """Test each term. Given the training rows, by likelihood ratios."""
+    from leastwise.answers import anova
+    from leastwise.answers.refits import Refits
+    from leastwise.report import text
+
+    fit = one_model(model)._fit
+    if data is None and any(reading.values()):
+        raise UsageError("the flags for reading need DATA.\nGive the rows, or leave them out.")
+    refits = None if data is None else Refits.of(fit, _training_rows(fit, data), **reading)
+    found = anova.anova(fit, kind, refits)
+    announce(found.warnings)
+    click.echo(to_json(found.to_dict()) if as_json else text.anova(found))
+
+
+@click.command()
+@click.argument("model")
+@click.option("--of", multiple=True, metavar="EXPRESSION", help="Such as 'a / b'. It repeats.")
+@click.option("--method", default="profile", metavar="profile|bootstrap", help="[default: profile]")
+@click.option("--draws", type=int, metavar="N", help="Of the bootstrap.  [default: 1999]")
+@click.option("--seed", type=int, metavar="N", help="Of the bootstrap.  [default: the model's]")
+@options.level
+@options.exponentiate
+@options.as_json
+@options.client
+@options.reading
+def intervals(model: str, data: Scan, of: tuple[str, ...], as_json: bool, **choices: Any) -> None:
+    """Give profile or bootstrap intervals. DATA are the training rows."""
+    from leastwise.answers import intervals
+
+    fit = one_model(model)._fit
+    found = intervals.intervals(fit, _training_rows(fit, data), of or None, **choices)
+    announce(found.warnings)
+    _show(found, as_json)
+
+
+def _training_rows(fit: Fit, data: Scan) -> Given:
+    from leastwise.dataset import Given
+    from leastwise.dataset.reopening import source_for
+
+    return Given(source_for(fit.design, data, rereadable=True))
 
 
 @click.command()
@@ -134,13 +213,11 @@ def robustness(
 ) -> None:
     """Say how firm one coefficient is. DATA are the training rows."""
     from leastwise.answers.robustness import examine_coefficient
-    from leastwise.dataset import Given
-    from leastwise.dataset.reopening import source_for
     from leastwise.report.robustness import summary
 
     process.check_output(report, [model, *data.paths])
     fit = one_model(model)._fit
-    given = Given(source_for(fit.design, data, rereadable=True))
+    given = _training_rows(fit, data)
     found = examine_coefficient(fit, focus, given, cluster or None, **reading)
     if report is not None:
         from leastwise.report.page import write_report
@@ -149,4 +226,4 @@ def robustness(
     click.echo(to_json(found.to_dict()) if as_json else summary(found))
 
 
-COMMANDS = effects, test, compare, table, robustness
+COMMANDS = effects, test, anova, intervals, compare, table, robustness

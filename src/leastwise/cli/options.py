@@ -172,7 +172,7 @@ def client(command: Command) -> Command:
     return click.option("--client", metavar="ADDRESS", help=text)(with_client)
 
 
-def reading(command: Command) -> Command:
+def reading(command: Command, required: bool = True) -> Command:
     """Adds DATA... and the reading flags; the command gets `data`, a scan, and `batch_rows`."""
 
     @functools.wraps(command)
@@ -180,11 +180,18 @@ def reading(command: Command) -> Command:
         from leastwise.sources import scan
 
         given = _pop_given(arguments, _READING)
-        command(data=scan(list(data), **given), **arguments)
+        if given and not data:
+            raise UsageError("the flags for reading need DATA.\nGive the rows, or leave them out.")
+        command(data=scan(list(data), **given) if data else None, **arguments)
 
     rows = click.IntRange(min=1)
     flagged = click.option("--batch-rows", type=rows, metavar="N", help="Rows to read at a time.")
-    return click.argument("data", nargs=-1, required=True)(_flags(_READING)(flagged(with_scan)))
+    return click.argument("data", nargs=-1, required=required)(_flags(_READING)(flagged(with_scan)))
+
+
+def optional_reading(command: Command) -> Command:
+    """As `reading`, but `data` is None where there is no DATA."""
+    return reading(command, required=False)
 
 
 def fitting(covariance: bool, without: tuple[str, ...] = ()) -> Decorator:

@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from leastwise import limits
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Floats
 from leastwise.errors import UsageError, nearest, quoted
 from leastwise.penalty import Constraints
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _END_OF_NAME = re.compile(r"(?<=\S)(?=\s*(?:[-+*/^=<>≤≥,)]|\Z))")
 _UNKNOWN_NAME = re.compile(r"(?:`[^`]*`|\[[^\]]*\]|\([^)]*\)|[^-+*/^=<>≤≥,)])+")
-_EXAMPLE = "Write restrictions such as 'a = b', '2*a - b = 1, c = 0' or 'exp(a) / b = 1'."
+EXAMPLE = "Write restrictions such as 'a = b', '2*a - b = 1, c = 0' or 'exp(a) / b = 1'."
 _EACH_SLOPE = "."
 _RELATIONS = {"==": "=", "=": "=", ">=": ">=", "≥": ">=", "<=": "<=", "≤": "<="}
 _Function = Callable[[float], float]
@@ -34,23 +34,6 @@ _FUNCTIONS: dict[str, tuple[_Function, _Function]] = {
     "plogis": (lambda x: 1 / (1 + np.exp(-x)), lambda x: 0.25 * np.cosh(x / 2) ** -2),
 }
 _CALL = re.compile(rf"(?:np\.)?({'|'.join(_FUNCTIONS)})\s*(?=\()")
-
-
-def restrictions(
-    hypothesis: str | Sequence[str], terms: Sequence[str], estimates: Floats
-) -> tuple[Floats, Ints]:
-    """A row [r, c] for each restriction r·b + c = 0 on the coefficients b of `terms`, and the terms
-    that are named. A restriction that is not linear is replaced by its tangent at the estimates."""
-    texts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
-    if not (isinstance(texts, Sequence) and texts and all(isinstance(one, str) for one in texts)):
-        raise UsageError(f"a hypothesis is text, or a list of texts.\n{_EXAMPLE}")
-    point = np.r_[np.nan_to_num(estimates, nan=1.0), 1.0]
-    readers = [_Reader(text, terms, point) for text in texts]
-    with np.errstate(all="ignore"):
-        rows = np.array([row for reader in readers for row in reader.equations()])
-    if not np.isfinite(rows).all():
-        raise UsageError("a number in the hypothesis is too large for float64.\nScale it down.")
-    return rows, np.array(sorted(set().union(*(one.named for one in readers))), dtype=np.intp)
 
 
 def read_constraints(text: str, terms: Sequence[str], slopes: Sequence[int]) -> Constraints:
@@ -76,7 +59,7 @@ class UnknownTerm(UsageError, KeyError):
 def place_of(name: str, terms: Sequence[str]) -> int:
     if name in terms:
         return terms.index(name)
-    alike = [place for place, term in enumerate(terms) if _normal_form(term) == _normal_form(name)]
+    alike = [place for place, term in enumerate(terms) if normal_form(term) == normal_form(name)]
     if len(alike) != 1:
         raise _unknown(name, terms)
     return alike[0]
@@ -88,31 +71,16 @@ def _unknown(name: str, terms: Sequence[str]) -> UnknownTerm:
     return UnknownTerm(f"the model has no coefficient {quoted(name)}.\n{offer}")
 
 
-class _Reader:
+class Reader:
     """Recursive descent. A value is a row of multipliers, one per term, and then a constant."""
 
     def __init__(self, text: str, terms: Sequence[str], point: Floats) -> None:
-        self.point, self.named = point, set[int]()
+        self.point, self.named, self.is_linear = point, set[int](), True
         self.text, self.terms, self.at, self.depth = text, terms, 0, 0
         self.places = {term: place for place, term in enumerate(terms)}
-        counts = Counter(map(_normal_form, terms))
-        self.loose = {
-            _normal_form(t): j for j, t in enumerate(terms) if counts[_normal_form(t)] == 1
-        }
+        counts = Counter(map(normal_form, terms))
+        self.loose = {normal_form(t): j for j, t in enumerate(terms) if counts[normal_form(t)] == 1}
         self.reach = 2 * max(map(len, terms)) + 20
-
-    def equations(self) -> list[Floats]:
-        rows: list[Floats] = []
-        while True:
-            sides = [self._sum()]
-            while self._take("==") or self._take("="):
-                sides.append(self._sum())
-            rows += [left - right for left, right in itertools.pairwise(sides)] or sides
-            if not self._take(","):
-                break
-        if self.at < len(self.text):
-            raise self._fault(f"has {quoted(self.text[self.at :])} where it should end")
-        return rows
 
     def _sum(self) -> Floats:
         total = self._product()
@@ -137,12 +105,14 @@ class _Reader:
     def _times(self, left: Floats, right: Floats) -> Floats:
         if not (left[:-1].any() and right[:-1].any()):
             return np.asarray(left * right[-1] if left[:-1].any() else right * left[-1])
+        self.is_linear = False
         ours, theirs = left @ self.point, right @ self.point
         tangent: Floats = left * theirs + right * ours
         tangent[-1] -= ours * theirs
         return tangent
 
     def _apply(self, value: Floats, function: _Function, derivative: _Function) -> Floats:
+        self.is_linear &= not value[:-1].any()
         at = np.float64(value @ self.point)
         slope = derivative(at) if value[:-1].any() else 0.0
         tangent: Floats = slope * value
@@ -198,7 +168,7 @@ class _Reader:
         self._take("")
         rest = self.text[self.at : self.at + self.reach]
         for end in reversed([match.start() for match in _END_OF_NAME.finditer(rest)]):
-            place = self.places.get(rest[:end], self.loose.get(_normal_form(rest[:end])))
+            place = self.places.get(rest[:end], self.loose.get(normal_form(rest[:end])))
             if place is not None and not _NUMBER.fullmatch(rest[:end]):
                 self.at += end
                 return place
@@ -213,10 +183,10 @@ class _Reader:
         return sign
 
     def _fault(self, what: str) -> UsageError:
-        return UsageError(f"the hypothesis {quoted(self.text)} {what}.\n{_EXAMPLE}")
+        return UsageError(f"the hypothesis {quoted(self.text)} {what}.\n{EXAMPLE}")
 
 
-class _ConstraintReader(_Reader):
+class _ConstraintReader(Reader):
     """Only what is linear, with inequalities too. The last term is the `.`."""
 
     def __init__(self, text: str, terms: Sequence[str]) -> None:
@@ -288,7 +258,7 @@ class _ConstraintReader(_Reader):
         )
 
 
-def _normal_form(name: str) -> str:
+def normal_form(name: str) -> str:
     """Without backticks or spaces after commas, and with a:b for b:a."""
     label, bar, factors = re.sub(r"`|(?<=,)\s+", "", name).rpartition("|")
     return label + bar + ":".join(sorted(re.split(r"(?<!:):(?!:)(?![^\[(]*[\])])", factors)))

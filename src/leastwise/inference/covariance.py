@@ -41,14 +41,18 @@ class Covariance:
         """The degrees of freedom of t for each row, a combination of the coefficients."""
         return np.full(len(contrasts), float(self.df))
 
-    def joint_df(self, contrasts: Floats) -> float:
-        """The denominator's degrees of freedom of F, for the test that all q rows are 0.
+    def joint_df(self, contrasts: Floats, given: Floats | None = None) -> float:
+        """The denominator's degrees of freedom of F, for the test that all q rows are 0
+        in the model where those `given` are.
 
         F is the mean of the t² of q uncorrelated combinations, each on its own νᵢ. An F on
         2 E / (E − q) has the same mean, where E = Σ νᵢ / (νᵢ − 2) (Fai and Cornelius, 1996).
         """
         if self.has_one_df:
             return self.df
+        if given is not None and len(given):
+            slopes = np.linalg.lstsq((given @ self.factor).T, (contrasts @ self.factor).T)[0]
+            contrasts = contrasts - slopes.T @ given
         directions = np.linalg.svd(contrasts @ self.factor, full_matrices=False).U.T
         each = self.df_of(directions @ contrasts)
         if np.allclose(each, each[0], rtol=1e-8):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -18,6 +18,9 @@ from leastwise.report.terminal import (
 )
 from leastwise.report.wording import Summary, format_number, p_value
 from leastwise.results import Fit
+
+if TYPE_CHECKING:
+    from leastwise.answers.anova import Anova
 
 _INTERVAL_COLUMNS = 2
 _HEADINGS = {"p_value": "p", "conf_low": "low", "conf_high": "high", "df_denominator": "df 2"}
@@ -61,6 +64,20 @@ def scores(found: dict[str, Any]) -> str:
 
 def _count_or_number(total: float) -> str:
     return f"{total:,}" if isinstance(total, int) else format_number(total, 6)
+
+
+def anova(found: Anova) -> str:
+    tests, residuals = found.frame, found.frame.residuals
+    name = next(iter(tests["test"].drop_nulls()), "F")
+    figures = ("term", "df", "sum_of_squares", "mean_square", "statistic", "p_value")
+    shown = tests.select(
+        *figures, "df_denominator", pl.col("partial_eta_squared").alias("partial_eta²")
+    )
+    if residuals is not None:
+        last = pl.DataFrame([{"term": "Residuals", **residuals._asdict()}])
+        shown = pl.concat([shown.drop("df_denominator"), last], how="diagonal")
+    lead = f"Type {found.type} tests of each term, by {'the ' if 'ratio' in name else ''}{name}."
+    return sections([lead], frame(shown))
 
 
 def frame(found: pl.DataFrame) -> list[str]:

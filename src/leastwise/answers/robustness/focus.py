@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from leastwise.answers.refits import Refits
+from leastwise.answers.refits import Refits, is_settled
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.inference import make_fit
@@ -93,20 +93,9 @@ class Focus:
         if self.name not in fit.terms:
             return np.nan, np.nan
         place, table = fit.terms.index(self.name), fit.table()
-        if not _is_settled(fit, place):
+        if not is_settled(fit)[place] or (not fit.converged and np.isnan(fit.std_errors[place])):
             return np.nan, np.nan
         return float(table["estimate"][place]), float(table["p_value"][place])
-
-
-def _is_settled(fit: Fit, place: int) -> bool:
-    """Whether it is finite, and does not depend on which repeated term was dropped."""
-    if not fit.converged and np.isnan(fit.std_errors[place]):
-        return False
-    if fit.null_direction is None:
-        return True
-    scales = np.ones(fit.coef.shape[1]) if fit.design_spreads is None else fit.design_spreads
-    sizes = np.abs(fit.null_direction) * np.where(scales, scales, 1.0)
-    return bool(sizes[fit.places[place] % len(sizes)] <= 1e-8 * sizes.max())
 
 
 def _in_ways(ways: list[int], batch: Batch) -> Batch:

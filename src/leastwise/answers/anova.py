@@ -1,0 +1,233 @@
+"""The table with a test for each term: in sequence, or of type II or III."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from leastwise.answers.expressions import fitted_places_by_term
+from leastwise.answers.nested import has_likelihood, likelihood_ratio, test_of_gain
+from leastwise.answers.refits import Refits
+from leastwise.answers.sum_coding import sum_coded_rows
+from leastwise.answers.wald import covariance_of, test_of, whiten
+from leastwise.arrays import Floats, Ints
+from leastwise.errors import Caveat, UsageError, listed, quoted
+from leastwise.formula.layout import Term
+from leastwise.results import Fit
+
+_TYPES = {1: "I", 2: "II", 3: "III"}
+_SCHEMA: dict[str, type[pl.DataType]] = {
+    "term": pl.String,
+    "sum_of_squares": pl.Float64,
+    "df": pl.Int64,
+    "df_denominator": pl.Int64,
+    "statistic": pl.Float64,
+    "p_value": pl.Float64,
+    "test": pl.String,
+    "type": pl.String,
+    "mean_square": pl.Float64,
+    "partial_eta_squared": pl.Float64,
+}
+_Row = dict[str, str | float | None]
+
+
+class Residuals(NamedTuple):
+    sum_of_squares: float
+    df: int
+    mean_square: float
+
+
+class AnovaFrame(pl.DataFrame):
+    """A frame that prints the residual row below itself."""
+
+    residuals: Residuals | None = None
+
+    def __str__(self) -> str:
+        return "\n".join([super().__str__(), *self._footer()])
+
+    def _repr_html_(self, *, _from_series: bool = False) -> str:
+        return "".join([super()._repr_html_(), *(f"<p>{line}</p>" for line in self._footer())])
+
+    def _footer(self) -> Iterator[str]:
+        if self.residuals is not None:
+            squares, df, mean = self.residuals
+            yield f"Residuals: sum of squares {squares:.6g} on {df:,} df, mean square {mean:.6g}"
+
+
+@dataclass(frozen=True, eq=False)
+class Anova:
+    frame: AnovaFrame
+    type: str
+    warnings: list[Caveat]
+
+    def to_dict(self) -> dict[str, object]:
+        terms, residuals = self.frame["term"], self.frame.residuals
+        figures = self.frame.drop("term", "type")
+        return {
+            **{one.name: dict(zip(terms, one, strict=True)) for one in figures},
+            "type": self.type,
+            "residuals": residuals and residuals._asdict(),
+            "warnings": list(map(str, self.warnings)),
+        }
+
+
+def anova(fit: Fit, kind: int = 2, refits: Refits | None = None) -> Anova:
+    """Wald tests or, given the `refits`, likelihood ratios."""
+    if isinstance(kind, bool) or kind not in tuple(_TYPES):
+        raise UsageError(
+            f"there is no type {quoted(kind)} of anova.\nPass 1 to test the terms in sequence, 2 "
+            "for each given those that do not contain it, or 3 for each given all the others."
+        )
+    covariance = covariance_of(fit)
+    tests = _wald_tests(fit, kind) if refits is None else _likelihood_tests(refits, kind)
+    rows = [
+        {"term": term.name, "type": _TYPES[kind]} | test | _effect_sizes(fit, test)
+        for term, test in zip(fit.design.terms, tests, strict=True)
+    ]
+    fractional = {} if covariance.has_one_df else {"df_denominator": pl.Float64}
+    frame = AnovaFrame(rows, schema=_SCHEMA | fractional)
+    if (variance := _residual_variance(fit)) and covariance.has_one_df:
+        frame.residuals = Residuals(variance * fit.df, int(fit.df), variance)
+    untested = [str(row["term"]) for row in rows if row["df"] and row.get("statistic") is None]
+    return Anova(frame, _TYPES[kind], [_no_test(untested)] if untested else [])
+
+
+def _residual_variance(fit: Fit) -> float | None:
+    """Where tests are ratios of mean squares. Those of two stages are not."""
+    is_classical = covariance_of(fit).kind == "classical" and not fit.design.endogenous
+    return fit.statistics.sigma**2 if is_classical and fit.statistics.sigma else None
+
+
+def _effect_sizes(fit: Fit, test: _Row) -> _Row:
+    """The mean square is F σ², and partial η² = SS / (SS + RSS) = F df / (F df + residual df)."""
+    variance, sigma = _residual_variance(fit), fit.statistics.sigma
+    statistic, df, residual_df = (test.get(name) for name in ("statistic", "df", "df_denominator"))
+    if statistic is None or df is None or residual_df is None or sigma is None:
+        return {}
+    if covariance_of(fit).kind != "classical":
+        return {}
+    mean_square, explained = float(statistic) * sigma**2, float(statistic) * float(df)
+    return {
+        "sum_of_squares": mean_square * float(df),
+        "mean_square": mean_square,
+        "partial_eta_squared": explained / (explained + float(residual_df)) if variance else None,
+    }
+
+
+def _no_test(terms: list[str]) -> Caveat:
+    return Caveat(
+        "no_test",
+        f"there is no test of {listed(terms, most=5)}. It rests on coefficients that were dropped "
+        "or have no standard error, as when a combination of levels has no rows; or on more of "
+        "them than the rows or clusters can test at once.",
+        "The model's warnings may say which. Another type of test may not need them.",
+    )
+
+
+def _wald_tests(fit: Fit, kind: int) -> Iterator[_Row]:
+    """In types I and II a term is tested in a model that lacks some others. Its statistic is
+    that of the term and those together, less that of them alone."""
+    if kind == 3:
+        for count, rows in _type_three_rows(fit):
+            yield _wald_test(fit, count, None if rows is None else _whiten_rows(fit, rows))
+        return
+    places = fitted_places_by_term(fit)
+    # In sequence, every term's test is a stretch of one factorisation.
+    backwards = np.concatenate([np.arange(0), *reversed(places)])
+    whole = _whiten_places(fit, backwards) if kind == 1 else None
+    for own, absent in zip(places, _absent_terms(fit.design.terms, kind), strict=True):
+        at = np.concatenate([*(places[j] for j in reversed(absent)), own])
+        found = _whiten_places(fit, at) if whole is None else whole.first(len(at))
+        yield _wald_test(fit, len(own), found)
+
+
+def _absent_terms(terms: list[Term], kind: int) -> Iterator[list[int]]:
+    """For each term, those that the model lacks while it is tested."""
+    interactions = [(j, {*one.factors}) for j, one in enumerate(terms) if one.factors[1:]]
+    for place, term in enumerate(terms):
+        if kind == 1:
+            yield list(range(place + 1, len(terms)))
+        else:
+            yield [j for j, factors in interactions if factors > {*term.factors}]
+
+
+class _Whitened(NamedTuple):
+    """Combinations of the coefficients, and each in standard errors given those before it."""
+
+    rows: Floats
+    values: Floats
+
+    def first(self, count: int) -> _Whitened:
+        return _Whitened(self.rows[:count], self.values[:count])
+
+
+def _whiten_places(fit: Fit, places: Ints) -> _Whitened | None:
+    return _whiten_rows(fit, fit.unit_contrasts(places))
+
+
+def _whiten_rows(fit: Fit, rows: Floats) -> _Whitened | None:
+    covariance, used = covariance_of(fit), np.flatnonzero(rows.any(axis=0))
+    if not (len(rows) and np.isfinite(covariance.std_errors[used]).all()):
+        return None
+    own = rows[:, used]
+    values = whiten(own @ fit.coef.ravel()[used], own @ covariance.factor[used], covariance)
+    return None if values is None else _Whitened(rows, values)
+
+
+def _wald_test(fit: Fit, count: int, found: _Whitened | None) -> _Row:
+    """Of the last `count` combinations, given the others."""
+    covariance = covariance_of(fit)
+    name = "F" if np.isfinite(covariance.df) else "chi-squared"
+    if found is None or not count:
+        is_known = covariance.has_one_df and name == "F"
+        return {"df": count, "df_denominator": int(fit.df) if is_known else None, "test": name}
+    given, own = found.rows[:-count], found.rows[-count:]
+    test = test_of("", found.values[-count:], covariance.joint_df(own, given))
+    figures = ("df", "df_denominator", "statistic", "p_value")
+    return {one: getattr(test, one) for one in figures} | {"test": name}
+
+
+def _type_three_rows(fit: Fit) -> Iterator[tuple[int, Floats | None]]:
+    """For each term: its df, and the combinations that are 0 under its hypothesis. There are none
+    if those need a coefficient that the fit dropped."""
+    is_dropped = np.isnan(fit.coef.ravel())
+    for term, coded in zip(fit.design.terms, sum_coded_rows(fit.design), strict=True):
+        with_intercept = np.pad(coded, ((0, 0), (1, 0)))
+        is_fitted = (fit.is_term & ~np.isnan(fit.coef))[:, 1:][:, term.columns]
+        rows = np.kron(np.eye(len(fit.coef)), with_intercept)[is_fitted.ravel()]
+        rows[:, ~fit.is_term.ravel()] = 0.0
+        yield len(rows), None if rows[:, is_dropped].any() else rows
+
+
+def _likelihood_tests(refits: Refits, kind: int) -> Iterator[_Row]:
+    fit, terms = refits.fit, refits.fit.design.terms
+    if not has_likelihood(fit):
+        raise UsageError(
+            "likelihood-ratio tests need a likelihood and the classical covariance, with no "
+            "instruments.\nCall anova() without the data, for Wald tests under this model's errors."
+        )
+    whole = refits.refit_and_verify(fit.settings)[0]
+    if kind == 3:
+        from leastwise.answers.likelihoods import likelihood_of
+
+        likelihood = likelihood_of(refits)
+        for count, rows in _type_three_rows(fit):
+            if rows is None or not count:
+                yield {"df": count}
+            else:
+                gain = likelihood.restricted(rows, np.zeros(count), likelihood.optimum).rise
+                yield test_of_gain(gain, count, fit) if np.isfinite(gain) else {"df": count}
+        return
+
+    @cache
+    def without(names: frozenset[str]) -> Fit:
+        return refits.without_terms(names).refit(fit.settings)[0] if names else whole
+
+    for term, absent in zip(terms, _absent_terms(terms, kind), strict=True):
+        names = frozenset(terms[j].name for j in absent)
+        yield likelihood_ratio(without(names | {term.name}), without(names), fit)
