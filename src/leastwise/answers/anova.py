@@ -123,8 +123,8 @@ def _no_test(terms: list[str]) -> Caveat:
     return Caveat(
         "no_test",
         f"there is no test of {listed(terms, most=5)}. It rests on coefficients that were dropped "
-        "or have no standard error, as when a combination of levels has no rows; or on more of "
-        "them than the rows or clusters can test at once.",
+        "or constrained, or have no standard error, as when a combination of levels has no rows; "
+        "or on more than the rows or clusters can test at once.",
         "The model's warnings may say which. Another type of test may not need them.",
     )
 
@@ -175,7 +175,7 @@ def _whiten_rows(fit: Fit, rows: Floats) -> _Whitened | None:
     if not (len(rows) and np.isfinite(covariance.std_errors[used]).all()):
         return None
     own = rows[:, used]
-    values = whiten(own @ fit.coef.ravel()[used], own @ covariance.factor[used], covariance)
+    values = whiten(own @ fit.coef.ravel()[used], own @ covariance.factor[used], fit)
     return None if values is None else _Whitened(rows, values)
 
 
@@ -210,6 +210,11 @@ def _likelihood_tests(refits: Refits, kind: int) -> Iterator[_Row]:
         raise UsageError(
             "likelihood-ratio tests need a likelihood and the classical covariance, with no "
             "instruments.\nCall anova() without the data, for Wald tests under this model's errors."
+        )
+    if fit.settings.constraints is not None:
+        raise UsageError(
+            "under constraints, a likelihood ratio need not have its usual distribution.\n"
+            "Call anova() without the data, for Wald tests that take those which bind as given."
         )
     whole = refits.refit_and_verify(fit.settings)[0]
     if kind == 3:

@@ -92,6 +92,11 @@ def _check_method(fit: Fit, method: str, draws: int | None, seed: int | None) ->
             "a penalty or a choice of components biases the coefficients, and intervals around "
             "them would not cover the truth.\nFit the terms without either."
         )
+    if fit.settings.constraints is not None:
+        raise UsageError(
+            "near a constraint, neither the profile nor the bootstrap keeps its level.\n"
+            "Use the intervals of `tidy`, or fit without the constraints."
+        )
     if fit.covariance is None:
         raise UsageError(
             "these intervals need a model that has standard errors, and this has none, as when "

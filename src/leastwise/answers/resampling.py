@@ -40,6 +40,11 @@ def check_resampling(fit: Fit) -> None:
             "the bootstrap draws rows one by one, which loses their dependence in time.\n"
             f"Use the intervals of `tidy`; or fit with {option('cluster')}, by long spans of time."
         )
+    if fit.settings.strata is not None:
+        raise UsageError(
+            "the bootstrap draws without regard to strata, and so would overstate the errors.\n"
+            "Use the intervals of `tidy`, which allow for them."
+        )
     if len(fit.settings.ways) > 1:
         raise UsageError(
             "the bootstrap draws whole clusters, and this model has several ways of clustering.\n"

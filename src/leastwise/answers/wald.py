@@ -70,7 +70,7 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str], level: float = 0.95) ->
     jacobian = np.zeros((len(rows), fit.coef.size))
     jacobian[:, fit.places[used]] = rows[:, used]
     factor = jacobian @ covariance.factor
-    whitened = whiten(gaps, factor, covariance)
+    whitened = whiten(gaps, factor, fit)
     if whitened is None:
         raise UsageError(
             f"the covariance is singular for {quoted(text)}, as with an exact fit, or with no more "
@@ -91,7 +91,7 @@ def joint_test(fit: Fit, places: Ints) -> WaldTest | None:
     covariance = covariance_of(fit)
     if np.isnan(fit.std_errors[places]).any():
         return None
-    whitened = whiten(fit.estimates[places], covariance.factor[fit.places[places]], covariance)
+    whitened = whiten(fit.estimates[places], covariance.factor[fit.places[places]], fit)
     if whitened is None:
         return None
     df = covariance.joint_df(fit.unit_contrasts(fit.places[places]))
@@ -109,14 +109,14 @@ def covariance_of(fit: Fit) -> Covariance:
     return fit.covariance
 
 
-def whiten(gaps: Floats, factor: Floats, covariance: Covariance) -> Floats | None:
+def whiten(gaps: Floats, factor: Floats, fit: Fit) -> Floats | None:
     """Each gap in standard errors, given those before it; their covariance is factor factorᵀ."""
-    sizes = np.linalg.norm(factor, axis=1)
+    covariance, sizes = covariance_of(fit), np.linalg.norm(factor, axis=1)
     if len(gaps) > min(factor.shape[1], (covariance.clusters or math.inf) - 1) or not sizes.all():
         return None
     root = np.linalg.qr(factor.T / sizes).R
-    # A classical factor has full rank however ill-conditioned it is; a sandwich's may not.
-    floor = 0.0 if covariance.kind == "classical" else _SINGULAR
+    # A classical factor has full rank however ill-conditioned it is, unless constraints bind.
+    floor = 0.0 if covariance.kind == "classical" and not fit.binding else _SINGULAR
     if np.abs(root.diagonal()).min() <= floor:
         return None
     return np.asarray(np.linalg.solve(root.T, gaps / sizes), dtype=np.float64)
