@@ -209,6 +209,32 @@ def test_leverages_are_those_of_the_model_that_is_left(options):
         close(model.diagnose(ROWS)[name], left.diagnose(ROWS)[name], 1e-6)
 
 
+@pytest.mark.parametrize("kind", [1, 2, 3])
+def test_anova_tests_what_is_left_free(kind):
+    model = lw.fit("y ~ a + c + g", ROWS, constraints="c >= 0, g[T.q] = g[T.r]")
+    found, left = model.anova(type=kind), lw.fit("y ~ a + I(g != 'p')", ROWS).anova(type=kind)
+    assert found["df"].to_list() == [1, 0, 1]
+    close(found["statistic"].drop_nulls(), left["statistic"])
+
+
+def test_what_the_constraints_settle_is_not_tested():
+    model = lw.fit("y ~ a + b + g", ROWS, constraints="0.3 * a + 0.7 * b = 1, g[T.q] = g[T.r]")
+    for hypothesis in "3 * a + 7 * b = 1", "a = b = 0":
+        with pytest.raises(lw.UsageError, match="constraints that bind settle"):
+            model.test(hypothesis)
+    with pytest.raises(lw.UsageError, match="where constraints bind"):
+        lw.compare([model, lw.fit("y ~ a + b + g + c", ROWS)])
+    for adjust in "holm", "tukey":
+        pairs = model.contrasts(ROWS, "g", adjust=adjust)
+        assert pairs["std_error"][-1] == 0
+        assert pairs["p_value"].fill_nan(None).is_null().to_list() == [False, False, True]
+
+
+def test_each_response_keeps_to_them():
+    both = lw.fit("c(y, t) ~ a + c", ROWS, constraints=". >= 0")
+    close(coef(both["t"]), [*coef(lw.fit("t ~ a", ROWS)), 0])
+
+
 def test_a_fold_that_lacks_a_constrained_level_is_named():
     with pytest.raises(lw.DataError, match=r"without .* no coefficient 'g\[T.q\]'"):
         lw.cross_validate("y ~ a + g", ROWS, fold_column="g", constraints="g[T.q] >= 0")

@@ -157,7 +157,8 @@ def _absent_terms(terms: list[Term], kind: int) -> Iterator[list[int]]:
 
 
 class _Whitened(NamedTuple):
-    """Combinations of the coefficients, and each in standard errors given those before it."""
+    """Combinations of the coefficients, and each in standard errors given those before it.
+    That is NaN for one that they and the binding constraints hold at 0."""
 
     rows: Floats
     values: Floats
@@ -174,15 +175,27 @@ def _whiten_rows(fit: Fit, rows: Floats) -> _Whitened | None:
     covariance, used = covariance_of(fit), np.flatnonzero(rows.any(axis=0))
     if not (len(rows) and np.isfinite(covariance.std_errors[used]).all()):
         return None
-    own = rows[:, used]
-    values = whiten(own @ fit.coef.ravel()[used], own @ covariance.factor[used], fit)
-    return None if values is None else _Whitened(rows, values)
+    is_free, values = np.ones(len(rows), dtype=np.bool_), np.full(len(rows), np.nan)
+    if fit.binding:
+        if not fit.binding.allows_zero(rows):
+            return None
+        if not (is_free := fit.binding.leaves_free(rows)).any():
+            return _Whitened(rows, values)
+    own = rows[is_free][:, used]
+    found = whiten(own @ fit.coef.ravel()[used], own @ covariance.factor[used], fit)
+    if found is None:
+        return None
+    values[is_free] = found
+    return _Whitened(rows, values)
 
 
 def _wald_test(fit: Fit, count: int, found: _Whitened | None) -> _Row:
     """Of the last `count` combinations, given the others."""
     covariance = covariance_of(fit)
     name = "F" if np.isfinite(covariance.df) else "chi-squared"
+    if found is not None and count:
+        is_free = ~np.isnan(found.values)
+        count, found = int(is_free[-count:].sum()), _Whitened(*(one[is_free] for one in found))
     if found is None or not count:
         is_known = covariance.has_one_df and name == "F"
         return {"df": count, "df_denominator": int(fit.df) if is_known else None, "test": name}

@@ -20,4 +20,8 @@ def delta_method(fit: Fit, estimates: Floats, jacobian: Floats, level: float) ->
     if covariance.unknown is not None:
         errors[jacobian[:, covariance.unknown].any(axis=1)] = np.nan
     errors[np.isnan(estimates)] = np.nan
-    return covariance.table(estimates, errors, jacobian, level)
+    if not fit.binding:
+        return covariance.table(estimates, errors, jacobian, level)
+    is_fixed = fit.binding.fixes(jacobian) & ~np.isnan(errors)
+    table = covariance.table(estimates, np.where(is_fixed, 0.0, errors), jacobian, level)
+    return table | {key: np.where(is_fixed, np.nan, table[key]) for key in ("statistic", "p_value")}

@@ -36,6 +36,11 @@ def compare(fits: Sequence[Fit]) -> tuple[pl.DataFrame, list[Caveat]]:
     for fit in fits:
         if len(fit.estimates):  # a partial likelihood may have no term at all
             covariance_of(fit)
+        if fit.binding:
+            raise UsageError(
+                "where constraints bind, the usual tests between models do not hold.\n"
+                "Use `test` on the larger model, or compare them with `cross_validate`."
+            )
         _check_alike(fits[0], fit)
     order = sorted(range(len(fits)), key=lambda place: fits[place].statistics.rank or 0)
     tests, warnings = [_Row()], []

@@ -69,6 +69,11 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str], level: float = 0.95) ->
     gaps = rows[:, used] @ fit.estimates[used] + rows[:, -1]
     jacobian = np.zeros((len(rows), fit.coef.size))
     jacobian[:, fit.places[used]] = rows[:, used]
+    if fit.binding and not fit.binding.leaves_free(jacobian).all():
+        raise UsageError(
+            f"the constraints that bind settle some or all of {quoted(text)}.\n"
+            "Test what they leave free, or fit without them."
+        )
     factor = jacobian @ covariance.factor
     whitened = whiten(gaps, factor, fit)
     if whitened is None:

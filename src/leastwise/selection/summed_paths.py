@@ -47,7 +47,7 @@ class _Fits:
         origin, relations = relations_of(products, intercept, self.slopes)
         if self.intercepts is not None:
             best = with_intercepts(products, intercept, self.slopes)[:, 0]
-            relations[:1] = relations[:1] + (best - self.intercepts)[None]
+            relations = relations + np.outer(np.eye(1, len(origin)), best - self.intercepts)
         return origin, relations
 
 

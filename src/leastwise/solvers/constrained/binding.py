@@ -43,7 +43,7 @@ class Binding:
     @property
     def rank(self) -> int:
         """The degrees of freedom that they give back."""
-        return len(self.free) - self.free.shape[1]
+        return len(self.free) - int(self.free.shape[1])
 
     @property
     def is_fixed(self) -> Mask:

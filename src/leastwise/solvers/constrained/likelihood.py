@@ -13,7 +13,7 @@ from leastwise.objective.linear import LONGEST_STEP
 from leastwise.solvers.constrained.steps import NOT_UNIQUE, Constrained
 from leastwise.solvers.convergence import Verdict
 from leastwise.solvers.problem import Descent, Problem
-from leastwise.solvers.quadratic import null_space
+from leastwise.solvers.quadratic import independent_rows
 from leastwise.summaries.cholesky import inverse_root
 
 _FLAT = 1e-9  # a curvature of the mean loss, in parameters of standardised columns
@@ -37,7 +37,7 @@ def constrained(objective: LinearObjective) -> Constrained:
 
 def count_binding(objective: LinearObjective, parameters: Floats) -> int:
     steps = constrained(objective)
-    return objective.size - null_space(steps.constraints.rows[steps.tight(parameters)]).shape[1]
+    return int(independent_rows(steps.constraints.rows[steps.tight(parameters)]).sum())
 
 
 def check_constrained(problem: Problem, objective: LinearObjective, descent: Descent) -> Verdict:

@@ -79,7 +79,8 @@ class _Squares:
 
     def mapped(self, parameters: Floats) -> Numbers:
         """T times these columns."""
-        return in_precision_of(self.factor.products.sums, self.basis) @ parameters
+        result: Numbers = in_precision_of(self.factor.products.sums, self.basis) @ parameters
+        return result
 
     def relation(self, parameters: Floats) -> Numbers:
         relation = -self.mapped(parameters[:, None])
