@@ -105,7 +105,7 @@ def test_a_draw_is_the_fit_to_rows_taken_with_replacement(people, loss):
     ("formula", "options"),
     [
         ("y ~ z + town + offset(age)", {"frequency": "many", "where": "age > 25"}),
-        ("y ~ z + town", {"frequency": "n", "weights": "w", "cluster": "unit"}),
+        ("y ~ z + n", {"frequency": "n", "weights": "w", "cluster": "unit"}),
         ("y ~ z + post | unit", {"cluster": "unit"}),
         ("y ~ z + rare", {}),
     ],

@@ -212,7 +212,8 @@ def _type_three_rows(fit: Fit) -> Iterator[tuple[int, Floats | None]]:
     for term, coded in zip(fit.design.terms, sum_coded_rows(fit.design), strict=True):
         with_intercept = np.pad(coded, ((0, 0), (1, 0)))
         is_fitted = (fit.is_term & ~np.isnan(fit.coef))[:, 1:][:, term.columns]
-        rows = np.kron(np.eye(len(fit.coef)), with_intercept)[is_fitted.ravel()]
+        by_score = np.kron(np.eye(len(fit.coef)), with_intercept)
+        rows = np.asarray(by_score[is_fitted.ravel()], dtype=np.float64)
         rows[:, ~fit.is_term.ravel()] = 0.0
         yield len(rows), None if rows[:, is_dropped].any() else rows
 

@@ -195,8 +195,9 @@ def _sums(
         assert isinstance(coder, TableCoder)
         grouping = Grouping(coder, by)
         codes = grouping.codes(grouping.labels(chunk), chunk)
+    length = int(np.clip(tuning.POOL_CELLS // fit.coef.size, 4096, tuning.MANY_ROWS))
     for _, rows in runs_of(codes):
-        for run in tuning.runs(len(rows), 4 * tuning.block_rows(fit.coef.size, 1024)):
+        for run in tuning.runs(len(rows), length):
             own = take_chunk_rows(chunk, rows[run]) if by else _slice(chunk, run)
             level = by.levels(by.cells(take_chunk_rows(own, np.arange(1))))[0] if by else ()
             weights = _counts(fit, coder, own)

@@ -26,6 +26,7 @@ from leastwise.formula.syntax import Name
 from leastwise.results import Fit
 from leastwise.results.fit import check_level
 from leastwise.results.outcomes import is_linear
+from leastwise.running.stream import merge_all
 from leastwise.transforms.categories import MISSING, OTHER, Level
 
 if TYPE_CHECKING:
@@ -203,13 +204,14 @@ def _effect_sums(inputs: Sequence[_Input], scenarios: Scenarios) -> Floats:
             others = 0.0
             if one.levels and not one.is_surely_dummy:
                 cells = scenarios.observed.frame[one.part.name]
-                others = ((cells != 0) & (cells != 1)).sum()
+                others = float(((cells != 0) & (cells != 1)).sum())
             sums += [slope, np.full(slope.shape, others)]
     return np.array(sums)
 
 
 def _mean_sums(one: _Input, balance: Balance, scenarios: Scenarios) -> Floats:
-    return sum(share * np.array(one.predictions(own)) for share, own in balance.shares(scenarios))
+    shares = balance.shares(scenarios)
+    return merge_all(share * np.array(one.predictions(own)) for share, own in shares)
 
 
 def _held_inputs(fit: Fit) -> set[str]:

@@ -123,16 +123,16 @@ class _Smooth:
 
 
 def _with_least_curvature(hessian: Floats) -> Floats:
-    return hessian + _LEAST_CURVATURE * np.abs(hessian.diagonal()).max() * np.eye(len(hessian))
+    least = _LEAST_CURVATURE * float(np.abs(hessian.diagonal()).max())
+    return hessian + least * np.eye(len(hessian))
 
 
 def _deviance(objective: LinearObjective, point: Point) -> float:
     """Up to a constant."""
-    return 2 * (
-        objective.weight * point.value - objective.sum(partial(_saturated, objective.loss))
-        if is_estimated(objective.loss)
-        else objective.weight * point.value
-    )
+    total = objective.weight * point.value
+    if is_estimated(objective.loss):
+        total -= objective.sum(partial(_saturated, objective.loss))
+    return 2 * total
 
 
 def _saturated(loss: Loss, batch: Batch) -> float:

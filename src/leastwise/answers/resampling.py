@@ -27,10 +27,12 @@ from leastwise.running.stream import Stream
 from leastwise.solvers import Estimate
 from leastwise.solvers.problem import Bread
 from leastwise.sources import Chunk
+from leastwise.sources.table import ColumnType, Kind
 
 # Bundling adds a relative error of 1 / √(2 × this) to a width, less than 1,999 draws do.
 MOST_BUNDLES = 4_096
 _MOST_CELLS = 2**24  # of the cross-products that are held at once
+_DRAWN = "(frequency in a draw)"  # a column apart, since the model's own may be a term as well
 _SINGULAR = 1e-10  # an eigenvalue of a draw's cross-products, where the fit's own are all 1
 
 
@@ -216,11 +218,16 @@ def _by_refits(refits: Refits, bundles: Bundles, draws: int) -> Floats:
     fit, coder = refits.fit, refits.with_levels().coder
     found = np.full((draws, len(fit.terms)), np.nan)
     dealt = refits.data.pieces.map(partial(_Dealt.of, coder, bundles)).cached()
+    data = refits.data
+    if isinstance(data.coder, TableCoder) and "frequency" in data.coder.roles:
+        columns = {**data.coder.columns, _DRAWN: ColumnType(Kind.NUMBER)}
+        roles = {**data.coder.roles, "frequency": _DRAWN}
+        data = replace(data, coder=replace(data.coder, columns=columns, roles=roles))
     with progress("bootstrap") as show:
         for draw, counts in enumerate(bundles.counts(draws)):
             show(draw / draws, f"draw {draw:,} of {draws:,}")
             pieces = dealt.map(partial(_Dealt.resampled, counts=counts))
-            resampled = replace(refits, data=replace(refits.data, pieces=pieces))
+            resampled = replace(refits, data=replace(data, pieces=pieces))
             try:
                 again = resampled.refit(fit.settings.classical)[0]
             except DataError:  # such as a class that no row of the draw has
@@ -231,8 +238,7 @@ def _by_refits(refits: Refits, bundles: Bundles, draws: int) -> Floats:
 
 def _comparable_estimates(again: Fit, fit: Fit) -> Floats | float:
     """A separated coefficient keeps its large value, since it belongs in the tail."""
-    is_separated = again.covariance is None or again.covariance.unknown is not None
-    if again.terms != fit.terms or not (again.converged or is_separated):
+    if again.terms != fit.terms or any(one.kind == "not_converged" for one in again.warnings):
         return np.nan
     if (np.isnan(again.estimates) == np.isnan(fit.estimates)).all():
         return again.estimates
@@ -245,7 +251,6 @@ class _Dealt:
 
     piece: Piece
     frequency: Floats | None
-    column: str | None  # that holds the frequency
     rows: Ints
     bundles: Ints
     shares: Floats
@@ -254,8 +259,7 @@ class _Dealt:
     def of(cls, coder: Coder[Any, Any], bundles: Bundles, piece: Piece) -> _Dealt:
         batch = coder.batch(piece := admit_rows(coder, piece))
         rows, members, shares = map(np.concatenate, zip(*bundles.deal(batch), strict=True))
-        column = coder.roles.get("frequency") if isinstance(coder, TableCoder) else None
-        return cls(piece, batch.roles.frequency, column, rows, members, shares)
+        return cls(piece, batch.roles.frequency, rows, members, shares)
 
     def __len__(self) -> int:
         return len(self.piece)
@@ -272,6 +276,6 @@ class _Dealt:
             return take_chunk_rows(piece, rows) if isinstance(piece, Chunk) else piece[rows]
         frequency = np.rint(times * self.frequency)
         if isinstance(piece, Chunk):
-            return piece.with_column(pl.Series(self.column, frequency))
+            return piece.with_column(pl.Series(_DRAWN, frequency))
         weights = piece.per_copy(piece.row_weights) * frequency
         return piece.with_roles(weights=weights, frequency=frequency)[frequency > 0]

@@ -18,8 +18,11 @@ from leastwise.formula.evaluation import GivenLevels
 from leastwise.links import difference_quotient
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.results import Fit, outcomes
+from leastwise.running.stream import merge_all
 from leastwise.sources import Chunk
 from leastwise.transforms.categories import Level
+
+_CACHED_ROWS = 2_048  # whose scores at many levels stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,27 +83,33 @@ class Scenarios:
             gradients = np.repeat(x.rmatvec(derivatives)[None], len(slopes), axis=0)
             by_entry = entries.T @ derivatives
         else:
-            runs = tuning.runs(len(slopes), tuning.block_rows(rest.size * rest.shape[1], 1))
-            parts = [self._at_levels(rest, entries, slopes[run]) for run in runs]
-            sums, gradients, by_entry = map(np.concatenate, zip(*parts, strict=True))
+            sums, gradients, by_entry = merge_all(
+                self._at_levels(rows, rest[rows], entries[rows], slopes)
+                for rows in tuning.runs(len(rest), _CACHED_ROWS)
+            )
         gradients[:, category.changing] = 0.0
         places = np.arange(len(slopes))[:, None], category.targets
         gradients[places] += np.where(category.targets[..., None], by_entry, 0.0)
         return np.dstack([sums, gradients.mT.reshape(*sums.shape, -1)])
 
     def _at_levels(
-        self, rest: Floats, entries: Floats, slopes: Floats
+        self, rows: slice, rest: Floats, entries: Floats, slopes: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """For each level's `slopes` of the entries u: Σ w μ, Σ w μ′ [1, x] and Σ w μ′ u."""
-        rows, levels = len(rest), len(slopes)
-        scores = (rest[:, None] + np.tensordot(entries, slopes, (1, 1))).reshape(rows * levels, -1)
-        sums = self.weights @ outcomes.values(self.fit, scores).reshape(rows, -1)
-        derivatives = self._weighted(outcomes.gradient(self.fit, scores).reshape(rows, -1))
-        gradients, by_entry = (
-            one.reshape(len(one), levels, -1).swapaxes(0, 1)
-            for one in (self.batch.x.rmatvec(derivatives), entries.T @ derivatives)
-        )
-        return sums.reshape(levels, -1), gradients, by_entry
+        x, weights, count, parts = self.batch.x[rows], self.weights[rows], len(rest), []
+        for run in tuning.runs(len(slopes), tuning.block_rows(rest.size * rest.shape[1], 1)):
+            levels = len(slopes[run])
+            scores = rest[:, None] + np.tensordot(entries, slopes[run], (1, 1))
+            scores = scores.reshape(count * levels, -1)
+            sums = weights @ outcomes.values(self.fit, scores).reshape(count, -1)
+            derivatives = outcomes.gradient(self.fit, scores).reshape(count, -1) * weights[:, None]
+            gradients, by_entry = (
+                one.reshape(len(one), levels, -1).swapaxes(0, 1)
+                for one in (x.rmatvec(derivatives), entries.T @ derivatives)
+            )
+            parts.append((sums.reshape(levels, -1), gradients, by_entry))
+        sums, gradients, by_entry = map(np.concatenate, zip(*parts, strict=True))
+        return sums, gradients, by_entry
 
     def slope(self, part: Part, spread: float) -> Floats:
         """Σ w μ′(s) d, where d = b · ∂x/∂v is the slope of the score in the input v. Its gradient

@@ -72,10 +72,10 @@ def _transfer(target: Axis | None, source: Axis | None) -> Floats:
     if source.omitted is not None:
         by_level = np.delete(by_level, source.omitted, axis=1)
     if target is None:
-        return by_level.mean(axis=0, keepdims=True)
+        return np.asarray(by_level.mean(axis=0, keepdims=True))
     if source.factor.role is Role.ORDINAL:
         steps = np.diff(by_level, axis=0, prepend=0.0)
         return steps if target.omitted is None else steps[1:]
     if target.omitted is None:
         return by_level
-    return np.delete(by_level - by_level[target.omitted], target.omitted, axis=0)
+    return np.asarray(np.delete(by_level - by_level[target.omitted], target.omitted, axis=0))

@@ -47,7 +47,10 @@ def gradient(fit: Fit, scores: Floats) -> Floats:
         return np.broadcast_to(units, (len(scores), *units.shape))
     if len(units) == 1:
         link, score = fit.loss.mean_link, scores[:, 0]
-        return (fit.units.derivative(link.inverse(score)) * link.derivative(score))[:, None, None]
+        derivative = link.derivative(score)
+        if fit.smearing is not None:
+            derivative = derivative * fit.units.derivative(link.inverse(score))
+        return derivative[:, None, None]
     if (exact := fit.loss.probability_gradient(scores)) is not None:
         return exact[:, -count(fit) :]
     slopes = [
