@@ -72,6 +72,7 @@ def studies(shrink):
         "many-files": files.many_files,
         "memory": lambda: files.flat_memory(file_rows),
         "absorbed-file": lambda: panels.beyond_memory(20 * file_rows),
+        "responses": lambda: analyses.many_responses(file_rows // 5),
         "report": lambda: files.report(file_rows),
         "one-row": serving.one_row,
         "workers": lambda: files.scaling(file_rows),

@@ -6,7 +6,7 @@ import statsmodels.api as sm
 
 import leastwise as lw
 from benchmarks.arrays import as_frame, regression
-from benchmarks.harness import OURS, Race, call, distance_from, if_installed
+from benchmarks.harness import OURS, Race, call, command, distance_from, if_installed, kept
 
 
 def rolling(series, length=3000, window=200):
@@ -37,3 +37,34 @@ def rolling(series, length=3000, window=200):
     contenders = {OURS: call(ours), "polars-ols": if_installed("polars_ols", lambda: call(peer))}
     work = f"rolling windows of {window} rows, {series:,} series of {length:,}, 3 columns"
     return Race(work, contenders, distance_from(np.ravel(truth)), 1e-10)
+
+
+def many_responses(rows, count=50):
+    """Whole processes, on 18 numbers and categories of 330 levels."""
+    rng = np.random.default_rng(0)
+
+    def make():
+        x, y = regression(rows, 18)
+        categories = {f"g{size}": rng.integers(0, size, rows).astype(str) for size in (30, 300)}
+        responses = {f"y{j}": y * j / count + rng.standard_normal(rows) for j in range(count)}
+        frame = as_frame(x, y).drop("y").with_columns(**categories, **responses)
+        return frame.with_columns("g" + pl.col(pl.String), pl.col(pl.Float64).round(4))
+
+    terms = " + ".join([*(f"x{j}" for j in range(18)), "g30", "g300"])
+    listing = ", ".join(f"y{j}" for j in range(count))
+    for suffix in "parquet", "csv":
+        path = kept(f"responses-{rows}.{suffix}", make)
+        fits = [
+            command("fit", f"{left} ~ {terms}", path, "--json") for left in ("y7", f"c({listing})")
+        ]
+        ones, manys = zip(*([fit() for fit in fits] for _ in range(4)), strict=True)
+        one, many = (np.median([run.seconds for run in runs[1:]]) for runs in (ones, manys))
+        alone, among = (
+            np.array(list(fit["coef"].values()))
+            for fit in (ones[0].answer, manys[0].answer["responses"]["y7"])
+        )
+        yield (
+            f"{rows:,} rows of {suffix}: one response takes {one:.2f} s, and {count} take "
+            f"{many:.2f} s, or {many / one:.1f} times that; their coefficients differ by "
+            f"{distance_from(alone)(among):.0e}"
+        )

@@ -69,11 +69,22 @@ def test_many_rows_are_read_once(monkeypatch):
 
     data, readings, read = with_gaps(table(30_000)), [], Part.read
     monkeypatch.setattr(Part, "read", lambda *call: readings.append(1) or read(*call))
-    lw.fit("a ~ x * g + C(site)", data, batch_rows=8000)
-    for_one, readings[:] = len(readings), []
-    models = lw.fit("c(a, b, log(d)) ~ x * g + C(site)", data, batch_rows=8000)
-    assert len(readings) <= for_one + 1  # the redundant level of `site` is checked on kept rows
-    assert_equal_alone(models, NAMES, "x * g + C(site)", data)
+    models = lw.fit("c(a, b, log(d)) ~ x + g + C(site)", data, batch_rows=8000)
+    assert len(readings) == 1
+    assert_equal_alone(models, NAMES, "x + g + C(site)", data)
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+@pytest.mark.parametrize(
+    "terms", ["x + g", "0 + x + g", "x + I(2 * x) + w", "I(w + 1000) + I((w + 1000)^2) + C(site)"]
+)
+def test_a_shared_factor_keeps_the_digits(terms):
+    data = table(12_000).with_columns(b=pl.col("x") + pl.col("b") / 1e5)
+    for name, model in lw.fit(f"c(a, b, log(d)) ~ {terms}", data).items():
+        alone = lw.fit(f"{name} ~ {terms}", data)
+        np.testing.assert_allclose(model.coef, alone.coef, 1e-9, 1e-12)
+        np.testing.assert_allclose(model.std_error, alone.std_error, 1e-9)
+        np.testing.assert_allclose(model.update(data).coef, alone.update(data).coef, 1e-6, 1e-9)
 
 
 def test_responses_may_learn_and_differ_in_kind():
@@ -112,6 +123,8 @@ def test_why_there_is_no_joint_test():
         assert models.to_dict()["joint_test"] is None
         with pytest.raises(lw.UsageError, match=reason):
             models.anova()
+    with pytest.raises(lw.UsageError, match="linear"):
+        lw.fit("c(a, b) ~ x + w", data).test("x / w = 1")
 
 
 def test_responses_that_share_no_row():
@@ -148,7 +161,10 @@ def test_the_commands(run, tmp_path):
     found = json.loads(run("fit", models.formula, "data.csv", "-o", "m.json", "--json").stdout)
     assert found["responses"]["b"]["coef"]["x"] == pytest.approx(models["b"]["x"])
     assert found["joint_test"]["pillai"]["g"] == pytest.approx(models.anova()["pillai"][1])
+    assert json.loads(run("anova", "m.json", "--json").stdout) == found["joint_test"]
     assert "Pillai" in run("show", "m.json").stdout
+    tested = json.loads(run("test", "m.json", "g", "--json").stdout)
+    assert tested["p_value"] == pytest.approx(found["joint_test"]["p_value"]["g"])
     written = pl.read_csv(run("predict", "m.json", "data.csv", "--keep", "g").stdout.encode())
     assert written.columns == ["row", "g", "a", "b"]
     assert written["a", "b"].to_numpy() == pytest.approx(models.predict(data).to_numpy())
@@ -176,3 +192,10 @@ def test_the_joint_test_takes_the_rows_that_have_every_response():
     ]
     found = lw.fit("c(a, b, log(d)) ~ x + g", with_gaps(table())).anova()
     np.testing.assert_allclose(found[FIGURES].to_numpy(), expected, 1e-8)
+
+
+def test_restrictions_agree_with_linear_hypothesis():
+    found = lw.fit("c(a, b, log(d)) ~ x * g", table()).test("x = 0.5, g[T.q] = g[T.r]")
+    assert (found.statistic, found.df, found.df_denominator) == pytest.approx((2.512151933, 6, 166))
+    found = lw.fit("c(a, log(d)) ~ x + g", table(), weights="w").test("Intercept")
+    assert found.p_value == pytest.approx(0.2379682522)

@@ -18,7 +18,9 @@ from leastwise.results import Fit
 _END_OF_TERM = re.compile(r"(?<=\S)(?=(\s*(?:==?\s*0\s*)?)(?:,|\Z))")
 
 
-def restrictions(hypothesis: str | Sequence[str], fit: Fit) -> tuple[Floats, Ints]:
+def restrictions(
+    hypothesis: str | Sequence[str], fit: Fit, only_linear: bool = False
+) -> tuple[Floats, Ints]:
     """A row [r, c] for each restriction r·b + c = 0 on the coefficients b of `fit.terms`, and the
     terms that are named. One that is not linear is replaced by its tangent at the estimates."""
     reader = _FitReader(fit)
@@ -26,6 +28,11 @@ def restrictions(hypothesis: str | Sequence[str], fit: Fit) -> tuple[Floats, Int
         rows = np.array([row for text in _texts(hypothesis) for row in reader.equations(text)])
     if not np.isfinite(rows).all():
         raise UsageError("a number in the hypothesis is too large for float64.\nScale it down.")
+    if only_linear and not reader.is_linear:
+        raise UsageError(
+            "a test of several responses takes only linear restrictions.\n"
+            "Write a = 2 * b for a / b = 2, or test each response by its own model."
+        )
     return rows, np.array(sorted(reader.named), dtype=np.intp)
 
 

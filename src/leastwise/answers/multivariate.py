@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
-from leastwise.answers.wald import covariance_of
+from leastwise.answers.expressions import restrictions
+from leastwise.answers.wald import WaldTest, covariance_of, wald_test
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError
 from leastwise.inference.distributions import f_tail
@@ -20,6 +23,17 @@ _COLUMNS: dict[str, type[pl.DataType]] = {
     "df_denominator": pl.Int64,
     "p_value": pl.Float64,
 }
+
+
+def joint_test(found: ResponseFits, hypothesis: str | Sequence[str]) -> WaldTest:
+    """That the same linear restrictions hold for every response."""
+    joint = _joint(found)
+    fit, alone = joint.first, wald_test(joint.first, hypothesis)  # which checks them
+    rows, used = restrictions(hypothesis, fit, only_linear=True)
+    gaps = rows[:, used] @ joint.coef[fit.places[used]] + np.outer(rows[:, -1], joint.unit)
+    factor = rows[:, used] @ covariance_of(fit).factor[fit.places[used]]
+    _, statistic, df, denominator, p_value = _pillai(joint, _whiten(joint, gaps, factor))
+    return WaldTest(f"{alone.hypothesis} for every response", statistic, df, denominator, p_value)
 
 
 def manova(found: ResponseFits) -> pl.DataFrame:

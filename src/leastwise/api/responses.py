@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from leastwise.answers.multivariate import manova
+from leastwise.answers.multivariate import joint_test, manova
+from leastwise.answers.wald import WaldTest
 from leastwise.api.model import Model
 from leastwise.arrays import Data
 from leastwise.errors import announce, nearest, quoted
@@ -64,6 +65,10 @@ class Responses(Mapping[str, Model]):
     def anova(self) -> pl.DataFrame:
         """For each term, the test by Pillai's trace that it matters to no response."""
         return manova(self._found)
+
+    def test(self, hypothesis: str | Sequence[str]) -> WaldTest:
+        """That linear restrictions, written as for one model, hold for every response."""
+        return joint_test(self._found, hypothesis)
 
     def to_dict(self) -> dict[str, Any]:
         return responses.to_dict(self._found)

@@ -8,7 +8,7 @@ import click
 
 import leastwise as lw
 from leastwise.cli import options, process
-from leastwise.cli.results import one_model, to_json
+from leastwise.cli.results import one_model, only_model, to_json
 from leastwise.errors import UsageError, announce, quoted
 
 if TYPE_CHECKING:
@@ -103,7 +103,11 @@ def test(model: str, hypothesis: str, level: float, as_json: bool) -> None:
     """Test a HYPOTHESIS on the coefficients, such as 'a / b = 1', or a whole term."""
     from leastwise.report.terminal import paragraphs
 
-    found = one_model(model).test(hypothesis, level=level)
+    loaded = lw.load(model)
+    if isinstance(loaded, lw.Responses) and level == 0.95:
+        found = loaded.test(hypothesis)
+    else:
+        found = only_model(loaded, model).test(hypothesis, level=level)
     click.echo(to_json(found.to_dict()) if as_json else "\n".join(paragraphs([repr(found)])))
 
 
@@ -126,13 +130,29 @@ def anova(model: str, data: Scan | None, kind: int, as_json: bool, **reading: An
     from leastwise.answers.refits import Refits
     from leastwise.report import text
 
-    fit = one_model(model)._fit
     if data is None and any(reading.values()):
         raise UsageError("the flags for reading need DATA.\nGive the rows, or leave them out.")
+    if isinstance(loaded := lw.load(model), lw.Responses):
+        _joint_anova(loaded, data is None and kind == 2, as_json)
+        return
+    fit = only_model(loaded, model)._fit
     refits = None if data is None else Refits.of(fit, _training_rows(fit, data), **reading)
     found = anova.anova(fit, kind, refits)
     announce(found.warnings)
     click.echo(to_json(found.to_dict()) if as_json else text.anova(found))
+
+
+def _joint_anova(models: lw.Responses, is_plain: bool, as_json: bool) -> None:
+    from leastwise.report.responses import joint_dict, joint_table
+    from leastwise.report.terminal import sections
+
+    if not is_plain:
+        raise UsageError(
+            "the tests of several responses are of type 2, and need no rows.\n"
+            "Leave out DATA and --type."
+        )
+    found = models._found
+    click.echo(to_json(joint_dict(found)) if as_json else sections(*joint_table(found)))
 
 
 @click.command()

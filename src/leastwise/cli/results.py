@@ -71,7 +71,10 @@ def deliver(
 
 
 def one_model(path: str) -> Model:
-    model = lw.load(path)
+    return only_model(lw.load(path), path)
+
+
+def only_model(model: Model | Groups | Responses, path: str) -> Model:
     if not isinstance(model, lw.Model | lw.Groups):
         raise UsageError(
             f"{quoted(path)} holds a model for each response, and this needs one model.\n"

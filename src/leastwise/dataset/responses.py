@@ -6,9 +6,10 @@ response adds the other rows that it has.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,32 +22,72 @@ from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.blocks import Codes, Sparse, csr_of
 from leastwise.running.stream import Stream, merge
 from leastwise.sources import Chunk
-from leastwise.summaries import CrossProducts
+from leastwise.summaries import Cholesky, CrossProducts
 from leastwise.summaries.census import Census
 
 _Sums = tuple[Census, SeenLevels, CappedSums]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class ResponseSums:
-    """Their products are None if the levels make too many columns."""
+    """A pass at one depth serves every response that asks for it, or for less.
 
-    complete: _Sums  # the keys of the responses are their places
+    Products are None if the levels make too many columns.
+    """
+
+    chunks: Stream[Chunk]
+    coders: Sequence[TableCoder]
+    _passes: dict[int, _Pass] = field(default_factory=dict)
+
+    def of_all(self, depth: int = 0) -> _Sums:
+        """Of the complete rows. The keys of the responses are their places."""
+        return self._pass(depth).complete
+
+    def of_one(self, place: int, depth: int = 0, only_complete: bool = False) -> _Sums:
+        found = self._pass(depth)
+        sums = _for_response(found.complete, place, found.factors)
+        if only_complete or place not in found.others:
+            return sums
+        both: _Sums = merge(sums, _for_response(found.others[place], 0, None))
+        return both
+
+    def survey(self, place: int, only_complete: bool = False) -> tuple[Census, SeenLevels]:
+        complete, others, _ = self._pass(0)
+        more = None if only_complete or place not in others else others[place][:2]
+        both: tuple[Census, SeenLevels] = merge(complete[:2], more)
+        return both
+
+    def surveyed(self, data: Dataset, place: int, only_complete: bool = False) -> Dataset:
+        """One response's, with no pass of its own, now or when it is asked for sums."""
+        census, levels = self.survey(place, only_complete)
+        data = replace(data, coder=self.coders[place]).with_census(census, levels)
+        return _Summed(
+            **vars(data), sums_at=partial(self.of_one, place, only_complete=only_complete)
+        )
+
+    def _pass(self, depth: int) -> _Pass:
+        if depth > max(self._passes, default=-1):
+            summarise = partial(_complete_and_others, self.coders, depth)
+            self._passes[depth] = _Pass(*self.chunks.sum(summarise), {})
+        return self._passes[min(made for made in self._passes if made >= depth)]
+
+
+class _Pass(NamedTuple):
+    complete: _Sums
     others: dict[int, _Sums]  # by response
+    factors: dict[Hashable, Cholesky]  # of the complete rows
 
-    @classmethod
-    def of(
-        cls, chunks: Stream[Chunk], coders: Sequence[TableCoder], depth: int = 0
-    ) -> ResponseSums:
-        return cls(*chunks.sum(partial(_complete_and_others, coders, depth)))
 
-    def of_complete_rows(self, place: int) -> _Sums:
-        return _for_response(self.complete, place)
+@dataclass(frozen=True, kw_only=True)
+class _Summed(Dataset):
+    sums_at: Callable[[int], _Sums]
 
-    def of_own_rows(self, place: int) -> _Sums:
-        others = _for_response(self.others[place], 0) if place in self.others else None
-        sums: _Sums = merge(self.of_complete_rows(place), others)
-        return sums
+    def summarise(
+        self, depth: int = 0, most_columns: int | None = None
+    ) -> tuple[Dataset, CrossProducts | None]:
+        if (products := self.sums_at(depth)[2].products) is None:
+            return super().summarise(depth, most_columns)
+        return self, products
 
 
 def on_complete_rows(data: Dataset, coders: Sequence[TableCoder]) -> Dataset:
@@ -124,11 +165,11 @@ def _beside(x: Matrix, columns: Sequence[Floats]) -> Matrix:
     return Matrix(dense, np.r_[x.dense_at, x.width : width], block, low)
 
 
-def _for_response(sums: _Sums, place: int) -> _Sums:
+def _for_response(sums: _Sums, place: int, factors: dict[Hashable, Cholesky] | None) -> _Sums:
     census, levels, capped = sums
     if (whole := capped.products) is None:
         return sums
     at = [index for index, key in enumerate(whole.keys) if not isinstance(key, int)]
     own = whole.take(np.array(at, dtype=np.intp), whole.keys.index(place))
-    products = replace(own, keys=tuple(whole.keys[index] for index in at))
+    products = replace(own, keys=tuple(whole.keys[index] for index in at)).sharing(factors)
     return census, levels, CappedSums(products, tuning.GRAM_COLUMNS)

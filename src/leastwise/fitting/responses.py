@@ -47,7 +47,7 @@ def fit_responses(
             raise UsageError(f"the response {quoted(name)} is named twice.\nName it once.")
     for data in datasets:
         refuse_early(request, data)
-    is_summed = not request.settings.penalty.has_l1 and all(
+    is_summed = not request.settings.needs_lasso_solver and all(
         data.design.classes is None and sums_suffice(request, data.design) for data in datasets
     )
     if not is_summed or request.settings.is_robust or any(it.design.learns for it in datasets):
@@ -64,10 +64,10 @@ def fit_responses(
     return ResponseFits(formula, dict(zip(names, fits, strict=True)), joint)
 
 
-def _fit(data: Dataset, request: Request, products: CrossProducts | None = None) -> Fit:
+def _fit(data: Dataset, request: Request) -> Fit:
     data = without_other_responses(data)
     try:
-        return fit_dataset(data if data.known_census else train_design(data), request, products)
+        return fit_dataset(data if data.known_census else train_design(data), request)
     except (DataError, UsageError) as fault:
         if type(fault) not in (DataError, UsageError):  # such as one that revises a column's kind
             raise
@@ -82,13 +82,12 @@ def _fit_from_sums(
         coders = _trained_on_complete_rows(kept)
     except DataError:
         return [_fit(data, request) for data in kept], _FEW_ROWS
-    sums, fits = ResponseSums.of(datasets[0].pieces, coders), []
-    for place, (data, coder) in enumerate(zip(kept, coders, strict=True)):
-        census, levels, own = sums.of_own_rows(place)
+    sums, fits = ResponseSums(datasets[0].pieces, coders), []
+    for place, data in enumerate(kept):
+        rows = sums.survey(place)[0].rows
         # What a term learns depends on the rows, and this response may have more.
-        if census.rows and not (data.design.learns and census.rows > sums.complete[0].rows):
-            data = replace(data, coder=coder).with_census(census, levels)
-        fits.append(_fit(data, request, own.products if data.known_census else None))
+        is_served = rows and not (data.design.learns and rows > sums.of_all()[0].rows)
+        fits.append(_fit(sums.surveyed(data, place) if is_served else data, request))
     if not _is_classical(request.settings, fits[0]):
         return fits, _NOT_CLASSICAL
     return fits, _multivariate(kept[0], coders, sums, fits[0], request)
@@ -127,15 +126,13 @@ def _multivariate(
     data: Dataset, coders: Sequence[TableCoder], sums: ResponseSums, first: Fit, request: Request
 ) -> Multivariate | str:
     """The Cholesky factor of [1, X, Y] has the inverse [R⁻¹, −B T; 0, T]."""
-    census, levels, capped = sums.complete
+    census, _, capped = sums.of_all()
     if capped.products is None:
         return "the terms have too many columns.\nTest each response by its own model."
     if census.rows < first.census.rows:
         try:
-            rows = replace(on_complete_rows(data, coders), coder=coders[0]).with_census(
-                census, levels
-            )
-            first = fit_dataset(rows, request, sums.of_complete_rows(0)[2].products)
+            rows = sums.surveyed(on_complete_rows(data, coders), 0, only_complete=True)
+            first = fit_dataset(rows, request)
         except DataError:
             return _FEW_ROWS
     design, count = first.design, len(coders)
@@ -144,7 +141,7 @@ def _multivariate(
     keys = [*design.keys, *range(count)]
 
     def sum_again(depth: int) -> CrossProducts:
-        products = ResponseSums.of(data.pieces, coders, depth).complete[2].products
+        products = sums.of_all(depth)[2].products
         assert products is not None
         return products.select(keys)
 

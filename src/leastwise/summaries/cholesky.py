@@ -92,6 +92,21 @@ class Cholesky:
     def residuals(self) -> Residuals:
         return Residuals(self.relation, self.products.origin)
 
+    def for_response(self, products: CrossProducts) -> Cholesky:
+        """For sums that differ only in y: its projection is p = Wᵀ Σ w z y, and then b = W p."""
+        projection = self.whitener.T @ products.sums[:, -1:]
+        relation = 0.0 - (self.whitener @ projection)[:, 0]
+        relation[-1] = 1.0
+        squares = float(as_float64(products.sums[-1:, -1:] - projection.T @ projection)[0, 0])
+        noise = np.abs(as_float64(relation)) @ products.noise
+        return replace(
+            self,
+            products=products,
+            projection=as_float64(projection)[:, 0],
+            relations=self.relations | {len(self.kept) - 1: relation},
+            residual_squares=squares if squares > noise**2 else 0.0,
+        )
+
     def with_doubts_checked(
         self, sum_over_rows: Callable[[Callable[[Batch], Floats]], Floats]
     ) -> Cholesky:
@@ -104,7 +119,12 @@ class Cholesky:
         relations = np.column_stack([as_float64(self.relations[j]) for j in self.doubts])
         squares = sum_over_rows(partial(_residual_squares, self.in_data_units(relations)[:-1]))
         is_confirmed = (np.sqrt(squares) <= list(self.doubts.values())).all()
-        return replace(self, doubts={}) if is_confirmed else self
+        if not is_confirmed:
+            return self
+        confirmed = replace(self, doubts={})
+        if (shared := self.products.shared_factors) is not None:
+            shared[self.products.keys, bool(self.kept[0])] = confirmed
+        return confirmed
 
 
 def _residual_squares(relations: Floats, batch: Batch) -> Floats:
@@ -118,9 +138,15 @@ def factorise(products: CrossProducts, intercept: bool = True) -> Cholesky:
     That is the size of the error in the data themselves. Norms about the mean would keep
     `end - start` beside both timestamps on the strength of their rounding alone.
     """
+    shared, key = products.shared_factors, (products.keys, intercept)
     if not intercept:
         products = products.with_origin(np.zeros_like(products.origin))
-    return _Elimination(products, intercept).run()
+    if shared is not None and key in shared:
+        return shared[key].for_response(products)
+    factor = _Elimination(products, intercept).run()
+    if shared is not None:
+        shared[key] = factor
+    return factor
 
 
 def triangular_inverse(lower: Floats) -> Floats:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -42,6 +42,8 @@ class CrossProducts:
     log_weights: float = 0.0  # Σ log w, for the likelihood
     # Identities of the columns of x. Summaries that have them merge even if their columns differ.
     keys: tuple[Hashable, ...] = ()
+    # Held in common with summaries that differ only in y. `replace` and `+` leave it behind.
+    shared_factors: dict[Hashable, Cholesky] | None = field(default=None, init=False, repr=False)
     offset_sum: float = 0.0  # Σ w offset
 
     @classmethod
@@ -246,7 +248,13 @@ class CrossProducts:
             return self
         place = {key: index for index, key in enumerate(self.keys)}
         columns = np.array([place.get(key, -1) for key in keys], dtype=np.intp)
-        return replace(self.take(columns), keys=tuple(keys))
+        return replace(self.take(columns), keys=tuple(keys)).sharing(self.shared_factors)
+
+    def sharing(self, factors: dict[Hashable, Cholesky] | None) -> CrossProducts:
+        """So that x is factorised once for all the summaries that are given these `factors`."""
+        shared = replace(self)
+        object.__setattr__(shared, "shared_factors", factors)
+        return shared
 
     def in_basis(self, basis: Floats) -> CrossProducts:
         """The summary of [1, x] @ basis, where the first column of `basis` keeps the constant."""
