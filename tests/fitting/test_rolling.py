@@ -168,6 +168,7 @@ def test_warnings():
         ("y ~ x0", {"min_rows": 11}, "more than a window has"),
         ("y ~ x0", {"time": "pair"}, "rows 1 and 2 have the same 'pair'"),
         ("y ~ lag(y)", {"time": "w"}, "Sort the rows"),
+        ("y ~ I(x0 / 1e200)", {}, "too small to be squared"),
         ("y ~ x0 | pair", {}, "does not take absorbed"),
         ("C(pair) ~ x0", {}, "needs another loss"),
         ("y ~ x0", {"cov": "hc1"}, "classical errors"),

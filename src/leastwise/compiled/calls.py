@@ -224,7 +224,8 @@ def window_fits(
         raise IndexError("a window has no rows")
     sums, earlier_rows = (None, 0) if earlier is None else (plain(earlier[0]), earlier[1])
     origin = None if origin is None else plain(origin)
-    results = *np.empty((2, count, width - 1 - first)), np.empty(count)
+    estimates, errors = np.empty((2, count, width - 1 - first))
+    results = estimates, errors, np.empty(count)
     windows = Windows(
         *(address(one, count, dtype=np.int64) for one in (starts, ends)),
         address(origin, width),

@@ -51,7 +51,7 @@ def in_series_order(batches: Stream[Batch], rows: int, width: int) -> Iterator[B
     sample = np.sort(np.concatenate(batches.sum(partial(_sampled_keys, step))))
     cuts = _Cuts(np.unique(sample[np.arange(1, count) * len(sample) // count]))
     buckets = batches.regroup(cuts.deal, _join_in_order, len(cuts.keys) + 1)
-    return (bucket for part in buckets.parts for bucket in Stream([part]) if len(bucket))
+    return (bucket for part in buckets.parts for bucket in Stream[Batch]([part]) if len(bucket))
 
 
 @dataclass(frozen=True, eq=False)

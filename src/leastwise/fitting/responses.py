@@ -20,6 +20,7 @@ from leastwise.dataset.tables import TableCoder, train_design
 from leastwise.errors import DataError, UsageError, option, quoted
 from leastwise.fitting.plan import Request, refuse_early, sums_suffice
 from leastwise.fitting.route import fit_dataset
+from leastwise.formula import FormulaDesign
 from leastwise.formula.learning import learners
 from leastwise.matrix.doubledouble import as_float64
 from leastwise.results import Fit, Settings
@@ -50,7 +51,7 @@ def fit_responses(
     is_summed = not request.settings.needs_lasso_solver and all(
         data.design.classes is None and sums_suffice(request, data.design) for data in datasets
     )
-    if not is_summed or request.settings.is_robust or any(it.design.learns for it in datasets):
+    if not is_summed or request.settings.is_robust or any(map(_learns, datasets)):
         kept = datasets[0].pieces.cached()
         datasets = [replace(data, pieces=kept) for data in datasets]
     else:
@@ -62,6 +63,10 @@ def fit_responses(
     else:
         fits, joint = [_fit(data, request) for data in datasets], _NOT_CLASSICAL
     return ResponseFits(formula, dict(zip(names, fits, strict=True)), joint)
+
+
+def _learns(data: Dataset) -> bool:
+    return isinstance(data.design, FormulaDesign) and data.design.learns
 
 
 def _fit(data: Dataset, request: Request) -> Fit:
@@ -86,7 +91,7 @@ def _fit_from_sums(
     for place, data in enumerate(kept):
         rows = sums.survey(place)[0].rows
         # What a term learns depends on the rows, and this response may have more.
-        is_served = rows and not (data.design.learns and rows > sums.of_all()[0].rows)
+        is_served = rows and not (_learns(data) and rows > sums.of_all()[0].rows)
         fits.append(_fit(sums.surveyed(data, place) if is_served else data, request))
     if not _is_classical(request.settings, fits[0]):
         return fits, _NOT_CLASSICAL

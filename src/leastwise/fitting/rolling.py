@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from leastwise import tuning
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import as_least_squares
 from leastwise.dataset.groups import Grouping
@@ -18,7 +18,8 @@ from leastwise.dataset.series import groups_and_times, in_series_order, join_row
 from leastwise.dataset.tables import TableCoder, train_design
 from leastwise.errors import Caveat, DataError, UsageError, counted, listed, option, quoted
 from leastwise.fitting.groups import by_columns
-from leastwise.fitting.plan import Request
+from leastwise.fitting.plan import Request, sums_suffice
+from leastwise.fitting.ranges import check_range
 from leastwise.fitting.route import about_identifiers
 from leastwise.fitting.windows import Window, as_datetimes
 from leastwise.formula import SeenLevels
@@ -76,7 +77,7 @@ class Rolling:
             raise UsageError("time must be the name of a column.\nAdd it to the data.")
         columns = None if by is None else by_columns(by, request)
         [data] = request.datasets([request.parse(formula)], source, time=time, by=columns)
-        _check_design(data)
+        _check_design(data, request)
         data = train_design(data)
         coder = data.coder
         assert isinstance(coder, TableCoder)
@@ -85,7 +86,7 @@ class Rolling:
         census, levels, labels, fractions = data.pieces.sum(partial(_survey, coder, grouping))
         data = data.with_census(census, levels)
         about_identifiers(data.design, census.rows, request.settings)
-        _check_design(data)
+        _check_design(data, request)
         assert isinstance(data.coder, TableCoder)
         return cls(data, data.coder, window, time, grouping, labels, not fractions)
 
@@ -135,10 +136,12 @@ class Rolling:
     def _rows(self, chunk: Chunk) -> Batch:
         chunk = self.coder.admit(chunk, measured=False)[0]
         batch = as_least_squares(self.coder, self.coder.batch(chunk))
-        groups = np.zeros(len(chunk), dtype=np.intp)
+        groups: Ints = np.zeros(len(chunk), dtype=np.intp)
         if self.grouping is not None and self.labels is not None:
             groups = self._ranks.take(self.grouping.codes(self.labels, chunk))
-        times = batch.positions + 1.0 if batch.roles.time is None else batch.roles.time
+        times = (
+            batch.positions.astype(np.float64) + 1 if batch.roles.time is None else batch.roles.time
+        )
         if not (is_finite := np.isfinite(times)).all():
             raise DataError(
                 f"the time {quoted(self.time)} is infinite at "
@@ -151,6 +154,8 @@ class Rolling:
         or, if those expand, its sums."""
         rows, width = self.data.census.rows, self.data.design.width
         batches = self.data.pieces.map(self._rows).cached()
+        sums_of = partial(CrossProducts.of, keys=self.data.design.keys)
+        check_range(batches.sum(sums_of), self.data.design)
         tail: Batch | None = None
         earlier: dict[int, CrossProducts] = {}
         for bucket in in_series_order(batches, rows, width):
@@ -197,7 +202,8 @@ class Rolling:
         """Also each window's group, and how many windows leave each term unsettled."""
         intercept, count = self.data.design.intercept, len(self._terms)
         estimates, errors = fit_windows(run.rows, run.starts, run.ends, intercept, run.earlier)
-        groups, times = (values[run.ends - 1] for values in groups_and_times(run.rows))
+        groups, times = groups_and_times(run.rows)
+        groups, times = groups[run.ends - 1], times[run.ends - 1]
         members = pl.Series(np.repeat(groups.astype(np.uint32), count))
         places = np.tile(np.arange(count, dtype=np.uint32), len(groups))
         figures = [
@@ -219,7 +225,7 @@ class Rolling:
         values = times.astype(np.int64) if self.are_times_whole else times
         return pl.Series(self._time_name, np.repeat(values, repeats))
 
-    def _caveats(self, is_reported: Ints, windows: int, unsettled: Ints) -> Iterator[Caveat]:
+    def _caveats(self, is_reported: Mask, windows: int, unsettled: Ints) -> Iterator[Caveat]:
         if unsettled.any():
             yield Caveat(
                 "unsettled_windows",
@@ -255,7 +261,8 @@ def _survey(
     chunk, census = coder.admit(chunk, measured=False)
     times = coder.roles_of(chunk).time
     fractions = 0 if times is None else np.count_nonzero(times != times.clip(-9e15, 9e15).round())
-    return census, coder.levels_in(chunk), grouping and grouping.labels(chunk), int(fractions)
+    labels = None if grouping is None else grouping.labels(chunk)
+    return census, coder.levels_in(chunk), labels, int(fractions)
 
 
 def _in_runs(whole: _Run) -> Iterator[_Run]:
@@ -268,7 +275,7 @@ def _in_runs(whole: _Run) -> Iterator[_Run]:
         yield replace(whole, starts=whole.starts[run], ends=whole.ends[run])
 
 
-def _check_design(data: Dataset) -> None:
+def _check_design(data: Dataset, request: Request) -> None:
     design, one_fit = data.design, f"Fit each period with `fit` and {option('by')}"
     if design.later_parts:
         raise UsageError(
@@ -284,4 +291,9 @@ def _check_design(data: Dataset) -> None:
         raise UsageError(
             f"rolling solves every window anew, so it takes up to {_MOST_COLUMNS} dense columns.\n"
             f"Use fewer terms. Or {one_fit[0].lower()}{one_fit[1:]}."
+        )
+    if not sums_suffice(request, design):
+        raise UsageError(
+            "rolling fits each window from its cross-products alone, and these terms need more.\n"
+            f"Use terms that have no penalty, such as ns(x, 4) and C(g). {one_fit} otherwise."
         )

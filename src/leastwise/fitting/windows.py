@@ -16,7 +16,8 @@ from leastwise.errors import DataError, UsageError, option, quoted
 from leastwise.sources import ColumnType, Kind, zones
 from leastwise.sources.dates import MICROSECONDS_A_DAY
 
-_SPAN = re.compile(r"(?:[0-9]{1,12}(?:us|ms|s|mo|m|h|d|w|q|y))+|[0-9]{1,15}i")
+# With no more digits than Polars can add up.
+_SPAN = re.compile(r"(?:[0-9]{1,9}(?:us|ms|s)|[0-9]{1,6}(?:mo|m|h|d|w|q|y)){1,4}|[0-9]{1,15}i")
 _CALENDAR_UNIT = re.compile(r"[dwqy]|mo")
 
 
@@ -85,7 +86,7 @@ class Window:
         edges = np.r_[0, np.flatnonzero(is_last) + 1]
         is_last[:-1] |= times[1:] != times[:-1]
         ends = np.flatnonzero(is_last) + 1
-        windows = np.searchsorted(ends, edges, side="right")
+        windows = np.searchsorted(ends, np.asarray(edges), side="right")
         starts = np.repeat(edges[:-1], np.diff(windows))
         if self.rows is not None:
             return np.maximum(starts, ends - min(self.rows, len(times))), ends
@@ -114,12 +115,13 @@ class Window:
         assert time is not None
         if time.kind is not Kind.DATE:
             # With slack for times such as 2020 + 1 / 12, which are rounded.
-            return times - int(self.span[:-1]) + 4 * np.spacing(np.abs(times))
+            return np.asarray(times - int(self.span[:-1]) + 4 * np.spacing(np.abs(times)))
         try:
             earlier = as_datetimes(times, time).dt.offset_by(f"-{self.span}")
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as fault:
             raise DataError(
-                f"cannot go back {quoted(self.span)} from these times: {fault}.\n"
+                f"cannot go back {quoted(self.span)} from these times: "
+                f"{str(fault).splitlines()[0]}.\n"
                 "Give a shorter span, or one in hours."
             ) from None
         return earlier.to_physical().to_numpy().astype(np.float64)

@@ -104,8 +104,9 @@ class Strategy:
                 f"Leave it out, or pass {option('method', 'enet')}."
             )
         if settings.is_robust and not self.is_subset:
+            given = "cov and cluster" if settings.strata is None else "strata"
             raise UsageError(
-                f"a fit by {quoted(self.method)} has no standard errors, so cov and cluster do not "
+                f"a fit by {quoted(self.method)} has no standard errors, so {given} do not "
                 "apply.\nLeave them out."
             )
         if not self.is_penalty and settings.shapes_penalty:

@@ -35,6 +35,7 @@ class Stratified:
             sizes = _sizes(clusters)
             squares = (scores.T * (sizes / (sizes - 1))) @ scores
             unknown = clusters.unknown(bread, of_one_score(bread, batches))
+        assert squares is not None
         totals = strata.scores(bread)
         matrix = squares - (totals.T / (_sizes(strata) - 1)) @ totals
         df = units - len(strata) + 1 - counts.parameters
@@ -73,7 +74,9 @@ def _sums(bread: Bread, batch: Batch) -> tuple[GroupSums, GroupSums | None, Floa
 
 def _size_sums(groups: RowGroups, sizes: Ints) -> Floats:
     """All rows of a group have one size, so a sum and a count give it back."""
-    return np.column_stack([groups.totals(sizes * 1.0), groups.totals(np.ones(len(sizes)))])
+    return np.column_stack(
+        [groups.totals(sizes.astype(np.float64)), groups.totals(np.ones(len(sizes)))]
+    )
 
 
 def _sizes(groups: GroupSums) -> Floats:

@@ -43,11 +43,22 @@ def over_time(table: pl.DataFrame, term: str | None, ax: Axes | None) -> Figure:
             bounds = estimates - 2 * errors, estimates + 2 * errors
             band = axes.fill_between(x, *bounds, color=colour, alpha=0.18, lw=0)
             key += [(band, "± 2 std errors")] if place == len(shown) - 1 else []
+    _leave_out_widest_bands(axes, pl.concat(rows for _, rows in shown))
     if own[time].dtype.is_temporal():
-        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, usetex=False))
+        locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+        formatter = ConciseDateFormatter(locator, usetex=False)  # type: ignore[no-untyped-call]
+        axes.xaxis.set(major_locator=locator, major_formatter=formatter)
     some = f" ({len(shown)} of {len(series):,} series)" if len(shown) < len(series) else ""
     return canvas.finish(axes, f"{term} in each window{some}", time, "coefficient", key)
+
+
+def _leave_out_widest_bands(axes: Axes, rows: pl.DataFrame) -> None:
+    """The first windows may have very few rows, and would flatten all the others."""
+    estimates, errors = (rows[name].drop_nulls().to_numpy() for name in RESULTS[1:])
+    if len(errors) and (reach := 5 * float(np.median(errors))):
+        low, high = axes.get_ylim()
+        ends = min(estimates.min(), 0) - reach, max(estimates.max(), 0) + reach
+        axes.set_ylim(max(low, ends[0]), min(high, ends[1]))
 
 
 def _thinned(rows: pl.DataFrame) -> pl.DataFrame:
