@@ -47,6 +47,26 @@ class Constraints:
         return replace(self, rows=self.rows @ basis, bounds=bounds)
 
 
+@dataclass(frozen=True, eq=False)
+class SmoothBlock:
+    """Coefficients b = `basis` γ, at a cost of Σⱼ λⱼ Σᵢ `penalties`ⱼᵢ γᵢ². REML chooses each λ."""
+
+    name: str
+    columns: Ints  # of x
+    basis: Floats
+    penalties: Floats  # a direction that has none is free
+    rises: Floats | None = None  # rows r with r·b ≥ 0
+
+
+@dataclass(frozen=True, eq=False)
+class RandomBlock:
+    """Effects b for each level of a grouping, at a cost of bᵀ Ψ⁻¹ b. REML chooses Ψ."""
+
+    name: str
+    names: tuple[str, ...]  # of the constant, and the other columns that may vary
+    sets: tuple[tuple[int, ...], ...]  # those that do, of which only the same set's are correlated
+
+
 @dataclass(frozen=True)
 class Penalty:
     """l1 ‖s ⊙ b‖₁ + ridge ‖s ⊙ b‖² / 2, for slopes b whose columns have the scales s.
@@ -58,6 +78,9 @@ class Penalty:
     l1: float = 0.0
     ridge: float = 0.0
     constraints: Constraints | None = None
+    # Quadratic blocks, on the summed loss, whose weights the rows choose.
+    smooths: tuple[SmoothBlock, ...] = ()
+    groupings: tuple[RandomBlock, ...] = ()
 
     @classmethod
     def elastic_net(cls, alpha: float, l1_ratio: float) -> Penalty:

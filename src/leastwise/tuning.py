@@ -12,6 +12,10 @@ SMALL_GRAM_COLUMNS = 500
 # Up to this many dense columns BLAS spends much of its time packing, and our own loops beat it.
 KERNEL_COLUMNS = 200
 
+# A factor of random effects is exact up to this many dense rows, and multiplications in the others.
+EXACT_LEVELS = 2_500
+EXACT_PRODUCTS = 2 * 10**9
+
 CACHE_CELLS = 2**17  # a block of rows that is worked on several times over
 POOL_CELLS = 2**22  # rows held together in memory: a sample, or a stretch to shuffle
 BATCH_CELLS = 2**23  # a slice of a caller's array

@@ -64,9 +64,7 @@ FORMULAS = [
     ("y ~ x %% 2", "I(x %% 2)", "y ~ I(x %% 2)"),
     ("y ~ x > 2", "I(x > 2)", "y ~ I(x > 2)"),
     ("y ~ k %in% c(1, 2)", "I(k %in% [1, 2])", "y ~ I(k %in% [1, 2])"),
-    ("y ~ x + (1 | g)", "no random effects. Leave the term out and pass", "y ~ x"),
-    ("y ~ (0 + x | g)", "no random effects", "y ~ x"),
-    ("y ~ (x || g)", "no random effects", "y ~ x"),
+    ("y ~ x:(1 | g)", "A random effect is a term in brackets", "y ~ x + g"),
     ("y ~ (. - y)^20", "lower order", "y ~ (a + b + c)^2"),
     ("y ~ " + ":".join(f"I(x + {n})" for n in range(33)), "Multiply fewer", "y ~ x:I(x + 1)"),
     ("y ~ " + ":".join(f"I(x > {n})" for n in range(9)), "lower order", "y ~ I(x > 3):x - 1"),
@@ -149,8 +147,7 @@ FORMULAS = [
     ("y ~ weekdays(day)", "Did you mean 'weekday'", "y ~ weekday(day)"),
     ("y ~ max(x, 3)", "Did you mean 'pmax'", "y ~ pmax(x, 3)"),
     ("y ~ dplyr::lag(x)", "Did you mean 'lag'", "y ~ lag(x)"),
-    ("y ~ s(x)", "smooths are not offered; write ns(x, 4)", "y ~ ns(x, 4)"),
-    ("y ~ te(x, z)", "smooths are not offered", "y ~ ns(x, 4)"),
+    ("y ~ lo(x)", "Write s(x) for a smooth curve", "y ~ s(x)"),
     ("y ~ C(g, Sum)", 'C(g, base="b")', 'y ~ C(g, base="b")'),
     ("y ~ C(g, contr.helmert(2))", "against a baseline", "y ~ C(g)"),
     ("y ~ Treatment(g)", "C(g, Treatment(reference='b'))", "y ~ C(g, Treatment(reference='b'))"),
@@ -321,7 +318,7 @@ def test_cures_for_a_new_class_a_wrong_term_and_a_damaged_design(bench):
     assert from_dict(copy.deepcopy(saved)).classes == ["a", "b"]
 
 
-@pytest.mark.parametrize("formula", ["y ~ x + (1 | g)", "y ~ x + re(g)", "y ~ x + strata(g)"])
+@pytest.mark.parametrize("formula", ["y ~ x + re(g)", "y ~ x + strata(g)"])
 def test_a_term_for_each_group_is_not_offered_in_place_of_another_model(formula):
     with pytest.raises(lw.UsageError) as caught:
         lw.fit(formula, D, loss="logistic")

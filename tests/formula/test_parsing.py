@@ -92,7 +92,7 @@ def test_wants():
         ("y ~ x@^2", "'I(x^2)' for the power, or 'poly(x, 2)'"),
         ("y ~ (a + b)^@0.5", "whole number"),
         ("y ~ a @/ 2", "'I(a / 2)'"),
-        ("y ~ x + (1 @| g)", "random effects"),
+        ("y ~ x:(1 @| g)", "random effect"),
         ("y ~ @2 * x", "I(2 * x)"),
         ("y ~ @'x'", "backticks"),
         ("y ~ z:(x - @1)", "intercept"),

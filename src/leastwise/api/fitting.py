@@ -76,6 +76,8 @@ def fit(
         coding: "full" gives every level and class a coefficient, and needs a penalty.
         scale: "numbers" leaves the columns of categories, words and hashes unstandardised.
         original_scale: after a logarithm of y, predict and score in the units of y.
+        reml: False chooses the variances of random effects, and the smoothness of curves, by
+            maximum likelihood. That is the default for random effects under other losses.
         batch_rows: rows to read at a time. An exact fit depends on it only through rounding.
         seed: for whatever is random.
         client: a Dask client, whose workers then read and summarise the data.

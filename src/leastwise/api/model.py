@@ -132,6 +132,31 @@ class Model:
         return self._fit.absorbed
 
     @property
+    def random_sd(self) -> dict[str, dict[str, float]] | None:
+        """The standard deviations of the random effects, as `{grouping: {term: sd}}`."""
+        return self._of_mixed("random_sd")
+
+    @property
+    def random_correlation(self) -> dict[str, dict[str, dict[str, float | None]]] | None:
+        """As `{grouping: {term: {other term: correlation}}}`."""
+        return self._of_mixed("random_correlation")
+
+    @property
+    def variance_share(self) -> dict[str, float | None] | None:
+        """Each grouping's share of the variance that the terms leave."""
+        return self._of_mixed("variance_share")
+
+    @property
+    def smooths(self) -> dict[str, dict[str, float | None]] | None:
+        """For each smooth, its `edf`, and the `statistic`, `df` and `p_value` of its test."""
+        return self._of_mixed("smooths")
+
+    @property
+    def edf(self) -> float | None:
+        """The effective degrees of freedom of a model with smooths or random effects."""
+        return None if self._fit.mixed is None else self._fit.mixed.edf
+
+    @property
     def first_stage_f(self) -> dict[str, float | None] | None:
         """How strong the instruments are for each endogenous term. Under 10 is weak."""
         tests = self._fit.instrument_tests
@@ -232,6 +257,13 @@ class Model:
         table, warnings = effects_table(design.absorbed, design.levels.absorbed, design.effects)
         announce(warnings)
         return table
+
+    def random_effects(self) -> pl.DataFrame:
+        """`grouping, level, term, effect, std_error`. The errors take the coefficients as known."""
+        fit = self._fit
+        if fit.mixed is None or not fit.mixed.groupings:
+            raise UsageError("this model has no random effects.\nAdd a term such as (1 | group).")
+        return fit.mixed.effects(fit.design)
 
     def to_dict(self) -> dict[str, Any]:
         """The fit as strict JSON values: what `leastwise fit --json` prints."""
@@ -635,6 +667,10 @@ class Model:
         frame = pl.concat([explain(part.rows) for part in predictions])
         announce(predictions.warnings)
         return frame
+
+    def _of_mixed(self, key: str) -> dict[str, Any] | None:
+        mixed = self._fit.mixed
+        return None if mixed is None else mixed.to_dict(self._fit.design).get(key)
 
     def _predicted_chunks(self, data: Data, **options: Any) -> list[PredictedChunk]:
         from leastwise.results.prediction import Predictions

@@ -49,6 +49,7 @@ class Options(ArrayOptions, total=False):
     coding: str
     scale: str
     original_scale: bool
+    reml: bool | None
 
 
 _DEFAULTS = {

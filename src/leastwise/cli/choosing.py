@@ -129,7 +129,7 @@ def select(
 @options.report
 @options.as_json
 @options.fitting(
-    covariance=False, without=("solver", "alpha", "fill", "standardize", "constraints")
+    covariance=False, without=("solver", "alpha", "fill", "standardize", "constraints", "reml")
 )
 @options.client
 @options.reading

@@ -113,6 +113,10 @@ _FITTING: dict[str, dict[str, Any]] = {
         "help": "Which columns to standardise. auto leaves words and hashes.",
     },
     "original_scale": {"negated": True, "help": "After log(y) ~, predict y itself."},
+    "reml": {
+        "negated": True,
+        "help": "For random effects and smooths: REML, or else maximum likelihood.",
+    },
     "seed": {"type": int, "metavar": "N", "help": "For whatever is random.  [default: 0]"},
 }
 _COVARIANCE: dict[str, dict[str, Any]] = {

@@ -422,7 +422,7 @@ def eliminate_head(pattern: Pattern, values: Floats) -> None:
 
 
 def solve_head(pattern: Pattern, values: Floats, table: Floats, is_forward: bool) -> None:
-    """In place, for the sparse rows: table ← U⁻ᵀ table; or else, given the tail's, (D U)⁻¹ table."""
+    """For the sparse rows: table ← U⁻ᵀ table; or else, given the tail's, (D U)⁻¹ table."""
     function, width = _c.solve_forward if is_forward else _c.solve_back, table.shape[1]
     factor = byref(pattern), address(values, pattern.cells)
     function(*factor, output(table, pattern.size, width), width)

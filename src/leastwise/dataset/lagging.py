@@ -27,7 +27,12 @@ if TYPE_CHECKING:
     from distributed import Client, Future
 
 
-_GROUPINGS = {"cluster": "clusters", "absorbed": "absorbed effects", "by": "a fit by groups"}
+_GROUPINGS = {
+    "cluster": "clusters",
+    "absorbed": "absorbed effects",
+    "random": "random effects",
+    "by": "a fit by groups",
+}
 _NAME_THE_UNIT = (
     "Name the column that tells the series apart, as in lag(x, 1, by=unit); or, if all the rows "
     "are one series, write by=None."

@@ -116,6 +116,7 @@ def plan_tables(
     formulas = [formula.expand(header, reserved=taken) for formula in formulas]
     wants = strictest_wants(reserved.items(), *(formula.wants.items() for formula in formulas))
     groupings = [*roles, *("absorbed" for formula in formulas if formula.absorbed)]
+    groupings += ["random" for formula in formulas if formula.random]
     wants |= {roles[role]: Want.NUMBER for role in ("weights", "frequency") if role in roles}
     nodes = [node for formula in formulas for node in formula.nodes]
     refuse_mixed_series(

@@ -24,7 +24,8 @@ from leastwise.expression import (
 )
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
-from leastwise.formula.layout import Axis
+from leastwise.formula.groupings import CodedGrouping
+from leastwise.formula.layout import Axis, Layout
 from leastwise.formula.syntax import Call, Chain, Negation, Node
 from leastwise.links import Log1p
 from leastwise.results import Fit
@@ -70,7 +71,7 @@ def contributions(fit: Fit) -> dict[str, Value]:
     if parts.of_offset is not None:
         offsets = total(values.number(one.node) for one in design.offsets)
         added[parts.of_offset].append(_where_all(_offset_tests(values), offsets))
-    for place, effect in enumerate(_absorbed_effects(values)):  # and then their checks
+    for place, effect in enumerate(_fitted_effects(values)):  # and then their checks
         added[parts.of_effects[min(place, len(parts.of_effects) - 1)]].append(effect)
     for score, base in enumerate(found.bases.tolist()):
         columns[found.name(score, BASE)] = _where_usable(values, base, ())
@@ -120,7 +121,7 @@ def _with_offsets_checked(fit: Fit, values: Values, result: Value) -> Value:
             case _:
                 tests += values.finite_tests(part)
     if zeros:
-        rest = total([*_terms(values, fit.slopes[:, 0]), *_absorbed_effects(values)])
+        rest = total([*_terms(values, fit.slopes[:, 0]), *_fitted_effects(values)])
         result = first([(chain("|", zeros), total([of("*", 0.0, rest), float(limit)]))], result)
     return _where_all(tests, result)
 
@@ -155,7 +156,7 @@ def _where_usable(values: Values, result: Value, reads: Collection[str] | None =
         cells.append(are_finite(numbers))
     if not design.coding.fill:
         cells += [of(">=", values.column(name).number(), -math.inf) for name in unbounded]
-    factors = (*design.factors, *design.absorbed_factors)
+    factors = (*design.factors, *design.keyed_factors)
     nodes = (factor.node for factor in factors if own.issuperset(factor.inputs))
     results = [test for node in nodes for test in values.finite_tests(node)]
     # The cells first, since a database may fail on log(0).
@@ -180,12 +181,12 @@ def _score(fit: Fit, values: Values, output: int) -> Value:
     if output and fit.loss.has_named_scores:
         return total(_terms(values, coef))
     offsets = [values.number(one.node) for one in values.design.offsets]
-    return total([*_terms(values, coef), *offsets, *_absorbed_effects(values)])
+    return total([*_terms(values, coef), *offsets, *_fitted_effects(values)])
 
 
-def _terms(values: Values, coef: Floats) -> list[Value]:
-    design, parts = values.design, [coef[0]]
-    for group in design.layout.groups:
+def _terms(values: Values, coef: Floats, layout: Layout | None = None) -> list[Value]:
+    parts = [coef[0]]
+    for group in (layout or values.design.layout).groups:
         own = coef[1 + group.start : 1 + group.start + group.width]
         table = own.reshape([len(axis) for axis in group.axes], order="F")
         # Categories go innermost, and the one of most levels last, to choose among plain numbers.
@@ -229,6 +230,30 @@ def _by_level(values: Values, axis: Axis, table: Floats, inner: Callable[[Floats
     return values.by_level(factor, found, unknown, gap)
 
 
+def _fitted_effects(values: Values) -> Iterator[Value]:
+    """In the order of `Design.row_effects`, and then any checks."""
+    design = values.design
+    for coded, effects in zip(design.coded_groupings, design.random_effects or (), strict=True):
+        yield _random_effects(values, coded, effects)
+    yield from _absorbed_effects(values)
+
+
+def _random_effects(values: Values, coded: CodedGrouping, effects: Floats) -> Value:
+    """Σ column × the level's effect on it, which is 0 for a new level."""
+    category, parts = coded.grouping.category, list[Value]()
+    levels = category.levels([one.gather(coded.labels.order) for one in coded.labels.cells])
+    for column in coded.columns:
+        rows = list(zip(levels, effects[coded.labels.order, column].tolist(), strict=True))
+        effect, unit = (
+            _nested_lookup(values, category.factors, rows, 0.0),
+            np.eye(len(coded.names))[column],
+        )
+        parts.append(
+            of("*", effect, total(_terms(values, unit, coded.layout))) if column else effect
+        )
+    return total(parts)
+
+
 def _absorbed_effects(values: Values) -> Iterator[Value]:
     design, effects = values.design, values.design.effects
     if effects is None:
@@ -251,12 +276,17 @@ def _absorbed_effects(values: Values) -> Iterator[Value]:
 
 
 def _nested_lookup(
-    values: Values, factors: Sequence[Factor], rows: Sequence[tuple[Sequence[Level], float]]
+    values: Values,
+    factors: Sequence[Factor],
+    rows: Sequence[tuple[Sequence[Level], float]],
+    unknown: Value = None,
 ) -> Value:
     if not factors:
         return rows[0][1]
     groups = defaultdict(list)
     for (level, *rest), value in rows:
         groups[level].append((rest, value))
-    found = {level: _nested_lookup(values, factors[1:], own) for level, own in groups.items()}
-    return values.by_level(factors[0], found, None, None)
+    found = {
+        level: _nested_lookup(values, factors[1:], own, unknown) for level, own in groups.items()
+    }
+    return values.by_level(factors[0], found, unknown, found.get(MISSING, unknown))

@@ -33,6 +33,7 @@ from leastwise.transforms.categories import MISSING, Level
 from leastwise.transforms.combinations import Choice
 from leastwise.transforms.dates import DatePart
 from leastwise.transforms.elementwise import Gap
+from leastwise.transforms.smooths import Smooth
 
 _GAP = sys.float_info.max  # as the key of a level, since null equals nothing
 _PARTIAL_SIGNS = ("/", "^", "**", *REMAINDERS)  # which give ordinary numbers no finite result
@@ -102,6 +103,11 @@ class Values:
 
     def combination(self, call: Call, weights: Floats) -> Value:
         """Σ weight × column, for a function that gives several."""
+        if isinstance(call.transform, Smooth):
+            inputs = list(map(self.number, call.arguments))
+            return call.transform.sum_expression(
+                inputs, weights, self.design.states.calls[call.text]
+            )
         assert isinstance(call.transform, Numeric)
         x = self.number(call.argument)
         return _require_written(

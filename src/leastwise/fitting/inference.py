@@ -147,16 +147,18 @@ def meat_of(kind: str, estimate: Estimate, rows: int, lags: int | None) -> Meat 
     """None for the classical kinds, whose meat is a dispersion times the identity."""
     if (sandwich := _sandwich(kind)) is None:
         return None
-    if isinstance(sandwich, Robust) and estimate.loss.in_units_of_y:
+    if isinstance(sandwich, Robust) and estimate.loss.in_units_of_y and estimate.edf is None:
         sandwich = replace(sandwich, ignores_curvature=not estimate.loss.is_quadratic)
     assert estimate.bread is not None
     assert estimate.rows is not None
     columns, absorbed = estimate.bread.whitener.shape[1], estimate.absorbed.rank
+    columns = columns if estimate.edf is None else min(round(estimate.edf), rows - 1)
     # The clustered count ignores islands, so with very few rows it can pass their number.
     if kind in ("cluster", "stratified") and columns + estimate.absorbed.clustered_rank < rows:
         absorbed = estimate.absorbed.clustered_rank
     counts = Counts(rows, columns + absorbed, lags)
-    return sandwich.meat(estimate.bread, estimate.rows, counts)
+    meat, prior = sandwich.meat(estimate.bread, estimate.rows, counts), estimate.bread.prior
+    return meat if prior is None else replace(meat, matrix=meat.matrix + prior)
 
 
 def _sandwich(kind: str) -> Sandwich | None:

@@ -137,6 +137,7 @@ class Route(Enum):
     SUMS = auto()  # one pass of cross-products, solved directly
     DESCENT = auto()  # an iterative solver, on batches that are kept
     PANEL = auto()  # absorbed effects or instruments
+    MIXED = auto()  # random effects or smooths
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,8 @@ class Plan:
         loss = design.response.loss(request.loss)
         check_options(settings, design, loss, request.solver, request._named_loss is not None)
         loss = settings.coded_loss(loss)
+        if design.penalised_parts:
+            return cls(loss, "auto", Route.MIXED)
         if design.later_parts:
             return cls(loss, panel_solver(loss), Route.PANEL)
         if settings.constraints is None:
@@ -172,7 +175,7 @@ def sums_suffice(request: Request, design: Design) -> bool:
     """
     if not request.is_least_squares(design) or design.is_wide or design.later_parts:
         return False
-    if request.needs_rows:
+    if request.needs_rows or design.penalised_parts:
         return False
     if request.settings.needs_lasso_solver:
         return request.solver == "auto" and design.width <= tuning.GRAM_COLUMNS

@@ -7,6 +7,7 @@ from leastwise.errors import UsageError, option, quoted
 from leastwise.formula import Design, FormulaDesign
 from leastwise.formula.response import require_settled_events
 from leastwise.losses import Loss, Squared
+from leastwise.losses.kinked import Kinked
 from leastwise.results import Settings
 from leastwise.solvers import Solver
 from leastwise.solvers.table import name_of, panel_solver
@@ -23,6 +24,13 @@ def check_options(
     _check_term_names(design, loss)
     if settings.where is not None and isinstance(design, FormulaDesign):
         require_settled_events(design.outcome, design.types, design.levels)
+    if design.penalised_parts:
+        _check_mixed_loss(design, loss)
+        _check_mixed_options(settings, design, solver)
+    elif settings.reml:
+        raise UsageError(
+            "reml is for random effects and smooths, and this formula has none.\nLeave it out."
+        )
     if loss.compares_rows:
         _check_partial_likelihood(settings, design, loss)
     if not (design.intercept or design.later_parts or loss.named_scores()[0].has_intercept):
@@ -52,6 +60,52 @@ def _check_loss(settings: Settings, loss: Loss) -> None:
         raise UsageError(
             f"cov 'quasi' rescales the variance that a loss gives to one response, and {name} "
             f"gives none.\nPass {option('cov', 'hc1')}."
+        )
+
+
+def _check_mixed_loss(design: Design, loss: Loss) -> None:
+    name, classes = quoted(loss.name), len(design.classes or ())
+    what = f"{classes} classes" if classes > 2 else f"the loss {name}"
+    has_one_score = loss.outputs == 1 and not loss.compares_rows
+    has_likelihood = has_one_score and loss.is_likelihood and loss.has_second_derivative
+    if design.groupings and not (has_likelihood or design.response.is_least_squares(loss)):
+        raise UsageError(
+            "random effects are for least squares, the binomial losses, Poisson and the negative "
+            f"binomial, not {what}.\nLeave them out, and pass "
+            f"{option('cluster', design.groupings[0].name.replace(':', '^'))} for errors that "
+            "allow for the groups."
+        )
+    if not (has_one_score and loss.has_second_derivative) or isinstance(loss, Kinked):
+        raise UsageError(
+            f"smooths are for a smooth loss of one score, not {what}.\n"
+            "Write ns(x, 4) for a spline of a fixed size."
+        )
+
+
+def _check_mixed_options(settings: Settings, design: Design, solver: Solver) -> None:
+    parts = design.penalised_parts
+    if design.later_parts:
+        cure = _WITHOUT_INSTRUMENTS if design.endogenous else f"{_WITHOUT_ABSORBING}, or (1 | g)"
+        raise UsageError(f"{parts} do not combine with {design.later_parts}.\n{cure}.")
+    if settings.penalty:
+        raise UsageError(f"the rows choose the penalty of {parts}.\nLeave out {option('alpha')}.")
+    if settings.constraints is not None:
+        raise UsageError(f"{parts} do not combine with constraints.\nLeave those out.")
+    if name_of(solver) != "auto":
+        raise UsageError(f"{parts} have a solver of their own.\nLeave out {option('solver')}.")
+    if design.is_wide:
+        raise UsageError(
+            f"{parts} do not combine with words, hashes or sparse columns.\nLeave those out; a "
+            "category of many levels can be a random effect, (1 | column)."
+        )
+    if design.groupings and (settings.is_robust or settings.class_weight is not None):
+        given = next(
+            it for it in ("cluster", "strata", "class_weight", "cov") if getattr(settings, it)
+        )
+        raise UsageError(
+            f"the errors of random effects come from their likelihood, so {given} does not apply.\n"
+            f"Leave out {option(given)}; or leave out the random effects, and cluster by their "
+            "groups."
         )
 
 

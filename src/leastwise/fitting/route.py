@@ -38,7 +38,7 @@ def fit_dataset(data: Dataset, request: Request, products: CrossProducts | None 
 
 
 def _takes_many_passes(data: Dataset, request: Request) -> bool:
-    if data.design.later_parts or request.max_rows is not None:
+    if data.design.later_parts or data.design.penalised_parts or request.max_rows is not None:
         return False
     return name_of(request.solver) == "sgd" or not request.is_least_squares(data.design)
 
@@ -50,11 +50,16 @@ def fit_with_estimate(
     if request.settings.cluster and isinstance(data.coder, TableCoder):
         ways = cluster_ways(request.settings.cluster, data.coder.columns)
         request = replace(request, settings=replace(request.settings, cluster=tuple(ways)))
-    settings, depth = request.settings, 0
+    settings, depth, sums = request.settings, 0, None
     if data.known_census is None:
         refuse_early(request, data)
         if not settings.needs_lasso_solver and sums_suffice(request, data.design):
             data, products = data.summarise(depth := _first_depth(data), tuning.GRAM_COLUMNS)
+        elif data.design.penalised_parts and request.is_least_squares(data.design):
+            from leastwise.dataset.mixed import summarise_mixed
+
+            Plan.of(request, data.design)  # what it refuses may not suit this pass
+            data, sums = summarise_mixed(data)
     if request.max_rows is not None and data.is_stream:
         data = data.for_single_pass(request.max_rows)
     data = data.find_levels()
@@ -65,6 +70,10 @@ def fit_with_estimate(
         from leastwise.fitting.panels import fit_panel
 
         fit, estimate = fit_panel(data, plan.loss, settings)
+    elif plan.route is Route.MIXED:
+        from leastwise.fitting.mixed import fit_mixed
+
+        fit, estimate = fit_mixed(data, plan.loss, settings, sums)
     else:
         if plan.route is Route.SUMS:
             products = products or data.summarise()[1]

@@ -18,12 +18,13 @@ from leastwise.formula.parts import Combined
 from leastwise.formula.syntax import Call, Name, show
 from leastwise.matrix.effects import Effects
 from leastwise.sources.table import Chunk, ColumnType
-from leastwise.transforms.categories import Category, Level
+from leastwise.transforms.categories import MISSING, Category, Level
 
 
 @dataclass(frozen=True, eq=False)
 class Absorbed:
     factors: tuple[Factor, ...]  # several for a^b
+    joiner: str = "^"
 
     @classmethod
     def of(cls, formula: str, combined: Combined, types: Mapping[str, ColumnType]) -> Absorbed:
@@ -42,7 +43,7 @@ class Absorbed:
 
     @property
     def key(self) -> str:
-        return "^".join(one.key for one in self.factors)
+        return self.joiner.join(one.key for one in self.factors)
 
     @property
     def name(self) -> str:
@@ -80,14 +81,14 @@ class Absorbed:
 
     def levels(self, cells: Sequence[pl.Series]) -> list[tuple[Level, ...]]:
         parts = (
-            [cell_level(value, one.kind) for value in column.to_list()]
+            [MISSING if it != it else cell_level(it, one.kind) for it in column.to_list()]
             for one, column in zip(self.factors, cells, strict=True)
         )
         return list(zip(*parts, strict=True))
 
     def spell_levels(self, cells: Sequence[pl.Series]) -> list[str]:
         kinds = [one.kind for one in self.factors]
-        return ["^".join(map(spell_level, level, kinds)) for level in self.levels(cells)]
+        return [self.joiner.join(map(spell_level, level, kinds)) for level in self.levels(cells)]
 
 
 def effects_table(

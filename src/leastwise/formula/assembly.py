@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial, reduce
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -84,7 +83,7 @@ def _assemble_matrix(layout: Layout, evaluation: Evaluation, is_small: bool) -> 
     )
     high, low = _dense(dense, evaluation)
     hashed = [group for group in wide if is_call(group.axes[0].factor.node, Hash)]
-    slotted = sorted(slotted + hashed, key=attrgetter("start"))
+    slotted = sorted(slotted + hashed, key=_slot_order)
     wide = [group for group in wide if group not in hashed]
     roles = {axis.factor.role for group in slotted for axis in group.axes}
     block: Codes | Sparse | None = None
@@ -102,6 +101,11 @@ def _assemble_matrix(layout: Layout, evaluation: Evaluation, is_small: bool) -> 
     rest = block and Sparse(block.csr * 0.0 if sparse_low is None else sparse_low)
     remainders = Matrix(np.zeros_like(high) if low is None else low, dense_at, rest)
     return Matrix(high, dense_at, block, remainders)
+
+
+def _slot_order(group: ColumnGroup) -> tuple[bool, int]:
+    """Smooths come first, since compiled loops take a row's leading runs of four as vectors."""
+    return group.axes[0].factor.smooth is None, group.start
 
 
 def known_places(axis: Axis, evaluation: Evaluation, cure: str | None = None) -> tuple[Ints, Ints]:
@@ -211,7 +215,7 @@ def _slots(group: ColumnGroup, evaluation: Evaluation) -> Iterator[tuple[Ints | 
         if axis.factor.role in (Role.CATEGORY, Role.HASHED):
             moves.append(_column_offsets(evaluation, axis, stride))
         else:
-            numeric.append((stride, _columns(axis, evaluation)))
+            numeric.append(_entries(axis, stride, evaluation))
     chosen = reduce(np.add, moves) if moves else 0
     if any(axis.omitted is not None for axis in group.axes if axis.factor.role is Role.CATEGORY):
         is_present, chosen = chosen >= 0, np.maximum(chosen, 0)
@@ -221,22 +225,32 @@ def _slots(group: ColumnGroup, evaluation: Evaluation) -> Iterator[tuple[Ints | 
             evaluation.check(values, ":".join(axis.factor.name for axis in group.axes), [*inputs])
         if is_present is not None:
             values = values * is_present
-        yield chosen + offset if offset else chosen, values
+        yield chosen + offset if moves else offset, values
 
 
 def _products(
-    numeric: list[tuple[int, list[Numbers]]], evaluation: Evaluation
-) -> Iterator[tuple[int, Numbers]]:
+    numeric: list[list[tuple[Ints | int, Numbers]]], evaluation: Evaluation
+) -> Iterator[tuple[Ints | int, Numbers]]:
     if not numeric:
         yield 0, _ONE
         return
-    *earlier, (stride, columns) = numeric
-    for place, column in enumerate(columns):
+    *earlier, entries = numeric
+    for place, column in entries:
         if not earlier:
-            yield place * stride, column
+            yield place, column
             continue
         for offset, values in _products(earlier, evaluation):
-            yield offset + place * stride, evaluation.multiply(values, column)
+            yield offset + place, evaluation.multiply(values, column)
+
+
+def _entries(axis: Axis, stride: int, evaluation: Evaluation) -> list[tuple[Ints | int, Numbers]]:
+    """Of a factor of numbers: how far each moves along its group's columns, and its values."""
+    found: Iterable[tuple[Ints | int, Numbers]]
+    if axis.factor.smooth:
+        found = evaluation.spline_entries(axis.factor)
+    else:
+        found = enumerate(_columns(axis, evaluation))
+    return [(place if stride == 1 else place * stride, values) for place, values in found]
 
 
 def _columns(axis: Axis, evaluation: Evaluation) -> list[Numbers]:

@@ -13,6 +13,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.evaluation import GivenLevels
 from leastwise.formula.factors import Factor, Role
+from leastwise.formula.groupings import Grouping
 from leastwise.formula.layout import Term
 from leastwise.formula.levels import KeyedLevels, Levels, SeenLevels
 from leastwise.formula.states import Coding, States
@@ -50,6 +51,9 @@ class Design:
     column_names: list[str] | None = None  # of the frame that was given as an array
     absorbed: Sequence[Absorbed] = ()
     effects: Effects | None = None  # of the absorbed categories, once they are fitted
+    groupings: Sequence[Grouping] = ()  # of random effects
+    # Once they are fitted, each grouping's, as levels × [1, z].
+    random_effects: Sequence[Floats] | None = None
     endogenous: Sequence[Term] = ()
     sides: Mask | None = None  # if a second score has terms of its own: see `term_mask`
     class_weights: tuple[float, ...] | None = None  # by which the rows of each class are weighted
@@ -71,13 +75,22 @@ class Design:
         return [one for category in self.absorbed for one in category.factors]
 
     @property
+    def keyed_factors(self) -> list[Factor]:
+        """The categories that have effects and no columns: absorbed ones, and groupings."""
+        return [
+            *self.absorbed_factors,
+            *(it for one in self.groupings for it in one.category.factors),
+        ]
+
+    @property
     def absorbed_inputs(self) -> set[str]:
         return {name for one in self.absorbed_factors for name in one.inputs}
 
     @property
     def effect_inputs(self) -> list[list[str]]:
         """The columns that each of `row_effects` reads."""
-        return [[name for it in one.factors for name in it.inputs] for one in self.absorbed]
+        absorbed = [[name for it in one.factors for name in it.inputs] for one in self.absorbed]
+        return absorbed + [one.inputs for one in self.groupings]
 
     @property
     def strata_inputs(self) -> list[str]:
@@ -92,6 +105,16 @@ class Design:
     def later_parts(self) -> str:
         """In words, what the formula has after a '|'; empty if nothing."""
         parts = {"absorbed effects": self.absorbed, "instruments": self.endogenous}
+        return " and ".join(name for name, part in parts.items() if part)
+
+    @property
+    def has_smooths(self) -> bool:
+        return any(one.smooth for one in self.factors)
+
+    @property
+    def penalised_parts(self) -> str:
+        """In words, the terms whose penalties the rows choose; empty if there are none."""
+        parts = {"random effects": self.groupings, "smooths": self.has_smooths}
         return " and ".join(name for name, part in parts.items() if part)
 
     @property

@@ -56,10 +56,10 @@ def code(
     """With `is_full`, which needs a penalty, every level has a column."""
     if not formula.sides:
         only = Side(formula.has_constant, formula.products)
-        return tuple(_code_side(formula, only, factors, is_full))
+        return tuple(code_side(formula, only, factors, is_full))
     by_factors: dict[frozenset[Factor], list[tuple[int, CodedTerm]]] = {}
     for place, side in enumerate(formula.sides):
-        for term in _code_side(formula, side, factors, is_full):
+        for term in code_side(formula, side, factors, is_full):
             by_factors.setdefault(frozenset(term.factors), []).append((place, term))
     return tuple(map(_one_term, by_factors.values()))
 
@@ -75,8 +75,8 @@ def _one_term(by_side: list[tuple[int, CodedTerm]]) -> CodedTerm:
     return CodedTerm(by_side[0][1].factors, pieces, tuple(sides for _, sides in found.values()))
 
 
-def _code_side(
-    formula: Formula, side: Side, factors: dict[str, Factor], is_full: bool
+def code_side(
+    formula: Formula, side: Side, factors: dict[str, Factor], is_full: bool = False
 ) -> Iterator[CodedTerm]:
     spanned: set[frozenset[CodedFactor]] = {frozenset()} if side.intercept else set()
     for product in side.products:
@@ -131,6 +131,9 @@ def _check(formula: Formula, members: tuple[Factor, ...]) -> None:
                 "Add it as a term of its own; hash(a, b) crosses two categories."
             )
             raise fault(formula.text, factor.node.at, message)
+    if len(smooths := [one for one in members if one.smooth]) > 1:
+        message = "two smooths cannot be multiplied.\nFor a surface, write te(x, z)."
+        raise fault(formula.text, smooths[1].node.at, message)
     if sum(factor.has_levels for factor in members) > MOST_CATEGORIES:
         message = (
             f"a term multiplies more than {MOST_CATEGORIES} categories.\n"

@@ -27,7 +27,8 @@ from leastwise.transforms.categories import MISSING, OTHER, Level
 def levels_in(design: FormulaDesign, chunk: Chunk, frequency: str | None = None) -> SeenLevels:
     evaluation = design.evaluation(chunk)
     absorbed = {one.key: one.labels(evaluation) for one in design.absorbed}
-    return replace(_levels(design, evaluation, frequency), absorbed=absorbed)
+    groupings = {one.key: one.labels(evaluation) for one in design.groupings}
+    return replace(_levels(design, evaluation, frequency), absorbed=absorbed, groupings=groupings)
 
 
 def levels_in_each(

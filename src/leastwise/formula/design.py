@@ -18,6 +18,7 @@ from leastwise.formula.assembly import assemble, known_places
 from leastwise.formula.columns import fill_gaps
 from leastwise.formula.evaluation import Evaluation, GivenLevels
 from leastwise.formula.factors import Factor, Role
+from leastwise.formula.groupings import CodedGrouping
 from leastwise.formula.layout import Axis, Layout, Term, axis_of
 from leastwise.formula.levels import Levels, SeenLevels
 from leastwise.formula.planning import coded_terms
@@ -43,6 +44,7 @@ class FormulaDesign(Recipe):
     """
 
     effects: Effects | None = None
+    random_effects: tuple[Floats, ...] | None = None
     states: States = field(default_factory=States)
     levels: SeenLevels = field(default_factory=SeenLevels)
     class_weights: tuple[float, ...] | None = None
@@ -98,9 +100,9 @@ class FormulaDesign(Recipe):
         return replace(self, outcome=outcome, may_be_shares=may_be_shares)
 
     def for_refit(self) -> FormulaDesign:
-        """With its instruments again, and without absorbed effects."""
-        whole = coded_terms(self.source, self.types, self.coding) if self.endogenous else None
-        return replace(self, coded=whole or self.coded, effects=None)
+        """With its instruments again, and without fitted effects."""
+        whole = coded_terms(self.source, self.types, self.coding)[0] if self.endogenous else None
+        return replace(self, coded=whole or self.coded, effects=None, random_effects=None)
 
     @property
     def is_subset(self) -> bool:
@@ -129,6 +131,8 @@ class FormulaDesign(Recipe):
         found = [(one, self.levels.of(one.key), 0) for one in self.listed_categories]
         for one, labels in zip(self.absorbed, self.absorbed_labels, strict=True):
             found += one.parts(labels)
+        for coded in self.coded_groupings:
+            found += coded.grouping.category.parts(coded.labels)
         return found
 
     # Columns
@@ -217,9 +221,16 @@ class FormulaDesign(Recipe):
         written = self.written_offset(chunk, takes_zero_exposure)
         parts = [] if written is None else [written]
         parts += [self.effects.of_rows(self.codes(chunk))] if self.effects else []
+        parts += self.row_effects(chunk) if self.random_effects else []
         return np.sum(parts, axis=0) if parts else None
 
     def row_effects(self, chunk: Chunk) -> list[Floats]:
+        if self.random_effects:
+            evaluation, both = (
+                self.evaluation(chunk),
+                zip(self.coded_groupings, self.random_effects, strict=True),
+            )
+            return [one.row_effects(evaluation, effects) for one, effects in both]
         if self.effects is None:
             return []
         return list(map(np.take, self.effects.values, self.codes(chunk).T))
@@ -258,6 +269,10 @@ class FormulaDesign(Recipe):
     @cached_property
     def layout(self) -> Layout:
         return Layout(self.pieces, self.levels)
+
+    @cached_property
+    def coded_groupings(self) -> list[CodedGrouping]:
+        return [CodedGrouping.of(one, self.levels) for one in self.groupings]
 
     @cached_property
     def _classes(self) -> Axis:

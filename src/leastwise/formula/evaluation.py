@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Ints
 from leastwise.formula.arithmetic import is_text
-from leastwise.formula.calculator import Calculator
+from leastwise.formula.calculator import Calculator, require_enough
 from leastwise.formula.columns import infinite_cell
 from leastwise.formula.factors import Factor
 from leastwise.formula.labels import cell_level
@@ -61,6 +61,16 @@ class Evaluation(Calculator):
             with np.errstate(all="ignore"):
                 self._columns[factor] = self._call(factor.node)
         return self._columns[factor]
+
+    def spline_entries(self, factor: Factor) -> list[tuple[Ints, Floats]]:
+        """Of a smooth: see `Smooth.entries`."""
+        call, smooth = factor.node, factor.smooth
+        assert isinstance(call, Call)
+        assert smooth is not None
+        rows = len(self.chunk)
+        inputs = [np.broadcast_to(self.floats(one), rows) for one in call.arguments]
+        require_enough(call, state := self.states.calls[call.text])
+        return smooth.entries(inputs, state)
 
     def cells(self, factor: Factor) -> pl.Series:
         """A category's label in each row: text, or a number that is never −0."""

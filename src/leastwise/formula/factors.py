@@ -34,6 +34,7 @@ from leastwise.transforms.elementwise import Identity
 from leastwise.transforms.events import Multiplier, Periods
 from leastwise.transforms.lag import Lag
 from leastwise.transforms.responses import Surv
+from leastwise.transforms.smooths import Smooth
 from leastwise.transforms.words import Hashed
 
 
@@ -81,6 +82,11 @@ class Factor:
         return self.role in (Role.HASHED, Role.SPARSE)
 
     @property
+    def smooth(self) -> Smooth | None:
+        transform = self.node.transform if isinstance(self.node, Call) else None
+        return transform if isinstance(transform, Smooth) else None
+
+    @property
     def label(self) -> str:
         """The column or the expression that gives the values."""
         return self.node.name if isinstance(self.node, Name) else show(self.node)
@@ -104,7 +110,7 @@ def factor(formula: str, atom: Atom, types: Mapping[str, ColumnType]) -> Factor:
         if by.kind is Kind.TEXT and not _has_codes(by):
             return factor(formula, as_periods(atom.argument), types)
         return replace(result, name=atom.transform.name)
-    if isinstance(atom.transform, Numeric):
+    if isinstance(atom.transform, Numeric | Smooth):
         return replace(result, size=atom.transform.basis_size)
     if isinstance(atom.transform, Hashed):
         return replace(result, role=Role.HASHED, size=2**atom.transform.bits)

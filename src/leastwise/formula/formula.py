@@ -13,6 +13,7 @@ from leastwise.formula import arithmetic, clashes
 from leastwise.formula.lags import series_wants
 from leastwise.formula.parser import parse_sides
 from leastwise.formula.parts import Combined, absorbed_in, instrument_terms, second_terms, strata_in
+from leastwise.formula.random_terms import RandomTerm, random_terms
 from leastwise.formula.syntax import (
     CONSTANTS,
     Atom,
@@ -36,6 +37,7 @@ from leastwise.transforms.base import Numeric
 from leastwise.transforms.categories import Strata
 from leastwise.transforms.elementwise import Identity, Offset
 from leastwise.transforms.responses import LeftSide, Surv
+from leastwise.transforms.smooths import Smooth
 from leastwise.transforms.words import Hashed
 
 _BY_STRICTNESS = [Want.NUMBER, Want.CODES, Want.TEXT, Want.ANY, Want.LABEL, Want.HASHED]
@@ -72,6 +74,7 @@ class Formula:
     # Both, if a second score has terms of its own. `intercept` and `products` are then of either.
     sides: tuple[Side, ...] = ()
     strata: Combined = ()
+    random: tuple[RandomTerm, ...] = ()
 
     @cached_property
     def names(self) -> list[str]:
@@ -110,7 +113,7 @@ class Formula:
             self.response,
             *self.atoms.values(),
             *self.offsets,
-            *chain(self.strata, *self.absorbed),
+            *chain(self.strata, *self.absorbed, *(one.group for one in self.random)),
         ]
 
     @property
@@ -146,6 +149,8 @@ class Formula:
         """The part of `expand` that gives '.' its meaning."""
         terms, *later = self.right.nodes
         with_roles = [self.response, *self.offsets, *self.strata, *(() if self.sides else later)]
+        with_roles += [call for one in self.random for call in one.group]
+        with_roles += [one for one in self.atoms.values() if _is_curve(one)]
         taken = {*map(source_of, columns(*with_roles)), *reserved}
         others = [name for name in header if name not in taken] if self.has_dot else []
         is_same = tuple(others) == self.others
@@ -197,6 +202,7 @@ def _expand_formula(text: str, response: Atom, right: Parts, others: Sequence[st
         expansion.doubts.append(Doubt((), ivreg))
     endogenous, instruments = instrument_terms(text, right, expansion)
     second = None if right.second is None else second_terms(text, right.second, others, expansion)
+    random = random_terms(text, expansion)
     calls = {
         key: atom
         for key, atom in expansion.atoms.items()
@@ -204,7 +210,7 @@ def _expand_formula(text: str, response: Atom, right: Parts, others: Sequence[st
     }
     strata = strata_in(text, (calls[key] for key in calls if (key,) in expansion.products))
     ordinary = (atom for key, atom in expansion.atoms.items() if key not in calls)
-    for atom in *ordinary, *strata, *chain(*absorbed):
+    for atom in *ordinary, *strata, *chain(*absorbed, *(one.group for one in random)):
         if isinstance(atom, Call) and isinstance(atom.transform, LeftSide):
             example = atom.transform.example
             message = f"{example.partition('(')[0]} is for the response.\nWrite {example} ~ terms."
@@ -236,13 +242,21 @@ def _expand_formula(text: str, response: Atom, right: Parts, others: Sequence[st
         first = set(map(frozenset, products))
         products += [one for one in second.products if frozenset(one) not in first]
         intercept = intercept or second.intercept
-    atoms = {key: expansion.atoms[key] for product in products for key in product}
-    if (key := show(response),) in products:
+    used = [*products, *(product for one in random for product in one.products)]
+    atoms = {key: expansion.atoms[key] for product in used for key in product}
+    if (key := show(response),) in used:
         message = f"the response {quoted(key)} is also a term.\nRemove it from the right side."
         raise fault(text, atoms[key].at, message)
     terms = intercept, tuple(products), atoms, tuple(offsets), tuple(expansion.doubts)
     later = absorbed, endogenous, instruments, sides, strata
-    return Formula(text, response, right, tuple(others), *terms, *later)
+    return Formula(text, response, right, tuple(others), *terms, *later, random=random)
+
+
+def _is_curve(atom: Atom) -> bool:
+    """Whether it is a smooth that holds the straight line in each of its inputs."""
+    if not (isinstance(atom, Call) and isinstance(atom.transform, Smooth)):
+        return False
+    return not atom.transform.is_interaction and all(isinstance(it, Name) for it in atom.arguments)
 
 
 def _misread_name(name: str) -> Doubt:
@@ -268,7 +282,7 @@ def _response(text: str, left: Node) -> Atom:
             raise fault(text, left.at, message)
         left = Call(left.at, Identity(), (left,), show(left))
     match left:
-        case Call(transform=Hashed() | Numeric(basis_size=int())):
+        case Call(transform=Hashed() | Smooth() | Numeric(basis_size=int())):
             message = (
                 f"{quoted(left.text)} stands for several columns.\nFit one response at a time."
             )

@@ -39,16 +39,13 @@ _ELSEWHERE = {
     "censored": "tobit cens",
     "Surv": "surv",
 }
-RANDOM_EFFECTS = (
-    "There are no random effects. Leave the term out and pass "
-    f"{option('cluster', 'group')}, for errors that allow for the groups."
-)
+RANDOM_EFFECTS = "A random effect is a term in brackets, added to the others: y ~ x + (1 | group)."
 # What is well known and has no function here.
 _NOT_OFFERED = {
     "frailty": f"There are no frailties. Leave the term out and pass {option('cluster', 'group')}.",
     "cluster": f"Leave the term out, and pass {option('cluster', 'group')}.",
     "tt": "For a term that changes with time, give a row for each span: Surv(start, stop, event).",
-    "s te ti t2 lo pspline": "Penalised smooths are not offered; write ns(x, 4) for a spline.",
+    "t2 lo loess pspline smooth": "Write s(x) for a smooth curve, or te(x, z) for a surface.",
     "re random error": RANDOM_EFFECTS,
     "treatment": "It goes inside C: C(g, Treatment(reference='b')).",
     "lead f": "There are no leads; put the later value first, as in y ~ lag(x, 1).",
@@ -103,6 +100,11 @@ class Function(NamedTuple):
     @property
     def is_variadic(self) -> bool:
         return getattr(self.make, "is_variadic", False)
+
+    @property
+    def term_settings(self) -> tuple[str, ...]:
+        """The arguments that are terms by which the call is multiplied."""
+        return getattr(self.make, "term_settings", ())
 
     @property
     def parameters(self) -> Mapping[str, inspect.Parameter]:

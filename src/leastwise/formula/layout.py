@@ -99,7 +99,8 @@ class ColumnGroup:
 
     @cached_property
     def is_sparse(self) -> bool:
-        return any(axis.factor.role not in (Role.NUMBERS, Role.ORDINAL) for axis in self.axes)
+        factors = (axis.factor for axis in self.axes)
+        return any(one.smooth or one.role not in (Role.NUMBERS, Role.ORDINAL) for one in factors)
 
     def name(self, column: int) -> str:
         if self.axes[0].factor.is_wide:  # a million of them, so the short way

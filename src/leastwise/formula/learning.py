@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from leastwise.arrays import Floats
+import numpy as np
+
 from leastwise.formula.calculator import Calculator
 from leastwise.formula.coding import CodedFactor, Piece
 from leastwise.formula.factors import Factor, Role
@@ -43,11 +44,11 @@ def learn(
     while waiting := [key for key in calls if key not in states]:
         for key in waiting:
             call = calls[key]
-            if key not in passes and learners([call.argument]).keys() <= states.keys():
+            if key not in passes and learners(call.arguments).keys() <= states.keys():
                 assert isinstance(call.transform, Learner)
                 passes[key] = call.transform.learn()
                 asked[key] = next(passes[key])
-        tasks = [(calls[key].argument, summarise) for key, summarise in asked.items()]
+        tasks = [(calls[key].arguments, summarise) for key, summarise in asked.items()]
         sums = chunks.sum(
             partial(_summaries, tasks, types, replace(known, calls=dict(states)), frequency)
         )
@@ -61,17 +62,24 @@ def learn(
 
 
 def _summaries(
-    tasks: list[tuple[Node, Callable[[Floats], object]]],
+    tasks: list[tuple[tuple[Node, ...], Callable[..., object]]],
     types: Mapping[str, ColumnType],
     states: States,
     frequency: str | None,
     chunk: Chunk,
 ) -> tuple[Any, ...]:
     calculator = Calculator(chunk, types, states)
-    columns = [(calculator.floats(node), summarise) for node, summarise in tasks]
+    values = [
+        [np.broadcast_to(calculator.floats(node), len(chunk)) for node in nodes]
+        for nodes, _ in tasks
+    ]
     counts = None if frequency is None else chunk.frame[frequency].to_numpy()
     runs = [slice(None)] if counts is None else (rows for rows, _ in repetitions(counts))
-    return merge_all(tuple(summarise(one[rows]) for one, summarise in columns) for rows in runs)
+    both = list(zip(tasks, values, strict=True))
+    return merge_all(
+        tuple(summarise(*(one[rows] for one in own)) for (_, summarise), own in both)
+        for rows in runs
+    )
 
 
 def movable_factors(

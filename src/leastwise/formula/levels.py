@@ -147,6 +147,7 @@ class SeenLevels:
     widths: Mapping[str, int] = field(default_factory=dict)  # sparse columns: largest index + 1
     absorbed: Mapping[str, KeyedLevels] = field(default_factory=dict)
     clusters: Mapping[str, KeyedLevels] = field(default_factory=dict)  # by column, if it is text
+    groupings: Mapping[str, KeyedLevels] = field(default_factory=dict)  # of random effects
 
     def __add__(self, other: SeenLevels) -> SeenLevels:
         return SeenLevels(
@@ -154,6 +155,7 @@ class SeenLevels:
             _merge_by_key(self.widths, other.widths, max),
             _merge_by_key(self.absorbed, other.absorbed, operator.add),
             _merge_by_key(self.clusters, other.clusters, operator.add),
+            _merge_by_key(self.groupings, other.groupings, operator.add),
         )
 
     def of(self, key: str) -> ListedLevels:

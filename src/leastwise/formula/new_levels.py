@@ -18,15 +18,18 @@ from leastwise.transforms.categories import MISSING, OTHER
 
 
 def unseen_rows(design: Design, chunk: Chunk) -> Mask:
-    """Those that `matrix` would refuse for a level."""
+    """Those that `matrix` would refuse for a level, and those of a new group."""
     if not isinstance(design, FormulaDesign):
         return np.zeros(len(chunk), dtype=np.bool_)
     evaluation = design.evaluation(chunk)
     mask = np.zeros(len(chunk), dtype=bool)
-    for axis in design.layout.axes:
+    layouts = design.layout, *(one.layout for one in design.coded_groupings)
+    for axis in (axis for layout in layouts for axis in layout.axes):
         if axis.factor.has_levels and not axis.factor.averages:
             places, codes = evaluation.places(axis)
             mask |= (places < 0).take(codes)
+    for is_new in new_groups(design, chunk).values():
+        mask |= is_new
     if design.absorbed:
         mask |= (design.codes(chunk, is_strict=False) < 0).any(axis=1)
     return mask
@@ -57,7 +60,22 @@ def new_levels(design: FormulaDesign, chunk: Chunk) -> dict[Factor, Mask]:
     return found
 
 
+def new_groups(design: Design, chunk: Chunk) -> dict[str, Mask]:
+    """For each grouping of random effects, any rows in a level that the fit never saw."""
+    if not (isinstance(design, FormulaDesign) and design.groupings):
+        return {}
+    evaluation = design.evaluation(chunk)
+    found = {one.name: one.codes(evaluation) < 0 for one in design.coded_groupings}
+    return {name: is_new for name, is_new in found.items() if is_new.any()}
+
+
 def refuse_new_levels(design: FormulaDesign, chunk: Chunk) -> None:
+    for name, is_new in new_groups(design, chunk).items():
+        raise DataError(
+            f"{quoted(name)} has a level at {chunk.locate(int(is_new.argmax()))} that the fit "
+            f"never saw.\nCorrect the cell, or leave out {option('unseen')} to have it predicted "
+            "with effects of 0."
+        )
     for factor, is_new in new_levels(design, chunk).items():
         row = int(is_new.argmax())
         levels, codes = _unpooled_evaluation(design, chunk).labels(factor)

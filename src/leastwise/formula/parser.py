@@ -32,7 +32,7 @@ from leastwise.formula.syntax import (
     show,
 )
 from leastwise.formula.tokens import SHAPE, Cursor, Token, fault
-from leastwise.transforms.categories import Category
+from leastwise.transforms.categories import Category, CurveGroups
 from leastwise.transforms.events import Indicators
 from leastwise.transforms.lag import Lag
 
@@ -133,8 +133,11 @@ class _Parser:
                 if sign.text == "%in%" and (tokens.open_calls or tokens.sees_list()):
                     operand = self._members()
                 elif sign.text == "|" and tokens.sees("|"):
-                    cure = "For 'either', write one '|'." if tokens.open_calls else RANDOM_EFFECTS
-                    raise tokens.fault(f"'||' has no meaning here.\n{cure}", sign)
+                    if tokens.open_calls:
+                        message = "'||' has no meaning here.\nFor 'either', write one '|'."
+                        raise tokens.fault(message, sign)
+                    tokens.take()
+                    sign, operand = sign._replace(text="||"), self._expression(precedence + 1)
                 else:  # powers alone group from the right
                     operand = self._expression(
                         precedence if precedence == POWER else precedence + 1
@@ -186,10 +189,15 @@ class _Parser:
         bracket = tokens.take()
         arguments, settings = self._arguments(function)
         tokens.expect(")", bracket)
+        groups = [one.value for one in settings if one.keyword in function.term_settings]
+        settings = [one for one in settings if one.keyword not in function.term_settings]
         text = ", ".join([*map(show, arguments), *map(str, settings)])
         with tokens.pointing_at(token):
             transform = function.bound(len(arguments), settings)
             call = Call(token.at, transform, tuple(arguments), f"{token.text}({text})")
+            if groups:
+                links = (Link(one.at, ":", _curve_groups(one)) for one in groups)
+                return Chain(call.at, call, tuple(links))
             if isinstance(transform, Indicators):
                 periods = _one_category(periods_of(call, transform.periods(), settings))
                 return multiply_periods(periods, arguments[1]) if arguments[1:] else periods
@@ -225,6 +233,8 @@ class _Parser:
     def _setting(self, function: Function, place: int) -> Setting:
         tokens = self._tokens
         keyword, token = tokens.keyword(), tokens.next
+        if keyword in function.term_settings:
+            return Setting(keyword, self._expression())
         if function.takes_columns(keyword, place):
             return columns_setting(keyword, self._columns())
         if token.kind == "name" and _OTHER_CODINGS.fullmatch(token.text):
@@ -274,6 +284,13 @@ class _Parser:
 
     def _precedence(self) -> int:
         return PRECEDENCE.get(self._tokens.next.text, 0) if self._tokens.next.kind == "sign" else 0
+
+
+def _curve_groups(node: Node) -> Call:
+    """They are a category even if they are numbered."""
+    if isinstance(node, Call) and isinstance(node.transform, Category):
+        return replace(node, transform=CurveGroups(**vars(node.transform)))
+    return Call(node.at, CurveGroups(), (node,), f"C({show(node)})")
 
 
 def _one_category(call: Call) -> Call:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from leastwise.errors import Caveat, UsageError, quoted
 from leastwise.formula.syntax import (
     POWER,
+    Atom,
     Call,
     Chain,
     Dot,
@@ -55,12 +56,16 @@ def _combinations(text: str, node: Node) -> Iterator[Combined]:
             yield tuple({one.text: one for one in _categories(text, node)}.values())
 
 
+def as_category(atom: Atom) -> Call:
+    if isinstance(atom, Call) and is_call(atom, Category):
+        return atom
+    return Call(atom.at, Category(), (atom,), show(atom))
+
+
 def _categories(text: str, node: Node) -> Iterator[Call]:
     match node:
-        case Call() if is_call(node, Category):
-            yield node
         case Name() | Call():
-            yield Call(node.at, Category(), (node,), show(node))
+            yield as_category(node)
         case Chain() if node.precedence == POWER:
             for operand in node.operands:
                 yield from _categories(text, operand)
@@ -75,6 +80,7 @@ def _categories(text: str, node: Node) -> Iterator[Call]:
 def second_terms(text: str, node: Node, others: Sequence[str], terms: Expansion) -> Expansion:
     """Those after the bar, where '.' stands for the columns `others`. Their atoms join `terms`."""
     second = Expansion(text, node, others)
+    _refuse_bars(text, second)
     for atom in second.atoms.values():
         if is_call(atom, Offset):
             message = (
@@ -124,6 +130,7 @@ def instrument_terms(
 
 def _products(text: str, node: Node, terms: Expansion) -> tuple[Product, ...]:
     expansion = Expansion(text, node, ())
+    _refuse_bars(text, expansion)
     if not (expansion.products and expansion.intercept) or Dot in map(type, walk(node)):
         message = (
             "endogenous terms and instruments must be named.\n"
@@ -133,3 +140,9 @@ def _products(text: str, node: Node, terms: Expansion) -> tuple[Product, ...]:
     terms.atoms = expansion.atoms | terms.atoms
     terms.doubts += expansion.doubts
     return expansion.products
+
+
+def _refuse_bars(text: str, expansion: Expansion) -> None:
+    for node in expansion.bars.values():
+        message = "a random effect cannot be in this part of a formula.\nLeave it out."
+        raise fault(text, node.at, message)

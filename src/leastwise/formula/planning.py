@@ -9,6 +9,7 @@ from leastwise.formula import arithmetic
 from leastwise.formula.coding import CodedFactor, CodedTerm, code
 from leastwise.formula.factors import Factor, Role, factors, with_infinite_levels
 from leastwise.formula.formula import Formula
+from leastwise.formula.groupings import Grouping, plan_groupings
 from leastwise.formula.learning import learners
 from leastwise.formula.states import Coding
 from leastwise.formula.syntax import Call, Name, spell_column
@@ -18,7 +19,9 @@ from leastwise.transforms.elementwise import Gap
 
 def coded_terms(
     formula: Formula, types: Mapping[str, ColumnType], coding: Coding
-) -> tuple[CodedTerm, ...]:
+) -> tuple[tuple[CodedTerm, ...], tuple[Grouping, ...]]:
+    """Those that have columns, and those that vary at random."""
+
     def with_coding(one: Factor) -> Factor:
         may_pool = one.role is Role.CATEGORY and one.kind is not Kind.BOOLEAN and one.base is None
         may_pool = may_pool and not learners([one.node])  # bands that are named by the rows
@@ -28,7 +31,7 @@ def coded_terms(
     found = {
         key: with_coding(with_infinite_levels(one)) for key, one in factors(formula, types).items()
     }
-    return code(formula, found, coding.is_full)
+    return code(formula, found, coding.is_full), plan_groupings(formula, found, types, coding.fill)
 
 
 def numbers_in(used: Iterable[Factor], types: Mapping[str, ColumnType]) -> list[str]:

@@ -131,4 +131,5 @@ def _column_signature(design: Recipe) -> object:
         {frozenset(coded.factor.key for coded in piece) for piece in pieces},
         {one.key for one in design.offsets},
         {*design.inputs},
+        [one.spelling for one in design.source.random],
     )

@@ -17,6 +17,7 @@ from leastwise.formula.coding import CodedTerm, Piece
 from leastwise.formula.comparisons import comparisons, views
 from leastwise.formula.factors import Factor, factor
 from leastwise.formula.formula import Formula
+from leastwise.formula.groupings import Grouping
 from leastwise.formula.planning import coded_terms
 from leastwise.formula.states import FILL, Coding
 from leastwise.formula.syntax import Call, Name, columns, is_call
@@ -39,6 +40,7 @@ class Recipe(Design):
     may_be_shares: bool = False
     coding: Coding = field(default_factory=Coding)
     strata: tuple[Factor, ...] = ()
+    groupings: tuple[Grouping, ...] = ()
 
     @classmethod
     def plan(
@@ -48,16 +50,18 @@ class Recipe(Design):
         if outcome.is_wide:
             message = "the response cannot be a sparse column.\nPut it on the right side."
             raise fault(formula.text, outcome.node.at, message)
-        coded = coded_terms(formula, types, coding)
+        coded, groupings = coded_terms(formula, types, coding)
         offsets = tuple(factor(formula.text, atom, types) for atom in formula.offsets)
         absorbed = tuple(Absorbed.of(formula.text, one, types) for one in formula.absorbed)
         strata = Absorbed.of(formula.text, formula.strata, types).factors
         if strata:
             outcome = response.with_strata(outcome)
-        groups = [*strata, *(it for one in absorbed for it in one.factors)]
+        keyed = [*absorbed, *(one.category for one in groupings)]
+        groups = [*strata, *(it for one in keyed for it in one.factors)]
         if any(one.min_count for one in (outcome, *groups)):
             raise UsageError("min_count is for terms.\nPool those levels in the data.")
-        return cls(formula, types, outcome, coded, offsets, absorbed, coding=coding, strata=strata)
+        parts = formula, types, outcome, coded, offsets, absorbed
+        return cls(*parts, coding=coding, strata=strata, groupings=groupings)
 
     @property
     def formula(self) -> str:
@@ -86,7 +90,9 @@ class Recipe(Design):
 
     @cached_property
     def factors(self) -> list[Factor]:
-        return list(dict.fromkeys(one for term in self.coded for one in term.factors))
+        """Of the terms, whether they have columns or vary at random."""
+        fixed = (one for term in self.coded for one in term.factors)
+        return list(dict.fromkeys([*fixed, *(it for one in self.groupings for it in one.factors)]))
 
     @cached_property
     def listed_categories(self) -> list[Factor]:
@@ -127,7 +133,7 @@ class Recipe(Design):
 
     @property
     def inputs(self) -> list[str]:
-        return _inputs(*self.factors, *self.offsets, *self.absorbed_factors)
+        return _inputs(*self.factors, *self.offsets, *self.keyed_factors)
 
     @cached_property
     def numeric_inputs(self) -> list[str]:
@@ -174,7 +180,7 @@ class Recipe(Design):
 
     @cached_property
     def learners(self) -> dict[str, Call]:
-        used = (self.outcome, *self.factors, *self.offsets, *self.absorbed_factors, *self.strata)
+        used = (self.outcome, *self.factors, *self.offsets, *self.keyed_factors, *self.strata)
         return learning.learners(one.node for one in used)
 
     @property
@@ -190,6 +196,8 @@ class Recipe(Design):
 
     @cached_property
     def movable(self) -> dict[Factor, Polynomial]:
+        if self.penalised_parts:  # sums by level are never moved
+            return {}
         return learning.movable_factors([self.outcome, *self.offsets], self.factors)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from leastwise.formula.base import Design
 from leastwise.formula.design import FormulaDesign
-from leastwise.formula.syntax import show
+from leastwise.formula.syntax import SUM, show
 
 
 def rewrite(
@@ -24,7 +24,7 @@ def rewrite(
     if design.source.others and not design.is_subset:
         # A formula with '.' is shorter as it was written.
         changes = [*(f"- {term}" for term in remove), *(f"+ {term}" for term in add)]
-        right = " ".join([show(design.source.right.terms), *changes])
+        right = " ".join([show(design.source.right.terms, SUM), *changes])
     return f"{left} ~ {right}{design.source.right.tail}"
 
 
@@ -34,6 +34,7 @@ def _sum_of(design: FormulaDesign, remove: Collection[str], add: Sequence[str]) 
     kept += [one.key for one in design.offsets]
     if strata := design.source.strata:
         kept.append(f"strata({', '.join(one.text for one in strata)})")
+    kept += [one.spelling for one in design.source.random if one.spelling not in gone]
     if not design.has_constant:
         kept.insert(0, "0")
     return " + ".join([*kept, *add]) or "1"

@@ -13,11 +13,13 @@ import polars as pl
 from leastwise import limits
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import DataError, quoted
+from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.factors import Factor, Role
 from leastwise.formula.formula import parse
 from leastwise.formula.labels import cell_level, keys_of
-from leastwise.formula.levels import ListedLevels, SeenLevels
+from leastwise.formula.layout import Layout
+from leastwise.formula.levels import KeyedLevels, ListedLevels, SeenLevels
 from leastwise.formula.response import has_events
 from leastwise.formula.states import Coding, Common, Fills, Rarities, States
 from leastwise.formula.syntax import CONSTANTS, columns, constant_text, source_of
@@ -62,6 +64,7 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
         },
         "class_weights": design.class_weights,
         **({"absorbed": _saved_effects(design, design.effects)} if design.effects else {}),
+        **({"groupings": _saved_groupings(design)} if design.groupings else {}),
     }
 
 
@@ -111,6 +114,8 @@ def _restore(saved: dict[str, Any]) -> FormulaDesign:
         calls[key] = call.transform.restore(typed(typed(saved["learned"], dict)[key], dict))
     states = States(calls, design.states.fills, common, rarities)
     design = replace(design, states=states).with_levels(_levels(design, saved["levels"]))
+    if design.groupings:
+        design = _with_groupings(design, typed(saved["groupings"], list))
     return _with_effects(design, typed(saved["absorbed"], dict)) if design.absorbed else design
 
 
@@ -148,14 +153,11 @@ def _fills(design: FormulaDesign, saved: dict[str, Any]) -> Fills:
 def _saved_effects(design: FormulaDesign, effects: Effects) -> dict[str, Any]:
     labels = design.absorbed_labels
 
-    def in_order(category: int, values: pl.Series | Floats | Ints) -> object:
-        ordered = values[labels[category].order]
-        if isinstance(ordered, pl.Series) and ordered.dtype == pl.String:
-            return ordered.to_list()
-        return encode(np.asarray(ordered, dtype=np.float64))
+    def in_order(category: int, values: Floats | Ints) -> object:
+        return encode(np.asarray(values[labels[category].order], dtype=np.float64))
 
     return {
-        "levels": [[in_order(j, column) for column in one.cells] for j, one in enumerate(labels)],
+        "levels": list(map(_saved_labels, labels)),
         "effects": [in_order(j, values) for j, values in enumerate(effects.values)],
         "islands": [
             {"categories": list(pair), "of_levels": list(map(in_order, pair, groups))}
@@ -173,19 +175,55 @@ def _saved_effects(design: FormulaDesign, effects: Effects) -> dict[str, Any]:
     }
 
 
+def _saved_groupings(design: FormulaDesign) -> list[dict[str, object]]:
+    assert design.random_effects is not None
+    return [
+        {
+            "levels": _saved_labels(one.labels),
+            "counts": encode(one.labels.counts[one.labels.order].astype(np.float64)),
+            "effects": encode(effects[one.labels.order]),
+        }
+        for one, effects in zip(design.coded_groupings, design.random_effects, strict=True)
+    ]
+
+
+def _with_groupings(design: FormulaDesign, saved: list[dict[str, object]]) -> FormulaDesign:
+    labels, effects = {}, []
+    for one, entry in zip(design.groupings, saved, strict=True):
+        found, places = _labels(one.category, entry["levels"])
+        counts = decode(entry["counts"], len(places))[places].astype(np.int64)
+        labels[one.key] = replace(found, counts=counts)
+        width = 1 + Layout(one.pieces, design.levels).width
+        effects.append(decode(entry["effects"], len(places), width)[places])
+    levels = replace(design.levels, groupings=labels)
+    return replace(design, levels=levels, random_effects=tuple(effects))
+
+
+def _saved_labels(labels: KeyedLevels) -> list[object]:
+    """In their own order, since the keys of text differ between installations."""
+    columns = (column.gather(labels.order) for column in labels.cells)
+    return [one.to_list() if one.dtype == pl.String else encode(one.to_numpy()) for one in columns]
+
+
+def _labels(category: Absorbed, saved: object) -> tuple[KeyedLevels, Ints]:
+    """With each code's place among those saved."""
+    cells = [
+        pl.Series(values=typed(column, list[str]), dtype=pl.String)
+        if one.kind is Kind.TEXT
+        else pl.Series(decode(column, None, gaps=one.is_filled, infinite=True))
+        for one, column in zip(category.factors, typed(saved, list), strict=True)
+    ]
+    labels = category.labels_of(cells)
+    if not 0 < len(labels) == len(cells[0]):
+        raise ValueError(f"{quoted(category.name)} has a level twice, or none")
+    return labels, keys_of(cells).argsort()
+
+
 def _with_effects(design: FormulaDesign, saved: dict[str, Any]) -> FormulaDesign:
     labels, places = {}, []
     for absorbed, columns_saved in zip(design.absorbed, saved["levels"], strict=True):
-        cells = [
-            pl.Series(values=typed(column, list[str]), dtype=pl.String)
-            if one.kind is Kind.TEXT
-            else pl.Series(decode(column, None, infinite=True))
-            for one, column in zip(absorbed.factors, columns_saved, strict=True)
-        ]
-        labels[absorbed.key] = absorbed.labels_of(cells)
-        if not 0 < len(labels[absorbed.key]) == len(cells[0]):
-            raise ValueError(f"{quoted(absorbed.name)} has a level twice, or none")
-        places.append(keys_of(cells).argsort())
+        labels[absorbed.key], own = _labels(absorbed, columns_saved)
+        places.append(own)
 
     def by_code(category: int, values: object) -> Floats:
         return decode(values, len(places[category]), gaps=True)[places[category]]
@@ -270,7 +308,11 @@ def _saved_type(own: ColumnType) -> dict[str, Any]:
 
 
 def _with_lists(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: list(one) if isinstance(one, tuple) else one for key, one in fields.items()}
+    return {key: _as_list(one) for key, one in fields.items()}
+
+
+def _as_list(value: object) -> object:
+    return list(map(_as_list, value)) if isinstance(value, tuple) else value
 
 
 def _type(saved: dict[str, Any]) -> ColumnType:

@@ -11,9 +11,10 @@ from leastwise.formula.tokens import is_bare
 from leastwise.transforms.base import Transform
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+BARS = ("|", "||")
 COMPARISON, SUM, NEGATION, POWER = 3, 4, 8, 9
 PRECEDENCE = {
-    "|": 1,
+    **dict.fromkeys(BARS, 1),
     "&": 2,
     **dict.fromkeys(COMPARISONS, COMPARISON),
     **dict.fromkeys("+-", SUM),

@@ -9,6 +9,7 @@ from leastwise import limits
 from leastwise.errors import Caveat, UsageError, quoted
 from leastwise.formula.functions import RANDOM_EFFECTS
 from leastwise.formula.syntax import (
+    BARS,
     POWER,
     SUM,
     Atom,
@@ -25,6 +26,7 @@ from leastwise.formula.syntax import (
     walk,
 )
 from leastwise.formula.tokens import fault
+from leastwise.transforms.categories import CurveGroups
 
 # Factors as `show` spells them, in the order written. The empty product is the intercept.
 Product: TypeAlias = tuple[str, ...]
@@ -53,9 +55,19 @@ class Expansion:
         self._steps = 0
         self.atoms: dict[str, Atom] = {}
         self.doubts: list[Doubt] = []
+        self.bars: dict[str, Chain] = {}  # the random effects, such as (1 | g)
         terms = self._sum(right, is_outermost=True)
+        self._add_curve_groups(terms)
         self.intercept = terms.pop(_INTERCEPT, None) is not None
         self.products = tuple(sorted(terms.values(), key=len))
+
+    def _add_curve_groups(self, terms: _Terms) -> None:
+        """A curve averages 0, so s(x, by=g) brings g with it."""
+        for key, atom in self.atoms.items():
+            if isinstance(atom, Call) and isinstance(atom.transform, CurveGroups):
+                is_used = any(key in factors for factors in terms)
+                if is_used and frozenset([show(atom.argument)]) not in terms:
+                    terms.setdefault(frozenset([key]), (key,))
 
     def _terms(self, node: Node) -> _Terms:
         match node:
@@ -138,6 +150,10 @@ class Expansion:
                     terms.pop(_INTERCEPT, None)
                 else:
                     raise self._misplaced_literal(operand)
+            elif is_outermost and isinstance(operand, Chain) and operand.links[0].sign in BARS:
+                self.bars[show(operand)] = operand
+                if not is_added:
+                    del self.bars[show(operand)]
             elif is_added:
                 self._include(terms, self._terms(operand), operand.at)
             else:
@@ -219,7 +235,7 @@ class Expansion:
         cure = f"Write {quoted(f'I({show(node)})')}."
         if not self._formula[link.at - 1].isspace():  # as in a column called age>65
             cure += " A column with signs in its name goes in backticks."
-        if link.sign == "|":
+        if link.sign in BARS:
             cure = RANDOM_EFFECTS
         cause = "takes terms here, not constants" if _is_constant(link) else "does not join terms"
         return fault(self._formula, link.at, f"'{link.sign}' {cause}.\n{cure}")

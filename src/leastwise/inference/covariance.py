@@ -22,6 +22,9 @@ class Covariance:
     clusters: int | None = None  # of the way that has fewest
     unknown: Mask | None = None  # coefficients whose variance the data do not settle
     lags: int | None = None
+    # Where V rests on estimated variances: matrices D, such that V moves by F D Fᵀ for one standard
+    # error in each of some independent directions. The dispersion, on `df`, is one more.
+    drifts: Floats | None = None
 
     @cached_property
     def std_errors(self) -> Floats:
@@ -35,11 +38,20 @@ class Covariance:
     @property
     def has_one_df(self) -> bool:
         """Whether `df` serves every test. Where it does not, tables have a column `df`."""
-        return True
+        return self.drifts is None
 
     def df_of(self, contrasts: Floats) -> Floats:
-        """The degrees of freedom of t for each row, a combination of the coefficients."""
-        return np.full(len(contrasts), float(self.df))
+        """The degrees of freedom of t for each row, a combination of the coefficients.
+
+        Satterthwaite's are 2 v² / Var v, for the variance v of the combination.
+        """
+        if self.drifts is None:
+            return np.full(len(contrasts), float(self.df))
+        whitened = contrasts @ self.factor
+        sizes = np.linalg.norm(whitened, axis=1, keepdims=True)
+        whitened = whitened / np.where(sizes > 0, sizes, 1.0)
+        moves = np.einsum("aij,ij->ai", whitened @ self.drifts, whitened)
+        return np.asarray(1 / (1 / self.df + (moves**2).sum(axis=0) / 2))
 
     def joint_df(self, contrasts: Floats, given: Floats | None = None) -> float:
         """The denominator's degrees of freedom of F, for the test that all q rows are 0

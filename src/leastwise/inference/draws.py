@@ -42,7 +42,7 @@ class Draws:
         fractions, saturated, (squares, expected) = rows.sum(partial(_sums, loss, bread))
         return cls(not fractions.all(), saturated, squares, expected)
 
-    def overdispersion(self, rows: int, rank: int) -> float | None:
+    def overdispersion(self, rows: int, rank: float) -> float | None:
         """The variance as a multiple of the loss's own, if it is notably and surely larger."""
         df = self.expected * (rows - rank) / rows
         if df <= 0 or self.squares < _NOTABLE_DISPERSION * df:

@@ -30,7 +30,8 @@ class Statistics:
     theta: float | None = None
     within_r_squared: float | None = None
     # The coefficients and absorbed effects estimated, where no penalty blurs the count.
-    rank: int | None = None
+    # Of smooths, their effective degrees of freedom.
+    rank: int | float | None = None
 
     @classmethod
     def of(
@@ -44,7 +45,7 @@ class Statistics:
         """`saturated` is as for `log_likelihood`."""
         loss, total, gain, rank = estimate.loss, estimate.loss_sum, estimate.gain, None
         if estimate.bread is not None:
-            rank = estimate.count_terms(intercept)
+            rank = estimate.edf or estimate.count_terms(intercept)
             rank, intercept = rank + estimate.absorbed.rank, intercept or estimate.absorbed.rank > 0
         found = cls(rank=rank, theta=_theta(estimate))
         if total is None:
@@ -67,7 +68,7 @@ class Statistics:
         return replace(found, log_likelihood=value, aic=known.aic, bic=known.bic)
 
     @classmethod
-    def of_likelihood(cls, log_likelihood: float, parameters: int, rows: float) -> Statistics:
+    def of_likelihood(cls, log_likelihood: float, parameters: float, rows: float) -> Statistics:
         """AIC = 2k − 2 log L and BIC = k log n − 2 log L."""
         deviance = -2 * log_likelihood
         return cls(
@@ -83,7 +84,7 @@ class Statistics:
         explained: float,
         residual: float,
         rows: float,
-        rank: int | None,
+        rank: float | None,
         intercept: bool,
         log_weights: float = 0.0,
     ) -> Statistics:

@@ -209,6 +209,11 @@ class Loss(ABC):
         """With whatever its `fisher_information` must take from the fit's residuals."""
         return self
 
+    def latent_variance(self, mean: float) -> float | None:
+        """What a row's own chance is worth in the units of the score, for shares of variance.
+        For counts of this mean it is that of Nakagawa, Johnson and Schielzeth (2017)."""
+        return None
+
     def typical_curvature(self) -> float:
         """For a loss in the units of y: what turns its slope into a residual."""
         return 1.0

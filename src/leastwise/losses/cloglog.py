@@ -18,6 +18,9 @@ class Cloglog(Binomial):
     mean_link = CLOGLOG
     model_title, exponentiated_title = "Complementary log-log regression", "hazard ratio"
 
+    def latent_variance(self, mean: float) -> float:
+        return np.pi**2 / 6
+
     def logs(self, scores: Floats) -> tuple[Floats, Floats]:
         rate = _rate(scores)
         near_one = np.log1p(-np.exp(-np.maximum(rate, 1.0)))

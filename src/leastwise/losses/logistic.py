@@ -30,6 +30,9 @@ class Logistic(Binomial):
     def metric(self) -> str | None:  # type: ignore[override]
         return None if self.n_classes else "loss"
 
+    def latent_variance(self, mean: float) -> float:
+        return np.pi**2 / 3
+
     def logs(self, scores: Floats) -> tuple[Floats, Floats]:
         return -softplus(-scores)[0], -softplus(scores)[0]
 

@@ -13,8 +13,6 @@ from leastwise.losses.log_link import LogLink, capped_exp, ratios
 from leastwise.losses.parametric import Parametric
 from leastwise.matrix import Batch
 
-_LARGEST_THETA = 1e12  # stands for Poisson's own spread
-
 
 class NegativeBinomial(Parametric, LogLink):
     """(y + θ) log((μ + θ) / (y + θ)) − y log(μ / y)."""
@@ -22,6 +20,7 @@ class NegativeBinomial(Parametric, LogLink):
     name = compiled_name = "negative_binomial"
     model_title = "Negative binomial regression"
     parameter_name, example = "theta", 2
+    poisson_limit = 1e12  # the theta that stands for Poisson's own spread
     is_likelihood = in_likelihood = takes_counts = True
 
     def value(self, y: Floats, scores: Floats) -> Floats:
@@ -49,11 +48,11 @@ class NegativeBinomial(Parametric, LogLink):
 
     def refined(self, total: Total, rows: int, rank: int) -> float:
         """A Newton step in log θ. The likelihood's slope in 1/θ at 0 is Σ ((y − μ)² − y) / 2."""
-        slope, curvature, excess = total(self._likelihood_slopes)
+        slope, curvature, excess = total(self.likelihood_slopes)
         if excess <= 0 and (slope > 0 or self.parameter > 1e4):
-            return _LARGEST_THETA
+            return self.poisson_limit
         step = slope / max(-(slope + self.parameter * curvature), abs(slope) / 2, 1e-300)
-        return min(self.parameter * math.exp(step), _LARGEST_THETA)
+        return min(self.parameter * math.exp(step), self.poisson_limit)
 
     def doubts(self) -> list[Caveat]:
         warning = Caveat(
@@ -62,7 +61,7 @@ class NegativeBinomial(Parametric, LogLink):
             "is the Poisson fit.",
             "Use the loss 'poisson'.",
         )
-        return [warning] if self.parameter > _LARGEST_THETA / 2 else []
+        return [warning] if self.parameter > self.poisson_limit / 2 else []
 
     def _saturated_log_likelihood(self, y: Floats) -> Floats:
         from scipy.special import betaln, xlogy
@@ -71,7 +70,11 @@ class NegativeBinomial(Parametric, LogLink):
         ways = -betaln(theta, y + 1) - np.log(theta + y)
         return np.asarray(ways - theta * np.log1p(y / theta) + xlogy(y, y / (y + theta)))
 
-    def _likelihood_slopes(self, y: Floats, scores: Floats) -> Floats:
+    def latent_variance(self, mean: float) -> float:
+        return math.log1p(1 / mean + 1 / self.parameter)
+
+    def likelihood_slopes(self, y: Floats, scores: Floats) -> Floats:
+        """For each row: two derivatives of log P in θ, and twice its slope in 1/θ at 0."""
         from scipy.special import digamma, zeta
 
         theta, means = self.parameter, capped_exp(scores)

@@ -33,6 +33,9 @@ class Poisson(LogLink):
     def second_derivative(self, y: Floats, scores: Floats) -> Floats:
         return capped_exp(scores)
 
+    def latent_variance(self, mean: float) -> float:
+        return math.log1p(1 / mean)
+
     def saturated_log_likelihood(self, batch: Batch, dispersion: float) -> float:
         """y log y − y − log y!, looked up for small counts, and by Stirling's series for large."""
         y = np.asarray(batch.y)

@@ -18,6 +18,9 @@ class Probit(Binomial):
     mean_link = PROBIT
     model_title = "Probit regression"
 
+    def latent_variance(self, mean: float) -> float:
+        return 1.0
+
     def logs(self, scores: Floats) -> tuple[Floats, Floats]:
         from scipy.special import log_ndtr
 

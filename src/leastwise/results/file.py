@@ -8,7 +8,7 @@ import json
 import math
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -39,6 +39,9 @@ from leastwise.sources import Kind
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census, Extent
 from leastwise.summaries.means import Means
+
+if TYPE_CHECKING:
+    from leastwise.results.mixed import Mixed
 
 FORMAT = "leastwise-model"
 VERSION = 3
@@ -176,6 +179,7 @@ def _encode(fit: Fit) -> dict[str, Any]:
         "smearing": fit.smearing,
         "binding": fit.binding and fit.binding.to_dict(),
         "words": {str(column): word for column, word in fit.words.items()},
+        **({"mixed": _encode_mixed(fit.mixed, design)} if fit.mixed else {}),
         "learning": fit.learning and dataclasses.asdict(fit.learning),
     }
 
@@ -306,6 +310,7 @@ def _decode(content: dict[str, Any], loss: Loss | type[Loss] | None) -> Fit:
         smearing=typed(content.get("smearing"), float | None),
         words={int(j): word for j, word in typed(content.get("words", {}), dict[str, str]).items()},
         learning=typed(content.get("learning"), Learning | None),
+        mixed=_decode_mixed(content, design) if design.penalised_parts else None,
     )
 
 
@@ -336,6 +341,23 @@ def _decode_means(
     )
 
 
+def _encode_mixed(mixed: Mixed, design: Design) -> dict[str, Any]:
+    from leastwise.results.mixed_file import encode_mixed
+
+    summary = mixed.sums and _encode_products(mixed.sums.products)
+    return encode_mixed(mixed, design) | {"summary": summary}
+
+
+def _decode_mixed(content: dict[str, Any], design: Design) -> Mixed:
+    from leastwise.results.mixed_file import decode_mixed
+
+    own = typed(content["mixed"], dict)
+    summary = typed(own["summary"], dict | None)
+    return decode_mixed(
+        own, design, summary and _decode_products(summary, content["n_obs"], design)
+    )
+
+
 def _encode_covariance(covariance: Covariance) -> dict[str, Any]:
     unknown = covariance.unknown
     return {
@@ -345,19 +367,25 @@ def _encode_covariance(covariance: Covariance) -> dict[str, Any]:
         "lags": covariance.lags,
         "unknown": [] if unknown is None else np.flatnonzero(unknown).tolist(),
         "factor": encode(covariance.factor),
+        **({} if covariance.drifts is None else {"drifts": list(map(encode, covariance.drifts))}),
     }
 
 
 def _decode_covariance(content: dict[str, Any], size: int) -> Covariance:
     unknown = np.zeros(size, dtype=np.bool_)
     unknown[typed(content["unknown"], list[int])] = True
+    factor, drifts = decode(content["factor"], size, None), content.get("drifts")
+    rank = factor.shape[1]
     return Covariance(
-        decode(content["factor"], size, None),
+        factor,
         typed(content["df"], float | None) or math.inf,
         typed(content["kind"], str),
         typed(content["clusters"], int | None),
         unknown if unknown.any() else None,
         typed(content.get("lags"), int | None),
+        None
+        if drifts is None
+        else np.reshape([decode(it, rank, rank) for it in drifts], (-1, rank, rank)),
     )
 
 

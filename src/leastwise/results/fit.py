@@ -38,6 +38,9 @@ from leastwise.transforms.words import Hash
 if TYPE_CHECKING:
     from leastwise.solvers.constrained.binding import Binding
 
+if TYPE_CHECKING:
+    from leastwise.results.mixed import Mixed
+
 _RATIO_COLUMNS = ("estimate", "conf_low", "conf_high")
 
 
@@ -70,6 +73,7 @@ class Fit:
     smearing: float | None = None  # see `Retransformation`; None on the scale of the response
     words: Mapping[int, str] = field(default_factory=dict)  # by column, of the telling buckets
     learning: Learning | None = None
+    mixed: Mixed | None = None  # of random effects and smooths
     binding: Binding | None = None  # the constraints that bind, if any do
     means: Means | None = None  # None in an older model file that cannot tell them
 
@@ -237,7 +241,7 @@ class Fit:
     def has_leverages(self) -> bool:
         """Whether it has a hat matrix. Absorbed effects would need the inverse over all their
         levels, two stages are no projection, and compared rows have no curvature of their own."""
-        return not (self.design.later_parts or self.loss.compares_rows)
+        return not (self.design.later_parts or self.design.groupings or self.loss.compares_rows)
 
     @property
     def extent(self) -> Extent | None:
@@ -252,7 +256,11 @@ class Fit:
     @property
     def is_optimum(self) -> bool:
         """Whether the loss's gradient is 0 in every term, as a plain fit leaves it."""
-        return self.converged and self.solver != "sgd" and not (self.is_shrunk or self.binding)
+        return (
+            self.converged
+            and self.solver != "sgd"
+            and not (self.is_shrunk or self.binding or self.mixed)
+        )
 
     @property
     def is_shrunk(self) -> bool:
@@ -325,6 +333,8 @@ class Fit:
             "std_error": None if self.covariance is None else self._by_term_name(self.std_errors),
             "covariance": self.covariance and self._covariance_fields(self.covariance),
             **statistics,
+            **self._degrees_of_freedom(),
+            **(self.mixed.to_dict(self.design) if self.mixed else {}),
             **({"absorbed": self.absorbed} if effects else {}),
             **(
                 {"n_singletons": effects.singletons, "n_separated": effects.separated}
@@ -343,6 +353,11 @@ class Fit:
             **({"words": self.named_words()} if self.words else {}),
             **({} if self.selection is None else {"path": self.selection.rows()}),
         }
+
+    def _degrees_of_freedom(self) -> dict[str, dict[str, float | None]]:
+        if self.covariance is None or self.covariance.has_one_df:
+            return {}
+        return {"df": self._by_term_name(self.table()["df"])}
 
     def named_words(self) -> dict[str, str]:
         return {self.design.names[column]: word for column, word in sorted(self.words.items())}

@@ -45,6 +45,7 @@ class Settings:
     class_weight: str | Mapping[Any, float] | None = None
     constraints: str | None = None  # a list of texts is joined
     strata: str | None = None  # of a sample
+    reml: bool | None = None  # by default, but for random effects under other losses than squared
 
     def __post_init__(self) -> None:
         if isinstance(ways := self.cluster, list | tuple) and all(
@@ -121,6 +122,9 @@ class Settings:
         for name in ("fill", "original_scale"):
             if getattr(self, name) not in (True, False):
                 raise UsageError(f"{name} is True or False, not {getattr(self, name)!r}.")
+        if self.reml not in (True, False, None):
+            raise UsageError(f"reml is True or False, not {self.reml!r}.")
+        object.__setattr__(self, "reml", None if self.reml is None else bool(self.reml))
         if self.scale == "numbers" and not self.standardize:
             raise UsageError(
                 "scale says which columns to standardise, and standardize is off.\n"

@@ -19,7 +19,7 @@ def conjugate_steps(
     precondition: Operator,
     residuals: Floats,
     solution: Floats,
-    noise: float = 0.0,
+    noise: Floats | float = 0.0,
 ) -> Iterator[tuple[Floats, Floats]]:
     """Move the solution of A x = `residuals` from those into `solution`, bit by bit and in place.
 

@@ -44,7 +44,7 @@ def with_parameter(
             used -= count_binding(objective, parameters)
         refined = trial.refined(partial(objective.total, parameters), objective.survey.count, used)
         if loss.in_units_of_y and refined <= least:
-            raise _collapse_error(loss, unit)
+            raise collapse_error(loss, unit)
         return refined
 
     start = unit if objective.warm_start is None else loss.parameter
@@ -76,7 +76,7 @@ def fixed_point(
     return parameter, False
 
 
-def _collapse_error(loss: Parametric, unit: float) -> DataError:
+def collapse_error(loss: Parametric, unit: float) -> DataError:
     example = option("loss", f"{loss.name}({unit:.2g})")
     return DataError(
         f"the estimate of {loss.parameter_name} shrinks to nothing, since most rows can be fitted "

@@ -99,6 +99,8 @@ class Bread:
     basis: Floats | None = None  # B, if the rows are [1, x] B and not the data's own
     constants: int = 0  # the last outputs, which have no columns: their other rows of W are 0
     has_cut_points: bool = False  # see `Layout`
+    # Of smooths: φ Wᵀ S W for their penalty S. Added to a meat, it allows for their bias.
+    prior: Floats | None = None
 
     @property
     def outputs(self) -> int:
@@ -176,6 +178,7 @@ class Estimate:
     state: dict[str, Any] | None = None  # for `Problem.resume`
     absorbed: Dummies = Dummies()
     sides: Mask | None = None  # the problem's
+    edf: float | None = None  # where the rows chose a penalty: what the coefficients count for
     events: int | None = None  # of a partial likelihood: see `sample_size`
     binding: Binding | None = None  # the constraints that bind, if any do
     means: Means | None = None

@@ -161,6 +161,11 @@ def triangular_inverse(lower: Floats) -> Floats:
     return result
 
 
+def inverse_cholesky(matrix: Floats) -> Floats:
+    """L⁻¹, where L Lᵀ is the matrix. Only its lower triangle is read."""
+    return triangular_inverse(np.asarray(np.linalg.cholesky(matrix), dtype=np.float64))
+
+
 def inverse_root(hessian: Floats) -> tuple[Floats, bool]:
     """F with F Fᵀ = H⁻¹, and whether H is positive definite.
 

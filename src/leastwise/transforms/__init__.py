@@ -28,6 +28,7 @@ from leastwise.transforms.events import Indicators
 from leastwise.transforms.lag import Lag
 from leastwise.transforms.polynomials import Center, Scale, poly
 from leastwise.transforms.responses import Cbind, Limits, Surv
+from leastwise.transforms.smooths import Curve, Interaction, Surface
 from leastwise.transforms.splines import bs, ns
 from leastwise.transforms.words import Hash, Words
 
@@ -68,6 +69,9 @@ FUNCTIONS: dict[str, Callable[..., Transform]] = {
     "poly": poly,
     "bs": bs,
     "ns": ns,
+    "s": Curve,
+    "te": Surface,
+    "ti": Interaction,
     "cut": cut,
     "C": Category,
     **dict.fromkeys(["factor", "as.factor"], factor),

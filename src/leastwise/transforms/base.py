@@ -19,9 +19,9 @@ State = TypeVar("State")
 # An argument as a formula writes it: one value, or a list.
 Constant: TypeAlias = str | bool | int | float | tuple[str | bool | int | float, ...]
 
-# Each `yield` asks for a pass: it hands over a function that summarises the values of one chunk,
-# and gets back the sum of the summaries.
-Passes: TypeAlias = Generator[Callable[[Floats], Any], Any, State]
+# Each `yield` asks for a pass: it hands over a function that summarises one chunk's values of
+# each argument, and gets back the sum of the summaries.
+Passes: TypeAlias = Generator[Callable[..., Any], Any, State]
 
 
 class Transform:
@@ -72,7 +72,7 @@ class Numeric(Transform, ABC):
         return np.asarray(weights @ np.array(self.apply(values, state)))
 
 
-class Learner(Numeric, Generic[State]):
+class Learner(Transform, ABC, Generic[State]):
     """A function that takes some numbers, its state, from the training rows."""
 
     @abstractmethod

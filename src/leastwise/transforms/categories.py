@@ -31,6 +31,10 @@ class Category(Transform):
             raise UsageError('levels must be a list.\nWrite levels=["b", "a"], the baseline first.')
 
 
+class CurveGroups(Category):
+    """The `by` of a smooth: each level has a curve, and a height, of its own."""
+
+
 def factor(levels: tuple[Level, ...] | None = None) -> Category:
     return Category(levels=levels)
 

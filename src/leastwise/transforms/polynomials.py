@@ -29,7 +29,7 @@ from leastwise.transforms.base import (
 from leastwise.transforms.recurrence import Quadrature, Recurrence
 
 
-class Polynomial(Learner[Recurrence]):
+class Polynomial(Numeric, Learner[Recurrence]):
     """Gives the columns gain × pₖ(x) for k ≥ 1. Whatever rows they were learned from, they and
     the constant span the same space, which is why fits of separate rows can be pooled."""
 

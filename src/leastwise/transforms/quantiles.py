@@ -7,6 +7,7 @@ wanted rank. Few distinct values take one pass, and a billion take two or three.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,6 +18,7 @@ from leastwise.arrays import Floats
 from leastwise.transforms.base import Passes
 
 _BINS = 2**17
+_KNOT_BINS = 2**14
 _SIGN = np.uint64(1 << 63)
 
 _Keys = NDArray[np.uint64]
@@ -27,18 +29,19 @@ class _Histogram:
     bins: _Keys  # ascending: keys without their last `shift` bits
     counts: NDArray[np.int64]
     shift: int
+    most: int  # bins
 
     @classmethod
-    def of_sorted(cls, bins: _Keys, counts: NDArray[np.int64], shift: int) -> _Histogram:
+    def of_sorted(cls, bins: _Keys, counts: NDArray[np.int64], shift: int, most: int) -> _Histogram:
         if not len(bins):
-            return cls(bins, counts, shift)
+            return cls(bins, counts, shift, most)
         # Neighbours fall into one bin once every bit in which they differ is dropped.
         differences = bins[1:] ^ bins[:-1]
         dropped = 0
-        if len(bins) > _BINS:
-            dropped = int(np.partition(differences, -_BINS)[-_BINS]).bit_length()
+        if len(bins) > most:
+            dropped = int(np.partition(differences, -most)[-most]).bit_length()
         starts = np.append(0, np.flatnonzero(differences >> dropped) + 1)
-        return cls(bins[starts] >> dropped, np.add.reduceat(counts, starts), shift + dropped)
+        return cls(bins[starts] >> dropped, np.add.reduceat(counts, starts), shift + dropped, most)
 
     def __add__(self, other: _Histogram) -> _Histogram:
         shift = max(self.shift, other.shift)
@@ -46,7 +49,18 @@ class _Histogram:
             [part.bins >> np.uint64(shift - part.shift) for part in (self, other)]
         )
         order = np.argsort(bins, kind="stable")
-        return self.of_sorted(bins[order], np.append(self.counts, other.counts)[order], shift)
+        return self.of_sorted(
+            bins[order], np.append(self.counts, other.counts)[order], shift, self.most
+        )
+
+
+@dataclass(frozen=True)
+class _Ends:
+    low: float
+    high: float
+
+    def __add__(self, other: _Ends) -> _Ends:
+        return _Ends(min(self.low, other.low), max(self.high, other.high))
 
 
 def quantiles(intervals: int, limits: tuple[float, float] | None = None) -> Passes[Floats]:
@@ -76,11 +90,42 @@ def _count(
 ) -> _Histogram:
     if limits is not None:
         values = values[(limits[0] <= values) & (values <= limits[1])]
-    bits = (values + 0.0).view(np.uint64)  # adding turns −0 into 0
-    keys = np.sort(np.where(bits & _SIGN, ~bits, bits | _SIGN))
+    keys = _sorted_keys(values)
     if within is not None:
         keys = keys[np.isin(keys >> shift, within)]
-    return _Histogram.of_sorted(keys, np.ones(len(keys), dtype=np.int64), 0)
+    return _Histogram.of_sorted(keys, np.ones(len(keys), dtype=np.int64), 0, _BINS)
+
+
+def distinct_quantiles(counts: Sequence[int]) -> Passes[list[Floats]]:
+    """For each of some columns, in one pass: up to so many rising values from its least to its
+    greatest. They divide its distinct values evenly; or, if those are very many, about so."""
+    found: tuple[tuple[_Histogram, _Ends], ...] = yield _count_each
+    return [_even_cuts(*one, count) for one, count in zip(found, counts, strict=True)]
+
+
+def _count_each(*columns: Floats) -> tuple[tuple[_Histogram, _Ends], ...]:
+    def of(values: Floats) -> tuple[_Histogram, _Ends]:
+        keys, ones = _sorted_keys(values), np.ones(len(values), dtype=np.int64)
+        ends = _Ends(values.min(initial=np.inf), values.max(initial=-np.inf))
+        return _Histogram.of_sorted(keys, ones, 0, _KNOT_BINS), ends
+
+    return tuple(map(of, columns))
+
+
+def _even_cuts(histogram: _Histogram, extent: _Ends, count: int) -> Floats:
+    values, shares = _floats(histogram.bins << np.uint64(histogram.shift)), np.linspace(0, 1, count)
+    if not histogram.shift:
+        return values if len(values) <= count else np.quantile(values, shares)
+    # A bin of many rows is mostly one value.
+    ends = np.minimum(histogram.counts, histogram.counts.sum() / (4 * count)).cumsum()
+    cuts = values[np.searchsorted(ends, shares[1:-1] * ends[-1])]
+    return np.unique(np.r_[extent.low, cuts.clip(extent.low, extent.high), extent.high])
+
+
+def _sorted_keys(values: Floats) -> _Keys:
+    bits = (values + 0.0).view(np.int64)  # adding turns −0 into 0
+    # Every bit of a negative number is flipped, and only the sign of any other.
+    return np.sort(bits.view(np.uint64) ^ ((bits >> 63).view(np.uint64) | _SIGN))
 
 
 def _floats(keys: _Keys) -> Floats:

@@ -14,16 +14,18 @@ from leastwise import limits
 from leastwise.arrays import Floats
 from leastwise.compiled import calls
 from leastwise.errors import UsageError
-from leastwise.expression import Value, chebyshev_nodes, first, of, polynomial
+from leastwise.expression import Value
 from leastwise.matrix.doubledouble import Numbers, as_float64
 from leastwise.transforms.base import (
     Constant,
     Learner,
+    Numeric,
     Passes,
     check_whole,
     finite_numbers,
     listed_numbers,
 )
+from leastwise.transforms.margins import piecewise
 from leastwise.transforms.quantiles import quantiles
 
 
@@ -32,7 +34,7 @@ class Knots:
     knots: tuple[float, ...]  # ascending, with the two boundaries
 
 
-class KnotLearner(Learner[Knots]):
+class KnotLearner(Numeric, Learner[Knots]):
     """Learns the least value, the greatest, and the quantiles that divide the rows evenly."""
 
     @property
@@ -97,12 +99,7 @@ class Spline(KnotLearner):
         return list(_basis(as_float64(values), self.all_knots(state), self.degree)[1:])
 
     def basis_expression(self, x: Value, weights: Floats, state: Knots) -> Value:
-        function = partial(self.weighted_sum, weights, state)
-        *pieces, (_, last) = [
-            (of("<", x, high), polynomial(x, function, chebyshev_nodes(low, high, degree + 1)))
-            for low, high, degree in self.pieces(state)
-        ]
-        return first(pieces, last)
+        return piecewise(x, partial(self.weighted_sum, weights, state), self.pieces(state))
 
     def pieces(self, state: Knots) -> list[tuple[float, float, int]]:
         """The ends and the degree of each polynomial. The outer two go on beyond their ends."""

@@ -1,0 +1,184 @@
+"""Finding the variances: a few multiplicative steps for their sizes, and then Newton's method."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.objective.objective import Point, RowScores, Step
+from leastwise.solvers.reml.criterion import Criterion, Evaluation, GaussianCriterion
+from leastwise.solvers.reml.variances import Chart, Direction, Roots, principal_axes, with_sizes
+from leastwise.solvers.smooth.newton import newton_from
+
+TOLERANCE = 2e-5  # of the last step, in standard errors or in δ
+_ROUNDS, _MOST_ITERATIONS = 5, 40
+_DIFFERENCE = 1e-5
+_LONGEST_STEP = 2.0
+_LEAST_START = 0.3  # of an sd: Newton's method is slow to leave 0
+ZERO_SD = 1e-3  # an sd this small beside the error of a level's mean is 0
+_UNSETTLED = 1e-4  # a curvature that differences cannot tell from 0
+_LARGEST = 1e14
+_FLAT = 1e-6  # a curvature that leaves a parameter free to change a thousandfold
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    evaluation: Evaluation
+    others: Floats
+    directions: Sequence[Direction]  # of the parameters of the variances
+    hessian: Floats  # in those, and then the others
+    converged: bool
+    iterations: int
+
+    @property
+    def roots(self) -> Roots:
+        return self.evaluation.solution.scales.roots
+
+    def is_flat(self, count: int) -> bool:
+        """Whether the criterion is, along some direction of the first parameters."""
+        return bool(np.linalg.eigvalsh(self.hessian[:count, :count])[0] < _UNSETTLED)
+
+    @property
+    def error_root(self) -> Floats:
+        """G with G Gᵀ = 2 H⁻¹, the parameters' covariance, in the directions that are not flat."""
+        sizes = np.sqrt(np.abs(self.hessian.diagonal())).clip(1.0)
+        values, vectors = np.linalg.eigh(self.hessian / sizes / sizes[:, None])
+        kept = values > _FLAT
+        return np.asarray(vectors[:, kept] * np.sqrt(2 / values[kept]) / sizes[:, None])
+
+
+def fellner_schall(
+    criterion: GaussianCriterion, roots: Roots, most: int, tolerance: float = 0.5
+) -> list[Floats]:
+    """Ψ ← Λ E^-½ U E^-½ Λᵀ, with U = Σ u uᵀ / φ and E the `traces`, until the logarithms move by
+    less than the tolerance. One step all but finds a variance that the rows tell well."""
+    roots = list(roots)
+    for _ in range(most if roots else 0):
+        found, largest = criterion.at(roots), 0.0
+        scales = found.solution.scales
+        for place, (trace, slope) in enumerate(
+            zip(found.solution.traces, found.slopes, strict=True)
+        ):
+            values, vectors = np.linalg.eigh(trace)
+            whitener = vectors / np.sqrt(values.clip(1e-12)) @ vectors.T
+            ratios, axes = np.linalg.eigh(np.eye(len(trace)) - whitener @ slope @ whitener)
+            ratios = ratios.clip(1e-2, 1e4)
+            roots[place] = scales.floored[place] @ axes * np.sqrt(ratios)
+            largest = max(largest, np.abs(np.log(ratios)).max())
+        roots = with_sizes(roots, _LEAST_START, _LARGEST)
+        if largest < tolerance:
+            break
+    return roots
+
+
+def search(
+    criterion: Criterion, roots: Roots, others: Floats | None = None, tolerance: float = TOLERANCE
+) -> Optimum:
+    """Each round has a chart about where the last one ended, and starts away from any sd of 0."""
+    others, iterations = np.zeros(0) if others is None else others, 0
+    for attempt in range(_ROUNDS):
+        least = _LEAST_START / 10**attempt
+        objective = _ChartObjective(criterion, Chart(with_sizes(roots, least)))
+        start, stand_in, noise = objective.start(others)
+        if not len(start.parameters):
+            return Optimum(objective.last[1], others, [], np.zeros((0, 0)), True, 0)
+        limit = max(tolerance, 100 * noise)
+        descent = newton_from(objective, start, limit, _MOST_ITERATIONS, stand_in, renewals=0)
+        point, iterations = descent.point, iterations + len(descent.trace)
+        own, others = np.split(point.parameters, [len(objective.chart)])
+        roots = objective.chart.roots(own)
+        if descent.converged:
+            break
+    roots = list(map(_without_negligible, roots))
+    evaluation = criterion.at(roots, others)
+    directions = objective.chart.directions(own, evaluation.solution.scales)
+    hessian = (
+        objective.at(point.parameters, True).hessian if point.hessian is None else point.hessian
+    )
+    hessian = stand_in if hessian is None else hessian
+    return Optimum(evaluation, others, directions, hessian, descent.converged, iterations)
+
+
+def _without_negligible(root: Floats) -> Floats:
+    axes, sizes = principal_axes(root)
+    kept = axes[:, sizes > ZERO_SD]
+    return np.asarray(kept @ (kept.T @ root))
+
+
+@dataclass(eq=False)
+class _ChartObjective:
+    criterion: Criterion
+    chart: Chart
+    last: tuple[Point, Evaluation] = field(init=False)
+
+    def start(self, others: Floats) -> tuple[Point, Floats, float]:
+        """With a stand-in for its Hessian, and the noise of its gradient."""
+        parameters = np.r_[np.zeros(len(self.chart)), others]
+        evaluation, gradient = self._evaluate(self.criterion, parameters)
+        self.last = Point(parameters, evaluation.value or 0.0, gradient), evaluation
+        return self.last[0], self._stand_in(parameters, evaluation), evaluation.noise
+
+    def at(self, parameters: Floats, hessian: bool = False) -> Point:
+        try:
+            evaluation, gradient = self._evaluate(self.criterion, parameters)
+            if (value := evaluation.value) is None:  # the slopes at both ends tell the change
+                last = self.last[0]
+                slopes = (last.gradient + gradient) / 2
+                value = last.value + float(slopes @ (parameters - last.parameters))
+            table = self._hessian(parameters, evaluation, gradient) if hessian else None
+        except (np.linalg.LinAlgError, OverflowError):
+            return Point(parameters, math.inf, np.zeros_like(parameters))
+        self.last = Point(parameters, value, gradient, table), evaluation
+        return self.last[0]
+
+    def newton_step(self, point: Point, hessian: Floats | None) -> Step:
+        """Along each axis of the Hessian, downhill and no further than the longest step."""
+        assert hessian is not None
+        values, vectors = np.linalg.eigh(hessian)
+        slopes, flat = vectors.T @ point.gradient, _FLAT + 1e-12 * np.abs(values).max()
+        lengths = (-slopes / np.maximum(np.abs(values), flat)).clip(-_LONGEST_STEP, _LONGEST_STEP)
+        direction, evaluation = vectors @ lengths, self.last[1]
+        size = min(math.sqrt(-slopes @ lengths), np.abs(direction).max())
+        noise = evaluation.noise * evaluation.df if math.isfinite(evaluation.df) else 0.0
+        return Step(
+            direction,
+            size,
+            is_exact=point.hessian is not None,
+            is_definite=values[0] > -1e-4 * max(np.abs(hessian.diagonal()).min(), 1.0),
+            rounding=noise**2 / max(abs(point.value), 1.0),
+            can_extend=False,
+        )
+
+    def row_scores(self, parameters: Floats) -> RowScores:
+        raise NotImplementedError("the criterion is no sum over rows")
+
+    def _evaluate(self, criterion: Criterion, parameters: Floats) -> tuple[Evaluation, Floats]:
+        own, others = parameters[: len(self.chart)], parameters[len(self.chart) :]
+        evaluation = criterion.at(self.chart.roots(own), others)
+        return evaluation, evaluation.gradient(
+            self.chart.directions(own, evaluation.solution.scales)
+        )
+
+    def _hessian(self, parameters: Floats, evaluation: Evaluation, gradient: Floats) -> Floats:
+        if (criterion := self.criterion.for_hessian(evaluation)) is None:
+            return self._stand_in(parameters, evaluation)
+        if criterion is not self.criterion:
+            gradient = self._evaluate(criterion, parameters)[1]
+        step = max(_DIFFERENCE, math.sqrt(evaluation.noise))
+        moved = [
+            self._evaluate(criterion, parameters + one)[1] for one in step * np.eye(len(gradient))
+        ]
+        table = (np.array(moved) - gradient) / step
+        return np.asarray((table + table.T) / 2)
+
+    def _stand_in(self, parameters: Floats, evaluation: Evaluation) -> Floats:
+        count, scales = len(self.chart), evaluation.solution.scales
+        table = np.diag(np.r_[np.zeros(count), evaluation.other_curvatures])
+        own = evaluation.average_information(self.chart.directions(parameters[:count], scales))
+        values, vectors = np.linalg.eigh(own + self.chart.curvature(evaluation.slopes, scales))
+        table[:count, :count] = vectors * np.abs(values) @ vectors.T
+        return table

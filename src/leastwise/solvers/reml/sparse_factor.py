@@ -1,0 +1,149 @@
+"""The exact factor of C = Λᵀ Zᵀ W Z Λ + I, over the effects of all groupings.
+
+The largest grouping is eliminated first, level by level. The others stay sparse for as long as
+they can, as nested ones do to the end, and what is left is a dense tail.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol, TypeAlias
+
+import numpy as np
+
+from leastwise import tuning
+from leastwise.arrays import Floats, Ints
+from leastwise.compiled import calls
+from leastwise.compiled.arguments import Pattern
+from leastwise.solvers.reml.coordinates import GroupCoordinates
+from leastwise.summaries.cholesky import inverse_cholesky
+from leastwise.summaries.mixed import MixedSums, pair_levels
+
+if TYPE_CHECKING:
+    pass
+
+Pair: TypeAlias = tuple[int, int]
+
+_MOST_FILL = 2**24  # entries that elimination may add to the sparse rows
+
+
+class GroupFactor(Protocol):
+    @property
+    def log_determinant(self) -> float | None: ...
+
+    def solve(self, table: Floats) -> Floats:
+        """C⁻¹ table."""
+
+    def level_blocks(self) -> list[Floats]:
+        """Those of C⁻¹ for each level of each grouping: levels × columns × columns."""
+
+    def pair_blocks(self) -> dict[Pair, Floats]:
+        """The same for each two levels that share a row, in the order of their sums."""
+
+
+class Structure(Protocol):
+    """What is worked out once, from which levels share rows."""
+
+    def factorise(self, sums: MixedSums, loadings: Sequence[Floats]) -> GroupFactor: ...
+
+
+@dataclass(frozen=True, eq=False)
+class SparseStructure:
+    pattern: Pattern
+    levels: Sequence[Ints]  # where each entry of those blocks is stored
+    pairs: Mapping[Pair, Ints]
+
+    @classmethod
+    def of(cls, groups: Sequence[GroupCoordinates], sums: MixedSums) -> SparseStructure | None:
+        """None if the factor would cost too much."""
+        if _products_of_largest(groups, sums) > tuning.EXACT_PRODUCTS:
+            return None
+        entries = [_entries(one, one, *[np.arange(one.levels)] * 2) for one in groups]
+        entries += [
+            _entries(groups[j], groups[k], *pair_levels(pairs))
+            for (j, k), pairs in sums.pairs.items()
+        ]
+        size = sum(one.size for one in groups)
+        keys = [one.min(axis=0) * size + one.max(axis=0) for one in entries]
+        for place, group in enumerate(groups):
+            keys[place] = keys[place][:, np.tri(group.width, dtype=np.bool_)]
+        upper = np.sort(np.concatenate([np.arange(0), *map(np.ravel, keys)]))
+        rows, columns = np.divmod(upper, max(size, 1))
+        starts = np.append(0, np.bincount(rows, minlength=size).cumsum())
+        first = next((one.size for one in groups if not one.start), 0)
+        pattern = calls.fill_pattern(starts, columns, first, 2 * len(columns) + size + _MOST_FILL)
+        if pattern is None or pattern.tail > tuning.EXACT_LEVELS:
+            return None
+        if (np.diff(pattern.row_starts) ** 2).sum() > tuning.EXACT_PRODUCTS:
+            return None
+        places = [
+            calls.find_entries(pattern, *one.reshape(2, -1)).reshape(one.shape[1:])
+            for one in entries
+        ]
+        pairs = dict(zip(sums.pairs, places[len(groups) :], strict=True))
+        return cls(pattern, places[: len(groups)], pairs)
+
+    def factorise(self, sums: MixedSums, loadings: Sequence[Floats]) -> SparseFactor:
+        values = np.zeros(self.pattern.cells)
+        for places, level, own in zip(self.levels, sums.levels, loadings, strict=True):
+            values[places] = transformed(level.blocks, own, own) + np.eye(own.shape[1])
+        for (j, k), places in self.pairs.items():
+            values[places] = transformed(sums.pairs[j, k].data, loadings[j], loadings[k])
+        calls.eliminate_head(self.pattern, values)
+        root = inverse_cholesky(self.pattern.tail_of(values).T)
+        pivots = np.r_[values[self.pattern.row_starts[:-1]], root.diagonal() ** -2]
+        if not (pivots > 0).all():
+            raise np.linalg.LinAlgError
+        return SparseFactor(self, values, root, float(np.log(pivots).sum()))
+
+
+@dataclass(frozen=True, eq=False)
+class SparseFactor:
+    structure: SparseStructure
+    values: Floats
+    tail_root: Floats  # F, where the tail of C⁻¹ is Fᵀ F
+    log_determinant: float
+
+    def solve(self, table: Floats) -> Floats:
+        pattern, solution = self.structure.pattern, np.array(table, order="C")
+        calls.solve_head(pattern, self.values, solution, is_forward=True)
+        solution[pattern.head :] = self.tail_root.T @ (self.tail_root @ solution[pattern.head :])
+        calls.solve_head(pattern, self.values, solution, is_forward=False)
+        return solution
+
+    def level_blocks(self) -> list[Floats]:
+        return [self._inverse.take(places) for places in self.structure.levels]
+
+    def pair_blocks(self) -> dict[Pair, Floats]:
+        return {pair: self._inverse.take(places) for pair, places in self.structure.pairs.items()}
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        tail = self.tail_root.T @ self.tail_root
+        return calls.invert_head(self.structure.pattern, self.values, tail)
+
+
+def transformed(blocks: Floats, left: Floats, right: Floats) -> Floats:
+    """leftᵀ B right, for each of many small blocks B."""
+    if left.size == right.size == 1:
+        return blocks * (left.item() * right.item())
+    products = blocks.reshape(len(blocks), -1) @ np.kron(left, right)
+    return products.reshape(len(blocks), left.shape[1], right.shape[1])
+
+
+def _entries(first: GroupCoordinates, second: GroupCoordinates, ours: Ints, theirs: Ints) -> Ints:
+    """2 × blocks × columns × columns: the row and the column of C."""
+    rows = first.start + ours[:, None, None] + first.levels * np.arange(first.width)[:, None]
+    columns = second.start + theirs[:, None, None] + second.levels * np.arange(second.width)
+    return np.array(np.broadcast_arrays(rows, columns), dtype=np.int64)
+
+
+def _products_of_largest(groups: Sequence[GroupCoordinates], sums: MixedSums) -> float:
+    """A lower bound on the cost of eliminating the largest grouping, found without a pattern."""
+    total = 0.0
+    for place, group in enumerate(groups):
+        own = (one.data.size for pair, one in sums.pairs.items() if place in pair)
+        total += 0 if group.start else sum(own) ** 2 / group.size
+    return total
