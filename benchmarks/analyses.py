@@ -48,7 +48,7 @@ def many_responses(rows, count=50):
         categories = {f"g{size}": rng.integers(0, size, rows).astype(str) for size in (30, 300)}
         responses = {f"y{j}": y * j / count + rng.standard_normal(rows) for j in range(count)}
         frame = as_frame(x, y).drop("y").with_columns(**categories, **responses)
-        return frame.with_columns("g" + pl.col(pl.String), pl.col(pl.Float64).round(4))
+        return frame.with_columns(pl.col(pl.String) + "th", pl.col(pl.Float64).round(4))
 
     terms = " + ".join([*(f"x{j}" for j in range(18)), "g30", "g300"])
     listing = ", ".join(f"y{j}" for j in range(count))
