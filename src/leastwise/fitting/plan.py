@@ -91,8 +91,8 @@ class Request:
         self,
         formulas: Sequence[Formula],
         source: Source,
-        *,
         are_apart: bool = False,
+        /,
         **more_roles: str | Sequence[str] | None,
     ) -> list[Dataset]:
         roles = self.settings.roles | {role: name for role, name in more_roles.items() if name}

@@ -41,7 +41,8 @@ def fit_responses(
 ) -> ResponseFits:
     if request.max_rows is not None:
         raise UsageError(f"several responses need all rows.\nLeave out {option('max_rows')}.")
-    datasets = request.datasets(list(map(request.parse, each)), source, are_apart=True)
+    formulas, are_apart = list(map(request.parse, each)), True
+    datasets = request.datasets(formulas, source, are_apart)
     names = [data.design.response_name for data in datasets]
     for name, count in Counter(names).items():
         if count > 1:

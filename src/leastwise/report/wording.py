@@ -201,10 +201,10 @@ def _figures(fit: Fit) -> list[str]:
 def _notes(fit: Fit) -> list[str]:
     notes, covariance = [], fit.covariance
     if covariance is not None and fit.settings.strata is not None:
-        note = f"Standard errors are of a sample stratified by {quoted(fit.settings.strata)}"
+        sample = f"Standard errors are of a sample stratified by {quoted(fit.settings.strata)}"
         if covariance.clusters is not None:
-            note += f", with {covariance.clusters:,} clusters of {listed(fit.settings.ways)}"
-        notes.append(f"{note}.")
+            sample += f", with {covariance.clusters:,} clusters of {listed(fit.settings.ways)}"
+        notes.append(f"{sample}.")
     elif covariance is not None and covariance.clusters is not None:
         how = "from a jackknife, " if covariance.kind == "jackknife" else ""
         ways = fit.settings.ways
