@@ -46,7 +46,9 @@ def many_responses(rows, count=50):
     def make():
         x, y = regression(rows, 18)
         categories = {f"g{size}": rng.integers(0, size, rows).astype(str) for size in (30, 300)}
-        responses = {f"y{j}": y * j / count + rng.standard_normal(rows) for j in range(count)}
+        responses = {
+            f"y{j}": y * (1 + j / count) / 4 + rng.standard_normal(rows) for j in range(count)
+        }
         frame = as_frame(x, y).drop("y").with_columns(**categories, **responses)
         return frame.with_columns(pl.col(pl.String) + "th", pl.col(pl.Float64).round(4))
 
