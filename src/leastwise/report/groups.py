@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from leastwise.errors import counted, listed
@@ -17,6 +19,8 @@ _BLANKS = pl.col(pl.Float64).fill_null(float("nan"))
 def summary(grouped: Grouped, with_warnings: bool = True, exponentiate: bool = False) -> str:
     first, found = grouped.fit(grouped.codes[0]), grouped.table(exponentiate=exponentiate)
     lead = f"{counted(len(grouped.codes), 'model')}, by {listed(grouped.columns)}."
+    if first.mixed is not None:
+        found = with_mixed_figures(found, "code", map(grouped.fit, grouped.codes))
     if found.height <= _MOST_LINES:
         found = found.with_columns(name=pl.Series(grouped.names).gather(found["code"]))
     return sections(
@@ -24,6 +28,17 @@ def summary(grouped: Grouped, with_warnings: bool = True, exponentiate: bool = F
         *coefficients_of_each("group", found, first, exponentiate),
         warning_lines(grouped.warnings if with_warnings else ()),
     )
+
+
+def with_mixed_figures(found: pl.DataFrame, key: str, fits: Iterable[Fit]) -> pl.DataFrame:
+    """Each model's rows gain those of its smooths and random effects, and lose those of bases."""
+    from leastwise.report.mixed import figures
+
+    parts, schema = [], {"term": pl.String, "estimate": pl.Float64, "p_value": pl.Float64}
+    for own, fit in zip(found.partition_by(key), fits, strict=True):
+        more = pl.DataFrame(figures(fit), schema, orient="row")
+        parts += [own.filter(~fit.is_basis), more.join(own[:1, [key, "n_obs"]], how="cross")]
+    return pl.concat(parts, how="diagonal")
 
 
 def coefficients_of_each(
@@ -57,4 +72,8 @@ def coefficients_of_each(
             [term, *map(format_number, values)] for term, *values in spread.head(_MOST_LINES).rows()
         ]
         notes = [f"This is how the {title}s vary over the {noun}s. --json and tidy() give each."]
+    if first.mixed is not None:
+        from leastwise.report.mixed import criterion
+
+        notes.append(criterion(first, first.mixed))
     return table(header, rows), paragraphs(notes)

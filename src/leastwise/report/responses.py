@@ -6,7 +6,7 @@ from typing import Any
 
 from leastwise.answers.multivariate import manova
 from leastwise.errors import counted
-from leastwise.report.groups import coefficients_of_each
+from leastwise.report.groups import coefficients_of_each, with_mixed_figures
 from leastwise.report.terminal import paragraphs, sections, table, warning_lines
 from leastwise.report.wording import format_number, p_value
 from leastwise.results.responses import ResponseFits
@@ -15,6 +15,8 @@ from leastwise.results.responses import ResponseFits
 def summary(found: ResponseFits, with_warnings: bool = True, exponentiate: bool = False) -> str:
     first = next(iter(found.fits.values()))
     rows = found.table(exponentiate=exponentiate).rename({"response": "name"})
+    if first.mixed is not None:
+        rows = with_mixed_figures(rows, "name", found.fits.values())
     lead = f"{counted(len(found.fits), 'model')}, one for each response."
     has_test = not isinstance(found.joint, str) and first.design.terms
     return sections(

@@ -41,7 +41,8 @@ def summary(fit: Fit, with_warnings: bool = True, exponentiate: bool = False) ->
         candidates = path_table(fit.selection)
     return sections(
         paragraphs([parts.title, *parts.lead]),
-        table(header, rows),
+        table(header, rows) if rows else [],
+        *(table(one.header, one.rows) for one in parts.tables),
         wrap_items(parts.figures) + paragraphs(parts.notes),
         candidates,
         warning_lines(fit.warnings if with_warnings else ()),

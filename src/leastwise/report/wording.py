@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -33,10 +34,33 @@ def format_number(value: float, digits: int = 4) -> str:
     return f"{value:.{digits - 1}e}"
 
 
+def format_statistic(value: float) -> str:
+    return f"{value:.2f}" if abs(value) < 1e4 else format_number(value, 2)
+
+
+def format_df(value: float) -> str:
+    """Degrees of freedom, with one decimal where they have one and it matters."""
+    if math.isnan(value):
+        return ""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}".removesuffix(".0")
+
+
 def p_value(value: float) -> str:
     if math.isnan(value):
         return ""
     return "<1e-16" if value < 1e-16 else f"{value:.1e}" if value < 0.001 else f"{value:.3f}"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+    def without_empty_columns(self) -> Table:
+        is_kept = list(map(any, zip(*self.rows, strict=True)))
+        header, *rows = (list(compress(row, is_kept)) for row in (self.header, *self.rows))
+        return Table(self.title, header, rows)
 
 
 @dataclass(frozen=True)
@@ -47,13 +71,24 @@ class Summary:
     rows: list[list[str]]
     figures: list[str]
     notes: list[str]
+    tables: tuple[Table, ...] = ()  # after that of the coefficients
 
     @classmethod
     def of(cls, fit: Fit, exponentiate: bool = False) -> Summary:
         title = fit.formula or f"y ~ {counted(fit.design.width, 'column')}"
         header, rows, cut = _table(fit, exponentiate)
         lead = _opening_lines(fit, "Ratios above 1" if exponentiate else "Positive coefficients")
-        return cls(title, lead, header, rows, _figures(fit), [*cut, *_notes(fit)])
+        found = cls(title, lead, header, rows, _figures(fit), [*cut, *_notes(fit)])
+        if fit.mixed is None:
+            return found
+        from leastwise.report import mixed
+
+        return replace(
+            found,
+            lead=[*lead, mixed.criterion(fit, fit.mixed)],
+            notes=[*mixed.notes(fit, fit.mixed), *found.notes],
+            tables=tuple(mixed.tables(fit, fit.mixed)),
+        )
 
 
 def _opening_lines(fit: Fit, signs: str) -> list[str]:
@@ -115,9 +150,10 @@ def _later_parts(fit: Fit) -> Iterator[str]:
 def _table(fit: Fit, exponentiate: bool) -> tuple[list[str], list[list[str]], list[str]]:
     is_bare = fit.covariance is None and not exponentiate  # then the terms may be millions
     table = {"estimate": fit.estimates} if is_bare else fit.table(exponentiate=exponentiate)
-    count = len(fit.estimates)
+    places = np.flatnonzero(~fit.is_basis).tolist() if fit.mixed else range(len(fit.estimates))
+    count = len(places)
     most = _LARGEST_TERMS_SHOWN + 1 if fit.learning else _MOST_TERMS_SHOWN
-    shown, cut = (count > most and _without_large_categories(fit)) or (range(count), [])
+    shown, cut = (count > most and _without_large_categories(fit)) or (places, [])
     if len(shown) > most:
         # Raw sizes compare only where the columns share a unit, as a penalty on them assumes.
         by_spread = fit.spreads is not None and fit.settings.standardize
@@ -134,14 +170,17 @@ def _table(fit: Fit, exponentiate: bool) -> tuple[list[str], list[list[str]], li
     if fit.covariance is not None:
         header += ["std error", "z" if math.isinf(fit.covariance.df) else "t", "p", "2.5%", "97.5%"]
         for row, j in zip(rows, shown, strict=True):
-            statistic = table["statistic"][j]
             row += [
                 format_number(table["std_error"][j]),
-                f"{statistic:.2f}" if abs(statistic) < 1e4 else format_number(statistic, 2),
+                format_statistic(table["statistic"][j]),
                 p_value(table["p_value"][j]),
                 format_number(table["conf_low"][j]),
                 format_number(table["conf_high"][j]),
             ]
+    if "df" in table:
+        header.insert(3, "df")
+        for row, j in zip(rows, shown, strict=True):
+            row.insert(3, format_df(table["df"][j]))
     if exponentiate:  # a standard error is of the logarithm
         header, *rows = (row[:2] + row[3:] for row in (header, *rows))
     return header, rows, cut
@@ -162,7 +201,7 @@ def _without_large_categories(fit: Fit) -> tuple[Sequence[int], list[str]] | Non
     if fit.loss.name in ("squared", "poisson") and fit.response.has_residuals:
         absorbed = " + ".join(term.spelling for term in large)
         note += f" It is quicker to absorb them: y ~ terms | {absorbed}."
-    return np.flatnonzero(fit.by_term(is_shown)).tolist(), [note]
+    return np.flatnonzero(fit.by_term(is_shown) * ~fit.is_basis).tolist(), [note]
 
 
 def _figures(fit: Fit) -> list[str]:
@@ -174,10 +213,9 @@ def _figures(fit: Fit) -> list[str]:
         figures.append(text)
     if stats.within_r_squared is not None:
         figures.append(f"within R-squared {stats.within_r_squared:.4f}")
-    if stats.sigma is not None and stats.rank is not None:
-        figures.append(
-            f"residual sd {format_number(stats.sigma)} on {fit.census.rows - stats.rank:,} df"
-        )
+    on = "" if stats.rank is None else f" on {format_df(fit.census.rows - stats.rank)} df"
+    if stats.sigma is not None and on and not fit.design.groupings:
+        figures.append(f"residual sd {format_number(stats.sigma)}{on}")
     if stats.f_statistic is not None and stats.rank is not None and fit.covariance is not None:
         slopes, df = int(np.isfinite(fit.coef[:, 1:]).sum()), fit.covariance.df
         p = p_value(float(f_tail(stats.f_statistic, slopes, df)))
@@ -185,7 +223,6 @@ def _figures(fit: Fit) -> list[str]:
             f"F {format_number(stats.f_statistic)} on {slopes:,} and {df:,.0f} df (p {p})"
         )
     if fit.loss.has_deviance and stats.deviance is not None:
-        on = "" if stats.rank is None else f" on {fit.census.rows - stats.rank:,} df"
         null = (
             ""
             if stats.null_deviance is None
@@ -194,7 +231,8 @@ def _figures(fit: Fit) -> list[str]:
         figures.append(f"deviance {format_number(stats.deviance, 5)}{on}{null}")
         if stats.dispersion not in (None, 1):
             figures.append(f"dispersion {format_number(stats.dispersion)}")
-    named = {"log-likelihood": stats.log_likelihood, "AIC": stats.aic, "BIC": stats.bic}
+    which = "restricted log-likelihood" if fit.is_restricted else "log-likelihood"
+    named = {which: stats.log_likelihood, "AIC": stats.aic, "BIC": stats.bic}
     return figures + [f"{name} {value:.1f}" for name, value in named.items() if value is not None]
 
 

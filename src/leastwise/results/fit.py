@@ -105,6 +105,18 @@ class Fit:
             for name in compress(names, is_own)
         )
 
+    @cached_property
+    def is_basis(self) -> Mask:
+        """For each of `terms`: whether it is of a smooth's basis, and so means nothing alone."""
+        found = np.zeros(self.coef.shape, bool)
+        if self.design.has_smooths:
+            from leastwise.formula.smooths import smooths_of
+
+            assert isinstance(self.design, FormulaDesign)
+            for one in smooths_of(self.design):
+                found[:, 1 + one.columns] = True
+        return found[self.is_term]
+
     def term(self, place: int) -> str:
         """`terms[place]`, without spelling a million others."""
         output, column = map(int, self.locate(place))
@@ -132,7 +144,7 @@ class Fit:
 
     def largest(self, count: int, by_spread: bool) -> list[int]:
         """The places of the greatest terms that are not 0, after the intercept's."""
-        places = np.flatnonzero(self.estimates != 0)
+        places = np.flatnonzero((self.estimates != 0) & ~self.is_basis)
         sizes = np.nan_to_num(np.abs(self.estimates[places]))
         if by_spread and self.spreads is not None:
             sizes *= self.spreads[self.locate(places)[1]]
@@ -263,6 +275,11 @@ class Fit:
         )
 
     @property
+    def is_restricted(self) -> bool:
+        """Whether its likelihood is REML's, which is of the residuals of its own terms."""
+        return self.mixed is not None and self.mixed.is_reml and bool(self.mixed.groupings)
+
+    @property
     def is_shrunk(self) -> bool:
         """Whether a penalty, or a choice of components, holds the coefficients back."""
         return not self.settings.penalty.allows_inference or self.solver in ("pcr", "pls")
@@ -304,6 +321,9 @@ class Fit:
                 key: np.where(is_fixed, np.nan, table[key]) for key in ("statistic", "p_value")
             }
         table["standardized"] = self._standardized_estimates()
+        if self.design.has_smooths:
+            for key in table.keys() - {"estimate", "std_error"}:
+                table[key] = np.where(self.is_basis, np.nan, table[key])
         return self.exponentiated(table) if exponentiate else table
 
     @property
