@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -35,7 +34,18 @@ def levels_in_each(
     design: FormulaDesign, chunk: Chunk, shares: Iterable[Ints], frequency: str | None
 ) -> list[SeenLevels]:
     """Of several sets of its rows, with the chunk's labels told apart only once."""
-    return list(map(partial(_levels, design, design.evaluation(chunk), frequency), shares))
+    evaluation = design.evaluation(chunk)
+    cells = [(one, one.cells(evaluation)) for one in design.groupings]
+
+    def levels_of(rows: Ints) -> SeenLevels:
+        levels = _levels(design, evaluation, frequency, rows)
+        groupings = {
+            one.key: one.category.labels_of([column.gather(rows) for column in own])
+            for one, own in cells
+        }
+        return replace(levels, groupings=groupings) if groupings else levels
+
+    return list(map(levels_of, shares))
 
 
 def saturated_matrix(

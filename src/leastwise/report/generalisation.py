@@ -11,7 +11,7 @@ from leastwise.arrays import Floats
 from leastwise.dataset.alignment import in_fitted_order
 from leastwise.dataset.array_values import label_codes
 from leastwise.dataset.arrays import as_matrix, as_numbers, per_row
-from leastwise.errors import LeastwiseError, counted, quoted
+from leastwise.errors import LeastwiseError, counted, listed, option, quoted
 from leastwise.fitting.plan import Request
 from leastwise.formula.rewriting import rewrite
 from leastwise.report.plots.subject import Subject
@@ -23,6 +23,7 @@ from leastwise.selection.validation import compare_formulas
 # The work, in entries of the design, up to which a fit is repeated ten times, and five times.
 _TEN_REFITS, _FIVE_REFITS = 2 * 10**5, 10**7
 _WORDS_PER_ROW, _WORK_PER_COEFFICIENT = 100, 10
+_STEPS_OF_REML = 10  # each costs about as much as a plain fit
 
 
 @dataclass(frozen=True)
@@ -94,12 +95,19 @@ def _by_refitting(subject: Subject) -> Generalisation:
         settings, fit.loss, "sgd" if fit.solver == "sgd" else "auto", metric=_plainest_metric(fit)
     )
     formulas, design = [formula], fit.design
-    is_free = settings.constraints is None  # which would name terms that the constant lacks
+    # Both of these are about terms that the constant lacks.
+    is_free = settings.constraints is None and not settings.reml
     if request.metric not in ("mse", "error") and design.intercept and is_free:
-        bare = rewrite(design, [term.spelling for term in design.terms], (), None)
+        random = (term for one in design.groupings for term in one.terms)
+        bare = rewrite(design, [term.spelling for term in (*design.terms, *random)], (), None)
         formulas.append(bare or formula.removesuffix(" + ."))
     result = compare_formulas(formulas, data, request, replace(_scheme(fit), seed=settings.seed))
     notes = [f"Measured by {result.method}, so no row is scored by a fit that has seen it."]
+    if names := [one.name for one in design.groupings]:
+        notes.append(
+            f"It is for more rows of these levels of {listed(names)}. For new levels, "
+            f"cross-validate with {option('fold_column')}."
+        )
     if settings.weights is not None:
         notes.append(f"Errors are weighted by {quoted(settings.weights)}.")
     if fit.solver in ("gd", "sgd"):
@@ -122,7 +130,9 @@ def _scheme(fit: Fit) -> Scheme:
     cluster = next((way for way in fit.settings.ways if "^" not in way), None)
     entries = _WORDS_PER_ROW * len(fit.coef) if fit.design.is_wide else fit.coef.size
     work = rows * entries + _WORK_PER_COEFFICIENT * fit.coef.size
-    if fit.products is not None and fit.is_least_squares:
+    if fit.mixed is not None:
+        work *= _STEPS_OF_REML
+    elif fit.products is not None and fit.is_least_squares:
         work = 0
     folds = 10 if work <= _TEN_REFITS else 5
     if fit.settings.time is not None and fit.design.formula:

@@ -14,6 +14,7 @@ from leastwise.errors import Caveat, LeastwiseError, UsageError, counted, option
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
 from leastwise.fitting.serving import with_smearing_and_words
+from leastwise.formula.syntax import is_call
 from leastwise.inference.draws import are_draws
 from leastwise.inference.statistics import Statistics
 from leastwise.losses.scores import term_mask
@@ -36,6 +37,7 @@ from leastwise.selection.summed_paths import largest_subset, summed_trial
 from leastwise.selection.sums import FoldSums, with_intercepts
 from leastwise.selection.trial import Step, Trial
 from leastwise.sources import as_source, revising_kinds
+from leastwise.transforms.smooths import Smooth
 
 _STILL_FALLING = 0.99
 SELECTION_CAVEAT = Caveat(
@@ -50,6 +52,11 @@ def select_fit(
 ) -> Fit:
     parsed, source = request.parse(formula), as_source(data)
     require_plain(parsed)
+    if parsed.random or any(is_call(one, Smooth) for one in parsed.atoms.values()):
+        raise UsageError(
+            "the rows choose the penalty of random effects and smooths, so there is none to "
+            "select.\nFit the formula as it is, or compare some with `cross_validate`."
+        )
     if strategy.criterion != "cv":
         _refuse_options_of_folds(request, scheme, strategy.criterion)
 

@@ -54,15 +54,15 @@ def assess_fit(
     ]
 
     def tested(split: Split, scorers: list[Scorer]) -> _Tested:
-        coef, residuals = _coef(split, request, loss), None
+        (split, coef), residuals = _fitted(split, request, loss), None
         if fit.response.has_residuals:
             residuals = split.held_out.sum(partial(_Residuals.of, loss, coef))
         found = [split.errors(scorer, coef, loss) for scorer in scorers]
         return tuple(MeanError.of_fold(one.weight, one.total) for one in found), residuals
 
     def beside_constant(split: Split) -> tuple[_Tested, MeanError]:
-        bare = split.without_terms()
-        found = bare.errors(scorers[0], _coef(bare, request, loss), loss)
+        bare, coef = _fitted(split.without_terms(), request, loss)
+        found = bare.errors(scorers[0], coef, loss)
         return tested(split, scorers), MeanError.of_fold(found.weight, found.total)
 
     ((main, *others), residuals), baseline = sum_over_folds(study, data, beside_constant)
@@ -138,15 +138,16 @@ def reported_metrics(request: Request, response: Response, loss: Loss) -> list[s
     ]
 
 
-def _coef(split: Split, request: Request, loss: Loss) -> Floats:
+def _fitted(split: Split, request: Request, loss: Loss) -> tuple[Split, Floats]:
     design = split.training.design
     if split.has_one_class or not (design.width or design.intercept):
-        return split.zero_coef(loss)
+        return split, split.zero_coef(loss)
     settings = replace(request.settings.classical, original_scale=False)
     settings = settings if design.width else replace(settings, l1_ratio=0.0)
     has_every_class = design.response.labels == split.whole.design.response.labels
     request = replace(request, settings=settings, loss=loss if has_every_class else loss.name)
-    return np.nan_to_num(fit_dataset(split.training, request).coef)
+    fit = fit_dataset(split.training, request)
+    return split.with_effects_of(fit), np.nan_to_num(fit.coef)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from leastwise.dataset import Dataset
 from leastwise.inference.mean_error import MeanError
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
+from leastwise.results import Fit
 from leastwise.running.stream import Stream, merge_all
 from leastwise.selection.metrics import Scorer
 from leastwise.selection.study import Study, coder_of, with_terms
@@ -46,7 +47,16 @@ class Split:
         return np.zeros((outputs, self.training.design.width + 1))
 
     def without_terms(self) -> Split:
-        return replace(self, training=with_terms(self.training, []))
+        """Or any random effects."""
+        bare = with_terms(self.training, [])
+        design = replace(coder_of(bare).design, groupings=(), random_effects=None)
+        return replace(self, training=bare.with_design(design))
+
+    def with_effects_of(self, fit: Fit) -> Split:
+        """With any random effects of this fit to the training rows in the batches' offset."""
+        if not fit.design.random_effects:
+            return self
+        return replace(self, training=with_effects(self.training, fit))
 
     def batches_of(self, rows: Stream[Chunk]) -> Stream[Batch]:
         """In the columns of the training rows, and in the classes of all the data."""
@@ -76,6 +86,11 @@ class Split:
             places = {label: place for place, label in enumerate(known)}
             coef = loss.with_unseen_classes(coef, np.array([places.get(it, -1) for it in labels]))
         return scorer(tested or self.held_out, coef, loss, training or self.training.batches())
+
+
+def with_effects(data: Dataset, fit: Fit) -> Dataset:
+    """Rows to be scored by the coefficients of a fit to them."""
+    return data.with_design(fit.design) if fit.design.random_effects else data
 
 
 @contextlib.contextmanager

@@ -23,7 +23,6 @@ from leastwise.errors import (
     quoted,
 )
 from leastwise.formula import Formula, FormulaDesign, SeenLevels
-from leastwise.formula.syntax import is_call
 from leastwise.running.stream import Stream
 from leastwise.selection.distinct import DistinctSample
 from leastwise.selection.folds import (
@@ -44,7 +43,6 @@ from leastwise.sources import Chunk, Source
 from leastwise.sources.source import only_column
 from leastwise.summaries.census import Census
 from leastwise.transforms.categories import Level
-from leastwise.transforms.smooths import Smooth
 
 DEFAULT_FOLDS = 10
 _MOST_FOLDS = 10_000
@@ -338,11 +336,6 @@ def require_plain(formula: Formula) -> None:
         raise UsageError(
             "a fit with instruments aims at a cause, not at the best prediction, so a test error "
             "cannot judge it.\nLeave out the last part of the formula."
-        )
-    if formula.random or any(is_call(one, Smooth) for one in formula.atoms.values()):
-        raise UsageError(
-            "the rows choose the penalty of random effects and smooths, so there is none to "
-            "select.\nFit the formula as it is."
         )
     if formula.absorbed:
         raise UsageError(

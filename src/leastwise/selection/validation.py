@@ -37,6 +37,7 @@ from leastwise.selection.refits import (
     Split,
     split_at,
     sum_over_folds,
+    with_effects,
 )
 from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
@@ -200,25 +201,25 @@ def _lasso(settings: Settings, sums: FoldSums) -> _Result:
 def _by_refits(study: Study, data: Dataset, request: Request, scorer: Scorer) -> _Result:
     if len(study.tested) == 1:
         with split_at(study, data, study.tested[0]) as split:
-            coef, loss, warnings = _fit_without_fold(split, request, scorer.common)
-            train = split.errors(scorer, coef, loss, split.batches_of(split.training.pieces))
-            errors = split.errors(scorer, coef, loss)
+            fitted, coef, loss, warnings = _fit_without_fold(split, request, scorer.common)
+            train = fitted.errors(scorer, coef, loss, fitted.batches_of(split.training.pieces))
+            errors = fitted.errors(scorer, coef, loss)
         return _Result(float(train.mean[0]) if train.units else np.nan, errors, warnings)
 
     def errors_on(split: Split) -> MeanError:
-        coef, loss, warnings = _fit_without_fold(split, request, scorer.common)
+        split, coef, loss, warnings = _fit_without_fold(split, request, scorer.common)
         study.note_warnings(split.fold, warnings, whole.warnings)
         return study.as_fold(split.fold, split.errors(scorer, coef, loss))
 
     whole = fit_dataset(data, request)
-    train_error = float(scorer(data.batches(), whole.coef, whole.loss).mean[0])
+    train_error = float(scorer(with_effects(data, whole).batches(), whole.coef, whole.loss).mean[0])
     return _Result(train_error, sum_over_folds(study, data, errors_on), whole.warnings)
 
 
 def _fit_without_fold(
     split: Split, request: Request, loss: Loss
-) -> tuple[Floats, Loss, Sequence[Caveat]]:
+) -> tuple[Split, Floats, Loss, Sequence[Caveat]]:
     if split.has_one_class:
-        return split.zero_coef(loss), loss, ()
+        return split, split.zero_coef(loss), loss, ()
     fit = fit_dataset(split.training, request)
-    return fit.coef, fit.loss, fit.warnings
+    return split.with_effects_of(fit), fit.coef, fit.loss, fit.warnings
