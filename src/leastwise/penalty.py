@@ -27,6 +27,14 @@ class Constraints:
             self.rows[is_kept], self.bounds[is_kept], self.is_equality[is_kept], names
         )
 
+    def __add__(self, other: Constraints) -> Constraints:
+        return Constraints(
+            np.vstack([self.rows, other.rows]),
+            np.append(self.bounds, other.bounds),
+            np.append(self.is_equality, other.is_equality),
+            self.names + other.names,
+        )
+
     @property
     def inequalities(self) -> tuple[Floats, Floats]:
         return self.rows[~self.is_equality], self.bounds[~self.is_equality]

@@ -14,7 +14,12 @@ from leastwise.dataset.dataset import as_least_squares
 from leastwise.dataset.mixed import grouped_batches, summarise_mixed, sums_of_design
 from leastwise.errors import UsageError, option, quoted
 from leastwise.fitting.inference import make_fit
-from leastwise.fitting.mixed_checks import about_optimum, check_groupings, check_smooths
+from leastwise.fitting.mixed_checks import (
+    about_optimum,
+    check_constraints,
+    check_groupings,
+    check_smooths,
+)
 from leastwise.fitting.mixed_figures import drifts, group_variances, smooth_tests, statistics_of
 from leastwise.fitting.ranges import check_range
 from leastwise.formula import FormulaDesign
@@ -24,15 +29,16 @@ from leastwise.inference.draws import are_draws
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.matrix.groups import GroupedBatch
-from leastwise.penalty import Penalty, SmoothBlock
+from leastwise.penalty import SmoothBlock
 from leastwise.results import Fit, Settings
 from leastwise.results.mixed import Mixed
 from leastwise.running.stream import Stream
 from leastwise.solvers import Estimate
 from leastwise.solvers.problem import Bread
 from leastwise.solvers.reml.coordinates import plain_columns
-from leastwise.solvers.reml.driver import MixedOptimum, MixedProblem, solve
+from leastwise.solvers.reml.driver import solve
 from leastwise.solvers.reml.likelihood import Working
+from leastwise.solvers.reml.problem import MixedOptimum, MixedProblem
 from leastwise.summaries.census import Census
 from leastwise.summaries.mixed import MixedSums
 from leastwise.summaries.redundancy import null_direction, redundancy_warnings
@@ -70,6 +76,7 @@ def fit_sums(
     problem = _problem(design, loss, settings, sums_of_design(sums, design), rows)
     check_groupings(design, census.rows, problem.is_least_squares)
     check_smooths(design)
+    check_constraints(design, problem)
     found = solve(problem)
     variances, effects = group_variances(found, problem)
     design = replace(design, random_effects=effects or None)
@@ -79,16 +86,21 @@ def fit_sums(
         if problem.is_least_squares:
             batches = batches.map(partial(as_least_squares, data.coder))
     estimate = _estimate(found, problem, design, batches)
+    if loss.compares_rows:
+        from leastwise.solvers.reml.cox import cox_estimate
+
+        estimate = cox_estimate(estimate, found, design.names)
     fit = make_fit(estimate, design, census, settings)
     if design.groupings:
         evaluation = found.optimum.evaluation
         factor = math.sqrt(evaluation.dispersion) * _in_data_units(found, found.root)
+        if fit.binding:
+            factor[fit.binding.is_fixed] = 0.0
         unknown = found.separated
         covariance = Covariance(factor, evaluation.df, unknown=unknown, drifts=drifts(found))
         warnings = tuple(one for one in fit.warnings if one.kind != "exact_fit")
-        fit = replace(
-            fit, covariance=covariance, statistics=statistics_of(found, problem), warnings=warnings
-        )
+        fit = replace(fit, statistics=statistics_of(found, problem), warnings=warnings)
+        fit = replace(fit, covariance=covariance if factor.shape[1] else None)
     kept = sums if problem.is_least_squares else _working_sums(found, design)
     is_kept = kept.cells <= _MOST_KEPT_CELLS and (problem.is_least_squares or design.groupings)
     mixed = Mixed(
@@ -114,7 +126,8 @@ def _problem(
     if design.has_smooths:
         gram = products.with_origin(np.zeros_like(products.origin)).design_sums
         smooths = smooth_blocks(design, np.asarray(gram)[1:, 1:])
-    penalty = Penalty(smooths=smooths, groupings=tuple(one.block for one in design.coded_groupings))
+    groupings = tuple(one.block for one in design.coded_groupings)
+    penalty = replace(settings.penalty_for(design, loss), smooths=smooths, groupings=groupings)
     is_least_squares = design.response.is_least_squares(loss)
     is_likelihood = loss.is_likelihood and settings.cov != "quasi" and not settings.class_weight
     if is_likelihood and rows is not None:
@@ -162,7 +175,12 @@ def _estimate(
 ) -> Estimate:
     """As if any random effects were an offset, and cost their effective degrees of freedom."""
     coordinates, products = found.solution.coordinates, problem.sums.products
-    coef = _in_data_units(found, found.u[coordinates.group_size :])[None, :]
+    coef, binding = found.coef[None, :], None
+    if (constraints := problem.penalty.constraints) is not None and found.binds is not None:
+        from leastwise.solvers.constrained.steps import binding_of, on_bounds
+
+        coef = on_bounds(coef, constraints, found.binds)
+        binding = binding_of(constraints, found.binds)
     working = found.working or Working(found.loss, True)
     derivatives = partial(_derivatives, working, coef.copy(), problem.is_least_squares)
     whitener = coordinates.expand(found.root * found.solution.scales.dense[:, None])
@@ -175,8 +193,8 @@ def _estimate(
         prior=found.optimum.evaluation.dispersion * shrunk.T @ shrunk,
     )
     warnings, direction = [], None
-    if len(coordinates.dropped):
-        coef[0, 1 + coordinates.dropped] = np.nan
+    coef[0, 1 + coordinates.dropped] = np.nan
+    if len(coordinates.dropped) and not found.loss.compares_rows:
         plain = plain_columns(problem.penalty, design.width)
         factor = products.regress(plain, intercept=design.intercept)
         warnings = redundancy_warnings(factor, [design.names[j] for j in plain])
@@ -199,6 +217,7 @@ def _estimate(
         means=replace(means, effects=_mean_effects(found, problem)),
         null_direction=direction,
         edf=found.edf,
+        binding=binding,
     )
 
 

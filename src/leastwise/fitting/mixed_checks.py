@@ -9,7 +9,7 @@ from itertools import compress
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.errors import Caveat, DataError, counted, listed, quoted
+from leastwise.errors import Caveat, DataError, UsageError, counted, listed, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.formula.groupings import CodedGrouping
 from leastwise.formula.random_terms import RandomTerm
@@ -18,8 +18,10 @@ from leastwise.formula.smooths import smooths_of
 from leastwise.losses.parametric import Parametric
 from leastwise.results import Fit
 from leastwise.results.mixed import GroupVariance
-from leastwise.solvers.reml.driver import MixedOptimum
+from leastwise.solvers.reml.coordinates import plain_columns
+from leastwise.solvers.reml.problem import MixedOptimum, MixedProblem
 from leastwise.solvers.reml.search import ZERO_SD
+from leastwise.summaries.redundancy import null_direction
 
 
 def check_groupings(design: FormulaDesign, rows: int, is_least_squares: bool) -> None:
@@ -63,6 +65,29 @@ def check_smooths(design: FormulaDesign) -> None:
                 f"{quoted(one.factor.name)} is monotone, but another term reads "
                 f"{listed(one.factor.inputs)} too, and could turn it back.\nLeave that term out; "
                 "for a monotone curve in each group, give the smooth by=group."
+            )
+
+
+def check_constraints(design: FormulaDesign, problem: MixedProblem) -> None:
+    """They must be on coefficients that mean something one by one."""
+    if (constraints := problem.penalty.constraints) is None:
+        return
+    is_named = constraints.rows.any(axis=0)
+    for block in problem.penalty.smooths:
+        if is_named[1 + block.columns].any():
+            raise UsageError(
+                f"the coefficients of {quoted(block.name)} mean nothing one by one, so they take "
+                "no constraints.\nFor a curve that never falls, write s(x, monotone='increasing')."
+            )
+    plain = plain_columns(problem.penalty, design.width)
+    factor = problem.sums.products.regress(plain, intercept=design.intercept)
+    if not factor.kept_columns.all():
+        is_repeated = null_direction(factor) != 0
+        if is_named[np.r_[0, plain + 1]][is_repeated].any():
+            names = listed(design.names[j] for j in plain[~factor.kept_columns])
+            raise DataError(
+                f"the constraints are on terms that repeat others, so {names} can be neither "
+                "estimated nor dropped.\nLeave out the terms that repeat."
             )
 
 

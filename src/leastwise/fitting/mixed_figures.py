@@ -16,7 +16,7 @@ from leastwise.losses.parametric import Parametric
 from leastwise.matrix.groups import GroupedBatch
 from leastwise.results import Fit
 from leastwise.results.mixed import GroupVariance
-from leastwise.solvers.reml.driver import MixedOptimum, MixedProblem
+from leastwise.solvers.reml.problem import MixedOptimum, MixedProblem
 from leastwise.solvers.reml.sparse_factor import SparseFactor, transformed
 
 

@@ -75,7 +75,8 @@ def _check_mixed_loss(design: Design, loss: Loss) -> None:
             f"{option('cluster', design.groupings[0].name.replace(':', '^'))} for errors that "
             "allow for the groups."
         )
-    if not (has_one_score and loss.has_second_derivative) or isinstance(loss, Kinked):
+    is_smooth = has_one_score and loss.has_second_derivative and not isinstance(loss, Kinked)
+    if not (is_smooth or loss.name == "cox"):
         raise UsageError(
             f"smooths are for a smooth loss of one score, not {what}.\n"
             "Write ns(x, 4) for a spline of a fixed size."
@@ -89,8 +90,6 @@ def _check_mixed_options(settings: Settings, design: Design, solver: Solver) -> 
         raise UsageError(f"{parts} do not combine with {design.later_parts}.\n{cure}.")
     if settings.penalty:
         raise UsageError(f"the rows choose the penalty of {parts}.\nLeave out {option('alpha')}.")
-    if settings.constraints is not None:
-        raise UsageError(f"{parts} do not combine with constraints.\nLeave those out.")
     if name_of(solver) != "auto":
         raise UsageError(f"{parts} have a solver of their own.\nLeave out {option('solver')}.")
     if design.is_wide:

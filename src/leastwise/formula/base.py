@@ -153,6 +153,11 @@ class Design:
         """The columns of words and hashes."""
         return np.zeros(self.width, dtype=np.bool_)
 
+    @property
+    def is_smooth(self) -> Mask:
+        """The columns of smooths."""
+        return np.zeros(self.width, dtype=np.bool_)
+
     def numbers(self, column: pl.Series) -> Floats:
         """An input as the model sees it."""
         return column.to_numpy().astype(np.float64, copy=False)

@@ -208,6 +208,12 @@ class FormulaDesign(Recipe):
         hashed = [group.axes[0].factor.role is Role.HASHED for group in groups]
         return np.repeat(np.array(hashed, dtype=np.bool_), [group.width for group in groups])
 
+    @cached_property
+    def is_smooth(self) -> Mask:
+        groups = self.layout.groups
+        smooth = [any(axis.factor.smooth for axis in group.axes) for group in groups]
+        return np.repeat(np.array(smooth, dtype=np.bool_), [group.width for group in groups])
+
     def dummies(self) -> list[Term]:
         return [
             term

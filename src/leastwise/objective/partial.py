@@ -58,7 +58,7 @@ class PartialObjective(LinearObjective, ABC):
 
     def row_scores(self, parameters: Floats) -> RowScores:
         rows = self.gradient_rows(parameters).map(partial(_add_centre, self.coordinates.centre))
-        return RowScores(_unit_slopes, rows)
+        return RowScores(unit_slopes, rows)
 
     def information(self, parameters: Floats) -> Floats:
         hessian = self.at(parameters, hessian=True).hessian
@@ -114,6 +114,6 @@ def _add_centre(centre: Floats, batch: Batch) -> Batch:
     return replace(batch, x=Matrix.of(batch.x.dense + centre))
 
 
-def _unit_slopes(batch: Batch) -> tuple[Floats, float]:
+def unit_slopes(batch: Batch) -> tuple[Floats, float]:
     """A row has no curvature of its own, and so no leverage."""
     return np.ones((len(batch), 1)), 0.0

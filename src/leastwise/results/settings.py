@@ -164,7 +164,8 @@ class Settings:
         is_term = term_mask(scores, design.intercept, design.width, design.sides)
         names, both = ("Intercept", *design.names), zip(scores, is_term, strict=True)
         terms = [score.term(name) for score, own in both for name in compress(names, own)]
-        slopes = np.flatnonzero(np.nonzero(is_term)[1]).tolist()
+        is_slope = np.r_[False, ~design.is_smooth]
+        slopes = np.flatnonzero(is_slope[np.nonzero(is_term)[1]]).tolist()
         found = read_constraints(self.constraints, terms, slopes)
         return replace(
             self.penalty, constraints=found.placed(np.flatnonzero(is_term), is_term.size)

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from leastwise.solvers.separation import Separation
 from leastwise.summaries.cholesky import inverse_root
 
 # Of the information in a column, as a share of what it would have with nothing to compete with.
-_ROUNDING = 1e-11
+ROUNDING = 1e-11
 # Of the information where a solver ended, as a share of that at 0. Where it stopped short because
 # the scores were about to overflow, it has not fallen so far.
 _VANISHED, _VANISHING = 1e-8, 1e-3
@@ -37,7 +38,7 @@ def uninformative_columns(
     """Those of which the strata and the columns before them leave nothing, and warnings."""
     loss, survey, zero = objective.loss, objective.survey, np.zeros(objective.size)
     assert isinstance(loss, PartialLikelihood)
-    least = _ROUNDING * objective.hessian_diagonal(zero)
+    least = ROUNDING * objective.hessian_diagonal(zero)
     # A sample of full rank speaks for all.
     for rows in [objective] if survey.is_whole else [objective.on(survey.sample), objective]:
         point = rows.at(zero, hessian=True)
@@ -47,26 +48,40 @@ def uninformative_columns(
     if not point.value > 0 and not survey.is_whole:
         point = objective.at(zero)
     if not point.value > 0:
-        raise DataError(
-            f"no row differs in its outcome from {loss.compared_rows}, so there is nothing to fit."
-            "\nCheck the response, and the columns in strata()."
-        )
-    columns, is_constant = objective.coordinates.columns, information.diagonal() <= least
+        raise nothing_to_fit(loss)
+    columns, is_constant = (
+        objective.coordinates.columns[is_dropped],
+        information.diagonal() <= least,
+    )
+    dropped = [names[j] for j in columns.tolist()]
+    return columns, dropped_warnings(loss, dropped, is_constant[is_dropped])
+
+
+def nothing_to_fit(loss: PartialLikelihood) -> DataError:
+    return DataError(
+        f"no row differs in its outcome from {loss.compared_rows}, so there is nothing to fit."
+        "\nCheck the response, and the columns in strata()."
+    )
+
+
+def dropped_warnings(
+    loss: PartialLikelihood, names: Sequence[str], is_constant: Mask
+) -> list[Caveat]:
     warnings = []
     for is_meant, kind, what in (
         (is_constant, "absorbed_columns", "nothing"),
-        (is_dropped & ~is_constant, "redundant_column", "nothing that earlier terms do not"),
+        (~is_constant, "redundant_column", "nothing that earlier terms do not"),
     ):
         if is_meant.any():
             warnings.append(
                 Caveat(
                     kind,
-                    f"dropped {listed(names[j] for j in columns[is_meant].tolist())}: in comparing "
+                    f"dropped {listed(compress(names, is_meant))}: in comparing "
                     f"a row with {loss.compared_rows}, such a term tells {what}.",
                     "A term can be estimated only where it varies within strata.",
                 )
             )
-    return columns[is_dropped], warnings
+    return warnings
 
 
 def _lacks_pivot(information: Floats, least: Floats) -> Mask:

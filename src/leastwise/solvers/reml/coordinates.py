@@ -11,7 +11,8 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError, listed, quoted
-from leastwise.penalty import Penalty, RandomBlock, SmoothBlock
+from leastwise.penalty import Constraints, Penalty, RandomBlock, SmoothBlock
+from leastwise.solvers.quadratic import independent_rows, null_space
 from leastwise.summaries import CrossProducts, factorise
 from leastwise.summaries.gram import rounding
 from leastwise.summaries.mixed import LevelSums, MixedSums
@@ -66,6 +67,20 @@ class SmoothCoordinates:
 
 
 @dataclass(frozen=True, eq=False)
+class Restriction:
+    """Under equalities, the free coefficients of the `whole` are `point` + `basis` θ."""
+
+    whole: Coordinates
+    point: Floats
+    basis: Floats  # orthonormal
+
+    def lift(self, coef: Floats) -> Floats:
+        """From all the coefficients, to all those of the whole."""
+        others, own = np.split(coef, [len(coef) - self.basis.shape[1]])
+        return np.append(others, self.point + self.basis @ own)
+
+
+@dataclass(frozen=True, eq=False)
 class Coordinates:
     """The dense columns are the penalised directions of the smooths, and then the free ones."""
 
@@ -79,6 +94,7 @@ class Coordinates:
     penalties: Floats
     weight: float  # of the rows
     faint_ridge: float = 0.0  # on the free columns
+    restriction: Restriction | None = None
 
     @classmethod
     def of(cls, penalty: Penalty, sums: MixedSums, intercept: bool) -> Coordinates:
@@ -106,6 +122,32 @@ class Coordinates:
             _scaled_penalties(smooths, np.asarray(gram), start),
             products.weight,
         )
+
+    def holding(self, held: Constraints) -> Coordinates:
+        """With these as equalities R b = c, so with fewer free columns.
+
+        If the terms that are left span Z, and R is A in the free columns, the determinant gains
+        √(|R Rᵀ| / |Zᵀ Z| / |A Aᵀ|). So under x = 0 it is that of the model without x.
+        """
+        held = held[independent_rows(held.rows)]
+        own, spare = self.on_dense(held), null_space(held.rows)
+        axes, triangle = np.linalg.qr(own.rows[:, self.penalised :].T, mode="complete")
+        (across, along), triangle = np.hsplit(axes, [len(held)]), triangle[: len(held)]
+        point = across @ np.linalg.solve(triangle.T, own.bounds)
+        gain = _log_volume(held.rows.T) - _log_volume(spare) - _log_volume(triangle)
+        return replace(
+            self,
+            free=self.free @ along,
+            free_log_determinant=self.free_log_determinant + gain,
+            restriction=Restriction(self, point, along),
+        )
+
+    @cached_property
+    def base(self) -> Floats:
+        """The coefficients of [1, x] − origin where all the dense ones are 0."""
+        if self.restriction is None:
+            return np.zeros(len(self.origin))
+        return self.restriction.whole.free @ self.restriction.point
 
     @cached_property
     def group_size(self) -> int:
@@ -154,6 +196,21 @@ class Coordinates:
     def in_data_units(self, dense: Floats) -> Floats:
         """The same for [1, x]."""
         return _about(self.expand(dense), -self.origin)
+
+    def coefficients(self, dense: Floats) -> Floats:
+        """Those of [1, x] at a point; `in_data_units` gives those of a move."""
+        return _about(self.base + self.expand(dense), -self.origin)
+
+    def on_dense(self, constraints: Constraints) -> Constraints:
+        """From constraints on the coefficients of [1, x]."""
+        rows = constraints.rows - constraints.rows[:, :1] * self.origin
+        bounds = constraints.bounds - rows @ self.base
+        return replace(constraints, rows=self.project(rows), bounds=bounds)
+
+
+def _log_volume(columns: Floats) -> float:
+    """log √|Cᵀ C|."""
+    return float(np.log(np.abs(np.linalg.qr(columns, mode="r").diagonal())).sum())
 
 
 def plain_columns(penalty: Penalty, width: int) -> Ints:

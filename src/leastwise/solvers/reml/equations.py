@@ -40,6 +40,7 @@ class Equations:
         residual = np.r_[level, np.zeros(len(table) - 2), 1.0]
         if about is None:
             about, free = np.zeros(coordinates.size), coordinates.free
+            residual[:-1] -= coordinates.base
             fitted = free.T @ (table[:-1] @ residual) / sums.products.weight
             about[len(about) - len(fitted) :] = fitted
             residual[:-1] -= free @ fitted

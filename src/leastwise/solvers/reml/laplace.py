@@ -8,7 +8,7 @@ parameters like the variances, and so is the logarithm of a negative binomial's 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -24,6 +24,7 @@ from leastwise.solvers.reml.score_variances import ScoreVariances
 from leastwise.solvers.reml.variances import Roots, Scales
 
 _STEP = 1e-4  # of central differences in a score, or in log theta
+_WHITENED_STEP = 1e-3  # and in standard errors
 _POISSON_THETA = 1e6
 
 
@@ -90,13 +91,8 @@ class Laplace:
         return GaussianCriterion(evaluation.solution.equations, self.first.is_reml, None)
 
     def _evaluate(self, likelihood: Likelihood, solution: Solution, value: float) -> Evaluation:
-        coordinates, scales, u = likelihood.coordinates, solution.scales, solution.u
-        predictor, variances = Predictor.of(coordinates, solution.coef), ScoreVariances.of(solution)
-        sums = partial(_row_sums, likelihood.working.loss, self.has_theta, predictor, variances)
-        gradients, of_theta = likelihood.rows.sum(sums)
-        moves, *theta_moves = (
-            scales.gradient(by_level, coordinates.project(dense)) for dense, by_level in gradients
-        )
+        scales, u = solution.scales, solution.u
+        (moves, *theta_moves), of_theta = determinant_slopes(likelihood, solution, self.has_theta)
         s = solution.solve(moves[:, None], solution.integrated)[:, 0]
         both = zip(solution.traces, scales.products(s - u, u), strict=True)
         slopes = [trace + (own + own.T) / 2 for trace, own in both]
@@ -120,6 +116,35 @@ def following_axes(solution: Solution, axes: Floats) -> Floats:
     """Moves of the free coefficients, with the penalised dense ones following."""
     root = solution.root[:, solution.integrated :]
     return np.asarray(root @ np.linalg.solve(root[solution.integrated :], axes))
+
+
+def determinant_slopes(
+    likelihood: Likelihood, solution: Solution, has_theta: bool = False
+) -> tuple[list[Floats], Floats | None]:
+    """The gradient of log |H| in u; and with a theta, the other sums of `_row_sums`."""
+    coordinates, loss = solution.coordinates, likelihood.working.loss
+    if loss.compares_rows:
+        return [_by_differences(likelihood, solution)], None
+    predictor, variances = Predictor.of(coordinates, solution.coef), ScoreVariances.of(solution)
+    sums, of_theta = likelihood.rows.sum(partial(_row_sums, loss, has_theta, predictor, variances))
+    scales = solution.scales
+    return [scales.gradient(own, coordinates.project(dense)) for dense, own in sums], of_theta
+
+
+def _by_differences(likelihood: Likelihood, solution: Solution) -> Floats:
+    """For a Hessian that is no sum over rows. It is right only where it is used: along the moves
+    of the mode with each weight, and with the free coefficients."""
+    scales, u, root, count = solution.scales, solution.u, solution.root, solution.integrated
+    pulls = np.pad(scales.shares, ((0, 0), (0, len(u) - scales.shares.shape[1]))) * u
+    whitened = np.pad(pulls @ root[:, :count], ((0, 0), (0, len(u) - count)))
+    axes = root @ np.linalg.qr(np.vstack([np.eye(len(u))[count:], whitened]).T).Q
+
+    def determinant(move: Floats) -> float:
+        equations = likelihood.expand(scales.coefficients(u + move)).equations
+        return replace(solution, equations=equations).log_determinant or 0.0
+
+    slopes = [determinant(step) - determinant(-step) for step in _WHITENED_STEP * axes.T]
+    return np.asarray(solution.schur @ (axes @ np.array(slopes)) / (2 * _WHITENED_STEP))
 
 
 def _row_sums(

@@ -37,7 +37,8 @@ class Predictor:
     @classmethod
     def of(cls, coordinates: Coordinates, coef: Floats) -> Predictor:
         effects = tuple(group.basis @ group.part(coef) for group in coordinates.groups)
-        return cls(coordinates.origin, coordinates.expand(coef[coordinates.group_size :]), effects)
+        dense = coordinates.base + coordinates.expand(coef[coordinates.group_size :])
+        return cls(coordinates.origin, dense, effects)
 
     def scores(self, rows: GroupedBatch) -> Floats:
         scores = centred(rows.batch.x, self.origin).matvec(self.dense)

@@ -15,6 +15,7 @@ from leastwise.solvers.reml.variances import Chart, Direction, Roots, principal_
 from leastwise.solvers.smooth.newton import newton_from
 
 TOLERANCE = 2e-5  # of the last step, in standard errors or in δ
+PROBED_TOLERANCE = 1e-3
 _ROUNDS, _MOST_ITERATIONS = 5, 40
 _DIFFERENCE = 1e-5
 _LONGEST_STEP = 2.0

@@ -1,0 +1,49 @@
+"""Where the search for the variances of least squares starts, and when it starts again."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.solvers.reml.criterion import GaussianCriterion
+from leastwise.solvers.reml.search import (
+    PROBED_TOLERANCE,
+    TOLERANCE,
+    Optimum,
+    fellner_schall,
+    search,
+)
+from leastwise.solvers.reml.sparse_factor import SparseStructure
+
+_START = 3.0, 10.0  # the sds of groupings and of smooths, beside the error of a level's mean
+_OTHER_STARTS = (0.5, 0.5), (30.0, 1000.0)
+_CHEAP_SIZE = 600  # coefficients, for which other starts cost next to nothing
+
+
+def first_roots(criterion: GaussianCriterion) -> list[Floats]:
+    coordinates = criterion.equations.coordinates
+    return fellner_schall(criterion, coordinates.roots(*_START), most=4)
+
+
+def best_of_starts(criterion: GaussianCriterion) -> Optimum:
+    """With few levels the criterion may have one minimum at a variance of 0, and another inside."""
+    coordinates = criterion.equations.coordinates
+    is_exact = isinstance(criterion.equations.structure, SparseStructure)
+    best = search(
+        criterion, first_roots(criterion), tolerance=TOLERANCE if is_exact else PROBED_TOLERANCE
+    )
+    if is_exact and coordinates.size <= _CHEAP_SIZE and not _is_well_told(best):
+        for sizes in _OTHER_STARTS:
+            other = search(criterion, coordinates.roots(*sizes))
+            best = other if _is_better(other, best) else best
+    return best
+
+
+def _is_well_told(optimum: Optimum) -> bool:
+    """Whether every sd is known to within a tenth."""
+    return optimum.converged and np.linalg.eigvalsh(optimum.hessian).min(initial=np.inf) > 200
+
+
+def _is_better(other: Optimum, best: Optimum) -> bool:
+    gain = (best.evaluation.value or 0.0) - (other.evaluation.value or 0.0)
+    return gain > 1e-6 or (gain > -1e-6 and other.converged and not best.converged)
