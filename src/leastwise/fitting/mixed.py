@@ -73,7 +73,7 @@ def fit_sums(
 ) -> tuple[Fit, Estimate]:
     """Least squares can do without the rows."""
     check_range(sums.products, design)
-    problem = _problem(design, loss, settings, sums_of_design(sums, design), rows)
+    problem = mixed_problem(design, loss, settings, sums_of_design(sums, design), rows)
     check_groupings(design, census.rows, problem.is_least_squares)
     check_smooths(design)
     check_constraints(design, problem)
@@ -93,7 +93,7 @@ def fit_sums(
     fit = make_fit(estimate, design, census, settings)
     if design.groupings:
         evaluation = found.optimum.evaluation
-        factor = math.sqrt(evaluation.dispersion) * _in_data_units(found, found.root)
+        factor = math.sqrt(evaluation.dispersion) * in_data_units(found, found.root)
         if fit.binding:
             factor[fit.binding.is_fixed] = 0.0
         unknown = found.separated
@@ -115,7 +115,7 @@ def fit_sums(
     return replace(fit, warnings=(*fit.warnings, *about_optimum(found, fit))), estimate
 
 
-def _problem(
+def mixed_problem(
     design: FormulaDesign,
     loss: Loss,
     settings: Settings,
@@ -164,7 +164,7 @@ def _working_sums(found: MixedOptimum, design: FormulaDesign) -> MixedSums:
     return replace(sums, products=replace(sums.products, keys=tuple(design.keys)))
 
 
-def _in_data_units(found: MixedOptimum, dense: Floats) -> Floats:
+def in_data_units(found: MixedOptimum, dense: Floats) -> Floats:
     """From the dense u, or a table of them."""
     solution = found.solution
     return solution.coordinates.in_data_units((dense.T * solution.scales.dense).T)
