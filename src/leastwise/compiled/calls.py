@@ -55,6 +55,9 @@ _SIGNATURES = {
     "entries_matmul": "pnnpp",
     "entries_rmatmul": "pnnpp",
     "entries_quadratic": "pnpp",
+    "count_entries": "pnp",
+    "interleave_entries": "pppnnpp",
+    "add_rows": "pnnppp",
     "fill_pattern": "pnnpp",
     "find_entries": "pppnp",
     "eliminate_head": "pp",
@@ -387,6 +390,40 @@ def entries_quadratic(entries: Entries, table: Floats) -> Floats:
     struct = entries.compressed()
     _c.entries_quadratic(byref(struct), entries.rows, address(table, width, width), *_own(forms))
     return forms
+
+
+def count_entries(entries: Entries) -> Ints:
+    """For each column, those that are not 0."""
+    counts = np.zeros(entries.slots - 1, dtype=np.int64)
+    _c.count_entries(byref(entries.compressed()), entries.rows, *_own(counts))
+    return counts
+
+
+def interleave_entries(
+    columns: Sequence[Ints | int], shifts: Sequence[int], values: Sequence[Floats], rows: int
+) -> tuple[Ints, Floats]:
+    """Two tables of rows × entries: each of the `columns` plus its shift, and the `values`."""
+    count, moves = len(values), plain(shifts, np.int32)
+    columns = [plain(np.broadcast_to(one, rows), np.int32) for one in columns]
+    values = [plain(np.broadcast_to(one, rows)) for one in values]
+    starts = [_own(*columns), _own(*values)]
+    of_columns, of_values = np.array(starts, dtype=np.uintp).reshape(2, count)
+    found = np.empty((rows, count), dtype=np.int32), np.empty((rows, count))
+    _c.interleave_entries(
+        *(*_own(of_columns), address(moves, count, dtype=np.int32), *_own(of_values)),
+        *(count, rows, *_own(*found)),
+    )
+    return found
+
+
+def add_rows(table: Floats, step: Floats, places: Ints, sums: Floats) -> None:
+    """sums[places] += table + table[:, :1] * step."""
+    table, step, places = plain(table), plain(step), indices(places, len(sums), np.int64)
+    count, width = table.shape
+    _c.add_rows(
+        *(*_own(table), count, width, address(step, width)),
+        *(address(places, count, dtype=np.int64), output(sums, len(sums), width)),
+    )
 
 
 def fill_pattern(starts: Ints, columns: Ints, fewest: int, room: int) -> Pattern | None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leastwise.arrays import Floats, Ints
+from leastwise.compiled import calls
 from leastwise.errors import DataError, choices, nearest, quoted
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Role
@@ -175,19 +176,16 @@ def _fixed_width_csr(
         for group in groups
         for offset, values in _slots(group, evaluation)
     ]
-    shape = len(evaluation.chunk), len(slots)
-    indices, high, low = np.empty(shape, dtype=np.int32), np.empty(shape), None
-    for slot, (start, offset, values) in enumerate(slots):
-        np.add(offset, start, out=indices[:, slot])
-        high[:, slot] = as_float64(values)
-        if isinstance(values, Double) and values.low.any():
-            low = np.zeros(shape) if low is None else low
-            low[:, slot] = values.low
-    starts = np.arange(0, high.size + 1, len(slots), dtype=np.int32)
-    return (
-        csr_of(high, indices, starts, width),
-        None if low is None else csr_of(low, indices, starts, width),
-    )
+    shifts, offsets, values = zip(*slots, strict=True)
+    rows = len(evaluation.chunk)
+    starts = np.arange(0, rows * len(slots) + 1, len(slots), dtype=np.int32)
+
+    def csr(parts: Iterable[Floats]) -> csr_array:
+        columns, entries = calls.interleave_entries(offsets, shifts, list(parts), rows)
+        return csr_of(entries, columns, starts, width)
+
+    lows = [one.low if isinstance(one, Double) else np.zeros(1) for one in values]
+    return csr(map(as_float64, values)), csr(lows) if any(map(np.any, lows)) else None
 
 
 def _wide(group: ColumnGroup, evaluation: Evaluation, width: int) -> csr_array:

@@ -56,7 +56,11 @@ class Sparse:
 
     def counts(self) -> Floats:
         """The entries of each column that are not 0."""
-        return np.bincount(self.csr.indices, self.csr.data != 0, self.width).astype(np.float64)
+        return self._counts.astype(np.float64)
+
+    @cached_property
+    def _counts(self) -> Ints:
+        return calls.count_entries(self.entries)
 
 
 @dataclass(frozen=True, eq=False)

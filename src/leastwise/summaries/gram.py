@@ -128,7 +128,8 @@ def _are_counts(batch: Batch) -> bool:
     """Whether the sparse columns' products with each other are exact in any order."""
     if batch.weights is not None or isinstance(batch.x.block, Codes):
         return batch.weights is None
-    return bool(np.isin(batch.x.sparse.data, (0.0, 1.0)).all())
+    values = batch.x.sparse.data
+    return all(np.isin(some, (0.0, 1.0)).all() for some in (values[:_RUN_ROWS], values))
 
 
 @dataclass(frozen=True)

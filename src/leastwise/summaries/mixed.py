@@ -87,7 +87,8 @@ class MixedSums:
         if not (self.products.rows and other.products.rows):
             return self if self.products.rows else other
         products = self.products + other.products
-        ours, theirs = self._measured_as(products), other._measured_as(products)
+        ours, theirs = self.select(products.keys), other.select(products.keys)
+        steps = [one.products.origin - products.origin for one in (ours, theirs)]
         levels, our_places, their_places = [], [], []
         for place, (first, second) in enumerate(zip(ours.levels, theirs.levels, strict=True)):
             origins = dict(zip(first.columns, first.origin[1:], strict=True))
@@ -95,7 +96,7 @@ class MixedSums:
                 origins.setdefault(column, origin)
             frame = place, tuple(origins), np.array([0.0, *origins.values()])
             ours, theirs = ours.with_group_columns(*frame), theirs.with_group_columns(*frame)
-            total, at, their_at = _level_total(ours.levels[place], theirs.levels[place])
+            total, at, their_at = _level_total(ours.levels[place], theirs.levels[place], steps)
             levels.append(total)
             our_places.append(at)
             their_places.append(their_at)
@@ -109,10 +110,21 @@ class MixedSums:
 
     def select(self, keys: Sequence[Hashable]) -> MixedSums:
         """With the columns of x that have these keys."""
-        return self._measured_as(self.products.select(keys))
+        known = self.products.keys
+        if tuple(keys) == known:
+            return self
+        at = _places(known, keys)
+        at, is_present = np.append(at, len(known) + 1), np.append(at <= len(known), True)
+        tables = [one.cross.take(at, axis=2) for one in self.levels]
+        for table in tables:
+            table[..., ~is_present] = 0.0
+        return self._with(self.products.select(keys), tables)
 
     def with_origin(self, origin: Floats) -> MixedSums:
-        return self._measured_as(self.products.with_origin(origin))
+        tables = [one.cross for one in self.levels]
+        if (step := self.products.origin - origin).any():
+            tables = [_added(table.shape[1], [(table, step, slice(None))]) for table in tables]
+        return self._with(self.products.with_origin(origin), tables)
 
     def with_group_columns(
         self, place: int, columns: Sequence[Hashable], origin: Floats | None = None
@@ -132,17 +144,7 @@ class MixedSums:
         }
         return MixedSums(self.products, tuple(levels), pairs)
 
-    def _measured_as(self, products: CrossProducts) -> MixedSums:
-        """`products` have other columns, or another origin."""
-        old, tables = self.products, [one.cross for one in self.levels]
-        origin = old.origin
-        if products.keys != old.keys:
-            at = _places(old.keys, products.keys)
-            at, is_present = np.append(at, len(origin) - 1), np.append(at <= len(old.keys), True)
-            origin = origin[at] * is_present
-            tables = [table.take(at, axis=2) * is_present for table in tables]
-        if (step := origin - products.origin).any():
-            tables = [table + table[..., :1] * step for table in tables]
+    def _with(self, products: CrossProducts, tables: Sequence[Floats]) -> MixedSums:
         levels = (replace(one, cross=table) for one, table in zip(self.levels, tables, strict=True))
         return MixedSums(products, tuple(levels), self.pairs)
 
@@ -154,19 +156,25 @@ def _places(known: Sequence[Hashable], wanted: Sequence[Hashable]) -> Ints:
 
 
 def _level_total(
-    ours: LevelSums, theirs: LevelSums
+    ours: LevelSums, theirs: LevelSums, steps: Sequence[Floats]
 ) -> tuple[LevelSums, Ints | slice, Ints | slice]:
-    """With the places of each one's levels in it."""
-    keys, our_places, their_places = union(ours.keys, theirs.keys)
+    """With the places of each one's levels in it. `steps` lead from its origin to each one's."""
+    keys, *places = union(ours.keys, theirs.keys)
+    still = np.zeros((2, len(ours.own)))
+    own = _added(len(keys), list(zip((ours.own, theirs.own), still, places, strict=True)))
+    cross = _added(len(keys), list(zip((ours.cross, theirs.cross), steps, places, strict=True)))
+    return replace(ours, keys=keys, own=own, cross=cross), places[0], places[1]
 
-    def total(first: Floats, second: Floats) -> Floats:
-        sums = np.zeros((len(first), len(keys), first.shape[2]))
-        sums[:, our_places] = first
-        sums[:, their_places] += second
-        return sums
 
-    own, cross = total(ours.own, theirs.own), total(ours.cross, theirs.cross)
-    return replace(ours, keys=keys, own=own, cross=cross), our_places, their_places
+def _added(levels: int, parts: Sequence[tuple[Floats, Floats, Ints | slice]]) -> Floats:
+    """The sum of tables by level. Each has a step to its own origin, and its levels' places."""
+    count, _, width = parts[0][0].shape
+    sums, every = np.zeros((count, levels, width)), np.arange(levels)
+    for tables, step, places in parts:
+        own = every if isinstance(places, slice) else places
+        for table, total in zip(tables, sums, strict=True):
+            calls.add_rows(table, step, own, total)
+    return sums
 
 
 def _pair_sums(first: GroupRows, second: GroupRows, weights: Floats) -> bsr_array:

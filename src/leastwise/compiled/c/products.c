@@ -42,22 +42,30 @@ static void add_block(const Rows *rows, Size coming, const double *block, Size c
 INLINE void add_entries(const Entries *entries, Size i, const double *z, Size width, double *sums,
                         double *pairs) {
     Size first = first_entry(entries, i), end = first_entry(entries, i + 1);
-    Size single = first_single(entries, first, end);
+    Size single = first_single(entries, first, end), slots = entries->slots;
     double root = z[width - 1];
-    for (Size at = first; at < end; at++) {
+    for (Size at = first; at < single; at += 4) { // a run of four, against each run up to itself
+        Size slot = slot_of(entries, at);
+        Four own = root * *(const Four *)(entries->values + at), weighted = root * own;
+        for (Size j = 0; j < width; j += LANES)
+            for (int k = 0; k < 4; k++)
+                add(sums + (slot + k) * padded(width) + j, load(z + j) * own[k]);
+        for (Size other = first; other <= at; other += 4) {
+            Four values = *(const Four *)(entries->values + other) * (other == at ? 0.5 : 1.0);
+            double *corner = pairs + slot * slots + slot_of(entries, other);
+            for (int k = 0; k < 4; k++)
+                *(Four *)(corner + k * slots) += weighted[k] * values;
+        }
+    }
+    for (Size at = single; at < end; at++) {
         Size slot = slot_of(entries, at), other = first;
-        double value = value_of(entries, at) * root, *row = pairs + slot * entries->slots;
+        double value = value_of(entries, at) * root, *row = pairs + slot * slots;
         for (Size j = 0; j < width; j += LANES)
             add(sums + slot * padded(width) + j, load(z + j) * value);
         double weighted = value * root;
-        for (; other + 4 <= smaller(at, single); other += 4)
+        for (; other < single; other += 4)
             *(Four *)(row + slot_of(entries, other)) +=
                 weighted * *(const Four *)(entries->values + other);
-        if (at < single) { // its own run, of which each pair is met twice
-            *(Four *)(row + slot_of(entries, other)) +=
-                0.5 * weighted * *(const Four *)(entries->values + other);
-            continue;
-        }
         for (; other < at; other++)
             row[slot_of(entries, other)] += weighted * value_of(entries, other);
         if (entries->values)

@@ -43,21 +43,31 @@ EXPORT void entries_quadratic(const Entries *given, Size rows, const double *tab
         Size single = first_single(&entries, first, end);
         Four fours = {0};
         double sum = 0;
-        for (Size a = first; a < end; a++) {
-            const double *row = table + columns[a] * width;
-            Size b = first;
-            Four own = {0};
-            for (; b + 4 <= smaller(a, single); b += 4)
-                own += *(const Four *)(row + columns[b]) * *(const Four *)(values + b);
-            if (a < single) { // its own run, of which each pair is met twice
-                own += 0.5 * *(const Four *)(row + columns[b]) * *(const Four *)(values + b);
-            } else {
-                for (; b < a; b++)
-                    sum += values[a] * values[b] * row[columns[b]];
-                sum += 0.5 * values[a] * values[a] * row[columns[a]];
+        for (Size a = first; a < single; a += 4) { // a run of four, against each run up to itself
+            for (Size b = first; b <= a; b += 4) {
+                const double *corner = table + columns[a] * width + columns[b];
+                Four own = {0};
+                for (int k = 0; k < 4; k++)
+                    own += values[a + k] * *(const Four *)(corner + k * width);
+                fours += own * *(const Four *)(values + b) * (b == a ? 0.5 : 1.0);
             }
-            fours += values[a] * own;
+        }
+        for (Size a = single; a < end; a++) {
+            const double *row = table + columns[a] * width;
+            for (Size b = first; b < single; b += 4)
+                fours +=
+                    values[a] * *(const Four *)(row + columns[b]) * *(const Four *)(values + b);
+            for (Size b = single; b < a; b++)
+                sum += values[a] * values[b] * row[columns[b]];
+            sum += 0.5 * values[a] * values[a] * row[columns[a]];
         }
         forms[i] = 2 * (sum + fours[0] + fours[1] + fours[2] + fours[3]);
     }
+}
+
+// Counts each column's entries that are not 0.
+EXPORT void count_entries(const Entries *given, Size rows, int64_t *restrict counts) {
+    const Entries entries = *given;
+    for (Size at = 0; at < entries.starts[rows]; at++)
+        counts[entries.indices[at]] += entries.values[at] != 0;
 }

@@ -3,34 +3,49 @@
 
 #define MOST_DEGREE 50
 
-// The last knot from `first` to `last` that is at most x, or else `first`. It has no branches to
-// mispredict.
-INLINE Size interval_of(double x, const double *knots, Size first, Size last) {
-    for (Size length = last - first + 1; length > 1; length -= length / 2)
-        first += knots[first + length / 2] <= x ? length / 2 : 0;
-    return first;
+INLINE Vector knots_at(const double *knots, Bits places) {
+    Vector found;
+    for (int lane = 0; lane < LANES; lane++)
+        found[lane] = knots[places[lane]];
+    return found;
 }
 
+// For each lane, the last knot from `first` to `last` that is at most x, or else `first`. It has no
+// branches to mispredict.
+INLINE Bits intervals_of(Vector x, const double *knots, Size first, Size last) {
+    Bits found = (Bits){0} + first;
+    for (Size length = last - first + 1; length > 1; length -= length / 2)
+        found += (Bits)(knots_at(knots, found + length / 2) <= x) & length / 2;
+    return found;
+}
+
+// A row in each lane. Any spare lanes at the end repeat the last row.
 INLINE void splines_of_degree(const double *x, Size count, const double *knots, Size first,
                               Size last, Size degree, int32_t *restrict starts,
                               double *restrict values) {
-    for (Size i = 0; i < count; i++) {
-        Size interval = interval_of(x[i], knots, first, last);
-        double alive[MOST_DEGREE + 1];
-        alive[0] = 1.0;
+    for (Size i = 0; i < count; i += LANES) {
+        Vector own, around[2 * MOST_DEGREE], alive[MOST_DEGREE + 1];
+        for (int lane = 0; lane < LANES; lane++)
+            own[lane] = x[smaller(i + lane, count - 1)];
+        Bits firsts = intervals_of(own, knots, first, last) - degree;
+        for (int lane = 0; lane < LANES; lane++)
+            starts[smaller(i + lane, count - 1)] = (int32_t)firsts[lane];
+        for (Size j = 0; j < 2 * degree; j++)
+            around[j] = knots_at(knots + 1 + j, firsts);
+        alive[0] = (Vector){0} + 1.0;
         for (Size k = 1; k <= degree; k++) {
-            double carried = 0.0;
+            Vector carried = {0};
             for (Size j = 0; j < k; j++) {
-                double start = knots[interval + 1 + j - k], end = knots[interval + 1 + j];
-                double share = alive[j] / (end - start);
-                alive[j] = carried + (end - x[i]) * share;
-                carried = (x[i] - start) * share;
+                Vector start = around[degree + j - k], end = around[degree + j];
+                Vector share = alive[j] / (end - start);
+                alive[j] = carried + (end - own) * share;
+                carried = (own - start) * share;
             }
             alive[k] = carried;
         }
-        starts[i] = (int32_t)(interval - degree);
         for (Size j = 0; j <= degree; j++)
-            values[j * count + i] = alive[j];
+            for (int lane = 0; lane < LANES; lane++)
+                values[j * count + smaller(i + lane, count - 1)] = alive[j][lane];
     }
 }
 

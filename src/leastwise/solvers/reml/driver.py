@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from leastwise import tuning
 from leastwise.errors import DataError
 from leastwise.losses.negative_binomial import NegativeBinomial
 from leastwise.losses.parametric import is_estimated
+from leastwise.running.threads import borrow_blas_threads
 from leastwise.solvers.reml.coordinates import Coordinates
 from leastwise.solvers.reml.criterion import GaussianCriterion
 from leastwise.solvers.reml.equations import Equations, Solution
@@ -33,11 +36,21 @@ _MOST_ROUNDS, _STARTING_ROUNDS = 200, 8
 
 
 def solve(problem: MixedProblem) -> MixedOptimum:
-    if problem.penalty.constraints is None:
-        return _solve(problem)
-    from leastwise.solvers.reml.constrained import solve_within
+    with _blas_threads(problem):
+        if problem.penalty.constraints is None:
+            return _solve(problem)
+        from leastwise.solvers.reml.constrained import solve_within
 
-    return solve_within(problem, _solve)
+        return solve_within(problem, _solve)
+
+
+def _blas_threads(problem: MixedProblem) -> AbstractContextManager[object]:
+    """On few columns they gain little, and between calls they spin on the cores that ours need."""
+    if problem.sums.pairs:
+        import_module("scipy.linalg")  # its own BLAS must be loaded by now, to be held too
+    elif len(problem.sums.products.origin) > tuning.KERNEL_COLUMNS:
+        return nullcontext()
+    return borrow_blas_threads()
 
 
 def _solve(problem: MixedProblem) -> MixedOptimum:

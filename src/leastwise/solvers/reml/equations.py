@@ -138,11 +138,15 @@ class Solution:
         taken: Floats = (table[:count].T @ self._eliminated[0])[..., :-1] * self.scales.dense
         return table[count:] - taken.T
 
-    def extended(self, dense: Floats, solved: Floats | float = 0.0) -> Floats:
+    def extended(self, dense: Floats, solved: Floats | None = None) -> Floats:
         """A move in the dense u, or a table of them, with the groupings' effects following."""
         moves = (dense.T * self.scales.dense).T
-        following = self._eliminated[0] @ np.concatenate([moves, np.zeros((1, *moves.shape[1:]))])
-        return np.concatenate([solved - following, dense])
+        count, found = self.coordinates.group_size, np.empty((len(self.start), *dense.shape[1:]))
+        np.matmul(self._eliminated[0][:, :-1], -moves, out=found[:count])
+        if solved is not None:
+            found[:count] += solved
+        found[count:] = dense
+        return found
 
     def solve(self, table: Floats, columns: int) -> Floats:
         """The inverse Hessian in the groupings and the first dense `columns`, times a table."""
@@ -210,15 +214,22 @@ class Solution:
     def traces(self) -> list[Floats]:
         """For each root, Σ over its levels of I − that inverse: its effective degrees of freedom,
         and the slope of the `log_determinant`."""
-        coordinates, blocks = self.coordinates, self.factor.level_blocks()
-        own = [
-            (group.levels * np.eye(group.width) - summed_blocks(inverse))[columns, columns]
-            for group, inverse in zip(coordinates.groups, blocks, strict=True)
-            for columns in group.sets
-        ]
-        own += self.scales.by_weight(np.ones(coordinates.penalised))
-        dense = self.scales.products(self.integrated_root, self.integrated_root)
-        return [first - second for first, second in zip(own, dense, strict=True)]
+        coordinates, root = self.coordinates, self.root[:, : self.integrated]
+        moves = np.pad(root * self.scales.dense[:, None], ((0, 1), (0, 0)))
+        found = []
+        for group, blocks in zip(coordinates.groups, self.factor.level_blocks(), strict=True):
+            own = group.levels * np.eye(group.width) - summed_blocks(blocks)
+            own -= _summed_forms(group.part(self._eliminated[0]), moves @ moves.T)
+            found += [own[columns, columns] for columns in group.sets]
+        return found + self.scales.by_weight(1 - (root[: coordinates.penalised] ** 2).sum(axis=1))
+
+
+def _summed_forms(tables: Floats, middle: Floats) -> Floats:
+    """tr(Tᵢ M Tⱼᵀ) for each two tables, by way of Tᵢᵀ Tⱼ: that makes no table as long as they."""
+    found = np.empty((len(tables), len(tables)))
+    for i, j in zip(*np.tril_indices(len(tables)), strict=True):
+        found[i, j] = found[j, i] = np.vdot(tables[i].T @ tables[j], middle)
+    return found
 
 
 def summed_blocks(blocks: Floats) -> Floats:

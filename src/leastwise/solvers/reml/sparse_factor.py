@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -18,11 +18,7 @@ from leastwise.arrays import Floats, Ints
 from leastwise.compiled import calls
 from leastwise.compiled.arguments import Pattern
 from leastwise.solvers.reml.coordinates import GroupCoordinates
-from leastwise.summaries.cholesky import inverse_cholesky
 from leastwise.summaries.mixed import MixedSums, pair_levels
-
-if TYPE_CHECKING:
-    pass
 
 Pair: TypeAlias = tuple[int, int]
 
@@ -92,8 +88,8 @@ class SparseStructure:
         for (j, k), places in self.pairs.items():
             values[places] = transformed(sums.pairs[j, k].data, loadings[j], loadings[k])
         calls.eliminate_head(self.pattern, values)
-        root = inverse_cholesky(self.pattern.tail_of(values).T)
-        pivots = np.r_[values[self.pattern.row_starts[:-1]], root.diagonal() ** -2]
+        root = _cholesky(self.pattern.tail_of(values).T)
+        pivots = np.r_[values[self.pattern.row_starts[:-1]], root.diagonal() ** 2]
         if not (pivots > 0).all():
             raise np.linalg.LinAlgError
         return SparseFactor(self, values, root, float(np.log(pivots).sum()))
@@ -103,13 +99,17 @@ class SparseStructure:
 class SparseFactor:
     structure: SparseStructure
     values: Floats
-    tail_root: Floats  # F, where the tail of C⁻¹ is Fᵀ F
+    tail_root: Floats  # the lower triangle L, where the tail of C⁻¹ is (L Lᵀ)⁻¹
     log_determinant: float
 
     def solve(self, table: Floats) -> Floats:
         pattern, solution = self.structure.pattern, np.array(table, order="C")
         calls.solve_head(pattern, self.values, solution, is_forward=True)
-        solution[pattern.head :] = self.tail_root.T @ (self.tail_root @ solution[pattern.head :])
+        if pattern.tail:
+            from scipy.linalg import cho_solve
+
+            tail = solution[pattern.head :]
+            tail[:] = cho_solve((self.tail_root, True), tail, check_finite=False)
         calls.solve_head(pattern, self.values, solution, is_forward=False)
         return solution
 
@@ -121,8 +121,25 @@ class SparseFactor:
 
     @cached_property
     def _inverse(self) -> Floats:
-        tail = self.tail_root.T @ self.tail_root
-        return calls.invert_head(self.structure.pattern, self.values, tail)
+        return calls.invert_head(self.structure.pattern, self.values, _inverse(self.tail_root).T)
+
+
+def _cholesky(tail: Floats) -> Floats:
+    """In the place of the lower triangle. One grouping has no tail, and needs no SciPy."""
+    if not len(tail):
+        return tail
+    from scipy.linalg import cho_factor
+
+    return np.asarray(cho_factor(tail, lower=True, overwrite_a=True, check_finite=False)[0])
+
+
+def _inverse(root: Floats) -> Floats:
+    """The lower triangle of (L Lᵀ)⁻¹."""
+    if not len(root):
+        return root
+    from scipy.linalg.lapack import dpotri
+
+    return np.asarray(dpotri(root, lower=True)[0])
 
 
 def transformed(blocks: Floats, left: Floats, right: Floats) -> Floats:
