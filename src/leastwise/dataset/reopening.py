@@ -141,7 +141,15 @@ def _reopen_table(
         **fitted_label_views(of_roles, design.types),
         **{verbatim(name): Want.VERBATIM for name in needs.keep},
     }
-    table, condition = open_table(source, read, condition, roles, batch_rows, runner, computed)
+    try:
+        table, condition = open_table(source, read, condition, roles, batch_rows, runner, computed)
+    except DataError as fault:
+        if needs.with_response or not _lacks_only_groupings(design, source):
+            raise
+        raise DataError(
+            f"{fault}\nIt names each row's group. To predict for a typical group, add it with a "
+            "value that the fit never saw."
+        ) from None
     make = TableCoder if needs.unseen is None else _PredictingCoder
     required = {name: table.types[name] for name in wants}
     rows = table.chunks.expected_rows or math.inf
@@ -150,6 +158,16 @@ def _reopen_table(
     if strata := sample_strata(chunks, roles):
         coder = replace(coder, strata=strata)
     return Dataset(chunks, coder, False, table.warnings)
+
+
+def _lacks_only_groupings(design: FormulaDesign, source: Source) -> bool:
+    if not design.groupings:
+        return False
+    inputs = list(dict.fromkeys(map(source_of, design.inputs)))
+    absent = {*inputs} - {*source.header(inputs)}
+    return bool(absent) and not any(
+        absent & {*map(source_of, one.inputs)} for one in (*design.factors, *design.offsets)
+    )
 
 
 def _roles_present(

@@ -34,7 +34,7 @@ from leastwise.sources.headers import matches
 from leastwise.sources.kinds import is_plain_word
 from leastwise.transforms.categories import MISSING, OTHER
 
-_MOST_COEFFICIENTS = 50_000  # with absorbed levels; more would take seconds to write out
+_MOST_COEFFICIENTS = 50_000  # with the effects of levels; more would take seconds to write out
 _SINGLE_VALUES = {float, int, str, bool, type(None), datetime.date, datetime.datetime}
 _SINGLE_VALUES |= {np.float64, np.int64, np.str_, np.bool_}
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d)?", re.ASCII)
@@ -81,7 +81,7 @@ class _Scorer:
             evaluate = to_python(checked_scores(fit), places)
         except (UsageError, Unwritable):
             return None
-        takes_new_levels = any(one.averages for one in design.factors)
+        takes_new_levels = design.groupings or any(one.averages for one in design.factors)
         unseen = ["auto"] if takes_new_levels else ["auto", "error", "null"]
         no_rows = Batch(Matrix.of(np.zeros((0, design.width))), np.zeros(0))
         return cls(inputs, readers, evaluate, unseen, fit.scores(no_rows).ndim == 1)
@@ -105,6 +105,7 @@ def _suits(fit: Fit, design: FormulaDesign) -> bool:
     chains = (one for top in design.source.nodes for one in walk(top) if isinstance(one, Chain))
     has_remainder = any(link.sign in REMAINDERS for one in chains for link in one.links)
     size = fit.coef.size + sum(map(len, design.levels.absorbed.values()))
+    size += sum(one.size for one in design.random_effects or ())
     is_apart = not (design.strata or fit.response.predicts_within_sets)
     return bool(design.inputs) and is_apart and size <= _MOST_COEFFICIENTS and not has_remainder
 

@@ -23,7 +23,7 @@ from leastwise.fitting.plan import Request
 from leastwise.fitting.ranges import check_range
 from leastwise.fitting.route import least_squares, make_problem
 from leastwise.fitting.serving import with_smearing_and_words
-from leastwise.formula import Design
+from leastwise.formula import Design, FormulaDesign
 from leastwise.formula.lags import refuse_lags
 from leastwise.formula.level_warnings import level_warnings
 from leastwise.formula.pooling import change_of_basis, have_same_frozen, pool_designs, pool_formulas
@@ -40,7 +40,12 @@ from leastwise.summaries.census import Census
 if TYPE_CHECKING:
     from distributed import Client
 
+    from leastwise.summaries.mixed import MixedSums
+
 _REFIT = "Fit again on all the rows"
+_ALL_DIGITS = "To have them all, refit on all the rows."
+_SAME_KNOTS = " Curves merge if their knots are given, as by s(x, Boundary.knots=[0, 9])."
+_MOST_EXPLAINED = 1e9  # a total sum of squares so many times the residual one
 
 
 def update(
@@ -55,13 +60,14 @@ def update(
     fit = replace(fit, settings=replace(fit.settings, **brought))
     request = Request(fit.settings, with_fixed_parameter(fit.loss), SGD(), batch_rows, client)
     roles, optional = fit.settings.roles, ("cluster", "time")
-    more = reopen(
-        fit.design, given, Needs(roles, optional_roles=optional), loss=fit.loss, **request.reading
-    )
+    design = fit.design.for_refit() if fit.mixed else fit.design
+    more = reopen(design, given, Needs(roles, optional_roles=optional), fit.loss, **request.reading)
     if more.design.is_wide != fit.design.is_wide:
         raise DataError("X is sparse in one lot of rows and dense in the other.\nConvert one.")
     more = with_offsets_checked(more)
-    if fit.state is None:
+    if fit.mixed is not None:
+        result = _with_more_mixed_sums(fit, more)
+    elif fit.state is None:
         result = _with_more_sums(fit, _retrain_design(more))
     else:
         result = _continue_sgd(fit, more.count_rows(), request)
@@ -82,15 +88,28 @@ def _discounted(fit: Fit, factor: float) -> Fit:
         )
     if factor == 1:
         return fit
-    if fit.products is None:
+    if _products(fit) is None:
         raise UsageError(
             "SGD keeps no sums of the earlier rows, so they have no weight to lower.\n"
             f"Leave out {option('forget')}. With a constant step, SGD forgets of itself."
         )
     factor = float(factor)
-    return replace(
-        fit, products=fit.products.discounted(factor), census=fit.census.discounted(factor)
-    )
+    fit = replace(fit, census=fit.census.discounted(factor))
+    if fit.mixed is not None:
+        return replace(fit, mixed=replace(fit.mixed, sums=_mixed_sums(fit).discounted(factor)))
+    return replace(fit, products=fit.products and fit.products.discounted(factor))
+
+
+def _products(fit: Fit) -> CrossProducts | None:
+    if fit.mixed is not None and fit.mixed.sums is not None:
+        return fit.mixed.sums.products
+    return fit.products
+
+
+def _mixed_sums(fit: Fit) -> MixedSums:
+    assert fit.mixed is not None
+    assert fit.mixed.sums is not None
+    return fit.mixed.sums
 
 
 def _dataset_of(fit: Fit, data: Dataset) -> Dataset:
@@ -100,8 +119,8 @@ def _dataset_of(fit: Fit, data: Dataset) -> Dataset:
 def _pooled_extras(old: Fit, new: Fit) -> Fit:
     if old.smearing is not None and new.smearing is not None:
         share, earlier = old.census.worth / new.census.worth, old.smearing
-        if old.products is not None and new.products is not None:
-            share, earlier = old.products.weight / new.products.weight, _smearing_under(new, old)
+        if (before := _products(old)) and (after := _products(new)):
+            share, earlier = before.weight / after.weight, _smearing_under(new, old)
         new = replace(new, smearing=share * earlier + (1 - share) * new.smearing)
     return replace(new, learning=old.learning)
 
@@ -128,14 +147,18 @@ def merge_fits(fits: Sequence[Fit]) -> Fit:
         _require_sums(fit)
         _require_alike(fits[0], fit)
     design = functools.reduce(_pool_designs, (fit.design for fit in fits))
-    products = functools.reduce(operator.add, (_sums_under(design, fit) for fit in fits))
     census = functools.reduce(operator.add, (_census_under(design, fit) for fit in fits))
-    solution = least_squares(design, fits[0].settings, products)
     first, conditions = fits[0], dict.fromkeys(fit.settings.where for fit in fits)
     if len(conditions) > 1:
         where = None if None in conditions else " | ".join(f"({one})" for one in conditions)
         first = replace(first, settings=replace(first.settings, where=where))
-    result = _pooled_fit(first, solution, products, design, census)
+    if first.mixed is not None:
+        sums = functools.reduce(operator.add, map(_mixed_sums, fits))
+        result = _pooled_mixed_fit(first, sums, design, census)
+    else:
+        products = functools.reduce(operator.add, (_sums_under(design, fit) for fit in fits))
+        solution = least_squares(design, first.settings, products)
+        result = _pooled_fit(first, solution, products, design, census)
     if fits[0].smearing is None:
         return result
     weights = [_sums_under(design, fit).weight for fit in fits]
@@ -153,6 +176,27 @@ def _with_more_sums(fit: Fit, more: Dataset) -> Fit:
         products, solver, lambda depth: old + more.summarise(depth)[1]
     )
     return _pooled_fit(fit, solution, products, design, whole.census)
+
+
+def _with_more_mixed_sums(fit: Fit, more: Dataset) -> Fit:
+    from leastwise.dataset.mixed import summarise_mixed
+
+    whole, new = summarise_mixed(replace(more, earlier=(fit.census, fit.design.levels)))
+    return _pooled_mixed_fit(fit, _mixed_sums(fit) + new, whole.design, whole.census)
+
+
+def _pooled_mixed_fit(first: Fit, sums: MixedSums, design: Design, census: Census) -> Fit:
+    """The residuals' squares are a difference of sums, so a close fit leaves them few digits."""
+    from leastwise.fitting.mixed import fit_sums
+
+    design = design.for_refit()
+    assert isinstance(design, FormulaDesign)
+    fit, estimate = fit_sums(design, census, first.loss, first.settings, sums)
+    total, doubts = sums.products.total_squares(design.intercept), []
+    if total > _MOST_EXPLAINED * 2 * estimate.loss_sum:
+        what = "the residuals are so small that the stored sums leave few digits in the variances."
+        doubts.append(Caveat("few_digits", what, _ALL_DIGITS))
+    return _with_notes(first, fit, doubts)
 
 
 def _continue_sgd(fit: Fit, more: Dataset, request: Request) -> Fit:
@@ -175,18 +219,22 @@ def _pooled_fit(
 ) -> Fit:
     estimate = replace(solution.estimate(first.loss, design.names), products=products)
     fit = make_fit(estimate, design, census, first.settings)
-    notes = [*level_warnings(design), *_about_fixed_transforms(design.frozen)]
-    digits = min(solution.digits, solution.error_digits)
+    digits, doubts = min(solution.digits, solution.error_digits), []
     if digits < WANTED_DIGITS:
-        notes.append(
+        doubts.append(
             Caveat(
                 "few_digits",
                 f"the stored sums leave as few as {counted(math.floor(digits), 'correct digit')} "
                 "in the pooled "
                 f"{'coefficients' if digits == solution.digits else 'standard errors'}.",
-                "To have them all, refit on all the rows.",
+                _ALL_DIGITS,
             )
         )
+    return _with_notes(first, fit, doubts)
+
+
+def _with_notes(first: Fit, fit: Fit, doubts: Sequence[Caveat]) -> Fit:
+    notes = [*level_warnings(fit.design), *_about_fixed_transforms(fit.design.frozen), *doubts]
     if first.learning is not None:
         notes.append(
             Caveat(
@@ -221,7 +269,7 @@ def _about_fixed_transforms(calls: Sequence[str]) -> list[Caveat]:
 
 def _sums_under(design: Design, fit: Fit) -> CrossProducts:
     """The fit's sums, as they would be had its `center`, `scale` and `poly` seen every row."""
-    products = fit.products
+    products = _products(fit)
     assert products is not None
     basis = change_of_basis(design, fit.design, products.keys)
     return products if basis is None else products.in_basis(basis)
@@ -238,6 +286,7 @@ def _pool_designs(ours: Design, theirs: Design) -> Design:
         raise UsageError(
             f"the models learned {listed(ours.frozen)} differently, each from its own rows, so "
             f"their columns do not match.\n{_REFIT}, or `update` one model with the other's rows."
+            + (_SAME_KNOTS if ours.has_smooths else "")
         )
     return pooled
 
@@ -263,7 +312,18 @@ def _require_sums(fit: Fit) -> None:
             f"a model with {parts} cannot be pooled with more rows: they would change what the "
             f"earlier rows add to it, and a model holds no rows.\n{_REFIT}."
         )
-    if fit.products is None:
+    if fit.mixed is not None and fit.is_least_squares and fit.mixed.sums is None:
+        raise UsageError(
+            "this model cannot be pooled with more rows: its sums by level were too large to "
+            f"keep.\n{_REFIT}."
+        )
+    if fit.mixed is not None and not fit.is_least_squares:
+        raise UsageError(
+            f"a model with {fit.design.penalised_parts} under the {fit.loss.name} loss cannot be "
+            "pooled with more rows: only least squares reduces rows to sums that do not depend on "
+            f"the answer.\n{_REFIT}."
+        )
+    if _products(fit) is None:
         by_sgd = f" A fit with {option('solver', 'sgd')} can be continued by `update`."
         raise UsageError(
             f"a model fitted by {quoted(fit.solver)} with the {fit.loss.name} loss cannot be "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -16,7 +16,7 @@ from leastwise.arrays import Data, Floats, Mask
 from leastwise.dataset import Given, Needs, Rows, reopen
 from leastwise.errors import Caveat, UsageError, counted, listed, option, quoted
 from leastwise.formula import FormulaDesign
-from leastwise.formula.new_levels import new_levels
+from leastwise.formula.new_levels import new_groups, new_levels
 from leastwise.responses.base import spread_out
 from leastwise.results.fit import Fit, check_level
 from leastwise.results.outcomes import confidence_ends, has_intervals
@@ -26,6 +26,8 @@ from leastwise.running.stream import merge
 INTERVALS = ("confidence", "prediction")
 _MOST_COLUMNS_NAMED = 5
 _FEWEST_NEW_LEVELS = 5  # rows; a single new customer is no surprise
+
+_Ends = Callable[[Rows, Floats], Floats]  # from rows and their scores, as in a `PredictedChunk`
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +90,7 @@ class Predictions:
     warnings: list[Caveat] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[PredictedChunk]:
-        fit, critical = self.fit, self._critical_value()
+        fit, ends = self.fit, self._way_to_ends()
         fit.response.check_threshold(fit.loss, self.threshold)
         if self.interval and self.threshold is not None:
             raise UsageError("an interval is for a probability, not a class.\nLeave out threshold.")
@@ -97,9 +99,7 @@ class Predictions:
         needs = Needs(roles, with_response=False, unseen=self.unseen, keep=self.keep)
         data = reopen(fit.design, Given(self.data), needs, fit.loss, self.batch_rows)
         doubts = UnreliableRows()
-        for predicted, more in ready_to_predict(fit, data.rows()).map(
-            partial(self._predict, critical)
-        ):
+        for predicted, more in ready_to_predict(fit, data.rows()).map(partial(self._predict, ends)):
             doubts += more
             yield predicted
         self.warnings += [*data.reading_warnings, *doubts.warnings(fit)]
@@ -119,29 +119,45 @@ class Predictions:
                 )
             )
 
-    def _predict(self, critical: float, rows: Rows) -> tuple[PredictedChunk, UnreliableRows]:
+    def _predict(self, ends_of: _Ends | None, rows: Rows) -> tuple[PredictedChunk, UnreliableRows]:
         fit, scores = self.fit, self.fit.scores(rows.batch)
-        ends = self._ends(critical, rows, scores) if self.interval else None
+        ends = ends_of(rows, scores) if ends_of else None
         return PredictedChunk(fit, rows, scores, ends, self.threshold), UnreliableRows.of(fit, rows)
 
-    def _ends(self, critical: float, rows: Rows, scores: Floats) -> Floats:
+    @property
+    def _noise(self) -> float:
+        return (self.fit.statistics.sigma or 0.0) ** 2 if self.interval == "prediction" else 0.0
+
+    def _ends_by_terms(self, critical: float, rows: Rows, scores: Floats) -> Floats:
         fit = self.fit
         if scores.ndim > 1 and self.interval == "confidence":
             return confidence_ends(fit, rows.batch.x, scores, critical)
-        if fit.covariance:
-            noise = (fit.statistics.sigma or 0.0) ** 2 if self.interval == "prediction" else 0.0
-            margins = critical * np.sqrt(fit.covariance.of_scores(rows.batch.x) + noise)
-            ends = np.array([fit.loss.mean(scores + sign * margins) for sign in (-1, 1)])
-        else:
-            assert fit.learning and isinstance(fit.design, FormulaDesign)
-            found = new_levels(fit.design, rows.used).items()
-            new = {column: is_new for factor, is_new in found for column in factor.inputs}
-            ends = fit.response.as_recorded(fit.learning.ends(fit.loss, scores, self.level, new))
-        return np.sort(fit.units.value(ends), axis=0)[..., None]
+        assert fit.covariance is not None
+        variances = fit.covariance.of_scores(rows.batch.x) + self._noise
+        return self._ends_about(scores, critical * np.sqrt(variances))
 
-    def _critical_value(self) -> float:
+    def _ends_about(self, scores: Floats, margins: Floats) -> Floats:
+        return self._in_order(
+            np.array([self.fit.loss.mean(scores + it * margins) for it in (-1, 1)])
+        )
+
+    def _ends_by_residuals(self, rows: Rows, scores: Floats) -> Floats:
+        fit = self.fit
+        assert fit.learning is not None
+        assert isinstance(fit.design, FormulaDesign)
+        found = new_levels(fit.design, rows.used).items()
+        new = {column: is_new for factor, is_new in found for column in factor.inputs}
+        ends = fit.learning.ends(
+            fit.loss, scores, self.level, new | new_groups(fit.design, rows.used)
+        )
+        return self._in_order(fit.response.as_recorded(ends))
+
+    def _in_order(self, ends: Floats) -> Floats:
+        return np.sort(self.fit.units.value(ends), axis=0)[..., None]
+
+    def _way_to_ends(self) -> _Ends | None:
         if self.interval is None:
-            return 0.0
+            return None
         if self.interval not in INTERVALS:
             raise UsageError(
                 f"an interval is {listed(INTERVALS, joiner='or')}, not {self.interval!r}."
@@ -149,7 +165,7 @@ class Predictions:
         check_level(self.level)
         fit = self.fit
         if self.interval == "prediction" and fit.learning and fit.learning.residuals:
-            return 0.0
+            return self._ends_by_residuals
         if fit.design.absorbed:
             raise UsageError(
                 "an interval needs the errors of the absorbed effects, which are not estimated.\n"
@@ -171,7 +187,12 @@ class Predictions:
                 "intervals need standard errors, and this model has none.\n"
                 f"Fit without a penalty, with {option('solver', 'auto')} and more rows than terms."
             )
-        return self.fit.covariance.critical_value(self.level)
+        if not fit.design.groupings:
+            return partial(self._ends_by_terms, self.fit.covariance.critical_value(self.level))
+        from leastwise.results.mixed_intervals import MixedMargins
+
+        margins = MixedMargins.of(fit, self.level, self._noise)
+        return lambda rows, scores: self._ends_about(scores, margins(rows))
 
 
 def _range_text(low: float, high: float) -> str:
@@ -206,6 +227,8 @@ class UnreliableRows:
         if isinstance(design, FormulaDesign):
             for factor, is_new in new_levels(design, rows.used).items():
                 new[factor.subject] = int(is_new.sum())
+            for name, is_new in new_groups(design, rows.used).items():
+                new[f"the grouping {quoted(name)}"] = int(is_new.sum())
         return cls(outside, unsettled, rows.census.unsettled, len(rows.batch), new)
 
     def __add__(self, other: UnreliableRows) -> UnreliableRows:

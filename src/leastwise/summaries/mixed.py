@@ -84,8 +84,8 @@ class MixedSums:
         return sum(sizes) + sum(one.data.size for one in self.pairs.values())
 
     def __add__(self, other: MixedSums) -> MixedSums:
-        if not (self.products.rows and other.products.rows):
-            return self if self.products.rows else other
+        if not (self.products.weight and other.products.weight):
+            return self if self.products.weight else other
         products = self.products + other.products
         ours, theirs = self.select(products.keys), other.select(products.keys)
         steps = [one.products.origin - products.origin for one in (ours, theirs)]
@@ -107,6 +107,12 @@ class MixedSums:
             for pair in ours.pairs
         }
         return MixedSums(products, tuple(levels), pairs)
+
+    def discounted(self, factor: float) -> MixedSums:
+        """As if each row had been counted `factor` times."""
+        levels = (replace(it, own=it.own * factor, cross=it.cross * factor) for it in self.levels)
+        pairs = {pair: one * factor for pair, one in self.pairs.items()}
+        return MixedSums(self.products.discounted(factor), tuple(levels), pairs)
 
     def select(self, keys: Sequence[Hashable]) -> MixedSums:
         """With the columns of x that have these keys."""
