@@ -13,11 +13,14 @@ import polars as pl
 from leastwise.answers.expressions import fitted_places_by_term
 from leastwise.answers.nested import has_likelihood, likelihood_ratio, test_of_gain
 from leastwise.answers.refits import Refits
+from leastwise.answers.smooths import curves_of, test_figures
 from leastwise.answers.sum_coding import sum_coded_rows
 from leastwise.answers.wald import covariance_of, test_of, whiten
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import Caveat, UsageError, listed, quoted
 from leastwise.formula.layout import Term
+from leastwise.inference.distributions import chi2_tail
+from leastwise.inference.smooth_tests import SmoothTest
 from leastwise.results import Fit
 
 _TYPES = {1: "I", 2: "II", 3: "III"}
@@ -38,7 +41,7 @@ _Row = dict[str, str | float | None]
 
 class Residuals(NamedTuple):
     sum_of_squares: float
-    df: int
+    df: float
     mean_square: float
 
 
@@ -56,6 +59,7 @@ class AnovaFrame(pl.DataFrame):
     def _footer(self) -> Iterator[str]:
         if self.residuals is not None:
             squares, df, mean = self.residuals
+            df = round(df, 1)
             yield f"Residuals: sum of squares {squares:.6g} on {df:,} df, mean square {mean:.6g}"
 
 
@@ -77,7 +81,8 @@ class Anova:
 
 
 def anova(fit: Fit, kind: int = 2, refits: Refits | None = None) -> Anova:
-    """Wald tests or, given the `refits`, likelihood ratios."""
+    """Wald tests or, given the `refits`, likelihood ratios. Smooths stay in the model while other
+    terms are tested, and each has its own test, given all the rest."""
     if isinstance(kind, bool) or kind not in tuple(_TYPES):
         raise UsageError(
             f"there is no type {quoted(kind)} of anova.\nPass 1 to test the terms in sequence, 2 "
@@ -85,16 +90,34 @@ def anova(fit: Fit, kind: int = 2, refits: Refits | None = None) -> Anova:
         )
     covariance = covariance_of(fit)
     tests = _wald_tests(fit, kind) if refits is None else _likelihood_tests(refits, kind)
-    rows = [
-        {"term": term.name, "type": _TYPES[kind]} | test | _effect_sizes(fit, test)
-        for term, test in zip(fit.design.terms, tests, strict=True)
-    ]
-    fractional = {} if covariance.has_one_df else {"df_denominator": pl.Float64}
-    frame = AnovaFrame(rows, schema=_SCHEMA | fractional)
+    rows: list[_Row] = []
+    for term, test in zip(fit.design.terms, tests, strict=True):
+        plain = {"term": term.name, "type": _TYPES[kind]} | test | _effect_sizes(fit, test)
+        rows += [_smooth_row(fit, curve) for curve in curves_of(fit, term)] or [plain]
+    fractional = {"df": fit.design.has_smooths, "df_denominator": fit.mixed is not None}
+    floats = {name: pl.Float64 for name, is_fractional in fractional.items() if is_fractional}
+    frame = AnovaFrame(rows, schema=_SCHEMA | floats)
     if (variance := _residual_variance(fit)) and covariance.has_one_df:
-        frame.residuals = Residuals(variance * fit.df, int(fit.df), variance)
+        frame.residuals = Residuals(variance * fit.df, _residual_df(fit), variance)
     untested = [str(row["term"]) for row in rows if row["df"] and row.get("statistic") is None]
     return Anova(frame, _TYPES[kind], [_no_test(untested)] if untested else [])
+
+
+def _smooth_row(fit: Fit, curve: SmoothTest) -> _Row:
+    row: _Row = {"term": curve.name, "type": _TYPES[3], "df": curve.edf}
+    if (figures := test_figures(fit, curve)) is not None:
+        row |= zip(("statistic", "df", "df_denominator", "p_value"), figures, strict=True)
+    return row | {"test": f"smooth {'F' if np.isfinite(fit.df) else 'chi-squared'}"}
+
+
+def _residual_df(fit: Fit) -> float:
+    return fit.df if fit.design.has_smooths else int(fit.df)
+
+
+def _plain_places(fit: Fit) -> list[Ints]:
+    """`fitted_places_by_term`, with none for a smooth."""
+    bases = fit.places[fit.is_basis]
+    return [one[~np.isin(one, bases)] for one in fitted_places_by_term(fit)]
 
 
 def _residual_variance(fit: Fit) -> float | None:
@@ -136,7 +159,7 @@ def _wald_tests(fit: Fit, kind: int) -> Iterator[_Row]:
         for count, rows in _type_three_rows(fit):
             yield _wald_test(fit, count, None if rows is None else _whiten_rows(fit, rows))
         return
-    places = fitted_places_by_term(fit)
+    places = _plain_places(fit)
     # In sequence, every term's test is a stretch of one factorisation.
     backwards = np.concatenate([np.arange(0), *reversed(places)])
     whole = _whiten_places(fit, backwards) if kind == 1 else None
@@ -198,7 +221,11 @@ def _wald_test(fit: Fit, count: int, found: _Whitened | None) -> _Row:
         count, found = int(is_free[-count:].sum()), _Whitened(*(one[is_free] for one in found))
     if found is None or not count:
         is_known = covariance.has_one_df and name == "F"
-        return {"df": count, "df_denominator": int(fit.df) if is_known else None, "test": name}
+        return {
+            "df": count,
+            "df_denominator": _residual_df(fit) if is_known else None,
+            "test": name,
+        }
     given, own = found.rows[:-count], found.rows[-count:]
     test = test_of("", found.values[-count:], covariance.joint_df(own, given))
     figures = ("df", "df_denominator", "statistic", "p_value")
@@ -210,6 +237,9 @@ def _type_three_rows(fit: Fit) -> Iterator[tuple[int, Floats | None]]:
     if those need a coefficient that the fit dropped."""
     is_dropped = np.isnan(fit.coef.ravel())
     for term, coded in zip(fit.design.terms, sum_coded_rows(fit.design), strict=True):
+        if curves_of(fit, term):
+            yield 0, None
+            continue
         with_intercept = np.pad(coded, ((0, 0), (1, 0)))
         is_fitted = (fit.is_term & ~np.isnan(fit.coef))[:, 1:][:, term.columns]
         by_score = np.kron(np.eye(len(fit.coef)), with_intercept)
@@ -230,6 +260,9 @@ def _likelihood_tests(refits: Refits, kind: int) -> Iterator[_Row]:
             "under constraints, a likelihood ratio need not have its usual distribution.\n"
             "Call anova() without the data, for Wald tests that take those which bind as given."
         )
+    if fit.mixed is not None:
+        yield from _mixed_likelihood_tests(refits, kind)
+        return
     whole = refits.refit_and_verify(fit.settings)[0]
     if kind == 3:
         from leastwise.answers.likelihoods import likelihood_of
@@ -250,3 +283,41 @@ def _likelihood_tests(refits: Refits, kind: int) -> Iterator[_Row]:
     for term, absent in zip(terms, _absent_terms(terms, kind), strict=True):
         names = frozenset(terms[j].name for j in absent)
         yield likelihood_ratio(without(names | {term.name}), without(names), fit)
+
+
+def _mixed_likelihood_tests(refits: Refits, kind: int) -> Iterator[_Row]:
+    from leastwise.answers.mixed_likelihood import MixedLikelihood, check_mixed_likelihood
+
+    fit = refits.fit
+    check_mixed_likelihood(fit, "Call anova() without the data, for Wald tests.")
+    refits.refit_and_verify(fit.settings)
+    likelihood, places = MixedLikelihood(refits), _plain_places(fit)
+
+    def rise(rows: Floats) -> float:
+        if not len(rows):
+            return 0.0
+        found = likelihood.restricted(rows, np.zeros(len(rows)), likelihood.optimum)
+        return found.rise / (fit.statistics.dispersion or 1.0)
+
+    @cache
+    def without(terms: frozenset[int]) -> float:
+        return rise(fit.unit_contrasts(np.array([at for j in terms for at in places[j]], np.intp)))
+
+    if kind == 3:
+        gains = [
+            (count, np.nan if rows is None else rise(rows)) for count, rows in _type_three_rows(fit)
+        ]
+    else:
+        absent = (
+            frozenset(j for j in own if len(places[j]))
+            for own in _absent_terms(fit.design.terms, kind)
+        )
+        gains = [
+            (len(own), without(gone | {j}) - without(gone) if len(own) else np.nan)
+            for j, (own, gone) in enumerate(zip(places, absent, strict=True))
+        ]
+    for count, gain in gains:
+        row: _Row = {"df": count, "test": "likelihood ratio"}
+        if count and np.isfinite(gain):
+            row |= {"statistic": max(gain, 0.0), "p_value": float(chi2_tail(max(gain, 0.0), count))}
+        yield row

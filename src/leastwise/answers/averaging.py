@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard, cast
 import numpy as np
 
 from leastwise import tuning
+from leastwise.answers.group_effects import GroupEffects
 from leastwise.answers.scenarios import Scenarios, with_value
 from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Dataset, Given, Needs, reopen
@@ -18,8 +19,8 @@ from leastwise.dataset.dataset import Coder, require_rows
 from leastwise.dataset.groups import Grouping, runs_of, take_chunk_rows
 from leastwise.dataset.reopening import source_for
 from leastwise.dataset.tables import TableCoder
-from leastwise.errors import Caveat, UsageError, nearest, quoted
-from leastwise.formula import FormulaDesign
+from leastwise.errors import Caveat, UsageError, nearest, option, quoted
+from leastwise.formula import Design, FormulaDesign
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.constants import as_level
 from leastwise.formula.labels import spell_level
@@ -55,6 +56,7 @@ class Averaging:
     by: str | None = None
     batch_rows: int | None = None
     client: Client | None = None
+    with_effects: bool = False  # whether each row has its groups' random effects, and not 0
 
     def means(self, summarise: Callable[[Scenarios], Floats]) -> tuple[list[Average], list[Caveat]]:
         """The means of what `summarise` sums, and the warnings of reading."""
@@ -70,7 +72,10 @@ class Averaging:
     ) -> tuple[list[Average], list[Caveat]]:
         data, grid = self._open_dataset(source), self._grid()
         by = Grouping.of(data).by if self.by else None
-        census, sums = data.pieces.sum(partial(_sums, self.fit, data.coder, by, grid, summarise))
+        scenarios = partial(_scenarios, self.fit, self.with_effects)
+        census, sums = data.pieces.sum(
+            partial(_sums, self.fit, data.coder, by, grid, scenarios, summarise)
+        )
         require_rows(census)
         varied = [name for name, value in (self.at or {}).items() if _is_list(value)]
         found = []
@@ -106,12 +111,23 @@ class Averaging:
             )
         return found, warnings
 
+    @property
+    def singles_out_groups(self) -> bool:
+        """Whether some average is over the rows of one group, with its random effects."""
+        named = {*(self.at or {}), self.by}
+        return self.with_effects and bool(named & _grouping_inputs(self.fit.design))
+
     def level(self, name: str, value: object) -> Level:
         """A value that a user gave for an input."""
         design = self.fit.design
         if name not in design.inputs:
             raise UsageError(
                 f"the model has no input {quoted(name)}.\n{nearest(name, design.inputs)}"
+            )
+        if name in _grouping_inputs(design) and not self.with_effects:
+            raise UsageError(
+                f"the figures are for a typical group, and at names one of {quoted(name)}.\n"
+                f"Pass {option('groups', 'these')}."
             )
         value = value.item() if isinstance(value, np.generic) else value
         plain = value if isinstance(value, int | float) else str(value)
@@ -130,6 +146,13 @@ class Averaging:
                 )
                 raise UsageError(
                     f"at gives {quoted(name)} a level that the fit never saw.\n{known}"
+                )
+        for coded in design.coded_groupings if isinstance(design, FormulaDesign) else ():
+            spelled = spell_level(level, design.kind(name))
+            if coded.name == name and spelled not in (seen := coded.spell_levels()):
+                raise UsageError(
+                    f"at gives {quoted(name)} a level that the fit never saw.\n"
+                    f"{nearest(spelled, seen)}"
                 )
         return level
 
@@ -183,6 +206,7 @@ def _sums(
     coder: Coder[Any, Any],
     by: Absorbed | None,
     grid: Sequence[dict[str, Level]],
+    scenarios: Callable[[Chunk, Floats, dict[str, Level]], Scenarios],
     summarise: Callable[[Scenarios], Floats],
     piece: Chunk | Batch,
 ) -> tuple[Census, _Sums]:
@@ -201,17 +225,36 @@ def _sums(
             own = take_chunk_rows(chunk, rows[run]) if by else _slice(chunk, run)
             level = by.levels(by.cells(take_chunk_rows(own, np.arange(1))))[0] if by else ()
             weights = _counts(fit, coder, own)
-            sums = [
-                summarise(Scenarios(fit, _with_values(own, point), weights, own)) for point in grid
-            ]
+            sums = [summarise(scenarios(own, weights, point)) for point in grid]
             total = merge(total, {level: (float(weights.sum()), np.array(sums))})
     return replace(census, extent=None), total
+
+
+def _scenarios(
+    fit: Fit, with_effects: bool, chunk: Chunk, weights: Floats, point: dict[str, Level]
+) -> Scenarios:
+    """A value for a column that only groups the rows puts them all in that group."""
+    design, effects = fit.design, None
+    if isinstance(design, FormulaDesign) and design.random_effects:
+        if with_effects:
+            only = _grouping_inputs(design)
+            grouped = _with_values(chunk, {name: point[name] for name in point if name in only})
+            effects = GroupEffects.of(design, grouped)
+        fit = replace(fit, design=replace(design, random_effects=None))
+    return Scenarios(fit, _with_values(chunk, point), weights, chunk, effects=effects)
 
 
 def _slice(chunk: Chunk, run: slice) -> Chunk:
     """Without a copy of the cells."""
     kept = np.arange(*run.indices(len(chunk))) if chunk.kept is None else chunk.kept[run]
     return replace(chunk, frame=chunk.frame[run], kept=kept)
+
+
+def _grouping_inputs(design: Design) -> set[str]:
+    """The columns that group the rows for random effects, and are in no term."""
+    groups = (one for grouping in design.groupings for one in grouping.category.factors)
+    terms = {name for one in (*design.factors, *design.offsets) for name in one.inputs}
+    return {name for one in groups for name in one.inputs} - terms
 
 
 def _counts(fit: Fit, coder: Coder[Any, Any], chunk: Chunk) -> Floats:

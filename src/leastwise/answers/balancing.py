@@ -42,7 +42,8 @@ class Balance:
         others = [part for part in levels if not fixed.issuperset(part.inputs)]
         plain = {part.name for part in others if part.factor is None}
         others = [part for part in others if part.factor is None or not plain >= {*part.inputs}]
-        sets = _interacting(others) if is_linear(averaging.fit) else [others]
+        is_additive = is_linear(averaging.fit) and not averaging.with_effects
+        sets = _interacting(others) if is_additive else [others]
         sizes = [math.prod(len(levels[part]) for part in parts) for parts in sets]
         if sum(sizes) > _MOST_CELLS:
             raise UsageError(

@@ -32,6 +32,13 @@ from leastwise.transforms.categories import MISSING, OTHER, Level
 if TYPE_CHECKING:
     from distributed import Client
 
+_GROUPS = {"typical": "for a typical group", "these": "for these groups"}
+_OF_RANDOM_EFFECTS = Caveat(
+    "no_standard_errors",
+    "a figure has no standard error where it is of one group, or of random effects alone, since "
+    "the errors take those effects as known.",
+    "`random_effects` gives each with its own error.",
+)
 # Each is a name, and outcomes × [an estimate, its gradient].
 _Rows = Iterator[tuple[str, Floats]]
 
@@ -44,11 +51,13 @@ class Answers:
     warnings: list[Caveat]
     level: float
     adjustment: str = ""  # in words, for the number of comparisons
+    groups: str | None = None  # one of `_GROUPS`, where there are random effects
 
     def to_dict(self) -> dict[str, Any]:
         figures = self.frame.select(pl.col(pl.Float64).replace([np.inf, -np.inf], None))
         keyed = {one.name: dict(zip(self.names, one, strict=True)) for one in figures}
-        return keyed | {"level": self.level, "warnings": list(map(str, self.warnings))}
+        groups = {} if self.groups is None else {"groups": self.groups}
+        return keyed | groups | {"level": self.level, "warnings": list(map(str, self.warnings))}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +80,7 @@ class _Input:
         return Indicators.of(self.part, self.levels.values())
 
     def predictions(self, scenarios: Scenarios) -> list[Floats]:
-        if self._indicators is not None:
+        if self._indicators is not None and not scenarios.varies_at_random(self.part):
             return list(scenarios.predictions(self._indicators))
         return [scenarios.prediction(self.part, level) for level in self.levels.values()]
 
@@ -89,10 +98,12 @@ def average_answers(
     balanced: bool = False,
     adjust: str = "holm",
     control: object = None,
+    groups: str | None = None,
 ) -> Answers:
     """The "effects"; or the "means" or the "contrasts" of a column."""
     check_level(level)
-    averaging = Averaging(fit, data, at, by, batch_rows, client)
+    _check_groups(fit, groups)
+    averaging = Averaging(fit, data, at, by, batch_rows, client, groups == "these")
     if kind == "effects":
         return _effects(averaging, level)
     averaging, one = _input_with_levels(averaging, column)
@@ -105,8 +116,26 @@ def average_answers(
     return _means(averaging, one, level, family, balanced)
 
 
+def _check_groups(fit: Fit, groups: str | None) -> None:
+    if groups is not None and not fit.design.groupings:
+        raise UsageError("groups is for a model with random effects.\nLeave it out.")
+    if groups not in (None, *_GROUPS):
+        raise UsageError(
+            f"groups cannot be {quoted(groups)}.\nPass 'typical' for random effects of 0, or "
+            "'these' for those of each row's own groups."
+        )
+
+
 def _effects(averaging: Averaging, level: float) -> Answers:
-    fit, inputs = averaging.fit, _inputs(averaging.fit)
+    fit, every = averaging.fit, _inputs(averaging.fit)
+    # What varies only at random does nothing in a typical group.
+    fixed = {name for one in (*fit.design.terms, *fit.design.offsets) for name in one.inputs}
+    inputs = [one for one in every if averaging.with_effects or fixed & {*one.part.inputs}]
+    if not inputs:
+        raise UsageError(
+            "every input varies only at random, and has no effect in a typical group.\n"
+            f"Make it a term too, or pass {option('groups', 'these')}."
+        )
     averages, warnings = averaging.means(partial(_effect_sums, inputs))
     starts = np.cumsum([0, *(one.count_of_sums for one in inputs)])
     # Where the rows tell which inputs are dummies, all of them do, and not just a group.
@@ -127,10 +156,10 @@ def _effects(averaging: Averaging, level: float) -> Answers:
             else:
                 yield one.title, sums[-2]
 
-    found = _answers(fit, "Average effects", averages, rows, level, is_difference=True)
+    found = _answers(averaging, "Average effects", averages, rows, level, is_difference=True)
     varied = {
         name
-        for one in inputs
+        for one in every
         for name in (one.part.factor.inputs if one.part.factor else [one.part.name])
     }
     absorbed = _held_inputs(fit)
@@ -174,7 +203,7 @@ def _means(
     title = "Differences in the average prediction" if family else "Average predictions"
     if balanced:
         title += " over balanced categories"
-    found = _answers(averaging.fit, title, averages, rows, level, family is not None, family)
+    found = _answers(averaging, title, averages, rows, level, family is not None, family)
     return replace(found, warnings=[*warnings, *found.warnings])
 
 
@@ -282,7 +311,7 @@ def _input_with_levels(averaging: Averaging, name: str | None) -> tuple[Averagin
 
 
 def _answers(
-    fit: Fit,
+    averaging: Averaging,
     title: str,
     averages: Sequence[Average],
     rows: Callable[[Average], _Rows],
@@ -290,6 +319,7 @@ def _answers(
     is_difference: bool,
     family: Family | None = None,
 ) -> Answers:
+    fit = averaging.fit
     prefixes = [f"{label}|" for label in fit.response.outcomes(fit.loss)] or [""]
     found = [
         (average.setting, prefix + name, values[outcome])
@@ -304,6 +334,10 @@ def _answers(
     estimates, jacobian, warnings = _blank_unsettled(
         fit, terms, sums[:, 0], sums[:, 1:], is_difference
     )
+    if averaging.with_effects:
+        is_unknown = averaging.singles_out_groups | ~jacobian.any(axis=1)
+        jacobian = np.where(is_unknown[:, None], np.nan, jacobian)
+        warnings += [_OF_RANDOM_EFFECTS] if is_unknown.any() else []
     table = (family.table if family else delta_method)(fit, estimates, jacobian, level)
     is_owed = np.isfinite(estimates + jacobian[:, 0]) & (fit.covariance is not None)
     if np.isnan(table["std_error"][is_owed]).any():
@@ -315,11 +349,13 @@ def _answers(
                 "The model's warnings say why.",
             )
         )
+    groups = ("these" if averaging.with_effects else "typical") if fit.design.groupings else None
+    said = {} if groups is None else {"groups": groups}
     columns = {
-        f"{key}_" if key in ("term", *table) else key: [one[key] for one in settings]
+        f"{key}_" if key in ("term", *table, *said) else key: [one[key] for one in settings]
         for key in settings[0]
     }
-    frame = pl.DataFrame({**columns, "term": terms, **table}, nan_to_null=True)
+    frame = pl.DataFrame({**columns, "term": terms, **table, **said}, nan_to_null=True)
     names = [
         " | ".join([term, *(f"{key}={value}" for key, value in setting.items())])
         for term, setting in zip(terms, settings, strict=True)
@@ -327,7 +363,8 @@ def _answers(
     if fit.loss.compares_rows:
         title += ", as logarithms of the relative hazard"
     adjustment = METHODS[family.method] if family and family.is_adjusted else ""
-    return Answers(title, frame, names, warnings, level, adjustment)
+    title += "" if groups is None else f" {_GROUPS[groups]}"
+    return Answers(title, frame, names, warnings, level, adjustment, groups)
 
 
 def _blank_unsettled(

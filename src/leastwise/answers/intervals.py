@@ -16,6 +16,7 @@ from leastwise.answers.nested import has_likelihood
 from leastwise.answers.profile import profile_interval
 from leastwise.answers.refits import Refits
 from leastwise.answers.resampling import bootstrap, check_resampling
+from leastwise.answers.smooths import refuse_basis
 from leastwise.answers.wald import covariance_of
 from leastwise.arrays import Floats
 from leastwise.dataset import Given
@@ -50,10 +51,13 @@ def intervals(
     if exponentiate:
         _ = fit.ratio_log  # a refusal comes before the work
     if of is None:
-        wanted = [Expression.of_coefficient(fit, place) for place in range(len(fit.terms))]
+        places, spelled = np.flatnonzero(~fit.is_basis).tolist(), fit.names(exponentiate)
+        wanted = [Expression.of_coefficient(fit, place) for place in places]
+        names = [spelled[place] for place in places]
     else:
         wanted = expressions(of, fit)
-    names = list(fit.names(exponentiate)) if of is None else [one.name for one in wanted]
+        names = [one.name for one in wanted]
+        refuse_basis(fit, np.concatenate([one.named for one in wanted]))
     estimates = np.array([one.at(fit.estimates)[0] for one in wanted])
     known = [one for one, value in zip(wanted, estimates, strict=True) if np.isfinite(value)]
     refits, ends = (
@@ -61,7 +65,7 @@ def intervals(
         np.full((len(wanted), 2), np.nan),
     )
     if method == "profile":
-        title = "From the profile likelihood"
+        title = f"From the profile likelihood{', and not REML’s' if fit.is_restricted else ''}"
         ends[np.isfinite(estimates)], warnings = _by_profile(refits, known, level)
     else:
         draws, seed = (
@@ -118,6 +122,10 @@ def _check_method(fit: Fit, method: str, draws: int | None, seed: int | None) ->
             "a profile needs a likelihood and the classical covariance, with no instruments.\n"
             f"Pass {option('method', 'bootstrap')}, or use the intervals of `tidy`."
         )
+    elif fit.mixed is not None:
+        from leastwise.answers.mixed_likelihood import check_mixed_likelihood
+
+        check_mixed_likelihood(fit, "Use the intervals of `tidy` or `test`.")
 
 
 def _by_profile(refits: Refits, wanted: list[Expression], level: float) -> _Ends:

@@ -54,6 +54,10 @@ class Likelihood(Protocol):
 
 
 def likelihood_of(refits: Refits) -> Likelihood:
+    if refits.fit.mixed is not None:
+        from leastwise.answers.mixed_likelihood import MixedLikelihood
+
+        return MixedLikelihood(refits)
     if refits.fit.loss.is_quadratic:
         return _Quadratic(refits.fit)
     return _Absorbed(refits) if refits.fit.design.absorbed else _Smooth(refits)
@@ -67,7 +71,7 @@ class _Quadratic:
         self.optimum = Restricted(np.nan_to_num(fit.coef.ravel()), 0.0)
 
     def restricted(self, rows: Floats, values: Floats, near: Restricted) -> Restricted:
-        step = _shortest_step(rows @ self._factor, values - rows @ self.optimum.coef)
+        step = shortest_step(rows @ self._factor, values - rows @ self.optimum.coef)
         rise = self._variance * float(step @ step)
         return Restricted(self.optimum.coef + self._factor @ step, rise)
 
@@ -75,7 +79,7 @@ class _Quadratic:
         return float(np.linalg.norm(row @ self._factor))
 
 
-def _shortest_step(rows: Floats, gaps: Floats) -> Floats:
+def shortest_step(rows: Floats, gaps: Floats) -> Floats:
     """The least u with `rows` · u = `gaps`."""
     basis, root = np.linalg.qr(rows.T)
     return np.asarray(basis @ np.linalg.solve(root.T, gaps))
@@ -106,7 +110,7 @@ class _Smooth:
     def restricted(self, rows: Floats, values: Floats, near: Restricted) -> Restricted:
         assert near.parameters is not None
         held, objective = rows @ self._to_coef, self._objective
-        step = _shortest_step(held @ self._root, values - held @ near.parameters)
+        step = shortest_step(held @ self._root, values - held @ near.parameters)
         start = near.parameters + self._root @ step
         run = partial(_minimise_within, np.linalg.qr(held.T).Q)
         objective = replace(objective, warm_start=objective.coefficients(start))
@@ -196,7 +200,7 @@ class _Absorbed:
     def restricted(self, rows: Floats, values: Floats, near: Restricted) -> Restricted:
         factor = np.zeros((len(near.coef), len(self._kept)))
         factor[self._kept] = np.linalg.qr(self._factor[self._kept].T).R.T
-        start = near.coef + factor @ _shortest_step(rows @ factor, values - rows @ near.coef)
+        start = near.coef + factor @ shortest_step(rows @ factor, values - rows @ near.coef)
         free = np.linalg.qr((rows @ factor).T, mode="complete").Q[:, len(rows) :]
         coef, deviance = self._refit(start, factor @ free)
         return Restricted(coef, max(deviance - self._least, 0.0))
@@ -207,7 +211,7 @@ class _Absorbed:
     def _refit(self, start: Floats, directions: Floats) -> tuple[Floats, float]:
         """The best coefficients that those directions lead to, and their deviance."""
         loss, width = self._fit.loss, directions.shape[1]
-        rows = self._rows.map(partial(_along, start, directions))
+        rows = self._rows.map(partial(along, start, directions))
         panel = Panel.of(rows, self._counts, self._count, width, loss)
         estimate = fit_likelihood(panel, loss, [str(j) for j in range(width)])[0]
         assert estimate.loss_sum is not None
@@ -218,6 +222,6 @@ class _Absorbed:
         return start + directions @ np.nan_to_num(estimate.coef[0, 1:]), 2 * total
 
 
-def _along(start: Floats, directions: Floats, batch: Batch) -> Batch:
+def along(start: Floats, directions: Floats, batch: Batch) -> Batch:
     moved = replace(batch, x=Matrix.of(batch.x.matvec(directions)))
     return moved.with_roles(offset=batch.scores(start[None]))

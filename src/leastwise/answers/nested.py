@@ -15,9 +15,10 @@ from leastwise.answers.wald import covariance_of, joint_test
 from leastwise.errors import Caveat, UsageError, counted, listed, option
 from leastwise.inference.distributions import chi2_tail, f_tail
 from leastwise.results import Fit
+from leastwise.summaries.census import Extent
 
 _FIGURES = ("df", "df_denominator", "statistic", "p_value")
-_Row = dict[str, str | float | None]
+Row = dict[str, str | float | None]
 _SCHEMA: dict[str, type[pl.DataType]] = {
     "model": pl.Int64,
     "formula": pl.String,
@@ -41,21 +42,44 @@ def compare(fits: Sequence[Fit]) -> tuple[pl.DataFrame, list[Caveat]]:
                 "where constraints bind, the usual tests between models do not hold.\n"
                 "Use `test` on the larger model, or compare them with `cross_validate`."
             )
-        _check_alike(fits[0], fit)
+    if any(fit.mixed for fit in fits):
+        return _compare_mixed(fits), []
+    for fit in fits:
+        check_alike(fits[0], fit)
     order = sorted(range(len(fits)), key=lambda place: fits[place].statistics.rank or 0)
-    tests, warnings = [_Row()], []
+    tests, warnings = [Row()], []
     for smaller, larger in itertools.pairwise(fits[place] for place in order):
         warnings += _check_nested(smaller, larger)
         if has_likelihood(larger):
             tests.append(likelihood_ratio(smaller, larger, fits[order[-1]]))
         else:
-            tests.append(_by_wald(smaller, larger))
-    rows = []
-    for place, test in zip(order, tests, strict=True):
-        stats = fits[place].statistics
-        figures = {"parameters": stats.rank, "deviance": stats.deviance, "aic": stats.aic}
-        rows.append({"model": place + 1, "formula": fits[place].design.formula} | figures | test)
+            tests.append(by_wald(smaller, larger))
+    rows = [_row(fits, place) | test for place, test in zip(order, tests, strict=True)]
     return pl.DataFrame(rows, schema=_SCHEMA), warnings
+
+
+def _row(fits: Sequence[Fit], place: int) -> Row:
+    stats = fits[place].statistics
+    figures = {"parameters": stats.rank, "deviance": stats.deviance, "aic": stats.aic}
+    return {"model": place + 1, "formula": fits[place].formula, **figures}
+
+
+def _compare_mixed(fits: Sequence[Fit]) -> pl.DataFrame:
+    from leastwise.answers.hausman import hausman
+    from leastwise.answers.mixed_nested import mixed_tests
+
+    has_groupings = any(fit.design.groupings for fit in fits)
+    if len(fits) == 2 and has_groupings and any(fit.design.absorbed for fit in fits):
+        first, second = (0, 1) if fits[0].mixed else (1, 0)
+        blanks = Row.fromkeys(("parameters", "deviance", "aic"))  # they are of different kinds
+        test = hausman(fits[first], fits[second])
+        rows = [_row(fits, first) | blanks, _row(fits, second) | blanks | test]
+        return pl.DataFrame(rows, schema=_SCHEMA)
+    for fit in fits:
+        check_alike(fits[0], fit)
+    rows = [_row(fits, place) | test for place, test in mixed_tests(fits)]
+    floats = ["log_likelihood"] if has_groupings else ["parameters", "df", "df_denominator"]
+    return pl.DataFrame(rows, schema=_SCHEMA | dict.fromkeys(floats, pl.Float64))
 
 
 def has_likelihood(fit: Fit) -> bool:
@@ -71,12 +95,12 @@ def _gain(smaller: Fit, larger: Fit) -> float:
     return ours.deviance - theirs.deviance
 
 
-def likelihood_ratio(smaller: Fit, larger: Fit, largest: Fit) -> _Row:
+def likelihood_ratio(smaller: Fit, larger: Fit, largest: Fit) -> Row:
     df = (larger.statistics.rank or 0) - (smaller.statistics.rank or 0)
     return test_of_gain(max(_gain(smaller, larger), 0.0), df, largest)
 
 
-def test_of_gain(gain: float, df: int, largest: Fit) -> _Row:
+def test_of_gain(gain: float, df: float, largest: Fit) -> Row:
     """The fall in deviance is chi-squared; or, over df times the largest fit's dispersion, F."""
     dispersion = largest.statistics.dispersion
     if not (df and dispersion):
@@ -85,11 +109,11 @@ def test_of_gain(gain: float, df: int, largest: Fit) -> _Row:
         p_value = float(chi2_tail(gain, df))
         return {"df": df, "statistic": gain, "p_value": p_value, "test": "likelihood ratio"}
     f = gain / df / dispersion
-    test: _Row = {"statistic": f, "p_value": float(f_tail(f, df, largest.df)), "test": "F"}
-    return {"df": df, "df_denominator": int(largest.df), **test}
+    test: Row = {"statistic": f, "p_value": float(f_tail(f, df, largest.df)), "test": "F"}
+    return {"df": df, "df_denominator": largest.df if largest.mixed else int(largest.df), **test}
 
 
-def _by_wald(smaller: Fit, larger: Fit) -> _Row:
+def by_wald(smaller: Fit, larger: Fit) -> Row:
     """Of the coefficients that the larger fit adds, under its own covariance."""
     kept = set(itertools.compress(coefficient_keys(smaller), np.isfinite(smaller.estimates)))
     places, keys = np.flatnonzero(np.isfinite(larger.estimates)), coefficient_keys(larger)
@@ -108,9 +132,11 @@ def _by_wald(smaller: Fit, larger: Fit) -> _Row:
     return figures | {"test": "Wald F" if test.df_denominator else "Wald chi-squared"}
 
 
-def _check_alike(first: Fit, other: Fit) -> None:
+def check_alike(first: Fit, other: Fit, with_singletons: bool = False) -> None:
+    """`with_singletons`, the rows that absorbing dropped count as used."""
+
     def choices(fit: Fit) -> dict[str, object]:
-        settings, design = vars(fit.settings) | {"seed": None, "where": None}, fit.design
+        settings, design = vars(fit.settings) | dict.fromkeys(("seed", "where", "reml")), fit.design
         model = {"loss": fit.loss.spelling(), "offset": sorted(one.key for one in design.offsets)}
         model["strata"] = sorted(one.key for one in design.strata)
         return settings | model | {"response": (fit.response.name, fit.response.labels)}
@@ -121,10 +147,13 @@ def _check_alike(first: Fit, other: Fit) -> None:
             "\nFit them alike, or compare their test errors with `cross_validate`."
         )
     rows, ours, theirs = (
-        (first.census.rows, other.census.rows),
+        [first.census.rows, other.census.rows],
         _fingerprint(first),
         _fingerprint(other),
     )
+    if with_singletons and (effects := other.design.effects) and effects.singletons:
+        rows[1] += effects.singletons
+        ours, theirs = (_ranges(fit, fit.census.extent) for fit in (first, other))
     is_same = all(math.isclose(ours[it], theirs[it], rel_tol=1e-8) for it in ours.keys() & theirs)
     if rows[0] != rows[1] or not is_same:
         sizes = f"{rows[0]:,} and {counted(rows[1], 'row')}" if rows[0] != rows[1] else "other rows"
@@ -141,11 +170,16 @@ def _check_alike(first: Fit, other: Fit) -> None:
 
 def _fingerprint(fit: Fit) -> dict[Hashable, float]:
     """A model holds no rows, but it has figures that other rows would not give."""
-    design, extent, figures = fit.design, fit.extent, dict[Hashable, float]()
+    design, figures = fit.design, _ranges(fit, fit.extent)
     if fit.design_spreads is not None:
         names = design.names if design.formula else ()
         figures |= zip(names, fit.design_spreads[1:].tolist(), strict=False)
         figures[None] = fit.response_spread or 0.0
+    return figures
+
+
+def _ranges(fit: Fit, extent: Extent | None) -> dict[Hashable, float]:
+    design, figures = fit.design, dict[Hashable, float]()
     if extent is not None and design.formula:
         for end, values in enumerate((extent.low, extent.high)):
             figures |= zip(((name, end) for name in design.numeric_inputs), values, strict=True)
@@ -153,20 +187,14 @@ def _fingerprint(fit: Fit) -> dict[Hashable, float]:
 
 
 def _check_nested(smaller: Fit, larger: Fit) -> list[Caveat]:
-    ours, theirs = smaller.design, larger.design
     slack = 1e-8 * abs(smaller.statistics.deviance or 1.0)
     if (
         smaller.statistics.rank == larger.statistics.rank
         or (has_likelihood(larger) and _gain(smaller, larger) < -slack)
         or not is_nested(smaller, larger)
     ):
-        names = listed([ours.formula, theirs.formula]) if ours.formula else "the models"
-        raise UsageError(
-            f"{names} are not nested: one must have all that the other has, and more.\n"
-            "Write the larger as the smaller plus some terms, with its intercept; or compare them "
-            "by AIC, or by their test errors with `cross_validate`."
-        )
-    if ours.formula:
+        raise not_nested(smaller, larger)
+    if smaller.formula:
         return []
     return [
         Caveat(
@@ -175,6 +203,15 @@ def _check_nested(smaller: Fit, larger: Fit) -> list[Caveat]:
             "The test holds only if the smaller is a special case of the larger.",
         )
     ]
+
+
+def not_nested(smaller: Fit, larger: Fit) -> UsageError:
+    names = listed([smaller.formula, larger.formula]) if smaller.formula else "the models"
+    return UsageError(
+        f"{names} are not nested: one must have all that the other has, and more.\n"
+        "Write the larger as the smaller plus some terms, with its intercept; or compare them "
+        "by AIC, or by their test errors with `cross_validate`."
+    )
 
 
 def _starts_alike(smaller: Fit, larger: Fit) -> bool:

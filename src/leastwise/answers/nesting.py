@@ -42,9 +42,9 @@ def _is_within(
 ) -> bool:
     if not {*ours.inputs} <= {*theirs.inputs}:
         return False
-    if not all(_has_category(theirs, one) for one in ours.absorbed):
+    if not all(has_category(theirs, one) for one in ours.absorbed):
         return False
-    others = [term for term in ours.terms if not _has_term(theirs, term)]
+    others = [term for term in ours.terms if not has_term(theirs, term)]
     if not others and (theirs.has_constant or not ours.has_constant):
         return True
     if ours.is_wide or theirs.is_wide or theirs.width > tuning.GRAM_COLUMNS:
@@ -59,13 +59,13 @@ def _is_within(
         return False
 
 
-def _has_term(design: FormulaDesign, term: Term) -> bool:
+def has_term(design: FormulaDesign, term: Term) -> bool:
     if any({*one.factors} == {*term.factors} for one in design.terms):
         return True
     return any({*term.inputs} <= _plain_inputs(one) for one in design.absorbed)
 
 
-def _has_category(design: FormulaDesign, category: Absorbed) -> bool:
+def has_category(design: FormulaDesign, category: Absorbed) -> bool:
     """Whether the design has an effect for each of its levels."""
     inputs = {name for one in category.factors for name in one.inputs}
     finer = [_plain_inputs(one) for one in design.absorbed]

@@ -34,7 +34,8 @@ class Part:
             t for t in design.terms if (factor.key in t.factors if factor else name in t.inputs)
         ]
         offsets = tuple(one for one in design.offsets if name in one.inputs)
-        own = replace(design.with_terms([one.name for one in terms]), offsets=offsets, effects=None)
+        own = design.with_terms([one.name for one in terms])
+        own = replace(own, offsets=offsets, effects=None, random_effects=None)
         return cls(name, own, np.array([j for one in terms for j in one.columns], np.intp), factor)
 
     @property

@@ -29,9 +29,11 @@ def profile_interval(
     fit: Fit, likelihood: Likelihood, expression: Expression, level: float
 ) -> tuple[float, float]:
     """The least and the greatest value of the expression where (D − min D) / φ ≤ c², for the
-    deviance D and the critical value c of the model's own t or z. NaN if one cannot be found."""
-    gradient = _on_coefficients(fit, expression, expression.at(fit.estimates)[1])
-    critical = float(critical_value(covariance_of(fit).df_of(gradient[None])[0], level))
+    deviance D and the critical value c of the model's own t or z. NaN if one cannot be found.
+
+    Where variances are estimated anew at each value, the profile allows for them, and c is of z.
+    """
+    critical = float(critical_value(math.inf if fit.mixed else covariance_of(fit).df, level))
     region = _Region(fit, likelihood, expression, critical)
     try:
         ends = {sign: region.greatest(sign, likelihood.optimum.coef) for sign in (-1.0, 1.0)}

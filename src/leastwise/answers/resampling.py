@@ -37,6 +37,11 @@ _SINGULAR = 1e-10  # an eigenvalue of a draw's cross-products, where the fit's o
 
 
 def check_resampling(fit: Fit) -> None:
+    if fit.design.groupings:
+        raise UsageError(
+            "the bootstrap draws rows one by one, and the rows of a group share a random effect.\n"
+            "Use the profile likelihood, or the intervals of `tidy`."
+        )
     if fit.settings.cov == "newey-west":
         raise UsageError(
             "the bootstrap draws rows one by one, which loses their dependence in time.\n"

@@ -10,6 +10,7 @@ import polars as pl
 
 from leastwise import tuning
 from leastwise.answers.differences import column_slopes
+from leastwise.answers.group_effects import GroupEffects
 from leastwise.answers.parts import Indicators, Part
 from leastwise.arrays import Floats, Ints
 from leastwise.dataset.groups import take_chunk_rows
@@ -34,6 +35,7 @@ class Scenarios:
     weights: Floats
     observed: Chunk  # the rows before any input was held at a value
     held: GivenLevels = field(default_factory=dict)  # the levels of categories that are computed
+    effects: GroupEffects | None = None  # which are then no part of the fit's own offset
 
     def at_level(self, part: Part, level: Level) -> Scenarios:
         """With the part's input, or its factor, at this level in every row."""
@@ -54,7 +56,22 @@ class Scenarios:
 
     @cached_property
     def scores(self) -> Floats:
-        return self.fit.scores(self.batch).reshape(len(self.chunk), -1)
+        scores = self.fit.scores(self.batch).reshape(len(self.chunk), -1)
+        if self.effects is None:
+            return scores
+        return scores + self.effects.scores(self.chunk, self.held)[:, None]
+
+    def varies_at_random(self, part: Part) -> bool:
+        return self.effects is not None and self.effects.vary_with(part.inputs)
+
+    def _offset(
+        self, part: Part, chunk: Chunk, held: GivenLevels, rows: Ints | None = None
+    ) -> Floats:
+        """As a column, all that changes with the part and has no coefficient."""
+        if self.effects is None or not self.varies_at_random(part):
+            return part.offset(chunk)
+        effects = self.effects if rows is None else self.effects.take(rows)
+        return part.offset(chunk) + effects.scores(chunk, held)[:, None]
 
     def prediction(self, part: Part, level: Level) -> Floats:
         """Σ w μ, `at_level`."""
@@ -64,7 +81,8 @@ class Scenarios:
         now = part.design.matrix_at_levels(self.chunk, self.held)
         slopes = self.fit.slopes[np.r_[0, part.columns + 1]]
         moved = then.matvec(slopes) - now.matvec(slopes)
-        scores = self.scores + (moved + part.offset(chunk) - part.offset(self.chunk))
+        moved += self._offset(part, chunk, other.held) - self._offset(part, self.chunk, self.held)
+        scores = self.scores + moved
         derivatives = self._weighted(outcomes.gradient(self.fit, scores))
         gradient = self.batch.x.rmatvec(derivatives)
         gradient[part.columns + 1] = then.rmatvec(derivatives)[1:]
@@ -115,7 +133,7 @@ class Scenarios:
         """Σ w μ′(s) d, where d = b · ∂x/∂v is the slope of the score in the input v. Its gradient
         is Σ w (μ″ d x + μ′ ∂x/∂v). NaN if some row has no slope."""
         fit = self.fit
-        if part.own_column is not None:
+        if part.own_column is not None and not self.varies_at_random(part):
             return self._slope_in_column(part.own_column + 1)
         try:
             changes, offsets = self._derivatives(part, spread)
@@ -173,7 +191,8 @@ class Scenarios:
             one, zero = (with_value(self.chunk, part.name, value) for value in (1.0, 0.0))
             changes = [(1, design.matrix_at_levels(one, held))]
             changes.append((-1, design.matrix_at_levels(zero, held)))
-            return changes, part.offset(one) - part.offset(zero)
+            return changes, self._offset(part, one, held) - self._offset(part, zero, held)
+        has_offset = design.offsets or self.varies_at_random(part)
 
         def columns(rows: Ints | None, values: Floats) -> Floats:
             chunk, given = self.chunk, held
@@ -182,11 +201,11 @@ class Scenarios:
                 given = {one: (labels, codes[rows]) for one, (labels, codes) in held.items()}
             chunk = with_value(chunk, part.name, values)
             x = design.matrix_at_levels(chunk, given).to_numpy()
-            return np.hstack([x, part.offset(chunk)]) if design.offsets else x
+            return np.hstack([x, self._offset(part, chunk, given, rows)]) if has_offset else x
 
         values = self.fit.design.numbers(self.chunk.frame[part.name])
         slopes = column_slopes(columns, values, spread)
-        offsets = slopes[:, -1:] if design.offsets else np.zeros((len(slopes), 1))
+        offsets = slopes[:, -1:] if has_offset else np.zeros((len(slopes), 1))
         return [(1, Matrix.of(slopes[:, : design.width]))], offsets
 
     def _weighted(self, values: Floats) -> Floats:

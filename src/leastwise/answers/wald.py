@@ -10,6 +10,7 @@ import numpy as np
 
 from leastwise.answers.delta import delta_method
 from leastwise.answers.expressions import restrictions
+from leastwise.answers.smooths import curve_named, refuse_basis, test_figures
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError, counted, listed, option, printable, quoted
 from leastwise.inference.covariance import Covariance
@@ -27,8 +28,8 @@ class WaldTest:
 
     hypothesis: str
     statistic: float  # F, or chi-squared where `df_denominator` is None
-    df: int
-    df_denominator: float | None  # a whole number, but for a mixed model
+    df: float  # a whole number, but for a smooth
+    df_denominator: float | None  # a whole number, but with random effects or smooths
     p_value: float
     estimate: float | None = None  # of the left side less the right, for one restriction
     std_error: float | None = None
@@ -37,9 +38,9 @@ class WaldTest:
     level: float = 0.95  # of that interval
 
     def __repr__(self) -> str:
-        law = f"chi-squared({self.df})"
+        law = f"chi-squared({round(self.df, 2)})"
         if self.df_denominator is not None:
-            law = f"F({self.df}, {round(self.df_denominator, 1)})"
+            law = f"F({round(self.df, 2)}, {round(self.df_denominator, 1)})"
         p_value = f"p = {self.p_value:.3g}" if self.p_value > 1e-300 else "p < 1e-300"
         sentence = (
             f"The hypothesis {printable(self.hypothesis)} is "
@@ -62,7 +63,10 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str], level: float = 0.95) ->
     """For R b = q:  W = (R b − q)ᵀ (R V Rᵀ)⁻¹ (R b − q), and F = W / the number of restrictions."""
     check_level(level)
     covariance = covariance_of(fit)
+    if (whole := _smooth_test(fit, hypothesis)) is not None:
+        return whole
     rows, used = restrictions(hypothesis, fit)
+    refuse_basis(fit, used)
     text = hypothesis if isinstance(hypothesis, str) else ", ".join(hypothesis)
     _check_terms(fit, used)
     _check_independent(text, rows[:, np.r_[used, -1]])
@@ -91,10 +95,22 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str], level: float = 0.95) ->
     return replace(test, level=level, **single)  # type: ignore[arg-type]
 
 
+def _smooth_test(fit: Fit, hypothesis: str | Sequence[str]) -> WaldTest | None:
+    """That of the summary, if the hypothesis is one smooth."""
+    match hypothesis:
+        case str(text) | [str(text)] if (curve := curve_named(fit, text)) is not None:
+            if (figures := test_figures(fit, curve)) is None:
+                raise UsageError(
+                    f"there is no test of {quoted(curve.name)}.\nThe model's warnings say why."
+                )
+            return WaldTest(text.strip(), *figures)
+    return None
+
+
 def joint_test(fit: Fit, places: Ints) -> WaldTest | None:
     """That the coefficients at these places of `terms` are all 0; None if that cannot be tested."""
     covariance = covariance_of(fit)
-    if np.isnan(fit.std_errors[places]).any():
+    if np.isnan(fit.std_errors[places]).any() or fit.is_basis[places].any():
         return None
     whitened = whiten(fit.estimates[places], covariance.factor[fit.places[places]], fit)
     if whitened is None:

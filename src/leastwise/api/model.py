@@ -455,13 +455,17 @@ class Model:
         at: Mapping[str, object] | None = None,
         by: str | None = None,
         *,
+        groups: str | None = None,
         level: float = 0.95,
         client: Client | None = None,
     ) -> pl.DataFrame:
         """The average slope of the predicted mean in each number, and its average change from the
         baseline at each level. `at` holds inputs at a value, or at each of a list; `by` averages
-        within the levels of a column."""
-        return self._averages("effects", None, data, at, by, level, client=client).frame
+        within the levels of a column. With random effects, `groups` is "typical", the default, for
+        effects of 0; or "these", for those of each row's own groups."""
+        return self._averages(
+            "effects", None, data, at, by, level, groups=groups, client=client
+        ).frame
 
     def means(
         self,
@@ -471,12 +475,13 @@ class Model:
         by: str | None = None,
         *,
         balanced: bool = False,
+        groups: str | None = None,
         level: float = 0.95,
         client: Client | None = None,
     ) -> pl.DataFrame:
         """The average prediction, were every row at each level of the column. With `balanced`,
         the levels of every other category count equally."""
-        options = {"balanced": balanced, "client": client}
+        options = {"balanced": balanced, "groups": groups, "client": client}
         return self._averages("means", column, data, at, by, level, **options).frame
 
     def contrasts(
@@ -489,12 +494,14 @@ class Model:
         adjust: str = "holm",
         control: object = None,
         balanced: bool = False,
+        groups: str | None = None,
         level: float = 0.95,
         client: Client | None = None,
     ) -> pl.DataFrame:
         """The differences between all pairs of `means`, or of each from a `control` level. p and
         the intervals allow for their number: `adjust` is "holm", "tukey", "dunnett" or "none"."""
-        options = {"adjust": adjust, "control": control, "balanced": balanced, "client": client}
+        options = {"adjust": adjust, "control": control, "balanced": balanced}
+        options |= {"groups": groups, "client": client}
         return self._averages("contrasts", column, data, at, by, level, **options).frame
 
     def robustness(

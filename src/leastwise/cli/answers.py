@@ -29,6 +29,11 @@ if TYPE_CHECKING:
 )
 @click.option("--control", metavar="LEVEL", help="Compare each level with this one alone.")
 @click.option("--balanced", is_flag=True, help="Count other categories' levels equally.")
+@click.option(
+    "--groups",
+    metavar="typical|these",
+    help="Random effects of 0, or each row's own.  [default: typical]",
+)
 @click.option("--at", multiple=True, metavar="COL=A,B", help="Hold an input at each value in turn.")
 @click.option("--by", multiple=True, metavar="COL", help="Average within each of its levels.")
 @options.level
@@ -43,6 +48,7 @@ def effects(
     adjust: str | None,
     control: str | None,
     balanced: bool,
+    groups: str | None,
     at: tuple[str, ...],
     by: tuple[str, ...],
     level: float,
@@ -58,7 +64,12 @@ def effects(
         raise UsageError("--balanced is for means.\nAdd --means COL, or --contrasts COL.")
     column = by[0] if len(by) == 1 else by or None
     kind, held = "means" if means else "contrasts" if contrasts else "effects", _parse_at(at)
-    choices = {"adjust": adjust or "holm", "control": control, "balanced": balanced}
+    choices = {
+        "adjust": adjust or "holm",
+        "control": control,
+        "balanced": balanced,
+        "groups": groups,
+    }
     found = one_model(model)._averages(
         kind, means or contrasts, data, held, column, level, **choices, **reading
     )
@@ -193,7 +204,7 @@ def compare(models: tuple[str, ...], as_json: bool) -> None:
 
     found = lw.compare(map(one_model, models))
     names = (f"{number}: {formula}" for number, formula in found["model", "formula"].rows())
-    words = sections(paragraphs(names), text.frame(found.drop("formula", "aic")))
+    words = sections(paragraphs(names), *text.comparison(found))
     click.echo(to_json(found.to_dict(as_series=False)) if as_json else words)
 
 

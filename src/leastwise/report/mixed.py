@@ -10,6 +10,8 @@ from leastwise.report.wording import Table, format_df, format_number, format_sta
 from leastwise.results import Fit
 from leastwise.results.mixed import Mixed
 
+EDF = "edf of "
+
 
 class Figure(NamedTuple):
     """One number of a model that is no coefficient, for where several models share a table."""
@@ -89,11 +91,16 @@ def notes(fit: Fit, mixed: Mixed) -> Iterator[str]:
         )
 
 
+def place_in_table(name: str) -> int:
+    """Of a figure, so that those of several models come in the order of one's."""
+    return 0 if name.startswith(EDF) else 2 if name == "residual sd" else 1
+
+
 def figures(fit: Fit) -> list[Figure]:
     """Each smooth's edf, and the sds and correlations of the random effects."""
     if (mixed := fit.mixed) is None:
         return []
-    found = [Figure(f"edf of {one.name}", one.edf, one.p_value) for one in mixed.smooths]
+    found = [Figure(EDF + one.name, one.edf, one.p_value) for one in mixed.smooths]
     for coded, one in mixed.by_grouping(fit.design):
         names = coded.names
         found += [Figure(f"sd of {names[j]} | {coded.name}", one.sds[j]) for j in coded.columns]

@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from numbers import Integral
 
 import numpy as np
@@ -18,7 +19,7 @@ from leastwise.answers.coefficient_keys import CoefficientKey, coefficient_keys
 from leastwise.errors import UsageError, nearest, printable, quoted
 from leastwise.losses.quantile import Quantile
 from leastwise.losses.scores import Columns
-from leastwise.report import terminal
+from leastwise.report import mixed, terminal
 from leastwise.report.spreadsheet import write_frames
 from leastwise.report.wording import format_number
 from leastwise.results import Fit
@@ -86,11 +87,14 @@ def _labels(
     what their baselines are."""
     names: _Labels = {}
     for fit in fits:
-        for key, name in zip(coefficient_keys(fit), fit.names(exponentiate), strict=True):
+        both = zip(coefficient_keys(fit), fit.names(exponentiate), strict=True)
+        for key, name in compress(both, ~fit.is_basis):
             names.setdefault(key, name)
     scores = (one for fit in fits for one in fit.named_scores if one.columns is Columns.NONE)
     constants = {name for one in scores for name in (one.name, one.logarithm_of)}
     names = dict(sorted(names.items(), key=lambda item: item[1] in constants))  # a scale goes last
+    others = (one.name for fit in fits for one in mixed.figures(fit))
+    names |= {_key(name): name for name in sorted(others, key=mixed.place_in_table)}
     labels = names if terms is None else _chosen_terms(names, terms)
     counts = Counter(names[key] for key in labels)
     return {
@@ -99,9 +103,14 @@ def _labels(
     }
 
 
+def _key(name: str) -> CoefficientKey:
+    """Of a row that is no coefficient."""
+    return CoefficientKey((name, ""), frozenset())
+
+
 def _chosen_terms(names: _Labels, terms: Sequence[str] | Mapping[str, str]) -> _Labels:
     def pieces(name: str) -> list[str]:
-        return sorted(name.split(":"))
+        return sorted(name.removeprefix(mixed.EDF).split(":"))
 
     found: _Labels = {}
     for term in [terms] if isinstance(terms, str) else terms:
@@ -124,6 +133,10 @@ def _figures(
     if exponentiate:
         found["std_error"] = fit.std_errors * np.abs(fit.ratio_log.derivative(fit.estimates))
     place_of = {key: place for place, key in enumerate(coefficient_keys(fit))}
+    for one in mixed.figures(fit):
+        place_of[_key(one.name)] = len(found["estimate"])
+        cells = {"estimate": one.value, "std_error": None, "p_value": one.p_value}
+        found |= {name: np.append(found[name], np.float64(it)) for name, it in cells.items()}
     places = [place_of.get(key) for key in keys]
     return {
         column: [math.nan if place is None else found[column][place] for place in places]
@@ -148,6 +161,9 @@ def _make_layout(
             body.append([_Cell(""), *(_Cell(it and f"({it})", True) for it in errors)])
     head = [["", *fits], ["Response", *(fit.design.response_name for fit in fits.values())]]
     note = "Ratios, with standard" if exponentiate else "Standard"
+    note += " errors in brackets." + (" * p < 0.1, ** p < 0.05, *** p < 0.01." if stars else "")
+    if stars and any(label.startswith(mixed.EDF) for label in labels.values()):
+        note += " Stars on an edf test the whole smooth."
     return _Layout(
         [list(map(_Cell, row)) for row in head],
         body,
@@ -155,7 +171,7 @@ def _make_layout(
             [_Cell(name), *(_format_cell(value, digits) for value in values)]
             for name, values in _footer_rows(list(fits.values())).items()
         ],
-        f"{note} errors in brackets." + (" * p < 0.1, ** p < 0.05, *** p < 0.01." if stars else ""),
+        note,
     )
 
 
@@ -174,28 +190,38 @@ def _footer_rows(fits: list[Fit]) -> dict[str, list[str | float | None]]:
     """The lines under the coefficients. One that would be empty for every fit is left out."""
     absorbed = dict.fromkeys(name for fit in fits for name in fit.absorbed or ())
     instrumented = dict.fromkeys(name for fit in fits for name in _first_stage(fit))
-    is_mixed = {fit.loss.name for fit in fits} != {"squared"}
+    grouped = dict.fromkeys(name for fit in fits for name in _levels(fit))
+    has_other_losses = {fit.loss.name for fit in fits} != {"squared"}
 
     def facts(fit: Fit) -> dict[str, str | float | None]:
         settings, stats, own = fit.settings, fit.statistics, fit.absorbed or ()
+        likelihood = stats.log_likelihood if has_other_losses or grouped else None
         return {
             **{f"{name} effects": "yes" if name in own else "no" for name in absorbed},
             **{f"First-stage F, {name}": _first_stage(fit).get(name) for name in instrumented},
-            "Loss": fit.loss.spelling() if is_mixed else None,
+            "Loss": fit.loss.spelling() if has_other_losses else None,
+            "Fitted by": fit.mixed and ("REML" if fit.mixed.is_reml else "ML"),
             "Rows where": settings.where,
             "Weights": settings.weights,
             "Penalty": settings.alpha and f"{settings.alpha:.3g}",
             "Standard errors": _kind_of_errors(fit),
             "Clusters": fit.covariance.clusters if fit.covariance else None,
             "Observations": fit.census.rows,
+            **{f"Levels of {name}": _levels(fit).get(name) for name in grouped},
             "R-squared": stats.r_squared,
             "Within R-squared": stats.within_r_squared,
-            "Log-likelihood": stats.log_likelihood if is_mixed else None,
+            "Log-likelihood": None if fit.is_restricted else likelihood,
+            "Restricted log-likelihood": likelihood if fit.is_restricted else None,
         }
 
     each = [facts(fit) for fit in fits]
     rows = {name: [one[name] or None for one in each] for name in each[0]}
     return {name: values for name, values in rows.items() if any(values)}
+
+
+def _levels(fit: Fit) -> dict[str, int]:
+    groupings = fit.mixed.by_grouping(fit.design) if fit.mixed else ()
+    return {coded.name: len(coded.labels) for coded, _ in groupings}
 
 
 def _first_stage(fit: Fit) -> Mapping[str, float | None]:

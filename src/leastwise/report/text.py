@@ -16,7 +16,7 @@ from leastwise.report.terminal import (
     warning_lines,
     wrap_items,
 )
-from leastwise.report.wording import Summary, format_number, p_value
+from leastwise.report.wording import Summary, format_df, format_number, p_value
 from leastwise.results import Fit
 
 if TYPE_CHECKING:
@@ -24,6 +24,11 @@ if TYPE_CHECKING:
 
 _INTERVAL_COLUMNS = 2
 _HEADINGS = {"p_value": "p", "conf_low": "low", "conf_high": "high", "df_denominator": "df 2"}
+_ABOUT_TESTS = {
+    "boundary": "A variance of 0 is at the boundary of its range, and p allows for that.",
+    "Hausman": "A small p says that the groups' effects go with the terms. Then the slopes under "
+    "random effects are biased, and those under absorbed effects are not.",
+}
 
 
 def summary(fit: Fit, with_warnings: bool = True, exponentiate: bool = False) -> str:
@@ -69,7 +74,8 @@ def _count_or_number(total: float) -> str:
 
 def anova(found: Anova) -> str:
     tests, residuals = found.frame, found.frame.residuals
-    name = next(iter(tests["test"].drop_nulls()), "F")
+    kinds = tests["test"].drop_nulls().unique(maintain_order=True).to_list()
+    name = next((one for one in kinds if not one.startswith("smooth")), "F")
     figures = ("term", "df", "sum_of_squares", "mean_square", "statistic", "p_value")
     shown = tests.select(
         *figures, "df_denominator", pl.col("partial_eta_squared").alias("partial_eta²")
@@ -78,7 +84,17 @@ def anova(found: Anova) -> str:
         last = pl.DataFrame([{"term": "Residuals", **residuals._asdict()}])
         shown = pl.concat([shown.drop("df_denominator"), last], how="diagonal")
     lead = f"Type {found.type} tests of each term, by {'the ' if 'ratio' in name else ''}{name}."
-    return sections([lead], frame(shown))
+    if any(one.startswith("smooth") for one in kinds):
+        lead += " Each smooth has its own test, given all the rest, and stays in for the others."
+    return sections(paragraphs([lead]), frame(shown))
+
+
+def comparison(found: pl.DataFrame) -> tuple[list[str], list[str]]:
+    """The table of `compare`, and what its less common tests mean."""
+    kinds = " ".join(found["test"].drop_nulls())
+    notes = [note for word, note in _ABOUT_TESTS.items() if word in kinds]
+    figures = found.drop("formula", "aic", "test").rename({"log_likelihood": "log L"}, strict=False)
+    return frame(figures.with_columns(found["test"])), paragraphs(notes)
 
 
 def frame(found: pl.DataFrame) -> list[str]:
@@ -87,6 +103,10 @@ def frame(found: pl.DataFrame) -> list[str]:
     def cell(column: str, value: Any) -> str:
         if not isinstance(value, float):
             return "" if value is None else str(value)
+        if column in ("df", "df_denominator"):
+            return format_df(value)
+        if column == "log L":
+            return f"{value:.2f}"
         return p_value(value) if column.startswith("p_") else format_number(value)
 
     names = [one.name for one in found if one.null_count() < found.height]

@@ -39,6 +39,12 @@ def examine_coefficient(
 ) -> Sensitivity:
     """`cluster` is a column, or an array, for a model that has no clusters of its own."""
     covariance_of(fit)
+    if parts := fit.design.penalised_parts:
+        raise UsageError(
+            f"this inquiry takes rows as independent and terms as unpenalised, which {parts} are "
+            "not.\nMake it of a like model, with ns(x, 4) for a smooth, and a grouping absorbed "
+            "or as the cluster."
+        )
     if fit.settings.strata is not None:
         raise UsageError(
             "this inquiry leaves out and resamples rows and clusters without regard to strata.\n"
