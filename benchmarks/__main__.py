@@ -5,12 +5,24 @@ import platform
 import sys
 from importlib import metadata
 
-from benchmarks import analyses, arrays, choosing, clicks, files, panels, responses, serving, sweep
+from benchmarks import (
+    analyses,
+    arrays,
+    choosing,
+    clicks,
+    files,
+    mixed,
+    panels,
+    responses,
+    serving,
+    sweep,
+)
 from benchmarks.harness import OURS, Race
 from leastwise.compiled.library import chosen_build
 from leastwise.running.threads import thread_count
 
 PACKAGES = "numpy scipy polars scikit-learn scikit-learn-intelex statsmodels glum pyfixest"
+PACKAGES += " mixedlm-rs gpboost"
 
 
 def races(shrink):
@@ -46,6 +58,13 @@ def races(shrink):
         "absorbed": ("fixed effects", lambda: panels.well_connected(file_rows)),
         "absorbed-movers": ("fixed effects, few movers", lambda: panels.poorly_connected(million)),
         "absorbed-poisson": ("fixed effects, Poisson", lambda: panels.counts(million)),
+        "random-slopes": ("random slopes", lambda: mixed.random_slopes(million)),
+        "lectures": ("three crossed intercepts", mixed.lectures),
+        "crossed": ("large crossed intercepts", lambda: mixed.crossed(million)),
+        "crossed-file": ("crossed intercepts, a file", lambda: mixed.crossed_file(32 * million)),
+        "random-logistic": ("logistic, random intercepts", lambda: mixed.logistic(million // 5)),
+        "smooths": ("five smooths", lambda: mixed.smooths(million, "squared")),
+        "smooths-poisson": ("five smooths, Poisson", lambda: mixed.smooths(million, "poisson")),
         "groups": ("a fit for each group", lambda: arrays.by_group(2 * million, 10_000 // shrink)),
         "rolling": ("rolling windows", lambda: analyses.rolling(400 // shrink)),
         "sgd": ("SGD", lambda: arrays.sgd(12 * million // 10)),

@@ -47,13 +47,14 @@ class Race:
     error: Callable[[object], float]  # of an answer
     tolerance: float  # for our error
     limit: tuple[str, Callable[[], Run]] | None = None
+    runs_once: bool = False  # with no warm-up, where even our own runs are long
 
     def run(self, rounds=ROUNDS, budget=BUDGET_SECONDS):
         absent = [name for name, entrant in self.contenders.items() if entrant is None]
         entrants = {name: one for name, one in self.contenders.items() if name not in absent}
         entrants |= {"limit": self.limit[1]} if self.limit else {}
         runs = {name: [] for name in entrants}
-        for round_number in range(1 + rounds):
+        for round_number in [1] if self.runs_once else range(1 + rounds):
             for name, entrant in entrants.items():
                 is_ours = name in (OURS, "limit") and len(runs[name]) < 3
                 if is_ours or sum(run.seconds for run in runs[name]) < budget:
