@@ -67,3 +67,18 @@ def test_cells_are_read_as_they_were(name, tmp_path):
     assert list(model.terms)[:6] == expected["terms"]
     found = model.predict(pl.read_parquet(folder / "cells.parquet")[::4])
     assert found.tolist() == pytest.approx(expected["predictions"], rel=1e-12)
+
+
+def test_several_responses_open_and_predict_the_same():
+    folder = FOLDER.with_name("version-3")
+    expected = json.loads((folder / "responses.predictions.json").read_text())
+    models = lw.load(folder / "responses.json")
+    assert list(models) == list(expected)
+    for name, predictions in expected.items():
+        np.testing.assert_allclose(models[name].predict(ROWS), predictions, rtol=1e-12)
+
+
+def test_its_sums_by_level_still_take_more_rows(penguins):
+    model = lw.load(FOLDER.with_name("version-3") / "mixed.json")
+    whole = lw.fit(model.formula, [penguins, ROWS])
+    np.testing.assert_allclose(model.update(ROWS).predict(ROWS), whole.predict(ROWS), rtol=1e-5)

@@ -65,6 +65,22 @@ def test_iterative_solvers(client, formula, options):
     np.testing.assert_allclose(remote.coef, lw.fit(formula, FRAME, **options).coef, atol=1e-7)
 
 
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+@pytest.mark.parametrize("formula", ["y ~ s(x, k=5) + (z | site) + (1 | g)", "h ~ x + (1 | g)"])
+def test_random_effects_and_smooths(client, formula, tmp_path):
+    rows = FRAME.sample(frac=1, random_state=0)
+    for number in range(2):
+        rows[number::2].to_parquet(tmp_path / f"{number}.parquet", index=False)
+    remote = lw.fit(formula, str(tmp_path / "*.parquet"), client=client)
+    local = lw.fit(formula, FRAME)
+    assert remote.log_likelihood == pytest.approx(local.log_likelihood, abs=1e-6)
+    if local.classes is None:
+        remote = remote.update(str(tmp_path / "*.parquet"), client=client)
+        local = local.update(FRAME)
+    ends = (model.predict_interval(FRAME, "confidence") for model in (remote, local))
+    np.testing.assert_allclose(*ends, atol=1e-4)
+
+
 def test_choosing_and_scoring(client, files):
     local = lw.cross_validate(["y ~ x", "y ~ x + g"], FRAME, folds=4)
     remote = lw.cross_validate(["y ~ x", "y ~ x + g"], files, folds=4, client=client)

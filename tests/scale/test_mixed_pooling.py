@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import leastwise as lw
+from leastwise.sources.parts import Part
 
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
 
@@ -114,6 +115,27 @@ def test_what_sums_cannot_serve_is_refused(parts, formula, options, reason):
         model.update(parts[1])
     with pytest.raises(lw.UsageError, match=reason):
         lw.merge([model, model])
+
+
+@pytest.mark.parametrize(("right", "passes"), [("c + (z | g) + (1 | h)", 1), ("s(x) + (1 | g)", 2)])
+def test_a_file_is_read_once_and_once_more_for_knots(parts, right, passes, tmp_path, monkeypatch):
+    parts[0].write_csv(path := tmp_path / "rows.csv")
+    readings, read = [], Part.read
+    monkeypatch.setattr(Part, "read", lambda *call: readings.append(1) or read(*call))
+    model = lw.fit(f"y ~ {right}", path)
+    assert len(readings) == passes
+    model.update(path)
+    assert len(readings) == passes + 1
+
+
+def test_the_command(parts, tmp_path, run):
+    formula = "y ~ x + (1 | g)"
+    lw.fit(formula, parts[0]).save(tmp_path / "model.json")
+    parts[1].write_csv(tmp_path / "late.csv")
+    run("update", "model.json", "late.csv", "-o", "model.json")
+    found = run("predict", "model.json", "late.csv", "--interval", "prediction").stdout
+    expected = lw.fit(formula, pl.concat(parts)).predict_interval(parts[1])
+    np.testing.assert_allclose(pl.read_csv(found.encode())[expected.columns], expected, atol=1e-4)
 
 
 def test_other_random_effects_do_not_merge(parts):

@@ -353,9 +353,8 @@ def _decode_mixed(content: dict[str, Any], design: Design) -> Mixed:
 
     own = typed(content["mixed"], dict)
     summary = typed(own["summary"], dict | None)
-    return decode_mixed(
-        own, design, summary and _decode_products(summary, content["n_obs"], design)
-    )
+    products = None if summary is None else _decode_products(summary, content["n_obs"], design)
+    return decode_mixed(own, design, products)
 
 
 def _encode_covariance(covariance: Covariance) -> dict[str, Any]:
