@@ -25,9 +25,13 @@ class GroupRows:
 
     @classmethod
     def of(cls, keys: Ints, codes: Ints, columns: tuple[Hashable, ...], z: Floats) -> GroupRows:
-        """Measured from a typical row of z, which is rows × columns."""
+        """Measured from a typical row of z, which is rows × columns. Where 0 is typical too, it is
+        taken: batches merge more quickly if they share their origin."""
         sample = np.sort(z[:: max(len(z) // _SAMPLE_ROWS, 1)], axis=0)
         origin = np.r_[0.0, sample[len(sample) // 2] if len(z) else np.zeros(z.shape[1])]
+        if len(z):
+            quarter = len(sample) // 4
+            origin[1:][(sample[quarter] <= 0) & (sample[-1 - quarter] >= 0)] = 0.0
         values = np.ones((len(origin), len(z)))
         np.subtract(z.T, origin[1:, None], out=values[1:])
         return cls(keys, codes.astype(np.int32, copy=False), columns, origin, values)

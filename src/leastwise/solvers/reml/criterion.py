@@ -14,6 +14,7 @@ from leastwise.solvers.reml.equations import Equations, Solution
 from leastwise.solvers.reml.variances import Direction, Roots, Scales
 
 _ROUNDING = 1e-15
+_MANY_DF = 5_000  # behind every variance: the average information is then as good as the Hessian
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,4 +82,7 @@ class GaussianCriterion:
         )
 
     def for_hessian(self, evaluation: Evaluation) -> Criterion | None:
-        return self if self.wants_hessian and evaluation.value is not None else None
+        if not self.wants_hessian or evaluation.value is None:
+            return None
+        dfs = (np.linalg.eigvalsh(one)[0] for one in evaluation.solution.traces)
+        return self if min(evaluation.df, *dfs, _MANY_DF) < _MANY_DF else None

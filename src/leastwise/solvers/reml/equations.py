@@ -107,7 +107,7 @@ class Solution:
         parts = zip(coordinates.groups, self.scales.loadings, self.equations.cross, strict=True)
         for group, loading, cross in parts:
             own = group.part(table).reshape(group.width, -1)
-            np.dot(loading.T, cross.reshape(len(cross), -1), out=own)
+            np.matmul(loading.T, cross.reshape(len(cross), -1), out=own)
         table[:, -1] = self.right[:count]
         solved = self.factor.solve(table)
         return solved, table.T @ solved
