@@ -267,6 +267,12 @@ def test_what_takes_rows_as_independent_is_refused(panel):
         lw.fit("y ~ c + s(z, monotone='increasing', k=5)", panel).anova(panel)
 
 
+def test_the_cure_for_overdispersion_is_one_that_random_effects_take(panel):
+    rows = panel.with_columns(pl.col("count") * 6)
+    with pytest.warns(lw.LeastwiseWarning, match="loss='negative_binomial'"):
+        lw.fit("count ~ z + (1 | g)", rows, loss="poisson")
+
+
 def test_the_commands_answer_from_saved_models(panel, tmp_path):
     def run(*words):
         found = CliRunner().invoke(commands, list(map(str, words)), catch_exceptions=False)

@@ -129,7 +129,8 @@ def _check_groups(fit: Fit, groups: str | None) -> None:
 def _effects(averaging: Averaging, level: float) -> Answers:
     fit, every = averaging.fit, _inputs(averaging.fit)
     # What varies only at random does nothing in a typical group.
-    fixed = {name for one in (*fit.design.terms, *fit.design.offsets) for name in one.inputs}
+    fixed = {name for term in fit.design.terms for name in term.inputs}
+    fixed |= {name for one in fit.design.offsets for name in one.inputs}
     inputs = [one for one in every if averaging.with_effects or fixed & {*one.part.inputs}]
     if not inputs:
         raise UsageError(
@@ -335,7 +336,7 @@ def _answers(
         fit, terms, sums[:, 0], sums[:, 1:], is_difference
     )
     if averaging.with_effects:
-        is_unknown = averaging.singles_out_groups | ~jacobian.any(axis=1)
+        is_unknown = np.asarray(averaging.singles_out_groups | ~jacobian.any(axis=1))
         jacobian = np.where(is_unknown[:, None], np.nan, jacobian)
         warnings += [_OF_RANDOM_EFFECTS] if is_unknown.any() else []
     table = (family.table if family else delta_method)(fit, estimates, jacobian, level)

@@ -31,6 +31,8 @@ def check_mixed_likelihood(fit: Fit, cure: str) -> None:
         reason = "the variances of this model rest on probes, which do not give it"
     elif any(one.smooth and one.smooth.sign for one in fit.design.factors):
         reason = "a monotone smooth is a constraint, near which it has no known distribution"
+    elif fit.loss.compares_rows:
+        reason = "a partial likelihood has none with its smooths integrated out"
     elif not (fit.is_least_squares or fit.statistics.dispersion == 1):
         reason = f"under the loss {quoted(fit.loss.name)} these smooths are chosen without one"
     else:

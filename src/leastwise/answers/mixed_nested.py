@@ -10,7 +10,14 @@ import numpy as np
 
 from leastwise.answers.coefficient_keys import coefficient_keys
 from leastwise.answers.mixed_likelihood import check_mixed_likelihood
-from leastwise.answers.nested import Row, by_wald, has_likelihood, not_nested, test_of_gain
+from leastwise.answers.nested import (
+    Row,
+    by_wald,
+    fall_in_deviance,
+    has_likelihood,
+    not_nested,
+    test_of_gain,
+)
 from leastwise.answers.nesting import is_nested
 from leastwise.answers.wald import covariance_of
 from leastwise.errors import UsageError, option
@@ -39,17 +46,14 @@ def _between_smooths(smaller: Fit, larger: Fit, largest: Fit) -> Row:
         raise not_nested(smaller, larger)
     if _smooths(smaller) == _smooths(larger) and _keys(smaller) < _keys(larger):
         return by_wald(smaller, larger)
-    ours, theirs = smaller.statistics.deviance, larger.statistics.deviance
-    if not has_likelihood(larger) or ours is None or theirs is None:
+    if not has_likelihood(larger):
         raise UsageError(
             "models with different smooths are compared by their deviances, which needs a "
             "likelihood and classical errors.\nUse `test` on a smooth of the larger model, or "
             "compare them with `cross_validate`."
         )
-    if smaller.statistics.theta != larger.statistics.theta:
-        ours, theirs = (-2 * (one.statistics.log_likelihood or 0.0) for one in (smaller, larger))
     df = max(_test_df(larger) - _test_df(smaller), 1.0)
-    test = test_of_gain(max(ours - theirs, 0.0), df, largest)
+    test = test_of_gain(max(fall_in_deviance(smaller, larger), 0.0), df, largest)
     return test | {"test": f"approximate {test['test']}"} if "test" in test else test
 
 

@@ -87,8 +87,8 @@ def has_likelihood(fit: Fit) -> bool:
     return is_classical and not fit.design.endogenous
 
 
-def _gain(smaller: Fit, larger: Fit) -> float:
-    """The fall in deviance. Where each fit has its own theta, only likelihoods compare."""
+def fall_in_deviance(smaller: Fit, larger: Fit) -> float:
+    """Where each fit has its own theta, only likelihoods compare."""
     ours, theirs = smaller.statistics, larger.statistics
     if ours.theta != theirs.theta or ours.deviance is None or theirs.deviance is None:
         return 2 * ((theirs.log_likelihood or 0.0) - (ours.log_likelihood or 0.0))
@@ -97,7 +97,7 @@ def _gain(smaller: Fit, larger: Fit) -> float:
 
 def likelihood_ratio(smaller: Fit, larger: Fit, largest: Fit) -> Row:
     df = (larger.statistics.rank or 0) - (smaller.statistics.rank or 0)
-    return test_of_gain(max(_gain(smaller, larger), 0.0), df, largest)
+    return test_of_gain(max(fall_in_deviance(smaller, larger), 0.0), df, largest)
 
 
 def test_of_gain(gain: float, df: float, largest: Fit) -> Row:
@@ -190,7 +190,7 @@ def _check_nested(smaller: Fit, larger: Fit) -> list[Caveat]:
     slack = 1e-8 * abs(smaller.statistics.deviance or 1.0)
     if (
         smaller.statistics.rank == larger.statistics.rank
-        or (has_likelihood(larger) and _gain(smaller, larger) < -slack)
+        or (has_likelihood(larger) and fall_in_deviance(smaller, larger) < -slack)
         or not is_nested(smaller, larger)
     ):
         raise not_nested(smaller, larger)

@@ -109,6 +109,10 @@ def _about_overdispersion(fit: Fit, draws: Draws) -> Iterator[Caveat]:
         cure = f"Pass {option('cov', 'hc1')} for errors that allow for it. The coefficients stay."
         if other := fit.loss.loss_with_theta:
             cure = f"Pass {option('loss', other)}, since here the coefficients are biased too."
+        elif fit.design.groupings:  # they take no robust errors
+            cure = "Number the rows in a column, and add (1 | that column)."
+            if not fit.loss.classifies:
+                cure = f"Pass {option('loss', 'negative_binomial')}, which allows for it."
         yield (
             Caveat(
                 "overdispersion",

@@ -98,8 +98,8 @@ def _by_refitting(subject: Subject) -> Generalisation:
     # Both of these are about terms that the constant lacks.
     is_free = settings.constraints is None and not settings.reml
     if request.metric not in ("mse", "error") and design.intercept and is_free:
-        random = (term for one in design.groupings for term in one.terms)
-        bare = rewrite(design, [term.spelling for term in (*design.terms, *random)], (), None)
+        random = (term.spelling for one in design.groupings for term in one.terms)
+        bare = rewrite(design, [*(term.spelling for term in design.terms), *random], (), None)
         formulas.append(bare or formula.removesuffix(" + ."))
     result = compare_formulas(formulas, data, request, replace(_scheme(fit), seed=settings.seed))
     notes = [f"Measured by {result.method}, so no row is scored by a fit that has seen it."]

@@ -200,7 +200,7 @@ def _footer_rows(fits: list[Fit]) -> dict[str, list[str | float | None]]:
             **{f"{name} effects": "yes" if name in own else "no" for name in absorbed},
             **{f"First-stage F, {name}": _first_stage(fit).get(name) for name in instrumented},
             "Loss": fit.loss.spelling() if has_other_losses else None,
-            "Fitted by": fit.mixed and ("REML" if fit.mixed.is_reml else "ML"),
+            "Fitted by": None if fit.mixed is None else "REML" if fit.mixed.is_reml else "ML",
             "Rows where": settings.where,
             "Weights": settings.weights,
             "Penalty": settings.alpha and f"{settings.alpha:.3g}",

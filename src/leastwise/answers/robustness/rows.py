@@ -135,7 +135,7 @@ def _path(focus: Focus, sign: float) -> _Path:
     fit, direction = focus.fit, focus.direction * sign * (np.sign(focus.value) or 1.0)
     size = min(max(tuning.POOL_CELLS // len(direction), 1_000), 2 * _MOST_ROWS)
     rows_found = focus.rows.sum(partial(_InfluentialRows.of, focus.bread, direction, size))
-    most = min((fit.census.rows - (fit.statistics.rank or 0)) // 2, _MOST_ROWS)
+    most = min(int(fit.census.rows - (fit.statistics.rank or 0)) // 2, _MOST_ROWS)
     return _Path.of(rows_found, direction, fit.statistics.sigma and fit.statistics.deviance, most)
 
 
