@@ -26,6 +26,7 @@ from leastwise.solvers.reml.variances import Roots, Scales
 _STEP = 1e-4  # of central differences in a score, or in log theta
 _WHITENED_STEP = 1e-3  # and in standard errors
 _POISSON_THETA = 1e6
+_SAME_EDF = 0.1
 
 
 class NoOverdispersion(Exception):
@@ -40,6 +41,9 @@ class Laplace:
     is_exact: bool  # whether its own Hessian is wanted, or that of least squares will do
     lowest: float = math.inf
     last: Expansion = field(init=False)
+    # Where the Hessian is not exact: the smooths' edfs at the last pass for the gradient of
+    # log |H|, and that gradient in the coefficients.
+    _kept: tuple[Floats, Floats] | None = field(default=None, init=False)
 
     @property
     def has_theta(self) -> bool:
@@ -92,7 +96,7 @@ class Laplace:
 
     def _evaluate(self, likelihood: Likelihood, solution: Solution, value: float) -> Evaluation:
         scales, u = solution.scales, solution.u
-        (moves, *theta_moves), of_theta = determinant_slopes(likelihood, solution, self.has_theta)
+        (moves, *theta_moves), of_theta = self._determinant_slopes(likelihood, solution)
         s = solution.solve(moves[:, None], solution.integrated)[:, 0]
         both = zip(solution.traces, scales.products(s - u, u), strict=True)
         slopes = [trace + (own + own.T) / 2 for trace, own in both]
@@ -110,6 +114,17 @@ class Laplace:
         determinant = solution.log_determinant
         total = None if determinant is None else value + determinant
         return Evaluation(solution, total, slopes, other_slopes=others, other_curvatures=curvatures)
+
+    def _determinant_slopes(
+        self, likelihood: Likelihood, solution: Solution
+    ) -> tuple[list[Floats], Floats | None]:
+        """Among many rows they add little, and all but stand still while the edfs do."""
+        if self.is_exact or likelihood.working.loss.compares_rows:
+            return determinant_slopes(likelihood, solution, self.has_theta)
+        edfs, scales = np.ravel(solution.traces), solution.scales.dense
+        if self._kept is None or np.abs(edfs - self._kept[0]).max(initial=0.0) > _SAME_EDF:
+            self._kept = edfs, determinant_slopes(likelihood, solution)[0][0] / scales
+        return [self._kept[1] * scales], None
 
 
 def following_axes(solution: Solution, axes: Floats) -> Floats:
