@@ -136,6 +136,11 @@ def test_unseen(model, count):
         model.predict(rows, unseen="error")
 
 
+def test_one_factor_cannot_undo_a_logarithm(data):
+    with pytest.raises(lw.UsageError, match="how well each level is known"):
+        lw.fit("log(w) ~ (1 | g)", data, original_scale=True)
+
+
 def test_rows_without_the_grouping(model):
     with pytest.raises(lw.DataError, match=r"(?s)no column 'g'.*typical group"):
         model.predict({"x": [50.0]})

@@ -67,8 +67,15 @@ def test_a_curve_is_updated_on_its_knots(parts, right, tmp_path):
 
 
 def test_curves_on_different_knots_do_not_merge(parts):
-    with pytest.raises(lw.UsageError, match=r"Boundary\.knots"):
+    with pytest.raises(lw.UsageError, match="Curves merge if"):
         lw.merge([lw.fit("y ~ s(x)", one) for one in parts])
+
+
+def test_curves_on_the_same_knots_merge(parts):
+    formula, (old, new) = "y ~ s(z, period=4, k=5) + s(x, knots=[2, 4]) + (1 | g)", parts
+    new = pl.concat([new, old[:2]])  # which have the ends of x
+    found = lw.merge([lw.fit(formula, one) for one in (old, new)])
+    assert_alike(found, lw.fit(formula, pl.concat([old, new])), new)
 
 
 def test_forgetting_is_a_lower_frequency(parts):

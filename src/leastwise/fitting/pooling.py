@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 
 _REFIT = "Fit again on all the rows"
 _ALL_DIGITS = "To have them all, refit on all the rows."
-_SAME_KNOTS = " Curves merge if their knots are given, as by s(x, Boundary.knots=[0, 9])."
+_SAME_KNOTS = " Curves merge if they have a period, or else `knots` and the same range of values."
 _MOST_EXPLAINED = 1e9  # a total sum of squares so many times the residual one
 
 
@@ -193,7 +193,7 @@ def _pooled_mixed_fit(first: Fit, sums: MixedSums, design: Design, census: Censu
     assert isinstance(design, FormulaDesign)
     fit, estimate = fit_sums(design, census, first.loss, first.settings, sums)
     total, doubts = sums.products.total_squares(design.intercept), []
-    if total > _MOST_EXPLAINED * 2 * estimate.loss_sum:
+    if total > _MOST_EXPLAINED * 2 * (estimate.loss_sum or 0.0):
         what = "the residuals are so small that the stored sums leave few digits in the variances."
         doubts.append(Caveat("few_digits", what, _ALL_DIGITS))
     return _with_notes(first, fit, doubts)

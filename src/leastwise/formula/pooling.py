@@ -21,6 +21,7 @@ from leastwise.formula.recipe import Recipe
 from leastwise.formula.syntax import Call
 from leastwise.sources.table import ColumnType, Kind
 from leastwise.sources.zones import is_offset
+from leastwise.transforms.smooths import Smooth
 
 
 def pool_designs(ours: Design, theirs: Design) -> Design:
@@ -48,7 +49,14 @@ def pool_formulas(ours: FormulaDesign, theirs: FormulaDesign) -> FormulaDesign:
 
 
 def have_same_frozen(ours: Design, theirs: Design) -> bool:
-    return ours.states.only(ours.frozen) == theirs.states.only(ours.frozen)
+    """A smooth whose knots were given learns more than it uses, so only its knots are compared."""
+    keys = list(ours.frozen)
+    for key, call in ours.learners.items() if isinstance(ours, FormulaDesign) else ():
+        if isinstance(smooth := call.transform, Smooth):
+            knots = (smooth.knots(one.states.calls[key]) for one in (ours, theirs))
+            if all(map(np.array_equal, *knots)):
+                keys.remove(key)
+    return ours.states.only(keys) == theirs.states.only(keys)
 
 
 def change_of_basis(new: Design, old: Design, keys: Sequence[Hashable]) -> Floats | None:

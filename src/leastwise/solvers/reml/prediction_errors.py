@@ -104,7 +104,7 @@ class PredictionErrors:
                 blocks[is_new] = self._solved_blocks(ours, firsts, theirs, seconds)
             else:
                 blocks[is_new] = self._solved_blocks(theirs, seconds, ours, firsts).swapaxes(1, 2)
-        return blocks
+        return np.asarray(blocks)
 
     def _solved_blocks(
         self, ours: GroupCoordinates, firsts: Ints, theirs: GroupCoordinates, seconds: Ints
