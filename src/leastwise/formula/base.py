@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, is_dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,6 @@ from leastwise.arrays import Floats, Mask
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.evaluation import GivenLevels
 from leastwise.formula.factors import Factor, Role
-from leastwise.formula.groupings import Grouping
 from leastwise.formula.layout import Term
 from leastwise.formula.levels import KeyedLevels, Levels, SeenLevels
 from leastwise.formula.states import Coding, States
@@ -24,6 +23,9 @@ from leastwise.matrix.names import Names
 from leastwise.responses import Classes, Numbers, Response
 from leastwise.sources.table import Chunk, ColumnType, Kind
 from leastwise.transforms.categories import Level
+
+if TYPE_CHECKING:
+    from leastwise.formula.groupings import Grouping
 
 
 class Design:

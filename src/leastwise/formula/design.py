@@ -8,6 +8,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,6 @@ from leastwise.formula.assembly import assemble, known_places
 from leastwise.formula.columns import fill_gaps
 from leastwise.formula.evaluation import Evaluation, GivenLevels
 from leastwise.formula.factors import Factor, Role
-from leastwise.formula.groupings import CodedGrouping
 from leastwise.formula.layout import Axis, Layout, Term, axis_of
 from leastwise.formula.levels import Levels, SeenLevels
 from leastwise.formula.planning import coded_terms
@@ -34,6 +34,9 @@ from leastwise.sources.table import Chunk, Kind
 from leastwise.transforms.categories import Level
 from leastwise.transforms.elementwise import Gap, Logarithm
 from leastwise.transforms.responses import Cbind, LeftSide
+
+if TYPE_CHECKING:
+    from leastwise.formula.groupings import CodedGrouping
 
 
 @dataclass(frozen=True, eq=False)
@@ -278,6 +281,10 @@ class FormulaDesign(Recipe):
 
     @cached_property
     def coded_groupings(self) -> list[CodedGrouping]:
+        if not self.groupings:
+            return []
+        from leastwise.formula.groupings import CodedGrouping
+
         return [CodedGrouping.of(one, self.levels) for one in self.groupings]
 
     @cached_property

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from leastwise.formula import arithmetic
 from leastwise.formula.coding import CodedFactor, CodedTerm, code
 from leastwise.formula.factors import Factor, Role, factors, with_infinite_levels
 from leastwise.formula.formula import Formula
-from leastwise.formula.groupings import Grouping, plan_groupings
 from leastwise.formula.learning import learners
 from leastwise.formula.states import Coding
 from leastwise.formula.syntax import Call, Name, spell_column
 from leastwise.sources.table import ColumnType, Kind, Want
 from leastwise.transforms.elementwise import Gap
+
+if TYPE_CHECKING:
+    from leastwise.formula.groupings import Grouping
 
 
 def coded_terms(
@@ -31,7 +34,12 @@ def coded_terms(
     found = {
         key: with_coding(with_infinite_levels(one)) for key, one in factors(formula, types).items()
     }
-    return code(formula, found, coding.is_full), plan_groupings(formula, found, types, coding.fill)
+    coded = code(formula, found, coding.is_full)
+    if not formula.random:
+        return coded, ()
+    from leastwise.formula.groupings import plan_groupings
+
+    return coded, plan_groupings(formula, found, types, coding.fill)
 
 
 def numbers_in(used: Iterable[Factor], types: Mapping[str, ColumnType]) -> list[str]:

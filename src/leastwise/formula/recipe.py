@@ -7,7 +7,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from leastwise.errors import UsageError, nearest, quoted
 from leastwise.formula import learning, response
@@ -17,7 +17,6 @@ from leastwise.formula.coding import CodedTerm, Piece
 from leastwise.formula.comparisons import comparisons, views
 from leastwise.formula.factors import Factor, factor
 from leastwise.formula.formula import Formula
-from leastwise.formula.groupings import Grouping
 from leastwise.formula.planning import coded_terms
 from leastwise.formula.states import FILL, Coding
 from leastwise.formula.syntax import Call, Name, columns, is_call
@@ -26,6 +25,9 @@ from leastwise.sources.table import ColumnType, Kind, Want
 from leastwise.transforms.elementwise import Gap
 from leastwise.transforms.polynomials import Polynomial
 from leastwise.transforms.words import Hash, Words
+
+if TYPE_CHECKING:
+    from leastwise.formula.groupings import Grouping
 
 
 @dataclass(frozen=True, eq=False)
