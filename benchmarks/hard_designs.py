@@ -171,6 +171,7 @@ _SMOOTH_FAMILIES = {
     "poisson": "poisson",
     "gamma": "Gamma('log')",
     "negative_binomial": "nb()",
+    "cox": "cox.ph(), weights = died",
 }
 # The terms, the input x, the loss, and the size of the curve.
 _SMOOTH_KINDS = (
@@ -190,6 +191,11 @@ _SMOOTH_KINDS = (
     ("six", "few-values", "poisson", 1.0),
     ("curve", "even", "logistic", 5.0),
     ("two", "even", "poisson", 0.0),
+    ("two", "skewed", "cox", 1.0),
+    ("te", "even", "cox", 1.0),
+    ("by", "even", "cox", 1.0),
+    ("cycle", "even", "cox", 0.3),
+    ("curve", "units", "cox", 3.0),
 )
 
 
@@ -211,12 +217,19 @@ def smooths(count: int = len(_SMOOTH_KINDS), first: int = 0) -> Iterator[Case]:
             "poisson": random.poisson(means),
             "gamma": means * random.gamma(3, 1 / 3, rows),
             "negative_binomial": random.poisson(2 * means * random.gamma(2, 1 / 2, rows)),
+            "cox": random.exponential(size=rows) / means,
         }[loss]
+        columns = {
+            "x": x,
+            "z": z,
+            "g": np.array(list("pqr"))[g],
+            "died": random.binomial(1, 0.7, rows),
+        }
         ours, theirs = _TERMS[terms]
         yield Case(
             f"{terms}-{kind}-{loss}-{seed}",
-            f"y ~ {ours}",
-            pl.DataFrame({"x": x, "z": z, "g": np.array(list("pqr"))[g], "y": y}),
+            f"Surv(y, died) ~ {ours}" if loss == "cox" else f"y ~ {ours}",
+            pl.DataFrame(columns | {"y": y}),
             f"gam(y ~ {theirs}, data = d, family = {_SMOOTH_FAMILIES[loss]}, method = 'REML')",
             {"loss": loss},
         )

@@ -94,7 +94,7 @@ def verdicts(case: Case, peer: Figures) -> Iterator[tuple[str, str]]:
         yield "refused", str(error).splitlines()[0]
         return
     for caveat in model._fit.warnings:
-        yield f"we warn: {caveat.kind}", "" if caveat.kind == "boundary" else case.formula
+        yield f"we warn: {caveat.kind}", "" if caveat.kind == "boundary" else f"in {case.formula}"
     if "failed" in peer or not np.isfinite(peer.get("criterion", 0.0)).all():
         yield "the peer fails", ""
     else:

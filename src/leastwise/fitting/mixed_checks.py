@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
@@ -20,7 +21,7 @@ from leastwise.results import Fit
 from leastwise.results.mixed import GroupVariance
 from leastwise.solvers.reml.coordinates import plain_columns
 from leastwise.solvers.reml.problem import MixedOptimum, MixedProblem
-from leastwise.solvers.reml.search import ZERO_SD
+from leastwise.solvers.reml.search import is_singular
 from leastwise.summaries.redundancy import null_direction
 
 
@@ -98,13 +99,22 @@ def about_optimum(found: MixedOptimum, fit: Fit) -> Iterator[Caveat]:
     if isinstance(found.loss, Parametric) and found.loss.is_estimated:
         yield from found.loss.doubts()
     if found.separated is not None:
-        names = ("Intercept", *design.names)
-        terms = dict.fromkeys(names[j] for j in np.flatnonzero(found.separated))
+        names = np.array(["Intercept", *design.names], dtype=object)
+        for one in smooths_of(design):
+            names[1 + one.columns] = one.name
+        terms = dict.fromkeys(names[found.separated])
         yield Caveat(
             "separation",
             f"there is no finite estimate for {listed(terms)}: they single out rows whose response "
             "the model can fit exactly. Their values are only where the search stopped.",
             "Merge rare levels, leave those terms out, or make a category a random effect.",
+        )
+    elif design.classes and fit.means and found.loss_sum < math.log(2) * fit.means.row_weight:
+        yield Caveat(
+            "separation",
+            f"the {design.penalised_parts} put every row in its own class. Only their penalty "
+            "keeps the estimates finite, so the errors and tests mean nothing.",
+            "Look for an input or a grouping that gives the response away.",
         )
     elif not optimum.converged:
         yield Caveat(
@@ -112,14 +122,14 @@ def about_optimum(found: MixedOptimum, fit: Fit) -> Iterator[Caveat]:
             "the search for the variances did not converge, so the estimates may be off.",
             "Let fewer terms vary at random, or give the smooths fewer knots.",
         )
-    is_singular, sets = False, iter(optimum.roots)
+    is_at_boundary, sets = False, iter(optimum.roots)
     for coded, variance in mixed.by_grouping(design):
         roots = [next(sets) for _ in coded.block.sets]
-        if any(map(_is_singular, roots)):
-            is_singular = True
+        if any(map(is_singular, roots)):
+            is_at_boundary = True
             yield _about_boundary(design, coded, variance, roots)
     count = sum(place < len(found.solution.coordinates.sets) for place, _ in optimum.directions)
-    if count and optimum.converged and not is_singular and optimum.is_flat(count):
+    if count and optimum.converged and not is_at_boundary and optimum.is_flat(count):
         yield Caveat(
             "flat_variances",
             "the rows do not settle every variance: others would fit just as well. That happens "
@@ -144,7 +154,7 @@ def _about_boundary(
         kept = {owners[j] for j in coded.columns if j not in zeros}
         simpler = [_with_only(term, kept) for term in terms]
     else:
-        columns = next(compress(coded.block.sets, map(_is_singular, roots)))
+        columns = next(compress(coded.block.sets, map(is_singular, roots)))
         names = listed(coded.names[j] for j in columns)
         what = f"between the levels of {name}, one of {names} follows exactly from the others"
         if len(columns) == 2:
@@ -161,10 +171,12 @@ def _about_boundary(
     )
 
 
-def _is_singular(root: Floats) -> bool:
-    return bool(np.linalg.matrix_rank(root, ZERO_SD / 2) < len(root))
-
-
 def _with_only(term: RandomTerm, kept: set[frozenset[str]]) -> RandomTerm:
     products = tuple(one for one in term.products if frozenset(one) in kept)
-    return replace(term, intercept=term.intercept and frozenset() in kept, products=products)
+    intercept = term.intercept and frozenset() in kept
+    return replace(
+        term,
+        intercept=intercept,
+        products=products,
+        is_correlated=term.is_correlated or not products,
+    )

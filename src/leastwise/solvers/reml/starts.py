@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from leastwise.arrays import Floats
@@ -11,13 +13,17 @@ from leastwise.solvers.reml.search import (
     TOLERANCE,
     Optimum,
     fellner_schall,
+    is_singular,
     search,
 )
 from leastwise.solvers.reml.sparse_factor import SparseStructure
+from leastwise.solvers.reml.variances import Roots, with_sizes
 
 _START = 3.0, 10.0  # the sds of groupings and of smooths, beside the error of a level's mean
 _OTHER_STARTS = (0.5, 0.5), (30.0, 1000.0)
 _CHEAP_SIZE = 600  # coefficients, for which other starts cost next to nothing
+_ROUGH_TOLERANCE = 3e-3
+_EQUAL = 1e-6  # of the criterion
 
 
 def first_roots(criterion: GaussianCriterion) -> list[Floats]:
@@ -34,8 +40,9 @@ def best_of_starts(criterion: GaussianCriterion) -> Optimum:
     )
     if is_exact and coordinates.size <= _CHEAP_SIZE and not _is_well_told(best):
         for sizes in _OTHER_STARTS:
-            other = search(criterion, coordinates.roots(*sizes))
-            best = other if _is_better(other, best) else best
+            best = _better(best, criterion, coordinates.roots(*sizes))
+        if any(map(is_singular, best.roots[: len(coordinates.sets)])):
+            best = _better(best, criterion, with_sizes(best.roots, _START[0]))
     return best
 
 
@@ -44,6 +51,15 @@ def _is_well_told(optimum: Optimum) -> bool:
     return optimum.converged and np.linalg.eigvalsh(optimum.hessian).min(initial=np.inf) > 200
 
 
-def _is_better(other: Optimum, best: Optimum) -> bool:
-    gain = (best.evaluation.value or 0.0) - (other.evaluation.value or 0.0)
-    return gain > 1e-6 or (gain > -1e-6 and other.converged and not best.converged)
+def _better(best: Optimum, criterion: GaussianCriterion, start: Roots) -> Optimum:
+    """Most starts lead back to the best, which a rough search is enough to tell."""
+    other = search(replace(criterion, wants_hessian=False), start, tolerance=_ROUGH_TOLERANCE)
+    if best.converged and _gain(best, other) < _EQUAL:
+        return best
+    other = search(criterion, other.roots)
+    gain, is_surer = _gain(best, other), other.converged and not best.converged
+    return other if gain > _EQUAL or (gain > -_EQUAL and is_surer) else best
+
+
+def _gain(best: Optimum, other: Optimum) -> float:
+    return (best.evaluation.value or 0.0) - (other.evaluation.value or 0.0)

@@ -120,15 +120,16 @@ def with_sizes(roots: Roots, least: float = 0.0, most: float = math.inf) -> list
 class Chart:
     """Parameters δ for the variances near some roots, free of bounds.
 
-    With the principal axes U, and s = sinh m, Λ = U T for a lower triangle T that has
+    With the principal axes U in their `units`, and s = sinh m, Λ = U T for a lower triangle T with
     sinh(mᵢ + δᵢᵢ) on its diagonal and δᵢⱼ cosh mᵢ below it. So δ is a logarithm of a large sd,
     and a small sd itself: the criterion is near a parabola in both, and 0 lies inside.
     """
 
-    def __init__(self, roots: Roots) -> None:
-        found = list(map(principal_axes, roots))
-        self._axes = [axes for axes, _ in found]
-        self._centres = [np.arcsinh(sizes) for _, sizes in found]
+    def __init__(self, roots: Roots, units: Sequence[Floats], least: float = 0.0) -> None:
+        """It is centred where no s is below the `least`."""
+        found = list(zip(map(principal_axes, roots), units, strict=True))
+        self._axes = [axes * unit for (axes, _), unit in found]
+        self._centres = [np.arcsinh((sizes / unit).clip(least)) for (_, sizes), unit in found]
         self._cells = [
             (place, row, column)
             for place, root in enumerate(roots)

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.errors import DataError
 from leastwise.links import Unknown
 from leastwise.losses import Loss
 from leastwise.losses.parametric import Parametric, is_estimated
@@ -34,12 +35,17 @@ def first_equations(problem: MixedProblem) -> tuple[Likelihood, Equations]:
     """About the scores of means halfway between each response and the mean of all."""
     assert problem.rows is not None
     loss, products = problem.loss, problem.sums.products
-    working = Working(loss, problem.has_unit_dispersion)
+    mean, working = products.response_mean, Working(loss, problem.has_unit_dispersion)
+    if loss.can_separate and (mean == 0 or (loss.classifies and mean == 1)):
+        raise DataError(
+            f"the response is {mean:g} in every row, so no score is finite.\n"
+            "Check the response, and which rows are used."
+        )
     if loss.in_units_of_y and not loss.is_quadratic:
         if isinstance(loss, Parametric) and loss.is_estimated:
             loss = loss.at(products.response_spread or 1.0)
         working = Working(loss, False, 1.0)
-    sums = problem.rows.sum(partial(_first_sums, working, products.response_mean))
+    sums = problem.rows.sum(partial(_first_sums, working, mean))
     coordinates = problem.coordinates(sums)
     coordinates = replace(coordinates, faint_ridge=FAINT_RIDGE if loss.can_separate else 0.0)
     structure, rows = (
