@@ -42,7 +42,7 @@ def test_each_defect_is_found_alone_and_its_advice_cures_it(name):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("square", "poly(z, 2)"),
+        ("square", "y ~ x + s(z)"),
         ("logarithm", "y ~ x + log(s)"),
         ("exponential response", "log(y) ~ x + z"),
         ("product", "x:z"),
@@ -121,7 +121,7 @@ def test_a_stored_square_is_no_finding(table):
 
 
 def test_a_curve_keeps_its_lower_powers(table):
-    assert "poly(z, 2)" in found("y ~ z", table.with_columns(y=z**2 + e))["curvature"]
+    assert "poly(z, 2)" in found("y ~ z | g", table.with_columns(y=z**2 + e))["curvature"]
 
 
 def test_dependence_shows_beside_a_curve_in_time(table):

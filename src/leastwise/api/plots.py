@@ -25,8 +25,10 @@ from leastwise.report.plots import (
     errors,
     events,
     geometry,
+    groups,
     intervals,
     lift,
+    shapes,
     surfaces,
     survival,
 )
@@ -102,6 +104,29 @@ class Plots:
         subject = self._subject("effect", data, y, weights, roles)
         name = subject.inputs.find(name)
         return curves.effect(subject, name, ax, None if by is None else subject.inputs.find(by))
+
+    def shapes(
+        self,
+        data: Data,
+        y: PerRow = None,
+        weights: PerRow = None,
+        *,
+        term: str | None = None,
+        ax: Axes | None = None,
+        **roles: PerRow,
+    ) -> Figure:
+        """What each input, and each pair, adds to the score: the most important first, on one
+        scale. `term` names one term, input, or pair such as "a:b"."""
+        if isinstance(y, str) or not isinstance(term, str | None):
+            raise UsageError('a shape is named in one text.\nWrite plot.shapes(data, term="age").')
+        return shapes.shapes(self._subject("shapes", data, y, weights, roles), term, ax)
+
+    def random_effects(
+        self, grouping: str | None = None, term: str | None = None, *, ax: Axes | None = None
+    ) -> Figure:
+        """The effects of each grouping's levels in order, with their 95% intervals."""
+        require("random_effects", self._fit)
+        return groups.random_effects(self._fit, grouping, term, ax)
 
     def effects(
         self,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ class Quantiles:
 
 @dataclass(frozen=True, eq=False)
 class Examination:
-    findings: list[Finding]  # the gravest first
+    case: Case
     warnings: list[Caveat]  # of findings that could not be looked for
     # row (from 1), observed, score, the five columns of `diagnose`, is_typical; in row order.
     # With more than two classes, the score is that of the likeliest.
@@ -48,6 +48,16 @@ class Examination:
     calibration: list[Calibration]  # likewise
     scores: dict[str, Any]  # as from `Model.score`
 
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """The gravest first. A picture needs none, so they are looked for when asked."""
+        return findings(self.case)
+
+    @property
+    def typical(self) -> Sample:
+        """A uniform sample, larger than the one that is drawn."""
+        return self.case.typical if len(self.case.typical) else self.case.totals.sample
+
 
 def examine(fit: Fit, given: Given, batch_rows: int | None = None) -> Examination:
     """Say what the rows show about the fit, in flat memory and, as a rule, in one pass."""
@@ -57,7 +67,7 @@ def examine(fit: Fit, given: Given, batch_rows: int | None = None) -> Examinatio
     classes = list(zip(totals.classes, labels, strict=False))
     sample, inputs = _rows_to_draw(totals.sample)
     return Examination(
-        findings=findings(case),
+        case=case,
         warnings=_skipped_checks(case),
         sample=sample,
         inputs=inputs,

@@ -16,8 +16,9 @@ _LONGEST_FORMULA = 240
 class Finding:
     """What is wrong, how that is known, and what would help. All four are plain text."""
 
-    # One of leak, few_rows, response, influence, curvature, odds, hazards, spread, drift,
-    # dependence or collinearity
+    # One of leak, few_rows, response, influence, curvature, knots, odds, hazards, spread,
+    # few_levels, group_means, random_slope, outlying_group, effect_distribution, drift, dependence
+    # or collinearity
     kind: str
     title: str
     evidence: str

@@ -11,8 +11,9 @@ import polars as pl
 from leastwise import limits
 from leastwise.arrays import Data, Floats, Ints
 from leastwise.dataset import Given, Needs, Rows, reopen
-from leastwise.diagnostics.measures import curvature, read_rows
+from leastwise.diagnostics.measures import curvature, information_root, read_rows
 from leastwise.errors import DataError, UsageError, counted, quoted
+from leastwise.formula import Term
 from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.doubledouble import as_float64
 from leastwise.results import Fit
@@ -22,9 +23,9 @@ from leastwise.summaries import CrossProducts, factorise
 def vif(fit: Fit, data: Data = None) -> pl.DataFrame:
     """`term, df, vif, std_error_factor`, from the model's own sums or else those of the data."""
     design = fit.design
-    groups = [(term.name, term.columns) for term in design.terms]
-    if fit.loss.compares_rows:
-        return _table(_inverse_covariance(fit), groups, intercept=False)
+    groups = [(term.name, term.columns) for term in plain_terms(fit)]
+    if fit.loss.compares_rows or fit.mixed:
+        return _table(inverse_covariance(fit), groups, intercept=False)
     products = _products(fit, data)
     if design.sides is None:
         return _table(products, groups, design.intercept)
@@ -39,6 +40,12 @@ def vif(fit: Fit, data: Data = None) -> pl.DataFrame:
         ]
         tables.append(_table(products.take(np.flatnonzero(is_own[1:])), groups, is_own[0]))
     return pl.concat(tables)
+
+
+def plain_terms(fit: Fit) -> list[Term]:
+    """Those that are not smooths."""
+    smooths = {one.key for one in fit.design.factors if one.smooth}
+    return [term for term in fit.design.terms if smooths.isdisjoint(term.factors)]
 
 
 def _table(
@@ -87,14 +94,25 @@ def _information(fit: Fit, rows: Rows) -> CrossProducts:
     return CrossProducts.of(batch, depth=1)
 
 
-def _inverse_covariance(fit: Fit) -> CrossProducts:
-    """It stands for the sums of the columns where a row has no curvature of its own."""
+def inverse_covariance(fit: Fit) -> CrossProducts:
+    """It stands for the sums of the columns where a row has no curvature of its own, and for
+    what smooths and random effects leave of the other columns."""
+    if fit.covariance is None and fit.mixed:
+        raise UsageError(
+            f"beside {fit.design.penalised_parts} variance inflation comes from the standard "
+            "errors, and this fit has none.\nAsk it of a model made by `fit`."
+        )
     if fit.covariance is None:
         raise UsageError(
             f"under the loss {quoted(fit.loss.name)} variance inflation comes from the standard "
             "errors, and this fit has none.\nFit without a penalty."
         )
-    factor = fit.covariance.factor[1:]
+    root = information_root(fit)
+    factor = (fit.covariance.factor if root is None else root)[1:]
+    if fit.design.has_smooths:
+        is_plain = np.zeros((len(factor), 1), dtype=np.bool_)
+        is_plain[[column for term in plain_terms(fit) for column in term.columns]] = True
+        factor = np.where(is_plain, factor, 0.0)
     sizes = np.linalg.norm(factor, axis=1)
     rows = np.linalg.pinv(factor / np.where(sizes > 0, sizes, 1.0)[:, None]) * (sizes > 0)
     return CrossProducts.of(Batch(Matrix.of(rows), np.zeros(len(rows))), depth=1)

@@ -73,8 +73,10 @@ class Influence:
     def of(cls, fit: Fit, rows: Stream[Rows]) -> Influence:
         """This reads the rows only if the fit has neither its sums nor a classical covariance."""
         covariance, dispersion, loss = fit.covariance, fit.statistics.dispersion, fit.loss
-        if not fit.has_leverages:
+        if not has_hat_matrix(fit):
             return cls(fit, None)
+        if (root := information_root(fit)) is not None and fit.mixed:
+            return cls(fit, RowVariances(root))
         if fit.products is not None and not fit.settings.penalty.has_l1:
             solution = least_squares(fit.design, fit.settings, fit.products)
             root = solution.root
@@ -101,8 +103,9 @@ class Influence:
         return self.variances.factor
 
     @property
-    def rank(self) -> int:
-        return int(self.whitener.shape[1])
+    def rank(self) -> float:
+        """The sum of the leverages."""
+        return self.fit.mixed.edf if self.fit.mixed else int(self.whitener.shape[1])
 
     def __call__(self, batch: Batch) -> Measures:
         """Of a row that stands for several, the figures are those of one of them."""
@@ -153,6 +156,8 @@ class Influence:
         errors = found.weighted
         if not fit.response.has_residuals:  # least squares on classes
             errors = np.sqrt(batch.row_weights) * -loss.derivative(y, found.scores)
+        if fit.mixed:  # σ² is also the penalised sum of squares over these, and that is what falls
+            df += sum(one.edf for one in fit.mixed.smooths)
         standardized = errors / (fit.statistics.sigma * np.sqrt(rest))
         studentized = standardized * np.sqrt((df - 1 or np.nan) / (df - standardized**2))
         cooks = standardized**2 * leverage / (self.rank * rest)
@@ -164,7 +169,7 @@ class Influence:
         loss, outputs = self.fit.loss, len(self.fit.coef)
         factors, identity = np.split(self.whitener, outputs), np.eye(outputs)
         leverage, gain, shift = np.empty((3, len(batch)))
-        for at in tuning.runs(len(batch), tuning.block_rows(outputs * self.rank, 64)):
+        for at in tuning.runs(len(batch), tuning.block_rows(outputs * int(self.rank), 64)):
             rows, values = batch[at], found.scores[at]
             roots = np.stack([rows.x.matvec(part) for part in factors], axis=1)
             covariances, hessians = roots @ roots.mT, loss.hessian(rows.observed, values).to_numpy()
@@ -186,6 +191,20 @@ class Influence:
         if not uses_deviance(self.fit):
             studentized = np.full(len(gain), np.nan)
         return replace(found, studentized=studentized, cooks_distance=shift / self.rank)
+
+
+def has_hat_matrix(fit: Fit) -> bool:
+    return fit.has_leverages and (fit.mixed is None or information_root(fit) is not None)
+
+
+def information_root(fit: Fit) -> Floats | None:
+    """With smooths or random effects: F, where F Fᵀ = (Xᵀ W X + S)⁻¹ for their penalty S."""
+    covariance, dispersion = fit.covariance, fit.statistics.dispersion
+    if fit.mixed is None or covariance is None:
+        return None
+    if covariance.kind in ("classical", "quasi") and dispersion:
+        return np.asarray(covariance.factor / np.sqrt(dispersion))
+    return fit.mixed.bread
 
 
 def uses_deviance(fit: Fit) -> bool:

@@ -43,11 +43,11 @@ def residual_tests(fit: Fit, given: Given, lags: int = 1) -> pl.DataFrame:
     _check(fit, lags)
     rows = read_rows(fit, given)
     influence, sums = Influence.of(fit, rows), None
-    series = _Series(influence.rank, int(lags))
+    series = _Series(int(influence.rank), int(lags))
     for some in rows:
         if len(batch := some.batch):
             sums = merge(sums, _sums(influence, series, batch))
-    n, free = fit.census.rows, fit.census.rows - influence.rank
+    n, free = fit.census.rows, fit.census.rows - int(influence.rank)
     if not (sums and sums[0].rows == n and math.isclose(series.squares, free, rel_tol=1e-5)):
         raise _other_rows(fit)
     spread, curve, lagged = (factorise(one, intercept=one is sums[0]) for one in sums)
@@ -142,7 +142,7 @@ def _check(fit: Fit, lags: int) -> None:
     if not (is_least_squares and fit.has_leverages) or fit.settings.frequency:
         raise UsageError(
             "these tests are for ordinary or weighted least squares that leaves residuals, with no "
-            "penalty, binding constraint, frequencies or '|'.\n"
+            "penalty, smooths, random effects, binding constraint, frequencies or '|'.\n"
             "Use `findings`, which serves every model."
         )
     free = fit.census.rows - (fit.statistics.rank or 0)

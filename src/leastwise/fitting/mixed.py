@@ -103,12 +103,14 @@ def fit_sums(
         fit = replace(fit, covariance=covariance if factor.shape[1] else None)
     kept = sums if problem.is_least_squares else _working_sums(found, design)
     is_kept = kept.cells <= _MOST_KEPT_CELLS and (problem.is_least_squares or design.groupings)
+    is_robust = fit.covariance and fit.covariance.kind not in ("classical", "quasi")
     mixed = Mixed(
         problem.is_reml,
         estimate.edf or 0.0,
         variances,
         smooth_tests(found, fit),
         kept if is_kept else None,
+        estimate.bread.factor if estimate.bread and is_robust else None,
     )
     fit = replace(fit, mixed=mixed, iterations=found.optimum.iterations or None)
     fit = replace(fit, statistics=replace(fit.statistics, f_statistic=None))

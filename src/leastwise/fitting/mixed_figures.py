@@ -99,7 +99,8 @@ def _probe_errors(found: MixedOptimum, roots: list[Floats]) -> list[Floats]:
 
 def drifts(found: MixedOptimum) -> Floats | None:
     """See `Covariance.drifts`. Along a direction K, V = φ H⁻¹ changes by φ H⁻¹ K H⁻¹, and log φ by
-    −uᵀ K u / (ν φ)."""
+    −uᵀ K u / (ν φ). A smooth's weight counts as known, as in mgcv: that of a curve which is all but
+    straight is hardly settled, and would leave its band no degrees of freedom."""
     optimum, solution = found.optimum, found.solution
     evaluation, scales = optimum.evaluation, solution.scales
     if math.isinf(evaluation.df):
@@ -112,7 +113,9 @@ def drifts(found: MixedOptimum) -> Floats | None:
         / (evaluation.df * evaluation.dispersion)
         for one in optimum.directions
     ]
-    return np.asarray(np.tensordot(optimum.error_root.T, np.array(changes), 1))
+    is_of_groups = [[place < len(solution.coordinates.sets)] for place, _ in optimum.directions]
+    errors = np.where(is_of_groups, optimum.error_root, 0.0) if changes else optimum.error_root
+    return np.asarray(np.tensordot(errors.T, np.array(changes), 1))
 
 
 def statistics_of(found: MixedOptimum, problem: MixedProblem) -> Statistics:

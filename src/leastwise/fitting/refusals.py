@@ -43,6 +43,16 @@ def check_options(
         _check_panel_options(settings, design, loss, solver, parts)
 
 
+def allows_smooths(settings: Settings, design: Design, loss: Loss) -> bool:
+    """Whether a fit with these could take a smooth too."""
+    try:
+        _check_mixed_loss(design, loss)
+        _check_mixed_options(settings, design, "auto")
+    except UsageError:
+        return False
+    return True
+
+
 def _check_loss(settings: Settings, loss: Loss) -> None:
     name = quoted(loss.name)
     if loss.needs_penalty and not settings.penalty:

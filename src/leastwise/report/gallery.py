@@ -20,13 +20,17 @@ from leastwise.report.plots import (
     descent,
     errors,
     events,
+    groups,
+    shapes,
     surfaces,
     survival,
 )
+from leastwise.report.plots.shape_values import Shapes
 from leastwise.report.plots.subject import Subject
 from leastwise.report.plots.suitability import suits
+from leastwise.results import Fit
 
-_MOST_EFFECTS = 2
+_MOST_EFFECTS, _MOST_GROUP_EFFECTS = 2, 6
 _MOST_BYTES = 1_500_000
 # Lines and letters stay vectors, in the reader's own fonts. Only crowds of dots become pixels.
 _SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "leastwise", "svg.image_inline": True}
@@ -39,6 +43,8 @@ _CAPTIONS = {
     "boundary": "Each shaded region is given to one class. A row in another's region is an error.",
     "plane": "The surface should have as many rows above it as below it, in every part.",
     "effect": "How the prediction moves with this input while the others stay at typical values.",
+    "random_effects": "Levels with few rows are drawn towards zero, and have wide intervals.",
+    "shape": "",
     "cross_validation": "Where the curve is flat, a simpler model does as well as the best.",
     "paths": "Terms that leave zero early, and stay away from it, carry the prediction.",
     "coefficients": "Further from zero is a stronger effect; an interval across zero may be none.",
@@ -72,10 +78,40 @@ class Illustration:
         return cls(figure.get_suptitle(), caption, source, width, height)
 
 
-def illustrations(subject: Subject) -> tuple[list[Illustration], list[str]]:
-    """The pictures that suit the model, and why any of them could not be shown."""
-    shown, excuses, room = [], [], _MOST_BYTES
-    for kind, draw in _pictures_to_draw(subject):
+@dataclass(frozen=True)
+class Gallery:
+    pictures: list[Illustration]
+    notes: list[str]  # on those that could not be shown
+
+
+def galleries(subject: Subject) -> tuple[Gallery, Gallery]:
+    """The model's curves and pairs, where the rows shaped them; and the other pictures."""
+    others = _gallery(_pictures_to_draw(subject), _MOST_BYTES)
+    if not _shows_shapes(subject.fit):
+        return Gallery([], []), others
+    found = Shapes(subject.fit, subject.examination.typical)
+    chosen, notes = shapes.telling_panels(found)
+    if _shows_random_effects(subject.fit):
+        chosen = [one for one in chosen if not found.is_of_groups(one)]
+    draws = shapes.pictures(subject, list(map(found.shape, chosen)))
+    room = _MOST_BYTES - sum(len(one.source) for one in others.pictures)
+    own = _gallery((("shape", partial(draw, None)) for draw in draws), room)
+    return Gallery(own.pictures, notes + own.notes), others
+
+
+def _shows_shapes(fit: Fit) -> bool:
+    is_shaped = fit.design.has_smooths or fit.learning is not None
+    return is_shaped and fit.means is not None and suits("shapes", fit)
+
+
+def _shows_random_effects(fit: Fit) -> bool:
+    """To `learn` they are only a way to shrink a category."""
+    return suits("random_effects", fit) and fit.learning is None
+
+
+def _gallery(pictures: Iterator[tuple[str, Callable[[], Figure]]], room: int) -> Gallery:
+    shown, excuses = [], []
+    for kind, draw in pictures:
         try:
             exhibit = Illustration.of(draw(), _CAPTIONS[kind])
         except LeastwiseError as fault:
@@ -86,7 +122,7 @@ def illustrations(subject: Subject) -> tuple[list[Illustration], list[str]]:
             continue
         shown.append(exhibit)
         room -= len(exhibit.source)
-    return shown, excuses
+    return Gallery(shown, excuses)
 
 
 def _pictures_to_draw(subject: Subject) -> Iterator[tuple[str, Callable[[], Figure]]]:
@@ -105,9 +141,13 @@ def _pictures_to_draw(subject: Subject) -> Iterator[tuple[str, Callable[[], Figu
         yield "cross_validation", partial(coefficients.cross_validation, fit.selection)
     if fit.selection is not None and suits("paths", fit):
         yield "paths", partial(coefficients.paths, fit.selection)
-    if suits("effect", fit) and not suits("curve", fit):
-        for name in subject.strongest_inputs[:_MOST_EFFECTS]:
+    if suits("effect", fit) and not (suits("curve", fit) or _shows_shapes(fit)):
+        fixed = subject.inputs.of_groups(()).names
+        for name in [one for one in subject.strongest_inputs if one in fixed][:_MOST_EFFECTS]:
             yield "effect", partial(curves.effect, subject, name)
+    if _shows_random_effects(fit):
+        for coded, column in groups.varying_terms(fit)[:_MOST_GROUP_EFFECTS]:
+            yield "random_effects", partial(groups.picture(fit, coded, column), None)
     of_predictions = {"confusion": classes.confusion, "observed": errors.observed_against_fitted}
     for name in of_predictions.keys() & fit.response.pictures:
         yield name, partial(of_predictions[name], subject)

@@ -12,7 +12,7 @@ from leastwise.diagnostics import Examination, Finding
 from leastwise.errors import Caveat, printable
 from leastwise.outputs import replacing
 from leastwise.report import robustness
-from leastwise.report.gallery import Illustration, illustrations
+from leastwise.report.gallery import Illustration, galleries
 from leastwise.report.generalisation import Generalisation
 from leastwise.report.notebook import templates
 from leastwise.report.plots import intervals
@@ -43,7 +43,7 @@ def _page(subject: Subject, inquiry: Sensitivity | None) -> str:
     fit, examination, summary = subject.fit, subject.examination, Summary.of(subject.fit)
     doubts = [*map(_as_finding, [*fit.warnings, *examination.warnings]), *examination.findings]
     errors = Generalisation.of(subject)
-    story, (pictures, excuses) = Story(subject, errors, len(doubts)), illustrations(subject)
+    story, (shapes, others) = Story(subject, errors, len(doubts)), galleries(subject)
     rows = [[_truncate(term, _LONGEST_NAME), *figures] for term, *figures in summary.rows]
     template = templates().get_template("page.html")
     return template.render(
@@ -53,8 +53,9 @@ def _page(subject: Subject, inquiry: Sensitivity | None) -> str:
         story=story,
         doubts=doubts[:_MOST_DOUBTS],
         errors=errors,
-        pictures=pictures,
-        about_pictures=" ".join([*_about_rows(examination), *excuses]),
+        shapes=shapes,
+        pictures=others.pictures,
+        about_pictures=" ".join([*_about_rows(examination), *others.notes]),
         cut=lambda text: _truncate(" ".join(text.split("\n")), _LONGEST_PARAGRAPH),
     )
 

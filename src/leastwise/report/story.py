@@ -33,10 +33,10 @@ class Story:
     def headlines(self) -> list[tuple[str, str]]:
         fit, examination, test = self.subject.fit, self.subject.examination, self.errors.test
         used = int(np.count_nonzero(np.nan_to_num(fit.estimates)))
-        found = [
-            ("rows fitted", f"{fit.census.rows:,}"),
-            ("coefficient in use" if used == 1 else "coefficients in use", f"{used:,}"),
-        ]
+        size = "coefficient in use" if used == 1 else "coefficients in use", f"{used:,}"
+        if fit.mixed:
+            size = "effective degrees of freedom", f"{fit.mixed.edf:,.1f}"
+        found = [("rows fitted", f"{fit.census.rows:,}"), size]
         if len(fit.response.labels) == 2 and examination.roc:
             found.append((f"AUC {self._examined_rows_label}", f"{examination.roc[0].auc:.3f}"))
         elif fit.response.has_residuals and fit.statistics.r_squared is not None:
@@ -112,7 +112,7 @@ class Story:
                 f"Of the variation in {name} that the effects of {listed(fit.absorbed or ())} "
                 f"leave in {rows}, the terms account for {percent(max(within, 0.0))}."
             )
-        if not (fit.design.width or fit.design.absorbed):
+        if not (fit.design.width or fit.design.effect_inputs):
             return f"The model has no inputs: it predicts the same {name} for each of {rows}."
         if share is None or not fit.design.has_constant:
             return f"The model learned to predict {name} from {rows}."
@@ -127,7 +127,8 @@ class Story:
         article = "an" if self._metric_title.startswith("a") else "a"
         verb = verbs.get(self.errors.metric, f"has {article} {self._metric_title} of")
         text = f"{self._test_rows_label.capitalize()} it {verb} {self._format_error(test)}"
-        if baseline is None or not self.subject.fit.design.width:
+        design = self.subject.fit.design
+        if baseline is None or not (design.width or design.groupings):
             return text + "."
         guessing = f"always guessing {self._guess}"
         if test >= baseline:

@@ -25,6 +25,7 @@ from leastwise.formula.syntax import source_of
 from leastwise.matrix import Matrix
 from leastwise.matrix.blocks import BasisProduct, Codes, Sparse
 from leastwise.results.fit import Fit
+from leastwise.sources import Chunk
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -46,18 +47,29 @@ class Parts:
     def of(cls, design: Design) -> Parts:
         if design.formula is None and design.is_wide and design.width > tuning.GRAM_COLUMNS:
             return cls([("X",)], [], np.zeros(design.width, np.intp), None, [])
+        of_terms = [map(source_of, one.inputs) for one in design.terms]
+        of_offset = [source_of(name) for one in design.offsets for name in one.inputs]
+        of_effects = [map(source_of, own) for own in design.effect_inputs]
+        return cls.by_inputs(design, of_terms, of_offset, of_effects)
+
+    @classmethod
+    def by_inputs(
+        cls,
+        design: Design,
+        term_inputs: Iterable[Iterable[str]],
+        offset_inputs: Iterable[str],
+        effect_inputs: Iterable[Iterable[str]],
+    ) -> Parts:
         parts: dict[frozenset[str], tuple[int, tuple[str, ...]]] = {}
 
         def place(inputs: Iterable[str]) -> int:
-            names = tuple(dict.fromkeys(map(source_of, inputs)))
+            names = tuple(dict.fromkeys(inputs))
             return parts.setdefault(frozenset(names), (len(parts), names))[0]
 
-        terms = design.terms
-        of_terms, widths = [place(one.inputs) for one in terms], [len(one.columns) for one in terms]
+        of_terms, widths = list(map(place, term_inputs)), [len(it.columns) for it in design.terms]
         of_columns = np.repeat(np.array(of_terms, np.intp), np.array(widths, np.intp))
-        offset_inputs = [name for one in design.offsets for name in one.inputs]
         of_offset = place(offset_inputs) if design.offsets else None
-        of_effects = list(map(place, design.effect_inputs))
+        of_effects = list(map(place, effect_inputs))
         inputs = [names for _, names in parts.values()]
         return cls(inputs, of_terms, of_columns, of_offset, of_effects)
 
@@ -154,14 +166,17 @@ class Contributions:
         return [part for part in range(len(parts)) if part in own]
 
     def uncentred(self, rows: Rows) -> Floats:
+        return self.uncentred_at(rows.batch.x, rows.used)
+
+    def uncentred_at(self, x: Matrix, chunk: Chunk) -> Floats:
         fit, parts, design = self.fit, self.parts, self.fit.design
-        table = np.array([parts.sums(rows.batch.x, fit.slopes[1:, k]) for k in range(self.count)])
+        table = np.array([parts.sums(x, fit.slopes[1:, k]) for k in range(self.count)])
         added = table[: self.count_with_offset]
         if parts.of_offset is not None:
             assert isinstance(design, FormulaDesign)
-            offset = design.written_offset(rows.used, takes_zero_exposure=True)
+            offset = design.written_offset(chunk, takes_zero_exposure=True)
             added[:, :, parts.of_offset] += np.asarray(offset)
-        for part, values in zip(parts.of_effects, design.row_effects(rows.used), strict=True):
+        for part, values in zip(parts.of_effects, design.row_effects(chunk), strict=True):
             added[:, :, part] += values
         return table
 

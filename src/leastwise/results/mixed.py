@@ -46,6 +46,8 @@ class Mixed:
     # For least squares, with a column for every level; else those of the last weighted least
     # squares. None where they are too large to keep.
     sums: MixedSums | None = None
+    # F with F Fᵀ = (Xᵀ W X + S)⁻¹, for leverages. It is kept only if the covariance is robust.
+    bread: Floats | None = None
 
     @property
     def is_probed(self) -> bool:

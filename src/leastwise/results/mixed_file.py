@@ -26,6 +26,7 @@ def encode_mixed(mixed: Mixed, design: Design) -> dict[str, Any]:
         "reml": mixed.is_reml,
         "edf": mixed.edf,
         "smooths": list(map(asdict, mixed.smooths)),
+        "bread": encode(mixed.bread),
         "groupings": [
             {
                 "root": encode(one.root),
@@ -52,6 +53,7 @@ def decode_mixed(content: dict[str, Any], design: Design, products: CrossProduct
         tuple(_decode_variance(*one) for one in both),
         typed(content["smooths"], tuple[SmoothTest]),
         None if sums is None or products is None else _decode_sums(sums, products, coded),
+        None if content.get("bread") is None else decode(content["bread"], 1 + design.width, None),
     )
 
 

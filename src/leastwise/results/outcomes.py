@@ -71,8 +71,9 @@ def has_intervals(fit: Fit) -> bool:
     return len(fit.coef) == 1 or fit.loss.is_likelihood
 
 
-def confidence_ends(fit: Fit, x: Matrix, scores: Floats, critical: float) -> Floats:
-    """2 × rows × outcomes, in the units of the predictions: `critical` standard errors each way."""
+def confidence_ends(fit: Fit, x: Matrix, scores: Floats, critical: Floats | float) -> Floats:
+    """2 × rows × outcomes, in the units of the predictions: `critical` standard errors each way.
+    With one score, each row may have its own."""
     assert fit.covariance is not None
     if scores.ndim == 1:
         margins = critical * np.sqrt(fit.covariance.of_scores(x))

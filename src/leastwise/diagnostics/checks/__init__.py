@@ -7,6 +7,7 @@ import numpy as np
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.collinearity import collinearity
 from leastwise.diagnostics.checks.curvature import curvature
+from leastwise.diagnostics.checks.groups import about_groups
 from leastwise.diagnostics.checks.hazards import hazards
 from leastwise.diagnostics.checks.influence import influential, outlying_rows
 from leastwise.diagnostics.checks.odds import unequal_slopes
@@ -28,14 +29,19 @@ def findings(case: Case) -> list[Finding]:
     elif given_away is None and case.has_residuals:
         odd = outlying_rows(case)
         bends = curvature(case, case.totals.sample.positions[odd])
+        of_groups = about_groups(case, bends)
+        # Under a likelihood, slopes that differ pass for too much variance.
+        is_explained = (
+            "random_slope" in (one.kind for one in of_groups) and not case.fit.is_least_squares
+        )
         found += [
-            response(case),
+            None if is_explained else response(case),
             influential(case, odd, bends),
             bends.finding if bends else None,
             unequal_slopes(case, bends),
             spread(case, bends),
         ]
-        found += order(case, bends)
+        found += [*of_groups, *order(case, bends)]
     elif given_away is None and case.has_scale and not case.missing_role:
         bends = curvature(case, np.arange(0))
         found.append(bends.finding if bends else None)

@@ -26,7 +26,7 @@ _MOST_INPUTS = 60
 _MOST_PAIRED = 10
 _LEAST_GAIN_PER_COLUMN = 0.004  # the least share of the deviance that one more must remove
 
-_Columns = Callable[[Mapping[str, Floats], Floats], Floats]  # from the inputs and the scores
+Columns = Callable[[Mapping[str, Floats], Floats], Floats]  # from the inputs and the scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +34,9 @@ class Bend:
     inputs: tuple[str, ...]  # one; two for a product; none for a bend along the fitted value
     remove: tuple[str, ...]
     add: tuple[str, ...]
-    columns: _Columns
+    columns: Columns
     p_value: float
+    otherwise: str | None = None  # a smooth that would serve as well
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +114,7 @@ class Search:
     def _inputs(self) -> list[str]:
         """Those that enter as numbers and can bend; of very many, the likeliest to."""
         used = {name for term in self.case.terms if term.is_numeric for name in term.inputs}
-        used -= self.case.derived.keys()
+        used -= self.case.derived.keys() | self.case.smoothed
         pulls = {}
         for name, values in self.case.numbers.items():
             if name in used and ((values > values.min()) & (values < values.max())).any():
@@ -126,13 +127,13 @@ class Search:
         """The most that a significant probe explains, or 0; and the least p-value."""
         values = self.case.numbers[name]
         tests = [
-            self._test(one.columns(values))
+            self.test(one.columns(values))
             for one in shapes.probes(values, self._input_minimums[name])
         ]
         gains = [gain for gain, p_value in tests if p_value < level]
         return max(gains, default=0.0), min(p_value for _, p_value in tests)
 
-    def _test(self, columns: Floats) -> tuple[float, float]:
+    def test(self, columns: Floats) -> tuple[float, float]:
         """The deviance that the columns remove, and their p-value; 1 if that is too little.
 
         It is the larger of the classical one and HC3's, which one odd row cannot make small; or
@@ -193,13 +194,19 @@ class Search:
         low, high = values.min(), values.max()
         added = (term.format(spelling) for term in shape.terms)
         kept = [term.spelling for term in using if not replaces]
-        return Bend(
+        bend = Bend(
             (name,),
             tuple(term.spelling for term in using if replaces),
             tuple(term for term in added if term not in kept),
             lambda numbers, _: shape.columns(np.clip(numbers[name], low, high)),
             p_value,
         )
+        if not case.takes_smooths:
+            return bend
+        if shape.is_one_function:  # which is the easier to read
+            return replace(bend, otherwise=f"s({spelling})")
+        alone = (term.spelling for term in using if term.inputs == (name,) and term.is_numeric)
+        return replace(bend, remove=bend.remove or tuple(alone), add=(f"s({spelling})",))
 
     def _reset_test(self, level: float) -> Bend | None:
         """Ramsey's test, of the squared score. It also notices a missing product of two inputs."""
@@ -207,18 +214,20 @@ class Search:
         if len(self.case.fit.coef) > 1 and not self.case.has_scale:
             return None
         centre, numbers = self.scores.mean(), self.case.numbers
-        gain, p_value = self._test((self.scores[:, None] - centre) ** 2)
+        gain, p_value = self.test((self.scores[:, None] - centre) ** 2)
         if p_value >= level:
             return None
         best = Bend((), (), (), lambda _, scores: (scores[:, None] - centre) ** 2, p_value)
         plain = [t.name for t in self.case.terms if t.name in numbers and t.is_numeric]
-        for pair in itertools.combinations(plain[:_MOST_PAIRED], 2):
+        curved = [name for name in numbers if name in self.case.smoothed]
+        paired = {frozenset(term.inputs) for term in self.case.terms}
+        for pair in itertools.combinations([*dict.fromkeys(plain + curved)][:_MOST_PAIRED], 2):
+            spelling = ":".join(map(spell_column, pair))
+            if {*pair} <= {*curved} and frozenset(pair) not in paired:
+                spelling = f"ti({', '.join(map(spell_column, pair))})"
             product = _product(pair, [numbers[name].mean() for name in pair])
-            if (more := self._test(product(numbers, self.scores))[0]) > gain:
-                gain, best = (
-                    more,
-                    Bend(pair, (), (":".join(map(spell_column, pair)),), product, p_value),
-                )
+            if (more := self.test(product(numbers, self.scores))[0]) > gain:
+                gain, best = more, Bend(pair, (), (spelling,), product, p_value)
         return best
 
 
@@ -236,7 +245,7 @@ class _SquaresSearch(Search):
         return float(residuals @ residuals - np.sum((directions.T @ residuals) ** 2))
 
 
-def _product(pair: tuple[str, str], means: list[float]) -> _Columns:
+def _product(pair: tuple[str, str], means: list[float]) -> Columns:
     def columns(numbers: Mapping[str, Floats], _: Floats) -> Floats:
         first, second = (numbers[name] - mean for name, mean in zip(pair, means, strict=True))
         return (first * second)[:, None]

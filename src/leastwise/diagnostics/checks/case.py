@@ -15,6 +15,7 @@ from leastwise.diagnostics.checks.dependence import Dependence
 from leastwise.diagnostics.measures import Influence, uses_deviance
 from leastwise.diagnostics.residual_sums import ResidualSums
 from leastwise.diagnostics.sample import Sample
+from leastwise.fitting.refusals import allows_smooths
 from leastwise.formula import Term
 from leastwise.losses.location_scale import LocationScale
 from leastwise.matrix import Batch
@@ -44,12 +45,31 @@ class Case:
         return self.is_training and self.fit.is_optimum
 
     @property
+    def edf(self) -> float:
+        """The degrees of freedom that the fit used, with those of any random effects."""
+        return self.fit.mixed.edf if self.fit.mixed else self.fit.statistics.rank or 0
+
+    @cached_property
+    def takes_smooths(self) -> bool:
+        """Whether s(x) could be added to the formula, with the loss and options as they are."""
+        fit = self.fit
+        is_formula = fit.design.formula is not None and fit.solver not in ("gd", "sgd")
+        return is_formula and allows_smooths(fit.settings, fit.design, fit.loss)
+
+    @cached_property
+    def smoothed(self) -> set[str]:
+        """The inputs whose curves the rows have shaped."""
+        smooths = (one for one in self.fit.design.factors if one.smooth)
+        shaped = (one for one in smooths if one.smooth and not one.smooth.is_interaction)
+        return {name for one in shaped for name in one.inputs}
+
+    @property
     def has_residuals(self) -> bool:
         """Whether they are more than rounding, and enough of them are free to show a pattern."""
-        totals, rank = self.totals, self.fit.statistics.rank if self.is_training else None
+        totals = self.totals
         if not self.fit.response.has_checkable_residuals(self.fit.loss):
             return False
-        if totals.rows - (rank or 0) < _FEWEST_ROWS:
+        if totals.rows - (self.edf if self.is_training else 0) < _FEWEST_ROWS:
             return False
         if not isinstance(totals.errors, SquaredErrors):
             # It is next to 0 for classes that are separated.

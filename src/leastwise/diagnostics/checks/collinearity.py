@@ -12,7 +12,7 @@ from leastwise.answers.wald import joint_test
 from leastwise.arrays import Floats, Ints
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.finding import Finding, format_figure, format_p_value, percent
-from leastwise.diagnostics.inflation import log_inflations
+from leastwise.diagnostics.inflation import inverse_covariance, log_inflations, plain_terms
 from leastwise.errors import listed, printable, quoted
 from leastwise.formula import Term
 from leastwise.formula.syntax import source_of
@@ -32,9 +32,11 @@ def collinearity(case: Case) -> Finding | None:
         return None
     if fit.is_shrunk or not case.is_narrow or not (fit.products or case.is_training):
         return None
+    if fit.mixed and fit.covariance is None:
+        return None
     by_input: dict[tuple[str, ...], Term] = {}
     is_fitted = (np.isfinite(fit.coef) & fit.is_term)[0, 1:]
-    for term in case.terms:
+    for term in plain_terms(fit):
         is_new = not any({*term.inputs} & {*seen} for seen in (*by_input, case.derived))
         if is_new and len(term.factors) == 1 and is_fitted[term.columns].any():
             by_input[term.inputs] = term
@@ -97,7 +99,7 @@ def _effect_of_dropping(fit: Fit, inflated: list[Term]) -> str:
     factor = fit.covariance.factor[fit.places]
     moves = factor @ step_without(factor[gone], fit.estimates[gone])
     sizes = np.nan_to_num(np.abs(moves) / fit.std_errors)
-    sizes[gone] = 0.0
+    sizes[gone] = sizes[fit.is_basis] = 0.0
     sizes[fit.locate(np.arange(len(sizes)))[1] == 0] = 0.0  # intercepts, cut-points and scales
     about = "" if fit.is_least_squares else "about "
     changes = [
@@ -138,8 +140,12 @@ def _inflations(case: Case, terms: list[Term]) -> Floats:
     columns = np.array([column for term in terms for column in term.columns])
     ends = np.cumsum([len(term.columns) for term in terms]).tolist()
     groups = [range(end - len(term.columns), end) for term, end in zip(terms, ends, strict=True)]
-    logs, counts = log_inflations(case.products.take(columns), groups, intercept=True)
+    if case.fit.mixed:
+        products, rows = inverse_covariance(case.fit), case.fit.census.rows - round(case.edf)
+    else:
+        products, rows = case.products, case.products.rows
+    logs, counts = log_inflations(products.take(columns), groups, intercept=not case.fit.mixed)
     logs = np.where(counts > 0, logs / np.maximum(counts, 1), 0.0)
-    others, free = max(counts.sum() - 1, 1), max(case.products.rows - counts.sum(), 1)
+    others, free = max(counts.sum() - 1, 1), max(rows - counts.sum(), 1)
     by_chance = 1 + others / free * fdtri(others, free, 1 - 0.005 / len(terms))
     return np.where(logs > math.log(by_chance), logs, 0.0)

@@ -11,6 +11,7 @@ from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Rows
 from leastwise.diagnostics.checks.bends import Bend, Search
 from leastwise.diagnostics.checks.case import Case
+from leastwise.diagnostics.checks.knots import too_few_knots
 from leastwise.diagnostics.checks.span import one_score_problem, working_problem
 from leastwise.diagnostics.finding import Finding, format_p_value, percent, refit_advice
 from leastwise.diagnostics.measures import uses_deviance
@@ -33,6 +34,7 @@ class Curvature:
     advised: Floats  # the residuals under the advice, which may also be to fit log(y)
     along: list[Floats]  # what they bend along, in those rows
     share: float  # of the deviance, that they account for
+    inputs: tuple[str, ...] = ()
 
 
 def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
@@ -50,22 +52,28 @@ def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
     rows = case.batch.with_roles(weights=np.where(is_odd, _OUTLIER_WEIGHT * weights, weights))
     for place in places:
         search = Search.at(case, *one_score_problem(fit, rows, place), len(places))
-        bends, mended = search.run()
+        knots = too_few_knots(search)
+        bends, mended = ([knots.bend], search.after(knots.bend)) if knots else search.run()
         if not bends:
             continue
         share = 1 - mended.deviance / search.deviance
-        if len(case.typical) < case.totals.rows:
+        if knots:
+            share = knots.share
+        elif len(case.typical) < case.totals.rows:
             share = _share_of_all(case, bends, place, odd_rows)
         if share > search.least_share:
             along = [case.numbers[name] for bend in bends for name in bend.inputs]
             along = along or [search.scores]
-            after_log, advised = _after_log(search, mended) or (None, mended)
+            after_log, advised = (None if knots else _after_log(search, mended)) or (None, mended)
             residuals = np.where(is_odd, _OUTLIER_WEIGHT**-0.5, 1.0) * [
                 mended.residuals,
                 advised.residuals,
             ]
-            finding = _finding(case, bends, share, after_log)
-            return Curvature(finding, mended.scores, residuals[0], residuals[1], along, share)
+            finding = knots.finding if knots else _finding(case, bends, share, after_log)
+            names = tuple(name for bend in bends for name in bend.inputs)
+            return Curvature(
+                finding, mended.scores, residuals[0], residuals[1], along, share, names
+            )
     return None
 
 
@@ -100,7 +108,7 @@ def _after_log(search: Search, mended: Search) -> tuple[list[Bend], Search] | No
     Scaled by the geometric mean of y, its sum of squares compares with that of y (Box and Cox).
     """
     # Fitted effects are in the units of y, and would be of no use for its logarithm.
-    if search.case.loggable_response is None or search.case.fit.design.absorbed:
+    if search.case.loggable_response is None or search.case.fit.design.effect_inputs:
         return None
     logs = np.log(search.batch.y)
     logs = (logs - logs.mean()) * np.exp(logs.mean())
@@ -140,6 +148,8 @@ def _finding(case: Case, bends: list[Bend], share: float, after_log: list[Bend] 
         new, old = " + ".join(bend.add), " + ".join(bend.remove)
         steps.append(f"use {new} in place of {old}" if old else f"add {new}")
     advice = printable("; ".join(steps))
+    if smooths := [bend.otherwise for bend in bends if bend.otherwise]:
+        advice += printable(f"; or let the rows choose the shape, with {' + '.join(smooths)}")
     remove, add = [t for bend in bends for t in bend.remove], [t for b in bends for t in b.add]
     advice = f"{advice[0].upper()}{advice[1:]}.{refit_advice(design, remove, add, response)}"
     if add and design.formula is None:

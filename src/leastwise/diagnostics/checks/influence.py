@@ -175,7 +175,7 @@ def _masked_outliers(case: Case) -> Ints:
     assert fit.statistics.sigma is not None
     rank, variance, least = case.influence.rank, fit.statistics.sigma**2, 1.0
     leverage = np.where(np.isnan(figures["studentized"]), np.nan, figures["leverage"])
-    rows = largest(leverage, min(_LARGEST_GROUP, (case.totals.rows - rank) // 4))
+    rows = largest(leverage, min(_LARGEST_GROUP, int(case.totals.rows - rank) // 4))
     roots, errors = _whitened_rows(case, rows)
     excess = _excess_weights(case)[rows]
     basis, slopes = _directions_of_interest(case), case.influence.whitener[_slopes(case)]
@@ -213,10 +213,11 @@ def _whitened_rows(case: Case, rows: Ints) -> tuple[Floats, Floats]:
 def _largest_change(case: Case, rows: Ints) -> str:
     """The coefficient that moves most without the rows: by F Zᵀ (I − Z Zᵀ)⁻¹ e."""
     fit, whitener = case.fit, case.influence.whitener
-    if not (case.fit.is_least_squares and case.is_narrow and len(_slopes(case))):
+    if fit.mixed or not (fit.is_least_squares and case.is_narrow and len(_slopes(case))):
         distance = case.totals.sample.figures["cooks_distance"][rows[0]]
         shift = format_figure(math.sqrt(case.influence.rank * distance))
-        return f"Without it, the coefficients would move by about {shift} standard errors."
+        what = "fit" if fit.mixed else "coefficients"
+        return f"Without it, the {what} would move by about {shift} standard errors."
     roots, errors = _whitened_rows(case, rows)
     moves = whitener @ (roots.T @ np.linalg.lstsq(np.eye(len(rows)) - roots @ roots.T, errors)[0])
     sizes = np.maximum(np.linalg.norm(whitener, axis=1), np.finfo(float).tiny)

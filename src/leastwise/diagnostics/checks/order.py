@@ -76,7 +76,9 @@ def _findings_in_series(
     error = math.sqrt(max(1 / (n + 2), (product_squares - products**2 / n) / max(total**2, 1e-300)))
     left = correlation if mimic is None else _correlation_after_curve(case, mimic, correlation)
     # Fitting alone can make residuals alternate, by up to this much.
-    slack = min(fit.design.width + 1, n / 2) / n if case.is_training else 0.0
+    slack = (
+        min(case.edf if fit.mixed else fit.design.width + 1, n / 2) / n if case.is_training else 0.0
+    )
     left = min(left + slack / (1 - slack), 0.0) if left < 0 else left
     p_value = 2 * ndtr(-abs(left - bias if left > 0 else left) / error)
     if (
@@ -165,11 +167,19 @@ def _dependence_finding(case: Case, subject: str, correlation: float, p_value: f
     harm = "So the rows hold less information than their number suggests"
     if case.fit.covariance is not None:
         harm += ", and the standard errors are likely to be too small"
+    if case.fit.design.has_smooths:
+        harm += "; a smooth along the rows may be following their noise"
     advice = (
         "If the rows are a series in time, test on the later ones. If they come in groups, such as "
         f"a place or a person, cross-validate with that column as {option('fold_column')}."
     )
-    if case.fit.covariance is not None:
+    if case.fit.design.groupings:
+        advice = (
+            "If the rows of a group are a series in time, give time a random slope, as in "
+            "(time | group); or leave out the random effects, and name the groups with "
+            f"{option('cluster')}. If they come in further groups, give those effects too."
+        )
+    elif case.fit.covariance is not None:
         advice = (
             f"If the rows are a series in time, pass {option('cov', 'newey-west')}. If they come "
             f"in groups, such as a place or a person, name that column with {option('cluster')}."
@@ -199,7 +209,8 @@ def _order_is_explained(case: Case) -> bool:
     if len(y) and any(_is_set_apart(y == end) for end in (y.min(), y.max())):
         return True
     # A penalty leaves a share of the fitted values in the residuals.
-    return not case.is_optimum and _is_smooth(case.typical.figures["score"])
+    is_settled = case.is_optimum or (case.is_training and case.fit.mixed)
+    return not is_settled and _is_smooth(case.typical.figures["score"])
 
 
 def _is_set_apart(is_member: Mask) -> bool:

@@ -83,6 +83,8 @@ def _pile(case: Case, name: str, side: str, value: float, share: float) -> Findi
             "the median is harmed less than the mean; a Tobit model, censored(...), needs a "
             "formula with no '|'"
         )
+    elif design.penalised_parts:
+        cure += f", in a formula with no {design.penalised_parts}"
     advice = f"If values past the {side} were recorded as {value:g}, {cure}."
     if side == "floor" and value == 0:
         advice = (
@@ -102,12 +104,16 @@ def _pile(case: Case, name: str, side: str, value: float, share: float) -> Findi
 def _poisson_advice(case: Case) -> str:
     if case.fit.design.endogenous:
         return "Read the coefficients as average effects, with robust errors."
+    if case.fit.design.groupings:
+        return f"If it is a count, fit with {option('loss', 'negative_binomial')}."
     robust = "" if case.fit.settings.is_robust else f" and {option('cov', 'hc1')}"
     return f"Fit with {option('loss', 'poisson')}{robust}, whose predictions stay above 0."
 
 
 def _zeros_advice(case: Case, counts: str) -> str:
     without = ", in a formula that absorbs nothing" if case.fit.design.later_parts else ""
+    if parts := case.fit.design.penalised_parts:
+        without = f", in a formula with no {parts}"
     return (
         f"If the zeros have causes of their own, fit {option('loss', f'zero_inflated_{counts}')} "
         f"or {quoted(f'hurdle_{counts}')}{without}."
@@ -145,7 +151,7 @@ def _overdispersion(case: Case, zeros: Finding | None) -> Finding | None:
     fit = case.fit
     if fit.statistics.dispersion != 1 or fit.settings.is_robust or fit.covariance is None:
         return None
-    squares = case.pearson_squares / (1 - (fit.statistics.rank or 0) / fit.census.rows)
+    squares = case.pearson_squares / (1 - case.edf / fit.census.rows)
     if case.rows_are_draws:
         squares /= case.typical.weights_per_trial
     root = math.sqrt(len(squares))
@@ -157,12 +163,14 @@ def _overdispersion(case: Case, zeros: Finding | None) -> Finding | None:
     if dispersion < _DISPERSION or (p_value := min(p_value, plain)) >= _SIGNIFICANCE_LEVEL:
         return None
     other = f", or fit {option('loss', 'negative_binomial')}" if fit.loss.name == "poisson" else ""
+    cure = f"Pass {option('cov', 'hc1')} or {option('cov', 'quasi')}{other}."
+    if fit.design.groupings:
+        cure = f"Number the rows in a column, and give each its own effect: (1 | row){other}."
     return Finding(
         "response",
         f"{quoted(fit.design.response_name)} varies more than the loss allows",
         f"Its variance is {format_figure(dispersion)} times what the {fit.loss.name} loss assumes "
         f"({format_p_value(p_value)}), so the standard errors are about "
         f"{format_figure(math.sqrt(dispersion))} times too small. The coefficients are not harmed.",
-        f"Pass {option('cov', 'hc1')} or {option('cov', 'quasi')}{other}."
-        + (f" {zeros.evidence} {zeros.advice}" if zeros else ""),
+        cure + (f" {zeros.evidence} {zeros.advice}" if zeros else ""),
     )

@@ -16,6 +16,7 @@ from leastwise.transforms.splines import Knots, Spline
 class Shape:
     terms: tuple[str, ...]  # with {0} for the input
     columns: Callable[[Floats], Floats]  # rows × columns, which span what those terms do
+    is_one_function: bool = False
 
 
 def probes(values: Floats, least: float) -> list[Shape]:
@@ -28,7 +29,7 @@ def replacements(values: Floats, least: float) -> list[Shape]:
     """Shapes to stand in the place of the input's present terms."""
     found = _concave_shapes(least)
     if np.abs(values).max() < 20:
-        found.append(Shape(("exp({0})",), partial(_single_column, np.exp)))
+        found.append(Shape(("exp({0})",), partial(_single_column, np.exp), is_one_function=True))
     distinct = len(np.unique(values))
     found += [_powers(values, degree) for degree in (2, 3, 4) if degree < distinct]
     return found + [
@@ -55,7 +56,8 @@ def _concave_shapes(least: float) -> list[Shape]:
     elif least == 0:
         functions = {"log1p({0})": np.log1p, "sqrt({0})": np.sqrt}
     return [
-        Shape((term,), partial(_single_column, function)) for term, function in functions.items()
+        Shape((term,), partial(_single_column, function), is_one_function=True)
+        for term, function in functions.items()
     ]
 
 

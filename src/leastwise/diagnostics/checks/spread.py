@@ -38,6 +38,8 @@ def spread(case: Case, bends: Curvature | None) -> Finding | None:
     trend = _trend(case.totals.spread)
     if trend is None or not trend.matters:
         return None
+    if fit.design.groupings and not _holds_without_effects(case, trend):
+        return None
     if bends is not None:
         leverage = case.typical.figures["leverage"]
         rest = _trend(spread_by_fit(bends.fitted, bends.residuals, leverage))
@@ -46,7 +48,8 @@ def spread(case: Case, bends: Curvature | None) -> Finding | None:
     grows, has_errors = trend.ratio > 1, fit.covariance is not None
     ends = ("highest", "lowest") if grows else ("lowest", "highest")
     robust = option("cov", "hc3" if fit.has_leverages else "hc1")
-    cures = [f"Pass {robust} for standard errors that allow for it."] if has_errors else []
+    takes_robust = has_errors and not fit.design.groupings
+    cures = [f"Pass {robust} for standard errors that allow for it."] if takes_robust else []
     if transformed := _steadier_response(case, trend):
         cures.append(
             f"{'Or fit' if cures else 'Fit'} {transformed}, whose spread should be more even."
@@ -65,6 +68,17 @@ def spread(case: Case, bends: Curvature | None) -> Finding | None:
         ),
         " ".join(cures) or f"Give the noisier rows less weight, with {option('weights')}.",
     )
+
+
+def _holds_without_effects(case: Case, trend: _Trend) -> bool:
+    """Skewed errors lift a small group's effect and its spread together, which is no trend."""
+    figures = case.typical.figures
+    fitted = case.batch.x.matvec(case.fit.slopes[:, 0])
+    errors = figures["residual"] * np.sqrt(figures["weight"])
+    rest = _trend(spread_by_fit(fitted, errors, figures["leverage"]))
+    if rest is None or (rest.ratio > 1) != (trend.ratio > 1):
+        return False
+    return rest.p_value < _SIGNIFICANCE_LEVEL
 
 
 def _trend(histogram: Histogram) -> _Trend | None:

@@ -25,10 +25,12 @@ _LEAK_CLASS_CHANGES = 0.04
 def few_rows(case: Case) -> Finding | None:
     """The terms of a balanced experiment do not count: it was planned to estimate just those."""
     fit, errors = case.fit, case.totals.errors
-    if fit.is_shrunk:
+    if fit.is_shrunk or (fit.mixed and fit.learning):
         return None
     is_fitted, rows = np.isfinite(fit.coef[0, 1:]), fit.census.rows
     slopes, subject, least = int(is_fitted.sum()), counted(rows, "row"), _ROWS_PER_SLOPE
+    if fit.mixed:  # a smooth counts for its effective degrees of freedom
+        slopes += round(sum(one.edf for one in fit.mixed.smooths)) - int(fit.is_basis.sum())
     if fit.design.has_trials and case.is_training:
         rows = round(case.totals.rows * case.typical.figures["trials"].mean())
         subject = counted(rows, "trial")
@@ -45,7 +47,7 @@ def few_rows(case: Case) -> Finding | None:
             return None
     advice = "Use fewer terms, or more rows."
     may_be_planned = planned or 0 < len(discrete_inputs(case)) == len(fit.design.inputs)
-    if not (may_be_planned or fit.settings.is_robust or fit.design.later_parts):
+    if not (may_be_planned or fit.settings.is_robust or fit.design.later_parts or fit.mixed):
         advice = (
             f"Use fewer terms. If only predictions matter, add a penalty with {option('alpha')}: "
             f"selecting with {option('method', 'ridge')} chooses its strength by cross-validation."

@@ -17,10 +17,12 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backend_bases import RendererBase
+from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, ScalarFormatter
 from numpy.typing import ArrayLike
@@ -41,6 +43,7 @@ _SMALL, _NORMAL, _LARGE = 9.0, 10.0, 11.5  # points
 _LONGEST_NAME = 3.4
 _CAPTION: Style = {"size": _SMALL, "color": GREY, **TEXT}
 _CAPTION_ROW = 0.16
+_SLANT = 0.3  # the further room that slanting names take
 _OWN_AXES_ID = "picture"  # marks axes whose figure is ours to lay out
 
 Key = list[tuple[Any, str]]  # an artist, or a tuple of them, and what it stands for
@@ -116,19 +119,21 @@ def finish(
     figure = axes.figure
     assert isinstance(figure, Figure)
     left = 0.82
-    if _has_names(axes.yaxis):
+    if has_names(axes.yaxis):
         left = 0.48 + max(_width(one.get_text(), _SMALL) for one in axes.get_yticklabels())
         figure.set_figwidth(max(_WIDTH, left + 2.9))
     width, height = figure.get_size_inches()
     top = _draw_heading(figure, title, key or [], caption)
-    figure.subplots_adjust(left / width, 0.6 / height, 1 - 0.26 / width, 1 - top / height)
+    right, lower = 1.0 if axes.child_axes else 0.26, _SLANT if _is_slanted(axes) else 0.0
+    bottom = 0.6 + lower
+    figure.subplots_adjust(left / width, bottom / height, 1 - right / width, 1 - top / height)
     style = {"size": _NORMAL, "color": INK, **TEXT}
     axes.set_xlabel(shorten(x, width - 0.4, _NORMAL), **style)
     axes.set_ylabel(shorten(y, height - 0.5, _NORMAL), **style)
     # A label that is left to place itself measures every tick first.
-    across, up = width - left - 0.26, height - top - 0.6
+    across, up = width - left - right, height - top - bottom
     spill = max(_width(axes.get_xlabel(), _NORMAL) / 2 - across / 2 - 0.2, 0.0)
-    axes.xaxis.set_label_coords(0.5 - spill / across, -0.31 / up)
+    axes.xaxis.set_label_coords(0.5 - spill / across, -(0.31 + lower) / up)
     axes.yaxis.set_label_coords((0.27 - left) / across, 0.5)
     return figure
 
@@ -178,6 +183,43 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
     axes.set_yticks(range(len(names)), [shorten(name) for name in names], **TEXT)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.yaxis.set_gid("names")
+
+
+def name_columns(axes: Axes, names: Sequence[str]) -> None:
+    """Names along the bottom, slanting if they would not fit side by side."""
+    names = [shorten(name, 0.75) for name in names]
+    is_crowded = len(names) * max(_width(name, _SMALL) + 0.06 for name in names) > 2.2
+    slant: Style = {"rotation": 40, "ha": "right", "rotation_mode": "anchor", "size": _SMALL - 1.5}
+    axes.set_xticks(range(len(names)), names, **TEXT, **(slant if is_crowded else {}))
+
+
+def colour_bar(axes: Axes, mesh: ScalarMappable, label: str) -> None:
+    bar = axes.figure.colorbar(mesh, cax=axes.inset_axes((1.03, 0, 0.04, 1)))
+    bar.ax.tick_params(labelsize=_SMALL - 1, labelcolor=INK, length=0, pad=2)
+    bar.ax.spines[:].set_visible(False)
+    bar.set_label(shorten(label, 2.2), size=_SMALL, color=INK, labelpad=2, **TEXT)
+
+
+def titled_figure(width: float, height: float, title: str, caption: Sequence[str]) -> Figure:
+    """With no axes yet."""
+    figure = _figure(height)
+    figure.set_figwidth(width)
+    _draw_heading(figure, title, [], caption)
+    return figure
+
+
+def fit_labels(axes: Axes, width: float, height: float) -> None:
+    """Of a panel, to the room that it has."""
+    title = axes.get_title("left")
+    for text in axes.get_children():
+        if isinstance(text, Text) and text.get_text() == title:
+            text.set_text(shorten(title, width / 1.15, _NORMAL))
+    axes.xaxis.label.set_text(
+        "" if _is_slanted(axes) else shorten(axes.get_xlabel(), width, _NORMAL)
+    )
+    axes.yaxis.label.set_text(
+        "" if has_names(axes.yaxis) else shorten(axes.get_ylabel(), height, _NORMAL)
+    )
 
 
 def height_for(rows: int) -> float:
@@ -233,7 +275,9 @@ def _finish_users_axes(
     for name, label in zip("xyz", labels, strict=False):
         getattr(axes, f"{name}axis").set_label_text(shorten(label), **style)
     if key:
-        legend = axes.legend([artist for artist, _ in key], [" "] * len(key), fontsize=_SMALL)
+        artists, blanks = [artist for artist, _ in key], [" "] * len(key)
+        tight: Style = {"ncols": 1 + len(key) // 4, "columnspacing": 0.8, "labelspacing": 0.25}
+        legend = axes.legend(artists, blanks, fontsize=_SMALL, handlelength=1.2, **tight)
         _label_key(legend, [shorten(label) for _, label in key])
     figure = axes.figure.figure  # the whole, if the axes are in a subfigure
     assert isinstance(figure, Figure)
@@ -253,7 +297,11 @@ def _number(axis: Axis, ticks: int = 6) -> None:
     axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
 
 
-def _has_names(axis: Axis) -> bool:
+def _is_slanted(axes: Axes) -> bool:
+    return bool(axes.xaxis.majorTicks[0].label1.get_rotation())
+
+
+def has_names(axis: Axis) -> bool:
     return axis.get_gid() == "names"
 
 

@@ -18,10 +18,10 @@ _MOST_TERMS = 16
 
 
 def estimates(fit: Fit, standardized: bool, ax: Axes | None = None) -> Figure:
-    """Without intercepts, cut-points and scales, unless they are all there is."""
+    """Without intercepts, cut-points and scales, unless they are all there is; never a basis."""
     table = fit.table()
     values, margins = table["estimate"], table["conf_high"] - table["estimate"]
-    is_shown = ~np.isnan(values) & ((values != 0) | (not fit.design.is_wide))
+    is_shown = ~(np.isnan(values) | fit.is_basis) & ((values != 0) | (not fit.design.is_wide))
     places = np.flatnonzero(is_shown)
     if (is_slope := fit.locate(places)[1] > 0).any():
         is_shown[places[~is_slope]] = False

@@ -61,7 +61,7 @@ def curve(subject: Subject, ax: Axes | None = None) -> Figure:
 
 def effect(subject: Subject, name: str, ax: Axes | None = None, by: str | None = None) -> Figure:
     """Rows are drawn as partial residuals: the curve's height there plus the row's own error."""
-    column = subject.rows[name]
+    subject, column = subject.of_groups(*filter(None, (name, by))), subject.rows[name]
     if by == name:
         raise UsageError(f"{quoted(name)} is on the axis already.\nName another input as by.")
     if by is not None and subject.outcomes:
@@ -116,6 +116,9 @@ def _caption(subject: Subject, name: str, by: str | None, groups: int) -> list[s
         values.append(f"and {len(held) - _MOST_HELD:,} more at a median or commonest level")
     if values:
         phrases += ["Held at", *(f"{one}," for one in values[:-1]), f"{values[-1]}."]
+    if subject.whole and len(subject.whole.fit.design.groupings) > len(inputs.fit.design.groupings):
+        others = "Other random" if inputs.fit.design.groupings else "Random"
+        phrases.append(f"{others} effects are 0, as in a typical group.")
     return phrases
 
 

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import UsageError, nearest, quoted
+from leastwise.formula import FormulaDesign
 from leastwise.formula.labels import cell_level, spell_level
 from leastwise.formula.new_levels import unseen_rows
+from leastwise.inference.distributions import critical_value
 from leastwise.matrix import Batch, Roles
 from leastwise.report.wording import format_number
 from leastwise.responses.base import spread_out
@@ -41,6 +45,26 @@ class Inputs:
     @cached_property
     def numbers(self) -> list[str]:
         return [name for name in self.names if name not in self.categories]
+
+    def of_groups(self, names: Collection[str]) -> Inputs:
+        """With random effects only in the groupings that these inputs pick out. In the others, a
+        row is of a typical group, whose effects are 0."""
+        design = self.fit.design
+        if not isinstance(design, FormulaDesign) or not design.random_effects:
+            return self
+        reads = [
+            {it for one in own.category.factors for it in one.inputs} for own in design.groupings
+        ]
+        shown = set(names)
+        for name in names:  # a nested level is one only within those above it
+            shown |= min((own for own in reads if name in own), key=len, default=set())
+        is_kept = [own <= shown for own in reads]
+        design = replace(
+            design,
+            groupings=tuple(compress(design.groupings, is_kept)),
+            random_effects=tuple(compress(design.random_effects, is_kept)) or None,
+        )
+        return Inputs(replace(self.fit, design=design))
 
     def find(self, name: str) -> str:
         """The input of this name, or the one input of the term of this name."""
@@ -78,20 +102,24 @@ class Inputs:
     def band(self, rows: pl.DataFrame) -> Floats | None:
         """Outcomes × [lower, upper] × rows: 95% confidence intervals, where there are any."""
         fit, covariance = self.fit, self.fit.covariance
-        if fit.design.absorbed or not has_intervals(fit):
+        if fit.design.effect_inputs or not has_intervals(fit):
             return None
         if covariance is None or covariance.unknown is not None:
             return None
         batch, is_known = self._batch_of(rows)
-        ends = confidence_ends(fit, batch.x, fit.scores(batch), covariance.critical_value(0.95))
+        df: Floats | float = covariance.df
+        if not covariance.has_one_df:
+            df = covariance.df_of(np.column_stack([np.ones(len(batch)), batch.x.to_numpy()]))
+        ends = confidence_ends(fit, batch.x, fit.scores(batch), critical_value(df, 0.95))
         return spread_out(ends.swapaxes(0, 1), is_known, np.nan).T
 
     def typical(self, rows: pl.DataFrame) -> pl.DataFrame:
         """One row: the median of each number, and the commonest level of each category.
 
-        Absorbed levels are those of one real row, since not every combination has an effect.
+        Absorbed levels and groups are those of one real row, since not every combination has an
+        effect.
         """
-        absorbed = self.fit.design.absorbed_inputs
+        absorbed = {name for one in self.fit.design.keyed_factors for name in one.inputs}
 
         def cell(name: str) -> pl.Series:
             if name in absorbed:
@@ -106,10 +134,14 @@ class Inputs:
         """The inputs that matter, by how far the predictions for `rows` move when the sum of the
         terms that an input is in is held at its median."""
         design = self.fit.design
-        if not self.names or not 0 < design.width <= _MOST_COLUMNS_RANKED:
+        if not self.names or design.width > _MOST_COLUMNS_RANKED:
             return []
         stride = rows.height * design.width // _CELLS_RANKED_ON + 1
-        batch, _ = self._batch_of(rows.gather_every(stride))
+        batch, is_known = self._batch_of(rows := rows.gather_every(stride))
+        if not len(batch):
+            return []
+        chunk = Chunk(rows.filter(is_known), "the data", 0, 0)
+        effects = list(zip(design.groupings, design.row_effects(chunk), strict=False))
         columns: dict[str, list[int]] = {name: [] for name in self.names}
         for term in design.terms:
             for name in term.inputs:
@@ -119,6 +151,7 @@ class Inputs:
 
         def change(name: str) -> float:
             part = x[:, columns[name]] @ slopes[1:][columns[name]]
+            part += sum(own[:, None] for one, own in effects if name in one.inputs)
             without = self._probabilities_or_scores(
                 total - (part - np.median(part, axis=0)).reshape(total.shape)
             )

@@ -26,10 +26,16 @@ class Subject:
 
     fit: Fit
     given: Given
+    whole: Subject | None = None  # if `fit` lacks some of its random effects
+
+    def of_groups(self, *names: str) -> Subject:
+        """See `Inputs.of_groups`. The rows keep their own residuals."""
+        fit = self.inputs.of_groups(names).fit
+        return self if fit is self.fit else Subject(fit, self.given, self)
 
     @cached_property
     def examination(self) -> Examination:
-        return examine(self.fit, self.given)
+        return self.whole.examination if self.whole else examine(self.fit, self.given)
 
     @cached_property
     def inputs(self) -> Inputs:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from leastwise.diagnostics.measures import has_hat_matrix
 from leastwise.errors import UsageError
 from leastwise.formula import FormulaDesign
 from leastwise.losses.base import Form
@@ -16,7 +17,7 @@ from leastwise.results import Fit
 def _has_inputs(fit: Fit, numbers: int, most_categories: int = 0) -> bool:
     inputs = Inputs(fit)
     is_few = len(inputs.numbers) == numbers and len(inputs.categories) <= most_categories
-    return is_few and not fit.design.absorbed
+    return is_few and not fit.design.absorbed and len(fit.design.groupings) <= most_categories
 
 
 def _has_curve(fit: Fit) -> bool:
@@ -31,7 +32,7 @@ def _has_events(fit: Fit) -> bool:
 
 def _has_influence(fit: Fit) -> bool:
     has_scale = fit.loss.has_deviance or bool(fit.statistics.sigma)
-    return has_scale and fit.has_leverages and not fit.is_shrunk
+    return has_scale and has_hat_matrix(fit) and not fit.is_shrunk
 
 
 def _has_residuals(fit: Fit) -> bool:
@@ -54,7 +55,19 @@ def _has_one_mean(fit: Fit) -> bool:
 
 def _has_contours(fit: Fit) -> bool:
     is_plain = Form.PLAIN in fit.loss.forms and not fit.loss.has_named_scores
-    return is_plain and len(fit.estimates) > 0 and not fit.design.later_parts
+    return is_plain and len(fit.estimates) > 0 and not (fit.design.later_parts or fit.mixed)
+
+
+def _has_coefficients(fit: Fit) -> bool:
+    is_shown = np.isfinite(fit.estimates) & ~fit.is_basis
+    if fit.design.has_smooths:  # the intercept is not all there is, and would mislead
+        is_shown &= fit.locate(np.arange(len(is_shown)))[1] > 0
+    return bool(is_shown.any())
+
+
+def _has_shapes(fit: Fit) -> bool:
+    design = fit.design
+    return any(not one.is_wide for one in design.factors) or bool(Inputs(fit).names)
 
 
 def _has_scores(fit: Fit) -> bool:
@@ -90,8 +103,10 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
         lambda fit: bool(Inputs(fit).names) and not fit.response.predicts_within_sets,
         "inputs that are numbers or categories, and no matched sets",
     ),
+    "shapes": (_has_shapes, "inputs that are numbers or categories"),
+    "random_effects": (lambda fit: bool(fit.design.groupings), "a term such as (1 | group)"),
     "predictions": (_shows_predictions, "a response of numbers or classes"),
-    "coefficients": (lambda fit: bool(np.isfinite(fit.estimates).any()), "a coefficient"),
+    "coefficients": (_has_coefficients, "a coefficient, other than those of a smooth's basis"),
     "roc": (_has_probabilities, "a classifier that gives probabilities"),
     "calibration": (_has_probabilities, "a classifier that gives probabilities"),
     "lift": (_has_one_mean, "a response of numbers, or two classes with their probabilities"),
@@ -100,14 +115,17 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
         lambda fit: not fit.loss.has_terms_after_bar,
         "a numeric response, and no model of the zeros",
     ),
-    "influence": (_has_influence, "least squares or a loss with a deviance, and no penalty or '|'"),
+    "influence": (
+        _has_influence,
+        "least squares or a loss with a deviance, and no penalty, random effects or '|'",
+    ),
     "projection": (
         _is_projection,
-        "least squares solved directly, with a slope, and no penalty, constraint or '|'",
+        "least squares solved directly, with a slope, and no penalty, smooth, constraint or '|'",
     ),
     "contours": (
         _has_contours,
-        "a coefficient, and no '|', censoring, cut-points or scale",
+        "a coefficient, and no smooths, '|', censoring, cut-points or scale",
     ),
     "history": (
         lambda fit: fit.history is not None and len(fit.history.loss) > 0,
