@@ -210,7 +210,7 @@ def smooths(count: int = len(_SMOOTH_KINDS), first: int = 0) -> Iterator[Case]:
         if terms in ("two", "te", "ti"):
             curve += np.cos(4 * z) * (1.0 if terms == "two" else np.cos(phase / 2))
         scores = np.sin(x) if np.isinf(size) else size * curve
-        means = np.exp(scores.clip(max=20))
+        means = np.exp(scores.clip(-20, 20))
         y = {
             "squared": scores + (0.0 if np.isinf(size) else random.normal(0, 0.7, rows)),
             "logistic": (scores > random.logistic(size=rows)).astype(np.int64),
