@@ -1,6 +1,6 @@
 """How often 95% intervals hold the truth: a treatment of few groups, and the band of a curve.
 
-python -m benchmarks.mixed_coverage [REPEATS]
+python -m benchmarks.mixed_coverage treatments|bands REPEATS
 """
 
 from __future__ import annotations
@@ -56,14 +56,16 @@ def of_band(loss: str, rows: int, curve: str, repeats: int) -> tuple[float, floa
     return hits.mean() / repeats, hits.min() / repeats
 
 
-def main(repeats: int = 1000) -> None:
-    warnings.simplefilter("ignore", lw.LeastwiseWarning)
+def treatments(repeats: int) -> None:
     print("| Loss | Sd of the groups |", " | ".join(f"{one} groups" for one in GROUPS), "|")
     for loss in "squared", "logistic":
         for sd in 0.3, 1.0:
             cells = (f"{100 * of_treatment(loss, one, sd, repeats):.1f}" for one in GROUPS)
             print(f"| `{loss}` | {sd} |", " | ".join(cells), "|", flush=True)
-    print("\n| Loss | Rows |", " | ".join(f"{one}: mean, worst" for one in CURVES), "|")
+
+
+def bands(repeats: int) -> None:
+    print("| Loss | Rows |", " | ".join(f"{one}: mean, worst" for one in CURVES), "|")
     for loss in "squared", "logistic":
         for rows in ROWS:
             shares = (of_band(loss, rows, one, repeats) for one in CURVES)
@@ -72,4 +74,5 @@ def main(repeats: int = 1000) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    warnings.simplefilter("ignore", lw.LeastwiseWarning)
+    {"treatments": treatments, "bands": bands}[sys.argv[1]](int(sys.argv[2]))

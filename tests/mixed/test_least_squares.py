@@ -147,3 +147,21 @@ def test_a_variance_of_0_leaves_ordinary_least_squares():
 def test_a_level_never_seen_has_effects_of_0():
     model = lw.fit("y ~ x + (x | a)", rows())
     assert_allclose(model.predict({"x": [2.0], "a": [99]}), model.coef @ [1, 2])
+
+
+def test_the_better_of_a_minimum_at_0_and_one_inside():
+    """Two large levels are alike, and single rows lie far out."""
+    rng, sizes = np.random.default_rng(0), [60, 60, 1, 1, 1]
+    a, noise = np.repeat(np.arange(5), sizes), rng.normal(size=60)
+    y = np.r_[noise, noise, 3.6, -3.6, 3.2]
+
+    def criterion(ratio):
+        inverse = np.linalg.inv(np.eye(len(y)) + ratio * (a == a[:, None]))
+        residuals = y - inverse.sum(axis=0) @ y / inverse.sum()
+        squares = residuals @ inverse @ residuals
+        return len(y) * (1 + np.log(2 * np.pi * squares / len(y))) - np.linalg.slogdet(inverse)[1]
+
+    at_0, near_0, *inside = map(criterion, [0, 0.01, 2, 4, 6, 8])
+    assert min(inside) < at_0 < near_0
+    model = lw.fit("y ~ (1 | a)", pl.DataFrame({"a": a, "y": y}), reml=False)
+    assert -2 * model.log_likelihood <= min(inside)
