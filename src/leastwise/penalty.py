@@ -64,6 +64,7 @@ class SmoothBlock:
     basis: Floats
     penalties: Floats  # a direction that has none is free
     rises: Floats | None = None  # rows r with r·b ≥ 0
+    is_centred: bool = True  # or else the intercept is to make up for the columns' means
 
 
 @dataclass(frozen=True, eq=False)

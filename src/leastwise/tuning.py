@@ -20,6 +20,7 @@ CACHE_CELLS = 2**17  # a block of rows that is worked on several times over
 POOL_CELLS = 2**22  # rows held together in memory: a sample, or a stretch to shuffle
 BATCH_CELLS = 2**23  # a slice of a caller's array
 SAMPLE_ROWS = 2**15
+SHAPING_ROWS = 2**17  # on which `learn` looks for its terms
 MANY_ROWS = 2**16  # below which passes cost too little to be worth saving
 
 

@@ -29,7 +29,7 @@ def check_mixed_likelihood(fit: Fit, cure: str) -> None:
     assert fit.mixed is not None
     if fit.mixed.is_probed:
         reason = "the variances of this model rest on probes, which do not give it"
-    elif any(one.smooth and one.smooth.sign for one in fit.design.factors):
+    elif any(one.smooth and any(one.smooth.signs) for one in fit.design.factors):
         reason = "a monotone smooth is a constraint, near which it has no known distribution"
     elif fit.loss.compares_rows:
         reason = "a partial likelihood has none with its smooths integrated out"

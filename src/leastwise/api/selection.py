@@ -135,6 +135,9 @@ def learn(
     formula: str,
     data: Data,
     *,
+    curves: bool = True,
+    pairs: int | str = "auto",
+    monotone: Mapping[str, str] | None = None,
     folds: int | None = None,
     fold_column: str | None = None,
     metric: str | None = None,
@@ -142,19 +145,25 @@ def learn(
 ) -> Model:
     """The model that predicts best, with nothing to set.
 
-    It fills gaps, pools rare levels, leaves out IDs, and chooses an elastic net by
-    cross-validation. After log(y) or log1p(y), it predicts y itself.
+    It fills gaps, pools rare levels and leaves out IDs. It gives a curve to each number that needs
+    one, finds the pairs of inputs that matter, and shrinks each term by as much as the rows ask.
+    Where those gain nothing, it is an elastic net. After log(y) or log1p(y), it predicts y itself.
 
     Args:
         formula, data: as for `fit`.
+        curves: False keeps every number straight.
+        pairs: the most pairs of inputs to have; 0 for none.
+        monotone: the inputs in which predictions may move only one way, as in
+            {"debt": "increasing"}.
         folds: how many: 5 by default, or with `fold_column` one for each of its values.
         time: make forward folds over this column, as for `cross_validate`.
         metric: by which to choose. By default it is the loss.
-        l1_ratio: to try this one alone, instead of ridge and a sparse elastic net.
+        l1_ratio: for an elastic net of this ratio alone, with no curves or pairs.
 
     The other arguments are those of `fit`.
     """
     from leastwise.selection.learning import learn_fit
+    from leastwise.selection.wishes import Wishes
 
     given = {name: value for name, value in options.items() if value is not None}
     request = Request.of(
@@ -162,4 +171,5 @@ def learn(
     )
     seed, time = request.settings.seed, options.get("time")
     scheme = Scheme(folds, fold_column, None, seed, time, usual_count=5)
-    return model_with_warnings(learn_fit(formula, data, request, scheme, given))
+    wishes = Wishes.of(curves, pairs, monotone)
+    return model_with_warnings(learn_fit(formula, data, request, scheme, given, wishes))

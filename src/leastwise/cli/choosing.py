@@ -119,8 +119,31 @@ def select(
     fit_and_deliver(choose, data, output, report, as_json)
 
 
+def _ways(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str] | None:
+    both = [one.rpartition("=") for text in given for one in text.split(",")]
+    if not all(name for name, _, _ in both):
+        raise click.BadParameter("write COL=increasing or COL=decreasing.")
+    return {name.strip(): way.strip() for name, _, way in both} or None
+
+
 @click.command()
 @click.argument("formula")
+@click.option(
+    "--curves/--no-curves", default=None, help="Bend the numbers that need it.  [default: yes]"
+)
+@click.option(
+    "--pairs",
+    type=lambda text: int(text) if text.isdecimal() else text,
+    metavar="auto|N",
+    help="The most pairs of inputs; 0 for none.",
+)
+@click.option(
+    "--monotone",
+    multiple=True,
+    callback=_ways,
+    metavar="COL=WAY",
+    help="Predictions are increasing, or decreasing, in this input.",
+)
 @click.option("--folds", type=int, metavar="N", help="How many.  [default: 5]")
 @fold_column
 @time

@@ -55,7 +55,7 @@ def check_groupings(design: FormulaDesign, rows: int, is_least_squares: bool) ->
 def check_smooths(design: FormulaDesign) -> None:
     """A monotone smooth must be all that the score does with its input."""
     for one in smooths_of(design):
-        if one.factor.smooth is None or not one.factor.smooth.sign:
+        if one.factor.smooth is None or not any(one.factor.smooth.signs):
             continue
         others = (
             it for it in design.factors if it is not one.factor and it.key not in design.gap_terms
@@ -73,7 +73,7 @@ def check_constraints(design: FormulaDesign, problem: MixedProblem) -> None:
     """They must be on coefficients that mean something one by one."""
     if (constraints := problem.penalty.constraints) is None:
         return
-    is_named = constraints.rows.any(axis=0)
+    is_named = np.asarray(constraints.rows.any(axis=0))
     for block in problem.penalty.smooths:
         if is_named[1 + block.columns].any():
             raise UsageError(

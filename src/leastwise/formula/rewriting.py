@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from leastwise.formula.base import Design
 from leastwise.formula.design import FormulaDesign
-from leastwise.formula.syntax import SUM, show
+from leastwise.formula.formula import parse
+from leastwise.formula.syntax import SUM, show, source_of
 
 
 def rewrite(
@@ -26,6 +28,17 @@ def rewrite(
         changes = [*(f"- {term}" for term in remove), *(f"+ {term}" for term in add)]
         right = " ".join([show(design.source.right.terms, SUM), *changes])
     return f"{left} ~ {right}{design.source.right.tail}"
+
+
+def with_other_terms(
+    design: FormulaDesign, remove: Collection[str], add: Sequence[str]
+) -> FormulaDesign:
+    """A design for the same columns and response, whose formula spells out each term."""
+    text = f"{show(design.source.response)} ~ {_sum_of(design, remove, add)}"
+    header = list(dict.fromkeys(map(source_of, design.types)))
+    other = FormulaDesign.plan(parse(text).expand(header), design.types, design.coding)
+    kept = design.outcome, design.may_be_shares, design.class_weights
+    return replace(other, outcome=kept[0], may_be_shares=kept[1], class_weights=kept[2])
 
 
 def _sum_of(design: FormulaDesign, remove: Collection[str], add: Sequence[str]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,11 +31,13 @@ def smooths_of(design: FormulaDesign) -> list[SmoothColumns]:
     return [one for group in design.layout.groups for one in _smooths_in(group)]
 
 
-def smooth_blocks(design: FormulaDesign, gram: Floats) -> tuple[SmoothBlock, ...]:
+def smooth_blocks(
+    design: FormulaDesign, gram: Floats, groups: Sequence[ColumnGroup] | None = None
+) -> tuple[SmoothBlock, ...]:
     """`gram` is Σ w x xᵀ. Over those rows, each direction is made orthogonal to the free ones
     before it: so a curve averages 0, and bends without a trend."""
     blocks = []
-    for group in design.layout.groups:
+    for group in groups or design.layout.groups:
         if not (curves := list(_smooths_in(group))):
             continue
         factor = curves[0].factor

@@ -26,9 +26,12 @@ def test_error(fit: Fit) -> list[str]:
         "against" if METRICS[metric].sign * (constant - value) > 0 else "which is no better than"
     )
     units = f" in units of {quoted(fit.outcome_name)}" if metric in ("mse", "mae") else ""
+    straight = ""
+    if learning.straight is not None:
+        straight = f" and {_format_error(metric, learning.straight)} with no curves or pairs"
     lines = [
         f"Test error: {_title(metric)} {_format_error(metric, value)}{units}, {verdict} "
-        f"{_format_error(metric, constant)} for a constant "
+        f"{_format_error(metric, constant)} for a constant{straight} "
         f"({'; '.join(filter(None, [learning.method, others]))})."
     ]
     if learning.new_levels is not None:
@@ -44,6 +47,8 @@ def preparation(fit: Fit) -> Iterator[str]:
     if fit.learning and fit.learning.left_out:
         names = fit.learning.left_out
         yield f"Left out as {'IDs' if names[1:] else 'an ID'}: {listed(names, _MOST_NAMED)}."
+    if fit.learning and fit.learning.why_straight:
+        yield f"No curves or pairs were tried, since {fit.learning.why_straight}."
     if isinstance(design, FormulaDesign):
         yield from _filled_and_pooled(design)
     if design.class_weights:

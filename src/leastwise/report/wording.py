@@ -16,6 +16,7 @@ from leastwise.inference.instruments import InstrumentTests
 from leastwise.losses.parametric import Parametric
 from leastwise.losses.quantile import Quantile
 from leastwise.results import Fit
+from leastwise.results.fit import SHRINKING_SOLVER
 
 _MOST_TERMS_SHOWN = 200
 _LARGEST_TERMS_SHOWN = 20
@@ -76,9 +77,14 @@ class Summary:
     @classmethod
     def of(cls, fit: Fit, exponentiate: bool = False) -> Summary:
         title = fit.formula or f"y ~ {counted(fit.design.width, 'column')}"
-        header, rows, cut = _table(fit, exponentiate)
+        has_table = fit.solver != SHRINKING_SOLVER
+        header, rows, cut = _table(fit, exponentiate) if has_table else ([], [], [])
         lead = _opening_lines(fit, "Ratios above 1" if exponentiate else "Positive coefficients")
         found = cls(title, lead, header, rows, _figures(fit), [*cut, *_notes(fit)])
+        if fit.learning is not None:
+            from leastwise.report.learned import with_inputs
+
+            return with_inputs(found, fit)
         if fit.mixed is None:
             return found
         from leastwise.report import mixed

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 if TYPE_CHECKING:
     from leastwise.results.mixed import Mixed
 
+SHRINKING_SOLVER = "fellner-schall"  # of `learn`, which gives every term a penalty of its own
 _RATIO_COLUMNS = ("estimate", "conf_low", "conf_high")
 
 
@@ -282,7 +283,11 @@ class Fit:
     @property
     def is_shrunk(self) -> bool:
         """Whether a penalty, or a choice of components, holds the coefficients back."""
-        return not self.settings.penalty.allows_inference or self.solver in ("pcr", "pls")
+        return not self.settings.penalty.allows_inference or self.solver in (
+            "pcr",
+            "pls",
+            SHRINKING_SOLVER,
+        )
 
     @property
     def ratio_log(self) -> Log:
@@ -317,9 +322,8 @@ class Fit:
             table = self.covariance.table(self.estimates, self.std_errors, contrasts, level)
         if self.binding:  # a coefficient that the constraints fix is not tested
             is_fixed = self.binding.is_fixed[self.places]
-            table |= {
-                key: np.where(is_fixed, np.nan, table[key]) for key in ("statistic", "p_value")
-            }
+            for key in table.keys() & {"statistic", "df", "p_value"}:
+                table[key] = np.where(is_fixed, np.nan, table[key])
         table["standardized"] = self._standardized_estimates()
         if self.design.has_smooths:
             for key in table.keys() - {"estimate", "std_error"}:
@@ -330,6 +334,8 @@ class Fit:
     def formula(self) -> str | None:
         """As it was typed; but where `select` left terms out, with those that it chose."""
         design = self.design
+        if self.learning is not None and self.learning.formula is not None:
+            return self.learning.formula
         is_subset = isinstance(design, FormulaDesign) and design.is_subset
         if not is_subset or design.endogenous or self.learning is not None:
             return design.formula

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from leastwise.dataset import Given, Rows
+from leastwise.dataset import Dataset, Given, Rows
 from leastwise.errors import Caveat, DataError
 from leastwise.matrix import Matrix
 from leastwise.objective.survey import Moments
@@ -34,6 +34,10 @@ def importance(
     """`input, importance, share`, from the greatest; and warnings. Among classes it is the root
     of the mean, over the classes, of the variance of what an input adds to one against all."""
     data = rows_to_score(fit, given, unseen, where, batch_rows, client, with_response=False)
+    return importance_in(fit, data)
+
+
+def importance_in(fit: Fit, data: Dataset) -> tuple[pl.DataFrame, list[Caveat]]:
     contributions = Contributions(fit)
     moments, doubts = data.rows().sum(partial(_moments, contributions))
     if moments is None:

@@ -27,9 +27,14 @@ class Learning:
     new_levels: float | None = None
     # By category: as `residuals`, from folds that hold out its levels whole.
     residuals_of_new_levels: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    straight: float | None = None  # the error of the model with no curves or pairs, if this has any
+    formula: str | None = None  # as it was typed, where the design has the terms that were learned
+    why_straight: str | None = None  # if no curves or pairs could be tried
+    importance: dict[str, float] = field(default_factory=dict)  # in the training rows, falling
 
     def to_dict(self) -> dict[str, Any]:
         figures = dict(zip(("value", "std_error", "constant"), self.errors, strict=True))
+        figures["straight"] = self.errors[0] if self.straight is None else self.straight
         if self.new_levels is not None:
             figures["new_levels"] = self.new_levels
         return {"metric": self.metric, **figures, **self.others, "method": self.method}

@@ -187,7 +187,7 @@ class Settings:
     def coded_loss(self, loss: Loss) -> Loss:
         """Under a penalty every class gets slopes: a baseline would favour its own class."""
         penalty = self.penalty
-        if not penalty or self.coding == "baseline":
+        if not (penalty or self.coding == "full") or self.coding == "baseline":
             return loss
         # A ridge is linear in the targets, so their differences from a baseline's favour no class.
         return loss if loss.is_quadratic and not penalty.has_l1 else loss.for_every_class()

@@ -76,6 +76,11 @@ class Stream(Generic[T]):
             spool.append(item, size(item))
         return stream_of_spool(spool)
 
+    def gathered(self) -> Stream[T]:
+        """In this process's memory: for few rows and many passes, where a cluster only delays."""
+        items: list[Any] = self.sum(_listed)
+        return Stream([InMemory(one) for one in items], sum(map(len, items)))
+
     def regroup(
         self,
         deal: Callable[[T], Sequence[Any]],
@@ -172,6 +177,10 @@ class _SpooledShares:
 
     def read(self, position: int) -> Iterator[Sized]:
         yield [self.spool.pop(index) for index in self.indices]
+
+
+def _listed(item: U) -> list[U]:
+    return [item]
 
 
 def stream_of_spool(spool: Spool[Any]) -> Stream[Any]:

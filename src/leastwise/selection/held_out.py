@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -27,75 +28,116 @@ from leastwise.results.learning import Learning, relative_sd
 from leastwise.running.stream import Stream
 from leastwise.selection.folds import Folds
 from leastwise.selection.metrics import Scorer
-from leastwise.selection.refits import (
-    Split,
-    sum_over_folds,
-)
+from leastwise.selection.refits import Split, sum_over_folds
 from leastwise.selection.study import Study
 from leastwise.selection.trial import Trial
 
 _MOST_SAMPLED, _MOST_KEPT = 200_000, 999
+_FEWEST_FOLDS = 3  # whose spread tells a standard error; of fewer, the rows' does
+
+# An error for each metric, as from a `Scorer`; and the residuals, if the response has any.
+Tested: TypeAlias = tuple[tuple[MeanError, ...], "_Residuals | None"]
+# Fits the training rows of a split. Gives it back in the columns of that fit, and its coefficients.
+Refit: TypeAlias = Callable[[Split], tuple[Split, Floats]]
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    request: Request  # for rough fits to the training rows
+    scorers: list[Scorer]  # the one for `test_error` first
+
+    @classmethod
+    def of(cls, request: Request, response: Response, loss: Loss, log: Log | None) -> Assessment:
+        loss = with_fixed_parameter(loss)
+        names = reported_metrics(request, response, loss)
+        scorers = [Scorer(name, response, loss, log, caps_residuals=True) for name in names]
+        return cls(replace(request, loss=loss, metric="loss", is_rough=True), scorers)
+
+    def refit(self, split: Split) -> tuple[Split, Floats]:
+        """Of the formula as it stands, under the penalty of the request."""
+        design, request, loss = split.training.design, self.request, self.scorers[0].common
+        if split.has_one_class or not (design.width or design.intercept):
+            return split, split.zero_coef(loss)
+        settings = replace(request.settings.classical, original_scale=False)
+        settings = settings if design.width else replace(settings, l1_ratio=0.0, alpha=1.0)
+        has_every_class = design.response.labels == split.whole.design.response.labels
+        request = replace(request, settings=settings, loss=loss if has_every_class else loss.name)
+        fit = fit_dataset(split.training, request)
+        return split.with_effects_of(fit), np.nan_to_num(fit.coef)
+
+    def test(self, study: Study, split: Split, coef: Floats, metrics: int | None = None) -> Tested:
+        """By all the metrics, or by the first few."""
+        loss, residuals = self.scorers[0].common, None
+        if self.scorers[0].response.has_residuals:
+            residuals = split.held_out.sum(partial(_Residuals.of, loss, coef))
+        found = [split.errors(scorer, coef, loss) for scorer in self.scorers[:metrics]]
+        if len(study.tested) >= _FEWEST_FOLDS or study.only is None:
+            found = [MeanError.of_fold(one.weight, one.total) for one in found]
+        return tuple(found), residuals
+
+    def test_constant(self, study: Study, split: Split) -> MeanError:
+        return self.test(study, *self.refit(split.without_terms()), metrics=1)[0][0]
+
+    def learning(self, study: Study, tested: Tested, constant: MeanError) -> Learning:
+        (main, *others), residuals = tested
+        figures = (main.mean[0], main.std_error[0], constant.mean[0])
+        return Learning(
+            study.description,
+            self.scorers[0].metric,
+            tuple(float(np.nan_to_num(one)) for one in figures),
+            {
+                scorer.metric: float(one.mean[0])
+                for scorer, one in zip(self.scorers[1:], others, strict=True)
+                if one.units and math.isfinite(one.mean[0])
+            },
+            (),
+            () if residuals is None else residuals.quantiles(),
+        )
+
+    def with_new_levels(
+        self, learning: Learning, studies: Mapping[str, Study], refit: Refit
+    ) -> Learning:
+        """Each of the `studies` holds out whole levels of a category."""
+        errors, residuals = {}, {}
+
+        def tested(study: Study, split: Split) -> Tested:
+            return self.test(study, *refit(split), metrics=1)
+
+        for column, own in studies.items():
+            with contextlib.suppress(DataError):  # no model can be made without some of its levels
+                (error,), rest = sum_over_folds(own, own.datasets[0], partial(tested, own))
+                if error.units and math.isfinite(error.mean[0]):
+                    errors[column] = float(error.mean[0])
+                    if rest is not None:
+                        residuals[column] = rest.quantiles()
+        if not errors:
+            return learning
+        sign = METRICS[learning.metric].sign
+        worst = max(errors, key=lambda column: sign * errors[column])
+        return replace(
+            learning, many_levels=worst, new_levels=errors[worst], residuals_of_new_levels=residuals
+        )
+
+
+def studies_by_levels(study: Study, by_levels: Mapping[str, Folds]) -> dict[str, Study]:
+    found = {}
+    for column, folds in by_levels.items():
+        with contextlib.suppress(DataError):
+            found[column] = study.with_folds(folds)
+    return {column: own for column, own in found.items() if own.tested}
 
 
 def assess_fit(
-    study: Study,
-    fit: Fit,
-    request: Request,
-    left_out: Sequence[str],
-    by_levels: Mapping[str, Folds],
+    study: Study, fit: Fit, request: Request, by_levels: Mapping[str, Folds]
 ) -> Learning:
     """`by_levels` are folds that hold out whole levels of each of some categories."""
-    [data], loss = study.datasets, with_fixed_parameter(fit.loss)
-    names = reported_metrics(request, fit.response, loss)
-    request = replace(request, loss=loss, metric="loss", is_rough=True)
-    scorers = [
-        Scorer(name, fit.response, loss, fit.settings.log_to_undo(fit.design), caps_residuals=True)
-        for name in names
-    ]
+    judge = Assessment.of(request, fit.response, fit.loss, fit.settings.log_to_undo(fit.design))
 
-    def tested(split: Split, scorers: list[Scorer]) -> _Tested:
-        (split, coef), residuals = _fitted(split, request, loss), None
-        if fit.response.has_residuals:
-            residuals = split.held_out.sum(partial(_Residuals.of, loss, coef))
-        found = [split.errors(scorer, coef, loss) for scorer in scorers]
-        return tuple(MeanError.of_fold(one.weight, one.total) for one in found), residuals
+    def beside_constant(split: Split) -> tuple[Tested, MeanError]:
+        return judge.test(study, *judge.refit(split)), judge.test_constant(study, split)
 
-    def beside_constant(split: Split) -> tuple[_Tested, MeanError]:
-        bare, coef = _fitted(split.without_terms(), request, loss)
-        found = bare.errors(scorers[0], coef, loss)
-        return tested(split, scorers), MeanError.of_fold(found.weight, found.total)
-
-    ((main, *others), residuals), baseline = sum_over_folds(study, data, beside_constant)
-    figures = (main.mean[0], np.nan_to_num(main.std_error[0]), baseline.mean[0])
-    on_new_levels, their_residuals = {}, {}
-    for column, folds in by_levels.items():
-        with contextlib.suppress(DataError):  # no model can be made without some of its levels
-            if not (own := study.with_folds(folds)).tested:
-                continue
-            (error,), rest = sum_over_folds(
-                own, own.datasets[0], partial(tested, scorers=scorers[:1])
-            )
-            if error.units and math.isfinite(error.mean[0]):
-                on_new_levels[column] = float(error.mean[0])
-                if rest is not None:
-                    their_residuals[column] = rest.quantiles()
-    sign = METRICS[names[0]].sign
-    worst = max(on_new_levels, key=lambda column: sign * on_new_levels[column], default=None)
-    return Learning(
-        study.folds.description(len(study.tested)),
-        names[0],
-        tuple(float(np.nan_to_num(one)) for one in figures),
-        {
-            name: float(one.mean[0])
-            for name, one in zip(names[1:], others, strict=True)
-            if one.units and math.isfinite(one.mean[0])
-        },
-        tuple(left_out),
-        () if residuals is None else residuals.quantiles(),
-        worst,
-        None if worst is None else on_new_levels[worst],
-        their_residuals,
-    )
+    learning = judge.learning(study, *sum_over_folds(study, study.datasets[0], beside_constant))
+    return judge.with_new_levels(learning, studies_by_levels(study, by_levels), judge.refit)
 
 
 def in_original_units(study: Study, trial: Trial, log: Log) -> Trial:
@@ -138,18 +180,6 @@ def reported_metrics(request: Request, response: Response, loss: Loss) -> list[s
     ]
 
 
-def _fitted(split: Split, request: Request, loss: Loss) -> tuple[Split, Floats]:
-    design = split.training.design
-    if split.has_one_class or not (design.width or design.intercept):
-        return split, split.zero_coef(loss)
-    settings = replace(request.settings.classical, original_scale=False)
-    settings = settings if design.width else replace(settings, l1_ratio=0.0)
-    has_every_class = design.response.labels == split.whole.design.response.labels
-    request = replace(request, settings=settings, loss=loss if has_every_class else loss.name)
-    fit = fit_dataset(split.training, request)
-    return split.with_effects_of(fit), np.nan_to_num(fit.coef)
-
-
 @dataclass(frozen=True, eq=False)
 class _Residuals:
     """A uniform sample, with the rows that each stands for."""
@@ -175,6 +205,3 @@ class _Residuals:
         kept = min(int(ends[-1]), _MOST_KEPT)
         ranks = np.round(np.arange(1, kept + 1) * (ends[-1] + 1) / (kept + 1))
         return tuple(values[np.searchsorted(ends, ranks)].tolist())
-
-
-_Tested = tuple[tuple[MeanError, ...], _Residuals | None]  # an error for each metric

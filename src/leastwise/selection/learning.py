@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,22 +13,28 @@ from leastwise import tuning
 from leastwise.dataset import Dataset
 from leastwise.errors import Caveat, UsageError, listed, option, quoted
 from leastwise.fitting.plan import Request
+from leastwise.formula import Design
 from leastwise.formula.states import Coding
-from leastwise.formula.syntax import Name
+from leastwise.formula.syntax import Name, show
 from leastwise.links import LOG
 from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
+from leastwise.results.importance import importance_in
 from leastwise.results.learning import Learning
 from leastwise.running.threads import borrow_blas_threads
 from leastwise.selection import wild
 from leastwise.selection.choice import fit_best_candidate, try_candidates
+from leastwise.selection.features import zoned_cycles
+from leastwise.selection.folds import Folds
 from leastwise.selection.held_out import assess_fit, in_original_units, reported_metrics
 from leastwise.selection.metrics import metric_for
 from leastwise.selection.profile import Profile
 from leastwise.selection.scheme import Scheme, require_plain
+from leastwise.selection.shaped import ShapedSearch, drawn_rows
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of, with_cached_chunks
 from leastwise.selection.trial import Trial
+from leastwise.selection.wishes import Wishes, check_wishes
 from leastwise.sources import Chunk, Kind, as_source, revising_kinds
 
 _SPARSE_RATIO = 0.5
@@ -40,7 +46,12 @@ _MOST_NAMED = 3  # warnings about one kind of thing
 
 
 def learn_fit(
-    formula: str, data: object, request: Request, scheme: Scheme, given_options: Collection[str]
+    formula: str,
+    data: object,
+    request: Request,
+    scheme: Scheme,
+    given_options: Collection[str],
+    wishes: Wishes,
 ) -> Fit:
     """`given_options` are the options that the user gave, and so are not ours to set."""
     parsed, source = request.parse(formula), as_source(data)
@@ -48,7 +59,12 @@ def learn_fit(
 
     def work() -> Fit:
         [raw] = request.datasets([parsed], source, **scheme.roles)
+        if cycles := zoned_cycles(coder_of(raw).design):  # which need the offsets of their times
+            timed = request.parse(f"{show(parsed.response)} ~ {' + '.join(cycles)}")
+            raw = request.datasets([parsed, timed], source, **scheme.roles)[0]
         [raw] = with_cached_chunks([replace(raw, pieces=raw.pieces.with_positions())])
+        if raw.pieces.sum(len) <= tuning.SHAPING_ROWS:
+            raw = replace(raw, pieces=raw.pieces.gathered())
         profile = Profile.of(raw)
         prepared = _with_preprocessing(request, raw, given_options, profile.rows)
 
@@ -59,13 +75,13 @@ def learn_fit(
             return _without_identifiers(profile.identifiers, replace(raw, coder=again.coder))
 
         unbounded = dataset_with(replace(prepared.preprocessing, holds_numbers=False))
-        cells = wild.wild_cells(unbounded, prepared, profile.rows)
+        cells = wild.wild_cells(unbounded, _for_formula(prepared, raw.design), profile.rows)
         mistyped = tuple(dict.fromkeys(one.column for one in cells))
         rows = wild.without_cells(
             cells, dataset_with(replace(prepared.preprocessing, mistyped=mistyped))
         )
         fit = _choose_and_test(
-            rows, prepared, _for_rows_to_come(scheme, profile), profile, given_options
+            rows, prepared, _for_rows_to_come(scheme, profile), profile, given_options, wishes
         )
         return replace(fit, warnings=(*wild.warnings_of(cells), *fit.warnings))
 
@@ -87,19 +103,75 @@ def _choose_and_test(
     scheme: Scheme,
     profile: Profile,
     given_options: Collection[str],
+    wishes: Wishes,
 ) -> Fit:
-    study = Study.of([data], scheme, request, is_search=True)
+    study = Study.of([data], scheme, _for_formula(request, data.design), is_search=True)
+    design, loss = coder_of(study.datasets[0]).design, study.plans[0].loss
+    metric_for(request.metric, design.response, loss)  # refuses one that does not suit
     # To hold out a category's levels would split the strata, and so flatter the error.
-    categories = () if data.design.strata else profile.many_levels[:_CATEGORIES_HELD_OUT]
+    categories = () if design.strata else profile.many_levels[:_CATEGORIES_HELD_OUT]
     by_levels = {name: scheme.of_new_levels(study.folds, name) for name in categories}
+    obstacle = check_wishes(wishes, design, loss, "l1_ratio" in given_options)
+    is_needed = bool(wishes.monotone or design.penalised_parts)
+    # Among many numbers, a sparse elastic net may beat any curves.
+    numbers = int(design.is_number.sum())
+    has_rival = not is_needed and numbers >= min(_MANY_NUMBERS, max(profile.rows / 10, 10))
+    best = None
+    if obstacle is None and (is_needed or wishes.curves or wishes.pairs != 0):
+        is_given = scheme.folds is not None or scheme.column is not None
+        best = ShapedSearch(study, request, wishes, is_given or has_rival).fit(by_levels, is_needed)
+    if best is None or has_rival:
+        straight = _straight_fit(study, request, by_levels, "l1_ratio" not in given_options)
+        best = straight if best is None else _better(straight, best)
+    assert best.learning is not None
+    learning = replace(
+        best.learning,
+        left_out=tuple(profile.identifiers),
+        formula=design.formula,
+        why_straight=obstacle if wishes.curves and "l1_ratio" not in given_options else None,
+        importance={} if design.is_wide else _importance(best, study.datasets[0]),
+    )
+    warnings = (*_one_of_each_kind(best.warnings), *_about_new_levels(learning))
+    return replace(best, learning=learning, warnings=warnings)
+
+
+def _for_formula(request: Request, design: Design) -> Request:
+    """One that has its own penalties takes no elastic net."""
+    if not design.penalised_parts:
+        return request
+    return replace(
+        request, settings=replace(request.settings, alpha=0.0, coding="auto", scale="auto")
+    )
+
+
+def _straight_fit(
+    study: Study, request: Request, by_levels: Mapping[str, Folds], tries_sparse: bool
+) -> Fit:
     # On many small matrices, BLAS's threads spend their time waiting for each other.
     is_narrow = study.datasets[0].design.width <= tuning.SMALL_GRAM_COLUMNS
     with borrow_blas_threads() if is_narrow else contextlib.nullcontext():
-        best = _best_fit(study, request, tries_sparse="l1_ratio" not in given_options)
+        best = _best_fit(study, request, tries_sparse)
         again = replace(request, settings=best.settings)
-        learning = assess_fit(study, best, again, profile.identifiers, by_levels)
-    warnings = (*_one_of_each_kind(best.warnings), *_about_new_levels(learning))
-    return replace(best, learning=learning, warnings=warnings)
+        return replace(best, learning=assess_fit(study, best, again, by_levels))
+
+
+def _better(straight: Fit, shaped: Fit) -> Fit:
+    assert straight.learning is not None
+    assert shaped.learning is not None
+    error, sign = straight.learning.errors[0], METRICS[straight.learning.metric].sign
+    if sign * error <= sign * shaped.learning.errors[0]:
+        return straight
+    return replace(shaped, learning=replace(shaped.learning, straight=error))
+
+
+def _importance(fit: Fit, data: Dataset) -> dict[str, float]:
+    """In a sample of the rows, if they are many."""
+    share = tuning.SAMPLE_ROWS / data.census.rows
+    drawn = (
+        data.pieces.map(partial(drawn_rows, share, fit.settings.seed)) if share < 1 else data.pieces
+    )
+    table = importance_in(fit, replace(data.with_design(fit.design), pieces=drawn))[0]
+    return dict(table.select("input", "importance").iter_rows())
 
 
 def _with_preprocessing(
@@ -176,7 +248,6 @@ def _best_fit(study: Study, request: Request, tries_sparse: bool) -> Fit:
     """Its candidates are scored as its test error will be, though by default the loss chooses."""
     design = study.datasets[0].design
     loss = study.plans[0].loss
-    metric_for(request.metric, design.response, loss)  # refuses one that does not suit
     metric = reported_metrics(request, design.response, loss)[0]
     path = _Path.of(study, request, metric, request.settings.l1_ratio)
     # Among many words or levels each tells a little, which suits ridge, and the other is slow.

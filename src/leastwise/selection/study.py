@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -63,6 +64,7 @@ class Study:
     fold_warnings: dict[Caveat, set[int]] = field(
         default_factory=dict
     )  # the folds that gave each warning
+    only: tuple[int, ...] | None = None  # the folds to test, if not all
 
     @classmethod
     def of(
@@ -137,11 +139,30 @@ class Study:
         unseen = UnseenLevels.of(
             ((it.design, untrained_levels(one, folds)) for it, one in found), folds
         )
-        return replace(self, folds=folds, summaries=summaries, unseen=unseen)
+        return replace(self, folds=folds, summaries=summaries, unseen=unseen, only=None)
 
     @property
     def tested(self) -> list[int]:
+        if self.only is not None:
+            return list(self.only)
         return [fold for fold in sorted(self.summaries[0].by_fold) if self.folds.is_tested(fold)]
+
+    def holding_out(self, rows: float) -> Study:
+        """Testing only as many of the last folds as hold out so many rows."""
+        folds = self.tested[::-1]
+        totals = itertools.accumulate(self.summaries[0].by_fold[fold].rows for fold in folds)
+        count = 1 + sum(total < rows for total in totals)
+        return self if count >= len(folds) else replace(self, only=tuple(sorted(folds[:count])))
+
+    @property
+    def description(self) -> str:
+        count = len(replace(self, only=None).tested)
+        whole = self.folds.description(count)
+        return (
+            whole
+            if self.only is None
+            else f"{whole}, stopped after {counted(len(self.only), 'fold')}"
+        )
 
     @property
     def fewest_rows(self) -> int:

@@ -65,7 +65,8 @@ def wild_cells(data: Dataset, request: Request, rows: int) -> list[WildCell]:
         return []
     ordinary = usable_rows(data).map(partial(_without_far_cells, ranges))
     fitted, held = (ordinary.map(partial(_in_fold, fold)) for fold in (0, 1))
-    settings = replace(request.settings, alpha=_PILOT_ALPHA, l1_ratio=0.0, original_scale=False)
+    alpha = _PILOT_ALPHA if request.settings.penalty else 0.0
+    settings = replace(request.settings, alpha=alpha, l1_ratio=0.0, original_scale=False)
     try:
         near = train_design(replace(data, pieces=fitted)).find_levels()
         rough = replace(request, settings=settings, is_rough=True)

@@ -27,6 +27,7 @@ from leastwise.transforms.elementwise import (
 from leastwise.transforms.events import Indicators
 from leastwise.transforms.lag import Lag
 from leastwise.transforms.polynomials import Center, Scale, poly
+from leastwise.transforms.ramps import Grid, Ntile, Ramp
 from leastwise.transforms.responses import Cbind, Limits, Surv
 from leastwise.transforms.smooths import Curve, Interaction, Surface
 from leastwise.transforms.splines import bs, ns
@@ -72,6 +73,9 @@ FUNCTIONS: dict[str, Callable[..., Transform]] = {
     "s": Curve,
     "te": Surface,
     "ti": Interaction,
+    "ramp": Ramp,
+    "grid": Grid,
+    "ntile": Ntile,
     "cut": cut,
     "C": Category,
     **dict.fromkeys(["factor", "as.factor"], factor),

@@ -145,7 +145,8 @@ class Cycle(Margin):
 
     def _padded(self, knots: Floats) -> Floats:
         period, reach = knots[-1], self.degree
-        return np.r_[knots[-1 - reach : -1] - period, knots, knots[1 : 1 + reach] + period]
+        before, after = knots[-1 - reach : -1] - period, knots[1 : 1 + reach] + period
+        return np.concatenate([before, knots, after])
 
     def _free_values(self, knots: Floats) -> Floats:
         return np.ones((len(knots) - 1, 1))

@@ -96,11 +96,12 @@ def _count(
     return _Histogram.of_sorted(keys, np.ones(len(keys), dtype=np.int64), 0, _BINS)
 
 
-def distinct_quantiles(counts: Sequence[int]) -> Passes[list[Floats]]:
+def distinct_quantiles(counts: Sequence[int], follows_rows: bool = False) -> Passes[list[Floats]]:
     """For each of some columns, in one pass: up to so many rising values from its least to its
-    greatest. They divide its distinct values evenly; or, if those are very many, about so."""
+    greatest. They divide its distinct values evenly. If those are very many, or if they are to
+    follow the rows, they divide the rows, of which one value may have only a few shares."""
     found: tuple[tuple[_Histogram, _Ends], ...] = yield _count_each
-    return [_even_cuts(*one, count) for one, count in zip(found, counts, strict=True)]
+    return [_even_cuts(*one, count, follows_rows) for one, count in zip(found, counts, strict=True)]
 
 
 def _count_each(*columns: Floats) -> tuple[tuple[_Histogram, _Ends], ...]:
@@ -112,12 +113,13 @@ def _count_each(*columns: Floats) -> tuple[tuple[_Histogram, _Ends], ...]:
     return tuple(map(of, columns))
 
 
-def _even_cuts(histogram: _Histogram, extent: _Ends, count: int) -> Floats:
+def _even_cuts(histogram: _Histogram, extent: _Ends, count: int, follows_rows: bool) -> Floats:
     values, shares = _floats(histogram.bins << np.uint64(histogram.shift)), np.linspace(0, 1, count)
-    if not histogram.shift:
-        return values if len(values) <= count else np.quantile(values, shares)
-    # A bin of many rows is mostly one value.
-    ends = np.minimum(histogram.counts, histogram.counts.sum() / (4 * count)).cumsum()
+    if len(values) <= count and not histogram.shift:
+        return values
+    if not (histogram.shift or follows_rows):
+        return np.quantile(values, shares)
+    ends = np.minimum(histogram.counts, histogram.counts.sum() / count).cumsum()
     cuts = values[np.searchsorted(ends, shares[1:-1] * ends[-1])]
     return np.unique(np.r_[extent.low, cuts.clip(extent.low, extent.high), extent.high])
 

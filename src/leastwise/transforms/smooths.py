@@ -26,7 +26,6 @@ from leastwise.transforms.margins import Cycle, Margin
 from leastwise.transforms.quantiles import distinct_quantiles
 
 _CURVE_KNOTS, _SURFACE_KNOTS = 20, 10
-_MOST_SURFACE_KNOTS = 50
 _SIGNS = {"increasing": 1, "decreasing": -1}
 
 
@@ -40,9 +39,10 @@ class Smooth(Learner[SmoothKnots]):
     """The products of one B-spline from each margin, the first changing fastest."""
 
     margins: tuple[Margin, ...]
-    sign: int = 0  # of its slope, if it is monotone
+    signs: tuple[int, ...]  # of its slope in each input; 0 where that is free
     is_interaction: bool = False  # whether it leaves out the curve of each input alone
 
+    follows_rows: ClassVar[bool] = False  # whether its knots divide the rows, or the values
     term_settings: ClassVar[tuple[str, ...]] = ("by",)
 
     @property
@@ -50,7 +50,7 @@ class Smooth(Learner[SmoothKnots]):
         return math.prod(margin.width for margin in self.margins)
 
     def learn(self) -> Passes[SmoothKnots]:
-        found = yield from distinct_quantiles([margin.count for margin in self.margins])
+        found = yield from distinct_quantiles([it.count for it in self.margins], self.follows_rows)
         return SmoothKnots(tuple(tuple(one.tolist()) for one in found))
 
     def shortfall(self, state: SmoothKnots) -> str | None:
@@ -101,11 +101,16 @@ class Smooth(Learner[SmoothKnots]):
             bases.append(basis)
             costs.append(cost)
         penalties = np.array([grid.ravel("F") for grid in np.meshgrid(*costs, indexing="ij")])
-        return reduce(np.kron, bases[::-1]), penalties[penalties.any(axis=1)]
+        return kronecker(bases[::-1]), penalties[penalties.any(axis=1)]
 
     def rises(self, state: SmoothKnots) -> Floats | None:
         """Rows r with r·b ≥ 0, if it is monotone."""
-        return self.sign * self.margins[0].rises(self.knots(state)[0]) if self.sign else None
+        found = []
+        for axis, (margin, knots) in enumerate(zip(self.margins, self.knots(state), strict=True)):
+            parts = [np.eye(one.width) for one in self.margins]
+            parts[axis] = self.signs[axis] * margin.rises(knots)
+            found += [kronecker(parts[::-1])] if self.signs[axis] else []
+        return np.vstack(found) if found else None
 
     def sum_expression(self, inputs: Sequence[Value], weights: Floats, state: SmoothKnots) -> Value:
         """Σ weight × column, for another program to compute."""
@@ -138,9 +143,6 @@ class Curve(Smooth):
                 f"s has no basis {bs!r} here: it is always a cubic spline.\nLeave bs out. For a "
                 "cycle, write s(hour, period=24); for a random effect, (1 | group)."
             )
-        if monotone is not None and monotone not in _SIGNS:
-            choices = listed(_SIGNS, joiner="or")
-            raise UsageError(f"monotone cannot be {monotone!r}.\nWrite {choices}.")
         if monotone and period:
             raise UsageError("a cycle cannot be monotone.\nLeave out period or monotone.")
         inner = () if knots is None else listed_numbers("knots", knots)
@@ -150,7 +152,7 @@ class Curve(Smooth):
             raise UsageError(f"these knots make k {len(inner) + 2}, not {k}.\nLeave k out.")
         count = len(inner) + 2 if inner else _CURVE_KNOTS if k is None else k
         margin = _margin(count, limits.SPLINE_DF, period, inner)
-        super().__init__((margin,), _SIGNS.get(monotone or "", 0))
+        super().__init__((margin,), (sign_of(monotone),))
 
 
 class Surface(Smooth):
@@ -161,16 +163,26 @@ class Surface(Smooth):
             raise UsageError(
                 "a surface has a period for each input, or 0 for none.\nWrite period=[24, 0]."
             )
-        both = zip(_for_each("k", k), _for_each("period", period), strict=True)
-        margins = (_margin(count, _MOST_SURFACE_KNOTS, cycle or None) for count, cycle in both)
-        super().__init__(tuple(margins), is_interaction=isinstance(self, Interaction))
+        both = zip(for_each_input("k", k), for_each_input("period", period), strict=True)
+        margins = (_margin(count, limits.SURFACE_KNOTS, cycle or None) for count, cycle in both)
+        super().__init__(tuple(margins), (0, 0), is_interaction=isinstance(self, Interaction))
 
 
 class Interaction(Surface):
     """What a surface adds to the curves of its two inputs."""
 
 
-def _for_each(name: str, written: Constant) -> tuple[Any, ...]:
+def kronecker(factors: Sequence[Floats]) -> Floats:
+    return reduce(lambda left, right: np.asarray(np.kron(left, right), np.float64), factors)
+
+
+def sign_of(monotone: object) -> int:
+    if monotone is not None and monotone not in _SIGNS:
+        raise UsageError(f"monotone cannot be {monotone!r}.\nWrite {listed(_SIGNS, joiner='or')}.")
+    return _SIGNS.get(str(monotone), 0)
+
+
+def for_each_input(name: str, written: Constant) -> tuple[Any, ...]:
     if isinstance(written, tuple) and len(written) != 2:
         raise UsageError(f"{name} has {len(written)} values.\nGive one for each of the two inputs.")
     return written if isinstance(written, tuple) else (written, written)

@@ -135,7 +135,7 @@ def _finer_bases(search: Search, one: SmoothColumns) -> Iterator[tuple[list[int]
         margins = (
             replace(it, count=k, inner=()) for it, k in zip(smooth.margins, counts, strict=True)
         )
-        finer = Smooth(tuple(margins))
+        finer = Smooth(tuple(margins), smooth.signs)
         if counts == before or finer.basis_size > most:
             return
         cuts = (
@@ -170,6 +170,6 @@ def _spelling(one: SmoothColumns, counts: list[int]) -> str:
     if any(periods):
         spelled = ", ".join(f"{period:.15g}" for period in periods)
         parts.append(f"period=[{spelled}]" if periods[1:] else f"period={spelled}")
-    if smooth.sign:
-        parts.append(f"monotone='{'increasing' if smooth.sign > 0 else 'decreasing'}'")
+    if sign := smooth.signs[0]:
+        parts.append(f"monotone='{'increasing' if sign > 0 else 'decreasing'}'")
     return f"{call.text.partition('(')[0]}({', '.join(parts)})"

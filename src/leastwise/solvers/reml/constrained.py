@@ -47,7 +47,8 @@ def solve_within(
 
 def _broken(constraints: Constraints, coef: Floats) -> Mask:
     rows, bounds = constraints.rows, constraints.bounds
-    return rows @ coef - bounds < -_TIGHT * (np.abs(rows) @ np.abs(coef) + np.abs(bounds))
+    sizes = np.abs(rows) @ np.abs(coef) + np.abs(bounds)
+    return np.asarray(rows @ coef - bounds < -_TIGHT * sizes)
 
 
 def _binding_at(problem: MixedProblem, found: MixedOptimum, constraints: Constraints) -> Mask:

@@ -101,7 +101,8 @@ class Coordinates:
         products, width = sums.products, len(sums.products.origin) - 2
         origin = products.design_origin.copy()
         for block in penalty.smooths:
-            origin[1 + block.columns] = 0.0
+            if block.is_centred:
+                origin[1 + block.columns] = 0.0
         plain = plain_columns(penalty, width)
         free, log_determinant, kept = _free_columns(penalty, products, plain, intercept)
         smooths, start, at = [], 0, len(plain)
@@ -210,7 +211,7 @@ class Coordinates:
 
 def _log_volume(columns: Floats) -> float:
     """log √|Cᵀ C|."""
-    return float(np.log(np.abs(np.linalg.qr(columns, mode="r").diagonal())).sum())
+    return float(np.log(np.abs(np.diagonal(np.linalg.qr(columns, mode="r")))).sum())
 
 
 def plain_columns(penalty: Penalty, width: int) -> Ints:

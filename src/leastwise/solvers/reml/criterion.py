@@ -33,6 +33,20 @@ class Evaluation:
         own = [np.vdot(self.slopes[one.place], one.change) for one in directions]
         return np.append(own, self.other_slopes)
 
+    def fellner_schall_step(self) -> tuple[list[Floats], list[Floats]]:
+        """Ψ ← Λ E^-½ U E^-½ Λᵀ, with U = Σ u uᵀ / φ and E the `traces`. Gives the new roots, and
+        the logarithm of the matrix between the Λs."""
+        roots, logs, solution = [], [], self.solution
+        parts = zip(solution.scales.floored, solution.traces, self.slopes, strict=True)
+        for root, trace, slope in parts:
+            values, vectors = np.linalg.eigh(trace)
+            whitener = vectors / np.sqrt(values.clip(1e-12)) @ vectors.T
+            ratios, axes = np.linalg.eigh(np.eye(len(trace)) - whitener @ slope @ whitener)
+            ratios = ratios.clip(1e-2, 1e4)
+            roots.append(root @ axes * np.sqrt(ratios))
+            logs.append(axes * np.log(ratios) @ axes.T)
+        return roots, logs
+
     def average_information(self, directions: Sequence[Direction]) -> Floats:
         """(K u)ᵀ (I − H⁻¹) (K′ u) / φ, less the part that goes with an estimated φ. It is the mean
         of the observed and the expected Hessian, and needs no trace."""

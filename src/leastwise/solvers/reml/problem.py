@@ -45,15 +45,20 @@ class MixedProblem:
         return whole.holding(self.held) if self.held else whole
 
     def structure(self, coordinates: Coordinates) -> Structure:
-        if exact := SparseStructure.of(coordinates.groups, self.sums):
-            return exact
-        from leastwise.solvers.reml.probes import ProbedStructure
-
-        return ProbedStructure(coordinates.groups, self.seed)
+        return structure_of(coordinates, self.sums, self.seed)
 
     def measured_rows(self, coordinates: Coordinates) -> Stream[GroupedBatch]:
         assert self.rows is not None
         return self.rows.map(partial(_measured, coordinates))
+
+
+def structure_of(coordinates: Coordinates, sums: MixedSums, seed: int) -> Structure:
+    """Exact wherever a factor is affordable."""
+    if exact := SparseStructure.of(coordinates.groups, sums):
+        return exact
+    from leastwise.solvers.reml.probes import ProbedStructure
+
+    return ProbedStructure(coordinates.groups, seed)
 
 
 def _measured(coordinates: Coordinates, rows: GroupedBatch) -> GroupedBatch:
@@ -80,7 +85,7 @@ class MixedOptimum:
 
     @property
     def working(self) -> Working | None:
-        return self.likelihood and self.likelihood.working
+        return None if self.likelihood is None else self.likelihood.working
 
     @property
     def coef(self) -> Floats:

@@ -68,24 +68,15 @@ class Optimum:
 def fellner_schall(
     criterion: GaussianCriterion, roots: Roots, most: int, tolerance: float = 0.5
 ) -> list[Floats]:
-    """Ψ ← Λ E^-½ U E^-½ Λᵀ, with U = Σ u uᵀ / φ and E the `traces`, until the logarithms move by
-    less than the tolerance. One step all but finds a variance that the rows tell well."""
+    """Until the logarithms move by less than the tolerance. One step all but finds a variance that
+    the rows tell well."""
     roots = list(roots)
     for _ in range(most if roots else 0):
-        found, largest = criterion.at(roots), 0.0
-        scales = found.solution.scales
-        for place, (trace, slope) in enumerate(
-            zip(found.solution.traces, found.slopes, strict=True)
-        ):
-            values, vectors = np.linalg.eigh(trace)
-            whitener = vectors / np.sqrt(values.clip(1e-12)) @ vectors.T
-            ratios, axes = np.linalg.eigh(np.eye(len(trace)) - whitener @ slope @ whitener)
-            ratios = ratios.clip(1e-2, 1e4)
-            roots[place] = scales.floored[place] @ axes * np.sqrt(ratios)
-            largest = max(largest, np.abs(np.log(ratios)).max())
+        found = criterion.at(roots)
+        roots, logs = found.fellner_schall_step()
         roots = with_sizes(roots, _LEAST_START, _LARGEST)
-        _require_digits(scales.coordinates, roots)
-        if largest < tolerance:
+        _require_digits(found.solution.coordinates, roots)
+        if max(np.linalg.norm(one, 2) for one in logs) < tolerance:
             break
     return roots
 
