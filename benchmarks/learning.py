@@ -1,6 +1,8 @@
-"""Test errors of `learn` beside tuned scikit-learn pipelines: python -m benchmarks.learning DATA
+"""`learn` beside a tuned line and boosted trees: python -m benchmarks.learning DATA [TABLE ...]
 
-DATA is a folder with De Cock's Ames sales as ames.csv, and the SMS Spam Collection as sms_spam.tsv.
+DATA is a folder with california_housing.csv, ames.csv and spambase.csv. All three methods are
+fitted to the same random 80% of a table, and scored on the rest: numbers by the RMSE, counts by
+Poisson's deviance, and classes by the log loss.
 """
 
 import sys
@@ -10,67 +12,136 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from sklearn import ensemble, linear_model, metrics
 from sklearn.compose import make_column_transformer
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegressionCV, RidgeCV
-from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import leastwise as lw
+from benchmarks.tables import KEPT_ASIDE, TRIED
+
+CLEAR_GAP = 0.04
 
 
-def halves(table, count):
-    for seed in range(count):
-        rows = table.sample(fraction=1.0, shuffle=True, seed=seed)
-        yield rows[: len(rows) // 2], rows[len(rows) // 2 :]
+def split(frame):
+    rows = frame.sample(fraction=1.0, shuffle=True, seed=0)
+    return rows[len(rows) // 5 :], rows[: len(rows) // 5]
 
 
-def prepared(table):
-    texts = table.select(pl.selectors.string()).columns
-    return make_column_transformer(
+def error(table, truth, predicted):
+    if table.kind == "classes":
+        classes, chances = predicted
+        return metrics.log_loss(truth, chances, labels=classes)
+    if table.kind == "count":
+        return metrics.mean_poisson_deviance(truth, predicted)
+    return metrics.root_mean_squared_error(truth, predicted)
+
+
+def peers_inputs(table, rows):
+    """A date is given as its number, weekday, day of the year and hour."""
+    parts = []
+    for name in rows.select(pl.selectors.temporal()).columns:
+        moment = pl.col(name).cast(pl.Datetime).dt
+        parts += [
+            moment.epoch("s").alias(name),
+            moment.weekday().cast(str).alias(f"{name} weekday"),
+        ]
+        parts += [moment.ordinal_day().alias(f"{name} day"), moment.hour().alias(f"{name} hour")]
+    return rows.drop(table.response).with_columns(parts).to_pandas()
+
+
+def line(table, texts):
+    columns = make_column_transformer(
         (OneHotEncoder(handle_unknown="ignore", sparse_output=False), texts),
-        remainder=make_pipeline(SimpleImputer(), StandardScaler()),
+        remainder=make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()),
     )
+    if table.kind == "classes":
+        strengths = np.logspace(-3, 2, 6)
+        last = linear_model.LogisticRegressionCV(
+            Cs=strengths, scoring="neg_log_loss", solver="newton-cholesky"
+        )
+    elif table.kind == "count":
+        poisson = linear_model.PoissonRegressor(solver="newton-cholesky")
+        last = GridSearchCV(poisson, {"alpha": np.logspace(-4, 1, 6)})
+    else:
+        last = linear_model.RidgeCV(np.logspace(-2, 4, 30))
+    return make_pipeline(columns, last)
 
 
-def houses(folder):
-    table = pl.read_csv(folder / "ames.csv", infer_schema_length=None).drop("Order", "PID")
-    for train, test in halves(table, 5):
-        start = time.perf_counter()
-        model = lw.learn("log(SalePrice) ~ .", train)
-        seconds, ours = time.perf_counter() - start, model.predict(test)
-        x, new = (part.drop("SalePrice").to_pandas() for part in (train, test))
-        peer = make_pipeline(prepared(train), RidgeCV(np.logspace(-2, 4, 30)))
-        theirs = np.exp(peer.fit(x, np.log(train["SalePrice"])).predict(new))
-        truth = test["SalePrice"].to_numpy()
-        row = {"seconds": seconds}
-        for name, guess in ("ours", ours), ("RidgeCV", theirs):
-            row[f"RMSE of log, {name}"] = np.sqrt(np.mean(np.log(guess / truth) ** 2))
-            row[f"RMSE, {name}"] = np.sqrt(np.mean((guess - truth) ** 2))
-        yield row
+def boosting(table, texts):
+    codes = OrdinalEncoder(
+        handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=255
+    )
+    options = {"max_iter": 500, "learning_rate": 0.05, "early_stopping": True, "random_state": 0}
+    options["categorical_features"] = list(range(len(texts))) or None
+    if table.kind == "classes":
+        trees = ensemble.HistGradientBoostingClassifier(**options)
+    else:
+        loss = "poisson" if table.kind == "count" else "squared_error"
+        trees = ensemble.HistGradientBoostingRegressor(loss=loss, **options)
+    return make_pipeline(make_column_transformer((codes, texts), remainder="passthrough"), trees)
 
 
-def messages(folder):
-    table = pl.read_csv(folder / "sms_spam.tsv", separator="\t", quote_char=None)
-    for train, test in halves(table, 3):
-        start = time.perf_counter()
-        model = lw.learn("label ~ words(text, ngrams=2)", train)
-        seconds = time.perf_counter() - start
-        tuned = LogisticRegressionCV(Cs=13, scoring="neg_log_loss", max_iter=2_000)
-        peer = make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), tuned)
-        theirs = peer.fit(train["text"], train["label"]).predict_proba(test["text"])
-        yield {
-            "seconds": seconds,
-            "log loss, ours": model.score(test)["log_loss"],
-            "log loss, tf-idf": log_loss(test["label"], theirs),
-        }
+def by_peer(make, table, train, test):
+    x, new = peers_inputs(table, train), peers_inputs(table, test)
+    peer = make(table, list(x.select_dtypes(exclude=["number", "bool"])))
+    start = time.perf_counter()
+    peer.fit(x, train[table.response].to_numpy())
+    seconds = time.perf_counter() - start
+    predicted = (
+        (peer.classes_, peer.predict_proba(new)) if table.kind == "classes" else peer.predict(new)
+    )
+    return error(table, test[table.response], predicted), seconds
+
+
+def by_learn(table, train, test):
+    """With the error that the model stated, in the same measure."""
+    start = time.perf_counter()
+    model = lw.learn(
+        f"{table.response} ~ .", train, loss="poisson" if table.kind == "count" else "auto"
+    )
+    seconds, stated = time.perf_counter() - start, model.test_error
+    stated = stated | {stated["metric"]: stated["value"]}
+    if table.kind == "classes":
+        predicted, claim = (model.classes, model.predict_proba(test)), stated["log_loss"]
+    else:
+        predicted = model.predict(test)
+        claim = stated["deviance"] if table.kind == "count" else stated["mse"] ** 0.5
+    return error(table, test[table.response], predicted), seconds, claim
+
+
+def compare(name, table, folder):
+    train, test = split(table.read(folder))
+    ours, seconds, stated = by_learn(table, train, test)
+    straight, (trees, their_seconds) = (
+        by_peer(line, table, train, test)[0],
+        by_peer(boosting, table, train, test),
+    )
+    has_gap = trees < (1 - CLEAR_GAP) * straight
+    return {
+        "table": name,
+        "rows": len(train),
+        "line": straight,
+        "boosting": trees,
+        "learn": ours,
+        "stated": stated,
+        "gap closed": (straight - ours) / (straight - trees) if has_gap else None,
+        "seconds": seconds,
+        "boosting's": their_seconds,
+    }
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for job in houses, messages:
-        if job.__name__ in (sys.argv[2:] or [job.__name__]):
-            found = pl.DataFrame(job(Path(sys.argv[1])))
-            print(job.__name__, pl.concat([found, found.mean()]), "The last row is the mean.")
+    tables = TRIED | KEPT_ASIDE
+    found = pl.DataFrame(
+        compare(name, tables[name], Path(sys.argv[1])) for name in sys.argv[2:] or tables
+    )
+    with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=160, float_precision=4):
+        print(found)
+    print(f"Median share of the gap closed: {found['gap closed'].median() or np.nan:.0%}.")
+    print(f"Worst error beside the line's: {(found['learn'] / found['line']).max():.3f} times.")
+    ours, theirs = found.select("seconds", "boosting's").sum().row(0)
+    print(f"Time in all: {ours:.1f} s, against {theirs:.1f} s for boosting.")
