@@ -121,6 +121,8 @@ def not_a_column_name(role: str, given: object, may_be_several: bool = False) ->
         f"{start} the values to the data, as in data.assign({role}=...) or "
         f"data.with_columns({role}=...), and pass {role}={role!r}."
     )
+    if role == "weights":
+        cure += " An expression of columns goes in quotes: weights='1 / x'."
     return UsageError(f"{role} must be {wanted}, not {quoted(type(given).__name__)}.\n{cure}")
 
 

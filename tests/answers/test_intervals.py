@@ -183,3 +183,9 @@ def test_refusals(people, options, choices, message):
 def test_other_rows_are_refused(people, method):
     with pytest.raises(lw.DataError, match="training data"):
         lw.fit("y ~ z", people).intervals(people[:300], method=method)
+
+
+def test_drawing_rows_of_small_absorbed_groups_is_doubted(people):
+    pairs = people.with_columns(pair=pl.int_range(pl.len()) // 2)
+    with pytest.warns(lw.LeastwiseWarning, match="cluster='pair'"):
+        lw.fit("y ~ z | pair", pairs).intervals(pairs, method="bootstrap", draws=39)

@@ -146,6 +146,7 @@ FORMULAS = [
     ("y ~ ploy(x, 2)", "Did you mean 'poly'", "y ~ poly(x, 2)"),
     ("y ~ weekdays(day)", "Did you mean 'weekday'", "y ~ weekday(day)"),
     ("y ~ max(x, 3)", "Did you mean 'pmax'", "y ~ pmax(x, 3)"),
+    ("y ~ I(x / max(x))", "write the number itself", "y ~ I(x / 10)"),
     ("y ~ dplyr::lag(x)", "Did you mean 'lag'", "y ~ lag(x)"),
     ("y ~ lo(x)", "Write s(x) for a smooth curve", "y ~ s(x)"),
     ("y ~ C(g, Sum)", 'C(g, base="b")', 'y ~ C(g, base="b")'),
@@ -176,6 +177,7 @@ def test_a_cure_for_the_formula(bench, wrong, words, right):
     [
         ("y ~ frailty(x)", "There are no frailties"),
         ("y ~ is.na(x)", "is left out"),
+        *((f"y ~ I(x / {name}(x))", "write the number itself") for name in ["mean", "sum"]),
         *(
             (f"y ~ {name}(x)", "Compute it as a column")
             for name in ["cosh", "asin", "logit", "tan"]

@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
-from typing import NamedTuple
+from functools import cache, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from leastwise.answers.expressions import fitted_places_by_term
 from leastwise.answers.nested import has_likelihood, likelihood_ratio, test_of_gain
 from leastwise.answers.refits import Refits
 from leastwise.answers.smooths import curves_of, test_figures
-from leastwise.answers.sum_coding import sum_coded_rows
+from leastwise.answers.term_hypotheses import (
+    TYPES,
+    TermHypothesis,
+    check_type,
+    no_test,
+    term_hypotheses,
+)
 from leastwise.answers.wald import covariance_of, test_of, whiten
-from leastwise.arrays import Floats, Ints
-from leastwise.errors import Caveat, UsageError, listed, quoted
-from leastwise.formula.layout import Term
+from leastwise.arrays import Floats
+from leastwise.errors import Caveat, UsageError
 from leastwise.inference.distributions import chi2_tail
 from leastwise.inference.smooth_tests import SmoothTest
 from leastwise.results import Fit
 
-_TYPES = {1: "I", 2: "II", 3: "III"}
+if TYPE_CHECKING:
+    from leastwise.answers.likelihoods import Likelihood
+
 _SCHEMA: dict[str, type[pl.DataType]] = {
     "term": pl.String,
     "sum_of_squares": pl.Float64,
@@ -83,16 +89,12 @@ class Anova:
 def anova(fit: Fit, kind: int = 2, refits: Refits | None = None) -> Anova:
     """Wald tests or, given the `refits`, likelihood ratios. Smooths stay in the model while other
     terms are tested, and each has its own test, given all the rest."""
-    if isinstance(kind, bool) or kind not in tuple(_TYPES):
-        raise UsageError(
-            f"there is no type {quoted(kind)} of anova.\nPass 1 to test the terms in sequence, 2 "
-            "for each given those that do not contain it, or 3 for each given all the others."
-        )
+    check_type(kind)
     covariance = covariance_of(fit)
     tests = _wald_tests(fit, kind) if refits is None else _likelihood_tests(refits, kind)
     rows: list[_Row] = []
     for term, test in zip(fit.design.terms, tests, strict=True):
-        plain = {"term": term.name, "type": _TYPES[kind]} | test | _effect_sizes(fit, test)
+        plain = {"term": term.name, "type": TYPES[kind]} | test | _effect_sizes(fit, test)
         rows += [_smooth_row(fit, curve) for curve in curves_of(fit, term)] or [plain]
     fractional = {"df": fit.design.has_smooths, "df_denominator": fit.mixed is not None}
     floats = {name: pl.Float64 for name, is_fractional in fractional.items() if is_fractional}
@@ -100,11 +102,11 @@ def anova(fit: Fit, kind: int = 2, refits: Refits | None = None) -> Anova:
     if (variance := _residual_variance(fit)) and covariance.has_one_df:
         frame.residuals = Residuals(variance * fit.df, _residual_df(fit), variance)
     untested = [str(row["term"]) for row in rows if row["df"] and row.get("statistic") is None]
-    return Anova(frame, _TYPES[kind], [_no_test(untested)] if untested else [])
+    return Anova(frame, TYPES[kind], [no_test(untested)] if untested else [])
 
 
 def _smooth_row(fit: Fit, curve: SmoothTest) -> _Row:
-    row: _Row = {"term": curve.name, "type": _TYPES[3], "df": curve.edf}
+    row: _Row = {"term": curve.name, "type": TYPES[3], "df": curve.edf}
     if (figures := test_figures(fit, curve)) is not None:
         row |= zip(("statistic", "df", "df_denominator", "p_value"), figures, strict=True)
     return row | {"test": f"smooth {'F' if np.isfinite(fit.df) else 'chi-squared'}"}
@@ -112,12 +114,6 @@ def _smooth_row(fit: Fit, curve: SmoothTest) -> _Row:
 
 def _residual_df(fit: Fit) -> float:
     return fit.df if fit.design.has_smooths else int(fit.df)
-
-
-def _plain_places(fit: Fit) -> list[Ints]:
-    """`fitted_places_by_term`, with none for a smooth."""
-    bases = fit.places[fit.is_basis]
-    return [one[~np.isin(one, bases)] for one in fitted_places_by_term(fit)]
 
 
 def _residual_variance(fit: Fit) -> float | None:
@@ -142,41 +138,18 @@ def _effect_sizes(fit: Fit, test: _Row) -> _Row:
     }
 
 
-def _no_test(terms: list[str]) -> Caveat:
-    return Caveat(
-        "no_test",
-        f"there is no test of {listed(terms, most=5)}. It rests on coefficients that were dropped "
-        "or constrained, or have no standard error, as when a combination of levels has no rows; "
-        "or on more than the rows or clusters can test at once.",
-        "The model's warnings may say which. Another type of test may not need them.",
-    )
-
-
 def _wald_tests(fit: Fit, kind: int) -> Iterator[_Row]:
     """In types I and II a term is tested in a model that lacks some others. Its statistic is
     that of the term and those together, less that of them alone."""
-    if kind == 3:
-        for count, rows in _type_three_rows(fit):
-            yield _wald_test(fit, count, None if rows is None else _whiten_rows(fit, rows))
-        return
-    places = _plain_places(fit)
-    # In sequence, every term's test is a stretch of one factorisation.
-    backwards = np.concatenate([np.arange(0), *reversed(places)])
-    whole = _whiten_places(fit, backwards) if kind == 1 else None
-    for own, absent in zip(places, _absent_terms(fit.design.terms, kind), strict=True):
-        at = np.concatenate([*(places[j] for j in reversed(absent)), own])
-        found = _whiten_places(fit, at) if whole is None else whole.first(len(at))
-        yield _wald_test(fit, len(own), found)
-
-
-def _absent_terms(terms: list[Term], kind: int) -> Iterator[list[int]]:
-    """For each term, those that the model lacks while it is tested."""
-    interactions = [(j, {*one.factors}) for j, one in enumerate(terms) if one.factors[1:]]
-    for place, term in enumerate(terms):
+    whole = None  # in sequence, every later test is a stretch of the same factorisation
+    for df, rows, _ in term_hypotheses(fit, kind):
+        if rows is None:
+            yield _wald_test(fit, df, None)
+            continue
+        found = _whiten_rows(fit, rows) if whole is None else whole.first(len(rows))
         if kind == 1:
-            yield list(range(place + 1, len(terms)))
-        else:
-            yield [j for j, factors in interactions if factors > {*term.factors}]
+            whole = found
+        yield _wald_test(fit, df, found)
 
 
 class _Whitened(NamedTuple):
@@ -188,10 +161,6 @@ class _Whitened(NamedTuple):
 
     def first(self, count: int) -> _Whitened:
         return _Whitened(self.rows[:count], self.values[:count])
-
-
-def _whiten_places(fit: Fit, places: Ints) -> _Whitened | None:
-    return _whiten_rows(fit, fit.unit_contrasts(places))
 
 
 def _whiten_rows(fit: Fit, rows: Floats) -> _Whitened | None:
@@ -232,22 +201,6 @@ def _wald_test(fit: Fit, count: int, found: _Whitened | None) -> _Row:
     return {one: getattr(test, one) for one in figures} | {"test": name}
 
 
-def _type_three_rows(fit: Fit) -> Iterator[tuple[int, Floats | None]]:
-    """For each term: its df, and the combinations that are 0 under its hypothesis. There are none
-    if those need a coefficient that the fit dropped."""
-    is_dropped = np.isnan(fit.coef.ravel())
-    for term, coded in zip(fit.design.terms, sum_coded_rows(fit.design), strict=True):
-        if curves_of(fit, term):
-            yield 0, None
-            continue
-        with_intercept = np.pad(coded, ((0, 0), (1, 0)))
-        is_fitted = (fit.is_term & ~np.isnan(fit.coef))[:, 1:][:, term.columns]
-        by_score = np.kron(np.eye(len(fit.coef)), with_intercept)
-        rows = np.asarray(by_score[is_fitted.ravel()], dtype=np.float64)
-        rows[:, ~fit.is_term.ravel()] = 0.0
-        yield len(rows), None if rows[:, is_dropped].any() else rows
-
-
 def _likelihood_tests(refits: Refits, kind: int) -> Iterator[_Row]:
     fit, terms = refits.fit, refits.fit.design.terms
     if not has_likelihood(fit):
@@ -264,25 +217,44 @@ def _likelihood_tests(refits: Refits, kind: int) -> Iterator[_Row]:
         yield from _mixed_likelihood_tests(refits, kind)
         return
     whole = refits.refit_and_verify(fit.settings)[0]
-    if kind == 3:
-        from leastwise.answers.likelihoods import likelihood_of
-
-        likelihood = likelihood_of(refits)
-        for count, rows in _type_three_rows(fit):
-            if rows is None or not count:
-                yield {"df": count}
-            else:
-                gain = likelihood.restricted(rows, np.zeros(count), likelihood.optimum).rise
-                yield test_of_gain(gain, count, fit) if np.isfinite(gain) else {"df": count}
-        return
+    gain_of = _gains(cache(partial(_likelihood, refits)))
 
     @cache
     def without(names: frozenset[str]) -> Fit:
         return refits.without_terms(names).refit(fit.settings)[0] if names else whole
 
-    for term, absent in zip(terms, _absent_terms(terms, kind), strict=True):
-        names = frozenset(terms[j].name for j in absent)
-        yield likelihood_ratio(without(names | {term.name}), without(names), fit)
+    for term, one in zip(terms, term_hypotheses(fit, kind), strict=True):
+        if one.absent is not None:
+            names = frozenset(terms[j].name for j in one.absent)
+            yield likelihood_ratio(without(names | {term.name}), without(names), fit)
+        elif np.isfinite(gain := gain_of(one)):
+            yield test_of_gain(gain, one.df, fit)
+        else:
+            yield {"df": one.df}
+
+
+def _likelihood(refits: Refits) -> Likelihood:
+    from leastwise.answers.likelihoods import likelihood_of
+
+    return likelihood_of(refits)
+
+
+def _gains(likelihood: Callable[[], Likelihood]) -> Callable[[TermHypothesis], float]:
+    """The rise in deviance under a hypothesis, or NaN. Each restricted fit is made once."""
+    rises = {b"": 0.0}
+
+    def rise(rows: Floats) -> float:
+        if (key := rows.tobytes()) not in rises:
+            own = likelihood()
+            rises[key] = own.restricted(rows, np.zeros(len(rows)), own.optimum).rise
+        return rises[key]
+
+    def gain(one: TermHypothesis) -> float:
+        if one.rows is None or not one.df:
+            return np.nan
+        return float(np.maximum(rise(one.rows) - rise(one.given), 0.0))
+
+    return gain
 
 
 def _mixed_likelihood_tests(refits: Refits, kind: int) -> Iterator[_Row]:
@@ -291,33 +263,9 @@ def _mixed_likelihood_tests(refits: Refits, kind: int) -> Iterator[_Row]:
     fit = refits.fit
     check_mixed_likelihood(fit, "Call anova() without the data, for Wald tests.")
     refits.refit_and_verify(fit.settings)
-    likelihood, places = MixedLikelihood(refits), _plain_places(fit)
-
-    def rise(rows: Floats) -> float:
-        if not len(rows):
-            return 0.0
-        found = likelihood.restricted(rows, np.zeros(len(rows)), likelihood.optimum)
-        return found.rise / (fit.statistics.dispersion or 1.0)
-
-    @cache
-    def without(terms: frozenset[int]) -> float:
-        return rise(fit.unit_contrasts(np.array([at for j in terms for at in places[j]], np.intp)))
-
-    if kind == 3:
-        gains = [
-            (count, np.nan if rows is None else rise(rows)) for count, rows in _type_three_rows(fit)
-        ]
-    else:
-        absent = (
-            frozenset(j for j in own if len(places[j]))
-            for own in _absent_terms(fit.design.terms, kind)
-        )
-        gains = [
-            (len(own), without(gone | {j}) - without(gone) if len(own) else np.nan)
-            for j, (own, gone) in enumerate(zip(places, absent, strict=True))
-        ]
-    for count, gain in gains:
-        row: _Row = {"df": count, "test": "likelihood ratio"}
-        if count and np.isfinite(gain):
-            row |= {"statistic": max(gain, 0.0), "p_value": float(chi2_tail(max(gain, 0.0), count))}
+    gain_of = _gains(cache(partial(MixedLikelihood, refits)))
+    for one in term_hypotheses(fit, kind):
+        row: _Row = {"df": one.df, "test": "likelihood ratio"}
+        if np.isfinite(gain := gain_of(one) / (fit.statistics.dispersion or 1.0)):
+            row |= {"statistic": gain, "p_value": float(chi2_tail(gain, one.df))}
         yield row

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _DRAWS = 1_999  # so that the ends of a 95% interval are the 50th from either side
 _MOST_DRAWS = 1_000_000
 _FEW_CLUSTERS = 30
+_SHORT_GROUP = 10  # rows to an absorbed level; with pairs, intervals are some 40% too wide
 _Ends = tuple[Floats, list[Caveat]]  # expressions × [low, high]
 
 
@@ -184,6 +185,14 @@ def _doubts(
             f"the model has no standard error for {listed(unknown, most=5)}, and the bootstrap "
             "fails for the same reason: do not rely on such an interval.",
             "The model's warnings say why.",
+        )
+    name, levels = max((fit.absorbed or {"": 0}).items(), key=lambda pair: pair[1])
+    if not fit.settings.cluster and fit.census.rows < _SHORT_GROUP * levels:
+        yield Caveat(
+            "short_groups",
+            f"drawing rows breaks up the small groups of {quoted(name)}, so these intervals are "
+            "too wide.",
+            f"Fit with {option('cluster', name)}, and whole groups are drawn.",
         )
     if (clusters := covariance_of(fit).clusters) and clusters < _FEW_CLUSTERS:
         yield Caveat(

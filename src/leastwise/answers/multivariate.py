@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from leastwise.answers.expressions import restrictions
+from leastwise.answers.term_hypotheses import check_type, no_test, term_hypotheses
 from leastwise.answers.wald import WaldTest, covariance_of, wald_test
 from leastwise.arrays import Floats
-from leastwise.errors import UsageError
+from leastwise.errors import Caveat, UsageError
 from leastwise.inference.distributions import f_tail
 from leastwise.results.responses import Multivariate, ResponseFits
 
@@ -36,24 +37,26 @@ def joint_test(found: ResponseFits, hypothesis: str | Sequence[str]) -> WaldTest
     return WaldTest(f"{alone.hypothesis} for every response", statistic, df, denominator, p_value)
 
 
-def manova(found: ResponseFits) -> pl.DataFrame:
-    """Type II: each term given all others but the interactions that contain it."""
+def manova(found: ResponseFits, kind: int = 2) -> pl.DataFrame:
+    """Each term's hypothesis of that type, for all responses at once."""
+    check_type(kind)
     joint = _joint(found)
-    terms, factor = joint.first.design.terms, covariance_of(joint.first).factor
-    is_fitted = ~np.isnan(joint.first.coef[0])
-    places = [[j + 1 for j in term.columns if is_fitted[j + 1]] for term in terms]
+    fit, factor = joint.first, covariance_of(joint.first).factor
     table: list[tuple[str | float | None, ...]] = []
-    for term, own in zip(terms, places, strict=True):
-        if not own:
-            table.append((term.name, 0, *[None] * 5))
+    for term, (df, rows, _) in zip(fit.design.terms, term_hypotheses(fit, kind), strict=True):
+        if rows is None or not df:
+            table.append((term.name, df, *[None] * 5))
             continue
-        larger = (
-            at for it, at in zip(terms, places, strict=True) if {*it.factors} > {*term.factors}
-        )
-        at = np.concatenate([*larger, own]).astype(np.intp)
-        whitened = _whiten(joint, joint.coef[at], factor[at])[-len(own) :]
-        table.append((term.name, len(own), *_pillai(joint, whitened)))
+        used = np.flatnonzero(rows.any(axis=0))
+        whitened = _whiten(joint, rows[:, used] @ joint.coef[used], rows[:, used] @ factor[used])
+        table.append((term.name, df, *_pillai(joint, whitened[-df:])))
     return pl.DataFrame(table, schema=_COLUMNS, orient="row")
+
+
+def about_untested(table: pl.DataFrame) -> list[Caveat]:
+    """Of what `manova` gave."""
+    terms = table.filter(pl.col("df") > 0, pl.col("pillai").is_null())["term"]
+    return [no_test(terms.to_list())] if len(terms) else []
 
 
 def _joint(found: ResponseFits) -> Multivariate:

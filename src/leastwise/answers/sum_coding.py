@@ -13,6 +13,14 @@ from leastwise.formula.factors import Factor, Role
 from leastwise.formula.layout import Axis, ColumnGroup
 
 
+def has_full_coding(design: Design) -> bool:
+    """Whether some term has a column for every level of a category."""
+    groups = design.layout.groups if isinstance(design, FormulaDesign) else []
+    return any(
+        axis.factor.has_levels and axis.omitted is None for one in groups for axis in one.axes
+    )
+
+
 def sum_coded_rows(design: Design) -> Iterator[Floats]:
     """For each term, a row over the design's columns for each column of its own.
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from leastwise.answers.multivariate import joint_test, manova
+from leastwise.answers.multivariate import about_untested, joint_test, manova
 from leastwise.answers.wald import WaldTest
 from leastwise.api.model import Model
 from leastwise.arrays import Data
@@ -62,9 +62,12 @@ class Responses(Mapping[str, Model]):
         announce(predictions.warnings)
         return pl.concat(frames, how="vertical_relaxed")
 
-    def anova(self) -> pl.DataFrame:
-        """For each term, the test by Pillai's trace that it matters to no response."""
-        return manova(self._found)
+    def anova(self, *, type: int = 2) -> pl.DataFrame:
+        """For each term, the test by Pillai's trace that it matters to no response. `type` is as
+        for one model."""
+        table = manova(self._found, type)
+        announce(about_untested(table))
+        return table
 
     def test(self, hypothesis: str | Sequence[str]) -> WaldTest:
         """That linear restrictions, written as for one model, hold for every response."""

@@ -144,7 +144,7 @@ def anova(model: str, data: Scan | None, kind: int, as_json: bool, **reading: An
     if data is None and any(reading.values()):
         raise UsageError("the flags for reading need DATA.\nGive the rows, or leave them out.")
     if isinstance(loaded := lw.load(model), lw.Responses):
-        _joint_anova(loaded, data is None and kind == 2, as_json)
+        _joint_anova(loaded, data, kind, as_json)
         return
     fit = only_model(loaded, model)._fit
     refits = None if data is None else Refits.of(fit, _training_rows(fit, data), **reading)
@@ -153,17 +153,14 @@ def anova(model: str, data: Scan | None, kind: int, as_json: bool, **reading: An
     click.echo(to_json(found.to_dict()) if as_json else text.anova(found))
 
 
-def _joint_anova(models: lw.Responses, is_plain: bool, as_json: bool) -> None:
+def _joint_anova(models: lw.Responses, data: Scan | None, kind: int, as_json: bool) -> None:
     from leastwise.report.responses import joint_dict, joint_table
     from leastwise.report.terminal import sections
 
-    if not is_plain:
-        raise UsageError(
-            "the tests of several responses are of type 2, and need no rows.\n"
-            "Leave out DATA and --type."
-        )
-    found = models._found
-    click.echo(to_json(joint_dict(found)) if as_json else sections(*joint_table(found)))
+    if data is not None:
+        raise UsageError("the tests of several responses need no rows.\nLeave out DATA.")
+    found, tests = models._found, models.anova(type=kind)
+    click.echo(to_json(joint_dict(tests)) if as_json else sections(*joint_table(found, tests)))
 
 
 @click.command()

@@ -24,8 +24,8 @@ _ELSEWHERE = {
     "ns": "rcs cr nsk naturalspline",
     "bs": "bspline spline lspline",
     "poly": "pol polym",
-    "pmax": "max fmax greatest",
-    "pmin": "min fmin least",
+    "pmax": "fmax greatest",
+    "pmin": "fmin least",
     "power": "pow",
     "abs": "fabs absolute",
     "round": "rint around",
@@ -51,7 +51,12 @@ _NOT_OFFERED = {
     "lead f": "There are no leads; put the later value first, as in y ~ lag(x, 1).",
     "d diff": "A change from the row before is I(x - lag(x)).",
     "interaction": "Write a:b.",
-    "mean sd std": "Write center(x) for x − mean, or scale(x) to divide by the sd too.",
+    "mean sd std var median quantile sum nrow length": (
+        "For a figure of the whole column, write the number itself. In a term, center(x) is "
+        "x − mean, and scale(x) divides by the sd too."
+    ),
+    "max": "Did you mean 'pmax'? For the greatest of the whole column, write the number itself.",
+    "min": "Did you mean 'pmin'? For the least of the whole column, write the number itself.",
     "clip": "Write pmin(pmax(x, 0), 1).",
     "as.numeric as.double as.integer int float": "Write I(1 * (x > 0)) for a test as a number.",
     "is.na isna isnan isnull": "A row with a gap in a column of the formula is left out.",

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import polars as pl
+
 from leastwise.answers.multivariate import manova
 from leastwise.errors import counted
 from leastwise.report.groups import coefficients_of_each, with_mixed_figures
@@ -22,17 +24,16 @@ def summary(found: ResponseFits, with_warnings: bool = True, exponentiate: bool 
     return sections(
         paragraphs([found.formula, lead]),
         *coefficients_of_each("response", rows, first, exponentiate),
-        *(joint_table(found) if has_test else ()),
+        *(joint_table(found, manova(found)) if has_test else ()),
         warning_lines(found.warnings if with_warnings else ()),
     )
 
 
-def joint_table(found: ResponseFits) -> tuple[list[str], list[str]]:
-    tests = manova(found).drop_nulls()
+def joint_table(found: ResponseFits, tests: pl.DataFrame) -> tuple[list[str], list[str]]:
     assert not isinstance(found.joint, str)
     rows = [
         [term, format_number(pillai), format_number(f), f"{df:,}", f"{second:,}", p_value(p)]
-        for term, _, pillai, f, df, second, p in tests.rows()
+        for term, _, pillai, f, df, second, p in tests.drop_nulls().rows()
     ]
     count = counted(found.joint.first.census.rows, "row")
     lead = f"Each term, tested for all responses at once on the {count} that have them all."
@@ -40,11 +41,11 @@ def joint_table(found: ResponseFits) -> tuple[list[str], list[str]]:
 
 
 def to_dict(found: ResponseFits, exponentiate: bool = False) -> dict[str, Any]:
-    joint = None if isinstance(found.joint, str) else joint_dict(found)
+    joint = None if isinstance(found.joint, str) else joint_dict(manova(found))
     return found.to_dict(exponentiate) | {"joint_test": joint}
 
 
-def joint_dict(found: ResponseFits) -> dict[str, Any]:
+def joint_dict(tests: pl.DataFrame) -> dict[str, Any]:
     """Each figure as {term: value}."""
-    terms, *figures = manova(found)
+    terms, *figures = tests
     return {one.name: dict(zip(terms, one, strict=True)) for one in figures}
