@@ -106,6 +106,8 @@ def test_what_does_not_apply_is_null_or_refused(table):
     found = model.diagnose(table)
     assert_allclose(found["residual"], table["y"] - model.predict(table))
     assert found["leverage"].is_null().all()
+    rising = lw.fit("y ~ s(z, monotone='increasing')", table)
+    assert rising.diagnose(table)["leverage"].is_null().all()
     for one in model, lw.fit("y ~ s(t)", table):
         with pytest.raises(lw.UsageError, match="smooths, random effects"):
             one.residual_tests(table)

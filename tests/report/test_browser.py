@@ -57,3 +57,14 @@ def test_the_report_in_a_browser(browser, rows, run, tmp_path, response):
     assert page.locator(".scroller").evaluate_all(spare) == [0, 0]
     assert complaints == []
     assert [url for url in requests if not url.startswith("data:")] == [address]
+
+
+def test_a_phone_keeps_the_figures_of_a_mixed_model(browser, rows, run, tmp_path):
+    run("fit", "y ~ s(a, k=5) + b + (1 | g)", "-", "--report", "page.html", input=rows.write_csv())
+    page = browser.new_page(offline=True, viewport={"width": 375, "height": 700})
+    page.goto((tmp_path / "page.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert min(page.locator("#shapes img").evaluate_all(INKED)) > 0.02
+    shown = page.locator("#coefficients thead th:visible").all_inner_texts()
+    assert shown[:4] == ["term", "estimate", "std error", "p"]
+    assert "sd" in shown

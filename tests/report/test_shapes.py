@@ -113,6 +113,15 @@ def test_a_date_has_a_panel_for_each_cycle(data):
     assert 24 * share[values.argmax()] == pytest.approx(6, abs=2)
 
 
+def test_a_month_with_its_day_is_the_time_of_year(data):
+    model = lw.fit("y ~ I(month(when) + day(when) / 32)", data)
+    axes = model.plot.shapes(data).axes[0]
+    [(days, values)] = curves(axes)
+    assert axes.get_xlabel() == "when, time of year"
+    july = model.contributions(at(data, when=[datetime(2023, 7, 1)]))["when"][0]
+    assert np.interp(181, days, values) == pytest.approx(july, abs=abs(model.coef[1]) / 8)
+
+
 def test_classes_have_a_curve_each_and_none_is_a_baseline(data):
     model = lw.fit("three ~ x * a", data)
     lines = curves(model.plot.shapes(data, term="x").axes[0])

@@ -194,7 +194,12 @@ class Influence:
 
 
 def has_hat_matrix(fit: Fit) -> bool:
-    return fit.has_leverages and (fit.mixed is None or information_root(fit) is not None)
+    """The information of a monotone curve ignores its bounds, and Huber's its far rows."""
+    if not (fit.has_leverages and fit.mixed):
+        return fit.has_leverages
+    is_monotone = any(one.smooth and any(one.smooth.signs) for one in fit.design.factors)
+    is_robust = fit.loss.in_units_of_y and not fit.loss.is_quadratic
+    return not (is_monotone or is_robust) and information_root(fit) is not None
 
 
 def information_root(fit: Fit) -> Floats | None:

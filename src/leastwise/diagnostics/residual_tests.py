@@ -83,7 +83,7 @@ def _of_hazards(fit: Fit, given: Given, lags: int) -> pl.DataFrame:
     if not (fit.is_optimum and fit.covariance):
         raise UsageError(
             "the test of proportional hazards needs a fit that has terms with standard errors.\n"
-            "Fit without a penalty or constraints, and heed any warnings."
+            "Fit without a penalty, smooths or constraints, and heed any warnings."
         )
     batches = read_rows(fit, given).map(attrgetter("batch"))
     if fit.settings.cluster and batches.sum(_lacks_clusters):

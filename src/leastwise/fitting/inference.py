@@ -205,6 +205,6 @@ def _with_covariance(fit: Fit, estimate: Estimate) -> Fit:
 def _meat_warnings(fit: Fit, meat: Meat) -> Iterator[Caveat]:
     for warning, is_meant in meat.term_warnings.items():
         marked = fit.by_term(np.where(is_meant, fit.coef.ravel(), np.nan))
-        if len(places := np.flatnonzero(~np.isnan(marked))):
+        if len(places := np.flatnonzero(~(np.isnan(marked) | fit.is_basis))):
             terms = listed(map(fit.term, places.tolist()), most=3)
             yield replace(warning, what=warning.what.format(terms=terms))

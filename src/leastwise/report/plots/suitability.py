@@ -117,7 +117,8 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
     ),
     "influence": (
         _has_influence,
-        "least squares or a loss with a deviance, and no penalty, random effects or '|'",
+        "least squares or a loss with a deviance, and no penalty, monotone curve, "
+        "random effects or '|'",
     ),
     "projection": (
         _is_projection,

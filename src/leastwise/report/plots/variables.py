@@ -19,6 +19,7 @@ from leastwise.transforms.margins import Cycle
 _DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _MONTH_STARTS = (0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334)
+_YEAR = 365.25
 _FIRST_MONDAY = 4  # in days from 1970
 
 
@@ -55,7 +56,7 @@ def variables_of(
 
 def _of_factor(factor: Factor, design: Design, rows: pl.DataFrame) -> Iterator[Variable]:
     if factor.smooth is None or not isinstance(factor.node, Call):
-        yield from _of_node(factor.node)
+        yield from _of_expression(factor.node, design)
         return
     for node, margin in zip(factor.node.arguments, factor.smooth.margins, strict=True):
         if isinstance(node, Name) and isinstance(margin, Cycle):
@@ -63,7 +64,17 @@ def _of_factor(factor: Factor, design: Design, rows: pl.DataFrame) -> Iterator[V
             if is_date or np.ptp(design.numbers(rows[node.name])) > margin.period:
                 yield _cycle(node.name, margin.period, design)
                 continue
-        yield from _of_node(node)
+        yield from _of_expression(node, design)
+
+
+def _of_expression(node: Node, design: Design) -> list[Variable]:
+    """What is made of a date's month and day alone is a function of the time of year."""
+    found = list(dict.fromkeys(_of_node(node)))
+    parts = (one.part.transform if one.part else None for one in found)
+    units = {(part.unit, part.within) if isinstance(part, DatePart) else None for part in parts}
+    if len(columns(node)) == 1 and units == {("M", "Y"), ("D", "M")}:
+        return [_cycle(found[0].input, _YEAR, design)]
+    return found
 
 
 def _of_node(node: Node) -> Iterator[Variable]:
