@@ -200,3 +200,11 @@ def test_the_command(run, tmp_path):
     rows = json.loads(run(*command, "--window", "10d", "--json", "--plot", "a.png").stdout)
     assert_fits(pl.DataFrame(rows[-3:]), [data.tail(10)])
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_large_whole_times_keep_their_windows_or_are_refused():
+    rows = series(20).with_columns(us=pl.col("t") + 17 * 10**14, ns=pl.col("t") + 17 * 10**17)
+    found = lw.rolling("y ~ x0", rows, "8i", "us").tail(2)["estimate"]
+    np.testing.assert_allclose(found, np.polyfit(rows["x0"][-8:], rows["y"][-8:], 1)[::-1])
+    with pytest.raises(lw.DataError, match="more digits"):
+        lw.rolling("y ~ x0", rows, "8i", "ns")

@@ -139,3 +139,24 @@ def test_the_command(run, tmp_path):
     found = json.loads(run("fit", "m ~ x", "data.csv", *flags).stdout)
     assert list(found["std_error"].values()) == pytest.approx([0.1983338832, 0.1013318544])
     assert found["covariance"]["strata"] == "h"
+
+
+def test_averages_are_over_the_population():
+    rows = sample()
+    model = lw.fit("y ~ x * g", rows, **ROWS)
+    share = np.average(rows["g"] == "q", weights=rows["w"])
+    slope = model.effects(rows).filter(term="x")["estimate"].item()
+    assert slope == pytest.approx(model["x"] + share * model["x:g[T.q]"], rel=1e-9)
+    with pytest.warns(lw.LeastwiseWarning, match="sampling weights"):
+        model.effects(rows.drop("w"))
+
+
+def test_a_stratified_fit_is_not_compared_with_a_plain_one():
+    with pytest.raises(lw.UsageError, match="differ in 'strata'"):
+        lw.compare([lw.fit("y ~ x", sample(), strata="h"), lw.fit("y ~ x + g", sample())])
+
+
+def test_whole_sampling_weights_are_no_likelihood():
+    options = {"loss": "logistic", "strata": "h", "weights": "round(w)", "method": "forward"}
+    with pytest.raises(lw.UsageError, match="sampling weights"):
+        lw.select("k ~ x + g", sample(), criterion="aic", **options)

@@ -99,8 +99,17 @@ class Averaging:
                     "them.",
                 )
             )
-        if (self.fit.design.has_trials and not getattr(data.coder, "with_response", True)) or (
-            _weights_are_trials(self.fit) and "weights" not in getattr(data.coder, "roles", ())
+        lacks_weights = "weights" not in getattr(data.coder, "roles", ())
+        if _weights_are_of_sampling(self.fit) and lacks_weights:
+            warnings.append(
+                Caveat(
+                    "no_sampling_weights",
+                    "the model has sampling weights and these rows have none, so each counts once.",
+                    "For an average over the population, give their column.",
+                )
+            )
+        elif (self.fit.design.has_trials and not getattr(data.coder, "with_response", True)) or (
+            _weights_are_trials(self.fit) and lacks_weights
         ):
             warnings.append(
                 Caveat(
@@ -262,7 +271,8 @@ def _counts(fit: Fit, coder: Coder[Any, Any], chunk: Chunk) -> Floats:
     counts = np.ones(len(chunk))
     if not isinstance(coder, TableCoder):
         return counts
-    for role in ("frequency", "weights") if _weights_are_trials(fit) else ("frequency",):
+    weights_count = _weights_are_trials(fit) or _weights_are_of_sampling(fit)
+    for role in ("frequency", "weights") if weights_count else ("frequency",):
         if role in coder.roles:
             counts *= chunk.frame[coder.roles[role]].to_numpy()
     if coder.with_response and coder.design.has_trials:
@@ -272,6 +282,10 @@ def _counts(fit: Fit, coder: Coder[Any, Any], chunk: Chunk) -> Floats:
 
 def _weights_are_trials(fit: Fit) -> bool:
     return fit.settings.weights is not None and fit.response.weights_are_trials(fit.loss)
+
+
+def _weights_are_of_sampling(fit: Fit) -> bool:
+    return fit.settings.weights is not None and fit.settings.strata is not None
 
 
 def _with_values(chunk: Chunk, point: dict[str, Level]) -> Chunk:

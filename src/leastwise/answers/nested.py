@@ -138,7 +138,7 @@ def check_alike(first: Fit, other: Fit, with_singletons: bool = False) -> None:
     def choices(fit: Fit) -> dict[str, object]:
         settings, design = vars(fit.settings) | dict.fromkeys(("seed", "where", "reml")), fit.design
         model = {"loss": fit.loss.spelling(), "offset": sorted(one.key for one in design.offsets)}
-        model["strata"] = sorted(one.key for one in design.strata)
+        model["strata()"] = sorted(one.key for one in design.strata)
         return settings | model | {"response": (fit.response.name, fit.response.labels)}
 
     if differences := [name for name, one in choices(first).items() if one != choices(other)[name]]:

@@ -147,6 +147,12 @@ class Rolling:
                 f"the time {quoted(self.time)} is infinite at "
                 f"{chunk.locate(int(is_finite.argmin()))}.\nCorrect the cell, or empty it."
             )
+        if (is_rounded := np.abs(times) >= 2.0**53).any():
+            raise DataError(
+                f"the time {quoted(self.time)} has more digits than are kept, at "
+                f"{chunk.locate(int(is_rounded.argmax()))}.\n"
+                "Make it a date and time, or count it from a later start."
+            )
         return series_rows(batch, groups, times)
 
     def _runs(self) -> Iterator[_Run]:

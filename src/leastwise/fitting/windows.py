@@ -115,7 +115,8 @@ class Window:
         assert time is not None
         if time.kind is not Kind.DATE:
             # With slack for times such as 2020 + 1 / 12, which are rounded.
-            return np.asarray(times - int(self.span[:-1]) + 4 * np.spacing(np.abs(times)))
+            slack = np.minimum(4 * np.spacing(np.abs(times)), 0.25)  # never a whole unit
+            return np.asarray(times - int(self.span[:-1]) + slack)
         try:
             earlier = as_datetimes(times, time).dt.offset_by(f"-{self.span}")
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as fault:

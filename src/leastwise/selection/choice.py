@@ -113,6 +113,11 @@ def _search(planned: Dataset, strategy: Strategy, scheme: Scheme | None, request
 
 def _require_a_likelihood(study: Study, request: Request, criterion: str) -> None:
     data, settings = study.datasets[0], request.settings
+    if settings.strata is not None and settings.weights is not None:
+        raise UsageError(
+            f"{criterion.upper()} needs a likelihood, and sampling weights give none.\n"
+            f"Pass {option('criterion', 'cv')}."
+        )
     if settings.class_weight is None and are_draws(
         data.batches(), study.plans[0].loss, data.design.response, settings.weights is not None
     ):
