@@ -38,7 +38,7 @@ def test_a_sign_that_binds_leaves_its_term_out(formula, options):
     model = quietly(formula.format("x + z"), data, constraints=f". {side} 0", **options)
     assert model.to_dict()["binding"] == [f"z {side} 0"]
     row = model.tidy().row(by_predicate=pl.col("term") == "z", named=True)
-    assert (row["estimate"], row["std_error"], row["p_value"]) == (0, 0, None)
+    assert (row["estimate"], row["std_error"], row["p_value"], row.get("df")) == (0, 0, None, None)
     assert_same(model, quietly(formula.format("x"), data, **options), data, "x")
 
 
