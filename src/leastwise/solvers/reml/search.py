@@ -12,7 +12,6 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.errors import DataError, quoted
 from leastwise.objective.objective import Point, RowScores, Step
-from leastwise.solvers.reml.coordinates import Coordinates
 from leastwise.solvers.reml.criterion import Criterion, Evaluation, GaussianCriterion
 from leastwise.solvers.reml.equations import Solution
 from leastwise.solvers.reml.variances import Chart, Direction, Roots, principal_axes, with_sizes
@@ -75,7 +74,7 @@ def fellner_schall(
         found = criterion.at(roots)
         roots, logs = found.fellner_schall_step()
         roots = with_sizes(roots, _LEAST_START, _LARGEST)
-        _require_digits(found.solution.coordinates, roots)
+        _require_digits(found, roots)
         if max(np.linalg.norm(one, 2) for one in logs) < tolerance:
             break
     return roots
@@ -113,8 +112,10 @@ def search(
     return Optimum(evaluation, others, directions, hessian, descent.converged, iterations)
 
 
-def _require_digits(coordinates: Coordinates, roots: Roots) -> None:
-    for (group, _), root in zip(coordinates.sets, roots, strict=False):
+def _require_digits(evaluation: Evaluation, roots: Roots) -> None:
+    if math.isinf(evaluation.df):  # the first fits that stand in for a loss may pass far out
+        return
+    for (group, _), root in zip(evaluation.solution.coordinates.sets, roots, strict=False):
         if np.abs(root).max() > _MOST_SD:
             raise DataError(
                 f"next to nothing varies within the levels of {quoted(group.block.name)}, beside "
@@ -198,7 +199,7 @@ class _ChartObjective:
     def _evaluate(self, criterion: Criterion, parameters: Floats) -> tuple[Evaluation, Floats]:
         own, others = parameters[: len(self.chart)], parameters[len(self.chart) :]
         evaluation = criterion.at(self.chart.roots(own), others)
-        _require_digits(evaluation.solution.coordinates, evaluation.solution.scales.roots)
+        _require_digits(evaluation, evaluation.solution.scales.roots)
         return evaluation, evaluation.gradient(
             self.chart.directions(own, evaluation.solution.scales)
         )
