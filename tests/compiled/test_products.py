@@ -6,7 +6,7 @@ from compiled.layouts import LAYOUTS, SHAPES, sparse_columns, whole_rows
 from numpy.testing import assert_allclose, assert_array_equal
 
 from leastwise.compiled import calls
-from leastwise.compiled.arguments import Rows, aligned_zeros, padded
+from leastwise.compiled.arguments import Entries, Rows, aligned_zeros, padded
 
 each_layout = pytest.mark.parametrize("layout", LAYOUTS)
 
@@ -33,7 +33,7 @@ def test_dense_sums(rng, layout):
         products = calls.cross_products(rows, origin)
         assert_array_equal(products.dense, [z.T @ z])
         assert_array_equal(products.ends, ends_of(x))
-        assert_array_equal(calls.precise_products(rows, origin), [z.T @ z, 0 * z.T @ z])
+        assert_array_equal(calls.precise_products(rows, origin)[0], [z.T @ z, 0 * z.T @ z])
 
         packed, ends = calls.packed(rows, origin, aligned_zeros(len(y) + 1, padded(len(origin))))
         assert_array_equal(np.roll(packed, 1, axis=1), z)
@@ -98,8 +98,35 @@ def test_precise_products_have_thirty_digits(rng):
     z = exact([np.c_[np.ones(150), x, y], np.pad(low, [(0, 0), (1, 1)])]) - exact([origin])
     truth = z.T @ (z * exact([weights])[:, None])
     norms = np.sqrt(truth.diagonal().astype(float))
-    found = calls.precise_products(Rows(x, y, weights), origin, Rows(low))
+    found = calls.precise_products(Rows(x, y, weights), origin, Rows(low))[0]
     assert_close_to_exact(found, truth, 2.0**-100 * np.outer(norms, norms))
+
+
+@pytest.mark.parametrize("are_codes", [False, True])
+def test_precise_products_of_entries_have_thirty_digits(rng, are_codes):
+    rows = 1100  # past the end of a run
+    x, y, weights = rng.normal(5, 1, (rows, 1)), rng.normal(size=rows), rng.random(rows)
+    codes, origin = np.c_[rng.integers(0, 3, rows), 3 * rng.integers(0, 2, rows)], np.r_[0.0, 5, 1]
+    high = (codes[..., None] == [1, 2, 3]).sum(axis=1).astype(float)
+    entries, low, lows = Entries.of_codes(codes, 3), 0 * high, None
+    if not are_codes:
+        high *= rng.normal(size=high.shape)
+        low, at = high * rng.normal(size=high.shape) * 2.0**-54, np.nonzero(high)
+        starts = np.searchsorted(at[0], np.arange(rows + 1))
+        entries, lows = Entries.of_csr(starts, at[1], high[at], 3), low[at]
+    z = np.c_[exact([np.c_[np.ones(rows), x, y]]) - exact([origin]), exact([high, low])]
+    truth = z.T @ (z * exact([weights])[:, None])
+    norms = np.sqrt(truth.diagonal().astype(float))
+    dense, side, pairs = calls.precise_products(Rows(x, y, weights), origin, None, entries, lows)
+    found = np.block([[dense, side.mT], [side, pairs]])
+    assert_close_to_exact(found, truth, 2.0**-100 * np.outer(norms, norms))
+
+
+@pytest.mark.parametrize("width", [0, 1, 11])
+def test_codes_times_a_table(rng, width):
+    codes, table = rng.integers(0, 5, (40, 2)), rng.integers(-9, 9, (40, width))
+    dummies = (codes[..., None] == np.arange(5)).sum(axis=1)
+    assert_array_equal(calls.codes_rmatmul(Entries.of_codes(codes, 4), table), dummies.T @ table)
 
 
 @pytest.mark.parametrize("shape", [(0, 2, 3), (2, 0, 3), (1, 1, 1), (3, 7, 9), (2, 5, 35)])

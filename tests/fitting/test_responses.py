@@ -87,6 +87,32 @@ def test_a_shared_factor_keeps_the_digits(terms):
         np.testing.assert_allclose(model.update(data).coef, alone.update(data).coef, 1e-6, 1e-9)
 
 
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+@pytest.mark.parametrize("gaps", [False, True])
+def test_one_more_pass_serves_just_the_responses_that_need_digits(gaps, monkeypatch):
+    from leastwise.dataset import responses
+
+    half = table(6_000)
+    # Mirrored rows leave b and d with slopes that are all but 0.
+    data = pl.concat([half, half.with_columns(b=2000 - pl.col("b"), d=-pl.col("d"))])
+    data = data.with_columns(pl.col("b", "d") + pl.col("x") / 1e7)
+    if gaps:
+        data = data.with_columns(a=pl.when(pl.col("k") > 0).then("a"))
+    passes, summarise = [], responses._complete_and_others
+
+    def noted(coders, places, depth, chunk):
+        passes.append((places, depth > 0))
+        return summarise(coders, places, depth, chunk)
+
+    monkeypatch.setattr(responses, "_complete_and_others", noted)
+    models = lw.fit("c(a, b, w, d) ~ x + g + C(site)", data)
+    assert passes == [([0, 1, 2, 3], False), ([1, 3], True)]
+    for name, model in models.items():
+        alone = lw.fit(f"{name} ~ x + g + C(site)", data)
+        assert np.abs(model.coef - alone.coef)[1:].max() < 1e-10 * np.abs(alone.coef[1:]).max()
+        np.testing.assert_allclose(model.std_error, alone.std_error, 1e-9)
+
+
 def test_responses_may_learn_and_differ_in_kind():
     data = table()
     models = lw.fit("c(scale(a), pmax(b, 1000)) ~ x", data)

@@ -66,11 +66,12 @@ _SIGNATURES = {
     "invert_head": "ppp",
     "running_sums": "pnpnn",
     "efron_sums": "ppnp",
-    "precise_products": "ppppp",
+    "precise_products": "ppppppppp",
     "precise_matmul": "ppnnnp",
     "precise_elimination": "ppnn",
     "entries_matvec": "pnpp",
     "entries_rmatvec": "pnpp",
+    "codes_rmatmul": "pnpnp",
     "entries_moments": "pnpp",
     "entries_hessian_product": "pnppp",
     "softplus": "pnpp",
@@ -304,16 +305,30 @@ def efron_sums(ties: Floats, shares: Floats) -> Floats:
     return sums
 
 
-def precise_products(rows: Rows, origin: Floats, remainders: Rows | None = None) -> Floats:
-    """The high and the low halves of Zᵀ Z. `remainders` are the low halves of x."""
-    width, origin = rows.width + 2, plain(origin)
+def precise_products(
+    rows: Rows,
+    origin: Floats,
+    remainders: Rows | None = None,
+    entries: Entries | None = None,
+    lows: Floats | None = None,
+) -> tuple[Floats, Floats, Floats]:
+    """Zᵀ Z, Sᵀ Z and Sᵀ S as in `Products`, each with a leading axis for its high and low halves.
+
+    `remainders` are the low halves of x, and `lows` those of the entries.
+    """
+    width, origin, slots = rows.width + 2, plain(origin), entries.slots if entries else 0
     if remainders and (remainders.count, remainders.width) != (rows.count, rows.width):
         raise ValueError("the remainders are not of the shape of the rows")
-    block, sums = np.zeros((2, _PRECISE_ROWS, padded(width))), np.zeros((2, width, padded(width)))
+    lows = None if lows is None else plain(lows)
+    block, pairs = np.zeros((2, _PRECISE_ROWS, padded(width))), np.zeros((2, slots, slots))
+    running, sums = np.zeros((2, 2, width + slots, padded(width)))
     _c.precise_products(
-        _with_y(rows), remainders and byref(remainders), address(origin, width), *_own(block, sums)
+        *(_with_y(rows), remainders and byref(remainders)),
+        entries and byref(entries.struct(rows.count)),
+        address(lows, entries.indices.size if entries else 0),
+        *(address(origin, width), *_own(block, running, sums, pairs)),
     )
-    return sums[..., :width]
+    return sums[:, :width, :width], sums[:, width + 1 :, :width], pairs[:, 1:, 1:]
 
 
 def precise_matmul(left: Floats, right: Floats) -> Floats:
@@ -343,6 +358,16 @@ def entries_rmatvec(entries: Entries, values: Floats) -> Floats:
     """Sᵀ v, for each slot."""
     values, sums, rows = plain(values), np.zeros(entries.slots), entries.rows
     _c.entries_rmatvec(byref(entries.struct(rows)), rows, address(values, rows), *_own(sums))
+    return sums
+
+
+def codes_rmatmul(entries: Entries, table: Floats) -> Floats:
+    """Sᵀ T, with a row for each slot, for codes and a table of any width."""
+    if entries.values is not None:
+        raise ValueError("these entries have values, and are not codes")
+    table, rows, width = plain(table), entries.rows, table.shape[1]
+    sums, struct = np.zeros((entries.slots, width)), entries.struct(rows)
+    _c.codes_rmatmul(byref(struct), rows, address(table, rows, width), width, *_own(sums))
     return sums
 
 

@@ -6,7 +6,7 @@ response adds the other rows that it has.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -30,31 +30,33 @@ _Sums = tuple[Census, SeenLevels, CappedSums]
 
 @dataclass(eq=False)
 class ResponseSums:
-    """A pass at one depth serves every response that asks for it, or for less.
+    """One pass in float64 serves every response, and one more all those that need more digits.
 
     Products are None if the levels make too many columns.
     """
 
     chunks: Stream[Chunk]
     coders: Sequence[TableCoder]
-    _passes: dict[int, _Pass] = field(default_factory=dict)
+    # For a response's place, the depth that it is likely to ask for.
+    depth_wanted: Callable[[ResponseSums, int], int]
+    _passes: list[_Pass] = field(default_factory=list)
 
     def of_all(self, depth: int = 0) -> _Sums:
         """Of the complete rows. The keys of the responses are their places."""
-        return self._pass(depth).complete
+        return self._pass(depth, range(len(self.coders))).complete
 
     def of_one(self, place: int, depth: int = 0, only_complete: bool = False) -> _Sums:
-        found = self._pass(depth)
+        found = self._pass(depth, [place])
         sums = _for_response(found.complete, place, found.factors)
         if only_complete or place not in found.others:
             return sums
-        both: _Sums = merge(sums, _for_response(found.others[place], 0, None))
+        both: _Sums = merge(sums, _for_response(found.others[place], place, None))
         return both
 
     def survey(self, place: int, only_complete: bool = False) -> tuple[Census, SeenLevels]:
-        complete, others, _ = self._pass(0)
-        more = None if only_complete or place not in others else others[place][:2]
-        both: tuple[Census, SeenLevels] = merge(complete[:2], more)
+        found = self._pass(0, [place])
+        more = None if only_complete or place not in found.others else found.others[place][:2]
+        both: tuple[Census, SeenLevels] = merge(found.complete[:2], more)
         return both
 
     def surveyed(self, data: Dataset, place: int, only_complete: bool = False) -> Dataset:
@@ -65,14 +67,24 @@ class ResponseSums:
             **vars(data), sums_at=partial(self.of_one, place, only_complete=only_complete)
         )
 
-    def _pass(self, depth: int) -> _Pass:
-        if depth > max(self._passes, default=-1):
-            summarise = partial(_complete_and_others, self.coders, depth)
-            self._passes[depth] = _Pass(*self.chunks.sum(summarise), {})
-        return self._passes[min(made for made in self._passes if made >= depth)]
+    def _pass(self, depth: int, places: Collection[int]) -> _Pass:
+        for made in self._passes:
+            if made.depth >= depth and made.places.issuperset(places):
+                return made
+        # Responses are fitted in order, so only later ones have yet to ask.
+        depths = dict.fromkeys(places if depth else range(len(self.coders)), depth)
+        for place in range(max(depths) + 1, len(self.coders)):
+            if wanted := self.depth_wanted(self, place):
+                depths[place] = wanted
+        depth = max(depths.values())
+        sums = self.chunks.sum(partial(_complete_and_others, self.coders, list(depths), depth))
+        self._passes.append(_Pass(depth, frozenset(depths), *sums, {}))
+        return self._passes[-1]
 
 
 class _Pass(NamedTuple):
+    depth: int
+    places: frozenset[int]  # of the responses that were summed
     complete: _Sums
     others: dict[int, _Sums]  # by response
     factors: dict[Hashable, Cholesky]  # of the complete rows
@@ -130,27 +142,32 @@ def _complete_only(coders: Sequence[TableCoder], chunk: Chunk) -> Chunk:
 
 
 def _complete_and_others(
-    coders: Sequence[TableCoder], depth: int, chunk: Chunk
+    coders: Sequence[TableCoder], places: Sequence[int], depth: int, chunk: Chunk
 ) -> tuple[_Sums, dict[int, _Sums]]:
     is_complete, others = _is_complete(coders, chunk), {}
     if not is_complete.all():
         rest = chunk.filter(~is_complete)
-        for place, coder in enumerate(coders):
-            others[place] = _sums([coder], depth, rest.only(coder.design.types))
-    return _sums(coders, depth, chunk.filter(is_complete)), others
+        for place in places:
+            others[place] = _sums(
+                {place: coders[place]}, depth, rest.only(coders[place].design.types)
+            )
+    return _sums(
+        {place: coders[place] for place in places}, depth, chunk.filter(is_complete)
+    ), others
 
 
-def _sums(coders: Sequence[TableCoder], depth: int, chunk: Chunk) -> _Sums:
-    """Of rows in which these responses have the same gaps."""
-    chunk, census = admit_with_census(coders[0], chunk)
-    batch, keys, levels = coders[0].saturated_batch(chunk, depth > 0, tuning.GRAM_COLUMNS)
+def _sums(coders: Mapping[int, TableCoder], depth: int, chunk: Chunk) -> _Sums:
+    """Of rows in which the responses at these places have the same gaps."""
+    first = next(iter(coders.values()))
+    chunk, census = admit_with_census(first, chunk)
+    batch, keys, levels = first.saturated_batch(chunk, depth > 0, tuning.GRAM_COLUMNS)
     products = None
     if batch is not None:
-        responses = [coder.design.response_values(chunk) for coder in coders]
+        responses = [coder.design.response_values(chunk) for coder in coders.values()]
         if batch.roles.offset is not None:
             responses = [values - batch.roles.offset for values in responses]
         wider = Batch(_beside(batch.x, responses), np.zeros(len(batch)), batch.roles)
-        products = CrossProducts.of(wider, depth, [*keys, *range(len(coders))])
+        products = CrossProducts.of(wider, depth, [*keys, *coders])
     return census, levels, CappedSums(products, tuning.GRAM_COLUMNS + len(coders))
 
 

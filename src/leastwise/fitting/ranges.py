@@ -14,11 +14,12 @@ _LARGEST, _SMALLEST = 1e135, 1e-135
 
 
 def check_range(products: CrossProducts, design: Design) -> None:
-    chosen = products.select(design.keys)
-    sums = as_float64(chosen.sums)
+    sums = as_float64(products.sums)
     with np.errstate(over="ignore", invalid="ignore"):
         # The sums of the values survive where those of their squares vanish.
-        sizes = np.abs(chosen.origin) + (np.sqrt(np.abs(sums.diagonal())) + np.abs(sums[0]))
+        sizes = np.abs(products.origin) + (np.sqrt(np.abs(sums.diagonal())) + np.abs(sums[0]))
+    columns = products.columns_with(design.keys)
+    sizes = np.r_[sizes[0], np.where(columns < 0, 0.0, sizes[columns + 1]), sizes[-1]]
     is_extreme = ~(sizes < _LARGEST) | ((sizes > 0) & (sizes < _SMALLEST))
     if is_extreme.any():
         place = int(is_extreme.argmax())

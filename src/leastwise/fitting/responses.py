@@ -19,13 +19,14 @@ from leastwise.dataset.responses import (
 from leastwise.dataset.tables import TableCoder, train_design
 from leastwise.errors import DataError, UsageError, option, quoted
 from leastwise.fitting.plan import Request, refuse_early, sums_suffice
-from leastwise.fitting.route import fit_dataset
+from leastwise.fitting.ranges import check_range
+from leastwise.fitting.route import fit_dataset, least_squares
 from leastwise.formula import FormulaDesign
 from leastwise.formula.learning import learners
-from leastwise.matrix.doubledouble import as_float64
+from leastwise.matrix.doubledouble import FULL_DEPTH, as_float64
 from leastwise.results import Fit, Settings
 from leastwise.results.responses import Multivariate, ResponseFits
-from leastwise.solvers.direct import LeastSquares, solve_precisely
+from leastwise.solvers.direct import LeastSquares, is_small, solve_precisely
 from leastwise.sources import Source
 from leastwise.summaries import CrossProducts
 
@@ -88,7 +89,7 @@ def _fit_from_sums(
         coders = _trained_on_complete_rows(kept)
     except DataError:
         return [_fit(data, request) for data in kept], _FEW_ROWS
-    sums, fits = ResponseSums(datasets[0].pieces, coders), []
+    sums, fits = ResponseSums(datasets[0].pieces, coders, partial(_depth_wanted, request)), []
     for place, data in enumerate(kept):
         rows = sums.survey(place)[0].rows
         # What a term learns depends on the rows, and this response may have more.
@@ -97,6 +98,21 @@ def _fit_from_sums(
     if not _is_classical(request.settings, fits[0]):
         return fits, _NOT_CLASSICAL
     return fits, _multivariate(kept[0], coders, sums, fits[0], request)
+
+
+def _depth_wanted(request: Request, sums: ResponseSums, place: int) -> int:
+    """As `solve_precisely` will judge. What cannot be solved is refused by its own fit."""
+    _, levels, capped = sums.of_one(place)
+    if capped.products is None or not capped.products.rows:
+        return 0
+    if is_small(capped.products.rows, len(capped.products.origin)):
+        return FULL_DEPTH
+    try:
+        design = sums.coders[place].with_levels(levels).design
+        check_range(capped.products, design)
+        return least_squares(design, request.settings, capped.products).depth_needed()
+    except (DataError, UsageError):
+        return 0
 
 
 def _trained_on_complete_rows(datasets: Sequence[Dataset]) -> list[TableCoder]:

@@ -146,6 +146,10 @@ class Layout:
         return group.name(column - group.start)
 
     def keys(self) -> list[str]:
+        return list(self._keys)
+
+    @cached_property
+    def _keys(self) -> list[str]:
         return [key for group in self.groups for key in group.column_keys()]
 
     def events(self) -> list[ColumnGroup]:

@@ -176,10 +176,9 @@ class LeastSquares:
     def _penalty(self) -> float:
         return 0.0 if self.ridge is None else float(np.nansum(self.ridge * self.coef[1:] ** 2))
 
-    @cached_property
+    @property
     def _inverse(self) -> Floats:
-        whitener = as_float64(self.factor.whitener)
-        return whitener @ whitener.T
+        return self.factor.inverse
 
     @cached_property
     def _amplification(self) -> Floats:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -51,6 +51,8 @@ class Cholesky:
     residual_squares: float  # of the response; 0 if it is lost in the sums' rounding
     # Dropped columns whose residual is lost in the sums' rounding, and the most that it may be.
     doubts: dict[int, float]
+    # What follows from x alone, and so serves `for_response` too.
+    _of_design: dict[str, Floats] = field(default_factory=dict, repr=False)
 
     @property
     def kept_columns(self) -> Mask:
@@ -87,6 +89,14 @@ class Cholesky:
     def root(self) -> Floats:
         """F with F Fᵀ the inverse of the cross-products of [1, x], over the kept columns."""
         return self.in_data_units(self.whitener)[:-1][:, self.kept]
+
+    @property
+    def inverse(self) -> Floats:
+        """Of the cross-products, over the kept columns."""
+        if "inverse" not in self._of_design:
+            whitener = as_float64(self.whitener)
+            self._of_design["inverse"] = whitener @ whitener.T
+        return self._of_design["inverse"]
 
     @property
     def residuals(self) -> Residuals:

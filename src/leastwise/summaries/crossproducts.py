@@ -246,9 +246,13 @@ class CrossProducts:
         """The columns with these keys. One that these rows never had is all zeros."""
         if tuple(keys) == self.keys:
             return self
+        chosen = self.take(self.columns_with(keys))
+        return replace(chosen, keys=tuple(keys)).sharing(self.shared_factors)
+
+    def columns_with(self, keys: Sequence[Hashable]) -> Ints:
+        """Their places in x; −1 for one that these rows never had."""
         place = {key: index for index, key in enumerate(self.keys)}
-        columns = np.array([place.get(key, -1) for key in keys], dtype=np.intp)
-        return replace(self.take(columns), keys=tuple(keys)).sharing(self.shared_factors)
+        return np.array([place.get(key, -1) for key in keys], dtype=np.intp)
 
     def sharing(self, factors: dict[Hashable, Cholesky] | None) -> CrossProducts:
         """So that x is factorised once for all the summaries that are given these `factors`."""

@@ -31,7 +31,7 @@ def gram(batch: Batch, origin: Floats, depth: int = 0) -> Numbers:
 
     The origin of a sparse column must be 0.
     """
-    if depth and suits_kernel(batch) and batch.x.block is None:
+    if depth and suits_kernel(batch):
         return merge_all(_precise_gram(rows, origin) for rows in _slices(batch))
     if depth:
         return merge_all(_sliced_gram(block, depth) for block in _exact_blocks(batch, origin))
@@ -90,11 +90,14 @@ def _wide_grams(batch: Batch, origin: Floats) -> Iterator[tuple[Floats, Extent]]
 
 
 def _precise_gram(batch: Batch, origin: Floats) -> Double:
-    x = batch.x
-    remainders = None if x.low is None else Rows(x.low.dense)
-    return Double(
-        *calls.precise_products(Rows(x.dense, batch.y, batch.weights), origin, remainders)
-    )
+    x, at, remainders, lows = batch.x, _dense_places(batch), None, None
+    if x.low is not None:
+        remainders = Rows(x.low.dense)
+        if x.low.block is not None and not isinstance(x.block, Codes):  # dummies are exact
+            lows = x.low.sparse.data
+    rows = Rows(x.dense, batch.y, batch.weights)
+    dense, side, sparse = calls.precise_products(rows, origin[at], remainders, x.entries, lows)
+    return Double(*(dense if x.block is None else _together(at, dense, side, side, sparse)))
 
 
 def rounding(depth: int) -> float:

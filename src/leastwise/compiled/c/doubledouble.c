@@ -90,12 +90,47 @@ INLINE void add_dots(const double *z_high, const double *z_low, Size count, Size
     }
 }
 
-// Z'Z for z = sqrt(w) ([1, x, y] - origin). `remainders`, if not null, are the low halves of x.
-// Each of `block` and `sums` has padded rows of high halves, and then as many of low ones.
-EXPORT void precise_products(const Rows *rows, const Rows *remainders, const double *origin,
-                             double *block, double *sums) {
-    Size width = rows->width + 2, stride = padded(width);
-    double *block_low = block + PRECISE_ROWS * stride, *sums_low = sums + width * stride;
+// A table of high halves, and one of low halves.
+typedef struct {
+    double *high, *low;
+} Halves;
+
+INLINE Double entry_of(const Entries *entries, const double *lows, Size at) {
+    return (Double){value_of(entries, at), lows ? lows[at] : 0};
+}
+
+// Each entry s of row i adds sqrt(w) s z to its slot's row of `side`, and its products with the
+// entries up to itself to both triangles of `pairs`.
+INLINE void add_precise_entries(const Entries *entries, const double *lows, Size i, Double root,
+                                double weight, Halves z, Size stride, Halves side, Halves pairs) {
+    Size first = first_entry(entries, i), end = first_entry(entries, i + 1);
+    for (Size at = first; at < end; at++) {
+        Size slot = slot_of(entries, at);
+        Double value = entry_of(entries, lows, at), weighted = times(value, (Double){weight, 0});
+        add_multiple(side.high + slot * stride, side.low + slot * stride, times(value, root),
+                     z.high, z.low, stride);
+        for (Size other = first; other <= at; other++) {
+            Size cell = slot * entries->slots + slot_of(entries, other);
+            Size mirror = slot_of(entries, other) * entries->slots + slot;
+            Double sum = plus((Double){pairs.high[cell], pairs.low[cell]},
+                              times(weighted, entry_of(entries, lows, other)));
+            pairs.high[cell] = pairs.high[mirror] = sum.high;
+            pairs.low[cell] = pairs.low[mirror] = sum.low;
+        }
+    }
+}
+
+// `sums` gets Z'Z and below it S'Z, and `pairs` gets S'S, for z = sqrt(w) ([1, x, y] - origin) and
+// S = sqrt(w) times the entries. `remainders` and `lows`, if not null, are the low halves of x and
+// of the entries. `running` is as large as `sums`. Each table has its high halves, and then its
+// low ones; all but `pairs` have padded rows.
+EXPORT void precise_products(const Rows *rows, const Rows *remainders, const Entries *given,
+                             const double *lows, const double *origin, double *block,
+                             double *running, double *sums, double *pairs) {
+    const Entries entries = given ? *given : (Entries){0};
+    Size width = rows->width + 2, stride = padded(width), cells = (width + entries.slots) * stride;
+    double *block_low = block + PRECISE_ROWS * stride, *sums_low = sums + cells;
+    Halves side = {running + width * stride, running + cells + width * stride};
     for (Size start = 0; start < rows->count; start += PRECISE_ROWS) {
         Size count = smaller(PRECISE_ROWS, rows->count - start);
         for (Size r = 0, i = start; r < count; r++, i++) {
@@ -109,10 +144,19 @@ EXPORT void precise_products(const Rows *rows, const Rows *remainders, const dou
                     z = times(z, root);
                 block[r * stride + j] = z.high, block_low[r * stride + j] = z.low;
             }
+            if (given)
+                add_precise_entries(&entries, lows, i, root, weight_of(rows->weights, i),
+                                    (Halves){block + r * stride, block_low + r * stride}, stride,
+                                    side, (Halves){pairs, pairs + entries.slots * entries.slots});
         }
         for (Size i = 0; i < width; i++)
             for (Size j = 0, at = i * stride; j <= i; j += 8)
-                add_dots(block, block_low, count, stride, i, j, sums + at + j, sums_low + at + j);
+                add_dots(block, block_low, count, stride, i, j, running + at + j,
+                         running + cells + at + j);
+        if ((start + count) % RUN_ROWS == 0 || start + count == rows->count) {
+            add_multiple(sums, sums_low, (Double){1, 0}, running, running + cells, cells);
+            memset(running, 0, 2 * cells * sizeof *running);
+        }
     }
     for (Size i = 0; i < width; i++)
         for (Size j = 0; j < i; j++) {

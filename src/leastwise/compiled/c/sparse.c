@@ -1,4 +1,4 @@
-// Sparse rows times dense tables. The rows are compressed: they have `starts` and `values`.
+// Sparse rows times dense tables. Unless they are codes, the rows have `starts` and `values`.
 #include "rows.h"
 
 #define AHEAD 16 // entries
@@ -30,6 +30,16 @@ EXPORT void entries_rmatmul(const Entries *given, Size first, Size end, const Li
             products[entries.indices[at]] += entries.values[at] * own;
         }
     }
+}
+
+// Adds each row of the table to the rows of `sums` that its codes name.
+EXPORT void codes_rmatmul(const Entries *given, Size rows, const double *restrict table, Size width,
+                          double *restrict sums) {
+    const Entries entries = *given;
+    for (Size i = 0; i < rows; i++, table += width)
+        for (Size at = i * entries.per_row; at < (i + 1) * entries.per_row; at++)
+            for (Size j = 0; j < width; j++)
+                sums[entries.indices[at] * width + j] += table[j];
 }
 
 // s' T s for each row s, where T is symmetric.
