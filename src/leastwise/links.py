@@ -15,6 +15,7 @@ from leastwise.expression import Value, chebyshev_nodes, first, of, polynomial, 
 
 _NORMAL_DEGREE = 24
 _SCORE_STEP = 2.0**-9
+_LARGEST_EXPONENT = 708.0  # whose exp, and its reciprocal, keep every digit
 
 
 class Link(ABC):
@@ -33,6 +34,10 @@ class Link(ABC):
     @abstractmethod
     def derivative(self, scores: Floats) -> Floats:
         """dμ / ds."""
+
+    def inverse_and_derivative(self, scores: Floats) -> tuple[Floats, Floats]:
+        """For a link whose two share their work."""
+        return self.inverse(scores), self.derivative(scores)
 
     @abstractmethod
     def expression(self, score: Value) -> Value:
@@ -127,6 +132,16 @@ class Logit(Link):
     def derivative(self, scores: Floats) -> Floats:
         odds = np.exp(-np.abs(self.unit * scores))
         return self.unit * odds / (1.0 + odds) ** 2
+
+    def inverse_and_derivative(self, scores: Floats) -> tuple[Floats, Floats]:
+        """With the odds against, e: μ = 1 / (1 + e) and μ′ = unit × e μ², precise in both tails."""
+        odds = -self.unit * scores
+        np.exp(np.minimum(odds, _LARGEST_EXPONENT, out=odds), out=odds)
+        means = 1.0 + odds
+        np.reciprocal(means, out=means)
+        for factor in means, means, self.unit:
+            odds *= factor
+        return means, odds
 
     def expression(self, score: Value) -> Value:
         return of("/", 1.0, of("capped exp", of("*", -self.unit, score)) + 1.0)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -22,16 +21,16 @@ Columns = Callable[[Floats], Floats]  # from a value for each row to rows × col
 
 
 def column_slopes(
-    columns: Callable[[Ints | None, Floats], Floats], values: Floats, spread: float
+    columns_of: Callable[[Ints | None], Columns], values: Floats, spread: float
 ) -> Floats:
     """Rows × columns, given those of any rows, or of all for None, at other values. It raises
     `DataError` if some row is at the edge of their domain."""
     try:
-        slopes, is_smooth = _smooth_slopes(partial(columns, None), values, spread)
+        slopes, is_smooth = _smooth_slopes(columns_of(None), values, spread)
     except DataError:
-        return _careful_slopes(partial(columns, None), values, spread)
+        return _careful_slopes(columns_of(None), values, spread)
     if len(rows := np.flatnonzero(~is_smooth)):
-        slopes[rows] = _careful_slopes(partial(columns, rows), values[rows], spread)
+        slopes[rows] = _careful_slopes(columns_of(rows), values[rows], spread)
     return slopes
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from leastwise import tuning
-from leastwise.answers.differences import column_slopes
+from leastwise.answers.differences import Columns, column_slopes
 from leastwise.answers.group_effects import GroupEffects
 from leastwise.answers.parts import Indicators, Part
 from leastwise.arrays import Floats, Ints
@@ -97,8 +97,8 @@ class Scenarios:
         rest, slopes = self.scores - x.matvec(own), own[category.targets]
         if outcomes.is_linear(fit):
             sums = self.weights @ rest + self.weights @ entries @ slopes
-            derivatives = self._weighted(outcomes.gradient(fit, rest))
-            gradients = np.repeat(x.rmatvec(derivatives)[None], len(slopes), axis=0)
+            derivatives, gradient = self._linear_sums
+            gradients = np.repeat(gradient[None], len(slopes), axis=0)
             by_entry = entries.T @ derivatives
         else:
             sums, gradients, by_entry = merge_all(
@@ -110,17 +110,32 @@ class Scenarios:
         gradients[places] += np.where(category.targets[..., None], by_entry, 0.0)
         return np.dstack([sums, gradients.mT.reshape(*sums.shape, -1)])
 
+    @cached_property
+    def _linear_sums(self) -> tuple[Floats, Floats]:
+        """w μ′ and Σ w μ′ [1, x], which in a linear model are the same for every category."""
+        derivatives = self._weighted(self._first_derivatives)
+        return derivatives, self.batch.x.rmatvec(derivatives)
+
     def _at_levels(
         self, rows: slice, rest: Floats, entries: Floats, slopes: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """For each level's `slopes` of the entries u: Σ w μ, Σ w μ′ [1, x] and Σ w μ′ u."""
         x, weights, count, parts = self.batch.x[rows], self.weights[rows], len(rest), []
+        both, units = np.hstack([rest, entries]), np.eye(rest.shape[1])
         for run in tuning.runs(len(slopes), tuning.block_rows(rest.size * rest.shape[1], 1)):
             levels = len(slopes[run])
-            scores = rest[:, None] + np.tensordot(entries, slopes[run], (1, 1))
-            scores = scores.reshape(count * levels, -1)
-            sums = weights @ outcomes.values(self.fit, scores).reshape(count, -1)
-            derivatives = outcomes.gradient(self.fit, scores).reshape(count, -1) * weights[:, None]
+            # One product adds the rest to each level's share.
+            table = np.vstack(
+                [
+                    np.tile(units, levels),
+                    slopes[run].swapaxes(0, 1).reshape(-1, levels * len(units)),
+                ]
+            )
+            values, derivatives = outcomes.values_and_gradient(
+                self.fit, (both @ table).reshape(count * levels, -1)
+            )
+            sums = weights @ values.reshape(count, -1)
+            derivatives = derivatives.reshape(count, -1) * weights[:, None]
             gradients, by_entry = (
                 one.reshape(len(one), levels, -1).swapaxes(0, 1)
                 for one in (x.rmatvec(derivatives), entries.T @ derivatives)
@@ -194,17 +209,20 @@ class Scenarios:
             return changes, self._offset(part, one, held) - self._offset(part, zero, held)
         has_offset = design.offsets or self.varies_at_random(part)
 
-        def columns(rows: Ints | None, values: Floats) -> Floats:
+        def columns_of(rows: Ints | None) -> Columns:
             chunk, given = self.chunk, held
             if rows is not None:
                 chunk = take_chunk_rows(chunk, rows)
                 given = {one: (labels, codes[rows]) for one, (labels, codes) in held.items()}
+            return partial(columns, chunk, given, rows)
+
+        def columns(chunk: Chunk, given: GivenLevels, rows: Ints | None, values: Floats) -> Floats:
             chunk = with_value(chunk, part.name, values)
             x = design.matrix_at_levels(chunk, given).to_numpy()
             return np.hstack([x, self._offset(part, chunk, given, rows)]) if has_offset else x
 
         values = self.fit.design.numbers(self.chunk.frame[part.name])
-        slopes = column_slopes(columns, values, spread)
+        slopes = column_slopes(columns_of, values, spread)
         offsets = slopes[:, -1:] if has_offset else np.zeros((len(slopes), 1))
         return [(1, Matrix.of(slopes[:, : design.width]))], offsets
 

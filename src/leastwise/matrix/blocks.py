@@ -93,13 +93,15 @@ class Codes:
     def matvec(self, coef: Floats) -> Floats:
         if coef.ndim == 1:
             return calls.entries_matvec(self.entries, np.append(0.0, coef))
+        if coef.shape[1:] == (1,):
+            return self.matvec(coef[:, 0])[:, None]
         table = np.insert(coef, 0, 0.0, axis=0)
         return np.asarray(sum(table.take(codes, axis=0) for codes in self.codes.T))
 
     def rmatvec(self, values: Floats) -> Floats:
         if values.ndim == 1:
             return calls.entries_rmatvec(self.entries, values)[1:]
-        return np.asarray(self.csr.T @ values)
+        return calls.codes_rmatmul(self.entries, values)[1:]
 
     def counts(self) -> Floats:
         return np.bincount(self.codes.ravel("K"), minlength=self.width + 1)[1:].astype(np.float64)

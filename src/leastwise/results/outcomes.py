@@ -46,11 +46,7 @@ def gradient(fit: Fit, scores: Floats) -> Floats:
     if is_linear(fit):
         return np.broadcast_to(units, (len(scores), *units.shape))
     if len(units) == 1:
-        link, score = fit.loss.mean_link, scores[:, 0]
-        derivative = link.derivative(score)
-        if fit.smearing is not None:
-            derivative = derivative * fit.units.derivative(link.inverse(score))
-        return derivative[:, None, None]
+        return _in_predicted_units(fit, scores, fit.loss.mean_link.derivative(scores[:, 0]))
     if (exact := fit.loss.probability_gradient(scores)) is not None:
         return exact[:, -count(fit) :]
     slopes = [
@@ -58,6 +54,21 @@ def gradient(fit: Fit, scores: Floats) -> Floats:
         for unit, size in zip(units, score_sizes(fit), strict=True)
     ]
     return np.stack(slopes, axis=2)
+
+
+def values_and_gradient(fit: Fit, scores: Floats) -> tuple[Floats, Floats]:
+    """Of a model that is not linear. One score's link gives both for little more than either."""
+    if scores.shape[1] > 1:
+        return values(fit, scores), gradient(fit, scores)
+    means, derivative = fit.loss.mean_link.inverse_and_derivative(scores[:, 0])
+    return fit.units.mean(means)[:, None], _in_predicted_units(fit, scores, derivative)
+
+
+def _in_predicted_units(fit: Fit, scores: Floats, derivative: Floats) -> Floats:
+    """The gradient of one score's prediction, from the derivative of its link."""
+    if fit.smearing is not None:
+        derivative = derivative * fit.units.derivative(fit.loss.mean_link.inverse(scores[:, 0]))
+    return derivative[:, None, None]
 
 
 def score_sizes(fit: Fit) -> Floats:
