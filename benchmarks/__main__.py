@@ -92,6 +92,7 @@ def studies(shrink):
         "memory": lambda: files.flat_memory(file_rows),
         "absorbed-file": lambda: panels.beyond_memory(20 * file_rows),
         "responses": lambda: analyses.many_responses(file_rows // 5),
+        "effects": lambda: analyses.effects(file_rows),
         "report": lambda: files.report(file_rows),
         "one-row": serving.one_row,
         "workers": lambda: files.scaling(file_rows),
