@@ -1,4 +1,5 @@
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -76,6 +77,20 @@ def test_noise_bounds_the_rounding_even_when_errors_all_lean_one_way(depth, is_s
     products, truth = CrossProducts.of(batch, depth), CrossProducts.of(batch, 3)
     errors = np.abs(as_float64(truth.sums - products.sums))
     assert isinstance(truth.sums, Double)
+    assert (errors <= np.outer(products.noise, products.noise)).all()
+
+
+@pytest.mark.parametrize("depth", [1, 3])
+@pytest.mark.parametrize("kernel_columns", [-1, 200])
+def test_noise_bounds_the_rounding_of_precise_sparse_sums(monkeypatch, depth, kernel_columns):
+    monkeypatch.setattr(tuning, "KERNEL_COLUMNS", kernel_columns)
+    cycle = np.array([[1, 0, 0.7, 0.3], [1, 0.1, 0, 1.1], [1, 0.1, 0.7, 0.9]])
+    z, exact = np.tile(cycle, (12_000, 1)), np.vectorize(Fraction)
+    batch = Batch(Matrix.of(sparse.csr_array(z[:, 1:3])), z[:, 3], Roles(np.full(len(z), 0.3)))
+    products = CrossProducts.of(batch, depth)
+    centred = exact(cycle) - exact(products.origin)
+    truth = centred.T @ centred * 12_000 * Fraction(0.3)
+    errors = np.abs(exact(products.sums.halves).sum(axis=0) - truth).astype(float)
     assert (errors <= np.outer(products.noise, products.noise)).all()
 
 
