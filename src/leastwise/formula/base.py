@@ -53,12 +53,16 @@ class Design:
     column_names: list[str] | None = None  # of the frame that was given as an array
     absorbed: Sequence[Absorbed] = ()
     effects: Effects | None = None  # of the absorbed categories, once they are fitted
-    groupings: Sequence[Grouping] = ()  # of random effects
     # Once they are fitted, each grouping's, as levels × [1, z].
     random_effects: Sequence[Floats] | None = None
     endogenous: Sequence[Term] = ()
     sides: Mask | None = None  # if a second score has terms of its own: see `term_mask`
     class_weights: tuple[float, ...] | None = None  # by which the rows of each class are weighted
+
+    @property
+    def groupings(self) -> Sequence[Grouping]:
+        """Of random effects. As an attribute, its type would have to be loaded to read a model."""
+        return ()
 
     @property
     def response(self) -> Response:
