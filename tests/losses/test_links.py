@@ -90,3 +90,10 @@ def test_learn_undoes_a_logarithm_of_any_base():
     rows = prices()
     natural, decimal = (lw.learn(f"{left}(y) ~ x", rows) for left in ("log", "log10"))
     np.testing.assert_allclose(decimal.predict(rows), natural.predict(rows), rtol=1e-2)
+
+
+@pytest.mark.parametrize("link", [links.LOGIT, links.HALF_LOGIT, links.LOG, links.PROBIT])
+def test_a_mean_and_its_derivative_keep_their_digits_when_found_together(link):
+    scores = np.r_[np.sinh(np.linspace(-6.5, 6.5, 41)), np.nan]
+    found = link.inverse_and_derivative(scores)
+    np.testing.assert_allclose(found, [link.inverse(scores), link.derivative(scores)], 1e-14)
