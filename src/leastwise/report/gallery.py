@@ -46,6 +46,7 @@ _CAPTIONS = {
     "random_effects": "Levels with few rows are drawn towards zero, and have wide intervals.",
     "shape": "",
     "cross_validation": "Where the curve is flat, a simpler model does as well as the best.",
+    "stages": "What the curves, and then the pairs, gained on rows that they had not seen.",
     "paths": "Terms that leave zero early, and stay away from it, carry the prediction.",
     "coefficients": "Further from zero is a stronger effect; an interval across zero may be none.",
     "observed": "The closer the rows lie to the dashed line, the better the predictions.",
@@ -138,7 +139,8 @@ def _pictures_to_draw(subject: Subject) -> Iterator[tuple[str, Callable[[], Figu
     yield from suitable(survival=survival.curves)
     yield from suitable(curve=curves.curve, boundary=surfaces.boundary, plane=surfaces.plane)
     if fit.selection is not None and suits("cross_validation", fit):
-        yield "cross_validation", partial(coefficients.cross_validation, fit.selection)
+        kind = "stages" if fit.selection.method == "learn" else "cross_validation"
+        yield kind, partial(coefficients.cross_validation, fit.selection)
     if fit.selection is not None and suits("paths", fit):
         yield "paths", partial(coefficients.paths, fit.selection)
     if suits("effect", fit) and not (suits("curve", fit) or _shows_shapes(fit)):

@@ -16,6 +16,7 @@ from leastwise.fitting.plan import Request
 from leastwise.formula.rewriting import rewrite
 from leastwise.report.plots.subject import Subject
 from leastwise.results import Fit
+from leastwise.results.fit import SHRINKING_SOLVER
 from leastwise.results.selected import Selection
 from leastwise.selection.scheme import Scheme
 from leastwise.selection.validation import compare_formulas
@@ -34,10 +35,25 @@ class Generalisation:
     std_error: float | None = None
     train: float | None = None
     baseline: float | None = None  # of a model with no terms, where it was cross-validated too
+    straight: float | None = None  # of a learned model, without its curves and pairs
+    is_held_out: bool = True  # or else `test` is of the rows given
 
     @classmethod
     def of(cls, subject: Subject) -> Generalisation:
         fit, examination = subject.fit, subject.examination
+        if (learning := fit.learning) is not None:
+            how = "the penalty was chosen on the same folds"
+            if fit.solver == SHRINKING_SOLVER:
+                how = "each fold found its curves, pairs and penalties without its held-out rows"
+            note = f"Measured by {learning.method}; {how}."
+            if not examination.is_training:
+                note += (
+                    f" The {counted(examination.rows, 'row')} given are not just those that were "
+                    "fitted. Only if the model has seen none of them is theirs a test error too."
+                )
+            test, std_error, baseline = learning.errors
+            here = examination.scores.get(learning.metric)
+            return cls(learning.metric, note, test, std_error, here, baseline, learning.straight)
         metric = _plainest_metric(fit)
         if not examination.is_training and metric not in examination.scores:
             metric = fit.response.plain_metric
@@ -47,12 +63,7 @@ class Generalisation:
                 f"These {counted(examination.rows, 'row')} are not just those that were fitted, so "
                 "nothing was refitted. If the model has seen none of them, this is a test error."
             )
-            return cls(metric, note, here)
-        if (learning := fit.learning) is not None:
-            note = f"Measured by {learning.method}; the penalty was chosen on the same folds."
-            test, std_error, baseline = learning.errors
-            train = examination.scores.get(learning.metric)
-            return cls(learning.metric, note, test, std_error, train, baseline)
+            return cls(metric, note, here, is_held_out=False)
         if fit.selection is not None:
             return _of_selection(fit.selection)
         if fit.design.formula is None and fit.design.is_wide:

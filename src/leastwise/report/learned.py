@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from leastwise.errors import counted
 from leastwise.formula import FormulaDesign
 from leastwise.formula.coding import CodedTerm
+from leastwise.formula.syntax import Call, walk
+from leastwise.links import IDENTITY, LOG
 from leastwise.report.wording import Summary, Table, format_number
 from leastwise.results import Fit
 from leastwise.results.contributions import Parts
 from leastwise.results.fit import SHRINKING_SOLVER
+from leastwise.transforms.dates import DatePart
 
 _MOST_SHOWN = 20
+_MOST_DECIMALS = 6
+# Where an input has several kinds of term, the first of these stands for it.
+_KINDS = ["curve", "surface", "curves by level", "shrunken levels", "levels", "line"]
+_CYCLES = {("h", "D"): "hour", ("D", "W"): "weekday", ("M", "Y"): "season"}
 
 
 def with_inputs(summary: Summary, fit: Fit) -> Summary:
@@ -20,32 +28,59 @@ def with_inputs(summary: Summary, fit: Fit) -> Summary:
     assert fit.learning is not None
     sizes, shapes = fit.learning.importance, _shapes(fit)
     total, rest = sum(sizes.values()) or 1.0, len(sizes) - _MOST_SHOWN
+    largest = max(sizes.values(), default=0.0)
     rows = [
-        [name, shapes.get(name, ""), format_number(size, 3), f"{size / total:.0%}"]
+        [name, shapes.get(name, ""), _format_size(size, largest), f"{size / total:.0%}"]
         for name, size in list(sizes.items())[:_MOST_SHOWN]
     ]
     tables = (Table("Inputs", ["input", "as", "importance", "share"], rows),) if rows else ()
-    note = "Importance is the sd of what an input adds to the score"
-    notes = [f"{note}{f'; there are {rest:,} more' if rest > 0 else ''}."] if rows else []
+    notes = [f"Importance is the sd of what an input adds to {score_title(fit)}."] if rows else []
+    if any(":" in row[0] for row in rows):
+        notes.append("A pair, a:b, counts only what it adds to its two inputs.")
+    if rest > 0:
+        notes.append(f"These are the first {_MOST_SHOWN} of {len(sizes):,}; --json gives all.")
     if fit.solver != SHRINKING_SOLVER:
         return replace(summary, tables=tables, notes=[*notes, *summary.notes])
-    shrunk = f"The {counted(fit.coef.size, 'coefficient')} are shrunk, and have no standard errors."
-    notes += [f"{shrunk} plot.shapes and the report draw every curve and pair."]
+    notes += [
+        f"The {counted(len(fit.estimates), 'coefficient')} are shrunk, and mean little one by one.",
+        "plot.shapes and the report draw every curve and pair.",
+    ]
     return replace(summary, tables=tables, notes=[*notes, *summary.notes[:-1]])
+
+
+def score_title(fit: Fit) -> str:
+    """What the terms add up to."""
+    loss, name = fit.loss, fit.design.response_name
+    if loss.name in ("logistic", "multinomial"):
+        return "the log odds"
+    is_plain = not (fit.classes or loss.has_named_scores or loss.compares_rows)
+    if is_plain and loss.mean_link in (IDENTITY, LOG):
+        return name if loss.mean_link == IDENTITY else f"log mean {name}"
+    return "the score"
+
+
+def _format_size(size: float, largest: float) -> str:
+    """To the decimals of the largest, so that a trifle looks like one."""
+    if not 10.0**-_MOST_DECIMALS < largest / 100 < 10.0**_MOST_DECIMALS:
+        return format_number(size, 3)
+    return f"{size:,.{max(2 - math.floor(math.log10(largest)), 0)}f}"
 
 
 def _shapes(fit: Fit) -> dict[str, str]:
     design = fit.design
     assert isinstance(design, FormulaDesign)
-    parts, words = Parts.of(design), dict[int, list[str]]()
+    parts, kinds, cycles = Parts.of(design), dict[int, list[str]](), dict[int, list[str]]()
     for part, term in zip(parts.of_terms, design.coded, strict=True):
-        words.setdefault(part, []).append(_shape_of(term))
+        kinds.setdefault(part, []).append(_shape_of(term))
+        cycles.setdefault(part, []).extend(_cycles_of(term))
     for part in parts.of_effects:
-        words.setdefault(part, []).append("random effects")
+        kinds.setdefault(part, []).append("shrunken levels")
     found = {}
-    for part, own in words.items():
-        kinds = ["curve", "surface", "curves by level", "random effects", "levels", "line"]
-        found[parts.names[part]] = min(own, key=kinds.index)
+    for part, own in kinds.items():
+        words = [min(own, key=_KINDS.index)]
+        if named := [one for one in _CYCLES.values() if one in cycles.get(part, ())]:
+            words = [*(words if parts.inputs[part][1:] else ["trend"]), *named]
+        found[parts.names[part]] = ", ".join(words)
     return found
 
 
@@ -54,3 +89,10 @@ def _shape_of(term: CodedTerm) -> str:
     if not any(one.smooth or one.size for one in term.factors):
         return "levels" if has_levels else "line"
     return "curves by level" if has_levels else "surface" if term.inputs[1:] else "curve"
+
+
+def _cycles_of(term: CodedTerm) -> list[str]:
+    nodes = (node for one in term.factors if one.smooth for node in walk(one.node))
+    calls = (node.transform for node in nodes if isinstance(node, Call))
+    units = ((one.unit, one.within or "") for one in calls if isinstance(one, DatePart))
+    return [_CYCLES[one] for one in units if one in _CYCLES]

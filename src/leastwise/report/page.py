@@ -44,11 +44,11 @@ def _page(subject: Subject, inquiry: Sensitivity | None) -> str:
     doubts = [*map(_as_finding, [*fit.warnings, *examination.warnings]), *examination.findings]
     errors = Generalisation.of(subject)
     story, (shapes, others) = Story(subject, errors, len(doubts)), galleries(subject)
-    rows = [[_truncate(term, _LONGEST_NAME), *figures] for term, *figures in summary.rows]
+    tables = tuple(replace(one, rows=_with_short_names(one.rows)) for one in summary.tables)
     template = templates().get_template("page.html")
     return template.render(
         title=_truncate(summary.title, _LONGEST_TITLE),
-        summary=replace(summary, rows=rows),
+        summary=replace(summary, rows=_with_short_names(summary.rows), tables=tables),
         focus=inquiry and _about_focus(inquiry),
         story=story,
         doubts=doubts[:_MOST_DOUBTS],
@@ -58,6 +58,10 @@ def _page(subject: Subject, inquiry: Sensitivity | None) -> str:
         about_pictures=" ".join([*_about_rows(examination), *others.notes]),
         cut=lambda text: _truncate(" ".join(text.split("\n")), _LONGEST_PARAGRAPH),
     )
+
+
+def _with_short_names(rows: list[list[str]]) -> list[list[str]]:
+    return [[_truncate(name, _LONGEST_NAME), *figures] for name, *figures in rows]
 
 
 def _about_focus(inquiry: Sensitivity) -> dict[str, object]:

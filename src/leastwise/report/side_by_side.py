@@ -16,16 +16,20 @@ import numpy as np
 import polars as pl
 
 from leastwise.answers.coefficient_keys import CoefficientKey, coefficient_keys
+from leastwise.arrays import Mask
 from leastwise.errors import UsageError, nearest, printable, quoted
 from leastwise.losses.quantile import Quantile
 from leastwise.losses.scores import Columns
 from leastwise.report import mixed, terminal
 from leastwise.report.spreadsheet import write_frames
 from leastwise.report.wording import format_number
+from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
+from leastwise.results.fit import SHRINKING_SOLVER
 
 _Labels = dict[CoefficientKey, str]
 _STARS = (0.1, 0.05, 0.01)
+_TEST = "Test "
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -88,12 +92,12 @@ def _labels(
     names: _Labels = {}
     for fit in fits:
         both = zip(coefficient_keys(fit), fit.names(exponentiate), strict=True)
-        for key, name in compress(both, ~fit.is_basis):
+        for key, name in compress(both, _is_telling(fit)):
             names.setdefault(key, name)
     scores = (one for fit in fits for one in fit.named_scores if one.columns is Columns.NONE)
     constants = {name for one in scores for name in (one.name, one.logarithm_of)}
     names = dict(sorted(names.items(), key=lambda item: item[1] in constants))  # a scale goes last
-    others = (one.name for fit in fits for one in mixed.figures(fit))
+    others = (one.name for fit in fits for one in _other_figures(fit))
     names |= {_key(name): name for name in sorted(others, key=mixed.place_in_table)}
     labels = names if terms is None else _chosen_terms(names, terms)
     counts = Counter(names[key] for key in labels)
@@ -101,6 +105,18 @@ def _labels(
         key: label if counts[names[key]] == 1 else f"{label} vs {', '.join(key.baselines)}"
         for key, label in labels.items()
     }
+
+
+def _is_telling(fit: Fit) -> Mask:
+    """Of each coefficient. Beside a learned curve or pair, a slope is only a part of the effect."""
+    return np.zeros_like(fit.is_basis) if fit.solver == SHRINKING_SOLVER else ~fit.is_basis
+
+
+def _other_figures(fit: Fit) -> list[mixed.Figure]:
+    if fit.solver != SHRINKING_SOLVER or fit.learning is None:
+        return mixed.figures(fit)
+    sizes = fit.learning.importance
+    return [mixed.Figure(f"importance of {name}", size) for name, size in sizes.items()]
 
 
 def _key(name: str) -> CoefficientKey:
@@ -132,8 +148,9 @@ def _figures(
     found = fit.table(exponentiate=exponentiate)
     if exponentiate:
         found["std_error"] = fit.std_errors * np.abs(fit.ratio_log.derivative(fit.estimates))
-    place_of = {key: place for place, key in enumerate(coefficient_keys(fit))}
-    for one in mixed.figures(fit):
+    places_shown = compress(enumerate(coefficient_keys(fit)), _is_telling(fit))
+    place_of = {key: place for place, key in places_shown}
+    for one in _other_figures(fit):
         place_of[_key(one.name)] = len(found["estimate"])
         cells = {"estimate": one.value, "std_error": None, "p_value": one.p_value}
         found |= {name: np.append(found[name], np.float64(it)) for name, it in cells.items()}
@@ -168,7 +185,7 @@ def _make_layout(
         [list(map(_Cell, row)) for row in head],
         body,
         [
-            [_Cell(name), *(_format_cell(value, digits) for value in values)]
+            [_Cell(name), *(_format_cell(name, value, digits) for value in values)]
             for name, values in _footer_rows(list(fits.values())).items()
         ],
         note,
@@ -179,9 +196,11 @@ def _stars(p_value: float) -> int:
     return sum(bool(p_value < level) for level in _STARS)
 
 
-def _format_cell(value: str | float | None, digits: int) -> _Cell:
+def _format_cell(name: str, value: str | float | None, digits: int) -> _Cell:
     if isinstance(value, str | None):
         return _Cell(value or "")
+    if name.startswith(_TEST):  # in the units of the response, which may be small
+        return _Cell(format_number(value, digits), is_number=True)
     decimals = 0 if isinstance(value, int) else digits if abs(value) <= 1 else 1
     return _Cell(f"{value:,.{decimals}f}", is_number=True)
 
@@ -191,6 +210,7 @@ def _footer_rows(fits: list[Fit]) -> dict[str, list[str | float | None]]:
     absorbed = dict.fromkeys(name for fit in fits for name in fit.absorbed or ())
     instrumented = dict.fromkeys(name for fit in fits for name in _first_stage(fit))
     grouped = dict.fromkeys(name for fit in fits for name in _levels(fit))
+    tested = dict.fromkeys(name for fit in fits for name in _test_error(fit))
     has_other_losses = {fit.loss.name for fit in fits} != {"squared"}
 
     def facts(fit: Fit) -> dict[str, str | float | None]:
@@ -200,7 +220,7 @@ def _footer_rows(fits: list[Fit]) -> dict[str, list[str | float | None]]:
             **{f"{name} effects": "yes" if name in own else "no" for name in absorbed},
             **{f"First-stage F, {name}": _first_stage(fit).get(name) for name in instrumented},
             "Loss": fit.loss.spelling() if has_other_losses else None,
-            "Fitted by": None if fit.mixed is None else "REML" if fit.mixed.is_reml else "ML",
+            "Fitted by": _method(fit),
             "Rows where": settings.where,
             "Weights": settings.weights,
             "Penalty": settings.alpha and f"{settings.alpha:.3g}",
@@ -208,6 +228,7 @@ def _footer_rows(fits: list[Fit]) -> dict[str, list[str | float | None]]:
             "Clusters": fit.covariance.clusters if fit.covariance else None,
             "Observations": fit.census.rows,
             **{f"Levels of {name}": _levels(fit).get(name) for name in grouped},
+            **{name: _test_error(fit).get(name) for name in tested},
             "R-squared": stats.r_squared,
             "Within R-squared": stats.within_r_squared,
             "Log-likelihood": None if fit.is_restricted else likelihood,
@@ -219,7 +240,23 @@ def _footer_rows(fits: list[Fit]) -> dict[str, list[str | float | None]]:
     return {name: values for name, values in rows.items() if any(values)}
 
 
+def _method(fit: Fit) -> str | None:
+    if fit.learning is not None:
+        return "learn"
+    return None if fit.mixed is None else "REML" if fit.mixed.is_reml else "ML"
+
+
+def _test_error(fit: Fit) -> dict[str, float]:
+    if (learning := fit.learning) is None:
+        return {}
+    if learning.metric == "mse":
+        return {f"{_TEST}RMSE": math.sqrt(learning.errors[0])}
+    return {f"{_TEST}{METRICS[learning.metric].title}": learning.errors[0]}
+
+
 def _levels(fit: Fit) -> dict[str, int]:
+    if fit.solver == SHRINKING_SOLVER:
+        return {}
     groupings = fit.mixed.by_grouping(fit.design) if fit.mixed else ()
     return {coded.name: len(coded.labels) for coded, _ in groupings}
 

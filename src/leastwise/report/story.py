@@ -14,6 +14,7 @@ from leastwise.report import wording
 from leastwise.report.generalisation import Generalisation
 from leastwise.report.plots.subject import Subject
 from leastwise.responses.metrics import METRICS
+from leastwise.results.fit import SHRINKING_SOLVER
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,9 @@ class Story:
         fit, examination, test = self.subject.fit, self.subject.examination, self.errors.test
         used = int(np.count_nonzero(np.nan_to_num(fit.estimates)))
         size = "coefficient in use" if used == 1 else "coefficients in use", f"{used:,}"
-        if fit.mixed:
+        if fit.solver == SHRINKING_SOLVER and fit.learning:
+            size = "inputs and pairs", f"{len(fit.learning.importance):,}"
+        elif fit.mixed:
             size = "effective degrees of freedom", f"{fit.mixed.edf:,.1f}"
         found = [("rows fitted", f"{fit.census.rows:,}"), size]
         if len(fit.response.labels) == 2 and examination.roc:
@@ -44,13 +47,16 @@ class Story:
         if test is not None:
             label = {"error": "error", "mse": "RMSE"}.get(self.errors.metric, self._metric_title)
             found.append((f"{label} {self._test_rows_label}", self._format_error(test)))
+            if (straight := self.errors.straight) is not None:
+                found.append((f"{label} with no curves or pairs", self._format_error(straight)))
         return found
 
     def error_table(self) -> tuple[list[str], list[list[str]]]:
         errors, metric = self.errors, self.errors.metric
         cases = [
             (self._test_rows_label.capitalize(), errors.test, errors.std_error),
-            ("On the rows fitted", errors.train, None),
+            (self._examined_rows_label.capitalize(), errors.train, None),
+            ("Held out, with no curves or pairs", errors.straight, None),
         ]
         if self._baseline is not None:
             cases.append((f"Always guessing {self._guess}", self._baseline, None))
@@ -70,7 +76,7 @@ class Story:
 
     @property
     def _test_rows_label(self) -> str:
-        return "on held-out rows" if self.subject.examination.is_training else "on these rows"
+        return "on held-out rows" if self.errors.is_held_out else "on these rows"
 
     @property
     def _examined_rows_label(self) -> str:
@@ -79,7 +85,7 @@ class Story:
     @property
     def _guess(self) -> str:
         if self.errors.baseline is not None:
-            return "without the terms"
+            return "the same" if self.subject.fit.learning else "without the terms"
         return self._constant_guess[0]
 
     @property
@@ -133,10 +139,17 @@ class Story:
         guessing = f"always guessing {self._guess}"
         if test >= baseline:
             return f"{text}, which is no better than {guessing} ({self._format_error(baseline)})."
-        return f"{text}, against {self._format_error(baseline)} for {guessing}."
+        text += f", against {self._format_error(baseline)} for {guessing}"
+        if (straight := self.errors.straight) is not None:
+            text += f" and {self._format_error(straight)} with no curves or pairs"
+        return text + "."
 
     def _inputs_sentence(self) -> str:
-        ranked = self.subject.strongest_inputs
+        fit = self.subject.fit
+        if fit.solver == SHRINKING_SOLVER and fit.learning:  # as its table has them
+            ranked = list(fit.learning.importance)
+        else:
+            ranked = self.subject.strongest_inputs
         if len(ranked) < 2:
             return ""
         then = listed(ranked[1:3])
@@ -172,6 +185,8 @@ class Story:
     def _is_plain(self, name: str) -> bool:
         terms = [term.name for term in self.subject.fit.design.terms if name in term.inputs]
         is_offset = any(name in one.inputs for one in self.subject.fit.design.offsets)
+        if self.subject.fit.solver == SHRINKING_SOLVER:
+            terms += [one.name for one in self.subject.fit.design.groupings if name in one.inputs]
         return terms == [name] and not is_offset and name in self.subject.inputs.numbers
 
     def _findings_sentence(self) -> str:

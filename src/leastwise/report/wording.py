@@ -9,7 +9,7 @@ from itertools import compress
 
 import numpy as np
 
-from leastwise.errors import counted, listed, quoted
+from leastwise.errors import UsageError, counted, listed, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.inference.distributions import f_tail
 from leastwise.inference.instruments import InstrumentTests
@@ -78,8 +78,14 @@ class Summary:
     def of(cls, fit: Fit, exponentiate: bool = False) -> Summary:
         title = fit.formula or f"y ~ {counted(fit.design.width, 'column')}"
         has_table = fit.solver != SHRINKING_SOLVER
+        if exponentiate and not has_table:
+            raise UsageError(
+                "this summary has inputs in place of coefficients, so none to exponentiate.\n"
+                "Leave that out. The ratios for a row are the exponentials of its `contributions`."
+            )
         header, rows, cut = _table(fit, exponentiate) if has_table else ([], [], [])
-        lead = _opening_lines(fit, "Ratios above 1" if exponentiate else "Positive coefficients")
+        signs = "Positive coefficients" if has_table else "Positive contributions"
+        lead = _opening_lines(fit, "Ratios above 1" if exponentiate else signs)
         found = cls(title, lead, header, rows, _figures(fit), [*cut, *_notes(fit)])
         if fit.learning is not None:
             from leastwise.report.learned import with_inputs

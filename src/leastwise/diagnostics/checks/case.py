@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Rows
 from leastwise.diagnostics.checks.dependence import Dependence
+from leastwise.diagnostics.finding import refit_advice
 from leastwise.diagnostics.measures import Influence, uses_deviance
 from leastwise.diagnostics.residual_sums import ResidualSums
 from leastwise.diagnostics.sample import Sample
@@ -21,6 +23,7 @@ from leastwise.losses.location_scale import LocationScale
 from leastwise.matrix import Batch
 from leastwise.responses.numbers import SquaredErrors
 from leastwise.results import Fit
+from leastwise.results.fit import SHRINKING_SOLVER
 from leastwise.running.stream import Stream
 from leastwise.summaries import CrossProducts
 
@@ -43,6 +46,20 @@ class Case:
     def is_optimum(self) -> bool:
         """Whether the residuals are uncorrelated with every column, as a plain fit leaves them."""
         return self.is_training and self.fit.is_optimum
+
+    @property
+    def was_shaped(self) -> bool:
+        """Whether `learn` wrote its curves, pairs and random effects, so that the user has not."""
+        return self.fit.solver == SHRINKING_SOLVER
+
+    @property
+    def typed_parts(self) -> str:
+        """The random effects and smooths that stand in the way of some models, in words."""
+        return "" if self.was_shaped else self.fit.design.penalised_parts
+
+    def refit_advice(self, remove: Collection[str] = (), response: str | None = None) -> str:
+        """None for learned terms: they are no formula to type."""
+        return "" if self.was_shaped else refit_advice(self.fit.design, remove, (), response)
 
     @property
     def edf(self) -> float:

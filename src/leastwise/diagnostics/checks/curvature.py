@@ -44,6 +44,8 @@ def curvature(case: Case, odd_rows: Ints) -> Curvature | None:
     can_bend = case.totals.classes or fit.loss.in_units_of_y or is_smooth_mean or case.has_scale
     if not (case.is_narrow and can_bend):
         return None
+    if case.was_shaped:  # it has tried curves and pairs, and judged them on held-out rows
+        return None
     if fit.design.endogenous:  # its residuals are meant to go with some columns
         return None
     places = searched_classes(fit) or range(1)

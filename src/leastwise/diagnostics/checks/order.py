@@ -167,13 +167,13 @@ def _dependence_finding(case: Case, subject: str, correlation: float, p_value: f
     harm = "So the rows hold less information than their number suggests"
     if case.fit.covariance is not None:
         harm += ", and the standard errors are likely to be too small"
-    if case.fit.design.has_smooths:
+    if case.fit.design.has_smooths and not case.was_shaped:
         harm += "; a smooth along the rows may be following their noise"
     advice = (
         "If the rows are a series in time, test on the later ones. If they come in groups, such as "
         f"a place or a person, cross-validate with that column as {option('fold_column')}."
     )
-    if case.fit.design.groupings:
+    if case.fit.design.groupings and not case.was_shaped:
         advice = (
             "If the rows of a group are a series in time, give time a random slope, as in "
             "(time | group); or leave out the random effects, and name the groups with "

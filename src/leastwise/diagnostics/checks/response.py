@@ -83,8 +83,8 @@ def _pile(case: Case, name: str, side: str, value: float, share: float) -> Findi
             "the median is harmed less than the mean; a Tobit model, censored(...), needs a "
             "formula with no '|'"
         )
-    elif design.penalised_parts:
-        cure += f", in a formula with no {design.penalised_parts}"
+    elif case.typed_parts:
+        cure += f", in a formula with no {case.typed_parts}"
     advice = f"If values past the {side} were recorded as {value:g}, {cure}."
     if side == "floor" and value == 0:
         advice = (
@@ -104,15 +104,16 @@ def _pile(case: Case, name: str, side: str, value: float, share: float) -> Findi
 def _poisson_advice(case: Case) -> str:
     if case.fit.design.endogenous:
         return "Read the coefficients as average effects, with robust errors."
-    if case.fit.design.groupings:
+    if case.fit.design.groupings and not case.was_shaped:
         return f"If it is a count, fit with {option('loss', 'negative_binomial')}."
-    robust = "" if case.fit.settings.is_robust else f" and {option('cov', 'hc1')}"
+    needs_none = case.fit.settings.is_robust or case.fit.learning is not None
+    robust = "" if needs_none else f" and {option('cov', 'hc1')}"
     return f"Fit with {option('loss', 'poisson')}{robust}, whose predictions stay above 0."
 
 
 def _zeros_advice(case: Case, counts: str) -> str:
     without = ", in a formula that absorbs nothing" if case.fit.design.later_parts else ""
-    if parts := case.fit.design.penalised_parts:
+    if parts := case.typed_parts:
         without = f", in a formula with no {parts}"
     return (
         f"If the zeros have causes of their own, fit {option('loss', f'zero_inflated_{counts}')} "

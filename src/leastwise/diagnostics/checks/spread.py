@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.curvature import Curvature
-from leastwise.diagnostics.finding import Finding, format_p_value, refit_advice
+from leastwise.diagnostics.finding import Finding, format_p_value
 from leastwise.diagnostics.histogram import Histogram
 from leastwise.diagnostics.residual_sums import spread_by_fit
 from leastwise.errors import option
@@ -53,7 +53,7 @@ def spread(case: Case, bends: Curvature | None) -> Finding | None:
     if transformed := _steadier_response(case, trend):
         cures.append(
             f"{'Or fit' if cures else 'Fit'} {transformed}, whose spread should be more even."
-            + refit_advice(fit.design, response=transformed)
+            + case.refit_advice(response=transformed)
         )
     return Finding(
         "spread",

@@ -9,7 +9,7 @@ from leastwise.arrays import Ints
 from leastwise.diagnostics.checks.case import Case, changes_by_chance
 from leastwise.diagnostics.checks.experiment import discrete_inputs, planned_inputs
 from leastwise.diagnostics.checks.span import Span
-from leastwise.diagnostics.finding import Finding, percent, refit_advice
+from leastwise.diagnostics.finding import Finding, percent
 from leastwise.errors import counted, listed, option, quoted
 from leastwise.formula import Term
 from leastwise.inference.distributions import f_tail
@@ -76,13 +76,14 @@ def leak(case: Case) -> Finding | None:
         return None
     term, evidence = found
     tainted = [other.spelling for other in case.terms if set(term.inputs) <= set(other.inputs)]
+    name = listed(term.inputs) if case.was_shaped else quoted(term.name)
     return Finding(
         "leak",
-        f"{quoted(term.name)} may give the response away",
+        f"{name} may give the response away",
         evidence,
         f"If it is worked out from {quoted(design.response_name)}, or is known only afterwards, "
         "the model is useless for prediction however good it looks: leave it out."
-        + refit_advice(design, tainted),
+        + case.refit_advice(tainted),
     )
 
 

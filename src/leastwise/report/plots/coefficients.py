@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -88,6 +90,8 @@ def _complexity(selection: Selection) -> tuple[Floats, str]:
     candidates = selection.candidates
     if all(one.alpha for one in candidates):
         return np.array([one.alpha for one in candidates]), "alpha (a weaker penalty to the right)"
+    if selection.method == "learn":
+        return np.arange(len(candidates), dtype=float), "model"
     unit = {"pcr": "principal components", "pls": "components"}.get(selection.method, "terms")
     return np.array([one.size for one in candidates], dtype=float), f"number of {unit}"
 
@@ -98,6 +102,17 @@ def _mark_choice(axes: Axes, selection: Selection, x: Floats) -> Key:
     if all(one.alpha for one in selection.candidates):
         canvas.logarithmic(axes.xaxis)
         axes.invert_xaxis()
+    elif selection.method == "learn":
+        axes.set_xticks(x, _stages(selection))
     else:
         canvas.whole_numbers(axes.xaxis)
     return [(line, "chosen")]
+
+
+def _stages(selection: Selection) -> list[str]:
+    """What each candidate of `learn` adds to the one before."""
+    names, terms = ["straight"], [set(one.terms or ()) for one in selection.candidates]
+    for before, after in pairwise(terms):
+        is_pair = all(":" in one or one.startswith("grid(") for one in after - before)
+        names.append("+ pairs" if is_pair else "+ curves")
+    return names

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -23,6 +24,7 @@ from leastwise.report.plots.inputs import Inputs, commonest_levels
 from leastwise.report.plots.variables import Variable, variables_of
 from leastwise.responses.base import spread_out
 from leastwise.results.contributions import Contributions, Parts
+from leastwise.results.fit import SHRINKING_SOLVER
 from leastwise.sources import Chunk, Kind
 
 _CURVE_POINTS, _SURFACE_POINTS, _BINS = 160, 56, 24
@@ -30,6 +32,7 @@ _FEW_VALUES = 12  # a number with no more is drawn at those alone
 _GRID_LEVELS = 16
 _TAIL = 0.005  # the share of the rows, at each end, that an axis may leave out
 _CELLS_RANKED_ON = 2**22
+_LONGITUDE, _LATITUDE = {"longitude", "long", "lon", "lng"}, {"latitude", "lat"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +74,8 @@ class Shape:
     values: Floats
     margins: Floats | None  # the half-widths of 95% intervals
     at_gap: Floats | None = None  # by layer, where the input is missing and filled
+    has_cells: bool = False  # whose effects jump from one to the next
+    is_map: bool = False  # of longitude and latitude, with what each adds alone
 
 
 @dataclass(frozen=True)
@@ -129,6 +134,15 @@ class Shapes(Contributions):
     def can_draw(self, panel: Panel) -> bool:
         return 1 <= len(self.parts.inputs[panel.part]) <= 2
 
+    def was_learned(self, panel: Panel) -> bool:
+        """Whether it is a curve or a pair of a model that `learn` shaped."""
+        design = self.fit.design
+        if self.fit.solver != SHRINKING_SOLVER or not isinstance(design, FormulaDesign):
+            return False
+        both = zip(self.parts.of_terms, design.coded, strict=True)
+        factors = (one for part, term in both if part == panel.part for one in term.factors)
+        return len(self.parts.inputs[panel.part]) > 1 or any(one.smooth for one in factors)
+
     def is_of_groups(self, panel: Panel) -> bool:
         """Whether it has nothing but the effects of a grouping."""
         is_own = panel.part in self.parts.of_effects and panel.part not in self.parts.of_terms
@@ -172,9 +186,13 @@ class Shapes(Contributions):
         return drawn
 
     def shape(self, panel: Panel) -> Shape:
-        rulers = self._rulers(self.variables(panel.part))
+        variables, has_cells = self.variables(panel.part), panel.part in self.parts.of_effects
+        on_map = _as_on_map(variables) if self.was_learned(panel) else None
+        points = _CURVE_POINTS if has_cells or on_map else _SURFACE_POINTS
+        rulers = self._rulers(on_map or variables, points)
+        is_map = on_map is not None and all(one.is_continuous for one in rulers)
         rows, is_made = self._grid(rulers)
-        values, margins = self._at(rows, panel)
+        values, margins = (self._of_place(rows, panel), None) if is_map else self._at(rows, panel)
         size = len(values), -1, len(rulers[0])
         values = spread_out(values.T, is_made, np.nan).T.reshape(size)
         if margins is not None:
@@ -186,7 +204,7 @@ class Shapes(Contributions):
         at_gap, first = None, rulers[0]
         if len(rulers) == 1 and not first.is_category and first.of_rows.null_count():
             at_gap = self._at(self.sample.inputs.filter(first.of_rows.is_null()).head(1), panel)[0]
-        return Shape(title, rulers, labels, values, margins, at_gap)
+        return Shape(title, rulers, labels, values, margins, at_gap, has_cells, is_map)
 
     # Values
 
@@ -204,6 +222,12 @@ class Shapes(Contributions):
         """Layers × rows."""
         (table, x), mixing = self._evaluate(rows), self._mixing(panel.score)
         return mixing @ table[:, :, panel.part], self._margins(x, panel.part, mixing)
+
+    def _of_place(self, rows: pl.DataFrame, panel: Panel) -> Floats:
+        """The pair with its two inputs. Where the rows lie aslant, those largely cancel."""
+        pair = set(self.parts.inputs[panel.part])
+        own = [part for part, names in enumerate(self.parts.inputs) if names and {*names} <= pair]
+        return self._mixing(panel.score) @ self._evaluate(rows)[0][:, :, own].sum(axis=2)
 
     def _margins(self, x: Matrix, part: int, mixing: Floats) -> Floats | None:
         """t ‖(x − m) F‖ over the part's columns, whose means are m and covariance F Fᵀ."""
@@ -236,7 +260,7 @@ class Shapes(Contributions):
             *(it.node.name for it in keyed if isinstance(it.node, Name)),
         }
 
-    def _rulers(self, variables: list[Variable]) -> list[Ruler]:
+    def _rulers(self, variables: list[Variable], surface_points: int) -> list[Ruler]:
         """Of a pair, the one with more points comes first, and a category last."""
         is_tied = len({one.input for one in variables}) < len(variables)
         rulers = [self._ruler(one, _CURVE_POINTS, is_tied) for one in variables]
@@ -251,7 +275,7 @@ class Shapes(Contributions):
             return [_commonest(one, _GRID_LEVELS) for one in rulers]
         if second.is_category or len(second) <= len(COLOURS):
             return [first, _commonest(second, len(COLOURS))]
-        return [self._ruler(one.variable, _SURFACE_POINTS, is_tied) for one in rulers]
+        return [self._ruler(one.variable, surface_points, is_tied) for one in rulers]
 
     def _ruler(self, variable: Variable, count: int, is_tied: bool) -> Ruler:
         """Variables that are `tied` to one column cannot be set apart, so they come from rows."""
@@ -304,6 +328,18 @@ class Shapes(Contributions):
         is_known = ~unseen_rows(Inputs(self.fit).of_groups(()).fit.design, Chunk(grid, "", 0, 0))
         is_made[is_made] = is_known
         return grid.filter(is_known), is_made
+
+
+def _as_on_map(variables: list[Variable]) -> list[Variable] | None:
+    """Longitude and then latitude, if their names say that this is what they are."""
+    words = [
+        {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", one.name)} for one in variables
+    ]
+    if len(variables) == 2:
+        for across, up in (0, 1), (1, 0):
+            if words[across] & _LONGITUDE and words[up] & _LATITUDE:
+                return [variables[across], variables[up]]
+    return None
 
 
 def _commonest(ruler: Ruler, most: int) -> Ruler:

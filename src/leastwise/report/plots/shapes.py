@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,7 +15,7 @@ from matplotlib.figure import Figure
 
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError, counted, listed, quoted
-from leastwise.links import IDENTITY, LOG
+from leastwise.report.learned import score_title
 from leastwise.report.plots import canvas, panels
 from leastwise.report.plots.canvas import BLUE, GREY, INK, RED, Key
 from leastwise.report.plots.curves import on_axis
@@ -62,16 +63,19 @@ def telling_panels(found: Shapes) -> tuple[list[Panel], list[str]]:
         notes.append(
             f"Left out, for adding nothing: {counted(idle, 'input or pair', 'inputs or pairs')}."
         )
-    if len(chosen) > _MOST_PANELS:
-        notes.append(f"These are the first {_MOST_PANELS} of {len(chosen):,}.")
-    return chosen[:_MOST_PANELS], notes
+    first, later = chosen[:_MOST_PANELS], list(filter(found.was_learned, chosen[_MOST_PANELS:]))
+    if len(first) + len(later) < len(chosen):
+        also = ", and every later curve and pair" if later else ""
+        notes.append(f"These are the first {_MOST_PANELS} of {len(chosen):,}{also}.")
+    return first + later, notes
 
 
 def pictures(subject: Subject, drawn: list[Shape], is_small: bool = False) -> list[Draw]:
     """A pair shows the class that it moves most. Bands widen the scale only a little."""
     drawn = [_layer(one, _strongest(one)) if one.rulers[1:] else one for one in drawn]
-    values = np.concatenate([[0.0], *(it.ravel() for one in drawn for it in _extents(one, 0.0))])
-    ends = np.concatenate([values, *(it.ravel() for one in drawn for it in _extents(one, 1.0))])
+    alike = [one for one in drawn if not one.is_map]
+    values = np.concatenate([[0.0], *(it.ravel() for one in alike for it in _extents(one, 0.0))])
+    ends = np.concatenate([values, *(it.ravel() for one in alike for it in _extents(one, 1.0))])
     low, high = np.nanmin(values), np.nanmax(values)
     room = (high - low) or 1.0
     low, high = max(np.nanmin(ends), low - room / 4), min(np.nanmax(ends), high + room / 4)
@@ -114,14 +118,7 @@ class _Drawing:
 
     @property
     def _measure(self) -> str:
-        fit = self.subject.fit
-        loss, name = fit.loss, fit.design.response_name
-        if loss.name in ("logistic", "multinomial"):
-            return "added to the log odds"
-        is_plain = not (fit.classes or loss.has_named_scores or loss.compares_rows)
-        if is_plain and loss.mean_link in (IDENTITY, LOG):
-            return f"added to {'' if loss.mean_link == IDENTITY else 'log mean '}{name}"
-        return "added to the score"
+        return f"added to {score_title(self.subject.fit)}"
 
     def _curves(self, axes: Axes, shape: Shape) -> Figure:
         along, *by = shape.rulers
@@ -178,11 +175,15 @@ class _Drawing:
         x, y = (
             np.arange(len(it)) if it.is_category else it.points.to_numpy() for it in shape.rulers
         )
-        mesh = axes.pcolormesh(
-            x, y, values, cmap=_DIVERGING, vmin=-self.largest, vmax=self.largest, rasterized=True
-        )
+        end = self.largest
+        if shape.is_map and values.count():  # a few dear cells would leave the rest pale
+            end = float(np.quantile(np.abs(values.compressed()), 0.995)) or end
+        mesh = axes.pcolormesh(x, y, values, cmap=_DIVERGING, vmin=-end, vmax=end, rasterized=True)
         axes.grid(False)
-        if across.is_continuous and values.count() and np.ptp(values.compressed()):
+        if shape.is_map and across.is_continuous and up.is_continuous and np.abs(y).max() <= 90:
+            axes.set_aspect(1 / math.cos(math.radians(np.median(y))), adjustable="datalim")
+        is_smooth = across.is_continuous and not (shape.has_cells or shape.is_map)
+        if is_smooth and values.count() and np.ptp(values.compressed()):
             lines = axes.contour(x, y, values, 5, colors=INK, linewidths=0.6, alpha=0.7)
         else:
             lines = None
@@ -191,7 +192,8 @@ class _Drawing:
         if lines is not None:
             axes.clabel(lines, fontsize=7, fmt="%g", inline_spacing=2)
         canvas.colour_bar(axes, mesh, self._measure)
-        caption = ["White has no rows."] if values.count() < values.size else []
+        caption = ["With both curves added in,", "on its own scale."] if shape.is_map else []
+        caption += ["White has no rows."] if values.count() < values.size else []
         names = [one.variable.name for one in shape.rulers]
         return canvas.finish(axes, shape.title, names[0], names[1], None, caption + _cuts(shape))
 

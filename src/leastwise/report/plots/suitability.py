@@ -12,6 +12,7 @@ from leastwise.formula import FormulaDesign
 from leastwise.losses.base import Form
 from leastwise.report.plots.inputs import Inputs
 from leastwise.results import Fit
+from leastwise.results.fit import SHRINKING_SOLVER
 
 
 def _has_inputs(fit: Fit, numbers: int, most_categories: int = 0) -> bool:
@@ -59,6 +60,8 @@ def _has_contours(fit: Fit) -> bool:
 
 
 def _has_coefficients(fit: Fit) -> bool:
+    if fit.solver == SHRINKING_SOLVER:  # a slope beside a curve or a pair is a part of the effect
+        return False
     is_shown = np.isfinite(fit.estimates) & ~fit.is_basis
     if fit.design.has_smooths:  # the intercept is not all there is, and would mislead
         is_shown &= fit.locate(np.arange(len(is_shown)))[1] > 0
@@ -106,7 +109,10 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
     "shapes": (_has_shapes, "inputs that are numbers or categories"),
     "random_effects": (lambda fit: bool(fit.design.groupings), "a term such as (1 | group)"),
     "predictions": (_shows_predictions, "a response of numbers or classes"),
-    "coefficients": (_has_coefficients, "a coefficient, other than those of a smooth's basis"),
+    "coefficients": (
+        _has_coefficients,
+        "a coefficient, other than those of a smooth's basis or of a model that `learn` shaped",
+    ),
     "roc": (_has_probabilities, "a classifier that gives probabilities"),
     "calibration": (_has_probabilities, "a classifier that gives probabilities"),
     "lift": (_has_one_mean, "a response of numbers, or two classes with their probabilities"),
@@ -135,7 +141,7 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
     "cross_validation": (_has_scores, "a model that `select` chose by its score"),
     "paths": (
         lambda fit: fit.selection is not None and bool(fit.selection.traced),
-        "a model that `select` chose",
+        "a model that `select` chose, or a straight one from `learn`",
     ),
 }
 
