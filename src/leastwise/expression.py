@@ -101,7 +101,11 @@ def sharing(values: Iterable[Value], result: Callable[..., Value]) -> Tree:
 
 def repeating(value: Value, result: Callable[[Value], Value]) -> Value:
     """As `sharing`, but a short value is copied, since a generated column holds no subquery."""
-    return sharing([value], result) if _size(value) > _LARGEST_COPY else result(value)
+    return sharing([value], result) if is_long(value) else result(value)
+
+
+def is_long(value: Value) -> bool:
+    return _size(value) > _LARGEST_COPY
 
 
 def _size(part: object) -> int:

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -244,10 +245,9 @@ def _random_effects(values: Values, coded: CodedGrouping, effects: Floats) -> Va
     levels = category.levels([one.gather(coded.labels.order) for one in coded.labels.cells])
     for column in coded.columns:
         rows = list(zip(levels, effects[coded.labels.order, column].tolist(), strict=True))
-        effect, unit = (
-            _nested_lookup(values, category.factors, rows, 0.0),
-            np.eye(len(coded.names))[column],
-        )
+        by_level = partial(_nested_lookup, factors=category.factors, rows=rows, unknown=0.0)
+        effect = values.with_shared_keys(category.factors, by_level)
+        unit = np.eye(len(coded.names))[column]
         parts.append(
             of("*", effect, total(_terms(values, unit, coded.layout))) if column else effect
         )

@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from leastwise.arrays import Floats
 from leastwise.export.columns import Column, inexpressible
-from leastwise.expression import Tree, Value, as_number, chain, first, is_true, lookup, of, total
+from leastwise.expression import (
+    Tree,
+    Value,
+    as_number,
+    chain,
+    first,
+    is_long,
+    is_true,
+    lookup,
+    of,
+    sharing,
+    total,
+)
 from leastwise.formula.arithmetic import EQUALITIES, REMAINDERS, TESTS, is_text
 from leastwise.formula.comparisons import Comparison, equated_texts, is_single_test, is_time_span
 from leastwise.formula.design import FormulaDesign
@@ -133,6 +145,19 @@ class Values:
                 raise inexpressible(factor.name, cure)
             keyed |= {_GAP: gap} if factor.is_filled else {}
         return lookup(self._keys[factor], keyed, unknown)
+
+    def with_shared_keys(
+        self, factors: Sequence[Factor], result: Callable[[Values], Value]
+    ) -> Value:
+        """A lookup within another would have a long key again in each branch."""
+        numbers = {one: self._key(one) for one in factors if one.kind is not Kind.TEXT}
+        if len(factors) == 1 or not any(map(is_long, numbers.values())):
+            return result(self)
+
+        def with_keys(*shared: Value) -> Value:
+            return result(replace(self, _keys=dict(zip(numbers, shared, strict=True))))
+
+        return sharing(numbers.values(), with_keys)
 
     def finite_tests(self, node: Node) -> Iterator[Value]:
         """One fails wherever `predict` would refuse a row for a result that is not finite."""

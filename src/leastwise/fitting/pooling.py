@@ -30,6 +30,7 @@ from leastwise.formula.pooling import change_of_basis, have_same_frozen, pool_de
 from leastwise.formula.training import train_for_pooling
 from leastwise.losses.parametric import with_fixed_parameter
 from leastwise.results import Fit
+from leastwise.results.fit import SHRINKING_SOLVER
 from leastwise.solvers import SGD
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares, solve_precisely
 from leastwise.solvers.driver import solve
@@ -311,6 +312,16 @@ def _require_sums(fit: Fit) -> None:
         raise UsageError(
             f"a model with {parts} cannot be pooled with more rows: they would change what the "
             f"earlier rows add to it, and a model holds no rows.\n{_REFIT}."
+        )
+    if fit.solver == SHRINKING_SOLVER:
+        ridge = (
+            f" For a straight model that can be updated, learn with {option('l1_ratio', 0)}."
+            if fit.response.is_least_squares(fit.loss)
+            else ""
+        )
+        raise UsageError(
+            "a model that `learn` gave curves, pairs or random effects cannot be pooled with more "
+            "rows: it keeps no sums of the earlier ones.\nLearn again on all the rows." + ridge
         )
     if fit.mixed is not None and fit.is_least_squares and fit.mixed.sums is None:
         raise UsageError(

@@ -11,6 +11,7 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import UsageError
 from leastwise.losses import Loss
+from leastwise.responses.metrics import METRICS
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,15 @@ class Learning:
     formula: str | None = None  # as it was typed, where the design has the terms that were learned
     why_straight: str | None = None  # if no curves or pairs could be tried
     importance: dict[str, float] = field(default_factory=dict)  # in the training rows, falling
+
+    def __post_init__(self) -> None:
+        if len(self.errors) != 3 or self.metric not in METRICS:
+            raise ValueError("its test error is not whole")
+        if any(
+            list(it) != sorted(it)
+            for it in (self.residuals, *self.residuals_of_new_levels.values())
+        ):
+            raise ValueError("its residuals are out of order")
 
     def to_dict(self) -> dict[str, Any]:
         figures = dict(zip(("value", "std_error", "constant"), self.errors, strict=True))

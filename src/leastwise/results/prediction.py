@@ -182,6 +182,11 @@ class Predictions:
                 "this model has no finite fit, so it has no intervals.\n"
                 "Its warnings say what to do."
             )
+        if fit.learning and fit.learning.residuals:
+            raise UsageError(
+                "a confidence interval needs standard errors, and a model from `learn` has none.\n"
+                "Ask for a prediction interval, or use `fit` with no penalty."
+            )
         if self.fit.covariance is None:
             raise UsageError(
                 "intervals need standard errors, and this model has none.\n"

@@ -11,7 +11,7 @@ import numpy as np
 from leastwise import limits
 from leastwise.arrays import Floats, Ints
 from leastwise.compiled import calls
-from leastwise.expression import Value, first, of, total
+from leastwise.expression import Value, first, of, sharing, total
 from leastwise.matrix.doubledouble import Numbers, as_float64
 from leastwise.transforms.base import (
     Constant,
@@ -76,6 +76,10 @@ class Ramp(Smooth):
     def shortfall(self, state: SmoothKnots) -> str | None:
         return None if all(state.quantiles) else "has no rows to place its knots.\nLeave it out."
 
+    def sum_expression(self, inputs: Sequence[Value], weights: Floats, state: SmoothKnots) -> Value:
+        whole = super().sum_expression
+        return sharing(inputs, lambda *shared: whole(shared, weights, state))
+
 
 class Grid(Ramp):
     """What a surface of such pieces adds to the curves of its inputs. Its penalty is the sum of
@@ -127,7 +131,7 @@ class Ntile(Numeric, Learner[Knots]):
         return [below.astype(np.float64) + 1]
 
     def expression(self, operands: Sequence[Value], state: Knots) -> Value:
-        return _band(operands[0], state.knots, 0, len(state.knots))
+        return sharing(operands, lambda x: _band(x, state.knots, 0, len(state.knots)))
 
 
 def _band(x: Value, starts: tuple[float, ...], low: int, high: int) -> Value:
