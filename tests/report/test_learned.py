@@ -14,6 +14,7 @@ from leastwise.report.plots.shape_values import Shapes
 from leastwise.report.plots.subject import Subject
 
 FORMULA = "y ~ lat + lon + x + idle + shop + when"
+NO_ERRORS = pytest.mark.filterwarnings("ignore:the model has no standard errors")
 
 
 @pytest.fixture(scope="module")
@@ -38,12 +39,13 @@ def found(model, sales):
     return Shapes(model._fit, Subject(model._fit, Given.of(sales)).examination.typical)
 
 
-def test_the_summary_has_inputs_in_plain_words(model):
+def test_the_summary_has_inputs_in_plain_words(model, sales):
     text = model.summary()
     assert text.splitlines()[1].startswith("Test error") and "ramp(" not in text
     kinds = {line.split()[0]: " ".join(line.split()[1:-2]) for line in text.splitlines() if line}
     assert kinds["x"] == "curve" and kinds["lat:lon"] == "surface"
     assert kinds["shop"] == "shrunken levels" and kinds["when"].startswith("trend, hour")
+    assert list(model.to_dict()["importance"]) == model.importance(sales)["input"].to_list()
     with pytest.raises(lw.UsageError, match="none to exponentiate"):
         model.summary(exponentiate=True)
 
@@ -86,6 +88,37 @@ def test_the_picture_of_an_effect_is_of_predictions(model, sales):
     x, y = model.plot.effect("x", sales).axes[0].lines[0].get_data()
     rows = subject.typical_row[[0] * len(x)].with_columns(x=x, when=sales["when"].sort()[749])
     np.testing.assert_allclose(y, model.predict(rows), atol=1e-6)
+
+
+@NO_ERRORS
+def test_means_are_of_predictions(model, sales):
+    rows = sales[:200]
+    found = model.means(rows, "x", at={"x": [-0.5, 0.5]})["estimate"]
+    expected = [model.predict(rows.with_columns(x=pl.lit(one))).mean() for one in (-0.5, 0.5)]
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+    with pytest.raises(lw.UsageError, match="`random_effects` gives"):
+        model.means(rows, "shop")
+    with pytest.raises(lw.UsageError, match="Make one with `fit`"):
+        model.anova()
+
+
+@NO_ERRORS
+def test_cells_of_a_pair_follow_the_input_that_is_varied(sales):
+    rows = sales.select(
+        "lon",
+        "lat",
+        g=pl.when(pl.col("idle") > 0)
+        .then(pl.lit("a"))
+        .when(pl.col("idle") < -0.2)
+        .then(pl.lit("b")),
+        y=pl.col("y") + (pl.col("lon") * pl.col("idle").sign() * 9).sin(),
+    )
+    formula = "y ~ lon + lat + g + (1 | ntile(lon, 6):g)"
+    model = lw.learn(formula, rows, curves=False, pairs=0)
+    for name, levels in ("lon", [-0.5, 0.5]), ("g", ["a", "b"]):
+        found = model.means(rows, name, at={name: levels})["estimate"]
+        expected = [model.predict(rows.with_columns(pl.lit(it).alias(name))) for it in levels]
+        np.testing.assert_allclose(found, np.mean(expected, axis=1), atol=1e-9)
 
 
 def test_the_report_leads_with_the_test_error_whatever_rows_it_is_given(model, sales, tmp_path):

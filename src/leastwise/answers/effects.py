@@ -24,7 +24,7 @@ from leastwise.formula.labels import spell_level
 from leastwise.formula.layout import axis_of
 from leastwise.formula.syntax import Name
 from leastwise.results import Fit
-from leastwise.results.fit import check_level
+from leastwise.results.fit import SHRINKING_SOLVER, check_level
 from leastwise.results.outcomes import is_linear
 from leastwise.running.stream import merge_all
 from leastwise.transforms.categories import MISSING, OTHER, Level
@@ -80,6 +80,9 @@ class _Input:
         return Indicators.of(self.part, self.levels.values())
 
     def predictions(self, scenarios: Scenarios) -> list[Floats]:
+        if scenarios.effects is not None and scenarios.effects.regroup_with(self.part.inputs):
+            part, levels = self.part, self.levels.values()
+            return [scenarios.at_level(part, one).prediction(part, one) for one in levels]
         if self._indicators is not None and not scenarios.varies_at_random(self.part):
             return list(scenarios.predictions(self._indicators))
         return [scenarios.prediction(self.part, level) for level in self.levels.values()]
@@ -103,6 +106,8 @@ def average_answers(
     """The "effects"; or the "means" or the "contrasts" of a column."""
     check_level(level)
     _check_groups(fit, groups)
+    if groups is None and fit.solver == SHRINKING_SOLVER and fit.design.groupings:
+        groups = "these"  # so that these are averages of what it predicts
     averaging = Averaging(fit, data, at, by, batch_rows, client, groups == "these")
     if kind == "effects":
         return _effects(averaging, level)
@@ -290,6 +295,12 @@ def _inputs(fit: Fit) -> list[_Input]:
 def _input_with_levels(averaging: Averaging, name: str | None) -> tuple[Averaging, _Input]:
     """With the levels that `at` gives it, if any."""
     inputs, at = {one.title: one for one in _inputs(averaging.fit)}, dict(averaging.at or {})
+    grouped = [it for one in averaging.fit.design.groupings for it in one.inputs]
+    if name in grouped and name not in inputs:
+        raise UsageError(
+            f"the levels of {quoted(name)} are shrunk as random effects, and have no means here.\n"
+            "`random_effects` gives what each level adds."
+        )
     if not isinstance(name, str) or name not in inputs:
         raise UsageError(
             f"the model has no input {quoted(name)} that can be varied.\n"
@@ -335,7 +346,7 @@ def _answers(
     estimates, jacobian, warnings = _blank_unsettled(
         fit, terms, sums[:, 0], sums[:, 1:], is_difference
     )
-    if averaging.with_effects:
+    if averaging.with_effects and fit.covariance is not None:
         is_unknown = np.asarray(averaging.singles_out_groups | ~jacobian.any(axis=1))
         jacobian = np.where(is_unknown[:, None], np.nan, jacobian)
         warnings += [_OF_RANDOM_EFFECTS] if is_unknown.any() else []

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from leastwise.arrays import Floats, Ints
 from leastwise.formula import FormulaDesign
 from leastwise.formula.assembly import assemble
 from leastwise.formula.evaluation import Evaluation, GivenLevels
-from leastwise.sources import Chunk
+from leastwise.formula.syntax import Name
+from leastwise.sources import Chunk, Kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,8 @@ class GroupEffects:
 
     design: FormulaDesign
     values: Sequence[Floats]  # for each grouping, rows × [1, z]
+    # Under `learn` they only shrink a category or a pair, and so change with the inputs.
+    follow_inputs: bool = False
 
     @classmethod
     def of(cls, design: FormulaDesign, chunk: Chunk) -> GroupEffects:
@@ -37,13 +41,30 @@ class GroupEffects:
         factors = (one for grouping in self.design.groupings for one in grouping.factors)
         return any(name in inputs for one in factors for name in one.inputs)
 
+    def regroup_with(self, inputs: Sequence[str]) -> bool:
+        """Whether a change in these moves a row to another level."""
+        factors = (one for grouping in self.design.groupings for one in grouping.category.factors)
+        return self.follow_inputs and any(name in inputs for one in factors for name in one.inputs)
+
     def scores(self, chunk: Chunk, held: GivenLevels) -> Floats:
         """What they add to each row's score, at these inputs."""
         design, total = self.design, np.zeros(len(chunk))
+        values = (
+            self.of(design, _as_held(chunk, held)).values if self.follow_inputs else self.values
+        )
         evaluation = Evaluation(chunk, design.types, design.states, given=held)
-        for one, own in zip(design.coded_groupings, self.values, strict=True):
+        for one, own in zip(design.coded_groupings, values, strict=True):
             total += own[:, 0]
             if one.layout.width:
                 z = assemble(one.layout, evaluation, 0).to_numpy()
                 total += np.einsum("ij,ij->i", own[:, 1:], z)
         return total
+
+
+def _as_held(chunk: Chunk, held: GivenLevels) -> Chunk:
+    """Text that is held at a level has it in its cells."""
+    for factor, (labels, codes) in held.items():
+        if isinstance(factor.node, Name) and factor.kind is Kind.TEXT:
+            cells = pl.Series(factor.node.name, list(labels), dtype=pl.String)
+            chunk = chunk.with_column(cells.gather(codes))
+    return chunk

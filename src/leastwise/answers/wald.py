@@ -122,6 +122,11 @@ def joint_test(fit: Fit, places: Ints) -> WaldTest | None:
 def covariance_of(fit: Fit) -> Covariance:
     if not np.isfinite(fit.estimates).any():
         raise UsageError("this model has no coefficient to test.\nAdd a term that varies.")
+    if fit.covariance is None and fit.learning is not None:
+        raise UsageError(
+            "tests need standard errors, and a model from `learn` has none.\n"
+            "Make one with `fit`, where s(x) is a curve and te(x, z) a pair."
+        )
     if fit.covariance is None:
         raise UsageError(
             "tests need standard errors, and this model has none.\n"

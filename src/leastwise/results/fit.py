@@ -376,6 +376,7 @@ class Fit:
             "warnings": list(map(str, self.warnings)),
             **({} if self.smearing is None else {"smearing": self.smearing}),
             **({"test_error": self.learning.to_dict()} if self.learning else {}),
+            **({"importance": dict(self.learning.importance)} if self.learning else {}),
             **({"words": self.named_words()} if self.words else {}),
             **({} if self.selection is None else {"path": self.selection.rows()}),
         }

@@ -187,6 +187,11 @@ class Predictions:
                 "a confidence interval needs standard errors, and a model from `learn` has none.\n"
                 "Ask for a prediction interval, or use `fit` with no penalty."
             )
+        if fit.covariance is None and fit.learning is not None:
+            raise UsageError(
+                "these intervals need standard errors, and a model from `learn` has none.\n"
+                "Make one with `fit`, where s(x) is a curve and te(x, z) a pair."
+            )
         if self.fit.covariance is None:
             raise UsageError(
                 "intervals need standard errors, and this model has none.\n"

@@ -20,6 +20,7 @@ from leastwise.matrix import Batch, Roles
 from leastwise.report.wording import format_number
 from leastwise.responses.base import spread_out
 from leastwise.results import Fit
+from leastwise.results.fit import SHRINKING_SOLVER
 from leastwise.results.outcomes import confidence_ends, has_intervals
 from leastwise.sources import Chunk, Kind
 from leastwise.transforms.categories import MISSING, Level
@@ -117,9 +118,10 @@ class Inputs:
         """One row: the median of each number, and the commonest level of each category.
 
         Absorbed levels and groups are those of one real row, since not every combination has an
-        effect.
+        effect. To a model that `learn` shaped, such a one simply adds nothing.
         """
-        absorbed = {name for one in self.fit.design.keyed_factors for name in one.inputs}
+        keyed = () if self.fit.solver == SHRINKING_SOLVER else self.fit.design.keyed_factors
+        absorbed = {name for one in keyed for name in one.inputs}
 
         def cell(name: str) -> pl.Series:
             if name in absorbed:
@@ -169,7 +171,8 @@ class Inputs:
 
     def _batch_of(self, rows: pl.DataFrame) -> tuple[Batch, Mask]:
         design, chunk = self.fit.design, Chunk(rows, "the picture's grid", 0, 0)
-        is_known = ~unseen_rows(design, chunk)
+        checked = self.of_groups(()) if self.fit.solver == SHRINKING_SOLVER else self
+        is_known = ~unseen_rows(checked.fit.design, chunk)
         chunk = chunk.filter(is_known)
         roles = Roles(offset=design.offset(chunk))
         return Batch(design.matrix(chunk), np.zeros(len(chunk)), roles), is_known
