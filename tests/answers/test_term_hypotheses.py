@@ -75,3 +75,12 @@ def test_several_responses_of_type_three(rows, run, tmp_path):
     ours = json.loads(run("anova", saved, "--type", "3", "--json").stdout)["pillai"]
     traces = [one["stat"].loc["Pillai's trace", "Value"] for one in theirs.results.values()]
     assert_allclose([*ours.values()], traces[1:])
+
+
+@pytest.mark.parametrize("kind", [2, 3])
+def test_steps_are_tested_as_levels_are(rows, kind):
+    steps, levels = (
+        lw.fit(f"y ~ 0 + {term} + b", rows).anova(type=kind)["statistic"]
+        for term in ("ordinal(a, ['p', 'q', 'r'])", "a")
+    )
+    assert_allclose(steps, levels)

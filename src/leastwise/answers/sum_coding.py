@@ -72,6 +72,8 @@ def _transfer(target: Axis | None, source: Axis | None) -> Floats:
     """From one factor's columns in the source to its columns in the target."""
     if source is None:
         assert target is not None
+        if target.factor.role is Role.ORDINAL:  # what all levels gain is in the first step
+            return np.eye(len(target), 1)
         return np.ones((len(target), 1))
     if not source.factor.has_levels:
         return np.eye(len(source))

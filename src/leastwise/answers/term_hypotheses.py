@@ -12,6 +12,7 @@ from leastwise.answers.refits import is_settled
 from leastwise.answers.sum_coding import has_full_coding, sum_coded_rows
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import Caveat, UsageError, listed, quoted
+from leastwise.formula.layout import Term
 from leastwise.results import Fit
 
 TYPES = {1: "I", 2: "II", 3: "III"}
@@ -72,7 +73,7 @@ def _type_two(fit: Fit, places: list[Ints]) -> Iterator[TermHypothesis]:
         given = np.concatenate([np.arange(0), *(places[k] for k in reversed(absent))])
         rows = fit.unit_contrasts(own)
         if sum_coded is not None:
-            rows = _unshared(fit, sum_coded, own, [j, *absent])
+            rows = _unshared(fit, sum_coded, own, [terms[k] for k in (j, *absent)])
         is_whole, is_repeated = len(rows) == len(own), repeats.involve(j, own, absent)
         yield TermHypothesis(
             len(rows),
@@ -81,12 +82,12 @@ def _type_two(fit: Fit, places: list[Ints]) -> Iterator[TermHypothesis]:
         )
 
 
-def _unshared(fit: Fit, sum_coded: Floats, own: Ints, lacking: list[int]) -> Floats:
+def _unshared(fit: Fit, sum_coded: Floats, own: Ints, lacking: list[Term]) -> Floats:
     """In a:x + b:x, the first term's columns carry the common slope of x, which the second would
     carry without it. Only the combinations that are free of the other terms are its own."""
     is_other = np.ones(fit.coef.shape, dtype=np.bool_)
-    for j in lacking:
-        is_other[:, 1:][:, fit.design.terms[j].columns] = False
+    for term in lacking:
+        is_other[:, 1:][:, term.columns] = False
     shared = sum_coded[:, is_other.ravel()]
     if not (shared := shared[:, shared.any(axis=0)]).size:
         return fit.unit_contrasts(own)
@@ -117,7 +118,7 @@ class _Repeats:
 
     def __init__(self, fit: Fit) -> None:
         self._terms, self._unsettled = fit.design.terms, fit.places[~is_settled(fit)]
-        is_lost = (fit.is_term & np.isnan(fit.coef)).any(axis=0)
+        is_lost = np.asarray((fit.is_term & np.isnan(fit.coef)).any(axis=0))
         if fit.design_spreads is not None:
             is_lost &= fit.design_spreads != 0  # a constant repeats no term
         self._short = {j for j, term in enumerate(self._terms) if is_lost[1:][term.columns].any()}
