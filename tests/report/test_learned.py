@@ -77,6 +77,15 @@ def test_a_map_has_north_up_and_all_that_the_place_adds(model, sales, found):
     np.testing.assert_allclose(shape.values[0, 100], expected, atol=1e-9)
 
 
+def test_a_season_does_not_wrap_round(sales):
+    rows = sales.with_columns(y=pl.col("y") + pl.col("when").dt.month() // 4 * 2)
+    season = "ramp(month(when) + day(when) / 32, k=6, monotone='increasing')"
+    fit = lw.learn(f"y ~ {season}", rows, curves=False, pairs=0, folds=2)._fit
+    found = Shapes(fit, Subject(fit, Given.of(rows)).examination.typical)
+    values = found.shape(*found.named("when")).values[0, 0]
+    assert np.diff(values).min() > -1e-9 and values[-1] - values[0] > 3
+
+
 def test_no_curve_or_pair_gives_way_to_the_limit_on_panels(found, monkeypatch):
     monkeypatch.setattr(shapes, "_MOST_PANELS", 1)
     drawn = {found.parts.inputs[one.part] for one in shapes.telling_panels(found)[0]}

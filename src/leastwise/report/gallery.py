@@ -29,9 +29,11 @@ from leastwise.report.plots.shape_values import Shapes
 from leastwise.report.plots.subject import Subject
 from leastwise.report.plots.suitability import suits
 from leastwise.results import Fit
+from leastwise.results.fit import SHRINKING_SOLVER
 
 _MOST_EFFECTS, _MOST_GROUP_EFFECTS = 2, 6
 _MOST_BYTES = 1_500_000
+_SPARED_BYTES = 300_000  # by a learned model, which has no table of coefficients
 # Lines and letters stay vectors, in the reader's own fonts. Only crowds of dots become pixels.
 _SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "leastwise", "svg.image_inline": True}
 _DOTS_PER_INCH = 130
@@ -96,6 +98,8 @@ def galleries(subject: Subject) -> tuple[Gallery, Gallery]:
         chosen = [one for one in chosen if not found.is_of_groups(one)]
     draws = shapes.pictures(subject, list(map(found.shape, chosen)))
     room = _MOST_BYTES - sum(len(one.source) for one in others.pictures)
+    if subject.fit.solver == SHRINKING_SOLVER:
+        room += _SPARED_BYTES
     own = _gallery((("shape", partial(draw, None)) for draw in draws), room)
     return Gallery(own.pictures, notes + own.notes), others
 

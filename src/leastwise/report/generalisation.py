@@ -53,7 +53,8 @@ class Generalisation:
                 )
             test, std_error, baseline = learning.errors
             here = examination.scores.get(learning.metric)
-            return cls(learning.metric, note, test, std_error, here, baseline, learning.straight)
+            straight = None if learning.straight == test else learning.straight
+            return cls(learning.metric, note, test, std_error, here, baseline, straight)
         metric = _plainest_metric(fit)
         if not examination.is_training and metric not in examination.scores:
             metric = fit.response.plain_metric

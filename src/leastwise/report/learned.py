@@ -19,7 +19,15 @@ from leastwise.transforms.dates import DatePart
 _MOST_SHOWN = 20
 _MOST_DECIMALS = 6
 # Where an input has several kinds of term, the first of these stands for it.
-_KINDS = ["curve", "surface", "curves by level", "shrunken levels", "levels", "line"]
+_KINDS = [
+    "curve",
+    "surface",
+    "curves by level",
+    "shrunken cells",
+    "shrunken levels",
+    "levels",
+    "line",
+]
 _CYCLES = {("h", "D"): "hour", ("D", "W"): "weekday", ("M", "Y"): "season"}
 
 
@@ -41,10 +49,12 @@ def with_inputs(summary: Summary, fit: Fit) -> Summary:
         notes.append(f"These are the first {_MOST_SHOWN} of {len(sizes):,}; --json gives all.")
     if fit.solver != SHRINKING_SOLVER:
         return replace(summary, tables=tables, notes=[*notes, *summary.notes])
-    notes += [
-        f"The {counted(len(fit.estimates), 'coefficient')} are shrunk, and mean little one by one.",
-        "plot.shapes and the report draw every curve and pair.",
-    ]
+    shrunk = f"The {counted(len(fit.estimates), 'coefficient')} are shrunk"
+    if fit.design.has_smooths:
+        notes.append(f"{shrunk}, and mean little one by one.")
+        notes.append("plot.shapes and the report draw every curve and pair.")
+    else:
+        notes.append(f"{shrunk}; --json and tidy() give them.")
     return replace(summary, tables=tables, notes=[*notes, *summary.notes[:-1]])
 
 
@@ -74,12 +84,16 @@ def _shapes(fit: Fit) -> dict[str, str]:
         kinds.setdefault(part, []).append(_shape_of(term))
         cycles.setdefault(part, []).extend(_cycles_of(term))
     for part in parts.of_effects:
-        kinds.setdefault(part, []).append("shrunken levels")
+        kinds.setdefault(part, []).append(
+            "shrunken cells" if parts.inputs[part][1:] else "shrunken levels"
+        )
     found = {}
     for part, own in kinds.items():
         words = [min(own, key=_KINDS.index)]
         if named := [one for one in _CYCLES.values() if one in cycles.get(part, ())]:
             words = [*(words if parts.inputs[part][1:] else ["trend"]), *named]
+        for score in fit.named_scores:  # as in zero|x
+            found[score.term(parts.names[part])] = ", ".join(words)
         found[parts.names[part]] = ", ".join(words)
     return found
 

@@ -27,7 +27,7 @@ def test_error(fit: Fit) -> list[str]:
     )
     units = f" in units of {quoted(fit.outcome_name)}" if metric in ("mse", "mae") else ""
     straight = ""
-    if learning.straight is not None:
+    if learning.straight is not None and learning.straight != value:
         straight = f" and {_format_error(metric, learning.straight)} with no curves or pairs"
     lines = [
         f"Test error: {_title(metric)} {_format_error(metric, value)}{units}, {verdict} "

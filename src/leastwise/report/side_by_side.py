@@ -109,7 +109,8 @@ def _labels(
 
 def _is_telling(fit: Fit) -> Mask:
     """Of each coefficient. Beside a learned curve or pair, a slope is only a part of the effect."""
-    return np.zeros_like(fit.is_basis) if fit.solver == SHRINKING_SOLVER else ~fit.is_basis
+    has_curves = fit.solver == SHRINKING_SOLVER and fit.design.has_smooths
+    return np.zeros_like(fit.is_basis) if has_curves else ~fit.is_basis
 
 
 def _other_figures(fit: Fit) -> list[mixed.Figure]:

@@ -290,6 +290,8 @@ class Shapes(Contributions):
         if variable.period is None:
             is_date = self.fit.design.kind(variable.input) is Kind.DATE
             low, high, is_log = _reach(numbers, may_be_log=not (is_date or is_tied))
+        elif self.fit.solver == SHRINKING_SOLVER and variable.is_time_of_year:
+            low, high = 0.5, high - 1  # a season jumps at the new year, which leap days move
         if is_tied:
             width = (high - low) / _BINS
             middles = low + width * (((values - low) // width).clip(0, _BINS - 1) + 0.5)

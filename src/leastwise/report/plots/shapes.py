@@ -48,7 +48,8 @@ def shapes(subject: Subject, term: str | None = None, ax: Axes | None = None) ->
     draws = pictures(subject, drawn, is_small=len(drawn) > 1)
     if len(draws) == 1:
         return draws[0](ax)
-    caption = ["All are on one scale, and measured from the mean of the rows fitted.", *notes]
+    but = " but the map" if any(one.is_map for one in drawn) else ""
+    caption = [f"All{but} are on one scale, and measured from the mean of the rows fitted.", *notes]
     title = "What each input adds" + (", the most important first" if chosen[1:] else "")
     return panels.side_by_side(title, draws, caption)
 

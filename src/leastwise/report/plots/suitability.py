@@ -60,8 +60,8 @@ def _has_contours(fit: Fit) -> bool:
 
 
 def _has_coefficients(fit: Fit) -> bool:
-    if fit.solver == SHRINKING_SOLVER:  # a slope beside a curve or a pair is a part of the effect
-        return False
+    if fit.solver == SHRINKING_SOLVER and fit.design.has_smooths:
+        return False  # a slope beside a curve is only a part of the effect
     is_shown = np.isfinite(fit.estimates) & ~fit.is_basis
     if fit.design.has_smooths:  # the intercept is not all there is, and would mislead
         is_shown &= fit.locate(np.arange(len(is_shown)))[1] > 0
@@ -111,7 +111,7 @@ _NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
     "predictions": (_shows_predictions, "a response of numbers or classes"),
     "coefficients": (
         _has_coefficients,
-        "a coefficient, other than those of a smooth's basis or of a model that `learn` shaped",
+        "a coefficient, other than those of a smooth's basis or beside the curves of `learn`",
     ),
     "roc": (_has_probabilities, "a classifier that gives probabilities"),
     "calibration": (_has_probabilities, "a classifier that gives probabilities"),

@@ -32,6 +32,10 @@ class Variable:
     start: float = field(default=0.0, compare=False)  # of the cycle
     ticks: dict[float, str] = field(default_factory=dict, compare=False)  # values that have names
 
+    @property
+    def is_time_of_year(self) -> bool:
+        return self.period == _YEAR and bool(self.ticks)
+
     def values(self, design: Design, rows: pl.DataFrame) -> pl.Series:
         cells = rows[self.input]
         if self.part is not None:
