@@ -72,7 +72,7 @@ def _keys(fit: Fit) -> set[object]:
 
 
 def _by_likelihoods(fits: Sequence[Fit]) -> list[tuple[int, Row]]:
-    is_restricted = any(fit.is_restricted for fit in fits)
+    is_restricted = any(fit.mixed and fit.mixed.is_reml for fit in fits)
     _check_likelihoods(fits, is_restricted)
     values = [_log_likelihood(fit, is_restricted) for fit in fits]
     counts = list(map(_parameters, fits))
@@ -109,25 +109,24 @@ def _ratio(gain: float, df: int, adds_variance: bool, is_restricted: bool) -> Ro
 
 def _check_likelihoods(fits: Sequence[Fit], is_restricted: bool) -> None:
     for fit in fits:
-        if fit.design.groupings:
+        if fit.mixed:
             check_mixed_likelihood(fit, "Use `test` or `anova` on the larger model.")
-        elif fit.design.has_smooths or fit.design.later_parts or not has_likelihood(fit):
-            has = fit.design.penalised_parts or fit.design.later_parts or "robust errors"
+        if fit.design.later_parts or not has_likelihood(fit):
+            has = fit.design.later_parts or "robust errors"
             raise UsageError(
                 f"the likelihood of a fit with {has} and no random effects is not of the kind "
                 "that a fit with them has.\nCompare their test errors with `cross_validate`."
             )
     if not is_restricted:
         return
-    cure = f"Fit those with random effects again with {option('reml', False)}"
+    cure = f"Fit those with random effects or smooths again with {option('reml', False)}"
     if any(_keys(fit) != _keys(fits[0]) for fit in fits):
         raise UsageError(
             "REML's likelihood is of the residuals from a model's own terms, so it cannot compare "
             f"models whose terms differ, by a test or by AIC.\n{cure}; or use `test` or `anova` on "
             "the larger model."
         )
-    is_plain = [fit.mixed is None and fit.is_least_squares for fit in fits]
-    if not all(plain or fit.is_restricted for fit, plain in zip(fits, is_plain, strict=True)):
+    if not all(fit.mixed.is_reml if fit.mixed else fit.is_least_squares for fit in fits):
         raise UsageError(
             "some of the models were fitted by REML and some by maximum likelihood, and those "
             f"likelihoods do not compare.\n{cure}."
@@ -137,7 +136,10 @@ def _check_likelihoods(fits: Sequence[Fit], is_restricted: bool) -> None:
 def _log_likelihood(fit: Fit, is_restricted: bool) -> float:
     """For ordinary least squares with k coefficients of covariance V, REML's is
     log L + (n log(ν / n) + k + k log 2π + log |V|) / 2, where ν = n − k."""
-    if (value := fit.statistics.log_likelihood) is None:
+    value = fit.statistics.log_likelihood
+    if fit.mixed and not fit.mixed.groupings:
+        value = fit.mixed.marginal_log_likelihood
+    if value is None:
         raise UsageError("an exact fit has no likelihood to compare.\nLeave that model out.")
     if fit.mixed is not None or not is_restricted:
         return value
@@ -149,8 +151,7 @@ def _log_likelihood(fit: Fit, is_restricted: bool) -> float:
 
 
 def _parameters(fit: Fit) -> int:
-    """Those that its AIC counts: coefficients, variances, correlations and any of the loss."""
-    return round((fit.statistics.aic or 0.0) / 2 + (fit.statistics.log_likelihood or 0.0))
+    return (fit.mixed and fit.mixed.marginal_parameters) or fit.statistics.parameters
 
 
 def _correlated_sets(fit: Fit) -> list[set[tuple[frozenset[str], str]]]:

@@ -20,7 +20,13 @@ from leastwise.fitting.mixed_checks import (
     check_groupings,
     check_smooths,
 )
-from leastwise.fitting.mixed_figures import drifts, group_variances, smooth_tests, statistics_of
+from leastwise.fitting.mixed_figures import (
+    drifts,
+    group_variances,
+    marginal_likelihood,
+    smooth_tests,
+    statistics_of,
+)
 from leastwise.fitting.ranges import check_range
 from leastwise.formula import FormulaDesign
 from leastwise.formula.smooths import smooth_blocks
@@ -111,6 +117,7 @@ def fit_sums(
         smooth_tests(found, fit),
         kept if is_kept else None,
         estimate.bread.factor if estimate.bread and is_robust else None,
+        *marginal_likelihood(found, problem, fit),
     )
     fit = replace(fit, mixed=mixed, iterations=found.optimum.iterations or None)
     fit = replace(fit, statistics=replace(fit.statistics, f_statistic=None))

@@ -118,9 +118,12 @@ def drifts(found: MixedOptimum) -> Floats | None:
     return np.asarray(np.tensordot(errors.T, np.array(changes), 1))
 
 
-def statistics_of(found: MixedOptimum, problem: MixedProblem) -> Statistics:
+def statistics_of(
+    found: MixedOptimum, problem: MixedProblem, saturated: float | None = None
+) -> Statistics:
     """With the random effects integrated out. For least squares on ν degrees of freedom,
-    −2 log L = log |H| + ν (1 + log(2π r² / ν)) − Σ log w."""
+    −2 log L = log |H| + ν (1 + log(2π r² / ν)) − Σ log w. For another loss, the `saturated` model's
+    log L takes a pass unless it is given."""
     evaluation, products, loss = found.optimum.evaluation, problem.sums.products, found.loss
     rank, value, df = found.solution.coordinates.free.shape[1], evaluation.value, evaluation.df
     statistics, count = Statistics(), rank + len(found.optimum.directions) + other_parameters(loss)
@@ -130,7 +133,9 @@ def statistics_of(found: MixedOptimum, problem: MixedProblem) -> Statistics:
     elif value is not None and problem.rows is not None:
         value -= rank * math.log(2 * math.pi) if problem.is_reml else 0.0
         if not found.has_whole_likelihood:
-            value -= 2 * problem.rows.sum(partial(_saturated, loss))
+            if saturated is None:
+                saturated = problem.rows.sum(partial(_saturated, loss))
+            value -= 2 * saturated
         statistics = Statistics.of_likelihood(-value / 2, count, products.rows)
     return replace(
         statistics,
@@ -139,6 +144,18 @@ def statistics_of(found: MixedOptimum, problem: MixedProblem) -> Statistics:
         theta=loss.parameter if isinstance(loss, Parametric) and loss.in_likelihood else None,
         rank=rank,
     )
+
+
+def marginal_likelihood(
+    found: MixedOptimum, problem: MixedProblem, fit: Fit
+) -> tuple[float | None, int | None]:
+    """Of a fit with smooths alone: see `Mixed.marginal_log_likelihood`."""
+    given = fit.statistics.log_likelihood
+    is_integrated = problem.is_least_squares or problem.has_unit_dispersion
+    if fit.design.groupings or given is None or not is_integrated or found.loss.compares_rows:
+        return None, None
+    statistics = statistics_of(found, problem, given + found.loss_sum)
+    return statistics.log_likelihood, statistics.parameters
 
 
 def _saturated(loss: Loss, rows: GroupedBatch) -> float:

@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 
 _REFIT = "Fit again on all the rows"
 _ALL_DIGITS = "To have them all, refit on all the rows."
-_SAME_KNOTS = " Curves merge if they have a period, or else `knots` and the same range of values."
+_SAME_KNOTS = " Curves merge if they have a `period` or `Boundary.knots`."
 _MOST_EXPLAINED = 1e9  # a total sum of squares so many times the residual one
 
 

@@ -43,6 +43,16 @@ def check_options(
         _check_panel_options(settings, design, loss, solver, parts)
 
 
+def check_original_scale(settings: Settings, design: Design) -> None:
+    """Not for `learn`, whose test error includes whatever one factor gets wrong."""
+    if settings.original_scale and design.response_log and design.groupings:
+        raise UsageError(
+            "original_scale corrects all rows by one factor, but under random effects that "
+            "depends on how well each level is known.\nMake the groups a term, inside C(); or "
+            f"leave out {option('original_scale')}, and undo the logarithm to get a median."
+        )
+
+
 def allows_smooths(settings: Settings, design: Design, loss: Loss) -> bool:
     """Whether a fit with these could take a smooth too."""
     try:

@@ -14,6 +14,7 @@ from leastwise.errors import Caveat, DataError, listed, option
 from leastwise.fitting.inference import make_fit
 from leastwise.fitting.plan import Plan, Request, Route, refuse_early, sums_suffice
 from leastwise.fitting.ranges import check_range
+from leastwise.fitting.refusals import check_original_scale
 from leastwise.fitting.serving import with_class_weights, with_smearing_and_words
 from leastwise.formula import Design
 from leastwise.formula.level_warnings import identifiers
@@ -47,6 +48,7 @@ def fit_with_estimate(
     data: Dataset, request: Request, products: CrossProducts | None = None
 ) -> tuple[Fit, Estimate]:
     """The estimate behind a fit still has the rows."""
+    check_original_scale(request.settings, data.design)
     if request.settings.cluster and isinstance(data.coder, TableCoder):
         ways = cluster_ways(request.settings.cluster, data.coder.columns)
         request = replace(request, settings=replace(request.settings, cluster=tuple(ways)))

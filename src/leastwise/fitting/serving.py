@@ -48,13 +48,6 @@ def with_smearing_and_words(fit: Fit, data: Dataset) -> Fit:
                 "original_scale needs the residuals, and these rows are read only once.\n"
                 f"Leave out it or {option('max_rows')}."
             )
-        # The test error of `learn` includes whatever one factor gets wrong.
-        if fit.design.groupings and fit.learning is None:
-            raise UsageError(
-                "original_scale corrects all rows by one factor, but under random effects that "
-                "depends on how well each level is known.\nMake the groups a term, inside C(); or "
-                f"leave out {option('original_scale')}, and undo the logarithm to get a median."
-            )
         design = fit.design  # which now has its absorbed effects, and no instruments
         found = Retransformation.of(
             design.response_log,

@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Ints
+from leastwise.errors import DataError
 from leastwise.formula.arithmetic import is_text
 from leastwise.formula.calculator import Calculator, require_enough
 from leastwise.formula.columns import infinite_cell
@@ -81,6 +82,13 @@ class Evaluation(Calculator):
         else:
             compute = self.floats_with_infinity if factor.has_infinite_levels else self.floats
             values = pl.Series(compute(factor.node) + 0.0)
+        if factor.needs_whole_levels and ((values % 1).fill_nan(0.0) != 0).any():
+            name = show(factor.node)
+            raise DataError(
+                f"by gives a smooth a curve for each group, but {factor.subject} has fractions, "
+                f"like a quantity.\nFor a slope in it that changes with x, write s(x):{name}; for "
+                f"a surface, te(x, {name}); for a curve at each of its values, by=C({name})."
+            )
         return single_decimals(values) if factor.type.is_single else values
 
     def decimals(self, node: Node) -> Floats:

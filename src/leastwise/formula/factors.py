@@ -28,7 +28,7 @@ from leastwise.formula.syntax import (
 from leastwise.formula.tokens import fault
 from leastwise.sources.table import ColumnType, Kind, Want
 from leastwise.transforms.base import Combination, Numeric
-from leastwise.transforms.categories import Category, Level, Ordinal
+from leastwise.transforms.categories import Category, CurveGroups, Level, Ordinal
 from leastwise.transforms.dates import DatePart
 from leastwise.transforms.elementwise import Identity
 from leastwise.transforms.events import Multiplier, Periods
@@ -60,6 +60,7 @@ class Factor:
     is_event: bool = False  # written with i()
     other_bases: tuple[Level, ...] = ()  # of i(): the levels that share the base's lack of a column
     has_infinite_levels: bool = False  # whether it may: infinity often stands for "never"
+    needs_whole_levels: bool = False  # of s(x, by=g), where a fraction shows that g is a quantity
     min_count: int | None = None
     is_filled: bool = False
 
@@ -127,6 +128,8 @@ def factor(formula: str, atom: Atom, types: Mapping[str, ColumnType]) -> Factor:
         base = _level(formula, atom, base, result.subject, own)
     result = replace(result, min_count=atom.transform.min_count)
     result = replace(result, base=base, steps=steps)
+    if isinstance(atom.transform, CurveGroups) and own.kind is Kind.NUMBER:
+        return replace(result, needs_whole_levels=atom.transform.is_implied)
     if not isinstance(atom.transform, Periods):
         return result
     others = (_level(formula, atom, one, result.subject, own) for one in atom.transform.other_bases)

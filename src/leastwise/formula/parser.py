@@ -290,7 +290,7 @@ def _curve_groups(node: Node) -> Call:
     """They are a category even if they are numbered."""
     if isinstance(node, Call) and isinstance(node.transform, Category):
         return replace(node, transform=CurveGroups(**vars(node.transform)))
-    return Call(node.at, CurveGroups(), (node,), f"C({show(node)})")
+    return Call(node.at, CurveGroups(is_implied=True), (node,), f"C({show(node)})")
 
 
 def _one_category(call: Call) -> Call:

@@ -15,6 +15,7 @@ from leastwise.formula.layout import ColumnGroup
 from leastwise.penalty import SmoothBlock
 
 _MOST_CURVES = 200  # of one term
+_ROUNDING = 1e-12  # of a sum of squares
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +47,15 @@ def smooth_blocks(
         pooled = np.sum([gram[np.ix_(one.columns, one.columns)] for one in curves], axis=0)
         # A row's B-splines add up to 1, so the sums of the cross-products are the columns' own.
         basis, penalties = smooth.directions(state, pooled.sum(axis=1) + np.finfo(float).tiny)
-        is_free = penalties.sum(axis=0) == 0
+        is_free, sizes = penalties.sum(axis=0) == 0, pooled.diagonal() @ basis**2
         for j in np.flatnonzero(is_free):
             products, later = basis[:, j] @ pooled @ basis, ~is_free
             later[j + 1 :] = True
-            if products[j] > 1e-12 * np.trace(pooled) * np.max(basis[:, j] ** 2):
+            if products[j] > _ROUNDING * np.trace(pooled) * np.max(basis[:, j] ** 2):
                 basis[:, later] -= np.outer(basis[:, j], products[later] / products[j])
+        # Rows that can show no bend, as on two values, would leave its weight to rounding.
+        if (((pooled @ basis) * basis).sum(axis=0) <= _ROUNDING * sizes)[~is_free].all():
+            basis, penalties = basis[:, is_free], penalties[:0, is_free]
         rises = smooth.rises(state)
         blocks += [SmoothBlock(one.name, one.columns, basis, penalties, rises) for one in curves]
     return tuple(blocks)

@@ -33,6 +33,11 @@ class Statistics:
     # Of smooths, their effective degrees of freedom.
     rank: int | float | None = None
 
+    @property
+    def parameters(self) -> int:
+        """Those that the AIC counts: coefficients, variances, correlations and any of the loss."""
+        return round((self.aic or 0.0) / 2 + (self.log_likelihood or 0.0))
+
     @classmethod
     def of(
         cls,

@@ -48,6 +48,10 @@ class Mixed:
     sums: MixedSums | None = None
     # F with F Fᵀ = (Xᵀ W X + S)⁻¹, for leverages. It is kept only if the covariance is robust.
     bread: Floats | None = None
+    # Of smooths alone: log L with their bends integrated out, as beside random effects, and the
+    # number of its parameters. The fit's own likelihood takes the curves as given.
+    marginal_log_likelihood: float | None = None
+    marginal_parameters: int | None = None
 
     @property
     def is_probed(self) -> bool:

@@ -27,6 +27,8 @@ def encode_mixed(mixed: Mixed, design: Design) -> dict[str, Any]:
         "edf": mixed.edf,
         "smooths": list(map(asdict, mixed.smooths)),
         "bread": encode(mixed.bread),
+        "marginal_log_likelihood": mixed.marginal_log_likelihood,
+        "marginal_parameters": mixed.marginal_parameters,
         "groupings": [
             {
                 "root": encode(one.root),
@@ -54,6 +56,8 @@ def decode_mixed(content: dict[str, Any], design: Design, products: CrossProduct
         typed(content["smooths"], tuple[SmoothTest]),
         None if sums is None or products is None else _decode_sums(sums, products, coded),
         None if content.get("bread") is None else decode(content["bread"], 1 + design.width, None),
+        typed(content.get("marginal_log_likelihood"), float | None),
+        typed(content.get("marginal_parameters"), int | None),
     )
 
 

@@ -31,8 +31,11 @@ class Category(Transform):
             raise UsageError('levels must be a list.\nWrite levels=["b", "a"], the baseline first.')
 
 
+@dataclass(frozen=True)
 class CurveGroups(Category):
     """The `by` of a smooth: each level has a curve, and a height, of its own."""
+
+    is_implied: bool = False  # whether it was written without C()
 
 
 def factor(levels: tuple[Level, ...] | None = None) -> Category:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -25,6 +25,7 @@ class Margin:
 
     count: int  # of knots, with the outer two
     inner: tuple[float, ...] = ()  # the others, if they were given
+    outer: tuple[float, float] | None = field(default=None, kw_only=True)  # likewise
     degree: ClassVar[int] = 3
 
     @property
@@ -32,11 +33,16 @@ class Margin:
         return self.count + self.degree - 1
 
     def knots(self, quantiles: tuple[float, ...]) -> Floats:
-        return np.array([quantiles[0], *(self.inner or quantiles[1:-1]), quantiles[-1]])
+        """Between given outer knots they owe nothing to the rows, so that fits can be merged."""
+        low, high = self.outer or (quantiles[0], quantiles[-1])
+        if self.outer and not self.inner:
+            return np.linspace(low, high, self.count)
+        return np.array([low, *(self.inner or quantiles[1:-1]), high])
 
     def outside(self, quantiles: tuple[float, ...]) -> list[float]:
         """The given knots that do not lie between the outer two."""
-        return [knot for knot in self.inner if not quantiles[0] < knot < quantiles[-1]]
+        low, high = self.outer or (quantiles[0], quantiles[-1])
+        return [knot for knot in self.inner if not low < knot < high]
 
     def splines(self, x: Floats, knots: Floats) -> tuple[Ints, Floats]:
         """Each row's first column, and its values there and in the next, a row for each.
@@ -126,14 +132,6 @@ class Cycle(Margin):
     """Cubic splines that repeat with a period. Their last three columns stand for the first."""
 
     period: float = 1.0
-
-    def knots(self, quantiles: tuple[float, ...]) -> Floats:
-        if self.inner:
-            return np.array([0.0, *self.inner, self.period])
-        return np.linspace(0.0, self.period, self.count)
-
-    def outside(self, quantiles: tuple[float, ...]) -> list[float]:
-        return []
 
     def splines(self, x: Floats, knots: Floats) -> tuple[Ints, Floats]:
         return calls.b_splines(np.mod(x, self.period), self._padded(knots), self.degree)

@@ -24,6 +24,7 @@ from leastwise.transforms.base import (
 )
 from leastwise.transforms.margins import Cycle, Margin
 from leastwise.transforms.quantiles import distinct_quantiles
+from leastwise.transforms.splines import boundary_of
 
 _CURVE_KNOTS, _SURFACE_KNOTS = 20, 10
 _SIGNS = {"increasing": 1, "decreasing": -1}
@@ -137,6 +138,7 @@ class Curve(Smooth):
         period: float | None = None,
         monotone: str | None = None,
         bs: str | None = None,
+        Boundary_knots: Constant | None = None,
     ) -> None:
         if bs not in (None, "cc" if period else "cr"):
             raise UsageError(
@@ -145,13 +147,15 @@ class Curve(Smooth):
             )
         if monotone and period:
             raise UsageError("a cycle cannot be monotone.\nLeave out period or monotone.")
+        if period and Boundary_knots is not None:
+            raise UsageError("a cycle runs from 0 to its period.\nLeave out Boundary.knots.")
         inner = () if knots is None else listed_numbers("knots", knots)
         if len(set(inner)) < len(inner):
             raise UsageError("a knot is listed twice.\nList each knot once.")
         if inner and k not in (None, len(inner) + 2):
             raise UsageError(f"these knots make k {len(inner) + 2}, not {k}.\nLeave k out.")
         count = len(inner) + 2 if inner else _CURVE_KNOTS if k is None else k
-        margin = _margin(count, limits.SPLINE_DF, period, inner)
+        margin = _margin(count, limits.SPLINE_DF, period, inner, boundary_of(Boundary_knots, inner))
         super().__init__((margin,), (sign_of(monotone),))
 
 
@@ -188,10 +192,16 @@ def for_each_input(name: str, written: Constant) -> tuple[Any, ...]:
     return written if isinstance(written, tuple) else (written, written)
 
 
-def _margin(count: int, most: int, period: float | None, inner: tuple[float, ...] = ()) -> Margin:
+def _margin(
+    count: int,
+    most: int,
+    period: float | None,
+    inner: tuple[float, ...] = (),
+    outer: tuple[float, float] | None = None,
+) -> Margin:
     check_whole("k, the number of knots,", count, 3 if period is None else 4, most)
     if period is None:
-        return Margin(count, inner)
+        return Margin(count, inner, outer=outer)
     if type(period) not in (int, float) or not 0 < period < math.inf:
         raise UsageError(f"period cannot be {period!r}.\nGive a number above 0: period=24.")
     if not all(0 < knot < period for knot in inner):
@@ -199,4 +209,4 @@ def _margin(count: int, most: int, period: float | None, inner: tuple[float, ...
             f"the knots of a cycle must lie between 0 and {period:g}.\n"
             "Leave out the two ends: they are knots already."
         )
-    return Cycle(count, inner, float(period))
+    return Cycle(count, inner, float(period), outer=(0.0, float(period)))

@@ -172,17 +172,17 @@ def bs(
 ) -> Spline:
     check_whole("the degree", degree, 1, limits.POLYNOMIAL_DEGREE)
     df, inner = _size("bs", df, knots, degree)
-    return Spline(df, degree, inner, _boundary(Boundary_knots, inner))
+    return Spline(df, degree, inner, boundary_of(Boundary_knots, inner))
 
 
 def ns(
     df: int | None = None, knots: Constant | None = None, Boundary_knots: Constant | None = None
 ) -> Spline:
     df, inner = _size("ns", df, knots, 1)
-    return NaturalSpline(df, 3, inner, _boundary(Boundary_knots, inner))
+    return NaturalSpline(df, 3, inner, boundary_of(Boundary_knots, inner))
 
 
-def _boundary(written: Constant | None, inner: tuple[float, ...]) -> tuple[float, float] | None:
+def boundary_of(written: Constant | None, inner: tuple[float, ...]) -> tuple[float, float] | None:
     if written is None:
         return None
     ends = listed_numbers("Boundary.knots", written)

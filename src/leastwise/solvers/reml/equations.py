@@ -171,7 +171,8 @@ class Solution:
         own = constraints.in_terms_of(np.diag(dense), about)
         right = self._reduced_right - tilt
         found = minimise_quadratic(self.schur, right, own.inequalities, own.equalities)
-        held = np.vstack([own.inequalities[0][found.binding], own.equalities[0]])
+        # More rows may bind, but those repeat these, and their rounding would pass for more.
+        held = np.vstack([own.inequalities[0], own.equalities[0]])[found.active]
         basis = null_space(held, np.sqrt(self.schur.diagonal()))
         root = basis @ inverse_cholesky(basis.T @ self.schur @ basis).T
         return self._with_groups(found.solution), root

@@ -132,8 +132,9 @@ class MixedOptimum:
 
 
 def _directions_held(solution: Solution, smooth: SmoothCoordinates, root: Floats) -> int:
-    """How many of a monotone smooth's directions the constraints that bind have taken."""
-    coordinates, at = solution.coordinates, 1 + smooth.block.columns
-    both = np.eye(coordinates.dense_size), np.linalg.qr(root * solution.scales.dense[:, None]).Q
-    before, after = (np.linalg.matrix_rank(coordinates.expand(one)[at], rtol=1e-9) for one in both)
-    return int(before - after)
+    """How many of a monotone smooth's directions the constraints that bind have taken: those at
+    right angles to all that is left. They are counted in u, where a variance of 0 hides none."""
+    coordinates, left = solution.coordinates, np.linalg.qr(root).Q
+    free = np.linalg.svd(coordinates.free[1 + smooth.block.columns], full_matrices=False).Vh
+    cosines = np.vstack([left[smooth.span], free[: smooth.free] @ left[coordinates.penalised :]])
+    return len(cosines) - int(np.linalg.matrix_rank(cosines, tol=1e-9))
