@@ -26,6 +26,7 @@ from leastwise.responses.retransformation import Retransformation
 from leastwise.results import Fit
 from leastwise.results.learning import Learning, relative_sd
 from leastwise.running.stream import Stream
+from leastwise.running.threads import in_order
 from leastwise.selection.folds import Folds
 from leastwise.selection.metrics import Scorer
 from leastwise.selection.refits import Split, sum_over_folds
@@ -98,18 +99,24 @@ class Assessment:
         self, learning: Learning, studies: Mapping[str, Study], refit: Refit
     ) -> Learning:
         """Each of the `studies` holds out whole levels of a category."""
-        errors, residuals = {}, {}
 
-        def tested(study: Study, split: Split) -> Tested:
-            return self.test(study, *refit(split), metrics=1)
+        def tested(study: Study) -> Tested | None:
+            def of(split: Split) -> Tested:
+                return self.test(study, *refit(split), metrics=1)
 
-        for column, own in studies.items():
             with contextlib.suppress(DataError):  # no model can be made without some of its levels
-                (error,), rest = sum_over_folds(own, own.datasets[0], partial(tested, own))
-                if error.units and math.isfinite(error.mean[0]):
-                    errors[column] = float(error.mean[0])
-                    if rest is not None:
-                        residuals[column] = rest.quantiles()
+                return sum_over_folds(study, study.datasets[0], of)
+            return None
+
+        errors, residuals = {}, {}
+        for column, found in zip(studies, in_order(tested, studies.values()), strict=True):
+            if found is None:
+                continue
+            (error,), rest = found
+            if error.units and math.isfinite(error.mean[0]):
+                errors[column] = float(error.mean[0])
+                if rest is not None:
+                    residuals[column] = rest.quantiles()
         if not errors:
             return learning
         sign = METRICS[learning.metric].sign

@@ -8,7 +8,8 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from importlib import import_module
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from leastwise.results import Fit
 from leastwise.results.selected import Candidate, Selection
 from leastwise.running.progress import progress
 from leastwise.running.stream import merge_all
+from leastwise.running.threads import borrow_blas_threads, in_order
 from leastwise.selection.folds import Folds
 from leastwise.selection.held_out import Assessment, Tested, studies_by_levels
 from leastwise.selection.metrics import Scorer
@@ -34,7 +36,7 @@ from leastwise.selection.study import Study, usable_rows
 from leastwise.selection.wishes import Wishes
 from leastwise.sources import Chunk
 
-_ENOUGH_HELD_OUT = 3_000  # rows, after which `learn` tests no more folds of its own choosing
+_ENOUGH_HELD_OUT = 2_000  # rows, after which `learn` tests no more folds of its own choosing
 _ENOUGH_IN_NEW_LEVELS = 1_000
 _SLIGHT = 1e-3  # of what the straight model gains over a constant
 
@@ -56,79 +58,82 @@ class ShapedSearch:
 
     def fit(self, by_levels: Mapping[str, Folds], is_needed: bool) -> Fit | None:
         """None where the formula as it stands does as well, unless this model `is_needed`."""
-        [whole] = self.study.datasets
-        sample = _sample(whole, self.request.settings.seed)
-        study = (
-            self.study if self.tests_every_fold else self.study.holding_out(self._held_out(sample))
-        )
-        with progress("learning") as show:
+        import_module("scipy.linalg")  # its own BLAS must be loaded by now, to be held too
+        study, is_sampled = self._study, self._sample is not self._whole
+        with progress("learning") as show, borrow_blas_threads():
+            steps = len(study.tested) + 2
             show(0.0, "all the rows")
-            stages = Shaping(sample, self.request, self.wishes).stages()
+            shaped = in_order(self._shaped, [None, *study.tested])
+            stages = next(shaped)[1]
             if not (stages[-1].terms.added or is_needed):
                 return None
-            log = self.request.settings.log_to_undo(whole.design)
-            judge = Assessment.of(self.request, whole.design.response, stages[-1].fit.loss, log)
-            tests = []
-            for done, fold in enumerate(study.tested, start=1):
-                show(done / (len(study.tested) + 2), study.folds.name(fold))
-                tests.append(self._test(judge, study, sample, fold))
+            design, tests = self._whole.design, list[_FoldTest]()
+            log = self.request.settings.log_to_undo(design)
+            judge = Assessment.of(self.request, design.response, stages[-1].fit.loss, log)
+            for fold in study.tested:
+                show((1 + len(tests)) / steps, study.folds.name(fold))
+                tests.append(self._test(judge, *next(shaped)))
             chosen = self._choice(stages, tests)
-            if not (stages[chosen].terms.added or is_needed):
+            if not ((final := stages[chosen]).terms.added or is_needed):
                 return None
-            show(1 - 1 / (len(study.tested) + 2), "the chosen terms")
-            compared = [
-                merge_all(one.tested[place] for one in tests) for place in range(len(stages))
-            ]
-            final = stages[chosen]
-            if sample is not whole:
-                compared[chosen] = merge_all(
-                    self._test_in_full(judge, study, one, chosen) for one in tests
-                )
-                final = final.terms.fitted(whole, self.request, final)
-            learning = judge.learning(
-                study, compared[chosen], merge_all(one.constant for one in tests)
+            show(1 - 1 / steps, "the chosen terms")
+            compared = [merge_all(own) for own in zip(*(one.tested for one in tests), strict=True)]
+            studies = studies_by_levels(replace(self.study, datasets=[self._sample]), by_levels)
+            if is_sampled:
+                compared[chosen] = merge_all(self._test_in_full(judge, it, chosen) for it in tests)
+                final = final.terms.fitted(self._whole, self.request, final)
+            learning = judge.with_new_levels(
+                judge.learning(study, compared[chosen], merge_all(it.constant for it in tests)),
+                {name: own.holding_out(_ENOUGH_IN_NEW_LEVELS) for name, own in studies.items()},
+                partial(self._refit, judge, final),
             )
-            studies = studies_by_levels(replace(self.study, datasets=[sample]), by_levels)
-            studies = {
-                name: own.holding_out(_ENOUGH_IN_NEW_LEVELS) for name, own in studies.items()
-            }
-            learning = judge.with_new_levels(learning, studies, partial(self._refit, judge, final))
-        learning = replace(learning, straight=float(compared[0][0][0].mean[0]))
+        if stages[chosen] is not stages[0]:
+            learning = replace(learning, straight=float(compared[0][0][0].mean[0]))
         fit = replace(final.fit.fit(self.request.settings), learning=learning)
         fit = with_smearing_and_words(fit, final.fit.data)
         selection = _record(judge, stages, compared, chosen)
         return replace(fit, selection=selection, warnings=(*fit.warnings, *study.warnings))
 
-    def _held_out(self, sample: Dataset) -> float:
+    @property
+    def _whole(self) -> Dataset:
+        return self.study.datasets[0]
+
+    @cached_property
+    def _sample(self) -> Dataset:
+        return _sample_of(self._whole, self.request.settings.seed)
+
+    @cached_property
+    def _study(self) -> Study:
         """Forward folds differ from each other, so all count unless the rows are very many."""
-        return (
-            math.inf
-            if self.study.folds.is_forward and sample is self.study.datasets[0]
-            else _ENOUGH_HELD_OUT
-        )
+        if self.tests_every_fold or (self.study.folds.is_forward and self._sample is self._whole):
+            return self.study
+        return self.study.holding_out(_ENOUGH_HELD_OUT)
 
-    def _test(self, judge: Assessment, study: Study, sample: Dataset, fold: int) -> _FoldTest:
-        with split_at(study, sample, fold) as split:
+    def _shaped(self, fold: int | None) -> tuple[Split | None, list[Stage]]:
+        """Of the rows that predict a fold, or else of all."""
+        if fold is None:
+            return None, Shaping(self._sample, self.request, self.wishes).stages()
+        with split_at(self._study, self._sample, fold) as split:
+            shaping = Shaping(split.training, self.request, self.wishes)
+            return split, [] if split.has_one_class else shaping.stages()
+
+    def _test(self, judge: Assessment, split: Split | None, stages: list[Stage]) -> _FoldTest:
+        assert split is not None
+        study, fold = self._study, split.fold
+        with study.naming_fold(fold):
             constant = judge.test_constant(study, split)
-            if split.has_one_class:
+            if not stages:
                 return _FoldTest(fold, [], [judge.test(study, *judge.refit(split))] * 3, constant)
-            stages = Shaping(split.training, self.request, self.wishes).stages()
-            tested = {
-                one: judge.test(study, *_coded_by(one, split)) for one in dict.fromkeys(stages)
-            }
-        is_sampled = sample is not self.study.datasets[0]
-        return _FoldTest(
-            fold, stages if is_sampled else [], [tested[one] for one in stages], constant
-        )
+            tested = {it: judge.test(study, *_coded_by(it, split)) for it in dict.fromkeys(stages)}
+        kept = [] if self._sample is self._whole else stages
+        return _FoldTest(fold, kept, [tested[one] for one in stages], constant)
 
-    def _test_in_full(
-        self, judge: Assessment, study: Study, test: _FoldTest, chosen: int
-    ) -> Tested:
+    def _test_in_full(self, judge: Assessment, test: _FoldTest, chosen: int) -> Tested:
         """The terms that a sample of the training rows chose, fitted to all of them."""
         if not test.stages:
             return test.tested[chosen]
-        with split_at(study, study.datasets[0], test.fold) as split:
-            return judge.test(study, *self._refit(judge, test.stages[chosen], split))
+        with split_at(self._study, self._whole, test.fold) as split:
+            return judge.test(self._study, *self._refit(judge, test.stages[chosen], split))
 
     def _refit(self, judge: Assessment, stage: Stage, split: Split) -> tuple[Split, Floats]:
         if split.has_one_class:
@@ -157,7 +162,7 @@ def _coded_by(stage: Stage, split: Split) -> tuple[Split, Floats]:
     return replace(split, training=training), stage.fit.coef
 
 
-def _sample(data: Dataset, seed: int) -> Dataset:
+def _sample_of(data: Dataset, seed: int) -> Dataset:
     """All the rows if they are few enough to hold, and else as many at random."""
     rows = data.pieces.expected_rows or data.census.rows
     if min(rows, data.census.rows) <= tuning.SHAPING_ROWS:
