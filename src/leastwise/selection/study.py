@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -148,10 +148,13 @@ class Study:
         return [fold for fold in sorted(self.summaries[0].by_fold) if self.folds.is_tested(fold)]
 
     def holding_out(self, rows: float) -> Study:
-        """Testing only as many of the last folds as hold out so many rows."""
-        folds = self.tested[::-1]
-        totals = itertools.accumulate(self.summaries[0].by_fold[fold].rows for fold in folds)
-        count = 1 + sum(total < rows for total in totals)
+        """Testing only enough folds for about so many rows: the last, or those of the most usual
+        size, since a fold of one huge group leaves little to train on."""
+        sizes = {fold: self.summaries[0].by_fold[fold].rows for fold in self.tested}
+        folds, usual = self.tested[::-1], sum(sizes.values()) / len(sizes)
+        if not self.folds.is_forward:
+            folds = sorted(folds, key=lambda fold: abs(sizes[fold] - usual))
+        count = math.ceil(rows / usual)
         return self if count >= len(folds) else replace(self, only=tuple(sorted(folds[:count])))
 
     @property

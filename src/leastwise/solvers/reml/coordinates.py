@@ -65,6 +65,12 @@ class SmoothCoordinates:
     span: slice  # of those among the dense columns
     free: int  # how many of its other directions no earlier term has
 
+    @cached_property
+    def places(self) -> Ints | slice:
+        """Of its columns in [1, x]. A slice spares a copy."""
+        at = 1 + self.block.columns
+        return slice(at[0], at[-1] + 1) if len(at) and (np.diff(at) == 1).all() else at
+
 
 @dataclass(frozen=True, eq=False)
 class Restriction:
@@ -184,7 +190,7 @@ class Coordinates:
 
     def project(self, table: Floats) -> Floats:
         """From a last axis of [1, x] − origin to one of the dense columns."""
-        parts = [table[..., 1 + one.block.columns] @ one.basis for one in self.smooths]
+        parts = [table[..., one.places] @ one.basis for one in self.smooths]
         return np.concatenate([*parts, table @ self.free], axis=-1)
 
     def expand(self, dense: Floats) -> Floats:
