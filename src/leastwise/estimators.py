@@ -1,4 +1,4 @@
-"""`Regressor` and `Classifier`: `fit_arrays` as scikit-learn estimators."""
+"""`fit_arrays`, `fit` and `learn` as scikit-learn estimators."""
 
 from __future__ import annotations
 
@@ -10,9 +10,11 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 
 from leastwise.api.fitting import fit
 from leastwise.api.model import Model, model_with_warnings
+from leastwise.api.selection import learn
 from leastwise.arrays import Data, Floats, PerRow
 from leastwise.dataset import Given, open_arrays
 from leastwise.dataset.alignment import column_names
@@ -48,7 +50,7 @@ except ImportError as fault:
         "Install it with: pip install 'leastwise[sklearn]'"
     ) from fault
 
-__all__ = ["Classifier", "Regressor"]
+__all__ = ["Classifier", "LearningClassifier", "LearningRegressor", "Regressor"]
 
 _RESPONSE = "`(y)`"
 _FIXED_BY_FIRST_FIT = ("alpha", "l1_ratio", "intercept", "standardize", "class_weight")
@@ -57,6 +59,8 @@ _Rows = tuple[Any, Any, Floats | None]  # X, y and the weights
 
 def _can_continue(estimator: _Linear) -> bool:
     """Pipelines ask whether `partial_fit` exists, so it is absent where it could only fail."""
+    if isinstance(estimator, _Learning):
+        raise AttributeError("partial_fit cannot learn terms: that takes all the rows at once.")
     solver, is_regressor = estimator.solver, isinstance(estimator, Regressor)
     solvers = ["auto", "sgd", "direct"] if is_regressor else ["auto", "sgd"]
     if not (isinstance(solver, SGD) or solver in solvers):
@@ -114,17 +118,26 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         inputs = tags.input_tags
-        inputs.sparse, inputs.allow_nan = self.formula is None, self.formula is not None
+        inputs.sparse, inputs.allow_nan = not self._takes_table, self._takes_table
         inputs.string = inputs.categorical = self.formula is not None
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
+    @property
+    def _takes_table(self) -> bool:
+        return self.formula is not None
+
+    @property
+    def _names(self) -> list[str]:
+        numbered = (f"x{j}" for j in range(self.n_features_in_))
+        return list(getattr(self, "feature_names_in_", numbered))
+
     def _rows(self, x: Any, y: Any, weights: Any, reset: bool) -> _Rows:
         if reset:  # a fit that fails must not leave the last model under new feature names
             self.__dict__.pop("model_", None)
-        if self.formula is None:
+        if not self._takes_table:
             x, y = validate_data(self, x, y, reset=reset, accept_sparse="csr")
         else:
             x, y = self._frame(x, reset), column_or_1d(y, warn=True)
@@ -149,13 +162,18 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
     def _scores(self, x: Data) -> Floats:
         """Without the model's warnings of extrapolation, which a search would repeat by fold."""
         check_is_fitted(self)
-        if self.formula is not None:
+        if self._takes_table:
             parts = list(Predictions(self.model_._fit, self._frame(x, False)))
             if not all(part.usable.all() for part in parts):
                 raise DataError("X has gaps, and every row needs a prediction.\nPass fill=True.")
             return np.concatenate([part.scores for part in parts])
         array = validate_data(self, x, reset=False, accept_sparse="csr")
         return self.model_._fit.scores(Batch(as_matrix(array), np.zeros(array.shape[0])))
+
+    def _fit_all(self, rows: _Rows, labels: list[Label] | None, cluster: PerRow) -> Self:
+        if self._takes_table:
+            return self._fit_formula(rows, labels, cluster)
+        return self._fit(rows, self.solver, labels, cluster)
 
     def _fit(
         self,
@@ -165,8 +183,6 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         cluster: PerRow = None,
         is_batch: bool = False,
     ) -> Self:
-        if self.formula is not None:
-            return self._fit_formula(rows, labels, cluster)
         if self.fill:
             raise UsageError("fill needs named columns.\nPass a frame, and formula='.' too.")
         x, y, weights = rows
@@ -193,7 +209,7 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
 
     def _fit_formula(self, rows: _Rows, labels: list[Label] | None, cluster: PerRow) -> Self:
         x, y, weights = rows
-        *response, terms = str(self.formula).split("~", 1)
+        *response, terms = ("." if self.formula is None else str(self.formula)).split("~", 1)
         if not isinstance(
             node := parse(f"{''.join(response).strip() or _RESPONSE} ~ 1").response, Name
         ):
@@ -212,10 +228,10 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         table |= {name: np.asarray(given[role]) for role, name in roles.items()}
         options = self.get_params(deep=False) | roles
         left = f"C({show(node)})" if labels else show(node)
-        right = terms.strip() if options.pop("intercept") else f"0 + {terms.strip()}"
+        right = terms.strip() if options.pop("intercept", True) else f"0 + {terms.strip()}"
         formula = f"{left} ~ {right}"
         del options["formula"]
-        model = fit(formula, table, **options)
+        model = (learn if isinstance(self, _Learning) else fit)(formula, table, **options)
         if labels and len(model.classes or ()) < len(labels):
             raise DataError(
                 f"of the classes {listed(labels)}, only {listed(model.classes or ())} are left: "
@@ -264,11 +280,11 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
 
     def _by_column(self, slopes: Floats) -> Floats:
         """Outputs × the columns of X, which is how scikit-learn's selectors read `coef_`."""
-        if self.formula is None:
+        if not self._takes_table:
             return slopes
-        design, names = self.model_._fit.design, list(self.feature_names_in_)
+        design, names = self.model_._fit.design, self._names
         plain = [term.name for term in design.terms if list(term.inputs) == [term.name]]
-        if not len(plain) == len(design.terms) == design.width:
+        if design.groupings or not len(plain) == len(design.terms) == design.width:
             raise AttributeError(
                 "coef_ has a slope for each column of X, and this formula makes other columns.\n"
                 "Read model_.coef, beside model_.terms."
@@ -292,7 +308,7 @@ class Regressor(RegressorMixin, _Linear):  # type: ignore[misc]
 
     def fit(self, X: Data, y: PerRow, sample_weight: PerRow = None, cluster: PerRow = None) -> Self:
         """`cluster` labels the rows whose errors go together."""
-        return self._fit(self._numbers(X, y, sample_weight, True), self.solver, cluster=cluster)
+        return self._fit_all(self._numbers(X, y, sample_weight, True), None, cluster)
 
     @available_if(_can_continue)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Data, y: PerRow, sample_weight: PerRow = None) -> Self:
@@ -348,7 +364,7 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         if weights is not None:  # rows of weight 0 are as good as absent, and so are their labels
             y = np.where(weights == 0, y[weights.argmax()], y)
         self.classes_ = np.unique(y)
-        return self._fit((x, y, weights), self.solver, self._class_list(), cluster)
+        return self._fit_all((x, y, weights), self._class_list(), cluster)
 
     @available_if(_can_continue)  # type: ignore[untyped-decorator]
     def partial_fit(
@@ -423,3 +439,63 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
 
     def _class_list(self) -> list[Label]:
         return class_codes(self.classes_)[1]
+
+
+class _Learning(_Linear):
+    def __init__(
+        self,
+        *,
+        formula: str | None = None,
+        loss: str | Loss = "auto",
+        curves: bool = True,
+        pairs: int | str = "auto",
+        monotone: Mapping[str, str] | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
+        batch_rows: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.formula = formula
+        self.loss = loss
+        self.curves = curves
+        self.pairs = pairs
+        self.monotone = monotone
+        self.class_weight = class_weight
+        self.batch_rows = batch_rows
+        self.seed = seed
+
+    @property
+    def _takes_table(self) -> bool:
+        return True
+
+    def _frame(self, x: Data, reset: bool) -> Any:
+        """Where X has no names, its columns are x0, x1 and so on."""
+        if not sparse.issparse(x) and column_names(x) is not None:
+            x = super()._frame(x, reset)
+            if hasattr(self, "feature_names_in_"):
+                return x
+        array = validate_data(
+            self,
+            x,
+            reset=reset,
+            dtype=float,
+            ensure_all_finite="allow-nan",
+            ensure_min_samples=2 if reset else 1,
+        )
+        return pl.DataFrame(array, self._names, orient="row")
+
+
+class LearningRegressor(_Learning, Regressor):
+    """`leastwise.learn` for numbers, with its arguments. X may have gaps and, in a frame, text.
+
+    Attributes:
+        model_: the `leastwise.Model`, with its test error, summary, pictures and exports.
+    """
+
+
+class LearningClassifier(_Learning, Classifier):
+    """`leastwise.learn` for classes, with its arguments. X may have gaps and, in a frame, text.
+
+    Attributes:
+        classes_: the labels, sorted.
+        model_: the `leastwise.Model`, with its test error, summary, pictures and exports.
+    """

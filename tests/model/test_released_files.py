@@ -29,6 +29,8 @@ def test_it_opens_whole_and_predicts_the_same(kind):
     for key, value in expected["fit"].items():
         if key == "std_error" and value is not None:  # worked out again on loading
             value = {term: one and pytest.approx(one, rel=1e-12) for term, one in value.items()}
+        if key == "test_error":  # which may gain figures
+            value = model.test_error | value
         assert model.to_dict()[key] == value
     if not model.classes:
         np.testing.assert_allclose(model.predict(rows), expected["predictions"], rtol=1e-12)

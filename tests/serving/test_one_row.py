@@ -97,6 +97,17 @@ def test_the_same_answers_refusals_and_warnings(formula, options):
     assert_as_in_general(model.predict_proba, row)
 
 
+@pytest.mark.parametrize("zone", ["UTC", "Europe/Paris"])
+def test_a_time_with_a_zone(zone):
+    rows = ROWS.with_columns(pl.col("t").dt.replace_time_zone("UTC").dt.convert_time_zone(zone))
+    model = lw.fit("y ~ t + hour(t) + weekday(t)", rows, fill=True)
+    alone = [one_row_scores(model._fit, row, "auto")[0] for row in rows.iter_rows(named=True)]
+    assert alone == pytest.approx(model.predict(rows), rel=1e-11)
+    for cell in ODD_CELLS["t"]:
+        assert_as_in_general(model.predict, {"t": cell})
+    assert_as_in_general(model.predict, rows[:1])
+
+
 def test_the_forms_of_a_row():
     model, frame = lw.fit("y ~ x + C(k) + g + b", ROWS), ROWS.filter(g="no")[:1]
     row = frame.row(0, named=True)

@@ -26,7 +26,7 @@ from leastwise.formula.arithmetic import REMAINDERS
 from leastwise.formula.syntax import Chain, Name, walk
 from leastwise.matrix import Batch, Matrix
 from leastwise.results import Fit
-from leastwise.sources import Kind, totals
+from leastwise.sources import Kind, totals, zones
 from leastwise.sources.cells import BOOLEANS
 from leastwise.sources.dates import MICROSECONDS_A_DAY
 from leastwise.sources.frames import is_a
@@ -183,6 +183,8 @@ def _reader(
         return ["number", "decimal"], partial(_number, low, high)
     if own.kind is Kind.DATE and own.zone is None:
         return ["time"], partial(_time, low, high, not own.date_format)
+    if own.kind is Kind.DATE and not zones.is_offset(own.zone):
+        return ["instant"], partial(_instant, low, high)
     raise Unwritable
 
 
@@ -210,6 +212,15 @@ def _time(low: float, high: float, takes_text: bool, cell: object) -> float:
     microseconds = (cell - _EPOCH) / _MICROSECOND
     _number(low, high, microseconds / MICROSECONDS_A_DAY)
     return microseconds
+
+
+def _instant(low: float, high: float, cell: object) -> float:
+    """Of a time that says its zone."""
+    if cell is None:
+        return math.nan
+    if type(cell) is not datetime.datetime or cell.utcoffset() is None:
+        raise _Unusual
+    return _time(low, high, False, cell.astimezone(datetime.UTC).replace(tzinfo=None))
 
 
 def _truth(cell: object) -> str:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
+import polars as pl
 
 from leastwise.expression import FUNCTIONS, Tree, Value
 
@@ -53,7 +54,7 @@ def to_python(
     except (RecursionError, SyntaxError, MemoryError):  # each is the compiler's "too deep"
         raise Unwritable from None
     names = {"np": np, "nan": math.nan, "inf": math.inf, "look_up": _look_up, "date": _date}
-    scope: dict[str, object] = {**names, "constants": writer.constants}
+    scope: dict[str, object] = {**names, "local_time": _local_time, "constants": writer.constants}
     exec(code, scope)
     return scope["evaluate"]  # type: ignore[return-value]
 
@@ -95,6 +96,13 @@ class _Writer:
         match value.operation, value.operands:
             case reading, [Tree("column", [name])] if (reading, name) in self.places:
                 return self._step(f"cells[{self.places[reading, name]}]")
+            # The cell of a zoned column is an instant already: no other is given to this function.
+            case "is zoned", _:
+                return self._step("True")
+            case "instant in zone", _:
+                return self._step("nan")
+            case "local time", [instant, zone, _]:
+                return step("local_time({}, {})", [instant, zone])
             case "shared", [place]:
                 return shared[int(place)]
             case "sharing", [values, result]:
@@ -148,3 +156,9 @@ def _look_up(found: _Table, *keys: Cell) -> float:
 
 def _date(days: float) -> datetime.date:
     return datetime.date.fromordinal(_EPOCH + int(days))
+
+
+def _local_time(microseconds: float, zone: str) -> float:
+    """By Polars' rules for the zone, as in a frame. Python's own may be of another year."""
+    time = pl.Series([int(microseconds)]).cast(pl.Datetime("us", zone))
+    return float(time.dt.replace_time_zone(None).to_physical().item())
