@@ -38,6 +38,7 @@ def table(rows, seed):
 
 
 TRAINING, FRESH = table(900, 0), table(3000, 1)
+WITH_OFFSET = pl.col("t").dt.strftime("%Y-%m-%dT%H:%M:%S+02:00")
 AT = pl.int_range(pl.len())
 # With gaps, new levels, and numbers and times past both ends.
 ODD = FRESH.head(60).with_columns(
@@ -64,6 +65,11 @@ def cells():
     """The columns that `learn` keeps for large tables, written by hand."""
     formula = "y ~ ramp(hour(t), k=5) + grid(a, b, k=3) + (1 | ntile(a, 12):ntile(b, 3))"
     return lw.fit(formula + " + (1 | ntile(month(t), 4):shop)", TRAINING, fill=True)
+
+
+@pytest.fixture(scope="module")
+def offset_model():
+    return lw.learn("log(y) ~ t", TRAINING.with_columns(WITH_OFFSET), pairs=0)
 
 
 def test_it_has_every_kind_of_term(learned):
@@ -155,3 +161,18 @@ def test_written_bands_have_about_as_many_rows_each():
     model = lw.fit("y ~ 0 + C(ntile(x, 4))", {"x": x, "y": np.arange(100.0)})
     rows = np.unique(model.predict({"x": x}), return_counts=True)[1]
     np.testing.assert_allclose(rows, [25] * 4, atol=1)
+
+
+def test_a_ramp_of_a_constant_adds_nothing():
+    rows = TRAINING.head(50).with_columns(one=1.0)
+    model = lw.fit("y ~ a + ramp(one) + grid(one, b)", rows)
+    new = rows.with_columns(one=2.0)
+    np.testing.assert_allclose(model.predict(new), lw.fit("y ~ a", rows).predict(rows))
+
+
+def test_times_written_with_one_offset_are_exported_with_their_hours(engine, offset_model):
+    model = offset_model
+    assert "ramp(hour(t)" in model._fit.design.formula
+    typed = FRESH.head(30).select(pl.col("t").dt.replace_time_zone("Etc/GMT-2"))
+    written = typed.select(WITH_OFFSET)
+    np.testing.assert_allclose(engine(model, typed), model.predict(written), rtol=1e-9)

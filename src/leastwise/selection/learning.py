@@ -58,10 +58,11 @@ def learn_fit(
     require_plain(parsed)
 
     def work() -> Fit:
-        [raw] = request.datasets([parsed], source, **scheme.roles)
+        formulas = [parsed]
+        [raw] = request.datasets(formulas, source, **scheme.roles)
         if cycles := zoned_cycles(coder_of(raw).design):  # which need the offsets of their times
-            timed = request.parse(f"{show(parsed.response)} ~ {' + '.join(cycles)}")
-            raw = request.datasets([parsed, timed], source, **scheme.roles)[0]
+            formulas.append(request.parse(f"{show(parsed.response)} ~ {' + '.join(cycles)}"))
+            raw = request.datasets(formulas, source, **scheme.roles)[0]
         [raw] = with_cached_chunks([replace(raw, pieces=raw.pieces.with_positions())])
         if raw.pieces.sum(len) <= tuning.SHAPING_ROWS:
             raw = replace(raw, pieces=raw.pieces.gathered())
@@ -69,8 +70,8 @@ def learn_fit(
         prepared = _with_preprocessing(request, raw, given_options, profile.rows)
 
         def dataset_with(preprocessing: Coding) -> Dataset:
-            [again] = replace(prepared, preprocessing=preprocessing).datasets(
-                [parsed], source, **scheme.roles
+            again, *_ = replace(prepared, preprocessing=preprocessing).datasets(
+                formulas, source, **scheme.roles
             )
             return _without_identifiers(profile.identifiers, replace(raw, coder=again.coder))
 

@@ -34,6 +34,10 @@ class Steps(Margin):
 
     degree: ClassVar[int] = 1
 
+    def knots(self, quantiles: tuple[float, ...]) -> Floats:
+        """A constant has only one."""
+        return np.array(quantiles)
+
     def splines(self, x: Floats, knots: Floats) -> tuple[Ints, Floats]:
         if len(knots) < 2:
             return np.zeros(len(x), dtype=np.int32), np.array([np.ones(len(x)), np.zeros(len(x))])
