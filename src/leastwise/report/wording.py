@@ -81,7 +81,7 @@ class Summary:
         if exponentiate and not has_table:
             raise UsageError(
                 "this summary has inputs in place of coefficients, so none to exponentiate.\n"
-                "Leave that out. The ratios for a row are the exponentials of its `contributions`."
+                "Leave that out. `contributions` gives what each input adds to a row's score."
             )
         header, rows, cut = _table(fit, exponentiate) if has_table else ([], [], [])
         signs = "Positive coefficients" if has_table else "Positive contributions"

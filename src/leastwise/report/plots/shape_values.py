@@ -227,7 +227,8 @@ class Shapes(Contributions):
         """The pair with its two inputs. Where the rows lie aslant, those largely cancel."""
         pair = set(self.parts.inputs[panel.part])
         own = [part for part, names in enumerate(self.parts.inputs) if names and {*names} <= pair]
-        return self._mixing(panel.score) @ self._evaluate(rows)[0][:, :, own].sum(axis=2)
+        total = self._evaluate(rows)[0][:, :, own].sum(axis=2)
+        return np.asarray(self._mixing(panel.score) @ total)
 
     def _margins(self, x: Matrix, part: int, mixing: Floats) -> Floats | None:
         """t ‖(x − m) F‖ over the part's columns, whose means are m and covariance F Fᵀ."""
