@@ -237,8 +237,11 @@ class UnreliableRows:
         if isinstance(design, FormulaDesign):
             for factor, is_new in new_levels(design, rows.used).items():
                 new[factor.subject] = int(is_new.sum())
+            # The cells of a learned pair are often empty, and its inputs have their own checks.
+            cells = {it.name for it in design.groupings if fit.learning and len(it.inputs) > 1}
             for name, is_new in new_groups(design, rows.used).items():
-                new[f"the grouping {quoted(name)}"] = int(is_new.sum())
+                if name not in cells:
+                    new[f"the grouping {quoted(name)}"] = int(is_new.sum())
         return cls(outside, unsettled, rows.census.unsettled, len(rows.batch), new)
 
     def __add__(self, other: UnreliableRows) -> UnreliableRows:
