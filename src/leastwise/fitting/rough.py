@@ -51,8 +51,11 @@ class RoughFit:
     scores: list[ScoreFit]  # those that have columns
 
     @classmethod
-    def of(cls, data: Dataset, request: Request, earlier: RoughFit | None = None) -> RoughFit:
-        """It starts from what an `earlier` fit found of the same terms."""
+    def of(
+        cls, data: Dataset, request: Request, earlier: RoughFit | None, copies: float
+    ) -> RoughFit:
+        """It starts from what an `earlier` fit found of the same terms. A row is there `copies`
+        times on average, and tells no more than if it were there once."""
         data, settings = with_class_weights(data, request), request.settings
         design, rows = _design(data), grouped_batches(data)
         loss = settings.coded_loss(design.response.loss(request.loss))
@@ -60,12 +63,18 @@ class RoughFit:
             earlier = None
         if min(data.census.rows, data.pieces.expected_rows or math.inf) <= 2 * tuning.SHAPING_ROWS:
             rows = rows.cached()
+        dispersion = copies if sets_own_variance(loss) else None
+        if dispersion and (settings.weights or settings.class_weight):
+            # The slopes vary by Σ w² and the curvature is Σ w. An estimate from the residuals of
+            # classes would rest on the few rows that are most surprising.
+            squares, total = rows.sum(_weight_sums).tolist()
+            dispersion *= squares / total
         problem = RoughProblem(
             rows,
             loss if earlier is None else earlier.loss,
-            data.census.rows,
+            max(round(data.census.rows / copies), min(data.census.rows, 2)),
             partial(penalty_of, design, settings),
-            sets_own_variance(loss) and not (settings.weights or settings.class_weight),
+            dispersion,
             [] if earlier is None else [one.named_roots() for one in earlier.scores],
             settings.seed,
         )
@@ -111,6 +120,11 @@ class RoughFit:
             mixed=Mixed(True, edf, tuple(variances)) if self.design.penalised_parts else None,
             warnings=tuple(self.data.warnings),
         )
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether its residuals are only rounding."""
+        return all(one.evaluation.noise > 0.5 for one in self.scores)
 
     def input_variances(self) -> dict[str, float]:
         """Of what each input's terms add to the scores, where it has no random effects."""
@@ -171,6 +185,11 @@ def _design(data: Dataset) -> FormulaDesign:
 
 def _sums(coder: TableCoder, rows: GroupedBatch) -> MixedSums:
     return MixedSums.of(replace(rows, batch=as_least_squares(coder, rows.batch)))
+
+
+def _weight_sums(rows: GroupedBatch) -> Floats:
+    batch = rows.batch
+    return np.array([batch.total(batch.without_frequency().row_weights), batch.row_weights.sum()])
 
 
 def _constant(rows: Stream[GroupedBatch], loss: Loss, design: FormulaDesign) -> Coefficients:

@@ -19,7 +19,7 @@ _TOKEN = re.compile(
     rf"""(?P<number>(?>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)(?!{_LETTER}))
     |(?P<sign>\*\*|[<>=!]=|%in%|%/?%|[-~+*/%:^()\[\],=<>&|−–∼×÷≤≥≠]|\.(?!{_LETTER}))
     |(?P<name>{_LETTER}+(?:::{_LETTER}+(?=\s*\())?)
-    |(?P<backticked>`[^`]*`)
+    |(?P<backticked>(?:`[^`]*`)+)
     |(?P<text>"[^"]*"|'[^']*'|[“”„][^“”]*[“”]|[‘’][^‘’]*[‘’])
     |(?P<stray>\S)""",
     re.VERBOSE,
@@ -71,6 +71,7 @@ def tokenise(formula: str) -> list[Token]:
                 formula, match.start(), f"{quoted(text)} has no meaning in a formula.\n{cure}"
             )
         text = text[1:-1] if kind in ("backticked", "text") else _TYPESET.get(text, text)
+        text = text.replace("``", "`") if kind == "backticked" else text
         tokens.append(Token(kind, text, *match.span()))
     return [*tokens, Token("end", "", len(formula.rstrip()), len(formula) + 1)]
 

@@ -120,7 +120,8 @@ def _choose_and_test(
     best = None
     if obstacle is None and (is_needed or wishes.curves or wishes.pairs != 0):
         is_given = scheme.folds is not None or scheme.column is not None
-        best = ShapedSearch(study, request, wishes, is_given or has_rival).fit(by_levels, is_needed)
+        search = ShapedSearch(study, request, wishes, is_given or has_rival, profile.copies_by)
+        best = search.fit(by_levels, is_needed)
     if best is None or has_rival:
         straight = _straight_fit(study, request, by_levels, "l1_ratio" not in given_options)
         best = straight if best is None else _better(straight, best)

@@ -230,7 +230,7 @@ def _different_rows(data: Dataset, names: Sequence[str]) -> int | None:
     if it has a rare number or a level of its own, and n Π p is small, for n different rows and the
     share p of rows that have its value in each column.
     """
-    coder, size = coder_of(data), min(max(_SAMPLED_CELLS // len(names), 500), _SAMPLED_VALUES)
+    coder, size = coder_of(data), _sampled_rows(names)
     sample, fractions = usable_rows(data).sum(partial(_rows, size, names, coder.roles))
     if not sample.has_repeats:
         return None
@@ -251,6 +251,20 @@ def _different_rows(data: Dataset, names: Sequence[str]) -> int | None:
                 is_sure |= is_own
     is_sure |= has_rare_value & (by_chance < _COPIES_BY_CHANCE)
     return sample.distinct if 2 * (counts - 1) @ is_sure > (counts - 1).sum() else None
+
+
+def mean_copies(data: Dataset, names: Sequence[str]) -> float:
+    """The rows, over those that differ in these columns. It is 1 if none is named."""
+    if not names:
+        return 1.0
+    sample = usable_rows(data).sum(
+        partial(_rows, _sampled_rows(names), names, coder_of(data).roles)
+    )[0]
+    return max(data.census.rows / sample.distinct, 1.0) if sample.has_repeats else 1.0
+
+
+def _sampled_rows(names: Sequence[str]) -> int:
+    return min(max(_SAMPLED_CELLS // len(names), 500), _SAMPLED_VALUES)
 
 
 def _rows(

@@ -30,6 +30,7 @@ from leastwise.running.threads import borrow_blas_threads, in_order
 from leastwise.selection.folds import Folds
 from leastwise.selection.held_out import Assessment, Tested, studies_by_levels
 from leastwise.selection.metrics import Scorer
+from leastwise.selection.profile import mean_copies
 from leastwise.selection.refits import Split, split_at
 from leastwise.selection.shaping import Shaping, Stage
 from leastwise.selection.study import Study, usable_rows
@@ -55,6 +56,7 @@ class ShapedSearch:
     request: Request
     wishes: Wishes
     tests_every_fold: bool
+    copies_by: Sequence[str]  # the columns in which some rows are equal, and not by chance
 
     def fit(self, by_levels: Mapping[str, Folds], is_needed: bool) -> Fit | None:
         """None where the formula as it stands does as well, unless this model `is_needed`."""
@@ -81,7 +83,7 @@ class ShapedSearch:
             studies = studies_by_levels(replace(self.study, datasets=[self._sample]), by_levels)
             if is_sampled:
                 compared[chosen] = merge_all(self._test_in_full(judge, it, chosen) for it in tests)
-                final = final.terms.fitted(self._whole, self.request, final)
+                final = self._fitted(final, self._whole)
             learning = judge.with_new_levels(
                 judge.learning(study, compared[chosen], merge_all(it.constant for it in tests)),
                 {name: own.holding_out(_ENOUGH_IN_NEW_LEVELS) for name, own in studies.items()},
@@ -112,10 +114,15 @@ class ShapedSearch:
     def _shaped(self, fold: int | None) -> tuple[Split | None, list[Stage]]:
         """Of the rows that predict a fold, or else of all."""
         if fold is None:
-            return None, Shaping(self._sample, self.request, self.wishes).stages()
+            return None, self._stages(self._sample)
         with split_at(self._study, self._sample, fold) as split:
-            shaping = Shaping(split.training, self.request, self.wishes)
-            return split, [] if split.has_one_class else shaping.stages()
+            return split, [] if split.has_one_class else self._stages(split.training)
+
+    def _stages(self, data: Dataset) -> list[Stage]:
+        return Shaping(data, self.request, self.wishes, mean_copies(data, self.copies_by)).stages()
+
+    def _fitted(self, stage: Stage, data: Dataset) -> Stage:
+        return stage.terms.fitted(data, self.request, stage, mean_copies(data, self.copies_by))
 
     def _test(self, judge: Assessment, split: Split | None, stages: list[Stage]) -> _FoldTest:
         assert split is not None
@@ -138,7 +145,7 @@ class ShapedSearch:
     def _refit(self, judge: Assessment, stage: Stage, split: Split) -> tuple[Split, Floats]:
         if split.has_one_class:
             return judge.refit(split)
-        return _coded_by(stage.terms.fitted(split.training, self.request, stage), split)
+        return _coded_by(self._fitted(stage, split.training), split)
 
     def _choice(self, stages: Sequence[Stage], tests: Sequence[_FoldTest]) -> int:
         """The first stage that no later one beats: by the loss, unless a metric was named. No

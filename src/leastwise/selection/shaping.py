@@ -45,7 +45,9 @@ class Terms:
     def less(self, removed: set[str]) -> Terms:
         return replace(self, added=tuple(one for one in self.added if one not in removed))
 
-    def fitted(self, data: Dataset, request: Request, earlier: Stage | None) -> Stage:
+    def fitted(
+        self, data: Dataset, request: Request, earlier: Stage | None, copies: float
+    ) -> Stage:
         """With all that the design learns taken from these rows."""
         design = coder_of(data).design
         design = replace(design, coding=replace(design.coding, holds_numbers=True))
@@ -53,7 +55,7 @@ class Terms:
             data.with_design(with_other_terms(design, self.removed, self.added)), known_census=None
         )
         start = None if earlier is None else earlier.fit
-        return Stage(self, RoughFit.of(train_design(data).find_levels(), request, start))
+        return Stage(self, RoughFit.of(train_design(data).find_levels(), request, start, copies))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,16 +69,17 @@ class Shaping:
     data: Dataset  # few enough rows to hold, whose levels are known
     request: Request
     wishes: Wishes
+    copies: float  # of a row, on average
 
     def stages(self) -> list[Stage]:
         """One that adds nothing is the one before it."""
         straight = self._fitted(self._straight_terms(), None)
-        curved = self._with_curves(straight)
-        return [straight, curved, self._with_pairs(curved)]
+        curved = straight if straight.fit.is_exact else self._with_curves(straight)
+        return [straight, curved, curved if curved.fit.is_exact else self._with_pairs(curved)]
 
     @property
     def _rows(self) -> int:
-        return self.data.census.rows
+        return round(self.data.census.rows / self.copies)
 
     @cached_property
     def _features(self) -> dict[Feature, Binned]:
@@ -100,7 +103,7 @@ class Shaping:
         return [one for one in many if one.is_category and self._takes_groupings]
 
     def _fitted(self, terms: Terms, earlier: Stage | None) -> Stage:
-        return terms.fitted(self.data, self.request, earlier)
+        return terms.fitted(self.data, self.request, earlier, self.copies)
 
     def _straight_terms(self) -> Terms:
         """A monotone curve through two knots is a slope of one sign."""

@@ -70,19 +70,22 @@ class Criterion(Protocol):
 @dataclass(frozen=True, eq=False)
 class GaussianCriterion:
     """log |H| + ν log r², where r² is the penalised sum of squares, and ν the rows less any free
-    columns that are integrated out. With a dispersion of 1, it is log |H| + r²."""
+    columns that are integrated out. With a known dispersion φ, it is log |H| + r² / φ."""
 
     equations: Equations
     is_reml: bool
-    rows: int | None  # None if the dispersion is 1
+    rows: int | None  # None if the dispersion is known
     wants_hessian: bool = True
+    known_dispersion: float = 1.0
 
     def at(self, roots: Roots, others: Floats | None = None) -> Evaluation:
         coordinates = self.equations.coordinates
         solution = Solution(self.equations, Scales(coordinates, roots), self.is_reml)
         part = solution.start_penalty - solution.fall
-        dispersion, df, noise = 1.0, math.inf, _ROUNDING
-        if self.rows is not None:
+        dispersion, df, noise = self.known_dispersion, math.inf, _ROUNDING
+        if self.rows is None:
+            part /= dispersion
+        else:
             total = self.equations.gram[-1, -1]
             least = _ROUNDING * (abs(total) + solution.start_penalty) + np.finfo(float).tiny
             squares = max(total + part, 0.0) + least

@@ -65,9 +65,12 @@ class ScoreFit:
     def named_roots(self) -> dict[str, Floats]:
         return dict(zip(root_names(self.coordinates), self.roots, strict=True))
 
-    def step(self, equations: Equations, rows: int | None) -> float:
+    def step(self, equations: Equations, rows: int, dispersion: float | None = None) -> float:
         """Solve, and move the variances. Gives the fall in −2 log L that this move promises."""
-        self.evaluation = found = GaussianCriterion(equations, True, rows).at(self.roots)
+        criterion = GaussianCriterion(equations, True, rows)
+        if dispersion is not None:
+            criterion = replace(criterion, rows=None, known_dispersion=dispersion)
+        self.evaluation = found = criterion.at(self.roots)
         roots, logs = found.fellner_schall_step()
         self.roots = with_sizes(roots, _LEAST_SD, _MOST_SD)
         return sum(abs(np.vdot(*both)) for both in zip(found.slopes, logs, strict=True)) / 2
@@ -112,7 +115,7 @@ class RoughProblem:
     loss: Loss
     count: int  # of the rows
     penalty: Callable[[CrossProducts], Penalty]  # its columns are scaled by the first sums
-    has_unit_dispersion: bool
+    dispersion: float | None  # None if it is to be estimated
     known_roots: Sequence[Mapping[str, Floats]] = ()  # for each score
     seed: int = 0
 
@@ -142,14 +145,14 @@ def solve_by_rounds(
     assert problem.rows is not None
     rows, loss, current = problem.rows, problem.loss, start
     fits: dict[int, ScoreFit] = {}
-    count = None if problem.has_unit_dispersion else problem.count
     for _ in range(_MOST_ROUNDS):
         loss = _refined(loss, rows, current, problem.count)
         working, promised = Reweighting.of(loss, rows, current), 0.0
         for score in range(loss.outputs_with_columns):
             before, sums = rows.sum(partial(working.sums, current, score))
             fit = fits[score] = fits.get(score) or problem.first_fit(score, sums)
-            promised += fit.step(Equations.of(fit.coordinates, fit.structure, sums, None), count)
+            equations = Equations.of(fit.coordinates, fit.structure, sums, None)
+            promised += fit.step(equations, problem.count, problem.dispersion)
             fit.settle()
             coef = current.coef.copy()
             coef[score], effects = fit.in_data_units()
