@@ -116,6 +116,7 @@ def test_the_forms_of_a_row():
         frame.to_pandas(),
         frame.to_dict(as_series=False),
         frame.cast({"g": pl.Categorical, "k": pl.Int8}),
+        row | {"g": "no "},
         {name.upper(): cell for name, cell in row.items()},
     ]
     assert all(one_row_scores(model._fit, data, "auto") is not None for data in short)

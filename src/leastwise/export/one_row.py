@@ -27,7 +27,7 @@ from leastwise.formula.syntax import Chain, Name, walk
 from leastwise.matrix import Batch, Matrix
 from leastwise.results import Fit
 from leastwise.sources import Kind, totals, zones
-from leastwise.sources.cells import BOOLEANS
+from leastwise.sources.cells import BOOLEANS, tidy
 from leastwise.sources.dates import MICROSECONDS_A_DAY
 from leastwise.sources.frames import is_a
 from leastwise.sources.headers import matches
@@ -239,6 +239,8 @@ def _text(levels: Collection[str], cell: object) -> str:
     # An expression takes `true` for a level `yes`, since a database may have made it so.
     if cell in levels or (is_plain_word(cell) and cell not in BOOLEANS):
         return cell
+    if (tidied := tidy(cell)) in levels:
+        return _text(levels, tidied)
     raise _Unusual
 
 
