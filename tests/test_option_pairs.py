@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 import polars as pl
 import pytest
+from scipy.optimize import lsq_linear
 
 import leastwise as lw
 
@@ -66,6 +67,53 @@ def written_out(options):
     return fitted(rows, **options), rows
 
 
+def columns_of(rows, pair):
+    """The column of each term, by its name."""
+    gappy, has = rows["gappy"].to_numpy(), rows["gappy"].is_not_null().to_numpy()
+    columns = {} if "absorbed" in pair else {"Intercept": np.ones(len(rows))}
+    mark, levels = ("", "abc") if "ridge" in pair else ("T.", "bc")
+    columns |= {f"g[{mark}{level}]": rows["g"] == level for level in levels}
+    columns["x"] = rows["x"]
+    columns["gappy"] = np.where(has, gappy, gappy[has].mean())
+    if "fill" in pair:
+        columns["missing(gappy)"] = ~has
+    if "instruments" in pair:
+        columns["e"] = rows["e"]
+    return {name: np.array(column, dtype=float) for name, column in columns.items()}
+
+
+def by_algebra(rows, pair):
+    """Each coefficient, by Newton's steps on the mean loss + alpha/2 Σ (sd b)² within bounds."""
+    rows = rows if "fill" in pair else rows.drop_nulls("gappy")
+    w = rows["w"].to_numpy() if "weights" in pair else np.ones(len(rows))
+    w, y = w / w.sum(), (rows["y"].log() if "original" in pair else rows["y"]).to_numpy()
+    offset = rows["o"].to_numpy() if "offset" in pair else 0
+    columns = columns_of(rows, pair)
+    names, x = list(columns), np.column_stack([*columns.values()])
+    if "absorbed" in pair:
+        x = np.c_[x, rows["site"].to_dummies()]
+    if "instruments" in pair:
+        at, first = names.index("e"), x.copy()
+        first[:, at] = rows["z"]
+        x[:, at] = first @ np.linalg.solve(first.T * w @ first, first.T * w @ x[:, at])
+    low, high = np.full((2, x.shape[1]), [[-np.inf], [np.inf]])
+    if "constraints" in pair:
+        low[1:], high[names.index("x")] = 0, 0.2
+    alpha = OPTIONS["ridge"]["alpha"] if "ridge" in pair else 0
+    ridge = np.diag(np.sqrt(alpha * w @ (x - w @ x) ** 2))
+
+    def solved(target, weights):
+        system = np.r_[x * weights[:, None] ** 0.5, ridge]
+        right = np.r_[(target - offset) * weights**0.5, np.zeros(len(ridge))]
+        return lsq_linear(system, right, (low, high), "bvls", tol=1e-14).x
+
+    coef = solved(np.log(y) if "poisson" in pair else y, w)
+    for _ in range(8 if "poisson" in pair else 0):
+        mean = np.exp(x @ coef + offset)
+        coef = solved(np.log(mean) + y / mean - 1, w * mean)
+    return dict(zip(names, coef[: len(names)], strict=True))
+
+
 @contextlib.contextmanager
 def refusable():
     try:
@@ -89,6 +137,8 @@ def test_a_pair(pair, tmp_path):
         ]
         return
     model, (plain, rows) = model[1] if "by" in pair else model, written_out(options)
+    coef = dict(zip(model.terms, model.coef, strict=True))
+    assert coef == pytest.approx(by_algebra(rows, pair), rel=1e-7, abs=1e-9)
     np.testing.assert_allclose([model.coef, model.std_error], [plain.coef, plain.std_error], 1e-7)
     expected = plain.predict(rows, unseen="null")
     np.testing.assert_allclose(model.predict(rows, unseen="null"), expected, rtol=1e-7)

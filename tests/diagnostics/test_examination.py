@@ -83,7 +83,10 @@ def test_every_kind_of_model_can_be_examined(data, formula, options):
     model = lw.fit(formula, data, **options)
     found = examine(model._fit, Given(data))
     assert found.is_training and found.rows == len(found.sample) == len(data)
-    assert {"n_obs", "n_dropped"} < found.scores.keys() <= model.score(data).keys()
+    scores = model.score(data)
+    assert {"n_obs", "n_dropped"} < found.scores.keys()
+    for name, score in found.scores.items():
+        assert score == (scores[name] if name == "confusion" else pytest.approx(scores[name]))
     assert len(found.roc) == {0: 0, 2: 1, 3: 3}[len(model.classes or ())]
 
 

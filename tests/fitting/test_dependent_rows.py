@@ -342,4 +342,4 @@ def coverage(runs, shape, **choice):
     ids=str,
 )
 def test_intervals_cover_where_classical_ones_do_not(shape, choice):
-    assert 0.99 > coverage(200, shape, **choice) > max(0.88, coverage(200, shape))
+    assert 0.99 > coverage(200, shape, **choice) > max(0.9, coverage(200, shape))

@@ -30,7 +30,7 @@ def assert_same_table(model, peer):
     tidy = model.tidy()
     bounds = peer.conf_int()
     columns = [peer.params, peer.bse, peer.tvalues, peer.pvalues, bounds[0], bounds[1]]
-    for name, expected in zip(tidy.columns[1:], columns, strict=False):
+    for name, expected in zip(tidy.columns[1:7], columns, strict=True):
         np.testing.assert_allclose(tidy[name], expected[model.terms], rtol=1e-7, atol=1e-12)
 
 

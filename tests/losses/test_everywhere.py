@@ -1,5 +1,7 @@
 """Every loss, and a user's own, through every part of the product."""
 
+import re
+
 import numpy as np
 import pytest
 from distributed import Client
@@ -98,7 +100,10 @@ def client():
 def test_dask(case, files, client):
     model = case.fit(files, client=client)
     assert_same(model, case.fit(FRAME))
-    assert model.score(files, client=client).keys() == model.score(FRAME).keys()
+    remote, local = model.score(files, client=client), model.score(FRAME)
+    for name in "classes", "confusion":
+        assert remote.pop(name, None) == local.pop(name, None)
+    assert remote == pytest.approx(local)
 
 
 @every_loss
@@ -188,7 +193,7 @@ def test_diagnostics_and_pictures_show_a_missing_curve(case, tmp_path):
     model.report(tmp_path / "page.html", bent)
     page = (tmp_path / "page.html").read_text("utf-8")
     assert "The effect of x" in page
-    assert "nan" not in page.lower().split()
+    assert not re.findall(r".{0,40}\bnan\b", re.sub(r"base64,[^\"')]*", "", page), re.IGNORECASE)
 
 
 @every_loss

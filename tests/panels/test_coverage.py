@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 import leastwise as lw
 
@@ -42,6 +43,11 @@ DRAWS = {
 }
 
 
+def least_share(runs):
+    """Intervals that truly cover 95% fall below this share less than one time in twenty."""
+    return binom.ppf(0.05, runs, 0.95) / runs
+
+
 def coverage_under(loss, runs, units, times, **options):
     """With independent rows, so that the classical errors should hold."""
     rng, unit, covered = np.random.default_rng(0), np.arange(units * times) // times, []
@@ -57,7 +63,7 @@ def coverage_under(loss, runs, units, times, **options):
 
 @pytest.mark.parametrize("loss", DRAWS)
 def test_intervals_cover_under_other_losses(loss):
-    assert coverage_under(loss, 40, 20, 40) > 0.85
+    assert coverage_under(loss, 40, 20, 40) >= least_share(40)
 
 
 def coverage(runs, formula, options):
@@ -70,7 +76,9 @@ def coverage(runs, formula, options):
 
 @pytest.mark.parametrize("case", CASES)
 def test_intervals_cover(case):
-    assert 0.87 < coverage(100, *CASES[case]) < 1
+    # Clustered Poisson errors run small, as the manual shows. R's fixest too covers 88 of these.
+    least = 0.88 if case == "Poisson" else least_share(100)
+    assert least <= coverage(100, *CASES[case]) < 1
 
 
 if __name__ == "__main__":

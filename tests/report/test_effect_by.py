@@ -68,7 +68,7 @@ def test_with_nothing_held_the_dots_are_the_rows():
 def test_two_categories_show_the_means_of_their_cells():
     figure = lw.fit("y ~ g * h", DATA).plot.effect("g", DATA, by="h")
     axes = figure.axes[0]
-    for h, marks in zip("uv", axes.lines, strict=False):
+    for h, marks in zip("uv", axes.lines[:2], strict=True):
         means = [DATA.filter(g=one.get_text(), h=h)["y"].mean() for one in axes.get_yticklabels()]
         np.testing.assert_allclose(marks.get_xdata(), means)
 

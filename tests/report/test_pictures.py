@@ -226,7 +226,7 @@ def test_gd_and_sgd_share_a_picture(rows):
     with warnings.catch_warnings(action="ignore", category=lw.LeastwiseWarning):
         gd, sgd = (lw.fit("y ~ 0 + a + b", rows, solver=solver) for solver in solvers)
     figure = gd.plot.contours(rows, others=[sgd])
-    for model, path in zip((gd, sgd), lines(figure), strict=False):
+    for model, path in zip((gd, sgd), lines(figure)[:2], strict=True):
         assert path[:-1] == pytest.approx(model.history.coef)
         assert path[0] == pytest.approx([-3, 3]) and path[-1] == pytest.approx(model.coef)
     assert {"GD", "SGD"} <= set(texts(figure))
