@@ -53,8 +53,8 @@ def test_copies_of_the_rows_tell_no_more_than_the_rows(by_frequency):
     assert copied.score(FRESH)["rmse"] == pytest.approx(once, rel=0.05)
 
 
-def test_a_name_may_hold_a_backtick():
-    names = {"x": "a`b", "z": "`"}
+def test_a_name_may_hold_a_backtick_or_look_like_a_pattern():
+    names = {"x": "a`b", "z": "`", "u": "^u.*$"}
     model = lw.learn("y ~ .", NUMBERS.rename(names), folds=2)
     assert model.score(FRESH.rename(names))["rmse"] < 0.5
 
@@ -64,3 +64,9 @@ def test_a_constant_response_leaves_nothing_to_search():
         model = lw.learn(FORMULA, NUMBERS.with_columns(y=2.0), folds=2)
     assert len(caught) == 1  # and no overflow
     assert model.predict(FRESH) == pytest.approx(2.0)
+
+
+def test_the_first_batch_has_no_say():
+    data = NUMBERS.sort("z")
+    whole, parts = (lw.learn(FORMULA, data, folds=2, batch_rows=rows) for rows in (1000, 100))
+    assert parts.predict(FRESH) == pytest.approx(whole.predict(FRESH), abs=1e-8)

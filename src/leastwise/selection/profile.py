@@ -198,20 +198,21 @@ class _Order:
 def _summarise(
     coder: TableCoder, names: _Inputs, chunk: Chunk
 ) -> tuple[Census, tuple[_Values, ...], tuple[_Values, ...], tuple[_Order, ...]]:
-    """Rows that are not fitted were numbered too, so numbers are taken from all."""
+    """Rows that are not fitted were numbered too, so numbers are taken from all. Columns lose their
+    names, since Polars takes one like ^a$ for a pattern."""
     rows, census = coder.admit(chunk, measured=False)
     counts = _frequencies(coder.roles, rows)
     return (
         census,
-        tuple(_Values.of_labels(rows.frame[name], counts) for name in names.labels),
-        tuple(_Values.of_numbers(chunk.frame[name]) for name in names.numbers),
+        tuple(_Values.of_labels(rows.frame[name].alias(""), counts) for name in names.labels),
+        tuple(_Values.of_numbers(chunk.frame[name].alias("")) for name in names.numbers),
         tuple(_Order.of(_times(rows, name, coder.columns[name])) for name in names.dates),
     )
 
 
 def _times(chunk: Chunk, name: str, type: ColumnType) -> Floats:
     """Most text is no date, and its first cell tells so at little cost."""
-    first = chunk.frame[name].drop_nulls().first()
+    first = chunk.frame[name].alias("").drop_nulls().first()
     if type.kind is Kind.TEXT and not _MONTH_OR_DAY.fullmatch(str(first)):
         return np.zeros(0)
     return times_in(chunk, name, type)
@@ -271,7 +272,7 @@ def _rows(
     size: int, names: Sequence[str], roles: Mapping[str, str], chunk: Chunk
 ) -> tuple[DistinctSample, Mask]:
     """A sample of rows, as a hash of each cell; and which columns have fractions."""
-    columns = [chunk.frame[name] for name in names]
+    columns = [chunk.frame[name].alias("") for name in names]
     keys = [cell_hashes(column) for column in columns]
     counts = _frequencies(roles, chunk)
     fractions = [one.dtype.is_float() and bool((one != one.floor()).any()) for one in columns]

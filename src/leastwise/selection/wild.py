@@ -150,7 +150,7 @@ def _ranges_with_far_cells(data: Dataset, request: Request, rows: int) -> dict[s
 
 
 def _numbers(name: str, chunk: Chunk) -> Floats:
-    return chunk.frame[name].cast(pl.Float64).to_numpy()
+    return chunk.frame[name].alias("").cast(pl.Float64).to_numpy()  # ^a$ is a pattern
 
 
 def _summarise(

@@ -105,10 +105,11 @@ class Coordinates:
     @classmethod
     def of(cls, penalty: Penalty, sums: MixedSums, intercept: bool) -> Coordinates:
         products, width = sums.products, len(sums.products.origin) - 2
-        origin = products.design_origin.copy()
+        # The penalties are scaled about the centre, since the origin depends on the first batch.
+        origin, centre = products.design_origin.copy(), np.r_[0.0, products.means[1:]]
         for block in penalty.smooths:
             if block.is_centred:
-                origin[1 + block.columns] = 0.0
+                origin[1 + block.columns] = centre[1 + block.columns] = 0.0
         plain = plain_columns(penalty, width)
         free, log_determinant, kept = _free_columns(penalty, products, plain, intercept)
         smooths, start, at = [], 0, len(plain)
@@ -118,7 +119,7 @@ class Coordinates:
             span, own = slice(start, start + count), int(kept[at : at + spare].sum())
             smooths.append(SmoothCoordinates(block, block.basis[:, is_penalised], span, own))
             start, at = start + count, at + spare
-        gram = products.with_origin(np.append(origin, products.origin[-1])).design_sums
+        gram = products.with_origin(centre).design_sums
         return cls(
             _groups(penalty.groupings, sums.levels),
             tuple(smooths),
