@@ -163,6 +163,7 @@ def test_clusters_taken_one_at_a_time_equal_refits(people, monkeypatch, terms, c
     monkeypatch.setattr(jackknife, "_tables", None)
     formula, data = f"y ~ z + {terms}", people.filter(pl.col("unit") < 15)
     found = lw.fit(formula, data, weights="w", cluster=cluster).robustness("z", data)
+    assert {int(name) for name in found.without_cluster} == set(data[cluster])
     for name, value in found.without_cluster.items():
         rest = data.filter(pl.col(cluster) != int(name))
         assert value == pytest.approx(lw.fit(formula, rest, weights="w")["z"], rel=1e-9)

@@ -80,8 +80,9 @@ def test_many_rows_are_read_once(monkeypatch):
 )
 def test_a_shared_factor_keeps_the_digits(terms):
     data = table(12_000).with_columns(b=pl.col("x") + pl.col("b") / 1e5)
-    for name, model in lw.fit(f"c(a, b, log(d)) ~ {terms}", data).items():
-        alone = lw.fit(f"{name} ~ {terms}", data)
+    models = lw.fit(f"c(a, b, log(d)) ~ {terms}", data)
+    for name in "a", "b", "log(d)":
+        model, alone = models[name], lw.fit(f"{name} ~ {terms}", data)
         np.testing.assert_allclose(model.coef, alone.coef, 1e-9, 1e-12)
         np.testing.assert_allclose(model.std_error, alone.std_error, 1e-9)
         np.testing.assert_allclose(model.update(data).coef, alone.update(data).coef, 1e-6, 1e-9)

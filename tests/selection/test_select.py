@@ -145,6 +145,7 @@ def test_the_search_is_repeated_without_each_fold(response, right, method, optio
         truth, guess = rows[response].to_numpy(), model.predict(rows)
         return truth != guess if model.classes else (truth - guess) ** 2
 
+    assert path.height > 1
     for row in path.iter_rows(named=True):
         one = {"size": row["size"]} if row["alpha"] is None else {"alphas": [row["alpha"]]}
         choices, held = options | one | {"method": method, "folds": 2}, np.zeros(len(data))
