@@ -147,3 +147,13 @@ def test_terms_found_in_a_sample_are_fitted_to_all_the_rows(monkeypatch):
     model = lw.learn("y ~ x + z + w", FRESH, batch_rows=1500)
     assert model.n_obs == len(FRESH)
     assert np.mean((model.predict(ROWS) - ROWS["truth"].to_numpy()) ** 2) < 0.06 * NOISE**2
+
+
+def test_numbers_that_tell_subjects_apart_get_the_error_on_new_subjects():
+    rng = np.random.default_rng(0)
+    (height, weight, own), subject = rng.normal(size=(3, 30)), np.repeat(np.arange(30), 15)
+    y = own[subject] + rng.normal(0, 0.2, len(subject))
+    rows = pl.DataFrame({"height": height[subject], "weight": weight[subject], "y": y})
+    with pytest.warns(lw.LeastwiseWarning, match="levels of 'height'(.|\n)*fold_column"):
+        stated = lw.learn("y ~ .", rows).test_error
+    assert stated["value"] < 0.3 * own.var() < 0.5 * stated["new_levels"]

@@ -33,6 +33,7 @@ from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.shaped import ShapedSearch, drawn_rows
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of, with_cached_chunks
+from leastwise.selection.subjects import subject_number
 from leastwise.selection.trial import Trial
 from leastwise.selection.wishes import Wishes, check_wishes
 from leastwise.sources import Chunk, Kind, as_source, revising_kinds
@@ -121,7 +122,9 @@ def _choose_and_test(
     if obstacle is None and (is_needed or wishes.curves or wishes.pairs != 0):
         is_given = scheme.folds is not None or scheme.column is not None
         search = ShapedSearch(study, request, wishes, is_given or has_rival, profile.copies_by)
-        best = search.fit(by_levels, is_needed)
+        subject = subject_number(data) if scheme.is_by_position else None
+        by_subject = {subject: scheme.of_new_levels(study.folds, subject)} if subject else {}
+        best = search.fit(by_levels | by_subject, is_needed)
     if best is None or has_rival:
         straight = _straight_fit(study, request, by_levels, "l1_ratio" not in given_options)
         best = straight if best is None else _better(straight, best)
@@ -272,12 +275,14 @@ def _about_new_levels(learning: Learning) -> list[Caveat]:
         usual, new = 1 - usual, 1 - new
     if new <= 2 * usual:
         return []
+    title, figures = METRICS[learning.metric].title, [learning.new_levels, learning.errors[0]]
+    if learning.metric == "mse":  # as the summary gives it
+        title, figures = "RMSE", [new**0.5, usual**0.5]
     return [
         Caveat(
             "new_levels",
             f"the test error is for levels of {quoted(column)} that were fitted. On levels never "
-            f"seen the {METRICS[learning.metric].title} is {learning.new_levels:.4g}, not "
-            f"{learning.errors[0]:.4g}.",
+            f"seen the {title} is {figures[0]:.4g}, not {figures[1]:.4g}.",
             f"If the rows to come have new levels, pass "
             f"{option('fold_column', column)} and {option('folds', 5)}.",
         )
