@@ -105,7 +105,8 @@ def by_learn(table, train, test):
     seconds, stated = time.perf_counter() - start, model.test_error
     stated = stated | {stated["metric"]: stated["value"]}
     if table.kind == "classes":
-        predicted, claim = (model.classes, model.predict_proba(test)), stated["log_loss"]
+        classes = [str(one) for one in model.classes]
+        predicted, claim = (classes, model.predict_proba(test)), stated["log_loss"]
     else:
         predicted = model.predict(test)
         claim = stated["deviance"] if table.kind == "count" else stated["mse"] ** 0.5
