@@ -94,7 +94,7 @@ def test_a_finding_spells_the_lag_as_a_formula_does():
     x = np.random.default_rng(1).uniform(-2, 2, 300)
     data = {"x": x, "y": np.roll(x, 1) ** 2 + np.sin(np.arange(300) ** 2) / 10}
     advice = "\n".join(map(str, lw.fit("y ~ lag(x)", data).findings(data)))
-    assert "lag(x)^2" in advice or "poly(lag(x), 2)" in advice
+    assert "Try: y ~ s(lag(x))" in advice
 
 
 def test_clusters_are_refused_until_the_lag_is_a_column():
