@@ -128,3 +128,13 @@ def test_a_boundary_is_told_with_a_simpler_formula_that_works(random, effects, s
 )
 def test_variances_that_the_rows_cannot_tell_apart(terms):
     assert kinds_of_warning(quietly(f"y ~ x + {terms}", DATA)) == ["flat_variances"]
+
+
+@pytest.mark.parametrize(
+    ("levels", "loss", "kinds"),
+    [(6, "poisson", ["few_groups"]), (6, "squared", []), (10, "poisson", [])],
+)
+def test_few_groups_get_a_warning_where_no_degrees_of_freedom_allow_for_them(levels, loss, kinds):
+    g = np.repeat(np.arange(levels), 20)
+    y = np.random.default_rng(0).poisson(np.exp(1 + np.cos(g)))
+    assert kinds_of_warning(quietly("y ~ 1 + (1 | g)", {"y": y, "g": g}, loss=loss)) == kinds

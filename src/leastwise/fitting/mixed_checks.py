@@ -24,6 +24,10 @@ from leastwise.solvers.reml.problem import MixedOptimum, MixedProblem
 from leastwise.solvers.reml.search import is_singular
 from leastwise.summaries.redundancy import null_direction
 
+_FEW_LEVELS = (
+    10  # at 6, a logistic model's 95% intervals hold the truth as seldom as 85 times in 100
+)
+
 
 def check_groupings(design: FormulaDesign, rows: int, is_least_squares: bool) -> None:
     for one in design.coded_groupings:
@@ -128,6 +132,14 @@ def about_optimum(found: MixedOptimum, fit: Fit) -> Iterator[Caveat]:
         if any(map(is_singular, roots)):
             is_at_boundary = True
             yield _about_boundary(design, coded, variance, roots)
+        elif len(coded.labels) < _FEW_LEVELS and not fit.is_least_squares:
+            yield Caveat(
+                "few_groups",
+                f"{quoted(coded.name)} has only {len(coded.labels)} levels, so the intervals of "
+                "terms that are constant within them are too narrow, and their p-values too small.",
+                "To test such a term, take one figure for each level, such as its log odds or its "
+                "log rate, and fit those by least squares.",
+            )
     count = sum(place < len(found.solution.coordinates.sets) for place, _ in optimum.directions)
     if count and optimum.converged and not is_at_boundary and optimum.is_flat(count):
         yield Caveat(
