@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import leastwise as lw
-from leastwise.results.file import _checksum
+from leastwise.results.file.container import _checksum
 
 FOLDER = Path(__file__).parent / "version-3"
 ROWS = FOLDER.with_name("version-1") / "rows.csv"

@@ -7,7 +7,7 @@ from scipy import linalg, special, stats
 
 import leastwise as lw
 from leastwise import tuning
-from leastwise.fitting import mixed
+from leastwise.fitting.mixed import driver
 
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
 
@@ -110,7 +110,7 @@ def test_it_is_refused_without_the_sums_or_a_factor(data, monkeypatch):
     with pytest.raises(lw.UsageError, match="probes"):
         lw.fit("y ~ (1 | g) + (1 | h)", data).predict_interval(data)
     monkeypatch.undo()
-    monkeypatch.setattr(mixed, "_MOST_KEPT_CELLS", 0)
+    monkeypatch.setattr(driver, "_MOST_KEPT_CELLS", 0)
     model = lw.fit("y ~ (1 | g)", data)
     for call in model.predict_interval, model.update:
         with pytest.raises(lw.UsageError, match="too large to keep"):

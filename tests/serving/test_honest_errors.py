@@ -80,7 +80,7 @@ def test_a_column_that_numbers_the_rows_is_left_out(first, is_kept):
 def test_an_id_is_judged_by_all_the_rows():
     from leastwise.fitting.plan import Request
     from leastwise.formula import parse
-    from leastwise.selection.profile import Profile
+    from leastwise.selection.learning.profile import Profile
     from leastwise.sources import as_source
 
     rows = shops(25_000, 2, 1).with_columns(sale=pl.format("s{}", pl.int_range(50_000)))

@@ -9,7 +9,7 @@ import pytest
 
 import leastwise as lw
 from leastwise.export.one_row import one_row_scores
-from leastwise.results.file import _checksum
+from leastwise.results.file.container import _checksum
 
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
 

@@ -8,7 +8,7 @@ import pytest
 
 import leastwise as lw
 from leastwise import tuning
-from leastwise.selection import shaping
+from leastwise.selection.learning.stages import Shaping
 
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
 NOISE = 0.5
@@ -129,13 +129,13 @@ def test_many_levels_are_shrunk_as_random_effects_are():
 
 
 def test_no_held_out_row_reaches_the_search_for_terms(monkeypatch):
-    seen, stages = [], shaping.Shaping.stages
+    seen, stages = [], Shaping.stages
 
     def recorded(self):
         seen.append(set(self.data.pieces.sum(lambda chunk: chunk.frame["fold"].to_list())))
         return stages(self)
 
-    monkeypatch.setattr(shaping.Shaping, "stages", recorded)
+    monkeypatch.setattr(Shaping, "stages", recorded)
     rows = ROWS.with_columns(fold=pl.int_range(pl.len()) % 3)
     lw.learn("y ~ x + z + w", rows, fold_column="fold", pairs=0)
     found = sorted(sorted(int(float(one)) for one in own) for own in seen)

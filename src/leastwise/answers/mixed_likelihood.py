@@ -14,8 +14,8 @@ from leastwise.answers.wald import covariance_of
 from leastwise.arrays import Floats
 from leastwise.dataset.mixed import grouped_batches
 from leastwise.errors import UsageError, quoted
-from leastwise.fitting.mixed import in_data_units, mixed_problem
-from leastwise.fitting.mixed_figures import statistics_of
+from leastwise.fitting.mixed.driver import in_data_units, mixed_problem
+from leastwise.fitting.mixed.figures import statistics_of
 from leastwise.formula import FormulaDesign
 from leastwise.matrix.groups import GroupedBatch
 from leastwise.penalty import SmoothBlock

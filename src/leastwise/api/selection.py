@@ -162,8 +162,8 @@ def learn(
 
     The other arguments are those of `fit`.
     """
-    from leastwise.selection.learning import learn_fit
-    from leastwise.selection.wishes import Wishes
+    from leastwise.selection.learning.driver import learn_fit
+    from leastwise.selection.learning.options import Wishes
 
     given = {name: value for name, value in options.items() if value is not None}
     request = Request.of(

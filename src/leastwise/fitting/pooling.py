@@ -188,7 +188,7 @@ def _with_more_mixed_sums(fit: Fit, more: Dataset) -> Fit:
 
 def _pooled_mixed_fit(first: Fit, sums: MixedSums, design: Design, census: Census) -> Fit:
     """The residuals' squares are a difference of sums, so a close fit leaves them few digits."""
-    from leastwise.fitting.mixed import fit_sums
+    from leastwise.fitting.mixed.driver import fit_sums
 
     design = design.for_refit()
     assert isinstance(design, FormulaDesign)

@@ -73,7 +73,7 @@ def fit_with_estimate(
 
         fit, estimate = fit_panel(data, plan.loss, settings)
     elif plan.route is Route.MIXED:
-        from leastwise.fitting.mixed import fit_mixed
+        from leastwise.fitting.mixed.driver import fit_mixed
 
         fit, estimate = fit_mixed(data, plan.loss, settings, sums)
     else:

@@ -6,8 +6,8 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from leastwise.selection.features import Feature, surface
-from leastwise.selection.screening import BINS
+from leastwise.selection.learning.features import Feature, surface
+from leastwise.selection.learning.screening import BINS
 
 _KNOTS = {2: 4, 3: 6, 6: 9, 12: 13, BINS: 16}  # by the bins that suited the pair
 _COLUMNS, _MOST_OF_ONE = 700, 256

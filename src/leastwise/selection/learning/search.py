@@ -28,13 +28,13 @@ from leastwise.running.progress import progress
 from leastwise.running.stream import merge_all
 from leastwise.running.threads import borrow_blas_threads, in_order
 from leastwise.selection.folds import Folds
-from leastwise.selection.held_out import Assessment, Tested, studies_by_levels
+from leastwise.selection.learning.assessment import Assessment, Tested, studies_by_levels
+from leastwise.selection.learning.options import Wishes
+from leastwise.selection.learning.profile import mean_copies
+from leastwise.selection.learning.stages import Shaping, Stage
 from leastwise.selection.metrics import Scorer
-from leastwise.selection.profile import mean_copies
 from leastwise.selection.refits import Split, split_at
-from leastwise.selection.shaping import Shaping, Stage
 from leastwise.selection.study import Study, usable_rows
-from leastwise.selection.wishes import Wishes
 from leastwise.sources import Chunk
 
 _ENOUGH_HELD_OUT = 2_000  # rows, after which `learn` tests no more folds of its own choosing

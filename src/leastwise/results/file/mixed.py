@@ -13,6 +13,7 @@ from leastwise.arrays import Floats, Ints
 from leastwise.formula import Design, FormulaDesign
 from leastwise.formula.groupings import CodedGrouping
 from leastwise.inference.smooth_tests import SmoothTest
+from leastwise.results.file.products import decode_products, encode_products
 from leastwise.results.mixed import GroupVariance, Mixed
 from leastwise.saved import decode, encode, typed
 from leastwise.summaries import CrossProducts
@@ -20,7 +21,6 @@ from leastwise.summaries.mixed import LevelSums, MixedSums, block_matrix, pair_l
 
 
 def encode_mixed(mixed: Mixed, design: Design) -> dict[str, Any]:
-    """Without the cross-products of its sums, which are saved as any fit's are."""
     groupings = mixed.by_grouping(design)
     return {
         "reml": mixed.is_reml,
@@ -41,13 +41,16 @@ def encode_mixed(mixed: Mixed, design: Design) -> dict[str, Any]:
             for coded, one in groupings
         ],
         "sums": mixed.sums and _encode_sums(mixed.sums, [coded for coded, _ in groupings]),
+        "summary": mixed.sums and encode_products(mixed.sums.products),
     }
 
 
-def decode_mixed(content: dict[str, Any], design: Design, products: CrossProducts | None) -> Mixed:
+def decode_mixed(content: dict[str, Any], design: Design, rows: int) -> Mixed:
     if not isinstance(design, FormulaDesign):
         raise TypeError("a model of arrays has random effects or smooths")
     coded, sums = design.coded_groupings, typed(content["sums"], dict | None)
+    summary = typed(content["summary"], dict | None)
+    products = None if summary is None else decode_products(summary, rows, design)
     both = zip(typed(content["groupings"], list), coded, strict=True)
     return Mixed(
         typed(content["reml"], bool),

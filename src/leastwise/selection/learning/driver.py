@@ -1,4 +1,4 @@
-"""`learn`: from a raw table to the penalised fit that predicts best."""
+"""The steps of `learn`: prepare the rows, try straight and shaped models, and keep the best."""
 
 from __future__ import annotations
 
@@ -22,20 +22,20 @@ from leastwise.results import Fit
 from leastwise.results.importance import importance_in
 from leastwise.results.learning import Learning
 from leastwise.running.threads import borrow_blas_threads
-from leastwise.selection import wild
 from leastwise.selection.choice import fit_best_candidate, try_candidates
-from leastwise.selection.features import zoned_cycles
 from leastwise.selection.folds import Folds
-from leastwise.selection.held_out import assess_fit, in_original_units, reported_metrics
+from leastwise.selection.learning import wild
+from leastwise.selection.learning.assessment import assess_fit, in_original_units, reported_metrics
+from leastwise.selection.learning.features import zoned_cycles
+from leastwise.selection.learning.options import Wishes, check_wishes
+from leastwise.selection.learning.profile import Profile
+from leastwise.selection.learning.search import ShapedSearch, drawn_rows
+from leastwise.selection.learning.subjects import subject_number
 from leastwise.selection.metrics import metric_for
-from leastwise.selection.profile import Profile
 from leastwise.selection.scheme import Scheme, require_plain
-from leastwise.selection.shaped import ShapedSearch, drawn_rows
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of, with_cached_chunks
-from leastwise.selection.subjects import subject_number
 from leastwise.selection.trial import Trial
-from leastwise.selection.wishes import Wishes, check_wishes
 from leastwise.sources import Chunk, Kind, as_source, revising_kinds
 
 _SPARSE_RATIO = 0.5

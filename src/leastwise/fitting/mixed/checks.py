@@ -24,9 +24,8 @@ from leastwise.solvers.reml.problem import MixedOptimum, MixedProblem
 from leastwise.solvers.reml.search import is_singular
 from leastwise.summaries.redundancy import null_direction
 
-_FEW_LEVELS = (
-    10  # at 6, a logistic model's 95% intervals hold the truth as seldom as 85 times in 100
-)
+# At 6 levels, a logistic model's 95% intervals hold the truth as seldom as 85 times in 100.
+_FEW_LEVELS = 10
 
 
 def check_groupings(design: FormulaDesign, rows: int, is_least_squares: bool) -> None:

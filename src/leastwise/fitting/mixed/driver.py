@@ -1,4 +1,4 @@
-"""Fits of a formula that has random effects or smooths."""
+"""From rows or their sums to the problem of `solvers.reml`, and from its optimum to a fit."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from leastwise.dataset.dataset import as_least_squares
 from leastwise.dataset.mixed import grouped_batches, summarise_mixed, sums_of_design
 from leastwise.errors import UsageError, option, quoted
 from leastwise.fitting.inference import make_fit
-from leastwise.fitting.mixed_checks import (
+from leastwise.fitting.mixed.checks import (
     about_optimum,
     check_constraints,
     check_groupings,
     check_smooths,
 )
-from leastwise.fitting.mixed_figures import (
+from leastwise.fitting.mixed.figures import (
     drifts,
     group_variances,
     marginal_likelihood,

@@ -17,11 +17,11 @@ from leastwise.fitting.plan import Request
 from leastwise.fitting.rough import RoughFit
 from leastwise.formula.rewriting import with_other_terms
 from leastwise.matrix.groups import GroupedBatch
-from leastwise.selection.features import MANY_LEVELS, Feature, features_of
-from leastwise.selection.pairing import Pairing
-from leastwise.selection.screening import Binned, Residuals
+from leastwise.selection.learning.features import MANY_LEVELS, Feature, features_of
+from leastwise.selection.learning.options import Wishes
+from leastwise.selection.learning.pairing import Pairing
+from leastwise.selection.learning.screening import Binned, Residuals
 from leastwise.selection.study import coder_of, usable_rows
-from leastwise.selection.wishes import Wishes
 from leastwise.solvers.reml.reweighting import Coefficients, Reweighting
 from leastwise.sources import Chunk
 

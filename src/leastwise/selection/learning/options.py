@@ -11,7 +11,7 @@ from leastwise.formula import FormulaDesign
 from leastwise.formula.factors import Role
 from leastwise.losses import Loss
 from leastwise.losses.kinked import Kinked
-from leastwise.selection.features import MANY_LEVELS, features_of
+from leastwise.selection.learning.features import MANY_LEVELS, features_of
 from leastwise.transforms.smooths import sign_of
 
 _MOST_COLUMNS = 1_500  # of the straight model; fewer where it has several scores

@@ -1,0 +1,1 @@
+"""Fits of a formula that has random effects or smooths. Start at `driver`."""
