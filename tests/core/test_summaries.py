@@ -12,7 +12,7 @@ from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.matrix.blocks import Codes, Sparse
 from leastwise.matrix.doubledouble import Double, as_float64
 from leastwise.responses.numbers import SquaredErrors
-from leastwise.summaries import CrossProducts
+from leastwise.summaries import CrossProducts, factorise
 from leastwise.summaries.census import Extent
 from leastwise.summaries.gram import measured_gram
 
@@ -169,7 +169,7 @@ def test_squared_errors_merge(cut):
 def test_any_column_can_be_regressed_on_others(response, intercept):
     table = np.random.default_rng(0).normal(3, size=(40, 5))
     products = CrossProducts.of(Batch(Matrix.of(table[:, :4]), table[:, 4], Roles()))
-    found = products.regress(np.array([3, 0]), response, intercept)
+    found = factorise(products.take(np.array([3, 0]), response), intercept)
     x = np.column_stack([np.full(40, float(intercept)), table[:, [3, 0]]])
     y = table[:, 4 if response is None else response]
     expected = np.linalg.lstsq(x, y)[0]

@@ -13,8 +13,7 @@ from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.objective import Survey
 from leastwise.running.stream import InMemory, Stream
 from leastwise.solvers import Problem
-from leastwise.solvers.partial import arrange
-from leastwise.solvers.prepare import objective_of
+from leastwise.solvers.prepare import arrange, objective_of
 
 CLASSIFIERS = ["squared", "logistic", "probit", "cloglog", "exponential", "multinomial"]
 OF_NUMBERS = ["squared", "poisson", "negative_binomial(2)", "gamma", "tweedie(1.3)", "huber(1.5)"]

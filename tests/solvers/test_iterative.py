@@ -13,7 +13,8 @@ from leastwise.losses import get_loss
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.penalty import Penalty
 from leastwise.running.stream import InMemory, Stream
-from leastwise.solvers import GD, SGD, Halving, Harmonic, Problem, driver
+from leastwise.solvers import GD, SGD, Halving, Harmonic, Problem
+from leastwise.solvers.iterative import driver
 from leastwise.solvers.sgd import shuffling
 
 

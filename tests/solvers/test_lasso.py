@@ -15,10 +15,10 @@ from leastwise.dataset import Given, open_arrays
 from leastwise.losses import get_loss
 from leastwise.penalty import Penalty
 from leastwise.solvers import Problem
-from leastwise.solvers.driver import solve
+from leastwise.solvers.iterative.driver import solve
+from leastwise.solvers.iterative.path import largest_strength, penalty_path
 from leastwise.solvers.lasso import proximal
 from leastwise.solvers.lasso.active_set import lasso_path
-from leastwise.solvers.path import largest_strength, penalty_path
 
 
 class Huber(lw.Loss):

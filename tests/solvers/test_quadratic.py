@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import isotonic_regression, linprog, nnls
 
-from leastwise.solvers.quadratic import InfeasibleError, minimise_quadratic, null_space
+from leastwise.solvers.constrained.quadratic import InfeasibleError, minimise_quadratic, null_space
 
 
 def degenerate_problem(seed):

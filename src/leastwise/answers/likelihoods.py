@@ -23,11 +23,11 @@ from leastwise.results import Fit
 from leastwise.running.stream import Stream
 from leastwise.solvers.absorbing.likelihood import fit_likelihood
 from leastwise.solvers.absorbing.panel import Panel
-from leastwise.solvers.loss_parameter import with_parameter
-from leastwise.solvers.minimise import minimise
+from leastwise.solvers.checks.rank import check_rank
+from leastwise.solvers.iterative.loss_parameter import with_parameter
+from leastwise.solvers.iterative.minimise import minimise
 from leastwise.solvers.prepare import objective_of
 from leastwise.solvers.problem import Descent
-from leastwise.solvers.rank import check_rank
 from leastwise.solvers.smooth.newton import newton_from
 from leastwise.summaries.cholesky import inverse_root
 

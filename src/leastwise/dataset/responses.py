@@ -22,7 +22,7 @@ from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.blocks import Codes, Sparse, csr_of
 from leastwise.running.stream import Stream, merge
 from leastwise.sources import Chunk
-from leastwise.summaries import Cholesky, CrossProducts
+from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census
 
 _Sums = tuple[Census, SeenLevels, CappedSums]
@@ -87,7 +87,7 @@ class _Pass(NamedTuple):
     places: frozenset[int]  # of the responses that were summed
     complete: _Sums
     others: dict[int, _Sums]  # by response
-    factors: dict[Hashable, Cholesky]  # of the complete rows
+    factors: dict[Hashable, object]  # of the complete rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -182,7 +182,7 @@ def _beside(x: Matrix, columns: Sequence[Floats]) -> Matrix:
     return Matrix(dense, np.r_[x.dense_at, x.width : width], block, low)
 
 
-def _for_response(sums: _Sums, place: int, factors: dict[Hashable, Cholesky] | None) -> _Sums:
+def _for_response(sums: _Sums, place: int, factors: dict[Hashable, object] | None) -> _Sums:
     census, levels, capped = sums
     if (whole := capped.products) is None:
         return sums

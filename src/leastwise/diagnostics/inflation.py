@@ -75,9 +75,9 @@ def log_inflations(
     for j, group in enumerate(groups):
         columns = np.array([column for column in group if factor.kept[column + 1]], dtype=np.intp)
         if len(columns):
-            alone = as_float64(products.regress(columns, intercept=intercept).whitener).diagonal()[
-                1:-1
-            ]
+            alone = as_float64(
+                factorise(products.take(columns), intercept=intercept).whitener
+            ).diagonal()[1:-1]
             among = np.linalg.qr(whitener[columns + 1].T).R.diagonal()
             logs[j], counts[j] = 2 * np.log(np.abs(among / alone)).sum(), len(columns)
     return logs, counts

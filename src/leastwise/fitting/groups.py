@@ -34,7 +34,7 @@ from leastwise.formula.response import event_code, has_events, no_events
 from leastwise.losses import Squared
 from leastwise.results import Fit, Settings
 from leastwise.results.groups import Grouped, JointFits
-from leastwise.solvers.batched import Batched
+from leastwise.solvers.direct.batched import Batched
 from leastwise.sources import Chunk, Source
 from leastwise.summaries.census import Census
 from leastwise.summaries.keyed import KeyedProducts

@@ -33,7 +33,7 @@ from leastwise.results import Fit
 from leastwise.results.fit import SHRINKING_SOLVER
 from leastwise.solvers import SGD
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares, solve_precisely
-from leastwise.solvers.driver import solve
+from leastwise.solvers.iterative.driver import solve
 from leastwise.solvers.table import sgd_serves
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census

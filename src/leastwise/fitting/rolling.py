@@ -31,7 +31,7 @@ from leastwise.matrix.doubledouble import FULL_DEPTH
 from leastwise.results.groups import level_frame
 from leastwise.running.stream import merge
 from leastwise.running.threads import in_order
-from leastwise.solvers.windows import fit_windows
+from leastwise.solvers.direct.windows import fit_windows
 from leastwise.sources import Chunk, ColumnType, Kind, Source
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census

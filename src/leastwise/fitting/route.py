@@ -22,7 +22,7 @@ from leastwise.losses import Loss
 from leastwise.matrix.doubledouble import FULL_DEPTH
 from leastwise.results import Fit, Settings
 from leastwise.solvers import Estimate, Problem
-from leastwise.solvers.direct import LeastSquares, is_small, solve_precisely
+from leastwise.solvers.direct import LeastSquares, is_small, solve_penalised, solve_precisely
 from leastwise.solvers.table import name_of
 from leastwise.summaries import CrossProducts
 
@@ -81,7 +81,7 @@ def fit_with_estimate(
             products = products or data.summarise()[1]
             estimate = _estimate_from_sums(data, products, plan.loss, settings, depth)
         else:
-            from leastwise.solvers.driver import solve
+            from leastwise.solvers.iterative.driver import solve
 
             estimate = solve(_problem(data, request, plan))
         fit = make_fit(estimate, data.design, data.census, settings)
@@ -135,7 +135,7 @@ def _problem(data: Dataset, request: Request, plan: Plan) -> Problem:
         is_rough=request.is_rough,
     )
     if plan.loss.compares_rows:
-        from leastwise.solvers.partial import arrange
+        from leastwise.solvers.prepare import arrange
 
         return arrange(problem)
     return problem
@@ -144,7 +144,7 @@ def _problem(data: Dataset, request: Request, plan: Plan) -> Problem:
 def least_squares(design: Design, settings: Settings, products: CrossProducts) -> LeastSquares:
     """Pick the design's columns out of the sums, and solve."""
     own = products.select(design.keys)
-    return LeastSquares.solve(
+    return solve_penalised(
         own, design.intercept, settings.penalty_for(design), settings.scaled_columns(design)
     )
 

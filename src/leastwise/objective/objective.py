@@ -12,6 +12,7 @@ from leastwise.running.stream import Stream
 
 # For each row, the unweighted loss's slope (rows × outputs) and, if one output, its curvature.
 RowDerivatives: TypeAlias = Callable[[Batch], tuple[Floats, Floats | float]]
+EXTENSIONS = (4.0, 16.0, 48.0)  # the multiples of a step that are tried in an exponential tail
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class Step:
     is_exact: bool  # whether H is the point's own, and was solved in full
     is_definite: bool = True
     rounding: float = 0.0  # what the parameters' last digits are worth in the value
-    can_extend: bool = True  # whether the search may go beyond the whole step
+    can_extend: bool = True  # whether the search may try the `EXTENSIONS`
     l1_change: float = 0.0  # what the whole step adds to an L1 penalty, which points leave out
 
 

@@ -21,7 +21,7 @@ from leastwise.formula.levels import KeyedLevels, ListedLevels
 from leastwise.formula.syntax import show
 from leastwise.inference.covariance import coefficient_table
 from leastwise.results.fit import Fit, check_level
-from leastwise.solvers.batched import Batched
+from leastwise.solvers.direct.batched import Batched
 from leastwise.sources import Kind
 from leastwise.summaries.census import Extent
 from leastwise.transforms.categories import Level

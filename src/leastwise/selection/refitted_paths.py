@@ -41,9 +41,9 @@ from leastwise.selection.trial import (
     too_long_error,
 )
 from leastwise.solvers import Estimate, Problem
-from leastwise.solvers.driver import solve
+from leastwise.solvers.iterative.driver import solve
+from leastwise.solvers.iterative.path import largest_strength, penalty_path
 from leastwise.solvers.lasso.lockstep import Guide
-from leastwise.solvers.path import largest_strength, penalty_path
 
 _PENALTIES = 40
 _MOST_FITS = 12_000

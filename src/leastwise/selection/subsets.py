@@ -18,6 +18,7 @@ from leastwise.errors import UsageError, option
 from leastwise.matrix.doubledouble import as_float64
 from leastwise.selection.searches import BestSubsets, Subset, SubsetCriterion
 from leastwise.solvers.direct import LeastSquares
+from leastwise.summaries import factorise
 
 # A ridge that gives a repeated column a direction of its own, in which it explains nothing.
 _TINY_RIDGE = 1e-11
@@ -129,7 +130,7 @@ class SquaresCriterion(SubsetCriterion):
         for place, subset in enumerate(subsets):
             if ranks[place] > independent:  # some column may repeat others: let the solver decide
                 columns, whole = self.columns_of(sorted(subset)), self._solution
-                fit = whole.products.regress(columns, intercept=bool(whole.factor.kept[0]))
+                fit = factorise(whole.products.take(columns), intercept=bool(whole.factor.kept[0]))
                 slopes[columns, place] = np.nan_to_num(fit.coef[1:])
                 ranks[place] = fit.kept_columns.sum()
             elif ranks[place]:

@@ -24,7 +24,7 @@ from leastwise.selection.trial import (
     require_rows_to_start,
     too_long_error,
 )
-from leastwise.solvers.direct import LeastSquares
+from leastwise.solvers.direct import LeastSquares, solve_penalised
 from leastwise.solvers.lasso.active_set import lasso_path
 from leastwise.summaries import CrossProducts
 
@@ -157,7 +157,7 @@ class _Method:
         assert self.strategy.alphas is not None
         penalty, scaled = self.settings.penalty_for(design), self.settings.scaled_columns(design)
         path = (
-            LeastSquares.solve(products, design.intercept, strength * penalty, scaled).coef
+            solve_penalised(products, design.intercept, strength * penalty, scaled).coef
             for strength in self.strategy.alphas.tolist()
         )
         coef = np.nan_to_num(np.column_stack(list(path)))

@@ -1,30 +1,18 @@
-"""From a problem to an objective: scales, the penalty, and the columns that are worth fitting."""
+"""From a problem to an objective: scales, the penalty and the start."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import partial
-from operator import methodcaller
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from leastwise.arrays import Floats, Ints, Mask
-from leastwise.compiled import calls
+from leastwise.arrays import Floats
 from leastwise.errors import DataError, listed
-from leastwise.losses.scores import sides_of_columns
-from leastwise.matrix import Batch
-from leastwise.matrix.blocks import Codes, Renumbering
-from leastwise.matrix.doubledouble import FULL_DEPTH
-from leastwise.matrix.names import Names
 from leastwise.objective import Coordinates, LinearObjective, Survey
 from leastwise.objective.partial import PartialObjective
 from leastwise.objective.survey import central_quantiles
 from leastwise.solvers.options import GD, SGD, start_coefficients
 from leastwise.solvers.problem import Problem
-from leastwise.solvers.sgd.state import saved_columns
-from leastwise.summaries import Cholesky, CrossProducts, factorise
-from leastwise.tuning import GRAM_COLUMNS
 
 _OUTLYING_SPREAD = 100.0  # a column's sd over that of its middle rows
 
@@ -108,62 +96,8 @@ def first_parameters(objective: LinearObjective, problem: Problem, options: GD |
     return objective.layout.parameters(coef)
 
 
-def design_factor(objective: LinearObjective) -> Cholesky:
-    """The factor that tells which columns repeat others. A sample of full rank speaks for all."""
-    survey, intercept = objective.survey, objective.coordinates.intercept
-    factor = factorise(_products(0, survey.sample), intercept)
-    if not survey.is_whole and not factor.kept_columns.all():
-        factor = factorise(objective.sum(partial(_products, 0)), intercept)
-    if factor.with_doubts_checked(objective.sum).doubts:
-        factor = factorise(objective.sum(partial(_products, FULL_DEPTH)), intercept)
-    return factor
-
-
-def without_unused_columns(problem: Problem) -> tuple[Problem, Ints | None]:
-    """Rid of the columns that no row uses, if those are most of very many; and the others."""
-    width, state, names = problem.width, problem.resume, problem.names
-    if width < GRAM_COLUMNS or problem.one_pass or getattr(problem.solver, "start", None):
-        return problem, None
-    if problem.penalty.constraints is not None:
-        return problem, None
-    is_used = problem.batches.sum(_UsedColumns.of).mask(width)
-    is_used[earlier := saved_columns(state, width)] = True
-    if width < 2 * len(used := np.flatnonzero(is_used)):
-        return problem, None
-    ends = [(name, np.searchsorted(used, [at.start, at.stop])) for name, at in problem.dummies]
-    return replace(
-        problem,
-        batches=problem.batches.map(
-            methodcaller("with_columns", Renumbering(used, width))
-        ).cached(),
-        names=Names(len(used), lambda j: names[used[j]]),
-        dummies=[(name, range(*pair)) for name, pair in ends],
-        scaled=np.broadcast_to(problem.scaled, width)[used],
-        sides=sides_of_columns(problem.sides, used),
-        resume=state and state | {"columns": np.searchsorted(used, earlier)},
-    ), used
-
-
-@dataclass(frozen=True, eq=False)
-class _UsedColumns:
-    bits: NDArray[np.uint64]  # one for each code, which is 1 + a column
-
-    @classmethod
-    def of(cls, batch: Batch) -> _UsedColumns:
-        x = batch.x
-        bits = calls.mark_codes(x.dense_at + 1, x.width + 1)
-        if x.block:
-            codes = x.block.codes if isinstance(x.block, Codes) else x.sparse.indices + 1
-            bits |= calls.mark_codes(codes, x.width + 1)
-        return cls(bits)
-
-    def mask(self, width: int) -> Mask:
-        bits = np.unpackbits(self.bits.view(np.uint8), bitorder="little")
-        return bits[1 : width + 1].view(np.bool_)
-
-    def __add__(self, other: _UsedColumns) -> _UsedColumns:
-        return _UsedColumns(self.bits | other.bits)
-
-
-def _products(depth: int, batch: Batch) -> CrossProducts:
-    return CrossProducts.of(batch, depth)
+def arrange(problem: Problem) -> Problem:
+    """With the rows as a partial likelihood needs them."""
+    kind = PartialObjective.class_for(problem.loss)
+    batches, loss = kind.arrange(problem.batches, problem.loss)
+    return replace(problem, batches=batches, loss=loss, precise=None, dummies=())

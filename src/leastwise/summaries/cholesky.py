@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,10 +21,8 @@ from leastwise.matrix.doubledouble import (
     scale_exactly,
 )
 from leastwise.running.stream import merge_all
+from leastwise.summaries.crossproducts import CrossProducts
 from leastwise.summaries.residuals import Residuals
-
-if TYPE_CHECKING:
-    from leastwise.summaries.crossproducts import CrossProducts
 
 # Columns that repeat others come out under 1e-16 on this scale, and real ones over 1e-10.
 RANK_TOLERANCE = 1e-13
@@ -151,8 +148,8 @@ def factorise(products: CrossProducts, intercept: bool = True) -> Cholesky:
     shared, key = products.shared_factors, (products.keys, intercept)
     if not intercept:
         products = products.with_origin(np.zeros_like(products.origin))
-    if shared is not None and key in shared:
-        return shared[key].for_response(products)
+    if shared is not None and isinstance(known := shared.get(key), Cholesky):
+        return known.for_response(products)
     factor = _Elimination(products, intercept).run()
     if shared is not None:
         shared[key] = factor

@@ -12,7 +12,6 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import Double, Numbers, as_float64, in_precision_of
 from leastwise.summaries.census import Extent
-from leastwise.summaries.cholesky import Cholesky, factorise
 from leastwise.summaries.gram import (
     column_rounding,
     gram,
@@ -42,8 +41,9 @@ class CrossProducts:
     log_weights: float = 0.0  # Σ log w, for the likelihood
     # Identities of the columns of x. Summaries that have them merge even if their columns differ.
     keys: tuple[Hashable, ...] = ()
-    # Held in common with summaries that differ only in y. `replace` and `+` leave it behind.
-    shared_factors: dict[Hashable, Cholesky] | None = field(default=None, init=False, repr=False)
+    # Where `factorise` keeps its work for summaries that differ only in y. `replace` and `+` leave
+    # it behind.
+    shared_factors: dict[Hashable, object] | None = field(default=None, init=False, repr=False)
     offset_sum: float = 0.0  # Σ w offset
 
     @classmethod
@@ -226,10 +226,6 @@ class CrossProducts:
     def centred(self) -> CrossProducts:
         return self.with_origin(np.r_[0.0, self.means[1:]])
 
-    def regress(self, on: Ints, response: int | None = None, intercept: bool = True) -> Cholesky:
-        """Least squares of y, or of the column of x that is the `response`, on some others."""
-        return factorise(self.take(on, response), intercept)
-
     def take(self, columns: Ints, response: int | None = None) -> CrossProducts:
         """Only these columns of x, in this order; −1 stands for a column of zeros.
 
@@ -254,7 +250,7 @@ class CrossProducts:
         place = {key: index for index, key in enumerate(self.keys)}
         return np.array([place.get(key, -1) for key in keys], dtype=np.intp)
 
-    def sharing(self, factors: dict[Hashable, Cholesky] | None) -> CrossProducts:
+    def sharing(self, factors: dict[Hashable, object] | None) -> CrossProducts:
         """So that x is factorised once for all the summaries that are given these `factors`."""
         shared = replace(self)
         object.__setattr__(shared, "shared_factors", factors)

@@ -16,6 +16,7 @@ from leastwise.errors import listed
 from leastwise.formula import Term
 from leastwise.formula.hypotheses import spell_term
 from leastwise.inference.distributions import critical_value
+from leastwise.summaries import factorise
 
 
 def without_terms(focus: Focus, left_out: list[str]) -> dict[str, Any]:
@@ -97,7 +98,7 @@ def _from_sums(focus: Focus, term: Term) -> float:
         assert fit.products is not None
         kept = np.delete(np.arange(fit.design.width), term.columns)
         sums = fit.products.select(fit.design.keys)
-        coef = sums.regress(kept, intercept=fit.design.intercept).coef
+        coef = factorise(sums.take(kept), intercept=fit.design.intercept).coef
         return float(coef[np.searchsorted(np.r_[0, kept + 1], place)])
     step = step_without(focus.bread.factor[at], fit.coef[0, at])
     return focus.value + float(focus.direction @ step)

@@ -14,7 +14,7 @@ from leastwise.errors import counted, listed, option, quoted
 from leastwise.formula import Term
 from leastwise.inference.distributions import f_tail
 from leastwise.responses.classes import Confusion
-from leastwise.summaries import CrossProducts
+from leastwise.summaries import CrossProducts, factorise
 
 _ROWS_PER_SLOPE = 4
 _RAREST_CLASS_PER_SLOPE = 2
@@ -135,7 +135,7 @@ def _matter_despite_dependence(case: Case, columns: list[int]) -> bool:
 
 
 def _residual_squares(products: CrossProducts, columns: list[int]) -> float:
-    return products.regress(np.array(columns)).residual_squares
+    return factorise(products.take(np.array(columns))).residual_squares
 
 
 def _sorts_classes(case: Case) -> tuple[Term, str] | None:

@@ -22,6 +22,7 @@ from leastwise.results.mixed import GroupVariance
 from leastwise.solvers.reml.coordinates import plain_columns
 from leastwise.solvers.reml.problem import MixedOptimum, MixedProblem
 from leastwise.solvers.reml.search import is_singular
+from leastwise.summaries import factorise
 from leastwise.summaries.redundancy import null_direction
 
 # At 6 levels, a logistic model's 95% intervals hold the truth as seldom as 85 times in 100.
@@ -84,7 +85,7 @@ def check_constraints(design: FormulaDesign, problem: MixedProblem) -> None:
                 "no constraints.\nFor a curve that never falls, write s(x, monotone='increasing')."
             )
     plain = plain_columns(problem.penalty, design.width)
-    factor = problem.sums.products.regress(plain, intercept=design.intercept)
+    factor = factorise(problem.sums.products.take(plain), intercept=design.intercept)
     if not factor.kept_columns.all():
         is_repeated = null_direction(factor) != 0
         if is_named[np.r_[0, plain + 1]][is_repeated].any():

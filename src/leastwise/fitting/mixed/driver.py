@@ -45,6 +45,7 @@ from leastwise.solvers.reml.coordinates import plain_columns
 from leastwise.solvers.reml.driver import solve
 from leastwise.solvers.reml.likelihood import Working
 from leastwise.solvers.reml.problem import MixedOptimum, MixedProblem
+from leastwise.summaries import factorise
 from leastwise.summaries.census import Census
 from leastwise.summaries.mixed import MixedSums
 from leastwise.summaries.redundancy import null_direction, redundancy_warnings
@@ -205,7 +206,7 @@ def _estimate(
     coef[0, 1 + coordinates.dropped] = np.nan
     if len(coordinates.dropped) and not found.loss.compares_rows:
         plain = plain_columns(problem.penalty, design.width)
-        factor = products.regress(plain, intercept=design.intercept)
+        factor = factorise(products.take(plain), intercept=design.intercept)
         warnings = redundancy_warnings(factor, [design.names[j] for j in plain])
         direction = np.zeros(coef.size)
         direction[np.r_[0, plain + 1]] = null_direction(factor)

@@ -23,7 +23,7 @@ from leastwise.solvers.absorbing.objective import NEGLIGIBLE_VIOLATION, Absorbed
 from leastwise.solvers.absorbing.panel import Panel, subtract_origin
 from leastwise.solvers.absorbing.predictor import Predictor
 from leastwise.solvers.absorbing.projection import with_digits
-from leastwise.solvers.loss_parameter import fixed_point
+from leastwise.solvers.iterative.loss_parameter import fixed_point
 from leastwise.solvers.prepare import objective_of
 from leastwise.solvers.problem import Descent, Estimate, Problem
 from leastwise.solvers.smooth.newton import newton, newton_from

@@ -33,8 +33,8 @@ from leastwise.solvers.absorbing.projection import (
     column_scales,
     residual_rows,
 )
+from leastwise.solvers.checks.margins import MarginChange
 from leastwise.solvers.direct import LeastSquares
-from leastwise.solvers.margins import MarginChange
 from leastwise.solvers.smooth.linesearch import backtrack
 
 _ROUGHEST_TOLERANCE = 1e-6

@@ -21,7 +21,7 @@ from leastwise.solvers.absorbing.buckets import Bucket, Pattern, Slots, make_buc
 from leastwise.solvers.absorbing.islands import Islands
 from leastwise.solvers.absorbing.nesting import Nesting
 from leastwise.solvers.absorbing.singletons import surviving_levels
-from leastwise.solvers.margins import separating_signs
+from leastwise.solvers.checks.margins import separating_signs
 from leastwise.summaries import CrossProducts
 
 NOT_INSTRUMENTS = (

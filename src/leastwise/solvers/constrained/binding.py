@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.saved import decode, encode, typed
-from leastwise.solvers.quadratic import (
+from leastwise.solvers.constrained.quadratic import (
     InfeasibleError,
     independent_rows,
     minimise_quadratic,

@@ -10,11 +10,10 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import Caveat, DataError, UsageError, listed, option
-from leastwise.objective.objective import Point, RowScores, Step
+from leastwise.objective.objective import EXTENSIONS, Point, RowScores, Step
 from leastwise.penalty import Constraints
 from leastwise.solvers.constrained.binding import Binding
-from leastwise.solvers.quadratic import InfeasibleError, minimise_quadratic, null_space
-from leastwise.solvers.smooth.newton import EXTENSIONS
+from leastwise.solvers.constrained.quadratic import InfeasibleError, minimise_quadratic, null_space
 from leastwise.summaries.cholesky import inverse_root
 
 _DAMPING = 1e-9  # of each curvature: added to it where columns repeat

@@ -10,8 +10,8 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.penalty import Constraints
+from leastwise.solvers.constrained.quadratic import InfeasibleError, minimise_quadratic
 from leastwise.solvers.constrained.steps import contradiction
-from leastwise.solvers.quadratic import InfeasibleError, minimise_quadratic
 from leastwise.solvers.reml.equations import Equations, Solution
 from leastwise.solvers.reml.laplace import determinant_slopes, following_axes
 from leastwise.solvers.reml.monotone import monotone_constraints

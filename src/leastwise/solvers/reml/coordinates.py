@@ -12,7 +12,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError, listed, quoted
 from leastwise.penalty import Constraints, Penalty, RandomBlock, SmoothBlock
-from leastwise.solvers.quadratic import independent_rows, null_space
+from leastwise.solvers.constrained.quadratic import independent_rows, null_space
 from leastwise.summaries import CrossProducts, factorise
 from leastwise.summaries.gram import rounding
 from leastwise.summaries.mixed import LevelSums, MixedSums
@@ -282,7 +282,7 @@ def _groups(
 def _whitener(block: RandomBlock, products: CrossProducts, columns: tuple[int, ...]) -> Floats:
     """[1, z] × these columns."""
     others = np.array([column - 1 for column in columns if column], dtype=np.intp)
-    factor = products.regress(others, intercept=0 in columns)
+    factor = factorise(products.take(others), intercept=0 in columns)
     if repeats := [block.names[1 + j] for j in others[~factor.kept_columns]]:
         raise DataError(
             f"{listed(repeats)} cannot vary between the levels of {quoted(block.name)}: in the "

@@ -19,7 +19,7 @@ from leastwise.matrix.groups import GroupedBatch
 from leastwise.objective.cox import CoxObjective, RiskSets, RowGradients
 from leastwise.objective.partial import unit_slopes
 from leastwise.running.stream import Stream
-from leastwise.solvers.partial import ROUNDING, dropped_warnings, nothing_to_fit
+from leastwise.solvers.checks.partial import ROUNDING, dropped_warnings, nothing_to_fit
 from leastwise.solvers.problem import Estimate
 from leastwise.solvers.reml.equations import Equations
 from leastwise.solvers.reml.likelihood import Expansion, Likelihood, Working

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.penalty import Constraints
-from leastwise.solvers.quadratic import minimise_quadratic, null_space
+from leastwise.solvers.constrained.quadratic import minimise_quadratic, null_space
 from leastwise.solvers.reml.coordinates import Coordinates
 from leastwise.solvers.reml.sparse_factor import GroupFactor, Structure
 from leastwise.solvers.reml.variances import Scales

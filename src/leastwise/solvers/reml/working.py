@@ -14,7 +14,7 @@ from leastwise.links import Unknown
 from leastwise.losses import Loss
 from leastwise.losses.parametric import Parametric, is_estimated
 from leastwise.matrix.groups import GroupedBatch
-from leastwise.solvers.loss_parameter import collapse_error
+from leastwise.solvers.iterative.loss_parameter import collapse_error
 from leastwise.solvers.reml.criterion import GaussianCriterion
 from leastwise.solvers.reml.equations import Equations, Solution
 from leastwise.solvers.reml.likelihood import Expansion, Likelihood, ModeSearch, Working

@@ -20,7 +20,6 @@ from leastwise.solvers.options import SGD
 from leastwise.solvers.prepare import first_parameters, penalty_scales
 from leastwise.solvers.problem import Descent, Problem
 from leastwise.solvers.schedules import Constant
-from leastwise.solvers.sgd.binding import compiled_advance
 from leastwise.solvers.sgd.distance import distance_in_errors, is_close
 from leastwise.solvers.sgd.epochs import (
     Round,
@@ -30,6 +29,7 @@ from leastwise.solvers.sgd.epochs import (
     cross_validated_step,
     epochs_for,
 )
+from leastwise.solvers.sgd.kernel import compiled_advance
 from leastwise.solvers.sgd.shuffling import Pool, Shuffler, regrouped
 from leastwise.solvers.sgd.state import State
 from leastwise.solvers.sgd.steps import automatic_step, loss_curvature, step_coordinates

@@ -11,6 +11,7 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective, Objective, Point
+from leastwise.objective.objective import EXTENSIONS
 from leastwise.running.progress import progress
 from leastwise.solvers.problem import Descent, Problem, Trace
 from leastwise.solvers.smooth.linesearch import backtrack
@@ -28,7 +29,6 @@ _NARROW_PARAMETERS, _NARROW_DENSE = 400, 32
 _SLOW = 0.4  # a Hessian is renewed when a step is more than this share of the last
 _NEGLIGIBLE = 1e-14  # a promised fall, relative to the value at the start
 _FAR_BELOW = 1e-6
-EXTENSIONS = (4.0, 16.0, 48.0)  # the multiples of a step that are tried in an exponential tail
 
 
 def newton(objective: LinearObjective, problem: Problem | None = None) -> Descent:

@@ -10,11 +10,11 @@ from leastwise.errors import UsageError, option
 from leastwise.losses.kinked import Kinked
 from leastwise.losses.parametric import Parametric, is_estimated
 from leastwise.objective import LinearObjective
+from leastwise.solvers.iterative.loss_parameter import with_parameter
+from leastwise.solvers.iterative.starts import from_best_start
 from leastwise.solvers.kinked.multipliers import by_multipliers
-from leastwise.solvers.loss_parameter import with_parameter
 from leastwise.solvers.options import GD, SGD
 from leastwise.solvers.problem import Descent, Problem
-from leastwise.solvers.starts import from_best_start
 from leastwise.solvers.table import SOLVERS, choose, name_of
 
 

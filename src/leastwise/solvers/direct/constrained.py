@@ -24,7 +24,7 @@ from leastwise.solvers.constrained.steps import (
     on_bounds,
     without_dropped,
 )
-from leastwise.solvers.direct import LeastSquares
+from leastwise.solvers.direct.squares import LeastSquares
 from leastwise.solvers.problem import Estimate
 from leastwise.solvers.smooth.newton import newton_from
 from leastwise.summaries import Cholesky

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
-from leastwise.solvers.direct import WANTED_DIGITS
+from leastwise.solvers.direct.squares import WANTED_DIGITS
 from leastwise.summaries.keyed import KeyedProducts
 
 

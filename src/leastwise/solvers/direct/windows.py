@@ -9,7 +9,7 @@ from leastwise.compiled import calls
 from leastwise.compiled.arguments import Rows
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import as_double
-from leastwise.solvers.direct import WANTED_DIGITS
+from leastwise.solvers.direct.squares import WANTED_DIGITS
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.cholesky import RANK_TOLERANCE
 from leastwise.summaries.gram import rounding

@@ -11,11 +11,12 @@ from leastwise.losses.kinked import smooth
 from leastwise.losses.parametric import is_estimated
 from leastwise.objective import LinearObjective, Point, Survey
 from leastwise.penalty import NO_PENALTY
-from leastwise.solvers.estimate import make_estimate, with_unused_columns
+from leastwise.solvers.iterative.estimate import make_estimate
+from leastwise.solvers.iterative.minimise import choose_solver, minimise
+from leastwise.solvers.iterative.unused_columns import with_unused_columns, without_unused_columns
 from leastwise.solvers.lasso.lockstep import Guide, in_lockstep
 from leastwise.solvers.lasso.proximal import ProximalNewton
-from leastwise.solvers.minimise import choose_solver, minimise
-from leastwise.solvers.prepare import objective_of, penalty_scales, without_unused_columns
+from leastwise.solvers.prepare import objective_of, penalty_scales
 from leastwise.solvers.problem import Estimate, Problem
 from leastwise.solvers.smooth.lbfgs import lbfgs
 

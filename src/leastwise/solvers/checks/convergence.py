@@ -9,11 +9,11 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import Caveat, option
 from leastwise.objective import LinearObjective, Point
-from leastwise.solvers.flat import find_flat_terms
+from leastwise.solvers.checks.flat import find_flat_terms
+from leastwise.solvers.checks.partial import monotone_likelihood
+from leastwise.solvers.checks.separation import Separation, find_separation, plain_separation
 from leastwise.solvers.options import SGD
-from leastwise.solvers.partial import monotone_likelihood
 from leastwise.solvers.problem import Descent, Problem
-from leastwise.solvers.separation import Separation, find_separation, plain_separation
 from leastwise.summaries.cholesky import inverse_root
 
 # Newton steps still to go, relative to the parameters.

@@ -16,9 +16,9 @@ from leastwise.errors import quoted
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective
-from leastwise.solvers.margins import separating_signs
+from leastwise.solvers.checks.margins import separating_signs
+from leastwise.solvers.checks.separation import Separation, separation_warning
 from leastwise.solvers.problem import Problem
-from leastwise.solvers.separation import Separation, separation_warning
 
 
 def set_aside_separated_levels(

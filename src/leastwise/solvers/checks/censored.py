@@ -1,4 +1,4 @@
-"""Censored rows: where a fit starts, and the two ways besides separation in which none is best."""
+"""Censored rows: the two ways besides separation in which no fit is best."""
 
 from __future__ import annotations
 
@@ -13,9 +13,8 @@ from leastwise.errors import Caveat, DataError
 from leastwise.losses.location_scale import LocationScale, Tobit
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective
-from leastwise.solvers.convergence import Verdict
-from leastwise.solvers.olsen import with_convex_start
-from leastwise.solvers.problem import Descent, Problem
+from leastwise.solvers.checks.convergence import Verdict
+from leastwise.solvers.problem import Descent
 
 _ROUNDING = 1e-13  # of the response's size
 _SOLVER_ERROR = 1e-6  # of its range: what a solver that was still on its way may have left
@@ -53,13 +52,6 @@ def missed_limits(objective: LinearObjective) -> Iterator[Caveat]:
                 f"{pile.count / sample.count:.0%} are at {end:.6g}, and are fitted as exact.",
                 f"If those are censored, write {name}={float(end)!r}.",
             )
-
-
-def with_start(objective: LinearObjective, problem: Problem) -> LinearObjective:
-    wants_one = problem.solver == "newton" and objective.warm_start is None
-    wants_one = wants_one and objective.constraints is None
-    has_scale = isinstance(objective.loss, LocationScale)
-    return with_convex_start(objective) if wants_one and has_scale else objective
 
 
 def perfect_fit(objective: LinearObjective, descent: Descent) -> Verdict | None:

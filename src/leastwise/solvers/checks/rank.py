@@ -12,15 +12,15 @@ import numpy as np
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat
 from leastwise.losses.scores import term_mask
+from leastwise.matrix.doubledouble import FULL_DEPTH
 from leastwise.objective import LinearObjective
-from leastwise.solvers.conditioning import better_basis, recondition
-from leastwise.solvers.levels import set_aside_separated_levels
+from leastwise.solvers.checks.conditioning import better_basis, recondition
+from leastwise.solvers.checks.levels import set_aside_separated_levels
+from leastwise.solvers.checks.partial import uninformative_columns
+from leastwise.solvers.checks.separation import Separation
 from leastwise.solvers.options import GD, SGD, Solver
-from leastwise.solvers.partial import uninformative_columns
-from leastwise.solvers.prepare import design_factor
 from leastwise.solvers.problem import Problem
-from leastwise.solvers.separation import Separation
-from leastwise.summaries import Cholesky
+from leastwise.summaries import Cholesky, CrossProducts, factorise
 from leastwise.summaries.redundancy import null_direction, redundancy_warnings
 
 _NOT_UNIQUE = Caveat(
@@ -61,7 +61,7 @@ def _check_columns(
     if problem.sides is not None:
         return _check_each_side(whole, problem, problem.sides)
     solver, has_step = problem.solver, has_given_step(problem.solver)
-    objective, given, factor = whole, problem, design_factor(whole)
+    objective, given, factor = whole, problem, _design_factor(whole)
     kept, warnings = factor.kept_columns, []
     # Steps that are to be checked by hand must move every parameter.
     if getattr(solver, "start", None) or (has_step and not problem.standardize):
@@ -126,7 +126,7 @@ def _factor_of(objective: LinearObjective, is_used: Mask) -> tuple[Ints, Cholesk
     columns = np.flatnonzero(is_used[1:])
     own = objective.with_columns(columns)
     coordinates = replace(own.coordinates, intercept=bool(is_used[0]))
-    return np.append(0, columns + 1), design_factor(replace(own, coordinates=coordinates))
+    return np.append(0, columns + 1), _design_factor(replace(own, coordinates=coordinates))
 
 
 def _joint_basis(bases: Sequence[tuple[Ints, Floats | None]], kept: Mask) -> Floats:
@@ -146,3 +146,14 @@ def _dropped_terms(problem: Problem, kept: Mask) -> Mask:
 
 def has_given_step(solver: Solver) -> bool:
     return isinstance(solver, GD | SGD) and not isinstance(solver.step, str)
+
+
+def _design_factor(objective: LinearObjective) -> Cholesky:
+    """The factor that tells which columns repeat others. A sample of full rank speaks for all."""
+    survey, intercept = objective.survey, objective.coordinates.intercept
+    factor = factorise(CrossProducts.of(survey.sample), intercept)
+    if not survey.is_whole and not factor.kept_columns.all():
+        factor = factorise(objective.sum(CrossProducts.of), intercept)
+    if factor.with_doubts_checked(objective.sum).doubts:
+        factor = factorise(objective.sum(partial(CrossProducts.of, depth=FULL_DEPTH)), intercept)
+    return factor

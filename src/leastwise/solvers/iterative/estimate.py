@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Floats, Ints
+from leastwise.arrays import Floats
 from leastwise.errors import Caveat, counted, option
 from leastwise.losses import Loss
 from leastwise.losses.scores import term_mask
 from leastwise.matrix import Batch, Matrix
 from leastwise.objective import LinearObjective
-from leastwise.solvers.bread import make_bread
-from leastwise.solvers.convergence import Verdict
+from leastwise.solvers.checks.convergence import Verdict
+from leastwise.solvers.iterative.bread import make_bread
 from leastwise.solvers.options import SGD
 from leastwise.solvers.problem import Descent, Estimate, Problem
 from leastwise.solvers.smooth.newton import newton
@@ -65,23 +65,6 @@ def make_estimate(
         state=descent.state,
         binding=binding,
     )
-
-
-def with_unused_columns(estimate: Estimate, used: Ints | None, width: int) -> Estimate:
-    """An estimate for the `used` columns, as one for all."""
-    if used is None:
-        return estimate
-    assert estimate.history is not None
-    coef, spreads, state = np.zeros((len(estimate.coef), 1 + width)), None, estimate.state
-    coef[:, np.r_[0, used + 1]] = estimate.coef
-    if estimate.spreads is not None:
-        spreads = np.zeros(width + 2)
-        spreads[np.r_[0, used + 1, -1]] = estimate.spreads
-    means = estimate.means
-    means = means and replace(means, columns=np.bincount(used, means.columns, width).astype(float))
-    state = state and state | {"columns": used[state["columns"]]}
-    history = replace(estimate.history, coef=None)
-    return replace(estimate, coef=coef, spreads=spreads, means=means, state=state, history=history)
 
 
 def gain_over_constant(objective: LinearObjective, estimate: Estimate) -> float | None:

@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.losses.location_scale import LocationScale
 from leastwise.objective import LinearObjective, Point
 from leastwise.solvers.smooth.linesearch import backtrack
 from leastwise.solvers.smooth.newton import faintly_penalised_sample
@@ -25,6 +26,9 @@ _MOST_SHRINKAGE = 20.0  # of log σ; a perfect fit would go on until all is roun
 
 def with_convex_start(objective: LinearObjective) -> LinearObjective:
     """From the sample, if that is better for all the rows. The last parameter is log σ."""
+    is_unguided = objective.warm_start is None and objective.constraints is None
+    if not (is_unguided and isinstance(objective.loss, LocationScale)):
+        return objective
     rows = objective if objective.survey.is_whole else faintly_penalised_sample(objective)
     point = first = rows.at(rows.start, hessian=True)
     for _ in range(_MOST_STEPS):

@@ -9,12 +9,11 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from leastwise.arrays import Floats, Mask
+from leastwise.arrays import Floats
 from leastwise.errors import Caveat, option
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import FULL_DEPTH, Numbers, as_float64
-from leastwise.penalty import NO_PENALTY, Penalty
 from leastwise.running.stream import Stream
 from leastwise.solvers.problem import Bread, Estimate
 from leastwise.summaries import Cholesky, CrossProducts, factorise
@@ -40,23 +39,12 @@ class LeastSquares:
 
     @classmethod
     def solve(
-        cls,
-        products: CrossProducts,
-        intercept: bool,
-        penalty: Penalty = NO_PENALTY,
-        scaled: bool | Mask = True,
+        cls, products: CrossProducts, intercept: bool, ridge: Floats | None = None
     ) -> LeastSquares:
-        """The objective is RSS / (2 Σw) + a penalty. Only constraints allow an L1 part."""
-        penalised, ridge = products, None
-        if penalty:
-            ridge = products.weight * penalty.on(products.scales(scaled)).ridge
+        penalised = products
+        if ridge is not None:
             penalised = replace(products, sums=products.sums + np.diag(np.r_[0.0, ridge, 0.0]))
-        free = cls(products, factorise(penalised, intercept), ridge)
-        if penalty.constraints is None:
-            return free
-        from leastwise.solvers.constrained.squares import ConstrainedSquares
-
-        return ConstrainedSquares.of(free, intercept, penalty, scaled)
+        return cls(products, factorise(penalised, intercept), ridge)
 
     @property
     def coef(self) -> Floats:

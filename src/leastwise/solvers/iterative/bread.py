@@ -12,7 +12,7 @@ from leastwise.losses.quantile import Quantile
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective
 from leastwise.objective.objective import RowDerivatives
-from leastwise.solvers.convergence import Verdict
+from leastwise.solvers.checks.convergence import Verdict
 from leastwise.solvers.kinked.density import Density, density_by_refits
 from leastwise.solvers.problem import Bread, Descent
 from leastwise.summaries.cholesky import inverse_root

@@ -19,7 +19,7 @@ from leastwise.losses.base import Form
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective, Point, passes
 from leastwise.running.stream import merge_all
-from leastwise.solvers.margins import separating_signs
+from leastwise.solvers.checks.margins import separating_signs
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.smooth.newton import newton
 from leastwise.summaries.cholesky import inverse_root

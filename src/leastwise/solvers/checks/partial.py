@@ -4,7 +4,6 @@ compares, and directions along which it rises without end."""
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -13,9 +12,7 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, DataError, listed, option
 from leastwise.losses.partial import PartialLikelihood
 from leastwise.objective import LinearObjective, Point
-from leastwise.objective.partial import PartialObjective
-from leastwise.solvers.problem import Problem
-from leastwise.solvers.separation import Separation
+from leastwise.solvers.checks.separation import Separation
 from leastwise.summaries.cholesky import inverse_root
 
 # Of the information in a column, as a share of what it would have with nothing to compete with.
@@ -24,12 +21,6 @@ ROUNDING = 1e-11
 # the scores were about to overflow, it has not fallen so far.
 _VANISHED, _VANISHING = 1e-8, 1e-3
 _HUGE_SCORE, _OVERFLOWING_SCORE = 100.0, 700.0
-
-
-def arrange(problem: Problem) -> Problem:
-    kind = PartialObjective.class_for(problem.loss)
-    batches, loss = kind.arrange(problem.batches, problem.loss)
-    return replace(problem, batches=batches, loss=loss, precise=None, dummies=())
 
 
 def uninformative_columns(

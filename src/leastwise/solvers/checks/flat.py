@@ -15,7 +15,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.errors import Caveat, listed
 from leastwise.losses.likelihood import Likelihood
 from leastwise.objective import LinearObjective, Point
-from leastwise.solvers.separation import Separation
+from leastwise.solvers.checks.separation import Separation
 from leastwise.solvers.smooth.newton import newton
 
 _FLAT = 1e-10  # a curvature of the mean loss, in parameters of standardised columns
@@ -56,18 +56,25 @@ def find_flat_intercepts(
     return Separation(*_describe(objective, end.parameters, axes[is_flat], names), np.empty((0, 0)))
 
 
-def _describe(
-    objective: LinearObjective, parameters: Floats, directions: Floats, names: Sequence[str]
-) -> tuple[Caveat, Mask]:
-    """The warning, and the terms that move along the flat directions."""
-    loss, coordinates = objective.loss, objective.coordinates
-    assert isinstance(loss, Likelihood)
+def moved_terms(objective: LinearObjective, directions: Floats) -> Mask:
+    """In the shape of the coefficients: those that move along any of these rows of parameters."""
+    coordinates = objective.coordinates
     sizes = np.linalg.norm(objective.layout.as_terms(objective.coefficients(directions)), axis=0)
     terms = sizes * np.r_[1.0, coordinates.scale] > _PART
     # An intercept is judged against the parts that it is the sum of.
     terms[:, 0] &= sizes[:, 0] > _PART * (sizes[:, 1:] @ np.abs(coordinates.centre))
     if objective.basis is not None:
         terms = terms @ np.abs(objective.basis[0].T) > 0
+    return np.asarray(terms)
+
+
+def _describe(
+    objective: LinearObjective, parameters: Floats, directions: Floats, names: Sequence[str]
+) -> tuple[Caveat, Mask]:
+    """The warning, and the terms that move along the flat directions."""
+    loss = objective.loss
+    assert isinstance(loss, Likelihood)
+    terms = moved_terms(objective, directions)
     sample, columns = objective.survey.sample, ["Intercept", *names]
     scores = loss.scores(sample, objective.coefficients(parameters))
     reasons = dict(loss.reasons_for_no_optimum(terms.any(axis=1), sample.y, scores))

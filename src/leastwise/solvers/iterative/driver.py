@@ -14,14 +14,15 @@ from leastwise.losses.kinked import Kinked
 from leastwise.losses.quantile import Quantile
 from leastwise.objective import LinearObjective, Survey
 from leastwise.objective.partial import PartialObjective
-from leastwise.solvers.convergence import Verdict, check_by_hessian, check_wide_fit
-from leastwise.solvers.estimate import gain_over_constant, make_estimate, with_unused_columns
-from leastwise.solvers.flat import find_flat_intercepts
-from leastwise.solvers.minimise import choose_solver, minimise
+from leastwise.solvers.checks.convergence import Verdict, check_by_hessian, check_wide_fit
+from leastwise.solvers.checks.flat import find_flat_intercepts
+from leastwise.solvers.checks.rank import Rank, check_rank, has_given_step
+from leastwise.solvers.iterative.estimate import gain_over_constant, make_estimate
+from leastwise.solvers.iterative.minimise import choose_solver, minimise
+from leastwise.solvers.iterative.unused_columns import with_unused_columns, without_unused_columns
 from leastwise.solvers.options import SGD
-from leastwise.solvers.prepare import objective_of, without_unused_columns
+from leastwise.solvers.prepare import objective_of
 from leastwise.solvers.problem import Descent, Estimate, Problem
-from leastwise.solvers.rank import Rank, check_rank, has_given_step
 from leastwise.solvers.sgd.shuffling import with_head
 from leastwise.solvers.table import SOLVERS, name_of
 
@@ -52,10 +53,10 @@ def _solve(problem: Problem) -> Estimate:
     _require_a_response(problem, objective)
     if is_narrow and problem.is_complete and not problem.penalty.bounds_every_slope:
         objective, problem, rank = check_rank(objective, problem)
-    if survey.sample.roles.censoring is not None:
-        from leastwise.solvers.censored import with_start
+    if survey.sample.roles.censoring is not None and problem.solver == "newton":
+        from leastwise.solvers.iterative.olsen import with_convex_start
 
-        objective = with_start(objective, problem)
+        objective = with_convex_start(objective)
     objective, descent = minimise(objective, problem)
     objective, verdict = _check_convergence(problem, objective, descent, rank, is_narrow)
     estimate = make_estimate(problem, objective, descent, verdict)
@@ -92,7 +93,7 @@ def _survey(problem: Problem) -> tuple[Problem, Survey]:
 def _require_a_response(problem: Problem, objective: LinearObjective) -> None:
     loss, survey = problem.loss, objective.survey
     if survey.sample.roles.censoring is not None:
-        from leastwise.solvers.censored import require_an_exact_row
+        from leastwise.solvers.checks.censored import require_an_exact_row
 
         require_an_exact_row(objective)
     elif (
@@ -111,13 +112,13 @@ def _check_convergence(
     """The objective comes back with a kinked loss calibrated for standard errors."""
     verdict = Verdict(descent.converged)
     if objective.survey.sample.roles.censoring is not None:
-        from leastwise.solvers.censored import missed_limits, perfect_fit
+        from leastwise.solvers.checks.censored import missed_limits, perfect_fit
 
         if (found := perfect_fit(objective, descent)) is not None:
             return objective, found
         descent.warnings.extend(missed_limits(objective))
     if objective.constraints is not None:
-        from leastwise.solvers.constrained.likelihood import check_constrained
+        from leastwise.solvers.checks.constrained import check_constrained
 
         verdict = check_constrained(problem, objective, descent)
     elif isinstance(loss := objective.loss, Kinked):

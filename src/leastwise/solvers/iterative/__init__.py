@@ -1,0 +1,1 @@
+"""What surrounds any iterative solver, from a problem to an estimate. Start at `driver`."""
