@@ -42,3 +42,11 @@ def test_the_spam_filter():
     )
     model = lw.fit("label ~ words(text)", distinct[::2], **options)
     assert model.score(distinct[1::2])["error"] < 0.03
+
+
+def test_table_3_2_of_the_elements_of_statistical_learning():
+    model = lw.fit("lpsa ~ .", SHARED / "prostate_std_train.csv")
+    coef = [2.46, 0.68, 0.26, -0.14, 0.21, 0.31, -0.29, -0.02, 0.27]
+    errors = [0.09, 0.13, 0.10, 0.10, 0.10, 0.12, 0.15, 0.15, 0.15]
+    np.testing.assert_allclose([model.coef, model.std_error], [coef, errors], atol=0.005)
+    assert round(model.score(SHARED / "prostate_std_test.csv")["mse"], 3) == 0.521
