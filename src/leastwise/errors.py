@@ -6,8 +6,9 @@ import difflib
 import inspect
 import unicodedata
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from numbers import Integral
 
 # In Python these go to `scan`, and not to the call that reads the file.
 SCAN_OPTIONS = (
@@ -108,6 +109,23 @@ def nearest(name: str, known: Iterable[str]) -> str:
     if close:
         return f"Did you mean {listed((by_folded[match] for match in close), joiner='or')}?"
     return f"Choose from {choices(by_folded.values())}."
+
+
+def check_choice(name: str, value: object, known: Collection[str]) -> None:
+    if not (isinstance(value, str) and value in known):
+        raise UsageError(f"there is no {name} {quoted(value)}.\n{nearest(str(value), known)}")
+
+
+def as_whole_number(name: str, value: object, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)
+
+
+def as_flag(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise UsageError(f"{name} is True or False, not {value!r}.")
+    return bool(value)
 
 
 def not_a_column_name(role: str, given: object, may_be_several: bool = False) -> UsageError:

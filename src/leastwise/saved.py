@@ -39,6 +39,11 @@ def encode(array: Floats | None, compress: bool = False) -> Any:
     return {"shape": shape, "layout": "full", "base64": _text(array)}
 
 
+def finite_or_none(value: float) -> float | None:
+    """JSON has no NaN and no infinity."""
+    return float(value) if math.isfinite(value) else None
+
+
 def _text(values: Floats) -> str:
     return base64.b64encode(values.astype(_LITTLE_ENDIAN, copy=False).tobytes()).decode()
 

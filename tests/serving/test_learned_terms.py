@@ -8,7 +8,7 @@ import pytest
 
 import leastwise as lw
 from leastwise import tuning
-from leastwise.selection.learning.stages import Shaping
+from leastwise.selection.learning.stages import TermSearch
 
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
 NOISE = 0.5
@@ -65,10 +65,10 @@ def test_straight_rows_get_the_straight_model():
 
 
 @pytest.mark.parametrize(
-    ("wishes", "functions"), [({"pairs": 0}, ["ramp"]), ({"curves": False}, ["grid"])]
+    ("term_options", "functions"), [({"pairs": 0}, ["ramp"]), ({"curves": False}, ["grid"])]
 )
-def test_curves_and_pairs_can_each_be_left_out(wishes, functions):
-    found = terms(learned("y ~ x + z + w", **wishes))
+def test_curves_and_pairs_can_each_be_left_out(term_options, functions):
+    found = terms(learned("y ~ x + z + w", **term_options))
     assert sorted({one.partition("(")[0] for one in found if "(" in one}) == functions
 
 
@@ -129,13 +129,13 @@ def test_many_levels_are_shrunk_as_random_effects_are():
 
 
 def test_no_held_out_row_reaches_the_search_for_terms(monkeypatch):
-    seen, stages = [], Shaping.stages
+    seen, stages = [], TermSearch.stages
 
     def recorded(self):
         seen.append(set(self.data.pieces.sum(lambda chunk: chunk.frame["fold"].to_list())))
         return stages(self)
 
-    monkeypatch.setattr(Shaping, "stages", recorded)
+    monkeypatch.setattr(TermSearch, "stages", recorded)
     rows = ROWS.with_columns(fold=pl.int_range(pl.len()) % 3)
     lw.learn("y ~ x + z + w", rows, fold_column="fold", pairs=0)
     found = sorted(sorted(int(float(one)) for one in own) for own in seen)

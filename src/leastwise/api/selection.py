@@ -163,7 +163,7 @@ def learn(
     The other arguments are those of `fit`.
     """
     from leastwise.selection.learning.driver import learn_fit
-    from leastwise.selection.learning.options import Wishes
+    from leastwise.selection.learning.options import TermOptions
 
     given = {name: value for name, value in options.items() if value is not None}
     request = Request.of(
@@ -171,5 +171,5 @@ def learn(
     )
     seed, time = request.settings.seed, options.get("time")
     scheme = Scheme(folds, fold_column, None, seed, time, usual_count=5)
-    wishes = Wishes.of(curves, pairs, monotone)
-    return model_with_warnings(learn_fit(formula, data, request, scheme, given, wishes))
+    term_options = TermOptions.of(curves, pairs, monotone)
+    return model_with_warnings(learn_fit(formula, data, request, scheme, given, term_options))

@@ -48,7 +48,7 @@ class MeanError:
     def std_error(self) -> Floats:
         """√(Σ w (e − ē)² / Σ w / (units − 1)); NaN for a single unit."""
         if self.units < 2:
-            return self.total * np.nan
+            return np.full_like(self.total, np.nan)
         with np.errstate(over="ignore", invalid="ignore"):
             variance = np.maximum(self.squares / self.weight - self.mean**2, 0.0)
         return np.sqrt(variance / (self.units - 1))

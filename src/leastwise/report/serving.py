@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 from leastwise.diagnostics.finding import format_figure
@@ -25,7 +24,7 @@ def test_error(fit: Fit) -> list[str]:
     verdict = (
         "against" if METRICS[metric].sign * (constant - value) > 0 else "which is no better than"
     )
-    units = f" in units of {quoted(fit.outcome_name)}" if metric in ("mse", "mae") else ""
+    units = f" in units of {quoted(fit.outcome_name)}" if METRICS[metric].in_units_of_y else ""
     straight = ""
     if learning.straight is not None and learning.straight != value:
         straight = f" and {_format_error(metric, learning.straight)} with no curves or pairs"
@@ -80,14 +79,10 @@ def _filled_and_pooled(design: FormulaDesign) -> Iterator[str]:
 
 
 def _title(metric: str) -> str:
-    return {"mse": "RMSE", "mae": "MAE", "auc": "AUC", "error": "misclassified"}.get(
-        metric
-    ) or METRICS[metric].title
+    return {"mae": "MAE", "auc": "AUC", "error": "misclassified"}.get(
+        metric, METRICS[metric].shown_title
+    )
 
 
 def _format_error(metric: str, value: float) -> str:
-    return (
-        f"{value:.1%}"
-        if metric == "error"
-        else format_figure(math.sqrt(value) if metric == "mse" else value)
-    )
+    return f"{value:.1%}" if metric == "error" else format_figure(METRICS[metric].shown(value))

@@ -250,9 +250,8 @@ def _method(fit: Fit) -> str | None:
 def _test_error(fit: Fit) -> dict[str, float]:
     if (learning := fit.learning) is None:
         return {}
-    if learning.metric == "mse":
-        return {f"{_TEST}RMSE": math.sqrt(learning.errors[0])}
-    return {f"{_TEST}{METRICS[learning.metric].title}": learning.errors[0]}
+    metric = METRICS[learning.metric]
+    return {_TEST + metric.shown_title: metric.shown(learning.error)}
 
 
 def _levels(fit: Fit) -> dict[str, int]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,7 +44,11 @@ class Story:
         elif fit.response.has_residuals and fit.statistics.r_squared is not None:
             found.append(("R-squared", f"{fit.statistics.r_squared:.3f}"))
         if test is not None:
-            label = {"error": "error", "mse": "RMSE"}.get(self.errors.metric, self._metric_title)
+            label = (
+                "error"
+                if self.errors.metric == "error"
+                else METRICS[self.errors.metric].shown_title
+            )
             found.append((f"{label} {self._test_rows_label}", self._format_error(test)))
             if (straight := self.errors.straight) is not None:
                 found.append((f"{label} with no curves or pairs", self._format_error(straight)))
@@ -60,15 +63,16 @@ class Story:
         ]
         if self._baseline is not None:
             cases.append((f"Always guessing {self._guess}", self._baseline, None))
+        root_title = METRICS[metric].root_title
         spell = _share if metric == "error" else wording.format_number
         rows = [
             [label, spell(value), "" if error is None else spell(error)]
-            + ([spell(math.sqrt(max(value, 0.0)))] if metric == "mse" else [])
+            + ([spell(METRICS[metric].shown(value))] if root_title else [])
             for label, value, error in cases
             if value is not None
         ]
         title = "misclassified" if metric == "error" else self._metric_title
-        return ["", title, "std error", *(["RMSE"] if metric == "mse" else [])], rows
+        return ["", title, "std error", *([root_title] if root_title else [])], rows
 
     @property
     def _metric_title(self) -> str:
@@ -104,7 +108,7 @@ class Story:
     def _format_error(self, error: float) -> str:
         if self.errors.metric == "error":
             return _share(error)
-        return _amount(math.sqrt(max(error, 0.0)) if self.errors.metric == "mse" else error)
+        return _amount(METRICS[self.errors.metric].shown(error))
 
     def _fit_sentence(self) -> str:
         subject, fit = self.subject, self.subject.fit

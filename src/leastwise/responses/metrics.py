@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -55,6 +56,14 @@ class Metric:
     of_squares: float | None = None  # under least squares, as a multiple of the squared error
     sign: int = 1  # −1 where more is better
     in_units_of_y: bool = False  # so that a logarithm of y is undone for it
+    root_title: str | None = None  # if a reader is shown its square root
+
+    @property
+    def shown_title(self) -> str:
+        return self.root_title or self.title
+
+    def shown(self, value: float) -> float:
+        return math.sqrt(max(value, 0.0)) if self.root_title else value
 
 
 def _loss(rows: Predictions) -> Floats:
@@ -107,7 +116,11 @@ def _concordance(rows: Predictions) -> Concordance:
 # `Response.metrics` says which of these suit a fit.
 METRICS = {
     "mse": Metric(
-        "mean squared error", lambda rows: rows.residuals**2, of_squares=1.0, in_units_of_y=True
+        "mean squared error",
+        lambda rows: rows.residuals**2,
+        of_squares=1.0,
+        in_units_of_y=True,
+        root_title="RMSE",
     ),
     "mae": Metric("mean absolute error", lambda rows: np.abs(rows.residuals), in_units_of_y=True),
     "deviance": Metric("mean deviance", _deviance, of_squares=1.0),

@@ -21,7 +21,7 @@ class Learning:
     errors: tuple[float, ...]  # the model's, its standard error over the folds, and a constant's
     others: dict[str, float]  # more metrics of the model
     left_out: tuple[str, ...]  # the columns that are IDs
-    # Held-out residuals over their `spread`, in order; of many, evenly spaced ranks.
+    # Held-out residuals over their `relative_sd`, in order; of many, evenly spaced ranks.
     residuals: tuple[float, ...]
     # Of the categories with many levels, the one whose new levels are hardest, and their error.
     many_levels: str | None = None
@@ -42,9 +42,14 @@ class Learning:
         ):
             raise ValueError("its residuals are out of order")
 
+    @property
+    def error(self) -> float:
+        """The model's test error."""
+        return self.errors[0]
+
     def to_dict(self) -> dict[str, Any]:
         figures = dict(zip(("value", "std_error", "constant"), self.errors, strict=True))
-        figures["straight"] = self.errors[0] if self.straight is None else self.straight
+        figures["straight"] = self.error if self.straight is None else self.straight
         if self.new_levels is not None:
             figures["new_levels"] = self.new_levels
         return {"metric": self.metric, **figures, **self.others, "method": self.method}

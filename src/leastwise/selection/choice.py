@@ -23,6 +23,7 @@ from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
 from leastwise.results.selected import Candidate, Selection
 from leastwise.selection.metrics import (
+    LOSS,
     LOSS_CURE,
     from_squares,
     metric_for,
@@ -177,13 +178,13 @@ def fit_best_candidate(
     fit = _fit_candidate(
         study, strategy, trial.steps[chosen], names, replace(request, metric="loss")
     )
-    doubts = [*fit.warnings, *study.warnings, *_about_path(strategy, candidates, chosen, sign)]
+    warnings = [*fit.warnings, *study.warnings, *_about_path(strategy, candidates, chosen, sign)]
     if metric == "error" and strategy.size is None:
-        doubts += _about_ranking_by_loss(strategy, trial, chosen, metric)
+        warnings += _about_ranking_by_loss(strategy, trial, chosen)
     selection = _selection_record(
         strategy, trial, metric, candidates, chosen, replace(fit, design=design)
     )
-    return replace(fit, selection=selection, warnings=tuple(dict.fromkeys(doubts)))
+    return replace(fit, selection=selection, warnings=tuple(dict.fromkeys(warnings)))
 
 
 def _fit_candidate(
@@ -250,15 +251,13 @@ def _selection_record(
     )
 
 
-def _about_ranking_by_loss(
-    strategy: Strategy, trial: Trial, chosen: int, metric: str
-) -> list[Caveat]:
+def _about_ranking_by_loss(strategy: Strategy, trial: Trial, chosen: int) -> list[Caveat]:
     """Neighbours on a path differ too little to be worth a word, and '1se' gives up some loss."""
     if trial.errors is None:
         return []
-    losses, least = trial.errors.mean[:, 1], int(trial.errors.mean[:, 1].argmin())
+    losses, least = trial.errors.mean[:, LOSS], int(trial.errors.mean[:, LOSS].argmin())
     slack = abs(losses[least]) * (1 - _STILL_FALLING if strategy.is_penalty else 1e-9)
-    slack += trial.errors.std_error[least, 1] if strategy.rule == "1se" else 0.0
+    slack += trial.errors.std_error[least, LOSS] if strategy.rule == "1se" else 0.0
     if not losses[chosen] > losses[least] + slack:
         return []
     step = trial.steps[least]
@@ -266,8 +265,9 @@ def _about_ranking_by_loss(
     return [
         Caveat(
             "metric_disagrees",
-            f"the {METRICS[metric].title} and the loss rank the candidates differently: the one of "
-            f"{which} has a loss of {losses[least]:.4g}, and the one chosen {losses[chosen]:.4g}.",
+            f"the {METRICS['error'].title} and the loss rank the candidates differently: "
+            f"the one of {which} has a loss of {losses[least]:.4g}, and the one chosen "
+            f"{losses[chosen]:.4g}.",
             LOSS_CURE,
         )
     ]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 from leastwise.arrays import Floats
 from leastwise.errors import Caveat
 from leastwise.responses.metrics import METRICS
+from leastwise.saved import finite_or_none
 
 
 def rank_order(scores: Floats, losses: Floats) -> list[int]:
@@ -54,7 +54,7 @@ class TestErrors:
     def to_dict(self) -> dict[str, Any]:
         """As strict JSON values: what `leastwise cv --json` prints."""
         figures = {
-            name: [one if math.isfinite(one) else None for one in getattr(self, name).tolist()]
+            name: list(map(finite_or_none, getattr(self, name)))
             for name in ("scores", "std_errors", "train_errors", "losses", "error_rates")
             if getattr(self, name) is not None
         }

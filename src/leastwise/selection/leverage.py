@@ -32,8 +32,8 @@ from leastwise.summaries.redundancy import redundancy_warnings
 from leastwise.transforms.categories import Level
 from leastwise.tuning import block_rows
 
-# 1 − h under this is rounding, by the depth of the sums.
-_LEVERAGE_ROUNDING = {False: 1e-9, True: 1e-18}
+# 1 − h under this is rounding: in float64, and at the full depth of the sums.
+_ROUNDING, _PRECISE_ROUNDING = 1e-9, 1e-18
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +60,13 @@ def has_shortcut(design: FormulaDesign, request: Request) -> bool:
 
 def leave_one_out(planned: Sequence[Dataset], request: Request) -> LeaveOneOutErrors | None:
     """None if the levels prove too many for cross-products."""
-    full_fits = []
+    datasets, fits = [], []
     for data in with_cached_chunks(planned) if planned[1:] else planned:
         data, products = train_design(data).summarise(most_columns=limits.dense_width())
         if products is None:
             return None
-        full_fits.append((data, _solve(data, products, request)))
-    datasets, fits = [data for data, _ in full_fits], [fit for _, fit in full_fits]
+        datasets.append(data)
+        fits.append(_solve(data, products, request))
     loss = Plan.of(request, datasets[0].design).loss
     errors, residual_squares = datasets[0].pieces.sum(partial(_errors, fits))
     designs = [fit.coder.design for fit in fits]
@@ -99,17 +99,12 @@ class _Solution:
 
     def residuals(self, chunk: Chunk) -> tuple[Floats, Floats]:
         """r and 1 − h, which is 0 where it is only rounding."""
-        batch = as_least_squares(
-            self.coder, self.coder.batch(chunk, self.depth > 0)
-        ).without_frequency()
-        residuals, blocks = (
-            self.solution.factor.residuals(batch),
-            batch.cut(block_rows(batch.x.width)),
-        )
-        one_less_leverage = np.concatenate(list(map(self._one_less_leverage, blocks)))
-        return residuals, np.where(
-            one_less_leverage > _LEVERAGE_ROUNDING[self.depth == FULL_DEPTH], one_less_leverage, 0.0
-        )
+        batch = as_least_squares(self.coder, self.coder.batch(chunk, self.depth > 0))
+        batch = batch.without_frequency()
+        blocks = batch.cut(block_rows(batch.x.width))
+        rest = np.concatenate(list(map(self._one_less_leverage, blocks)))
+        rounding = _PRECISE_ROUNDING if self.depth == FULL_DEPTH else _ROUNDING
+        return self.solution.factor.residuals(batch), np.where(rest > rounding, rest, 0.0)
 
     def _one_less_leverage(self, batch: Batch) -> Floats:
         """1 − w ‖([1, x] − origin) R⁻¹‖², in the precision of R."""

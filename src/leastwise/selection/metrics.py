@@ -19,6 +19,9 @@ from leastwise.responses.ranking import Ordering
 from leastwise.responses.retransformation import Retransformation
 from leastwise.running.stream import Stream
 
+# The places along the last axis of a `Scorer`'s errors.
+METRIC, LOSS, ERROR_RATE = range(3)
+
 LOSS_CURE = (
     f"The loss is the finer measure of the two: to go by it, pass {option('metric', 'loss')}."
 )
@@ -86,7 +89,7 @@ class Scorer:
             return errors
         if (share := ranking.value()) is None:
             return MeanError.of_fold(0.0, np.zeros_like(errors.total))
-        errors.total[0], errors.squares[0] = errors.weight * share, np.nan
+        errors.total[METRIC], errors.squares[METRIC] = errors.weight * share, np.nan
         return errors
 
     def _sums(
@@ -98,7 +101,7 @@ class Scorer:
             losses = np.zeros(len(batch)) if loss.compares_rows else rows.by("loss")
             columns = [losses, losses]
             if metric.of_rows and self.metric != "loss":
-                columns[0] = metric.of_rows(rows)
+                columns[METRIC] = metric.of_rows(rows)
             if self.response.plain_metric == "error":
                 columns.append(rows.by("error"))
             errors_by_row = np.nan_to_num(np.column_stack(columns), nan=np.inf, posinf=np.inf)

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Ints
+from leastwise.dataset.dataset import admit_rows
 from leastwise.dataset.tables import TableCoder
 from leastwise.errors import DataError, option
 from leastwise.formula import FormulaDesign
@@ -73,12 +74,12 @@ def _keys(design: FormulaDesign, chunk: Chunk) -> Ints:
 
 
 def _sizes(coder: TableCoder, chunk: Chunk) -> DistinctSample:
-    keys = _keys(coder.design, coder.admit(chunk, measured=False)[0])
+    keys = _keys(coder.design, admit_rows(coder, chunk))
     return DistinctSample.of(_MOST_SAMPLED, keys, keys)
 
 
 def _keys_and_folds(coder: TableCoder, folds: Folds, chunk: Chunk) -> tuple[Ints, Ints]:
-    chunk = coder.admit(chunk, measured=False)[0]
+    chunk = admit_rows(coder, chunk)
     return _keys(coder.design, chunk), folds.of(chunk).astype(np.int64)
 
 

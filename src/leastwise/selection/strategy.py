@@ -10,7 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from leastwise.arrays import Floats
-from leastwise.errors import UsageError, counted, nearest, option, quoted
+from leastwise.errors import (
+    UsageError,
+    as_whole_number,
+    check_choice,
+    counted,
+    option,
+    quoted,
+)
 from leastwise.results import Settings
 from leastwise.results.selected import Candidate
 from leastwise.selection.searches import SEARCHES
@@ -43,17 +50,13 @@ class Strategy:
         cls, method: str, criterion: str, rule: str, size: int | None, alphas: ArrayLike | None
     ) -> Strategy:
         for (name, known), value in zip(_CHOICES.items(), (method, criterion, rule), strict=True):
-            if value not in known:
-                raise UsageError(
-                    f"there is no {name} {quoted(value)}.\n{nearest(str(value), known)}"
-                )
+            check_choice(name, value, known)
         if rule == "1se" and (criterion != "cv" or size is not None):
             raise UsageError(
                 "the rule '1se' chooses by the standard error of cross-validation.\n"
                 "Leave out either the rule, or size and criterion."
             )
-        if size is not None and not (isinstance(size, int | np.integer) and size >= 0):
-            raise UsageError(f"size must be a whole number, 0 or more, not {size!r}.")
+        size = None if size is None else as_whole_number("size", size, 0)
         if size is not None and method == "ridge":
             raise UsageError(
                 "ridge keeps every term, so size does not apply.\n"
@@ -68,7 +71,6 @@ class Strategy:
             raise UsageError(
                 f"the method {quoted(method)} has no penalty.\nLeave out {option('alphas')}."
             )
-        size = None if size is None else int(size)
         return cls(method, criterion, rule, size, None if alphas is None else _penalties(alphas))
 
     @property
@@ -124,7 +126,7 @@ class Strategy:
                 f"{self.criterion.upper()} counts coefficients as if they were free of constraints."
                 f"\nPass {option('criterion', 'cv')}."
             )
-        return replace(settings, alpha=float(self.is_penalty), l1_ratio=own)
+        return replace(settings, alpha=1.0 if self.is_penalty else 0.0, l1_ratio=own)
 
     def penalty_per_df(self, rows: int) -> float:
         """What the criterion charges for a coefficient."""

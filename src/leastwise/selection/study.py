@@ -21,11 +21,22 @@ from leastwise.running.stream import Stream
 from leastwise.selection.folds import Folds, Undivided
 from leastwise.selection.scheme import Scheme
 from leastwise.selection.summaries import FoldSummaries, summarise
-from leastwise.selection.unseen import UnseenLevels, untrained_levels
+from leastwise.selection.unseen import UnseenLevels
 from leastwise.sources import Chunk
 from leastwise.summaries.census import Census
 
 _MOST_FOLD_WARNINGS = 3
+# By metric of ranking: why no fold may have it, and a metric that needs no pairs of rows.
+_NO_PAIRS = {
+    "auc": ("rows of both classes, so none has an AUC", "log_loss"),
+    "gini": ("two rows and a response above 0, so none has a Gini index", "deviance"),
+    "concordance": ("a row that outlasts another's event, so none has a concordance", "loss"),
+}
+_NO_PAIRS_HELD_OUT = Caveat(
+    "no_pairs_held_out",
+    "the held-out rows are all of one class, or have no events, so they have no AUC or "
+    "concordance, nor a Gini index.",
+)
 
 
 def coder_of(data: Dataset) -> TableCoder:
@@ -61,9 +72,7 @@ class Study:
     folds: Folds
     unseen: UnseenLevels
     notes: list[Caveat]
-    fold_warnings: dict[Caveat, set[int]] = field(
-        default_factory=dict
-    )  # the folds that gave each warning
+    fold_warnings: dict[Caveat, set[int]] = field(default_factory=dict)  # the folds that gave each
     only: tuple[int, ...] | None = None  # the folds to test, if not all
 
     @classmethod
@@ -116,14 +125,7 @@ class Study:
             replace(data, coder=coder, known_census=census)
             for data, coder in zip(datasets, coders, strict=True)
         ]
-        unseen = UnseenLevels.of(
-            (
-                (coder.design, untrained_levels(one, folds))
-                for coder, one in zip(coders, summaries, strict=True)
-            ),
-            folds,
-            request.metric,
-        )
+        unseen = UnseenLevels.of_summaries(coders, summaries, folds, request.metric)
         for coder in coders:
             notes += about_identifiers(coder.design, census.rows, request.settings)
         plans = [Plan.of(request, coder.design) for coder in coders]
@@ -135,10 +137,7 @@ class Study:
         coders = [coder_of(data) for data in self.datasets]
         work = partial(summarise, coders, [None] * len(coders), folds)
         summaries = usable_rows(self.datasets[0]).sum(work)
-        found = zip(coders, summaries, strict=True)
-        unseen = UnseenLevels.of(
-            ((it.design, untrained_levels(one, folds)) for it, one in found), folds
-        )
+        unseen = UnseenLevels.of_summaries(coders, summaries, folds)
         return replace(self, folds=folds, summaries=summaries, unseen=unseen, only=None)
 
     @property
@@ -197,37 +196,16 @@ class Study:
     def as_fold(self, fold: int, errors: MeanError) -> MeanError:
         """From the errors of a fold's rows to the fold as one unit."""
         if not errors.units and not self.unseen.folds_of_levels:
-            self.note_warnings(
-                fold,
-                [
-                    Caveat(
-                        "no_pairs_held_out",
-                        "the held-out rows are all of one class, or have no events, so they have "
-                        "no AUC or concordance, nor a Gini index.",
-                    )
-                ],
-            )
+            self.note_warnings(fold, [_NO_PAIRS_HELD_OUT])
         return MeanError.of_fold(errors.weight, errors.total)
 
     def require_tested(self, errors: MeanError, metric: str) -> None:
         if errors.units:
             return
-        if metric == "auc":
-            raise DataError(
-                "no fold has rows of both classes, so none has an AUC.\n"
-                f"Use fewer folds, or pass {option('metric', 'log_loss')}."
-            )
-        if metric == "gini":
-            raise DataError(
-                "no fold has two rows and a response above 0, so none has a Gini index.\n"
-                f"Use fewer folds, or pass {option('metric', 'deviance')}."
-            )
-        if metric == "concordance":
-            raise DataError(
-                "no fold has a row that outlasts another's event, so none has a concordance.\n"
-                f"Use fewer folds, or pass {option('metric', 'loss')}."
-            )
-        raise self.unseen.refusal()
+        if metric not in _NO_PAIRS:
+            raise self.unseen.refusal()
+        lack, other = _NO_PAIRS[metric]
+        raise DataError(f"no fold has {lack}.\nUse fewer folds, or pass {option('metric', other)}.")
 
     def training(self, data: Dataset, fold: int) -> Dataset:
         """The rows that predict a fold, with all that the design learns taken from them alone."""

@@ -33,18 +33,15 @@ class FoldSummary:
     rows: int
     levels: SeenLevels
     products: CrossProducts | None = None  # of the columns as learned from all the rows
-    transform_state: FormulaDesign | None = (
-        None  # with `center`, `scale` and `poly` learned from these rows
-    )
+    # With `center`, `scale` and `poly` learned from these rows.
+    design: FormulaDesign | None = None
 
     def __add__(self, other: FoldSummary) -> FoldSummary:
         return FoldSummary(
             self.rows + other.rows,
             self.levels + other.levels,
             self.products + other.products if self.products and other.products else None,
-            pool_formulas(self.transform_state, other.transform_state)
-            if self.transform_state and other.transform_state
-            else None,
+            pool_formulas(self.design, other.design) if self.design and other.design else None,
         )
 
 
@@ -116,8 +113,9 @@ def _summaries(
         places = chunk.positions[order] - chunk.position
         for fold, run in runs.items():
             rows = Stream[Chunk]([InMemory(replace(chunk, frame=frame[run], kept=places[run]))])
-            transform_state = train_for_pooling(design, rows, frequency)
-            summaries[fold] = replace(summaries[fold], transform_state=transform_state)
+            summaries[fold] = replace(
+                summaries[fold], design=train_for_pooling(design, rows, frequency)
+            )
     if depth is not None:
         batch, keys, _ = coder.saturated_batch(
             chunk, depth > 0, math.isqrt(SUMMED_CELLS // len(runs))

@@ -108,7 +108,7 @@ class FoldSums:
             scorable = self._summarise(self.study.scorable_rows(self.data))
         keys = [str(key) for key in self.whole().keys]
         for fold, others in self.summaries.training(self.study.folds):
-            states = (others.transform_state or summed).states
+            states = (others.design or summed).states
             design = replace(summed, states=states, levels=others.levels)
             with self.study.naming_fold(fold):
                 basis = change_of_basis(design, summed, keys)
@@ -133,7 +133,7 @@ def relations_of(
 ) -> tuple[Floats, Numbers]:
     """An origin, and c = [−b₀, −b, 1] about it for each column b of `slopes`, with the best b₀."""
     ones = np.ones((1, slopes.shape[1]))
-    relations = in_precision_of(products.sums, np.vstack([0 * ones, -slopes, ones]))
+    relations = in_precision_of(products.sums, np.vstack([np.zeros_like(ones), -slopes, ones]))
     if not intercept:
         return np.zeros_like(products.origin), relations
     relations[:1] = -(products.sums[:1] @ relations) / products.sums[0, 0]

@@ -12,6 +12,8 @@ from leastwise.errors import UsageError, option
 from leastwise.formula import Design
 from leastwise.inference.mean_error import MeanError
 from leastwise.results.selected import Candidate
+from leastwise.saved import finite_or_none
+from leastwise.selection.metrics import ERROR_RATE, LOSS, METRIC
 from leastwise.selection.searches import Subset
 from leastwise.selection.strategy import Strategy
 
@@ -51,15 +53,15 @@ class Trial:
                 [step.deviance + penalty_per_df * step.parameters for step in self.steps]
             )
         elif self.errors is not None:
-            scores, errors = self.errors.mean[:, 0], self.errors.std_error[:, 0]
-            losses = self.errors.mean[:, 1] if shows_loss else losses
-            rates = self.errors.mean[:, 2] if shows_rate else rates
+            scores, errors = self.errors.mean[:, METRIC], self.errors.std_error[:, METRIC]
+            losses = self.errors.mean[:, LOSS] if shows_loss else losses
+            rates = self.errors.mean[:, ERROR_RATE] if shows_rate else rates
         return [
             Candidate(
                 step.size,
                 step.alpha,
                 None if step.subset is None else [names[term] for term in sorted(step.subset)],
-                *map(_finite, (step.train_error, *figures)),
+                *map(finite_or_none, (step.train_error, *figures)),
             )
             for step, *figures in zip(self.steps, scores, errors, losses, rates, strict=True)
         ]
@@ -108,7 +110,3 @@ def too_long_error(strategy: Strategy, terms: int, reason: str) -> UsageError:
         f"the search {strategy.method!r} over {terms:,} terms could not finish: {reason}.\n"
         f"Pass {' or '.join(cures)}{'' if strategy.method == 'backward' else ', or a small size'}."
     )
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from leastwise.arrays import Mask
+from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, DataError, counted, listed, option
 from leastwise.formula import FormulaDesign
 from leastwise.formula.factors import Factor, Role
@@ -47,6 +48,19 @@ class UnseenLevels:
                 warnings.append(_about_unseen(design, design.outcome, classes, folds, is_tested))
         return cls(folds_of_levels, list(dict.fromkeys(warnings)))
 
+    @classmethod
+    def of_summaries(
+        cls,
+        coders: Sequence[TableCoder],
+        summaries: Sequence[FoldSummaries],
+        folds: Folds,
+        metric: str | None = None,
+    ) -> UnseenLevels:
+        both = zip(coders, summaries, strict=True)
+        return cls.of(
+            ((it.design, _untrained_levels(one, folds)) for it, one in both), folds, metric
+        )
+
     def can_predict(self, chunk: Chunk, folds: Folds) -> Mask:
         mask = np.ones(len(chunk), dtype=np.bool_)
         for design, factor, folds_of_levels in self.folds_of_levels:
@@ -73,7 +87,7 @@ def _categories(design: FormulaDesign) -> list[Factor]:
     ]
 
 
-def untrained_levels(summaries: FoldSummaries, folds: Folds) -> dict[str, dict[Level, int]]:
+def _untrained_levels(summaries: FoldSummaries, folds: Folds) -> dict[str, dict[Level, int]]:
     """By factor, the levels that a tested fold has and its training rows lack, with that fold."""
     first, trained = dict[tuple[str, Level], int](), set[tuple[str, Level]]()
     for fold in sorted(summaries.by_fold):

@@ -24,9 +24,10 @@ from leastwise.results import Settings
 from leastwise.running.stream import merge_all
 from leastwise.selection.comparison import TestErrors, rank_order
 from leastwise.selection.folds import EachRow
-from leastwise.selection.leverage import has_shortcut, leave_one_out
+from leastwise.selection.leverage import LeaveOneOutErrors, has_shortcut, leave_one_out
 from leastwise.selection.metrics import (
     LOSS_CURE,
+    METRIC,
     Scorer,
     from_squares,
     metric_for,
@@ -66,6 +67,11 @@ class _Result:
     errors: MeanError  # as from a `Scorer`
     warnings: Sequence[Caveat]
 
+    def from_squares(self, metric: str) -> _Result:
+        """Where its errors are squared residuals."""
+        train_error = self.train_error * (METRICS[metric].of_squares or 0)
+        return _Result(train_error, from_squares(metric, self.errors), self.warnings)
+
 
 def _parse_formulas(formulas: str | Iterable[str], request: Request) -> list[Formula]:
     # `parse` says what is wrong with anything else, such as a frame in the place of the formula.
@@ -88,50 +94,44 @@ def _parse_formulas(formulas: str | Iterable[str], request: Request) -> list[For
 
 
 def _cross_validate(planned: list[Dataset], scheme: Scheme, request: Request) -> TestErrors:
-    is_short = scheme.is_each_row and all(
-        has_shortcut(coder_of(one).design, request) for one in planned
-    )
+    designs = (coder_of(data).design for data in planned)
+    is_short = scheme.is_each_row and all(has_shortcut(design, request) for design in designs)
     if is_short and (found := leave_one_out(planned, request)):
-        loss = found.loss
-        metric = metric_for(request.metric, planned[0].design.response, loss)
-        errors = from_squares(metric, found.errors)
-        results = [
-            _Result(
-                train * (METRICS[metric].of_squares or 0),
-                replace(errors, total=total, squares=squares),
-                found.warnings,
-            )
-            for train, total, squares in zip(
-                found.train_errors, errors.total, errors.squares, strict=True
-            )
-        ]
-        return _collect_results(
-            found.datasets, request, loss, results, EachRow().description(0), []
-        )
+        return _by_leverages(found, request)
+
     study, results = Study.of(planned, scheme, request, is_search=False), []
     # The widest formula lends its theta or delta to all.
     widest = max(study.datasets, key=lambda data: (data.design.width, data.design.formula))
-    loss = study.plans[0].loss
-    metric = metric_for(request.metric, widest.design.response, loss)
+    settings, response, loss = request.settings, widest.design.response, study.plans[0].loss
+    metric = metric_for(request.metric, response, loss)
     common = fit_dataset(widest, request).loss if is_estimated(loss) else loss
-    scorer = Scorer(
-        metric, widest.design.response, common, request.settings.log_to_undo(widest.design)
-    )
+    scorer = Scorer(metric, response, common, settings.log_to_undo(widest.design))
     for index, data in enumerate(study.datasets):
         if scheme.holdout is None and study.are_summed[index]:
-            route = (
-                _lasso if request.settings.needs_lasso_solver and data.design.width else _from_sums
-            )
-            result = FoldSums.run_precisely(study, index, partial(route, request.settings))
-            train_error = result.train_error * (METRICS[metric].of_squares or 0)
-            results.append(
-                _Result(train_error, from_squares(metric, result.errors), result.warnings)
-            )
+            route = _lasso if settings.needs_lasso_solver and data.design.width else _from_sums
+            squares = FoldSums.run_precisely(study, index, partial(route, settings))
+            results.append(squares.from_squares(metric))
         else:
             results.append(_by_refits(study, data, request, scorer))
         study.require_tested(results[-1].errors, metric)
     method = study.folds.description(len(study.tested))
     return _collect_results(study.datasets, request, loss, results, method, study.warnings)
+
+
+def _by_leverages(found: LeaveOneOutErrors, request: Request) -> TestErrors:
+    metric = metric_for(request.metric, found.datasets[0].design.response, found.loss)
+    errors = found.errors
+    results = [
+        _Result(train, replace(errors, total=total, squares=squares), found.warnings).from_squares(
+            metric
+        )
+        for train, total, squares in zip(
+            found.train_errors, errors.total, errors.squares, strict=True
+        )
+    ]
+    return _collect_results(
+        found.datasets, request, found.loss, results, EachRow().description(0), []
+    )
 
 
 def _collect_results(
@@ -152,7 +152,7 @@ def _collect_results(
         [coder_of(data).design.formula for data in datasets],
         metric,
         scores,
-        np.vstack([result.errors.std_error for result in results])[:, 0],
+        np.vstack([result.errors.std_error for result in results])[:, METRIC],
         np.array([result.train_error for result in results]),
         method,
         first.census.rows,
@@ -204,7 +204,7 @@ def _by_refits(study: Study, data: Dataset, request: Request, scorer: Scorer) ->
             fitted, coef, loss, warnings = _fit_without_fold(split, request, scorer.common)
             train = fitted.errors(scorer, coef, loss, fitted.batches_of(split.training.pieces))
             errors = fitted.errors(scorer, coef, loss)
-        return _Result(float(train.mean[0]) if train.units else np.nan, errors, warnings)
+        return _Result(float(train.mean[METRIC]) if train.units else np.nan, errors, warnings)
 
     def errors_on(split: Split) -> MeanError:
         split, coef, loss, warnings = _fit_without_fold(split, request, scorer.common)
@@ -212,7 +212,9 @@ def _by_refits(study: Study, data: Dataset, request: Request, scorer: Scorer) ->
         return study.as_fold(split.fold, split.errors(scorer, coef, loss))
 
     whole = fit_dataset(data, request)
-    train_error = float(scorer(with_effects(data, whole).batches(), whole.coef, whole.loss).mean[0])
+    train_error = float(
+        scorer(with_effects(data, whole).batches(), whole.coef, whole.loss).mean[METRIC]
+    )
     return _Result(train_error, sum_over_folds(study, data, errors_on), whole.warnings)
 
 

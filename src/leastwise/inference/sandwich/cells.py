@@ -6,7 +6,6 @@ cells, which may wait on disk, and only a few cells have their sums in memory at
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -14,14 +13,16 @@ from itertools import pairwise
 import numpy as np
 
 from leastwise import tuning
-from leastwise.arrays import Floats, Ints
-from leastwise.inference.sandwich.groups import GroupSums, RowGroups
-from leastwise.matrix import Batch, join_batches
-from leastwise.matrix.batch import random_keys
+from leastwise.arrays import Floats
+from leastwise.inference.sandwich.groups import (
+    GroupSums,
+    Keys,
+    RowGroups,
+    whole_groups,
+)
+from leastwise.matrix import Batch
 from leastwise.running.stream import Stream, merge_all
 from leastwise.solvers.problem import Bread
-
-Keys = Callable[[Batch], Ints]  # the cell of each row
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,20 +48,11 @@ class Cells:
         if self.sums is not None:
             return self.sums.meat(bread)
         count = self.row_bytes // (8 * tuning.POOL_CELLS) + 1
-        buckets = batches.regroup(partial(_deal, keys, count), join_batches, count)
-        return buckets.sum(partial(_meat_of_whole_cells, bread, keys))
+        return whole_groups(batches, keys, count).sum(partial(_meat_of_whole_cells, bread, keys))
 
 
 def _most_cells(width: int) -> int:
     return max(tuning.POOL_CELLS // width, 1)
-
-
-def _deal(keys: Keys, count: int, batch: Batch) -> list[Batch]:
-    buckets = random_keys(keys(batch)) % count
-    order = np.argsort(buckets, kind="stable")
-    return [
-        batch[rows] for rows in np.split(order, np.searchsorted(buckets[order], range(1, count)))
-    ]
 
 
 def _meat_of_whole_cells(bread: Bread, keys: Keys, bucket: Batch) -> Floats:

@@ -11,7 +11,11 @@ from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, DataError, UsageError, option
 from leastwise.inference.sandwich.cells import Cells
-from leastwise.inference.sandwich.groups import GroupSums, RowGroups
+from leastwise.inference.sandwich.groups import (
+    GroupSums,
+    RowGroups,
+    sum_in_blocks,
+)
 from leastwise.inference.sandwich.meat import Counts, Meat, for_every_score, of_one_score
 from leastwise.matrix import Batch
 from leastwise.matrix.batch import combine_keys
@@ -130,7 +134,7 @@ def _sums(bread: Bread, partialling: Floats | None, batch: Batch) -> _Sums:
         cells = tuple(Cells.of(bread, partial(_keys, chosen), rows) for chosen in _crossings(ways))
         return tuple(of_way(rows, way) for way in range(ways)), cells
 
-    return merge_all(map(of, batch.cut(tuning.BATCH_CELLS // len(bread.whitener) + 1)))
+    return sum_in_blocks(of, bread, batch)
 
 
 def _partialling_matrix(bread: Bread) -> Floats | None:

@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.arrays import Floats, Mask
+from leastwise import tuning
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.compiled import calls
 from leastwise.compiled.arguments import Rows
 from leastwise.inference.sandwich.meat import for_every_score, moved_by
-from leastwise.matrix import Batch
+from leastwise.matrix import Batch, join_batches
+from leastwise.matrix.batch import random_keys
 from leastwise.matrix.doubledouble import as_float64
 from leastwise.matrix.keys import Index, tally, union
+from leastwise.running.stream import Stream, merge_all
 from leastwise.solvers.problem import Bread
 
 if TYPE_CHECKING:
     from scipy.sparse import csc_array
 
 GroupKeys: TypeAlias = NDArray[Any]  # integers for clusters, and floats for times
+
+Keys = Callable[[Batch], Ints]  # the group of each row
+T = TypeVar("T")
 
 _ALL_BUT_ONE = 1 - 1e-7
 
@@ -118,3 +126,21 @@ class RowGroups:
         sums[:, 1:] = (self.membership(values) @ x.sparse).toarray() - np.outer(dense[:, 0], origin)
         sums[:, np.r_[0, 1 + x.dense_at]] = dense
         return sums
+
+
+def sum_in_blocks(summarise: Callable[[Batch], T], bread: Bread, batch: Batch) -> T:
+    """Each row may be a group, whose sums are as wide as the coefficients are many."""
+    return merge_all(map(summarise, batch.cut(tuning.BATCH_CELLS // len(bread.whitener) + 1)))
+
+
+def whole_groups(batches: Stream[Batch], keys: Keys, count: int) -> Stream[Batch]:
+    """The rows in `count` buckets, with each group whole in one."""
+    return batches.regroup(partial(_deal, keys, count), join_batches, count)
+
+
+def _deal(keys: Keys, count: int, batch: Batch) -> list[Batch]:
+    buckets = random_keys(keys(batch)) % count
+    order = np.argsort(buckets, kind="stable")
+    return [
+        batch[rows] for rows in np.split(order, np.searchsorted(buckets[order], range(1, count)))
+    ]

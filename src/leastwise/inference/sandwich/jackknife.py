@@ -8,16 +8,19 @@ from functools import partial
 
 import numpy as np
 
-from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import Caveat, UsageError, option
 from leastwise.inference.sandwich.clustered import PLACEBO_ADVICE, count_clusters, keys_by_way
-from leastwise.inference.sandwich.groups import GroupSums, RowGroups
+from leastwise.inference.sandwich.groups import (
+    GroupSums,
+    RowGroups,
+    sum_in_blocks,
+    whole_groups,
+)
 from leastwise.inference.sandwich.meat import LEVERAGE_OF_ONE, Counts, Meat, moved_by
 from leastwise.matrix import Batch, Matrix
-from leastwise.matrix.batch import join_batches
 from leastwise.matrix.doubledouble import as_float64
-from leastwise.running.stream import Stream, merge_all
+from leastwise.running.stream import Stream
 from leastwise.solvers.problem import Bread
 
 # Of the clusters' tables together. Narrow ones are much the quickest way, and so get more room.
@@ -64,8 +67,7 @@ class ClusterDeletions:
         room = _CELLS_IF_NARROW if rank <= _NARROW else _CELLS
         if rows * rank**2 <= room or len(batches.sum(_keys)) * rank**2 <= room:
             return cls._of_tables(bread, batches.sum(partial(_tables, bread)))
-        count = rows * rank // _CELLS + 1
-        buckets = batches.regroup(partial(_deal, count), join_batches, count)
+        buckets = whole_groups(batches, _keys_of_rows, rows * rank // _CELLS + 1)
         return buckets.sum(partial(cls._of_whole_clusters, bread))
 
     def __add__(self, other: ClusterDeletions) -> ClusterDeletions:
@@ -131,11 +133,6 @@ def _keys(batch: Batch) -> GroupSums:
     return GroupSums(np.unique(_keys_of_rows(batch)), {})
 
 
-def _deal(count: int, batch: Batch) -> list[Batch]:
-    buckets = _keys_of_rows(batch) % count
-    return [batch[buckets == bucket] for bucket in range(count)]
-
-
 def _make_whitener(bread: Bread, batch: Batch) -> Callable[[Matrix], Floats]:
     """Dense columns are centred first, so that a large mean costs no digits."""
     at, origin = batch.x.dense_at + 1, np.zeros_like(bread.origin)
@@ -154,4 +151,4 @@ def _tables(bread: Bread, batch: Batch) -> GroupSums:
             hats[:, place] = groups.membership(groups.curvatures * column) @ z
         return groups.gradient_sums(hats=hats)
 
-    return merge_all(map(of, batch.cut(tuning.BATCH_CELLS // len(bread.whitener) + 1)))
+    return sum_in_blocks(of, bread, batch)

@@ -94,9 +94,9 @@ def outer_gradients(bread: Bread, batch: Batch) -> Floats:
 
 
 def _leverage_warning(kind: str, exact_rows: list[int], unknown: Mask) -> Caveat:
-    rows = ", ".join(f"{place + 1:,}" for place in exact_rows[:5]) + (
-        ", ..." if exact_rows[5:] else ""
-    )
+    rows = ", ".join(f"{place + 1:,}" for place in exact_rows[:5])
+    if len(exact_rows) > 5:
+        rows += ", ..."
     subject = f"rows {rows} have" if len(exact_rows) > 1 else f"row {rows} has"
     return Caveat(
         "leverage_one",

@@ -6,15 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import Caveat, DataError
 from leastwise.inference.sandwich.clustered import EXACT_CLUSTER, keys_by_way
-from leastwise.inference.sandwich.groups import GroupSums, RowGroups
+from leastwise.inference.sandwich.groups import (
+    GroupSums,
+    RowGroups,
+    sum_in_blocks,
+)
 from leastwise.inference.sandwich.meat import Counts, Meat, of_one_score
 from leastwise.inference.sandwich.robust import outer_gradients
 from leastwise.matrix import Batch
-from leastwise.running.stream import Stream, merge_all
+from leastwise.running.stream import Stream
 from leastwise.solvers.problem import Bread
 
 _FEW_DF = 5
@@ -69,7 +72,7 @@ def _sums(bread: Bread, batch: Batch) -> tuple[GroupSums, GroupSums | None, Floa
         more = clusters.curvature_sums() | {"sizes": _size_sums(clusters, sizes)}
         return by_stratum, clusters.gradient_sums(**more), None
 
-    return merge_all(map(of, batch.cut(tuning.BATCH_CELLS // len(bread.whitener) + 1)))
+    return sum_in_blocks(of, bread, batch)
 
 
 def _size_sums(groups: RowGroups, sizes: Ints) -> Floats:

@@ -25,10 +25,10 @@ from leastwise.responses.metrics import METRICS
 from leastwise.responses.retransformation import Retransformation
 from leastwise.results import Fit
 from leastwise.results.learning import Learning, relative_sd
-from leastwise.running.stream import Stream
+from leastwise.running.stream import Stream, merge
 from leastwise.running.threads import in_order
 from leastwise.selection.folds import Folds
-from leastwise.selection.metrics import Scorer
+from leastwise.selection.metrics import LOSS, METRIC, Scorer
 from leastwise.selection.refits import Split, sum_over_folds
 from leastwise.selection.study import Study
 from leastwise.selection.trial import Trial
@@ -36,10 +36,23 @@ from leastwise.selection.trial import Trial
 _MOST_SAMPLED, _MOST_KEPT = 200_000, 999
 _FEWEST_FOLDS = 3  # whose spread tells a standard error; of fewer, the rows' does
 
-# An error for each metric, as from a `Scorer`; and the residuals, if the response has any.
-Tested: TypeAlias = tuple[tuple[MeanError, ...], "_Residuals | None"]
+
 # Fits the training rows of a split. Gives it back in the columns of that fit, and its coefficients.
 Refit: TypeAlias = Callable[[Split], tuple[Split, Floats]]
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutErrors:
+    main: MeanError  # by the metric of `test_error`, as from a `Scorer`
+    others: tuple[MeanError, ...]  # by each further metric
+    residuals: _Residuals | None  # if the response has any
+
+    def __add__(self, other: HeldOutErrors) -> HeldOutErrors:
+        return HeldOutErrors(
+            self.main + other.main,
+            merge(self.others, other.others),
+            merge(self.residuals, other.residuals),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,30 +79,33 @@ class Assessment:
         fit = fit_dataset(split.training, request)
         return split.with_effects_of(fit), np.nan_to_num(fit.coef)
 
-    def test(self, study: Study, split: Split, coef: Floats, metrics: int | None = None) -> Tested:
-        """By all the metrics, or by the first few."""
+    def test(self, study: Study, split: Split, coef: Floats) -> HeldOutErrors:
         loss, residuals = self.scorers[0].common, None
         if self.scorers[0].response.has_residuals:
             residuals = split.held_out.sum(partial(_Residuals.of, loss, coef))
-        found = [split.errors(scorer, coef, loss) for scorer in self.scorers[:metrics]]
+        found = [split.errors(scorer, coef, loss) for scorer in self.scorers]
         if len(study.tested) >= _FEWEST_FOLDS or study.only is None:
             found = [MeanError.of_fold(one.weight, one.total) for one in found]
-        return tuple(found), residuals
+        return HeldOutErrors(found[0], tuple(found[1:]), residuals)
 
     def test_constant(self, study: Study, split: Split) -> MeanError:
-        return self.test(study, *self.refit(split.without_terms()), metrics=1)[0][0]
+        return self._main_only.test(study, *self.refit(split.without_terms())).main
 
-    def learning(self, study: Study, tested: Tested, constant: MeanError) -> Learning:
-        (main, *others), residuals = tested
-        figures = (main.mean[0], main.std_error[0], constant.mean[0])
+    @property
+    def _main_only(self) -> Assessment:
+        return replace(self, scorers=self.scorers[:1])
+
+    def learning(self, study: Study, tested: HeldOutErrors, constant: MeanError) -> Learning:
+        main, residuals = tested.main, tested.residuals
+        figures = (main.mean[METRIC], main.std_error[METRIC], constant.mean[METRIC])
         return Learning(
             study.description,
             self.scorers[0].metric,
             tuple(float(np.nan_to_num(one)) for one in figures),
             {
-                scorer.metric: float(one.mean[0])
-                for scorer, one in zip(self.scorers[1:], others, strict=True)
-                if one.units and math.isfinite(one.mean[0])
+                scorer.metric: float(one.mean[METRIC])
+                for scorer, one in zip(self.scorers[1:], tested.others, strict=True)
+                if one.units and math.isfinite(one.mean[METRIC])
             },
             (),
             () if residuals is None else residuals.quantiles(),
@@ -100,23 +116,20 @@ class Assessment:
     ) -> Learning:
         """Each of the `studies` holds out whole levels of a category."""
 
-        def tested(study: Study) -> Tested | None:
-            def of(split: Split) -> Tested:
-                return self.test(study, *refit(split), metrics=1)
+        def test_on(study: Study) -> HeldOutErrors | None:
+            def of(split: Split) -> HeldOutErrors:
+                return self._main_only.test(study, *refit(split))
 
             with contextlib.suppress(DataError):  # no model can be made without some of its levels
                 return sum_over_folds(study, study.datasets[0], of)
             return None
 
         errors, residuals = {}, {}
-        for column, found in zip(studies, in_order(tested, studies.values()), strict=True):
-            if found is None:
-                continue
-            (error,), rest = found
-            if error.units and math.isfinite(error.mean[0]):
-                errors[column] = float(error.mean[0])
-                if rest is not None:
-                    residuals[column] = rest.quantiles()
+        for column, found in zip(studies, in_order(test_on, studies.values()), strict=True):
+            if found and found.main.units and math.isfinite(error := found.main.mean[METRIC]):
+                errors[column] = float(error)
+                if found.residuals is not None:
+                    residuals[column] = found.residuals.quantiles()
         if not errors:
             return learning
         sign = METRICS[learning.metric].sign
@@ -138,13 +151,21 @@ def assess_fit(
     study: Study, fit: Fit, request: Request, by_levels: Mapping[str, Folds]
 ) -> Learning:
     """`by_levels` are folds that hold out whole levels of each of some categories."""
-    judge = Assessment.of(request, fit.response, fit.loss, fit.settings.log_to_undo(fit.design))
+    assessment = Assessment.of(
+        request, fit.response, fit.loss, fit.settings.log_to_undo(fit.design)
+    )
 
-    def beside_constant(split: Split) -> tuple[Tested, MeanError]:
-        return judge.test(study, *judge.refit(split)), judge.test_constant(study, split)
+    def beside_constant(split: Split) -> tuple[HeldOutErrors, MeanError]:
+        return assessment.test(study, *assessment.refit(split)), assessment.test_constant(
+            study, split
+        )
 
-    learning = judge.learning(study, *sum_over_folds(study, study.datasets[0], beside_constant))
-    return judge.with_new_levels(learning, studies_by_levels(study, by_levels), judge.refit)
+    learning = assessment.learning(
+        study, *sum_over_folds(study, study.datasets[0], beside_constant)
+    )
+    return assessment.with_new_levels(
+        learning, studies_by_levels(study, by_levels), assessment.refit
+    )
 
 
 def in_original_units(study: Study, trial: Trial, log: Log) -> Trial:
@@ -164,8 +185,8 @@ def in_original_units(study: Study, trial: Trial, log: Log) -> Trial:
     tested, rows = sum_over_folds(study, data, errors_on), data.kept_batches()
     both = replace(
         trial.errors,
-        total=np.column_stack([tested.total, trial.errors.total[:, 1]]),
-        squares=np.column_stack([tested.squares, trial.errors.squares[:, 1]]),
+        total=np.column_stack([tested.total, trial.errors.total[:, LOSS]]),
+        squares=np.column_stack([tested.squares, trial.errors.squares[:, LOSS]]),
     )
     trained = zip(trial.steps, errors(rows, rows, trial.coefs[None]).mean.tolist(), strict=True)
     return replace(trial, errors=both, steps=[replace(it, train_error=one) for it, one in trained])

@@ -27,11 +27,11 @@ from leastwise.selection.folds import Folds
 from leastwise.selection.learning import wild
 from leastwise.selection.learning.assessment import assess_fit, in_original_units, reported_metrics
 from leastwise.selection.learning.features import zoned_cycles
-from leastwise.selection.learning.options import Wishes, check_wishes
+from leastwise.selection.learning.options import TermOptions, check_term_options
 from leastwise.selection.learning.profile import Profile
-from leastwise.selection.learning.search import ShapedSearch, drawn_rows
+from leastwise.selection.learning.search import NestedSearch, drawn_rows
 from leastwise.selection.learning.subjects import subject_number
-from leastwise.selection.metrics import metric_for
+from leastwise.selection.metrics import LOSS, METRIC, metric_for
 from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
 from leastwise.selection.study import Study, coder_of, with_cached_chunks
@@ -52,7 +52,7 @@ def learn_fit(
     request: Request,
     scheme: Scheme,
     given_options: Collection[str],
-    wishes: Wishes,
+    term_options: TermOptions,
 ) -> Fit:
     """`given_options` are the options that the user gave, and so are not ours to set."""
     parsed, source = request.parse(formula), as_source(data)
@@ -83,7 +83,7 @@ def learn_fit(
             cells, dataset_with(replace(prepared.preprocessing, mistyped=mistyped))
         )
         fit = _choose_and_test(
-            rows, prepared, _for_rows_to_come(scheme, profile), profile, given_options, wishes
+            rows, prepared, _for_rows_to_come(scheme, profile), profile, given_options, term_options
         )
         return replace(fit, warnings=(*wild.warnings_of(cells), *fit.warnings))
 
@@ -105,7 +105,7 @@ def _choose_and_test(
     scheme: Scheme,
     profile: Profile,
     given_options: Collection[str],
-    wishes: Wishes,
+    term_options: TermOptions,
 ) -> Fit:
     study = Study.of([data], scheme, _for_formula(request, data.design), is_search=True)
     design, loss = coder_of(study.datasets[0]).design, study.plans[0].loss
@@ -113,15 +113,17 @@ def _choose_and_test(
     # To hold out a category's levels would split the strata, and so flatter the error.
     categories = () if design.strata else profile.many_levels[:_CATEGORIES_HELD_OUT]
     by_levels = {name: scheme.of_new_levels(study.folds, name) for name in categories}
-    obstacle = check_wishes(wishes, design, loss, "l1_ratio" in given_options)
-    is_needed = bool(wishes.monotone or design.penalised_parts)
+    obstacle = check_term_options(term_options, design, loss, "l1_ratio" in given_options)
+    is_needed = bool(term_options.monotone or design.penalised_parts)
     # Among many numbers, a sparse elastic net may beat any curves.
     numbers = int(design.is_number.sum())
     has_rival = not is_needed and numbers >= min(_MANY_NUMBERS, max(profile.rows / 10, 10))
     best = None
-    if obstacle is None and (is_needed or wishes.curves or wishes.pairs != 0):
+    if obstacle is None and (is_needed or term_options.curves or term_options.pairs != 0):
         is_given = scheme.folds is not None or scheme.column is not None
-        search = ShapedSearch(study, request, wishes, is_given or has_rival, profile.copies_by)
+        search = NestedSearch(
+            study, request, term_options, is_given or has_rival, profile.copies_by
+        )
         subject = subject_number(data) if scheme.is_by_position else None
         by_subject = {subject: scheme.of_new_levels(study.folds, subject)} if subject else {}
         best = search.fit(by_levels | by_subject, is_needed)
@@ -133,7 +135,7 @@ def _choose_and_test(
         best.learning,
         left_out=tuple(profile.identifiers),
         formula=design.formula,
-        why_straight=obstacle if wishes.curves and "l1_ratio" not in given_options else None,
+        why_straight=obstacle if term_options.curves and "l1_ratio" not in given_options else None,
         importance={} if design.is_wide else _importance(best, study.datasets[0]),
     )
     warnings = (*_one_of_each_kind(best.warnings), *_about_new_levels(learning))
@@ -163,8 +165,8 @@ def _straight_fit(
 def _better(straight: Fit, shaped: Fit) -> Fit:
     assert straight.learning is not None
     assert shaped.learning is not None
-    error, sign = straight.learning.errors[0], METRICS[straight.learning.metric].sign
-    if sign * error <= sign * shaped.learning.errors[0]:
+    error, sign = straight.learning.error, METRICS[straight.learning.metric].sign
+    if sign * error <= sign * shaped.learning.error:
         return straight
     return replace(shaped, learning=replace(shaped.learning, straight=error))
 
@@ -243,7 +245,7 @@ class _Path:
         """Less is better. It is made worse by this many of its standard errors."""
         errors = self.trial.errors
         assert errors is not None
-        column, sign = (1, 1) if self.strategy.is_by_loss else (0, METRICS[metric].sign)
+        column, sign = (LOSS, 1) if self.strategy.is_by_loss else (METRIC, METRICS[metric].sign)
         scores = np.nan_to_num(sign * errors.mean[:, column], nan=np.inf, posinf=np.inf)
         best = scores.argmin()
         return float(scores[best] + std_errors * np.nan_to_num(errors.std_error[best, column]))
@@ -268,21 +270,20 @@ def _best_fit(study: Study, request: Request, tries_sparse: bool) -> Fit:
 
 
 def _about_new_levels(learning: Learning) -> list[Caveat]:
-    usual, new, column = learning.errors[0], learning.new_levels, learning.many_levels
+    usual, new, column = learning.error, learning.new_levels, learning.many_levels
+    metric = METRICS[learning.metric]
     if new is None:
         return []
-    if METRICS[learning.metric].sign < 0:  # an AUC, which is best at 1
-        usual, new = 1 - usual, 1 - new
-    if new <= 2 * usual:
+    # An AUC is best at 1.
+    is_much_worse = new > 2 * usual if metric.sign > 0 else 1 - new > 2 * (1 - usual)
+    if not is_much_worse:
         return []
-    title, figures = METRICS[learning.metric].title, [learning.new_levels, learning.errors[0]]
-    if learning.metric == "mse":  # as the summary gives it
-        title, figures = "RMSE", [new**0.5, usual**0.5]
     return [
         Caveat(
             "new_levels",
             f"the test error is for levels of {quoted(column)} that were fitted. On levels never "
-            f"seen the {title} is {figures[0]:.4g}, not {figures[1]:.4g}.",
+            f"seen the {metric.shown_title} is {metric.shown(new):.4g}, "
+            f"not {metric.shown(usual):.4g}.",
             f"If the rows to come have new levels, pass "
             f"{option('fold_column', column)} and {option('folds', 5)}.",
         )

@@ -57,11 +57,11 @@ def features_of(design: FormulaDesign, monotone: Mapping[str, str]) -> list[Feat
         elif factor.role is Role.NUMBERS:
             found.append(Feature(factor.key, factor, monotone.get(name)))
             if design.types[name].is_calendar and name not in monotone:
-                found += [Feature(text, factor) for text in cycles_of(factor.key)]
+                found += [Feature(text, factor) for text in _cycles_of(factor.key)]
     return found
 
 
-def cycles_of(date: str) -> list[str]:
+def _cycles_of(date: str) -> list[str]:
     """The hour, the weekday, and the place in the year."""
     return [f"hour({date})", f"weekday({date})", f"month({date}) + day({date}) / 32"]
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
 
-from leastwise.errors import UsageError, nearest, option, quoted
+from leastwise.errors import UsageError, as_flag, nearest, option, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.formula.factors import Role
 from leastwise.losses import Loss
@@ -18,15 +18,14 @@ _MOST_COLUMNS = 1_500  # of the straight model; fewer where it has several score
 
 
 @dataclass(frozen=True)
-class Wishes:
+class TermOptions:
     curves: bool = True
     pairs: int | None = None  # the most; None to have the rows decide
     monotone: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, curves: object, pairs: object, monotone: object) -> Wishes:
-        if curves not in (True, False):
-            raise UsageError(f"curves is True or False, not {curves!r}.")
+    def of(cls, curves: object, pairs: object, monotone: object) -> TermOptions:
+        curves = as_flag("curves", curves)
         is_count = pairs is not True and isinstance(pairs, Integral) and int(pairs) >= 0
         if not (is_count or (isinstance(pairs, str) and pairs == "auto")):
             raise UsageError(
@@ -40,29 +39,33 @@ class Wishes:
             )
         for way in monotone.values():
             sign_of(str(way))
-        return cls(
-            bool(curves), int(pairs) if isinstance(pairs, Integral) else None, dict(monotone)
-        )
+        return cls(curves, int(pairs) if isinstance(pairs, Integral) else None, dict(monotone))
 
 
-def check_wishes(
-    wishes: Wishes, design: FormulaDesign, loss: Loss, has_l1_ratio: bool
+def check_term_options(
+    term_options: TermOptions, design: FormulaDesign, loss: Loss, has_l1_ratio: bool
 ) -> str | None:
     """Why there can be no curves or pairs, if so; an error where they were asked for."""
     obstacle = "l1_ratio asks for an elastic net" if has_l1_ratio else _obstacle(design, loss)
-    asked = {"monotone": wishes.monotone, "pairs": wishes.pairs, design.penalised_parts: True}
+    asked = {
+        "monotone": term_options.monotone,
+        "pairs": term_options.pairs,
+        design.penalised_parts: True,
+    }
     if obstacle and (names := [name for name, one in asked.items() if name and one]):
         cure = (
             f"Leave out either that or {option('l1_ratio')}" if has_l1_ratio else "Leave that out"
         )
         raise UsageError(f"`learn` cannot have {names[0]} here, since {obstacle}.\n{cure}.")
-    if wishes.monotone and loss.outputs_with_columns > 1:
+    if term_options.monotone and loss.outputs_with_columns > 1:
         raise UsageError(
             "monotone needs one score that a prediction rises with, and this model has several.\n"
             "Leave it out; or, for classes in an order, write ordinal(y, [...]) as the response."
         )
-    plain = {one.factor.inputs[0] for one in features_of(design, wishes.monotone) if one.monotone}
-    for name in wishes.monotone:
+    plain = {
+        one.factor.inputs[0] for one in features_of(design, term_options.monotone) if one.monotone
+    }
+    for name in term_options.monotone:
         if name not in design.inputs:
             raise UsageError(
                 f"monotone names {quoted(name)}, which is no input.\n{nearest(name, design.inputs)}"
@@ -78,12 +81,10 @@ def check_wishes(
 def _obstacle(design: FormulaDesign, loss: Loss) -> str | None:
     if design.is_wide:
         return "the formula has words, hashes or sparse columns"
-    if design.source.sides or not design.intercept:
-        return (
-            "the zeros have terms of their own"
-            if design.source.sides
-            else "the formula has no intercept"
-        )
+    if design.source.sides:
+        return "the zeros have terms of their own"
+    if not design.intercept:
+        return "the formula has no intercept"
     if loss.compares_rows:
         return f"the loss {quoted(loss.name)} compares rows with each other"
     if not (loss.has_second_derivative or loss.has_named_scores or isinstance(loss, Kinked)):

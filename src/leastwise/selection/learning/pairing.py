@@ -17,7 +17,7 @@ _ROWS_PER_CELL, _MOST_BANDS, _KNOTS_UNDER_CELLS = 7, 64, 10
 
 
 @dataclass(eq=False)
-class Pairing:
+class PairBudget:
     distinct: Mapping[Feature, int]
     random: Collection[Feature]  # the categories that are random effects
     rows: int
@@ -32,7 +32,7 @@ class Pairing:
         rows: int,
         levels: int,
         takes_groupings: bool,
-    ) -> Pairing:
+    ) -> PairBudget:
         columns = min(_COLUMNS, rows // 2, max(math.isqrt(_LEVEL_PRODUCTS // (levels + 1)), 100))
         return cls(distinct, random, rows, columns, _GROUPINGS if takes_groupings else 0)
 
@@ -42,7 +42,7 @@ class Pairing:
         return not (is_monotone and (first in self.random or second in self.random))
 
     def terms(self, first: Feature, second: Feature, bins: int) -> list[str]:
-        """None where there is no room left."""
+        """There are none if the budget is spent."""
         first, second = sorted([first, second], key=lambda one: one.is_category)
         if not second.is_category:
             return self._surface(first, second, bins)

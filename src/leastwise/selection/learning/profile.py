@@ -276,6 +276,5 @@ def _rows(
     keys = [cell_hashes(column) for column in columns]
     counts = _frequencies(roles, chunk)
     fractions = [one.dtype.is_float() and bool((one != one.floor()).any()) for one in columns]
-    return DistinctSample.of(size, combine_keys(keys), np.column_stack(keys), counts), np.array(
-        fractions
-    )
+    sample = DistinctSample.of(size, combine_keys(keys), np.column_stack(keys), counts)
+    return sample, np.array(fractions)

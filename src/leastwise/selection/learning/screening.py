@@ -22,7 +22,7 @@ _SHORT_LIST = 40
 
 
 @dataclass(frozen=True, eq=False)
-class Binned:
+class BinnedInput:
     """One input of the rows."""
 
     codes: Ints  # below `BINS`
@@ -30,7 +30,7 @@ class Binned:
     distinct: int
 
     @classmethod
-    def of_numbers(cls, values: Floats, counts: Floats) -> Binned:
+    def of_numbers(cls, values: Floats, counts: Floats) -> BinnedInput:
         """A value of many rows gets a bin to itself."""
         distinct, places = np.unique(values, return_inverse=True)
         shares = np.minimum(np.bincount(places, counts), counts.sum() / BINS)
@@ -43,7 +43,7 @@ class Binned:
         return cls(codes, np.eye(BINS)[wider], len(distinct))
 
     @classmethod
-    def of_levels(cls, places: Floats, counts: Floats) -> Binned:
+    def of_levels(cls, places: Floats, counts: Floats) -> BinnedInput:
         """The rarest share the last bin."""
         codes = places.astype(np.intp)
         totals = np.bincount(codes, counts)
@@ -71,14 +71,18 @@ class Residuals:
     slopes: Floats
     curvatures: Floats
 
-    def curve_gains(self, inputs: Sequence[Binned]) -> Floats:
+    def curve_gains(self, inputs: Sequence[BinnedInput]) -> Floats:
         merges = np.array([one.merges for one in inputs])
         sums = np.array([self._sums(one.codes, BINS) for one in inputs])
         cells = np.einsum("ptkb,psbc->tpskc", sums, merges)
         return np.asarray(_gains(*cells)[0].max(axis=1))
 
     def best_pairs(
-        self, inputs: Sequence[Binned], allowed: Sequence[tuple[int, int]], most: int, least: float
+        self,
+        inputs: Sequence[BinnedInput],
+        allowed: Sequence[tuple[int, int]],
+        most: int,
+        least: float,
     ) -> list[Pair]:
         """Each is taken from the residuals in turn, so that one like it no longer counts."""
         found, left = list[Pair](), list(allowed)
@@ -103,7 +107,7 @@ class Residuals:
         tables = self.slopes, self.curvatures
         return np.array([[np.bincount(codes, own, count) for own in table] for table in tables])
 
-    def _cells(self, inputs: Sequence[Binned], pairs: Sequence[tuple[int, int]]) -> Floats:
+    def _cells(self, inputs: Sequence[BinnedInput], pairs: Sequence[tuple[int, int]]) -> Floats:
         """2 × pairs × sizes × scores × cells."""
         sums = np.array(
             [self._sums(inputs[j].codes * BINS + inputs[k].codes, BINS**2) for j, k in pairs]

@@ -5,7 +5,6 @@ Every fold finds its own terms, knots and penalties, from its training rows alon
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -27,12 +26,13 @@ from leastwise.results.selected import Candidate, Selection
 from leastwise.running.progress import progress
 from leastwise.running.stream import merge_all
 from leastwise.running.threads import borrow_blas_threads, in_order
+from leastwise.saved import finite_or_none
 from leastwise.selection.folds import Folds
-from leastwise.selection.learning.assessment import Assessment, Tested, studies_by_levels
-from leastwise.selection.learning.options import Wishes
+from leastwise.selection.learning.assessment import Assessment, HeldOutErrors, studies_by_levels
+from leastwise.selection.learning.options import TermOptions
 from leastwise.selection.learning.profile import mean_copies
-from leastwise.selection.learning.stages import Shaping, Stage
-from leastwise.selection.metrics import Scorer
+from leastwise.selection.learning.stages import Stage, TermSearch
+from leastwise.selection.metrics import LOSS, METRIC, Scorer
 from leastwise.selection.refits import Split, split_at
 from leastwise.selection.study import Study, usable_rows
 from leastwise.sources import Chunk
@@ -46,55 +46,69 @@ _SLIGHT = 1e-3  # of what the straight model gains over a constant
 class _FoldTest:
     fold: int
     stages: list[Stage]  # none where the training rows have one class
-    tested: list[Tested]  # of each stage
+    errors: list[HeldOutErrors]  # of each stage
     constant: MeanError
 
 
 @dataclass(frozen=True, eq=False)
-class ShapedSearch:
+class NestedSearch:
     study: Study
     request: Request
-    wishes: Wishes
+    term_options: TermOptions
     tests_every_fold: bool
     copies_by: Sequence[str]  # the columns in which some rows are equal, and not by chance
 
     def fit(self, by_levels: Mapping[str, Folds], is_needed: bool) -> Fit | None:
         """None where the formula as it stands does as well, unless this model `is_needed`."""
         import_module("scipy.linalg")  # its own BLAS must be loaded by now, to be held too
-        study, is_sampled = self._study, self._sample is not self._whole
+        study = self._study
         with progress("learning") as show, borrow_blas_threads():
             steps = len(study.tested) + 2
             show(0.0, "all the rows")
-            shaped = in_order(self._shaped, [None, *study.tested])
-            stages = next(shaped)[1]
+            searches = in_order(self._search, [None, *study.tested])
+            stages = next(searches)[1]
             if not (stages[-1].terms.added or is_needed):
                 return None
-            design, tests = self._whole.design, list[_FoldTest]()
-            log = self.request.settings.log_to_undo(design)
-            judge = Assessment.of(self.request, design.response, stages[-1].fit.loss, log)
+            assessment, tests = self._assessment(stages[-1]), list[_FoldTest]()
             for fold in study.tested:
                 show((1 + len(tests)) / steps, study.folds.name(fold))
-                tests.append(self._test(judge, *next(shaped)))
+                tests.append(self._test(assessment, *next(searches)))
             chosen = self._choice(stages, tests)
-            if not ((final := stages[chosen]).terms.added or is_needed):
+            if not (stages[chosen].terms.added or is_needed):
                 return None
             show(1 - 1 / steps, "the chosen terms")
-            compared = [merge_all(own) for own in zip(*(one.tested for one in tests), strict=True)]
-            studies = studies_by_levels(replace(self.study, datasets=[self._sample]), by_levels)
-            if is_sampled:
-                compared[chosen] = merge_all(self._test_in_full(judge, it, chosen) for it in tests)
-                final = self._fitted(final, self._whole)
-            learning = judge.with_new_levels(
-                judge.learning(study, compared[chosen], merge_all(it.constant for it in tests)),
-                {name: own.holding_out(_ENOUGH_IN_NEW_LEVELS) for name, own in studies.items()},
-                partial(self._refit, judge, final),
+            final, errors = self._on_all_rows(assessment, stages, tests, chosen)
+            learning = assessment.with_new_levels(
+                assessment.learning(study, errors[chosen], merge_all(it.constant for it in tests)),
+                self._studies_of_new_levels(by_levels),
+                partial(self._refit, assessment, final),
             )
         if stages[chosen] is not stages[0]:
-            learning = replace(learning, straight=float(compared[0][0][0].mean[0]))
-        fit = replace(final.fit.fit(self.request.settings), learning=learning)
-        fit = with_smearing_and_words(fit, final.fit.data)
-        selection = _record(judge, stages, compared, chosen)
-        return replace(fit, selection=selection, warnings=(*fit.warnings, *study.warnings))
+            learning = replace(learning, straight=float(errors[0].main.mean[METRIC]))
+        fit = with_smearing_and_words(final.fit.fit(self.request.settings), final.fit.data)
+        selection = _selection_record(assessment.scorers[0], stages, errors, chosen)
+        warnings = (*fit.warnings, *study.warnings)
+        return replace(fit, learning=learning, selection=selection, warnings=warnings)
+
+    def _assessment(self, stage: Stage) -> Assessment:
+        design = self._whole.design
+        log = self.request.settings.log_to_undo(design)
+        return Assessment.of(self.request, design.response, stage.fit.loss, log)
+
+    def _on_all_rows(
+        self, assessment: Assessment, stages: list[Stage], tests: list[_FoldTest], chosen: int
+    ) -> tuple[Stage, list[HeldOutErrors]]:
+        """The chosen stage, and the errors of each. Where a sample found the terms, the chosen
+        ones are fitted and tested again."""
+        errors = [merge_all(own) for own in zip(*(one.errors for one in tests), strict=True)]
+        if self._sample is self._whole:
+            return stages[chosen], errors
+        errors[chosen] = merge_all(self._test_in_full(assessment, it, chosen) for it in tests)
+        return self._fit_again(stages[chosen], self._whole), errors
+
+    def _studies_of_new_levels(self, by_levels: Mapping[str, Folds]) -> dict[str, Study]:
+        studies = studies_by_levels(replace(self.study, datasets=[self._sample]), by_levels)
+        return {name: own.holding_out(_ENOUGH_IN_NEW_LEVELS) for name, own in studies.items()}
 
     @property
     def _whole(self) -> Dataset:
@@ -102,7 +116,13 @@ class ShapedSearch:
 
     @cached_property
     def _sample(self) -> Dataset:
-        return _sample_of(self._whole, self.request.settings.seed)
+        """All the rows if they are few enough to hold, and else as many at random."""
+        data, count = self._whole, self.study.summaries[0].whole.rows
+        if min(data.pieces.expected_rows or count, count) <= tuning.SHAPING_ROWS:
+            return data
+        draw = partial(drawn_rows, tuning.SHAPING_ROWS / count, self.request.settings.seed)
+        drawn = usable_rows(data).map(draw).gathered()
+        return replace(data, pieces=drawn, known_census=None).find_levels()
 
     @cached_property
     def _study(self) -> Study:
@@ -111,7 +131,7 @@ class ShapedSearch:
             return self.study
         return self.study.holding_out(_ENOUGH_HELD_OUT)
 
-    def _shaped(self, fold: int | None) -> tuple[Split | None, list[Stage]]:
+    def _search(self, fold: int | None) -> tuple[Split | None, list[Stage]]:
         """Of the rows that predict a fold, or else of all."""
         if fold is None:
             return None, self._stages(self._sample)
@@ -119,42 +139,50 @@ class ShapedSearch:
             return split, [] if split.has_one_class else self._stages(split.training)
 
     def _stages(self, data: Dataset) -> list[Stage]:
-        return Shaping(data, self.request, self.wishes, mean_copies(data, self.copies_by)).stages()
+        return TermSearch(
+            data, self.request, self.term_options, mean_copies(data, self.copies_by)
+        ).stages()
 
-    def _fitted(self, stage: Stage, data: Dataset) -> Stage:
-        return stage.terms.fitted(data, self.request, stage, mean_copies(data, self.copies_by))
+    def _fit_again(self, stage: Stage, data: Dataset) -> Stage:
+        return stage.terms.fit_to(data, self.request, stage, mean_copies(data, self.copies_by))
 
-    def _test(self, judge: Assessment, split: Split | None, stages: list[Stage]) -> _FoldTest:
+    def _test(self, assessment: Assessment, split: Split | None, stages: list[Stage]) -> _FoldTest:
         assert split is not None
         study, fold = self._study, split.fold
         with study.naming_fold(fold):
-            constant = judge.test_constant(study, split)
+            constant = assessment.test_constant(study, split)
             if not stages:
-                return _FoldTest(fold, [], [judge.test(study, *judge.refit(split))] * 3, constant)
-            tested = {it: judge.test(study, *_coded_by(it, split)) for it in dict.fromkeys(stages)}
+                return _FoldTest(
+                    fold, [], [assessment.test(study, *assessment.refit(split))] * 3, constant
+                )
+            tested = {
+                it: assessment.test(study, *_coded_by(it, split)) for it in dict.fromkeys(stages)
+            }
         kept = [] if self._sample is self._whole else stages
         return _FoldTest(fold, kept, [tested[one] for one in stages], constant)
 
-    def _test_in_full(self, judge: Assessment, test: _FoldTest, chosen: int) -> Tested:
+    def _test_in_full(self, assessment: Assessment, test: _FoldTest, chosen: int) -> HeldOutErrors:
         """The terms that a sample of the training rows chose, fitted to all of them."""
         if not test.stages:
-            return test.tested[chosen]
+            return test.errors[chosen]
         with split_at(self._study, self._whole, test.fold) as split:
-            return judge.test(self._study, *self._refit(judge, test.stages[chosen], split))
+            return assessment.test(
+                self._study, *self._refit(assessment, test.stages[chosen], split)
+            )
 
-    def _refit(self, judge: Assessment, stage: Stage, split: Split) -> tuple[Split, Floats]:
+    def _refit(self, assessment: Assessment, stage: Stage, split: Split) -> tuple[Split, Floats]:
         if split.has_one_class:
-            return judge.refit(split)
-        return _coded_by(self._fitted(stage, split.training), split)
+            return assessment.refit(split)
+        return _coded_by(self._fit_again(stage, split.training), split)
 
     def _choice(self, stages: Sequence[Stage], tests: Sequence[_FoldTest]) -> int:
         """The first stage that no later one beats: by the loss, unless a metric was named. No
         margin for noise is asked, since each term has had to show its worth already."""
-        column = 1 if self.request.metric == "loss" else 0
-        sign = 1 if column else METRICS[str(self.request.metric)].sign
+        column = LOSS if self.request.metric == "loss" else METRIC
+        sign = METRICS[str(self.request.metric)].sign
         if not (scored := [test for test in tests if test.constant.units]):
             return 0
-        by_fold = [[one[0][0].mean[column] for one in test.tested] for test in scored]
+        by_fold = [[one.main.mean[column] for one in test.errors] for test in scored]
         errors = np.nan_to_num(sign * np.mean(by_fold, axis=0), nan=np.inf)
         constant = sign * np.mean([test.constant.mean[column] for test in scored])
         chosen, least = 0, _SLIGHT * abs(constant - errors[0])
@@ -169,28 +197,16 @@ def _coded_by(stage: Stage, split: Split) -> tuple[Split, Floats]:
     return replace(split, training=training), stage.fit.coef
 
 
-def _sample_of(data: Dataset, seed: int) -> Dataset:
-    """All the rows if they are few enough to hold, and else as many at random."""
-    rows = data.pieces.expected_rows or data.census.rows
-    if min(rows, data.census.rows) <= tuning.SHAPING_ROWS:
-        return data
-    count = usable_rows(data).sum(len)
-    if count <= tuning.SHAPING_ROWS:
-        return data
-    drawn = usable_rows(data).map(partial(drawn_rows, tuning.SHAPING_ROWS / count, seed))
-    return replace(data, pieces=drawn.gathered(), known_census=None).find_levels()
-
-
 def drawn_rows(share: float, seed: int, chunk: Chunk) -> Chunk:
     """By another stream of lots than the folds'."""
     return chunk.filter(random_keys(chunk.positions, seed + 1) < share * 2.0**63)
 
 
-def _record(
-    judge: Assessment, stages: Sequence[Stage], compared: Sequence[Tested], chosen: int
+def _selection_record(
+    scorer: Scorer, stages: Sequence[Stage], errors: Sequence[HeldOutErrors], chosen: int
 ) -> Selection:
-    scorer, places = judge.scorers[0], [stages.index(one) for one in dict.fromkeys(stages)]
-    candidates = [_candidate(scorer, stages[j].fit, compared[j][0][0]) for j in places]
+    places = [stages.index(one) for one in dict.fromkeys(stages)]
+    candidates = [_candidate(scorer, stages[j].fit, errors[j].main) for j in places]
     paths = np.zeros((len(candidates), 0))
     return Selection(
         "learn", "cv", "loss", scorer.metric, candidates, places.index(chosen), [], paths
@@ -201,6 +217,5 @@ def _candidate(scorer: Scorer, fit: RoughFit, tested: MeanError) -> Candidate:
     design, rows = fit.design, fit.data.with_design(fit.design).batches()
     terms = [*(one.name for one in design.terms), *(one.spelling for one in design.source.random)]
     trained = scorer(rows, fit.coef, fit.loss, rows)
-    figures = trained.mean[0], tested.mean[0], tested.std_error[0], tested.mean[1]
-    train, score, std_error, loss = (float(it) if math.isfinite(it) else None for it in figures)
-    return Candidate(len(terms), None, terms, train, score, std_error, loss)
+    figures = trained.mean[METRIC], tested.mean[METRIC], tested.std_error[METRIC], tested.mean[LOSS]
+    return Candidate(len(terms), None, terms, *map(finite_or_none, figures))

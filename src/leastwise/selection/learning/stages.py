@@ -18,9 +18,9 @@ from leastwise.fitting.rough import RoughFit
 from leastwise.formula.rewriting import with_other_terms
 from leastwise.matrix.groups import GroupedBatch
 from leastwise.selection.learning.features import MANY_LEVELS, Feature, features_of
-from leastwise.selection.learning.options import Wishes
-from leastwise.selection.learning.pairing import Pairing
-from leastwise.selection.learning.screening import Binned, Residuals
+from leastwise.selection.learning.options import TermOptions
+from leastwise.selection.learning.pairing import PairBudget
+from leastwise.selection.learning.screening import BinnedInput, Residuals
 from leastwise.selection.study import coder_of, usable_rows
 from leastwise.solvers.reml.reweighting import Coefficients, Reweighting
 from leastwise.sources import Chunk
@@ -45,7 +45,7 @@ class Terms:
     def less(self, removed: set[str]) -> Terms:
         return replace(self, added=tuple(one for one in self.added if one not in removed))
 
-    def fitted(
+    def fit_to(
         self, data: Dataset, request: Request, earlier: Stage | None, copies: float
     ) -> Stage:
         """With all that the design learns taken from these rows."""
@@ -65,15 +65,15 @@ class Stage:
 
 
 @dataclass(frozen=True, eq=False)
-class Shaping:
+class TermSearch:
     data: Dataset  # few enough rows to hold, whose levels are known
     request: Request
-    wishes: Wishes
+    term_options: TermOptions
     copies: float  # of a row, on average
 
     def stages(self) -> list[Stage]:
         """One that adds nothing is the one before it."""
-        straight = self._fitted(self._straight_terms(), None)
+        straight = self._fit(self._straight_terms(), None)
         curved = straight if straight.fit.is_exact else self._with_curves(straight)
         return [straight, curved, curved if curved.fit.is_exact else self._with_pairs(curved)]
 
@@ -82,12 +82,12 @@ class Shaping:
         return round(self.data.census.rows / self.copies)
 
     @cached_property
-    def _features(self) -> dict[Feature, Binned]:
-        features = features_of(coder_of(self.data).design, self.wishes.monotone)
+    def _features(self) -> dict[Feature, BinnedInput]:
+        features = features_of(coder_of(self.data).design, self.term_options.monotone)
         parts = usable_rows(self.data).sum(partial(_values, coder_of(self.data), features))
         *columns, counts = np.concatenate(parts, axis=1)
         found = {
-            one: (Binned.of_levels if one.is_category else Binned.of_numbers)(own, counts)
+            one: (BinnedInput.of_levels if one.is_category else BinnedInput.of_numbers)(own, counts)
             for one, own in zip(features, columns, strict=True)
         }
         return {one: binned for one, binned in found.items() if binned.distinct > 1 or one.monotone}
@@ -102,8 +102,8 @@ class Shaping:
         many = (it for it, own in self._features.items() if own.distinct > MANY_LEVELS)
         return [one for one in many if one.is_category and self._takes_groupings]
 
-    def _fitted(self, terms: Terms, earlier: Stage | None) -> Stage:
-        return terms.fitted(self.data, self.request, earlier, self.copies)
+    def _fit(self, terms: Terms, earlier: Stage | None) -> Stage:
+        return terms.fit_to(self.data, self.request, earlier, self.copies)
 
     def _straight_terms(self) -> Terms:
         """A monotone curve through two knots is a slope of one sign."""
@@ -111,22 +111,22 @@ class Shaping:
         added = [*(f"(1 | {one.text})" for one in self._random), *(it.curve(2) for it in monotone)]
         return Terms(tuple(one.text for one in (*self._random, *monotone)), tuple(added))
 
-    def _with_those_that_tell(self, before: Stage, tried: Sequence[str]) -> Stage:
+    def _with_useful_terms(self, before: Stage, tried: Sequence[str]) -> Stage:
         if not tried:
             return before
-        stage = self._fitted(before.terms.more(tried), before)
+        stage = self._fit(before.terms.more(tried), before)
         names = {it.name: it.spelling for it in stage.fit.design.terms if it.spelling in tried}
         weak = {names[name] for name in stage.fit.weak_terms(names, _LEAST_EVIDENCE)}
         if len(weak) == len(tried):
             return before
-        return self._fitted(stage.terms.less(weak), stage) if weak else stage
+        return self._fit(stage.terms.less(weak), stage) if weak else stage
 
     def _with_curves(self, straight: Stage) -> Stage:
         """Each number is tried, or of very many those whose residuals promise most."""
         numbers = [
             it for it, own in self._features.items() if not it.is_category and own.distinct > 2
         ]
-        if not (self.wishes.curves and numbers):
+        if not (self.term_options.curves and numbers):
             return straight
         gains = _residuals(straight.fit).curve_gains([self._features[one] for one in numbers])
         order = np.argsort(-gains, kind="stable")[: min(_MOST_CURVES, self._rows // 10)]
@@ -136,16 +136,16 @@ class Shaping:
         for j in sorted(order):
             knots = usual if gains[j] > _LEAST_EVIDENCE else min(usual, _FEW_KNOTS)
             curves.append(numbers[j].curve(min(knots, self._features[numbers[j]].distinct)))
-        return self._with_those_that_tell(straight, curves)
+        return self._with_useful_terms(straight, curves)
 
     def _with_pairs(self, curved: Stage) -> Stage:
-        most = _MOST_PAIRS if self.wishes.pairs is None else self.wishes.pairs
+        most = _MOST_PAIRS if self.term_options.pairs is None else self.term_options.pairs
         features = self._strongest(curved.fit) if most else []
         distinct = {one: self._features[one].distinct for one in features}
         levels = sum(len(one.labels) for one in curved.fit.design.coded_groupings)
-        pairing = Pairing.of(distinct, self._random, self._rows, levels, self._takes_groupings)
+        budget = PairBudget.of(distinct, self._random, self._rows, levels, self._takes_groupings)
         places = itertools.combinations(range(len(features)), 2)
-        allowed = [(j, k) for j, k in places if pairing.allows(features[j], features[k])]
+        allowed = [(j, k) for j, k in places if budget.allows(features[j], features[k])]
         if not allowed:
             return curved
         inputs = [self._features[one] for one in features]
@@ -155,9 +155,9 @@ class Shaping:
         terms = [
             term
             for it in pairs
-            for term in pairing.terms(features[it.first], features[it.second], it.size)
+            for term in budget.terms(features[it.first], features[it.second], it.size)
         ]
-        return self._with_those_that_tell(curved, terms)
+        return self._with_useful_terms(curved, terms)
 
     def _strongest(self, fit: RoughFit) -> list[Feature]:
         """Of very many, those whose own terms move the scores most."""
