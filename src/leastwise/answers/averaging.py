@@ -230,6 +230,7 @@ def _sums(
         grouping = Grouping(coder, by)
         codes = grouping.codes(grouping.labels(chunk), chunk)
     length = int(np.clip(tuning.POOL_CELLS // fit.coef.size, 4096, tuning.MANY_ROWS))
+    length = min(length, tuning.POOL_CELLS // len(fit.coef) ** 2 + 1)  # of classes × scores
     for _, rows in runs_of(codes):
         for run in tuning.runs(len(rows), length):
             own = take_chunk_rows(chunk, rows[run]) if by else _slice(chunk, run)

@@ -163,18 +163,26 @@ class Scenarios:
         return self._sum_with_gradient(values, gradient)
 
     def _slope_in_column(self, place: int) -> Floats:
-        """There d is the column's coefficient in every row, so all such inputs share their sums."""
-        slopes, (first, second) = self.fit.slopes[place], self._sums_of_derivatives
-        gradient = second @ slopes
+        """There d is the column's coefficient in every row, so all such inputs can share their
+        sums. Those cost as much for each score as one input's own do."""
+        slopes, first = self.fit.slopes[place], self._first_sums
+        if len(slopes) <= len(self.fit.design.numeric_inputs):
+            gradient = self._second_sums @ slopes
+        else:
+            gradient = self._gradient_through_link(slopes[None])
         gradient[place] += first.ravel()
         return np.column_stack([first @ slopes, gradient.T.reshape(len(first), -1)])
 
     @cached_property
-    def _sums_of_derivatives(self) -> tuple[Floats, Floats]:
-        """Σ w μ′, and Σ w μ″ [1, x] with the score that moves along the last axis."""
+    def _first_sums(self) -> Floats:
+        """Σ w μ′."""
+        return np.asarray(np.einsum("i,iko->ko", self.weights, self._first_derivatives))
+
+    @cached_property
+    def _second_sums(self) -> Floats:
+        """Σ w μ″ [1, x], with the score that moves along the last axis."""
         units = np.eye(len(self.fit.coef))[:, None]
-        second = np.stack([self._gradient_through_link(unit) for unit in units], axis=-1)
-        return np.einsum("i,iko->ko", self.weights, self._first_derivatives), second
+        return np.stack([self._gradient_through_link(unit) for unit in units], axis=-1)
 
     @cached_property
     def _first_derivatives(self) -> Floats:

@@ -23,7 +23,7 @@ from leastwise.running.stream import Stream
 from leastwise.summaries import CrossProducts, factorise
 from leastwise.summaries.cholesky import inverse_root
 from leastwise.summaries.residuals import Residuals
-from leastwise.summaries.variances import RowVariances
+from leastwise.summaries.variances import RowVariances, score_roots
 
 COLUMNS = ("fitted", "residual", "studentized", "leverage", "cooks_distance")
 
@@ -166,15 +166,15 @@ class Influence:
     def _of_several_scores(self, batch: Batch, found: Measures) -> Measures:
         """With M the covariance of a row's scores, g its gradient and C its Hessian, the leverage
         is tr(C M), and leaving the row out moves its scores by M u, where u = (I − C M)⁻¹ g."""
-        loss, outputs = self.fit.loss, len(self.fit.coef)
-        factors, identity = np.split(self.whitener, outputs), np.eye(outputs)
+        loss = self.fit.loss
         leverage, gain, shift = np.empty((3, len(batch)))
-        for at in tuning.runs(len(batch), tuning.block_rows(outputs * int(self.rank), 64)):
+        for at, roots in score_roots(batch.x, self.whitener, len(self.fit.coef)):
             rows, values = batch[at], found.scores[at]
-            roots = np.stack([rows.x.matvec(part) for part in factors], axis=1)
-            covariances, hessians = roots @ roots.mT, loss.hessian(rows.observed, values).to_numpy()
-            hat = rows.weighted(hessians) @ covariances
+            hessians = rows.weighted(loss.hessian(rows.observed, values).to_numpy())
             slopes = rows.weighted(loss.derivative(rows.observed, values))[:, :, None]
+            roots, hessians, slopes = _in_scores_used(roots, hessians, slopes)
+            covariances, identity = roots @ roots.mT, np.eye(roots.shape[1])
+            hat = hessians @ covariances
             remainder = identity - hat
             is_pinned = ~(np.linalg.det(remainder) > 1 - LEVERAGE_OF_ONE)
             remainder[is_pinned], slopes[is_pinned] = identity, np.nan
@@ -191,6 +191,16 @@ class Influence:
         if not uses_deviance(self.fit):
             studentized = np.full(len(gain), np.nan)
         return replace(found, studentized=studentized, cooks_distance=shift / self.rank)
+
+
+def _in_scores_used(roots: Floats, hessians: Floats, slopes: Floats) -> tuple[Floats, ...]:
+    """Without the scores on which a row's loss does not depend, such as all cut-points but two."""
+    is_used = hessians.any(axis=2) | (slopes[:, :, 0] != 0)
+    if (most := is_used.sum(axis=1).max(initial=1)) == is_used.shape[1]:
+        return roots, hessians, slopes
+    rows, used = np.arange(len(roots))[:, None], np.argsort(~is_used, axis=1)[:, :most]
+    own = hessians[rows[:, :, None], used[:, :, None], used[:, None, :]]
+    return roots[rows, used], own, slopes[rows, used]
 
 
 def has_hat_matrix(fit: Fit) -> bool:

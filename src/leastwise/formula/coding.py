@@ -11,6 +11,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from leastwise.errors import quoted
@@ -41,7 +42,7 @@ class CodedTerm:
         own = zip(self.pieces, self.sides, strict=True)
         return CodedTerm(self.factors, tuple(piece for piece, sides in own if side in sides))
 
-    @property
+    @cached_property
     def name(self) -> str:
         return ":".join(factor.name for factor in self.factors)
 

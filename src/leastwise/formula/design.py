@@ -156,7 +156,7 @@ class FormulaDesign(Recipe):
     def keys(self) -> list[str]:
         return self.layout.keys()
 
-    @property
+    @cached_property
     def terms(self) -> list[Term]:
         groups, terms = iter(self.layout.groups), []
         start = 0

@@ -52,6 +52,13 @@ class Multinomial(Loss):
         result: Floats = (odds / odds.sum(axis=0)).T
         return result
 
+    def probability_gradient(self, scores: Floats) -> Floats:
+        """diag(p) − p pᵀ, in the columns of the classes that have a score."""
+        p, own = self.probabilities(scores), np.arange(-self.outputs, 0)
+        gradient = -p[:, :, None] * p[:, None, -self.outputs :]
+        gradient[:, own, own] = self.second_derivative(np.zeros(len(p)), scores).reshape(len(p), -1)
+        return gradient
+
     def margins(self, y: Floats, scores: Floats) -> Floats:
         """A row's own class's score less each other class's."""
         if scores.ndim == 1:

@@ -85,8 +85,11 @@ class Cumulative(Likelihood):
     def probability_gradient(self, scores: Floats) -> Floats:
         """Raising a cut-point moves the density at it from the class above to the class below."""
         densities = self.mean_link.derivative(scores[:, 1:] - scores[:, :1])
-        by_cut = -np.diff(np.eye(self.outputs), axis=1) * densities[:, None, :]
-        return np.dstack([-by_cut.sum(axis=2), by_cut])
+        gradient = np.zeros((len(scores), self.outputs, self.outputs))
+        cuts = np.arange(1, self.outputs)
+        gradient[:, cuts - 1, cuts], gradient[:, cuts, cuts] = densities, -densities
+        gradient[:, :, 0] = -np.diff(densities, prepend=0.0, append=0.0)
+        return gradient
 
     def mean(self, scores: Floats) -> Floats:
         """The probability of the highest class."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from leastwise import tuning
 from leastwise.arrays import Floats
 from leastwise.links import IDENTITY, difference_quotient
 from leastwise.matrix import Matrix
 from leastwise.results.fit import Fit
+from leastwise.summaries.variances import score_roots
 
 _LARGEST_LOG_RATIO = 700.0  # whose exp is finite
 
@@ -89,10 +89,8 @@ def confidence_ends(fit: Fit, x: Matrix, scores: Floats, critical: Floats | floa
     if scores.ndim == 1:
         margins = critical * np.sqrt(fit.covariance.of_scores(x))
         return np.sort([fit.mean(scores - margins), fit.mean(scores + margins)], axis=0)[..., None]
-    factors = np.split(fit.covariance.factor, len(fit.coef))
     errors = np.empty((len(scores), count(fit)))
-    for run in tuning.runs(len(scores), tuning.block_rows(len(factors) * factors[0].shape[1], 64)):
-        roots = np.stack([x[run].matvec(factor) for factor in factors], axis=1)
+    for run, roots in score_roots(x, fit.covariance.factor, len(fit.coef)):
         errors[run] = _std_errors(fit, scores[run], roots)
     room = fit.response.room_to_bounds(fit.loss, scores)
     means = values(fit, scores)
@@ -106,7 +104,9 @@ def _std_errors(fit: Fit, scores: Floats, roots: Floats) -> Floats:
         likeliest = np.arange(len(scores)), fit.loss.likeliest(scores)
         moves[likeliest] = 0.0
         moves[likeliest] = -moves.sum(axis=1)
-    return np.asarray(np.hypot.reduce(moves, axis=2))  # squares of the far tails would be 0
+    sizes = np.abs(moves).max(axis=2, initial=0.0)  # squares of the far tails would be 0
+    moves /= np.where(sizes, sizes, 1.0)[..., None]
+    return np.asarray(sizes * np.sqrt(np.einsum("ikr,ikr->ik", moves, moves)))
 
 
 def _move_within(move: Floats, below: Floats, above: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -43,3 +44,15 @@ class RowVariances:
             far = (self.factor - near @ basis.T)[1:]
             self._rotations[key] = near, far @ far.T
         return self._rotations[key]
+
+
+def score_roots(x: Matrix, factor: Floats, outputs: int) -> Iterator[tuple[slice, Floats]]:
+    """For runs of rows: rows × scores × rank, where R Rᵀ is the covariance of a row's scores.
+
+    The factor F of the coefficients' covariance has the rows [1, x] for each score in turn.
+    """
+    rank = factor.shape[1]
+    side_by_side = np.hstack(np.split(factor, outputs))
+    for run in tuning.runs(len(x), tuning.block_rows(outputs * rank, 64)):
+        own = x[run]
+        yield run, own.matvec(side_by_side).reshape(len(own), outputs, rank)

@@ -1,0 +1,84 @@
+"""Work and memory that must not outgrow the classes, the terms or the levels."""
+
+import tracemalloc
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import leastwise as lw
+from leastwise import tuning
+from leastwise.diagnostics import measures
+from leastwise.formula import design
+from leastwise.losses.multinomial import Multinomial
+from leastwise.results import outcomes
+
+pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+
+
+def classes(count, rows):
+    random = np.random.default_rng(count)
+    x = random.normal(size=rows)
+    ranks = np.argsort(np.argsort(x + random.logistic(size=rows)))
+    return pl.DataFrame({"x": x, "y": ranks * count // rows})
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("loss", "alpha"), [("multinomial", 0), ("multinomial", 0.01), ("ordinal", 0)]
+)
+def test_the_gradient_of_the_probabilities_is_that_of_differences(loss, alpha):
+    fit = lw.fit("y ~ x", classes(5, 100), loss=loss, alpha=alpha)._fit
+    scores = fit.coef[:, 0] + np.outer([-2.0, 0.3, 3.0], fit.coef[:, 1])
+    steps = 1e-5 * np.eye(len(fit.coef))
+    slopes = [
+        fit.loss.probabilities(scores + h) - fit.loss.probabilities(scores - h) for h in steps
+    ]
+    assert_allclose(outcomes.gradient(fit, scores), np.stack(slopes, axis=2) / 2e-5, atol=1e-9)
+
+
+def test_effects_work_out_the_probabilities_no_more_often_for_more_classes(monkeypatch):
+    calls, probabilities = [], Multinomial.probabilities
+    for count in (3, 12):
+        model = lw.fit("y ~ x", data := classes(count, 200), loss="multinomial")
+        with monkeypatch.context() as patch:
+            calls.append(own := [])
+            patch.setattr(
+                Multinomial,
+                "probabilities",
+                lambda self, scores, own=own: own.append(1) or probabilities(self, scores),
+            )
+            model.effects(data)
+    assert len(calls[0]) == len(calls[1]) > 0
+
+
+def test_effects_hold_no_table_of_all_rows_by_classes_squared(monkeypatch):
+    model = lw.fit("y ~ x", data := classes(30, 1_500), loss="ordinal")
+    whole = model.effects(data)
+    monkeypatch.setattr(tuning, "POOL_CELLS", 2**16)
+    assert peak_bytes(lambda: model.effects(data)) < 8 * 1_500 * 30**2
+    assert_allclose(model.effects(data)["std_error"], whole["std_error"], rtol=1e-8)
+
+
+def test_influence_needs_only_the_cut_points_round_a_row(monkeypatch):
+    model = lw.fit("y ~ x", data := classes(8, 120), loss="ordinal")
+    found = model.diagnose(data)
+    monkeypatch.setattr(measures, "_in_scores_used", lambda *tables: tables)
+    assert_allclose(found.to_numpy(), model.diagnose(data).to_numpy(), rtol=1e-9)
+
+
+def test_effects_list_the_terms_once_for_all_inputs(monkeypatch):
+    data = pl.DataFrame(np.random.default_rng(0).normal(size=(60, 31)))
+    model, made, term = lw.fit("column_0 ~ .", data), [], design.Term
+    monkeypatch.setattr(design, "Term", lambda *fields: made.append(1) or term(*fields))
+    model.effects(data)
+    assert len(made) <= 3 * 30
