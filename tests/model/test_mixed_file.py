@@ -45,6 +45,8 @@ def test_a_loaded_model_is_the_saved_one(penguins, formula, options, tmp_path):
         (["mixed", "groupings", 0, "root"], [[1.0]]),
         (["mixed", "sums", "levels", 0, "own"], "text"),
         (["mixed", "sums", "pairs"], []),
+        (["mixed", "sums", "levels", 0, "own", 0, 0, 0], -5.0),
+        (["mixed", "summary", "high", 0, 0], 0.0),
         (["mixed", "sums", "pairs", 0, "levels", 0, 0], 99),
         (["design", "groupings", 0, "effects"], [[0.0]]),
         (["covariance", "drifts", 0], [[0.0]]),

@@ -12,7 +12,7 @@ from leastwise.answers.delta import delta_method
 from leastwise.answers.expressions import restrictions
 from leastwise.answers.smooths import curve_named, refuse_basis, test_figures
 from leastwise.arrays import Floats, Ints
-from leastwise.errors import UsageError, counted, listed, option, printable, quoted
+from leastwise.errors import UsageError, counted, listed, printable, quoted
 from leastwise.inference.covariance import Covariance
 from leastwise.inference.distributions import chi2_tail, f_tail
 from leastwise.results import Fit
@@ -122,17 +122,7 @@ def joint_test(fit: Fit, places: Ints) -> WaldTest | None:
 def covariance_of(fit: Fit) -> Covariance:
     if not np.isfinite(fit.estimates).any():
         raise UsageError("this model has no coefficient to test.\nAdd a term that varies.")
-    if fit.covariance is None and fit.learning is not None:
-        raise UsageError(
-            "tests need standard errors, and a model from `learn` has none.\n"
-            "Make one with `fit`, where s(x) is a curve and te(x, z) a pair."
-        )
-    if fit.covariance is None:
-        raise UsageError(
-            "tests need standard errors, and this model has none.\n"
-            f"Fit without a penalty, with {option('solver', 'auto')} and more rows than terms."
-        )
-    return fit.covariance
+    return fit.require_covariance("tests")
 
 
 def whiten(gaps: Floats, factor: Floats, fit: Fit) -> Floats | None:

@@ -19,14 +19,14 @@ from leastwise.errors import announce, nearest, quoted
 from leastwise.results import Fit, file
 from leastwise.results.contributions import contributions_of, reasons_of
 from leastwise.results.group_prediction import GroupPredictions
-from leastwise.results.groups import Grouped, level_frame, public_levels
+from leastwise.results.groups import GroupFits, level_frame, public_levels
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Groups(Mapping[Any, Model]):
     """A `Model` for each level of `by`. With several columns, a level is a tuple."""
 
-    _grouped: Grouped
+    _grouped: GroupFits
 
     @property
     def by(self) -> list[str]:

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from leastwise.errors import UsageError, listed, nearest, quoted
+from leastwise.errors import UsageError, check_choice, listed, quoted
 from leastwise.export.dialects import DIALECTS, Dialect
 from leastwise.export.prediction import contributions, prediction
 from leastwise.expression import Tree, Value, chain
@@ -34,8 +34,7 @@ _LACKS = {
 
 def to_sql(fit: Fit, dialect: str, by_input: bool = False) -> str:
     """The prediction; or `by_input`, the contributions as a list of named columns."""
-    if dialect not in DIALECTS:
-        raise UsageError(f"there is no dialect {quoted(dialect)}.\n{nearest(dialect, DIALECTS)}")
+    check_choice("dialect", dialect, DIALECTS)
     trees = contributions(fit) if by_input else {"": prediction(fit)}
     names = [name.lower() for name in fit.design.inputs]
     alike = [name for name in fit.design.inputs if names.count(name.lower()) > 1]

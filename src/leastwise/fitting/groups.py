@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.dataset import Dataset
-from leastwise.dataset.dataset import as_least_squares, require_rows
+from leastwise.dataset.dataset import admit_rows, as_least_squares, require_rows
 from leastwise.dataset.groups import Grouping
 from leastwise.dataset.tables import complete_rows, train_design
 from leastwise.errors import (
@@ -33,7 +33,7 @@ from leastwise.formula.levels import KeyedLevels
 from leastwise.formula.response import event_code, has_events, no_events
 from leastwise.losses import Squared
 from leastwise.results import Fit, Settings
-from leastwise.results.groups import Grouped, JointFits
+from leastwise.results.groups import GroupFits, JointFits
 from leastwise.solvers.direct.batched import Batched
 from leastwise.sources import Chunk, Source
 from leastwise.summaries.census import Census
@@ -46,8 +46,8 @@ _MOST_WARNINGS = 5
 
 def fit_groups(
     formula: Formula, source: Source, by: str | Sequence[str], request: Request
-) -> Grouped:
-    [data] = request.datasets([formula], source, by=by_columns(by, request))
+) -> GroupFits:
+    [data] = request.datasets([formula], source, {"by": by_columns(by, request)})
     refuse_early(request, data)
     grouping = Grouping.of(data)
     members, design = data.pieces.map(grouping.members), grouping.coder.design
@@ -60,7 +60,7 @@ def fit_groups(
         labels = members.sum(grouping.labels)
     if not len(labels):
         require_rows(data.count_rows().census)
-    rest = np.arange(len(labels)) if together is None else np.flatnonzero(~together.has)
+    rest = np.arange(len(labels)) if together is None else np.flatnonzero(~together.is_solved)
     work = partial(_try_fit, replace(request, client=None))  # a worker fits its groups alone
     found = grouping.each(work, members, labels, rest, request.batch_rows)
     shares = [j for j, one in found.items() if isinstance(one, Fit) and not one.design.classes]
@@ -79,7 +79,7 @@ def fit_groups(
         first = faults[int(labels.order[0])]
         raise type(first)(f"no group can be fitted. In the first, {first}")
     failed = {code: str(fault) for code, fault in faults.items()}
-    grouped = Grouped(grouping.by, labels, fits, failed, together, where=request.settings.where)
+    grouped = GroupFits(grouping.by, labels, fits, failed, together, where=request.settings.where)
     return replace(grouped, warnings=(*data.reading_warnings, *_warnings(grouped)))
 
 
@@ -119,7 +119,7 @@ def _can_share_columns(design: FormulaDesign, request: Request) -> bool:
 def _sums_by_group(grouping: Grouping, chunk: Chunk) -> tuple[KeyedLevels, KeyedProducts]:
     coder, labels = grouping.coder, grouping.labels(chunk)
     codes = grouping.codes(labels, chunk)
-    rows = coder.admit(chunk, measured=False)[0]
+    rows = admit_rows(coder, chunk)
     dropped = codes[:0]
     if len(rows) < len(chunk):
         dropped = codes[~complete_rows(chunk.frame, coder.required)[0]]
@@ -136,8 +136,8 @@ def _solve_together(
         return None
     solutions = Batched.of(sums, design.intercept)
     # A group that lost most of its rows is owed a warning, which names the columns.
-    has = solutions.is_accurate & (sums.counts[1] <= sums.counts[0])
-    return JointFits(design, has, solutions, sums.ends, _FitFromSums(design, settings, sums))
+    is_solved = solutions.is_accurate & (sums.counts[1] <= sums.counts[0])
+    return JointFits(design, is_solved, solutions, sums.ends, _FitFromSums(design, settings, sums))
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,7 +171,7 @@ def _try_fit(request: Request, data: Dataset) -> Fit | LeastwiseError:
     return fit
 
 
-def _warnings(grouped: Grouped) -> Iterator[Caveat]:
+def _warnings(grouped: GroupFits) -> Iterator[Caveat]:
     """One for all the groups that failed, and one for each thing said of any others."""
     said: dict[Caveat, list[str]] = defaultdict(list)
     for code in grouped.labels.order.tolist() if grouped.fits else ():
@@ -182,25 +182,21 @@ def _warnings(grouped: Grouped) -> Iterator[Caveat]:
     if others := grouped.other_baselines:
         names = [grouped.names[code] for code in grouped.codes if code in others]
         key = next(iter(others[next(code for code in grouped.codes if code in others)]))
-        yield (
-            Caveat(
-                "baselines_differ",
-                f"the baseline of {listed([key])} in other groups is absent from "
-                f"{listed(names, most=5)}, where the intercept and the terms marked 'vs' are "
-                "against another level.",
-                "To compare the groups, give C() a base that all of them have.",
-            )
+        yield Caveat(
+            "baselines_differ",
+            f"the baseline of {listed([key])} in other groups is absent from "
+            f"{listed(names, most=5)}, where the intercept and the terms marked 'vs' are "
+            "against another level.",
+            "To compare the groups, give C() a base that all of them have.",
         )
     if failed := grouped.reasons:
         first, reason = next(iter(failed.items()))
         cause, _, cure = reason.partition("\n")  # of an error
-        yield (
-            Caveat(
-                "groups_failed",
-                f"{counted(len(failed), 'group')} of {len(grouped.labels):,} could not be fitted: "
-                f"{listed(failed, most=5)}. In {listed([first])}, {cause}",
-                cure,
-            )
+        yield Caveat(
+            "groups_failed",
+            f"{counted(len(failed), 'group')} of {len(grouped.labels):,} could not be fitted: "
+            f"{listed(failed, most=5)}. In {listed([first])}, {cause}",
+            cure,
         )
     for warning, names in list(said.items())[:_MOST_WARNINGS]:
         groups = "groups" if len(names) > 1 else "group"

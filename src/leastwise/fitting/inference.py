@@ -44,7 +44,7 @@ def make_fit(estimate: Estimate, design: Design, census: Census, settings: Setti
         iterations=len(estimate.history.loss) if estimate.history else None,
         **{name: getattr(estimate, name) for name in shared},
     )
-    doubts = []
+    warnings = []
     if estimate.binding:  # the constant alone may break them, and then is no special case
         fit = replace(fit, statistics=replace(statistics, f_statistic=None))
     if design.later_parts:
@@ -53,7 +53,7 @@ def make_fit(estimate: Estimate, design: Design, census: Census, settings: Setti
     needs_spare_rows = settings.is_robust or not fit.loss.is_likelihood
     lacks_rows = needs_spare_rows and (statistics.rank or 0) >= census.worth
     if lacks_rows:
-        doubts.append(
+        warnings.append(
             Caveat(
                 "exact_fit",
                 "there are as many coefficients as rows, so the fit passes through every row and "
@@ -62,7 +62,7 @@ def make_fit(estimate: Estimate, design: Design, census: Census, settings: Setti
             )
         )
     elif fit.is_least_squares and estimate.loss_sum == estimate.gain == 0:
-        doubts.append(
+        warnings.append(
             Caveat(
                 "constant_response",
                 f"{quoted(design.response_name)} is the same in every row: there is nothing to "
@@ -70,20 +70,20 @@ def make_fit(estimate: Estimate, design: Design, census: Census, settings: Setti
             )
         )
     if draws is not None and draws.are_whole:
-        doubts += _about_overdispersion(fit, draws)
+        warnings += _about_overdispersion(fit, draws)
     if estimate.bread is not None and statistics.rank and not lacks_rows:
         fit = _with_covariance(fit, estimate) if estimate.bread.whitener.shape[1] else fit
         if fit.binding and fit.covariance:
             factor = np.where(fit.binding.is_fixed[:, None], 0.0, fit.covariance.factor)
             fit = replace(fit, covariance=replace(fit.covariance, factor=factor))
     elif asked.is_robust:
-        doubts.append(
+        warnings.append(
             Caveat(
                 "covariance_unused",
                 "this fit has no standard errors, so cov and cluster had no effect.",
             )
         )
-    return replace(fit, warnings=(*fit.warnings, *doubts))
+    return replace(fit, warnings=(*fit.warnings, *warnings))
 
 
 def _default_cov(
@@ -113,14 +113,12 @@ def _about_overdispersion(fit: Fit, draws: Draws) -> Iterator[Caveat]:
             cure = "Number the rows in a column, and add (1 | that column)."
             if not fit.loss.classifies:
                 cure = f"Pass {option('loss', 'negative_binomial')}, which allows for it."
-        yield (
-            Caveat(
-                "overdispersion",
-                f"{quoted(fit.design.response_name)} is overdispersed: its variance is about "
-                f"{ratio:,.1f} times what the loss {quoted(fit.loss.name)} allows, so the standard "
-                f"errors are about {math.sqrt(ratio):,.1f} times too small.",
-                cure,
-            )
+        yield Caveat(
+            "overdispersion",
+            f"{quoted(fit.design.response_name)} is overdispersed: its variance is about "
+            f"{ratio:,.1f} times what the loss {quoted(fit.loss.name)} allows, so the standard "
+            f"errors are about {math.sqrt(ratio):,.1f} times too small.",
+            cure,
         )
 
 

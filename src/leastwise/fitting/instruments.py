@@ -118,27 +118,23 @@ class InstrumentTester:
 def about_weak_instruments(tests: InstrumentTests) -> Iterator[Caveat]:
     for term, f in tests.first_stage_f.items():
         if f is None:
-            yield (
-                Caveat(
-                    "exact_first_stage",
-                    f"there is no first-stage F for {quoted(term)}: the instruments fit it "
-                    "exactly, which makes this ordinary least squares, or they outnumber the "
-                    "clusters.",
-                    "Leave out any instrument that is made from it, or use fewer.",
-                    subject=term,
-                )
+            yield Caveat(
+                "exact_first_stage",
+                f"there is no first-stage F for {quoted(term)}: the instruments fit it "
+                "exactly, which makes this ordinary least squares, or they outnumber the "
+                "clusters.",
+                "Leave out any instrument that is made from it, or use fewer.",
+                subject=term,
             )
         elif f < _WEAK_F:
-            yield (
-                Caveat(
-                    "weak_instruments",
-                    f"the instruments are weak for {quoted(term)}: its first-stage F is {f:.3g}, "
-                    f"and under {_WEAK_F} the estimate leans towards that of ordinary least "
-                    "squares and its interval cannot be trusted.",
-                    "Find a stronger instrument, or leave out the "
-                    "weakest; or report the fit of the response on the instruments themselves.",
-                    subject=term,
-                )
+            yield Caveat(
+                "weak_instruments",
+                f"the instruments are weak for {quoted(term)}: its first-stage F is {f:.3g}, "
+                f"and under {_WEAK_F} the estimate leans towards that of ordinary least "
+                "squares and its interval cannot be trusted.",
+                "Find a stronger instrument, or leave out the weakest; or report the fit of the "
+                "response on the instruments themselves.",
+                subject=term,
             )
 
 

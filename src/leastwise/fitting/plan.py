@@ -6,13 +6,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from leastwise import limits, tuning
 from leastwise.dataset import Dataset
 from leastwise.dataset.tables import plan_tables
-from leastwise.errors import UsageError
+from leastwise.errors import UsageError, as_whole_number
 from leastwise.fitting.refusals import check_options
 from leastwise.formula import Design, Formula, parse
 from leastwise.formula.states import Coding
@@ -60,9 +59,7 @@ class Request:
         object.__setattr__(self, "_named_loss", named(self.loss))
         name_of(self.solver)
         if (rows := self.batch_rows) is not None:
-            if not isinstance(rows, Integral) or rows < 1:
-                raise UsageError(f"batch_rows must be a whole number, 1 or more, not {rows!r}.")
-            object.__setattr__(self, "batch_rows", int(rows))
+            object.__setattr__(self, "batch_rows", as_whole_number("batch_rows", rows, 1))
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -91,11 +88,10 @@ class Request:
         self,
         formulas: Sequence[Formula],
         source: Source,
+        more_roles: Mapping[str, str | Sequence[str] | None] | None = None,
         are_apart: bool = False,
-        /,
-        **more_roles: str | Sequence[str] | None,
     ) -> list[Dataset]:
-        roles = self.settings.roles | {role: name for role, name in more_roles.items() if name}
+        roles = self.settings.roles | {role: one for role, one in (more_roles or {}).items() if one}
         return plan_tables(
             formulas,
             source,

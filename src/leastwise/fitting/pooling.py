@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +29,7 @@ from leastwise.formula.training import train_for_pooling
 from leastwise.losses.parametric import with_fixed_parameter
 from leastwise.results import Fit
 from leastwise.results.fit import SHRINKING_SOLVER
+from leastwise.running.stream import merge_all
 from leastwise.solvers import SGD
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares, solve_precisely
 from leastwise.solvers.iterative.driver import solve
@@ -55,7 +54,7 @@ def update(
     _require_no_lags(fit)
     if fit.state is None:
         _require_sums(fit)
-    fit = _discounted(fit, forget)
+    fit = _discount(fit, forget)
     # Arrays may bring weights to a model whose rows had none.
     brought: dict[str, Any] = {role: role for role in given.roles}
     fit = replace(fit, settings=replace(fit.settings, **brought))
@@ -73,14 +72,14 @@ def update(
     else:
         result = _continue_sgd(fit, more.count_rows(), request)
     if result.census.worth > fit.census.worth:
-        result = _pooled_extras(
-            fit,
-            with_smearing_and_words(replace(result, words=fit.words), _dataset_of(result, more)),
+        result = with_smearing_and_words(
+            replace(result, words=fit.words), _dataset_of(result, more)
         )
+        result = replace(_with_pooled_smearing(fit, result), learning=fit.learning)
     return replace(result, warnings=(*more.reading_warnings, *result.warnings))
 
 
-def _discounted(fit: Fit, factor: float) -> Fit:
+def _discount(fit: Fit, factor: float) -> Fit:
     """With each row counted `factor` times, as by a frequency: in the sums, and in n too."""
     if isinstance(factor, bool) or not (isinstance(factor, Real) and 0 < factor <= 1):
         raise UsageError(
@@ -117,13 +116,13 @@ def _dataset_of(fit: Fit, data: Dataset) -> Dataset:
     return replace(data.with_design(fit.design), known_census=fit.census, is_in_memory=False)
 
 
-def _pooled_extras(old: Fit, new: Fit) -> Fit:
+def _with_pooled_smearing(old: Fit, new: Fit) -> Fit:
     if old.smearing is not None and new.smearing is not None:
         share, earlier = old.census.worth / new.census.worth, old.smearing
         if (before := _products(old)) and (after := _products(new)):
             share, earlier = before.weight / after.weight, _smearing_under(new, old)
         new = replace(new, smearing=share * earlier + (1 - share) * new.smearing)
-    return replace(new, learning=old.learning)
+    return new
 
 
 def _smearing_under(pooled: Fit, part: Fit) -> float:
@@ -147,17 +146,17 @@ def merge_fits(fits: Sequence[Fit]) -> Fit:
         _require_no_lags(fit)
         _require_sums(fit)
         _require_alike(fits[0], fit)
-    design = functools.reduce(_pool_designs, (fit.design for fit in fits))
-    census = functools.reduce(operator.add, (_census_under(design, fit) for fit in fits))
+    design = reduce(_pool_designs, (fit.design for fit in fits))
+    census = merge_all(_census_under(design, fit) for fit in fits)
     first, conditions = fits[0], dict.fromkeys(fit.settings.where for fit in fits)
     if len(conditions) > 1:
         where = None if None in conditions else " | ".join(f"({one})" for one in conditions)
         first = replace(first, settings=replace(first.settings, where=where))
     if first.mixed is not None:
-        sums = functools.reduce(operator.add, map(_mixed_sums, fits))
+        sums = merge_all(map(_mixed_sums, fits))
         result = _pooled_mixed_fit(first, sums, design, census)
     else:
-        products = functools.reduce(operator.add, (_sums_under(design, fit) for fit in fits))
+        products = merge_all(_sums_under(design, fit) for fit in fits)
         solution = least_squares(design, first.settings, products)
         result = _pooled_fit(first, solution, products, design, census)
     if fits[0].smearing is None:
@@ -192,12 +191,15 @@ def _pooled_mixed_fit(first: Fit, sums: MixedSums, design: Design, census: Censu
 
     design = design.for_refit()
     assert isinstance(design, FormulaDesign)
-    fit, estimate = fit_sums(design, census, first.loss, first.settings, sums)
-    total, doubts = sums.products.total_squares(design.intercept), []
+    try:
+        fit, estimate = fit_sums(design, census, first.loss, first.settings, sums)
+    except np.linalg.LinAlgError:
+        raise DataError(f"the stored sums by level contradict each other.\n{_REFIT}.") from None
+    total, warnings = sums.products.total_squares(design.intercept), []
     if total > _MOST_EXPLAINED * 2 * (estimate.loss_sum or 0.0):
         what = "the residuals are so small that the stored sums leave few digits in the variances."
-        doubts.append(Caveat("few_digits", what, _ALL_DIGITS))
-    return _with_notes(first, fit, doubts)
+        warnings.append(Caveat("few_digits", what, _ALL_DIGITS))
+    return _with_notes(first, fit, warnings)
 
 
 def _continue_sgd(fit: Fit, more: Dataset, request: Request) -> Fit:
@@ -220,9 +222,9 @@ def _pooled_fit(
 ) -> Fit:
     estimate = replace(solution.estimate(first.loss, design.names), products=products)
     fit = make_fit(estimate, design, census, first.settings)
-    digits, doubts = min(solution.digits, solution.error_digits), []
+    digits, warnings = min(solution.digits, solution.error_digits), []
     if digits < WANTED_DIGITS:
-        doubts.append(
+        warnings.append(
             Caveat(
                 "few_digits",
                 f"the stored sums leave as few as {counted(math.floor(digits), 'correct digit')} "
@@ -231,11 +233,11 @@ def _pooled_fit(
                 _ALL_DIGITS,
             )
         )
-    return _with_notes(first, fit, doubts)
+    return _with_notes(first, fit, warnings)
 
 
-def _with_notes(first: Fit, fit: Fit, doubts: Sequence[Caveat]) -> Fit:
-    notes = [*level_warnings(fit.design), *_about_fixed_transforms(fit.design.frozen), *doubts]
+def _with_notes(first: Fit, fit: Fit, warnings: Sequence[Caveat]) -> Fit:
+    notes = [*level_warnings(fit.design), *_about_fixed_transforms(fit.design.frozen), *warnings]
     if first.learning is not None:
         notes.append(
             Caveat(

@@ -42,8 +42,7 @@ def fit_responses(
 ) -> ResponseFits:
     if request.max_rows is not None:
         raise UsageError(f"several responses need all rows.\nLeave out {option('max_rows')}.")
-    formulas, are_apart = list(map(request.parse, each)), True
-    datasets = request.datasets(formulas, source, are_apart)
+    datasets = request.datasets(list(map(request.parse, each)), source, are_apart=True)
     names = [data.design.response_name for data in datasets]
     for name, count in Counter(names).items():
         if count > 1:
@@ -121,14 +120,14 @@ def _trained_on_complete_rows(datasets: Sequence[Dataset]) -> list[TableCoder]:
         return coders
     complete = on_complete_rows(datasets[0], coders)
 
-    def trained(coder: TableCoder) -> TableCoder:
+    def train(coder: TableCoder) -> TableCoder:
         data = train_design(replace(complete, coder=coder))
         assert isinstance(data.coder, TableCoder)
         return replace(coder, design=data.coder.design)
 
     if learners(coder.design.outcome.node for coder in coders):
-        return list(map(trained, coders))
-    first = trained(coders[0]).design
+        return list(map(train, coders))
+    first = train(coders[0]).design
     return [
         replace(coder, design=replace(coder.design, coded=first.coded, states=first.states))
         for coder in coders

@@ -12,7 +12,7 @@ import polars as pl
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset import Dataset
-from leastwise.dataset.dataset import as_least_squares
+from leastwise.dataset.dataset import admit_rows, as_least_squares
 from leastwise.dataset.groups import Grouping
 from leastwise.dataset.series import groups_and_times, in_series_order, join_rows, series_rows
 from leastwise.dataset.tables import TableCoder, train_design
@@ -76,7 +76,7 @@ class Rolling:
         if not isinstance(time, str | None):
             raise UsageError("time must be the name of a column.\nAdd it to the data.")
         columns = None if by is None else by_columns(by, request)
-        [data] = request.datasets([request.parse(formula)], source, time=time, by=columns)
+        [data] = request.datasets([request.parse(formula)], source, {"time": time, "by": columns})
         _check_design(data, request)
         data = train_design(data)
         coder = data.coder
@@ -105,8 +105,7 @@ class Rolling:
 
     @cached_property
     def _terms(self) -> pl.Series:
-        design = self.data.design
-        return pl.Series("term", (["Intercept"] if design.intercept else []) + list(design.names))
+        return pl.Series("term", self.data.design.coefficient_names())
 
     @cached_property
     def _fewest_rows(self) -> int:
@@ -134,7 +133,7 @@ class Rolling:
         return "row" if self.time is None else self.time + ("_" if self.time in RESULTS else "")
 
     def _rows(self, chunk: Chunk) -> Batch:
-        chunk = self.coder.admit(chunk, measured=False)[0]
+        chunk = admit_rows(self.coder, chunk)
         batch = as_least_squares(self.coder, self.coder.batch(chunk))
         groups: Ints = np.zeros(len(chunk), dtype=np.intp)
         if self.grouping is not None and self.labels is not None:
@@ -218,7 +217,7 @@ class Rolling:
         ]
         columns = [column.gather(members) for column in self._groups]
         columns += [self._times(times, count), self._terms.gather(places), *figures]
-        gaps = np.isnan(estimates).sum(axis=0) if figures[0].has_nulls() else 0 * places[:count]
+        gaps = np.isnan(estimates).sum(axis=0) if figures[0].has_nulls() else np.zeros(count, int)
         return pl.DataFrame(columns), groups, gaps
 
     def _times(self, times: Floats, repeats: int) -> pl.Series:

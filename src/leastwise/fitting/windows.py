@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Ints
-from leastwise.errors import DataError, UsageError, option, quoted
+from leastwise.errors import DataError, UsageError, as_whole_number, option, quoted
 from leastwise.sources import ColumnType, Kind, zones
 from leastwise.sources.dates import MICROSECONDS_A_DAY
 
@@ -31,16 +31,14 @@ class Window:
 
     @classmethod
     def of(cls, window: object, min_rows: object) -> Window:
-        if not (min_rows is None or _is_count(min_rows)):
-            raise UsageError(f"min_rows must be a whole number, 1 or more, not {min_rows!r}.")
-        fewest = int(min_rows) if isinstance(min_rows, Integral) else None
+        fewest = None if min_rows is None else as_whole_number("min_rows", min_rows, 1)
         if isinstance(window, timedelta):
             window = f"{window.days}d{window.seconds}s{window.microseconds}us"
         if window is None:
             return cls(None, None, fewest)
         if isinstance(window, str) and _SPAN.fullmatch(window) and re.search("[1-9]", window):
             return cls(None, window, fewest)
-        if not (isinstance(window, Integral) and _is_count(window)):
+        if isinstance(window, bool) or not isinstance(window, Integral) or int(window) < 1:
             raise UsageError(
                 f"the window cannot be {quoted(window)}.\nGive a number of rows, such as 250; a "
                 "span, such as '90d', '12h', '6mo' or '2y'; or, for all rows so far, --window all "
@@ -132,7 +130,3 @@ def as_datetimes(days: Floats, time: ColumnType) -> pl.Series:
     """In their own zone, if it has a name."""
     ticks = pl.Series(np.rint(days * MICROSECONDS_A_DAY).astype(np.int64))
     return ticks.cast(pl.Datetime("us", "UTC" if zones.is_offset(time.zone) else time.zone))
-
-
-def _is_count(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, is_dataclass, replace
+from itertools import compress
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from leastwise.formula.layout import Term
 from leastwise.formula.levels import KeyedLevels, Levels, SeenLevels
 from leastwise.formula.states import Coding, States
 from leastwise.links import Log
+from leastwise.losses.scores import Score, term_mask
 from leastwise.matrix import Matrix
 from leastwise.matrix.effects import Effects
 from leastwise.matrix.names import Names
@@ -75,6 +77,15 @@ class Design:
     @property
     def has_constant(self) -> bool:
         return self.intercept or bool(self.absorbed)
+
+    def term_mask(self, scores: Sequence[Score]) -> Mask:
+        """Scores × [1, x]: which coefficients are terms."""
+        return term_mask(scores, self.intercept, self.width, self.sides)
+
+    def coefficient_names(self, scores: Sequence[Score] = (Score(),)) -> list[str]:
+        """Of those that are terms, score by score."""
+        names, both = ("Intercept", *self.names), zip(scores, self.term_mask(scores), strict=True)
+        return [score.term(name) for score, own in both for name in compress(names, own.tolist())]
 
     @property
     def absorbed_factors(self) -> list[Factor]:

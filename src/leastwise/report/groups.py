@@ -10,13 +10,13 @@ from leastwise.errors import counted, listed
 from leastwise.report.terminal import paragraphs, sections, table, warning_lines
 from leastwise.report.wording import Summary, format_number, p_value
 from leastwise.results import Fit
-from leastwise.results.groups import Grouped
+from leastwise.results.groups import GroupFits
 
 _MOST_LINES = 60
 _BLANKS = pl.col(pl.Float64).fill_null(float("nan"))
 
 
-def summary(grouped: Grouped, with_warnings: bool = True, exponentiate: bool = False) -> str:
+def summary(grouped: GroupFits, with_warnings: bool = True, exponentiate: bool = False) -> str:
     first, found = grouped.fit(grouped.codes[0]), grouped.table(exponentiate=exponentiate)
     lead = f"{counted(len(grouped.codes), 'model')}, by {listed(grouped.columns)}."
     if first.mixed is not None:

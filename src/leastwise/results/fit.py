@@ -6,14 +6,13 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from itertools import compress
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.errors import Caveat, UsageError, quoted
+from leastwise.errors import Caveat, UsageError, option, quoted
 from leastwise.formula import Design, FormulaDesign
 from leastwise.formula.syntax import is_call, spell_column
 from leastwise.inference.covariance import Covariance, coefficient_table
@@ -21,7 +20,7 @@ from leastwise.inference.instruments import InstrumentTests
 from leastwise.inference.statistics import Statistics
 from leastwise.links import IDENTITY, LOG, Log
 from leastwise.losses import Loss
-from leastwise.losses.scores import Score, term_mask
+from leastwise.losses.scores import Score
 from leastwise.matrix import Batch
 from leastwise.responses import Response
 from leastwise.responses.base import Label
@@ -29,6 +28,7 @@ from leastwise.responses.retransformation import Retransformation
 from leastwise.results.learning import Learning
 from leastwise.results.selected import Selection
 from leastwise.results.settings import Settings
+from leastwise.saved import finite_or_none
 from leastwise.solvers import History
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census, Extent
@@ -36,10 +36,9 @@ from leastwise.summaries.means import Means
 from leastwise.transforms.words import Hash
 
 if TYPE_CHECKING:
+    from leastwise.results.mixed import Mixed
     from leastwise.solvers.constrained.binding import Binding
 
-if TYPE_CHECKING:
-    from leastwise.results.mixed import Mixed
 
 SHRINKING_SOLVER = "fellner-schall"  # of `learn`, which gives every term a penalty of its own
 _RATIO_COLUMNS = ("estimate", "conf_low", "conf_high")
@@ -94,17 +93,11 @@ class Fit:
     @cached_property
     def is_term(self) -> Mask:
         """In the shape of `coef`."""
-        design = self.design
-        return term_mask(self.named_scores, design.intercept, design.width, design.sides)
+        return self.design.term_mask(self.named_scores)
 
     @cached_property
     def terms(self) -> tuple[str, ...]:
-        names = ("Intercept", *self.design.names)
-        return tuple(
-            score.term(name)
-            for score, is_own in zip(self.named_scores, self.is_term.tolist(), strict=True)
-            for name in compress(names, is_own)
-        )
+        return tuple(self.design.coefficient_names(self.named_scores))
 
     @cached_property
     def is_basis(self) -> Mask:
@@ -209,6 +202,19 @@ class Fit:
         """Of Student's t for its tests."""
         return math.inf if self.covariance is None else self.covariance.df
 
+    def require_covariance(self, needed_by: str) -> Covariance:
+        if self.covariance is not None:
+            return self.covariance
+        if self.learning is not None:
+            raise UsageError(
+                f"{needed_by} need standard errors, and a model from `learn` has none.\n"
+                "Make one with `fit`, where s(x) is a curve and te(x, z) a pair."
+            )
+        raise UsageError(
+            f"{needed_by} need standard errors, and this model has none.\n"
+            f"Fit without a penalty, with {option('solver', 'auto')} and more rows than terms."
+        )
+
     @cached_property
     def places(self) -> Ints:
         """Of each of `terms` in the flattened `coef`, and so in the covariance's factor."""
@@ -283,11 +289,8 @@ class Fit:
     @property
     def is_shrunk(self) -> bool:
         """Whether a penalty, or a choice of components, holds the coefficients back."""
-        return not self.settings.penalty.allows_inference or self.solver in (
-            "pcr",
-            "pls",
-            SHRINKING_SOLVER,
-        )
+        shrinks_itself = self.solver in ("pcr", "pls", SHRINKING_SOLVER)
+        return shrinks_itself or not self.settings.penalty.allows_inference
 
     @property
     def ratio_log(self) -> Log:
@@ -346,7 +349,6 @@ class Fit:
     def to_dict(self, exponentiate: bool = False) -> dict[str, Any]:
         statistics = {name: one for name, one in vars(self.statistics).items() if name != "rank"}
         table = self.table(exponentiate=True) if exponentiate else {}
-        effects = self.design.effects
         ratios = {key: self._by_term_name(table[key]) for key in _RATIO_COLUMNS if key in table}
         return {
             "formula": self.formula,
@@ -361,12 +363,7 @@ class Fit:
             **statistics,
             **self._degrees_of_freedom(),
             **(self.mixed.to_dict(self.design) if self.mixed else {}),
-            **({"absorbed": self.absorbed} if effects else {}),
-            **(
-                {"n_singletons": effects.singletons, "n_separated": effects.separated}
-                if effects
-                else {}
-            ),
+            **self._absorbed_fields(),
             **(asdict(self.instrument_tests) if self.instrument_tests else {}),
             **({"exponentiated": ratios} if ratios else {}),
             **self._constraint_fields(),
@@ -389,6 +386,12 @@ class Fit:
     def named_words(self) -> dict[str, str]:
         return {self.design.names[column]: word for column, word in sorted(self.words.items())}
 
+    def _absorbed_fields(self) -> dict[str, object]:
+        if not (effects := self.design.effects):
+            return {}
+        dropped = {"n_singletons": effects.singletons, "n_separated": effects.separated}
+        return {"absorbed": self.absorbed, **dropped}
+
     def _constraint_fields(self) -> dict[str, str | list[str]]:
         if (text := self.settings.constraints) is None:
             return {}
@@ -397,7 +400,7 @@ class Fit:
     def _covariance_fields(self, covariance: Covariance) -> dict[str, Any]:
         return {
             "kind": covariance.kind,
-            "df": None if math.isinf(covariance.df) else covariance.df,
+            "df": finite_or_none(covariance.df),
             "cluster": list(self.settings.ways),
             "clusters": covariance.clusters,
             **({} if self.settings.strata is None else {"strata": self.settings.strata}),
@@ -410,19 +413,14 @@ class Fit:
         is_hashed = any(is_call(one.node, Hash) for one in self.design.factors)
         places = np.flatnonzero(values).tolist() if is_hashed else range(len(values))
         names = map(self.term, places) if is_hashed else self.terms
-        return {
-            term: value if math.isfinite(value) else None
-            for term, value in zip(names, values[places].tolist(), strict=True)
-        }
+        return dict(zip(names, map(finite_or_none, values[places].tolist()), strict=True))
 
     def _standardized_estimates(self) -> Floats:
         """b · sd(x) / sd(y); where a score is not in the units of y, b · sd(x)."""
         if self.spreads is None:
             return np.full(len(self.estimates), np.nan)
         has_own_units = not self.response.has_residuals or self.loss.in_units_of_y is False
-        of_response = (
-            1.0
-            if has_own_units or self.loss.mean_link != IDENTITY
-            else self.response_spread or np.nan
-        )
+        of_response = 1.0
+        if not has_own_units and self.loss.mean_link == IDENTITY:
+            of_response = self.response_spread or np.nan
         return self.by_term(self.coef * np.r_[np.nan, self.spreads[1:-1] / of_response])

@@ -17,8 +17,9 @@ from leastwise.errors import Caveat, DataError, counted, option, quoted
 from leastwise.formula import Design, FormulaDesign
 from leastwise.responses.matched import depends_on_set
 from leastwise.results.fit import Fit
-from leastwise.results.groups import Grouped
-from leastwise.results.prediction import PredictedChunk, UnreliableRows
+from leastwise.results.groups import GroupFits
+from leastwise.results.prediction import PredictedChunk
+from leastwise.results.unreliable import UnreliableRows
 from leastwise.sources import Chunk
 
 
@@ -27,7 +28,7 @@ class GroupPredictions:
     """Iterate for each chunk with its predictions, and what `explain` makes of its rows. After
     that, `warnings` is complete."""
 
-    grouped: Grouped
+    grouped: GroupFits
     data: Data
     unseen: str = "auto"
     keep: Sequence[str] = ()
@@ -37,7 +38,8 @@ class GroupPredictions:
 
     def __iter__(self) -> Iterator[tuple[Chunk, pl.Series, pl.DataFrame]]:
         grouped = self.grouped
-        if grouped.fit(grouped.codes[0]).response.predicts_within_sets:
+        first = grouped.fit(grouped.codes[0])
+        if first.response.predicts_within_sets:
             raise depends_on_set(
                 "cannot be made for all groups at once", "Predict with each group's own model"
             )
@@ -48,18 +50,12 @@ class GroupPredictions:
             keep=self.keep,
             groups=(grouped.by, grouped.labels),
         )
-        data = reopen(
-            grouped.fit(grouped.codes[0]).design,
-            Given(self.data),
-            needs,
-            loss=grouped.fit(grouped.codes[0]).loss,
-            batch_rows=self.batch_rows,
-        )
+        data = reopen(first.design, Given(self.data), needs, first.loss, self.batch_rows)
         failed = outside = 0
         grouping = Grouping.of(data)
         for chunk, values, lost, far in data.pieces.map(partial(self._predict, grouping)):
             failed, outside = failed + lost, outside + far
-            yield chunk, values, self._explained(grouping, chunk)
+            yield chunk, values, self._explanations(grouping, chunk)
         self.warnings += data.reading_warnings
         if failed:
             self.warnings.append(
@@ -96,10 +92,10 @@ class GroupPredictions:
         is_lost, outside = np.isin(codes, list(grouped.failed)), 0
         is_alone = (codes >= 0) & ~is_lost
         if together:
-            is_shared = is_alone & together.has[codes]
+            is_shared = is_alone & together.is_solved[codes]
             rows = _rows_under_design(grouping.coder, together.design, chunk.filter(is_shared))
             own = grouping.codes(grouped.labels, rows.used)
-            coef, x = together.solved.coef[own], rows.batch.x.to_numpy()
+            coef, x = together.solutions.coef[own], rows.batch.x.to_numpy()
             scores = rows.batch.with_offset(coef[:, 0] + np.einsum("ij,ij->i", x, coef[:, 1:]))
             values[_places(whole, rows.used)], is_alone = scores, is_alone & ~is_shared
             outside += together.outside(own, rows)
@@ -115,7 +111,7 @@ class GroupPredictions:
         column = values.tolist() if self.are_labels else values
         return whole, pl.Series("prediction", column, nan_to_null=True), int(is_lost.sum()), outside
 
-    def _explained(self, grouping: Grouping, whole: Chunk) -> pl.DataFrame:
+    def _explanations(self, grouping: Grouping, whole: Chunk) -> pl.DataFrame:
         if self.explain is None:
             return pl.DataFrame()
         grouped, chunk = self.grouped, grouping.members(whole)

@@ -32,8 +32,8 @@ class JointFits:
     """The groups that were solved all at once. A whole `Fit` is made only on request."""
 
     design: FormulaDesign
-    has: Mask  # by code
-    solved: Batched
+    is_solved: Mask  # by code
+    solutions: Batched
     ends: Floats  # see `KeyedProducts`
     fit_of: Callable[[int], Fit]
 
@@ -47,7 +47,7 @@ class JointFits:
 
 
 @dataclass(frozen=True, eq=False)
-class Grouped:
+class GroupFits:
     by: Absorbed
     labels: KeyedLevels  # a group's code is its place here
     fits: Mapping[int, Fit]  # but for those that are `together`
@@ -157,14 +157,18 @@ class Grouped:
     def _table_together(
         self, together: JointFits, level: float, exponentiate: bool
     ) -> dict[str, Any]:
-        design, solved, codes = together.design, together.solved, np.flatnonzero(together.has)
-        terms = np.array((["Intercept"] if design.intercept else []) + list(design.names))
+        design, solutions, codes = (
+            together.design,
+            together.solutions,
+            np.flatnonzero(together.is_solved),
+        )
+        terms = np.array(design.coefficient_names())
 
         def by_term(values: Floats) -> Floats:
             return values[codes] if design.intercept else values[codes, 1:]
 
-        df = solved.df[codes, None]
-        table = coefficient_table(by_term(solved.coef), by_term(solved.std_errors), df, level)
+        df = solutions.df[codes, None]
+        table = coefficient_table(by_term(solutions.coef), by_term(solutions.std_errors), df, level)
         if exponentiate and len(codes):
             table = self.fit(int(codes[0])).exponentiated(table)
         return {

@@ -15,8 +15,8 @@ from leastwise.matrix import Matrix
 from leastwise.objective.survey import Moments
 from leastwise.results.contributions import Contributions
 from leastwise.results.fit import Fit
-from leastwise.results.prediction import UnreliableRows
 from leastwise.results.scoring import rows_to_score
+from leastwise.results.unreliable import UnreliableRows
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -39,7 +39,7 @@ def importance(
 
 def importance_in(fit: Fit, data: Dataset) -> tuple[pl.DataFrame, list[Caveat]]:
     contributions = Contributions(fit)
-    moments, doubts = data.rows().sum(partial(_moments, contributions))
+    moments, unreliable = data.rows().sum(partial(_moments, contributions))
     if moments is None:
         raise DataError("no rows can be measured: there are none left, or each has a missing cell.")
     names = contributions.compared_names
@@ -54,7 +54,7 @@ def importance_in(fit: Fit, data: Dataset) -> tuple[pl.DataFrame, list[Caveat]]:
         nan_to_null=True,
     )
     ranked = table.sort("importance", descending=True, maintain_order=True)
-    return ranked, [*data.reading_warnings, *doubts.warnings(fit)]
+    return ranked, [*data.reading_warnings, *unreliable.warnings(fit)]
 
 
 def _moments(contributions: Contributions, rows: Rows) -> tuple[Moments | None, UnreliableRows]:

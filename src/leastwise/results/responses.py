@@ -16,7 +16,8 @@ from leastwise.errors import Caveat, listed
 from leastwise.formula import FormulaDesign
 from leastwise.responses.matched import depends_on_set
 from leastwise.results.fit import Fit
-from leastwise.results.prediction import PredictedChunk, UnreliableRows
+from leastwise.results.prediction import PredictedChunk
+from leastwise.results.unreliable import UnreliableRows
 from leastwise.running.stream import merge
 from leastwise.sources import Chunk
 
@@ -41,7 +42,7 @@ class ResponseFits:
 
     @property
     def warnings(self) -> list[Caveat]:
-        return said_of_responses({name: fit.warnings for name, fit in self.fits.items()})
+        return _merge_warnings({name: fit.warnings for name, fit in self.fits.items()})
 
     def table(self, level: float = 0.95, exponentiate: bool = False) -> pl.DataFrame:
         def of(name: str, fit: Fit) -> pl.DataFrame:
@@ -60,7 +61,7 @@ class ResponseFits:
         return {"formula": self.formula, "responses": fits, "warnings": warnings}
 
 
-def said_of_responses(caveats: Mapping[str, Iterable[Caveat]]) -> list[Caveat]:
+def _merge_warnings(caveats: Mapping[str, Iterable[Caveat]]) -> list[Caveat]:
     """Each once, with the responses that it concerns, unless it concerns all."""
     names: dict[Caveat, list[str]] = {}
     for name, own in caveats.items():
@@ -92,21 +93,21 @@ class ResponsePredictions:
         needs = Needs(None, with_response=False, unseen=self.unseen, keep=self.keep)
         data = reopen(first.design, Given(self.data), needs, first.loss, self.batch_rows)
         assert isinstance(data.coder, TableCoder)
-        doubts: dict[str, UnreliableRows] = {}
+        unreliable: dict[str, UnreliableRows] = {}
         for chunk, frame, more in data.pieces.map(partial(self._predict, data.coder)):
-            doubts = merge(doubts, more)
+            unreliable = merge(unreliable, more)
             yield chunk, frame
-        said = {name: one.warnings(self.fits[name]) for name, one in doubts.items()}
-        self.warnings += [*data.reading_warnings, *said_of_responses(said)]
+        said = {name: one.warnings(self.fits[name]) for name, one in unreliable.items()}
+        self.warnings += [*data.reading_warnings, *_merge_warnings(said)]
 
     def _predict(
         self, coder: TableCoder, chunk: Chunk
     ) -> tuple[Chunk, pl.DataFrame, dict[str, UnreliableRows]]:
-        columns, doubts = {}, {}
+        columns, unreliable = {}, {}
         for name, fit in self.fits.items():
             assert isinstance(fit.design, FormulaDesign)
             rows = Rows.of(replace(coder, design=fit.design, loss=fit.loss), chunk)
             values = PredictedChunk(fit, rows, fit.scores(rows.batch)).values()
             columns[name] = pl.Series(values.tolist() if fit.classes else values, nan_to_null=True)
-            doubts[name] = UnreliableRows.of(fit, rows)
-        return chunk, pl.DataFrame(columns), doubts
+            unreliable[name] = UnreliableRows.of(fit, rows)
+        return chunk, pl.DataFrame(columns), unreliable

@@ -21,8 +21,9 @@ from leastwise.responses.base import Errors
 from leastwise.responses.metrics import Predictions
 from leastwise.responses.ranking import Ordering
 from leastwise.results.fit import Fit
-from leastwise.results.prediction import UnreliableRows
+from leastwise.results.unreliable import UnreliableRows
 from leastwise.running.cluster import runner_for
+from leastwise.saved import finite_or_none
 from leastwise.summaries.census import Census
 
 if TYPE_CHECKING:
@@ -46,7 +47,9 @@ def score(
     data = rows_to_score(fit, Given.of(data, y, weights=weights), unseen, where, batch_rows, client)
     if isinstance(data.coder, TableCoder) and data.coder.condition:
         data.reading_warnings.extend(absent_levels(data.coder.condition, data.pieces))
-    errors, means, null, ranking, census, doubts = data.rows().sum(partial(_sums, fit, threshold))
+    errors, means, null, ranking, census, unreliable = data.rows().sum(
+        partial(_sums, fit, threshold)
+    )
     if census.excluded and not census.dropped:
         require_rows(census)
     if not errors.rows:
@@ -66,7 +69,7 @@ def score(
     elif "deviance" in found:
         found["deviance_explained"] = found.get("r_squared")
     found |= {"n_obs": errors.rows, "n_dropped": census.dropped}
-    return found, [*data.reading_warnings, *doubts.warnings(fit)]
+    return found, [*data.reading_warnings, *unreliable.warnings(fit)]
 
 
 def rows_to_score(
@@ -98,8 +101,7 @@ class _Means:
         return _Means(self.names, self.sums + other.sums)
 
     def by_name(self) -> dict[str, float | None]:
-        means = (one if np.isfinite(one) else None for one in self.sums.mean.tolist())
-        return dict(zip(self.names, means, strict=True))
+        return dict(zip(self.names, map(finite_or_none, self.sums.mean), strict=True))
 
 
 def _deviance_explained(fit: Fit, deviance: float | None, null_means: Floats) -> float | None:

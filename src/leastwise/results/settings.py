@@ -5,19 +5,26 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Mask
-from leastwise.errors import UsageError, nearest, not_a_column_name, option, quoted
+from leastwise.errors import (
+    UsageError,
+    as_flag,
+    as_whole_number,
+    check_choice,
+    not_a_column_name,
+    option,
+    quoted,
+)
 from leastwise.formula import Design
 from leastwise.inference.sandwich import SANDWICHES
 from leastwise.links import Log
 from leastwise.losses import Loss
-from leastwise.losses.scores import Score, term_mask
+from leastwise.losses.scores import Score
 from leastwise.penalty import NO_PENALTY, Penalty
 
 ROLES = ("weights", "frequency", "cluster", "strata", "time", "where")  # they name columns
@@ -48,52 +55,42 @@ class Settings:
     reml: bool | None = None  # by default, but for random effects under other losses than squared
 
     def __post_init__(self) -> None:
-        if isinstance(ways := self.cluster, list | tuple) and all(
-            isinstance(one, str) for one in ways
-        ):
+        self._check_roles()
+        self._check_cov()
+        self._check_penalty()
+        self._check_class_weight()
+        self._check_constraints()
+        self._set(
+            seed=as_whole_number("seed", self.seed, 0),
+            fill=as_flag("fill", self.fill),
+            original_scale=as_flag("original_scale", self.original_scale),
+            reml=None if self.reml is None else as_flag("reml", self.reml),
+        )
+
+    def _set(self, **values: object) -> None:
+        """Each field is kept in one plain form, which can be compared and saved."""
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
+    def _check_roles(self) -> None:
+        ways = self.cluster
+        if isinstance(ways, list | tuple) and all(isinstance(one, str) for one in ways):
             ways = tuple(dict.fromkeys(ways))
-            object.__setattr__(self, "cluster", ways if ways[1:] else next(iter(ways), None))
+            self._set(cluster=ways if len(ways) > 1 else next(iter(ways), None))
         elif not isinstance(ways, str | None):
             raise not_a_column_name("cluster", ways, may_be_several=True)
         for role in ("weights", "frequency", "time", "strata"):
             if not isinstance(getattr(self, role), str | None):
                 raise not_a_column_name(role, getattr(self, role))
+
+    def _check_cov(self) -> None:
         is_panel = False
         if not (isinstance(self.cov, str) and self.cov in ("auto", *SANDWICHES)):
             from leastwise.inference import spellings
 
             spellings.check_cov(self.cov, has_clusters=self.cluster is not None)
             is_panel = spellings.is_over_a_panel(self.cov)
-            object.__setattr__(self, "cov", spellings.cov_named(self.cov))
-        self._check_cov()
-        self._check_serving()
-        self._check_constraints()
-        self._check_time(is_panel)
-        if not (isinstance(self.alpha, Real) and 0 <= self.alpha < math.inf):
-            raise UsageError(f"alpha must be a number, 0 or more, not {self.alpha!r}.")
-        if not (isinstance(self.l1_ratio, Real) and 0 <= self.l1_ratio <= 1):
-            raise UsageError(
-                f"l1_ratio must be from 0 (ridge) to 1 (lasso), not {self.l1_ratio!r}."
-            )
-        if not (isinstance(self.seed, Integral) and self.seed >= 0):
-            raise UsageError(f"seed must be a whole number, 0 or more, not {self.seed!r}.")
-        if self.is_robust and not self.penalty.allows_inference:
-            given = "cov and cluster" if self.strata is None else "strata"
-            raise UsageError(
-                f"a penalised fit has no standard errors, so {given} do not apply.\n"
-                f"Leave out either those or {option('alpha')}."
-            )
-        for name, kind in (
-            ("alpha", float),
-            ("l1_ratio", float),
-            ("standardize", bool),
-            ("seed", int),
-            ("fill", bool),
-            ("original_scale", bool),
-        ):
-            object.__setattr__(self, name, kind(getattr(self, name)))
-
-    def _check_cov(self) -> None:
+            self._set(cov=spellings.cov_named(self.cov))
         if self.strata is not None and self.cov not in ("auto", "classical"):
             raise UsageError(
                 f"cov {self.cov!r} does not combine with strata.\nLeave cov out: the errors of a "
@@ -110,36 +107,56 @@ class Settings:
                 f"with {option('cluster')}; to leave out single rows, use {option('cov', 'hc3')}."
             )
 
-    def _check_serving(self) -> None:
-        for name, known in (
-            ("coding", ["auto", "baseline", "full"]),
-            ("scale", ["auto", "all", "numbers"]),
-        ):
-            if (value := getattr(self, name)) not in known:
-                raise UsageError(
-                    f"there is no {name} {quoted(value)}.\n{nearest(str(value), known)}"
-                )
-        for name in ("fill", "original_scale"):
-            if getattr(self, name) not in (True, False):
-                raise UsageError(f"{name} is True or False, not {getattr(self, name)!r}.")
-        if self.reml not in (True, False, None):
-            raise UsageError(f"reml is True or False, not {self.reml!r}.")
-        object.__setattr__(self, "reml", None if self.reml is None else bool(self.reml))
+        self._check_time(is_panel)
+
+    def _check_time(self, is_panel: bool) -> None:
+        if self.cov != "newey-west" and (self.time is not None or self.lags is not None):
+            raise UsageError(
+                "time and lags are for Newey–West errors.\n"
+                f"Pass {option('cov', 'newey-west')}, or leave them out."
+            )
+        if self.cov == "newey-west" and self.time is None and (is_panel or self.frequency):
+            reason = "Driscoll–Kraay errors" if is_panel else "with frequencies, Newey–West errors"
+            raise UsageError(
+                f"{reason} need the time of each row.\nName its column with {option('time')}."
+            )
+        if self.lags is not None:
+            self._set(lags=as_whole_number("lags", self.lags, 0))
+
+    def _check_penalty(self) -> None:
+        if not (isinstance(self.alpha, Real) and 0 <= self.alpha < math.inf):
+            raise UsageError(f"alpha must be a number, 0 or more, not {self.alpha!r}.")
+        if not (isinstance(self.l1_ratio, Real) and 0 <= self.l1_ratio <= 1):
+            raise UsageError(
+                f"l1_ratio must be from 0 (ridge) to 1 (lasso), not {self.l1_ratio!r}."
+            )
+        check_choice("coding", self.coding, ["auto", "baseline", "full"])
+        check_choice("scale", self.scale, ["auto", "all", "numbers"])
         if self.scale == "numbers" and not self.standardize:
             raise UsageError(
                 "scale says which columns to standardise, and standardize is off.\n"
                 "Leave out one of the two."
             )
-        if isinstance(weights := self.class_weight, Mapping):
-            if all(isinstance(one, Real) and 0 < one < math.inf for one in weights.values()):
-                named = {str(label): float(one) for label, one in weights.items()}
-                return object.__setattr__(self, "class_weight", named)
-        elif weights in (None, "balanced"):
-            return None
-        raise UsageError(
-            f"class_weight cannot be {quoted(weights)}.\n"
-            "Pass 'balanced', or a dict from classes to weights above 0."
-        )
+        if self.is_robust and not self.penalty.allows_inference:
+            given = "cov and cluster" if self.strata is None else "strata"
+            raise UsageError(
+                f"a penalised fit has no standard errors, so {given} do not apply.\n"
+                f"Leave out either those or {option('alpha')}."
+            )
+        self._set(alpha=float(self.alpha), l1_ratio=float(self.l1_ratio))
+        self._set(standardize=bool(self.standardize))
+
+    def _check_class_weight(self) -> None:
+        weights = self.class_weight
+        if isinstance(weights, Mapping) and all(
+            isinstance(one, Real) and 0 < one < math.inf for one in weights.values()
+        ):
+            self._set(class_weight={str(label): float(one) for label, one in weights.items()})
+        elif weights not in (None, "balanced"):
+            raise UsageError(
+                f"class_weight cannot be {quoted(weights)}.\n"
+                "Pass 'balanced', or a dict from classes to weights above 0."
+            )
 
     def _check_constraints(self) -> None:
         texts: object = (
@@ -152,7 +169,7 @@ class Settings:
                 "constraints are text, or a list of texts.\n"
                 "Write them as in 'a <= 0, b + c = 1', or '. >= 0' for every slope."
             )
-        object.__setattr__(self, "constraints", ", ".join(texts).strip() or None)
+        self._set(constraints=", ".join(texts).strip() or None)
 
     def penalty_for(self, design: Design, loss: Loss | None = None) -> Penalty:
         """With the constraints, read against the model's terms. No `loss` means least squares."""
@@ -161,9 +178,7 @@ class Settings:
         from leastwise.formula.hypotheses import read_constraints
 
         scores = (Score(),) if loss is None else loss.named_scores(design.response.labels)
-        is_term = term_mask(scores, design.intercept, design.width, design.sides)
-        names, both = ("Intercept", *design.names), zip(scores, is_term, strict=True)
-        terms = [score.term(name) for score, own in both for name in compress(names, own)]
+        is_term, terms = design.term_mask(scores), design.coefficient_names(scores)
         is_slope = np.r_[False, ~design.is_smooth]
         slopes = np.flatnonzero(is_slope[np.nonzero(is_term)[1]]).tolist()
         found = read_constraints(self.constraints, terms, slopes)
@@ -196,22 +211,6 @@ class Settings:
     def shapes_penalty(self) -> bool:
         """Whether an option was given that only a penalty has a use for."""
         return self.coding == "full" or self.scale == "numbers"
-
-    def _check_time(self, is_panel: bool) -> None:
-        if self.cov != "newey-west" and (self.time is not None or self.lags is not None):
-            raise UsageError(
-                "time and lags are for Newey–West errors.\n"
-                f"Pass {option('cov', 'newey-west')}, or leave them out."
-            )
-        if self.cov == "newey-west" and self.time is None and (is_panel or self.frequency):
-            reason = "Driscoll–Kraay errors" if is_panel else "with frequencies, Newey–West errors"
-            raise UsageError(
-                f"{reason} need the time of each row.\nName its column with {option('time')}."
-            )
-        if (lags := self.lags) is not None:
-            if isinstance(lags, bool) or not (isinstance(lags, Integral) and lags >= 0):
-                raise UsageError(f"lags must be a whole number, 0 or more, not {lags!r}.")
-            object.__setattr__(self, "lags", int(lags))
 
     @property
     def classical(self) -> Settings:

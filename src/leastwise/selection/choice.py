@@ -17,7 +17,6 @@ from leastwise.fitting.serving import with_smearing_and_words
 from leastwise.formula.syntax import is_call
 from leastwise.inference.draws import are_draws
 from leastwise.inference.statistics import Statistics
-from leastwise.losses.scores import term_mask
 from leastwise.objective.partial import sample_size
 from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
@@ -66,7 +65,7 @@ def select_fit(
         own = scheme
         if strategy.criterion == "cv":
             own = scheme.with_whole_clusters(request.settings.cluster, [parsed], source)
-        [planned] = request.datasets([parsed], source, **own.roles)
+        [planned] = request.datasets([parsed], source, own.roles)
         if strategy.criterion == "cv":
             try:
                 return _search(planned, strategy, own, request)
@@ -133,8 +132,7 @@ def try_candidates(study: Study, strategy: Strategy, request: Request, metric: s
     """The method's candidates, and their errors by the metric."""
     design = study.datasets[0].design
     if strategy.is_penalty:
-        scores = study.plans[0].loss.named_scores()
-        is_term = term_mask(scores, design.intercept, design.width, design.sides)
+        is_term = design.term_mask(study.plans[0].loss.named_scores())
         strategy.check_size(0, int(is_term[:, 1:].sum()), "coefficient")
     if _is_by_sums(study, strategy):
         trial = FoldSums.run_precisely(study, 0, partial(summed_trial, strategy, request.settings))

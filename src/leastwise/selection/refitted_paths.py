@@ -20,11 +20,11 @@ from leastwise.inference.mean_error import MeanError
 from leastwise.inference.statistics import log_likelihood, other_parameters
 from leastwise.losses import Loss
 from leastwise.losses.parametric import is_estimated, with_fixed_parameter
-from leastwise.losses.scores import sides_of_columns, term_mask
+from leastwise.losses.scores import sides_of_columns
 from leastwise.matrix import Batch, Matrix
 from leastwise.objective import Survey
 from leastwise.objective.partial import sample_size
-from leastwise.selection.metrics import Scorer
+from leastwise.selection.metrics import LOSS, METRIC, Scorer
 from leastwise.selection.refits import (
     Split,
     split_at,
@@ -49,6 +49,9 @@ _PENALTIES = 40
 _MOST_FITS = 12_000
 _PATIENCE = 3  # penalties in a row that add less than a small share to the gain so far
 _SMALL_GAIN = 1e-3
+_NOT_CONVERGED = Caveat(
+    "not_converged", "some fits did not converge, so their test errors are rough."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +134,7 @@ def _without_weakest_penalties(
         for errors in _held_out_errors(
             request, study, scorer, split, fits_of, len(strategy.alphas)
         ):
-            losses.append(float(errors.mean[1]) if errors.units else math.nan)
+            losses.append(float(errors.mean[LOSS]) if errors.units else math.nan)
             if len(losses) > 2 * _PATIENCE:
                 best = min(losses[:-_PATIENCE])
                 if min(losses[-_PATIENCE:]) > best - _SMALL_GAIN * (losses[0] - best):
@@ -194,12 +197,12 @@ def _step(
 ) -> Step:
     slopes = np.nan_to_num(refit.coef[:, 1:]).ravel()
     at = np.flatnonzero(slopes)
-    is_term = term_mask(refit.loss.named_scores(), design.intercept, design.width, design.sides)
+    is_term = design.term_mask(refit.loss.named_scores())
     constants = int(is_term[:, 0].sum())  # the intercepts, cut-points and scales
     return Step(
         at,
         slopes[at],
-        float(errors.mean[0]) if errors.units else math.nan,
+        float(errors.mean[METRIC]) if errors.units else math.nan,
         refit.deviance,
         len(at) + constants + other_parameters(refit.loss),
         len(at) if refit.subset is None else len(refit.subset),
@@ -224,15 +227,7 @@ def _held_out_errors(
     for refit in fits_of(problem, split.training):
         yield split.errors(scorer, refit.coef, refit.loss, training=problem.batches)
         if refit.is_doubtful:
-            study.note_warnings(
-                split.fold,
-                [
-                    Caveat(
-                        "not_converged",
-                        "some fits did not converge, so their test errors are rough.",
-                    )
-                ],
-            )
+            study.note_warnings(split.fold, [_NOT_CONVERGED])
 
 
 class _RefitCriterion(SubsetCriterion):

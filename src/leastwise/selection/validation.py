@@ -57,7 +57,7 @@ def compare_formulas(
     plain = replace(request, settings=request.settings.classical)
     return revising_kinds(
         source,
-        lambda: _cross_validate(request.datasets(parsed, source, **scheme.roles), scheme, plain),
+        lambda: _cross_validate(request.datasets(parsed, source, scheme.roles), scheme, plain),
     )
 
 

@@ -8,14 +8,14 @@ from typing import Any
 from leastwise.losses import Loss
 from leastwise.results.file import container, fits, several
 from leastwise.results.fit import Fit
-from leastwise.results.groups import Grouped
+from leastwise.results.groups import GroupFits
 from leastwise.results.responses import ResponseFits
 
 
-def save(fit: Fit | Grouped | ResponseFits, path: str | os.PathLike[str]) -> None:
+def save(fit: Fit | GroupFits | ResponseFits, path: str | os.PathLike[str]) -> None:
     if isinstance(fit, ResponseFits):
         container.write(path, several.encode_responses(fit))
-    elif isinstance(fit, Grouped):
+    elif isinstance(fit, GroupFits):
         container.write(path, several.encode_groups(fit))
     else:
         container.write(path, fits.encode_fit(fit))
@@ -23,8 +23,8 @@ def save(fit: Fit | Grouped | ResponseFits, path: str | os.PathLike[str]) -> Non
 
 def load(
     path: str | os.PathLike[str], loss: Loss | type[Loss] | None = None
-) -> Fit | Grouped | ResponseFits:
-    def decode(content: dict[str, Any]) -> Fit | Grouped | ResponseFits:
+) -> Fit | GroupFits | ResponseFits:
+    def decode(content: dict[str, Any]) -> Fit | GroupFits | ResponseFits:
         if "responses" in content:
             return several.decode_responses(content, loss)
         if "groups" in content:

@@ -21,7 +21,7 @@ from leastwise.results.fit import Fit
 from leastwise.results.learning import Learning
 from leastwise.results.selected import Selection
 from leastwise.results.settings import Settings
-from leastwise.saved import decode, encode, typed
+from leastwise.saved import decode, encode, finite_or_none, typed
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.census import Census, Extent
 from leastwise.summaries.means import Means
@@ -144,7 +144,7 @@ def decode_fit(content: dict[str, Any], loss: Loss | type[Loss] | None) -> Fit:
 
 
 def _encode_means(means: Means) -> dict[str, Any]:
-    offset = None if math.isnan(means.offset) else means.offset
+    offset = finite_or_none(means.offset)
     return vars(means) | {"columns": encode(means.columns, compress=True), "offset": offset}
 
 
@@ -174,7 +174,7 @@ def _encode_covariance(covariance: Covariance) -> dict[str, Any]:
     unknown = covariance.unknown
     return {
         "kind": covariance.kind,
-        "df": None if math.isinf(covariance.df) else covariance.df,
+        "df": finite_or_none(covariance.df),
         "clusters": covariance.clusters,
         "lags": covariance.lags,
         "unknown": [] if unknown is None else np.flatnonzero(unknown).tolist(),
@@ -186,8 +186,10 @@ def _encode_covariance(covariance: Covariance) -> dict[str, Any]:
 def _decode_covariance(content: dict[str, Any], size: int) -> Covariance:
     unknown = np.zeros(size, dtype=np.bool_)
     unknown[typed(content["unknown"], list[int])] = True
-    factor, drifts = decode(content["factor"], size, None), content.get("drifts")
-    rank = factor.shape[1]
+    factor = decode(content["factor"], size, None)
+    if (drifts := content.get("drifts")) is not None:
+        rank = factor.shape[1]
+        drifts = np.reshape([decode(it, rank, rank) for it in drifts], (-1, rank, rank))
     return Covariance(
         factor,
         typed(content["df"], float | None) or math.inf,
@@ -195,7 +197,5 @@ def _decode_covariance(content: dict[str, Any], size: int) -> Covariance:
         typed(content["clusters"], int | None),
         unknown if unknown.any() else None,
         typed(content.get("lags"), int | None),
-        None
-        if drifts is None
-        else np.reshape([decode(it, rank, rank) for it in drifts], (-1, rank, rank)),
+        drifts,
     )

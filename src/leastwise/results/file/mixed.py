@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import combinations
@@ -111,6 +112,8 @@ def _decode_sums(
         width, count = len(columns) + 1, len(places)
         own = decode(entry["own"], width, count, width)
         cross = decode(entry["cross"], width, count, len(products.origin))
+        if not math.isclose(own[0, :, 0].sum(), products.weight, rel_tol=1e-6):
+            raise ValueError("its sums by level do not add up to those of all rows")
         tables = own.take(places, axis=1), cross.take(places, axis=1)
         levels.append(
             LevelSums(coded.labels.keys, columns, decode(entry["origin"], width), *tables)

@@ -10,7 +10,7 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.formula import Design
 from leastwise.matrix.doubledouble import Double, as_float64
-from leastwise.saved import decode, encode, typed
+from leastwise.saved import decode, encode, finite_or_none, typed
 from leastwise.summaries import CrossProducts
 
 
@@ -21,7 +21,7 @@ def encode_products(products: CrossProducts) -> dict[str, Any]:
         "origin": encode(products.origin),
         "noise": encode(products.noise),
         "log_weights": products.log_weights,
-        "offset_sum": None if math.isnan(products.offset_sum) else products.offset_sum,
+        "offset_sum": finite_or_none(products.offset_sum),
         "high": encode(np.triu(as_float64(sums))),
         "low": encode(np.triu(sums.low)) if isinstance(sums, Double) else None,
     }
@@ -36,6 +36,8 @@ def decode_products(content: dict[str, Any], rows: int, design: Design) -> Cross
         return upper + np.triu(upper, 1).T
 
     high, offsets = symmetric("high"), typed(content.get("offset_sum"), float | None)
+    if not high[0, 0] > 0:
+        raise ValueError("the rows of its sums have no weight")
     if offsets is None:  # an older file
         offsets = math.nan if design.offsets else 0.0
     return CrossProducts(

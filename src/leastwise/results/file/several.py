@@ -14,13 +14,13 @@ from leastwise.formula.labels import keys_of
 from leastwise.formula.levels import KeyedLevels
 from leastwise.losses import Loss
 from leastwise.results.file.fits import decode_fit, encode_fit
-from leastwise.results.groups import Grouped
+from leastwise.results.groups import GroupFits
 from leastwise.results.responses import Multivariate, ResponseFits
 from leastwise.saved import decode, encode, typed
 from leastwise.sources import Kind
 
 
-def encode_groups(grouped: Grouped) -> dict[str, Any]:
+def encode_groups(grouped: GroupFits) -> dict[str, Any]:
     order, by = (
         grouped.labels.order.tolist(),
         zip(grouped.by.factors, grouped.labels.cells, strict=True),
@@ -36,7 +36,7 @@ def encode_groups(grouped: Grouped) -> dict[str, Any]:
     }
 
 
-def decode_groups(content: dict[str, Any], loss: Loss | type[Loss] | None) -> Grouped:
+def decode_groups(content: dict[str, Any], loss: Loss | type[Loss] | None) -> GroupFits:
     """Each group is a fit, or the reason that it has none."""
     names, cells = [], []
     for one in typed(content["by"], list):
@@ -54,7 +54,7 @@ def decode_groups(content: dict[str, Any], loss: Loss | type[Loss] | None) -> Gr
     design = next(iter(fits.values())).design
     by = Absorbed.of_columns(names, {name: design.type_of(name) for name in names})
     warnings = typed(content["warnings"], tuple[Caveat])
-    return Grouped(
+    return GroupFits(
         by, by.labels_of(cells), fits, failed, None, warnings, typed(content["where"], str | None)
     )
 

@@ -60,10 +60,10 @@ def learn_fit(
 
     def work() -> Fit:
         formulas = [parsed]
-        [raw] = request.datasets(formulas, source, **scheme.roles)
+        [raw] = request.datasets(formulas, source, scheme.roles)
         if cycles := zoned_cycles(coder_of(raw).design):  # which need the offsets of their times
             formulas.append(request.parse(f"{show(parsed.response)} ~ {' + '.join(cycles)}"))
-            raw = request.datasets(formulas, source, **scheme.roles)[0]
+            raw = request.datasets(formulas, source, scheme.roles)[0]
         [raw] = with_cached_chunks([replace(raw, pieces=raw.pieces.with_positions())])
         if raw.pieces.sum(len) <= tuning.SHAPING_ROWS:
             raw = replace(raw, pieces=raw.pieces.gathered())
@@ -72,7 +72,7 @@ def learn_fit(
 
         def dataset_with(preprocessing: Coding) -> Dataset:
             again, *_ = replace(prepared, preprocessing=preprocessing).datasets(
-                formulas, source, **scheme.roles
+                formulas, source, scheme.roles
             )
             return _without_identifiers(profile.identifiers, replace(raw, coder=again.coder))
 
