@@ -252,6 +252,13 @@ def link_with_inverse(mean: Callable[[Floats], Floats]) -> Link:
     return Unknown(mean)
 
 
+def normal_hazard(z: Floats) -> Floats:
+    """φ(z) / Φ(−z) = √(2/π) / erfcx(z / √2), which holds in the far tails too."""
+    from scipy.special import erfcx
+
+    return np.asarray(math.sqrt(2 / math.pi) / erfcx(z / math.sqrt(2)))
+
+
 def difference_quotient(
     function: Callable[[Floats], Floats], scores: Floats, direction: Floats | float = 1.0
 ) -> Floats:

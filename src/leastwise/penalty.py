@@ -43,6 +43,12 @@ class Constraints:
     def equalities(self) -> tuple[Floats, Floats]:
         return self.rows[self.is_equality], self.bounds[self.is_equality]
 
+    def slack(self, coef: Floats) -> tuple[Floats, Floats]:
+        """`rows` b − `bounds`; and the size of its terms, by which to judge its rounding."""
+        return self.rows @ coef - self.bounds, np.abs(self.rows) @ np.abs(coef) + np.abs(
+            self.bounds
+        )
+
     def placed(self, places: Ints, size: int) -> Constraints:
         """On a longer vector, which has these coefficients at those places."""
         rows = np.zeros((len(self), size))

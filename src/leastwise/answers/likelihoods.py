@@ -18,16 +18,16 @@ from leastwise.losses import Loss
 from leastwise.losses.parametric import is_estimated
 from leastwise.matrix import Batch, Matrix
 from leastwise.objective import LinearObjective, Point, Survey
-from leastwise.objective.objective import RowScores, Step
+from leastwise.objective.objective import Step
 from leastwise.results import Fit
 from leastwise.running.stream import Stream
 from leastwise.solvers.absorbing.likelihood import fit_likelihood
 from leastwise.solvers.absorbing.panel import Panel
 from leastwise.solvers.checks.rank import check_rank
+from leastwise.solvers.descent import Descent
 from leastwise.solvers.iterative.loss_parameter import with_parameter
 from leastwise.solvers.iterative.minimise import minimise
 from leastwise.solvers.prepare import objective_of
-from leastwise.solvers.problem import Descent
 from leastwise.solvers.smooth.newton import newton_from
 from leastwise.summaries.cholesky import inverse_root
 
@@ -175,9 +175,6 @@ class _Within:
         curvature = self._free(self._free(hessian).T) + pinned
         step = self.objective.newton_step(point, _with_least_curvature(curvature))
         return replace(step, direction=self._free(step.direction))
-
-    def row_scores(self, parameters: Floats) -> RowScores:
-        return self.objective.row_scores(parameters)
 
     def _free(self, values: Floats) -> Floats:
         return np.asarray(values - self.held @ (self.held.T @ values))

@@ -109,6 +109,6 @@ def _along(
     """With the `response` of least squares, what is held comes off y, and is no offset."""
     batch = along(start, directions, rows.batch)
     if response is not None:
-        y = response.targets(batch.y) - batch.with_offset(np.zeros(len(batch)))
+        y = response.targets(batch.y) - batch.row_offsets
         batch = replace(batch.without_offset(), y=y)
     return replace(rows, batch=batch)

@@ -57,9 +57,9 @@ def _absences(
     if not named:
         return
     look = partial(_levels_seen, list(named))
-    seen = chunks.head(HEAD_ROWS if is_endless else 1).sum(look).pairs
+    seen = chunks.head(HEAD_ROWS if is_endless else 1).sum(look)
     if not (seen.issuperset(named) or is_endless):
-        seen = (chunks.on(runner) if runner else chunks).sum(look).pairs
+        seen = (chunks.on(runner) if runner else chunks).sum(look)
     for (name, level), written in named.items():
         levels = sorted(cell for column, cell in seen if column == name)
         if levels and level not in levels and f"{level}.0" not in levels:
@@ -76,15 +76,7 @@ def _absence_or_error(place: str, name: str, level: Level, levels: list[str]) ->
     return absence
 
 
-class _Seen:
-    def __init__(self, pairs: frozenset[tuple[str, str]]) -> None:
-        self.pairs = pairs
-
-    def __add__(self, other: _Seen) -> _Seen:
-        return _Seen(self.pairs | other.pairs)
-
-
-def _levels_seen(named: Sequence[tuple[str, str]], chunk: Chunk) -> _Seen:
+def _levels_seen(named: Sequence[tuple[str, str]], chunk: Chunk) -> frozenset[tuple[str, str]]:
     """Of each column, some levels, and all that are like one that is named."""
     pairs: set[tuple[str, str]] = set()
     for name in {name for name, _ in named}:
@@ -93,4 +85,4 @@ def _levels_seen(named: Sequence[tuple[str, str]], chunk: Chunk) -> _Seen:
         sought = fold_case(levels.str.strip_suffix(".0"))
         alike = cells.filter(fold_case(cells.str.strip_suffix(".0")).is_in(sought.implode()))
         pairs.update((name, cell) for cell in (*alike, *cells.head(_MOST_EXAMPLES)))
-    return _Seen(frozenset(pairs))
+    return frozenset(pairs)

@@ -21,7 +21,7 @@ from leastwise.formula import ArrayDesign
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.running.device import as_floats, to_device_of
-from leastwise.running.stream import InMemory, Runner, Stream
+from leastwise.running.stream import Runner, Stream
 from leastwise.summaries.census import Census, Extent
 from leastwise.transforms.categories import Level
 
@@ -124,21 +124,21 @@ def open_arrays(
             roles[role] = to_device_of(matrix.dense, values)
     whole = Batch(matrix, response, Roles.of(**roles))
     design = ArrayDesign(matrix.width, intercept, labels, matrix.sparse is not None, names)
-    batches = slice_batches(whole, batch_rows).on(runner)
+    batches = _slice_batches(whole, batch_rows).on(runner)
     if runner is not None:  # the rows are sent once, and stay on the workers
         batches = runner.cached(batches)
     coder = ArrayCoder(design, isinstance(classes, list), loss)
     return Dataset(batches, coder, is_in_memory=True, reading_warnings=index_warnings(given))
 
 
-def slice_batches(whole: Batch, batch_rows: int | None) -> Stream[Batch]:
+def _slice_batches(whole: Batch, batch_rows: int | None) -> Stream[Batch]:
     """Equal slices, a power of two of them, so that they share out evenly over the cores."""
     if batch_rows is None:
         slices = whole.x.size / tuning.BATCH_CELLS
         if whole.x.block is None:  # each must also be long beside the summary that it makes
             slices = min(slices, len(whole) / (32 * whole.x.width + 1))
         batch_rows = math.ceil(len(whole) / 2 ** math.ceil(math.log2(max(slices, 1)))) or 1
-    return Stream([InMemory(whole[run]) for run in tuning.runs(len(whole), batch_rows)], len(whole))
+    return Stream.of([whole[run] for run in tuning.runs(len(whole), batch_rows)])
 
 
 def as_matrix(x: Any) -> Matrix:

@@ -18,7 +18,7 @@ from leastwise.dataset.tables import TableCoder, complete_rows
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.labels import keys_of
 from leastwise.formula.levels import KeyedLevels
-from leastwise.running.stream import InMemory, Stream
+from leastwise.running.stream import Stream
 from leastwise.sources import Chunk
 
 T = TypeVar("T")
@@ -88,9 +88,7 @@ class Grouping:
         found = []
         for code, rows in runs_of(self.codes(labels, bucket)):
             runs = (rows[run] for run in tuning.runs(len(rows), batch_rows or len(rows)))
-            pieces: Stream[Chunk] = Stream(
-                [InMemory(take_chunk_rows(bucket, run)) for run in runs], len(rows)
-            )
+            pieces = Stream.of([take_chunk_rows(bucket, run) for run in runs])
             coder = replace(self.coder, data_rows=len(rows))
             found.append((code, work(Dataset(pieces, coder, is_in_memory=False))))
         return found

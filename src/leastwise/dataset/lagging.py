@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats
 from leastwise.dataset.histories import History
 from leastwise.errors import Caveat, DataError, UsageError, quoted
 from leastwise.formula.formula import strictest
 from leastwise.formula.lags import refuse_lags, series_wants
 from leastwise.formula.syntax import Lagged, Series, source_of
+from leastwise.matrix.keys import Distinct
 from leastwise.running.replay import HEAD_ROWS
 from leastwise.running.stream import Runner, Stream, for_dask
 from leastwise.sources import Chunk, Kind, Source, Table, Want
@@ -79,7 +79,7 @@ def open_lagged(
         # Workers read parts side by side, so a pass first fetches the rows on which each ends.
         ends: Stream[Any] = Stream([_LaggedPart([one], histories, True) for one in chunks.parts])
         parts = []
-        for part, end in zip(chunks.parts, ends.on(runner).sum(_in_list), strict=True):
+        for part, end in zip(chunks.parts, ends.on(runner).collect(), strict=True):
             parts.append(_LaggedPart([part], histories))
             histories = list(map(History.followed_by, histories, end))
     types = {name: types[source_of(name)] for name in wants}
@@ -99,7 +99,7 @@ def refuse_mixed_series(source: Source, wants: Mapping[str, Want]) -> None:
     chunks = source.open(read | dict.fromkeys(dates, Want.TEXT), None).chunks
     rows = chunks.head(_SURVEYED_ROWS if source.rereadable else HEAD_ROWS)
     for key, name in dates.items():
-        cells = pl.concat(rows.sum(partial(_texts, key)))
+        cells = pl.concat(rows.map(partial(_texts, key)).collect())
         if cells.n_unique() < len(cells):
             raise UsageError(
                 f"column {quoted(name)} repeats a date, so the rows may be several series, and "
@@ -112,8 +112,8 @@ def _sources(wants: Mapping[str, Want]) -> dict[str, Want]:
     return strictest_wants(own, series_wants(wants))
 
 
-def _texts(key: str, chunk: Chunk) -> list[pl.Series]:
-    return [chunk.frame[key].drop_nulls().cast(pl.String)]
+def _texts(key: str, chunk: Chunk) -> pl.Series:
+    return chunk.frame[key].drop_nulls().cast(pl.String)
 
 
 def _check_roles(lags: Sequence[Lagged], roles: Collection[str]) -> None:
@@ -137,21 +137,13 @@ def _with_time_step(name: str, own: ColumnType, chunks: Stream[Chunk]) -> Column
         )
     if own.time_step:
         return own
-    times = chunks.sum(partial(_Times.of, name)).distinct
+    times = chunks.sum(partial(_times, name)).values
     return replace(own, time_step=TimeStep.of(times, own.kind is Kind.DATE))
 
 
-@dataclass(frozen=True, eq=False)
-class _Times:
-    distinct: Floats
-
-    @classmethod
-    def of(cls, name: str, chunk: Chunk) -> _Times:
-        times = chunk.frame[name].cast(pl.Float64).unique().sort().to_numpy()
-        return cls(times[np.isfinite(times)])
-
-    def __add__(self, other: _Times) -> _Times:
-        return _Times(np.union1d(self.distinct, other.distinct))
+def _times(name: str, chunk: Chunk) -> Distinct:
+    times = chunk.frame[name].cast(pl.Float64).unique().to_numpy()
+    return Distinct.of(times[np.isfinite(times)])
 
 
 @dataclass(frozen=True)
@@ -185,7 +177,3 @@ class _LaggedPart:
                 position += len(chunk)
         if self.only_end:
             yield list(histories)
-
-
-def _in_list(histories: list[History]) -> list[list[History]]:
-    return [histories]

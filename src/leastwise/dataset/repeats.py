@@ -13,7 +13,7 @@ from leastwise.compiled import calls
 from leastwise.dataset.dataset import Dataset
 from leastwise.dataset.tables import TableCoder
 from leastwise.matrix.distinct import distinct
-from leastwise.running.stream import InMemory, Stream
+from leastwise.running.stream import Stream
 from leastwise.sources.table import Chunk, ColumnType, Kind
 from leastwise.summaries.census import Census
 
@@ -51,8 +51,7 @@ def without_repeats(data: Dataset, found: DistinctRows, census: Census) -> Datas
     if found.chunk is None or census.rows < max(tuning.MANY_ROWS, 2 * len(found.chunk)):
         return data
     assert isinstance(data.coder, TableCoder)
-    pieces = Stream[Chunk]([InMemory(found.chunk)], len(found.chunk))
-    return replace(data, pieces=pieces, coder=with_copies(data.coder))
+    return replace(data, pieces=Stream.of([found.chunk]), coder=with_copies(data.coder))
 
 
 def with_copies(coder: TableCoder) -> TableCoder:

@@ -49,21 +49,21 @@ class SampleStrata:
         """In each stratum that has a row to fit: one that has all the `used` columns."""
         if self.units.min(initial=2) > 1:
             return
-        if places := chunks.sum(partial(self._first_lonely, roles, condition, used)):
+        if places := chunks.sum(partial(self._first_with_one_unit, roles, condition, used)):
             raise DataError(
                 f"the stratum of {places[0]} has only one "
                 f"{'cluster' if 'cluster' in roles else 'row'}, which shows nothing of its "
                 f"variance.\nJoin it with a similar stratum in {quoted(roles['strata'])}."
             )
 
-    def _first_lonely(
+    def _first_with_one_unit(
         self, roles: Named, condition: Condition | None, used: list[str], chunk: Chunk
     ) -> list[str]:
         chunk = chunk.filter(condition.holds(chunk)) if condition else chunk
         for name in used:
             chunk = chunk.filter(chunk.frame[name].is_not_null().to_numpy())
-        is_lonely = self.of_rows(chunk, roles)["sampling"][:, 1] < 2
-        return [chunk.locate(int(is_lonely.argmax()))] if is_lonely.any() else []
+        has_one_unit = self.of_rows(chunk, roles)["sampling"][:, 1] < 2
+        return [chunk.locate(int(has_one_unit.argmax()))] if has_one_unit.any() else []
 
 
 @dataclass(frozen=True, eq=False)

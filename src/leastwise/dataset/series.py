@@ -8,6 +8,7 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
@@ -36,19 +37,16 @@ def join_rows(batches: Sequence[Batch]) -> Batch:
     if not later:
         return first
     x = replace(first.x, dense=np.concatenate([batch.x.dense for batch in batches]))
-    roles = {
-        name: np.concatenate([getattr(batch.roles, name) for batch in batches])
-        for name in first.roles.present()
-    }
+    roles = Roles.join([batch.roles for batch in batches])
     y, places = zip(*((batch.y, batch.positions) for batch in batches), strict=True)
-    return Batch(x, np.concatenate(y), Roles(**roles), np.concatenate(places))
+    return Batch(x, np.concatenate(y), roles, np.concatenate(places))
 
 
 def in_series_order(batches: Stream[Batch], rows: int, width: int) -> Iterator[Batch]:
     """Of `series_rows`, which are read twice. Rows of one group and time come together."""
     count = rows * (width + 4) // tuning.POOL_CELLS + 1
     step = max(rows // (count * _SAMPLES_A_BUCKET), 1)
-    sample = np.sort(np.concatenate(batches.sum(partial(_sampled_keys, step))))
+    sample = np.sort(np.concatenate(batches.map(partial(_sampled_keys, step)).collect()))
     cuts = _Cuts(np.unique(sample[np.arange(1, count) * len(sample) // count]))
     buckets = batches.regroup(cuts.deal, _join_in_order, len(cuts.keys) + 1)
     return (bucket for part in buckets.parts for bucket in Stream[Batch]([part]) if len(bucket))
@@ -56,7 +54,7 @@ def in_series_order(batches: Stream[Batch], rows: int, width: int) -> Iterator[B
 
 @dataclass(frozen=True, eq=False)
 class _Cuts:
-    keys: np.ndarray[tuple[int], np.dtype[np.complex128]]  # with which the later buckets start
+    keys: NDArray[np.complex128]  # with which the later buckets start
 
     def deal(self, batch: Batch) -> list[Batch]:
         batch = _in_order(batch)
@@ -68,10 +66,10 @@ class _Cuts:
         return [batch[start:stop] for start, stop in pairwise([*bounds, len(batch)])]
 
 
-def _sampled_keys(step: int, batch: Batch) -> list[np.ndarray[tuple[int], np.dtype[np.complex128]]]:
+def _sampled_keys(step: int, batch: Batch) -> NDArray[np.complex128]:
     """NumPy orders complex numbers by their real part first."""
     groups, times = groups_and_times(batch)
-    return [groups[::step] + 1j * times[::step]]
+    return groups[::step] + 1j * times[::step]
 
 
 def _join_in_order(shares: Sequence[Batch]) -> Batch:

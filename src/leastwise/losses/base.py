@@ -24,6 +24,8 @@ Total = Callable[[Callable[[Floats, Floats], Floats]], Floats]
 Plain: TypeAlias = float | str | list[float | str] | None
 
 UNSEEN_LOG_ODDS = 36.0  # against a class that a fit has not seen
+SEPARATION_CURE = f"Drop or merge such terms, or add a ridge penalty with {option('alpha', 0.01)}."
+ONLY_ZEROS = "the response is 0 in every row, so no finite fit is best.\nCheck the column."
 
 
 class Form(enum.Enum):

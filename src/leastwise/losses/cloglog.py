@@ -24,9 +24,8 @@ class Cloglog(Binomial):
     def logs(self, scores: Floats) -> tuple[Floats, Floats]:
         rate = _rate(scores)
         near_one = np.log1p(-np.exp(-np.maximum(rate, 1.0)))
-        log_p = np.where(rate > 1, near_one, np.log(-np.expm1(-rate))) + np.minimum(
-            scores + _LARGEST_EXPONENT, 0
-        )
+        log_p = np.where(rate > 1, near_one, np.log(-np.expm1(-rate)))
+        log_p += np.minimum(scores + _LARGEST_EXPONENT, 0)
         return log_p, -rate * (1.0 + np.maximum(scores - _LARGEST_EXPONENT, 0.0))
 
     def hazards(self, scores: Floats) -> tuple[Floats, Floats]:

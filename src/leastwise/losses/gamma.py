@@ -30,7 +30,7 @@ class Gamma(LogLink):
         return y * capped_exp(-scores)
 
     def fisher_information(self, y: Floats, scores: Floats) -> Floats:
-        return scores * 0.0 + 1.0
+        return np.ones_like(scores)
 
     def admits(self, y: Floats) -> Mask:
         return y > 0

@@ -12,7 +12,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.expression import Value, first, of, sharing
-from leastwise.links import IDENTITY, LOG, PROBIT
+from leastwise.links import IDENTITY, LOG, PROBIT, normal_hazard
 from leastwise.losses.base import Form, Loss
 from leastwise.losses.hessians import RowHessians
 from leastwise.losses.likelihood import Likelihood
@@ -31,21 +31,21 @@ class Cost(NamedTuple):
     curvature: Floats
 
 
-def normal_cost(z: Floats, is_exact: Mask) -> Cost:
+def _normal_cost(z: Floats, is_exact: Mask) -> Cost:
     """Beyond z, ρ′ is the hazard h = φ(z) / Φ(−z), and ρ″ = h (h − z)."""
-    from scipy.special import erfcx, log_ndtr
+    from scipy.special import log_ndtr
 
     cost = Cost((z**2 + math.log(2 * math.pi)) / 2, z.copy(), np.ones_like(z))
     rows = np.flatnonzero(~is_exact)
     bound = z[rows]
-    hazard = math.sqrt(2 / math.pi) / erfcx(bound / math.sqrt(2))
+    hazard = normal_hazard(bound)
     cost.value[rows], cost.slope[rows] = -log_ndtr(-bound), hazard
     far = 1 - np.maximum(bound, _FAR) ** -2
     cost.curvature[rows] = np.where(bound < _FAR, hazard * (hazard - bound), far)
     return cost
 
 
-def extreme_value_cost(z: Floats, is_exact: Mask) -> Cost:
+def _extreme_value_cost(z: Floats, is_exact: Mask) -> Cost:
     """P(e > z) = exp(−exp(z)), so ρ = exp(z), less z where the error is exact."""
     hazard = np.exp(z)
     return Cost(hazard - np.where(is_exact, z, 0.0), hazard - np.where(is_exact, 1.0, 0.0), hazard)
@@ -69,7 +69,7 @@ class LocationScale(Likelihood):
 
     def starting_scores(self, sample: Batch, shares: Floats) -> Floats:
         """Those of least squares, as if no row were censored."""
-        values = self.mean_link.function(sample.y) - sample.with_offset(np.zeros(len(sample)))
+        values = self.mean_link.function(sample.y) - sample.row_offsets
         centre = np.average(values, weights=sample.weights)
         variance = np.average((values - centre) ** 2, weights=sample.weights)
         return np.array([centre, math.log(variance or 1.0) / 2])
@@ -96,7 +96,7 @@ class LocationScale(Likelihood):
 
     def at_fitted_scale(self, batch: Batch, scores: Floats) -> tuple[Batch, Floats, Loss]:
         """The rows and their one score, both less any offset and in units of σ, with their loss."""
-        offset, scale = batch.with_offset(np.zeros(len(batch))), np.exp(scores[:, 1])
+        offset, scale = batch.row_offsets, np.exp(scores[:, 1])
         rows = replace(batch, y=(self.mean_link.function(batch.y) - offset) / scale)
         return rows.with_roles(offset=None), (scores[:, 0] - offset) / scale, _UnitScale(self.cost)
 
@@ -132,7 +132,7 @@ class _UnitScale(Loss):
 class Tobit(LocationScale):
     name, forms = "tobit", (Form.CENSORED,)
     model_title = "Tobit regression"
-    mean_link, cost = IDENTITY, staticmethod(normal_cost)
+    mean_link, cost = IDENTITY, staticmethod(_normal_cost)
     limits = (-math.inf, math.inf)  # set by the response
 
     def mean(self, scores: Floats) -> Floats:
@@ -199,9 +199,9 @@ class AcceleratedFailureTime(LocationScale, SurvivalLoss):
 
 class Weibull(AcceleratedFailureTime):
     name, model_title = "weibull", "Weibull regression"
-    cost, median_error = staticmethod(extreme_value_cost), math.log(math.log(2))
+    cost, median_error = staticmethod(_extreme_value_cost), math.log(math.log(2))
 
 
 class Lognormal(AcceleratedFailureTime):
     name, model_title = "lognormal", "Lognormal regression"
-    cost, median_error = staticmethod(normal_cost), 0.0
+    cost, median_error = staticmethod(_normal_cost), 0.0

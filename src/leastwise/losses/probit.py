@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.links import PROBIT
+from leastwise.links import PROBIT, normal_hazard
 from leastwise.losses.binomial import Binomial
 
 
@@ -27,11 +25,7 @@ class Probit(Binomial):
         return log_ndtr(scores), log_ndtr(-scores)
 
     def hazards(self, scores: Floats) -> tuple[Floats, Floats]:
-        """φ(s) / Φ(±s) = √(2/π) / erfcx(∓s / √2), which holds in the far tails too."""
-        from scipy.special import erfcx
-
-        height, reach = math.sqrt(2 / math.pi), scores / math.sqrt(2)
-        return height / erfcx(-reach), height / erfcx(reach)
+        return normal_hazard(-scores), normal_hazard(scores)
 
     def second_derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
         of_p, of_q = self.hazards(scores)

@@ -26,10 +26,8 @@ class Tweedie(Parametric, LogLink):
         return self.fisher_information(y, scores) - self._scaled_response(y, scores)
 
     def second_derivative(self, y: Floats, scores: Floats) -> Floats:
-        p = self.parameter
-        return (2 - p) * self.fisher_information(y, scores) + (p - 1) * self._scaled_response(
-            y, scores
-        )
+        p, expected = self.parameter, self.fisher_information(y, scores)
+        return (2 - p) * expected + (p - 1) * self._scaled_response(y, scores)
 
     def fisher_information(self, y: Floats, scores: Floats) -> Floats:
         return capped_exp((2 - self.parameter) * scores)

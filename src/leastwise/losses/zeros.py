@@ -14,6 +14,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.errors import DataError, option
 from leastwise.expression import Value, first, of, repeating
 from leastwise.links import LOG, LOGIT
+from leastwise.losses.base import ONLY_ZEROS, SEPARATION_CURE
 from leastwise.losses.counts import LARGEST_LOG, Expansion, count_loss, zero_loss
 from leastwise.losses.hessians import RowHessians
 from leastwise.losses.likelihood import Likelihood
@@ -27,7 +28,6 @@ _FEW_EXCESS = 3.0  # how far the log odds of an excess zero start below those of
 _WEAK_RIDGE = 0.01
 _LEAST_GAP = 1e-6  # in log odds; a smaller one may be rounding
 _SMALL = 1e-4  # below this, an exported function is three terms of its series
-_FEWER_TERMS = f"Drop or merge such terms, or add a ridge penalty with {option('alpha', 0.01)}."
 
 
 class Parts(NamedTuple):
@@ -60,13 +60,9 @@ class TwoPart(Likelihood):
 
     def starting_scores(self, sample: Batch, shares: Floats) -> Floats:
         if not shares[0]:
-            raise DataError(
-                "the response is 0 in every row, so no finite fit is best.\nCheck the column."
-            )
-        offset = sample.roles.offset
-        shift = 0.0 if offset is None else np.average(offset, weights=sample.weights)
+            raise DataError(ONLY_ZEROS)
         zeros = np.clip(np.average(sample.y == 0, weights=sample.weights), 0.01, 0.99)
-        log_mean = math.log(shares[0] / (1 - zeros)) - shift
+        log_mean = math.log(shares[0] / (1 - zeros)) - sample.mean_offset
         return np.array([log_mean, self.zero_sign * LOGIT.function(zeros), 0.0])[: self.outputs]
 
     def value_and_derivative(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
@@ -105,7 +101,7 @@ class TwoPart(Likelihood):
                 cure += " If a 0 could not have been recorded, a hurdle's other terms are right."
             yield f"{zeros}, so their chance runs to 0", cure
         elif is_free[_ZERO]:
-            yield "for some rows the chance of the zeros' model runs to 0 or 1", _FEWER_TERMS
+            yield "for some rows the chance of the zeros' model runs to 0 or 1", SEPARATION_CURE
         is_theta_free = self.has_theta and is_free[_THETA]
         if is_theta_free and scores[0, _THETA] > _FAR:
             poisson = self.name.replace("negative_binomial", "poisson")
@@ -121,7 +117,7 @@ class TwoPart(Likelihood):
         elif is_free[_COUNT]:
             yield (
                 "some rows have too few counts above 0, or above 1, to settle their mean",
-                (_FEWER_TERMS),
+                SEPARATION_CURE,
             )
 
 
@@ -139,18 +135,18 @@ class ZeroInflated(TwoPart):
         own = count_loss(y, counts)
         given = np.where(y == 0, odds + own.value, -np.inf)
         of_excess, of_count = LOGIT.inverse(given), LOGIT.inverse(-given)
-        doubt = of_excess * of_count
-        value = -np.logaddexp(
-            np.where(y == 0, -np.logaddexp(0.0, -odds), -np.inf),
-            -np.logaddexp(0.0, odds) - own.value,
-        )
+        variance = of_excess * of_count
+        as_excess = np.where(y == 0, -softplus(-odds)[0], -np.inf)
+        value = -np.logaddexp(as_excess, -softplus(odds)[0] - own.value)
         # Two forms of one difference: the one of small numbers keeps its digits.
         slope = np.where(odds < 0, LOGIT.inverse(odds) - of_excess, of_count - LOGIT.inverse(-odds))
-        zeros = Expansion(value, slope[None], (LOGIT.derivative(odds) - doubt)[None, None])
-        return Parts(own.through(np.zeros(len(y)), of_count, -doubt), zeros, -doubt * own.slopes)
+        zeros = Expansion(value, slope[None], (LOGIT.derivative(odds) - variance)[None, None])
+        return Parts(
+            own.through(np.zeros(len(y)), of_count, -variance), zeros, -variance * own.slopes
+        )
 
     def mean(self, scores: Floats) -> Floats:
-        return np.exp(scores[:, _COUNT] - np.logaddexp(0.0, scores[:, _ZERO]))
+        return np.exp(scores[:, _COUNT] - softplus(scores[:, _ZERO])[0])
 
     def mean_expression(self, scores: Sequence[Value]) -> Value:
         of_count = of("capped exp", scores[_ZERO]) + 1.0

@@ -40,6 +40,11 @@ class Roles:
         weights = math.prod(factors[1:], start=factors[0]) if factors else None
         return cls(**roles | {"weights": weights})
 
+    @classmethod
+    def join(cls, parts: Sequence[Roles]) -> Roles:
+        names = parts[0].present()
+        return cls(**{name: np.concatenate([vars(one)[name] for one in parts]) for name in names})
+
     def present(self) -> dict[str, Any]:
         return {name: values for name, values in vars(self).items() if values is not None}
 
@@ -100,15 +105,24 @@ class Batch:
         return 0.0 if self.weights is None else float(self.row_log_weights.sum())
 
     @property
-    def offset_sum(self) -> float:
-        """Σ w offset."""
-        return 0.0 if self.roles.offset is None else self.total(self.roles.offset)
-
-    @property
     def row_log_weights(self) -> Floats:
         """Each row's part of that."""
         logs, frequency = np.log(self.per_copy(self.row_weights)), self.roles.frequency
         return logs if frequency is None else logs * frequency
+
+    @property
+    def row_offsets(self) -> Floats:
+        return np.zeros(len(self)) if self.roles.offset is None else self.roles.offset
+
+    @property
+    def mean_offset(self) -> float:
+        offset = self.roles.offset
+        return 0.0 if offset is None else float(np.average(offset, weights=self.weights))
+
+    @property
+    def offset_sum(self) -> float:
+        """Σ w offset."""
+        return 0.0 if self.roles.offset is None else self.total(self.roles.offset)
 
     def per_copy(self, values: Floats) -> Floats:
         """Of something that a row adds to a sum, the part of one of the rows it stands for."""
@@ -187,12 +201,9 @@ def join_batches(batches: Sequence[Batch]) -> Batch:
         np.concatenate([batch.x.dense for batch in batches], out=dense)
         block = block and join_blocks([batch.x.block for batch in batches if batch.x.block])
     x = Matrix(np.ascontiguousarray(dense, dtype=np.float64), first.x.dense_at, block)
-    roles = {
-        name: np.concatenate([getattr(batch.roles, name) for batch in batches])
-        for name in first.roles.present()
-    }
+    roles = Roles.join([batch.roles for batch in batches])
     y = np.concatenate([batch.y for batch in batches], dtype=np.float64)
-    return Batch(x, y, Roles(**roles))
+    return Batch(x, y, roles)
 
 
 def repetitions(frequency: Floats) -> Iterator[tuple[Ints, Ints]]:

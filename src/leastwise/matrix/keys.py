@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leastwise.arrays import Ints
 
@@ -35,6 +37,21 @@ class Index:
         table = np.zeros(1 << size.bit_length(), dtype=np.intp)
         table[self.keys & (len(table) - 1)] = np.arange(len(self.keys))
         return table
+
+
+@dataclass(frozen=True, eq=False)
+class Distinct:
+    """The values that occur, as a sum."""
+
+    values: NDArray[Any]  # keys or times, in order
+
+    def __add__(self, other: Distinct) -> Distinct:
+        return Distinct.of(np.append(self.values, other.values))
+
+    @classmethod
+    def of(cls, values: NDArray[Any]) -> Distinct:
+        ordered = np.sort(values)
+        return cls(np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
 
 
 def tally(keys: Ints, counts: Ints | None = None) -> tuple[Ints, Ints]:

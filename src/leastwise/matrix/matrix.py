@@ -127,7 +127,9 @@ class Matrix:
         stays, block = ~np.isin(self.dense_at, columns), self.block
         if block and not np.isin(columns, self.dense_at).all():
             csr = self.sparse
-            block = Sparse(with_entries(csr, csr.data * ~np.isin(csr.indices, columns)))
+            block = Sparse(
+                with_entries(csr, np.where(np.isin(csr.indices, columns), 0.0, csr.data))
+            )
         at = np.r_[self.dense_at[stays], columns]
         dense = np.hstack([np.asarray(self.dense)[:, stays], values])
         return Matrix(dense.take(np.argsort(at), axis=1), np.sort(at), block)

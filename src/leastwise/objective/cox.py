@@ -10,10 +10,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
@@ -23,9 +21,10 @@ from leastwise.losses import Loss
 from leastwise.losses.cox import Baseline, Cox, EventCounts, Timeline
 from leastwise.losses.hessians import RowHessians
 from leastwise.matrix import Batch, Matrix
+from leastwise.matrix.keys import Distinct
 from leastwise.objective import passes
-from leastwise.objective.partial import PartialObjective
-from leastwise.running.stream import InMemory, Stream, merge_all
+from leastwise.objective.partial import PartialObjective, event_indicators
+from leastwise.running.stream import Stream, merge_all
 
 # What a row does at a slot. Its code in `Roles.slots` is this times the slots, plus the slot.
 _OUTLASTS, _FAILS, _ENTERS = range(3)
@@ -54,7 +53,7 @@ class CoxObjective(PartialObjective):
 
     def on(self, batch: Batch) -> CoxObjective:
         """With the batch's own times, which may be far fewer."""
-        rows, loss = self.arrange(Stream([InMemory(batch)]), self.loss)
+        rows, loss = self.arrange(Stream.of([batch]), self.loss)
         return replace(self, rows=next(iter(rows)), loss=loss, weight=batch.row_weights.sum())
 
     def loss_sums(
@@ -293,24 +292,6 @@ class _SumsByCode:
         return replace(self, waiting=(), sums=self.table())
 
 
-@dataclass(frozen=True, eq=False)
-class _Distinct:
-    values: NDArray[Any]  # keys or times, in order
-
-    def __add__(self, other: _Distinct) -> _Distinct:
-        return _Distinct.of(np.append(self.values, other.values))
-
-    @classmethod
-    def of(cls, values: NDArray[Any]) -> _Distinct:
-        ordered = np.sort(values)
-        return cls(np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
-
-
-def _is_event(batch: Batch) -> Floats:
-    assert batch.roles.censoring is not None
-    return 1.0 - batch.roles.censoring
-
-
 def _codes(batch: Batch) -> Ints:
     """Those of the rows' ends and, if they have any, of their entries."""
     assert batch.roles.slots is not None
@@ -326,13 +307,13 @@ def _while_at_risk(cumulative: Floats, batch: Batch) -> Floats:
     return total
 
 
-def _strata_and_times(batch: Batch) -> tuple[_Distinct, _Distinct]:
+def _strata_and_times(batch: Batch) -> tuple[Distinct, Distinct]:
     strata = np.zeros(1, np.int64) if batch.roles.stratum is None else batch.roles.stratum
-    return _Distinct.of(strata), _Distinct.of(batch.y[batch.roles.censoring == 0])
+    return Distinct.of(strata), Distinct.of(batch.y[batch.roles.censoring == 0])
 
 
-def _event_keys(timeline: Timeline, batch: Batch) -> _Distinct:
-    return _Distinct.of(timeline.keys_at(batch, batch.y)[batch.roles.censoring == 0])
+def _event_keys(timeline: Timeline, batch: Batch) -> Distinct:
+    return Distinct.of(timeline.keys_at(batch, batch.y)[batch.roles.censoring == 0])
 
 
 def _with_slots(timeline: Timeline, batch: Batch) -> Batch:
@@ -344,7 +325,7 @@ def _with_slots(timeline: Timeline, batch: Batch) -> Batch:
 
 def _event_sums(slots: int, batch: Batch) -> tuple[_SumsByCode, _SumsByCode]:
     """The count of the events, and their weight."""
-    at, is_event, copies = _codes(batch)[0] % slots, _is_event(batch), batch.roles.frequency
+    at, is_event, copies = _codes(batch)[0] % slots, event_indicators(batch), batch.roles.frequency
     counts = is_event if copies is None else is_event * copies
     return _SumsByCode.of(slots, at, counts), _SumsByCode.of(slots, at, batch.weighted(is_event))
 
@@ -364,7 +345,7 @@ def _risk_sums(
         risks, x = rows.weighted(np.exp(scores)), None if centre is None else rows.x.to_numpy()
         count = (1 + len(codes)) * slots
         sums = merge_all(_SumsByCode.of(count, own, risks, x, centre) for own in codes)
-        return rows.total(_is_event(rows) * scores), sums
+        return rows.total(event_indicators(rows) * scores), sums
 
     length = _RUN_ROWS if centre is None else min(_RUN_ROWS, tuning.POOL_CELLS // len(coef))
     with np.errstate(over="ignore", invalid="ignore"):

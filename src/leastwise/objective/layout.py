@@ -94,12 +94,9 @@ class Layout:
         return largest
 
     def _flat(self, table: Floats | Mask) -> Floats:
-        coordinates = self._coordinates
-        at = (
-            np.append(0, coordinates.columns + 1)
-            if coordinates.intercept
-            else coordinates.columns + 1
-        )
+        at = self._coordinates.columns + 1
+        if self._coordinates.intercept:
+            at = np.append(0, at)
         return np.append(table[: self._count, at], table[self._count :, 0])
 
     def _kept_entries(self, flat: Floats) -> Floats:

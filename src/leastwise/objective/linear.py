@@ -82,10 +82,9 @@ class LinearObjective:
         return self.along_separating_directions(self._constant)
 
     def along_separating_directions(self, parameters: Floats) -> Floats:
+        directions = self.separating_directions
         return parameters + (
-            0.0
-            if self.separating_directions is None
-            else _SEPARATED_SCORE * self.separating_directions.sum(axis=0)
+            0.0 if directions is None else _SEPARATED_SCORE * directions.sum(axis=0)
         )
 
     def per_parameter(self, slopes: Floats, level: float = 0.0) -> Floats:
@@ -148,14 +147,17 @@ class LinearObjective:
         about = self.dense_centre if hessian else None
         total, sums, table = self.loss_sums(coef, self._origin, about)
         with np.errstate(over="ignore", invalid="ignore"):
-            pull = self.penalty * parameters
-            value = total / self.weight + float(pull @ parameters) / 2
-            gradient = self._mean(sums) + pull
+            of_ridge = self.penalty * parameters
+            value = total / self.weight + float(of_ridge @ parameters) / 2
+            gradient = self._mean(sums) + of_ridge
             if table is not None:
                 table = self._with_flat_directions_fixed(
                     self.in_parameters(table) / self.weight + np.diag(self.penalty)
                 )
         return Point(parameters, value, gradient, table)
+
+    def hessian(self, parameters: Floats) -> Floats:
+        return np.asarray(self.at(parameters, hessian=True).hessian)
 
     def loss_sums(
         self, coef: Floats, origin: passes.Origin, hessian_origin: Floats | None

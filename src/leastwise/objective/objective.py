@@ -1,4 +1,4 @@
-"""What Newton's method and the covariances ask of a function to minimise."""
+"""What Newton's method asks of a function to minimise."""
 
 from __future__ import annotations
 
@@ -46,13 +46,10 @@ class RowScores(NamedTuple):
 
 
 class Objective(Protocol):
-    """A smooth function of some parameters, made of sums over rows."""
+    """A smooth function of some parameters."""
 
     def at(self, parameters: Floats, hessian: bool = False) -> Point:
         """The value and the gradient. A Hessian that is too large to form is never given."""
 
     def newton_step(self, point: Point, hessian: Floats | None) -> Step | None:
         """By the point's `hessian` or a stand-in. None if it is proved that there is no minimum."""
-
-    def row_scores(self, parameters: Floats) -> RowScores:
-        """For robust and clustered errors."""

@@ -16,7 +16,7 @@ from leastwise.losses.partial import PartialLikelihood
 from leastwise.matrix import Batch, Matrix
 from leastwise.objective.linear import LinearObjective
 from leastwise.objective.objective import RowScores
-from leastwise.running.stream import InMemory, Stream
+from leastwise.running.stream import Stream
 
 _DIFFERENCE = 1e-5  # of the parameters, which are of about size 1
 
@@ -54,16 +54,14 @@ class PartialObjective(LinearObjective, ABC):
     @property
     def stream(self) -> Stream[Batch]:
         rows = self.rows
-        return Stream([InMemory(rows)], len(rows)) if isinstance(rows, Batch) else rows
+        return Stream.of([rows]) if isinstance(rows, Batch) else rows
 
     def row_scores(self, parameters: Floats) -> RowScores:
         rows = self.gradient_rows(parameters).map(partial(_add_centre, self.coordinates.centre))
         return RowScores(unit_slopes, rows)
 
     def information(self, parameters: Floats) -> Floats:
-        hessian = self.at(parameters, hessian=True).hessian
-        assert hessian is not None
-        return hessian - np.diag(self.penalty)
+        return self.hessian(parameters) - np.diag(self.penalty)
 
     def values(self, parameters: Floats) -> Floats:
         return np.array([self.at(one).value - self.penalty @ one**2 / 2 for one in parameters])
@@ -84,7 +82,9 @@ class PartialObjective(LinearObjective, ABC):
     def hessian_diagonal(self, parameters: Floats) -> Floats:
         """Roughly: the share of the rows that are events or cases, times each column's variance."""
         sample = self.survey.sample
-        share = max(float(np.average(_is_event(sample), weights=sample.weights)), 1 / len(sample))
+        share = max(
+            float(np.average(event_indicators(sample), weights=sample.weights)), 1 / len(sample)
+        )
         variances = (self.survey.columns.spreads / self.coordinates.scale) ** 2
         return share * self.per_parameter(variances) + self.penalty
 
@@ -100,13 +100,16 @@ def sample_size(batches: Stream[Batch], loss: Loss, rows: int) -> int:
     return batches.sum(_count_events) if loss.compares_rows else rows
 
 
-def _is_event(batch: Batch) -> Floats:
+def event_indicators(batch: Batch) -> Floats:
+    """1 for an event or a case, and 0 for any other row."""
     return batch.y if batch.roles.censoring is None else 1.0 - batch.roles.censoring
 
 
 def _count_events(batch: Batch) -> int:
     copies = batch.roles.frequency
-    return int(_is_event(batch).sum() if copies is None else _is_event(batch) @ copies)
+    return int(
+        event_indicators(batch).sum() if copies is None else event_indicators(batch) @ copies
+    )
 
 
 def _add_centre(centre: Floats, batch: Batch) -> Batch:

@@ -43,7 +43,7 @@ def derivatives(
             rows = shifted(block, origin)
             scores = loss.scores(rows, coef)
             losses, slopes = loss.value_and_derivative(block.observed, scores)
-            sums = score_sums(loss, rows.x, block.weighted(slopes))
+            sums = _score_sums(loss, rows.x, block.weighted(slopes))
         hessian = None
         if hessian_origin is not None:
             hessian = hessian_sums(
@@ -61,7 +61,7 @@ def derivatives(
 
 def values(loss: Loss, origin: Origin, coefs: Floats, batch: Batch) -> Floats:
     """Σ w loss for each of several fits of one output, which are the rows of `coefs`."""
-    blocks = scored_blocks(coefs, origin, batch)
+    blocks = _scored_blocks(coefs, origin, batch)
     return merge_all(
         loss.value(rows.observed, scores) @ rows.row_weights for rows, scores in blocks
     )
@@ -80,11 +80,11 @@ def gradients(loss: Loss, origin: Origin, coefs: Floats, batch: Batch) -> Floats
     with np.errstate(over="ignore", invalid="ignore"):
         return merge_all(
             column_sums(rows.x, rows.weighted(loss.derivative(rows.observed, scores).T))
-            for rows, scores in scored_blocks(coefs, origin, batch)
+            for rows, scores in _scored_blocks(coefs, origin, batch)
         )
 
 
-def scored_blocks(coefs: Floats, origin: Origin, batch: Batch) -> Iterator[tuple[Batch, Floats]]:
+def _scored_blocks(coefs: Floats, origin: Origin, batch: Batch) -> Iterator[tuple[Batch, Floats]]:
     """Runs of rows, each with its scores as fits × rows."""
     for block in batch.cut(tuning.block_rows(4 * len(coefs))):
         rows = shifted(block, origin)
@@ -150,7 +150,7 @@ class RowCurvatures:
         if isinstance(x.block, Sparse) and len(vector) == 1:
             return _fused_product(x, x.block, self.hessians.diagonal * rows.row_weights, vector[0])
         moves = self.loss.scores(rows.without_offset(), vector)
-        return score_sums(self.loss, x, rows.weighted(self.hessians.times(moves)))
+        return _score_sums(self.loss, x, rows.weighted(self.hessians.times(moves)))
 
 
 def hessian_product(
@@ -245,7 +245,7 @@ def column_sums(x: Matrix, values: Floats) -> Floats:
     return np.atleast_2d(x.rmatvec(values).T)
 
 
-def score_sums(loss: Loss, x: Matrix, values: Floats) -> Floats:
+def _score_sums(loss: Loss, x: Matrix, values: Floats) -> Floats:
     """Σ vₖ zₖ, for values in the shape of the scores."""
     if (count := loss.outputs_with_columns) == loss.outputs:
         return column_sums(x, values)

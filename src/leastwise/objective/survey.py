@@ -130,8 +130,7 @@ class Survey:
             return found(np.zeros(1), 1.0)
         guess = response.means if is_direct else np.zeros(1)
         if sample.roles.offset is not None:
-            shift = np.average(sample.roles.offset, weights=sample.weights)
-            constant = (guess if constant is None else constant) - shift
+            constant = (guess if constant is None else constant) - sample.mean_offset
         if constant is None or (sample.roles.offset is not None and loss.outputs == 1):
             start = (guess if constant is None else constant)[0]
             constant = _best_constant(loss, sample, float(start), unit)

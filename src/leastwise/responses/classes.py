@@ -115,13 +115,13 @@ class Classes(Response):
         threshold: float | None = None,
     ) -> Confusion:
         truth, weights = np.asarray(batch.y).astype(np.intp), batch.row_weights
-        count, surprise = len(self.labels), np.nan
+        count, log_loss_sum = len(self.labels), np.nan
         cells = truth * count + _predicted_places(loss, scores, threshold)
         table = np.bincount(cells, weights, count**2).astype(np.float64)
         if loss.gives_probabilities:
-            surprise = float(weights @ log_loss(Predictions(loss, batch, scores, units)))
+            log_loss_sum = float(weights @ log_loss(Predictions(loss, batch, scores, units)))
         counts = np.bincount(truth, batch.roles.frequency, count).astype(np.intp)
-        return Confusion(self.labels, counts, table.reshape(count, count), surprise)
+        return Confusion(self.labels, counts, table.reshape(count, count), log_loss_sum)
 
     def row_metrics(self, loss: Loss, units: Retransformation) -> list[str]:
         names = super().row_metrics(loss, units)
@@ -245,7 +245,7 @@ class Confusion:
     labels: tuple[Label, ...]
     counts: Ints  # the rows of each true class
     weights: Floats  # true class × predicted class
-    surprise: float  # Σ −w log P(true class); NaN if the loss gives no probabilities
+    log_loss_sum: float  # Σ −w log P(true class); NaN if the loss gives no probabilities
 
     @property
     def rows(self) -> int:
@@ -257,14 +257,14 @@ class Confusion:
 
     def __add__(self, other: Confusion) -> Confusion:
         counts, weights = self.counts + other.counts, self.weights + other.weights
-        return Confusion(self.labels, counts, weights, self.surprise + other.surprise)
+        return Confusion(self.labels, counts, weights, self.log_loss_sum + other.log_loss_sum)
 
     def scores(self, has_constant: bool) -> dict[str, Any]:
         wrong = float(self.weights[~np.eye(len(self.weights), dtype=np.bool_)].sum())
         is_whole = self.weight < 2**53 and not (self.weights % 1).any()
         return {
             "error": wrong / self.weight,
-            "log_loss": None if np.isnan(self.surprise) else self.surprise / self.weight,
+            "log_loss": None if np.isnan(self.log_loss_sum) else self.log_loss_sum / self.weight,
             "classes": list(self.labels),
             "confusion": (self.weights.astype(np.int64) if is_whole else self.weights).tolist(),
         }

@@ -165,6 +165,9 @@ class OnDevice(NDArrayOperatorsMixin):
     def _numpy_zeros_like(self, model: OnDevice) -> OnDevice:
         return OnDevice(self.xp.zeros_like(self._floats(model)), self.xp)
 
+    def _numpy_ones_like(self, model: OnDevice) -> OnDevice:
+        return OnDevice(self.xp.ones_like(self._floats(model)), self.xp)
+
     def _numpy_unique(self, values: OnDevice) -> Any:
         distinct = self._to_host(self.xp.unique_values(self._floats(values)))
         return np.unique(distinct).astype(values.dtype)

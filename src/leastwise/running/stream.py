@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", covariant=True)
 U = TypeVar("U")
 S = TypeVar("S")
+Piece = TypeVar("Piece", bound=Sized)
 Step: TypeAlias = Callable[[Any], Any]  # each takes what the one before it gives
 
 
@@ -54,6 +55,11 @@ class Stream(Generic[T]):
     steps: tuple[Step, ...] = ()
     runner: Runner | None = field(default=None, repr=False)
 
+    @staticmethod
+    def of(pieces: Sequence[Piece]) -> Stream[Piece]:
+        """Of pieces that are already in memory."""
+        return Stream([InMemory(one) for one in pieces], sum(map(len, pieces)))
+
     def map(self, step: Callable[[T], U]) -> Stream[U]:
         return Stream(self.parts, self.expected_rows, (*self.steps, step), self.runner)
 
@@ -61,6 +67,10 @@ class Stream(Generic[T]):
         """Summarise each item and merge the summaries with `+`; tuples merge place by place."""
         summaries = self.map(summarise)
         return self.runner.sum(summaries) if self.runner else merge_all(summaries)
+
+    def collect(self) -> list[T]:
+        """The items, which a runner works out where their rows are."""
+        return self.sum(_in_list)
 
     def cached(
         self, size: Callable[[T], int] = attrgetter("nbytes"), budget: int = MEMORY_BUDGET
@@ -78,8 +88,8 @@ class Stream(Generic[T]):
 
     def gathered(self) -> Stream[T]:
         """In this process's memory: for few rows and many passes, where a cluster only delays."""
-        items: list[Any] = self.sum(_listed)
-        return Stream([InMemory(one) for one in items], sum(map(len, items)))
+        items: list[Any] = self.collect()
+        return Stream.of(items)
 
     def regroup(
         self,
@@ -179,7 +189,7 @@ class _SpooledShares:
         yield [self.spool.pop(index) for index in self.indices]
 
 
-def _listed(item: U) -> list[U]:
+def _in_list(item: U) -> list[U]:
     return [item]
 
 
@@ -188,14 +198,14 @@ def stream_of_spool(spool: Spool[Any]) -> Stream[Any]:
 
 
 def merge(left: Any, right: Any) -> Any:
-    """None is no rows. Tuples merge by place, dicts by key, and all else by `+`."""
+    """None is no rows. Tuples merge by place, dicts by key, frozen sets by union, others by `+`."""
     if left is None or right is None:
         return right if left is None else left
     if type(left) is tuple:
         return tuple(map(merge, left, right))
     if type(left) is dict:
         return left | {key: merge(left.get(key), one) for key, one in right.items()}
-    return left + right
+    return left | right if type(left) is frozenset else left + right
 
 
 def merge_all(summaries: Iterable[S]) -> S:

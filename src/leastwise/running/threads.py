@@ -11,6 +11,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -80,7 +81,10 @@ def thread_count() -> int:
 
 
 @contextlib.contextmanager
-def borrow_blas_threads() -> Iterator[int]:
+def borrow_blas_threads(with_scipy: bool = False) -> Iterator[int]:
+    """Yields their number. SciPy has a BLAS of its own, which must be loaded to be held too."""
+    if with_scipy:
+        import_module("scipy.linalg")
     with _Blas.lock:
         if not _Blas.pools:
             _Blas.threads = thread_count()

@@ -13,6 +13,7 @@ from leastwise.objective.partial import PartialObjective
 from leastwise.objective.survey import central_quantiles
 from leastwise.solvers.options import GD, SGD, start_coefficients
 from leastwise.solvers.problem import Problem
+from leastwise.solvers.table import method_of
 
 _OUTLYING_SPREAD = 100.0  # a column's sd over that of its middle rows
 
@@ -32,14 +33,15 @@ def objective_of(problem: Problem, survey: Survey) -> LinearObjective:
         names = listed(problem.names[j] for j in np.flatnonzero(~np.isfinite(sizes)).tolist())
         raise DataError(f"the squares of {names} overflow.\nDivide by a power of ten first.")
     centre = moments.means.copy() if is_centred else np.zeros_like(spreads)
-    if "newton" in str(problem.solver) and not problem.loss.is_quadratic:
+    is_newton = problem.solver != "auto" and method_of(problem.solver).needs_second_derivative
+    if is_newton and not problem.loss.is_quadratic:
         # Such a loss may be done with a far row, and then only the spread of the others counts.
         at, (low, median, high) = survey.sample.x.dense_at, central_quantiles(survey.sample.x.dense)
         usual = (high - low) / 2 if is_centred else np.maximum(abs(low), abs(high))
         has_outliers = (usual > 0) & (sizes[at] > _OUTLYING_SPREAD * usual)
         sizes[at[has_outliers]] = usual[has_outliers]
         centre[at[has_outliers]] = median[has_outliers] if is_centred else 0.0
-    weights = problem.penalty.on(standard_scale(problem, survey))
+    weights = problem.penalty.on(_standard_scale(problem, survey))
     ridge, constraints, is_fitted = weights.ridge, problem.penalty.constraints, sizes > 0
     if constraints is not None:
         is_fitted |= constraints.rows.reshape(-1, 1 + problem.width)[:, 1:].any(axis=0)
@@ -66,7 +68,7 @@ def objective_of(problem: Problem, survey: Survey) -> LinearObjective:
     )
 
 
-def standard_scale(problem: Problem, survey: Survey) -> Floats:
+def _standard_scale(problem: Problem, survey: Survey) -> Floats:
     """What each column is divided by, as far as the penalty and a user's step are concerned."""
     spreads = survey.columns.spreads
     return np.where(problem.standardize & problem.scaled & (spreads > 0), spreads, 1.0)
@@ -74,12 +76,12 @@ def standard_scale(problem: Problem, survey: Survey) -> Floats:
 
 def penalty_scales(objective: LinearObjective, problem: Problem) -> Floats:
     """What the penalty multiplies each of the objective's parameters by: 0 for an intercept."""
-    scales = standard_scale(problem, objective.survey) / objective.coordinates.scale
+    scales = _standard_scale(problem, objective.survey) / objective.coordinates.scale
     return objective.per_parameter(scales) * objective.layout.units
 
 
 def given_step_coordinates(objective: LinearObjective, problem: Problem) -> Coordinates:
-    scale = standard_scale(problem, objective.survey)
+    scale = _standard_scale(problem, objective.survey)
     if problem.standardize:
         return replace(objective.coordinates, scale=scale)
     return Coordinates(problem.intercept, np.arange(len(scale)), np.zeros_like(scale), scale)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -26,10 +26,8 @@ from leastwise.summaries.means import Means
 from leastwise.summaries.variances import RowVariances
 
 if TYPE_CHECKING:
-    from leastwise.objective import Coordinates, LinearObjective, Point
+    from leastwise.objective.objective import RowDerivatives
     from leastwise.solvers.constrained.binding import Binding
-
-_MOST_TRACED_PARAMETERS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +88,7 @@ class Bread:
 
     whitener: Numbers  # W with W Wᵀ = (Σ w ∇² loss)⁻¹, for [1, x] − origin, output by output
     origin: Floats
-    # For each row, the unweighted loss's slope (rows × outputs) and, if one output, its curvature.
-    derivatives: Callable[[Batch], tuple[Floats, Floats | float]]
+    derivatives: RowDerivatives
     whitened: Floats | None = None  # c such that the coefficients are W c
     depth: int = 0  # the precision that the estimate's own sums needed
     unknown: Mask | None = None  # the coefficients that have no finite estimate
@@ -151,7 +148,7 @@ class Dummies:
     @property
     def clustered_rank(self) -> int:
         """A category that is nested in the clusters costs clustered errors nothing."""
-        return bool(self.levels) + sum(self.levels[j] - 1 for j in self.crossed)
+        return 1 + sum(self.levels[j] - 1 for j in self.crossed) if self.levels else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,62 +183,5 @@ class Estimate:
     def count_terms(self, intercept: bool) -> int:
         """Those that were not dropped, less what the binding constraints settle."""
         is_term = term_mask(self.loss.named_scores(), intercept, self.coef.shape[1] - 1, self.sides)
-        return int(np.isfinite(self.coef[is_term]).sum()) - (
-            self.binding.rank if self.binding else 0
-        )
-
-
-class Trace:
-    """A history in the making, in the solver's own coordinates."""
-
-    def __init__(self, start: Floats) -> None:
-        self.losses: list[float] = []
-        self.steps: list[float] = []
-        self.lowered: list[bool] = []
-        self.path = [start.copy()] if start.size <= _MOST_TRACED_PARAMETERS else []
-
-    def __len__(self) -> int:
-        return len(self.losses)
-
-    def add(self, parameters: Floats, loss: float, step: float, lowered: bool = False) -> None:
-        self.losses.append(loss)
-        self.steps.append(step)
-        self.lowered.append(lowered)
-        if self.path:
-            self.path.append(parameters.copy())
-
-    def extend(self, later: Trace) -> None:
-        self.losses += later.losses
-        self.steps += later.steps
-        self.lowered += later.lowered
-        self.path += later.path[1:]
-
-    def history(self, to_terms: Callable[[Floats], Floats], terms: int) -> History:
-        is_traced = self.path and terms <= _MOST_TRACED_PARAMETERS
-        coef = to_terms(np.array(self.path)) if is_traced else None
-        return History(
-            np.array(self.losses), np.array(self.steps), coef, np.array(self.lowered, bool)
-        )
-
-
-@dataclass(eq=False)
-class Descent:
-    """Where a solver ended."""
-
-    point: Point
-    converged: bool
-    trace: Trace
-    cure: str = ""  # what to try if it has not converged
-    warnings: list[Caveat] = field(default_factory=list)
-    coordinates: Coordinates | None = None  # of the point and the trace, if not the objective's
-    state: dict[str, Any] | None = None
-
-    def on(self, objective: LinearObjective) -> LinearObjective:
-        """The objective, in the coordinates of the point."""
-        return replace(objective, coordinates=self.coordinates or objective.coordinates)
-
-    def parameters_in(self, objective: LinearObjective) -> Floats:
-        if self.coordinates is None:
-            return self.point.parameters
-        coef = self.on(objective).coefficients(self.point.parameters)
-        return objective.layout.parameters(coef)
+        count = int(np.isfinite(self.coef[is_term]).sum())
+        return count - self.binding.rank if self.binding else count

@@ -12,12 +12,13 @@ from leastwise.errors import UsageError, nearest, option, quoted
 from leastwise.losses import Loss
 from leastwise.losses.base import Form
 from leastwise.losses.kinked import Kinked
-from leastwise.penalty import Penalty
+from leastwise.penalty import NO_PENALTY, Penalty
 from leastwise.solvers.options import GD, SGD, Solver
 
 if TYPE_CHECKING:
     from leastwise.objective import LinearObjective
-    from leastwise.solvers.problem import Descent, Problem
+    from leastwise.solvers.descent import Descent
+    from leastwise.solvers.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def choose_constrained(solver: Solver, loss: Loss, width: int) -> str:
             f"constraints serve up to {most:,} coefficients, and this model has {size:,}.\n"
             "Use fewer terms, or leave the constraints out."
         )
-    suitable = [one for one in ("direct", "newton") if not _obstacle(one, loss, width, Penalty())]
+    suitable = [one for one in ("direct", "newton") if not _obstacle(one, loss, width, NO_PENALTY)]
     if name not in ("auto", *suitable):
         raise UsageError(
             f"the solver {quoted(name)} cannot keep to constraints under this loss.\n"
@@ -116,7 +117,7 @@ def choose_constrained(solver: Solver, loss: Loss, width: int) -> str:
 
 
 def sgd_serves(loss: Loss) -> bool:
-    return _obstacle("sgd", loss, 1, Penalty()) is None
+    return _obstacle("sgd", loss, 1, NO_PENALTY) is None
 
 
 def _suitable_solvers(loss: Loss, width: int, is_sparse: bool, penalty: Penalty) -> Iterator[str]:
@@ -131,6 +132,11 @@ def _suitable_solvers(loss: Loss, width: int, is_sparse: bool, penalty: Penalty)
         is_worth_it = penalty.allows_inference or not too_slow.get(name)
         if is_worth_it and not _obstacle(name, loss, width, penalty):
             yield name
+
+
+def method_of(solver: Solver) -> Method:
+    """Of one that has been chosen."""
+    return SOLVERS[name_of(solver)]
 
 
 def name_of(solver: Solver) -> str:

@@ -26,6 +26,7 @@ from leastwise.summaries.residuals import Residuals
 
 # Columns that repeat others come out under 1e-16 on this scale, and real ones over 1e-10.
 RANK_TOLERANCE = 1e-13
+NEARLY_REPEATED = 300.0  # a column's size over that of what is new in it
 _FLAT = 1e-14  # a curvature this small beside the others is only rounding
 _LEAF_COLUMNS = 16
 _WIDE_COLUMNS = 64

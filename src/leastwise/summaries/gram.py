@@ -36,7 +36,7 @@ def gram(batch: Batch, origin: Floats, depth: int = 0) -> Numbers:
     if depth:
         return merge_all(_sliced_gram(block, depth) for block in _exact_blocks(batch, origin))
     if batch.x.is_on_device:
-        z = np.column_stack([batch.y * 0.0 + 1.0, batch.x.dense, batch.y]) - origin
+        z = np.column_stack([np.ones_like(batch.y), batch.x.dense, batch.y]) - origin
         if batch.weights is not None:
             z *= np.sqrt(batch.weights)[:, None]
         return np.asarray(z.T @ z)

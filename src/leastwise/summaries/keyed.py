@@ -84,7 +84,7 @@ class KeyedProducts:
 
 
 def _move_origin(sums: Floats, totals: Floats, step: Floats) -> Floats:
-    """In place, where rows with these totals change their origin: see `CrossProducts.moved`."""
+    """`CrossProducts.with_origin` in place, for rows that have these totals."""
     with np.errstate(over="ignore", invalid="ignore"):
         update = step[:, None] * (totals + step * (totals[0] / 2))
         sums += update

@@ -77,6 +77,12 @@ class MixedSums:
         }
         return cls(products, levels, pairs)
 
+    @classmethod
+    def of_working(cls, rows: GroupedBatch, curvatures: Floats, y: Floats) -> MixedSums:
+        """Of the least squares that stands in for a loss: weights w × curvature, and this y."""
+        batch = rows.batch.with_roles(weights=rows.batch.weighted(curvatures), frequency=None)
+        return cls.of(replace(rows, batch=replace(batch, y=y)))
+
     @property
     def cells(self) -> int:
         """The numbers that it holds for levels and pairs."""

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from importlib import import_module
 
 import numpy as np
 
@@ -60,9 +59,8 @@ class NestedSearch:
 
     def fit(self, by_levels: Mapping[str, Folds], is_needed: bool) -> Fit | None:
         """None where the formula as it stands does as well, unless this model `is_needed`."""
-        import_module("scipy.linalg")  # its own BLAS must be loaded by now, to be held too
         study = self._study
-        with progress("learning") as show, borrow_blas_threads():
+        with progress("learning") as show, borrow_blas_threads(with_scipy=True):
             steps = len(study.tested) + 2
             show(0.0, "all the rows")
             searches = in_order(self._search, [None, *study.tested])

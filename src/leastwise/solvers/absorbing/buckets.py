@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -169,15 +170,12 @@ def make_buckets(
     ranks[np.argsort(~is_oversized, kind="stable")] = np.arange(len(sizes))
     of_codes, start = {}, 0
     for category in order[1:]:
-        of_codes[category] = np.arange(
-            start, start := start + len(counts[category]), dtype=np.int32
-        )
+        of_codes[category] = start + np.arange(len(counts[category]), dtype=np.int32)
+        start += len(counts[category])
     of_codes[order[0]] = start + ranks
     slots = Slots([of_codes[j] for j in range(len(counts))], order, start + int(is_oversized.sum()))
 
-    mixed_buckets = -(
-        -int(sizes[is_oversized].sum()) // most
-    )  # buckets, for the rows of oversized levels
+    mixed_buckets = math.ceil(sizes[is_oversized].sum() / most)  # for the oversized levels
     bucket_of_level = np.maximum(np.cumsum(np.where(is_oversized, 0, sizes)) - 1, 0) // most
     # Rows are dealt in the order of these keys, and each bucket has a range of them.
     keys = np.where(

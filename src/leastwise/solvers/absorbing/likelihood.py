@@ -23,9 +23,10 @@ from leastwise.solvers.absorbing.objective import NEGLIGIBLE_VIOLATION, Absorbed
 from leastwise.solvers.absorbing.panel import Panel, subtract_origin
 from leastwise.solvers.absorbing.predictor import Predictor
 from leastwise.solvers.absorbing.projection import with_digits
+from leastwise.solvers.descent import Descent
 from leastwise.solvers.iterative.loss_parameter import fixed_point
 from leastwise.solvers.prepare import objective_of
-from leastwise.solvers.problem import Descent, Estimate, Problem
+from leastwise.solvers.problem import Estimate, Problem
 from leastwise.solvers.smooth.newton import newton, newton_from
 from leastwise.summaries.census import Extent
 
@@ -137,7 +138,7 @@ def _best_constant(panel: Panel, loss: Loss) -> float:
 
 
 def _exposure(bucket: Bucket) -> float:
-    return bucket.rows.total(capped_exp(bucket.rows.with_offset(np.zeros(len(bucket)))))
+    return bucket.rows.total(capped_exp(bucket.rows.row_offsets))
 
 
 def _without_columns(bucket: Bucket) -> Batch:

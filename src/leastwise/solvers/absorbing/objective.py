@@ -288,5 +288,5 @@ def _within_rows(loss: Loss, predictor: Predictor, table: Floats, bucket: Bucket
 
 
 def _derivatives_at_offset(loss: Loss, rows: Batch) -> tuple[Floats, Floats]:
-    scores = rows.with_offset(np.zeros(len(rows)))
+    scores = rows.row_offsets
     return loss.derivative(rows.y, scores)[:, None], loss.fisher_information(rows.y, scores)

@@ -15,20 +15,20 @@ from leastwise.solvers.absorbing.buckets import Bucket, Pattern
 class Predictor:
     coef: Floats
     effects: Floats  # by slot
-    # Under the Poisson loss the groups have no `effects`: `poisson_shifts` gives their best ones.
+    # Under the Poisson loss the groups have no `effects`: `_poisson_shifts` gives their best ones.
     profiles_groups: bool
 
     def scores(self, bucket: Bucket) -> Floats:
         scores = self._given_scores(bucket)
         if self.profiles_groups and bucket.pattern.is_grouped:
-            scores += bucket.pattern.to_rows(poisson_shifts(bucket.rows, bucket.pattern, scores))
+            scores += bucket.pattern.to_rows(_poisson_shifts(bucket.rows, bucket.pattern, scores))
         return scores
 
     def profiled_effects(self, bucket: Bucket) -> list[tuple[Ints, Floats]]:
         """The slots of the groups that have no `effects`, and their best ones."""
         if not (self.profiles_groups and bucket.pattern.is_grouped):
             return []
-        shifts = poisson_shifts(bucket.rows, bucket.pattern, self._given_scores(bucket))
+        shifts = _poisson_shifts(bucket.rows, bucket.pattern, self._given_scores(bucket))
         return [(bucket.pattern.groups, shifts)]
 
     def gradient(self, slopes: Floats, bucket: Bucket) -> Floats:
@@ -48,7 +48,7 @@ class Predictor:
         return pattern.unknown_slots if self.profiles_groups else pattern.slots
 
 
-def poisson_shifts(rows: Batch, pattern: Pattern, scores: Floats) -> Floats:
+def _poisson_shifts(rows: Batch, pattern: Pattern, scores: Floats) -> Floats:
     """log(Σ w y / Σ w exp(s)) for each group, which makes its means add up to its responses."""
     tops = pattern.by_group(scores, np.maximum)
     means = pattern.by_group(rows.weighted(np.exp(scores - pattern.to_rows(tops))))

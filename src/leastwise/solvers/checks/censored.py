@@ -14,7 +14,7 @@ from leastwise.losses.location_scale import LocationScale, Tobit
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective
 from leastwise.solvers.checks.convergence import Verdict
-from leastwise.solvers.problem import Descent
+from leastwise.solvers.descent import Descent
 
 _ROUNDING = 1e-13  # of the response's size
 _SOLVER_ERROR = 1e-6  # of its range: what a solver that was still on its way may have left

@@ -19,15 +19,14 @@ from leastwise.objective import LinearObjective, Survey
 from leastwise.solvers.prepare import objective_of
 from leastwise.solvers.problem import Problem
 from leastwise.summaries import Cholesky
-
-_NEARLY_REPEATED = 300.0  # a column's size over that of what is new in it
+from leastwise.summaries.cholesky import NEARLY_REPEATED
 
 
 def better_basis(factor: Cholesky, intercept: bool) -> Floats | None:
     """B such that no column of [1, x] B nearly repeats others; None if none of x does."""
     products, pivots = factor.products, np.abs(as_float64(factor.whitener).diagonal()[:-1])
     sizes = products.spreads * np.sqrt(products.weight) if intercept else products.norms
-    columns = np.flatnonzero((sizes[:-1] * pivots)[1:] > _NEARLY_REPEATED)
+    columns = np.flatnonzero((sizes[:-1] * pivots)[1:] > NEARLY_REPEATED)
     if not len(columns):
         return None
     basis = np.eye(len(pivots))

@@ -11,9 +11,10 @@ from leastwise.errors import Caveat, listed, option
 from leastwise.objective import LinearObjective
 from leastwise.solvers.checks.convergence import Verdict
 from leastwise.solvers.checks.flat import moved_terms
-from leastwise.solvers.constrained.likelihood import constrained
+from leastwise.solvers.constrained.likelihood import constrained_objective
 from leastwise.solvers.constrained.steps import NOT_UNIQUE
-from leastwise.solvers.problem import Descent, Problem
+from leastwise.solvers.descent import Descent
+from leastwise.solvers.problem import Problem
 from leastwise.summaries.cholesky import inverse_root
 
 _FLAT = 1e-9  # a curvature of the mean loss, in parameters of standardised columns
@@ -26,7 +27,7 @@ def check_constrained(problem: Problem, objective: LinearObjective, descent: Des
     One that is flat at the end was either flat from the start, since columns repeat, or has been
     followed towards infinity. The descent is moved to its exact end.
     """
-    end = constrained(objective).end(descent.point)
+    end = constrained_objective(objective).end(descent.point)
     descent.point, hessian = end.point, end.point.hessian
     assert hessian is not None
     verdict = Verdict(end.is_minimum, binds=end.binds)
@@ -52,8 +53,7 @@ def check_constrained(problem: Problem, objective: LinearObjective, descent: Des
 
 
 def _curves_at_start(objective: LinearObjective, directions: Floats) -> bool:
-    hessian = objective.at(replace(objective, warm_start=None).start, hessian=True).hessian
-    assert hessian is not None
+    hessian = objective.hessian(replace(objective, warm_start=None).start)
     return bool(np.abs(directions.T @ hessian @ directions).max() > 1e3 * _FLAT)
 
 

@@ -12,8 +12,9 @@ from leastwise.objective import LinearObjective, Point
 from leastwise.solvers.checks.flat import find_flat_terms
 from leastwise.solvers.checks.partial import monotone_likelihood
 from leastwise.solvers.checks.separation import Separation, find_separation, plain_separation
+from leastwise.solvers.descent import Descent
 from leastwise.solvers.options import SGD
-from leastwise.solvers.problem import Descent, Problem
+from leastwise.solvers.problem import Problem
 from leastwise.summaries.cholesky import inverse_root
 
 # Newton steps still to go, relative to the parameters.

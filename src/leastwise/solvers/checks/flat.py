@@ -77,7 +77,7 @@ def _describe(
     terms = moved_terms(objective, directions)
     sample, columns = objective.survey.sample, ["Intercept", *names]
     scores = loss.scores(sample, objective.coefficients(parameters))
-    reasons = dict(loss.reasons_for_no_optimum(terms.any(axis=1), sample.y, scores))
+    reasons = dict(loss.reasons_for_no_optimum(np.asarray(terms.any(axis=1)), sample.y, scores))
     shown = [loss.named_scores()[k].term(columns[j]) for k, j in np.argwhere(terms).tolist()]
     # The names of cut-points need the classes' labels, which a solver is not given.
     arbitrary = "such a cut-point" if objective.layout.has_cut_points else listed(shown)

@@ -68,7 +68,7 @@ def set_aside_separated_levels(
 def _level_sums(loss: Loss, categories: list[range], batch: Batch) -> Floats:
     """For each level, a category's baseline first: its rows, above the sum of their recessions."""
     recessions = loss.recession(batch.y)
-    sums = np.column_stack([batch.x.rmatvec(one) for one in (recessions * 0.0 + 1.0, recessions)])
+    sums = np.column_stack([batch.x.rmatvec(one) for one in (np.ones_like(recessions), recessions)])
     levels = (sums[1:][columns] for columns in categories)
     return np.vstack([np.vstack([sums[0] - own.sum(axis=0), own]) for own in levels]).T
 

@@ -9,7 +9,8 @@ from itertools import compress
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.errors import Caveat, DataError, listed, option
+from leastwise.errors import Caveat, DataError, listed
+from leastwise.losses.base import SEPARATION_CURE
 from leastwise.losses.partial import PartialLikelihood
 from leastwise.objective import LinearObjective, Point
 from leastwise.solvers.checks.separation import Separation
@@ -113,7 +114,7 @@ def monotone_likelihood(
         f"{listed(names[j] for j in np.flatnonzero(terms[0, 1:]).tolist())} run to infinity, as "
         f"when {loss.monotone_example}. So no finite ones fit best, and the sizes shown for them "
         "are arbitrary.",
-        f"Drop or merge such terms, or add a ridge penalty with {option('alpha', 0.01)}.",
+        SEPARATION_CURE,
     )
     return Separation(warning, terms, directions[:, ~is_free])
 

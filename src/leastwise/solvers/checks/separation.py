@@ -13,9 +13,9 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.errors import Caveat, counted, option, quoted
+from leastwise.errors import Caveat, counted, quoted
 from leastwise.losses import Loss
-from leastwise.losses.base import Form
+from leastwise.losses.base import SEPARATION_CURE, Form
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective, Point, passes
 from leastwise.running.stream import merge_all
@@ -230,7 +230,7 @@ def separation_warning(
         "separation",
         f"{claim}, so no finite coefficients fit best. The sizes shown for them are arbitrary, "
         f"{rest}.",
-        f"Drop or merge such terms, or add a ridge penalty with {option('alpha', 0.01)}.",
+        SEPARATION_CURE,
     )
 
 

@@ -11,7 +11,7 @@ from leastwise.solvers.constrained.quadratic import independent_rows
 from leastwise.solvers.constrained.steps import Constrained
 
 
-def constrained(objective: LinearObjective) -> Constrained:
+def constrained_objective(objective: LinearObjective) -> Constrained:
     assert objective.constraints is not None
     to_coef = objective.in_data_units(np.eye(objective.size))
     basis = to_coef.reshape(objective.size, objective.constraints.rows.shape[1]).T
@@ -21,10 +21,9 @@ def constrained(objective: LinearObjective) -> Constrained:
         objective.constraints.in_terms_of(basis),
         l1 * objective.layout.units,
         LONGEST_STEP if objective.loss.may_have_no_optimum else np.inf,
-        objective.row_scores,
     )
 
 
 def count_binding(objective: LinearObjective, parameters: Floats) -> int:
-    steps = constrained(objective)
+    steps = constrained_objective(objective)
     return int(independent_rows(steps.constraints.rows[steps.tight(parameters)]).sum())

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from leastwise.arrays import Floats, Mask
+from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, DataError, UsageError, listed, option
-from leastwise.objective.objective import EXTENSIONS, Point, RowScores, Step
+from leastwise.objective.objective import EXTENSIONS, Point, Step
 from leastwise.penalty import Constraints
 from leastwise.solvers.constrained.binding import Binding
 from leastwise.solvers.constrained.quadratic import InfeasibleError, minimise_quadratic, null_space
@@ -49,14 +48,9 @@ class Constrained:
     constraints: Constraints
     l1: Floats
     longest_step: float = np.inf
-    scores: Callable[[Floats], RowScores] | None = None
 
     def at(self, parameters: Floats, hessian: bool = False) -> Point:
         return self.smooth.at(parameters, hessian)
-
-    def row_scores(self, parameters: Floats) -> RowScores:
-        assert self.scores is not None
-        return self.scores(parameters)
 
     def start(self, parameters: Floats, hessian: bool) -> Point:
         """At the nearest point that satisfies the constraints."""
@@ -108,21 +102,16 @@ class Constrained:
         return End(point, True, binds, free)
 
     def tight(self, parameters: Floats) -> Mask:
-        slack, sizes = self._slack(parameters)
+        slack, sizes = self.constraints.slack(parameters)
         return (slack <= _TIGHT * sizes) | self.constraints.is_equality
 
     def _is_open(self, far: Floats) -> bool:
         """Whether a search may go as far as this point, and judge it by the smooth part alone."""
         if self.l1.any() or np.isfinite(self.longest_step):
             return False
-        slack, sizes = self._slack(far)
+        slack, sizes = self.constraints.slack(far)
         slack = np.where(self.constraints.is_equality, -np.abs(slack), slack)
         return bool((slack >= -_TIGHT * sizes).all())
-
-    def _slack(self, parameters: Floats) -> tuple[Floats, Floats]:
-        """Of each constraint, and the size of its terms."""
-        rows, bounds = self.constraints.rows, self.constraints.bounds
-        return rows @ parameters - bounds, np.abs(rows) @ np.abs(parameters) + np.abs(bounds)
 
     def _free(self, binds: Mask, parameters: Floats, hessian: Floats) -> Floats:
         zeros = np.eye(len(parameters))[(self.l1 > 0) & (parameters == 0)]
@@ -156,23 +145,29 @@ class Constrained:
         self, hessian: Floats, linear: Floats, near: Floats, l1: Floats
     ) -> tuple[Floats, Mask]:
         """The search starts from what binds at the point `near`."""
-        constraints = self.constraints
-        is_equality = constraints.is_equality
+        is_equality = self.constraints.is_equality
         held = [self.tight(near)[~is_equality], ~is_equality[is_equality], near[l1 > 0] == 0]
-        try:
-            found = minimise_quadratic(
-                hessian,
-                linear,
-                constraints.inequalities,
-                constraints.equalities,
-                l1=l1,
-                start=np.flatnonzero(np.concatenate(held)),
-            )
-        except InfeasibleError as conflict:
-            raise contradiction(constraints, conflict) from None
-        binds = is_equality.copy()
-        binds[~is_equality] = found.binding
-        return found.solution, binds
+        start = np.flatnonzero(np.concatenate(held))
+        return minimum_within(self.constraints, hessian, linear, l1, start)
+
+
+def minimum_within(
+    constraints: Constraints,
+    hessian: Floats,
+    linear: Floats,
+    l1: Floats | None = None,
+    start: Ints | None = None,
+) -> tuple[Floats, Mask]:
+    """The solution of `minimise_quadratic`, and for each constraint whether it binds."""
+    try:
+        found = minimise_quadratic(
+            hessian, linear, constraints.inequalities, constraints.equalities, l1=l1, start=start
+        )
+    except InfeasibleError as conflict:
+        raise _contradiction(constraints, conflict) from None
+    binds = constraints.is_equality.copy()
+    binds[~binds] = found.binding
+    return found.solution, binds
 
 
 def _is_definite(matrix: Floats) -> bool:
@@ -183,7 +178,7 @@ def _is_definite(matrix: Floats) -> bool:
     return True
 
 
-def contradiction(constraints: Constraints, conflict: InfeasibleError) -> UsageError:
+def _contradiction(constraints: Constraints, conflict: InfeasibleError) -> UsageError:
     places = np.sort(np.argsort(constraints.is_equality, kind="stable")[conflict.rows])
     names = [constraints.names[j] for j in places]
     return UsageError(

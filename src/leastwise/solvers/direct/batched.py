@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
-from leastwise.solvers.direct.squares import WANTED_DIGITS
+from leastwise.solvers.direct.squares import WANTED_ERROR
 from leastwise.summaries.keyed import KeyedProducts
 
 
@@ -25,7 +25,7 @@ class Batched:
         With e the sums' noise and c = [−b, 1], the relative error is about Σ G⁻¹ⱼⱼ eⱼ² for the
         variances, and ‖c ⊙ e‖² / RSS for the residual squares: see `LeastSquares`.
         """
-        origin = products.origin if intercept else 0.0 * products.origin
+        origin = products.origin if intercept else np.zeros_like(products.origin)
         work, first = products.about(origin), 0 if intercept else 1
         noise = products.noise + np.abs(products.origin - origin) * products.noise[0]
         with np.errstate(all="ignore"):
@@ -47,4 +47,4 @@ class Batched:
             df = products.counts[0] - len(variances[first:])
             errors = np.sqrt(variances * squares / df)
         is_clear = np.isfinite(errors[first:]).all(axis=0) & (squares > 1e-250) & ~lost
-        return cls(coef.T, errors.T, df, is_clear & (df > 0) & (error < 10.0**-WANTED_DIGITS / 10))
+        return cls(coef.T, errors.T, df, is_clear & (df > 0) & (error < WANTED_ERROR / 10))

@@ -24,16 +24,15 @@ from leastwise.solvers.constrained.steps import (
     on_bounds,
     without_dropped,
 )
-from leastwise.solvers.direct.squares import LeastSquares
+from leastwise.solvers.direct.squares import WANTED_ERROR, LeastSquares
 from leastwise.solvers.problem import Estimate
 from leastwise.solvers.smooth.newton import newton_from
 from leastwise.summaries import Cholesky
-from leastwise.summaries.cholesky import inverse_root
+from leastwise.summaries.cholesky import NEARLY_REPEATED, inverse_root
 from leastwise.summaries.redundancy import null_direction
 from leastwise.summaries.residuals import Residuals
 
 _TOLERANCE = 1e-7
-_NEARLY_REPEATED = 300.0  # a column's size over that of what is new in it
 _NOT_CONVERGED = Caveat(
     "not_converged",
     "the terms are so nearly collinear that the fit within the constraints did not settle.",
@@ -63,7 +62,7 @@ class _Squares:
         basis /= np.where(sizes > 0, sizes, 1.0)
         if may_mix:
             whitener = as_float64(factor.whitener) * root
-            is_mixed = np.abs(whitener.diagonal()) * sizes > _NEARLY_REPEATED
+            is_mixed = np.abs(whitener.diagonal()) * sizes > NEARLY_REPEATED
             basis[:, is_mixed] = whitener[:, is_mixed]
         return cls(factor, basis[:, np.append(is_fitted, False)], intercept)
 
@@ -77,13 +76,13 @@ class _Squares:
         products = self.factor.products
         return float(np.sqrt(products.total_squares(self.intercept) / products.weight)) or 1.0
 
-    def mapped(self, parameters: Floats) -> Numbers:
+    def in_columns(self, parameters: Floats) -> Numbers:
         """T times these columns."""
         result: Numbers = in_precision_of(self.factor.products.sums, self.basis) @ parameters
         return result
 
     def relation(self, parameters: Floats) -> Numbers:
-        relation = -self.mapped(parameters[:, None])
+        relation = -self.in_columns(parameters[:, None])
         relation[-1:] = 1.0
         return relation
 
@@ -146,7 +145,7 @@ class ConstrainedSquares(LeastSquares):
     def design_whitener(self) -> Numbers:
         """Over the directions that the binding constraints leave free."""
         root = self.end.free @ self._root[0] / np.sqrt(self.products.weight)
-        return self.squares.mapped(root)[:-1]
+        return self.squares.in_columns(root)[:-1]
 
     @property
     def root(self) -> Floats:
@@ -169,7 +168,9 @@ class ConstrainedSquares(LeastSquares):
     @property
     def has_precise_residual(self) -> bool:
         relation = as_float64(self.residuals.relation)
-        return bool(np.sum((relation * self.products.noise) ** 2) <= 1e-10 * self.residual_squares)
+        return bool(
+            np.sum((relation * self.products.noise) ** 2) <= WANTED_ERROR * self.residual_squares
+        )
 
     def warnings(self, names: Sequence[str], is_within: bool = False) -> list[Caveat]:
         found = super().warnings(names, is_within) if self.is_dropped.any() else []

@@ -23,7 +23,7 @@ from leastwise.summaries.residuals import Residuals
 
 WANTED_DIGITS = 10
 _MOST_DIGITS = 15.0
-_WANTED_ERROR = 10.0**-WANTED_DIGITS
+WANTED_ERROR = 10.0**-WANTED_DIGITS
 # Up to this many cells, double-double costs a few milliseconds, so it is always used.
 _SMALL_CELLS = 20_000
 _SMALL_COLUMNS = 64
@@ -130,8 +130,10 @@ class LeastSquares:
         To first order δb = G⁻¹ (δXᵀ r + Xᵀ δ c), with c = [−b, 1].
         """
         errors, coef = np.r_[0.0, rounding], as_float64(self.factor.relation)
-        direct = np.sqrt(self._inverse.diagonal()) * np.linalg.norm(coef * errors)
-        through = np.linalg.norm(self._inverse * errors, axis=1) * np.sqrt(self.residual_squares)
+        direct = np.sqrt(self.factor.inverse.diagonal()) * np.linalg.norm(coef * errors)
+        through = np.linalg.norm(self.factor.inverse * errors, axis=1) * np.sqrt(
+            self.residual_squares
+        )
         return _digits(self._coef_error + self._relative(direct + through))
 
     @property
@@ -143,7 +145,7 @@ class LeastSquares:
     @property
     def has_precise_residual(self) -> bool:
         """Whether the residual sum of squares survived its cancellation."""
-        return self._residual_noise**2 <= _WANTED_ERROR * self.factor.residual_squares
+        return self._residual_noise**2 <= WANTED_ERROR * self.factor.residual_squares
 
     def with_doubts_checked(self, rows: Stream[Batch]) -> LeastSquares:
         """With the dropped columns checked against the rows that were summed."""
@@ -154,31 +156,27 @@ class LeastSquares:
         if self.factor.doubts:
             return FULL_DEPTH
         error = max(self._coef_error, self._variance_error)
-        if error <= _WANTED_ERROR:
+        if error <= WANTED_ERROR:
             return 0
         # Aim well past the mark: another slice is cheaper than another pass.
-        enough = (d for d in (1, 2) if error * rounding(d) / rounding(0) <= _WANTED_ERROR / 100)
+        enough = (d for d in (1, 2) if error * rounding(d) / rounding(0) <= WANTED_ERROR / 100)
         return next(enough, FULL_DEPTH)
 
     @property
     def _penalty(self) -> float:
         return 0.0 if self.ridge is None else float(np.nansum(self.ridge * self.coef[1:] ** 2))
 
-    @property
-    def _inverse(self) -> Floats:
-        return self.factor.inverse
-
     @cached_property
     def _amplification(self) -> Floats:
         """Σₖ (G⁻¹ⱼₖ eₖ)² for each j, where e is the summary's noise."""
-        scaled = self._inverse * self.factor.products.noise
+        scaled = self.factor.inverse * self.factor.products.noise
         result: Floats = np.einsum("jk,jk->j", scaled, scaled)
         return result
 
     @property
     def _variance_error(self) -> float:
         """The largest relative error on the diagonal of G⁻¹."""
-        variances = self._inverse.diagonal()
+        variances = self.factor.inverse.diagonal()
         return float(np.max(self._amplification / np.where(variances > 0, variances, 1.0)))
 
     @cached_property

@@ -9,12 +9,12 @@ from leastwise.compiled import calls
 from leastwise.compiled.arguments import Rows
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import as_double
-from leastwise.solvers.direct.squares import WANTED_DIGITS
+from leastwise.solvers.direct.squares import WANTED_ERROR
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.cholesky import RANK_TOLERANCE
 from leastwise.summaries.gram import rounding
 
-_MOST_AMPLIFICATION = 10.0**-WANTED_DIGITS / rounding(0)
+_MOST_AMPLIFICATION = WANTED_ERROR / rounding(0)
 
 
 def fit_windows(

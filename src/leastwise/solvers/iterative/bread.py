@@ -13,8 +13,9 @@ from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective
 from leastwise.objective.objective import RowDerivatives
 from leastwise.solvers.checks.convergence import Verdict
+from leastwise.solvers.descent import Descent
 from leastwise.solvers.kinked.density import Density, density_by_refits
-from leastwise.solvers.problem import Bread, Descent
+from leastwise.solvers.problem import Bread
 from leastwise.summaries.cholesky import inverse_root
 
 
@@ -30,7 +31,7 @@ def make_bread(
     )
     root, size, density = verdict.root, math.sqrt(objective.weight), None
     if root is None or not loss.curves_as_expected:
-        table = _information(objective, parameters)
+        table = (objective.information if loss.outputs == 1 else objective.hessian)(parameters)
         if isinstance(loss, Quantile) and (
             density := density_by_refits(objective, parameters, table)
         ):
@@ -52,14 +53,6 @@ def make_bread(
         constants=objective.layout.constants,
         has_cut_points=objective.layout.has_cut_points,
     )
-
-
-def _information(objective: LinearObjective, parameters: Floats) -> Floats:
-    if objective.loss.outputs == 1:
-        return objective.information(parameters)
-    hessian = objective.at(parameters, hessian=True).hessian
-    assert hessian is not None
-    return hessian
 
 
 def _with_density(

@@ -10,6 +10,7 @@ import numpy as np
 from leastwise import limits, tuning
 from leastwise.arrays import Floats
 from leastwise.errors import Caveat, DataError
+from leastwise.losses.base import ONLY_ZEROS
 from leastwise.losses.kinked import Kinked
 from leastwise.losses.quantile import Quantile
 from leastwise.objective import LinearObjective, Survey
@@ -17,14 +18,15 @@ from leastwise.objective.partial import PartialObjective
 from leastwise.solvers.checks.convergence import Verdict, check_by_hessian, check_wide_fit
 from leastwise.solvers.checks.flat import find_flat_intercepts
 from leastwise.solvers.checks.rank import Rank, check_rank, has_given_step
+from leastwise.solvers.descent import Descent
 from leastwise.solvers.iterative.estimate import gain_over_constant, make_estimate
 from leastwise.solvers.iterative.minimise import choose_solver, minimise
 from leastwise.solvers.iterative.unused_columns import with_unused_columns, without_unused_columns
 from leastwise.solvers.options import SGD
 from leastwise.solvers.prepare import objective_of
-from leastwise.solvers.problem import Descent, Estimate, Problem
+from leastwise.solvers.problem import Estimate, Problem
 from leastwise.solvers.sgd.shuffling import with_head
-from leastwise.solvers.table import SOLVERS, name_of
+from leastwise.solvers.table import method_of
 
 _AT_EDGE = Caveat(
     "no_standard_errors",
@@ -43,7 +45,7 @@ def solve(problem: Problem) -> Estimate:
 
 def _solve(problem: Problem) -> Estimate:
     width, size = problem.width, problem.loss.outputs_with_columns * problem.width
-    is_narrow = SOLVERS[name_of(problem.solver)].needs_gram or (
+    is_narrow = method_of(problem.solver).needs_gram or (
         size <= tuning.GRAM_COLUMNS and limits.holds_gram(size)
     )
     sides = problem.sides
@@ -101,9 +103,7 @@ def _require_a_response(problem: Problem, objective: LinearObjective) -> None:
         and loss.can_separate
         and not (survey.response.means[0] or loss.n_classes)
     ):
-        raise DataError(
-            "the response is 0 in every row, so no finite fit is best.\nCheck the column."
-        )
+        raise DataError(ONLY_ZEROS)
 
 
 def _check_convergence(

@@ -14,11 +14,12 @@ from leastwise.losses.scores import term_mask
 from leastwise.matrix import Batch, Matrix
 from leastwise.objective import LinearObjective
 from leastwise.solvers.checks.convergence import Verdict
+from leastwise.solvers.descent import Descent
 from leastwise.solvers.iterative.bread import make_bread
 from leastwise.solvers.options import SGD
-from leastwise.solvers.problem import Descent, Estimate, Problem
+from leastwise.solvers.problem import Estimate, Problem
 from leastwise.solvers.smooth.newton import newton
-from leastwise.solvers.table import SOLVERS, name_of
+from leastwise.solvers.table import method_of, name_of
 
 
 def make_estimate(
@@ -95,5 +96,5 @@ def _loss_of_constant(loss: Loss, coef: Floats, batch: Batch) -> float:
 def _convergence_warning(problem: Problem, descent: Descent) -> Caveat:
     ridge = f"{'a larger' if problem.penalty else 'a'} ridge penalty with {option('alpha')}"
     count = counted(len(descent.trace), "epoch" if isinstance(problem.solver, SGD) else "iteration")
-    what = f"{SOLVERS[name_of(problem.solver)].title} did not converge in {count}."
+    what = f"{method_of(problem.solver).title} did not converge in {count}."
     return Caveat("not_converged", what, descent.cure or f"Try {ridge}, or another solver.")

@@ -12,7 +12,7 @@ import numpy as np
 from leastwise.errors import DataError, option
 from leastwise.losses.parametric import Parametric
 from leastwise.objective import LinearObjective
-from leastwise.solvers.problem import Descent
+from leastwise.solvers.descent import Descent
 
 _MOST_ROUNDS = 60
 _LONGEST_STEP = 3.0  # in the logarithm

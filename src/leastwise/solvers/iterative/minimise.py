@@ -10,19 +10,20 @@ from leastwise.errors import UsageError, option
 from leastwise.losses.kinked import Kinked
 from leastwise.losses.parametric import Parametric, is_estimated
 from leastwise.objective import LinearObjective
+from leastwise.solvers.descent import Descent
 from leastwise.solvers.iterative.loss_parameter import with_parameter
 from leastwise.solvers.iterative.starts import from_best_start
 from leastwise.solvers.kinked.multipliers import by_multipliers
 from leastwise.solvers.options import GD, SGD
-from leastwise.solvers.problem import Descent, Problem
-from leastwise.solvers.table import SOLVERS, choose, name_of
+from leastwise.solvers.problem import Problem
+from leastwise.solvers.table import choose, method_of
 
 
 def choose_solver(problem: Problem) -> Problem:
     solver = choose(problem.solver, problem.loss, problem.width, False, problem.penalty)
     if not (problem.is_complete or isinstance(solver, SGD)):
         raise UsageError(
-            f"{SOLVERS[name_of(solver)].title} needs all the rows, more than once.\n"
+            f"{method_of(solver).title} needs all the rows, more than once.\n"
             f"Pass {option('solver', 'sgd')}."
         )
     if solver == "direct":
@@ -57,8 +58,7 @@ def minimise(objective: LinearObjective, problem: Problem) -> tuple[LinearObject
 
 
 def _run(problem: Problem, objective: LinearObjective) -> Descent:
-    solver, method = problem.solver, SOLVERS[name_of(problem.solver)]
-    assert method.run is not None
+    solver, method = problem.solver, method_of(problem.solver)
     is_literal = isinstance(solver, SGD) or (isinstance(solver, GD) and solver.step != "auto")
     if isinstance(objective.loss, Kinked) and not (is_literal or method.needs_kink):
         return by_multipliers(method.run, objective, problem)

@@ -10,7 +10,8 @@ from leastwise import tuning
 from leastwise.errors import Caveat, option
 from leastwise.losses.likelihood import Likelihood
 from leastwise.objective import LinearObjective
-from leastwise.solvers.problem import Descent, Problem
+from leastwise.solvers.descent import Descent
+from leastwise.solvers.problem import Problem
 from leastwise.solvers.smooth.newton import faintly_penalised_sample, newton, rough_newton
 
 _ROUGH = 1e-2

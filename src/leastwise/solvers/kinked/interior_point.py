@@ -74,9 +74,10 @@ def _held_by_ties(programme: Programme, parameters: Floats, width: float) -> Mas
     is_tight = np.abs(gaps) <= _ON_THE_KINK * width
     if programme.ridge.any() or 2 * is_tight.sum() < len(gaps):
         return None
-    root, is_definite = inverse_root(programme.gram(turns * is_tight))
-    pull = programme.transposed(programme.middles + np.sign(gaps) * ~is_tight * turns / 2)
-    turned = programme.times(root @ (pull @ root))[is_tight]
+    root, is_definite = inverse_root(programme.gram(np.where(is_tight, turns, 0.0)))
+    sides = np.where(is_tight, 0.0, np.sign(gaps))
+    gradient = programme.transposed(programme.middles + sides * turns / 2)
+    turned = programme.times(root @ (gradient @ root))[is_tight]
     return is_tight if is_definite and np.abs(turned).max() <= 0.5 else None
 
 
@@ -139,7 +140,8 @@ def _on_corner(programme: Programme, parameters: Floats, is_tight: Mask) -> Floa
     """The nearest parameters at which the tight rows lie on their kinks to the last digit."""
     root, corner = inverse_root(programme.gram(is_tight.astype(np.float64)))[0], parameters
     for _ in range(2):
-        corner = corner - root @ (programme.transposed(is_tight * programme.gaps(corner)) @ root)
+        gaps = np.where(is_tight, programme.gaps(corner), 0.0)
+        corner = corner - root @ (programme.transposed(gaps) @ root)
     before, after = (programme.loss(programme.gaps(one)) for one in (parameters, corner))
     rounding = 1e-14 * abs(before) + 4e-16 * (programme.turns @ np.abs(programme.kinks))
     return corner if after <= before + rounding else parameters

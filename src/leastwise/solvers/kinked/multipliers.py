@@ -16,7 +16,8 @@ from leastwise.arrays import Floats
 from leastwise.losses.kinked import Kinked, Smoothed
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective
-from leastwise.solvers.problem import Descent, Problem, Trace
+from leastwise.solvers.descent import Descent, Trace
+from leastwise.solvers.problem import Problem
 
 _MOST_ROUNDS = 60
 _NARROWEST = 1e-2  # corner, in units of the score. Narrower ones slow the inner solver.

@@ -20,10 +20,11 @@ from leastwise.losses.kinked import Kinked, Smoothed
 from leastwise.matrix import Batch, join_batches
 from leastwise.objective import LinearObjective, passes
 from leastwise.running.stream import merge_all
+from leastwise.solvers.descent import Descent, Trace
 from leastwise.solvers.kinked.interior_point import Programme, minimum
 from leastwise.solvers.lasso.proximal import ProximalNewton
 from leastwise.solvers.prepare import penalty_scales
-from leastwise.solvers.problem import Descent, Problem, Trace
+from leastwise.solvers.problem import Problem
 from leastwise.solvers.smooth.newton import rough_newton
 
 _NEAR_ROWS = 4.0  # are kept, times √(rows × parameters)
@@ -143,7 +144,7 @@ def _near_rows_and_far_sum(
         is_near, before = np.abs(first) <= width / 2, 0
         for gaps in later:
             before, is_near = is_near.sum(), is_near | (gaps * first < 0)
-        slopes = block.weighted((middles(block) + np.sign(first) / 2) * ~is_near)
+        slopes = block.weighted(np.where(is_near, 0.0, middles(block) + np.sign(first) / 2))
         far = np.append(rows.x.rmatvec(slopes), slopes @ -block.with_offset(-kinks))
         return [block[np.flatnonzero(is_near)]], far, int(is_near.sum() - before)
 

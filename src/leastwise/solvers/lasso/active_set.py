@@ -45,18 +45,18 @@ class ActiveSet:
     def __init__(self, gram: Floats, moments: Floats, start: Floats | None = None) -> None:
         is_used = gram.diagonal() > 0
         self._sizes = np.sqrt(np.where(is_used, gram.diagonal(), 1.0))
-        shrink = is_used / self._sizes
+        shrink = np.where(is_used, 1 / self._sizes, 0.0)
         self._gram = gram * shrink
         self._gram *= shrink[:, None]
         self._moments = moments * shrink
         self._parameters = (
-            np.zeros(len(moments)) if start is None else start * is_used * self._sizes
+            np.zeros(len(moments)) if start is None else np.where(is_used, start * self._sizes, 0.0)
         )
         self._inverse: _Inverse | None = None
 
     def set_moments(self, moments: Floats) -> None:
         """Take another m, and keep the active set and its factor."""
-        self._moments = moments * (self._gram.diagonal() > 0) / self._sizes
+        self._moments = np.where(self._gram.diagonal() > 0, moments / self._sizes, 0.0)
 
     def minimum(self, l1: Floats, ridge: Floats) -> Floats:
         l1, ridge = l1 / self._sizes, ridge / self._sizes**2
@@ -78,7 +78,8 @@ class ActiveSet:
             joiners = np.flatnonzero(excess > tolerance + error)
             if len(joiners):
                 value = float(parameters @ (gradient - self._moments) / 2 + l1 @ magnitudes)
-                rounding *= 1 if value < last_value else 2
+                if not value < last_value:
+                    rounding *= 2
                 last_error, last_value = np.inf, min(value, last_value)
                 most = max(len(at) // 2, _FEWEST_ADDED)
                 chosen = inverse.without_copies(

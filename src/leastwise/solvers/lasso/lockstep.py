@@ -73,7 +73,7 @@ def _hessians(objective: LinearObjective, path: Sequence[Floats]) -> Iterator[Fl
     anchor = None
     for parameters in path:
         if anchor is None or np.linalg.norm(parameters - anchor) > _NEAR * objective.survey.unit:
-            anchor, hessian = parameters, np.asarray(objective.at(parameters, True).hessian)
+            anchor, hessian = parameters, objective.hessian(parameters)
         yield hessian
 
 

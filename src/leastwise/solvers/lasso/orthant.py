@@ -74,14 +74,14 @@ class ProductSearch:
         """Newton's step in the nonzero parameters, stopping at zero any that would cross."""
         penalty, is_smooth = self._penalty, self._penalty.l1 == 0
         slope = penalty.violations(parameters, gradient)
-        step = self._newton_step(slope, self._scale * ((parameters != 0) | is_smooth), goal)
+        scale = np.where((parameters != 0) | is_smooth, self._scale, 0.0)
+        step = self._newton_step(slope, scale, goal)
         for share in _SHARES:
             trial = parameters + share * step
             trial[(trial * parameters < 0) & ~is_smooth] = 0.0
-            image = self._product(trial - parameters)
-            if (trial - parameters) @ (gradient + image / 2) + penalty.change(
-                parameters, trial
-            ) < 0:
+            move = trial - parameters
+            image = self._product(move)
+            if move @ (gradient + image / 2) + penalty.change(parameters, trial) < 0:
                 return trial, gradient + image
         return parameters, gradient
 

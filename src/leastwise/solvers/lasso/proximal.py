@@ -17,11 +17,12 @@ from leastwise.errors import option
 from leastwise.objective import LinearObjective, Point
 from leastwise.penalty import PenaltyWeights
 from leastwise.running.progress import progress
+from leastwise.solvers.descent import Descent, Trace
 from leastwise.solvers.lasso.active_set import ActiveSet
 from leastwise.solvers.lasso.orthant import ProductSearch
 from leastwise.solvers.prepare import penalty_scales
-from leastwise.solvers.problem import Descent, Problem, Trace
-from leastwise.solvers.smooth.linesearch import backtrack
+from leastwise.solvers.problem import Problem
+from leastwise.solvers.smooth.linesearch import VALUE_NOISE, backtrack
 
 _MOST_ITERATIONS = 300
 _SMALLEST_SET = 128  # of parameters
@@ -148,28 +149,14 @@ class ProximalNewton:
         return target
 
     def _move(self, penalty: PenaltyWeights, target: Floats) -> float | None:
-        """Go towards the target, and return the share of the way; None if nothing is gained.
-
-        The search is over the loss plus the penalty's chord, which is smooth and an upper bound.
-        """
-        start = reached = self._point
-        direction, rise = target - start.parameters, penalty.change(start.parameters, target)
-        base = penalty.value(start.parameters)
-
-        def on_line(share: Floats, point: Point) -> Point:
-            slope = np.array([point.gradient @ direction + rise])
-            return Point(share, point.value + base + float(share[0]) * rise, slope)
-
-        def evaluate(share: Floats) -> Point:
-            nonlocal reached
-            reached = self._objective.at(start.parameters + share * direction)
-            return on_line(share, reached)
-
-        found = backtrack(evaluate, on_line(np.zeros(1), start), np.ones(1))
+        """Go towards the target, and return the share of the way; None if nothing is gained."""
+        start = self._point.parameters
+        noise, rise = VALUE_NOISE * penalty.value(start), penalty.change(start, target)
+        found = backtrack(self._objective.at, self._point, target - start, noise=noise, extra=rise)
         if found is None:
             return None
-        self._point = reached
-        return found[1]
+        self._point, share = found
+        return share
 
 
 def is_optimal(
@@ -198,9 +185,8 @@ def _damping(objective: LinearObjective, violations: Floats) -> Floats:
 
 def _convex_hessian(objective: LinearObjective, parameters: Floats) -> Floats:
     """The Hessian H or, for a user's loss that may bend either way, |H|."""
-    hessian, loss = objective.at(parameters, hessian=True).hessian, objective.loss
-    assert hessian is not None
-    if loss.is_convex:
+    hessian = objective.hessian(parameters)
+    if objective.loss.is_convex:
         return hessian
     values, vectors = np.linalg.eigh(hessian)
     result: Floats = (vectors * np.abs(values)) @ vectors.T

@@ -10,8 +10,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.penalty import Constraints
-from leastwise.solvers.constrained.quadratic import InfeasibleError, minimise_quadratic
-from leastwise.solvers.constrained.steps import contradiction
+from leastwise.solvers.constrained.steps import minimum_within
 from leastwise.solvers.reml.equations import Equations, Solution
 from leastwise.solvers.reml.laplace import determinant_slopes, following_axes
 from leastwise.solvers.reml.monotone import monotone_constraints
@@ -32,7 +31,7 @@ def solve_within(
     constraints, fits = problem.penalty.constraints, dict[bytes, MixedOptimum]()
     assert constraints is not None
     size, held = constraints.rows.shape[1], constraints.is_equality
-    _binding(np.eye(size), np.zeros(size), constraints)  # a contradiction needs no fit
+    minimum_within(constraints, np.eye(size), np.zeros(size))  # a contradiction needs no fit
     while True:
         if (key := held.tobytes()) not in fits:
             fits[key] = solve(replace(problem, held=constraints[held]))
@@ -46,16 +45,15 @@ def solve_within(
 
 
 def _broken(constraints: Constraints, coef: Floats) -> Mask:
-    rows, bounds = constraints.rows, constraints.bounds
-    sizes = np.abs(rows) @ np.abs(coef) + np.abs(bounds)
-    return np.asarray(rows @ coef - bounds < -_TIGHT * sizes)
+    slack, sizes = constraints.slack(coef)
+    return slack < -_TIGHT * sizes
 
 
 def _binding_at(problem: MixedProblem, found: MixedOptimum, constraints: Constraints) -> Mask:
     """Those that bind at the minimum of the criterion's quadratic about a fit."""
     if constraints.is_equality.all():
         return constraints.is_equality
-    solution = _released(problem, found)
+    solution = _without_equalities(problem, found)
     coordinates, count = solution.coordinates, solution.coordinates.group_size
     right = solution.reduced(solution.right)
     if found.likelihood and problem.has_unit_dispersion and not problem.is_reml:
@@ -68,10 +66,10 @@ def _binding_at(problem: MixedProblem, found: MixedOptimum, constraints: Constra
     rises = monotone_constraints(problem.penalty, len(coordinates.origin))
     own = coordinates.on_dense(constraints + rises)
     own = own.in_terms_of(np.diag(solution.scales.dense), solution.equations.about[count:])
-    return _binding(solution.schur, right, own)[: len(constraints)]
+    return minimum_within(own, solution.schur, right)[1][: len(constraints)]
 
 
-def _released(problem: MixedProblem, found: MixedOptimum) -> Solution:
+def _without_equalities(problem: MixedProblem, found: MixedOptimum) -> Solution:
     """The equations of a fit, at its variances, with no equality held."""
     equations, coordinates = found.solution.equations, found.solution.coordinates
     if (restriction := coordinates.restriction) is not None:
@@ -82,15 +80,3 @@ def _released(problem: MixedProblem, found: MixedOptimum) -> Solution:
         else:
             equations = Equations.of(coordinates, equations.structure, sums, about)
     return Solution(equations, Scales(coordinates, found.optimum.roots), problem.is_reml)
-
-
-def _binding(hessian: Floats, linear: Floats, constraints: Constraints) -> Mask:
-    try:
-        found = minimise_quadratic(
-            hessian, linear, constraints.inequalities, constraints.equalities
-        )
-    except InfeasibleError as conflict:
-        raise contradiction(constraints, conflict) from None
-    binds = constraints.is_equality.copy()
-    binds[~binds] = found.binding
-    return binds

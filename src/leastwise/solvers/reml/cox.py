@@ -9,13 +9,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.losses.cox import Baseline, Cox, EventCounts
 from leastwise.matrix import Batch
-from leastwise.matrix.groups import GroupedBatch
 from leastwise.objective.cox import CoxObjective, RiskSets, RowGradients
 from leastwise.objective.partial import unit_slopes
 from leastwise.running.stream import Stream
@@ -41,10 +41,10 @@ class RiskRows:
     @classmethod
     def of(cls, problem: MixedProblem) -> RiskRows:
         assert problem.rows is not None
-        batches, loss = CoxObjective.arrange(problem.rows.map(_batch), problem.loss)
+        batches, loss = CoxObjective.arrange(problem.rows.map(attrgetter("batch")), problem.loss)
         assert loss.events is not None
         products = problem.sums.products
-        centre = products.column_means * (batches.sum(_dense_columns) > 0)
+        centre = np.where(batches.sum(_dense_columns) > 0, products.column_means, 0.0)
         return cls(batches, loss.events, products, centre)
 
     def at(self, slopes: Floats) -> RiskSets:
@@ -111,10 +111,6 @@ def cox_estimate(estimate: Estimate, found: MixedOptimum, names: Sequence[str]) 
         rows=rows.batches.map(RowGradients(risk_sets)),
         events=int(rows.events.ties.sum()),
     )
-
-
-def _batch(rows: GroupedBatch) -> Batch:
-    return rows.batch
 
 
 def _dense_columns(batch: Batch) -> Floats:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from importlib import import_module
 
 import numpy as np
 
@@ -18,14 +17,9 @@ from leastwise.solvers.reml.criterion import GaussianCriterion
 from leastwise.solvers.reml.equations import Equations, Solution
 from leastwise.solvers.reml.laplace import Laplace, NoOverdispersion, following_axes
 from leastwise.solvers.reml.likelihood import Likelihood, Working
-from leastwise.solvers.reml.monotone import broken_rises, with_monotone_curves
+from leastwise.solvers.reml.monotone import monotone_minimum, with_monotone_curves
 from leastwise.solvers.reml.problem import MixedOptimum, MixedProblem
-from leastwise.solvers.reml.search import (
-    PROBED_TOLERANCE,
-    TOLERANCE,
-    Optimum,
-    search,
-)
+from leastwise.solvers.reml.search import PROBED_TOLERANCE, TOLERANCE, Optimum, search
 from leastwise.solvers.reml.sparse_factor import SparseStructure
 from leastwise.solvers.reml.starts import best_of_starts
 from leastwise.solvers.reml.variances import Scales
@@ -46,11 +40,9 @@ def solve(problem: MixedProblem) -> MixedOptimum:
 
 def _blas_threads(problem: MixedProblem) -> AbstractContextManager[object]:
     """On few columns they gain little, and between calls they spin on the cores that ours need."""
-    if problem.sums.pairs:
-        import_module("scipy.linalg")  # its own BLAS must be loaded by now, to be held too
-    elif len(problem.sums.products.origin) > tuning.KERNEL_COLUMNS:
+    if not problem.sums.pairs and len(problem.sums.products.origin) > tuning.KERNEL_COLUMNS:
         return nullcontext()
-    return borrow_blas_threads()
+    return borrow_blas_threads(with_scipy=bool(problem.sums.pairs))
 
 
 def _solve(problem: MixedProblem) -> MixedOptimum:
@@ -86,10 +78,7 @@ def _least_squares(problem: MixedProblem) -> MixedOptimum:
         equations = likelihood.expand(optimum.evaluation.solution.coef).equations
         optimum = search(GaussianCriterion(equations, problem.is_reml, rows), optimum.roots)
     solution = optimum.evaluation.solution
-    u, root = solution.u, None
-    if constraints := broken_rises(problem.penalty, solution):
-        step, root = solution.constrained_step(constraints, np.zeros(coordinates.dense_size))
-        u = solution.start + step
+    u, root = monotone_minimum(problem.penalty, solution)
     # The penalised squares are a parabola about their minimum.
     excess = (u - solution.u)[coordinates.group_size :]
     squares = equations.gram[-1, -1] + solution.start_penalty - solution.fall

@@ -219,10 +219,15 @@ class Solution:
         moves = np.pad(root * self.scales.dense[:, None], ((0, 1), (0, 0)))
         found = []
         for group, blocks in zip(coordinates.groups, self.factor.level_blocks(), strict=True):
-            own = group.levels * np.eye(group.width) - summed_blocks(blocks)
+            own = group.levels * np.eye(group.width) - _summed_blocks(blocks)
             own -= _summed_forms(group.part(self._eliminated[0]), moves @ moves.T)
             found += [own[columns, columns] for columns in group.sets]
         return found + self.scales.by_weight(1 - (root[: coordinates.penalised] ** 2).sum(axis=1))
+
+    @property
+    def edf(self) -> float:
+        """A free column counts 1, and the penalised ones their `traces`."""
+        return float(self.coordinates.free.shape[1] + sum(np.trace(one) for one in self.traces))
 
 
 def _summed_forms(tables: Floats, middle: Floats) -> Floats:
@@ -233,6 +238,6 @@ def _summed_forms(tables: Floats, middle: Floats) -> Floats:
     return found
 
 
-def summed_blocks(blocks: Floats) -> Floats:
+def _summed_blocks(blocks: Floats) -> Floats:
     """As `sum`, which is slow down a first axis that is long beside the others."""
     return np.asarray(np.tensordot(np.ones(len(blocks)), blocks, 1))

@@ -17,9 +17,10 @@ from leastwise.arrays import Floats
 from leastwise.losses import Loss
 from leastwise.losses.negative_binomial import NegativeBinomial
 from leastwise.matrix.groups import GroupedBatch
+from leastwise.objective.passes import shifted
 from leastwise.solvers.reml.criterion import Criterion, Evaluation, GaussianCriterion
 from leastwise.solvers.reml.equations import Solution
-from leastwise.solvers.reml.likelihood import Expansion, Likelihood, ModeSearch, Predictor, centred
+from leastwise.solvers.reml.likelihood import Expansion, Likelihood, ModeSearch, Predictor
 from leastwise.solvers.reml.score_variances import ScoreVariances
 from leastwise.solvers.reml.variances import Roots, Scales
 
@@ -168,7 +169,7 @@ def _row_sums(
     """Mᵀ (w h loss‴). With a theta, and ∂ in its logarithm, also Mᵀ (w ∂loss′); and the saturated
     likelihood, Σ w (h ∂loss″ − 2 ∂ log P), and 2 Σ w (∂ log P)²."""
     batch, scores, h = rows.batch, predictor.scores(rows), variances(rows)
-    y, x = batch.y, centred(batch.x, predictor.origin)
+    y, x = batch.y, shifted(batch, predictor.origin[1:]).x
 
     def gradient(values: Floats) -> tuple[Floats, tuple[Floats, ...]]:
         values = batch.weighted(values) / (2 * _STEP)

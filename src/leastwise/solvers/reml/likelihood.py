@@ -11,9 +11,9 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.losses import Loss
-from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.groups import GroupedBatch
-from leastwise.objective.objective import Point, RowScores, Step
+from leastwise.objective.objective import Point, Step
+from leastwise.objective.passes import shifted
 from leastwise.penalty import Constraints
 from leastwise.running.stream import Stream
 from leastwise.solvers.reml.coordinates import Coordinates
@@ -41,14 +41,10 @@ class Predictor:
         return cls(coordinates.origin, dense, effects)
 
     def scores(self, rows: GroupedBatch) -> Floats:
-        scores = centred(rows.batch.x, self.origin).matvec(self.dense)
+        scores = shifted(rows.batch, self.origin[1:]).x.matvec(self.dense)
         for group, effects in zip(rows.groups, self.effects, strict=True):
             scores += group.matvec(effects)
         return rows.batch.with_offset(scores)
-
-
-def centred(x: Matrix, origin: Floats) -> Matrix:
-    return replace(x, dense=x.dense - origin[x.dense_at + 1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +70,9 @@ class Working:
             values, slopes = self.loss.value_and_derivative(batch.y, scores)
             least = _LEAST_CURVATURE * (1 + np.abs(slopes))
             curvatures = np.maximum(self.curvatures(batch.y, scores), least)
-            weighted = batch.with_roles(weights=batch.weighted(curvatures), frequency=None)
-            working = replace(weighted, y=lead - slopes / curvatures)
-            return batch.total(values), MixedSums.of(replace(rows, batch=working))
+            return batch.total(values), MixedSums.of_working(
+                rows, curvatures, lead - slopes / curvatures
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +114,7 @@ def _working_sums(
 def _total(
     function: Callable[[Floats, Floats], Floats], predictor: Predictor, rows: GroupedBatch
 ) -> Floats:
-    batch: Batch = rows.batch
+    batch = rows.batch
     return np.asarray(batch.row_weights @ function(batch.y, predictor.scores(rows)))
 
 
@@ -161,9 +157,6 @@ class ModeSearch:
             step = solution.constrained_step(self.constraints, self.tilt)[0]
         fall = max(-float(point.gradient @ step) / 2, 0.0)
         return Step(step, math.sqrt(fall / solution.coordinates.weight), True, can_extend=False)
-
-    def row_scores(self, parameters: Floats) -> RowScores:
-        raise NotImplementedError("the errors come from the final solution")
 
     def _mode(self, expansion: Expansion) -> Mode:
         solution = replace(self.like, equations=expansion.equations)

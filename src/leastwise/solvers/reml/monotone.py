@@ -11,9 +11,7 @@ from leastwise.penalty import Constraints, Penalty
 from leastwise.solvers.reml.equations import Solution
 from leastwise.solvers.reml.likelihood import Expansion, Likelihood, ModeSearch
 from leastwise.solvers.reml.problem import MixedOptimum, MixedProblem
-from leastwise.solvers.reml.search import (
-    Optimum,
-)
+from leastwise.solvers.reml.search import Optimum
 
 
 def with_monotone_curves(
@@ -26,7 +24,7 @@ def with_monotone_curves(
     """The variances stay those of the free fit, and so does any gradient that the mode was left."""
     solution, working = optimum.evaluation.solution, likelihood.working
     u, held = solution.u, None
-    if constraints := broken_rises(problem.penalty, solution):
+    if constraints := _broken_rises(problem.penalty, solution):
         tilt = solution.reduced(solution.right)
         tilt[: solution.integrated] = 0.0
         free = replace(solution, fixed=None)
@@ -54,7 +52,7 @@ def monotone_constraints(penalty: Penalty, width: int) -> Constraints:
     return Constraints(table, np.zeros(count), np.zeros(count, dtype=np.bool_), ("",) * count)
 
 
-def broken_rises(penalty: Penalty, solution: Solution) -> Constraints | None:
+def _broken_rises(penalty: Penalty, solution: Solution) -> Constraints | None:
     """Those constraints, on the dense coefficients, if the solution breaks any."""
     coordinates = solution.coordinates
     if not (rises := monotone_constraints(penalty, len(coordinates.origin))):
@@ -62,3 +60,12 @@ def broken_rises(penalty: Penalty, solution: Solution) -> Constraints | None:
     rises = coordinates.on_dense(rises)
     is_met = rises.rows @ solution.coef[coordinates.group_size :] >= rises.bounds
     return None if is_met.all() else rises
+
+
+def monotone_minimum(penalty: Penalty, solution: Solution) -> tuple[Floats, Floats | None]:
+    """For least squares: the best u that keeps the curves monotone; and, if the free one does not,
+    `Solution.root` with what binds as equalities."""
+    if not (constraints := _broken_rises(penalty, solution)):
+        return solution.u, None
+    step, root = solution.constrained_step(constraints, np.zeros(solution.coordinates.dense_size))
+    return solution.start + step, root

@@ -16,9 +16,7 @@ from leastwise.running.stream import Stream
 from leastwise.solvers.reml.coordinates import Coordinates, SmoothCoordinates
 from leastwise.solvers.reml.equations import Solution
 from leastwise.solvers.reml.likelihood import Likelihood, Working
-from leastwise.solvers.reml.search import (
-    Optimum,
-)
+from leastwise.solvers.reml.search import Optimum
 from leastwise.solvers.reml.sparse_factor import SparseStructure, Structure
 from leastwise.summaries.mixed import MixedSums
 
@@ -49,7 +47,7 @@ class MixedProblem:
 
     def measured_rows(self, coordinates: Coordinates) -> Stream[GroupedBatch]:
         assert self.rows is not None
-        return self.rows.map(partial(_measured, coordinates))
+        return self.rows.map(partial(_from_group_origins, coordinates))
 
 
 def structure_of(coordinates: Coordinates, sums: MixedSums, seed: int) -> Structure:
@@ -61,7 +59,7 @@ def structure_of(coordinates: Coordinates, sums: MixedSums, seed: int) -> Struct
     return ProbedStructure(coordinates.groups, seed)
 
 
-def _measured(coordinates: Coordinates, rows: GroupedBatch) -> GroupedBatch:
+def _from_group_origins(coordinates: Coordinates, rows: GroupedBatch) -> GroupedBatch:
     groups = zip(rows.groups, coordinates.groups, strict=True)
     return replace(rows, groups=tuple(own.about(group.origin) for own, group in groups))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -99,9 +99,9 @@ class Reweighting:
         own, slopes, curvatures = (one.reshape(shape)[:, score] for one in (scores, *derivatives))
         if batch.roles.offset is not None and not (score and self.loss.has_named_scores):
             own = own - batch.roles.offset
-        weighted = batch.with_roles(weights=batch.weighted(curvatures), frequency=None)
-        working = replace(weighted, y=own - slopes / curvatures)
-        return batch.total(values), MixedSums.of(replace(rows, batch=working))
+        return batch.total(values), MixedSums.of_working(
+            rows, curvatures, own - slopes / curvatures
+        )
 
 
 def _log_gaps(loss: Kinked, y: Floats, scores: Floats) -> Floats:

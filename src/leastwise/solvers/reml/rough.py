@@ -23,11 +23,11 @@ from leastwise.solvers.reml.coordinates import Coordinates
 from leastwise.solvers.reml.criterion import Evaluation, GaussianCriterion
 from leastwise.solvers.reml.equations import Equations
 from leastwise.solvers.reml.evidence import Posterior
-from leastwise.solvers.reml.monotone import broken_rises
+from leastwise.solvers.reml.monotone import monotone_minimum
 from leastwise.solvers.reml.problem import structure_of
 from leastwise.solvers.reml.reweighting import Coefficients, Reweighting
 from leastwise.solvers.reml.sparse_factor import Structure
-from leastwise.solvers.reml.variances import with_sizes
+from leastwise.solvers.reml.variances import FIRST_SDS, with_sizes
 from leastwise.summaries import CrossProducts
 from leastwise.summaries.cholesky import inverse_root
 from leastwise.summaries.mixed import MixedSums
@@ -36,7 +36,6 @@ _MOST_ROUNDS = 12
 _SETTLED = 5.0, 20.0  # a fall in −2 log L that is not worth another round: on few rows, and on many
 _SETTLED_SHARE = 3e-3  # between those, for each row
 _SLIGHT = 5e-4  # for each row: where a round costs passes, it is not worth that much either
-_START = 3.0, 10.0
 _LEAST_SD, _MOST_SD = 1e-2, 1e7
 _STEP = 1e-4
 
@@ -58,12 +57,12 @@ class ScoreFit:
     ) -> ScoreFit:
         """`known` are the roots of an earlier fit, by the names of its blocks."""
         coordinates = Coordinates.of(penalty, sums, intercept=True)
-        both = zip(root_names(coordinates), coordinates.roots(*_START), strict=True)
+        both = zip(_root_names(coordinates), coordinates.roots(*FIRST_SDS), strict=True)
         roots = [known.get(name, root) for name, root in both]
         return cls(penalty, coordinates, structure_of(coordinates, sums, seed), roots)
 
     def named_roots(self) -> dict[str, Floats]:
-        return dict(zip(root_names(self.coordinates), self.roots, strict=True))
+        return dict(zip(_root_names(self.coordinates), self.roots, strict=True))
 
     def step(self, equations: Equations, rows: int, dispersion: float | None = None) -> float:
         """Solve, and move the variances. Gives the fall in −2 log L that this move promises."""
@@ -78,16 +77,11 @@ class ScoreFit:
     def settle(self) -> None:
         """Take the coefficients of the last step, within any constraints."""
         solution = self.evaluation.solution
-        u = solution.u
-        if constraints := broken_rises(self.penalty, solution):
-            no_pull = np.zeros_like(solution.scales.dense)
-            u = solution.start + solution.constrained_step(constraints, no_pull)[0]
-        self.coef = solution.scales.coefficients(u)
+        self.coef = solution.scales.coefficients(monotone_minimum(self.penalty, solution)[0])
 
     @property
     def edf(self) -> float:
-        traces = self.evaluation.solution.traces
-        return float(self.coordinates.free.shape[1] + sum(np.trace(one) for one in traces))
+        return self.evaluation.solution.edf
 
     def posterior(self) -> Posterior:
         solution, coordinates = self.evaluation.solution, self.coordinates
@@ -102,7 +96,7 @@ class ScoreFit:
         return coordinates.in_data_units(self.coef[coordinates.group_size :]), effects
 
 
-def root_names(coordinates: Coordinates) -> list[str]:
+def _root_names(coordinates: Coordinates) -> list[str]:
     names = [f"{group.block.name}|{columns}" for group, columns in coordinates.sets]
     for one in coordinates.smooths:
         names += [f"{one.block.name}|{j}" for j in range(len(one.block.penalties))]
@@ -146,7 +140,7 @@ def solve_by_rounds(
     rows, loss, current = problem.rows, problem.loss, start
     fits: dict[int, ScoreFit] = {}
     for _ in range(_MOST_ROUNDS):
-        loss = _refined(loss, rows, current, problem.count)
+        loss = _refine_parameter(loss, rows, current, problem.count)
         working, promised = Reweighting.of(loss, rows, current), 0.0
         for score in range(loss.outputs_with_columns):
             before, sums = rows.sum(partial(working.sums, current, score))
@@ -156,7 +150,9 @@ def solve_by_rounds(
             fit.settle()
             coef = current.coef.copy()
             coef[score], effects = fit.in_data_units()
-            current, after = _damped(working, rows, current, Coefficients(coef, effects), before)
+            current, after = _halve_step(
+                working, rows, current, Coefficients(coef, effects), before
+            )
             promised += 2 * abs(before - after) / fit.evaluation.dispersion
         if loss.outputs > loss.outputs_with_columns:
             current = _with_constants_moved(working, rows, current)
@@ -165,14 +161,14 @@ def solve_by_rounds(
     return current, list(fits.values()), loss
 
 
-def _refined(loss: Loss, rows: Stream[GroupedBatch], at: Coefficients, count: int) -> Loss:
+def _refine_parameter(loss: Loss, rows: Stream[GroupedBatch], at: Coefficients, count: int) -> Loss:
     if not (isinstance(loss, Parametric) and loss.is_estimated):
         return loss
     refined = loss.refined(partial(at.total, loss, rows), count, 1)
     return loss.at(refined) if refined > 0 else loss
 
 
-def _damped(
+def _halve_step(
     working: Reweighting,
     rows: Stream[GroupedBatch],
     old: Coefficients,
@@ -198,7 +194,7 @@ def _with_constants_moved(
     gradient, *hessian = np.reshape(sums, (-1, loss.outputs - first))
     root, coef = inverse_root((np.array(hessian) + np.transpose(hessian)) / 2)[0], at.coef.copy()
     coef[first:, 0] -= root @ (root.T @ gradient)
-    return _damped(working, rows, at, replace(at, coef=coef), before)[0]
+    return _halve_step(working, rows, at, replace(at, coef=coef), before)[0]
 
 
 def _of_constants(loss: Loss, y: Floats, scores: Floats) -> Floats:

@@ -10,8 +10,8 @@ import numpy as np
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.matrix.groups import GroupedBatch, GroupRows
+from leastwise.objective.passes import shifted
 from leastwise.solvers.reml.equations import Solution
-from leastwise.solvers.reml.likelihood import centred
 from leastwise.solvers.reml.sparse_factor import Pair, transformed
 from leastwise.summaries.mixed import pair_levels
 from leastwise.summaries.variances import RowVariances
@@ -62,7 +62,7 @@ class ScoreVariances:
         factor, variances = self.dense.factor, np.zeros(len(rows))
         if not factor.shape[1]:
             return variances
-        x = centred(rows.batch.x, self.origin)
+        x = shifted(rows.batch, self.origin[1:]).x
         if not rows.groups:
             return self.dense(x)
         for run in tuning.runs(len(rows), tuning.block_rows(factor.shape[1], 2048)):

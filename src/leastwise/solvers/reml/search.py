@@ -11,7 +11,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.errors import DataError, quoted
-from leastwise.objective.objective import Point, RowScores, Step
+from leastwise.objective.objective import Point, Step
 from leastwise.solvers.reml.criterion import Criterion, Evaluation, GaussianCriterion
 from leastwise.solvers.reml.equations import Solution
 from leastwise.solvers.reml.variances import Chart, Direction, Roots, principal_axes, with_sizes
@@ -21,7 +21,7 @@ TOLERANCE = 2e-5  # of the last step, in standard errors or in δ
 PROBED_TOLERANCE = 1e-3
 _ROUNDS, _MOST_ITERATIONS = 5, 40
 _DIFFERENCE = 1e-5
-_LONGEST_STEP = 2.0
+_LONGEST_STEP, _SMALL_LOG_MOVE = 2.0, 0.5
 _LEAST_START = 0.3  # of an sd: Newton's method is slow to leave 0
 _ZERO_SD = 1e-3  # an sd this small beside the error of a level's mean is 0
 _UNSETTLED = 1e-4  # a curvature that differences cannot tell from 0
@@ -64,18 +64,15 @@ class Optimum:
         return np.asarray(vectors[:, kept] * np.sqrt(2 / values[kept]) / sizes[:, None])
 
 
-def fellner_schall(
-    criterion: GaussianCriterion, roots: Roots, most: int, tolerance: float = 0.5
-) -> list[Floats]:
-    """Until the logarithms move by less than the tolerance. One step all but finds a variance that
-    the rows tell well."""
+def fellner_schall(criterion: GaussianCriterion, roots: Roots, most: int) -> list[Floats]:
+    """Until the logarithms hardly move. One step all but finds a variance that is well told."""
     roots = list(roots)
     for _ in range(most if roots else 0):
         found = criterion.at(roots)
         roots, logs = found.fellner_schall_step()
         roots = with_sizes(roots, _LEAST_START, _LARGEST)
         _require_digits(found, roots)
-        if max(np.linalg.norm(one, 2) for one in logs) < tolerance:
+        if max(np.linalg.norm(one, 2) for one in logs) < _SMALL_LOG_MOVE:
             break
     return roots
 
@@ -192,9 +189,6 @@ class _ChartObjective:
             rounding=noise**2 / max(abs(point.value), 1.0),
             can_extend=False,
         )
-
-    def row_scores(self, parameters: Floats) -> RowScores:
-        raise NotImplementedError("the criterion is no sum over rows")
 
     def _evaluate(self, criterion: Criterion, parameters: Floats) -> tuple[Evaluation, Floats]:
         own, others = parameters[: len(self.chart)], parameters[len(self.chart) :]

@@ -17,9 +17,8 @@ from leastwise.solvers.reml.search import (
     search,
 )
 from leastwise.solvers.reml.sparse_factor import SparseStructure
-from leastwise.solvers.reml.variances import Roots, with_sizes
+from leastwise.solvers.reml.variances import FIRST_SDS, Roots, with_sizes
 
-_START = 3.0, 10.0  # the sds of groupings and of smooths, beside the error of a level's mean
 _OTHER_STARTS = (0.5, 0.5), (30.0, 1000.0)
 _CHEAP_SIZE = 600  # coefficients, for which other starts cost next to nothing
 _ROUGH_TOLERANCE = 3e-3
@@ -28,7 +27,7 @@ _EQUAL = 1e-6  # of the criterion
 
 def first_roots(criterion: GaussianCriterion) -> list[Floats]:
     coordinates = criterion.equations.coordinates
-    return fellner_schall(criterion, coordinates.roots(*_START), most=4)
+    return fellner_schall(criterion, coordinates.roots(*FIRST_SDS), most=4)
 
 
 def best_of_starts(criterion: GaussianCriterion) -> Optimum:
@@ -42,7 +41,7 @@ def best_of_starts(criterion: GaussianCriterion) -> Optimum:
         for sizes in _OTHER_STARTS:
             best = _better(best, criterion, coordinates.roots(*sizes))
         if any(map(is_singular, best.roots[: len(coordinates.sets)])):
-            best = _better(best, criterion, with_sizes(best.roots, _START[0]))
+            best = _better(best, criterion, with_sizes(best.roots, FIRST_SDS[0]))
     return best
 
 

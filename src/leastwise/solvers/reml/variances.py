@@ -16,6 +16,7 @@ Roots: TypeAlias = Sequence[Floats]
 
 # Added to every variance. It changes no result, and lets the slope at 0 be found by division.
 _FLOOR = 1e-10
+FIRST_SDS = 3.0, 10.0  # of groupings and of smooths, beside the error of a level's mean
 
 
 class Direction(NamedTuple):
@@ -58,10 +59,10 @@ class Scales:
             yield whole
 
     def coefficients(self, u: Floats) -> Floats:
-        return self._mapped(u, self.floored, self.dense)
+        return self._multiply(u, self.floored, self.dense)
 
     def spherical(self, coef: Floats) -> Floats:
-        return self._mapped(coef, self.inverses, 1 / self.dense) if coef.any() else coef
+        return self._multiply(coef, self.inverses, 1 / self.dense) if coef.any() else coef
 
     def gradient(self, by_level: Sequence[Floats], dense: Floats) -> Floats:
         """In u, from one in each grouping's [1, z] − origin and in the dense columns."""
@@ -97,7 +98,7 @@ class Scales:
         group.part(found)[columns] = np.tensordot(direction.change, group.part(table)[columns], 1)
         return found
 
-    def _mapped(self, vector: Floats, matrices: Sequence[Floats], dense: Floats) -> Floats:
+    def _multiply(self, vector: Floats, matrices: Sequence[Floats], dense: Floats) -> Floats:
         found = np.empty_like(vector)
         for group, own in zip(self.coordinates.groups, self.by_grouping(matrices), strict=True):
             group.part(found)[:] = own @ group.part(vector)

@@ -19,10 +19,7 @@ from leastwise.solvers.reml.criterion import GaussianCriterion
 from leastwise.solvers.reml.equations import Equations, Solution
 from leastwise.solvers.reml.likelihood import Expansion, Likelihood, ModeSearch, Working
 from leastwise.solvers.reml.problem import MixedProblem
-from leastwise.solvers.reml.search import (
-    TOLERANCE,
-    search,
-)
+from leastwise.solvers.reml.search import TOLERANCE, search
 from leastwise.solvers.reml.starts import best_of_starts, first_roots
 from leastwise.solvers.reml.variances import Roots, Scales
 from leastwise.summaries.mixed import MixedSums
@@ -58,21 +55,18 @@ def first_equations(problem: MixedProblem) -> tuple[Likelihood, Equations]:
 
 def _first_sums(working: Working, mean: float, rows: GroupedBatch) -> MixedSums:
     batch, loss = rows.batch, working.loss
-    offset = batch.with_offset(np.zeros(len(batch)))
+    offset = batch.row_offsets
     if working.constant is not None:
         scores = batch.y
     elif isinstance(loss.mean_link, Unknown):
         scores = offset
     else:
         means = (batch.y + mean) / 2
-        bounds = (
-            (1e-9, 1 - 1e-9)
-            if loss.classifies
-            else (1e-9, None)
-            if loss.can_separate
-            else (None, None)
-        )
-        scores = loss.mean_link.function(np.clip(means, *bounds))
+        if loss.classifies:
+            means = np.clip(means, 1e-9, 1 - 1e-9)
+        elif loss.can_separate:
+            means = np.maximum(means, 1e-9)
+        scores = loss.mean_link.function(means)
     return working.sums(rows, scores, scores - offset)[1]
 
 
@@ -106,7 +100,7 @@ def working_rounds(
         is_settled = mode.run(expansion, tolerance, most=1)
         expansion = mode.reached.expansion
         if rows and (is_estimated(likelihood.working.loss) or likelihood.working.constant):
-            likelihood, change = _calibrated(likelihood, mode.reached.solution, rows)
+            likelihood, change = _recalibrate(likelihood, mode.reached.solution, rows)
             expansion, is_settled = (
                 likelihood.expand(expansion.equations.about),
                 is_settled and change < 1e-6,
@@ -116,14 +110,13 @@ def working_rounds(
     return likelihood, expansion, roots, False
 
 
-def _calibrated(likelihood: Likelihood, solution: Solution, rows: int) -> tuple[Likelihood, float]:
+def _recalibrate(likelihood: Likelihood, solution: Solution, rows: int) -> tuple[Likelihood, float]:
     """With the loss's own parameter refined, and the mean curvature of the rows if that serves for
     all. Also gives the relative change in the parameter."""
     working, change = likelihood.working, 0.0
     total = partial(likelihood.total, solution.equations.about)
     if isinstance(loss := working.loss, Parametric) and loss.is_estimated:
-        used = solution.coordinates.free.shape[1] + sum(np.trace(one) for one in solution.traces)
-        refined = loss.refined(total, rows, round(used))
+        refined = loss.refined(total, rows, round(solution.edf))
         if not refined > 1e-11 * loss.parameter:
             raise collapse_error(loss, loss.parameter)
         working, change = replace(working, loss=loss.at(refined)), abs(refined / loss.parameter - 1)

@@ -15,10 +15,11 @@ from leastwise.arrays import Floats, Ints
 from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective, Point
 from leastwise.penalty import PenaltyWeights
+from leastwise.solvers.descent import Descent
 from leastwise.solvers.divergence import StepFactor
 from leastwise.solvers.options import SGD
 from leastwise.solvers.prepare import first_parameters, penalty_scales
-from leastwise.solvers.problem import Descent, Problem
+from leastwise.solvers.problem import Problem
 from leastwise.solvers.schedules import Constant
 from leastwise.solvers.sgd.distance import distance_in_errors, is_close
 from leastwise.solvers.sgd.epochs import (
@@ -30,13 +31,12 @@ from leastwise.solvers.sgd.epochs import (
     epochs_for,
 )
 from leastwise.solvers.sgd.kernel import compiled_advance
-from leastwise.solvers.sgd.shuffling import Pool, Shuffler, regrouped
+from leastwise.solvers.sgd.shuffling import Pool, Shuffler, pools_in_order
 from leastwise.solvers.sgd.state import State
 from leastwise.solvers.sgd.steps import automatic_step, loss_curvature, step_coordinates
 
 # By default: about this many rows, or a fiftieth of them where the loss runs in Python.
 _ENOUGH_ROWS = 10**7
-_MOST_EPOCHS = 500
 _TRIAL_ROWS = 200_000
 _WATCHED_ROWS = 2**13
 _MOST_DOUBLINGS = 3
@@ -98,10 +98,10 @@ def _state_and_epochs(
 ) -> tuple[State, int]:
     """Where the walk starts, afresh or from a saved state, and for how long it is to go."""
     rows = objective.survey.rows
-    epochs = epochs_for(options, rows, _enough_rows(problem), _MOST_EPOCHS)
+    epochs = epochs_for(options, rows, _enough_rows(problem))
     if problem.resume is None:
         return _first_state(objective, problem, replace(options, epochs=epochs)), epochs
-    state = State.resumed(problem, options, _new_scales(objective, problem))
+    state = State.from_saved(problem, options, _new_scales(objective, problem))
     epochs = options.epochs or min(epochs, state.options.epochs or epochs)
     return state if problem.loss.is_quadratic else _with_smaller_step(state, epochs * rows), epochs
 
@@ -210,6 +210,6 @@ class _Stretches:
 
     def __iter__(self) -> Iterator[Round]:
         sampling, batch = self.options.sampling, self.options.batch
-        for rows in regrouped(self.problem.batches, batch, self.options.max_rows):
+        for rows in pools_in_order(self.problem.batches, batch, self.options.max_rows):
             self.last, pool = rows, Pool([rows])
             yield _round(self.objective, partial(pool.chunks, sampling, batch), rows)

@@ -34,9 +34,9 @@ def distance_in_errors(objective: LinearObjective, own: LinearObjective, point: 
     if not (loss.has_second_derivative and 0 < objective.size <= tuning.SMALL_GRAM_COLUMNS):
         return 0.0
     sample = replace(own.on(survey.sample), loss=loss)
-    hessian = sample.at(point.parameters, hessian=True).hessian
+    hessian = sample.hessian(point.parameters)
     slopes, curvatures = sample.total(point.parameters, partial(_spread_and_curvature, loss))
-    if hessian is None or not (np.isfinite(hessian).all() and curvatures > 0):
+    if not (np.isfinite(hessian).all() and curvatures > 0):
         return math.inf
     root = inverse_root(hessian)[0]
     moves = own.coefficients(root @ (point.gradient @ root))

@@ -13,11 +13,12 @@ import numpy as np
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import Caveat, DataError
 from leastwise.running.progress import progress
+from leastwise.solvers.descent import Trace
 from leastwise.solvers.divergence import StepFactor
 from leastwise.solvers.options import SGD
-from leastwise.solvers.problem import Trace
 from leastwise.solvers.schedules import step_sizes
 
+_FEWEST_EPOCHS, _MOST_EPOCHS = 3, 500
 _FOLDS = 3
 _MANY_ROWS = 2**18
 _STRATA = 2**12
@@ -188,13 +189,13 @@ def _stratified_draws(count: int, strata: int, random: np.random.Generator) -> I
     return turns[:depth, random.integers(depth, size=strata)] + depth * random.permutation(strata)
 
 
-def epochs_for(options: SGD, rows: int, enough_rows: int, most: int) -> int:
-    """As asked; else enough to visit `enough_rows`, but at least 3 and at most `most`."""
+def epochs_for(options: SGD, rows: int, enough_rows: int) -> int:
+    """As asked; else enough to visit `enough_rows`, within bounds."""
     if options.epochs is not None:
         return options.epochs
     if options.max_rows is not None:
         return math.ceil(options.max_rows / rows)
-    return min(max(math.ceil(enough_rows / rows), 3), most)
+    return min(max(math.ceil(enough_rows / rows), _FEWEST_EPOCHS), _MOST_EPOCHS)
 
 
 def round_over(data: Any, rows: Ints, sampling: str, loss: Callable[[Floats], float]) -> Round:

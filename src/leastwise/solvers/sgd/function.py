@@ -11,8 +11,8 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints
 from leastwise.objective import Point
+from leastwise.solvers.descent import Descent
 from leastwise.solvers.options import SGD
-from leastwise.solvers.problem import Descent
 from leastwise.solvers.sgd.epochs import (
     Visit,
     Walk,
@@ -26,7 +26,6 @@ from leastwise.solvers.smooth.gd import is_near_minimum
 # Each step is a call into Python, so the budgets are modest.
 _ENOUGH_STEPS = 30_000
 _TRIAL_STEPS = 2_000
-_MOST_EPOCHS = 500
 _PROBES = 50
 _NEAR = 0.01  # of a minimum, relative to the parameters
 
@@ -49,7 +48,7 @@ def descend_by_rows(
     def loss_on(chosen: Ints | None) -> Callable[[Floats], float]:
         return lambda w: function(w, chosen).value if np.isfinite(w).all() else math.inf
 
-    epochs = epochs_for(options, rows, _ENOUGH_STEPS * batch, _MOST_EPOCHS)
+    epochs = epochs_for(options, rows, _ENOUGH_STEPS * batch)
     walker = Walker(options, advance, Walk.at_start(start), seed=0)
     if isinstance(options.step, str):
         walker.options = replace(

@@ -19,7 +19,7 @@ from leastwise.matrix import Batch, Matrix, join_batches
 from leastwise.matrix.blocks import Sparse, join_blocks
 from leastwise.objective import Survey
 from leastwise.running.spool import Spool
-from leastwise.running.stream import InMemory, Stream
+from leastwise.running.stream import Stream
 from leastwise.running.threads import in_order
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.sgd.epochs import Visit, visits
@@ -105,7 +105,7 @@ class Shuffler:
         if self.pool is not None:
             return [self.pool]
         if not self.buckets:
-            return (Pool([rows]) for rows in regrouped(self.stream, self.batch))
+            return (Pool([rows]) for rows in pools_in_order(self.stream, self.batch))
         return map(self._load, random.permutation(len(self.buckets)))
 
     def _load(self, bucket: int) -> Pool:
@@ -114,7 +114,7 @@ class Shuffler:
     def _deal(self, count: int, random: np.random.Generator) -> None:
         """Deal the rows at random into buckets on disk. Each is then a fair sample of them all."""
         buckets: list[list[int]] = [[] for _ in range(count)]
-        for rows in regrouped(self.stream, 1):
+        for rows in pools_in_order(self.stream, 1):
             hands = np.array_split(random.permutation(len(rows)), count)
             for bucket, hand in zip(random.permutation(count), hands, strict=True):
                 if len(hand):
@@ -123,7 +123,9 @@ class Shuffler:
         self.buckets = [bucket for bucket in buckets if bucket]
 
 
-def regrouped(batches: Iterable[Batch], multiple: int, most: int | None = None) -> Iterator[Batch]:
+def pools_in_order(
+    batches: Iterable[Batch], multiple: int, most: int | None = None
+) -> Iterator[Batch]:
     """The first `most` rows, in order, in pools whose lengths are multiples of `multiple`."""
     held: list[Batch] = []
     rows, room, left = 0, 0, math.inf if most is None else most
@@ -152,7 +154,7 @@ def with_head(problem: Problem) -> tuple[Stream[Batch], Problem]:
         if rows >= _HEAD_ROWS or cells >= POOL_CELLS:
             break
     whole: Stream[Batch] = Stream([_Remainder(itertools.chain(head, rest))])
-    return Stream([InMemory(join_batches(head))], rows), replace(problem, batches=whole)
+    return Stream.of([join_batches(head)]), replace(problem, batches=whole)
 
 
 @dataclass(frozen=True)

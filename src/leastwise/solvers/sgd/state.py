@@ -66,7 +66,7 @@ class State:
         }
 
     @classmethod
-    def resumed(cls, problem: Problem, options: SGD, scales: Floats) -> State:
+    def from_saved(cls, problem: Problem, options: SGD, scales: Floats) -> State:
         """A step that the user gives now replaces the saved one; so do any other settings.
 
         `scales` are for columns that no earlier row had, if the step is automatic.

@@ -35,7 +35,7 @@ def step_coordinates(objective: LinearObjective, problem: Problem, is_given: boo
         )
         scale = np.where(is_dense | (moments.stored == 0), coordinates.scale, np.sqrt(squares))
         scale[scale == 0] = 1.0
-    centre = coordinates.centre * is_dense
+    centre = np.where(is_dense, coordinates.centre, 0.0)
     return Coordinates(problem.intercept, np.arange(problem.width), centre, scale)
 
 

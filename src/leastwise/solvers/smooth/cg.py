@@ -12,7 +12,8 @@ from leastwise.arrays import Floats
 from leastwise.objective import LinearObjective, Point
 from leastwise.running.progress import progress
 from leastwise.solvers.conjugate import conjugate_steps
-from leastwise.solvers.problem import Descent, Problem, Trace
+from leastwise.solvers.descent import Descent, Trace
+from leastwise.solvers.problem import Problem
 from leastwise.solvers.smooth.hessian_free import jacobi, negligible_fall
 from leastwise.solvers.smooth.linesearch import backtrack
 

@@ -14,10 +14,11 @@ from leastwise.arrays import Floats
 from leastwise.errors import DataError
 from leastwise.objective import LinearObjective, Point
 from leastwise.running.progress import progress
+from leastwise.solvers.descent import Descent, Trace
 from leastwise.solvers.divergence import StepFactor
 from leastwise.solvers.options import GD
 from leastwise.solvers.prepare import first_parameters, given_step_coordinates
-from leastwise.solvers.problem import Descent, Problem, Trace
+from leastwise.solvers.problem import Problem
 from leastwise.solvers.schedules import step_sizes
 from leastwise.solvers.smooth.linesearch import backtrack
 
@@ -91,8 +92,8 @@ def _with_own_steps(
         trace.add(found[0].parameters, found[0].value, found[1], found[1] < step)
         point, step = found
         report(trace)
-        if (bend := float(moved @ change)) > 0:
-            long, short = float(moved @ moved) / bend, bend / float(change @ change)
+        if (curvature := float(moved @ change)) > 0:
+            long, short = float(moved @ moved) / curvature, curvature / float(change @ change)
             shorts.append(short)
             step = long if short > 0.8 * long else min(shorts)
         else:
@@ -146,7 +147,8 @@ def _attempt(
             break
         trace.add(point.parameters, point.value, step, step_factor.factor < 1 and not len(trace))
         report(trace)
-        above += point.value > ceiling and point.value >= before.value
+        if point.value > ceiling and point.value >= before.value:
+            above += 1
         if options.backoff and (
             above >= _PATIENCE or step_factor.has_run_away(point.value, ceiling)
         ):

@@ -11,7 +11,8 @@ from leastwise import tuning
 from leastwise.arrays import Floats
 from leastwise.objective import LinearObjective
 from leastwise.running.progress import progress
-from leastwise.solvers.problem import Descent, Problem, Trace
+from leastwise.solvers.descent import Descent, Trace
+from leastwise.solvers.problem import Problem
 from leastwise.solvers.smooth.hessian_free import jacobi, negligible_fall
 from leastwise.solvers.smooth.linesearch import backtrack
 
@@ -41,8 +42,8 @@ def lbfgs(objective: LinearObjective, problem: Problem) -> Descent:
                 found[0].parameters - point.parameters,
                 found[0].gradient - point.gradient,
             )
-            if (bend := float(moved @ change)) > 1e-10 * falls[-1]:
-                pairs.append((moved, change, bend))
+            if (curvature := float(moved @ change)) > 1e-10 * falls[-1]:
+                pairs.append((moved, change, curvature))
             else:  # the loss is straight here, so be bolder
                 pairs.clear()
                 diagonal = diagonal * (4 * found[1])
@@ -57,13 +58,13 @@ def _direction(
 ) -> Floats:
     """−B g, where B is a multiple of `diagonal` corrected so that B y = s for each pair in turn."""
     direction, shares = -gradient, []
-    for moved, change, bend in reversed(pairs):
-        shares.append(moved @ direction / bend)
+    for moved, change, curvature in reversed(pairs):
+        shares.append(moved @ direction / curvature)
         direction -= shares[-1] * change
     direction *= diagonal
     if pairs:
-        _, change, bend = pairs[-1]
-        direction *= bend / (change @ (diagonal * change))
-    for moved, change, bend in pairs:
-        direction += (shares.pop() - change @ direction / bend) * moved
+        _, change, curvature = pairs[-1]
+        direction *= curvature / (change @ (diagonal * change))
+    for moved, change, curvature in pairs:
+        direction += (shares.pop() - change @ direction / curvature) * moved
     return direction

@@ -12,7 +12,7 @@ from leastwise.objective import Point
 
 _ENOUGH = 1e-4  # of the fall that the slope promises
 _MOST_TRIALS = 60
-_VALUE_NOISE = 1e-11
+VALUE_NOISE = 1e-11
 
 
 def backtrack(
@@ -43,7 +43,7 @@ def backtrack(
         if not (math.isfinite(rise) and np.isfinite(trial.gradient).all()):
             step /= 100
             continue
-        if abs(rise) <= _VALUE_NOISE * abs(point.value) + noise and not (strictly and rise > 0):
+        if abs(rise) <= VALUE_NOISE * abs(point.value) + noise and not (strictly and rise > 0):
             rise = step * (slope + float(trial.gradient @ direction) + extra) / 2
         if rise <= _ENOUGH * step * slope:
             return trial, step

@@ -13,7 +13,8 @@ from leastwise.matrix import Batch
 from leastwise.objective import LinearObjective, Objective, Point
 from leastwise.objective.objective import EXTENSIONS
 from leastwise.running.progress import progress
-from leastwise.solvers.problem import Descent, Problem, Trace
+from leastwise.solvers.descent import Descent, Trace
+from leastwise.solvers.problem import Problem
 from leastwise.solvers.smooth.linesearch import backtrack
 
 _MOST_ITERATIONS = 200
@@ -47,7 +48,11 @@ def newton(objective: LinearObjective, problem: Problem | None = None) -> Descen
         if rough.converged and (point := objective.at(parameters)).value < start.value:
             renewals = 1 if _has_cheap_hessian(objective) else 0
             return newton_from(
-                _steps(objective), point, _TOLERANCE, hessian=rough.point.hessian, renewals=renewals
+                _within_constraints(objective),
+                point,
+                _TOLERANCE,
+                hessian=rough.point.hessian,
+                renewals=renewals,
             )
     start = _start(objective, hessian=True)
     tolerance = _ROUGH_TOLERANCE if is_rough else _SMALL_TOLERANCE if is_cheap else _TOLERANCE
@@ -64,20 +69,20 @@ def newton(objective: LinearObjective, problem: Problem | None = None) -> Descen
     return descent
 
 
-def _steps(objective: LinearObjective) -> Objective:
+def _within_constraints(objective: LinearObjective) -> Objective:
     if objective.constraints is None:
         return objective
-    from leastwise.solvers.constrained.likelihood import constrained
+    from leastwise.solvers.constrained.likelihood import constrained_objective
 
-    return constrained(objective)
+    return constrained_objective(objective)
 
 
 def _start(objective: LinearObjective, hessian: bool) -> Point:
     if objective.constraints is None:
         return objective.at(objective.start, hessian)
-    from leastwise.solvers.constrained.likelihood import constrained
+    from leastwise.solvers.constrained.likelihood import constrained_objective
 
-    return constrained(objective).start(objective.start, hessian)
+    return constrained_objective(objective).start(objective.start, hessian)
 
 
 def _has_cheap_hessian(objective: LinearObjective) -> bool:
@@ -103,15 +108,16 @@ def rough_newton(objective: LinearObjective, tolerance: float) -> Descent:
     """A few steps from the start, with the sample's Hessian for the first."""
     point, is_cheap = _start(objective, hessian=False), isinstance(objective.rows, Batch)
     rows = objective if is_cheap else objective.on(objective.survey.sample)
-    hessian = rows.at(point.parameters, hessian=True).hessian
-    return _iterate(objective, point, hessian, tolerance, _SAMPLE_ITERATIONS)
+    return _iterate(objective, point, rows.hessian(point.parameters), tolerance, _SAMPLE_ITERATIONS)
 
 
 def _iterate(
     objective: LinearObjective, point: Point, hessian: Floats | None, tolerance: float, most: int
 ) -> Descent:
     is_cheap = isinstance(objective.rows, Batch) and objective.size <= _CHEAP_PARAMETERS
-    return newton_from(_steps(objective), point, tolerance, most, hessian, most if is_cheap else 0)
+    return newton_from(
+        _within_constraints(objective), point, tolerance, most, hessian, most if is_cheap else 0
+    )
 
 
 def newton_from(
