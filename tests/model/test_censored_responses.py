@@ -144,7 +144,6 @@ def test_a_float32_is_at_the_limit_that_it_was_stored_as():
     ("left", "column", "value", "words"),
     [
         ("Surv(time, died)", "time", -1, "cannot be negative, but 'time' is -1 at row 8"),
-        ("Surv(start, stop, died)", "start", -2, "cannot be negative, but 'start' is -2 at row 8"),
         ("Surv(start, stop, died)", "stop", 0, "must end after it starts, but at row 8"),
         ("Surv(time, died)", "died", 3, "an event is 0 and 1.* is 3 at row 8"),
         ("Surv(time, died)", "died", 2, "the fitted rows have 0 and 1.* is 2 at row 8"),

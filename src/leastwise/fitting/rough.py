@@ -63,7 +63,9 @@ class RoughFit:
             earlier = None
         if min(data.census.rows, data.pieces.expected_rows or math.inf) <= 2 * tuning.SHAPING_ROWS:
             rows = rows.cached()
-        dispersion = copies if sets_own_variance(loss) else None
+        # Single trials are two classes by another name.
+        is_single = design.has_trials and not rows.sum(_rows_of_several_trials)
+        dispersion = copies if sets_own_variance(loss) or is_single else None
         if dispersion and (settings.weights or settings.class_weight):
             # The slopes vary by Σ w² and the curvature is Σ w. An estimate from the residuals of
             # classes would rest on the few rows that are most surprising.
@@ -185,6 +187,10 @@ def _design(data: Dataset) -> FormulaDesign:
 
 def _sums(coder: TableCoder, rows: GroupedBatch) -> MixedSums:
     return MixedSums.of(replace(rows, batch=as_least_squares(coder, rows.batch)))
+
+
+def _rows_of_several_trials(rows: GroupedBatch) -> int:
+    return int(np.count_nonzero(rows.batch.roles.trials != 1))
 
 
 def _weight_sums(rows: GroupedBatch) -> Floats:

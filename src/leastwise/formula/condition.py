@@ -98,7 +98,7 @@ class Condition:
             return found
         found = among.copy()
         for name in columns(node):
-            found &= chunk.frame[name].is_not_null().to_numpy()
+            found &= chunk.frame[name].alias("").is_not_null().to_numpy()  # ^a$ is a pattern
         rows = chunk.filter(found)
         outcome = Calculator(rows, self.types).floats(node) != 0
         pair = [one.name for one in arithmetic.equated_columns(node) or ()]

@@ -175,9 +175,8 @@ def _at_limits(node: Node, is_single: bool, limits: Limits, evaluation: Evaluati
 def _spans(nodes: Sequence[Node], evaluation: Evaluation) -> dict[str, Floats]:
     """Check the times, and give the earlier of two as the entry."""
     times = [_times(node, evaluation) for node in nodes]
-    for node, values in zip(nodes, times, strict=True):
-        _refuse(values < 0, "a time cannot be negative", node, values, evaluation)
-    if len(times) == 1:
+    if len(times) == 1:  # a length of time; spans may have any origin, as dates before 1970 do
+        _refuse(times[0] < 0, "a time cannot be negative", nodes[0], times[0], evaluation)
         return {}
     start, stop = times
     if len(bad := np.flatnonzero(stop <= start)):

@@ -9,6 +9,7 @@ from leastwise.formula.base import Design
 from leastwise.formula.design import FormulaDesign
 from leastwise.formula.formula import parse
 from leastwise.formula.syntax import SUM, show, source_of
+from leastwise.formula.tokens import is_bare
 
 
 def rewrite(
@@ -35,7 +36,8 @@ def with_other_terms(
 ) -> FormulaDesign:
     """A design for the same columns and response, whose formula spells out each term."""
     text = f"{show(design.source.response)} ~ {_sum_of(design, remove, add)}"
-    header = list(dict.fromkeys(map(source_of, design.types)))
+    # Other columns are in backticks already, so none may be taken for a term such as ramp(x, k=9).
+    header = list(filter(is_bare, dict.fromkeys(map(source_of, design.types))))
     other = FormulaDesign.plan(parse(text).expand(header), design.types, design.coding)
     kept = design.outcome, design.may_be_shares, design.class_weights
     return replace(other, outcome=kept[0], may_be_shares=kept[1], class_weights=kept[2])

@@ -70,7 +70,8 @@ class Timeline:
     def has_own_event(self, batch: Batch, ends: Ints) -> Mask:
         """Whether each row has an event at the time of its slot. A new row's may come later."""
         gaps = batch.y - self._slot_times[ends]
-        is_own: Mask = (gaps <= tie_share(self.times) * batch.y) & (batch.roles.censoring == 0)
+        is_tied = gaps <= tie_share(self.times) * np.abs(batch.y)
+        is_own: Mask = is_tied & (batch.roles.censoring == 0)
         return is_own
 
     @cached_property
@@ -79,7 +80,7 @@ class Timeline:
 
     @cached_property
     def _earliest(self) -> Floats:
-        return self.times * (1 - tie_share(self.times))
+        return self.times - tie_share(self.times) * np.abs(self.times)
 
     @cached_property
     def ranks(self) -> Ints:

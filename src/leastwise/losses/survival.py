@@ -20,14 +20,17 @@ def tie_share(times: Floats) -> float:
 
     Far from 0, as on a clock that began in 1970, the digits that all times share do not count.
     """
-    if not len(times) or (spread := float(times[-1] - times[0])) <= _ROUNDING * times[-1]:
+    if not len(times):
         return _ROUNDING
-    return min(_ROUNDING, max(_OF_RANGE * spread / float(times[-1]), _LAST_BITS))
+    spread, size = float(times[-1] - times[0]), float(max(-times[0], times[-1]))
+    if spread <= _ROUNDING * size:
+        return _ROUNDING
+    return min(_ROUNDING, max(_OF_RANGE * spread / size, _LAST_BITS))
 
 
 def without_ties(times: Floats) -> Floats:
     """Of times in order, the first of each run of tied ones."""
-    return times[np.diff(times, prepend=-np.inf) > tie_share(times) * times]
+    return times[np.diff(times, prepend=-np.inf) > tie_share(times) * np.abs(times)]
 
 
 class SurvivalLoss(Loss):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.errors import Caveat, announce
 from leastwise.losses import Loss
 from leastwise.losses.base import Form
 from leastwise.losses.survival import SurvivalLoss
@@ -19,6 +20,8 @@ from leastwise.responses.base import Response
 from leastwise.responses.concordance import Concordance
 from leastwise.responses.numbers import Numbers
 from leastwise.responses.retransformation import Retransformation
+
+_LARGEST_SCORE = 709.0  # whose exponential is finite
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,19 @@ class Lifetimes(Response):
         if self.has_strata:
             return (Form.STRATIFIED,)
         return (Form.SPANS if self.has_spans else Form.LIFETIMES,)
+
+    def predict(
+        self, loss: Loss, scores: Floats, units: Retransformation, threshold: float | None
+    ) -> Floats:
+        if loss.compares_rows and (np.abs(scores) > _LARGEST_SCORE).any():
+            doubt = Caveat(
+                "overflow",
+                "some relative hazards are too large or too small for a number, and come out as "
+                "infinite or 0. They are relative to a row whose columns are all 0.",
+                "Write center(x) for each input that lies far from 0, such as a year.",
+            )
+            announce([doubt])
+        return super().predict(loss, scores, units, threshold)
 
     def errors(
         self,

@@ -14,6 +14,7 @@ from leastwise.matrix import Batch
 from leastwise.matrix.batch import random_keys
 from leastwise.responses.ranking import ranks_with_ties
 
+_ROUNDING_IN_TIES = 1e-5  # 10⁻¹⁵ of a risk, over the tolerance of `ranks_with_ties`
 _MOST_ROWS = 2**20
 
 
@@ -58,7 +59,7 @@ class Concordance:
         order = np.lexsort(keys[::-1])
         keys, weights = keys[:, order], weights[order]
         distinct, places = np.unique(risks, return_inverse=True)
-        ranks = ranks_with_ties(distinct)[places][both][order]
+        ranks = ranks_with_ties(_about_middle(distinct))[places][both][order]
         # An event's partners are the rest of its stratum, after the events of its own time.
         events = np.flatnonzero(keys[2] == 0)
         starts, stops = _ends_of_runs(keys)[events], _ends_of_runs(keys[:1])[events]
@@ -95,6 +96,13 @@ def _is_new(keys: Floats) -> Mask:
     is_new = np.ones(keys.shape[1], dtype=np.bool_)
     is_new[1:] = (keys[:, 1:] != keys[:, :-1]).any(axis=0)
     return is_new
+
+
+def _about_middle(risks: Floats) -> Floats:
+    """Of risks in order. Cox's have no intercept, so they may lie far from 0, and the digits that
+    all share must not count for a tie. The last few, which are rounding, still do."""
+    middle = risks[len(risks) // 2 :][:1]
+    return np.asarray((risks - middle) / np.maximum(_ROUNDING_IN_TIES * np.abs(middle), 1.0))
 
 
 def _ends_of_runs(keys: Floats) -> Ints:

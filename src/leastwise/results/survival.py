@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from leastwise.arrays import Data, Floats
 from leastwise.errors import Caveat, UsageError, quoted
 from leastwise.losses.survival import SurvivalLoss
+from leastwise.responses import Lifetimes
 from leastwise.responses.base import spread_out
 from leastwise.results.fit import Fit
 from leastwise.results.prediction import PredictedChunk, Predictions
@@ -25,7 +26,9 @@ def survival_table(
             f"survival needs a model of lifetimes, and this is one of {fit.response.description}.\n"
             "Fit one, with a formula such as Surv(time, event) ~ x."
         )
-    times, predictions = _checked_times(times), Predictions(fit, data, unseen=unseen)
+    has_spans = isinstance(fit.response, Lifetimes) and fit.response.has_spans
+    times = _checked_times(times, -np.inf if has_spans else 0.0)
+    predictions = Predictions(fit, data, unseen=unseen)
 
     def curves(part: PredictedChunk) -> Floats:
         batch = part.rows.batch
@@ -39,11 +42,11 @@ def survival_table(
     return table, predictions.warnings
 
 
-def _checked_times(times: ArrayLike) -> Floats:
+def _checked_times(times: ArrayLike, least: float) -> Floats:
     values = np.atleast_1d(np.asarray(times, dtype=object))
-    if not (len(values) and all(isinstance(time, Real) and float(time) >= 0 for time in values)):
+    if not (len(values) and all(isinstance(it, Real) and float(it) >= least for it in values)):
         raise UsageError(
-            f"times must be numbers of 0 or more, not {quoted(times)}.\n"
+            f"times must be numbers{' of 0 or more' if least == 0 else ''}, not {quoted(times)}.\n"
             "Give them in the unit of the fitted times, as in times=[30, 365]."
         )
     if len(set(values)) < len(values):

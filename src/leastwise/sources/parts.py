@@ -160,6 +160,8 @@ def _typed_frame(
         except Misfit as fault:
             misfits.append((fault.index, fault.cell, column))
     if not misfits:
+        for cells, (_, column) in zip(typed, pairs, strict=True):
+            _refuse_pattern_name(column, cells, sheet)
         return pl.DataFrame(typed) if typed else _no_columns(block.height)
     index, cell, column = min(misfits, key=lambda found: found[0])
     message = f"column {quoted(column.name)} of {sheet.origin} changes its form below row {row:,}."
@@ -172,6 +174,17 @@ def _typed_frame(
     contradiction = Contradiction(message)
     contradiction.column, contradiction.has_cell = column, bool(cell)
     raise contradiction
+
+
+def _refuse_pattern_name(column: Column, cells: pl.Series, sheet: Sheet) -> None:
+    """Polars finds no column by such a name, so only what goes straight to NumPy can have one."""
+    if not (column.key.startswith("^") and column.key.endswith("$")):
+        return
+    if cells.null_count() or column.want is Want.LABEL or column.reading.kind is Kind.TEXT:
+        raise DataError(
+            f"column {quoted(column.name)} of {sheet.origin} holds labels or missing values, and "
+            "Polars takes its name for a pattern.\nRename it, without the first ^ or the last $."
+        )
 
 
 def _no_columns(height: int) -> pl.DataFrame:

@@ -28,7 +28,7 @@ _PLAIN_TYPES = pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Null
 
 def as_series(column: Any) -> pl.Series:
     if isinstance(column, pl.Series):
-        return _from_polars(column)
+        return _from_polars(column.alias(""))  # Polars takes a name like ^a$ for a pattern
     if isinstance(column, list):
         return _from_objects(column)
     if isinstance(column, np.ma.MaskedArray):

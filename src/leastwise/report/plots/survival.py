@@ -34,7 +34,7 @@ def curves(subject: Subject, by: str | None = None, ax: Axes | None = None) -> F
     loss = fit.loss
     assert isinstance(loss, SurvivalLoss)
     batch, cells = _sample(subject)
-    scores, times = fit.scores(batch), np.linspace(0.0, batch.y.max(), _GRID)
+    scores, times = fit.scores(batch), np.linspace(_origin(batch), batch.y.max(), _GRID)
     if by is None:
         thirds = _thirds(loss.risks(scores))
         groups = list(zip(_RISK_WORDS[len(thirds)], thirds, strict=True))
@@ -46,13 +46,13 @@ def curves(subject: Subject, by: str | None = None, ax: Axes | None = None) -> F
         key.append((axes.plot(times, fitted, color=colour, linewidth=2, zorder=3)[0], label))
         axes.step(*kaplan_meier(own), where="post", color=colour, linewidth=1, alpha=0.6)
     key.append((axes.plot([], [], color=canvas.GREY, linewidth=1)[0], "observed (Kaplan–Meier)"))
-    axes.set(xlim=(0, None), ylim=(-0.02, 1.02))
+    axes.set(xlim=(times[0], None), ylim=(-0.02, 1.02))
     title = f"Survival by {by or 'predicted risk'}"
     return canvas.finish(axes, title, "time", "share without the event", key)
 
 
 def kaplan_meier(batch: Batch) -> tuple[Floats, Floats]:
-    """Times from 0, and at each Π (1 − events / at risk) over the times up to it."""
+    """Times from the origin, and at each Π (1 − events / at risk) over the times up to it."""
     weights, entry = batch.row_weights, batch.roles.entry
     times, places = np.unique(batch.y, return_inverse=True)
     events = np.bincount(places, np.where(batch.roles.censoring == 0, weights, 0.0))
@@ -60,7 +60,12 @@ def kaplan_meier(batch: Batch) -> tuple[Floats, Floats]:
     if entry is not None:  # a row is not at risk up to and at its entry
         changes -= np.bincount(np.searchsorted(times, entry, "right"), weights, len(times) + 1)[1:]
     at_risk = np.cumsum(changes[::-1])[::-1]
-    return np.r_[0.0, times], np.r_[1.0, np.cumprod(1 - events / at_risk)]
+    return np.r_[_origin(batch), times], np.r_[1.0, np.cumprod(1 - events / at_risk)]
+
+
+def _origin(batch: Batch) -> float:
+    """When the first row comes to be at risk."""
+    return 0.0 if batch.roles.entry is None else float(batch.roles.entry.min())
 
 
 def _sample(subject: Subject) -> tuple[Batch, pl.DataFrame]:
