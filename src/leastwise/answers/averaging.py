@@ -29,7 +29,6 @@ from leastwise.formula.syntax import Name
 from leastwise.matrix import Batch
 from leastwise.responses.matched import depends_on_set
 from leastwise.results import Fit
-from leastwise.results.fit import SHRINKING_SOLVER
 from leastwise.running.cluster import runner_for
 from leastwise.running.stream import merge
 from leastwise.sources import Chunk, Source
@@ -250,7 +249,7 @@ def _scenarios(
         if with_effects:
             only = _grouping_inputs(design)
             grouped = _with_values(chunk, {name: point[name] for name in point if name in only})
-            is_learned = fit.solver == SHRINKING_SOLVER
+            is_learned = fit.has_learned_terms
             effects = replace(GroupEffects.of(design, grouped), follow_inputs=is_learned)
         fit = replace(fit, design=replace(design, random_effects=None))
     return Scenarios(fit, _with_values(chunk, point), weights, chunk, effects=effects)

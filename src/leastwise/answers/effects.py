@@ -24,7 +24,7 @@ from leastwise.formula.labels import spell_level
 from leastwise.formula.layout import axis_of
 from leastwise.formula.syntax import Name
 from leastwise.results import Fit
-from leastwise.results.fit import SHRINKING_SOLVER, check_level
+from leastwise.results.fit import check_level
 from leastwise.results.outcomes import is_linear
 from leastwise.running.stream import merge_all
 from leastwise.transforms.categories import MISSING, OTHER, Level
@@ -106,7 +106,7 @@ def average_answers(
     """The "effects"; or the "means" or the "contrasts" of a column."""
     check_level(level)
     _check_groups(fit, groups)
-    if groups is None and fit.solver == SHRINKING_SOLVER and fit.design.groupings:
+    if groups is None and fit.has_learned_terms and fit.design.groupings:
         groups = "these"  # so that these are averages of what it predicts
     averaging = Averaging(fit, data, at, by, batch_rows, client, groups == "these")
     if kind == "effects":

@@ -174,6 +174,16 @@ def _check_strata(roles: Mapping[str, Any], is_endless: bool) -> None:
         raise UsageError(f"strata are counted over all rows.\nLeave out {option('max_rows')}.")
 
 
+def coder_of(data: Dataset) -> TableCoder:
+    """Of a dataset that was opened by a formula."""
+    assert isinstance(data.coder, TableCoder)
+    return data.coder
+
+
+def design_of(data: Dataset) -> FormulaDesign:
+    return coder_of(data).design
+
+
 def train_design(data: Dataset, endless: bool = False) -> Dataset:
     """With the design's transforms taught by the complete rows."""
     coder = data.coder

@@ -10,6 +10,7 @@ import numpy as np
 
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import as_least_squares
+from leastwise.dataset.tables import design_of
 from leastwise.errors import Caveat, DataError, UsageError, counted, listed, option
 from leastwise.fitting.inference import make_fit
 from leastwise.fitting.instruments import InstrumentTester, about_weak_instruments
@@ -37,8 +38,7 @@ _FEW_TRIALS = 20
 
 
 def fit_panel(data: Dataset, loss: Loss, settings: Settings) -> tuple[Fit, Estimate]:
-    design = data.design
-    assert isinstance(design, FormulaDesign)
+    design = design_of(data)
     refuse_endogenous_controls(design.source)
     if not design.absorbed:
         return _fit_with_instruments(data, design, settings)
@@ -108,8 +108,7 @@ def _make_absorbed_fit(
     stages: TwoStages | None,
     rows: Stream[Batch],
 ) -> tuple[Fit, Estimate]:
-    design, panel = data.design, null_space.panel
-    assert isinstance(design, FormulaDesign)
+    design, panel = design_of(data), null_space.panel
     effects = replace(effects, free=tuple(null_space.directions(estimate.coef[0, 1:])))
     if settings.cov == "jackknife":
         _require_nested(null_space.dummies, design)

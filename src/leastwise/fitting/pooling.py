@@ -28,7 +28,6 @@ from leastwise.formula.pooling import change_of_basis, have_same_frozen, pool_de
 from leastwise.formula.training import train_for_pooling
 from leastwise.losses.parametric import with_fixed_parameter
 from leastwise.results import Fit
-from leastwise.results.fit import SHRINKING_SOLVER
 from leastwise.running.stream import merge_all
 from leastwise.solvers import SGD
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares, solve_precisely
@@ -315,7 +314,7 @@ def _require_sums(fit: Fit) -> None:
             f"a model with {parts} cannot be pooled with more rows: they would change what the "
             f"earlier rows add to it, and a model holds no rows.\n{_REFIT}."
         )
-    if fit.solver == SHRINKING_SOLVER:
+    if fit.has_learned_terms:
         ridge = (
             f" For a straight model that can be updated, learn with {option('l1_ratio', 0)}."
             if fit.response.is_least_squares(fit.loss)

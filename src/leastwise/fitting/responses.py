@@ -16,12 +16,11 @@ from leastwise.dataset.responses import (
     on_complete_rows,
     without_other_responses,
 )
-from leastwise.dataset.tables import TableCoder, train_design
+from leastwise.dataset.tables import TableCoder, coder_of, design_of, train_design
 from leastwise.errors import DataError, UsageError, option, quoted
 from leastwise.fitting.plan import Request, refuse_early, sums_suffice
 from leastwise.fitting.ranges import check_range
 from leastwise.fitting.route import fit_dataset, least_squares
-from leastwise.formula import FormulaDesign
 from leastwise.formula.learning import learners
 from leastwise.matrix.doubledouble import FULL_DEPTH, as_float64
 from leastwise.results import Fit, Settings
@@ -52,7 +51,7 @@ def fit_responses(
     is_summed = not request.settings.needs_lasso_solver and all(
         data.design.classes is None and sums_suffice(request, data.design) for data in datasets
     )
-    if not is_summed or request.settings.is_robust or any(map(_learns, datasets)):
+    if not is_summed or request.settings.is_robust or any(design_of(it).learns for it in datasets):
         kept = datasets[0].pieces.cached()
         datasets = [replace(data, pieces=kept) for data in datasets]
     else:
@@ -64,10 +63,6 @@ def fit_responses(
     else:
         fits, joint = [_fit(data, request) for data in datasets], _NOT_CLASSICAL
     return ResponseFits(formula, dict(zip(names, fits, strict=True)), joint)
-
-
-def _learns(data: Dataset) -> bool:
-    return isinstance(data.design, FormulaDesign) and data.design.learns
 
 
 def _fit(data: Dataset, request: Request) -> Fit:
@@ -92,7 +87,7 @@ def _fit_from_sums(
     for place, data in enumerate(kept):
         rows = sums.survey(place)[0].rows
         # What a term learns depends on the rows, and this response may have more.
-        is_served = rows and not (_learns(data) and rows > sums.of_all()[0].rows)
+        is_served = rows and not (design_of(data).learns and rows > sums.of_all()[0].rows)
         fits.append(_fit(sums.surveyed(data, place) if is_served else data, request))
     if not _is_classical(request.settings, fits[0]):
         return fits, _NOT_CLASSICAL
@@ -115,15 +110,13 @@ def _depth_wanted(request: Request, sums: ResponseSums, place: int) -> int:
 
 
 def _trained_on_complete_rows(datasets: Sequence[Dataset]) -> list[TableCoder]:
-    coders = [data.coder for data in datasets if isinstance(data.coder, TableCoder)]
+    coders = list(map(coder_of, datasets))
     if not any(coder.design.learns for coder in coders):
         return coders
     complete = on_complete_rows(datasets[0], coders)
 
     def train(coder: TableCoder) -> TableCoder:
-        data = train_design(replace(complete, coder=coder))
-        assert isinstance(data.coder, TableCoder)
-        return replace(coder, design=data.coder.design)
+        return replace(coder, design=design_of(train_design(replace(complete, coder=coder))))
 
     if learners(coder.design.outcome.node for coder in coders):
         return list(map(train, coders))

@@ -15,7 +15,7 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import admit_rows, as_least_squares
 from leastwise.dataset.groups import Grouping
 from leastwise.dataset.series import groups_and_times, in_series_order, join_rows, series_rows
-from leastwise.dataset.tables import TableCoder, train_design
+from leastwise.dataset.tables import TableCoder, coder_of, train_design
 from leastwise.errors import Caveat, DataError, UsageError, counted, listed, option, quoted
 from leastwise.fitting.groups import by_columns
 from leastwise.fitting.plan import Request, sums_suffice
@@ -79,16 +79,14 @@ class Rolling:
         [data] = request.datasets([request.parse(formula)], source, {"time": time, "by": columns})
         _check_design(data, request)
         data = train_design(data)
-        coder = data.coder
-        assert isinstance(coder, TableCoder)
+        coder = coder_of(data)
         window.check_time(None if time is None else coder.columns[time])
         grouping = Grouping.of(data) if columns else None
         census, levels, labels, fractions = data.pieces.sum(partial(_survey, coder, grouping))
         data = data.with_census(census, levels)
         about_identifiers(data.design, census.rows, request.settings)
         _check_design(data, request)
-        assert isinstance(data.coder, TableCoder)
-        return cls(data, data.coder, window, time, grouping, labels, not fractions)
+        return cls(data, coder_of(data), window, time, grouping, labels, not fractions)
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         is_reported = np.zeros(len(self._ranks), dtype=np.bool_)

@@ -29,7 +29,6 @@ from leastwise.report.plots.shape_values import Shapes
 from leastwise.report.plots.subject import Subject
 from leastwise.report.plots.suitability import suits
 from leastwise.results import Fit
-from leastwise.results.fit import SHRINKING_SOLVER
 
 _MOST_EFFECTS, _MOST_GROUP_EFFECTS = 2, 6
 _MOST_BYTES = 1_500_000
@@ -98,7 +97,7 @@ def galleries(subject: Subject) -> tuple[Gallery, Gallery]:
         chosen = [one for one in chosen if not found.is_of_groups(one)]
     draws = shapes.pictures(subject, list(map(found.shape, chosen)))
     room = _MOST_BYTES - sum(len(one.source) for one in others.pictures)
-    if subject.fit.solver == SHRINKING_SOLVER:
+    if subject.fit.has_learned_terms:
         room += _SPARED_BYTES
     own = _gallery((("shape", partial(draw, None)) for draw in draws), room)
     return Gallery(own.pictures, notes + own.notes), others

@@ -16,7 +16,6 @@ from leastwise.fitting.plan import Request
 from leastwise.formula.rewriting import rewrite
 from leastwise.report.plots.subject import Subject
 from leastwise.results import Fit
-from leastwise.results.fit import SHRINKING_SOLVER
 from leastwise.results.selected import Selection
 from leastwise.selection.scheme import Scheme
 from leastwise.selection.validation import compare_formulas
@@ -43,7 +42,7 @@ class Generalisation:
         fit, examination = subject.fit, subject.examination
         if (learning := fit.learning) is not None:
             how = "the penalty was chosen on the same folds"
-            if fit.solver == SHRINKING_SOLVER:
+            if fit.has_learned_terms:
                 how = "each fold found its curves, pairs and penalties without its held-out rows"
             note = f"Measured by {learning.method}; {how}."
             if not examination.is_training:

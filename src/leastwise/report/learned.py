@@ -13,7 +13,6 @@ from leastwise.links import IDENTITY, LOG
 from leastwise.report.wording import Summary, Table, format_number
 from leastwise.results import Fit
 from leastwise.results.contributions import Parts
-from leastwise.results.fit import SHRINKING_SOLVER
 from leastwise.transforms.dates import DatePart
 
 _MOST_SHOWN = 20
@@ -47,7 +46,7 @@ def with_inputs(summary: Summary, fit: Fit) -> Summary:
         notes.append("A pair, a:b, counts only what it adds to its two inputs.")
     if rest > 0:
         notes.append(f"These are the first {_MOST_SHOWN} of {len(sizes):,}; --json gives all.")
-    if fit.solver != SHRINKING_SOLVER:
+    if not fit.has_learned_terms:
         return replace(summary, tables=tables, notes=[*notes, *summary.notes])
     shrunk = f"The {counted(len(fit.estimates), 'coefficient')} are shrunk"
     if fit.design.has_smooths:

@@ -25,7 +25,6 @@ from leastwise.report.spreadsheet import write_frames
 from leastwise.report.wording import format_number
 from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
-from leastwise.results.fit import SHRINKING_SOLVER
 
 _Labels = dict[CoefficientKey, str]
 _STARS = (0.1, 0.05, 0.01)
@@ -109,12 +108,12 @@ def _labels(
 
 def _is_telling(fit: Fit) -> Mask:
     """Of each coefficient. Beside a learned curve or pair, a slope is only a part of the effect."""
-    has_curves = fit.solver == SHRINKING_SOLVER and fit.design.has_smooths
+    has_curves = fit.has_learned_terms and fit.design.has_smooths
     return np.zeros_like(fit.is_basis) if has_curves else ~fit.is_basis
 
 
 def _other_figures(fit: Fit) -> list[mixed.Figure]:
-    if fit.solver != SHRINKING_SOLVER or fit.learning is None:
+    if not fit.has_learned_terms or fit.learning is None:
         return mixed.figures(fit)
     sizes = fit.learning.importance
     return [mixed.Figure(f"importance of {name}", size) for name, size in sizes.items()]
@@ -255,7 +254,7 @@ def _test_error(fit: Fit) -> dict[str, float]:
 
 
 def _levels(fit: Fit) -> dict[str, int]:
-    if fit.solver == SHRINKING_SOLVER:
+    if fit.has_learned_terms:
         return {}
     groupings = fit.mixed.by_grouping(fit.design) if fit.mixed else ()
     return {coded.name: len(coded.labels) for coded, _ in groupings}

@@ -13,7 +13,6 @@ from leastwise.report import wording
 from leastwise.report.generalisation import Generalisation
 from leastwise.report.plots.subject import Subject
 from leastwise.responses.metrics import METRICS
-from leastwise.results.fit import SHRINKING_SOLVER
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +33,7 @@ class Story:
         fit, examination, test = self.subject.fit, self.subject.examination, self.errors.test
         used = int(np.count_nonzero(np.nan_to_num(fit.estimates)))
         size = "coefficient in use" if used == 1 else "coefficients in use", f"{used:,}"
-        if fit.solver == SHRINKING_SOLVER and fit.learning:
+        if fit.has_learned_terms and fit.learning:
             size = "inputs and pairs", f"{len(fit.learning.importance):,}"
         elif fit.mixed:
             size = "effective degrees of freedom", f"{fit.mixed.edf:,.1f}"
@@ -150,7 +149,7 @@ class Story:
 
     def _inputs_sentence(self) -> str:
         fit = self.subject.fit
-        if fit.solver == SHRINKING_SOLVER and fit.learning:  # as its table has them
+        if fit.has_learned_terms and fit.learning:  # as its table has them
             ranked = list(fit.learning.importance)
         else:
             ranked = self.subject.strongest_inputs
@@ -189,7 +188,7 @@ class Story:
     def _is_plain(self, name: str) -> bool:
         terms = [term.name for term in self.subject.fit.design.terms if name in term.inputs]
         is_offset = any(name in one.inputs for one in self.subject.fit.design.offsets)
-        if self.subject.fit.solver == SHRINKING_SOLVER:
+        if self.subject.fit.has_learned_terms:
             terms += [one.name for one in self.subject.fit.design.groupings if name in one.inputs]
         return terms == [name] and not is_offset and name in self.subject.inputs.numbers
 

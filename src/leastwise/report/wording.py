@@ -16,7 +16,6 @@ from leastwise.inference.instruments import InstrumentTests
 from leastwise.losses.parametric import Parametric
 from leastwise.losses.quantile import Quantile
 from leastwise.results import Fit
-from leastwise.results.fit import SHRINKING_SOLVER
 
 _MOST_TERMS_SHOWN = 200
 _LARGEST_TERMS_SHOWN = 20
@@ -77,7 +76,7 @@ class Summary:
     @classmethod
     def of(cls, fit: Fit, exponentiate: bool = False) -> Summary:
         title = fit.formula or f"y ~ {counted(fit.design.width, 'column')}"
-        has_table = fit.solver != SHRINKING_SOLVER
+        has_table = not fit.has_learned_terms
         if exponentiate and not has_table:
             raise UsageError(
                 "this summary has inputs in place of coefficients, so none to exponentiate.\n"

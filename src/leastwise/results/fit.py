@@ -287,9 +287,14 @@ class Fit:
         return self.mixed is not None and self.mixed.is_reml and bool(self.mixed.groupings)
 
     @property
+    def has_learned_terms(self) -> bool:
+        """Whether `learn` gave it curves, pairs or random effects, each with its own penalty."""
+        return self.solver == SHRINKING_SOLVER
+
+    @property
     def is_shrunk(self) -> bool:
         """Whether a penalty, or a choice of components, holds the coefficients back."""
-        shrinks_itself = self.solver in ("pcr", "pls", SHRINKING_SOLVER)
+        shrinks_itself = self.has_learned_terms or self.solver in ("pcr", "pls")
         return shrinks_itself or not self.settings.penalty.allows_inference
 
     @property

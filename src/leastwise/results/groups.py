@@ -157,11 +157,9 @@ class GroupFits:
     def _table_together(
         self, together: JointFits, level: float, exponentiate: bool
     ) -> dict[str, Any]:
-        design, solutions, codes = (
-            together.design,
-            together.solutions,
-            np.flatnonzero(together.is_solved),
-        )
+        design = together.design
+        solutions = together.solutions
+        codes = np.flatnonzero(together.is_solved)
         terms = np.array(design.coefficient_names())
 
         def by_term(values: Floats) -> Floats:

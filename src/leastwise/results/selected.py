@@ -69,10 +69,8 @@ class Selection:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Selection:
-        candidates, traced = (
-            typed(saved["candidates"], list[Candidate]),
-            typed(saved["traced"], list[str]),
-        )
+        candidates = typed(saved["candidates"], list[Candidate])
+        traced = typed(saved["traced"], list[str])
         return cls(
             **{key: typed(saved[key], str) for key in ("method", "criterion", "rule", "metric")},
             candidates=candidates,

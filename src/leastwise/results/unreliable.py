@@ -37,10 +37,8 @@ class UnreliableRows:
                 values = rows.number(j)
                 outside[j] = int(np.count_nonzero((values < low[j]) | (values > high[j])))
         if (direction := fit.null_direction) is not None:
-            sizes, breaches = (
-                x.map_entries(np.abs).matvec(np.abs(direction)),
-                np.abs(x.matvec(direction)),
-            )
+            sizes = x.map_entries(np.abs).matvec(np.abs(direction))
+            breaches = np.abs(x.matvec(direction))
             unsettled = int(np.count_nonzero(breaches > 1e-6 * sizes))
         design, new = fit.design, Counter[str]()
         if isinstance(design, FormulaDesign):

@@ -10,6 +10,7 @@ import numpy as np
 
 from leastwise import tuning
 from leastwise.dataset import Dataset
+from leastwise.dataset.tables import design_of
 from leastwise.errors import Caveat, LeastwiseError, UsageError, counted, option
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
@@ -32,7 +33,7 @@ from leastwise.selection.metrics import (
 from leastwise.selection.refitted_paths import refitted_trial
 from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
-from leastwise.selection.study import Study, coder_of, with_terms
+from leastwise.selection.study import Study, with_terms
 from leastwise.selection.summed_paths import largest_subset, summed_trial
 from leastwise.selection.sums import FoldSums, with_intercepts
 from leastwise.selection.trial import Step, Trial
@@ -91,7 +92,7 @@ def _refuse_options_of_folds(request: Request, scheme: Scheme, criterion: str) -
 
 
 def _search(planned: Dataset, strategy: Strategy, scheme: Scheme | None, request: Request) -> Fit:
-    names = [term.name for term in coder_of(planned).design.coded]
+    names = [term.name for term in design_of(planned).coded]
     least = 0 if planned.design.intercept else 1
     if not names:
         raise UsageError("the formula has no terms to choose among.\nAdd some, or write y ~ .")
@@ -100,7 +101,7 @@ def _search(planned: Dataset, strategy: Strategy, scheme: Scheme | None, request
         # Before any row is read, on the kindest guess at the columns and rows.
         largest_subset(strategy, len(names), len(names), sys.maxsize)
     study = Study.of([planned], scheme, request, is_search=True)
-    design = coder_of(study.datasets[0]).design
+    design = design_of(study.datasets[0])
     if not design.width:
         raise UsageError("no term of the formula varies in these rows.\nAdd one that does.")
     if strategy.criterion != "cv":
@@ -162,13 +163,11 @@ def fit_best_candidate(
     study: Study, strategy: Strategy, request: Request, metric: str, trial: Trial
 ) -> Fit:
     [data] = study.datasets
-    design = coder_of(data).design
+    design = design_of(data)
     names, loss = [term.name for term in design.coded], study.plans[0].loss
     is_undone = request.settings.original_scale and metric == "mse"
-    shows_loss, shows_rate = (
-        is_undone or not repeats_loss(metric, design.response, loss),
-        shows_error_rate(metric, design.response),
-    )
+    shows_loss = is_undone or not repeats_loss(metric, design.response, loss)
+    shows_rate = shows_error_rate(metric, design.response)
     size = sample_size(data.batches(), loss, data.census.rows)
     candidates = trial.candidates(strategy, names, size, shows_loss, shows_rate)
     sign = METRICS[metric].sign if strategy.criterion == "cv" else 1

@@ -12,7 +12,7 @@ from leastwise import limits
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import admit_rows, as_least_squares
-from leastwise.dataset.tables import TableCoder, train_design
+from leastwise.dataset.tables import TableCoder, coder_of, train_design
 from leastwise.errors import Caveat, counted
 from leastwise.fitting.plan import Plan, Request, sums_suffice
 from leastwise.fitting.ranges import check_range
@@ -23,7 +23,7 @@ from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.doubledouble import FULL_DEPTH, as_float64, in_precision_of
 from leastwise.selection.folds import EachRow
-from leastwise.selection.study import coder_of, with_cached_chunks
+from leastwise.selection.study import with_cached_chunks
 from leastwise.selection.unseen import UnseenLevels
 from leastwise.solvers.direct import LeastSquares, solve_precisely
 from leastwise.sources import Chunk

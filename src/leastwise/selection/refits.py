@@ -12,13 +12,14 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
+from leastwise.dataset.tables import coder_of, design_of
 from leastwise.inference.mean_error import MeanError
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.results import Fit
 from leastwise.running.stream import Stream, merge_all
 from leastwise.selection.metrics import Scorer
-from leastwise.selection.study import Study, coder_of, with_terms
+from leastwise.selection.study import Study, with_terms
 from leastwise.sources import Chunk
 
 T = TypeVar("T")
@@ -49,7 +50,7 @@ class Split:
     def without_terms(self) -> Split:
         """Or any random effects."""
         bare = with_terms(self.training, [])
-        design = replace(coder_of(bare).design, groupings=(), random_effects=None)
+        design = replace(design_of(bare), groupings=(), random_effects=None)
         return replace(self, training=bare.with_design(design))
 
     def with_effects_of(self, fit: Fit) -> Split:
@@ -60,7 +61,7 @@ class Split:
 
     def batches_of(self, rows: Stream[Chunk]) -> Stream[Batch]:
         """In the columns of the training rows, and in the classes of all the data."""
-        whole, coder = coder_of(self.whole).design, coder_of(self.training)
+        whole, coder = design_of(self.whole), coder_of(self.training)
         if whole.response.labels:
             key = whole.outcome.key
             levels = coder.design.levels.with_listed({key: whole.levels.of(key)})

@@ -12,6 +12,7 @@ import numpy as np
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Dataset
+from leastwise.dataset.tables import design_of
 from leastwise.errors import Caveat, UsageError, option, quoted
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import make_problem
@@ -32,7 +33,7 @@ from leastwise.selection.refits import (
 )
 from leastwise.selection.searches import SEARCHES, Subset, SubsetCriterion
 from leastwise.selection.strategy import Strategy
-from leastwise.selection.study import Study, coder_of
+from leastwise.selection.study import Study
 from leastwise.selection.trial import (
     Step,
     Trial,
@@ -79,7 +80,7 @@ def _trial(
     problem: Problem, strategy: Strategy, request: Request, study: Study, metric: str
 ) -> Trial:
     [data] = study.datasets
-    design = coder_of(data).design
+    design = design_of(data)
     _check(strategy, design, problem)
     require_rows_to_start(strategy, design, study.fewest_rows)
     largest = _largest_subset(strategy, design, study) if strategy.is_subset else 0
@@ -185,7 +186,7 @@ def _fits(
         problem = replace(problem, solver="auto", is_rough=strategy.is_quick)
         path = penalty_path(problem, strategy.alphas, guide)
         return (_Refit.of(estimate, not strategy.is_quick) for estimate in path)
-    columns = [term.columns for term in coder_of(data).design.terms]
+    columns = [term.columns for term in design_of(data).terms]
     size = sample_size(problem.batches, problem.loss, data.census.rows)
     criterion = _RefitCriterion(problem, columns, strategy.penalty_per_df(size))
     subsets = SEARCHES[strategy.method](criterion, largest)
@@ -259,10 +260,8 @@ class _RefitCriterion(SubsetCriterion):
         coef = np.zeros((loss.outputs, problem.width + 1))
         if not (len(at) or problem.intercept):  # no candidate, and no better than any
             return _Refit(coef, loss, math.inf, subset=subset)
-        batches, names = (
-            problem.batches.map(partial(_take_columns, at)),
-            [problem.names[j] for j in at],
-        )
+        batches = problem.batches.map(partial(_take_columns, at))
+        names = [problem.names[j] for j in at]
         sides = sides_of_columns(problem.sides, at)
         narrowed = replace(problem, batches=batches, names=names, sides=sides, loss=loss)
         refit = _Refit.of(solve(narrowed))

@@ -10,7 +10,7 @@ from functools import partial
 
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import admit_rows, admit_with_census, require_rows
-from leastwise.dataset.tables import TableCoder, train_design
+from leastwise.dataset.tables import TableCoder, coder_of, design_of, train_design
 from leastwise.errors import Caveat, DataError, UsageError, counted, option
 from leastwise.fitting.plan import Plan, Request, refuse_early, sums_suffice
 from leastwise.fitting.route import about_identifiers
@@ -39,18 +39,13 @@ _NO_PAIRS_HELD_OUT = Caveat(
 )
 
 
-def coder_of(data: Dataset) -> TableCoder:
-    assert isinstance(data.coder, TableCoder)
-    return data.coder
-
-
 def usable_rows(data: Dataset) -> Stream[Chunk]:
     return data.pieces.map(partial(admit_rows, _without_terms(coder_of(data))))
 
 
 def with_terms(data: Dataset, names: Sequence[str]) -> Dataset:
     """Only these, of rows that have been counted."""
-    design = coder_of(data).design.with_terms(names)
+    design = design_of(data).with_terms(names)
     census = data.census.for_inputs(design.numeric_inputs, data.design.numeric_inputs)
     return replace(data.with_design(design), known_census=census)
 
@@ -85,13 +80,13 @@ class Study:
         of its inputs.
         """
         refuse_early(request, planned[0])
-        first = coder_of(planned[0]).design
+        first = design_of(planned[0])
         if scheme and request.compares_rows(first):
             scheme = scheme.for_compared_rows(first)
         planned = scheme.split_frequencies(planned) if scheme else planned
         # The solver that a user names is for the model in which a search ends.
         trying = replace(request, solver="auto") if is_search else request
-        designs = [coder_of(data).design for data in planned]
+        designs = [design_of(data) for data in planned]
         if len({frozenset(one.key for one in design.strata) for design in designs}) > 1:
             raise UsageError(
                 "the formulas have different strata, so their likelihoods are of different "

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.dataset.tables import design_of
 from leastwise.formula import FormulaDesign
 from leastwise.matrix.doubledouble import Numbers, as_float64
 from leastwise.results import Settings
 from leastwise.running.stream import merge_all
 from leastwise.selection.searches import SEARCHES, Subset
 from leastwise.selection.strategy import Strategy
-from leastwise.selection.study import coder_of
 from leastwise.selection.subsets import SquaresCriterion, triangle_of
 from leastwise.selection.sums import FoldSums, relations_of, with_intercepts
 from leastwise.selection.trial import (
@@ -52,7 +52,7 @@ class _Fits:
 
 
 def summed_trial(strategy: Strategy, settings: Settings, sums: FoldSums) -> Trial:
-    design = coder_of(sums.data).design
+    design = design_of(sums.data)
     whole = sums.whole().select(design.keys)
     rows = sums.study.fewest_rows
     require_rows_to_start(strategy, design, rows)

@@ -12,14 +12,14 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import as_least_squares
-from leastwise.dataset.tables import TableCoder
+from leastwise.dataset.tables import TableCoder, coder_of, design_of
 from leastwise.fitting.ranges import check_range
 from leastwise.formula import FormulaDesign
 from leastwise.formula.pooling import change_of_basis
 from leastwise.inference.mean_error import MeanError
 from leastwise.matrix.doubledouble import FULL_DEPTH, Numbers, as_float64, in_precision_of
 from leastwise.running.stream import Stream
-from leastwise.selection.study import Study, coder_of, usable_rows
+from leastwise.selection.study import Study, usable_rows
 from leastwise.selection.summaries import FoldSummaries, summarise
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares
 from leastwise.sources import Chunk
@@ -103,7 +103,7 @@ class FoldSums:
         return chunks.sum(work)[0]
 
     def _splits_from_summaries(self) -> Iterator[SummedSplit]:
-        summed, scorable = coder_of(self.data).design, self.summaries
+        summed, scorable = design_of(self.data), self.summaries
         if self.study.unseen.folds_of_levels:
             scorable = self._summarise(self.study.scorable_rows(self.data))
         keys = [str(key) for key in self.whole().keys]

@@ -11,6 +11,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
+from leastwise.dataset.tables import design_of
 from leastwise.errors import Caveat, UsageError, listed, quoted
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset, least_squares
@@ -42,7 +43,7 @@ from leastwise.selection.refits import (
 )
 from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
-from leastwise.selection.study import Study, coder_of
+from leastwise.selection.study import Study
 from leastwise.selection.summed_paths import summed_trial
 from leastwise.selection.sums import FoldSums
 from leastwise.sources import as_source, revising_kinds
@@ -94,7 +95,7 @@ def _parse_formulas(formulas: str | Iterable[str], request: Request) -> list[For
 
 
 def _cross_validate(planned: list[Dataset], scheme: Scheme, request: Request) -> TestErrors:
-    designs = (coder_of(data).design for data in planned)
+    designs = (design_of(data) for data in planned)
     is_short = scheme.is_each_row and all(has_shortcut(design, request) for design in designs)
     if is_short and (found := leave_one_out(planned, request)):
         return _by_leverages(found, request)
@@ -149,7 +150,7 @@ def _collect_results(
     earlier = [one for data in datasets for one in data.warnings]
     earlier += [one for result in results for one in result.warnings]
     found = TestErrors(
-        [coder_of(data).design.formula for data in datasets],
+        [design_of(data).formula for data in datasets],
         metric,
         scores,
         np.vstack([result.errors.std_error for result in results])[:, METRIC],

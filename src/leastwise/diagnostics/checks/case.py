@@ -23,7 +23,6 @@ from leastwise.losses.location_scale import LocationScale
 from leastwise.matrix import Batch
 from leastwise.responses.numbers import SquaredErrors
 from leastwise.results import Fit
-from leastwise.results.fit import SHRINKING_SOLVER
 from leastwise.running.stream import Stream
 from leastwise.summaries import CrossProducts
 
@@ -50,7 +49,7 @@ class Case:
     @property
     def was_shaped(self) -> bool:
         """Whether `learn` wrote its curves, pairs and random effects, so that the user has not."""
-        return self.fit.solver == SHRINKING_SOLVER
+        return self.fit.has_learned_terms
 
     @property
     def typed_parts(self) -> str:

@@ -12,6 +12,7 @@ from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import as_least_squares
 from leastwise.dataset.mixed import grouped_batches, summarise_mixed, sums_of_design
+from leastwise.dataset.tables import design_of
 from leastwise.errors import UsageError, option, quoted
 from leastwise.fitting.inference import make_fit
 from leastwise.fitting.mixed.checks import (
@@ -57,15 +58,12 @@ def fit_mixed(
     data: Dataset, loss: Loss, settings: Settings, sums: MixedSums | None
 ) -> tuple[Fit, Estimate]:
     """`sums` are those of least squares, if the pass that found the levels has made them."""
-    design = data.design
-    assert isinstance(design, FormulaDesign)
-    rows = grouped_batches(data)
+    design, rows = design_of(data), grouped_batches(data)
     if design.response.is_least_squares(loss):
-        return fit_sums(
-            design, data.census, loss, settings, sums or summarise_mixed(data)[1], data, rows
-        )
-    rows = rows.cached()
-    sums = rows.sum(partial(MixedSums.of, keys=design.keys))
+        sums = sums or summarise_mixed(data)[1]
+    else:
+        rows = rows.cached()
+        sums = rows.sum(partial(MixedSums.of, keys=design.keys))
     return fit_sums(design, data.census, loss, settings, sums, data, rows)
 
 
@@ -99,15 +97,7 @@ def fit_sums(
         estimate = cox_estimate(estimate, found, design.names)
     fit = make_fit(estimate, design, census, settings)
     if design.groupings:
-        evaluation = found.optimum.evaluation
-        factor = math.sqrt(evaluation.dispersion) * in_data_units(found, found.root)
-        if fit.binding:
-            factor[fit.binding.is_fixed] = 0.0
-        unknown = found.separated
-        covariance = Covariance(factor, evaluation.df, unknown=unknown, drifts=drifts(found))
-        warnings = tuple(one for one in fit.warnings if one.kind != "exact_fit")
-        fit = replace(fit, statistics=statistics_of(found, problem), warnings=warnings)
-        fit = replace(fit, covariance=covariance if factor.shape[1] else None)
+        fit = _with_effects_integrated_out(fit, found, problem)
     kept = sums if problem.is_least_squares else _working_sums(found, design)
     is_kept = kept.cells <= _MOST_KEPT_CELLS and (problem.is_least_squares or design.groupings)
     is_robust = fit.covariance and fit.covariance.kind not in ("classical", "quasi")
@@ -123,6 +113,21 @@ def fit_sums(
     fit = replace(fit, mixed=mixed, iterations=found.optimum.iterations or None)
     fit = replace(fit, statistics=replace(fit.statistics, f_statistic=None))
     return replace(fit, warnings=(*fit.warnings, *about_optimum(found, fit))), estimate
+
+
+def _with_effects_integrated_out(fit: Fit, found: MixedOptimum, problem: MixedProblem) -> Fit:
+    """`make_fit` took the random effects as known, in its errors, statistics and count of rows."""
+    evaluation = found.optimum.evaluation
+    factor = math.sqrt(evaluation.dispersion) * in_data_units(found, found.root)
+    if fit.binding:
+        factor[fit.binding.is_fixed] = 0.0
+    covariance = Covariance(factor, evaluation.df, unknown=found.separated, drifts=drifts(found))
+    return replace(
+        fit,
+        covariance=covariance if factor.shape[1] else None,
+        statistics=statistics_of(found, problem),
+        warnings=tuple(one for one in fit.warnings if one.kind != "exact_fit"),
+    )
 
 
 def mixed_problem(
@@ -260,6 +265,7 @@ def _loss_at(loss: Loss, score: float, batch: Batch) -> float:
 
 
 def _mean_effects(found: MixedOptimum, problem: MixedProblem) -> tuple[float, ...]:
+    """Of each grouping: Σ w [1, z] b / Σ w, where b are the effects of the row's level."""
     sums, groups = problem.sums, found.solution.coordinates.groups
     coef = found.solution.scales.coefficients(found.u)
     means = []

@@ -59,10 +59,9 @@ def _shares(roots: list[Floats], problem: MixedProblem, found: MixedOptimum) -> 
         moved = root.copy()
         moved[0] += level.origin @ root
         variances.append(float(np.vdot(moved, level.own.sum(axis=1) @ moved)) / products.weight)
+    residual: float | None
     if problem.is_least_squares:
-        residual: float | None = (
-            found.optimum.evaluation.dispersion * products.rows / products.weight
-        )
+        residual = found.optimum.evaluation.dispersion * products.rows / products.weight
     else:
         residual = found.loss.latent_variance(products.response_mean)
     return [None if residual is None else one / (sum(variances) + residual) for one in variances]

@@ -73,10 +73,8 @@ class ClusterDeletions:
     def __add__(self, other: ClusterDeletions) -> ClusterDeletions:
         """Of other clusters."""
         keys, steps = np.r_[self.keys, other.keys], np.vstack([self.steps, other.steps])
-        order, sole_directions = (
-            np.argsort(keys),
-            np.vstack([self.sole_directions, other.sole_directions]),
-        )
+        order = np.argsort(keys)
+        sole_directions = np.vstack([self.sole_directions, other.sole_directions])
         owners = np.argsort(order)[np.r_[self.owners, other.owners + len(self.keys)]]
         return ClusterDeletions(keys[order], steps[order], sole_directions, owners)
 

@@ -20,7 +20,6 @@ from leastwise.matrix import Batch, Roles
 from leastwise.report.wording import format_number
 from leastwise.responses.base import spread_out
 from leastwise.results import Fit
-from leastwise.results.fit import SHRINKING_SOLVER
 from leastwise.results.outcomes import confidence_ends, has_intervals
 from leastwise.sources import Chunk, Kind
 from leastwise.transforms.categories import MISSING, Level
@@ -120,7 +119,7 @@ class Inputs:
         Absorbed levels and groups are those of one real row, since not every combination has an
         effect. To a model that `learn` shaped, such a one simply adds nothing.
         """
-        keyed = () if self.fit.solver == SHRINKING_SOLVER else self.fit.design.keyed_factors
+        keyed = () if self.fit.has_learned_terms else self.fit.design.keyed_factors
         absorbed = {name for one in keyed for name in one.inputs}
 
         def cell(name: str) -> pl.Series:
@@ -171,7 +170,7 @@ class Inputs:
 
     def _batch_of(self, rows: pl.DataFrame) -> tuple[Batch, Mask]:
         design, chunk = self.fit.design, Chunk(rows, "the picture's grid", 0, 0)
-        checked = self.of_groups(()) if self.fit.solver == SHRINKING_SOLVER else self
+        checked = self.of_groups(()) if self.fit.has_learned_terms else self
         is_known = ~unseen_rows(checked.fit.design, chunk)
         chunk = chunk.filter(is_known)
         roles = Roles(offset=design.offset(chunk))

@@ -24,7 +24,6 @@ from leastwise.report.plots.inputs import Inputs, commonest_levels
 from leastwise.report.plots.variables import Variable, variables_of
 from leastwise.responses.base import spread_out
 from leastwise.results.contributions import Contributions, Parts
-from leastwise.results.fit import SHRINKING_SOLVER
 from leastwise.sources import Chunk, Kind
 
 _CURVE_POINTS, _SURFACE_POINTS, _BINS = 160, 56, 24
@@ -137,7 +136,7 @@ class Shapes(Contributions):
     def was_learned(self, panel: Panel) -> bool:
         """Whether it is a curve or a pair of a model that `learn` shaped."""
         design = self.fit.design
-        if self.fit.solver != SHRINKING_SOLVER or not isinstance(design, FormulaDesign):
+        if not self.fit.has_learned_terms or not isinstance(design, FormulaDesign):
             return False
         both = zip(self.parts.of_terms, design.coded, strict=True)
         factors = (one for part, term in both if part == panel.part for one in term.factors)
@@ -291,7 +290,7 @@ class Shapes(Contributions):
         if variable.period is None:
             is_date = self.fit.design.kind(variable.input) is Kind.DATE
             low, high, is_log = _reach(numbers, may_be_log=not (is_date or is_tied))
-        elif self.fit.solver == SHRINKING_SOLVER and variable.is_time_of_year:
+        elif self.fit.has_learned_terms and variable.is_time_of_year:
             low, high = 0.5, high - 1  # a season jumps at the new year, which leap days move
         if is_tied:
             width = (high - low) / _BINS

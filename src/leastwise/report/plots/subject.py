@@ -16,7 +16,6 @@ from leastwise.report.plots.canvas import GREY, Key, dots
 from leastwise.report.plots.inputs import Inputs
 from leastwise.responses import Response
 from leastwise.results import Fit
-from leastwise.results.fit import SHRINKING_SOLVER
 
 _SMALL_SAMPLE_RATIO = 3  # rows of the data to one of the sample
 
@@ -32,7 +31,7 @@ class Subject:
     def of_groups(self, *names: str) -> Subject:
         """See `Inputs.of_groups`. The rows keep their own residuals. To `learn` random effects
         are only a way to shrink a category or a pair, and all stay."""
-        if self.fit.solver == SHRINKING_SOLVER:
+        if self.fit.has_learned_terms:
             return self
         fit = self.inputs.of_groups(names).fit
         return self if fit is self.fit else Subject(fit, self.given, self)

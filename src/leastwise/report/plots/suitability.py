@@ -12,7 +12,6 @@ from leastwise.formula import FormulaDesign
 from leastwise.losses.base import Form
 from leastwise.report.plots.inputs import Inputs
 from leastwise.results import Fit
-from leastwise.results.fit import SHRINKING_SOLVER
 
 
 def _has_inputs(fit: Fit, numbers: int, most_categories: int = 0) -> bool:
@@ -60,7 +59,7 @@ def _has_contours(fit: Fit) -> bool:
 
 
 def _has_coefficients(fit: Fit) -> bool:
-    if fit.solver == SHRINKING_SOLVER and fit.design.has_smooths:
+    if fit.has_learned_terms and fit.design.has_smooths:
         return False  # a slope beside a curve is only a part of the effect
     is_shown = np.isfinite(fit.estimates) & ~fit.is_basis
     if fit.design.has_smooths:  # the intercept is not all there is, and would mislead

@@ -156,10 +156,8 @@ def _decode_means(
         if products is None or design.absorbed:
             return None
         return products.select(design.keys).training_means
-    offset, effects = (
-        typed(content["offset"], float | None),
-        typed(content["effects"], tuple[float]),
-    )
+    offset = typed(content["offset"], float | None)
+    effects = typed(content["effects"], tuple[float])
     if len(effects) != len(design.effect_inputs):
         raise ValueError("its means do not match the model's terms")
     return Means(

@@ -21,10 +21,8 @@ from leastwise.sources import Kind
 
 
 def encode_groups(grouped: GroupFits) -> dict[str, Any]:
-    order, by = (
-        grouped.labels.order.tolist(),
-        zip(grouped.by.factors, grouped.labels.cells, strict=True),
-    )
+    order = grouped.labels.order.tolist()
+    by = zip(grouped.by.factors, grouped.labels.cells, strict=True)
     return {
         "by": [
             {"column": one.inputs[0], "kind": one.kind.value, "levels": cells[order].to_list()}

@@ -216,10 +216,8 @@ class _Residuals:
 
     @classmethod
     def of(cls, loss: Loss, coef: Floats, batch: Batch) -> _Residuals:
-        scores, counts = (
-            loss.scores(batch, coef),
-            batch.row_weights / batch.without_frequency().row_weights,
-        )
+        scores = loss.scores(batch, coef)
+        counts = batch.row_weights / batch.without_frequency().row_weights
         residuals = (batch.y - loss.mean(scores)) / relative_sd(loss, scores)
         return cls(np.array([batch.uniforms(), np.nan_to_num(residuals), counts]))
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from leastwise import tuning
 from leastwise.dataset import Dataset
+from leastwise.dataset.tables import design_of
 from leastwise.errors import Caveat, UsageError, listed, option, quoted
 from leastwise.fitting.plan import Request
 from leastwise.formula import Design
@@ -34,7 +35,7 @@ from leastwise.selection.learning.subjects import subject_number
 from leastwise.selection.metrics import LOSS, METRIC, metric_for
 from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
-from leastwise.selection.study import Study, coder_of, with_cached_chunks
+from leastwise.selection.study import Study, with_cached_chunks
 from leastwise.selection.trial import Trial
 from leastwise.sources import Chunk, Kind, as_source, revising_kinds
 
@@ -61,7 +62,7 @@ def learn_fit(
     def work() -> Fit:
         formulas = [parsed]
         [raw] = request.datasets(formulas, source, scheme.roles)
-        if cycles := zoned_cycles(coder_of(raw).design):  # which need the offsets of their times
+        if cycles := zoned_cycles(design_of(raw)):  # which need the offsets of their times
             formulas.append(request.parse(f"{show(parsed.response)} ~ {' + '.join(cycles)}"))
             raw = request.datasets(formulas, source, scheme.roles)[0]
         [raw] = with_cached_chunks([replace(raw, pieces=raw.pieces.with_positions())])
@@ -108,7 +109,7 @@ def _choose_and_test(
     term_options: TermOptions,
 ) -> Fit:
     study = Study.of([data], scheme, _for_formula(request, data.design), is_search=True)
-    design, loss = coder_of(study.datasets[0]).design, study.plans[0].loss
+    design, loss = design_of(study.datasets[0]), study.plans[0].loss
     metric_for(request.metric, design.response, loss)  # refuses one that does not suit
     # To hold out a category's levels would split the strata, and so flatter the error.
     categories = () if design.strata else profile.many_levels[:_CATEGORIES_HELD_OUT]
@@ -201,7 +202,7 @@ def _with_preprocessing(
 
 def _is_zero_or_one(data: Dataset) -> bool:
     """Of the response. As a rule, its first rows settle that it is not."""
-    outcome = coder_of(data).design.outcome
+    outcome = design_of(data).outcome
     if not (isinstance(outcome.node, Name) and outcome.kind is Kind.NUMBER):
         return False
     count = partial(_others_than_zero_or_one, outcome.node.name)
@@ -214,7 +215,7 @@ def _others_than_zero_or_one(name: str, chunk: Chunk) -> int:
 
 
 def _without_identifiers(identifiers: list[str], data: Dataset) -> Dataset:
-    design = coder_of(data).design
+    design = design_of(data)
     names = [term.name for term in design.coded if {*identifiers}.isdisjoint(term.inputs)]
     if not names:
         why = f": {listed(identifiers)} looks like an ID" if identifiers else ""

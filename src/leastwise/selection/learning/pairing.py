@@ -56,10 +56,8 @@ class PairBudget:
 
     def _surface(self, first: Feature, second: Feature, bins: int) -> list[str]:
         """One that needs the finest bins, as a map does, gets random effects of small cells too."""
-        counts, room = (
-            (self.distinct[first], self.distinct[second]),
-            min(self.columns, _MOST_OF_ONE),
-        )
+        counts = (self.distinct[first], self.distinct[second])
+        room = min(self.columns, _MOST_OF_ONE)
         bands = min(math.isqrt(self.rows // _ROWS_PER_CELL), _MOST_BANDS)
         cells = self._cells(first, second, bands) if bins == BINS < min(*counts, bands) else []
         most = min(

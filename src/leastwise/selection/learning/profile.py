@@ -13,14 +13,14 @@ import polars as pl
 from leastwise.arrays import Floats, Mask
 from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import require_rows
-from leastwise.dataset.tables import TableCoder
+from leastwise.dataset.tables import TableCoder, coder_of
 from leastwise.formula import FormulaDesign
 from leastwise.formula.factors import Role
 from leastwise.formula.syntax import Name, is_call
 from leastwise.matrix.batch import combine_keys
 from leastwise.selection.distinct import DistinctSample
 from leastwise.selection.folds import cell_hashes, times_in
-from leastwise.selection.study import coder_of, usable_rows
+from leastwise.selection.study import usable_rows
 from leastwise.sources import Chunk, ColumnType, Kind
 from leastwise.summaries.census import Census
 from leastwise.transforms.words import Hash

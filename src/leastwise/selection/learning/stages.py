@@ -12,7 +12,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.dataset import Dataset
-from leastwise.dataset.tables import TableCoder, train_design
+from leastwise.dataset.tables import TableCoder, coder_of, design_of, train_design
 from leastwise.fitting.plan import Request
 from leastwise.fitting.rough import RoughFit
 from leastwise.formula.rewriting import with_other_terms
@@ -21,7 +21,7 @@ from leastwise.selection.learning.features import MANY_LEVELS, Feature, features
 from leastwise.selection.learning.options import TermOptions
 from leastwise.selection.learning.pairing import PairBudget
 from leastwise.selection.learning.screening import BinnedInput, Residuals
-from leastwise.selection.study import coder_of, usable_rows
+from leastwise.selection.study import usable_rows
 from leastwise.solvers.reml.reweighting import Coefficients, Reweighting
 from leastwise.sources import Chunk
 
@@ -49,7 +49,7 @@ class Terms:
         self, data: Dataset, request: Request, earlier: Stage | None, copies: float
     ) -> Stage:
         """With all that the design learns taken from these rows."""
-        design = coder_of(data).design
+        design = design_of(data)
         design = replace(design, coding=replace(design.coding, holds_numbers=True))
         data = replace(
             data.with_design(with_other_terms(design, self.removed, self.added)), known_census=None
@@ -83,7 +83,7 @@ class TermSearch:
 
     @cached_property
     def _features(self) -> dict[Feature, BinnedInput]:
-        features = features_of(coder_of(self.data).design, self.term_options.monotone)
+        features = features_of(design_of(self.data), self.term_options.monotone)
         parts = usable_rows(self.data).sum(partial(_values, coder_of(self.data), features))
         *columns, counts = np.concatenate(parts, axis=1)
         found = {

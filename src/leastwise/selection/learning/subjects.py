@@ -12,9 +12,10 @@ import numpy as np
 
 from leastwise.arrays import Ints
 from leastwise.dataset import Dataset
+from leastwise.dataset.tables import design_of
 from leastwise.matrix.batch import combine_keys
 from leastwise.selection.folds import cell_hashes
-from leastwise.selection.study import coder_of, usable_rows
+from leastwise.selection.study import usable_rows
 from leastwise.sources import Chunk, Kind
 
 _HEAD_ROWS, _MOST_COLUMNS = 20_000, 40
@@ -24,7 +25,7 @@ _TIES = 1.25  # subjects for each value of the number, since two may share an ag
 
 def subject_number(data: Dataset) -> str | None:
     """The first, from the most values, whose rows all but share their value of another number."""
-    design = coder_of(data).design
+    design = design_of(data)
     names = [one for one in design.inputs if design.kinds[one] is Kind.NUMBER][:_MOST_COLUMNS]
     if len(names) < 2:
         return None

@@ -11,7 +11,7 @@ import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset import Dataset
-from leastwise.dataset.tables import TableCoder, train_design
+from leastwise.dataset.tables import TableCoder, coder_of, design_of, train_design
 from leastwise.errors import Caveat, DataError, counted, option, quoted
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
@@ -19,7 +19,7 @@ from leastwise.formula.planning import numbers_in
 from leastwise.results import Fit
 from leastwise.selection.distinct import DistinctSample
 from leastwise.selection.folds import Holdout
-from leastwise.selection.study import coder_of, usable_rows
+from leastwise.selection.study import usable_rows
 from leastwise.sources import Chunk, Kind
 
 _FEWEST_ROWS = 50
@@ -122,7 +122,7 @@ class _Tails:
 
 
 def _ranges_with_far_cells(data: Dataset, request: Request, rows: int) -> dict[str, _Range]:
-    design = coder_of(data).design
+    design = design_of(data)
     # Other losses expect a long tail of the response, or are deaf to it.
     responses = design.response_inputs if request.is_least_squares(design) else []
     numbers = [one for one in design.factors if not one.has_levels]
