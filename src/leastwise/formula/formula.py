@@ -167,7 +167,7 @@ class Formula:
                     f"a column is called {quoted(part.name)} too.\nRename it, or drop the lag."
                 )
                 raise fault(self.text, part.at, message)
-        if not (formula.has_constant or formula.products):
+        if not (formula.has_constant or formula.products or formula.random):
             message = "the formula has no terms and no intercept.\nAdd a term, or write y ~ 1."
             raise fault(self.text, terms.at, message)
         for side, node in zip(formula.sides, self.right.sides, strict=False):

@@ -23,6 +23,7 @@ from leastwise.formula.syntax import Call, Name, columns, is_call
 from leastwise.formula.tokens import fault
 from leastwise.sources.table import ColumnType, Kind, Want
 from leastwise.transforms.elementwise import Gap
+from leastwise.transforms.margins import Cycle
 from leastwise.transforms.polynomials import Polynomial
 from leastwise.transforms.words import Hash, Words
 
@@ -141,6 +142,21 @@ class Recipe(Design):
     def numeric_inputs(self) -> list[str]:
         names = _inputs(*self.factors, *self.offsets)
         return [name for name in names if self.kinds[name] in (Kind.NUMBER, Kind.DATE)]
+
+    @cached_property
+    def periods(self) -> dict[str, float]:
+        """The longest period of each input that enters cycles as it stands, and nothing else."""
+        periods, others = dict[str, float](), set[str]()
+        for one in (*self.factors, *self.offsets):
+            if one.smooth is None or not isinstance(one.node, Call):
+                others.update(one.inputs)
+                continue
+            for node, margin in zip(one.node.arguments, one.smooth.margins, strict=False):
+                if isinstance(node, Name) and isinstance(margin, Cycle):
+                    periods[node.name] = max(margin.period, periods.get(node.name, 0.0))
+                else:
+                    others.update(columns(node))
+        return {name: period for name, period in periods.items() if name not in others}
 
     @property
     def category_inputs(self) -> list[str]:

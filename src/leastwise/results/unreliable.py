@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from leastwise.dataset import Rows
 from leastwise.errors import Caveat, counted, listed, quoted
-from leastwise.formula import FormulaDesign
+from leastwise.formula import Design, FormulaDesign
 from leastwise.formula.new_levels import new_groups, new_levels
 from leastwise.results.fit import Fit
 from leastwise.running.stream import merge
@@ -34,6 +35,8 @@ class UnreliableRows:
         if trained is not None and len(trained.low) == len(rows.extent.low):
             low, high = trained.far_bounds()
             for j in np.flatnonzero((rows.extent.low < low) | (rows.extent.high > high)).tolist():
+                if _covers_cycle(fit.design, j, high[j] - low[j]):
+                    continue
                 values = rows.number(j)
                 outside[j] = int(np.count_nonzero((values < low[j]) | (values > high[j])))
         if (direction := fit.null_direction) is not None:
@@ -108,6 +111,12 @@ class UnreliableRows:
                 )
             )
         return found
+
+
+def _covers_cycle(design: Design, place: int, span: float) -> bool:
+    """Whether the input is periodic, and every value repeats one within a range of that span."""
+    periods = design.periods if isinstance(design, FormulaDesign) else {}
+    return span >= periods.get(design.numeric_inputs[place], math.inf)
 
 
 def _range_text(low: float, high: float) -> str:

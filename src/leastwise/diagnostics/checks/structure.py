@@ -96,32 +96,40 @@ def _uses_response(case: Case) -> tuple[Term, str] | None:
 
 
 def _explains_all(case: Case) -> tuple[Term, str] | None:
-    """One column leaves the other inputs nothing to add, though they matter without it."""
+    """One column or curve leaves the others nothing to add, though they matter without it."""
     products = case.products
-    shares, rows = products.r_squared_of_each(), products.rows
     total = products.total_squares(intercept=True)
-    best = int(shares.argmax())
-    term = next(term for term in case.terms if best in term.columns)
+    share, best = _best_alone(case, total)
+    term = next(term for term in case.terms if best[0] in term.columns)
     others = [j for t in case.terms if not set(t.inputs) & set(term.inputs) for j in t.columns]
-    free = rows - len(others) - 2
-    if shares[best] < _LEAK_R_SQUARED or not term.is_numeric or not others or free < 5:
+    free = products.rows - len(others) - len(best) - 1
+    if share < _LEAK_R_SQUARED or not term.is_numeric or not others or free < 5:
         return None
-    if shares[best] < 1 - 1e-9:
-        without, both = (
-            _residual_squares(products, others),
-            _residual_squares(products, [best, *others]),
-        )
-        f_without = (total / max(without, 1e-300) - 1) * (free + 1) / len(others)
-        f_with = (total * (1 - shares[best]) / max(both, 1e-300) - 1) * free / len(others)
+    if share < 1 - 1e-9:
+        without, both = (_residual_squares(products, own) for own in (others, [*best, *others]))
+        spare = free + len(best)
+        f_without = (total / max(without, 1e-300) - 1) * spare / len(others)
+        f_with = (total * (1 - share) / max(both, 1e-300) - 1) * free / len(others)
         is_needless = f_tail(f_with, len(others), free) > 0.01 or f_with * len(others) < 0.05 * free
-        is_significant = f_tail(f_without, len(others), free + 1) < _SIGNIFICANCE_LEVEL
+        is_significant = f_tail(f_without, len(others), spare) < _SIGNIFICANCE_LEVEL
         does_matter = is_significant and without < 0.9 * total
         if not (is_needless and does_matter and _matter_despite_dependence(case, others)):
             return None
     return term, (
-        f"By itself it explains {percent(shares[best])} of the variation in "
+        f"By itself it explains {percent(share)} of the variation in "
         f"{quoted(case.fit.design.response_name)}, and the other terms add next to nothing."
     )
+
+
+def _best_alone(case: Case, total: float) -> tuple[float, list[int]]:
+    """The largest R² of one column or, if none is large enough, of one input's curve; and its
+    columns."""
+    shares = case.products.r_squared_of_each()
+    found = [(float(shares.max()), [int(shares.argmax())])]
+    for term in case.terms if found[0][0] < _LEAK_R_SQUARED and total else ():
+        if term.is_numeric and len(term.inputs) == 1 and len(own := list(term.columns)) > 1:
+            found.append((1 - _residual_squares(case.products, own) / total, own))
+    return max(found)
 
 
 def _matter_despite_dependence(case: Case, columns: list[int]) -> bool:

@@ -72,7 +72,8 @@ class SparseStructure:
         pattern = calls.fill_pattern(starts, columns, first, 2 * len(columns) + size + _MOST_FILL)
         if pattern is None or pattern.tail > tuning.EXACT_LEVELS:
             return None
-        if (np.diff(pattern.row_starts) ** 2).sum() > tuning.EXACT_PRODUCTS:
+        # The levels of a single grouping stand apart, so probes could save nothing there.
+        if sums.pairs and (np.diff(pattern.row_starts) ** 2).sum() > tuning.EXACT_PRODUCTS:
             return None
         places = [
             calls.find_entries(pattern, *one.reshape(2, -1)).reshape(one.shape[1:])
