@@ -12,7 +12,7 @@ from scipy import stats
 import leastwise as lw
 from leastwise import tuning
 from leastwise.losses import named
-from leastwise.losses.location_scale import normal_cost
+from leastwise.losses.location_scale import Tobit
 
 D = rows()
 LEFT = {"tobit": "censored(y, low=0, high=2)"}
@@ -101,7 +101,7 @@ def test_the_normal_tail_keeps_its_digits(z):
         hazard = mpmath.npdf(z) / mpmath.ncdf(-z)
         value = -mpmath.log(mpmath.ncdf(-z)) if z > 0 else -mpmath.log1p(-mpmath.ncdf(z))
         expected = [float(one) for one in (value, hazard, hazard * (hazard - z))]
-    assert_allclose(np.ravel(normal_cost(np.array([z]), np.array([False]))), expected, rtol=1e-9)
+    assert_allclose(np.ravel(Tobit.cost(np.array([z]), np.array([False]))), expected, rtol=1e-9)
 
 
 @every_loss

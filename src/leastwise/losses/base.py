@@ -119,8 +119,8 @@ class Loss(ABC):
             "Predict the classes, or fit a loss that has them, such as 'logistic'."
         )
 
-    def probability_gradient(self, scores: Floats) -> Floats | None:
-        """Rows × classes × scores; None to have it found by differences."""
+    def prediction_gradient(self, scores: Floats) -> Floats | None:
+        """Of the probabilities or the mean: rows × outcomes × scores. None for differences."""
         return None
 
     def leaning(self, scores: Floats) -> Floats:

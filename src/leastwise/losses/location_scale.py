@@ -145,6 +145,16 @@ class Tobit(LocationScale):
             mean += sign * scale * (PROBIT.derivative(gap) - gap * PROBIT.inverse(-gap))
         return np.asarray(mean)
 
+    def prediction_gradient(self, scores: Floats) -> Floats:
+        """Φ(b) − Φ(a) in s, and σ (φ(a) − φ(b)) in log σ, for a and b = (limit − s) / σ.
+        Differences would lose their digits where the response lies far from 0."""
+        scale = np.exp(scores[:, 1])
+        low, high = ((limit - scores[:, 0]) / scale for limit in self.limits)
+        side = np.where(low > 0, -1.0, 1.0)  # the lower tail keeps its digits
+        within = side * (PROBIT.inverse(side * high) - PROBIT.inverse(side * low))
+        spread = scale * (PROBIT.derivative(low) - PROBIT.derivative(high))
+        return np.column_stack([within, spread])[:, None, :]
+
     def mean_expression(self, scores: Sequence[Value]) -> Value:
         assert isinstance(scores[1], float)
         scale, limits = math.exp(scores[1]), self._finite_limits()

@@ -52,7 +52,7 @@ class Multinomial(Loss):
         result: Floats = (odds / odds.sum(axis=0)).T
         return result
 
-    def probability_gradient(self, scores: Floats) -> Floats:
+    def prediction_gradient(self, scores: Floats) -> Floats:
         """diag(p) − p pᵀ, in the columns of the classes that have a score."""
         p, own = self.probabilities(scores), np.arange(-self.outputs, 0)
         gradient = -p[:, :, None] * p[:, None, -self.outputs :]

@@ -82,7 +82,7 @@ class Cumulative(Likelihood):
             values = [self.interval(*ends).value for ends in pairwise([-endless, *gaps, endless])]
         return np.exp(-np.array(values)).T
 
-    def probability_gradient(self, scores: Floats) -> Floats:
+    def prediction_gradient(self, scores: Floats) -> Floats:
         """Raising a cut-point moves the density at it from the class above to the class below."""
         densities = self.mean_link.derivative(scores[:, 1:] - scores[:, :1])
         gradient = np.zeros((len(scores), self.outputs, self.outputs))

@@ -47,7 +47,7 @@ def gradient(fit: Fit, scores: Floats) -> Floats:
         return np.broadcast_to(units, (len(scores), *units.shape))
     if len(units) == 1:
         return _in_predicted_units(fit, scores, fit.loss.mean_link.derivative(scores[:, 0]))
-    if (exact := fit.loss.probability_gradient(scores)) is not None:
+    if (exact := fit.loss.prediction_gradient(scores)) is not None:
         return exact[:, -count(fit) :]
     slopes = [
         difference_quotient(lambda moved: values(fit, moved), scores, size * unit) / size

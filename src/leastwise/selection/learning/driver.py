@@ -41,6 +41,7 @@ from leastwise.sources import Chunk, Kind, as_source, revising_kinds
 
 _SPARSE_RATIO = 0.5
 _MANY_NUMBERS = 100
+_FEW_ROWS = 10  # on fewer, the stated mean squared error is about two thirds of the true one
 _HEAD_ROWS = 20_000
 _MIN_COUNT, _MOST_LEVELS = 5, 20_000
 _CATEGORIES_HELD_OUT = 3  # each costs a fit for every fold
@@ -139,7 +140,8 @@ def _choose_and_test(
         why_straight=obstacle if term_options.curves and "l1_ratio" not in given_options else None,
         importance={} if design.is_wide else _importance(best, study.datasets[0]),
     )
-    warnings = (*_one_of_each_kind(best.warnings), *_about_new_levels(learning))
+    doubts = *_about_new_levels(learning), *_about_few_rows(profile.rows)
+    warnings = (*_one_of_each_kind(best.warnings), *doubts)
     return replace(best, learning=learning, warnings=warnings)
 
 
@@ -268,6 +270,19 @@ def _best_fit(study: Study, request: Request, tries_sparse: bool) -> Fit:
     if log and trial.coefs and metric == "mse":
         trial = in_original_units(study, trial, log)
     return fit_best_candidate(study, path.strategy, path.request, metric, trial)
+
+
+def _about_few_rows(rows: int) -> list[Caveat]:
+    if rows >= _FEW_ROWS:
+        return []
+    return [
+        Caveat(
+            "few_rows",
+            f"the test error rests on only {rows} rows, which chose the model too, so it is "
+            "likely to be well below the error on new rows.",
+            "Score the model on other rows, or gather more.",
+        )
+    ]
 
 
 def _about_new_levels(learning: Learning) -> list[Caveat]:

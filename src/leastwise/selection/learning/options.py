@@ -12,6 +12,7 @@ from leastwise.formula.factors import Role
 from leastwise.losses import Loss
 from leastwise.losses.kinked import Kinked
 from leastwise.selection.learning.features import MANY_LEVELS, features_of
+from leastwise.sources import Kind
 from leastwise.transforms.smooths import sign_of
 
 _MOST_COLUMNS = 1_500  # of the straight model; fewer where it has several scores
@@ -71,9 +72,12 @@ def check_term_options(
                 f"monotone names {quoted(name)}, which is no input.\n{nearest(name, design.inputs)}"
             )
         if name not in plain or any(name in one.inputs for one in design.offsets):
+            cure = "Write it alone in the formula, and `learn` will find its curve."
+            if design.kinds[name] in (Kind.BOOLEAN, Kind.TEXT):
+                cure = "Store it in the data as numbers, such as 0 and 1."
             raise UsageError(
                 f"{quoted(name)} can be monotone only if it is a number that is one term as it "
-                "stands.\nWrite it alone in the formula, and `learn` will find its curve."
+                f"stands.\n{cure}"
             )
     return obstacle
 

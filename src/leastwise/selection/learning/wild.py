@@ -192,7 +192,10 @@ def _wild_cells(
     if not is_suspect.any():
         return []
     chunk = chunk.filter(is_suspect)
-    ends = (pl.col(name).clip(one.low, one.high) for name, one in ranges.items())
+    ends = (
+        pl.Series(name, _numbers(name, chunk).clip(one.low, one.high), nan_to_null=True)
+        for name, one in ranges.items()
+    )
     losses = _losses(coder, pilot, chunk)
     usual_losses = _losses(coder, pilot, replace(chunk, frame=chunk.frame.with_columns(ends)))
     is_wild = (losses > limit) & (usual_losses < losses / 4)
