@@ -82,3 +82,11 @@ def test_effects_list_the_terms_once_for_all_inputs(monkeypatch):
     monkeypatch.setattr(design, "Term", lambda *fields: made.append(1) or term(*fields))
     model.effects(data)
     assert len(made) <= 3 * 30
+
+
+def test_few_treated_clusters_are_warned_of_in_a_wide_fit(monkeypatch):
+    monkeypatch.setattr(tuning, "SMALL_GRAM_COLUMNS", 2)
+    random, group = np.random.default_rng(0), np.arange(400) % 40
+    data = pl.DataFrame({"g": group, "x": random.normal(size=400), "y": random.normal(size=400)})
+    model = lw.fit("y ~ x + treated", data.with_columns(treated=pl.col("g") < 2), cluster="g")
+    assert "few_effective_clusters" in [one.kind for one in model._fit.warnings]

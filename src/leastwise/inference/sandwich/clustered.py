@@ -24,6 +24,7 @@ from leastwise.solvers.problem import Bread
 
 _FEW_CLUSTERS, _FEW_EFFECTIVE_CLUSTERS = 10, 5
 _MOST_WAYS = 8  # each doubles the work
+_MOST_PARTIALLED_CELLS = 10**8  # of a wide fit, where they would cost more than all else
 _JACKKNIFE_ADVICE = (
     f"For ordinary least squares with one cluster column, {option('cov', 'jackknife')} is safer"
 )
@@ -60,7 +61,7 @@ class Clustered:
 
     def meat(self, bread: Bread, batches: Stream[Batch], counts: Counts) -> Meat:
         hat = of_one_score(bread, batches)
-        ways, cells = batches.sum(partial(_sums, bread, _partialling_matrix(hat)))
+        ways, cells = batches.sum(partial(_sums, bread, _partialling_matrix(hat, counts.rows)))
         clusters = min(map(count_clusters, ways))
         matrix = merge_all(sums.meat(bread) for sums in ways)
         for chosen, own in zip(_crossings(len(ways)), cells, strict=True):
@@ -137,9 +138,10 @@ def _sums(bread: Bread, partialling: Floats | None, batch: Batch) -> _Sums:
     return sum_in_blocks(of, bread, batch)
 
 
-def _partialling_matrix(bread: Bread) -> Floats | None:
+def _partialling_matrix(bread: Bread, rows: int) -> Floats | None:
     """A such that [1, x] A holds each column less its fit on the others, scaled to length 1."""
-    if len(bread.whitener) > tuning.SMALL_GRAM_COLUMNS:
+    width = len(bread.whitener)
+    if width > tuning.SMALL_GRAM_COLUMNS and width * rows > _MOST_PARTIALLED_CELLS:
         return None
     lengths = np.linalg.norm(bread.factor, axis=1)
     return np.asarray(bread.variances.factor @ bread.factor.T / np.where(lengths, lengths, 1.0))
