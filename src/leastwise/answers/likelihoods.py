@@ -17,6 +17,7 @@ from leastwise.fitting.route import make_problem
 from leastwise.losses import Loss
 from leastwise.losses.parametric import is_estimated
 from leastwise.matrix import Batch, Matrix
+from leastwise.matrix.inverses import inverse_root
 from leastwise.objective import LinearObjective, Point, Survey
 from leastwise.objective.objective import Step
 from leastwise.results import Fit
@@ -29,7 +30,6 @@ from leastwise.solvers.iterative.loss_parameter import with_parameter
 from leastwise.solvers.iterative.minimise import minimise
 from leastwise.solvers.prepare import objective_of
 from leastwise.solvers.smooth.newton import newton_from
-from leastwise.summaries.cholesky import inverse_root
 
 _TOLERANCE = 1e-6  # of Newton's last step; the deviance is then right to about its square
 _LEAST_CURVATURE = 1e-10  # lent to a direction in which the rows are separated

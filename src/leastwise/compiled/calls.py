@@ -575,10 +575,8 @@ def path_gradients(
     per_row = [None if one is None else plain(one) for one in (y, weights, offsets)]
     marks = _marks(rows, np.concatenate([[0.0], origin, [0.0]]))
     stride, order = marks.shape[1], np.append(rows.width + 1, np.arange(rows.width))
-    blocks, (table, sums) = (
-        aligned_zeros(2, _BLOCK_ROWS, stride),
-        aligned_zeros(2, padded(fits), stride),
-    )
+    blocks = aligned_zeros(2, _BLOCK_ROWS, stride)
+    table, sums = aligned_zeros(2, padded(fits), stride)
     table[:fits, order] = coefs
     with derivative.in_use():
         _c.path_gradients(

@@ -21,7 +21,7 @@ _MOST_WORDS = 1_000
 _FEWEST_TEXTS = 10  # a rarer word, such as a name, could give away a text to whoever has the model
 
 
-def telling_words(data: Dataset, sizes: Floats, known: Mapping[int, str]) -> dict[int, str]:
+def bucket_words(data: Dataset, sizes: Floats, known: Mapping[int, str]) -> dict[int, str]:
     """By column, for those of the largest `sizes`: the commonest word that falls there, if it is
     common enough."""
     design, found = data.design, dict[int, str]()

@@ -13,10 +13,10 @@ from leastwise.arrays import Floats, Ints
 from leastwise.inference.distributions import chi2_tail
 from leastwise.inference.sandwich.groups import GroupSums
 from leastwise.matrix import Batch, Matrix
+from leastwise.matrix.inverses import inverse_root
 from leastwise.objective.cox import RiskSets, RowGradients
 from leastwise.results import Fit
 from leastwise.running.stream import Stream
-from leastwise.summaries.cholesky import inverse_root
 
 
 class TermTest(NamedTuple):

@@ -16,12 +16,12 @@ from leastwise.fitting.route import least_squares
 from leastwise.inference.sandwich import LEVERAGE_OF_ONE
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
+from leastwise.matrix.inverses import inverse_root
 from leastwise.objective.passes import weighted_gram
 from leastwise.results import Fit
 from leastwise.results.sets import ready_to_predict
 from leastwise.running.stream import Stream
 from leastwise.summaries import CrossProducts, factorise
-from leastwise.summaries.cholesky import inverse_root
 from leastwise.summaries.residuals import Residuals
 from leastwise.summaries.variances import RowVariances, score_roots
 

@@ -65,7 +65,7 @@ def with_smearing_and_words(fit: Fit, data: Dataset) -> Fit:
         warnings = (*fit.warnings, doubt) if found.wild_share > _NOTABLE_SHARE else fit.warnings
         fit = replace(fit, smearing=float(found.factor), warnings=warnings)
     if any(is_call(one.node, Words) for one in fit.design.factors):
-        from leastwise.dataset.vocabulary import telling_words
+        from leastwise.dataset.vocabulary import bucket_words
 
-        fit = replace(fit, words=telling_words(data, np.abs(fit.slopes[1:]).max(axis=1), fit.words))
+        fit = replace(fit, words=bucket_words(data, np.abs(fit.slopes[1:]).max(axis=1), fit.words))
     return fit

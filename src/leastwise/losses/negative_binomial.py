@@ -54,7 +54,7 @@ class NegativeBinomial(Parametric, LogLink):
         step = slope / max(-(slope + self.parameter * curvature), abs(slope) / 2, 1e-300)
         return min(self.parameter * math.exp(step), self.poisson_limit)
 
-    def doubts(self) -> list[Caveat]:
+    def parameter_warnings(self) -> list[Caveat]:
         warning = Caveat(
             "no_overdispersion",
             "the counts vary no more than Poisson's do, so theta has no finite estimate, and this "

@@ -35,8 +35,8 @@ class Parametric(Loss):
     def compiled_derivative(self) -> Derivative:
         return Derivative(self.compiled_name or self.derivative, self.parameter)
 
-    def doubts(self) -> list[Caveat]:
-        """About an estimated parameter."""
+    def parameter_warnings(self) -> list[Caveat]:
+        """Those that its estimate calls for."""
         return []
 
     def at(self, parameter: float, is_estimated: bool = True) -> Self:
@@ -51,7 +51,7 @@ class Parametric(Loss):
     def saved_parameters(self) -> dict[str, Plain]:
         return {self.parameter_name: self.parameter}
 
-    def restored(self, saved: dict[str, float]) -> Self:
+    def with_saved_parameters(self, saved: dict[str, float]) -> Self:
         return self.at(type(self)(saved[self.parameter_name]).parameter, self.is_estimated)
 
 

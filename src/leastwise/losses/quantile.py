@@ -64,10 +64,8 @@ class Quantile(Parametric, Kinked):
         reach = (1.96**2 * 1.5 * _NORMAL.pdf(q) ** 2 / (2 * q * q + 1) / rows) ** (1 / 3)
         reach = min(reach, 0.8 * min(tau, 1 - tau))
         interval = _NORMAL.inv_cdf(tau + reach) - _NORMAL.inv_cdf(tau - reach)
-        other.bandwidth, other.slope_variance = (
-            _KERNEL_SHARE * other.spread * interval,
-            tau * (1 - tau),
-        )
+        other.bandwidth = _KERNEL_SHARE * other.spread * interval
+        other.slope_variance = tau * (1 - tau)
         return other
 
     def is_at_edge(self, rows: int) -> bool:
@@ -80,8 +78,8 @@ class Quantile(Parametric, Kinked):
     def saved_parameters(self) -> dict[str, Plain]:
         return super().saved_parameters() | {"spread": self.spread}
 
-    def restored(self, saved: dict[str, float]) -> Self:
-        other = super().restored(saved)
+    def with_saved_parameters(self, saved: dict[str, float]) -> Self:
+        other = super().with_saved_parameters(saved)
         other.spread = abs(saved["spread"]) or 1.0
         return other
 

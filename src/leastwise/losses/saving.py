@@ -49,7 +49,9 @@ def restored_loss(saved: dict[str, Any], classes: Sized | None, given: object) -
             raise WrongLoss(f"this model has the loss {quoted(name)} built in.\nLeave loss out.")
         loss = named(name)
         if isinstance(loss, Parametric):
-            loss = loss.restored({key: typed(value, float) for key, value in parameters.items()})
+            loss = loss.with_saved_parameters(
+                {key: typed(value, float) for key, value in parameters.items()}
+            )
         return get_loss(loss or name, count).with_state(saved.get("state"))
     means = None if saved["means"] is None else decode(saved["means"], len(_PROBES), gaps=True)
     defined = [kind for kind in _subclasses(Loss) if _import_path(kind) == saved["class"]]

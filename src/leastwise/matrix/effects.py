@@ -56,11 +56,9 @@ class Connections:
         category shares with its partner."""
         moved = list(effects)
         for own, other in reversed(self.partners(order).items()):
-            ours, theirs, is_fitted = (
-                self._of(own, other),
-                self._of(other, own),
-                self.is_fitted[own],
-            )
+            ours = self._of(own, other)
+            theirs = self._of(other, own)
+            is_fitted = self.is_fitted[own]
             size = max(ours.max(), theirs.max()) + 1
             sums = np.bincount(ours[is_fitted], moved[own][is_fitted], size)
             means = sums / np.maximum(np.bincount(ours[is_fitted], minlength=size), 1)

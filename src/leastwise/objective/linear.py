@@ -16,6 +16,7 @@ from leastwise.losses import Loss
 from leastwise.losses.scores import sides_of_columns
 from leastwise.matrix import Batch
 from leastwise.matrix.blocks import Renumbering
+from leastwise.matrix.inverses import inverse_root
 from leastwise.objective import passes
 from leastwise.objective.coordinates import Coordinates
 from leastwise.objective.layout import Layout
@@ -24,7 +25,6 @@ from leastwise.objective.survey import Survey
 from leastwise.penalty import Constraints
 from leastwise.running.stream import Stream
 from leastwise.summaries.census import Extent
-from leastwise.summaries.cholesky import inverse_root
 
 S = TypeVar("S")
 

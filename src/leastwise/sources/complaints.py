@@ -26,7 +26,7 @@ def misfit(column: Column, cell: str, row: int, sheet: Sheet) -> str:
     )
 
 
-def doubts(column: Column, sample: pl.Series, sheet: Sheet) -> list[Caveat]:
+def parameter_warnings(column: Column, sample: pl.Series, sheet: Sheet) -> list[Caveat]:
     """Warnings of text that was taken for numbers, and may be meant otherwise."""
     spelling, reading, name = sheet.spelling, column.reading, quoted(column.name)
     if reading.kind is not Kind.NUMBER or column.need is Want.LABEL or sample.dtype != pl.String:

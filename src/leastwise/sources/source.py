@@ -165,7 +165,7 @@ class Sheets:
         if doubtful:
             self._settle(doubtful)
         for pair, place in zip(pairs, places, strict=True):
-            doubts = complaints.doubts(self._known[pair], sample[place], sheet)
+            doubts = complaints.parameter_warnings(self._known[pair], sample[place], sheet)
             self._doubts.setdefault(pair, []).extend(doubts)
 
     def _settle(self, pairs: Sequence[Wanted]) -> None:

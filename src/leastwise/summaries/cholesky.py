@@ -20,6 +20,7 @@ from leastwise.matrix.doubledouble import (
     inverse_sqrt,
     scale_exactly,
 )
+from leastwise.matrix.inverses import triangular_inverse
 from leastwise.running.stream import merge_all
 from leastwise.summaries.crossproducts import CrossProducts
 from leastwise.summaries.residuals import Residuals
@@ -27,9 +28,7 @@ from leastwise.summaries.residuals import Residuals
 # Columns that repeat others come out under 1e-16 on this scale, and real ones over 1e-10.
 RANK_TOLERANCE = 1e-13
 NEARLY_REPEATED = 300.0  # a column's size over that of what is new in it
-_FLAT = 1e-14  # a curvature this small beside the others is only rounding
 _LEAF_COLUMNS = 16
-_WIDE_COLUMNS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,42 +154,6 @@ def factorise(products: CrossProducts, intercept: bool = True) -> Cholesky:
     if shared is not None:
         shared[key] = factor
     return factor
-
-
-def triangular_inverse(lower: Floats) -> Floats:
-    """By halves: NumPy's own inverse does not know that the matrix is triangular."""
-    if len(lower) <= _WIDE_COLUMNS:
-        return np.asarray(np.linalg.inv(lower), dtype=np.float64)
-    half = len(lower) // 2
-    result = np.zeros_like(lower)
-    result[:half, :half] = first = triangular_inverse(lower[:half, :half])
-    result[half:, half:] = second = triangular_inverse(lower[half:, half:])
-    result[half:, :half] = -second @ lower[half:, :half] @ first
-    return result
-
-
-def inverse_cholesky(matrix: Floats) -> Floats:
-    """L⁻¹, where L Lᵀ is the matrix. Only its lower triangle is read."""
-    return triangular_inverse(np.asarray(np.linalg.cholesky(matrix), dtype=np.float64))
-
-
-def inverse_root(hessian: Floats) -> tuple[Floats, bool]:
-    """F with F Fᵀ = H⁻¹, and whether H is positive definite.
-
-    If it is not, F Fᵀ inverts |H| in the directions that are not flat, so −F Fᵀ g leads downhill.
-    """
-    sizes = np.sqrt(np.abs(hessian.diagonal()))
-    sizes[sizes == 0] = 1.0
-    balanced = hessian / sizes / sizes[:, None]
-    try:
-        lower = np.asarray(np.linalg.cholesky(balanced), dtype=np.float64)
-        if (lower.diagonal() ** 2 > _FLAT).all():
-            return triangular_inverse(lower).T / sizes[:, None], True
-    except np.linalg.LinAlgError:
-        pass
-    values, vectors = np.linalg.eigh(balanced)
-    kept = np.abs(values) > _FLAT * np.abs(values).max()
-    return vectors[:, kept] / np.sqrt(np.abs(values[kept])) / sizes[:, None], False
 
 
 def _eliminate_at_once(work: Numbers, first: int) -> Numbers | None:

@@ -101,7 +101,7 @@ def about_optimum(found: MixedOptimum, fit: Fit) -> Iterator[Caveat]:
     assert mixed is not None
     assert isinstance(design, FormulaDesign)
     if isinstance(found.loss, Parametric) and found.loss.is_estimated:
-        yield from found.loss.doubts()
+        yield from found.loss.parameter_warnings()
     if found.separated is not None:
         names = np.array(["Intercept", *design.names], dtype=object)
         for one in smooths_of(design):

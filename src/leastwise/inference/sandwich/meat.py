@@ -13,10 +13,10 @@ from leastwise.arrays import Floats, Mask
 from leastwise.errors import Caveat
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import as_float64
+from leastwise.matrix.inverses import inverse_root
 from leastwise.running.stream import Stream
 from leastwise.solvers.problem import Bread
 from leastwise.summaries import CrossProducts
-from leastwise.summaries.cholesky import inverse_root
 
 LEVERAGE_OF_ONE = 1 - 1e-9
 

@@ -185,10 +185,8 @@ def make_buckets(
         :mixed_buckets,
         mixed_buckets + np.searchsorted(bucket_of_level, np.arange(bucket_of_level[-1] + 2)),
     ]
-    deal, count = (
-        partial(_deal, slots, keys.astype(np.int32), bounds, mixed_buckets),
-        len(bounds) - 1,
-    )
+    deal = partial(_deal, slots, keys.astype(np.int32), bounds, mixed_buckets)
+    count = len(bounds) - 1
     # Data that nearly fit stay in memory whole: a part on disk would be read in every pass.
     budget = 4 * MEMORY_BUDGET if 8 * rows * cells <= 2 * MEMORY_BUDGET else MEMORY_BUDGET // 4
     return batches.regroup(deal, partial(_join, slots.unknowns), count, budget), slots, budget

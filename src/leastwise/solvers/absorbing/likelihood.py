@@ -120,7 +120,7 @@ def _estimate_parameter(
         return trial.refined(total, objective.panel.rows, objective.rank)
 
     found, is_settled = fixed_point(refine, loss.parameter, _PARAMETER_TOLERANCE)
-    descent.warnings += loss.at(found).doubts()
+    descent.warnings += loss.at(found).parameter_warnings()
     descent.converged &= is_settled
     return objective, descent
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import Caveat, listed, option
+from leastwise.matrix.inverses import inverse_root
 from leastwise.objective import LinearObjective
 from leastwise.solvers.checks.convergence import Verdict
 from leastwise.solvers.checks.flat import moved_terms
@@ -15,7 +16,6 @@ from leastwise.solvers.constrained.likelihood import constrained_objective
 from leastwise.solvers.constrained.steps import NOT_UNIQUE
 from leastwise.solvers.descent import Descent
 from leastwise.solvers.problem import Problem
-from leastwise.summaries.cholesky import inverse_root
 
 _FLAT = 1e-9  # a curvature of the mean loss, in parameters of standardised columns
 _REPEATED = 1e-12  # of the greatest curvature

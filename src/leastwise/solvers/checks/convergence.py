@@ -8,6 +8,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import Caveat, option
+from leastwise.matrix.inverses import inverse_root
 from leastwise.objective import LinearObjective, Point
 from leastwise.solvers.checks.flat import find_flat_terms
 from leastwise.solvers.checks.partial import monotone_likelihood
@@ -15,7 +16,6 @@ from leastwise.solvers.checks.separation import Separation, find_separation, pla
 from leastwise.solvers.descent import Descent
 from leastwise.solvers.options import SGD
 from leastwise.solvers.problem import Problem
-from leastwise.summaries.cholesky import inverse_root
 
 # Newton steps still to go, relative to the parameters.
 _SURELY_THERE = 1e-6

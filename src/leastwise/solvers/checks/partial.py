@@ -12,9 +12,9 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, DataError, listed
 from leastwise.losses.base import SEPARATION_CURE
 from leastwise.losses.partial import PartialLikelihood
+from leastwise.matrix.inverses import inverse_root
 from leastwise.objective import LinearObjective, Point
 from leastwise.solvers.checks.separation import Separation
-from leastwise.summaries.cholesky import inverse_root
 
 # Of the information in a column, as a share of what it would have with nothing to compete with.
 ROUNDING = 1e-11
@@ -41,10 +41,8 @@ def uninformative_columns(
         point = objective.at(zero)
     if not point.value > 0:
         raise nothing_to_fit(loss)
-    columns, is_constant = (
-        objective.coordinates.columns[is_dropped],
-        information.diagonal() <= least,
-    )
+    columns = objective.coordinates.columns[is_dropped]
+    is_constant = information.diagonal() <= least
     dropped = [names[j] for j in columns.tolist()]
     return columns, dropped_warnings(loss, dropped, is_constant[is_dropped])
 

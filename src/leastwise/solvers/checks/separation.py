@@ -17,12 +17,12 @@ from leastwise.errors import Caveat, counted, quoted
 from leastwise.losses import Loss
 from leastwise.losses.base import SEPARATION_CURE, Form
 from leastwise.matrix import Batch
+from leastwise.matrix.inverses import inverse_root
 from leastwise.objective import LinearObjective, Point, passes
 from leastwise.running.stream import merge_all
 from leastwise.solvers.checks.margins import separating_signs
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.smooth.newton import newton
-from leastwise.summaries.cholesky import inverse_root
 
 _LEAST_RISE = 1e-3  # a margin's gain, in a step or along a direction, that is more than rounding
 _NEGLIGIBLE_SLOPE = (

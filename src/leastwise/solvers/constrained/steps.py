@@ -9,11 +9,11 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, DataError, UsageError, listed, option
+from leastwise.matrix.inverses import inverse_root
 from leastwise.objective.objective import EXTENSIONS, Point, Step
 from leastwise.penalty import Constraints
 from leastwise.solvers.constrained.binding import Binding
 from leastwise.solvers.constrained.quadratic import InfeasibleError, minimise_quadratic, null_space
-from leastwise.summaries.cholesky import inverse_root
 
 _DAMPING = 1e-9  # of each curvature: added to it where columns repeat
 _TIGHT = 1e-10  # a slack this small beside its terms is 0

@@ -13,6 +13,7 @@ from leastwise.errors import Caveat
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import Numbers, as_float64, in_precision_of
+from leastwise.matrix.inverses import inverse_root
 from leastwise.objective.objective import Point
 from leastwise.penalty import Constraints, Penalty
 from leastwise.running.stream import Stream
@@ -28,7 +29,7 @@ from leastwise.solvers.direct.squares import WANTED_ERROR, LeastSquares
 from leastwise.solvers.problem import Estimate
 from leastwise.solvers.smooth.newton import newton_from
 from leastwise.summaries import Cholesky
-from leastwise.summaries.cholesky import NEARLY_REPEATED, inverse_root
+from leastwise.summaries.cholesky import NEARLY_REPEATED
 from leastwise.summaries.redundancy import null_direction
 from leastwise.summaries.residuals import Residuals
 

@@ -10,13 +10,13 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.losses.quantile import Quantile
 from leastwise.matrix import Batch
+from leastwise.matrix.inverses import inverse_root
 from leastwise.objective import LinearObjective
 from leastwise.objective.objective import RowDerivatives
 from leastwise.solvers.checks.convergence import Verdict
 from leastwise.solvers.descent import Descent
 from leastwise.solvers.kinked.density import Density, density_by_refits
 from leastwise.solvers.problem import Bread
-from leastwise.summaries.cholesky import inverse_root
 
 
 def make_bread(
@@ -24,11 +24,9 @@ def make_bread(
 ) -> Bread | None:
     identified = verdict.identified
     assert identified is not None
-    loss, origin, parameters = (
-        objective.loss,
-        objective.dense_centre,
-        descent.parameters_in(objective),
-    )
+    loss = objective.loss
+    origin = objective.dense_centre
+    parameters = descent.parameters_in(objective)
     root, size, density = verdict.root, math.sqrt(objective.weight), None
     if root is None or not loss.curves_as_expected:
         table = (objective.information if loss.outputs == 1 else objective.hessian)(parameters)

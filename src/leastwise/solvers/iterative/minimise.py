@@ -50,7 +50,7 @@ def minimise(objective: LinearObjective, problem: Problem) -> tuple[LinearObject
     descent = _run(problem, objective)
     loss = objective.loss
     assert isinstance(loss, Parametric)
-    descent.warnings += loss.doubts()
+    descent.warnings += loss.parameter_warnings()
     if not is_settled:
         descent.converged = False
         descent.cure = f"Its {loss.parameter_name} did not settle: give one in brackets."

@@ -14,10 +14,10 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.losses.location_scale import LocationScale
+from leastwise.matrix.inverses import inverse_root
 from leastwise.objective import LinearObjective, Point
 from leastwise.solvers.smooth.linesearch import backtrack
 from leastwise.solvers.smooth.newton import faintly_penalised_sample
-from leastwise.summaries.cholesky import inverse_root
 
 _MOST_STEPS = 60
 _NEGLIGIBLE_FALL = 1e-7  # of the mean loss

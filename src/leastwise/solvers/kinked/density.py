@@ -21,9 +21,9 @@ from leastwise.arrays import Floats
 from leastwise.losses.hessians import RowHessians
 from leastwise.losses.quantile import Quantile
 from leastwise.matrix import Batch
+from leastwise.matrix.inverses import inverse_root
 from leastwise.objective import LinearObjective, passes
 from leastwise.solvers.kinked.reduction import tilted_minimum
-from leastwise.summaries.cholesky import inverse_root
 from leastwise.summaries.variances import RowVariances
 
 # Standard errors. Just under 1.96, so that a 95% interval reaches the far end of a jump.

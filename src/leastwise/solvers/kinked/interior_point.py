@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
-from leastwise.summaries.cholesky import inverse_root
+from leastwise.matrix.inverses import inverse_root
 
 _MOST_ITERATIONS = 200
 _GAP = 1e-13  # to the minimum, for each unit of weight, as a share of a typical residual

@@ -114,10 +114,8 @@ def _smoothed_fit(objective: LinearObjective, problem: Problem) -> tuple[Floats,
     stages += [(objective, share) for share in _falling_shares(sampled, min(wanted, sampled))]
     parameters = objective.start
     for rows, share in stages:
-        coef, width = (
-            objective.coefficients(parameters),
-            _corner_width(objective, parameters, share),
-        )
+        coef = objective.coefficients(parameters)
+        width = _corner_width(objective, parameters, share)
         rounded = replace(rows, loss=Smoothed(loss, width), warm_start=coef)
         if problem.penalty.has_l1:
             parameters = ProximalNewton(rounded, problem).descend(tolerance=1e-2).point.parameters

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
+from leastwise.matrix.inverses import inverse_root
 from leastwise.penalty import Penalty
-from leastwise.summaries.cholesky import inverse_root
 
 _ROUNDING = 4 * np.finfo(float).eps
 # Added to the unit diagonal for the steps, never for the gradient. Along a flat direction a step

@@ -61,10 +61,8 @@ def in_lockstep(
         return [None] * len(strengths)
     values = objective.values(np.array([point.parameters for point in found.values()]))
     for (k, point), value in zip(found.items(), values.tolist(), strict=True):
-        found[k], guide.parameters[k] = (
-            Point(point.parameters, value, point.gradient),
-            point.parameters,
-        )
+        found[k] = Point(point.parameters, value, point.gradient)
+        guide.parameters[k] = point.parameters
     return [found.get(k) for k in range(len(strengths))]
 
 
@@ -91,11 +89,9 @@ def _minima(
             break
         gradients = objective.gradients(np.array([parameters[k] for k in places]))
         for k, gradient in zip(places, gradients, strict=True):
-            point, penalty, last = (
-                Point(parameters[k], np.nan, gradient),
-                penalties[k],
-                moving.pop(k),
-            )
+            point = Point(parameters[k], np.nan, gradient)
+            penalty = penalties[k]
+            last = moving.pop(k)
             violation = float(np.linalg.norm(penalty.violations(parameters[k], gradient)))
             if is_optimal(objective, point, penalty, tolerance):
                 found[k] = point

@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.matrix.inverses import inverse_cholesky
 from leastwise.penalty import Constraints
 from leastwise.solvers.constrained.quadratic import minimise_quadratic, null_space
 from leastwise.solvers.reml.coordinates import Coordinates
 from leastwise.solvers.reml.sparse_factor import GroupFactor, Structure
 from leastwise.solvers.reml.variances import Scales
-from leastwise.summaries.cholesky import inverse_cholesky
 from leastwise.summaries.mixed import MixedSums
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.summaries.cholesky import inverse_cholesky
+from leastwise.matrix.inverses import inverse_cholesky
 
 
 @dataclass(frozen=True, eq=False)

@@ -108,10 +108,8 @@ class Laplace:
         if of_theta is not None:
             saturated, slope, squares = of_theta
             value -= 2 * saturated
-            others, curvatures = (
-                np.append(others, slope - s @ theta_moves[0]),
-                np.append(curvatures, squares),
-            )
+            others = np.append(others, slope - s @ theta_moves[0])
+            curvatures = np.append(curvatures, squares)
         determinant = solution.log_determinant
         total = None if determinant is None else value + determinant
         return Evaluation(solution, total, slopes, other_slopes=others, other_curvatures=curvatures)

@@ -33,10 +33,8 @@ def with_monotone_curves(
         start = likelihood.expand(solution.scales.coefficients(free.start + step))
         unit = problem.sums.products.response_spread if problem.loss.in_units_of_y else 1.0
         optimum = replace(optimum, converged=mode.run(start, 1e-8 * unit) and optimum.converged)
-        expansion, (step, held) = (
-            mode.reached.expansion,
-            mode.reached.solution.constrained_step(constraints, tilt),
-        )
+        expansion = mode.reached.expansion
+        step, held = mode.reached.solution.constrained_step(constraints, tilt)
         u = mode.reached.parameters + step
     return MixedOptimum(optimum, working.loss, u, root, held, expansion.loss_sum, likelihood)
 

@@ -17,6 +17,7 @@ from leastwise.arrays import Floats
 from leastwise.losses import Loss
 from leastwise.losses.parametric import Parametric
 from leastwise.matrix.groups import GroupedBatch
+from leastwise.matrix.inverses import inverse_root
 from leastwise.penalty import Penalty
 from leastwise.running.stream import Stream
 from leastwise.solvers.reml.coordinates import Coordinates
@@ -29,7 +30,6 @@ from leastwise.solvers.reml.reweighting import Coefficients, Reweighting
 from leastwise.solvers.reml.sparse_factor import Structure
 from leastwise.solvers.reml.variances import FIRST_SDS, with_sizes
 from leastwise.summaries import CrossProducts
-from leastwise.summaries.cholesky import inverse_root
 from leastwise.summaries.mixed import MixedSums
 
 _MOST_ROUNDS = 12

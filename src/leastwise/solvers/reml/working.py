@@ -45,10 +45,8 @@ def first_equations(problem: MixedProblem) -> tuple[Likelihood, Equations]:
     sums = problem.rows.sum(partial(_first_sums, working, mean))
     coordinates = problem.coordinates(sums)
     coordinates = replace(coordinates, faint_ridge=FAINT_RIDGE if loss.can_separate else 0.0)
-    structure, rows = (
-        problem.structure(coordinates),
-        problem.measured_rows(coordinates),
-    )
+    structure = problem.structure(coordinates)
+    rows = problem.measured_rows(coordinates)
     equations = Equations.of(coordinates, structure, sums, None)
     return Likelihood(rows, working, coordinates, structure), equations
 
@@ -75,10 +73,8 @@ def working_rounds(
 ) -> tuple[Likelihood, Expansion, Roots, bool]:
     """Choose the variances for the least squares that stands in, take a step, and so on."""
     rows = None if problem.has_unit_dispersion else problem.sums.products.rows
-    criterion, coordinates = (
-        GaussianCriterion(equations, problem.is_reml, rows),
-        likelihood.coordinates,
-    )
+    criterion = GaussianCriterion(equations, problem.is_reml, rows)
+    coordinates = likelihood.coordinates
     roots: Roots = first_roots(criterion)
     expansion = likelihood.expand(criterion.at(roots).solution.coef)
     for turn in range(most):
@@ -101,10 +97,8 @@ def working_rounds(
         expansion = mode.reached.expansion
         if rows and (is_estimated(likelihood.working.loss) or likelihood.working.constant):
             likelihood, change = _recalibrate(likelihood, mode.reached.solution, rows)
-            expansion, is_settled = (
-                likelihood.expand(expansion.equations.about),
-                is_settled and change < 1e-6,
-            )
+            expansion = likelihood.expand(expansion.equations.about)
+            is_settled = is_settled and change < 1e-6
         if is_settled:
             return likelihood, expansion, roots, True
     return likelihood, expansion, roots, False

@@ -14,10 +14,10 @@ from leastwise.arrays import Floats
 from leastwise.losses import Loss
 from leastwise.losses.kinked import smooth
 from leastwise.matrix import Batch
+from leastwise.matrix.inverses import inverse_root
 from leastwise.objective import LinearObjective, Point
 from leastwise.solvers.sgd.steps import loss_curvature
 from leastwise.solvers.smooth.cg import newton_iterates
-from leastwise.summaries.cholesky import inverse_root
 
 _CLOSE = 0.01  # to the least loss, as a share of it
 _PROBES = 8

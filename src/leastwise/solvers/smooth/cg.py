@@ -74,10 +74,8 @@ def newton_iterates(
     objective: LinearObjective, point: Point, x: Floats
 ) -> Iterator[tuple[float, float]]:
     """Add Newton's step to `x`, bit by bit. Yields each bit's length, and the fall it brings."""
-    product, scale = (
-        objective.hessian_product(point.parameters),
-        jacobi(objective, point.parameters),
-    )
+    product = objective.hessian_product(point.parameters)
+    scale = jacobi(objective, point.parameters)
     noise = _ROUNDING * abs(point.value)
     for length, fall in conjugate_steps(product, scale.__mul__, -point.gradient, x, noise):
         yield float(length), float(fall)

@@ -38,10 +38,8 @@ def lbfgs(objective: LinearObjective, problem: Problem) -> Descent:
             found = backtrack(objective.at, point, direction)
             if found is None:
                 return Descent(point, falls[-1] <= _LEAST_FALL * abs(start.value), trace)
-            moved, change = (
-                found[0].parameters - point.parameters,
-                found[0].gradient - point.gradient,
-            )
+            moved = found[0].parameters - point.parameters
+            change = found[0].gradient - point.gradient
             if (curvature := float(moved @ change)) > 1e-10 * falls[-1]:
                 pairs.append((moved, change, curvature))
             else:  # the loss is straight here, so be bolder
