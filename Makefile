@@ -10,8 +10,10 @@ demo: .venv/.product
 	@$(BIN)/leastwise demo
 
 # Idle BLAS threads would spin, on the cores that the other test processes need.
+# A file stays in one process, so that its fixtures are made once.
 test: .venv/.kernels
-	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
+	OPENBLAS_THREAD_TIMEOUT=4 PYTHONDONTWRITEBYTECODE= \
+		$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 # The kernels' tests under AddressSanitizer and UndefinedBehaviorSanitizer, by GCC on Linux.
 CHECKED := baseline $(if $(filter x86_64,$(shell uname -m)),avx2 avx512)

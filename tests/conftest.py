@@ -1,9 +1,11 @@
-import subprocess
-import sys
+import gc
 from importlib import resources
 
 import pytest
+from commands import in_new_process, in_this_process
 from hypothesis import HealthCheck, settings
+
+from leastwise.running.threads import borrow_blas_threads
 
 settings.register_profile(
     "seeded",
@@ -14,6 +16,20 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# The peers' modules are a million objects, which every full search for garbage would go through.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def blas_threads():
+    """One for BLAS, whose threads would wait for busy cores. Our own pools keep all of theirs."""
+    with borrow_blas_threads():
+        yield
+
 
 @pytest.fixture(scope="session")
 def penguins():
@@ -22,15 +38,14 @@ def penguins():
 
 @pytest.fixture
 def run(tmp_path):
-    """Run the command in a scratch folder, and check that it shows no traceback."""
+    """Run the command in a scratch folder, and check that it shows no traceback.
 
-    def run(*arguments, status=0, **options):
-        done = subprocess.run(
-            [sys.executable, "-m", "leastwise", *map(str, arguments)],
-            cwd=tmp_path,
-            encoding="utf-8",
-            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 120} | options,
-        )
+    It gets a process of its own if `afresh`, or given any option of `subprocess.run`.
+    """
+
+    def run(*arguments, status=0, afresh=False, **options):
+        way = in_new_process if afresh or options else in_this_process
+        done = way(list(map(str, arguments)), tmp_path, **options)
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == status, done.stderr
         return done

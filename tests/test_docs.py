@@ -30,6 +30,21 @@ def can_run(note, folder):
     return note is None
 
 
+def commands_in(block):
+    lines = block["code"].replace("\\\n", "").splitlines() if block["kind"] == "sh" else []
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("leastwise ")]
+
+
+# One example of each command gets a new process, in which nothing has been imported for it.
+AFRESH = {
+    words[0]: words
+    for page in PAGES
+    for block in BLOCK.finditer(page.read_text(encoding="utf-8"))
+    if block["note"] is None
+    for words in commands_in(block)
+}
+
+
 def assert_shows(printed, shown):
     """`...` on a line of its own stands for any lines."""
     pattern = ".*".join(
@@ -51,10 +66,9 @@ def test_examples(page, run, penguins, tmp_path, monkeypatch):
         if block["kind"] == "python":
             with contextlib.redirect_stdout(printed):
                 exec(compile(block["code"], page.name, "exec"), namespace)
-        for line in block["code"].replace("\\\n", "").splitlines():
-            if block["kind"] == "sh" and line.startswith("leastwise "):
-                done = run(*shlex.split(line, comments=True)[1:])
-                printed.write(done.stderr + done.stdout)
+        for words in commands_in(block):
+            done = run(*words, afresh=words in AFRESH.values())
+            printed.write(done.stderr + done.stdout)
         if block["shown"]:
             assert_shows(printed.getvalue(), block["shown"])
 

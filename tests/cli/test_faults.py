@@ -1,6 +1,7 @@
 """Each fault is caused for real, in a process of its own."""
 
 import contextlib
+import functools
 import os
 import pty
 import resource
@@ -18,9 +19,14 @@ import leastwise as lw
 EARLIER = "what was here before"
 
 
+@functools.cache
+def csv_of(*columns):
+    return table(20_000)[list(columns)].to_csv(index=False).encode()
+
+
 @pytest.fixture(autouse=True)
 def files(tmp_path):
-    table(20_000).to_csv(tmp_path / "data.csv", index=False)
+    (tmp_path / "data.csv").write_bytes(csv_of("x", "g", "y"))
     lw.fit("y ~ x", table(300)).save(tmp_path / "model.json")
     (tmp_path / "out").write_text(EARLIER)
 
@@ -36,7 +42,7 @@ def fed_without_end(folder, *arguments, **options):
     command = [sys.executable, "-m", "leastwise", *arguments]
     options = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0} | options
     with subprocess.Popen(command, cwd=folder, **options) as process:
-        header, _, rows = table(20_000)[["x", "y"]].to_csv(index=False).encode().partition(b"\n")
+        header, _, rows = csv_of("x", "y").partition(b"\n")
         is_under_way = threading.Event()
 
         def feed():
@@ -132,7 +138,7 @@ def test_a_closed_pipe_ends_quietly(run, command):
 )
 def test_an_output_that_is_an_input(run, tmp_path, arguments):
     before = (tmp_path / arguments[-1]).read_bytes()
-    assert "both an input and the output" in run(*arguments, status=2).stderr
+    assert "both an input and the output" in run(*arguments, status=2, afresh=True).stderr
     assert (tmp_path / arguments[-1]).read_bytes() == before
 
 

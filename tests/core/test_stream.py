@@ -9,6 +9,11 @@ from leastwise.running.stream import InMemory, Stream, merge_all
 from leastwise.running.threads import in_order
 
 
+@pytest.fixture
+def blas_threads():
+    """Not held to one, as they are for other tests."""
+
+
 @pytest.mark.parametrize("count", [1, 2, 3, 7, 8, 13])
 def test_summaries_merge_in_order(count):
     stream = Stream([InMemory([place]) for place in range(count)])

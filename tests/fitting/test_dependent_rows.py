@@ -12,7 +12,7 @@ import scipy.linalg
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from click.testing import CliRunner
-from distributed import Client, LocalCluster
+from clusters import local_client
 from numpy.testing import assert_allclose
 from oracles import panel
 from scipy.signal import lfilter
@@ -214,15 +214,11 @@ def test_the_command_and_the_model_file_keep_the_choice(choice, tmp_path):
     assert lw.load(saved).summary() == model.summary()
 
 
-@pytest.mark.xdist_group("cluster")
 def test_workers_give_the_same_errors(tmp_path):
-    frame, options = panel(), {"processes": False, "dashboard_address": None}
+    frame = panel()
     for part in range(20):
         frame[part * 33 : (part + 1) * 33].to_csv(tmp_path / f"{part:02}.csv", index=False)
-    with (
-        LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    with local_client() as client:
         for choice in CHOICES:
             model = lw.fit("y ~ x", str(tmp_path / "*.csv"), client=client, **choice)
             assert_allclose(model.std_error, lw.fit("y ~ x", frame, **choice).std_error, rtol=1e-9)

@@ -17,6 +17,11 @@ import leastwise as lw
 FORMULA = "y ~ poly(x, 2) + log(z) * g + h"
 
 
+@pytest.fixture
+def blas_threads():
+    """Not held to one, as they are for other tests."""
+
+
 @settings(max_examples=25)
 @given(st.integers(0, 1000), st.integers(1, 70), st.sampled_from([1, 2, 4]))
 def test_batch_size_threads_and_row_order(seed, batch_rows, threads):

@@ -4,7 +4,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from clusters import local_client
 
 import leastwise as lw
 
@@ -49,13 +49,8 @@ def test_across_files_and_a_stream(files):
     assert_as_shifted(lw.fit(LAGGED, (FRAME[at : at + 4] for at in range(0, 60, 4))))
 
 
-@pytest.mark.xdist_group("cluster")
 def test_across_workers(files):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
-    with (
-        LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    with local_client(processes=True) as client:
         for data in files, FRAME, dd.from_pandas(FRAME, npartitions=12):
             assert_as_shifted(lw.fit(LAGGED, data, client=client))
         ours = lw.cross_validate(LAGGED, files, client=client)

@@ -6,7 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
-from distributed import Client, LocalCluster
+from clusters import local_client
 from numpy.testing import assert_allclose, assert_array_equal
 
 import leastwise as lw
@@ -95,14 +95,9 @@ def test_files_streams_and_a_saved_model(tmp_path, series, shifted):
     assert_allclose(model.predict(files), peer.predict(shifted))
 
 
-@pytest.mark.xdist_group("cluster")
 def test_across_workers():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     parts = dd.from_pandas(PANEL.to_pandas(), npartitions=9)
-    with (
-        LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    with local_client(processes=True) as client:
         for series, shifted in SERIES:
             assert_same(lw.fit(lagged(series), parts, client=client), lw.fit(PLAIN, shifted))
 

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 import pytest
-from distributed import Client
+from clusters import local_client
 from losses.survival_data import matched
 from numpy.testing import assert_allclose
 
@@ -72,7 +72,7 @@ def test_many_buckets_a_sample_and_dask(monkeypatch):
     whole = lw.fit(FORMULA, rows, cov="hc1")
     monkeypatch.setattr(tuning, "SAMPLE_ROWS", 200)
     monkeypatch.setattr(matched_sets, "_BUCKET_BYTES", 2**15)
-    with Client(processes=False, n_workers=1, dashboard_address=None, set_as_default=False) as one:
+    with local_client() as one:
         for client in None, one:
             model = lw.fit(FORMULA, rows, cov="hc1", batch_rows=900, client=client)
             assert_allclose([model.coef, model.std_error], [whole.coef, whole.std_error], 1e-6)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from distributed import Client
+from clusters import local_client
 from losses.survival_data import patients
 from numpy.testing import assert_allclose
 
@@ -156,7 +156,7 @@ def test_many_rows_start_from_a_sample_and_run_on_dask(unit, monkeypatch):
     whole = lw.fit(SPANS, rows, cluster="family")
     monkeypatch.setattr(tuning, "SAMPLE_ROWS", 200)
     assert_same(lw.fit(SPANS, rows, cluster="family", batch_rows=100), whole)
-    with Client(processes=False, n_workers=1, dashboard_address=None, set_as_default=False) as one:
+    with local_client() as one:
         spread = lw.fit(SPANS, rows, cluster="family", batch_rows=800, client=one)
     assert_same(spread, whole)
     assert_allclose(

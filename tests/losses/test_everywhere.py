@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from distributed import Client
+from clusters import local_client
 from losses.cases import CASES, FIXED, design, table, weights_of
 from numpy.testing import assert_allclose
 from scipy import sparse, stats
@@ -91,11 +91,10 @@ def test_files_beyond_memory(case, files, monkeypatch):
 
 @pytest.fixture(scope="module")
 def client():
-    with Client(processes=False, n_workers=2, dashboard_address=None, set_as_default=False) as one:
+    with local_client(workers=2, threads=1) as one:
         yield one
 
 
-@pytest.mark.xdist_group("losses on a cluster")
 @every_loss
 def test_dask(case, files, client):
     model = case.fit(files, client=client)

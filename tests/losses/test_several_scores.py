@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 import pytest
-from distributed import Client
+from clusters import local_client
 from losses.cases import table
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -221,12 +221,10 @@ def test_other_solvers_on_a_file_beyond_memory(case, solver, tmp_path, monkeypat
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"processes": False, "dashboard_address": "127.0.0.1:0", "set_as_default": False}
-    with Client(n_workers=2, **options) as one:
+    with local_client(workers=2, threads=1) as one:
         yield one
 
 
-@pytest.mark.xdist_group("several scores on a cluster")
 @every_loss
 def test_dask_where_parts_lack_classes(case, client, tmp_path):
     rows = FRAME.sort_values("number")

@@ -1,7 +1,6 @@
 import numpy as np
 import polars as pl
 import pytest
-from threadpoolctl import threadpool_limits
 
 from leastwise import tuning
 
@@ -50,10 +49,3 @@ def route(request, monkeypatch):
     """Small data made to go the ways of large: with many buckets, some levels outgrow one."""
     if request.param != "one bucket":
         monkeypatch.setattr(tuning, "POOL_CELLS", 560)
-
-
-@pytest.fixture(autouse=True)
-def _one_thread():
-    """The peers' many small factorisations crawl when other tests keep the cores busy."""
-    with threadpool_limits(1):
-        yield

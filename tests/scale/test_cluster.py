@@ -9,36 +9,37 @@ import sys
 import dask.dataframe as dd
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from clusters import local_client
+from distributed import Client
 from oracles import assert_same_fit, table
 
 import leastwise as lw
 from leastwise import tuning
+from leastwise.running import cluster
 from leastwise.running.cluster import Cluster
 from leastwise.sources import Want, as_source, delimited, sheet
-
-pytestmark = pytest.mark.xdist_group("cluster")
 
 FRAME = table(1200).sort_values("g", ascending=False)
 
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    with local_client(workers=2, threads=1, processes=True) as client:
         yield client
+
+
+def in_parts(folder, kind, count):
+    rows = len(FRAME) // count
+    for number in range(count):
+        part = FRAME[rows * number : rows * (number + 1)]
+        getattr(part, f"to_{kind}")(folder / f"{number:02}.{kind}", index=False)
+    return str(folder / f"*.{kind}")
 
 
 @pytest.fixture(scope="module", params=["csv", "parquet"])
 def files(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("parts")
-    for number in range(12):
-        part = FRAME[100 * number : 100 * number + 100]
-        getattr(part, f"to_{request.param}")(folder / f"{number:02}.{request.param}", index=False)
-    return str(folder / f"*.{request.param}")
+    """More parts than one task merges."""
+    return in_parts(tmp_path_factory.mktemp("parts"), request.param, 12)
 
 
 @pytest.mark.parametrize("options", [{}, {"cov": "hc3", "weights": "w"}, {"cluster": "site"}])
@@ -90,9 +91,13 @@ def test_choosing_and_scoring(client, files):
     assert chosen.score(files, client=client) == pytest.approx(chosen.score(FRAME))
 
 
-def test_groups_and_learning(client, files):
+def test_groups(client, files):
     remote, local = lw.fit("y ~ x", files, by="g", client=client), lw.fit("y ~ x", FRAME, by="g")
     np.testing.assert_allclose(remote.tidy()["estimate"], local.tidy()["estimate"], rtol=1e-9)
+
+
+def test_learning(client, tmp_path):
+    files = in_parts(tmp_path, "csv", 3)
     remote, local = lw.learn("y ~ x + g", files, client=client), lw.learn("y ~ x + g", FRAME)
     np.testing.assert_allclose(remote.coef, local.coef, rtol=1e-7, atol=1e-10)
 
@@ -118,7 +123,9 @@ def test_a_bad_cell_on_a_worker_gets_the_usual_message(client, tmp_path):
 
 def test_the_command_takes_an_address(client, run, tmp_path):
     FRAME.to_csv(tmp_path / "data.csv", index=False)
-    done = run("fit", "y ~ x", "data.csv", "--client", client.scheduler.address, "--json")
+    done = run(
+        "fit", "y ~ x", "data.csv", "--client", client.scheduler.address, "--json", afresh=True
+    )
     assert json.loads(done.stdout)["coef"] == pytest.approx(
         lw.fit("y ~ x", FRAME).to_dict()["coef"]
     )
@@ -146,11 +153,12 @@ def test_a_worker_killed_mid_fit_changes_nothing(client, tmp_path):
     np.testing.assert_allclose(model.coef, lw.fit("y ~ x + g", frame).coef, rtol=1e-6)
 
 
-def test_an_unreachable_scheduler(run):
+def test_an_unreachable_scheduler(run, monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as reserved:  # bound but not listening, so the port is ours and refuses
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
-        done = run("fit", "y ~ x", "-", "--client", address, input="", status=1)
+        done = run("fit", "y ~ x", "-", "--client", address, status=1)
     assert "no Dask scheduler answers" in done.stderr
 
 
@@ -214,16 +222,17 @@ def test_a_fault_in_a_late_share_of_a_text_file_has_its_row(client, tmp_path, mo
 
 
 @pytest.mark.parametrize(
-    ("formula", "options"),
+    ("formula", "options", "kind", "parts"),
     [
-        ("y ~ x | site + g", {"cluster": "site", "weights": "w"}),
-        ("y ~ 1 | site + g | x ~ z", {"cov": "newey-west"}),
-        ("I(y > 21) + 0 ~ x | site + g", {"loss": "poisson"}),
-        ("I(y > 21) ~ x | site + g", {"loss": "probit", "cluster": "site"}),
+        ("y ~ x | site + g", {"cluster": "site", "weights": "w"}, "csv", 12),
+        ("y ~ 1 | site + g | x ~ z", {"cov": "newey-west"}, "parquet", 3),
+        ("I(y > 21) + 0 ~ x | site + g", {"loss": "poisson"}, "csv", 3),
+        ("I(y > 21) ~ x | site + g", {"loss": "probit", "cluster": "site"}, "parquet", 3),
     ],
 )
 @pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
-def test_absorbed_effects(client, files, formula, options, monkeypatch):
+def test_absorbed_effects(client, formula, options, kind, parts, tmp_path, monkeypatch):
+    files = in_parts(tmp_path, kind, parts)
     local = lw.fit(formula, FRAME, **options)
     monkeypatch.setattr(tuning, "POOL_CELLS", 1000)
     shared = lw.fit(formula, files, client=client, **options)

@@ -9,6 +9,7 @@ import mpmath
 import numpy as np
 import polars as pl
 import pytest
+from clusters import local_client
 
 import leastwise as lw
 from leastwise.selection.folds import Holdout, Shuffled
@@ -263,13 +264,11 @@ def test_a_category_too_wide_for_summaries_of_every_fold(monkeypatch):
 
 
 def test_on_a_cluster(tmp_path):
-    distributed = pytest.importorskip("distributed")
     data = table()
     for part in range(3):
         data[30 * part : 30 * (part + 1)].write_csv(tmp_path / f"{part}.csv")
     files, formulas = str(tmp_path / "*.csv"), ["y ~ poly(x, 2) + g", "y ~ bs(x, 4)"]
-    place = {"processes": False, "n_workers": 1, "dashboard_address": None, "protocol": "inproc"}
-    with distributed.Client(**place, set_as_default=False) as client:
+    with local_client() as client:
         for some in formulas[:1], formulas:
             there = lw.cross_validate(some, files, folds=3, client=client).scores
             assert there == pytest.approx(lw.cross_validate(some, data, folds=3).scores)

@@ -12,10 +12,7 @@ import pytest
 
 import leastwise as lw
 
-pytestmark = [
-    pytest.mark.xdist_group("export"),
-    pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
 HOSTILE = ["O'Brien", 'a"b', "x'); DROP TABLE given; --", "back\\slash", "{0} %s é"]
 
 

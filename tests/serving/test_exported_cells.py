@@ -12,10 +12,7 @@ import pytest
 
 import leastwise as lw
 
-pytestmark = [
-    pytest.mark.xdist_group("export"),
-    pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
 PLACES = np.arange(60) % 6
 Y = np.array([3.0, -1, 4, 1.5, 9, -2.6])[PLACES] + np.sin(np.arange(60)) / 10
 # Either side of midnight and of a change to summer time.
