@@ -16,6 +16,7 @@ from clusters import local_client
 from numpy.testing import assert_allclose
 from oracles import panel
 from scipy.signal import lfilter
+from scipy.special import stdtrit
 
 import leastwise as lw
 from leastwise import tuning
@@ -320,11 +321,16 @@ def shocked(rng, units, times, by_unit, by_time, memory):
 
 
 def coverage(runs, shape, **choice):
-    rng = np.random.default_rng(0)
-    with warnings.catch_warnings(action="ignore"):
-        fits = (lw.fit("y ~ x", shocked(rng, *shape), **choice) for _ in range(runs))
-        rows = [model.tidy().row(1, named=True) for model in fits]
-    return np.mean([row["conf_low"] < 1 < row["conf_high"] for row in rows])
+    """Of our intervals, and of the classical ones on the same tables."""
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(runs):
+        data = shocked(rng, *shape)
+        with warnings.catch_warnings(action="ignore"):
+            row = lw.fit("y ~ x", data, **choice).tidy().row(1, named=True)
+        (slope, _), covariance = np.polyfit(data["x"], data["y"], 1, cov=True)
+        reach = stdtrit(len(data["x"]) - 2, 0.975) * covariance[0, 0] ** 0.5
+        covered.append((row["conf_low"] < 1 < row["conf_high"], abs(slope - 1) < reach))
+    return np.mean(covered, axis=0)
 
 
 @pytest.mark.parametrize(
@@ -338,4 +344,5 @@ def coverage(runs, shape, **choice):
     ids=str,
 )
 def test_intervals_cover_where_classical_ones_do_not(shape, choice):
-    assert 0.99 > coverage(200, shape, **choice) > max(0.9, coverage(200, shape))
+    ours, classical = coverage(200, shape, **choice)
+    assert 0.99 > ours > max(0.9, classical)

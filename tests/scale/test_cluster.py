@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from unittest import mock
 
 import dask.dataframe as dd
 import numpy as np
@@ -222,20 +223,22 @@ def test_a_fault_in_a_late_share_of_a_text_file_has_its_row(client, tmp_path, mo
 
 
 @pytest.mark.parametrize(
-    ("formula", "options", "kind", "parts"),
+    ("formula", "options", "kind", "parts", "cells"),
     [
-        ("y ~ x | site + g", {"cluster": "site", "weights": "w"}, "csv", 12),
-        ("y ~ 1 | site + g | x ~ z", {"cov": "newey-west"}, "parquet", 3),
-        ("I(y > 21) + 0 ~ x | site + g", {"loss": "poisson"}, "csv", 3),
-        ("I(y > 21) ~ x | site + g", {"loss": "probit", "cluster": "site"}, "parquet", 3),
+        ("y ~ x | site + g", {"cluster": "site", "weights": "w"}, "csv", 12, 1000),
+        ("y ~ 1 | site + g | x ~ z", {"cov": "newey-west"}, "parquet", 3, 1000),
+        ("I(y > 21) + 0 ~ x | site + g", {"loss": "poisson"}, "csv", 2, 4000),
+        ("I(y > 21) ~ x | site + g", {"loss": "probit", "cluster": "site"}, "parquet", 2, 4000),
     ],
 )
 @pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
-def test_absorbed_effects(client, formula, options, kind, parts, tmp_path, monkeypatch):
+def test_absorbed_effects(client, formula, options, kind, parts, cells, tmp_path, monkeypatch):
     files = in_parts(tmp_path, kind, parts)
     local = lw.fit(formula, FRAME, **options)
-    monkeypatch.setattr(tuning, "POOL_CELLS", 1000)
-    shared = lw.fit(formula, files, client=client, **options)
+    monkeypatch.setattr(tuning, "POOL_CELLS", cells)
+    with mock.patch.object(Cluster, "regroup", autospec=True, side_effect=Cluster.regroup) as spy:
+        shared = lw.fit(formula, files, client=client, **options)
+    assert spy.call_args.args[-1] > 1  # buckets
     np.testing.assert_allclose(
         [shared.coef, shared.std_error], [local.coef, local.std_error], rtol=1e-8
     )

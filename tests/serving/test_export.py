@@ -202,12 +202,17 @@ def test_the_command_writes_levels_in_utf8_whatever_the_locale(run, tmp_path):
 
 
 def test_a_thousand_terms_nest_within_every_limit(engine):
+    model, frame = thousand_terms()
+    np.testing.assert_allclose(engine(model, frame), model.predict(frame), atol=1e-12)
+
+
+@functools.cache
+def thousand_terms():
     random = np.random.default_rng(0)
     frame = pl.DataFrame(
         random.normal(size=(8, 1005)), [f"c{j}" for j in range(1005)], orient="row"
     )
-    model = lw.fit("c0 ~ .", frame, alpha=1.0)
-    np.testing.assert_allclose(engine(model, frame), model.predict(frame), atol=1e-12)
+    return lw.fit("c0 ~ .", frame, alpha=1.0), frame
 
 
 @pytest.mark.parametrize("term", ["hash(g, n)", "words(g)", "lag(z, 2, by=None)"])

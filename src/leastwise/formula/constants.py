@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from datetime import datetime
 from typing import NamedTuple
@@ -22,6 +23,7 @@ class Moment(NamedTuple):
     has_offset: bool
 
 
+@functools.lru_cache  # a condition asks again for each chunk
 def moment(written: str, zone: str | None) -> Moment | None:
     """As a cell that is written so would be read in a column of that zone."""
     text = written.strip()

@@ -177,18 +177,21 @@ def _read_other_formats(
 ) -> pl.Series:
     distinct = filled.filter(found.is_null()).unique()
     distinct = distinct.filter(looks_like_dates(distinct))
+    if distinct.is_empty():
+        return found
     cells = distinct.str.to_lowercase().str.replace(f"^{_WEEKDAY}", "")
     calendar = cells.str.replace(f"(?:^|{_JOINT}){_CLOCK}$", "").replace("", "1970-01-01")
     calendar = calendar.str.replace(r"(\d)(?:st|nd|rd|th)", "$1")
     calendar = calendar.str.extract_all(r"\d+|[a-z]+").list.join("-")
     calendar = calendar.str.replace("([a-z]{3})[a-z]+", "$1")
     midnight = _ticks(calendar, _CALENDARS)
-    if not date_format:
+    if midnight.null_count() and not date_format:
         orders = {True: _ticks(calendar, ["%d-%m-%Y"]), False: _ticks(calendar, ["%m-%d-%Y"])}
         agreed = orders[True].set(orders[True].ne_missing(orders[False]), None)
         midnight = midnight.fill_null(agreed if day_first is None else orders[day_first])
-    clock = cells.str.extract(f"(?:^|{_JOINT})({_CLOCK})$").fill_null("0:00")
-    instants = days((midnight + _time_of_day(clock)).cast(pl.Datetime("us")))
+    clock = cells.str.extract(f"(?:^|{_JOINT})({_CLOCK})$")
+    ticks = midnight + _time_of_day(clock.fill_null("0:00")) if clock.count() else midnight
+    instants = days(ticks.cast(pl.Datetime("us")))
     return found.fill_null(filled.replace_strict(distinct, instants, default=None))
 
 

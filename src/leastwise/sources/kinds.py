@@ -280,8 +280,10 @@ def _count_quantities(others: Counter[str], spelling: Spelling) -> KindCounts:
             zoned=count_of(offsets.is_not_null()),
             zones=zones.all_of(offsets),
         )
-    plain, day_first, month_first = (
-        count_of(dates.dates(cells, order, date_format).is_not_null())
-        for order in (None, True, False)
-    )
+    plain = day_first = month_first = count_of(dates.dates(cells, None, date_format).is_not_null())
+    if plain < repeats.sum():
+        day_first, month_first = (
+            count_of(dates.dates(cells, order, date_format).is_not_null())
+            for order in (True, False)
+        )
     return counts + KindCounts(plain_dates=plain, day_first=day_first, month_first=month_first)
