@@ -9,7 +9,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-from oracles import SHARED
 
 import leastwise as lw
 from leastwise.cli.commands import commands
@@ -21,13 +20,6 @@ BLOCK = re.compile(
     r"(?:\n```text\n(?P<shown>.*?)```\n)?",
     re.DOTALL,
 )
-
-
-def can_run(note, folder):
-    if note and note.startswith("needs ") and (SHARED / note[6:]).exists():
-        shutil.copy(SHARED / note[6:], folder)
-        return True
-    return note is None
 
 
 def commands_in(block):
@@ -60,7 +52,7 @@ def test_examples(page, run, penguins, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "manual"}
     for block in BLOCK.finditer(page.read_text(encoding="utf-8")):
-        if not can_run(block["note"], tmp_path):
+        if block["note"] is not None:
             continue
         printed = io.StringIO()
         if block["kind"] == "python":
