@@ -92,3 +92,14 @@ def test_a_lag(data):
 def test_faults(data, weights, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.fit("y ~ x", data.with_columns(pl.col("k").alias("size (kg)")), weights=weights)
+
+
+def test_the_spaces_in_an_expression_do_not_make_models_differ(data):
+    first, second = lw.fit("y ~ x", data[:60], weights="1/inc"), data[60:]
+    whole = lw.fit("y ~ x", data, weights="1 / inc")
+    merged = lw.merge([first, lw.fit("y ~ x", second, weights="1 / inc")])
+    assert merged.coef == pytest.approx(whole.coef)
+    found = lw.compare([lw.fit("y ~ 1", data, weights="1/inc"), whole])
+    assert found["statistic"][1] == pytest.approx(whole.f_statistic)
+    with pytest.raises(lw.UsageError, match="differ in 'weights'"):
+        lw.merge([first, lw.fit("y ~ x", second, weights="2 / inc")])

@@ -100,7 +100,7 @@ class Averaging:
                 )
             )
         lacks_weights = "weights" not in getattr(data.coder, "roles", ())
-        if _weights_are_of_sampling(self.fit) and lacks_weights:
+        if self.fit.settings.has_sampling_weights and lacks_weights:
             warnings.append(
                 Caveat(
                     "no_sampling_weights",
@@ -273,7 +273,7 @@ def _counts(fit: Fit, coder: Coder[Any, Any], chunk: Chunk) -> Floats:
     counts = np.ones(len(chunk))
     if not isinstance(coder, TableCoder):
         return counts
-    weights_count = _weights_are_trials(fit) or _weights_are_of_sampling(fit)
+    weights_count = _weights_are_trials(fit) or fit.settings.has_sampling_weights
     for role in ("frequency", "weights") if weights_count else ("frequency",):
         if role in coder.roles:
             counts *= chunk.frame[coder.roles[role]].to_numpy()
@@ -284,10 +284,6 @@ def _counts(fit: Fit, coder: Coder[Any, Any], chunk: Chunk) -> Floats:
 
 def _weights_are_trials(fit: Fit) -> bool:
     return fit.settings.weights is not None and fit.response.weights_are_trials(fit.loss)
-
-
-def _weights_are_of_sampling(fit: Fit) -> bool:
-    return fit.settings.weights is not None and fit.settings.strata is not None
 
 
 def _with_values(chunk: Chunk, point: dict[str, Level]) -> Chunk:

@@ -136,7 +136,8 @@ def check_alike(first: Fit, other: Fit, with_singletons: bool = False) -> None:
     """`with_singletons`, the rows that absorbing dropped count as used."""
 
     def choices(fit: Fit) -> dict[str, object]:
-        settings, design = vars(fit.settings) | dict.fromkeys(("seed", "where", "reml")), fit.design
+        design = fit.design
+        settings = fit.settings.comparable | dict.fromkeys(("seed", "where", "reml"))
         model = {"loss": fit.loss.spelling(), "offset": sorted(one.key for one in design.offsets)}
         model["strata()"] = sorted(one.key for one in design.strata)
         return settings | model | {"response": (fit.response.name, fit.response.labels)}

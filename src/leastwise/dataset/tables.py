@@ -299,6 +299,13 @@ class TableCoder:
     def number(self, chunk: Chunk, index: int) -> Floats:
         return self.design.numbers(chunk.frame[self.design.numeric_inputs[index]])
 
+    def weight_and_rows(self, chunk: Chunk) -> tuple[float, int]:
+        """The sum of the weights of the rows that can be fitted, and their count."""
+        chunk, census = self.admit(chunk, measured=False)
+        named = (self.roles[role] for role in ("weights", "frequency") if role in self.roles)
+        weights = np.prod([self._role_numbers(chunk, name) for name in named], axis=0)
+        return float(weights.sum()), census.rows
+
     def roles_of(self, chunk: Chunk) -> Roles:
         frame = chunk.frame
         roles = {
@@ -308,6 +315,8 @@ class TableCoder:
             for role, name in self.roles.items()
             if role not in ("fold", "by", "where", "strata")
         }
+        if self.design.mean_weight and "weights" in roles:
+            roles["weights"] = roles["weights"] / self.design.mean_weight
         if self.strata is not None:
             roles |= self.strata.of_rows(chunk, self.roles)
         if self.with_response:

@@ -35,6 +35,8 @@ def make_fit(estimate: Estimate, design: Design, census: Census, settings: Setti
         is_quasi=settings.cov == "quasi",
         saturated=None if draws is None else draws.saturated,
     )
+    if settings.has_sampling_weights:  # the weighted sum is then no true likelihood
+        statistics = replace(statistics, aic=None, bic=None)
     shared = vars(estimate).keys() & Fit.__dataclass_fields__.keys()
     fit = Fit(
         design=design,

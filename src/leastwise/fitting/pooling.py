@@ -346,13 +346,13 @@ def _require_sums(fit: Fit) -> None:
         raise UsageError(
             "robust and clustered standard errors need every row's residual under the new "
             f"coefficients, and a model holds no rows.\n{_REFIT}, or pool fits made with "
-            f"{option('cov', 'classical')}."
+            f"{option('cov', 'classical')} and no clusters or strata."
         )
 
 
 def _require_alike(first: Fit, other: Fit) -> None:
     def choices(fit: Fit) -> dict[str, Any]:
-        settings = vars(fit.settings.classical) | {"seed": None, "where": None}
+        settings = fit.settings.classical.comparable | {"seed": None, "where": None}
         # Sums have no words, and their columns are compared apart.
         settings |= {"coding": None, "scale": fit.settings.scale == "numbers"}
         return settings | {"classes": fit.response.labels}

@@ -15,7 +15,7 @@ from leastwise.fitting.inference import make_fit
 from leastwise.fitting.plan import Plan, Request, Route, refuse_early, sums_suffice
 from leastwise.fitting.ranges import check_range
 from leastwise.fitting.refusals import check_original_scale
-from leastwise.fitting.serving import with_class_weights, with_smearing_and_words
+from leastwise.fitting.serving import with_class_weights, with_mean_weight, with_smearing_and_words
 from leastwise.formula import Design
 from leastwise.formula.level_warnings import identifiers
 from leastwise.losses import Loss
@@ -29,6 +29,8 @@ from leastwise.summaries import CrossProducts
 
 def fit_dataset(data: Dataset, request: Request, products: CrossProducts | None = None) -> Fit:
     """`products` are the float64 sums of the rows, if a pass has made them already."""
+    if request.settings.has_sampling_weights:
+        data, products = with_mean_weight(data), None
     if _takes_many_passes(data, request):
         from leastwise.dataset.first_pass import find_levels_for_many_passes
 

@@ -1,4 +1,4 @@
-"""The passes around a fit that serving options ask for: class weights, smearing, telling words."""
+"""The passes around a fit that options ask for: scaling weights, smearing, telling words."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.dataset import Dataset
+from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, UsageError, nearest, option, quoted
 from leastwise.fitting.plan import Request
 from leastwise.formula.syntax import is_call
@@ -16,6 +17,14 @@ from leastwise.results import Fit
 from leastwise.transforms.words import Words
 
 _NOTABLE_SHARE = 0.05
+
+
+def with_mean_weight(data: Dataset) -> Dataset:
+    """Sampling weights are scaled to a mean of 1 in the fitted rows. As given, a row for 1,000
+    people would count as 1,000 times as exact in sigma, in influence and in a smooth's penalty."""
+    assert isinstance(data.coder, TableCoder)
+    weight, rows = data.pieces.sum(data.coder.weight_and_rows)
+    return data.with_design(replace(data.coder.design, mean_weight=weight / rows if rows else None))
 
 
 def with_class_weights(data: Dataset, request: Request) -> Dataset:

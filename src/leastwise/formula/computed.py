@@ -51,3 +51,11 @@ class Computed(Condition):
         values = np.full(len(chunk), np.nan)
         values[is_wanted] = Calculator(used.filter(is_wanted), self.types).floats(self.call)
         return chunk.with_column(pl.Series(self.text, values, nan_to_null=True))
+
+
+def usual_spelling(text: str) -> str:
+    """Of an expression. A column's name need not be one, and is then left as it is."""
+    try:
+        return show(parse_expression(text, ()))
+    except UsageError:
+        return text

@@ -51,6 +51,7 @@ class FormulaDesign(Recipe):
     states: States = field(default_factory=States)
     levels: SeenLevels = field(default_factory=SeenLevels)
     class_weights: tuple[float, ...] | None = None
+    mean_weight: float | None = None  # of sampling weights, which are divided by it
 
     @property
     def endogenous(self) -> list[Term]:

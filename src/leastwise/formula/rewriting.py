@@ -39,8 +39,13 @@ def with_other_terms(
     # Other columns are in backticks already, so none may be taken for a term such as ramp(x, k=9).
     header = list(filter(is_bare, dict.fromkeys(map(source_of, design.types))))
     other = FormulaDesign.plan(parse(text).expand(header), design.types, design.coding)
-    kept = design.outcome, design.may_be_shares, design.class_weights
-    return replace(other, outcome=kept[0], may_be_shares=kept[1], class_weights=kept[2])
+    return replace(
+        other,
+        outcome=design.outcome,
+        may_be_shares=design.may_be_shares,
+        class_weights=design.class_weights,
+        mean_weight=design.mean_weight,
+    )
 
 
 def _sum_of(design: FormulaDesign, remove: Collection[str], add: Sequence[str]) -> str:

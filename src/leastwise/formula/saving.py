@@ -63,6 +63,7 @@ def to_dict(design: FormulaDesign) -> dict[str, Any]:
             one.key: _saved_rarities(states.rarities[one.key]) for one in design.weighed_words
         },
         "class_weights": design.class_weights,
+        **({"mean_weight": design.mean_weight} if design.mean_weight else {}),
         **({"absorbed": _saved_effects(design, design.effects)} if design.effects else {}),
         **({"groupings": _saved_groupings(design)} if design.groupings else {}),
     }
@@ -94,6 +95,7 @@ def _restore(saved: dict[str, Any]) -> FormulaDesign:
     used = {name: types[name] for name in formula.wants} | types  # a lag is more than its text
     design = FormulaDesign.plan(formula, used, typed(saved.get("coding", {}), Coding))
     design = replace(design, class_weights=typed(saved.get("class_weights"), tuple[float] | None))
+    design = replace(design, mean_weight=typed(saved.get("mean_weight"), float | None))
     if design.coding.fill:
         design = with_fills(design, _fills(design, typed(saved["fills"], dict)))
     design = design.as_classifier() if typed(saved["classifier"], bool) else design.as_regression()

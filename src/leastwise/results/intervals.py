@@ -59,7 +59,7 @@ class Intervals:
             ends = self._ends_by_residuals(rows, scores)
         elif not isinstance(half_width, float):
             ends = self._ends_about(scores, half_width(rows))
-        elif scores.ndim > 1 and self.kind == "confidence":
+        elif self.kind == "confidence":
             return confidence_ends(fit, rows.batch.x, scores, half_width)
         else:
             assert fit.covariance is not None
@@ -69,7 +69,8 @@ class Intervals:
 
     def warnings(self) -> Iterator[Caveat]:
         fit = self.fit
-        if self.kind == "prediction" and fit.settings.weights and self.half_width is not None:
+        are_precisions = fit.settings.weights and not fit.settings.has_sampling_weights
+        if self.kind == "prediction" and are_precisions and self.half_width is not None:
             yield _UNIT_WEIGHTS
         if fit.covariance and fit.covariance.unknown is not None:
             yield _TOO_NARROW

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from leastwise.dataset.absent_levels import absent_levels
 from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, DataError
+from leastwise.formula import FormulaDesign
 from leastwise.inference.mean_error import MeanError
 from leastwise.responses.base import Errors
 from leastwise.responses.metrics import Predictions
@@ -89,6 +90,8 @@ def rows_to_score(
     wanted = optional | chosen if fit.loss.compares_rows else optional | chosen or None
     needs = Needs(wanted, optional.keys() - chosen, with_response, unseen)
     design = fit.design.with_class_weights(None)
+    if isinstance(design, FormulaDesign) and design.mean_weight:
+        design = replace(design, mean_weight=None)
     return reopen(design, given, needs, fit.loss, batch_rows, runner_for(client))
 
 

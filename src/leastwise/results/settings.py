@@ -218,6 +218,16 @@ class Settings:
         return replace(self, cov="classical", cluster=None, strata=None, time=None, lags=None)
 
     @property
+    def comparable(self) -> dict[str, object]:
+        """The choices, in one spelling whatever the spaces in an expression or the order of the
+        ways of clustering."""
+        from leastwise.formula.computed import usual_spelling
+
+        texts = {role: getattr(self, role) for role in ("weights", "frequency", "time")}
+        spelled = {role: text and usual_spelling(text) for role, text in texts.items()}
+        return vars(self) | spelled | {"cluster": sorted(self.ways)}
+
+    @property
     def ways(self) -> Sequence[str]:
         """Of clustering."""
         return [self.cluster] if isinstance(self.cluster, str) else self.cluster or []
@@ -235,6 +245,10 @@ class Settings:
     def needs_lasso_solver(self) -> bool:
         """Under constraints, the steps that keep to them serve an L1 penalty too."""
         return self.penalty.has_l1 and self.constraints is None
+
+    @property
+    def has_sampling_weights(self) -> bool:
+        return self.weights is not None and self.strata is not None
 
     @property
     def is_robust(self) -> bool:

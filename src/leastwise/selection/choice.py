@@ -114,7 +114,7 @@ def _search(planned: Dataset, strategy: Strategy, scheme: Scheme | None, request
 
 def _require_a_likelihood(study: Study, request: Request, criterion: str) -> None:
     data, settings = study.datasets[0], request.settings
-    if settings.strata is not None and settings.weights is not None:
+    if settings.has_sampling_weights:
         raise UsageError(
             f"{criterion.upper()} needs a likelihood, and sampling weights give none.\n"
             f"Pass {option('criterion', 'cv')}."
