@@ -10,10 +10,12 @@ import leastwise as lw
 
 CASES = {
     "absorbed": ("y ~ x | unit + time", {"cluster": "unit"}),
-    "Poisson": ("count ~ x | unit + time", {"cluster": "unit", "loss": "poisson"}),
+    "Poisson": ("even ~ tanh(x) | unit + time", {"cluster": "unit", "loss": "poisson"}),
     "instrumented": ("z ~ 1 | unit + time | e ~ x", {"cluster": "unit"}),
     "Driscoll–Kraay": ("w ~ shocked | unit", {"cov": "newey-west", "time": "time"}),
 }
+# Where a few units hold most of the counts, clustered errors run small. The manual says how much.
+UNEVEN = {"uneven Poisson": ("count ~ x | unit + time", CASES["Poisson"][1])}
 
 
 def simulated(rng, units, times):
@@ -28,6 +30,7 @@ def simulated(rng, units, times):
         "e": e,
         "z": e / 2 + effects + error,
         "count": rng.poisson(np.exp(1 + x / 2 + effects + error / 2)),
+        "even": rng.spawn(1)[0].poisson(np.exp(1 + (np.tanh(x) + effects + np.tanh(error)) / 2)),
         "shocked": shocked,
         "w": shocked / 2 + effects + common[1],
         **dict(zip(("unit", "time"), np.indices((units, times)), strict=True)),
@@ -76,13 +79,11 @@ def coverage(runs, formula, options):
 
 @pytest.mark.parametrize("case", CASES)
 def test_intervals_cover(case):
-    # Clustered Poisson errors run small, as the manual shows. R's fixest too covers 88 of these.
-    least = 0.88 if case == "Poisson" else least_share(100)
-    assert least <= coverage(100, *CASES[case]) < 1
+    assert least_share(100) <= coverage(100, *CASES[case]) < 1
 
 
 if __name__ == "__main__":
-    for case, (formula, options) in CASES.items():
+    for case, (formula, options) in (CASES | UNEVEN).items():
         classical = {key: value for key, value in options.items() if key == "loss"}
         print(case, coverage(1000, formula, options), coverage(1000, formula, classical))
     for loss, shape in [*((loss, (40, 40)) for loss in DRAWS), ("logistic", (400, 4))]:
