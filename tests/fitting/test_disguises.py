@@ -174,3 +174,15 @@ def test_a_censored_response_far_from_zero():
         return np.r_[ends["upper"] - ends["lower"], model.effects(rows)["std_error"]]
 
     assert_allclose(widths(1.7e9), widths(0), rtol=2e-5)
+
+
+@pytest.mark.parametrize("cov", ["classical", "hc1"])
+@pytest.mark.parametrize("kind", ["classes", "ordinal", "weibull", "hurdle"])
+def test_the_influence_of_rows_on_several_scores_far_from_zero(kind, cov):
+    formula, loss = (
+        KINDS[kind][0].replace("+ g", "+ g + C(copies):z"),
+        KINDS[kind][1].get("loss", "auto"),
+    )
+    far, columns = ROWS.with_columns(pl.col("x") + 1e8), ["leverage", "cooks_distance"]
+    found = lw.fit(formula, far, loss=loss, cov=cov).diagnose(far)[columns]
+    assert_allclose(found, lw.fit(formula, ROWS, loss=loss).diagnose(ROWS)[columns], 1e-4, 1e-8)

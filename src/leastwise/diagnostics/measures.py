@@ -86,7 +86,8 @@ class Influence:
         is_wide = fit.coef.size > tuning.GRAM_COLUMNS
         if fit.is_shrunk or is_wide or not (loss.has_second_derivative or loss.in_units_of_y):
             return cls(fit, None)
-        root = _root(fit, rows.sum(partial(_hessian, fit)))
+        origin = _origin(fit, rows)
+        root = _root(fit, origin, rows.sum(partial(_hessian, fit, origin)))
         if fit.binding and root.size:
             root = fit.binding.restrict(root)
         return cls(fit, RowVariances(root) if root.size else None)
@@ -169,6 +170,9 @@ class Influence:
         loss = self.fit.loss
         leverage, gain, shift = np.empty((3, len(batch)))
         for at, roots in score_roots(batch.x, self.whitener, len(self.fit.coef)):
+            if _has_cut_points(self.fit):
+                # Only cut − s counts. Far from 0 each is very uncertain, and squares would cancel.
+                roots = roots - roots[:, :1]
             rows, values = batch[at], found.scores[at]
             hessians = rows.weighted(loss.hessian(rows.observed, values).to_numpy())
             slopes = rows.weighted(loss.derivative(rows.observed, values))[:, :, None]
@@ -235,21 +239,37 @@ def curvature(loss: Loss, y: Floats, scores: Floats) -> Floats:
     return np.ones(scores.shape) if loss.in_units_of_y else loss.fisher_information(y, scores)
 
 
-def _hessian(fit: Fit, rows: Rows) -> CrossProducts | Floats:
+def _hessian(fit: Fit, origin: Floats, rows: Rows) -> CrossProducts | Floats:
     batch, scores = rows.batch, fit.scores(rows.batch)
     if scores.ndim == 1:
         second = curvature(fit.loss, batch.observed, scores)
         return CrossProducts.of(batch.with_roles(weights=batch.weighted(second), frequency=None))
     hessians = fit.loss.hessian(batch.observed, scores)
-    return weighted_gram(batch, hessians, np.zeros(fit.design.width))
+    return weighted_gram(batch, hessians, origin)
 
 
-def _root(fit: Fit, hessian: CrossProducts | Floats) -> Floats:
+def _has_cut_points(fit: Fit) -> bool:
+    return not fit.named_scores[0].has_intercept
+
+
+def _origin(fit: Fit, rows: Stream[Rows]) -> Floats:
+    """Of the Hessian of several scores: the dense columns' means, if constants can take them up."""
+    origin, has_constants = np.zeros(fit.design.width), fit.is_term[:, 0].all()
+    if len(fit.coef) > 1 and fit.means and (has_constants or _has_cut_points(fit)):
+        for first in rows.head(1):
+            origin[first.batch.x.dense_at] = fit.means.columns[first.batch.x.dense_at]
+    return origin
+
+
+def _root(fit: Fit, origin: Floats, hessian: CrossProducts | Floats) -> Floats:
     if isinstance(hessian, CrossProducts):
         return factorise(hessian, fit.design.intercept).root if hessian.weight else np.zeros(0)
     is_fitted = np.isfinite(fit.coef) & fit.is_term
     chosen = np.eye(fit.coef.size)[:, is_fitted.ravel()]
-    return chosen @ inverse_root(chosen.T @ hessian.reshape(len(chosen), -1) @ chosen)[0]
+    root = chosen @ inverse_root(chosen.T @ hessian.reshape(len(chosen), -1) @ chosen)[0]
+    for own in np.split(root, len(fit.coef)):
+        own[0] -= origin @ own[1:]
+    return np.asarray(root)
 
 
 def _table_of_all_rows(influence: Influence, rows: Rows) -> pl.DataFrame:
