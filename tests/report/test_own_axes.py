@@ -6,7 +6,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import leastwise as lw
-from leastwise.api.plots import MinimumPlots, Plots
+from leastwise.api.minimum import MinimumPlots
+from leastwise.api.plots import Plots
 
 RNG = np.random.default_rng(0)
 DATA = {name: RNG.normal(size=60) for name in "xzy"} | {"c": RNG.choice(["a", "$b"], 60)}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import polars as pl
 
-from leastwise.answers.nested import has_likelihood, likelihood_ratio, test_of_gain
+from leastwise.answers.comparing.nested import has_likelihood, likelihood_ratio, test_of_gain
 from leastwise.answers.refits import Refits
 from leastwise.answers.smooths import curves_of, test_figures
 from leastwise.answers.term_hypotheses import (
@@ -28,7 +28,7 @@ from leastwise.inference.smooth_tests import SmoothTest
 from leastwise.results import Fit
 
 if TYPE_CHECKING:
-    from leastwise.answers.likelihoods import Likelihood
+    from leastwise.answers.likelihoods.restricted import Likelihood
 
 _SCHEMA: dict[str, type[pl.DataType]] = {
     "term": pl.String,
@@ -258,7 +258,7 @@ def _gains(likelihood: Callable[[], Likelihood]) -> Callable[[TermHypothesis], f
 
 
 def _mixed_likelihood_tests(refits: Refits, kind: int) -> Iterator[_Row]:
-    from leastwise.answers.mixed_likelihood import MixedLikelihood, check_mixed_likelihood
+    from leastwise.answers.likelihoods.mixed import MixedLikelihood, check_mixed_likelihood
 
     fit = refits.fit
     check_mixed_likelihood(fit, "Call anova() without the data, for Wald tests.")

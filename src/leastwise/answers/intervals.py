@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from leastwise.answers.effects import Answers
+from leastwise.answers.comparing.nested import has_likelihood
+from leastwise.answers.estimates import Estimates
 from leastwise.answers.expressions import Expression, expressions
 from leastwise.answers.likelihoods import likelihood_of
-from leastwise.answers.nested import has_likelihood
 from leastwise.answers.profile import profile_interval
 from leastwise.answers.refits import Refits
 from leastwise.answers.resampling import bootstrap, check_resampling
@@ -46,7 +46,7 @@ def intervals(
     seed: int | None = None,
     batch_rows: int | None = None,
     client: Client | None = None,
-) -> Answers:
+) -> Estimates:
     check_level(level)
     _check_method(fit, method, draws, seed)
     if exponentiate:
@@ -61,18 +61,14 @@ def intervals(
         refuse_basis(fit, np.concatenate([one.named for one in wanted]))
     estimates = np.array([one.at(fit.estimates)[0] for one in wanted])
     known = [one for one, value in zip(wanted, estimates, strict=True) if np.isfinite(value)]
-    refits, ends = (
-        Refits.of(fit, given, None, batch_rows, client),
-        np.full((len(wanted), 2), np.nan),
-    )
+    refits = Refits.of(fit, given, None, batch_rows, client)
+    ends = np.full((len(wanted), 2), np.nan)
     if method == "profile":
         title = f"From the profile likelihood{', and not REML’s' if fit.is_restricted else ''}"
         ends[np.isfinite(estimates)], warnings = _by_profile(refits, known, level)
     else:
-        draws, seed = (
-            _DRAWS if draws is None else draws,
-            fit.settings.seed if seed is None else seed,
-        )
+        draws = _DRAWS if draws is None else draws
+        seed = fit.settings.seed if seed is None else seed
         units = "clusters" if fit.settings.cluster else "rows"
         title = f"From {draws:,} bootstrap draws of the {units}"
         ends[np.isfinite(estimates)], warnings = _by_bootstrap(refits, known, level, draws, seed)
@@ -83,7 +79,7 @@ def intervals(
     with np.errstate(over="ignore"):
         table = fit.exponentiated(table) if exponentiate else table
     frame = pl.DataFrame({"term": names, **table}, nan_to_null=True)
-    return Answers(title, frame, names, warnings, level)
+    return Estimates(title, frame, names, warnings, level)
 
 
 def _check_method(fit: Fit, method: str, draws: int | None, seed: int | None) -> None:
@@ -124,7 +120,7 @@ def _check_method(fit: Fit, method: str, draws: int | None, seed: int | None) ->
             f"Pass {option('method', 'bootstrap')}, or use the intervals of `tidy`."
         )
     elif fit.mixed is not None:
-        from leastwise.answers.mixed_likelihood import check_mixed_likelihood
+        from leastwise.answers.likelihoods.mixed import check_mixed_likelihood
 
         check_mixed_likelihood(fit, "Use the intervals of `tidy` or `test`.")
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from leastwise.answers.expressions import Expression
-from leastwise.answers.likelihoods import Likelihood
+from leastwise.answers.likelihoods.restricted import Likelihood
 from leastwise.answers.wald import covariance_of
 from leastwise.arrays import Floats
 from leastwise.inference.distributions import critical_value

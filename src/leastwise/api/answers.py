@@ -1,39 +1,16 @@
-"""Answers about several models, `compare` and `table`; and the result of `Model.robustness`."""
+"""Answers about several models: `compare` and `table`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
-from leastwise.answers import nested
-from leastwise.answers.robustness import Sensitivity
+from leastwise.answers.comparing.compare import compare as compare_fits
 from leastwise.api.model import Model
 from leastwise.errors import UsageError, announce
 from leastwise.results import Fit
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-
-class Robustness(Sensitivity):
-    """The result of `Model.robustness`."""
-
-    def summary(self) -> str:
-        """In words."""
-        from leastwise.report.robustness import summary
-
-        return summary(self)
-
-    __repr__ = summary
-
-    def plot(self, *, ax: Axes | None = None) -> Figure:
-        """The interval under each covariance, and the refits that move the estimate most."""
-        from leastwise.report.plots.intervals import robustness
-
-        return robustness(self, ax)
 
 
 def compare(models: Iterable[Model]) -> pl.DataFrame:
@@ -41,7 +18,7 @@ def compare(models: Iterable[Model]) -> pl.DataFrame:
 
     The test is F or a likelihood ratio; under robust or clustered errors, it is Wald's.
     """
-    tests, warnings = nested.compare(list(_fits_by_name("compare", models).values()))
+    tests, warnings = compare_fits(list(_fits_by_name("compare", models).values()))
     announce(warnings)
     return tests
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -21,7 +22,10 @@ from leastwise.solvers.sgd.function import descend_by_rows
 from leastwise.solvers.smooth.gd import descend
 
 if TYPE_CHECKING:
-    from leastwise.api.plots import MinimumPlots
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from leastwise.report.plots.descent import Run
 
 UserObjective = Callable[[Floats, Ints | None], tuple[ArrayLike, ArrayLike]]
 
@@ -40,9 +44,62 @@ class Minimum:
     @property
     def plot(self) -> MinimumPlots:
         """Pictures, as Matplotlib figures: `plot.contours()` and `plot.history()`."""
-        from leastwise.api.plots import MinimumPlots
-
         return MinimumPlots(self)
+
+
+@dataclass(frozen=True, eq=False)
+class MinimumPlots:
+    """Pictures of a minimisation. `others` are more results of `minimize`; a dict names them."""
+
+    _minimum: Minimum
+
+    def contours(
+        self,
+        *,
+        terms: Sequence[str] | None = None,
+        others: Sequence[Minimum] | Mapping[str, Minimum] = (),
+        ax: Axes | None = None,
+    ) -> Figure:
+        """The function that was minimised over two `terms`, named w0, w1, ..., and the path."""
+        from leastwise.api.runs import places_of
+        from leastwise.report.plots import descent
+
+        coef, runs = self._minimum.coef, self._runs(others)
+        if any(run.path.shape[1] != len(coef) for run in runs):
+            raise UsageError(
+                "the results have different numbers of coefficients.\n"
+                "Compare them with plot.history."
+            )
+        names = [f"w{place}" for place in range(len(coef))]
+        shown = places_of(terms, names, descent.weights_to_show(runs, intercept=False))
+
+        def surface(points: Floats) -> Floats:
+            weights = np.tile(coef, (len(points), 1))
+            weights[:, shown] = points
+            return np.array([self._value(one) for one in weights])
+
+        return descent.contours(surface, runs, shown, [names[place] for place in shown], ax)
+
+    def history(
+        self, *, others: Sequence[Minimum] | Mapping[str, Minimum] = (), ax: Axes | None = None
+    ) -> Figure:
+        """The function's value after each iteration."""
+        from leastwise.report.plots import descent
+
+        return descent.history(self._runs(others), ax)
+
+    def _value(self, weights: Floats) -> float:
+        """NaN where the picture reaches beyond the function's domain."""
+        with np.errstate(all="ignore"), contextlib.suppress(ArithmeticError, ValueError):
+            return float(np.ravel(self._minimum._objective(weights, None)[0])[0])
+        return np.nan
+
+    def _runs(self, others: object) -> list[Run]:
+        from leastwise.api.runs import by_label, named_runs
+        from leastwise.report.plots.descent import Run
+
+        results = by_label(others, Minimum, "Minimum")
+        return named_runs(self._minimum, results, lambda one: Run.of("run", one.coef, one.history))
 
 
 def minimize(

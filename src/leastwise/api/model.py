@@ -12,229 +12,30 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
+from leastwise.api.fitted import Fitted
 from leastwise.arrays import Data, Floats, PerRow
 from leastwise.dataset import Given, Rows
 from leastwise.errors import UsageError, announce
-from leastwise.responses.base import Label
 from leastwise.results.fit import Fit
-from leastwise.solvers import History
 
 if TYPE_CHECKING:
     from distributed import Client
 
-    from leastwise.answers.effects import Answers
+    from leastwise.answers.anova import Anova
+    from leastwise.answers.estimates import Estimates
     from leastwise.answers.wald import WaldTest
-    from leastwise.api.answers import Robustness
     from leastwise.api.plots import Plots
+    from leastwise.api.robustness import Robustness
     from leastwise.diagnostics import Finding
     from leastwise.results.prediction import PredictedChunk
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(Fitted):
     """A fitted linear model. It is immutable and holds no rows.
 
     Make one with `fit`, `fit_arrays`, `select` or `load`. A figure that does not apply is None.
     """
-
-    _fit: Fit
-
-    @property
-    def formula(self) -> str | None:
-        return self._fit.formula
-
-    @property
-    def loss(self) -> str:
-        return self._fit.loss.spelling()
-
-    @property
-    def loss_parameters(self) -> dict[str, Any]:
-        """Given or estimated, such as Huber's `delta`; for your own loss, its attributes."""
-        return self._fit.loss.saved_parameters()
-
-    @property
-    def solver(self) -> str:
-        """The solver that ran."""
-        return self._fit.solver
-
-    @property
-    def terms(self) -> list[str]:
-        """The names of the coefficients, the intercept first."""
-        return list(self._fit.terms)
-
-    @property
-    def coef(self) -> Floats:
-        """In the order of `terms` and the units of the data; NaN where a term was dropped."""
-        return self._fit.estimates
-
-    @property
-    def std_error(self) -> Floats:
-        """In the order of `terms`; NaN where there is none."""
-        return self._fit.std_errors
-
-    def __getitem__(self, term: str) -> float:
-        """One coefficient, by its name."""
-        from leastwise.formula.hypotheses import place_of
-
-        if not isinstance(term, str):  # as when Python takes a model for a list
-            raise TypeError("a coefficient is looked up by its name, as in model['x'].")
-        return float(self.coef[place_of(term, self._fit.terms)])
-
-    __iter__ = None
-
-    if not TYPE_CHECKING:  # or a type checker would allow every name
-
-        def __getattr__(self, name):
-            from leastwise.api import attributes
-
-            if cure := attributes.cure_for(name):
-                raise attributes.no_attribute(self, name, cure)
-            return object.__getattribute__(self, name)
-
-    @property
-    def covariance(self) -> Floats | None:
-        """Of the coefficients, in the order of `terms`; NaN where there is no standard error."""
-        if self._fit.covariance is None:
-            return None
-        factor = self._fit.covariance.factor[self._fit.places] + 0.0 * self.std_error[:, None]
-        return factor @ factor.T
-
-    @property
-    def classes(self) -> list[Label] | None:
-        return self._fit.classes
-
-    @property
-    def n_obs(self) -> int:
-        """The rows that were fitted."""
-        return self._fit.census.rows
-
-    @property
-    def n_dropped(self) -> int:
-        """The rows that were left out for a missing cell."""
-        return self._fit.census.dropped
-
-    @property
-    def r_squared(self) -> float | None:
-        return self._fit.statistics.r_squared
-
-    @property
-    def adj_r_squared(self) -> float | None:
-        return self._fit.statistics.adj_r_squared
-
-    @property
-    def within_r_squared(self) -> float | None:
-        """The share that the terms explain of what the absorbed effects leave."""
-        return self._fit.statistics.within_r_squared
-
-    @property
-    def absorbed(self) -> dict[str, int] | None:
-        """The number of levels of each absorbed category, in the rows that were fitted."""
-        return self._fit.absorbed
-
-    @property
-    def random_sd(self) -> dict[str, dict[str, float]] | None:
-        """The standard deviations of the random effects, as `{grouping: {term: sd}}`."""
-        return self._of_mixed("random_sd")
-
-    @property
-    def random_correlation(self) -> dict[str, dict[str, dict[str, float | None]]] | None:
-        """As `{grouping: {term: {other term: correlation}}}`."""
-        return self._of_mixed("random_correlation")
-
-    @property
-    def variance_share(self) -> dict[str, float | None] | None:
-        """Each grouping's share of the variance that the terms leave."""
-        return self._of_mixed("variance_share")
-
-    @property
-    def smooths(self) -> dict[str, dict[str, float | None]] | None:
-        """For each smooth, its `edf`, and the `statistic`, `df` and `p_value` of its test."""
-        return self._of_mixed("smooths")
-
-    @property
-    def edf(self) -> float | None:
-        """The effective degrees of freedom of a model with smooths or random effects."""
-        return None if self._fit.mixed is None else self._fit.mixed.edf
-
-    @property
-    def first_stage_f(self) -> dict[str, float | None] | None:
-        """How strong the instruments are for each endogenous term. Under 10 is weak."""
-        tests = self._fit.instrument_tests
-        return None if tests is None else dict(tests.first_stage_f)
-
-    @property
-    def sigma(self) -> float | None:
-        """The residual standard deviation."""
-        return self._fit.statistics.sigma
-
-    @property
-    def f_statistic(self) -> float | None:
-        """For the test that all slopes are 0, under the model's own covariance."""
-        return self._fit.statistics.f_statistic
-
-    @property
-    def log_likelihood(self) -> float | None:
-        return self._fit.statistics.log_likelihood
-
-    @property
-    def aic(self) -> float | None:
-        return self._fit.statistics.aic
-
-    @property
-    def bic(self) -> float | None:
-        return self._fit.statistics.bic
-
-    @property
-    def deviance(self) -> float | None:
-        return self._fit.statistics.deviance
-
-    @property
-    def null_deviance(self) -> float | None:
-        """Of the model with no terms, but with the intercept and any offset."""
-        return self._fit.statistics.null_deviance
-
-    @property
-    def dispersion(self) -> float | None:
-        """The factor on the variance that the loss assumes: 1, or Pearson's estimate."""
-        return self._fit.statistics.dispersion
-
-    @property
-    def theta(self) -> float | None:
-        """Of the negative binomial, whose variance is μ + μ² / theta."""
-        return self._fit.statistics.theta
-
-    @property
-    def digits(self) -> float | None:
-        """At least this many significant digits of the coefficients, taken together, are right."""
-        return self._fit.digits
-
-    @property
-    def converged(self) -> bool:
-        return self._fit.converged
-
-    @property
-    def warnings(self) -> list[str]:
-        return list(map(str, self._fit.warnings))
-
-    @property
-    def history(self) -> History | None:
-        """The course of an iterative fit. It is not saved."""
-        return self._fit.history
-
-    @property
-    def path(self) -> pl.DataFrame | None:
-        """The candidates from which `select` chose this model."""
-        return None if self._fit.selection is None else self._fit.selection.frame()
-
-    @property
-    def test_error(self) -> dict[str, Any] | None:
-        """Of a model from `learn`: the `metric`, its held-out `value`, and that of a `constant`."""
-        return self._fit.learning and self._fit.learning.to_dict()  # type: ignore[return-value]
-
-    @property
-    def words(self) -> dict[str, str]:
-        """The commonest word of each of the most telling buckets, by the name of its term."""
-        return self._fit.named_words()
 
     def tidy(self, *, level: float = 0.95, exponentiate: bool = False) -> pl.DataFrame:
         """The coefficient table, with intervals; null where a figure does not apply.
@@ -411,11 +212,8 @@ class Model:
         from leastwise.answers.refits import Refits
 
         given = Given.of(data, y, weights=weights, frequency=frequency)
-        found = anova(
-            self._fit, type, None if data is None else Refits.of(self._fit, given, client=client)
-        )
-        announce(found.warnings)
-        return found.frame
+        refits = None if data is None else Refits.of(self._fit, given, client=client)
+        return _announced(anova(self._fit, type, refits))
 
     def intervals(
         self,
@@ -446,8 +244,7 @@ class Model:
         found = intervals(
             self._fit, given, of, method, level, exponentiate, draws, seed, batch_rows, client
         )
-        announce(found.warnings)
-        return found.frame
+        return _announced(found)
 
     def effects(
         self,
@@ -463,9 +260,11 @@ class Model:
         baseline at each level. `at` holds inputs at a value, or at each of a list; `by` averages
         within the levels of a column. With random effects, `groups` is "typical", the default, for
         effects of 0; or "these", for those of each row's own groups."""
-        return self._averages(
-            "effects", None, data, at, by, level, groups=groups, client=client
-        ).frame
+        from leastwise.answers.averages.averaging import Averaging
+        from leastwise.answers.averages.effects import effects
+
+        averaging = Averaging(self._fit, data, at, by, groups, client=client)
+        return _announced(effects(averaging, level))
 
     def means(
         self,
@@ -481,8 +280,11 @@ class Model:
     ) -> pl.DataFrame:
         """The average prediction, were every row at each level of the column. With `balanced`,
         the levels of every other category count equally."""
-        options = {"balanced": balanced, "groups": groups, "client": client}
-        return self._averages("means", column, data, at, by, level, **options).frame
+        from leastwise.answers.averages.averaging import Averaging
+        from leastwise.answers.averages.means import means
+
+        averaging = Averaging(self._fit, data, at, by, groups, client=client)
+        return _announced(means(averaging, column, level, balanced))
 
     def contrasts(
         self,
@@ -500,9 +302,11 @@ class Model:
     ) -> pl.DataFrame:
         """The differences between all pairs of `means`, or of each from a `control` level. p and
         the intervals allow for their number: `adjust` is "holm", "tukey", "dunnett" or "none"."""
-        options = {"adjust": adjust, "control": control, "balanced": balanced}
-        options |= {"groups": groups, "client": client}
-        return self._averages("contrasts", column, data, at, by, level, **options).frame
+        from leastwise.answers.averages.averaging import Averaging
+        from leastwise.answers.averages.means import contrasts
+
+        averaging = Averaging(self._fit, data, at, by, groups, client=client)
+        return _announced(contrasts(averaging, column, level, balanced, adjust, control))
 
     def robustness(
         self,
@@ -519,7 +323,7 @@ class Model:
         """How far one coefficient rests on other terms, on the covariance, and on few rows or
         clusters. `data` are the training rows. `cluster` is for a model that has none."""
         from leastwise.answers.robustness import examine_coefficient
-        from leastwise.api.answers import Robustness
+        from leastwise.api.robustness import Robustness
 
         given = Given.of(data, y, weights=weights, frequency=frequency, time=time)
         return Robustness(
@@ -653,13 +457,6 @@ class Model:
 
         return to_polars(self._fit)
 
-    def _averages(self, *arguments: Any, **reading: Any) -> Answers:
-        from leastwise.answers.effects import average_answers
-
-        found = average_answers(self._fit, *arguments, **reading)
-        announce(found.warnings)
-        return found
-
     def _one_row_scores(self, data: Data, unseen: str) -> Floats | None:
         from leastwise.export.one_row import one_row_scores
 
@@ -675,10 +472,6 @@ class Model:
         announce(predictions.warnings)
         return frame
 
-    def _of_mixed(self, key: str) -> dict[str, Any] | None:
-        mixed = self._fit.mixed
-        return None if mixed is None else mixed.to_dict(self._fit.design).get(key)
-
     def _predicted_chunks(self, data: Data, **options: Any) -> list[PredictedChunk]:
         from leastwise.results.prediction import Predictions
 
@@ -692,6 +485,11 @@ def model_with_warnings(fit: Fit) -> Model:
     """The model, once its warnings have been issued."""
     announce(fit.warnings)
     return Model(fit)
+
+
+def _announced(found: Anova | Estimates) -> pl.DataFrame:
+    announce(found.warnings)
+    return found.frame
 
 
 def _concatenate(parts: list[NDArray[Any]]) -> NDArray[Any]:

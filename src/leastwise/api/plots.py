@@ -1,22 +1,22 @@
-"""What users call: `model.plot.<name>(...)`, and the same for the result of `minimize`."""
+"""What users call: `model.plot.<name>(...)`."""
 
 from __future__ import annotations
 
-import contextlib
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from leastwise.api.minimum import Minimum
-from leastwise.api.model import Model
-from leastwise.arrays import Data, Floats, PerRow
+from leastwise.answers.averages.averaging import Averaging
+from leastwise.answers.averages.effects import effects
+from leastwise.answers.averages.means import means
+from leastwise.answers.estimates import Estimates
+from leastwise.api.fitted import Fitted
+from leastwise.api.runs import by_label, named_runs, places_of
+from leastwise.arrays import Data, PerRow
 from leastwise.dataset import Given
-from leastwise.errors import UsageError, announce, nearest, quoted
+from leastwise.errors import UsageError, announce, quoted
 from leastwise.report.plots import (
     classes,
     coefficients,
@@ -38,8 +38,6 @@ from leastwise.report.plots.subject import Subject
 from leastwise.report.plots.suitability import require
 from leastwise.results import Fit
 from leastwise.results.lift import lift_means
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +135,7 @@ class Plots:
         ax: Axes | None = None,
     ) -> Figure:
         """The average effects, with their 95% intervals."""
-        return self._averages(ax, "effects", None, data, at, by)
+        return self._intervals(effects(Averaging(self._fit, data, at, by), 0.95), True, ax)
 
     def means(
         self,
@@ -149,7 +147,7 @@ class Plots:
         ax: Axes | None = None,
     ) -> Figure:
         """The average prediction at each level of the column, with its 95% interval."""
-        return self._averages(ax, "means", column, data, at, by)
+        return self._intervals(means(Averaging(self._fit, data, at, by), column, 0.95), False, ax)
 
     def predictions(
         self,
@@ -263,7 +261,7 @@ class Plots:
         weights: PerRow = None,
         *,
         terms: Sequence[str] | None = None,
-        others: Sequence[Model] | Mapping[str, Model] = (),
+        others: Sequence[Fitted] | Mapping[str, Fitted] = (),
         ax: Axes | None = None,
         **roles: PerRow,
     ) -> Figure:
@@ -278,20 +276,20 @@ class Plots:
                 "the models have different terms, so their paths share no axes.\n"
                 "Fit them with one formula, or compare them with plot.history."
             )
-        runs = _runs(fit, fits, Run.of_fit)
-        shown = _places(terms, fit.terms, descent.weights_to_show(runs, fit.design.intercept))
+        runs = named_runs(fit, fits, Run.of_fit)
+        shown = places_of(terms, fit.terms, descent.weights_to_show(runs, fit.design.intercept))
         surface = Landscape.of(Subject(fit, _given_rows(data, y, weights, roles)), shown)
         names = [f"coefficient of {fit.term(j)}" for j in shown]
         return descent.contours(surface, runs, shown, names, ax)
 
     def history(
-        self, *, others: Sequence[Model] | Mapping[str, Model] = (), ax: Axes | None = None
+        self, *, others: Sequence[Fitted] | Mapping[str, Fitted] = (), ax: Axes | None = None
     ) -> Figure:
         """The loss after each iteration, for this fit and any `others`."""
         fits = _fits(others)
         for fit in (self._fit, *(other for _, other in fits)):
             require("history", fit)
-        return descent.history(_runs(self._fit, fits, Run.of_fit), ax)
+        return descent.history(named_runs(self._fit, fits, Run.of_fit), ax)
 
     def cross_validation(self, *, ax: Axes | None = None) -> Figure:
         """The score of each candidate from which `select` chose."""
@@ -305,65 +303,18 @@ class Plots:
         assert self._fit.selection is not None
         return coefficients.paths(self._fit.selection, ax)
 
-    def _averages(self, ax: Axes | None, kind: str, *arguments: Any) -> Figure:
-        found = Model(self._fit)._averages(kind, *arguments, 0.95)
+    def _intervals(self, found: Estimates, is_difference: bool, ax: Axes | None) -> Figure:
+        announce(found.warnings)
         fit, outcome = self._fit, "probability"
         if not fit.loss.gives_probabilities:
             outcome = fit.response.prediction_title(fit.loss, fit.outcome_name)
-        return intervals.answers(found, outcome, is_difference=kind == "effects", ax=ax)
+        return intervals.answers(found, outcome, is_difference=is_difference, ax=ax)
 
     def _subject(
         self, picture: str, data: Data, y: PerRow, weights: PerRow, roles: Mapping[str, PerRow]
     ) -> Subject:
         require(picture, self._fit)
         return Subject(self._fit, _given_rows(data, y, weights, roles))
-
-
-@dataclass(frozen=True, eq=False)
-class MinimumPlots:
-    """Pictures of a minimisation. `others` are more results of `minimize`; a dict names them."""
-
-    _minimum: Minimum
-
-    def contours(
-        self,
-        *,
-        terms: Sequence[str] | None = None,
-        others: Sequence[Minimum] | Mapping[str, Minimum] = (),
-        ax: Axes | None = None,
-    ) -> Figure:
-        """The function that was minimised over two `terms`, named w0, w1, ..., and the path."""
-        coef, runs = self._minimum.coef, self._runs(others)
-        if any(run.path.shape[1] != len(coef) for run in runs):
-            raise UsageError(
-                "the results have different numbers of coefficients.\n"
-                "Compare them with plot.history."
-            )
-        names = [f"w{place}" for place in range(len(coef))]
-        shown = _places(terms, names, descent.weights_to_show(runs, intercept=False))
-
-        def surface(points: Floats) -> Floats:
-            weights = np.tile(coef, (len(points), 1))
-            weights[:, shown] = points
-            return np.array([self._value(one) for one in weights])
-
-        return descent.contours(surface, runs, shown, [names[place] for place in shown], ax)
-
-    def history(
-        self, *, others: Sequence[Minimum] | Mapping[str, Minimum] = (), ax: Axes | None = None
-    ) -> Figure:
-        """The function's value after each iteration."""
-        return descent.history(self._runs(others), ax)
-
-    def _value(self, weights: Floats) -> float:
-        """NaN where the picture reaches beyond the function's domain."""
-        with np.errstate(all="ignore"), contextlib.suppress(ArithmeticError, ValueError):
-            return float(np.ravel(self._minimum._objective(weights, None)[0])[0])
-        return np.nan
-
-    def _runs(self, others: object) -> list[Run]:
-        results = _by_label(others, Minimum)
-        return _runs(self._minimum, results, lambda one: Run.of("run", one.coef, one.history))
 
 
 def _given_rows(data: Data, y: PerRow, weights: PerRow, roles: Mapping[str, PerRow]) -> Given:
@@ -375,41 +326,5 @@ def _given_rows(data: Data, y: PerRow, weights: PerRow, roles: Mapping[str, PerR
     return Given.of(data, y, weights=weights, **roles)
 
 
-def _by_label(others: object, kind: type[T]) -> list[tuple[str | None, T]]:
-    if isinstance(others, Mapping):
-        pairs: list[tuple[str | None, Any]] = [(str(label), one) for label, one in others.items()]
-    else:
-        pairs = [(None, one) for one in (others if isinstance(others, Sequence) else [others])]
-    if not all(isinstance(one, kind) for _, one in pairs):
-        raise UsageError(
-            f"others must be a list or dict, each of whose items is a {kind.__name__}."
-        )
-    return pairs
-
-
 def _fits(others: object) -> list[tuple[str | None, Fit]]:
-    return [(label, model._fit) for label, model in _by_label(others, Model)]
-
-
-def _runs(own: T, others: list[tuple[str | None, T]], run_of: Callable[[T], Run]) -> list[Run]:
-    """Runs are named for their solvers, and numbered where that would not tell them apart."""
-    results = others if any(one is own for _, one in others) else [(None, own), *others]
-    runs, seen = [], Counter[str]()
-    for label, result in results:
-        run = run_of(result)
-        label = label or run.label
-        seen[label] += 1
-        runs.append(replace(run, label=label if seen[label] == 1 else f"{label} ({seen[label]})"))
-    return runs
-
-
-def _places(terms: Sequence[str] | None, names: Sequence[str], default: list[int]) -> list[int]:
-    if terms is None:
-        return default
-    terms = [terms] if isinstance(terms, str) else list(terms)
-    for term in terms:
-        if term not in names:
-            raise UsageError(f"there is no term {quoted(term)}.\n{nearest(str(term), names)}")
-    if not 1 <= len(set(terms)) == len(terms) <= 2:
-        raise UsageError("terms must name one coefficient, or two different ones.")
-    return [names.index(term) for term in terms]
+    return [(label, model._fit) for label, model in by_label(others, Fitted, "Model")]

@@ -12,7 +12,7 @@ from leastwise.cli.results import one_model, only_model, to_json
 from leastwise.errors import UsageError, announce, quoted
 
 if TYPE_CHECKING:
-    from leastwise.answers.effects import Answers
+    from leastwise.answers.estimates import Estimates
     from leastwise.dataset import Given
     from leastwise.results import Fit
     from leastwise.sources import Scan
@@ -56,27 +56,33 @@ def effects(
     **reading: Any,
 ) -> None:
     """Give the average effect of each input on the prediction."""
+    from leastwise.answers.averages import means as of_levels
+    from leastwise.answers.averages.averaging import Averaging
+    from leastwise.answers.averages.effects import effects
+
     if means and contrasts:
         raise UsageError("--means and --contrasts are two tables.\nAsk for one at a time.")
     if not contrasts and (adjust, control) != (None, None):
         raise UsageError("--adjust and --control are for contrasts.\nAdd --contrasts COL.")
     if balanced and not (means or contrasts):
         raise UsageError("--balanced is for means.\nAdd --means COL, or --contrasts COL.")
-    column = by[0] if len(by) == 1 else by or None
-    kind, held = "means" if means else "contrasts" if contrasts else "effects", _parse_at(at)
-    choices = {
-        "adjust": adjust or "holm",
-        "control": control,
-        "balanced": balanced,
-        "groups": groups,
-    }
-    found = one_model(model)._averages(
-        kind, means or contrasts, data, held, column, level, **choices, **reading
-    )
+    if by[1:]:
+        raise UsageError("here --by takes one column.\nJoin several into one column first.")
+    fit = one_model(model)._fit
+    averaging = Averaging(fit, data, _parse_at(at), by[0] if by else None, groups, **reading)
+    if contrasts:
+        found = of_levels.contrasts(
+            averaging, contrasts, level, balanced, adjust or "holm", control
+        )
+    elif means:
+        found = of_levels.means(averaging, means, level, balanced)
+    else:
+        found = effects(averaging, level)
+    announce(found.warnings)
     _show(found, as_json)
 
 
-def _show(found: Answers, as_json: bool) -> None:
+def _show(found: Estimates, as_json: bool) -> None:
     import polars as pl
 
     from leastwise.report import text

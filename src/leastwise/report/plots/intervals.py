@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from leastwise.answers.effects import Answers
+from leastwise.answers.estimates import Estimates
 from leastwise.answers.robustness import Sensitivity
 from leastwise.arrays import Floats
 from leastwise.errors import counted, quoted
@@ -37,7 +37,7 @@ def in_rows(
     return axes, key
 
 
-def answers(found: Answers, response: str, is_difference: bool, ax: Axes | None = None) -> Figure:
+def answers(found: Estimates, response: str, is_difference: bool, ax: Axes | None = None) -> Figure:
     values, low, high = found.frame["estimate", "conf_low", "conf_high"].to_numpy().T
     shown = np.sort(np.argsort(-np.abs(np.nan_to_num(values)), kind="stable")[:_MOST_ROWS])
     names = [found.names[place] for place in shown]

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.answers.coefficient_keys import CoefficientKey, coefficient_keys
-from leastwise.answers.nested import Row, check_alike
-from leastwise.answers.nesting import has_category, has_term
+from leastwise.answers.comparing.nested import Row, check_alike
+from leastwise.answers.comparing.nesting import has_category, has_term
 from leastwise.answers.refits import is_settled
 from leastwise.answers.wald import covariance_of
 from leastwise.arrays import Ints

@@ -1,14 +1,14 @@
-"""A fit's deviance at its least, where some combinations of the coefficients are held fixed."""
+"""The likelihoods of fits with no random effects or smooths, where some coefficients are held."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
 
 import numpy as np
 
+from leastwise.answers.likelihoods.restricted import Restricted, along, shortest_step
 from leastwise.answers.refits import Refits
 from leastwise.answers.wald import covariance_of
 from leastwise.arrays import Floats
@@ -16,7 +16,7 @@ from leastwise.fitting.plan import Request
 from leastwise.fitting.route import make_problem
 from leastwise.losses import Loss
 from leastwise.losses.parametric import is_estimated
-from leastwise.matrix import Batch, Matrix
+from leastwise.matrix import Batch
 from leastwise.matrix.inverses import inverse_root
 from leastwise.objective import LinearObjective, Point, Survey
 from leastwise.objective.objective import Step
@@ -36,34 +36,7 @@ _LEAST_CURVATURE = 1e-10  # lent to a direction in which the rows are separated
 _NEGLIGIBLE_FALL = 1e-7  # in the deviance
 
 
-@dataclass(frozen=True, eq=False)
-class Restricted:
-    coef: Floats  # flattened, with 0 for a term that was dropped
-    rise: float  # of the deviance above its least; NaN if the fit failed
-    parameters: Floats | None = None  # from which a fit nearby can start
-
-
-class Likelihood(Protocol):
-    optimum: Restricted
-
-    def restricted(self, rows: Floats, values: Floats, near: Restricted) -> Restricted:
-        """The best fit with `rows` · coef = `values`."""
-
-    def unit(self, row: Floats) -> float:
-        """A change in `row` · coef that moves the scores markedly."""
-
-
-def likelihood_of(refits: Refits) -> Likelihood:
-    if refits.fit.mixed is not None:
-        from leastwise.answers.mixed_likelihood import MixedLikelihood
-
-        return MixedLikelihood(refits)
-    if refits.fit.loss.is_quadratic:
-        return _Quadratic(refits.fit)
-    return _Absorbed(refits) if refits.fit.design.absorbed else _Smooth(refits)
-
-
-class _Quadratic:
+class QuadraticLikelihood:
     """Least squares needs no rows: at b + F u, its deviance is higher by σ² ‖u‖²."""
 
     def __init__(self, fit: Fit) -> None:
@@ -79,13 +52,7 @@ class _Quadratic:
         return float(np.linalg.norm(row @ self._factor))
 
 
-def shortest_step(rows: Floats, gaps: Floats) -> Floats:
-    """The least u with `rows` · u = `gaps`."""
-    basis, root = np.linalg.qr(rows.T)
-    return np.asarray(basis @ np.linalg.solve(root.T, gaps))
-
-
-class _Smooth:
+class SmoothLikelihood:
     """Newton's method on the fit's own objective. A theta is estimated anew each time."""
 
     def __init__(self, refits: Refits) -> None:
@@ -180,7 +147,7 @@ class _Within:
         return np.asarray(values - self.held @ (self.held.T @ values))
 
 
-class _Absorbed:
+class AbsorbedLikelihood:
     """A refit in which what is held goes into the offset, and the rest are the columns."""
 
     def __init__(self, refits: Refits) -> None:
@@ -217,8 +184,3 @@ class _Absorbed:
         if is_estimated(loss):
             total -= estimate.rows.sum(partial(_saturated, estimate.loss))
         return start + directions @ np.nan_to_num(estimate.coef[0, 1:]), 2 * total
-
-
-def along(start: Floats, directions: Floats, batch: Batch) -> Batch:
-    moved = replace(batch, x=Matrix.of(batch.x.matvec(directions)))
-    return moved.with_roles(offset=batch.scores(start[None]))

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.answers.likelihoods import Restricted, along, shortest_step
+from leastwise.answers.likelihoods.restricted import Restricted, along, shortest_step
 from leastwise.answers.refits import Refits
 from leastwise.answers.wald import covariance_of
 from leastwise.arrays import Floats

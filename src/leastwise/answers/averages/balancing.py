@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from leastwise.answers.averaging import Averaging
-from leastwise.answers.parts import Part
-from leastwise.answers.scenarios import Scenarios
+from leastwise.answers.averages.averaging import Averaging
+from leastwise.answers.averages.parts import Part
+from leastwise.answers.averages.scenarios import Scenarios
 from leastwise.errors import UsageError, listed, option
 from leastwise.results.outcomes import is_linear
 from leastwise.transforms.categories import Level

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from leastwise import tuning
-from leastwise.answers.differences import Columns, column_slopes
-from leastwise.answers.group_effects import GroupEffects
-from leastwise.answers.parts import Indicators, Part
+from leastwise.answers.averages.differences import Columns, column_slopes
+from leastwise.answers.averages.group_effects import GroupEffects
+from leastwise.answers.averages.parts import Indicators, Part
 from leastwise.arrays import Floats, Ints
 from leastwise.dataset.groups import take_chunk_rows
 from leastwise.errors import DataError

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from leastwise.answers.coefficient_keys import coefficient_keys
-from leastwise.answers.mixed_likelihood import check_mixed_likelihood
-from leastwise.answers.nested import (
+from leastwise.answers.comparing.nested import (
     Row,
     by_wald,
     fall_in_deviance,
@@ -18,7 +17,8 @@ from leastwise.answers.nested import (
     not_nested,
     test_of_gain,
 )
-from leastwise.answers.nesting import is_nested
+from leastwise.answers.comparing.nesting import is_nested
+from leastwise.answers.likelihoods.mixed import check_mixed_likelihood
 from leastwise.answers.wald import covariance_of
 from leastwise.errors import UsageError, option
 from leastwise.inference.distributions import chi2_tail

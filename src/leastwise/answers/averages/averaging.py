@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeGuard, cast
 import numpy as np
 
 from leastwise import tuning
-from leastwise.answers.group_effects import GroupEffects
-from leastwise.answers.scenarios import Scenarios, with_value
+from leastwise.answers.averages.group_effects import GroupEffects
+from leastwise.answers.averages.scenarios import Scenarios, with_value
 from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Dataset, Given, Needs, reopen
 from leastwise.dataset.dataset import Coder, require_rows
@@ -39,6 +39,7 @@ from leastwise.transforms.categories import Level
 if TYPE_CHECKING:
     from distributed import Client
 
+GROUPS = {"typical": "for a typical group", "these": "for these groups"}
 _MOST_SETTINGS = 1_000
 
 
@@ -54,9 +55,26 @@ class Averaging:
     data: object
     at: Mapping[str, object] | None = None
     by: str | None = None
+    groups: str | None = None  # one of `GROUPS`
     batch_rows: int | None = None
     client: Client | None = None
-    with_effects: bool = False  # whether each row has its groups' random effects, and not 0
+
+    def __post_init__(self) -> None:
+        if self.groups is not None and not self.fit.design.groupings:
+            raise UsageError("groups is for a model with random effects.\nLeave it out.")
+        if self.groups not in (None, *GROUPS):
+            raise UsageError(
+                f"groups cannot be {quoted(self.groups)}.\nPass 'typical' for random effects of 0, "
+                "or 'these' for those of each row's own groups."
+            )
+
+    @property
+    def with_effects(self) -> bool:
+        """Whether each row has its groups' random effects, and not 0. A learned model has them by
+        default, so that the averages are of what it predicts."""
+        if self.groups is None:
+            return self.fit.has_learned_terms and bool(self.fit.design.groupings)
+        return self.groups == "these"
 
     def means(self, summarise: Callable[[Scenarios], Floats]) -> tuple[list[Average], list[Caveat]]:
         """The means of what `summarise` sums, and the warnings of reading."""
