@@ -15,7 +15,7 @@ from leastwise.formula.level_warnings import identifiers, level_warnings
 from leastwise.formula.levels import ListedLevels
 from leastwise.formula.new_levels import unseen_rows
 from leastwise.formula.saving import from_dict, to_dict
-from leastwise.matrix.distinct import distinct
+from leastwise.matrix.keys import distinct
 from leastwise.sources.table import Kind, Want
 
 Y = {"y": [1.0, 2, 3, 4]}

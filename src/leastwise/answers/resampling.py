@@ -20,7 +20,8 @@ from leastwise.errors import DataError, UsageError, option
 from leastwise.inference.sandwich.clustered import keys_by_way
 from leastwise.inference.sandwich.groups import GroupSums
 from leastwise.matrix import Batch
-from leastwise.matrix.batch import combine_keys, random_keys, repetitions
+from leastwise.matrix.batch import repetitions
+from leastwise.matrix.keys import combine_keys, random_keys
 from leastwise.results import Fit
 from leastwise.running.progress import progress
 from leastwise.running.stream import Stream

@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from leastwise import limits
 from leastwise.arrays import Floats
-from leastwise.errors import DataError, listed
-from leastwise.running.device import OnDevice, adopt
+from leastwise.errors import DataError, UsageError, choices, counted, listed
+from leastwise.matrix import Matrix
+from leastwise.running.device import OnDevice, adopt, as_floats
+from leastwise.transforms.categories import Level
 
 _LARGEST_EXACT = 2**53  # above this, float64 runs whole numbers together
 
@@ -74,3 +77,62 @@ def class_codes(y: Any) -> tuple[Floats, list[Any]]:
     codes, labels = label_codes(y)
     plain = (one.item() if isinstance(one, np.generic) else one for one in labels)
     return codes, [one if isinstance(one, str | bytes | Real | date) else str(one) for one in plain]
+
+
+def as_matrix(x: Any) -> Matrix:
+    if hasattr(type(x), "tocsr"):
+        from scipy.sparse import csr_array
+
+        if x.ndim != 2:
+            raise UsageError("a sparse X must have two dimensions: rows × columns.")
+        sparse = csr_array(x, dtype=np.float64)
+        if not sparse.has_canonical_format:
+            sparse = sparse.copy()
+            sparse.sum_duplicates()
+        matrix = Matrix.of(sparse)
+    else:
+        dense = as_array(x, "X")
+        if dense.dtype not in (np.float32, np.float64) and dense.dtype.kind not in "iub":
+            dense = as_numbers(dense, "X")
+        if dense.ndim not in (1, 2):
+            raise UsageError(f"X must be rows × columns, but its shape is {dense.shape}.")
+        matrix = Matrix.of(dense if dense.ndim == 2 else dense[:, None])
+    if matrix.width > limits.COLUMNS:
+        raise DataError(f"X has {matrix.width:,} columns; the limit is {limits.COLUMNS:,}.")
+    return matrix
+
+
+def per_row(values: object, name: str, rows: int) -> Any:
+    array = as_array(values, name)
+    if array.shape not in ((rows,), (rows, 1)):
+        raise UsageError(
+            f"{name} must have one value for each of X's {counted(rows, 'row')}, "
+            f"but its shape is {array.shape}."
+        )
+    return array.reshape(rows)
+
+
+def as_numbers(array: Any, name: str) -> Floats:
+    cure = "For text, dates and categories, give a table and a formula to `fit`."
+    if array.dtype.kind not in "fiubO":
+        raise DataError(f"{name} must hold real numbers, not {array.dtype}.\n{cure}")
+    try:
+        try:
+            numbers: Floats = as_floats(array)
+        except TypeError:  # pandas' NA and NaT are no floats
+            numbers = as_floats(np.where(is_missing(array), np.nan, array))
+    except (TypeError, ValueError) as fault:
+        raise DataError(f"{name} must hold real numbers: {fault}.\n{cure}") from None
+    return numbers
+
+
+def class_places(y: Any, classes: list[Level]) -> Floats:
+    """Each label's place among classes that are known already, NaN where it is missing."""
+    codes, labels = class_codes(y)
+    if unseen := [label for label in labels if label not in classes]:
+        raise DataError(
+            f"y has {listed(unseen)}, but the model's classes are {choices(classes, 'and')}.\n"
+            "Remove those rows, or fit again with them."
+        )
+    places: Floats = np.array([*map(classes.index, labels), np.nan])
+    return places[np.nan_to_num(codes, nan=-1).astype(np.intp)]

@@ -14,12 +14,21 @@ import polars as pl
 from leastwise import limits, tuning
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset.alignment import index_warnings
-from leastwise.dataset.array_values import as_array, class_codes, is_missing, label_codes
+from leastwise.dataset.array_values import (
+    as_array,
+    as_matrix,
+    as_numbers,
+    class_codes,
+    class_places,
+    is_missing,
+    label_codes,
+    per_row,
+)
 from leastwise.dataset.dataset import Dataset, Given, check_role
-from leastwise.errors import DataError, UsageError, choices, counted, listed, option
+from leastwise.errors import DataError, option
 from leastwise.formula import ArrayDesign
 from leastwise.losses import Loss
-from leastwise.matrix import Batch, Matrix, Roles
+from leastwise.matrix import Batch, Roles
 from leastwise.running.device import as_floats, to_device_of
 from leastwise.running.stream import Runner, Stream
 from leastwise.summaries.census import Census, Extent
@@ -141,39 +150,6 @@ def _slice_batches(whole: Batch, batch_rows: int | None) -> Stream[Batch]:
     return Stream.of([whole[run] for run in tuning.runs(len(whole), batch_rows)])
 
 
-def as_matrix(x: Any) -> Matrix:
-    if hasattr(type(x), "tocsr"):
-        from scipy.sparse import csr_array
-
-        if x.ndim != 2:
-            raise UsageError("a sparse X must have two dimensions: rows × columns.")
-        sparse = csr_array(x, dtype=np.float64)
-        if not sparse.has_canonical_format:
-            sparse = sparse.copy()
-            sparse.sum_duplicates()
-        matrix = Matrix.of(sparse)
-    else:
-        dense = as_array(x, "X")
-        if dense.dtype not in (np.float32, np.float64) and dense.dtype.kind not in "iub":
-            dense = as_numbers(dense, "X")
-        if dense.ndim not in (1, 2):
-            raise UsageError(f"X must be rows × columns, but its shape is {dense.shape}.")
-        matrix = Matrix.of(dense if dense.ndim == 2 else dense[:, None])
-    if matrix.width > limits.COLUMNS:
-        raise DataError(f"X has {matrix.width:,} columns; the limit is {limits.COLUMNS:,}.")
-    return matrix
-
-
-def per_row(values: object, name: str, rows: int) -> Any:
-    array = as_array(values, name)
-    if array.shape not in ((rows,), (rows, 1)):
-        raise UsageError(
-            f"{name} must have one value for each of X's {counted(rows, 'row')}, "
-            f"but its shape is {array.shape}."
-        )
-    return array.reshape(rows)
-
-
 def _keys(values: object, role: str, rows: int) -> Floats:
     """Codes in the order of the values: of times, or of clusters with a column for each way."""
     array = as_array(values, role)
@@ -183,20 +159,6 @@ def _keys(values: object, role: str, rows: int) -> Floats:
     if role == "time" and array.dtype.kind not in "mM":
         array = as_numbers(array, role)  # text has no order in time
     return np.asarray(label_codes(array)[0])
-
-
-def as_numbers(array: Any, name: str) -> Floats:
-    cure = "For text, dates and categories, give a table and a formula to `fit`."
-    if array.dtype.kind not in "fiubO":
-        raise DataError(f"{name} must hold real numbers, not {array.dtype}.\n{cure}")
-    try:
-        try:
-            numbers: Floats = as_floats(array)
-        except TypeError:  # pandas' NA and NaT are no floats
-            numbers = as_floats(np.where(is_missing(array), np.nan, array))
-    except (TypeError, ValueError) as fault:
-        raise DataError(f"{name} must hold real numbers: {fault}.\n{cure}") from None
-    return numbers
 
 
 def complete_rows(batch: Batch) -> tuple[Mask, Counter[str]]:
@@ -266,15 +228,3 @@ def _response(y: Any, classes: list[Level] | bool | None) -> tuple[Floats, list[
             f"\nIf it is a quantity, use {option('loss', 'squared')} on numbers."
         )
     return codes, labels
-
-
-def class_places(y: Any, classes: list[Level]) -> Floats:
-    """Each label's place among classes that are known already, NaN where it is missing."""
-    codes, labels = class_codes(y)
-    if unseen := [label for label in labels if label not in classes]:
-        raise DataError(
-            f"y has {listed(unseen)}, but the model's classes are {choices(classes, 'and')}.\n"
-            "Remove those rows, or fit again with them."
-        )
-    places: Floats = np.array([*map(classes.index, labels), np.nan])
-    return places[np.nan_to_num(codes, nan=-1).astype(np.intp)]

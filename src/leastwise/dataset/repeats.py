@@ -12,7 +12,7 @@ from leastwise.arrays import Floats
 from leastwise.compiled import calls
 from leastwise.dataset.dataset import Dataset
 from leastwise.dataset.tables import TableCoder
-from leastwise.matrix.distinct import distinct
+from leastwise.matrix.keys import distinct
 from leastwise.running.stream import Stream
 from leastwise.sources.table import Chunk, ColumnType, Kind
 from leastwise.summaries.census import Census

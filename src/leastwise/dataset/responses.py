@@ -14,12 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise import tuning
-from leastwise.arrays import Floats, Mask
+from leastwise.arrays import Mask
 from leastwise.dataset.dataset import CappedSums, Dataset, admit_with_census
 from leastwise.dataset.tables import TableCoder, complete_rows
 from leastwise.formula import SeenLevels
-from leastwise.matrix import Batch, Matrix
-from leastwise.matrix.blocks import Codes, Sparse, csr_of
+from leastwise.matrix import Batch
 from leastwise.running.stream import Stream, merge
 from leastwise.sources import Chunk
 from leastwise.summaries import CrossProducts
@@ -166,20 +165,9 @@ def _sums(coders: Mapping[int, TableCoder], depth: int, chunk: Chunk) -> _Sums:
         responses = [coder.design.response_values(chunk) for coder in coders.values()]
         if batch.roles.offset is not None:
             responses = [values - batch.roles.offset for values in responses]
-        wider = Batch(_beside(batch.x, responses), np.zeros(len(batch)), batch.roles)
+        wider = Batch(batch.x.with_more_columns(*responses), np.zeros(len(batch)), batch.roles)
         products = CrossProducts.of(wider, depth, [*keys, *coders])
     return census, levels, CappedSums(products, tuning.GRAM_COLUMNS + len(coders))
-
-
-def _beside(x: Matrix, columns: Sequence[Floats]) -> Matrix:
-    width, block = x.width + len(columns), x.block
-    if isinstance(block, Codes):
-        block = replace(block, width=width)
-    elif block is not None:
-        block = Sparse(csr_of(block.csr.data, block.csr.indices, block.csr.indptr, width))
-    low = None if x.low is None else _beside(x.low, [np.zeros(len(x))] * len(columns))
-    dense = np.vstack([x.dense.T, *columns], dtype=np.float64).T
-    return Matrix(dense, np.r_[x.dense_at, x.width : width], block, low)
 
 
 def _for_response(sums: _Sums, place: int, factors: dict[Hashable, object] | None) -> _Sums:

@@ -17,8 +17,7 @@ from leastwise.arrays import Ints
 from leastwise.dataset.roles import cluster_keys, role_wants
 from leastwise.errors import DataError, quoted
 from leastwise.formula.condition import Condition
-from leastwise.matrix.batch import combine_keys
-from leastwise.matrix.keys import Index, tally
+from leastwise.matrix.keys import Index, combine_keys, tally
 from leastwise.running.stream import Stream
 from leastwise.sources import Chunk
 

@@ -22,8 +22,7 @@ from leastwise.api.model import Model, model_with_warnings
 from leastwise.arrays import Data, Floats, PerRow
 from leastwise.dataset import Given, open_arrays
 from leastwise.dataset.alignment import column_names
-from leastwise.dataset.array_values import class_codes
-from leastwise.dataset.arrays import as_matrix
+from leastwise.dataset.array_values import as_matrix, class_codes
 from leastwise.errors import DataError, UsageError, listed, quoted
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset

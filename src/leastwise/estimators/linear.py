@@ -141,7 +141,7 @@ class Classifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
         """For two classes, a score that is above 0 for the later; for more, rows × classes."""
         found, loss = self._scores(X), self.model_._fit.loss
         if len(self.classes_) == 2:
-            return loss.leaning(found) - loss.even_score
+            return loss.binary_score(found) - loss.even_score
         if self._is_ordinal:
             return self.predict_log_proba(X)  # type: ignore[no-any-return]
         return self._for_every_class(found.T).T

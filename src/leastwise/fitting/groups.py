@@ -34,7 +34,7 @@ from leastwise.formula.response import event_code, has_events, no_events
 from leastwise.losses import Squared
 from leastwise.results import Fit, Settings
 from leastwise.results.groups import GroupFits, JointFits
-from leastwise.solvers.direct.batched import Batched
+from leastwise.solvers.direct.groups import GroupSolutions
 from leastwise.sources import Chunk, Source
 from leastwise.summaries.census import Census
 from leastwise.summaries.keyed import KeyedProducts
@@ -134,7 +134,7 @@ def _solve_together(
 ) -> JointFits | None:
     if len(labels) < _FEWEST_TOGETHER:
         return None
-    solutions = Batched.of(sums, design.intercept)
+    solutions = GroupSolutions.of(sums, design.intercept)
     # A group that lost most of its rows is owed a warning, which names the columns.
     is_solved = solutions.is_accurate & (sums.counts[1] <= sums.counts[0])
     return JointFits(design, is_solved, solutions, sums.ends, _FitFromSums(design, settings, sums))

@@ -38,7 +38,7 @@ from leastwise.solvers.reml.rough import (
     solve_squares,
 )
 from leastwise.summaries import CrossProducts
-from leastwise.summaries.means import Means
+from leastwise.summaries.census import Means
 from leastwise.summaries.mixed import MixedSums
 
 

@@ -26,8 +26,8 @@ from leastwise.formula.syntax import (
     columns,
     show,
 )
-from leastwise.matrix.distinct import distinct
 from leastwise.matrix.doubledouble import Numbers
+from leastwise.matrix.keys import distinct
 from leastwise.sources.cells import single_decimals
 from leastwise.sources.table import Chunk, ColumnType, Kind
 from leastwise.transforms.categories import MISSING, Level

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Ints
-from leastwise.matrix.batch import combine_keys
+from leastwise.matrix.keys import combine_keys
 from leastwise.sources.table import Kind
 from leastwise.transforms.categories import Level
 

@@ -12,8 +12,7 @@ from leastwise.arrays import Ints
 from leastwise.formula.evaluation import Evaluation
 from leastwise.formula.factors import Factor
 from leastwise.formula.labels import keys_of
-from leastwise.matrix.batch import combine_keys
-from leastwise.matrix.distinct import distinct
+from leastwise.matrix.keys import combine_keys, distinct
 
 
 def stratum_keys(factors: Sequence[Factor], evaluation: Evaluation) -> Ints:

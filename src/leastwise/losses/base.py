@@ -123,7 +123,7 @@ class Loss(ABC):
         """Of the probabilities or the mean: rows × outcomes × scores. None for differences."""
         return None
 
-    def leaning(self, scores: Floats) -> Floats:
+    def binary_score(self, scores: Floats) -> Floats:
         """For two classes: one score that rises with the chance of the later."""
         return scores
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError
-from leastwise.losses.base import Form
+from leastwise.losses.base import Form, Plain
 from leastwise.losses.partial import PartialLikelihood
 from leastwise.losses.survival import SurvivalLoss, tie_share, without_ties
 from leastwise.matrix import Batch
@@ -111,7 +111,7 @@ class Baseline:
             hazards = hazards - self.hazards[entries[0], 0]
         return np.asarray(hazards * np.exp(scores - self.score))
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         keys = self.timeline.strata.keys
         return {
             "strata": encode(np.column_stack(np.divmod(keys, 2**32)).astype(np.float64)),
@@ -179,10 +179,10 @@ class Cox(PartialLikelihood, SurvivalLoss):
             (batch.roles.censoring == 0) - self.baseline.expected_events(batch, scores)
         )
 
-    def saved_parameters(self) -> dict[str, Any]:
+    def saved_parameters(self) -> dict[str, Plain]:
         return {}
 
-    def saved_state(self) -> dict[str, Any] | None:
+    def saved_state(self) -> dict[str, object] | None:
         return None if self.baseline is None else self.baseline.to_dict()
 
     def with_state(self, saved: object) -> Cox:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -13,7 +12,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import option
 from leastwise.expression import Value, first, of, repeating
-from leastwise.links import LOGIT, PROBIT
+from leastwise.links import LOGIT, PROBIT, normal_hazard
 from leastwise.losses.base import UNSEEN_LOG_ODDS, Form
 from leastwise.losses.hessians import RowHessians
 from leastwise.losses.likelihood import Likelihood
@@ -59,11 +58,9 @@ class Cumulative(Likelihood):
         return Score(has_intercept=False), *cut_points
 
     def starting_scores(self, sample: Batch, shares: Floats) -> Floats:
-        offset = sample.roles.offset
-        shift = 0.0 if offset is None else np.average(offset, weights=sample.weights)
         below = np.cumsum(np.maximum(shares[:-1], _UNSEEN_GAP))
         total = below[-1] + max(shares[-1], _UNSEEN_GAP)
-        return np.append(0.0, self.mean_link.function(below / total) + shift)
+        return np.append(0.0, self.mean_link.function(below / total) + sample.mean_offset)
 
     def value_and_derivative(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
         with np.errstate(all="ignore"):  # cut-points that are out of order give NaN
@@ -93,12 +90,12 @@ class Cumulative(Likelihood):
 
     def mean(self, scores: Floats) -> Floats:
         """The probability of the highest class."""
-        return self.mean_link.inverse(self.leaning(scores))
+        return self.mean_link.inverse(self.binary_score(scores))
 
     def mean_expression(self, scores: Sequence[Value]) -> Value:
         return self.mean_link.expression(of("-", scores[0], scores[-1]))
 
-    def leaning(self, scores: Floats) -> Floats:
+    def binary_score(self, scores: Floats) -> Floats:
         return scores[:, 0] - scores[:, -1]
 
     def likeliest(self, scores: Floats) -> Ints:
@@ -198,12 +195,12 @@ class OrdinalProbit(Cumulative):
 
     def interval(self, lower: Floats, upper: Floats) -> Interval:
         """An interval to the right of 0 is reflected, since Φ keeps its digits on the left."""
-        from scipy.special import erfcx, log_ndtr
+        from scipy.special import log_ndtr
 
         near, far = np.minimum(upper, -lower), np.minimum(lower, -upper)
         log_near = log_ndtr(near)
         share = -np.expm1(log_ndtr(far) - log_near)
-        of_near = math.sqrt(2 / math.pi) / erfcx(-near / math.sqrt(2)) / share
+        of_near = normal_hazard(-near) / share
         of_far = of_near * np.exp((near - far) * (near + far) / 2)
         is_reflected = upper > -lower
         return Interval(

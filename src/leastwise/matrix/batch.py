@@ -12,6 +12,7 @@ import numpy as np
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.matrix.blocks import Renumbering, Sparse, join_blocks, take_rows
+from leastwise.matrix.keys import random_keys, rows_by_code
 from leastwise.matrix.matrix import Matrix
 
 
@@ -175,6 +176,10 @@ class Batch:
         x, y = self.x[rows], take_rows(self.y, rows)
         return Batch(x, y, Roles(**roles), places)
 
+    def deal(self, keys: Ints, count: int) -> list[Batch]:
+        """Into `count` shares of about one size, with the rows of each key together."""
+        return [self[rows] for rows in rows_by_code(random_keys(keys) % count, count)]
+
     def cut(self, length: int) -> Iterator[Batch]:
         if len(self) <= length or self.x.is_on_device:
             return iter([self])
@@ -214,23 +219,3 @@ def repetitions(frequency: Floats) -> Iterator[tuple[Ints, Ints]]:
         places = np.arange(*run.indices(total))
         rows = np.searchsorted(ends, places, side="right")
         yield rows, ends[rows] - 1 - places
-
-
-def combine_keys(keys: Sequence[Ints]) -> Ints:
-    """One key for each combination of these, which have 64 bits each. It is a hash."""
-    first, *others = (key.view(np.int64) for key in keys)
-    for other in others:
-        first = random_keys(first) ^ other
-    return first
-
-
-def random_keys(counters: Ints, seed: int = 0) -> Ints:
-    """A random 63-bit number for each counter: SplitMix64, started from the seed."""
-    state = counters.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    state += np.random.SeedSequence(seed).generate_state(1, np.uint64)
-    for shift, multiplier in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        state ^= state >> np.uint64(shift)
-        state *= np.uint64(multiplier)
-    state ^= state >> np.uint64(31)
-    numbers: Ints = (state >> np.uint64(1)).view(np.int64)
-    return numbers

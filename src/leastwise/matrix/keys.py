@@ -1,15 +1,18 @@
-"""Keys of 64 bits, such as those of levels and clusters: counting them, and numbering them."""
+"""Keys of 64 bits, such as those of levels and clusters: making, counting and numbering them."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from leastwise.arrays import Ints
+from leastwise.compiled import calls
 
 _SPARSEST = 8  # slots to a key
 
@@ -60,10 +63,16 @@ def tally(keys: Ints, counts: Ints | None = None) -> tuple[Ints, Ints]:
         totals = np.bincount(keys - (least := keys.min()), counts)
         places = np.flatnonzero(totals > 0)
         return places + least, totals.take(places).astype(np.int64, copy=False)
-    distinct, totals = np.unique(keys, return_counts=True)
+    present, totals = np.unique(keys, return_counts=True)
     if counts is not None:
-        totals = np.bincount(Index(distinct).codes(keys), counts).astype(np.int64)
-    return distinct, totals
+        totals = np.bincount(Index(present).codes(keys), counts).astype(np.int64)
+    return present, totals
+
+
+def rows_by_code(codes: Ints, count: int) -> list[Ints]:
+    """For each code below `count`, its rows in order. Narrow integers sort in linear time."""
+    order = np.argsort(codes.astype(np.min_scalar_type(count)), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(codes, minlength=count))[:-1])
 
 
 def union(ours: Ints, theirs: Ints) -> tuple[Ints, Ints | slice, Ints | slice]:
@@ -79,3 +88,39 @@ def union(ours: Ints, theirs: Ints) -> tuple[Ints, Ints | slice, Ints | slice]:
 
 def span(keys: Ints) -> int:
     return int(keys.max()) - int(keys.min())
+
+
+def distinct(column: pl.Series) -> tuple[pl.Series, Ints]:
+    """The distinct values in the order in which they come, and each row's place among them.
+
+    Rows that are null are passed over. Floats are told apart by their bits.
+    """
+    if column.null_count():
+        column = column.drop_nulls()
+    if column.dtype == pl.String:
+        firsts, codes = calls.number_texts(column)
+    else:
+        keys = (column if column.dtype.is_numeric() else column.to_physical()).to_numpy()
+        wide = keys.astype(np.float64 if keys.dtype.kind == "f" else np.int64, copy=False)
+        firsts, codes = calls.number_keys(wide)
+    return column[firsts], codes
+
+
+def combine_keys(keys: Sequence[Ints]) -> Ints:
+    """One key for each combination of these, which have 64 bits each. It is a hash."""
+    first, *others = (key.view(np.int64) for key in keys)
+    for other in others:
+        first = random_keys(first) ^ other
+    return first
+
+
+def random_keys(counters: Ints, seed: int = 0) -> Ints:
+    """A random 63-bit number for each counter: SplitMix64, started from the seed."""
+    state = counters.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    state += np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    for shift, multiplier in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        state ^= state >> np.uint64(shift)
+        state *= np.uint64(multiplier)
+    state ^= state >> np.uint64(31)
+    numbers: Ints = (state >> np.uint64(1)).view(np.int64)
+    return numbers

@@ -115,12 +115,16 @@ class Matrix:
         block = chosen.of(self.block) if self.block and is_taken.sum() < len(columns) else None
         return Matrix(self.dense.compress(is_taken, axis=1), at[is_taken], block)
 
-    def with_more_columns(self, columns: Floats) -> Matrix:
-        """With more dense columns at the end."""
-        width, csr = self.width + columns.shape[1], self.sparse
-        block = self.block and Sparse(csr_of(csr.data, csr.indices, csr.indptr, width))
-        dense = np.hstack([self.dense, columns])
-        return Matrix(dense, np.r_[self.dense_at, self.width : width], block)
+    def with_more_columns(self, *columns: Floats) -> Matrix:
+        """With more dense columns at the end: single ones, or tables of them."""
+        dense = np.vstack([self.dense.T, *(one.T for one in columns)], dtype=np.float64).T
+        width, block = self.width + dense.shape[1] - len(self.dense_at), self.block
+        if isinstance(block, Codes):
+            block = Codes(block.codes, width)
+        elif block is not None:
+            block = Sparse(csr_of(block.csr.data, block.csr.indices, block.csr.indptr, width))
+        low = None if self.low is None else self.low.with_more_columns(*map(np.zeros_like, columns))
+        return Matrix(dense, np.r_[self.dense_at, self.width : width], block, low)
 
     def with_columns_replaced(self, columns: Ints, values: Floats) -> Matrix:
         """With dense values in the place of these columns."""

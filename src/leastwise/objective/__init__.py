@@ -3,12 +3,11 @@
 from leastwise.objective.coordinates import Coordinates
 from leastwise.objective.linear import LinearObjective
 from leastwise.objective.objective import Objective, Point, RowScores, Step
-from leastwise.objective.survey import Moments, Survey
+from leastwise.objective.survey import Survey
 
 __all__ = [
     "Coordinates",
     "LinearObjective",
-    "Moments",
     "Objective",
     "Point",
     "RowScores",

@@ -16,7 +16,6 @@ import numpy as np
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.compiled import calls
-from leastwise.compiled.arguments import Rows
 from leastwise.losses import Loss
 from leastwise.losses.cox import Baseline, Cox, EventCounts, Timeline
 from leastwise.losses.hessians import RowHessians
@@ -25,6 +24,7 @@ from leastwise.matrix.keys import Distinct
 from leastwise.objective import passes
 from leastwise.objective.partial import PartialObjective, event_indicators
 from leastwise.running.stream import Stream, merge_all
+from leastwise.summaries.by_code import SumsByCode
 
 # What a row does at a slot. Its code in `Roles.slots` is this times the slots, plus the slot.
 _OUTLASTS, _FAILS, _ENTERS = range(3)
@@ -249,49 +249,6 @@ class RowGradients:
         return replace(batch, x=Matrix.of(gradients))
 
 
-@dataclass(frozen=True, eq=False)
-class _SumsByCode:
-    """Σ w [1, x − origin] for each of `count` codes.
-
-    Rows wait until they are as many as the codes, so that many times do not make every batch slow.
-    """
-
-    count: int
-    origin: Floats
-    waiting: tuple[tuple[Ints, Floats, Floats], ...]  # codes, w and x
-    sums: Floats | None = None
-
-    @classmethod
-    def of(
-        cls,
-        count: int,
-        codes: Ints,
-        weights: Floats,
-        x: Floats | None = None,
-        origin: Floats | None = None,
-    ) -> _SumsByCode:
-        x = np.empty((len(codes), 0)) if x is None else x
-        return cls(count, np.zeros(0) if origin is None else origin, ((codes, weights, x),))._tidy()
-
-    def __add__(self, other: _SumsByCode) -> _SumsByCode:
-        tables = [one.sums for one in (self, other) if one.sums is not None]
-        sums = merge_all(tables) if tables else None
-        return replace(self, waiting=self.waiting + other.waiting, sums=sums)._tidy()
-
-    def table(self) -> Floats:
-        sums = (
-            np.zeros((self.count, 1 + len(self.origin))) if self.sums is None else self.sums.copy()
-        )
-        for codes, weights, x in self.waiting:
-            calls.sums_by_code(Rows(x, None, weights), self.origin, codes, sums)
-        return sums
-
-    def _tidy(self) -> _SumsByCode:
-        if sum(len(codes) for codes, _, _ in self.waiting) < self.count:
-            return self
-        return replace(self, waiting=(), sums=self.table())
-
-
 def _codes(batch: Batch) -> Ints:
     """Those of the rows' ends and, if they have any, of their entries."""
     assert batch.roles.slots is not None
@@ -323,11 +280,11 @@ def _with_slots(timeline: Timeline, batch: Batch) -> Batch:
     return batch.with_roles(slots=np.array(codes, dtype=np.int32).T)
 
 
-def _event_sums(slots: int, batch: Batch) -> tuple[_SumsByCode, _SumsByCode]:
+def _event_sums(slots: int, batch: Batch) -> tuple[SumsByCode, SumsByCode]:
     """The count of the events, and their weight."""
     at, is_event, copies = _codes(batch)[0] % slots, event_indicators(batch), batch.roles.frequency
     counts = is_event if copies is None else is_event * copies
-    return _SumsByCode.of(slots, at, counts), _SumsByCode.of(slots, at, batch.weighted(is_event))
+    return SumsByCode.of(slots, at, counts), SumsByCode.of(slots, at, batch.weighted(is_event))
 
 
 def _totals(coef: Floats, batch: Batch) -> tuple[int, float, Floats]:
@@ -339,12 +296,12 @@ def _totals(coef: Floats, batch: Batch) -> tuple[int, float, Floats]:
 
 def _risk_sums(
     coef: Floats, origin: passes.Origin, centre: Floats | None, slots: int, batch: Batch
-) -> tuple[float, _SumsByCode]:
-    def of(rows: Batch) -> tuple[float, _SumsByCode]:
+) -> tuple[float, SumsByCode]:
+    def of(rows: Batch) -> tuple[float, SumsByCode]:
         scores, codes = passes.shifted(rows, origin).scores(coef[None]), _codes(rows)
         risks, x = rows.weighted(np.exp(scores)), None if centre is None else rows.x.to_numpy()
         count = (1 + len(codes)) * slots
-        sums = merge_all(_SumsByCode.of(count, own, risks, x, centre) for own in codes)
+        sums = merge_all(SumsByCode.of(count, own, risks, x, centre) for own in codes)
         return rows.total(event_indicators(rows) * scores), sums
 
     length = _RUN_ROWS if centre is None else min(_RUN_ROWS, tuning.POOL_CELLS // len(coef))

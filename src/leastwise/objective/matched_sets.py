@@ -17,7 +17,6 @@ from leastwise.arrays import Floats, Ints
 from leastwise.errors import DataError, option
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix, join_batches
-from leastwise.matrix.batch import random_keys
 from leastwise.objective import passes
 from leastwise.objective.partial import PartialObjective
 from leastwise.running.stream import Stream
@@ -52,10 +51,7 @@ def _bytes_written_out(batch: Batch) -> int:
 
 
 def _deal(count: int, batch: Batch) -> list[Batch]:
-    buckets = random_keys(_keys(batch)) % count
-    order = np.argsort(buckets.astype(np.min_scalar_type(count)), kind="stable")
-    cuts = np.searchsorted(buckets[order], range(1, count))
-    return [batch[rows] for rows in np.split(order, cuts)]
+    return batch.deal(_keys(batch), count)
 
 
 def _whole_sets(shares: Sequence[Batch]) -> Batch:

@@ -9,8 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.dataset.alignment import in_fitted_order
-from leastwise.dataset.array_values import label_codes
-from leastwise.dataset.arrays import as_matrix, as_numbers, per_row
+from leastwise.dataset.array_values import as_matrix, as_numbers, label_codes, per_row
 from leastwise.errors import LeastwiseError, counted, listed, option, quoted
 from leastwise.fitting.plan import Request
 from leastwise.formula.rewriting import rewrite

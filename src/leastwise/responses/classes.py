@@ -132,7 +132,7 @@ class Classes(Response):
     ) -> Ranking | None:
         if len(self.labels) > 2:
             return None
-        return Ranking.of(loss.leaning(scores), np.asarray(batch.y), batch.row_weights)
+        return Ranking.of(loss.binary_score(scores), np.asarray(batch.y), batch.row_weights)
 
     def null_sums(self, loss: Loss, batch: Batch) -> Floats:
         return self.totals(batch)

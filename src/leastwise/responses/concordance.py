@@ -11,7 +11,7 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.losses import Loss
 from leastwise.losses.survival import SurvivalLoss, without_ties
 from leastwise.matrix import Batch
-from leastwise.matrix.batch import random_keys
+from leastwise.matrix.keys import random_keys
 from leastwise.responses.ranking import ranks_with_ties
 
 _ROUNDING_IN_TIES = 1e-5  # 10⁻¹⁵ of a risk, over the tolerance of `ranks_with_ties`

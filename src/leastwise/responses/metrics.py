@@ -100,7 +100,7 @@ def _brier(rows: Predictions) -> Floats:
 
 
 def _roc(rows: Predictions) -> Ranking:
-    return Ranking.of(rows.loss.leaning(rows.scores), rows.y, rows.batch.row_weights)
+    return Ranking.of(rows.loss.binary_score(rows.scores), rows.y, rows.batch.row_weights)
 
 
 def gini(rows: Predictions) -> Gini:

@@ -31,8 +31,7 @@ from leastwise.results.settings import Settings
 from leastwise.saved import finite_or_none
 from leastwise.solvers import History
 from leastwise.summaries import CrossProducts
-from leastwise.summaries.census import Census, Extent
-from leastwise.summaries.means import Means
+from leastwise.summaries.census import Census, Extent, Means
 from leastwise.transforms.words import Hash
 
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ from leastwise.formula.levels import KeyedLevels, ListedLevels
 from leastwise.formula.syntax import show
 from leastwise.inference.covariance import coefficient_table
 from leastwise.results.fit import Fit, check_level
-from leastwise.solvers.direct.batched import Batched
+from leastwise.solvers.direct.groups import GroupSolutions
 from leastwise.sources import Kind
 from leastwise.summaries.census import Extent
 from leastwise.transforms.categories import Level
@@ -33,7 +33,7 @@ class JointFits:
 
     design: FormulaDesign
     is_solved: Mask  # by code
-    solutions: Batched
+    solutions: GroupSolutions
     ends: Floats  # see `KeyedProducts`
     fit_of: Callable[[int], Fit]
 

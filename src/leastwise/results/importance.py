@@ -12,11 +12,11 @@ import polars as pl
 from leastwise.dataset import Dataset, Given, Rows
 from leastwise.errors import Caveat, DataError
 from leastwise.matrix import Matrix
-from leastwise.objective.survey import Moments
 from leastwise.results.contributions import Contributions
 from leastwise.results.fit import Fit
 from leastwise.results.scoring import rows_to_score
 from leastwise.results.unreliable import UnreliableRows
+from leastwise.summaries.moments import Moments
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Ints
-from leastwise.matrix.batch import random_keys
+from leastwise.matrix.keys import random_keys
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,7 @@ from leastwise.errors import counted, quoted
 from leastwise.formula.calculator import Calculator
 from leastwise.formula.labels import cell_level, keys_of
 from leastwise.formula.syntax import Name
-from leastwise.matrix.batch import combine_keys, random_keys
-from leastwise.matrix.distinct import distinct
+from leastwise.matrix.keys import combine_keys, distinct, random_keys
 from leastwise.sources import Chunk, ColumnType, Kind, dates
 from leastwise.transforms.categories import Level
 

@@ -13,7 +13,7 @@ from leastwise.dataset.tables import TableCoder
 from leastwise.errors import DataError, option
 from leastwise.formula import FormulaDesign
 from leastwise.formula.strata import stratum_keys
-from leastwise.matrix.batch import combine_keys
+from leastwise.matrix.keys import combine_keys
 from leastwise.running.stream import Stream
 from leastwise.selection.distinct import DistinctSample
 from leastwise.selection.folds import ByKey, Folds

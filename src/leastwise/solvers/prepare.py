@@ -11,6 +11,7 @@ from leastwise.errors import DataError, listed
 from leastwise.objective import Coordinates, LinearObjective, Survey
 from leastwise.objective.partial import PartialObjective
 from leastwise.objective.survey import central_quantiles
+from leastwise.penalty import PenaltyWeights
 from leastwise.solvers.options import GD, SGD, start_coefficients
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.table import method_of
@@ -78,6 +79,11 @@ def penalty_scales(objective: LinearObjective, problem: Problem) -> Floats:
     """What the penalty multiplies each of the objective's parameters by: 0 for an intercept."""
     scales = _standard_scale(problem, objective.survey) / objective.coordinates.scale
     return objective.per_parameter(scales) * objective.layout.units
+
+
+def penalty_weights(objective: LinearObjective, problem: Problem) -> PenaltyWeights:
+    """The problem's penalty, on the objective's parameters."""
+    return problem.penalty.on(penalty_scales(objective, problem))
 
 
 def given_step_coordinates(objective: LinearObjective, problem: Problem) -> Coordinates:

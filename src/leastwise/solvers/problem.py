@@ -22,7 +22,7 @@ from leastwise.running.stream import Stream
 from leastwise.running.threads import borrow_blas_threads
 from leastwise.solvers.options import SGD, Solver
 from leastwise.summaries import CrossProducts
-from leastwise.summaries.means import Means
+from leastwise.summaries.census import Means
 from leastwise.summaries.variances import RowVariances
 
 if TYPE_CHECKING:

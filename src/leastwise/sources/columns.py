@@ -9,7 +9,7 @@ import polars as pl
 
 from leastwise.arrays import Mask
 from leastwise.compiled import calls
-from leastwise.matrix.distinct import distinct as distinct_values
+from leastwise.matrix.keys import distinct as distinct_values
 from leastwise.sources import codes, dates, kinds, numbers, zones
 from leastwise.sources.cells import (
     BOOLEANS,

@@ -11,7 +11,8 @@ import numpy as np
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import Double, Numbers, as_float64, in_precision_of
-from leastwise.summaries.census import Extent
+from leastwise.matrix.keys import rows_by_code
+from leastwise.summaries.census import Extent, Means
 from leastwise.summaries.gram import (
     column_rounding,
     gram,
@@ -19,7 +20,6 @@ from leastwise.summaries.gram import (
     measured_gram,
     suits_kernel,
 )
-from leastwise.summaries.means import Means
 
 _SAMPLE_ROWS = 15
 _PROBED_ROWS = 256
@@ -60,9 +60,7 @@ class CrossProducts:
     ) -> list[CrossProducts]:
         """A summary for each of some groups, given the group of each row."""
         if depth or count > _FEW_GROUPS or not suits_kernel(batch):
-            ends = np.cumsum(np.bincount(groups, minlength=count))[:-1]
-            members = np.split(np.argsort(groups, kind="stable"), ends)
-            return [cls.of(batch[rows], depth, keys) for rows in members]
+            return [cls.of(batch[rows], depth, keys) for rows in rows_by_code(groups, count)]
         origin, frequency = _typical_row(batch), batch.roles.frequency
         rows, logs = np.bincount(groups, frequency, count), np.zeros(count)
         with np.errstate(all="ignore"):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from leastwise import limits
 from leastwise.arrays import Ints
 from leastwise.compiled.calls import hash_rows, hash_texts
-from leastwise.matrix.distinct import distinct
+from leastwise.matrix.keys import distinct
 from leastwise.transforms.base import Transform, check_whole
 from leastwise.transforms.categories import MISSING
 

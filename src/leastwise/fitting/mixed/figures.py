@@ -17,7 +17,7 @@ from leastwise.matrix.groups import GroupedBatch
 from leastwise.results import Fit
 from leastwise.results.mixed import GroupVariance
 from leastwise.solvers.reml.problem import MixedOptimum, MixedProblem
-from leastwise.solvers.reml.sparse_factor import SparseFactor, transformed
+from leastwise.solvers.reml.sparse_factor import SparseFactor, transform_blocks
 
 
 def group_variances(
@@ -46,7 +46,7 @@ def group_variances(
             GroupVariance(root, share, None, errors) for root, share, errors in both
         ), effects
     errors = (
-        sd * np.sqrt(transformed(blocks, own.T, own.T).diagonal(0, 1, 2).clip(0))
+        sd * np.sqrt(transform_blocks(blocks, own.T, own.T).diagonal(0, 1, 2).clip(0))
         for blocks, own in zip(solution.factor.level_blocks(), loadings, strict=True)
     )
     return tuple(map(GroupVariance, roots, shares, errors)), effects

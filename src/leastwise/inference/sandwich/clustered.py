@@ -18,7 +18,7 @@ from leastwise.inference.sandwich.groups import (
 )
 from leastwise.inference.sandwich.meat import Counts, Meat, for_every_score, of_one_score
 from leastwise.matrix import Batch
-from leastwise.matrix.batch import combine_keys
+from leastwise.matrix.keys import combine_keys
 from leastwise.running.stream import Stream, merge_all
 from leastwise.solvers.problem import Bread
 

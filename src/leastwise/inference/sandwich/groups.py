@@ -16,7 +16,6 @@ from leastwise.compiled import calls
 from leastwise.compiled.arguments import Rows
 from leastwise.inference.sandwich.meat import for_every_score, moved_by
 from leastwise.matrix import Batch, join_batches
-from leastwise.matrix.batch import random_keys
 from leastwise.matrix.doubledouble import as_float64
 from leastwise.matrix.keys import Index, tally, union
 from leastwise.running.stream import Stream, merge_all
@@ -139,8 +138,4 @@ def whole_groups(batches: Stream[Batch], keys: Keys, count: int) -> Stream[Batch
 
 
 def _deal(keys: Keys, count: int, batch: Batch) -> list[Batch]:
-    buckets = random_keys(keys(batch)) % count
-    order = np.argsort(buckets, kind="stable")
-    return [
-        batch[rows] for rows in np.split(order, np.searchsorted(buckets[order], range(1, count)))
-    ]
+    return batch.deal(keys(batch), count)

@@ -23,8 +23,7 @@ from leastwise.results.selected import Selection
 from leastwise.results.settings import Settings
 from leastwise.saved import decode, encode, finite_or_none, typed
 from leastwise.summaries import CrossProducts
-from leastwise.summaries.census import Census, Extent
-from leastwise.summaries.means import Means
+from leastwise.summaries.census import Census, Extent, Means
 
 
 def encode_fit(fit: Fit) -> dict[str, Any]:

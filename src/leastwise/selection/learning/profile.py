@@ -17,7 +17,7 @@ from leastwise.dataset.tables import TableCoder, coder_of
 from leastwise.formula import FormulaDesign
 from leastwise.formula.factors import Role
 from leastwise.formula.syntax import Name, is_call
-from leastwise.matrix.batch import combine_keys
+from leastwise.matrix.keys import combine_keys
 from leastwise.selection.distinct import DistinctSample
 from leastwise.selection.folds import cell_hashes, times_in
 from leastwise.selection.study import usable_rows

@@ -18,7 +18,7 @@ from leastwise.fitting.plan import Request
 from leastwise.fitting.rough import RoughFit
 from leastwise.fitting.serving import with_smearing_and_words
 from leastwise.inference.mean_error import MeanError
-from leastwise.matrix.batch import random_keys
+from leastwise.matrix.keys import random_keys
 from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
 from leastwise.results.selected import Candidate, Selection

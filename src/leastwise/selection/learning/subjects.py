@@ -13,7 +13,7 @@ import numpy as np
 from leastwise.arrays import Ints
 from leastwise.dataset import Dataset
 from leastwise.dataset.tables import design_of
-from leastwise.matrix.batch import combine_keys
+from leastwise.matrix.keys import combine_keys
 from leastwise.selection.folds import cell_hashes
 from leastwise.selection.study import usable_rows
 from leastwise.sources import Chunk, Kind

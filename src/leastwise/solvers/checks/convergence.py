@@ -33,6 +33,10 @@ class Verdict:
     separated: Mask | None = None  # in the shape of the coefficients: those that run to infinity
     binds: Mask | None = None  # for each of the objective's constraints
 
+    @classmethod
+    def without_minimum(cls, found: Separation) -> Verdict:
+        return cls(False, [found.warning], separated=found.terms)
+
 
 def check_by_hessian(
     problem: Problem, objective: LinearObjective, descent: Descent, levels: Separation | None = None
@@ -60,9 +64,9 @@ def check_by_hessian(
             verdict.digits = _digits(objective, point, root, step) if len(step) else None
     may_separate = objective.loss.can_separate and not problem.penalty.bounds_every_slope
     end = point if problem.solver == "newton" else None
-    found = (
-        is_doubtful and may_separate and find_separation(objective, end, problem.names)
-    ) or levels
+    found = levels
+    if is_doubtful and may_separate:
+        found = find_separation(objective, end, problem.names) or levels
     may_be_flat = objective.loss.may_have_no_optimum or objective.layout.has_cut_points
     if objective.loss.compares_rows:
         if is_doubtful and not problem.penalty.bounds_every_slope:
@@ -70,7 +74,7 @@ def check_by_hessian(
     elif is_doubtful and not found and may_be_flat:
         found = find_flat_terms(objective, point, end is not None, problem.names)
     if found:
-        verdict = Verdict(False, [found.warning], separated=found.terms)
+        verdict = Verdict.without_minimum(found)
         if point.hessian is not None and descent.coordinates is None and found.identified.size:
             verdict.identified = found.identified
     return verdict
@@ -79,7 +83,7 @@ def check_by_hessian(
 def check_wide_fit(problem: Problem, objective: LinearObjective, descent: Descent) -> Verdict:
     coef = descent.on(objective).coefficients(descent.point.parameters)
     if objective.loss.can_separate and (found := plain_separation(objective, coef, problem)):
-        return Verdict(False, [found.warning], separated=found.terms)
+        return Verdict.without_minimum(found)
     verdict, used = Verdict(descent.converged), objective.coordinates.size
     if used > objective.survey.rows:
         verdict.warnings.append(
@@ -104,9 +108,8 @@ def _digits(objective: LinearObjective, point: Point, root: Floats, step: Floats
     def length(parameters: Floats) -> float:
         return float(np.linalg.norm(objective.in_data_units(parameters) * sizes))
 
-    level = (survey.unit + float(np.linalg.norm(point.parameters))) * max(
-        point.hessian.diagonal().min(), 1.0
-    )
+    curvature = max(point.hessian.diagonal().min(), 1.0)
+    level = (survey.unit + float(np.linalg.norm(point.parameters))) * curvature
     rounding = np.finfo(float).eps * (4 + objective.cancellation) * level
     error = 2 * length(step) + rounding * length(root.T) * np.linalg.norm(root)
     size = length(point.parameters)

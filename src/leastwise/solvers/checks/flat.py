@@ -35,8 +35,8 @@ def find_flat_terms(
     is_flat = np.abs(values) < _FLAT + _ROUNDING * values.max()
     if not is_flat.any():
         return None
-    warning, terms = _describe(objective, end.parameters, vectors[:, is_flat].T, names)
-    return Separation(warning, terms, vectors[:, ~is_flat] if is_newtons else np.empty((0, 0)))
+    found = _describe(objective, end.parameters, vectors[:, is_flat].T, names)
+    return replace(found, identified=vectors[:, ~is_flat]) if is_newtons else found
 
 
 def find_flat_intercepts(
@@ -53,7 +53,7 @@ def find_flat_intercepts(
     is_tail = (curvatures < _TAIL) & (curvatures < 2 * np.abs(end.gradient[places]))
     if not (is_flat := is_tail | (curvatures < _FLAT)).any():
         return None
-    return Separation(*_describe(objective, end.parameters, axes[is_flat], names), np.empty((0, 0)))
+    return _describe(objective, end.parameters, axes[is_flat], names)
 
 
 def moved_terms(objective: LinearObjective, directions: Floats) -> Mask:
@@ -70,7 +70,7 @@ def moved_terms(objective: LinearObjective, directions: Floats) -> Mask:
 
 def _describe(
     objective: LinearObjective, parameters: Floats, directions: Floats, names: Sequence[str]
-) -> tuple[Caveat, Mask]:
+) -> Separation:
     """The warning, and the terms that move along the flat directions."""
     loss = objective.loss
     assert isinstance(loss, Likelihood)
@@ -87,4 +87,4 @@ def _describe(
         f"shown for {arbitrary} is arbitrary, but the other terms hold.",
         " ".join(dict.fromkeys(reasons.values())) or "Fit a simpler model.",
     )
-    return warning, terms
+    return Separation(warning, terms)

@@ -58,7 +58,7 @@ def set_aside_separated_levels(
         return objective, None  # the general search will explain it
     warning = separation_warning(loss, problem.names, np.array(names, np.intp), rows, baselines)
     if problem.solver != "newton":  # the others' steps stay as they were asked for
-        return objective, Separation(warning, terms[None], np.empty((0, 0)))
+        return objective, Separation(warning, terms[None])
     if objective.basis is not None:
         coef[:] = np.linalg.solve(objective.basis[0], coef.T).T
     found = Separation(warning, terms[None], np.eye(objective.size))

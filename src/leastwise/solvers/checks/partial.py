@@ -99,7 +99,7 @@ def monotone_likelihood(
     # Only rounding can make it curve the wrong way.
     if (shares < -_VANISHING).any() or (spread > _OVERFLOWING_SCORE and not is_free.any()):
         every_slope = np.r_[False, np.ones(len(names), dtype=np.bool_)][None]
-        return Separation(_scores_too_far_apart(), every_slope, root[:, :0])
+        return Separation(_scores_too_far_apart(), every_slope)
     if not is_free.any():
         return None
     directions = root @ vectors

@@ -7,7 +7,7 @@ method runs along such a direction by itself, so it need only be confirmed.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -25,9 +25,7 @@ from leastwise.solvers.problem import Problem
 from leastwise.solvers.smooth.newton import newton
 
 _LEAST_RISE = 1e-3  # a margin's gain, in a step or along a direction, that is more than rounding
-_NEGLIGIBLE_SLOPE = (
-    1e-6  # a row's pull on the fit that says its margin may be on the way to infinity
-)
+_NEGLIGIBLE_SLOPE = 1e-6  # of a row's loss, whose margin may then be on the way to infinity
 _MOST_PASSES = 20
 _FEWEST_TERMS = 3
 
@@ -36,7 +34,8 @@ _FEWEST_TERMS = 3
 class Separation:
     warning: Caveat
     terms: Mask  # outputs × (1 + width): those of the data's columns with no finite estimate
-    identified: Floats  # a basis of the parameters that the overlapping rows do settle
+    # A basis of the parameters that the overlapping rows do settle, where one is known.
+    identified: Floats = field(default_factory=lambda: np.empty((0, 0)))
 
 
 class _SlowTails(Loss):
@@ -182,7 +181,7 @@ def plain_separation(
     warning = separation_warning(
         objective.loss, problem.names, at_fault, 0 if tied else None, baselines
     )
-    return Separation(warning, terms, np.empty((0, 0)))
+    return Separation(warning, terms)
 
 
 def _columns_by_size(objective: LinearObjective, coef: Floats, is_at_fault: Mask) -> Ints:

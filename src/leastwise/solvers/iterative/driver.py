@@ -133,7 +133,7 @@ def _check_convergence(
         verdict = check_by_hessian(problem, objective, descent, rank.levels)
     elif problem.penalty.bounds_every_slope and objective.loss.may_have_no_optimum:
         if flat := find_flat_intercepts(objective, descent.point, problem.names):
-            verdict = Verdict(False, [flat.warning], separated=flat.terms)
+            verdict = Verdict.without_minimum(flat)
     elif problem.is_complete and not (
         is_narrow or problem.penalty.bounds_every_slope or problem.is_one_epoch
     ):

@@ -23,7 +23,7 @@ from leastwise.running.stream import merge_all
 from leastwise.solvers.descent import Descent, Trace
 from leastwise.solvers.kinked.interior_point import Programme, minimum
 from leastwise.solvers.lasso.proximal import ProximalNewton
-from leastwise.solvers.prepare import penalty_scales
+from leastwise.solvers.prepare import penalty_weights
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.smooth.newton import rough_newton
 
@@ -38,7 +38,7 @@ Middles = Callable[[Batch], Floats | float]
 
 
 def interior_point(objective: LinearObjective, problem: Problem) -> Descent:
-    l1 = problem.penalty.on(penalty_scales(objective, problem)).l1
+    l1 = penalty_weights(objective, problem).l1
     trace = Trace(objective.start)
     start, width = objective.start, objective.survey.unit
     if not isinstance(objective.rows, Batch):

@@ -16,7 +16,7 @@ from leastwise.objective import LinearObjective, Point
 from leastwise.penalty import PenaltyWeights
 from leastwise.solvers.lasso.active_set import ActiveSet
 from leastwise.solvers.lasso.proximal import ProximalNewton, is_optimal
-from leastwise.solvers.prepare import penalty_scales
+from leastwise.solvers.prepare import penalty_weights
 from leastwise.solvers.problem import Problem
 
 _MOST_PARAMETERS = 200
@@ -48,7 +48,7 @@ def in_lockstep(
     is_plain = loss.is_convex and loss.outputs == 1 and not survey.sample.x.is_on_device
     if survey.is_whole or objective.size > _MOST_PARAMETERS or not is_plain:
         return [None] * len(strengths)
-    penalty = problem.penalty.on(penalty_scales(objective, problem))
+    penalty = penalty_weights(objective, problem)
     penalties = [strength * penalty for strength in strengths]
     if np.shape(guide.parameters) != (len(strengths), objective.size):
         search = ProximalNewton(objective.on(survey.sample), problem)

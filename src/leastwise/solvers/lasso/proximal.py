@@ -20,7 +20,7 @@ from leastwise.running.progress import progress
 from leastwise.solvers.descent import Descent, Trace
 from leastwise.solvers.lasso.active_set import ActiveSet
 from leastwise.solvers.lasso.orthant import ProductSearch
-from leastwise.solvers.prepare import penalty_scales
+from leastwise.solvers.prepare import penalty_weights
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.smooth.linesearch import VALUE_NOISE, backtrack
 
@@ -36,6 +36,7 @@ _SLOW = 0.1  # a table is renewed when a step leaves more than this share of the
 
 
 def proximal_newton(objective: LinearObjective, problem: Problem) -> Descent:
+    """Each step d minimises gᵀd + dᵀH d / 2 + penalty(θ + d)."""
     descent = ProximalNewton(objective, problem).descend()
     point = descent.point  # the driver's objective includes the ridge
     value = point.value + float(objective.penalty @ point.parameters**2) / 2
@@ -55,7 +56,7 @@ class ProximalNewton:
     """Fits one multiple of the problem's penalty after another, each from where the last ended."""
 
     def __init__(self, objective: LinearObjective, problem: Problem) -> None:
-        self._penalty = problem.penalty.on(penalty_scales(objective, problem))
+        self._penalty = penalty_weights(objective, problem)
         self._objective = replace(objective, ridge=np.zeros_like(objective.ridge))
         self._point = self._objective.at(self._objective.start)
         self._working: _WorkingSet | None = None

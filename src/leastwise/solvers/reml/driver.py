@@ -100,9 +100,8 @@ def _by_working_fits(
     """With no likelihood to integrate, the variances are those of the last least squares."""
     rows = problem.sums.products.rows
     _require_spare_rows(likelihood.coordinates, rows)
-    unit = problem.sums.products.response_spread if problem.loss.in_units_of_y else 1.0
     likelihood, expansion, roots, is_settled = working_rounds(
-        problem, likelihood, equations, _MOST_ROUNDS, 1e-7 * (unit or 1.0)
+        problem, likelihood, equations, _MOST_ROUNDS, 1e-7 * problem.unit
     )
     evaluation = GaussianCriterion(expansion.equations, problem.is_reml, rows).at(roots)
     optimum = Optimum(evaluation, np.zeros(0), [], np.zeros((0, 0)), is_settled, 0)

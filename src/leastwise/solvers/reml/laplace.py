@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TypeGuard
 
 import numpy as np
 
@@ -48,8 +49,7 @@ class Laplace:
 
     @property
     def has_theta(self) -> bool:
-        loss = self.likelihood.working.loss
-        return isinstance(loss, NegativeBinomial) and loss.is_estimated
+        return _has_theta(self.likelihood.working.loss)
 
     @property
     def free_axes(self) -> Floats:
@@ -59,13 +59,11 @@ class Laplace:
 
     @property
     def start(self) -> Floats:
-        return np.zeros(len(self.free_axes) + int(self.has_theta))
+        return np.zeros(len(self.free_axes) + (1 if self.has_theta else 0))
 
     def loss_at(self, others: Floats) -> Loss:
         loss = self.likelihood.working.loss
-        if not (self.has_theta and isinstance(loss, NegativeBinomial)):
-            return loss
-        return loss.at(loss.parameter * math.exp(others[-1]))
+        return loss.at(loss.parameter * math.exp(others[-1])) if _has_theta(loss) else loss
 
     def at(self, roots: Roots, others: Floats) -> Evaluation:
         likelihood, axes = self.likelihood.with_loss(self.loss_at(others)), self.free_axes
@@ -82,11 +80,7 @@ class Laplace:
         if evaluation.value is None or evaluation.value < self.lowest:
             self.best, self.lowest = mode.expansion, evaluation.value or math.inf
             loss = likelihood.working.loss
-            if (
-                self.has_theta
-                and isinstance(loss, NegativeBinomial)
-                and loss.parameter > _POISSON_THETA
-            ):
+            if _has_theta(loss) and loss.parameter > _POISSON_THETA:
                 raise NoOverdispersion
         return evaluation
 
@@ -124,6 +118,10 @@ class Laplace:
         if self._kept is None or np.abs(edfs - self._kept[0]).max(initial=0.0) > _SAME_EDF:
             self._kept = edfs, determinant_slopes(likelihood, solution)[0][0] / scales
         return [self._kept[1] * scales], None
+
+
+def _has_theta(loss: Loss) -> TypeGuard[NegativeBinomial]:
+    return isinstance(loss, NegativeBinomial) and loss.is_estimated
 
 
 def following_axes(solution: Solution, axes: Floats) -> Floats:

@@ -31,8 +31,9 @@ def with_monotone_curves(
         step = free.constrained_step(constraints, tilt)[0]
         mode = ModeSearch(likelihood, free, constraints, tilt)
         start = likelihood.expand(solution.scales.coefficients(free.start + step))
-        unit = problem.sums.products.response_spread if problem.loss.in_units_of_y else 1.0
-        optimum = replace(optimum, converged=mode.run(start, 1e-8 * unit) and optimum.converged)
+        optimum = replace(
+            optimum, converged=mode.run(start, 1e-8 * problem.unit) and optimum.converged
+        )
         expansion = mode.reached.expansion
         step, held = mode.reached.solution.constrained_step(constraints, tilt)
         u = mode.reached.parameters + step

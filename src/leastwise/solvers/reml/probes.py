@@ -24,7 +24,7 @@ from leastwise.running.stream import merge_all
 from leastwise.running.threads import in_order, thread_count
 from leastwise.solvers.conjugate import conjugate_steps, dots
 from leastwise.solvers.reml.coordinates import GroupCoordinates
-from leastwise.solvers.reml.sparse_factor import Pair, transformed
+from leastwise.solvers.reml.sparse_factor import Pair, transform_blocks
 from leastwise.summaries.mixed import MixedSums, pair_levels
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class ProbedStructure:
                 {pair: _as_entries(one) for pair, one in sums.pairs.items()},
             )
         blocks = [
-            transformed(level.blocks, own, own) + np.eye(own.shape[1])
+            transform_blocks(level.blocks, own, own) + np.eye(own.shape[1])
             for level, own in zip(sums.levels, loadings, strict=True)
         ]
         return ProbedFactor(self, sums, self._tables[id(sums)][1], loadings, blocks)

@@ -36,6 +36,11 @@ class MixedProblem:
     seed: int = 0
     held: Constraints | None = None  # those of the penalty that are taken as equalities
 
+    @property
+    def unit(self) -> float:
+        """The size of a score that matters."""
+        return (self.sums.products.response_spread or 1.0) if self.loss.in_units_of_y else 1.0
+
     def coordinates(self, sums: MixedSums, intercept: bool | None = None) -> Coordinates:
         whole = Coordinates.of(
             self.penalty, sums, self.intercept if intercept is None else intercept

@@ -12,7 +12,7 @@ from leastwise.arrays import Floats, Ints
 from leastwise.matrix.groups import GroupedBatch, GroupRows
 from leastwise.objective.passes import shifted
 from leastwise.solvers.reml.equations import Solution
-from leastwise.solvers.reml.sparse_factor import Pair, transformed
+from leastwise.solvers.reml.sparse_factor import Pair, transform_blocks
 from leastwise.summaries.mixed import pair_levels
 from leastwise.summaries.variances import RowVariances
 
@@ -37,7 +37,7 @@ class ScoreVariances:
         for (j, k), blocks in factor.pair_blocks().items():
             rows, columns = pair_levels(solution.equations.sums.pairs[j, k])
             keys = rows * coordinates.groups[k].levels + columns
-            pairs[j, k] = keys, transformed(blocks, back[j], back[k])
+            pairs[j, k] = keys, transform_blocks(blocks, back[j], back[k])
         return cls(
             coordinates.origin,
             RowVariances(dense),
@@ -45,7 +45,7 @@ class ScoreVariances:
                 np.tensordot(own.T, one.part(root), 1)
                 for own, one in zip(back, coordinates.groups, strict=True)
             ],
-            list(map(transformed, factor.level_blocks(), back, back)),
+            list(map(transform_blocks, factor.level_blocks(), back, back)),
             pairs,
         )
 

@@ -85,9 +85,9 @@ class SparseStructure:
     def factorise(self, sums: MixedSums, loadings: Sequence[Floats]) -> SparseFactor:
         values = np.zeros(self.pattern.cells)
         for places, level, own in zip(self.levels, sums.levels, loadings, strict=True):
-            values[places] = transformed(level.blocks, own, own) + np.eye(own.shape[1])
+            values[places] = transform_blocks(level.blocks, own, own) + np.eye(own.shape[1])
         for (j, k), places in self.pairs.items():
-            values[places] = transformed(sums.pairs[j, k].data, loadings[j], loadings[k])
+            values[places] = transform_blocks(sums.pairs[j, k].data, loadings[j], loadings[k])
         calls.eliminate_head(self.pattern, values)
         root = _cholesky(self.pattern.tail_of(values).T)
         pivots = np.r_[values[self.pattern.row_starts[:-1]], root.diagonal() ** 2]
@@ -143,7 +143,7 @@ def _inverse(root: Floats) -> Floats:
     return np.asarray(dpotri(root, lower=True)[0])
 
 
-def transformed(blocks: Floats, left: Floats, right: Floats) -> Floats:
+def transform_blocks(blocks: Floats, left: Floats, right: Floats) -> Floats:
     """leftᵀ B right, for each of many small blocks B."""
     if left.size == right.size == 1:
         return blocks * (left.item() * right.item())

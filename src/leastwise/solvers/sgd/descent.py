@@ -18,7 +18,7 @@ from leastwise.penalty import PenaltyWeights
 from leastwise.solvers.descent import Descent
 from leastwise.solvers.divergence import StepFactor
 from leastwise.solvers.options import SGD
-from leastwise.solvers.prepare import first_parameters, penalty_scales
+from leastwise.solvers.prepare import first_parameters, penalty_weights
 from leastwise.solvers.problem import Problem
 from leastwise.solvers.schedules import Constant
 from leastwise.solvers.sgd.distance import distance_in_errors, is_close
@@ -44,6 +44,7 @@ _ADAGRAD = 0.2  # in a single pass, a column in c rows has steps of this / √c,
 
 
 def stochastic_descent(objective: LinearObjective, problem: Problem) -> Descent:
+    """θ ← θ − aₖ ∇fᵢ(θ) for a row, or a few rows, i. As a rule the later θ are averaged."""
     survey, options = objective.survey, problem.solver
     assert isinstance(options, SGD)
     state, epochs = _state_and_epochs(objective, problem, options)
@@ -150,7 +151,7 @@ def _l1(objective: LinearObjective, problem: Problem) -> Floats:
     """The penalty on each parameter."""
     if not problem.penalty.has_l1:
         return np.zeros(1)
-    return problem.penalty.on(penalty_scales(objective, problem)).l1
+    return penalty_weights(objective, problem).l1
 
 
 def _with_l1(point: Point, l1: Floats) -> Point:

@@ -65,7 +65,5 @@ def is_close(objective: LinearObjective, point: Point, is_partial: bool) -> bool
     # The parameters answer to other rows too, so these rows alone could always do a little better.
     rows = len(objective.rows) if isinstance(objective.rows, Batch) else survey.rows
     share = _CLOSE + (3 * objective.size / rows if is_partial else 0.0)
-    floor = 1e-6 * abs(
-        objective.on(survey.sample[: tuning.SAMPLE_ROWS // 4]).at(objective.start).value
-    )
-    return gain <= share * abs(point.value) + floor
+    first = objective.on(survey.sample[: tuning.SAMPLE_ROWS // 4]).at(objective.start)
+    return gain <= share * abs(point.value) + 1e-6 * abs(first.value)

@@ -22,6 +22,7 @@ _LEAST_FALL = 1e-13  # a promised fall, beside the first value, that rounding ma
 
 
 def lbfgs(objective: LinearObjective, problem: Problem) -> Descent:
+    """θ ← θ − t B g, where B stands for H⁻¹ and is made from the last few steps."""
     point = start = objective.at(objective.start)
     trace = Trace(start.parameters)
     memory = int(np.clip(tuning.BATCH_CELLS // max(objective.size, 1), 5, 30))

@@ -24,7 +24,7 @@ def backtrack(
     noise: float = 0.0,
     extra: float = 0.0,
 ) -> tuple[Point, float] | None:
-    """The first step, from `step` down, that lowers the value enough; None if there is none.
+    """The first step, from `step` down, with f(θ + t d) ≤ f(θ) + c t gᵀd (Armijo); or None.
 
     Near a minimum, values differ by less than their rounding while gradients are still good.
     So unless `strictly`, a step also passes if the mean of the slopes at its ends shows a fall.

@@ -12,14 +12,14 @@ from leastwise.summaries.keyed import KeyedProducts
 
 
 @dataclass(frozen=True, eq=False)
-class Batched:
+class GroupSolutions:
     coef: Floats  # groups × [1, x]
     std_errors: Floats
     df: Floats
     is_accurate: Mask  # the other groups need the ordinary solver, and their figures mean nothing
 
     @classmethod
-    def of(cls, products: KeyedProducts, intercept: bool) -> Batched:
+    def of(cls, products: KeyedProducts, intercept: bool) -> GroupSolutions:
         """Sweeping the columns of x leaves −G⁻¹, b and the residual squares in the table.
 
         With e the sums' noise and c = [−b, 1], the relative error is about Σ G⁻¹ⱼⱼ eⱼ² for the
