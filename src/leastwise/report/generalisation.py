@@ -15,7 +15,7 @@ from leastwise.fitting.plan import Request
 from leastwise.formula.rewriting import rewrite
 from leastwise.report.plots.subject import Subject
 from leastwise.results import Fit
-from leastwise.results.selected import Selection
+from leastwise.results.selection import Selection
 from leastwise.selection.scheme import Scheme
 from leastwise.selection.validation import compare_formulas
 

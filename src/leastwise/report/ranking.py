@@ -9,7 +9,7 @@ from leastwise.errors import counted, quoted
 from leastwise.report.terminal import paragraphs, sections, table, warning_lines
 from leastwise.report.wording import format_number
 from leastwise.responses.metrics import METRICS
-from leastwise.results.selected import Selection
+from leastwise.results.selection import Selection
 from leastwise.selection.comparison import TestErrors
 
 _METHODS = {

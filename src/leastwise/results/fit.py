@@ -26,7 +26,7 @@ from leastwise.responses import Response
 from leastwise.responses.base import Label
 from leastwise.responses.retransformation import Retransformation
 from leastwise.results.learning import Learning
-from leastwise.results.selected import Selection
+from leastwise.results.selection import Selection
 from leastwise.results.settings import Settings
 from leastwise.saved import finite_or_none
 from leastwise.solvers import History

@@ -48,7 +48,8 @@ class UnreliableRows:
             for factor, is_new in new_levels(design, rows.used).items():
                 new[factor.subject] = int(is_new.sum())
             # The cells of a learned pair are often empty, and its inputs have their own checks.
-            cells = {it.name for it in design.groupings if fit.learning and len(it.inputs) > 1}
+            pairs = (one for one in design.groupings if len(one.category.factors) > 1)
+            cells = {one.name for one in pairs if fit.has_learned_terms}
             for name, is_new in new_groups(design, rows.used).items():
                 if name not in cells:
                     new[f"the grouping {quoted(name)}"] = int(is_new.sum())

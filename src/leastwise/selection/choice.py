@@ -21,7 +21,8 @@ from leastwise.inference.statistics import Statistics
 from leastwise.objective.partial import sample_size
 from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
-from leastwise.results.selected import Candidate, Selection
+from leastwise.results.selection import Candidate, Selection
+from leastwise.selection.datasets import with_terms
 from leastwise.selection.metrics import (
     LOSS,
     LOSS_CURE,
@@ -33,7 +34,7 @@ from leastwise.selection.metrics import (
 from leastwise.selection.refitted_paths import refitted_trial
 from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
-from leastwise.selection.study import Study, with_terms
+from leastwise.selection.study import Study
 from leastwise.selection.summed_paths import largest_subset, summed_trial
 from leastwise.selection.sums import FoldSums, with_intercepts
 from leastwise.selection.trial import Step, Trial

@@ -22,8 +22,8 @@ from leastwise.inference.mean_error import MeanError
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix
 from leastwise.matrix.doubledouble import FULL_DEPTH, as_float64, in_precision_of
+from leastwise.selection.datasets import with_cached_chunks
 from leastwise.selection.folds import EachRow
-from leastwise.selection.study import with_cached_chunks
 from leastwise.selection.unseen import UnseenLevels
 from leastwise.solvers.direct import LeastSquares, solve_precisely
 from leastwise.sources import Chunk

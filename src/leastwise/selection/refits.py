@@ -18,8 +18,9 @@ from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.results import Fit
 from leastwise.running.stream import Stream, merge_all
+from leastwise.selection.datasets import with_terms
 from leastwise.selection.metrics import Scorer
-from leastwise.selection.study import Study, with_terms
+from leastwise.selection.study import Study
 from leastwise.sources import Chunk
 
 T = TypeVar("T")

@@ -19,7 +19,7 @@ from leastwise.errors import (
     quoted,
 )
 from leastwise.results import Settings
-from leastwise.results.selected import Candidate
+from leastwise.results.selection import Candidate
 from leastwise.selection.searches import SEARCHES
 
 L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "enet": 0.5}

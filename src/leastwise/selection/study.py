@@ -9,15 +9,20 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from leastwise.dataset import Dataset
-from leastwise.dataset.dataset import admit_rows, admit_with_census, require_rows
+from leastwise.dataset.dataset import admit_with_census, require_rows
 from leastwise.dataset.tables import TableCoder, coder_of, design_of, train_design
 from leastwise.errors import Caveat, DataError, UsageError, counted, option
 from leastwise.fitting.plan import Plan, Request, refuse_early, sums_suffice
 from leastwise.fitting.route import about_identifiers
-from leastwise.formula import SeenLevels
+from leastwise.formula import Design, SeenLevels
 from leastwise.formula.hypotheses import UnknownTerm
 from leastwise.inference.mean_error import MeanError
 from leastwise.running.stream import Stream
+from leastwise.selection.datasets import (
+    coder_without_terms,
+    usable_rows,
+    with_cached_chunks,
+)
 from leastwise.selection.folds import Folds, Undivided
 from leastwise.selection.scheme import Scheme
 from leastwise.selection.summaries import FoldSummaries, summarise
@@ -37,23 +42,6 @@ _NO_PAIRS_HELD_OUT = Caveat(
     "the held-out rows are all of one class, or have no events, so they have no AUC or "
     "concordance, nor a Gini index.",
 )
-
-
-def usable_rows(data: Dataset) -> Stream[Chunk]:
-    return data.pieces.map(partial(admit_rows, _without_terms(coder_of(data))))
-
-
-def with_terms(data: Dataset, names: Sequence[str]) -> Dataset:
-    """Only these, of rows that have been counted."""
-    design = design_of(data).with_terms(names)
-    census = data.census.for_inputs(design.numeric_inputs, data.design.numeric_inputs)
-    return replace(data.with_design(design), known_census=census)
-
-
-def with_cached_chunks(datasets: Sequence[Dataset]) -> list[Dataset]:
-    """For many passes: only the first one reads and parses."""
-    chunks = datasets[0].pieces.cached(lambda chunk: int(chunk.frame.estimated_size()))
-    return [replace(data, pieces=chunks) for data in datasets]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,11 +75,7 @@ class Study:
         # The solver that a user names is for the model in which a search ends.
         trying = replace(request, solver="auto") if is_search else request
         designs = [design_of(data) for data in planned]
-        if len({frozenset(one.key for one in design.strata) for design in designs}) > 1:
-            raise UsageError(
-                "the formulas have different strata, so their likelihoods are of different "
-                "comparisons.\nGive them all the same strata()."
-            )
+        _require_same_strata(designs)
         # A hold-out is one fit, and its standard error needs the rows' own errors.
         are_pooled = [
             sums_suffice(trying, design) and not (design.frozen or (scheme and scheme.holdout))
@@ -104,7 +88,7 @@ class Study:
         coders = [coder_of(data) for data in datasets]
         is_cheap = all(are_pooled) and not is_search
         folds, notes = scheme.make_folds(chunks, coders, is_cheap) if scheme else (Undivided(), [])
-        admitting = coders[0] if is_search else _without_terms(coders[0])
+        admitting = coders[0] if is_search else coder_without_terms(coders[0])
         depths = [0 if summed else None for summed in are_pooled]
         census, summaries = chunks.sum(partial(_summarise, admitting, coders, depths, folds))
         if all(are_pooled) and not all(one.has_products for one in summaries):
@@ -155,11 +139,9 @@ class Study:
     def description(self) -> str:
         count = len(replace(self, only=None).tested)
         whole = self.folds.description(count)
-        return (
-            whole
-            if self.only is None
-            else f"{whole}, stopped after {counted(len(self.only), 'fold')}"
-        )
+        if self.only is None:
+            return whole
+        return f"{whole}, stopped after {counted(len(self.only), 'fold')}"
 
     @property
     def fewest_rows(self) -> int:
@@ -236,9 +218,12 @@ class _LenientCoder(TableCoder):
         return replace(self, design=replace(self.design, levels=levels))
 
 
-def _without_terms(coder: TableCoder) -> TableCoder:
-    """Admits the same rows but, having no terms, spends no time on the extent of their inputs."""
-    return replace(coder, design=coder.design.with_terms([]))
+def _require_same_strata(designs: Sequence[Design]) -> None:
+    if len({frozenset(one.key for one in design.strata) for design in designs}) > 1:
+        raise UsageError(
+            "the formulas have different strata, so their likelihoods are of different "
+            "comparisons.\nGive them all the same strata()."
+        )
 
 
 def _summarise(

@@ -19,7 +19,8 @@ from leastwise.formula.pooling import change_of_basis
 from leastwise.inference.mean_error import MeanError
 from leastwise.matrix.doubledouble import FULL_DEPTH, Numbers, as_float64, in_precision_of
 from leastwise.running.stream import Stream
-from leastwise.selection.study import Study, usable_rows
+from leastwise.selection.datasets import usable_rows
+from leastwise.selection.study import Study
 from leastwise.selection.summaries import FoldSummaries, summarise
 from leastwise.solvers.direct import WANTED_DIGITS, LeastSquares
 from leastwise.sources import Chunk

@@ -11,7 +11,7 @@ from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError, option
 from leastwise.formula import Design
 from leastwise.inference.mean_error import MeanError
-from leastwise.results.selected import Candidate
+from leastwise.results.selection import Candidate
 from leastwise.saved import finite_or_none
 from leastwise.selection.metrics import ERROR_RATE, LOSS, METRIC
 from leastwise.selection.searches import Subset

@@ -14,7 +14,7 @@ from leastwise.report.plots.canvas import BLUE, GREY, INK, RED, Key
 from leastwise.report.plots.intervals import in_rows
 from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
-from leastwise.results.selected import Selection
+from leastwise.results.selection import Selection
 
 _MOST_TERMS = 16
 

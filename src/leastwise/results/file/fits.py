@@ -19,7 +19,7 @@ from leastwise.losses.saving import restored_loss, saved_loss
 from leastwise.results.file.products import decode_products, encode_products
 from leastwise.results.fit import Fit
 from leastwise.results.learning import Learning
-from leastwise.results.selected import Selection
+from leastwise.results.selection import Selection
 from leastwise.results.settings import Settings
 from leastwise.saved import decode, encode, finite_or_none, typed
 from leastwise.summaries import CrossProducts

@@ -24,6 +24,7 @@ from leastwise.results.importance import importance_in
 from leastwise.results.learning import Learning
 from leastwise.running.threads import borrow_blas_threads
 from leastwise.selection.choice import fit_best_candidate, try_candidates
+from leastwise.selection.datasets import with_cached_chunks
 from leastwise.selection.folds import Folds
 from leastwise.selection.learning import wild
 from leastwise.selection.learning.assessment import assess_fit, in_original_units, reported_metrics
@@ -35,7 +36,7 @@ from leastwise.selection.learning.subjects import subject_number
 from leastwise.selection.metrics import LOSS, METRIC, metric_for
 from leastwise.selection.scheme import Scheme, require_plain
 from leastwise.selection.strategy import Strategy
-from leastwise.selection.study import Study, with_cached_chunks
+from leastwise.selection.study import Study
 from leastwise.selection.trial import Trial
 from leastwise.sources import Chunk, Kind, as_source, revising_kinds
 

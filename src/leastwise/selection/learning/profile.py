@@ -18,9 +18,9 @@ from leastwise.formula import FormulaDesign
 from leastwise.formula.factors import Role
 from leastwise.formula.syntax import Name, is_call
 from leastwise.matrix.keys import combine_keys
+from leastwise.selection.datasets import usable_rows
 from leastwise.selection.distinct import DistinctSample
 from leastwise.selection.folds import cell_hashes, times_in
-from leastwise.selection.study import usable_rows
 from leastwise.sources import Chunk, ColumnType, Kind
 from leastwise.summaries.census import Census
 from leastwise.transforms.words import Hash

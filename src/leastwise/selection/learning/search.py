@@ -21,11 +21,12 @@ from leastwise.inference.mean_error import MeanError
 from leastwise.matrix.keys import random_keys
 from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
-from leastwise.results.selected import Candidate, Selection
+from leastwise.results.selection import Candidate, Selection
 from leastwise.running.progress import progress
 from leastwise.running.stream import merge_all
 from leastwise.running.threads import borrow_blas_threads, in_order
 from leastwise.saved import finite_or_none
+from leastwise.selection.datasets import usable_rows
 from leastwise.selection.folds import Folds
 from leastwise.selection.learning.assessment import Assessment, HeldOutErrors, studies_by_levels
 from leastwise.selection.learning.options import TermOptions
@@ -33,7 +34,7 @@ from leastwise.selection.learning.profile import mean_copies
 from leastwise.selection.learning.stages import Stage, TermSearch
 from leastwise.selection.metrics import LOSS, METRIC, Scorer
 from leastwise.selection.refits import Split, split_at
-from leastwise.selection.study import Study, usable_rows
+from leastwise.selection.study import Study
 from leastwise.sources import Chunk
 
 _ENOUGH_HELD_OUT = 2_000  # rows, after which `learn` tests no more folds of its own choosing

@@ -17,11 +17,11 @@ from leastwise.fitting.plan import Request
 from leastwise.fitting.rough import RoughFit
 from leastwise.formula.rewriting import with_other_terms
 from leastwise.matrix.groups import GroupedBatch
+from leastwise.selection.datasets import usable_rows
 from leastwise.selection.learning.features import MANY_LEVELS, Feature, features_of
 from leastwise.selection.learning.options import TermOptions
 from leastwise.selection.learning.pairing import PairBudget
 from leastwise.selection.learning.screening import BinnedInput, Residuals
-from leastwise.selection.study import usable_rows
 from leastwise.solvers.reml.reweighting import Coefficients, Reweighting
 from leastwise.sources import Chunk
 

@@ -14,8 +14,8 @@ from leastwise.arrays import Ints
 from leastwise.dataset import Dataset
 from leastwise.dataset.tables import design_of
 from leastwise.matrix.keys import combine_keys
+from leastwise.selection.datasets import usable_rows
 from leastwise.selection.folds import cell_hashes
-from leastwise.selection.study import usable_rows
 from leastwise.sources import Chunk, Kind
 
 _HEAD_ROWS, _MOST_COLUMNS = 20_000, 40

@@ -17,9 +17,9 @@ from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
 from leastwise.formula.planning import numbers_in
 from leastwise.results import Fit
+from leastwise.selection.datasets import usable_rows
 from leastwise.selection.distinct import DistinctSample
 from leastwise.selection.folds import Holdout
-from leastwise.selection.study import usable_rows
 from leastwise.sources import Chunk, Kind
 
 _FEWEST_ROWS = 50
