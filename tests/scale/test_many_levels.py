@@ -11,6 +11,7 @@ import leastwise as lw
 from leastwise import tuning
 from leastwise.diagnostics import measures
 from leastwise.formula import design
+from leastwise.inference.sandwich import jackknife
 from leastwise.losses.multinomial import Multinomial
 from leastwise.results import outcomes
 
@@ -90,3 +91,19 @@ def test_few_treated_clusters_are_warned_of_in_a_wide_fit(monkeypatch):
     data = pl.DataFrame({"g": group, "x": random.normal(size=400), "y": random.normal(size=400)})
     model = lw.fit("y ~ x + treated", data.with_columns(treated=pl.col("g") < 2), cluster="g")
     assert "few_effective_clusters" in [one.kind for one in model._fit.warnings]
+
+
+def test_the_jackknife_takes_clusters_of_one_size_together(monkeypatch):
+    random = np.random.default_rng(0)
+    group = np.r_[np.repeat(np.arange(90), 1 + np.arange(90) % 3), [90] * 30, [91] * 30]
+    x, y = random.normal(size=(2, len(group)))
+    table = np.column_stack([np.ones(len(x)), x, group == 4])
+    fits = [np.linalg.lstsq(table[group != it], y[group != it])[0][:2] for it in range(-1, 92)]
+    expected = np.sqrt(91 / 92 * np.sum((np.array(fits[1:]) - fits[0]) ** 2, axis=0))
+    calls, eigh = [], np.linalg.eigh
+    monkeypatch.setattr(jackknife, "_CELLS_IF_NARROW", 0)
+    monkeypatch.setattr(np.linalg, "eigh", lambda tables: calls.append(1) or eigh(tables))
+    data = pl.DataFrame({"y": y, "x": x, "own": table[:, 2], "g": group})
+    found = lw.fit("y ~ x + own", data, cluster="g", cov="jackknife").tidy()["std_error"]
+    assert_allclose(found, [*expected, np.nan], rtol=1e-9)
+    assert 4 <= len(calls) < 20

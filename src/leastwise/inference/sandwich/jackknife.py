@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import Caveat, UsageError, option
 from leastwise.inference.sandwich.clustered import PLACEBO_ADVICE, count_clusters, keys_by_way
@@ -62,7 +63,7 @@ class ClusterDeletions:
 
     @classmethod
     def of(cls, bread: Bread, batches: Stream[Batch], rows: int) -> ClusterDeletions:
-        """From a table for each cluster, where those are small, or else a cluster at a time."""
+        """From a table for each cluster, where those are small, or else from its rows."""
         rank = bread.whitener.shape[1]
         room = _CELLS_IF_NARROW if rank <= _NARROW else _CELLS
         if rows * rank**2 <= room or len(batches.sum(_keys)) * rank**2 <= room:
@@ -102,20 +103,34 @@ class ClusterDeletions:
         batch = batch[np.argsort(_keys_of_rows(batch), kind="stable")]
         groups, whiten = RowGroups(bread, batch, _keys_of_rows(batch)), _make_whitener(bread, batch)
         steps, roots = groups.gradient_sums().scores(bread), np.sqrt(groups.curvatures)[:, None]
-        ends, sole_directions = np.searchsorted(_keys_of_rows(batch), groups.keys, side="right"), []
-        for step, start, end in zip(steps, np.r_[0, ends], ends, strict=False):
-            z = np.empty((0, rank))
-            for first in range(start, end, 4 * rank):
-                run = slice(first, min(first + 4 * rank, end))
-                z = np.vstack([z, whiten(batch.x[run]) * roots[run]])
-                if len(z) > rank:
+        starts = np.searchsorted(_keys_of_rows(batch), groups.keys)
+        sizes, sole_directions, owners = np.diff(starts, append=len(batch)), [], []
+        for size, places in _of_like_size(sizes, rank):
+            z = np.empty((len(places), 0, rank))
+            for first in range(0, size, 4 * rank):
+                rows = (
+                    starts[places, None] + np.arange(first, min(first + 4 * rank, size))
+                ).ravel()
+                more = whiten(batch.x[rows]) * roots[rows]
+                z = np.hstack([z, more.reshape(len(places), -1, rank)])
+                if z.shape[1] > rank:
                     z = np.asarray(np.linalg.qr(z, mode="r"))
-            values, vectors = np.linalg.eigh(z @ z.T)
-            is_sole, directions = values > LEVERAGE_OF_ONE, vectors.T @ z
-            step += directions @ step / np.where(is_sole, -values, 1 - values) @ directions
+            values, vectors = np.linalg.eigh(z @ z.mT)
+            is_sole, directions = values > LEVERAGE_OF_ONE, vectors.mT @ z
+            along = np.einsum("gij,gj->gi", directions, steps[places])
+            along /= np.where(is_sole, -values, 1 - values)
+            steps[places] += np.einsum("gi,gij->gj", along, directions)
             sole_directions.append(directions[is_sole])
-        owners = np.repeat(np.arange(len(steps)), list(map(len, sole_directions)))
-        return cls(groups.keys, steps, np.vstack(sole_directions), owners)
+            owners.append(places[is_sole.nonzero()[0]])
+        return cls(groups.keys, steps, np.vstack(sole_directions), np.concatenate(owners))
+
+
+def _of_like_size(sizes: Ints, rank: int) -> Iterator[tuple[int, Ints]]:
+    """The places of clusters that have one size, as many at a time as the cache holds."""
+    for size in np.unique(sizes).tolist():
+        places = np.flatnonzero(sizes == size)
+        for run in tuning.runs(len(places), tuning.block_rows(size * rank, 1)):
+            yield size, places[run]
 
 
 def _keys_of_rows(batch: Batch) -> Ints:
