@@ -10,7 +10,7 @@ import leastwise as lw
 
 CASES = {
     "absorbed": ("y ~ x | unit + time", {"cluster": "unit"}),
-    "Poisson": ("even ~ tanh(x) | unit + time", {"cluster": "unit", "loss": "poisson"}),
+    "Poisson": ("even ~ bounded | unit + time", {"cluster": "unit", "loss": "poisson"}),
     "instrumented": ("z ~ 1 | unit + time | e ~ x", {"cluster": "unit"}),
     "Driscoll–Kraay": ("w ~ shocked | unit", {"cov": "newey-west", "time": "time"}),
 }
@@ -30,6 +30,7 @@ def simulated(rng, units, times):
         "e": e,
         "z": e / 2 + effects + error,
         "count": rng.poisson(np.exp(1 + x / 2 + effects + error / 2)),
+        "bounded": np.tanh(x),
         "even": rng.spawn(1)[0].poisson(np.exp(1 + (np.tanh(x) + effects + np.tanh(error)) / 2)),
         "shocked": shocked,
         "w": shocked / 2 + effects + common[1],
