@@ -3,7 +3,7 @@ import pytest
 from oracles import table
 
 import leastwise as lw
-from leastwise.report.wording import format_number
+from leastwise.report.cells import format_number
 
 MARKUP = "Z<b>A & $B^$</b>"
 

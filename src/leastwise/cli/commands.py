@@ -84,7 +84,7 @@ def predict(
     """Write a prediction for each row of DATA, as CSV."""
     from leastwise.outputs import replacing
     from leastwise.report.spreadsheet import write_predictions, write_responses
-    from leastwise.report.wording import response_note
+    from leastwise.report.summary import response_note
     from leastwise.results.group_prediction import GroupPredictions
     from leastwise.results.prediction import Predictions
     from leastwise.results.responses import ResponsePredictions

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 import polars as pl
 
 from leastwise.errors import counted, listed
+from leastwise.report.cells import format_number, p_value
+from leastwise.report.summary import Summary
 from leastwise.report.terminal import paragraphs, sections, table, warning_lines
-from leastwise.report.wording import Summary, format_number, p_value
 from leastwise.results import Fit
 from leastwise.results.groups import GroupFits
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 from leastwise.errors import counted
 from leastwise.formula import FormulaDesign
 from leastwise.formula.coding import CodedTerm
 from leastwise.formula.syntax import Call, walk
 from leastwise.links import IDENTITY, LOG
-from leastwise.report.wording import Summary, Table, format_number
+from leastwise.report.cells import Table, format_number
 from leastwise.results import Fit
 from leastwise.results.contributions import Parts
 from leastwise.transforms.dates import DatePart
@@ -30,8 +29,8 @@ _KINDS = [
 _CYCLES = {("h", "D"): "hour", ("D", "W"): "weekday", ("M", "Y"): "season"}
 
 
-def with_inputs(summary: Summary, fit: Fit) -> Summary:
-    """Where the terms were learned too, it stands in the place of their coefficients."""
+def inputs_table(fit: Fit) -> tuple[tuple[Table, ...], list[str]]:
+    """And its notes. Where the terms were learned too, it replaces their coefficients."""
     assert fit.learning is not None
     sizes, shapes = fit.learning.importance, _shapes(fit)
     total, rest = sum(sizes.values()) or 1.0, len(sizes) - _MOST_SHOWN
@@ -47,14 +46,14 @@ def with_inputs(summary: Summary, fit: Fit) -> Summary:
     if rest > 0:
         notes.append(f"These are the first {_MOST_SHOWN} of {len(sizes):,}; --json gives all.")
     if not fit.has_learned_terms:
-        return replace(summary, tables=tables, notes=[*notes, *summary.notes])
+        return tables, notes
     shrunk = f"The {counted(len(fit.estimates), 'coefficient')} are shrunk"
     if fit.design.has_smooths:
         notes.append(f"{shrunk}, and mean little one by one.")
         notes.append("plot.shapes and the report draw every curve and pair.")
     else:
         notes.append(f"{shrunk}; --json and tidy() give them.")
-    return replace(summary, tables=tables, notes=[*notes, *summary.notes[:-1]])
+    return tables, notes
 
 
 def score_title(fit: Fit) -> str:

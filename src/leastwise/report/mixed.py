@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from leastwise.report.wording import Table, format_df, format_number, format_statistic, p_value
+from leastwise.report.cells import Table, format_df, format_number, format_statistic, p_value
 from leastwise.results import Fit
 from leastwise.results.mixed import Mixed
 

@@ -6,7 +6,7 @@ import functools
 
 import jinja2
 
-from leastwise.report.wording import Summary
+from leastwise.report.summary import Summary
 from leastwise.results import Fit
 
 

@@ -18,7 +18,7 @@ from leastwise.report.notebook import templates
 from leastwise.report.plots import intervals
 from leastwise.report.plots.subject import Subject
 from leastwise.report.story import Story
-from leastwise.report.wording import Summary
+from leastwise.report.summary import Summary
 from leastwise.results import Fit
 
 # With these the page stays small, however long the names and however many the warnings.

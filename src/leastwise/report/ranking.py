@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 
 from leastwise.errors import counted, quoted
+from leastwise.report.cells import format_number
 from leastwise.report.terminal import paragraphs, sections, table, warning_lines
-from leastwise.report.wording import format_number
 from leastwise.responses.metrics import METRICS
 from leastwise.results.selection import Selection
 from leastwise.selection.comparison import TestErrors

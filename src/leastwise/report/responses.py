@@ -8,9 +8,9 @@ import polars as pl
 
 from leastwise.answers.multivariate import manova
 from leastwise.errors import counted
+from leastwise.report.cells import format_number, p_value
 from leastwise.report.groups import coefficients_of_each, with_mixed_figures
 from leastwise.report.terminal import paragraphs, sections, table, warning_lines
-from leastwise.report.wording import format_number, p_value
 from leastwise.results.responses import ResponseFits
 
 

@@ -8,7 +8,8 @@ from leastwise.answers.robustness import Sensitivity
 from leastwise.answers.robustness.record import CoefficientTest, Removal
 from leastwise.diagnostics.finding import format_figure, format_p_value
 from leastwise.errors import counted, listed, quoted
-from leastwise.report import terminal, wording
+from leastwise.report import terminal
+from leastwise.report.cells import format_number, p_value
 
 _MOST_ROWS_NAMED = 8
 
@@ -46,9 +47,9 @@ def covariance_table(found: Sensitivity) -> tuple[list[str], list[list[str]]]:
     def cells(one: CoefficientTest) -> list[str]:
         error, p, low, high = (float("nan") if it is None else it for it in vars(one).values())
         return [
-            wording.format_number(error),
-            wording.p_value(p),
-            *map(wording.format_number, (low, high)),
+            format_number(error),
+            p_value(p),
+            *map(format_number, (low, high)),
         ]
 
     rows = [[name, *cells(one)] for name, one in judgements(found).items()]

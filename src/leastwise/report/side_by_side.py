@@ -21,8 +21,8 @@ from leastwise.errors import UsageError, nearest, printable, quoted
 from leastwise.losses.quantile import Quantile
 from leastwise.losses.scores import Columns
 from leastwise.report import mixed, terminal
+from leastwise.report.cells import format_number
 from leastwise.report.spreadsheet import write_frames
-from leastwise.report.wording import format_number
 from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit
 

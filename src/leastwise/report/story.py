@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.diagnostics.finding import percent
 from leastwise.errors import counted, listed, quoted
 from leastwise.links import IDENTITY
-from leastwise.report import wording
+from leastwise.report.cells import format_number
 from leastwise.report.generalisation import Generalisation
 from leastwise.report.plots.subject import Subject
 from leastwise.responses.metrics import METRICS
@@ -63,7 +63,7 @@ class Story:
         if self._baseline is not None:
             cases.append((f"Always guessing {self._guess}", self._baseline, None))
         root_title = METRICS[metric].root_title
-        spell = _share if metric == "error" else wording.format_number
+        spell = _share if metric == "error" else format_number
         rows = [
             [label, spell(value), "" if error is None else spell(error)]
             + ([spell(METRICS[metric].shown(value))] if root_title else [])
@@ -201,7 +201,7 @@ class Story:
 
 def _amount(value: float) -> str:
     """Three digits, or a whole number with its thousands marked."""
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else wording.format_number(value, 3)
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else format_number(value, 3)
 
 
 def _share(value: float) -> str:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from leastwise.errors import counted
+from leastwise.report.cells import format_df, format_number, p_value
+from leastwise.report.summary import Summary
 from leastwise.report.terminal import (
     WIDTH,
     natural_width,
@@ -16,7 +18,6 @@ from leastwise.report.terminal import (
     warning_lines,
     wrap_items,
 )
-from leastwise.report.wording import Summary, format_df, format_number, p_value
 from leastwise.results import Fit
 
 if TYPE_CHECKING:

@@ -17,9 +17,9 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from leastwise.arrays import Floats
 from leastwise.matrix.doubledouble import as_float64
+from leastwise.report.cells import format_number
 from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import BLUE, GREEN, GREY, INK, RED, Key
-from leastwise.report.wording import format_number
 from leastwise.results import Fit
 
 

@@ -12,11 +12,11 @@ from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError, listed, nearest, quoted
 from leastwise.formula.groupings import CodedGrouping
 from leastwise.inference.distributions import critical_value
+from leastwise.report.cells import format_number
 from leastwise.report.plots import canvas, panels
 from leastwise.report.plots.canvas import BLUE, GREY, INK, Key
 from leastwise.report.plots.intervals import in_rows
 from leastwise.report.plots.panels import Draw
-from leastwise.report.wording import format_number
 from leastwise.results import Fit
 
 _MOST_PANELS = 12

@@ -17,7 +17,7 @@ from leastwise.formula.labels import cell_level, spell_level
 from leastwise.formula.new_levels import unseen_rows
 from leastwise.inference.distributions import critical_value
 from leastwise.matrix import Batch, Roles
-from leastwise.report.wording import format_number
+from leastwise.report.cells import format_number
 from leastwise.responses.base import spread_out
 from leastwise.results import Fit
 from leastwise.results.outcomes import confidence_ends, has_intervals

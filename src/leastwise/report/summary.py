@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
 
 import numpy as np
 
@@ -15,52 +14,12 @@ from leastwise.inference.distributions import f_tail
 from leastwise.inference.instruments import InstrumentTests
 from leastwise.losses.parametric import Parametric
 from leastwise.losses.quantile import Quantile
+from leastwise.report.cells import Table, format_df, format_number, format_statistic, p_value
 from leastwise.results import Fit
 
 _MOST_TERMS_SHOWN = 200
 _LARGEST_TERMS_SHOWN = 20
 _MOST_LEVELS_SHOWN = 30  # of one category, once the terms are too many
-
-
-def format_number(value: float, digits: int = 4) -> str:
-    """Significant digits, with an exponent only for the very small and the very large."""
-    if math.isnan(value):
-        return ""
-    if value == 0 or math.isinf(value):
-        return f"{value + 0.0:g}"
-    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])
-    if -4 < exponent < 7:
-        return f"{value:.{max(digits - 1 - exponent, 0)}f}"
-    return f"{value:.{digits - 1}e}"
-
-
-def format_statistic(value: float) -> str:
-    return f"{value:.2f}" if abs(value) < 1e4 else format_number(value, 2)
-
-
-def format_df(value: float) -> str:
-    """Degrees of freedom, with one decimal where they have one and it matters."""
-    if math.isnan(value):
-        return ""
-    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}".removesuffix(".0")
-
-
-def p_value(value: float) -> str:
-    if math.isnan(value):
-        return ""
-    return "<1e-16" if value < 1e-16 else f"{value:.1e}" if value < 0.001 else f"{value:.3f}"
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-
-    def without_empty_columns(self) -> Table:
-        is_kept = list(map(any, zip(*self.rows, strict=True)))
-        header, *rows = (list(compress(row, is_kept)) for row in (self.header, *self.rows))
-        return Table(self.title, header, rows)
 
 
 @dataclass(frozen=True)
@@ -87,9 +46,10 @@ class Summary:
         lead = _opening_lines(fit, "Ratios above 1" if exponentiate else signs)
         found = cls(title, lead, header, rows, _figures(fit), [*cut, *_notes(fit)])
         if fit.learning is not None:
-            from leastwise.report.learned import with_inputs
+            from leastwise.report.learned import inputs_table
 
-            return with_inputs(found, fit)
+            tables, notes = inputs_table(fit)
+            return replace(found, tables=tables, notes=[*notes, *found.notes])
         if fit.mixed is None:
             return found
         from leastwise.report import mixed
@@ -282,6 +242,10 @@ def _notes(fit: Fit) -> list[str]:
         notes += _about_instruments(fit.instrument_tests)
     if (note := response_note(fit)) is not None:
         notes.append(note)
+    return notes if fit.has_learned_terms else [*notes, _about_solver(fit)]
+
+
+def _about_solver(fit: Fit) -> str:
     solver = f"Solver: {fit.solver}"
     if fit.solver == "sgd" and fit.state and fit.state["epochs"] == 1 and fit.converged:
         solver += ", one pass"
@@ -290,7 +254,7 @@ def _notes(fit: Fit) -> list[str]:
         solver += f", {outcome} after {counted(fit.iterations, 'iteration')}"
     if fit.digits is not None:
         solver += f"; at least {counted(math.floor(fit.digits), 'digit')} correct"
-    return [*notes, solver + "."]
+    return solver + "."
 
 
 def _about_constraints(fit: Fit) -> str:
