@@ -37,6 +37,12 @@ def penguins():
 
 
 @pytest.fixture
+def unrendered(monkeypatch):
+    """For tests that read only a report's words: its figures are made, but not turned into SVG."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *given, **options: None)
+
+
+@pytest.fixture
 def run(tmp_path):
     """Run the command in a scratch folder, and check that it shows no traceback.
 

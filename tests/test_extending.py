@@ -74,6 +74,7 @@ def test_they_fit_save_and_predict(frame, tmp_path):
     np.testing.assert_allclose(model.predict(frame), peer.predict(), rtol=1e-6)
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_they_serve_selection_effects_and_the_report(frame, tmp_path):
     options = {"method": "best", "criterion": "bic", "loss": "counts", "cov": "doubled"}
     model = lw.select("count ~ bend + noise", frame, **options)

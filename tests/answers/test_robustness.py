@@ -131,6 +131,7 @@ def test_other_rows_are_refused(people):
         lw.fit("y ~ z", people).robustness("z", people.with_columns(pl.col("y").reverse()))
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_the_commands(people, run, tmp_path):
     people.write_csv(tmp_path / "people.csv")
     run("fit", "y ~ post | unit", "people.csv", "-o", "small.json")

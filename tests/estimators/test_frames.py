@@ -21,6 +21,7 @@ FRAME = pd.DataFrame(
 PRICE = np.log(FRAME["area"]) + (FRAME["town"] == "b") + RANDOM.normal(0, 0.3, 200)
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_terms_have_the_names_of_the_columns(tmp_path):
     x = FRAME[["area", "y"]]
     estimator = Regressor().fit(x, PRICE).partial_fit(x, PRICE)

@@ -24,6 +24,7 @@ def test_arrays_give_the_errors_of_a_frame_and_drop_the_same_rows(choice):
 @pytest.mark.parametrize(
     "choice", [{"cluster": ["firm", "year"]}, {"cluster": "firm^year"}, BY_TIME]
 )
+@pytest.mark.usefixtures("unrendered")
 def test_later_calls_leave_out_the_rows_that_the_fit_did(choice, tmp_path):
     frame = panel()
     frame["year"] = frame.year.mask(frame.index == 5)

@@ -102,6 +102,7 @@ STAGGERED["coded"] = STAGGERED.since.clip(lower=-1000)
         "i(coded, ref=c(-1000, -1)) + C(first) + C(year)",
     ],
 )
+@pytest.mark.usefixtures("unrendered")
 def test_units_that_are_never_treated(tmp_path, right):
     events = [STAGGERED.since == one for one in (-3, -2, 0, 1, 2, 3)]
     unit = "firm" if "firm" in right else "first"

@@ -50,7 +50,7 @@ def test_across_files_and_a_stream(files):
 
 
 def test_across_workers(files):
-    with local_client(processes=True) as client:
+    with local_client() as client:
         for data in files, FRAME, dd.from_pandas(FRAME, npartitions=12):
             assert_as_shifted(lw.fit(LAGGED, data, client=client))
         ours = lw.cross_validate(LAGGED, files, client=client)

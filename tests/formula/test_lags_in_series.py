@@ -97,7 +97,7 @@ def test_files_streams_and_a_saved_model(tmp_path, series, shifted):
 
 def test_across_workers():
     parts = dd.from_pandas(PANEL.to_pandas(), npartitions=9)
-    with local_client(processes=True) as client:
+    with local_client() as client:
         for series, shifted in SERIES:
             assert_same(lw.fit(lagged(series), parts, client=client), lw.fit(PLAIN, shifted))
 

@@ -94,7 +94,8 @@ def test_sets_stay_whole_in_a_fold():
     found = lw.cross_validate(FORMULA, ROWS, alpha=1e9)
     total = sum(loss for loss, _, _ in by_enumeration(ROWS, np.zeros(2)))
     assert_allclose(found.scores[0], total / len(ROWS), rtol=1e-7)
-    assert lw.select(FORMULA + " + copies", ROWS, method="forward").terms[:2] == ["x", "z"]
+    chosen = lw.select(FORMULA + " + copies", ROWS, method="forward", folds=3)
+    assert chosen.terms[:2] == ["x", "z"]
 
 
 @pytest.mark.parametrize("role", ["fold_column", "time", "cluster"])

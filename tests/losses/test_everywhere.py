@@ -180,6 +180,7 @@ def test_intervals_are_made_on_the_score(case):
 
 
 @every_loss
+@pytest.mark.usefixtures("unrendered")
 def test_diagnostics_and_pictures_show_a_missing_curve(case, tmp_path):
     bent = table(1500).assign(x=lambda frame: np.exp(1.5 * frame.x).clip(0, 30))
     model = case.fit(bent)

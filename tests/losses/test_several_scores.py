@@ -228,8 +228,8 @@ def client():
 @every_loss
 def test_dask_where_parts_lack_classes(case, client, tmp_path):
     rows = FRAME.sort_values("number")
-    for part in range(4):
-        rows[100 * part : 100 * part + 100].to_csv(tmp_path / f"{part}.csv", index=False)
+    for part, (start, stop) in enumerate([(0, 100), (100, 300), (300, 400)]):
+        rows[start:stop].to_csv(tmp_path / f"{part}.csv", index=False)
     files, whole = str(tmp_path / "*.csv"), case.fit(cluster="site")
     model = case.fit(files, client=client, cluster="site")
     assert_allclose([model.coef, model.std_error], [whole.coef, whole.std_error], atol=1e-7)

@@ -196,6 +196,7 @@ def test_two_classes_must_name_their_loss(outcomes):
 
 
 @pytest.mark.parametrize(("y", "loss"), [("word", "logistic"), ("visits", "negative_binomial")])
+@pytest.mark.usefixtures("unrendered")
 def test_what_follows_the_fit(outcomes, tmp_path, y, loss):
     data = outcomes(workers=90).with_columns(word=pl.col("won").replace_strict({0: "no", 1: "yes"}))
     model = lw.fit(f"{y} ~ x + z | worker + firm", data, loss=loss, cluster="worker")

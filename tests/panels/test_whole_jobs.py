@@ -22,6 +22,7 @@ JOBS = {
 
 
 @pytest.mark.parametrize("job", JOBS)
+@pytest.mark.usefixtures("unrendered")
 def test_a_model_is_saved_examined_and_reported(panel, tmp_path, job):
     (formula, options), data = JOBS[job], panel(workers=200, islands=2)
     model = lw.fit(formula, data, **options)

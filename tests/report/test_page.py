@@ -64,6 +64,7 @@ def test_a_regression_leads_with_words_and_findings(rows, report):
     assert page.source.count("<figcaption>") == len(page.pictures) == 7
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_the_summary_reads_a_falling_slope_and_odds(rows, report):
     falling = rows.with_columns(a=-pl.col("a"))
     slope = lw.fit("y ~ a", falling).tidy().row(1, named=True)
@@ -92,6 +93,7 @@ def test_each_kind_of_model_gets_its_pictures(rows, report, formula, options, pi
     assert "left out" not in page.text
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_clusters_are_held_out_whole(rows, report):
     grouped = rows.with_columns(site=pl.int_range(120) // 2)
     page = report(lw.fit("y ~ a", grouped, cluster="site"), grouped)
@@ -99,6 +101,7 @@ def test_clusters_are_held_out_whole(rows, report):
     assert page.figure_after("On held-out rows") == pytest.approx(tested, rel=1e-3)
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_loss_without_probabilities_gets_what_is_left(rows, report):
     page = report(lw.fit("two ~ a + b", rows, loss=SquaredHinge()), rows)
     assert {"The classes and the boundary between them", "The effect of a"} < set(page.pictures)
@@ -122,6 +125,7 @@ def test_a_selection_reports_its_own_error(rows, report):
     assert "would flatter them" in by_bic.text and "On held-out rows" not in by_bic.text
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_arrays(rows, report):
     x, y = rows["a", "b", "w"].to_numpy(), rows["y"].to_numpy()
     page = report(lw.fit_arrays(x, y, intercept=False), x, y)
@@ -131,6 +135,7 @@ def test_arrays(rows, report):
     assert "not cross-validated" in report(lw.fit_arrays(sparse, y), sparse, y).text
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_other_rows_are_scored_and_not_refitted(rows, report):
     model, unseen = lw.fit("y ~ a + b", rows.head(80)), rows.tail(40)
     error = np.mean((unseen["y"].to_numpy() - model.predict(unseen)) ** 2)
@@ -145,6 +150,7 @@ def test_the_page_says_why_there_is_no_test_error(rows, report):
     assert "as many coefficients as rows" in page.text
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_stream_gives_the_page_that_a_frame_does(rows, report):
     model = lw.fit("y ~ a", rows)
     assert report(model, rows.iter_slices(50)).text == report(model, rows).text

@@ -103,6 +103,12 @@ def test_learning(client, tmp_path):
     np.testing.assert_allclose(remote.coef, local.coef, rtol=1e-7, atol=1e-10)
 
 
+@pytest.mark.parametrize("term", ["lag(x, 2)", "lag(x, by=site)"])
+def test_lags_reach_across_processes(client, term):
+    remote = lw.fit(f"y ~ {term}", dd.from_pandas(FRAME, npartitions=3, sort=False), client=client)
+    assert_same_fit(remote, lw.fit(f"y ~ {term}", FRAME))
+
+
 def test_arrays(client):
     x, y = FRAME[["x", "z"]].to_numpy(), FRAME.y.to_numpy()
     assert_same_fit(lw.fit_arrays(x, y, client=client, batch_rows=500), lw.fit_arrays(x, y))

@@ -151,6 +151,7 @@ def test_a_learnt_model_is_saved_updated_drawn_and_reported(learnt, tmp_path):
 @quiet
 @pytest.mark.parametrize("terms", ["age", "age + pool", "age + area", "town"])
 @pytest.mark.parametrize("response", ["log(price)", "I(price > 150)"])
+@pytest.mark.usefixtures("unrendered")
 def test_reports_draw_filled_inputs(response, terms, tmp_path):
     options = {"original_scale": "log" in response, "fill": True}
     lw.fit(f"{response} ~ {terms}", TRAIN, **options).report(tmp_path / "report.html", TRAIN)

@@ -163,6 +163,7 @@ def test_every_solver_warns_when_a_row_breaks_a_relation(options):
         model.predict(frame.assign(double=0.0))
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_weighted_array_model_asks_for_its_weights(tmp_path):
     random = np.random.default_rng(0)
     x, y, w = random.normal(size=(80, 2)), random.normal(size=80), random.uniform(1, 3, 80)
