@@ -1,5 +1,6 @@
 """The test error that `learn` states, against its error on rows drawn afresh."""
 
+import functools
 from datetime import date, timedelta
 
 import numpy as np
@@ -132,11 +133,16 @@ def test_a_far_cell_that_follows_the_model_stays():
     assert model.n_obs == 500
 
 
+@functools.cache
+def curved(term):
+    rows = numbers(200, 1, 0, noise=0.2).with_columns(pl.col("y").exp())
+    return lw.learn(f"log(y) ~ {term}", rows, l1_ratio=0)
+
+
 @pytest.mark.parametrize("term", ["ns(x0, 3)", "poly(x0, 2)", "x0 + I(x0^2)", "scale(x0)"])
 @quiet
 def test_a_number_is_held_inside_a_curve(term, engine):
-    rows = numbers(200, 1, 0, noise=0.2).with_columns(pl.col("y").exp())
-    model, far = lw.learn(f"log(y) ~ {term}", rows, l1_ratio=0), pl.DataFrame({"x0": [50.0, 99.0]})
+    model, far = curved(term), pl.DataFrame({"x0": [50.0, 99.0]})
     first, second = model.predict(far)
     assert first == second < 500
     np.testing.assert_allclose(engine(model, far), first)
