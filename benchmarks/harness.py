@@ -191,6 +191,12 @@ def kept(name, make):
     return path
 
 
+def normal_inputs(rng, rows, slopes):
+    """The columns x0, x1, ..., and their score."""
+    x = rng.standard_normal((len(slopes), rows)).round(5)
+    return {f"x{j}": column for j, column in enumerate(x)}, slopes @ x
+
+
 def distance_from(truth):
     return lambda answer: np.linalg.norm(np.ravel(answer) - truth) / np.linalg.norm(truth)
 

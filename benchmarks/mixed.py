@@ -17,6 +17,7 @@ from benchmarks.harness import (
     distance_from,
     if_installed,
     kept,
+    normal_inputs,
     r_call,
 )
 from leastwise.running.threads import thread_count
@@ -31,15 +32,10 @@ _OF_LME4 = """c(fixef(m), unlist(lapply(VarCorr(m)[c({})], function(v) {{
     root <- chol(v); root[upper.tri(root, TRUE)] }})), if (isLMM(m)) sigma(m))"""
 
 
-def inputs(rng, rows):
-    x = rng.standard_normal((len(NUMBERS), rows)).round(5)
-    return dict(zip(NUMBERS, x, strict=True)), SLOPES @ x
-
-
 def visits(rows):
     """Ten for each patient, on average, who has an intercept and a slope in x0."""
     rng = np.random.default_rng(0)
-    columns, score = inputs(rng, rows)
+    columns, score = normal_inputs(rng, rows, SLOPES)
     patient = rng.integers(0, rows // 10, rows)
     effects = [[1.0, 0.0], [0.15, 0.5]] @ rng.standard_normal((2, rows // 10))
     intercept, slope = effects[:, patient]
@@ -60,7 +56,7 @@ def ratings(rows, users, films, part=0):
 
 def recoveries(rows):
     rng = np.random.default_rng(0)
-    columns, score = inputs(rng, rows)
+    columns, score = normal_inputs(rng, rows, SLOPES)
     clinic = rng.integers(0, rows // 40, rows)
     chance = expit(score - 0.5 + 0.8 * rng.standard_normal(rows // 40)[clinic])
     return pl.DataFrame({"y": (rng.random(rows) < chance).astype(int), "clinic": clinic, **columns})

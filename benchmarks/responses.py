@@ -5,22 +5,17 @@ import polars as pl
 from scipy.special import expit
 
 import leastwise as lw
-from benchmarks.harness import OURS, Race, call, distance_from, kept, r_call
+from benchmarks.harness import OURS, Race, call, distance_from, kept, normal_inputs, r_call
 
 NUMBERS = [f"x{j}" for j in range(20)]
 TERMS = " + ".join(NUMBERS)
 SLOPES = np.linspace(-0.3, 0.3, len(NUMBERS))
 
 
-def inputs(rng, rows):
-    x = rng.standard_normal((len(NUMBERS), rows)).round(5)
-    return dict(zip(NUMBERS, x, strict=True)), SLOPES @ x
-
-
 def lifetimes(rows):
     """In days, for up to ten years."""
     rng = np.random.default_rng(0)
-    columns, score = inputs(rng, rows)
+    columns, score = normal_inputs(rng, rows, SLOPES)
     life, follow_up = rng.exponential(1000 * np.exp(-score)), rng.uniform(0, 3650, rows)
     time, died = np.ceil(np.minimum(life, follow_up)), (life < follow_up).astype(int)
     clinic = rng.integers(0, rows // 100, rows)
@@ -55,7 +50,7 @@ def cox(rows, is_clustered=False):
 
 def ratings(rows):
     rng = np.random.default_rng(0)
-    columns, score = inputs(rng, rows)
+    columns, score = normal_inputs(rng, rows, SLOPES)
     rating = np.digitize(score + rng.logistic(size=rows), [-1.5, -0.5, 0.5, 1.5])
     return pl.DataFrame({"rating": rating, **columns})
 
