@@ -33,10 +33,14 @@ def test_it_opens_whole_and_predicts_the_same(kind):
             value = model.test_error | value
         assert model.to_dict()[key] == value
     if not model.classes:
-        np.testing.assert_allclose(model.predict(rows), expected["predictions"], rtol=1e-12)
+        predictions = np.array(expected["predictions"], dtype=float)
+        np.testing.assert_allclose(model.predict(rows), predictions, rtol=1e-12)
     else:
         assert model.predict(rows).tolist() == expected["predictions"]
         np.testing.assert_allclose(model.predict_proba(rows), expected["probabilities"], atol=1e-12)
+    if "survival" in expected:
+        found = model.survival(rows, expected["times"])
+        np.testing.assert_allclose(found, expected["survival"], rtol=1e-10)
     if "upper" in expected:
         np.testing.assert_allclose(model.predict_interval(rows)["upper"], expected["upper"], 1e-10)
 
