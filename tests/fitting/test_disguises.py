@@ -186,3 +186,14 @@ def test_the_influence_of_rows_on_several_scores_far_from_zero(kind, cov):
     far, columns = ROWS.with_columns(pl.col("x") + 1e8), ["leverage", "cooks_distance"]
     found = lw.fit(formula, far, loss=loss, cov=cov).diagnose(far)[columns]
     assert_allclose(found, lw.fit(formula, ROWS, loss=loss).diagnose(ROWS)[columns], 1e-4, 1e-8)
+
+
+@quiet
+@pytest.mark.parametrize("terms", ["x * g", "0 + g + x:g"])
+def test_a_clustered_test_of_spread_with_slopes_far_from_zero(terms):
+    far, near = (
+        lw.fit(f"y ~ {terms}", rows, cluster="site").residual_tests(rows)
+        for rows in (ROWS.with_columns(pl.col("x") + 1e6), ROWS)
+    )
+    assert far["df"][0] == 5
+    assert_allclose(far["statistic"][0], near["statistic"][0], rtol=1e-6)

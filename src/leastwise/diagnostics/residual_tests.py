@@ -119,8 +119,9 @@ def _under_dependence(case: Case) -> Iterator[tuple[float, int, int | None, floa
     model, constant = Span.of(problem, case.fit.design.intercept), Span.of_constant(len(batch))
     errors = model.outside(problem.y[:, None])
     fitted = _standardized_scores(case.fit, case.typical.figures["score"])
+    whitened = batch.x.matvec(model.whitener)  # as they are, x:g and g may be nearly alike
     for span, columns, residuals in (
-        (constant, batch.x.to_numpy(), constant.outside(errors**2)),
+        (constant, whitened, constant.outside(errors**2)),
         (model, np.c_[fitted**2, fitted**3], errors),
     ):
         test = case.dependence.test(span, span.directions(columns), residuals[:, 0])
