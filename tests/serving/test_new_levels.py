@@ -39,3 +39,12 @@ def test_unseen_is_obeyed(model):
         model.predict(rows, unseen="error")
     assert np.isnan(model.predict(rows, unseen="null")).tolist() == [False, True, False]
     assert model.score(rows, unseen="null")["n_dropped"] == 1
+
+
+def test_a_learned_model_warns_of_new_groups_that_have_a_random_slope():
+    x, noise = np.random.default_rng(0).normal(size=(2, 120))
+    groups = np.arange(120) % 12
+    rows = {"x": x, "g": [f"g{one}" for one in groups], "y": x * groups + groups + noise}
+    model = lw.learn("y ~ x + (1 + x | g)", rows, curves=False, pairs=0, folds=2)
+    with pytest.warns(lw.LeastwiseWarning, match="'g' has a level that the fit never saw"):
+        model.predict({"x": x[:6], "g": ["new"] * 6})
