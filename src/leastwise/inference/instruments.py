@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from leastwise.saved import typed
-
 
 @dataclass(frozen=True)
 class HypothesisTest:
@@ -20,12 +18,3 @@ class InstrumentTests:
     first_stage_f: dict[str, float | None]
     endogeneity: HypothesisTest | None
     overidentification: HypothesisTest | None
-
-    @classmethod
-    def from_dict(cls, saved: dict[str, object]) -> InstrumentTests:
-        strengths = typed(saved["first_stage_f"], dict)
-        return cls(
-            {term: typed(value, float | None) for term, value in strengths.items()},
-            typed(saved["endogeneity"], HypothesisTest | None),
-            typed(saved["overidentification"], HypothesisTest | None),
-        )

@@ -103,7 +103,6 @@ def decode_fit(content: dict[str, Any], loss: Loss | type[Loss] | None) -> Fit:
     covariance, summary, selection = (
         typed(content[key], dict | None) for key in ("covariance", "summary", "selection")
     )
-    tests = typed(content.get("instrument_tests"), dict | None)
     products = None if summary is None else decode_products(summary, census.rows, design)
     if (binding := content.get("binding")) is not None:
         from leastwise.solvers.constrained.binding import Binding
@@ -133,7 +132,7 @@ def decode_fit(content: dict[str, Any], loss: Loss | type[Loss] | None) -> Fit:
         means=_decode_means(typed(content.get("means"), dict | None), design, products),
         state=typed(content["state"], dict | None),
         selection=None if selection is None else Selection.from_dict(selection),
-        instrument_tests=None if tests is None else InstrumentTests.from_dict(tests),
+        instrument_tests=typed(content.get("instrument_tests"), InstrumentTests | None),
         binding=binding,
         smearing=typed(content.get("smearing"), float | None),
         words={int(j): word for j, word in typed(content.get("words", {}), dict[str, str]).items()},
