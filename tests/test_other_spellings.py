@@ -11,7 +11,7 @@ import pytest
 import leastwise as lw
 from leastwise.api import attributes
 from leastwise.errors import nearest
-from leastwise.losses import LOSSES, named, spellings
+from leastwise.losses import LOSSES, named_loss, spellings
 
 RNG = np.random.default_rng(0)
 D = pd.DataFrame({name: RNG.normal(size=120) for name in "yxz"}).assign(
@@ -39,7 +39,7 @@ D = pd.DataFrame({name: RNG.normal(size=120) for name in "yxz"}).assign(
     ],
 )
 def test_another_name_for_a_loss(theirs, ours):
-    assert named(theirs).spelling() == ours
+    assert named_loss(theirs).spelling() == ours
 
 
 def test_every_synonym_is_of_a_loss_and_hides_none():
@@ -108,7 +108,7 @@ def test_their_attributes_name_ours():
 
 def test_known_names_are_listed_in_full_unless_they_are_very_many():
     with pytest.raises(lw.UsageError) as caught:
-        named("qqq")
+        named_loss("qqq")
     assert all(f"'{name}'" in str(caught.value) for name in LOSSES)
     assert "more" not in nearest("qqq", [f"x{j}" for j in range(14)])
     assert nearest("qqq", [f"x{j}" for j in range(5000)]).endswith("'x11' or 4,988 more.")

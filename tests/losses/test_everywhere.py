@@ -12,7 +12,7 @@ from scipy import sparse, stats
 import leastwise as lw
 from leastwise import tuning
 from leastwise.estimators import Classifier, Regressor
-from leastwise.losses import LOSSES, loss_class, named
+from leastwise.losses import LOSSES, loss_class, named_loss
 
 FRAME = table()
 X = design(FRAME)
@@ -46,7 +46,7 @@ def assert_minimum(case, model, **terms):
 
 def test_the_table_has_every_loss_of_one_score():
     others = {"multinomial", *(name for name in LOSSES if loss_class(name).has_named_scores)}
-    assert {named(case.loss).name for case in CASES} >= LOSSES.keys() - others
+    assert {named_loss(case.loss).name for case in CASES} >= LOSSES.keys() - others
 
 
 @every_fixed_loss
@@ -127,7 +127,9 @@ def test_cross_validation_equals_refits(case):
     for fold in range(3):
         held = FRAME.fold == fold
         scores = X[held] @ weights_of(case.fit(FRAME[~held]))
-        losses[held] = named(case.loss).value(FRAME[case.response][held].to_numpy(float), scores)
+        losses[held] = named_loss(case.loss).value(
+            FRAME[case.response][held].to_numpy(float), scores
+        )
     if case.response == "spread":  # the whole of −log P(y), which compares across values of theta
         y = FRAME.spread
         losses -= stats.nbinom.logpmf(y, 2, 2 / (2 + y))

@@ -11,7 +11,7 @@ from scipy import stats
 
 import leastwise as lw
 from leastwise import tuning
-from leastwise.losses import named
+from leastwise.losses import named_loss
 from leastwise.losses.location_scale import Tobit
 
 D = rows()
@@ -79,7 +79,7 @@ def test_medians_and_survival_are_those_of_r(loss, medians, chances):
 
 @pytest.mark.parametrize("limits", [(0, 2), (0, np.inf), (-np.inf, 2)])
 def test_the_tobit_mean_is_the_integral_far_into_its_tails(limits):
-    loss, (low, high) = named("tobit"), limits
+    loss, (low, high) = named_loss("tobit"), limits
     loss.limits = limits
 
     def mean(centre):

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from leastwise import DataError, UsageError
-from leastwise.losses import LOSSES, get_loss, named
+from leastwise.losses import LOSSES, get_loss, named_loss
 from leastwise.losses.kinked import Kinked
 from leastwise.losses.location_scale import LocationScale
 from leastwise.matrix import Batch, Matrix, Roles
@@ -61,7 +61,7 @@ def test_a_partial_likelihoods_derivatives_equal_differences(name):
         start = rng.integers(0, 3, 80).astype(float)
         batch = replace(batch, y=start + rng.integers(1, 4, 80))
         batch = batch.with_roles(censoring=1.0 - y, entry=start)
-    problem = arrange(Problem(Stream([InMemory(batch)]), named(name), list("abc"), True))
+    problem = arrange(Problem(Stream([InMemory(batch)]), named_loss(name), list("abc"), True))
     objective = objective_of(problem, Survey.of(problem.batches, problem.loss, True))
     at, moves = objective.at(rng.standard_normal(3), hessian=True), 1e-5 * np.eye(3)
     for function, derivative in (objective.values, at.gradient), (objective.gradients, at.hessian):
@@ -156,7 +156,7 @@ def test_refusals():
     ],
 )
 def test_other_spellings(written, spelling):
-    assert named(written).spelling() == spelling
+    assert named_loss(written).spelling() == spelling
 
 
 @pytest.mark.parametrize(
@@ -165,4 +165,4 @@ def test_other_spellings(written, spelling):
 )
 def test_a_wrong_parameter_is_refused(written):
     with pytest.raises(UsageError, match="\n"):
-        named(written)
+        named_loss(written)

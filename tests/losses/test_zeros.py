@@ -11,7 +11,7 @@ from scipy.special import expit
 
 import leastwise as lw
 from leastwise.estimators import Regressor
-from leastwise.losses import named
+from leastwise.losses import named_loss
 
 ZIP, ZINB = "zero_inflated_poisson", "zero_inflated_negative_binomial"
 HURDLE, HURDLE_NB = "hurdle_poisson", "hurdle_negative_binomial"
@@ -101,7 +101,7 @@ def exact_loss(loss, y, log_mean, odds, log_theta=None):
     ],
 )
 def test_the_tails_keep_their_digits(loss, y, scores):
-    own = named(loss)
+    own = named_loss(loss)
     scores = np.array([scores[: own.outputs]], dtype=float)
     value, slopes = own.value_and_derivative(np.array([float(y)]), scores)
     with mpmath.workdps(80):

@@ -9,7 +9,7 @@ from losses.lifetimes import rows
 from numpy.testing import assert_allclose
 
 import leastwise as lw
-from leastwise.losses import named
+from leastwise.losses import named_loss
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.report.plots.survival import kaplan_meier
 from leastwise.responses import concordance
@@ -32,7 +32,7 @@ def batch_of(data, has_spans=False):
 
 
 def concordance_of(batch):
-    parts = (Concordance.of(named("weibull"), one, one.x.dense) for one in batch.cut(500))
+    parts = (Concordance.of(named_loss("weibull"), one, one.x.dense) for one in batch.cut(500))
     return functools.reduce(operator.add, parts)
 
 

@@ -16,7 +16,7 @@ from leastwise.dataset.tables import train_design
 from leastwise.errors import UsageError, announce, option
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
-from leastwise.losses import Loss, named
+from leastwise.losses import Loss, named_loss
 from leastwise.results import Fit
 from leastwise.results.settings import ROLES
 from leastwise.sources import as_source, revising_kinds
@@ -132,7 +132,7 @@ def fit_arrays(
     """
     given = Given.of(X, y, **{role: options.get(role) for role in ROLES})
     request = Request.of(options, **{role: role for role in given.roles})
-    loss, names = named(request.loss), column_names(X)
+    loss, names = named_loss(request.loss), column_names(X)
     dataset = open_arrays(given, bool(intercept), loss=loss, names=names, **request.reading)
     return model_with_warnings(fit_dataset(dataset, request))
 

@@ -212,7 +212,7 @@ def has_hat_matrix(fit: Fit) -> bool:
     if not (fit.has_leverages and fit.mixed):
         return fit.has_leverages
     is_monotone = any(one.smooth and any(one.smooth.signs) for one in fit.design.factors)
-    is_robust = fit.loss.in_units_of_y and not fit.loss.is_quadratic
+    is_robust = fit.loss.resists_outliers
     return not (is_monotone or is_robust) and information_root(fit) is not None
 
 

@@ -28,7 +28,7 @@ from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
 from leastwise.formula import ArrayDesign, parse
 from leastwise.formula.syntax import Name, show
-from leastwise.losses import Loss, named
+from leastwise.losses import Loss, named_loss
 from leastwise.matrix import Batch
 from leastwise.responses.base import Label
 from leastwise.results.prediction import Predictions
@@ -154,7 +154,7 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
             given,
             bool(self.intercept),
             labels or False,
-            loss=named(self.loss),
+            loss=named_loss(self.loss),
             names=names,
             **request.reading,
         )

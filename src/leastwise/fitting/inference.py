@@ -30,7 +30,7 @@ def make_fit(estimate: Estimate, design: Design, census: Census, settings: Setti
         settings = replace(settings, cov=cov)
     statistics = Statistics.of(
         estimate,
-        estimate.events or census.worth,
+        estimate.events or census.effective_rows,
         design.intercept,
         is_quasi=settings.cov == "quasi",
         saturated=None if draws is None else draws.saturated,
@@ -53,7 +53,7 @@ def make_fit(estimate: Estimate, design: Design, census: Census, settings: Setti
         fit = replace(fit, statistics=_statistics_of_slopes(statistics, estimate, design))
     # Only the errors of a likelihood with no dispersion learn nothing from the residuals.
     needs_spare_rows = settings.is_robust or not fit.loss.is_likelihood
-    lacks_rows = needs_spare_rows and (statistics.rank or 0) >= census.worth
+    lacks_rows = needs_spare_rows and (statistics.rank or 0) >= census.effective_rows
     if lacks_rows:
         warnings.append(
             Caveat(
@@ -179,7 +179,7 @@ def _with_covariance(fit: Fit, estimate: Estimate) -> Fit:
     assert bread is not None
     is_scaled = stats.sigma is not None or loss.has_dispersion or settings.cov == "quasi"
     uses_t = is_scaled or (loss.in_units_of_y and fit.response.has_residuals)
-    df = fit.census.worth - (stats.rank or 0) if uses_t else math.inf
+    df = fit.census.effective_rows - (stats.rank or 0) if uses_t else math.inf
     kind = sandwich_kind(settings)
     if kind == "classical" and stats.dispersion is None:
         kind = loss.default_sandwich  # the inverse Hessian is a covariance only under a likelihood

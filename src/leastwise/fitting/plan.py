@@ -15,7 +15,7 @@ from leastwise.errors import UsageError, as_whole_number
 from leastwise.fitting.refusals import check_options
 from leastwise.formula import Design, Formula, parse
 from leastwise.formula.states import Coding
-from leastwise.losses import Loss, Squared, loss_class, named
+from leastwise.losses import Loss, Squared, loss_class, named_loss
 from leastwise.results import Settings
 from leastwise.running.cluster import runner_for
 from leastwise.solvers import SGD, Solver
@@ -56,7 +56,7 @@ class Request:
     def __post_init__(self) -> None:
         object.__setattr__(self, "metric", self.metric and str(self.metric).lower())
         # A wrong name is refused before any row is read.
-        object.__setattr__(self, "_named_loss", named(self.loss))
+        object.__setattr__(self, "_named_loss", named_loss(self.loss))
         name_of(self.solver)
         if (rows := self.batch_rows) is not None:
             object.__setattr__(self, "batch_rows", as_whole_number("batch_rows", rows, 1))

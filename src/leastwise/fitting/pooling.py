@@ -70,7 +70,7 @@ def update(
         result = _with_more_sums(fit, _retrain_design(more))
     else:
         result = _continue_sgd(fit, more.count_rows(), request)
-    if result.census.worth > fit.census.worth:
+    if result.census.effective_rows > fit.census.effective_rows:
         result = with_smearing_and_words(
             replace(result, words=fit.words), _dataset_of(result, more)
         )
@@ -117,7 +117,7 @@ def _dataset_of(fit: Fit, data: Dataset) -> Dataset:
 
 def _with_pooled_smearing(old: Fit, new: Fit) -> Fit:
     if old.smearing is not None and new.smearing is not None:
-        share, earlier = old.census.worth / new.census.worth, old.smearing
+        share, earlier = old.census.effective_rows / new.census.effective_rows, old.smearing
         if (before := _products(old)) and (after := _products(new)):
             share, earlier = before.weight / after.weight, _smearing_under(new, old)
         new = replace(new, smearing=share * earlier + (1 - share) * new.smearing)

@@ -211,6 +211,6 @@ def _without_columns(rows: GroupedBatch) -> Batch:
 def _totals(coefficients: Coefficients, rows: GroupedBatch) -> tuple[Floats, Floats]:
     """Weighted: of [1, x]; and of the offset and each grouping's effects."""
     batch = rows.batch
-    sums, offset = batch.x.rmatvec(batch.row_weights), batch.with_offset(np.zeros(len(batch)))
+    sums, offset = batch.x.rmatvec(batch.row_weights), batch.row_offsets
     totals = map(batch.total, [offset, *coefficients.row_effects(rows)])
     return sums, np.array(list(totals))

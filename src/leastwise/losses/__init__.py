@@ -14,7 +14,7 @@ from leastwise.losses.base import Loss
 from leastwise.losses.parametric import Parametric
 from leastwise.losses.squared import Squared, SquaredOnClasses
 
-__all__ = ["LOSSES", "Loss", "Squared", "get_loss", "loss_class", "named"]
+__all__ = ["LOSSES", "Loss", "Squared", "get_loss", "loss_class", "named_loss"]
 
 # By the name of the class, so that a fit imports its own loss alone.
 LOSSES = {
@@ -51,7 +51,7 @@ def loss_class(name: str) -> type[Loss]:
     return kind
 
 
-def named(loss: str | Loss) -> Loss | None:
+def named_loss(loss: str | Loss) -> Loss | None:
     """The loss that a user's argument stands for; None for "auto"."""
     if isinstance(loss, Loss):
         return loss
@@ -84,7 +84,7 @@ def get_loss(
 ) -> Loss:
     """The loss for a response of `n_classes` classes, or of numbers. The rest is for messages."""
     usual = "squared" if n_classes is None else "multinomial" if n_classes > 2 else "logistic"
-    found = named(loss) or loss_class(usual)()
+    found = named_loss(loss) or loss_class(usual)()
     shown = f" ({listed(classes)})" if len(classes) else ""
     if n_classes is None:
         if found.classifies and not found.takes_shares:

@@ -291,6 +291,11 @@ class Loss(ABC):
         return self.is_quadratic and self.outputs == 1
 
     @property
+    def resists_outliers(self) -> bool:
+        """Whether it depends on y − s alone, and is not its square."""
+        return bool(self.in_units_of_y) and not self.is_quadratic
+
+    @property
     def has_log_likelihood(self) -> bool:
         return self.is_likelihood or self.overrides("saturated_log_likelihood")
 

@@ -10,7 +10,7 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError, quoted
 from leastwise.links import IDENTITY, Link, Unknown
-from leastwise.losses import LOSSES, Loss, get_loss, loss_class, named
+from leastwise.losses import LOSSES, Loss, get_loss, loss_class, named_loss
 from leastwise.losses.base import Plain
 from leastwise.losses.parametric import Parametric
 from leastwise.saved import decode, encode, typed
@@ -47,7 +47,7 @@ def restored_loss(saved: dict[str, Any], classes: Sized | None, given: object) -
     if typed(saved["class"], str | None) is None:
         if given is not None:
             raise WrongLoss(f"this model has the loss {quoted(name)} built in.\nLeave loss out.")
-        loss = named(name)
+        loss = named_loss(name)
         if isinstance(loss, Parametric):
             loss = loss.with_saved_parameters(
                 {key: typed(value, float) for key, value in parameters.items()}

@@ -15,7 +15,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.errors import DataError, UsageError, choices, option, quoted
 from leastwise.expression import Value
 from leastwise.links import LOG
-from leastwise.losses import LOSSES, Loss, get_loss, loss_class, named
+from leastwise.losses import LOSSES, Loss, get_loss, loss_class, named_loss
 from leastwise.losses.base import Form
 from leastwise.matrix import Batch
 from leastwise.responses.ranking import Ordering
@@ -70,7 +70,7 @@ class Response(ABC):
         return get_loss(self._of_suitable_form(asked), None, self.name)
 
     def _of_suitable_form(self, asked: str | Loss) -> Loss:
-        loss = named(asked) or named(self.default_loss)
+        loss = named_loss(asked) or named_loss(self.default_loss)
         assert loss is not None
         if not set(loss.forms).isdisjoint(self.forms):
             return loss

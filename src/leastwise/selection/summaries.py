@@ -17,7 +17,7 @@ from leastwise.formula.counting import levels_in_each
 from leastwise.formula.pooling import pool_formulas
 from leastwise.formula.syntax import columns
 from leastwise.formula.training import train_for_pooling
-from leastwise.running.stream import InMemory, Stream, merge, merge_all
+from leastwise.running.stream import Stream, merge, merge_all
 from leastwise.selection.folds import Folds
 from leastwise.sources import Chunk
 from leastwise.summaries import CrossProducts
@@ -112,7 +112,7 @@ def _summaries(
         frame = chunk.frame[list(dict.fromkeys([*names, frequency or names[0]]))][order]
         places = chunk.positions[order] - chunk.position
         for fold, run in runs.items():
-            rows = Stream[Chunk]([InMemory(replace(chunk, frame=frame[run], kept=places[run]))])
+            rows = Stream.of([replace(chunk, frame=frame[run], kept=places[run])])
             summaries[fold] = replace(
                 summaries[fold], design=train_for_pooling(design, rows, frequency)
             )

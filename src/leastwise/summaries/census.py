@@ -68,12 +68,14 @@ class Census:
     effective: float | None = None
 
     @property
-    def worth(self) -> float:
+    def effective_rows(self) -> float:
         """The n of degrees of freedom."""
         return self.rows if self.effective is None else self.effective
 
     def discounted(self, factor: float) -> Census:
-        return replace(self, rows=round(self.worth * factor), effective=self.worth * factor)
+        return replace(
+            self, rows=round(self.effective_rows * factor), effective=self.effective_rows * factor
+        )
 
     def for_inputs(self, wanted: Sequence[str], present: Sequence[str]) -> Census:
         """With the extent of some of its inputs, or of all in another order."""
@@ -83,16 +85,16 @@ class Census:
 
     def __add__(self, other: Census) -> Census:
         is_whole = self.effective is None and other.effective is None
-        worth = self.worth + other.worth
+        rows = self.effective_rows + other.effective_rows
         return Census(
-            round(worth),
+            round(rows),
             self.dropped + other.dropped,
             self.weightless + other.weightless,
             self.gaps + other.gaps,
             self.extent + other.extent if self.extent and other.extent else None,
             self.unsettled + other.unsettled,
             self.excluded + other.excluded,
-            None if is_whole else worth,
+            None if is_whole else rows,
         )
 
 

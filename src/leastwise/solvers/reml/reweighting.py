@@ -81,7 +81,7 @@ class Reweighting:
         values, slopes = loss.value_and_derivative(y, scores)
         if isinstance(loss, Smoothed):
             curvatures = 1 / np.maximum(2 * np.abs(scores - loss.kinked.kink(y)), loss.width)
-        elif loss.in_units_of_y and loss.outputs == 1 and not loss.is_quadratic:
+        elif loss.resists_outliers and loss.outputs == 1:
             gaps = scores - y
             curvatures = np.divide(slopes, gaps, out=np.ones(len(y)), where=gaps != 0)
         elif loss.has_named_scores:

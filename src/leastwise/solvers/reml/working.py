@@ -38,7 +38,7 @@ def first_equations(problem: MixedProblem) -> tuple[Likelihood, Equations]:
             f"the response is {mean:g} in every row, so no score is finite.\n"
             "Check the response, and which rows are used."
         )
-    if loss.in_units_of_y and not loss.is_quadratic:
+    if loss.resists_outliers:
         if isinstance(loss, Parametric) and loss.is_estimated:
             loss = loss.at(products.response_spread or 1.0)
         working = Working(loss, False, 1.0)
