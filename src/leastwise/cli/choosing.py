@@ -1,4 +1,4 @@
-"""The commands `cv` and `select`."""
+"""The commands `cv`, `select` and `learn`."""
 
 from __future__ import annotations
 

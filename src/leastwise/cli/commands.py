@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -82,7 +81,6 @@ def predict(
     model: str, data: Scan, output: str | None, reasons: int | None, **choices: Any
 ) -> None:
     """Write a prediction for each row of DATA, as CSV."""
-    from leastwise.outputs import replacing
     from leastwise.report.spreadsheet import write_predictions, write_responses
     from leastwise.report.summary import response_note
     from leastwise.results.group_prediction import GroupPredictions
@@ -104,7 +102,7 @@ def predict(
                 one_model(model)
             fits = list(loaded._found.fits.values())
             predictions = ResponsePredictions(loaded._found.fits, data, **choices)
-    with replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as file:
+    with process.output_file(output) as file:
         if isinstance(predictions, ResponsePredictions):
             write_responses(predictions, file)
         else:

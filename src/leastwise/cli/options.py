@@ -25,9 +25,9 @@ def _class_weights(text: str) -> str | dict[str, float]:
 def _join_conditions(
     context: click.Context, flag: click.Parameter, conditions: tuple[str, ...]
 ) -> str | None:
-    return (
-        " & ".join(f"({one})" for one in conditions) if conditions[1:] else (*conditions, None)[0]
-    )
+    if len(conditions) > 1:
+        return " & ".join(f"({one})" for one in conditions)
+    return conditions[0] if conditions else None
 
 
 _WHERE: dict[str, Any] = {
@@ -75,8 +75,7 @@ _FITTING: dict[str, dict[str, Any]] = {
         "metavar": "NAME",
         "help": "auto, squared, huber, quantile(TAU), poisson, negative_binomial, gamma, "
         "tweedie(P), logistic, probit, cloglog, exponential, hinge, multinomial, ordinal, "
-        "ordinal_probit, tobit, weibull, lognormal, cox, conditional_logit, "
-        "zero_inflated_poisson, "
+        "ordinal_probit, tobit, weibull, lognormal, cox, conditional_logit, zero_inflated_poisson, "
         "zero_inflated_negative_binomial, hurdle_poisson or hurdle_negative_binomial.",
     },
     "solver": {

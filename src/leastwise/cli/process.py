@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from types import FrameType
-from typing import NoReturn
+from typing import IO, NoReturn
 
 import click
 
@@ -39,6 +39,13 @@ def print_message(kind: str, message: object) -> None:
     lines = f"{kind}: {message}".split("\n")
     with contextlib.suppress(OSError):  # that nobody listens is no reason to stop the work
         click.echo("\n".join(map(printable, lines)), err=True)
+
+
+def output_file(path: str | None) -> contextlib.AbstractContextManager[IO[bytes]]:
+    """That file, written whole or not at all; or else standard output."""
+    from leastwise.outputs import replacing
+
+    return replacing(path) if path else contextlib.nullcontext(sys.stdout.buffer)
 
 
 def check_output(output: str | None, inputs: Iterable[str | os.PathLike[str]]) -> None:

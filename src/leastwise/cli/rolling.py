@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -72,7 +70,7 @@ def rolling(
         figure = plot_rolling(pl.concat(frames := list(windows)), focus)
         with replacing(plot) as file:
             figure.savefig(file, format=picture_format)
-    with replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as file:
+    with process.output_file(output) as file:
         (_write_json if as_json else write_frames)(frames, file)
     announce(windows.warnings)
 

@@ -236,10 +236,8 @@ class FormulaDesign(Recipe):
 
     def row_effects(self, chunk: Chunk) -> list[Floats]:
         if self.random_effects:
-            evaluation, both = (
-                self.evaluation(chunk),
-                zip(self.coded_groupings, self.random_effects, strict=True),
-            )
+            evaluation = self.evaluation(chunk)
+            both = zip(self.coded_groupings, self.random_effects, strict=True)
             return [one.row_effects(evaluation, effects) for one, effects in both]
         if self.effects is None:
             return []

@@ -50,7 +50,7 @@ class Margin:
         Beyond a knot a, B(x) = B(a) + (x − a) B′(a), and only the two outer splines have a slope.
         """
         inside = x.clip(knots[0], knots[-1])
-        firsts, values = calls.b_splines(inside, self._padded(knots), self.degree)
+        firsts, values = calls.b_splines(inside, self._knot_sequence(knots), self.degree)
         beyond = np.flatnonzero(x != inside)
         if len(beyond):
             distances = x[beyond] - inside[beyond]
@@ -95,7 +95,7 @@ class Margin:
         pieces = [(2 * low - high, low, 1), *inside, (high, 2 * high - low, 1)]
         return piecewise(x, lambda nodes: self.dense(nodes, knots) @ weights, pieces)
 
-    def _padded(self, knots: Floats) -> Floats:
+    def _knot_sequence(self, knots: Floats) -> Floats:
         return np.pad(knots, self.degree, mode="edge")
 
     def _free_values(self, knots: Floats) -> Floats:
@@ -106,16 +106,17 @@ class Margin:
         """The coefficients of the curves that are 1 at one knot and 0 at the others."""
         ends = self._second_derivatives(knots)[[0, -1]]
         ends /= np.abs(ends).max(axis=1, keepdims=True)
-        return self._solved(np.vstack([self.dense(knots, knots), ends]), len(knots))
+        return self._interpolants(np.vstack([self.dense(knots, knots), ends]), len(knots))
 
-    def _solved(self, conditions: Floats, values: int) -> Floats:
+    def _interpolants(self, conditions: Floats, values: int) -> Floats:
+        """B with C B = I, in the columns for the first `values` rows of the conditions C."""
         used = len(conditions)
         coef = np.linalg.solve(conditions[:, :used], np.eye(used, values))
         return np.pad(coef, ((0, self.width - used), (0, 0)))
 
     def _second_derivatives(self, knots: Floats) -> Floats:
         """Knots × columns. A spline's derivative has the coefficients d Δb / (tᵢ₊d − tᵢ)."""
-        padded = self._padded((knots - knots[0]) / np.ptp(knots))
+        padded = self._knot_sequence((knots - knots[0]) / np.ptp(knots))
         slopes = 3 * self.rises(knots) / (padded[4:-1] - padded[1:-4])[:, None]
         return np.asarray(2 * np.diff(slopes, axis=0) / (padded[4:-2] - padded[2:-4])[:, None])
 
@@ -134,14 +135,14 @@ class Cycle(Margin):
     period: float = 1.0
 
     def splines(self, x: Floats, knots: Floats) -> tuple[Ints, Floats]:
-        return calls.b_splines(np.mod(x, self.period), self._padded(knots), self.degree)
+        return calls.b_splines(np.mod(x, self.period), self._knot_sequence(knots), self.degree)
 
     def expression(self, x: Value, weights: Floats, knots: Floats) -> Value:
         pieces = [(*ends, self.degree) for ends in itertools.pairwise(knots.tolist())]
         phase = of("+", x, 0.0) % self.period
         return piecewise(phase, lambda nodes: self.dense(nodes, knots) @ weights, pieces)
 
-    def _padded(self, knots: Floats) -> Floats:
+    def _knot_sequence(self, knots: Floats) -> Floats:
         period, reach = knots[-1], self.degree
         before, after = knots[-1 - reach : -1] - period, knots[1 : 1 + reach] + period
         return np.concatenate([before, knots, after])
@@ -151,7 +152,7 @@ class Cycle(Margin):
 
     def _from_values(self, knots: Floats) -> Floats:
         ends = np.eye(self.degree, self.width) - np.eye(self.degree, self.width, len(knots) - 1)
-        return self._solved(np.vstack([self.dense(knots[:-1], knots), ends]), len(knots) - 1)
+        return self._interpolants(np.vstack([self.dense(knots[:-1], knots), ends]), len(knots) - 1)
 
 
 def piecewise(

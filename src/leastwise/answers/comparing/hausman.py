@@ -60,10 +60,8 @@ def _shared_places(random: Fit, absorbed: Fit) -> tuple[Ints, Ints]:
 
 
 def _settled_slopes(fit: Fit) -> dict[CoefficientKey, int]:
-    places, keys = (
-        np.flatnonzero(np.isfinite(fit.std_errors) & is_settled(fit)),
-        coefficient_keys(fit),
-    )
+    places = np.flatnonzero(np.isfinite(fit.std_errors) & is_settled(fit))
+    keys = coefficient_keys(fit)
     return {keys[place]: place for place in places.tolist() if keys[place].factors}
 
 

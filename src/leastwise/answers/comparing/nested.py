@@ -85,11 +85,9 @@ def check_alike(first: Fit, other: Fit, with_singletons: bool = False) -> None:
             f"the models differ in {listed(differences)}, so one is no special case of the other."
             "\nFit them alike, or compare their test errors with `cross_validate`."
         )
-    rows, ours, theirs = (
-        [first.census.rows, other.census.rows],
-        _fingerprint(first),
-        _fingerprint(other),
-    )
+    rows = [first.census.rows, other.census.rows]
+    ours = _fingerprint(first)
+    theirs = _fingerprint(other)
     if with_singletons and (effects := other.design.effects) and effects.singletons:
         rows[1] += effects.singletons
         ours, theirs = (_ranges(fit, fit.census.extent) for fit in (first, other))

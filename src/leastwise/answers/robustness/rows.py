@@ -43,10 +43,8 @@ class _InfluentialRows:
         scores, factor = -batch.weighted(slopes[:, 0]), bread.variances.factor
         roots = np.sqrt(np.maximum(batch.row_weights * curvatures, 1e-12))
         influences = scores * batch.x.matvec(factor @ direction)
-        at, counts = (
-            _largest(influences, size),
-            batch.row_weights / batch.without_frequency().row_weights,
-        )
+        at = _largest(influences, size)
+        counts = batch.row_weights / batch.without_frequency().row_weights
         z = batch.x[at].matvec(factor) * roots[at, None]
         return cls(influences[at], batch.positions[at], counts[at], z, (scores / roots)[at], size)
 
@@ -78,11 +76,9 @@ class _Path:
     ) -> _Path:
         """With H = I − Σ z zᵀ and g = Σ z e over the rows gone, the fit moves by −H⁻¹ g, and the
         residual squares fall by Σ e² + gᵀ H⁻¹ g. For least squares alone that is exact."""
-        z, residuals, is_left = (
-            rows_found.z,
-            rows_found.residuals,
-            np.ones(len(rows_found.z), dtype=np.bool_),
-        )
+        z = rows_found.z
+        residuals = rows_found.residuals
+        is_left = np.ones(len(rows_found.z), dtype=np.bool_)
         hessian = np.eye(len(direction)) * (1 + 1e-9)  # invertible even once a whole level is gone
         total, order = np.zeros(len(direction)), list[int]()
         step, reach, points = total, direction, [(0, 0.0, 1.0)]

@@ -21,10 +21,8 @@ def confusion(subject: Subject, ax: Axes | None = None) -> Figure:
     totals = counts.sum(axis=1)
     shown = np.sort(np.argsort(-totals, kind="stable")[:_MOST_CLASSES])
     counts, totals = counts[np.ix_(shown, shown)], totals[shown]
-    shares, names = (
-        counts / np.where(totals, totals, 1)[:, None],
-        [subject.class_names[k] for k in shown],
-    )
+    shares = counts / np.where(totals, totals, 1)[:, None]
+    names = [subject.class_names[k] for k in shown]
     axes = canvas.axes_for(ax, max(canvas.height_for(len(shown)), canvas.HEIGHT))
     edges = np.arange(len(shown) + 1) - 0.5
     axes.grid(False)

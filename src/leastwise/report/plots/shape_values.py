@@ -309,10 +309,8 @@ class Shapes(Contributions):
         is_usable = np.ones(len(rows), dtype=np.bool_)
         for ruler, own in zip(rulers, places, strict=True):
             if not ruler.is_continuous:
-                of_points, of_rows = (
-                    of_points * len(ruler) + own,
-                    of_rows * len(ruler) + ruler.places,
-                )
+                of_points = of_points * len(ruler) + own
+                of_rows = of_rows * len(ruler) + ruler.places
                 is_usable &= ruler.places >= 0
         firsts = np.full(of_points.max(initial=0) + 1, -1)
         usable = np.flatnonzero(is_usable)[::-1]

@@ -242,10 +242,8 @@ def _cuts(shape: Shape) -> list[str]:
 def _draw_rows(axes: Axes, ruler: Ruler) -> None:
     """Along the bottom: a mark for each of few rows, or else their density."""
     points, values = ruler.points.to_numpy(), ruler.of_rows.drop_nulls().to_numpy()
-    values, at_bottom = (
-        values[(values >= points[0]) & (values <= points[-1])],
-        axes.get_xaxis_transform(),
-    )
+    values = values[(values >= points[0]) & (values <= points[-1])]
+    at_bottom = axes.get_xaxis_transform()
     if not ruler.is_continuous:
         counts = np.bincount(ruler.places + 1, minlength=len(points) + 1)[1:]
         axes.vlines(points, 0, _STRIP * counts / counts.max(), "#B4BDC7", lw=4, transform=at_bottom)
