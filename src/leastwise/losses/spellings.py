@@ -66,7 +66,7 @@ def read_loss(written: str, known: Sequence[str]) -> tuple[str, str | None, str 
     if name not in known or (name == "auto" and inside is not None):
         cure = cure_for(name) or nearest(name, known)
         raise UsageError(f"there is no loss {quoted(written)}.\n{cure}")
-    if inside and keyword in (None, "link") and (linked := with_link(name, inside)):
+    if inside and keyword in (None, "link") and (linked := _with_link(name, inside)):
         return linked, None, None
     return name, keyword, inside
 
@@ -83,7 +83,7 @@ def cure_for(name: str) -> str | None:
     return next((cure for names, cure in _CURES.items() if bare(name) in names.split()), None)
 
 
-def with_link(family: str, inside: str) -> str | None:
+def _with_link(family: str, inside: str) -> str | None:
     """The loss that binomial(link="probit") means; None if the brackets hold no link."""
     if family not in _LINKS or not (link := _LINK.fullmatch(inside)):
         return None
