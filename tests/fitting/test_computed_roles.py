@@ -103,3 +103,19 @@ def test_the_spaces_in_an_expression_do_not_make_models_differ(data):
     assert found["statistic"][1] == pytest.approx(whole.f_statistic)
     with pytest.raises(lw.UsageError, match="differ in 'weights'"):
         lw.merge([first, lw.fit("y ~ x", second, weights="2 / inc")])
+
+
+def test_an_expression_goes_with_a_fold_column(data):
+    rows = data.with_columns(w=1 / pl.col("inc"))
+    ours, plain = (
+        lw.cross_validate("y ~ x", rows, weights=weights, fold_column="k", where="year > 0")
+        for weights in ("1 / inc", "w")
+    )
+    assert ours.scores == pytest.approx(plain.scores)
+
+
+def test_strata_count_computed_frequencies_outside_the_condition_too(data):
+    options = {"strata": "k", "where": "x > 0"}
+    repeated = data[np.repeat(np.arange(len(data)), data["month"] + 1)]
+    found = lw.fit("y ~ x", data, frequency="month + 1", **options)
+    assert found.std_error == pytest.approx(lw.fit("y ~ x", repeated, **options).std_error)

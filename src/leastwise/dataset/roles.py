@@ -6,6 +6,7 @@ import contextlib
 import difflib
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -98,7 +99,9 @@ def computed_roles(
         with contextlib.nullcontext() if explains else contextlib.suppress(UsageError):
             computed = Computed.of(text, header)
             if explains or {*map(source_of, computed.wants)} <= {*header}:
-                found[text] = computed
+                # A stratum's units are counted whether or not their rows are fitted.
+                counts_units = "strata" in roles and text == roles.get("frequency")
+                found[text] = replace(computed, is_for_all_rows=counts_units)
     return found
 
 

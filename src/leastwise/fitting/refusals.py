@@ -169,9 +169,10 @@ def _check_serving(settings: Settings, design: Design, loss: Loss) -> None:
             f"Leave it out, or pass {option('alpha', 0.01)}."
         )
     if settings.fill and design.later_parts:
+        other = "" if design.endogenous else ", or make the categories terms, inside C()"
         raise UsageError(
             f"fill is for prediction, and does not combine with {design.later_parts}: filled cells "
-            "would bias the estimates.\nLeave it out, or make the categories terms, inside C()."
+            f"would bias the estimates.\nLeave it out{other}."
         )
     if settings.class_weight is not None and design.classes is None:
         raise UsageError(
@@ -225,6 +226,8 @@ def _check_panel_options(
 ) -> None:
     has_instruments = bool(design.endogenous)
     instead = _WITHOUT_INSTRUMENTS if has_instruments else _WITHOUT_ABSORBING
+    if has_instruments and design.absorbed:
+        instead = "Leave out the instruments and make the absorbed categories terms, inside C()"
     if settings.penalty:
         raise UsageError(
             f"{parts} do not combine with a penalty.\n{instead}, or leave out {option('alpha')}."

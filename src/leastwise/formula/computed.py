@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -21,8 +21,11 @@ from leastwise.sources.table import Chunk, ColumnType, Kind
 from leastwise.transforms.elementwise import Identity
 
 
+@dataclass(frozen=True, eq=False)
 class Computed(Condition):
     """Written and read as a condition is, but its value is a number."""
+
+    is_for_all_rows: bool = False  # also those that `where` leaves out
 
     @classmethod
     def of(cls, text: str, header: Collection[str] = tuple(CONSTANTS)) -> Computed:
@@ -45,7 +48,9 @@ class Computed(Condition):
     def added_to(self, condition: Condition | None, chunk: Chunk) -> Chunk:
         """As a column named by its text, with a gap where an input has one or `where` fails."""
         used = chunk.only(columns(self.call))
-        is_wanted = np.ones(len(chunk), np.bool_) if condition is None else condition.holds(chunk)
+        is_wanted = np.ones(len(chunk), np.bool_)
+        if condition is not None and not self.is_for_all_rows:
+            is_wanted = condition.holds(chunk)
         for name in columns(self.call):
             is_wanted &= used.frame[name].is_not_null().to_numpy()
         values = np.full(len(chunk), np.nan)

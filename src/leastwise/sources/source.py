@@ -252,5 +252,7 @@ def _bundle_sheets(
 
 def only_column(chunks: Stream[Chunk], key: str) -> Stream[Chunk]:
     """A table's rows with that column, and with no other unless they have been read already."""
+    if chunks.steps:  # which may read the others
+        return chunks
     parts = [part.only(key) if hasattr(part, "only") else part for part in chunks.parts]
     return replace(chunks, parts=parts)
